@@ -1,0 +1,202 @@
+package policy
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// A Scheme is how a connection is carried.
+type Scheme string
+
+// The schemes that a rule can name.
+const (
+	HTTPS Scheme = "https"
+	HTTP  Scheme = "http"
+	TCP   Scheme = "tcp"
+)
+
+// DefaultPort is the port of a rule or request that names none.
+func (s Scheme) DefaultPort() uint16 {
+	if s == HTTP {
+		return 80
+	}
+	return 443
+}
+
+// A Rule names destinations: [METHODS ]HOST[:PORT][/PATH], or tcp://HOST:PORT.
+type Rule struct {
+	Scheme     Scheme
+	Host       Host
+	Subdomains bool // any depth below Host, and not Host itself
+
+	port    uint16   // 0 if the rule names none
+	methods []string // none means all
+	path    string   // "" means all
+	pattern pattern
+}
+
+const maxRule = 2048
+
+var knownMethods = strings.Fields(`GET HEAD POST PUT PATCH DELETE OPTIONS QUERY TRACE
+	PROPFIND PROPPATCH MKCOL COPY MOVE LOCK UNLOCK REPORT SEARCH PURGE`)
+
+// ParseRules reads rules as users write them, with each @preset replaced by its rules.
+func ParseRules(texts []string) ([]Rule, error) {
+	var rules []Rule
+	for _, text := range texts {
+		expanded := []string{text}
+		if name, ok := strings.CutPrefix(strings.TrimSpace(text), "@"); ok {
+			preset, err := LoadPreset(name)
+			if err != nil {
+				return nil, err
+			}
+			expanded = preset.RoutesAt(preset.Endpoint.Default)
+		}
+		for _, text := range expanded {
+			rule, err := ParseRule(text)
+			if err != nil {
+				return nil, err
+			}
+			rules = append(rules, rule)
+		}
+	}
+	return rules, nil
+}
+
+// ParseRule reads one rule that is not a preset.
+func ParseRule(text string) (Rule, error) {
+	if len(text) > maxRule {
+		return Rule{}, fmt.Errorf("bad rule %q...: it is longer than %d bytes; shorten its path with *", text[:40], maxRule)
+	}
+	rule, err := parseRule(text)
+	if err != nil {
+		shown := regexp.MustCompile(`[^/\s]*:[^/\s]*@`).ReplaceAllString(text, "...@") // a pasted password
+		return Rule{}, fmt.Errorf("bad rule %q: %w; write [METHODS ]HOST[:PORT][/PATH], as in 'GET example.com/v1/**'", shown, err)
+	}
+	return rule, nil
+}
+
+func parseRule(text string) (Rule, error) {
+	fields := strings.Fields(text)
+	if len(fields) == 0 {
+		return Rule{}, errors.New("it is empty")
+	}
+	target := fields[len(fields)-1]
+	if strings.ContainsFunc(target, unicode.IsControl) {
+		return Rule{}, errors.New("it has a control character")
+	}
+	r := Rule{Scheme: HTTPS}
+	if scheme, rest, ok := strings.Cut(target, "://"); ok && !strings.Contains(scheme, "/") {
+		r.Scheme, target = Scheme(strings.ToLower(scheme)), rest
+		if r.Scheme != HTTPS && r.Scheme != HTTP && r.Scheme != TCP {
+			return Rule{}, fmt.Errorf("the scheme %q is not https, http or tcp", scheme)
+		}
+	}
+	authority, path, _ := strings.Cut(target, "/")
+	if strings.Contains(authority, "@") {
+		return Rule{}, errors.New("a rule takes no user name or password")
+	}
+	authority, r.Subdomains = strings.CutPrefix(authority, "*.")
+	endpoint, err := ParseEndpoint(authority, 0)
+	if err != nil {
+		return Rule{}, err
+	}
+	r.Host, r.port = endpoint.Host, endpoint.Port
+	if _, literal := r.Host.Addr(); literal && r.Subdomains {
+		return Rule{}, errors.New("an address has no subdomains")
+	}
+	if path != "" {
+		r.path = "/" + path
+		if r.pattern, err = parsePattern(r.path); err != nil {
+			return Rule{}, err
+		}
+	}
+	if len(fields) > 1 {
+		if r.methods, err = parseMethods(strings.Join(fields[:len(fields)-1], " ")); err != nil {
+			return Rule{}, err
+		}
+	}
+	if r.Scheme == TCP && (r.port == 0 || r.Subdomains || r.narrow()) {
+		return Rule{}, errors.New("tcp:// takes exactly one host and port")
+	}
+	return r, nil
+}
+
+func parseMethods(list string) ([]string, error) {
+	var methods []string
+	for method := range strings.SplitSeq(list, ",") {
+		method = strings.TrimSpace(method)
+		if !slices.Contains(knownMethods, strings.ToUpper(method)) {
+			return nil, fmt.Errorf("%q is not an HTTP method", method)
+		}
+		methods = append(methods, strings.ToUpper(method))
+	}
+	return methods, nil
+}
+
+// String gives the rule in a form that ParseRule reads back.
+func (r Rule) String() string {
+	var b strings.Builder
+	if len(r.methods) > 0 {
+		b.WriteString(strings.Join(r.methods, ",") + " ")
+	}
+	if r.Scheme != HTTPS {
+		b.WriteString(string(r.Scheme) + "://")
+	}
+	if r.Subdomains {
+		b.WriteString("*.")
+	}
+	return b.String() + r.Host.withPort(r.port) + r.path
+}
+
+// Hosts gives the rule's host, or its wildcard.
+func (r Rule) Hosts() string {
+	if r.Subdomains {
+		return "*." + string(r.Host)
+	}
+	return string(r.Host)
+}
+
+// Port is the port that the rule allows.
+func (r Rule) Port() uint16 { return cmp.Or(r.port, r.Scheme.DefaultPort()) }
+
+// narrow reports whether the rule needs to see requests.
+func (r Rule) narrow() bool { return len(r.methods) > 0 || r.path != "" }
+
+func (r Rule) names(host Host) bool {
+	if r.Subdomains {
+		return strings.HasSuffix(string(host), "."+string(r.Host))
+	}
+	return host == r.Host
+}
+
+// opens reports whether r, as an allow rule, concerns t.
+func (r Rule) opens(t Target) bool {
+	return r.Scheme == t.Scheme && r.Port() == t.Port && r.names(t.Host)
+}
+
+// closes reports whether r, as a deny rule, concerns t. What a deny rule leaves unsaid it covers:
+// "example.com" is that host on every port, whatever is spoken there.
+func (r Rule) closes(t Target) bool {
+	if r.port == 0 && r.Scheme == HTTP && t.Scheme == HTTPS {
+		return false
+	}
+	return (r.port == 0 || r.port == t.Port) && r.names(t.Host)
+}
+
+func (r Rule) allows(q Request) bool {
+	return r.opens(q.Target) && r.hasMethod(q.Method) && (r.path == "" || r.pattern.surely(q.Path))
+}
+
+func (r Rule) denies(q Request) bool {
+	return r.closes(q.Target) && r.hasMethod(strings.ToUpper(q.Method)) && (r.path == "" || r.pattern.possibly(q.Path))
+}
+
+func (r Rule) hasMethod(method string) bool {
+	return len(r.methods) == 0 || slices.Contains(r.methods, method)
+}
