@@ -1,0 +1,104 @@
+// Package guest is PID 1 of a room. It starts the command, relays its terminal and connections over
+// the wire, and owns every wait. It decides nothing: the host enforces policy whatever the guest does.
+package guest
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"os/signal"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/confine"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// Main runs the guest until the wire ends. The kernel then kills whatever is left in the room.
+func Main() int {
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return wire.StatusFailed
+	}
+	return 0
+}
+
+func run() error {
+	// Anywhere else, the guest's kill(-1) would reach processes that are not the room's.
+	if os.Getpid() != 1 {
+		return fmt.Errorf("%s is a part of room that only room can start", wire.GuestName)
+	}
+	// Otherwise the workload could read our memory and descriptors through /proc/1.
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return fmt.Errorf("making the guest undumpable: %w", err)
+	}
+	// Caught, not ignored: the workload would inherit ignored signals.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
+		unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGILL, unix.SIGTRAP, unix.SIGSYS,
+		unix.SIGSEGV, unix.SIGBUS, unix.SIGFPE, unix.SIGSTKFLT)
+
+	file := os.NewFile(wire.FD, "wire")
+	conn, err := net.FileConn(file)
+	file.Close()
+	if err != nil {
+		return err
+	}
+	session, err := wire.Guest(conn)
+	if err != nil {
+		return err
+	}
+	control, err := session.Accept()
+	if err != nil {
+		return err
+	}
+	go func() {
+		if err := serve(session, control); err != nil {
+			_ = wire.Send(control, wire.Event{Failed: wire.AsFailure(err)})
+		}
+	}()
+	<-session.Done()
+	return nil
+}
+
+func serve(session *wire.Session, control *wire.Stream) error {
+	start, err := wire.Receive[wire.Start](control, wire.FromHost)
+	if err != nil {
+		return err
+	}
+	if err := serveNetwork(session, start.Network); err != nil {
+		return err
+	}
+	streams, err := openStdio(session, start)
+	if err != nil {
+		return err
+	}
+	pid, err := launch(start.Command, streams)
+	if err != nil {
+		return err
+	}
+	if err := wire.Send(control, wire.Event{Started: &wire.Started{Scoped: confine.Scoped()}}); err != nil {
+		return err
+	}
+	go obey(control, pid, streams)
+	status, err := wait(pid, func() { _ = wire.Send(control, wire.Event{Stopped: true}) })
+	if err != nil {
+		return err
+	}
+	killAll()
+	streams.finish()
+	return wire.Send(control, wire.Event{Exited: &status})
+}
+
+func obey(control *wire.Stream, pid int, streams *stdio) {
+	for {
+		order, err := wire.Receive[wire.Order](control, wire.FromHost)
+		switch {
+		case err != nil:
+			return
+		case order.Resize != nil:
+			streams.resize(*order.Resize)
+		case unix.Kill(-pid, order.Signal) != nil:
+			_ = unix.Kill(pid, order.Signal) // it has left its process group
+		}
+	}
+}

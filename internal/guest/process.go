@@ -1,0 +1,79 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/confine"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// launch starts the confine stage and returns once that has become the command. The guest leads the
+// session and the command gets a process group in it: the kernel drops Ctrl-Z for a session's leader.
+func launch(command wire.Command, streams *stdio) (pid int, err error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0, err
+	}
+	stage := os.NewFile(uintptr(pair[0]), "confine")
+	defer stage.Close()
+	attr := &syscall.SysProcAttr{Setpgid: true}
+	if streams.tty != nil {
+		attr.Foreground, attr.Ctty = true, int(streams.tty.Fd())
+	}
+	pid, err = syscall.ForkExec("/proc/self/exe", []string{confine.Name}, &syscall.ProcAttr{
+		Files: []uintptr{streams.files[0].Fd(), streams.files[1].Fd(), streams.files[2].Fd(), confine.FD: uintptr(pair[1])},
+		Sys:   attr,
+	})
+	unix.Close(pair[1])
+	streams.closePipes()
+	if err != nil {
+		return 0, fmt.Errorf("starting the confine stage: %w", err)
+	}
+	if err := wire.Send(stage, command); err != nil {
+		return 0, fmt.Errorf("the confine stage ended early: %w", err)
+	}
+	failure, err := wire.Receive[wire.Failure](stage, wire.FromGuest)
+	switch {
+	case errors.Is(err, io.EOF):
+		return pid, nil
+	case err != nil:
+		return 0, fmt.Errorf("the confine stage ended early: %w", err)
+	}
+	return 0, &failure
+}
+
+// wait reaps every child, orphans included, until the command ends, and gives its status as a shell would.
+func wait(command int, stopped func()) (uint8, error) {
+	for {
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, unix.WUNTRACED, nil)
+		switch {
+		case errors.Is(err, unix.EINTR):
+		case err != nil:
+			return 0, fmt.Errorf("waiting for the command: %w", err)
+		case pid != command:
+		case status.Stopped():
+			stopped()
+		case status.Signaled():
+			return 128 + uint8(status.Signal()), nil
+		default:
+			return uint8(status.ExitStatus()), nil
+		}
+	}
+}
+
+// killAll ends what the command left behind, so that its output ends and its files stop changing.
+func killAll() {
+	_ = unix.Kill(-1, unix.SIGKILL) // fails when there is nothing left
+	for {
+		if _, err := unix.Wait4(-1, nil, unix.WALL, nil); err != nil && !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}

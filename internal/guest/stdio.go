@@ -1,0 +1,115 @@
+package guest
+
+import (
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/wire"
+)
+
+// stdio joins the command's standard descriptors to streams of the wire.
+type stdio struct {
+	files       [3]*os.File
+	master, tty *os.File // nil without a terminal
+}
+
+func openStdio(session *wire.Session, start wire.Start) (*stdio, error) {
+	s := &stdio{}
+	if start.Terminal != nil {
+		stream, err := session.Accept()
+		if err != nil {
+			return nil, err
+		}
+		if err := s.openTerminal(*start.Terminal); err != nil {
+			return nil, fmt.Errorf("making the room's terminal: %w", err)
+		}
+		go func() { _, _ = io.Copy(s.master, stream) }()
+		go func() {
+			_, _ = io.Copy(stream, s.master) // ends with EIO, after the last output
+			_ = stream.CloseWrite()
+		}()
+	}
+	for fd, kind := range start.Stdio {
+		switch kind {
+		case wire.Terminal:
+			s.files[fd] = s.tty
+		case wire.SameAsStdout:
+			s.files[fd] = s.files[1]
+		case wire.Pipe:
+			stream, err := session.Accept()
+			if err != nil {
+				return nil, err
+			}
+			r, w, err := os.Pipe()
+			if err != nil {
+				return nil, err
+			}
+			if fd == 0 {
+				s.files[fd] = r
+				go relay(w, stream)
+			} else {
+				s.files[fd] = w
+				go relay(stream, r)
+			}
+		}
+	}
+	return s, nil
+}
+
+// relay closes both ends when either ends, so a closed pipe on the host is a closed pipe in the room.
+func relay(dst io.WriteCloser, src io.ReadCloser) {
+	_, _ = io.Copy(dst, src)
+	dst.Close()
+	src.Close()
+}
+
+func (s *stdio) openTerminal(setup wire.TerminalSetup) (err error) {
+	if s.master, s.tty, err = pty.Open(); err != nil {
+		return err
+	}
+	s.resize(setup.Size)
+	fd := int(s.tty.Fd())
+	modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+	if err != nil {
+		return err
+	}
+	modes.Iflag |= unix.IUTF8
+	if setup.Erase != 0 {
+		modes.Cc[unix.VERASE] = setup.Erase
+	}
+	if setup.Cooked {
+		modes.Lflag &^= unix.ECHO
+		modes.Oflag &^= unix.OPOST
+	}
+	if err := unix.IoctlSetTermios(fd, unix.TCSETS, modes); err != nil {
+		return err
+	}
+	return unix.IoctlSetInt(fd, unix.TIOCSCTTY, 0)
+}
+
+func (s *stdio) resize(size wire.Size) {
+	if s.master != nil {
+		_ = pty.Setsize(s.master, &pty.Winsize{Rows: size.Rows, Cols: size.Cols, X: size.Width, Y: size.Height})
+	}
+}
+
+// closePipes drops the guest's copies of the command's ends.
+func (s *stdio) closePipes() {
+	for _, f := range s.files {
+		if f != s.tty {
+			f.Close()
+		}
+	}
+}
+
+// finish lets the terminal's output end. Until now the guest held it open, for a command that closes
+// its descriptors and opens /dev/tty later.
+func (s *stdio) finish() {
+	if s.tty != nil {
+		s.tty.Close()
+	}
+}

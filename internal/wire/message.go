@@ -1,0 +1,163 @@
+package wire
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/netip"
+	"syscall"
+)
+
+// Limits on one message. The host's is above what execve takes; the guest has little to say.
+const (
+	FromHost  = 16 << 20
+	FromGuest = 8 << 10
+)
+
+// Start is the host's first message on the control stream. The streams in Stdio follow, in order.
+type Start struct {
+	Network Network
+	Command Command
+	// Stdio says what the command gets as descriptors 0, 1 and 2. One stream follows for each Pipe.
+	Stdio [3]Descriptor
+	// Terminal is set if any Descriptor is Terminal. Its stream comes before the pipes'.
+	Terminal *TerminalSetup
+}
+
+// Network tells the guest where to listen and how to answer names. It says nothing of what is allowed.
+type Network struct {
+	Listen  []netip.AddrPort
+	Default netip.Addr            // the answer for every name, and the address of the name server
+	Names   map[string]netip.Addr // exceptions
+}
+
+// Command is what to run and how to confine it.
+type Command struct {
+	Args     Strings
+	Env      Strings
+	Dir      string
+	Nested   bool     // it may make sandboxes of its own
+	Writable []string // otherwise, the only places where Landlock lets it write
+}
+
+// A Descriptor is the kind of one standard stream.
+type Descriptor int
+
+// The kinds of standard stream.
+const (
+	Pipe Descriptor = iota
+	Terminal
+	SameAsStdout // keeps the order of writes under 2>&1
+)
+
+// TerminalSetup describes the pseudo-terminal to make.
+type TerminalSetup struct {
+	Size Size
+	// Cooked means that the host's terminal still echoes, edits lines and converts newlines, so this one must not.
+	Cooked bool
+	Erase  byte
+}
+
+// Size is a terminal's size.
+type Size struct{ Rows, Cols, Width, Height uint16 }
+
+// An Order is a later message from the host. One field is set.
+type Order struct {
+	Signal syscall.Signal `json:",omitempty"`
+	Resize *Size          `json:",omitempty"`
+}
+
+// An Event is a message from the guest. One field is set.
+type Event struct {
+	Started *Started `json:",omitempty"`
+	Stopped bool     `json:",omitempty"` // by job control
+	Exited  *uint8   `json:",omitempty"`
+	Failed  *Failure `json:",omitempty"`
+}
+
+// Started says that every required layer is on and the command has been executed.
+type Started struct {
+	Scoped bool // Landlock's scopes, an extra layer, are on too
+}
+
+// Exit statuses of a command that never ran.
+const (
+	StatusFailed        = 125
+	StatusNotExecutable = 126
+	StatusNotFound      = 127
+)
+
+// A Failure says why the command never ran.
+type Failure struct {
+	Status  uint8
+	Message string
+}
+
+func (f *Failure) Error() string { return f.Message }
+
+// AsFailure gives any error a status and a length that fits a message.
+func AsFailure(err error) *Failure {
+	const longest = FromGuest / 8 // JSON may spend six bytes on one
+	status, message := uint8(StatusFailed), err.Error()
+	if f, ok := errors.AsType[*Failure](err); ok {
+		status = f.Status
+	}
+	return &Failure{Status: status, Message: message[:min(len(message), longest)]}
+}
+
+// Dial opens each stream that the guest starts: the workload connected to this address in the room.
+type Dial struct{ To netip.AddrPort }
+
+// Strings survives JSON byte for byte. Arguments and variables need not be UTF-8.
+type Strings []string
+
+// MarshalJSON implements json.Marshaler.
+func (s Strings) MarshalJSON() ([]byte, error) {
+	raw := make([][]byte, len(s))
+	for i := range s {
+		raw[i] = []byte(s[i])
+	}
+	return json.Marshal(raw)
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (s *Strings) UnmarshalJSON(data []byte) error {
+	var raw [][]byte
+	err := json.Unmarshal(data, &raw)
+	*s = make(Strings, len(raw))
+	for i := range raw {
+		(*s)[i] = string(raw[i])
+	}
+	return err
+}
+
+// Send writes one message: a 32-bit length, then JSON.
+func Send[T any](w io.Writer, message T) error {
+	data, err := json.Marshal(message)
+	if err != nil {
+		return err
+	}
+	_, err = w.Write(append(binary.BigEndian.AppendUint32(nil, uint32(len(data))), data...))
+	return err
+}
+
+// Receive reads one message of at most limit bytes, and nothing past it.
+func Receive[T any](r io.Reader, limit uint32) (T, error) {
+	var message T
+	var header [4]byte
+	if _, err := io.ReadFull(r, header[:]); err != nil {
+		return message, err
+	}
+	size := binary.BigEndian.Uint32(header[:])
+	if size > limit {
+		return message, fmt.Errorf("a message of %d bytes is over the wire's limit of %d", size, limit)
+	}
+	data := make([]byte, size)
+	if _, err := io.ReadFull(r, data); err != nil {
+		return message, err
+	}
+	err := json.Unmarshal(data, &message)
+	return message, err
+}
