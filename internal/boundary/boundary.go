@@ -1,0 +1,46 @@
+// Package boundary is the interface to the walls of a room.
+//
+// A boundary does one thing: it starts this program as the guest, with no route out, and hands back
+// one byte stream. Commands, terminals and egress all ride that stream, so they are written once.
+package boundary
+
+import (
+	"context"
+	"net"
+	"net/netip"
+)
+
+// A Boundary starts guests.
+type Boundary interface {
+	// Check says why the boundary cannot honour the Spec here, and the fix. It is cheap and changes nothing.
+	Check(context.Context, Spec) error
+	// Start starts the guest.
+	Start(context.Context, Spec) (*Instance, error)
+	// Remove drops whatever the boundary keeps between runs.
+	Remove(context.Context, Spec) error
+}
+
+// A Spec says what a room holds besides the system's tools. A field that a boundary cannot honour is an error.
+type Spec struct {
+	Hostname string
+	Mounts   []Mount    // where two have the same target, the later is on top
+	Address  netip.Addr // a loopback address on which the guest listens, on any port
+	Nested   bool       // the workload may make sandboxes of its own
+}
+
+// A Mount shows a file or folder of the host in the room.
+type Mount struct {
+	Source   string
+	Target   string
+	Writable bool
+}
+
+// Scratch lists the private places that every boundary makes writable, and empty at each start.
+var Scratch = []string{"/tmp", "/var/tmp", "/dev"}
+
+// An Instance is a started guest.
+type Instance struct {
+	Wire net.Conn
+	// Stop ends everything in the room and waits for that. If the guest had failed, it says why.
+	Stop func() error
+}

@@ -1,0 +1,85 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// explainDenial names what keeps this program from using user namespaces, with a fix that lifts the
+// restriction for room alone.
+func explainDenial(err error) error {
+	program, _ := os.Executable()
+	return denial(err, program, func(name string) string {
+		value, _ := os.ReadFile("/proc/sys/" + name)
+		return strings.TrimSpace(string(value))
+	})
+}
+
+func denial(err error, program string, setting func(name string) string) error {
+	errno, _ := errors.AsType[unix.Errno](err)
+	denied := errno == unix.EPERM || errno == unix.EACCES
+	var cause string
+	switch {
+	case errno == unix.ENOSPC || errno == unix.EUSERS:
+		cause = "this account or container may have no more of them; end other sandboxes, or start room outside the container or service that sets this limit"
+	case denied && setting("kernel/apparmor_restrict_unprivileged_userns") == "1":
+		cause = fmt.Sprintf(`AppArmor restricts them; allow room alone: put 'abi <abi/4.0>, profile room %q flags=(unconfined) { userns, }' in /etc/apparmor.d/room and run 'sudo apparmor_parser -r /etc/apparmor.d/room'`, program)
+	case denied && setting("kernel/unprivileged_userns_clone") == "0":
+		cause = "this kernel keeps them for root; run room as root, or in a virtual machine"
+	case denied:
+		cause = "a container or sandbox around room forbids them; start room outside it, or give that one container a profile that allows user namespaces and mounts"
+	case errno == unix.EINVAL:
+		cause = "this kernel was built without them; use your distribution's standard kernel"
+	default:
+		return fmt.Errorf("starting the room: %w", err)
+	}
+	return fmt.Errorf("cannot use user namespaces (%w), and there is no room without them: %s", errno, cause)
+}
+
+// ownsCgroup reports whether this user may be able to write the control files of a cgroup that room
+// is in. Such a cgroup holds the user's shell too, and its files can freeze or kill all its members.
+func ownsCgroup() bool {
+	groups, err1 := os.ReadFile("/proc/self/cgroup")
+	mounts, err2 := os.ReadFile("/proc/self/mounts")
+	return err1 != nil || err2 != nil || anyCgroupOwned(string(groups), string(mounts), func(dir string) bool {
+		var st unix.Stat_t
+		return unix.Stat(dir, &st) != nil || int(st.Uid) == os.Geteuid() || unix.Access(dir, unix.W_OK) == nil
+	})
+}
+
+func anyCgroupOwned(groups, mounts string, owned func(dir string) bool) bool {
+	for line := range strings.Lines(groups) {
+		group := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
+		if len(group) != 3 {
+			return true
+		}
+		dir, options, found := cgroupMount(mounts, group[1])
+		// With nsdelegate, the kernel protects the files at the root of a cgroup namespace.
+		if !found || !slices.Contains(options, "nsdelegate") && owned(filepath.Join(dir, group[2])) {
+			return true
+		}
+	}
+	return false
+}
+
+// cgroupMount finds the hierarchy with these controllers; none means version 2.
+func cgroupMount(mounts, controllers string) (dir string, options []string, found bool) {
+	first, _, _ := strings.Cut(controllers, ",")
+	for line := range strings.Lines(mounts) {
+		fields := strings.Fields(line)
+		if len(fields) < 4 {
+			continue
+		}
+		options := strings.Split(fields[3], ",")
+		if first == "" && fields[2] == "cgroup2" || fields[2] == "cgroup" && slices.Contains(options, first) {
+			return fields[1], options, true
+		}
+	}
+	return "", nil, false
+}

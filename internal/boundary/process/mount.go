@@ -1,0 +1,117 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	ordinary = unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV
+	readOnly = ordinary | unix.MOUNT_ATTR_RDONLY
+)
+
+// A detached mount is not yet in any tree.
+type detached struct {
+	fd     int
+	target string
+}
+
+// clone takes source with all that is mounted below it, and sets the attributes on every part.
+func clone(source, target string, attributes uint64) (detached, error) {
+	fd, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+	if err == nil {
+		err = unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attributes})
+	}
+	return detached{fd, target}, mountError(source, err)
+}
+
+// fresh makes a new filesystem. Options are KEY=VALUE.
+func fresh(kind, target string, attributes int, options ...string) (detached, error) {
+	context, err := unix.Fsopen(kind, unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return detached{}, mountError(target, err)
+	}
+	defer unix.Close(context)
+	for _, option := range append(options, "source="+kind) {
+		key, value, _ := strings.Cut(option, "=")
+		if err := unix.FsconfigSetString(context, key, value); err != nil {
+			return detached{}, mountError(target, err)
+		}
+	}
+	if err := unix.FsconfigCreate(context); err != nil {
+		return detached{}, mountError(target, err)
+	}
+	fd, err := unix.Fsmount(context, unix.FSMOUNT_CLOEXEC, attributes)
+	return detached{fd, target}, mountError(target, err)
+}
+
+func mountError(path string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, unix.ENOSYS):
+		return fmt.Errorf("cannot mount %s: %w; room needs Linux 5.13 or later", path, err)
+	}
+	return fmt.Errorf("cannot mount %s: %w", path, err)
+}
+
+func setReadOnly(path string) error {
+	return mountError(path, unix.MountSetattr(unix.AT_FDCWD, path, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
+}
+
+func (m detached) attach() error {
+	defer unix.Close(m.fd)
+	var st unix.Stat_t
+	if err := unix.Fstat(m.fd, &st); err != nil {
+		return mountError(m.target, err)
+	}
+	point, err := mountPoint(m.target, st.Mode&unix.S_IFMT == unix.S_IFDIR)
+	if err != nil {
+		return fmt.Errorf("cannot mount at %s: %w; choose another place with --mount SRC:DST, or another room with -n NAME", m.target, err)
+	}
+	defer unix.Close(point)
+	return mountError(m.target, unix.MoveMount(m.fd, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH))
+}
+
+// mountPoint opens path, making what is missing of it. It follows no link: the room wrote some of these folders.
+func mountPoint(path string, isDir bool) (int, error) {
+	fd, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	names := strings.Split(path[1:], "/")
+	for i, name := range names {
+		next, err := openOrMake(fd, name, isDir || i < len(names)-1)
+		unix.Close(fd)
+		if err != nil {
+			return -1, fmt.Errorf("/%s in the room: %w", strings.Join(names[:i+1], "/"), err)
+		}
+		fd = next
+	}
+	return fd, nil
+}
+
+func openOrMake(dir int, name string, isDir bool) (int, error) {
+	var st unix.Stat_t
+	err := unix.Fstatat(dir, name, &st, unix.AT_SYMLINK_NOFOLLOW)
+	switch missing := errors.Is(err, unix.ENOENT); {
+	case missing && isDir:
+		err = unix.Mkdirat(dir, name, 0o755)
+	case missing:
+		err = unix.Mknodat(dir, name, unix.S_IFREG|0o644, 0)
+	case err != nil:
+	case st.Mode&unix.S_IFMT == unix.S_IFLNK:
+		err = errors.New("is a symbolic link")
+	case isDir && st.Mode&unix.S_IFMT != unix.S_IFDIR:
+		err = unix.ENOTDIR
+	case !isDir && st.Mode&unix.S_IFMT == unix.S_IFDIR:
+		err = unix.EISDIR
+	}
+	if err != nil {
+		return -1, err
+	}
+	return unix.Openat2(dir, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+}

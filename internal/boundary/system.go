@@ -1,0 +1,41 @@
+package boundary
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// The host's files that a room on a shared kernel reads, at their own paths.
+var (
+	systemTools = []string{
+		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/sys/devices/system/cpu",
+	}
+	// Only what tools need in order to run. Files that often hold a password or token are not
+	// here: gitconfig, npmrc, pip.conf, environment, profile.d, apt, Maven's settings, ssl/private.
+	systemSettings = []string{
+		"alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "localtime", "timezone", "locale.alias",
+		"os-release", "debian_version", "profile", "bash.bashrc", "bashrc", "inputrc", "shells", "terminfo", "vim",
+		"protocols", "services", "mime.types", "magic", "fonts", "groff", "manpath.config",
+		"ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates/extracted", "crypto-policies",
+		"pki/ca-trust", "pki/java", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf",
+		"maven/m2.conf", "maven/logging",
+	}
+	versionedSettings = []string{"java", "python3"} // prefixes of names in /etc
+)
+
+// System lists the system's tools and settings. Some of the paths may not exist.
+func System() []string {
+	paths := slices.Clone(systemTools)
+	for _, name := range systemSettings {
+		paths = append(paths, "/etc/"+name)
+	}
+	entries, _ := os.ReadDir("/etc") // an unreadable /etc only makes the room smaller
+	for _, entry := range entries {
+		if slices.ContainsFunc(versionedSettings, func(prefix string) bool { return strings.HasPrefix(entry.Name(), prefix) }) {
+			paths = append(paths, filepath.Join("/etc", entry.Name()))
+		}
+	}
+	return paths
+}
