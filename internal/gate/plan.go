@@ -1,0 +1,64 @@
+package gate
+
+import (
+	"maps"
+	"net/netip"
+	"slices"
+
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/wire"
+)
+
+var (
+	// Address is what every name resolves to inside a room.
+	Address = netip.AddrFrom4([4]byte{127, 77, 0, 1})
+	// Proxy is the explicit proxy. Its port is above the ephemeral range and no dev server's default.
+	Proxy = netip.AddrPortFrom(Address, 61080)
+)
+
+// A plan gives meaning to the addresses on which the guest listens. The meaning stays on the host:
+// the guest only says which of them was connected to.
+type plan struct {
+	doors map[netip.AddrPort]policy.Endpoint // with no Host where the client's first bytes name it
+	names map[string]netip.Addr
+}
+
+func newPlan(p policy.Policy) plan {
+	pl := plan{doors: map[netip.AddrPort]policy.Endpoint{Proxy: {}}, names: map[string]netip.Addr{}}
+	web := []uint16{policy.HTTP.DefaultPort(), policy.HTTPS.DefaultPort()}
+	next := Address
+	for _, r := range p.Allowed() {
+		addr, literal := r.Host.Addr()
+		switch {
+		case literal && !(addr.Is4() && addr.IsLoopback()):
+			continue // the room has no route there, so only the proxy serves it
+		case literal:
+		case r.Scheme == policy.TCP:
+			// Raw TCP does not say where it is going, so the name gets an address of its own.
+			if addr = pl.names[string(r.Host)]; !addr.IsValid() {
+				next = next.Next()
+				addr, pl.names[string(r.Host)] = next, next
+			}
+		default:
+			web = append(web, r.Port())
+			continue
+		}
+		pl.open(addr, policy.Endpoint{Host: r.Host, Port: r.Port()})
+	}
+	for _, port := range web {
+		pl.open(Address, policy.Endpoint{Port: port})
+		for name, addr := range pl.names {
+			pl.open(addr, policy.Endpoint{Host: policy.Host(name), Port: port})
+		}
+	}
+	return pl
+}
+
+func (pl plan) open(addr netip.Addr, to policy.Endpoint) {
+	pl.doors[netip.AddrPortFrom(addr, to.Port)] = to
+}
+
+// Network is the guest's part of the plan.
+func (g *Gate) Network() wire.Network {
+	return wire.Network{Listen: slices.Collect(maps.Keys(g.plan.doors)), Default: Address, Names: g.plan.names}
+}
