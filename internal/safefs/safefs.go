@@ -1,0 +1,314 @@
+// Package safefs reads and writes below a folder without ever following a symbolic link.
+//
+// It is how the host touches anything that a room can write. os.Root is not enough: it follows links
+// that stay inside the root, so "docs -> .git/hooks" would carry a write into the hooks.
+package safefs
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Dir is an open folder. Its methods take clean paths relative to it.
+type Dir struct {
+	fd   int
+	path string // for errors
+}
+
+// Open opens a folder whose own path is trusted.
+func Open(path string) (*Dir, error) {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
+	}
+	return &Dir{fd, path}, nil
+}
+
+// Close releases the folder, and its lock.
+func (d *Dir) Close() { unix.Close(d.fd) }
+
+// Lock waits until no other process has the folder locked.
+func (d *Dir) Lock() error { return d.wrap("lock", ".", unix.Flock(d.fd, unix.LOCK_EX)) }
+
+// Absent reports whether err means that nothing is at a path, a link or file in place of a parent included.
+func Absent(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
+}
+
+func (d *Dir) wrap(op, name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &fs.PathError{Op: op, Path: path.Join(d.path, name), Err: err}
+}
+
+func (d *Dir) open(name string, flags int, perm fs.FileMode) (int, error) {
+	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Mode: uint64(perm), Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS}
+	for {
+		if fd, err := unix.Openat2(d.fd, name, &how); err != unix.EINTR {
+			return fd, err
+		}
+	}
+}
+
+// at calls f with the folder that holds name, and name's last component.
+func (d *Dir) at(op, name string, f func(dir int, base string) error) error {
+	parent, base := path.Split(name)
+	if base == "" || base == ".." {
+		return d.wrap(op, name, unix.EINVAL)
+	}
+	if parent == "" {
+		return d.wrap(op, name, f(d.fd, base))
+	}
+	fd, err := d.open(parent, unix.O_PATH|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return d.wrap(op, name, err)
+	}
+	defer unix.Close(fd)
+	return d.wrap(op, name, f(fd, base))
+}
+
+// Sub opens a folder below d.
+func (d *Dir) Sub(name string) (*Dir, error) {
+	fd, err := d.open(name, unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, d.wrap("open", name, err)
+	}
+	return &Dir{fd, path.Join(d.path, name)}, nil
+}
+
+// Names lists the folder, in no order.
+func (d *Dir) Names() ([]string, error) {
+	fd, err := d.open(".", unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, d.wrap("open", ".", err)
+	}
+	f := os.NewFile(uintptr(fd), d.path)
+	defer f.Close()
+	return f.Readdirnames(0)
+}
+
+// Info is what stat says of a file. While it stays equal, the file has not changed.
+type Info struct {
+	Mode         fs.FileMode // the permissions, and ModeDir, ModeSymlink or ModeIrregular
+	Size         int64
+	Mtime, Ctime int64 // nanoseconds
+	Inode        uint64
+	UID, GID     uint32
+}
+
+func infoOf(st *unix.Stat_t) Info {
+	mode := fs.FileMode(st.Mode) & fs.ModePerm
+	switch st.Mode & unix.S_IFMT {
+	case unix.S_IFREG:
+	case unix.S_IFDIR:
+		mode |= fs.ModeDir
+	case unix.S_IFLNK:
+		mode |= fs.ModeSymlink
+	default:
+		mode |= fs.ModeIrregular
+	}
+	return Info{Mode: mode, Size: st.Size, Mtime: st.Mtim.Nano(), Ctime: st.Ctim.Nano(), Inode: st.Ino, UID: st.Uid, GID: st.Gid}
+}
+
+// Stat describes name itself, even if it is a link.
+func (d *Dir) Stat(name string) (Info, error) {
+	var st unix.Stat_t
+	if err := d.at("stat", name, func(dir int, base string) error {
+		return unix.Fstatat(dir, base, &st, unix.AT_SYMLINK_NOFOLLOW)
+	}); err != nil {
+		return Info{}, err
+	}
+	return infoOf(&st), nil
+}
+
+// Writable says why files cannot be added to or removed from the folder name.
+func (d *Dir) Writable(name string) error {
+	return d.at("write to", name, func(dir int, base string) error { return unix.Faccessat(dir, base, unix.W_OK|unix.X_OK, 0) })
+}
+
+// ErrNotRegular is the error for reading a folder, FIFO, socket or device.
+var ErrNotRegular = errors.New("not a regular file")
+
+// OpenFile opens a regular file for reading. It does not block on a FIFO.
+func (d *Dir) OpenFile(name string) (*os.File, Info, error) {
+	fd, err := d.open(name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	if err != nil {
+		return nil, Info{}, d.wrap("open", name, err)
+	}
+	var st unix.Stat_t
+	if err = unix.Fstat(fd, &st); err == nil && st.Mode&unix.S_IFMT != unix.S_IFREG {
+		err = ErrNotRegular
+	}
+	if err == nil {
+		_, err = unix.FcntlInt(uintptr(fd), unix.F_SETFL, 0) // or os.NewFile tries to poll it
+	}
+	if err != nil {
+		unix.Close(fd)
+		return nil, Info{}, d.wrap("open", name, err)
+	}
+	return os.NewFile(uintptr(fd), path.Join(d.path, name)), infoOf(&st), nil
+}
+
+// ReadFile reads a regular file of at most limit bytes.
+func (d *Dir) ReadFile(name string, limit int64) ([]byte, error) {
+	f, info, err := d.OpenFile(name)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	if info.Size > limit {
+		return nil, d.wrap("read", name, fmt.Errorf("larger than %d bytes", limit))
+	}
+	data := make([]byte, info.Size)
+	_, err = io.ReadFull(f, data)
+	return data, d.wrap("read", name, err)
+}
+
+// Readlink gives a link's target.
+func (d *Dir) Readlink(name string) (target string, err error) {
+	err = d.at("readlink", name, func(dir int, base string) error {
+		buffer := make([]byte, unix.PathMax)
+		n, err := unix.Readlinkat(dir, base, buffer)
+		target = string(buffer[:max(n, 0)])
+		return err
+	})
+	return target, err
+}
+
+// Create makes a new file. It fails if anything is at name.
+func (d *Dir) Create(name string, perm fs.FileMode) (*os.File, error) {
+	fd, err := d.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, perm)
+	if err != nil {
+		return nil, d.wrap("create", name, err)
+	}
+	return os.NewFile(uintptr(fd), path.Join(d.path, name)), nil
+}
+
+// WriteFile replaces name in one step, making its parents if need be.
+func (d *Dir) WriteFile(name string, data []byte) error {
+	if err := d.MkdirAll(path.Dir(name)); err != nil {
+		return err
+	}
+	temporary := path.Join(path.Dir(name), ".new-"+rand.Text())
+	f, err := d.Create(temporary, 0o644)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	if closeErr := f.Close(); err == nil {
+		err = closeErr
+	}
+	if err == nil {
+		err = d.Rename(temporary, d, name)
+	}
+	if err != nil {
+		_ = d.Remove(temporary)
+	}
+	return err
+}
+
+// Symlink makes a link at name.
+func (d *Dir) Symlink(target, name string) error {
+	return d.at("symlink", name, func(dir int, base string) error { return unix.Symlinkat(target, dir, base) })
+}
+
+// SetMtime sets the time of name itself.
+func (d *Dir) SetMtime(name string, mtime time.Time) error {
+	return d.at("set the time of", name, func(dir int, base string) error {
+		times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(mtime.UnixNano())}
+		return unix.UtimesNanoAt(dir, base, times, unix.AT_SYMLINK_NOFOLLOW)
+	})
+}
+
+// Chown sets the owner of name itself.
+func (d *Dir) Chown(name string, uid, gid uint32) error {
+	return d.at("chown", name, func(dir int, base string) error {
+		return unix.Fchownat(dir, base, int(uid), int(gid), unix.AT_SYMLINK_NOFOLLOW)
+	})
+}
+
+// Mkdir makes one folder, unless there is one.
+func (d *Dir) Mkdir(name string, perm fs.FileMode) error {
+	err := d.at("mkdir", name, func(dir int, base string) error { return unix.Mkdirat(dir, base, uint32(perm)) })
+	if errors.Is(err, fs.ErrExist) {
+		if info, statErr := d.Stat(name); statErr == nil && info.Mode.IsDir() {
+			return nil
+		}
+		return d.wrap("mkdir", name, unix.ENOTDIR)
+	}
+	return err
+}
+
+// MkdirAll makes a folder and its parents.
+func (d *Dir) MkdirAll(name string) error {
+	if name == "." {
+		return nil
+	}
+	err := d.Mkdir(name, 0o777)
+	if errors.Is(err, fs.ErrNotExist) && strings.Contains(name, "/") {
+		if err = d.MkdirAll(path.Dir(name)); err == nil {
+			err = d.Mkdir(name, 0o777)
+		}
+	}
+	return err
+}
+
+// Rename moves from to name in the folder to, replacing a file there.
+func (d *Dir) Rename(from string, to *Dir, name string) error {
+	return to.at("replace", name, func(toDir int, toBase string) error {
+		return errors.Unwrap(d.at("", from, func(dir int, base string) error { return unix.Renameat(dir, base, toDir, toBase) }))
+	})
+}
+
+// Remove removes a file or link.
+func (d *Dir) Remove(name string) error {
+	return d.at("remove", name, func(dir int, base string) error { return unix.Unlinkat(dir, base, 0) })
+}
+
+// RemoveDir removes an empty folder.
+func (d *Dir) RemoveDir(name string) error {
+	return d.at("remove", name, func(dir int, base string) error { return unix.Unlinkat(dir, base, unix.AT_REMOVEDIR) })
+}
+
+// RemoveAll removes name and all below it, read-only folders too, as in Go's module cache. Nothing
+// else may be writing there.
+func (d *Dir) RemoveAll(name string) error {
+	info, err := d.Stat(name)
+	switch {
+	case Absent(err):
+		return nil
+	case err != nil:
+		return err
+	case !info.Mode.IsDir():
+		return d.Remove(name)
+	case info.Mode&0o700 != 0o700:
+		if err := d.at("chmod", name, func(dir int, base string) error { return unix.Fchmodat(dir, base, 0o700, 0) }); err != nil {
+			return err
+		}
+	}
+	sub, err := d.Sub(name)
+	if err != nil {
+		return err
+	}
+	defer sub.Close()
+	children, err := sub.Names()
+	if err != nil {
+		return err
+	}
+	for _, child := range children {
+		if err := sub.RemoveAll(child); err != nil {
+			return err
+		}
+	}
+	return d.RemoveDir(name)
+}

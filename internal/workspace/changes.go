@@ -1,0 +1,181 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// maxChange is the largest file that diff and apply take from a room. A sparse file can claim any size.
+const maxChange = 1 << 30
+
+// A Status says how a path differs from its base.
+type Status string
+
+// The ways in which a path can differ.
+const (
+	Added    Status = "added"
+	Modified Status = "modified"
+	Deleted  Status = "deleted"
+)
+
+// A Change is a file or link that the room has changed and the project does not have yet.
+type Change struct {
+	Path   string `json:"path"`
+	Status Status `json:"status"`
+}
+
+// Changes is how a room differs from its base.
+type Changes struct {
+	Files []Change `json:"changes"`
+	// Skipped holds files that apply cannot take. They may be work all the same.
+	Skipped []Skip `json:"skipped"`
+	// Ignored counts the files and folders that are new or changed, and that git ignores.
+	Ignored int `json:"ignored"`
+}
+
+// Select keeps the changes at or below the given paths, or all if there are none.
+func (c Changes) Select(paths []string) Changes {
+	outside := func(name string) bool {
+		return len(paths) > 0 && !slices.ContainsFunc(paths, func(p string) bool { return Within(name, p) })
+	}
+	c.Files = slices.DeleteFunc(slices.Clone(c.Files), func(f Change) bool { return outside(f.Path) })
+	c.Skipped = slices.DeleteFunc(slices.Clone(c.Skipped), func(s Skip) bool { return outside(s.Path) })
+	return c
+}
+
+// Knows reports whether a path is in the room, the project or the base.
+func (w *Workspace) Knows(name string) bool {
+	_, based := w.Files[name]
+	_, errRoom := w.tree.Stat(name)
+	_, errHost := w.host.Stat(name)
+	return based || !safefs.Absent(errRoom) || !safefs.Absent(errHost)
+}
+
+// Unapplied lists all that only the room has: its changes, skipped files, stash and other branches.
+func (w *Workspace) Unapplied(ctx context.Context) ([]string, error) {
+	changes, err := w.Changes(ctx)
+	var work []string
+	for _, f := range changes.Files {
+		work = append(work, f.Path)
+	}
+	for _, s := range changes.Skipped {
+		if s.Reason != reasonSpecial {
+			work = append(work, s.Path)
+		}
+	}
+	return append(work, w.strandedRefs(ctx)...), err
+}
+
+const (
+	reasonSpecial  = "it is a socket, FIFO or device"
+	reasonReserved = "git or room reserves its name"
+	reasonHidden   = "the project has a hidden file there"
+	reasonLarge    = "it is larger than 1 GiB"
+)
+
+// Changes compares the room with its base. The room may be running.
+func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
+	synced := map[string]bool{}
+	for name, e := range w.Files {
+		if !e.Ignored && e.Base.Kind.isFile() {
+			addParents(synced, name)
+		}
+	}
+	l, err := scanner{
+		root: w.tree, reserved: w.project.reserved, excludes: w.Git.Excludes,
+		enter: func(name string, ignored bool) bool { return !ignored || synced[name] },
+	}.scan(ctx, ".")
+	if err != nil {
+		return Changes{}, err
+	}
+	c := Changes{Files: []Change{}, Skipped: []Skip{}}
+	for _, name := range l.reserved {
+		if name != ".git" || w.Git.Head == "" {
+			c.Skipped = append(c.Skipped, Skip{name, reasonReserved})
+		}
+	}
+	for name, err := range l.unread {
+		c.Skipped = append(c.Skipped, skipFor(name, err))
+	}
+
+	var mu sync.Mutex
+	err = inParallel(ctx, w.suspects(l, &c), func(change Change) error {
+		differs, err := w.differs(change)
+		mu.Lock()
+		defer mu.Unlock()
+		if err != nil {
+			c.Skipped = append(c.Skipped, skipFor(change.Path, err))
+		} else if differs {
+			c.Files = append(c.Files, change)
+		}
+		return nil
+	})
+	slices.SortFunc(c.Files, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
+	sortSkips(c.Skipped)
+	return c, err
+}
+
+// suspects lists what stat alone cannot clear, and notes in c what is left out.
+func (w *Workspace) suspects(l *listing, c *Changes) []Change {
+	var suspects []Change
+	for name, it := range l.items {
+		e, known := w.Files[name]
+		based := known && !e.Ignored && e.Base.Kind.isFile()
+		switch k := kindOf(it.Mode); {
+		case it.Info == e.Room || w.isMountPoint(name, it.Info):
+		case it.ignored && !based:
+			if same, _, _ := holds(w.tree, name, e.Base, e.Room); !same {
+				c.Ignored++
+			}
+		case k == folder:
+		case k == special:
+			c.Skipped = append(c.Skipped, Skip{name, reasonSpecial})
+		case k == link && isGitName(path.Base(name), ".gitmodules", "gitmod~1"):
+			c.Skipped = append(c.Skipped, Skip{name, reasonReserved})
+		case covered(w.Hidden, name):
+			c.Skipped = append(c.Skipped, Skip{name, reasonHidden})
+		case based:
+			suspects = append(suspects, Change{name, Modified})
+		default:
+			suspects = append(suspects, Change{name, Added})
+		}
+	}
+	for name, e := range w.Files {
+		it, present := l.items[name]
+		if !e.Ignored && e.Base.Kind.isFile() && !(present && kindOf(it.Mode).isFile()) && !l.unknown(name) {
+			suspects = append(suspects, Change{name, Deleted})
+		}
+	}
+	return suspects
+}
+
+// differs reports whether a suspect differs from both its base and the project.
+func (w *Workspace) differs(c Change) (bool, error) {
+	onHost, err := w.host.Stat(c.Path)
+	if c.Status == Deleted {
+		return !safefs.Absent(err) && !onHost.Mode.IsDir(), nil
+	}
+	e := w.Files[c.Path]
+	same, inRoom, err := holds(w.tree, c.Path, e.Base, e.Room)
+	switch {
+	case err != nil || same:
+		return false, err
+	case inRoom.Size > maxChange:
+		return false, errors.New(reasonLarge)
+	case onHost == safefs.Info{} || onHost == e.Host || onHost.Size != inRoom.Size:
+		s, err := openSource(w.tree, c.Path)
+		if err != nil {
+			return false, err
+		}
+		return true, s.Close()
+	}
+	now, _, err := read(w.tree, c.Path)
+	same, _, _ = holds(w.host, c.Path, now, safefs.Info{})
+	return !same, err
+}

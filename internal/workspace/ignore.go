@@ -1,0 +1,109 @@
+package workspace
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+)
+
+// ignoreRules are gitignore patterns, the deepest file's last. They are read here and not by git,
+// because host git may not run on a room's tree.
+type ignoreRules []ignoreRule
+
+type ignoreRule struct {
+	base                         string // the folder of the file that it is from, with a final slash
+	glob                         string
+	negated, onlyFolders, rooted bool
+	// Most patterns are a name or *SUFFIX, and these are much quicker to compare than a glob.
+	literal, suffix bool
+}
+
+var posixClasses = strings.NewReplacer(
+	"[:alnum:]", "a-zA-Z0-9", "[:alpha:]", "a-zA-Z", "[:digit:]", "0-9", "[:lower:]", "a-z", "[:upper:]", "A-Z",
+	"[:xdigit:]", "0-9a-fA-F", "[:space:]", " \t\r\n", "[:blank:]", " \t",
+)
+
+// with adds the patterns of a file in the folder dir.
+func (rules ignoreRules) with(dir, file string) ignoreRules {
+	base := dir + "/"
+	if dir == "." {
+		base = ""
+	}
+	rules = slices.Clip(rules)
+	for line := range strings.SplitSeq(strings.TrimPrefix(file, "\ufeff"), "\n") {
+		line, _, _ = strings.Cut(strings.TrimSuffix(line, "\r"), "\x00")
+		trimmed := strings.TrimRight(line, " ")
+		if escapes := len(trimmed) - len(strings.TrimRight(trimmed, `\`)); escapes%2 == 1 && trimmed != line {
+			trimmed += " "
+		}
+		if trimmed == "" || trimmed[0] == '#' {
+			continue
+		}
+		r := ignoreRule{base: base}
+		trimmed, r.negated = strings.CutPrefix(trimmed, "!")
+		trimmed, r.onlyFolders = strings.CutSuffix(trimmed, "/")
+		r.rooted, r.glob = strings.Contains(trimmed, "/"), strings.TrimPrefix(trimmed, "/")
+		switch wild := strings.LastIndexAny(r.glob, `*?[\`); {
+		case wild < 0:
+			r.literal = true
+		case wild == 0 && r.glob[0] == '*' && !r.rooted:
+			r.suffix, r.glob = true, r.glob[1:]
+		default:
+			if r.glob = toDoublestar(r.glob); strings.HasSuffix(r.glob, "/") || !doublestar.ValidatePattern(r.glob) {
+				continue
+			}
+		}
+		rules = append(rules, r)
+	}
+	return rules
+}
+
+// toDoublestar bridges the two dialects. For git, braces are literal, more stars mean the same as two,
+// and a/** is not a itself.
+func toDoublestar(glob string) string {
+	var b strings.Builder
+	for i := 0; i < len(glob); i++ {
+		switch c := glob[i]; {
+		case c == '\\' && i+1 < len(glob):
+			b.WriteByte(c)
+			i++
+		case c == '{' || c == '}':
+			b.WriteByte('\\')
+		}
+		b.WriteByte(glob[i])
+	}
+	segments := strings.Split(posixClasses.Replace(b.String()), "/")
+	for i, segment := range segments {
+		if len(segment) > 1 && strings.Trim(segment, "*") == "" {
+			segments[i] = "**"
+			continue
+		}
+		for strings.Contains(segments[i], "**") && !strings.Contains(segment, `\`) {
+			segments[i] = strings.ReplaceAll(segments[i], "**", "*")
+		}
+	}
+	if segments[len(segments)-1] == "**" {
+		segments = append(segments, "*")
+	}
+	return strings.Join(segments, "/")
+}
+
+// match reports whether a path whose parents are not ignored is.
+func (rules ignoreRules) match(path string, isFolder bool) bool {
+	name := path[strings.LastIndexByte(path, '/')+1:]
+	for i := len(rules) - 1; i >= 0; i-- {
+		r, subject := &rules[i], name
+		if r.rooted {
+			subject = path[len(r.base):]
+		}
+		switch {
+		case r.onlyFolders && !isFolder:
+		case r.literal && subject == r.glob,
+			r.suffix && strings.HasSuffix(subject, r.glob),
+			!r.literal && !r.suffix && doublestar.MatchUnvalidated(r.glob, subject):
+			return !r.negated
+		}
+	}
+	return false
+}

@@ -1,0 +1,113 @@
+package workspace
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+)
+
+// A Project is the folder that a room gets a copy of.
+type Project struct {
+	Root string
+	// Both are empty outside git. They differ in a linked worktree.
+	gitDir, commonDir string
+}
+
+// FindProject gives the git work tree around dir, or else dir. Both paths must be absolute and free of
+// links. It looks at files rather than run git, because it is on the path of every start.
+func FindProject(dir, home string) (Project, error) {
+	const fix = "cd into a project, or name one with -C DIR"
+	switch {
+	case dir == "/":
+		return Project{}, fmt.Errorf("/ cannot be a project: the room would get the whole machine; %s", fix)
+	case dir == home:
+		return Project{}, fmt.Errorf("%s is your home folder, which cannot be a project: the room would get your keys and all your files; %s", dir, fix)
+	case Within(home, dir):
+		return Project{}, fmt.Errorf("%s contains your home folder, so it cannot be a project: the room would get your keys and all your files; %s", dir, fix)
+	case !utf8.ValidString(dir):
+		return Project{}, fmt.Errorf("the path %q is not UTF-8; rename the folder", dir)
+	}
+	// A repository of dotfiles does not make the home folder everyone's project.
+	for root := dir; root != "/" && !Within(home, root); root = filepath.Dir(root) {
+		if p := ProjectAt(root); p.gitDir != "" {
+			return p, nil
+		}
+	}
+	return Project{Root: dir}, nil
+}
+
+// ProjectAt gives the project whose top is root.
+func ProjectAt(root string) Project {
+	gitDir := follow(root, ".git", "gitdir: ")
+	if gitDir == "" {
+		gitDir, _ = filepath.EvalSymlinks(filepath.Join(root, ".git"))
+	}
+	if _, err := os.Stat(filepath.Join(gitDir, "HEAD")); gitDir == "" || err != nil {
+		return Project{Root: root}
+	}
+	p := Project{Root: root, gitDir: gitDir, commonDir: follow(gitDir, "commondir", "")}
+	if p.commonDir == "" {
+		p.commonDir = gitDir
+	}
+	return p
+}
+
+// follow reads one of git's files that name a folder, or gives "".
+func follow(dir, name, prefix string) string {
+	data, err := os.ReadFile(filepath.Join(dir, name))
+	target, ok := strings.CutPrefix(strings.TrimRight(string(data), "\r\n"), prefix)
+	if err != nil || !ok {
+		return ""
+	}
+	if !filepath.IsAbs(target) {
+		target = filepath.Join(dir, target)
+	}
+	target, _ = filepath.EvalSymlinks(target)
+	return target
+}
+
+// Within reports whether the clean path p is dir or below it.
+func Within(p, dir string) bool {
+	rest, ok := strings.CutPrefix(p, dir)
+	return dir == "." || ok && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")
+}
+
+// stagingPrefix starts the name of a file that apply has yet to put in place.
+const stagingPrefix = ".room-apply-"
+
+// reserved reports whether a path never passes between project and room, in either direction: git's
+// own folders under every spelling that some filesystem takes for .git, and apply's temporary files.
+func (p Project) reserved(rel string) bool {
+	name := rel[strings.LastIndexByte(rel, '/')+1:]
+	if isGitName(name, ".git", "git~1") || strings.HasPrefix(name, stagingPrefix) {
+		return true
+	}
+	for _, dir := range []string{p.gitDir, p.commonDir} {
+		if inside, ok := strings.CutPrefix(dir, p.Root); ok && len(inside) > 1 && inside[0] == '/' && strings.EqualFold(inside[1:], rel) {
+			return true
+		}
+	}
+	return false
+}
+
+func isGitName(name, long, short string) bool {
+	if !strings.ContainsAny(name, "gG") {
+		return false
+	}
+	// NTFS splits at backslashes and drops streams and trailing dots; HFS+ drops invisible characters.
+	for part := range strings.SplitSeq(name, `\`) {
+		part, _, _ = strings.Cut(part, ":")
+		part = strings.TrimRight(strings.Map(func(r rune) rune {
+			if r >= 0x200c && r <= 0x200f || r >= 0x202a && r <= 0x202e || r >= 0x206a && r <= 0x206f || r == 0xfeff {
+				return -1
+			}
+			return r
+		}, part), ". ")
+		if strings.EqualFold(part, long) || strings.EqualFold(part, short) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,191 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"runtime"
+	"sync"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// Limits on what a scan reads.
+const (
+	maxPath       = 4000
+	maxIgnoreFile = 1 << 20
+)
+
+// A Skip is a path that was passed over.
+type Skip struct {
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
+}
+
+func skipFor(name string, err error) Skip {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return Skip{name, err.Error()}
+}
+
+// An item is one path that a scan found.
+type item struct {
+	safefs.Info
+	ignored bool // by its own name or a parent's
+}
+
+// A listing is the result of a scan.
+type listing struct {
+	items    map[string]item
+	reserved []string
+	unread   map[string]error // what is at or below these paths is unknown
+}
+
+// unknown reports whether the scan could not see if name exists.
+func (l *listing) unknown(name string) bool {
+	for ; len(l.unread) > 0 && name != "."; name = path.Dir(name) {
+		if l.unread[name] != nil {
+			return true
+		}
+	}
+	return false
+}
+
+// A scanner lists a tree in parallel, by stat alone.
+type scanner struct {
+	root     *safefs.Dir
+	reserved func(name string) bool
+	// enter says whether to look inside a folder. Nil enters all, and reads no ignore files.
+	enter    func(name string, ignored bool) bool
+	excludes string // ignore patterns from outside the tree
+}
+
+func (s scanner) scan(ctx context.Context, top string) (*listing, error) {
+	w := &walk{scanner: s, ctx: ctx, slots: make(chan struct{}, 2*runtime.GOMAXPROCS(0))}
+	w.items, w.unread = map[string]item{}, map[string]error{}
+	w.folder(top, ignoreRules{}.with(".", s.excludes), false)
+	w.busy.Wait()
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+	return &w.listing, w.unread["."]
+}
+
+// scanAll lists everything below top.
+func scanAll(ctx context.Context, root *safefs.Dir, top string) (*listing, error) {
+	return scanner{root: root, reserved: func(string) bool { return false }}.scan(ctx, top)
+}
+
+type walk struct {
+	scanner
+	ctx   context.Context
+	slots chan struct{}
+	busy  sync.WaitGroup
+
+	mu sync.Mutex
+	listing
+}
+
+func (w *walk) folder(name string, rules ignoreRules, ignored bool) {
+	if w.ctx.Err() != nil {
+		return
+	}
+	children, rules, err := w.list(name, rules, ignored)
+	if err != nil {
+		w.fail(name, err)
+	}
+	for _, child := range children {
+		descend := func() { w.folder(child.name, rules, child.ignored) }
+		select {
+		case w.slots <- struct{}{}:
+			w.busy.Go(func() {
+				descend()
+				<-w.slots
+			})
+		default:
+			descend()
+		}
+	}
+}
+
+type namedItem struct {
+	name string
+	item
+}
+
+// list records one folder's items, and returns the folders to enter with the rules that hold in them.
+func (w *walk) list(name string, rules ignoreRules, ignored bool) ([]namedItem, ignoreRules, error) {
+	dir, err := w.root.Sub(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	defer dir.Close()
+	names, err := dir.Names()
+	if err != nil {
+		return nil, nil, err
+	}
+	if w.enter != nil && !ignored {
+		if file, err := dir.ReadFile(".gitignore", maxIgnoreFile); err == nil {
+			rules = rules.with(name, string(file))
+		}
+	}
+	var found, folders []namedItem
+	var reserved []string
+	for _, base := range names {
+		child := base
+		if name != "." {
+			child = name + "/" + base
+		}
+		info, err := dir.Stat(base)
+		switch {
+		case w.scanner.reserved(child):
+			if !ignored {
+				reserved = append(reserved, child)
+			}
+		case len(child) > maxPath:
+			w.fail(child, errors.New("its path is longer than 4000 bytes"))
+		case err != nil:
+			w.fail(child, err)
+		default:
+			it := namedItem{child, item{info, ignored || rules.match(child, info.Mode.IsDir())}}
+			found = append(found, it)
+			if info.Mode.IsDir() && (w.enter == nil || w.enter(child, it.ignored)) {
+				folders = append(folders, it)
+			}
+		}
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, it := range found {
+		w.items[it.name] = it.item
+	}
+	w.listing.reserved = append(w.listing.reserved, reserved...)
+	return folders, rules, nil
+}
+
+func (w *walk) fail(name string, err error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !safefs.Absent(err) { // else it went away while we looked
+		w.unread[name] = err
+	}
+}
+
+// addParents adds each folder above name to a set.
+func addParents(set map[string]bool, name string) {
+	for dir := path.Dir(name); dir != "." && !set[dir]; dir = path.Dir(dir) {
+		set[dir] = true
+	}
+}
+
+// covered reports whether name or a folder above it is in a set.
+func covered(set map[string]bool, name string) bool {
+	for ; len(set) > 0 && name != "."; name = path.Dir(name) {
+		if set[name] {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,326 @@
+package workspace
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// SyncOptions hold for one run.
+type SyncOptions struct {
+	Hide        []string // from HidePattern
+	MountPoints []string // paths in the project over which a file will be mounted
+}
+
+// A SyncReport says what the user should know after a sync.
+type SyncReport struct {
+	Hidden      []string
+	BothChanged []string // the room keeps its version of these
+	Skipped     []Skip
+	Git         string // a remark on the room's history, if any
+}
+
+type syncer struct {
+	*Workspace
+	hideGlobs      []string
+	hidden         map[string]bool
+	trackedFolders map[string]bool
+	blobs          map[string]string // the index's object for each tracked path, if git was asked
+	staging        func() (*safefs.Dir, error)
+
+	mu     sync.Mutex // guards what follows, and Files while copying
+	report SyncReport
+	dirty  bool
+}
+
+// Sync brings the project's files and history into the room, except where the room has changed them.
+// The room must not be running. If nothing changed it reads no file and starts no process.
+func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, error) {
+	s := &syncer{
+		Workspace: w, hideGlobs: options.Hide, hidden: map[string]bool{}, trackedFolders: map[string]bool{},
+		dirty: w.fresh || !slices.Equal(options.Hide, w.Hide) || !slices.Equal(options.MountPoints, w.MountPoints),
+	}
+	cleanUp := func() {}
+	defer func() { cleanUp() }()
+	s.staging = sync.OnceValues(func() (*safefs.Dir, error) {
+		dir, done, err := w.scratch()
+		if err == nil {
+			cleanUp = done
+		}
+		return dir, err
+	})
+
+	err := s.run(ctx)
+	if err == nil {
+		s.dirty = s.dirty || !maps.Equal(s.hidden, w.Hidden)
+		w.Hide, w.Hidden, w.MountPoints = options.Hide, s.hidden, options.MountPoints
+	}
+	if s.dirty { // after a failure too: what was copied is the new base
+		if saveErr := w.save(); err == nil {
+			err = saveErr
+		}
+	}
+	w.fresh = false
+	s.report.Hidden = slices.Sorted(maps.Keys(s.hidden))
+	slices.Sort(s.report.BothChanged)
+	sortSkips(s.report.Skipped)
+	return s.report, err
+}
+
+func sortSkips(skips []Skip) {
+	slices.SortFunc(skips, func(a, b Skip) int { return strings.Compare(a.Path, b.Path) })
+}
+
+func (s *syncer) run(ctx context.Context) error {
+	repo, err := s.readGitIfChanged(ctx)
+	if err != nil {
+		return err
+	}
+	if err := s.refuseTracked(s.hideGlobs); err != nil {
+		return err
+	}
+	for name := range s.Git.Tracked {
+		addParents(s.trackedFolders, name)
+	}
+	for _, name := range s.MountPoints {
+		if info, err := s.tree.Stat(name); err == nil && s.isMountPoint(name, info) {
+			_ = s.tree.Remove(name) // if it stays, Changes shows it
+		}
+	}
+	l, err := s.scanHost(ctx)
+	if err != nil {
+		return err
+	}
+	bulks, err := s.scanBulks(ctx, l)
+	if err != nil {
+		return err
+	}
+	if err := s.evict(ctx); err != nil {
+		return err
+	}
+	if err := s.removeDeleted(l); err != nil {
+		return err
+	}
+	if err := s.copyChanged(ctx, l); err != nil {
+		return err
+	}
+	for _, b := range bulks {
+		if err := s.copyBulk(ctx, b); err != nil {
+			return err
+		}
+	}
+	if repo != nil {
+		return s.syncGit(ctx, repo)
+	}
+	return nil
+}
+
+func (s *syncer) scanHost(ctx context.Context) (*listing, error) {
+	l, err := scanner{
+		root: s.host, reserved: s.project.reserved, excludes: s.Git.Excludes,
+		enter: func(name string, ignored bool) bool { return !ignored || s.trackedFolders[name] },
+	}.scan(ctx, ".")
+	if err != nil {
+		return nil, err
+	}
+	for name, it := range l.items {
+		// What git tracks is never ignored.
+		if it.ignored && (s.Git.Tracked[name] || s.trackedFolders[name]) {
+			it.ignored = false
+			l.items[name] = it
+		}
+	}
+	s.sift(l)
+	return l, nil
+}
+
+// sift leaves in a listing only what goes into the room.
+func (s *syncer) sift(l *listing) {
+	s.hide(l)
+	maps.DeleteFunc(l.items, func(_ string, it item) bool { return kindOf(it.Mode) == special })
+	for name, err := range l.unread {
+		if !covered(s.hidden, name) {
+			s.skip(name, err)
+		}
+	}
+}
+
+func (s *syncer) skip(name string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.report.Skipped = append(s.report.Skipped, skipFor(name, err))
+}
+
+func (s *syncer) record(name string, e entry) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.Files[name] != e {
+		s.Files[name], s.dirty = e, true
+	}
+}
+
+func (s *syncer) bothChanged(name string, ignored bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !ignored {
+		s.report.BothChanged = append(s.report.BothChanged, name)
+	}
+}
+
+// removeDeleted handles paths that the project lost, or where a file and a folder changed places.
+func (s *syncer) removeDeleted(l *listing) error {
+	var gone []string
+	for name, e := range s.Files {
+		if it, ok := l.items[name]; ok && it.Mode.IsDir() == (e.Base.Kind == folder) || !ok && l.unknown(name) {
+			continue
+		}
+		gone = append(gone, name)
+	}
+	slices.Sort(gone)
+	for _, name := range slices.Backward(gone) { // files before their folders
+		e := s.Files[name]
+		untouched, info, _ := holds(s.tree, name, e.Base, e.Room)
+		switch {
+		case l.insideIgnored(name): // it is still there, and no longer our business
+		case e.Base.Kind == folder:
+			_ = s.tree.RemoveDir(name) // stays if the room has files in it
+		case untouched:
+			if err := s.tree.Remove(name); errors.Is(err, fs.ErrPermission) {
+				s.skip(name, err)
+				continue
+			} else if err != nil {
+				return err
+			}
+		case info != safefs.Info{} && !info.Mode.IsDir() && !e.Ignored:
+			s.bothChanged(name, false)
+			continue
+		}
+		delete(s.Files, name)
+		s.dirty = true
+	}
+	return nil
+}
+
+// insideIgnored reports whether name is below an ignored folder.
+func (l *listing) insideIgnored(name string) bool {
+	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+		if it := l.items[dir]; it.ignored && it.Mode.IsDir() {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *syncer) copyChanged(ctx context.Context, l *listing) error {
+	type job struct {
+		namedItem
+		old entry
+	}
+	var folders []string
+	var jobs []job
+	for name, it := range l.items {
+		switch e := s.Files[name]; {
+		case it.Mode.IsDir() && !it.ignored && (e.Base.Kind != folder || e.Ignored):
+			folders = append(folders, name)
+		case !it.Mode.IsDir() && (e.Host != it.Info || e.Ignored != it.ignored):
+			jobs = append(jobs, job{namedItem{name, it}, e})
+		}
+	}
+	slices.Sort(folders)
+	for _, name := range folders {
+		// Where the room has put a file in the way, the folder's files are reported instead.
+		if err := s.tree.Mkdir(name, l.items[name].Mode.Perm()|0o700); err == nil {
+			s.record(name, entry{Base: content{Kind: folder}})
+		} else if !passable(err) {
+			return err
+		}
+	}
+	slices.SortFunc(jobs, func(a, b job) int { return strings.Compare(a.name, b.name) })
+	return inParallel(ctx, jobs, func(j job) error { return s.tolerate(j.name, s.syncFile(j.name, j.ignored, j.old)) })
+}
+
+// passable reports whether an error concerns one file, and not the disk or the whole sync.
+func passable(err error) bool {
+	return safefs.Absent(err) || errors.Is(err, fs.ErrPermission) || errors.Is(err, errUnstable) || errors.Is(err, safefs.ErrNotRegular)
+}
+
+func (s *syncer) tolerate(name string, err error) error {
+	if !passable(err) {
+		return err
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		s.skip(name, err)
+	}
+	return nil
+}
+
+// syncFile handles a file that may be new or changed in the project.
+func (s *syncer) syncFile(name string, ignored bool, old entry) error {
+	e := entry{Ignored: ignored}
+	var err error
+	if s.fresh {
+		if e.Base, e.Host, err = duplicate(s.host, name, s.tree, name); err != nil {
+			return err
+		}
+		return s.adopt(name, e)
+	}
+	if e.Base, e.Host, err = read(s.host, name); err != nil || !e.Base.Kind.isFile() {
+		return err
+	}
+	if e.Base == old.Base && ignored == old.Ignored {
+		old.Host = settled(e.Host)
+		s.record(name, old)
+		return nil
+	}
+	if same, _, _ := holds(s.tree, name, e.Base, safefs.Info{}); same {
+		return s.adopt(name, e)
+	}
+	if untouched, _, _ := holds(s.tree, name, old.Base, old.Room); !untouched || s.tree.MkdirAll(path.Dir(name)) != nil {
+		s.bothChanged(name, ignored)
+		return nil
+	}
+	// Through a rename, so that an interrupted copy never looks like the room's own edit.
+	staging, err := s.staging()
+	if err != nil {
+		return err
+	}
+	temporary := rand.Text()
+	if e.Base, e.Host, err = duplicate(s.host, name, staging, temporary); err != nil {
+		return err
+	}
+	if err := staging.Rename(temporary, s.tree, name); err != nil {
+		return err
+	}
+	return s.adopt(name, e)
+}
+
+// adopt makes a file that is the same on both sides the base.
+func (s *syncer) adopt(name string, e entry) error {
+	room, err := s.tree.Stat(name)
+	if err != nil {
+		return err
+	}
+	e.Host, e.Room = settled(e.Host), settled(room)
+	e.InGit = e.Base.Size > 0 && s.blobs[name] == e.Base.id() // git does not store the empty blob for add -N
+	if !e.InGit && !e.Ignored {
+		if err := s.keepBase(s.tree, name, e.Base); err != nil {
+			return err
+		}
+	}
+	s.record(name, e)
+	return nil
+}
+
+// isMountPoint reports whether a file of the room's is only the empty place where one was mounted.
+func (w *Workspace) isMountPoint(name string, info safefs.Info) bool {
+	_, known := w.Files[name]
+	return !known && info.Mode.IsRegular() && info.Size == 0 && slices.Contains(w.MountPoints, name)
+}
