@@ -1,0 +1,26 @@
+// Command room gives a coding agent a room, not the whole house.
+//
+// The same program is each stage inside a room; the name that it is started under says which.
+package main
+
+import (
+	"os"
+
+	"github.com/agent-room/room/internal/boundary/process"
+	"github.com/agent-room/room/internal/cli"
+	"github.com/agent-room/room/internal/confine"
+	"github.com/agent-room/room/internal/guest"
+	"github.com/agent-room/room/internal/wire"
+)
+
+func main() {
+	switch os.Args[0] {
+	case process.SetupName:
+		os.Exit(process.Setup())
+	case wire.GuestName:
+		os.Exit(guest.Main())
+	case confine.Name:
+		os.Exit(confine.Main())
+	}
+	os.Exit(cli.Main(os.Args[1:]))
+}

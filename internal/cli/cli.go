@@ -1,0 +1,128 @@
+// Package cli is room's command line: flags and output, one file a command. Messages go to standard
+// error, so that standard output is a report, or the command's own.
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/wire"
+)
+
+const statusFinding = 1
+
+// An exit ends the program with a status and no further message.
+type exit uint8
+
+func (e exit) Error() string { return fmt.Sprint("exit status ", uint8(e)) }
+
+// app holds the flags that every command takes.
+type app struct {
+	name, dir   string
+	quiet, json bool
+}
+
+// Main runs the command line and returns the exit status.
+func Main(args []string) int {
+	ctx, cancel := context.WithCancelCause(context.Background())
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
+	if !signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(signals, syscall.SIGHUP)
+	}
+	go func() { cancel(exit(128 + (<-signals).(syscall.Signal))) }()
+
+	root := new(app).command()
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	if status, ok := errors.AsType[exit](errors.Join(err, context.Cause(ctx))); ok {
+		return int(status)
+	}
+	warn("%s", strings.ReplaceAll(err.Error(), "\n", "; "))
+	if failure, ok := errors.AsType[*wire.Failure](err); ok {
+		return int(failure.Status)
+	}
+	if errors.As(err, new(room.Finding)) {
+		return statusFinding
+	}
+	return wire.StatusFailed
+}
+
+func (a *app) command() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "room",
+		Short: "Give a coding agent a room, not the whole house",
+		Long: `room runs a command on a private copy of your project, with no view of your other
+files, no network but what you allow, and a placeholder in place of each key.`,
+		Example: `  room run claude -p "fix the bug"   # the agent works unattended
+  room diff                          # see what it changed
+  room apply                         # take it`,
+		SilenceErrors: true, SilenceUsage: true,
+		CompletionOptions:          cobra.CompletionOptions{DisableDefaultCmd: true},
+		SuggestionsMinimumDistance: 2,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return nil
+			}
+			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
+				return fmt.Errorf("there is no command %q; did you mean room %s?", args[0], near[0])
+			}
+			return fmt.Errorf("there is no command %q; see room --help, or start it in a room with room run %s", args[0], text.Shell(args[0]))
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	flags := root.PersistentFlags()
+	flags.StringVarP(&a.name, "name", "n", room.Main, "use the room `NAME`")
+	flags.StringVarP(&a.dir, "directory", "C", "", "act as if started in `DIR`")
+	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print only errors and what was asked for")
+	flags.BoolVar(&a.json, "json", false, "report as JSON")
+	root.AddCommand(a.run(), a.diff(), a.apply(), a.ls(), a.rm(), a.allow(), a.deny())
+	return root
+}
+
+func (a *app) room() (*room.Room, error) {
+	place, err := room.Locate(a.dir)
+	if err != nil {
+		return nil, err
+	}
+	return place.Room(a.name)
+}
+
+// warn prints one line. Whatever the arguments hold stays text.
+func warn(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "room:", text.Line(fmt.Sprintf(format, args...)))
+}
+
+// say is warn for what -q and --json leave out.
+func (a *app) say(format string, args ...any) {
+	if !a.quiet && !a.json {
+		warn(format, args...)
+	}
+}
+
+// report prints a value as one line of JSON, if --json asks for it.
+func report[T any](a *app, w io.Writer, value T) error {
+	if !a.json {
+		return nil
+	}
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}

@@ -1,0 +1,122 @@
+package room
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/secret"
+)
+
+const hostname = "room"
+
+var (
+	// The host's variables that a room inherits.
+	inheritedVars = []string{
+		"TERM", "COLORTERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "NO_COLOR", "FORCE_COLOR",
+		"LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_COLLATE", "LC_MESSAGES", "LC_NUMERIC", "LC_TIME", "TZ", "CI",
+	}
+	// Several clients replace their roots with the file rather than add to them, so it holds both.
+	bundleVars = []string{
+		"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
+		"PIP_CERT", "CARGO_HTTP_CAINFO", "DENO_CERT", "AWS_CA_BUNDLE", "npm_config_cafile",
+	}
+)
+
+// environment is all that the command's environment holds.
+func (r *Room) environment(p *plan) []string {
+	env := map[string]string{
+		"HOME": r.home, "PWD": r.Dir, "USER": userName(), "LOGNAME": userName(), "SHELL": shell(), "ROOM": r.Name,
+		// The host's PATH keeps its order for whatever is mounted; the other entries lead nowhere.
+		"PATH": binInRoom + ":" + cmp.Or(os.Getenv("PATH"), "/usr/local/bin") + ":/usr/bin:/bin",
+	}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		if slices.Contains(inheritedVars, name) {
+			env[name] = value
+		}
+	}
+	for _, name := range bundleVars {
+		env[name] = bundleInRoom
+	}
+	proxy := "http://" + gate.Proxy.String()
+	for name, value := range map[string]string{"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NO_PROXY": "localhost,127.0.0.1,::1,0.0.0.0," + hostname} {
+		env[name], env[strings.ToLower(name)] = value, value
+	}
+	maps.Copy(env, p.env)
+	for name := range p.secrets {
+		env[name] = secret.Placeholder(r.record.Seed, name)
+	}
+	var list []string
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		list = append(list, name+"="+env[name])
+	}
+	return list
+}
+
+func userName() string {
+	name := cmp.Or(os.Getenv("USER"), os.Getenv("LOGNAME"))
+	switch {
+	case os.Geteuid() == 0:
+		return "root"
+	case name == "root" || !policy.ValidVar(strings.NewReplacer("-", "_", ".", "_").Replace(name)):
+		return "user"
+	}
+	return name
+}
+
+// shell is the user's own if a room can see it.
+func shell() string {
+	for _, file := range []string{os.Getenv("SHELL"), "/bin/bash"} {
+		if _, err := os.Stat(file); err == nil && inSystem(file) && inSystem(realPath(file)) {
+			return file
+		}
+	}
+	return "/bin/sh"
+}
+
+// furnish writes the files that a room has in place of the host's, and returns their mounts.
+func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
+	const overflowID = 65534 // how every other owner appears in a user namespace
+	user, uid, gid := userName(), os.Geteuid(), os.Getegid()
+	files := map[string]string{
+		"/etc/passwd":        fmt.Sprintf("%s:x:%d:%d::%s:%s\nnobody:x:%d:%[6]d::/:/bin/false\n", user, uid, gid, r.home, shell(), overflowID),
+		"/etc/group":         fmt.Sprintf("%s:x:%d:\nnogroup:x:%d:\n", user, gid, overflowID),
+		"/etc/hosts":         "127.0.0.1 localhost " + hostname + "\n::1 localhost\n",
+		"/etc/resolv.conf":   "nameserver " + gate.Address.String() + "\n",
+		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+		bundleInRoom:         string(bundle),
+	}
+	source := func(target string) string { return filepath.Join(r.dir, startDir, filepath.Base(target)) }
+	if err := inDir(r.dir, func(dir *safefs.Dir) error { return dir.RemoveAll(startDir) }); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(source(binInRoom), 0o755); err != nil {
+		return nil, err
+	}
+	mounts := []boundary.Mount{{Source: source(binInRoom), Target: binInRoom}}
+	for name, file := range p.links {
+		if err := os.Symlink(file, filepath.Join(source(binInRoom), name)); err != nil {
+			return nil, err
+		}
+	}
+	for target, data := range files {
+		if err := os.WriteFile(source(target), []byte(data), 0o644); err != nil {
+			return nil, err
+		}
+		mounts = append(mounts, boundary.Mount{Source: source(target), Target: target})
+	}
+	// For programs that ignore the variables, or are started without them.
+	if system := gate.SystemBundle(); system != "" {
+		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: realPath(system)})
+	}
+	return mounts, nil
+}

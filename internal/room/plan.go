@@ -1,0 +1,152 @@
+package room
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/process"
+	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/secret"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+var boundaries = map[string]boundary.Boundary{"process": process.Boundary{}}
+
+// Boundaries lists the names that Options.Boundary takes.
+func Boundaries() []string { return slices.Sorted(maps.Keys(boundaries)) }
+
+// Options are one run's flags, as the user wrote them.
+type Options struct {
+	Command                                            []string // none means a shell
+	Boundary                                           string
+	Allow, Deny, Secrets, ConnectTo, Env, Mounts, Hide []string
+	Nested                                             bool
+	Remove                                             bool // throw the room away at the end
+}
+
+// A plan is the options, checked and worked out. Making one changes nothing on disk.
+type plan struct {
+	boundary boundary.Boundary
+	argv     []string
+	preset   *policy.Preset
+	key      string // the variable of the preset's key, if it has one
+	policy   policy.Policy
+	secrets  map[string]secret.Value
+	upstream gate.Upstream
+	env      map[string]string // from the preset and --env
+	mounts   []boundary.Mount  // from the preset and --mount
+	links    map[string]string // commands to put on the room's PATH
+	sync     workspace.SyncOptions
+}
+
+func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
+	p := &plan{boundary: boundaries[o.Boundary], argv: o.Command, env: map[string]string{}, links: map[string]string{}}
+	if p.boundary == nil {
+		return nil, fmt.Errorf("there is no boundary %q; use %s", o.Boundary, strings.Join(Boundaries(), " or "))
+	}
+	if len(p.argv) == 0 {
+		p.argv = []string{shell()}
+	}
+	for _, step := range []func(*Room, Options) error{p.readRules, p.readFiles, p.readPreset, p.readEnv, p.readSecrets, p.readUpstream} {
+		if err := step(r, o); err != nil {
+			return nil, err
+		}
+	}
+	spec := r.spec(p.mounts...)
+	spec.Nested = o.Nested
+	return p, p.boundary.Check(ctx, spec)
+}
+
+func (p *plan) readRules(_ *Room, o Options) (err error) {
+	if p.policy.Allow, err = policy.ParseRules(o.Allow); err != nil {
+		return err
+	}
+	if p.policy.Deny, err = policy.ParseRules(o.Deny); err != nil {
+		return err
+	}
+	for _, text := range o.Secrets {
+		grant, err := policy.ParseGrant(text)
+		if err != nil {
+			return err
+		}
+		p.policy.Grants = append(p.policy.Grants, grant)
+	}
+	return nil
+}
+
+func (p *plan) readFiles(r *Room, o Options) error {
+	for _, text := range o.Hide {
+		globs, err := r.Project.HidePattern(text, r.Dir)
+		if err != nil {
+			return err
+		}
+		p.sync.Hide = append(p.sync.Hide, globs...)
+	}
+	for _, text := range o.Mounts {
+		m, err := r.parseMount(text)
+		if err != nil {
+			return fmt.Errorf("bad --mount %q: %w", text, err)
+		}
+		p.mounts = append(p.mounts, m)
+		if rel, ok := strings.CutPrefix(m.Target, r.Project.Root+"/"); ok {
+			p.sync.MountPoints = append(p.sync.MountPoints, rel)
+		}
+	}
+	return nil
+}
+
+func (p *plan) readEnv(_ *Room, o Options) error {
+	for _, text := range o.Env {
+		name, value, given := strings.Cut(text, "=")
+		if !policy.ValidVar(name) {
+			return fmt.Errorf("bad --env %q: write VAR or VAR=VALUE, with letters, digits and underscores in VAR", name)
+		}
+		if !given {
+			if value, given = os.LookupEnv(name); !given {
+				return fmt.Errorf("--env %s: the variable is not set; export it, or write --env %[1]s=VALUE", name)
+			}
+		}
+		p.env[name] = value
+	}
+	return nil
+}
+
+// readSecrets also refuses a run that would carry a real value in by another way.
+func (p *plan) readSecrets(*Room, Options) error {
+	p.secrets = map[string]secret.Value{}
+	for _, grant := range p.policy.Grants {
+		value, err := secret.FromEnv(grant.Var)
+		if err != nil {
+			return err
+		}
+		if _, passed := p.env[grant.Var]; passed {
+			return fmt.Errorf("%s is a secret, so the room gets a placeholder for it; drop --env %[1]s", grant.Var)
+		}
+		if slices.ContainsFunc(p.argv, value.In) {
+			return fmt.Errorf("the command holds the real value of %s; put '$%[1]s' in single quotes, so that it expands inside the room", grant.Var)
+		}
+		for name, passed := range p.env {
+			if value.In(passed) {
+				return fmt.Errorf("--env %s holds the real value of the secret %s; drop it, and use $%[2]s inside the room", name, grant.Var)
+			}
+		}
+		p.secrets[grant.Var] = value
+	}
+	return nil
+}
+
+func (p *plan) readUpstream(_ *Room, o Options) error {
+	connectTo, err := gate.ParseConnectTo(o.ConnectTo)
+	roots, errRoots := gate.HostRoots()
+	p.upstream = gate.Upstream{Roots: roots, ConnectTo: connectTo, Proxy: httpproxy.FromEnvironment().ProxyFunc()}
+	return cmp.Or(err, errRoots)
+}

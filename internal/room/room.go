@@ -1,0 +1,194 @@
+// Package room is one room's life: its state on disk, a run from the options to the exit status, and
+// the review of what it changed. There is no daemon; the process that calls Run is the supervisor.
+package room
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// Main is the room that each project has unless another is named.
+const Main = "main"
+
+// Names in a room's folder, beside the workspace's own.
+const (
+	recordFile = "room.json" // written last and removed first: without it, a folder is no room
+	rulesFile  = "rules.json"
+	lockFile   = "lock"
+	homeDir    = "home"
+	startDir   = "start" // files made anew for each run
+)
+
+// format is the version of all that is in a room's folder.
+const format = 1
+
+type record struct {
+	Format    int       `json:"format"`
+	Project   string    `json:"project"`
+	Stack     string    `json:"stack"`
+	Workspace string    `json:"workspace"`
+	Created   time.Time `json:"created"`
+	Seed      string    `json:"seed"` // of the placeholders
+}
+
+// A Place is where the user is working.
+type Place struct {
+	Project workspace.Project
+	Dir     string // in the project
+	given   string // Dir as -C named it
+	home    string
+	state   string
+}
+
+// Locate finds the project around dir, or around the current folder if dir is empty.
+func Locate(dir string) (Place, error) {
+	p, err := locateUser()
+	if err != nil {
+		return Place{}, err
+	}
+	if p.Dir, err = filepath.Abs(dir); err != nil {
+		return Place{}, fmt.Errorf("cannot find the current folder: %w; cd into a project", err)
+	}
+	p.Dir, p.given = realPath(p.Dir), dir
+	// The rooms of a project that has been deleted can still be listed and removed.
+	if _, err := os.Stat(p.Dir); errors.Is(err, fs.ErrNotExist) {
+		p.Project = workspace.Project{Root: p.Dir}
+		if _, err := os.Stat(p.rooms()); err == nil {
+			return p, nil
+		}
+	}
+	if info, err := os.Stat(p.Dir); err != nil || !info.IsDir() {
+		return Place{}, fmt.Errorf("-C %s: there is no such folder; name a project's folder", dir)
+	}
+	if p.Project, err = workspace.FindProject(p.Dir, p.home); err != nil {
+		return Place{}, err
+	}
+	if workspace.Within(p.state, p.Project.Root) || workspace.Within(p.Project.Root, p.state) {
+		return Place{}, fmt.Errorf("the project %s and room's state in %s overlap; set XDG_STATE_HOME to a folder outside the project", p.Project.Root, p.state)
+	}
+	return p, nil
+}
+
+func locateUser() (Place, error) {
+	home, state := os.Getenv("HOME"), os.Getenv("XDG_STATE_HOME")
+	if !filepath.IsAbs(home) || filepath.Clean(home) == "/" {
+		return Place{}, fmt.Errorf("HOME is %q; set it to your home folder", home)
+	}
+	if !filepath.IsAbs(state) {
+		state = filepath.Join(home, ".local/state")
+	}
+	p := Place{home: realPath(home), state: realPath(filepath.Join(state, "room"))}
+	if !workspace.Within(p.state, p.home) && inSystem(p.state) {
+		return Place{}, fmt.Errorf("room's state in %s is among the system's tools, which every room reads; set XDG_STATE_HOME to another folder", p.state)
+	}
+	return p, nil
+}
+
+// realPath resolves the links in as much of an absolute path as exists.
+func realPath(path string) string {
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		return resolved
+	}
+	path = filepath.Clean(path)
+	return filepath.Join(realPath(filepath.Dir(path)), filepath.Base(path))
+}
+
+func inSystem(path string) bool {
+	return slices.ContainsFunc(boundary.System(), func(dir string) bool { return workspace.Within(path, dir) })
+}
+
+// rooms is the folder of the project's rooms.
+func (p Place) rooms() string {
+	label := filepath.Base(p.Project.Root)
+	return filepath.Join(p.state, fmt.Sprintf("%.40s-%.8x", label, sha256.Sum256([]byte(p.Project.Root))))
+}
+
+// A Room is a name in a place. It need not exist yet.
+type Room struct {
+	Place
+	Name   string
+	dir    string
+	record record
+}
+
+// Room names a room of the project.
+func (p Place) Room(name string) (*Room, error) {
+	const lettersAndDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+	if name == "" || len(name) > 64 || !strings.Contains(lettersAndDigits, name[:1]) || strings.Trim(name, lettersAndDigits+"._-") != "" {
+		return nil, fmt.Errorf("bad room name %.80q: use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit", name)
+	}
+	return &Room{Place: p, Name: name, dir: filepath.Join(p.rooms(), name)}, nil
+}
+
+// Command spells out a command that acts on this room from where the user is.
+func (r *Room) Command(words ...string) string {
+	words = append([]string{"room"}, words...)
+	if r.Name != Main {
+		words = append(words, "-n", r.Name)
+	}
+	if r.given != "" {
+		words = append(words, "-C", r.given)
+	}
+	for i, word := range words {
+		words[i] = text.Shell(word)
+	}
+	return strings.Join(words, " ")
+}
+
+// Tree is where the room's copy of the project is kept.
+func (r *Room) Tree() string { return workspace.Tree(r.dir) }
+
+var errNoRoom = errors.New("no such room")
+
+func (r *Room) load() error {
+	err := readState(filepath.Join(r.dir, recordFile), &r.record, &r.record.Format)
+	if errors.Is(err, fs.ErrNotExist) {
+		return errNoRoom
+	}
+	return err
+}
+
+// readState reads a JSON file of the state, in which version points at the format.
+func readState[T any](file string, into *T, version *int) error {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	switch err := json.Unmarshal(data, into); {
+	case *version > format:
+		return fmt.Errorf("%s has format %d, and this release reads up to %d; upgrade room", file, *version, format)
+	case err != nil || *version < 1:
+		return fmt.Errorf("%s is damaged; save what you need from its folder, then run room rm --force", file)
+	}
+	return nil
+}
+
+func writeState[T any](dir, name string, value T) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	return inDir(dir, func(d *safefs.Dir) error { return d.WriteFile(name, append(data, '\n')) })
+}
+
+func inDir(path string, f func(*safefs.Dir) error) error {
+	dir, err := safefs.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return f(dir)
+}

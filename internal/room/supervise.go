@@ -1,0 +1,201 @@
+package room
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/terminal"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// grace is how long a command has after SIGTERM or SIGHUP before the room is killed.
+const grace = 10 * time.Second
+
+var errGuestGone = errors.New("the room ended before its command did; its files are kept, so run it again")
+
+// supervise runs one command in a guest, and returns its exit status once nothing is left of the room.
+func supervise(ctx context.Context, b boundary.Boundary, spec boundary.Spec, command wire.Command, g *gate.Gate, started func(wire.Started)) (status uint8, err error) {
+	s := &supervisor{console: terminal.Open(), signals: make(chan os.Signal, 16), events: make(chan wire.Event), orders: make(chan wire.Order, 64)}
+	// SIGPIPE is caught so that a closed standard output is an error of one write.
+	signal.Notify(s.signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
+		syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH, syscall.SIGPIPE)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(s.signals, syscall.SIGHUP)
+	}
+	defer signal.Stop(s.signals)
+
+	instance, err := b.Start(ctx, spec)
+	if err != nil {
+		return 0, err
+	}
+	defer func() {
+		if cause := instance.Stop(); errors.Is(err, errGuestGone) {
+			err = cmp.Or(cause, err)
+		}
+	}()
+	session, err := wire.Host(instance.Wire)
+	if err != nil {
+		return 0, err
+	}
+	defer session.Close()
+	if s.connect(session, wire.Start{Network: g.Network(), Command: command}) != nil {
+		return 0, errGuestGone
+	}
+	go serveDials(session, g)
+
+	select {
+	case <-ctx.Done():
+		return 0, context.Cause(ctx)
+	case event := <-s.events:
+		switch {
+		case event.Failed != nil:
+			return 0, failure(event.Failed)
+		case event.Started == nil:
+			return 0, errGuestGone
+		}
+		started(*event.Started)
+	}
+	defer s.console.Release()
+	return s.watch(s.console.Relay())
+}
+
+// failure keeps a guest to the statuses of a command that never ran.
+func failure(f *wire.Failure) error {
+	if f.Status != wire.StatusNotFound && f.Status != wire.StatusNotExecutable {
+		f.Status = wire.StatusFailed
+	}
+	return f
+}
+
+type supervisor struct {
+	console *terminal.Console
+	signals chan os.Signal
+	events  chan wire.Event // closed when the wire ends
+	orders  chan wire.Order
+}
+
+func (s *supervisor) connect(session *wire.Session, start wire.Start) error {
+	control, err := session.Open()
+	if err != nil {
+		return err
+	}
+	s.console.Describe(&start)
+	if err := s.console.Connect(session); err != nil {
+		return err
+	}
+	// Writing has a goroutine of its own, so that a guest that does not read cannot keep us from signals.
+	go func() {
+		for err := wire.Send(control, start); err == nil; {
+			select {
+			case order := <-s.orders:
+				err = wire.Send(control, order)
+			case <-session.Done():
+				return
+			}
+		}
+	}()
+	go func() {
+		defer close(s.events)
+		for {
+			event, err := wire.Receive[wire.Event](control, wire.FromGuest)
+			if err != nil {
+				return
+			}
+			select {
+			case s.events <- event:
+			case <-session.Done():
+				return
+			}
+		}
+	}()
+	return nil
+}
+
+func (s *supervisor) order(o wire.Order) {
+	select {
+	case s.orders <- o:
+	default: // the guest has stopped reading
+	}
+}
+
+// watch relays job control until the command has ended and its output is out.
+func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
+	var status *uint8
+	var deadline <-chan time.Time
+	stopAsked := false
+	for events := s.events; status == nil || drained != nil; {
+		select {
+		case <-drained:
+			drained = nil
+		case <-deadline:
+			return 128 + uint8(syscall.SIGKILL), nil
+		case event, ok := <-events:
+			switch {
+			case !ok:
+				return 0, errGuestGone
+			case event.Failed != nil:
+				return 0, failure(event.Failed)
+			case event.Exited != nil:
+				status, events = event.Exited, nil
+			case event.Stopped && (s.console.Interactive || stopAsked):
+				stopAsked = false
+				s.console.Suspend()
+				s.order(wire.Order{Resize: new(s.console.Size())})
+				s.order(wire.Order{Signal: syscall.SIGCONT})
+			}
+		case received := <-s.signals:
+			sig := received.(syscall.Signal)
+			ends := sig == syscall.SIGTERM || sig == syscall.SIGHUP
+			if status != nil && (ends || sig == syscall.SIGINT) { // only a slow reader of the output is left
+				return 128 + uint8(sig), nil
+			}
+			if ends && deadline == nil {
+				deadline = time.After(grace)
+			}
+			stopAsked = stopAsked || sig == syscall.SIGTSTP
+			s.forward(sig)
+		}
+	}
+	if err := s.console.Err(); err != nil {
+		return 0, fmt.Errorf("the command's output was lost: %v; send it somewhere else", err) //nolint:errorlint // not a fault of the state folder
+	}
+	return *status, nil
+}
+
+func (s *supervisor) forward(sig syscall.Signal) {
+	switch sig {
+	case syscall.SIGPIPE:
+	case syscall.SIGCONT:
+		s.console.Resume()
+		fallthrough
+	case syscall.SIGWINCH:
+		s.order(wire.Order{Resize: new(s.console.Size())})
+	default:
+		s.order(wire.Order{Signal: sig})
+	}
+}
+
+// serveDials hands the gate each stream that the guest opens.
+func serveDials(session *wire.Session, g *gate.Gate) {
+	for {
+		stream, err := session.Accept()
+		if err != nil {
+			return
+		}
+		go func() {
+			if dial, err := wire.Receive[wire.Dial](stream, wire.FromGuest); err == nil {
+				g.Serve(stream, dial.To)
+			} else {
+				stream.Close()
+			}
+		}()
+	}
+}

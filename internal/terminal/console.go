@@ -1,0 +1,145 @@
+// Package terminal joins this process's standard streams to a command in a room.
+//
+// The room never holds the user's terminal, only a pseudo-terminal of its own, so it cannot type into
+// the user's shell or read from it later. What it prints does pass unfiltered, escape sequences included.
+package terminal
+
+import (
+	"errors"
+	"io"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+	"golang.org/x/term"
+
+	"github.com/agent-room/room/internal/wire"
+)
+
+// A Console is the standard streams, for one run.
+type Console struct {
+	files  [3]*os.File
+	kinds  [3]wire.Descriptor
+	screen *os.File // where the room's terminal is shown; nil without one
+	// Interactive means that input and output are both the terminal, so every key belongs to the room.
+	// In a pipeline, other programs share the terminal and its mode is left alone.
+	Interactive bool
+
+	terminal *wire.Stream
+	pipes    [3]*wire.Stream
+	output   sync.WaitGroup
+	failure  error // of writing the output
+
+	mu          sync.Mutex
+	saved       *term.State // set while the terminal is raw
+	released    bool
+	suspendKey  bool // the user has typed Ctrl-Z
+	screenModes modes
+}
+
+// Open looks at what the standard streams are.
+func Open() *Console {
+	c := &Console{files: [3]*os.File{os.Stdin, os.Stdout, os.Stderr}}
+	for _, fd := range []int{0, 2, 1} {
+		if term.IsTerminal(fd) {
+			c.kinds[fd], c.screen = wire.Terminal, c.files[fd]
+		}
+	}
+	c.Interactive = c.kinds[0] == wire.Terminal && c.kinds[1] == wire.Terminal
+	out, _ := os.Stdout.Stat()
+	if errs, _ := os.Stderr.Stat(); c.kinds[2] == wire.Pipe && os.SameFile(out, errs) {
+		c.kinds[2] = wire.SameAsStdout
+	}
+	return c
+}
+
+// Describe fills in what the guest must know of the streams.
+func (c *Console) Describe(start *wire.Start) {
+	start.Stdio = c.kinds
+	if c.screen == nil {
+		return
+	}
+	start.Terminal = &wire.TerminalSetup{Size: c.Size(), Cooked: !c.Interactive}
+	if modes, err := unix.IoctlGetTermios(int(c.screen.Fd()), unix.TCGETS); err == nil {
+		start.Terminal.Erase = modes.Cc[unix.VERASE]
+	}
+}
+
+// Size is the terminal's size now, or zero.
+func (c *Console) Size() wire.Size {
+	if c.screen != nil {
+		if size, err := unix.IoctlGetWinsize(int(c.screen.Fd()), unix.TIOCGWINSZ); err == nil {
+			return wire.Size{Rows: size.Row, Cols: size.Col, Width: size.Xpixel, Height: size.Ypixel}
+		}
+	}
+	return wire.Size{}
+}
+
+// Connect opens the streams that Describe announced.
+func (c *Console) Connect(session *wire.Session) (err error) {
+	if c.screen != nil {
+		c.terminal, err = session.Open()
+	}
+	for fd, kind := range c.kinds {
+		if kind == wire.Pipe && err == nil {
+			c.pipes[fd], err = session.Open()
+		}
+	}
+	return err
+}
+
+// Relay starts copying. The channel is closed once all the command's output has been written.
+func (c *Console) Relay() <-chan struct{} {
+	c.Resume()
+	if c.kinds[0] == wire.Terminal {
+		go c.relayKeys()
+	} else {
+		go func() {
+			_, _ = io.Copy(c.pipes[0], c.files[0])
+			c.pipes[0].Close()
+		}()
+	}
+	if c.terminal != nil {
+		c.output.Go(func() { _, _ = io.Copy(screenWriter{c}, c.terminal) })
+	}
+	for fd := 1; fd <= 2; fd++ {
+		if stream := c.pipes[fd]; stream != nil {
+			c.output.Go(func() { c.relayOutput(c.files[fd], stream) })
+		}
+	}
+	drained := make(chan struct{})
+	go func() {
+		c.output.Wait()
+		close(drained)
+	}()
+	return drained
+}
+
+// relayOutput closes the stream when the file takes no more, and the command gets SIGPIPE as it would outside.
+func (c *Console) relayOutput(file *os.File, stream *wire.Stream) {
+	_, err := io.Copy(struct{ io.Writer }{file}, stream)
+	stream.Close()
+	if _, ours := errors.AsType[*os.PathError](err); ours && !errors.Is(err, unix.EPIPE) {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.failure = err
+	}
+}
+
+// Err reports output that was lost, as to a full disk.
+func (c *Console) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.failure
+}
+
+type screenWriter struct{ *Console }
+
+// Write never fails: when the terminal has gone, the command must still be able to finish its output and exit.
+func (s screenWriter) Write(p []byte) (int, error) {
+	s.mu.Lock()
+	s.screenModes.watch(p)
+	s.mu.Unlock()
+	_, _ = s.screen.Write(p)
+	return len(p), nil
+}
