@@ -39,7 +39,7 @@ func denial(err error, program string, setting func(name string) string) error {
 	default:
 		return fmt.Errorf("starting the room: %w", err)
 	}
-	return fmt.Errorf("cannot use user namespaces (%w), and there is no room without them: %s", errno, cause)
+	return fmt.Errorf("cannot use user namespaces (%s), and a room needs them: %s", unix.ErrnoName(errno), cause)
 }
 
 // ownsCgroup reports whether this user may be able to write the control files of a cgroup that room

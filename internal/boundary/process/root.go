@@ -10,8 +10,6 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/agent-room/room/internal/boundary"
 )
 
 const programInRoom = "/run/room/guest"
@@ -88,10 +86,11 @@ func gather(p plan) (*layout, error) {
 			l.add(clone(path, path, readOnly))
 		}
 	}
-	for _, dir := range boundary.Scratch {
+	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
 		l.add(fresh("tmpfs", dir, ordinary, "mode=1777"))
 	}
-	l.add(fresh("tmpfs", "/dev/shm", ordinary, "mode=1777"))
+	// Not sticky: there, the kernel refuses "> /dev/null" because the node has another owner.
+	l.add(fresh("tmpfs", "/dev", ordinary, "mode=0755"))
 	l.add(fresh("devpts", "/dev/pts", unix.MOUNT_ATTR_NOSUID, "ptmxmode=0666", "mode=0620"))
 	for _, name := range devices {
 		// Read-only does not stop writing to a device. It stops root changing the host's node.
