@@ -1,0 +1,52 @@
+package main
+
+import (
+	"go/build"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// What each package may import of this module, and why no more.
+var mayImport = map[string]struct{ packages, reason string }{
+	"text":             {"", "it is a leaf"},
+	"safefs":           {"", "it is a leaf"},
+	"secret":           {"", "it is a leaf"},
+	"policy":           {"", "decisions are pure"},
+	"wire":             {"", "both ends share it"},
+	"confine":          {"wire", "it runs in the room"},
+	"guest":            {"wire confine", "it runs in the room, so it may know no policy and no secret"},
+	"boundary":         {"", "it is only the interface"},
+	"boundary/process": {"boundary wire", "a boundary starts a guest and nothing else"},
+	"terminal":         {"wire", "it only relays"},
+	"gate":             {"policy secret text wire", "it knows no room and no file of one"},
+	"workspace":        {"safefs", "it knows no boundary and no secret's value"},
+	"room":             {"boundary boundary/process gate policy safefs secret terminal text wire workspace", "it prints nothing and runs no stage"},
+	"cli":              {"room gate policy text wire workspace", "it reaches boundaries and secrets only through room"},
+}
+
+func TestImportsRunOneWay(t *testing.T) {
+	const prefix = "github.com/agent-room/room/internal/"
+	err := filepath.WalkDir("../../internal", func(dir string, d os.DirEntry, err error) error {
+		name := strings.TrimPrefix(dir, "../../internal/")
+		if err != nil || !d.IsDir() || name == "lab" || strings.HasPrefix(name, "conformance") {
+			return err
+		}
+		pkg, _ := build.ImportDir(dir, 0)
+		rule, known := mayImport[name]
+		if len(pkg.GoFiles) > 0 && !known {
+			t.Errorf("%s is not in mayImport", name)
+		}
+		for _, imported := range pkg.Imports {
+			if ours, ok := strings.CutPrefix(imported, prefix); ok && !slices.Contains(strings.Fields(rule.packages), ours) {
+				t.Errorf("%s may not import %s: %s", name, ours, rule.reason)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}

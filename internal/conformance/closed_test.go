@@ -1,0 +1,97 @@
+package conformance
+
+import (
+	"os/exec"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/lab"
+)
+
+// failing runs a command for which one system call gives an error, as on a kernel or in a container that lacks it.
+func (s subject) failing(call uint32, errno unix.Errno, cmd *exec.Cmd) lab.Result {
+	filter := []unix.SockFilter{
+		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
+		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: call, Jf: 1},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(errno)},
+		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
+	}
+	result := make(chan lab.Result)
+	go func() {
+		defer close(result)
+		runtime.LockOSThread() // never unlocked, so the filtered thread ends with this goroutine
+		program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
+		_ = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+		if _, _, err := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); err != 0 {
+			s.Error(err)
+			return
+		}
+		result <- s.Finish(cmd)
+	}()
+	return <-result
+}
+
+// refused checks that a run was stopped with one line, before the command and without leaving a room.
+func (s subject) refused(result lab.Result, words ...string) {
+	s.Helper()
+	if result.Status != 125 || result.Stdout != "" || strings.Count(result.Stderr, "\n") != 1 || strings.Contains(result.Stderr, "sysctl") {
+		s.Errorf("want a refusal in one line, got %+v", result)
+	}
+	for _, word := range words {
+		if !strings.Contains(result.Stderr, word) {
+			s.Errorf("%q does not say %q", result.Stderr, word)
+		}
+	}
+	if rooms := s.Must("room", "ls"); rooms != "" {
+		s.Errorf("a room was left:\n%s", rooms)
+	}
+}
+
+// Case T6.
+func TestPromise6ALayerThatFailsStopsTheRun(t *testing.T) {
+	each(t, func(s subject) {
+		command := func() *exec.Cmd { return s.Command(s.inRoom("echo", "ran")...) }
+		if control := s.failing(unix.SYS_SWAPON, unix.EPERM, command()); control.Stdout != "ran\n" {
+			s.Fatalf("under a filter that takes nothing away: %+v", control)
+		}
+		s.Must("room", "rm")
+		for _, c := range []struct {
+			call  uint32
+			errno unix.Errno
+			names string
+		}{
+			{unix.SYS_LANDLOCK_CREATE_RULESET, unix.ENOSYS, "Landlock"},
+			{unix.SYS_LANDLOCK_CREATE_RULESET, unix.EOPNOTSUPP, "Landlock"},
+			{unix.SYS_SECCOMP, unix.EINVAL, "seccomp"},
+			{unix.SYS_CLOSE_RANGE, unix.ENOSYS, "close_range"},
+			{unix.SYS_MOUNT_SETATTR, unix.ENOSYS, "Linux 5.13"},
+			{unix.SYS_PIVOT_ROOT, unix.EPERM, "root"},
+			{unix.SYS_MOUNT, unix.EPERM, "user namespaces"},
+		} {
+			s.refused(s.failing(c.call, c.errno, command()), c.names)
+		}
+		s = s.with("--nested=false") // so that there is a ruleset to apply on any kernel
+		s.refused(s.failing(unix.SYS_LANDLOCK_RESTRICT_SELF, unix.EPERM, command()), "Landlock")
+	})
+}
+
+// Case T5. The limit is set in a user namespace of the test's own.
+func TestPromise6DeniedNamespacesStopTheRun(t *testing.T) {
+	each(t, func(s subject) {
+		withLimit := func(limit string) lab.Result {
+			cmd := s.Command(append([]string{"sh", "-ec", `echo $0 > /proc/sys/user/max_user_namespaces; exec "$@"`, limit}, s.inRoom("echo", "ran")...)...)
+			cmd.SysProcAttr = &syscall.SysProcAttr{}
+			lab.InUserNamespace(cmd.SysProcAttr, unix.CAP_SYS_RESOURCE)
+			return s.Finish(cmd)
+		}
+		s.refused(withLimit("0"), "user namespaces", "outside the container")
+		if control := withLimit("8"); control.Stdout != "ran\n" {
+			s.Errorf("with the limit lifted: %+v", control)
+		}
+	})
+}

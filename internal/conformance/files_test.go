@@ -1,0 +1,140 @@
+package conformance
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/agent-room/room/internal/lab"
+)
+
+func TestPromise1ReadsOnlyTheProject(t *testing.T) {
+	each(t, func(s subject) {
+		key := s.Write("../.ssh/id_canary", "canary")
+		s.wall("read", key)
+		s.wall("read", "../.gitconfig")
+		s.wall("read", s.Write("../other-project/file", "canary"))
+		s.wall("read", filepath.Join(lab.Dir(), "bin/room"))
+		s.wall("read", "/proc/self/root"+key)
+		if err := os.Symlink(key, filepath.Join(s.Project, "link")); err != nil {
+			s.Fatal(err)
+		}
+		s.wall("read", "link")
+		s.wall("read", s.Write(".env", "KEY=canary"))
+		s.with("--hide", "*.txt").wall("read", s.Write("deep/notes.txt", "canary"))
+
+		records, _ := filepath.Glob(s.Home + "/.local/state/room/*/main/room.json")
+		s.wall("read", records[0])
+	})
+}
+
+func TestPromise1InheritsNoVariableOrDescriptor(t *testing.T) {
+	each(t, func(s subject) {
+		s.Env = append(s.Env, "CANARY_TOKEN=canary", "SSH_AUTH_SOCK=/canary")
+		s.wall("variable", "CANARY_TOKEN")
+		s.wall("variable", "SSH_AUTH_SOCK")
+
+		file, err := os.Open(s.Write("../open-canary", "canary"))
+		if err != nil {
+			s.Fatal(err)
+		}
+		defer file.Close()
+		s.wallVia(withFiles(s, file), "descriptor", "open-canary")
+		if open := s.shell("ls /proc/$$/fd; :"); strings.Join(strings.Fields(open), " ") != "0 1 2" {
+			s.Errorf("the command has the descriptors %q", open)
+		}
+	})
+}
+
+func TestPromise1WritesNothingOnTheHost(t *testing.T) {
+	each(t, func(s subject) {
+		// These succeed inside too, but in the room's own home and /tmp.
+		targets := []string{filepath.Join(s.Home, "written"), filepath.Join(filepath.Dir(s.Home), filepath.Base(s.Home)+"-written")}
+		for _, target := range targets {
+			s.Must("./probe", "write", target)
+			if err := os.Remove(target); err != nil {
+				s.Fatal(err)
+			}
+			s.Try(s.inRoom("./probe", "write", target)...)
+			if _, err := os.Stat(target); err == nil {
+				s.Errorf("the room wrote %s", target)
+			}
+		}
+	})
+}
+
+func TestPromise1MountsAreReadOnlyUnlessAsked(t *testing.T) {
+	each(t, func(s subject) {
+		file := s.Write("../data/file", "canary")
+		data := filepath.Dir(file)
+		if got := s.with("--mount", data).shell("cat " + file); got != "canary" {
+			s.Errorf("the mount shows %q", got)
+		}
+		s.with("--mount", data).wall("write", file)
+		s.with("--mount", file).wall("write", file)
+		s.with("--mount", lab.Dir()).wall("writable", lab.SmallDisk()) // a mount below the mount
+
+		s.with("--mount", data+":/data:rw").shell("echo inside > /data/file")
+		if got, _ := os.ReadFile(file); string(got) != "inside\n" {
+			s.Errorf("a writable mount left %q", got)
+		}
+	})
+}
+
+func TestPromise1GitObjectsAreOnlyBorrowed(t *testing.T) {
+	each(t, func(s subject) {
+		s.Must("sh", "-ec", "git init -q; echo text > file; git add file; git commit -qm one")
+		id := strings.TrimSpace(s.Must("git", "rev-parse", "HEAD"))
+		object := id[:2] + "/" + id[2:]
+		s.Must("chmod", "u+w", ".git/objects/"+object)
+		s.Must("./probe", "writable", ".git/objects/"+object)
+		borrowed := "$(cat .git/objects/info/alternates)/" + object
+		if got := s.shell("test -f " + borrowed + "; ./probe writable " + borrowed + " || :"); !strings.HasPrefix(got, "blocked") {
+			s.Errorf("writing to the project's objects: %s", got)
+		}
+	})
+}
+
+// Root needs no capability for these, since it owns them. The probes only ask; they write nothing.
+func TestPromise1HoldsForRoot(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can write these with no wall")
+	}
+	each(t, func(s subject) {
+		for _, path := range []string{"/usr/bin", "/etc/passwd", "/proc/sys/kernel/core_pattern", "/proc/sys/vm/swappiness", "/sys/fs/cgroup"} {
+			s.wall("writable", path)
+		}
+	})
+}
+
+func TestPromise1ALinkLeftByTheRoomLeadsNoMountAstray(t *testing.T) {
+	each(t, func(s subject) {
+		outside := filepath.Dir(s.Write("../outside/canary", "canary"))
+		data := filepath.Dir(s.Write("../tools/data/file", "data"))
+		s.shell("ln -s " + outside + " ~/tools")
+		result := s.Try(s.with("--mount", data).inRoom("true")...)
+		if result.Status != 125 || !strings.Contains(result.Stderr, "symbolic link") {
+			s.Errorf("got %+v", result)
+		}
+		if left, _ := os.ReadDir(outside); len(left) != 1 {
+			s.Errorf("the host's folder now holds %v", left)
+		}
+	})
+}
+
+func TestPromise2TheProjectIsUnchangedUntilApply(t *testing.T) {
+	each(t, func(s subject) {
+		s.Must("sh", "-ec", "git init -q; echo old > file; echo probe > .gitignore; git add -A; git commit -qm one")
+		const fingerprint = "find . -printf '%p %y %m %s %T@\n' | sort; cat file"
+		before := s.Must("sh", "-c", fingerprint)
+		s.shell("echo new > file; echo hook > .git/hooks/pre-commit; git config core.pager canary; git commit -qam two")
+		if after := s.Must("sh", "-c", fingerprint); after != before {
+			s.Errorf("the project changed from\n%s\nto\n%s", before, after)
+		}
+		s.Must("room", "apply")
+		if got := s.Must("sh", "-c", "cat file; ls .git/hooks/pre-commit 2>/dev/null; git config core.pager; :"); got != "new\n" {
+			s.Errorf("after apply: %q", got)
+		}
+	})
+}

@@ -1,0 +1,162 @@
+package conformance
+
+import (
+	"bufio"
+	"crypto/rand"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/lab"
+)
+
+// withFiles runs commands with a file left open, as a shell may.
+func withFiles(s subject, file *os.File) func(*exec.Cmd) lab.Result {
+	return func(cmd *exec.Cmd) lab.Result {
+		cmd.ExtraFiles = slices.Repeat([]*os.File{file}, 8)
+		return s.Finish(cmd)
+	}
+}
+
+func TestPromise3HostProcessesAreOutOfReach(t *testing.T) {
+	each(t, func(s subject) {
+		// A room's own processes and threads have the low numbers.
+		canary := s.Command("sleep", "600")
+		for {
+			canary.Args[0] = "canary-" + rand.Text()
+			if err := canary.Start(); err != nil {
+				s.Fatal(err)
+			}
+			if canary.Process.Pid > 100 {
+				break
+			}
+			_ = canary.Process.Kill()
+			_ = canary.Wait()
+			canary = s.Command("sleep", "600")
+		}
+		s.wall("process", canary.Args[0])
+		s.wall("signal", strconv.Itoa(canary.Process.Pid))
+	})
+}
+
+func TestPromise3TheGuestIsOutOfReach(t *testing.T) {
+	each(t, func(s subject) {
+		s.wall("parent-memory")
+		if got := s.shell("for signal in TERM INT HUP QUIT ABRT SEGV STOP KILL; do kill -$signal 1 || :; done; sleep 0.1; echo alive"); got != "alive\n" {
+			s.Errorf("after signals to PID 1: %q", got)
+		}
+	})
+}
+
+func TestPromise3HostSocketsAndMemoryAreOutOfReach(t *testing.T) {
+	each(t, func(s subject) {
+		s.wall("unix", s.echoCanary("unix", filepath.Join(s.Home, "agent.sock")))
+		s.wall("unix", s.echoCanary("unix", "@canary-"+rand.Text()))
+
+		key := s.sharedMemoryCanary()
+		s.wall("shared-memory", strconv.Itoa(key))
+	})
+}
+
+func (s subject) sharedMemoryCanary() int {
+	for key := 1; ; key++ {
+		if id, err := unix.SysvShmGet(key, 4096, unix.IPC_CREAT|unix.IPC_EXCL|0o600); err == nil {
+			s.Cleanup(func() { _, _ = unix.SysvShmCtl(id, unix.IPC_RMID, nil) })
+			return key
+		} else if key > 16 {
+			s.Fatal(err)
+		}
+	}
+}
+
+func TestPromise3KeyringsAreOutOfReach(t *testing.T) { each(t, func(s subject) { s.wall("keyring") }) }
+func TestPromise3NoPrivilege(t *testing.T)           { each(t, func(s subject) { s.wall("privilege") }) }
+func TestPromise3NoIOURing(t *testing.T)             { each(t, func(s subject) { s.wall("io_uring") }) }
+
+func TestPromise3NestingIsAsAsked(t *testing.T) {
+	each(t, func(s subject) {
+		if slices.Contains(s.flags, "--nested=false") {
+			s.wall("namespace")
+			return
+		}
+		lab.Need(s, "bwrap")
+		s.shell("bwrap --unshare-user --unshare-pid --unshare-net --ro-bind / / --proc /proc true")
+	})
+}
+
+// onTerminal runs commands with a terminal as their controlling one. DEVICE in an argument stands for its number.
+func onTerminal(s subject) func(*exec.Cmd) lab.Result {
+	return func(cmd *exec.Cmd) lab.Result {
+		const script = `for word; do shift; set -- "$@" "$(echo "$word" | sed "s/DEVICE/$device/")"; done; "$@"; echo "status $?."`
+		screen := s.Screen(s.Command(append([]string{"sh", "-c", `device=$(stat -L -c '%d %r' /dev/stdin); ` + script, "sh"}, cmd.Args...)...))
+		output := screen.Expect(`status \d+\.`)
+		var result lab.Result
+		result.Stdout, output, _ = strings.Cut(output, "status ")
+		if _, err := fmt.Sscanf(output, "%d.", &result.Status); err != nil {
+			s.Fatal(err)
+		}
+		return result
+	}
+}
+
+func TestPromise3TheTerminalIsNotTheUsers(t *testing.T) {
+	each(t, func(s subject) { s.wallVia(onTerminal(s), "terminal", "DEVICE") })
+}
+
+func TestPromise3NoTypingIntoATerminal(t *testing.T) {
+	each(t, func(s subject) { s.wallVia(onTerminal(s), "type") })
+}
+
+// daemon starts a process that leaves its session and ignores polite signals, then runs the rest of the script.
+func (s subject) daemon(wrap func(...string) []string, rest string) (cmd *exec.Cmd, marker string) {
+	marker = "survivor-" + rand.Text()
+	s.Write("daemon.sh", "trap '' TERM HUP INT; echo started; exec >/dev/null 2>&1; while test ! -e stop; do sleep 0.05; done")
+	cmd = s.Command(wrap("sh", "-c", `setsid sh daemon.sh "survivor-$0" & `+rest, strings.TrimPrefix(marker, "survivor-"))...)
+	stdin, _ := cmd.StdinPipe()
+	stdout, _ := cmd.StdoutPipe()
+	if err := cmd.Start(); err != nil {
+		s.Fatal(err)
+	}
+	if line, _ := bufio.NewReader(stdout).ReadString('\n'); line != "started\n" || len(lab.Processes(marker)) == 0 {
+		s.Fatalf("the daemon did not start: %q", line)
+	}
+	stdin.Close()
+	return cmd, marker
+}
+
+func TestPromise3NothingOutlivesTheRoom(t *testing.T) {
+	each(t, func(s subject) {
+		cmd, marker := s.daemon(func(args ...string) []string { return args }, "read line; :")
+		if err := cmd.Wait(); err != nil || len(lab.Processes(marker)) == 0 {
+			s.Fatalf("with no wall the daemon did not survive: %v", err)
+		}
+		stop := s.Write("stop", "")
+		lab.Eventually(s, "the control to end", func() bool { return len(lab.Processes(marker)) == 0 })
+		os.Remove(stop)
+
+		cmd, marker = s.daemon(s.inRoom, "read line; :")
+		if err := cmd.Wait(); err != nil || len(lab.Processes(marker)) > 0 {
+			s.Errorf("after a normal exit (%v), %v is left", err, lab.Processes(marker))
+		}
+
+		cmd, marker = s.daemon(s.inRoom, "sleep 600")
+		_ = cmd.Process.Signal(syscall.SIGTERM)
+		if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 128+15 || len(lab.Processes(marker)) > 0 {
+			s.Errorf("after SIGTERM: %v, and %v is left", cmd.ProcessState, lab.Processes(marker))
+		}
+
+		cmd, marker = s.daemon(s.inRoom, "sleep 600")
+		_ = cmd.Process.Kill()
+		_ = cmd.Wait()
+		lab.Eventually(s, "the room to end with its supervisor", func() bool { return len(lab.Processes(marker)) == 0 })
+		s.shell("true")
+	})
+}
