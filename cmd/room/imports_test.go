@@ -13,8 +13,8 @@ import (
 var mayImport = map[string]struct{ packages, reason string }{
 	"text":             {"", "it is a leaf"},
 	"safefs":           {"", "it is a leaf"},
-	"secret":           {"", "it is a leaf"},
-	"policy":           {"", "decisions are pure"},
+	"secret":           {"text", "it only fetches values"},
+	"policy":           {"text", "decisions are pure"},
 	"wire":             {"", "both ends share it"},
 	"confine":          {"wire", "it runs in the room"},
 	"guest":            {"wire confine", "it runs in the room, so it may know no policy and no secret"},

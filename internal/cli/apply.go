@@ -1,10 +1,7 @@
 package cli
 
 import (
-	"errors"
-	"fmt"
 	"os"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -13,7 +10,7 @@ import (
 )
 
 func (a *app) apply() *cobra.Command {
-	var dryRun bool
+	var options workspace.ApplyOptions
 	cmd := &cobra.Command{
 		Use:   "apply [flags] [PATH...]",
 		Short: "Take the room's changes into the project",
@@ -23,49 +20,32 @@ one of the same files meanwhile, nothing is applied and the exit status is 1.`,
   room apply src/ README.md
   room apply --dry-run`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			ctx := cmd.Context()
-			var conflicts []workspace.Skip
-			r, changes, err := a.review(ctx, paths, func(w *workspace.Workspace, changes []workspace.Change) (err error) {
-				if dryRun {
-					conflicts = w.Conflicts(ctx, changes)
-				} else {
-					conflicts, err = w.Apply(ctx, changes)
-				}
+			var result workspace.ApplyReport
+			r, changes, err := a.review(cmd.Context(), paths, func(w *workspace.Workspace, changes workspace.Changes) (err error) {
+				result, err = w.Apply(cmd.Context(), changes, options)
 				return err
 			})
-			if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-				err = fmt.Errorf("%w; free some space, and run room apply again", err)
-			}
 			if err != nil {
 				return err
 			}
-			if err := report(a, os.Stdout, applyReport{r.Name, !dryRun && len(conflicts) == 0, changes, orEmpty(conflicts)}); err != nil {
+			blocked := len(result.Conflicts) > 0 && !options.KeepMine
+			if err := report(a, os.Stdout, applyReport{r.Name, !options.DryRun && !blocked, changes, orEmpty(result.Conflicts), result.Saved}); err != nil {
 				return err
 			}
-			if len(conflicts) > 0 {
-				for _, c := range conflicts {
+			if blocked {
+				for _, c := range result.Conflicts {
 					warn("conflict: %s: %s", c.Path, c.Reason)
 				}
-				warn("nothing was applied; take the other files with %s PATH..., and merge these by hand from %s", r.Command("apply"), r.Tree())
+				warn("nothing was applied; merge what you want of these by hand from %s, then take the rest with %s", r.Command("diff"), r.Command("apply", "--keep-mine"))
 				return exit(statusFinding)
 			}
-			var names []string
-			for _, c := range changes.Files {
-				names = append(names, c.Path)
-			}
-			switch {
-			case len(names) == 0:
-				a.say("nothing to apply")
-			case dryRun:
-				a.say("would apply %s: %s", text.Count(len(names), "file"), text.List(names))
-			default:
-				a.say("applied %s: %s", text.Count(len(names), "file"), text.List(names))
-			}
+			a.sayApplied(options, result)
 			a.sayLeftOut(r, changes)
 			return nil
 		},
 	}
-	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "check for conflicts, and change nothing")
+	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "check for conflicts, and change nothing")
+	cmd.Flags().BoolVar(&options.KeepMine, "keep-mine", false, "in a conflict, keep the project's file and drop the room's")
 	return cmd
 }
 
@@ -74,4 +54,25 @@ type applyReport struct {
 	Applied bool   `json:"applied"`
 	workspace.Changes
 	Conflicts []workspace.Skip `json:"conflicts"`
+	Saved     string           `json:"saved,omitempty"`
+}
+
+func (a *app) sayApplied(options workspace.ApplyOptions, result workspace.ApplyReport) {
+	var names []string
+	for _, c := range result.Applied {
+		names = append(names, c.Path)
+	}
+	applied, kept := "applied", "kept yours"
+	if options.DryRun {
+		applied, kept = "would apply", "would keep yours"
+	}
+	if len(names) == 0 {
+		a.say("nothing to apply")
+	} else {
+		a.say("%s %s: %s", applied, text.Count(len(names), "file"), text.List(names))
+	}
+	a.saySkipped(kept, result.Conflicts)
+	if result.Saved != "" {
+		a.say("the uncommitted versions that this replaced are in %s", result.Saved)
+	}
 }

@@ -39,9 +39,9 @@ func (a *app) diff() *cobra.Command {
 			}
 			ctx := cmd.Context()
 			var diff *workspace.Diff
-			r, changes, err := a.review(ctx, paths, func(w *workspace.Workspace, changes []workspace.Change) (err error) {
-				if len(changes) > 0 && !a.json {
-					diff, err = w.Diff(ctx, changes)
+			r, changes, err := a.review(ctx, paths, func(w *workspace.Workspace, changes workspace.Changes) (err error) {
+				if len(changes.Files) > 0 && !a.json {
+					diff, err = w.Diff(ctx, changes.Files)
 				}
 				return err
 			})
@@ -71,7 +71,7 @@ type diffReport struct {
 }
 
 // review calls f with the room's changes at the given paths, while they cannot be synced or applied by anyone else.
-func (a *app) review(ctx context.Context, paths []string, f func(*workspace.Workspace, []workspace.Change) error) (r *room.Room, changes workspace.Changes, err error) {
+func (a *app) review(ctx context.Context, paths []string, f func(*workspace.Workspace, workspace.Changes) error) (r *room.Room, changes workspace.Changes, err error) {
 	if r, err = a.room(); err != nil {
 		return nil, changes, err
 	}
@@ -89,7 +89,7 @@ func (a *app) review(ctx context.Context, paths []string, f func(*workspace.Work
 			}
 		}
 		changes = changes.Select(inside)
-		return f(w, changes.Files)
+		return f(w, changes)
 	})
 	return r, changes, err
 }

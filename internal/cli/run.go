@@ -68,7 +68,7 @@ fails, and 126 or 127 as in a shell.`,
 	flags.StringArrayVar(&o.Secrets, "secret", nil, "with `VAR@RULE`, send $VAR as a bearer token on RULE; the room gets a placeholder")
 	flags.StringArrayVar(&o.ConnectTo, "connect-to", nil, "with `HOST:PORT=ADDR:PORT`, send a name to another address; allows nothing")
 	flags.StringArrayVar(&o.Env, "env", nil, "pass `VAR[=VALUE]` into the room")
-	flags.StringArrayVar(&o.Mounts, "mount", nil, "show `SRC[:DST][:rw]` of the host in the room, read-only unless :rw")
+	flags.StringArrayVar(&o.Mounts, "mount", nil, "show `SRC[:DST][:rw]` of the host in the room, read-only unless :rw; sockets in it work")
 	flags.StringArrayVar(&o.Hide, "hide", nil, "keep untracked files that match `GLOB` out of the room")
 	flags.StringVar(&o.Boundary, "boundary", "process", "the `KIND` of wall: "+strings.Join(room.Boundaries(), ", "))
 	flags.BoolVar(&o.Nested, "nested", os.Geteuid() != 0, "let the command make sandboxes of its own (never as root)")
@@ -109,6 +109,9 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	}
 	a.say("%s: %s; %s", name, strings.Join(parts, "; "), listed("secrets", s.Secrets, "no secrets"))
 
+	if len(s.IdleHides) > 0 {
+		a.say("nothing in the project matches --hide %s", text.List(s.IdleHides))
+	}
 	if len(s.BothChanged) > 0 {
 		a.say("changed in both the project and the room, which keeps its own: %s", text.List(s.BothChanged))
 	}

@@ -4,7 +4,9 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/creack/pty"
@@ -121,6 +123,41 @@ func TestTerminalSuspendsAndResumes(t *testing.T) {
 	})
 }
 
+func TestTerminalShowsAllOutputBeforeItSuspends(t *testing.T) {
+	each(t, func(s subject) {
+		screen := s.atPrompt()
+		screen.Type("inside 'while :; do seq 3000; echo last$?; kill -TSTP $$; done'\r")
+		for range 10 {
+			if shown := screen.Expect("Stopped.*\r\nhost> "); !strings.Contains(shown, "last0") {
+				s.Fatalf("the prompt came after %q", shown[max(0, len(shown)-200):])
+			}
+			screen.Type("fg\r")
+		}
+	})
+}
+
+func TestAStoppedCommandObeysSignals(t *testing.T) {
+	each(t, func(s subject) {
+		for signal, want := range map[syscall.Signal]int{syscall.SIGCONT: 5, syscall.SIGTERM: 143} {
+			marker := rand.Text()
+			cmd := s.Command(s.inRoom("sh", "-c", "kill -STOP $$; exit 5", marker)...)
+			if err := cmd.Start(); err != nil {
+				s.Fatal(err)
+			}
+			lab.Eventually(s, "the command to stop", func() bool {
+				return slices.ContainsFunc(lab.Processes(marker), func(dir string) bool {
+					status, _ := os.ReadFile(dir + "/status")
+					return strings.Contains(string(status), "(stopped)")
+				})
+			})
+			_ = cmd.Process.Signal(signal)
+			if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != want {
+				s.Errorf("after %v: %v", signal, cmd.ProcessState)
+			}
+		}
+	})
+}
+
 func TestTerminalHasJobControlInside(t *testing.T) {
 	each(t, func(s subject) {
 		screen := s.atPrompt()
@@ -197,13 +234,15 @@ func TestTerminalInPipelinesAndTheBackground(t *testing.T) {
 		screen := s.atPrompt()
 		const which = `for fd in 0 1 2; do test -t $fd && r=$r$fd; done; echo "terminals=$r."`
 		screen.Type("inside '" + which + "' | cat\r")
-		screen.Expect("terminals=02.\r\nhost> ")
+		screen.Expect("terminals=2.\r\nhost> ")
 		screen.Type("echo | inside '" + which + "'\r")
 		screen.Expect("terminals=12.\r\nhost> ")
-		screen.Type("inside 'echo ready$?; tr a-z A-Z' | cat\r")
+		screen.Type("inside 'echo ready$? >&2; tr a-z A-Z' > ../out; cat ../out\r")
 		screen.Expect("ready0")
 		screen.Type("typed\r\x04")
 		screen.Expect("TYPED\r\nhost> ")
+		screen.Type("echo | inside 'read x < /dev/tty'; echo status $?\r") // fails, and does not hang
+		screen.Expect("status 1")
 		screen.Type("inside 'exit 6' & wait $!; echo status $?\r")
 		screen.Expect("status 6")
 	})

@@ -13,7 +13,7 @@ func TestPromise1ReadsOnlyTheProject(t *testing.T) {
 	each(t, func(s subject) {
 		key := s.Write("../.ssh/id_canary", "canary")
 		s.wall("read", key)
-		s.wall("read", "../.gitconfig")
+		s.wall("read", s.Write("../.netrc", "canary"))
 		s.wall("read", s.Write("../other-project/file", "canary"))
 		s.wall("read", filepath.Join(lab.Dir(), "bin/room"))
 		s.wall("read", "/proc/self/root"+key)
@@ -119,6 +119,21 @@ func TestPromise1ALinkLeftByTheRoomLeadsNoMountAstray(t *testing.T) {
 		}
 		if left, _ := os.ReadDir(outside); len(left) != 1 {
 			s.Errorf("the host's folder now holds %v", left)
+		}
+	})
+}
+
+func TestPromise1ALinkLeftByTheRoomChoosesNoSource(t *testing.T) {
+	each(t, func(s subject) {
+		canary := s.Write("../outside/canary", "canary")
+		shared := filepath.Dir(s.Write("../shared/settings", "settings"))
+		s.with("--mount", shared+":rw").shell("ln -sf " + canary + " ~/shared/settings; ln -s " + canary + " settings")
+		s.Must("room", "apply")
+		for _, source := range []string{shared + "/settings", "settings"} {
+			s.Must("./probe", "read", source)
+			if got := s.Try(s.with("--mount", source+":/settings").inRoom("cat", "/settings")...); got.Status != 125 || !strings.Contains(got.Stderr, "goes through the link") {
+				s.Errorf("got %+v", got)
+			}
 		}
 	})
 }

@@ -111,6 +111,19 @@ func TestPromise3TheTerminalIsNotTheUsers(t *testing.T) {
 	each(t, func(s subject) { s.wallVia(onTerminal(s), "terminal", "DEVICE") })
 }
 
+func TestPromise3KeysForAPipelineAreNotTheRooms(t *testing.T) {
+	each(t, func(s subject) {
+		const reader = `'echo ready$?; read x; echo "read=$x."' | cat` + "\r"
+		screen := s.atPrompt()
+		screen.Type("bash -c " + reader)
+		screen.Expect("ready0")
+		screen.Type("canary\r")
+		screen.Expect("read=canary.\r\nhost> ")
+		screen.Type("inside " + reader)
+		screen.Expect("ready0\r\nread=.\r\nhost> ")
+	})
+}
+
 func TestPromise3NoTypingIntoATerminal(t *testing.T) {
 	each(t, func(s subject) { s.wallVia(onTerminal(s), "type") })
 }

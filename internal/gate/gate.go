@@ -60,7 +60,7 @@ func New(c Config) (*Gate, error) {
 		return nil, err
 	}
 	g.ctx, g.cancel = context.WithCancel(context.Background())
-	g.transport = sync.OnceValue(c.Upstream.transport)
+	g.transport = sync.OnceValue(func() *http.Transport { return g.Upstream.transport() })
 	g.server = &http.Server{
 		Handler:                      http.HandlerFunc(g.serveHTTP),
 		BaseContext:                  func(net.Listener) context.Context { return g.ctx },

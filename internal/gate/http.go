@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agent-room/room/internal/policy"
 )
@@ -22,20 +23,33 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		g.connect(w, r, c)
 		return
 	}
-	request, err := read(r, c.origin)
-	if err != nil {
-		g.answer(w, request.Target, err)
+	request, verdict, err := g.judge(r, c.origin)
+	if err == nil {
+		g.forward(w, r, request.Target, verdict)
 		return
+	}
+	// Some clients read no answer until they have sent everything.
+	if r.ProtoMajor == 1 && r.ContentLength != 0 && r.Header.Get("Expect") == "" {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(2 * time.Second))
+		_, _ = io.CopyN(io.Discard, r.Body, 64<<20)
+		w.Header().Set("Connection", "close")
+	}
+	g.answer(w, request.Target, err)
+}
+
+func (g *Gate) judge(r *http.Request, o origin) (policy.Request, policy.Verdict, error) {
+	request, err := read(r, o)
+	if err != nil {
+		return request, policy.Verdict{}, err
 	}
 	verdict := g.decide(func(p policy.Policy) policy.Verdict { return p.Request(request) })
 	switch {
 	case verdict.Action != policy.Forward:
-		g.answer(w, request.Target, refusal(verdict))
-	case verdict.Brokered && strings.HasPrefix(strings.ToUpper(r.Method), "TRAC"):
-		g.answer(w, request.Target, refusal{Reason: "TRACE would echo the secret"})
-	default:
-		g.forward(w, r, request.Target, verdict)
+		err = refusal(verdict)
+	case verdict.Brokered && (strings.EqualFold(r.Method, http.MethodTrace) || strings.EqualFold(r.Method, "TRACK")):
+		err = refusal{Reason: "TRACE would echo the secret"}
 	}
+	return request, verdict, err
 }
 
 // connect agrees to every CONNECT, so that a refusal can be read inside TLS like any other.
@@ -99,6 +113,8 @@ func read(r *http.Request, o origin) (policy.Request, error) {
 
 func (g *Gate) forward(w http.ResponseWriter, r *http.Request, to policy.Target, verdict policy.Verdict) {
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
+	// In full duplex, net/http breaks the connection's next request if this body is left unread.
+	defer r.Body.Close()
 	proxy := &httputil.ReverseProxy{
 		Transport:     g.transport(),
 		FlushInterval: -1, // events reach the room as they come

@@ -80,7 +80,7 @@ func serve(session *wire.Session, control *wire.Stream) error {
 		return err
 	}
 	go obey(control, pid, streams)
-	status, err := wait(pid, func() { _ = wire.Send(control, wire.Event{Stopped: true}) })
+	status, err := wait(pid, func() { _ = wire.Send(control, wire.Event{Stopped: &wire.Stopped{Shown: streams.flush()}}) })
 	if err != nil {
 		return err
 	}

@@ -23,7 +23,7 @@ func launch(command wire.Command, streams *stdio) (pid int, err error) {
 	stage := os.NewFile(uintptr(pair[0]), "confine")
 	defer stage.Close()
 	attr := &syscall.SysProcAttr{Setpgid: true}
-	if streams.tty != nil {
+	if streams.controlling {
 		attr.Foreground, attr.Ctty = true, int(streams.tty.Fd())
 	}
 	pid, err = syscall.ForkExec("/proc/self/exe", []string{confine.Name}, &syscall.ProcAttr{

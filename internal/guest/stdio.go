@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync"
+	"time"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
@@ -15,6 +17,10 @@ import (
 type stdio struct {
 	files       [3]*os.File
 	master, tty *os.File // nil without a terminal
+	controlling bool
+
+	mu   sync.Mutex // held from reading the terminal until that is on the wire
+	sent int64
 }
 
 func openStdio(session *wire.Session, start wire.Start) (*stdio, error) {
@@ -28,10 +34,7 @@ func openStdio(session *wire.Session, start wire.Start) (*stdio, error) {
 			return nil, fmt.Errorf("making the room's terminal: %w", err)
 		}
 		go func() { _, _ = io.Copy(s.master, stream) }()
-		go func() {
-			_, _ = io.Copy(stream, s.master) // ends with EIO, after the last output
-			_ = stream.CloseWrite()
-		}()
+		go s.relayTerminal(stream)
 	}
 	for fd, kind := range start.Stdio {
 		switch kind {
@@ -67,6 +70,37 @@ func relay(dst io.WriteCloser, src io.ReadCloser) {
 	src.Close()
 }
 
+func (s *stdio) relayTerminal(stream *wire.Stream) {
+	output := make([]byte, 32<<10)
+	for err := error(nil); err == nil; { // until EIO, which comes after the last output
+		if s.readable(-1) {
+			s.mu.Lock()
+			var n int
+			if n, err = s.master.Read(output); err == nil {
+				n, err = stream.Write(output[:n])
+				s.sent += int64(n)
+			}
+			s.mu.Unlock()
+		}
+	}
+	_ = stream.CloseWrite()
+}
+
+func (s *stdio) readable(timeout int) bool {
+	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(s.master.Fd()), Events: unix.POLLIN}}, timeout)
+	return n > 0
+}
+
+// flush waits a moment for the terminal's output to be sent, and says how much that is in all.
+func (s *stdio) flush() int64 {
+	for attempts := 200; s.master != nil && attempts > 0 && s.readable(0); attempts-- {
+		time.Sleep(time.Millisecond)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.sent
+}
+
 func (s *stdio) openTerminal(setup wire.TerminalSetup) (err error) {
 	if s.master, s.tty, err = pty.Open(); err != nil {
 		return err
@@ -85,9 +119,10 @@ func (s *stdio) openTerminal(setup wire.TerminalSetup) (err error) {
 		modes.Lflag &^= unix.ECHO
 		modes.Oflag &^= unix.OPOST
 	}
-	if err := unix.IoctlSetTermios(fd, unix.TCSETS, modes); err != nil {
+	if err := unix.IoctlSetTermios(fd, unix.TCSETS, modes); err != nil || setup.Deaf {
 		return err
 	}
+	s.controlling = true
 	return unix.IoctlSetInt(fd, unix.TIOCSCTTY, 0)
 }
 

@@ -7,6 +7,8 @@ import (
 	"net/url"
 	"slices"
 	"strings"
+
+	"github.com/agent-room/room/internal/text"
 )
 
 // A Policy refuses everything that it does not allow. Deny wins.
@@ -116,9 +118,10 @@ func (p Policy) Request(q Request) Verdict {
 	return v
 }
 
+// brokered reports whether the host has a secret. Raw TCP to another of its ports, such as SSH, is another matter.
 func (p Policy) brokered(t Target) bool {
 	return slices.ContainsFunc(p.Grants, func(g Grant) bool {
-		return slices.ContainsFunc(g.Routes, func(r Rule) bool { return r.Port() == t.Port && r.names(t.Host) })
+		return slices.ContainsFunc(g.Routes, func(r Rule) bool { return r.names(t.Host) && (t.Scheme != TCP || r.Port() == t.Port) })
 	})
 }
 
@@ -151,16 +154,10 @@ func (q Request) rule() Rule {
 }
 
 // ParseGrant reads VAR@RULE.
-func ParseGrant(text string) (Grant, error) {
-	name, route, ok := strings.Cut(text, "@")
+func ParseGrant(value string) (Grant, error) {
+	name, route, ok := strings.Cut(value, "@")
 	if !ok || !ValidVar(name) {
-		// What stands here by mistake is often the key itself, so little of it is shown.
-		if before, _, isValue := strings.Cut(text, "="); isValue && ValidVar(before) {
-			name = before + "=..."
-		} else if name != strings.ToUpper(name) && len(name) > 16 {
-			name = name[:4] + "..."
-		}
-		return Grant{}, fmt.Errorf("bad secret %q: write VAR@RULE with a variable's name, as in GITHUB_TOKEN@api.github.com", name)
+		return Grant{}, fmt.Errorf("bad secret %q: write VAR@RULE with a variable's name, as in GITHUB_TOKEN@api.github.com", text.Variable(name))
 	}
 	return NewGrant(Key{Var: name, Header: "Authorization", Prefix: "Bearer "}, []string{route})
 }
@@ -173,7 +170,7 @@ func NewGrant(key Key, routes []string) (Grant, error) {
 	}
 	for _, r := range rules {
 		if r.Scheme != HTTPS {
-			return Grant{}, fmt.Errorf("the secret %s cannot go to %q: secrets travel only over HTTPS; name an https route", key.Var, r)
+			return Grant{}, fmt.Errorf("the secret %s cannot go to %q: secrets travel only over HTTPS; name an https route", text.Variable(key.Var), r)
 		}
 	}
 	return Grant{Var: key.Var, Header: key.Header, Prefix: key.Prefix, Routes: rules}, nil

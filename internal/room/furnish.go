@@ -51,6 +51,9 @@ func (r *Room) environment(p *plan) []string {
 	for name, value := range map[string]string{"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NO_PROXY": "localhost,127.0.0.1,::1,0.0.0.0," + hostname} {
 		env[name], env[strings.ToLower(name)] = value, value
 	}
+	if os.Geteuid() == 0 { // tar takes root to be able to give files away
+		env["TAR_OPTIONS"] = "--no-same-owner"
+	}
 	maps.Copy(env, p.env)
 	for name := range p.secrets {
 		env[name] = secret.Placeholder(r.record.Seed, name)

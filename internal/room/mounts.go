@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -31,9 +32,15 @@ func (r *Room) spec(more ...boundary.Mount) boundary.Spec {
 	}, more...)}
 }
 
+// A mount is one --mount.
+type mount struct {
+	boundary.Mount
+	typed string // the source before its links were followed
+}
+
 // parseMount reads SRC[:DST][:rw].
-func (p Place) parseMount(text string) (boundary.Mount, error) {
-	var m boundary.Mount
+func (p Place) parseMount(text string) (mount, error) {
+	var m mount
 	parts := strings.Split(text, ":")
 	if last := parts[len(parts)-1]; len(parts) > 1 && (last == "rw" || last == "ro") {
 		m.Writable, parts = last == "rw", parts[:len(parts)-1]
@@ -43,7 +50,7 @@ func (p Place) parseMount(text string) (boundary.Mount, error) {
 	}
 	source := p.absolute(parts[0])
 	m.Source, m.Target = realPath(source), filepath.Join(realPath(filepath.Dir(source)), filepath.Base(source))
-	if len(parts) == 2 {
+	if m.typed = source; len(parts) == 2 {
 		m.Target = p.absolute(parts[1])
 	}
 	switch _, err := os.Stat(m.Source); {
@@ -53,12 +60,46 @@ func (p Place) parseMount(text string) (boundary.Mount, error) {
 		return m, fmt.Errorf("%w; mount something that you can read", err)
 	case !utf8.ValidString(m.Source + m.Target):
 		return m, errors.New("the path is not UTF-8; rename it")
-	case workspace.Within(ownInRoom, m.Target) || workspace.Within(m.Target, ownInRoom) || workspace.Within(m.Target, "/proc") || m.Target == "/dev":
+	case workspace.Within(ownInRoom, m.Target) || workspace.Within(m.Target, ownInRoom) || workspace.Within(m.Target, "/proc") || m.Target == "/dev" || m.Target == "/etc":
 		return m, fmt.Errorf("the room needs %s for itself; choose another place with SRC:DST", m.Target)
 	case m.Writable && (workspace.Within(p.state, m.Source) || workspace.Within(m.Source, p.state)):
 		return m, fmt.Errorf("the room could then rewrite its own rules in %s; mount a narrower folder, or drop :rw", p.state)
 	}
 	return m, nil
+}
+
+// checkLinks refuses a mount whose source is chosen by a link that this room could have made: one in
+// the project, or in a folder that it has ever had writable.
+func (r *Room) checkLinks(mounts []mount) error {
+	changeable := append([]string{r.Project.Root}, r.record.Writable...)
+	for _, m := range mounts {
+		if link := firstLinkIn(changeable, m.typed, 0); link != "" {
+			return fmt.Errorf("--mount %s goes through the link %s, which a room could have made; if you mean %s, mount it by that name", m.typed, link, m.Source)
+		}
+	}
+	return nil
+}
+
+// firstLinkIn names a link on the way to path that lies in one of the folders, or gives "".
+func firstLinkIn(folders []string, path string, depth int) string {
+	const maxLinks = 40
+	for ; path != "/" && depth < maxLinks; path = filepath.Dir(path) {
+		target, err := os.Readlink(path)
+		if err != nil {
+			continue
+		}
+		parent := realPath(filepath.Dir(path))
+		if slices.ContainsFunc(folders, func(folder string) bool { return workspace.Within(parent, folder) }) {
+			return path
+		}
+		if !filepath.IsAbs(target) {
+			target = filepath.Join(parent, target)
+		}
+		if link := firstLinkIn(folders, filepath.Clean(target), depth+1); link != "" {
+			return link
+		}
+	}
+	return ""
 }
 
 // absolute reads a path as typed in the user's folder. A shell does not expand the ~ in --mount=~/x or in a:~/b.
@@ -86,4 +127,28 @@ func (p Place) InProject(paths []string) ([]string, error) {
 		inside[i] = filepath.Clean("." + full[len(p.Project.Root):])
 	}
 	return inside, nil
+}
+
+// checkHidden holds what a sync hid against the flags. It returns what is really out of the room's
+// sight, since a mount shows the project's own files, and the --hide values that matched nothing.
+func (r *Room) checkHidden(p *plan, hidden []string) (unseen, idle []string, err error) {
+	for _, name := range hidden {
+		path := filepath.Join(r.Project.Root, name)
+		i := slices.IndexFunc(p.mounts, func(m boundary.Mount) bool {
+			coveredByCopy := m.Source == m.Target && !workspace.Within(m.Source, r.Project.Root)
+			return !coveredByCopy && (workspace.Within(path, m.Source) || workspace.Within(m.Source, path))
+		})
+		switch {
+		case i < 0:
+			unseen = append(unseen, name)
+		case workspace.MatchesAny(p.sync.Hide, name):
+			return nil, nil, fmt.Errorf("--mount %s would show %s, which --hide hides; mount something narrower", p.mounts[i].Source, name)
+		}
+	}
+	for _, text := range slices.Sorted(maps.Keys(p.hides)) {
+		if !slices.ContainsFunc(hidden, func(name string) bool { return workspace.MatchesAny(p.hides[text], name) }) {
+			idle = append(idle, text)
+		}
+	}
+	return unseen, idle, nil
 }

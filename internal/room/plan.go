@@ -16,6 +16,7 @@ import (
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/secret"
+	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -42,14 +43,16 @@ type plan struct {
 	policy   policy.Policy
 	secrets  map[string]secret.Value
 	upstream gate.Upstream
-	env      map[string]string // from the preset and --env
-	mounts   []boundary.Mount  // from the preset and --mount
-	links    map[string]string // commands to put on the room's PATH
+	env      map[string]string   // from the preset and --env
+	mounts   []boundary.Mount    // from the preset and --mount
+	given    []mount             // from --mount
+	links    map[string]string   // commands to put on the room's PATH
+	hides    map[string][]string // each --hide, as globs
 	sync     workspace.SyncOptions
 }
 
 func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
-	p := &plan{boundary: boundaries[o.Boundary], argv: o.Command, env: map[string]string{}, links: map[string]string{}}
+	p := &plan{boundary: boundaries[o.Boundary], argv: o.Command, env: map[string]string{}, links: map[string]string{}, hides: map[string][]string{}}
 	if p.boundary == nil {
 		return nil, fmt.Errorf("there is no boundary %q; use %s", o.Boundary, strings.Join(Boundaries(), " or "))
 	}
@@ -85,10 +88,15 @@ func (p *plan) readRules(_ *Room, o Options) (err error) {
 
 func (p *plan) readFiles(r *Room, o Options) error {
 	for _, text := range o.Hide {
-		globs, err := r.Project.HidePattern(text, r.Dir)
+		pattern := text
+		if strings.HasPrefix(text, "~/") {
+			pattern = r.absolute(text)
+		}
+		globs, err := r.Project.HidePattern(pattern, r.Dir)
 		if err != nil {
 			return err
 		}
+		p.hides[text] = globs
 		p.sync.Hide = append(p.sync.Hide, globs...)
 	}
 	for _, text := range o.Mounts {
@@ -96,7 +104,7 @@ func (p *plan) readFiles(r *Room, o Options) error {
 		if err != nil {
 			return fmt.Errorf("bad --mount %q: %w", text, err)
 		}
-		p.mounts = append(p.mounts, m)
+		p.mounts, p.given = append(p.mounts, m.Mount), append(p.given, m)
 		if rel, ok := strings.CutPrefix(m.Target, r.Project.Root+"/"); ok {
 			p.sync.MountPoints = append(p.sync.MountPoints, rel)
 		}
@@ -105,14 +113,14 @@ func (p *plan) readFiles(r *Room, o Options) error {
 }
 
 func (p *plan) readEnv(_ *Room, o Options) error {
-	for _, text := range o.Env {
-		name, value, given := strings.Cut(text, "=")
+	for _, variable := range o.Env {
+		name, value, given := strings.Cut(variable, "=")
 		if !policy.ValidVar(name) {
-			return fmt.Errorf("bad --env %q: write VAR or VAR=VALUE, with letters, digits and underscores in VAR", name)
+			return fmt.Errorf("bad --env %q: write VAR or VAR=VALUE, with letters, digits and underscores in VAR", text.Variable(name))
 		}
 		if !given {
 			if value, given = os.LookupEnv(name); !given {
-				return fmt.Errorf("--env %s: the variable is not set; export it, or write --env %[1]s=VALUE", name)
+				return fmt.Errorf("--env %s: the variable is not set; export it, or write --env %[1]s=VALUE", text.Variable(name))
 			}
 		}
 		p.env[name] = value

@@ -41,7 +41,8 @@ type record struct {
 	Stack     string    `json:"stack"`
 	Workspace string    `json:"workspace"`
 	Created   time.Time `json:"created"`
-	Seed      string    `json:"seed"` // of the placeholders
+	Seed      string    `json:"seed"`               // of the placeholders
+	Writable  []string  `json:"writable,omitempty"` // all that has ever been mounted writable
 }
 
 // A Place is where the user is working.
@@ -130,6 +131,12 @@ func (p Place) Room(name string) (*Room, error) {
 	if name == "" || len(name) > 64 || !strings.Contains(lettersAndDigits, name[:1]) || strings.Trim(name, lettersAndDigits+"._-") != "" {
 		return nil, fmt.Errorf("bad room name %.80q: use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit", name)
 	}
+	// A room made in a plain folder stays that folder's when a repository appears above it.
+	alone := p
+	alone.Project = workspace.Project{Root: p.Dir}
+	if _, err := os.Stat(filepath.Join(alone.rooms(), name, recordFile)); err == nil && p.Dir != p.Project.Root {
+		p = alone
+	}
 	return &Room{Place: p, Name: name, dir: filepath.Join(p.rooms(), name)}, nil
 }
 
@@ -154,7 +161,7 @@ func (r *Room) Tree() string { return workspace.Tree(r.dir) }
 var errNoRoom = errors.New("no such room")
 
 func (r *Room) load() error {
-	err := readState(filepath.Join(r.dir, recordFile), &r.record, &r.record.Format)
+	err := readState(r, recordFile, &r.record, &r.record.Format)
 	if errors.Is(err, fs.ErrNotExist) {
 		return errNoRoom
 	}
@@ -162,7 +169,8 @@ func (r *Room) load() error {
 }
 
 // readState reads a JSON file of the state, in which version points at the format.
-func readState[T any](file string, into *T, version *int) error {
+func readState[T any](r *Room, name string, into *T, version *int) error {
+	file := filepath.Join(r.dir, name)
 	data, err := os.ReadFile(file)
 	if err != nil {
 		return err
@@ -171,7 +179,7 @@ func readState[T any](file string, into *T, version *int) error {
 	case *version > format:
 		return fmt.Errorf("%s has format %d, and this release reads up to %d; upgrade room", file, *version, format)
 	case err != nil || *version < 1:
-		return fmt.Errorf("%s is damaged; save what you need from its folder, then run room rm --force", file)
+		return fmt.Errorf("%s is damaged; save what you need from its folder, then run %s", file, r.Command("rm", "--force"))
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io/fs"
-	"path/filepath"
 	"slices"
 
 	"github.com/agent-room/room/internal/policy"
@@ -19,7 +18,7 @@ type Rules struct {
 
 func (r *Room) rules() (Rules, error) {
 	var rules Rules
-	err := readState(filepath.Join(r.dir, rulesFile), &rules, &rules.Format)
+	err := readState(r, rulesFile, &rules, &rules.Format)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Rules{Format: format, Allow: []string{}, Deny: []string{}}, nil
 	}

@@ -20,10 +20,11 @@ import (
 
 // Started describes a room whose command has just begun.
 type Started struct {
-	New     bool
-	Policy  policy.Policy
-	Secrets []string
-	Scoped  bool
+	New       bool
+	Policy    policy.Policy
+	Secrets   []string
+	Scoped    bool
+	IdleHides []string // --hide values that matched nothing
 	workspace.SyncReport
 }
 
@@ -111,10 +112,8 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if err != nil {
 		return Ended{}, err
 	}
-	if r.start.New {
-		if err := writeState(r.dir, recordFile, r.record); err != nil {
-			return Ended{}, err
-		}
+	if err := r.saveRecord(); err != nil {
+		return Ended{}, err
 	}
 	spec := r.spec(slices.Concat(own, r.plan.mounts)...)
 	spec.Nested = r.Nested
@@ -131,7 +130,7 @@ func (r *run) prepare(ctx context.Context) error {
 	err := r.load()
 	switch r.start.New = errors.Is(err, errNoRoom); {
 	case r.start.New:
-		err = r.begin()
+		err = r.begin(ctx)
 	case err == nil && r.Options.Remove:
 		if err = r.checkApplied(ctx); err != nil {
 			err = fmt.Errorf("--rm would lose work: %v, or drop -n to get a throwaway room", err) //nolint:errorlint // for run, this is no Finding
@@ -140,10 +139,16 @@ func (r *run) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := r.checkLinks(r.plan.given); err != nil {
+		return err
+	}
 	if err := r.inWorkspace(func(w *workspace.Workspace) (err error) {
 		r.start.SyncReport, err = w.Sync(ctx, r.plan.sync)
 		return err
 	}); err != nil {
+		return err
+	}
+	if r.start.Hidden, r.start.IdleHides, err = r.checkHidden(r.plan, r.start.Hidden); err != nil {
 		return err
 	}
 	skipped, err := r.seed(r.plan)
@@ -154,6 +159,20 @@ func (r *run) prepare(ctx context.Context) error {
 	r.start.Secrets = slices.Sorted(maps.Keys(r.plan.secrets))
 	r.start.Policy, err = r.policyWith(r.plan.policy)
 	return err
+}
+
+// saveRecord makes a new room real, and remembers what this run can write.
+func (r *run) saveRecord() error {
+	changed := r.start.New
+	for _, m := range r.plan.mounts {
+		if m.Writable && !slices.Contains(r.record.Writable, m.Source) {
+			r.record.Writable, changed = append(r.record.Writable, m.Source), true
+		}
+	}
+	if !changed {
+		return nil
+	}
+	return writeState(r.dir, recordFile, r.record)
 }
 
 func (r *run) command(spec boundary.Spec) wire.Command {

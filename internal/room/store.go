@@ -42,7 +42,7 @@ func (r *Room) inWorkspace(f func(*workspace.Workspace) error) error {
 	if _, err := os.Stat(r.Project.Root); err != nil {
 		return fmt.Errorf("the project %s is gone; the room's copy is in %s", r.Project.Root, r.Tree())
 	}
-	w, err := workspace.Open(r.Project, r.dir)
+	w, err := workspace.Open(r.Project, r.dir, r.Command)
 	if err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (r *Room) Review(ctx context.Context, f func(*workspace.Workspace) error) e
 }
 
 // begin readies the locked folder of a room that does not exist yet, and clears what killed starts left behind.
-func (r *Room) begin() error {
+func (r *Room) begin(ctx context.Context) error {
 	siblings, _ := os.ReadDir(r.rooms())
 	for _, sibling := range siblings {
 		dir := filepath.Join(r.rooms(), sibling.Name())
@@ -74,7 +74,10 @@ func (r *Room) begin() error {
 	if err := empty(r.dir); err != nil {
 		return err
 	}
-	return os.Mkdir(filepath.Join(r.dir, homeDir), 0o700)
+	if err := os.Mkdir(filepath.Join(r.dir, homeDir), 0o700); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(r.dir, homeDir, ".gitconfig"), r.Project.UserConfig(ctx), 0o644)
 }
 
 // empty removes all but the lock from a room's folder.
@@ -134,9 +137,9 @@ func (r *Room) destroy(ctx context.Context) error {
 
 func (r *Room) checkApplied(ctx context.Context) error {
 	return r.inWorkspace(func(w *workspace.Workspace) error {
-		work, err := w.Unapplied(ctx)
-		if err == nil && len(work) > 0 {
-			err = Finding{fmt.Errorf("%s has unapplied work (%s); take it with %s", r.Name, text.List(work), r.Command("apply"))}
+		work, err := w.Unapplied(ctx, text.List)
+		if err == nil && work != "" {
+			err = Finding{fmt.Errorf("%s has %s", r.Name, work)}
 		}
 		return err
 	})

@@ -24,9 +24,10 @@ var errGuestGone = errors.New("the room ended before its command did; its files 
 // supervise runs one command in a guest, and returns its exit status once nothing is left of the room.
 func supervise(ctx context.Context, b boundary.Boundary, spec boundary.Spec, command wire.Command, g *gate.Gate, started func(wire.Started)) (status uint8, err error) {
 	s := &supervisor{console: terminal.Open(), signals: make(chan os.Signal, 16), events: make(chan wire.Event), orders: make(chan wire.Order, 64)}
-	// SIGPIPE is caught so that a closed standard output is an error of one write.
+	// For good: a closed output is then an error of one write, also in the summary after the run.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	signal.Notify(s.signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
-		syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH, syscall.SIGPIPE)
+		syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH)
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signal.Notify(s.signals, syscall.SIGHUP)
 	}
@@ -145,11 +146,10 @@ func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 				return 0, failure(event.Failed)
 			case event.Exited != nil:
 				status, events = event.Exited, nil
-			case event.Stopped && (s.console.Interactive || stopAsked):
+			case event.Stopped != nil && (s.console.Interactive || stopAsked):
 				stopAsked = false
-				s.console.Suspend()
-				s.order(wire.Order{Resize: new(s.console.Size())})
-				s.order(wire.Order{Signal: syscall.SIGCONT})
+				s.console.Suspend(*event.Stopped)
+				s.forward(syscall.SIGCONT) // no signal comes if the kernel dropped our stop
 			}
 		case received := <-s.signals:
 			sig := received.(syscall.Signal)
@@ -172,12 +172,15 @@ func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 
 func (s *supervisor) forward(sig syscall.Signal) {
 	switch sig {
-	case syscall.SIGPIPE:
 	case syscall.SIGCONT:
 		s.console.Resume()
-		fallthrough
+		s.order(wire.Order{Resize: new(s.console.Size())})
+		s.order(wire.Order{Signal: sig})
 	case syscall.SIGWINCH:
 		s.order(wire.Order{Resize: new(s.console.Size())})
+	case syscall.SIGTERM, syscall.SIGHUP:
+		s.order(wire.Order{Signal: sig})
+		s.order(wire.Order{Signal: syscall.SIGCONT}) // as a shell does, for a stopped job
 	default:
 		s.order(wire.Order{Signal: sig})
 	}

@@ -8,6 +8,8 @@ import (
 	"os"
 	"strings"
 	"unicode"
+
+	"github.com/agent-room/room/internal/text"
 )
 
 // A Value is a real credential. It sits behind a pointer so that no formatting verb or encoder shows it.
@@ -29,7 +31,7 @@ func (v Value) In(s string) bool { return v.Distinctive() && strings.Contains(s,
 func FromEnv(name string) (Value, error) {
 	value := strings.TrimSpace(os.Getenv(name))
 	if value == "" {
-		return Value{}, fmt.Errorf("the secret variable %s is not set, or is empty; export it before you start room", name)
+		return Value{}, fmt.Errorf("the secret variable %s is not set, or is empty; export it, and give its name with no $", text.Variable(name))
 	}
 	if strings.ContainsFunc(value, unicode.IsControl) {
 		return Value{}, fmt.Errorf("the secret variable %s has a line break or control character, so it cannot go in a header; set it to the key alone", name)

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -24,11 +25,13 @@ type Console struct {
 	// Interactive means that input and output are both the terminal, so every key belongs to the room.
 	// In a pipeline, other programs share the terminal and its mode is left alone.
 	Interactive bool
+	noInput     bool
 
 	terminal *wire.Stream
 	pipes    [3]*wire.Stream
 	output   sync.WaitGroup
-	failure  error // of writing the output
+	shown    atomic.Int64 // bytes of the room's terminal
+	failure  error        // of writing the output
 
 	mu          sync.Mutex
 	saved       *term.State // set while the terminal is raw
@@ -40,13 +43,15 @@ type Console struct {
 // Open looks at what the standard streams are.
 func Open() *Console {
 	c := &Console{files: [3]*os.File{os.Stdin, os.Stdout, os.Stderr}}
+	// Further down a pipeline, a pager or a password prompt may be reading the terminal.
+	out, err := os.Stdout.Stat()
+	c.noInput = term.IsTerminal(0) && (err != nil || out.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0)
 	for _, fd := range []int{0, 2, 1} {
-		if term.IsTerminal(fd) {
+		if term.IsTerminal(fd) && (fd != 0 || !c.noInput) {
 			c.kinds[fd], c.screen = wire.Terminal, c.files[fd]
 		}
 	}
 	c.Interactive = c.kinds[0] == wire.Terminal && c.kinds[1] == wire.Terminal
-	out, _ := os.Stdout.Stat()
 	if errs, _ := os.Stderr.Stat(); c.kinds[2] == wire.Pipe && os.SameFile(out, errs) {
 		c.kinds[2] = wire.SameAsStdout
 	}
@@ -59,7 +64,10 @@ func (c *Console) Describe(start *wire.Start) {
 	if c.screen == nil {
 		return
 	}
-	start.Terminal = &wire.TerminalSetup{Size: c.Size(), Cooked: !c.Interactive}
+	start.Terminal = &wire.TerminalSetup{Size: c.Size(), Cooked: !c.Interactive, Deaf: c.kinds[0] != wire.Terminal}
+	if start.Terminal.Deaf && c.kinds[1] == wire.Terminal { // a pager would wait for ever
+		start.Command.Env = append(start.Command.Env, "PAGER=cat", "GIT_PAGER=cat")
+	}
 	if modes, err := unix.IoctlGetTermios(int(c.screen.Fd()), unix.TCGETS); err == nil {
 		start.Terminal.Erase = modes.Cc[unix.VERASE]
 	}
@@ -91,9 +99,12 @@ func (c *Console) Connect(session *wire.Session) (err error) {
 // Relay starts copying. The channel is closed once all the command's output has been written.
 func (c *Console) Relay() <-chan struct{} {
 	c.Resume()
-	if c.kinds[0] == wire.Terminal {
+	switch {
+	case c.kinds[0] == wire.Terminal:
 		go c.relayKeys()
-	} else {
+	case c.noInput:
+		c.pipes[0].Close()
+	default:
 		go func() {
 			_, _ = io.Copy(c.pipes[0], c.files[0])
 			c.pipes[0].Close()
@@ -141,5 +152,6 @@ func (s screenWriter) Write(p []byte) (int, error) {
 	s.screenModes.watch(p)
 	s.mu.Unlock()
 	_, _ = s.screen.Write(p)
+	s.shown.Add(int64(len(p)))
 	return len(p), nil
 }

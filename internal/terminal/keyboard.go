@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"github.com/agent-room/room/internal/wire"
 )
 
 const (
@@ -104,8 +106,12 @@ func (c *Console) Release() {
 	c.restore()
 }
 
-// Suspend stops this process as a job, and returns when it is continued.
-func (c *Console) Suspend() {
+// Suspend shows the output that came before the command stopped, then stops this process as a job.
+// It returns when that is continued.
+func (c *Console) Suspend(stopped wire.Stopped) {
+	for attempts := 1000; attempts > 0 && c.shown.Load() < stopped.Shown; attempts-- {
+		time.Sleep(time.Millisecond)
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.restore()

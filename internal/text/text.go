@@ -61,3 +61,16 @@ func List(items []string) string {
 	}
 	return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), len(items)-shown)
 }
+
+// Variable shortens what should be a variable's name if it looks like a value: writing $KEY for KEY is an easy slip.
+func Variable(name string) string {
+	if before, _, assigns := strings.Cut(name, "="); assigns && Variable(before) == before {
+		return before + "=..."
+	}
+	for word := range strings.SplitSeq(name, "_") {
+		if len(word) >= 16 || len(name) >= 16 && word != strings.ToUpper(word) && strings.ContainsAny(word, "0123456789") {
+			return strings.ToValidUTF8(name[:4], "") + "..."
+		}
+	}
+	return name
+}

@@ -57,7 +57,9 @@ type TerminalSetup struct {
 	Size Size
 	// Cooked means that the host's terminal still echoes, edits lines and converts newlines, so this one must not.
 	Cooked bool
-	Erase  byte
+	// Deaf means that no keys will come. It is then no controlling terminal, so that a prompt fails rather than hangs.
+	Deaf  bool
+	Erase byte
 }
 
 // Size is a terminal's size.
@@ -72,7 +74,7 @@ type Order struct {
 // An Event is a message from the guest. One field is set.
 type Event struct {
 	Started *Started `json:",omitempty"`
-	Stopped bool     `json:",omitempty"` // by job control
+	Stopped *Stopped `json:",omitempty"`
 	Exited  *uint8   `json:",omitempty"`
 	Failed  *Failure `json:",omitempty"`
 }
@@ -80,6 +82,11 @@ type Event struct {
 // Started says that every required layer is on and the command has been executed.
 type Started struct {
 	Scoped bool // Landlock's scopes, an extra layer, are on too
+}
+
+// Stopped says that job control has stopped the command.
+type Stopped struct {
+	Shown int64 // bytes of the terminal's output until then; an editor restores the screen before it stops
 }
 
 // Exit statuses of a command that never ran.

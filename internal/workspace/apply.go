@@ -1,13 +1,18 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path"
 	"slices"
+	"strings"
+	"syscall"
+	"time"
 
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -20,21 +25,43 @@ type step struct {
 	entry  entry
 }
 
-// Conflicts lists the changes that cannot be applied without losing something of the user's.
-func (w *Workspace) Conflicts(ctx context.Context, changes []Change) []Skip {
-	_, conflicts := w.plan(ctx, changes)
-	return conflicts
+// ApplyOptions change what Apply does.
+type ApplyOptions struct {
+	DryRun bool
+	// KeepMine settles each conflict for the project. The room's version goes at its next start.
+	KeepMine bool
+}
+
+// An ApplyReport says what Apply did, or in a dry run would do.
+type ApplyReport struct {
+	Applied   []Change
+	Conflicts []Skip
+	Saved     string // where the user's uncommitted versions of replaced files are, if there were any
 }
 
 // Apply makes the changes in the project, and they become the base. If any conflicts, it changes
-// nothing and returns the conflicts. Every new file is written in full before the first is put in
-// place, so a full disk changes nothing either.
-func (w *Workspace) Apply(ctx context.Context, changes []Change) ([]Skip, error) {
+// nothing. Every new file is written in full before the first is put in place, so a full disk changes
+// nothing either.
+func (w *Workspace) Apply(ctx context.Context, changes Changes, options ApplyOptions) (ApplyReport, error) {
 	// Two rooms take turns. Not every filesystem can lock a folder, and each step checks again anyway.
 	_ = w.host.Lock()
-	steps, conflicts := w.plan(ctx, changes)
-	if len(conflicts) > 0 || len(steps) == 0 {
-		return conflicts, nil
+	report, settled := ApplyReport{Applied: changes.Files}, changes.agreed
+	steps, conflicts := w.plan(ctx, report.Applied)
+	for len(conflicts) > 0 { // without one change, another may no longer fit
+		if report.Conflicts = append(report.Conflicts, conflicts...); !options.KeepMine {
+			return ApplyReport{Conflicts: conflicts}, nil
+		}
+		report.Applied = slices.DeleteFunc(slices.Clone(report.Applied), func(c Change) bool {
+			_, conflicting := slices.BinarySearchFunc(conflicts, c.Path, func(s Skip, path string) int { return strings.Compare(s.Path, path) })
+			if conflicting {
+				settled = append(settled, c)
+			}
+			return conflicting
+		})
+		steps, conflicts = w.plan(ctx, report.Applied)
+	}
+	if options.DryRun || len(steps)+len(settled) == 0 {
+		return report, nil
 	}
 	defer func() {
 		for _, s := range steps {
@@ -43,16 +70,72 @@ func (w *Workspace) Apply(ctx context.Context, changes []Change) ([]Skip, error)
 			}
 		}
 	}()
-	if err := inParallel(ctx, steps, w.stage); err != nil {
-		return nil, fmt.Errorf("nothing was applied: %w", err)
+	var err error
+	if err = inParallel(ctx, steps, w.stage); err == nil {
+		report.Saved, err = w.saveReplaced(steps)
+	}
+	if err = cmp.Or(err, w.settle(settled)); err != nil {
+		return ApplyReport{}, w.retry("nothing was applied", err)
 	}
 	for i, s := range steps {
 		if err := w.commit(s); err != nil {
-			_ = w.save() // without it, the next sync finds the same
-			return nil, fmt.Errorf("stopped after %d of %d files: %w; run room apply again for the rest", i, len(steps), err)
+			_ = w.save() // without it, the next apply finds the same
+			return ApplyReport{}, w.retry(fmt.Sprintf("stopped after %d of %d files", i, len(steps)), err)
 		}
 	}
-	return nil, w.save()
+	return report, w.save()
+}
+
+func (w *Workspace) retry(outcome string, err error) error {
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		return fmt.Errorf("%s: %w; free some space, and run %s again", outcome, err, w.command("apply"))
+	}
+	return fmt.Errorf("%s: %w; run %s again", outcome, err, w.command("apply"))
+}
+
+// settle makes the room's version of some files the base, so that they are no longer its changes.
+func (w *Workspace) settle(changes []Change) error {
+	for _, c := range changes {
+		now, _, err := read(w.tree, c.Path)
+		if err != nil {
+			return err
+		}
+		if delete(w.Files, c.Path); now.Kind.isFile() {
+			w.Files[c.Path] = entry{Base: now, Forced: c.forced}
+			if err := w.keepBase(w.tree, c.Path, now); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// saveReplaced copies the files that the steps replace and git does not have. An agent's git clean or
+// git checkout is a change like any other, and would otherwise take the user's only copy with it.
+func (w *Workspace) saveReplaced(steps []*step) (dir string, err error) {
+	for _, s := range steps {
+		if s.Status == Added || w.Files[s.Path].InGit {
+			continue
+		}
+		if dir == "" {
+			dir = path.Join(replacedDir, time.Now().UTC().Format("20060102-150405.000"))
+		}
+		if err := w.state.MkdirAll(path.Dir(path.Join(dir, s.Path))); err != nil {
+			return "", err
+		}
+		if _, _, err := duplicate(w.host, s.Path, w.state, path.Join(dir, s.Path)); err != nil {
+			return "", err
+		}
+	}
+	if dir == "" {
+		return "", nil
+	}
+	const kept = 10
+	earlier, err := os.ReadDir(path.Join(w.dir, replacedDir))
+	for _, e := range earlier[:max(0, len(earlier)-kept)] {
+		err = errors.Join(err, w.state.RemoveAll(path.Join(replacedDir, e.Name())))
+	}
+	return path.Join(w.dir, dir), err
 }
 
 // plan checks each change against the project. Deletions come first, to make way.
@@ -81,6 +164,11 @@ func (w *Workspace) obstacle(ctx context.Context, s *step, deleted map[string]bo
 	parent, blocker := w.nearestFolder(s.Path)
 	if blocker != "" && !deleted[blocker] {
 		return blocker + " is a link or file in the project, and a folder in the room"
+	}
+	for dir := parent; dir != "."; dir = path.Dir(dir) {
+		if !w.Git.Tracked[dir+"/HEAD"] && isGitDir(w.host, dir) {
+			return dir + " is a git folder in the project"
+		}
 	}
 	if err := w.host.Writable(parent); err != nil {
 		return "its folder cannot be written: " + skipFor("", err).Reason
@@ -149,9 +237,13 @@ func (w *Workspace) stage(s *step) error {
 	src.Mode = src.Mode&^0o022 | 0o600
 
 	// The name is the same each time, so a second attempt clears what a killed one left.
+	name := fmt.Sprintf("%s%.8x", stagingPrefix, sha256.Sum256([]byte(w.dir+"\x00"+s.Path)))
 	parent, _ := w.nearestFolder(s.Path)
-	s.staged = path.Join(parent, fmt.Sprintf("%s%.8x", stagingPrefix, sha256.Sum256([]byte(w.dir+"\x00"+s.Path))))
-	_ = w.host.Remove(s.staged)
+	s.staged, s.entry.Forced = path.Join(parent, name), s.forced
+	for dir := s.staged; dir != "."; {
+		dir = path.Dir(dir)
+		_ = w.host.Remove(path.Join(dir, name))
+	}
 	s.entry.Base, err = src.create(w.host, s.staged, func(f file) error {
 		if s.before != (safefs.Info{}) && s.before.Mode.IsRegular() {
 			if err := f.Chmod(keepPermissions(s.before.Mode, src.Mode)); err != nil {
@@ -212,6 +304,9 @@ func (w *Workspace) commit(s *step) error {
 		return err
 	}
 	s.staged, w.Files[s.Path] = "", s.entry
+	for dir := path.Dir(s.Path); dir != "." && w.Files[dir].Base.Kind != folder; dir = path.Dir(dir) {
+		w.Files[dir] = entry{Base: content{Kind: folder}}
+	}
 	return nil
 }
 

@@ -3,6 +3,10 @@ package workspace
 import (
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
 	"maps"
 	"path"
 	"slices"
@@ -11,23 +15,118 @@ import (
 )
 
 // A bulk is an ignored folder, such as node_modules. It is copied once and is the room's own from
-// then on: looking through it at each start would cost more than all the rest.
+// then on: looking through it at each start would cost more than all the rest. The entries of its
+// files are kept in a listing apart from the manifest, for the day when they matter.
 type bulk struct {
 	name  string
 	isNew bool
 	*listing
 }
 
+var bulkEntry = entry{Base: content{Kind: folder}, Ignored: true}
+
+func listingFile(bulk string) string {
+	return fmt.Sprintf("%s/%.16x", bulksDir, sha256.Sum256([]byte(bulk)))
+}
+
+func (w *Workspace) readListing(bulk string) (map[string]entry, error) {
+	entries := map[string]entry{}
+	if err := readGob(w, listingFile(bulk), &entries); !errors.Is(err, fs.ErrNotExist) {
+		return entries, err
+	}
+	return entries, nil
+}
+
+// expand brings a bulk's entries into the manifest, with those of the bulks that it has swallowed.
+func (w *Workspace) expand(bulk string) error {
+	entries, err := w.readListing(bulk)
+	for name, e := range entries {
+		if _, newer := w.Files[name]; !newer {
+			if w.Files[name] = e; e.isBulk() && name != bulk {
+				err = errors.Join(err, w.expand(name))
+			}
+		}
+	}
+	return err
+}
+
+// collapse moves the entries that are inside the project's bulks out of the manifest.
+func (s *syncer) collapse(l *listing) error {
+	inside := map[string]map[string]entry{}
+	for name, e := range s.Files {
+		if _, listed := l.items[name]; listed {
+			continue
+		}
+		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+			if it := l.items[dir]; it.ignored && it.Mode.IsDir() && !l.entered[dir] {
+				if inside[dir] == nil {
+					inside[dir] = map[string]entry{}
+				}
+				inside[dir][name] = e
+				break
+			}
+		}
+	}
+	for bulk, entries := range inside {
+		if err := s.addToListing(bulk, entries); err != nil {
+			return err
+		}
+		maps.DeleteFunc(s.Files, func(name string, _ entry) bool { return name != bulk && Within(name, bulk) })
+		s.dirty = true
+	}
+	return nil
+}
+
+func (w *Workspace) addToListing(bulk string, more map[string]entry) error {
+	entries, err := w.readListing(bulk)
+	if err != nil {
+		return err
+	}
+	for name, e := range more {
+		e.Ignored = e.Ignored || e.Base.Kind != folder
+		entries[name] = e
+	}
+	return writeGob(w, listingFile(bulk), entries)
+}
+
+// dissolveBulks hands to the ordinary sync each bulk that the project has stopped ignoring, or has
+// moved away with its parent. One that was only deleted stays, since the room's tools may need it.
+func (s *syncer) dissolveBulks(l *listing) error {
+	for _, name := range s.bulks() {
+		it, present := l.items[name]
+		_, parentPresent := l.items[path.Dir(name)]
+		if present && it.Mode.IsDir() && !l.entered[name] || l.unknown(name) || !present && (parentPresent || path.Dir(name) == ".") {
+			continue
+		}
+		if err := s.expand(name); err != nil {
+			return err
+		}
+		s.record(name, entry{Base: content{Kind: folder}})
+		s.dissolved = append(s.dissolved, name)
+	}
+	return nil
+}
+
+func (w *Workspace) bulks() []string {
+	var names []string
+	for name, e := range w.Files {
+		if e.isBulk() {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // scanBulks lists the ignored folders that need work: the new ones, and all if --hide has changed.
 func (s *syncer) scanBulks(ctx context.Context, l *listing) ([]bulk, error) {
 	var bulks []bulk
 	for name, it := range l.items {
-		if !it.ignored || !it.Mode.IsDir() {
+		if !it.Mode.IsDir() || l.entered[name] {
 			continue
 		}
 		b := bulk{name: name, isNew: s.Files[name].Base.Kind != folder}
 		if !b.isNew {
-			s.record(name, entry{Base: content{Kind: folder}, Ignored: true})
+			s.record(name, bulkEntry)
 		}
 		if !b.isNew && slices.Equal(s.hideGlobs, s.Hide) {
 			for hidden := range s.Hidden {
@@ -53,31 +152,32 @@ func (s *syncer) copyBulk(ctx context.Context, b bulk) error {
 	if !b.isNew { // bring back what the last run hid
 		tops = slices.DeleteFunc(slices.Collect(maps.Keys(s.Hidden)), func(name string) bool {
 			_, visible := b.items[name]
-			return !visible
+			return !visible || name == b.name
 		})
 	}
 	for _, top := range tops {
 		if _, err := s.tree.Stat(top); !safefs.Absent(err) {
 			continue // the room has made its own
 		}
-		if err := s.tolerate(top, s.copyWhole(ctx, b.listing, top)); err != nil {
+		if err := s.tolerate(top, s.copyWhole(ctx, b, top)); err != nil {
 			return err
 		}
 	}
-	s.record(b.name, entry{Base: content{Kind: folder}, Ignored: true})
+	s.record(b.name, bulkEntry)
 	return nil
 }
 
 // copyWhole copies top and what is listed below it. The room gets all of it or none.
-func (s *syncer) copyWhole(ctx context.Context, l *listing, top string) error {
+func (s *syncer) copyWhole(ctx context.Context, b bulk, top string) error {
 	staging, err := s.staging()
 	if err != nil {
 		return err
 	}
 	temporary := rand.Text()
 	var files []string
-	for _, name := range slices.Sorted(maps.Keys(l.items)) {
-		switch mode := l.items[name].Mode; {
+	entries := map[string]entry{}
+	for _, name := range slices.Sorted(maps.Keys(b.items)) {
+		switch mode := b.items[name].Mode; {
 		case !Within(name, top):
 		case !mode.IsDir():
 			files = append(files, name)
@@ -85,15 +185,22 @@ func (s *syncer) copyWhole(ctx context.Context, l *listing, top string) error {
 			if err := staging.Mkdir(temporary+name[len(top):], mode.Perm()|0o700); err != nil {
 				return err
 			}
+			entries[name] = entry{Base: content{Kind: folder}}
 		}
 	}
 	if err := inParallel(ctx, files, func(name string) error {
-		_, _, err := duplicate(s.host, name, staging, temporary+name[len(top):])
+		base, _, err := duplicate(s.host, name, staging, temporary+name[len(top):])
+		if err == nil {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			entries[name] = entry{Base: base}
+			return nil
+		}
 		return s.tolerate(name, err)
 	}); err != nil {
 		return err
 	}
-	if err := s.tree.MkdirAll(path.Dir(top)); err != nil {
+	if err := errors.Join(s.addToListing(b.name, entries), s.tree.MkdirAll(path.Dir(top))); err != nil {
 		return err
 	}
 	return staging.Rename(temporary, s.tree, top)

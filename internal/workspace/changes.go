@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -28,6 +29,7 @@ const (
 type Change struct {
 	Path   string `json:"path"`
 	Status Status `json:"status"`
+	forced bool   // ignore rules match it, and the room's git tracks it anyway
 }
 
 // Changes is how a room differs from its base.
@@ -37,6 +39,8 @@ type Changes struct {
 	Skipped []Skip `json:"skipped"`
 	// Ignored counts the files and folders that are new or changed, and that git ignores.
 	Ignored int `json:"ignored"`
+
+	agreed []Change // made on both sides alike
 }
 
 // Select keeps the changes at or below the given paths, or all if there are none.
@@ -57,19 +61,27 @@ func (w *Workspace) Knows(name string) bool {
 	return based || !safefs.Absent(errRoom) || !safefs.Absent(errHost)
 }
 
-// Unapplied lists all that only the room has: its changes, skipped files, stash and other branches.
-func (w *Workspace) Unapplied(ctx context.Context) ([]string, error) {
+// Unapplied describes the work that only the room has and how to get it out, or gives "".
+func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (string, error) {
 	changes, err := w.Changes(ctx)
-	var work []string
+	var files, skipped []string
 	for _, f := range changes.Files {
-		work = append(work, f.Path)
+		files = append(files, f.Path)
 	}
 	for _, s := range changes.Skipped {
 		if s.Reason != reasonSpecial {
-			work = append(work, s.Path)
+			skipped = append(skipped, s.Path)
 		}
 	}
-	return append(work, w.strandedRefs(ctx)...), err
+	switch refs := w.strandedRefs(ctx); {
+	case len(files) > 0:
+		return fmt.Sprintf("unapplied work (%s); take it with %s", list(files), w.command("apply")), err
+	case len(skipped) > 0:
+		return fmt.Sprintf("files that cannot be applied (%s); copy them from %s", list(skipped), Tree(w.dir)), err
+	case len(refs) > 0:
+		return fmt.Sprintf("work that is not checked out (%s); merge or pop it in %s and then apply", list(refs), w.command("run")), err
+	}
+	return "", err
 }
 
 const (
@@ -81,18 +93,28 @@ const (
 
 // Changes compares the room with its base. The room may be running.
 func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
-	synced := map[string]bool{}
+	tracked, watchedFolders := w.roomTracked(), map[string]bool{}
+	for name := range tracked {
+		addParents(watchedFolders, name)
+	}
 	for name, e := range w.Files {
-		if !e.Ignored && e.Base.Kind.isFile() {
-			addParents(synced, name)
+		if e.watched() {
+			addParents(watchedFolders, name)
 		}
 	}
 	l, err := scanner{
-		root: w.tree, reserved: w.project.reserved, excludes: w.Git.Excludes,
-		enter: func(name string, ignored bool) bool { return !ignored || synced[name] },
+		root: w.tree, reserved: w.project.reserved, excludes: w.Git.Excludes, submodules: w.Git.Submodules,
+		enter: func(name string, ignored bool) bool { return !ignored || watchedFolders[name] },
 	}.scan(ctx, ".")
 	if err != nil {
 		return Changes{}, err
+	}
+	for _, bulk := range w.bulks() {
+		if l.entered[bulk] {
+			if err := w.expand(bulk); err != nil {
+				return Changes{}, err
+			}
+		}
 	}
 	c := Changes{Files: []Change{}, Skipped: []Skip{}}
 	for _, name := range l.reserved {
@@ -105,14 +127,17 @@ func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
 	}
 
 	var mu sync.Mutex
-	err = inParallel(ctx, w.suspects(l, &c), func(change Change) error {
-		differs, err := w.differs(change)
+	err = inParallel(ctx, w.suspects(l, tracked, &c), func(change Change) error {
+		fromBase, fromProject, err := w.differs(change)
 		mu.Lock()
 		defer mu.Unlock()
-		if err != nil {
+		switch {
+		case err != nil:
 			c.Skipped = append(c.Skipped, skipFor(change.Path, err))
-		} else if differs {
+		case fromBase && fromProject:
 			c.Files = append(c.Files, change)
+		case fromBase:
+			c.agreed = append(c.agreed, change)
 		}
 		return nil
 	})
@@ -122,14 +147,13 @@ func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
 }
 
 // suspects lists what stat alone cannot clear, and notes in c what is left out.
-func (w *Workspace) suspects(l *listing, c *Changes) []Change {
+func (w *Workspace) suspects(l *listing, tracked map[string]bool, c *Changes) []Change {
 	var suspects []Change
 	for name, it := range l.items {
-		e, known := w.Files[name]
-		based := known && !e.Ignored && e.Base.Kind.isFile()
+		e := w.Files[name]
 		switch k := kindOf(it.Mode); {
-		case it.Info == e.Room || w.isMountPoint(name, it.Info):
-		case it.ignored && !based:
+		case it.Info == e.Room || l.entered[name] || w.isMountPoint(name, it.Info):
+		case it.ignored && !e.watched() && !tracked[name]:
 			if same, _, _ := holds(w.tree, name, e.Base, e.Room); !same {
 				c.Ignored++
 			}
@@ -140,42 +164,41 @@ func (w *Workspace) suspects(l *listing, c *Changes) []Change {
 			c.Skipped = append(c.Skipped, Skip{name, reasonReserved})
 		case covered(w.Hidden, name):
 			c.Skipped = append(c.Skipped, Skip{name, reasonHidden})
-		case based:
-			suspects = append(suspects, Change{name, Modified})
+		case e.Base.Kind.isFile():
+			suspects = append(suspects, Change{name, Modified, e.Forced || it.ignored && tracked[name]})
 		default:
-			suspects = append(suspects, Change{name, Added})
+			suspects = append(suspects, Change{name, Added, it.ignored})
 		}
 	}
 	for name, e := range w.Files {
-		it, present := l.items[name]
-		if !e.Ignored && e.Base.Kind.isFile() && !(present && kindOf(it.Mode).isFile()) && !l.unknown(name) {
-			suspects = append(suspects, Change{name, Deleted})
+		if it, present := l.items[name]; e.watched() && (!present || !kindOf(it.Mode).isFile()) && !l.unknown(name) {
+			suspects = append(suspects, Change{Path: name, Status: Deleted})
 		}
 	}
 	return suspects
 }
 
-// differs reports whether a suspect differs from both its base and the project.
-func (w *Workspace) differs(c Change) (bool, error) {
+// differs compares a suspect with its base and, if it differs from that, with the project.
+func (w *Workspace) differs(c Change) (fromBase, fromProject bool, err error) {
 	onHost, err := w.host.Stat(c.Path)
 	if c.Status == Deleted {
-		return !safefs.Absent(err) && !onHost.Mode.IsDir(), nil
+		return true, !safefs.Absent(err) && !onHost.Mode.IsDir(), nil
 	}
 	e := w.Files[c.Path]
 	same, inRoom, err := holds(w.tree, c.Path, e.Base, e.Room)
 	switch {
 	case err != nil || same:
-		return false, err
+		return false, false, err
 	case inRoom.Size > maxChange:
-		return false, errors.New(reasonLarge)
+		return false, false, errors.New(reasonLarge)
 	case onHost == safefs.Info{} || onHost == e.Host || onHost.Size != inRoom.Size:
 		s, err := openSource(w.tree, c.Path)
 		if err != nil {
-			return false, err
+			return false, false, err
 		}
-		return true, s.Close()
+		return true, true, s.Close()
 	}
 	now, _, err := read(w.tree, c.Path)
 	same, _, _ = holds(w.host, c.Path, now, safefs.Info{})
-	return !same, err
+	return true, !same, err
 }

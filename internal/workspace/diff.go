@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
@@ -25,7 +26,10 @@ var (
 
 // A Diff is two trees in a throwaway repository, the base and the room's version of some changes.
 // Git formats it, and sees no attributes, settings or files of the room's as its own.
-type Diff struct{ dir string }
+type Diff struct {
+	dir     string
+	renames string
+}
 
 // Diff reads the changed files. The result no longer needs the workspace, and must be closed.
 func (w *Workspace) Diff(ctx context.Context, changes []Change) (*Diff, error) {
@@ -33,7 +37,14 @@ func (w *Workspace) Diff(ctx context.Context, changes []Change) (*Diff, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := &Diff{dir}
+	d := &Diff{dir, "--find-renames"}
+	folders := map[string]bool{}
+	for _, c := range changes {
+		addParents(folders, c.Path)
+	}
+	if slices.ContainsFunc(changes, func(c Change) bool { return folders[c.Path] }) {
+		d.renames = "--no-renames" // git apply trips over a renamed link whose place a folder takes
+	}
 	if err := d.fill(ctx, w, changes); err != nil {
 		d.Close()
 		return nil, err
@@ -46,7 +57,7 @@ func (d *Diff) Close() { os.RemoveAll(d.dir) }
 
 // Write shows the changes. A Patch is one that git apply takes.
 func (d *Diff) Write(ctx context.Context, out io.Writer, format Format) error {
-	cmd := d.git(ctx, append(append([]string{"diff-tree", "-r", "--find-renames"}, format...), "refs/heads/base", "refs/heads/room")...)
+	cmd := d.git(ctx, append(append([]string{"diff-tree", "-r", d.renames}, format...), "refs/heads/base", "refs/heads/room")...)
 	cmd.Stdout = out
 	return runGit(cmd)
 }
@@ -102,8 +113,13 @@ func (w *Workspace) exportTrees(out *bufio.Writer, changes []Change) error {
 		case c.Status == Added:
 		case e.InGit:
 			fmt.Fprintf(out, "M %o %s %s\n", e.Base.Kind, e.Base.id(), quotePath(c.Path))
-		case e.Base.Size > maxBase:
-			err = exportFile(out, c.Path, absent, w.host, c.Path)
+		case e.Ignored || e.Base.Size > maxBase:
+			// No base is stored. The project's file equals it, or else there is a conflict anyway.
+			if info, statErr := w.host.Stat(c.Path); statErr == nil && kindOf(info.Mode).isFile() && info.Size <= maxChange {
+				err = exportFile(out, c.Path, absent, w.host, c.Path)
+			} else if c.Status == Deleted {
+				fmt.Fprintf(out, "M %o inline %s\ndata 0\n", plain, quotePath(c.Path))
+			}
 		default:
 			err = exportFile(out, c.Path, e.Base.Kind, w.state, baseDir+"/"+e.Base.id())
 		}

@@ -1,6 +1,8 @@
 package workspace
 
 import (
+	"bytes"
+	"context"
 	"fmt"
 	"net/url"
 	"slices"
@@ -18,11 +20,41 @@ var inherited = []string{
 	"branch.*.remote", "branch.*.merge",
 }
 
+func (p Project) readSettings(ctx context.Context) ([]setting, error) {
+	out, err := p.git(ctx, "config", "--list", "-z")
+	var settings []setting
+	for record := range strings.SplitSeq(strings.TrimSuffix(out, "\x00"), "\x00") {
+		key, value, ok := strings.Cut(record, "\n")
+		if !ok {
+			value = "true"
+		}
+		settings = append(settings, setting{key, value})
+	}
+	return settings, err
+}
+
+// UserConfig gives a ~/.gitconfig for a room: the user's name and address, for repositories made inside.
+func (p Project) UserConfig(ctx context.Context) []byte {
+	settings, _ := p.readSettings(ctx) // a plain folder needs no git
+	return formatSettings(slices.DeleteFunc(settings, func(s setting) bool {
+		return !strings.HasPrefix(s.key, "user.") && !strings.HasPrefix(s.key, "init.")
+	}))
+}
+
 // roomConfig writes the room's .git/config.
 func roomConfig(settings []setting) []byte {
+	body, version := formatSettings(settings), 0
+	if bytes.Contains(body, []byte("[extensions]\n")) {
+		version = 1
+	}
+	return fmt.Appendf(nil, "[core]\n\trepositoryformatversion = %d\n\tbare = false\n\tlogallrefupdates = true\n%s", version, body)
+}
+
+// formatSettings writes those of the settings that a room inherits.
+func formatSettings(settings []setting) []byte {
 	quote := strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 	var body []byte
-	version, current := 0, "[core]"
+	current := ""
 	for _, s := range settings {
 		first, last := strings.IndexByte(s.key, '.'), strings.LastIndexByte(s.key, '.')
 		if first < 0 {
@@ -36,9 +68,6 @@ func roomConfig(settings []setting) []byte {
 		if !slices.Contains(inherited, generic) {
 			continue
 		}
-		if section == "extensions" {
-			version = 1
-		}
 		if header != current {
 			body, current = append(body, header+"\n"...), header
 		}
@@ -47,7 +76,7 @@ func roomConfig(settings []setting) []byte {
 		}
 		body = fmt.Appendf(body, "\t%s = \"%s\"\n", name, quote.Replace(s.value))
 	}
-	return fmt.Appendf(nil, "[core]\n\trepositoryformatversion = %d\n\tbare = false\n\tlogallrefupdates = true\n%s", version, body)
+	return body
 }
 
 // withoutCredentials drops from a remote's address whatever may be a token. Over HTTP that includes the user name.

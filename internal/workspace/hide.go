@@ -3,6 +3,7 @@ package workspace
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -69,7 +70,8 @@ func (p Project) HidePattern(text, dir string) ([]string, error) {
 	return globs, nil
 }
 
-func matchesAny(globs []string, name string) bool {
+// MatchesAny reports whether any of the globs matches a path.
+func MatchesAny(globs []string, name string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool { return doublestar.MatchUnvalidated(glob, name) })
 }
 
@@ -79,7 +81,7 @@ func (w *Workspace) refuseTracked(globs []string) error {
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.Git.Tracked)) {
 		for p := name; p != "."; p = path.Dir(p) {
-			if matchesAny(globs, p) {
+			if MatchesAny(globs, p) {
 				return fmt.Errorf("--hide matches %s, which git tracks, so the room could read it from the history anyway; narrow the glob, or untrack the file and remove it from the history", name)
 			}
 		}
@@ -90,10 +92,18 @@ func (w *Workspace) refuseTracked(globs []string) error {
 // hide takes what the room must not see out of a listing of the project, and records it.
 func (s *syncer) hide(l *listing) {
 	found := map[string]bool{}
+	untracked := func(name string) bool { return !s.Git.Tracked[name] && !s.trackedFolders[name] }
 	for name, it := range l.items {
-		if matchesAny(s.hideGlobs, name) || !s.Git.Tracked[name] && !s.trackedFolders[name] &&
-			looksSecret(s.host, name, it.Mode.IsDir()) && !s.alreadySeen(name) {
+		if MatchesAny(s.hideGlobs, name) || looksSecret(s.host, name, it.Mode.IsDir()) && untracked(name) && !s.alreadySeen(name) {
 			found[name] = true
+			// Hiding a link means hiding what it leads to.
+			if target, ok := s.project.linkTarget(name, it); ok && untracked(target) {
+				found[target] = true
+			}
+		}
+		// A bare repository has hooks and credentials, as a .git does.
+		if dir, ok := strings.CutSuffix(name, "/HEAD"); ok && untracked(dir) && isGitDir(s.host, dir) {
+			found[dir] = true
 		}
 	}
 	if len(found) == 0 {
@@ -121,40 +131,77 @@ func (s *syncer) alreadySeen(name string) bool {
 
 // evict removes from the room what an earlier run copied and this one hides. It removes no work of the room's.
 func (s *syncer) evict(ctx context.Context) error {
-	for _, name := range slices.Sorted(maps.Keys(s.hidden)) {
-		if s.Hidden[name] || s.fresh {
-			continue
+	if s.fresh {
+		return nil
+	}
+	targets := map[string]bool{}
+	for name := range s.hidden {
+		if _, copied := s.Files[name]; copied {
+			targets[name] = true
 		}
-		changed, err := s.firstChanged(ctx, name)
-		switch {
-		case err != nil:
+	}
+	if len(s.hideGlobs) > 0 {
+		// The room is searched, not the project: it can hold what the project no longer does.
+		l, err := scanner{root: s.tree, reserved: s.project.reserved}.scan(ctx, ".")
+		if err != nil {
 			return err
-		case changed == "":
-			if err := s.tree.RemoveAll(name); err != nil {
+		}
+		for name := range l.unread {
+			return fmt.Errorf("cannot hide anything while %s in the room cannot be read; make it readable, or use another room with -n NAME", name)
+		}
+		for name := range l.items {
+			if MatchesAny(s.hideGlobs, name) || s.hidden[name] {
+				targets[name] = true
+			}
+		}
+	}
+	for _, bulk := range s.bulks() {
+		if slices.ContainsFunc(slices.Collect(maps.Keys(targets)), func(name string) bool { return Within(name, bulk) || Within(bulk, name) }) {
+			if err := s.expand(bulk); err != nil {
 				return err
 			}
-		case matchesAny(s.hideGlobs, name):
-			return fmt.Errorf("cannot hide %s: the room has its own version of %s; apply it, delete it in the room, or use another room with -n NAME", name, changed)
 		}
-		maps.DeleteFunc(s.Files, func(p string, _ entry) bool { return Within(p, name) })
+	}
+	for _, name := range slices.Sorted(maps.Keys(targets)) {
+		if !covered(targets, path.Dir(name)) {
+			if err := s.evictAll(ctx, name); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
 
-// firstChanged names a file at or below top of which only the room has a copy, or gives "".
-func (s *syncer) firstChanged(ctx context.Context, top string) (string, error) {
+// evictAll removes the project's files at and below top. Files that the room made itself stay.
+func (s *syncer) evictAll(ctx context.Context, top string) error {
 	l, err := scanAll(ctx, s.tree, top)
 	if err != nil {
-		return "", err
+		return err
 	}
-	for _, name := range append(slices.Collect(maps.Keys(l.items)), top) {
-		c, _, err := read(s.tree, name)
-		if err != nil {
-			return name, nil //nolint:nilerr // what cannot be read may be work
-		}
-		if onHost, _, _ := holds(s.host, name, c, safefs.Info{}); c.Kind.isFile() && c != s.Files[name].Base && !onHost {
-			return name, nil
+	names := append([]string{top}, slices.Sorted(maps.Keys(l.items))...)
+	var copies []string
+	for _, name := range names {
+		e := s.Files[name]
+		now, _, err := read(s.tree, name)
+		onHost, _, _ := holds(s.host, name, now, safefs.Info{})
+		switch {
+		case err == nil && !now.Kind.isFile():
+		case err == nil && (now == e.Base || onHost):
+			copies = append(copies, name)
+		case e.Base.Kind.isFile() && MatchesAny(s.hideGlobs, top):
+			return fmt.Errorf("cannot hide %s: the room has its own version of %s; apply it, delete it in the room, or use another room with -n NAME", top, name)
 		}
 	}
-	return "", nil
+	for _, name := range copies {
+		if err := errors.Join(s.intend(name, entry{}), s.tree.Remove(name)); err != nil {
+			return err
+		}
+	}
+	for _, name := range slices.Backward(names) {
+		_ = s.tree.RemoveDir(name) // if it is a folder, and empty
+	}
+	before := len(s.Files)
+	maps.DeleteFunc(s.Files, func(name string, _ entry) bool { return Within(name, top) })
+	s.dirty = s.dirty || len(s.Files) < before
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -21,11 +22,13 @@ import (
 
 // A repository is what host git says of the project. Asking changes nothing in it.
 type repository struct {
-	fingerprint string
-	head        string            // as in the file HEAD
-	refs        map[string]string // branches, tags and remotes: an object, or "ref: NAME"
-	blobs       map[string]string // the index
-	settings    []setting
+	fingerprint  string
+	head         string            // as in the file HEAD
+	refs         map[string]string // branches, tags and remotes: an object, or "ref: NAME"
+	blobs        map[string]string // the index
+	submodules   map[string]bool
+	inSubmodules []string // the files that they track
+	settings     []setting
 }
 
 type setting struct{ key, value string }
@@ -74,36 +77,23 @@ func (p Project) git(ctx context.Context, args ...string) (string, error) {
 }
 
 func (p Project) readRepository(ctx context.Context) (*repository, error) {
-	r := &repository{refs: map[string]string{}, blobs: map[string]string{}}
+	r := &repository{refs: map[string]string{}, blobs: map[string]string{}, submodules: map[string]bool{}}
 	var group errgroup.Group
-	each := func(separator string, f func(record string), args ...string) {
-		group.Go(func() error {
-			out, err := p.git(ctx, args...)
-			for record := range strings.SplitSeq(out, separator) {
-				if record != "" {
-					f(record)
-				}
+	group.Go(func() error { return p.readIndex(ctx, r, "") })
+	group.Go(func() error {
+		const format = "--format=%(refname) %(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)"
+		out, err := p.git(ctx, "for-each-ref", format, "refs/heads", "refs/tags", "refs/remotes")
+		for record := range strings.SplitSeq(out, "\n") {
+			if name, value, ok := strings.Cut(record, " "); ok {
+				r.refs[name] = value
 			}
-			return err
-		})
-	}
-	each("\x00", func(record string) {
-		about, name, _ := strings.Cut(record, "\t")
-		if fields := strings.Fields(about); len(fields) == 3 {
-			r.blobs[name] = fields[1]
 		}
-	}, "ls-files", "--stage", "-z")
-	each("\n", func(record string) {
-		name, value, _ := strings.Cut(record, " ")
-		r.refs[name] = value
-	}, "for-each-ref", "--format=%(refname) %(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)", "refs/heads", "refs/tags", "refs/remotes")
-	each("\x00", func(record string) {
-		key, value, ok := strings.Cut(record, "\n")
-		if !ok {
-			value = "true"
-		}
-		r.settings = append(r.settings, setting{key, value})
-	}, "config", "--list", "-z")
+		return err
+	})
+	group.Go(func() (err error) {
+		r.settings, err = p.readSettings(ctx)
+		return err
+	})
 	group.Go(func() error {
 		branch, err := p.git(ctx, "symbolic-ref", "--quiet", "HEAD")
 		if r.head = symbolic + branch; err != nil {
@@ -114,9 +104,34 @@ func (p Project) readRepository(ctx context.Context) (*repository, error) {
 	return r, group.Wait()
 }
 
+// readIndex reads what the project tracks, or with a prefix what one of its submodules does.
+func (p Project) readIndex(ctx context.Context, r *repository, prefix string) error {
+	const gitlink = "160000"
+	out, err := p.git(ctx, "ls-files", "--stage", "-z")
+	for record := range strings.SplitSeq(out, "\x00") {
+		about, name, _ := strings.Cut(record, "\t")
+		fields := strings.Fields(about)
+		switch {
+		case len(fields) != 3:
+			continue
+		case prefix == "":
+			r.blobs[name] = fields[1]
+		default:
+			r.inSubmodules = append(r.inSubmodules, prefix+name)
+		}
+		if fields[0] == gitlink {
+			r.submodules[prefix+name] = true
+			if sub := ProjectAt(filepath.Join(p.Root, name)); sub.gitDir != "" && sub.gitDir != p.gitDir {
+				err = errors.Join(err, sub.readIndex(ctx, r, prefix+name+"/"))
+			}
+		}
+	}
+	return err
+}
+
 // fingerprint changes when the index, a ref or the list of excludes does. Git replaces a ref by a
 // rename, so the times of the folders are enough.
-func (p Project) fingerprint() string {
+func (p Project) fingerprint(submodules map[string]bool) string {
 	hash := sha256.New()
 	add := func(path string) {
 		var st unix.Stat_t
@@ -128,6 +143,9 @@ func (p Project) fingerprint() string {
 	}
 	for _, name := range []string{"packed-refs", "shallow", "config", "info/exclude", "reftable/tables.list"} {
 		add(filepath.Join(p.commonDir, name))
+	}
+	for _, name := range slices.Sorted(maps.Keys(submodules)) {
+		add(filepath.Join(ProjectAt(filepath.Join(p.Root, name)).gitDir, "index"))
 	}
 	_ = filepath.WalkDir(filepath.Join(p.commonDir, "refs"), func(path string, d fs.DirEntry, err error) error {
 		if err == nil && d.IsDir() {

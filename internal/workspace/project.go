@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/agent-room/room/internal/safefs"
 )
 
 // A Project is the folder that a room gets a copy of.
@@ -28,6 +30,12 @@ func FindProject(dir, home string) (Project, error) {
 		return Project{}, fmt.Errorf("%s contains your home folder, so it cannot be a project: the room would get your keys and all your files; %s", dir, fix)
 	case !utf8.ValidString(dir):
 		return Project{}, fmt.Errorf("the path %q is not UTF-8; rename the folder", dir)
+	}
+	if d, err := safefs.Open(dir); err == nil {
+		defer d.Close()
+		if isGitDir(d, ".") {
+			return Project{}, fmt.Errorf("%s is a git folder and has no files to work on; cd into a work tree, or name one with -C DIR", dir)
+		}
 	}
 	// A repository of dotfiles does not make the home folder everyone's project.
 	for root := dir; root != "/" && !Within(home, root); root = filepath.Dir(root) {
@@ -52,6 +60,24 @@ func ProjectAt(root string) Project {
 		p.commonDir = gitDir
 	}
 	return p
+}
+
+func isGitDir(root *safefs.Dir, name string) bool {
+	for _, part := range []string{"HEAD", "objects", "refs"} {
+		if _, err := root.Stat(filepath.Join(name, part)); err != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// linkTarget says where in the project an item leads, if it is a link that stays inside.
+func (p Project) linkTarget(name string, it item) (string, bool) {
+	if kindOf(it.Mode) != link {
+		return "", false
+	}
+	target, _ := filepath.EvalSymlinks(filepath.Join(p.Root, name))
+	return strings.CutPrefix(target, p.Root+"/")
 }
 
 // follow reads one of git's files that name a folder, or gives "".

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -20,12 +21,16 @@ type gitState struct {
 	Head        string
 	Refs        map[string]string
 	Tracked     map[string]bool
+	Submodules  map[string]bool
 	Excludes    string
+	HashSize    int
+	Tips        map[string]bool // every commit that has been at the end of one of the project's refs
 }
 
 const (
-	symbolic = "ref: "
-	maxRefs  = 64 << 20 // bytes of packed-refs
+	symbolic    = "ref: "
+	appliedRefs = "refs/room/applied/"
+	maxRefs     = 64 << 20 // bytes of packed-refs
 )
 
 // resolve gives the commit of a HEAD, or "" on an unborn branch.
@@ -42,7 +47,7 @@ func (s *syncer) readGitIfChanged(ctx context.Context) (*repository, error) {
 		s.Git.Tracked, s.Git.Fingerprint = nil, ""
 		return nil, nil
 	}
-	fingerprint := s.project.fingerprint()
+	fingerprint := s.project.fingerprint(s.Git.Submodules)
 	if _, err := s.tree.Stat(".git"); err == nil && fingerprint == s.Git.Fingerprint {
 		return nil, nil
 	}
@@ -57,6 +62,19 @@ func (s *syncer) readGitIfChanged(ctx context.Context) (*repository, error) {
 	s.Git.Excludes, s.Git.Tracked = s.project.excludes(repo), make(map[string]bool, len(repo.blobs))
 	for name := range repo.blobs {
 		s.Git.Tracked[name] = true
+	}
+	for _, name := range repo.inSubmodules {
+		s.Git.Tracked[name] = true
+	}
+	if s.Git.Submodules = repo.submodules; repo.get("extensions.objectformat") == "sha256" {
+		s.Git.HashSize = 32
+	}
+	if s.Git.Tips == nil {
+		s.Git.Tips = map[string]bool{}
+	}
+	s.Git.Tips[resolve(repo.head, repo.refs)] = true
+	for _, tip := range repo.refs {
+		s.Git.Tips[tip] = true
 	}
 	return repo, nil
 }
@@ -87,15 +105,12 @@ func (s *syncer) createGit(repo *repository) error {
 			return err
 		}
 	}
-	files := map[string][]byte{
-		"config":                  roomConfig(repo.settings),
-		"info/exclude":            []byte(s.Git.Excludes),
-		"objects/info/alternates": []byte(ObjectsInRoom + "\n"),
-	}
-	for name, data := range files {
-		if err := staging.WriteFile(".git/"+name, data); err != nil {
-			return err
-		}
+	if err := errors.Join(
+		staging.WriteFile(".git/config", roomConfig(repo.settings)),
+		staging.WriteFile(".git/info/exclude", []byte(s.Git.Excludes)),
+		s.lendObjects(staging),
+	); err != nil {
+		return err
 	}
 	if err := writeRefs(staging, nil, repo.refs); err != nil {
 		return err
@@ -106,26 +121,40 @@ func (s *syncer) createGit(repo *repository) error {
 	return staging.Rename(".git", s.tree, ".git")
 }
 
+// lendObjects points a .git at the borrowed objects, and says where their history ends.
+func (s *syncer) lendObjects(tree *safefs.Dir) error {
+	if err := tree.WriteFile(".git/objects/info/alternates", []byte(ObjectsInRoom+"\n")); err != nil {
+		return err
+	}
+	return copyGitFiles(s.project.commonDir, tree, "shallow")
+}
+
 // checkOut gives a .git the project's HEAD and index, and the files that say how to read them.
 func (s *syncer) checkOut(tree *safefs.Dir, head string) error {
-	own, common := s.project.gitDir, s.project.commonDir
-	from := map[string]string{"index": own, "info/sparse-checkout": own, "shallow": common, "info/attributes": common}
-	entries, _ := os.ReadDir(own)
+	_ = tree.Rename(".git/index", tree, ".git/index.before-sync") // what the room had staged, if anything
+	names := []string{"index", "info/sparse-checkout"}
+	entries, _ := os.ReadDir(s.project.gitDir)
 	for _, e := range entries {
 		if strings.HasPrefix(e.Name(), "sharedindex.") {
-			from[e.Name()] = own
+			names = append(names, e.Name())
 		}
 	}
-	for name, dir := range from {
-		source := filepath.Join(dir, name)
-		info, err := os.Stat(source)
+	return errors.Join(
+		copyGitFiles(s.project.gitDir, tree, names...),
+		copyGitFiles(s.project.commonDir, tree, "info/attributes"),
+		tree.WriteFile(".git/HEAD", []byte(head+"\n")),
+	)
+}
+
+// copyGitFiles copies those of the files that exist.
+func copyGitFiles(gitDir string, tree *safefs.Dir, names ...string) error {
+	for _, name := range names {
+		info, err := os.Stat(filepath.Join(gitDir, name))
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
-		} else if err != nil {
-			return err
 		}
-		data, err := os.ReadFile(source)
-		if err != nil {
+		data, readErr := os.ReadFile(filepath.Join(gitDir, name))
+		if err = cmp.Or(err, readErr); err != nil {
 			return err
 		}
 		// Git trusts an entry of the index only if the index is newer than the file.
@@ -133,11 +162,11 @@ func (s *syncer) checkOut(tree *safefs.Dir, head string) error {
 			return err
 		}
 	}
-	return tree.WriteFile(".git/HEAD", []byte(head+"\n"))
+	return nil
 }
 
 var (
-	errDiverged   = errors.New("both have new commits and the room has unapplied changes; it will after room apply")
+	errDiverged   = errors.New("both have moved on, and the room has unapplied changes; it will once they are applied")
 	errUnreadable = errors.New("its .git cannot be read; delete that in the room to get a new one")
 )
 
@@ -145,6 +174,9 @@ var (
 func (s *syncer) updateGit(ctx context.Context, repo *repository) error {
 	head, refs, err := s.roomRefs(ctx)
 	if err != nil {
+		return err
+	}
+	if err := s.lendObjects(s.tree); err != nil {
 		return err
 	}
 	base, next := s.Git, maps.Clone(refs)
@@ -164,8 +196,8 @@ func (s *syncer) updateGit(ctx context.Context, repo *repository) error {
 		}
 		return writeRefs(s.tree, refs, next)
 	}
-	displaced := []string{next[branch]}
-	if roomTip != baseTip {
+	var remarks []string
+	if roomTip != baseTip || head != base.Head {
 		changes, err := s.Changes(ctx)
 		if err != nil {
 			return err
@@ -173,15 +205,16 @@ func (s *syncer) updateGit(ctx context.Context, repo *repository) error {
 		if len(changes.Files) > 0 {
 			return errDiverged
 		}
-		displaced = append(displaced, roomTip)
+		remarks = append(remarks, "the room now follows the project's history, at "+strings.TrimPrefix(repo.head, symbolic+"refs/heads/"))
 	}
-	for _, tip := range displaced {
-		if isObjectName(tip) && tip != hostTip {
-			kept := "refs/room/kept/" + tip[:12]
-			next[kept] = tip
-			s.report.Git = "the room now follows the project's history; its own commits are kept in it as " + kept
+	// The commits that were checked out have been applied. Others in the way have not, so they get a branch.
+	for prefix, tip := range map[string]string{appliedRefs: roomTip, "refs/heads/room-kept-": next[branch]} {
+		if isObjectName(tip) && !s.Git.Tips[tip] && (prefix == appliedRefs || tip != roomTip) {
+			next[prefix+tip[:12]] = tip
+			remarks = append(remarks, "the room's own commits are kept in it as "+prefix+tip[:12])
 		}
 	}
+	s.report.Git = strings.Join(remarks, "; ")
 	if onBranch {
 		next[branch] = hostTip
 	}
@@ -260,24 +293,21 @@ func writeRefs(tree *safefs.Dir, old, next map[string]string) error {
 	return nil
 }
 
-// strandedRefs lists the room's stash and branches whose work is not in its tree, where Changes would find it.
+// strandedRefs lists the room's stash, branches and tags whose work is not in its tree, where Changes would find it.
 func (w *Workspace) strandedRefs(ctx context.Context) []string {
 	head, refs, err := w.roomRefs(ctx)
 	if err != nil || w.Git.Head == "" {
 		return nil
 	}
-	known := map[string]bool{resolve(head, refs): true, w.Git.Head: true}
-	for _, value := range w.Git.Refs {
-		known[value] = true
-	}
-	for name, value := range refs {
-		if strings.HasPrefix(name, "refs/room/kept/") || strings.HasPrefix(name, "refs/remotes/") {
-			known[value] = true // applied, or pushed
+	safe := map[string]bool{resolve(head, refs): true}
+	for name, tip := range refs {
+		if strings.HasPrefix(name, appliedRefs) || strings.HasPrefix(name, "refs/remotes/") { // or pushed
+			safe[tip] = true
 		}
 	}
 	var stranded []string
-	for name, value := range refs {
-		if (name == "refs/stash" || strings.HasPrefix(name, "refs/heads/")) && !known[value] {
+	for name, tip := range refs {
+		if (name == "refs/stash" || Within(name, "refs/heads") || Within(name, "refs/tags")) && !safe[tip] && !w.Git.Tips[tip] {
 			stranded = append(stranded, name)
 		}
 	}

@@ -39,6 +39,7 @@ type item struct {
 // A listing is the result of a scan.
 type listing struct {
 	items    map[string]item
+	entered  map[string]bool // the folders that were looked into
 	reserved []string
 	unread   map[string]error // what is at or below these paths is unknown
 }
@@ -58,13 +59,14 @@ type scanner struct {
 	root     *safefs.Dir
 	reserved func(name string) bool
 	// enter says whether to look inside a folder. Nil enters all, and reads no ignore files.
-	enter    func(name string, ignored bool) bool
-	excludes string // ignore patterns from outside the tree
+	enter      func(name string, ignored bool) bool
+	excludes   string          // ignore patterns from outside the tree
+	submodules map[string]bool // where the rules from above end
 }
 
 func (s scanner) scan(ctx context.Context, top string) (*listing, error) {
 	w := &walk{scanner: s, ctx: ctx, slots: make(chan struct{}, 2*runtime.GOMAXPROCS(0))}
-	w.items, w.unread = map[string]item{}, map[string]error{}
+	w.items, w.entered, w.unread = map[string]item{}, map[string]bool{}, map[string]error{}
 	w.folder(top, ignoreRules{}.with(".", s.excludes), false)
 	w.busy.Wait()
 	if err := context.Cause(ctx); err != nil {
@@ -91,6 +93,9 @@ type walk struct {
 func (w *walk) folder(name string, rules ignoreRules, ignored bool) {
 	if w.ctx.Err() != nil {
 		return
+	}
+	if w.submodules[name] {
+		rules, ignored = nil, false
 	}
 	children, rules, err := w.list(name, rules, ignored)
 	if err != nil {
@@ -151,7 +156,7 @@ func (w *walk) list(name string, rules ignoreRules, ignored bool) ([]namedItem, 
 		default:
 			it := namedItem{child, item{info, ignored || rules.match(child, info.Mode.IsDir())}}
 			found = append(found, it)
-			if info.Mode.IsDir() && (w.enter == nil || w.enter(child, it.ignored)) {
+			if info.Mode.IsDir() && (w.enter == nil || w.submodules[child] || w.enter(child, it.ignored)) {
 				folders = append(folders, it)
 			}
 		}
@@ -160,6 +165,9 @@ func (w *walk) list(name string, rules ignoreRules, ignored bool) ([]namedItem, 
 	defer w.mu.Unlock()
 	for _, it := range found {
 		w.items[it.name] = it.item
+	}
+	for _, it := range folders {
+		w.entered[it.name] = true
 	}
 	w.listing.reserved = append(w.listing.reserved, reserved...)
 	return folders, rules, nil

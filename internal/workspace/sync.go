@@ -33,6 +33,7 @@ type syncer struct {
 	hideGlobs      []string
 	hidden         map[string]bool
 	trackedFolders map[string]bool
+	dissolved      []string          // bulks whose listings the manifest has taken over
 	blobs          map[string]string // the index's object for each tracked path, if git was asked
 	staging        func() (*safefs.Dir, error)
 
@@ -68,6 +69,11 @@ func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, 
 			err = saveErr
 		}
 	}
+	for _, name := range s.dissolved {
+		if err == nil {
+			err = w.state.RemoveAll(listingFile(name))
+		}
+	}
 	w.fresh = false
 	s.report.Hidden = slices.Sorted(maps.Keys(s.hidden))
 	slices.Sort(s.report.BothChanged)
@@ -99,11 +105,14 @@ func (s *syncer) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if err := errors.Join(s.collapse(l), s.dissolveBulks(l)); err != nil {
+		return err
+	}
 	bulks, err := s.scanBulks(ctx, l)
 	if err != nil {
 		return err
 	}
-	if err := s.evict(ctx); err != nil {
+	if err := errors.Join(s.evict(ctx), s.collapse(l)); err != nil { // evict looks inside bulks
 		return err
 	}
 	if err := s.removeDeleted(l); err != nil {
@@ -124,16 +133,22 @@ func (s *syncer) run(ctx context.Context) error {
 }
 
 func (s *syncer) scanHost(ctx context.Context) (*listing, error) {
+	forcedFolders := map[string]bool{}
+	for name, e := range s.Files {
+		if e.Forced {
+			addParents(forcedFolders, name)
+		}
+	}
 	l, err := scanner{
-		root: s.host, reserved: s.project.reserved, excludes: s.Git.Excludes,
-		enter: func(name string, ignored bool) bool { return !ignored || s.trackedFolders[name] },
+		root: s.host, reserved: s.project.reserved, excludes: s.Git.Excludes, submodules: s.Git.Submodules,
+		enter: func(name string, ignored bool) bool { return !ignored || s.trackedFolders[name] || forcedFolders[name] },
 	}.scan(ctx, ".")
 	if err != nil {
 		return nil, err
 	}
 	for name, it := range l.items {
 		// What git tracks is never ignored.
-		if it.ignored && (s.Git.Tracked[name] || s.trackedFolders[name]) {
+		if it.ignored && (l.entered[name] || !it.Mode.IsDir() && (s.Git.Tracked[name] || s.Files[name].Forced)) {
 			it.ignored = false
 			l.items[name] = it
 		}
@@ -179,7 +194,7 @@ func (s *syncer) bothChanged(name string, ignored bool) {
 func (s *syncer) removeDeleted(l *listing) error {
 	var gone []string
 	for name, e := range s.Files {
-		if it, ok := l.items[name]; ok && it.Mode.IsDir() == (e.Base.Kind == folder) || !ok && l.unknown(name) {
+		if it, ok := l.items[name]; ok && it.Mode.IsDir() == (e.Base.Kind == folder) || !ok && (l.unknown(name) || e.isBulk()) {
 			continue
 		}
 		gone = append(gone, name)
@@ -189,10 +204,12 @@ func (s *syncer) removeDeleted(l *listing) error {
 		e := s.Files[name]
 		untouched, info, _ := holds(s.tree, name, e.Base, e.Room)
 		switch {
-		case l.insideIgnored(name): // it is still there, and no longer our business
 		case e.Base.Kind == folder:
 			_ = s.tree.RemoveDir(name) // stays if the room has files in it
 		case untouched:
+			if err := s.intend(name, entry{}); err != nil {
+				return err
+			}
 			if err := s.tree.Remove(name); errors.Is(err, fs.ErrPermission) {
 				s.skip(name, err)
 				continue
@@ -207,16 +224,6 @@ func (s *syncer) removeDeleted(l *listing) error {
 		s.dirty = true
 	}
 	return nil
-}
-
-// insideIgnored reports whether name is below an ignored folder.
-func (l *listing) insideIgnored(name string) bool {
-	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
-		if it := l.items[dir]; it.ignored && it.Mode.IsDir() {
-			return true
-		}
-	}
-	return false
 }
 
 func (s *syncer) copyChanged(ctx context.Context, l *listing) error {
@@ -264,7 +271,7 @@ func (s *syncer) tolerate(name string, err error) error {
 
 // syncFile handles a file that may be new or changed in the project.
 func (s *syncer) syncFile(name string, ignored bool, old entry) error {
-	e := entry{Ignored: ignored}
+	e := entry{Ignored: ignored, Forced: old.Forced}
 	var err error
 	if s.fresh {
 		if e.Base, e.Host, err = duplicate(s.host, name, s.tree, name); err != nil {
@@ -283,6 +290,12 @@ func (s *syncer) syncFile(name string, ignored bool, old entry) error {
 	if same, _, _ := holds(s.tree, name, e.Base, safefs.Info{}); same {
 		return s.adopt(name, e)
 	}
+	if e.Base == old.Base { // it has only stopped or started being ignored
+		return s.rebase(name, e)
+	}
+	if old.Base.Kind == absent {
+		_ = removeEmpty(s.tree, name) // empty folders are no work
+	}
 	if untouched, _, _ := holds(s.tree, name, old.Base, old.Room); !untouched || s.tree.MkdirAll(path.Dir(name)) != nil {
 		s.bothChanged(name, ignored)
 		return nil
@@ -296,10 +309,35 @@ func (s *syncer) syncFile(name string, ignored bool, old entry) error {
 	if e.Base, e.Host, err = duplicate(s.host, name, staging, temporary); err != nil {
 		return err
 	}
+	if e, err = s.withBase(staging, temporary, name, e); err != nil {
+		return err
+	}
+	if err := s.intend(name, e); err != nil {
+		return err
+	}
 	if err := staging.Rename(temporary, s.tree, name); err != nil {
 		return err
 	}
 	return s.adopt(name, e)
+}
+
+// rebase makes the project's file the base, whatever the room has.
+func (s *syncer) rebase(name string, e entry) error {
+	e, err := s.withBase(s.host, name, name, e)
+	if err == nil {
+		s.record(name, e)
+	}
+	return err
+}
+
+// withBase makes sure that a diff can later get at the content of name, which is now in a file.
+func (s *syncer) withBase(dir *safefs.Dir, file, name string, e entry) (entry, error) {
+	e.Host = settled(e.Host)
+	e.InGit = e.Base.Size > 0 && s.blobs[name] == e.Base.id() // git does not store the empty blob for add -N
+	if e.InGit || e.Ignored {
+		return e, nil
+	}
+	return e, s.keepBase(dir, file, e.Base)
 }
 
 // adopt makes a file that is the same on both sides the base.
@@ -308,15 +346,11 @@ func (s *syncer) adopt(name string, e entry) error {
 	if err != nil {
 		return err
 	}
-	e.Host, e.Room = settled(e.Host), settled(room)
-	e.InGit = e.Base.Size > 0 && s.blobs[name] == e.Base.id() // git does not store the empty blob for add -N
-	if !e.InGit && !e.Ignored {
-		if err := s.keepBase(s.tree, name, e.Base); err != nil {
-			return err
-		}
+	if e, err = s.withBase(s.tree, name, name, e); err == nil {
+		e.Room = settled(room)
+		s.record(name, e)
 	}
-	s.record(name, e)
-	return nil
+	return err
 }
 
 // isMountPoint reports whether a file of the room's is only the empty place where one was mounted.
