@@ -1,0 +1,110 @@
+package wire
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+func sessions(t *testing.T) (host, guest *Session) {
+	t.Helper()
+	a, b := net.Pipe()
+	host, errHost := Host(a)
+	guest, errGuest := Guest(b)
+	if err := errors.Join(errHost, errGuest); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { host.Close() })
+	return host, guest
+}
+
+func streams(t *testing.T) (a, b *Stream) {
+	t.Helper()
+	host, guest := sessions(t)
+	a, errOpen := host.Open()
+	b, errAccept := guest.Accept()
+	if err := errors.Join(errOpen, errAccept); err != nil {
+		t.Fatal(err)
+	}
+	return a, b
+}
+
+func TestCloseDeliversWhatWasWrittenAndStopsThePeer(t *testing.T) {
+	a, b := streams(t)
+	_, _ = a.Write([]byte("last words"))
+	a.Close()
+	if _, err := b.Write(make([]byte, 1<<20)); err == nil {
+		t.Error("a write to a closed stream succeeded")
+	}
+	if got, err := io.ReadAll(b); err != nil || string(got) != "last words" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestAPassedDeadlineCostsNoWindow(t *testing.T) {
+	a, b := streams(t)
+	go func() {
+		_, _ = a.Write(make([]byte, 4<<20))
+		a.Close()
+	}()
+	_ = b.SetReadDeadline(time.Unix(1, 0))
+	total := 0
+	for buffer, giveUp := make([]byte, 32<<10), time.Now().Add(time.Minute); total < 4<<20; {
+		n, err := b.Read(buffer)
+		if total += n; err != nil && !errors.Is(err, os.ErrDeadlineExceeded) || time.Now().After(giveUp) {
+			t.Fatalf("stalled after %d bytes: %v", total, err)
+		}
+	}
+}
+
+func TestTheGuestCannotOpenStreamsWithoutEnd(t *testing.T) {
+	host, guest := sessions(t)
+	var last *Stream
+	for i := range MaxStreams + 1 {
+		var err error
+		if last, err = guest.Open(); err == nil && i < MaxStreams {
+			_, err = host.Accept()
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	if _, err := last.Read(make([]byte, 1)); err == nil || errors.Is(err, io.EOF) {
+		t.Errorf("the stream past the limit was not reset: %v", err)
+	}
+}
+
+func TestMessages(t *testing.T) {
+	var buffer bytes.Buffer
+	want := Strings{"", "\xff\x00", "é"}
+	_ = Send(&buffer, Command{Args: want})
+	_ = Send(&buffer, Event{Failed: AsFailure(errors.New(strings.Repeat("\x01", 1<<20)))})
+	_ = Send(&buffer, strings.Repeat("x", FromGuest))
+	if got, err := Receive[Command](&buffer, FromHost); err != nil || !slices.Equal(got.Args, want) {
+		t.Errorf("got %q, %v", got.Args, err)
+	}
+	if got, err := Receive[Event](&buffer, FromGuest); err != nil || got.Failed.Status != StatusFailed {
+		t.Errorf("a long failure did not fit: %v", err)
+	}
+	if _, err := Receive[string](&buffer, FromGuest); err == nil || buffer.Len() < FromGuest {
+		t.Errorf("a message past the limit was read: %v", err)
+	}
+}
+
+func FuzzReceive(f *testing.F) {
+	f.Add([]byte("\x00\x00\x00\x0c{\"Exited\":1}"))
+	f.Add([]byte("\xff\xff\xff\xff{}"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		input := bytes.NewReader(data)
+		_, _ = Receive[Event](input, FromGuest)
+		if read := len(data) - input.Len(); read > 4+FromGuest {
+			t.Errorf("read %d bytes", read)
+		}
+	})
+}

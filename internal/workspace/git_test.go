@@ -1,0 +1,136 @@
+package workspace
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+)
+
+func TestIgnoreRulesAgreeWithGit(t *testing.T) {
+	pieces := []string{"a", "b", "ab", "*", "**", "?", "/", "/", ".o", "[a-b]", "[!a]", "[[:alpha:]]", "{a,b}", `\ `, " ", `\#`, "#", `\!`, "\r"}
+	b := newBench(t)
+	b.Must("git", "init", "-q")
+	for _, dir := range []string{"", "a/", "a/b/", "ab/", "ab/a/", "b.o/"} {
+		for _, name := range []string{"aa", "bb", "a.o", "{a,b}", "a ", "#", "!", "c"} {
+			b.Write(dir+name, "")
+		}
+	}
+	random := rand.New(rand.NewPCG(1, 0))
+	for range 300 {
+		var files []string
+		for _, dir := range []string{".", "a"} {
+			file := []string{"", "\ufeff"}[random.IntN(2)]
+			for range 3 {
+				line := []string{"", "", "!"}[random.IntN(3)]
+				for range 1 + random.IntN(4) {
+					line += pieces[random.IntN(len(pieces))]
+				}
+				file += line + "\n"
+			}
+			files = append(files, file)
+			b.Write(dir+"/.gitignore", file)
+		}
+		w := b.open()
+		l, err := scanner{root: w.host, reserved: w.project.reserved, enter: func(_ string, ignored bool) bool { return !ignored }}.scan(context.Background(), ".")
+		b.check(err)
+		b.check(w.save())
+		w.Close()
+		got := []string{""}
+		for name, it := range l.items {
+			if !it.ignored && !it.Mode.IsDir() {
+				got = append(got, name)
+			}
+		}
+		want := strings.Split(b.Must("git", "ls-files", "-z", "--others", "--exclude-standard"), "\x00")
+		slices.Sort(got)
+		if slices.Sort(want); !slices.Equal(want, got) {
+			t.Fatalf("with %q (-git +ours):\n%s", files, cmp.Diff(want, got))
+		}
+	}
+}
+
+func FuzzIgnoreRules(f *testing.F) {
+	f.Add("/a/**/[!b]*\\ \n!c/", "a/b/c")
+	f.Fuzz(func(t *testing.T, file, name string) {
+		if !(ignoreRules{}).with(".", file+"\n*").match(name, false) {
+			t.Error("the last rule did not win")
+		}
+	})
+}
+
+func TestIndexPathsAgreeWithGit(t *testing.T) {
+	for hash, size := range map[string]int{"sha1": 20, "sha256": 32} {
+		b := newBench(t)
+		for i := range 20 {
+			b.Write(fmt.Sprintf("%s/%s", strings.Repeat("d", 1+i%3*100), strings.Repeat("f", 1+i)), "")
+		}
+		b.Must("sh", "-ec", "git init -q --object-format="+hash+"; git add -A")
+		for _, step := range []string{":", "touch later; git add -N later", "git update-index --index-version 4"} {
+			b.Must("sh", "-ec", step)
+			data, err := os.ReadFile(filepath.Join(b.Project, ".git/index"))
+			b.check(err)
+			got := ""
+			indexPaths(data, size, func(path []byte) { got += string(path) + "\x00" })
+			if want := b.Must("git", "ls-files", "-z"); got != want {
+				t.Errorf("%s after %q: got %q, want %q", hash, step, got, want)
+			}
+		}
+	}
+}
+
+func FuzzIndexPaths(f *testing.F) {
+	for _, version := range "\x02\x04" {
+		f.Add([]byte("DIRC\x00\x00\x00" + string(version) + "\xff\xff\xff\xff" + strings.Repeat(strings.Repeat("\x00", 62)+"\x00a\x00", 2)))
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		indexPaths(data, 20, func(path []byte) {
+			if len(path) > 2*maxPath || slices.Contains(path, 0) {
+				t.Errorf("yielded %q", path)
+			}
+		})
+	})
+}
+
+func TestRemotesLoseTheirCredentials(t *testing.T) {
+	for in, want := range map[string]string{
+		"https://token@example.com/a.git":           "https://example.com/a.git",
+		"https://me:pw@example.com/a.git?token=x":   "https://example.com/a.git",
+		"https://me:p%zz/w@example.com/a.git?key=x": "https://example.com/a.git",
+		"ssh://git:pw@example.com/a.git":            "ssh://git@example.com/a.git",
+		"git@example.com:a.git":                     "git@example.com:a.git",
+	} {
+		if got := withoutCredentials(in); got != want {
+			t.Errorf("%q: got %q", in, got)
+		}
+	}
+}
+
+func TestSettingsStayTextInTheRoomsConfig(t *testing.T) {
+	b := newBench(t)
+	settings := []setting{{"user.name", "a\"\n[core]\n\tpager = x \\ # ;"}, {"core.pager", "x"}, {`branch.a"b.c.merge`, "refs/heads/a"}}
+	file := b.Write("config", string(formatSettings(settings)))
+	want := settings[0].key + "\n" + settings[0].value + "\x00" + settings[2].key + "\n" + settings[2].value + "\x00"
+	if got := b.Must("git", "config", "--file", file, "--list", "-z"); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestEverySpellingOfGitIsReserved(t *testing.T) {
+	for want, list := range map[bool][]string{
+		true:  {".git", "a/.GIT", ".git. .", "GIT~1", ".g\u200cit", ".git::$INDEX_ALLOCATION", `a\.git`, "a/" + stagingPrefix + "1"},
+		false: {".gitignore", ".github", "a.git", "git"},
+	} {
+		for _, name := range list {
+			if (Project{}).reserved(name) != want {
+				t.Errorf("%q: want %v", name, want)
+			}
+		}
+	}
+}
