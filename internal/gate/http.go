@@ -123,7 +123,7 @@ func (g *Gate) forward(w http.ResponseWriter, r *http.Request, to policy.Target,
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out = p.Out.WithContext(withScheme(p.Out.Context(), to.Scheme))
 			p.Out.URL = &url.URL{
-				Scheme: string(to.Scheme), Host: to.Endpoint.String(),
+				Scheme: string(to.Scheme), Host: to.String(),
 				Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery,
 			}
 			p.Out.Host = to.Authority()

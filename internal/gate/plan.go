@@ -30,7 +30,7 @@ func newPlan(p policy.Policy) plan {
 	for _, r := range p.Allowed() {
 		addr, literal := r.Host.Addr()
 		switch {
-		case literal && !(addr.Is4() && addr.IsLoopback()):
+		case literal && (!addr.Is4() || !addr.IsLoopback()):
 			continue // the room has no route there, so only the proxy serves it
 		case literal:
 		case r.Scheme == policy.TCP:

@@ -3,6 +3,7 @@ package gate
 import (
 	"bytes"
 	"compress/gzip"
+	"errors"
 	"fmt"
 	"io"
 	"net/http"
@@ -106,7 +107,7 @@ func (s *scrubber) Read(p []byte) (int, error) {
 		s.buffer = append(s.buffer, p[:n]...)
 		s.needles.mask(s.buffer)
 		s.ready = len(s.buffer) - s.needles.undecided(s.buffer)
-		if s.err == io.EOF {
+		if errors.Is(s.err, io.EOF) {
 			s.ready = len(s.buffer)
 			s.atEnd()
 		}

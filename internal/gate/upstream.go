@@ -90,7 +90,7 @@ func (u Upstream) dial(ctx context.Context, t policy.Target) (wire.Conn, error) 
 		return u.open(ctx, given.String())
 	}
 	if u.Proxy != nil && t.Scheme != policy.TCP {
-		proxy, err := u.Proxy(&url.URL{Scheme: string(t.Scheme), Host: t.Endpoint.String()})
+		proxy, err := u.Proxy(&url.URL{Scheme: string(t.Scheme), Host: t.String()})
 		if err != nil {
 			return nil, errors.New("the host's proxy setting cannot be read")
 		}

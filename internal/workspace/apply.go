@@ -289,12 +289,7 @@ func (w *Workspace) commit(s *step) error {
 			return err
 		}
 		delete(w.Files, s.Path)
-		for dir := path.Dir(s.Path); dir != "."; dir = path.Dir(dir) {
-			if info, _ := w.tree.Stat(dir); info.Mode.IsDir() || w.host.RemoveDir(dir) != nil {
-				break
-			}
-			delete(w.Files, dir)
-		}
+		w.pruneFolders(path.Dir(s.Path))
 		return nil
 	}
 	if err := w.host.MkdirAll(path.Dir(s.Path)); err != nil {
@@ -308,6 +303,16 @@ func (w *Workspace) commit(s *step) error {
 		w.Files[dir] = entry{Base: content{Kind: folder}}
 	}
 	return nil
+}
+
+// pruneFolders removes dir and its parents from the project while they are empty and the room has none.
+func (w *Workspace) pruneFolders(dir string) {
+	for ; dir != "."; dir = path.Dir(dir) {
+		if info, _ := w.tree.Stat(dir); info.Mode.IsDir() || w.host.RemoveDir(dir) != nil {
+			return
+		}
+		delete(w.Files, dir)
+	}
 }
 
 // onlyRelinked reports whether a file still equals its base although stat differs, as after an earlier

@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +15,9 @@ import (
 )
 
 func TestIgnoreRulesAgreeWithGit(t *testing.T) {
-	pieces := []string{"a", "b", "ab", "*", "**", "?", "/", "/", ".o", "[a-b]", "[!a]", "[[:alpha:]]", "{a,b}", `\ `, " ", `\#`, "#", `\!`, "\r"}
+	pieces := []string{"a", "b", "ab", "*", "**", `\*`, "?", "/", "/", ".o", "[a-b]", "[!a]", "[[:alpha:]]", "{a,b}", `\ `, " ", `\#`, "#", `\!`, "\r"}
+	// After a literal prefix, as in /ab**, git lets ** cross slashes, against its manual. We follow the manual.
+	disputed := regexp.MustCompile(`^[^*]*[^*/!]\*\*`)
 	b := newBench(t)
 	b.Must("git", "init", "-q")
 	for _, dir := range []string{"", "a/", "a/b/", "ab/", "ab/a/", "b.o/"} {
@@ -32,7 +35,9 @@ func TestIgnoreRulesAgreeWithGit(t *testing.T) {
 				for range 1 + random.IntN(4) {
 					line += pieces[random.IntN(len(pieces))]
 				}
-				file += line + "\n"
+				if !disputed.MatchString(line) {
+					file += line + "\n"
+				}
 			}
 			files = append(files, file)
 			b.Write(dir+"/.gitignore", file)

@@ -62,26 +62,25 @@ func (rules ignoreRules) with(dir, file string) ignoreRules {
 // toDoublestar bridges the two dialects. For git, braces are literal, more stars mean the same as two,
 // and a/** is not a itself.
 func toDoublestar(glob string) string {
-	var b strings.Builder
-	for i := 0; i < len(glob); i++ {
-		switch c := glob[i]; {
-		case c == '\\' && i+1 < len(glob):
-			b.WriteByte(c)
-			i++
-		case c == '{' || c == '}':
-			b.WriteByte('\\')
-		}
-		b.WriteByte(glob[i])
-	}
-	segments := strings.Split(posixClasses.Replace(b.String()), "/")
+	segments := strings.Split(posixClasses.Replace(glob), "/")
 	for i, segment := range segments {
-		if len(segment) > 1 && strings.Trim(segment, "*") == "" {
-			segments[i] = "**"
+		if segments[i] = "**"; len(segment) > 1 && strings.Trim(segment, "*") == "" {
 			continue
 		}
-		for strings.Contains(segments[i], "**") && !strings.Contains(segment, `\`) {
-			segments[i] = strings.ReplaceAll(segments[i], "**", "*")
+		var b strings.Builder
+		for j := 0; j < len(segment); j++ {
+			switch c := segment[j]; {
+			case c == '\\' && j+1 < len(segment):
+				b.WriteByte(c)
+				j++
+			case c == '{' || c == '}':
+				b.WriteByte('\\')
+			case strings.HasPrefix(segment[j:], "**"):
+				continue
+			}
+			b.WriteByte(segment[j])
 		}
+		segments[i] = b.String()
 	}
 	if segments[len(segments)-1] == "**" {
 		segments = append(segments, "*")

@@ -108,7 +108,7 @@ func (b bench) snapshot(root string) map[string]string {
 			return filepath.SkipDir
 		case info.Mode().IsRegular():
 			data, _ := os.ReadFile(path)
-			files[path[len(root):]] = fmt.Sprint(kindOf(info.Mode()), data)
+			files[path[len(root):]] = fmt.Sprintf("%o %q", kindOf(info.Mode()), data)
 		case !info.IsDir():
 			files[path[len(root):]], err = os.Readlink(path)
 		}

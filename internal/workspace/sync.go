@@ -298,7 +298,7 @@ func (s *syncer) syncFile(name string, ignored bool, old entry) error {
 	}
 	if untouched, _, _ := holds(s.tree, name, old.Base, old.Room); !untouched || s.tree.MkdirAll(path.Dir(name)) != nil {
 		s.bothChanged(name, ignored)
-		return nil
+		return nil //nolint:nilerr // a parent that cannot be made is the room's change
 	}
 	// Through a rename, so that an interrupted copy never looks like the room's own edit.
 	staging, err := s.staging()
