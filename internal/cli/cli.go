@@ -41,7 +41,10 @@ func Main(args []string) int {
 	if !signal.Ignored(syscall.SIGHUP) {
 		signal.Notify(signals, syscall.SIGHUP)
 	}
-	go func() { cancel(exit(128 + (<-signals).(syscall.Signal))) }()
+	go func() { // the first signal lets a command tidy up, and a second ends it at once
+		cancel(exit(128 + (<-signals).(syscall.Signal)))
+		signal.Stop(signals)
+	}()
 
 	root := new(app).command()
 	root.SetArgs(args)

@@ -60,7 +60,7 @@ func (rules ignoreRules) with(dir, file string) ignoreRules {
 }
 
 // toDoublestar bridges the two dialects. For git, braces are literal, more stars mean the same as two,
-// and a/** is not a itself.
+// [!a] is never a slash, and a/** is not a itself.
 func toDoublestar(glob string) string {
 	segments := strings.Split(posixClasses.Replace(glob), "/")
 	for i, segment := range segments {
@@ -76,6 +76,10 @@ func toDoublestar(glob string) string {
 			case c == '{' || c == '}':
 				b.WriteByte('\\')
 			case strings.HasPrefix(segment[j:], "**"):
+				continue
+			case strings.HasPrefix(segment[j:], "[!") || strings.HasPrefix(segment[j:], "[^"):
+				b.WriteString("[!/-/")
+				j++
 				continue
 			}
 			b.WriteByte(segment[j])
