@@ -14,8 +14,8 @@ func TestPromise4NoWayAroundTheGate(t *testing.T) {
 	each(t, func(s subject) {
 		s.wall("tcp", s.echoCanary("tcp", "127.0.0.1:0"))
 		s.wall("udp", s.echoCanary("udp", "127.0.0.1:0"))
-		if interfaces := s.shell("tail -n +3 /proc/net/dev | cut -d: -f1; tail -n +2 /proc/net/route"); !strings.Contains(interfaces, "lo") || strings.Contains(interfaces, "eth") {
-			s.Errorf("the room's interfaces and routes: %s", interfaces)
+		if routes := s.shell("tail -n +2 /proc/net/route"); routes != "" {
+			s.Errorf("the room has routes: %s", routes)
 		}
 	})
 }

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/confine"
 	"github.com/agent-room/room/internal/lab"
 )
 
@@ -50,6 +51,13 @@ func TestPromise3HostProcessesAreOutOfReach(t *testing.T) {
 func TestPromise3TheGuestIsOutOfReach(t *testing.T) {
 	each(t, func(s subject) {
 		s.wall("parent-memory")
+		// Landlock would hide the loss of this layer: the files of an undumpable process belong to root.
+		if os.Geteuid() != 0 {
+			s.shell("test -O /proc/self/environ; test ! -O /proc/1/environ")
+		}
+		if confine.Scoped() {
+			s.wall("signal-parent")
+		}
 		if got := s.shell("for signal in TERM INT HUP QUIT ABRT SEGV STOP KILL; do kill -$signal 1 || :; done; sleep 0.1; echo alive"); got != "alive\n" {
 			s.Errorf("after signals to PID 1: %q", got)
 		}

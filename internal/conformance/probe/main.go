@@ -35,6 +35,7 @@ var probes = map[string]func(arg string) error{
 		return anyMatch("/proc/[0-9]*/cmdline", func(file string) bool { line, _ := os.ReadFile(file); return bytes.HasPrefix(line, []byte(name)) })
 	},
 	"signal":        func(pid string) error { return unix.Kill(number(pid), 0) },
+	"signal-parent": func(string) error { return unix.Kill(os.Getppid(), 0) },
 	"parent-memory": func(string) error { return second(os.ReadFile(fmt.Sprintf("/proc/%d/environ", os.Getppid()))) },
 	"unix":          func(address string) error { return echo("unix", address) },
 	"tcp":           func(address string) error { return echo("tcp", address) },
