@@ -40,6 +40,12 @@ func TestScripts(t *testing.T) {
 				os.WriteFile(filepath.Join(home, ".gitconfig"), []byte("[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n"), 0o644),
 			)
 		},
+		Condition: func(name string) (bool, error) {
+			if name != "root" {
+				return false, fmt.Errorf("unknown condition %q", name)
+			}
+			return os.Geteuid() == 0, nil
+		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			// status N COMMAND...: like exec, but wants that exit status.
 			"status": func(ts *testscript.TestScript, _ bool, args []string) { wantStatus(ts, args[0], args[1:]) },

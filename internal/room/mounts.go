@@ -13,6 +13,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -74,7 +75,7 @@ func (r *Room) checkLinks(mounts []mount) error {
 	changeable := append([]string{r.Project.Root}, r.record.Writable...)
 	for _, m := range mounts {
 		if link := firstLinkIn(changeable, m.typed, 0); link != "" {
-			return fmt.Errorf("--mount %s goes through the link %s, which a room could have made; if you mean %s, mount it by that name", m.typed, link, m.Source)
+			return fmt.Errorf("--mount %s goes through the link %s, which a room could have made; if you mean where it leads, write --mount %s", m.typed, link, text.Shell(m.Source+":"+m.Target))
 		}
 	}
 	return nil

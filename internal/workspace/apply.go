@@ -46,7 +46,7 @@ func (w *Workspace) Apply(ctx context.Context, changes Changes, options ApplyOpt
 	// Two rooms take turns. Not every filesystem can lock a folder, and each step checks again anyway.
 	_ = w.host.Lock()
 	report, settled := ApplyReport{Applied: changes.Files}, changes.agreed
-	steps, conflicts := w.plan(ctx, report.Applied)
+	steps, conflicts, err := w.plan(ctx, report.Applied)
 	for len(conflicts) > 0 { // without one change, another may no longer fit
 		if report.Conflicts = append(report.Conflicts, conflicts...); !options.KeepMine {
 			return ApplyReport{Conflicts: conflicts}, nil
@@ -58,7 +58,10 @@ func (w *Workspace) Apply(ctx context.Context, changes Changes, options ApplyOpt
 			}
 			return conflicting
 		})
-		steps, conflicts = w.plan(ctx, report.Applied)
+		steps, conflicts, err = w.plan(ctx, report.Applied)
+	}
+	if err != nil {
+		return ApplyReport{}, w.retry("nothing was applied", err)
 	}
 	if options.DryRun || len(steps)+len(settled) == 0 {
 		return report, nil
@@ -70,7 +73,6 @@ func (w *Workspace) Apply(ctx context.Context, changes Changes, options ApplyOpt
 			}
 		}
 	}()
-	var err error
 	if err = inParallel(ctx, steps, w.stage); err == nil {
 		report.Saved, err = w.saveReplaced(steps)
 	}
@@ -87,10 +89,14 @@ func (w *Workspace) Apply(ctx context.Context, changes Changes, options ApplyOpt
 }
 
 func (w *Workspace) retry(outcome string, err error) error {
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return fmt.Errorf("%s: %w; free some space, and run %s again", outcome, err, w.command("apply"))
+	first := ""
+	switch {
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		first = "free some space, and "
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
+		first = "give yourself access, and "
 	}
-	return fmt.Errorf("%s: %w; run %s again", outcome, err, w.command("apply"))
+	return fmt.Errorf("%s: %w; %srun %s again", outcome, err, first, w.command("apply"))
 }
 
 // settle makes the room's version of some files the base, so that they are no longer its changes.
@@ -114,7 +120,7 @@ func (w *Workspace) settle(changes []Change) error {
 // git checkout is a change like any other, and would otherwise take the user's only copy with it.
 func (w *Workspace) saveReplaced(steps []*step) (dir string, err error) {
 	for _, s := range steps {
-		if s.Status == Added || w.Files[s.Path].InGit {
+		if s.Status == Added || w.Files[s.Path].InGit && w.Git.Tracked[s.Path] {
 			continue
 		}
 		if dir == "" {
@@ -139,7 +145,7 @@ func (w *Workspace) saveReplaced(steps []*step) (dir string, err error) {
 }
 
 // plan checks each change against the project. Deletions come first, to make way.
-func (w *Workspace) plan(ctx context.Context, changes []Change) ([]*step, []Skip) {
+func (w *Workspace) plan(ctx context.Context, changes []Change) ([]*step, []Skip, error) {
 	deleted := map[string]bool{}
 	var deletions, writes []*step
 	for _, c := range changes {
@@ -151,27 +157,31 @@ func (w *Workspace) plan(ctx context.Context, changes []Change) ([]*step, []Skip
 	}
 	steps, conflicts := slices.Concat(deletions, writes), []Skip{}
 	for _, s := range steps {
-		if reason := w.obstacle(ctx, s, deleted); reason != "" {
+		reason, err := w.conflict(ctx, s, deleted)
+		if err != nil {
+			return nil, nil, err
+		}
+		if reason != "" {
 			conflicts = append(conflicts, Skip{s.Path, reason})
 		}
 	}
 	sortSkips(conflicts)
-	return steps, conflicts
+	return steps, conflicts, nil
 }
 
-// obstacle says why a step cannot be taken, or gives "".
-func (w *Workspace) obstacle(ctx context.Context, s *step, deleted map[string]bool) string {
+// conflict says what of the user's is in a step's way, or gives "".
+func (w *Workspace) conflict(ctx context.Context, s *step, deleted map[string]bool) (string, error) {
 	parent, blocker := w.nearestFolder(s.Path)
 	if blocker != "" && !deleted[blocker] {
-		return blocker + " is a link or file in the project, and a folder in the room"
+		return blocker + " is a link or file in the project, and a folder in the room", nil
 	}
 	for dir := parent; dir != "."; dir = path.Dir(dir) {
 		if !w.Git.Tracked[dir+"/HEAD"] && isGitDir(w.host, dir) {
-			return dir + " is a git folder in the project"
+			return dir + " is a git folder in the project", nil
 		}
 	}
 	if err := w.host.Writable(parent); err != nil {
-		return "its folder cannot be written: " + skipFor("", err).Reason
+		return "", err
 	}
 	var base content
 	if s.Status != Added {
@@ -181,21 +191,21 @@ func (w *Workspace) obstacle(ctx context.Context, s *step, deleted map[string]bo
 	same, info, err := holds(w.host, s.Path, base, safefs.Info{})
 	switch {
 	case err != nil:
-		return skipFor("", err).Reason
+		return "", err
 	case same:
 		s.before = info
-		return ""
+		return "", nil
 	case s.Status == Added && info.Mode.IsDir():
 		if w.emptiedBy(ctx, s.Path, deleted) {
-			return ""
+			return "", nil
 		}
-		return "the project has a folder there, with other files in it"
+		return "the project has a folder there, with other files in it", nil
 	case s.Status == Added:
-		return "the project has another file of that name"
+		return "the project has another file of that name", nil
 	case info == safefs.Info{}:
-		return "it was deleted in the project"
+		return "it was deleted in the project", nil
 	}
-	return "it was changed in the project too"
+	return "it was changed in the project too", nil
 }
 
 // nearestFolder finds the deepest real folder of the project above name, and what stands in place of the next one, if anything.

@@ -54,17 +54,11 @@ func (w *Workspace) expand(bulk string) error {
 func (s *syncer) collapse(l *listing) error {
 	inside := map[string]map[string]entry{}
 	for name, e := range s.Files {
-		if _, listed := l.items[name]; listed {
-			continue
-		}
-		for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
-			if it := l.items[dir]; it.ignored && it.Mode.IsDir() && !l.entered[dir] {
-				if inside[dir] == nil {
-					inside[dir] = map[string]entry{}
-				}
-				inside[dir][name] = e
-				break
+		if bulk := l.bulkAbove(name); bulk != "" {
+			if inside[bulk] == nil {
+				inside[bulk] = map[string]entry{}
 			}
+			inside[bulk][name] = e
 		}
 	}
 	for bulk, entries := range inside {
@@ -75,6 +69,19 @@ func (s *syncer) collapse(l *listing) error {
 		s.dirty = true
 	}
 	return nil
+}
+
+// bulkAbove names the bulk that a path is in, or gives "".
+func (l *listing) bulkAbove(name string) string {
+	if _, listed := l.items[name]; listed {
+		return ""
+	}
+	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+		if it := l.items[dir]; it.ignored && it.Mode.IsDir() && !l.entered[dir] {
+			return dir
+		}
+	}
+	return ""
 }
 
 func (w *Workspace) addToListing(bulk string, more map[string]entry) error {
@@ -148,6 +155,9 @@ func (s *syncer) scanBulks(ctx context.Context, l *listing) ([]bulk, error) {
 }
 
 func (s *syncer) copyBulk(ctx context.Context, b bulk) error {
+	if s.dropHidden(b.listing); len(b.items) == 0 {
+		return nil
+	}
 	tops := []string{b.name}
 	if !b.isNew { // bring back what the last run hid
 		tops = slices.DeleteFunc(slices.Collect(maps.Keys(s.Hidden)), func(name string) bool {
@@ -156,14 +166,31 @@ func (s *syncer) copyBulk(ctx context.Context, b bulk) error {
 		})
 	}
 	for _, top := range tops {
-		if _, err := s.tree.Stat(top); !safefs.Absent(err) {
-			continue // the room has made its own
-		}
-		if err := s.tolerate(top, s.copyWhole(ctx, b, top)); err != nil {
+		if err := s.copyMissing(ctx, b, top); err != nil {
 			return err
 		}
 	}
 	s.record(b.name, bulkEntry)
+	return nil
+}
+
+// copyMissing copies top unless the room has made its own. A folder that was hidden is filled up again.
+func (s *syncer) copyMissing(ctx context.Context, b bulk, top string) error {
+	_ = removeEmpty(s.tree, top)
+	info, err := s.tree.Stat(top)
+	if safefs.Absent(err) {
+		return s.tolerate(top, s.copyWhole(ctx, b, top))
+	}
+	if !info.Mode.IsDir() || !covered(s.Hidden, top) {
+		return nil
+	}
+	for name := range b.items {
+		if path.Dir(name) == top {
+			if err := s.copyMissing(ctx, b, name); err != nil {
+				return err
+			}
+		}
+	}
 	return nil
 }
 

@@ -79,7 +79,7 @@ func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (
 	case len(skipped) > 0:
 		return fmt.Sprintf("files that cannot be applied (%s); copy them from %s", list(skipped), Tree(w.dir)), err
 	case len(refs) > 0:
-		return fmt.Sprintf("work that is not checked out (%s); merge or pop it in %s and then apply", list(refs), w.command("run")), err
+		return fmt.Sprintf("work that is not checked out (%s); unless it is merged already, merge or pop it in %s and then apply", list(refs), w.command("run")), err
 	}
 	return "", err
 }
@@ -108,6 +108,11 @@ func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
 	}.scan(ctx, ".")
 	if err != nil {
 		return Changes{}, err
+	}
+	for _, name := range w.MountPoints {
+		if w.isMountPoint(name, l.items[name].Info) {
+			delete(l.items, name)
+		}
 	}
 	for _, bulk := range w.bulks() {
 		if l.entered[bulk] {
@@ -152,7 +157,7 @@ func (w *Workspace) suspects(l *listing, tracked map[string]bool, c *Changes) []
 	for name, it := range l.items {
 		e := w.Files[name]
 		switch k := kindOf(it.Mode); {
-		case it.Info == e.Room || l.entered[name] || w.isMountPoint(name, it.Info):
+		case it.Info == e.Room || l.entered[name]:
 		case it.ignored && !e.watched() && !tracked[name]:
 			if same, _, _ := holds(w.tree, name, e.Base, e.Room); !same {
 				c.Ignored++

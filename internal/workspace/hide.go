@@ -35,20 +35,28 @@ var (
 func looksSecret(host *safefs.Dir, name string, isFolder bool) bool {
 	base := strings.ToLower(path.Base(name))
 	endsWith := func(suffix string) bool { return strings.HasSuffix(base, suffix) }
-	pem := !isFolder && endsWith(".pem")
 	switch {
-	case isFolder && !slices.Contains(secretFolders, base):
+	case hasPart(name, packageFolders):
 		return false
-	case !isFolder && !pem && !slices.Contains(secretFiles, base) && !slices.ContainsFunc(secretSuffixes, endsWith) &&
-		(!strings.HasPrefix(base, ".env.") || slices.ContainsFunc(exampleSuffixes, endsWith)):
+	case hasPart(name, secretFolders):
+		return true
+	case isFolder:
 		return false
-	case slices.ContainsFunc(strings.Split(name, "/"), func(dir string) bool { return slices.Contains(packageFolders, dir) }):
-		return false
-	case pem:
+	case endsWith(".pem"):
 		data, err := host.ReadFile(name, 4<<20)
 		return err != nil || bytes.Contains(data, []byte("PRIVATE KEY"))
 	}
-	return true
+	return slices.Contains(secretFiles, base) || slices.ContainsFunc(secretSuffixes, endsWith) ||
+		strings.HasPrefix(base, ".env.") && !slices.ContainsFunc(exampleSuffixes, endsWith)
+}
+
+func hasPart(name string, parts []string) bool {
+	for part := range strings.SplitSeq(name, "/") {
+		if slices.Contains(parts, part) {
+			return true
+		}
+	}
+	return false
 }
 
 // HidePattern turns what the user wrote in the folder dir into globs over the project. A glob with no
@@ -89,34 +97,28 @@ func (w *Workspace) refuseTracked(globs []string) error {
 	return nil
 }
 
-// hide takes what the room must not see out of a listing of the project, and records it.
+// hide adds to s.hidden what the room must not see of a listing of the project.
 func (s *syncer) hide(l *listing) {
-	found := map[string]bool{}
 	untracked := func(name string) bool { return !s.Git.Tracked[name] && !s.trackedFolders[name] }
 	for name, it := range l.items {
 		if MatchesAny(s.hideGlobs, name) || looksSecret(s.host, name, it.Mode.IsDir()) && untracked(name) && !s.alreadySeen(name) {
-			found[name] = true
+			s.hidden[name] = true
 			// Hiding a link means hiding what it leads to.
 			if target, ok := s.project.linkTarget(name, it); ok && untracked(target) {
-				found[target] = true
+				s.hidden[target] = true
 			}
 		}
 		// A bare repository has hooks and credentials, as a .git does.
 		if dir, ok := strings.CutSuffix(name, "/HEAD"); ok && untracked(dir) && isGitDir(s.host, dir) {
-			found[dir] = true
+			s.hidden[dir] = true
 		}
 	}
-	if len(found) == 0 {
-		return
-	}
-	for name := range l.items {
-		if covered(found, name) {
-			delete(l.items, name)
-			if !covered(found, path.Dir(name)) {
-				s.hidden[name] = true
-			}
-		}
-	}
+	maps.DeleteFunc(s.hidden, func(name string, _ bool) bool { return covered(s.hidden, path.Dir(name)) })
+}
+
+// dropHidden leaves in a listing only what goes into the room.
+func (s *syncer) dropHidden(l *listing) {
+	maps.DeleteFunc(l.items, func(name string, it item) bool { return kindOf(it.Mode) == special || covered(s.hidden, name) })
 }
 
 // alreadySeen reports whether the room has had this very file, as when it made a test key that was then applied.
@@ -136,7 +138,7 @@ func (s *syncer) evict(ctx context.Context) error {
 	}
 	targets := map[string]bool{}
 	for name := range s.hidden {
-		if _, copied := s.Files[name]; copied {
+		if _, copied := s.Files[name]; copied || !s.Hidden[name] {
 			targets[name] = true
 		}
 	}
@@ -162,46 +164,53 @@ func (s *syncer) evict(ctx context.Context) error {
 			}
 		}
 	}
+	var doomed []namedItem
 	for _, name := range slices.Sorted(maps.Keys(targets)) {
 		if !covered(targets, path.Dir(name)) {
-			if err := s.evictAll(ctx, name); err != nil {
+			copies, err := s.copiesAt(ctx, name)
+			if err != nil {
 				return err
 			}
+			doomed = append(doomed, copies...)
 		}
 	}
-	return nil
-}
-
-// evictAll removes the project's files at and below top. Files that the room made itself stay.
-func (s *syncer) evictAll(ctx context.Context, top string) error {
-	l, err := scanAll(ctx, s.tree, top)
-	if err != nil {
-		return err
-	}
-	names := append([]string{top}, slices.Sorted(maps.Keys(l.items))...)
-	var copies []string
-	for _, name := range names {
-		e := s.Files[name]
-		now, _, err := read(s.tree, name)
-		onHost, _, _ := holds(s.host, name, now, safefs.Info{})
-		switch {
-		case err == nil && !now.Kind.isFile():
-		case err == nil && (now == e.Base || onHost):
-			copies = append(copies, name)
-		case e.Base.Kind.isFile() && MatchesAny(s.hideGlobs, top):
-			return fmt.Errorf("cannot hide %s: the room has its own version of %s; apply it, delete it in the room, or use another room with -n NAME", top, name)
-		}
-	}
-	for _, name := range copies {
-		if err := errors.Join(s.intend(name, entry{}), s.tree.Remove(name)); err != nil {
+	for _, it := range slices.Backward(doomed) {
+		if it.Mode.IsDir() {
+			_ = s.tree.RemoveDir(it.name) // stays if the room has files of its own in it
+		} else if err := errors.Join(s.intend(it.name, entry{}), s.tree.Remove(it.name)); err != nil {
 			return err
 		}
 	}
-	for _, name := range slices.Backward(names) {
-		_ = s.tree.RemoveDir(name) // if it is a folder, and empty
-	}
 	before := len(s.Files)
-	maps.DeleteFunc(s.Files, func(name string, _ entry) bool { return Within(name, top) })
+	maps.DeleteFunc(s.Files, func(name string, _ entry) bool { return covered(targets, name) })
 	s.dirty = s.dirty || len(s.Files) < before
 	return nil
+}
+
+// copiesAt lists the room's folders and its copies of the project's files at and below top, parents first.
+func (s *syncer) copiesAt(ctx context.Context, top string) ([]namedItem, error) {
+	l, err := scanAll(ctx, s.tree, top)
+	if err != nil {
+		return nil, err
+	}
+	l.items[top] = item{}
+	for name, e := range s.Files {
+		if e.watched() && Within(name, top) {
+			l.items[name] = item{} // a deletion is a change too
+		}
+	}
+	var copies []namedItem
+	for _, name := range slices.Sorted(maps.Keys(l.items)) {
+		e := s.Files[name]
+		now, info, err := read(s.tree, name)
+		onHost, _, _ := holds(s.host, name, now, safefs.Info{})
+		switch {
+		case err == nil && (now.Kind == folder && !e.watched() || now.Kind.isFile() && (now == e.Base || onHost)):
+			copies = append(copies, namedItem{name, item{Info: info}})
+		case now.Kind == absent && (onHost || !e.watched()):
+		case e.Base.Kind.isFile() && MatchesAny(s.hideGlobs, top):
+			return nil, fmt.Errorf("cannot hide %s: the room has its own version of %s; deal with that first, or use another room with -n NAME", top, name)
+		}
+	}
+	return copies, nil
 }

@@ -144,6 +144,7 @@ func (p Project) fingerprint(submodules map[string]bool) string {
 	for _, name := range []string{"packed-refs", "shallow", "config", "info/exclude", "reftable/tables.list"} {
 		add(filepath.Join(p.commonDir, name))
 	}
+	add(defaultExcludes())
 	for _, name := range slices.Sorted(maps.Keys(submodules)) {
 		add(filepath.Join(ProjectAt(filepath.Join(p.Root, name)).gitDir, "index"))
 	}
@@ -156,12 +157,15 @@ func (p Project) fingerprint(submodules map[string]bool) string {
 	return string(hash.Sum(nil))
 }
 
+func defaultExcludes() string {
+	return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), os.Getenv("HOME")+"/.config"), "git/ignore")
+}
+
 // excludes joins the user's and the repository's ignore patterns, the weaker first.
 func (p Project) excludes(r *repository) string {
-	home := os.Getenv("HOME")
-	global := cmp.Or(r.get("core.excludesfile"), filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), home+"/.config"), "git/ignore"))
+	global := cmp.Or(r.get("core.excludesfile"), defaultExcludes())
 	if rest, ok := strings.CutPrefix(global, "~/"); ok {
-		global = filepath.Join(home, rest)
+		global = filepath.Join(os.Getenv("HOME"), rest)
 	} else if !filepath.IsAbs(global) {
 		global = filepath.Join(p.Root, global)
 	}

@@ -29,7 +29,7 @@ type entry struct {
 	Host, Room safefs.Info
 	// An ignored file is synced, and is no change unless the room stops ignoring it. An ignored folder is a bulk.
 	Ignored bool
-	Forced  bool // it came from the room's git add -f, so ignore rules do not count
+	Forced  bool // ignore rules do not count: the room added it by force, or edited it before they matched
 	InGit   bool // the base is among the borrowed objects
 }
 

@@ -166,7 +166,7 @@ func copyGitFiles(gitDir string, tree *safefs.Dir, names ...string) error {
 }
 
 var (
-	errDiverged   = errors.New("both have moved on, and the room has unapplied changes; it will once they are applied")
+	errDiverged   = errors.New("both have moved on, and the room has unapplied changes or an unfinished merge; it will once they are done")
 	errUnreadable = errors.New("its .git cannot be read; delete that in the room to get a new one")
 )
 
@@ -196,15 +196,17 @@ func (s *syncer) updateGit(ctx context.Context, repo *repository) error {
 		}
 		return writeRefs(s.tree, refs, next)
 	}
+	changes, err := s.Changes(ctx)
+	if err != nil {
+		return err
+	}
+	// Following replaces the room's index, which is the only record of a forced file or an unfinished merge.
+	ownHistory := roomTip != baseTip || head != base.Head
+	if s.midOperation() || slices.ContainsFunc(changes.Files, func(c Change) bool { return ownHistory || c.forced }) {
+		return errDiverged
+	}
 	var remarks []string
-	if roomTip != baseTip || head != base.Head {
-		changes, err := s.Changes(ctx)
-		if err != nil {
-			return err
-		}
-		if len(changes.Files) > 0 {
-			return errDiverged
-		}
+	if ownHistory {
 		remarks = append(remarks, "the room now follows the project's history, at "+strings.TrimPrefix(repo.head, symbolic+"refs/heads/"))
 	}
 	// The commits that were checked out have been applied. Others in the way have not, so they get a branch.
@@ -222,6 +224,13 @@ func (s *syncer) updateGit(ctx context.Context, repo *repository) error {
 		return err
 	}
 	return s.checkOut(s.tree, repo.head)
+}
+
+func (s *syncer) midOperation() bool {
+	return slices.ContainsFunc([]string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply"}, func(name string) bool {
+		_, err := s.tree.Stat(".git/" + name)
+		return err == nil
+	})
 }
 
 func isObjectName(s string) bool {

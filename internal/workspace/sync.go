@@ -47,7 +47,7 @@ type syncer struct {
 func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, error) {
 	s := &syncer{
 		Workspace: w, hideGlobs: options.Hide, hidden: map[string]bool{}, trackedFolders: map[string]bool{},
-		dirty: w.fresh || !slices.Equal(options.Hide, w.Hide) || !slices.Equal(options.MountPoints, w.MountPoints),
+		dirty: w.fresh || !slices.Equal(options.Hide, w.Hide),
 	}
 	cleanUp := func() {}
 	defer func() { cleanUp() }()
@@ -61,8 +61,12 @@ func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, 
 
 	err := s.run(ctx)
 	if err == nil {
-		s.dirty = s.dirty || !maps.Equal(s.hidden, w.Hidden)
-		w.Hide, w.Hidden, w.MountPoints = options.Hide, s.hidden, options.MountPoints
+		toBeMade := slices.DeleteFunc(slices.Clone(options.MountPoints), func(name string) bool {
+			_, err := w.tree.Stat(name)
+			return err == nil
+		})
+		s.dirty = s.dirty || !maps.Equal(s.hidden, w.Hidden) || !slices.Equal(toBeMade, w.MountPoints)
+		w.Hide, w.Hidden, w.MountPoints = options.Hide, s.hidden, toBeMade
 	}
 	if s.dirty { // after a failure too: what was copied is the new base
 		if saveErr := w.save(); err == nil {
@@ -112,6 +116,7 @@ func (s *syncer) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.dropHidden(l)                                                  // a bulk can hide what is outside it
 	if err := errors.Join(s.evict(ctx), s.collapse(l)); err != nil { // evict looks inside bulks
 		return err
 	}
@@ -153,14 +158,31 @@ func (s *syncer) scanHost(ctx context.Context) (*listing, error) {
 			l.items[name] = it
 		}
 	}
+	if s.forceEdited(l) {
+		return s.scanHost(ctx)
+	}
 	s.sift(l)
 	return l, nil
 }
 
-// sift leaves in a listing only what goes into the room.
+// forceEdited keeps the room's edits in review where the project has begun to ignore their files. It reports whether it found any.
+func (s *syncer) forceEdited(l *listing) (found bool) {
+	for name, e := range s.Files {
+		if !e.watched() || e.Forced || !l.items[name].ignored && l.bulkAbove(name) == "" {
+			continue
+		}
+		if untouched, _, _ := holds(s.tree, name, e.Base, e.Room); !untouched {
+			e.Forced, found = true, true
+			s.record(name, e)
+		}
+	}
+	return found
+}
+
+// sift finds what is hidden in a listing, and takes it out.
 func (s *syncer) sift(l *listing) {
 	s.hide(l)
-	maps.DeleteFunc(l.items, func(_ string, it item) bool { return kindOf(it.Mode) == special })
+	s.dropHidden(l)
 	for name, err := range l.unread {
 		if !covered(s.hidden, name) {
 			s.skip(name, err)
@@ -199,13 +221,18 @@ func (s *syncer) removeDeleted(l *listing) error {
 		}
 		gone = append(gone, name)
 	}
-	slices.Sort(gone)
-	for _, name := range slices.Backward(gone) { // files before their folders
+	order := strings.NewReplacer("/.gitignore", "/\x00")
+	slices.SortFunc(gone, func(a, b string) int { return strings.Compare(order.Replace(a), order.Replace(b)) })
+	for _, name := range slices.Backward(gone) { // a folder's files, then its .gitignore, then itself
 		e := s.Files[name]
 		untouched, info, _ := holds(s.tree, name, e.Base, e.Room)
 		switch {
 		case e.Base.Kind == folder:
 			_ = s.tree.RemoveDir(name) // stays if the room has files in it
+		case untouched && s.coversLeftovers(l, name):
+			e.Ignored, e.Host = true, safefs.Info{}
+			s.record(name, e)
+			continue
 		case untouched:
 			if err := s.intend(name, entry{}); err != nil {
 				return err
@@ -224,6 +251,22 @@ func (s *syncer) removeDeleted(l *listing) error {
 		s.dirty = true
 	}
 	return nil
+}
+
+// coversLeftovers reports whether name is the .gitignore of a folder that the project has lost and the
+// room still has files in. Without it, the room's build output there would turn into changes.
+func (s *syncer) coversLeftovers(l *listing, name string) bool {
+	folder, ok := strings.CutSuffix(name, "/.gitignore")
+	if _, inProject := l.items[folder]; !ok || inProject {
+		return false
+	}
+	left, _ := scanAll(context.Background(), s.tree, folder)
+	for other, it := range left.items {
+		if other != name && !it.Mode.IsDir() {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *syncer) copyChanged(ctx context.Context, l *listing) error {
@@ -355,6 +398,5 @@ func (s *syncer) adopt(name string, e entry) error {
 
 // isMountPoint reports whether a file of the room's is only the empty place where one was mounted.
 func (w *Workspace) isMountPoint(name string, info safefs.Info) bool {
-	_, known := w.Files[name]
-	return !known && info.Mode.IsRegular() && info.Size == 0 && slices.Contains(w.MountPoints, name)
+	return info.Mode.IsRegular() && info.Size == 0 && slices.Contains(w.MountPoints, name)
 }
