@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"syscall"
 	"testing"
 
@@ -171,12 +172,15 @@ func Missing(t testing.TB, reason string) {
 	t.Skip(reason)
 }
 
-// Need is Missing unless the programs are installed.
+// Need is Missing unless the programs are among the system's tools, where a room sees them.
 func Need(t testing.TB, programs ...string) {
 	t.Helper()
 	for _, program := range programs {
-		if _, err := exec.LookPath(program); err != nil {
-			Missing(t, program+" is not installed")
+		if !slices.ContainsFunc([]string{"/usr/local/bin/", "/usr/bin/", "/bin/"}, func(dir string) bool {
+			_, err := exec.LookPath(dir + program)
+			return err == nil
+		}) {
+			Missing(t, program+" is not installed in /usr")
 		}
 	}
 }

@@ -88,8 +88,9 @@ const (
 	reasonSpecial  = "it is a socket, FIFO or device"
 	reasonReserved = "git or room reserves its name"
 	reasonHidden   = "the project has a hidden file there"
-	reasonLarge    = "it is larger than 1 GiB"
 )
+
+var errLarge = errors.New("it is larger than 1 GiB")
 
 // Changes compares the room with its base. The room may be running.
 func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
@@ -195,7 +196,7 @@ func (w *Workspace) differs(c Change) (fromBase, fromProject bool, err error) {
 	case err != nil || same:
 		return false, false, err
 	case inRoom.Size > maxChange:
-		return false, false, errors.New(reasonLarge)
+		return false, false, errLarge
 	case onHost == safefs.Info{} || onHost == e.Host || onHost.Size != inRoom.Size:
 		s, err := openSource(w.tree, c.Path)
 		if err != nil {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"io/fs"
-	"maps"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -233,7 +232,7 @@ func TestAKilledSyncLeavesNoFalseChanges(t *testing.T) {
 		w.Close()
 
 		b.edit(random, b.Project, 5)
-		want := maps.Clone(b.snapshot(b.Project))
+		want := b.snapshot(b.Project)
 		if changes := b.changes().Files; len(changes) > 0 {
 			b.t.Fatalf("the room did nothing, and has %v", changes)
 		}

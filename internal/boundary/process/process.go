@@ -8,7 +8,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -139,8 +138,6 @@ func socketPair() (net.Conn, *os.File, error) {
 
 // head keeps the start of what is written to it.
 type head struct{ text []byte }
-
-var _ io.Writer = (*head)(nil)
 
 func (h *head) Write(p []byte) (int, error) {
 	h.text = append(h.text, p[:min(len(p), wire.FromGuest-len(h.text))]...)

@@ -35,10 +35,8 @@ func buildRoot(p plan) error {
 	}
 	umask := unix.Umask(0o022)
 	defer unix.Umask(umask)
-	for _, link := range layout.links {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(link[0]), 0o755), os.Symlink(link[1], link[0])); err != nil {
-			return err
-		}
+	if err := makeLinks(layout.links); err != nil {
+		return err
 	}
 	slices.SortStableFunc(layout.mounts, func(a, b detached) int { return strings.Compare(a.target, b.target) })
 	for _, m := range layout.mounts {
@@ -46,15 +44,22 @@ func buildRoot(p plan) error {
 			return err
 		}
 	}
-	for _, link := range ownLinks {
-		if err := errors.Join(os.MkdirAll(filepath.Dir(link[0]), 0o755), os.Symlink(link[1], link[0])); err != nil {
-			return err
-		}
+	if err := makeLinks(ownLinks); err != nil {
+		return err
 	}
 	if err := finishProc(p); err != nil {
 		return err
 	}
 	return setReadOnly("/")
+}
+
+func makeLinks(links [][2]string) error {
+	for _, link := range links {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(link[0]), 0o755), os.Symlink(link[1], link[0])); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // A layout is all that goes into the empty root.
