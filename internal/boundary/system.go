@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // The host's files that a room on a shared kernel reads, at their own paths.
@@ -26,7 +27,10 @@ var (
 )
 
 // System lists the system's tools and settings. Some of the paths may not exist.
-func System() []string {
+func System() []string { return system() }
+
+// One start asks several times, and each answer would read /etc.
+var system = sync.OnceValue(func() []string {
 	paths := slices.Clone(systemTools)
 	for _, name := range systemSettings {
 		paths = append(paths, "/etc/"+name)
@@ -37,5 +41,5 @@ func System() []string {
 			paths = append(paths, filepath.Join("/etc", entry.Name()))
 		}
 	}
-	return paths
-}
+	return slices.Clip(paths)
+})

@@ -45,7 +45,7 @@ type ApplyReport struct {
 func (w *Workspace) Apply(ctx context.Context, changes Changes, options ApplyOptions) (ApplyReport, error) {
 	// Two rooms take turns. Not every filesystem can lock a folder, and each step checks again anyway.
 	_ = w.host.Lock()
-	report, settled := ApplyReport{Applied: changes.Files}, changes.agreed
+	report, toSettle := ApplyReport{Applied: changes.Files}, changes.agreed
 	steps, conflicts, err := w.plan(ctx, report.Applied)
 	for len(conflicts) > 0 { // without one change, another may no longer fit
 		if report.Conflicts = append(report.Conflicts, conflicts...); !options.KeepMine {
@@ -54,7 +54,7 @@ func (w *Workspace) Apply(ctx context.Context, changes Changes, options ApplyOpt
 		report.Applied = slices.DeleteFunc(slices.Clone(report.Applied), func(c Change) bool {
 			_, conflicting := slices.BinarySearchFunc(conflicts, c.Path, func(s Skip, path string) int { return strings.Compare(s.Path, path) })
 			if conflicting {
-				settled = append(settled, c)
+				toSettle = append(toSettle, c)
 			}
 			return conflicting
 		})
@@ -63,7 +63,7 @@ func (w *Workspace) Apply(ctx context.Context, changes Changes, options ApplyOpt
 	if err != nil {
 		return ApplyReport{}, w.retry("nothing was applied", err)
 	}
-	if options.DryRun || len(steps)+len(settled) == 0 {
+	if options.DryRun || len(steps)+len(toSettle) == 0 {
 		return report, nil
 	}
 	defer func() {
@@ -76,7 +76,7 @@ func (w *Workspace) Apply(ctx context.Context, changes Changes, options ApplyOpt
 	if err = inParallel(ctx, steps, w.stage); err == nil {
 		report.Saved, err = w.saveReplaced(steps)
 	}
-	if err = cmp.Or(err, w.settle(settled)); err != nil {
+	if err = cmp.Or(err, w.settle(toSettle)); err != nil {
 		return ApplyReport{}, w.retry("nothing was applied", err)
 	}
 	for i, s := range steps {
@@ -165,7 +165,7 @@ func (w *Workspace) stage(s *step) error {
 		dir = path.Dir(dir)
 		_ = w.host.Remove(path.Join(dir, name))
 	}
-	s.entry.Base, err = src.create(w.host, s.staged, func(f file) error {
+	s.entry.Base, err = src.create(w.host, s.staged, func(f *os.File) error {
 		if s.before != (safefs.Info{}) && s.before.Mode.IsRegular() {
 			if err := f.Chmod(keepPermissions(s.before.Mode, src.Mode)); err != nil {
 				return err

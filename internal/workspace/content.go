@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"runtime"
 	"strings"
 	"sync"
@@ -95,7 +96,7 @@ func (s source) copyTo(w io.Writer) (content, error) {
 }
 
 // create makes a new file or link from the source. It calls finish, if any, before closing a file.
-func (s source) create(dir *safefs.Dir, name string, finish func(file) error) (content, error) {
+func (s source) create(dir *safefs.Dir, name string, finish func(*os.File) error) (content, error) {
 	if kindOf(s.Mode) == link {
 		var target strings.Builder
 		c, err := s.copyTo(&target)
@@ -121,11 +122,6 @@ func (s source) create(dir *safefs.Dir, name string, finish func(file) error) (c
 	return c, err
 }
 
-type file interface {
-	Chmod(fs.FileMode) error
-	Sync() error
-}
-
 // duplicate copies a file with its mode and time, which build tools go by.
 func duplicate(from *safefs.Dir, name string, to *safefs.Dir, newName string) (content, safefs.Info, error) {
 	s, err := openSource(from, name)
@@ -133,7 +129,7 @@ func duplicate(from *safefs.Dir, name string, to *safefs.Dir, newName string) (c
 		return content{}, safefs.Info{}, err
 	}
 	defer s.Close()
-	c, err := s.create(to, newName, func(f file) error { return f.Chmod(s.Mode.Perm() | 0o400) })
+	c, err := s.create(to, newName, func(f *os.File) error { return f.Chmod(s.Mode.Perm() | 0o400) })
 	if err == nil {
 		err = to.SetMtime(newName, time.Unix(0, s.Mtime))
 	}

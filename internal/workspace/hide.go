@@ -157,15 +157,16 @@ func (s *syncer) evict(ctx context.Context) error {
 			}
 		}
 	}
+	names := slices.Sorted(maps.Keys(targets))
 	for _, bulk := range s.bulks() {
-		if slices.ContainsFunc(slices.Collect(maps.Keys(targets)), func(name string) bool { return Within(name, bulk) || Within(bulk, name) }) {
+		if slices.ContainsFunc(names, func(name string) bool { return Within(name, bulk) || Within(bulk, name) }) {
 			if err := s.expand(bulk); err != nil {
 				return err
 			}
 		}
 	}
 	var doomed []namedItem
-	for _, name := range slices.Sorted(maps.Keys(targets)) {
+	for _, name := range names {
 		if !covered(targets, path.Dir(name)) {
 			copies, err := s.copiesAt(ctx, name)
 			if err != nil {

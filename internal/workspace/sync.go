@@ -43,7 +43,8 @@ type syncer struct {
 }
 
 // Sync brings the project's files and history into the room, except where the room has changed them.
-// The room must not be running. If nothing changed it reads no file and starts no process.
+// The room must not be running. If nothing changed it starts no process, and reads only
+// the files that say what is ignored or secret.
 func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, error) {
 	s := &syncer{
 		Workspace: w, hideGlobs: options.Hide, hidden: map[string]bool{}, trackedFolders: map[string]bool{},
@@ -334,7 +335,10 @@ func (s *syncer) syncFile(name string, ignored bool, old entry) error {
 		return s.adopt(name, e)
 	}
 	if e.Base == old.Base { // it has only stopped or started being ignored
-		return s.rebase(name, e)
+		if e, err = s.withBase(s.host, name, name, e); err == nil {
+			s.record(name, e)
+		}
+		return err
 	}
 	if old.Base.Kind == absent {
 		_ = removeEmpty(s.tree, name) // empty folders are no work
@@ -361,16 +365,7 @@ func (s *syncer) syncFile(name string, ignored bool, old entry) error {
 	if err := staging.Rename(temporary, s.tree, name); err != nil {
 		return err
 	}
-	return s.adopt(name, e)
-}
-
-// rebase makes the project's file the base, whatever the room has.
-func (s *syncer) rebase(name string, e entry) error {
-	e, err := s.withBase(s.host, name, name, e)
-	if err == nil {
-		s.record(name, e)
-	}
-	return err
+	return s.recordInRoom(name, e)
 }
 
 // withBase makes sure that a diff can later get at the content of name, which is now in a file.
@@ -385,11 +380,17 @@ func (s *syncer) withBase(dir *safefs.Dir, file, name string, e entry) (entry, e
 
 // adopt makes a file that is the same on both sides the base.
 func (s *syncer) adopt(name string, e entry) error {
-	room, err := s.tree.Stat(name)
+	e, err := s.withBase(s.tree, name, name, e)
 	if err != nil {
 		return err
 	}
-	if e, err = s.withBase(s.tree, name, name, e); err == nil {
+	return s.recordInRoom(name, e)
+}
+
+// recordInRoom records an entry whose base the room's file equals now.
+func (s *syncer) recordInRoom(name string, e entry) error {
+	room, err := s.tree.Stat(name)
+	if err == nil {
 		e.Room = settled(room)
 		s.record(name, e)
 	}
