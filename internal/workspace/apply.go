@@ -245,22 +245,3 @@ func (w *Workspace) onlyRelinked(s *step, now safefs.Info) bool {
 	same, _, _ := holds(w.host, s.Path, w.Files[s.Path].Base, safefs.Info{})
 	return same
 }
-
-// removeEmpty removes a folder that holds nothing but folders.
-func removeEmpty(root *safefs.Dir, name string) error {
-	dir, err := root.Sub(name)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	children, err := dir.Names()
-	if err != nil {
-		return err
-	}
-	for _, child := range children {
-		if err := removeEmpty(dir, child); err != nil {
-			return err
-		}
-	}
-	return root.RemoveDir(name)
-}

@@ -60,7 +60,7 @@ func (w *Workspace) conflict(ctx context.Context, s *step, deleted map[string]bo
 		s.before = info
 		return "", nil
 	case s.Status == Added && info.Mode.IsDir():
-		if w.emptiedBy(ctx, s.Path, deleted) {
+		if _, empty := onlyFolders(ctx, w.host, s.Path, deleted); empty {
 			return "", nil
 		}
 		return "the project has a folder there, with other files in it", nil
@@ -82,17 +82,4 @@ func (w *Workspace) nearestFolder(name string) (dir, blocker string) {
 		}
 	}
 	return dir, blocker
-}
-
-func (w *Workspace) emptiedBy(ctx context.Context, dir string, deleted map[string]bool) bool {
-	l, err := scanAll(ctx, w.host, dir)
-	if err != nil || len(l.unread) > 0 {
-		return false
-	}
-	for name, it := range l.items {
-		if !it.Mode.IsDir() && !deleted[name] {
-			return false
-		}
-	}
-	return true
 }

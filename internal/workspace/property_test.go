@@ -274,3 +274,17 @@ func TestAnEditDuringApplyIsKept(t *testing.T) {
 		t.Errorf("the edit was replaced (%v)", err)
 	}
 }
+
+func TestSyncLeavesEmptyFoldersInsideTheRoomsOwnFolder(t *testing.T) {
+	b := newBench(t)
+	b.Write(".gitignore", "cache/\n")
+	b.sync()
+	b.Write("../state/tree/cache/file", "")
+	const count = "find ../state/tree/cache -type d -empty | wc -l"
+	b.Must("sh", "-ec", "cd ../state/tree/cache; mkdir $(seq 200)")
+	b.Write("cache/other", "")
+	b.sync()
+	if got := strings.TrimSpace(b.Must("sh", "-c", count)); got != "200" {
+		t.Errorf("%s of the room's 200 folders are left", got)
+	}
+}

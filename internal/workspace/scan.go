@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"maps"
 	"path"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/agent-room/room/internal/safefs"
@@ -196,4 +198,29 @@ func covered(set map[string]bool, name string) bool {
 		}
 	}
 	return false
+}
+
+// onlyFolders reports whether nothing but folders is below top, apart from some files, and lists all that is there.
+func onlyFolders(ctx context.Context, root *safefs.Dir, top string, apartFrom map[string]bool) ([]string, bool) {
+	l, err := scanAll(ctx, root, top)
+	if err != nil || len(l.unread) > 0 {
+		return nil, false
+	}
+	for name, it := range l.items {
+		if !it.Mode.IsDir() && !apartFrom[name] {
+			return nil, false
+		}
+	}
+	return slices.Sorted(maps.Keys(l.items)), true
+}
+
+// removeEmpty removes a folder that holds nothing but folders. Any other it leaves whole.
+func removeEmpty(root *safefs.Dir, top string) error {
+	folders, _ := onlyFolders(context.Background(), root, top, nil)
+	for _, name := range slices.Backward(folders) {
+		if err := root.RemoveDir(name); err != nil {
+			return err
+		}
+	}
+	return root.RemoveDir(top)
 }

@@ -261,13 +261,8 @@ func (s *syncer) coversLeftovers(l *listing, name string) bool {
 	if _, inProject := l.items[folder]; !ok || inProject {
 		return false
 	}
-	left, _ := scanAll(context.Background(), s.tree, folder)
-	for other, it := range left.items {
-		if other != name && !it.Mode.IsDir() {
-			return true
-		}
-	}
-	return false
+	_, empty := onlyFolders(context.Background(), s.tree, folder, map[string]bool{name: true})
+	return !empty
 }
 
 func (s *syncer) copyChanged(ctx context.Context, l *listing) error {
