@@ -279,9 +279,9 @@ func TestSyncLeavesEmptyFoldersInsideTheRoomsOwnFolder(t *testing.T) {
 	b := newBench(t)
 	b.Write(".gitignore", "cache/\n")
 	b.sync()
-	b.Write("../state/tree/cache/file", "")
 	const count = "find ../state/tree/cache -type d -empty | wc -l"
-	b.Must("sh", "-ec", "cd ../state/tree/cache; mkdir $(seq 200)")
+	// The file takes the name that is listed last, so that a walk meets the empty folders first.
+	b.Must("sh", "-ec", "mkdir ../state/tree/cache; cd ../state/tree/cache; mkdir $(seq 201); last=$(ls -U | tail -1); rmdir $last; touch $last")
 	b.Write("cache/other", "")
 	b.sync()
 	if got := strings.TrimSpace(b.Must("sh", "-c", count)); got != "200" {
