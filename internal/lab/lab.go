@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -121,6 +122,7 @@ func initialise() (int, error) {
 	if err := unix.Prctl(unix.PR_CAP_AMBIENT, unix.PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0); err != nil {
 		return 0, err
 	}
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP) // or under nohup, all that a test starts would ignore it
 	os.Setenv(stageVar, "test")
 	cmd := again(os.Environ())
 	if err := cmd.Start(); err != nil {
