@@ -13,6 +13,7 @@ import (
 var mayImport = map[string]struct{ packages, reason string }{
 	"text":             {"", "it is a leaf"},
 	"safefs":           {"", "it is a leaf"},
+	"callout":          {"", "it is a table"},
 	"secret":           {"text", "it only fetches values"},
 	"policy":           {"text", "decisions are pure"},
 	"wire":             {"", "both ends share it"},
@@ -22,7 +23,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"boundary/process": {"boundary wire", "a boundary starts a guest and nothing else"},
 	"terminal":         {"wire", "it only relays"},
 	"gate":             {"policy secret text wire", "it knows no room and no file of one"},
-	"workspace":        {"safefs", "it knows no boundary and no secret's value"},
+	"workspace":        {"callout safefs", "it knows no boundary and no secret's value"},
 	"room":             {"boundary boundary/process gate policy safefs secret terminal text wire workspace", "it prints nothing and runs no stage"},
 	"cli":              {"room gate policy text wire workspace", "it reaches boundaries and secrets only through room"},
 }

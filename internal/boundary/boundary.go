@@ -6,6 +6,7 @@ package boundary
 
 import (
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 )
@@ -33,7 +34,14 @@ type Mount struct {
 	Source   string
 	Target   string
 	Writable bool
+	// With Lower, the room sees Source laid over those folders, the first on top, and writes only to Source.
+	// Work is then an empty folder on Source's filesystem. Both are in the format of overlayfs with userxattr.
+	Lower []string
+	Work  string
 }
+
+// ErrNoOverlay is the cause of a failure to honour a Mount's Lower.
+var ErrNoOverlay = errors.New("cannot mount an overlay")
 
 // Scratch lists the private places that every boundary makes writable, and empty at each start.
 var Scratch = []string{"/tmp", "/var/tmp", "/dev"}

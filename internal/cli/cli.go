@@ -14,10 +14,12 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wire"
+	"github.com/agent-room/room/internal/workspace"
 )
 
 const statusFinding = 1
@@ -59,7 +61,7 @@ func Main(args []string) int {
 	if failure, ok := errors.AsType[*wire.Failure](err); ok {
 		return int(failure.Status)
 	}
-	if errors.As(err, new(room.Finding)) {
+	if errors.As(err, new(workspace.Finding)) {
 		return statusFinding
 	}
 	return wire.StatusFailed
@@ -96,7 +98,7 @@ files, no network but what you allow, and a placeholder in place of each key.`,
 	flags.StringVarP(&a.dir, "directory", "C", "", "act as if started in `DIR`")
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print only errors and what was asked for")
 	flags.BoolVar(&a.json, "json", false, "report as JSON")
-	root.AddCommand(a.run(), a.diff(), a.apply(), a.ls(), a.rm(), a.allow(), a.deny())
+	root.AddCommand(a.run(), a.diff(), a.apply(), a.undo(), a.export(), a.snapshot(), a.restore(), a.fork(), a.ls(), a.rm(), a.allow(), a.deny())
 	return root
 }
 
@@ -105,7 +107,31 @@ func (a *app) room() (*room.Room, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !a.quiet && !a.json {
+		place.Progress = newProgress(os.Stderr, term.IsTerminal(int(os.Stderr.Fd()))).report
+	}
 	return place.Room(a.name)
+}
+
+// inRoom calls f with the room's workspace, while nobody else can sync or apply it.
+func (a *app) inRoom(ctx context.Context, f func(*room.Room, *workspace.Workspace) error) (*room.Room, error) {
+	r, err := a.room()
+	if err != nil {
+		return nil, err
+	}
+	return r, r.Review(ctx, func(w *workspace.Workspace) error { return f(r, w) })
+}
+
+// arguments refuses a command line with too few or too many.
+func arguments(least, most int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) > most {
+			return fmt.Errorf("%s does not take %.80q; write %s", cmd.CommandPath(), args[most], cmd.UseLine())
+		} else if len(args) < least {
+			return fmt.Errorf("%s needs an argument; write %s", cmd.CommandPath(), cmd.UseLine())
+		}
+		return nil
+	}
 }
 
 // warn prints one line. Whatever the arguments hold stays text.
@@ -116,6 +142,13 @@ func warn(format string, args ...any) {
 // say is warn for what -q and --json leave out.
 func (a *app) say(format string, args ...any) {
 	if !a.quiet && !a.json {
+		warn(format, args...)
+	}
+}
+
+// stress is warn for what only --json leaves out.
+func (a *app) stress(format string, args ...any) {
+	if !a.json {
 		warn(format, args...)
 	}
 }

@@ -1,86 +1,125 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
-	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
 
+type diffOptions struct{ stat, nameStatus, commits, noPager bool }
+
+func (o diffOptions) format() workspace.Format {
+	switch {
+	case o.stat:
+		return workspace.Stat
+	case o.nameStatus:
+		return workspace.NameStatus
+	case onTerminal():
+		return workspace.Readable
+	}
+	return workspace.Patch
+}
+
 func (a *app) diff() *cobra.Command {
-	var stat, nameStatus bool
+	var o diffOptions
 	cmd := &cobra.Command{
 		Use:   "diff [flags] [PATH...]",
 		Short: "Show what the room has changed",
-		Long:  "Show what the room has changed. Piped, the output is a patch that git apply takes.",
+		Long: `Show what the room has changed, committed or not, and call out the files that your
+machine would run unasked. Piped, the output is a patch that git apply takes.`,
 		Example: `  room diff
   room diff --stat src/
+  room diff --commits
   room diff > fix.patch`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
-			format := workspace.Patch
 			switch {
-			case stat && nameStatus:
+			case o.stat && o.nameStatus:
 				return errors.New("--stat and --name-status are two formats; choose one")
-			case stat:
-				format = workspace.Stat
-			case nameStatus:
-				format = workspace.NameStatus
+			case o.commits && len(paths) > 0:
+				return errors.New("--commits shows whole commits; drop the paths")
 			}
-			ctx := cmd.Context()
-			var diff *workspace.Diff
-			r, changes, err := a.review(ctx, paths, func(w *workspace.Workspace, changes workspace.Changes) (err error) {
-				if len(changes.Files) > 0 && !a.json {
-					diff, err = w.Diff(ctx, changes.Files)
-				}
-				return err
-			})
-			if err != nil {
-				return err
-			}
-			if diff != nil {
-				defer diff.Close()
-				if err := show(ctx, diff, format); err != nil {
-					return err
-				}
-			} else {
-				a.say("no changes")
-			}
-			a.sayLeftOut(r, changes)
-			return report(a, os.Stdout, diffReport{r.Name, changes})
+			return a.showDiff(cmd.Context(), o, paths)
 		},
 	}
-	cmd.Flags().BoolVar(&stat, "stat", false, "show how much each file changed")
-	cmd.Flags().BoolVar(&nameStatus, "name-status", false, "show each file's name and how it changed")
+	cmd.Flags().BoolVar(&o.stat, "stat", false, "show how much each file changed")
+	cmd.Flags().BoolVar(&o.nameStatus, "name-status", false, "show each file's name and how it changed")
+	cmd.Flags().BoolVar(&o.commits, "commits", false, "show the room's commits one by one, in place of its files")
+	cmd.Flags().BoolVar(&o.noPager, "no-pager", false, "do not use $PAGER or less")
 	return cmd
 }
 
 type diffReport struct {
 	Room string `json:"room"`
-	workspace.Changes
+	*workspace.Review
+	CallOuts []workspace.Skip `json:"call_outs"`
 }
 
-// review calls f with the room's changes at the given paths, while they cannot be synced or applied by anyone else.
-func (a *app) review(ctx context.Context, paths []string, f func(*workspace.Workspace, workspace.Changes) error) (r *room.Room, changes workspace.Changes, err error) {
-	if r, err = a.room(); err != nil {
-		return nil, changes, err
+func (a *app) showDiff(ctx context.Context, o diffOptions, paths []string) error {
+	diff := &workspace.Diff{}
+	defer func() { diff.Close() }()
+	var callOuts []workspace.Skip
+	r, review, err := a.review(ctx, paths, func(w *workspace.Workspace, review *workspace.Review) (err error) {
+		if callOuts, err = w.CallOuts(ctx, review); err != nil {
+			return err
+		}
+		d, err := w.Diff(ctx, review)
+		if err != nil {
+			return err
+		}
+		if diff = d; !o.commits {
+			_ = w.NoteReviewed(review, diff) // a full disk must not stop a review, and apply then says more, not less
+		}
+		return nil
+	})
+	switch {
+	case err != nil:
+	case a.json:
+		if err = diff.Describe(ctx, review.Files); err == nil {
+			err = report(a, os.Stdout, diffReport{r.Name, review, callOuts})
+		}
+	case o.commits && len(review.Commits) == 0:
+		a.say("no commits")
+	case o.commits:
+		err = show(func(out io.Writer) error { return review.WriteCommits(ctx, out, o.format()) }, !o.noPager)
+	case len(review.Files) == 0:
+		a.say("no changes")
+	default:
+		err = show(func(out io.Writer) error { return diff.Write(ctx, out, o.format()) }, !o.noPager)
 	}
-	inside, err := r.InProject(paths)
 	if err != nil {
-		return nil, changes, err
+		return err
 	}
-	err = r.Review(ctx, func(w *workspace.Workspace) (err error) {
-		if changes, err = w.Changes(ctx); err != nil {
+	if !o.commits && len(review.Commits) > 0 {
+		var subjects []string
+		for _, c := range review.Commits {
+			subjects = append(subjects, fmt.Sprintf("%.7s %.60s", c.ID, c.Subject))
+		}
+		a.say("with %s: %s", text.Count(len(subjects), "commit"), text.List(subjects))
+		if len(review.Unseen) > 0 {
+			a.stress("the commits hold other versions of %s than this diff shows; see %s", text.List(review.Unseen), r.Command("diff", "--commits"))
+		}
+	}
+	a.sayLeftOut(r, review)
+	a.sayCallOuts(callOuts)
+	return nil
+}
+
+// review calls f with the room's changes at the given paths.
+func (a *app) review(ctx context.Context, paths []string, f func(*workspace.Workspace, *workspace.Review) error) (r *room.Room, review *workspace.Review, err error) {
+	r, err = a.inRoom(ctx, func(r *room.Room, w *workspace.Workspace) error {
+		inside, err := r.InProject(paths)
+		if err != nil {
+			return err
+		}
+		if review, err = w.Review(ctx, inside); err != nil {
 			return err
 		}
 		for i, path := range inside {
@@ -88,59 +127,28 @@ func (a *app) review(ctx context.Context, paths []string, f func(*workspace.Work
 				return fmt.Errorf("%q is in neither the room nor the project; %s lists the changes", paths[i], r.Command("diff", "--name-status"))
 			}
 		}
-		changes = changes.Select(inside)
-		return f(w, changes)
+		return f(w, review)
 	})
-	return r, changes, err
+	return r, review, err
 }
 
-func (a *app) sayLeftOut(r *room.Room, changes workspace.Changes) {
-	a.saySkipped("left out, and kept in "+r.Tree(), changes.Skipped)
-	if changes.Ignored > 0 {
-		a.say("left out %s that git ignores", text.Count(changes.Ignored, "new or changed path"))
+func (a *app) sayLeftOut(r *room.Room, review *workspace.Review) {
+	if r.Mode() == workspace.Direct {
+		a.saySkipped("left out, and in the project", review.Skipped)
+	} else {
+		a.saySkipped("left out, and kept in "+r.Tree(), review.Skipped)
+	}
+	if review.Ignored > 0 {
+		a.say("left out %s that git ignores", text.Count(review.Ignored, "new or changed path"))
+	}
+	for _, problem := range review.Problems {
+		a.stress("%s", problem)
 	}
 }
 
-// show writes a diff exactly to a pipe or file. On a terminal it adds colour, and escapes what could hide a change.
-func show(ctx context.Context, diff *workspace.Diff, format workspace.Format) error {
-	if !term.IsTerminal(int(os.Stdout.Fd())) {
-		err := diff.Write(ctx, os.Stdout, format)
-		if errors.Is(err, syscall.EPIPE) {
-			return exit(128 + syscall.SIGPIPE)
-		}
-		return err
-	}
-	reader, writer := io.Pipe()
-	defer reader.Close()
-	go func() { writer.CloseWithError(diff.Write(ctx, writer, format)) }()
-	return paint(os.Stdout, reader, os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb")
-}
-
-func paint(out io.Writer, patch io.Reader, colour bool) error {
-	lines, inHeader := bufio.NewReader(patch), false
-	for {
-		line, err := lines.ReadString('\n')
-		if line == "" && errors.Is(err, io.EOF) {
-			return nil
-		} else if line == "" {
-			return err
-		}
-		style := ""
-		switch {
-		case strings.HasPrefix(line, "@@"):
-			style, inHeader = "36", false
-		case inHeader || strings.HasPrefix(line, "diff --git "):
-			style, inHeader = "1", true
-		case line[0] == '+':
-			style = "32"
-		case line[0] == '-':
-			style = "31"
-		}
-		if line = text.Block(strings.TrimSuffix(line, "\n")); colour && style != "" {
-			line = "\x1b[" + style + "m" + line + "\x1b[m"
-		}
-		if _, err := fmt.Fprintln(out, line); err != nil {
-			return err
-		}
+// sayCallOuts names every one: a room could otherwise push one out of a short list.
+func (a *app) sayCallOuts(callOuts []workspace.Skip) {
+	for _, c := range callOuts {
+		a.stress("look at %s: %s", c.Path, c.Reason)
 	}
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
+const timeLayout = "2006-01-02 15:04"
+
 func (a *app) ls() *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{
@@ -33,14 +35,18 @@ func (a *app) ls() *cobra.Command {
 				return report(a, os.Stdout, lsReport{rooms})
 			}
 			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "NAME\tSTATE\tCHANGES\tCREATED\tPROJECT")
+			fmt.Fprintln(table, "NAME\tSTATE\tCHANGES\tWORKSPACE\tSNAPSHOTS\tDISK\tCREATED\tPROJECT")
 			for _, e := range rooms {
 				changes := strconv.Itoa(e.Changes)
+				if e.Committed {
+					changes += "+commits"
+				}
 				if e.Problem != "" {
 					changes = "?"
 					a.say("%s: %s", e.Name, e.Problem)
 				}
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", text.Line(e.Name), e.State, changes, e.Created.Local().Format("2006-01-02 15:04"), text.Line(e.Project))
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n", text.Line(e.Name), e.State, changes,
+					text.Line(string(e.Workspace)), e.Snapshots, text.Size(e.Disk), e.Created.Local().Format(timeLayout), text.Line(e.Project))
 			}
 			return table.Flush()
 		},

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -18,6 +19,8 @@ import (
 
 func (a *app) run() *cobra.Command {
 	var o room.Options
+	var nested bool
+	var from string
 	cmd := &cobra.Command{
 		Use:   "run [flags] [--] [COMMAND...]",
 		Short: "Run a command, or a shell, in the project's room",
@@ -40,6 +43,15 @@ fails, and 126 or 127 as in a shell.`,
 			if o.Command = args; o.Remove && !cmd.Flags().Changed("name") {
 				a.name = "tmp-" + strings.ToLower(rand.Text()[:8]) // never the lasting room
 			}
+			if o.Summary = a.json || !a.quiet; cmd.Flags().Changed("nested") {
+				o.Nested = &nested
+			}
+			if cmd.Flags().Changed("from") {
+				o.From = &from
+			}
+			if cmd.Flags().Changed("workspace") && o.Workspace == "" {
+				return errors.New("--workspace is empty; use copy, overlay or direct")
+			}
 			r, err := a.room()
 			if err != nil {
 				return err
@@ -56,7 +68,7 @@ fails, and 126 or 127 as in a shell.`,
 			_ = report(a, os.Stderr, runReport{ // the status is the command's, whatever happens to standard error
 				Room: r.Name, Project: r.Project.Root, Boundary: o.Boundary, Status: ended.Status, Removed: o.Remove,
 				Secrets: orEmpty(started.Secrets), Hidden: orEmpty(started.Hidden), BothChanged: orEmpty(started.BothChanged),
-				Changes: ended.Changes, Refused: ended.Refused,
+				Workspace: r.Mode(), From: started.From, SearchDepth: started.SearchDepth, Changes: ended.Changes, Refused: ended.Refused,
 			})
 			return exit(ended.Status)
 		},
@@ -71,20 +83,25 @@ fails, and 126 or 127 as in a shell.`,
 	flags.StringArrayVar(&o.Mounts, "mount", nil, "show `SRC[:DST][:rw]` of the host in the room, read-only unless :rw; sockets in it work")
 	flags.StringArrayVar(&o.Hide, "hide", nil, "keep untracked files that match `GLOB` out of the room")
 	flags.StringVar(&o.Boundary, "boundary", "process", "the `KIND` of wall: "+strings.Join(room.Boundaries(), ", "))
-	flags.BoolVar(&o.Nested, "nested", os.Geteuid() != 0, "let the command make sandboxes of its own (never as root)")
+	flags.StringVar(&o.Workspace, "workspace", "", "the `MODE` of a new room: copy (the default), overlay, or direct for edits that land in the project")
+	flags.StringVar(&from, "from", "", "start from the commit `REF`, and stay there until the room is applied")
+	flags.BoolVar(&nested, "nested", os.Geteuid() != 0, "let the command make sandboxes of its own (never as root, or in a direct room)")
 	flags.BoolVar(&o.Remove, "rm", false, "use a throwaway room; with -n, remove that room at the end")
 	return cmd
 }
 
 type runReport struct {
-	Room        string   `json:"room"`
-	Project     string   `json:"project"`
-	Boundary    string   `json:"boundary"`
-	Status      uint8    `json:"status"`
-	Removed     bool     `json:"removed"`
-	Secrets     []string `json:"secrets"`
-	Hidden      []string `json:"hidden"`
-	BothChanged []string `json:"both_changed"`
+	Room        string         `json:"room"`
+	Project     string         `json:"project"`
+	Boundary    string         `json:"boundary"`
+	Workspace   workspace.Mode `json:"workspace"`
+	From        string         `json:"from,omitempty"`
+	SearchDepth int            `json:"hidden_depth,omitempty"`
+	Status      uint8          `json:"status"`
+	Removed     bool           `json:"removed"`
+	Secrets     []string       `json:"secrets"`
+	Hidden      []string       `json:"hidden"`
+	BothChanged []string       `json:"both_changed"`
 	workspace.Changes
 	Refused []gate.Refused `json:"refused"`
 }
@@ -93,9 +110,14 @@ type runReport struct {
 func orEmpty[T any](list []T) []T { return append([]T{}, list...) }
 
 func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
-	parts := []string{o.Boundary + " boundary", "copy workspace", listed("allows", hosts(s.Policy.Allowed()), "no network")}
+	parts := []string{o.Boundary + " boundary", string(r.Mode()) + " workspace", listed("allows", hosts(s.Policy.Allowed()), "no network")}
 	if !s.Scoped {
 		parts[0] += " (no Landlock scopes on this kernel)"
+	}
+	if s.From != "" {
+		parts[1] += " from " + s.From
+	} else if r.Mode() == workspace.Direct {
+		parts[1] += " (edits land in the project)"
 	}
 	if len(s.Hidden) > 0 {
 		parts[1] += " without " + text.List(s.Hidden)
@@ -112,12 +134,20 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	if len(s.IdleHides) > 0 {
 		a.say("nothing in the project matches --hide %s", text.List(s.IdleHides))
 	}
-	if len(s.BothChanged) > 0 {
+	if s.SearchDepth > 0 {
+		a.stress("the project is large, so secrets were looked for only in its top %s; hide deeper ones with --hide GLOB", text.Count(s.SearchDepth, "level"))
+	}
+	if s.From != "" && o.From == nil {
+		a.say("the room stays at that commit, without the project's edits, until %s", r.Command("apply"))
+	}
+	if len(s.BothChanged) > 0 && r.Mode() == workspace.Direct {
+		a.say("you have edited the room's changes to these, so diff and undo now leave them out: %s", text.List(s.BothChanged))
+	} else if len(s.BothChanged) > 0 {
 		a.say("changed in both the project and the room, which keeps its own: %s", text.List(s.BothChanged))
 	}
 	a.saySkipped("not copied into the room", s.Skipped)
-	if s.Git != "" {
-		a.say("%s", s.Git)
+	for _, remark := range s.Remarks {
+		a.say("%s", remark)
 	}
 }
 
@@ -163,14 +193,29 @@ func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
 		}
 		a.say("refused %s%s", text.List(names), next)
 	}
-	switch changed := text.Count(len(e.Files), "file") + " changed"; {
+	changed := text.Count(len(e.Files), "file") + " changed"
+	if len(e.Files) == 0 && !o.Remove {
+		changed = "no files changed"
+	}
+	if e.Committed {
+		changed += ", with new commits"
+	}
+	if r.Mode() == workspace.Direct {
+		a.sayCallOuts(e.CallOuts)
+		for _, s := range e.Skipped {
+			a.stress("%.200s: %s", s.Path, s.Reason)
+		}
+	} else if !o.Remove {
+		a.saySkipped("cannot be applied", e.Skipped)
+	}
+	switch {
 	case o.Remove:
 		a.say("%s; the room is thrown away", changed)
-	case len(e.Files) == 0:
-		a.saySkipped("cannot be applied", e.Skipped)
-		a.say("no files changed")
+	case len(e.Files) == 0 && !e.Committed:
+		a.say("%s", changed)
+	case r.Mode() == workspace.Direct:
+		a.say("%s, in the project itself; next: %s, then %s to accept that or %s to take it back", changed, r.Command("diff"), r.Command("apply"), r.Command("undo"))
 	default:
-		a.saySkipped("cannot be applied", e.Skipped)
 		a.say("%s; next: %s, then %s", changed, r.Command("diff"), r.Command("apply"))
 	}
 }

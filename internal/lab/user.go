@@ -127,7 +127,7 @@ func (u *User) Must(args ...string) string {
 	u.t.Helper()
 	result := u.Try(args...)
 	if result.Status != 0 {
-		u.t.Fatalf("%q: %+v", args, result)
+		u.t.Fatalf("%q: status %d\n%.80q\n%s", args, result.Status, result.Stdout, result.Stderr)
 	}
 	return result.Stdout
 }

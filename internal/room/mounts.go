@@ -24,13 +24,10 @@ const (
 	bundleInRoom = ownInRoom + "/ca.pem"
 )
 
-// spec shows the room its home and its copy of the project at the paths that they have outside.
+// spec shows the room its home, at the path that it has outside, and more.
 func (r *Room) spec(more ...boundary.Mount) boundary.Spec {
-	return boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: append([]boundary.Mount{
-		{Source: filepath.Join(r.dir, homeDir), Target: r.home, Writable: true},
-		{Source: workspace.Tree(r.dir), Target: r.Project.Root, Writable: true},
-		{Source: workspace.Objects(r.dir), Target: workspace.ObjectsInRoom},
-	}, more...)}
+	home := boundary.Mount{Source: filepath.Join(r.dir, homeDir), Target: r.home, Writable: true}
+	return boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: append([]boundary.Mount{home}, more...)}
 }
 
 // A mount is one --mount.
@@ -112,6 +109,18 @@ func (p Place) absolute(path string) string {
 		return filepath.Clean(path)
 	}
 	return filepath.Join(p.Dir, path)
+}
+
+// Output resolves the path of a file or folder that the user has asked for.
+func (p Place) Output(path string) (string, error) {
+	full := realPath(p.absolute(path))
+	if path == "" || workspace.Within(full, p.state) {
+		return "", fmt.Errorf("%q is no place for an export; name one outside room's state", path)
+	}
+	if link := firstLinkIn([]string{p.Project.Root}, p.absolute(path), 0); link != "" {
+		return "", fmt.Errorf("%s goes through the link %s, which a room could have made; if you mean where it leads, write %s", path, link, text.Shell(full))
+	}
+	return full, nil
 }
 
 // InProject turns paths as the user typed them into paths from the project's top.

@@ -3,6 +3,7 @@ package room
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -20,7 +21,9 @@ import (
 	"github.com/agent-room/room/internal/workspace"
 )
 
-var boundaries = map[string]boundary.Boundary{"process": process.Boundary{}}
+const defaultBoundary = "process"
+
+var boundaries = map[string]boundary.Boundary{defaultBoundary: process.Boundary{}}
 
 // Boundaries lists the names that Options.Boundary takes.
 func Boundaries() []string { return slices.Sorted(maps.Keys(boundaries)) }
@@ -30,8 +33,11 @@ type Options struct {
 	Command                                            []string // none means a shell
 	Boundary                                           string
 	Allow, Deny, Secrets, ConnectTo, Env, Mounts, Hide []string
-	Nested                                             bool
-	Remove                                             bool // throw the room away at the end
+	Workspace                                          string // none means the room's own, or a copy for a new one
+	From                                               *string
+	Nested                                             *bool // none means wherever it is safe
+	Summary                                            bool  // the changes are wanted at the end
+	Remove                                             bool  // throw the room away at the end
 }
 
 // A plan is the options, checked and worked out. Making one changes nothing on disk.
@@ -64,9 +70,31 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 			return nil, err
 		}
 	}
+	if o.From != nil {
+		var err error
+		if p.sync.From, err = r.Project.FindStart(ctx, *o.From); err != nil {
+			return nil, err
+		}
+	}
 	spec := r.spec(p.mounts...)
-	spec.Nested = o.Nested
+	spec.Nested = o.Nested != nil && *o.Nested
 	return p, p.boundary.Check(ctx, spec)
+}
+
+// mode checks the flags that concern the workspace against the room, which may be new.
+func (r *Room) mode(o Options, isNew bool) (workspace.Mode, error) {
+	mode := cmp.Or(workspace.Mode(o.Workspace), r.record.Workspace, workspace.Copy)
+	switch {
+	case !slices.Contains([]workspace.Mode{workspace.Copy, workspace.Overlay, workspace.Direct}, mode):
+		return "", fmt.Errorf("there is no workspace %.80q; use copy, overlay or direct", mode)
+	case !isNew && mode != r.record.Workspace:
+		return "", fmt.Errorf("%s was made with --workspace %s, which is fixed; use another room with -n NAME, or remove this one with %s", r.Name, r.record.Workspace, r.Command("rm"))
+	case o.From != nil && mode != workspace.Copy:
+		return "", fmt.Errorf("--from needs a copy, and a room with --workspace %s has the project's own files; drop one of the two, or use another room with -n NAME", mode)
+	case o.Nested != nil && *o.Nested && mode == workspace.Direct:
+		return "", errors.New("a direct room cannot have --nested: from a sandbox of its own it could move the project's .git aside; drop the flag, or use --workspace copy")
+	}
+	return mode, nil
 }
 
 func (p *plan) readRules(_ *Room, o Options) (err error) {

@@ -33,25 +33,29 @@ const (
 )
 
 // format is the version of all that is in a room's folder.
-const format = 1
+const format = 2
 
 type record struct {
-	Format    int       `json:"format"`
-	Project   string    `json:"project"`
-	Stack     string    `json:"stack"`
-	Workspace string    `json:"workspace"`
-	Created   time.Time `json:"created"`
-	Seed      string    `json:"seed"`               // of the placeholders
-	Writable  []string  `json:"writable,omitempty"` // all that has ever been mounted writable
+	Format    int            `json:"format"`
+	Project   string         `json:"project"`
+	Stack     string         `json:"stack"`
+	Workspace workspace.Mode `json:"workspace"`
+	Created   time.Time      `json:"created"`
+	Seed      string         `json:"seed"`                 // of the placeholders
+	Writable  []string       `json:"writable,omitempty"`   // all that has ever been mounted writable
+	NoOverlay bool           `json:"no_overlay,omitempty"` // one has failed to mount, so ignored folders are copied
 }
 
 // A Place is where the user is working.
 type Place struct {
 	Project workspace.Project
 	Dir     string // in the project
-	given   string // Dir as -C named it
-	home    string
-	state   string
+	// Progress, if set, is told how far a long step has come. Calls may be concurrent.
+	Progress func(what string, done, total int)
+
+	given string // Dir as -C named it
+	home  string
+	state string
 }
 
 // Locate finds the project around dir, or around the current folder if dir is empty.
@@ -127,9 +131,8 @@ type Room struct {
 
 // Room names a room of the project.
 func (p Place) Room(name string) (*Room, error) {
-	const lettersAndDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
-	if name == "" || len(name) > 64 || !strings.Contains(lettersAndDigits, name[:1]) || strings.Trim(name, lettersAndDigits+"._-") != "" {
-		return nil, fmt.Errorf("bad room name %.80q: use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit", name)
+	if err := checkName("room name", name); err != nil {
+		return nil, err
 	}
 	// A room made in a plain folder stays that folder's when a repository appears above it.
 	alone := p
@@ -139,6 +142,20 @@ func (p Place) Room(name string) (*Room, error) {
 	}
 	return &Room{Place: p, Name: name, dir: filepath.Join(p.rooms(), name)}, nil
 }
+
+func checkName(what, name string) error {
+	const lettersAndDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
+	if name == "" || len(name) > 64 || !strings.Contains(lettersAndDigits, name[:1]) || strings.Trim(name, lettersAndDigits+"._-") != "" {
+		return fmt.Errorf("bad %s %.80q: use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit", what, name)
+	}
+	return nil
+}
+
+// CheckLabel refuses what cannot be a snapshot's label.
+func CheckLabel(label string) error { return checkName("label", label) }
+
+// Mode is the kind of workspace of a room that has been used.
+func (r *Room) Mode() workspace.Mode { return r.record.Workspace }
 
 // Command spells out a command that acts on this room from where the user is.
 func (r *Room) Command(words ...string) string {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"os/exec"
 	"slices"
 
@@ -33,6 +34,7 @@ type Ended struct {
 	Status  uint8
 	Refused []gate.Refused
 	workspace.Changes
+	CallOuts []workspace.Skip // what a direct room has changed that the host would run
 }
 
 // Run makes the room if need be, brings it up to date and runs a command in it. It calls started
@@ -55,15 +57,19 @@ func (r *Room) Run(ctx context.Context, o Options, started func(Started)) (Ended
 	}
 	run := &run{Room: r, Options: o, plan: p, lock: l}
 	ended, err := run.perform(ctx, started)
+	if errors.Is(err, boundary.ErrNoOverlay) {
+		ended, err = run.withoutOverlay(ctx, started, err)
+	}
 
 	ctx = context.WithoutCancel(ctx)
 	if lockErr := patiently(ctx, func() error { return l.set(stateByte, unix.F_WRLCK) }); lockErr != nil {
 		return ended, errors.Join(err, lockErr)
 	}
-	if err == nil {
-		if ended.Changes, err = r.changes(ctx); err != nil {
+	// A direct room is always summed up, because what happens in the project from now on is the user's.
+	if err == nil && o.Summary || r.Mode() == workspace.Direct && run.synced {
+		if summaryErr := r.inWorkspace(ctx, l, func(w *workspace.Workspace) error { return ended.sumUp(ctx, w, r.Mode()) }); summaryErr != nil {
 			// The command's status matters more than the summary.
-			ended.Changes, err = workspace.Changes{Files: []workspace.Change{}, Skipped: []workspace.Skip{{Path: ".", Reason: err.Error()}}}, nil
+			ended.Changes = workspace.Changes{Files: []workspace.Change{}, Skipped: []workspace.Skip{{Path: ".", Reason: summaryErr.Error()}}}
 		}
 	}
 	if run.start.New && !run.begun || o.Remove && run.begun {
@@ -72,6 +78,30 @@ func (r *Room) Run(ctx context.Context, o Options, started func(Started)) (Ended
 		}
 	}
 	return ended, r.explainState(err)
+}
+
+func (e *Ended) sumUp(ctx context.Context, w *workspace.Workspace, mode workspace.Mode) (err error) {
+	if e.Changes, err = w.Changes(ctx); err == nil && mode == workspace.Direct {
+		e.CallOuts, err = w.CallOuts(ctx, &workspace.Review{Changes: e.Changes})
+	}
+	return err
+}
+
+// withoutOverlay starts a copy again with its large ignored folders copied. The room sees the same either way.
+func (r *run) withoutOverlay(ctx context.Context, started func(Started), cause error) (Ended, error) {
+	if r.Mode() == workspace.Overlay {
+		return Ended{}, fmt.Errorf("%w; that happens if something is mounted inside the project, or if %s is on a filesystem that cannot hold one; use a room with --workspace copy", cause, r.state)
+	}
+	r.record.NoOverlay = true
+	if err := writeState(r.dir, recordFile, r.record); err != nil {
+		return Ended{}, err
+	}
+	isNew := r.start.New
+	defer func() { r.start.New = isNew }()
+	return r.perform(ctx, func(s Started) {
+		s.New = isNew
+		started(s)
+	})
 }
 
 // explainState adds the fix to an error about the state folder.
@@ -88,10 +118,11 @@ func (r *Room) explainState(err error) error {
 type run struct {
 	*Room
 	Options
-	plan  *plan
-	lock  *lock
-	start Started
-	begun bool // the command has been executed
+	plan   *plan
+	lock   *lock
+	start  Started
+	synced bool
+	begun  bool // the command has been executed
 }
 
 func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error) {
@@ -115,8 +146,10 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if err := r.saveRecord(); err != nil {
 		return Ended{}, err
 	}
-	spec := r.spec(slices.Concat(own, r.plan.mounts)...)
-	spec.Nested = r.Nested
+	spec := r.spec(slices.Concat(toMounts(r.start.Mounts), own, r.plan.mounts)...)
+	if spec.Nested = os.Geteuid() != 0 && r.Mode() != workspace.Direct; r.Nested != nil {
+		spec.Nested = *r.Nested
+	}
 	status, err := supervise(ctx, r.plan.boundary, spec, r.command(spec), g, func(s wire.Started) {
 		r.begun, r.start.Scoped = true, s.Scoped
 		_ = r.lock.set(stateByte, unix.F_UNLCK) // diff, apply and allow work during the run
@@ -128,11 +161,16 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 // prepare brings the room's files up to date.
 func (r *run) prepare(ctx context.Context) error {
 	err := r.load()
-	switch r.start.New = errors.Is(err, errNoRoom); {
+	if r.start.New = errors.Is(err, errNoRoom); err != nil && !r.start.New {
+		return err
+	}
+	mode, err := r.mode(r.Options, r.start.New)
+	switch {
+	case err != nil:
 	case r.start.New:
-		err = r.begin(ctx)
-	case err == nil && r.Options.Remove:
-		if err = r.checkApplied(ctx); err != nil {
+		err = r.begin(ctx, mode)
+	case r.Options.Remove:
+		if err = r.checkApplied(ctx, r.lock); err != nil {
 			err = fmt.Errorf("--rm would lose work: %v, or drop -n to get a throwaway room", err) //nolint:errorlint // for run, this is no Finding
 		}
 	}
@@ -142,8 +180,10 @@ func (r *run) prepare(ctx context.Context) error {
 	if err := r.checkLinks(r.plan.given); err != nil {
 		return err
 	}
-	if err := r.inWorkspace(func(w *workspace.Workspace) (err error) {
+	r.plan.sync.CanLend = !r.record.NoOverlay
+	if err := r.inWorkspace(ctx, r.lock, func(w *workspace.Workspace) (err error) {
 		r.start.SyncReport, err = w.Sync(ctx, r.plan.sync)
+		r.synced = true
 		return err
 	}); err != nil {
 		return err
@@ -176,7 +216,7 @@ func (r *run) saveRecord() error {
 }
 
 func (r *run) command(spec boundary.Spec) wire.Command {
-	c := wire.Command{Args: r.plan.argv, Env: r.environment(r.plan), Dir: r.Dir, Nested: r.Nested, Writable: slices.Clone(boundary.Scratch)}
+	c := wire.Command{Args: r.plan.argv, Env: r.environment(r.plan), Dir: r.Dir, Nested: spec.Nested, Writable: slices.Clone(boundary.Scratch)}
 	for _, m := range spec.Mounts {
 		if m.Writable {
 			c.Writable = append(c.Writable, m.Target)

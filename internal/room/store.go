@@ -15,9 +15,6 @@ import (
 	"github.com/agent-room/room/internal/workspace"
 )
 
-// A Finding is a refusal that protects the user's work, as opposed to a failure.
-type Finding struct{ error }
-
 // locked calls f with the existing room loaded and its state locked.
 func (r *Room) locked(ctx context.Context, f func(*lock) error) error {
 	l, err := r.lock(ctx, false)
@@ -37,12 +34,19 @@ func (r *Room) explainAbsence(err error) error {
 	return err
 }
 
-// inWorkspace needs the state to be locked.
-func (r *Room) inWorkspace(f func(*workspace.Workspace) error) error {
+// inWorkspace needs the lock on the state.
+func (r *Room) inWorkspace(ctx context.Context, l *lock, f func(*workspace.Workspace) error) error {
 	if _, err := os.Stat(r.Project.Root); err != nil {
 		return fmt.Errorf("the project %s is gone; the room's copy is in %s", r.Project.Root, r.Tree())
 	}
-	w, err := workspace.Open(r.Project, r.dir, r.Command)
+	if r.record.Format < format { // this release reads all of format 1, and an earlier one could not read what it writes
+		r.record.Format = format
+		_ = writeState(r.dir, recordFile, r.record) // on a full disk nothing else gets written either
+	}
+	w, err := workspace.Open(ctx, workspace.Config{
+		Project: r.Project, Dir: r.dir, Name: r.Name, Mode: r.record.Workspace, Running: l.running(),
+		Command: r.Command, Inside: runJob, Progress: r.Progress,
+	})
 	if err != nil {
 		return err
 	}
@@ -52,11 +56,11 @@ func (r *Room) inWorkspace(f func(*workspace.Workspace) error) error {
 
 // Review calls f with the room's workspace. The room may be running.
 func (r *Room) Review(ctx context.Context, f func(*workspace.Workspace) error) error {
-	return r.locked(ctx, func(*lock) error { return r.inWorkspace(f) })
+	return r.locked(ctx, func(l *lock) error { return r.inWorkspace(ctx, l, f) })
 }
 
 // begin readies the locked folder of a room that does not exist yet, and clears what killed starts left behind.
-func (r *Room) begin(ctx context.Context) error {
+func (r *Room) begin(ctx context.Context, mode workspace.Mode) error {
 	siblings, _ := os.ReadDir(r.rooms())
 	for _, sibling := range siblings {
 		dir := filepath.Join(r.rooms(), sibling.Name())
@@ -70,7 +74,7 @@ func (r *Room) begin(ctx context.Context) error {
 			l.close()
 		}
 	}
-	r.record = record{Format: format, Project: r.Project.Root, Stack: "daily", Workspace: "copy", Created: time.Now().UTC().Truncate(time.Second), Seed: rand.Text()}
+	r.record = record{Format: format, Project: r.Project.Root, Stack: "daily", Workspace: mode, Created: time.Now().UTC().Truncate(time.Second), Seed: rand.Text()}
 	if err := empty(r.dir); err != nil {
 		return err
 	}
@@ -113,15 +117,15 @@ func (r *Room) Remove(ctx context.Context, force bool) error {
 	}
 	defer l.close()
 	if l.running() {
-		return Finding{fmt.Errorf("%s is running; end its command first", r.Name)}
+		return workspace.Findingf("%s is running; end its command first", r.Name)
 	}
 	if err := r.load(); errors.Is(err, errNoRoom) || err != nil && !force {
 		return r.explainAbsence(err)
 	}
-	if !force {
-		if err := r.checkApplied(ctx); err != nil {
-			return fmt.Errorf("%w, or drop it with %s", err, r.Command("rm", "--force"))
-		}
+	if force { // to clear what a killed command left in the project, if the room can be read at all
+		_ = r.inWorkspace(ctx, l, func(w *workspace.Workspace) error { return w.EndRun(ctx) })
+	} else if err := r.checkApplied(ctx, l); err != nil {
+		return fmt.Errorf("%w, or drop it with %s", err, r.Command("rm", "--force"))
 	}
 	return r.destroy(ctx)
 }
@@ -135,92 +139,17 @@ func (r *Room) destroy(ctx context.Context) error {
 	return erase(r.dir)
 }
 
-func (r *Room) checkApplied(ctx context.Context) error {
-	return r.inWorkspace(func(w *workspace.Workspace) error {
-		work, err := w.Unapplied(ctx, text.List)
-		if err == nil && work != "" {
-			err = Finding{fmt.Errorf("%s has %s", r.Name, work)}
-		}
-		return err
-	})
-}
-
-// An Entry describes a room in a list.
-type Entry struct {
-	Name      string    `json:"name"`
-	Project   string    `json:"project"`
-	State     string    `json:"state"` // running or stopped
-	Stack     string    `json:"stack"`
-	Workspace string    `json:"workspace"`
-	Created   time.Time `json:"created"`
-	Changes   int       `json:"changes"`
-	Problem   string    `json:"problem,omitempty"` // why the rest is incomplete
-}
-
-// List describes the project's rooms.
-func (p Place) List(ctx context.Context) ([]Entry, error) { return p.list(ctx, p.rooms()) }
-
-// ListAll describes the rooms of every project.
-func ListAll(ctx context.Context) ([]Entry, error) {
-	p, err := locateUser()
-	if err != nil {
-		return nil, err
-	}
-	projects, err := subfolders(p.state)
-	all := []Entry{}
-	for _, dir := range projects {
-		entries, err := p.list(ctx, dir)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, entries...)
-	}
-	return all, err
-}
-
-func subfolders(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	var dirs []string
-	for _, entry := range entries {
-		if entry.IsDir() {
-			dirs = append(dirs, filepath.Join(dir, entry.Name()))
-		}
-	}
-	return dirs, err
-}
-
-func (p Place) list(ctx context.Context, project string) ([]Entry, error) {
-	dirs, err := subfolders(project)
-	entries := []Entry{}
-	for _, dir := range dirs {
-		r := &Room{Place: p, Name: filepath.Base(dir), dir: dir}
-		if errors.Is(r.load(), errNoRoom) {
-			continue
-		}
-		r.Project = workspace.ProjectAt(r.record.Project)
-		e := Entry{Name: r.Name, Project: r.record.Project, State: "stopped", Stack: r.record.Stack, Workspace: r.record.Workspace, Created: r.record.Created}
-		if err := r.locked(ctx, func(l *lock) error {
-			if l.running() {
-				e.State = "running"
-			}
-			changes, err := r.changes(ctx)
-			e.Changes = len(changes.Files)
+func (r *Room) checkApplied(ctx context.Context, l *lock) error {
+	return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error {
+		if work, err := w.Unapplied(ctx, text.List); err != nil {
 			return err
-		}); err != nil {
-			e.Problem = err.Error()
+		} else if work != "" {
+			return workspace.Findingf("%s has %s", r.Name, work)
 		}
-		entries = append(entries, e)
-	}
-	return entries, errors.Join(err, context.Cause(ctx))
-}
-
-func (r *Room) changes(ctx context.Context) (changes workspace.Changes, err error) {
-	err = r.inWorkspace(func(w *workspace.Workspace) (err error) {
-		changes, err = w.Changes(ctx)
+		labels, err := w.UntakenSnapshots()
+		if err == nil && len(labels) > 0 {
+			err = workspace.Findingf("%s has unapplied work in snapshots (%s); bring one back with %s", r.Name, text.List(labels), r.Command("restore", labels[0]))
+		}
 		return err
 	})
-	return changes, err
 }

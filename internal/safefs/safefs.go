@@ -12,6 +12,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"strconv"
 	"strings"
 	"time"
 
@@ -33,11 +34,19 @@ func Open(path string) (*Dir, error) {
 	return &Dir{fd, path}, nil
 }
 
-// Close releases the folder, and its lock.
+// Close releases the folder.
 func (d *Dir) Close() { unix.Close(d.fd) }
 
-// Lock waits until no other process has the folder locked.
-func (d *Dir) Lock() error { return d.wrap("lock", ".", unix.Flock(d.fd, unix.LOCK_EX)) }
+// Lock waits until no other process has the folder locked. The lock lasts until the file is closed,
+// here and in each child that was given it.
+func (d *Dir) Lock() (*os.File, error) {
+	fd, err := d.open(".", unix.O_RDONLY|unix.O_DIRECTORY, 0)
+	if err != nil {
+		return nil, d.wrap("open", ".", err)
+	}
+	_ = unix.Flock(fd, unix.LOCK_EX) // not every filesystem can
+	return os.NewFile(uintptr(fd), d.path), nil
+}
 
 // Absent reports whether err means that nothing is at a path, a link or file in place of a parent included.
 func Absent(err error) bool {
@@ -86,17 +95,6 @@ func (d *Dir) Sub(name string) (*Dir, error) {
 	return &Dir{fd, path.Join(d.path, name)}, nil
 }
 
-// Names lists the folder, in no order.
-func (d *Dir) Names() ([]string, error) {
-	fd, err := d.open(".", unix.O_RDONLY|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return nil, d.wrap("open", ".", err)
-	}
-	f := os.NewFile(uintptr(fd), d.path)
-	defer f.Close()
-	return f.Readdirnames(0)
-}
-
 // Info is what stat says of a file. While it stays equal, the file has not changed.
 type Info struct {
 	Mode         fs.FileMode // the permissions, and ModeDir, ModeSymlink or ModeIrregular
@@ -114,6 +112,10 @@ func infoOf(st *unix.Stat_t) Info {
 		mode |= fs.ModeDir
 	case unix.S_IFLNK:
 		mode |= fs.ModeSymlink
+	case unix.S_IFCHR:
+		if mode |= fs.ModeIrregular; st.Rdev == 0 {
+			mode |= whiteoutMode
+		}
 	default:
 		mode |= fs.ModeIrregular
 	}
@@ -156,7 +158,7 @@ func (d *Dir) OpenFile(name string) (*os.File, Info, error) {
 		unix.Close(fd)
 		return nil, Info{}, d.wrap("open", name, err)
 	}
-	return os.NewFile(uintptr(fd), path.Join(d.path, name)), infoOf(&st), nil
+	return os.NewFile(uintptr(fd), d.path+"/"+name), infoOf(&st), nil
 }
 
 // ReadFile reads a regular file of at most limit bytes.
@@ -191,7 +193,7 @@ func (d *Dir) Create(name string, perm fs.FileMode) (*os.File, error) {
 	if err != nil {
 		return nil, d.wrap("create", name, err)
 	}
-	return os.NewFile(uintptr(fd), path.Join(d.path, name)), nil
+	return os.NewFile(uintptr(fd), d.path+"/"+name), nil
 }
 
 // WriteFile replaces name in one step, making its parents if need be.
@@ -270,6 +272,23 @@ func (d *Dir) Rename(from string, to *Dir, name string) error {
 	})
 }
 
+// Link gives the file from a second name in the folder to.
+func (d *Dir) Link(from string, to *Dir, name string) error {
+	return to.at("link", name, func(toDir int, toBase string) error {
+		return errors.Unwrap(d.at("", from, func(dir int, base string) error { return unix.Linkat(dir, base, toDir, toBase, 0) }))
+	})
+}
+
+// Chmod sets the permissions of a file or folder.
+func (d *Dir) Chmod(name string, perm fs.FileMode) error {
+	fd, err := d.open(name, unix.O_PATH, 0)
+	if err == nil {
+		defer unix.Close(fd)
+		err = unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), uint32(perm.Perm()))
+	}
+	return d.wrap("chmod", name, err)
+}
+
 // Remove removes a file or link.
 func (d *Dir) Remove(name string) error {
 	return d.at("remove", name, func(dir int, base string) error { return unix.Unlinkat(dir, base, 0) })
@@ -278,37 +297,4 @@ func (d *Dir) Remove(name string) error {
 // RemoveDir removes an empty folder.
 func (d *Dir) RemoveDir(name string) error {
 	return d.at("remove", name, func(dir int, base string) error { return unix.Unlinkat(dir, base, unix.AT_REMOVEDIR) })
-}
-
-// RemoveAll removes name and all below it, read-only folders too, as in Go's module cache. Nothing
-// else may be writing there.
-func (d *Dir) RemoveAll(name string) error {
-	info, err := d.Stat(name)
-	switch {
-	case Absent(err):
-		return nil
-	case err != nil:
-		return err
-	case !info.Mode.IsDir():
-		return d.Remove(name)
-	case info.Mode&0o700 != 0o700:
-		if err := d.at("chmod", name, func(dir int, base string) error { return unix.Fchmodat(dir, base, 0o700, 0) }); err != nil {
-			return err
-		}
-	}
-	sub, err := d.Sub(name)
-	if err != nil {
-		return err
-	}
-	defer sub.Close()
-	children, err := sub.Names()
-	if err != nil {
-		return err
-	}
-	for _, child := range children {
-		if err := sub.RemoveAll(child); err != nil {
-			return err
-		}
-	}
-	return d.RemoveDir(name)
 }

@@ -53,6 +53,19 @@ func Count(n int, noun string) string {
 	return strconv.Itoa(n) + " " + noun
 }
 
+// Size gives a number of bytes as "12 kB" or "1.5 GB".
+func Size(bytes int64) string {
+	n, unit := float64(bytes)/1000, 0
+	for ; n >= 999.5 && unit < 3; unit++ {
+		n /= 1000
+	}
+	digits := 0
+	if n < 9.95 && unit > 0 {
+		digits = 1
+	}
+	return fmt.Sprintf("%.*f %cB", digits, n, "kMGT"[unit])
+}
+
 // List joins the first few items and counts the rest.
 func List(items []string) string {
 	const shown = 5

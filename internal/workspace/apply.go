@@ -1,126 +1,215 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
-
-	"github.com/agent-room/room/internal/safefs"
 )
-
-// A step is one change on its way into the project.
-type step struct {
-	Change
-	before safefs.Info // the project's file when it was checked; zero if there was none
-	staged string      // the new content, beside where it will go
-	entry  entry
-}
 
 // ApplyOptions change what Apply does.
 type ApplyOptions struct {
 	DryRun bool
 	// KeepMine settles each conflict for the project. The room's version goes at its next start.
 	KeepMine bool
+	// Confirm, if set, is asked before anything is applied that has call-outs or is unreviewed.
+	Confirm func(ApplyReport) bool
 }
 
 // An ApplyReport says what Apply did, or in a dry run would do.
 type ApplyReport struct {
-	Applied   []Change
-	Conflicts []Skip
-	Saved     string // where the user's uncommitted versions of replaced files are, if there were any
+	Done       bool
+	Applied    []Change
+	Merged     []string // those of them that the user had changed too
+	Conflicts  []Skip
+	CallOuts   []Skip
+	Unreviewed []string // what is not as the last diff showed it
+	Deliveries []Delivery
+	Saved      string // where the user's uncommitted versions of replaced files are, if there were any
+	Follows    bool   // the room has stopped staying at a commit
 }
 
-// Apply makes the changes in the project, and they become the base. If any conflicts, it changes
-// nothing. Every new file is written in full before the first is put in place, so a full disk changes
-// nothing either.
-func (w *Workspace) Apply(ctx context.Context, changes Changes, options ApplyOptions) (ApplyReport, error) {
-	// Two rooms take turns. Not every filesystem can lock a folder, and each step checks again anyway.
-	_ = w.host.Lock()
-	report, toSettle := ApplyReport{Applied: changes.Files}, changes.agreed
-	steps, conflicts, err := w.plan(ctx, report.Applied)
-	for len(conflicts) > 0 { // without one change, another may no longer fit
-		if report.Conflicts = append(report.Conflicts, conflicts...); !options.KeepMine {
-			return ApplyReport{Conflicts: conflicts}, nil
-		}
-		report.Applied = slices.DeleteFunc(slices.Clone(report.Applied), func(c Change) bool {
-			_, conflicting := slices.BinarySearchFunc(conflicts, c.Path, func(s Skip, path string) int { return strings.Compare(s.Path, path) })
-			if conflicting {
-				toSettle = append(toSettle, c)
-			}
-			return conflicting
-		})
-		steps, conflicts, err = w.plan(ctx, report.Applied)
-	}
-	if err != nil {
-		return ApplyReport{}, w.retry("nothing was applied", err)
-	}
-	if options.DryRun || len(steps)+len(toSettle) == 0 {
-		return report, nil
-	}
+// Apply brings the changes and commits under review into the project, and they become the base. If any
+// conflicts, it changes nothing. It first copies the room's files out of the room's reach, so what it
+// checks and asks about is what it writes.
+func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) (report ApplyReport, err error) {
+	outcome := "nothing was applied: "
 	defer func() {
-		for _, s := range steps {
-			if s.staged != "" {
-				_ = w.host.Remove(s.staged)
-			}
+		if err != nil {
+			err = w.retry("apply", fmt.Errorf("%s%w", outcome, err))
 		}
 	}()
-	if err = inParallel(ctx, steps, w.stage); err == nil {
-		report.Saved, err = w.saveReplaced(steps)
+	steps, err := w.freeze(ctx, r)
+	if err != nil {
+		return report, err
 	}
-	if err = cmp.Or(err, w.settle(toSettle)); err != nil {
-		return ApplyReport{}, w.retry("nothing was applied", err)
+	turn, err := w.takeTurn()
+	if err != nil {
+		return report, err
 	}
-	for i, s := range steps {
-		if err := w.commit(s); err != nil {
-			_ = w.save() // without it, the next apply finds the same
-			return ApplyReport{}, w.retry(fmt.Sprintf("stopped after %d of %d files", i, len(steps)), err)
+	defer func() { err = errors.Join(err, turn.end(ctx)) }()
+	moves, err := w.planApply(ctx, r, steps, options, &report)
+	if err != nil || options.DryRun || len(report.Conflicts) > 0 && !options.KeepMine {
+		return report, err
+	}
+	if options.Confirm != nil && len(report.CallOuts)+len(report.Unreviewed) > 0 && len(report.Applied)+len(moves) > 0 {
+		turn.turn.Close() // other rooms need not wait for the answer, since each step checks again
+		confirmed := options.Confirm(report)
+		if turn.turn, err = w.host.Lock(); err != nil || !confirmed {
+			return report, err
 		}
 	}
-	return report, w.save()
-}
-
-func (w *Workspace) retry(outcome string, err error) error {
-	first := ""
-	switch {
-	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
-		first = "free some space, and "
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
-		first = "give yourself access, and "
+	writes := busy(steps)
+	if w.config.Mode == Direct { // they are in the project already
+		writes = nil
 	}
-	return fmt.Errorf("%s: %w; %srun %s again", outcome, err, first, w.command("apply"))
+	if err := turn.stageAll(ctx, writes); err != nil {
+		return report, err
+	}
+	if report.Saved, err = w.saveReplaced(ctx, writes); err != nil {
+		return report, err
+	}
+	if err := turn.sendHistories(ctx, r.histories, moves); err != nil {
+		return report, err
+	}
+	if len(report.Applied)+len(report.Conflicts)+len(moves) > 0 {
+		if err := turn.openApplication(ctx, steps, moves); err != nil {
+			return report, err
+		}
+	} else { // there is nothing that undo could take back
+		for _, s := range steps {
+			w.setBase(s.Path, s.New)
+		}
+	}
+	outcome = ""
+	if err := w.commitAll(writes, func(dir string) bool {
+		info, _ := w.view().Stat(dir)
+		return !info.Mode.IsDir()
+	}); err != nil {
+		return report, err
+	}
+	for _, m := range moves {
+		if err := turn.move(ctx, m, "room apply"); err != nil {
+			return report, fmt.Errorf("the files are applied, and the commits are not: %w", err)
+		}
+	}
+	report.Done = true
+	if report.Follows = w.From != "" && r.whole(); report.Follows {
+		w.From = ""
+	}
+	return report, errors.Join(w.write(), w.noteApplied(r))
 }
 
-// settle makes the room's version of some files the base, so that they are no longer its changes.
-func (w *Workspace) settle(changes []Change) error {
-	for _, c := range changes {
-		now, _, err := read(w.tree, c.Path)
-		if err != nil {
-			return err
-		}
-		if delete(w.Files, c.Path); now.Kind.isFile() {
-			w.Files[c.Path] = entry{Base: now, Forced: c.forced}
-			if err := w.keepBase(w.tree, c.Path, now); err != nil {
-				return err
+// freeze stores the room's version of each change, and gives the steps to it. One that a running room
+// has taken away meanwhile moves to the skipped ones.
+func (w *Workspace) freeze(ctx context.Context, r *Review) ([]*step, error) {
+	var steps []*step
+	for _, c := range slices.Concat(r.Files, r.agreed) {
+		old := w.Files[c.Path]
+		steps = append(steps, &step{Path: c.Path, change: c, from: old.file(), Old: old})
+	}
+	if err := withProgress(ctx, w, "reading", steps, func(s *step) (err error) {
+		for attempts := 5; s.change.Status != Deleted && attempts > 0; attempts-- {
+			to, info, storeErr := w.store(w.own(), s.Path)
+			if err = storeErr; err == nil {
+				s.to, s.perm, s.New = to, info.Mode.Perm()&^0o022|0o600, entry{Base: to, Room: settled(info), Forced: s.change.forced}
+				break
 			}
 		}
+		if passable(err) {
+			s.change.Status, err = "", nil
+		}
+		return err
+	}); err != nil {
+		return nil, err
 	}
-	return nil
+	gone := map[string]bool{}
+	for _, s := range steps {
+		if gone[s.Path] = s.change.Status == "" || s.from == s.to; s.change.Status == "" {
+			r.Skipped = append(r.Skipped, skipFor(s.Path, errUnstable))
+		}
+	}
+	r.Files = slices.DeleteFunc(r.Files, func(c Change) bool { return gone[c.Path] })
+	return slices.DeleteFunc(steps, func(s *step) bool { return gone[s.Path] }), nil
 }
 
-// saveReplaced copies the files that the steps replace and git does not have. An agent's git clean or
-// git checkout is a change like any other, and would otherwise take the user's only copy with it.
-func (w *Workspace) saveReplaced(steps []*step) (dir string, err error) {
+// planApply fills in the steps and the report, and decides where the commits go.
+func (w *Workspace) planApply(ctx context.Context, r *Review, steps []*step, options ApplyOptions, report *ApplyReport) (moves []move, err error) {
+	if w.config.Mode == Direct {
+		err = w.planAccept(ctx, r, steps)
+	} else {
+		report.Conflicts, err = w.plan(ctx, steps)
+	}
+	if err != nil || len(report.Conflicts) > 0 && !options.KeepMine {
+		return nil, err
+	}
+	links, frozen := map[string]string{}, map[string]content{}
 	for _, s := range steps {
-		if s.Status == Added || w.Files[s.Path].InGit && w.Git.Tracked[s.Path] {
+		if frozen[s.Path] = s.to; s.idle() {
+			continue
+		}
+		if report.Applied = append(report.Applied, s.change); s.merged() {
+			report.Merged = append(report.Merged, s.Path)
+		}
+		if s.After.Kind == link {
+			target, err := w.state.ReadFile(s.After.stored(), maxChange)
+			if err != nil {
+				return nil, err
+			}
+			links[s.Path] = string(target)
+		}
+	}
+	slices.SortFunc(report.Applied, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
+	for _, h := range r.histories {
+		m, delivery, err := w.planMove(ctx, h, steps)
+		if err != nil {
+			return nil, err
+		}
+		if m.Ref != "" {
+			moves, report.Deliveries = append(moves, m), append(report.Deliveries, delivery)
+		} else if !options.DryRun {
+			mark(&h.Delivered, h.roomTip)
+		}
+	}
+	unasked := report.Applied
+	if w.config.Mode == Direct { // there is no keeping them out
+		unasked = nil
+	}
+	if report.CallOuts, err = w.callOuts(ctx, unasked, links, r.histories); err != nil {
+		return nil, err
+	}
+	report.Unreviewed, err = w.unreviewed(r, frozen)
+	return moves, err
+}
+
+// planAccept is plan for a direct room, whose changes are in the project. It gives undo what it needs.
+func (w *Workspace) planAccept(ctx context.Context, r *Review, steps []*step) error {
+	takenBack := map[string]bool{}
+	for _, c := range r.agreed {
+		takenBack[c.Path] = true
+	}
+	var bases []content
+	for _, s := range steps {
+		if !takenBack[s.Path] {
+			s.Before, s.After, s.Perm, bases = s.from, s.to, s.Old.perm(), append(bases, s.from)
+		}
+	}
+	return w.fetch(ctx, bases...)
+}
+
+// saveReplaced stores the files that the steps replace, for undo. Those that git does not have also
+// get a copy under their own names: an agent's git clean or git checkout is a change like any other, and
+// would otherwise take the user's only copy with it.
+func (w *Workspace) saveReplaced(ctx context.Context, steps []*step) (dir string, err error) {
+	if err := inParallel(ctx, steps, func(s *step) error { return w.keep(w.host, s.Path, s.Before) }); err != nil {
+		return "", err
+	}
+	for _, s := range steps {
+		if s.Before.Kind == absent || s.Before == s.Old.Base && s.Old.InGit && (w.Git.Tracked[s.Path] || w.config.Mode == Overlay) {
 			continue
 		}
 		if dir == "" {
@@ -136,112 +225,9 @@ func (w *Workspace) saveReplaced(steps []*step) (dir string, err error) {
 	if dir == "" {
 		return "", nil
 	}
-	const kept = 10
-	earlier, err := os.ReadDir(path.Join(w.dir, replacedDir))
-	for _, e := range earlier[:max(0, len(earlier)-kept)] {
+	earlier, err := os.ReadDir(w.path(replacedDir))
+	for _, e := range earlier[:max(0, len(earlier)-keptApplies)] {
 		err = errors.Join(err, w.state.RemoveAll(path.Join(replacedDir, e.Name())))
 	}
-	return path.Join(w.dir, dir), err
-}
-
-// stage writes a step's new content into the project under a temporary name, on the filesystem where it will stay.
-func (w *Workspace) stage(s *step) error {
-	if s.Status == Deleted {
-		return nil
-	}
-	src, err := openChange(w.tree, s.Path)
-	if err != nil {
-		return err
-	}
-	defer src.Close()
-	s.entry.Room = settled(src.Info)
-	src.Mode = src.Mode&^0o022 | 0o600
-
-	// The name is the same each time, so a second attempt clears what a killed one left.
-	name := fmt.Sprintf("%s%.8x", stagingPrefix, sha256.Sum256([]byte(w.dir+"\x00"+s.Path)))
-	parent, _ := w.nearestFolder(s.Path)
-	s.staged, s.entry.Forced = path.Join(parent, name), s.forced
-	for dir := s.staged; dir != "."; {
-		dir = path.Dir(dir)
-		_ = w.host.Remove(path.Join(dir, name))
-	}
-	s.entry.Base, err = src.create(w.host, s.staged, func(f *os.File) error {
-		if s.before != (safefs.Info{}) && s.before.Mode.IsRegular() {
-			if err := f.Chmod(keepPermissions(s.before.Mode, src.Mode)); err != nil {
-				return err
-			}
-		}
-		return f.Sync()
-	})
-	if err != nil {
-		return err
-	}
-	if s.before != (safefs.Info{}) && (int(s.before.UID) != os.Geteuid() || int(s.before.GID) != os.Getegid()) {
-		_ = w.host.Chown(s.staged, s.before.UID, s.before.GID) // as far as this user may
-	}
-	return w.keepBase(w.host, s.staged, s.entry.Base)
-}
-
-// keepPermissions gives the project's permissions with the room's choice of executable or not.
-func keepPermissions(project, room fs.FileMode) fs.FileMode {
-	switch {
-	case kindOf(project) == kindOf(room):
-		return project
-	case kindOf(room) == executable:
-		return project | 0o100 | project&0o044>>2
-	}
-	return project &^ 0o111
-}
-
-func (w *Workspace) commit(s *step) error {
-	now, err := w.host.Stat(s.Path)
-	switch {
-	case err != nil && !safefs.Absent(err):
-		return err
-	case s.Status == Added && now.Mode.IsDir():
-		if err := removeEmpty(w.host, s.Path); err != nil {
-			return err
-		}
-	case now != s.before && !w.onlyRelinked(s, now):
-		return fmt.Errorf("%s changed in the project just now", s.Path)
-	}
-	if s.Status == Deleted {
-		if err := w.host.Remove(s.Path); err != nil {
-			return err
-		}
-		delete(w.Files, s.Path)
-		w.pruneFolders(path.Dir(s.Path))
-		return nil
-	}
-	if err := w.host.MkdirAll(path.Dir(s.Path)); err != nil {
-		return err
-	}
-	if err := w.host.Rename(s.staged, w.host, s.Path); err != nil {
-		return err
-	}
-	s.staged, w.Files[s.Path] = "", s.entry
-	for dir := path.Dir(s.Path); dir != "." && w.Files[dir].Base.Kind != folder; dir = path.Dir(dir) {
-		w.Files[dir] = entry{Base: content{Kind: folder}}
-	}
-	return nil
-}
-
-// pruneFolders removes dir and its parents from the project while they are empty and the room has none.
-func (w *Workspace) pruneFolders(dir string) {
-	for ; dir != "."; dir = path.Dir(dir) {
-		if info, _ := w.tree.Stat(dir); info.Mode.IsDir() || w.host.RemoveDir(dir) != nil {
-			return
-		}
-		delete(w.Files, dir)
-	}
-}
-
-// onlyRelinked reports whether a file still equals its base although stat differs, as after an earlier
-// step replaced another hard link to it.
-func (w *Workspace) onlyRelinked(s *step, now safefs.Info) bool {
-	if s.Status == Added || now.Inode != s.before.Inode || now.Mode != s.before.Mode {
-		return false
-	}
-	same, _, _ := holds(w.host, s.Path, w.Files[s.Path].Base, safefs.Info{})
-	return same
+	return w.path(dir), err
 }

@@ -6,15 +6,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"path"
 	"slices"
 
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// A bulk is an ignored folder, such as node_modules. It is copied once and is the room's own from
+// A bulk is an ignored folder, such as node_modules. It is copied or lent once and is the room's own from
 // then on: looking through it at each start would cost more than all the rest. The entries of its
 // files are kept in a listing apart from the manifest, for the day when they matter.
 type bulk struct {
@@ -31,19 +29,24 @@ func listingFile(bulk string) string {
 
 func (w *Workspace) readListing(bulk string) (map[string]entry, error) {
 	entries := map[string]entry{}
-	if err := readGob(w, listingFile(bulk), &entries); !errors.Is(err, fs.ErrNotExist) {
-		return entries, err
-	}
-	return entries, nil
+	_, err := readGob(w, listingFile(bulk), &entries)
+	return entries, err
+}
+
+func (w *Workspace) removeListing(bulk string) error {
+	return errors.Join(w.state.RemoveAll(listingFile(bulk)+".lent"), w.state.RemoveAll(listingFile(bulk)))
 }
 
 // expand brings a bulk's entries into the manifest, with those of the bulks that it has swallowed.
-func (w *Workspace) expand(bulk string) error {
+func (w *Workspace) expand(ctx context.Context, bulk string) error {
+	if err := w.listLent(ctx, bulk); err != nil {
+		return err
+	}
 	entries, err := w.readListing(bulk)
 	for name, e := range entries {
 		if _, newer := w.Files[name]; !newer {
 			if w.Files[name] = e; e.isBulk() && name != bulk {
-				err = errors.Join(err, w.expand(name))
+				err = errors.Join(err, w.expand(ctx, name))
 			}
 		}
 	}
@@ -76,7 +79,7 @@ func (l *listing) bulkAbove(name string) string {
 	if _, listed := l.items[name]; listed {
 		return ""
 	}
-	for dir := path.Dir(name); dir != "."; dir = path.Dir(dir) {
+	for dir := parent(name); dir != "."; dir = parent(dir) {
 		if it := l.items[dir]; it.ignored && it.Mode.IsDir() && !l.entered[dir] {
 			return dir
 		}
@@ -98,14 +101,14 @@ func (w *Workspace) addToListing(bulk string, more map[string]entry) error {
 
 // dissolveBulks hands to the ordinary sync each bulk that the project has stopped ignoring, or has
 // moved away with its parent. One that was only deleted stays, since the room's tools may need it.
-func (s *syncer) dissolveBulks(l *listing) error {
+func (s *syncer) dissolveBulks(ctx context.Context, l *listing) error {
 	for _, name := range s.bulks() {
 		it, present := l.items[name]
-		_, parentPresent := l.items[path.Dir(name)]
-		if present && it.Mode.IsDir() && !l.entered[name] || l.unknown(name) || !present && (parentPresent || path.Dir(name) == ".") {
+		_, parentPresent := l.items[parent(name)]
+		if present && it.Mode.IsDir() && !l.entered[name] || l.unknown(name) || !present && (parentPresent || parent(name) == ".") {
 			continue
 		}
-		if err := s.expand(name); err != nil {
+		if err := errors.Join(s.endLoansAt(ctx, []string{name}), s.expand(ctx, name)); err != nil {
 			return err
 		}
 		s.record(name, entry{Base: content{Kind: folder}})
@@ -132,8 +135,11 @@ func (s *syncer) scanBulks(ctx context.Context, l *listing) ([]bulk, error) {
 			continue
 		}
 		b := bulk{name: name, isNew: s.Files[name].Base.Kind != folder}
-		if !b.isNew {
+		if !b.isNew || s.config.Mode == Direct {
 			s.record(name, bulkEntry)
+		}
+		if s.config.Mode == Direct { // the room has the project's own
+			continue
 		}
 		if !b.isNew && slices.Equal(s.hideGlobs, s.Hide) {
 			for hidden := range s.Hidden {
@@ -176,16 +182,20 @@ func (s *syncer) copyBulk(ctx context.Context, b bulk) error {
 
 // copyMissing copies top unless the room has made its own. A folder that was hidden is filled up again.
 func (s *syncer) copyMissing(ctx context.Context, b bulk, top string) error {
-	_ = removeEmpty(s.tree, top)
-	info, err := s.tree.Stat(top)
-	if safefs.Absent(err) {
+	if _, err := s.lower.Stat(top); err != nil { // over a loan, an empty folder may be the mark of a deletion
+		_ = removeEmpty(s.tree, top)
+	}
+	info, err := s.own().Stat(top)
+	if safefs.Absent(err) && top == b.name && s.worthLending(b) {
+		return s.tolerate(top, s.lend(ctx, b))
+	} else if safefs.Absent(err) {
 		return s.tolerate(top, s.copyWhole(ctx, b, top))
 	}
 	if !info.Mode.IsDir() || !covered(s.Hidden, top) {
 		return nil
 	}
 	for name := range b.items {
-		if path.Dir(name) == top {
+		if parent(name) == top {
 			if err := s.copyMissing(ctx, b, name); err != nil {
 				return err
 			}
@@ -215,7 +225,7 @@ func (s *syncer) copyWhole(ctx context.Context, b bulk, top string) error {
 			entries[name] = entry{Base: content{Kind: folder}}
 		}
 	}
-	if err := inParallel(ctx, files, func(name string) error {
+	if err := withProgress(ctx, s.Workspace, "copying "+top, files, func(name string) error {
 		base, _, err := duplicate(s.host, name, staging, temporary+name[len(top):])
 		if err == nil {
 			s.mu.Lock()
@@ -227,7 +237,7 @@ func (s *syncer) copyWhole(ctx context.Context, b bulk, top string) error {
 	}); err != nil {
 		return err
 	}
-	if err := errors.Join(s.addToListing(b.name, entries), s.tree.MkdirAll(path.Dir(top))); err != nil {
+	if err := errors.Join(s.addToListing(b.name, entries), s.tree.MkdirAll(parent(top))); err != nil {
 		return err
 	}
 	return staging.Rename(temporary, s.tree, top)

@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -25,11 +24,12 @@ const (
 	Deleted  Status = "deleted"
 )
 
-// A Change is a file or link that the room has changed and the project does not have yet.
+// A Change is a file or link that the room has changed and that has not been applied.
 type Change struct {
 	Path   string `json:"path"`
 	Status Status `json:"status"`
-	forced bool   // ignore rules match it, and the room's git tracks it anyway
+	*Detail
+	forced bool // ignore rules match it, and the room's git tracks it anyway
 }
 
 // Changes is how a room differs from its base.
@@ -39,8 +39,10 @@ type Changes struct {
 	Skipped []Skip `json:"skipped"`
 	// Ignored counts the files and folders that are new or changed, and that git ignores.
 	Ignored int `json:"ignored"`
+	// Committed says that the room's git is at a commit of its own.
+	Committed bool `json:"-"`
 
-	agreed []Change // made on both sides alike
+	agreed []Change // made on both sides alike; in a direct room, taken back by the user
 }
 
 // Select keeps the changes at or below the given paths, or all if there are none.
@@ -49,6 +51,7 @@ func (c Changes) Select(paths []string) Changes {
 		return len(paths) > 0 && !slices.ContainsFunc(paths, func(p string) bool { return Within(name, p) })
 	}
 	c.Files = slices.DeleteFunc(slices.Clone(c.Files), func(f Change) bool { return outside(f.Path) })
+	c.agreed = slices.DeleteFunc(slices.Clone(c.agreed), func(f Change) bool { return outside(f.Path) })
 	c.Skipped = slices.DeleteFunc(slices.Clone(c.Skipped), func(s Skip) bool { return outside(s.Path) })
 	return c
 }
@@ -56,32 +59,9 @@ func (c Changes) Select(paths []string) Changes {
 // Knows reports whether a path is in the room, the project or the base.
 func (w *Workspace) Knows(name string) bool {
 	_, based := w.Files[name]
-	_, errRoom := w.tree.Stat(name)
+	_, errRoom := w.view().Stat(name)
 	_, errHost := w.host.Stat(name)
 	return based || !safefs.Absent(errRoom) || !safefs.Absent(errHost)
-}
-
-// Unapplied describes the work that only the room has and how to get it out, or gives "".
-func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (string, error) {
-	changes, err := w.Changes(ctx)
-	var files, skipped []string
-	for _, f := range changes.Files {
-		files = append(files, f.Path)
-	}
-	for _, s := range changes.Skipped {
-		if s.Reason != reasonSpecial {
-			skipped = append(skipped, s.Path)
-		}
-	}
-	switch refs := w.strandedRefs(ctx); {
-	case len(files) > 0:
-		return fmt.Sprintf("unapplied work (%s); take it with %s", list(files), w.command("apply")), err
-	case len(skipped) > 0:
-		return fmt.Sprintf("files that cannot be applied (%s); copy them from %s", list(skipped), Tree(w.dir)), err
-	case len(refs) > 0:
-		return fmt.Sprintf("work that is not checked out (%s); unless it is merged already, merge or pop it in %s and then apply", list(refs), w.command("run")), err
-	}
-	return "", err
 }
 
 const (
@@ -92,21 +72,71 @@ const (
 
 var errLarge = errors.New("it is larger than 1 GiB")
 
+// A roomScan lists a tree by the room's own idea of what is ignored.
+type roomScan struct {
+	*listing
+	w       *Workspace
+	tracked func() map[string]bool
+}
+
+func (w *Workspace) scanAsRoom(ctx context.Context, root safefs.Reader) (*roomScan, error) {
+	tracked := sync.OnceValue(w.roomTracked)
+	watchedFolders := sync.OnceValue(func() map[string]bool {
+		folders := map[string]bool{}
+		for name := range tracked() {
+			addParents(folders, name)
+		}
+		for name, e := range w.Files {
+			if e.watched() {
+				addParents(folders, name)
+			}
+		}
+		return folders
+	})
+	s := scanner{
+		root: root, reserved: w.project.reserved, excludes: w.Git.Excludes, submodules: w.Git.Submodules, size: len(w.Files),
+		enter: func(name string, ignored bool) bool { return !ignored || watchedFolders()[name] },
+	}
+	if w.config.Mode == Overlay {
+		s.rules = w.view()
+	}
+	l, err := s.scan(ctx, ".")
+	return &roomScan{l, w, tracked}, err
+}
+
+// unwatched reports whether a listed path is ignored, and nothing overrules that.
+func (l *roomScan) unwatched(name string) bool {
+	return l.items[name].ignored && !l.w.Files[name].watched() && !l.tracked()[name]
+}
+
+func (l *roomScan) hasFile(name string) bool {
+	it, ok := l.items[name]
+	return ok && kindOf(it.Mode).isFile()
+}
+
 // Changes compares the room with its base. The room may be running.
 func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
-	tracked, watchedFolders := w.roomTracked(), map[string]bool{}
-	for name := range tracked {
-		addParents(watchedFolders, name)
-	}
-	for name, e := range w.Files {
-		if e.watched() {
-			addParents(watchedFolders, name)
+	if w.Direct.Live {
+		if err := w.collect(ctx); err != nil {
+			return Changes{}, err
 		}
 	}
-	l, err := scanner{
-		root: w.tree, reserved: w.project.reserved, excludes: w.Git.Excludes, submodules: w.Git.Submodules,
-		enter: func(name string, ignored bool) bool { return !ignored || watchedFolders[name] },
-	}.scan(ctx, ".")
+	c, err := w.changes(ctx)
+	if err != nil {
+		return c, err
+	}
+	for _, r := range w.repos() {
+		head, refs, _ := w.roomRefs(ctx, r) // a broken .git has no commits to give
+		c.Committed = c.Committed || r.isNew(resolve(head, refs))
+	}
+	if w.learned {
+		_ = w.write() // or it is learned again; a full disk must not stop a review
+	}
+	return c, nil
+}
+
+func (w *Workspace) changes(ctx context.Context) (Changes, error) {
+	l, err := w.scanAsRoom(ctx, w.own())
 	if err != nil {
 		return Changes{}, err
 	}
@@ -115,26 +145,33 @@ func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
 			delete(l.items, name)
 		}
 	}
+	if w.config.Mode == Overlay {
+		if err := w.capture(ctx, l); err != nil {
+			return Changes{}, err
+		}
+	}
 	for _, bulk := range w.bulks() {
 		if l.entered[bulk] {
-			if err := w.expand(bulk); err != nil {
+			if err := w.expand(ctx, bulk); err != nil {
 				return Changes{}, err
 			}
 		}
 	}
-	c := Changes{Files: []Change{}, Skipped: []Skip{}}
+	c := Changes{Files: []Change{}, Skipped: append(l.skips(), w.Direct.Planted...)}
 	for _, name := range l.reserved {
-		if name != ".git" || w.Git.Head == "" {
+		if (name != ".git" || w.Git.Head == "") && w.Subs[strings.TrimSuffix(name, "/.git")] == nil {
 			c.Skipped = append(c.Skipped, Skip{name, reasonReserved})
 		}
 	}
-	for name, err := range l.unread {
-		c.Skipped = append(c.Skipped, skipFor(name, err))
-	}
 
+	unchanged := map[string]safefs.Info{}
 	var mu sync.Mutex
-	err = inParallel(ctx, w.suspects(l, tracked, &c), func(change Change) error {
+	err = inParallel(ctx, w.suspects(l, &c), func(change Change) error {
 		fromBase, fromProject, err := w.differs(change)
+		if w.config.Mode == Direct && fromBase {
+			undone, _, _ := holds(w.host, change.Path, w.Files[change.Path].file(), safefs.Info{})
+			fromProject = !undone
+		}
 		mu.Lock()
 		defer mu.Unlock()
 		switch {
@@ -144,23 +181,34 @@ func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
 			c.Files = append(c.Files, change)
 		case fromBase:
 			c.agreed = append(c.agreed, change)
+		default:
+			unchanged[change.Path] = l.items[change.Path].Info
 		}
 		return nil
 	})
+	for name, info := range unchanged { // so that they are not read again
+		if e := w.Files[name]; settled(info) == info {
+			e.Room = info
+			w.Files[name], w.learned = e, true
+		}
+	}
+	if w.config.Mode == Direct {
+		c.Ignored = w.Direct.Ignored
+	}
 	slices.SortFunc(c.Files, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
 	sortSkips(c.Skipped)
 	return c, err
 }
 
 // suspects lists what stat alone cannot clear, and notes in c what is left out.
-func (w *Workspace) suspects(l *listing, tracked map[string]bool, c *Changes) []Change {
+func (w *Workspace) suspects(l *roomScan, c *Changes) []Change {
 	var suspects []Change
 	for name, it := range l.items {
 		e := w.Files[name]
 		switch k := kindOf(it.Mode); {
 		case it.Info == e.Room || l.entered[name]:
-		case it.ignored && !e.watched() && !tracked[name]:
-			if same, _, _ := holds(w.tree, name, e.Base, e.Room); !same {
+		case l.unwatched(name):
+			if same, _, _ := holds(w.own(), name, e.Base, e.Room); !same {
 				c.Ignored++
 			}
 		case k == folder:
@@ -171,13 +219,13 @@ func (w *Workspace) suspects(l *listing, tracked map[string]bool, c *Changes) []
 		case covered(w.Hidden, name):
 			c.Skipped = append(c.Skipped, Skip{name, reasonHidden})
 		case e.Base.Kind.isFile():
-			suspects = append(suspects, Change{name, Modified, e.Forced || it.ignored && tracked[name]})
+			suspects = append(suspects, Change{Path: name, Status: Modified, forced: e.Forced || it.ignored && !e.watched()})
 		default:
-			suspects = append(suspects, Change{name, Added, it.ignored})
+			suspects = append(suspects, Change{Path: name, Status: Added, forced: it.ignored})
 		}
 	}
 	for name, e := range w.Files {
-		if it, present := l.items[name]; e.watched() && (!present || !kindOf(it.Mode).isFile()) && !l.unknown(name) {
+		if e.watched() && !l.hasFile(name) && !l.unknown(name) {
 			suspects = append(suspects, Change{Path: name, Status: Deleted})
 		}
 	}
@@ -191,20 +239,20 @@ func (w *Workspace) differs(c Change) (fromBase, fromProject bool, err error) {
 		return true, !safefs.Absent(err) && !onHost.Mode.IsDir(), nil
 	}
 	e := w.Files[c.Path]
-	same, inRoom, err := holds(w.tree, c.Path, e.Base, e.Room)
+	same, inRoom, err := holds(w.own(), c.Path, e.Base, e.Room)
 	switch {
 	case err != nil || same:
 		return false, false, err
 	case inRoom.Size > maxChange:
 		return false, false, errLarge
 	case onHost == safefs.Info{} || onHost == e.Host || onHost.Size != inRoom.Size:
-		s, err := openSource(w.tree, c.Path)
+		s, err := openSource(w.own(), c.Path)
 		if err != nil {
 			return false, false, err
 		}
 		return true, true, s.Close()
 	}
-	now, _, err := read(w.tree, c.Path)
+	now, _, err := read(w.own(), c.Path)
 	same, _, _ = holds(w.host, c.Path, now, safefs.Info{})
 	return true, !same, err
 }

@@ -2,79 +2,116 @@ package workspace
 
 import (
 	"context"
-	"path"
+	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// plan checks each change against the project. Deletions come first, to make way.
-func (w *Workspace) plan(ctx context.Context, changes []Change) ([]*step, []Skip, error) {
-	deleted := map[string]bool{}
-	var deletions, writes []*step
-	for _, c := range changes {
-		if c.Status == Deleted {
-			deleted[c.Path], deletions = true, append(deletions, &step{Change: c})
-		} else {
-			writes = append(writes, &step{Change: c})
+// A step makes one change in the project, and keeps whatever else the user has done to the file.
+// Apply, undo and a direct room's restore are all lists of steps.
+type step struct {
+	Path          string
+	Before, After content     // the project's file
+	Perm          fs.FileMode // its permissions before
+	Old, New      entry       // the base before and after an apply
+
+	change   Change
+	from, to content
+	perm     fs.FileMode // for a file that the project does not have; zero for the usual ones
+	found    safefs.Info // the project's file when it was checked; zero if there was none
+	staged   string      // the new content, beside where it will go
+}
+
+func (s *step) idle() bool { return s.Before == s.After }
+
+// merged reports whether the result is neither side's.
+func (s *step) merged() bool { return s.After != s.to && !s.idle() }
+
+// plan works out each step's Before and After. It leaves a step that conflicts idle.
+func (w *Workspace) plan(ctx context.Context, steps []*step) ([]Skip, error) {
+	// Deletions come first, to make way.
+	slices.SortFunc(steps, func(a, b *step) int {
+		if (a.to.Kind == absent) != (b.to.Kind == absent) {
+			return int(a.to.Kind) - int(b.to.Kind)
 		}
-	}
-	steps, conflicts := slices.Concat(deletions, writes), []Skip{}
+		return strings.Compare(a.Path, b.Path)
+	})
+	conflicts, deleted := []Skip{}, map[string]bool{}
 	for _, s := range steps {
 		reason, err := w.conflict(ctx, s, deleted)
-		if err != nil {
-			return nil, nil, err
-		}
-		if reason != "" {
-			conflicts = append(conflicts, Skip{s.Path, reason})
+		switch {
+		case err != nil:
+			return nil, err
+		case reason != "":
+			s.Before, s.After, conflicts = content{}, content{}, append(conflicts, Skip{s.Path, reason})
+		case s.After.Kind == absent:
+			deleted[s.Path] = true
 		}
 	}
 	sortSkips(conflicts)
-	return steps, conflicts, nil
+	return conflicts, nil
 }
 
 // conflict says what of the user's is in a step's way, or gives "".
 func (w *Workspace) conflict(ctx context.Context, s *step, deleted map[string]bool) (string, error) {
-	parent, blocker := w.nearestFolder(s.Path)
+	info, _ := w.host.Stat(s.Path)
+	if info.Size > maxChange && info.Size != s.from.Size && !info.Mode.IsDir() {
+		return "it was changed in the project too", nil
+	}
+	// By content, not by stat: this is the check that the user's edits depend on.
+	now, info, err := read(w.host, s.Path)
+	if err != nil {
+		return "", err
+	}
+	s.Before, s.After = entry{Base: now}.file(), s.to
+	if s.Before.Kind.isFile() {
+		s.found, s.Perm = info, info.Mode.Perm()
+	}
+	if s.idle() {
+		return "", nil
+	}
+	folder, blocker := w.nearestFolder(s.Path)
 	if blocker != "" && !deleted[blocker] {
 		return blocker + " is a link or file in the project, and a folder in the room", nil
 	}
-	for dir := parent; dir != "."; dir = path.Dir(dir) {
-		if !w.Git.Tracked[dir+"/HEAD"] && isGitDir(w.host, dir) {
+	for dir := folder; dir != "."; dir = parent(dir) {
+		if isGitDir(w.host, dir) && !w.Git.Tracked[dir+"/HEAD"] && s.change.Status != "" {
 			return dir + " is a git folder in the project", nil
 		}
 	}
-	if err := w.host.Writable(parent); err != nil {
+	if err := w.host.Writable(folder); err != nil {
 		return "", err
 	}
-	var base content
-	if s.Status != Added {
-		base = w.Files[s.Path].Base
-	}
-	// By content, not by stat: this is the check that the user's edits depend on.
-	same, info, err := holds(w.host, s.Path, base, safefs.Info{})
 	switch {
-	case err != nil:
-		return "", err
-	case same:
-		s.before = info
+	case now == s.from:
 		return "", nil
-	case s.Status == Added && info.Mode.IsDir():
+	case s.from.Kind == absent && info.Mode.IsDir():
 		if _, empty := onlyFolders(ctx, w.host, s.Path, deleted); empty {
 			return "", nil
 		}
 		return "the project has a folder there, with other files in it", nil
-	case s.Status == Added:
+	case s.from.Kind == absent:
 		return "the project has another file of that name", nil
-	case info == safefs.Info{}:
+	case now.Kind == absent:
 		return "it was deleted in the project", nil
+	case !mergeable(s.from, s.to, now):
+		return "it was changed in the project too", nil
 	}
-	return "it was changed in the project too", nil
+	if err := w.keep(w.host, s.Path, now); err != nil {
+		return "", err
+	}
+	var clean bool
+	if s.After, clean, err = w.merge(ctx, s.from, s.to, now); err != nil || clean {
+		return "", err
+	}
+	return "it was changed in the project too, and the two do not merge", nil
 }
 
 // nearestFolder finds the deepest real folder of the project above name, and what stands in place of the next one, if anything.
 func (w *Workspace) nearestFolder(name string) (dir, blocker string) {
-	for dir = path.Dir(name); dir != "."; dir = path.Dir(dir) {
+	for dir = parent(name); dir != "."; dir = parent(dir) {
 		if info, err := w.host.Stat(dir); err == nil && info.Mode.IsDir() {
 			break
 		} else if err == nil {

@@ -13,9 +13,11 @@ import (
 	"runtime"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -48,15 +50,28 @@ func kindOf(mode fs.FileMode) kind {
 
 func (k kind) isFile() bool { return k == plain || k == executable || k == link }
 
+// mode is what a new file of this kind gets.
+func (k kind) mode() fs.FileMode {
+	if k == link {
+		return fs.ModeSymlink
+	}
+	return fs.FileMode(k).Perm()
+}
+
 // content is all that counts when two files are compared. The hash is git's for a blob, so a base
 // that git already holds need not be stored again.
 type content struct {
 	Kind kind
 	Size int64
-	Hash [sha1.Size]byte
+	Hash hash
 }
 
+type hash = [sha1.Size]byte
+
 func (c content) id() string { return hex.EncodeToString(c.Hash[:]) }
+
+// noInfo is what is known of a file that must be read.
+var noInfo safefs.Info
 
 // A source is an open file, or a link's target.
 type source struct {
@@ -64,7 +79,7 @@ type source struct {
 	safefs.Info
 }
 
-func openSource(dir *safefs.Dir, name string) (source, error) {
+func openSource(dir safefs.Reader, name string) (source, error) {
 	f, info, err := dir.OpenFile(name)
 	if err == nil {
 		return source{f, info}, nil
@@ -79,6 +94,7 @@ func openSource(dir *safefs.Dir, name string) (source, error) {
 
 var (
 	errUnstable = errors.New("it changed while it was being read")
+	errIsFolder = unix.EISDIR
 	buffers     = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 )
 
@@ -86,13 +102,33 @@ var (
 func (s source) copyTo(w io.Writer) (content, error) {
 	buffer := buffers.Get().(*[128 << 10]byte)
 	defer buffers.Put(buffer)
-	hash := sha1.New()
-	fmt.Fprintf(hash, "blob %d\x00", s.Size)
-	n, err := io.CopyBuffer(io.MultiWriter(hash, w), io.LimitReader(s.ReadCloser, s.Size), buffer[:])
+	sum := sha1.New()
+	fmt.Fprintf(sum, "blob %d\x00", s.Size)
+	n, err := io.CopyBuffer(io.MultiWriter(sum, w), io.LimitReader(s.ReadCloser, s.Size), buffer[:])
 	if err == nil && n != s.Size {
 		err = errUnstable
 	}
-	return content{Kind: kindOf(s.Mode), Size: s.Size, Hash: [sha1.Size]byte(hash.Sum(nil))}, err
+	return content{Kind: kindOf(s.Mode), Size: s.Size, Hash: hash(sum.Sum(nil))}, err
+}
+
+// fill is copyTo for an empty file. Where the filesystem has reflinks, the two then share their blocks.
+func (s source) fill(f *os.File) (content, error) {
+	from, ok := s.ReadCloser.(*os.File)
+	if !ok || s.Size == 0 || unix.IoctlFileClone(int(f.Fd()), int(from.Fd())) != nil {
+		return s.copyTo(f)
+	}
+	// The source is in the page cache and the clone is not, so hash the source if it is sure to be the same.
+	c, err := s.copyTo(io.Discard)
+	if now, statErr := from.Stat(); statErr == nil && now.Size() == s.Size && now.ModTime().UnixNano() == s.Mtime && settled(s.Info) == s.Info {
+		return c, err
+	}
+	if _, err := from.Seek(0, io.SeekStart); err != nil {
+		return c, err
+	}
+	if err := f.Truncate(0); err != nil {
+		return c, err
+	}
+	return s.copyTo(f)
 }
 
 // create makes a new file or link from the source. It calls finish, if any, before closing a file.
@@ -109,7 +145,7 @@ func (s source) create(dir *safefs.Dir, name string, finish func(*os.File) error
 	if err != nil {
 		return content{}, err
 	}
-	c, err := s.copyTo(f)
+	c, err := s.fill(f)
 	if err == nil && finish != nil {
 		err = finish(f)
 	}
@@ -123,7 +159,7 @@ func (s source) create(dir *safefs.Dir, name string, finish func(*os.File) error
 }
 
 // duplicate copies a file with its mode and time, which build tools go by.
-func duplicate(from *safefs.Dir, name string, to *safefs.Dir, newName string) (content, safefs.Info, error) {
+func duplicate(from safefs.Reader, name string, to *safefs.Dir, newName string) (content, safefs.Info, error) {
 	s, err := openSource(from, name)
 	if err != nil {
 		return content{}, safefs.Info{}, err
@@ -136,8 +172,27 @@ func duplicate(from *safefs.Dir, name string, to *safefs.Dir, newName string) (c
 	return c, s.Info, err
 }
 
+// replace is duplicate through a rename, so that an interrupted copy is never taken for the file.
+func replace(staging *safefs.Dir, from safefs.Reader, name string, to *safefs.Dir) (content, safefs.Info, error) {
+	temporary := rand.Text()
+	c, info, err := duplicate(from, name, staging, temporary)
+	if err == nil {
+		err = to.MkdirAll(parent(name))
+	}
+	if err == nil {
+		err = staging.Rename(temporary, to, name)
+	}
+	return c, info, err
+}
+
+// readFile is read for a caller to which a folder is as good as nothing.
+func readFile(dir safefs.Reader, name string) (content, safefs.Info, error) {
+	c, info, err := read(dir, name)
+	return entry{Base: c}.file(), info, err
+}
+
 // read says what is at a path now. Only files and links get a size and a hash.
-func read(dir *safefs.Dir, name string) (content, safefs.Info, error) {
+func read(dir safefs.Reader, name string) (content, safefs.Info, error) {
 	info, err := dir.Stat(name)
 	switch {
 	case safefs.Absent(err):
@@ -156,7 +211,7 @@ func read(dir *safefs.Dir, name string) (content, safefs.Info, error) {
 
 // holds reports whether a path has the wanted content, reading it only if it must. Known is how the
 // path looked when it last had.
-func holds(dir *safefs.Dir, name string, want content, known safefs.Info) (bool, safefs.Info, error) {
+func holds(dir safefs.Reader, name string, want content, known safefs.Info) (bool, safefs.Info, error) {
 	info, err := dir.Stat(name)
 	switch {
 	case safefs.Absent(err):
@@ -183,56 +238,6 @@ func settled(info safefs.Info) safefs.Info {
 	return info
 }
 
-// maxBase is the largest file whose base is stored. Past it, diff takes the old side from the project.
-const maxBase = 32 << 20
-
-// keepBase stores a file's content, if that is still c.
-func (w *Workspace) keepBase(from *safefs.Dir, name string, c content) error {
-	stored := baseDir + "/" + c.id()
-	if _, err := w.state.Stat(stored); err == nil || c.Size > maxBase {
-		return nil
-	}
-	s, err := openSource(from, name)
-	if err != nil {
-		return err
-	}
-	defer s.Close()
-	s.Mode = 0o600
-	temporary := baseDir + "/" + rand.Text()
-	got, err := s.create(w.state, temporary, nil)
-	if err != nil {
-		return err
-	}
-	if got.Hash != c.Hash {
-		return errUnstable
-	}
-	return w.state.Rename(temporary, w.state, stored)
-}
-
-func (w *Workspace) pruneBase() error {
-	dir, err := w.state.Sub(baseDir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	names, err := dir.Names()
-	if err != nil || len(names) == 0 {
-		return err
-	}
-	needed := map[string]bool{}
-	for _, e := range w.Files {
-		if !e.InGit {
-			needed[e.Base.id()] = true
-		}
-	}
-	for _, name := range names {
-		if !needed[name] {
-			err = errors.Join(err, dir.Remove(name))
-		}
-	}
-	return err
-}
-
 // inParallel calls f for each item. Neighbours go to the same worker, so sorted paths contend less for their folder.
 func inParallel[T any](ctx context.Context, items []T, f func(T) error) error {
 	const batch = 64
@@ -252,4 +257,19 @@ func inParallel[T any](ctx context.Context, items []T, f func(T) error) error {
 		})
 	}
 	return group.Wait()
+}
+
+// withProgress is inParallel for a step that can be long.
+func withProgress[T any](ctx context.Context, w *Workspace, what string, items []T, f func(T) error) error {
+	report := w.config.Progress
+	if report == nil || len(items) == 0 {
+		return inParallel(ctx, items, f)
+	}
+	var done atomic.Int64
+	report(what, 0, len(items))
+	defer report(what, len(items), len(items))
+	return inParallel(ctx, items, func(item T) error {
+		defer func() { report(what, int(done.Add(1)), len(items)) }()
+		return f(item)
+	})
 }

@@ -2,12 +2,11 @@ package workspace
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -20,33 +19,67 @@ type Format []string
 // The formats of a diff.
 var (
 	Patch      = Format{"--patch", "--binary"}
+	Readable   = Format{"--patch"} // as Patch, without the contents of binary files
 	Stat       = Format{"--stat"}
 	NameStatus = Format{"--name-status"}
 )
 
-// A Diff is two trees in a throwaway repository, the base and the room's version of some changes.
-// Git formats it, and sees no attributes, settings or files of the room's as its own.
+// A Detail says more of a change than its status does.
+type Detail struct {
+	OldMode     string `json:"old_mode,omitempty"` // git's: 100644, 100755, or 120000 for a link
+	Mode        string `json:"mode,omitempty"`
+	RenamedFrom string `json:"renamed_from,omitempty"` // which is also listed, as deleted
+	Binary      bool   `json:"binary"`
+	Insertions  int    `json:"insertions"`
+	Deletions   int    `json:"deletions"`
+}
+
+// A Diff is two trees in a throwaway repository, the base and the room's version of some changes. Git formats it.
 type Diff struct {
-	dir     string
+	bare
 	renames string
+	shown   map[string]content // the room's side
 }
 
 // Diff reads the changed files. The result no longer needs the workspace, and must be closed.
-func (w *Workspace) Diff(ctx context.Context, changes []Change) (*Diff, error) {
-	dir, err := os.MkdirTemp("", "room-diff-")
-	if err != nil {
-		return nil, err
+func (w *Workspace) Diff(ctx context.Context, r *Review) (*Diff, error) {
+	d := &Diff{renames: "--find-renames", shown: map[string]content{}}
+	if w.config.Running { // a file that shrank or went away would break git's input off
+		steps, err := w.freeze(ctx, r)
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range steps {
+			if s.change.Status != Deleted {
+				d.shown[s.Path] = s.to
+			}
+		}
 	}
-	d := &Diff{dir, "--find-renames"}
-	folders := map[string]bool{}
+	changes := r.Files
+	if len(changes) == 0 {
+		return d, nil
+	}
+	folders, borrowed := map[string]bool{}, ""
 	for _, c := range changes {
-		addParents(folders, c.Path)
+		if addParents(folders, c.Path); w.Files[c.Path].InGit {
+			borrowed = w.path(objectsDir)
+		}
 	}
 	if slices.ContainsFunc(changes, func(c Change) bool { return folders[c.Path] }) {
 		d.renames = "--no-renames" // git apply trips over a renamed link whose place a folder takes
 	}
-	if err := d.fill(ctx, w, changes); err != nil {
-		d.Close()
+	dir, err := os.MkdirTemp("", "room-diff-")
+	if err != nil {
+		return nil, err
+	}
+	if d.bare, err = makeBare(dir, 0, borrowed); err == nil {
+		// Not unpacked, which would take another process.
+		err = feedGit(d.git(ctx, "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", "--done"), func(out *bufio.Writer) error {
+			return w.exportTrees(out, changes, d.shown)
+		})
+	}
+	if err != nil {
+		os.RemoveAll(dir)
 		return nil, err
 	}
 	return d, nil
@@ -57,71 +90,75 @@ func (d *Diff) Close() { os.RemoveAll(d.dir) }
 
 // Write shows the changes. A Patch is one that git apply takes.
 func (d *Diff) Write(ctx context.Context, out io.Writer, format Format) error {
-	cmd := d.git(ctx, append(append([]string{"diff-tree", "-r", d.renames}, format...), "refs/heads/base", "refs/heads/room")...)
+	if d.dir == "" {
+		return nil
+	}
+	cmd := d.git(ctx, slices.Concat([]string{"diff-tree", "-r", d.renames}, format, []string{"refs/heads/base", "refs/heads/room"})...)
 	cmd.Stdout = out
 	return runGit(cmd)
 }
 
-func (d *Diff) git(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.quotePath=false", "-c", "pack.compression=1"}, args...)...)
-	cmd.Dir = d.dir
-	cmd.Env = []string{"GIT_DIR=" + d.dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "PATH=" + os.Getenv("PATH")}
-	return cmd
-}
-
-func (d *Diff) fill(ctx context.Context, w *Workspace, changes []Change) error {
-	repo, err := safefs.Open(d.dir)
-	if err != nil {
+// Describe gives each of the diff's changes its Detail.
+func (d *Diff) Describe(ctx context.Context, changes []Change) error {
+	var out strings.Builder
+	if err := d.Write(ctx, &out, Format{"-z", "--raw", "--numstat"}); err != nil {
 		return err
 	}
-	defer repo.Close()
-	files := map[string]string{"HEAD": symbolic + "refs/heads/none\n", "config": "[core]\n\tbare = true\n", "refs/heads/.keep": "", "objects/info/alternates": ""}
-	for _, c := range changes {
-		if w.Files[c.Path].InGit {
-			files["objects/info/alternates"] = quotePath(filepath.Clean(Objects(w.dir))) + "\n"
+	details := map[string]*Detail{}
+	for i := range changes {
+		changes[i].Detail = &Detail{}
+		details[changes[i].Path] = changes[i].Detail
+	}
+	mode := func(s string) string { return strings.TrimPrefix(strings.TrimPrefix(s, ":"), "000000") }
+	var inOrder []*Detail // the counts follow the raw records, in the same order
+	for fields := strings.Split(out.String(), "\x00"); len(fields) > 1; fields = fields[1:] {
+		if raw := strings.Fields(fields[0]); strings.HasPrefix(fields[0], ":") {
+			detail := Detail{OldMode: mode(raw[0]), Mode: mode(raw[1])}
+			if fields = fields[1:]; raw[4][0] == 'R' {
+				details[fields[0]].OldMode, detail.RenamedFrom, fields = detail.OldMode, fields[0], fields[1:]
+			}
+			*details[fields[0]], inOrder = detail, append(inOrder, details[fields[0]])
+			continue
+		}
+		detail := inOrder[0]
+		_, err := fmt.Sscan(fields[0], &detail.Insertions, &detail.Deletions)
+		if detail.Binary, inOrder = err != nil, inOrder[1:]; detail.RenamedFrom != "" {
+			fields = fields[2:]
 		}
 	}
-	for name, data := range files {
-		if err := repo.WriteFile(name, []byte(data)); err != nil {
+	return nil
+}
+
+// WriteCommits shows each commit under review with what it changes. It no longer needs the workspace.
+func (r *Review) WriteCommits(ctx context.Context, out io.Writer, format Format) error {
+	for _, h := range r.histories {
+		cmd := h.bare.git(ctx, slices.Concat([]string{"log", "--reverse", "--topo-order", "--root", "--cc", "--src-prefix=a/" + h.at, "--dst-prefix=b/" + h.at}, format, []string{"--ignore-missing", "--stdin"})...)
+		cmd.Stdin, cmd.Stdout = revisions([]string{h.roomTip}, h.known()), out
+		if err := runGit(cmd); err != nil {
 			return err
 		}
 	}
-	reader, writer := io.Pipe()
-	wrote := make(chan error, 1)
-	go func() {
-		err := w.exportTrees(bufio.NewWriter(writer), changes)
-		writer.CloseWithError(err)
-		wrote <- err
-	}()
-	cmd := d.git(ctx, "fast-import", "--quiet", "--done")
-	cmd.Stdin = reader
-	err = runGit(cmd)
-	reader.Close()
-	if writeErr := <-wrote; writeErr != nil && writeErr != io.ErrClosedPipe { //nolint:errorlint // only our own pipe's
-		return writeErr
-	}
-	return err
+	return nil
 }
 
-// exportTrees writes a stream for git fast-import.
-func (w *Workspace) exportTrees(out *bufio.Writer, changes []Change) error {
+// exportTrees writes a stream for git fast-import, and notes what the room's side of it is.
+func (w *Workspace) exportTrees(out *bufio.Writer, changes []Change, shown map[string]content) (err error) {
 	const commit = "commit refs/heads/%s\ncommitter room <> 0 +0000\ndata 0\n"
 	fmt.Fprintf(out, commit, "base")
 	for _, c := range changes {
-		var err error
 		switch e := w.Files[c.Path]; {
 		case c.Status == Added:
 		case e.InGit:
 			fmt.Fprintf(out, "M %o %s %s\n", e.Base.Kind, e.Base.id(), quotePath(c.Path))
-		case e.Ignored || e.Base.Size > maxBase:
+		case w.has(e.Base) && e.Base.Size <= maxChange:
+			_, err = exportFile(out, c.Path, e.Base.Kind, w.state, e.Base.stored())
+		default:
 			// No base is stored. The project's file equals it, or else there is a conflict anyway.
 			if info, statErr := w.host.Stat(c.Path); statErr == nil && kindOf(info.Mode).isFile() && info.Size <= maxChange {
-				err = exportFile(out, c.Path, absent, w.host, c.Path)
+				_, err = exportFile(out, c.Path, absent, w.host, c.Path)
 			} else if c.Status == Deleted {
 				fmt.Fprintf(out, "M %o inline %s\ndata 0\n", plain, quotePath(c.Path))
 			}
-		default:
-			err = exportFile(out, c.Path, e.Base.Kind, w.state, baseDir+"/"+e.Base.id())
 		}
 		if err != nil {
 			return err
@@ -129,53 +166,42 @@ func (w *Workspace) exportTrees(out *bufio.Writer, changes []Change) error {
 	}
 	fmt.Fprintf(out, commit, "room")
 	for _, c := range changes {
-		if c.Status == Deleted {
-			continue
+		switch frozen, ok := shown[c.Path]; {
+		case c.Status == Deleted:
+			shown[c.Path] = content{}
+		case ok:
+			_, err = exportFile(out, c.Path, frozen.Kind, w.state, frozen.stored())
+		default:
+			shown[c.Path], err = exportFile(out, c.Path, absent, w.own(), c.Path)
 		}
-		if err := exportFile(out, c.Path, absent, w.tree, c.Path); err != nil {
+		if err != nil {
 			return err
 		}
 	}
 	fmt.Fprintln(out, "done")
-	return out.Flush()
+	return nil
 }
 
 // exportFile sends a file as the path name, with the kind k or else its own.
-func exportFile(out io.Writer, name string, k kind, dir *safefs.Dir, file string) error {
+func exportFile(out io.Writer, name string, k kind, dir safefs.Reader, file string) (c content, err error) {
 	s, err := openChange(dir, file)
 	if err == nil {
 		defer s.Close()
-		if k == absent {
-			k = kindOf(s.Mode)
-		}
-		fmt.Fprintf(out, "M %o inline %s\ndata %d\n", k, quotePath(name), s.Size)
-		_, err = s.copyTo(out)
+		fmt.Fprintf(out, "M %o inline %s\ndata %d\n", cmp.Or(k, kindOf(s.Mode)), quotePath(name), s.Size)
+		c, err = s.copyTo(out)
 	}
 	if passable(err) {
-		return fmt.Errorf("cannot read %s: %s; if the room is running, try again", name, skipFor(name, err).Reason)
+		return c, fmt.Errorf("cannot read %s: %s; try again", name, skipFor(name, err).Reason)
 	}
-	return err
+	return c, err
 }
 
 // openChange opens a file that was within maxChange a moment ago. A running room may have grown it since.
-func openChange(dir *safefs.Dir, name string) (source, error) {
+func openChange(dir safefs.Reader, name string) (source, error) {
 	s, err := openSource(dir, name)
 	if err == nil && s.Size > maxChange {
 		s.Close()
 		return s, errUnstable
 	}
 	return s, err
-}
-
-// quotePath writes a path in git's C style, so that no name can end its line and start a command.
-func quotePath(name string) string {
-	var b strings.Builder
-	for _, c := range []byte(name) {
-		if c < ' ' || c == '"' || c == '\\' || c >= 0x7f {
-			fmt.Fprintf(&b, `\%03o`, c)
-		} else {
-			b.WriteByte(c)
-		}
-	}
-	return `"` + b.String() + `"`
 }

@@ -82,7 +82,7 @@ func TestIndexPathsAgreeWithGit(t *testing.T) {
 			data, err := os.ReadFile(filepath.Join(b.Project, ".git/index"))
 			b.check(err)
 			got := ""
-			indexPaths(data, size, func(path []byte) { got += string(path) + "\x00" })
+			indexEntries(data, size, func(path, _ []byte) { got += string(path) + "\x00" })
 			if want := b.Must("git", "ls-files", "-z"); got != want {
 				t.Errorf("%s after %q: got %q, want %q", hash, step, got, want)
 			}
@@ -95,7 +95,7 @@ func FuzzIndexPaths(f *testing.F) {
 		f.Add([]byte("DIRC\x00\x00\x00" + string(version) + "\xff\xff\xff\xff" + strings.Repeat(strings.Repeat("\x00", 62)+"\x00a\x00", 2)))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		indexPaths(data, 20, func(path []byte) {
+		indexEntries(data, 20, func(path, _ []byte) {
 			if len(path) > 2*maxPath || slices.Contains(path, 0) {
 				t.Errorf("yielded %q", path)
 			}

@@ -9,15 +9,18 @@ import (
 	"strings"
 )
 
-// The settings that a room's git inherits; * stands for a remote's or branch's name. None of them
+// The settings that a room's git inherits; * stands for the name of a remote, branch or submodule. None of them
 // names a program or holds a credential.
 var inherited = []string{
 	"user.name", "user.email", "init.defaultbranch", "pull.rebase", "pull.ff", "push.default", "push.autosetupremote",
+	"author.name", "author.email", "committer.name", "committer.email",
+	"merge.ff", "merge.conflictstyle", "rebase.autosquash", "rebase.autostash", "fetch.prune", "diff.algorithm", "diff.renames",
+	"core.whitespace", "core.quotepath", "core.safecrlf", "core.precomposeunicode",
 	"core.autocrlf", "core.eol", "core.filemode", "core.symlinks", "core.ignorecase",
 	"core.sparsecheckout", "core.sparsecheckoutcone", "index.sparse",
 	"extensions.objectformat", "extensions.partialclone",
 	"remote.*.url", "remote.*.pushurl", "remote.*.fetch", "remote.*.promisor", "remote.*.partialclonefilter",
-	"branch.*.remote", "branch.*.merge",
+	"branch.*.remote", "branch.*.merge", "submodule.*.url", "submodule.*.active", "submodule.*.branch", "submodule.active",
 }
 
 func (p Project) readSettings(ctx context.Context) ([]setting, error) {
@@ -47,6 +50,9 @@ func roomConfig(settings []setting) []byte {
 	if bytes.Contains(body, []byte("[extensions]\n")) {
 		version = 1
 	}
+	if usesLFS(settings) {
+		body = append(body, lfsFilter...)
+	}
 	return fmt.Appendf(nil, "[core]\n\trepositoryformatversion = %d\n\tbare = false\n\tlogallrefupdates = true\n%s", version, body)
 }
 
@@ -71,7 +77,7 @@ func formatSettings(settings []setting) []byte {
 		if header != current {
 			body, current = append(body, header+"\n"...), header
 		}
-		if section == "remote" && strings.HasSuffix(name, "url") || name == "remote" {
+		if strings.HasSuffix(name, "url") || name == "remote" {
 			s.value = withoutCredentials(s.value)
 		}
 		body = fmt.Appendf(body, "\t%s = \"%s\"\n", name, quote.Replace(s.value))

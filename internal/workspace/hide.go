@@ -33,21 +33,25 @@ var (
 
 // looksSecret judges a file of the project by its name, and a .pem by whether it holds a key.
 func looksSecret(host *safefs.Dir, name string, isFolder bool) bool {
-	base := strings.ToLower(path.Base(name))
-	endsWith := func(suffix string) bool { return strings.HasSuffix(base, suffix) }
-	switch {
-	case hasPart(name, packageFolders):
+	if !hasSecretName(name, isFolder) {
 		return false
-	case hasPart(name, secretFolders):
-		return true
-	case isFolder:
-		return false
-	case endsWith(".pem"):
+	}
+	if strings.EqualFold(path.Ext(name), ".pem") && !hasPart(name, secretFolders) {
 		data, err := host.ReadFile(name, 4<<20)
 		return err != nil || bytes.Contains(data, []byte("PRIVATE KEY"))
 	}
-	return slices.Contains(secretFiles, base) || slices.ContainsFunc(secretSuffixes, endsWith) ||
-		strings.HasPrefix(base, ".env.") && !slices.ContainsFunc(exampleSuffixes, endsWith)
+	return true
+}
+
+func hasSecretName(name string, isFolder bool) bool {
+	base := strings.ToLower(name[strings.LastIndexByte(name, '/')+1:])
+	endsWith := func(suffix string) bool { return strings.HasSuffix(base, suffix) }
+	secret := !isFolder && (slices.Contains(secretFiles, base) || slices.ContainsFunc(secretSuffixes, endsWith) || endsWith(".pem") ||
+		strings.HasPrefix(base, ".env.") && !slices.ContainsFunc(exampleSuffixes, endsWith))
+	if !secret && (name[0] == '.' || strings.Contains(name, "/.")) {
+		secret = hasPart(name, secretFolders)
+	}
+	return secret && !hasPart(name, packageFolders)
 }
 
 func hasPart(name string, parts []string) bool {
@@ -88,7 +92,7 @@ func (w *Workspace) refuseTracked(globs []string) error {
 		return nil
 	}
 	for _, name := range slices.Sorted(maps.Keys(w.Git.Tracked)) {
-		for p := name; p != "."; p = path.Dir(p) {
+		for p := name; p != "."; p = parent(p) {
 			if MatchesAny(globs, p) {
 				return fmt.Errorf("--hide matches %s, which git tracks, so the room could read it from the history anyway; narrow the glob, or untrack the file and remove it from the history", name)
 			}
@@ -99,7 +103,7 @@ func (w *Workspace) refuseTracked(globs []string) error {
 
 // hide adds to s.hidden what the room must not see of a listing of the project.
 func (s *syncer) hide(l *listing) {
-	untracked := func(name string) bool { return !s.Git.Tracked[name] && !s.trackedFolders[name] }
+	untracked := func(name string) bool { return !s.Git.Tracked[name] && !s.trackedFolders()[name] }
 	for name, it := range l.items {
 		if MatchesAny(s.hideGlobs, name) || looksSecret(s.host, name, it.Mode.IsDir()) && untracked(name) && !s.alreadySeen(name) {
 			s.hidden[name] = true
@@ -113,7 +117,7 @@ func (s *syncer) hide(l *listing) {
 			s.hidden[dir] = true
 		}
 	}
-	maps.DeleteFunc(s.hidden, func(name string, _ bool) bool { return covered(s.hidden, path.Dir(name)) })
+	maps.DeleteFunc(s.hidden, func(name string, _ bool) bool { return covered(s.hidden, parent(name)) })
 }
 
 // dropHidden leaves in a listing only what goes into the room.
@@ -144,30 +148,33 @@ func (s *syncer) evict(ctx context.Context) error {
 	}
 	if len(s.hideGlobs) > 0 {
 		// The room is searched, not the project: it can hold what the project no longer does.
-		l, err := scanner{root: s.tree, reserved: s.project.reserved}.scan(ctx, ".")
+		l, err := scanner{root: s.own(), reserved: s.project.reserved}.scan(ctx, ".")
 		if err != nil {
 			return err
 		}
 		for name := range l.unread {
 			return fmt.Errorf("cannot hide anything while %s in the room cannot be read; make it readable, or use another room with -n NAME", name)
 		}
-		for name := range l.items {
-			if MatchesAny(s.hideGlobs, name) || s.hidden[name] {
+		for name, it := range l.items {
+			if (MatchesAny(s.hideGlobs, name) || s.hidden[name]) && !it.Whiteout() {
 				targets[name] = true
 			}
 		}
 	}
 	names := slices.Sorted(maps.Keys(targets))
+	if err := s.endLoansAt(ctx, names); err != nil {
+		return err
+	}
 	for _, bulk := range s.bulks() {
 		if slices.ContainsFunc(names, func(name string) bool { return Within(name, bulk) || Within(bulk, name) }) {
-			if err := s.expand(bulk); err != nil {
+			if err := s.expand(ctx, bulk); err != nil {
 				return err
 			}
 		}
 	}
 	var doomed []namedItem
 	for _, name := range names {
-		if !covered(targets, path.Dir(name)) {
+		if !covered(targets, parent(name)) {
 			copies, err := s.copiesAt(ctx, name)
 			if err != nil {
 				return err

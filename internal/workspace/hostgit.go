@@ -22,13 +22,21 @@ import (
 
 // A repository is what host git says of the project. Asking changes nothing in it.
 type repository struct {
-	fingerprint  string
-	head         string            // as in the file HEAD
-	refs         map[string]string // branches, tags and remotes: an object, or "ref: NAME"
-	blobs        map[string]string // the index
-	submodules   map[string]bool
-	inSubmodules []string // the files that they track
-	settings     []setting
+	fingerprint string
+	head        string            // as in the file HEAD
+	refs        map[string]string // branches, tags and remotes: an object, or "ref: NAME"
+	settings    []setting
+	indexFile   string
+	blobs       map[string]string      // the index
+	submodules  []string               // those in it
+	subs        map[string]*repository // those that are checked out, at any depth, by their path in the project
+}
+
+func (r *repository) tip() string { return resolve(r.head, r.refs) }
+
+// tips lists the objects at the end of HEAD and of each ref.
+func (r *repository) tips() []string {
+	return slices.DeleteFunc(append(slices.Collect(maps.Values(r.refs)), r.tip()), func(s string) bool { return !isObjectName(s) })
 }
 
 type setting struct{ key, value string }
@@ -66,20 +74,33 @@ func runGit(cmd *exec.Cmd) error {
 	}
 }
 
-func (p Project) git(ctx context.Context, args ...string) (string, error) {
-	// Hooks and monitors can be tracked files, which a room may have edited.
-	safe := []string{"-C", p.Root, "--no-optional-locks", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}
-	cmd := exec.CommandContext(ctx, "git", append(safe, args...)...)
+func gitOutput(cmd *exec.Cmd) (string, error) {
 	var out strings.Builder
-	cmd.Env, cmd.Stdout = gitEnvironment(), &out
+	cmd.Stdout = &out
 	err := runGit(cmd)
 	return strings.TrimSuffix(out.String(), "\n"), err
 }
 
-func (p Project) readRepository(ctx context.Context) (*repository, error) {
-	r := &repository{refs: map[string]string{}, blobs: map[string]string{}, submodules: map[string]bool{}}
+// gitCommand prepares host git in the project.
+func (p Project) gitCommand(ctx context.Context, args ...string) *exec.Cmd {
+	// Hooks and monitors can be tracked files, which a room may have edited.
+	safe := []string{"-C", p.Root, "--no-optional-locks", "--literal-pathspecs", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}
+	cmd := exec.CommandContext(ctx, "git", append(safe, args...)...)
+	cmd.Env = gitEnvironment()
+	return cmd
+}
+
+func (p Project) git(ctx context.Context, args ...string) (string, error) {
+	return gitOutput(p.gitCommand(ctx, args...))
+}
+
+// readRefs reads all of a repository but its index.
+func (p Project) readRefs(ctx context.Context, also ...func(*repository) error) (*repository, error) {
+	r := &repository{refs: map[string]string{}, blobs: map[string]string{}, subs: map[string]*repository{}, indexFile: filepath.Join(p.gitDir, "index")}
 	var group errgroup.Group
-	group.Go(func() error { return p.readIndex(ctx, r, "") })
+	for _, read := range also {
+		group.Go(func() error { return read(r) })
+	}
 	group.Go(func() error {
 		const format = "--format=%(refname) %(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)"
 		out, err := p.git(ctx, "for-each-ref", format, "refs/heads", "refs/tags", "refs/remotes")
@@ -104,29 +125,67 @@ func (p Project) readRepository(ctx context.Context) (*repository, error) {
 	return r, group.Wait()
 }
 
-// readIndex reads what the project tracks, or with a prefix what one of its submodules does.
-func (p Project) readIndex(ctx context.Context, r *repository, prefix string) error {
-	const gitlink = "160000"
-	out, err := p.git(ctx, "ls-files", "--stage", "-z")
-	for record := range strings.SplitSeq(out, "\x00") {
-		about, name, _ := strings.Cut(record, "\t")
-		fields := strings.Fields(about)
-		switch {
-		case len(fields) != 3:
-			continue
-		case prefix == "":
-			r.blobs[name] = fields[1]
-		default:
-			r.inSubmodules = append(r.inSubmodules, prefix+name)
+// readRepository reads a repository and its submodules, each one's index by the given means.
+func (p Project) readRepository(ctx context.Context, index func(Project, context.Context, *repository) error) (*repository, error) {
+	r, err := p.readRefs(ctx, func(r *repository) error { return index(p, ctx, r) })
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range r.submodules {
+		if sub, ok := p.submodule(name); ok {
+			inner, err := sub.readRepository(ctx, index)
+			if err != nil {
+				return nil, err
+			}
+			r.adopt(name, inner)
 		}
-		if fields[0] == gitlink {
-			r.submodules[prefix+name] = true
-			if sub := ProjectAt(filepath.Join(p.Root, name)); sub.gitDir != "" && sub.gitDir != p.gitDir {
-				err = errors.Join(err, sub.readIndex(ctx, r, prefix+name+"/"))
+	}
+	return r, nil
+}
+
+func (r *repository) adopt(name string, sub *repository) {
+	r.subs[name] = sub
+	for deeper, other := range sub.subs {
+		r.subs[name+"/"+deeper] = other
+	}
+}
+
+// submodule gives the submodule at a path, if it is checked out.
+func (p Project) submodule(name string) (Project, bool) {
+	root := filepath.Join(p.Root, name)
+	if real, _ := filepath.EvalSymlinks(root); real != root || !filepath.IsLocal(name) || root == p.Root {
+		return Project{}, false
+	}
+	sub := ProjectAt(root)
+	return sub, sub.gitDir != "" && sub.gitDir != p.gitDir
+}
+
+const gitlink = "160000"
+
+// readIndex reads what a repository tracks.
+func (p Project) readIndex(ctx context.Context, r *repository) error {
+	cmd := p.gitCommand(ctx, "ls-files", "--stage", "-z")
+	cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.indexFile)
+	out, err := gitOutput(cmd)
+	r.blobs = make(map[string]string, strings.Count(out, "\x00"))
+	for record := range strings.SplitSeq(out, "\x00") {
+		mode, rest, _ := strings.Cut(record, " ")
+		id, rest, _ := strings.Cut(rest, " ")
+		if _, name, ok := strings.Cut(rest, "\t"); ok {
+			if r.blobs[name] = id; mode == gitlink {
+				r.submodules = append(r.submodules, name)
 			}
 		}
 	}
 	return err
+}
+
+// readSubmodules is readIndex for a caller that needs only the submodules.
+func (p Project) readSubmodules(ctx context.Context, r *repository) error {
+	if _, err := os.Stat(filepath.Join(p.Root, ".gitmodules")); err != nil {
+		return nil //nolint:nilerr // there are none
+	}
+	return p.readIndex(ctx, r)
 }
 
 // fingerprint changes when the index, a ref or the list of excludes does. Git replaces a ref by a
@@ -138,22 +197,25 @@ func (p Project) fingerprint(submodules map[string]bool) string {
 		_ = unix.Stat(path, &st) // missing is a state too
 		fmt.Fprintln(hash, path, st.Ino, st.Size, st.Mtim, st.Ctim)
 	}
-	for _, name := range []string{"HEAD", "index", "reftable/tables.list"} {
-		add(filepath.Join(p.gitDir, name))
-	}
-	for _, name := range []string{"packed-refs", "shallow", "config", "info/exclude", "reftable/tables.list"} {
-		add(filepath.Join(p.commonDir, name))
-	}
 	add(defaultExcludes())
-	for _, name := range slices.Sorted(maps.Keys(submodules)) {
-		add(filepath.Join(ProjectAt(filepath.Join(p.Root, name)).gitDir, "index"))
-	}
-	_ = filepath.WalkDir(filepath.Join(p.commonDir, "refs"), func(path string, d fs.DirEntry, err error) error {
-		if err == nil && d.IsDir() {
-			add(path)
+	for _, name := range append(sortedKeys(submodules), ".") {
+		repo := ProjectAt(filepath.Join(p.Root, name))
+		if repo.gitDir == "" {
+			continue
 		}
-		return nil
-	})
+		for _, name := range []string{"HEAD", "index", "reftable/tables.list"} {
+			add(filepath.Join(repo.gitDir, name))
+		}
+		for _, name := range []string{"packed-refs", "shallow", "config", "info/exclude", "reftable/tables.list"} {
+			add(filepath.Join(repo.commonDir, name))
+		}
+		_ = filepath.WalkDir(filepath.Join(repo.commonDir, "refs"), func(path string, d fs.DirEntry, err error) error {
+			if err == nil && d.IsDir() {
+				add(path)
+			}
+			return nil
+		})
+	}
 	return string(hash.Sum(nil))
 }
 
@@ -163,16 +225,21 @@ func defaultExcludes() string {
 
 // excludes joins the user's and the repository's ignore patterns, the weaker first.
 func (p Project) excludes(r *repository) string {
-	global := cmp.Or(r.get("core.excludesfile"), defaultExcludes())
-	if rest, ok := strings.CutPrefix(global, "~/"); ok {
-		global = filepath.Join(os.Getenv("HOME"), rest)
-	} else if !filepath.IsAbs(global) {
-		global = filepath.Join(p.Root, global)
-	}
+	global := settingPath(p.Root, cmp.Or(r.get("core.excludesfile"), defaultExcludes()))
 	var all string
 	for _, file := range []string{global, filepath.Join(p.commonDir, "info/exclude")} {
 		data, _ := os.ReadFile(file) // as git does, take a missing file for an empty one
 		all += strings.TrimPrefix(string(data), "\ufeff") + "\n"
 	}
 	return all
+}
+
+// settingPath reads a path in a setting, which is relative to dir.
+func settingPath(dir, value string) string {
+	if rest, ok := strings.CutPrefix(value, "~/"); ok {
+		return os.Getenv("HOME") + "/" + rest
+	} else if filepath.IsAbs(value) {
+		return value
+	}
+	return dir + "/" + value
 }

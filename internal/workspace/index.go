@@ -2,42 +2,87 @@ package workspace
 
 import (
 	"bytes"
+	"crypto/sha1"
+	"crypto/sha256"
 	"encoding/binary"
+	stdhash "hash"
 	"io/fs"
 	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
 )
 
-const maxIndex = 256 << 20
+const (
+	maxIndex = 256 << 20
+	statSize = 40 // bytes of each entry
+)
 
-// roomTracked lists the paths in the room's git index that the manifest does not watch. Git tracks a
+// roomTracked lists the paths in the room's git indexes that the manifest does not watch. Git tracks a
 // file that was added by force or moved, whatever the ignore rules say, and then it is work.
 func (w *Workspace) roomTracked() map[string]bool {
 	tracked := map[string]bool{}
-	dir, err := w.tree.Sub(".git")
-	if err != nil {
-		return tracked
-	}
-	defer dir.Close()
-	names, _ := dir.Names()
 	budget := int64(maxIndex)
-	for _, name := range names {
-		if name != "index" && !strings.HasPrefix(name, "sharedindex.") {
-			continue
-		}
-		data, _ := dir.ReadFile(name, budget) // with no index, the ignore rules decide alone
-		budget -= int64(len(data))
-		indexPaths(data, max(w.Git.HashSize, 20), func(path []byte) {
-			if !w.Files[string(path)].watched() && fs.ValidPath(strings.ToValidUTF8(string(path), "_")) {
-				tracked[string(path)] = true
+	for _, r := range w.repos() {
+		entries, _ := w.tree.Glance(r.dotGit())
+		for _, e := range entries {
+			if e.Name != "index" && !strings.HasPrefix(e.Name, "sharedindex.") {
+				continue
 			}
-		})
+			data, _ := w.tree.ReadFile(r.dotGit()+"/"+e.Name, budget) // with no index, the ignore rules decide alone
+			budget -= int64(len(data))
+			indexEntries(data, r.hashSize(), func(path, _ []byte) {
+				if !w.Files[r.at+string(path)].watched() && fs.ValidPath(strings.ToValidUTF8(string(path), "_")) {
+					tracked[r.at+string(path)] = true
+				}
+			})
+		}
 	}
 	return tracked
 }
 
-// indexPaths reads the paths in a git index of version 2, 3 or 4, up to the first thing that is wrong with it.
-func indexPaths(data []byte, hashSize int, yield func(path []byte)) {
-	const headerSize, statSize, extendedFlag = 12, 40, 0x4000
+// restat rewrites a copy of the project's index so that what was up to date for the project's files is
+// so for the room's. Git would otherwise read every file again, and take one that a filter has
+// changed on its way out of the repository for modified.
+func (w *Workspace) restat(r repo, index []byte) {
+	describe := func(i safefs.Info) []byte {
+		stat := make([]byte, 0, statSize)
+		for _, n := range [...]int64{i.Ctime / 1e9, i.Ctime % 1e9, i.Mtime / 1e9, i.Mtime % 1e9, 0, int64(i.Inode), 0, int64(i.UID), int64(i.GID), i.Size} {
+			stat = binary.BigEndian.AppendUint32(stat, uint32(n))
+		}
+		return stat
+	}
+	const deviceAt, modeAt = 16, 24
+	indexEntries(index, r.hashSize(), func(path, stat []byte) {
+		e := w.Files[r.at+string(path)]
+		if e.Room == (safefs.Info{}) || e.Host.Mtime != e.Room.Mtime {
+			return
+		}
+		host, room := describe(e.Host), describe(e.Room)
+		for _, at := range [...]int{deviceAt, modeAt} {
+			copy(host[at:at+4], stat[at:])
+			copy(room[at:at+4], stat[at:])
+		}
+		if bytes.Equal(stat, host) {
+			copy(stat, room)
+		}
+	})
+	if body := len(index) - r.hashSize(); body > 0 {
+		sum := newHash(r.hashSize())
+		sum.Write(index[:body])
+		copy(index[body:], sum.Sum(nil))
+	}
+}
+
+func newHash(size int) stdhash.Hash {
+	if size == sha256.Size {
+		return sha256.New()
+	}
+	return sha1.New()
+}
+
+// indexEntries reads a git index of version 2, 3 or 4, up to the first thing that is wrong with it.
+func indexEntries(data []byte, hashSize int, yield func(path, stat []byte)) {
+	const headerSize, extendedFlag = 12, 0x4000
 	if len(data) < headerSize || string(data[:4]) != "DIRC" {
 		return
 	}
@@ -65,7 +110,7 @@ func indexPaths(data []byte, hashSize int, yield func(path []byte)) {
 			return
 		}
 		path = append(path[:kept], data[at:at+length]...)
-		yield(path)
+		yield(path, data[:statSize])
 		total += len(path)
 		if at += length + 1; version != 4 {
 			at = (at + 7) &^ 7

@@ -1,18 +1,17 @@
 package workspace
 
 import (
-	"bytes"
+	"cmp"
+	"context"
 	"encoding/gob"
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"math"
 
 	"github.com/agent-room/room/internal/safefs"
 )
-
-// The manifest and each bulk's listing are this line, then gob, which unlike JSON keeps names that are not UTF-8.
-const manifestHeader = "room manifest 1\n"
 
 type manifest struct {
 	Files       map[string]entry
@@ -20,6 +19,12 @@ type manifest struct {
 	Hidden      map[string]bool // the project's paths that were left out then
 	MountPoints []string        // files that the boundary may have made then
 	Git         gitState
+	Subs        map[string]*gitState // of the submodules that are checked out
+	From        string               // the commit that the room stays at, instead of following the project
+	Lent        map[string]int64     // the bulks that are in the lower layer, and since when
+	Since       int64                // when the last run began, unless the room is a copy
+	Overlay     overlayState
+	Direct      directState
 }
 
 // An entry is one path's base.
@@ -35,40 +40,57 @@ type entry struct {
 
 func (e entry) isBulk() bool { return e.Ignored && e.Base.Kind == folder }
 
+// file gives the base if it is a file or link, and otherwise nothing.
+func (e entry) file() content {
+	if !e.Base.Kind.isFile() {
+		return content{}
+	}
+	return e.Base
+}
+
+// perm gives the permissions that the project's file had, or zero if they are not known.
+func (e entry) perm() fs.FileMode { return cmp.Or(e.Host.Mode, e.Room.Mode).Perm() }
+
 // watched reports whether any difference from the entry is a change.
 func (e entry) watched() bool { return !e.Ignored && e.Base.Kind.isFile() }
 
-func readGob[T any](w *Workspace, name string, into *T) error {
+func (w *Workspace) damaged(name string) error {
+	return fmt.Errorf("the room's file %s is missing or damaged; save what you need from %s, then run %s", name, Tree(w.dir), w.command("rm", "--force"))
+}
+
+func (w *Workspace) readManifest(name string) (manifest, error) {
 	data, err := w.state.ReadFile(name, math.MaxInt64)
-	if err != nil {
-		return err
+	m, ok := decodeManifest(data)
+	if err == nil && !ok {
+		err = w.damaged(name)
 	}
-	body, ok := bytes.CutPrefix(data, []byte(manifestHeader))
-	if !ok || gob.NewDecoder(bytes.NewReader(body)).Decode(into) != nil {
-		return w.damaged()
-	}
-	return nil
+	ensure(&m.Files)
+	ensure(&m.Subs)
+	ensure(&m.Lent)
+	ensure(&m.Overlay.Seen)
+	return m, err
 }
 
-func writeGob[T any](w *Workspace, name string, value T) error {
-	buffer := bytes.NewBufferString(manifestHeader)
-	if err := gob.NewEncoder(buffer).Encode(value); err != nil {
-		return err
+// ensure makes a map that gob has left nil.
+func ensure[V any](m *map[string]V) {
+	if *m == nil {
+		*m = map[string]V{}
 	}
-	return w.state.WriteFile(name, buffer.Bytes())
 }
 
-func (w *Workspace) damaged() error {
-	return fmt.Errorf("the room's manifest is missing or damaged; save what you need from %s, then run %s", Tree(w.dir), w.command("rm", "--force"))
+// cloneMap is maps.Clone that never gives nil.
+func cloneMap[V any](m map[string]V) map[string]V {
+	m = maps.Clone(m)
+	ensure(&m)
+	return m
 }
 
-func (w *Workspace) load() error {
-	w.Files = map[string]entry{}
-	if err := readGob(w, manifestFile, &w.manifest); !errors.Is(err, fs.ErrNotExist) {
+func (w *Workspace) load() (err error) {
+	if w.manifest, err = w.readManifest(manifestFile); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	if _, err := w.state.Stat(treeDir); err == nil {
-		return w.damaged()
+		return w.damaged(manifestFile)
 	}
 	w.fresh = true
 	for _, name := range []string{treeDir, objectsDir, baseDir} {
@@ -79,15 +101,33 @@ func (w *Workspace) load() error {
 	return nil
 }
 
-func (w *Workspace) save() error {
-	if err := writeGob(w, manifestFile, &w.manifest); err != nil {
+// write stores the manifest in the middle of an operation.
+func (w *Workspace) write() error {
+	data, err := encodeManifest(w.manifest)
+	if err == nil {
+		err = w.state.WriteFile(manifestFile, data)
+	}
+	if err != nil {
 		return err
 	}
+	w.learned = false
 	w.closeJournal()
-	if err := w.state.RemoveAll(journalFile); err != nil {
+	return w.state.RemoveAll(journalFile)
+}
+
+// save stores the manifest at the end of one.
+func (w *Workspace) save() error {
+	if err := w.write(); err != nil {
 		return err
 	}
-	return w.pruneBase()
+	return w.prune()
+}
+
+// setBase records an entry, or for one with no base forgets the path.
+func (w *Workspace) setBase(name string, e entry) {
+	if w.Files[name] = e; e.Base.Kind == absent {
+		delete(w.Files, name)
+	}
 }
 
 // An intent is a change that a sync is about to make in the room. Without a record of it, a sync
@@ -118,7 +158,7 @@ func (w *Workspace) closeJournal() {
 }
 
 // replayJournal takes into the manifest the intents of a killed sync that were carried out.
-func (w *Workspace) replayJournal() error {
+func (w *Workspace) replayJournal(context.Context) error {
 	file, _, err := w.state.OpenFile(journalFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -129,7 +169,7 @@ func (w *Workspace) replayJournal() error {
 	for decoder := gob.NewDecoder(file); ; {
 		var i intent
 		if decoder.Decode(&i) != nil { // the end, or where the kill cut it
-			return w.save()
+			return w.write()
 		}
 		done, info, _ := holds(w.tree, i.Name, i.Entry.Base, safefs.Info{})
 		if i.Entry.Base.Kind == absent && (done || info.Mode.IsDir()) {

@@ -14,14 +14,14 @@ import (
 // borrowObjects hard-links the project's objects into a folder of ours, or copies them across
 // filesystems. Pointing at the project's own folder would be cheaper, but a gc there could then take
 // the room's history and the manifest's bases away, and pinning them would write to the project.
-func (w *Workspace) borrowObjects(ctx context.Context) error {
+func (w *Workspace) borrowObjects(ctx context.Context, p Project) error {
 	var err error
 	for range 3 { // a gc may move objects into a new pack while we look
-		if err = borrow(ctx, filepath.Join(w.project.commonDir, "objects"), Objects(w.dir), 0); !errors.Is(err, fs.ErrNotExist) {
+		if err = borrow(ctx, filepath.Join(p.commonDir, "objects"), w.path(objectsDir), 0); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}
-	return err
+	return errors.Join(err, w.borrowLFS(ctx, p))
 }
 
 func borrow(ctx context.Context, from, to string, depth int) error {

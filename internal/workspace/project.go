@@ -62,7 +62,7 @@ func ProjectAt(root string) Project {
 	return p
 }
 
-func isGitDir(root *safefs.Dir, name string) bool {
+func isGitDir(root safefs.Reader, name string) bool {
 	for _, part := range []string{"HEAD", "objects", "refs"} {
 		if _, err := root.Stat(filepath.Join(name, part)); err != nil {
 			return false

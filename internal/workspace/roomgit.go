@@ -3,8 +3,8 @@ package workspace
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -15,32 +15,6 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// gitState is the project's repository as the room last took it.
-type gitState struct {
-	Fingerprint string
-	Head        string
-	Refs        map[string]string
-	Tracked     map[string]bool
-	Submodules  map[string]bool
-	Excludes    string
-	HashSize    int
-	Tips        map[string]bool // every commit that has been at the end of one of the project's refs
-}
-
-const (
-	symbolic    = "ref: "
-	appliedRefs = "refs/room/applied/"
-	maxRefs     = 64 << 20 // bytes of packed-refs
-)
-
-// resolve gives the commit of a HEAD, or "" on an unborn branch.
-func resolve(head string, refs map[string]string) string {
-	if branch, ok := strings.CutPrefix(head, symbolic); ok {
-		return refs[branch]
-	}
-	return head
-}
-
 // readGitIfChanged returns nil if the room's history is up to date.
 func (s *syncer) readGitIfChanged(ctx context.Context) (*repository, error) {
 	if s.project.gitDir == "" {
@@ -48,54 +22,129 @@ func (s *syncer) readGitIfChanged(ctx context.Context) (*repository, error) {
 		return nil, nil
 	}
 	fingerprint := s.project.fingerprint(s.Git.Submodules)
-	if _, err := s.tree.Stat(".git"); err == nil && fingerprint == s.Git.Fingerprint {
+	// An overlay reads the whole index only to check --hide against it.
+	wholeIndex := s.config.Mode != Overlay || len(s.hideGlobs) > 0
+	if fingerprint == s.Git.Fingerprint && (s.config.Mode != Overlay || !wholeIndex) && !slices.ContainsFunc(s.repos(), s.lacksGit) {
 		return nil, nil
 	}
-	repo, err := s.project.readRepository(ctx)
+	index := Project.readIndex
+	if !wholeIndex {
+		index = Project.readSubmodules
+	}
+	repo, err := s.project.readRepository(ctx, index)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.borrowObjects(ctx); err != nil {
-		return nil, err
-	}
-	repo.fingerprint, s.blobs, s.dirty = fingerprint, repo.blobs, true
-	s.Git.Excludes, s.Git.Tracked = s.project.excludes(repo), make(map[string]bool, len(repo.blobs))
-	for name := range repo.blobs {
-		s.Git.Tracked[name] = true
-	}
-	for _, name := range repo.inSubmodules {
-		s.Git.Tracked[name] = true
-	}
-	if s.Git.Submodules = repo.submodules; repo.get("extensions.objectformat") == "sha256" {
-		s.Git.HashSize = 32
-	}
-	if s.Git.Tips == nil {
-		s.Git.Tips = map[string]bool{}
-	}
-	s.Git.Tips[resolve(repo.head, repo.refs)] = true
-	for _, tip := range repo.refs {
-		s.Git.Tips[tip] = true
-	}
-	return repo, nil
+	repo.fingerprint = fingerprint
+	return repo, s.takeGit(ctx, repo)
 }
 
-// syncGit writes the room's .git as plain files. It has the project's history and none of its hooks or credentials.
-func (s *syncer) syncGit(ctx context.Context, repo *repository) error {
-	_, err := s.tree.Stat(".git")
-	if safefs.Absent(err) {
-		err = s.createGit(repo)
-	} else if err = s.updateGit(ctx, repo); errors.Is(err, errDiverged) || errors.Is(err, errUnreadable) || passable(err) {
-		// The old state stays the base, so the next start tries again.
-		s.report.Git = "the room's git history does not follow the project's: " + skipFor("", err).Reason
-		return nil
+func (s *syncer) lacksGit(r repo) bool {
+	folder, _ := s.view().Stat(parent(r.dotGit()))
+	info, err := s.tree.Stat(r.dotGit())
+	if s.config.Mode == Direct && err == nil { // there the room can empty its .git, and not remove it
+		entries, err := s.tree.Glance(r.dotGit())
+		return err == nil && len(entries) == 0
 	}
-	if err == nil {
-		s.Git.Fingerprint, s.Git.Head, s.Git.Refs = repo.fingerprint, repo.head, repo.refs
-	}
-	return err
+	return folder.Mode.IsDir() && (safefs.Absent(err) || info.Whiteout())
 }
 
-func (s *syncer) createGit(repo *repository) error {
+// takeGit borrows a repository's objects, and notes what it tracks and ignores.
+func (s *syncer) takeGit(ctx context.Context, top *repository) error {
+	s.blobs, s.dirty = top.blobs, true
+	s.Git.Excludes, s.Git.Submodules = s.project.excludes(top), map[string]bool{}
+	for name, sub := range top.subs {
+		if s.Subs[name] == nil {
+			s.Subs[name] = &gitState{}
+		}
+		for file, id := range sub.blobs {
+			s.blobs[name+"/"+file] = id
+		}
+	}
+	for _, r := range s.repos() {
+		host := top.of(r)
+		if host == nil {
+			continue
+		}
+		if err := s.borrowObjects(ctx, r.Project); err != nil {
+			return err
+		}
+		for _, name := range host.submodules {
+			s.Git.Submodules[r.at+name] = true
+		}
+		if host.get("extensions.objectformat") == "sha256" {
+			r.HashSize = sha256.Size
+		}
+		ensure(&r.Tips)
+		for _, tip := range host.tips() {
+			r.Tips[tip] = true
+		}
+	}
+	s.Git.Tracked = make(map[string]bool, len(s.blobs))
+	for name := range s.blobs {
+		s.Git.Tracked[name] = true
+	}
+	return nil
+}
+
+// of gives what the project has for one of the room's repositories, or nil.
+func (r *repository) of(room repo) *repository {
+	if room.at == "" {
+		return r
+	}
+	return r.subs[room.name()]
+}
+
+// syncGit writes each .git of the room's as plain files. They have the project's history and none of its hooks or credentials.
+func (s *syncer) syncGit(ctx context.Context, top *repository) error {
+	complete := true
+	for _, r := range s.repos() {
+		host := top.of(r)
+		var err error
+		switch _, missing := s.tree.Stat(r.dotGit()); {
+		case host == nil:
+			s.dropSubmodule(ctx, r)
+			continue
+		case s.lacksGit(r):
+			err = s.createGit(r, host)
+		case missing == nil:
+			err = s.updateGit(ctx, r, host)
+		}
+		switch {
+		case errors.Is(err, errDiverged), errors.Is(err, errUnreadable), passable(err):
+			// The old state stays the base, so the next start tries again.
+			s.remark(r, "the room's git history does not follow the project's: "+skipFor("", err).Reason)
+			complete = false
+		case err != nil:
+			return err
+		default:
+			r.Head, r.Refs = host.head, host.refs
+		}
+	}
+	if complete {
+		s.Git.Fingerprint = top.fingerprint
+	}
+	return nil
+}
+
+func (s *syncer) remark(r repo, text string) {
+	s.report.Remarks = append(s.report.Remarks, r.about(text))
+}
+
+// dropSubmodule removes the room's repository for a submodule that the project no longer has, unless it holds work.
+func (s *syncer) dropSubmodule(ctx context.Context, r repo) {
+	if head, refs, err := s.roomRefs(ctx, r); err == nil && (r.isNew(resolve(head, refs)) || len(r.stranded(head, refs)) > 0) {
+		return
+	}
+	if s.tree.RemoveAll(r.dotGit()) == nil {
+		delete(s.Subs, r.name())
+		if _, inProject := s.Files[r.name()]; !inProject {
+			_ = removeEmpty(s.tree, r.name()) // stays if the room has files in it
+		}
+	}
+}
+
+func (s *syncer) createGit(r repo, host *repository) error {
 	staging, err := s.staging()
 	if err != nil {
 		return err
@@ -105,64 +154,68 @@ func (s *syncer) createGit(repo *repository) error {
 			return err
 		}
 	}
+	git, err := staging.Sub(".git")
+	if err != nil {
+		return err
+	}
+	defer git.Close()
 	if err := errors.Join(
-		staging.WriteFile(".git/config", roomConfig(repo.settings)),
-		staging.WriteFile(".git/info/exclude", []byte(s.Git.Excludes)),
-		s.lendObjects(staging),
+		git.WriteFile("config", roomConfig(host.settings)), git.WriteFile("info/exclude", []byte(r.excludes(host))),
+		r.lendObjects(git), writeRefs(git, nil, host.refs), s.checkOut(r, git, host.head, host.indexFile),
+		s.tree.MkdirAll(parent(r.dotGit())), s.tree.RemoveAll(r.dotGit()), // a whiteout
 	); err != nil {
 		return err
 	}
-	if err := writeRefs(staging, nil, repo.refs); err != nil {
-		return err
-	}
-	if err := s.checkOut(staging, repo.head); err != nil {
-		return err
-	}
-	return staging.Rename(".git", s.tree, ".git")
+	return staging.Rename(".git", s.tree, r.dotGit())
 }
 
 // lendObjects points a .git at the borrowed objects, and says where their history ends.
-func (s *syncer) lendObjects(tree *safefs.Dir) error {
-	if err := tree.WriteFile(".git/objects/info/alternates", []byte(ObjectsInRoom+"\n")); err != nil {
-		return err
-	}
-	return copyGitFiles(s.project.commonDir, tree, "shallow")
+func (r repo) lendObjects(git *safefs.Dir) error {
+	return errors.Join(git.WriteFile("objects/info/alternates", []byte(objectsInRoom+"\n")), copyGitFiles(r.commonDir, git, "shallow"))
 }
 
-// checkOut gives a .git the project's HEAD and index, and the files that say how to read them.
-func (s *syncer) checkOut(tree *safefs.Dir, head string) error {
-	_ = tree.Rename(".git/index", tree, ".git/index.before-sync") // what the room had staged, if anything
-	names := []string{"index", "info/sparse-checkout"}
-	entries, _ := os.ReadDir(s.project.gitDir)
+// checkOut gives a .git a HEAD and an index of the project's, and the files that say how to read them.
+func (w *Workspace) checkOut(r repo, git *safefs.Dir, head, indexFile string) error {
+	_ = git.Rename("index", git, "index.before-sync") // what the room had staged, if anything
+	names := []string{"info/sparse-checkout"}
+	entries, _ := os.ReadDir(r.gitDir)
 	for _, e := range entries {
 		if strings.HasPrefix(e.Name(), "sharedindex.") {
 			names = append(names, e.Name())
 		}
 	}
 	return errors.Join(
-		copyGitFiles(s.project.gitDir, tree, names...),
-		copyGitFiles(s.project.commonDir, tree, "info/attributes"),
-		tree.WriteFile(".git/HEAD", []byte(head+"\n")),
+		copyGitFile(indexFile, git, "index", func(index []byte) {
+			if w.config.Mode == Copy {
+				w.restat(r, index)
+			}
+		}),
+		copyGitFiles(r.gitDir, git, names...),
+		copyGitFiles(r.commonDir, git, "info/attributes"),
+		git.WriteFile("HEAD", []byte(head+"\n")),
 	)
 }
 
 // copyGitFiles copies those of the files that exist.
-func copyGitFiles(gitDir string, tree *safefs.Dir, names ...string) error {
+func copyGitFiles(gitDir string, to *safefs.Dir, names ...string) (err error) {
 	for _, name := range names {
-		info, err := os.Stat(filepath.Join(gitDir, name))
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		data, readErr := os.ReadFile(filepath.Join(gitDir, name))
-		if err = cmp.Or(err, readErr); err != nil {
-			return err
-		}
-		// Git trusts an entry of the index only if the index is newer than the file.
-		if err := errors.Join(tree.WriteFile(".git/"+name, data), tree.SetMtime(".git/"+name, info.ModTime())); err != nil {
-			return err
-		}
+		err = errors.Join(err, copyGitFile(filepath.Join(gitDir, name), to, name, func([]byte) {}))
 	}
-	return nil
+	return err
+}
+
+func copyGitFile(file string, to *safefs.Dir, name string, edit func([]byte)) error {
+	info, err := os.Stat(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	data, readErr := os.ReadFile(file)
+	if err = cmp.Or(err, readErr); err != nil {
+		return err
+	}
+	edit(data)
+	// Git trusts an entry of the index only if the index is newer than the file.
+	return errors.Join(to.WriteFile(name, data), to.SetMtime(name, info.ModTime()))
 }
 
 var (
@@ -171,155 +224,68 @@ var (
 )
 
 // updateGit moves each ref that the room has left alone, and follows the project's HEAD unless that would strand work.
-func (s *syncer) updateGit(ctx context.Context, repo *repository) error {
-	head, refs, err := s.roomRefs(ctx)
+func (s *syncer) updateGit(ctx context.Context, r repo, host *repository) error {
+	head, refs, err := s.roomRefs(ctx, r)
 	if err != nil {
 		return err
 	}
-	if err := s.lendObjects(s.tree); err != nil {
+	git, err := s.tree.Sub(r.dotGit())
+	if err != nil {
 		return err
 	}
-	base, next := s.Git, maps.Clone(refs)
-	for _, names := range []map[string]string{base.Refs, repo.refs} {
+	defer git.Close()
+	if err := r.lendObjects(git); err != nil {
+		return err
+	}
+	next := maps.Clone(refs)
+	for _, names := range []map[string]string{r.Refs, host.refs} {
 		for name := range names {
-			if refs[name] == base.Refs[name] {
-				next[name] = repo.refs[name]
+			if refs[name] == r.Refs[name] {
+				next[name] = host.refs[name]
 			}
 		}
 	}
-	baseTip, roomTip, hostTip := resolve(base.Head, base.Refs), resolve(head, refs), resolve(repo.head, repo.refs)
-	hostMoved := repo.head != base.Head || hostTip != baseTip
-	branch, onBranch := strings.CutPrefix(repo.head, symbolic)
-	if !hostMoved {
+	roomTip, hostTip := resolve(head, refs), host.tip()
+	if r.unmoved(host) {
 		if name, ok := strings.CutPrefix(head, symbolic); ok {
 			next[name] = roomTip // never under the room's feet
 		}
-		return writeRefs(s.tree, refs, next)
+		return writeRefs(git, refs, next)
 	}
-	changes, err := s.Changes(ctx)
+	changes, err := s.changes(ctx)
 	if err != nil {
 		return err
 	}
 	// Following replaces the room's index, which is the only record of a forced file or an unfinished merge.
-	ownHistory := roomTip != baseTip || head != base.Head
-	if s.midOperation() || slices.ContainsFunc(changes.Files, func(c Change) bool { return ownHistory || c.forced }) {
+	ownHistory := roomTip != r.tip() && roomTip != hostTip && !r.Delivered[roomTip] || !sameBranch(head, r.Head)
+	if midOperation(git) || slices.ContainsFunc(changes.Files, func(c Change) bool { return strings.HasPrefix(c.Path, r.at) && (ownHistory || c.forced) }) {
 		return errDiverged
 	}
-	var remarks []string
 	if ownHistory {
-		remarks = append(remarks, "the room now follows the project's history, at "+strings.TrimPrefix(repo.head, symbolic+"refs/heads/"))
+		s.remark(r, "the room now follows the project's history, at "+shortRef(host.head))
 	}
-	// The commits that were checked out have been applied. Others in the way have not, so they get a branch.
+	// The files of the commits that were checked out have been applied. Others in the way have not, so they get a branch.
+	branch, onBranch := strings.CutPrefix(host.head, symbolic)
 	for prefix, tip := range map[string]string{appliedRefs: roomTip, "refs/heads/room-kept-": next[branch]} {
-		if isObjectName(tip) && !s.Git.Tips[tip] && (prefix == appliedRefs || tip != roomTip) {
+		if r.isNew(tip) && (prefix == appliedRefs || tip != roomTip) {
 			next[prefix+tip[:12]] = tip
-			remarks = append(remarks, "the room's own commits are kept in it as "+prefix+tip[:12])
+			s.remark(r, "the room's own commits are kept in it as "+prefix+tip[:12])
 		}
 	}
-	s.report.Git = strings.Join(remarks, "; ")
 	if onBranch {
 		next[branch] = hostTip
 	}
-	if err := writeRefs(s.tree, refs, next); err != nil {
+	if err := writeRefs(git, refs, next); err != nil {
 		return err
 	}
-	return s.checkOut(s.tree, repo.head)
+	maps.Copy(r.Tips, r.Delivered)
+	r.Delivered = nil
+	return s.checkOut(r, git, host.head, host.indexFile)
 }
 
-func (s *syncer) midOperation() bool {
-	return slices.ContainsFunc([]string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply"}, func(name string) bool {
-		_, err := s.tree.Stat(".git/" + name)
+func midOperation(git *safefs.Dir) bool {
+	return slices.ContainsFunc([]string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG", "rebase-merge", "rebase-apply"}, func(name string) bool {
+		_, err := git.Stat(name)
 		return err == nil
 	})
-}
-
-func isObjectName(s string) bool {
-	return (len(s) == 40 || len(s) == 64) && strings.Trim(s, "0123456789abcdef") == ""
-}
-
-// roomRefs reads the room's HEAD and refs as text. Nothing that it returns is given to git.
-func (w *Workspace) roomRefs(ctx context.Context) (head string, refs map[string]string, err error) {
-	line := func(name string) (string, error) {
-		data, err := w.tree.ReadFile(name, maxPath)
-		return strings.TrimSpace(string(data)), err
-	}
-	if head, err = line(".git/HEAD"); err != nil {
-		return "", nil, errUnreadable
-	}
-	refs = map[string]string{}
-	packed, err := w.tree.ReadFile(".git/packed-refs", maxRefs)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", nil, errUnreadable
-	}
-	for record := range strings.SplitSeq(string(packed), "\n") {
-		if value, name, _ := strings.Cut(record, " "); isObjectName(value) && strings.HasPrefix(name, "refs/") && fs.ValidPath(name) {
-			refs[name] = value
-		}
-	}
-	loose, err := scanAll(ctx, w.tree, ".git/refs")
-	if err != nil {
-		return "", nil, err
-	}
-	for name, it := range loose.items {
-		if !it.Mode.IsRegular() || strings.HasSuffix(name, ".lock") {
-			continue
-		}
-		if refs[strings.TrimPrefix(name, ".git/")], err = line(name); err != nil {
-			return "", nil, errUnreadable
-		}
-	}
-	return head, refs, nil
-}
-
-// writeRefs changes a .git's refs from old to next, in which "" means none.
-func writeRefs(tree *safefs.Dir, old, next map[string]string) error {
-	if maps.Equal(old, next) {
-		return nil
-	}
-	var packed []byte
-	names := slices.Sorted(maps.Keys(next))
-	for _, name := range names {
-		if isObjectName(next[name]) {
-			packed = fmt.Appendf(packed, "%s %s\n", next[name], name)
-		}
-	}
-	if err := tree.WriteFile(".git/packed-refs", packed); err != nil {
-		return err
-	}
-	for _, name := range names {
-		var err error
-		switch value := next[name]; {
-		case value == old[name]:
-		case strings.HasPrefix(value, symbolic):
-			err = tree.WriteFile(".git/"+name, []byte(value+"\n"))
-		case old[name] != "":
-			err = tree.Remove(".git/" + name) // a loose ref would shadow the packed one
-		}
-		if err != nil && !safefs.Absent(err) {
-			return err
-		}
-	}
-	return nil
-}
-
-// strandedRefs lists the room's stash, branches and tags whose work is not in its tree, where Changes would find it.
-func (w *Workspace) strandedRefs(ctx context.Context) []string {
-	head, refs, err := w.roomRefs(ctx)
-	if err != nil || w.Git.Head == "" {
-		return nil
-	}
-	safe := map[string]bool{resolve(head, refs): true}
-	for name, tip := range refs {
-		if strings.HasPrefix(name, appliedRefs) || strings.HasPrefix(name, "refs/remotes/") { // or pushed
-			safe[tip] = true
-		}
-	}
-	var stranded []string
-	for name, tip := range refs {
-		if (name == "refs/stash" || Within(name, "refs/heads") || Within(name, "refs/tags")) && !safe[tip] && !w.Git.Tips[tip] {
-			stranded = append(stranded, name)
-		}
-	}
-	slices.Sort(stranded)
-	return stranded
 }

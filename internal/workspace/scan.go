@@ -1,13 +1,14 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
 	"maps"
-	"path"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/agent-room/room/internal/safefs"
@@ -18,6 +19,8 @@ const (
 	maxPath       = 4000
 	maxIgnoreFile = 1 << 20
 )
+
+const ignoreFile = ".gitignore"
 
 // A Skip is a path that was passed over.
 type Skip struct {
@@ -48,7 +51,7 @@ type listing struct {
 
 // unknown reports whether the scan could not see if name exists.
 func (l *listing) unknown(name string) bool {
-	for ; len(l.unread) > 0 && name != "."; name = path.Dir(name) {
+	for ; len(l.unread) > 0 && name != "."; name = parent(name) {
 		if l.unread[name] != nil {
 			return true
 		}
@@ -58,7 +61,9 @@ func (l *listing) unknown(name string) bool {
 
 // A scanner lists a tree in parallel, by stat alone.
 type scanner struct {
-	root     *safefs.Dir
+	root     safefs.Reader
+	rules    safefs.Reader // where ignore files are read, if not in root
+	size     int           // about how many items there will be
 	reserved func(name string) bool
 	// enter says whether to look inside a folder. Nil enters all, and reads no ignore files.
 	enter      func(name string, ignored bool) bool
@@ -68,7 +73,7 @@ type scanner struct {
 
 func (s scanner) scan(ctx context.Context, top string) (*listing, error) {
 	w := &walk{scanner: s, ctx: ctx, slots: make(chan struct{}, 2*runtime.GOMAXPROCS(0))}
-	w.items, w.entered, w.unread = map[string]item{}, map[string]bool{}, map[string]error{}
+	w.items, w.entered, w.unread = make(map[string]item, s.size), map[string]bool{}, map[string]error{}
 	w.folder(top, ignoreRules{}.with(".", s.excludes), false)
 	w.busy.Wait()
 	if err := context.Cause(ctx); err != nil {
@@ -78,7 +83,7 @@ func (s scanner) scan(ctx context.Context, top string) (*listing, error) {
 }
 
 // scanAll lists everything below top.
-func scanAll(ctx context.Context, root *safefs.Dir, top string) (*listing, error) {
+func scanAll(ctx context.Context, root safefs.Reader, top string) (*listing, error) {
 	return scanner{root: root, reserved: func(string) bool { return false }}.scan(ctx, top)
 }
 
@@ -124,41 +129,34 @@ type namedItem struct {
 
 // list records one folder's items, and returns the folders to enter with the rules that hold in them.
 func (w *walk) list(name string, rules ignoreRules, ignored bool) ([]namedItem, ignoreRules, error) {
-	dir, err := w.root.Sub(name)
+	entries, err := w.root.List(name)
 	if err != nil {
 		return nil, nil, err
 	}
-	defer dir.Close()
-	names, err := dir.Names()
-	if err != nil {
-		return nil, nil, err
-	}
-	if w.enter != nil && !ignored {
-		if file, err := dir.ReadFile(".gitignore", maxIgnoreFile); err == nil {
+	if w.enter != nil && !ignored && (w.rules != nil || slices.ContainsFunc(entries, func(e safefs.Entry) bool { return e.Name == ignoreFile })) {
+		if file, err := cmp.Or(w.rules, w.root).ReadFile(join(name, ignoreFile), maxIgnoreFile); err == nil {
 			rules = rules.with(name, string(file))
 		}
 	}
-	var found, folders []namedItem
+	found := make([]namedItem, 0, len(entries))
+	var folders []namedItem
 	var reserved []string
-	for _, base := range names {
-		child := base
-		if name != "." {
-			child = name + "/" + base
-		}
-		info, err := dir.Stat(base)
-		switch {
+	for _, e := range entries {
+		switch child := join(name, e.Name); {
 		case w.scanner.reserved(child):
-			if !ignored {
+			if !ignored && !e.Whiteout() {
 				reserved = append(reserved, child)
 			}
 		case len(child) > maxPath:
 			w.fail(child, errors.New("its path is longer than 4000 bytes"))
-		case err != nil:
-			w.fail(child, err)
+		case e.Err != nil:
+			w.fail(child, e.Err)
+		case e.Size > maxChange && e.Allocated < e.Size/16: // a sparse file can claim any size
+			w.fail(child, errLarge)
 		default:
-			it := namedItem{child, item{info, ignored || rules.match(child, info.Mode.IsDir())}}
+			it := namedItem{child, item{e.Info, ignored || rules.match(child, e.Mode.IsDir())}}
 			found = append(found, it)
-			if info.Mode.IsDir() && (w.enter == nil || w.submodules[child] || w.enter(child, it.ignored)) {
+			if e.Mode.IsDir() && (w.enter == nil || w.submodules[child] || w.enter(child, it.ignored)) {
 				folders = append(folders, it)
 			}
 		}
@@ -183,16 +181,33 @@ func (w *walk) fail(name string, err error) {
 	}
 }
 
+// join and parent are path.Join and path.Dir for paths that are clean already, and far quicker.
+func join(dir, name string) string {
+	if dir == "." {
+		return name
+	}
+	return dir + "/" + name
+}
+
+func parent(name string) string {
+	if i := strings.LastIndexByte(name, '/'); i > 0 {
+		return name[:i]
+	}
+	return "."
+}
+
+func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
 // addParents adds each folder above name to a set.
 func addParents(set map[string]bool, name string) {
-	for dir := path.Dir(name); dir != "." && !set[dir]; dir = path.Dir(dir) {
+	for dir := parent(name); dir != "." && !set[dir]; dir = parent(dir) {
 		set[dir] = true
 	}
 }
 
 // covered reports whether name or a folder above it is in a set.
 func covered(set map[string]bool, name string) bool {
-	for ; len(set) > 0 && name != "."; name = path.Dir(name) {
+	for ; len(set) > 0 && name != "."; name = parent(name) {
 		if set[name] {
 			return true
 		}
@@ -201,7 +216,7 @@ func covered(set map[string]bool, name string) bool {
 }
 
 // onlyFolders reports whether nothing but folders is below top, apart from some files, and lists all that is there.
-func onlyFolders(ctx context.Context, root *safefs.Dir, top string, apartFrom map[string]bool) ([]string, bool) {
+func onlyFolders(ctx context.Context, root safefs.Reader, top string, apartFrom map[string]bool) ([]string, bool) {
 	l, err := scanAll(ctx, root, top)
 	if err != nil || len(l.unread) > 0 {
 		return nil, false
@@ -223,4 +238,13 @@ func removeEmpty(root *safefs.Dir, top string) error {
 		}
 	}
 	return root.RemoveDir(top)
+}
+
+// skips lists what a scan could not read.
+func (l *listing) skips() []Skip {
+	skips := []Skip{}
+	for _, name := range sortedKeys(l.unread) {
+		skips = append(skips, skipFor(name, l.unread[name]))
+	}
+	return skips
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"io/fs"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -18,23 +17,31 @@ import (
 type SyncOptions struct {
 	Hide        []string // from HidePattern
 	MountPoints []string // paths in the project over which a file will be mounted
+	From        Start    // for a copy
+	CanLend     bool     // the room can be given an overlay
 }
 
-// A SyncReport says what the user should know after a sync.
+// A SyncReport says what the room must be shown after a sync, and what the user should know.
 type SyncReport struct {
+	Mounts      []Mount
 	Hidden      []string
-	BothChanged []string // the room keeps its version of these
+	SearchDepth int      // the levels of folders in which secrets were looked for, if that is not all
+	From        string   // the commit that the room stays at, if any
+	BothChanged []string // the room keeps its version of these; in a direct room, the user's edit has accepted it
 	Skipped     []Skip
-	Git         string // a remark on the room's history, if any
+	Remarks     []string // on the room's history
 }
 
 type syncer struct {
 	*Workspace
+	options        SyncOptions
 	hideGlobs      []string
 	hidden         map[string]bool
-	trackedFolders map[string]bool
+	trackedFolders func() map[string]bool
 	dissolved      []string          // bulks whose listings the manifest has taken over
 	blobs          map[string]string // the index's object for each tracked path, if git was asked
+	pending        map[string]bool   // a direct room's changes, which are in the project and not the user's
+	found          *search
 	staging        func() (*safefs.Dir, error)
 
 	mu     sync.Mutex // guards what follows, and Files while copying
@@ -42,25 +49,22 @@ type syncer struct {
 	dirty  bool
 }
 
+func (w *Workspace) newSyncer(options SyncOptions) (s *syncer, done func()) {
+	s = &syncer{Workspace: w, options: options, hideGlobs: options.Hide, hidden: map[string]bool{}, dirty: w.fresh || !slices.Equal(options.Hide, w.Hide)}
+	s.staging, done = w.lazyScratch()
+	return s, done
+}
+
 // Sync brings the project's files and history into the room, except where the room has changed them.
 // The room must not be running. If nothing changed it starts no process, and reads only
 // the files that say what is ignored or secret.
 func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, error) {
-	s := &syncer{
-		Workspace: w, hideGlobs: options.Hide, hidden: map[string]bool{}, trackedFolders: map[string]bool{},
-		dirty: w.fresh || !slices.Equal(options.Hide, w.Hide),
-	}
-	cleanUp := func() {}
-	defer func() { cleanUp() }()
-	s.staging = sync.OnceValues(func() (*safefs.Dir, error) {
-		dir, done, err := w.scratch()
-		if err == nil {
-			cleanUp = done
-		}
-		return dir, err
-	})
-
+	s, done := w.newSyncer(options)
+	defer done()
 	err := s.run(ctx)
+	if err == nil {
+		s.report.Mounts, err = s.mounts()
+	}
 	if err == nil {
 		toBeMade := slices.DeleteFunc(slices.Clone(options.MountPoints), func(name string) bool {
 			_, err := w.tree.Stat(name)
@@ -69,18 +73,21 @@ func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, 
 		s.dirty = s.dirty || !maps.Equal(s.hidden, w.Hidden) || !slices.Equal(toBeMade, w.MountPoints)
 		w.Hide, w.Hidden, w.MountPoints = options.Hide, s.hidden, toBeMade
 	}
-	if s.dirty { // after a failure too: what was copied is the new base
+	if s.dirty || w.learned { // after a failure too: what was copied is the new base
 		if saveErr := w.save(); err == nil {
 			err = saveErr
 		}
 	}
 	for _, name := range s.dissolved {
 		if err == nil {
-			err = w.state.RemoveAll(listingFile(name))
+			err = w.removeListing(name)
 		}
 	}
 	w.fresh = false
-	s.report.Hidden = slices.Sorted(maps.Keys(s.hidden))
+	s.report.Hidden = sortedKeys(s.hidden)
+	if w.From != "" {
+		s.report.From = shortRef(w.From)
+	}
 	slices.Sort(s.report.BothChanged)
 	sortSkips(s.report.Skipped)
 	return s.report, err
@@ -91,35 +98,80 @@ func sortSkips(skips []Skip) {
 }
 
 func (s *syncer) run(ctx context.Context) error {
-	repo, err := s.readGitIfChanged(ctx)
+	switch s.config.Mode {
+	case Overlay:
+		return s.syncOverlay(ctx)
+	case Direct:
+		return s.syncDirect(ctx)
+	}
+	if err := s.reviewLoans(ctx); err != nil {
+		return err
+	}
+	switch start := s.options.From; {
+	case start.commit != "" && start.commit != s.From:
+		return s.syncFrom(ctx, start)
+	case s.From != "":
+		return s.stay(ctx)
+	}
+	repo, err := s.beginSync(ctx)
 	if err != nil {
 		return err
 	}
-	if err := s.refuseTracked(s.hideGlobs); err != nil {
-		return err
+	return s.syncFiles(ctx, repo)
+}
+
+func (s *syncer) beginSync(ctx context.Context) (*repository, error) {
+	repo, err := s.readGitIfChanged(ctx)
+	if err != nil {
+		return nil, err
 	}
-	for name := range s.Git.Tracked {
-		addParents(s.trackedFolders, name)
-	}
+	s.noteTrackedFolders()
+	return repo, s.refuseTracked(s.hideGlobs)
+}
+
+func (s *syncer) noteTrackedFolders() {
+	s.trackedFolders = sync.OnceValue(func() map[string]bool {
+		folders := map[string]bool{}
+		for name := range s.Git.Tracked {
+			addParents(folders, name)
+		}
+		return folders
+	})
+}
+
+func (s *syncer) removeMountPoints() {
 	for _, name := range s.MountPoints {
 		if info, err := s.tree.Stat(name); err == nil && s.isMountPoint(name, info) {
 			_ = s.tree.Remove(name) // if it stays, Changes shows it
 		}
 	}
+}
+
+// syncFiles copies what has changed, and then the history if a repository is given.
+func (s *syncer) syncFiles(ctx context.Context, repo *repository) error {
+	s.removeMountPoints()
 	l, err := s.scanHost(ctx)
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(s.collapse(l), s.dissolveBulks(l)); err != nil {
+	if err := errors.Join(s.collapse(l), s.dissolveBulks(ctx, l)); err != nil {
 		return err
 	}
 	bulks, err := s.scanBulks(ctx, l)
 	if err != nil {
 		return err
 	}
-	s.dropHidden(l)                                                  // a bulk can hide what is outside it
-	if err := errors.Join(s.evict(ctx), s.collapse(l)); err != nil { // evict looks inside bulks
+	if len(bulks) > 0 { // a bulk can hide what is outside it
+		s.dropHidden(l)
+	}
+	entries := len(s.Files)
+	if err := s.evict(ctx); err != nil {
 		return err
+	}
+	if len(s.Files) != entries || s.dirty { // evict looks inside bulks
+		if err := s.collapse(l); err != nil {
+			return err
+		}
 	}
 	if err := s.removeDeleted(l); err != nil {
 		return err
@@ -146,8 +198,10 @@ func (s *syncer) scanHost(ctx context.Context) (*listing, error) {
 		}
 	}
 	l, err := scanner{
-		root: s.host, reserved: s.project.reserved, excludes: s.Git.Excludes, submodules: s.Git.Submodules,
-		enter: func(name string, ignored bool) bool { return !ignored || s.trackedFolders[name] || forcedFolders[name] },
+		root: s.host, reserved: s.project.reserved, excludes: s.Git.Excludes, submodules: s.Git.Submodules, size: max(len(s.Files), len(s.Git.Tracked)),
+		enter: func(name string, ignored bool) bool {
+			return !ignored || s.trackedFolders()[name] || forcedFolders[name]
+		},
 	}.scan(ctx, ".")
 	if err != nil {
 		return nil, err
@@ -217,7 +271,7 @@ func (s *syncer) bothChanged(name string, ignored bool) {
 func (s *syncer) removeDeleted(l *listing) error {
 	var gone []string
 	for name, e := range s.Files {
-		if it, ok := l.items[name]; ok && it.Mode.IsDir() == (e.Base.Kind == folder) || !ok && (l.unknown(name) || e.isBulk()) {
+		if it, ok := l.items[name]; ok && it.Mode.IsDir() == (e.Base.Kind == folder) || !ok && (l.unknown(name) || e.isBulk()) || s.pending[name] {
 			continue
 		}
 		gone = append(gone, name)
@@ -272,8 +326,15 @@ func (s *syncer) copyChanged(ctx context.Context, l *listing) error {
 	}
 	var folders []string
 	var jobs []job
+	pendingFolders := map[string]bool{}
+	for name, pending := range s.pending {
+		if pending {
+			addParents(pendingFolders, name)
+		}
+	}
 	for name, it := range l.items {
 		switch e := s.Files[name]; {
+		case s.pending[name] || it.Mode.IsDir() && e.Base.Kind == absent && pendingFolders[name]:
 		case it.Mode.IsDir() && !it.ignored && (e.Base.Kind != folder || e.Ignored):
 			folders = append(folders, name)
 		case !it.Mode.IsDir() && (e.Host != it.Info || e.Ignored != it.ignored):
@@ -290,7 +351,7 @@ func (s *syncer) copyChanged(ctx context.Context, l *listing) error {
 		}
 	}
 	slices.SortFunc(jobs, func(a, b job) int { return strings.Compare(a.name, b.name) })
-	return inParallel(ctx, jobs, func(j job) error { return s.tolerate(j.name, s.syncFile(j.name, j.ignored, j.old)) })
+	return withProgress(ctx, s.Workspace, "copying", jobs, func(j job) error { return s.tolerate(j.name, s.syncFile(j.name, j.ignored, j.old)) })
 }
 
 // passable reports whether an error concerns one file, and not the disk or the whole sync.
@@ -338,7 +399,7 @@ func (s *syncer) syncFile(name string, ignored bool, old entry) error {
 	if old.Base.Kind == absent {
 		_ = removeEmpty(s.tree, name) // empty folders are no work
 	}
-	if untouched, _, _ := holds(s.tree, name, old.Base, old.Room); !untouched || s.tree.MkdirAll(path.Dir(name)) != nil {
+	if untouched, _, _ := holds(s.tree, name, old.Base, old.Room); !untouched || s.tree.MkdirAll(parent(name)) != nil {
 		s.bothChanged(name, ignored)
 		return nil //nolint:nilerr // a parent that cannot be made is the room's change
 	}

@@ -1,16 +1,18 @@
-// Package workspace gives a room a private copy of a project, and brings the room's changes back.
+// Package workspace gives a room its view of a project, and brings the room's changes back.
 //
 // A manifest records each file as it was when project and room last agreed on it. That is the merge
-// base: Sync carries the project's edits in, and Apply the room's edits out, each only where the other
-// side still equals the base.
+// base: Sync carries the project's edits in, and Apply the room's edits out. The modes differ only in
+// how the room's tree and the manifest get filled, so review, apply and snapshots are written once.
 //
 // The room's tree is hostile. It is touched only through safefs, and host git never runs on it.
 package workspace
 
 import (
+	"context"
 	"encoding/gob"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"sync"
@@ -18,28 +20,62 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
+// A Mode says where a room's edits go.
+type Mode string
+
+// The modes.
+const (
+	Copy    Mode = "copy"    // the tree is a copy of the project
+	Overlay Mode = "overlay" // the tree holds only what the room has touched, and lies over the project
+	Direct  Mode = "direct"  // the room works in the project, and the tree is a copy that follows it
+)
+
 // Names in a workspace's folder.
 const (
-	treeDir      = "tree"     // the room's copy
+	treeDir      = "tree"     // the room's files
+	lowerDir     = "lower"    // a layer below them: lent folders in a copy, masks in an overlay
 	objectsDir   = "objects"  // the project's git objects, which the room's .git borrows
-	baseDir      = "base"     // by hash, base contents that git does not have
+	lfsDir       = "lfs"      // and those of Git LFS
+	historyDir   = "history"  // repositories of ours that hold the room's commits, checked
+	baseDir      = "base"     // contents, by hash
 	bulksDir     = "bulks"    // the listings of ignored folders
 	replacedDir  = "replaced" // the user's uncommitted files that recent applies replaced
+	mountsDir    = "mounts"   // what this run's mounts need
 	scratchDir   = "scratch"
 	manifestFile = "manifest"
 	journalFile  = "journal"
 )
 
-// ObjectsInRoom is where the room must be shown Objects, read-only.
-const ObjectsInRoom = "/run/room/objects"
+// A Config says which workspace to open, and lends it what only a room has.
+type Config struct {
+	Project   Project
+	Dir, Name string // the room's folder and name
+	Mode      Mode
+	Running   bool
+	// Command spells out, for messages, a command of room's that acts on this room.
+	Command func(words ...string) string
+	// Inside runs a job behind a boundary of its own, with no network.
+	Inside func(context.Context, Job) error
+	// Progress, if set, is told how far a long step has come. Calls may be concurrent.
+	Progress func(what string, done, total int)
+}
+
+// A Job is a command that has to read the room's files.
+type Job struct {
+	Args, Env []string
+	Mounts    []Mount
+	Stdin     io.Reader
+	Stdout    io.Writer
+}
 
 // A Workspace is open for one operation. The caller keeps two from being open at once.
 type Workspace struct {
-	project           Project
-	dir               string
-	host, state, tree *safefs.Dir
-	fresh             bool // it has never been synced
-	command           func(words ...string) string
+	config                   Config
+	project                  Project
+	dir                      string
+	host, state, tree, lower *safefs.Dir
+	fresh                    bool // it has never been synced
+	learned                  bool // looking at the room has added to the manifest
 	manifest
 
 	journal struct {
@@ -49,29 +85,37 @@ type Workspace struct {
 	}
 }
 
-// Open opens the workspace kept in dir. If there is none it starts empty, and Sync fills it.
-// Command spells out, for messages, a command of room's that acts on this room.
-func Open(project Project, dir string, command func(words ...string) string) (_ *Workspace, err error) {
-	w := &Workspace{project: project, dir: dir, command: command}
+// Open opens a workspace, and finishes or clears what a killed command left. If there is none it starts
+// empty, and Sync fills it.
+func Open(ctx context.Context, c Config) (_ *Workspace, err error) {
+	w := &Workspace{config: c, project: c.Project, dir: c.Dir}
 	defer func() {
 		if err != nil {
 			w.Close()
 		}
 	}()
-	if w.host, err = safefs.Open(project.Root); err != nil {
+	if w.host, err = safefs.Open(c.Project.Root); err != nil {
 		return nil, err
 	}
-	if w.state, err = safefs.Open(dir); err != nil {
+	if w.state, err = safefs.Open(c.Dir); err != nil {
 		return nil, err
 	}
 	if err := w.load(); err != nil {
 		return nil, err
 	}
+	if w.Direct.Live && w.Git.Head == "" { // a .git there now may be the room's doing
+		w.project = Project{Root: c.Project.Root}
+	}
 	if w.tree, err = w.state.Sub(treeDir); err != nil {
 		return nil, fmt.Errorf("%w; if the room took its own access away, give it back with chmod u+rwx", err)
 	}
-	if err := w.replayJournal(); err != nil {
+	if w.lower, err = w.sub(lowerDir); err != nil {
 		return nil, err
+	}
+	for _, finish := range []func(context.Context) error{w.replayJournal, w.clearLitter, w.finishRestore} {
+		if err := finish(ctx); err != nil {
+			return nil, err
+		}
 	}
 	return w, nil
 }
@@ -79,29 +123,84 @@ func Open(project Project, dir string, command func(words ...string) string) (_ 
 // Close releases the workspace.
 func (w *Workspace) Close() {
 	w.closeJournal()
-	for _, d := range []*safefs.Dir{w.host, w.state, w.tree} {
+	for _, d := range []*safefs.Dir{w.host, w.state, w.tree, w.lower} {
 		if d != nil {
 			d.Close()
 		}
 	}
 }
 
-// Tree is the folder that the room must be shown at the project's path.
+// Tree is the folder that holds the room's files.
 func Tree(dir string) string { return filepath.Join(dir, treeDir) }
 
-// Objects is the folder that the room must be shown at ObjectsInRoom.
-func Objects(dir string) string { return filepath.Join(dir, objectsDir) }
+func (w *Workspace) path(name string) string { return filepath.Join(w.dir, name) }
 
-// scratch gives an empty folder on the tree's filesystem, out of the room's sight.
-func (w *Workspace) scratch() (dir *safefs.Dir, done func(), err error) {
-	if err := errors.Join(w.state.RemoveAll(scratchDir), w.state.Mkdir(scratchDir, 0o700)); err != nil {
-		return nil, nil, err
+func (w *Workspace) command(words ...string) string { return w.config.Command(words...) }
+
+// view is the project as the room sees it, except that an overlay's shows hidden files too.
+func (w *Workspace) view() safefs.Reader {
+	if w.config.Mode == Overlay {
+		return safefs.Union{Upper: w.tree, Lower: w.host}
 	}
-	if dir, err = w.state.Sub(scratchDir); err != nil {
+	return w.own()
+}
+
+// own is the part of the view that is kept in the room's state.
+func (w *Workspace) own() safefs.Reader {
+	if len(w.Lent) > 0 {
+		return w.layers()
+	}
+	return w.tree
+}
+
+// sub opens a folder of the state, making it if need be.
+func (w *Workspace) sub(name string) (*safefs.Dir, error) {
+	if err := w.state.MkdirAll(name); err != nil {
+		return nil, err
+	}
+	return w.state.Sub(name)
+}
+
+// emptied opens a folder of the state with nothing in it.
+func (w *Workspace) emptied(name string) (*safefs.Dir, error) {
+	if err := w.state.RemoveAll(name); err != nil {
+		return nil, err
+	}
+	return w.sub(name)
+}
+
+// scratch gives an empty folder on the tree's filesystem, out of the room's sight. There is one at a time.
+func (w *Workspace) scratch() (dir *safefs.Dir, done func(), err error) {
+	if dir, err = w.emptied(scratchDir); err != nil {
 		return nil, nil, err
 	}
 	return dir, func() {
 		dir.Close()
 		_ = w.state.RemoveAll(scratchDir) // or the next user does
 	}, nil
+}
+
+// lazyScratch is scratch for a caller that may not need it.
+func (w *Workspace) lazyScratch() (get func() (*safefs.Dir, error), done func()) {
+	cleanUp := func() {}
+	return sync.OnceValues(func() (*safefs.Dir, error) {
+		dir, done, err := w.scratch()
+		if err == nil {
+			cleanUp = done
+		}
+		return dir, err
+	}), func() { cleanUp() }
+}
+
+// A Finding is a refusal that protects the user's work, as opposed to a failure.
+type Finding struct{ error }
+
+// Findingf makes a Finding.
+func Findingf(format string, args ...any) error { return Finding{fmt.Errorf(format, args...)} }
+
+func (w *Workspace) refuseRunning() error {
+	if w.config.Running {
+		return Finding{errors.New(w.config.Name + " is running; end its command first")}
+	}
+	return nil
 }

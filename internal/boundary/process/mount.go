@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary"
 )
 
 const (
@@ -28,7 +30,7 @@ func clone(source, target string, attributes uint64) (detached, error) {
 	return detached{fd, target}, mountError(source, err)
 }
 
-// fresh makes a new filesystem. Options are KEY=VALUE.
+// fresh makes a new filesystem. Options are KEY=VALUE or FLAG.
 func fresh(kind, target string, attributes int, options ...string) (detached, error) {
 	context, err := unix.Fsopen(kind, unix.FSOPEN_CLOEXEC)
 	if err != nil {
@@ -36,8 +38,12 @@ func fresh(kind, target string, attributes int, options ...string) (detached, er
 	}
 	defer unix.Close(context)
 	for _, option := range append(options, "source="+kind) {
-		key, value, _ := strings.Cut(option, "=")
-		if err := unix.FsconfigSetString(context, key, value); err != nil {
+		if key, value, ok := strings.Cut(option, "="); ok {
+			err = unix.FsconfigSetString(context, key, value)
+		} else {
+			err = unix.FsconfigSetFlag(context, key)
+		}
+		if err != nil {
 			return detached{}, mountError(target, err)
 		}
 	}
@@ -46,6 +52,26 @@ func fresh(kind, target string, attributes int, options ...string) (detached, er
 	}
 	fd, err := unix.Fsmount(context, unix.FSMOUNT_CLOEXEC, attributes)
 	return detached{fd, target}, mountError(target, err)
+}
+
+// overlay names its layers by descriptor, since a path may hold the option's separators or exceed its length.
+func overlay(m boundary.Mount) (detached, error) {
+	var layers []string
+	for _, dir := range append([]string{m.Source, m.Work}, m.Lower...) {
+		fd, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return detached{}, mountError(dir, err)
+		}
+		defer unix.Close(fd)
+		layers = append(layers, fmt.Sprint("/proc/self/fd/", fd))
+	}
+	// Without volatile, the end of each run waits for the whole disk to be flushed.
+	d, err := fresh("overlay", m.Target, ordinary, "userxattr", "volatile", "index=off", "xino=off",
+		"upperdir="+layers[0], "workdir="+layers[1], "lowerdir="+strings.Join(layers[2:], ":"))
+	if err != nil {
+		err = fmt.Errorf("%w: %w", boundary.ErrNoOverlay, errors.Unwrap(err))
+	}
+	return d, err
 }
 
 func mountError(path string, err error) error {

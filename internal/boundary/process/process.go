@@ -98,7 +98,10 @@ func (Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instance
 		_ = cmd.Process.Kill() // the end of PID 1 is the end of all in its namespace
 		<-ended
 		conn.Close()
-		if line, _, _ := strings.Cut(string(complaint.text), "\n"); line != "" {
+		line, _, _ := strings.Cut(string(complaint.text), "\n")
+		if cause, ok := strings.CutPrefix(line, boundary.ErrNoOverlay.Error()); ok {
+			return fmt.Errorf("%w%s", boundary.ErrNoOverlay, cause)
+		} else if line != "" {
 			return errors.New(line)
 		}
 		return nil

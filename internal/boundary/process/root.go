@@ -103,11 +103,14 @@ func gather(p plan) (*layout, error) {
 	}
 	l.add(clone(p.Program, programInRoom, readOnly))
 	for _, m := range p.Mounts {
-		attributes := uint64(readOnly)
-		if m.Writable {
-			attributes = ordinary
+		switch {
+		case len(m.Lower) > 0:
+			l.add(overlay(m))
+		case m.Writable:
+			l.add(clone(m.Source, m.Target, ordinary))
+		default:
+			l.add(clone(m.Source, m.Target, readOnly))
 		}
-		l.add(clone(m.Source, m.Target, attributes))
 	}
 	if l.err != nil {
 		return nil, l.err

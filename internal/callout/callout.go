@@ -1,0 +1,78 @@
+// Package callout knows the files of a project that some program on the host runs or obeys without
+// being asked. A change to one deserves a look before it is applied.
+package callout
+
+import (
+	"path"
+	"slices"
+	"strings"
+)
+
+// Why a file is called out.
+const (
+	Hook        = "git runs it as a hook"
+	GitSettings = "git reads settings from it"
+	LinkOut     = "it is a link that leads out of the project"
+	LinkPrivate = "it is a link into .git or to a hidden file"
+
+	shell  = "a shell runs it on entering the folder"
+	editor = "an editor runs what it names"
+	agent  = "an agent runs what it names"
+	ci     = "CI runs it"
+)
+
+// Names count at any depth and in any case, and a folder's name covers all that is in it.
+var known = []struct{ reason, names string }{
+	{Hook, ".husky .githooks .git-hooks .lefthook .lefthook-local lefthook*.* .lefthook*.* .config/lefthook*.* .pre-commit-config.y*ml prek.toml " +
+		".overcommit.yml .huskyrc* husky.config.* .lintstagedrc* lint-staged.config.* .simple-git-hooks.*"},
+	{GitSettings, ".gitmodules .gitconfig .lfsconfig"},
+	{shell, ".envrc .envrc.* .direnv .autoenv .autoenv.zsh mise.toml mise.*.toml .mise.toml .mise.*.toml .mise .config/mise .config/mise*.toml .rvmrc"},
+	{editor, ".vscode/tasks.json .vscode/settings.json .vscode/launch.json *.code-workspace .devcontainer .devcontainer.json .idea .run .zed .helix " +
+		".exrc .vimrc .lvimrc .nvimrc .nvim.lua .lazy.lua .dir-locals*.el *.sublime-project"},
+	{agent, ".claude .claude-plugin .codex .gemini .cursor .opencode opencode.json* .windsurf .continue .roo .kiro .aider.conf.y*ml .mcp.json mcp.json .github/hooks"},
+	{ci, ".github/workflows .github/actions .forgejo/workflows .gitea/workflows .gitlab-ci.y*ml .gitlab/ci .circleci .buildkite .woodpecker .woodpecker.y*ml " +
+		"jenkinsfile .travis.yml .drone.yml .cirrus.yml azure-pipelines.y*ml bitbucket-pipelines.yml appveyor.yml .appveyor.yml cloudbuild.y*ml"},
+	{"room reads its policy from it", "room.toml"},
+}
+
+type pattern struct {
+	parts  []string
+	reason string
+}
+
+var patterns = func() (all []pattern) {
+	for _, k := range known {
+		for name := range strings.FieldsSeq(k.names) {
+			all = append(all, pattern{strings.Split(name, "/"), k.reason})
+		}
+	}
+	return all
+}()
+
+// File says why a file of that name is called out, or gives "".
+func File(name string) string { return match(name, false) }
+
+// Link is File for a link, which may also stand in for a folder on the way to such a file.
+func Link(name string) string { return match(name, true) }
+
+func match(name string, partly bool) string {
+	// Upper case first, which folds the long s as a case-insensitive filesystem does.
+	parts := strings.Split(strings.ToLower(strings.ToUpper(name)), "/")
+	for _, p := range patterns {
+		for start := range parts {
+			n := min(len(p.parts), len(parts)-start)
+			if (partly || n == len(p.parts)) && slices.EqualFunc(p.parts[:n], parts[start:start+n], matches) {
+				return p.reason
+			}
+		}
+	}
+	return ""
+}
+
+func matches(glob, part string) bool {
+	if !strings.Contains(glob, "*") {
+		return glob == part
+	}
+	ok, _ := path.Match(glob, part) // the table's globs are valid
+	return ok
+}

@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+func (a *app) fork() *cobra.Command {
+	var snapshot string
+	cmd := &cobra.Command{
+		Use:   "fork [flags] NAME",
+		Short: "Make a second room from this one",
+		Long:  "Make the room NAME, with this one's files, history, home folder and rules. The fork of a direct room is a copy.",
+		Example: `  room fork other-idea
+  room run -n other-idea claude --continue`,
+		Args: arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			r, err := a.room()
+			if err == nil && cmd.Flags().Changed("snapshot") {
+				err = room.CheckLabel(snapshot)
+			}
+			if err != nil {
+				return err
+			}
+			fork, skipped, err := r.Fork(cmd.Context(), args[0], snapshot)
+			if err != nil {
+				return err
+			}
+			a.say("made %s from %s; next: %s", fork.Name, r.Name, fork.Command("run"))
+			a.saySkipped("not copied", skipped)
+			return report(a, os.Stdout, forkReport{fork.Name, r.Name, orEmpty(skipped)})
+		},
+	}
+	cmd.Flags().StringVar(&snapshot, "snapshot", "", "take the files of the snapshot `LABEL`")
+	return cmd
+}
+
+type forkReport struct {
+	Room    string           `json:"room"`
+	From    string           `json:"from"`
+	Skipped []workspace.Skip `json:"skipped"`
+}

@@ -1,0 +1,109 @@
+package cli
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"golang.org/x/term"
+
+	"github.com/agent-room/room/internal/text"
+)
+
+func onTerminal() bool { return term.IsTerminal(int(os.Stdout.Fd())) }
+
+// show writes a diff exactly to a pipe or file. On a terminal it adds colour and a pager, and escapes
+// what could hide a change.
+func show(write func(io.Writer) error, paged bool) error {
+	if !onTerminal() {
+		err := write(os.Stdout)
+		if errors.Is(err, syscall.EPIPE) {
+			return exit(128 + syscall.SIGPIPE)
+		}
+		return err
+	}
+	var out io.Writer = os.Stdout
+	dumb := os.Getenv("TERM") == "dumb" || os.Getenv("TERM") == ""
+	if paged && !dumb {
+		if input, wait := startPager(); input != nil {
+			defer wait()
+			out = input
+		}
+	}
+	reader, writer := io.Pipe()
+	defer reader.Close()
+	go func() { writer.CloseWithError(write(writer)) }()
+	if err := paint(out, reader, os.Getenv("NO_COLOR") == "" && !dumb); !errors.Is(err, syscall.EPIPE) { // else the user has quit the pager
+		return err
+	}
+	return nil
+}
+
+// startPager starts $PAGER, or less. With neither it gives nil.
+func startPager() (input io.Writer, wait func()) {
+	pager, set := os.LookupEnv("PAGER")
+	if !set {
+		pager = "less"
+	}
+	words := strings.Fields(pager)
+	if len(words) == 0 {
+		return nil, nil
+	}
+	if _, err := exec.LookPath(words[0]); err != nil && !strings.ContainsAny(words[0], "=$~'\"") {
+		return nil, nil
+	}
+	cmd := exec.Command("sh", "-c", pager)
+	// As git has it: quit if one screen is enough, pass colours, and leave the text on the screen.
+	cmd.Env = append(os.Environ(), "LESS="+cmp.Or(os.Getenv("LESS"), "-FX")+" -R")
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	pipe, err := cmd.StdinPipe()
+	if err != nil || cmd.Start() != nil {
+		return nil, nil
+	}
+	// Ctrl-C is the pager's: ending before it does would leave it fighting the shell for the terminal.
+	interrupts := make(chan os.Signal, 1)
+	signal.Notify(interrupts, syscall.SIGINT, syscall.SIGQUIT)
+	return pipe, func() {
+		pipe.Close()
+		_ = cmd.Wait() // it has shown its own complaints
+		signal.Stop(interrupts)
+	}
+}
+
+func paint(out io.Writer, patch io.Reader, colour bool) error {
+	lines, inHeader := bufio.NewReader(patch), false
+	for {
+		line, err := lines.ReadString('\n')
+		if line == "" && errors.Is(err, io.EOF) {
+			return nil
+		} else if line == "" {
+			return err
+		}
+		style := ""
+		switch {
+		case strings.HasPrefix(line, "@@"):
+			style, inHeader = "36", false
+		case strings.HasPrefix(line, "commit "):
+			style, inHeader = "33", false
+		case inHeader || strings.HasPrefix(line, "diff --git "):
+			style, inHeader = "1", true
+		case line[0] == '+':
+			style = "32"
+		case line[0] == '-':
+			style = "31"
+		}
+		if line = text.Block(strings.TrimSuffix(line, "\n")); colour && style != "" {
+			line = "\x1b[" + style + "m" + line + "\x1b[m"
+		}
+		if _, err := fmt.Fprintln(out, line); err != nil {
+			return err
+		}
+	}
+}

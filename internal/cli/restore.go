@@ -1,0 +1,41 @@
+package cli
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+func (a *app) restore() *cobra.Command {
+	return &cobra.Command{
+		Use:   "restore [flags] LABEL",
+		Short: "Put the room's files back as a snapshot has them",
+		Long: `Put the room's files back as a snapshot has them, after taking a snapshot of what that
+replaces. The project is not touched, unless the room is direct.`,
+		Args: arguments(1, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := room.CheckLabel(args[0]); err != nil {
+				return err
+			}
+			var result workspace.RestoreReport
+			r, err := a.inRoom(cmd.Context(), func(_ *room.Room, w *workspace.Workspace) (err error) {
+				result, err = w.Restore(cmd.Context(), args[0])
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			a.say("restored %s; to go back: %s", result.Restored, r.Command("restore", result.Saved))
+			a.saySkipped("could not be saved, and so left as it is", result.Skipped)
+			return report(a, os.Stdout, restoreReport{r.Name, result})
+		},
+	}
+}
+
+type restoreReport struct {
+	Room string `json:"room"`
+	workspace.RestoreReport
+}

@@ -1,0 +1,89 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+func (a *app) snapshot() *cobra.Command {
+	var list, remove bool
+	cmd := &cobra.Command{
+		Use:   "snapshot [flags] [LABEL]",
+		Short: "Save the room's files, to come back to",
+		Long: `Save the room's files, with its git and its ignored files, but not its home folder.
+Only what has changed takes space. With no label, it gets a number.`,
+		Example: `  room snapshot before-refactor
+  room snapshot --list
+  room restore before-refactor`,
+		Args: arguments(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			label := ""
+			if len(args) > 0 {
+				if label = args[0]; room.CheckLabel(label) != nil {
+					return room.CheckLabel(label)
+				}
+			}
+			if list && (remove || label != "") || remove && label == "" {
+				return errors.New("write room snapshot [LABEL], room snapshot --list or room snapshot --rm LABEL")
+			}
+			_, err := a.inRoom(cmd.Context(), func(r *room.Room, w *workspace.Workspace) error {
+				switch {
+				case list:
+					return a.listSnapshots(r, w)
+				case remove:
+					if err := w.RemoveSnapshot(label); err != nil {
+						return err
+					}
+					a.say("removed the snapshot %s", label)
+					return report(a, os.Stdout, rmReport{[]string{label}})
+				}
+				s, err := w.Snapshot(cmd.Context(), label)
+				if err != nil {
+					return err
+				}
+				a.say("saved the snapshot %s, with %s changed; to come back: %s", s.Label, text.Count(s.Changes, "file"), r.Command("restore", s.Label))
+				a.saySkipped("not saved", s.Skipped)
+				return report(a, os.Stdout, snapshotReport{r.Name, s})
+			})
+			return err
+		},
+	}
+	cmd.Flags().BoolVarP(&list, "list", "l", false, "list the room's snapshots")
+	cmd.Flags().BoolVar(&remove, "rm", false, "remove the snapshot LABEL")
+	return cmd
+}
+
+type snapshotReport struct {
+	Room string `json:"room"`
+	workspace.Snapshot
+}
+
+type snapshotsReport struct {
+	Room      string               `json:"room"`
+	Snapshots []workspace.Snapshot `json:"snapshots"`
+}
+
+func (a *app) listSnapshots(r *room.Room, w *workspace.Workspace) error {
+	snapshots, err := w.Snapshots()
+	if err != nil {
+		return err
+	}
+	if a.json || len(snapshots) == 0 {
+		a.say("no snapshots; %s takes one", r.Command("snapshot"))
+		return report(a, os.Stdout, snapshotsReport{r.Name, snapshots})
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "LABEL\tCHANGES\tCREATED")
+	for _, s := range snapshots {
+		fmt.Fprintf(table, "%s\t%d\t%s\n", text.Line(s.Label), s.Changes, s.Created.Local().Format(timeLayout))
+	}
+	return table.Flush()
+}

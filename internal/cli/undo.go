@@ -1,0 +1,64 @@
+package cli
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+func (a *app) undo() *cobra.Command {
+	return &cobra.Command{
+		Use:   "undo [flags]",
+		Short: "Take the last apply back out of the project",
+		Long: `Take the last apply back out of the project, with its commits. The room keeps the work.
+In a direct room, take back what it has changed. Repeat it to go further back, up to
+ten applies.
+
+Your later edits are kept. A file in which they overlap stays as it is, and the exit
+status is then 1.`,
+		Args: arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var result workspace.UndoReport
+			r, err := a.inRoom(cmd.Context(), func(_ *room.Room, w *workspace.Workspace) (err error) {
+				result, err = w.Undo(cmd.Context())
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			if err := report(a, os.Stdout, undoReport{r.Name, result}); err != nil {
+				return err
+			}
+			if len(result.Files) > 0 {
+				a.say("took back %s: %s", text.Count(len(result.Files), "file"), text.List(result.Files))
+			} else {
+				a.say("took back no files")
+			}
+			if len(result.Branches) > 0 {
+				a.say("took the room's commits off %s", text.List(result.Branches))
+			}
+			for _, remark := range result.Remarks {
+				a.stress("%s", remark)
+			}
+			if result.Snapshot != "" {
+				a.say("to have it again: %s", r.Command("restore", result.Snapshot))
+			}
+			for _, kept := range result.Kept {
+				warn("left %s as it is: %s; edit it by hand", kept.Path, kept.Reason)
+			}
+			if len(result.Kept) > 0 {
+				return exit(statusFinding)
+			}
+			return nil
+		},
+	}
+}
+
+type undoReport struct {
+	Room string `json:"room"`
+	workspace.UndoReport
+}

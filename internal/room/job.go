@@ -1,0 +1,90 @@
+package room
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/wire"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+func toMounts(mounts []workspace.Mount) []boundary.Mount {
+	converted := make([]boundary.Mount, len(mounts))
+	for i, m := range mounts {
+		converted[i] = boundary.Mount(m)
+	}
+	return converted
+}
+
+// runJob runs a command behind a boundary of its own. It has no gate, no home and no terminal.
+func runJob(ctx context.Context, job workspace.Job) (err error) {
+	spec := boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: toMounts(job.Mounts), Nested: os.Geteuid() != 0}
+	instance, err := boundaries[defaultBoundary].Start(ctx, spec)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if cause := instance.Stop(); err != nil {
+			err = cmp.Or(context.Cause(ctx), cause, err)
+		}
+	}()
+	session, err := wire.Host(instance.Wire)
+	if err != nil {
+		return err
+	}
+	defer session.Close()
+	defer context.AfterFunc(ctx, func() { session.Close() })()
+	var streams [4]*wire.Stream // control, then the standard ones
+	for i := range streams {
+		if streams[i], err = session.Open(); err != nil {
+			return err
+		}
+	}
+	command := wire.Command{Args: job.Args, Env: append(job.Env, "PATH=/usr/local/bin:/usr/bin:/bin"), Dir: "/", Nested: spec.Nested, Writable: boundary.Scratch}
+	if err := wire.Send(streams[0], wire.Start{Network: wire.Network{Default: gate.Address}, Command: command}); err != nil {
+		return err
+	}
+	go func() {
+		_, _ = io.Copy(streams[1], job.Stdin)
+		streams[1].Close()
+	}()
+	complaint := make(chan string, 1)
+	go func() {
+		var text bytes.Buffer
+		_, _ = io.CopyN(&text, streams[3], wire.FromGuest)
+		complaint <- strings.Join(strings.Fields(text.String()), " ")
+		_, _ = io.Copy(io.Discard, streams[3])
+	}()
+	failed := make(chan error, 1)
+	go func() { failed <- awaitExit(streams[0], session) }()
+	if _, err := io.Copy(job.Stdout, streams[2]); err != nil {
+		session.Close()
+	}
+	if err := <-failed; err != nil {
+		return fmt.Errorf("%w: %s", err, <-complaint)
+	}
+	return nil
+}
+
+func awaitExit(control *wire.Stream, session *wire.Session) error {
+	for range 2 { // it starts, and it ends
+		switch event, err := wire.Receive[wire.Event](control, wire.FromGuest); {
+		case err != nil:
+			return err
+		case event.Failed != nil:
+			session.Close()
+			return errors.New(event.Failed.Message)
+		case event.Exited != nil && *event.Exited != 0:
+			return fmt.Errorf("exit status %d", *event.Exited)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,92 @@
+package room
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// An Entry describes a room in a list.
+type Entry struct {
+	Name      string         `json:"name"`
+	Project   string         `json:"project"`
+	State     string         `json:"state"` // running or stopped
+	Stack     string         `json:"stack"`
+	Workspace workspace.Mode `json:"workspace"`
+	Created   time.Time      `json:"created"`
+	Changes   int            `json:"changes"`
+	Committed bool           `json:"committed"` // it has commits that have not been applied
+	Snapshots int            `json:"snapshots"`
+	Disk      int64          `json:"disk"`              // bytes, apart from files that are linked from the project or another room
+	Problem   string         `json:"problem,omitempty"` // why the rest is incomplete
+}
+
+// List describes the project's rooms.
+func (p Place) List(ctx context.Context) ([]Entry, error) { return p.list(ctx, p.rooms()) }
+
+// ListAll describes the rooms of every project.
+func ListAll(ctx context.Context) ([]Entry, error) {
+	p, err := locateUser()
+	if err != nil {
+		return nil, err
+	}
+	projects, err := subfolders(p.state)
+	all := []Entry{}
+	for _, dir := range projects {
+		entries, err := p.list(ctx, dir)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, entries...)
+	}
+	return all, err
+}
+
+func subfolders(dir string) ([]string, error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	var dirs []string
+	for _, entry := range entries {
+		if entry.IsDir() {
+			dirs = append(dirs, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return dirs, err
+}
+
+func (p Place) list(ctx context.Context, project string) ([]Entry, error) {
+	dirs, err := subfolders(project)
+	entries := []Entry{}
+	for _, dir := range dirs {
+		r := &Room{Place: p, Name: filepath.Base(dir), dir: dir}
+		if errors.Is(r.load(), errNoRoom) {
+			continue
+		}
+		r.Project = workspace.ProjectAt(r.record.Project)
+		e := Entry{Name: r.Name, Project: r.record.Project, State: "stopped", Stack: r.record.Stack, Workspace: r.record.Workspace, Created: r.record.Created}
+		if err := r.locked(ctx, func(l *lock) error {
+			if l.running() {
+				e.State = "running"
+			}
+			return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error {
+				changes, err := w.Changes(ctx)
+				snapshots, listErr := w.Snapshots()
+				e.Changes, e.Committed, e.Snapshots = len(changes.Files), changes.Committed, len(snapshots)
+				return errors.Join(err, listErr)
+			})
+		}); err != nil {
+			e.Problem = err.Error()
+		}
+		_ = inDir(dir, func(d *safefs.Dir) error { e.Disk = d.Usage(); return nil }) // it may just have been removed
+		entries = append(entries, e)
+	}
+	return entries, errors.Join(err, context.Cause(ctx))
+}

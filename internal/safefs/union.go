@@ -1,0 +1,141 @@
+package safefs
+
+import (
+	"io/fs"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// How overlayfs with userxattr marks, in one layer, what is gone from those below.
+const (
+	whiteoutMode = fs.ModeDevice | fs.ModeCharDevice
+	opaqueAttr   = "user.overlay.opaque"
+)
+
+// Whiteout reports whether this is the mark of a deletion.
+func (i Info) Whiteout() bool { return i.Mode&whiteoutMode != 0 }
+
+// MakeWhiteout marks name as deleted.
+func (d *Dir) MakeWhiteout(name string) error {
+	return d.at("mknod", name, func(dir int, base string) error { return unix.Mknodat(dir, base, unix.S_IFCHR, 0) })
+}
+
+// Opaque reports whether a folder hides those of its name in the layers below.
+func (d *Dir) Opaque(name string) bool {
+	sub, err := d.Sub(name)
+	if err != nil {
+		return false
+	}
+	defer sub.Close()
+	var value [2]byte
+	n, err := unix.Fgetxattr(sub.fd, opaqueAttr, value[:])
+	return err == nil && n == 1 && value[0] == 'y'
+}
+
+// SetOpaque makes a folder opaque, or not.
+func (d *Dir) SetOpaque(name string, opaque bool) error {
+	if d.Opaque(name) == opaque {
+		return nil
+	}
+	sub, err := d.Sub(name)
+	if err != nil {
+		return err
+	}
+	defer sub.Close()
+	if opaque {
+		return d.wrap("mark", name, unix.Fsetxattr(sub.fd, opaqueAttr, []byte("y"), 0))
+	}
+	return d.wrap("unmark", name, unix.Fremovexattr(sub.fd, opaqueAttr))
+}
+
+// MarkMerged gives a folder the mark that overlayfs puts on one that it has copied up. Otherwise the
+// kernel adds it at the first look, which changes the parent's time, and tar takes that for an edit.
+func (d *Dir) MarkMerged(name string) {
+	if sub, err := d.Sub(name); err == nil {
+		_ = unix.Fsetxattr(sub.fd, "user.overlay.origin", nil, unix.XATTR_CREATE) // it may have one
+		sub.Close()
+	}
+}
+
+// A Reader is a tree that can be read without following a link: a Dir or a Union.
+type Reader interface {
+	Stat(name string) (Info, error)
+	List(name string) ([]Entry, error)
+	OpenFile(name string) (*os.File, Info, error)
+	ReadFile(name string, limit int64) ([]byte, error)
+	Readlink(name string) (string, error)
+}
+
+// A Union reads two layers as overlayfs shows them, with no mount.
+type Union struct{ Upper, Lower *Dir }
+
+// ShowsLower reports whether nothing in the upper layer covers what the lower one has at and below name.
+func (u Union) ShowsLower(name string) bool {
+	for end := 1; end <= len(name) && name != "."; end++ {
+		if end < len(name) && name[end] != '/' {
+			continue
+		}
+		if info, err := u.Upper.Stat(name[:end]); err != nil {
+			return Absent(err)
+		} else if !info.Mode.IsDir() || u.Upper.Opaque(name[:end]) {
+			return false
+		}
+	}
+	return true
+}
+
+// layer gives the layer that decides what is at name.
+func (u Union) layer(name string) *Dir {
+	if _, err := u.Upper.Stat(name); Absent(err) && u.ShowsLower(name) {
+		return u.Lower
+	}
+	return u.Upper
+}
+
+// Stat implements Reader.
+func (u Union) Stat(name string) (Info, error) {
+	info, err := u.layer(name).Stat(name)
+	if info.Whiteout() {
+		return Info{}, u.Upper.wrap("stat", name, unix.ENOENT)
+	}
+	return info, err
+}
+
+// OpenFile implements Reader.
+func (u Union) OpenFile(name string) (*os.File, Info, error) {
+	f, info, err := u.layer(name).OpenFile(name)
+	if err != nil {
+		if _, gone := u.Stat(name); gone != nil {
+			err = gone
+		}
+	}
+	return f, info, err
+}
+
+// ReadFile implements Reader.
+func (u Union) ReadFile(name string, limit int64) ([]byte, error) {
+	if _, err := u.Stat(name); err != nil {
+		return nil, err
+	}
+	return u.layer(name).ReadFile(name, limit)
+}
+
+// Readlink implements Reader.
+func (u Union) Readlink(name string) (string, error) { return u.layer(name).Readlink(name) }
+
+// List implements Reader.
+func (u Union) List(name string) ([]Entry, error) {
+	entries, err := u.Upper.List(name)
+	if info, _ := u.Lower.Stat(name); info.Mode.IsDir() && (err == nil || Absent(err)) && u.ShowsLower(name) {
+		above := make(map[string]bool, len(entries))
+		for _, e := range entries {
+			above[e.Name] = true
+		}
+		var below []Entry
+		below, err = u.Lower.List(name)
+		entries = append(entries, slices.DeleteFunc(below, func(e Entry) bool { return above[e.Name] })...)
+	}
+	return slices.DeleteFunc(entries, Entry.Whiteout), err
+}

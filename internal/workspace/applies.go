@@ -1,0 +1,141 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+const (
+	appliesFile = "applies"
+	keptApplies = 10
+)
+
+// An application is what one apply did. It is written before the project is touched.
+type application struct {
+	Steps   []*step
+	Moves   []move
+	Made    map[string]bool        // folders that the project did not have
+	Folders map[string]fs.FileMode // those that it had, and may have lost
+	// Begun means that the steps are only a plan so far. Partial means that not all were carried out,
+	// so the next apply belongs with this one.
+	Begun, Partial bool
+}
+
+func (w *Workspace) readApplies() (applies []application, err error) {
+	_, err = readGob(w, appliesFile, &applies)
+	return applies, err
+}
+
+func (w *writer) openApplication(ctx context.Context, steps []*step, moves []move) error {
+	a := application{Steps: steps, Moves: moves, Made: map[string]bool{}, Folders: map[string]fs.FileMode{}, Begun: true}
+	for _, s := range busy(steps) {
+		for dir := parent(s.Path); dir != "." && !a.Made[dir] && a.Folders[dir] == 0; dir = parent(dir) {
+			if info, _ := w.host.Stat(dir); info.Mode.IsDir() && (w.config.Mode != Direct || w.Files[dir].Base.Kind == folder) {
+				a.Folders[dir] = info.Mode
+			} else {
+				a.Made[dir] = true
+			}
+		}
+		if info, _ := w.host.Stat(s.Path); info.Mode.IsDir() && s.After.Kind != absent {
+			l, err := scanAll(ctx, w.host, s.Path)
+			if err != nil {
+				return err
+			}
+			a.Folders[s.Path] = info.Mode
+			for name, it := range l.items {
+				if it.Mode.IsDir() {
+					a.Folders[name] = it.Mode
+				}
+			}
+		}
+	}
+	applies, err := w.readApplies()
+	if err != nil {
+		return err
+	}
+	return errors.Join(w.noteLitter(), writeGob(w.Workspace, appliesFile, append(applies, a)))
+}
+
+// closeApplication looks at how much of a begun apply has happened, and makes that the base. It goes by
+// the project and not by memory, so it serves an apply that worked, failed or was killed alike.
+func (w *Workspace) closeApplication(ctx context.Context) error {
+	applies, err := w.readApplies()
+	if err != nil || len(applies) == 0 || !applies[len(applies)-1].Begun {
+		return err
+	}
+	a, applies := applies[len(applies)-1], applies[:len(applies)-1]
+	planned := len(a.Steps)
+	a.Begun, a.Steps = false, slices.DeleteFunc(a.Steps, func(s *step) bool {
+		if s.idle() || w.config.Mode == Direct {
+			return false
+		}
+		waiting, info, _ := holds(w.host, s.Path, s.Before, safefs.Info{})
+		return waiting || s.Before.Kind == absent && info.Mode.IsDir()
+	})
+	a.Partial = len(a.Steps) < planned
+	if a.Partial { // --keep-mine has not been carried out either
+		a.Steps = busy(a.Steps)
+	}
+	for _, s := range a.Steps {
+		w.setBase(s.Path, s.New)
+	}
+	for dir := range a.Folders {
+		if _, err := w.host.Stat(dir); err != nil && w.Files[dir].Base.Kind == folder {
+			delete(w.Files, dir)
+		}
+	}
+	for dir := range a.Made {
+		if info, _ := w.host.Stat(dir); info.Mode.IsDir() && w.Files[dir].Base.Kind == absent {
+			w.Files[dir] = entry{Base: content{Kind: folder}}
+		}
+	}
+	for _, m := range a.Moves {
+		if r, ok := w.repoAt(m.At); ok && r.valueOf(ctx, m.Ref) == m.New {
+			mark(&r.Delivered, m.New)
+		} else {
+			a.Partial = true
+		}
+	}
+	if n := len(applies); n > 0 && applies[n-1].Partial {
+		a, applies = applies[n-1].then(a), applies[:n-1]
+	}
+	if len(a.Steps)+len(a.Moves) > 0 {
+		applies = append(applies[max(0, len(applies)+1-keptApplies):], a)
+	}
+	if err := w.write(); err != nil {
+		return err
+	}
+	return errors.Join(writeGob(w, appliesFile, applies), w.prune())
+}
+
+// then joins an apply that was cut short to the one that went on from there.
+func (a application) then(next application) application {
+	later := map[string]*step{}
+	for _, s := range next.Steps {
+		later[s.Path] = s
+	}
+	for _, s := range a.Steps {
+		if again := later[s.Path]; again == nil {
+			next.Steps = append(next.Steps, s)
+		} else if again.Before == s.After {
+			again.Before, again.Perm, again.Old = s.Before, s.Perm, s.Old
+		}
+	}
+	ensure(&next.Made)
+	ensure(&next.Folders)
+	maps.Copy(next.Made, a.Made)
+	maps.Copy(next.Folders, a.Folders)
+	maps.DeleteFunc(next.Folders, func(dir string, _ fs.FileMode) bool { return a.Made[dir] })
+	next.Moves = slices.Concat(a.Moves, next.Moves)
+	return next
+}
+
+func mark(set *map[string]bool, key string) {
+	ensure(set)
+	(*set)[key] = true
+}

@@ -1,0 +1,157 @@
+package workspace
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// A bare is a repository of our own, in which git sees no attributes, settings or files of anyone else's.
+type bare struct{ dir string }
+
+// makeBare writes or rewrites a repository that borrows the objects in a folder, if one is given.
+func makeBare(dir string, hashSize int, borrowed string) (bare, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return bare{}, err
+	}
+	repo, err := safefs.Open(dir)
+	if err != nil {
+		return bare{}, err
+	}
+	defer repo.Close()
+	config := "[core]\n\tbare = true\n"
+	if hashSize == sha256.Size {
+		config += "\trepositoryformatversion = 1\n[extensions]\n\tobjectformat = sha256\n"
+	}
+	if borrowed != "" {
+		borrowed = quotePath(borrowed) + "\n"
+	}
+	return bare{dir}, errors.Join(
+		repo.WriteFile("HEAD", []byte(symbolic+"refs/heads/none\n")), repo.WriteFile("config", []byte(config)),
+		repo.MkdirAll("refs"), repo.MkdirAll("objects/pack"), repo.WriteFile("objects/info/alternates", []byte(borrowed)),
+	)
+}
+
+// openBare gives a repository in the state that has the project's objects.
+func (w *Workspace) openBare(name string, hashSize int) (bare, error) {
+	return makeBare(w.path(historyDir+"/"+name), hashSize, w.path(objectsDir))
+}
+
+func (b bare) git(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.quotePath=false", "-c", "pack.compression=1", "--literal-pathspecs"}, args...)...)
+	cmd.Dir = b.dir
+	cmd.Env = []string{"GIT_DIR=" + b.dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "PATH=" + os.Getenv("PATH")}
+	return cmd
+}
+
+// walk runs rev-list or log over what the tips reach and the known commits do not. A known one may be missing.
+func (b bare) walk(ctx context.Context, tips, known []string, args ...string) (string, error) {
+	cmd := b.git(ctx, append(args, "--ignore-missing", "--stdin")...)
+	cmd.Stdin = revisions(tips, known)
+	return gitOutput(cmd)
+}
+
+func revisions(tips, known []string) io.Reader {
+	list := strings.Join(tips, "\n") + "\n"
+	if len(known) > 0 {
+		list += "^" + strings.Join(known, "\n^") + "\n"
+	}
+	return strings.NewReader(list)
+}
+
+// reaches reports whether commit is in the history of any of the tips.
+func (b bare) reaches(ctx context.Context, commit string, tips ...string) bool {
+	out, err := b.walk(ctx, []string{commit}, tips, "rev-list", "-n1")
+	return err == nil && out == "" && b.git(ctx, "cat-file", "-e", commit).Run() == nil
+}
+
+// A treeChange is one path's entries in two trees, each "MODE ID" or "".
+type treeChange struct{ Path, Old, New string }
+
+// parseRaw reads git's --raw -z format, without renames.
+func parseRaw(out string) (changes []treeChange) {
+	entry := func(mode, id string) string {
+		if mode == "000000" {
+			return ""
+		}
+		return mode + " " + id
+	}
+	for fields := strings.Split(out, "\x00"); len(fields) > 1; fields = fields[1:] {
+		if about := strings.Fields(strings.TrimLeft(fields[0], "\n:")); len(about) == 5 {
+			changes = append(changes, treeChange{fields[1], entry(about[0], about[2]), entry(about[1], about[3])})
+			fields = fields[1:]
+		}
+	}
+	return changes
+}
+
+// compare lists how the trees of two commits differ, at the paths if any are given. Either commit may be "".
+func (b bare) compare(ctx context.Context, from, to string, paths ...string) ([]treeChange, error) {
+	var empty string
+	var err error
+	if from == "" || to == "" {
+		empty, err = gitOutput(b.git(ctx, "hash-object", "-t", "tree", "--stdin"))
+	}
+	args := []string{"diff-tree", "-r", "-z", "--raw", "--no-renames", "--no-abbrev", cmp.Or(from, empty), cmp.Or(to, empty), "--"}
+	out, diffErr := gitOutput(b.git(ctx, append(args, paths...)...))
+	return parseRaw(out), cmp.Or(err, diffErr)
+}
+
+// feedGit runs git with what write writes as its input.
+func feedGit(cmd *exec.Cmd, write func(*bufio.Writer) error) error {
+	reader, writer := io.Pipe()
+	wrote := make(chan error, 1)
+	go func() {
+		out := bufio.NewWriter(writer)
+		err := write(out)
+		if err == nil {
+			err = out.Flush()
+		}
+		writer.CloseWithError(err)
+		wrote <- err
+	}()
+	cmd.Stdin = reader
+	err := runGit(cmd)
+	reader.Close()
+	if writeErr := <-wrote; writeErr != nil && !errors.Is(writeErr, io.ErrClosedPipe) {
+		return writeErr
+	}
+	return err
+}
+
+// readGit runs git, and has read take its output.
+func readGit(cmd *exec.Cmd, read func(*bufio.Reader) error) error {
+	reader, writer := io.Pipe()
+	ran := make(chan struct{})
+	cmd.Stdout = writer
+	go func() {
+		writer.CloseWithError(runGit(cmd))
+		close(ran)
+	}()
+	err := read(bufio.NewReader(reader))
+	reader.Close()
+	<-ran
+	return err
+}
+
+// quotePath writes a path in git's C style, so that no name can end its line and start a command.
+func quotePath(name string) string {
+	var b strings.Builder
+	for _, c := range []byte(name) {
+		if c < ' ' || c == '"' || c == '\\' || c >= 0x7f {
+			fmt.Fprintf(&b, `\%03o`, c)
+		} else {
+			b.WriteByte(c)
+		}
+	}
+	return `"` + b.String() + `"`
+}

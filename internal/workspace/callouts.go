@@ -1,0 +1,259 @@
+package workspace
+
+import (
+	"context"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/agent-room/room/internal/callout"
+)
+
+// CallOuts lists the changes and committed files that the host would run unasked.
+func (w *Workspace) CallOuts(ctx context.Context, r *Review) ([]Skip, error) {
+	links := map[string]string{}
+	for _, c := range r.Files {
+		if target, err := w.own().Readlink(c.Path); err == nil {
+			links[c.Path] = target
+		}
+	}
+	return w.callOuts(ctx, r.Files, links, r.histories)
+}
+
+// A forecast is the project as it would be after some changes, as far as its links and hooks go.
+type forecast struct {
+	*Workspace
+	changed map[string]bool
+	links   map[string]string // the changes that are links, and their targets
+	watched map[string]string // paths that a hook, setting or known name leads to, and why they count
+	named   map[string]bool   // paths that a hook or setting mentions
+}
+
+func (w *Workspace) callOuts(ctx context.Context, changes []Change, links map[string]string, histories []*history) ([]Skip, error) {
+	found := []Skip{}
+	if len(changes)+len(histories) == 0 {
+		return found, nil
+	}
+	f := &forecast{Workspace: w, changed: map[string]bool{}, links: links, watched: map[string]string{}, named: map[string]bool{}}
+	for _, c := range changes {
+		f.changed[c.Path] = true
+	}
+	for _, r := range w.repos() {
+		if err := f.watchGit(ctx, r); err != nil {
+			return nil, err
+		}
+	}
+	f.watchKnownLinks()
+	reasons := map[string]string{}
+	for _, c := range changes {
+		target, isLink := links[c.Path]
+		reasons[c.Path] = f.reason(c.Path, target, isLink)
+	}
+	for _, h := range histories {
+		if err := f.addCommitted(ctx, h, reasons); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range sortedKeys(reasons) {
+		if reasons[name] != "" {
+			found = append(found, Skip{name, reasons[name]})
+		}
+	}
+	return found, nil
+}
+
+// addCommitted judges every version in the commits, since a checkout can bring any of them into the project.
+func (f *forecast) addCommitted(ctx context.Context, h *history, reasons map[string]string) error {
+	var ids []string
+	for _, c := range h.touched {
+		if b := parseBlob(c.New); b.kind == link {
+			ids = append(ids, b.id)
+		}
+	}
+	targets := map[string]string{}
+	if len(ids) > 0 {
+		if err := h.bare.blobs(ctx, ids, func(id string, _ int64, data io.Reader) error {
+			target, err := io.ReadAll(io.LimitReader(data, maxPath))
+			targets[id] = string(target)
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	for _, c := range h.touched {
+		name, b := h.at+c.Path, parseBlob(c.New)
+		reason := f.reason(name, targets[b.id], b.kind == link)
+		if covered(f.Hidden, name) {
+			reason = reasonHidden
+		}
+		if reason != "" && reasons[name] == "" {
+			reasons[name] = reason + " (in a commit)"
+		}
+	}
+	return nil
+}
+
+func (f *forecast) reason(name, target string, isLink bool) string {
+	if isLink {
+		if reason := f.linkReason(name, target); reason != "" {
+			return reason
+		}
+	}
+	if reason := callout.File(name); reason != "" {
+		return reason
+	}
+	for dir := name; ; dir = parent(dir) {
+		if reason := f.watched[dir]; reason != "" && (dir != "." || parent(name) == "." && !strings.Contains(name, ".")) {
+			return reason
+		} else if dir == "." {
+			break
+		}
+	}
+	if f.named[name] {
+		return "a git hook or setting names it"
+	}
+	// Git takes any folder with these for a repository, and a shell's prompt runs git in each folder that it enters.
+	if base := strings.ToLower(path.Base(name)); base == "config" || base == "head" || base == "commondir" {
+		_, noHead := f.view().Stat(join(parent(name), "HEAD"))
+		_, noCommon := f.view().Stat(join(parent(name), "commondir"))
+		_, noConfig := f.view().Stat(join(parent(name), "config"))
+		if noHead == nil && (noCommon == nil || noConfig == nil) {
+			return callout.GitSettings
+		}
+	}
+	return ""
+}
+
+func (f *forecast) linkReason(name, target string) string {
+	parts := strings.Split(target, "/")
+	if !filepath.IsAbs(target) {
+		target = filepath.Join(f.project.Root, parent(name)) + "/" + target
+	}
+	end, _ := f.follow(target)
+	inside, ok := f.inside(end)
+	// Where "a/.." leads depends on what a is, which a later change can alter.
+	first := slices.IndexFunc(parts, func(part string) bool { return part != ".." && part != "." })
+	switch {
+	case !ok || first >= 0 && slices.Contains(parts[first:], ".."):
+		return callout.LinkOut
+	case covered(f.Hidden, inside) || slices.ContainsFunc(append(parts, strings.Split(inside, "/")...), f.project.reserved):
+		return callout.LinkPrivate
+	}
+	return callout.Link(name)
+}
+
+func (f *forecast) inside(file string) (string, bool) {
+	if file == f.project.Root {
+		return ".", true
+	}
+	return strings.CutPrefix(file, f.project.Root+"/")
+}
+
+// follow resolves an absolute path, which need not exist, and lists the links on the way.
+func (f *forecast) follow(file string) (end string, links []string) {
+	const maxLinks = 40
+	end = "/"
+	for rest := strings.Split(file, "/"); len(rest) > 0 && len(links) < maxLinks; {
+		next := filepath.Join(end, rest[0])
+		rest = rest[1:]
+		target, _ := os.Readlink(next)
+		if name, ok := f.inside(next); ok && covered(f.changed, name) {
+			target = f.links[name]
+		}
+		if target == "" {
+			end = next
+			continue
+		}
+		if links, rest = append(links, next), append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
+			end = "/"
+		}
+	}
+	return end, links
+}
+
+// watch makes a file count, wherever in the project its path leads.
+func (f *forecast) watch(file, reason string) (end string) {
+	end, links := f.follow(file)
+	for _, step := range append(links, end) {
+		if name, ok := f.inside(step); ok {
+			f.watched[name] = reason
+		}
+	}
+	return end
+}
+
+func (f *forecast) watchGit(ctx context.Context, r repo) error {
+	if r.gitDir == "" {
+		return nil
+	}
+	settings, err := r.readSettings(ctx)
+	hooks := []string{filepath.Join(r.commonDir, "hooks")}
+	for _, s := range settings {
+		switch section, _, _ := strings.Cut(s.key, "."); {
+		case s.key == "core.hookspath":
+			hooks = append(hooks, settingPath(r.Root, s.value))
+		case section == "include" || section == "includeif":
+			f.watch(settingPath(r.commonDir, s.value), callout.GitSettings)
+		case slices.Contains([]string{"core", "filter", "diff", "merge", "credential", "hook"}, section) && !strings.HasSuffix(s.key, "file"):
+			f.noteNames(r, s.value)
+		}
+	}
+	f.watch(filepath.Join(r.commonDir, "config"), callout.GitSettings)
+	for _, dir := range hooks {
+		dir = f.watch(dir, callout.Hook)
+		entries, _ := os.ReadDir(dir) // there need be none
+		for _, e := range entries {
+			if strings.Contains(e.Name(), ".") { // a sample, or a helper that counts only if a hook names it
+				continue
+			}
+			if hook, err := os.OpenFile(f.watch(dir+"/"+e.Name(), callout.Hook), os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
+				_ = hook.SetReadDeadline(time.Now()) // in case it is a FIFO
+				text, _ := io.ReadAll(io.LimitReader(hook, 64<<10))
+				hook.Close()
+				f.noteNames(r, string(text))
+			}
+		}
+	}
+	return err
+}
+
+// noteNames takes the words of a script that look like paths, such as ./lint.sh or "$top"/tools/lint.
+func (f *forecast) noteNames(r repo, script string) {
+	for line := range strings.Lines(script) {
+		if strings.HasPrefix(strings.TrimSpace(line), "#") {
+			continue
+		}
+		for _, word := range strings.FieldsFunc(line, func(c rune) bool { return strings.ContainsRune(" \t\r\n\"'`;|&<>()=!", c) }) {
+			for more := strings.ContainsAny(word, "./"); more; {
+				f.named[r.at+word] = true
+				_, word, more = strings.Cut(word, "/")
+			}
+		}
+	}
+}
+
+// watchKnownLinks follows links such as ".vscode -> tools/editor".
+func (f *forecast) watchKnownLinks() {
+	names := sortedKeys(f.links)
+	for name, e := range f.Files {
+		if e.Base.Kind == link {
+			names = append(names, name)
+		}
+	}
+	top, _ := f.host.Glance(".") // an overlay's manifest has few of the project's files
+	for _, e := range top {
+		if kindOf(e.Mode) == link {
+			names = append(names, e.Name)
+		}
+	}
+	for _, name := range names {
+		if reason := callout.Link(name); reason != "" {
+			f.watch(filepath.Join(f.project.Root, name), reason)
+		}
+	}
+}

@@ -1,0 +1,138 @@
+package workspace
+
+import (
+	"bytes"
+	"encoding/binary"
+	"encoding/gob"
+	"errors"
+	"io/fs"
+	"math"
+	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// The workspace's files are a header and then gob, which unlike JSON keeps names that are not UTF-8.
+// Gob is too slow for the manifest's two long tables, which every command reads, so they follow it as
+// records. A manifest of format 1 is all gob.
+const (
+	gobHeader      = "room manifest 1\n"
+	manifestHeader = "room manifest 2\n"
+)
+
+// readGob leaves into as it is if there is no such file.
+func readGob[T any](w *Workspace, name string, into *T) (found bool, err error) {
+	data, err := w.state.ReadFile(name, math.MaxInt64)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	} else if err != nil {
+		return false, err
+	}
+	body, ok := bytes.CutPrefix(data, []byte(gobHeader))
+	if !ok || gob.NewDecoder(bytes.NewReader(body)).Decode(into) != nil {
+		return false, w.damaged(name)
+	}
+	return true, nil
+}
+
+func writeGob[T any](w *Workspace, name string, value T) error {
+	buffer := bytes.NewBufferString(gobHeader)
+	if err := gob.NewEncoder(buffer).Encode(value); err != nil {
+		return err
+	}
+	return w.state.WriteFile(name, buffer.Bytes())
+}
+
+const (
+	infoSize  = 44
+	entrySize = 33 + 2*infoSize
+)
+
+var order = binary.LittleEndian
+
+func encodeManifest(m manifest) ([]byte, error) {
+	files, tracked := m.Files, m.Git.Tracked
+	m.Files, m.Git.Tracked = nil, nil
+	buffer := bytes.NewBufferString(manifestHeader)
+	if err := gob.NewEncoder(buffer).Encode(m); err != nil {
+		return nil, err
+	}
+	buffer.Grow(len(files) * 2 * entrySize)
+	// The names come first, each ended by a zero, so that reading them takes one allocation.
+	var names []byte
+	records := make([]byte, 0, len(files)*entrySize)
+	for name, e := range files {
+		names, records = append(append(names, name...), 0), appendEntry(records, e)
+	}
+	for name := range tracked {
+		names = append(append(names, name...), 0)
+	}
+	data := buffer.Bytes()
+	for _, size := range []int{len(files), len(tracked), len(names)} {
+		data = order.AppendUint64(data, uint64(size))
+	}
+	return append(append(data, names...), records...), nil
+}
+
+func decodeManifest(data []byte) (m manifest, ok bool) {
+	body := bytes.NewReader(data[min(len(data), len(manifestHeader)):])
+	if gob.NewDecoder(body).Decode(&m) != nil {
+		return m, false
+	}
+	if bytes.HasPrefix(data, []byte(gobHeader)) {
+		return m, true
+	}
+	var sizes struct{ Files, Tracked, Names uint64 }
+	if !bytes.HasPrefix(data, []byte(manifestHeader)) || binary.Read(body, order, &sizes) != nil {
+		return m, false
+	}
+	rest := data[len(data)-body.Len():]
+	if max(sizes.Files, sizes.Tracked, sizes.Names) > uint64(len(rest)) || sizes.Names+sizes.Files*entrySize != uint64(len(rest)) {
+		return m, false
+	}
+	names, records := string(rest[:sizes.Names]), rest[sizes.Names:]
+	m.Files, m.Git.Tracked = make(map[string]entry, sizes.Files), make(map[string]bool, sizes.Tracked)
+	for i := range sizes.Files + sizes.Tracked {
+		var name string
+		if name, names, ok = strings.Cut(names, "\x00"); !ok {
+			return m, false
+		} else if i < sizes.Files {
+			m.Files[name] = readEntry(records[i*entrySize:])
+		} else {
+			m.Git.Tracked[name] = true
+		}
+	}
+	return m, names == ""
+}
+
+func appendEntry(b []byte, e entry) []byte {
+	var flags byte
+	for i, set := range [...]bool{e.Ignored, e.Forced, e.InGit} {
+		if set {
+			flags |= 1 << i
+		}
+	}
+	b = order.AppendUint64(order.AppendUint32(append(b, flags), uint32(e.Base.Kind)), uint64(e.Base.Size))
+	b = append(b, e.Base.Hash[:]...)
+	for _, i := range [...]safefs.Info{e.Host, e.Room} {
+		b = order.AppendUint32(order.AppendUint32(order.AppendUint32(b, uint32(i.Mode)), i.UID), i.GID)
+		for _, n := range [...]uint64{uint64(i.Size), uint64(i.Mtime), uint64(i.Ctime), i.Inode} {
+			b = order.AppendUint64(b, n)
+		}
+	}
+	return b
+}
+
+func readEntry(b []byte) entry {
+	info := func(b []byte) safefs.Info {
+		return safefs.Info{
+			Mode: fs.FileMode(order.Uint32(b)), UID: order.Uint32(b[4:]), GID: order.Uint32(b[8:]),
+			Size: int64(order.Uint64(b[12:])), Mtime: int64(order.Uint64(b[20:])), Ctime: int64(order.Uint64(b[28:])), Inode: order.Uint64(b[36:]),
+		}
+	}
+	return entry{
+		Ignored: b[0]&1 != 0, Forced: b[0]&2 != 0, InGit: b[0]&4 != 0,
+		Base: content{Kind: kind(order.Uint32(b[1:])), Size: int64(order.Uint64(b[5:])), Hash: hash(b[13:33])},
+		Host: info(b[33:]), Room: info(b[33+infoSize:]),
+	}
+}

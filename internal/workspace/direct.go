@@ -1,0 +1,251 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// A direct room's tree is the snapshot that its start takes. During and after a run, collect brings
+// what has happened in the project into the tree and leaves the base alone, so it shows as the room's changes.
+
+type directState struct {
+	Live         bool                // a run has begun whose changes have not all been collected
+	Hidden       map[string]identity // what that run hides
+	Moved        map[string]bool     // which of those are hidden for a name that they used to have
+	Repositories map[string]uint64   // the inode of each .git as it began
+	Planted      []Skip              // those that have appeared since
+	Ignored      int                 // how many ignored paths it has made or changed
+}
+
+func (s *syncer) syncDirect(ctx context.Context) error {
+	for _, name := range s.options.MountPoints {
+		if _, err := s.host.Stat(name); err != nil {
+			return errors.New("a mount at " + name + " would create it in the project; choose a place outside a direct room's project, or one that exists")
+		}
+	}
+	if s.Direct.Live {
+		if err := s.collect(ctx); err != nil {
+			return err
+		}
+		s.report.Skipped = append(s.report.Skipped, s.Direct.Planted...)
+		s.project = ProjectAt(s.project.Root)
+	}
+	repo, err := s.beginSync(ctx)
+	if err != nil {
+		return err
+	}
+	if !s.fresh {
+		if s.pending, s.report.BothChanged, err = s.reconcile(ctx, s.staging, s.blobs); err != nil {
+			return err
+		}
+	}
+	if err := s.findGuarded(ctx); err != nil {
+		return err
+	}
+	if err := s.syncFiles(ctx, repo); err != nil {
+		return err
+	}
+	s.noteRepositories()
+	s.Direct.Live, s.Direct.Ignored, s.Since, s.dirty = true, 0, time.Now().UnixNano(), true
+	return nil
+}
+
+// EndRun does what must be done once a run is over, even if nobody asks for its changes.
+func (w *Workspace) EndRun(ctx context.Context) (err error) {
+	if w.Direct.Live {
+		_, err = w.Changes(ctx)
+	}
+	return err
+}
+
+// collect makes the tree equal the project.
+func (w *Workspace) collect(ctx context.Context) error {
+	project, err := w.scanAsRoom(ctx, w.host)
+	if err != nil {
+		return err
+	}
+	if err := w.disarm(project.reserved); err != nil {
+		return err
+	}
+	hidden, identities := cloneMap(w.Hidden), map[identity]bool{}
+	for _, id := range w.Direct.Hidden {
+		identities[id] = true
+	}
+	for name, it := range project.items {
+		if identities[identify(it.Info)] {
+			hidden[name] = true
+		}
+	}
+	for _, planted := range w.Direct.Planted {
+		for name := range project.items {
+			if parent(name) == parent(planted.Path) && len(name) > len(planted.Path) && name[:len(planted.Path)+1] == planted.Path+"-" {
+				hidden[name] = true
+			}
+		}
+	}
+	maps.DeleteFunc(project.items, func(name string, it item) bool { return covered(hidden, name) || kindOf(it.Mode) == special })
+	tree, err := scanner{root: w.tree, reserved: w.project.reserved}.scan(ctx, ".")
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Backward(sortedKeys(tree.items)) {
+		it, present := project.items[name]
+		if present && it.Mode.IsDir() == tree.items[name].Mode.IsDir() || project.unknown(name) || project.bulkAbove(name) != "" {
+			continue
+		}
+		if tree.items[name].Mode.IsDir() {
+			_ = w.tree.RemoveDir(name) // stays if it holds a submodule's .git
+		} else if err := errors.Join(w.keepOld(name), w.tree.Remove(name)); err != nil {
+			return err
+		}
+	}
+	if err := w.collectFiles(ctx, project, tree); err != nil {
+		return err
+	}
+	w.Direct.Planted = append(w.Direct.Planted, project.skips()...)
+	w.Direct.Live = w.config.Running
+	return w.write()
+}
+
+func (w *Workspace) collectFiles(ctx context.Context, project *roomScan, tree *listing) error {
+	bulks := map[string]bool{}
+	for _, name := range w.bulks() {
+		bulks[name] = true
+	}
+	var names []string
+	w.Direct.Ignored = 0
+	for name, it := range project.items {
+		switch e := w.Files[name]; {
+		case it.Info == e.Host && tree.items[name].Info == e.Room || project.entered[name]:
+		case project.unwatched(name):
+			if after(it.Ctime, w.Since) {
+				w.Direct.Ignored++
+			}
+		case it.Size > maxChange && !it.Mode.IsDir():
+			project.unread[name] = errLarge
+		case !it.Mode.IsDir():
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	staging, done, err := w.scratch()
+	if err != nil {
+		return err
+	}
+	defer done()
+	var mu sync.Mutex
+	older := map[string]entry{}
+	err = withProgress(ctx, w, "recording", names, func(name string) error {
+		now, err := w.mirror(staging, name)
+		_, based := w.Files[name]
+		// The room has stopped ignoring a folder of the user's. What it has not written there is not its own.
+		if err == nil && !based && covered(bulks, name) && !after(project.items[name].Ctime, w.Since) {
+			err = w.keepBase(w.tree, name, now)
+			mu.Lock()
+			defer mu.Unlock()
+			older[name] = entry{Base: now}
+		} else if passable(err) {
+			mu.Lock()
+			defer mu.Unlock()
+			project.unread[name], err = err, nil
+		}
+		return err
+	})
+	maps.Copy(w.Files, older)
+	return err
+}
+
+// mirror gives the tree the project's version of a file, or takes it out if the project has none.
+func (w *Workspace) mirror(staging *safefs.Dir, name string) (content, error) {
+	now, _, err := read(w.host, name)
+	if same, _, _ := holds(w.tree, name, now, safefs.Info{}); err != nil || same {
+		return now, err
+	}
+	if err := w.keepOld(name); err != nil {
+		return now, err
+	}
+	if !now.Kind.isFile() {
+		if info, err := w.tree.Stat(name); err != nil || info.Mode.IsDir() {
+			return now, nil //nolint:nilerr // it has no file either
+		}
+		return now, w.tree.Remove(name)
+	}
+	_ = removeEmpty(w.tree, name)
+	now, _, err = replace(staging, w.host, name, w.tree)
+	return now, err
+}
+
+// keepOld stores a base that was too large for a sync to store, before the tree loses it.
+func (w *Workspace) keepOld(name string) error {
+	if e := w.Files[name]; e.watched() && !e.InGit {
+		if err := w.keep(w.tree, name, e.Base); !passable(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// reconcile deals with what the user has done, since the last run, to files that the room changed. The
+// base takes the user's edit, so that it is no part of the diff or of an undo. Where the two overlap, or
+// the user has staged the file, the room's change counts as accepted. It returns the paths that are still
+// changes, and those that overlapped.
+func (w *Workspace) reconcile(ctx context.Context, staging func() (*safefs.Dir, error), staged map[string]string) (pending map[string]bool, overlapped []string, err error) {
+	changes, err := w.changes(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	pending = map[string]bool{}
+	var stale []string
+	for _, c := range slices.Concat(changes.Files, changes.agreed) {
+		e := w.Files[c.Path]
+		room, _, errRoom := readFile(w.tree, c.Path)
+		now, _, errNow := readFile(w.host, c.Path)
+		base := e.file()
+		if errRoom != nil || errNow != nil || now.Size > maxChange {
+			pending[c.Path] = true
+			continue
+		}
+		if now != room {
+			stale = append(stale, c.Path)
+			if err := errors.Join(w.keep(w.tree, c.Path, room), w.keep(w.host, c.Path, now)); err != nil {
+				return nil, nil, err
+			}
+			var clean bool
+			if base, clean, err = w.merge(ctx, room, base, now); err != nil {
+				return nil, nil, err
+			} else if !clean {
+				base, overlapped = now, append(overlapped, c.Path)
+			}
+		}
+		if id, tracked := staged[c.Path]; staged != nil && (id == now.id() || !tracked && e.InGit && now.Kind == absent) {
+			if base = now; w.keep(w.host, c.Path, now) != nil {
+				base = e.file()
+			}
+		}
+		if base != e.file() {
+			w.setBase(c.Path, entry{Base: base, Forced: e.Forced})
+			w.learned = true
+		}
+		pending[c.Path] = base != now
+	}
+	if len(stale) == 0 {
+		return pending, nil, nil
+	}
+	dir, err := staging()
+	if err = errors.Join(err, w.write()); err != nil { // first, or a kill would make the user's edits the room's
+		return nil, nil, err
+	}
+	slices.Sort(stale)
+	for _, name := range slices.Concat(stale, stale) { // the second round finds the way clear where files and folders changed places
+		if _, err := w.mirror(dir, name); err != nil && !passable(err) && !errors.Is(err, errIsFolder) {
+			return nil, nil, err
+		}
+	}
+	return pending, overlapped, nil
+}

@@ -1,0 +1,257 @@
+package workspace
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// An ExportReport says what an export made.
+type ExportReport struct {
+	Branch string   `json:"branch,omitempty"`
+	Commit string   `json:"commit,omitempty"`
+	Refs   []string `json:"refs,omitempty"` // the room's other branches, tags and stash, in a bundle
+	// Left names the files and submodules whose changes a commit of the project cannot hold.
+	Left []string `json:"left_out,omitempty"`
+}
+
+// An Output has what its argument writes saved somewhere, and returns once it is.
+type Output func(write func(io.Writer) error) error
+
+// ExportPatch writes the changes as a patch.
+func (w *Workspace) ExportPatch(ctx context.Context, r *Review, save Output) error {
+	if len(r.Files) == 0 {
+		return Findingf("%s has no changes to export", w.config.Name)
+	}
+	d, err := w.Diff(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer d.Close()
+	if err := save(func(out io.Writer) error { return d.Write(ctx, out, Patch) }); err != nil {
+		return err
+	}
+	return w.noteExported(r, d.shown, nil)
+}
+
+// noteExported records what is safe elsewhere, so that the room can be removed.
+func (w *Workspace) noteExported(r *Review, files map[string]content, commits []string) error {
+	for _, commit := range commits {
+		if !w.Git.Tips[commit] {
+			mark(&w.Git.Exported, commit)
+		}
+	}
+	return errors.Join(w.write(), w.editNotes(func(n *notes) {
+		if maps.Copy(n.Exported, files); r.whole() {
+			n.Taken = time.Now()
+		}
+	}))
+}
+
+// topHistory gives the commits of the project's own repository, whether or not any are new.
+func (w *Workspace) topHistory(ctx context.Context, r *Review, flag string, all bool) (h *history, report ExportReport, err error) {
+	top, ok := w.repoAt("")
+	if !ok {
+		return nil, report, fmt.Errorf("%s needs git, and %s is not a repository; use --patch FILE or --worktree DIR", flag, w.project.Root)
+	}
+	for _, sub := range r.histories {
+		if sub.at != "" {
+			report.Left = append(report.Left, sub.name())
+		}
+	}
+	if h, err = w.history(ctx, top, all); err != nil {
+		err = fmt.Errorf("the room's commits cannot be taken: %w; %s takes its files", err, w.command("export", "--patch", "FILE"))
+	}
+	return h, report, err
+}
+
+// ExportBranch makes a new branch in the project with the room's commits, and one more for what it has not committed.
+func (w *Workspace) ExportBranch(ctx context.Context, r *Review, name string) (report ExportReport, err error) {
+	h, report, err := w.topHistory(ctx, r, "--branch", false)
+	if err != nil {
+		return report, err
+	}
+	if _, err := h.git(ctx, "check-ref-format", branches+name); err != nil || name == "HEAD" || strings.HasPrefix(name, "-") {
+		return report, fmt.Errorf("%.200q cannot be the name of a branch; choose another", name)
+	}
+	if h.valueOf(ctx, branches+name) != "" || h.checkedOut(ctx)[branches+name] {
+		return report, Findingf("the project already has a branch %s; choose another name, or delete it first", name)
+	}
+	files, err := w.commitRest(ctx, r, h, &report)
+	if err != nil {
+		return report, err
+	}
+	turn, err := w.takeTurn()
+	if err != nil {
+		return report, err
+	}
+	defer func() { err = errors.Join(err, turn.end(ctx)) }()
+	m := move{Ref: branches + name, New: report.Commit}
+	if err := turn.sendHistories(ctx, []*history{h}, []move{m}); err != nil {
+		return report, err
+	}
+	if err := turn.move(ctx, m, "room export"); err != nil {
+		return report, fmt.Errorf("%w; choose another name", err)
+	}
+	report.Branch = name
+	return report, w.noteExported(r, files, []string{h.roomTip, report.Commit})
+}
+
+// ExportBundle writes what ExportBranch would make as a git bundle, with the room's other branches.
+func (w *Workspace) ExportBundle(ctx context.Context, r *Review, save Output) (report ExportReport, err error) {
+	h, report, err := w.topHistory(ctx, r, "--bundle", true)
+	if err != nil {
+		return report, err
+	}
+	files, err := w.commitRest(ctx, r, h, &report)
+	if err != nil {
+		return report, err
+	}
+	own := w.sideBranch(ctx, h, &repository{}, report.Commit)
+	report.Branch = shortRef(own)
+	refs := map[string]string{own: report.Commit}
+	for _, name := range h.stranded(h.roomHead, h.roomRefs) {
+		if name != own && h.bare.git(ctx, "check-ref-format", name).Run() == nil {
+			refs[name], report.Refs = h.roomRefs[name], append(report.Refs, name)
+		}
+	}
+	tips := slices.Collect(maps.Values(refs))
+	repo, err := safefs.Open(h.bare.dir)
+	if err != nil {
+		return report, err
+	}
+	defer repo.Close()
+	if err := errors.Join(writeRefs(repo, nil, refs), repo.WriteFile("HEAD", []byte(symbolic+own+"\n"))); err != nil {
+		return report, err
+	}
+	// The bundle begins where the project's history ends.
+	list, err := h.bare.walk(ctx, tips, h.known(), "rev-list", "--boundary")
+	if err != nil {
+		return report, err
+	} else if list == "" {
+		return report, Findingf("%s has nothing that the project lacks, and git makes no empty bundle", w.config.Name)
+	}
+	var boundary []string
+	for line := range strings.SplitSeq(list, "\n") {
+		if commit, ok := strings.CutPrefix(line, "-"); ok {
+			boundary = append(boundary, commit)
+		}
+	}
+	cmd := h.bare.git(ctx, "bundle", "create", "-q", "-", "--stdin")
+	if err := save(func(out io.Writer) error {
+		cmd.Stdin, cmd.Stdout = revisions(append(sortedKeys(refs), "HEAD"), boundary), out
+		return runGit(cmd)
+	}); err != nil {
+		return report, err
+	}
+	return report, w.noteExported(r, files, append(tips, h.roomTip))
+}
+
+// commitRest puts the room's uncommitted changes on top of its history, in our own repository. It sets
+// the report's commit, and returns what that holds.
+func (w *Workspace) commitRest(ctx context.Context, r *Review, h *history, report *ExportReport) (map[string]content, error) {
+	paths := map[string]bool{}
+	for _, c := range r.Files {
+		if covered(w.Git.Submodules, c.Path) {
+			report.Left = append(report.Left, c.Path)
+		} else {
+			paths[c.Path] = true
+		}
+	}
+	_, notSparse := w.tree.Stat(".git/info/sparse-checkout")
+	for _, name := range r.Unseen {
+		if info, err := w.view().Stat(name); !covered(w.Git.Submodules, name) && !covered(w.Hidden, name) && (err == nil || notSparse != nil) && info.Size <= maxChange {
+			paths[name] = true
+		}
+	}
+	if report.Commit = h.roomTip; len(paths) == 0 && h.roomTip == "" {
+		return nil, Findingf("%s has no changes and no commits to export", w.config.Name)
+	} else if len(paths) == 0 {
+		return nil, nil
+	}
+	ident, err := h.git(ctx, "var", "GIT_COMMITTER_IDENT")
+	if err != nil {
+		ident = fmt.Sprintf("room <> %d +0000", time.Now().Unix())
+	}
+	filtered, err := h.filtered(ctx, sortedKeys(paths))
+	if err != nil {
+		return nil, err
+	}
+	ref, files := "refs/rest/"+rand.Text(), map[string]content{}
+	if err := feedGit(h.bare.git(ctx, "fast-import", "--quiet", "--done"), func(out *bufio.Writer) error {
+		message := "Uncommitted changes in room " + w.config.Name + "\n"
+		fmt.Fprintf(out, "commit %s\ncommitter %s\ndata %d\n%s", ref, ident, len(message), message)
+		if h.roomTip != "" {
+			fmt.Fprintln(out, "from", h.roomTip)
+		}
+		return w.writeRest(ctx, h, out, sortedKeys(paths), filtered, files)
+	}); err != nil {
+		return nil, err
+	}
+	commit, err := gitOutput(h.bare.git(ctx, "rev-parse", ref))
+	if changes, compareErr := h.bare.compare(ctx, h.roomTip, commit); err != nil || compareErr != nil {
+		return nil, errors.Join(err, compareErr)
+	} else if len(changes) > 0 {
+		report.Commit = commit
+	}
+	return files, nil
+}
+
+func (w *Workspace) writeRest(ctx context.Context, h *history, out *bufio.Writer, paths []string, filtered map[string]bool, files map[string]content) (err error) {
+	for _, name := range paths {
+		if info, err := w.view().Stat(name); err != nil || !kindOf(info.Mode).isFile() {
+			files[name] = content{}
+			fmt.Fprintln(out, "D", quotePath(name))
+		}
+	}
+	for _, name := range paths {
+		if _, deleted := files[name]; deleted {
+			continue
+		}
+		c, _, err := w.store(w.view(), name)
+		if err != nil {
+			return err
+		}
+		files[name] = c
+		if text, _ := w.state.ReadFile(c.stored(), maxBase); c.Kind == link || !filtered[name] && !bytes.Contains(text, []byte("\r\n")) {
+			if _, err := exportFile(out, name, c.Kind, w.state, c.stored()); err != nil {
+				return err
+			}
+			continue
+		}
+		// As git add would in the project, by the project's attributes and not the room's.
+		cmd := h.gitCommand(ctx, "-c", "core.safecrlf=false", "hash-object", "-w", "--path="+name, "--", w.path(c.stored()))
+		cmd.Env = append(cmd.Env, "GIT_OBJECT_DIRECTORY="+h.bare.dir+"/objects")
+		id, err := gitOutput(cmd)
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(out, "M %o %s %s\n", c.Kind, id, quotePath(name))
+	}
+	fmt.Fprintln(out, "done")
+	return nil
+}
+
+// filtered says which of the paths the project's attributes give a filter or an encoding.
+func (r repo) filtered(ctx context.Context, paths []string) (map[string]bool, error) {
+	cmd := r.gitCommand(ctx, "check-attr", "-z", "--stdin", "filter", "working-tree-encoding", "ident")
+	cmd.Stdin = strings.NewReader(strings.Join(paths, "\x00") + "\x00")
+	out, err := gitOutput(cmd)
+	found := map[string]bool{}
+	for record := range slices.Chunk(strings.Split(out, "\x00"), 3) {
+		if len(record) == 3 && record[2] != "unspecified" && record[2] != "unset" {
+			found[record[0]] = true
+		}
+	}
+	return found, err
+}

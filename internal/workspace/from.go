@@ -1,0 +1,123 @@
+package workspace
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// A Start is a commit for a room to begin from.
+type Start struct{ commit, head string }
+
+// FindStart resolves what the user gave to --from.
+func (p Project) FindStart(ctx context.Context, ref string) (Start, error) {
+	if p.gitDir == "" {
+		return Start{}, fmt.Errorf("--from needs git, and %s is not a repository; drop the flag", p.Root)
+	}
+	id, err := p.git(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", ref)
+	if err == nil && isObjectName(id) {
+		id, err = p.git(ctx, "rev-parse", "--verify", "--quiet", id+"^{commit}")
+	}
+	if err != nil || !isObjectName(id) {
+		return Start{}, fmt.Errorf("--from %.200q names no commit of the project; give a branch, a tag or a hash that git log knows", ref)
+	}
+	// On a branch where there is one, so that the room's commits can go to it.
+	for _, name := range []string{ref, "HEAD"} {
+		branch, _ := p.git(ctx, "rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", name)
+		if tip, _ := p.git(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", branch); strings.HasPrefix(branch, branches) && tip == id {
+			return Start{id, symbolic + branch}, nil
+		}
+	}
+	return Start{id, id}, nil
+}
+
+// syncFrom is an ordinary sync, from a checkout of the commit in place of the project.
+func (s *syncer) syncFrom(ctx context.Context, start Start) error {
+	if !s.fresh {
+		if work, err := s.Unapplied(ctx, func(names []string) string { return names[0] }); err != nil {
+			return err
+		} else if work != "" {
+			return fmt.Errorf("--from would start %s afresh, and it has %s, or use another room with -n NAME", s.config.Name, work)
+		}
+	}
+	staging, err := s.staging()
+	if err != nil {
+		return err
+	}
+	name := rand.Text()
+	repo, err := s.project.checkOutTo(ctx, start, s.path(scratchDir+"/"+name), s.path(scratchDir))
+	if err != nil {
+		return fmt.Errorf("cannot check out %s: %w", shortRef(start.commit), err)
+	}
+	clean, err := staging.Sub(name)
+	if err != nil {
+		return err
+	}
+	defer clean.Close()
+	defer func(project *safefs.Dir) { s.host = project }(s.host)
+	s.host, repo.fingerprint = clean, start.commit
+	if err := errors.Join(s.takeGit(ctx, repo), s.refuseTracked(s.hideGlobs)); err != nil {
+		return err
+	}
+	s.noteTrackedFolders()
+	for _, r := range s.repos() {
+		git, err := s.tree.Sub(r.dotGit())
+		if err != nil {
+			continue
+		}
+		unfinished := midOperation(git)
+		if git.Close(); unfinished {
+			return fmt.Errorf("--from would start %s afresh, and it is in the middle of a merge or rebase; finish that, or use another room with -n NAME", s.config.Name)
+		}
+	}
+	for _, r := range s.repos() {
+		r.Head = symbolic // on no branch of the project's, so that it follows whatever it has checked out
+	}
+	if err := s.syncFiles(ctx, repo); err != nil {
+		return err
+	}
+	s.From, s.report.Remarks = start.commit, nil
+	return nil
+}
+
+// checkOutTo writes a commit's files into a new folder, with those of each submodule that has its commit.
+func (p Project) checkOutTo(ctx context.Context, start Start, dir, scratch string) (*repository, error) {
+	r, err := p.readRefs(ctx)
+	if err = errors.Join(err, os.MkdirAll(dir, 0o777)); err != nil {
+		return nil, err
+	}
+	r.head, r.indexFile = start.head, scratch+"/"+rand.Text()
+	cmd := p.gitCommand(ctx, "--work-tree="+dir, "-c", "core.splitIndex=false", "read-tree", "--reset", "-u", "--no-recurse-submodules", start.commit)
+	cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.indexFile)
+	if err := runGit(cmd); err != nil {
+		return nil, err
+	}
+	if err := p.readIndex(ctx, r); err != nil {
+		return nil, err
+	}
+	for _, name := range r.submodules {
+		commit := r.blobs[name]
+		if sub, ok := p.submodule(name); ok && sub.gitCommand(ctx, "cat-file", "-e", commit).Run() == nil {
+			inner, err := sub.checkOutTo(ctx, Start{commit, commit}, dir+"/"+name, scratch)
+			if err != nil {
+				return nil, err
+			}
+			r.adopt(name, inner)
+		}
+	}
+	return r, nil
+}
+
+// stay is the sync of a room that stays at its commit.
+func (s *syncer) stay(ctx context.Context) error {
+	s.removeMountPoints()
+	if err := s.refuseTracked(s.hideGlobs); err != nil {
+		return err
+	}
+	return s.evict(ctx)
+}

@@ -1,0 +1,199 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// Limits on taking commits out of a room.
+const (
+	maxPack  = "2147483648"
+	packTime = 10 * time.Minute
+)
+
+// A Commit is one of the room's that the project does not have.
+type Commit struct {
+	ID        string `json:"id"`
+	Subject   string `json:"subject"`
+	Submodule string `json:"submodule,omitempty"`
+}
+
+// A history is what one of the room's repositories has committed, checked and copied into a repository of ours.
+type history struct {
+	repo
+	bare              bare
+	roomHead, roomTip string
+	roomRefs          map[string]string
+	commits           []Commit     // oldest first
+	touched           []treeChange // by any of them
+}
+
+// known lists the commits that the project has had.
+func (r repo) known() []string {
+	return slices.DeleteFunc(slices.Concat(sortedKeys(r.Tips), sortedKeys(r.Delivered)), func(tip string) bool {
+		return !isObjectName(tip) || r.Exported[tip] && !r.Delivered[tip]
+	})
+}
+
+// history takes the commits that the room has checked out, and with all those of its other branches too.
+func (w *Workspace) history(ctx context.Context, r repo, all bool) (h *history, err error) {
+	h = &history{repo: r}
+	if h.roomHead, h.roomRefs, err = w.roomRefs(ctx, r); err != nil {
+		return nil, err
+	}
+	var tips []string
+	if h.roomTip = resolve(h.roomHead, h.roomRefs); isObjectName(h.roomTip) {
+		tips = append(tips, h.roomTip)
+	} else {
+		h.roomTip = ""
+	}
+	if all {
+		for _, name := range r.stranded(h.roomHead, h.roomRefs) {
+			tips = append(tips, h.roomRefs[name])
+		}
+	}
+	if h.bare, err = w.takeObjects(ctx, r, tips); err != nil || h.roomTip == "" {
+		return h, err
+	}
+	if objectType, _ := gitOutput(h.bare.git(ctx, "cat-file", "-t", h.roomTip)); objectType != "commit" {
+		return nil, errors.New("its HEAD is not a commit")
+	}
+	list, err := h.bare.walk(ctx, tips[:1], r.known(), "log", "--reverse", "--topo-order", "-z", "--format=%H %s")
+	for line := range strings.SplitSeq(list, "\x00") {
+		if id, subject, ok := strings.Cut(line, " "); ok {
+			h.commits = append(h.commits, Commit{id, subject[:min(len(subject), 200)], r.name()})
+		}
+	}
+	raw, rawErr := h.bare.walk(ctx, tips[:1], r.known(), "log", "-z", "--format=", "--raw", "--root", "-m", "--no-renames", "--no-abbrev")
+	h.touched = parseRaw(raw)
+	return h, cmp.Or(err, rawErr)
+}
+
+// takeObjects gives a repository of ours that has all that the tips reach. Git reads the room's objects
+// behind a boundary and sends a pack, in which host git checks every object as it would from a stranger.
+func (w *Workspace) takeObjects(ctx context.Context, r repo, tips []string) (bare, error) {
+	name := fmt.Sprintf("%.8x", sha256.Sum256([]byte(r.at)))
+	checkedFile := historyDir + "/" + name + "/checked"
+	checked, _ := w.state.ReadFile(checkedFile, maxRefs)
+	complete := !slices.ContainsFunc(tips, func(tip string) bool { return !r.Tips[tip] && !strings.Contains(string(checked), tip) })
+	if !complete {
+		if err := w.state.RemoveAll(historyDir + "/" + name); err != nil {
+			return bare{}, err
+		}
+	}
+	b, err := w.openBare(name, r.hashSize())
+	if shallow, missing := os.ReadFile(filepath.Join(r.commonDir, "shallow")); err == nil && missing == nil && r.commonDir != "" {
+		err = w.state.WriteFile(historyDir+"/"+name+"/shallow", shallow)
+	}
+	if err != nil || complete {
+		return b, err
+	}
+	objects, err := scanAll(ctx, w.tree, r.dotGit()+"/objects")
+	if err != nil {
+		return b, err
+	}
+	for name, it := range objects.items {
+		if !it.Mode.IsDir() && !it.Mode.IsRegular() { // git would wait on a FIFO for ever
+			return b, fmt.Errorf("%s is not a regular file", name)
+		}
+	}
+	borrowed := slices.DeleteFunc(sortedKeys(r.Tips), func(tip string) bool { return !isObjectName(tip) })
+	if err := w.receivePack(ctx, r, b, revisions(tips, borrowed)); err != nil {
+		return b, err
+	}
+	for _, tip := range tips {
+		if b.git(ctx, "cat-file", "-e", tip).Run() != nil {
+			return b, fmt.Errorf("the room's git does not have %s", tip)
+		}
+	}
+	if _, err := b.walk(ctx, tips, borrowed, "rev-list", "--objects", "--quiet"); err != nil {
+		return b, err
+	}
+	return b, w.state.WriteFile(checkedFile, []byte(strings.Join(tips, "\n")))
+}
+
+func (w *Workspace) receivePack(ctx context.Context, r repo, b bare, revisions io.Reader) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, packTime, errors.New("the room's git took more than ten minutes to send them"))
+	defer cancel()
+	reader, writer := io.Pipe()
+	job := Job{
+		Args: []string{"sh", "-c", "git -c core.commitGraph=false rev-list --objects --ignore-missing --stdin | git pack-objects -q --stdout"},
+		// With our settings and not the room's.
+		Env: []string{
+			"GIT_DIR=" + b.dir, "GIT_OBJECT_DIRECTORY=" + Tree(w.dir) + "/" + r.dotGit() + "/objects",
+			"GIT_ALTERNATE_OBJECT_DIRECTORIES=" + quotePath(w.path(objectsDir)), "GIT_CONFIG_NOSYSTEM=1",
+		},
+		Stdin: revisions, Stdout: writer,
+	}
+	for _, dir := range []string{b.dir, Tree(w.dir), w.path(objectsDir)} {
+		job.Mounts = append(job.Mounts, Mount{Source: dir, Target: dir})
+	}
+	job.Mounts = append(job.Mounts, Mount{Source: w.path(objectsDir), Target: objectsInRoom})
+	sent := make(chan error, 1)
+	go func() {
+		sent <- w.config.Inside(ctx, job)
+		writer.Close()
+	}()
+	cmd := b.git(ctx, "index-pack", "--stdin", "--fsck-objects", "--max-input-size="+maxPack)
+	cmd.Stdin, cmd.WaitDelay = reader, time.Second
+	err := runGit(cmd)
+	reader.Close()
+	select {
+	case sendErr := <-sent:
+		if err != nil && strings.Contains(err.Error(), "early EOF") {
+			return cmp.Or(sendErr, err)
+		}
+	case <-time.After(time.Second):
+		cancel()
+		<-sent
+	}
+	return err
+}
+
+// start is the commit that the room's own begin from: the project's, where it can be.
+func (h *history) start(ctx context.Context) string {
+	if len(h.commits) == 0 {
+		return h.roomTip
+	}
+	first, _ := gitOutput(h.bare.git(ctx, "rev-parse", "--verify", "--quiet", h.commits[0].ID+"^")) // a root has none
+	return first
+}
+
+// unseen lists the files whose last committed version is not the one in the room's tree, which is what a diff shows.
+func (w *Workspace) unseen(ctx context.Context, h *history) ([]string, error) {
+	changes, err := h.bare.compare(ctx, h.start(ctx), h.roomTip)
+	var names []string
+	for _, c := range changes {
+		if b := parseBlob(c.New); !strings.HasPrefix(c.New, gitlink) && !w.sameBlob(h.repo, h.at+c.Path, b) {
+			names = append(names, h.at+c.Path)
+		}
+	}
+	return names, err
+}
+
+// sameBlob reports whether a file of the room's is a blob, as it is or after git's change of line ends.
+func (w *Workspace) sameBlob(r repo, name string, b blob) bool {
+	s, err := openSource(w.view(), name)
+	if err != nil {
+		return b.kind == absent
+	}
+	defer s.Close()
+	if s.Size > maxBase {
+		return b.kind != absent // a diff does not show what is in it anyway
+	}
+	data, err := io.ReadAll(io.LimitReader(s, s.Size))
+	return err == nil && slices.ContainsFunc([]string{string(data), strings.ReplaceAll(string(data), "\r\n", "\n"), lfsPointerTo(data)}, func(text string) bool {
+		sum := newHash(r.hashSize())
+		fmt.Fprintf(sum, "blob %d\x00%s", len(text), text)
+		return fmt.Sprintf("%x", sum.Sum(nil)) == b.id
+	})
+}

@@ -1,0 +1,228 @@
+package workspace
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// A large bulk is lent, not copied: the lower layer gets hard links to its files, and the room's tree is
+// mounted over that. The project itself cannot be the lower layer, because whatever the user then
+// created beside the bulk would show in the room, and a mount for each bulk could not be removed.
+//
+// Only the view knows of this. Before a sync changes anything inside a lent bulk, it makes it an ordinary one.
+
+// A smaller bulk is quickly copied, and then its folders can be renamed.
+const (
+	lendFiles = 1000
+	lendBytes = 32 << 20
+)
+
+func (w *Workspace) layers() safefs.Union { return safefs.Union{Upper: w.tree, Lower: w.lower} }
+
+// layered reports whether the tree is the upper layer of an overlay.
+func (w *Workspace) layered() bool { return w.config.Mode == Overlay || len(w.Lent) > 0 }
+
+func (s *syncer) worthLending(b bulk) bool {
+	var bytes int64
+	for _, it := range b.items {
+		bytes += it.Size
+	}
+	return s.options.CanLend && (len(b.items) >= lendFiles || bytes >= lendBytes) && s.canLayer()
+}
+
+// canLayer reports whether the state can be an upper layer, and take links to the project's files.
+func (s *syncer) canLayer() bool {
+	var project, state unix.Stat_t
+	if unix.Stat(s.project.Root, &project) != nil || unix.Stat(s.dir, &state) != nil || project.Dev != state.Dev {
+		return false
+	}
+	return s.state.SetOpaque(baseDir, true) == nil && s.state.SetOpaque(baseDir, false) == nil
+}
+
+func (s *syncer) lend(ctx context.Context, b bulk) error {
+	staging, err := s.staging()
+	if err != nil {
+		return err
+	}
+	temporary := rand.Text()
+	to := func(name string) string { return temporary + name[len(b.name):] }
+	folders := map[string][]string{}
+	for _, name := range sortedKeys(b.items) {
+		if it := b.items[name]; !it.Mode.IsDir() {
+			folders[parent(name)] = append(folders[parent(name)], name)
+		} else if err := staging.Mkdir(to(name), it.Mode.Perm()|0o700); err != nil {
+			return err
+		}
+	}
+	uid, gid := uint32(os.Geteuid()), uint32(os.Getegid())
+	if err := withProgress(ctx, s.Workspace, "linking "+b.name, sortedKeys(folders), func(folder string) error {
+		return s.tolerate(folder, inFolders(s.host, folder, staging, to(folder), func(from, into *safefs.Dir) error {
+			for _, name := range folders[folder] {
+				// An overlay cannot give the room a file of another owner or group to write.
+				base, it := name[len(folder)+1:], b.items[name]
+				if it.UID == uid && it.GID == gid && from.Link(base, into, base) == nil {
+					continue
+				}
+				if _, _, err := duplicate(from, base, into, base); s.tolerate(name, err) != nil {
+					return err
+				}
+			}
+			return nil
+		}))
+	}); err != nil {
+		return err
+	}
+	for dir := parent(b.name); dir != "."; dir = parent(dir) {
+		if err := s.tree.SetOpaque(dir, false); err != nil { // the room has made it anew
+			return err
+		}
+		s.tree.MarkMerged(dir)
+	}
+	s.Lent[b.name], s.dirty = time.Now().UnixNano(), true
+	if !s.fresh { // so that the lower layer never has what the manifest does not know
+		err = s.write()
+	}
+	if err := errors.Join(err, s.removeListing(b.name), s.lower.RemoveAll(b.name), s.lower.MkdirAll(parent(b.name))); err != nil {
+		return err
+	}
+	return staging.Rename(temporary, s.lower, b.name)
+}
+
+// inFolders opens a folder on each side, which spares each file in it the walk from the top.
+func inFolders(a *safefs.Dir, nameA string, b *safefs.Dir, nameB string, f func(a, b *safefs.Dir) error) error {
+	subA, err := a.Sub(nameA)
+	if err != nil {
+		return err
+	}
+	defer subA.Close()
+	subB, err := b.Sub(nameB)
+	if err != nil {
+		return err
+	}
+	defer subB.Close()
+	return f(subA, subB)
+}
+
+// reviewLoans ends those that the room has removed, or all if there can be no overlay.
+func (s *syncer) reviewLoans(ctx context.Context) error {
+	for _, name := range sortedKeys(s.Lent) {
+		if _, err := s.lower.Stat(name); err != nil || !s.options.CanLend || !s.layers().ShowsLower(name) {
+			if err := s.endLoan(ctx, name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// endLoan copies into the tree what the room still sees of a lent bulk. If it is cut short, it can be repeated.
+func (s *syncer) endLoan(ctx context.Context, name string) error {
+	if _, lent := s.Lent[name]; !lent {
+		return nil
+	}
+	if _, err := s.lower.Stat(name); err == nil && s.layers().ShowsLower(name) {
+		if err := errors.Join(s.listLent(ctx, name), s.copyUp(ctx, name)); err != nil {
+			return err
+		}
+	}
+	if err := s.lower.RemoveAll(name); err != nil {
+		return err
+	}
+	for dir := parent(name); dir != "." && s.lower.RemoveDir(dir) == nil; {
+		dir = parent(dir)
+	}
+	l, err := scanAll(ctx, s.tree, name)
+	if err != nil {
+		return err
+	}
+	marks := sortedKeys(l.items)
+	for dir := name; dir != "."; dir = parent(dir) {
+		if _, err := s.lower.Stat(dir); err != nil { // or another loan is still under it
+			info, _ := s.tree.Stat(dir)
+			marks, l.items[dir] = append(marks, dir), item{Info: info}
+		}
+	}
+	for _, mark := range marks {
+		if l.items[mark].Whiteout() {
+			_ = s.tree.Remove(mark) // in a read-only folder it stays, as a device that cannot be opened
+		}
+	}
+	delete(s.Lent, name)
+	s.dirty = true
+	return nil
+}
+
+func (s *syncer) copyUp(ctx context.Context, top string) error {
+	staging, err := s.staging()
+	if err != nil {
+		return err
+	}
+	l, err := scanAll(ctx, s.layers(), top)
+	if err != nil {
+		return err
+	}
+	return errors.Join(s.tree.MkdirAll(top), withProgress(ctx, s.Workspace, "copying "+top, sortedKeys(l.items), func(name string) error {
+		if _, err := s.tree.Stat(name); err == nil {
+			return nil
+		} else if l.items[name].Mode.IsDir() {
+			return s.tolerate(name, s.tree.MkdirAll(name))
+		}
+		_, _, err := replace(staging, s.lower, name, s.tree)
+		return s.tolerate(name, err)
+	}))
+}
+
+// listLent writes the listing of a lent bulk, unless it has one. Until now nothing has had to read its files.
+func (w *Workspace) listLent(ctx context.Context, top string) error {
+	since, lent := w.Lent[top]
+	if _, err := w.state.Stat(listingFile(top) + ".lent"); !lent || err == nil {
+		return nil
+	}
+	l, err := scanAll(ctx, w.lower, top)
+	if err != nil {
+		return err
+	}
+	var mu sync.Mutex
+	entries := map[string]entry{}
+	if err := withProgress(ctx, w, "reading "+top, sortedKeys(l.items), func(name string) error {
+		base, info, err := read(w.lower, name)
+		// The user may have written to the file since the room changed its own, which then has no known base.
+		if _, touched := w.tree.Stat(name); err == nil && (touched != nil || info.Mtime < since || base.Kind == folder) {
+			mu.Lock()
+			defer mu.Unlock()
+			entries[name] = entry{Base: base}
+		}
+		return nil
+	}); err != nil {
+		return err
+	}
+	return errors.Join(w.addToListing(top, entries), w.state.WriteFile(listingFile(top)+".lent", nil))
+}
+
+// endLoansAt ends the loans that hold any of the paths, or lie below one.
+func (s *syncer) endLoansAt(ctx context.Context, paths []string) error {
+	for _, bulk := range sortedKeys(s.Lent) {
+		if slices.ContainsFunc(paths, func(name string) bool {
+			if !Within(bulk, name) && !strings.HasPrefix(name, bulk+"/") {
+				return false
+			}
+			_, err := s.lower.Stat(name)
+			return err == nil
+		}) {
+			if err := s.endLoan(ctx, bulk); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

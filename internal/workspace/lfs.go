@@ -1,0 +1,96 @@
+package workspace
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// lfsFilter is Git LFS's own recipe. A room gets this, and never the user's words, if the user has any.
+const lfsFilter = `[filter "lfs"]
+	clean = git-lfs clean -- %f
+	smudge = git-lfs smudge -- %f
+	process = git-lfs filter-process
+	required = true
+`
+
+func usesLFS(settings []setting) bool {
+	return slices.ContainsFunc(settings, func(s setting) bool { return strings.HasPrefix(s.key, "filter.lfs.") })
+}
+
+// borrowLFS links the project's LFS objects as borrowObjects does git's. They can be huge, so it copies none.
+func (w *Workspace) borrowLFS(ctx context.Context, p Project) error {
+	theirs, err := safefs.Open(filepath.Join(p.commonDir, "lfs"))
+	if err != nil {
+		return nil //nolint:nilerr // there are none
+	}
+	defer theirs.Close()
+	l, err := scanAll(ctx, theirs, "objects")
+	if err != nil {
+		return err
+	}
+	for name, it := range l.items {
+		if _, err := w.state.Stat(lfsDir + "/" + name); errors.Is(err, fs.ErrNotExist) && it.Mode.IsRegular() {
+			if err := w.state.MkdirAll(parent(lfsDir + "/" + name)); err != nil {
+				return err
+			}
+			_ = theirs.Link(name, w.state, lfsDir+"/"+name)
+		}
+	}
+	return nil
+}
+
+var lfsPointer = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`\Aversion \S+\n(?:ext-.*\n)*oid sha256:((..)(..)[0-9a-f]{60})\n`)
+})
+
+// sendLFS gives the project the files that the room's commits point at. Git LFS stores each under its own hash of it.
+func (w *Workspace) sendLFS(ctx context.Context, h *history) error {
+	if _, err := w.tree.Stat(h.dotGit() + "/lfs/objects"); err != nil {
+		return nil //nolint:nilerr // the room has none of its own
+	}
+	var ids []string
+	for _, c := range h.touched {
+		if b := parseBlob(c.New); b.kind.isFile() {
+			ids = append(ids, b.id)
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	const maxPointer = 1024
+	return h.bare.blobs(ctx, ids, func(_ string, _ int64, data io.Reader) error {
+		text, err := io.ReadAll(io.LimitReader(data, maxPointer))
+		oid := lfsPointer().FindStringSubmatch(string(text))
+		if err != nil || oid == nil || !isObjectName(oid[1]) {
+			return err
+		}
+		name := "lfs/objects/" + oid[2] + "/" + oid[3] + "/" + oid[1]
+		if _, err := os.Stat(filepath.Join(h.commonDir, name)); err == nil {
+			return nil
+		}
+		object, err := openChange(w.tree, h.dotGit()+"/"+name)
+		if err != nil {
+			return nil //nolint:nilerr // it is only a pointer in the room too
+		}
+		defer object.Close()
+		cmd := h.gitCommand(ctx, "lfs", "clean")
+		cmd.Stdin = io.LimitReader(object, object.Size)
+		return runGit(cmd)
+	})
+}
+
+func lfsPointerTo(data []byte) string {
+	return fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%x\nsize %d\n", sha256.Sum256(data), len(data))
+}

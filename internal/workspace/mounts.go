@@ -1,0 +1,45 @@
+package workspace
+
+import (
+	"errors"
+	"path/filepath"
+)
+
+// Where a room is shown what it borrows. Git LFS looks for its objects beside git's.
+const (
+	objectsInRoom = "/run/room/" + objectsDir
+	lfsInRoom     = "/run/room/" + lfsDir
+)
+
+// A Mount is a file or folder that the room must be shown. With Lower it is an overlay, whose upper layer is Source.
+type Mount struct {
+	Source   string
+	Target   string
+	Writable bool
+	Lower    []string
+	Work     string
+}
+
+// mounts gives what a synced room needs for one run.
+func (s *syncer) mounts() ([]Mount, error) {
+	project := Mount{Source: Tree(s.dir), Target: s.project.Root, Writable: true}
+	mounts := []Mount{{Source: s.path(objectsDir), Target: objectsInRoom}}
+	if _, err := s.state.Stat(lfsDir); err == nil {
+		mounts = append(mounts, Mount{Source: s.path(lfsDir), Target: lfsInRoom})
+	}
+	switch {
+	case s.config.Mode == Direct:
+		guards, err := s.guards()
+		project.Source = s.project.Root
+		return append(append(mounts, project), guards...), err
+	case s.config.Mode == Overlay:
+		project.Lower = []string{s.path(lowerDir), s.project.Root}
+	case len(s.Lent) > 0:
+		project.Lower = []string{s.path(lowerDir)}
+	default:
+		return append(mounts, project), nil
+	}
+	// A volatile overlay leaves a mark there that would refuse the next one.
+	project.Work = filepath.Join(s.dir, mountsDir)
+	return append(mounts, project), errors.Join(s.state.RemoveAll(mountsDir), s.state.Mkdir(mountsDir, 0o700))
+}

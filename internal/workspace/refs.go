@@ -1,0 +1,208 @@
+package workspace
+
+import (
+	"context"
+	"crypto/sha1"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// gitState is a repository of the project's as the room last took it.
+type gitState struct {
+	Head      string
+	Refs      map[string]string
+	HashSize  int
+	Tips      map[string]bool // every commit that has been at the end of one of its refs
+	Delivered map[string]bool // the room's commits that apply has given it, since the room last followed its HEAD
+	Exported  map[string]bool // those that export has, which apply may still be asked for
+
+	// The top repository's alone, and they cover its submodules.
+	Fingerprint string
+	Tracked     map[string]bool
+	Submodules  map[string]bool
+	Excludes    string
+}
+
+// A repo is the project's repository or one of its submodules, with the room's twin of it.
+type repo struct {
+	Project
+	*gitState
+	at string // where in the project: "", or a path and a slash
+}
+
+// repos lists the top repository, then the submodules.
+func (w *Workspace) repos() []repo {
+	if w.project.gitDir == "" {
+		return nil
+	}
+	repos := []repo{{w.project, &w.Git, ""}}
+	for _, name := range sortedKeys(w.Subs) {
+		sub, ok := w.project.submodule(name)
+		if !ok || w.Direct.Live && w.config.Running { // a direct room can move a submodule away and put its own there
+			sub = Project{Root: filepath.Join(w.project.Root, name)}
+		}
+		repos = append(repos, repo{sub, w.Subs[name], name + "/"})
+	}
+	return repos
+}
+
+func (w *Workspace) repoAt(at string) (repo, bool) {
+	for _, r := range w.repos() {
+		if r.at == at {
+			return r, r.gitDir != ""
+		}
+	}
+	return repo{}, false
+}
+
+func (r repo) name() string   { return strings.TrimSuffix(r.at, "/") }
+func (r repo) dotGit() string { return r.at + ".git" }
+func (r repo) hashSize() int  { return max(r.HashSize, sha1.Size) }
+func (r repo) tip() string    { return resolve(r.Head, r.Refs) }
+
+// about says which submodule a message is about, if any.
+func (r repo) about(text string) string {
+	if r.at == "" {
+		return text
+	}
+	return "in " + r.name() + ", " + text
+}
+
+// isNew reports whether a commit of the room's may be one that the project has never had.
+func (r repo) isNew(tip string) bool {
+	return isObjectName(tip) && (!r.Tips[tip] || r.Exported[tip]) && !r.Delivered[tip]
+}
+
+// unmoved reports whether the project's HEAD is where the room took it, or where apply has put it since.
+func (r repo) unmoved(host *repository) bool {
+	return sameBranch(host.head, r.Head) && (host.tip() == r.tip() || r.Delivered[host.tip()])
+}
+
+const (
+	symbolic    = "ref: "
+	branches    = "refs/heads/"
+	appliedRefs = "refs/room/applied/"
+	maxRefs     = 64 << 20 // bytes of packed-refs
+)
+
+// resolve gives the commit of a HEAD, or "" on an unborn branch.
+func resolve(head string, refs map[string]string) string {
+	if branch, ok := strings.CutPrefix(head, symbolic); ok {
+		return refs[branch]
+	}
+	return head
+}
+
+// branchOf gives the ref that a HEAD is on, or "".
+func branchOf(head string) string {
+	if branch, ok := strings.CutPrefix(head, symbolic); ok {
+		return branch
+	}
+	return ""
+}
+
+// sameBranch reports whether two HEADs are on one branch, or both on none.
+func sameBranch(a, b string) bool { return a == b || isObjectName(a) && isObjectName(b) }
+
+// shortRef names a HEAD, a branch or a commit for people.
+func shortRef(ref string) string {
+	if isObjectName(ref) {
+		return ref[:12]
+	}
+	return strings.TrimPrefix(strings.TrimPrefix(ref, symbolic), branches)
+}
+
+func isObjectName(s string) bool {
+	return (len(s) == 40 || len(s) == 64) && strings.Trim(s, "0123456789abcdef") == ""
+}
+
+// roomRefs reads the room's HEAD and refs as text. Of all that it returns, only object names are given to git.
+func (w *Workspace) roomRefs(ctx context.Context, r repo) (head string, refs map[string]string, err error) {
+	git, err := w.tree.Sub(r.dotGit())
+	if err != nil {
+		return "", nil, errUnreadable
+	}
+	defer git.Close()
+	line := func(name string) (string, error) {
+		data, err := git.ReadFile(name, maxPath)
+		return strings.TrimSpace(string(data)), err
+	}
+	if head, err = line("HEAD"); err != nil {
+		return "", nil, errUnreadable
+	}
+	refs = map[string]string{}
+	packed, err := git.ReadFile("packed-refs", maxRefs)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", nil, errUnreadable
+	}
+	for record := range strings.SplitSeq(string(packed), "\n") {
+		if value, name, _ := strings.Cut(record, " "); isObjectName(value) && strings.HasPrefix(name, "refs/") && fs.ValidPath(name) {
+			refs[name] = value
+		}
+	}
+	loose, err := scanAll(ctx, git, "refs")
+	if err != nil {
+		return "", nil, err
+	}
+	for name, it := range loose.items {
+		if !it.Mode.IsRegular() || strings.HasSuffix(name, ".lock") {
+			continue
+		}
+		if refs[name], err = line(name); err != nil {
+			return "", nil, errUnreadable
+		}
+	}
+	return head, refs, nil
+}
+
+// writeRefs changes a .git's refs from old to next, in which "" means none.
+func writeRefs(git *safefs.Dir, old, next map[string]string) error {
+	if maps.Equal(old, next) {
+		return nil
+	}
+	var packed []byte
+	names := sortedKeys(next)
+	for _, name := range names {
+		if isObjectName(next[name]) {
+			packed = fmt.Appendf(packed, "%s %s\n", next[name], name)
+		}
+	}
+	if err := git.WriteFile("packed-refs", packed); err != nil {
+		return err
+	}
+	for _, name := range names {
+		var err error
+		switch value := next[name]; {
+		case value == old[name]:
+		case strings.HasPrefix(value, symbolic):
+			err = git.WriteFile(name, []byte(value+"\n"))
+		case old[name] != "":
+			err = git.Remove(name) // a loose ref would shadow the packed one
+		}
+		if err != nil && !safefs.Absent(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// stranded lists the room's stash, branches and tags that are at a commit of its own which is neither checked out nor pushed.
+func (r repo) stranded(head string, refs map[string]string) []string {
+	safe := map[string]bool{resolve(head, refs): true}
+	for name, tip := range refs {
+		if strings.HasPrefix(name, appliedRefs) || strings.HasPrefix(name, "refs/remotes/") {
+			safe[tip] = true
+		}
+	}
+	return slices.DeleteFunc(sortedKeys(refs), func(name string) bool {
+		tip := refs[name]
+		return name != "refs/stash" && !Within(name, "refs/heads") && !Within(name, "refs/tags") || safe[tip] || !r.isNew(tip) || r.Exported[tip]
+	})
+}

@@ -1,0 +1,105 @@
+package workspace
+
+import (
+	"context"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// A search finds what must be masked where a room sees the project's own files.
+type search struct {
+	listing                 // only what may be hidden
+	folders map[string]bool // which of those, and of the reserved names, are folders
+	depth   int             // the levels of folders that were searched, if not all were
+}
+
+// search goes level by level, and reads only names. With a budget, it stops after that many.
+func (s *syncer) search(ctx context.Context, budget int) (*search, error) {
+	found := &search{listing: listing{items: map[string]item{}}, folders: map[string]bool{}}
+	names := 0
+	for level, depth := []string{"."}, 0; len(level) > 0; depth++ {
+		var next []string
+		for _, dir := range level {
+			if err := context.Cause(ctx); err != nil {
+				return nil, err
+			} else if budget > 0 && names >= budget {
+				found.depth = depth
+				return found, nil
+			}
+			entries, err := s.host.Glance(dir)
+			if dir == "." && err != nil {
+				return nil, err
+			} else if err != nil && !safefs.Absent(err) || len(dir) > maxPath/2 { // there is no telling what is in it
+				s.hidden[dir], found.folders[dir] = true, true
+				continue
+			}
+			names += len(entries)
+			for _, e := range entries {
+				name := join(dir, e.Name)
+				switch isFolder := e.Mode.IsDir(); {
+				case s.project.reserved(name):
+					found.reserved, found.folders[name] = append(found.reserved, name), isFolder
+					continue
+				case e.Name == "HEAD" || MatchesAny(s.hideGlobs, name) || hasSecretName(name, isFolder):
+					found.items[name], found.folders[name], found.folders[dir] = item{Info: e.Info}, isFolder, true
+				}
+				if e.Mode.IsDir() && (len(s.hideGlobs) > 0 || !slices.Contains(packageFolders, e.Name)) {
+					next = append(next, name)
+				}
+			}
+		}
+		level = next
+	}
+	return found, nil
+}
+
+// askTracked has git say which of a search's finds it tracks, unless that is known.
+func (s *syncer) askTracked(ctx context.Context, found *search, gitChanged bool) error {
+	var paths []string
+	for name, it := range found.items {
+		if target, ok := s.project.linkTarget(name, it); ok {
+			paths = append(paths, target)
+		}
+		if paths = append(paths, name); path.Base(name) == "HEAD" && isGitDir(s.host, parent(name)) {
+			paths = append(paths, parent(name))
+		}
+	}
+	slices.Sort(paths)
+	if !gitChanged && slices.Equal(paths, s.Overlay.Asked) {
+		return nil
+	}
+	s.Overlay.Asked, s.Git.Tracked = paths, map[string]bool{}
+	return s.eachRepo(paths, func(r repo, paths []string) error {
+		out, err := r.git(ctx, append([]string{"ls-files", "-z", "--"}, paths...)...)
+		for name := range strings.SplitSeq(strings.TrimSuffix(out, "\x00"), "\x00") {
+			s.Git.Tracked[r.at+name] = true
+		}
+		return err
+	})
+}
+
+// eachRepo calls f with the paths that are in each repository, relative to it, a command line's worth at a time.
+func (w *Workspace) eachRepo(paths []string, f func(r repo, paths []string) error) error {
+	const perCall = 400
+	for _, r := range w.repos() {
+		var inside []string
+		for _, name := range paths {
+			if rest, ok := strings.CutPrefix(name, r.at); ok {
+				inside = append(inside, rest)
+			} else if Within(r.name(), name) {
+				inside = append(inside, ".")
+			}
+		}
+		for chunk := range slices.Chunk(inside, perCall) {
+			if r.gitDir != "" {
+				if err := f(r, chunk); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}

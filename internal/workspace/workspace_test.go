@@ -1,0 +1,122 @@
+package workspace
+
+import (
+	"context"
+	"math/rand/v2"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/agent-room/room/internal/lab"
+)
+
+func TestMain(m *testing.M) { lab.Main(m) }
+
+// A bench is a project and a workspace, whose tree the test edits as a room would.
+type bench struct {
+	*lab.User
+	t   *testing.T
+	dir string
+}
+
+func newBench(t *testing.T) bench {
+	b := bench{User: lab.NewUser(t), t: t}
+	b.dir = filepath.Dir(b.Write("../state/lock", ""))
+	return b
+}
+
+func (b bench) check(err error) {
+	b.t.Helper()
+	if err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+// open opens the workspace anew, as each command does.
+func (b bench) open() *Workspace {
+	w, err := Open(context.Background(), Config{Project: ProjectAt(b.Project), Dir: b.dir, Mode: Copy, Command: func(words ...string) string { return strings.Join(words, " ") }})
+	b.check(err)
+	return w
+}
+
+func (b bench) sync() {
+	w := b.open()
+	defer w.Close()
+	_, err := w.Sync(context.Background(), SyncOptions{})
+	b.check(err)
+}
+
+func (b bench) review() *Review {
+	w := b.open()
+	defer w.Close()
+	r, err := w.Review(context.Background(), nil)
+	b.check(err)
+	return r
+}
+
+// A sync that is killed has changed the tree and the journal, and not the manifest.
+func TestAKilledSyncLeavesNoFalseChanges(t *testing.T) {
+	for seed := range uint64(40) {
+		b, random := newBench(t), rand.New(rand.NewPCG(seed, 0))
+		b.Edit(random, 12)
+		b.sync()
+		b.Edit(random, 5)
+		w := b.open()
+		s, _ := w.newSyncer(SyncOptions{})
+		b.check(s.run(context.Background()))
+		w.Close()
+
+		b.Edit(random, 5)
+		if changes := b.review().Files; len(changes) > 0 {
+			t.Fatalf("seed %d: the room did nothing, and has %v", seed, changes)
+		}
+		b.sync()
+		lab.Same(t, "the room after the next sync", b.Tree(b.Project), b.Tree(Tree(b.dir)))
+	}
+}
+
+func TestAnEditDuringApplyIsKept(t *testing.T) {
+	b := newBench(t)
+	b.Write("file", "base")
+	b.sync()
+	b.Write("../state/tree/file", "room")
+	w := b.open()
+	defer w.Close()
+	b.Write("../state/tree/.envrc", "") // so that there is a question, during which the user can edit
+	_, err := w.Apply(context.Background(), b.review(), ApplyOptions{Confirm: func(ApplyReport) bool {
+		b.Write("file", "mine")
+		return true
+	}})
+	if err == nil || b.Must("sh", "-c", "cat file; ls -A") != "minefile\n" {
+		t.Errorf("the edit was replaced, or something was applied (%v)", err)
+	}
+}
+
+func TestWhatIsConfirmedIsWhatIsApplied(t *testing.T) {
+	b := newBench(t)
+	b.sync()
+	b.Write("../state/tree/.envrc", "shown")
+	w := b.open()
+	defer w.Close()
+	_, err := w.Apply(context.Background(), b.review(), ApplyOptions{Confirm: func(ApplyReport) bool {
+		b.Write("../state/tree/.envrc", "swapped")
+		return true
+	}})
+	if got := b.Must("cat", ".envrc"); err != nil || got != "shown" {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
+func TestSyncLeavesEmptyFoldersInsideTheRoomsOwnFolder(t *testing.T) {
+	b := newBench(t)
+	b.Write(".gitignore", "cache/\n")
+	b.sync()
+	const count = "find ../state/tree/cache -type d -empty | wc -l"
+	// The file takes the name that is listed last, so that a walk meets the empty folders first.
+	b.Must("sh", "-ec", "mkdir ../state/tree/cache; cd ../state/tree/cache; mkdir $(seq 201); last=$(ls -U | tail -1); rmdir $last; touch $last")
+	b.Write("cache/other", "")
+	b.sync()
+	if got := strings.TrimSpace(b.Must("sh", "-c", count)); got != "200" {
+		t.Errorf("%s of the room's 200 folders are left", got)
+	}
+}
