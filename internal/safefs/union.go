@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -73,23 +74,31 @@ type Union struct{ Upper, Lower *Dir }
 
 // ShowsLower reports whether nothing in the upper layer covers what the lower one has at and below name.
 func (u Union) ShowsLower(name string) bool {
-	for end := 1; end <= len(name) && name != "."; end++ {
-		if end < len(name) && name[end] != '/' {
-			continue
-		}
-		if info, err := u.Upper.Stat(name[:end]); err != nil {
+	if name == "." {
+		return true
+	}
+	dir := u.Upper
+	for part := range strings.SplitSeq(name, "/") {
+		info, err := dir.Stat(part)
+		if err != nil {
 			return Absent(err)
-		} else if !info.Mode.IsDir() || u.Upper.Opaque(name[:end]) {
+		} else if !info.Mode.IsDir() || dir.Opaque(part) {
 			return false
 		}
+		if dir, err = dir.Sub(part); err != nil {
+			return false
+		}
+		defer dir.Close()
 	}
 	return true
 }
 
 // layer gives the layer that decides what is at name.
 func (u Union) layer(name string) *Dir {
-	if _, err := u.Upper.Stat(name); Absent(err) && u.ShowsLower(name) {
-		return u.Lower
+	if _, err := u.Upper.Stat(name); Absent(err) {
+		if _, err := u.Lower.Stat(name); !Absent(err) && u.ShowsLower(name) {
+			return u.Lower
+		}
 	}
 	return u.Upper
 }

@@ -138,7 +138,7 @@ func (s *syncer) tidy(ctx context.Context) error {
 		if !l.entered[name] || covered(kept, name) {
 			continue
 		}
-		if _, err := s.host.Stat(name); err == nil || emptied[name] {
+		if _, err := s.host.Stat(name); (err == nil || emptied[name]) && !pending[name] {
 			_ = s.tree.RemoveDir(name) // stays if anything is left in it
 		}
 		s.tree.MarkMerged(name)

@@ -22,6 +22,9 @@ const (
 
 const ignoreFile = ".gitignore"
 
+// tooDeep keeps the time that goes into a path's ancestors in bounds.
+func tooDeep(folder string) bool { return strings.Count(folder, "/") >= 200 }
+
 // A Skip is a path that was passed over.
 type Skip struct {
 	Path   string `json:"path"`
@@ -149,6 +152,8 @@ func (w *walk) list(name string, rules ignoreRules, ignored bool) ([]namedItem, 
 			}
 		case len(child) > maxPath:
 			w.fail(child, errors.New("its path is longer than 4000 bytes"))
+		case e.Mode.IsDir() && tooDeep(child):
+			w.fail(child, errors.New("it is more than 200 folders deep"))
 		case e.Err != nil:
 			w.fail(child, e.Err)
 		case e.Size > maxChange && e.Allocated < e.Size/16: // a sparse file can claim any size

@@ -32,7 +32,7 @@ func (s *syncer) search(ctx context.Context, budget int) (*search, error) {
 			entries, err := s.host.Glance(dir)
 			if dir == "." && err != nil {
 				return nil, err
-			} else if err != nil && !safefs.Absent(err) || len(dir) > maxPath/2 { // there is no telling what is in it
+			} else if err != nil && !safefs.Absent(err) || len(dir) > maxPath/2 || tooDeep(dir) { // there is no telling what is in it
 				s.hidden[dir], found.folders[dir] = true, true
 				continue
 			}

@@ -204,7 +204,8 @@ func (w *Workspace) saveItem(name string, info safefs.Info, earlier savedItem) (
 		return saved, nil
 	case earlier.Settled && earlier.Info == info:
 		return earlier, nil
-	case e.Room == info && (e.InGit || w.shareWithSnapshots(e.Base)):
+	}
+	if same, now, _ := holds(w.tree, name, e.Base, e.Room); same && now == info && (e.InGit || w.shareWithSnapshots(e.Base)) {
 		saved.Content = e.Base
 		return saved, nil
 	}

@@ -82,7 +82,11 @@ func (w *writer) takeBack(ctx context.Context, a application, report *UndoReport
 	if err := w.stageAll(ctx, busy(steps)); err != nil {
 		return err
 	}
-	if err := w.commitAll(busy(steps), func(dir string) bool { return a.Made[dir] }); err != nil {
+	// After the deletions, which make way for folders, and before the files, which would give them the usual permissions.
+	writes := busy(steps)
+	deletions := slices.DeleteFunc(slices.Clone(writes), func(s *step) bool { return s.After.Kind != absent })
+	made := func(dir string) bool { return a.Made[dir] }
+	if err := w.commitAll(deletions, made); err != nil {
 		return err
 	}
 	for _, dir := range slices.Backward(sortedKeys(a.Made)) {
@@ -90,6 +94,9 @@ func (w *writer) takeBack(ctx context.Context, a application, report *UndoReport
 	}
 	for _, dir := range sortedKeys(a.Folders) {
 		_ = w.host.Mkdir(dir, a.Folders[dir].Perm()) // unless a file of the user's is there now
+	}
+	if err := w.commitAll(writes[len(deletions):], made); err != nil {
+		return err
 	}
 	for _, m := range slices.Backward(a.Moves) {
 		if err := w.moveBack(ctx, m, report); err != nil {
