@@ -38,3 +38,11 @@ func TestVariableShortensOnlyWhatLooksLikeAKey(t *testing.T) {
 		}
 	}
 }
+
+func TestSize(t *testing.T) {
+	for bytes, want := range map[int64]string{0: "0 kB", 12_288: "12 kB", 999_600: "1.0 MB", 15_400_000: "15 MB", 1_500_000_000: "1.5 GB"} {
+		if got := Size(bytes); got != want {
+			t.Errorf("%d: got %s", bytes, got)
+		}
+	}
+}

@@ -1,0 +1,34 @@
+package main
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"path/filepath"
+	"testing"
+
+	"github.com/agent-room/room/internal/lab"
+)
+
+// Each archive was made by testdata/formats/make.sh with a release that stored that format.
+func TestRoomsOfEarlierReleasesOpenWhole(t *testing.T) {
+	archives, _ := filepath.Glob("testdata/formats/*.tar.gz")
+	if len(archives) == 0 {
+		t.Fatal("no archives")
+	}
+	for _, archive := range archives {
+		u := lab.NewUser(t)
+		archive, _ = filepath.Abs(archive)
+		state := fmt.Sprintf(".local/state/room/project-%.8x", sha256.Sum256([]byte(u.Project)))
+		u.Must("sh", "-ec", `cd; tar -xz --no-same-owner -f "$0"; mkdir -p .local/state/room; mv state $1; sed -i "s|PROJECT|$2|" $1/main/room.json`, archive, state, u.Project)
+		for _, step := range [][2]string{
+			{"room diff --name-status", "D\tdeleted\nA\tnew\nM\ttracked\nM\tuntracked\n"},
+			{"room run sh -c 'cat ~/history; ls cache; test ! -e .env && git log --format=%s' 2>&1 | sed 's/.*allows/allows/;$d'", "allows example.com; no secrets\nnew\nnew\nold\nroom\nhost\n"},
+			{"echo mine | tee -a tracked >> untracked; room apply; git log --format=%s; cat tracked untracked | grep '[a-z]'", "room\nhost\nroom\nmine\nroom\nmine\n"},
+			{"room undo; git log --format=%s; head -1 tracked; tail -1 ~/.local/state/room/*/main/replaced/*/applied", "host\n1\nmine\n"},
+		} {
+			if got := u.Must("sh", "-ec", step[0]); got != step[1] {
+				t.Errorf("%s: %s: got %q, want %q", filepath.Base(archive), step[0], got, step[1])
+			}
+		}
+	}
+}

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/lab"
+)
+
+// killAfter runs a command and kills it once it has made that many changes to the names in the watched
+// folders. With all, its children die too, as when a container is killed. It reports whether the command was still running.
+func killAfter(t *testing.T, u *lab.User, changes int, all bool, watched []string, args ...string) bool {
+	t.Helper()
+	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
+	if err != nil {
+		t.Fatal(err)
+	}
+	events := os.NewFile(uintptr(fd), "inotify")
+	defer events.Close()
+	for _, top := range watched {
+		_ = filepath.WalkDir(top, func(dir string, d fs.DirEntry, err error) error {
+			if err == nil && d.IsDir() {
+				_, _ = unix.InotifyAddWatch(fd, dir, unix.IN_CREATE|unix.IN_DELETE|unix.IN_MOVED_TO)
+			}
+			return nil
+		})
+	}
+	cmd := u.Command(args...)
+	if err := cmd.Start(); err != nil {
+		t.Fatal(err)
+	}
+	ended := make(chan struct{})
+	go func() {
+		_ = cmd.Wait()
+		_ = events.SetReadDeadline(time.Now())
+		close(ended)
+	}()
+	for buffer := make([]byte, 4096); changes > 0; {
+		n, err := events.Read(buffer)
+		if err != nil {
+			break
+		}
+		for rest := buffer[:n]; len(rest) > 0; rest = rest[unix.SizeofInotifyEvent+int(rest[12]):] { // no name here is long
+			changes--
+		}
+	}
+	if all && cmd.Process.Signal(unix.SIGSTOP) == nil {
+		lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", cmd.Process.Pid))
+		for _, list := range lists {
+			children, _ := os.ReadFile(list)
+			for child := range strings.FieldsSeq(string(children)) {
+				pid, _ := strconv.Atoi(child)
+				_ = unix.Kill(pid, unix.SIGKILL)
+			}
+		}
+	}
+	_ = cmd.Process.Kill()
+	<-ended
+	return !cmd.ProcessState.Exited()
+}
+
+// everything is all that a command could leave wrong in a project: its files, its git, and any litter.
+func everything(u *lab.User) lab.Tree {
+	tree := u.Tree(u.Project)
+	tree[".git"] = u.Must("sh", "-ec", `git fsck --no-dangling; git log --all --format='%T %s %D'; git status --porcelain -uall; git count-objects -v | grep garbage:
+		find . -name '*.lock' -o -name '.room-*' -o -name 'tmp_*'`)
+	return tree
+}
+
+func TestAKilledCommandIsFinishedByTheNext(t *testing.T) {
+	for _, command := range []string{"apply", "undo"} {
+		t.Run(command, func(t *testing.T) {
+			t.Parallel()
+			u, random := lab.NewUser(t), rand.New(rand.NewPCG(1, 0))
+			u.Edit(random, 20)
+			u.Must("sh", "-ec", "seq 9 > merged; git init -q --template=; git add -A; git commit -qm host")
+			u.Must("room", "run", "sh", "-ec", lab.Edits(random, 8)+"git add -A; git commit -qm room; sed -i s/1/room/ merged\n"+lab.Edits(random, 4))
+			u.Must("sed", "-i", "s/9/mine/", "merged")
+			states := map[string]lab.Tree{"undo": everything(u)}
+			u.Must("room", "apply", "--yes")
+			states["apply"] = everything(u)
+			run := map[string][]string{"apply": {"room", "apply", "--yes"}, "undo": {"room", "undo"}}
+			other := map[string]string{"apply": "undo", "undo": "apply"}[command]
+			if command == "apply" {
+				u.Must("room", "undo")
+			}
+			kills := 0
+			for changes, killed := 1, true; killed; changes++ {
+				// So that each apply has objects to write.
+				u.Must("sh", "-ec", "git reflog expire --expire=now --all; git gc -q --prune=now")
+				if killed = killAfter(t, u, changes, changes%2 == 0, []string{u.Project}, run[command]...); killed {
+					kills++
+				}
+				if result := u.Try(run[command]...); result.Status != 0 && !strings.Contains(result.Stderr, "no apply to undo") {
+					t.Fatalf("after a kill at change %d: %s", changes, result.Stderr)
+				}
+				lab.Same(t, fmt.Sprint("after a kill at change ", changes), states[command], everything(u))
+				u.Must(run[other]...)
+				lab.Same(t, fmt.Sprint("and then after ", other), states[other], everything(u))
+			}
+			if kills < 10 {
+				t.Errorf("only %d kills landed", kills)
+			}
+		})
+	}
+}
+
+func TestAKilledRestoreIsFinishedByTheNextCommand(t *testing.T) {
+	u, random := lab.NewUser(t), rand.New(rand.NewPCG(2, 0))
+	trees := map[string]lab.Tree{}
+	for _, label := range []string{"one", "two"} {
+		trees[label] = u.ReadTree(u.Must("room", "run", "sh", "-ec", lab.Edits(random, 30)+lab.Archive))
+		u.Must("room", "snapshot", label)
+	}
+	tree, _ := filepath.Glob(u.Home + "/.local/state/room/*/main/tree")
+	kills := 0
+	for changes := 1; changes <= 12; changes++ {
+		label := []string{"two", "one"}[changes%2]
+		if killAfter(t, u, (changes+1)/2, false, tree, "room", "restore", label) {
+			kills++
+		}
+		lab.Same(t, "the room", trees[label], u.ReadTree(u.Must("room", "run", "sh", "-c", lab.Archive)))
+	}
+	if kills == 0 {
+		t.Error("no kill landed")
+	}
+}
