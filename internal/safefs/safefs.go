@@ -14,6 +14,7 @@ import (
 	"path"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -21,8 +22,9 @@ import (
 
 // A Dir is an open folder. Its methods take clean paths relative to it.
 type Dir struct {
-	fd   int
-	path string // for errors
+	fd       int
+	path     string      // for errors
+	noClones atomic.Bool // its filesystem has no reflinks
 }
 
 // Open opens a folder whose own path is trusted.
@@ -31,7 +33,7 @@ func Open(path string) (*Dir, error) {
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
-	return &Dir{fd, path}, nil
+	return &Dir{fd: fd, path: path}, nil
 }
 
 // Close releases the folder.
@@ -92,7 +94,7 @@ func (d *Dir) Sub(name string) (*Dir, error) {
 	if err != nil {
 		return nil, d.wrap("open", name, err)
 	}
-	return &Dir{fd, path.Join(d.path, name)}, nil
+	return &Dir{fd: fd, path: d.path + "/" + name}, nil
 }
 
 // Info is what stat says of a file. While it stays equal, the file has not changed.

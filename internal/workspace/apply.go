@@ -218,7 +218,7 @@ func (w *Workspace) saveReplaced(ctx context.Context, steps []*step) (dir string
 		if err := w.state.MkdirAll(path.Dir(path.Join(dir, s.Path))); err != nil {
 			return "", err
 		}
-		if _, _, err := duplicate(w.host, s.Path, w.state, path.Join(dir, s.Path)); err != nil {
+		if _, err := duplicate(w.host, s.Path, w.state, path.Join(dir, s.Path)); err != nil {
 			return "", err
 		}
 	}

@@ -211,31 +211,28 @@ func (s *syncer) copyWhole(ctx context.Context, b bulk, top string) error {
 		return err
 	}
 	temporary := rand.Text()
-	var files []string
 	entries := map[string]entry{}
-	for _, name := range slices.Sorted(maps.Keys(b.items)) {
-		switch mode := b.items[name].Mode; {
-		case !Within(name, top):
-		case !mode.IsDir():
-			files = append(files, name)
-		default:
-			if err := staging.Mkdir(temporary+name[len(top):], mode.Perm()|0o700); err != nil {
-				return err
-			}
-			entries[name] = entry{Base: content{Kind: folder}}
-		}
-	}
-	if err := withProgress(ctx, s.Workspace, "copying "+top, files, func(name string) error {
-		base, _, err := duplicate(s.host, name, staging, temporary+name[len(top):])
+	copyFile := func(name string, p pair, as string) error {
+		c, err := duplicate(p.from, p.base, p.to, as)
 		if err == nil {
 			s.mu.Lock()
 			defer s.mu.Unlock()
-			entries[name] = entry{Base: base}
-			return nil
+			entries[name] = entry{Base: c.content}
 		}
-		return s.tolerate(name, err)
-	}); err != nil {
 		return err
+	}
+	if b.items[top].Mode.IsDir() {
+		err = s.replicate(ctx, "copying "+top, b.listing, top, staging, temporary, func(name string, p pair) error { return copyFile(name, p, p.base) })
+	} else {
+		err = copyFile(top, pair{s.host, staging, top}, temporary)
+	}
+	if err != nil {
+		return err
+	}
+	for name, it := range b.items {
+		if it.Mode.IsDir() && Within(name, top) {
+			entries[name] = entry{Base: content{Kind: folder}}
+		}
 	}
 	if err := errors.Join(s.addToListing(b.name, entries), s.tree.MkdirAll(parent(top))); err != nil {
 		return err

@@ -1,22 +1,18 @@
 package workspace
 
 import (
-	"context"
 	"crypto/rand"
 	"crypto/sha1"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"runtime"
+	"strconv"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/safefs"
@@ -93,7 +89,7 @@ func openSource(dir safefs.Reader, name string) (source, error) {
 }
 
 var (
-	errUnstable = errors.New("it changed while it was being read")
+	errUnstable = safefs.ErrUnstable
 	errIsFolder = unix.EISDIR
 	buffers     = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 )
@@ -103,7 +99,7 @@ func (s source) copyTo(w io.Writer) (content, error) {
 	buffer := buffers.Get().(*[128 << 10]byte)
 	defer buffers.Put(buffer)
 	sum := sha1.New()
-	fmt.Fprintf(sum, "blob %d\x00", s.Size)
+	sum.Write(blobHeader(s.Size))
 	n, err := io.CopyBuffer(io.MultiWriter(sum, w), io.LimitReader(s.ReadCloser, s.Size), buffer[:])
 	if err == nil && n != s.Size {
 		err = errUnstable
@@ -158,31 +154,51 @@ func (s source) create(dir *safefs.Dir, name string, finish func(*os.File) error
 	return c, err
 }
 
-// duplicate copies a file with its mode and time, which build tools go by.
-func duplicate(from safefs.Reader, name string, to *safefs.Dir, newName string) (content, safefs.Info, error) {
+// A copied file has its content, and how the original and the copy looked.
+type copied struct {
+	content
+	original, made safefs.Info
+}
+
+// duplicate copies a file or link with its mode and time, which build tools go by.
+func duplicate(from *safefs.Dir, name string, to *safefs.Dir, newName string) (c copied, err error) {
+	sum := sha1.New()
+	c.original, c.made, err = from.Copy(name, to, newName, func(info safefs.Info) io.Writer {
+		sum.Write(blobHeader(info.Size))
+		return sum
+	})
+	if !errors.Is(err, unix.ELOOP) {
+		c.content = content{kindOf(c.original.Mode), c.original.Size, hash(sum.Sum(nil))}
+		return c, err
+	}
 	s, err := openSource(from, name)
 	if err != nil {
-		return content{}, safefs.Info{}, err
+		return c, err
 	}
 	defer s.Close()
-	c, err := s.create(to, newName, func(f *os.File) error { return f.Chmod(s.Mode.Perm() | 0o400) })
-	if err == nil {
+	if c.content, err = s.create(to, newName, nil); err == nil {
 		err = to.SetMtime(newName, time.Unix(0, s.Mtime))
 	}
-	return c, s.Info, err
+	c.original = s.Info
+	c.made, _ = to.Stat(newName) // or it is read again later
+	return c, err
+}
+
+func blobHeader(size int64) []byte {
+	return append(strconv.AppendInt([]byte("blob "), size, 10), 0)
 }
 
 // replace is duplicate through a rename, so that an interrupted copy is never taken for the file.
-func replace(staging *safefs.Dir, from safefs.Reader, name string, to *safefs.Dir) (content, safefs.Info, error) {
+func replace(staging, from *safefs.Dir, name string, to *safefs.Dir) (content, error) {
 	temporary := rand.Text()
-	c, info, err := duplicate(from, name, staging, temporary)
+	c, err := duplicate(from, name, staging, temporary)
 	if err == nil {
 		err = to.MkdirAll(parent(name))
 	}
 	if err == nil {
 		err = staging.Rename(temporary, to, name)
 	}
-	return c, info, err
+	return c.content, err
 }
 
 // readFile is read for a caller to which a folder is as good as nothing.
@@ -225,51 +241,10 @@ func holds(dir safefs.Reader, name string, want content, known safefs.Info) (boo
 	return err == nil && got == want, info, err
 }
 
-// settled gives info if a later write would be sure to change it, and zero otherwise. File times are
-// coarse, so a file written a moment ago can be written again with no trace.
+// settled gives info if a later write would be sure to change it, and zero otherwise.
 func settled(info safefs.Info) safefs.Info {
-	tick := 20 * time.Millisecond
-	if info.Mtime%int64(time.Second) == 0 {
-		tick = 3 * time.Second
-	}
-	if time.Since(time.Unix(0, info.Mtime)).Abs() < tick {
-		return safefs.Info{}
+	if !info.Settled() {
+		return noInfo
 	}
 	return info
-}
-
-// inParallel calls f for each item. Neighbours go to the same worker, so sorted paths contend less for their folder.
-func inParallel[T any](ctx context.Context, items []T, f func(T) error) error {
-	const batch = 64
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(2 * runtime.GOMAXPROCS(0))
-	for start := 0; start < len(items); start += batch {
-		group.Go(func() error {
-			for _, item := range items[start:min(start+batch, len(items))] {
-				if ctx.Err() != nil {
-					return context.Cause(ctx)
-				}
-				if err := f(item); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	return group.Wait()
-}
-
-// withProgress is inParallel for a step that can be long.
-func withProgress[T any](ctx context.Context, w *Workspace, what string, items []T, f func(T) error) error {
-	report := w.config.Progress
-	if report == nil || len(items) == 0 {
-		return inParallel(ctx, items, f)
-	}
-	var done atomic.Int64
-	report(what, 0, len(items))
-	defer report(what, len(items), len(items))
-	return inParallel(ctx, items, func(item T) error {
-		defer func() { report(what, int(done.Add(1)), len(items)) }()
-		return f(item)
-	})
 }

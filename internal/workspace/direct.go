@@ -177,8 +177,7 @@ func (w *Workspace) mirror(staging *safefs.Dir, name string) (content, error) {
 		return now, w.tree.Remove(name)
 	}
 	_ = removeEmpty(w.tree, name)
-	now, _, err = replace(staging, w.host, name, w.tree)
-	return now, err
+	return replace(staging, w.host, name, w.tree)
 }
 
 // keepOld stores a base that was too large for a sync to store, before the tree loses it.

@@ -123,7 +123,7 @@ func (w *Workspace) cloneTree(ctx context.Context, name string, into *safefs.Dir
 			case kindOf(it.Mode) == special || link && from.Link(name, to, name) == nil:
 				return nil
 			}
-			if _, _, err = duplicate(from, name, to, name); passable(err) && !safefs.Absent(err) {
+			if _, err = duplicate(from, name, to, name); passable(err) && !safefs.Absent(err) {
 				mu.Lock()
 				defer mu.Unlock()
 				l.unread[name] = err

@@ -55,30 +55,14 @@ func (s *syncer) lend(ctx context.Context, b bulk) error {
 		return err
 	}
 	temporary := rand.Text()
-	to := func(name string) string { return temporary + name[len(b.name):] }
-	folders := map[string][]string{}
-	for _, name := range sortedKeys(b.items) {
-		if it := b.items[name]; !it.Mode.IsDir() {
-			folders[parent(name)] = append(folders[parent(name)], name)
-		} else if err := staging.Mkdir(to(name), it.Mode.Perm()|0o700); err != nil {
-			return err
-		}
-	}
 	uid, gid := uint32(os.Geteuid()), uint32(os.Getegid())
-	if err := withProgress(ctx, s.Workspace, "linking "+b.name, sortedKeys(folders), func(folder string) error {
-		return s.tolerate(folder, inFolders(s.host, folder, staging, to(folder), func(from, into *safefs.Dir) error {
-			for _, name := range folders[folder] {
-				// An overlay cannot give the room a file of another owner or group to write.
-				base, it := name[len(folder)+1:], b.items[name]
-				if it.UID == uid && it.GID == gid && from.Link(base, into, base) == nil {
-					continue
-				}
-				if _, _, err := duplicate(from, base, into, base); s.tolerate(name, err) != nil {
-					return err
-				}
-			}
+	if err := s.replicate(ctx, "linking "+b.name, b.listing, b.name, staging, temporary, func(name string, p pair) error {
+		// An overlay cannot give the room a file of another owner or group to write.
+		if it := b.items[name]; it.UID == uid && it.GID == gid && p.from.Link(p.base, p.to, p.base) == nil {
 			return nil
-		}))
+		}
+		_, err := duplicate(p.from, p.base, p.to, p.base)
+		return err
 	}); err != nil {
 		return err
 	}
@@ -96,21 +80,6 @@ func (s *syncer) lend(ctx context.Context, b bulk) error {
 		return err
 	}
 	return staging.Rename(temporary, s.lower, b.name)
-}
-
-// inFolders opens a folder on each side, which spares each file in it the walk from the top.
-func inFolders(a *safefs.Dir, nameA string, b *safefs.Dir, nameB string, f func(a, b *safefs.Dir) error) error {
-	subA, err := a.Sub(nameA)
-	if err != nil {
-		return err
-	}
-	defer subA.Close()
-	subB, err := b.Sub(nameB)
-	if err != nil {
-		return err
-	}
-	defer subB.Close()
-	return f(subA, subB)
 }
 
 // reviewLoans ends those that the room has removed, or all if there can be no overlay.
@@ -177,7 +146,7 @@ func (s *syncer) copyUp(ctx context.Context, top string) error {
 		} else if l.items[name].Mode.IsDir() {
 			return s.tolerate(name, s.tree.MkdirAll(name))
 		}
-		_, _, err := replace(staging, s.lower, name, s.tree)
+		_, err := replace(staging, s.lower, name, s.tree)
 		return s.tolerate(name, err)
 	}))
 }

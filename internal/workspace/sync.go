@@ -319,7 +319,33 @@ func (s *syncer) coversLeftovers(l *listing, name string) bool {
 	return !empty
 }
 
+// copyAll fills a new room, in which nothing can be in the way.
+func (s *syncer) copyAll(ctx context.Context, l *listing) error {
+	files := make(map[string]entry, len(l.items))
+	maps.Copy(files, s.Files)
+	s.Files = files
+	for name, it := range l.items {
+		if it.Mode.IsDir() && !it.ignored {
+			files[name] = entry{Base: content{Kind: folder}}
+		}
+	}
+	return s.replicate(ctx, "copying", l, ".", s.tree, ".", func(name string, p pair) error {
+		c, err := duplicate(p.from, p.base, p.to, p.base)
+		if err != nil {
+			return err
+		}
+		e, err := s.withBase(p.to, p.base, name, entry{Base: c.content, Host: c.original, Room: settled(c.made), Ignored: l.items[name].ignored})
+		if err == nil {
+			s.record(name, e)
+		}
+		return err
+	})
+}
+
 func (s *syncer) copyChanged(ctx context.Context, l *listing) error {
+	if s.fresh {
+		return s.copyAll(ctx, l)
+	}
 	type job struct {
 		namedItem
 		old entry
@@ -373,12 +399,6 @@ func (s *syncer) tolerate(name string, err error) error {
 func (s *syncer) syncFile(name string, ignored bool, old entry) error {
 	e := entry{Ignored: ignored, Forced: old.Forced}
 	var err error
-	if s.fresh {
-		if e.Base, e.Host, err = duplicate(s.host, name, s.tree, name); err != nil {
-			return err
-		}
-		return s.adopt(name, e)
-	}
 	if e.Base, e.Host, err = read(s.host, name); err != nil || !e.Base.Kind.isFile() {
 		return err
 	}
@@ -409,9 +429,11 @@ func (s *syncer) syncFile(name string, ignored bool, old entry) error {
 		return err
 	}
 	temporary := rand.Text()
-	if e.Base, e.Host, err = duplicate(s.host, name, staging, temporary); err != nil {
+	c, err := duplicate(s.host, name, staging, temporary)
+	if err != nil {
 		return err
 	}
+	e.Base, e.Host = c.content, c.original
 	if e, err = s.withBase(staging, temporary, name, e); err != nil {
 		return err
 	}
