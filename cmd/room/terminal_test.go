@@ -10,7 +10,7 @@ import (
 func TestDiffOnATerminalIsPagedColouredAndEscaped(t *testing.T) {
 	lab.Need(t, "less")
 	u := lab.NewUser(t)
-	u.Must("room", "run", "sh", "-ec", `printf 'hidden\033[2K\r\n' > a; seq 100 >> a; head -c 99 /dev/zero > blob; touch z.code-workspace`)
+	u.Must("room", "run", "sh", "-ec", `printf 'hidden\033[2K\r\n' > a; seq 100 >> a; head -c 99 /dev/zero > blob; printf '#!/bin/sh\n\0disguised' > script; touch z.code-workspace`)
 	screen := u.Screen(u.Command("sh", "-c", "room diff; echo status $?"))
 	if first := screen.Expect(`\n:`); !strings.Contains(first, "\x1b[32m+hidden\\x1b[2K\\r") || strings.Contains(first, "+100") {
 		t.Errorf("the first page is %q", first)
@@ -19,7 +19,7 @@ func TestDiffOnATerminalIsPagedColouredAndEscaped(t *testing.T) {
 	screen.Expect(`look at z.code-workspace(?s:.*)status 0`) // after the pager, where it is seen
 
 	for _, unpaged := range []string{"room diff --no-pager", "PAGER= room diff", "PAGER=missing room diff", "PAGER='cat -u' room diff"} {
-		u.Screen(u.Command("sh", "-c", unpaged)).Expect(`\+100(?s:.*)Binary files`)
+		u.Screen(u.Command("sh", "-c", unpaged)).Expect(`\+100(?s:.*)Binary files(?s:.*)disguised`)
 	}
 }
 

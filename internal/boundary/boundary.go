@@ -38,6 +38,8 @@ type Mount struct {
 	// Work is then an empty folder on Source's filesystem. Both are in the format of overlayfs with userxattr.
 	Lower []string
 	Work  string
+	// Pinned lists folders and links in Source, parents first, that the room cannot rename or remove. It needs Nested off.
+	Pinned []string
 }
 
 // ErrNoOverlay is the cause of a failure to honour a Mount's Lower.

@@ -65,7 +65,9 @@ would run one of the files unasked, unless you confirm or give --yes.`,
 			if len(paths) > 0 && review.Committed && len(review.Commits)+len(review.Problems) == 0 {
 				a.say("the room's commits stay in it; %s with no paths takes them", r.Command("apply"))
 			}
-			a.sayLeftOut(r, review)
+			if a.sayLeftOut(r, review); len(review.Problems) > 0 {
+				return exit(statusFinding)
+			}
 			return nil
 		},
 	}
@@ -87,7 +89,7 @@ type applyReport struct {
 
 func (a *app) sayRisks(plan workspace.ApplyReport) {
 	if len(plan.Unreviewed) > 0 {
-		a.stress("the room changed after your last diff, which did not show this: %s", text.List(plan.Unreviewed))
+		a.stress("the room changed after your last diff, or that left these out: %s", text.List(plan.Unreviewed))
 	}
 	a.sayCallOuts(plan.CallOuts)
 }
@@ -156,7 +158,7 @@ func (a *app) sayApplied(r *room.Room, options workspace.ApplyOptions, review *w
 		}
 	}
 	if len(result.Deliveries) > 0 && len(review.Unseen) > 0 {
-		a.say("committed, and then changed again in the room: %s", text.List(review.Unseen))
+		a.stress("the commits hold other versions of %s than the room's files and its diff; git log -p shows them", text.List(review.Unseen))
 	}
 	if result.Saved != "" {
 		a.say("the uncommitted versions that this replaced are in %s", result.Saved)

@@ -158,7 +158,12 @@ func report[T any](a *app, w io.Writer, value T) error {
 	if !a.json {
 		return nil
 	}
-	encoder := json.NewEncoder(w)
+	var line strings.Builder
+	encoder := json.NewEncoder(&line)
 	encoder.SetEscapeHTML(false)
-	return encoder.Encode(value)
+	if err := encoder.Encode(value); err != nil {
+		return err
+	}
+	_, err := io.WriteString(w, text.JSON(line.String()))
+	return err
 }

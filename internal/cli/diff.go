@@ -141,6 +141,12 @@ func (a *app) sayLeftOut(r *room.Room, review *workspace.Review) {
 	if review.Ignored > 0 {
 		a.say("left out %s that git ignores", text.Count(review.Ignored, "new or changed path"))
 	}
+	if len(review.Elsewhere) > 0 {
+		a.say("left out work that is not checked out in the room: %s; merge or pop it there, or use %s", text.List(review.Elsewhere), r.Command("export", "--bundle", "FILE"))
+	}
+	for _, name := range review.Repointed {
+		a.say("the room has another commit of %s checked out, whose files count as changes; after apply, git submodule update --force moves yours", name)
+	}
 	for _, problem := range review.Problems {
 		a.stress("%s", problem)
 	}

@@ -79,6 +79,9 @@ func (a *app) runExport(ctx context.Context, e export) error {
 	if len(result.Left) > 0 {
 		a.stress("work in submodules is not committed there: %s; %s takes it", text.List(result.Left), r.Command("apply"))
 	}
+	if e.kind == "bundle" {
+		result.Elsewhere = slices.DeleteFunc(result.Elsewhere, func(name string) bool { return slices.Contains(result.Refs, name) })
+	}
 	a.sayLeftOut(r, result.Review)
 	a.sayCallOuts(result.CallOuts)
 	return report(a, os.Stdout, result)
@@ -91,9 +94,9 @@ func (e export) write(ctx context.Context, w *workspace.Workspace, review *works
 	case "worktree":
 		return w.ExportWorktree(ctx, review, e.to)
 	case "bundle":
-		return w.ExportBundle(ctx, review, e.toFile)
+		return w.ExportBundle(ctx, review, workspace.Output{Path: e.to, Save: e.toFile})
 	}
-	return result, w.ExportPatch(ctx, review, e.toFile)
+	return result, w.ExportPatch(ctx, review, workspace.Output{Path: e.to, Save: e.toFile})
 }
 
 // toFile makes the file whole or not at all. It replaces only an earlier export, since a slip could name a file of the user's.

@@ -31,6 +31,9 @@ func (a *app) fork() *cobra.Command {
 				return err
 			}
 			a.say("made %s from %s; next: %s", fork.Name, r.Name, fork.Command("run"))
+			if r.Mode() == workspace.Direct {
+				a.say("it is a copy that follows the project, where %s's changes are already, so they count as applied", r.Name)
+			}
 			a.saySkipped("not copied", skipped)
 			return report(a, os.Stdout, forkReport{fork.Name, r.Name, orEmpty(skipped)})
 		},

@@ -68,7 +68,7 @@ fails, and 126 or 127 as in a shell.`,
 			_ = report(a, os.Stderr, runReport{ // the status is the command's, whatever happens to standard error
 				Room: r.Name, Project: r.Project.Root, Boundary: o.Boundary, Status: ended.Status, Removed: o.Remove,
 				Secrets: orEmpty(started.Secrets), Hidden: orEmpty(started.Hidden), BothChanged: orEmpty(started.BothChanged),
-				Workspace: r.Mode(), From: started.From, SearchDepth: started.SearchDepth, Changes: ended.Changes, Refused: ended.Refused,
+				Workspace: r.Mode(), From: started.From, SearchDepth: started.SearchDepth, Changes: ended.Changes, CallOuts: orEmpty(ended.CallOuts), Refused: ended.Refused,
 			})
 			return exit(ended.Status)
 		},
@@ -85,6 +85,7 @@ fails, and 126 or 127 as in a shell.`,
 	flags.StringVar(&o.Boundary, "boundary", "process", "the `KIND` of wall: "+strings.Join(room.Boundaries(), ", "))
 	flags.StringVar(&o.Workspace, "workspace", "", "the `MODE` of a new room: copy (the default), overlay, or direct for edits that land in the project")
 	flags.StringVar(&from, "from", "", "start from the commit `REF`, and stay there until the room is applied")
+	flags.BoolVar(&o.CopyIgnored, "copy-ignored", false, "copy large ignored folders too, so that every folder can be renamed")
 	flags.BoolVar(&nested, "nested", os.Geteuid() != 0, "let the command make sandboxes of its own (never as root, or in a direct room)")
 	flags.BoolVar(&o.Remove, "rm", false, "use a throwaway room; with -n, remove that room at the end")
 	return cmd
@@ -103,7 +104,8 @@ type runReport struct {
 	Hidden      []string       `json:"hidden"`
 	BothChanged []string       `json:"both_changed"`
 	workspace.Changes
-	Refused []gate.Refused `json:"refused"`
+	CallOuts []workspace.Skip `json:"call_outs"` // only a direct room's
+	Refused  []gate.Refused   `json:"refused"`
 }
 
 // orEmpty keeps a list a list in JSON.
@@ -117,7 +119,7 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	if s.From != "" {
 		parts[1] += " from " + s.From
 	} else if r.Mode() == workspace.Direct {
-		parts[1] += " (edits land in the project)"
+		parts[1] += " (edits land in the project, and yours meanwhile count as the room's)"
 	}
 	if len(s.Hidden) > 0 {
 		parts[1] += " without " + text.List(s.Hidden)
@@ -205,10 +207,15 @@ func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
 		for _, s := range e.Skipped {
 			a.stress("%.200s: %s", s.Path, s.Reason)
 		}
+		if e.Ignored > 0 {
+			a.say("%s that git ignores changed too, which diff and undo do not cover", text.Count(e.Ignored, "path"))
+		}
 	} else if !o.Remove {
 		a.saySkipped("cannot be applied", e.Skipped)
 	}
 	switch {
+	case o.Remove && r.Mode() == workspace.Direct:
+		a.stress("%s; the edits stay in the project, and the room is thrown away with its commits and its undo", changed)
 	case o.Remove:
 		a.say("%s; the room is thrown away", changed)
 	case len(e.Files) == 0 && !e.Committed:

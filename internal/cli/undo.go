@@ -15,8 +15,8 @@ func (a *app) undo() *cobra.Command {
 		Use:   "undo [flags]",
 		Short: "Take the last apply back out of the project",
 		Long: `Take the last apply back out of the project, with its commits. The room keeps the work.
-In a direct room, take back what it has changed. Repeat it to go further back, up to
-ten applies.
+Repeat it to go further back, up to ten applies. In a direct room, take back what
+changed in the project while the room ran, by your hand too; a snapshot keeps it.
 
 Your later edits are kept. A file in which they overlap stays as it is, and the exit
 status is then 1.`,
@@ -50,7 +50,7 @@ status is then 1.`,
 			for _, kept := range result.Kept {
 				warn("left %s as it is: %s; edit it by hand", kept.Path, kept.Reason)
 			}
-			if len(result.Kept) > 0 {
+			if len(result.Kept)+len(result.Remarks) > 0 {
 				return exit(statusFinding)
 			}
 			return nil

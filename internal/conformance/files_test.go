@@ -128,7 +128,7 @@ func TestPromise1ALinkLeftByTheRoomChoosesNoSource(t *testing.T) {
 		canary := s.Write("../outside/canary", "canary")
 		shared := filepath.Dir(s.Write("../shared/settings", "settings"))
 		s.with("--mount", shared+":rw").shell("ln -sf " + canary + " ~/shared/settings; ln -s " + canary + " settings")
-		s.Must("room", "apply")
+		s.Must("room", "apply", "--yes")
 		for _, source := range []string{shared + "/settings", "settings"} {
 			s.Must("./probe", "read", source)
 			if got := s.Try(s.with("--mount", source+":/settings").inRoom("cat", "/settings")...); got.Status != 125 || !strings.Contains(got.Stderr, "goes through the link") {

@@ -36,6 +36,7 @@ type Options struct {
 	Workspace                                          string // none means the room's own, or a copy for a new one
 	From                                               *string
 	Nested                                             *bool // none means wherever it is safe
+	CopyIgnored                                        bool  // and lend none
 	Summary                                            bool  // the changes are wanted at the end
 	Remove                                             bool  // throw the room away at the end
 }

@@ -78,8 +78,12 @@ func Locate(dir string) (Place, error) {
 	if info, err := os.Stat(p.Dir); err != nil || !info.IsDir() {
 		return Place{}, fmt.Errorf("-C %s: there is no such folder; name a project's folder", dir)
 	}
-	if p.Project, err = workspace.FindProject(p.Dir, p.home); err != nil {
-		return Place{}, err
+	if p.Project, err = workspace.FindProject(p.Dir, p.home, p.trustsGit()); err != nil {
+		// A direct room may have made its folder look like a bare repository, and that must not stop an undo.
+		p.Project = workspace.Project{Root: p.Dir}
+		if _, none := os.Stat(p.rooms()); none != nil || workspace.Within(p.home, p.Dir) {
+			return Place{}, err
+		}
 	}
 	if workspace.Within(p.state, p.Project.Root) || workspace.Within(p.Project.Root, p.state) {
 		return Place{}, fmt.Errorf("the project %s and room's state in %s overlap; set XDG_STATE_HOME to a folder outside the project", p.Project.Root, p.state)
@@ -127,6 +131,7 @@ type Room struct {
 	Name   string
 	dir    string
 	record record
+	ran    bool // this process has supervised a run of it
 }
 
 // Room names a room of the project.

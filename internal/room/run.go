@@ -61,7 +61,7 @@ func (r *Room) Run(ctx context.Context, o Options, started func(Started)) (Ended
 		ended, err = run.withoutOverlay(ctx, started, err)
 	}
 
-	ctx = context.WithoutCancel(ctx)
+	ctx, r.ran = context.WithoutCancel(ctx), true
 	if lockErr := patiently(ctx, func() error { return l.set(stateByte, unix.F_WRLCK) }); lockErr != nil {
 		return ended, errors.Join(err, lockErr)
 	}
@@ -150,7 +150,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if spec.Nested = os.Geteuid() != 0 && r.Mode() != workspace.Direct; r.Nested != nil {
 		spec.Nested = *r.Nested
 	}
-	status, err := supervise(ctx, r.plan.boundary, spec, r.command(spec), g, func(s wire.Started) {
+	status, err := supervise(ctx, r.plan.boundary, spec, r.command(spec), g, r.start.Watch, func(s wire.Started) {
 		r.begun, r.start.Scoped = true, s.Scoped
 		_ = r.lock.set(stateByte, unix.F_UNLCK) // diff, apply and allow work during the run
 		started(r.start)
@@ -180,13 +180,18 @@ func (r *run) prepare(ctx context.Context) error {
 	if err := r.checkLinks(r.plan.given); err != nil {
 		return err
 	}
-	r.plan.sync.CanLend = !r.record.NoOverlay
+	r.plan.sync.CanLend = !r.record.NoOverlay && !r.CopyIgnored
 	if err := r.inWorkspace(ctx, r.lock, func(w *workspace.Workspace) (err error) {
 		r.start.SyncReport, err = w.Sync(ctx, r.plan.sync)
 		r.synced = true
 		return err
 	}); err != nil {
 		return err
+	}
+	if mode == workspace.Direct {
+		if err := r.markLive(r.start.Repositories); err != nil {
+			return err
+		}
 	}
 	if r.start.Hidden, r.start.IdleHides, err = r.checkHidden(r.plan, r.start.Hidden); err != nil {
 		return err

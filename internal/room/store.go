@@ -45,7 +45,7 @@ func (r *Room) inWorkspace(ctx context.Context, l *lock, f func(*workspace.Works
 	}
 	w, err := workspace.Open(ctx, workspace.Config{
 		Project: r.Project, Dir: r.dir, Name: r.Name, Mode: r.record.Workspace, Running: l.running(),
-		Command: r.Command, Inside: runJob, Progress: r.Progress,
+		JustRan: r.ran, Swept: r.unmarkLive, Command: r.Command, Inside: runJob, Progress: r.Progress,
 	})
 	if err != nil {
 		return err
@@ -136,6 +136,7 @@ func (r *Room) destroy(ctx context.Context) error {
 			return err
 		}
 	}
+	r.unmarkLive()
 	return erase(r.dir)
 }
 
@@ -146,7 +147,7 @@ func (r *Room) checkApplied(ctx context.Context, l *lock) error {
 		} else if work != "" {
 			return workspace.Findingf("%s has %s", r.Name, work)
 		}
-		labels, err := w.UntakenSnapshots()
+		labels, err := w.UntakenSnapshots(ctx)
 		if err == nil && len(labels) > 0 {
 			err = workspace.Findingf("%s has unapplied work in snapshots (%s); bring one back with %s", r.Name, text.List(labels), r.Command("restore", labels[0]))
 		}

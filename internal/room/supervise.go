@@ -22,7 +22,8 @@ const grace = 10 * time.Second
 var errGuestGone = errors.New("the room ended before its command did; its files are kept, so run it again")
 
 // supervise runs one command in a guest, and returns its exit status once nothing is left of the room.
-func supervise(ctx context.Context, b boundary.Boundary, spec boundary.Spec, command wire.Command, g *gate.Gate, started func(wire.Started)) (status uint8, err error) {
+// If guard, which may be nil, returns an error, that ends the room.
+func supervise(ctx context.Context, b boundary.Boundary, spec boundary.Spec, command wire.Command, g *gate.Gate, guard func(context.Context) error, started func(wire.Started)) (status uint8, err error) {
 	s := &supervisor{console: terminal.Open(), signals: make(chan os.Signal, 16), events: make(chan wire.Event), orders: make(chan wire.Order, 64)}
 	// For good: a closed output is then an error of one write, also in the summary after the run.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -33,6 +34,11 @@ func supervise(ctx context.Context, b boundary.Boundary, spec boundary.Spec, com
 	}
 	defer signal.Stop(s.signals)
 
+	if s.breach = make(chan error, 1); guard != nil {
+		guarding, stop := context.WithCancel(context.WithoutCancel(ctx))
+		defer stop()
+		go func() { s.breach <- guard(guarding) }()
+	}
 	instance, err := b.Start(ctx, spec)
 	if err != nil {
 		return 0, err
@@ -81,6 +87,7 @@ type supervisor struct {
 	signals chan os.Signal
 	events  chan wire.Event // closed when the wire ends
 	orders  chan wire.Order
+	breach  chan error
 }
 
 func (s *supervisor) connect(session *wire.Session, start wire.Start) error {
@@ -136,6 +143,8 @@ func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 		select {
 		case <-drained:
 			drained = nil
+		case err := <-s.breach:
+			return 0, err
 		case <-deadline:
 			return 128 + uint8(syscall.SIGKILL), nil
 		case event, ok := <-events:

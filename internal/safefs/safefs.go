@@ -300,3 +300,14 @@ func (d *Dir) Remove(name string) error {
 func (d *Dir) RemoveDir(name string) error {
 	return d.at("remove", name, func(dir int, base string) error { return unix.Unlinkat(dir, base, unix.AT_REMOVEDIR) })
 }
+
+// Born says when a file was made, in nanoseconds, or gives 0 if the filesystem does not record that.
+func (d *Dir) Born(name string) int64 {
+	var st unix.Statx_t
+	if d.at("stat", name, func(dir int, base string) error {
+		return unix.Statx(dir, base, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME, &st)
+	}) != nil || st.Mask&unix.STATX_BTIME == 0 {
+		return 0
+	}
+	return st.Btime.Sec*int64(time.Second) + int64(st.Btime.Nsec)
+}

@@ -15,6 +15,25 @@ func Line(s string) string { return escape(s, "") }
 // Block is Line for text that keeps its tabs and newlines.
 func Block(s string) string { return escape(s, "\t\n") }
 
+// Characters with no width that no language needs, and that can carry text which only a program sees.
+var invisible = &unicode.RangeTable{
+	R16: []unicode.Range16{{Lo: 0x200b, Hi: 0x200b, Stride: 1}, {Lo: 0x2060, Hi: 0x2064, Stride: 1}},
+	R32: []unicode.Range32{{Lo: 0xe0000, Hi: 0xe007f, Stride: 1}},
+}
+
+// JSON escapes the controls that Go's encoder leaves as they are, and that a terminal may obey.
+func JSON(encoded string) string {
+	var b strings.Builder
+	for _, r := range encoded {
+		if r >= 0x7f && unicode.In(r, unicode.Cc, unicode.Bidi_Control) {
+			fmt.Fprintf(&b, `\u%04x`, r)
+		} else {
+			b.WriteRune(r)
+		}
+	}
+	return b.String()
+}
+
 func escape(s, keep string) string {
 	var b strings.Builder
 	for len(s) > 0 {
@@ -24,7 +43,7 @@ func escape(s, keep string) string {
 			fmt.Fprintf(&b, `\x%02x`, s[0])
 		case strings.ContainsRune(keep, r):
 			b.WriteRune(r)
-		case unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp):
+		case unicode.In(r, unicode.Cc, unicode.Bidi_Control, unicode.Zl, unicode.Zp, invisible):
 			b.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
 		default:
 			b.WriteRune(r)

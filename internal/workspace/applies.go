@@ -6,8 +6,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
-
-	"github.com/agent-room/room/internal/safefs"
+	"time"
 )
 
 const (
@@ -17,6 +16,8 @@ const (
 
 // An application is what one apply did. It is written before the project is touched.
 type application struct {
+	Time    time.Time
+	From    string // the commit that the room stayed at
 	Steps   []*step
 	Moves   []move
 	Made    map[string]bool        // folders that the project did not have
@@ -32,7 +33,7 @@ func (w *Workspace) readApplies() (applies []application, err error) {
 }
 
 func (w *writer) openApplication(ctx context.Context, steps []*step, moves []move) error {
-	a := application{Steps: steps, Moves: moves, Made: map[string]bool{}, Folders: map[string]fs.FileMode{}, Begun: true}
+	a := application{Time: time.Now(), From: w.From, Steps: steps, Moves: moves, Made: map[string]bool{}, Folders: map[string]fs.FileMode{}, Begun: true}
 	for _, s := range busy(steps) {
 		for dir := parent(s.Path); dir != "." && !a.Made[dir] && a.Folders[dir] == 0; dir = parent(dir) {
 			if info, _ := w.host.Stat(dir); info.Mode.IsDir() && (w.config.Mode != Direct || w.Files[dir].Base.Kind == folder) {
@@ -61,9 +62,9 @@ func (w *writer) openApplication(ctx context.Context, steps []*step, moves []mov
 	return errors.Join(w.noteLitter(), writeGob(w.Workspace, appliesFile, append(applies, a)))
 }
 
-// closeApplication looks at how much of a begun apply has happened, and makes that the base. It goes by
-// the project and not by memory, so it serves an apply that worked, failed or was killed alike.
-func (w *Workspace) closeApplication(ctx context.Context) error {
+// closeApplication looks at how much of a begun apply has happened, and makes that the base. It serves
+// one that worked, failed or was killed alike. A step that may not have happened counts as still to do.
+func (w *writer) closeApplication(ctx context.Context) error {
 	applies, err := w.readApplies()
 	if err != nil || len(applies) == 0 || !applies[len(applies)-1].Begun {
 		return err
@@ -71,11 +72,11 @@ func (w *Workspace) closeApplication(ctx context.Context) error {
 	a, applies := applies[len(applies)-1], applies[:len(applies)-1]
 	planned := len(a.Steps)
 	a.Begun, a.Steps = false, slices.DeleteFunc(a.Steps, func(s *step) bool {
-		if s.idle() || w.config.Mode == Direct {
+		if s.idle() || w.config.Mode == Direct || w.done[s.Path] {
 			return false
 		}
-		waiting, info, _ := holds(w.host, s.Path, s.Before, safefs.Info{})
-		return waiting || s.Before.Kind == absent && info.Mode.IsDir()
+		same, info, _ := holds(w.host, s.Path, s.After, noInfo)
+		return !same && (s.After.Kind != absent || !info.Mode.IsDir())
 	})
 	a.Partial = len(a.Steps) < planned
 	if a.Partial { // --keep-mine has not been carried out either
@@ -96,10 +97,13 @@ func (w *Workspace) closeApplication(ctx context.Context) error {
 	}
 	for _, m := range a.Moves {
 		if r, ok := w.repoAt(m.At); ok && r.valueOf(ctx, m.Ref) == m.New {
-			mark(&r.Delivered, m.New)
+			r.delivered(m.New, m.Current)
 		} else {
 			a.Partial = true
 		}
+	}
+	if err := w.logShifts(a.Steps); err != nil {
+		return err
 	}
 	if n := len(applies); n > 0 && applies[n-1].Partial {
 		a, applies = applies[n-1].then(a), applies[:n-1]
@@ -110,7 +114,7 @@ func (w *Workspace) closeApplication(ctx context.Context) error {
 	if err := w.write(); err != nil {
 		return err
 	}
-	return errors.Join(writeGob(w, appliesFile, applies), w.prune())
+	return errors.Join(writeGob(w.Workspace, appliesFile, applies), w.prune())
 }
 
 // then joins an apply that was cut short to the one that went on from there.

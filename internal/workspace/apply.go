@@ -85,8 +85,8 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 			w.setBase(s.Path, s.New)
 		}
 	}
-	outcome = ""
-	if err := w.commitAll(writes, func(dir string) bool {
+	ctx, outcome = context.WithoutCancel(ctx), "" // the rest is quick, and best finished
+	if err := turn.commitAll(writes, func(dir string) bool {
 		info, _ := w.view().Stat(dir)
 		return !info.Mode.IsDir()
 	}); err != nil {
@@ -97,7 +97,7 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 			return report, fmt.Errorf("the files are applied, and the commits are not: %w", err)
 		}
 	}
-	report.Done = true
+	report.Done, w.Direct.CallOuts = true, nil
 	if report.Follows = w.From != "" && r.whole(); report.Follows {
 		w.From = ""
 	}
@@ -172,14 +172,10 @@ func (w *Workspace) planApply(ctx context.Context, r *Review, steps []*step, opt
 		if m.Ref != "" {
 			moves, report.Deliveries = append(moves, m), append(report.Deliveries, delivery)
 		} else if !options.DryRun {
-			mark(&h.Delivered, h.roomTip)
+			h.delivered(h.roomTip, m.Current)
 		}
 	}
-	unasked := report.Applied
-	if w.config.Mode == Direct { // there is no keeping them out
-		unasked = nil
-	}
-	if report.CallOuts, err = w.callOuts(ctx, unasked, links, r.histories); err != nil {
+	if report.CallOuts, err = w.callOuts(ctx, report.Applied, links, r.histories); err != nil {
 		return nil, err
 	}
 	report.Unreviewed, err = w.unreviewed(r, frozen)
@@ -201,6 +197,8 @@ func (w *Workspace) planAccept(ctx context.Context, r *Review, steps []*step) er
 	return w.fetch(ctx, bases...)
 }
 
+const replacedLayout = "20060102-150405.000"
+
 // saveReplaced stores the files that the steps replace, for undo. Those that git does not have also
 // get a copy under their own names: an agent's git clean or git checkout is a change like any other, and
 // would otherwise take the user's only copy with it.
@@ -209,11 +207,11 @@ func (w *Workspace) saveReplaced(ctx context.Context, steps []*step) (dir string
 		return "", err
 	}
 	for _, s := range steps {
-		if s.Before.Kind == absent || s.Before == s.Old.Base && s.Old.InGit && (w.Git.Tracked[s.Path] || w.config.Mode == Overlay) {
+		if s.Before.Kind == absent || s.Before == s.Old.Base && (s.Old.InGit || s.Before.Size == 0) && (w.Git.Tracked[s.Path] || w.config.Mode == Overlay) {
 			continue
 		}
 		if dir == "" {
-			dir = path.Join(replacedDir, time.Now().UTC().Format("20060102-150405.000"))
+			dir = path.Join(replacedDir, time.Now().UTC().Format(replacedLayout))
 		}
 		if err := w.state.MkdirAll(path.Dir(path.Join(dir, s.Path))); err != nil {
 			return "", err

@@ -8,10 +8,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/agent-room/room/internal/callout"
+	"github.com/agent-room/room/internal/safefs"
 )
 
 // CallOuts lists the changes and committed files that the host would run unasked.
@@ -25,6 +24,8 @@ func (w *Workspace) CallOuts(ctx context.Context, r *Review) ([]Skip, error) {
 	return w.callOuts(ctx, r.Files, links, r.histories)
 }
 
+const maxScript = 64 << 10
+
 // A forecast is the project as it would be after some changes, as far as its links and hooks go.
 type forecast struct {
 	*Workspace
@@ -34,11 +35,7 @@ type forecast struct {
 	named   map[string]bool   // paths that a hook or setting mentions
 }
 
-func (w *Workspace) callOuts(ctx context.Context, changes []Change, links map[string]string, histories []*history) ([]Skip, error) {
-	found := []Skip{}
-	if len(changes)+len(histories) == 0 {
-		return found, nil
-	}
+func (w *Workspace) forecast(ctx context.Context, changes []Change, links map[string]string) (*forecast, error) {
 	f := &forecast{Workspace: w, changed: map[string]bool{}, links: links, watched: map[string]string{}, named: map[string]bool{}}
 	for _, c := range changes {
 		f.changed[c.Path] = true
@@ -48,11 +45,35 @@ func (w *Workspace) callOuts(ctx context.Context, changes []Change, links map[st
 			return nil, err
 		}
 	}
+	return f, nil
+}
+
+// obeyedByGit lists the project's paths that git's hooks and settings are read from, or through.
+func (w *Workspace) obeyedByGit(ctx context.Context) ([]string, error) {
+	f, err := w.forecast(ctx, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	delete(f.watched, ".")
+	return sortedKeys(f.watched), nil
+}
+
+func (w *Workspace) callOuts(ctx context.Context, changes []Change, links map[string]string, histories []*history) ([]Skip, error) {
+	found := append([]Skip{}, w.Direct.CallOuts...)
+	if len(changes)+len(histories) == 0 {
+		return found, nil
+	}
+	f, err := w.forecast(ctx, changes, links)
+	if err != nil {
+		return nil, err
+	}
 	f.watchKnownLinks()
 	reasons := map[string]string{}
 	for _, c := range changes {
 		target, isLink := links[c.Path]
-		reasons[c.Path] = f.reason(c.Path, target, isLink)
+		if reasons[c.Path] = f.reason(c.Path, target, isLink); reasons[c.Path] == "" && f.choosesFilter(c.Path) {
+			reasons[c.Path] = "it chooses filters for git to run"
+		}
 	}
 	for _, h := range histories {
 		if err := f.addCommitted(ctx, h, reasons); err != nil {
@@ -90,6 +111,8 @@ func (f *forecast) addCommitted(ctx context.Context, h *history, reasons map[str
 		reason := f.reason(name, targets[b.id], b.kind == link)
 		if covered(f.Hidden, name) {
 			reason = reasonHidden
+		} else if strings.HasPrefix(c.New, gitlink) && !f.Git.Submodules[name] {
+			reason = "it makes a folder a submodule, and git obeys a .git in one"
 		}
 		if reason != "" && reasons[name] == "" {
 			reasons[name] = reason + " (in a commit)"
@@ -115,7 +138,7 @@ func (f *forecast) reason(name, target string, isLink bool) string {
 		}
 	}
 	if f.named[name] {
-		return "a git hook or setting names it"
+		return "a hook or setting of the project's names it"
 	}
 	// Git takes any folder with these for a repository, and a shell's prompt runs git in each folder that it enters.
 	if base := strings.ToLower(path.Base(name)); base == "config" || base == "head" || base == "commondir" {
@@ -127,6 +150,21 @@ func (f *forecast) reason(name, target string, isLink bool) string {
 		}
 	}
 	return ""
+}
+
+// choosesFilter reports whether a .gitattributes names a filter in a line that the project's does not have.
+func (f *forecast) choosesFilter(name string) bool {
+	if !strings.EqualFold(path.Base(name), ".gitattributes") {
+		return false
+	}
+	var old []byte
+	if f.config.Mode != Direct {
+		old, _ = f.host.ReadFile(name, maxIgnoreFile)
+	}
+	text, err := f.own().ReadFile(name, maxIgnoreFile)
+	return err != nil && !safefs.Absent(err) || slices.ContainsFunc(strings.Split(string(text), "\n"), func(line string) bool {
+		return strings.Count(line, "filter=") > strings.Count(line+" ", "filter=lfs ") && !slices.Contains(strings.Split(string(old), "\n"), line)
+	})
 }
 
 func (f *forecast) linkReason(name, target string) string {
@@ -161,6 +199,9 @@ func (f *forecast) follow(file string) (end string, links []string) {
 	for rest := strings.Split(file, "/"); len(rest) > 0 && len(links) < maxLinks; {
 		next := filepath.Join(end, rest[0])
 		rest = rest[1:]
+		if next == "/proc" || next == "/dev/fd" { // where these lead depends on who asks
+			return next, links
+		}
 		target, _ := os.Readlink(next)
 		if name, ok := f.inside(next); ok && covered(f.changed, name) {
 			target = f.links[name]
@@ -193,17 +234,31 @@ func (f *forecast) watchGit(ctx context.Context, r repo) error {
 	}
 	settings, err := r.readSettings(ctx)
 	hooks := []string{filepath.Join(r.commonDir, "hooks")}
+	origins := map[string]bool{filepath.Join(r.commonDir, "config"): true}
 	for _, s := range settings {
+		origins[s.origin] = true
 		switch section, _, _ := strings.Cut(s.key, "."); {
 		case s.key == "core.hookspath":
 			hooks = append(hooks, settingPath(r.Root, s.value))
 		case section == "include" || section == "includeif":
-			f.watch(settingPath(r.commonDir, s.value), callout.GitSettings)
+			f.watch(settingPath(filepath.Dir(s.origin), s.value), callout.GitSettings)
 		case slices.Contains([]string{"core", "filter", "diff", "merge", "credential", "hook"}, section) && !strings.HasSuffix(s.key, "file"):
 			f.noteNames(r, s.value)
 		}
 	}
-	f.watch(filepath.Join(r.commonDir, "config"), callout.GitSettings)
+	for file := range origins {
+		if file != "" {
+			f.watch(file, callout.GitSettings)
+		}
+	}
+	// Scripts that hook managers and direnv run.
+	scripts, _ := filepath.Glob(globEscaper.Replace(r.Root) + "/.husky/*")
+	for _, name := range []string{".envrc", ".pre-commit-config.yaml", "lefthook.yml", ".claude/settings.json", ".claude/settings.local.json", ".mcp.json"} {
+		scripts = append(scripts, filepath.Join(r.Root, name))
+	}
+	for _, script := range scripts {
+		f.noteNames(r, readStart(script, maxScript))
+	}
 	for _, dir := range hooks {
 		dir = f.watch(dir, callout.Hook)
 		entries, _ := os.ReadDir(dir) // there need be none
@@ -211,12 +266,7 @@ func (f *forecast) watchGit(ctx context.Context, r repo) error {
 			if strings.Contains(e.Name(), ".") { // a sample, or a helper that counts only if a hook names it
 				continue
 			}
-			if hook, err := os.OpenFile(f.watch(dir+"/"+e.Name(), callout.Hook), os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
-				_ = hook.SetReadDeadline(time.Now()) // in case it is a FIFO
-				text, _ := io.ReadAll(io.LimitReader(hook, 64<<10))
-				hook.Close()
-				f.noteNames(r, string(text))
-			}
+			f.noteNames(r, readStart(f.watch(dir+"/"+e.Name(), callout.Hook), maxScript))
 		}
 	}
 	return err
@@ -225,10 +275,10 @@ func (f *forecast) watchGit(ctx context.Context, r repo) error {
 // noteNames takes the words of a script that look like paths, such as ./lint.sh or "$top"/tools/lint.
 func (f *forecast) noteNames(r repo, script string) {
 	for line := range strings.Lines(script) {
-		if strings.HasPrefix(strings.TrimSpace(line), "#") {
+		if line = strings.TrimSpace(line); strings.HasPrefix(line, "#") || strings.HasPrefix(line, "echo ") && !strings.ContainsAny(line, "|;&`(") {
 			continue
 		}
-		for _, word := range strings.FieldsFunc(line, func(c rune) bool { return strings.ContainsRune(" \t\r\n\"'`;|&<>()=!", c) }) {
+		for _, word := range strings.FieldsFunc(line, func(c rune) bool { return strings.ContainsRune(" \t\r\n\"'`;|&<>()=![],", c) }) {
 			for more := strings.ContainsAny(word, "./"); more; {
 				f.named[r.at+word] = true
 				_, word, more = strings.Cut(word, "/")

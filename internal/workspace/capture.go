@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha1"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -22,6 +23,52 @@ type sighting struct {
 	Since   int64 // when the run began in which it appeared
 	Taken   bool  // the manifest has the base of all that it covers
 	Ignored bool  // what it covers is ignored
+}
+
+// claim finds what the room ignores and the project does not: tracked files, and those that only the
+// room's own rules match. It reports whether there is any that is new, for which the room must be listed again.
+func (w *Workspace) claim(ctx context.Context, room *roomScan) (found bool, err error) {
+	paths := map[string]bool{}
+	for name := range room.items {
+		if _, seen := w.Overlay.Seen[name]; !seen && !room.entered[name] && room.unwatched(name) {
+			paths[name] = true
+		}
+	}
+	if len(paths) == 0 {
+		return false, nil
+	}
+	l, committed, err := w.scanAround(ctx, paths, false)
+	if err != nil {
+		return false, err
+	}
+	for name := range paths {
+		_, inCommit := committed[name]
+		if it, present := l.items[name]; inCommit || l.entered[name] || present && !it.ignored && !covered(w.Hidden, name) {
+			mark(&w.Overlay.Claimed, name)
+			found, w.learned = true, true
+		}
+	}
+	return found, nil
+}
+
+// scanAround lists the project on the way to some paths, and with below what it does not ignore under
+// them. It also gives their files in the commit, which count whatever is ignored.
+func (w *Workspace) scanAround(ctx context.Context, paths map[string]bool, below bool) (*listing, map[string]blob, error) {
+	committed, err := w.committed(ctx, sortedKeys(paths))
+	if err != nil {
+		return nil, nil, err
+	}
+	onTheWay := map[string]bool{}
+	for _, name := range slices.Concat(sortedKeys(paths), sortedKeys(committed)) {
+		addParents(onTheWay, name)
+	}
+	l, err := scanner{
+		root: w.host, reserved: w.project.reserved, excludes: w.Git.Excludes, submodules: w.Git.Submodules,
+		enter: func(name string, ignored bool) bool {
+			return onTheWay[name] || below && !ignored && covered(paths, name)
+		},
+	}.scan(ctx, ".")
+	return l, committed, err
 }
 
 // capture gives a base to what the room has newly covered, and takes the whiteouts out of the listing.
@@ -51,22 +98,11 @@ func (w *Workspace) capture(ctx context.Context, l *roomScan) error {
 }
 
 func (w *Workspace) takeBases(ctx context.Context, room *roomScan, tops map[string]int64) error {
-	committed, err := w.committed(ctx, sortedKeys(tops))
-	if err != nil {
-		return err
-	}
-	isTop, onTheWay := map[string]bool{}, map[string]bool{}
+	isTop := map[string]bool{}
 	for name := range tops {
 		isTop[name] = true
-		addParents(onTheWay, name)
 	}
-	for name := range committed {
-		addParents(onTheWay, name)
-	}
-	l, err := scanner{
-		root: w.host, reserved: w.project.reserved, excludes: w.Git.Excludes, submodules: w.Git.Submodules,
-		enter: func(name string, ignored bool) bool { return onTheWay[name] || !ignored && covered(isTop, name) },
-	}.scan(ctx, ".")
+	l, committed, err := w.scanAround(ctx, isTop, true)
 	if err != nil {
 		return err
 	}
@@ -80,13 +116,16 @@ func (w *Workspace) takeBases(ctx context.Context, room *roomScan, tops map[stri
 	for name, it := range l.items {
 		_, inCommit := committed[name]
 		_, based := w.Files[name]
-		if based || !covered(isTop, name) || !kindOf(it.Mode).isFile() || covered(w.Hidden, name) || it.ignored && !inCommit && !room.hasFile(name) {
+		if based || !covered(isTop, name) || !kindOf(it.Mode).isFile() || covered(w.Hidden, name) || it.ignored && !inCommit && (!room.hasFile(name) || room.unwatched(name)) {
 			continue
 		}
 		base, info, err := read(w.host, name)
 		e := entry{Base: base, Host: settled(info), InGit: base.Size > 0 && committed[name].id == base.id()}
 		if err != nil || l.changedSince(name, info, sinceOf(name)) || !e.InGit && w.keepBase(w.host, name, base) != nil {
-			late[name] = true
+			// If it is the commit's version now, the user may have dropped an edit that the room's version has.
+			if late[name] = true; e.InGit && room.hasFile(name) {
+				delete(committed, name)
+			}
 		} else {
 			w.Files[name] = e
 		}
@@ -108,7 +147,7 @@ func (w *Workspace) takeBases(ctx context.Context, room *roomScan, tops map[stri
 		return err
 	}
 	for name, since := range tops {
-		w.Overlay.Seen[name], w.learned = sighting{Since: since, Taken: true, Ignored: l.items[name].ignored && !onTheWay[name] && !w.Files[name].watched()}, true
+		w.Overlay.Seen[name], w.learned = sighting{Since: since, Taken: true, Ignored: l.items[name].ignored && !l.entered[name] && !w.Files[name].watched()}, true
 	}
 	return nil
 }
@@ -128,7 +167,7 @@ func (w *Workspace) takeLateBases(ctx context.Context, room *roomScan, late map[
 		if c, ok := contents[committed[name].id]; ok {
 			c.Kind = committed[name].kind
 			w.Files[name] = entry{Base: c}
-		} else if room.items[name].Whiteout() { // a deletion needs some base, to be a conflict and not nothing
+		} else if _, touched := room.items[name]; touched { // a deletion needs some base, to be a conflict and not nothing
 			w.Files[name] = entry{Base: content{Kind: plain, Hash: sha1.Sum([]byte("unknown"))}}
 		}
 	}

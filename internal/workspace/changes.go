@@ -95,7 +95,9 @@ func (w *Workspace) scanAsRoom(ctx context.Context, root safefs.Reader) (*roomSc
 	})
 	s := scanner{
 		root: root, reserved: w.project.reserved, excludes: w.Git.Excludes, submodules: w.Git.Submodules, size: len(w.Files),
-		enter: func(name string, ignored bool) bool { return !ignored || watchedFolders()[name] },
+		enter: func(name string, ignored bool) bool {
+			return !ignored || w.Overlay.Claimed[name] || watchedFolders()[name]
+		},
 	}
 	if w.config.Mode == Overlay {
 		s.rules = w.view()
@@ -106,7 +108,7 @@ func (w *Workspace) scanAsRoom(ctx context.Context, root safefs.Reader) (*roomSc
 
 // unwatched reports whether a listed path is ignored, and nothing overrules that.
 func (l *roomScan) unwatched(name string) bool {
-	return l.items[name].ignored && !l.w.Files[name].watched() && !l.tracked()[name]
+	return l.items[name].ignored && !l.w.Files[name].watched() && !l.w.Overlay.Claimed[name] && !l.tracked()[name]
 }
 
 func (l *roomScan) hasFile(name string) bool {
@@ -122,6 +124,12 @@ func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
 		}
 	}
 	c, err := w.changes(ctx)
+	if err == nil && w.config.Mode == Direct && !w.config.Running {
+		var accepted bool
+		if accepted, err = w.acceptStaged(ctx, c.Files); accepted {
+			c, err = w.changes(ctx)
+		}
+	}
 	if err != nil {
 		return c, err
 	}
@@ -146,6 +154,11 @@ func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 		}
 	}
 	if w.config.Mode == Overlay {
+		if more, err := w.claim(ctx, l); err != nil {
+			return Changes{}, err
+		} else if more {
+			return w.changes(ctx)
+		}
 		if err := w.capture(ctx, l); err != nil {
 			return Changes{}, err
 		}
@@ -157,7 +170,7 @@ func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 			}
 		}
 	}
-	c := Changes{Files: []Change{}, Skipped: append(l.skips(), w.Direct.Planted...)}
+	c := Changes{Files: []Change{}, Skipped: append(l.skips(), w.Direct.Notes...)}
 	for _, name := range l.reserved {
 		if (name != ".git" || w.Git.Head == "") && w.Subs[strings.TrimSuffix(name, "/.git")] == nil {
 			c.Skipped = append(c.Skipped, Skip{name, reasonReserved})

@@ -45,7 +45,7 @@ type indexEntry struct {
 func (w *Workspace) planMove(ctx context.Context, h *history, steps []*step) (move, Delivery, error) {
 	host, err := h.readRefs(ctx)
 	if err = errors.Join(err, w.borrowObjects(ctx, h.Project)); err != nil || host.tip() == h.roomTip {
-		return move{}, Delivery{}, err
+		return move{Current: err == nil && sameBranch(host.head, h.Head)}, Delivery{}, err
 	}
 	m := move{At: h.at, Ref: "HEAD", Old: host.tip(), New: h.roomTip, Current: true}
 	if branch := branchOf(host.head); branch != "" {
@@ -70,17 +70,12 @@ func (w *Workspace) planMove(ctx context.Context, h *history, steps []*step) (mo
 // objection says why a history cannot simply continue what the project has checked out, or gives "".
 func (h *history) objection(ctx context.Context, host *repository) string {
 	current, roomBranch := shortRef(host.head), branchOf(h.roomHead)
-	git, err := safefs.Open(h.gitDir)
-	if err != nil {
-		return err.Error()
-	}
-	defer git.Close()
 	switch {
 	case !sameBranch(host.head, h.Head):
 		return "the project is on " + current + ", which the room did not start from"
 	case !h.unmoved(host):
 		return current + " has moved"
-	case midOperation(git):
+	case h.midOperation():
 		return "the project is in the middle of a merge or rebase"
 	case roomBranch != branchOf(host.head) && host.refs[roomBranch] != "" && host.refs[roomBranch] != host.tip():
 		return "they were made on " + shortRef(roomBranch) + ", and the project is on " + current
@@ -112,20 +107,16 @@ func (w *Workspace) planIndex(ctx context.Context, h *history, host *repository,
 		// Once tracked, the user's file would be copied into the next room, and replaced by the next checkout.
 		case c.Old == "" && (covered(w.Hidden, name) || file.Kind != absent && !inRoom && !applied[name] && staged.Blob == "" && file.id() != parseBlob(c.New).id):
 			return nil, "they add " + name + ", and the project has a file there that the room never saw", nil
+		case strings.HasPrefix(c.New, gitlink) && !strings.HasPrefix(staged.Blob, gitlink) && ProjectAt(filepath.Join(w.project.Root, name)).gitDir != "":
+			return nil, "they make a submodule of " + name + ", where git would then obey a repository that it does not now", nil
 		case staged.Blob == c.Old || staged.Blob == c.New:
-		case staged.Blob == "" || !committed[staged.Blob] && id != file.id() && id != w.Files[name].Base.id() && !isEmptyBlob(id, h.hashSize()):
+		case staged.Blob == "" || !committed[staged.Blob] && id != file.id() && id != h.blobID(nil):
 			return nil, "you have staged another version of " + name, nil
 		}
 		sparse := host.get("core.sparsecheckout") == "true" && (staged.Sparse || c.Old == "") && info == safefs.Info{} && !applied[name]
 		edits = append(edits, indexEdit{c.Path, staged, indexEntry{c.New, c.New != "" && (sparse || staged.Sparse && file.Kind != absent)}})
 	}
 	return edits, "", nil
-}
-
-func isEmptyBlob(id string, hashSize int) bool {
-	sum := newHash(hashSize)
-	sum.Write([]byte("blob 0\x00"))
-	return id == fmt.Sprintf("%x", sum.Sum(nil))
 }
 
 // sideBranch names a branch that can take a commit and lose nothing: room/NAME if it can.
@@ -168,6 +159,9 @@ func (w *Workspace) checkMoves(moves []move) error {
 		if m.Current {
 			locks = append(locks, filepath.Join(r.gitDir, "index.lock"), filepath.Join(r.gitDir, "HEAD.lock"))
 		}
+		if m.New == "" {
+			locks = append(locks, filepath.Join(r.commonDir, "packed-refs.lock"))
+		}
 		for _, lock := range locks {
 			if _, err := os.Lstat(lock); ok && err == nil {
 				return fmt.Errorf("another git is at work in the project; wait for it, or if there is none remove %s", lock)
@@ -183,41 +177,12 @@ func (r repo) valueOf(ctx context.Context, ref string) string {
 	return value
 }
 
-// moveBack undoes a move, unless the user has built on it.
-func (w *writer) moveBack(ctx context.Context, m move, report *UndoReport) error {
-	r, ok := w.repoAt(m.At)
-	if !ok {
-		return nil
-	}
-	host, err := r.readRefs(ctx)
+// midOperation reports whether the project's repository is in a merge, a rebase or the like.
+func (r repo) midOperation() bool {
+	git, err := safefs.Open(r.gitDir)
 	if err != nil {
-		return err
+		return false
 	}
-	here := m.Ref == branchOf(host.head) || m.Ref == "HEAD" && isObjectName(host.head)
-	back := move{At: m.At, Ref: m.Ref, Old: r.valueOf(ctx, m.Ref), New: m.Old, Current: m.Current && here}
-	if back.Old != m.New && back.Old != m.Old || !back.Current && (m.Ref == "HEAD" || r.checkedOut(ctx)[m.Ref]) {
-		report.Remarks = append(report.Remarks, r.about(shortRef(m.Ref)+" keeps the room's commits, since you have moved or checked it out since"))
-		return nil
-	}
-	for _, e := range m.Index {
-		back.Index = append(back.Index, indexEdit{e.Path, e.New, e.Old})
-	}
-	if err := w.move(ctx, back, "room undo"); err != nil {
-		return err
-	}
-	if name := r.at + shortRef(m.Ref); !slices.Contains(report.Branches, name) {
-		report.Branches = append(report.Branches, name)
-	}
-	// The commits are the room's own again, also if a sync has seen them in the project.
-	delete(r.Delivered, m.New)
-	delete(r.Tips, m.New)
-	if r.Refs[m.Ref] == m.New {
-		if r.Refs[m.Ref] = m.Old; m.Old == "" {
-			delete(r.Refs, m.Ref)
-		}
-	}
-	if m.Ref == "HEAD" && r.Head == m.New {
-		r.Head = m.Old
-	}
-	return nil
+	defer git.Close()
+	return midOperation(git)
 }

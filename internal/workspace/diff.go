@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -19,7 +20,7 @@ type Format []string
 // The formats of a diff.
 var (
 	Patch      = Format{"--patch", "--binary"}
-	Readable   = Format{"--patch"} // as Patch, without the contents of binary files
+	Readable   = Format{"--patch"} // as Patch, without the contents of files that are really binary
 	Stat       = Format{"--stat"}
 	NameStatus = Format{"--name-status"}
 )
@@ -39,6 +40,7 @@ type Diff struct {
 	bare
 	renames string
 	shown   map[string]content // the room's side
+	texts   string             // attributes for files that git takes for binary, and that are nearly all text
 }
 
 // Diff reads the changed files. The result no longer needs the workspace, and must be closed.
@@ -65,6 +67,11 @@ func (w *Workspace) Diff(ctx context.Context, r *Review) (*Diff, error) {
 			borrowed = w.path(objectsDir)
 		}
 	}
+	for _, c := range changes {
+		if w.disguised(c.Path) {
+			d.texts += quotePath("/"+globEscaper.Replace(c.Path)) + " diff\n"
+		}
+	}
 	if slices.ContainsFunc(changes, func(c Change) bool { return folders[c.Path] }) {
 		d.renames = "--no-renames" // git apply trips over a renamed link whose place a folder takes
 	}
@@ -85,6 +92,23 @@ func (w *Workspace) Diff(ctx context.Context, r *Review) (*Diff, error) {
 	return d, nil
 }
 
+// disguised reports whether a file is text with a few zero bytes, which would keep a script out of a diff.
+func (w *Workspace) disguised(name string) bool {
+	f, _, err := w.own().OpenFile(name)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	start, _ := io.ReadAll(io.LimitReader(f, 8000)) // as far as git looks
+	odd := 0
+	for _, c := range start {
+		if c < '\t' || c > '\r' && c < ' ' {
+			odd++
+		}
+	}
+	return slices.Contains(start, 0) && (bytes.HasPrefix(start, []byte("#!")) || odd <= len(start)/20)
+}
+
 // Close removes the throwaway repository.
 func (d *Diff) Close() { os.RemoveAll(d.dir) }
 
@@ -93,7 +117,14 @@ func (d *Diff) Write(ctx context.Context, out io.Writer, format Format) error {
 	if d.dir == "" {
 		return nil
 	}
-	cmd := d.git(ctx, slices.Concat([]string{"diff-tree", "-r", d.renames}, format, []string{"refs/heads/base", "refs/heads/room"})...)
+	attributes := ""
+	if slices.Equal(format, Readable) {
+		attributes = d.texts
+	}
+	if err := os.WriteFile(d.dir+"/attributes", []byte(attributes), 0o600); err != nil {
+		return err
+	}
+	cmd := d.git(ctx, slices.Concat([]string{"-c", "core.attributesFile=attributes", "diff-tree", "-r", d.renames}, format, []string{"refs/heads/base", "refs/heads/room"})...)
 	cmd.Stdout = out
 	return runGit(cmd)
 }
@@ -132,8 +163,8 @@ func (d *Diff) Describe(ctx context.Context, changes []Change) error {
 // WriteCommits shows each commit under review with what it changes. It no longer needs the workspace.
 func (r *Review) WriteCommits(ctx context.Context, out io.Writer, format Format) error {
 	for _, h := range r.histories {
-		cmd := h.bare.git(ctx, slices.Concat([]string{"log", "--reverse", "--topo-order", "--root", "--cc", "--src-prefix=a/" + h.at, "--dst-prefix=b/" + h.at}, format, []string{"--ignore-missing", "--stdin"})...)
-		cmd.Stdin, cmd.Stdout = revisions([]string{h.roomTip}, h.known()), out
+		cmd := h.bare.git(ctx, slices.Concat([]string{"log", "--reverse", "--topo-order", "--root", "-m", "--src-prefix=a/" + h.at, "--dst-prefix=b/" + h.at}, format, []string{"--ignore-missing", "--stdin"})...)
+		cmd.Stdin, cmd.Stdout = revisions([]string{h.roomTip}, h.since), out
 		if err := runGit(cmd); err != nil {
 			return err
 		}

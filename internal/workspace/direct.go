@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -14,13 +16,16 @@ import (
 // A direct room's tree is the snapshot that its start takes. During and after a run, collect brings
 // what has happened in the project into the tree and leaves the base alone, so it shows as the room's changes.
 
+// stagedFile has the project's index as a direct room last took it.
+const stagedFile = "staged"
+
 type directState struct {
-	Live         bool                // a run has begun whose changes have not all been collected
-	Hidden       map[string]identity // what that run hides
-	Moved        map[string]bool     // which of those are hidden for a name that they used to have
-	Repositories map[string]uint64   // the inode of each .git as it began
-	Planted      []Skip              // those that have appeared since
-	Ignored      int                 // how many ignored paths it has made or changed
+	Live         bool     // a run has begun whose changes have not all been collected
+	Repositories []string // each .git that the project had as it began
+	Notes        []Skip   // what it has done that is no part of the changes
+	Ignored      int      // how many ignored paths it has made, changed or removed
+	CallOuts     []Skip   // among the paths that no diff shows, since the last apply
+	Fingerprint  string   // of the project's git when acceptStaged last looked
 }
 
 func (s *syncer) syncDirect(ctx context.Context) error {
@@ -33,26 +38,32 @@ func (s *syncer) syncDirect(ctx context.Context) error {
 		if err := s.collect(ctx); err != nil {
 			return err
 		}
-		s.report.Skipped = append(s.report.Skipped, s.Direct.Planted...)
-		s.project = ProjectAt(s.project.Root)
+		s.report.Skipped = append(s.report.Skipped, s.Direct.Notes...)
+	}
+	var err error
+	if !s.fresh {
+		if s.pending, s.report.BothChanged, err = s.reconcile(ctx, s.staging); err != nil {
+			return err
+		}
 	}
 	repo, err := s.beginSync(ctx)
 	if err != nil {
 		return err
 	}
-	if !s.fresh {
-		if s.pending, s.report.BothChanged, err = s.reconcile(ctx, s.staging, s.blobs); err != nil {
+	if repo != nil {
+		if err := writeGob(s.Workspace, stagedFile, s.blobs); err != nil {
 			return err
 		}
 	}
-	if err := s.findGuarded(ctx); err != nil {
+	if s.found, err = s.search(ctx, 0); err != nil { // in ignored folders too
 		return err
 	}
+	s.hide(&s.found.listing)
 	if err := s.syncFiles(ctx, repo); err != nil {
 		return err
 	}
-	s.noteRepositories()
-	s.Direct.Live, s.Direct.Ignored, s.Since, s.dirty = true, 0, time.Now().UnixNano(), true
+	s.Direct.Live, s.Direct.Repositories, s.Direct.Notes, s.Direct.Ignored, s.Direct.Fingerprint = true, s.found.reserved, nil, 0, ""
+	s.report.Repositories, s.Since, s.dirty = s.found.reserved, time.Now().UnixNano(), true
 	return nil
 }
 
@@ -70,26 +81,23 @@ func (w *Workspace) collect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := w.disarm(project.reserved); err != nil {
-		return err
+	until := int64(math.MaxInt64) // from when on it is the user's
+	if beat, err := w.state.Stat(mountsDir + "/" + heartbeatFile); err == nil && !w.config.Running && !w.config.JustRan {
+		until = beat.Mtime + int64(2*heartbeat)
 	}
-	hidden, identities := cloneMap(w.Hidden), map[identity]bool{}
-	for _, id := range w.Direct.Hidden {
-		identities[id] = true
-	}
+	w.Direct.Notes, w.Direct.Ignored = nil, 0
 	for name, it := range project.items {
-		if identities[identify(it.Info)] {
-			hidden[name] = true
-		}
-	}
-	for _, planted := range w.Direct.Planted {
-		for name := range project.items {
-			if parent(name) == parent(planted.Path) && len(name) > len(planted.Path) && name[:len(planted.Path)+1] == planted.Path+"-" {
-				hidden[name] = true
+		_, based := w.Files[name]
+		switch {
+		case covered(w.Hidden, name) || kindOf(it.Mode) == special || strings.Contains(name, asideSuffix) && !based:
+			delete(project.items, name)
+		case !based && !it.ignored && looksSecret(w.host, name, it.Mode.IsDir()) && !project.tracked()[name]:
+			// It may be the user's, and the next start hides it.
+			if delete(project.items, name); !it.Mode.IsDir() {
+				w.Direct.Notes = append(w.Direct.Notes, Skip{name, "it is new and looks like a secret, so diff and undo leave it out"})
 			}
 		}
 	}
-	maps.DeleteFunc(project.items, func(name string, it item) bool { return covered(hidden, name) || kindOf(it.Mode) == special })
 	tree, err := scanner{root: w.tree, reserved: w.project.reserved}.scan(ctx, ".")
 	if err != nil {
 		return err
@@ -105,24 +113,32 @@ func (w *Workspace) collect(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := w.collectFiles(ctx, project, tree); err != nil {
+	if err := w.collectFiles(ctx, project, tree, until); err != nil {
 		return err
 	}
-	w.Direct.Planted = append(w.Direct.Planted, project.skips()...)
-	w.Direct.Live = w.config.Running
-	return w.write()
+	if w.Direct.Notes = append(w.Direct.Notes, project.skips()...); w.config.Running {
+		return w.write()
+	}
+	if err := w.sweep(ctx, project, until); err != nil {
+		return err
+	}
+	w.Direct.Live = false
+	if err := w.write(); err != nil {
+		return err
+	}
+	w.config.Swept()
+	return nil
 }
 
-func (w *Workspace) collectFiles(ctx context.Context, project *roomScan, tree *listing) error {
+func (w *Workspace) collectFiles(ctx context.Context, project *roomScan, tree *listing, until int64) error {
 	bulks := map[string]bool{}
 	for _, name := range w.bulks() {
 		bulks[name] = true
 	}
 	var names []string
-	w.Direct.Ignored = 0
 	for name, it := range project.items {
 		switch e := w.Files[name]; {
-		case it.Info == e.Host && tree.items[name].Info == e.Room || project.entered[name]:
+		case it.Info == e.Host && tree.items[name].Info == e.Room || project.entered[name] || it.Ctime >= until:
 		case project.unwatched(name):
 			if after(it.Ctime, w.Since) {
 				w.Direct.Ignored++
@@ -190,12 +206,38 @@ func (w *Workspace) keepOld(name string) error {
 	return nil
 }
 
+// acceptStaged takes out of the changes those that the user has since staged, committed or checked out.
+// It reports whether there were any.
+func (w *Workspace) acceptStaged(ctx context.Context, changes []Change) (accepted bool, err error) {
+	fingerprint := w.project.fingerprint(w.Git.Submodules)
+	if len(changes) == 0 || w.Git.Head == "" || w.project.gitDir == "" || fingerprint == w.Git.Fingerprint || fingerprint == w.Direct.Fingerprint {
+		return false, nil
+	}
+	top, err := w.project.readRepository(ctx, Project.readIndex)
+	if err != nil {
+		return false, err
+	}
+	staged, before := top.allBlobs(), map[string]string{}
+	if _, err := readGob(w, stagedFile, &before); err != nil {
+		return false, err
+	}
+	for _, c := range changes {
+		id := staged[c.Path]
+		room, _, err := readFile(w.tree, c.Path)
+		if err == nil && id != before[c.Path] && (id == room.id() || id == "" && room.Kind == absent) && w.keep(w.tree, c.Path, room) == nil {
+			w.setBase(c.Path, entry{Base: room})
+			accepted = true
+		}
+	}
+	w.Direct.Fingerprint, w.learned = fingerprint, true
+	return accepted, nil
+}
+
 // reconcile deals with what the user has done, since the last run, to files that the room changed. The
-// base takes the user's edit, so that it is no part of the diff or of an undo. Where the two overlap, or
-// the user has staged the file, the room's change counts as accepted. It returns the paths that are still
-// changes, and those that overlapped.
-func (w *Workspace) reconcile(ctx context.Context, staging func() (*safefs.Dir, error), staged map[string]string) (pending map[string]bool, overlapped []string, err error) {
-	changes, err := w.changes(ctx)
+// base takes the user's edit, so that it is no part of the diff or of an undo. Where the two overlap, the
+// room's change counts as accepted. It returns the paths that are still changes, and those that overlapped.
+func (w *Workspace) reconcile(ctx context.Context, staging func() (*safefs.Dir, error)) (pending map[string]bool, overlapped []string, err error) {
+	changes, err := w.Changes(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -220,11 +262,6 @@ func (w *Workspace) reconcile(ctx context.Context, staging func() (*safefs.Dir, 
 				return nil, nil, err
 			} else if !clean {
 				base, overlapped = now, append(overlapped, c.Path)
-			}
-		}
-		if id, tracked := staged[c.Path]; staged != nil && (id == now.id() || !tracked && e.InGit && now.Kind == absent) {
-			if base = now; w.keep(w.host, c.Path, now) != nil {
-				base = e.file()
 			}
 		}
 		if base != e.file() {

@@ -25,11 +25,15 @@ type ExportReport struct {
 	Left []string `json:"left_out,omitempty"`
 }
 
-// An Output has what its argument writes saved somewhere, and returns once it is.
-type Output func(write func(io.Writer) error) error
+// An Output is where a patch or bundle goes.
+type Output struct {
+	Path string // "-" if that is no file, and so cannot be relied on
+	// Save saves what its argument writes, and returns once it has.
+	Save func(write func(io.Writer) error) error
+}
 
 // ExportPatch writes the changes as a patch.
-func (w *Workspace) ExportPatch(ctx context.Context, r *Review, save Output) error {
+func (w *Workspace) ExportPatch(ctx context.Context, r *Review, out Output) error {
 	if len(r.Files) == 0 {
 		return Findingf("%s has no changes to export", w.config.Name)
 	}
@@ -38,22 +42,30 @@ func (w *Workspace) ExportPatch(ctx context.Context, r *Review, save Output) err
 		return err
 	}
 	defer d.Close()
-	if err := save(func(out io.Writer) error { return d.Write(ctx, out, Patch) }); err != nil {
+	if err := out.Save(func(out io.Writer) error { return d.Write(ctx, out, Patch) }); err != nil {
 		return err
 	}
-	return w.noteExported(r, d.shown, nil)
+	return w.noteExported(out.Path, d.shown, nil)
 }
 
 // noteExported records what is safe elsewhere, so that the room can be removed.
-func (w *Workspace) noteExported(r *Review, files map[string]content, commits []string) error {
+func (w *Workspace) noteExported(where string, files map[string]content, commits []string) error {
+	if where == "-" {
+		return nil
+	}
 	for _, commit := range commits {
-		if !w.Git.Tips[commit] {
+		if (repo{gitState: &w.Git}).isNew(commit) {
 			mark(&w.Git.Exported, commit)
+			mark(&w.Git.Offered, commit)
 		}
 	}
 	return errors.Join(w.write(), w.editNotes(func(n *notes) {
-		if maps.Copy(n.Exported, files); r.whole() {
-			n.Taken = time.Now()
+		n.Exported, n.Export = files, where
+		ensure(&n.Taken)
+		for _, id := range w.Line {
+			if !n.Taken[id] {
+				n.Taken[id] = false
+			}
 		}
 	}))
 }
@@ -104,11 +116,11 @@ func (w *Workspace) ExportBranch(ctx context.Context, r *Review, name string) (r
 		return report, fmt.Errorf("%w; choose another name", err)
 	}
 	report.Branch = name
-	return report, w.noteExported(r, files, []string{h.roomTip, report.Commit})
+	return report, w.noteExported(m.Ref, files, []string{h.roomTip, report.Commit})
 }
 
 // ExportBundle writes what ExportBranch would make as a git bundle, with the room's other branches.
-func (w *Workspace) ExportBundle(ctx context.Context, r *Review, save Output) (report ExportReport, err error) {
+func (w *Workspace) ExportBundle(ctx context.Context, r *Review, out Output) (report ExportReport, err error) {
 	h, report, err := w.topHistory(ctx, r, "--bundle", true)
 	if err != nil {
 		return report, err
@@ -148,13 +160,13 @@ func (w *Workspace) ExportBundle(ctx context.Context, r *Review, save Output) (r
 		}
 	}
 	cmd := h.bare.git(ctx, "bundle", "create", "-q", "-", "--stdin")
-	if err := save(func(out io.Writer) error {
+	if err := out.Save(func(out io.Writer) error {
 		cmd.Stdin, cmd.Stdout = revisions(append(sortedKeys(refs), "HEAD"), boundary), out
 		return runGit(cmd)
 	}); err != nil {
 		return report, err
 	}
-	return report, w.noteExported(r, files, append(tips, h.roomTip))
+	return report, w.noteExported(out.Path, files, append(tips, h.roomTip))
 }
 
 // commitRest puts the room's uncommitted changes on top of its history, in our own repository. It sets
@@ -230,7 +242,13 @@ func (w *Workspace) writeRest(ctx context.Context, h *history, out *bufio.Writer
 			continue
 		}
 		// As git add would in the project, by the project's attributes and not the room's.
-		cmd := h.gitCommand(ctx, "-c", "core.safecrlf=false", "hash-object", "-w", "--path="+name, "--", w.path(c.stored()))
+		args := []string{"-c", "core.safecrlf=false", "hash-object", "-w", "--path=" + name, "--", w.path(c.stored())}
+		cmd := h.gitCommand(ctx, args...)
+		if w.config.Mode == Direct { // there the project's attributes and scripts are the room's
+			if cmd, err = h.gitWithoutFilters(ctx, "lfs", args...); err != nil {
+				return err
+			}
+		}
 		cmd.Env = append(cmd.Env, "GIT_OBJECT_DIRECTORY="+h.bare.dir+"/objects")
 		id, err := gitOutput(cmd)
 		if err != nil {

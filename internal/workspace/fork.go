@@ -36,8 +36,14 @@ func (w *Workspace) Fork(ctx context.Context, dir, label string, others ...strin
 	}
 	for i, name := range append(shared, others...) {
 		more, err := w.cloneTree(ctx, name, to, name, i < len(shared))
-		if skipped = append(skipped, more...); err != nil {
+		if err != nil {
 			return nil, err
+		}
+		for _, s := range more {
+			if name != treeDir {
+				s.Path = "../" + name + "/" + s.Path
+			}
+			skipped = append(skipped, s)
 		}
 	}
 	if err := errors.Join(w.write(), w.state.Link(manifestFile, to, manifestFile), to.Mkdir(treeDir, 0o755)); err != nil {
@@ -53,10 +59,17 @@ func (w *Workspace) Fork(ctx context.Context, dir, label string, others ...strin
 	}
 	defer fork.Close()
 	if want != nil {
-		if err := errors.Join(fork.become(ctx, want, &snapshot{}), to.RemoveAll(snapshotsDir)); err != nil {
+		shifts, err := w.readShifts(want.Created)
+		if err = errors.Join(err, fork.become(ctx, want, &snapshot{}, shifts), to.RemoveAll(snapshotsDir)); err != nil {
 			return nil, err
 		}
+		skipped = append(skipped, want.Skipped...)
 	}
+	missing := map[string]bool{} // these must not pass for deletions
+	for _, s := range skipped {
+		missing[s.Path] = true
+	}
+	maps.DeleteFunc(fork.Files, func(name string, _ entry) bool { return covered(missing, name) })
 	if w.config.Mode == Direct { // whose tree has none of the ignored folders
 		maps.DeleteFunc(fork.Files, func(_ string, e entry) bool { return e.isBulk() })
 		fork.Direct = directState{}

@@ -39,7 +39,11 @@ func (p Project) FindStart(ctx context.Context, ref string) (Start, error) {
 // syncFrom is an ordinary sync, from a checkout of the commit in place of the project.
 func (s *syncer) syncFrom(ctx context.Context, start Start) error {
 	if !s.fresh {
-		if work, err := s.Unapplied(ctx, func(names []string) string { return names[0] }); err != nil {
+		work, err := s.Unapplied(ctx, func(names []string) string { return names[0] })
+		if changes, _ := s.changes(ctx); work == "" && len(changes.Files) > 0 {
+			work = "changes that were exported and not applied; remove it with " + s.command("rm")
+		}
+		if err != nil {
 			return err
 		} else if work != "" {
 			return fmt.Errorf("--from would start %s afresh, and it has %s, or use another room with -n NAME", s.config.Name, work)

@@ -119,7 +119,7 @@ func TestRemotesLoseTheirCredentials(t *testing.T) {
 
 func TestSettingsStayTextInTheRoomsConfig(t *testing.T) {
 	b := newBench(t)
-	settings := []setting{{"user.name", "a\"\n[core]\n\tpager = x \\ # ;"}, {"core.pager", "x"}, {`branch.a"b.c.merge`, "refs/heads/a"}}
+	settings := []setting{{key: "user.name", value: "a\"\n[core]\n\tpager = x \\ # ;"}, {key: "core.pager", value: "x"}, {key: `branch.a"b.c.merge`, value: "refs/heads/a"}}
 	file := b.Write("config", string(formatSettings(settings)))
 	want := settings[0].key + "\n" + settings[0].value + "\x00" + settings[2].key + "\n" + settings[2].value + "\x00"
 	if got := b.Must("git", "config", "--file", file, "--list", "-z"); got != want {

@@ -24,14 +24,21 @@ var inherited = []string{
 }
 
 func (p Project) readSettings(ctx context.Context) ([]setting, error) {
-	out, err := p.git(ctx, "config", "--list", "-z")
+	out, err := p.git(ctx, "config", "--list", "--show-origin", "-z")
 	var settings []setting
-	for record := range strings.SplitSeq(strings.TrimSuffix(out, "\x00"), "\x00") {
-		key, value, ok := strings.Cut(record, "\n")
-		if !ok {
-			value = "true"
+	for record := range slices.Chunk(strings.Split(out, "\x00"), 2) {
+		if len(record) < 2 {
+			break
 		}
-		settings = append(settings, setting{key, value})
+		var s setting
+		var hasValue bool
+		if s.key, s.value, hasValue = strings.Cut(record[1], "\n"); !hasValue {
+			s.value = "true"
+		}
+		if file, ok := strings.CutPrefix(record[0], "file:"); ok {
+			s.origin = settingPath(p.Root, file)
+		}
+		settings = append(settings, s)
 	}
 	return settings, err
 }

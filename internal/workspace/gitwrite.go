@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,24 +26,31 @@ const (
 // writeGit runs a git that changes a repository. It has its own process group and shares the turn, so
 // that if room is killed it finishes, and the next command waits for that.
 func (w *writer) writeGit(ctx context.Context, p Project, input *os.File, env []string, args ...string) error {
-	settings, err := p.readSettings(ctx)
+	// Git may look at files as it writes an index, and the room's .gitattributes could choose a filter for that.
+	cmd, err := p.gitWithoutFilters(context.WithoutCancel(ctx), "", args...)
 	if err != nil {
 		return err
 	}
-	// Git may look at files as it writes an index, and the room's .gitattributes could choose a filter for that.
-	var off []string
-	for _, s := range settings {
-		if rest, ok := strings.CutPrefix(s.key, "filter."); ok && strings.Contains(rest, ".") {
-			off = append(off, "--config-env="+s.key+"=ROOM_NOTHING")
-		}
-	}
-	cmd := p.gitCommand(context.WithoutCancel(ctx), append(off, args...)...)
-	cmd.Env, cmd.ExtraFiles = slices.Concat(cmd.Env, env, []string{"ROOM_NOTHING="}), []*os.File{w.turn}
+	cmd.Env, cmd.ExtraFiles = append(cmd.Env, env...), []*os.File{w.turn}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if input != nil {
 		cmd.Stdin = input
 	}
 	return runGit(cmd)
+}
+
+// gitWithoutFilters is gitCommand with each of the user's filters off, but for the one that is spared.
+func (p Project) gitWithoutFilters(ctx context.Context, spared string, args ...string) (*exec.Cmd, error) {
+	settings, err := p.readSettings(ctx)
+	var off []string
+	for _, s := range settings {
+		if rest, ok := strings.CutPrefix(s.key, "filter."); ok && strings.Contains(rest, ".") && (spared == "" || rest[:strings.LastIndexByte(rest, '.')] != spared) {
+			off = append(off, "--config-env="+s.key+"=ROOM_NOTHING")
+		}
+	}
+	cmd := p.gitCommand(ctx, append(off, args...)...)
+	cmd.Env = append(cmd.Env, "ROOM_NOTHING=")
+	return cmd, err
 }
 
 // spool gives a file with no name that holds what fill writes. Unlike a pipe, it is whole even if room is killed.

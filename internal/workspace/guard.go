@@ -4,8 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 	"unicode/utf8"
 
 	"github.com/agent-room/room/internal/safefs"
@@ -13,159 +16,141 @@ import (
 
 // A direct room has the project itself, so mounts cover what it must not read or change there.
 
-// An identity follows a file through a rename.
-type identity struct {
-	Inode uint64
-	Mtime int64
+// guards is the mounts that do so.
+type guards struct {
+	*syncer
+	mounts  []Mount
+	covered map[string]bool
+	pinned  map[string]bool // what the room could otherwise rename, taking something guarded along
 }
 
-func identify(info safefs.Info) identity { return identity{info.Inode, info.Mtime} }
-
-// findGuarded finds what to hide, in ignored folders too.
-func (s *syncer) findGuarded(ctx context.Context) (err error) {
-	if s.found, err = s.search(ctx, 0); err != nil {
-		return err
-	}
-	// A mount keeps the room from renaming a hidden file, but not the folder that it is in.
-	lost, moved := map[identity]bool{}, map[string]bool{}
-	for name, id := range s.Direct.Hidden {
-		if info, err := s.host.Stat(name); err != nil || info.Inode != id.Inode {
-			lost[id] = true
-		} else if s.Direct.Moved[name] {
-			moved[name] = true
-		}
-	}
-	if len(lost) > 0 {
-		l, err := scanner{root: s.host, reserved: s.project.reserved}.scan(ctx, ".")
-		if err != nil {
-			return err
-		}
-		for name, it := range l.items {
-			if lost[identify(it.Info)] && !s.Git.Tracked[name] {
-				moved[name] = true
-			}
-		}
-		for name := range l.unread {
-			s.hidden[name] = true
-		}
-	}
-	for name := range moved {
-		s.hidden[name] = true
-	}
-	s.hide(&s.found.listing)
-	s.Direct.Moved, s.Direct.Hidden = moved, map[string]identity{}
-	for name := range s.hidden {
-		if info, err := s.host.Stat(name); err == nil {
-			s.Direct.Hidden[name] = identify(info)
-		}
-	}
-	return nil
+func (g *guards) cover(name, source string, writable bool) {
+	addParents(g.pinned, name)
+	g.covered[name], g.mounts = true, append(g.mounts, Mount{Source: source, Target: g.project.Root + "/" + name, Writable: writable})
 }
 
-// guards gives the mounts that put the room's own .git over each of the project's, and nothing over what is hidden.
-func (s *syncer) guards() ([]Mount, error) {
+// guardedMounts gives the project with the room's own .git over each of its, nothing over what is
+// hidden, and what git obeys read-only.
+func (s *syncer) guardedMounts(ctx context.Context) ([]Mount, error) {
 	own, err := s.emptied(mountsDir)
 	if err != nil {
 		return nil, err
 	}
 	defer own.Close()
-	if err := errors.Join(own.Mkdir("folder", 0o555), own.WriteFile("file", nil)); err != nil {
+	g := &guards{syncer: s, covered: map[string]bool{}, pinned: map[string]bool{}}
+	if err := errors.Join(own.Mkdir("folder", 0o555), own.WriteFile("file", nil), own.WriteFile(heartbeatFile, nil), g.coverRepositories(own)); err != nil {
 		return nil, err
 	}
-	var mounts []Mount
-	masked := map[string]bool{}
-	cover := func(name, source string, writable bool) {
-		masked[name], mounts = true, append(mounts, Mount{Source: source, Target: s.project.Root + "/" + name, Writable: writable})
+	masks := slices.Concat(s.found.reserved, sortedKeys(s.hidden))
+	for name := range s.Git.Submodules {
+		if _, empty := onlyFolders(ctx, s.host, name, nil); empty { // git would obey a .git made there
+			masks = append(masks, name)
+		}
 	}
-	for i, r := range s.repos() {
-		theirs, _ := s.host.Stat(r.dotGit())
-		switch ours, _ := s.tree.Stat(r.dotGit()); {
+	slices.Sort(masks)
+	for _, name := range masks {
+		g.guard(name, s.path(mountsDir+"/folder"), s.path(mountsDir+"/file"))
+	}
+	s.report.Watch = s.watchOver(g.covered)
+	obeyed, err := s.obeyedByGit(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range obeyed {
+		g.guard(name, s.project.Root+"/"+name, s.project.Root+"/"+name)
+	}
+	for _, name := range slices.Concat(sortedKeys(g.covered), sortedKeys(g.pinned)) {
+		if !utf8.ValidString(name) {
+			return nil, fmt.Errorf("cannot protect %q, because its path is not UTF-8; rename it, or use --workspace copy", name)
+		}
+	}
+	project := Mount{Source: s.project.Root, Target: s.project.Root, Writable: true, Pinned: sortedKeys(g.pinned)}
+	return append([]Mount{project}, g.mounts...), s.excludeMasks()
+}
+
+func (g *guards) coverRepositories(own *safefs.Dir) error {
+	for i, r := range g.repos() {
+		theirs, _ := g.host.Stat(r.dotGit())
+		switch ours, _ := g.tree.Stat(r.dotGit()); {
 		case r.gitDir == "" || !ours.Mode.IsDir():
 		case kindOf(theirs.Mode) == link:
-			return nil, fmt.Errorf("%s is a symbolic link, which a direct room could replace; use --workspace copy", r.dotGit())
+			return fmt.Errorf("%s is a symbolic link, which a direct room cannot cover; use --workspace copy", r.dotGit())
 		case theirs.Mode.IsDir():
-			cover(r.dotGit(), Tree(s.dir)+"/"+r.dotGit(), true)
+			g.cover(r.dotGit(), Tree(g.dir)+"/"+r.dotGit(), true)
 		default: // a file can be covered only by a file
 			pointer := fmt.Sprint("git", i)
-			mounts = append(mounts, Mount{Source: Tree(s.dir) + "/" + r.dotGit(), Target: "/run/room/" + pointer, Writable: true})
-			cover(r.dotGit(), s.path(mountsDir+"/"+pointer), false)
+			g.mounts = append(g.mounts, Mount{Source: Tree(g.dir) + "/" + r.dotGit(), Target: "/run/room/" + pointer, Writable: true})
+			g.cover(r.dotGit(), g.path(mountsDir+"/"+pointer), false)
 			if err := own.WriteFile(pointer, []byte("gitdir: /run/room/"+pointer+"\n")); err != nil {
-				return nil, err
+				return err
 			}
 		}
 	}
-	for _, name := range slices.Sorted(slices.Values(slices.Concat(s.found.reserved, sortedKeys(s.hidden)))) {
-		switch info, err := s.host.Stat(name); {
-		case covered(masked, name) || safefs.Absent(err) || kindOf(info.Mode) == link: // a link's target is hidden too
-		case info.Mode.IsDir() || err != nil && s.found.folders[name]:
-			cover(name, s.path(mountsDir+"/folder"), false)
-		default:
-			cover(name, s.path(mountsDir+"/file"), false)
-		}
+	return nil
+}
+
+// guard covers a path, read-only, with one of two sources. A link is only pinned: its target has a guard of its own.
+func (g *guards) guard(name, folder, file string) {
+	switch info, err := g.host.Stat(name); {
+	case covered(g.covered, name) || safefs.Absent(err):
+	case kindOf(info.Mode) == link:
+		g.pinned[name] = true
+		addParents(g.pinned, name)
+	case info.Mode.IsDir() || err != nil && g.found.folders[name]:
+		g.cover(name, folder, false)
+	default:
+		g.cover(name, file, false)
 	}
-	for name := range masked {
-		if !utf8.ValidString(name) {
-			return nil, fmt.Errorf("cannot hide %q, because its path is not UTF-8; rename it, or use --workspace copy", name)
-		}
-	}
-	return mounts, s.excludeMasks()
 }
 
 // excludeMasks keeps the room's git from taking the masks for new files.
 func (s *syncer) excludeMasks() error {
-	const heading = "\n# Hidden from this room:\n"
+	const heading, footing = "\n# Hidden from this room:\n", "# End of the hidden files.\n"
 	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?", "\r", "?")
 	for _, r := range s.repos() {
 		old, _ := s.tree.ReadFile(r.dotGit()+"/info/exclude", maxIgnoreFile)
-		before, _, _ := strings.Cut(string(old), heading)
-		_, later, _ := strings.Cut(string(old[len(before):]), "# End of the hidden files.\n")
+		before, rest, _ := strings.Cut(string(old), heading)
+		_, later, _ := strings.Cut(rest, footing)
 		list := before + later + heading
 		for _, name := range sortedKeys(s.hidden) {
 			if rest, ok := strings.CutPrefix(name, r.at); ok {
 				list += "/" + literal.Replace(rest) + "\n"
 			}
 		}
-		if err := s.tree.WriteFile(r.dotGit()+"/info/exclude", []byte(list+"# End of the hidden files.\n")); err != nil && !passable(err) {
+		if err := s.tree.WriteFile(r.dotGit()+"/info/exclude", []byte(list+footing)); err != nil && !passable(err) {
 			return err
 		}
 	}
 	return nil
 }
 
-// noteRepositories records each .git that the project has as a run begins.
-func (s *syncer) noteRepositories() {
-	s.Direct.Repositories, s.Direct.Planted = map[string]uint64{}, nil
-	for _, name := range s.found.reserved {
-		info, _ := s.host.Stat(name)
-		s.Direct.Repositories[name] = info.Inode
-	}
-}
+// heartbeatFile's time says how long a run lasted, if it is killed.
+const (
+	heartbeatFile = "heartbeat"
+	heartbeat     = 100 * time.Millisecond
+)
 
-// disarm notes each .git that has appeared in the project during a run. One that the user's git would
-// obey without being sent there, at the top or in a submodule, is renamed once the run is over.
-func (w *Workspace) disarm(reserved []string) error {
-	w.Direct.Planted = nil
-	obeyed := map[string]bool{".git": w.Git.Head == ""}
-	for name := range w.Git.Submodules {
-		obeyed[name+"/.git"] = true
+// watchOver gives a function that returns when a mask has come off, as the kernel has it do when the
+// file under it is replaced from outside. Nothing in the room could put it back.
+func (s *syncer) watchOver(masked map[string]bool) func(context.Context) error {
+	root, beat, files := s.project.Root, s.path(mountsDir+"/"+heartbeatFile), map[string]uint64{}
+	for name := range masked {
+		info, _ := s.host.Stat(name)
+		files[name] = info.Inode
 	}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(reserved, sortedKeys(obeyed)...)))) {
-		info, err := w.host.Stat(name)
-		if inode, known := w.Direct.Repositories[name]; err != nil || known && (inode == info.Inode || !obeyed[name]) {
-			continue
-		}
-		reason := "it appeared in the project during the run, and git there obeys its settings and hooks"
-		if obeyed[name] && !w.config.Running {
-			aside := name + "-from-room"
-			for _, err := w.host.Stat(aside); err == nil; _, err = w.host.Stat(aside) {
-				aside += "+"
+	return func(ctx context.Context) error {
+		for ticks := time.Tick(heartbeat); ; {
+			select {
+			case <-ctx.Done():
+				return nil
+			case now := <-ticks:
+				_ = os.Chtimes(beat, now, now) // without it, more counts as the room's after a kill
 			}
-			if err := w.host.Rename(name, w.host, aside); err != nil {
-				return fmt.Errorf("the room made %s, which git would obey, and it cannot be moved aside: %w; remove it", name, err)
+			for name, inode := range files {
+				if info, err := os.Lstat(root + "/" + name); err == nil && info.Sys().(*syscall.Stat_t).Ino != inode {
+					return fmt.Errorf("the room was stopped, because %s was replaced in the project, as an editor does when it saves, and a direct room then sees the new file; its work is kept, so run it again", name)
+				}
 			}
-			reason = "it appeared during the run and git would obey it, so it is now " + aside + "; if you trust it, rename it back"
 		}
-		w.Direct.Planted = append(w.Direct.Planted, Skip{name, reason})
 	}
-	return nil
 }

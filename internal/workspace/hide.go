@@ -63,6 +63,8 @@ func hasPart(name string, parts []string) bool {
 	return false
 }
 
+var globEscaper = strings.NewReplacer("*", `\*`, "?", `\?`, "[", `\[`, "{", `\{`, `\`, `\\`)
+
 // HidePattern turns what the user wrote in the folder dir into globs over the project. A glob with no
 // slash matches at any depth. One with a slash is taken from both dir and the top, since either may be meant.
 func (p Project) HidePattern(text, dir string) ([]string, error) {
@@ -70,7 +72,7 @@ func (p Project) HidePattern(text, dir string) ([]string, error) {
 	if Within(glob, p.Root) {
 		glob, dir = "."+glob[len(p.Root):], p.Root
 	}
-	here := strings.NewReplacer("*", `\*`, "?", `\?`, "[", `\[`, "{", `\{`, `\`, `\\`).Replace(dir[len(p.Root):])
+	here := globEscaper.Replace(dir[len(p.Root):])
 	globs := []string{path.Join("."+here, glob), path.Clean(glob)}
 	if !strings.Contains(strings.TrimSuffix(text, "/"), "/") && glob != "." && glob != ".." {
 		globs = []string{"**/" + glob}
@@ -207,6 +209,10 @@ func (s *syncer) copiesAt(ctx context.Context, top string) ([]namedItem, error) 
 			l.items[name] = item{} // a deletion is a change too
 		}
 	}
+	copiedUp := func(name string) bool { // as far as can be known of a file with no base
+		_, err := s.host.Stat(name)
+		return err == nil && !covered(s.Hidden, name) && s.hasFile(name)
+	}
 	var copies []namedItem
 	for _, name := range slices.Sorted(maps.Keys(l.items)) {
 		e := s.Files[name]
@@ -216,7 +222,7 @@ func (s *syncer) copiesAt(ctx context.Context, top string) ([]namedItem, error) 
 		case err == nil && (now.Kind == folder && !e.watched() || now.Kind.isFile() && (now == e.Base || onHost)):
 			copies = append(copies, namedItem{name, item{Info: info}})
 		case now.Kind == absent && (onHost || !e.watched()):
-		case e.Base.Kind.isFile() && MatchesAny(s.hideGlobs, top):
+		case (e.Base.Kind.isFile() || s.config.Mode == Overlay && copiedUp(name)) && MatchesAny(s.hideGlobs, top):
 			return nil, fmt.Errorf("cannot hide %s: the room has its own version of %s; deal with that first, or use another room with -n NAME", top, name)
 		}
 	}

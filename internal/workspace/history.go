@@ -1,9 +1,11 @@
 package workspace
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
@@ -34,13 +36,15 @@ type history struct {
 	roomHead, roomTip string
 	roomRefs          map[string]string
 	commits           []Commit     // oldest first
-	touched           []treeChange // by any of them
+	since             []string     // the project's commits at which those end
+	net               []treeChange // what they change in all
+	touched           []treeChange // and what any of them does
 }
 
 // known lists the commits that the project has had.
 func (r repo) known() []string {
 	return slices.DeleteFunc(slices.Concat(sortedKeys(r.Tips), sortedKeys(r.Delivered)), func(tip string) bool {
-		return !isObjectName(tip) || r.Exported[tip] && !r.Delivered[tip]
+		return !isObjectName(tip) || r.Offered[tip] && !r.Delivered[tip]
 	})
 }
 
@@ -57,6 +61,7 @@ func (w *Workspace) history(ctx context.Context, r repo, all bool) (h *history, 
 		h.roomTip = ""
 	}
 	if all {
+		h.roomRefs = w.withStashes(r, h.roomRefs)
 		for _, name := range r.stranded(h.roomHead, h.roomRefs) {
 			tips = append(tips, h.roomRefs[name])
 		}
@@ -67,15 +72,37 @@ func (w *Workspace) history(ctx context.Context, r repo, all bool) (h *history, 
 	if objectType, _ := gitOutput(h.bare.git(ctx, "cat-file", "-t", h.roomTip)); objectType != "commit" {
 		return nil, errors.New("its HEAD is not a commit")
 	}
-	list, err := h.bare.walk(ctx, tips[:1], r.known(), "log", "--reverse", "--topo-order", "-z", "--format=%H %s")
+	return h, h.list(ctx)
+}
+
+// list finds the commits that the project would gain. Where they continue what it has checked out, that
+// includes those of its other branches that the room has merged.
+func (h *history) list(ctx context.Context) error {
+	h.since = h.known()
+	start := ""
+	if h.gitDir != "" {
+		start = h.valueOf(ctx, "HEAD")
+	}
+	if start != "" && h.isNew(h.roomTip) && h.bare.reaches(ctx, start, h.roomTip) {
+		h.since = []string{start}
+	} else if start = ""; h.tip() != "" {
+		start, _ = gitOutput(h.bare.git(ctx, "merge-base", h.tip(), h.roomTip)) // they may have none
+	}
+	tips := []string{h.roomTip}
+	list, err := h.bare.walk(ctx, tips, h.since, "log", "--reverse", "--topo-order", "-z", "--format=%H %s")
 	for line := range strings.SplitSeq(list, "\x00") {
 		if id, subject, ok := strings.Cut(line, " "); ok {
-			h.commits = append(h.commits, Commit{id, subject[:min(len(subject), 200)], r.name()})
+			h.commits = append(h.commits, Commit{id, subject[:min(len(subject), 200)], h.name()})
 		}
 	}
-	raw, rawErr := h.bare.walk(ctx, tips[:1], r.known(), "log", "-z", "--format=", "--raw", "--root", "-m", "--no-renames", "--no-abbrev")
-	h.touched = parseRaw(raw)
-	return h, cmp.Or(err, rawErr)
+	if err != nil || len(h.commits) == 0 {
+		return err
+	}
+	raw, err := h.bare.walk(ctx, tips, h.since, "log", "-z", "--format=", "--raw", "--root", "--no-merges", "--no-renames", "--no-abbrev")
+	var netErr error
+	h.net, netErr = h.bare.compare(ctx, start, h.roomTip)
+	h.touched = append(parseRaw(raw), h.net...)
+	return cmp.Or(err, netErr)
 }
 
 // takeObjects gives a repository of ours that has all that the tips reach. Git reads the room's objects
@@ -97,7 +124,7 @@ func (w *Workspace) takeObjects(ctx context.Context, r repo, tips []string) (bar
 	if err != nil || complete {
 		return b, err
 	}
-	objects, err := scanAll(ctx, w.tree, r.dotGit()+"/objects")
+	objects, err := scanAll(ctx, w.tree, w.gitOf(r)+"/objects")
 	if err != nil {
 		return b, err
 	}
@@ -129,7 +156,7 @@ func (w *Workspace) receivePack(ctx context.Context, r repo, b bare, revisions i
 		Args: []string{"sh", "-c", "git -c core.commitGraph=false rev-list --objects --ignore-missing --stdin | git pack-objects -q --stdout"},
 		// With our settings and not the room's.
 		Env: []string{
-			"GIT_DIR=" + b.dir, "GIT_OBJECT_DIRECTORY=" + Tree(w.dir) + "/" + r.dotGit() + "/objects",
+			"GIT_DIR=" + b.dir, "GIT_OBJECT_DIRECTORY=" + Tree(w.dir) + "/" + w.gitOf(r) + "/objects",
 			"GIT_ALTERNATE_OBJECT_DIRECTORIES=" + quotePath(w.path(objectsDir)), "GIT_CONFIG_NOSYSTEM=1",
 		},
 		Stdin: revisions, Stdout: writer,
@@ -159,41 +186,51 @@ func (w *Workspace) receivePack(ctx context.Context, r repo, b bare, revisions i
 	return err
 }
 
-// start is the commit that the room's own begin from: the project's, where it can be.
-func (h *history) start(ctx context.Context) string {
-	if len(h.commits) == 0 {
-		return h.roomTip
+// unseen lists the files that the commits hold otherwise than the room's tree, which is what a diff
+// shows: in the end, or for a while if they then take the change back.
+func (w *Workspace) unseen(ctx context.Context, h *history) []string {
+	seen := map[string]bool{}
+	for _, c := range h.net {
+		seen[c.Path] = w.sameBlob(ctx, h.repo, h.at+c.Path, parseBlob(c.New))
 	}
-	first, _ := gitOutput(h.bare.git(ctx, "rev-parse", "--verify", "--quiet", h.commits[0].ID+"^")) // a root has none
-	return first
-}
-
-// unseen lists the files whose last committed version is not the one in the room's tree, which is what a diff shows.
-func (w *Workspace) unseen(ctx context.Context, h *history) ([]string, error) {
-	changes, err := h.bare.compare(ctx, h.start(ctx), h.roomTip)
-	var names []string
-	for _, c := range changes {
-		if b := parseBlob(c.New); !strings.HasPrefix(c.New, gitlink) && !w.sameBlob(h.repo, h.at+c.Path, b) {
-			names = append(names, h.at+c.Path)
+	names := map[string]bool{}
+	for _, c := range h.touched {
+		if !seen[c.Path] {
+			names[h.at+c.Path] = true
 		}
 	}
-	return names, err
+	return sortedKeys(names)
 }
 
-// sameBlob reports whether a file of the room's is a blob, as it is or after git's change of line ends.
-func (w *Workspace) sameBlob(r repo, name string, b blob) bool {
-	s, err := openSource(w.view(), name)
+// sameBlob reports whether a file of the room's is a blob: as it is, with git's line ends, or as a pointer of Git LFS.
+func (w *Workspace) sameBlob(ctx context.Context, r repo, name string, b blob) bool {
+	if state := w.Subs[name]; state != nil && b.kind != absent {
+		head, refs, _ := w.roomRefs(ctx, repo{gitState: state, at: name + "/"})
+		return resolve(head, refs) == b.id
+	}
+	s, err := openChange(w.view(), name)
 	if err != nil {
 		return b.kind == absent
 	}
 	defer s.Close()
-	if s.Size > maxBase {
-		return b.kind != absent // a diff does not show what is in it anyway
+	var text bytes.Buffer
+	raw, lfs := newHash(r.hashSize()), sha256.New()
+	raw.Write(blobHeader(s.Size))
+	out := io.MultiWriter(raw, lfs)
+	if s.Size <= maxBase {
+		out = io.MultiWriter(out, &text)
 	}
-	data, err := io.ReadAll(io.LimitReader(s, s.Size))
-	return err == nil && slices.ContainsFunc([]string{string(data), strings.ReplaceAll(string(data), "\r\n", "\n"), lfsPointerTo(data)}, func(text string) bool {
-		sum := newHash(r.hashSize())
-		fmt.Fprintf(sum, "blob %d\x00%s", len(text), text)
-		return fmt.Sprintf("%x", sum.Sum(nil)) == b.id
-	})
+	if _, err := io.CopyN(out, s, s.Size); err != nil || kindOf(s.Mode) != b.kind {
+		return false
+	}
+	pointer := fmt.Sprintf(lfsPointerFormat, lfs.Sum(nil), s.Size)
+	return hex.EncodeToString(raw.Sum(nil)) == b.id || r.blobID([]byte(pointer)) == b.id ||
+		text.Len() > 0 && r.blobID(bytes.ReplaceAll(text.Bytes(), []byte("\r\n"), []byte("\n"))) == b.id
+}
+
+func (r repo) blobID(data []byte) string {
+	sum := newHash(r.hashSize())
+	sum.Write(blobHeader(int64(len(data))))
+	sum.Write(data)
+	return hex.EncodeToString(sum.Sum(nil))
 }

@@ -39,7 +39,10 @@ func (r *repository) tips() []string {
 	return slices.DeleteFunc(append(slices.Collect(maps.Values(r.refs)), r.tip()), func(s string) bool { return !isObjectName(s) })
 }
 
-type setting struct{ key, value string }
+type setting struct {
+	key, value string
+	origin     string // its file, if it has one
+}
 
 // get gives a setting's last value.
 func (r *repository) get(key string) string {
@@ -141,6 +144,16 @@ func (p Project) readRepository(ctx context.Context, index func(Project, context
 		}
 	}
 	return r, nil
+}
+
+// allBlobs adds the submodules' indexes to the repository's, and gives that.
+func (r *repository) allBlobs() map[string]string {
+	for name, sub := range r.subs {
+		for file, id := range sub.blobs {
+			r.blobs[name+"/"+file] = id
+		}
+	}
+	return r.blobs
 }
 
 func (r *repository) adopt(name string, sub *repository) {

@@ -23,12 +23,12 @@ func (w *Workspace) roomTracked() map[string]bool {
 	tracked := map[string]bool{}
 	budget := int64(maxIndex)
 	for _, r := range w.repos() {
-		entries, _ := w.tree.Glance(r.dotGit())
+		entries, _ := w.tree.Glance(w.gitOf(r))
 		for _, e := range entries {
 			if e.Name != "index" && !strings.HasPrefix(e.Name, "sharedindex.") {
 				continue
 			}
-			data, _ := w.tree.ReadFile(r.dotGit()+"/"+e.Name, budget) // with no index, the ignore rules decide alone
+			data, _ := w.tree.ReadFile(w.gitOf(r)+"/"+e.Name, budget) // with no index, the ignore rules decide alone
 			budget -= int64(len(data))
 			indexEntries(data, r.hashSize(), func(path, _ []byte) {
 				if !w.Files[r.at+string(path)].watched() && fs.ValidPath(strings.ToValidUTF8(string(path), "_")) {

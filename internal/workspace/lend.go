@@ -21,10 +21,12 @@ import (
 //
 // Only the view knows of this. Before a sync changes anything inside a lent bulk, it makes it an ordinary one.
 
-// A smaller bulk is quickly copied, and then its folders can be renamed.
+// An overlay cannot rename a folder that its lower layer has too. A smaller bulk is quickly copied, and
+// spared that. One that is below some of the project's own files has to be much larger, since it
+// takes their folders with it.
 const (
-	lendFiles = 1000
-	lendBytes = 32 << 20
+	lendFiles, lendBytes             = 1000, 32 << 20
+	nestedLendFiles, nestedLendBytes = 20_000, 256 << 20
 )
 
 func (w *Workspace) layers() safefs.Union { return safefs.Union{Upper: w.tree, Lower: w.lower} }
@@ -37,7 +39,22 @@ func (s *syncer) worthLending(b bulk) bool {
 	for _, it := range b.items {
 		bytes += it.Size
 	}
-	return s.options.CanLend && (len(b.items) >= lendFiles || bytes >= lendBytes) && s.canLayer()
+	large := len(b.items) >= lendFiles || bytes >= lendBytes
+	if large && s.amongFiles(b.name) {
+		large = len(b.items) >= nestedLendFiles || bytes >= nestedLendBytes
+	}
+	return s.options.CanLend && large && s.canLayer()
+}
+
+// amongFiles reports whether a folder above a bulk holds files that are not ignored.
+func (s *syncer) amongFiles(bulk string) bool {
+	top, _, nested := strings.Cut(bulk, "/")
+	for name, e := range s.Files {
+		if !nested || e.watched() && Within(name, top) {
+			return nested
+		}
+	}
+	return false
 }
 
 // canLayer reports whether the state can be an upper layer, and take links to the project's files.
@@ -71,6 +88,9 @@ func (s *syncer) lend(ctx context.Context, b bulk) error {
 			return err
 		}
 		s.tree.MarkMerged(dir)
+	}
+	if s.amongFiles(b.name) {
+		s.report.Remarks = append(s.report.Remarks, b.name+" is lent to the room and not copied, so the folders above it move with mv and not with git mv; --copy-ignored lifts that")
 	}
 	s.Lent[b.name], s.dirty = time.Now().UnixNano(), true
 	if !s.fresh { // so that the lower layer never has what the manifest does not know
@@ -140,11 +160,16 @@ func (s *syncer) copyUp(ctx context.Context, top string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(s.tree.MkdirAll(top), withProgress(ctx, s.Workspace, "copying "+top, sortedKeys(l.items), func(name string) error {
-		if _, err := s.tree.Stat(name); err == nil {
+	names := sortedKeys(l.items)
+	err = s.tree.MkdirAll(top)
+	for _, name := range names {
+		if mode := l.items[name].Mode; mode.IsDir() && err == nil {
+			err = errors.Join(s.tree.Mkdir(name, 0o700), s.tree.Chmod(name, mode|0o700))
+		}
+	}
+	return errors.Join(err, withProgress(ctx, s.Workspace, "copying "+top, names, func(name string) error {
+		if s.inTree(name) {
 			return nil
-		} else if l.items[name].Mode.IsDir() {
-			return s.tolerate(name, s.tree.MkdirAll(name))
 		}
 		_, err := replace(staging, s.lower, name, s.tree)
 		return s.tolerate(name, err)

@@ -2,9 +2,7 @@ package workspace
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -57,7 +55,7 @@ var lfsPointer = sync.OnceValue(func() *regexp.Regexp {
 
 // sendLFS gives the project the files that the room's commits point at. Git LFS stores each under its own hash of it.
 func (w *Workspace) sendLFS(ctx context.Context, h *history) error {
-	if _, err := w.tree.Stat(h.dotGit() + "/lfs/objects"); err != nil {
+	if _, err := w.tree.Stat(w.gitOf(h.repo) + "/lfs/objects"); err != nil {
 		return nil //nolint:nilerr // the room has none of its own
 	}
 	var ids []string
@@ -80,7 +78,7 @@ func (w *Workspace) sendLFS(ctx context.Context, h *history) error {
 		if _, err := os.Stat(filepath.Join(h.commonDir, name)); err == nil {
 			return nil
 		}
-		object, err := openChange(w.tree, h.dotGit()+"/"+name)
+		object, err := openChange(w.tree, w.gitOf(h.repo)+"/"+name)
 		if err != nil {
 			return nil //nolint:nilerr // it is only a pointer in the room too
 		}
@@ -91,6 +89,4 @@ func (w *Workspace) sendLFS(ctx context.Context, h *history) error {
 	})
 }
 
-func lfsPointerTo(data []byte) string {
-	return fmt.Sprintf("version https://git-lfs.github.com/spec/v1\noid sha256:%x\nsize %d\n", sha256.Sum256(data), len(data))
-}
+const lfsPointerFormat = "version https://git-lfs.github.com/spec/v1\noid sha256:%x\nsize %d\n"

@@ -23,6 +23,7 @@ type manifest struct {
 	From        string               // the commit that the room stays at, instead of following the project
 	Lent        map[string]int64     // the bulks that are in the lower layer, and since when
 	Since       int64                // when the last run began, unless the room is a copy
+	Line        []string             // the snapshots that the room's files have come through, each by its id
 	Overlay     overlayState
 	Direct      directState
 }
@@ -39,6 +40,10 @@ type entry struct {
 }
 
 func (e entry) isBulk() bool { return e.Ignored && e.Base.Kind == folder }
+
+func folderEntry(mode fs.FileMode) entry {
+	return entry{Base: content{Kind: folder}, Host: safefs.Info{Mode: mode}}
+}
 
 // file gives the base if it is a file or link, and otherwise nothing.
 func (e entry) file() content {

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"context"
 	"errors"
 	"path/filepath"
 )
@@ -18,10 +19,11 @@ type Mount struct {
 	Writable bool
 	Lower    []string
 	Work     string
+	Pinned   []string // what the room must not be able to rename or remove
 }
 
 // mounts gives what a synced room needs for one run.
-func (s *syncer) mounts() ([]Mount, error) {
+func (s *syncer) mounts(ctx context.Context) ([]Mount, error) {
 	project := Mount{Source: Tree(s.dir), Target: s.project.Root, Writable: true}
 	mounts := []Mount{{Source: s.path(objectsDir), Target: objectsInRoom}}
 	if _, err := s.state.Stat(lfsDir); err == nil {
@@ -29,9 +31,8 @@ func (s *syncer) mounts() ([]Mount, error) {
 	}
 	switch {
 	case s.config.Mode == Direct:
-		guards, err := s.guards()
-		project.Source = s.project.Root
-		return append(append(mounts, project), guards...), err
+		guarded, err := s.guardedMounts(ctx)
+		return append(mounts, guarded...), err
 	case s.config.Mode == Overlay:
 		project.Lower = []string{s.path(lowerDir), s.project.Root}
 	case len(s.Lent) > 0:

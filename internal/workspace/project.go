@@ -2,9 +2,11 @@ package workspace
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"unicode/utf8"
 
 	"github.com/agent-room/room/internal/safefs"
@@ -18,8 +20,9 @@ type Project struct {
 }
 
 // FindProject gives the git work tree around dir, or else dir. Both paths must be absolute and free of
-// links. It looks at files rather than run git, because it is on the path of every start.
-func FindProject(dir, home string) (Project, error) {
+// links. It looks at files rather than run git, because it is on the path of every start. It takes
+// notice of git only in the folders that trusted allows.
+func FindProject(dir, home string, trusted func(dir string) bool) (Project, error) {
 	const fix = "cd into a project, or name one with -C DIR"
 	switch {
 	case dir == "/":
@@ -33,13 +36,13 @@ func FindProject(dir, home string) (Project, error) {
 	}
 	if d, err := safefs.Open(dir); err == nil {
 		defer d.Close()
-		if isGitDir(d, ".") {
+		if isGitDir(d, ".") && trusted(dir) {
 			return Project{}, fmt.Errorf("%s is a git folder and has no files to work on; cd into a work tree, or name one with -C DIR", dir)
 		}
 	}
 	// A repository of dotfiles does not make the home folder everyone's project.
 	for root := dir; root != "/" && !Within(home, root); root = filepath.Dir(root) {
-		if p := ProjectAt(root); p.gitDir != "" {
+		if p := ProjectAt(root); p.gitDir != "" && trusted(root) {
 			return p, nil
 		}
 	}
@@ -82,9 +85,9 @@ func (p Project) linkTarget(name string, it item) (string, bool) {
 
 // follow reads one of git's files that name a folder, or gives "".
 func follow(dir, name, prefix string) string {
-	data, err := os.ReadFile(filepath.Join(dir, name))
-	target, ok := strings.CutPrefix(strings.TrimRight(string(data), "\r\n"), prefix)
-	if err != nil || !ok {
+	data := readStart(filepath.Join(dir, name), maxPath)
+	target, ok := strings.CutPrefix(strings.TrimRight(data, "\r\n"), prefix)
+	if data == "" || !ok {
 		return ""
 	}
 	if !filepath.IsAbs(target) {
@@ -92,6 +95,20 @@ func follow(dir, name, prefix string) string {
 	}
 	target, _ = filepath.EvalSymlinks(target)
 	return target
+}
+
+// readStart gives the start of a regular file, or nothing. It does not wait on a FIFO.
+func readStart(file string, limit int64) string {
+	f, err := os.OpenFile(file, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	if info, err := f.Stat(); err != nil || !info.Mode().IsRegular() {
+		return ""
+	}
+	data, _ := io.ReadAll(io.LimitReader(f, limit))
+	return string(data)
 }
 
 // Within reports whether the clean path p is dir or below it.

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha1"
 	"errors"
@@ -21,7 +22,9 @@ type gitState struct {
 	HashSize  int
 	Tips      map[string]bool // every commit that has been at the end of one of its refs
 	Delivered map[string]bool // the room's commits that apply has given it, since the room last followed its HEAD
-	Exported  map[string]bool // those that export has, which apply may still be asked for
+	Last      string          // the last of those on the branch that is checked out
+	Offered   map[string]bool // those that are still to be applied though it may have them, after an export or an undo
+	Exported  map[string]bool // those that an export has saved
 
 	// The top repository's alone, and they cover its submodules.
 	Fingerprint string
@@ -45,7 +48,7 @@ func (w *Workspace) repos() []repo {
 	repos := []repo{{w.project, &w.Git, ""}}
 	for _, name := range sortedKeys(w.Subs) {
 		sub, ok := w.project.submodule(name)
-		if !ok || w.Direct.Live && w.config.Running { // a direct room can move a submodule away and put its own there
+		if !ok {
 			sub = Project{Root: filepath.Join(w.project.Root, name)}
 		}
 		repos = append(repos, repo{sub, w.Subs[name], name + "/"})
@@ -77,12 +80,53 @@ func (r repo) about(text string) string {
 
 // isNew reports whether a commit of the room's may be one that the project has never had.
 func (r repo) isNew(tip string) bool {
-	return isObjectName(tip) && (!r.Tips[tip] || r.Exported[tip]) && !r.Delivered[tip]
+	return isObjectName(tip) && (!r.Tips[tip] || r.Offered[tip]) && !r.Delivered[tip]
 }
 
 // unmoved reports whether the project's HEAD is where the room took it, or where apply has put it since.
 func (r repo) unmoved(host *repository) bool {
-	return sameBranch(host.head, r.Head) && (host.tip() == r.tip() || r.Delivered[host.tip()])
+	return sameBranch(host.head, r.Head) && host.tip() == cmp.Or(r.Last, r.tip())
+}
+
+func (r repo) delivered(commit string, checkedOut bool) {
+	mark(&r.Delivered, commit)
+	if delete(r.Offered, commit); checkedOut {
+		r.Last = commit
+	}
+}
+
+// pushed reports whether a remote's branch is at a commit.
+func pushed(commit string, refs map[string]string) bool {
+	for name, tip := range refs {
+		if tip == commit && strings.HasPrefix(name, "refs/remotes/") {
+			return true
+		}
+	}
+	return false
+}
+
+// gitOf says where in the tree a repository of the room's is. Git moves a submodule's before it moves or removes the submodule.
+func (w *Workspace) gitOf(r repo) string {
+	if info, _ := w.tree.Stat(r.dotGit()); r.at != "" && !info.Mode.IsDir() {
+		if info, _ := w.tree.Stat(".git/modules/" + r.name()); info.Mode.IsDir() {
+			return ".git/modules/" + r.name()
+		}
+	}
+	return r.dotGit()
+}
+
+const olderStashes = "refs/stashes/"
+
+// withStashes gives each entry of the stash below the top one a ref of its own.
+func (w *Workspace) withStashes(r repo, refs map[string]string) map[string]string {
+	log, _ := w.tree.ReadFile(w.gitOf(r)+"/logs/refs/stash", maxIgnoreFile) // there may be none
+	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
+	for i, line := range lines[:len(lines)-1] {
+		if fields := strings.Fields(line); len(fields) > 1 && isObjectName(fields[1]) {
+			refs[fmt.Sprint(olderStashes, len(lines)-1-i)] = fields[1]
+		}
+	}
+	return refs
 }
 
 const (
@@ -125,7 +169,7 @@ func isObjectName(s string) bool {
 
 // roomRefs reads the room's HEAD and refs as text. Of all that it returns, only object names are given to git.
 func (w *Workspace) roomRefs(ctx context.Context, r repo) (head string, refs map[string]string, err error) {
-	git, err := w.tree.Sub(r.dotGit())
+	git, err := w.tree.Sub(w.gitOf(r))
 	if err != nil {
 		return "", nil, errUnreadable
 	}
@@ -203,6 +247,6 @@ func (r repo) stranded(head string, refs map[string]string) []string {
 	}
 	return slices.DeleteFunc(sortedKeys(refs), func(name string) bool {
 		tip := refs[name]
-		return name != "refs/stash" && !Within(name, "refs/heads") && !Within(name, "refs/tags") || safe[tip] || !r.isNew(tip) || r.Exported[tip]
+		return name != "refs/stash" && !strings.HasPrefix(name, olderStashes) && !Within(name, "refs/heads") && !Within(name, "refs/tags") || safe[tip] || !r.isNew(tip) || r.Exported[tip]
 	})
 }

@@ -34,6 +34,9 @@ func (w *Workspace) Restore(ctx context.Context, label string) (report RestoreRe
 	if err != nil {
 		return report, err
 	}
+	if applies, _ := w.readApplies(); w.config.Mode == Direct && len(applies) > 0 && applies[len(applies)-1].Time.After(want.Created) {
+		return report, Findingf("you have accepted changes since the snapshot %s, and restore leaves those in the project; take them back first with %s", label, w.command("undo"))
+	}
 	now, err := w.snapshot(ctx, w.freeLabel("before-restore-"))
 	if err != nil {
 		return report, fmt.Errorf("nothing was restored, since what it replaces could not be saved: %w", err)
@@ -90,8 +93,9 @@ func (w *Workspace) finishRestore(ctx context.Context) error {
 	}
 	want, err := w.readSnapshot(r.Label)
 	saved, savedErr := w.readSnapshot(r.Saved)
-	if err = errors.Join(err, savedErr); err == nil {
-		err = w.become(ctx, want, saved)
+	shifts, shiftsErr := w.readShifts(want.Created)
+	if err = errors.Join(err, savedErr, shiftsErr); err == nil {
+		err = w.become(ctx, want, saved, shifts)
 	}
 	if err != nil {
 		return fmt.Errorf("restoring %s: %w; the next command on this room goes on with it", r.Label, err)
@@ -100,7 +104,7 @@ func (w *Workspace) finishRestore(ctx context.Context) error {
 }
 
 // become makes the tree and manifest those of a snapshot. The other snapshot says what the tree holds now.
-func (w *Workspace) become(ctx context.Context, want, now *snapshot) error {
+func (w *Workspace) become(ctx context.Context, want, now *snapshot, shifts []shift) error {
 	old, err := w.readManifest(snapshotFile(want.Label, manifestFile))
 	if err != nil {
 		return err
@@ -129,10 +133,14 @@ func (w *Workspace) become(ctx context.Context, want, now *snapshot) error {
 			continue
 		}
 		then.Tips, then.Delivered, then.Exported = cloneMap(r.Tips), cloneMap(r.Delivered), cloneMap(r.Exported)
+		then.Offered, then.Last = cloneMap(r.Offered), r.Last
 	}
-	old.Direct, old.Direct.Planted = w.Direct, nil
+	old.Direct, old.Direct.Notes, old.Direct.Fingerprint = w.Direct, nil, ""
 	w.manifest = old
 	w.recognise(want.Items)
+	if err := w.shiftBase(ctx, shifts); err != nil {
+		return err
+	}
 	return w.save()
 }
 
@@ -149,6 +157,9 @@ func (w *Workspace) recognise(items map[string]savedItem) {
 }
 
 func (w *Workspace) restoreTree(ctx context.Context, want, now *snapshot) error {
+	if top, _ := w.tree.Stat("."); top.Mode&0o700 != 0o700 {
+		_ = w.tree.Chmod(".", top.Mode|0o700) // or what follows says why not
+	}
 	l, err := scanAll(ctx, w.tree, ".")
 	if err != nil {
 		return err

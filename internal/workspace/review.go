@@ -1,13 +1,12 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
-	"time"
 )
 
 // A Review is the work of a room that a diff shows, or that an apply or export takes.
@@ -18,6 +17,10 @@ type Review struct {
 	Unseen []string `json:"committed_differently"`
 	// Problems says why there are commits that cannot be taken.
 	Problems []string `json:"problems"`
+	// Elsewhere names the room's branches, tags and stash that hold work which is not checked out.
+	Elsewhere []string `json:"not_checked_out"`
+	// Repointed names the submodules in which the room has checked out another of their own commits.
+	Repointed []string `json:"-"`
 
 	paths     []string
 	histories []*history // submodules first
@@ -31,25 +34,35 @@ func (w *Workspace) Review(ctx context.Context, paths []string) (*Review, error)
 	if slices.Contains(paths, ".") {
 		paths = nil
 	}
-	r := &Review{Changes: changes.Select(paths), paths: paths, Commits: []Commit{}, Unseen: []string{}, Problems: []string{}}
-	if err != nil || !r.Committed || !r.whole() {
+	r := &Review{Changes: changes.Select(paths), paths: paths, Commits: []Commit{}, Unseen: []string{}, Problems: []string{}, Elsewhere: []string{}}
+	if err != nil || !r.whole() {
 		return r, err
 	}
 	for _, repo := range slices.Backward(w.repos()) {
-		if head, refs, _ := w.roomRefs(ctx, repo); !repo.isNew(resolve(head, refs)) {
+		head, refs, unreadable := w.roomRefs(ctx, repo)
+		if unreadable != nil {
+			continue
+		}
+		_, elsewhere := w.unappliedHistory(ctx, repo, false)
+		r.Elsewhere = append(r.Elsewhere, elsewhere...)
+		tip := resolve(head, refs)
+		if repo.at != "" && isObjectName(tip) && tip != cmp.Or(repo.Last, repo.tip()) {
+			r.Repointed = append(r.Repointed, repo.name())
+		}
+		if !repo.isNew(tip) {
 			continue
 		}
 		h, err := w.history(ctx, repo, false)
-		var unseen []string
 		if err == nil && repo.gitDir == "" {
 			err = errors.New("the project's repository is not there to take them")
-		} else if err == nil {
-			unseen, err = w.unseen(ctx, h)
 		}
 		if err != nil {
 			r.Problems = append(r.Problems, repo.about(fmt.Sprintf("the room's commits cannot be taken: %.500s", err)))
 		} else if len(h.commits) > 0 {
-			r.histories, r.Commits, r.Unseen = append(r.histories, h), append(r.Commits, h.commits...), append(r.Unseen, unseen...)
+			r.histories, r.Commits, r.Unseen = append(r.histories, h), append(r.Commits, h.commits...), append(r.Unseen, w.unseen(ctx, h)...)
+			r.Repointed = slices.DeleteFunc(r.Repointed, func(name string) bool { return name == repo.name() })
+		} else { // it has gone back to one of the project's
+			repo.Tips[tip], w.learned = true, true
 		}
 	}
 	return r, context.Cause(ctx)
@@ -63,7 +76,8 @@ type notes struct {
 	Reviewed map[string]content // each change as a diff last showed it
 	Commits  map[string]bool    // those that it listed
 	Exported map[string]content // each change as it was last exported
-	Taken    time.Time          // when all the work was last applied or exported
+	Export   string             // where that went: a path, or a branch's ref
+	Taken    map[string]bool    // the snapshots that led to work which was applied, or with false exported
 }
 
 func (w *Workspace) readNotes() (n notes, err error) {
@@ -104,7 +118,9 @@ func (w *Workspace) noteApplied(r *Review) error {
 	return w.editNotes(func(n *notes) {
 		maps.DeleteFunc(n.Reviewed, func(name string, _ content) bool { return r.covers(name) })
 		if r.whole() && len(r.Files)+len(r.Commits) > 0 {
-			n.Taken = time.Now()
+			for _, id := range w.Line {
+				mark(&n.Taken, id)
+			}
 		}
 	})
 }
@@ -133,65 +149,4 @@ func (w *Workspace) unreviewed(r *Review, frozen map[string]content) ([]string, 
 		}
 	}
 	return names, nil
-}
-
-// Unapplied describes the work that only the room has and how to get it out, or gives "".
-func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (string, error) {
-	changes, err := w.Changes(ctx)
-	n, notesErr := w.readNotes()
-	if err = errors.Join(err, notesErr); err != nil {
-		return "", err
-	}
-	var files, skipped []string
-	for _, f := range changes.Files {
-		exported, ok := n.Exported[f.Path]
-		if same, info, _ := holds(w.own(), f.Path, exported, noInfo); !ok || !same && (exported.Kind != absent || kindOf(info.Mode).isFile()) {
-			files = append(files, f.Path)
-		}
-	}
-	for _, s := range changes.Skipped {
-		if s.Reason != reasonSpecial {
-			skipped = append(skipped, s.Path)
-		}
-	}
-	if w.config.Mode == Direct { // they are in the project
-		files, skipped = nil, nil
-	}
-	switch {
-	case len(files) > 0:
-		return fmt.Sprintf("unapplied work (%s); take it with %s", list(files), w.command("apply")), nil
-	case len(skipped) > 0:
-		return fmt.Sprintf("files that cannot be applied (%s); copy them from %s", list(skipped), Tree(w.dir)), nil
-	}
-	switch commits, refs := w.unappliedHistory(ctx); {
-	case len(commits) > 0:
-		return fmt.Sprintf("unapplied commits (%s); take them with %s", list(commits), w.command("apply")), nil
-	case len(refs) > 0:
-		return fmt.Sprintf("work that is not checked out (%s); merge or pop it in %s and then apply, or save it with %s", list(refs), w.command("run"), w.command("export", "--bundle", "FILE")), nil
-	}
-	return "", nil
-}
-
-// unappliedHistory lists the commits that are checked out and new, and the refs whose commits neither they nor the project's include.
-func (w *Workspace) unappliedHistory(ctx context.Context) (commits, refs []string) {
-	for _, r := range w.repos() {
-		head, all, err := w.roomRefs(ctx, r)
-		tip, stranded := resolve(head, all), r.stranded(head, all)
-		own := r.isNew(tip) && !r.Exported[tip] && !slices.ContainsFunc(sortedKeys(all), func(name string) bool {
-			return all[name] == tip && strings.HasPrefix(name, "refs/remotes/") // it has been pushed
-		})
-		if err != nil || !own && len(stranded) == 0 {
-			continue
-		}
-		h, err := w.history(ctx, r, true)
-		if own && (err != nil || len(h.commits) > 0) {
-			commits = append(commits, r.at+shortRef(tip))
-		}
-		for _, name := range stranded {
-			if err != nil || !h.bare.reaches(ctx, all[name], slices.Concat(r.known(), sortedKeys(r.Exported), slices.DeleteFunc([]string{tip}, func(s string) bool { return !isObjectName(s) }))...) {
-				refs = append(refs, r.at+name)
-			}
-		}
-	}
-	return commits, refs
 }

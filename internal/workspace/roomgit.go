@@ -51,14 +51,11 @@ func (s *syncer) lacksGit(r repo) bool {
 
 // takeGit borrows a repository's objects, and notes what it tracks and ignores.
 func (s *syncer) takeGit(ctx context.Context, top *repository) error {
-	s.blobs, s.dirty = top.blobs, true
+	s.blobs, s.dirty = top.allBlobs(), true
 	s.Git.Excludes, s.Git.Submodules = s.project.excludes(top), map[string]bool{}
-	for name, sub := range top.subs {
+	for name := range top.subs {
 		if s.Subs[name] == nil {
 			s.Subs[name] = &gitState{}
-		}
-		for file, id := range sub.blobs {
-			s.blobs[name+"/"+file] = id
 		}
 	}
 	for _, r := range s.repos() {
@@ -78,6 +75,12 @@ func (s *syncer) takeGit(ctx context.Context, top *repository) error {
 		ensure(&r.Tips)
 		for _, tip := range host.tips() {
 			r.Tips[tip] = true
+		}
+		for commit := range r.Offered {
+			if r.gitCommand(ctx, "merge-base", "--is-ancestor", commit, "HEAD").Run() == nil { // the user has merged it
+				r.Tips[commit] = true
+				delete(r.Offered, commit)
+			}
 		}
 	}
 	s.Git.Tracked = make(map[string]bool, len(s.blobs))
@@ -219,7 +222,7 @@ func copyGitFile(file string, to *safefs.Dir, name string, edit func([]byte)) er
 }
 
 var (
-	errDiverged   = errors.New("both have moved on, and the room has unapplied changes or an unfinished merge; it will once they are done")
+	errDiverged   = errors.New("both have moved on, and the room has unapplied work or an unfinished merge; it will once they are done")
 	errUnreadable = errors.New("its .git cannot be read; delete that in the room to get a new one")
 )
 
@@ -229,7 +232,7 @@ func (s *syncer) updateGit(ctx context.Context, r repo, host *repository) error 
 	if err != nil {
 		return err
 	}
-	git, err := s.tree.Sub(r.dotGit())
+	git, err := s.tree.Sub(s.gitOf(r))
 	if err != nil {
 		return err
 	}
@@ -258,13 +261,14 @@ func (s *syncer) updateGit(ctx context.Context, r repo, host *repository) error 
 	}
 	// Following replaces the room's index, which is the only record of a forced file or an unfinished merge.
 	ownHistory := roomTip != r.tip() && roomTip != hostTip && !r.Delivered[roomTip] || !sameBranch(head, r.Head)
-	if midOperation(git) || slices.ContainsFunc(changes.Files, func(c Change) bool { return strings.HasPrefix(c.Path, r.at) && (ownHistory || c.forced) }) {
+	undelivered := r.isNew(roomTip) && !r.Exported[roomTip] && !pushed(roomTip, refs)
+	if undelivered || midOperation(git) || slices.ContainsFunc(changes.Files, func(c Change) bool { return strings.HasPrefix(c.Path, r.at) && (ownHistory || c.forced) }) {
 		return errDiverged
 	}
 	if ownHistory {
 		s.remark(r, "the room now follows the project's history, at "+shortRef(host.head))
 	}
-	// The files of the commits that were checked out have been applied. Others in the way have not, so they get a branch.
+	// The commits that were checked out are safe elsewhere. Others in the way are not, so they get a branch.
 	branch, onBranch := strings.CutPrefix(host.head, symbolic)
 	for prefix, tip := range map[string]string{appliedRefs: roomTip, "refs/heads/room-kept-": next[branch]} {
 		if r.isNew(tip) && (prefix == appliedRefs || tip != roomTip) {
@@ -279,7 +283,7 @@ func (s *syncer) updateGit(ctx context.Context, r repo, host *repository) error 
 		return err
 	}
 	maps.Copy(r.Tips, r.Delivered)
-	r.Delivered = nil
+	r.Delivered, r.Last = nil, ""
 	return s.checkOut(r, git, host.head, host.indexFile)
 }
 

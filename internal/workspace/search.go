@@ -16,17 +16,21 @@ type search struct {
 	depth   int             // the levels of folders that were searched, if not all were
 }
 
-// search goes level by level, and reads only names. With a budget, it stops after that many.
+// search goes level by level, and reads only names. With a budget, it stops after that many. Packages
+// come last, since only a .git is looked for there.
 func (s *syncer) search(ctx context.Context, budget int) (*search, error) {
 	found := &search{listing: listing{items: map[string]item{}}, folders: map[string]bool{}}
-	names := 0
+	var packages []string
+	names, inPackages := 0, len(s.hideGlobs) > 0
 	for level, depth := []string{"."}, 0; len(level) > 0; depth++ {
 		var next []string
 		for _, dir := range level {
 			if err := context.Cause(ctx); err != nil {
 				return nil, err
 			} else if budget > 0 && names >= budget {
-				found.depth = depth
+				if !inPackages {
+					found.depth = depth
+				}
 				return found, nil
 			}
 			entries, err := s.host.Glance(dir)
@@ -43,15 +47,19 @@ func (s *syncer) search(ctx context.Context, budget int) (*search, error) {
 				case s.project.reserved(name):
 					found.reserved, found.folders[name] = append(found.reserved, name), isFolder
 					continue
-				case e.Name == "HEAD" || MatchesAny(s.hideGlobs, name) || hasSecretName(name, isFolder):
+				case e.Name == "HEAD" && !hasPart(name, packageFolders) || MatchesAny(s.hideGlobs, name) || hasSecretName(name, isFolder):
 					found.items[name], found.folders[name], found.folders[dir] = item{Info: e.Info}, isFolder, true
 				}
-				if e.Mode.IsDir() && (len(s.hideGlobs) > 0 || !slices.Contains(packageFolders, e.Name)) {
+				if e.Mode.IsDir() && !inPackages && slices.Contains(packageFolders, e.Name) {
+					packages = append(packages, name)
+				} else if e.Mode.IsDir() {
 					next = append(next, name)
 				}
 			}
 		}
-		level = next
+		if level = next; len(level) == 0 {
+			level, packages, inPackages = packages, nil, true
+		}
 	}
 	return found, nil
 }

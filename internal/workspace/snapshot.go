@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
 	"sync"
 	"time"
@@ -30,6 +31,8 @@ type Snapshot struct {
 	Committed bool      `json:"-"`
 	Skipped   []Skip    `json:"skipped"` // what it does not hold
 }
+
+func (s Snapshot) id() string { return fmt.Sprint(s.Created.UnixNano()) }
 
 type snapshot struct {
 	Snapshot
@@ -118,10 +121,15 @@ func (w *Workspace) Snapshot(ctx context.Context, label string) (Snapshot, error
 
 func (w *Workspace) snapshot(ctx context.Context, label string) (*snapshot, error) {
 	changes, err := w.Changes(ctx)
+	s := &snapshot{Snapshot: Snapshot{Label: label, Created: time.Now(), Changes: len(changes.Files), Committed: changes.Committed}}
+	w.Line = append(w.Line, s.id())
 	if err = errors.Join(err, w.state.MkdirAll(keptDir), w.write()); err != nil {
 		return nil, err
 	}
-	s := &snapshot{Snapshot: Snapshot{Label: label, Created: time.Now(), Changes: len(changes.Files), Committed: changes.Committed}}
+	for _, r := range w.repos() {
+		head, refs, _ := w.roomRefs(ctx, r)
+		s.Committed = s.Committed || len(r.stranded(head, refs)) > 0
+	}
 	if err := w.saveTree(ctx, s); err != nil {
 		return nil, err
 	}
@@ -233,7 +241,16 @@ func (w *Workspace) RemoveSnapshot(label string) error {
 	if err != nil {
 		return err
 	}
-	contents, folders := map[string]bool{}, map[string]bool{keptDir[len(snapshotsDir)+1:]: true}
+	contents, folders := map[string]bool{}, map[string]bool{path.Base(keptDir): true}
+	if len(list) > 0 {
+		shifts, err := w.readShifts(list[0].Created)
+		if folders[path.Base(shiftsFile)] = true; err != nil {
+			return err
+		}
+		for _, s := range shifts {
+			contents[s.From.id()], contents[s.To.id()] = true, true
+		}
+	}
 	for _, about := range list {
 		s, err := w.readSnapshot(about.Label)
 		if err != nil {
@@ -246,19 +263,19 @@ func (w *Workspace) RemoveSnapshot(label string) error {
 			contents[c.id()] = true
 		}
 		if folders[s.Label] = true; s.Lower != "" {
-			folders[s.Lower[len(snapshotsDir)+1:]] = true
+			folders[path.Base(s.Lower)] = true
 		}
 	}
 	return errors.Join(w.removeAllBut(keptDir, contents), w.removeAllBut(snapshotsDir, folders))
 }
 
-// UntakenSnapshots lists the snapshots that hold work from after the last whole apply or export.
-func (w *Workspace) UntakenSnapshots() ([]string, error) {
+// UntakenSnapshots lists the snapshots with work that has not gone on to be applied or exported.
+func (w *Workspace) UntakenSnapshots(ctx context.Context) ([]string, error) {
 	list, err := w.Snapshots()
-	n, notesErr := w.readNotes()
+	n, notesErr := w.currentNotes(ctx)
 	var labels []string
 	for _, s := range list {
-		if (s.Changes > 0 || s.Committed) && s.Created.After(n.Taken) && w.config.Mode != Direct {
+		if _, taken := n.Taken[s.id()]; (s.Changes > 0 || s.Committed) && !taken && w.config.Mode != Direct {
 			labels = append(labels, s.Label)
 		}
 	}

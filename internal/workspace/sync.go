@@ -29,7 +29,11 @@ type SyncReport struct {
 	From        string   // the commit that the room stays at, if any
 	BothChanged []string // the room keeps its version of these; in a direct room, the user's edit has accepted it
 	Skipped     []Skip
-	Remarks     []string // on the room's history
+	Remarks     []string // on the room's history, and on what it is lent
+
+	// A direct room's.
+	Repositories []string                    // each .git that the project has
+	Watch        func(context.Context) error // must run for as long as the room does, which must end if it returns an error
 }
 
 type syncer struct {
@@ -63,7 +67,7 @@ func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, 
 	defer done()
 	err := s.run(ctx)
 	if err == nil {
-		s.report.Mounts, err = s.mounts()
+		s.report.Mounts, err = s.mounts(ctx)
 	}
 	if err == nil {
 		toBeMade := slices.DeleteFunc(slices.Clone(options.MountPoints), func(name string) bool {
@@ -326,7 +330,7 @@ func (s *syncer) copyAll(ctx context.Context, l *listing) error {
 	s.Files = files
 	for name, it := range l.items {
 		if it.Mode.IsDir() && !it.ignored {
-			files[name] = entry{Base: content{Kind: folder}}
+			files[name] = folderEntry(it.Mode)
 		}
 	}
 	return s.replicate(ctx, "copying", l, ".", s.tree, ".", func(name string, p pair) error {
@@ -371,7 +375,7 @@ func (s *syncer) copyChanged(ctx context.Context, l *listing) error {
 	for _, name := range folders {
 		// Where the room has put a file in the way, the folder's files are reported instead.
 		if err := s.tree.Mkdir(name, l.items[name].Mode.Perm()|0o700); err == nil {
-			s.record(name, entry{Base: content{Kind: folder}})
+			s.record(name, folderEntry(l.items[name].Mode))
 		} else if !passable(err) {
 			return err
 		}

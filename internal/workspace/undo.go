@@ -1,13 +1,12 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
-
-	"github.com/agent-room/room/internal/safefs"
 )
 
 // An UndoReport says what Undo did.
@@ -16,11 +15,11 @@ type UndoReport struct {
 	Kept     []Skip   `json:"kept"`               // files that stay as they are, for an edit of the user's
 	Branches []string `json:"branches"`           // those that are back where they were
 	Snapshot string   `json:"snapshot,omitempty"` // which holds a direct room's changes
-	Remarks  []string `json:"-"`
+	Remarks  []string `json:"problems"`           // what else is not as it was
 }
 
 func (r *UndoReport) add(steps []*step, conflicts []Skip) {
-	r.Files, r.Kept, r.Branches = []string{}, conflicts, []string{}
+	r.Files, r.Kept, r.Branches, r.Remarks = []string{}, conflicts, []string{}, []string{}
 	for _, s := range busy(steps) {
 		r.Files = append(r.Files, s.Path)
 	}
@@ -76,38 +75,41 @@ func (w *writer) takeBack(ctx context.Context, a application, report *UndoReport
 		return err
 	}
 	report.add(steps, conflicts)
-	if err := w.checkMoves(a.Moves); err != nil {
+	backs, err := w.planMovesBack(ctx, a.Moves, report)
+	if err != nil {
 		return err
 	}
 	if err := w.stageAll(ctx, busy(steps)); err != nil {
 		return err
 	}
-	// After the deletions, which make way for folders, and before the files, which would give them the usual permissions.
-	writes := busy(steps)
-	deletions := slices.DeleteFunc(slices.Clone(writes), func(s *step) bool { return s.After.Kind != absent })
-	made := func(dir string) bool { return a.Made[dir] }
-	if err := w.commitAll(deletions, made); err != nil {
+	ctx, kept := context.WithoutCancel(ctx), map[string]bool{}
+	for _, c := range conflicts {
+		kept[c.Path] = true
+	}
+	if err := w.unsettle(ctx, slices.DeleteFunc(slices.Clone(a.Steps), func(s *step) bool { return kept[s.Path] }), report); err != nil {
+		return err
+	}
+	for _, m := range backs {
+		w.undeliver(m)
+	}
+	if a.From != "" && w.Git.Fingerprint == a.From { // no start has moved the room from there
+		w.From = a.From
+	}
+	if err := errors.Join(w.write(), w.logShifts(steps)); err != nil {
+		return err
+	}
+	if err := w.commitRestoring(busy(steps), a.Folders, func(dir string) bool { return a.Made[dir] }); err != nil {
 		return err
 	}
 	for _, dir := range slices.Backward(sortedKeys(a.Made)) {
 		_ = w.host.RemoveDir(dir) // stays if the user has files in it
 	}
-	for _, dir := range sortedKeys(a.Folders) {
-		_ = w.host.Mkdir(dir, a.Folders[dir].Perm()) // unless a file of the user's is there now
-	}
-	if err := w.commitAll(writes[len(deletions):], made); err != nil {
-		return err
-	}
-	for _, m := range slices.Backward(a.Moves) {
-		if err := w.moveBack(ctx, m, report); err != nil {
+	for _, m := range backs {
+		if err := w.move(ctx, m.move, "room undo"); err != nil {
 			return err
 		}
 	}
-	kept := map[string]bool{}
-	for _, c := range conflicts {
-		kept[c.Path] = true
-	}
-	return w.unsettle(ctx, slices.DeleteFunc(slices.Clone(a.Steps), func(s *step) bool { return kept[s.Path] }))
+	return nil
 }
 
 // planRestoring is plan for steps that bring back an earlier content, which may not have been stored.
@@ -129,63 +131,6 @@ func (w *Workspace) planRestoring(ctx context.Context, steps []*step) ([]Skip, e
 		}
 	}
 	return conflicts, err
-}
-
-// unsettle gives the steps' files their earlier base, so that the room's versions are changes again.
-func (w *Workspace) unsettle(ctx context.Context, steps []*step) error {
-	if w.config.Mode == Overlay {
-		if err := w.coverAgain(steps); err != nil {
-			return err
-		}
-	}
-	for _, s := range steps {
-		now := w.Files[s.Path]
-		if now.file() == s.New.Base {
-			s.Old.Host = safefs.Info{}
-			w.setBase(s.Path, s.Old)
-			continue
-		}
-		// A sync has since brought the user's edits into the room and its base.
-		if err := w.fetch(ctx, now.file()); err != nil {
-			return err
-		}
-		base, clean, err := w.merge(ctx, s.After, s.Before, now.file())
-		if err != nil {
-			return err
-		} else if clean && base != now.file() {
-			w.setBase(s.Path, entry{Base: base, Forced: now.Forced})
-		}
-	}
-	return nil
-}
-
-// coverAgain puts back into an overlay's tree what a start took out of it once it was applied.
-func (w *Workspace) coverAgain(steps []*step) error {
-	staging, done, err := w.scratch()
-	if err != nil {
-		return err
-	}
-	defer done()
-	for _, s := range slices.Backward(busy(steps)) { // deletions last, since a file may cover them
-		if _, err := w.tree.Stat(s.Path); err == nil || !(safefs.Union{Upper: w.tree, Lower: w.host}).ShowsLower(s.Path) && s.New.Base.Kind == absent {
-			continue
-		}
-		temporary := rand.Text()
-		if s.New.Base.Kind == absent {
-			err = staging.MakeWhiteout(temporary)
-		} else {
-			err = w.unstore(s.New.Base, s.New.Base.Kind.mode(), staging, temporary)
-		}
-		if err == nil {
-			err = errors.Join(w.tree.MkdirAll(parent(s.Path)), staging.Rename(temporary, w.tree, s.Path))
-		}
-		if err != nil && !passable(err) {
-			return err
-		}
-		w.setBase(s.Path, s.New)
-		w.Overlay.Seen[s.Path] = sighting{Since: w.Since, Taken: true}
-	}
-	return nil
 }
 
 // takeBackRun ends a direct room's undo. The room's changes and commits go into a snapshot, and with
@@ -223,13 +168,32 @@ func (w *writer) writeDirectly(ctx context.Context, steps []*step) error {
 	if err := w.stageAll(ctx, busy(steps)); err != nil {
 		return err
 	}
-	return w.commitAll(busy(steps), func(dir string) bool { return w.Files[dir].Base.Kind != folder })
+	folders := map[string]fs.FileMode{}
+	for name, e := range w.Files {
+		if _, err := w.tree.Stat(name); e.Base.Kind == folder && !e.Ignored && (err != nil || w.hasFile(name)) { // the room has removed it
+			folders[name] = cmp.Or(e.perm(), 0o777)
+		}
+	}
+	return w.commitRestoring(busy(steps), folders, func(dir string) bool { return w.Files[dir].Base.Kind != folder })
+}
+
+// commitRestoring is commitAll that also brings folders back: after the deletions, which make way for
+// them, and before the files, which would give them the usual permissions.
+func (w *writer) commitRestoring(steps []*step, folders map[string]fs.FileMode, unwanted func(dir string) bool) error {
+	deletions := slices.DeleteFunc(slices.Clone(steps), func(s *step) bool { return s.After.Kind != absent })
+	if err := w.commitAll(deletions, unwanted); err != nil {
+		return err
+	}
+	for _, dir := range sortedKeys(folders) {
+		_ = w.host.Mkdir(dir, folders[dir].Perm()) // unless a file of the user's is there now
+	}
+	return w.commitAll(steps[len(deletions):], unwanted)
 }
 
 func (w *Workspace) reconcileNow(ctx context.Context) error {
 	staging, done := w.lazyScratch()
 	defer done()
-	_, _, err := w.reconcile(ctx, staging, nil)
+	_, _, err := w.reconcile(ctx, staging)
 	return err
 }
 
@@ -254,7 +218,7 @@ func (w *Workspace) rewind(ctx context.Context, r repo) error {
 			next[name] = host.refs[name]
 		}
 	}
-	r.Head, r.Refs = host.head, cloneMap(r.Refs)
+	r.Head, r.Refs, r.Last = host.head, cloneMap(r.Refs), ""
 	r.Refs[branchOf(host.head)] = host.tip()
 	delete(r.Refs, "")
 	mark(&r.Tips, host.tip())

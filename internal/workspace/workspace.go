@@ -52,6 +52,9 @@ type Config struct {
 	Dir, Name string // the room's folder and name
 	Mode      Mode
 	Running   bool
+	JustRan   bool // the caller has seen the last run end
+	// Swept is told when a direct run has left no .git of its own in the project.
+	Swept func()
 	// Command spells out, for messages, a command of room's that acts on this room.
 	Command func(words ...string) string
 	// Inside runs a job behind a boundary of its own, with no network.
@@ -140,7 +143,7 @@ func (w *Workspace) command(words ...string) string { return w.config.Command(wo
 // view is the project as the room sees it, except that an overlay's shows hidden files too.
 func (w *Workspace) view() safefs.Reader {
 	if w.config.Mode == Overlay {
-		return safefs.Union{Upper: w.tree, Lower: w.host}
+		return w.viewLayers()
 	}
 	return w.own()
 }

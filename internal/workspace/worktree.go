@@ -42,7 +42,13 @@ func (w *Workspace) ExportWorktree(ctx context.Context, r *Review, dir string) (
 	if err != nil {
 		return report, fmt.Errorf("%w; remove %s, and export again", err, dir)
 	}
-	return report, w.noteExported(r, files, []string{report.Commit})
+	for _, c := range r.Files {
+		if covered(w.Git.Submodules, c.Path) { // it is there, in a plain folder that git does not look into
+			report.Left = append(report.Left, c.Path)
+			delete(files, c.Path)
+		}
+	}
+	return report, w.noteExported(dir, files, []string{report.Commit})
 }
 
 func (w *writer) addWorktree(ctx context.Context, r *Review, dir string) (ExportReport, error) {

@@ -19,6 +19,7 @@ type writer struct {
 	*Workspace
 	turn *os.File // the project's lock
 	litter
+	done map[string]bool // the paths of the steps that it has carried out
 }
 
 // takeTurn waits until no other room is changing the project.
@@ -120,11 +121,12 @@ func (w *Workspace) recheck(s *step) error {
 }
 
 // commitAll puts staged steps in place. After a deletion it removes the folders that are left empty, where unwanted says so.
-func (w *Workspace) commitAll(steps []*step, unwanted func(dir string) bool) error {
+func (w *writer) commitAll(steps []*step, unwanted func(dir string) bool) error {
 	for i, s := range steps {
 		if err := w.commit(s); err != nil {
 			return fmt.Errorf("stopped after %d of %d files: %w", i, len(steps), err)
 		}
+		mark(&w.done, s.Path)
 		for dir := parent(s.Path); s.After.Kind == absent && dir != "." && unwanted(dir) && w.host.RemoveDir(dir) == nil; {
 			dir = parent(dir)
 		}

@@ -3,6 +3,7 @@ package process
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +20,7 @@ const (
 type detached struct {
 	fd     int
 	target string
+	pins   []string // see pin
 }
 
 // clone takes source with all that is mounted below it, and sets the attributes on every part.
@@ -27,7 +29,7 @@ func clone(source, target string, attributes uint64) (detached, error) {
 	if err == nil {
 		err = unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attributes})
 	}
-	return detached{fd, target}, mountError(source, err)
+	return detached{fd: fd, target: target}, mountError(source, err)
 }
 
 // fresh makes a new filesystem. Options are KEY=VALUE or FLAG.
@@ -51,7 +53,7 @@ func fresh(kind, target string, attributes int, options ...string) (detached, er
 		return detached{}, mountError(target, err)
 	}
 	fd, err := unix.Fsmount(context, unix.FSMOUNT_CLOEXEC, attributes)
-	return detached{fd, target}, mountError(target, err)
+	return detached{fd: fd, target: target}, mountError(target, err)
 }
 
 // overlay names its layers by descriptor, since a path may hold the option's separators or exceed its length.
@@ -99,7 +101,35 @@ func (m detached) attach() error {
 		return fmt.Errorf("cannot mount at %s: %w; choose another place with --mount SRC:DST, or another room with -n NAME", m.target, err)
 	}
 	defer unix.Close(point)
-	return mountError(m.target, unix.MoveMount(m.fd, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH))
+	if err := unix.MoveMount(m.fd, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH); err != nil {
+		return mountError(m.target, err)
+	}
+	for _, name := range slices.Backward(m.pins) {
+		if err := pin(m.fd, name); err != nil {
+			return mountError(m.target+"/"+name, err)
+		}
+	}
+	return nil
+}
+
+// pin mounts a folder or link on itself. The kernel refuses to rename or remove what is a mount point
+// anywhere in the namespace, so this is done in a copy of the mount that the real one then covers. In
+// the real one, each pin would be a border that no rename could cross.
+func pin(mount int, name string) error {
+	point, err := unix.Openat2(mount, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC, Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS})
+	if err != nil {
+		return err
+	}
+	defer unix.Close(point)
+	self, err := unix.OpenTree(point, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)
+	if errors.Is(err, unix.EINVAL) { // the host has mounted something below it
+		self, err = unix.OpenTree(point, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
+	}
+	if err != nil {
+		return err
+	}
+	defer unix.Close(self)
+	return unix.MoveMount(self, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }
 
 // mountPoint opens path, making what is missing of it. It follows no link: the room wrote some of these folders.

@@ -103,6 +103,11 @@ func gather(p plan) (*layout, error) {
 	}
 	l.add(clone(p.Program, programInRoom, readOnly))
 	for _, m := range p.Mounts {
+		if len(m.Pinned) > 0 {
+			under, err := clone(m.Source, m.Target, readOnly)
+			under.pins = m.Pinned
+			l.add(under, err)
+		}
 		switch {
 		case len(m.Lower) > 0:
 			l.add(overlay(m))

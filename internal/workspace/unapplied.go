@@ -1,0 +1,93 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+)
+
+// currentNotes is readNotes without an export that the user has since removed.
+func (w *Workspace) currentNotes(ctx context.Context) (notes, error) {
+	n, err := w.readNotes()
+	top, _ := w.repoAt("")
+	if _, gone := os.Stat(n.Export); n.Export == "" || gone == nil || strings.HasPrefix(n.Export, branches) && top.gitDir != "" && top.valueOf(ctx, n.Export) != "" {
+		return n, err
+	}
+	n.Exported, w.Git.Exported = nil, nil
+	maps.DeleteFunc(n.Taken, func(_ string, applied bool) bool { return !applied })
+	return n, err
+}
+
+// Unapplied describes the work that only the room has and how to get it out, or gives "".
+func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (string, error) {
+	changes, err := w.Changes(ctx)
+	n, notesErr := w.currentNotes(ctx)
+	if err = errors.Join(err, notesErr); err != nil {
+		return "", err
+	}
+	var files, skipped []string
+	for _, f := range changes.Files {
+		exported, ok := n.Exported[f.Path]
+		if same, info, _ := holds(w.own(), f.Path, exported, noInfo); !ok || !same && (exported.Kind != absent || kindOf(info.Mode).isFile()) {
+			files = append(files, f.Path)
+		}
+	}
+	for _, s := range changes.Skipped {
+		if s.Reason != reasonSpecial {
+			skipped = append(skipped, s.Path)
+		}
+	}
+	if w.config.Mode == Direct { // they are in the project
+		files, skipped = nil, nil
+	}
+	switch {
+	case len(files) > 0:
+		return fmt.Sprintf("unapplied work (%s); take it with %s", list(files), w.command("apply")), nil
+	case len(skipped) > 0:
+		return fmt.Sprintf("files that cannot be applied (%s); copy them from %s", list(skipped), Tree(w.dir)), nil
+	}
+	var commits, refs []string
+	for _, r := range w.repos() {
+		own, elsewhere := w.unappliedHistory(ctx, r, true)
+		commits, refs = append(commits, own...), append(refs, elsewhere...)
+	}
+	switch {
+	case len(commits) > 0:
+		return fmt.Sprintf("unapplied commits (%s); take them with %s", list(commits), w.command("apply")), nil
+	case len(refs) > 0:
+		return fmt.Sprintf("work that is not checked out (%s); merge or pop it in %s and then apply, or save it with %s", list(refs), w.command("run"), w.command("export", "--bundle", "FILE")), nil
+	}
+	return "", nil
+}
+
+// unappliedHistory lists the commit that is checked out, if asked and if it is new, and the refs whose
+// commits neither it nor the project's include.
+func (w *Workspace) unappliedHistory(ctx context.Context, r repo, checkedOut bool) (commits, refs []string) {
+	head, all, err := w.roomRefs(ctx, r)
+	if err != nil {
+		return nil, nil
+	}
+	tip, stranded := resolve(head, all), r.stranded(head, w.withStashes(r, all))
+	own := checkedOut && r.isNew(tip) && !r.Exported[tip] && !pushed(tip, all)
+	if !own && len(stranded) == 0 {
+		return nil, nil
+	}
+	h, err := w.history(ctx, r, true)
+	if own && (err != nil || len(h.commits) > 0) {
+		commits = append(commits, r.at+shortRef(tip))
+	}
+	safe := slices.Concat(r.known(), sortedKeys(r.Exported))
+	if isObjectName(tip) {
+		safe = append(safe, tip)
+	}
+	for _, name := range stranded {
+		if err != nil || !h.bare.reaches(ctx, all[name], safe...) {
+			refs = append(refs, r.at+name)
+		}
+	}
+	return commits, refs
+}

@@ -1,0 +1,68 @@
+package workspace
+
+import (
+	"context"
+	"slices"
+)
+
+// A moveBack undoes the move that went to a commit.
+type moveBack struct {
+	move
+	from string
+}
+
+// planMovesBack reverses an apply's moves, except those that the user has built on.
+func (w *Workspace) planMovesBack(ctx context.Context, moves []move, report *UndoReport) (backs []moveBack, err error) {
+	values := map[string]string{} // as the earlier ones of them leave each ref
+	for _, m := range slices.Backward(moves) {
+		r, ok := w.repoAt(m.At)
+		if !ok {
+			continue
+		} else if r.midOperation() {
+			return nil, Findingf("%s; finish or abort it first", r.about("the project is in the middle of a merge or rebase"))
+		}
+		host, err := r.readRefs(ctx)
+		if err != nil {
+			return nil, err
+		}
+		value, planned := values[m.At+m.Ref]
+		if !planned {
+			value = r.valueOf(ctx, m.Ref)
+		}
+		here := m.Ref == branchOf(host.head) || m.Ref == "HEAD" && isObjectName(host.head)
+		back := move{At: m.At, Ref: m.Ref, Old: value, New: m.Old, Current: m.Current && here}
+		if value != m.New && value != m.Old || !back.Current && (m.Ref == "HEAD" || r.checkedOut(ctx)[m.Ref]) {
+			report.Remarks = append(report.Remarks, r.about(shortRef(m.Ref)+" keeps the room's commits, because you have moved it or checked it out since; git revert takes them back"))
+			continue
+		}
+		for _, e := range m.Index {
+			back.Index = append(back.Index, indexEdit{e.Path, e.New, e.Old})
+		}
+		if name := r.at + shortRef(m.Ref); !slices.Contains(report.Branches, name) {
+			report.Branches = append(report.Branches, name)
+		}
+		if err := w.checkMoves([]move{back}); err != nil {
+			return nil, err
+		}
+		backs, values[m.At+m.Ref] = append(backs, moveBack{back, m.New}), m.Old
+	}
+	return backs, nil
+}
+
+// undeliver makes commits the room's own again, also if a sync has seen them in the project.
+func (w *Workspace) undeliver(m moveBack) {
+	r, _ := w.repoAt(m.At)
+	delete(r.Delivered, m.from)
+	mark(&r.Offered, m.from)
+	if r.Last == m.from {
+		r.Last = m.New
+	}
+	if r.Refs[m.Ref] == m.from {
+		if r.Refs[m.Ref] = m.New; m.New == "" {
+			delete(r.Refs, m.Ref)
+		}
+	}
+	if m.Ref == "HEAD" && r.Head == m.from {
+		r.Head = m.New
+	}
+}

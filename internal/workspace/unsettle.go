@@ -1,0 +1,129 @@
+package workspace
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// A rewrite gives one path of a room another base, and perhaps another file.
+type rewrite struct {
+	path  string
+	base  entry
+	file  content
+	write bool
+}
+
+// unsettle gives the room back what an apply took: its versions become changes again. Where a start
+// has since replaced one with the project's, it is put back. It comes before the project is touched,
+// so that an undo that is cut short leaves the work in both places, and never in neither.
+func (w *Workspace) unsettle(ctx context.Context, steps []*step, report *UndoReport) error {
+	var rewrites []rewrite
+	for _, s := range steps {
+		r, ok, err := w.planUnsettle(ctx, s)
+		if err != nil {
+			return err
+		} else if r.write && w.config.Running {
+			return w.refuseRunning()
+		} else if rewrites = append(rewrites, r); ok {
+			continue
+		}
+		kept := fmt.Sprintf("%s/%s/%s", replacedDir, time.Now().UTC().Format(replacedLayout), s.Path)
+		if err := errors.Join(w.state.MkdirAll(parent(kept)), w.state.RemoveAll(kept), w.unstore(s.New.Base, s.New.Base.Kind.mode(), w.state, kept)); err != nil {
+			return err
+		}
+		report.Remarks = append(report.Remarks, "the room has changed "+s.Path+" again, so its applied version is in "+w.path(kept))
+	}
+	return w.rewrite(rewrites)
+}
+
+// planUnsettle is not ok if the room's applied version cannot be put back.
+func (w *Workspace) planUnsettle(ctx context.Context, s *step) (r rewrite, ok bool, err error) {
+	now, applied := w.Files[s.Path], s.New.Base
+	s.Old.Host = noInfo
+	file, info, _ := readFile(w.tree, s.Path)
+	if w.config.Mode == Overlay && !now.watched() && info == noInfo && w.viewLayers().ShowsLower(s.Path) { // a start has let the project's show
+		return rewrite{s.Path, s.Old, applied, true}, true, nil
+	}
+	if now.file() == applied || now.file() == s.Old.file() && file == applied || w.config.Mode == Direct && now.file() == s.Old.file() {
+		return rewrite{path: s.Path, base: s.Old}, true, nil
+	}
+	if err := errors.Join(w.fetch(ctx, now.file()), w.keep(w.tree, s.Path, file)); err != nil {
+		return r, false, err
+	}
+	base, cleanBase, err := w.merge(ctx, s.After, s.Before, now.file())
+	again, cleanFile, fileErr := w.merge(ctx, s.Old.file(), applied, file)
+	switch r = (rewrite{path: s.Path, base: now}); {
+	case err != nil || fileErr != nil:
+		return r, false, errors.Join(err, fileErr)
+	case w.config.Mode == Direct: // its tree follows the project
+		if cleanBase {
+			r.base = entry{Base: base, Forced: now.Forced}
+		}
+	case cleanBase && cleanFile:
+		r = rewrite{s.Path, entry{Base: base, Forced: now.Forced}, again, again != file}
+	case file == now.file(): // the room has only the project's version, which the project still has
+		r = rewrite{s.Path, s.Old, applied, true}
+	default:
+		return r, applied.Kind == absent, nil
+	}
+	return r, true, nil
+}
+
+func (w *Workspace) viewLayers() safefs.Union { return safefs.Union{Upper: w.tree, Lower: w.host} }
+
+// rewrite changes the tree and then the manifest. Where a folder with files in it is in the way, it changes neither.
+func (w *Workspace) rewrite(rewrites []rewrite) error {
+	staging, done := w.lazyScratch()
+	defer done()
+	// Deletions first, to make way.
+	slices.SortStableFunc(rewrites, func(a, b rewrite) int { return min(int(a.file.Kind), 1) - min(int(b.file.Kind), 1) })
+	for _, r := range rewrites {
+		if r.write {
+			dir, err := staging()
+			if err == nil {
+				err = w.place(dir, r.path, r.file)
+			}
+			if passable(err) || errors.Is(err, errIsFolder) {
+				continue
+			} else if err != nil {
+				return err
+			}
+		}
+		if w.setBase(r.path, r.base); w.config.Mode == Overlay {
+			w.Overlay.Seen[r.path] = sighting{Since: w.Since, Taken: true}
+		}
+	}
+	return w.write()
+}
+
+// place puts a stored content into the tree, or takes a file out. An overlay's next start marks a deletion.
+func (w *Workspace) place(staging *safefs.Dir, name string, c content) error {
+	if c.Kind == absent {
+		if w.hasFile(name) {
+			return w.tree.Remove(name)
+		}
+		return nil
+	}
+	for dir := parent(name); dir != "."; dir = parent(dir) {
+		if info, _ := w.tree.Stat(dir); info.Whiteout() {
+			_ = w.tree.Remove(dir) // or making the folder says why not
+		}
+	}
+	_ = removeEmpty(w.tree, name)
+	temporary := rand.Text()
+	if err := errors.Join(w.unstore(c, c.Kind.mode(), staging, temporary), w.tree.MkdirAll(parent(name))); err != nil {
+		return err
+	}
+	return staging.Rename(temporary, w.tree, name)
+}
+
+func (w *Workspace) hasFile(name string) bool {
+	info, err := w.tree.Stat(name)
+	return err == nil && kindOf(info.Mode).isFile()
+}
