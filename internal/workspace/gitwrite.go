@@ -151,9 +151,10 @@ func (w *writer) move(ctx context.Context, m move, message string) error {
 		}
 	}
 	args := []string{m.Ref, m.New, m.Old}
-	if m.New == m.Old {
+	switch m.New {
+	case m.Old:
 		return nil
-	} else if m.New == "" {
+	case "":
 		args = []string{"-d", m.Ref, m.Old}
 	}
 	if err := w.expect(m); err != nil { // the index may have taken a while

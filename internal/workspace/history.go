@@ -174,14 +174,9 @@ func (w *Workspace) receivePack(ctx context.Context, r repo, b bare, revisions i
 	cmd.Stdin, cmd.WaitDelay = reader, time.Second
 	err := runGit(cmd)
 	reader.Close()
-	select {
-	case sendErr := <-sent:
-		if err != nil && strings.Contains(err.Error(), "early EOF") {
-			return cmp.Or(sendErr, err)
-		}
-	case <-time.After(time.Second):
-		cancel()
-		<-sent
+	defer time.AfterFunc(time.Second, cancel).Stop() // it has nothing more to do
+	if sendErr := <-sent; err != nil && strings.Contains(err.Error(), "early EOF") {
+		return cmp.Or(sendErr, err)
 	}
 	return err
 }

@@ -166,7 +166,7 @@ func (r *repository) adopt(name string, sub *repository) {
 // submodule gives the submodule at a path, if it is checked out.
 func (p Project) submodule(name string) (Project, bool) {
 	root := filepath.Join(p.Root, name)
-	if real, _ := filepath.EvalSymlinks(root); real != root || !filepath.IsLocal(name) || root == p.Root {
+	if resolved, _ := filepath.EvalSymlinks(root); resolved != root || !filepath.IsLocal(name) || root == p.Root {
 		return Project{}, false
 	}
 	sub := ProjectAt(root)

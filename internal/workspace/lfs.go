@@ -31,7 +31,7 @@ func usesLFS(settings []setting) bool {
 func (w *Workspace) borrowLFS(ctx context.Context, p Project) error {
 	theirs, err := safefs.Open(filepath.Join(p.commonDir, "lfs"))
 	if err != nil {
-		return nil //nolint:nilerr // there are none
+		return nil // there are none
 	}
 	defer theirs.Close()
 	l, err := scanAll(ctx, theirs, "objects")
@@ -80,7 +80,7 @@ func (w *Workspace) sendLFS(ctx context.Context, h *history) error {
 		}
 		object, err := openChange(w.tree, w.gitOf(h.repo)+"/"+name)
 		if err != nil {
-			return nil //nolint:nilerr // it is only a pointer in the room too
+			return nil // it is only a pointer in the room too
 		}
 		defer object.Close()
 		cmd := h.gitCommand(ctx, "lfs", "clean")

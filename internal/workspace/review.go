@@ -56,12 +56,13 @@ func (w *Workspace) Review(ctx context.Context, paths []string) (*Review, error)
 		if err == nil && repo.gitDir == "" {
 			err = errors.New("the project's repository is not there to take them")
 		}
-		if err != nil {
+		switch {
+		case err != nil:
 			r.Problems = append(r.Problems, repo.about(fmt.Sprintf("the room's commits cannot be taken: %.500s", err)))
-		} else if len(h.commits) > 0 {
+		case len(h.commits) > 0:
 			r.histories, r.Commits, r.Unseen = append(r.histories, h), append(r.Commits, h.commits...), append(r.Unseen, w.unseen(ctx, h)...)
 			r.Repointed = slices.DeleteFunc(r.Repointed, func(name string) bool { return name == repo.name() })
-		} else { // it has gone back to one of the project's
+		default: // it has gone back to one of the project's
 			repo.Tips[tip], w.learned = true, true
 		}
 	}

@@ -201,7 +201,7 @@ func (w *Workspace) reconcileNow(ctx context.Context) error {
 func (w *Workspace) rewind(ctx context.Context, r repo) error {
 	head, refs, err := w.roomRefs(ctx, r)
 	if err != nil || r.gitDir == "" || !r.isNew(resolve(head, refs)) {
-		return nil //nolint:nilerr // a broken .git has nothing to take back
+		return nil // a broken .git has nothing to take back
 	}
 	host, err := r.readRefs(ctx)
 	if err = errors.Join(err, w.borrowObjects(ctx, r.Project)); err != nil {
