@@ -131,6 +131,7 @@ type Room struct {
 	Name   string
 	dir    string
 	record record
+	memory workspace.Memory
 	ran    bool // this process has supervised a run of it
 }
 

@@ -26,7 +26,7 @@ func (i Info) Settled() bool {
 var copyBuffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 
 // Copy makes a new regular file like another, with its time and permissions, and readable. Where the
-// filesystem has reflinks the two share their blocks. The content also goes to the writer that tee gives.
+// filesystem has reflinks the two share their blocks. With tee, the content also goes to the writer that it gives.
 //
 // A new room spends most of its time here, so this makes no call that it can do without.
 func (d *Dir) Copy(name string, to *Dir, newName string, tee func(Info) io.Writer) (original, made Info, err error) {
@@ -47,8 +47,13 @@ func (d *Dir) Copy(name string, to *Dir, newName string, tee func(Info) io.Write
 		return original, made, to.wrap("create", newName, err)
 	}
 	cloned := original.Size > 0 && !to.noClones.Load() && original.Settled() && to.clone(out, in)
-	err = stream(in, out, original.Size, !cloned, tee(original))
-	if cloned && err == nil { // what was read must be what was cloned
+	switch {
+	case tee != nil:
+		err = stream(in, out, original.Size, !cloned, tee(original))
+	case !cloned:
+		err = splice(in, out, original.Size)
+	}
+	if (cloned || tee == nil) && err == nil { // what was read, or is assumed, must be what was copied
 		if now, _ := statOpen(in); now.Size != original.Size || now.Mtime != original.Mtime {
 			err = ErrUnstable
 		}
@@ -77,6 +82,18 @@ func statOpen(fd int) (Info, error) {
 	var st unix.Stat_t
 	err := unix.Fstat(fd, &st)
 	return infoOf(&st), err
+}
+
+// splice has the kernel copy, where it can between the two.
+func splice(in, out int, size int64) error {
+	for size > 0 {
+		n, _ := unix.CopyFileRange(in, nil, out, nil, int(min(size, 1<<30)), 0)
+		if n <= 0 {
+			return stream(in, out, size, true, io.Discard)
+		}
+		size -= int64(n)
+	}
+	return nil
 }
 
 func stream(in, out int, size int64, write bool, tee io.Writer) error {

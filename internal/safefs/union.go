@@ -63,7 +63,7 @@ func (d *Dir) MarkMerged(name string) {
 // A Reader is a tree that can be read without following a link: a Dir or a Union.
 type Reader interface {
 	Stat(name string) (Info, error)
-	List(name string) ([]Entry, error)
+	List(name string, buffer []Entry) ([]Entry, error)
 	OpenFile(name string) (*os.File, Info, error)
 	ReadFile(name string, limit int64) ([]byte, error)
 	Readlink(name string) (string, error)
@@ -135,15 +135,15 @@ func (u Union) ReadFile(name string, limit int64) ([]byte, error) {
 func (u Union) Readlink(name string) (string, error) { return u.layer(name).Readlink(name) }
 
 // List implements Reader.
-func (u Union) List(name string) ([]Entry, error) {
-	entries, err := u.Upper.List(name)
+func (u Union) List(name string, buffer []Entry) ([]Entry, error) {
+	entries, err := u.Upper.List(name, buffer)
 	if info, _ := u.Lower.Stat(name); info.Mode.IsDir() && (err == nil || Absent(err)) && u.ShowsLower(name) {
 		above := make(map[string]bool, len(entries))
 		for _, e := range entries {
 			above[e.Name] = true
 		}
 		var below []Entry
-		below, err = u.Lower.List(name)
+		below, err = u.Lower.List(name, nil)
 		entries = append(entries, slices.DeleteFunc(below, func(e Entry) bool { return above[e.Name] })...)
 	}
 	return slices.DeleteFunc(entries, Entry.Whiteout), err

@@ -52,9 +52,10 @@ func (d *Dir) Names() (names []string, err error) {
 	return names, err
 }
 
-// List describes what is in the folder name, in no order.
-func (d *Dir) List(name string) (entries []Entry, err error) {
-	err = d.each(name, func(fd int, base string, _ byte) { entries = append(entries, describe(fd, base)) })
+// List describes what is in the folder name, in no order. It may use the space of buffer.
+func (d *Dir) List(name string, buffer []Entry) ([]Entry, error) {
+	entries := buffer[:0]
+	err := d.each(name, func(fd int, base string, _ byte) { entries = append(entries, describe(fd, base)) })
 	return entries, err
 }
 
@@ -83,7 +84,7 @@ func (d *Dir) Glance(name string) (entries []Entry, err error) {
 func (d *Dir) Usage() (bytes int64) {
 	names := map[uint64]uint64{}
 	for folders := []string{"."}; len(folders) > 0; folders = folders[1:] {
-		entries, _ := d.List(folders[0])
+		entries, _ := d.List(folders[0], nil)
 		for _, e := range entries {
 			if e.Mode.IsDir() {
 				folders = append(folders, folders[0]+"/"+e.Name)

@@ -80,6 +80,10 @@ type roomScan struct {
 }
 
 func (w *Workspace) scanAsRoom(ctx context.Context, root safefs.Reader) (*roomScan, error) {
+	return w.scanChanged(ctx, root, nil)
+}
+
+func (w *Workspace) scanChanged(ctx context.Context, root safefs.Reader, unchanged func(string, item) bool) (*roomScan, error) {
 	tracked := sync.OnceValue(w.roomTracked)
 	watchedFolders := sync.OnceValue(func() map[string]bool {
 		folders := map[string]bool{}
@@ -94,7 +98,7 @@ func (w *Workspace) scanAsRoom(ctx context.Context, root safefs.Reader) (*roomSc
 		return folders
 	})
 	s := scanner{
-		root: root, reserved: w.project.reserved, excludes: w.Git.Excludes, submodules: w.Git.Submodules, size: len(w.Files),
+		root: root, reserved: w.project.reserved, excludes: w.Git.Excludes, submodules: w.Git.Submodules, size: len(w.Files), unchanged: unchanged,
 		enter: func(name string, ignored bool) bool {
 			return !ignored || w.Overlay.Claimed[name] || watchedFolders()[name]
 		},
@@ -144,7 +148,14 @@ func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
 }
 
 func (w *Workspace) changes(ctx context.Context) (Changes, error) {
-	l, err := w.scanAsRoom(ctx, w.own())
+	var untouched func(string, item) bool
+	if w.config.Mode != Overlay {
+		untouched = func(name string, it item) bool {
+			e := w.Files[name]
+			return e.Room == it.Info && e.watched()
+		}
+	}
+	l, err := w.scanChanged(ctx, w.own(), untouched)
 	if err != nil {
 		return Changes{}, err
 	}
@@ -179,7 +190,11 @@ func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 
 	unchanged := map[string]safefs.Info{}
 	var mu sync.Mutex
-	err = inParallel(ctx, w.suspects(l, &c), func(change Change) error {
+	suspects := w.suspects(l, &c)
+	for _, change := range suspects {
+		w.checkAssumed(change.Path)
+	}
+	err = inParallel(ctx, suspects, func(change Change) error {
 		fromBase, fromProject, err := w.differs(change)
 		if w.config.Mode == Direct && fromBase {
 			undone, _, _ := holds(w.host, change.Path, w.Files[change.Path].file(), safefs.Info{})
@@ -237,6 +252,21 @@ func (w *Workspace) suspects(l *roomScan, c *Changes) []Change {
 			suspects = append(suspects, Change{Path: name, Status: Added, forced: it.ignored})
 		}
 	}
+	missing := -len(l.unchanged)
+	for _, e := range w.Files {
+		if e.watched() {
+			missing++
+		}
+	}
+	for name := range l.items {
+		if w.Files[name].watched() && l.hasFile(name) {
+			missing--
+		}
+	}
+	if missing == 0 {
+		return suspects
+	}
+	l.restore(func(name string) item { return item{Info: w.Files[name].Room} })
 	for name, e := range w.Files {
 		if e.watched() && !l.hasFile(name) && !l.unknown(name) {
 			suspects = append(suspects, Change{Path: name, Status: Deleted})

@@ -107,7 +107,7 @@ func decodeManifest(data []byte) (m manifest, ok bool) {
 
 func appendEntry(b []byte, e entry) []byte {
 	var flags byte
-	for i, set := range [...]bool{e.Ignored, e.Forced, e.InGit} {
+	for i, set := range [...]bool{e.Ignored, e.Forced, e.InGit, e.Assumed} {
 		if set {
 			flags |= 1 << i
 		}
@@ -131,7 +131,7 @@ func readEntry(b []byte) entry {
 		}
 	}
 	return entry{
-		Ignored: b[0]&1 != 0, Forced: b[0]&2 != 0, InGit: b[0]&4 != 0,
+		Ignored: b[0]&1 != 0, Forced: b[0]&2 != 0, InGit: b[0]&4 != 0, Assumed: b[0]&8 != 0,
 		Base: content{Kind: kind(order.Uint32(b[1:])), Size: int64(order.Uint64(b[5:])), Hash: hash(b[13:33])},
 		Host: info(b[33:]), Room: info(b[33+infoSize:]),
 	}

@@ -44,26 +44,10 @@ func (w *Workspace) roomTracked() map[string]bool {
 // so for the room's. Git would otherwise read every file again, and take one that a filter has
 // changed on its way out of the repository for modified.
 func (w *Workspace) restat(r repo, index []byte) {
-	describe := func(i safefs.Info) []byte {
-		stat := make([]byte, 0, statSize)
-		for _, n := range [...]int64{i.Ctime / 1e9, i.Ctime % 1e9, i.Mtime / 1e9, i.Mtime % 1e9, 0, int64(i.Inode), 0, int64(i.UID), int64(i.GID), i.Size} {
-			stat = binary.BigEndian.AppendUint32(stat, uint32(n))
-		}
-		return stat
-	}
-	const deviceAt, modeAt = 16, 24
 	indexEntries(index, r.hashSize(), func(path, stat []byte) {
-		e := w.Files[r.at+string(path)]
-		if e.Room == (safefs.Info{}) || e.Host.Mtime != e.Room.Mtime {
-			return
-		}
-		host, room := describe(e.Host), describe(e.Room)
-		for _, at := range [...]int{deviceAt, modeAt} {
-			copy(host[at:at+4], stat[at:])
-			copy(room[at:at+4], stat[at:])
-		}
-		if bytes.Equal(stat, host) {
-			copy(stat, room)
+		if e := w.Files[r.at+string(path)]; e.Room != noInfo && e.Host.Mtime == e.Room.Mtime && sameStat(stat, e.Host) {
+			room := indexStat(stat, e.Room)
+			copy(stat, room[:])
 		}
 	})
 	if body := len(index) - r.hashSize(); body > 0 {
@@ -73,6 +57,20 @@ func (w *Workspace) restat(r repo, index []byte) {
 	}
 }
 
+// indexStat gives an entry's stat as it would be for a file. The device, which git ignores, and the mode stay the entry's.
+func indexStat(old []byte, i safefs.Info) (stat [statSize]byte) {
+	const kept = -1
+	copy(stat[:], old)
+	for field, n := range [...]int64{i.Ctime / 1e9, i.Ctime % 1e9, i.Mtime / 1e9, i.Mtime % 1e9, kept, int64(uint32(i.Inode)), kept, int64(i.UID), int64(i.GID), i.Size} {
+		if n != kept {
+			binary.BigEndian.PutUint32(stat[4*field:], uint32(n))
+		}
+	}
+	return stat
+}
+
+func sameStat(stat []byte, i safefs.Info) bool { return indexStat(stat, i) == [statSize]byte(stat) }
+
 func newHash(size int) stdhash.Hash {
 	if size == sha256.Size {
 		return sha256.New()
@@ -81,6 +79,7 @@ func newHash(size int) stdhash.Hash {
 }
 
 // indexEntries reads a git index of version 2, 3 or 4, up to the first thing that is wrong with it.
+// Each entry's stat is followed by its hash.
 func indexEntries(data []byte, hashSize int, yield func(path, stat []byte)) {
 	const headerSize, extendedFlag = 12, 0x4000
 	if len(data) < headerSize || string(data[:4]) != "DIRC" {
@@ -110,7 +109,7 @@ func indexEntries(data []byte, hashSize int, yield func(path, stat []byte)) {
 			return
 		}
 		path = append(path[:kept], data[at:at+length]...)
-		yield(path, data[:statSize])
+		yield(path, data[:statSize+hashSize])
 		total += len(path)
 		if at += length + 1; version != 4 {
 			at = (at + 7) &^ 7

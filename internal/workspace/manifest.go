@@ -9,6 +9,8 @@ import (
 	"io/fs"
 	"maps"
 	"math"
+	"sync/atomic"
+	"time"
 
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -37,6 +39,7 @@ type entry struct {
 	Ignored bool
 	Forced  bool // ignore rules do not count: the room added it by force, or edited it before they matched
 	InGit   bool // the base is among the borrowed objects
+	Assumed bool // on the index's word
 }
 
 func (e entry) isBulk() bool { return e.Ignored && e.Base.Kind == folder }
@@ -90,7 +93,32 @@ func cloneMap[V any](m map[string]V) map[string]V {
 	return m
 }
 
+// A Memory spares the end of a short run from reading the manifest that its start has just had.
+type Memory struct{ kept atomic.Pointer[remembered] }
+
+type remembered struct {
+	manifest
+	file safefs.Info
+}
+
+// remember needs the manifest to be as it is stored.
+func (w *Workspace) remember() {
+	const short = 2 * time.Second // after which it is not worth the space
+	if file, err := w.state.Stat(manifestFile); err == nil && w.config.Memory != nil {
+		memory := w.config.Memory
+		memory.kept.Store(&remembered{w.manifest, file})
+		time.AfterFunc(short, func() { memory.kept.Store(nil) })
+	}
+}
+
 func (w *Workspace) load() (err error) {
+	if w.config.Memory != nil {
+		kept := w.config.Memory.kept.Swap(nil)
+		if file, _ := w.state.Stat(manifestFile); kept != nil && file == kept.file {
+			w.manifest = kept.manifest
+			return nil
+		}
+	}
 	if w.manifest, err = w.readManifest(manifestFile); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}

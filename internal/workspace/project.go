@@ -136,7 +136,7 @@ func (p Project) reserved(rel string) bool {
 }
 
 func isGitName(name, long, short string) bool {
-	if !strings.ContainsAny(name, "gG") {
+	if name == "" || name[0] != '.' && name[0]|0x20 != 'g' && name[0] < utf8.RuneSelf && strings.IndexByte(name, '\\') < 0 {
 		return false
 	}
 	// NTFS splits at backslashes and drops streams and trailing dots; HFS+ drops invisible characters.

@@ -46,10 +46,19 @@ type item struct {
 
 // A listing is the result of a scan.
 type listing struct {
-	items    map[string]item
-	entered  map[string]bool // the folders that were looked into
-	reserved []string
-	unread   map[string]error // what is at or below these paths is unknown
+	items     map[string]item
+	entered   map[string]bool // the folders that were looked into
+	reserved  []string
+	unchanged []string         // the files that have no item, until restore gives them one
+	unread    map[string]error // what is at or below these paths is unknown
+}
+
+// restore lists the unchanged files after all.
+func (l *listing) restore(known func(name string) item) {
+	for _, name := range l.unchanged {
+		l.items[name] = known(name)
+	}
+	l.unchanged = nil
 }
 
 // unknown reports whether the scan could not see if name exists.
@@ -64,10 +73,12 @@ func (l *listing) unknown(name string) bool {
 
 // A scanner lists a tree in parallel, by stat alone.
 type scanner struct {
-	root     safefs.Reader
-	rules    safefs.Reader // where ignore files are read, if not in root
-	size     int           // about how many items there will be
-	reserved func(name string) bool
+	root  safefs.Reader
+	rules safefs.Reader // where ignore files are read, if not in root
+	size  int           // about how many paths there will be
+	// unchanged, if set, picks out files that need no item, as nearly all do not. Calls are concurrent.
+	unchanged func(name string, it item) bool
+	reserved  func(name string) bool
 	// enter says whether to look inside a folder. Nil enters all, and reads no ignore files.
 	enter      func(name string, ignored bool) bool
 	excludes   string          // ignore patterns from outside the tree
@@ -76,6 +87,9 @@ type scanner struct {
 
 func (s scanner) scan(ctx context.Context, top string) (*listing, error) {
 	w := &walk{scanner: s, ctx: ctx, slots: make(chan struct{}, 2*runtime.GOMAXPROCS(0))}
+	if s.unchanged != nil {
+		w.listing.unchanged, s.size = make([]string, 0, s.size), s.size/8
+	}
 	w.items, w.entered, w.unread = make(map[string]item, s.size), map[string]bool{}, map[string]error{}
 	w.folder(top, ignoreRules{}.with(".", s.excludes), false)
 	w.busy.Wait()
@@ -125,6 +139,8 @@ func (w *walk) folder(name string, rules ignoreRules, ignored bool) {
 	}
 }
 
+var entryBuffers = sync.Pool{New: func() any { return new([]safefs.Entry) }}
+
 type namedItem struct {
 	name string
 	item
@@ -132,8 +148,10 @@ type namedItem struct {
 
 // list records one folder's items, and returns the folders to enter with the rules that hold in them.
 func (w *walk) list(name string, rules ignoreRules, ignored bool) ([]namedItem, ignoreRules, error) {
-	entries, err := w.root.List(name)
-	if err != nil {
+	buffer := entryBuffers.Get().(*[]safefs.Entry)
+	defer entryBuffers.Put(buffer)
+	entries, err := w.root.List(name, *buffer)
+	if *buffer = entries; err != nil {
 		return nil, nil, err
 	}
 	if w.enter != nil && !ignored && (w.rules != nil || slices.ContainsFunc(entries, func(e safefs.Entry) bool { return e.Name == ignoreFile })) {
@@ -141,9 +159,8 @@ func (w *walk) list(name string, rules ignoreRules, ignored bool) ([]namedItem, 
 			rules = rules.with(name, string(file))
 		}
 	}
-	found := make([]namedItem, 0, len(entries))
-	var folders []namedItem
-	var reserved []string
+	var found, folders []namedItem
+	var reserved, unchanged []string
 	for _, e := range entries {
 		switch child := join(name, e.Name); {
 		case w.scanner.reserved(child):
@@ -160,6 +177,10 @@ func (w *walk) list(name string, rules ignoreRules, ignored bool) ([]namedItem, 
 			w.fail(child, errLarge)
 		default:
 			it := namedItem{child, item{e.Info, ignored || rules.match(child, e.Mode.IsDir())}}
+			if w.scanner.unchanged != nil && e.Mode.IsRegular() && w.scanner.unchanged(child, it.item) {
+				unchanged = append(unchanged, child)
+				continue
+			}
 			found = append(found, it)
 			if e.Mode.IsDir() && (w.enter == nil || w.submodules[child] || w.enter(child, it.ignored)) {
 				folders = append(folders, it)
@@ -174,6 +195,7 @@ func (w *walk) list(name string, rules ignoreRules, ignored bool) ([]namedItem, 
 	for _, it := range folders {
 		w.entered[it.name] = true
 	}
+	w.listing.unchanged = append(w.listing.unchanged, unchanged...)
 	w.listing.reserved = append(w.listing.reserved, reserved...)
 	return folders, rules, nil
 }

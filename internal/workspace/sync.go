@@ -87,7 +87,9 @@ func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, 
 			err = w.removeListing(name)
 		}
 	}
-	w.fresh = false
+	if w.fresh = false; err == nil {
+		w.remember()
+	}
 	s.report.Hidden = sortedKeys(s.hidden)
 	if w.From != "" {
 		s.report.From = shortRef(w.From)
@@ -154,10 +156,24 @@ func (s *syncer) removeMountPoints() {
 // syncFiles copies what has changed, and then the history if a repository is given.
 func (s *syncer) syncFiles(ctx context.Context, repo *repository) error {
 	s.removeMountPoints()
-	l, err := s.scanHost(ctx)
+	l, err := s.scanHost(ctx, !s.fresh && len(s.hideGlobs)+len(s.Hide) == 0 && s.config.Mode == Copy)
 	if err != nil {
 		return err
 	}
+	if l.unchanged != nil { // at most, some files are new or edited
+		if _, err = s.scanBulks(ctx, l); err == nil {
+			err = s.copyChanged(ctx, l)
+		}
+	} else {
+		err = s.syncAll(ctx, l, repo)
+	}
+	if err != nil || repo == nil {
+		return err
+	}
+	return s.syncGit(ctx, repo)
+}
+
+func (s *syncer) syncAll(ctx context.Context, l *listing, repo *repository) error {
 	if err := errors.Join(s.collapse(l), s.dissolveBulks(ctx, l)); err != nil {
 		return err
 	}
@@ -165,22 +181,19 @@ func (s *syncer) syncFiles(ctx context.Context, repo *repository) error {
 	if err != nil {
 		return err
 	}
-	if len(bulks) > 0 { // a bulk can hide what is outside it
-		s.dropHidden(l)
-	}
-	entries := len(s.Files)
-	if err := s.evict(ctx); err != nil {
+	s.dropHidden(l)                                                  // a bulk can hide what is outside it
+	if err := errors.Join(s.evict(ctx), s.collapse(l)); err != nil { // evict looks inside bulks
 		return err
-	}
-	if len(s.Files) != entries || s.dirty { // evict looks inside bulks
-		if err := s.collapse(l); err != nil {
-			return err
-		}
 	}
 	if err := s.removeDeleted(l); err != nil {
 		return err
 	}
-	if err := s.copyChanged(ctx, l); err != nil {
+	if s.fresh {
+		err = s.copyAll(ctx, l, s.upToDate(l, repo))
+	} else {
+		err = s.copyChanged(ctx, l)
+	}
+	if err != nil {
 		return err
 	}
 	for _, b := range bulks {
@@ -188,25 +201,31 @@ func (s *syncer) syncFiles(ctx context.Context, repo *repository) error {
 			return err
 		}
 	}
-	if repo != nil {
-		return s.syncGit(ctx, repo)
-	}
 	return nil
 }
 
-func (s *syncer) scanHost(ctx context.Context) (*listing, error) {
+// scanHost lists what of the project goes into the room. If brief, and nothing but edits and additions
+// has happened there, the listing leaves out the unchanged files.
+func (s *syncer) scanHost(ctx context.Context, brief bool) (*listing, error) {
 	forcedFolders := map[string]bool{}
 	for name, e := range s.Files {
 		if e.Forced {
 			addParents(forcedFolders, name)
 		}
 	}
-	l, err := scanner{
+	walker := scanner{
 		root: s.host, reserved: s.project.reserved, excludes: s.Git.Excludes, submodules: s.Git.Submodules, size: max(len(s.Files), len(s.Git.Tracked)),
 		enter: func(name string, ignored bool) bool {
 			return !ignored || s.trackedFolders()[name] || forcedFolders[name]
 		},
-	}.scan(ctx, ".")
+	}
+	if brief {
+		walker.unchanged = func(name string, it item) bool {
+			e := s.Files[name]
+			return e.Host == it.Info && e.Ignored == it.ignored && !e.Forced && !strings.HasSuffix(name, "/HEAD")
+		}
+	}
+	l, err := walker.scan(ctx, ".")
 	if err != nil {
 		return nil, err
 	}
@@ -217,11 +236,36 @@ func (s *syncer) scanHost(ctx context.Context) (*listing, error) {
 			l.items[name] = it
 		}
 	}
-	if s.forceEdited(l) {
-		return s.scanHost(ctx)
+	if brief && !s.onlyEdits(l) {
+		l.restore(func(name string) item { return item{s.Files[name].Host, s.Files[name].Ignored} })
+	}
+	if l.unchanged == nil && s.forceEdited(l) {
+		return s.scanHost(ctx, false)
 	}
 	s.sift(l)
 	return l, nil
+}
+
+// onlyEdits reports whether all that the manifest has is still there, as what it was, and nothing is newly ignored or hidden.
+func (s *syncer) onlyEdits(l *listing) bool {
+	present := len(l.unchanged)
+	for name, it := range l.items {
+		e, known := s.Files[name]
+		if known {
+			present++
+		}
+		if known && (e.Ignored != it.ignored || (e.Base.Kind == folder) != it.Mode.IsDir() || kindOf(it.Mode) == special) || !known && it.Mode.IsDir() && !l.entered[name] && !s.Hidden[name] {
+			return false
+		}
+	}
+	before := maps.Clone(s.hidden)
+	s.hide(l)
+	found := s.hidden
+	s.hidden = before
+	return present == len(s.Files) && !slices.ContainsFunc(sortedKeys(found), func(name string) bool {
+		_, copied := s.Files[name]
+		return copied || !s.Hidden[name]
+	}) && len(found) == len(slices.DeleteFunc(sortedKeys(s.Hidden), func(name string) bool { return l.bulkAbove(name) != "" && !found[name] }))
 }
 
 // forceEdited keeps the room's edits in review where the project has begun to ignore their files. It reports whether it found any.
@@ -324,7 +368,7 @@ func (s *syncer) coversLeftovers(l *listing, name string) bool {
 }
 
 // copyAll fills a new room, in which nothing can be in the way.
-func (s *syncer) copyAll(ctx context.Context, l *listing) error {
+func (s *syncer) copyAll(ctx context.Context, l *listing, upToDate map[string][]byte) error {
 	files := make(map[string]entry, len(l.items))
 	maps.Copy(files, s.Files)
 	s.Files = files
@@ -334,6 +378,14 @@ func (s *syncer) copyAll(ctx context.Context, l *listing) error {
 		}
 	}
 	return s.replicate(ctx, "copying", l, ".", s.tree, ".", func(name string, p pair) error {
+		if indexed := upToDate[name]; indexed != nil {
+			if e, ok, err := s.copyAssuming(name, p, indexed); ok {
+				s.record(name, e)
+				return nil
+			} else if err != nil {
+				return err
+			}
+		}
 		c, err := duplicate(p.from, p.base, p.to, p.base)
 		if err != nil {
 			return err
@@ -347,9 +399,6 @@ func (s *syncer) copyAll(ctx context.Context, l *listing) error {
 }
 
 func (s *syncer) copyChanged(ctx context.Context, l *listing) error {
-	if s.fresh {
-		return s.copyAll(ctx, l)
-	}
 	type job struct {
 		namedItem
 		old entry

@@ -52,7 +52,8 @@ type Config struct {
 	Dir, Name string // the room's folder and name
 	Mode      Mode
 	Running   bool
-	JustRan   bool // the caller has seen the last run end
+	Memory    *Memory // if any
+	JustRan   bool    // the caller has seen the last run end
 	// Swept is told when a direct run has left no .git of its own in the project.
 	Swept func()
 	// Command spells out, for messages, a command of room's that acts on this room.
