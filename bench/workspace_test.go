@@ -55,23 +55,28 @@ func (r race) report(against string, names ...string) {
 	}
 }
 
-// BenchmarkWorkspace measures 11,000 files and ten times that. Nothing is removed until the end, and the
-// disk is flushed before each copy: ext4 is slow to reuse fresh inodes, and one copy would pay for another's writing.
+// newRooms removes nothing, and flushes the disk before each copy: ext4 is slow to reuse fresh inodes,
+// and one copy would pay for another's writing.
+func newRooms(b *testing.B, u *lab.User, made *int, modes ...string) {
+	r := newRace(b, u)
+	for b.Loop() {
+		*made++
+		u.Must("sync", "-f", ".")
+		r.run("cp", fmt.Sprint("cp -a . ../copy", *made))
+		for _, mode := range modes {
+			u.Must("sync", "-f", ".")
+			r.run(mode, fmt.Sprintf("room run -n %s%d --workspace %[1]s true", mode, *made))
+		}
+	}
+	r.report("cp", modes...)
+}
+
+// BenchmarkWorkspace measures 11,000 files and ten times that.
 func BenchmarkWorkspace(b *testing.B) {
 	for _, copies := range []int{1, 10} {
 		b.Run(fmt.Sprint(copies, "x"), func(b *testing.B) {
 			u, n := goSource(b, copies), 0
-			b.Run("new", func(b *testing.B) {
-				r := newRace(b, u)
-				for b.Loop() {
-					n++
-					for _, c := range [][2]string{{"cp", "cp -a . ../copy%d"}, {"copy", "room run -n copy%d true"}, {"overlay", "room run -n overlay%d --workspace overlay true"}} {
-						u.Must("sync", "-f", ".")
-						r.run(c[0], fmt.Sprintf(c[1], n))
-					}
-				}
-				r.report("cp", "copy", "overlay")
-			})
+			b.Run("new", func(b *testing.B) { newRooms(b, u, &n, "copy", "overlay") })
 			b.Run("again", func(b *testing.B) {
 				u.Must("sh", "-ec", `room run sh -ec 'for f in src1/sort/*.go; do echo // >> $f; done'; sync -f .`)
 				r := newRace(b, u)
@@ -96,13 +101,21 @@ func BenchmarkWorkspace(b *testing.B) {
 func BenchmarkIgnored(b *testing.B) {
 	u := goSource(b, 1)
 	u.Must("sh", "-ec", "rm -rf .git; mv src1 node_modules; echo node_modules > .gitignore; git init -q")
-	r, n := newRace(b, u), 0
-	for b.Loop() {
-		n++
-		for _, c := range [][2]string{{"cp", "cp -a . ../copy%d"}, {"lent", "room run -n copy%d true"}} {
-			u.Must("sync", "-f", ".")
-			r.run(c[0], fmt.Sprintf(c[1], n))
-		}
+	newRooms(b, u, new(int), "copy")
+}
+
+// BenchmarkReflinks is a new room on btrfs and XFS, where cp -a makes reflinks too. It needs root.
+func BenchmarkReflinks(b *testing.B) {
+	if os.Geteuid() != 0 {
+		b.Skip("only root can mount a loop file")
 	}
-	r.report("cp", "lent")
+	for _, kind := range []string{"btrfs", "xfs"} {
+		b.Run(kind, func(b *testing.B) {
+			u := goSource(b, 1)
+			disk := lab.LoopDisk(b, u, kind)
+			u.Must("sh", "-ec", `cp -a . "$0/project"; cd "$0/project"; git status`, disk)
+			u.Project, u.Env = disk+"/project", append(u.Env, "XDG_STATE_HOME="+disk+"/state")
+			newRooms(b, u, new(int), "copy")
+		})
+	}
 }

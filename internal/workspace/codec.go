@@ -57,21 +57,28 @@ func encodeManifest(m manifest) ([]byte, error) {
 	if err := gob.NewEncoder(buffer).Encode(m); err != nil {
 		return nil, err
 	}
-	buffer.Grow(len(files) * 2 * entrySize)
 	// The names come first, each ended by a zero, so that reading them takes one allocation.
-	var names []byte
-	records := make([]byte, 0, len(files)*entrySize)
+	namesSize := len(files) + len(tracked)
+	for name := range files {
+		namesSize += len(name)
+	}
+	for name := range tracked {
+		namesSize += len(name)
+	}
+	data := buffer.Bytes()
+	for _, size := range []int{len(files), len(tracked), namesSize} {
+		data = order.AppendUint64(data, uint64(size))
+	}
+	start := len(data)
+	data = append(data, make([]byte, namesSize+len(files)*entrySize)...)
+	names, records := data[start:start], data[start+namesSize:start+namesSize] // filled in place
 	for name, e := range files {
 		names, records = append(append(names, name...), 0), appendEntry(records, e)
 	}
 	for name := range tracked {
 		names = append(append(names, name...), 0)
 	}
-	data := buffer.Bytes()
-	for _, size := range []int{len(files), len(tracked), len(names)} {
-		data = order.AppendUint64(data, uint64(size))
-	}
-	return append(append(data, names...), records...), nil
+	return data, nil
 }
 
 func decodeManifest(data []byte) (m manifest, ok bool) {
