@@ -10,8 +10,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-
-	"github.com/agent-room/room/internal/safefs"
 )
 
 // A new room need not read a file to learn its hash if git's index says that it is unchanged, and git
@@ -67,7 +65,7 @@ func (s *syncer) copyAssuming(name string, p pair, indexed []byte) (e entry, ok 
 	}
 	e = entry{Base: content{kindOf(original.Mode), original.Size, hash(indexed[statSize:])}, Host: settled(original), Room: settled(made), InGit: true, Assumed: true}
 	var id [2 * len(hash{})]byte
-	if hex.Encode(id[:], indexed[statSize:]); !sameStat(indexed, original) || !bytes.Equal(id[:], []byte(s.blobs[name])) || e.Room == (safefs.Info{}) {
+	if hex.Encode(id[:], indexed[statSize:]); !sameStat(indexed, original) || !bytes.Equal(id[:], []byte(s.blobs[name])) || e.Room == noInfo {
 		return e, false, p.to.Remove(p.base)
 	}
 	return e, true, nil

@@ -197,7 +197,7 @@ func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 	err = inParallel(ctx, suspects, func(change Change) error {
 		fromBase, fromProject, err := w.differs(change)
 		if w.config.Mode == Direct && fromBase {
-			undone, _, _ := holds(w.host, change.Path, w.Files[change.Path].file(), safefs.Info{})
+			undone, _, _ := holds(w.host, change.Path, w.Files[change.Path].file(), noInfo)
 			fromProject = !undone
 		}
 		mu.Lock()
@@ -288,7 +288,7 @@ func (w *Workspace) differs(c Change) (fromBase, fromProject bool, err error) {
 		return false, false, err
 	case inRoom.Size > maxChange:
 		return false, false, errLarge
-	case onHost == safefs.Info{} || onHost == e.Host || onHost.Size != inRoom.Size:
+	case onHost == noInfo || onHost == e.Host || onHost.Size != inRoom.Size:
 		s, err := openSource(w.own(), c.Path)
 		if err != nil {
 			return false, false, err
@@ -296,6 +296,6 @@ func (w *Workspace) differs(c Change) (fromBase, fromProject bool, err error) {
 		return true, true, s.Close()
 	}
 	now, _, err := read(w.own(), c.Path)
-	same, _, _ = holds(w.host, c.Path, now, safefs.Info{})
+	same, _, _ = holds(w.host, c.Path, now, noInfo)
 	return true, !same, err
 }

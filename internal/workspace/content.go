@@ -212,7 +212,7 @@ func read(dir safefs.Reader, name string) (content, safefs.Info, error) {
 	info, err := dir.Stat(name)
 	switch {
 	case safefs.Absent(err):
-		return content{}, safefs.Info{}, nil
+		return content{}, noInfo, nil
 	case err != nil || !kindOf(info.Mode).isFile():
 		return content{Kind: kindOf(info.Mode)}, info, err
 	}
@@ -231,7 +231,7 @@ func holds(dir safefs.Reader, name string, want content, known safefs.Info) (boo
 	info, err := dir.Stat(name)
 	switch {
 	case safefs.Absent(err):
-		return want.Kind == absent, safefs.Info{}, nil
+		return want.Kind == absent, noInfo, nil
 	case err != nil || kindOf(info.Mode) != want.Kind || want.Kind.isFile() && info.Size != want.Size:
 		return false, info, err
 	case info == known:

@@ -113,7 +113,7 @@ func (w *Workspace) planIndex(ctx context.Context, h *history, host *repository,
 		case staged.Blob == "" || !committed[staged.Blob] && id != file.id() && id != h.blobID(nil):
 			return nil, "you have staged another version of " + name, nil
 		}
-		sparse := host.get("core.sparsecheckout") == "true" && (staged.Sparse || c.Old == "") && info == safefs.Info{} && !applied[name]
+		sparse := host.get("core.sparsecheckout") == "true" && (staged.Sparse || c.Old == "") && info == noInfo && !applied[name]
 		edits = append(edits, indexEdit{c.Path, staged, indexEntry{c.New, c.New != "" && (sparse || staged.Sparse && file.Kind != absent)}})
 	}
 	return edits, "", nil

@@ -217,7 +217,7 @@ func (s *syncer) copiesAt(ctx context.Context, top string) ([]namedItem, error) 
 	for _, name := range slices.Sorted(maps.Keys(l.items)) {
 		e := s.Files[name]
 		now, info, err := read(s.tree, name)
-		onHost, _, _ := holds(s.host, name, now, safefs.Info{})
+		onHost, _, _ := holds(s.host, name, now, noInfo)
 		switch {
 		case err == nil && (now.Kind == folder && !e.watched() || now.Kind.isFile() && (now == e.Base || onHost)):
 			copies = append(copies, namedItem{name, item{Info: info}})

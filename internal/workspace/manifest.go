@@ -204,7 +204,7 @@ func (w *Workspace) replayJournal(context.Context) error {
 		if decoder.Decode(&i) != nil { // the end, or where the kill cut it
 			return w.write()
 		}
-		done, info, _ := holds(w.tree, i.Name, i.Entry.Base, safefs.Info{})
+		done, info, _ := holds(w.tree, i.Name, i.Entry.Base, noInfo)
 		if i.Entry.Base.Kind == absent && (done || info.Mode.IsDir()) {
 			delete(w.Files, i.Name)
 		} else if done {

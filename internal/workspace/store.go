@@ -46,7 +46,7 @@ func (w *Workspace) put(s source, dir string) (content, error) {
 func (w *Workspace) store(from safefs.Reader, name string) (content, safefs.Info, error) {
 	s, err := openChange(from, name)
 	if err != nil {
-		return content{}, safefs.Info{}, err
+		return content{}, noInfo, err
 	}
 	defer s.Close()
 	c, err := w.put(s, baseDir)

@@ -69,7 +69,7 @@ func (w *writer) stage(s *step) error {
 		return err
 	}
 	defer src.Close()
-	exists := s.found != safefs.Info{}
+	exists := s.found != noInfo
 	if s.perm != 0 && s.After.Kind != link {
 		src.Mode = s.perm
 	}
@@ -114,7 +114,7 @@ func (w *Workspace) recheck(s *step) error {
 		return nil
 	}
 	// Stat also differs after an earlier step has replaced another hard link to the file.
-	if same, _, _ := holds(w.host, s.Path, s.Before, safefs.Info{}); same && now.Inode == s.found.Inode && now.Mode == s.found.Mode {
+	if same, _, _ := holds(w.host, s.Path, s.Before, noInfo); same && now.Inode == s.found.Inode && now.Mode == s.found.Mode {
 		return nil
 	}
 	return fmt.Errorf("%s changed in the project just now", s.Path)

@@ -1,0 +1,168 @@
+package workspace
+
+import (
+	"context"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/callout"
+)
+
+const maxScript = 64 << 10
+
+// A forecast is the project as it would be after some changes, as far as its links and hooks go.
+type forecast struct {
+	*Workspace
+	changed map[string]bool
+	links   map[string]string // the changes that are links, and their targets
+	watched map[string]string // paths that a hook, setting or known name leads to, and why they count
+	named   map[string]bool   // paths that a hook or setting mentions
+}
+
+func (w *Workspace) forecast(ctx context.Context, changes []Change, links map[string]string) (*forecast, error) {
+	f := &forecast{Workspace: w, changed: map[string]bool{}, links: links, watched: map[string]string{}, named: map[string]bool{}}
+	for _, c := range changes {
+		f.changed[c.Path] = true
+	}
+	for _, r := range w.repos() {
+		if err := f.watchGit(ctx, r); err != nil {
+			return nil, err
+		}
+	}
+	return f, nil
+}
+
+// obeyedByGit lists the project's paths that git's hooks and settings are read from, or through.
+func (w *Workspace) obeyedByGit(ctx context.Context) ([]string, error) {
+	f, err := w.forecast(ctx, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	delete(f.watched, ".")
+	return sortedKeys(f.watched), nil
+}
+
+func (f *forecast) inside(file string) (string, bool) {
+	if file == f.project.Root {
+		return ".", true
+	}
+	return strings.CutPrefix(file, f.project.Root+"/")
+}
+
+// follow resolves an absolute path, which need not exist, and lists the links on the way.
+func (f *forecast) follow(file string) (end string, links []string) {
+	const maxLinks = 40
+	end = "/"
+	for rest := strings.Split(file, "/"); len(rest) > 0 && len(links) < maxLinks; {
+		next := filepath.Join(end, rest[0])
+		rest = rest[1:]
+		if next == "/proc" || next == "/dev/fd" { // where these lead depends on who asks
+			return next, links
+		}
+		target, _ := os.Readlink(next)
+		if name, ok := f.inside(next); ok && covered(f.changed, name) {
+			target = f.links[name]
+		}
+		if target == "" {
+			end = next
+			continue
+		}
+		if links, rest = append(links, next), append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
+			end = "/"
+		}
+	}
+	return end, links
+}
+
+// watch makes a file count, wherever in the project its path leads.
+func (f *forecast) watch(file, reason string) (end string) {
+	end, links := f.follow(file)
+	for _, step := range append(links, end) {
+		if name, ok := f.inside(step); ok {
+			f.watched[name] = reason
+		}
+	}
+	return end
+}
+
+func (f *forecast) watchGit(ctx context.Context, r repo) error {
+	if r.gitDir == "" {
+		return nil
+	}
+	settings, err := r.readSettings(ctx)
+	hooks := []string{filepath.Join(r.commonDir, "hooks")}
+	origins := map[string]bool{filepath.Join(r.commonDir, "config"): true}
+	for _, s := range settings {
+		origins[s.origin] = true
+		switch section, _, _ := strings.Cut(s.key, "."); {
+		case s.key == "core.hookspath":
+			hooks = append(hooks, settingPath(r.Root, s.value))
+		case section == "include" || section == "includeif":
+			f.watch(settingPath(filepath.Dir(s.origin), s.value), callout.GitSettings)
+		case slices.Contains([]string{"core", "filter", "diff", "merge", "credential", "hook"}, section) && !strings.HasSuffix(s.key, "file"):
+			f.noteNames(r, s.value)
+		}
+	}
+	for file := range origins {
+		if file != "" {
+			f.watch(file, callout.GitSettings)
+		}
+	}
+	// Scripts that hook managers and direnv run.
+	scripts, _ := filepath.Glob(globEscaper.Replace(r.Root) + "/.husky/*")
+	for _, name := range []string{".envrc", ".pre-commit-config.yaml", "lefthook.yml", ".claude/settings.json", ".claude/settings.local.json", ".mcp.json"} {
+		scripts = append(scripts, filepath.Join(r.Root, name))
+	}
+	for _, script := range scripts {
+		f.noteNames(r, readStart(script, maxScript))
+	}
+	for _, dir := range hooks {
+		dir = f.watch(dir, callout.Hook)
+		entries, _ := os.ReadDir(dir) // there need be none
+		for _, e := range entries {
+			if strings.Contains(e.Name(), ".") { // a sample, or a helper that counts only if a hook names it
+				continue
+			}
+			f.noteNames(r, readStart(f.watch(dir+"/"+e.Name(), callout.Hook), maxScript))
+		}
+	}
+	return err
+}
+
+// noteNames takes the words of a script that look like paths, such as ./lint.sh or "$top"/tools/lint.
+func (f *forecast) noteNames(r repo, script string) {
+	for line := range strings.Lines(script) {
+		if line = strings.TrimSpace(line); strings.HasPrefix(line, "#") || strings.HasPrefix(line, "echo ") && !strings.ContainsAny(line, "|;&`(") {
+			continue
+		}
+		for _, word := range strings.FieldsFunc(line, func(c rune) bool { return strings.ContainsRune(" \t\r\n\"'`;|&<>()=![],", c) }) {
+			for more := strings.ContainsAny(word, "./"); more; {
+				f.named[r.at+word] = true
+				_, word, more = strings.Cut(word, "/")
+			}
+		}
+	}
+}
+
+// watchKnownLinks follows links such as ".vscode -> tools/editor".
+func (f *forecast) watchKnownLinks() {
+	names := sortedKeys(f.links)
+	for name, e := range f.Files {
+		if e.Base.Kind == link {
+			names = append(names, name)
+		}
+	}
+	top, _ := f.host.Glance(".") // an overlay's manifest has few of the project's files
+	for _, e := range top {
+		if kindOf(e.Mode) == link {
+			names = append(names, e.Name)
+		}
+	}
+	for _, name := range names {
+		if reason := callout.Link(name); reason != "" {
+			f.watch(filepath.Join(f.project.Root, name), reason)
+		}
+	}
+}

@@ -1,0 +1,97 @@
+package workspace
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// scanHost lists what of the project goes into the room. If brief, and nothing but edits and additions
+// has happened there, the listing leaves out the unchanged files.
+func (s *syncer) scanHost(ctx context.Context, brief bool) (*listing, error) {
+	forcedFolders := map[string]bool{}
+	for name, e := range s.Files {
+		if e.Forced {
+			addParents(forcedFolders, name)
+		}
+	}
+	walker := scanner{
+		root: s.host, reserved: s.project.reserved, excludes: s.Git.Excludes, submodules: s.Git.Submodules, size: max(len(s.Files), len(s.Git.Tracked)),
+		enter: func(name string, ignored bool) bool {
+			return !ignored || s.trackedFolders()[name] || forcedFolders[name]
+		},
+	}
+	if brief {
+		walker.unchanged = func(name string, it item) bool {
+			e := s.Files[name]
+			return e.Host == it.Info && e.Ignored == it.ignored && !e.Forced && !strings.HasSuffix(name, "/HEAD")
+		}
+	}
+	l, err := walker.scan(ctx, ".")
+	if err != nil {
+		return nil, err
+	}
+	for name, it := range l.items {
+		// What git tracks is never ignored.
+		if it.ignored && (l.entered[name] || !it.Mode.IsDir() && (s.Git.Tracked[name] || s.Files[name].Forced)) {
+			it.ignored = false
+			l.items[name] = it
+		}
+	}
+	if brief && !s.onlyEdits(l) {
+		l.restore(func(name string) item { return item{s.Files[name].Host, s.Files[name].Ignored} })
+	}
+	if l.unchanged == nil && s.forceEdited(l) {
+		return s.scanHost(ctx, false)
+	}
+	s.sift(l)
+	return l, nil
+}
+
+// onlyEdits reports whether all that the manifest has is still there, as what it was, and nothing is newly ignored or hidden.
+func (s *syncer) onlyEdits(l *listing) bool {
+	present := len(l.unchanged)
+	for name, it := range l.items {
+		e, known := s.Files[name]
+		if known {
+			present++
+		}
+		if known && (e.Ignored != it.ignored || (e.Base.Kind == folder) != it.Mode.IsDir() || kindOf(it.Mode) == special) || !known && it.Mode.IsDir() && !l.entered[name] && !s.Hidden[name] {
+			return false
+		}
+	}
+	before := maps.Clone(s.hidden)
+	s.hide(l)
+	found := s.hidden
+	s.hidden = before
+	return present == len(s.Files) && !slices.ContainsFunc(sortedKeys(found), func(name string) bool {
+		_, copied := s.Files[name]
+		return copied || !s.Hidden[name]
+	}) && len(found) == len(slices.DeleteFunc(sortedKeys(s.Hidden), func(name string) bool { return l.bulkAbove(name) != "" && !found[name] }))
+}
+
+// forceEdited keeps the room's edits in review where the project has begun to ignore their files. It reports whether it found any.
+func (s *syncer) forceEdited(l *listing) (found bool) {
+	for name, e := range s.Files {
+		if !e.watched() || e.Forced || !l.items[name].ignored && l.bulkAbove(name) == "" {
+			continue
+		}
+		if untouched, _, _ := holds(s.tree, name, e.Base, e.Room); !untouched {
+			e.Forced, found = true, true
+			s.record(name, e)
+		}
+	}
+	return found
+}
+
+// sift finds what is hidden in a listing, and takes it out.
+func (s *syncer) sift(l *listing) {
+	s.hide(l)
+	s.dropHidden(l)
+	for name, err := range l.unread {
+		if !covered(s.hidden, name) {
+			s.skip(name, err)
+		}
+	}
+}

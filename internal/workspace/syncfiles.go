@@ -1,0 +1,226 @@
+package workspace
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// removeDeleted handles paths that the project lost, or where a file and a folder changed places.
+func (s *syncer) removeDeleted(l *listing) error {
+	var gone []string
+	for name, e := range s.Files {
+		if it, ok := l.items[name]; ok && it.Mode.IsDir() == (e.Base.Kind == folder) || !ok && (l.unknown(name) || e.isBulk()) || s.pending[name] {
+			continue
+		}
+		gone = append(gone, name)
+	}
+	order := strings.NewReplacer("/.gitignore", "/\x00")
+	slices.SortFunc(gone, func(a, b string) int { return strings.Compare(order.Replace(a), order.Replace(b)) })
+	for _, name := range slices.Backward(gone) { // a folder's files, then its .gitignore, then itself
+		e := s.Files[name]
+		untouched, info, _ := holds(s.tree, name, e.Base, e.Room)
+		switch {
+		case e.Base.Kind == folder:
+			_ = s.tree.RemoveDir(name) // stays if the room has files in it
+		case untouched && s.coversLeftovers(l, name):
+			e.Ignored, e.Host = true, noInfo
+			s.record(name, e)
+			continue
+		case untouched:
+			if err := s.intend(name, entry{}); err != nil {
+				return err
+			}
+			if err := s.tree.Remove(name); errors.Is(err, fs.ErrPermission) {
+				s.skip(name, err)
+				continue
+			} else if err != nil {
+				return err
+			}
+		case info != noInfo && !info.Mode.IsDir() && !e.Ignored:
+			s.bothChanged(name, false)
+			continue
+		}
+		delete(s.Files, name)
+		s.dirty = true
+	}
+	return nil
+}
+
+// coversLeftovers reports whether name is the .gitignore of a folder that the project has lost and the
+// room still has files in. Without it, the room's build output there would turn into changes.
+func (s *syncer) coversLeftovers(l *listing, name string) bool {
+	folder, ok := strings.CutSuffix(name, "/.gitignore")
+	if _, inProject := l.items[folder]; !ok || inProject {
+		return false
+	}
+	_, empty := onlyFolders(context.Background(), s.tree, folder, map[string]bool{name: true})
+	return !empty
+}
+
+// copyAll fills a new room, in which nothing can be in the way.
+func (s *syncer) copyAll(ctx context.Context, l *listing, upToDate map[string][]byte) error {
+	files := make(map[string]entry, len(l.items))
+	maps.Copy(files, s.Files)
+	s.Files = files
+	for name, it := range l.items {
+		if it.Mode.IsDir() && !it.ignored {
+			files[name] = folderEntry(it.Mode)
+		}
+	}
+	return s.replicate(ctx, "copying", l, ".", s.tree, ".", func(name string, p pair) error {
+		if indexed := upToDate[name]; indexed != nil {
+			if e, ok, err := s.copyAssuming(name, p, indexed); ok {
+				s.record(name, e)
+				return nil
+			} else if err != nil {
+				return err
+			}
+		}
+		c, err := duplicate(p.from, p.base, p.to, p.base)
+		if err != nil {
+			return err
+		}
+		e, err := s.withBase(p.to, p.base, name, entry{Base: c.content, Host: c.original, Room: settled(c.made), Ignored: l.items[name].ignored})
+		if err == nil {
+			s.record(name, e)
+		}
+		return err
+	})
+}
+
+func (s *syncer) copyChanged(ctx context.Context, l *listing) error {
+	type job struct {
+		namedItem
+		old entry
+	}
+	var folders []string
+	var jobs []job
+	pendingFolders := map[string]bool{}
+	for name, pending := range s.pending {
+		if pending {
+			addParents(pendingFolders, name)
+		}
+	}
+	for name, it := range l.items {
+		switch e := s.Files[name]; {
+		case s.pending[name] || it.Mode.IsDir() && e.Base.Kind == absent && pendingFolders[name]:
+		case it.Mode.IsDir() && !it.ignored && (e.Base.Kind != folder || e.Ignored):
+			folders = append(folders, name)
+		case !it.Mode.IsDir() && (e.Host != it.Info || e.Ignored != it.ignored):
+			jobs = append(jobs, job{namedItem{name, it}, e})
+		}
+	}
+	slices.Sort(folders)
+	for _, name := range folders {
+		// Where the room has put a file in the way, the folder's files are reported instead.
+		if err := s.tree.Mkdir(name, l.items[name].Mode.Perm()|0o700); err == nil {
+			s.record(name, folderEntry(l.items[name].Mode))
+		} else if !passable(err) {
+			return err
+		}
+	}
+	slices.SortFunc(jobs, func(a, b job) int { return strings.Compare(a.name, b.name) })
+	return withProgress(ctx, s.Workspace, "copying", jobs, func(j job) error { return s.tolerate(j.name, s.syncFile(j.name, j.ignored, j.old)) })
+}
+
+// passable reports whether an error concerns one file, and not the disk or the whole sync.
+func passable(err error) bool {
+	return safefs.Absent(err) || errors.Is(err, fs.ErrPermission) || errors.Is(err, errUnstable) || errors.Is(err, safefs.ErrNotRegular)
+}
+
+func (s *syncer) tolerate(name string, err error) error {
+	if !passable(err) {
+		return err
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		s.skip(name, err)
+	}
+	return nil
+}
+
+// syncFile handles a file that may be new or changed in the project.
+func (s *syncer) syncFile(name string, ignored bool, old entry) error {
+	e := entry{Ignored: ignored, Forced: old.Forced}
+	var err error
+	if e.Base, e.Host, err = read(s.host, name); err != nil || !e.Base.Kind.isFile() {
+		return err
+	}
+	if e.Base == old.Base && ignored == old.Ignored {
+		old.Host = settled(e.Host)
+		s.record(name, old)
+		return nil
+	}
+	if same, _, _ := holds(s.tree, name, e.Base, noInfo); same {
+		return s.adopt(name, e)
+	}
+	if e.Base == old.Base { // it has only stopped or started being ignored
+		if e, err = s.withBase(s.host, name, name, e); err == nil {
+			s.record(name, e)
+		}
+		return err
+	}
+	if old.Base.Kind == absent {
+		_ = removeEmpty(s.tree, name) // empty folders are no work
+	}
+	if untouched, _, _ := holds(s.tree, name, old.Base, old.Room); !untouched || s.tree.MkdirAll(parent(name)) != nil {
+		s.bothChanged(name, ignored)
+		return nil //nolint:nilerr // a parent that cannot be made is the room's change
+	}
+	// Through a rename, so that an interrupted copy never looks like the room's own edit.
+	staging, err := s.staging()
+	if err != nil {
+		return err
+	}
+	temporary := rand.Text()
+	c, err := duplicate(s.host, name, staging, temporary)
+	if err != nil {
+		return err
+	}
+	e.Base, e.Host = c.content, c.original
+	if e, err = s.withBase(staging, temporary, name, e); err != nil {
+		return err
+	}
+	if err := s.intend(name, e); err != nil {
+		return err
+	}
+	if err := staging.Rename(temporary, s.tree, name); err != nil {
+		return err
+	}
+	return s.recordInRoom(name, e)
+}
+
+// withBase makes sure that a diff can later get at the content of name, which is now in a file.
+func (s *syncer) withBase(dir *safefs.Dir, file, name string, e entry) (entry, error) {
+	e.Host = settled(e.Host)
+	e.InGit = e.Base.Size > 0 && s.blobs[name] == e.Base.id() // git does not store the empty blob for add -N
+	if e.InGit || e.Ignored {
+		return e, nil
+	}
+	return e, s.keepBase(dir, file, e.Base)
+}
+
+// adopt makes a file that is the same on both sides the base.
+func (s *syncer) adopt(name string, e entry) error {
+	e, err := s.withBase(s.tree, name, name, e)
+	if err != nil {
+		return err
+	}
+	return s.recordInRoom(name, e)
+}
+
+// recordInRoom records an entry whose base the room's file equals now.
+func (s *syncer) recordInRoom(name string, e entry) error {
+	room, err := s.tree.Stat(name)
+	if err == nil {
+		e.Room = settled(room)
+		s.record(name, e)
+	}
+	return err
+}
