@@ -42,3 +42,15 @@ func TestApplyAsksOnATerminal(t *testing.T) {
 	u.Must("room", "run", "touch", "later")
 	answer("after your last diff.*later", "n\r", `status 1 .envrc\.`)
 }
+
+func TestASuspendedDirectRoomStopsAsAWhole(t *testing.T) {
+	u := lab.NewUser(t)
+	u.Write(".env", "old")
+	screen := u.Screen(u.Command("bash", "--norc", "-i"))
+	screen.Type(`room run --workspace direct sh -c 'setsid sh -c "until grep new .env; do sleep 0.01; done > seen" & echo up$((1+1)); sleep 600'` + "\r")
+	screen.Expect("up2")
+	screen.Type("\x1a")
+	screen.Expect("Stopped")
+	screen.Type("sed -i s/old/new/ .env; sleep 0.3; fg; echo status $? $(cat seen).\r")
+	screen.Expect(`status 125 \.`)
+}

@@ -97,6 +97,8 @@ func obey(control *wire.Stream, pid int, streams *stdio) {
 			return
 		case order.Resize != nil:
 			streams.resize(*order.Resize)
+		case order.ToAll != 0:
+			_ = unix.Kill(-1, order.ToAll) // fails when there is nothing left
 		case unix.Kill(-pid, order.Signal) != nil:
 			_ = unix.Kill(pid, order.Signal) // it has left its process group
 		}

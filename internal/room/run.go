@@ -1,6 +1,7 @@
 package room
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,7 +62,7 @@ func (r *Room) Run(ctx context.Context, o Options, started func(Started)) (Ended
 		ended, err = run.withoutOverlay(ctx, started, err)
 	}
 
-	ctx, r.ran = context.WithoutCancel(ctx), true
+	ctx, r.ran = context.WithoutCancel(ctx), run.synced
 	if lockErr := patiently(ctx, func() error { return l.set(stateByte, unix.F_WRLCK) }); lockErr != nil {
 		return ended, errors.Join(err, lockErr)
 	}
@@ -150,7 +151,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if spec.Nested = os.Geteuid() != 0 && r.Mode() != workspace.Direct; r.Nested != nil {
 		spec.Nested = *r.Nested
 	}
-	status, err := supervise(ctx, r.plan.boundary, spec, r.command(spec), g, r.start.Watch, func(s wire.Started) {
+	status, err := supervise(ctx, r.plan.boundary, spec, r.command(spec), g, r.start.Guard, func(s wire.Started) {
 		r.begun, r.start.Scoped = true, s.Scoped
 		_ = r.lock.set(stateByte, unix.F_UNLCK) // diff, apply and allow work during the run
 		started(r.start)
@@ -177,13 +178,13 @@ func (r *run) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := r.checkLinks(r.plan.given); err != nil {
+	if err := cmp.Or(r.checkLinks(r.plan.given), r.checkAlone(mode)); err != nil {
 		return err
 	}
 	r.plan.sync.CanLend = !r.record.NoOverlay && !r.CopyIgnored
 	if err := r.inWorkspace(ctx, r.lock, func(w *workspace.Workspace) (err error) {
 		r.start.SyncReport, err = w.Sync(ctx, r.plan.sync)
-		r.synced = true
+		r.synced = err == nil
 		return err
 	}); err != nil {
 		return err

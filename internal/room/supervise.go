@@ -14,6 +14,7 @@ import (
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/terminal"
 	"github.com/agent-room/room/internal/wire"
+	"github.com/agent-room/room/internal/workspace"
 )
 
 // grace is how long a command has after SIGTERM or SIGHUP before the room is killed.
@@ -22,8 +23,8 @@ const grace = 10 * time.Second
 var errGuestGone = errors.New("the room ended before its command did; its files are kept, so run it again")
 
 // supervise runs one command in a guest, and returns its exit status once nothing is left of the room.
-// If guard, which may be nil, returns an error, that ends the room.
-func supervise(ctx context.Context, b boundary.Boundary, spec boundary.Spec, command wire.Command, g *gate.Gate, guard func(context.Context) error, started func(wire.Started)) (status uint8, err error) {
+// Guard, if any, is called all the while, and its error ends the room.
+func supervise(ctx context.Context, b boundary.Boundary, spec boundary.Spec, command wire.Command, g *gate.Gate, guard func() error, started func(wire.Started)) (status uint8, err error) {
 	s := &supervisor{console: terminal.Open(), signals: make(chan os.Signal, 16), events: make(chan wire.Event), orders: make(chan wire.Order, 64)}
 	// For good: a closed output is then an error of one write, also in the summary after the run.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
@@ -34,11 +35,7 @@ func supervise(ctx context.Context, b boundary.Boundary, spec boundary.Spec, com
 	}
 	defer signal.Stop(s.signals)
 
-	if s.breach = make(chan error, 1); guard != nil {
-		guarding, stop := context.WithCancel(context.WithoutCancel(ctx))
-		defer stop()
-		go func() { s.breach <- guard(guarding) }()
-	}
+	s.guard = guard
 	instance, err := b.Start(ctx, spec)
 	if err != nil {
 		return 0, err
@@ -87,7 +84,7 @@ type supervisor struct {
 	signals chan os.Signal
 	events  chan wire.Event // closed when the wire ends
 	orders  chan wire.Order
-	breach  chan error
+	guard   func() error
 }
 
 func (s *supervisor) connect(session *wire.Session, start wire.Start) error {
@@ -138,13 +135,19 @@ func (s *supervisor) order(o wire.Order) {
 func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 	var status *uint8
 	var deadline <-chan time.Time
+	var beats <-chan time.Time
+	if s.guard != nil {
+		beats = time.Tick(workspace.Heartbeat)
+	}
 	stopAsked := false
 	for events := s.events; status == nil || drained != nil; {
 		select {
 		case <-drained:
 			drained = nil
-		case err := <-s.breach:
-			return 0, err
+		case <-beats:
+			if err := s.guard(); err != nil {
+				return 0, err
+			}
 		case <-deadline:
 			return 128 + uint8(syscall.SIGKILL), nil
 		case event, ok := <-events:
@@ -157,7 +160,9 @@ func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 				status, events = event.Exited, nil
 			case event.Stopped != nil && (s.console.Interactive || stopAsked):
 				stopAsked = false
-				s.console.Suspend(*event.Stopped)
+				if err := s.suspend(*event.Stopped); err != nil {
+					return 0, err
+				}
 				s.forward(syscall.SIGCONT) // no signal comes if the kernel dropped our stop
 			}
 		case received := <-s.signals:
@@ -177,6 +182,22 @@ func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 		return 0, fmt.Errorf("the command's output was lost: %v; send it somewhere else", err) //nolint:errorlint // not a fault of the state folder
 	}
 	return *status, nil
+}
+
+// suspend stops this process until the shell continues it. A guarded room stops as a whole, since nothing watches it meanwhile.
+func (s *supervisor) suspend(stopped wire.Stopped) error {
+	if s.guard == nil {
+		s.console.Suspend(stopped)
+		return nil
+	}
+	s.order(wire.Order{ToAll: syscall.SIGSTOP})
+	time.Sleep(workspace.Heartbeat) // for the order to go out
+	s.console.Suspend(stopped)
+	if err := s.guard(); err != nil {
+		return err
+	}
+	s.order(wire.Order{ToAll: syscall.SIGCONT})
+	return nil
 }
 
 func (s *supervisor) forward(sig syscall.Signal) {

@@ -69,6 +69,7 @@ type Size struct{ Rows, Cols, Width, Height uint16 }
 type Order struct {
 	Signal syscall.Signal `json:",omitempty"`
 	Resize *Size          `json:",omitempty"`
+	ToAll  syscall.Signal `json:",omitempty"` // for every process in the room
 }
 
 // An Event is a message from the guest. One field is set.

@@ -8,6 +8,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -112,11 +113,12 @@ func (w *Workspace) freeze(ctx context.Context, r *Review) ([]*step, error) {
 		old := w.Files[c.Path]
 		steps = append(steps, &step{Path: c.Path, change: c, from: old.file(), Old: old})
 	}
+	indexed := sync.OnceValue(func() map[string]bool { return w.roomIndexed(func(string) bool { return true }) })
 	if err := withProgress(ctx, w, "reading", steps, func(s *step) (err error) {
 		for attempts := 5; s.change.Status != Deleted && attempts > 0; attempts-- {
 			to, info, storeErr := w.store(w.own(), s.Path)
 			if err = storeErr; err == nil {
-				s.to, s.perm, s.New = to, info.Mode.Perm()&^0o022|0o600, entry{Base: to, Room: settled(info), Forced: s.change.forced}
+				s.to, s.NewPerm, s.New = to, info.Mode.Perm()&^0o022|0o600, entry{Base: to, Room: settled(info), Forced: s.change.forced && indexed()[s.Path]}
 				break
 			}
 		}
@@ -206,8 +208,18 @@ func (w *Workspace) saveReplaced(ctx context.Context, steps []*step) (dir string
 	if err := inParallel(ctx, steps, func(s *step) error { return w.keep(w.host, s.Path, s.Before) }); err != nil {
 		return "", err
 	}
+	var paths []string
 	for _, s := range steps {
-		if s.Before.Kind == absent || s.Before == s.Old.Base && (s.Old.InGit || s.Before.Size == 0) && (w.Git.Tracked[s.Path] || w.config.Mode == Overlay) {
+		if s.Before.Kind != absent {
+			paths = append(paths, s.Path)
+		}
+	}
+	staged, err := w.stagedAt(ctx, paths)
+	if err != nil {
+		return "", err
+	}
+	for _, s := range steps {
+		if s.Before.Kind == absent || staged[s.Path] == s.Before.id() {
 			continue
 		}
 		if dir == "" {

@@ -206,6 +206,9 @@ func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 		case err != nil:
 			c.Skipped = append(c.Skipped, skipFor(change.Path, err))
 		case fromBase && fromProject:
+			if e := w.Files[change.Path]; e.Ignored { // no sync has stored its base, which the project may still have
+				_ = w.keepBase(w.host, change.Path, e.Base)
+			}
 			c.Files = append(c.Files, change)
 		case fromBase:
 			c.agreed = append(c.agreed, change)

@@ -15,11 +15,11 @@ type step struct {
 	Path          string
 	Before, After content     // the project's file
 	Perm          fs.FileMode // its permissions before
+	NewPerm       fs.FileMode // those for a file that it does not have; zero for the usual ones
 	Old, New      entry       // the base before and after an apply
 
 	change   Change
 	from, to content
-	perm     fs.FileMode // for a file that the project does not have; zero for the usual ones
 	found    safefs.Info // the project's file when it was checked; zero if there was none
 	staged   string      // the new content, beside where it will go
 }

@@ -184,10 +184,10 @@ func (w *Workspace) exportTrees(out *bufio.Writer, changes []Change, shown map[s
 		case w.has(e.Base) && e.Base.Size <= maxChange:
 			_, err = exportFile(out, c.Path, e.Base.Kind, w.state, e.Base.stored())
 		default:
-			// No base is stored. The project's file equals it, or else there is a conflict anyway.
-			if info, statErr := w.host.Stat(c.Path); statErr == nil && kindOf(info.Mode).isFile() && info.Size <= maxChange {
+			// No base is stored. If the project's file is no longer it, an empty one gives a patch that undoes no edit of the user's.
+			if same, info, _ := holds(w.host, c.Path, e.Base, e.Host); same && info.Size <= maxChange {
 				_, err = exportFile(out, c.Path, absent, w.host, c.Path)
-			} else if c.Status == Deleted {
+			} else {
 				fmt.Fprintf(out, "M %o inline %s\ndata 0\n", plain, quotePath(c.Path))
 			}
 		}

@@ -1,12 +1,12 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"math"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -20,12 +20,13 @@ import (
 const stagedFile = "staged"
 
 type directState struct {
-	Live         bool     // a run has begun whose changes have not all been collected
-	Repositories []string // each .git that the project had as it began
-	Notes        []Skip   // what it has done that is no part of the changes
-	Ignored      int      // how many ignored paths it has made, changed or removed
-	CallOuts     []Skip   // among the paths that no diff shows, since the last apply
-	Fingerprint  string   // of the project's git when acceptStaged last looked
+	Live         bool              // a run has begun whose changes have not all been collected
+	Repositories map[identity]bool // each .git that the project had as it began
+	Older        map[string]bool   // added files that were there before the run, under a name that git ignored
+	Notes        []Skip            // what it has done that is no part of the changes
+	Ignored      int               // how many ignored paths it has made, changed or removed
+	CallOuts     []Skip            // among the paths that no diff shows, since the last apply
+	Fingerprint  string            // of the project's git when acceptStaged last looked
 }
 
 func (s *syncer) syncDirect(ctx context.Context) error {
@@ -62,7 +63,11 @@ func (s *syncer) syncDirect(ctx context.Context) error {
 	if err := s.syncFiles(ctx, repo); err != nil {
 		return err
 	}
-	s.Direct.Live, s.Direct.Repositories, s.Direct.Notes, s.Direct.Ignored, s.Direct.Fingerprint = true, s.found.reserved, nil, 0, ""
+	s.Direct.Live, s.Direct.Repositories, s.Direct.Notes, s.Direct.Ignored, s.Direct.Fingerprint = true, map[identity]bool{}, nil, 0, ""
+	for _, name := range s.found.reserved {
+		s.Direct.Repositories[s.identify(name)] = true
+	}
+	maps.DeleteFunc(s.Direct.Older, func(name string, _ bool) bool { return !s.pending[name] })
 	s.report.Repositories, s.Since, s.dirty = s.found.reserved, time.Now().UnixNano(), true
 	return nil
 }
@@ -82,14 +87,14 @@ func (w *Workspace) collect(ctx context.Context) error {
 		return err
 	}
 	until := int64(math.MaxInt64) // from when on it is the user's
-	if beat, err := w.state.Stat(mountsDir + "/" + heartbeatFile); err == nil && !w.config.Running && !w.config.JustRan {
-		until = beat.Mtime + int64(2*heartbeat)
+	if !w.config.Running && !w.config.JustRan {
+		until = KilledAt(w.dir)
 	}
 	w.Direct.Notes, w.Direct.Ignored = nil, 0
 	for name, it := range project.items {
 		_, based := w.Files[name]
 		switch {
-		case covered(w.Hidden, name) || kindOf(it.Mode) == special || strings.Contains(name, asideSuffix) && !based:
+		case covered(w.Hidden, name) || kindOf(it.Mode) == special:
 			delete(project.items, name)
 		case !based && !it.ignored && looksSecret(w.host, name, it.Mode.IsDir()) && !project.tracked()[name]:
 			// It may be the user's, and the next start hides it.
@@ -150,6 +155,7 @@ func (w *Workspace) collectFiles(ctx context.Context, project *roomScan, tree *l
 		}
 	}
 	slices.Sort(names)
+	w.noteOlder(names, project, tree)
 	staging, done, err := w.scratch()
 	if err != nil {
 		return err
@@ -175,6 +181,29 @@ func (w *Workspace) collectFiles(ctx context.Context, project *roomScan, tree *l
 	})
 	maps.Copy(w.Files, older)
 	return err
+}
+
+// noteOlder finds the new paths whose files are neither new nor ones that the tree had under another name.
+func (w *Workspace) noteOlder(names []string, project *roomScan, tree *listing) {
+	type look struct{ size, mtime int64 }
+	known := sync.OnceValues(func() (map[look]bool, map[uint64]bool) {
+		looks, inodes := map[look]bool{}, map[uint64]bool{}
+		for name, it := range tree.items {
+			if e := w.Files[name]; !e.Ignored && !w.Direct.Older[name] {
+				looks[look{it.Size, it.Mtime}], inodes[e.Host.Inode] = true, true
+			}
+		}
+		return looks, inodes
+	})
+	for _, name := range names {
+		if _, had := tree.items[name]; had || w.Files[name].watched() {
+			continue
+		}
+		it, born := project.items[name], cmp.Or(w.host.Born(name), project.items[name].Mtime)
+		if looks, inodes := known(); !after(born, w.Since) && !looks[look{it.Size, it.Mtime}] && !inodes[it.Inode] {
+			mark(&w.Direct.Older, name)
+		}
+	}
 }
 
 // mirror gives the tree the project's version of a file, or takes it out if the project has none.

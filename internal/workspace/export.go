@@ -45,22 +45,22 @@ func (w *Workspace) ExportPatch(ctx context.Context, r *Review, out Output) erro
 	if err := out.Save(func(out io.Writer) error { return d.Write(ctx, out, Patch) }); err != nil {
 		return err
 	}
-	return w.noteExported(out.Path, d.shown, nil)
+	return w.noteExported(out.Path, d.shown, "")
 }
 
 // noteExported records what is safe elsewhere, so that the room can be removed.
-func (w *Workspace) noteExported(where string, files map[string]content, commits []string) error {
+func (w *Workspace) noteExported(where string, files map[string]content, commit string, others ...string) error {
 	if where == "-" {
 		return nil
 	}
-	for _, commit := range commits {
+	for _, commit := range append(others, commit) {
 		if (repo{gitState: &w.Git}).isNew(commit) {
 			mark(&w.Git.Exported, commit)
 			mark(&w.Git.Offered, commit)
 		}
 	}
 	return errors.Join(w.write(), w.editNotes(func(n *notes) {
-		n.Exported, n.Export = files, where
+		n.Exported, n.Export, n.Commit = files, where, commit
 		ensure(&n.Taken)
 		for _, id := range w.Line {
 			if !n.Taken[id] {
@@ -116,7 +116,7 @@ func (w *Workspace) ExportBranch(ctx context.Context, r *Review, name string) (r
 		return report, fmt.Errorf("%w; choose another name", err)
 	}
 	report.Branch = name
-	return report, w.noteExported(m.Ref, files, []string{h.roomTip, report.Commit})
+	return report, w.noteExported(m.Ref, files, report.Commit, h.roomTip)
 }
 
 // ExportBundle writes what ExportBranch would make as a git bundle, with the room's other branches.
@@ -166,7 +166,7 @@ func (w *Workspace) ExportBundle(ctx context.Context, r *Review, out Output) (re
 	}); err != nil {
 		return report, err
 	}
-	return report, w.noteExported(out.Path, files, append(tips, h.roomTip))
+	return report, w.noteExported(out.Path, files, report.Commit, append(tips, h.roomTip)...)
 }
 
 // commitRest puts the room's uncommitted changes on top of its history, in our own repository. It sets

@@ -163,9 +163,9 @@ func (w *writer) move(ctx context.Context, m move, message string) error {
 	return w.writeGit(ctx, r.Project, nil, nil, append([]string{"update-ref", "--no-deref", "-m", message}, args...)...)
 }
 
-// stagedEntries reads an index. An unmerged path gets an entry that equals no other.
-func (r repo) stagedEntries(ctx context.Context, file string) (map[string]indexEntry, error) {
-	cmd := r.gitCommand(ctx, "ls-files", "--stage", "-t", "-z")
+// stagedEntries reads an index, at the paths if any are given. An unmerged path gets an entry that equals no other.
+func (r repo) stagedEntries(ctx context.Context, file string, paths ...string) (map[string]indexEntry, error) {
+	cmd := r.gitCommand(ctx, append([]string{"ls-files", "--stage", "-t", "-z", "--"}, paths...)...)
 	cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+file)
 	out, err := gitOutput(cmd)
 	entries := map[string]indexEntry{}

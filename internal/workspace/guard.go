@@ -4,17 +4,23 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
+	"path"
+	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/safefs"
 )
 
 // A direct room has the project itself, so mounts cover what it must not read or change there.
+
+const emptyGitInRoom = "/run/room/no-git"
 
 // guards is the mounts that do so.
 type guards struct {
@@ -38,7 +44,12 @@ func (s *syncer) guardedMounts(ctx context.Context) ([]Mount, error) {
 	}
 	defer own.Close()
 	g := &guards{syncer: s, covered: map[string]bool{}, pinned: map[string]bool{}}
-	if err := errors.Join(own.Mkdir("folder", 0o555), own.WriteFile("file", nil), own.WriteFile(heartbeatFile, nil), g.coverRepositories(own)); err != nil {
+	if err := errors.Join(
+		own.Mkdir("folder", 0o555), own.WriteFile("file", nil), own.WriteFile(heartbeatFile, nil), g.coverRepositories(own),
+		// Git must still take another repository for one, or git clean would empty it.
+		own.MkdirAll("git/objects"), own.MkdirAll("git/refs"), own.WriteFile("git/HEAD", []byte(symbolic+branches+"hidden\n")),
+		own.WriteFile("pointer", []byte("gitdir: "+emptyGitInRoom+"\n")),
+	); err != nil {
 		return nil, err
 	}
 	masks := slices.Concat(s.found.reserved, sortedKeys(s.hidden))
@@ -49,9 +60,12 @@ func (s *syncer) guardedMounts(ctx context.Context) ([]Mount, error) {
 	}
 	slices.Sort(masks)
 	for _, name := range masks {
-		g.guard(name, s.path(mountsDir+"/folder"), s.path(mountsDir+"/file"))
+		if path.Base(name) == ".git" {
+			g.guard(name, s.path(mountsDir+"/git"), s.path(mountsDir+"/pointer"))
+		} else {
+			g.guard(name, s.path(mountsDir+"/folder"), s.path(mountsDir+"/file"))
+		}
 	}
-	s.report.Watch = s.watchOver(g.covered)
 	obeyed, err := s.obeyedByGit(ctx)
 	if err != nil {
 		return nil, err
@@ -64,8 +78,9 @@ func (s *syncer) guardedMounts(ctx context.Context) ([]Mount, error) {
 			return nil, fmt.Errorf("cannot protect %q, because its path is not UTF-8; rename it, or use --workspace copy", name)
 		}
 	}
+	s.report.Guard = s.watchOver(g.covered, obeyed)
 	project := Mount{Source: s.project.Root, Target: s.project.Root, Writable: true, Pinned: sortedKeys(g.pinned)}
-	return append([]Mount{project}, g.mounts...), s.excludeMasks()
+	return append([]Mount{project, {Source: s.path(mountsDir + "/git"), Target: emptyGitInRoom}}, g.mounts...), s.excludeMasks()
 }
 
 func (g *guards) coverRepositories(own *safefs.Dir) error {
@@ -107,12 +122,18 @@ func (g *guards) guard(name, folder, file string) {
 func (s *syncer) excludeMasks() error {
 	const heading, footing = "\n# Hidden from this room:\n", "# End of the hidden files.\n"
 	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?", "\r", "?")
+	names := sortedKeys(s.hidden)
+	for _, name := range s.found.reserved {
+		if dir := parent(name); path.Base(name) == ".git" && dir != "." && !s.Git.Submodules[dir] && !s.trackedFolders()[dir] {
+			names = append(names, dir)
+		}
+	}
 	for _, r := range s.repos() {
 		old, _ := s.tree.ReadFile(r.dotGit()+"/info/exclude", maxIgnoreFile)
 		before, rest, _ := strings.Cut(string(old), heading)
 		_, later, _ := strings.Cut(rest, footing)
 		list := before + later + heading
-		for _, name := range sortedKeys(s.hidden) {
+		for _, name := range names {
 			if rest, ok := strings.CutPrefix(name, r.at); ok {
 				list += "/" + literal.Replace(rest) + "\n"
 			}
@@ -125,32 +146,39 @@ func (s *syncer) excludeMasks() error {
 }
 
 // heartbeatFile's time says how long a run lasted, if it is killed.
-const (
-	heartbeatFile = "heartbeat"
-	heartbeat     = 100 * time.Millisecond
-)
+const heartbeatFile = "heartbeat"
 
-// watchOver gives a function that returns when a mask has come off, as the kernel has it do when the
-// file under it is replaced from outside. Nothing in the room could put it back.
-func (s *syncer) watchOver(masked map[string]bool) func(context.Context) error {
-	root, beat, files := s.project.Root, s.path(mountsDir+"/"+heartbeatFile), map[string]uint64{}
-	for name := range masked {
-		info, _ := s.host.Stat(name)
-		files[name] = info.Inode
+// Heartbeat is how often a direct room's Guard must be called.
+const Heartbeat = 100 * time.Millisecond
+
+// KilledAt gives the time, in nanoseconds, after which the direct run in a workspace's folder cannot have
+// done anything. While it runs, that is in the future.
+func KilledAt(dir string) int64 {
+	beat, err := os.Stat(filepath.Join(dir, mountsDir, heartbeatFile))
+	if err != nil {
+		return math.MaxInt64
 	}
-	return func(ctx context.Context) error {
-		for ticks := time.Tick(heartbeat); ; {
-			select {
-			case <-ctx.Done():
-				return nil
-			case now := <-ticks:
-				_ = os.Chtimes(beat, now, now) // without it, more counts as the room's after a kill
-			}
-			for name, inode := range files {
-				if info, err := os.Lstat(root + "/" + name); err == nil && info.Sys().(*syscall.Stat_t).Ino != inode {
-					return fmt.Errorf("the room was stopped, because %s was replaced in the project, as an editor does when it saves, and a direct room then sees the new file; its work is kept, so run it again", name)
-				}
+	return beat.ModTime().Add(2 * Heartbeat).UnixNano()
+}
+
+// watchOver gives a function that fails once a cover has come off, as the kernel has it do when the
+// file under it is replaced from outside. Nothing in the room could put it back.
+func (s *syncer) watchOver(covers map[string]bool, obeyed []string) func() error {
+	root, beat, held := s.project.Root, s.path(mountsDir+"/"+heartbeatFile), map[string]*os.File{}
+	for name := range covers {
+		// Held open, or the next file would get its inode's number.
+		if f, err := os.OpenFile(root+"/"+name, unix.O_PATH|unix.O_NOFOLLOW, 0); err == nil && !slices.Contains(s.options.MountPoints, name) {
+			held[name] = f
+		}
+	}
+	return func() error {
+		_ = os.Chtimes(beat, time.Time{}, time.Now()) // without it, less counts as the room's after a kill
+		for name, f := range held {
+			was, _ := f.Stat()
+			if now, err := os.Lstat(root + "/" + name); !os.SameFile(was, now) && (err == nil || slices.Contains(obeyed, name)) {
+				return fmt.Errorf("the room was stopped, because %s was replaced in the project, as an editor or a checkout does, and a direct room is not kept from the new one; its work is kept, so run it again", name)
 			}
 		}
+		return nil
 	}
 }

@@ -14,6 +14,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/agent-room/room/internal/safefs"
 )
 
 // Limits on taking commits out of a room.
@@ -183,10 +185,14 @@ func (w *Workspace) receivePack(ctx context.Context, r repo, b bare, revisions i
 
 // unseen lists the files that the commits hold otherwise than the room's tree, which is what a diff
 // shows: in the end, or for a while if they then take the change back.
-func (w *Workspace) unseen(ctx context.Context, h *history) []string {
-	seen := map[string]bool{}
+func (w *Workspace) unseen(ctx context.Context, h *history, changes []Change) []string {
+	seen, listed := map[string]bool{}, map[string]bool{}
+	for _, c := range changes {
+		listed[c.Path] = true
+	}
 	for _, c := range h.net {
-		seen[c.Path] = w.sameBlob(ctx, h.repo, h.at+c.Path, parseBlob(c.New))
+		name, b := h.at+c.Path, parseBlob(c.New)
+		seen[c.Path] = w.sameBlob(ctx, h.repo, w.view(), name, b) && (listed[name] || w.sameBlob(ctx, h.repo, w.host, name, b))
 	}
 	names := map[string]bool{}
 	for _, c := range h.touched {
@@ -197,13 +203,13 @@ func (w *Workspace) unseen(ctx context.Context, h *history) []string {
 	return sortedKeys(names)
 }
 
-// sameBlob reports whether a file of the room's is a blob: as it is, with git's line ends, or as a pointer of Git LFS.
-func (w *Workspace) sameBlob(ctx context.Context, r repo, name string, b blob) bool {
+// sameBlob reports whether a file is a blob: as it is, with git's line ends, or as a pointer of Git LFS.
+func (w *Workspace) sameBlob(ctx context.Context, r repo, dir safefs.Reader, name string, b blob) bool {
 	if state := w.Subs[name]; state != nil && b.kind != absent {
 		head, refs, _ := w.roomRefs(ctx, repo{gitState: state, at: name + "/"})
 		return resolve(head, refs) == b.id
 	}
-	s, err := openChange(w.view(), name)
+	s, err := openChange(dir, name)
 	if err != nil {
 		return b.kind == absent
 	}

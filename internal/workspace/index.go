@@ -20,6 +20,10 @@ const (
 // roomTracked lists the paths in the room's git indexes that the manifest does not watch. Git tracks a
 // file that was added by force or moved, whatever the ignore rules say, and then it is work.
 func (w *Workspace) roomTracked() map[string]bool {
+	return w.roomIndexed(func(name string) bool { return !w.Files[name].watched() })
+}
+
+func (w *Workspace) roomIndexed(wanted func(name string) bool) map[string]bool {
 	tracked := map[string]bool{}
 	budget := int64(maxIndex)
 	for _, r := range w.repos() {
@@ -31,8 +35,8 @@ func (w *Workspace) roomTracked() map[string]bool {
 			data, _ := w.tree.ReadFile(w.gitOf(r)+"/"+e.Name, budget) // with no index, the ignore rules decide alone
 			budget -= int64(len(data))
 			indexEntries(data, r.hashSize(), func(path, _ []byte) {
-				if !w.Files[r.at+string(path)].watched() && fs.ValidPath(strings.ToValidUTF8(string(path), "_")) {
-					tracked[r.at+string(path)] = true
+				if name := r.at + string(path); wanted(name) && fs.ValidPath(strings.ToValidUTF8(name, "_")) {
+					tracked[name] = true
 				}
 			})
 		}

@@ -29,6 +29,9 @@ func (s *syncer) syncOverlay(ctx context.Context) error {
 	if err = errors.Join(err, s.refuseTracked(s.hideGlobs)); err != nil {
 		return err
 	}
+	if err := s.reopen(ctx, repo != nil); err != nil {
+		return err
+	}
 	budget := searchBudget
 	if len(s.hideGlobs) > 0 {
 		budget = 0

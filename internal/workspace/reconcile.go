@@ -1,9 +1,11 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -23,13 +25,32 @@ func (w *Workspace) acceptStaged(ctx context.Context, changes []Change) (accepte
 	if _, err := readGob(w, stagedFile, &before); err != nil {
 		return false, err
 	}
+	converted := top.get("core.autocrlf") != "" || slices.ContainsFunc(top.settings, func(s setting) bool { return strings.HasPrefix(s.key, "filter.") })
+	further := map[string][]string{} // by the user's version, the files that the room has changed further
 	for _, c := range changes {
-		id := staged[c.Path]
-		room, _, err := readFile(w.tree, c.Path)
-		if err == nil && id != before[c.Path] && (id == room.id() || id == "" && room.Kind == absent) && w.keep(w.tree, c.Path, room) == nil {
+		id, e := staged[c.Path], w.Files[c.Path]
+		switch room, _, err := readFile(w.tree, c.Path); {
+		case err != nil || id == before[c.Path]:
+		case (id == room.id() || id == "" && room.Kind == absent) && w.keep(w.tree, c.Path, room) == nil:
 			w.setBase(c.Path, entry{Base: room})
 			accepted = true
+		case id != "" && room.Kind.isFile() && (e.InGit || !converted):
+			further[id] = append(further[id], c.Path)
 		}
+	}
+	for _, r := range w.repos() {
+		if len(further) > 0 && r.gitDir != "" {
+			err = errors.Join(err, w.borrowObjects(ctx, r.Project))
+		}
+	}
+	if err = errors.Join(err, w.fetchBlobs(ctx, sortedKeys(further), func(id string, c content) {
+		for _, name := range further[id] {
+			info, _ := w.tree.Stat(name)
+			c.Kind = cmp.Or(w.Files[name].file().Kind, kindOf(info.Mode))
+			w.Files[name], accepted = entry{Base: c}, true
+		}
+	})); err != nil {
+		return false, err
 	}
 	w.Direct.Fingerprint, w.learned = fingerprint, true
 	return accepted, nil

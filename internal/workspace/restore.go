@@ -37,7 +37,7 @@ func (w *Workspace) Restore(ctx context.Context, label string) (report RestoreRe
 	if applies, _ := w.readApplies(); w.config.Mode == Direct && len(applies) > 0 && applies[len(applies)-1].Time.After(want.Created) {
 		return report, Findingf("you have accepted changes since the snapshot %s, and restore leaves those in the project; take them back first with %s", label, w.command("undo"))
 	}
-	now, err := w.snapshot(ctx, w.freeLabel("before-restore-"))
+	now, err := w.snapshot(ctx, w.freeLabel("before-restore-"), false)
 	if err != nil {
 		return report, fmt.Errorf("nothing was restored, since what it replaces could not be saved: %w", err)
 	}
@@ -67,7 +67,7 @@ func (w *Workspace) restoreProject(ctx context.Context, now, want *snapshot) (er
 	var steps []*step
 	for name, c := range edits {
 		if c.From != c.To && !covered(w.Hidden, name) {
-			steps = append(steps, &step{Path: name, from: c.From, to: c.To, perm: want.Items[name].Info.Mode.Perm()})
+			steps = append(steps, &step{Path: name, from: c.From, to: c.To, NewPerm: want.Items[name].Info.Mode.Perm()})
 		}
 	}
 	turn, err := w.takeTurn()

@@ -60,10 +60,12 @@ func (w *Workspace) Review(ctx context.Context, paths []string) (*Review, error)
 		case err != nil:
 			r.Problems = append(r.Problems, repo.about(fmt.Sprintf("the room's commits cannot be taken: %.500s", err)))
 		case len(h.commits) > 0:
-			r.histories, r.Commits, r.Unseen = append(r.histories, h), append(r.Commits, h.commits...), append(r.Unseen, w.unseen(ctx, h)...)
+			r.histories, r.Commits, r.Unseen = append(r.histories, h), append(r.Commits, h.commits...), append(r.Unseen, w.unseen(ctx, h, r.Files)...)
 			r.Repointed = slices.DeleteFunc(r.Repointed, func(name string) bool { return name == repo.name() })
 		default: // it has gone back to one of the project's
-			repo.Tips[tip], w.learned = true, true
+			mark(&repo.Tips, tip)
+			delete(repo.Offered, tip)
+			w.learned = true
 		}
 	}
 	return r, context.Cause(ctx)
@@ -77,6 +79,7 @@ type notes struct {
 	Reviewed map[string]content // each change as a diff last showed it
 	Commits  map[string]bool    // those that it listed
 	Exported map[string]content // each change as it was last exported
+	Commit   string             // which holds them, if one does
 	Export   string             // where that went: a path, or a branch's ref
 	Taken    map[string]bool    // the snapshots that led to work which was applied, or with false exported
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -77,7 +78,7 @@ func (s *syncer) takeGit(ctx context.Context, top *repository) error {
 			r.Tips[tip] = true
 		}
 		for commit := range r.Offered {
-			if r.gitCommand(ctx, "merge-base", "--is-ancestor", commit, "HEAD").Run() == nil { // the user has merged it
+			if r.merged(ctx, commit) {
 				r.Tips[commit] = true
 				delete(r.Offered, commit)
 			}
@@ -114,7 +115,7 @@ func (s *syncer) syncGit(ctx context.Context, top *repository) error {
 			err = s.updateGit(ctx, r, host)
 		}
 		switch {
-		case errors.Is(err, errDiverged), errors.Is(err, errUnreadable), passable(err):
+		case errors.As(err, new(delay)), passable(err):
 			// The old state stays the base, so the next start tries again.
 			s.remark(r, "the room's git history does not follow the project's: "+skipFor("", err).Reason)
 			complete = false
@@ -221,10 +222,10 @@ func copyGitFile(file string, to *safefs.Dir, name string, edit func([]byte)) er
 	return errors.Join(to.WriteFile(name, data), to.SetMtime(name, info.ModTime()))
 }
 
-var (
-	errDiverged   = errors.New("both have moved on, and the room has unapplied work or an unfinished merge; it will once they are done")
-	errUnreadable = errors.New("its .git cannot be read; delete that in the room to get a new one")
-)
+// A delay is why the room's git cannot follow the project's yet.
+type delay struct{ error }
+
+var errUnreadable = delay{errors.New("its .git cannot be read; delete that in the room to get a new one")}
 
 // updateGit moves each ref that the room has left alone, and follows the project's HEAD unless that would strand work.
 func (s *syncer) updateGit(ctx context.Context, r repo, host *repository) error {
@@ -261,9 +262,17 @@ func (s *syncer) updateGit(ctx context.Context, r repo, host *repository) error 
 	}
 	// Following replaces the room's index, which is the only record of a forced file or an unfinished merge.
 	ownHistory := roomTip != r.tip() && roomTip != hostTip && !r.Delivered[roomTip] || !sameBranch(head, r.Head)
-	undelivered := r.isNew(roomTip) && !r.Exported[roomTip] && !pushed(roomTip, refs)
-	if undelivered || midOperation(git) || slices.ContainsFunc(changes.Files, func(c Change) bool { return strings.HasPrefix(c.Path, r.at) && (ownHistory || c.forced) }) {
-		return errDiverged
+	if r.isNew(roomTip) && !r.Offered[roomTip] && r.merged(ctx, roomTip) { // the room has only gone back
+		r.Tips[roomTip] = true
+	}
+	switch {
+	case r.midOperation():
+		return delay{errors.New("the project is in the middle of a merge, rebase or bisect; it will once that is over")}
+	case midOperation(git):
+		return delay{errors.New("the room is in the middle of a merge, rebase or bisect; it will once you finish or abort that there")}
+	case r.isNew(roomTip) && !r.Exported[roomTip] && !pushed(roomTip, refs),
+		slices.ContainsFunc(changes.Files, func(c Change) bool { return strings.HasPrefix(c.Path, r.at) && (ownHistory || c.forced) }):
+		return delay{fmt.Errorf("both have moved on, and the room has unapplied work; it will after %s", s.command("apply"))}
 	}
 	if ownHistory {
 		s.remark(r, "the room now follows the project's history, at "+shortRef(host.head))
@@ -285,6 +294,11 @@ func (s *syncer) updateGit(ctx context.Context, r repo, host *repository) error 
 	maps.Copy(r.Tips, r.Delivered)
 	r.Delivered, r.Last = nil, ""
 	return s.checkOut(r, git, host.head, host.indexFile)
+}
+
+// merged reports whether a commit is in the history of what the project has checked out.
+func (r repo) merged(ctx context.Context, commit string) bool {
+	return r.gitDir != "" && isObjectName(commit) && r.gitCommand(ctx, "merge-base", "--is-ancestor", commit, "HEAD").Run() == nil
 }
 
 func midOperation(git *safefs.Dir) bool {

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -79,11 +80,29 @@ func (s *syncer) askTracked(ctx context.Context, found *search, gitChanged bool)
 	if !gitChanged && slices.Equal(paths, s.Overlay.Asked) {
 		return nil
 	}
-	s.Overlay.Asked, s.Git.Tracked = paths, map[string]bool{}
-	return s.eachRepo(paths, func(r repo, paths []string) error {
-		out, err := r.git(ctx, append([]string{"ls-files", "-z", "--"}, paths...)...)
-		for name := range strings.SplitSeq(strings.TrimSuffix(out, "\x00"), "\x00") {
-			s.Git.Tracked[r.at+name] = true
+	var err error
+	s.Overlay.Asked = paths
+	s.Git.Tracked, err = s.trackedAt(ctx, paths)
+	return err
+}
+
+// trackedAt lists what the project's git tracks at and below some paths.
+func (w *Workspace) trackedAt(ctx context.Context, paths []string) (map[string]bool, error) {
+	staged, err := w.stagedAt(ctx, paths)
+	tracked := make(map[string]bool, len(staged))
+	for name := range staged {
+		tracked[name] = true
+	}
+	return tracked, err
+}
+
+// stagedAt is trackedAt with each file's object.
+func (w *Workspace) stagedAt(ctx context.Context, paths []string) (map[string]string, error) {
+	staged := map[string]string{}
+	return staged, w.eachRepo(paths, func(r repo, paths []string) error {
+		entries, err := r.stagedEntries(ctx, filepath.Join(r.gitDir, "index"), paths...)
+		for name, e := range entries {
+			staged[r.at+name] = parseBlob(e.Blob).id
 		}
 		return err
 	})

@@ -47,7 +47,7 @@ func (w *Workspace) shiftBase(ctx context.Context, shifts []shift) error {
 		if !again {
 			r = rewrite{path: s.Path, base: w.Files[s.Path]}
 			if _, err := w.tree.Stat(s.Path); w.config.Mode == Overlay && err != nil && !r.base.watched() && w.viewLayers().ShowsLower(s.Path) {
-				r = rewrite{s.Path, entry{Base: s.From}, s.From, true} // it saw the project's
+				r = rewrite{path: s.Path, base: entry{Base: s.From}, file: s.From, write: true} // it saw the project's
 			}
 		}
 		if err := w.fetch(ctx, r.base.file()); err != nil {

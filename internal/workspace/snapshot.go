@@ -112,15 +112,19 @@ func (w *Workspace) Snapshot(ctx context.Context, label string) (Snapshot, error
 	if _, err := w.state.Stat(snapshotsDir + "/" + label); err == nil {
 		return Snapshot{}, Findingf("%s already has a snapshot %s; choose another label, or remove it with %s", w.config.Name, label, w.command("snapshot", "--rm", label))
 	}
-	s, err := w.snapshot(ctx, label)
+	s, err := w.snapshot(ctx, label, false)
 	if err != nil {
 		return Snapshot{}, w.retry("snapshot", err)
 	}
 	return s.Snapshot, nil
 }
 
-func (w *Workspace) snapshot(ctx context.Context, label string) (*snapshot, error) {
+// snapshot counts, with undone, the changes of a direct room that have just been taken out of the project.
+func (w *Workspace) snapshot(ctx context.Context, label string, undone bool) (*snapshot, error) {
 	changes, err := w.Changes(ctx)
+	if undone {
+		changes.Files = append(changes.Files, changes.agreed...)
+	}
 	s := &snapshot{Snapshot: Snapshot{Label: label, Created: time.Now(), Changes: len(changes.Files), Committed: changes.Committed}}
 	w.Line = append(w.Line, s.id())
 	if err = errors.Join(err, w.state.MkdirAll(keptDir), w.write()); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -16,6 +17,14 @@ func (w *Workspace) sweep(ctx context.Context, project *roomScan, until int64) e
 	l, err := scanner{root: w.host, reserved: w.project.reserved, size: len(w.Files)}.scan(ctx, ".")
 	if err != nil {
 		return err
+	}
+	for name := range l.unread { // the room may have locked a folder to keep this out of it
+		if info, _ := w.host.Stat(name); info.Mode.IsDir() && info.Mode&0o500 != 0o500 && after(info.Ctime, w.Since) && w.host.Chmod(name, info.Mode|0o500) == nil {
+			return w.sweep(ctx, project, until)
+		}
+		if info, _ := w.host.Stat(parent(name)); info.Mode&0o100 == 0 && after(info.Ctime, w.Since) && w.host.Chmod(parent(name), info.Mode|0o500) == nil {
+			return w.sweep(ctx, project, until)
+		}
 	}
 	var unlisted []Change
 	for name, it := range l.items {
@@ -51,9 +60,7 @@ func (w *Workspace) sweep(ctx context.Context, project *roomScan, until int64) e
 func (w *Workspace) disarm(reserved []string, until int64) error {
 	slices.Sort(reserved)
 	for _, name := range reserved {
-		info, err := w.host.Stat(name)
-		if err != nil || slices.Contains(w.Direct.Repositories, name) ||
-			strings.HasPrefix(path.Base(name), stagingPrefix) || info.Ctime >= until && w.host.Born(name) >= until {
+		if id := w.identify(name); id.Inode == 0 || w.Direct.Repositories[id] || id.Born >= until || strings.HasPrefix(path.Base(name), stagingPrefix) || w.isUsersWorkTree(name) {
 			continue
 		}
 		aside := name + asideSuffix
@@ -69,4 +76,25 @@ func (w *Workspace) disarm(reserved []string, until int64) error {
 		w.Direct.Notes = append(w.Direct.Notes, Skip{name, "it appeared during the run and git would obey it, so it is now " + aside + "; if you trust it, rename it back"})
 	}
 	return nil
+}
+
+// An identity follows a file through a rename.
+type identity struct {
+	Inode uint64
+	Born  int64
+}
+
+func (w *Workspace) identify(name string) identity {
+	info, _ := w.host.Stat(name)
+	return identity{info.Inode, w.host.Born(name)}
+}
+
+// isUsersWorkTree reports whether a .git is one that the project's own repository, which the room cannot write, vouches for.
+func (w *Workspace) isUsersWorkTree(name string) bool {
+	file := filepath.Join(w.project.Root, name)
+	target := follow(filepath.Dir(file), ".git", "gitdir: ")
+	if info, _ := w.host.Stat(name); !info.Mode.IsRegular() || path.Base(name) != ".git" || target == "" || !Within(target, w.project.commonDir) {
+		return false
+	}
+	return follow(target, "gitdir", "") == file || w.Git.Submodules[parent(name)]
 }

@@ -30,8 +30,8 @@ type SyncReport struct {
 	Remarks     []string // on the room's history, and on what it is lent
 
 	// A direct room's.
-	Repositories []string                    // each .git that the project has
-	Watch        func(context.Context) error // must run for as long as the room does, which must end if it returns an error
+	Repositories []string     // each .git that the project has
+	Guard        func() error // to be called at each Heartbeat while the room runs, which must end if it fails
 }
 
 type syncer struct {
@@ -66,6 +66,7 @@ func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, 
 	err := s.run(ctx)
 	if err == nil {
 		s.report.Mounts, err = s.mounts(ctx)
+		s.Direct.Live = s.Direct.Live && err == nil
 	}
 	if err == nil {
 		toBeMade := slices.DeleteFunc(slices.Clone(options.MountPoints), func(name string) bool {
@@ -102,6 +103,9 @@ func sortSkips(skips []Skip) {
 }
 
 func (s *syncer) run(ctx context.Context) error {
+	if err := s.settleMerged(ctx); err != nil {
+		return err
+	}
 	switch s.config.Mode {
 	case Overlay:
 		return s.syncOverlay(ctx)

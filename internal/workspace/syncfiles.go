@@ -166,6 +166,9 @@ func (s *syncer) syncFile(name string, ignored bool, old entry) error {
 		}
 		return err
 	}
+	if old.Ignored && !ignored && !s.inTree(name) { // removing an ignored file was no work
+		old = entry{}
+	}
 	if old.Base.Kind == absent {
 		_ = removeEmpty(s.tree, name) // empty folders are no work
 	}

@@ -142,3 +142,38 @@ func (s *syncer) outdatedCovers(ctx context.Context, room *roomScan, deletions, 
 	}
 	return outdated, nil
 }
+
+// reopen shows the room again what it removed while that was ignored, and the project no longer ignores.
+func (s *syncer) reopen(ctx context.Context, gitChanged bool) error {
+	covers, tracked := map[string]bool{}, map[string]bool{}
+	for name, seen := range s.Overlay.Seen {
+		if info, _ := s.tree.Stat(name); seen.Ignored && (info.Whiteout() || s.tree.Opaque(name)) {
+			covers[name] = true
+		}
+	}
+	if len(covers) == 0 {
+		return nil
+	}
+	l, _, err := s.scanAround(ctx, covers, false)
+	if err == nil && gitChanged {
+		tracked, err = s.trackedAt(ctx, sortedKeys(covers))
+	}
+	if err != nil {
+		return err
+	}
+	for _, name := range sortedKeys(tracked) {
+		addParents(tracked, name)
+	}
+	for name := range covers {
+		if it, present := l.items[name]; !tracked[name] && (!present || it.ignored) {
+			continue
+		}
+		if s.tree.Remove(name) == nil {
+			delete(s.Overlay.Seen, name)
+		} else if s.tree.SetOpaque(name, false) == nil {
+			s.tree.MarkMerged(name)
+			s.Overlay.Seen[name] = sighting{Since: s.Overlay.Seen[name].Since}
+		}
+	}
+	return nil
+}

@@ -17,9 +17,38 @@ func (w *Workspace) currentNotes(ctx context.Context) (notes, error) {
 	if _, gone := os.Stat(n.Export); n.Export == "" || gone == nil || strings.HasPrefix(n.Export, branches) && top.gitDir != "" && top.valueOf(ctx, n.Export) != "" {
 		return n, err
 	}
-	n.Exported, w.Git.Exported = nil, nil
+	maps.DeleteFunc(w.Git.Exported, func(commit string, _ bool) bool { return !top.merged(ctx, commit) })
+	if top.merged(ctx, n.Commit) {
+		return n, err
+	}
+	n.Exported = nil
 	maps.DeleteFunc(n.Taken, func(_ string, applied bool) bool { return !applied })
 	return n, err
+}
+
+// settleMerged takes the room's changes for applied once the user has merged their export.
+func (s *syncer) settleMerged(ctx context.Context) error {
+	if len(s.Git.Exported) == 0 {
+		return nil
+	}
+	n, err := s.readNotes()
+	if top, _ := s.repoAt(""); err != nil || !s.Git.Exported[n.Commit] || !top.merged(ctx, n.Commit) {
+		return err
+	}
+	for name, c := range n.Exported {
+		if now, _, err := readFile(s.own(), name); err == nil && now == c && s.keep(s.own(), name, c) == nil {
+			s.setBase(name, entry{Base: c})
+		}
+	}
+	if err := s.write(); err != nil {
+		return err
+	}
+	return s.editNotes(func(n *notes) {
+		n.Exported, n.Export, n.Commit = nil, "", ""
+		for id := range n.Taken {
+			n.Taken[id] = true
+		}
+	})
 }
 
 // Unapplied describes the work that only the room has and how to get it out, or gives "".

@@ -68,7 +68,7 @@ func (w *Workspace) Undo(ctx context.Context) (report UndoReport, err error) {
 func (w *writer) takeBack(ctx context.Context, a application, report *UndoReport) error {
 	var steps []*step
 	for _, s := range busy(a.Steps) {
-		steps = append(steps, &step{Path: s.Path, from: s.After, to: s.Before, perm: s.Perm})
+		steps = append(steps, &step{Path: s.Path, from: s.After, to: s.Before, NewPerm: s.Perm})
 	}
 	conflicts, err := w.planRestoring(ctx, steps)
 	if err != nil {
@@ -136,21 +136,32 @@ func (w *Workspace) planRestoring(ctx context.Context, steps []*step) ([]Skip, e
 // takeBackRun ends a direct room's undo. The room's changes and commits go into a snapshot, and with
 // revert out of the project too.
 func (w *writer) takeBackRun(ctx context.Context, changes Changes, revert bool, report *UndoReport) error {
-	saved, err := w.snapshot(ctx, w.freeLabel("before-undo-"))
+	saved, err := w.snapshot(ctx, w.freeLabel("before-undo-"), !revert)
 	if err != nil {
 		return err
 	}
 	if report.Snapshot = saved.Label; revert {
 		var steps []*step
+		var older []Skip
 		for _, c := range changes.Files {
 			e := w.Files[c.Path]
-			steps = append(steps, &step{Path: c.Path, from: saved.Changed[c.Path].To, to: e.file(), perm: e.perm()})
+			if w.Direct.Older[c.Path] {
+				older = append(older, Skip{c.Path, "it was there before the run, under a name that git ignores"})
+				continue
+			}
+			steps = append(steps, &step{Path: c.Path, from: saved.Changed[c.Path].To, to: e.file(), NewPerm: e.perm()})
 		}
 		conflicts, err := w.planRestoring(ctx, steps)
 		if err != nil {
 			return err
 		}
-		report.add(steps, conflicts)
+		for _, kept := range older { // they are the user's, so the next undo goes further back
+			base := saved.Changed[kept.Path].To
+			if w.setBase(kept.Path, entry{Base: base}); w.fetch(ctx, base) != nil {
+				delete(w.Files, kept.Path)
+			}
+		}
+		report.add(steps, append(conflicts, older...))
 		if err := w.writeDirectly(ctx, steps); err != nil {
 			return err
 		}

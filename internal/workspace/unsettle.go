@@ -1,10 +1,12 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -17,6 +19,7 @@ type rewrite struct {
 	base  entry
 	file  content
 	write bool
+	perm  fs.FileMode // zero for the usual ones
 }
 
 // unsettle gives the room back what an apply took: its versions become changes again. Where a start
@@ -30,7 +33,9 @@ func (w *Workspace) unsettle(ctx context.Context, steps []*step, report *UndoRep
 			return err
 		} else if r.write && w.config.Running {
 			return w.refuseRunning()
-		} else if rewrites = append(rewrites, r); ok {
+		}
+		if r.perm = s.NewPerm; ok {
+			rewrites = append(rewrites, r)
 			continue
 		}
 		kept := fmt.Sprintf("%s/%s/%s", replacedDir, time.Now().UTC().Format(replacedLayout), s.Path)
@@ -48,7 +53,7 @@ func (w *Workspace) planUnsettle(ctx context.Context, s *step) (r rewrite, ok bo
 	s.Old.Host = noInfo
 	file, info, _ := readFile(w.tree, s.Path)
 	if w.config.Mode == Overlay && !now.watched() && info == noInfo && w.viewLayers().ShowsLower(s.Path) { // a start has let the project's show
-		return rewrite{s.Path, s.Old, applied, true}, true, nil
+		return rewrite{path: s.Path, base: s.Old, file: applied, write: true}, true, nil
 	}
 	if now.file() == applied || now.file() == s.Old.file() && file == applied || w.config.Mode == Direct && now.file() == s.Old.file() {
 		return rewrite{path: s.Path, base: s.Old}, true, nil
@@ -66,9 +71,9 @@ func (w *Workspace) planUnsettle(ctx context.Context, s *step) (r rewrite, ok bo
 			r.base = entry{Base: base, Forced: now.Forced}
 		}
 	case cleanBase && cleanFile:
-		r = rewrite{s.Path, entry{Base: base, Forced: now.Forced}, again, again != file}
+		r = rewrite{path: s.Path, base: entry{Base: base, Forced: now.Forced}, file: again, write: again != file}
 	case file == now.file(): // the room has only the project's version, which the project still has
-		r = rewrite{s.Path, s.Old, applied, true}
+		r = rewrite{path: s.Path, base: s.Old, file: applied, write: true}
 	default:
 		return r, applied.Kind == absent, nil
 	}
@@ -87,7 +92,7 @@ func (w *Workspace) rewrite(rewrites []rewrite) error {
 		if r.write {
 			dir, err := staging()
 			if err == nil {
-				err = w.place(dir, r.path, r.file)
+				err = w.place(dir, r.path, r.file, r.perm)
 			}
 			if passable(err) || errors.Is(err, errIsFolder) {
 				continue
@@ -103,7 +108,7 @@ func (w *Workspace) rewrite(rewrites []rewrite) error {
 }
 
 // place puts a stored content into the tree, or takes a file out. An overlay's next start marks a deletion.
-func (w *Workspace) place(staging *safefs.Dir, name string, c content) error {
+func (w *Workspace) place(staging *safefs.Dir, name string, c content, perm fs.FileMode) error {
 	if c.Kind == absent {
 		if w.hasFile(name) {
 			return w.tree.Remove(name)
@@ -117,7 +122,7 @@ func (w *Workspace) place(staging *safefs.Dir, name string, c content) error {
 	}
 	_ = removeEmpty(w.tree, name)
 	temporary := rand.Text()
-	if err := errors.Join(w.unstore(c, c.Kind.mode(), staging, temporary), w.tree.MkdirAll(parent(name))); err != nil {
+	if err := errors.Join(w.unstore(c, keepPermissions(cmp.Or(perm, c.Kind.mode().Perm()), 0, c.Kind), staging, temporary), w.tree.MkdirAll(parent(name))); err != nil {
 		return err
 	}
 	return staging.Rename(temporary, w.tree, name)

@@ -70,15 +70,15 @@ func (w *writer) stage(s *step) error {
 	}
 	defer src.Close()
 	exists := s.found != noInfo
-	if s.perm != 0 && s.After.Kind != link {
-		src.Mode = s.perm
+	if s.NewPerm != 0 && s.After.Kind != link {
+		src.Mode = s.NewPerm
 	}
 	_ = w.host.Remove(s.staged) // an earlier release may have left it
 	got, err := src.create(w.host, s.staged, func(f *os.File) (err error) {
 		if exists && s.found.Mode.IsRegular() {
 			err = f.Chmod(keepPermissions(s.found.Mode, src.Mode, s.After.Kind))
-		} else if s.change.Status == "" && s.perm != 0 { // the user's own file comes back, whatever the umask
-			err = f.Chmod(s.perm)
+		} else if s.change.Status == "" && s.NewPerm != 0 { // the user's own file comes back, whatever the umask
+			err = f.Chmod(s.NewPerm)
 		}
 		return errors.Join(err, f.Sync())
 	})
