@@ -25,7 +25,7 @@ func (s *syncer) scanHost(ctx context.Context, brief bool) (*listing, error) {
 	if brief {
 		walker.unchanged = func(name string, it item) bool {
 			e := s.Files[name]
-			return e.Host == it.Info && e.Ignored == it.ignored && !e.Forced && !(e.Ignored && s.Git.Tracked[name]) && !strings.HasSuffix(name, "/HEAD")
+			return e.Host == it.Info && e.Ignored == it.ignored && !e.Forced && (!e.Ignored || !s.Git.Tracked[name]) && !strings.HasSuffix(name, "/HEAD")
 		}
 	}
 	l, err := walker.scan(ctx, ".")
