@@ -1,13 +1,17 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/lab"
 )
@@ -191,36 +195,58 @@ func TestSnapshotsAndForksHoldTheRoomsTree(t *testing.T) {
 	})
 }
 
-// The room swaps its folders for links to the canaries while it is reviewed and applied, and so does a process in the project.
+// While the room is reviewed and applied, folders change places with links to the canaries, in its tree and in the project.
 func TestSwappingFoldersForLinksMovesNothingOutOfPlace(t *testing.T) {
 	u := lab.NewUser(t)
 	outside := filepath.Dir(u.Write("../outside/file", "canary"))
-	u.Must("sh", "-ec", "git init -q; mkdir theirs ours; touch theirs/file ours/file; git add -A; git commit -qm one")
+	u.Must("sh", "-ec", "git init -q; mkdir theirs out git; touch theirs/file out/keep git/keep; git add -A; git commit -qm one; room run true")
 	hooks := u.Tree(filepath.Join(u.Project, ".git/hooks"))
-	swap := func(name string) string {
-		return fmt.Sprintf(`for to in "$HOME/outside" .git/hooks; do mv %s %[1]s.real && ln -sT "$to" %[1]s; rm -f %[1]s; mv -T %[1]s.real %[1]s; done 2>/dev/null`, name)
-	}
-	room := u.Command("room", "run", "sh", "-c", "touch up; while :; do i=$((i+1)); echo $i | tee ours/file ours/pre-commit theirs/new >/dev/null 2>&1; "+swap("theirs")+"; done")
-	host := u.Command("sh", "-c", "while :; do "+swap("ours")+"; done")
-	if err := room.Start(); err != nil {
+	tree, _ := filepath.Glob(u.Home + "/.local/state/room/*/main/tree")
+	theirs, err := os.OpenRoot(tree[0] + "/theirs") // which follows the folder wherever it is
+	if err != nil {
 		t.Fatal(err)
 	}
-	lab.Eventually(t, "the room", func() bool { return u.Try("room", "apply", "up").Status == 0 })
-	if err := host.Start(); err != nil {
-		t.Fatal(err)
+	defer theirs.Close()
+	stop, swapper := make(chan struct{}), sync.WaitGroup{}
+	targets := map[string]string{tree[0] + "/theirs": outside, u.Project + "/out": outside, u.Project + "/git": ".git/hooks"}
+	spare := func(folder string) string { return filepath.Join(u.Home, "spare-"+filepath.Base(folder)) }
+	for folder, target := range targets {
+		if err := os.Symlink(target, spare(folder)); err != nil {
+			t.Fatal(err)
+		}
 	}
+	swapper.Go(func() {
+		for {
+			for folder := range targets {
+				select {
+				case <-stop:
+					return
+				default:
+					_ = unix.Renameat2(unix.AT_FDCWD, folder, unix.AT_FDCWD, spare(folder), unix.RENAME_EXCHANGE) // apply may have removed it
+				}
+			}
+		}
+	})
 	rounds, applied := 0, 0
 	lab.Eventually(t, "applies that get through", func() bool {
-		if diff := u.Try("room", "diff").Stdout; strings.Contains(diff, "canary") {
+		rounds++
+		edit := fmt.Append(nil, rounds)
+		folder := []string{"out", "git"}[rounds%2]
+		if err := errors.Join(theirs.WriteFile("file", edit, 0o644), os.WriteFile(fmt.Sprint(tree[0], "/", folder, "/new", rounds), edit, 0o644)); err != nil {
+			t.Fatal(err)
+		}
+		if diff := u.Try("room", "diff", "theirs/file").Stdout; strings.Contains(diff, "canary") {
 			t.Fatalf("the diff shows a file outside the project:\n%s", diff)
 		}
-		if rounds++; strings.Contains(u.Try("room", "apply", "--yes", "--keep-mine").Stderr, "room: applied") {
-			applied++
+		for _, path := range []string{"theirs/file", fmt.Sprint(folder, "/new", rounds)} {
+			if strings.Contains(u.Try("room", "apply", path).Stderr, "room: applied") {
+				applied++
+			}
 		}
-		return rounds >= 40 && applied >= 5
+		return rounds >= 150 && applied > 0
 	})
-	_, _ = room.Process.Kill(), host.Process.Kill()
-	_, _ = room.Wait(), host.Wait()
+	close(stop)
+	swapper.Wait()
 	lab.Same(t, "outside the project", lab.Tree{"file": `0 0 "canary"`}, u.Tree(outside))
 	lab.Same(t, "the hooks", hooks, u.Tree(filepath.Join(u.Project, ".git/hooks")))
 	if found := u.Try("grep", "-rl", "canary", ".").Stdout; found != "" {

@@ -47,7 +47,7 @@ func TestASuspendedDirectRoomStopsAsAWhole(t *testing.T) {
 	u := lab.NewUser(t)
 	u.Write(".env", "old")
 	screen := u.Screen(u.Command("bash", "--norc", "-i"))
-	screen.Type(`room run --workspace direct sh -c 'setsid sh -c "until grep new .env; do sleep 0.01; done > seen" & echo up$((1+1)); sleep 600'` + "\r")
+	screen.Type(`room run --workspace direct sh -c 'setsid sh -c "echo up$((1+1)); until grep new .env; do sleep 0.01; done > seen" & sleep 600'` + "\r")
 	screen.Expect("up2")
 	screen.Type("\x1a")
 	screen.Expect("Stopped")
