@@ -215,6 +215,11 @@ func TestSwappingFoldersForLinksMovesNothingOutOfPlace(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+	halt := sync.OnceFunc(func() {
+		close(stop)
+		swapper.Wait()
+	})
+	defer halt()
 	swapper.Go(func() {
 		for {
 			for folder := range targets {
@@ -227,9 +232,8 @@ func TestSwappingFoldersForLinksMovesNothingOutOfPlace(t *testing.T) {
 			}
 		}
 	})
-	rounds, applied := 0, 0
-	lab.Eventually(t, "applies that get through", func() bool {
-		rounds++
+	applied := 0
+	for rounds := range 150 {
 		edit := fmt.Append(nil, rounds)
 		folder := []string{"out", "git"}[rounds%2]
 		if err := errors.Join(theirs.WriteFile("file", edit, 0o644), os.WriteFile(fmt.Sprint(tree[0], "/", folder, "/new", rounds), edit, 0o644)); err != nil {
@@ -243,10 +247,10 @@ func TestSwappingFoldersForLinksMovesNothingOutOfPlace(t *testing.T) {
 				applied++
 			}
 		}
-		return rounds >= 150 && applied > 0
-	})
-	close(stop)
-	swapper.Wait()
+	}
+	if halt(); applied == 0 {
+		t.Error("no apply got through")
+	}
 	lab.Same(t, "outside the project", lab.Tree{"file": `0 0 "canary"`}, u.Tree(outside))
 	lab.Same(t, "the hooks", hooks, u.Tree(filepath.Join(u.Project, ".git/hooks")))
 	if found := u.Try("grep", "-rl", "canary", ".").Stdout; found != "" {
