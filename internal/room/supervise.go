@@ -137,6 +137,9 @@ func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 	var deadline <-chan time.Time
 	var beats <-chan time.Time
 	if s.guard != nil {
+		if err := s.guard(); err != nil { // the start may have taken a while
+			return 0, err
+		}
 		beats = time.Tick(workspace.Heartbeat)
 	}
 	stopAsked := false

@@ -65,7 +65,7 @@ func (s *syncer) copyAssuming(name string, p pair, indexed []byte) (e entry, ok 
 	}
 	e = entry{Base: content{kindOf(original.Mode), original.Size, hash(indexed[statSize:])}, Host: settled(original), Room: settled(made), InGit: true, Assumed: true}
 	var id [2 * len(hash{})]byte
-	if hex.Encode(id[:], indexed[statSize:]); !sameStat(indexed, original) || !bytes.Equal(id[:], []byte(s.blobs[name])) || e.Room == noInfo {
+	if hex.Encode(id[:], indexed[statSize:]); !sameStat(indexed, original) || !bytes.Equal(id[:], []byte(s.blobs[name])) || !made.Settled() {
 		return e, false, p.to.Remove(p.base)
 	}
 	return e, true, nil

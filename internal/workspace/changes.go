@@ -218,7 +218,7 @@ func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 		return nil
 	})
 	for name, info := range unchanged { // so that they are not read again
-		if e := w.Files[name]; settled(info) == info {
+		if e := w.Files[name]; info.Settled() {
 			e.Room = info
 			w.Files[name], w.learned = e, true
 		}

@@ -115,7 +115,7 @@ func (s source) fill(f *os.File) (content, error) {
 	}
 	// The source is in the page cache and the clone is not, so hash the source if it is sure to be the same.
 	c, err := s.copyTo(io.Discard)
-	if now, statErr := from.Stat(); statErr == nil && now.Size() == s.Size && now.ModTime().UnixNano() == s.Mtime && settled(s.Info) == s.Info {
+	if now, statErr := from.Stat(); statErr == nil && now.Size() == s.Size && now.ModTime().UnixNano() == s.Mtime && s.Settled() {
 		return c, err
 	}
 	if _, err := from.Seek(0, io.SeekStart); err != nil {
@@ -241,10 +241,10 @@ func holds(dir safefs.Reader, name string, want content, known safefs.Info) (boo
 	return err == nil && got == want, info, err
 }
 
-// settled gives info if a later write would be sure to change it, and zero otherwise.
+// settled gives info if a later write would be sure to change it, and otherwise only its mode, which matches no file.
 func settled(info safefs.Info) safefs.Info {
 	if !info.Settled() {
-		return noInfo
+		return safefs.Info{Mode: info.Mode}
 	}
 	return info
 }

@@ -158,7 +158,7 @@ func KilledAt(dir string) int64 {
 	if err != nil {
 		return math.MaxInt64
 	}
-	return beat.ModTime().Add(2 * Heartbeat).UnixNano()
+	return beat.ModTime().Add(5 * Heartbeat).UnixNano()
 }
 
 // watchOver gives a function that fails once a cover has come off, as the kernel has it do when the

@@ -33,7 +33,7 @@ type manifest struct {
 // An entry is one path's base.
 type entry struct {
 	Base content
-	// What each side looked like while it was known to equal the base. Zero means that it must be read.
+	// What each side looked like while it was known to equal the base. With no inode, it must be read.
 	Host, Room safefs.Info
 	// An ignored file is synced, and is no change unless the room stops ignoring it. An ignored folder is a bulk.
 	Ignored bool

@@ -88,7 +88,7 @@ func (w *Workspace) reconcile(ctx context.Context, staging func() (*safefs.Dir, 
 			}
 		}
 		if base != e.file() {
-			w.setBase(c.Path, entry{Base: base, Forced: e.Forced})
+			w.setBase(c.Path, entry{Base: base, Host: safefs.Info{Mode: e.perm()}, Forced: e.Forced})
 			w.learned = true
 		}
 		pending[c.Path] = base != now

@@ -209,7 +209,7 @@ func (w *Workspace) saveTree(ctx context.Context, s *snapshot) error {
 }
 
 func (w *Workspace) saveItem(name string, info safefs.Info, earlier savedItem) (savedItem, error) {
-	saved, e := savedItem{Info: info, Settled: settled(info) == info, Content: content{Kind: kindOf(info.Mode)}}, w.Files[name]
+	saved, e := savedItem{Info: info, Settled: info.Settled(), Content: content{Kind: kindOf(info.Mode)}}, w.Files[name]
 	switch {
 	case !saved.Content.Kind.isFile():
 		saved.Opaque = info.Mode.IsDir() && w.layered() && w.tree.Opaque(name)
@@ -226,7 +226,7 @@ func (w *Workspace) saveItem(name string, info safefs.Info, earlier savedItem) (
 		return saved, err
 	}
 	defer src.Close()
-	saved.Info, saved.Settled = src.Info, settled(src.Info) == src.Info
+	saved.Info, saved.Settled = src.Info, src.Settled()
 	saved.Content, err = w.put(src, keptDir)
 	return saved, err
 }

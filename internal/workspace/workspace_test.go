@@ -6,8 +6,10 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/agent-room/room/internal/lab"
+	"github.com/agent-room/room/internal/safefs"
 )
 
 func TestMain(m *testing.M) { lab.Main(m) }
@@ -118,5 +120,12 @@ func TestSyncLeavesEmptyFoldersInsideTheRoomsOwnFolder(t *testing.T) {
 	b.sync()
 	if got := strings.TrimSpace(b.Must("sh", "-c", count)); got != "200" {
 		t.Errorf("%s of the room's 200 folders are left", got)
+	}
+}
+
+func TestAFileWrittenJustNowKeepsItsPermissionsAndIsReadAgain(t *testing.T) {
+	info := safefs.Info{Mode: 0o600, Inode: 1, Mtime: time.Now().Truncate(time.Second).UnixNano()} // whole seconds take three to settle
+	if e := (entry{Host: settled(info)}); e.Host == info || e.perm() != 0o600 {
+		t.Errorf("got %+v", e.Host)
 	}
 }
