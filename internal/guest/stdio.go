@@ -93,11 +93,14 @@ func (s *stdio) readable(timeout int) bool {
 
 // flush waits a moment for the terminal's output to be sent, and says how much that is in all.
 func (s *stdio) flush() int64 {
-	for attempts := 200; s.master != nil && attempts > 0 && s.readable(0); attempts-- {
-		time.Sleep(time.Millisecond)
-	}
+	// It looks under the lock: in the middle of a read, the kernel has not yet refilled the terminal's buffer.
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	for attempts := 200; s.master != nil && attempts > 0 && s.readable(0); attempts-- {
+		s.mu.Unlock()
+		time.Sleep(time.Millisecond)
+		s.mu.Lock()
+	}
 	return s.sent
 }
 
