@@ -50,8 +50,11 @@ func (p Place) liveRuns() (runs []liveRun) {
 
 // checkAlone refuses a second direct run in one project: each would take the other's changes for its own.
 func (r *Room) checkAlone(mode workspace.Mode) error {
+	if mode != workspace.Direct {
+		return nil
+	}
 	for _, run := range r.liveRuns() {
-		if mode == workspace.Direct && run.Dir != r.dir && (workspace.Within(run.Project, r.Project.Root) || workspace.Within(r.Project.Root, run.Project)) {
+		if run.Dir != r.dir && (workspace.Within(run.Project, r.Project.Root) || workspace.Within(r.Project.Root, run.Project)) {
 			return fmt.Errorf("the room %s is at work directly in %s; wait for it, or if it was killed run room diff -n %[1]s -C %[3]s", run.Name, run.Project, text.Shell(run.Project))
 		}
 	}

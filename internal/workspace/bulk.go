@@ -141,7 +141,7 @@ func (s *syncer) scanBulks(ctx context.Context, l *listing) ([]bulk, error) {
 		if s.config.Mode == Direct { // the room has the project's own
 			continue
 		}
-		if !b.isNew && slices.Equal(s.hideGlobs, s.Hide) {
+		if !b.isNew && slices.Equal(s.options.Hide, s.Hide) {
 			for hidden := range s.Hidden {
 				if Within(hidden, name) {
 					s.hidden[hidden] = true

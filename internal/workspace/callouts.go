@@ -23,8 +23,14 @@ func (w *Workspace) CallOuts(ctx context.Context, r *Review) ([]Skip, error) {
 	return w.callOuts(ctx, r.Files, links, r.histories)
 }
 
+// callOuts adds to those of the changes the ones that a direct room's runs have left.
 func (w *Workspace) callOuts(ctx context.Context, changes []Change, links map[string]string, histories []*history) ([]Skip, error) {
-	found := append([]Skip{}, w.Direct.CallOuts...)
+	found, err := w.findCallOuts(ctx, changes, links, histories)
+	return append(append([]Skip{}, w.Direct.CallOuts...), found...), err
+}
+
+func (w *Workspace) findCallOuts(ctx context.Context, changes []Change, links map[string]string, histories []*history) ([]Skip, error) {
+	var found []Skip
 	if len(changes)+len(histories) == 0 {
 		return found, nil
 	}

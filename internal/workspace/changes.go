@@ -47,13 +47,14 @@ type Changes struct {
 
 // Select keeps the changes at or below the given paths, or all if there are none.
 func (c Changes) Select(paths []string) Changes {
-	outside := func(name string) bool {
-		return len(paths) > 0 && !slices.ContainsFunc(paths, func(p string) bool { return Within(name, p) })
-	}
-	c.Files = slices.DeleteFunc(slices.Clone(c.Files), func(f Change) bool { return outside(f.Path) })
-	c.agreed = slices.DeleteFunc(slices.Clone(c.agreed), func(f Change) bool { return outside(f.Path) })
-	c.Skipped = slices.DeleteFunc(slices.Clone(c.Skipped), func(s Skip) bool { return outside(s.Path) })
+	c.Files = slices.DeleteFunc(slices.Clone(c.Files), func(f Change) bool { return !selected(paths, f.Path) })
+	c.agreed = slices.DeleteFunc(slices.Clone(c.agreed), func(f Change) bool { return !selected(paths, f.Path) })
+	c.Skipped = slices.DeleteFunc(slices.Clone(c.Skipped), func(s Skip) bool { return !selected(paths, s.Path) })
 	return c
+}
+
+func selected(paths []string, name string) bool {
+	return len(paths) == 0 || slices.ContainsFunc(paths, func(p string) bool { return Within(name, p) })
 }
 
 // Knows reports whether a path is in the room, the project or the base.

@@ -65,7 +65,7 @@ func (s *syncer) syncFrom(ctx context.Context, start Start) error {
 	defer clean.Close()
 	defer func(project *safefs.Dir) { s.host = project }(s.host)
 	s.host, repo.fingerprint = clean, start.commit
-	if err := errors.Join(s.takeGit(ctx, repo), s.refuseTracked(s.hideGlobs)); err != nil {
+	if err := errors.Join(s.takeGit(ctx, repo), s.refuseTracked(s.options.Hide)); err != nil {
 		return err
 	}
 	s.noteTrackedFolders()
@@ -120,7 +120,7 @@ func (p Project) checkOutTo(ctx context.Context, start Start, dir, scratch strin
 // stay is the sync of a room that stays at its commit.
 func (s *syncer) stay(ctx context.Context) error {
 	s.removeMountPoints()
-	if err := s.refuseTracked(s.hideGlobs); err != nil {
+	if err := s.refuseTracked(s.options.Hide); err != nil {
 		return err
 	}
 	return s.evict(ctx)

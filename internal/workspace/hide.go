@@ -107,7 +107,7 @@ func (w *Workspace) refuseTracked(globs []string) error {
 func (s *syncer) hide(l *listing) {
 	untracked := func(name string) bool { return !s.Git.Tracked[name] && !s.trackedFolders()[name] }
 	for name, it := range l.items {
-		if MatchesAny(s.hideGlobs, name) || looksSecret(s.host, name, it.Mode.IsDir()) && untracked(name) && !s.alreadySeen(name) {
+		if MatchesAny(s.options.Hide, name) || looksSecret(s.host, name, it.Mode.IsDir()) && untracked(name) && !s.alreadySeen(name) {
 			s.hidden[name] = true
 			// Hiding a link means hiding what it leads to.
 			if target, ok := s.project.linkTarget(name, it); ok && untracked(target) {
@@ -148,7 +148,7 @@ func (s *syncer) evict(ctx context.Context) error {
 			targets[name] = true
 		}
 	}
-	if len(s.hideGlobs) > 0 {
+	if len(s.options.Hide) > 0 {
 		// The room is searched, not the project: it can hold what the project no longer does.
 		l, err := scanner{root: s.own(), reserved: s.project.reserved}.scan(ctx, ".")
 		if err != nil {
@@ -158,7 +158,7 @@ func (s *syncer) evict(ctx context.Context) error {
 			return fmt.Errorf("cannot hide anything while %s in the room cannot be read; make it readable, or use another room with -n NAME", name)
 		}
 		for name, it := range l.items {
-			if (MatchesAny(s.hideGlobs, name) || s.hidden[name]) && !it.Whiteout() {
+			if (MatchesAny(s.options.Hide, name) || s.hidden[name]) && !it.Whiteout() {
 				targets[name] = true
 			}
 		}
@@ -222,7 +222,7 @@ func (s *syncer) copiesAt(ctx context.Context, top string) ([]namedItem, error) 
 		case err == nil && (now.Kind == folder && !e.watched() || now.Kind.isFile() && (now == e.Base || onHost)):
 			copies = append(copies, namedItem{name, item{Info: info}})
 		case now.Kind == absent && (onHost || !e.watched()):
-		case (e.Base.Kind.isFile() || s.config.Mode == Overlay && copiedUp(name)) && MatchesAny(s.hideGlobs, top):
+		case (e.Base.Kind.isFile() || s.config.Mode == Overlay && copiedUp(name)) && MatchesAny(s.options.Hide, top):
 			return nil, fmt.Errorf("cannot hide %s: the room has its own version of %s; deal with that first, or use another room with -n NAME", top, name)
 		}
 	}

@@ -26,14 +26,14 @@ func (s *syncer) syncOverlay(ctx context.Context) error {
 		}
 	}
 	repo, err := s.readGitIfChanged(ctx)
-	if err = errors.Join(err, s.refuseTracked(s.hideGlobs)); err != nil {
+	if err = errors.Join(err, s.refuseTracked(s.options.Hide)); err != nil {
 		return err
 	}
 	if err := s.reopen(ctx, repo != nil); err != nil {
 		return err
 	}
 	budget := searchBudget
-	if len(s.hideGlobs) > 0 {
+	if len(s.options.Hide) > 0 {
 		budget = 0
 	}
 	found, err := s.search(ctx, budget)

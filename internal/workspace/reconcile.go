@@ -13,8 +13,11 @@ import (
 // acceptStaged takes out of the changes those that the user has since staged, committed or checked out.
 // It reports whether there were any.
 func (w *Workspace) acceptStaged(ctx context.Context, changes []Change) (accepted bool, err error) {
+	if len(changes) == 0 || w.Git.Head == "" || w.project.gitDir == "" {
+		return false, nil
+	}
 	fingerprint := w.project.fingerprint(w.Git.Submodules)
-	if len(changes) == 0 || w.Git.Head == "" || w.project.gitDir == "" || fingerprint == w.Git.Fingerprint || fingerprint == w.Direct.Fingerprint {
+	if fingerprint == w.Git.Fingerprint || fingerprint == w.Direct.Fingerprint {
 		return false, nil
 	}
 	top, err := w.project.readRepository(ctx, Project.readIndex)

@@ -100,9 +100,7 @@ func (w *Workspace) editNotes(edit func(*notes)) error {
 	return writeGob(w, notesFile, n)
 }
 
-func (r *Review) covers(name string) bool {
-	return r.whole() || slices.ContainsFunc(r.paths, func(p string) bool { return Within(name, p) })
-}
+func (r *Review) covers(name string) bool { return selected(r.paths, name) }
 
 // NoteReviewed records that the user is being shown a diff.
 func (w *Workspace) NoteReviewed(r *Review, d *Diff) error {

@@ -22,7 +22,7 @@ type search struct {
 func (s *syncer) search(ctx context.Context, budget int) (*search, error) {
 	found := &search{listing: listing{items: map[string]item{}}, folders: map[string]bool{}}
 	var packages []string
-	names, inPackages := 0, len(s.hideGlobs) > 0
+	names, inPackages := 0, len(s.options.Hide) > 0
 	for level, depth := []string{"."}, 0; len(level) > 0; depth++ {
 		var next []string
 		for _, dir := range level {
@@ -48,7 +48,7 @@ func (s *syncer) search(ctx context.Context, budget int) (*search, error) {
 				case s.project.reserved(name):
 					found.reserved, found.folders[name] = append(found.reserved, name), isFolder
 					continue
-				case e.Name == "HEAD" && !hasPart(name, packageFolders) || MatchesAny(s.hideGlobs, name) || hasSecretName(name, isFolder):
+				case e.Name == "HEAD" && !hasPart(name, packageFolders) || MatchesAny(s.options.Hide, name) || hasSecretName(name, isFolder):
 					found.items[name], found.folders[name], found.folders[dir] = item{Info: e.Info}, isFolder, true
 				}
 				if e.Mode.IsDir() && !inPackages && slices.Contains(packageFolders, e.Name) {

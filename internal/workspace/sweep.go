@@ -38,8 +38,8 @@ func (w *Workspace) sweep(ctx context.Context, project *roomScan, until int64) e
 			w.Direct.Ignored++
 		}
 	}
-	found, err := w.callOuts(ctx, unlisted, nil, nil)
-	for _, c := range found[min(len(found), len(w.Direct.CallOuts)):] { // which come first
+	found, err := w.findCallOuts(ctx, unlisted, nil, nil)
+	for _, c := range found {
 		if c.Reason += " (no diff shows it, and undo leaves it)"; !slices.Contains(w.Direct.CallOuts, c) {
 			w.Direct.CallOuts = append(w.Direct.CallOuts, c)
 		}

@@ -37,7 +37,6 @@ type SyncReport struct {
 type syncer struct {
 	*Workspace
 	options        SyncOptions
-	hideGlobs      []string
 	hidden         map[string]bool
 	trackedFolders func() map[string]bool
 	dissolved      []string          // bulks whose listings the manifest has taken over
@@ -52,13 +51,13 @@ type syncer struct {
 }
 
 func (w *Workspace) newSyncer(options SyncOptions) (s *syncer, done func()) {
-	s = &syncer{Workspace: w, options: options, hideGlobs: options.Hide, hidden: map[string]bool{}, dirty: w.fresh || !slices.Equal(options.Hide, w.Hide)}
+	s = &syncer{Workspace: w, options: options, hidden: map[string]bool{}, dirty: w.fresh || !slices.Equal(options.Hide, w.Hide)}
 	s.staging, done = w.lazyScratch()
 	return s, done
 }
 
 // Sync brings the project's files and history into the room, except where the room has changed them.
-// The room must not be running. If nothing changed it starts no process, and reads only
+// The room must not be running. If nothing changed, that of a copy starts no process, and reads only
 // the files that say what is ignored or secret.
 func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, error) {
 	s, done := w.newSyncer(options)
@@ -134,7 +133,7 @@ func (s *syncer) beginSync(ctx context.Context) (*repository, error) {
 		return nil, err
 	}
 	s.noteTrackedFolders()
-	return repo, s.refuseTracked(s.hideGlobs)
+	return repo, s.refuseTracked(s.options.Hide)
 }
 
 func (s *syncer) noteTrackedFolders() {
@@ -158,7 +157,7 @@ func (s *syncer) removeMountPoints() {
 // syncFiles copies what has changed, and then the history if a repository is given.
 func (s *syncer) syncFiles(ctx context.Context, repo *repository) error {
 	s.removeMountPoints()
-	l, err := s.scanHost(ctx, !s.fresh && len(s.hideGlobs)+len(s.Hide) == 0 && s.config.Mode == Copy)
+	l, err := s.scanHost(ctx, !s.fresh && len(s.options.Hide)+len(s.Hide) == 0 && s.config.Mode == Copy)
 	if err != nil {
 		return err
 	}

@@ -29,14 +29,14 @@ func (r *UndoReport) add(steps []*step, conflicts []Skip) {
 // Undo takes the last apply back out of the project, and its changes are the room's again. In a direct
 // room with changes, it takes those back. A file that the user has edited since keeps the edit.
 func (w *Workspace) Undo(ctx context.Context) (report UndoReport, err error) {
-	if w.config.Mode != Copy {
+	var changes Changes
+	if w.config.Mode != Copy { // whose manifest is up to date without a look at the room
 		if err := w.refuseRunning(); err != nil {
 			return report, err
 		}
-	}
-	changes, err := w.Changes(ctx)
-	if err != nil {
-		return report, err
+		if changes, err = w.Changes(ctx); err != nil {
+			return report, err
+		}
 	}
 	applies, err := w.readApplies()
 	if err != nil {
