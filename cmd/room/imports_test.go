@@ -22,9 +22,11 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"boundary":         {"", "it is only the interface"},
 	"boundary/process": {"boundary wire", "a boundary starts a guest and nothing else"},
 	"terminal":         {"wire", "it only relays"},
-	"gate":             {"policy secret text wire", "it knows no room and no file of one"},
+	"gitpush":          {"", "it only parses"},
+	"config":           {"policy secret text", "it only reads the user's file"},
+	"gate":             {"gitpush policy secret text wire", "it knows no room and no file of one"},
 	"workspace":        {"callout safefs", "it knows no boundary and no secret's value"},
-	"room":             {"boundary boundary/process gate policy safefs secret terminal text wire workspace", "it prints nothing and runs no stage"},
+	"room":             {"boundary boundary/process config gate policy safefs secret terminal text wire workspace", "it prints nothing and runs no stage"},
 	"cli":              {"room gate policy text wire workspace", "it reaches boundaries and secrets only through room"},
 }
 

@@ -3,14 +3,11 @@ package main
 import (
 	"errors"
 	"fmt"
-	"net/http"
-	"net/http/cgi"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -28,7 +25,7 @@ func TestScripts(t *testing.T) {
 		Dir:                 "testdata",
 		RequireExplicitExec: true,
 		Setup: func(env *testscript.Env) error {
-			mock, home := lab.NewMock(service(env.WorkDir)), filepath.Join(env.WorkDir, "home")
+			mock, home := newService(env.WorkDir), filepath.Join(env.WorkDir, "home")
 			env.Defer(mock.Close)
 			env.Values[tKey{}] = env.T()
 			env.Values[mockKey{}], env.Cd = mock, filepath.Join(env.WorkDir, "p")
@@ -71,6 +68,10 @@ func TestScripts(t *testing.T) {
 			"seen": func(ts *testscript.TestScript, _ bool, _ []string) {
 				_, _ = ts.Stdout().Write([]byte("requests:\n" + ts.Value(mockKey{}).(*lab.Mock).Seen()))
 			},
+			// await SCRIPT: waits until a script on the host succeeds.
+			"await": func(ts *testscript.TestScript, _ bool, args []string) {
+				ts.Check(ts.Exec("timeout", "60", "sh", "-c", "until "+args[0]+"; do sleep 0.02; done"))
+			},
 			// need PROGRAM...: skips the script, or fails it in CI, unless they are installed.
 			"need": func(ts *testscript.TestScript, _ bool, args []string) {
 				lab.Need(ts.Value(tKey{}).(testing.TB), args...)
@@ -96,17 +97,4 @@ func wantStatus(ts *testscript.TestScript, want string, command []string) {
 	if strconv.Itoa(got) != want {
 		ts.Fatalf("want status %s, got %d", want, got)
 	}
-}
-
-// service is a git server for the repositories in $WORK/forge, and otherwise says what it was asked.
-func service(work string) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if !strings.Contains(r.URL.Path, ".git/") {
-			fmt.Fprintf(w, "mock saw %s %s %s\n", r.Method, r.Host, r.RequestURI)
-			return
-		}
-		git, _ := exec.LookPath("git")
-		backend := &cgi.Handler{Path: git, Args: []string{"http-backend"}, Env: []string{"GIT_PROJECT_ROOT=" + work + "/forge", "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=test"}}
-		backend.ServeHTTP(w, r)
-	})
 }

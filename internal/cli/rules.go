@@ -21,7 +21,7 @@ func (a *app) deny() *cobra.Command {
 	return a.addRules(false, &cobra.Command{
 		Use:   "deny [flags] RULE...",
 		Short: "Refuse something, now and in later runs",
-		Long:  "Add deny rules that stay with the room. Tunnels and responses that are already open go on.",
+		Long:  "Add deny rules that stay with the room. Open tunnels and responses that they cover are cut off.",
 		Example: `  room deny example.com
   room deny 'DELETE api.example.com'`,
 	})

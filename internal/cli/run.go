@@ -42,6 +42,11 @@ fails, and 126 or 127 as in a shell.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if o.Command = args; o.Remove && !cmd.Flags().Changed("name") {
 				a.name = "tmp-" + strings.ToLower(rand.Text()[:8]) // never the lasting room
+			} else if o.Stack == string(policy.Secret) && !cmd.Flags().Changed("name") {
+				a.name = o.Stack
+			}
+			if cmd.Flags().Changed("stack") && o.Stack == "" {
+				return errors.New("--stack is empty; use daily or secret")
 			}
 			if o.Summary = a.json || !a.quiet; cmd.Flags().Changed("nested") {
 				o.Nested = &nested
@@ -69,6 +74,7 @@ fails, and 126 or 127 as in a shell.`,
 				Room: r.Name, Project: r.Project.Root, Boundary: o.Boundary, Status: ended.Status, Removed: o.Remove,
 				Secrets: orEmpty(started.Secrets), Hidden: orEmpty(started.Hidden), BothChanged: orEmpty(started.BothChanged),
 				Workspace: r.Mode(), From: started.From, SearchDepth: started.SearchDepth, Changes: ended.Changes, CallOuts: orEmpty(ended.CallOuts), Refused: ended.Refused,
+				Stack: r.Stack(), Echoed: ended.Echoes,
 			})
 			return exit(ended.Status)
 		},
@@ -77,7 +83,8 @@ fails, and 126 or 127 as in a shell.`,
 	flags.SetInterspersed(false) // flags after the command are the command's
 	flags.StringArrayVar(&o.Allow, "allow", nil, "let the room reach `RULE`")
 	flags.StringArrayVar(&o.Deny, "deny", nil, "refuse `RULE`, whatever allows it")
-	flags.StringArrayVar(&o.Secrets, "secret", nil, "with `VAR@RULE`, send $VAR as a bearer token on RULE; the room gets a placeholder")
+	flags.StringArrayVar(&o.Secrets, "secret", nil, "use the secret `NAME` of your configuration, or with VAR@RULE send $VAR as a bearer token on RULE")
+	flags.StringVar(&o.Stack, "stack", "", "the `STACK` of a new room: daily (the default), or secret to have every request seen and every grant expire")
 	flags.StringArrayVar(&o.ConnectTo, "connect-to", nil, "with `HOST:PORT=ADDR:PORT`, send a name to another address; allows nothing")
 	flags.StringArrayVar(&o.Env, "env", nil, "pass `VAR[=VALUE]` into the room")
 	flags.StringArrayVar(&o.Mounts, "mount", nil, "show `SRC[:DST][:rw]` of the host in the room, read-only unless :rw; sockets in it work")
@@ -95,6 +102,7 @@ type runReport struct {
 	Room        string         `json:"room"`
 	Project     string         `json:"project"`
 	Boundary    string         `json:"boundary"`
+	Stack       policy.Stack   `json:"stack"`
 	Workspace   workspace.Mode `json:"workspace"`
 	From        string         `json:"from,omitempty"`
 	SearchDepth int            `json:"hidden_depth,omitempty"`
@@ -106,6 +114,7 @@ type runReport struct {
 	workspace.Changes
 	CallOuts []workspace.Skip `json:"call_outs"` // only a direct room's
 	Refused  []gate.Refused   `json:"refused"`
+	Echoed   []string         `json:"echoed"`
 }
 
 // orEmpty keeps a list a list in JSON.
@@ -127,11 +136,14 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	if len(s.Policy.Deny) > 0 {
 		parts = append(parts, listed("denies", hosts(s.Policy.Deny), ""))
 	}
+	if r.Stack() != policy.Daily {
+		parts = slices.Insert(parts, 0, string(r.Stack())+" stack")
+	}
 	name := r.Name
 	if s.New {
 		name += " (new)"
 	}
-	a.say("%s: %s; %s", name, strings.Join(parts, "; "), listed("secrets", s.Secrets, "no secrets"))
+	a.say("%s: %s; %s", name, strings.Join(parts, "; "), listed("secrets", grants(s), "no secrets"))
 
 	if len(s.IdleHides) > 0 {
 		a.say("nothing in the project matches --hide %s", text.List(s.IdleHides))
@@ -151,6 +163,25 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	for _, remark := range s.Remarks {
 		a.say("%s", remark)
 	}
+}
+
+// grants names each secret, with its limits.
+func grants(s room.Started) []string {
+	names := slices.Clone(s.Secrets)
+	for i, name := range names {
+		grant := s.Policy.Grants[slices.IndexFunc(s.Policy.Grants, func(g policy.Grant) bool { return g.Name == name })]
+		var limits []string
+		if life := s.Policy.Stack.Life(grant); life > 0 {
+			limits = append(limits, text.Duration(life))
+		}
+		if grant.MaxRequests > 0 {
+			limits = append(limits, text.Count(int(grant.MaxRequests), "request"))
+		}
+		if len(limits) > 0 {
+			names[i] += " (" + strings.Join(limits, ", ") + ")"
+		}
+	}
+	return names
 }
 
 func listed(label string, items []string, otherwise string) string {
@@ -194,6 +225,12 @@ func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
 			next = "; to allow one: " + r.Command("allow", rules[0])
 		}
 		a.say("refused %s%s", text.List(names), next)
+	}
+	if len(e.Echoes) > 0 {
+		a.stress("%s sent a secret back, which the gate masked; one in another encoding would pass, so narrow its routes", text.List(e.Echoes))
+	}
+	if e.LogFailure != nil {
+		a.stress("the gate's log is incomplete: %v", e.LogFailure)
 	}
 	changed := text.Count(len(e.Files), "file") + " changed"
 	if len(e.Files) == 0 && !o.Remove {

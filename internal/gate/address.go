@@ -4,6 +4,8 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+
+	"github.com/agent-room/room/internal/policy"
 )
 
 // Ranges from IANA's special-purpose registries that are not the public internet. The standard
@@ -37,6 +39,28 @@ func public(addr netip.Addr, own []netip.Addr) bool {
 	}
 	return (addr.Is4() || globalIPv6.Contains(addr)) && !slices.Contains(own, addr) &&
 		!slices.ContainsFunc(special, func(p netip.Prefix) bool { return p.Contains(addr) })
+}
+
+// Where a machine's own services and its cloud's credentials are. A wide private network does not open them by the way.
+var sensitive = prefixes("0.0.0.0/8", "127.0.0.0/8", "169.254.0.0/16", "100.100.100.200/32", "168.63.129.16/32", "192.0.0.192/32",
+	"::/127", "fe80::/10", "fd00:ec2::/32", "fd20:ce::/32", "64:ff9b::/32", "2002::/16")
+
+func isHost(addr netip.Addr, own []netip.Addr) bool {
+	return addr.IsLoopback() || addr.IsUnspecified() || slices.Contains(own, addr)
+}
+
+// reachable reports whether t's name may lead to addr: it is public, or the user has given it.
+func reachable(p policy.Policy, t policy.Target, addr netip.Addr, own []netip.Addr) bool {
+	addr = addr.Unmap()
+	named, denied := p.Address(t, addr)
+	if denied || p.Stack == policy.Secret && isHost(addr, own) {
+		return false
+	}
+	return named || public(addr, own) || slices.ContainsFunc(p.Networks, func(network netip.Prefix) bool {
+		byTheWay := slices.ContainsFunc(sensitive, func(s netip.Prefix) bool { return s.Contains(addr) && network.Bits() < s.Bits() }) ||
+			slices.Contains(own, addr) && !addr.IsLoopback() && !network.IsSingleIP()
+		return network.Contains(addr) && !byTheWay
+	})
 }
 
 func ownAddresses() ([]netip.Addr, error) {

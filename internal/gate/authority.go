@@ -85,8 +85,10 @@ func (a *authority) certificate(host policy.Host) (*tls.Certificate, error) {
 }
 
 // Bundle is what the room trusts: the gate's CA, and the host's roots for tunnelled connections.
-func (g *Gate) Bundle() []byte {
-	return slices.Concat(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: g.authority.root.Raw}), g.Upstream.Roots)
+func (g *Gate) Bundle() []byte { return slices.Concat(g.authority.pem(), g.Upstream.Roots) }
+
+func (a *authority) pem() []byte {
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.root.Raw})
 }
 
 // SystemBundle finds the file in which this system keeps its roots, or gives "".

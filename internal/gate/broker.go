@@ -1,12 +1,12 @@
 package gate
 
 import (
+	"encoding/base64"
 	"net/http"
-	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/secret"
 )
 
 // The slots in which APIs take credentials. On a host with a secret they carry nothing of the room's:
@@ -16,42 +16,63 @@ var (
 		"authorization", "proxy-authorization", "x-authorization", "cookie",
 		"api-key", "apikey", "x-api-key", "x-apikey", "x-api-token", "x-goog-api-key", "ocp-apim-subscription-key",
 		"x-auth-token", "x-auth-key", "x-access-token", "private-token", "job-token", "deploy-token",
-		"x-amz-security-token", "x-vault-token",
+		"x-amz-security-token", "x-amz-s3session-token", "x-vault-token",
 	}
 	credentialParameters = []string{
-		"key", "api_key", "apikey", "api-key", "subscription-key",
-		"token", "access_token", "auth_token", "oauth_token", "private_token", "job_token",
+		"key", "api_key", "apikey", "api-key", "subscription-key", "$key",
+		"token", "access_token", "auth_token", "oauth_token", "private_token", "job_token", "bearer_token",
+		// Presigned addresses.
+		"x-amz-credential", "x-amz-signature", "x-amz-security-token", "x-amz-algorithm", "x-amz-signedheaders", "x-amz-date", "x-amz-expires",
+		"awsaccesskeyid", "x-goog-credential", "x-goog-signature", "googleaccessid",
 	}
 )
 
-// broker takes the room's credentials out of a request and puts in those of the grants. It never
-// substitutes in a URL or a body, from where a service could hand the value back.
-func (g *Gate) broker(out *http.Request, grants []policy.Grant) {
+// send does the round trip. On a host with a secret it takes the room's credentials out and puts those of the
+// grants in. It never substitutes in a URL or a body, from where a service could hand the value back.
+func (g *Gate) send(x *exchange, out *http.Request) (*http.Response, error) {
+	if !x.Brokered() {
+		return g.transport().RoundTrip(out)
+	}
 	for name := range out.Header {
-		if slices.Contains(credentialHeaders, foldHeader(name)) {
+		folded := foldHeader(name)
+		if slices.Contains(credentialHeaders, folded) || slices.ContainsFunc(x.Slots, func(slot string) bool { return foldHeader(slot) == folded }) {
 			delete(out.Header, name)
 		}
 	}
 	out.Trailer = nil
 	out.URL.RawQuery = withoutParameters(out.URL.RawQuery, credentialParameters)
-	for _, grant := range slices.Backward(grants) { // the first grant for a header wins
-		out.Header.Set(grant.Header, grant.Prefix+g.Secrets[grant.Var].Reveal())
-	}
 	// The response is searched for the secret, so it has to be readable.
 	out.Header.Set("Accept-Encoding", "identity")
 	out.Header.Del("Sec-Websocket-Extensions")
+	if out.Header["Grpc-Accept-Encoding"] != nil {
+		out.Header.Set("Grpc-Accept-Encoding", "identity")
+	}
+
+	last := g.transport().RoundTrip
+	for _, grant := range x.Grants {
+		switch next := last; {
+		case grant.AWS != nil: // a signature covers the other headers, so it goes on last
+			last = func(out *http.Request) (*http.Response, error) { return g.sendSigned(x, grant, out, next) }
+		case grant.OAuth == nil:
+			setCredential(out.Header, grant.Key, g.Secrets[grant.Name].Value)
+		}
+	}
+	for _, grant := range x.Grants {
+		if next := last; grant.OAuth != nil {
+			last = func(out *http.Request) (*http.Response, error) { return g.sendWithToken(grant, out, next) }
+		}
+	}
+	return last(out)
 }
 
-// foldHeader reads a name as the most forgiving server does.
-func foldHeader(name string) string { return strings.ReplaceAll(strings.ToLower(name), "_", "-") }
+func setCredential(header http.Header, key policy.Key, value secret.Value) {
+	header.Set(key.Header, key.Prefix+asSent(key.User, value)+key.Suffix)
+}
 
-// withoutParameters drops the named parameters and leaves the rest of the query byte for byte.
-func withoutParameters(query string, names []string) string {
-	return strings.Join(slices.DeleteFunc(strings.Split(query, "&"), func(pair string) bool {
-		return slices.ContainsFunc(strings.Split(pair, ";"), func(pair string) bool {
-			name, _, _ := strings.Cut(pair, "=")
-			name, _ = url.QueryUnescape(name)
-			return slices.Contains(names, strings.ToLower(name))
-		})
-	}), "&")
+// asSent encodes a value as a user's password, if there is a user.
+func asSent(user string, value secret.Value) string {
+	if user == "" {
+		return value.Reveal()
+	}
+	return base64.StdEncoding.EncodeToString([]byte(user + ":" + value.Reveal()))
 }

@@ -17,8 +17,9 @@ import (
 // A client is a connection from the room.
 type client struct {
 	wire.Conn
-	unread []byte // looked at, and still to be delivered
-	origin origin
+	unread  []byte // looked at, and still to be delivered
+	origin  origin
+	release func() // gives its place among the room's connections back
 }
 
 // An origin is what a connection has settled for all its requests.
@@ -37,23 +38,40 @@ func (c *client) Read(p []byte) (int, error) {
 	return n, nil
 }
 
+func (c *client) Close() error {
+	c.release()
+	return c.Conn.Close()
+}
+
+// peek waits for the first byte, and does not consume it.
+func (c *client) peek() (byte, error) {
+	if len(c.unread) == 0 {
+		_ = c.SetReadDeadline(time.Now().Add(greetingTimeout))
+		defer func() { _ = c.SetReadDeadline(time.Time{}) }()
+		buffer := make([]byte, 2048)
+		n, err := io.ReadAtLeast(c.Conn, buffer, 1)
+		if err != nil {
+			return 0, err
+		}
+		c.unread = buffer[:n]
+	}
+	return c.unread[0], nil
+}
+
 // greeting reads the client's TLS hello without consuming it. It returns nil if the client speaks something else.
 func (c *client) greeting() (*tls.ClientHelloInfo, error) {
+	const handshakeRecord = 0x16
+	if first, err := c.peek(); err != nil || first != handshakeRecord {
+		return nil, err
+	}
 	_ = c.SetReadDeadline(time.Now().Add(greetingTimeout))
 	var seen bytes.Buffer
 	defer func() {
 		c.unread = append(seen.Bytes(), c.unread...)
 		_ = c.SetReadDeadline(time.Time{})
 	}()
-	input := io.TeeReader(io.LimitReader(c, maxHeaderBytes), &seen)
-
-	const handshakeRecord = 0x16
-	first := make([]byte, 1)
-	if _, err := io.ReadFull(input, first); err != nil || first[0] != handshakeRecord {
-		return nil, err
-	}
 	var hello *tls.ClientHelloInfo
-	err := tls.Server(mute{c, io.MultiReader(bytes.NewReader(first), input)}, &tls.Config{
+	err := tls.Server(mute{c, io.TeeReader(io.LimitReader(c, maxHeaderBytes), &seen)}, &tls.Config{
 		GetConfigForClient: func(h *tls.ClientHelloInfo) (*tls.Config, error) {
 			hello = h
 			return nil, errors.ErrUnsupported

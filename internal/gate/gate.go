@@ -6,33 +6,40 @@ package gate
 
 import (
 	"context"
-	"crypto/tls"
 	"io"
 	"log"
 	"net"
 	"net/http"
 	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sync/semaphore"
 
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/secret"
 	"github.com/agent-room/room/internal/wire"
 )
 
-// Limits on what a room sends.
+// Limits on what a room can make the host hold.
 const (
 	greetingTimeout = 30 * time.Second // for a TLS hello or a request's header
 	maxHeaderBytes  = 64 << 10
+	maxConnections  = wire.MaxStreams // counted here too, since a guest can drop a stream that the gate still serves
+	maxRequests     = 512             // open at once, over all connections
+	maxHeldBodies   = 4               // pushes and bodies to sign that are read ahead at once; more wait
 )
 
 // Config is all that a gate needs.
 type Config struct {
 	// Policy is called for each decision, so that a changed rule acts at once. An error refuses.
-	Policy  func() (policy.Policy, error)
-	Secrets map[string]secret.Value // by policy.Grant.Var
+	Policy      func() (policy.Policy, error)
+	Secrets     map[string]secret.Credential // by policy.Grant.Name
+	Placeholder func(policy.Grant) (access, refresh string)
 	// AllowCommand gives the command that adds a rule, for a refusal to name.
 	AllowCommand func(rule string) string
+	Log          func(Entry) // calls may be concurrent
 	Upstream     Upstream
 }
 
@@ -40,27 +47,38 @@ type Config struct {
 type Gate struct {
 	Config
 	plan      plan
+	users     map[string][]string
 	authority *authority
 	server    *http.Server
 	listener  *handoff
-	transport func() *http.Transport
-	refusals  refusals
+	transport func() *transport
+	ledger    ledger
+	flows     flows
+	tally     tally
 	ctx       context.Context
-	cancel    context.CancelFunc
+	cancel    context.CancelCauseFunc
+
+	connections, holding *semaphore.Weighted
+	requests             atomic.Int64
 }
 
-// New makes a gate, with a new certificate authority.
+// New makes a gate, with a new certificate authority. The time of its grants starts now.
 func New(c Config) (*Gate, error) {
 	p, err := c.Policy()
 	if err != nil {
 		return nil, err
 	}
-	g := &Gate{Config: c, plan: newPlan(p), listener: newHandoff()}
+	g := &Gate{
+		Config: c, plan: newPlan(p), users: basicUsers(p.Grants), listener: newHandoff(),
+		ledger: ledger{start: time.Now(), used: map[string]int64{}}, flows: flows{open: map[*flow]bool{}},
+		connections: semaphore.NewWeighted(maxConnections), holding: semaphore.NewWeighted(maxHeldBodies),
+	}
 	if g.authority, err = newAuthority(); err != nil {
 		return nil, err
 	}
-	g.ctx, g.cancel = context.WithCancel(context.Background())
-	g.transport = sync.OnceValue(func() *http.Transport { return g.Upstream.transport() })
+	g.ctx, g.cancel = context.WithCancelCause(context.Background())
+	g.Upstream.rules, g.Upstream.dials = g.current, semaphore.NewWeighted(maxConnections)
+	g.transport = sync.OnceValue(func() *transport { return newTransport(g.Upstream) })
 	g.server = &http.Server{
 		Handler:                      http.HandlerFunc(g.serveHTTP),
 		BaseContext:                  func(net.Listener) context.Context { return g.ctx },
@@ -69,6 +87,9 @@ func New(c Config) (*Gate, error) {
 		MaxHeaderBytes:               maxHeaderBytes,
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     quiet,
+		HTTP2: &http.HTTP2Config{
+			MaxReadFrameSize: 64 << 10, MaxReceiveBufferPerConnection: 1 << 20, MaxReceiveBufferPerStream: 256 << 10,
+		},
 	}
 	go func() { _ = g.server.Serve(g.listener) }() // ends with Close
 	return g, nil
@@ -77,108 +98,32 @@ func New(c Config) (*Gate, error) {
 // The terminal belongs to the workload, and these messages would hold its text.
 var quiet = log.New(io.Discard, "", 0)
 
-// Close ends every connection.
+// Close ends every connection, and returns when all are in the log.
 func (g *Gate) Close() {
-	g.cancel()
+	g.cancel(errRunEnded)
+	g.flows.closeAll()
 	g.server.Close()
 }
 
 // Serve handles a connection that the workload made to an address in the room.
 func (g *Gate) Serve(conn wire.Conn, to netip.AddrPort) {
-	switch door, ok := g.plan.doors[to]; {
-	case !ok:
-		conn.Close()
-	case to == Proxy:
-		g.listener.give(&client{Conn: conn, origin: origin{proxy: true}})
-	default:
-		g.route(&client{Conn: conn}, door)
-	}
-}
-
-// route handles a connection to an endpoint. Its Host is empty if the client has yet to name it.
-func (g *Gate) route(c *client, to policy.Endpoint) {
-	if raw := (policy.Target{Scheme: policy.TCP, Endpoint: to}); g.connection(raw).Action == policy.Tunnel {
-		if g.tunnel(c, raw) != nil {
-			c.Close()
-		}
+	door, ok := g.plan.doors[to]
+	if !ok || !g.connections.TryAcquire(1) {
+		wire.Reset(conn)
 		return
 	}
-	hello, err := c.greeting()
-	switch {
+	c := &client{Conn: conn, release: sync.OnceFunc(func() { g.connections.Release(1) })}
+	if to != Proxy {
+		g.route(c, door)
+		return
+	}
+	switch first, err := c.peek(); {
 	case err != nil:
 		c.Close()
-	case hello == nil:
-		c.origin.Target = policy.Target{Scheme: policy.HTTP, Endpoint: to}
-		g.listener.give(c)
+	case first == socksVersion:
+		g.serveSOCKS(c)
 	default:
-		g.routeTLS(c, to, hello.ServerName)
+		c.origin.proxy = true
+		g.listener.give(c)
 	}
-}
-
-// routeTLS tunnels, or else terminates: to decide on each request, or to say inside TLS why not.
-func (g *Gate) routeTLS(c *client, to policy.Endpoint, serverName string) {
-	named, err := policy.ParseHost(serverName)
-	if to.Host == "" {
-		to.Host = named
-	}
-	target := policy.Target{Scheme: policy.HTTPS, Endpoint: to}
-	switch {
-	case to.Host == "":
-		c.origin.problem = refusal{Reason: "the TLS handshake names no valid host"}
-	case serverName != "" && (err != nil || named != to.Host):
-		c.origin.problem = refusal{Reason: "the TLS handshake names another host than the connection does"}
-	case g.connection(target).Action == policy.Tunnel:
-		if c.origin.problem = g.tunnel(c, target); c.origin.problem == nil {
-			return
-		}
-	}
-	c.origin.Target = target
-	secured := tls.Server(c, &tls.Config{
-		MinVersion: tls.VersionTLS12,
-		NextProtos: []string{"h2", "http/1.1"},
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			if named != "" {
-				return g.authority.certificate(named)
-			}
-			return g.authority.certificate(to.Host)
-		},
-	})
-	ctx, cancel := context.WithTimeout(g.ctx, greetingTimeout)
-	defer cancel()
-	if err := secured.HandshakeContext(ctx); err != nil {
-		// A client that does not trust the room's CA never reads the refusal, but the user still should.
-		if v := g.connection(target); v.Action == policy.Refuse {
-			g.refusals.add(target, refusal(v))
-		}
-		c.Close()
-		return
-	}
-	g.listener.give(secured)
-}
-
-// tunnel returns an error only if nothing has been passed on.
-func (g *Gate) tunnel(c *client, to policy.Target) error {
-	upstream, err := g.Upstream.dial(g.ctx, to)
-	if err != nil {
-		return err
-	}
-	defer context.AfterFunc(g.ctx, func() { upstream.Close() })()
-	if _, err := upstream.Write(c.unread); err != nil {
-		upstream.Close()
-		return err
-	}
-	wire.Splice(c.Conn, upstream)
-	return nil
-}
-
-func (g *Gate) connection(t policy.Target) policy.Verdict {
-	return g.decide(func(p policy.Policy) policy.Verdict { return p.Connection(t) })
-}
-
-func (g *Gate) decide(ask func(policy.Policy) policy.Verdict) policy.Verdict {
-	p, err := g.Policy()
-	if err != nil {
-		return policy.Verdict{Reason: "the room's rules cannot be read"}
-	}
-	return ask(p)
 }

@@ -2,8 +2,6 @@ package gate
 
 import (
 	"bufio"
-	"compress/gzip"
-	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -11,112 +9,10 @@ import (
 	"io"
 	"net"
 	"net/http"
-	"net/netip"
 	"strings"
+	"sync/atomic"
 	"testing"
-
-	"github.com/agent-room/room/internal/lab"
-	"github.com/agent-room/room/internal/policy"
-	"github.com/agent-room/room/internal/secret"
 )
-
-func TestMain(m *testing.M) { lab.Main(m) }
-
-const key = "made-up-key-0123"
-
-// A rig is a gate with a mock behind it as api.example.com and other.example.com.
-type rig struct {
-	*Gate
-	t    *testing.T
-	mock *lab.Mock
-}
-
-// newRig takes allow rules, and secrets as KEY@RULE.
-func newRig(t *testing.T, handler http.HandlerFunc, texts ...string) rig {
-	t.Helper()
-	var p policy.Policy
-	for _, text := range texts {
-		if grant, err := policy.ParseGrant(text); err == nil {
-			p.Grants = append(p.Grants, grant)
-		} else {
-			p.Allow = append(p.Allow, must(policy.ParseRule(text))(t))
-		}
-	}
-	if handler == nil {
-		handler = func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "ok") }
-	}
-	mock := lab.NewMock(handler)
-	routes := must(ParseConnectTo([]string{"api.example.com:443=" + mock.Addr, "other.example.com:443=" + mock.Addr, "api.example.com:80=" + mock.PlainAddr}))(t)
-	g := must(New(Config{
-		Policy:       func() (policy.Policy, error) { return p, nil },
-		Secrets:      map[string]secret.Value{"KEY": secret.New(key)},
-		AllowCommand: func(rule string) string { return "room allow " + rule },
-		Upstream:     Upstream{Roots: mock.CA, ConnectTo: routes},
-	}))(t)
-	t.Cleanup(mock.Close)
-	t.Cleanup(g.Close)
-	return rig{g, t, mock}
-}
-
-func must[T any](value T, err error) func(*testing.T) T {
-	return func(t *testing.T) T {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return value
-	}
-}
-
-// dial connects as the workload would to a port of the room's fixed address.
-func (r rig) dial(port uint16) net.Conn {
-	listener := must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))(r.t)
-	defer listener.Close()
-	conn := must(net.Dial("tcp", listener.Addr().String()))(r.t)
-	r.t.Cleanup(func() { conn.Close() })
-	go r.Serve(must(listener.AcceptTCP())(r.t), netip.AddrPortFrom(Address, port))
-	return conn
-}
-
-func (r rig) tlsConfig(name string) *tls.Config {
-	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(r.Bundle())
-	return &tls.Config{RootCAs: roots, ServerName: name}
-}
-
-// open starts a request, with headers as pairs of name and value.
-func (r rig) open(h2 bool, method, url string, headers ...string) *http.Response {
-	r.t.Helper()
-	request := must(http.NewRequest(method, url, nil))(r.t)
-	for i := 0; i < len(headers); i += 2 {
-		request.Header[headers[i]] = []string{headers[i+1]}
-	}
-	request.Host = request.Header.Get("Host")
-	response := must((&http.Transport{
-		TLSClientConfig: r.tlsConfig(""), ForceAttemptHTTP2: h2, DisableCompression: true,
-		DialContext: func(_ context.Context, _, address string) (net.Conn, error) {
-			return r.dial(must(policy.ParseEndpoint(address, 0))(r.t).Port), nil
-		},
-	}).RoundTrip(request))(r.t)
-	r.t.Cleanup(func() { response.Body.Close() })
-	if request.URL.Scheme == "https" && (response.ProtoMajor == 2) != h2 {
-		r.t.Fatalf("spoke %s", response.Proto)
-	}
-	return response
-}
-
-// ask gives the whole answer as text.
-func (r rig) ask(h2 bool, method, url string, headers ...string) string {
-	r.t.Helper()
-	response := r.open(h2, method, url, headers...)
-	body := must(io.ReadAll(response.Body))(r.t)
-	return fmt.Sprint(response.StatusCode, " ", string(body), response.Header, response.Trailer)
-}
-
-func bothVersions(t *testing.T, test func(t *testing.T, h2 bool)) {
-	t.Run("HTTP/1.1", func(t *testing.T) { test(t, false) })
-	t.Run("HTTP/2", func(t *testing.T) { test(t, true) })
-}
 
 func TestRequestsThatCouldBeReadTwoWaysAreRefused(t *testing.T) {
 	bothVersions(t, func(t *testing.T, h2 bool) {
@@ -128,6 +24,8 @@ func TestRequestsThatCouldBeReadTwoWaysAreRefused(t *testing.T) {
 			{"GET", "/v1/x", "X-HTTP-Method-Override", "DELETE"},
 			{"GET", "/v1/x", "X_Original_URL", "/admin"},
 			{"GET", "/v1/x?a=1&%5Fmethod=DELETE"},
+			{"GET", "/v1/x?+.method=DELETE"},
+			{"GET", "/v1/x?$httpMethod=DELETE"},
 			{"TRACE", "/v1/x"},
 		} {
 			if got := r.ask(h2, c[0], "https://api.example.com"+c[1], c[2:]...); !strings.HasPrefix(got, "403 room: refused") || r.mock.Seen() != "" {
@@ -157,6 +55,38 @@ func TestTheGateOwnsTheCredentialSlots(t *testing.T) {
 	})
 }
 
+func TestASecretsOwnHeaderIsASlotOnAllOfItsHost(t *testing.T) {
+	r := newRig(t, nil, "api.example.com", `secrets.s = {header = "X-Billing: v1 {} end", routes = ["api.example.com/v1/**"]}`)
+	for _, path := range []string{"/v1/x", "/other"} {
+		r.ask(true, "GET", "https://api.example.com"+path, "x-billing", "rooms-own", "x_billing", "rooms-own")
+	}
+	if seen := r.mock.Seen(); strings.Contains(seen, "rooms-own") || strings.Count(seen, "X-Billing: v1 "+key+" end\n") != 1 {
+		t.Errorf("the mock saw\n%s", seen)
+	}
+}
+
+func TestAFormCannotClaimAnotherMethod(t *testing.T) {
+	bothVersions(t, func(t *testing.T, h2 bool) {
+		for rule, refuses := range map[string]bool{"KEY@POST api.example.com": true, "KEY@api.example.com": false} {
+			var whole atomic.Int64
+			r := newRig(t, func(_ http.ResponseWriter, r *http.Request) {
+				if r.ParseForm() == nil {
+					whole.Add(1)
+				}
+			}, rule)
+			const form = "application/x-www-form-urlencoded"
+			for _, body := range []string{"_method=DELETE", "a=" + strings.Repeat("x", 200<<10) + "&%5Fmethod=DELETE"} {
+				if got := r.post(h2, "https://api.example.com/", body, "Content-Type", form); strings.HasPrefix(got, "403") != refuses || refuses && whole.Load() > 0 {
+					t.Errorf("%s: %.20s got %q", rule, body, got)
+				}
+			}
+			if got := r.post(h2, "https://api.example.com/", "payment_method=card&note=_method%3D", "Content-Type", form); !strings.HasPrefix(got, "200") {
+				t.Errorf("%s: a plain form got %q", rule, got)
+			}
+		}
+	})
+}
+
 func TestConnectionCannotRemoveTheSecret(t *testing.T) {
 	r := newRig(t, nil, "KEY@api.example.com")
 	if r.ask(false, "GET", "https://api.example.com/", "Connection", "Authorization"); !strings.Contains(r.mock.Seen(), key) {
@@ -173,40 +103,10 @@ func TestASecretFollowsNoRedirect(t *testing.T) {
 
 func TestASecretGoesOnlyToATrustedCertificate(t *testing.T) {
 	r := newRig(t, nil, "KEY@api.example.com")
-	r.transport().TLSClientConfig.RootCAs = x509.NewCertPool()
+	r.transport().https.TLSClientConfig.RootCAs = x509.NewCertPool()
 	if got := r.ask(true, "GET", "https://api.example.com/"); !strings.HasPrefix(got, "502") || !strings.Contains(got, "certificate") || r.mock.Seen() != "" {
 		t.Errorf("got %q, and the mock saw %q", got, r.mock.Seen())
 	}
-}
-
-func TestAnEchoedSecretIsMasked(t *testing.T) {
-	bothVersions(t, func(t *testing.T, h2 bool) {
-		r := newRig(t, func(w http.ResponseWriter, r *http.Request) {
-			w.Header().Set("Trailer", "Late")
-			w.Header().Set("Echo", key)
-			var body io.Writer = w
-			if encoding := r.URL.Path[1:]; encoding != "" {
-				w.Header().Set("Content-Encoding", encoding)
-				zipped := gzip.NewWriter(w)
-				defer zipped.Close()
-				body = zipped
-			}
-			for _, chunk := range []string{"<" + key[:5], key[5:] + ">", key[:5]} {
-				fmt.Fprint(body, chunk)
-				_ = http.NewResponseController(w).Flush()
-			}
-			w.Header().Set("Late", key)
-		}, "KEY@api.example.com")
-		stars := strings.Repeat("*", len(key))
-		for _, path := range []string{"/", "/gzip"} {
-			if got := r.ask(h2, "GET", "https://api.example.com"+path); !strings.HasPrefix(got, "200 <"+stars+">"+key[:5]) || strings.Count(got, stars) != 3 {
-				t.Errorf("%s gave %q", path, got)
-			}
-		}
-		if got := r.ask(h2, "GET", "https://api.example.com/br"); !strings.HasPrefix(got, "502") || strings.Contains(got, key) {
-			t.Errorf("an encoding that cannot be searched gave %q", got)
-		}
-	})
 }
 
 // The mock sends the next event only once the last has arrived, so any buffering is a deadlock.
@@ -266,10 +166,11 @@ func TestAWebSocketPassesWithItsSecret(t *testing.T) {
 		defer conn.Close()
 		fmt.Fprint(conn, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n")
 		_, _ = io.CopyN(conn, buffered, 5)
+		fmt.Fprint(conn, key)
 	}, "KEY@api.example.com")
 	socket := r.open(false, "GET", "https://api.example.com/", "Connection", "Upgrade", "Upgrade", "websocket").Body
 	fmt.Fprint(socket.(io.Writer), "frame")
-	if got, _ := io.ReadAll(socket); string(got) != "frame" || !strings.Contains(r.mock.Seen(), key) {
+	if got, _ := io.ReadAll(socket); string(got) != "frame"+strings.Repeat("*", len(key)) || !strings.Contains(r.mock.Seen(), key) {
 		t.Errorf("got %q, and the mock saw\n%s", got, r.mock.Seen())
 	}
 }
@@ -290,8 +191,7 @@ func TestATunnelCarriesOnlyTheNameThatWasAskedFor(t *testing.T) {
 
 func TestUnreadableRulesRefuse(t *testing.T) {
 	r := newRig(t, nil, "api.example.com")
-	allowing, _ := r.Policy()
-	r.Policy = func() (policy.Policy, error) { return allowing, errors.ErrUnsupported }
+	r.broken = errors.ErrUnsupported
 	if got := r.ask(true, "GET", "https://api.example.com/"); !strings.HasPrefix(got, "403") {
 		t.Errorf("got %q", got)
 	}
@@ -303,19 +203,4 @@ func TestOnlyCertificatesOfAPEMFileReachTheRoom(t *testing.T) {
 	if got := certificates([]byte(private + certificate + "-----BEGIN CERTIFICATE-----\n" + private + "-----END CERTIFICATE-----" + certificate)); string(got) != certificate+certificate {
 		t.Errorf("got %q", got)
 	}
-}
-
-func FuzzScrubber(f *testing.F) {
-	f.Add("abab", "xababababx", uint8(3))
-	f.Fuzz(func(t *testing.T, needle, body string, size uint8) {
-		if needle == "" || strings.Contains(needle, "*") {
-			return
-		}
-		s := &scrubber{input: strings.NewReader(body), needles: needles{[]byte(needle)}, atEnd: func() {}}
-		var got strings.Builder
-		_, _ = io.CopyBuffer(&got, s, make([]byte, int(size)+1))
-		if want := strings.ReplaceAll(body, needle, strings.Repeat("*", len(needle))); got.String() != want {
-			t.Errorf("got %q, want %q", got.String(), want)
-		}
-	})
 }

@@ -1,10 +1,9 @@
 package gate
 
 import (
+	"fmt"
 	"io"
 	"net/http"
-	"net/http/httputil"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -12,10 +11,14 @@ import (
 	"github.com/agent-room/room/internal/policy"
 )
 
-// Headers and a parameter with which frameworks let a request claim another method or path than it was judged by.
-var overrideHeaders = []string{"x-http-method-override", "x-http-method", "x-method-override", "x-original-url", "x-rewrite-url"}
-
-const overrideParameter = "_method"
+// An exchange is a request that has been allowed.
+type exchange struct {
+	*flow
+	w http.ResponseWriter
+	r *http.Request
+	policy.Request
+	policy.Verdict
+}
 
 func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	c := clientOf(r.Context())
@@ -23,40 +26,76 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		g.connect(w, r, c)
 		return
 	}
-	request, verdict, err := g.judge(r, c.origin)
+	// Even a refusal can be made to wait, so only some of those past the limit get one.
+	open := g.requests.Add(1)
+	defer g.requests.Add(-1)
+	if open > maxRequests+maxRequests/8 {
+		panic(http.ErrAbortHandler)
+	}
+	f := g.begin(r.Context(), func() {
+		control, past := http.NewResponseController(w), time.Unix(1, 0)
+		_, _ = control.SetReadDeadline(past), control.SetWriteDeadline(past)
+	})
+	defer g.end(f)
+	x := &exchange{flow: f, w: w, r: r.WithContext(f.ctx)} // a copy, since net/http goes by the original to finish it
+	var err error
+	x.Request, err = read(r, c.origin)
+	f.entry.aim(x.Target)
+	f.entry.Method, f.entry.Path = r.Method, r.URL.EscapedPath()
+	if err == nil && open > maxRequests {
+		err = refusal{Reason: fmt.Sprintf("the room has %d requests open, which is the limit; end some", maxRequests)}
+	}
 	if err == nil {
-		g.forward(w, r, request.Target, verdict)
-		return
+		err = g.judge(x)
 	}
-	// Some clients read no answer until they have sent everything.
-	if r.ProtoMajor == 1 && r.ContentLength != 0 && r.Header.Get("Expect") == "" {
-		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(2 * time.Second))
-		_, _ = io.CopyN(io.Discard, r.Body, 64<<20)
-		w.Header().Set("Connection", "close")
+	switch {
+	case err != nil:
+	case x.Action == policy.Push:
+		err = g.push(x)
+	case x.Action == policy.Token:
+		err = g.answerToken(x)
+	default:
+		err = g.forward(x)
 	}
-	g.answer(w, request.Target, err)
+	if err != nil {
+		drain(w, r)
+		g.answer(w, r, f, err)
+	}
 }
 
-func (g *Gate) judge(r *http.Request, o origin) (policy.Request, policy.Verdict, error) {
-	request, err := read(r, o)
+func (g *Gate) judge(x *exchange) error {
+	p, err := g.current()
 	if err != nil {
-		return request, policy.Verdict{}, err
+		return err
 	}
-	verdict := g.decide(func(p policy.Policy) policy.Verdict { return p.Request(request) })
+	x.Verdict = g.ledger.admit(p, x.Request)
 	switch {
-	case verdict.Action != policy.Forward:
-		err = refusal(verdict)
-	case verdict.Brokered && (strings.EqualFold(r.Method, http.MethodTrace) || strings.EqualFold(r.Method, "TRACK")):
-		err = refusal{Reason: "TRACE would echo the secret"}
+	case x.Action == policy.Refuse:
+		return refusal(x.Verdict)
+	case x.Brokered() && (strings.EqualFold(x.Method, http.MethodTrace) || strings.EqualFold(x.Method, "TRACK")):
+		return refusal{Reason: "TRACE would echo the secret"}
 	}
-	return request, verdict, err
+	x.entry.Rule = x.Rule
+	for _, grant := range x.Grants {
+		x.entry.Secrets = append(x.entry.Secrets, grant.Name)
+	}
+	x.keepWhile(stillHolds(x.Request, x.Verdict))
+	if x.r.ContentLength != 0 {
+		x.r.Body = withReader(x.r.Body, meter{x.r.Body, &x.sent})
+		if isForm(x.r) && methodMatters(p, x.Request, x.Verdict) {
+			x.r.Body = withReader(x.r.Body, &formGuard{input: x.r.Body})
+		}
+	}
+	return nil
 }
 
 // connect agrees to every CONNECT, so that a refusal can be read inside TLS like any other.
 func (g *Gate) connect(w http.ResponseWriter, r *http.Request, c *client) {
 	to, err := policy.ParseEndpoint(r.Host, policy.HTTPS.DefaultPort())
 	if err != nil {
-		g.answer(w, policy.Target{}, refusal{Reason: err.Error()})
+		const reason = "the CONNECT names no valid host and port"
+		g.refuse(policy.Target{}, refusal{Reason: reason})
+		http.Error(w, "room: refused this request: "+reason+".", http.StatusForbidden)
 		return
 	}
 	_, buffered, err := http.NewResponseController(w).Hijack()
@@ -65,7 +104,7 @@ func (g *Gate) connect(w http.ResponseWriter, r *http.Request, c *client) {
 	}
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
 	_, _ = io.WriteString(c, "HTTP/1.1 200 Connection established\r\n\r\n") // a failure shows at the next read
-	g.route(&client{Conn: c.Conn, unread: slices.Concat(early, c.unread)}, to)
+	g.route(&client{Conn: c.Conn, release: c.release, unread: slices.Concat(early, c.unread)}, g.plan.meant(to))
 }
 
 // read works out what a request asks for, and refuses one that could be read in two ways.
@@ -75,15 +114,16 @@ func read(r *http.Request, o origin) (policy.Request, error) {
 		return q, o.problem
 	}
 	if o.proxy {
-		if q.Scheme = policy.Scheme(r.URL.Scheme); q.Scheme != policy.HTTP && q.Scheme != policy.HTTPS {
+		scheme := policy.Scheme(r.URL.Scheme)
+		if scheme != policy.HTTP && scheme != policy.HTTPS {
 			return q, refusal{Reason: "the proxy takes CONNECT, or an absolute http or https URL"}
 		}
-		q.Port = q.Scheme.DefaultPort()
+		q.Scheme, q.Port = scheme, scheme.DefaultPort()
 	}
 	named, err := policy.ParseEndpoint(r.Host, q.Port)
 	switch {
 	case err != nil:
-		return q, refusal{Reason: "the Host header " + err.Error()}
+		return q, refusal{Reason: "the Host header names no valid host and port"}
 	case o.proxy || q.Host == "" && named.Port == q.Port:
 		q.Endpoint = named
 	case named != q.Endpoint:
@@ -95,45 +135,10 @@ func read(r *http.Request, o origin) (policy.Request, error) {
 	if q.Path, err = policy.ParsePath(r.URL.EscapedPath()); err != nil {
 		return q, refusal{Reason: err.Error()}
 	}
-	for name := range r.Header {
-		if slices.Contains(overrideHeaders, foldHeader(name)) {
-			return q, refusal{Reason: "the header " + name + " could change the request's method or path"}
-		}
-	}
-	if withoutParameters(r.URL.RawQuery, []string{overrideParameter}) != r.URL.RawQuery {
-		return q, refusal{Reason: "the parameter " + overrideParameter + " could change the request's method"}
-	}
 	// After an upgrade the gate sees no more requests, and h2c would carry new ones.
 	if upgrade := r.Header.Get("Upgrade"); upgrade != "" && !strings.EqualFold(upgrade, "websocket") {
 		r.Header.Del("Upgrade")
 		r.Header.Del("Http2-Settings")
 	}
-	return q, nil
-}
-
-func (g *Gate) forward(w http.ResponseWriter, r *http.Request, to policy.Target, verdict policy.Verdict) {
-	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is
-	// In full duplex, net/http breaks the connection's next request if this body is left unread.
-	defer r.Body.Close()
-	proxy := &httputil.ReverseProxy{
-		Transport:     g.transport(),
-		FlushInterval: -1, // events reach the room as they come
-		ErrorLog:      quiet,
-		ErrorHandler:  func(w http.ResponseWriter, _ *http.Request, err error) { g.answer(w, to, err) },
-		Rewrite: func(p *httputil.ProxyRequest) {
-			p.Out = p.Out.WithContext(withScheme(p.Out.Context(), to.Scheme))
-			p.Out.URL = &url.URL{
-				Scheme: string(to.Scheme), Host: to.String(),
-				Path: r.URL.Path, RawPath: r.URL.RawPath, RawQuery: r.URL.RawQuery,
-			}
-			p.Out.Host = to.Authority()
-			if verdict.Brokered {
-				g.broker(p.Out, verdict.Grants)
-			}
-		},
-	}
-	if verdict.Brokered {
-		proxy.ModifyResponse, w = g.scrubResponse, finalOnly{w}
-	}
-	proxy.ServeHTTP(w, r)
+	return q, checkOverrides(r)
 }

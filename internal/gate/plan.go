@@ -21,16 +21,17 @@ var (
 type plan struct {
 	doors map[netip.AddrPort]policy.Endpoint // with no Host where the client's first bytes name it
 	names map[string]netip.Addr
+	raw   map[policy.Endpoint]bool // named by a tcp:// rule
 }
 
 func newPlan(p policy.Policy) plan {
-	pl := plan{doors: map[netip.AddrPort]policy.Endpoint{Proxy: {}}, names: map[string]netip.Addr{}}
+	pl := plan{doors: map[netip.AddrPort]policy.Endpoint{Proxy: {}}, names: map[string]netip.Addr{}, raw: map[policy.Endpoint]bool{}}
 	web := []uint16{policy.HTTP.DefaultPort(), policy.HTTPS.DefaultPort()}
 	next := Address
 	for _, r := range p.Allowed() {
 		addr, literal := r.Host.Addr()
 		switch {
-		case literal && (!addr.Is4() || !addr.IsLoopback()):
+		case literal && !addr.IsLoopback():
 			continue // the room has no route there, so only the proxy serves it
 		case literal:
 		case r.Scheme == policy.TCP:
@@ -43,7 +44,9 @@ func newPlan(p policy.Policy) plan {
 			web = append(web, r.Port())
 			continue
 		}
-		pl.open(addr, policy.Endpoint{Host: r.Host, Port: r.Port()})
+		to := policy.Endpoint{Host: r.Host, Port: r.Port()}
+		pl.open(addr, to)
+		pl.raw[to] = pl.raw[to] || r.Scheme == policy.TCP
 	}
 	for _, port := range web {
 		pl.open(Address, policy.Endpoint{Port: port})
@@ -56,6 +59,20 @@ func newPlan(p policy.Policy) plan {
 
 func (pl plan) open(addr netip.Addr, to policy.Endpoint) {
 	pl.doors[netip.AddrPortFrom(addr, to.Port)] = to
+}
+
+// meant gives the endpoint behind one that a client has resolved in the room before it asked the proxy.
+func (pl plan) meant(to policy.Endpoint) policy.Endpoint {
+	addr, _ := to.Host.Addr()
+	if addr == Address {
+		return policy.Endpoint{Port: to.Port}
+	}
+	for name, own := range pl.names {
+		if addr == own {
+			to.Host = policy.Host(name)
+		}
+	}
+	return to
 }
 
 // Network is the guest's part of the plan.

@@ -1,72 +1,75 @@
 package gate
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
-	"slices"
-	"sync"
+	"strings"
+	"time"
 
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/text"
 )
 
-// A refusal is the gate's own no, as opposed to a failure upstream.
+// A refusal is the gate's own no, as opposed to a failure upstream. Its reason quotes no header or body.
 type refusal policy.Verdict
 
 func (r refusal) Error() string { return r.Reason }
 
+// fail notes why a flow went nowhere.
+func (f *flow) fail(err error) {
+	if r, refused := errors.AsType[refusal](err); refused {
+		f.entry.Verdict, f.entry.Rule, f.entry.Reason, f.entry.Suggest = Denied, r.Rule, r.Reason, r.Missing
+		return
+	}
+	// What an error quotes is something that the service sent.
+	f.entry.Reason, _, _ = strings.Cut("failed: "+err.Error(), ` "`)
+}
+
+// refuse logs a refusal that the room gets no answer to.
+func (g *Gate) refuse(to policy.Target, err error) {
+	f := g.begin(g.ctx, nil)
+	f.entry.aim(to)
+	f.fail(err)
+	g.end(f)
+}
+
 // answer tells the room why its request went nowhere.
-func (g *Gate) answer(w http.ResponseWriter, to policy.Target, err error) {
+func (g *Gate) answer(w http.ResponseWriter, request *http.Request, f *flow, err error) {
+	if errors.As(context.Cause(f.ctx), new(cutOff)) {
+		panic(http.ErrAbortHandler)
+	}
+	f.fail(err)
 	where := "this request"
-	if to.Host != "" {
+	if to := f.entry.Target(); to.Host != "" {
 		where = string(to.Scheme) + "://" + to.Authority()
 	}
 	r, refused := errors.AsType[refusal](err)
 	if !refused {
-		// The error can quote what the service sent.
-		message := []byte(err.Error())
-		g.needles().mask(message)
-		http.Error(w, text.Line(fmt.Sprintf("room: %s is allowed, but the gate got no answer from it: %s", where, message)), http.StatusBadGateway)
+		f.entry.Status = http.StatusBadGateway
+		http.Error(w, text.Line(fmt.Sprintf("room: %s is allowed, but the gate got no answer from it: %s", where, g.needles().maskString(err.Error()))), f.entry.Status)
 		return
 	}
-	g.refusals.add(to, r)
 	message := text.Line(fmt.Sprintf("room: refused %s: %s.", where, r.Reason))
 	if r.Missing != "" {
 		message += "\nTo allow it, the user can run this outside the room: " + g.AllowCommand(r.Missing)
 	}
-	http.Error(w, message, http.StatusForbidden)
-}
-
-// Refused is a host that the gate said no to.
-type Refused struct {
-	Host   string `json:"host"`
-	Count  int    `json:"count"`
-	Reason string `json:"reason"`         // of the first refusal
-	Rule   string `json:"rule,omitempty"` // that would have allowed the first
-}
-
-type refusals struct {
-	mu    sync.Mutex
-	hosts []Refused
-}
-
-func (rs *refusals) add(to policy.Target, r refusal) {
-	const most = 100
-	rs.mu.Lock()
-	defer rs.mu.Unlock()
-	host := to.Authority()
-	switch i := slices.IndexFunc(rs.hosts, func(seen Refused) bool { return seen.Host == host }); {
-	case i >= 0:
-		rs.hosts[i].Count++
-	case to.Host != "" && len(rs.hosts) < most:
-		rs.hosts = append(rs.hosts, Refused{Host: host, Count: 1, Reason: r.Reason, Rule: r.Missing})
+	f.entry.Status = http.StatusForbidden
+	if !answerAsAWS(w, request, message) {
+		http.Error(w, message, f.entry.Status)
 	}
 }
 
-// Refused lists the first hundred hosts that were refused, in order.
-func (g *Gate) Refused() []Refused {
-	g.refusals.mu.Lock()
-	defer g.refusals.mu.Unlock()
-	return append([]Refused{}, g.refusals.hosts...)
+// drain reads for a while what is left of a request, since some clients read no answer until they have sent everything.
+func drain(w http.ResponseWriter, r *http.Request) {
+	if r.ProtoMajor != 1 || r.ContentLength == 0 {
+		return
+	}
+	w.Header().Set("Connection", "close")
+	if r.Header.Get("Expect") == "" {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(2 * time.Second))
+		_, _ = io.CopyN(io.Discard, r.Body, 64<<20)
+	}
 }

@@ -3,58 +3,103 @@ package gate
 import (
 	"bytes"
 	"compress/gzip"
+	"compress/zlib"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
+
+	"github.com/agent-room/room/internal/policy"
 )
 
-// scrubResponse masks real values that a service echoes. This is a tripwire: a value in another
-// encoding passes, and so does one inside a WebSocket.
-func (g *Gate) scrubResponse(r *http.Response) error {
+// scrub masks real values that a service echoes, and gives the body to relay. This is a tripwire: a value in
+// another encoding passes.
+func (g *Gate) scrub(x *exchange, r *http.Response) (io.ReadCloser, error) {
 	values := g.needles()
-	values.maskHeader(r.Header)
-	if r.StatusCode == http.StatusSwitchingProtocols {
-		return nil
+	x.masked.Add(values.maskHeader(r.Header))
+	if len(x.Grants) > 0 {
+		r.Header.Del("Set-Cookie") // a session is a credential too
 	}
-	body := &scrubber{Closer: r.Body, input: r.Body, needles: values, atEnd: func() { values.maskHeader(r.Trailer) }}
-	switch encoding := strings.ToLower(strings.Join(r.Header.Values("Content-Encoding"), ",")); {
-	case encoding == "" || encoding == "identity" || r.ContentLength == 0 || r.Request.Method == http.MethodHead || r.StatusCode == http.StatusNotModified:
-	case encoding == "gzip":
-		plain, err := gzip.NewReader(r.Body)
-		if err != nil {
-			return err
-		}
-		body.input, r.ContentLength = plain, -1
+	s := &scrubber{input: r.Body, needles: values, count: &x.masked}
+	if r.StatusCode == http.StatusSwitchingProtocols {
+		s.slack = streamSlack
+		return withReader(r.Body, s), nil
+	} else if r.ContentLength < 0 {
+		s.slack = streamSlack
+	}
+	encoding := strings.ToLower(strings.Join(r.Header.Values("Content-Encoding"), ","))
+	switch {
+	case encoding == "" || encoding == "identity" || r.ContentLength == 0 || x.Method == http.MethodHead || r.StatusCode == http.StatusNotModified:
+	case len(x.Grants) == 1 && x.Grants[0].AWS != nil: // a stored object's own encoding; the key that signs is never sent
+	case decoders[encoding] != nil:
+		s.input, r.ContentLength = &lazyDecoder{open: decoders[encoding], input: r.Body}, -1
 		r.Header.Del("Content-Encoding")
 		r.Header.Del("Content-Length")
 	default:
-		return fmt.Errorf("it answered in the encoding %q, which the gate did not ask for and cannot search for the secret", encoding)
+		return nil, fmt.Errorf("it answered in an encoding that the gate did not ask for and cannot search for the secret: %q", encoding)
 	}
-	r.Body = body
-	return nil
+	body := r.Body
+	return withReader(closer(func() error {
+		defer func() { x.masked.Add(values.maskHeader(r.Trailer)) }() // they are there by now, and are passed on next
+		return body.Close()
+	}), s), nil
+}
+
+type closer func() error
+
+func (c closer) Close() error { return c() }
+
+var decoders = map[string]func(io.Reader) (io.Reader, error){
+	"gzip":    func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
+	"x-gzip":  func(r io.Reader) (io.Reader, error) { return gzip.NewReader(r) },
+	"deflate": func(r io.Reader) (io.Reader, error) { return zlib.NewReader(r) },
+}
+
+// A lazyDecoder lets a stream's header go out before its first event has come.
+type lazyDecoder struct {
+	open           func(io.Reader) (io.Reader, error)
+	input, decoded io.Reader
+}
+
+func (d *lazyDecoder) Read(p []byte) (n int, err error) {
+	if d.decoded == nil {
+		if d.decoded, err = d.open(d.input); err != nil {
+			return 0, err
+		}
+	}
+	if n, err = d.decoded.Read(p); errors.Is(err, io.EOF) {
+		_, _ = io.CopyN(io.Discard, d.input, bufferSize) // to reach the trailers
+	}
+	return n, err
 }
 
 type needles [][]byte
 
-// needles lists the secrets, the longest first in case it contains another.
+// needles lists the secrets, plain and as Basic sends them, the longest first in case it contains another.
 func (g *Gate) needles() needles {
 	var ns needles
-	for _, value := range g.Secrets {
-		if value.Distinctive() {
-			ns = append(ns, []byte(value.Reveal()))
+	for name, credential := range g.Secrets {
+		for _, value := range credential.Values() {
+			if value.Distinctive() {
+				ns = append(ns, []byte(value.Reveal()))
+			}
+			for _, user := range g.users[name] {
+				ns = append(ns, []byte(strings.TrimRight(asSent(user, value), "=")))
+			}
 		}
 	}
+	ns = slices.DeleteFunc(ns, func(needle []byte) bool { return len(needle) < 8 })
 	slices.SortFunc(ns, func(a, b []byte) int { return len(b) - len(a) })
 	return ns
 }
 
 // mask overwrites each needle in place, so lengths stay true.
-func (ns needles) mask(data []byte) {
+func (ns needles) mask(data []byte) (found int64) {
 	for _, needle := range ns {
-		for rest := data; ; {
+		for rest := data; ; found++ {
 			i := bytes.Index(rest, needle)
 			if i < 0 {
 				break
@@ -63,16 +108,31 @@ func (ns needles) mask(data []byte) {
 			rest = rest[i+len(needle):]
 		}
 	}
+	return found
 }
 
-func (ns needles) maskHeader(header http.Header) {
-	for _, values := range header {
+func (ns needles) maskString(s string) string {
+	data := []byte(s)
+	ns.mask(data)
+	return string(data)
+}
+
+func (ns needles) maskHeader(header http.Header) (found int64) {
+	for name, values := range header {
+		if slices.ContainsFunc(ns, func(needle []byte) bool {
+			return len(name) >= len(needle) && strings.Contains(strings.ToLower(name), strings.ToLower(string(needle)))
+		}) {
+			delete(header, name)
+			found++
+		}
 		for i, value := range values {
 			data := []byte(value)
-			ns.mask(data)
-			values[i] = string(data)
+			if n := ns.mask(data); n > 0 {
+				values[i], found = string(data), found+n
+			}
 		}
 	}
+	return found
 }
 
 // undecided is the length of the longest end of data that could be the start of a needle.
@@ -80,7 +140,7 @@ func (ns needles) undecided(data []byte) int {
 	longest := 0
 	for _, needle := range ns {
 		for n := min(len(needle)-1, len(data)); n > longest; n-- {
-			if bytes.HasSuffix(data, needle[:n]) {
+			if data[len(data)-n] == needle[0] && bytes.HasSuffix(data, needle[:n]) {
 				longest = n
 			}
 		}
@@ -88,45 +148,55 @@ func (ns needles) undecided(data []byte) int {
 	return longest
 }
 
+// streamSlack is how much of a secret's start a stream does not wait on. A message that ends in its first
+// letter is common, and the service may say no more until the room has answered that message.
+const streamSlack = 3
+
 // A scrubber holds back only bytes that could begin a needle, so an event stream is not delayed.
 type scrubber struct {
-	io.Closer
 	input   io.Reader
 	needles needles
-	atEnd   func()
+	slack   int // a start of a needle this short goes out, and the rest is masked if it comes
+	count   *atomic.Int64
 
-	buffer []byte
-	ready  int // how much of buffer is decided
-	err    error
+	buffer      []byte
+	sent, ready int // how much of buffer has gone out, and may
+	keep        int // its undecided end
+	err         error
 }
 
 func (s *scrubber) Read(p []byte) (int, error) {
-	for s.ready == 0 && s.err == nil && len(p) > 0 {
+	for s.sent == s.ready && s.err == nil && len(p) > 0 {
+		done := len(s.buffer) - s.keep
+		s.buffer, s.sent = s.buffer[:copy(s.buffer, s.buffer[done:])], s.sent-done
 		var n int
 		n, s.err = s.input.Read(p)
 		s.buffer = append(s.buffer, p[:n]...)
-		s.needles.mask(s.buffer)
-		s.ready = len(s.buffer) - s.needles.undecided(s.buffer)
-		if errors.Is(s.err, io.EOF) {
+		s.count.Add(s.needles.mask(s.buffer))
+		s.keep = s.needles.undecided(s.buffer)
+		s.ready = max(s.sent, len(s.buffer)-s.keep)
+		if errors.Is(s.err, io.EOF) || s.keep <= s.slack {
 			s.ready = len(s.buffer)
-			s.atEnd()
 		}
 	}
-	if s.ready == 0 {
+	if s.sent == s.ready {
 		return 0, s.err
 	}
-	n := copy(p, s.buffer[:s.ready])
-	s.buffer, s.ready = s.buffer[:copy(s.buffer, s.buffer[n:])], s.ready-n
+	n := copy(p, s.buffer[s.sent:s.ready])
+	s.sent += n
 	return n, nil
 }
 
-// finalOnly drops informational responses, which the proxy would pass on before anything is scrubbed.
-type finalOnly struct{ http.ResponseWriter }
-
-func (w finalOnly) WriteHeader(status int) {
-	if status >= http.StatusOK {
-		w.ResponseWriter.WriteHeader(status)
+// basicUsers lists, for each secret, the users as whose password it is sent.
+func basicUsers(grants []policy.Grant) map[string][]string {
+	users := map[string][]string{}
+	for _, grant := range grants {
+		if grant.User != "" {
+			users[grant.Name] = append(users[grant.Name], grant.User)
+		}
+		if grant.Git != nil {
+			users[grant.Name] = append(users[grant.Name], grant.Git.User)
+		}
 	}
+	return users
 }
-
-func (w finalOnly) Unwrap() http.ResponseWriter { return w.ResponseWriter }

@@ -18,17 +18,27 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/wire"
 )
 
-const dialTimeout = 30 * time.Second
+const (
+	dialTimeout  = 30 * time.Second
+	maxAddresses = 8 // that are tried for one name
+)
+
+var errProxyPassword = errors.New("the host's proxy wants a user name and password that it did not get; put them in the proxy's address")
 
 // Upstream is how the gate reaches the outside.
 type Upstream struct {
 	Roots     []byte                              // PEM
 	ConnectTo map[policy.Endpoint]policy.Endpoint // allows nothing by itself
 	Proxy     func(*url.URL) (*url.URL, error)    // nil for none
+
+	rules func() (policy.Policy, error)
+	dials *semaphore.Weighted
 
 	// Tests replace these.
 	lookup  func(ctx context.Context, network, host string) ([]netip.Addr, error)
@@ -50,82 +60,83 @@ func ParseConnectTo(texts []string) (map[policy.Endpoint]policy.Endpoint, error)
 	return routes, nil
 }
 
-type schemeKey struct{}
-
-func withScheme(ctx context.Context, scheme policy.Scheme) context.Context {
-	return context.WithValue(ctx, schemeKey{}, scheme)
-}
-
 func (u Upstream) tlsConfig() *tls.Config {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(u.Roots)
 	return &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}
 }
 
-func (u Upstream) transport() *http.Transport {
-	return &http.Transport{
-		DialContext: func(ctx context.Context, _, address string) (net.Conn, error) {
-			to, err := policy.ParseEndpoint(address, 0)
-			if err != nil {
-				return nil, err
-			}
-			scheme, _ := ctx.Value(schemeKey{}).(policy.Scheme)
-			return u.dial(ctx, policy.Target{Scheme: scheme, Endpoint: to})
-		},
-		TLSClientConfig:     u.tlsConfig(),
-		TLSHandshakeTimeout: dialTimeout,
-		ForceAttemptHTTP2:   true,
-		DisableCompression:  true,
-		MaxIdleConns:        128,
-		MaxIdleConnsPerHost: 32,
-		IdleConnTimeout:     90 * time.Second,
-	}
-}
-
 // dial connects to a target that the policy has allowed.
 func (u Upstream) dial(ctx context.Context, t policy.Target) (wire.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	if given, ok := u.ConnectTo[t.Endpoint]; ok {
-		return u.open(ctx, given.String())
-	}
-	if u.Proxy != nil && t.Scheme != policy.TCP {
-		proxy, err := u.Proxy(&url.URL{Scheme: string(t.Scheme), Host: t.String()})
-		if err != nil {
-			return nil, errors.New("the host's proxy setting cannot be read")
+	return u.limited(ctx, func(ctx context.Context) (wire.Conn, error) {
+		if given, ok := u.ConnectTo[t.Endpoint]; ok {
+			return u.open(ctx, given.String())
 		}
-		if proxy != nil {
+		if proxy, err := u.proxyFor(t); err != nil {
+			return nil, err
+		} else if proxy != nil {
 			return u.throughProxy(ctx, proxy, t.Endpoint)
 		}
+		addrs, err := u.resolve(ctx, t)
+		if err != nil {
+			return nil, err
+		}
+		return u.race(ctx, addrs, t.Port)
+	})
+}
+
+// limited bounds dials in time and number. One goes on after the request that it was for has been dropped.
+func (u Upstream) limited(ctx context.Context, dial func(context.Context) (wire.Conn, error)) (wire.Conn, error) {
+	if !u.dials.TryAcquire(1) {
+		return nil, refusal{Reason: fmt.Sprintf("the room is making %d connections, which is the limit; wait for those", maxConnections)}
 	}
-	addrs, err := u.resolve(ctx, t.Endpoint)
-	if err != nil {
-		return nil, err
+	defer u.dials.Release(1)
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	return dial(ctx)
+}
+
+// proxyFor gives the host's own proxy if that is the way to t.
+func (u Upstream) proxyFor(t policy.Target) (*url.URL, error) {
+	if _, given := u.ConnectTo[t.Endpoint]; given || u.Proxy == nil || t.Scheme == policy.TCP {
+		return nil, nil
 	}
-	return u.race(ctx, addrs, t.Port)
+	proxy, err := u.Proxy(&url.URL{Scheme: string(t.Scheme), Host: t.String()})
+	switch {
+	case err != nil:
+		return nil, errors.New("the host's proxy setting cannot be read")
+	case proxy != nil && proxy.Scheme != "http" && proxy.Scheme != "https":
+		return nil, fmt.Errorf("the host's proxy is of the kind %s, and the gate speaks only to http and https proxies", proxy.Scheme)
+	}
+	return proxy, nil
 }
 
 // resolve gives the addresses that may be dialled. They are dialled as they are, never looked up again.
-func (u Upstream) resolve(ctx context.Context, to policy.Endpoint) ([]netip.Addr, error) {
-	if addr, ok := to.Host.Addr(); ok {
-		return []netip.Addr{addr}, nil // only a rule that spells it out can have allowed it
+func (u Upstream) resolve(ctx context.Context, t policy.Target) ([]netip.Addr, error) {
+	p, errRules := u.rules()
+	own, err := ownAddresses()
+	if err = cmp.Or(errRules, err); err != nil {
+		return nil, err
+	}
+	if addr, ok := t.Host.Addr(); ok { // only a rule that spells it out can have allowed it
+		if p.Stack == policy.Secret && isHost(addr, own) {
+			return nil, refusal{Reason: policy.NoHostPorts}
+		}
+		return []netip.Addr{addr}, nil
 	}
 	lookup := u.lookup
 	if lookup == nil {
 		lookup = net.DefaultResolver.LookupNetIP
 	}
-	addrs, err := lookup(ctx, "ip", string(to.Host)+".") // the dot keeps search domains out
+	addrs, err := lookup(ctx, "ip", string(t.Host)+".") // the dot keeps search domains out
 	if err != nil {
 		return nil, errors.New("its name does not resolve")
 	}
-	own, err := ownAddresses()
-	if err != nil {
-		return nil, err
+	if addrs = slices.DeleteFunc(addrs, func(addr netip.Addr) bool { return !reachable(p, t, addr, own) }); len(addrs) == 0 {
+		return nil, refusal{Reason: fmt.Sprintf("it resolves only to addresses that are denied or not public; if that is intended, "+
+			"the user can add the network to private_networks, or start the room with --connect-to %s=ADDR:%d", t.Endpoint, t.Port)}
 	}
-	if addrs = slices.DeleteFunc(addrs, func(addr netip.Addr) bool { return !public(addr, own) }); len(addrs) == 0 {
-		return nil, refusal{Reason: fmt.Sprintf("it resolves to no public address; if that is intended, the user can start the room with --connect-to %s=ADDR:%d", to, to.Port)}
-	}
-	return addrs, nil
+	return addrs[:min(len(addrs), maxAddresses)], nil
 }
 
 // race tries the addresses in order, starting the next when one fails or is slow, so that a broken
@@ -179,10 +190,7 @@ func (u Upstream) open(ctx context.Context, address string) (wire.Conn, error) {
 
 // throughProxy asks the host's own proxy for a tunnel. The proxy resolves the name.
 func (u Upstream) throughProxy(ctx context.Context, proxy *url.URL, to policy.Endpoint) (wire.Conn, error) {
-	port, known := map[string]string{"http": "80", "https": "443"}[proxy.Scheme]
-	if !known {
-		return nil, fmt.Errorf("the host's proxy is of the kind %s, and the gate speaks only to http and https proxies", proxy.Scheme)
-	}
+	port := map[string]string{"http": "80", "https": "443"}[proxy.Scheme]
 	conn, err := u.open(ctx, net.JoinHostPort(proxy.Hostname(), cmp.Or(proxy.Port(), port)))
 	if err != nil {
 		return nil, fmt.Errorf("reaching the host's proxy: %w", err)
@@ -202,12 +210,17 @@ func (u Upstream) throughProxy(ctx context.Context, proxy *url.URL, to policy.En
 	_ = request.Write(conn) // a failure shows in the read
 	// In TLS and HTTP the client speaks first, so the reader cannot swallow bytes of the tunnel.
 	response, err := http.ReadResponse(bufio.NewReader(io.LimitReader(conn, maxHeaderBytes)), request) //nolint:bodyclose // the body is the tunnel
-	if err == nil && response.StatusCode != http.StatusOK {
-		err = errors.New(http.StatusText(response.StatusCode))
+	switch {
+	case err == nil && response.StatusCode == http.StatusOK:
+		return conn, nil
+	case err == nil && response.StatusCode == http.StatusProxyAuthRequired:
+		err = errProxyPassword
+	case err == nil:
+		err = fmt.Errorf("the host's proxy gave no tunnel: %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+	default:
+		problem, _, _ := strings.Cut(err.Error(), ` "`) // what follows is the proxy's own text
+		err = errors.New("the host's proxy gave no tunnel: " + problem)
 	}
-	if err != nil {
-		conn.Close()
-		return nil, fmt.Errorf("the host's proxy gave no tunnel: %w", err)
-	}
-	return conn, nil
+	conn.Close()
+	return nil, err
 }

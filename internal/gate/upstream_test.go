@@ -12,6 +12,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/lab"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/wire"
@@ -36,6 +37,33 @@ func TestWhichAddressesArePublic(t *testing.T) {
 		for _, addr := range addrs(list) {
 			if public(addr, own) != want {
 				t.Errorf("%s: want %v", addr, want)
+			}
+		}
+	}
+}
+
+func TestWhichAddressesANameMayLeadTo(t *testing.T) {
+	own := addrs("127.0.0.1 10.0.0.9")
+	for _, c := range []struct {
+		config  string
+		stack   policy.Stack
+		yes, no string
+	}{
+		{``, "", "11.0.0.1", "10.0.0.1 127.0.0.1"},
+		{`private_networks = ["10.0.0.0/8", "fd00::/8"]`, "", "10.0.0.1 ::ffff:10.0.0.1 fd00::1", "10.0.0.9 192.168.0.1 fd00:ec2::1"},
+		{`private_networks = ["0.0.0.0/0", "::/0"]`, "", "10.0.0.1", "10.0.0.9 127.0.0.1 0.0.0.0 169.254.0.7 ::1 :: fe80::1 64:ff9b::a9fe:7"},
+		{`private_networks = ["127.0.0.0/8", "10.0.0.9"]`, "", "127.0.0.1 10.0.0.9", "::1"},
+		{`private_networks = ["127.0.0.0/8", "10.0.0.9", "10.1.0.0/16"]`, policy.Secret, "10.1.0.1", "127.0.0.1 127.0.0.2 10.0.0.9"},
+		{`allow = ["10.0.0.1", "10.0.0.2:8443", "GET 10.0.0.3", "http://10.0.0.4:443"]`, "", "10.0.0.1", "10.0.0.2 10.0.0.3 10.0.0.4"},
+		{"allow = ['10.0.0.1']\ndeny = ['POST 10.0.0.1', '11.0.0.1']", "", "11.0.0.2", "10.0.0.1 11.0.0.1 ::ffff:11.0.0.1"},
+	} {
+		parsed := must(config.Parse(c.config, "/"))(t)
+		p := policy.Policy{Stack: c.stack, Allow: parsed.Allow, Deny: parsed.Deny, Networks: parsed.Networks}
+		for want, list := range map[bool]string{true: c.yes, false: c.no} {
+			for _, addr := range addrs(list) {
+				if reachable(p, policy.Target{Scheme: policy.HTTPS, Endpoint: policy.Endpoint{Host: "a.example", Port: 443}}, addr, own) != want {
+					t.Errorf("%s, stack %q, %s: want %v", c.config, c.stack, addr, want)
+				}
 			}
 		}
 	}
@@ -69,6 +97,36 @@ func TestOnlyCheckedAddressesAreDialled(t *testing.T) {
 				t.Errorf("%s, %+v: got %q after asking for %q", rule, c, got, *asked)
 			}
 		}
+	}
+}
+
+func TestAPrivateNetworkIsDialledOnceTheUserHasGivenIt(t *testing.T) {
+	r := newRig(t, nil, "api.example.com", `private_networks = ["10.0.0.0/8"]`)
+	asked := r.fake("127.0.0.1 10.0.0.1 192.168.0.1")
+	if r.ask(true, "GET", "https://api.example.com/"); !slices.Equal(*asked, []string{"api.example.com.", "10.0.0.1:443"}) {
+		t.Errorf("asked for %q", *asked)
+	}
+}
+
+func TestAProxysErrorPageCannotShowItsPassword(t *testing.T) {
+	r := newRig(t, nil, "http://api.example.com")
+	proxy := lab.NewMock(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != "/fine" {
+			w.Header().Set("Quoted", r.Header.Get("Proxy-Authorization"))
+			http.Error(w, r.Header.Get("Proxy-Authorization"), http.StatusServiceUnavailable)
+		}
+	}))
+	defer proxy.Close()
+	r.Upstream.ConnectTo = nil
+	r.Upstream.Proxy = func(*url.URL) (*url.URL, error) { return url.Parse("http://me:pw@" + proxy.PlainAddr) }
+	for request, want := range map[string]string{"GET /fine": "200", "GET /down": "503", "TRACE /": "502"} {
+		method, path, _ := strings.Cut(request, " ")
+		if got := r.ask(false, method, "http://api.example.com"+path); !strings.HasPrefix(got, want) || strings.Contains(got, "bWU6cHc") {
+			t.Errorf("%s got %q", request, got)
+		}
+	}
+	if seen := proxy.Seen(); !strings.Contains(seen, "GET api.example.com http://api.example.com/fine\n") || strings.Count(seen, "Basic bWU6cHc=") != 3 {
+		t.Errorf("the proxy saw\n%s", seen)
 	}
 }
 

@@ -98,9 +98,11 @@ func lower(segments []string) []string {
 }
 
 func matchSegments(patterns, segments []string) bool {
-	return wildcard(patterns, segments, anySegments, func(pattern, segment string) bool {
-		return wildcard([]byte(pattern), []byte(segment), star[0], func(a, b byte) bool { return a == b })
-	})
+	return wildcard(patterns, segments, anySegments, matchSegment)
+}
+
+func matchSegment(pattern, segment string) bool {
+	return wildcard([]byte(pattern), []byte(segment), star[0], func(a, b byte) bool { return a == b })
 }
 
 // wildcard matches items against a pattern in which many stands for any number of them. It only ever

@@ -1,29 +1,23 @@
 // Package policy decides where a room may connect and which credentials act for it. Decisions are
-// pure: nothing here reads a file, resolves a name or holds a secret's value.
+// pure: nothing here reads a file or a clock, resolves a name or holds a secret's value.
 package policy
 
 import (
+	"cmp"
 	"fmt"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
-
-	"github.com/agent-room/room/internal/text"
 )
 
 // A Policy refuses everything that it does not allow. Deny wins.
 type Policy struct {
-	Allow  []Rule
-	Deny   []Rule
-	Grants []Grant
-}
-
-// A Grant allows its routes and has the gate add a secret on them.
-type Grant struct {
-	Var    string // the variable that holds the value outside and the placeholder inside
-	Header string
-	Prefix string // goes before the value in the header
-	Routes []Rule
+	Stack    Stack
+	Allow    []Rule
+	Deny     []Rule
+	Grants   []Grant
+	Networks []netip.Prefix // private ones that allowed names may resolve to
 }
 
 // A Target is a connection's destination.
@@ -51,29 +45,38 @@ const (
 	Tunnel         // pass the bytes untouched
 	Inspect        // decide on each request
 	Forward        // send this request on
+	Push           // send it on if the one grant's Git allows all that it updates
+	Token          // answer it as one of the grants' token endpoint would, with placeholders
 )
 
 // A Verdict is a decision with its reason.
 type Verdict struct {
-	Action   Action
-	Reason   string  // why it was refused
-	Missing  string  // the rule that would allow it, if one would
-	Brokered bool    // the host has a secret, so the room's own credentials stay behind
-	Grants   []Grant // the secrets to add
+	Action  Action
+	Rule    string   // that decided, if one did
+	Reason  string   // why it was refused
+	Missing string   // the rule that would allow it, if one would
+	Slots   []string // the headers of the host's secrets; if it has any, the room's own credentials stay behind
+	Grants  []Grant  // the secrets to add, each in a header of its own
 }
+
+// Brokered reports whether the host has a secret.
+func (v Verdict) Brokered() bool { return len(v.Slots) > 0 }
 
 // Allowed lists every rule that allows something, the routes of secrets included.
 func (p Policy) Allowed() []Rule {
 	rules := slices.Clone(p.Allow)
 	for _, g := range p.Grants {
-		rules = append(rules, g.Routes...)
+		rules = append(rules, g.rules()...)
 	}
 	return rules
 }
 
 // Connection decides on a connection, before anything is resolved.
 func (p Policy) Connection(t Target) Verdict {
-	inspect := t.Scheme == HTTP || p.brokered(t)
+	if reason := p.Stack.Forbids(t.Scheme, t.Host); reason != "" {
+		return Verdict{Reason: reason}
+	}
+	inspect := t.Scheme == HTTP || p.Stack == Secret || slices.ContainsFunc(p.Grants, func(g Grant) bool { return g.brokers(t) })
 	for _, r := range p.Deny {
 		if !r.closes(t) {
 			continue
@@ -84,15 +87,16 @@ func (p Policy) Connection(t Target) Verdict {
 		inspect = true
 	}
 	opening := slices.DeleteFunc(p.Allowed(), func(r Rule) bool { return !r.opens(t) })
+	whole := slices.IndexFunc(opening, func(r Rule) bool { return !r.narrow() })
 	switch {
 	case len(opening) == 0:
 		return unlisted(t.rule())
 	case inspect && t.Scheme == TCP:
 		return Verdict{Reason: "it has a secret, so it takes no raw TCP"}
-	case inspect || !slices.ContainsFunc(opening, func(r Rule) bool { return !r.narrow() }):
+	case inspect || whole < 0:
 		return Verdict{Action: Inspect}
 	}
-	return Verdict{Action: Tunnel}
+	return Verdict{Action: Tunnel, Rule: opening[whole].String()}
 }
 
 // Request decides on one request.
@@ -105,31 +109,118 @@ func (p Policy) Request(q Request) Verdict {
 			return denied(r)
 		}
 	}
-	allows := func(r Rule) bool { return r.allows(q) }
-	if !slices.ContainsFunc(p.Allowed(), allows) {
-		return unlisted(q.rule())
-	}
-	v := Verdict{Action: Forward, Brokered: p.brokered(q.Target)}
+	var grants []Grant
+	var slots []string
 	for _, g := range p.Grants {
-		if q.Scheme == HTTPS && slices.ContainsFunc(g.Routes, allows) {
-			v.Grants = append(v.Grants, g)
+		if g.brokers(q.Target) {
+			grants, slots = append(grants, g), append(slots, g.Header)
 		}
 	}
+	v, decided := tokenRequest(grants, q)
+	if !decided {
+		v, decided = gitRequest(grants, q)
+	}
+	if !decided {
+		v = p.plainRequest(grants, q)
+	}
+	v.Slots = slots
 	return v
 }
 
-// brokered reports whether the host has a secret. Raw TCP to another of its ports, such as SSH, is another matter.
-func (p Policy) brokered(t Target) bool {
-	return slices.ContainsFunc(p.Grants, func(g Grant) bool {
-		return slices.ContainsFunc(g.Routes, func(r Rule) bool { return r.names(t.Host) && (t.Scheme != TCP || r.Port() == t.Port) })
-	})
+// tokenRequest keeps the room from a token endpoint under any spelling, since real tokens come from there.
+func tokenRequest(grants []Grant, q Request) (v Verdict, decided bool) {
+	for _, g := range grants {
+		if g.OAuth == nil || !g.OAuth.Endpoint.names(q.Host) || !g.OAuth.Endpoint.pattern.possibly(q.Path) {
+			continue
+		}
+		switch decided = true; {
+		case g.Ended == "" && g.OAuth.Endpoint.allows(q):
+			v = Verdict{Action: Token, Rule: g.OAuth.Endpoint.String(), Grants: append(v.Grants, g)}
+		case v.Action != Refuse:
+		case g.Ended != "":
+			v = ended(g)
+		default:
+			v = Verdict{Reason: "it is the token endpoint of the secret " + g.Name + ", which takes only " + g.OAuth.Endpoint.String()}
+		}
+	}
+	return v, decided
+}
+
+// gitRequest decides on every push to a host with a git secret, so that no wider route gets one past its refs.
+func gitRequest(grants []Grant, q Request) (v Verdict, decided bool) {
+	for _, g := range grants {
+		if g.Git == nil {
+			continue
+		}
+		push, pushes := allowing(g.Git.pushes, q)
+		fetch, fetches := allowing(g.Git.fetches, q)
+		switch {
+		case g.Ended == "" && (pushes || fetches):
+			g.Key = Basic(g.Var, g.Git.User)
+			if v = (Verdict{Action: Forward, Rule: fetch, Grants: []Grant{g}}); pushes {
+				v.Action, v.Rule = Push, push
+			}
+			return v, true
+		case pushes:
+			v, decided = ended(g), true
+		case !decided && anyPush.possibly(q.Path):
+			v, decided = Verdict{Reason: "its host has a git secret, so only that secret's repository takes pushes"}, true
+		}
+	}
+	return v, decided
+}
+
+func (p Policy) plainRequest(grants []Grant, q Request) Verdict {
+	v, refusal := Verdict{Action: Forward}, unlisted(q.rule())
+	for _, g := range grants {
+		if g.Ended != "" {
+			if _, ok := allowing(g.rules(), q); ok {
+				refusal = ended(g)
+			}
+			continue
+		}
+		taken := slices.ContainsFunc(v.Grants, func(first Grant) bool { return strings.EqualFold(first.Header, g.Header) })
+		if rule, ok := allowing(g.Routes, q); ok && !taken && q.Scheme == HTTPS {
+			v.Rule, v.Grants = cmp.Or(v.Rule, rule), append(v.Grants, g)
+		}
+	}
+	if v.Rule != "" {
+		return v
+	}
+	var ok bool
+	if v.Rule, ok = allowing(p.Allow, q); ok {
+		return v
+	}
+	return refusal
+}
+
+// allowing gives the first of the rules that allows q.
+func allowing(rules []Rule, q Request) (string, bool) {
+	if i := slices.IndexFunc(rules, func(r Rule) bool { return r.allows(q) }); i >= 0 {
+		return rules[i].String(), true
+	}
+	return "", false
+}
+
+// Address says what the rules make of an address that t's name has resolved to. It is named by a rule
+// that allows all of it on that port, since a narrower one would be widened to whatever the name allows.
+func (p Policy) Address(t Target, addr netip.Addr) (named, denied bool) {
+	t.Host = Host(addr.Unmap().String())
+	denied = slices.ContainsFunc(p.Deny, func(r Rule) bool { return r.closes(t) && !r.narrow() })
+	named = slices.ContainsFunc(p.Allow, func(r Rule) bool { return r.opens(t) && !r.narrow() }) &&
+		!slices.ContainsFunc(p.Deny, func(r Rule) bool { return r.closes(t) })
+	return named, denied
 }
 
 func denied(r Rule) Verdict {
-	return Verdict{Reason: fmt.Sprintf("the rule %q denies it, and a deny rule beats any room allow", r)}
+	return Verdict{Rule: r.String(), Reason: fmt.Sprintf("the rule %q denies it, and a deny rule beats any room allow", r)}
 }
 
 func unlisted(r Rule) Verdict { return Verdict{Reason: "no rule allows it", Missing: r.String()} }
+
+func ended(g Grant) Verdict {
+	return Verdict{Reason: "the secret " + g.Name + " " + g.Ended + "; only a new run can grant it again"}
+}
 
 func (t Target) rule() Rule {
 	r := Rule{Scheme: t.Scheme, Host: t.Host}
@@ -151,34 +242,4 @@ func (q Request) rule() Rule {
 		r.path = ""
 	}
 	return r
-}
-
-// ParseGrant reads VAR@RULE.
-func ParseGrant(value string) (Grant, error) {
-	name, route, ok := strings.Cut(value, "@")
-	if !ok || !ValidVar(name) {
-		return Grant{}, fmt.Errorf("bad secret %q: write VAR@RULE with a variable's name, as in GITHUB_TOKEN@api.github.com", text.Variable(name))
-	}
-	return NewGrant(Key{Var: name, Header: "Authorization", Prefix: "Bearer "}, []string{route})
-}
-
-// NewGrant binds a key to routes.
-func NewGrant(key Key, routes []string) (Grant, error) {
-	rules, err := ParseRules(routes)
-	if err != nil {
-		return Grant{}, err
-	}
-	for _, r := range rules {
-		if r.Scheme != HTTPS {
-			return Grant{}, fmt.Errorf("the secret %s cannot go to %q: secrets travel only over HTTPS; name an https route", text.Variable(key.Var), r)
-		}
-	}
-	return Grant{Var: key.Var, Header: key.Header, Prefix: key.Prefix, Routes: rules}, nil
-}
-
-// ValidVar reports whether name can name an environment variable.
-func ValidVar(name string) bool {
-	const digits = "0123456789"
-	return name != "" && !strings.Contains(digits, name[:1]) &&
-		strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"+digits) == ""
 }

@@ -145,7 +145,7 @@ func TestConnectionsAreTunnelledOnlyWhenNothingNeedsSeeing(t *testing.T) {
 		{"tcp://a.com:443", "", "a.com", "tcp://a.com:443", Refuse},
 	} {
 		q, err := request("GET " + c.target)
-		p := Policy{Allow: rules(t, c.allow), Deny: rules(t, c.deny), Grants: []Grant{{Routes: rules(t, c.secret)}}}
+		p := Policy{Allow: rules(t, c.allow), Deny: rules(t, c.deny), Grants: []Grant{{Key: Bearer("KEY"), Routes: rules(t, c.secret)}}}
 		if got := p.Connection(q.Target); err != nil || got.Action != c.want {
 			t.Errorf("%+v: got %+v, %v", c, got, err)
 		}

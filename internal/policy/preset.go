@@ -33,13 +33,6 @@ type Preset struct {
 	Seeds   []Seed
 }
 
-// A Key says how a credential is sent.
-type Key struct {
-	Var    string
-	Header string
-	Prefix string
-}
-
 // A Seed is merged into a JSON file in the room's home folder before each run.
 type Seed struct {
 	Path string

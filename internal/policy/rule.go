@@ -154,6 +154,9 @@ func (r Rule) String() string {
 	return b.String() + r.Host.withPort(r.port) + r.path
 }
 
+// URL gives the address of a rule that has no wildcard.
+func (r Rule) URL() string { return string(r.Scheme) + "://" + r.Host.withPort(r.port) + r.path }
+
 // Hosts gives the rule's host, or its wildcard.
 func (r Rule) Hosts() string {
 	if r.Subdomains {

@@ -17,6 +17,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/secret"
@@ -25,7 +26,7 @@ import (
 )
 
 // readPreset applies the preset that the command's name chooses, if any.
-func (p *plan) readPreset(r *Room, _ Options) (err error) {
+func (p *plan) readPreset(r *Room, o Options) (err error) {
 	if p.preset, err = policy.PresetFor(p.argv[0]); p.preset == nil {
 		return err
 	}
@@ -42,16 +43,22 @@ func (p *plan) readPreset(r *Room, _ Options) (err error) {
 	}
 	routes := p.preset.RoutesAt(cmp.Or(endpoint, p.preset.Endpoint.Default))
 	var names []string
+	for _, key := range p.preset.Keys { // a named secret that fills a key's variable says more than the preset can
+		if slices.ContainsFunc(p.wanted, func(s config.Secret) bool { return s.Var == key.Var && slices.Contains(o.Secrets, s.Name) }) {
+			p.key = key.Var
+			return nil
+		}
+	}
 	for _, key := range p.preset.Keys {
 		if names = append(names, key.Var); strings.TrimSpace(os.Getenv(key.Var)) == "" {
 			continue
 		}
-		grant, err := policy.NewGrant(key, routes)
+		grant, err := policy.NewGrant(key.Var, key, routes)
 		if err != nil {
 			return fmt.Errorf("%s: %w", p.preset.Endpoint.Var, err)
 		}
-		p.policy.Grants, p.key = append(p.policy.Grants, grant), key.Var
-		return nil
+		p.key = key.Var
+		return p.wantVariable(r, o, grant)
 	}
 	return fmt.Errorf("%s needs a key, and a login on the host does not reach a room; export %s, and the room will get a placeholder for it", p.preset.Name, strings.Join(names, " or "))
 }

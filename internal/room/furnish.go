@@ -51,13 +51,19 @@ func (r *Room) environment(p *plan) []string {
 	for name, value := range map[string]string{"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NO_PROXY": "localhost,127.0.0.1,::1,0.0.0.0," + hostname} {
 		env[name], env[strings.ToLower(name)] = value, value
 	}
-	if os.Geteuid() == 0 { // tar takes root to be able to give files away
+	env["ROOM_SOCKS"] = gate.Proxy.String() // ALL_PROXY would break the clients that cannot speak it
+	if os.Geteuid() == 0 {                  // tar takes root to be able to give files away
 		env["TAR_OPTIONS"] = "--no-same-owner"
 	}
-	maps.Copy(env, p.env)
-	for name := range p.secrets {
-		env[name] = secret.Placeholder(r.record.Seed, name)
+	for _, grant := range p.policy.Grants {
+		for _, name := range variables(grant) {
+			env[name] = secret.Placeholder(r.record.Seed, name)
+		}
+		if grant.AWS != nil && grant.AWS.Region != "" {
+			env["AWS_REGION"], env["AWS_DEFAULT_REGION"] = grant.AWS.Region, grant.AWS.Region
+		}
 	}
+	maps.Copy(env, p.env)
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		list = append(list, name+"="+env[name])
@@ -121,5 +127,5 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 	if system := gate.SystemBundle(); system != "" {
 		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: realPath(system)})
 	}
-	return mounts, nil
+	return mounts, r.listGrants(p)
 }

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -17,7 +18,7 @@ type Entry struct {
 	Name      string         `json:"name"`
 	Project   string         `json:"project"`
 	State     string         `json:"state"` // running or stopped
-	Stack     string         `json:"stack"`
+	Stack     policy.Stack   `json:"stack"`
 	Workspace workspace.Mode `json:"workspace"`
 	Created   time.Time      `json:"created"`
 	Changes   int            `json:"changes"`

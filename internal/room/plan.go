@@ -14,6 +14,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/process"
+	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/secret"
@@ -32,6 +33,7 @@ func Boundaries() []string { return slices.Sorted(maps.Keys(boundaries)) }
 type Options struct {
 	Command                                            []string // none means a shell
 	Boundary                                           string
+	Stack                                              string // none means the room's own, or daily for a new one
 	Allow, Deny, Secrets, ConnectTo, Env, Mounts, Hide []string
 	Workspace                                          string // none means the room's own, or a copy for a new one
 	From                                               *string
@@ -48,7 +50,10 @@ type plan struct {
 	preset   *policy.Preset
 	key      string // the variable of the preset's key, if it has one
 	policy   policy.Policy
-	secrets  map[string]secret.Value
+	config   config.Config
+	wanted   []config.Secret // one for each of the policy's grants
+	secrets  map[string]secret.Credential
+	remarks  []string
 	upstream gate.Upstream
 	env      map[string]string   // from the preset and --env
 	mounts   []boundary.Mount    // from the preset and --mount
@@ -66,7 +71,9 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 	if len(p.argv) == 0 {
 		p.argv = []string{shell()}
 	}
-	for _, step := range []func(*Room, Options) error{p.readRules, p.readFiles, p.readPreset, p.readEnv, p.readSecrets, p.readUpstream} {
+	for _, step := range []func(*Room, Options) error{
+		p.readStack, p.readConfig, p.readRules, p.readGrants, p.readFiles, p.readPreset, p.readEnv, p.readUpstream, p.checkCeiling,
+	} {
 		if err := step(r, o); err != nil {
 			return nil, err
 		}
@@ -79,7 +86,35 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 	}
 	spec := r.spec(p.mounts...)
 	spec.Nested = o.Nested != nil && *o.Nested
-	return p, p.boundary.Check(ctx, spec)
+	if err := p.boundary.Check(ctx, spec); err != nil {
+		return nil, err
+	}
+	return p, p.fetchSecrets(ctx, r)
+}
+
+// readStack looks at the room without its lock, so a run checks the result again when it has that.
+func (p *plan) readStack(r *Room, o Options) (err error) {
+	var existing record
+	_ = readState(r, recordFile, &existing, &existing.Format) // what is wrong with it shows under the lock
+	if p.policy.Stack, err = policy.ParseStack(cmp.Or(o.Stack, string(existing.Stack), string(policy.Daily))); err != nil {
+		return err
+	}
+	return p.checkStack(r, existing)
+}
+
+func (p *plan) checkStack(r *Room, existing record) error {
+	if existing.Stack != "" && existing.Stack != p.policy.Stack {
+		return fmt.Errorf("%s was made with --stack %s, which is fixed; use another room with -n NAME, or remove this one with %s", r.Name, existing.Stack, r.Command("rm"))
+	}
+	return nil
+}
+
+func (p *plan) checkCeiling(*Room, Options) error {
+	asked := policy.Policy{Allow: p.policy.Allow}
+	for _, s := range p.wanted {
+		asked.Grants = append(asked.Grants, s.Grant)
+	}
+	return p.policy.Stack.Check(asked.Allowed())
 }
 
 // mode checks the flags that concern the workspace against the room, which may be new.
@@ -98,21 +133,11 @@ func (r *Room) mode(o Options, isNew bool) (workspace.Mode, error) {
 	return mode, nil
 }
 
-func (p *plan) readRules(_ *Room, o Options) (err error) {
-	if p.policy.Allow, err = policy.ParseRules(o.Allow); err != nil {
-		return err
-	}
-	if p.policy.Deny, err = policy.ParseRules(o.Deny); err != nil {
-		return err
-	}
-	for _, text := range o.Secrets {
-		grant, err := policy.ParseGrant(text)
-		if err != nil {
-			return err
-		}
-		p.policy.Grants = append(p.policy.Grants, grant)
-	}
-	return nil
+func (p *plan) readRules(_ *Room, o Options) error {
+	allow, errAllow := policy.ParseRules(o.Allow)
+	deny, errDeny := policy.ParseRules(o.Deny)
+	p.policy.Allow, p.policy.Deny = append(p.policy.Allow, allow...), append(p.policy.Deny, deny...)
+	return cmp.Or(errAllow, errDeny)
 }
 
 func (p *plan) readFiles(r *Room, o Options) error {
@@ -153,30 +178,6 @@ func (p *plan) readEnv(_ *Room, o Options) error {
 			}
 		}
 		p.env[name] = value
-	}
-	return nil
-}
-
-// readSecrets also refuses a run that would carry a real value in by another way.
-func (p *plan) readSecrets(*Room, Options) error {
-	p.secrets = map[string]secret.Value{}
-	for _, grant := range p.policy.Grants {
-		value, err := secret.FromEnv(grant.Var)
-		if err != nil {
-			return err
-		}
-		if _, passed := p.env[grant.Var]; passed {
-			return fmt.Errorf("%s is a secret, so the room gets a placeholder for it; drop --env %[1]s", grant.Var)
-		}
-		if slices.ContainsFunc(p.argv, value.In) {
-			return fmt.Errorf("the command holds the real value of %s; put '$%[1]s' in single quotes, so that it expands inside the room", grant.Var)
-		}
-		for name, passed := range p.env {
-			if value.In(passed) {
-				return fmt.Errorf("--env %s holds the real value of the secret %s; drop it, and use $%[2]s inside the room", name, grant.Var)
-			}
-		}
-		p.secrets[grant.Var] = value
 	}
 	return nil
 }

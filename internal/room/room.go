@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
@@ -38,7 +39,7 @@ const format = 2
 type record struct {
 	Format    int            `json:"format"`
 	Project   string         `json:"project"`
-	Stack     string         `json:"stack"`
+	Stack     policy.Stack   `json:"stack"`
 	Workspace workspace.Mode `json:"workspace"`
 	Created   time.Time      `json:"created"`
 	Seed      string         `json:"seed"`                 // of the placeholders
@@ -149,19 +150,16 @@ func (p Place) Room(name string) (*Room, error) {
 	return &Room{Place: p, Name: name, dir: filepath.Join(p.rooms(), name)}, nil
 }
 
-func checkName(what, name string) error {
-	const lettersAndDigits = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
-	if name == "" || len(name) > 64 || !strings.Contains(lettersAndDigits, name[:1]) || strings.Trim(name, lettersAndDigits+"._-") != "" {
-		return fmt.Errorf("bad %s %.80q: use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit", what, name)
-	}
-	return nil
-}
+func checkName(what, name string) error { return text.CheckName(what, name, name) }
 
 // CheckLabel refuses what cannot be a snapshot's label.
 func CheckLabel(label string) error { return checkName("label", label) }
 
 // Mode is the kind of workspace of a room that has been used.
 func (r *Room) Mode() workspace.Mode { return r.record.Workspace }
+
+// Stack is that of a room that has been used.
+func (r *Room) Stack() policy.Stack { return r.record.Stack }
 
 // Command spells out a command that acts on this room from where the user is.
 func (r *Room) Command(words ...string) string {

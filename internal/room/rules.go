@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
+	"path/filepath"
 	"slices"
+	"sync"
 
 	"github.com/agent-room/room/internal/policy"
 )
@@ -35,6 +38,9 @@ func (r *Room) AddRules(ctx context.Context, allow bool, texts []string) (rules 
 		if rules, err = r.rules(); err != nil {
 			return err
 		}
+		if err := r.record.Stack.Check(parsed); err != nil && allow {
+			return err
+		}
 		for _, rule := range parsed {
 			same := func(stored string) bool { return stored == rule.String() }
 			rules.Allow, rules.Deny = slices.DeleteFunc(rules.Allow, same), slices.DeleteFunc(rules.Deny, same)
@@ -49,8 +55,7 @@ func (r *Room) AddRules(ctx context.Context, allow bool, texts []string) (rules 
 	return rules, err
 }
 
-// policyWith joins one run's policy to the stored rules as they are now. The gate asks for every
-// decision, which is how another process's room allow reaches a running room.
+// policyWith joins one run's policy to the stored rules as they are now.
 func (r *Room) policyWith(run policy.Policy) (policy.Policy, error) {
 	stored, err := r.rules()
 	if err != nil {
@@ -60,4 +65,36 @@ func (r *Room) policyWith(run policy.Policy) (policy.Policy, error) {
 	deny, errDeny := policy.ParseRules(stored.Deny)
 	run.Allow, run.Deny = slices.Concat(run.Allow, allow), slices.Concat(run.Deny, deny)
 	return run, errors.Join(errAllow, errDeny)
+}
+
+// A livePolicy is what the gate asks for every decision, which is how another process's command reaches a running room.
+type livePolicy struct {
+	room *Room
+	plan *plan
+
+	mu     sync.Mutex
+	file   *os.File    // held open, so that no later rules file gets its inode
+	seen   fs.FileInfo // nil if there was none
+	loaded bool
+	joined policy.Policy
+}
+
+func (l *livePolicy) get() (policy.Policy, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	path := filepath.Join(l.room.dir, rulesFile)
+	now, err := os.Stat(path)
+	same := errors.Is(err, fs.ErrNotExist) && l.seen == nil || os.SameFile(now, l.seen) && now.ModTime().Equal(l.seen.ModTime()) && now.Size() == l.seen.Size()
+	if !same || !l.loaded {
+		l.file.Close()
+		l.file, _ = os.Open(path) // the read below reports a failure
+		l.seen, _ = l.file.Stat()
+		l.joined, err = l.room.policyWith(l.plan.policy)
+		if l.loaded = err == nil; err != nil {
+			return policy.Policy{}, err
+		}
+	}
+	p := l.joined
+	p.Grants = l.room.standing(l.plan)
+	return p, nil
 }

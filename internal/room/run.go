@@ -32,8 +32,9 @@ type Started struct {
 
 // Ended describes a finished run.
 type Ended struct {
-	Status  uint8
-	Refused []gate.Refused
+	Status uint8
+	gate.Summary
+	LogFailure error // why the log is incomplete
 	workspace.Changes
 	CallOuts []workspace.Skip // what a direct room has changed that the host would run
 }
@@ -130,10 +131,13 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if err := r.prepare(ctx); err != nil {
 		return Ended{}, err
 	}
+	log := &logWriter{dir: r.dir}
 	g, err := gate.New(gate.Config{
-		Policy:       func() (policy.Policy, error) { return r.policyWith(r.plan.policy) },
+		Policy:       (&livePolicy{room: r.Room, plan: r.plan}).get,
 		Secrets:      r.plan.secrets,
+		Placeholder:  r.placeholders,
 		AllowCommand: func(rule string) string { return r.Room.Command("allow", rule) },
+		Log:          log.add,
 		Upstream:     r.plan.upstream,
 	})
 	if err != nil {
@@ -156,7 +160,8 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 		_ = r.lock.set(stateByte, unix.F_UNLCK) // diff, apply and allow work during the run
 		started(r.start)
 	})
-	return Ended{Status: status, Refused: g.Refused()}, r.explainNotFound(err)
+	g.Close()
+	return Ended{Status: status, Summary: g.Summary(), LogFailure: log.close()}, r.explainNotFound(err)
 }
 
 // prepare brings the room's files up to date.
@@ -166,10 +171,13 @@ func (r *run) prepare(ctx context.Context) error {
 		return err
 	}
 	mode, err := r.mode(r.Options, r.start.New)
+	if err == nil {
+		err = cmp.Or(r.plan.checkStack(r.Room, r.record), r.plan.checkReach(r.Room, mode))
+	}
 	switch {
 	case err != nil:
 	case r.start.New:
-		err = r.begin(ctx, mode)
+		err = r.begin(ctx, r.plan.policy.Stack, mode)
 	case r.Options.Remove:
 		if err = r.checkApplied(ctx, r.lock); err != nil {
 			err = fmt.Errorf("--rm would lose work: %v, or drop -n to get a throwaway room", err) //nolint:errorlint // for run, this is no Finding
@@ -202,6 +210,7 @@ func (r *run) prepare(ctx context.Context) error {
 		return err
 	}
 	r.start.Skipped = append(r.start.Skipped, skipped...)
+	r.start.Remarks = append(r.start.Remarks, r.plan.remarks...)
 	r.start.Secrets = slices.Sorted(maps.Keys(r.plan.secrets))
 	r.start.Policy, err = r.policyWith(r.plan.policy)
 	return err

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
@@ -60,7 +61,7 @@ func (r *Room) Review(ctx context.Context, f func(*workspace.Workspace) error) e
 }
 
 // begin readies the locked folder of a room that does not exist yet, and clears what killed starts left behind.
-func (r *Room) begin(ctx context.Context, mode workspace.Mode) error {
+func (r *Room) begin(ctx context.Context, stack policy.Stack, mode workspace.Mode) error {
 	siblings, _ := os.ReadDir(r.rooms())
 	for _, sibling := range siblings {
 		dir := filepath.Join(r.rooms(), sibling.Name())
@@ -74,7 +75,7 @@ func (r *Room) begin(ctx context.Context, mode workspace.Mode) error {
 			l.close()
 		}
 	}
-	r.record = record{Format: format, Project: r.Project.Root, Stack: "daily", Workspace: mode, Created: time.Now().UTC().Truncate(time.Second), Seed: rand.Text()}
+	r.record = record{Format: format, Project: r.Project.Root, Stack: stack, Workspace: mode, Created: time.Now().UTC().Truncate(time.Second), Seed: rand.Text()}
 	if err := empty(r.dir); err != nil {
 		return err
 	}

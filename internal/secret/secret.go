@@ -4,12 +4,11 @@ package secret
 import (
 	"crypto/sha256"
 	"encoding/hex"
-	"fmt"
-	"os"
+	"encoding/json"
+	"errors"
+	"slices"
 	"strings"
 	"unicode"
-
-	"github.com/agent-room/room/internal/text"
 )
 
 // A Value is a real credential. It sits behind a pointer so that no formatting verb or encoder shows it.
@@ -18,25 +17,53 @@ type Value struct{ value *string }
 // New wraps a credential.
 func New(value string) Value { return Value{&value} }
 
-// Reveal returns the credential.
-func (v Value) Reveal() string { return *v.value }
+// Reveal returns the credential, or "" for the zero Value.
+func (v Value) Reveal() string {
+	if v.value == nil {
+		return ""
+	}
+	return *v.value
+}
 
 // Distinctive reports whether the value is long enough that finding it in a text is no accident.
-func (v Value) Distinctive() bool { return len(*v.value) >= 8 }
+func (v Value) Distinctive() bool { return len(v.Reveal()) >= 8 }
 
 // In reports whether s holds the value.
-func (v Value) In(s string) bool { return v.Distinctive() && strings.Contains(s, *v.value) }
+func (v Value) In(s string) bool { return v.Distinctive() && strings.Contains(s, v.Reveal()) }
 
-// FromEnv reads a credential from the host's variable name.
-func FromEnv(name string) (Value, error) {
-	value := strings.TrimSpace(os.Getenv(name))
-	if value == "" {
-		return Value{}, fmt.Errorf("the secret variable %s is not set, or is empty; export it, and give its name with no $", text.Variable(name))
+// Line refuses a value that cannot go in a header.
+func (v Value) Line() error {
+	if strings.ContainsFunc(v.Reveal(), unicode.IsControl) {
+		return errors.New("it has a line break or control character, so it cannot go in a header; give the key alone")
 	}
-	if strings.ContainsFunc(value, unicode.IsControl) {
-		return Value{}, fmt.Errorf("the secret variable %s has a line break or control character, so it cannot go in a header; set it to the key alone", name)
+	return nil
+}
+
+// A Credential is all that the gate holds for one grant.
+type Credential struct {
+	Value Value
+	// With Value as the secret key, these sign for AWS. The token may be absent.
+	KeyID, SessionToken Value
+	// With Value as the first refresh token, these get access tokens. The client's secret may be absent.
+	ClientSecret Value
+	Tokens       *Tokens
+}
+
+// Values lists what must stay out of a room. A key's id is no secret.
+func (c Credential) Values() []Value {
+	values := []Value{c.Value, c.SessionToken, c.ClientSecret}
+	if c.Tokens != nil {
+		values = append(values, c.Tokens.Recent()...)
 	}
-	return New(value), nil
+	return slices.DeleteFunc(values, func(v Value) bool { return v.Reveal() == "" })
+}
+
+// ParseAWS reads the JSON that a credential_process prints, as aws configure export-credentials does.
+func ParseAWS(v Value) (Credential, bool) {
+	var keys struct{ AccessKeyID, SecretAccessKey, SessionToken string }
+	err := json.Unmarshal([]byte(v.Reveal()), &keys)
+	return Credential{Value: New(keys.SecretAccessKey), KeyID: New(keys.AccessKeyID), SessionToken: New(keys.SessionToken)},
+		err == nil && keys.AccessKeyID != "" && keys.SecretAccessKey != ""
 }
 
 // Placeholder is what stands for the variable name in the room with this seed. It owes nothing to the real value.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 )
@@ -83,6 +84,18 @@ func Size(bytes int64) string {
 		digits = 1
 	}
 	return fmt.Sprintf("%.*f %cB", digits, n, "kMGT"[unit])
+}
+
+// Duration gives "2h" or "1h30m", with no zero parts at the end.
+func Duration(d time.Duration) string {
+	s := d.String()
+	if whole, ok := strings.CutSuffix(s, "m0s"); ok {
+		s = whole + "m"
+	}
+	if whole, ok := strings.CutSuffix(s, "h0m"); ok {
+		s = whole + "h"
+	}
+	return s
 }
 
 // List joins the first few items and counts the rest.

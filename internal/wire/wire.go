@@ -131,26 +131,26 @@ type Conn interface {
 	CloseWrite() error
 }
 
-// Splice copies between two connections until both directions have ended, then closes them. A side
-// that breaks resets the other, so a cut-off download does not look complete.
-func Splice(a, b Conn) {
-	var wg sync.WaitGroup
-	for _, pair := range [][2]Conn{{a, b}, {b, a}} {
-		wg.Go(func() {
-			dst, src := pair[0], &source{Conn: pair[1]}
-			_, err := io.Copy(struct{ io.Writer }{dst}, src)
-			switch {
-			case err == nil:
-				_ = dst.CloseWrite()
-			case src.failed:
-				reset(dst)
-			}
-			// If dst failed, it may have left an answer to read. The other direction ends after that.
-		})
+// Splice copies between two connections until both directions have ended, then closes them and gives the bytes
+// that each sent. A side that breaks resets the other, so a cut-off download does not look complete.
+func Splice(a, b Conn) (fromA, fromB int64) {
+	pour := func(dst Conn, src *source) int64 {
+		n, err := io.Copy(struct{ io.Writer }{dst}, src)
+		switch {
+		case err == nil:
+			_ = dst.CloseWrite()
+		case src.failed:
+			Reset(dst)
+		}
+		return n // if dst failed, it may have left an answer to read, and the other direction ends after that
 	}
+	var wg sync.WaitGroup
+	wg.Go(func() { fromA = pour(b, &source{Conn: a}) })
+	fromB = pour(a, &source{Conn: b})
 	wg.Wait()
 	a.Close()
 	b.Close()
+	return fromA, fromB
 }
 
 type source struct {
@@ -164,7 +164,8 @@ func (s *source) Read(p []byte) (int, error) {
 	return n, err
 }
 
-func reset(c Conn) {
+// Reset closes a connection so that its other end sees an error.
+func Reset(c Conn) {
 	switch c := c.(type) {
 	case interface{ Reset() error }:
 		_ = c.Reset()

@@ -111,3 +111,14 @@ func withoutCredentials(address string) string {
 	u.RawQuery = ""
 	return u.String()
 }
+
+// Remotes lists the addresses of the project's remotes and submodules.
+func (p Project) Remotes(ctx context.Context) (addresses []string) {
+	settings, _ := p.readSettings(ctx) // a plain folder has none
+	for _, s := range settings {
+		if section, _, _ := strings.Cut(s.key, "."); (section == "remote" || section == "submodule") && strings.HasSuffix(s.key, "url") {
+			addresses = append(addresses, withoutCredentials(s.value))
+		}
+	}
+	return addresses
+}

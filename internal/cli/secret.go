@@ -1,0 +1,186 @@
+package cli
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/text"
+)
+
+func (a *app) secret() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "secret COMMAND",
+		Short: "Store, list, remove and revoke secrets",
+		Long: `Keep values for named secrets. Where a secret goes is set in your configuration file,
+~/.config/room/config.toml, and a run gets it with --secret NAME:
+
+  [secrets.billing]
+  env = "BILLING_KEY"          # holds a placeholder in the room
+  header = "X-Api-Key: {}"
+  routes = ["GET api.example.com/v1/invoices/**"]`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("there is no command room secret %.80s; use set, ls, rm or revoke", text.Variable(args[0]))
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	// A value given by mistake must not come back in a message.
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, _ error) error {
+		return fmt.Errorf("%s does not take one of those flags, and takes a value only from the prompt or standard input; see %[1]s --help", cmd.CommandPath())
+	})
+	cmd.AddCommand(a.secretSet(), a.secretLs(), a.secretRm(), a.secretRevoke())
+	return cmd
+}
+
+func (a *app) secretSet() *cobra.Command {
+	var inFile bool
+	cmd := &cobra.Command{
+		Use:   "set [flags] NAME",
+		Short: "Store a value, from a prompt or standard input",
+		Long:  "Store a value in the system's keyring, or in a file that only you can read where there is none.",
+		Example: `  room secret set billing
+  pass show billing | head -n 1 | room secret set billing`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 {
+				return errors.New("room secret set takes only a name, since arguments show in ps and your shell's history; type the value at the prompt, or pipe it in")
+			}
+			return arguments(1, 1)(cmd, args)
+		},
+		RunE: func(cmd *cobra.Command, args []string) error {
+			secrets, err := room.UserSecrets()
+			if err = cmp.Or(err, room.CheckSecretName(args[0])); err != nil {
+				return err
+			}
+			input, err := secretInput(cmd.Context(), args[0])
+			if err != nil {
+				return err
+			}
+			e, err := secrets.Set(cmd.Context(), args[0], input, inFile)
+			switch {
+			case err != nil:
+				return err
+			case e.Path == "":
+				a.say("stored %s in the system's keyring", e.Name)
+			case inFile:
+				a.say("stored %s in the file %s, which only you can read", e.Name, e.Path)
+			default:
+				a.stress("there is no system keyring here, so %s is stored in the file %s, which only you can read", e.Name, e.Path)
+			}
+			if len(e.UsedBy) == 0 {
+				a.say("no secret reads it yet; add [secrets.%s] with its routes to %s, as room secret --help shows", e.Name, secrets.ConfigFile())
+			}
+			return report(a, os.Stdout, e)
+		},
+	}
+	cmd.Flags().BoolVar(&inFile, "file", false, "use the file even if there is a keyring")
+	return cmd
+}
+
+// secretInput prompts if there is a terminal.
+func secretInput(ctx context.Context, name string) (io.Reader, error) {
+	if !term.IsTerminal(int(os.Stdin.Fd())) {
+		return os.Stdin, nil
+	}
+	typed, err := askHidden(ctx, fmt.Sprintf("room: value for %s (not shown): ", text.Variable(name)))
+	return bytes.NewReader(typed), err
+}
+
+func (a *app) secretLs() *cobra.Command {
+	return &cobra.Command{
+		Use:   "ls [flags]",
+		Short: "List secrets, without their values",
+		Args:  arguments(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			secrets, err := room.UserSecrets()
+			if err != nil {
+				return err
+			}
+			entries, err := secrets.List()
+			if err != nil {
+				return err
+			}
+			if a.json || len(entries) == 0 {
+				a.say("no secrets; room secret --help shows how to add one")
+				return report(a, os.Stdout, secretsReport{entries})
+			}
+			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+			fmt.Fprintln(table, "NAME\tFROM\tSTORED\tGOES TO")
+			for _, e := range entries {
+				goes := text.List(e.Routes)
+				if e.From == "" {
+					goes = listed("as part of", e.UsedBy, "nowhere yet")
+				}
+				for _, name := range e.Lacks {
+					a.say("%s has no value yet; run room secret set %s", e.Name, name)
+				}
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", text.Line(e.Name), text.Line(cmp.Or(e.From, "-")), cmp.Or(e.Stored, "-"), text.Line(goes))
+			}
+			return table.Flush()
+		},
+	}
+}
+
+type secretsReport struct {
+	Secrets []room.SecretEntry `json:"secrets"`
+}
+
+func (a *app) secretRm() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rm [flags] NAME...",
+		Short: "Remove stored values, from running rooms too",
+		Args:  arguments(1, math.MaxInt),
+		RunE: func(cmd *cobra.Command, names []string) error {
+			secrets, failed := room.UserSecrets()
+			if failed != nil {
+				return failed
+			}
+			removed := []string{}
+			for _, name := range names {
+				err := secrets.Remove(cmd.Context(), name)
+				if failed = errors.Join(failed, err); err == nil {
+					removed = append(removed, name)
+					a.say("removed %s", name)
+				}
+			}
+			return errors.Join(failed, report(a, os.Stdout, rmReport{removed}))
+		},
+	}
+}
+
+func (a *app) secretRevoke() *cobra.Command {
+	return &cobra.Command{
+		Use:   "revoke [flags] [NAME...]",
+		Short: "Take secrets from a running room, and end their open streams",
+		Long:  "Take the named secrets, or all, from a running room for the rest of that run.",
+		RunE: func(cmd *cobra.Command, names []string) error {
+			r, err := a.room()
+			if err != nil {
+				return err
+			}
+			revoked, err := r.Revoke(cmd.Context(), names)
+			if len(revoked) == 0 && err != nil {
+				return err
+			}
+			a.say("%s %s", r.Name, listed("has lost", revoked, "has no secrets"))
+			return errors.Join(err, report(a, os.Stdout, revokeReport{r.Name, orEmpty(revoked)}))
+		},
+	}
+}
+
+type revokeReport struct {
+	Room    string   `json:"room"`
+	Revoked []string `json:"revoked"`
+}

@@ -1,0 +1,151 @@
+package gate
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"sync"
+	"sync/atomic"
+)
+
+// forward sends a request on and relays the response. It returns an error only if nothing has been answered.
+func (g *Gate) forward(x *exchange) (failure error) {
+	control := http.NewResponseController(x.w)
+	_ = control.EnableFullDuplex() // HTTP/2 always is
+	relay := &relay{ResponseWriter: x.w, control: control, final: x.Brokered()}
+	proxy := &httputil.ReverseProxy{
+		Transport:    roundTripper(func(out *http.Request) (*http.Response, error) { return g.send(x, out) }),
+		BufferPool:   buffers{},
+		ErrorLog:     quiet,
+		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = err },
+		Rewrite: func(p *httputil.ProxyRequest) {
+			in := x.r.URL
+			p.Out.URL = &url.URL{Scheme: string(x.Scheme), Host: x.Target.String(), Path: in.Path, RawPath: in.RawPath, RawQuery: in.RawQuery}
+			p.Out.Host = x.Authority()
+		},
+		ModifyResponse: func(r *http.Response) error {
+			x.entry.Status = r.StatusCode
+			if err := g.relayBody(x, r); err != nil {
+				return err
+			}
+			if relay.left = r.ContentLength; r.ContentLength > 0 && len(r.Trailer) > 0 {
+				relay.left = -1
+			}
+			return nil
+		},
+	}
+	proxy.ServeHTTP(relay, x.r)
+	if failure == nil {
+		// In full duplex, net/http breaks the connection's next request if this body is left unread.
+		if x.sent.Load() != x.r.ContentLength && x.r.ProtoMajor == 1 && x.entry.Status != http.StatusSwitchingProtocols {
+			_ = control.Flush()
+		}
+		x.r.Body.Close()
+	}
+	return failure
+}
+
+// relayBody counts what the room gets, and scrubs it on a host with a secret.
+func (g *Gate) relayBody(x *exchange, r *http.Response) error {
+	body := r.Body
+	if x.Brokered() {
+		var err error
+		if body, err = g.scrub(x, r); err != nil {
+			return err
+		}
+	}
+	counted := withReader(body, meter{body, &x.received})
+	if r.StatusCode != http.StatusSwitchingProtocols {
+		r.Body = counted
+		return nil
+	}
+	upstream, ok := r.Body.(io.Writer)
+	if !ok {
+		return errors.New("it switched protocols unasked")
+	}
+	r.Body = socket{counted, upstream, &x.sent}
+	return nil
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// A relay passes each part of a response on as it comes. The end of one with a known length is left to
+// net/http, which then sends it in one piece, and a gRPC status with no message as the single frame that it has to be.
+type relay struct {
+	http.ResponseWriter
+	control *http.ResponseController
+	left    int64 // of the body; negative if that is unknown, when the proxy flushes by itself
+	final   bool  // informational responses are dropped, since nothing scrubs them
+}
+
+func (w *relay) WriteHeader(status int) {
+	if status >= http.StatusOK && w.Header()["Content-Type"] == nil {
+		w.Header()["Content-Type"] = nil // or net/http guesses one
+	}
+	if status >= http.StatusOK || !w.final {
+		w.ResponseWriter.WriteHeader(status)
+	}
+}
+
+func (w *relay) Write(p []byte) (int, error) {
+	n, err := w.ResponseWriter.Write(p)
+	if w.left -= int64(n); w.left > 0 && err == nil {
+		err = w.control.Flush()
+	}
+	return n, err
+}
+
+func (w *relay) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+
+const bufferSize = 64 << 10
+
+var bufferPool = sync.Pool{New: func() any { return new([bufferSize]byte) }}
+
+type buffers struct{}
+
+func (buffers) Get() []byte  { return bufferPool.Get().(*[bufferSize]byte)[:] }
+func (buffers) Put(b []byte) { bufferPool.Put((*[bufferSize]byte)(b)) }
+
+// withReader reads from r, and closes body.
+func withReader(body io.Closer, r io.Reader) io.ReadCloser {
+	return struct {
+		io.Reader
+		io.Closer
+	}{r, body}
+}
+
+type meter struct {
+	input io.Reader
+	count *atomic.Int64
+}
+
+func (m meter) Read(p []byte) (int, error) {
+	n, err := m.input.Read(p)
+	m.count.Add(int64(n))
+	return n, err
+}
+
+// A socket is the service's end of a WebSocket.
+type socket struct {
+	io.ReadCloser
+	output io.Writer
+	sent   *atomic.Int64
+}
+
+func (s socket) Write(p []byte) (int, error) {
+	n, err := s.output.Write(p)
+	s.sent.Add(int64(n))
+	return n, err
+}
+
+// CloseWrite lets the service finish what it has to say after the room has.
+func (s socket) CloseWrite() error {
+	if half, ok := s.output.(interface{ CloseWrite() error }); ok {
+		return half.CloseWrite()
+	}
+	return errors.ErrUnsupported
+}

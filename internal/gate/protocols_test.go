@@ -1,0 +1,157 @@
+package gate
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"golang.org/x/net/proxy"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/interop/grpc_testing"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+
+	"github.com/agent-room/room/internal/policy"
+)
+
+type grpcService struct {
+	grpc_testing.UnimplementedTestServiceServer
+}
+
+func (grpcService) EmptyCall(ctx context.Context, _ *grpc_testing.Empty) (*grpc_testing.Empty, error) {
+	return &grpc_testing.Empty{}, grpc.SetTrailer(ctx, metadata.MD{"echo": metadata.ValueFromIncomingContext(ctx, "authorization")})
+}
+
+func (grpcService) FullDuplexCall(stream grpc_testing.TestService_FullDuplexCallServer) error {
+	for {
+		in, err := stream.Recv()
+		if err != nil {
+			return status.Error(codes.Aborted, "no more")
+		}
+		if err := stream.Send(&grpc_testing.StreamingOutputCallResponse{Payload: in.GetPayload()}); err != nil {
+			return err
+		}
+	}
+}
+
+// Case N7, with gRPC's own client and server.
+func TestGRPCWorksOnAHostWithASecret(t *testing.T) {
+	ca, listener := must(newAuthority())(t), must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	server := grpc.NewServer(grpc.Creds(credentials.NewServerTLSFromCert(must(ca.certificate("api.example.com"))(t))))
+	grpc_testing.RegisterTestServiceServer(server, grpcService{})
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+	r := rigWith(t, Upstream{Roots: ca.pem(), ConnectTo: must(ParseConnectTo([]string{"api.example.com:443=" + listener.Addr().String()}))(t)},
+		"KEY@POST api.example.com/grpc.testing.TestService/*Call", `deny = ["api.example.com/*/Cacheable*"]`)
+	conn := must(grpc.NewClient("passthrough:///api.example.com:443", grpc.WithTransportCredentials(credentials.NewTLS(r.tlsConfig(""))),
+		grpc.WithContextDialer(func(context.Context, string) (net.Conn, error) { return r.dial(443), nil })))(t)
+	defer conn.Close()
+	client := grpc_testing.NewTestServiceClient(conn)
+
+	var trailer metadata.MD
+	if _, err := client.EmptyCall(t.Context(), &grpc_testing.Empty{}, grpc.Trailer(&trailer)); err != nil || fmt.Sprint(trailer["echo"]) != "[Bearer "+strings.Repeat("*", len(key))+"]" {
+		t.Errorf("a call gave the trailer %v, %v", trailer, err)
+	}
+	for range 20 { // a status with no message is one frame, and a flush would race with its end
+		if _, err := client.UnaryCall(t.Context(), &grpc_testing.SimpleRequest{}); status.Code(err) != codes.Unimplemented {
+			t.Fatalf("a status alone came as %v", err)
+		}
+	}
+	if _, err := client.CacheableUnaryCall(t.Context(), &grpc_testing.SimpleRequest{}); status.Code(err) != codes.PermissionDenied {
+		t.Errorf("a refusal came as %v", err)
+	}
+	stream := must(client.FullDuplexCall(t.Context()))(t)
+	for _, message := range []string{"one", "ends like the key: " + key[:1], strings.Repeat("x", 1<<20)} {
+		_ = stream.Send(&grpc_testing.StreamingOutputCallRequest{Payload: &grpc_testing.Payload{Body: []byte(message)}}) // a failure shows next
+		if got := must(stream.Recv())(t).GetPayload().GetBody(); string(got) != message {
+			t.Errorf("%.20q came back as %.20q", message, got)
+		}
+	}
+	_ = stream.CloseSend()
+	if _, err := stream.Recv(); status.Code(err) != codes.Aborted {
+		t.Errorf("the stream ended with %v", err)
+	}
+}
+
+// The mock sends the rest only once the first part has arrived.
+func TestABodyOfKnownLengthIsNotBuffered(t *testing.T) {
+	bothVersions(t, func(t *testing.T, h2 bool) {
+		arrived := make(chan struct{})
+		r := newRig(t, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header()["Content-Length"], w.Header()["Content-Type"] = []string{"6"}, nil
+			fmt.Fprint(w, "<a>")
+			_ = http.NewResponseController(w).Flush()
+			<-arrived
+			fmt.Fprint(w, "two")
+		}, "KEY@api.example.com")
+		response := r.open(h2, "GET", "https://api.example.com/")
+		must(io.ReadFull(response.Body, make([]byte, 3)))(t)
+		close(arrived)
+		if got := r.text(response); !strings.HasPrefix(got, "200 two") || strings.Contains(got, "Content-Type") {
+			t.Errorf("got %q", got)
+		}
+	})
+}
+
+type dialer func() net.Conn
+
+func (d dialer) Dial(string, string) (net.Conn, error) { return d(), nil }
+
+func TestSOCKSMeetsTheSameRules(t *testing.T) {
+	r := newRig(t, nil, "KEY@api.example.com", "tcp://db.example.com:5432", "tcp://[2600::1]:22")
+	for _, to := range []string{"db.example.com:5432", "[2600::1]:22", "db.example.com:22"} {
+		r.Upstream.ConnectTo[must(policy.ParseEndpoint(to, 0))(t)] = must(policy.ParseEndpoint(r.mock.PlainAddr, 0))(t)
+	}
+	socks := must(proxy.SOCKS5("tcp", "gate:1", nil, dialer(func() net.Conn { return r.dial(Proxy.Port()) })))(t)
+	for _, c := range []struct{ to, name, want string }{
+		{"api.example.com:443", "api.example.com", "200 OK"},
+		{Address.String() + ":443", "api.example.com", "200 OK"}, // resolved in the room
+		{"other.example.com:443", "other.example.com", "403 Forbidden"},
+		{"other.example.com:443", "api.example.com", "403 Forbidden"},
+		{"db.example.com:5432", "", "200 OK"},
+		{r.plan.names["db.example.com"].String() + ":5432", "", "200 OK"},
+		{"[2600::1]:22", "", "200 OK"},
+		{"db.example.com:22", "", "not allowed by ruleset"},
+		{"bad name:443", "", "address type not supported"},
+	} {
+		conn, err := socks.Dial("tcp", c.to)
+		got := fmt.Sprint(err)
+		if err == nil {
+			if c.name != "" {
+				conn = tls.Client(conn, r.tlsConfig(c.name))
+			}
+			fmt.Fprintf(conn, "GET / HTTP/1.1\r\nHost: %s\r\n\r\n", cmp.Or(c.name, "raw"))
+			got, _ = bufio.NewReader(conn).ReadString('\n')
+		}
+		if !strings.Contains(got, c.want) {
+			t.Errorf("%+v: got %q", c, got)
+		}
+	}
+	if n := strings.Count(r.mock.Seen(), key); n != 2 || !slices.ContainsFunc(r.Summary().Refused, func(r Refused) bool { return r.Rule == "tcp://db.example.com:22" }) {
+		t.Errorf("the mock saw the key %d times, and the refusals are %+v", n, r.Summary().Refused)
+	}
+}
+
+func FuzzSOCKS(f *testing.F) {
+	f.Add([]byte("\x05\x01\x00\x05\x01\x00\x03\x05A.com\x01\xbb"))
+	f.Fuzz(func(t *testing.T, data []byte) {
+		to, status, err := readSOCKS(struct {
+			io.Reader
+			io.Writer
+		}{bytes.NewReader(data), io.Discard})
+		if again, _ := policy.ParseEndpoint(to.String(), 0); err == nil && status == socksGranted && (again != to || to.Host == "") {
+			t.Errorf("granted %+v", to)
+		}
+	})
+}

@@ -1,0 +1,123 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"slices"
+
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// route handles a connection to an endpoint. Its Host is empty if the client has yet to name it.
+func (g *Gate) route(c *client, to policy.Endpoint) {
+	raw := policy.Target{Scheme: policy.TCP, Endpoint: to}
+	if v := g.connection(raw); v.Action == policy.Tunnel {
+		if err := g.tunnel(c, raw, v); err != nil {
+			g.refuse(raw, err)
+			c.Close()
+		}
+		return
+	} else if g.plan.raw[to] && !g.servesWeb(to) { // its rule has gone, and its client may be waiting for the server to speak
+		g.refuse(raw, refusal(v))
+		c.Close()
+		return
+	}
+	hello, err := c.greeting()
+	switch {
+	case err != nil:
+		c.Close()
+	case hello == nil:
+		c.origin.Target = policy.Target{Scheme: policy.HTTP, Endpoint: to}
+		g.listener.give(c)
+	default:
+		g.routeTLS(c, to, hello.ServerName)
+	}
+}
+
+// servesWeb reports whether an HTTP client is to be expected at an endpoint, if only to read a refusal.
+func (g *Gate) servesWeb(to policy.Endpoint) bool {
+	return slices.ContainsFunc([]policy.Scheme{policy.HTTPS, policy.HTTP}, func(s policy.Scheme) bool {
+		return to.Port == s.DefaultPort() || g.connection(policy.Target{Scheme: s, Endpoint: to}).Action != policy.Refuse
+	})
+}
+
+// routeTLS tunnels, or else terminates: to decide on each request, or to say inside TLS why not.
+func (g *Gate) routeTLS(c *client, to policy.Endpoint, serverName string) {
+	named, err := policy.ParseHost(serverName)
+	if to.Host == "" {
+		to.Host = named
+	}
+	target := policy.Target{Scheme: policy.HTTPS, Endpoint: to}
+	v := g.connection(target)
+	switch {
+	case to.Host == "":
+		c.origin.problem = refusal{Reason: "the TLS handshake names no valid host"}
+	case serverName != "" && (err != nil || named != to.Host):
+		c.origin.problem = refusal{Reason: "the TLS handshake names another host than the connection does"}
+	case v.Action == policy.Tunnel:
+		if c.origin.problem = g.tunnel(c, target, v); c.origin.problem == nil {
+			return
+		}
+	}
+	c.origin.Target = target
+	secured := tls.Server(c, &tls.Config{
+		MinVersion:                  tls.VersionTLS12,
+		NextProtos:                  []string{"h2", "http/1.1"},
+		SessionTicketsDisabled:      true, // each connection has a configuration of its own
+		DynamicRecordSizingDisabled: true,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+			return g.authority.certificate(cmp.Or(named, to.Host))
+		},
+	})
+	ctx, cancel := context.WithTimeout(g.ctx, greetingTimeout)
+	defer cancel()
+	if err := secured.HandshakeContext(ctx); err == nil {
+		g.listener.give(secured)
+		return
+	}
+	// A client that does not trust the room's CA never reads an answer, but the user still should.
+	switch {
+	case c.origin.problem != nil:
+		g.refuse(target, c.origin.problem)
+	case v.Action == policy.Refuse:
+		g.refuse(target, refusal(v))
+	case g.ctx.Err() == nil:
+		g.refuse(target, errors.New("the client broke off the TLS handshake; it may not trust the room's CA"))
+	}
+	c.Close()
+}
+
+// tunnel returns an error only if nothing has been passed on, or logged.
+func (g *Gate) tunnel(c *client, to policy.Target, v policy.Verdict) error {
+	upstream, err := g.Upstream.dial(g.ctx, to)
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	f := g.begin(g.ctx, func() { wire.Reset(c.Conn); wire.Reset(upstream) })
+	defer g.end(f)
+	f.entry.aim(to)
+	f.entry.Rule = v.Rule
+	f.keepWhile(func(p policy.Policy) error {
+		if v := p.Connection(to); v.Action != policy.Tunnel {
+			return refusal{Reason: cmp.Or(v.Reason, "a new rule needs to see its requests")}
+		}
+		return nil
+	})
+	early, _ := upstream.Write(c.unread) // a failure shows in the splice
+	sent, received := wire.Splice(c.Conn, upstream)
+	f.sent.Store(int64(early) + sent)
+	f.received.Store(received)
+	return nil
+}
+
+func (g *Gate) connection(t policy.Target) policy.Verdict {
+	p, err := g.current()
+	if err != nil {
+		return policy.Verdict{Reason: err.Error()}
+	}
+	return p.Connection(t)
+}

@@ -1,0 +1,197 @@
+package room
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/secret"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// readGrants reads each --secret: the name of one in the user's configuration, or VAR@RULE.
+func (p *plan) readGrants(r *Room, o Options) error {
+	for _, flag := range o.Secrets {
+		if named, ok := p.config.Secrets[flag]; ok {
+			if !slices.ContainsFunc(p.wanted, func(s config.Secret) bool { return s.Name == flag }) {
+				p.wanted = append(p.wanted, named)
+			}
+			continue
+		}
+		if !strings.Contains(flag, "@") {
+			return r.noSuchSecret(flag, slices.Sorted(maps.Keys(p.config.Secrets)))
+		}
+		grant, err := policy.ParseGrant(flag)
+		if err != nil {
+			return err
+		}
+		if err := p.wantVariable(r, o, grant); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// wantVariable adds a grant whose value is in the host's variable of its name.
+func (p *plan) wantVariable(r *Room, o Options, grant policy.Grant) error {
+	if _, named := p.config.Secrets[grant.Name]; named && slices.Contains(o.Secrets, grant.Name) {
+		return fmt.Errorf("two secrets are named %s; drop one, or rename the one in %s", grant.Name, config.Path(r.home))
+	}
+	p.wanted = append(p.wanted, config.Secret{Grant: grant, From: secret.Source{Kind: secret.Env, Ref: grant.Var}})
+	return nil
+}
+
+func (p Place) noSuchSecret(name string, known []string) error {
+	next := "define it as [secrets.NAME] in " + config.Path(p.home)
+	if near := text.Nearest(name, known); near != "" {
+		next = "name one in " + config.Path(p.home) + ", such as " + near
+	} else if len(known) > 0 {
+		next = "name one in " + config.Path(p.home) + ": " + text.List(known)
+	}
+	return fmt.Errorf("bad secret %.80q: write VAR@RULE, or %s", text.Variable(name), next)
+}
+
+// fetchSecrets comes last, since a source may ask the user something.
+func (p *plan) fetchSecrets(ctx context.Context, r *Room) error {
+	p.secrets = map[string]secret.Credential{}
+	for _, s := range p.wanted {
+		if err := p.checkSources(r, s); err != nil {
+			return err
+		}
+	}
+	for _, s := range p.wanted {
+		p.policy.Grants = append(p.policy.Grants, s.Grant)
+		if _, done := p.secrets[s.Name]; done {
+			continue
+		}
+		credential, err := fetch(ctx, r.fetcher(), s)
+		if err != nil && s.From.Ref != s.Name {
+			err = fmt.Errorf("secret %s: %w", s.Name, err)
+		}
+		if err != nil {
+			return err
+		}
+		if err := p.checkUnseen(s, credential); err != nil {
+			return err
+		}
+		p.secrets[s.Name] = credential
+		if s.Git != nil {
+			p.rewriteRemotes(s.Git.Rewrites(r.Project.Remotes(ctx)))
+		}
+	}
+	return nil
+}
+
+// fetcher runs commands in the home folder, and finds none of them where a room can write.
+func (r *Room) fetcher() secret.Fetcher {
+	path := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool {
+		return !filepath.IsAbs(dir) || workspace.Within(dir, r.Project.Root) || workspace.Within(realPath(dir), r.Project.Root)
+	})
+	return secret.Fetcher{Store: r.store(), Dir: r.home, Path: cmp.Or(strings.Join(path, ":"), "/usr/bin:/bin")}
+}
+
+func fetch(ctx context.Context, from secret.Fetcher, s config.Secret) (c secret.Credential, err error) {
+	read := func(source secret.Source) (value secret.Value) {
+		if err == nil {
+			value, err = from.Fetch(ctx, source)
+		}
+		return value
+	}
+	c = secret.Credential{Value: read(s.From), ClientSecret: read(s.ClientSecret), KeyID: read(s.KeyID), SessionToken: read(s.SessionToken)}
+	if err != nil {
+		return c, err
+	}
+	if s.AWS != nil && s.KeyID.Kind == "" {
+		var ok bool
+		if c, ok = secret.ParseAWS(c.Value); !ok {
+			return c, fmt.Errorf("%s is not the JSON that aws configure export-credentials prints; if it is the secret key alone, add aws.key_id", s.From)
+		}
+	}
+	if err := cmp.Or(c.Value.Line(), c.KeyID.Line(), c.SessionToken.Line()); err != nil {
+		if s.From.Kind == secret.Command {
+			err = fmt.Errorf("%w, as with | head -n 1", err)
+		}
+		return c, fmt.Errorf("%s: %w", s.From, err)
+	}
+	if s.OAuth != nil {
+		c.Tokens, err = from.Store.Tokens(c.Value)
+	}
+	return c, err
+}
+
+// variables lists those in which the room gets a placeholder for a grant.
+func variables(g policy.Grant) []string {
+	names := []string{g.Var}
+	if g.OAuth != nil {
+		names = append(names, g.OAuth.RefreshVar)
+	}
+	if g.AWS != nil {
+		names = append(names, "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}
+
+// placeholders gives what stands for a grant's access token and refresh token.
+func (r *Room) placeholders(g policy.Grant) (access, refresh string) {
+	return secret.Placeholder(r.record.Seed, cmp.Or(g.Var, g.Name)), secret.Placeholder(r.record.Seed, cmp.Or(g.OAuth.RefreshVar, g.Name+" refresh"))
+}
+
+// checkSources refuses a run that would show the room where a value is kept.
+func (p *plan) checkSources(r *Room, s config.Secret) error {
+	names := variables(s.Grant)
+	for _, source := range s.Sources() {
+		switch source.Kind {
+		case secret.Env:
+			names = append(names, source.Ref)
+		case secret.File:
+			file := realPath(source.Ref)
+			if workspace.Within(file, r.Project.Root) || firstLinkIn([]string{r.Project.Root}, source.Ref, 0) != "" || inSystem(file) {
+				return fmt.Errorf("the secret %s is read from %s, where a room can see it; move it to your home folder, outside the project", s.Name, source.Ref)
+			}
+			if m, ok := p.mountOf(file); ok {
+				return fmt.Errorf("the mount of %s would show %s, which holds the secret %s; mount something narrower", m.Source, file, s.Name)
+			}
+		}
+	}
+	for _, name := range names {
+		if _, passed := p.env[name]; passed {
+			return fmt.Errorf("%s is a secret, so the room gets a placeholder for it; drop --env %[1]s", name)
+		}
+	}
+	return nil
+}
+
+// checkUnseen refuses a run that would carry a real value in by another way.
+func (p *plan) checkUnseen(s config.Secret, c secret.Credential) error {
+	variable := cmp.Or(s.Var, "VAR")
+	for _, value := range c.Values() {
+		if slices.ContainsFunc(p.argv, value.In) {
+			return fmt.Errorf("the command holds the real value of %s; put '$%s' in single quotes, so that it expands inside the room", s.Name, variable)
+		}
+		for name, passed := range p.env {
+			if value.In(passed) {
+				return fmt.Errorf("--env %s holds the real value of the secret %s; drop it, since the gate adds that by itself", name, s.Name)
+			}
+		}
+	}
+	return nil
+}
+
+// rewriteRemotes has the room's git take SSH addresses for HTTPS ones, after any settings that --env has given it.
+func (p *plan) rewriteRemotes(rewrites map[string]string) {
+	n, _ := strconv.Atoi(p.env["GIT_CONFIG_COUNT"])
+	for _, from := range slices.Sorted(maps.Keys(rewrites)) {
+		p.env[fmt.Sprint("GIT_CONFIG_KEY_", n)], p.env[fmt.Sprint("GIT_CONFIG_VALUE_", n)] = "url."+rewrites[from]+".insteadOf", from
+		n++
+	}
+	p.env["GIT_CONFIG_COUNT"] = strconv.Itoa(n)
+}

@@ -1,0 +1,147 @@
+package secret
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/agent-room/room/internal/text"
+)
+
+// MaxValue is the size of the longest value.
+const MaxValue = 16 << 10
+
+// A Kind is a sort of place that values come from.
+type Kind string
+
+// The kinds of Source.
+const (
+	Env     Kind = "env"
+	File    Kind = "file"
+	Command Kind = "cmd"
+	Keyring Kind = "keyring"
+)
+
+// A Source says where a value comes from. The zero Source gives none.
+type Source struct {
+	Kind Kind
+	Ref  string
+}
+
+// ParseSource reads KIND:REF. Its error does not quote s, which may be a pasted key.
+func ParseSource(s, home string) (Source, error) {
+	kind, ref, _ := strings.Cut(s, ":")
+	source := Source{Kind(strings.TrimSpace(kind)), strings.TrimSpace(ref)}
+	switch source.Kind {
+	case Env, Command:
+		if source.Ref != "" {
+			return source, nil
+		}
+	case Keyring:
+		return source, CheckName(source.Ref)
+	case File:
+		if rest, ok := strings.CutPrefix(source.Ref, "~/"); ok {
+			source.Ref = home + "/" + rest
+		}
+		if !strings.HasPrefix(source.Ref, "/") {
+			return source, errors.New("the file's path must start with / or ~/")
+		}
+		return source, nil
+	}
+	return Source{}, errors.New("write env:VAR, file:PATH, cmd:COMMAND or keyring:NAME; a value itself does not belong here")
+}
+
+// String leaves out a command's arguments, which may hold a password.
+func (s Source) String() string {
+	switch s.Kind {
+	case Command:
+		program := strings.Fields(s.Ref)[0]
+		if !strings.Contains(program, "=") {
+			program = path.Base(program)
+		}
+		return "cmd:" + text.Variable(program)
+	case Env:
+		return "env:" + text.Variable(s.Ref)
+	}
+	return string(s.Kind) + ":" + s.Ref
+}
+
+// A Fetcher reads sources.
+type Fetcher struct {
+	Store Store
+	// Commands run in Dir, with Path as their PATH.
+	Dir, Path string
+}
+
+// Fetch reads a source.
+func (f Fetcher) Fetch(ctx context.Context, s Source) (Value, error) {
+	switch s.Kind {
+	case Env:
+		value := strings.TrimSpace(os.Getenv(s.Ref))
+		if value == "" {
+			return Value{}, fmt.Errorf("the secret variable %s is not set, or is empty; export it, and give its name with no $", text.Variable(s.Ref))
+		}
+		return New(value), nil
+	case File:
+		return fromFile(s.Ref)
+	case Command:
+		return f.fromCommand(ctx, s)
+	case Keyring:
+		return f.Store.Get(ctx, s.Ref)
+	}
+	return Value{}, nil
+}
+
+// Read takes a value as people save one: in UTF-8 or UTF-16, with spaces and line ends around it.
+func Read(r io.Reader) (Value, error) {
+	value, err := text.Read(r, MaxValue)
+	if value = strings.TrimSpace(value); err == nil && value == "" {
+		err = errors.New("it is empty")
+	}
+	return New(value), err
+}
+
+func fromFile(name string) (Value, error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return Value{}, fmt.Errorf("%v; put the key in that file, or correct the path", err) //nolint:errorlint // not a fault of the state folder
+	}
+	defer file.Close()
+	value, err := Read(file)
+	if err != nil {
+		return Value{}, fmt.Errorf("%s: %v; put the key alone in that file", name, err) //nolint:errorlint // as above
+	}
+	return value, nil
+}
+
+// fromCommand leaves standard input to the room. A password manager that has to ask opens the terminal itself.
+func (f Fetcher) fromCommand(ctx context.Context, s Source) (Value, error) {
+	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", s.Ref)
+	output := &cappedBuffer{}
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = f.Dir, append(os.Environ(), "PATH="+f.Path, "PWD="+f.Dir), output, os.Stderr
+	cmd.WaitDelay = 100 * time.Millisecond // it may leave an agent running that holds its output open
+	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) && output.text.Len() <= MaxValue {
+		return Value{}, fmt.Errorf("%s failed (%v); run it in your home folder to see why", s, err) //nolint:errorlint // its status is not room's
+	}
+	value, err := Read(strings.NewReader(output.text.String()))
+	if err != nil {
+		return Value{}, fmt.Errorf("the output of %s: %w; make it print the key alone", s, err)
+	}
+	return value, nil
+}
+
+// A cappedBuffer fails once it holds more than a value can.
+type cappedBuffer struct{ text strings.Builder }
+
+func (b *cappedBuffer) Write(p []byte) (int, error) {
+	if b.text.Len() > MaxValue {
+		return 0, io.ErrShortBuffer
+	}
+	return b.text.Write(p)
+}
