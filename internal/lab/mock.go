@@ -54,10 +54,17 @@ func NewMock(handler http.Handler) *Mock {
 
 	secure := httptest.NewUnstartedServer(recording)
 	secure.EnableHTTP2, secure.Config.ErrorLog = true, log.New(io.Discard, "", 0)
+	leaves := map[string]*tls.Certificate{} // made once, or a benchmark's new connections would pay for it
 	secure.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}, GetCertificate: func(hello *tls.ClientHelloInfo) (*tls.Certificate, error) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if made := leaves[hello.ServerName]; made != nil {
+			return made, nil
+		}
 		leaf := &x509.Certificate{Subject: pkix.Name{CommonName: "leaf"}, DNSNames: []string{hello.ServerName}, NotBefore: root.NotBefore, NotAfter: root.NotAfter}
 		der, err := x509.CreateCertificate(rand.Reader, leaf, root, key.Public(), key)
-		return &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}, err
+		leaves[hello.ServerName] = &tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
+		return leaves[hello.ServerName], err
 	}}
 	secure.StartTLS()
 	plain := httptest.NewServer(recording)
