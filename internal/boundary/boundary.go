@@ -24,9 +24,10 @@ type Boundary interface {
 // A Spec says what a room holds besides the system's tools. A field that a boundary cannot honour is an error.
 type Spec struct {
 	Hostname string
-	Mounts   []Mount    // where two have the same target, the later is on top
-	Address  netip.Addr // a loopback address on which the guest listens, on any port
-	Nested   bool       // the workload may make sandboxes of its own
+	Mounts   []Mount          // where two have the same target, the later is on top
+	Address  netip.Addr       // a loopback address on which the guest listens, on any port
+	Listen   []netip.AddrPort // where the room reaches the gate
+	Nested   bool             // the workload may make sandboxes of its own
 }
 
 // A Mount shows a file or folder of the host in the room.
@@ -51,6 +52,9 @@ var Scratch = []string{"/tmp", "/var/tmp", "/dev"}
 // An Instance is a started guest.
 type Instance struct {
 	Wire net.Conn
+	// Listeners gives those of Spec.Listen, made in the room before anything else ran there, and is then closed. They
+	// spare each connection the way through the guest. If it is nil, the guest has to listen.
+	Listeners <-chan *net.TCPListener
 	// Stop ends everything in the room and waits for that. If the guest had failed, it says why.
 	Stop func() error
 }

@@ -35,7 +35,8 @@ func supervise(ctx context.Context, b boundary.Boundary, spec boundary.Spec, com
 	}
 	defer signal.Stop(s.signals)
 
-	s.guard = guard
+	network := g.Network()
+	s.guard, spec.Listen = guard, network.Listen
 	instance, err := b.Start(ctx, spec)
 	if err != nil {
 		return 0, err
@@ -50,7 +51,11 @@ func supervise(ctx context.Context, b boundary.Boundary, spec boundary.Spec, com
 		return 0, err
 	}
 	defer session.Close()
-	if s.connect(session, wire.Start{Network: g.Network(), Command: command}) != nil {
+	if instance.Listeners != nil {
+		network.Listen = nil
+		go serveListeners(session, instance.Listeners, g)
+	}
+	if s.connect(session, wire.Start{Network: network, Command: command}) != nil {
 		return 0, errGuestGone
 	}
 	go serveDials(session, g)
@@ -216,22 +221,5 @@ func (s *supervisor) forward(sig syscall.Signal) {
 		s.order(wire.Order{Signal: syscall.SIGCONT}) // as a shell does, for a stopped job
 	default:
 		s.order(wire.Order{Signal: sig})
-	}
-}
-
-// serveDials hands the gate each stream that the guest opens.
-func serveDials(session *wire.Session, g *gate.Gate) {
-	for {
-		stream, err := session.Accept()
-		if err != nil {
-			return
-		}
-		go func() {
-			if dial, err := wire.Receive[wire.Dial](stream, wire.FromGuest); err == nil {
-				g.Serve(stream, dial.To)
-			} else {
-				stream.Close()
-			}
-		}()
 	}
 }

@@ -63,6 +63,13 @@ func (Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instance
 		return nil, err
 	}
 	defer guestEnd.Close()
+	handover, setupEnd, err := socketPair()
+	if err != nil {
+		conn.Close()
+		return nil, err
+	}
+	defer setupEnd.Close()
+	listeners := takeOver(handover, len(spec.Listen))
 
 	uid, gid := os.Geteuid(), os.Getegid()
 	complaint := &head{}
@@ -71,7 +78,7 @@ func (Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instance
 		Args:       []string{SetupName},
 		Env:        []string{},
 		Stderr:     complaint,
-		ExtraFiles: []*os.File{guestEnd},
+		ExtraFiles: []*os.File{guestEnd, setupEnd},
 		SysProcAttr: &syscall.SysProcAttr{
 			Cloneflags:  namespaces,
 			UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
@@ -94,7 +101,7 @@ func (Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instance
 	_ = wire.Send(input, plan{Spec: spec, Program: program, System: boundary.System(), NoCgroups: spec.Nested && ownsCgroup()})
 	input.Close()
 
-	return &boundary.Instance{Wire: conn, Stop: func() error {
+	return &boundary.Instance{Wire: conn, Listeners: listeners, Stop: func() error {
 		_ = cmd.Process.Kill() // the end of PID 1 is the end of all in its namespace
 		<-ended
 		conn.Close()
@@ -124,7 +131,7 @@ func supervise(cmd *exec.Cmd) (ended <-chan struct{}, err error) {
 	return done, <-started
 }
 
-func socketPair() (net.Conn, *os.File, error) {
+func socketPair() (*net.UnixConn, *os.File, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, nil, fmt.Errorf("making the wire: %w", err)
@@ -136,7 +143,7 @@ func socketPair() (net.Conn, *os.File, error) {
 		theirs.Close()
 		return nil, nil, err
 	}
-	return conn, theirs, nil
+	return conn.(*net.UnixConn), theirs, nil
 }
 
 // head keeps the start of what is written to it.

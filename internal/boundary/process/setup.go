@@ -49,6 +49,9 @@ func setup() error {
 	if err := buildRoot(p); err != nil {
 		return err
 	}
+	if err := handOver(p.Listen); err != nil {
+		return err
+	}
 	if err := dropPrivileges(); err != nil {
 		return fmt.Errorf("dropping capabilities: %w", err)
 	}
@@ -75,7 +78,7 @@ func raiseLoopback(addr netip.Addr) error {
 
 // namespaceSettings are the files in /proc/sys to set to 0. Each belongs to one of the room's own namespaces.
 func namespaceSettings(p plan) []string {
-	settings := []string{"net/ipv4/ip_unprivileged_port_start"} // the guest listens on 53, 80 and 443
+	settings := []string{"net/ipv4/ip_unprivileged_port_start"} // for 53, 80 and 443
 	if !p.Nested {
 		settings = append(settings, "user/max_user_namespaces")
 	}
