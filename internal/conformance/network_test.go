@@ -91,3 +91,23 @@ func TestPromise5TheRealValueStaysOutside(t *testing.T) {
 		})
 	})
 }
+
+func TestPromise8AFloodOfConnectionsMeetsALimit(t *testing.T) {
+	each(t, func(s subject) {
+		cmd := s.Command(s.inRoom("./probe", "flood", "api.example.com:80")...)
+		stdin, _ := cmd.StdinPipe()
+		stdout, _ := cmd.StdoutPipe()
+		if err := cmd.Start(); err != nil {
+			s.Fatal(err)
+		}
+		defer func() { _, _ = stdin.Close(), cmd.Wait() }()
+		var open, peakKiB int
+		_, _ = fmt.Fscan(stdout, &open)
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", cmd.Process.Pid))
+		_, peak, _ := strings.Cut(string(status), "VmHWM:")
+		if _, err := fmt.Sscan(peak, &peakKiB); err != nil || open < 1000 || open > 1100 || peakKiB > 256<<10 {
+			s.Errorf("%d connections stayed open, and the host held %d MiB (%v)", open, peakKiB>>10, err)
+		}
+		s.Logf("%d connections stayed open, and the host held %d MiB", open, peakKiB>>10)
+	})
+}

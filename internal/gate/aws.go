@@ -111,7 +111,7 @@ func beyondItsPath(r *http.Request, query url.Values, isS3 bool) string {
 	}
 	for name := range query {
 		reads := r.Method == http.MethodGet || r.Method == http.MethodHead
-		if !slices.Contains(s3Parameters, name) && !(reads && (name == "tagging" || strings.HasPrefix(name, "response-"))) {
+		if known := slices.Contains(s3Parameters, name) || reads && (name == "tagging" || strings.HasPrefix(name, "response-")); !known {
 			return "an S3 operation other than reading, writing and listing objects"
 		}
 	}

@@ -22,7 +22,7 @@ func (g *Gate) forward(x *exchange) (failure error) {
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = err },
 		Rewrite: func(p *httputil.ProxyRequest) {
 			in := x.r.URL
-			p.Out.URL = &url.URL{Scheme: string(x.Scheme), Host: x.Target.String(), Path: in.Path, RawPath: in.RawPath, RawQuery: in.RawQuery}
+			p.Out.URL = &url.URL{Scheme: string(x.Scheme), Host: x.String(), Path: in.Path, RawPath: in.RawPath, RawQuery: in.RawQuery}
 			p.Out.Host = x.Authority()
 		},
 		ModifyResponse: func(r *http.Response) error {

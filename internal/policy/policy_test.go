@@ -3,6 +3,7 @@ package policy
 import (
 	"encoding/json"
 	"net/url"
+	"path"
 	"strings"
 	"testing"
 )
@@ -194,6 +195,43 @@ func FuzzSuggestion(f *testing.F) {
 		rule, err := ParseRule(q.rule().String())
 		if err != nil || !rule.allows(q) || !rule.denies(q) {
 			t.Errorf("%q suggests %q (%v)", text, q.rule(), err)
+		}
+	})
+}
+
+// A name is the same under a second reading, and is either an address or letters that no resolver reads as one.
+func FuzzHost(f *testing.F) {
+	for _, seed := range []string{"Bücher.Example.", "[::ffff:1.2.3.4]", "1.2.3.4.", "0x7f.1", "ａ。com"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		host, err := ParseHost(text)
+		if err != nil {
+			return
+		}
+		_, literal := host.Addr()
+		if again, err := ParseHost(string(host)); err != nil || again != host || !literal && strings.Trim(string(host), "abcdefghijklmnopqrstuvwxyz0123456789-_.") != "" {
+			t.Errorf("%q became %q and then %q (%v)", text, host, again, err)
+		}
+	})
+}
+
+// What a rule for one folder allows stays in that folder when a server decodes and cleans it.
+func FuzzPath(f *testing.F) {
+	for _, seed := range []string{"/v1/a%2fb", "/v1/%2e%2e%5c", "/v1;x/..", "//v1/%252e"} {
+		f.Add(seed)
+	}
+	folder, _ := parsePattern("/v1/**")
+	f.Fuzz(func(t *testing.T, escaped string) {
+		p, err := ParsePath(escaped)
+		if err != nil || !folder.surely(p) {
+			return
+		}
+		decoded, _ := url.PathUnescape(escaped)
+		for _, reading := range []string{decoded, strings.ReplaceAll(decoded, `\`, "/")} {
+			if !strings.HasPrefix(path.Clean(reading)+"/", "/v1/") || !folder.possibly(p) {
+				t.Errorf("%q is allowed, and may mean %q", escaped, path.Clean(reading))
+			}
 		}
 	})
 }

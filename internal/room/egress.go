@@ -30,7 +30,10 @@ func serveDials(session *wire.Session, g *gate.Gate) {
 // serveListeners hands the gate each connection to a listener that the boundary has handed over, until the wire ends.
 func serveListeners(session *wire.Session, listeners <-chan *net.TCPListener, g *gate.Gate) {
 	for listener := range listeners {
-		defer listener.Close()
+		go func() {
+			<-session.Done()
+			listener.Close()
+		}()
 		go func() {
 			for to := listener.Addr().(*net.TCPAddr).AddrPort(); ; {
 				switch conn, err := listener.AcceptTCP(); {
@@ -44,5 +47,4 @@ func serveListeners(session *wire.Session, listeners <-chan *net.TCPListener, g 
 			}
 		}()
 	}
-	<-session.Done()
 }

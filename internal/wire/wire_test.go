@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 )
@@ -106,5 +107,30 @@ func FuzzReceive(f *testing.F) {
 		if read := len(data) - input.Len(); read > 4+FromGuest {
 			t.Errorf("read %d bytes", read)
 		}
+	})
+}
+
+// Whatever a guest sends, the host's end neither panics nor outlives the wire.
+func FuzzSession(f *testing.F) {
+	const open, data = "\x00\x01\x00\x01\x00\x00\x00\x02\x00\x00\x00\x00", "\x00\x00\x00\x00\x00\x00\x00\x02"
+	f.Add([]byte(open + data + "\x00\x00\x00\x16\x00\x00\x00\x12{\"To\":\"1.2.3.4:5\"}"))
+	f.Add([]byte(open + data + "\xff\xff\xff\xff"))
+	f.Fuzz(func(t *testing.T, sent []byte) {
+		near, far := net.Pipe()
+		host, err := Host(near)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var wg sync.WaitGroup
+		wg.Go(func() { _, _ = io.Copy(io.Discard, far) })
+		wg.Go(func() {
+			for stream, err := host.Accept(); err == nil; stream, err = host.Accept() {
+				wg.Go(func() { _, _ = Receive[Dial](stream, FromGuest) })
+			}
+		})
+		_, _ = far.Write(sent)
+		far.Close()
+		<-host.Done()
+		wg.Wait()
 	})
 }

@@ -64,6 +64,7 @@ var probes = map[string]func(arg string) error{
 		return cmd.Run()
 	},
 	"get":    get,
+	"flood":  flood,
 	"search": search,
 }
 

@@ -1,0 +1,42 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"testing"
+
+	"github.com/agent-room/room/internal/lab"
+	"github.com/agent-room/room/internal/wire"
+)
+
+func TestMain(m *testing.M) { lab.Main(m) }
+
+// This is the way of a boundary that cannot hand listeners over.
+func TestAConnectionRidesTheWireWithItsAddress(t *testing.T) {
+	near, far := net.Pipe()
+	host, errHost := wire.Host(near)
+	guest, errGuest := wire.Guest(far)
+	listener, errListen := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err := errors.Join(errHost, errGuest, errListen); err != nil {
+		t.Fatal(err)
+	}
+	defer host.Close()
+	addr := listener.Addr().(*net.TCPAddr)
+	go forward(guest, listener, addr.AddrPort())
+	conn, err := net.DialTCP("tcp", nil, addr)
+	if err != nil {
+		t.Fatal(err)
+	}
+	fmt.Fprint(conn, "question")
+	_ = conn.CloseWrite()
+	stream, _ := host.Accept()
+	dial, err := wire.Receive[wire.Dial](stream, wire.FromGuest)
+	question, _ := io.ReadAll(stream)
+	fmt.Fprint(stream, "answer")
+	stream.Close()
+	if answer, _ := io.ReadAll(conn); err != nil || dial.To != addr.AddrPort() || string(question) != "question" || string(answer) != "answer" {
+		t.Errorf("got %v, %q and %q (%v)", dial, question, answer, err)
+	}
+}

@@ -1,0 +1,47 @@
+package policy
+
+import (
+	"maps"
+	"testing"
+)
+
+func TestARepositoryHasOneSpelling(t *testing.T) {
+	for in, want := range map[string]string{
+		"git.example.com/team/app":                   "git.example.com/team/app",
+		"https://GIT.example.com/team/app.git/":    "git.example.com/team/app",
+		"git@git.example.com:team/app.git":           "git.example.com/team/app",
+		"git.example.com:team/app":                   "git.example.com/team/app",
+		"git@git.example.com:2024/app":               "git.example.com/2024/app",
+		"ssh://git@git.example.com:2222/team/app":    "git.example.com/team/app",
+		"git.example.com:8443/team/app":              "git.example.com:8443/team/app",
+		"https://git.example.com:8443/team/app.git/": "git.example.com:8443/team/app",
+	} {
+		if g, err := NewGit(in, Git{}); err != nil || g.repo.String() != want {
+			t.Errorf("%q: got %+v, %v", in, g, err)
+		}
+	}
+}
+
+func TestWhichRefsAPatternCovers(t *testing.T) {
+	g, _ := NewGit("a.com/b", Git{Push: []string{"refs/heads/agent/**", "refs/heads/fix-*"}, Force: []string{"refs/heads/wip"}})
+	for ref, want := range map[string][2]bool{
+		"refs/heads/agent/x": {true}, "refs/heads/agent/x/y": {true}, "refs/heads/fix-1": {true}, "refs/heads/wip": {true, true},
+		"refs/heads/agent": {}, "refs/heads/agents/x": {}, "refs/heads/Agent/x": {}, "refs/heads/fix-1/x": {}, "refs/tags/agent/x": {}, "refs/heads/wip/x": {},
+	} {
+		if got := [2]bool{g.MayPush(ref), g.MayForce(ref)}; got != want {
+			t.Errorf("%s: got %v", ref, got)
+		}
+	}
+}
+
+func TestOnlyTheRepositorysOwnAddressesAreRewritten(t *testing.T) {
+	g, _ := NewGit("a.com/team/app", Git{})
+	got := g.Rewrites([]string{"ssh://me@A.com:22/team/app.git", "git@mirror.com:team/app.git", "me@a.com:team/other", "https://a.com/team/app", "/srv/team/app"})
+	want := map[string]string{}
+	for _, address := range []string{"git@a.com:team/app", "ssh://git@a.com/team/app", "ssh://me@A.com:22/team/app"} {
+		want[address], want[address+".git"] = "https://a.com/team/app", "https://a.com/team/app.git"
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+}
