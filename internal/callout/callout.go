@@ -12,6 +12,7 @@ import (
 const (
 	Hook        = "git runs it as a hook"
 	GitSettings = "git reads settings from it"
+	Policy      = "room reads its policy from it"
 	LinkOut     = "it is a link that leads out of the project"
 	LinkPrivate = "it is a link into .git or to a hidden file"
 
@@ -32,7 +33,7 @@ var known = []struct{ reason, names string }{
 	{agent, ".claude .claude-plugin .codex .gemini .cursor .opencode opencode.json* .windsurf .continue .roo .kiro .aider.conf.y*ml .mcp.json mcp.json .github/hooks"},
 	{ci, ".github/workflows .github/actions .forgejo/workflows .gitea/workflows .gitlab-ci.y*ml .gitlab/ci .circleci .buildkite .woodpecker .woodpecker.y*ml " +
 		"jenkinsfile .travis.yml .drone.yml .cirrus.yml azure-pipelines.y*ml bitbucket-pipelines.yml appveyor.yml .appveyor.yml cloudbuild.y*ml"},
-	{"room reads its policy from it", "room.toml room/config.toml"},
+	{Policy, "room.toml room/config.toml"},
 }
 
 type pattern struct {

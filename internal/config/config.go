@@ -74,12 +74,15 @@ func Parse(content, home string) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	c := Config{Hide: d.Hide, Secrets: map[string]Secret{}}
+	c := Config{Hide: trimmed(d.Hide), Secrets: map[string]Secret{}}
 	var errAllow, errDeny error
 	c.Allow, errAllow = policy.ParseRules(d.Allow)
 	c.Deny, errDeny = policy.ParseRules(d.Deny)
 	if err := cmp.Or(under("allow", errAllow), under("deny", errDeny)); err != nil {
 		return Config{}, err
+	}
+	if i := slices.IndexFunc(c.Hide, func(glob string) bool { return glob[0] == '/' || glob[0] == '~' }); i >= 0 {
+		return Config{}, fmt.Errorf("hide: %.80q names a place, and this list is for every project; write a glob from a project's top, as in certs/*.key", c.Hide[i])
 	}
 	for _, network := range d.PrivateNetworks {
 		prefix, err := parseNetwork(strings.TrimSpace(network))

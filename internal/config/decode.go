@@ -18,7 +18,7 @@ import (
 // decode gives errors that name a line and quote no value, since a key may have been pasted there.
 func decode(content string) (document, error) {
 	var d document
-	data := []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(content))
+	data := []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(content))
 	if err := checkShape(data); err != nil {
 		return d, err
 	}

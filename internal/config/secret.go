@@ -191,6 +191,8 @@ func (t *awsTable) check(s *Secret, home string) error {
 	switch {
 	case len(s.AWS.Services) == 0 || slices.ContainsFunc(s.AWS.Services, func(name string) bool { return !policy.ValidAWSName(name) }):
 		return errors.New(`name the services as they sign, in lower case, as in services = ["s3"]`)
+	case !t.AnyOperation && slices.ContainsFunc(s.AWS.Services, func(name string) bool { return policy.IsS3(name) != policy.IsS3(s.AWS.Services[0]) }):
+		return errors.New("a room could sign an S3 request for the other service to get it past S3's checks; give S3 a secret of its own")
 	case s.AWS.Region != "" && !policy.ValidAWSName(s.AWS.Region):
 		return errors.New(`region: write one like "eu-west-1"`)
 	}

@@ -42,14 +42,16 @@ func (g *Gate) sendSigned(x *exchange, grant policy.Grant, out *http.Request, ne
 		return nil, refusal{Reason: fmt.Sprintf("the secret %s signs only for %s", grant.Name, strings.Join(grant.AWS.Services, ", "))}
 	case !policy.ValidAWSName(region):
 		return nil, refusal{Reason: "its signature names no valid region"}
+	case grant.AWS.Region != "" && region != grant.AWS.Region:
+		return nil, refusal{Reason: fmt.Sprintf("the secret %s signs only for the region %s", grant.Name, grant.AWS.Region)}
 	}
 	query, err := url.ParseQuery(out.URL.RawQuery)
 	if err != nil {
 		return nil, refusal{Reason: "its query cannot be signed; escape each ; and % in it"}
 	}
-	isS3 := service == "s3"
-	if !grant.AWS.AnyOperation && slices.Contains(grant.AWS.Services, "s3") {
-		if what := beyondItsPath(out, query, isS3); what != "" {
+	isS3 := policy.IsS3(service)
+	if isS3 && !grant.AWS.AnyOperation {
+		if what := beyondItsPath(out, query); what != "" {
 			return nil, refusal{Reason: fmt.Sprintf("%s can reach beyond its route; to permit that, the user can set aws.any_operation = true for the secret %s", what, grant.Name)}
 		}
 	}
@@ -94,7 +96,7 @@ func scope(r *http.Request) (service, region string) {
 }
 
 // beyondItsPath names the kind of an S3 request that does more than read, write or list what its path names, or gives "".
-func beyondItsPath(r *http.Request, query url.Values, isS3 bool) string {
+func beyondItsPath(r *http.Request, query url.Values) string {
 	for name, values := range r.Header {
 		switch name = foldHeader(name); {
 		case name == "x-amz-copy-source", name == "x-amz-rename-source":
@@ -105,9 +107,6 @@ func beyondItsPath(r *http.Request, query url.Values, isS3 bool) string {
 		case strings.HasPrefix(name, "x-amz-object-lock-"), name == "x-amz-bypass-governance-retention":
 			return "a change of an object's lock"
 		}
-	}
-	if !isS3 {
-		return ""
 	}
 	for name := range query {
 		reads := r.Method == http.MethodGet || r.Method == http.MethodHead
@@ -153,7 +152,7 @@ func answerAsAWS(w http.ResponseWriter, r *http.Request, message string) bool {
 	}
 	quoted, _ := json.Marshal(message)
 	kind, body := "application/json", `{"__type":"AccessDeniedException","message":`+string(quoted)+"}"
-	if asXML := "<Error><Code>AccessDenied</Code><Message>" + html.EscapeString(message) + "</Message></Error>"; service == "s3" {
+	if asXML := "<Error><Code>AccessDenied</Code><Message>" + html.EscapeString(message) + "</Message></Error>"; policy.IsS3(service) {
 		kind, body = "application/xml", asXML
 	} else if strings.HasPrefix(r.Header.Get("Content-Type"), "application/x-www-form-urlencoded") {
 		kind, body = "text/xml", "<ErrorResponse>"+asXML+"</ErrorResponse>"

@@ -6,11 +6,14 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	v4 "github.com/aws/aws-sdk-go-v2/aws/signer/v4"
+
+	"github.com/agent-room/room/internal/lab"
 )
 
 func signedFor(service string) string {
@@ -40,6 +43,26 @@ func TestAnotherServiceGetsASignatureOverItsBody(t *testing.T) {
 			t.Errorf("the mock saw\n%s", seen)
 		}
 	})
+}
+
+func TestUploadsThatWaitForATurnDoNotStarveThoseThatHaveOne(t *testing.T) {
+	r := newRig(t, func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) },
+		`secrets.s = {routes = ["api.example.com"], aws = {services = ["sqs"], region = "us-east-1"}}`)
+	client := &http.Client{Transport: r.client(true), Timeout: lab.Patience}
+	upload := func() {
+		if response, err := client.Post("https://api.example.com/", "application/json", strings.NewReader(strings.Repeat("x", 2<<20))); err != nil || response.StatusCode != http.StatusOK {
+			t.Errorf("got %v, %v", response, err)
+		}
+	}
+	upload() // so that all share its connection
+	var wg sync.WaitGroup
+	for range 4 * maxHeldBodies {
+		wg.Go(upload)
+	}
+	wg.Wait()
+	if got := r.ask(true, "GET", "https://api.example.com/", "Authorization", signedFor("sqs")); !strings.Contains(got, "only for the region us-east-1") {
+		t.Errorf("another region got %q", got)
+	}
 }
 
 func TestS3RequestsThatReachBeyondTheirPathNeedTheUsersWord(t *testing.T) {

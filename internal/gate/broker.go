@@ -48,7 +48,10 @@ func (g *Gate) send(x *exchange, out *http.Request) (*http.Response, error) {
 		out.Header.Set("Grpc-Accept-Encoding", "identity")
 	}
 
-	last := g.transport().RoundTrip
+	last := func(out *http.Request) (*http.Response, error) {
+		x.wentOut = true
+		return g.transport().RoundTrip(out)
+	}
 	for _, grant := range x.Grants {
 		switch next := last; {
 		case grant.AWS != nil: // a signature covers the other headers, so it goes on last
@@ -59,7 +62,7 @@ func (g *Gate) send(x *exchange, out *http.Request) (*http.Response, error) {
 	}
 	for _, grant := range x.Grants {
 		if next := last; grant.OAuth != nil {
-			last = func(out *http.Request) (*http.Response, error) { return g.sendWithToken(grant, out, next) }
+			last = func(out *http.Request) (*http.Response, error) { return g.sendWithToken(x, grant, out, next) }
 		}
 	}
 	return last(out)

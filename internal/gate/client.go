@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/agent-room/room/internal/policy"
@@ -20,6 +21,8 @@ type client struct {
 	unread  []byte // looked at, and still to be delivered
 	origin  origin
 	release func() // gives its place among the room's connections back
+	// unanswered logs a refusal, if the client leaves without having asked for anything.
+	unanswered atomic.Pointer[func()]
 }
 
 // An origin is what a connection has settled for all its requests.
@@ -39,6 +42,9 @@ func (c *client) Read(p []byte) (int, error) {
 }
 
 func (c *client) Close() error {
+	if log := c.unanswered.Swap(nil); log != nil {
+		(*log)()
+	}
 	c.release()
 	return c.Conn.Close()
 }

@@ -8,13 +8,13 @@ import (
 	"net/url"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // forward sends a request on and relays the response. It returns an error only if nothing has been answered.
 func (g *Gate) forward(x *exchange) (failure error) {
 	control := http.NewResponseController(x.w)
 	_ = control.EnableFullDuplex() // HTTP/2 always is
-	relay := &relay{ResponseWriter: x.w, control: control, final: x.Brokered()}
 	proxy := &httputil.ReverseProxy{
 		Transport:    roundTripper(func(out *http.Request) (*http.Response, error) { return g.send(x, out) }),
 		BufferPool:   buffers{},
@@ -25,18 +25,16 @@ func (g *Gate) forward(x *exchange) (failure error) {
 			p.Out.URL = &url.URL{Scheme: string(x.Scheme), Host: x.String(), Path: in.Path, RawPath: in.RawPath, RawQuery: in.RawQuery}
 			p.Out.Host = x.Authority()
 		},
-		ModifyResponse: func(r *http.Response) error {
-			x.entry.Status = r.StatusCode
-			if err := g.relayBody(x, r); err != nil {
-				return err
-			}
-			if relay.left = r.ContentLength; r.ContentLength > 0 && len(r.Trailer) > 0 {
-				relay.left = -1
-			}
-			return nil
-		},
 	}
-	proxy.ServeHTTP(relay, x.r)
+	proxy.ModifyResponse = func(r *http.Response) error {
+		// A stream is flushed at every write. A short response is not, so it leaves in one piece, and an
+		// empty one never is, since a gRPC status with no message has to be a single frame.
+		if x.entry.Status = r.StatusCode; r.ContentLength != 0 {
+			proxy.FlushInterval = 2 * time.Millisecond
+		}
+		return g.relayBody(x, r)
+	}
+	proxy.ServeHTTP(relay{x.w, x.Brokered()}, x.r)
 	if failure == nil {
 		// In full duplex, net/http breaks the connection's next request if this body is left unread.
 		if x.sent.Load() != x.r.ContentLength && x.r.ProtoMajor == 1 && x.entry.Status != http.StatusSwitchingProtocols {
@@ -58,7 +56,13 @@ func (g *Gate) relayBody(x *exchange, r *http.Response) error {
 	}
 	counted := withReader(body, meter{body, &x.received})
 	if r.StatusCode != http.StatusSwitchingProtocols {
-		r.Body = counted
+		r.Body = withReader(counted, reader(func(p []byte) (int, error) {
+			n, err := counted.Read(p)
+			if err != nil && !errors.Is(err, io.EOF) && x.ctx.Err() == nil {
+				x.entry.Reason = "the response broke off: " + unquoted(err)
+			}
+			return n, err
+		}))
 		return nil
 	}
 	upstream, ok := r.Body.(io.Writer)
@@ -73,16 +77,13 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-// A relay passes each part of a response on as it comes. The end of one with a known length is left to
-// net/http, which then sends it in one piece, and a gRPC status with no message as the single frame that it has to be.
+// A relay passes a response's header on as it is.
 type relay struct {
 	http.ResponseWriter
-	control *http.ResponseController
-	left    int64 // of the body; negative if that is unknown, when the proxy flushes by itself
-	final   bool  // informational responses are dropped, since nothing scrubs them
+	final bool // informational responses are dropped, since nothing scrubs them
 }
 
-func (w *relay) WriteHeader(status int) {
+func (w relay) WriteHeader(status int) {
 	if status >= http.StatusOK && w.Header()["Content-Type"] == nil {
 		w.Header()["Content-Type"] = nil // or net/http guesses one
 	}
@@ -91,15 +92,7 @@ func (w *relay) WriteHeader(status int) {
 	}
 }
 
-func (w *relay) Write(p []byte) (int, error) {
-	n, err := w.ResponseWriter.Write(p)
-	if w.left -= int64(n); w.left > 0 && err == nil {
-		err = w.control.Flush()
-	}
-	return n, err
-}
-
-func (w *relay) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w relay) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 const bufferSize = 64 << 10
 
@@ -117,6 +110,10 @@ func withReader(body io.Closer, r io.Reader) io.ReadCloser {
 		io.Closer
 	}{r, body}
 }
+
+type reader func([]byte) (int, error)
+
+func (f reader) Read(p []byte) (int, error) { return f(p) }
 
 type meter struct {
 	input io.Reader

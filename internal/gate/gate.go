@@ -58,8 +58,8 @@ type Gate struct {
 	ctx       context.Context
 	cancel    context.CancelCauseFunc
 
-	connections, holding *semaphore.Weighted
-	requests             atomic.Int64
+	connections, holding    *semaphore.Weighted
+	requests, lastOverLimit atomic.Int64
 }
 
 // New makes a gate, with a new certificate authority. The time of its grants starts now.
@@ -88,7 +88,8 @@ func New(c Config) (*Gate, error) {
 		DisableGeneralOptionsHandler: true,
 		ErrorLog:                     quiet,
 		HTTP2: &http.HTTP2Config{
-			MaxReadFrameSize: 64 << 10, MaxReceiveBufferPerConnection: 1 << 20, MaxReceiveBufferPerStream: 256 << 10,
+			// The streams' windows bound memory. A smaller one for the connection would let waiting streams starve the others.
+			MaxConcurrentStreams: 250, MaxReceiveBufferPerStream: 256 << 10, MaxReceiveBufferPerConnection: 256 * 256 << 10, MaxReadFrameSize: 64 << 10,
 		},
 	}
 	go func() { _ = g.server.Serve(g.listener) }() // ends with Close
@@ -101,15 +102,17 @@ var quiet = log.New(io.Discard, "", 0)
 // Close ends every connection, and returns when all are in the log.
 func (g *Gate) Close() {
 	g.cancel(errRunEnded)
-	g.flows.closeAll()
 	g.server.Close()
+	g.flows.closeAll()
 }
 
 // Serve handles a connection that the workload made to an address in the room.
 func (g *Gate) Serve(conn wire.Conn, to netip.AddrPort) {
 	door, ok := g.plan.doors[to]
 	if !ok || !g.connections.TryAcquire(1) {
-		wire.Reset(conn)
+		if wire.Reset(conn); ok {
+			g.overLimit(maxConnections, "connections")
+		}
 		return
 	}
 	c := &client{Conn: conn, release: sync.OnceFunc(func() { g.connections.Release(1) })}

@@ -66,22 +66,37 @@ func TestASecretsOwnHeaderIsASlotOnAllOfItsHost(t *testing.T) {
 }
 
 func TestAFormCannotClaimAnotherMethod(t *testing.T) {
+	const plain, parts = "application/x-www-form-urlencoded", "multipart/form-data; boundary=b"
+	part := func(disposition string) string {
+		return "--b\r\nContent-Disposition: form-data;" + disposition + "\r\n\r\nDELETE\r\n--b--\r\n"
+	}
 	bothVersions(t, func(t *testing.T, h2 bool) {
-		for rule, refuses := range map[string]bool{"KEY@POST api.example.com": true, "KEY@api.example.com": false} {
+		for rule, matters := range map[string]bool{"KEY@POST api.example.com": true, "KEY@api.example.com": false} {
 			var whole atomic.Int64
 			r := newRig(t, func(_ http.ResponseWriter, r *http.Request) {
-				if r.ParseForm() == nil {
+				if body, err := io.ReadAll(r.Body); err == nil && len(body) > 0 {
 					whole.Add(1)
 				}
 			}, rule)
-			const form = "application/x-www-form-urlencoded"
-			for _, body := range []string{"_method=DELETE", "a=" + strings.Repeat("x", 200<<10) + "&%5Fmethod=DELETE"} {
-				if got := r.post(h2, "https://api.example.com/", body, "Content-Type", form); strings.HasPrefix(got, "403") != refuses || refuses && whole.Load() > 0 {
-					t.Errorf("%s: %.20s got %q", rule, body, got)
-				}
+			if !h2 { // upstream too
+				r.transport().https.ForceAttemptHTTP2, r.transport().https.HTTP2 = false, nil
 			}
-			if got := r.post(h2, "https://api.example.com/", "payment_method=card&note=_method%3D", "Content-Type", form); !strings.HasPrefix(got, "200") {
-				t.Errorf("%s: a plain form got %q", rule, got)
+			for _, c := range []struct {
+				kind, body string
+				overrides  bool
+			}{
+				{plain, "_method=DELETE", true},
+				{plain, "a=" + strings.Repeat("x", 200<<10) + "&%5Fmethod=DELETE", true},
+				{plain, "payment_method=card&note=_method%3D", false},
+				{parts, part(` name="_method"`), true},
+				{parts, part("\r\n NAME=\\_method"), true},
+				{parts, part(` name="payment_method"; filename="_method"` + "\r\n\r\n" + `<input name="_method">`), false},
+			} {
+				before := whole.Load()
+				got := r.post(h2, "https://api.example.com/", c.body, "Content-Type", c.kind)
+				if refused := c.overrides && matters; strings.HasPrefix(got, "403") != refused || (whole.Load() == before) != refused {
+					t.Errorf("%s: %.80q got %q", rule, c.body, got)
+				}
 			}
 		}
 	})

@@ -1,14 +1,15 @@
 package gate
 
 import (
-	"fmt"
 	"io"
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/wire"
 )
 
 // An exchange is a request that has been allowed.
@@ -18,6 +19,7 @@ type exchange struct {
 	r *http.Request
 	policy.Request
 	policy.Verdict
+	wentOut bool // with its secrets, so it counts against them
 }
 
 func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
@@ -26,16 +28,25 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		g.connect(w, r, c)
 		return
 	}
+	c.unanswered.Store(nil)
 	// Even a refusal can be made to wait, so only some of those past the limit get one.
 	open := g.requests.Add(1)
-	defer g.requests.Add(-1)
+	defer g.uncount(w, r)
 	if open > maxRequests+maxRequests/8 {
+		g.overLimit(maxRequests, "requests")
 		panic(http.ErrAbortHandler)
 	}
+	var stuck atomic.Pointer[time.Timer]
 	f := g.begin(r.Context(), func() {
+		stuck.Store(time.AfterFunc(time.Second, func() { wire.Reset(c.Conn) })) // HTTP/2 cannot end one stream while nothing is read
 		control, past := http.NewResponseController(w), time.Unix(1, 0)
 		_, _ = control.SetReadDeadline(past), control.SetWriteDeadline(past)
 	})
+	defer func() {
+		if timer := stuck.Load(); timer != nil {
+			timer.Stop()
+		}
+	}()
 	defer g.end(f)
 	x := &exchange{flow: f, w: w, r: r.WithContext(f.ctx)} // a copy, since net/http goes by the original to finish it
 	var err error
@@ -43,7 +54,7 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	f.entry.aim(x.Target)
 	f.entry.Method, f.entry.Path = r.Method, r.URL.EscapedPath()
 	if err == nil && open > maxRequests {
-		err = refusal{Reason: fmt.Sprintf("the room has %d requests open, which is the limit; end some", maxRequests)}
+		err = tooMany(maxRequests, "requests")
 	}
 	if err == nil {
 		err = g.judge(x)
@@ -57,10 +68,28 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		err = g.forward(x)
 	}
+	if !x.wentOut {
+		g.ledger.refund(x.Grants)
+	}
 	if err != nil {
 		drain(w, r)
 		g.answer(w, r, f, err)
 	}
+}
+
+// uncount waits, over HTTP/2, for the stream to close. The end of an answer is written after its handler has
+// returned and its context has ended, and the room can keep that waiting on every stream.
+func (g *Gate) uncount(w http.ResponseWriter, r *http.Request) {
+	stream, ok := w.(http.CloseNotifier) //nolint:staticcheck // nothing else tells
+	if !ok || r.ProtoMajor == 1 {
+		g.requests.Add(-1)
+		return
+	}
+	closed := stream.CloseNotify()
+	go func() {
+		<-closed
+		g.requests.Add(-1)
+	}()
 }
 
 func (g *Gate) judge(x *exchange) error {
@@ -71,7 +100,7 @@ func (g *Gate) judge(x *exchange) error {
 	x.Verdict = g.ledger.admit(p, x.Request)
 	switch {
 	case x.Action == policy.Refuse:
-		return refusal(x.Verdict)
+		return refusalOf(x.Verdict)
 	case x.Brokered() && (strings.EqualFold(x.Method, http.MethodTrace) || strings.EqualFold(x.Method, "TRACK")):
 		return refusal{Reason: "TRACE would echo the secret"}
 	}
@@ -82,8 +111,8 @@ func (g *Gate) judge(x *exchange) error {
 	x.keepWhile(stillHolds(x.Request, x.Verdict))
 	if x.r.ContentLength != 0 {
 		x.r.Body = withReader(x.r.Body, meter{x.r.Body, &x.sent})
-		if isForm(x.r) && methodMatters(p, x.Request, x.Verdict) {
-			x.r.Body = withReader(x.r.Body, &formGuard{input: x.r.Body})
+		if guard := formGuard(x.r); guard != nil && methodMatters(p, x.Request, x.Verdict) {
+			x.r.Body = withReader(x.r.Body, guarded{x.r.Body, guard})
 		}
 	}
 	return nil

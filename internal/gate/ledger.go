@@ -47,17 +47,43 @@ func (l *ledger) admit(p policy.Policy, q policy.Request) policy.Verdict {
 	defer l.mu.Unlock()
 	p.Grants = slices.Clone(p.Grants)
 	for i, grant := range p.Grants {
-		if grant.Ended == "" && grant.MaxRequests > 0 && l.used[grant.Name] >= grant.MaxRequests {
+		if grant.Ended == "" && l.spent(grant) {
 			p.Grants[i].Ended = fmt.Sprintf("has reached max_requests = %d", grant.MaxRequests)
 		}
 	}
 	v := p.Request(q)
-	for _, grant := range v.Grants {
-		if v.Action != policy.Token { // those go nowhere
-			l.used[grant.Name]++
+	l.count(v.Grants, 1)
+	return v
+}
+
+// refund takes back the count of a request that the gate has refused or answered itself.
+func (l *ledger) refund(grants []policy.Grant) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.count(grants, -1)
+}
+
+// again counts a request that is repeated, if all its grants have one left.
+func (l *ledger) again(grants []policy.Grant) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if slices.ContainsFunc(grants, l.spent) {
+		return false
+	}
+	l.count(grants, 1)
+	return true
+}
+
+func (l *ledger) spent(g policy.Grant) bool {
+	return g.MaxRequests > 0 && l.used[g.Name] >= g.MaxRequests
+}
+
+func (l *ledger) count(grants []policy.Grant, n int64) {
+	for _, grant := range grants {
+		if grant.MaxRequests > 0 {
+			l.used[grant.Name] += n
 		}
 	}
-	return v
 }
 
 // stillHolds gives the check that an open request must keep passing.
@@ -69,7 +95,7 @@ func stillHolds(q policy.Request, first policy.Verdict) func(policy.Policy) erro
 			}
 		}
 		if v := p.Request(q); v.Action == policy.Refuse {
-			return refusal(v)
+			return refusalOf(v)
 		}
 		return nil
 	}

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -51,6 +52,15 @@ func TestTheLedgerCountsEachRequestOnce(t *testing.T) {
 	}
 	if wg.Wait(); granted.Load() != most {
 		t.Errorf("%d were granted", granted.Load())
+	}
+}
+
+func TestARefusedRequestDoesNotCount(t *testing.T) {
+	r := newRig(t, nil, `secrets.s = {routes = ["api.example.com"], max_requests = 1}`)
+	for _, c := range [][2]string{{"TRACE", "403"}, {"GET", "200"}, {"GET", "403"}} {
+		if got := r.ask(true, c[0], "https://api.example.com/"); !strings.HasPrefix(got, c[1]) {
+			t.Errorf("%s got %q", c[0], got)
+		}
 	}
 }
 
@@ -150,5 +160,22 @@ func TestEachDecisionIsOneEntryWithNoQueryHeaderOrBody(t *testing.T) {
 	got[3].Sent, got[3].Received = 0, 0
 	if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(Entry{}, "Time", "Millis")); diff != "" || strings.Contains(string(must(json.Marshal(got))(t)), "private") {
 		t.Error(diff)
+	}
+}
+
+func TestTheLogHasWhatNoAnswerTells(t *testing.T) {
+	r := newRig(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "100")
+		fmt.Fprint(w, "ok")
+	}, "GET api.example.com")
+	conn := tls.Client(r.dial(443), r.tlsConfig("other.example.com"))
+	if err := errors.Join(conn.Handshake(), conn.Close()); err != nil || r.logged(1)[0].Suggest != "other.example.com" {
+		t.Errorf("a client that asked for nothing: %+v, %v", r.logged(1), err)
+	}
+	if response, err := r.client(false).RoundTrip(must(http.NewRequest(http.MethodGet, "https://api.example.com/", nil))(t)); err == nil {
+		_, _ = io.ReadAll(response.Body)
+	}
+	if e := r.logged(2)[1]; !strings.HasPrefix(e.Reason, "the response broke off") {
+		t.Errorf("a short response: %+v", e)
 	}
 }

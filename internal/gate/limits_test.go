@@ -2,6 +2,7 @@ package gate
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"crypto/tls"
 	"fmt"
@@ -10,11 +11,15 @@ import (
 	"net/http"
 	"net/netip"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/net/http2"
+	"golang.org/x/net/http2/hpack"
 
 	"github.com/agent-room/room/internal/lab"
 	"github.com/agent-room/room/internal/policy"
@@ -144,5 +149,58 @@ func TestStalledStreamsHoldBoundedMemory(t *testing.T) {
 	})
 	if grown := liveMegabytes() - before; grown > streams*3/2 {
 		t.Errorf("%d stalled streams hold %d MB", streams, grown)
+	}
+}
+
+// rawH2 starts a connection whose streams have a window, and returns a way to ask on it. It reads nothing.
+func (r rig) rawH2(window uint32) (ask func(path string)) {
+	config := r.tlsConfig("api.example.com")
+	config.NextProtos = []string{"h2"}
+	conn := tls.Client(r.dial(443), config)
+	fmt.Fprint(conn, http2.ClientPreface)
+	frames, id := http2.NewFramer(conn, conn), uint32(1)
+	_, _ = frames.WriteSettings(http2.Setting{ID: http2.SettingInitialWindowSize, Val: window}), frames.WriteWindowUpdate(0, 1<<30)
+	return func(path string) {
+		var block bytes.Buffer
+		encoder := hpack.NewEncoder(&block)
+		for _, field := range [][2]string{{":method", "GET"}, {":scheme", "https"}, {":authority", "api.example.com"}, {":path", path}} {
+			_ = encoder.WriteField(hpack.HeaderField{Name: field[0], Value: field[1]})
+		}
+		_ = frames.WriteHeaders(http2.HeadersFrameParam{StreamID: id, BlockFragment: block.Bytes(), EndStream: true, EndHeaders: true})
+		id += 2
+	}
+}
+
+func TestRefusalsThatAreNeverReadMeetTheLimitToo(t *testing.T) {
+	r, before := newRig(t, nil), runtime.NumGoroutine()
+	for range 8 {
+		ask := r.rawH2(1)
+		for range 240 {
+			ask("/")
+		}
+	}
+	lab.Eventually(t, "the limit to be logged", func() bool {
+		return slices.ContainsFunc(r.logged(1), func(e Entry) bool { return e.Host == "" && strings.Contains(e.Reason, "512 requests open") })
+	})
+	lab.Eventually(t, "the rest to be dropped", func() bool { return runtime.NumGoroutine()-before < maxRequests*7/2 }) // three each
+}
+
+func TestAStreamEndsThoughTheRoomReadsNothingAtAll(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, endless(make(chan struct{}, 1)), "KEY@api.example.com")
+	r.rawH2(1 << 30)("/flood")
+	last := int64(0)
+	lab.Eventually(t, "the connection to fill", func() (full bool) {
+		time.Sleep(100 * time.Millisecond)
+		r.flows.mu.Lock()
+		defer r.flows.mu.Unlock()
+		for f := range r.flows.open {
+			full, last = last > 0 && f.received.Load() == last, f.received.Load()
+		}
+		return full
+	})
+	r.change(func(p *policy.Policy) { p.Grants[0].Ended = "has been revoked" })
+	if e := r.logged(1)[0]; !strings.Contains(e.Reason, "revoked") {
+		t.Errorf("logged %+v", e)
 	}
 }

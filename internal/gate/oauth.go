@@ -4,15 +4,10 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
-	"strings"
-
-	"golang.org/x/oauth2"
 
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/secret"
@@ -22,7 +17,7 @@ import (
 const maxSmallBody = 64 << 10
 
 // sendWithToken adds an access token. If the service turns that down early, a small request goes again with a new one.
-func (g *Gate) sendWithToken(grant policy.Grant, out *http.Request, next roundTripper) (*http.Response, error) {
+func (g *Gate) sendWithToken(x *exchange, grant policy.Grant, out *http.Request, next roundTripper) (*http.Response, error) {
 	var body []byte
 	repeatable := out.Body == nil || out.ContentLength > 0 && out.ContentLength <= maxSmallBody
 	if repeatable && out.Body != nil {
@@ -47,7 +42,7 @@ func (g *Gate) sendWithToken(grant policy.Grant, out *http.Request, next roundTr
 		return response, err
 	}
 	newer, err := g.accessToken(out.Context(), grant, token)
-	if err != nil || !repeatable || newer.Reveal() == token.Reveal() {
+	if err != nil || !repeatable || newer.Reveal() == token.Reveal() || !g.ledger.again(x.Grants) {
 		return response, nil //nolint:nilerr // the service's own answer says more
 	}
 	response.Body.Close()
@@ -62,55 +57,19 @@ func (g *Gate) accessToken(ctx context.Context, grant policy.Grant, rejected sec
 	return token, err
 }
 
-// refresh outlasts the request that needed it, since its answer may hold the only refresh token that still works.
-func (g *Gate) refresh(grant policy.Grant, refresh secret.Value) (secret.Issued, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
-	defer cancel()
-	config := oauth2.Config{
-		ClientID: grant.OAuth.ClientID, ClientSecret: g.Secrets[grant.Name].ClientSecret.Reveal(),
-		Endpoint: oauth2.Endpoint{TokenURL: grant.OAuth.Endpoint.URL()},
-	}
-	if config.ClientSecret == "" {
-		config.Endpoint.AuthStyle = oauth2.AuthStyleInParams
-	}
-	ctx = context.WithValue(ctx, oauth2.HTTPClient, &http.Client{
-		Transport: g.transport(), CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-	})
-	token, err := config.TokenSource(ctx, &oauth2.Token{RefreshToken: refresh.Reveal()}).Token()
-	if answer, ok := errors.AsType[*oauth2.RetrieveError](err); ok { // its text may hold a token, in any encoding
-		problem := fmt.Sprint("its endpoint answered ", answer.Response.StatusCode)
-		if code := answer.ErrorCode; code != "" && len(code) <= 32 && strings.Trim(code, "abcdefghijklmnopqrstuvwxyz_") == "" {
-			problem += " " + code
-		}
-		return secret.Issued{}, errors.New(problem + "; if the login has ended, log in again and give the secret the new refresh token")
-	} else if failure, ok := errors.AsType[*url.Error](err); ok {
-		return secret.Issued{}, failure.Err
-	} else if err != nil {
-		return secret.Issued{}, errors.New("its endpoint's answer holds no access token; check token_url")
-	}
-	return secret.Issued{Access: secret.New(token.AccessToken), Refresh: secret.New(token.RefreshToken), Expiry: token.Expiry}, nil
-}
-
 // answerToken plays the token endpoint for a client in the room. Nothing goes upstream, so no real token can come back.
 func (g *Gate) answerToken(x *exchange) error {
 	body, err := io.ReadAll(io.LimitReader(x.r.Body, maxSmallBody))
 	if err != nil {
 		return err
 	}
-	var asked struct {
-		GrantType    string `json:"grant_type"`
-		RefreshToken string `json:"refresh_token"`
-	}
-	if json.Unmarshal(body, &asked) != nil {
-		form, _ := url.ParseQuery(string(body))
-		asked.GrantType, asked.RefreshToken = form.Get("grant_type"), form.Get("refresh_token")
-	}
-	if asked.GrantType != "refresh_token" {
+	asked := readFields(body)
+	if asked["grant_type"] != "refresh_token" {
 		return refusal{Reason: "at a secret's token endpoint the room can only refresh, since a new login would bring real tokens in"}
 	}
 	grant := x.Grants[max(0, slices.IndexFunc(x.Grants, func(grant policy.Grant) bool {
 		_, refresh := g.Placeholder(grant)
-		return refresh == asked.RefreshToken
+		return refresh == asked["refresh_token"]
 	}))]
 	answer := struct {
 		AccessToken  string `json:"access_token"`

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/lab"
+	"github.com/agent-room/room/internal/secret"
 )
 
 const login = `secrets.s = {routes = ["api.example.com/v1/**"], oauth = {token_url = "other.example.com/oauth/token", client_id = "app"}}`
@@ -65,6 +66,27 @@ func TestAFailedRefreshSaysSoAndShowsNoToken(t *testing.T) {
 		}
 		if seen := r.mock.Seen(); strings.Contains(seen, "api.example.com") {
 			t.Errorf("the mock saw\n%s", seen)
+		}
+	}
+}
+
+func TestATokenAnswerIsReadHoweverItIsWritten(t *testing.T) {
+	for _, answer := range []string{
+		`{"access_token": "made-up-access", "refresh_token": "next", "expires_in": 3599.5, "scope": ["a"]}`,
+		`{"access_token": "made-up-access", "refresh_token": "next", "expires_in": "3600", "error": null}`,
+		"access_token=made-up-access&refresh_token=next&expires_in=3600\n",
+	} {
+		r := newRig(t, func(w http.ResponseWriter, r *http.Request) {
+			if _, _, basic := r.BasicAuth(); basic || r.PostFormValue("client_secret") != "made-up-client" {
+				w.WriteHeader(http.StatusUnauthorized)
+			} else {
+				fmt.Fprint(w, answer)
+			}
+		}, login)
+		r.Secrets["s"] = secret.Credential{ClientSecret: secret.New("made-up-client")}
+		got, err := r.refresh(r.policy.Grants[0], secret.New(key))
+		if err != nil || got.Access.Reveal() != "made-up-access" || got.Refresh.Reveal() != "next" || time.Until(got.Expiry) < 50*time.Minute {
+			t.Errorf("%s: got %+v, %v", answer, got, err)
 		}
 	}
 }

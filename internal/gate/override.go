@@ -4,8 +4,10 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/agent-room/room/internal/policy"
 )
@@ -50,12 +52,6 @@ func withoutParameters(query string, names []string) string {
 	}), "&")
 }
 
-// isForm reports whether a server may read the body as a form. Some take one with no type for that.
-func isForm(r *http.Request) bool {
-	kind := strings.ToLower(strings.Join(r.Header.Values("Content-Type"), ","))
-	return r.Method == http.MethodPost && (kind == "" || strings.Contains(kind, "application/x-www-form-urlencoded"))
-}
-
 // methodMatters reports whether another method would have had a lesser verdict.
 func methodMatters(p policy.Policy, q policy.Request, v policy.Verdict) bool {
 	return slices.ContainsFunc([]string{http.MethodGet, http.MethodPut, http.MethodPatch, http.MethodDelete}, func(method string) bool {
@@ -65,30 +61,81 @@ func methodMatters(p policy.Policy, q policy.Request, v policy.Verdict) bool {
 	})
 }
 
-// A formGuard breaks off a form before the value of a _method field, so the service never gets a whole request.
-type formGuard struct {
-	input   io.Reader
-	name    []byte
-	inValue bool
+// A guard is shown each byte of a form, and reports when a field named _method is about to get its value.
+type guard func(byte) bool
+
+// formGuard gives the guard for a body that a server may read as a form, or nil. Some take one with no type for that.
+func formGuard(r *http.Request) guard {
+	switch kind := strings.ToLower(strings.Join(r.Header.Values("Content-Type"), ",")); {
+	case r.Method != http.MethodPost:
+	case strings.Contains(kind, "multipart/"):
+		return multipartGuard()
+	case kind == "" || strings.Contains(kind, "application/x-www-form-urlencoded"):
+		return urlEncodedGuard()
+	}
+	return nil
 }
 
-func (g *formGuard) Read(p []byte) (int, error) {
-	const longest = 3 * len("_method\x00") // every byte escaped
+// guarded breaks a form off at its guard's word, so the service never gets a whole request.
+type guarded struct {
+	input io.Reader
+	guard guard
+}
+
+func (g guarded) Read(p []byte) (int, error) {
 	n, err := g.input.Read(p)
-	for _, b := range p[:n] {
-		switch {
-		case b == '&' || b == ';':
-			g.name, g.inValue = g.name[:0], false
-		case g.inValue:
-		case b == '=':
-			if g.inValue = true; foldParameter(string(g.name)) == "_method" {
-				return 0, refusal{Reason: "the form's field _method could change the request's method"}
-			}
-		case len(g.name) < longest:
-			if g.name = append(g.name, b); slices.Contains([]string{" ", "+", "%20"}, string(g.name)) {
-				g.name = g.name[:0]
-			}
-		}
+	if slices.ContainsFunc(p[:n], g.guard) {
+		return 0, refusal{Reason: "the form's field _method could change the request's method"}
 	}
 	return n, err
+}
+
+func urlEncodedGuard() guard {
+	const longest = 3 * len("_method\x00") // every byte escaped
+	var name []byte
+	inValue := false
+	return func(b byte) bool {
+		switch {
+		case b == '&' || b == ';':
+			name, inValue = name[:0], false
+		case inValue:
+		case b == '=':
+			inValue = true
+			return foldParameter(string(name)) == "_method"
+		case len(name) < longest:
+			if name = append(name, b); slices.Contains([]string{" ", "+", "%20"}, string(name)) {
+				name = name[:0]
+			}
+		}
+		return false
+	}
+}
+
+var namesMethod = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`(?i)[;\s]name\*?\s*=\s*([^\s;"]*'')?["']?\s*([_.]|%5f)method["';\s\x00]`)
+})
+
+// multipartGuard reads from each Content-Disposition to the end of that part's header, and takes one too long to read for an override.
+func multipartGuard() guard {
+	const start, longest = "\ncontent-disposition:", 16 << 10
+	var header []byte
+	return func(b byte) bool {
+		if len(header) < len(start) {
+			if b|0x20 == start[len(header)]|0x20 && (len(header) > 0 || b == '\n') {
+				header = append(header, b)
+			} else if header = header[:0]; b == '\n' {
+				header = append(header, b)
+			}
+			return false
+		}
+		if b == '\\' || b == '\r' {
+			return false
+		}
+		if b != '\n' || header[len(header)-1] != '\n' {
+			header = append(header, b)
+			return len(header) > longest
+		}
+		defer func() { header = append(header[:0], b) }()
+		return namesMethod().Match(header)
+	}
 }

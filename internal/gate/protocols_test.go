@@ -84,18 +84,20 @@ func TestGRPCWorksOnAHostWithASecret(t *testing.T) {
 	}
 }
 
-// The mock sends the rest only once the first part has arrived.
+// The mock sends each part only once the header or part before it has arrived.
 func TestABodyOfKnownLengthIsNotBuffered(t *testing.T) {
 	bothVersions(t, func(t *testing.T, h2 bool) {
 		arrived := make(chan struct{})
 		r := newRig(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.Header()["Content-Length"], w.Header()["Content-Type"] = []string{"6"}, nil
-			fmt.Fprint(w, "<a>")
-			_ = http.NewResponseController(w).Flush()
-			<-arrived
-			fmt.Fprint(w, "two")
+			for _, part := range []string{"<a>", "two"} {
+				_ = http.NewResponseController(w).Flush()
+				<-arrived
+				fmt.Fprint(w, part)
+			}
 		}, "KEY@api.example.com")
 		response := r.open(h2, "GET", "https://api.example.com/")
+		arrived <- struct{}{}
 		must(io.ReadFull(response.Body, make([]byte, 3)))(t)
 		close(arrived)
 		if got := r.text(response); !strings.HasPrefix(got, "200 two") || strings.Contains(got, "Content-Type") {

@@ -64,11 +64,11 @@ func judgeRefs(grant policy.Grant, request *gitpush.Request) (reasons map[string
 	git := grant.Git
 	reasons = map[string]string{}
 	for _, u := range request.Updates {
-		switch patterns := slices.Concat(git.Push, git.Force); {
-		case len(patterns) == 0:
+		switch {
+		case !git.Pushes():
 			reasons[u.Ref] = fmt.Sprintf("the secret %s may only fetch; its git.push names no refs", grant.Name)
 		case !git.MayPush(u.Ref):
-			reasons[u.Ref] = fmt.Sprintf("the secret %s may push only to %s", grant.Name, text.List(patterns))
+			reasons[u.Ref] = fmt.Sprintf("the secret %s may push only to %s", grant.Name, text.List(slices.Concat(git.Push, git.Force)))
 		case u.New.Zero():
 			reasons[u.Ref] = "a room cannot delete a ref; the user can do that outside"
 		case slices.ContainsFunc(request.Options, func(option string) bool { return !git.MayPass(option) }):
@@ -84,10 +84,12 @@ func judgeRefs(grant policy.Grant, request *gitpush.Request) (reasons map[string
 }
 
 // judgeMoves works out which updates would drop history, since a push does not say that it is forced.
-func (g *Gate) judgeMoves(x *exchange, moves []gitpush.Update, history gitpush.History) map[string]string {
+func (g *Gate) judgeMoves(x *exchange, moves []gitpush.Update, history *gitpush.History) map[string]string {
 	for _, u := range moves {
-		forward, edge := history.Trace(u)
-		var err error
+		forward, edge, err := history.Trace(u)
+		if err != nil {
+			return map[string]string{u.Ref: err.Error()}
+		}
 		if !forward && len(edge) > 0 {
 			forward, err = g.askServer(x, u.Old, edge)
 		}

@@ -14,7 +14,10 @@ import (
 )
 
 // A refusal is the gate's own no, as opposed to a failure upstream. Its reason quotes no header or body.
-type refusal policy.Verdict
+// It has to stay comparable, since net/http compares the errors of a body.
+type refusal struct{ Rule, Reason, Missing string }
+
+func refusalOf(v policy.Verdict) refusal { return refusal{v.Rule, v.Reason, v.Missing} }
 
 func (r refusal) Error() string { return r.Reason }
 
@@ -24,8 +27,24 @@ func (f *flow) fail(err error) {
 		f.entry.Verdict, f.entry.Rule, f.entry.Reason, f.entry.Suggest = Denied, r.Rule, r.Reason, r.Missing
 		return
 	}
-	// What an error quotes is something that the service sent.
-	f.entry.Reason, _, _ = strings.Cut("failed: "+err.Error(), ` "`)
+	f.entry.Reason = "failed: " + unquoted(err)
+}
+
+// unquoted gives an error up to where it quotes what a service sent.
+func unquoted(err error) string {
+	own, _, _ := strings.Cut(err.Error(), ` "`)
+	return own
+}
+
+// overLimit logs that a limit has turned something away unread, once a second at most.
+func (g *Gate) overLimit(limit int, what string) {
+	if now := time.Now().Unix(); g.lastOverLimit.Swap(now) != now {
+		g.refuse(policy.Target{}, tooMany(limit, what))
+	}
+}
+
+func tooMany(limit int, what string) refusal {
+	return refusal{Reason: fmt.Sprintf("the room has %d %s open, which is the limit; end some", limit, what)}
 }
 
 // refuse logs a refusal that the room gets no answer to.

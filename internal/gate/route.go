@@ -21,7 +21,7 @@ func (g *Gate) route(c *client, to policy.Endpoint) {
 		}
 		return
 	} else if g.plan.raw[to] && !g.servesWeb(to) { // its rule has gone, and its client may be waiting for the server to speak
-		g.refuse(raw, refusal(v))
+		g.refuse(raw, refusalOf(v))
 		c.Close()
 		return
 	}
@@ -74,17 +74,19 @@ func (g *Gate) routeTLS(c *client, to policy.Endpoint, serverName string) {
 	})
 	ctx, cancel := context.WithTimeout(g.ctx, greetingTimeout)
 	defer cancel()
+	// A client that does not trust the room's CA never reads an answer, but the user still should.
+	problem := c.origin.problem
+	if problem == nil && v.Action == policy.Refuse {
+		problem = refusalOf(v)
+	}
+	if problem != nil {
+		c.unanswered.Store(new(func() { g.refuse(target, problem) }))
+	}
 	if err := secured.HandshakeContext(ctx); err == nil {
 		g.listener.give(secured)
 		return
 	}
-	// A client that does not trust the room's CA never reads an answer, but the user still should.
-	switch {
-	case c.origin.problem != nil:
-		g.refuse(target, c.origin.problem)
-	case v.Action == policy.Refuse:
-		g.refuse(target, refusal(v))
-	case g.ctx.Err() == nil:
+	if problem == nil && g.ctx.Err() == nil {
 		g.refuse(target, errors.New("the client broke off the TLS handshake; it may not trust the room's CA"))
 	}
 	c.Close()

@@ -36,7 +36,7 @@ func (g *Gate) serveSOCKS(c *client) {
 	if status != socksGranted {
 		g.refuse(raw, refusal{Reason: "over SOCKS the gate takes only a CONNECT to a valid host"})
 	} else if v := g.connection(raw); to.Host != "" && v.Action == policy.Refuse && !g.servesWeb(to) {
-		g.refuse(raw, refusal(v))
+		g.refuse(raw, refusalOf(v))
 		status = socksNotAllowed
 	}
 	if _, err := c.Write([]byte{socksVersion, status, 0, socksIPv4, 0, 0, 0, 0, 0, 0}); err != nil || status != socksGranted {

@@ -2,12 +2,13 @@ package gate
 
 import (
 	"context"
-	"fmt"
+	"encoding/base64"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/agent-room/room/internal/policy"
@@ -75,16 +76,24 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		return t.http.RoundTrip(r)
 	}
 	response, err := t.viaProxy.RoundTrip(r)
-	if err != nil || proxy.User == nil || response.StatusCode < http.StatusBadRequest || r.Method == http.MethodHead {
+	switch {
+	case err != nil || proxy.User == nil || response.StatusCode < http.StatusBadRequest:
 		return response, err
-	}
-	// A proxy's error page may quote the request, password included.
-	response.Body.Close()
-	page := fmt.Sprintf("room: the answer through the host's proxy was %d %s.\n", response.StatusCode, http.StatusText(response.StatusCode))
-	if response.StatusCode == http.StatusProxyAuthRequired {
+	case response.StatusCode == http.StatusProxyAuthRequired:
+		response.Body.Close()
 		return nil, errProxyPassword
 	}
-	response.Header = http.Header{"Content-Type": {"text/plain"}}
-	response.Body, response.ContentLength, response.Trailer = io.NopCloser(strings.NewReader(page)), int64(len(page)), nil
+	// A proxy's error page may quote the request, password included, as it was or escaped for a link.
+	password, _ := proxy.User.Password()
+	sent := base64.RawStdEncoding.EncodeToString([]byte(proxy.User.Username() + ":" + password))
+	values := needles{[]byte(sent), []byte(url.QueryEscape(sent)), []byte(url.PathEscape(sent)), []byte(strings.ReplaceAll(sent, "+", "%2B"))}
+	values.maskHeader(response.Header)
+	body := io.Reader(&scrubber{input: response.Body, needles: values, count: new(atomic.Int64)})
+	if response.Header.Get("Content-Encoding") != "" {
+		response.Header.Del("Content-Encoding")
+		response.Header.Del("Content-Length")
+		body, response.ContentLength = http.NoBody, 0
+	}
+	response.Body = withReader(response.Body, body)
 	return response, nil
 }

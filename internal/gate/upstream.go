@@ -218,8 +218,7 @@ func (u Upstream) throughProxy(ctx context.Context, proxy *url.URL, to policy.En
 	case err == nil:
 		err = fmt.Errorf("the host's proxy gave no tunnel: %d %s", response.StatusCode, http.StatusText(response.StatusCode))
 	default:
-		problem, _, _ := strings.Cut(err.Error(), ` "`) // what follows is the proxy's own text
-		err = errors.New("the host's proxy gave no tunnel: " + problem)
+		err = errors.New("the host's proxy gave no tunnel: " + unquoted(err))
 	}
 	conn.Close()
 	return nil, err

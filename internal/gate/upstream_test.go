@@ -112,14 +112,15 @@ func TestAProxysErrorPageCannotShowItsPassword(t *testing.T) {
 	r := newRig(t, nil, "http://api.example.com")
 	proxy := lab.NewMock(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/fine" {
+			w.Header().Set("Retry-After", "7")
 			w.Header().Set("Quoted", r.Header.Get("Proxy-Authorization"))
-			http.Error(w, r.Header.Get("Proxy-Authorization"), http.StatusServiceUnavailable)
+			http.Error(w, "kept "+url.QueryEscape(r.Header.Get("Proxy-Authorization")), http.StatusServiceUnavailable)
 		}
 	}))
 	defer proxy.Close()
 	r.Upstream.ConnectTo = nil
 	r.Upstream.Proxy = func(*url.URL) (*url.URL, error) { return url.Parse("http://me:pw@" + proxy.PlainAddr) }
-	for request, want := range map[string]string{"GET /fine": "200", "GET /down": "503", "TRACE /": "502"} {
+	for request, want := range map[string]string{"GET /fine": "200", "GET /down": "503 kept", "TRACE /": "502"} {
 		method, path, _ := strings.Cut(request, " ")
 		if got := r.ask(false, method, "http://api.example.com"+path); !strings.HasPrefix(got, want) || strings.Contains(got, "bWU6cHc") {
 			t.Errorf("%s got %q", request, got)

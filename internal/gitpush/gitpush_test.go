@@ -64,7 +64,7 @@ func TestFastForwardsAreToldFromRewritesAsGitTellsThem(t *testing.T) {
 			want := r.git("", "rev-list", string(u.Old), "^"+string(u.New)) == ""
 			deltas := []string{"--delta-base-offset", "--no-delta-base-offset"}[random.IntN(2)]
 			pack := r.git(fmt.Sprintf("%s\n^%s\n^%s\n", u.New, u.Old, pick()), "pack-objects", "-q", "--revs", "--thin", "--stdout", deltas)
-			got, edge := ReadHistory(strings.NewReader(pack), []Update{u}).Trace(u)
+			got, edge, _ := ReadHistory(strings.NewReader(pack), []Update{u}).Trace(u)
 			how := "the pack"
 			if !got && len(edge) > 0 {
 				var err error
@@ -85,7 +85,7 @@ func TestFastForwardsAreToldFromRewritesAsGitTellsThem(t *testing.T) {
 
 func TestEveryCommitOfAPackIsReadWithItsParents(t *testing.T) {
 	r := newRepo(t, rand.New(rand.NewPCG(1, 0)), "sha1", 60)
-	want := History{}
+	want := map[ID][]ID{}
 	for line := range strings.Lines(r.git("", "rev-list", "--all", "--parents")) {
 		ids := strings.Fields(line)
 		want[ID(ids[0])] = nil
@@ -95,8 +95,17 @@ func TestEveryCommitOfAPackIsReadWithItsParents(t *testing.T) {
 	}
 	for _, deltas := range []string{"--delta-base-offset", "--no-delta-base-offset"} {
 		pack := r.git("", "pack-objects", "-q", "--all", "--stdout", deltas)
-		if diff := cmp.Diff(want, ReadHistory(strings.NewReader(pack), []Update{{Old: zero, New: r.commits[0]}})); diff != "" {
+		if diff := cmp.Diff(want, ReadHistory(strings.NewReader(pack), []Update{{Old: zero, New: r.commits[0]}}).parents); diff != "" {
 			t.Error(diff)
+		}
+	}
+}
+
+func TestTheTracesOfAPushShareOneBudget(t *testing.T) {
+	h := &History{parents: map[ID][]ID{one: slices.Repeat([]ID{zero}, maxSteps/4)}}
+	for i := range 5 {
+		if _, _, err := h.Trace(Update{Old: "b", New: one}); (err != nil) != (i >= 3) {
+			t.Errorf("trace %d: %v", i, err)
 		}
 	}
 }
@@ -188,14 +197,14 @@ func FuzzRequest(f *testing.F) {
 func FuzzPack(f *testing.F) {
 	r := newRepo(f, rand.New(rand.NewPCG(2, 0)), "sha1", 5)
 	updates := []Update{{Old: zero, New: one}}
-	var truth History
+	var truth map[ID][]ID
 	for _, deltas := range []string{"--delta-base-offset", "--no-delta-base-offset"} {
 		pack := r.git("", "-c", "pack.compression=0", "pack-objects", "-q", "--all", "--stdout", "--no-reuse-object", deltas)
-		truth = ReadHistory(strings.NewReader(pack), updates)
+		truth = ReadHistory(strings.NewReader(pack), updates).parents
 		f.Add([]byte(pack))
 	}
 	f.Fuzz(func(t *testing.T, pack []byte) {
-		for id, parents := range ReadHistory(bytes.NewReader(pack), updates) {
+		for id, parents := range ReadHistory(bytes.NewReader(pack), updates).parents {
 			if want, known := truth[id]; known && !slices.Equal(parents, want) {
 				t.Errorf("%s got the parents %s", id, parents)
 			}

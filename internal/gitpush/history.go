@@ -8,19 +8,27 @@ import (
 	"slices"
 )
 
+// maxSteps bounds the work of all traces of one push.
+const maxSteps = 2_000_000
+
 // A History holds the parents of the commits that a push brings.
-type History map[ID][]ID
+type History struct {
+	parents map[ID][]ID
+	steps   int
+}
 
 // Trace looks for u.Old among the ancestors of u.New. If it is not found, edge has those ancestors
 // whose parents the push does not tell, and that the server may know.
-func (h History) Trace(u Update) (found bool, edge []ID) {
+func (h *History) Trace(u Update) (found bool, edge []ID, err error) {
 	seen := map[ID]bool{u.New: true}
 	for queue := []ID{u.New}; len(queue) > 0; queue = queue[1:] {
 		if queue[0] == u.Old {
-			return true, nil
+			return true, nil, nil
 		}
-		parents, known := h[queue[0]]
-		if !known {
+		parents, known := h.parents[queue[0]]
+		if h.steps += 1 + len(parents); h.steps > maxSteps {
+			return false, nil, errors.New("the push has too much history to check; push fewer refs at a time")
+		} else if !known {
 			edge = append(edge, queue[0])
 		}
 		for _, parent := range parents {
@@ -29,12 +37,13 @@ func (h History) Trace(u Update) (found bool, edge []ID) {
 			}
 		}
 	}
-	return false, edge
+	return false, edge, nil
 }
 
-func (h History) shows(updates []Update) bool {
+func (h *History) shows(updates []Update) bool {
+	defer func() { h.steps = 0 }()
 	return !slices.ContainsFunc(updates, func(u Update) bool {
-		found, _ := h.Trace(u)
+		found, _, _ := h.Trace(u)
 		return !found
 	})
 }

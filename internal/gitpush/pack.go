@@ -32,15 +32,15 @@ var errPack = errors.New("the pack is damaged or over a limit")
 // ReadHistory reads the commits of a pack until they show every one of the updates to be a fast-forward, or
 // until the pack or a limit ends. Each commit is known by its hash, so what is left unread cannot make
 // the result untrue. It may read ahead.
-func ReadHistory(pack io.Reader, updates []Update) History {
+func ReadHistory(pack io.Reader, updates []Update) *History {
 	p := &packReader{
-		input: bufio.NewReader(pack), idSize: len(updates[0].New) / 2, history: History{},
+		input: bufio.NewReader(pack), idSize: len(updates[0].New) / 2, history: &History{parents: map[ID][]ID{}},
 		byOffset: map[int64][]byte{}, byID: map[ID][]byte{}, commitBytes: maxCommitBytes, otherBytes: maxOtherBytes,
 	}
 	count, err := readPackHeader(p)
-	for looked := false; err == nil && count > 0 && len(p.history) < maxCommits; count-- {
+	for looked := false; err == nil && count > 0 && len(p.byID) < maxCommits; count-- {
 		var isCommit bool
-		if isCommit, err = p.readObject(); !isCommit && !looked && len(p.history) > 0 {
+		if isCommit, err = p.readObject(); !isCommit && !looked && len(p.byID) > 0 {
 			if looked = true; p.history.shows(updates) {
 				break
 			}
@@ -63,7 +63,7 @@ type packReader struct {
 	idSize   int
 	inflater io.ReadCloser
 
-	history                 History
+	history                 *History
 	byOffset                map[int64][]byte // commits, as the bases of deltas
 	byID                    map[ID][]byte
 	commitBytes, otherBytes uint64 // that are left
@@ -116,11 +116,11 @@ func (p *packReader) readObject() (isCommit bool, err error) {
 	}
 	fmt.Fprintf(hash, "commit %d\x00%s", len(commit), commit)
 	id := ID(hex.EncodeToString(hash.Sum(nil)))
-	if _, again := p.history[id]; again {
+	if _, again := p.byID[id]; again {
 		return false, errPack
 	}
 	commit = bytes.Clone(commit) // without the buffer's spare room
-	p.byOffset[start], p.byID[id], p.history[id] = commit, commit, parents(commit, len(id))
+	p.byOffset[start], p.byID[id], p.history.parents[id] = commit, commit, parents(commit, len(id))
 	return true, nil
 }
 

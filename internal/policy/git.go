@@ -17,7 +17,6 @@ type Git struct {
 	Remotes []string // more addresses that mean the repository
 
 	repo            Rule // its path has no .git
-	suffix          string
 	fetches, pushes []Rule
 }
 
@@ -27,13 +26,10 @@ func NewGit(repo string, g Git) (*Git, error) {
 	if host, path, ok := splitSSH(address); ok {
 		address = host + "/" + path
 	}
-	address, dotGit := strings.CutSuffix(strings.TrimRight(address, "/"), ".git")
+	address = strings.TrimSuffix(strings.TrimRight(address, "/"), ".git")
 	var err error
 	if g.repo, err = parsePlace(address); err != nil {
 		return nil, err
-	}
-	if dotGit {
-		g.suffix = ".git"
 	}
 	for _, suffix := range []string{".git", ""} {
 		base := g.repo.String() + suffix
@@ -86,8 +82,7 @@ func (g *Git) Rewrites(remotes []string) map[string]string {
 	rewrites := map[string]string{}
 	// Git replaces a prefix, so a name without .git covers the one with it.
 	add := func(address string) {
-		address = strings.TrimSuffix(strings.TrimRight(address, "/"), ".git")
-		rewrites[address], rewrites[address+".git"] = url+g.suffix, url+".git"
+		rewrites[strings.TrimSuffix(strings.TrimRight(address, "/"), ".git")] = url
 	}
 	add("git@" + host + ":" + path)
 	add("ssh://git@" + host + "/" + path)
@@ -101,6 +96,9 @@ func (g *Git) Rewrites(remotes []string) map[string]string {
 	}
 	return rewrites
 }
+
+// Pushes reports whether any ref may be pushed.
+func (g *Git) Pushes() bool { return len(g.Push)+len(g.Force) > 0 }
 
 // MayPush reports whether a ref may be created and fast-forwarded.
 func (g *Git) MayPush(ref string) bool { return matchesRef(g.Push, ref) || g.MayForce(ref) }

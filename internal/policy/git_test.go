@@ -8,7 +8,7 @@ import (
 func TestARepositoryHasOneSpelling(t *testing.T) {
 	for in, want := range map[string]string{
 		"git.example.com/team/app":                   "git.example.com/team/app",
-		"https://GIT.example.com/team/app.git/":    "git.example.com/team/app",
+		"https://GIT.example.com/team/app.git/":      "git.example.com/team/app",
 		"git@git.example.com:team/app.git":           "git.example.com/team/app",
 		"git.example.com:team/app":                   "git.example.com/team/app",
 		"git@git.example.com:2024/app":               "git.example.com/2024/app",
@@ -39,7 +39,7 @@ func TestOnlyTheRepositorysOwnAddressesAreRewritten(t *testing.T) {
 	got := g.Rewrites([]string{"ssh://me@A.com:22/team/app.git", "git@mirror.com:team/app.git", "me@a.com:team/other", "https://a.com/team/app", "/srv/team/app"})
 	want := map[string]string{}
 	for _, address := range []string{"git@a.com:team/app", "ssh://git@a.com/team/app", "ssh://me@A.com:22/team/app"} {
-		want[address], want[address+".git"] = "https://a.com/team/app", "https://a.com/team/app.git"
+		want[address] = "https://a.com/team/app"
 	}
 	if !maps.Equal(got, want) {
 		t.Errorf("got %v", got)

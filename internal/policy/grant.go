@@ -64,6 +64,11 @@ type AWS struct {
 	AnyOperation bool   // also S3's operations that reach beyond a request's path
 }
 
+// IsS3 reports whether a service has S3's API.
+func IsS3(service string) bool {
+	return slices.Contains([]string{"s3", "s3express", "s3-outposts", "s3-object-lambda"}, service)
+}
+
 // ValidAWSName reports whether name can be a service or region in a signature.
 func ValidAWSName(name string) bool {
 	return name != "" && len(name) <= 64 && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""

@@ -148,10 +148,15 @@ func tokenRequest(grants []Grant, q Request) (v Verdict, decided bool) {
 
 // gitRequest decides on every push to a host with a git secret, so that no wider route gets one past its refs.
 func gitRequest(grants []Grant, q Request) (v Verdict, decided bool) {
+	var pushers, readers []Grant // a repository's secret that can push comes first
 	for _, g := range grants {
-		if g.Git == nil {
-			continue
+		if g.Git != nil && g.Git.Pushes() {
+			pushers = append(pushers, g)
+		} else if g.Git != nil {
+			readers = append(readers, g)
 		}
+	}
+	for _, g := range append(pushers, readers...) {
 		push, pushes := allowing(g.Git.pushes, q)
 		fetch, fetches := allowing(g.Git.fetches, q)
 		switch {

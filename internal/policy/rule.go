@@ -75,7 +75,7 @@ func ParseRule(text string) (Rule, error) {
 	}
 	rule, err := parseRule(text)
 	if err != nil {
-		shown := regexp.MustCompile(`[^/\s]*:[^/\s]*@`).ReplaceAllString(text, "...@") // a pasted password
+		shown := regexp.MustCompile(`[^/\s]+(@)|(\?).+`).ReplaceAllString(text, "$2...$1") // a pasted password or key
 		return Rule{}, fmt.Errorf("bad rule %q: %w; write [METHODS ]HOST[:PORT][/PATH], as in 'GET example.com/v1/**'", shown, err)
 	}
 	return rule, nil

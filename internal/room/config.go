@@ -1,8 +1,10 @@
 package room
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -27,19 +29,21 @@ func (p *plan) readConfig(r *Room, _ Options) (err error) {
 	}
 	p.policy.Deny, p.policy.Networks = slices.Clone(p.config.Deny), p.config.Networks
 	for _, pattern := range p.config.Hide {
-		if pattern = strings.TrimSpace(pattern); strings.HasPrefix(pattern, "~/") {
-			pattern = r.absolute(pattern)
-		}
-		if strings.HasPrefix(pattern, "/") && !workspace.Within(pattern, r.Project.Root) {
-			if _, err := os.Stat("/" + strings.Split(pattern, "/")[1]); err == nil {
-				continue // it is about another project
-			}
-		}
 		globs, err := r.Project.HidePattern(pattern, r.Project.Root)
 		if err != nil {
 			return fmt.Errorf("%s: hide: %w", config.Path(r.home), err)
 		}
 		p.sync.Hide = append(p.sync.Hide, globs...)
+	}
+	for _, s := range p.config.Secrets { // a run that does not name a secret must not read its file either
+		for _, source := range s.Sources() {
+			if source.Kind != secret.File {
+				continue
+			}
+			if name, ok := strings.CutPrefix(realPath(source.Ref), r.Project.Root+"/"); ok {
+				p.sync.Hide = append(p.sync.Hide, workspace.Literal(name))
+			}
+		}
 	}
 	return nil
 }
@@ -54,8 +58,7 @@ func (p *plan) mountOf(path string) (boundary.Mount, bool) {
 	return boundary.Mount{}, false
 }
 
-// checkReach refuses a run that could read stored secrets, or write the file that says where secrets go and which
-// commands fetch them.
+// checkReach refuses a run that could write the file that says where secrets go and which commands fetch them.
 func (p *plan) checkReach(r *Room, mode workspace.Mode) error {
 	file := config.Path(r.home)
 	reaches := func(folder string) bool {
@@ -69,11 +72,21 @@ func (p *plan) checkReach(r *Room, mode workspace.Mode) error {
 			return fmt.Errorf("with --mount %s the room could rewrite room's own configuration in %s; mount a narrower folder, or drop :rw", m.Source, file)
 		}
 	}
-	if m, ok := p.mountOf(realPath(r.store().Dir)); ok {
-		stored, err := r.store().List()
-		if err != nil || slices.ContainsFunc(stored, func(s secret.Stored) bool { return s.Place == secret.File }) {
-			return fmt.Errorf("the mount of %s would show the secrets that are stored in %s; mount something narrower", m.Source, r.store().Dir)
+	return nil
+}
+
+// coverStore gives the mounts of an empty folder that keep stored secrets out of sight, also those that are stored later.
+func (r *Room) coverStore(p *plan, empty string) (covers []boundary.Mount, err error) {
+	store := realPath(r.store().Dir)
+	for _, m := range p.mounts {
+		if workspace.Within(m.Source, store) {
+			return nil, fmt.Errorf("--mount %s would show stored secrets; drop it", m.Source)
+		} else if rel, err := filepath.Rel(m.Source, store); err == nil && workspace.Within(store, m.Source) {
+			covers = append(covers, boundary.Mount{Source: empty, Target: filepath.Join(m.Target, rel)})
 		}
 	}
-	return nil
+	if len(covers) == 0 {
+		return nil, nil
+	}
+	return covers, errors.Join(os.MkdirAll(store, 0o700), os.Mkdir(empty, 0o755))
 }

@@ -127,5 +127,6 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 	if system := gate.SystemBundle(); system != "" {
 		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: realPath(system)})
 	}
-	return mounts, r.listGrants(p)
+	covers, err := r.coverStore(p, source("empty"))
+	return append(mounts, covers...), cmp.Or(err, r.listGrants(p))
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -62,7 +63,7 @@ func (p Place) noSuchSecret(name string, known []string) error {
 
 // fetchSecrets comes last, since a source may ask the user something.
 func (p *plan) fetchSecrets(ctx context.Context, r *Room) error {
-	p.secrets = map[string]secret.Credential{}
+	p.secrets, p.stored = map[string]secret.Credential{}, map[string]fs.FileInfo{}
 	for _, s := range p.wanted {
 		if err := p.checkSources(r, s); err != nil {
 			return err
@@ -73,7 +74,10 @@ func (p *plan) fetchSecrets(ctx context.Context, r *Room) error {
 		if _, done := p.secrets[s.Name]; done {
 			continue
 		}
-		credential, err := fetch(ctx, r.fetcher(), s)
+		for _, name := range storedNames(s) {
+			p.stored[name], _ = os.Stat(r.store().Path(name)) // the fetch reports a failure
+		}
+		credential, err := fetch(ctx, p.fetcher(r), s)
 		if err != nil && s.From.Ref != s.Name {
 			err = fmt.Errorf("secret %s: %w", s.Name, err)
 		}
@@ -85,16 +89,27 @@ func (p *plan) fetchSecrets(ctx context.Context, r *Room) error {
 		}
 		p.secrets[s.Name] = credential
 		if s.Git != nil {
-			p.rewriteRemotes(s.Git.Rewrites(r.Project.Remotes(ctx)))
+			p.configureGit(s.Git.Rewrites(r.Project.Remotes(ctx)))
 		}
 	}
 	return nil
 }
 
-// fetcher runs commands in the home folder, and finds none of them where a room can write.
-func (r *Room) fetcher() secret.Fetcher {
+// changeable reports whether the room could have chosen what is at a path of the host.
+func (p *plan) changeable(r *Room, path string) bool {
+	folders := append([]string{r.Project.Root}, p.writable...)
+	for _, m := range p.mounts {
+		if m.Writable {
+			folders = append(folders, m.Source)
+		}
+	}
+	return firstLinkIn(folders, path, 0) != "" || slices.ContainsFunc(folders, func(folder string) bool { return workspace.Within(realPath(path), folder) })
+}
+
+// fetcher runs commands in the home folder, and finds none of them where the room can write.
+func (p *plan) fetcher(r *Room) secret.Fetcher {
 	path := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool {
-		return !filepath.IsAbs(dir) || workspace.Within(dir, r.Project.Root) || workspace.Within(realPath(dir), r.Project.Root)
+		return !filepath.IsAbs(dir) || p.changeable(r, dir)
 	})
 	return secret.Fetcher{Store: r.store(), Dir: r.home, Path: cmp.Or(strings.Join(path, ":"), "/usr/bin:/bin")}
 }
@@ -145,16 +160,22 @@ func (r *Room) placeholders(g policy.Grant) (access, refresh string) {
 	return secret.Placeholder(r.record.Seed, cmp.Or(g.Var, g.Name)), secret.Placeholder(r.record.Seed, cmp.Or(g.OAuth.RefreshVar, g.Name+" refresh"))
 }
 
-// checkSources refuses a run that would show the room where a value is kept.
+// checkSources refuses a run that would show the room where a value is kept, or let it change how one is fetched.
 func (p *plan) checkSources(r *Room, s config.Secret) error {
 	names := variables(s.Grant)
 	for _, source := range s.Sources() {
 		switch source.Kind {
 		case secret.Env:
 			names = append(names, source.Ref)
+		case secret.Command:
+			for _, file := range p.fetcher(r).Files(source) {
+				if p.changeable(r, file) {
+					return fmt.Errorf("the command of the secret %s uses %s, which the room can change and the host would then run; move it outside the project and any writable mount", s.Name, file)
+				}
+			}
 		case secret.File:
 			file := realPath(source.Ref)
-			if workspace.Within(file, r.Project.Root) || firstLinkIn([]string{r.Project.Root}, source.Ref, 0) != "" || inSystem(file) {
+			if p.changeable(r, source.Ref) || inSystem(file) {
 				return fmt.Errorf("the secret %s is read from %s, where a room can see it; move it to your home folder, outside the project", s.Name, source.Ref)
 			}
 			if m, ok := p.mountOf(file); ok {
@@ -186,12 +207,16 @@ func (p *plan) checkUnseen(s config.Secret, c secret.Credential) error {
 	return nil
 }
 
-// rewriteRemotes has the room's git take SSH addresses for HTTPS ones, after any settings that --env has given it.
-func (p *plan) rewriteRemotes(rewrites map[string]string) {
+// configureGit adds to any settings that --env has given the room's git.
+func (p *plan) configureGit(rewrites map[string]string) {
 	n, _ := strconv.Atoi(p.env["GIT_CONFIG_COUNT"])
-	for _, from := range slices.Sorted(maps.Keys(rewrites)) {
-		p.env[fmt.Sprint("GIT_CONFIG_KEY_", n)], p.env[fmt.Sprint("GIT_CONFIG_VALUE_", n)] = "url."+rewrites[from]+".insteadOf", from
+	set := func(key, value string) {
+		p.env[fmt.Sprint("GIT_CONFIG_KEY_", n)], p.env[fmt.Sprint("GIT_CONFIG_VALUE_", n)] = key, value
 		n++
 	}
+	for _, from := range slices.Sorted(maps.Keys(rewrites)) {
+		set("url."+rewrites[from]+".insteadOf", from)
+	}
+	set("pack.useBitmaps", "false") // or a pushed commit can be a delta of one that the gate does not have
 	p.env["GIT_CONFIG_COUNT"] = strconv.Itoa(n)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"slices"
@@ -53,6 +54,8 @@ type plan struct {
 	config   config.Config
 	wanted   []config.Secret // one for each of the policy's grants
 	secrets  map[string]secret.Credential
+	stored   map[string]fs.FileInfo // the store's files that the secrets were read from
+	writable []string               // all that the room has ever had mounted writable
 	remarks  []string
 	upstream gate.Upstream
 	env      map[string]string   // from the preset and --env
@@ -99,6 +102,7 @@ func (p *plan) readStack(r *Room, o Options) (err error) {
 	if p.policy.Stack, err = policy.ParseStack(cmp.Or(o.Stack, string(existing.Stack), string(policy.Daily))); err != nil {
 		return err
 	}
+	p.writable = existing.Writable
 	return p.checkStack(r, existing)
 }
 

@@ -145,16 +145,16 @@ func (r *Room) listGrants(p *plan) error {
 
 // standing gives the run's grants, with those marked as ended that the user has revoked or removed since.
 func (r *Room) standing(p *plan) []policy.Grant {
-	gone := func(file string) bool {
-		_, err := os.Stat(file)
-		return err != nil
+	changed := func(name string) bool {
+		now, _ := os.Stat(r.store().Path(name))
+		return !os.SameFile(now, p.stored[name]) || !now.ModTime().Equal(p.stored[name].ModTime())
 	}
 	grants := slices.Clone(p.policy.Grants)
 	for i, s := range p.wanted {
-		if gone(filepath.Join(r.dir, grantsDir, s.Name)) {
+		if _, err := os.Stat(filepath.Join(r.dir, grantsDir, s.Name)); err != nil {
 			grants[i].Ended = "has been revoked"
-		} else if slices.ContainsFunc(storedNames(s), func(name string) bool { return gone(r.store().Path(name)) }) {
-			grants[i].Ended = "has been removed"
+		} else if slices.ContainsFunc(storedNames(s), changed) {
+			grants[i].Ended = "has been removed or replaced"
 		}
 	}
 	return grants

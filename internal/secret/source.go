@@ -98,6 +98,25 @@ func (f Fetcher) Fetch(ctx context.Context, s Source) (Value, error) {
 	return Value{}, nil
 }
 
+// Files lists the existing files that the words of a command name, directly or on the PATH.
+func (f Fetcher) Files(s Source) (files []string) {
+	command := strings.NewReplacer(`"`, "", "'", "", "${HOME}", f.Dir, "$HOME", f.Dir, "~/", f.Dir+"/").Replace(s.Ref)
+	for _, word := range strings.FieldsFunc(command, func(r rune) bool { return strings.ContainsRune(" \t\n;|&<>()`=", r) }) {
+		dirs := []string{f.Dir}
+		if path.IsAbs(word) {
+			dirs = []string{"/"}
+		} else if !strings.Contains(word, "/") {
+			dirs = strings.Split(f.Path, ":")
+		}
+		for _, dir := range dirs {
+			if _, err := os.Lstat(path.Join(dir, word)); err == nil {
+				files = append(files, path.Join(dir, word))
+			}
+		}
+	}
+	return files
+}
+
 // Read takes a value as people save one: in UTF-8 or UTF-16, with spaces and line ends around it.
 func Read(r io.Reader) (Value, error) {
 	value, err := text.Read(r, MaxValue)

@@ -45,7 +45,7 @@ func (s Store) read(name string) (record, error) {
 	data, err := os.ReadFile(s.Path(name))
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		return r, fmt.Errorf("no secret named %s is stored; room secret ls lists them, and room secret set %[1]s stores it", text.Variable(name))
+		return r, fmt.Errorf("no secret named %s is stored; room secret ls lists them, and room secret set %[1]s stores it", name)
 	case err != nil:
 		return r, fmt.Errorf("%w; make it yours to read", err)
 	}
@@ -100,7 +100,9 @@ func (s Store) Set(ctx context.Context, name string, value Value, inFile bool) (
 // Remove deletes a value.
 func (s Store) Remove(ctx context.Context, name string) error {
 	r, err := s.read(name)
-	if _, absent := os.Lstat(s.Path(name)); absent != nil || r.Format > format {
+	if _, absent := os.Lstat(s.Path(name)); absent != nil { // it may be a value, given by mistake
+		return fmt.Errorf("no secret named %s is stored; room secret ls lists them", text.Variable(name))
+	} else if r.Format > format {
 		return err
 	}
 	if r.Place == Keyring {

@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"cmp"
 	"context"
 	"crypto/aes"
 	"crypto/cipher"
@@ -29,7 +30,7 @@ type Issued struct {
 	Expiry          time.Time
 }
 
-// An Exchange trades a refresh token at its endpoint.
+// An Exchange trades a refresh token at its endpoint. It may give a new one even if it fails.
 type Exchange func(refresh Value) (Issued, error)
 
 // Tokens is one OAuth login, shared by all rooms. A refresh token may work only once, so the current one is kept in a
@@ -114,10 +115,11 @@ func (t *Tokens) renew(ctx context.Context, rejected Value, exchange Exchange) e
 	if stored.fresh() && (stored.Access != rejected.Reveal() || time.Since(stored.Issued).Abs() < retryPause) {
 		return nil
 	}
-	return writePrivate(t.path, func() ([]byte, error) {
-		issued, err := exchange(New(stored.Refresh))
-		if err != nil {
-			return nil, err
+	var failure error
+	err = writePrivate(t.path, func() ([]byte, error) {
+		var issued Issued
+		if issued, failure = exchange(New(stored.Refresh)); failure != nil && issued.Refresh.Reveal() == "" {
+			return nil, failure
 		}
 		now := time.Now().Round(0) // the wall clock runs on while the machine sleeps
 		next := login{Format: format, Serial: stored.Serial + 1, Access: issued.Access.Reveal(), Refresh: stored.Refresh, Issued: now}
@@ -132,6 +134,7 @@ func (t *Tokens) renew(ctx context.Context, rejected Value, exchange Exchange) e
 		plain, err := json.Marshal(next)
 		return t.aead.Seal(nil, nil, plain, nil), err
 	})
+	return cmp.Or(err, failure)
 }
 
 func (t *Tokens) lock(ctx context.Context) (*os.File, error) {

@@ -49,3 +49,13 @@ func TestARefreshTokenIsNotSpentIfItsSuccessorCannotBeKept(t *testing.T) {
 		t.Errorf("refreshed %d times, %v", service.serial, err)
 	}
 }
+
+func TestARefreshTokenIsKeptThoughTheRestOfTheAnswerIsOfNoUse(t *testing.T) {
+	store, service := Store{t.TempDir()}, &issuer{serial: 1}
+	first, _ := store.Tokens(New("refresh-0"))
+	_, failure := first.Access(t.Context(), Value{}, func(Value) (Issued, error) { return Issued{Refresh: New("refresh-1")}, errors.ErrUnsupported })
+	later, _ := store.Tokens(New("refresh-0"))
+	if token, err := later.Access(t.Context(), Value{}, service.exchange); failure == nil || token.Reveal() != "access-2" {
+		t.Errorf("after %v, got %q, %v", failure, token.Reveal(), err)
+	}
+}

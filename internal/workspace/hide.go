@@ -65,6 +65,9 @@ func hasPart(name string, parts []string) bool {
 
 var globEscaper = strings.NewReplacer("*", `\*`, "?", `\?`, "[", `\[`, "{", `\{`, `\`, `\\`)
 
+// Literal gives the glob that matches one path.
+func Literal(name string) string { return globEscaper.Replace(name) }
+
 // HidePattern turns what the user wrote in the folder dir into globs over the project. A glob with no
 // slash matches at any depth. One with a slash is taken from both dir and the top, since either may be meant.
 func (p Project) HidePattern(text, dir string) ([]string, error) {

@@ -54,6 +54,7 @@ type Config struct {
 	Running   bool
 	Memory    *Memory // if any
 	JustRan   bool    // the caller has seen the last run end
+	Policy    string  // the user's configuration file, which may lead into the project
 	// Swept is told when a direct run has left no .git of its own in the project.
 	Swept func()
 	// Command spells out, for messages, a command of room's that acts on this room.
