@@ -22,12 +22,15 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"boundary":         {"", "it is only the interface"},
 	"boundary/process": {"boundary wire", "a boundary starts a guest and nothing else"},
 	"terminal":         {"wire", "it only relays"},
+	"agent":            {"policy safefs secret text", "it only describes programs"},
+	"toolchain":        {"policy text", "it only finds programs and their registries"},
+	"cgroup":           {"", "it is a leaf"},
 	"gitpush":          {"", "it only parses"},
 	"config":           {"policy secret text", "it only reads the user's file"},
 	"gate":             {"gitpush policy secret text wire", "it knows no room and no file of one"},
 	"workspace":        {"callout safefs", "it knows no boundary and no secret's value"},
-	"room":             {"boundary boundary/process config gate policy safefs secret terminal text wire workspace", "it prints nothing and runs no stage"},
-	"cli":              {"room gate policy text wire workspace", "it reaches boundaries and secrets only through room"},
+	"room":             {"boundary boundary/process agent cgroup config gate policy safefs secret terminal text toolchain wire workspace", "it prints nothing and runs no stage"},
+	"cli":              {"room config gate policy terminal text wire workspace", "it reaches boundaries and secrets only through room"},
 }
 
 func TestImportsRunOneWay(t *testing.T) {

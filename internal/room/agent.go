@@ -25,6 +25,24 @@ import (
 	"github.com/agent-room/room/internal/workspace"
 )
 
+// An agentPlan is what a run has from the preset of its command.
+type agentPlan struct {
+	preset *policy.Preset
+	key    string // the variable of the preset's key, if it has one
+}
+
+// joinCommand gives what to execute for a command that joins the running room, whose plan p is.
+func (p *plan) joinCommand(_ *Room, argv []string) ([]string, error) {
+	preset, err := policy.PresetFor(argv[0])
+	switch {
+	case preset == nil:
+		return argv, err
+	case p.preset == nil || p.preset.Name != preset.Name:
+		return nil, fmt.Errorf("the room was not started with %s's key and routes, and joining adds none; stop it first, or use another room with -n NAME", preset.Name)
+	}
+	return preset.Command(append([]string{p.argv[0]}, argv[1:]...)), nil
+}
+
 // readPreset applies the preset that the command's name chooses, if any.
 func (p *plan) readPreset(r *Room, o Options) (err error) {
 	if p.preset, err = policy.PresetFor(p.argv[0]); p.preset == nil {

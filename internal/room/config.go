@@ -14,6 +14,11 @@ import (
 	"github.com/agent-room/room/internal/workspace"
 )
 
+// A configPlan is what a run has from configuration files.
+type configPlan struct {
+	config config.Config
+}
+
 // readConfig takes what the user's file says of every room. Rules above the stack's ceiling are left out, since the
 // file is not written for one stack.
 func (p *plan) readConfig(r *Room, _ Options) (err error) {

@@ -36,6 +36,9 @@ type Options struct {
 	Boundary                                           string
 	Stack                                              string // none means the room's own, or daily for a new one
 	Allow, Deny, Secrets, ConnectTo, Env, Mounts, Hide []string
+	Publish, HostPorts                                 []string
+	Memory, CPUs, Pids, Timeout                        string // none means no limit
+	Ask                                                bool   // a request that no rule allows waits for an answer
 	Workspace                                          string // none means the room's own, or a copy for a new one
 	From                                               *string
 	Nested                                             *bool // none means wherever it is safe
@@ -46,12 +49,13 @@ type Options struct {
 
 // A plan is the options, checked and worked out. Making one changes nothing on disk.
 type plan struct {
+	options Options // with what the configuration adds
+	configPlan
+	agentPlan
+	toolchainPlan
 	boundary boundary.Boundary
 	argv     []string
-	preset   *policy.Preset
-	key      string // the variable of the preset's key, if it has one
 	policy   policy.Policy
-	config   config.Config
 	wanted   []config.Secret // one for each of the policy's grants
 	secrets  map[string]secret.Credential
 	stored   map[string]fs.FileInfo // the store's files that the secrets were read from
@@ -67,7 +71,7 @@ type plan struct {
 }
 
 func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
-	p := &plan{boundary: boundaries[o.Boundary], argv: o.Command, env: map[string]string{}, links: map[string]string{}, hides: map[string][]string{}}
+	p := &plan{options: o, boundary: boundaries[o.Boundary], argv: o.Command, env: map[string]string{}, links: map[string]string{}, hides: map[string][]string{}}
 	if p.boundary == nil {
 		return nil, fmt.Errorf("there is no boundary %q; use %s", o.Boundary, strings.Join(Boundaries(), " or "))
 	}
@@ -75,12 +79,13 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 		p.argv = []string{shell()}
 	}
 	for _, step := range []func(*Room, Options) error{
-		p.readStack, p.readConfig, p.readRules, p.readGrants, p.readFiles, p.readPreset, p.readEnv, p.readUpstream, p.checkCeiling,
+		p.readStack, p.readConfig, p.readRules, p.readGrants, p.readFiles, p.readPreset, p.readToolchains, p.readEnv, p.readUpstream, p.checkCeiling,
 	} {
-		if err := step(r, o); err != nil {
+		if err := step(r, p.options); err != nil {
 			return nil, err
 		}
 	}
+	o = p.options
 	if o.From != nil {
 		var err error
 		if p.sync.From, err = r.Project.FindStart(ctx, *o.From); err != nil {

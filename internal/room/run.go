@@ -57,7 +57,7 @@ func (r *Room) Run(ctx context.Context, o Options, started func(Started)) (Ended
 	} else if err != nil {
 		return Ended{}, err
 	}
-	run := &run{Room: r, Options: o, plan: p, lock: l}
+	run := &run{Room: r, Options: p.options, plan: p, lock: l}
 	ended, err := run.perform(ctx, started)
 	if errors.Is(err, boundary.ErrNoOverlay) {
 		ended, err = run.withoutOverlay(ctx, started, err)
