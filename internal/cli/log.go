@@ -30,25 +30,32 @@ it has ended. The log holds no query, header or body.`,
 			if err != nil {
 				return err
 			}
-			out, shown := bufio.NewWriter(os.Stdout), false
+			out, shown, refused := bufio.NewWriter(os.Stdout), false, refusals{}
 			err = r.Log(cmd.Context(), follow, func(e gate.Entry) (err error) {
 				if denied && e.Verdict != gate.Denied {
 					return nil
+				}
+				if denied && !follow {
+					refused.add(e)
 				}
 				if shown = true; !a.json {
 					_, err = fmt.Fprintln(out, text.Line(logLine(r, e)))
 				}
 				return cmp.Or(err, report(a, out, e))
 			}, out.Flush)
-			if err == nil && !shown && denied {
+			switch {
+			case err != nil:
+			case shown:
+				a.saySuggestions(r, refused.suggest())
+			case denied:
 				a.say("the gate has refused %s nothing", r.Name)
-			} else if err == nil && !shown {
+			default:
 				a.say("%s has made no connections", r.Name)
 			}
 			return err
 		},
 	}
-	cmd.Flags().BoolVar(&denied, "denied", false, "show only what was refused")
+	cmd.Flags().BoolVar(&denied, "denied", false, "show only what was refused, and suggest the narrowest rules for it")
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on showing new decisions")
 	return cmd
 }

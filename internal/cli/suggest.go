@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"cmp"
+	"maps"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/text"
+)
+
+const (
+	fewestToFold    = 3  // siblings; two are as easily read one by one
+	mostPerSite     = 5  // patterns for one method of one host
+	mostSuggestions = 10 // in all
+	deepestFold     = 16 // segments
+)
+
+// A site is one method of one host. It has no method if only the whole host will do.
+type site struct{ method, host string }
+
+// refusals counts what a rule would have allowed, by site and path.
+type refusals map[site]map[string]int
+
+type suggestion struct {
+	rule  string
+	count int
+}
+
+func (all refusals) add(e gate.Entry) {
+	if e.Suggest == "" {
+		return
+	}
+	at, path := site{host: e.Suggest}, ""
+	// The gate suggests a whole host if no rule names it, though it has seen the request.
+	if narrow, ok := requestSite(e); ok {
+		at, path = narrow, literalPath(e.Path)
+	}
+	if all[at] == nil {
+		all[at] = map[string]int{}
+	}
+	all[at][path]++
+}
+
+func requestSite(e gate.Entry) (site, bool) {
+	at := site{e.Method, strings.TrimPrefix(string(e.Scheme)+"://", "https://") + e.Target().Authority()}
+	_, err := policy.ParseRule(at.method + " " + at.host + literalPath(e.Path))
+	cutShort := strings.HasSuffix(e.Path, "...")
+	return at, err == nil && e.Method != "" && e.Method == strings.ToUpper(e.Method) && strings.HasPrefix(e.Path, "/") && !cutShort
+}
+
+// literalPath escapes a path for a rule, so that a star in a request is no wildcard.
+func literalPath(path string) string {
+	segments := strings.Split(path, "/")
+	for i, segment := range segments {
+		if plain, err := url.PathUnescape(segment); err == nil {
+			segment = plain
+		}
+		segments[i] = url.PathEscape(segment)
+	}
+	return strings.Join(segments, "/")
+}
+
+// suggest gives few and narrow rules that together allow all the refusals, the most wanted first.
+func (all refusals) suggest() (suggestions []suggestion) {
+	methods, counts := map[string][]string{}, map[string]int{}
+	for at, paths := range all {
+		for pattern, count := range fold(paths) {
+			target := at.host + pattern
+			methods[target], counts[target] = append(methods[target], at.method), counts[target]+count
+		}
+	}
+	for target, list := range methods {
+		if slices.Sort(list); list[0] == "" {
+			list = nil
+		}
+		suggestions = append(suggestions, suggestion{strings.TrimSpace(strings.Join(list, ",") + " " + target), counts[target]})
+	}
+	slices.SortFunc(suggestions, func(a, b suggestion) int { return cmp.Or(b.count-a.count, strings.Compare(a.rule, b.rule)) })
+	return suggestions
+}
+
+// fold puts * where siblings differ in one segment, and then, while too many are left, ** below the deepest folders that they share.
+func fold(paths map[string]int) map[string]int {
+	if _, top := paths["/"]; top { // a rule cannot name only that
+		return merge(paths, 1, func([]string) []string { return []string{""} })
+	}
+	for i := deepestFold; i > 0; i-- {
+		paths = merge(paths, fewestToFold, func(segments []string) []string {
+			if i >= len(segments) || !oneSegment(segments[i]) {
+				return nil
+			}
+			segments[i] = "*"
+			return segments
+		})
+	}
+	for i := deepestFold; i > 0 && len(paths) > mostPerSite; i-- {
+		paths = merge(paths, fewestToFold, func(segments []string) []string {
+			if i >= len(segments) {
+				return nil
+			}
+			return append(segments[:i], "**")
+		})
+	}
+	return paths
+}
+
+// oneSegment reports whether every server reads an escaped segment as exactly one, which is all that * matches.
+func oneSegment(segment string) bool {
+	return segment != "" && !strings.HasPrefix(segment, "%3B") && !strings.Contains(segment, "%2F") && !strings.Contains(segment, "%5C")
+}
+
+// merge replaces paths by their wider pattern wherever enough of them have the same one.
+func merge(paths map[string]int, enough int, widen func(segments []string) []string) map[string]int {
+	groups := map[string][]string{}
+	for path := range paths {
+		if wider := widen(strings.Split(path, "/")); wider != nil {
+			pattern := strings.Join(wider, "/")
+			groups[pattern] = append(groups[pattern], path)
+		}
+	}
+	merged := maps.Clone(paths)
+	for pattern, members := range groups {
+		if len(members) < enough {
+			continue
+		}
+		count := 0
+		for _, path := range members {
+			count += paths[path]
+			delete(merged, path)
+		}
+		merged[pattern] += count
+	}
+	return merged
+}
+
+func (a *app) saySuggestions(r *room.Room, suggestions []suggestion) {
+	if len(suggestions) == 0 {
+		return
+	}
+	a.say("the narrowest rules that would allow these; add --save to keep one for the project:")
+	for _, s := range suggestions[:min(len(suggestions), mostSuggestions)] {
+		a.say("  %s  # %s", r.Command("allow", s.rule), text.Count(s.count, "refusal"))
+	}
+	if more := len(suggestions) - mostSuggestions; more > 0 {
+		a.say("  and %d more, each refused no more often", more)
+	}
+}
