@@ -33,7 +33,7 @@ var known = []struct{ reason, names string }{
 	{agent, ".claude .claude-plugin .codex .gemini .cursor .opencode opencode.json* .windsurf .continue .roo .kiro .aider.conf.y*ml .mcp.json mcp.json .github/hooks"},
 	{ci, ".github/workflows .github/actions .forgejo/workflows .gitea/workflows .gitlab-ci.y*ml .gitlab/ci .circleci .buildkite .woodpecker .woodpecker.y*ml " +
 		"jenkinsfile .travis.yml .drone.yml .cirrus.yml azure-pipelines.y*ml bitbucket-pipelines.yml appveyor.yml .appveyor.yml cloudbuild.y*ml"},
-	{Policy, "room.toml room/config.toml"},
+	{Policy, "room.toml room/config.toml room/agents/*.toml"},
 }
 
 type pattern struct {

@@ -48,7 +48,11 @@ func Main(args []string) int {
 		signal.Stop(signals)
 	}()
 
-	root := new(app).command()
+	a := new(app)
+	root := a.command()
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		a.complete(root)
+	}
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
 	if err == nil {
@@ -68,6 +72,7 @@ func Main(args []string) int {
 }
 
 func (a *app) command() *cobra.Command {
+	var version bool
 	root := &cobra.Command{
 		Use:   "room",
 		Short: "Give a coding agent a room, not the whole house",
@@ -88,8 +93,14 @@ files, no network but what you allow, and a placeholder in place of each key.`,
 			}
 			return fmt.Errorf("there is no command %q; see room --help, or start it in a room with room run %s", args[0], text.Shell(args[0]))
 		},
-		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if version {
+				return a.showVersion()
+			}
+			return cmd.Help()
+		},
 	}
+	root.Flags().BoolVar(&version, "version", false, "show which build of room this is")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})

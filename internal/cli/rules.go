@@ -1,10 +1,15 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
+
+	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/room"
 )
 
 func (a *app) allow() *cobra.Command {
@@ -13,7 +18,8 @@ func (a *app) allow() *cobra.Command {
 		Short: "Let the room reach something, now and in later runs",
 		Long:  "Add rules that stay with the room. room run --help describes a RULE.",
 		Example: `  room allow example.com
-  room allow 'GET,HEAD api.example.com/v1/**'`,
+  room allow 'GET,HEAD api.example.com/v1/**'
+  room allow --save @npm`,
 	})
 }
 
@@ -28,26 +34,64 @@ func (a *app) deny() *cobra.Command {
 }
 
 func (a *app) addRules(allow bool, cmd *cobra.Command) *cobra.Command {
+	var save, user bool
 	cmd.RunE = func(cmd *cobra.Command, texts []string) error {
 		if len(texts) == 0 {
 			return fmt.Errorf("name a rule, as in room %s example.com", cmd.Name())
+		} else if user && !save {
+			return errors.New("--user says where --save writes; add --save, or drop it")
 		}
 		r, err := a.room()
 		if err != nil {
 			return err
 		}
-		rules, err := r.AddRules(cmd.Context(), allow, texts)
+		var saved room.Saved
+		switch {
+		case user:
+			saved, err = r.SaveRules(cmd.Context(), room.FromUser, allow, texts)
+		case save:
+			saved, err = r.SaveRules(cmd.Context(), room.FromProject, allow, texts)
+		default:
+			saved.Rules = new(room.Rules)
+			*saved.Rules, err = r.AddRules(cmd.Context(), allow, texts)
+		}
 		if err != nil {
 			return err
 		}
-		a.say("%s %s and %s", r.Name, listed("allows", rules.Allow, "allows nothing"), listed("denies", rules.Deny, "denies nothing by name"))
-		return report(a, os.Stdout, rulesReport{r.Name, rules.Allow, rules.Deny})
+		var rules room.Rules
+		if saved.Rules != nil {
+			rules = *saved.Rules
+			a.say("%s %s and %s", r.Name, listed("allows", rules.Allow, "allows nothing"), listed("denies", rules.Deny, "denies nothing by name"))
+		}
+		if save && saved.Holds {
+			a.say("saved in %s", saved.File)
+		} else if save {
+			a.stress("saved in %s, which was not trusted and so allows nothing yet; to review it: %s", saved.File, r.ProjectCommand("trust"))
+		}
+		if allow {
+			a.sayDenied(r, texts)
+		}
+		return report(a, os.Stdout, rulesReport{r.Name, orEmpty(rules.Allow), orEmpty(rules.Deny), saved.File})
 	}
+	cmd.Flags().BoolVar(&save, "save", false, "also write them to the project's room.toml, for all its rooms")
+	cmd.Flags().BoolVar(&user, "user", false, "with --save, write them to your own file instead, for every project")
 	return cmd
+}
+
+// sayDenied points at a file's deny rule that is the exact opposite of a new allow rule, which it beats.
+func (a *app) sayDenied(r *room.Room, allowed []string) {
+	c, _ := r.Configuration() // a run says what is wrong with a file
+	for _, s := range c.Settings {
+		same := func(rule string) bool { return config.Canonical(rule) == config.Canonical(s.Value) }
+		if s.Key == config.Deny && s.File != "" && s.LeftOut == "" && slices.ContainsFunc(allowed, same) {
+			a.stress("%s still denies %s, and deny wins; remove it there", s.Place(), s.Value)
+		}
+	}
 }
 
 type rulesReport struct {
 	Room  string   `json:"room"`
 	Allow []string `json:"allow"`
 	Deny  []string `json:"deny"`
+	Saved string   `json:"saved,omitempty"`
 }

@@ -37,8 +37,8 @@ func load(t *testing.T, content string) (Config, error) {
 func TestAFileMeansTheSameHoweverItIsSaved(t *testing.T) {
 	want, err := load(t, sample)
 	billing, forge := want.Secrets["billing"], want.Secrets["forge"]
-	if got := fmt.Sprint(want.Networks, billing.From, billing.Key, billing.TTL, billing.MaxRequests, forge.From, forge.Destinations()); err != nil ||
-		got != "[10.0.0.0/8] file:/home/me/key { X-Api-Key   } 1h30m0s 500 keyring:forge [git git.example.com/team/app]" {
+	if got := fmt.Sprint(want.Settings, billing.From, billing.Key, billing.TTL, billing.MaxRequests, forge.From, forge.Destinations()); err != nil ||
+		got != "[{allow GET docs.example.com/** 1} {private_networks 10.1.2.3/8 2} {secrets billing 4} {secrets forge 11}] file:/home/me/key { X-Api-Key   } 1h30m0s 500 keyring:forge [git git.example.com/team/app]" {
 		t.Fatalf("got %s, %v", got, err)
 	}
 	wide := []byte{0xff, 0xfe}
@@ -49,7 +49,7 @@ func TestAFileMeansTheSameHoweverItIsSaved(t *testing.T) {
 		"\uFEFF" + sample, string(wide), strings.ReplaceAll(sample, "\n", "\r\n"), strings.ReplaceAll(sample, "\n", "\r"),
 		strings.NewReplacer(`= "`, `= " `, `["`, `[" `, `"]`, ` "]`).Replace(sample),
 	} {
-		if got, err := load(t, saved); err != nil || !reflect.DeepEqual(got, want) {
+		if got, err := load(t, saved); err != nil || !reflect.DeepEqual(got.Settings, want.Settings) || !reflect.DeepEqual(got.Secrets, want.Secrets) {
 			t.Errorf("%.40q: got %+v, %v", saved, got, err)
 		}
 	}
@@ -70,6 +70,17 @@ func TestMistakesAreNamedAndNoValueIsQuoted(t *testing.T) {
 		"allow = [“a.com”]":                                     "line 1: ",
 		routed + "from = made-up":                               "line 3: ",
 		"allow = ['a.com/../b']":                                "allow: bad rule",
+		"deny = [\n'a.com',\n'a b']":                            "line 3: deny: bad rule",
+		"deny = []\ndeny = []":                                  "line 2: key deny is already defined; keep one",
+		"host-port = [1]":                                       "did you mean host_ports?",
+		"stack = 'daily'":                                       "only the flag --stack",
+		"publish = 3000":                                        "publish must be a list of ports",
+		"memory = true":                                         "memory must be a number, or text",
+		"memory = ''":                                           "line 1: memory: it is empty",
+		"ask = 'yes'":                                           "ask must be true or false",
+		"workspace = 'mine'":                                    "use copy, overlay or direct",
+		"env = ['A B=made-up']":                                 "line 1: env: ",
+		"[env]":                                                 "line 1: a table stands where there must be a list",
 		"deny = []\nDeny = []":                                  "did you mean deny?",
 		"hide = ['/lib/key']":                                   "write a glob from a project's top",
 		routed + "aws = {services = ['s3', 'sts']}":             "give S3 a secret of its own",

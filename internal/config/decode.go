@@ -15,37 +15,83 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-// decode gives errors that name a line and quote no value, since a key may have been pasted there.
-func decode(content string) (document, error) {
-	var d document
+// decode gives errors that name a line and quote no value, since a key may have been pasted there. Of a project's
+// secrets it notes only where they start.
+func decode(content string, project bool) ([]Setting, map[string]secretTable, error) {
 	data := []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(content))
-	if err := checkShape(data); err != nil {
-		return d, err
+	s := shape{project: project}
+	if err := s.check(data); err != nil {
+		return nil, nil, err
 	}
-	err := toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(&d)
+	var tables struct {
+		Secrets map[string]secretTable `toml:"secrets"`
+	}
+	var err error
+	if project {
+		err = toml.Unmarshal(data, &struct{}{})
+	} else {
+		err = toml.Unmarshal(data, &tables)
+	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := bad.Position()
-		err = fmt.Errorf(`line %d: %s; write TOML, with plain quotes around text, as in allow = ["example.com"]`, line, strings.TrimPrefix(bad.Error(), "toml: "))
+		next := `write TOML, with plain quotes around text, as in allow = ["example.com"]`
+		if strings.Contains(bad.Error(), "already") {
+			next = "keep one of the two"
+		}
+		err = fmt.Errorf("line %d: %.200s; %s", line, strings.TrimPrefix(bad.Error(), "toml: "), next)
 	}
-	return d, err
+	return s.settings, tables.Secrets, err
 }
 
-// A shape holds keys and values against the document's types. The decoder would find the same mistakes, but
-// it names Go's types, and loses its place in an inline table.
-type shape struct{ unstable.Parser }
+// A shape holds keys and values against the document's types, and notes each setting with its line. The decoder would
+// find the same mistakes, but it names Go's types, and loses its place in an inline table.
+type shape struct {
+	unstable.Parser
+	project  bool
+	settings []Setting
 
-func checkShape(data []byte) (err error) {
-	var s shape
+	counted, breaks int // the bytes up to the last node that was placed, and the line breaks in them
+}
+
+var top = reflect.TypeFor[document]()
+
+func (s *shape) check(data []byte) (err error) {
 	s.Reset(data)
-	top := reflect.TypeFor[document]()
 	for table := top; err == nil && s.NextExpression(); { // the decoder reports bad syntax
-		if e := s.Expression(); e.Kind == unstable.KeyValue {
+		e := s.Expression()
+		first, isPair := firstKey(e), e.Kind == unstable.KeyValue
+		switch {
+		case isPair && table == nil:
+		case s.project && (!isPair || table == top) && Key(first.Data) == Secrets:
+			if s.note(Secrets, "", first); !isPair {
+				table = nil
+			}
+		case isPair:
 			err = s.checkPair(table, e)
-		} else {
-			table, _, err = s.follow(top, e.Key())
+		default:
+			if table, _, err = s.follow(top, e.Key()); err == nil && table.Kind() != reflect.Struct && table.Kind() != reflect.Map {
+				err = s.at(first, "a table stands where there must be "+describe(table))
+			}
 		}
 	}
 	return err
+}
+
+func firstKey(expression *unstable.Node) *unstable.Node {
+	key := expression.Key()
+	key.Next()
+	return key.Node()
+}
+
+func (s *shape) note(key Key, value string, at *unstable.Node) {
+	if key != Env || !strings.Contains(value, "=") {
+		value = strings.TrimSpace(value)
+	}
+	noted := func(other Setting) bool { return other.Key == Secrets && other.Value == value }
+	if key == Hide && value == "" || key == Secrets && slices.ContainsFunc(s.settings, noted) {
+		return
+	}
+	s.settings = append(s.settings, Setting{Key: key, Value: strings.TrimLeft(value, " \t"), Line: s.line(at)})
 }
 
 // follow gives the type at the end of a dotted key, and the key's last part.
@@ -58,6 +104,7 @@ func (s *shape) follow(t reflect.Type, key unstable.Iterator) (_ reflect.Type, p
 		switch next, ok := fields(t)[string(part.Data)]; {
 		case t.Kind() == reflect.Map:
 			t = t.Elem()
+			s.note(Secrets, string(part.Data), part)
 		case !ok:
 			return nil, nil, s.at(part, unknownKey(t, string(part.Data)))
 		case next.Kind() == reflect.Pointer:
@@ -74,27 +121,55 @@ var written = map[reflect.Kind]unstable.Kind{
 	reflect.Slice: unstable.Array, reflect.Struct: unstable.InlineTable, reflect.Map: unstable.InlineTable,
 }
 
+func fits(t reflect.Type, value *unstable.Node) bool {
+	return value.Kind == written[t.Kind()] || t == reflect.TypeFor[number]() && (value.Kind == unstable.Integer || value.Kind == unstable.Float)
+}
+
 func (s *shape) checkPair(table reflect.Type, pair *unstable.Node) error {
 	t, key, err := s.follow(table, pair.Key())
 	if err != nil {
 		return err
 	}
-	fits := pair.Value().Kind == written[t.Kind()]
-	for items := pair.Value().Children(); fits && err == nil && items.Next(); {
-		if t.Kind() == reflect.Slice {
-			fits = items.Node().Kind == unstable.String
-		} else {
-			err = s.checkPair(t, items.Node())
+	value := pair.Value()
+	take := func(item *unstable.Node) {
+		written := string(item.Data)
+		if item.Kind == unstable.Integer {
+			written = strings.ReplaceAll(written, "_", "")
+		}
+		if table == top && Key(firstKey(pair).Data) != Secrets {
+			s.note(Key(key.Data), written, item)
 		}
 	}
-	if !fits {
+	ok := fits(t, value)
+	if ok && value.Kind != unstable.Array && value.Kind != unstable.InlineTable {
+		take(value)
+	}
+	for items := value.Children(); ok && err == nil && items.Next(); {
+		if t.Kind() != reflect.Slice {
+			err = s.checkPair(t, items.Node())
+		} else if ok = fits(t.Elem(), items.Node()); ok {
+			take(items.Node())
+		}
+	}
+	if !ok {
 		return s.at(key, fmt.Sprintf("%.80s must be %s", text.Variable(string(key.Data)), describe(t)))
 	}
 	return err
 }
 
 func (s *shape) at(key *unstable.Node, problem string) error {
-	return fmt.Errorf("line %d: %s", s.Shape(key.Raw).Start.Line, problem)
+	return fmt.Errorf("line %d: %s", s.line(key), problem)
+}
+
+// line counts on from the last node, so that a long list does not take quadratic time.
+func (s *shape) line(n *unstable.Node) int {
+	offset := int(n.Raw.Offset)
+	if offset < s.counted {
+		s.counted, s.breaks = 0, 0
+	}
+	s.breaks += bytes.Count(s.Data()[s.counted:offset], []byte("\n"))
+	s.counted = offset
+	return s.breaks + 1
 }
 
 func fields(t reflect.Type) map[string]reflect.Type {
@@ -110,8 +185,11 @@ func fields(t reflect.Type) map[string]reflect.Type {
 func unknownKey(table reflect.Type, key string) string {
 	known := slices.Sorted(maps.Keys(fields(table)))
 	message := fmt.Sprintf("there is no key %.80q here; ", text.Variable(key))
-	if _, top := fields(reflect.TypeFor[document]())[key]; top {
+	if _, misplaced := fields(top)[key]; misplaced {
 		return message + "move it above the first [table]"
+	}
+	if table == top && slices.Contains([]string{"stack", "boundary", "secret", "name", "rm"}, key) {
+		return message + "only the flag --" + key + " says that"
 	}
 	if near := text.Nearest(strings.ToLower(key), known); near != "" {
 		return message + "did you mean " + near + "?"
@@ -120,6 +198,12 @@ func unknownKey(table reflect.Type, key string) string {
 }
 
 func describe(t reflect.Type) string {
+	switch t {
+	case reflect.TypeFor[number]():
+		return "a number, or text in quotes"
+	case reflect.TypeFor[[]number]():
+		return "a list of ports, as in [3000, 8080]"
+	}
 	switch t.Kind() {
 	case reflect.Slice:
 		return `a list of text, as in ["one", "two"]`

@@ -64,7 +64,8 @@ func rigWith(t *testing.T, upstream Upstream, texts ...string) rig {
 			for _, name := range slices.Sorted(maps.Keys(c.Secrets)) {
 				b.policy.Grants = append(b.policy.Grants, c.Secrets[name].Grant)
 			}
-			b.policy.Deny, b.policy.Networks = c.Deny, c.Networks
+			written := policyOf(t, c)
+			b.policy.Deny, b.policy.Networks = written.Deny, written.Networks
 		} else if grant, err := policy.ParseGrant(text); err == nil {
 			b.policy.Grants = append(b.policy.Grants, grant)
 		} else {
@@ -189,4 +190,19 @@ func (r rig) text(response *http.Response) string {
 func bothVersions(t *testing.T, test func(t *testing.T, h2 bool)) {
 	t.Run("HTTP/1.1", func(t *testing.T) { test(t, false) })
 	t.Run("HTTP/2", func(t *testing.T) { test(t, true) })
+}
+
+// policyOf gives a configuration file's rules and networks.
+func policyOf(t *testing.T, c config.Config) (p policy.Policy) {
+	for _, s := range c.Settings {
+		switch s.Key {
+		case config.Allow:
+			p.Allow = append(p.Allow, must(policy.ParseRule(s.Value))(t))
+		case config.Deny:
+			p.Deny = append(p.Deny, must(policy.ParseRule(s.Value))(t))
+		case config.PrivateNetworks:
+			p.Networks = append(p.Networks, must(config.ParseNetwork(s.Value))(t))
+		}
+	}
+	return p
 }

@@ -57,7 +57,7 @@ func TestWhichAddressesANameMayLeadTo(t *testing.T) {
 		{`allow = ["10.0.0.1", "10.0.0.2:8443", "GET 10.0.0.3", "http://10.0.0.4:443"]`, "", "10.0.0.1", "10.0.0.2 10.0.0.3 10.0.0.4"},
 		{"allow = ['10.0.0.1']\ndeny = ['POST 10.0.0.1', '11.0.0.1']", "", "11.0.0.2", "10.0.0.1 11.0.0.1 ::ffff:11.0.0.1"},
 	} {
-		parsed := must(config.Parse(c.config, "/"))(t)
+		parsed := policyOf(t, must(config.Parse(c.config, "/"))(t))
 		p := policy.Policy{Stack: c.stack, Allow: parsed.Allow, Deny: parsed.Deny, Networks: parsed.Networks}
 		for want, list := range map[bool]string{true: c.yes, false: c.no} {
 			for _, addr := range addrs(list) {

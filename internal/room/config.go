@@ -1,6 +1,7 @@
 package room
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -19,27 +20,22 @@ type configPlan struct {
 	config config.Config
 }
 
-// readConfig takes what the user's file says of every room. Rules above the stack's ceiling are left out, since the
-// file is not written for one stack.
-func (p *plan) readConfig(r *Room, _ Options) (err error) {
-	if p.config, err = config.Load(r.home); err != nil {
+// readConfig puts what the files are granted into the run's options, beneath its flags.
+func (p *plan) readConfig(r *Room, flags Options) error {
+	c, err := r.configure(p.policy.Stack, flags)
+	if err != nil {
 		return err
 	}
-	for _, rule := range p.config.Allow {
-		if reason := p.policy.Stack.Forbids(rule.Scheme, rule.Host); reason != "" {
-			p.remarks = append(p.remarks, fmt.Sprintf("the configuration's rule %q is left out: %s", rule, reason))
-		} else {
-			p.policy.Allow = append(p.policy.Allow, rule)
+	p.config, p.remarks = c.user, append(p.remarks, c.remarks(r)...)
+	var o Options
+	for _, s := range c.Settings {
+		if s.LeftOut == "" {
+			if err := p.take(r, &o, s); err != nil {
+				return s.wrap(err)
+			}
 		}
 	}
-	p.policy.Deny, p.policy.Networks = slices.Clone(p.config.Deny), p.config.Networks
-	for _, pattern := range p.config.Hide {
-		globs, err := r.Project.HidePattern(pattern, r.Project.Root)
-		if err != nil {
-			return fmt.Errorf("%s: hide: %w", config.Path(r.home), err)
-		}
-		p.sync.Hide = append(p.sync.Hide, globs...)
-	}
+	p.options = flags.over(o)
 	for _, s := range p.config.Secrets { // a run that does not name a secret must not read its file either
 		for _, source := range s.Sources() {
 			if source.Kind != secret.File {
@@ -53,6 +49,64 @@ func (p *plan) readConfig(r *Room, _ Options) (err error) {
 	return nil
 }
 
+// take adds one setting to the options, or to the plan where no flag means quite the same.
+func (p *plan) take(r *Room, o *Options, s Setting) error {
+	switch on := s.Value == "true"; s.Key {
+	case config.Allow:
+		o.Allow = append(o.Allow, s.Value)
+	case config.Deny:
+		o.Deny = append(o.Deny, s.Value)
+	case config.Hide: // from the project's top, and with no note if nothing matches
+		globs, err := r.Project.HidePattern(s.Value, r.Project.Root)
+		p.sync.Hide = append(p.sync.Hide, globs...)
+		return err
+	case config.Env:
+		o.Env = append(o.Env, s.Value)
+	case config.Mount:
+		o.Mounts = append(o.Mounts, r.fromTop(s.Value))
+	case config.Publish:
+		o.Publish = append(o.Publish, s.Value)
+	case config.HostPorts:
+		o.HostPorts = append(o.HostPorts, s.Value)
+	case config.Memory:
+		o.Memory = s.Value
+	case config.CPUs:
+		o.CPUs = s.Value
+	case config.Pids:
+		o.Pids = s.Value
+	case config.Timeout:
+		o.Timeout = s.Value
+	case config.Ask:
+		o.Ask = on
+	case config.Nested:
+		if !on { // true is the default, which is wherever it is safe
+			o.Nested = &on
+		}
+	case config.Workspace:
+		o.Workspace = s.Value
+	case config.CopyIgnored:
+		o.CopyIgnored = on
+	case config.ConnectTo:
+		o.ConnectTo = append(o.ConnectTo, s.Value)
+	case config.PrivateNetworks:
+		network, err := config.ParseNetwork(s.Value)
+		p.policy.Networks = append(p.policy.Networks, network)
+		return err
+	}
+	return nil
+}
+
+// over adds the files' options to the flags. What a flag replaces has been left out of them.
+func (o Options) over(files Options) Options {
+	o.Allow, o.Deny, o.ConnectTo = slices.Concat(files.Allow, o.Allow), slices.Concat(files.Deny, o.Deny), slices.Concat(files.ConnectTo, o.ConnectTo)
+	o.Env, o.Mounts = slices.Concat(files.Env, o.Env), slices.Concat(files.Mounts, o.Mounts)
+	o.Publish, o.HostPorts = slices.Concat(files.Publish, o.Publish), slices.Concat(files.HostPorts, o.HostPorts)
+	o.Memory, o.CPUs, o.Pids, o.Timeout = cmp.Or(o.Memory, files.Memory), cmp.Or(o.CPUs, files.CPUs), cmp.Or(o.Pids, files.Pids), cmp.Or(o.Timeout, files.Timeout)
+	o.Ask, o.CopyIgnored = o.Ask || files.Ask, o.CopyIgnored || files.CopyIgnored
+	o.Nested, o.Workspace = cmp.Or(o.Nested, files.Nested), cmp.Or(o.Workspace, files.Workspace)
+	return o
+}
+
 // mountOf gives a mount that shows a path of the host, or something in it.
 func (p *plan) mountOf(path string) (boundary.Mount, bool) {
 	for _, m := range p.mounts {
@@ -63,21 +117,52 @@ func (p *plan) mountOf(path string) (boundary.Mount, bool) {
 	return boundary.Mount{}, false
 }
 
-// checkReach refuses a run that could write the file that says where secrets go and which commands fetch them.
+// checkReach refuses a run that could write the folder that says where secrets go and which commands fetch them.
 func (p *plan) checkReach(r *Room, mode workspace.Mode) error {
-	file := config.Path(r.home)
-	reaches := func(folder string) bool {
-		return workspace.Within(realPath(file), folder) || firstLinkIn([]string{folder}, file, 0) != ""
+	paths := config.Paths(r.home)
+	reached := func(folder string) string {
+		for _, path := range paths {
+			if end := destination(path); workspace.Within(end, folder) || workspace.Within(folder, end) || firstLinkIn([]string{folder}, path, 0) != "" {
+				return path
+			}
+		}
+		return ""
 	}
-	if mode == workspace.Direct && reaches(r.Project.Root) {
-		return fmt.Errorf("a direct room could rewrite room's own configuration, since %s is in the project; use --workspace copy", file)
+	if mode == workspace.Direct {
+		if path := reached(r.Project.Root); path != "" {
+			return fmt.Errorf("a direct room could rewrite room's own configuration, since %s overlaps the project; use --workspace copy", path)
+		}
 	}
 	for _, m := range p.mounts {
-		if m.Writable && reaches(m.Source) {
-			return fmt.Errorf("with --mount %s the room could rewrite room's own configuration in %s; mount a narrower folder, or drop :rw", m.Source, file)
+		if !m.Writable {
+			continue
+		}
+		if path := reached(m.Source); path != "" {
+			return fmt.Errorf("with --mount %s the room could rewrite room's own configuration in %s; mount a narrower folder, or drop :rw", m.Source, path)
 		}
 	}
 	return nil
+}
+
+// destination is realPath that also follows links to what does not exist yet, since a room could make that.
+func destination(path string) string {
+	const maxLinks = 40
+	for range maxLinks {
+		path = realPath(path)
+		link, target := path, ""
+		for ; link != "/"; link = filepath.Dir(link) {
+			if target, _ = os.Readlink(link); target != "" {
+				break
+			}
+		}
+		if target == "" {
+			break
+		} else if !filepath.IsAbs(target) {
+			target = filepath.Join(filepath.Dir(link), target)
+		}
+		path = filepath.Join(target, path[len(link):])
+	}
+	return path
 }
 
 // coverStore gives the mounts of an empty folder that keep stored secrets out of sight, also those that are stored later.

@@ -39,7 +39,9 @@ func (w *Workspace) findCallOuts(ctx context.Context, changes []Change, links ma
 		return nil, err
 	}
 	f.watchKnownLinks()
-	f.watch(w.config.Policy, callout.Policy)
+	for _, file := range w.config.Policy {
+		f.watch(file, callout.Policy)
+	}
 	reasons := map[string]string{}
 	for _, c := range changes {
 		target, isLink := links[c.Path]

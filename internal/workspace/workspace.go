@@ -52,9 +52,9 @@ type Config struct {
 	Dir, Name string // the room's folder and name
 	Mode      Mode
 	Running   bool
-	Memory    *Memory // if any
-	JustRan   bool    // the caller has seen the last run end
-	Policy    string  // the user's configuration file, which may lead into the project
+	Memory    *Memory  // if any
+	JustRan   bool     // the caller has seen the last run end
+	Policy    []string // the files and folders that room reads its own configuration from
 	// Swept is told when a direct run has left no .git of its own in the project.
 	Swept func()
 	// Command spells out, for messages, a command of room's that acts on this room.

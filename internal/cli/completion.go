@@ -1,0 +1,152 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+func (a *app) completion() *cobra.Command {
+	return &cobra.Command{
+		Use:   "completion bash|zsh|fish",
+		Short: "Print a shell's completion script",
+		Long:  "Print a script that completes commands, flags, rooms, snapshots, secrets and presets.",
+		Example: `  source <(room completion bash)   # in ~/.bashrc; needs the package bash-completion
+  source <(room completion zsh)    # in ~/.zshrc, after compinit
+  room completion fish > ~/.config/fish/completions/room.fish`,
+		Args:                  arguments(1, 1),
+		ValidArgs:             []string{"bash", "zsh", "fish"},
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			switch args[0] {
+			case "bash":
+				return cmd.Root().GenBashCompletionV2(os.Stdout, true)
+			case "zsh":
+				return cmd.Root().GenZshCompletion(os.Stdout)
+			case "fish":
+				return cmd.Root().GenFishCompletion(os.Stdout, true)
+			}
+			return fmt.Errorf("there is no completion for %.80q; use bash, zsh or fish", args[0])
+		},
+	}
+}
+
+// choices lists what a word can be. A shell has no use for an error, so a failure lists nothing.
+type choices func(*cobra.Command) []string
+
+// complete teaches a command, and those below it, what its flags and arguments can be.
+func (a *app) complete(cmd *cobra.Command) {
+	flags := map[string]choices{
+		"secret": secretNames(func(e room.SecretEntry) bool { return e.From != "" }), "allow": presets, "deny": presets,
+		"stack": fixed(string(policy.Daily), string(policy.Secret)), "boundary": fixed(room.Boundaries()...),
+		"workspace": fixed(string(workspace.Copy), string(workspace.Overlay), string(workspace.Direct)),
+	}
+	if !cmd.HasParent() {
+		flags["name"] = a.roomNames
+		_ = cmd.MarkPersistentFlagDirname("directory")
+	}
+	for name, list := range flags {
+		_ = cmd.RegisterFlagCompletionFunc(name, offer(list, true)) // most commands lack most flags
+	}
+	switch path := strings.TrimPrefix(cmd.CommandPath(), "room "); {
+	case cmd.ValidArgsFunction != nil || cmd.ValidArgs != nil:
+	case path == "rm" || strings.HasSuffix(cmd.Use, "[NAME]") || path == "stop":
+		cmd.ValidArgsFunction = offer(a.roomNames, path == "rm" || strings.HasSuffix(cmd.Use, "...]"))
+	case path == "restore" || path == "snapshot":
+		cmd.ValidArgsFunction = offer(a.labels, false)
+	case path == "allow" || path == "deny":
+		cmd.ValidArgsFunction = offer(presets, true)
+	case path == "secret set":
+		cmd.ValidArgsFunction = offer(secretNames(func(room.SecretEntry) bool { return true }), false)
+	case path == "secret rm":
+		cmd.ValidArgsFunction = offer(secretNames(func(e room.SecretEntry) bool { return e.Stored != "" }), true)
+	case path == "secret revoke":
+		cmd.ValidArgsFunction = offer(a.heldSecrets, true)
+	case !strings.Contains(cmd.Use, "PATH") && path != "run":
+		cmd.ValidArgsFunction = cobra.NoFileCompletions
+	}
+	for _, sub := range cmd.Commands() {
+		a.complete(sub)
+	}
+}
+
+// offer gives a shell only plain names, since some expand what they are given.
+func offer(list choices, many bool) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) (words []string, _ cobra.ShellCompDirective) {
+		if many || len(args) == 0 {
+			words = slices.DeleteFunc(slices.Clone(list(cmd)), func(word string) bool {
+				return !strings.HasPrefix(word, typed) || slices.Contains(args, word) || text.Shell(word) != word
+			})
+		}
+		return words, cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func fixed(words ...string) choices { return func(*cobra.Command) []string { return words } }
+
+func presets(*cobra.Command) (names []string) {
+	for _, name := range policy.PresetNames() {
+		names = append(names, "@"+name)
+	}
+	return names
+}
+
+func (a *app) roomNames(*cobra.Command) []string {
+	place, err := room.Locate(a.dir)
+	if err != nil {
+		return nil
+	}
+	names, _ := place.Names()
+	return names
+}
+
+func (a *app) labels(cmd *cobra.Command) (labels []string) {
+	if remove := cmd.Flags().Lookup("rm"); remove != nil && !remove.Changed { // a new snapshot needs a new label
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second) // another command may hold the room
+	defer cancel()
+	a.quiet = true
+	_, _ = a.inRoom(ctx, func(_ *room.Room, w *workspace.Workspace) error {
+		snapshots, err := w.Snapshots()
+		for _, s := range snapshots {
+			labels = append(labels, s.Label)
+		}
+		return err
+	})
+	return labels
+}
+
+func secretNames(wanted func(room.SecretEntry) bool) choices {
+	return func(*cobra.Command) (names []string) {
+		secrets, err := room.UserSecrets()
+		if err != nil {
+			return nil
+		}
+		entries, _ := secrets.List()
+		for _, e := range entries {
+			if wanted(e) {
+				names = append(names, e.Name)
+			}
+		}
+		return names
+	}
+}
+
+func (a *app) heldSecrets(*cobra.Command) []string {
+	r, err := a.room()
+	if err != nil {
+		return nil
+	}
+	return r.Held()
+}

@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/text"
+)
+
+func (a *app) init() *cobra.Command {
+	return &cobra.Command{
+		Use:   "init [flags]",
+		Short: "Write a first room.toml for the project",
+		Long: `Look at the project, and write a short room.toml at its top that allows downloads from
+the ecosystems it uses. A file that is there already is left alone.`,
+		Args: arguments(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			r, err := a.room()
+			if err != nil {
+				return err
+			}
+			file, found, err := r.Init()
+			if err != nil {
+				return err
+			}
+			var presets []string
+			for _, f := range found {
+				presets = append(presets, fmt.Sprintf("%s (%s)", f.Preset, f.Sign))
+			}
+			if len(found) == 0 {
+				a.say("wrote %s, which allows nothing, since no package manager's file was found; next: edit it, then %s", file, r.ProjectCommand("trust"))
+			} else {
+				a.say("wrote %s, which allows %s; next: %s", file, text.List(presets), r.ProjectCommand("trust"))
+			}
+			return report(a, os.Stdout, initReport{file, orEmpty(found)})
+		},
+	}
+}
+
+type initReport struct {
+	File  string         `json:"file"`
+	Found []room.Finding `json:"found"`
+}

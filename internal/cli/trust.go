@@ -1,0 +1,140 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+func (a *app) trust() *cobra.Command {
+	var yes, revoke bool
+	cmd := &cobra.Command{
+		Use:   "trust [flags]",
+		Short: "Review the project's room.toml, and let it grant what it asks for",
+		Long: `Show what the project's room.toml asks for, and trust it if you agree. Until then it can
+only deny and hide. Trust is for these bytes at this path, so any change ends it.`,
+		Args: arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if yes && revoke {
+				return errors.New("--yes gives trust and --revoke takes it back; drop one of the two")
+			}
+			r, err := a.room()
+			if err != nil {
+				return err
+			} else if revoke {
+				return a.distrust(r)
+			}
+			q, err := r.Request()
+			if err != nil {
+				return err
+			}
+			if !a.json {
+				if _, err := os.Stdout.WriteString(grantList(q)); err != nil {
+					return err
+				}
+			}
+			switch {
+			case q.Trust == room.Trusted:
+				a.say("it is trusted already; to take that back: %s", r.ProjectCommand("trust", "--revoke"))
+			case yes || a.canAsk() && agrees(cmd.Context(), "trust it"+grantCounts(q)+"?"):
+				if err := q.Accept(); err != nil {
+					return err
+				}
+				a.say("trusted from the next run on, until it changes; to take that back: %s", r.ProjectCommand("trust", "--revoke"))
+			case a.canAsk():
+				err = workspace.Findingf("it is not trusted, so it only denies and hides")
+			default:
+				err = workspace.Findingf("it is not trusted, and there is no terminal to ask at; if you agree, run %s", r.ProjectCommand("trust", "--yes"))
+			}
+			return errors.Join(err, report(a, os.Stdout, trustReport{q.File, q.Trust, q.Grants}))
+		},
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "trust it without asking")
+	cmd.Flags().BoolVar(&revoke, "revoke", false, "take trust back")
+	return cmd
+}
+
+type trustReport struct {
+	File   string       `json:"file"`
+	Trust  room.Trust   `json:"trust"`
+	Grants []room.Grant `json:"grants"`
+}
+
+func (a *app) distrust(r *room.Room) error {
+	file, had, err := r.Distrust()
+	if err != nil {
+		return err
+	}
+	if had {
+		a.say("%s is no longer trusted; a room that is running keeps what it has until it stops", file)
+	} else {
+		a.say("%s was not trusted", file)
+	}
+	return report(a, os.Stdout, trustReport{file, room.Untrusted, []room.Grant{}})
+}
+
+// grantList shows each value whole and in quotes, so that none can pass for a line of room's own.
+func grantList(q *room.Request) string {
+	if len(q.Grants) == 0 {
+		return text.Line(q.File) + " asks for nothing that needs trust.\n"
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s asks for:\n", text.Line(q.File))
+	for _, g := range q.Grants {
+		meaning := g.Meaning
+		if g.LeftOut != "" {
+			meaning = "never granted: " + g.LeftOut
+		}
+		what := strings.TrimSuffix(fmt.Sprintf("%s %q", g.Key, g.Value), ` ""`)
+		fmt.Fprintf(&b, "  line %d: %s\n      %s\n", g.Line, text.Line(what), text.Line(meaning))
+	}
+	return b.String()
+}
+
+// grantCounts goes in the question, where a long list cannot push it off the screen.
+func grantCounts(q *room.Request) string {
+	var counts []string
+	for _, key := range config.Keys() {
+		other := func(g room.Grant) bool { return g.Key != key || g.LeftOut != "" }
+		if n := len(slices.DeleteFunc(slices.Clone(q.Grants), other)); n > 0 {
+			counts = append(counts, fmt.Sprint(n, " ", key))
+		}
+	}
+	if len(counts) == 0 {
+		return ""
+	}
+	return " (" + strings.Join(counts, ", ") + ")"
+}
+
+// canAsk reports whether the user has seen the list and can answer.
+func (a *app) canAsk() bool {
+	return !a.json && !slices.ContainsFunc([]*os.File{os.Stdin, os.Stdout, os.Stderr}, func(f *os.File) bool { return !term.IsTerminal(int(f.Fd())) })
+}
+
+// agrees asks a question to which the answer is no, unless it is yes.
+func agrees(ctx context.Context, question string) bool {
+	fmt.Fprintf(os.Stderr, "room: %s [y/N] ", question)
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case word := <-answer:
+		return word == "y" || word == "yes"
+	case <-ctx.Done():
+		return false
+	}
+}
