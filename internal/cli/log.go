@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 )
@@ -31,11 +32,16 @@ it has ended. The log holds no query, header or body.`,
 				return err
 			}
 			out, shown, refused := bufio.NewWriter(os.Stdout), false, refusals{}
+			suggests := denied && !follow
+			var now policy.Policy
+			if suggests {
+				now, _ = r.LastingPolicy() // a run says what is wrong with it
+			}
 			err = r.Log(cmd.Context(), follow, func(e gate.Entry) (err error) {
 				if denied && e.Verdict != gate.Denied {
 					return nil
 				}
-				if denied && !follow {
+				if suggests && lacksRule(now, e) {
 					refused.add(e)
 				}
 				if shown = true; !a.json {

@@ -31,10 +31,16 @@ type suggestion struct {
 	count int
 }
 
-func (all refusals) add(e gate.Entry) {
-	if e.Suggest == "" {
-		return
+// lacksRule reports whether a rule would have allowed what was refused, and the user has neither allowed nor denied it since.
+func lacksRule(now policy.Policy, e gate.Entry) bool {
+	verdict := now.Connection(e.Target())
+	if path, err := policy.ParsePath(e.Path); err == nil && e.Method != "" {
+		verdict = now.Request(policy.Request{Target: e.Target(), Method: e.Method, Path: path})
 	}
+	return e.Suggest != "" && verdict.Action == policy.Refuse && verdict.Rule == ""
+}
+
+func (all refusals) add(e gate.Entry) {
 	at, path := site{host: e.Suggest}, ""
 	// The gate suggests a whole host if no rule names it, though it has seen the request.
 	if narrow, ok := requestSite(e); ok {

@@ -323,3 +323,23 @@ func (r *Room) Configuration() (Configuration, error) {
 	slices.SortStableFunc(c.Settings, func(a, b Setting) int { return slices.Index(keys, a.Key) - slices.Index(keys, b.Key) })
 	return c, err
 }
+
+// LastingPolicy gives the rules that hold without flags, apart from the files' presets, which only a run expands.
+func (r *Room) LastingPolicy() (policy.Policy, error) {
+	c, err := r.Configuration()
+	if err != nil {
+		return policy.Policy{}, err
+	}
+	p := policy.Policy{Stack: r.record.Stack}
+	for _, s := range c.Settings {
+		if s.File == "" || s.LeftOut != "" {
+			continue
+		}
+		if rule, err := policy.ParseRule(s.Value); err == nil && s.Key == config.Allow {
+			p.Allow = append(p.Allow, rule)
+		} else if err == nil && s.Key == config.Deny {
+			p.Deny = append(p.Deny, rule)
+		}
+	}
+	return r.policyWith(p)
+}
