@@ -60,8 +60,8 @@ func (a *app) complete(cmd *cobra.Command) {
 	}
 	switch path := strings.TrimPrefix(cmd.CommandPath(), "room "); {
 	case cmd.ValidArgsFunction != nil || cmd.ValidArgs != nil:
-	case path == "rm" || strings.HasSuffix(cmd.Use, "[NAME]") || path == "stop":
-		cmd.ValidArgsFunction = offer(a.roomNames, path == "rm" || strings.HasSuffix(cmd.Use, "...]"))
+	case path == "rm" || path == "stop" || path == "attach":
+		cmd.ValidArgsFunction = offer(a.roomNames, path != "attach")
 	case path == "restore" || path == "snapshot":
 		cmd.ValidArgsFunction = offer(a.labels, false)
 	case path == "allow" || path == "deny":

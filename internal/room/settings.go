@@ -272,9 +272,12 @@ func (c Configuration) remarks(r *Room) (remarks []string) {
 		if !s.remarkable || s.Origin == FromProject && said[s.LeftOut] {
 			continue
 		}
-		what := strings.TrimSuffix(fmt.Sprintf("%s %.80q", s.Key, s.Value), ` ""`)
-		if s.Key == config.Allow {
+		what := fmt.Sprintf("%s %.80q", s.Key, s.Value)
+		switch s.Key {
+		case config.Allow:
 			what = fmt.Sprintf("rule %.80q", s.Value)
+		case config.Secrets:
+			what = "table of secrets"
 		}
 		said[s.LeftOut] = s.Origin == FromProject
 		remarks = append(remarks, fmt.Sprintf("the configuration's %s is left out: %s (%s:%d)", what, s.LeftOut, filepath.Base(s.File), s.Line))
