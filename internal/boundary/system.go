@@ -21,7 +21,7 @@ var (
 		"protocols", "services", "mime.types", "magic", "fonts", "groff", "manpath.config",
 		"ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates/extracted", "crypto-policies",
 		"pki/ca-trust", "pki/java", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf",
-		"maven/m2.conf", "maven/logging",
+		"maven/m2.conf", "maven/logging", "chromium.d",
 	}
 	versionedSettings = []string{"java", "python3"} // prefixes of names in /etc
 )

@@ -29,6 +29,9 @@ func (s Scheme) DefaultPort() uint16 {
 }
 
 // A Rule names destinations: [METHODS ]HOST[:PORT][/PATH], or tcp://HOST:PORT.
+//
+// It can also stand for an ecosystem, such as @npm, whose registries only the user's tools know. Until Expand has replaced
+// such a rule, it allows nothing and denies everything.
 type Rule struct {
 	Scheme     Scheme
 	Host       Host
@@ -38,6 +41,8 @@ type Rule struct {
 	methods []string // none means all
 	path    string   // "" means all
 	pattern pattern
+
+	ecosystem string
 }
 
 const maxRule = 2048
@@ -45,12 +50,20 @@ const maxRule = 2048
 var knownMethods = strings.Fields(`GET HEAD POST PUT PATCH DELETE OPTIONS QUERY TRACE
 	PROPFIND PROPPATCH MKCOL COPY MOVE LOCK UNLOCK REPORT SEARCH PURGE`)
 
-// ParseRules reads rules as users write them, with each @preset replaced by its rules.
+// ParseRules reads rules as users write them, with each agent's @preset replaced by its rules. An ecosystem's is
+// left for Expand.
 func ParseRules(texts []string) ([]Rule, error) {
 	var rules []Rule
 	for _, text := range texts {
 		expanded := []string{text}
 		if name, ok := strings.CutPrefix(strings.TrimSpace(text), "@"); ok {
+			if slices.Contains(EcosystemNames(), name) {
+				rules = append(rules, Rule{ecosystem: name})
+				continue
+			}
+			if !slices.Contains(PresetNames(), name) {
+				return nil, fmt.Errorf("there is no preset %.80q; use one of @%s, or name a host", "@"+name, strings.Join(slices.Concat(PresetNames(), EcosystemNames()), ", @"))
+			}
 			preset, err := LoadPreset(name)
 			if err != nil {
 				return nil, err
@@ -139,8 +152,11 @@ func parseMethods(list string) ([]string, error) {
 	return methods, nil
 }
 
-// String gives the rule in a form that ParseRule reads back.
+// String gives the rule in a form that ParseRules reads back.
 func (r Rule) String() string {
+	if r.ecosystem != "" {
+		return "@" + r.ecosystem
+	}
 	var b strings.Builder
 	if len(r.methods) > 0 {
 		b.WriteString(strings.Join(r.methods, ",") + " ")
@@ -159,6 +175,9 @@ func (r Rule) URL() string { return string(r.Scheme) + "://" + r.Host.withPort(r
 
 // Hosts gives the rule's host, or its wildcard.
 func (r Rule) Hosts() string {
+	if r.ecosystem != "" {
+		return r.String()
+	}
 	if r.Subdomains {
 		return "*." + string(r.Host)
 	}
@@ -180,12 +199,15 @@ func (r Rule) names(host Host) bool {
 
 // opens reports whether r, as an allow rule, concerns t.
 func (r Rule) opens(t Target) bool {
-	return r.Scheme == t.Scheme && r.Port() == t.Port && r.names(t.Host)
+	return r.ecosystem == "" && r.Scheme == t.Scheme && r.Port() == t.Port && r.names(t.Host)
 }
 
 // closes reports whether r, as a deny rule, concerns t. What a deny rule leaves unsaid it covers:
 // "example.com" is that host on every port, whatever is spoken there.
 func (r Rule) closes(t Target) bool {
+	if r.ecosystem != "" {
+		return true
+	}
 	if r.port == 0 && r.Scheme == HTTP && t.Scheme == HTTPS {
 		return false
 	}

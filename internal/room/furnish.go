@@ -14,9 +14,14 @@ import (
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/secret"
+	"github.com/agent-room/room/internal/text"
 )
 
-const hostname = "room"
+const (
+	hostname        = "room"
+	javaStoreInRoom = ownInRoom + "/cacerts"
+	blankInRoom     = ownInRoom + "/blank"
+)
 
 var (
 	// The host's variables that a room inherits.
@@ -27,7 +32,7 @@ var (
 	// Several clients replace their roots with the file rather than add to them, so it holds both.
 	bundleVars = []string{
 		"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
-		"PIP_CERT", "CARGO_HTTP_CAINFO", "DENO_CERT", "AWS_CA_BUNDLE", "npm_config_cafile",
+		"PIP_CERT", "CARGO_HTTP_CAINFO", "DENO_CERT", "AWS_CA_BUNDLE", "npm_config_cafile", "NIX_SSL_CERT_FILE",
 	}
 )
 
@@ -35,9 +40,9 @@ var (
 func (r *Room) environment(p *plan) []string {
 	env := map[string]string{
 		"HOME": r.home, "PWD": r.Dir, "USER": userName(), "LOGNAME": userName(), "SHELL": shell(), "ROOM": r.Name,
-		// The host's PATH keeps its order for whatever is mounted; the other entries lead nowhere.
-		"PATH": binInRoom + ":" + cmp.Or(os.Getenv("PATH"), "/usr/local/bin") + ":/usr/bin:/bin",
 	}
+	maps.Copy(env, p.tools.Env)
+	env["PATH"] = p.path()
 	for _, variable := range os.Environ() {
 		name, value, _ := strings.Cut(variable, "=")
 		if slices.Contains(inheritedVars, name) {
@@ -103,7 +108,10 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 		"/etc/resolv.conf":   "nameserver " + gate.Address.String() + "\n",
 		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 		bundleInRoom:         string(bundle),
+		// Agents run commands in a login shell, and Debian's /etc/profile resets PATH.
+		"/etc/profile.d/room.sh": "export PATH=" + text.Shell(cmp.Or(p.env["PATH"], p.path())) + "\n",
 	}
+	maps.Copy(files, r.toolFiles(p, bundle))
 	source := func(target string) string { return filepath.Join(r.dir, startDir, filepath.Base(target)) }
 	if err := inDir(r.dir, func(dir *safefs.Dir) error { return dir.RemoveAll(startDir) }); err != nil {
 		return nil, err
@@ -127,6 +135,7 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 	if system := gate.SystemBundle(); system != "" {
 		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: realPath(system)})
 	}
+	mounts = append(mounts, p.toolCovers(source(blankInRoom), source(javaStoreInRoom))...)
 	covers, err := r.coverStore(p, source("empty"))
 	return append(mounts, covers...), cmp.Or(err, r.listGrants(p))
 }

@@ -3,13 +3,16 @@ package room
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/toolchain"
 )
 
 // Rules are those that stay with a room.
@@ -17,6 +20,22 @@ type Rules struct {
 	Format int      `json:"format"`
 	Allow  []string `json:"allow"`
 	Deny   []string `json:"deny"`
+	// Registries are those of the ecosystems among the rules, as last found, so that the gate never waits for a tool.
+	Registries map[string][]string `json:"registries,omitempty"`
+}
+
+// locate takes the registries that the rules need, and reports whether that changed any.
+func (rules *Rules) locate(found map[string][]string) (changed bool) {
+	located := map[string][]string{}
+	for _, known := range []map[string][]string{rules.Registries, found} {
+		for name, urls := range known {
+			if slices.Contains(rules.Allow, "@"+name) || slices.Contains(rules.Deny, "@"+name) {
+				located[name] = urls
+			}
+		}
+	}
+	changed, rules.Registries = !maps.EqualFunc(located, rules.Registries, slices.Equal), located
+	return changed
 }
 
 func (r *Room) rules() (Rules, error) {
@@ -38,7 +57,20 @@ func (r *Room) AddRules(ctx context.Context, allow bool, texts []string) (rules 
 		if rules, err = r.rules(); err != nil {
 			return err
 		}
-		if err := r.record.Stack.Check(parsed); err != nil && allow {
+		p := &plan{writable: r.record.Writable}
+		p.answers = map[string]toolchain.Answer{}
+		for _, name := range policy.Ecosystems(parsed) {
+			if p.answers[name], err = r.ask(ctx, p.host(r), name); err != nil {
+				return fmt.Errorf("@%s: %w", name, err)
+			}
+		}
+		expanded, err := policy.Expand(parsed, !allow, p.registries())
+		if err == nil && allow {
+			if err = r.record.Stack.Check(expanded); err == nil {
+				err = r.writeSettings(p)
+			}
+		}
+		if err != nil {
 			return err
 		}
 		for _, rule := range parsed {
@@ -50,6 +82,7 @@ func (r *Room) AddRules(ctx context.Context, allow bool, texts []string) (rules 
 				rules.Deny = append(rules.Deny, rule.String())
 			}
 		}
+		rules.locate(p.registries())
 		return writeState(r.dir, rulesFile, rules)
 	})
 	return rules, err
@@ -61,8 +94,15 @@ func (r *Room) policyWith(run policy.Policy) (policy.Policy, error) {
 	if err != nil {
 		return policy.Policy{}, err
 	}
-	allow, errAllow := policy.ParseRules(stored.Allow)
-	deny, errDeny := policy.ParseRules(stored.Deny)
+	read := func(texts []string, deny bool) ([]policy.Rule, error) {
+		rules, err := policy.ParseRules(texts)
+		if err != nil {
+			return nil, err
+		}
+		return policy.Expand(rules, deny, stored.Registries)
+	}
+	allow, errAllow := read(stored.Allow, false)
+	deny, errDeny := read(stored.Deny, true)
 	run.Allow, run.Deny = slices.Concat(run.Allow, allow), slices.Concat(run.Deny, deny)
 	return run, errors.Join(errAllow, errDeny)
 }

@@ -210,6 +210,9 @@ func (r *run) prepare(ctx context.Context) error {
 		return err
 	}
 	r.start.Skipped = append(r.start.Skipped, skipped...)
+	if err := r.useRegistries(r.plan); err != nil {
+		return err
+	}
 	r.start.Remarks = append(r.start.Remarks, r.plan.remarks...)
 	r.start.Secrets = slices.Sorted(maps.Keys(r.plan.secrets))
 	r.start.Policy, err = r.policyWith(r.plan.policy)

@@ -1,6 +1,143 @@
 package room
 
-// A toolchainPlan is what a run has of the user's compilers and registries.
-type toolchainPlan struct{}
+import (
+	"cmp"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 
-func (p *plan) readToolchains(*Room, Options) error { return nil }
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/toolchain"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// A toolchainPlan is what a run has of the user's compilers and registries.
+type toolchainPlan struct {
+	tools   toolchain.Tools
+	answers map[string]toolchain.Answer // for each ecosystem that a rule names
+}
+
+func (p *plan) host(r *Room) toolchain.Host {
+	return toolchain.Host{Home: r.home, Env: os.Environ(), Changeable: func(path string) bool { return p.changeable(r, path) }}
+}
+
+// readToolchains expands the rules' ecosystems, and shows the room the user's toolchains.
+func (p *plan) readToolchains(r *Room, _ Options) error {
+	if err := p.readRegistries(r); err != nil {
+		return err
+	}
+	p.tools = toolchain.Find(p.host(r), toolchain.Room{
+		Project: r.Project.Root, Private: []string{r.state, realPath(filepath.Dir(config.Path(r.home)))}, Shown: inSystem,
+	})
+	for _, name := range slices.Sorted(maps.Keys(p.answers)) {
+		maps.Copy(p.tools.Env, p.answers[name].Env)
+		for _, path := range p.answers[name].Show {
+			if _, err := os.Stat(path); err == nil && !p.changeable(r, path) {
+				p.tools.Views = append(p.tools.Views, toolchain.View{Source: realPath(path), Target: path})
+			}
+		}
+	}
+	var mounts []boundary.Mount
+	for _, v := range p.tools.Views {
+		if slices.ContainsFunc(p.mounts, func(m boundary.Mount) bool { return workspace.Within(v.Target, m.Target) }) {
+			continue
+		}
+		if obstacle := r.obstacle(v); obstacle != "" {
+			p.remarks = append(p.remarks, v.Target+" is left out: the room has put something else at "+obstacle+"; remove that in the room")
+			continue
+		}
+		mounts = append(mounts, boundary.Mount{Source: v.Source, Target: v.Target})
+	}
+	p.mounts = append(mounts, p.mounts...)
+	for _, m := range p.given {
+		p.tools.TrustStores = append(p.tools.TrustStores, toolchain.TrustStores(m.Source)...)
+	}
+	return nil
+}
+
+// obstacle names what in the room's home would make a view's mount fail, or gives "". Nobody asked for the view, so it
+// must not keep the room from starting.
+func (r *Room) obstacle(v toolchain.View) string {
+	rest, inHome := strings.CutPrefix(v.Target, r.home+"/")
+	source, err := os.Stat(v.Source)
+	if !inHome || err != nil {
+		return ""
+	}
+	path := ""
+	for name := range strings.SplitSeq(rest, "/") {
+		path = filepath.Join(path, name)
+		info, err := os.Lstat(filepath.Join(r.dir, homeDir, path))
+		if err != nil {
+			break
+		}
+		if wantDir := path != rest || source.IsDir(); wantDir && !info.IsDir() || !wantDir && !info.Mode().IsRegular() {
+			return "~/" + path
+		}
+	}
+	return ""
+}
+
+// toolFiles gives the files, by their paths in the room, that set the toolchains up.
+func (r *Room) toolFiles(p *plan, bundle []byte) map[string]string {
+	files := map[string]string{}
+	if p.tools.Mise != "" {
+		files["/etc/mise/config.toml"] = p.tools.Mise
+	}
+	for _, file := range toolchain.BrowserPolicies() {
+		files[file] = toolchain.BrowserPolicy(bundle)
+	}
+	if len(p.tools.TrustStores) > 0 {
+		files[javaStoreInRoom] = string(toolchain.JavaTrustStore(bundle))
+	}
+	if len(p.tools.Hidden) > 0 {
+		files[blankInRoom] = ""
+	}
+	return files
+}
+
+// toolCovers gives the mounts that put a blank file over the toolchains' credentials, and the room's roots over Java's.
+// What the user has mounted keeps its credentials.
+func (p *plan) toolCovers(blank, javaStore string) (covers []boundary.Mount) {
+	for _, file := range p.tools.Hidden {
+		for _, target := range p.placesOf(file) {
+			if !slices.ContainsFunc(p.given, func(m mount) bool { return workspace.Within(target, m.Target) }) {
+				covers = append(covers, boundary.Mount{Source: blank, Target: target})
+			}
+		}
+	}
+	for _, file := range p.tools.TrustStores {
+		for _, target := range p.placesOf(file) {
+			covers = append(covers, boundary.Mount{Source: javaStore, Target: target})
+		}
+	}
+	return covers
+}
+
+// placesOf gives the paths at which the room sees a file of the host, whose own path has no link in it.
+func (p *plan) placesOf(file string) (places []string) {
+	if inSystem(file) {
+		places = append(places, file)
+	}
+	for _, m := range p.mounts {
+		if workspace.Within(file, m.Source) {
+			places = append(places, m.Target+file[len(m.Source):])
+		}
+	}
+	return slices.DeleteFunc(places, func(place string) bool { // another mount may lie over it
+		var top boundary.Mount
+		for _, m := range p.mounts {
+			if workspace.Within(place, m.Target) && len(m.Target) >= len(top.Target) {
+				top = m
+			}
+		}
+		return top.Source+place[len(top.Target):] != file
+	})
+}
+
+// path is the room's PATH. The host's keeps its order for whatever is mounted; its other entries lead nowhere.
+func (p *plan) path() string {
+	return binInRoom + ":" + cmp.Or(p.tools.Env["PATH"], "/usr/local/bin") + ":/usr/bin:/bin"
+}

@@ -1,0 +1,185 @@
+package toolchain
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agent-room/room/internal/policy"
+)
+
+// An Answer is where the user's tools download from, and what makes a room's tools do the same.
+type Answer struct {
+	Registries []string          `json:"registries"` // URLs
+	Settings   []Setting         `json:"settings,omitempty"`
+	Env        map[string]string `json:"env,omitempty"`
+	Show       []string          `json:"show,omitempty"`     // public keys of the host
+	Stripped   bool              `json:"stripped,omitempty"` // an address had a credential in it
+}
+
+// ErrUnknown is the cause when the user has no tool to ask, or none whose answer a room could not have chosen.
+var ErrUnknown = errors.New("its registries are not known")
+
+func changeableError(path string) error {
+	return fmt.Errorf("%w, since a room can change %s; name the registry in a rule of its own", ErrUnknown, path)
+}
+
+// A source is how one ecosystem's registries are found.
+type source struct {
+	programs string // the first on PATH is asked
+	vars     string // prefixes of the variables that bear on the answer, in any case
+	files    string // and the files that do
+	ask      func(*Question, context.Context) error
+}
+
+var sources = map[string]source{
+	"go":     {"go", "GOPROXY GOSUMDB GOPRIVATE GONO GOENV GOROOT", "$GOENV $XDG_CONFIG_HOME/go/env", (*Question).askGo},
+	"npm":    {"npm", "NPM_CONFIG_", "$NPM_CONFIG_USERCONFIG $npm_config_userconfig $NPM_CONFIG_GLOBALCONFIG ~/.npmrc /etc/npmrc /usr/etc/npmrc /usr/local/etc/npmrc", (*Question).askNpm},
+	"pypi":   {"pip3 pip", "PIP_ UV_", "$PIP_CONFIG_FILE $XDG_CONFIG_HOME/pip/pip.conf ~/.pip/pip.conf /etc/pip.conf /etc/xdg/pip/pip.conf " + uvFiles, (*Question).askPython},
+	"cargo":  {"", "CARGO_HOME CARGO_REGISTRIES_", cargoFiles, (*Question).askCargo},
+	"maven":  {"mvn", "MAVEN_HOME M2_HOME", "~/.m2/settings.xml /etc/maven/settings.xml", (*Question).askMaven},
+	"apt":    {"apt-config", "APT_CONFIG", "$APT_CONFIG /etc/apt/sources.list /etc/apt/sources.list.d", (*Question).askApt},
+	"github": {"", "GH_HOST", "", (*Question).askGitHub},
+}
+
+// A Question asks the user's tools for one ecosystem's registries.
+type Question struct {
+	host      Host // with nothing in its environment that leads into the project
+	source    source
+	ecosystem policy.Ecosystem
+	program   string // "" if none is installed
+	answer    Answer
+}
+
+// NewQuestion prepares a question. It starts no program.
+func NewQuestion(h Host, ecosystem string) (*Question, error) {
+	e, err := policy.LoadEcosystem(ecosystem)
+	if err != nil {
+		return nil, err
+	}
+	q := &Question{host: h.outsideProject(), source: sources[ecosystem], ecosystem: e}
+	for name := range strings.FieldsSeq(q.source.programs) {
+		for _, dir := range filepath.SplitList(q.host.getenv("PATH")) {
+			if file, err := exec.LookPath(filepath.Join(dir, name)); err == nil && q.program == "" && !h.Changeable(file) {
+				q.program = file
+			}
+		}
+	}
+	return q, nil
+}
+
+// outsideProject drops what would have a tool run or read something of the project's.
+func (h Host) outsideProject() Host {
+	changeable := func(word string) bool { return filepath.IsAbs(word) && h.Changeable(word) }
+	inScript := h.getenv("npm_lifecycle_event") != "" // the project's .npmrc is then in the environment
+	var env []string
+	for _, variable := range h.Env {
+		name, value, _ := strings.Cut(variable, "=")
+		if name == "PATH" {
+			dirs := slices.DeleteFunc(filepath.SplitList(value), func(dir string) bool { return !filepath.IsAbs(dir) || h.Changeable(dir) })
+			env = append(env, "PATH="+strings.Join(dirs, ":"))
+			continue
+		}
+		words := strings.FieldsFunc(strings.ReplaceAll(value, "file://", ""), func(r rune) bool { return strings.ContainsRune(`:= "'`, r) })
+		if fromScript := inScript && strings.HasPrefix(name, "npm_"); !fromScript && !changeable(value) && !slices.ContainsFunc(words, changeable) {
+			env = append(env, variable)
+		}
+	}
+	h.Env = env
+	return h
+}
+
+func (q *Question) files() (paths []string) {
+	for name := range strings.FieldsSeq(q.source.files) {
+		if path := q.host.expand(name); path != "" {
+			paths = append(append(paths, path), glob(path, "*")...)
+		}
+	}
+	return paths
+}
+
+// Key changes when the tool, its settings or its variables do. It is an error if a room could have changed those.
+func (q *Question) Key() (string, error) {
+	hash := sha256.New()
+	fmt.Fprintln(hash, q.host.Home)
+	for _, variable := range slices.Sorted(slices.Values(q.host.Env)) {
+		name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
+		if slices.ContainsFunc(strings.Fields(q.source.vars), func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+			fmt.Fprintf(hash, "%q\n", variable)
+		}
+	}
+	for _, path := range append(q.files(), q.program) {
+		info, err := os.Stat(path)
+		if err != nil {
+			continue
+		} else if q.host.Changeable(path) {
+			return "", changeableError(path)
+		}
+		fmt.Fprintln(hash, path, info.Size(), info.ModTime().UnixNano())
+	}
+	return fmt.Sprintf("%x", hash.Sum(nil)), nil
+}
+
+// Ask asks the user's tool, or reads its settings if it has no way to be asked.
+func (q *Question) Ask(ctx context.Context) (Answer, error) {
+	if _, err := q.Key(); err != nil {
+		return Answer{}, err
+	}
+	if q.program == "" && q.ecosystem.Default == "" {
+		return Answer{}, fmt.Errorf("%w, since %s is not on PATH outside the project; install it, or name the registry in a rule of its own", ErrUnknown, q.source.programs)
+	}
+	q.answer = Answer{Registries: []string{}}
+	if err := q.source.ask(q, ctx); err != nil {
+		return Answer{}, err
+	}
+	return q.answer, nil
+}
+
+// run starts the tool in the root folder, where it finds no project's settings.
+func (q *Question) run(ctx context.Context, env []string, args ...string) ([]byte, error) {
+	const patience = 30 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, q.program, args...)
+	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", slices.Concat(q.host.Env, env, []string{"PWD=/"}), time.Second
+	out, err := cmd.Output()
+	if err != nil { // what it printed may quote a password
+		return nil, q.failed(args, err)
+	}
+	return bytes.TrimSpace(out), nil
+}
+
+func (q *Question) failed(args []string, err error) error {
+	return fmt.Errorf("%s %s failed in /: %w; run it there to see why, or name the registry in a rule of its own", q.program, strings.Join(args[:2], " "), err)
+}
+
+// add takes a registry's address, and gives it back without a password or query. It gives "" for one that is not on
+// the web, such as a folder.
+func (q *Question) add(address string) string {
+	u, err := url.Parse(strings.TrimSpace(address))
+	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" {
+		return ""
+	}
+	q.answer.Stripped = q.answer.Stripped || u.User != nil || u.RawQuery != ""
+	clean := u.Scheme + "://" + u.Host + strings.ReplaceAll(u.EscapedPath(), "*", "%2A")
+	if !slices.Contains(q.answer.Registries, clean) {
+		q.answer.Registries = append(q.answer.Registries, clean)
+	}
+	return clean
+}
+
+func (q *Question) askGitHub(context.Context) error {
+	if host := q.host.getenv("GH_HOST"); host == "" || q.add("https://"+host) == "" {
+		q.add(q.ecosystem.Default)
+	}
+	return nil
+}

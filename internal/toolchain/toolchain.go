@@ -1,0 +1,107 @@
+// Package toolchain finds the user's compilers and the registries that their tools use.
+//
+// Find looks in a table of known folders and starts no program. Ask does start programs, outside the project, and its
+// answers hold no credential. Neither uses a path that a room could have chosen.
+package toolchain
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/agent-room/room/internal/text"
+)
+
+// A Host is the user's side of a room.
+type Host struct {
+	Home string
+	Env  []string
+	// Changeable reports whether a room or its project could have chosen what is at a path.
+	Changeable func(path string) bool
+}
+
+func (h Host) getenv(name string) string {
+	for _, variable := range h.Env {
+		if len(variable) > len(name) && variable[len(name)] == '=' && variable[:len(name)] == name {
+			return variable[len(name)+1:]
+		}
+	}
+	return ""
+}
+
+var xdgDefaults = map[string]string{"XDG_CONFIG_HOME": ".config", "XDG_DATA_HOME": ".local/share"}
+
+// expand reads a path that may start with ~ or $VAR. It gives "" unless the result is absolute.
+func (h Host) expand(path string) string {
+	first, rest, _ := strings.Cut(path, "/")
+	if name, ok := strings.CutPrefix(first, "$"); ok {
+		if first = h.getenv(name); !filepath.IsAbs(first) && xdgDefaults[name] != "" {
+			first = filepath.Join(h.Home, xdgDefaults[name])
+		}
+		if !filepath.IsAbs(first) {
+			return ""
+		}
+	} else if first == "~" {
+		first = h.Home
+	} else if first != "" || path == "" {
+		return ""
+	}
+	return filepath.Join("/", first, rest)
+}
+
+// read gives the text of one of the user's settings files, or "" if there is none.
+func (h Host) read(path string) (string, error) {
+	const largest = 1 << 20
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+		return "", nil // the user's tools find no settings there either
+	}
+	if h.Changeable(path) {
+		return "", changeableError(path)
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return "", fmt.Errorf("%w; make it readable", err)
+	}
+	defer f.Close()
+	content, err := text.Read(f, largest)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w; shorten it", path, err)
+	}
+	return content, nil
+}
+
+func within(path, dir string) bool {
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// glob is filepath.Glob for a pattern below a folder whose own name may hold a * or [.
+func glob(dir, pattern string) []string {
+	if !strings.Contains(pattern, "*") {
+		if path := filepath.Join(dir, pattern); exists(path) {
+			return []string{path}
+		}
+		return nil
+	}
+	first, rest, _ := strings.Cut(pattern, "/")
+	names := []string{first}
+	if strings.Contains(first, "*") {
+		entries, _ := os.ReadDir(dir) // there may be no such folder
+		names = nil
+		for _, entry := range entries {
+			if ok, _ := filepath.Match(first, entry.Name()); ok {
+				names = append(names, entry.Name())
+			}
+		}
+	}
+	var paths []string
+	for _, name := range names {
+		paths = append(paths, glob(filepath.Join(dir, name), rest)...)
+	}
+	return paths
+}
