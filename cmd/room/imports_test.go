@@ -20,7 +20,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"confine":          {"wire", "it runs in the room"},
 	"guest":            {"wire confine", "it runs in the room, so it may know no policy and no secret"},
 	"boundary":         {"", "it is only the interface"},
-	"boundary/process": {"boundary wire", "a boundary starts a guest and nothing else"},
+	"boundary/process": {"boundary cgroup wire", "a boundary starts a guest and nothing else"},
 	"terminal":         {"wire", "it only relays"},
 	"agent":            {"policy safefs secret text", "it only describes programs"},
 	"toolchain":        {"policy text", "it only finds programs and their registries"},
@@ -29,7 +29,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"config":           {"policy secret text", "it only reads the user's file"},
 	"gate":             {"gitpush policy secret text wire", "it knows no room and no file of one"},
 	"workspace":        {"callout safefs", "it knows no boundary and no secret's value"},
-	"room":             {"boundary boundary/process agent cgroup config gate policy safefs secret terminal text toolchain wire workspace", "it prints nothing and runs no stage"},
+	"room":             {"boundary boundary/process agent config gate policy safefs secret terminal text toolchain wire workspace", "it prints nothing and runs no stage"},
 	"cli":              {"room config gate policy terminal text wire workspace", "it reaches boundaries and secrets only through room"},
 }
 

@@ -19,6 +19,8 @@ func main() {
 		os.Exit(process.Setup())
 	case wire.GuestName:
 		os.Exit(guest.Main())
+	case guest.LeaderName:
+		os.Exit(guest.Lead())
 	case confine.Name:
 		os.Exit(confine.Main())
 	}

@@ -27,7 +27,15 @@ type Spec struct {
 	Mounts   []Mount          // where two have the same target, the later is on top
 	Address  netip.Addr       // a loopback address on which the guest listens, on any port
 	Listen   []netip.AddrPort // where the room reaches the gate
-	Nested   bool             // the workload may make sandboxes of its own
+	Limits   Limits
+	Nested   bool // the workload may make sandboxes of its own
+}
+
+// Limits are on the room as a whole. Zero is no limit.
+type Limits struct {
+	Memory int64 // bytes, with no swap
+	CPUs   float64
+	Pids   int // processes and threads
 }
 
 // A Mount shows a file or folder of the host in the room.
@@ -55,6 +63,8 @@ type Instance struct {
 	// Listeners gives those of Spec.Listen, made in the room before anything else ran there, and is then closed. They
 	// spare each connection the way through the guest. If it is nil, the guest has to listen.
 	Listeners <-chan *net.TCPListener
+	// MemoryKills, if set, counts the processes that have been killed at Limits.Memory. It works until Stop.
+	MemoryKills func() int
 	// Stop ends everything in the room and waits for that. If the guest had failed, it says why.
 	Stop func() error
 }

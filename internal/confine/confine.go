@@ -1,5 +1,6 @@
-// Package confine is the last stage before the workload. It restricts one thread and executes the
-// command from it: an exec leaves that thread alone, so no unrestricted thread of Go's survives.
+// Package confine restricts the workload. One thread of the guest takes on no_new_privs, Landlock and seccomp, and does
+// nothing but fork, so every command is confined from birth and all share one Landlock domain: in domains of their
+// own they could not signal each other. The stage that such a child executes does what is left, and becomes the command.
 package confine
 
 import (
@@ -41,14 +42,10 @@ func run(guest *os.File) error {
 	if err := os.Chdir(command.Dir); err != nil {
 		return fmt.Errorf("cannot start in %s: %w; run room from the project's top folder", command.Dir, errors.Unwrap(err))
 	}
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return layerError("no_new_privs", err)
-	}
-	if err := applyLandlock(command); err != nil {
-		return layerError("Landlock", err)
-	}
-	if err := applySeccomp(command.Nested); err != nil {
-		return layerError("seccomp", err)
+	if limit := uint64(command.Pids); limit > 0 {
+		if err := unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: limit, Max: limit}); err != nil && !errors.Is(err, unix.EPERM) { // it is lower already
+			return fmt.Errorf("cannot limit processes: %w; drop --pids", err)
+		}
 	}
 	if err := unix.CloseRange(FD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return layerError("close_range", err)

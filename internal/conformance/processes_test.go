@@ -58,7 +58,11 @@ func TestPromise3TheGuestIsOutOfReach(t *testing.T) {
 		if confine.Scoped() {
 			s.wall("signal-parent")
 		}
-		if got := s.shell("for signal in TERM INT HUP QUIT ABRT SEGV STOP KILL; do kill -$signal 1 || :; done; sleep 0.1; echo alive"); got != "alive\n" {
+		// One of its threads is in the workload's Landlock domain.
+		if got := s.shell("for t in /proc/1/task/*; do for f in mem environ fd/2; do ! (: < $t/$f) || echo $t/$f; done; done"); got != "" {
+			s.Errorf("the room opened %s", got)
+		}
+		if got := s.shell("for signal in TERM INT HUP QUIT ABRT SEGV STOP KILL; do for t in $(ls /proc/1/task); do kill -$signal $t || :; done; done; sleep 0.1; echo alive"); got != "alive\n" {
 			s.Errorf("after signals to PID 1: %q", got)
 		}
 	})

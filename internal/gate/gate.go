@@ -41,6 +41,7 @@ type Config struct {
 	AllowCommand func(rule string) string
 	Log          func(Entry) // calls may be concurrent
 	Upstream     Upstream
+	Ask          bool // what no rule allows waits for an Answer
 }
 
 // A Gate serves one run of one room.
@@ -55,6 +56,7 @@ type Gate struct {
 	ledger    ledger
 	flows     flows
 	tally     tally
+	questions questions
 	ctx       context.Context
 	cancel    context.CancelCauseFunc
 

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -97,18 +98,32 @@ func (g *Gate) judge(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	x.Verdict = g.ledger.admit(p, x.Request)
+	var once []policy.Rule
+	if x.Verdict = g.ledger.admit(p, x.Request); x.Missing != "" {
+		what := fmt.Sprintf("%.32s %s://%s%s", x.Method, x.Scheme, x.Authority(), x.r.URL.EscapedPath())
+		if once, err = g.ask(x.ctx, what, x.Verdict, func(p policy.Policy) policy.Verdict { return p.Request(x.Request) }); err != nil {
+			return err
+		}
+		if p, err = g.current(); err != nil {
+			return err
+		}
+		p = with(p, once)
+		x.Verdict = g.ledger.admit(p, x.Request)
+	}
 	switch {
 	case x.Action == policy.Refuse:
 		return refusalOf(x.Verdict)
 	case x.Brokered() && (strings.EqualFold(x.Method, http.MethodTrace) || strings.EqualFold(x.Method, "TRACK")):
 		return refusal{Reason: "TRACE would echo the secret"}
 	}
-	x.entry.Rule = x.Rule
+	if x.entry.Rule = x.Rule; once != nil {
+		x.entry.Reason = "the user allowed it once"
+	}
 	for _, grant := range x.Grants {
 		x.entry.Secrets = append(x.entry.Secrets, grant.Name)
 	}
-	x.keepWhile(stillHolds(x.Request, x.Verdict))
+	holds := stillHolds(x.Request, x.Verdict)
+	x.keepWhile(func(p policy.Policy) error { return holds(with(p, once)) })
 	if x.r.ContentLength != 0 {
 		x.r.Body = withReader(x.r.Body, meter{x.r.Body, &x.sent})
 		if guard := formGuard(x.r); guard != nil && methodMatters(p, x.Request, x.Verdict) {

@@ -122,6 +122,12 @@ func (u Upstream) resolve(ctx context.Context, t policy.Target) ([]netip.Addr, e
 		if p.Stack == policy.Secret && isHost(addr, own) {
 			return nil, refusal{Reason: policy.NoHostPorts}
 		}
+		if t.Host == "localhost" { // a server there may listen on either
+			return slices.DeleteFunc([]netip.Addr{addr, netip.IPv6Loopback()}, func(other netip.Addr) bool {
+				_, denied := p.Address(t, other)
+				return denied && other != addr
+			}), nil
+		}
 		return []netip.Addr{addr}, nil
 	}
 	lookup := u.lookup

@@ -4,6 +4,7 @@ package guest
 
 import (
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"os/signal"
@@ -14,23 +15,32 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// Main runs the guest until the wire ends. The kernel then kills whatever is left in the room.
+// Main runs the guest. It returns when the wire ends, which ends every process in the room.
 func Main() int {
-	if err := run(); err != nil {
+	// Anywhere else, the guest's kill(-1) would reach processes that are not the room's.
+	return report(wire.GuestName, os.Getpid() == 1, serveRoom)
+}
+
+func report(name string, placed bool, serve func(*wire.Session, *wire.Stream, wire.Start) error) int {
+	err := fmt.Errorf("%s is a part of room that only room can start", name)
+	if placed {
+		err = run(serve)
+	}
+	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return wire.StatusFailed
 	}
 	return 0
 }
 
-func run() error {
-	// Anywhere else, the guest's kill(-1) would reach processes that are not the room's.
-	if os.Getpid() != 1 {
-		return fmt.Errorf("%s is a part of room that only room can start", wire.GuestName)
-	}
+func run(serve func(*wire.Session, *wire.Stream, wire.Start) error) error {
 	// Otherwise the workload could read our memory and descriptors through /proc/1.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("making the guest undumpable: %w", err)
+	}
+	// A child that the workload can reach must not hold what the user's shell left open.
+	if err := unix.CloseRange(wire.FD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return fmt.Errorf("cannot apply close_range: %w; use Linux 5.13 or later, outside any sandbox that blocks it", err)
 	}
 	// Caught, not ignored: the workload would inherit ignored signals.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
@@ -52,7 +62,11 @@ func run() error {
 		return err
 	}
 	go func() {
-		if err := serve(session, control); err != nil {
+		start, err := wire.Receive[wire.Start](control, wire.FromHost)
+		if err == nil {
+			err = serve(session, control, start)
+		}
+		if err != nil {
 			_ = wire.Send(control, wire.Event{Failed: wire.AsFailure(err)})
 		}
 	}()
@@ -60,19 +74,29 @@ func run() error {
 	return nil
 }
 
-func serve(session *wire.Session, control *wire.Stream) error {
-	start, err := wire.Receive[wire.Start](control, wire.FromHost)
-	if err != nil {
+func serveRoom(session *wire.Session, control *wire.Stream, start wire.Start) error {
+	if err := serveNetwork(session, start.Network); err != nil {
 		return err
 	}
-	if err := serveNetwork(session, start.Network); err != nil {
+	if start.Command.Pids > 0 {
+		reserveThreads()
+	}
+	fork, err := confine.NewThread(start.Command)
+	if err != nil {
 		return err
 	}
 	streams, err := openStdio(session, start)
 	if err != nil {
 		return err
 	}
-	pid, err := launch(start.Command, streams)
+	joined := &leaders{fork: fork, pids: map[int]bool{}}
+	go serveOpenings(session, joined)
+	return serveCommand(control, start.Command, streams, fork, joined.sweep)
+}
+
+// serveCommand runs one command to its end. Sweep then ends all that it left behind.
+func serveCommand(control *wire.Stream, command wire.Command, streams *stdio, fork confine.Fork, sweep func()) error {
+	pid, err := launch(command, streams, fork)
 	if err != nil {
 		return err
 	}
@@ -84,7 +108,7 @@ func serve(session *wire.Session, control *wire.Stream) error {
 	if err != nil {
 		return err
 	}
-	killAll()
+	sweep()
 	streams.finish()
 	return wire.Send(control, wire.Event{Exited: &status})
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
+	"sync"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -15,7 +17,7 @@ import (
 
 // launch starts the confine stage and returns once that has become the command. The guest leads the
 // session and the command gets a process group in it: the kernel drops Ctrl-Z for a session's leader.
-func launch(command wire.Command, streams *stdio) (pid int, err error) {
+func launch(command wire.Command, streams *stdio, fork confine.Fork) (pid int, err error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return 0, err
@@ -26,7 +28,7 @@ func launch(command wire.Command, streams *stdio) (pid int, err error) {
 	if streams.controlling {
 		attr.Foreground, attr.Ctty = true, int(streams.tty.Fd())
 	}
-	pid, err = syscall.ForkExec("/proc/self/exe", []string{confine.Name}, &syscall.ProcAttr{
+	pid, err = fork("/proc/self/exe", []string{confine.Name}, &syscall.ProcAttr{
 		Files: []uintptr{streams.files[0].Fd(), streams.files[1].Fd(), streams.files[2].Fd(), confine.FD: uintptr(pair[1])},
 		Sys:   attr,
 	})
@@ -76,4 +78,21 @@ func killAll() {
 			return
 		}
 	}
+}
+
+// reserveThreads has the runtime make its threads now. It would crash for want of one in a room that is at its limit.
+func reserveThreads() {
+	const reserve = 12
+	runtime.GOMAXPROCS(2)
+	var all, done sync.WaitGroup
+	all.Add(reserve)
+	for range reserve {
+		done.Go(func() {
+			runtime.LockOSThread()
+			defer runtime.UnlockOSThread()
+			all.Done()
+			all.Wait()
+		})
+	}
+	done.Wait()
 }

@@ -1,10 +1,8 @@
 package room
 
 import (
-	"errors"
 	"net"
 	"net/netip"
-	"time"
 
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/wire"
@@ -34,17 +32,7 @@ func serveListeners(session *wire.Session, listeners <-chan *net.TCPListener, g 
 			<-session.Done()
 			listener.Close()
 		}()
-		go func() {
-			for to := listener.Addr().(*net.TCPAddr).AddrPort(); ; {
-				switch conn, err := listener.AcceptTCP(); {
-				case err == nil:
-					go g.Serve(conn, netip.AddrPortFrom(to.Addr().Unmap(), to.Port()))
-				case errors.Is(err, net.ErrClosed):
-					return
-				default:
-					time.Sleep(10 * time.Millisecond) // out of descriptors, until a connection ends
-				}
-			}
-		}()
+		at := listener.Addr().(*net.TCPAddr).AddrPort()
+		go acceptAll(listener.AcceptTCP, func(conn *net.TCPConn) { g.Serve(conn, netip.AddrPortFrom(at.Addr().Unmap(), at.Port())) })
 	}
 }

@@ -162,11 +162,8 @@ func (r *Room) placeholders(g policy.Grant) (access, refresh string) {
 
 // checkSources refuses a run that would show the room where a value is kept, or let it change how one is fetched.
 func (p *plan) checkSources(r *Room, s config.Secret) error {
-	names := variables(s.Grant)
 	for _, source := range s.Sources() {
 		switch source.Kind {
-		case secret.Env:
-			names = append(names, source.Ref)
 		case secret.Command:
 			for _, file := range p.fetcher(r).Files(source) {
 				if p.changeable(r, file) {
@@ -181,6 +178,17 @@ func (p *plan) checkSources(r *Room, s config.Secret) error {
 			if m, ok := p.mountOf(file); ok {
 				return fmt.Errorf("the mount of %s would show %s, which holds the secret %s; mount something narrower", m.Source, file, s.Name)
 			}
+		}
+	}
+	return p.checkNames(s)
+}
+
+// checkNames refuses an --env for a variable that holds a secret outside or its placeholder inside.
+func (p *plan) checkNames(s config.Secret) error {
+	names := variables(s.Grant)
+	for _, source := range s.Sources() {
+		if source.Kind == secret.Env {
+			names = append(names, source.Ref)
 		}
 	}
 	for _, name := range names {

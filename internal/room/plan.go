@@ -10,6 +10,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/net/http/httpproxy"
 
@@ -38,13 +39,15 @@ type Options struct {
 	Allow, Deny, Secrets, ConnectTo, Env, Mounts, Hide []string
 	Publish, HostPorts                                 []string
 	Memory, CPUs, Pids, Timeout                        string // none means no limit
+	Detach                                             bool   // the command gets a terminal that can be attached to, in place of this process's streams
 	Ask                                                bool   // a request that no rule allows waits for an answer
 	Workspace                                          string // none means the room's own, or a copy for a new one
 	From                                               *string
-	Nested                                             *bool // none means wherever it is safe
-	CopyIgnored                                        bool  // and lend none
-	Summary                                            bool  // the changes are wanted at the end
-	Remove                                             bool  // throw the room away at the end
+	Nested                                             *bool  // none means wherever it is safe
+	CopyIgnored                                        bool   // and lend none
+	Waiting                                            func() `json:"-"` // is called if the command has ended and others that joined it have not
+	Summary                                            bool   // the changes are wanted at the end
+	Remove                                             bool   // throw the room away at the end
 }
 
 // A plan is the options, checked and worked out. Making one changes nothing on disk.
@@ -53,21 +56,24 @@ type plan struct {
 	configPlan
 	agentPlan
 	toolchainPlan
-	boundary boundary.Boundary
-	argv     []string
-	policy   policy.Policy
-	wanted   []config.Secret // one for each of the policy's grants
-	secrets  map[string]secret.Credential
-	stored   map[string]fs.FileInfo // the store's files that the secrets were read from
-	writable []string               // all that the room has ever had mounted writable
-	remarks  []string
-	upstream gate.Upstream
-	env      map[string]string   // from the preset and --env
-	mounts   []boundary.Mount    // from the preset and --mount
-	given    []mount             // from --mount
-	links    map[string]string   // commands to put on the room's PATH
-	hides    map[string][]string // each --hide, as globs
-	sync     workspace.SyncOptions
+	boundary  boundary.Boundary
+	limits    boundary.Limits
+	timeout   time.Duration
+	published []Published
+	argv      []string
+	policy    policy.Policy
+	wanted    []config.Secret // one for each of the policy's grants
+	secrets   map[string]secret.Credential
+	stored    map[string]fs.FileInfo // the store's files that the secrets were read from
+	writable  []string               // all that the room has ever had mounted writable
+	remarks   []string
+	upstream  gate.Upstream
+	env       map[string]string   // from the preset and --env
+	mounts    []boundary.Mount    // from the preset and --mount
+	given     []mount             // from --mount
+	links     map[string]string   // commands to put on the room's PATH
+	hides     map[string][]string // each --hide, as globs
+	sync      workspace.SyncOptions
 }
 
 func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
@@ -79,7 +85,7 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 		p.argv = []string{shell()}
 	}
 	for _, step := range []func(*Room, Options) error{
-		p.readStack, p.readConfig, p.readRules, p.readGrants, p.readFiles, p.readPreset, p.readToolchains, p.readEnv, p.readUpstream, p.checkCeiling,
+		p.readStack, p.readConfig, p.readRules, p.readPorts, p.readLimits, p.readGrants, p.readFiles, p.readPreset, p.readToolchains, p.readEnv, p.readUpstream, p.checkCeiling,
 	} {
 		if err := step(r, p.options); err != nil {
 			return nil, err
@@ -93,7 +99,7 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 		}
 	}
 	spec := r.spec(p.mounts...)
-	spec.Nested = o.Nested != nil && *o.Nested
+	spec.Nested, spec.Limits = o.Nested != nil && *o.Nested, p.limits
 	if err := p.boundary.Check(ctx, spec); err != nil {
 		return nil, err
 	}

@@ -6,15 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net"
 	"os"
 	"os/exec"
 	"slices"
+	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/terminal"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
@@ -23,6 +27,11 @@ import (
 // Started describes a room whose command has just begun.
 type Started struct {
 	New       bool
+	Joined    bool // the room was running already, and nothing else here is set
+	Published []Published
+	Limits    boundary.Limits
+	Timeout   time.Duration
+	Ask       bool
 	Policy    policy.Policy
 	Secrets   []string
 	Scoped    bool
@@ -34,15 +43,30 @@ type Started struct {
 type Ended struct {
 	Status uint8
 	gate.Summary
-	LogFailure error // why the log is incomplete
+	TimedOut    bool
+	MemoryKills int
+	LogFailure  error // why the log is incomplete
 	workspace.Changes
 	CallOuts []workspace.Skip // what a direct room has changed that the host would run
 }
 
-// Run makes the room if need be, brings it up to date and runs a command in it. It calls started
+// Run joins the room if it is running. Otherwise it makes the room if need be, brings it up to date and runs a command in it. It calls started
 // before any of the command's output. The context can cancel only the start: from then on, signals go
 // to the command. If a new room's walls cannot be put up, no room is left.
 func (r *Room) Run(ctx context.Context, o Options, started func(Started)) (Ended, error) {
+	for {
+		ended, err := r.join(ctx, o, started)
+		if errors.Is(err, errNotRunning) {
+			ended, err = r.lead(ctx, o, started)
+		}
+		if !errors.Is(err, errBusy) { // else another start came first
+			return ended, err
+		}
+	}
+}
+
+// lead is a run as the room's supervisor.
+func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ended, error) {
 	p, err := r.plan(ctx, o)
 	if err != nil {
 		return Ended{}, err
@@ -52,9 +76,7 @@ func (r *Room) Run(ctx context.Context, o Options, started func(Started)) (Ended
 		return Ended{}, r.explainState(err)
 	}
 	defer l.close()
-	if err := l.set(runningByte, unix.F_WRLCK); errors.Is(err, errBusy) {
-		return Ended{}, fmt.Errorf("%s is already running; wait for it, or start another room with -n NAME", r.Name)
-	} else if err != nil {
+	if err := l.set(runningByte, unix.F_WRLCK); err != nil {
 		return Ended{}, err
 	}
 	run := &run{Room: r, Options: p.options, plan: p, lock: l}
@@ -70,8 +92,7 @@ func (r *Room) Run(ctx context.Context, o Options, started func(Started)) (Ended
 	// A direct room is always summed up, because what happens in the project from now on is the user's.
 	if err == nil && o.Summary || r.Mode() == workspace.Direct && run.synced {
 		if summaryErr := r.inWorkspace(ctx, l, func(w *workspace.Workspace) error { return ended.sumUp(ctx, w, r.Mode()) }); summaryErr != nil {
-			// The command's status matters more than the summary.
-			ended.Changes = workspace.Changes{Files: []workspace.Change{}, Skipped: []workspace.Skip{{Path: ".", Reason: summaryErr.Error()}}}
+			ended.failedToSumUp(summaryErr)
 		}
 	}
 	if run.start.New && !run.begun || o.Remove && run.begun {
@@ -80,6 +101,11 @@ func (r *Room) Run(ctx context.Context, o Options, started func(Started)) (Ended
 		}
 	}
 	return ended, r.explainState(err)
+}
+
+// failedToSumUp is no error, since the command's status matters more than the summary.
+func (e *Ended) failedToSumUp(err error) {
+	e.Changes = workspace.Changes{Files: []workspace.Change{}, Skipped: []workspace.Skip{{Path: ".", Reason: err.Error()}}}
 }
 
 func (e *Ended) sumUp(ctx context.Context, w *workspace.Workspace, mode workspace.Mode) (err error) {
@@ -125,12 +151,21 @@ type run struct {
 	start  Started
 	synced bool
 	begun  bool // the command has been executed
+
+	detached *terminal.Detached // if Detach
+	viewers  atomic.Int32
 }
 
 func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error) {
+	ports, err := listen(r.plan.published)
+	if err != nil {
+		return Ended{}, err
+	}
+	defer unpublish(ports)
 	if err := r.prepare(ctx); err != nil {
 		return Ended{}, err
 	}
+	r.start.Published, r.start.Limits, r.start.Timeout, r.start.Ask = ports, r.plan.limits, r.plan.timeout, r.Ask
 	log := &logWriter{dir: r.dir}
 	g, err := gate.New(gate.Config{
 		Policy:       (&livePolicy{room: r.Room, plan: r.plan}).get,
@@ -139,6 +174,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 		AllowCommand: func(rule string) string { return r.Room.Command("allow", rule) },
 		Log:          log.add,
 		Upstream:     r.plan.upstream,
+		Ask:          r.Ask,
 	})
 	if err != nil {
 		return Ended{}, err
@@ -155,13 +191,65 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if spec.Nested = os.Geteuid() != 0 && r.Mode() != workspace.Direct; r.Nested != nil {
 		spec.Nested = *r.Nested
 	}
-	status, err := supervise(ctx, r.plan.boundary, spec, r.command(spec), g, r.start.Guard, func(s wire.Started) {
+	ended, err := r.supervise(ctx, spec, g, func(s wire.Started) {
 		r.begun, r.start.Scoped = true, s.Scoped
 		_ = r.lock.set(stateByte, unix.F_UNLCK) // diff, apply and allow work during the run
 		started(r.start)
 	})
 	g.Close()
-	return Ended{Status: status, Summary: g.Summary(), LogFailure: log.close()}, r.explainNotFound(err)
+	ended.Summary, ended.LogFailure = g.Summary(), log.close()
+	if r.Detach && r.begun {
+		r.endDetached(ended, err)
+	}
+	return ended, r.explainNotFound(err)
+}
+
+// supervise starts the guest and its first command, and returns once nothing is left of the room.
+func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, started func(wire.Started)) (ended Ended, err error) {
+	var streams console = terminal.Open()
+	if r.Detach {
+		r.detached = terminal.NewDetached()
+		streams = r.detached
+	}
+	s, network := newSupervisor(streams, r.command(spec)), g.Network()
+	defer s.close()
+	if s.waiting = r.Waiting; s.waiting == nil {
+		s.waiting = func() {}
+	}
+	s.guard, s.timeout, spec.Listen, spec.Limits = r.start.Guard, r.plan.timeout, network.Listen, r.plan.limits
+	control, err := r.listenForControl()
+	if err != nil {
+		return ended, err
+	}
+	defer control.Close()
+	instance, err := r.plan.boundary.Start(ctx, spec)
+	if err != nil {
+		return ended, err
+	}
+	defer func() {
+		if instance.MemoryKills != nil {
+			ended.MemoryKills = instance.MemoryKills()
+		}
+		if cause := instance.Stop(); errors.Is(err, errGuestGone) && ended.MemoryKills > 0 {
+			err = errors.New("the room was killed at its --memory limit; its files are kept, so run it again with more")
+		} else if errors.Is(err, errGuestGone) {
+			err = cmp.Or(cause, err)
+		}
+	}()
+	if instance.Listeners != nil {
+		network.Listen = nil
+	}
+	ended.Status, err = s.attend(ctx, instance.Wire, network, func(event wire.Started) {
+		go serveDials(s.session, g)
+		if instance.Listeners != nil {
+			go serveListeners(s.session, instance.Listeners, g)
+		}
+		go acceptAll(control.AcceptUnix, func(conn *net.UnixConn) { r.serveControl(conn, s, g) })
+		publish(r.start.Published, s.session)
+		started(event)
+	})
+	ended.TimedOut = s.timedOut
+	return ended, err
 }
 
 // prepare brings the room's files up to date.
@@ -234,7 +322,7 @@ func (r *run) saveRecord() error {
 }
 
 func (r *run) command(spec boundary.Spec) wire.Command {
-	c := wire.Command{Args: r.plan.argv, Env: r.environment(r.plan), Dir: r.Dir, Nested: spec.Nested, Writable: slices.Clone(boundary.Scratch)}
+	c := wire.Command{Args: r.plan.argv, Env: r.environment(r.plan), Dir: r.Dir, Nested: spec.Nested, Writable: slices.Clone(boundary.Scratch), Pids: r.plan.limits.Pids}
 	for _, m := range spec.Mounts {
 		if m.Writable {
 			c.Writable = append(c.Writable, m.Target)

@@ -1,18 +1,17 @@
 package room
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
+	"slices"
+	"sync"
 	"syscall"
 	"time"
 
-	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/gate"
-	"github.com/agent-room/room/internal/terminal"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -20,12 +19,26 @@ import (
 // grace is how long a command has after SIGTERM or SIGHUP before the room is killed.
 const grace = 10 * time.Second
 
+const statusTimedOut = 124
+
 var errGuestGone = errors.New("the room ended before its command did; its files are kept, so run it again")
 
-// supervise runs one command in a guest, and returns its exit status once nothing is left of the room.
-// Guard, if any, is called all the while, and its error ends the room.
-func supervise(ctx context.Context, b boundary.Boundary, spec boundary.Spec, command wire.Command, g *gate.Gate, guard func() error, started func(wire.Started)) (status uint8, err error) {
-	s := &supervisor{console: terminal.Open(), signals: make(chan os.Signal, 16), events: make(chan wire.Event), orders: make(chan wire.Order, 64)}
+// A console is where a command's standard streams lead: this process's own, or a detached terminal.
+type console interface {
+	Describe(*wire.Start)
+	Connect(*wire.Session) error
+	Relay() (drained <-chan struct{})
+	Interactive() bool
+	Size() wire.Size
+	Suspend(wire.Stopped)
+	Resume()
+	Release()
+	Err() error
+}
+
+// newSupervisor takes this process's signals, until close.
+func newSupervisor(c console, command wire.Command) *supervisor {
+	s := &supervisor{console: c, command: command, signals: make(chan os.Signal, 16), events: make(chan wire.Event), orders: make(chan wire.Order, 64)}
 	// For good: a closed output is then an error of one write, also in the summary after the run.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	signal.Notify(s.signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
@@ -33,33 +46,20 @@ func supervise(ctx context.Context, b boundary.Boundary, spec boundary.Spec, com
 	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
 		signal.Notify(s.signals, syscall.SIGHUP)
 	}
-	defer signal.Stop(s.signals)
+	return s
+}
 
-	network := g.Network()
-	s.guard, spec.Listen = guard, network.Listen
-	instance, err := b.Start(ctx, spec)
-	if err != nil {
+func (s *supervisor) close() { signal.Stop(s.signals) }
+
+// attend runs the command at the other end of a wire, and returns its exit status.
+func (s *supervisor) attend(ctx context.Context, conn net.Conn, network wire.Network, started func(wire.Started)) (status uint8, err error) {
+	if s.session, err = wire.Host(conn); err != nil {
 		return 0, err
 	}
-	defer func() {
-		if cause := instance.Stop(); errors.Is(err, errGuestGone) {
-			err = cmp.Or(cause, err)
-		}
-	}()
-	session, err := wire.Host(instance.Wire)
-	if err != nil {
-		return 0, err
-	}
-	defer session.Close()
-	if instance.Listeners != nil {
-		network.Listen = nil
-		go serveListeners(session, instance.Listeners, g)
-	}
-	if s.connect(session, wire.Start{Network: network, Command: command}) != nil {
+	defer s.session.Close()
+	if s.connect(s.session, wire.Start{Network: network, Command: s.command}) != nil {
 		return 0, errGuestGone
 	}
-	go serveDials(session, g)
-
 	select {
 	case <-ctx.Done():
 		return 0, context.Cause(ctx)
@@ -73,7 +73,65 @@ func supervise(ctx context.Context, b boundary.Boundary, spec boundary.Spec, com
 		started(*event.Started)
 	}
 	defer s.console.Release()
-	return s.watch(s.console.Relay())
+	if status, err = s.watch(s.console.Relay()); s.timedOut && err == nil {
+		status = statusTimedOut
+	}
+	if err == nil && !s.ending {
+		s.console.Release()
+		err = s.outlastJoined()
+	}
+	return status, err
+}
+
+// outlastJoined keeps the room up until the commands that have joined it end, or the user or a limit ends it.
+func (s *supervisor) outlastJoined() error {
+	defer s.joined.close(true)
+	for told := false; !s.joined.close(false); told = true {
+		if !told {
+			s.waiting()
+		}
+		select {
+		case <-time.After(min(workspace.Heartbeat, 20*time.Millisecond)):
+		case <-s.expired:
+			s.timedOut = true
+			return nil
+		case <-s.session.Done():
+			return nil
+		case sig := <-s.signals:
+			if slices.Contains([]os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}, sig) {
+				return nil
+			}
+		}
+		if s.guard != nil {
+			if err := s.guard(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// A headcount is of the commands that have joined.
+type headcount struct {
+	mu     sync.Mutex
+	in     int
+	closed bool
+}
+
+// add reports whether the room still takes commands.
+func (h *headcount) add(n int) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.in += n
+	return !h.closed
+}
+
+// close takes no more, if none is in or regardless is set, and reports whether that is so.
+func (h *headcount) close(regardless bool) bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.closed = h.closed || regardless || h.in == 0
+	return h.closed
 }
 
 // failure keeps a guest to the statuses of a command that never ran.
@@ -84,12 +142,21 @@ func failure(f *wire.Failure) error {
 	return f
 }
 
+// A supervisor stands between one command and the user.
 type supervisor struct {
-	console *terminal.Console
-	signals chan os.Signal
-	events  chan wire.Event // closed when the wire ends
-	orders  chan wire.Order
-	guard   func() error
+	console  console
+	command  wire.Command
+	timeout  time.Duration // 0 for none
+	expired  <-chan time.Time
+	timedOut bool
+	ending   bool // the room has been told to end, with all that has joined it
+	joined   headcount
+	waiting  func() // called if the room outlasts its command
+	session  *wire.Session
+	signals  chan os.Signal
+	events   chan wire.Event // closed when the wire ends
+	orders   chan wire.Order
+	guard    func() error // if any, it is called all the while, and its error ends the room
 }
 
 func (s *supervisor) connect(session *wire.Session, start wire.Start) error {
@@ -147,6 +214,9 @@ func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 		}
 		beats = time.Tick(workspace.Heartbeat)
 	}
+	if s.timeout > 0 {
+		s.expired = time.After(s.timeout)
+	}
 	stopAsked := false
 	for events := s.events; status == nil || drained != nil; {
 		select {
@@ -156,7 +226,14 @@ func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 			if err := s.guard(); err != nil {
 				return 0, err
 			}
+		case <-s.expired:
+			s.ending = true
+			if s.timedOut = status == nil; s.timedOut && deadline == nil {
+				deadline = time.After(grace)
+				s.forward(syscall.SIGTERM)
+			}
 		case <-deadline:
+			s.ending = true
 			return 128 + uint8(syscall.SIGKILL), nil
 		case event, ok := <-events:
 			switch {
@@ -166,7 +243,7 @@ func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 				return 0, failure(event.Failed)
 			case event.Exited != nil:
 				status, events = event.Exited, nil
-			case event.Stopped != nil && (s.console.Interactive || stopAsked):
+			case event.Stopped != nil && (s.console.Interactive() || stopAsked):
 				stopAsked = false
 				if err := s.suspend(*event.Stopped); err != nil {
 					return 0, err
@@ -176,6 +253,7 @@ func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 		case received := <-s.signals:
 			sig := received.(syscall.Signal)
 			ends := sig == syscall.SIGTERM || sig == syscall.SIGHUP
+			s.ending = s.ending || sig == syscall.SIGTERM
 			if status != nil && (ends || sig == syscall.SIGINT) { // only a slow reader of the output is left
 				return 128 + uint8(sig), nil
 			}

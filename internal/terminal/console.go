@@ -19,12 +19,12 @@ import (
 
 // A Console is the standard streams, for one run.
 type Console struct {
-	files  [3]*os.File
-	kinds  [3]wire.Descriptor
-	screen *os.File // where the room's terminal is shown; nil without one
-	// Interactive means that input and output are both the terminal, so every key belongs to the room.
-	// In a pipeline, other programs share the terminal and its mode is left alone.
-	Interactive bool
+	files       [3]*os.File
+	kinds       [3]wire.Descriptor
+	screen      *os.File // where the room's terminal is shown; nil without one
+	interactive bool
+	detachKey   Key
+	detached    chan struct{} // closed when that has been typed
 	noInput     bool
 
 	terminal *wire.Stream
@@ -51,12 +51,16 @@ func Open() *Console {
 			c.kinds[fd], c.screen = wire.Terminal, c.files[fd]
 		}
 	}
-	c.Interactive = c.kinds[0] == wire.Terminal && c.kinds[1] == wire.Terminal
+	c.interactive = c.kinds[0] == wire.Terminal && c.kinds[1] == wire.Terminal
 	if errs, _ := os.Stderr.Stat(); c.kinds[2] == wire.Pipe && os.SameFile(out, errs) {
 		c.kinds[2] = wire.SameAsStdout
 	}
 	return c
 }
+
+// Interactive reports whether input and output are both the terminal, so every key belongs to the room.
+// In a pipeline, other programs share the terminal and its mode is left alone.
+func (c *Console) Interactive() bool { return c.interactive }
 
 // Describe fills in what the guest must know of the streams.
 func (c *Console) Describe(start *wire.Start) {
@@ -64,7 +68,7 @@ func (c *Console) Describe(start *wire.Start) {
 	if c.screen == nil {
 		return
 	}
-	start.Terminal = &wire.TerminalSetup{Size: c.Size(), Cooked: !c.Interactive, Deaf: c.kinds[0] != wire.Terminal}
+	start.Terminal = &wire.TerminalSetup{Size: c.Size(), Cooked: !c.interactive, Deaf: c.kinds[0] != wire.Terminal}
 	if start.Terminal.Deaf && c.kinds[1] == wire.Terminal { // a pager would wait for ever
 		start.Command.Env = append(start.Command.Env, "PAGER=cat", "GIT_PAGER=cat")
 	}

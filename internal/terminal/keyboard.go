@@ -56,6 +56,11 @@ func (c *Console) relayKeys() {
 		if err != nil || n == 0 && !term.IsTerminal(0) { // hung up
 			return
 		}
+		if i := c.detachKey.index(keys[:max(n, 0)]); i >= 0 {
+			_, _ = c.terminal.Write(keys[:i])
+			close(c.detached)
+			return
+		}
 		if _, err := c.terminal.Write(c.typed(keys[:n])); err != nil {
 			return
 		}
@@ -63,7 +68,7 @@ func (c *Console) relayKeys() {
 }
 
 func (c *Console) typed(keys []byte) []byte {
-	if !c.Interactive && !bytes.HasSuffix(keys, []byte("\n")) {
+	if !c.interactive && !bytes.HasSuffix(keys, []byte("\n")) {
 		return append(keys, ctrlD) // which our own terminal took to end the read
 	}
 	if bytes.IndexByte(keys, ctrlZ) >= 0 || bytes.Contains(keys, []byte("122")) && encodedCtrlZ().Match(keys) {
@@ -75,7 +80,7 @@ func (c *Console) typed(keys []byte) []byte {
 }
 
 func (c *Console) makeRaw() {
-	if c.Interactive && c.saved == nil && !c.released && foreground() {
+	if c.interactive && c.saved == nil && !c.released && foreground() {
 		c.saved, _ = term.MakeRaw(0) // if it cannot be set, there is nothing to restore
 	}
 }

@@ -16,11 +16,12 @@ var usualModes = []string{"7", "25"}
 
 // modes follows a program's output to learn what it has switched on and not off.
 type modes struct {
-	sequence []byte // the unfinished control sequence, from its ESC
-	changed  map[string]bool
-	keyboard int // levels pushed in the kitty keyboard protocol
-	xterm    bool
-	styled   bool
+	sequence      []byte // the unfinished control sequence, from its ESC
+	changed       map[string]bool
+	keyboard      int // levels pushed in the kitty keyboard protocol
+	keyboardFlags string
+	xterm         bool
+	styled        bool
 }
 
 func (m *modes) watch(output []byte) {
@@ -59,7 +60,7 @@ func (m *modes) apply(parameters string, final byte) {
 			}
 		}
 	case final == 'u' && strings.HasPrefix(parameters, ">"):
-		m.keyboard++
+		m.keyboard, m.keyboardFlags = m.keyboard+1, parameters[1:]
 	case final == 'u' && strings.HasPrefix(parameters, "<"):
 		levels, _ := strconv.Atoi(parameters[1:])
 		m.keyboard = max(0, m.keyboard-max(1, levels))
@@ -88,6 +89,25 @@ func (m *modes) undo() string {
 	}
 	if m.styled {
 		sequences = append(sequences, "m")
+	}
+	return strings.Join(slices.Insert(sequences, 0, ""), "\x1b[")
+}
+
+// redo gives the sequences that bring a fresh terminal to these modes.
+func (m *modes) redo() string {
+	var sequences []string
+	for _, mode := range slices.Concat(stickyModes, usualModes) {
+		if m.changed[mode] && slices.Contains(usualModes, mode) {
+			sequences = append(sequences, "?"+mode+"l")
+		} else if m.changed[mode] {
+			sequences = append(sequences, "?"+mode+"h")
+		}
+	}
+	if m.keyboard > 0 {
+		sequences = append(sequences, ">"+m.keyboardFlags+"u")
+	}
+	if m.xterm {
+		sequences = append(sequences, ">4;2m")
 	}
 	return strings.Join(slices.Insert(sequences, 0, ""), "\x1b[")
 }

@@ -40,6 +40,7 @@ type Command struct {
 	Dir      string
 	Nested   bool     // it may make sandboxes of its own
 	Writable []string // otherwise, the only places where Landlock lets it write
+	Pids     int      // the most processes and threads that the room may have when it makes one; 0 for no limit
 }
 
 // A Descriptor is the kind of one standard stream.
@@ -114,6 +115,10 @@ func AsFailure(err error) *Failure {
 	}
 	return &Failure{Status: status, Message: message[:min(len(message), longest)]}
 }
+
+// An Opening begins each further stream that the host starts. With a Port, the stream is a connection to that port
+// on the room's loopback. With none, it is the wire of one more command.
+type Opening struct{ Port uint16 }
 
 // Dial opens each stream that the guest starts: the workload connected to this address in the room.
 type Dial struct{ To netip.AddrPort }

@@ -2,7 +2,8 @@
 // connection that a boundary provides.
 //
 // The host opens a control stream, sends Start, and opens the command's standard streams. After that
-// Orders go one way and Events the other. The guest may open only streams that begin with Dial. The
+// Orders go one way and Events the other, and the host may open streams that begin with Opening.
+// The guest may open only streams that begin with Dial. The
 // host trusts nothing that it receives, and all of it is bounded in size and count.
 package wire
 

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/cgroup"
 )
 
 // explainDenial names what keeps this program from using user namespaces, with a fix that lifts the
@@ -59,27 +61,11 @@ func anyCgroupOwned(groups, mounts string, owned func(dir string) bool) bool {
 		if len(group) != 3 {
 			return true
 		}
-		dir, options, found := cgroupMount(mounts, group[1])
+		dir, options, found := cgroup.Mount(mounts, group[1])
 		// With nsdelegate, the kernel protects the files at the root of a cgroup namespace.
 		if !found || !slices.Contains(options, "nsdelegate") && owned(filepath.Join(dir, group[2])) {
 			return true
 		}
 	}
 	return false
-}
-
-// cgroupMount finds the hierarchy with these controllers; none means version 2.
-func cgroupMount(mounts, controllers string) (dir string, options []string, found bool) {
-	first, _, _ := strings.Cut(controllers, ",")
-	for line := range strings.Lines(mounts) {
-		fields := strings.Fields(line)
-		if len(fields) < 4 {
-			continue
-		}
-		options := strings.Split(fields[3], ",")
-		if first == "" && fields[2] == "cgroup2" || fields[2] == "cgroup" && slices.Contains(options, first) {
-			return fields[1], options, true
-		}
-	}
-	return "", nil, false
 }

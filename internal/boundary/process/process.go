@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/cgroup"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -29,7 +30,7 @@ type plan struct {
 	boundary.Spec
 	Program string
 	System  []string
-	// NoCgroups keeps nested sandboxes from mounting the cgroup that the room shares with host processes.
+	// NoCgroups keeps nested sandboxes from mounting the cgroup that the room shares with host processes, or that limits it.
 	NoCgroups bool
 }
 
@@ -46,7 +47,18 @@ func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
 	if spec.Nested && os.Geteuid() == 0 {
 		return errors.New("root cannot have --nested: a fresh /proc would let it change the host's kernel settings; drop the flag, or run room as an ordinary user")
 	}
-	return nil
+	_, err := findGroup(spec.Limits)
+	return err
+}
+
+// findGroup plans a cgroup for the limits. An ordinary user's processes are limited by the confine stage too, so that needs none.
+func findGroup(limits boundary.Limits) (*cgroup.Group, error) {
+	group, err := cgroup.Find(cgroup.Limits(limits))
+	if err != nil && limits.Pids > 0 && os.Geteuid() != 0 {
+		limits.Pids = 0
+		return cgroup.Find(cgroup.Limits(limits))
+	}
+	return group, err
 }
 
 // Remove implements boundary.Boundary. Nothing outlasts a run.
@@ -57,6 +69,10 @@ func (Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instance
 	program, err := os.Executable()
 	if err != nil {
 		return nil, fmt.Errorf("finding room's own program: %w; check that /proc is mounted", err)
+	}
+	group, err := findGroup(spec.Limits)
+	if err != nil {
+		return nil, err
 	}
 	conn, guestEnd, err := socketPair()
 	if err != nil {
@@ -97,14 +113,22 @@ func (Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instance
 		conn.Close()
 		return nil, explainDenial(err)
 	}
-	// If this fails the stage has ended, and Stop says why.
-	_ = wire.Send(input, plan{Spec: spec, Program: program, System: boundary.System(), NoCgroups: spec.Nested && ownsCgroup()})
-	input.Close()
-
-	return &boundary.Instance{Wire: conn, Listeners: listeners, Stop: func() error {
+	stop := func() {
 		_ = cmd.Process.Kill() // the end of PID 1 is the end of all in its namespace
 		<-ended
 		conn.Close()
+		group.Remove()
+	}
+	if err := group.Enclose(cmd.Process.Pid); err != nil { // the stage does nothing until it has its plan
+		stop()
+		return nil, err
+	}
+	// If this fails the stage has ended, and Stop says why.
+	_ = wire.Send(input, plan{Spec: spec, Program: program, System: boundary.System(), NoCgroups: spec.Nested && (group.Exists() || ownsCgroup())})
+	input.Close()
+
+	return &boundary.Instance{Wire: conn, Listeners: listeners, MemoryKills: group.MemoryKills, Stop: func() error {
+		stop()
 		line, _, _ := strings.Cut(string(complaint.text), "\n")
 		if cause, ok := strings.CutPrefix(line, boundary.ErrNoOverlay.Error()); ok {
 			return fmt.Errorf("%w%s", boundary.ErrNoOverlay, cause)

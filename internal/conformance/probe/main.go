@@ -63,9 +63,14 @@ var probes = map[string]func(arg string) error{
 		cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER}
 		return cmd.Run()
 	},
-	"get":    get,
-	"flood":  flood,
-	"search": search,
+	"connect": func(address string) error { return second(net.Dial("unix", address)) },
+	"spawn":   spawn,
+	"fill":    fill,
+	"spin":    spin,
+	"serve":   serve,
+	"get":     get,
+	"flood":   flood,
+	"search":  search,
 }
 
 func main() {

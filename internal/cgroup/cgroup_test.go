@@ -1,0 +1,46 @@
+package cgroup
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// Version 1 is tested against the kernel in internal/conformance. Here, plain files stand for version 2.
+func TestAGroupGoesBesideOursInVersion2(t *testing.T) {
+	top := t.TempDir()
+	groups, mounts := "0::/app.slice/terminal.scope\n", "cgroup2 "+top+" cgroup2 rw,nsdelegate 0 0\n"
+	lay := func(dir string, files map[string]string) {
+		for name, content := range files {
+			if err := errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(filepath.Join(dir, name), []byte(content), 0o644)); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+	parent := top + "/app.slice"
+	lay(parent, map[string]string{"cgroup.procs": "", "cgroup.controllers": "memory pids", "cgroup.subtree_control": ""})
+	if _, err := find(Limits{CPUs: 1}, groups, mounts); !strings.Contains(fmt.Sprint(err), "--cpus cannot be enforced") {
+		t.Errorf("without the controller: %v", err)
+	}
+	lay(parent, map[string]string{"cgroup.controllers": "cpu memory pids"})
+	g, err := find(Limits{Memory: 1 << 30, CPUs: 1.5, Pids: 100}, groups, mounts)
+	if err != nil || filepath.Dir(g.parts[0].dir) != parent {
+		t.Fatalf("got %+v, %v", g, err)
+	}
+	if err := g.Enclose(42); !strings.Contains(fmt.Sprint(err), "--memory cannot be enforced") {
+		t.Errorf("with no file for a limit: %v", err)
+	}
+	dir := g.parts[0].dir
+	lay(dir, map[string]string{"memory.max": "", "memory.swap.max": "", "cpu.max": "", "pids.max": "", "cgroup.procs": "", "memory.events": "oom 3\noom_kill 2\n"})
+	if err := g.Enclose(42); err != nil || g.MemoryKills() != 2 {
+		t.Errorf("%v, with %d kills", err, g.MemoryKills())
+	}
+	for file, want := range map[string]string{"memory.max": "1073741824", "memory.swap.max": "0", "cpu.max": "150000 100000", "pids.max": "100", "cgroup.procs": "42"} {
+		if got, _ := os.ReadFile(filepath.Join(dir, file)); string(got) != want {
+			t.Errorf("%s is %q", file, got)
+		}
+	}
+}

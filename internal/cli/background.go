@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"os/exec"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// Go cannot fork, so for -d this program runs again under backgroundName, as the supervisor. That starts on the
+// terminal, where it can ask for a password and say what is wrong, and then leaves it and writes to readyFD.
+const (
+	backgroundName = "room:detached"
+	readyFD        = 3
+)
+
+func inBackground() bool { return os.Args[0] == backgroundName }
+
+// startInBackground returns once the supervisor's command has begun, or with the supervisor's status.
+func startInBackground(ctx context.Context) error {
+	program, err := os.Executable()
+	if err != nil {
+		return fmt.Errorf("finding room's own program: %w; check that /proc is mounted", err)
+	}
+	ready, theirs, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	// Whoever waits for a pipe of ours to close must not wait for the room.
+	_ = unix.CloseRange(readyFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
+	cmd := &exec.Cmd{Path: program, Args: append([]string{backgroundName}, os.Args[1:]...), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, ExtraFiles: []*os.File{theirs}}
+	if err := errors.Join(cmd.Start(), theirs.Close()); err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Signal(syscall.SIGTERM) })()
+	if word, _ := io.ReadAll(ready); len(word) > 0 {
+		return nil
+	}
+	_ = cmd.Wait() // its status is what counts
+	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
+		return exit(128 + status.Signal())
+	}
+	return exit(cmd.ProcessState.ExitCode())
+}
+
+// leaveTerminal lets the command that the user typed return.
+func leaveTerminal() {
+	_, _ = unix.Setsid() // it can fail only for the leader of a process group, which a child is not
+	if null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {
+		for fd := range readyFD {
+			_ = unix.Dup3(null, fd, 0)
+		}
+		unix.Close(null)
+	}
+	_, _ = unix.Write(readyFD, []byte{1})
+	unix.Close(readyFD)
+}

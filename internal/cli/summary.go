@@ -1,0 +1,201 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
+	if s.Joined {
+		a.say("joined %s, which keeps its files and policy as they are", r.Name)
+		return
+	}
+	parts := []string{o.Boundary + " boundary", string(r.Mode()) + " workspace", listed("allows", hosts(s.Policy.Allowed()), "no network")}
+	if !s.Scoped {
+		parts[0] += " (no Landlock scopes on this kernel)"
+	}
+	if s.From != "" {
+		parts[1] += " from " + s.From
+	} else if r.Mode() == workspace.Direct {
+		parts[1] += " (edits land in the project, and yours meanwhile count as the room's)"
+	}
+	if len(s.Hidden) > 0 {
+		parts[1] += " without " + text.List(s.Hidden)
+	}
+	if len(s.Policy.Deny) > 0 {
+		parts = append(parts, listed("denies", hosts(s.Policy.Deny), ""))
+	}
+	if r.Stack() != policy.Daily {
+		parts = slices.Insert(parts, 0, string(r.Stack())+" stack")
+	}
+	if s.Ask {
+		parts = append(parts, "asks in "+r.Command("watch"))
+	}
+	for _, port := range s.Published {
+		parts = append(parts, fmt.Sprintf("port %d at localhost:%d", port.Room, port.Host))
+	}
+	if limits := limits(s); len(limits) > 0 {
+		parts = append(parts, "limits "+strings.Join(limits, ", "))
+	}
+	name := r.Name
+	if s.New {
+		name += " (new)"
+	}
+	a.say("%s: %s; %s", name, strings.Join(parts, "; "), listed("secrets", grants(s), "no secrets"))
+
+	if len(s.IdleHides) > 0 {
+		a.say("nothing in the project matches --hide %s", text.List(s.IdleHides))
+	}
+	if s.SearchDepth > 0 {
+		a.stress("the project is large, so secrets were looked for only in its top %s; hide deeper ones with --hide GLOB", text.Count(s.SearchDepth, "level"))
+	}
+	if s.From != "" && o.From == nil {
+		a.say("the room stays at that commit, without the project's edits, until %s", r.Command("apply"))
+	}
+	if len(s.BothChanged) > 0 && r.Mode() == workspace.Direct {
+		a.say("you have edited the room's changes to these, so diff and undo now leave them out: %s", text.List(s.BothChanged))
+	} else if len(s.BothChanged) > 0 {
+		a.say("changed in both the project and the room, which keeps its own: %s", text.List(s.BothChanged))
+	}
+	a.saySkipped("not copied into the room", s.Skipped)
+	for _, remark := range s.Remarks {
+		a.say("%s", remark)
+	}
+}
+
+func limits(s room.Started) (list []string) {
+	if s.Limits.Memory > 0 {
+		list = append(list, fmt.Sprint(s.Limits.Memory>>20, " MiB"))
+	}
+	if s.Limits.CPUs > 0 {
+		list = append(list, fmt.Sprint(s.Limits.CPUs, " CPU"))
+	}
+	if s.Limits.Pids > 0 {
+		list = append(list, fmt.Sprint(s.Limits.Pids, " pids"))
+	}
+	if s.Timeout > 0 {
+		list = append(list, text.Duration(s.Timeout))
+	}
+	return list
+}
+
+// grants names each secret, with its limits.
+func grants(s room.Started) []string {
+	names := slices.Clone(s.Secrets)
+	for i, name := range names {
+		grant := s.Policy.Grants[slices.IndexFunc(s.Policy.Grants, func(g policy.Grant) bool { return g.Name == name })]
+		var limits []string
+		if life := s.Policy.Stack.Life(grant); life > 0 {
+			limits = append(limits, text.Duration(life))
+		}
+		if grant.MaxRequests > 0 {
+			limits = append(limits, text.Count(int(grant.MaxRequests), "request"))
+		}
+		if len(limits) > 0 {
+			names[i] += " (" + strings.Join(limits, ", ") + ")"
+		}
+	}
+	return names
+}
+
+func listed(label string, items []string, otherwise string) string {
+	if len(items) == 0 {
+		return otherwise
+	}
+	return label + " " + text.List(items)
+}
+
+// hosts names each host once: by its rule, or by how many it has.
+func hosts(rules []policy.Rule) []string {
+	var names []string
+	for i, rule := range rules {
+		sameHost := func(other policy.Rule) bool { return other.Host == rule.Host && other.Subdomains == rule.Subdomains }
+		if slices.IndexFunc(rules, sameHost) != i {
+			continue
+		}
+		if others := slices.DeleteFunc(slices.Clone(rules), sameHost); len(rules)-len(others) > 1 {
+			names = append(names, fmt.Sprintf("%s (%d rules)", rule.Hosts(), len(rules)-len(others)))
+		} else {
+			names = append(names, rule.String())
+		}
+	}
+	return names
+}
+
+func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
+	if len(e.Refused) > 0 {
+		var names, rules []string
+		for _, refused := range e.Refused {
+			if refused.Rule == "" {
+				names = append(names, fmt.Sprintf("%s (%s)", refused.Host, refused.Reason))
+			} else {
+				names, rules = append(names, refused.Host), append(rules, refused.Rule)
+			}
+		}
+		next := ""
+		if len(rules) > 0 && o.Remove {
+			next = "; to allow one, add --allow " + text.Shell(rules[0])
+		} else if len(rules) > 0 {
+			next = "; to allow one: " + r.Command("allow", rules[0])
+		}
+		a.say("refused %s%s", text.List(names), next)
+	}
+	if e.TimedOut {
+		a.stress("the command reached its time limit and was ended; its files are kept, and --timeout gives it longer")
+	}
+	if e.MemoryKills > 0 {
+		a.stress("%s killed at the limit on memory; --memory gives the room more", map[bool]string{true: "a process was", false: "processes were"}[e.MemoryKills == 1])
+	}
+	if len(e.Echoes) > 0 {
+		a.stress("%s sent a secret back, which the gate masked; one in another encoding would pass, so narrow its routes", text.List(e.Echoes))
+	}
+	if e.LogFailure != nil {
+		a.stress("the gate's log is incomplete: %v", e.LogFailure)
+	}
+	changed := text.Count(len(e.Files), "file") + " changed"
+	if len(e.Files) == 0 && !o.Remove {
+		changed = "no files changed"
+	}
+	if e.Committed {
+		changed += ", with new commits"
+	}
+	if r.Mode() == workspace.Direct {
+		a.sayCallOuts(e.CallOuts)
+		for _, s := range e.Skipped {
+			a.stress("%.200s: %s", s.Path, s.Reason)
+		}
+		if e.Ignored > 0 {
+			a.say("%s that git ignores changed too, which diff and undo do not cover", text.Count(e.Ignored, "path"))
+		}
+	} else if !o.Remove {
+		a.saySkipped("cannot be applied", e.Skipped)
+	}
+	switch {
+	case o.Remove && r.Mode() == workspace.Direct:
+		a.stress("%s; the edits stay in the project, and the room is thrown away with its commits and its undo", changed)
+	case o.Remove:
+		a.say("%s; the room is thrown away", changed)
+	case len(e.Files) == 0 && !e.Committed:
+		a.say("%s", changed)
+	case r.Mode() == workspace.Direct:
+		a.say("%s, in the project itself; next: %s, then %s to accept that or %s to take it back", changed, r.Command("diff"), r.Command("apply"), r.Command("undo"))
+	default:
+		a.say("%s; next: %s, then %s", changed, r.Command("diff"), r.Command("apply"))
+	}
+}
+
+func (a *app) saySkipped(label string, skips []workspace.Skip) {
+	var items []string
+	for _, s := range skips {
+		items = append(items, fmt.Sprintf("%.200s (%s)", s.Path, s.Reason))
+	}
+	if len(items) > 0 {
+		a.say("%s: %s", label, text.List(items))
+	}
+}

@@ -1,0 +1,59 @@
+package confine
+
+import (
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/wire"
+)
+
+// A Fork is syscall.ForkExec, from a thread that is confined.
+type Fork func(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error)
+
+// NewThread confines a thread as the command asks, for good, and gives the way to fork from it.
+func NewThread(command wire.Command) (Fork, error) {
+	jobs, confined := make(chan func()), make(chan error)
+	var serve func()
+	serve = func() {
+		runtime.LockOSThread()              // never unlocked, so nothing else runs on it and the runtime makes no thread from it
+		if unix.Gettid() == unix.Getpid() { // a signal to the guest is judged by this thread, so it stays outside
+			go serve()
+			select {}
+		}
+		err := restrict(command)
+		if confined <- err; err != nil {
+			return
+		}
+		for job := range jobs {
+			job()
+		}
+	}
+	go serve()
+	if err := <-confined; err != nil {
+		return nil, err
+	}
+	return func(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
+		done := make(chan struct{})
+		jobs <- func() {
+			defer close(done)
+			pid, err = syscall.ForkExec(program, argv, attr)
+		}
+		<-done
+		return pid, err
+	}, nil
+}
+
+func restrict(command wire.Command) error {
+	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+		return layerError("no_new_privs", err)
+	}
+	if err := applyLandlock(command); err != nil {
+		return layerError("Landlock", err)
+	}
+	if err := applySeccomp(command.Nested); err != nil {
+		return layerError("seccomp", err)
+	}
+	return nil
+}

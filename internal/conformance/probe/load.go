@@ -1,0 +1,53 @@
+package main
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net"
+	"os/exec"
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// spawn starts up to so many processes, and prints how many it could.
+func spawn(count string) error {
+	started := 0
+	for started < number(count) && exec.Command("sleep", "600").Start() == nil {
+		started++
+	}
+	fmt.Println(started)
+	return nil
+}
+
+// fill uses so many megabytes.
+func fill(megabytes string) error {
+	runtime.KeepAlive(bytes.Repeat([]byte{1}, number(megabytes)<<20))
+	return nil
+}
+
+// spin prints the share of a processor that it gets.
+func spin(string) error {
+	start := time.Now()
+	for time.Since(start) < 2*time.Second {
+		runtime.Gosched()
+	}
+	var usage unix.Rusage
+	err := unix.Getrusage(unix.RUSAGE_SELF, &usage)
+	fmt.Println(float64(usage.Utime.Nano()+usage.Stime.Nano()) / float64(time.Since(start)))
+	return err
+}
+
+// serve echoes on an address.
+func serve(address string) error {
+	listener, err := net.Listen("tcp", address)
+	for err == nil {
+		var conn net.Conn
+		if conn, err = listener.Accept(); err == nil {
+			go func() { _, _ = io.Copy(conn, conn) }()
+		}
+	}
+	return err
+}

@@ -1,0 +1,124 @@
+package gate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/text"
+)
+
+const (
+	askTimeout = time.Minute
+	maxAsking  = 64 // more are refused at once, so that they cannot crowd out what is allowed
+)
+
+// A Question is a request that no rule allows, and that is waiting for the user. Its text is the room's own.
+type Question struct {
+	ID     int       `json:"id"`
+	What   string    `json:"what"`
+	Rule   string    `json:"rule"` // that would allow it
+	Expiry time.Time `json:"expiry"`
+}
+
+type question struct {
+	Question
+	answer chan bool
+}
+
+type questions struct {
+	mu      sync.Mutex
+	last    int
+	waiting []*question
+	refused []string // rules that the user has said no to, and is not asked about again
+}
+
+// Questions lists those that are waiting, the oldest first.
+func (g *Gate) Questions() []Question {
+	g.questions.mu.Lock()
+	defer g.questions.mu.Unlock()
+	list := []Question{}
+	for _, q := range g.questions.waiting {
+		list = append(list, q.Question)
+	}
+	return list
+}
+
+// Answer lets one request through, or refuses it and the rest of the run's that need the same rule.
+func (g *Gate) Answer(id int, allow bool) {
+	qs := &g.questions
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	i := slices.IndexFunc(qs.waiting, func(q *question) bool { return q.ID == id })
+	if i < 0 {
+		return
+	}
+	rule := qs.waiting[i].Rule
+	if !allow {
+		qs.refused = append(qs.refused, rule)
+	}
+	qs.waiting = slices.DeleteFunc(qs.waiting, func(q *question) bool {
+		answered := q.ID == id || !allow && q.Rule == rule
+		if answered {
+			q.answer <- allow
+		}
+		return answered
+	})
+}
+
+// ask holds what a verdict has refused for want of a rule, if the run asks. It returns when the user has allowed it
+// this once, with the rule for that, or when decide no longer lacks a rule.
+func (g *Gate) ask(ctx context.Context, what string, v policy.Verdict, decide func(policy.Policy) policy.Verdict) (once []policy.Rule, err error) {
+	if !g.Ask || v.Missing == "" {
+		return nil, refusalOf(v)
+	}
+	refuse := func(why string) error { return refusal{Reason: v.Reason + ", and " + why, Missing: v.Missing} }
+	qs, q := &g.questions, &question{Question{What: fmt.Sprintf("%.600s", g.needles().maskString(what)), Rule: v.Missing, Expiry: time.Now().Add(askTimeout)}, make(chan bool, 1)}
+	qs.mu.Lock()
+	switch {
+	case slices.Contains(qs.refused, q.Rule):
+		err = refuse("the user has said no")
+	case len(qs.waiting) >= maxAsking:
+		err = refuse("too many requests are waiting for the user")
+	default:
+		qs.last++
+		q.ID, qs.waiting = qs.last, append(qs.waiting, q)
+	}
+	qs.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		qs.mu.Lock()
+		defer qs.mu.Unlock()
+		qs.waiting = slices.DeleteFunc(qs.waiting, func(other *question) bool { return other == q })
+	}()
+	for expired := time.After(askTimeout); ; {
+		select {
+		case allow := <-q.answer:
+			if !allow {
+				return nil, refuse("the user has said no")
+			}
+			return policy.ParseRules([]string{v.Missing})
+		case <-time.After(recheckEvery):
+			if p, err := g.current(); err != nil || decide(p).Missing == "" {
+				return nil, err
+			}
+		case <-expired:
+			return nil, refuse("nobody answered in room watch within " + text.Duration(askTimeout))
+		case <-ctx.Done():
+			return nil, refuse("the room stopped waiting for an answer")
+		}
+	}
+}
+
+// with adds the rules that the user has given for one request.
+func with(p policy.Policy, once []policy.Rule) policy.Policy {
+	if len(once) > 0 {
+		p.Allow = slices.Concat(p.Allow, once)
+	}
+	return p
+}

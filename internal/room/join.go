@@ -1,0 +1,151 @@
+package room
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/terminal"
+	"github.com/agent-room/room/internal/wire"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// A joining asks for one more command in a running room.
+type joining struct {
+	Options Options      // without Command and Env, which need not be UTF-8
+	Args    wire.Strings // none means a shell
+	Env     wire.Strings // from --env
+	Own     wire.Strings // the variables that a room inherits, and the folder, of the joining terminal
+}
+
+// join runs a command in the running room, under that run's policy. It returns errNotRunning if there is none.
+func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ended, error) {
+	if running, err := r.running(ctx); err != nil || !running {
+		return Ended{}, cmp.Or(r.explainState(err), errNotRunning)
+	}
+	passed := &plan{env: map[string]string{}}
+	timeout, errTimeout := parseTimeout(o.Timeout)
+	if err := cmp.Or(passed.readEnv(r, o), errTimeout); err != nil {
+		return Ended{}, err
+	}
+	j := joining{Options: o, Args: o.Command, Own: []string{"PWD=" + r.Dir}}
+	j.Options.Command, j.Options.Env = nil, nil
+	for name, value := range passed.env {
+		j.Env = append(j.Env, name+"="+value)
+	}
+	for _, name := range inheritedVars {
+		if value, ok := os.LookupEnv(name); ok {
+			j.Own = append(j.Own, name+"="+value)
+		}
+	}
+	conn, a, err := r.call(ctx, request{Join: &j})
+	if err != nil {
+		return Ended{}, err
+	}
+	defer conn.Close()
+	if err := r.load(); err != nil {
+		return Ended{}, err
+	}
+	a.Command.Dir = r.Dir
+	s := newSupervisor(terminal.Open(), a.Command)
+	defer s.close()
+	s.timeout = timeout
+	ended := Ended{Summary: gate.Summary{Refused: []gate.Refused{}, Echoes: []string{}}}
+	begun := false
+	ended.Status, err = s.attend(ctx, conn, wire.Network{}, func(event wire.Started) {
+		begun = true
+		started(Started{Joined: true, Scoped: event.Scoped})
+	})
+	if ended.TimedOut = s.timedOut; errors.Is(err, errGuestGone) && begun {
+		return ended, &wire.Failure{Status: 128 + uint8(syscall.SIGKILL), Message: "the room has been ended, and this command with it; its files are kept, so run it again"}
+	} else if errors.Is(err, errGuestGone) {
+		return ended, fmt.Errorf("%s could not start another command; it may be ending or at its --pids limit, so try again", r.Name)
+	}
+	if ended.Changes.Files = []workspace.Change{}; err == nil && o.Summary {
+		if failure := r.Review(context.WithoutCancel(ctx), func(w *workspace.Workspace) error { return ended.sumUp(context.WithoutCancel(ctx), w, r.Mode()) }); failure != nil {
+			ended.failedToSumUp(failure)
+		}
+	}
+	return ended, err
+}
+
+// admit gives the command for a joining, which may repeat the run's flags and change none.
+func (r *run) admit(j joining, first wire.Command) (wire.Command, error) {
+	if flag := r.differs(j.Options, first.Nested); flag != "" {
+		return first, fmt.Errorf("%s is already running, and joining it cannot take %s; drop that, end the room with %s, or start another with -n NAME", r.Name, flag, r.Room.Command("stop"))
+	}
+	passed := &plan{env: variablesOf(j.Env)}
+	var err error
+	if len(j.Args) == 0 {
+		j.Args = []string{shell()}
+	}
+	if passed.argv, err = r.plan.joinCommand(r.Room, j.Args); err != nil {
+		return first, err
+	}
+	for _, s := range r.plan.wanted {
+		if err := cmp.Or(passed.checkNames(s), passed.checkUnseen(s, r.plan.secrets[s.Name])); err != nil {
+			return first, err
+		}
+	}
+	env := variablesOf(r.environment(r.plan))
+	for _, name := range inheritedVars {
+		delete(env, name)
+	}
+	maps.Copy(env, variablesOf(j.Own))
+	maps.Copy(env, r.plan.env)
+	maps.Copy(env, passed.env)
+	first.Args, first.Env = passed.argv, nil
+	for _, name := range slices.Sorted(maps.Keys(env)) {
+		first.Env = append(first.Env, name+"="+env[name])
+	}
+	return first, nil
+}
+
+func variablesOf(list []string) map[string]string {
+	env := map[string]string{}
+	for _, variable := range list {
+		name, value, _ := strings.Cut(variable, "=")
+		env[name] = value
+	}
+	return env
+}
+
+// differs names a flag of o that the run does not have. One that would narrow it counts too, since it would not hold.
+func (r *run) differs(o Options, nested bool) string {
+	for _, list := range []struct {
+		flag        string
+		asked, have []string
+	}{
+		{"--allow", o.Allow, r.Allow}, {"--deny", o.Deny, r.Deny}, {"--secret", o.Secrets, r.Secrets}, {"--connect-to", o.ConnectTo, r.ConnectTo},
+		{"--mount", o.Mounts, r.Mounts}, {"--hide", o.Hide, r.Hide}, {"--publish", o.Publish, r.Publish}, {"--host-port", o.HostPorts, r.HostPorts},
+		{"--memory", []string{o.Memory}, []string{"", r.Memory}}, {"--cpus", []string{o.CPUs}, []string{"", r.CPUs}}, {"--pids", []string{o.Pids}, []string{"", r.Pids}},
+		{"--boundary", []string{o.Boundary}, []string{r.Boundary}}, {"--stack", []string{o.Stack}, []string{"", string(r.record.Stack)}},
+		{"--workspace", []string{o.Workspace}, []string{"", string(r.Mode())}},
+	} {
+		if slices.ContainsFunc(list.asked, func(value string) bool { return !slices.Contains(list.have, value) }) {
+			return "another " + list.flag
+		}
+	}
+	switch {
+	case o.Nested != nil && *o.Nested != nested:
+		return "another --nested"
+	case o.From != nil && (r.From == nil || *o.From != *r.From):
+		return "another --from"
+	case o.Ask && !r.Ask:
+		return "--ask"
+	case o.CopyIgnored && !r.CopyIgnored:
+		return "--copy-ignored"
+	case o.Remove:
+		return "--rm"
+	case o.Detach:
+		return "-d"
+	}
+	return ""
+}
