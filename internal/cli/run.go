@@ -51,6 +51,7 @@ room itself fails, and 126 or 127 as in a shell.`,
 			if o.Summary = a.json || !a.quiet; cmd.Flags().Changed("nested") {
 				o.Nested = &nested
 			}
+			o.NoAsk, o.NoCopyIgnored = cmd.Flags().Changed("ask") && !o.Ask, cmd.Flags().Changed("copy-ignored") && !o.CopyIgnored
 			if cmd.Flags().Changed("from") {
 				o.From = &from
 			}

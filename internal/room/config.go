@@ -102,7 +102,7 @@ func (o Options) over(files Options) Options {
 	o.Env, o.Mounts = slices.Concat(files.Env, o.Env), slices.Concat(files.Mounts, o.Mounts)
 	o.Publish, o.HostPorts = slices.Concat(files.Publish, o.Publish), slices.Concat(files.HostPorts, o.HostPorts)
 	o.Memory, o.CPUs, o.Pids, o.Timeout = cmp.Or(o.Memory, files.Memory), cmp.Or(o.CPUs, files.CPUs), cmp.Or(o.Pids, files.Pids), cmp.Or(o.Timeout, files.Timeout)
-	o.Ask, o.CopyIgnored = o.Ask || files.Ask, o.CopyIgnored || files.CopyIgnored
+	o.Ask, o.CopyIgnored = o.Ask || files.Ask && !o.NoAsk, o.CopyIgnored || files.CopyIgnored && !o.NoCopyIgnored
 	o.Nested, o.Workspace = cmp.Or(o.Nested, files.Nested), cmp.Or(o.Workspace, files.Workspace)
 	return o
 }

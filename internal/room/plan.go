@@ -45,6 +45,7 @@ type Options struct {
 	From                                               *string
 	Nested                                             *bool  // none means wherever it is safe
 	CopyIgnored                                        bool   // and lend none
+	NoAsk, NoCopyIgnored                               bool   // the flag says false, whatever a file says
 	Waiting                                            func() `json:"-"` // is called if the command has ended and others that joined it have not
 	Summary                                            bool   // the changes are wanted at the end
 	Remove                                             bool   // throw the room away at the end
