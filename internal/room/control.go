@@ -138,7 +138,7 @@ func (r *Room) dialControl(ctx context.Context) (conn *net.UnixConn, pid int, er
 // running waits until no start or review is under way.
 func (r *Room) running(ctx context.Context) (bool, error) {
 	if _, err := os.Stat(filepath.Join(r.dir, lockFile)); err != nil {
-		return false, nil //nolint:nilerr // whatever is wrong shows when the room is made
+		return false, nil // whatever is wrong shows when the room is made
 	}
 	l, err := r.lock(ctx, false)
 	if err != nil {

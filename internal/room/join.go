@@ -68,7 +68,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	} else if errors.Is(err, errGuestGone) {
 		return ended, fmt.Errorf("%s could not start another command; it may be ending or at its --pids limit, so try again", r.Name)
 	}
-	if ended.Changes.Files = []workspace.Change{}; err == nil && o.Summary {
+	if ended.Files = []workspace.Change{}; err == nil && o.Summary {
 		if failure := r.Review(context.WithoutCancel(ctx), func(w *workspace.Workspace) error { return ended.sumUp(context.WithoutCancel(ctx), w, r.Mode()) }); failure != nil {
 			ended.failedToSumUp(failure)
 		}

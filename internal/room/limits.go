@@ -26,7 +26,7 @@ func (p *plan) readLimits(_ *Room, o Options) error {
 		}
 	}
 	if o.CPUs != "" {
-		if p.limits.CPUs, err = strconv.ParseFloat(strings.TrimSpace(o.CPUs), 64); err != nil || !(p.limits.CPUs >= 0.01 && p.limits.CPUs <= 1<<16) { //nolint:staticcheck // so that NaN fails
+		if p.limits.CPUs, err = strconv.ParseFloat(strings.TrimSpace(o.CPUs), 64); err != nil || !(p.limits.CPUs >= 0.01 && p.limits.CPUs <= 1<<16) { // so that NaN fails
 			return bad("cpus", o.CPUs, "a number of processors from 0.01, as in 2 or 1.5")
 		}
 	}

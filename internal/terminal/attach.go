@@ -20,7 +20,7 @@ type Key byte
 // ParseKey reads ctrl-X.
 func ParseKey(name string) (Key, error) {
 	letter, ok := strings.CutPrefix(strings.ToLower(name), "ctrl-")
-	if !ok || len(letter) != 1 || !strings.Contains(`abcdefgklnopqrstuvwxyz\]^_`, letter) { // the others are Enter, Tab and so on
+	if !ok || len(letter) != 1 || !strings.ContainsAny(letter, `abcdefgklnopqrstuvwxyz\]^_`) { // the others are Enter, Tab and so on
 		return 0, fmt.Errorf(`%.40q is no key to detach with; write one like ctrl-q or 'ctrl-\'`, name)
 	}
 	return Key(letter[0]), nil
