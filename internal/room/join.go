@@ -56,7 +56,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	a.Command.Dir = r.Dir
 	s := newSupervisor(terminal.Open(), a.Command)
 	defer s.close()
-	s.timeout = timeout
+	s.timeout, s.isShell = timeout, len(o.Command) == 0
 	ended := Ended{Summary: gate.Summary{Refused: []gate.Refused{}, Echoes: []string{}}}
 	begun := false
 	ended.Status, err = s.attend(ctx, conn, wire.Network{}, func(event wire.Started) {

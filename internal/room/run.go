@@ -213,6 +213,7 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, s
 	}
 	s, network := newSupervisor(streams, r.command(spec)), g.Network()
 	defer s.close()
+	s.isShell = len(r.Options.Command) == 0
 	if s.waiting = r.Waiting; s.waiting == nil {
 		s.waiting = func() {}
 	}

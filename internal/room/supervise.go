@@ -146,6 +146,7 @@ func failure(f *wire.Failure) error {
 type supervisor struct {
 	console  console
 	command  wire.Command
+	isShell  bool          // the user named no command
 	timeout  time.Duration // 0 for none
 	expired  <-chan time.Time
 	timedOut bool
@@ -296,6 +297,9 @@ func (s *supervisor) forward(sig syscall.Signal) {
 		s.order(wire.Order{Resize: new(s.console.Size())})
 	case syscall.SIGTERM, syscall.SIGHUP:
 		s.order(wire.Order{Signal: sig})
+		if s.isShell { // which ignores SIGTERM
+			s.order(wire.Order{Signal: syscall.SIGHUP})
+		}
 		s.order(wire.Order{Signal: syscall.SIGCONT}) // as a shell does, for a stopped job
 	default:
 		s.order(wire.Order{Signal: sig})
