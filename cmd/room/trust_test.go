@@ -139,14 +139,19 @@ connect_to = ["other.example.com:443=%MOCK%"]
 
 func TestPromise7ATrustedFileLiftsNoCeiling(t *testing.T) {
 	u := newTruster(t, "")
-	u.Write("room.toml", "allow = ['http://"+u.mock.PlainAddr+"']\n")
-	u.Must("room", "trust", "--yes")
-	probe := "curl -sS --noproxy '' http://" + u.mock.PlainAddr + "/"
-	if got := u.inside(probe); !strings.Contains(got.Stdout, "mock saw") {
-		t.Fatalf("the grant does not work: %+v", got)
-	}
-	if got := u.inside(probe, "--stack", "secret"); strings.Contains(got.Stdout, "mock saw") || !strings.Contains(got.Stderr, "is left out: the secret stack") {
-		t.Errorf("got %+v", got)
+	_, port, _ := strings.Cut(u.mock.PlainAddr, ":")
+	for file, probe := range map[string]string{
+		"allow = ['http://" + u.mock.PlainAddr + "']":     "curl -sS --noproxy '' http://" + u.mock.PlainAddr + "/",
+		"publish = ['0:80']\nhost_ports = [" + port + "]": "curl -sS http://localhost:" + port + "/",
+	} {
+		u.Write("room.toml", file)
+		u.Must("room", "trust", "--yes")
+		if got := u.inside(probe); !strings.Contains(got.Stdout, "mock saw") {
+			t.Fatalf("%s does not work: %+v", file, got)
+		}
+		if got := u.inside(probe, "--stack", "secret"); strings.Contains(got.Stdout, "mock saw") || !strings.Contains(got.Stderr, "is left out: the secret stack") {
+			t.Errorf("%s: got %+v", file, got)
+		}
 	}
 }
 

@@ -95,7 +95,7 @@ func offer(list choices, many bool) cobra.CompletionFunc {
 func fixed(words ...string) choices { return func(*cobra.Command) []string { return words } }
 
 func presets(*cobra.Command) (names []string) {
-	for _, name := range policy.PresetNames() {
+	for _, name := range slices.Concat(policy.EcosystemNames(), policy.PresetNames()) {
 		names = append(names, "@"+name)
 	}
 	return names

@@ -30,7 +30,7 @@ func (p *plan) readConfig(r *Room, flags Options) error {
 	var o Options
 	for _, s := range c.Settings {
 		if s.LeftOut == "" {
-			if err := p.take(r, &o, s); err != nil {
+			if err := p.take(r, &o, s.Setting); err != nil {
 				return s.wrap(err)
 			}
 		}
@@ -50,20 +50,34 @@ func (p *plan) readConfig(r *Room, flags Options) error {
 }
 
 // take adds one setting to the options, or to the plan where no flag means quite the same.
-func (p *plan) take(r *Room, o *Options, s Setting) error {
+func (p *plan) take(r *Room, o *Options, s config.Setting) error {
+	switch s.Key {
+	case config.Hide: // from the project's top, and with no note if nothing matches
+		globs, err := r.Project.HidePattern(s.Value, r.Project.Root)
+		p.sync.Hide = append(p.sync.Hide, globs...)
+		return err
+	case config.PrivateNetworks:
+		network, err := config.ParseNetwork(s.Value)
+		p.policy.Networks = append(p.policy.Networks, network)
+		return err
+	case config.Mount:
+		s.Value = r.fromTop(s.Value)
+	}
+	o.set(s)
+	return nil
+}
+
+// set does what the flag of a setting's name does.
+func (o *Options) set(s config.Setting) {
 	switch on := s.Value == "true"; s.Key {
 	case config.Allow:
 		o.Allow = append(o.Allow, s.Value)
 	case config.Deny:
 		o.Deny = append(o.Deny, s.Value)
-	case config.Hide: // from the project's top, and with no note if nothing matches
-		globs, err := r.Project.HidePattern(s.Value, r.Project.Root)
-		p.sync.Hide = append(p.sync.Hide, globs...)
-		return err
 	case config.Env:
 		o.Env = append(o.Env, s.Value)
 	case config.Mount:
-		o.Mounts = append(o.Mounts, r.fromTop(s.Value))
+		o.Mounts = append(o.Mounts, s.Value)
 	case config.Publish:
 		o.Publish = append(o.Publish, s.Value)
 	case config.HostPorts:
@@ -88,12 +102,7 @@ func (p *plan) take(r *Room, o *Options, s Setting) error {
 		o.CopyIgnored = on
 	case config.ConnectTo:
 		o.ConnectTo = append(o.ConnectTo, s.Value)
-	case config.PrivateNetworks:
-		network, err := config.ParseNetwork(s.Value)
-		p.policy.Networks = append(p.policy.Networks, network)
-		return err
 	}
-	return nil
 }
 
 // over adds the files' options to the flags. What a flag replaces has been left out of them.

@@ -244,6 +244,10 @@ func (p Place) checkSetting(s Setting) (err error) {
 		_, err = p.parseMount(p.fromTop(s.Value))
 	case config.ConnectTo:
 		_, err = gate.ParseConnectTo([]string{s.Value})
+	case config.Publish, config.HostPorts, config.Memory, config.CPUs, config.Pids, config.Timeout:
+		var o Options
+		o.set(s.Setting)
+		err = cmp.Or(new(plan).readPorts(nil, o), new(plan).readLimits(nil, o))
 	}
 	return err
 }
