@@ -96,7 +96,7 @@ func (w *Workspace) collect(ctx context.Context) error {
 		switch {
 		case covered(w.Hidden, name) || kindOf(it.Mode) == special:
 			delete(project.items, name)
-		case !based && !it.ignored && looksSecret(w.host, name, it.Mode.IsDir()) && !project.tracked()[name]:
+		case !based && !it.ignored && LooksSecret(w.host, name, it.Mode.IsDir()) && !project.tracked()[name]:
 			// It may be the user's, and the next start hides it.
 			if delete(project.items, name); !it.Mode.IsDir() {
 				w.Direct.Notes = append(w.Direct.Notes, Skip{name, "it is new and looks like a secret, so diff and undo leave it out"})

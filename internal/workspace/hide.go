@@ -31,8 +31,8 @@ var (
 	packageFolders = []string{"node_modules", "site-packages"}
 )
 
-// looksSecret judges a file of the project by its name, and a .pem by whether it holds a key.
-func looksSecret(host *safefs.Dir, name string, isFolder bool) bool {
+// LooksSecret judges a file by its name, and a .pem by whether it holds a key.
+func LooksSecret(host *safefs.Dir, name string, isFolder bool) bool {
 	if !hasSecretName(name, isFolder) {
 		return false
 	}
@@ -110,7 +110,7 @@ func (w *Workspace) refuseTracked(globs []string) error {
 func (s *syncer) hide(l *listing) {
 	untracked := func(name string) bool { return !s.Git.Tracked[name] && !s.trackedFolders()[name] }
 	for name, it := range l.items {
-		if MatchesAny(s.options.Hide, name) || looksSecret(s.host, name, it.Mode.IsDir()) && untracked(name) && !s.alreadySeen(name) {
+		if MatchesAny(s.options.Hide, name) || LooksSecret(s.host, name, it.Mode.IsDir()) && untracked(name) && !s.alreadySeen(name) {
 			s.hidden[name] = true
 			// Hiding a link means hiding what it leads to.
 			if target, ok := s.project.linkTarget(name, it); ok && untracked(target) {
