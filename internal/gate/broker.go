@@ -57,7 +57,11 @@ func (g *Gate) send(x *exchange, out *http.Request) (*http.Response, error) {
 		case grant.AWS != nil: // a signature covers the other headers, so it goes on last
 			last = func(out *http.Request) (*http.Response, error) { return g.sendSigned(x, grant, out, next) }
 		case grant.OAuth == nil:
-			setCredential(out.Header, grant.Key, g.Secrets[grant.Name].Value)
+			value, err := g.Secrets[grant.Name].Current()
+			if err != nil {
+				return nil, refusal{Reason: err.Error()}
+			}
+			setCredential(out.Header, grant.Key, value)
 		}
 	}
 	for _, grant := range x.Grants {

@@ -121,7 +121,7 @@ func fetch(ctx context.Context, from secret.Fetcher, s config.Secret) (c secret.
 		}
 		return value
 	}
-	c = secret.Credential{Value: read(s.From), ClientSecret: read(s.ClientSecret), KeyID: read(s.KeyID), SessionToken: read(s.SessionToken)}
+	c = secret.Credential{Value: read(s.From), ClientSecret: read(s.ClientSecret), KeyID: read(s.KeyID), SessionToken: read(s.SessionToken), Login: s.From.Login}
 	if err != nil {
 		return c, err
 	}

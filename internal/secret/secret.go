@@ -47,6 +47,16 @@ type Credential struct {
 	// With Value as the first refresh token, these get access tokens. The client's secret may be absent.
 	ClientSecret Value
 	Tokens       *Tokens
+	// With Value as its token at the start, this gives the later ones.
+	Login *Login
+}
+
+// Current gives the value to send now.
+func (c Credential) Current() (Value, error) {
+	if c.Login != nil {
+		return c.Login.Access()
+	}
+	return c.Value, nil
 }
 
 // Values lists what must stay out of a room. A key's id is no secret.
@@ -54,6 +64,9 @@ func (c Credential) Values() []Value {
 	values := []Value{c.Value, c.SessionToken, c.ClientSecret}
 	if c.Tokens != nil {
 		values = append(values, c.Tokens.Recent()...)
+	}
+	if c.Login != nil {
+		values = append(values, c.Login.Recent()...)
 	}
 	return slices.DeleteFunc(values, func(v Value) bool { return v.Reveal() == "" })
 }

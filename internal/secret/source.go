@@ -32,12 +32,14 @@ const (
 type Source struct {
 	Kind Kind
 	Ref  string
+	// Login, if set, says where in the file Ref the value is.
+	Login *Login
 }
 
 // ParseSource reads KIND:REF. Its error does not quote s, which may be a pasted key.
 func ParseSource(s, home string) (Source, error) {
 	kind, ref, _ := strings.Cut(s, ":")
-	source := Source{Kind(strings.TrimSpace(kind)), strings.TrimSpace(ref)}
+	source := Source{Kind: Kind(strings.TrimSpace(kind)), Ref: strings.TrimSpace(ref)}
 	switch source.Kind {
 	case Env, Command:
 		if source.Ref != "" {
@@ -89,6 +91,9 @@ func (f Fetcher) Fetch(ctx context.Context, s Source) (Value, error) {
 		}
 		return New(value), nil
 	case File:
+		if s.Login != nil {
+			return s.Login.Access()
+		}
 		return fromFile(s.Ref)
 	case Command:
 		return f.fromCommand(ctx, s)
