@@ -1,9 +1,9 @@
 package policy
 
 import (
-	"encoding/json"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -159,10 +159,13 @@ func TestEveryPresetIsWellFormed(t *testing.T) {
 		if err != nil || len(rules(t, "@"+name)) == 0 {
 			t.Fatalf("%s: %v", name, err)
 		}
-		for _, seed := range p.Seeds {
-			if !json.Valid([]byte(strings.NewReplacer("{project}", `""`, "{placeholder_tail}", `""`).Replace(seed.JSON))) {
-				t.Errorf("%s: the seed for %s is not JSON", name, seed.Path)
+		for _, rule := range rules(t, "@"+name) {
+			if len(rule.methods) == 0 || rule.path == "" {
+				t.Errorf("%s: %s should name methods and a path", name, rule)
 			}
+		}
+		if len(p.Instructions) == 0 || !slices.ContainsFunc(p.Keys, func(key PresetKey) bool { return key.Login.File != "" }) {
+			t.Errorf("%s should name the user's instructions and login", name)
 		}
 	}
 }

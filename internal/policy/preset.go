@@ -1,66 +1,93 @@
 package policy
 
 import (
-	"bytes"
+	"cmp"
 	"embed"
+	"encoding/json"
 	"fmt"
 	"io/fs"
 	"path"
 	"slices"
 	"strings"
-
-	"github.com/pelletier/go-toml/v2"
 )
 
 //go:embed presets/*.toml
 var presets embed.FS
 
-// A Preset is what one program needs from a room. Each is a file in presets/, named as the command is.
+// A Preset is what one agent needs from a room. Each is a file named as the command is: in presets/, or the user's own.
 type Preset struct {
-	Name     string `toml:"-"`
-	Routes   []string
-	Endpoint struct {
-		Var     string // the host's variable that moves {endpoint}
-		Default string
-	}
-	Keys       []Key // the first that is set is used
-	Unattended struct {
-		Args   []string
-		Unless []string // flags with which the user has already chosen
-	}
-	Env     map[string]string
-	Install []string // folders that are mounted whole when the command lives in them
-	Seeds   []Seed
+	Name       string            `toml:"-"`
+	Routes     []string          `toml:"routes"`   // for each key that has none of its own
+	Endpoint   PresetEndpoint    `toml:"endpoint"` // likewise
+	Keys       []PresetKey       `toml:"keys"`
+	Unattended Unattended        `toml:"unattended"`
+	Env        map[string]string `toml:"env"`
+	Pass       []string          `toml:"pass"`    // the host's variables that the room gets as they are
+	Install    []string          `toml:"install"` // folders that are mounted whole when the command lives in them
+	// Instructions are the user's files and folders that the room sees read-only. With /* at its end, a folder itself stays writable.
+	Instructions []string          `toml:"instructions"`
+	Moved        map[string]string `toml:"moved"` // for a folder of the host, the variable that puts it elsewhere
+	Seeds        []Seed            `toml:"seeds"`
 }
 
-// A Seed is merged into a JSON file in the room's home folder before each run.
+// A PresetEndpoint is the URL that stands for {endpoint}.
+type PresetEndpoint struct {
+	Var     string `toml:"var"` // the host's variable that moves it
+	Default string `toml:"default"`
+}
+
+// A PresetKey is one way to log in.
+type PresetKey struct {
+	Service  string         `toml:"service"` // a run uses one key of each
+	Var      string         `toml:"var"`     // holds the key on the host, and the placeholder in the room
+	Also     []string       `toml:"also"`    // its other names on the host
+	Header   string         `toml:"header"`
+	Routes   []string       `toml:"routes"`
+	Endpoint PresetEndpoint `toml:"endpoint"`
+	Login    PresetLogin    `toml:"login"`
+	// AccountVar, if set, means that the key is of no use without {account}, and names the host's variable that can give it.
+	AccountVar string            `toml:"account_var"`
+	Env        map[string]string `toml:"env"`
+	Seeds      []Seed            `toml:"seeds"`
+}
+
+// A PresetLogin names the JSON file in which the agent on the host keeps a key, and fields of it.
+type PresetLogin struct {
+	File    string `toml:"file"`
+	Token   string `toml:"token"`
+	Expires string `toml:"expires"`
+	Account string `toml:"account"` // no secret: it stands for {account}
+}
+
+// Unattended says how to make the agent ask for no approval.
+type Unattended struct {
+	Args   []string `toml:"args"`
+	Unless []string `toml:"unless"`  // flags with which the user has already chosen
+	NotFor []string `toml:"not_for"` // subcommands that do not take Args
+	After  []string `toml:"after"`   // subcommands that take them only after their name
+}
+
+// A Seed is merged into a file in the room's home folder before each run. It has either JSON or TOML.
 type Seed struct {
-	Path string
-	JSON string
+	Path string `toml:"path"`
+	JSON string `toml:"json"`
+	TOML string `toml:"toml"`
 }
 
-// PresetFor returns the preset that a command's name chooses, or nil.
-func PresetFor(command string) (*Preset, error) {
-	if name := path.Base(command); slices.Contains(PresetNames(), name) {
-		return LoadPreset(name)
-	}
-	return nil, nil
-}
-
-// LoadPreset reads a preset by name.
+// LoadPreset reads a built-in preset by name.
 func LoadPreset(name string) (*Preset, error) {
 	data, err := presets.ReadFile("presets/" + name + ".toml")
 	if err != nil {
 		return nil, fmt.Errorf("there is no preset %q; use one of @%s, or name a host", "@"+name, strings.Join(PresetNames(), ", @"))
 	}
-	p := &Preset{Name: name}
-	if err := toml.NewDecoder(bytes.NewReader(data)).DisallowUnknownFields().Decode(p); err != nil {
+	p, err := ParsePreset(name, string(data))
+	if err != nil {
 		return nil, fmt.Errorf("preset %s: %w", name, err)
 	}
 	return p, nil
 }
 
-// PresetNames lists the presets.
+// PresetNames lists the built-in presets.
 func PresetNames() []string {
 	names, _ := fs.Glob(presets, "presets/*.toml")
 	for i, file := range names {
@@ -69,22 +96,77 @@ func PresetNames() []string {
 	return names
 }
 
-// RoutesAt gives the preset's routes for a service at the given URL.
-func (p *Preset) RoutesAt(endpoint string) []string {
-	routes := make([]string, len(p.Routes))
-	for i, route := range p.Routes {
+// RoutesAt gives the routes of all the preset's keys, with its own endpoint at the given URL.
+func (p *Preset) RoutesAt(endpoint string) (routes []string) {
+	for _, key := range p.Keys {
+		at := key.Endpoint.Default
+		if key.Endpoint == p.Endpoint {
+			at = endpoint
+		}
+		for _, route := range key.routesAt(at) {
+			if !slices.Contains(routes, route) {
+				routes = append(routes, route)
+			}
+		}
+	}
+	return routes
+}
+
+func (k PresetKey) routesAt(endpoint string) []string {
+	routes := make([]string, len(k.Routes))
+	for i, route := range k.Routes {
 		routes[i] = strings.ReplaceAll(route, "{endpoint}", strings.TrimRight(endpoint, "/"))
 	}
 	return routes
 }
 
+// Names lists the host's variables that may hold the key.
+func (k PresetKey) Names() []string { return append([]string{k.Var}, k.Also...) }
+
+// Grant binds the key to its routes, at the given URL or else the default one.
+func (k PresetKey) Grant(name, endpoint string) (Grant, error) {
+	key, err := HeaderKey(k.Var, cmp.Or(k.Header, "Authorization: Bearer {}"))
+	if err != nil {
+		return Grant{}, err
+	}
+	return NewGrant(name, key, k.routesAt(cmp.Or(endpoint, k.Endpoint.Default)))
+}
+
 // Command adds the arguments that make the program run unattended.
 func (p *Preset) Command(argv []string) []string {
+	if len(argv) > 1 && slices.Contains(p.Unattended.NotFor, argv[1]) {
+		return argv
+	}
 	for _, arg := range argv[1:] {
+		if arg == "--" {
+			break
+		}
 		flag, _, _ := strings.Cut(arg, "=")
-		if slices.Contains(p.Unattended.Args, flag) || slices.Contains(p.Unattended.Unless, flag) {
+		if strings.HasPrefix(flag, "-") && slices.Contains(p.Unattended.Args, flag) || slices.Contains(p.Unattended.Unless, flag) {
 			return argv
 		}
 	}
-	return slices.Concat(argv[:1], p.Unattended.Args, argv[1:])
+	at := 1
+	if len(argv) > 1 && slices.Contains(p.Unattended.After, argv[1]) {
+		at = 2
+	}
+	return slices.Concat(argv[:at], p.Unattended.Args, argv[at:])
+}
+
+// Blanks are what a run fills in, in seeds and in a key's variables.
+type Blanks struct {
+	Project, Endpoint, Placeholder, Account string
+}
+
+// Fill writes each blank as a quoted string, which JSON and TOML both read.
+func (b Blanks) Fill(template string) string {
+	quote := func(s string) string {
+		data, _ := json.Marshal(s)
+		return strings.ReplaceAll(string(data), "\x7f", `\u007f`) // TOML alone forbids it bare
+	}
+	const tail = 20
+	return strings.NewReplacer(
+		"{project}", quote(b.Project), "{endpoint}", quote(b.Endpoint), "{account}", quote(b.Account),
+		"{placeholder}", quote(b.Placeholder), "{placeholder_tail}", quote(b.Placeholder[max(0, len(b.Placeholder)-tail):]),
+	).Replace(template)
 }

@@ -1,0 +1,77 @@
+package agent
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"reflect"
+
+	"github.com/pelletier/go-toml/v2"
+
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// Sow merges a seed into its file in a room's home, keeping what the agent has stored there. It reports false if
+// it has to leave the file alone, since the room has put something else in its place.
+func Sow(home *safefs.Dir, s policy.Seed, blanks policy.Blanks) (bool, error) {
+	merge, template, largest := mergeJSON, s.JSON, int64(16<<20)
+	if s.TOML != "" {
+		merge, template, largest = mergeTOML, s.TOML, 1<<20
+	}
+	old, err := home.ReadFile(s.Path, largest)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	merged, ok := merge(old, []byte(blanks.Fill(template)))
+	if !ok || bytes.Equal(merged, old) {
+		return ok, nil
+	}
+	return true, home.WriteFile(s.Path, merged)
+}
+
+func mergeJSON(base, over []byte) ([]byte, bool) {
+	return overJSON(base, over), len(base) == 0 || json.Valid(base)
+}
+
+// overJSON lays over on top of base, object by object. Values stay as they were written.
+func overJSON(base, over json.RawMessage) json.RawMessage {
+	var baseFields, overFields map[string]json.RawMessage
+	if json.Unmarshal(base, &baseFields) != nil || json.Unmarshal(over, &overFields) != nil || baseFields == nil || overFields == nil {
+		return over
+	}
+	for name, value := range overFields {
+		baseFields[name] = overJSON(baseFields[name], value)
+	}
+	merged, _ := json.Marshal(baseFields) // every part is valid already
+	return merged
+}
+
+// A table is TOML of another program's, whose shape is not known here.
+type table = map[string]any
+
+// mergeTOML loses comments when it writes, so it leaves a file that has all of over as it is.
+func mergeTOML(base, over []byte) ([]byte, bool) {
+	baseTable, overTable := table{}, table{}
+	if toml.Unmarshal(base, &baseTable) != nil || toml.Unmarshal(over, &overTable) != nil {
+		return nil, false
+	}
+	if !overTOML(baseTable, overTable) {
+		return base, true
+	}
+	merged, err := toml.Marshal(baseTable)
+	return merged, err == nil
+}
+
+func overTOML(base, over table) (changed bool) {
+	for name, value := range over {
+		baseTable, inBase := base[name].(table)
+		if overTable, inOver := value.(table); inBase && inOver {
+			changed = overTOML(baseTable, overTable) || changed
+		} else if !reflect.DeepEqual(base[name], value) {
+			base[name], changed = value, true
+		}
+	}
+	return changed
+}

@@ -1,0 +1,127 @@
+package room
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+
+	"github.com/agent-room/room/internal/agent"
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/secret"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// shelfDir holds the last run's copies of the user's instructions.
+const shelfDir = "instructions"
+
+// seed readies the room's home for the agent, if the command is one. It returns the files that it had to leave.
+func (r *Room) seed(p *plan) (skipped []workspace.Skip, err error) {
+	if p.agent == nil {
+		return nil, nil
+	}
+	leave := func(name, reason string) {
+		skipped = append(skipped, workspace.Skip{Path: "~/" + name, Reason: reason})
+	}
+	err = inDir(filepath.Join(r.dir, homeDir), func(home *safefs.Dir) error {
+		for i, key := range p.keys {
+			blanks := policy.Blanks{Project: r.Project.Root, Endpoint: key.endpoint, Account: key.account, Placeholder: secret.Placeholder(r.record.Seed, key.Var)}
+			env := map[string]string{}
+			for name, value := range key.Env {
+				env[name] = blanks.Fill(value)
+			}
+			env[key.Var] = blanks.Placeholder // a named secret may fill another of its names
+			maps.Copy(env, p.env)
+			p.env = env
+
+			seeds := key.Seeds
+			if i == 0 {
+				seeds = slices.Concat(p.agent.Seeds, seeds)
+			}
+			for _, s := range seeds {
+				if sown, err := agent.Sow(home, s, blanks); err != nil {
+					return err
+				} else if format := "JSON"; !sown {
+					if s.TOML != "" {
+						format = "TOML"
+					}
+					leave(s.Path, "it is not a "+format+" file, so "+p.agent.Name+" may ask questions")
+				}
+			}
+		}
+		return r.showInstructions(p, home, leave)
+	})
+	return skipped, err
+}
+
+// showInstructions mounts copies of the user's instructions in the room's home.
+func (r *Room) showInstructions(p *plan, home *safefs.Dir, leave func(name, reason string)) error {
+	shelf := filepath.Join(r.dir, shelfDir)
+	p.mounts = slices.DeleteFunc(p.mounts, func(m boundary.Mount) bool { return workspace.Within(m.Source, shelf) }) // a start may be tried twice
+	if err := inDir(r.dir, func(dir *safefs.Dir) error { return errors.Join(dir.RemoveAll(shelfDir), dir.Mkdir(shelfDir, 0o700)) }); err != nil {
+		return err
+	}
+	given := p.mounts
+	return inDir(shelf, func(to *safefs.Dir) error {
+		for _, name := range p.agent.Shelve(agent.Shelf{To: to, Forbids: p.forbidder(r), Secret: workspace.LooksSecret, Left: leave}) {
+			m := boundary.Mount{Source: filepath.Join(shelf, name), Target: filepath.Join(r.home, name)}
+			switch {
+			case slices.ContainsFunc(given, func(g boundary.Mount) bool {
+				return workspace.Within(m.Target, g.Target) || workspace.Within(g.Target, m.Target)
+			}):
+			case workspace.Within(m.Target, r.Project.Root) || !canMount(to, home, name):
+				leave(name, "the room has something else in its place")
+			default:
+				p.mounts = append(p.mounts, m)
+			}
+		}
+		return nil
+	})
+}
+
+// canMount reports whether the room has left no link, and nothing of the other kind, where name is to be mounted.
+func canMount(from, home *safefs.Dir, name string) bool {
+	source, _ := from.Stat(name)
+	if home.MkdirAll(filepath.Dir(name)) != nil {
+		return false
+	}
+	point, err := home.Stat(name)
+	return errors.Is(err, fs.ErrNotExist) || err == nil && point.Mode.Type() == source.Mode.Type()
+}
+
+// forbidder gives the judge of which of the host's paths can be taken as instructions.
+func (p *plan) forbidder(r *Room) func(path string) string {
+	private := []string{r.state, config.Dir(r.home)}
+	for _, key := range p.agent.Keys {
+		if login := p.agent.Login(key); login != nil {
+			private = append(private, login.Path)
+		}
+	}
+	for _, s := range p.config.Secrets {
+		for _, source := range s.Sources() {
+			if source.Kind == secret.File {
+				private = append(private, source.Ref)
+			}
+		}
+	}
+	for i := range private {
+		private[i] = realPath(private[i])
+	}
+	return func(path string) string {
+		resolved := realPath(path)
+		switch {
+		case p.changeable(r, path):
+			return "it is in the project, or a room could have changed it"
+		case workspace.Within(realPath(r.home), resolved) || workspace.Within(r.Project.Root, resolved):
+			return "it holds your home folder or the project"
+		case workspace.LooksSecret(nil, resolved[1:], true), // as a folder, it is judged by name alone
+			slices.ContainsFunc(private, func(file string) bool { return workspace.Within(file, resolved) || workspace.Within(resolved, file) }):
+			return "it would show a credential or room's own files"
+		}
+		return ""
+	}
+}

@@ -1,0 +1,74 @@
+package room
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/wire"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// showInstall gives the room a read-only view of the command, and of its interpreter if it has one.
+func (p *plan) showInstall(place Place) error {
+	command := p.argv[0]
+	if strings.Contains(command, "/") {
+		command = place.absolute(command)
+	}
+	file, err := exec.LookPath(command)
+	if err != nil {
+		return &wire.Failure{Status: wire.StatusNotFound, Message: fmt.Sprintf("%s: command not found; install it, or put its folder on PATH", p.argv[0])}
+	}
+	// What is in the project is in the room already, and a link there must not choose what is mounted.
+	inProject := func(file string) bool {
+		return workspace.Within(file, place.Project.Root) || workspace.Within(realPath(filepath.Dir(file)), place.Project.Root)
+	}
+	if inProject(file) {
+		return nil
+	}
+	p.argv = append([]string{p.agent.Name}, p.argv[1:]...)
+	p.show(place, p.agent.Name, realPath(file))
+	if name := envInterpreter(file); name != "" {
+		if file, err := exec.LookPath(name); err == nil && !inProject(file) {
+			p.show(place, name, realPath(file))
+		}
+	}
+	return nil
+}
+
+func (p *plan) show(place Place, name, file string) {
+	p.links[name] = file
+	view := file
+	for dir := filepath.Dir(file); dir != "/" && !workspace.Within(place.home, dir); dir = filepath.Dir(dir) {
+		if slices.ContainsFunc(p.agent.Install, func(glob string) bool {
+			return dir == place.absolute(glob) || doublestar.MatchUnvalidated(glob, dir[1:])
+		}) {
+			view = dir
+		}
+	}
+	if workspace.Within(view, place.home) || !inSystem(view) && !workspace.Within(view, place.Project.Root) {
+		p.mounts = append(p.mounts, boundary.Mount{Source: view, Target: view})
+	}
+}
+
+// envInterpreter gives NAME if the file starts with #!/usr/bin/env NAME.
+func envInterpreter(file string) string {
+	f, err := os.Open(file)
+	if err != nil {
+		return ""
+	}
+	defer f.Close()
+	head := make([]byte, 128)
+	n, _ := f.Read(head)
+	line, _, _ := strings.Cut(string(head[:n]), "\n")
+	if words := strings.Fields(line); len(words) == 2 && words[0] == "#!/usr/bin/env" && !strings.Contains(words[1], "/") {
+		return words[1]
+	}
+	return ""
+}
