@@ -14,7 +14,6 @@ import (
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/secret"
-	"github.com/agent-room/room/internal/text"
 )
 
 const (
@@ -108,10 +107,9 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 		"/etc/resolv.conf":   "nameserver " + gate.Address.String() + "\n",
 		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 		bundleInRoom:         string(bundle),
-		// Agents run commands in a login shell, and Debian's /etc/profile resets PATH.
-		"/etc/profile.d/room.sh": "export PATH=" + text.Shell(cmp.Or(p.env["PATH"], p.path())) + "\n",
 	}
-	maps.Copy(files, r.toolFiles(p, bundle))
+	toolFiles := make(chan map[string]string, 1)
+	go func() { toolFiles <- p.toolFiles(bundle) }() // Java's trust store takes about as long as clearing the folder
 	source := func(target string) string { return filepath.Join(r.dir, startDir, filepath.Base(target)) }
 	if err := inDir(r.dir, func(dir *safefs.Dir) error { return dir.RemoveAll(startDir) }); err != nil {
 		return nil, err
@@ -125,6 +123,7 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 			return nil, err
 		}
 	}
+	maps.Copy(files, <-toolFiles)
 	for target, data := range files {
 		if err := os.WriteFile(source(target), []byte(data), 0o644); err != nil {
 			return nil, err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/toolchain"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -81,14 +82,16 @@ func (r *Room) obstacle(v toolchain.View) string {
 }
 
 // toolFiles gives the files, by their paths in the room, that set the toolchains up.
-func (r *Room) toolFiles(p *plan, bundle []byte) map[string]string {
-	files := map[string]string{}
+func (p *plan) toolFiles(bundle []byte) map[string]string {
+	// Agents run commands in a login shell, and Debian's /etc/profile resets PATH.
+	files := map[string]string{"/etc/profile.d/room.sh": "export PATH=" + text.Shell(cmp.Or(p.env["PATH"], p.path())) + "\n"}
 	if p.tools.Mise != "" {
 		files["/etc/mise/config.toml"] = p.tools.Mise
 	}
 	for _, file := range toolchain.BrowserPolicies() {
 		files[file] = toolchain.BrowserPolicy(bundle)
 	}
+	maps.DeleteFunc(files, func(target, _ string) bool { return p.isGiven(target) })
 	if len(p.tools.TrustStores) > 0 {
 		files[javaStoreInRoom] = string(toolchain.JavaTrustStore(bundle))
 	}
@@ -103,7 +106,7 @@ func (r *Room) toolFiles(p *plan, bundle []byte) map[string]string {
 func (p *plan) toolCovers(blank, javaStore string) (covers []boundary.Mount) {
 	for _, file := range p.tools.Hidden {
 		for _, target := range p.placesOf(file) {
-			if !slices.ContainsFunc(p.given, func(m mount) bool { return workspace.Within(target, m.Target) }) {
+			if !p.isGiven(target) {
 				covers = append(covers, boundary.Mount{Source: blank, Target: target})
 			}
 		}
@@ -114,6 +117,11 @@ func (p *plan) toolCovers(blank, javaStore string) (covers []boundary.Mount) {
 		}
 	}
 	return covers
+}
+
+// isGiven reports whether a path in the room is in something that the user has mounted.
+func (p *plan) isGiven(target string) bool {
+	return slices.ContainsFunc(p.given, func(m mount) bool { return workspace.Within(target, m.Target) })
 }
 
 // placesOf gives the paths at which the room sees a file of the host, whose own path has no link in it.

@@ -40,9 +40,7 @@ type finder struct {
 // Find looks for toolchains in the known folders.
 func Find(h Host, r Room) Tools {
 	f := &finder{Host: h, Room: r, Tools: Tools{Env: map[string]string{}}, path: filepath.SplitList(h.getenv("PATH"))}
-	for _, file := range systemTrustStores {
-		f.TrustStores = addFile(f.TrustStores, file)
-	}
+	f.TrustStores = addFiles(nil, systemTrustStores...)
 	for _, l := range layouts {
 		for _, root := range f.roots(l) {
 			f.take(l, root)
@@ -50,8 +48,11 @@ func Find(h Host, r Room) Tools {
 	}
 	for i, dir := range f.path {
 		f.path[i] = f.inRoom(dir)
-		if java, err := filepath.EvalSymlinks(filepath.Join(dir, "java")); err == nil && within(java, "/nix/store") {
-			f.TrustStores = append(f.TrustStores, TrustStores(filepath.Dir(filepath.Dir(java)))...)
+		if !within(f.path[i], "/nix/store") { // which is too large to search for JDKs
+			continue
+		}
+		if java, err := filepath.EvalSymlinks(filepath.Join(dir, "java")); err == nil {
+			f.TrustStores = addFiles(f.TrustStores, trustStoresIn(filepath.Dir(filepath.Dir(java)))...)
 		}
 	}
 	f.Tools.Env["PATH"] = strings.Join(f.path, ":")
@@ -64,8 +65,6 @@ func Find(h Host, r Room) Tools {
 		f.Mise = h.miseVersions()
 		f.Tools.Env["MISE_TRUSTED_CONFIG_PATHS"] = r.Project // the room is the wall, and nobody is there to answer
 	}
-	slices.Sort(f.TrustStores)
-	f.TrustStores = slices.Compact(f.TrustStores)
 	return f.Tools
 }
 
@@ -80,7 +79,7 @@ func (f *finder) roots(l layout) (roots []string) {
 			continue
 		}
 		for _, root := range glob(top, rest) {
-			if !slices.Contains(roots, root) && exists(filepath.Join(root, l.marker)) && (!l.onPath || f.onPath(root+"/bin")) {
+			if !slices.Contains(roots, root) && (l.marker == "" || exists(filepath.Join(root, l.marker))) && (!l.onPath || f.onPath(root+"/bin")) {
 				roots = append(roots, root)
 			}
 		}
@@ -100,13 +99,11 @@ func (f *finder) take(l layout, root string) {
 		}
 	}
 	for pattern := range strings.FieldsSeq(l.hide) {
-		for _, path := range glob(root, pattern) {
-			f.Hidden = addFile(f.Hidden, path)
-		}
+		f.Hidden = addFiles(f.Hidden, glob(root, pattern)...)
 	}
 	for pattern := range strings.FieldsSeq(l.java) {
 		for _, jdk := range glob(root, pattern) {
-			f.TrustStores = append(f.TrustStores, TrustStores(jdk)...)
+			f.TrustStores = addFiles(f.TrustStores, trustStoresIn(jdk)...)
 		}
 	}
 	if !taken {
@@ -170,13 +167,19 @@ func (f *finder) inRoom(dir string) string {
 	return dir
 }
 
-// addFile adds the regular file that path leads to, if there is one.
-func addFile(files []string, path string) []string {
-	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
-		return files
-	}
-	if file, err := filepath.EvalSymlinks(path); err == nil && !slices.Contains(files, file) {
-		return append(files, file)
+// addFiles adds the regular files that the paths lead to, each once. A system's JDKs mostly share one trust store.
+func addFiles(files []string, paths ...string) []string {
+	for _, path := range paths {
+		info, err := os.Stat(path)
+		if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+			continue
+		}
+		if target, _ := os.Readlink(path); slices.Contains(files, target) {
+			continue
+		}
+		if file, err := filepath.EvalSymlinks(path); err == nil && !slices.Contains(files, file) {
+			files = append(files, file)
+		}
 	}
 	return files
 }

@@ -5,25 +5,35 @@ import (
 	"crypto/sha1"
 	"encoding/base64"
 	"encoding/binary"
-	"path/filepath"
+	"iter"
 	"strconv"
 )
 
 // TrustStores gives the files from which a JDK takes its roots, with no link in their paths.
-func TrustStores(jdk string) (files []string) {
-	for _, name := range []string{"lib/security/cacerts", "lib/security/jssecacerts", "jre/lib/security/cacerts"} {
-		files = addFile(files, filepath.Join(jdk, name))
-	}
-	return files
+func TrustStores(jdk string) []string {
+	return addFiles(nil, trustStoresIn(jdk)...)
 }
 
-// certificates gives the base64 of each certificate in a PEM bundle.
-func certificates(bundle []byte) (bodies [][]byte) {
-	for _, block := range bytes.Split(bundle, []byte("-----BEGIN CERTIFICATE-----"))[1:] {
-		body, _, _ := bytes.Cut(block, []byte("-"))
-		bodies = append(bodies, bytes.TrimSpace(body))
+func trustStoresIn(jdk string) []string {
+	return []string{jdk + "/lib/security/cacerts", jdk + "/lib/security/jssecacerts", jdk + "/jre/lib/security/cacerts"}
+}
+
+// certificates gives the base64 of each certificate in a PEM bundle, as one line that lasts until the next. It takes a
+// fraction of the time of encoding/pem, and every start pays for it.
+func certificates(bundle []byte) iter.Seq[[]byte] {
+	return func(yield func([]byte) bool) {
+		var body []byte
+		for line := range bytes.Lines(bundle) {
+			if before, _, isEdge := bytes.Cut(line, []byte("-")); !isEdge {
+				body = append(body, bytes.TrimSpace(line)...)
+			} else if body = append(body, bytes.TrimSpace(before)...); len(body) > 0 {
+				if !yield(body) {
+					return
+				}
+				body = body[:0]
+			}
+		}
 	}
-	return bodies
 }
 
 // JavaTrustStore turns a PEM bundle into a JKS file with the usual password. Every Java reads that format, whatever its
@@ -35,12 +45,12 @@ func JavaTrustStore(bundle []byte) []byte {
 	store := be.AppendUint32(be.AppendUint32(be.AppendUint32(make([]byte, 0, len(bundle)), magic), version), 0)
 	var count uint32
 	var der []byte
-	for i, body := range certificates(bundle) {
+	for body := range certificates(bundle) {
 		var err error
 		if der, err = base64.StdEncoding.AppendDecode(der[:0], body); err != nil || !isSequence(der) {
 			continue // one damaged entry would make Java refuse them all
 		}
-		store = withLength(be.AppendUint32(store, trustedCertificate), "room-"+strconv.Itoa(i))
+		store = withLength(be.AppendUint32(store, trustedCertificate), "room-"+strconv.Itoa(int(count)))
 		store = withLength(be.AppendUint64(store, 0), "X.509") // after the entry's date
 		store = append(be.AppendUint32(store, uint32(len(der))), der...)
 		count++
@@ -70,6 +80,8 @@ func BrowserPolicies() (files []string) {
 
 // BrowserPolicy has Chromium, which brings its own roots, trust the first certificate of a PEM bundle too.
 func BrowserPolicy(bundle []byte) string {
-	first := bytes.Join(bytes.Fields(certificates(bundle)[0]), nil)
-	return `{"CACertificates": ["` + string(first) + `"]}` + "\n"
+	for first := range certificates(bundle) {
+		return `{"CACertificates": ["` + string(first) + `"]}` + "\n"
+	}
+	return "{}\n"
 }
