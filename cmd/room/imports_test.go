@@ -26,7 +26,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"toolchain":        {"policy text", "it only finds programs and their registries"},
 	"cgroup":           {"", "it is a leaf"},
 	"gitpush":          {"", "it only parses"},
-	"config":           {"policy secret text", "it only reads the user's file"},
+	"config":           {"policy secret text", "it only reads and edits the two files"},
 	"gate":             {"gitpush policy secret text wire", "it knows no room and no file of one"},
 	"workspace":        {"callout safefs", "it knows no boundary and no secret's value"},
 	"room":             {"boundary boundary/process agent config gate policy safefs secret terminal text toolchain wire workspace", "it prints nothing and runs no stage"},
