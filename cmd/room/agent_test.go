@@ -16,7 +16,10 @@ import (
 	"github.com/agent-room/room/internal/lab"
 )
 
-const agentsVar = "ROOM_TEST_AGENTS"
+const (
+	agentsVar   = "ROOM_TEST_AGENTS"
+	nodeVersion = "24" // for a machine whose own is too old for Gemini CLI
+)
 
 // A realAgent is a release on npm, and how to drive it.
 type realAgent struct {
@@ -45,6 +48,13 @@ func installAgents(string) ([]string, error) {
 		return nil, nil //nolint:nilerr // the tests that need them say that they are missing
 	}
 	cache = cmp.Or(os.Getenv(agentsVar), filepath.Join(cache, "room-tests"))
+	node := filepath.Join(cache, "node-"+nodeVersion)
+	if _, err := os.Stat(node + "/bin/node"); err != nil && exec.Command("node", "-e", "process.exit(+(parseInt(process.versions.node) < 20))").Run() != nil {
+		if out, err := exec.Command("micromamba", "create", "-q", "-y", "-p", node, "-c", "conda-forge", "nodejs="+nodeVersion).CombinedOutput(); err != nil {
+			fmt.Fprintf(os.Stderr, "micromamba create: %v\n%s", err, out)
+			return nil, nil
+		}
+	}
 	for name, a := range realAgents {
 		dir := agentDir(cache, name)
 		if _, err := os.Stat(dir); err == nil {
@@ -97,6 +107,7 @@ var logins = []login{
 	{agent: "gemini", name: "key", host: "generativelanguage.googleapis.com", header: "X-Goog-Api-Key: ", env: []string{"GEMINI_API_KEY=" + madeUpKey}},
 	{agent: "gemini", name: "gateway", host: "llm.example.com", header: "X-Goog-Api-Key: ", env: []string{"GOOGLE_API_KEY=" + madeUpKey, "GOOGLE_GEMINI_BASE_URL=https://llm.example.com"}},
 	{agent: "gemini", name: "host", host: "cloudcode-pa.googleapis.com", header: asBearer, file: ".gemini/oauth_creds.json", content: `{` + tokens + `, "expiry_date": 4102444800000.5}`},
+	{agent: "gemini", name: "own", host: "cloudcode-pa.googleapis.com", header: asBearer, oauth: "env = 'GOOGLE_CLOUD_ACCESS_TOKEN'\nroutes = ['@gemini']"},
 
 	{agent: "opencode", name: "key", host: "api.anthropic.com", header: "X-Api-Key: ", env: []string{"ANTHROPIC_API_KEY=" + madeUpKey}},
 	{agent: "opencode", name: "openai", host: "api.openai.com", header: asBearer, env: []string{"OPENAI_API_KEY=" + madeUpKey}},
@@ -120,7 +131,7 @@ func newAgentTrial(t *testing.T, l login) agentTrial {
 	t.Helper()
 	bin := agentDir(os.Getenv(agentsVar), l.agent) + "/node_modules/.bin"
 	if _, err := os.Stat(bin); err != nil {
-		lab.Missing(t, l.agent+" is not installed for the tests: that needs npm, and no -short")
+		lab.Missing(t, l.agent+" is not installed for the tests: that needs npm, Node 20 or micromamba, and no -short")
 	}
 	c := agentTrial{User: lab.NewUser(t), login: l, realAgent: realAgents[l.agent], api: &vendor{
 		command: `sed -i 's/a - b/a + b/' add.py; (env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; grep -rah -e made-up -e room-placeholder ~/.[a-z]*) 2>&1 | ` +
@@ -134,7 +145,8 @@ func newAgentTrial(t *testing.T, l login) agentTrial {
 		}
 	})
 	c.mock = c.Mock(mux)
-	c.Env = slices.Concat(c.Env, l.env, []string{"PATH=" + bin + ":" + os.Getenv("PATH")})
+	node := os.Getenv(agentsVar) + "/node-" + nodeVersion // if it is there
+	c.Env = slices.Concat(c.Env, l.env, []string{"CONDA_PREFIX=" + node, "PATH=" + bin + ":" + node + "/bin:" + os.Getenv("PATH")})
 	if l.file != "" {
 		c.Write("../"+l.file, l.content)
 	}
@@ -147,7 +159,7 @@ func newAgentTrial(t *testing.T, l login) agentTrial {
 	c.Write("add.py", "def add(a, b):\n    return a - b\n")
 	c.Must("sh", "-ec", "git init -q; git add -A; git commit -qm one")
 	c.run = []string{"room", "run"}
-	for _, host := range []string{l.host, "auth.example.com", "www.googleapis.com"} {
+	for _, host := range []string{l.host, "auth.example.com", "www.googleapis.com", "raw.githubusercontent.com"} {
 		c.run = append(c.run, "--connect-to", host+":443="+c.mock.Addr)
 	}
 	c.run = append(c.run, l.agent)

@@ -19,6 +19,7 @@ type Preset struct {
 	Name       string            `toml:"-"`
 	Routes     []string          `toml:"routes"`   // for each key that has none of its own
 	Endpoint   PresetEndpoint    `toml:"endpoint"` // likewise
+	Allow      []string          `toml:"allow"`    // rules that get no key
 	Keys       []PresetKey       `toml:"keys"`
 	Unattended Unattended        `toml:"unattended"`
 	Env        map[string]string `toml:"env"`

@@ -55,6 +55,11 @@ func ParsePreset(name, content string) (*Preset, error) {
 			return nil, fmt.Errorf(`instructions: %.80q is no file or folder in your home folder; write one like "~/.agent/AGENTS.md"`, name)
 		}
 	}
+	for _, rule := range p.Allow {
+		if _, err := ParseRule(rule); err != nil {
+			return nil, fmt.Errorf("allow: %w", err)
+		}
+	}
 	for folder := range p.Moved {
 		if folder != "~" && !inHome(folder) {
 			return nil, fmt.Errorf(`[moved]: %.80q is not in your home folder; write a line like "~/.agent" = "AGENT_HOME"`, folder)

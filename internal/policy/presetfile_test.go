@@ -30,6 +30,7 @@ func TestAMistakeInAPresetIsNamed(t *testing.T) {
 		someRoutes + "pass = [\"KEY\"]\n" + someKey:                       "KEY is a key",
 		someRoutes + "instructions = [\"~/\"]\n" + someKey:                "instructions: ",
 		someRoutes + "instructions = [\"~/../other\"]\n" + someKey:        "instructions: ",
+		someRoutes + "allow = [\"@a\"]\n" + someKey:                       "allow: bad rule",
 		someRoutes + "install = [\"~\"]\n" + someKey:                      "install: ",
 		someRoutes + "install = [\"**/*\"]\n" + someKey:                   "install: ",
 		someRoutes + someKey + "[[seeds]]\npath = '../a'\njson = '{}'":    "no path from the home folder",

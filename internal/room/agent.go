@@ -8,6 +8,7 @@ import (
 
 	"github.com/agent-room/room/internal/agent"
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/policy"
 )
 
 // An agentPlan is what a run has from the preset of its command.
@@ -46,5 +47,10 @@ func (p *plan) readPreset(r *Room, o Options) (err error) {
 			p.env[name] = value
 		}
 	}
+	allow, err := policy.ParseRules(p.agent.Allow)
+	if err != nil {
+		return err
+	}
+	p.policy.Allow = append(p.policy.Allow, allow...)
 	return p.chooseKeys(r, o)
 }
