@@ -103,6 +103,9 @@ func (Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instance
 			Setsid:      true,
 		},
 	}
+	// Setup holds a descriptor for each mount, and a process with threads waits 8 ms whenever its table of them grows.
+	// Empty places make it grow before the exec.
+	cmd.ExtraFiles = append(cmd.ExtraFiles, make([]*os.File, len(boundary.System())+len(spec.Mounts)+32)...)
 	input, err := cmd.StdinPipe()
 	if err != nil {
 		conn.Close()
