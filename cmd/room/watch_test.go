@@ -17,7 +17,7 @@ func TestWatchAnswersWhatARoomAsks(t *testing.T) {
 	room := u.Screen(u.Command("room", "run", "--ask", "--allow", "api.example.com/other", "--connect-to", "api.example.com:443="+mock.Addr,
 		"sh", "-c", "for path in once once kept kept no no; do curl -sS https://api.example.com/$path; done"))
 	for _, turn := range [][2]string{{"once", "y"}, {"once", "y"}, {"kept", "a"}, {"no", "n"}} {
-		watch.Expect(`main asks for GET https://api.example.com/` + turn[0] + `; its rule would be: GET api.example.com/` + turn[0] + `(?s:.*)allow\? `)
+		watch.Expect(`main asks for GET https://api.example.com/` + turn[0] + `; always would add the rule: GET api.example.com/` + turn[0] + `(?s:.*)allow\? `)
 		watch.Type(turn[1])
 	}
 	room.Expect(`(?s)(mock saw.*){4}the user has said no.*the user has said no.*no files changed`)

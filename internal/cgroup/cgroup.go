@@ -66,9 +66,29 @@ func find(l Limits, groups, mounts string) (*Group, error) {
 				"start it as systemd-run --user --scope room run ..., or drop the limit", p.flag, p.controller)
 		}
 		p.dir, p.settings = filepath.Join(parent, name), l.settings(p.controller, p.unified)
+		if p.unified && !slices.ContainsFunc(g.parts, func(other part) bool { return other.unified }) {
+			p.settings = append(inherited(filepath.Join(parent, filepath.Base(ownGroup(groups)))), p.settings...)
+		}
 		g.parts = append(g.parts, p)
 	}
 	return &g, nil
+}
+
+// inherited gives the limits of the group that the room leaves, which it would otherwise escape.
+func inherited(dir string) (settings []setting) {
+	for _, file := range []string{"memory.max", "memory.high", "memory.swap.max", "cpu.max", "pids.max"} {
+		if value, _ := os.ReadFile(filepath.Join(dir, file)); len(value) > 0 && !strings.HasPrefix(string(value), "max") {
+			settings = append(settings, setting{file: file, value: strings.TrimSpace(string(value))})
+		}
+	}
+	return settings
+}
+
+// ownGroup is this process's path in version 2.
+func ownGroup(groups string) string {
+	_, rest, _ := strings.Cut("\n"+groups, "\n0::")
+	path, _, _ := strings.Cut(rest, "\n")
+	return path
 }
 
 func (l Limits) settings(controller string, unified bool) []setting {
@@ -93,13 +113,11 @@ func findParent(controller, groups, mounts string) (dir string, unified bool) {
 	writable := func(dir string) bool {
 		return unix.Access(dir, unix.W_OK) == nil && unix.Access(filepath.Join(dir, "cgroup.procs"), unix.W_OK) == nil
 	}
-	var own string
+	own := ownGroup(groups)
 	for line := range strings.Lines(groups) {
 		group := strings.SplitN(strings.TrimSuffix(line, "\n"), ":", 3)
-		if len(group) != 3 {
+		if len(group) != 3 || group[1] == "" {
 			continue
-		} else if group[1] == "" {
-			own = group[2]
 		} else if top, _, found := Mount(mounts, group[1]); found && slices.Contains(strings.Split(group[1], ","), controller) && writable(filepath.Join(top, group[2])) {
 			return filepath.Join(top, group[2]), false
 		}

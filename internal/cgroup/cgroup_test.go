@@ -26,6 +26,7 @@ func TestAGroupGoesBesideOursInVersion2(t *testing.T) {
 		t.Errorf("without the controller: %v", err)
 	}
 	lay(parent, map[string]string{"cgroup.controllers": "cpu memory pids"})
+	lay(parent+"/terminal.scope", map[string]string{"memory.high": "4096\n", "pids.max": "max\n"})
 	g, err := find(Limits{Memory: 1 << 30, CPUs: 1.5, Pids: 100}, groups, mounts)
 	if err != nil || filepath.Dir(g.parts[0].dir) != parent {
 		t.Fatalf("got %+v, %v", g, err)
@@ -34,11 +35,11 @@ func TestAGroupGoesBesideOursInVersion2(t *testing.T) {
 		t.Errorf("with no file for a limit: %v", err)
 	}
 	dir := g.parts[0].dir
-	lay(dir, map[string]string{"memory.max": "", "memory.swap.max": "", "cpu.max": "", "pids.max": "", "cgroup.procs": "", "memory.events": "oom 3\noom_kill 2\n"})
+	lay(dir, map[string]string{"memory.max": "", "memory.high": "", "memory.swap.max": "", "cpu.max": "", "pids.max": "", "cgroup.procs": "", "memory.events": "oom 3\noom_kill 2\n"})
 	if err := g.Enclose(42); err != nil || g.MemoryKills() != 2 {
 		t.Errorf("%v, with %d kills", err, g.MemoryKills())
 	}
-	for file, want := range map[string]string{"memory.max": "1073741824", "memory.swap.max": "0", "cpu.max": "150000 100000", "pids.max": "100", "cgroup.procs": "42"} {
+	for file, want := range map[string]string{"memory.max": "1073741824", "memory.high": "4096", "memory.swap.max": "0", "cpu.max": "150000 100000", "pids.max": "100", "cgroup.procs": "42"} {
 		if got, _ := os.ReadFile(filepath.Join(dir, file)); string(got) != want {
 			t.Errorf("%s is %q", file, got)
 		}

@@ -142,11 +142,11 @@ func (w *watcher) turn(ctx context.Context, questions []gate.Question) (quit boo
 	q := questions[0]
 	if q.ID != w.shown {
 		w.setPrompt("")
-		w.shown, err = q.ID, printAbove(w, fmt.Sprintf("%s asks for %s; its rule would be: %s", w.room.Name, q.What, q.Rule), q)
+		w.shown, err = q.ID, printAbove(w, fmt.Sprintf("%s asks for %s; always would add the rule: %s", w.room.Name, q.What, q.Rule), q)
 		time.Sleep(settle)
 		_ = unix.IoctlSetInt(0, unix.TCFLSH, unix.TCIFLUSH)
 	}
-	w.setPrompt(fmt.Sprintf("allow? y once, a add the rule, n no (%d s left, %d waiting) ", max(0, time.Until(q.Expiry)/time.Second), len(questions)))
+	w.setPrompt(fmt.Sprintf("%s: allow? y once, a always, n no (%d s, %d waiting) ", shortHost(q.Host), max(0, time.Until(q.Expiry)/time.Second), len(questions)))
 	switch key := readKey(); key {
 	case 'y', 'n':
 		err = w.room.Answer(ctx, q.ID, key == 'y')
@@ -158,6 +158,15 @@ func (w *watcher) turn(ctx context.Context, questions []gate.Question) (quit boo
 		return true, nil
 	}
 	return false, err
+}
+
+// shortHost keeps the prompt to one line. A name's end is what says whose it is.
+func shortHost(host string) string {
+	const longest = 24
+	if len(host) > longest {
+		host = "..." + host[len(host)-longest+3:]
+	}
+	return text.Line(host)
 }
 
 type questionReport struct {

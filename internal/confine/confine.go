@@ -42,11 +42,6 @@ func run(guest *os.File) error {
 	if err := os.Chdir(command.Dir); err != nil {
 		return fmt.Errorf("cannot start in %s: %w; run room from the project's top folder", command.Dir, errors.Unwrap(err))
 	}
-	if limit := uint64(command.Pids); limit > 0 {
-		if err := unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: limit, Max: limit}); err != nil && !errors.Is(err, unix.EPERM) { // it is lower already
-			return fmt.Errorf("cannot limit processes: %w; drop --pids", err)
-		}
-	}
 	if err := unix.CloseRange(FD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return layerError("close_range", err)
 	}

@@ -34,7 +34,8 @@ func landlockABI() (int, error) {
 	return int(abi), nil
 }
 
-// Scoped reports whether this kernel has Landlock's scopes, which keep the workload's signals from the guest.
+// Scoped reports whether this kernel has Landlock's scopes, which keep the workload's signals from the guest,
+// apart from the thread that forks. A signal to that thread can at worst end the room.
 func Scoped() bool {
 	abi, err := landlockABI()
 	return err == nil && abi >= abiScopes

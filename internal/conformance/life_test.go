@@ -107,7 +107,7 @@ func TestAJoinedCommandSharesTheRoomAndItsWalls(t *testing.T) {
 		screen.Type("keys\r")
 		screen.Expect("got keys")
 		s.Must("room", "stop")
-		screen.Expect(`the room has been ended(?s:.*)status 137`)
+		screen.Expect(`status 143`)
 	})
 }
 
@@ -168,6 +168,16 @@ func TestTimeoutEndsTheCommandAndKeepsItsFiles(t *testing.T) {
 			s.Errorf("got %+v", got)
 		}
 		if got := s.with("--timeout", "1h").shell("cat last"); got != "tidy\n" {
+			s.Errorf("got %q", got)
+		}
+	})
+}
+
+func TestARoomCannotStopItsOwnClock(t *testing.T) {
+	each(t, func(s subject) {
+		screen := s.Screen(s.Command("bash", "--norc", "-i"))
+		screen.Type(strings.Join(s.with("--timeout", "1").inRoom("sh", "-c", `'kill -STOP $$; sleep 600'`), " ") + "; echo status $?.\r")
+		if got := screen.Expect(`status \d+\.`); !strings.HasSuffix(got, "status 124.") {
 			s.Errorf("got %q", got)
 		}
 	})

@@ -19,6 +19,7 @@ const (
 // A Question is a request that no rule allows, and that is waiting for the user. Its text is the room's own.
 type Question struct {
 	ID     int       `json:"id"`
+	Host   string    `json:"host"`
 	What   string    `json:"what"`
 	Rule   string    `json:"rule"` // that would allow it
 	Expiry time.Time `json:"expiry"`
@@ -71,12 +72,12 @@ func (g *Gate) Answer(id int, allow bool) {
 
 // ask holds what a verdict has refused for want of a rule, if the run asks. It returns when the user has allowed it
 // this once, with the rule for that, or when decide no longer lacks a rule.
-func (g *Gate) ask(ctx context.Context, what string, v policy.Verdict, decide func(policy.Policy) policy.Verdict) (once []policy.Rule, err error) {
+func (g *Gate) ask(ctx context.Context, host, what string, v policy.Verdict, decide func(policy.Policy) policy.Verdict) (once []policy.Rule, err error) {
 	if !g.Ask || v.Missing == "" {
 		return nil, refusalOf(v)
 	}
 	refuse := func(why string) error { return refusal{Reason: v.Reason + ", and " + why, Missing: v.Missing} }
-	qs, q := &g.questions, &question{Question{What: fmt.Sprintf("%.600s", g.needles().maskString(what)), Rule: v.Missing, Expiry: time.Now().Add(askTimeout)}, make(chan bool, 1)}
+	qs, q := &g.questions, &question{Question{Host: host, What: g.needles().maskString(what), Rule: v.Missing, Expiry: time.Now().Add(askTimeout)}, make(chan bool, 1)}
 	qs.mu.Lock()
 	switch {
 	case slices.Contains(qs.refused, q.Rule):
@@ -113,6 +114,25 @@ func (g *Gate) ask(ctx context.Context, what string, v policy.Verdict, decide fu
 			return nil, refuse("the room stopped waiting for an answer")
 		}
 	}
+}
+
+// describe says all that the request could carry out, and as much of its address as can be read at a glance.
+func (x *exchange) describe() string {
+	const shown = 200
+	target := x.r.URL.RequestURI()
+	what := fmt.Sprintf("%.32s %s://%s%.*s", x.Method, x.Scheme, x.Authority(), shown, target)
+	if len(target) > shown {
+		what += fmt.Sprintf("... (%d bytes)", len(target))
+	}
+	switch {
+	case x.r.Header.Get("Upgrade") != "":
+		what += ", as a WebSocket that stays open both ways"
+	case x.r.ContentLength < 0:
+		what += ", with a body of unknown size"
+	case x.r.ContentLength > 0:
+		what += ", with a body of " + text.Count(int(x.r.ContentLength), "byte")
+	}
+	return what
 }
 
 // with adds the rules that the user has given for one request.

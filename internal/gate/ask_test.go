@@ -8,6 +8,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/agent-room/room/internal/lab"
 	"github.com/agent-room/room/internal/policy"
 )
 
@@ -40,6 +41,24 @@ func TestARequestWaitsForItsAnswer(t *testing.T) {
 				t.Errorf("%s: got %q, and then %q", name, got, next)
 			}
 		})
+	}
+}
+
+func TestAQuestionShowsWhatARequestCarriesAndSkipsWhatIsDenied(t *testing.T) {
+	r := newRig(t, nil, `deny = ["api.example.com/admin"]`)
+	r.Ask = true
+	if got := r.ask(true, "GET", "https://api.example.com/admin"); !strings.Contains(got, "denies it") {
+		t.Errorf("got %q", got)
+	}
+	var asked Question
+	go func() {
+		lab.Eventually(t, "a question", func() bool { return len(r.Questions()) > 0 })
+		asked = r.Questions()[0]
+		r.Answer(asked.ID, false)
+	}()
+	r.post(true, "https://api.example.com/x?"+strings.Repeat("q", 300), "body")
+	if next := newRig(t, nil); !strings.HasSuffix(asked.What, "qqq... (303 bytes), with a body of 4 bytes") || next.questions.last < asked.ID {
+		t.Errorf("asked %+v, and the next run counts from %d", asked, next.questions.last)
 	}
 }
 

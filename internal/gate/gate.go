@@ -78,6 +78,7 @@ func New(c Config) (*Gate, error) {
 	if g.authority, err = newAuthority(); err != nil {
 		return nil, err
 	}
+	g.questions.last = int(time.Now().UnixMicro()) // so that an answer that was meant for an earlier run fits no question
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	g.Upstream.rules, g.Upstream.dials = g.current, semaphore.NewWeighted(maxConnections)
 	g.transport = sync.OnceValue(func() *transport { return newTransport(g.Upstream) })

@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"fmt"
 	"io"
 	"net/http"
 	"slices"
@@ -100,8 +99,7 @@ func (g *Gate) judge(x *exchange) error {
 	}
 	var once []policy.Rule
 	if x.Verdict = g.ledger.admit(p, x.Request); x.Missing != "" {
-		what := fmt.Sprintf("%.32s %s://%s%s", x.Method, x.Scheme, x.Authority(), x.r.URL.EscapedPath())
-		if once, err = g.ask(x.ctx, what, x.Verdict, func(p policy.Policy) policy.Verdict { return p.Request(x.Request) }); err != nil {
+		if once, err = g.ask(x.ctx, x.Authority(), x.describe(), x.Verdict, func(p policy.Policy) policy.Verdict { return p.Request(x.Request) }); err != nil {
 			return err
 		}
 		if p, err = g.current(); err != nil {

@@ -83,10 +83,15 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 		response.Body.Close()
 		return nil, errProxyPassword
 	}
-	// A proxy's error page may quote the request, password included, as it was or escaped for a link.
+	// A proxy's error page may quote the request, password included, with any of the ways to escape + and /.
 	password, _ := proxy.User.Password()
 	sent := base64.RawStdEncoding.EncodeToString([]byte(proxy.User.Username() + ":" + password))
-	values := needles{[]byte(sent), []byte(url.QueryEscape(sent)), []byte(url.PathEscape(sent)), []byte(strings.ReplaceAll(sent, "+", "%2B"))}
+	values := needles{[]byte(sent)}
+	for _, part := range append(strings.FieldsFunc(sent, func(r rune) bool { return r == '+' || r == '/' }), password) {
+		if len(part) >= 4 {
+			values = append(values, []byte(part))
+		}
+	}
 	values.maskHeader(response.Header)
 	body := io.Reader(&scrubber{input: response.Body, needles: values, count: new(atomic.Int64)})
 	if response.Header.Get("Content-Encoding") != "" {

@@ -78,8 +78,8 @@ func serveRoom(session *wire.Session, control *wire.Stream, start wire.Start) er
 	if err := serveNetwork(session, start.Network); err != nil {
 		return err
 	}
-	if start.Command.Pids > 0 {
-		reserveThreads()
+	if err := limitProcesses(start.Command.Pids); err != nil {
+		return err
 	}
 	fork, err := confine.NewThread(start.Command)
 	if err != nil {
@@ -102,6 +102,14 @@ func serveCommand(control *wire.Stream, command wire.Command, streams *stdio, fo
 	}
 	if err := wire.Send(control, wire.Event{Started: &wire.Started{Scoped: confine.Scoped()}}); err != nil {
 		return err
+	}
+	if command.Shell && os.Getpid() != 1 { // a leader hears of the room's end as its command does
+		ending := make(chan os.Signal, 1)
+		signal.Notify(ending, unix.SIGTERM)
+		go func() {
+			<-ending
+			_ = unix.Kill(pid, unix.SIGHUP)
+		}()
 	}
 	go obey(control, pid, streams)
 	status, err := wait(pid, func() { _ = wire.Send(control, wire.Event{Stopped: &wire.Stopped{Shown: streams.flush()}}) })

@@ -2,6 +2,8 @@ package guest
 
 import (
 	"bytes"
+	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/signal"
@@ -26,6 +28,9 @@ func Lead() int {
 	placed := os.Getppid() == 1 && unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil
 	defer killDescendants()
 	return report(LeaderName, placed, func(session *wire.Session, control *wire.Stream, start wire.Start) error {
+		if start.Command.Pids > 0 {
+			reserveThreads()
+		}
 		streams, err := openStdio(session, start)
 		if err != nil {
 			return err
@@ -38,18 +43,8 @@ func killDescendants() { killChildren(nil) }
 
 // killChildren kills children until only the spared are left, since the children of each become ours. It forgets those that end.
 func killChildren(spared map[int]bool) {
-	self := strconv.Itoa(os.Getpid())
 	for found := true; found; {
-		found = false
-		files, _ := filepath.Glob("/proc/[0-9]*/stat")
-		for _, file := range files {
-			stat, _ := os.ReadFile(file)
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
-			if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 1 && string(fields[1]) == self && !spared[pid] {
-				found = true
-				_ = unix.Kill(pid, unix.SIGKILL) // it may have ended
-			}
-		}
+		found = killWhere(func(pid, parent, _ int) bool { return parent == os.Getpid() && !spared[pid] })
 		for {
 			pid, _ := unix.Wait4(-1, nil, unix.WALL|unix.WNOHANG, nil)
 			if pid <= 0 {
@@ -61,6 +56,22 @@ func killChildren(spared map[int]bool) {
 			time.Sleep(time.Millisecond)
 		}
 	}
+}
+
+// killWhere kills the processes that match, and reports whether there were any.
+func killWhere(match func(pid, parent, session int) bool) (found bool) {
+	files, _ := filepath.Glob("/proc/[0-9]*/stat")
+	for _, file := range files {
+		stat, _ := os.ReadFile(file)
+		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
+		var state string
+		var parent, group, session int
+		if _, err := fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent, &group, &session); err == nil && match(pid, parent, session) {
+			found = true
+			_ = unix.Kill(pid, unix.SIGKILL) // it may have ended
+		}
+	}
+	return found
 }
 
 // leaders are those that the guest has started and whose wires are open.
@@ -89,11 +100,28 @@ func (l *leaders) serve(stream *wire.Stream) error {
 	if err != nil {
 		return err
 	}
-	wire.Splice(stream, conn.(wire.Conn))
+	// The workload can stop or kill a leader, so its session is ended from here too.
+	defer stream.Close()
+	go func() {
+		_, _ = io.Copy(conn, stream)
+		_ = conn.(wire.Conn).CloseWrite()
+		_ = conn.SetReadDeadline(time.Now().Add(time.Second))
+	}()
+	_, _ = io.Copy(stream, conn)
+	for attempts := 100; attempts > 0 && leading(pid); attempts-- { // it is sweeping up
+		time.Sleep(10 * time.Millisecond)
+	}
+	killWhere(func(_, _, session int) bool { return session == pid })
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.pids, pid)
 	return nil
+}
+
+// leading reports whether a leader is neither gone nor waiting to be reaped.
+func leading(pid int) bool {
+	stat, err := os.ReadFile(fmt.Sprint("/proc/", pid, "/stat"))
+	return err == nil && !bytes.Contains(stat, []byte(") Z "))
 }
 
 func (l *leaders) start(itsWire *os.File) (pid int, err error) {

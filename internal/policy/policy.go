@@ -101,13 +101,13 @@ func (p Policy) Connection(t Target) Verdict {
 
 // Request decides on one request.
 func (p Policy) Request(q Request) Verdict {
-	if v := p.Connection(q.Target); v.Action == Refuse {
-		return v
-	}
-	for _, r := range p.Deny {
+	for _, r := range p.Deny { // first, or a refusal would suggest a rule that cannot help
 		if r.denies(q) {
 			return denied(r)
 		}
+	}
+	if v := p.Connection(q.Target); v.Action == Refuse {
+		return v
 	}
 	var grants []Grant
 	var slots []string

@@ -56,7 +56,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	a.Command.Dir = r.Dir
 	s := newSupervisor(terminal.Open(), a.Command)
 	defer s.close()
-	s.timeout, s.isShell = timeout, len(o.Command) == 0
+	s.timeout, s.hasJoined = timeout, true
 	ended := Ended{Summary: gate.Summary{Refused: []gate.Refused{}, Echoes: []string{}}}
 	begun := false
 	ended.Status, err = s.attend(ctx, conn, wire.Network{}, func(event wire.Started) {
@@ -64,7 +64,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 		started(Started{Joined: true, Scoped: event.Scoped})
 	})
 	if ended.TimedOut = s.timedOut; errors.Is(err, errGuestGone) && begun {
-		return ended, &wire.Failure{Status: 128 + uint8(syscall.SIGKILL), Message: "the room has been ended, and this command with it; its files are kept, so run it again"}
+		return ended, &wire.Failure{Status: 128 + uint8(syscall.SIGKILL), Message: "this command was cut off, as happens when its room is killed; its files are kept, so run it again"}
 	} else if errors.Is(err, errGuestGone) {
 		return ended, fmt.Errorf("%s could not start another command; it may be ending or at its --pids limit, so try again", r.Name)
 	}
@@ -78,12 +78,15 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 
 // admit gives the command for a joining, which may repeat the run's flags and change none.
 func (r *run) admit(j joining, first wire.Command) (wire.Command, error) {
-	if flag := r.differs(j.Options, first.Nested); flag != "" {
+	if r.Options.Remove && !j.Options.Remove {
+		return first, fmt.Errorf("%s is thrown away when it ends, and this command's work would be too; if you mean that, add --rm", r.Name)
+	}
+	if flag := r.differs(j.Options, variablesOf(j.Own)["PWD"], first.Nested); flag != "" {
 		return first, fmt.Errorf("%s is already running, and joining it cannot take %s; drop that, end the room with %s, or start another with -n NAME", r.Name, flag, r.Room.Command("stop"))
 	}
 	passed := &plan{env: variablesOf(j.Env)}
 	var err error
-	if len(j.Args) == 0 {
+	if first.Shell = len(j.Args) == 0; first.Shell {
 		j.Args = []string{shell()}
 	}
 	if passed.argv, err = r.plan.joinCommand(r.Room, j.Args); err != nil {
@@ -118,7 +121,7 @@ func variablesOf(list []string) map[string]string {
 }
 
 // differs names a flag of o that the run does not have. One that would narrow it counts too, since it would not hold.
-func (r *run) differs(o Options, nested bool) string {
+func (r *run) differs(o Options, dir string, nested bool) string {
 	for _, list := range []struct {
 		flag        string
 		asked, have []string
@@ -138,11 +141,13 @@ func (r *run) differs(o Options, nested bool) string {
 		return "another --nested"
 	case o.From != nil && (r.From == nil || *o.From != *r.From):
 		return "another --from"
-	case o.Ask && !r.Ask:
-		return "--ask"
-	case o.CopyIgnored && !r.CopyIgnored:
-		return "--copy-ignored"
-	case o.Remove:
+	case o.Ask && !r.Ask, o.NoAsk && r.Ask:
+		return "another --ask"
+	case o.CopyIgnored && !r.CopyIgnored, o.NoCopyIgnored && r.CopyIgnored:
+		return "another --copy-ignored"
+	case dir != r.Dir && slices.ContainsFunc(slices.Concat(o.Mounts, o.Hide), func(path string) bool { return !strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "~") }):
+		return "a relative --mount or --hide from another folder"
+	case o.Remove && !r.Options.Remove:
 		return "--rm"
 	case o.Detach:
 		return "-d"

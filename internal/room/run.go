@@ -213,7 +213,6 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, s
 	}
 	s, network := newSupervisor(streams, r.command(spec)), g.Network()
 	defer s.close()
-	s.isShell = len(r.Options.Command) == 0
 	if s.waiting = r.Waiting; s.waiting == nil {
 		s.waiting = func() {}
 	}
@@ -323,7 +322,7 @@ func (r *run) saveRecord() error {
 }
 
 func (r *run) command(spec boundary.Spec) wire.Command {
-	c := wire.Command{Args: r.plan.argv, Env: r.environment(r.plan), Dir: r.Dir, Nested: spec.Nested, Writable: slices.Clone(boundary.Scratch), Pids: r.plan.limits.Pids}
+	c := wire.Command{Args: r.plan.argv, Env: r.environment(r.plan), Dir: r.Dir, Shell: len(r.Options.Command) == 0, Nested: spec.Nested, Writable: slices.Clone(boundary.Scratch), Pids: r.plan.limits.Pids}
 	for _, m := range spec.Mounts {
 		if m.Writable {
 			c.Writable = append(c.Writable, m.Target)

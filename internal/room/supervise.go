@@ -30,7 +30,9 @@ type console interface {
 	Relay() (drained <-chan struct{})
 	Interactive() bool
 	Size() wire.Size
+	SuspendTyped() bool
 	Suspend(wire.Stopped)
+	LeavePipeline()
 	Resume()
 	Release()
 	Err() error
@@ -73,34 +75,41 @@ func (s *supervisor) attend(ctx context.Context, conn net.Conn, network wire.Net
 		started(*event.Started)
 	}
 	defer s.console.Release()
-	if status, err = s.watch(s.console.Relay()); s.timedOut && err == nil {
-		status = statusTimedOut
-	}
-	if err == nil && !s.ending {
+	if status, err = s.watch(s.console.Relay()); err == nil && !s.joined.empty() {
 		s.console.Release()
+		s.console.LeavePipeline()
 		err = s.outlastJoined()
+	}
+	if s.timedOut {
+		status = statusTimedOut
 	}
 	return status, err
 }
 
-// outlastJoined keeps the room up until the commands that have joined it end, or the user or a limit ends it.
+// outlastJoined keeps the room up until the commands that have joined it end. If the user or a limit ends the room, they
+// get the warning and the time that the first one does.
 func (s *supervisor) outlastJoined() error {
-	defer s.joined.close(true)
-	for told := false; !s.joined.close(false); told = true {
-		if !told {
-			s.waiting()
+	var deadline <-chan time.Time
+	if !s.ending {
+		s.waiting()
+	}
+	for !s.joined.empty() {
+		if s.ending && deadline == nil {
+			s.joined.shut()
+			s.order(wire.Order{ToAll: syscall.SIGTERM})
+			s.order(wire.Order{ToAll: syscall.SIGCONT})
+			deadline = time.After(grace)
 		}
 		select {
 		case <-time.After(min(workspace.Heartbeat, 20*time.Millisecond)):
 		case <-s.expired:
-			s.timedOut = true
+			s.timedOut, s.ending = true, true
+		case <-deadline:
 			return nil
 		case <-s.session.Done():
 			return nil
 		case sig := <-s.signals:
-			if slices.Contains([]os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}, sig) {
-				return nil
-			}
+			s.ending = s.ending || slices.Contains([]os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}, sig)
 		}
 		if s.guard != nil {
 			if err := s.guard(); err != nil {
@@ -126,12 +135,19 @@ func (h *headcount) add(n int) bool {
 	return !h.closed
 }
 
-// close takes no more, if none is in or regardless is set, and reports whether that is so.
-func (h *headcount) close(regardless bool) bool {
+// shut takes no more.
+func (h *headcount) shut() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.closed = h.closed || regardless || h.in == 0
-	return h.closed
+	h.closed = true
+}
+
+// empty reports whether none is in, and if so takes no more.
+func (h *headcount) empty() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.closed = h.closed || h.in == 0
+	return h.in == 0
 }
 
 // failure keeps a guest to the statuses of a command that never ran.
@@ -144,20 +160,20 @@ func failure(f *wire.Failure) error {
 
 // A supervisor stands between one command and the user.
 type supervisor struct {
-	console  console
-	command  wire.Command
-	isShell  bool          // the user named no command
-	timeout  time.Duration // 0 for none
-	expired  <-chan time.Time
-	timedOut bool
-	ending   bool // the room has been told to end, with all that has joined it
-	joined   headcount
-	waiting  func() // called if the room outlasts its command
-	session  *wire.Session
-	signals  chan os.Signal
-	events   chan wire.Event // closed when the wire ends
-	orders   chan wire.Order
-	guard    func() error // if any, it is called all the while, and its error ends the room
+	console   console
+	command   wire.Command
+	hasJoined bool          // its command is not the room's first
+	timeout   time.Duration // 0 for none
+	expired   <-chan time.Time
+	timedOut  bool
+	ending    bool // the room has been told to end, with all that has joined it
+	joined    headcount
+	waiting   func() // called if the room outlasts its command
+	session   *wire.Session
+	signals   chan os.Signal
+	events    chan wire.Event // closed when the wire ends
+	orders    chan wire.Order
+	guard     func() error // if any, it is called all the while, and its error ends the room
 }
 
 func (s *supervisor) connect(session *wire.Session, start wire.Start) error {
@@ -244,6 +260,8 @@ func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 				return 0, failure(event.Failed)
 			case event.Exited != nil:
 				status, events = event.Exited, nil
+			case event.Stopped != nil && s.timeout > 0 && !stopAsked && !s.console.SuspendTyped(): // or the room could stop the clock
+				s.forward(syscall.SIGCONT)
 			case event.Stopped != nil && (s.console.Interactive() || stopAsked):
 				stopAsked = false
 				if err := s.suspend(*event.Stopped); err != nil {
@@ -271,17 +289,19 @@ func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 	return *status, nil
 }
 
-// suspend stops this process until the shell continues it. A guarded room stops as a whole, since nothing watches it meanwhile.
+// suspend stops this process until the shell continues it. A room with a guard or a time limit stops as a whole, since nothing watches it meanwhile.
 func (s *supervisor) suspend(stopped wire.Stopped) error {
-	if s.guard == nil {
+	if s.guard == nil && (s.timeout == 0 || s.hasJoined) {
 		s.console.Suspend(stopped)
 		return nil
 	}
 	s.order(wire.Order{ToAll: syscall.SIGSTOP})
 	time.Sleep(workspace.Heartbeat) // for the order to go out
 	s.console.Suspend(stopped)
-	if err := s.guard(); err != nil {
-		return err
+	if s.guard != nil {
+		if err := s.guard(); err != nil {
+			return err
+		}
 	}
 	s.order(wire.Order{ToAll: syscall.SIGCONT})
 	return nil
@@ -297,7 +317,7 @@ func (s *supervisor) forward(sig syscall.Signal) {
 		s.order(wire.Order{Resize: new(s.console.Size())})
 	case syscall.SIGTERM, syscall.SIGHUP:
 		s.order(wire.Order{Signal: sig})
-		if s.isShell { // which ignores SIGTERM
+		if s.command.Shell { // which ignores SIGTERM
 			s.order(wire.Order{Signal: syscall.SIGHUP})
 		}
 		s.order(wire.Order{Signal: syscall.SIGCONT}) // as a shell does, for a stopped job

@@ -141,6 +141,21 @@ func (c *Console) relayOutput(file *os.File, stream *wire.Stream) {
 	}
 }
 
+// LeavePipeline closes the pipes that the command had, for a process that stays after it. The program at the other end may
+// be what it stays for.
+func (c *Console) LeavePipeline() {
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return
+	}
+	defer null.Close()
+	for fd, file := range c.files {
+		if info, err := file.Stat(); err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0 && (fd < 2 || c.kinds[2] == wire.SameAsStdout) {
+			_ = unix.Dup3(int(null.Fd()), fd, 0)
+		}
+	}
+}
+
 // Err reports output that was lost, as to a full disk.
 func (c *Console) Err() error {
 	c.mu.Lock()

@@ -212,6 +212,12 @@ func (*Detached) Interactive() bool { return true }
 // Suspend returns at once, and the command is continued: no shell is there to do that.
 func (*Detached) Suspend(wire.Stopped) {}
 
+// SuspendTyped is false.
+func (*Detached) SuspendTyped() bool { return false }
+
+// LeavePipeline does nothing.
+func (*Detached) LeavePipeline() {}
+
 // Resume does nothing.
 func (*Detached) Resume() {}
 

@@ -111,6 +111,13 @@ func (c *Console) Release() {
 	c.restore()
 }
 
+// SuspendTyped reports whether the user has typed Ctrl-Z since the last stop.
+func (c *Console) SuspendTyped() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.suspendKey
+}
+
 // Suspend shows the output that came before the command stopped, then stops this process as a job.
 // It returns when that is continued.
 func (c *Console) Suspend(stopped wire.Stopped) {

@@ -38,6 +38,7 @@ type Command struct {
 	Args     Strings
 	Env      Strings
 	Dir      string
+	Shell    bool     // it is an interactive shell, which ignores SIGTERM and ends on SIGHUP
 	Nested   bool     // it may make sandboxes of its own
 	Writable []string // otherwise, the only places where Landlock lets it write
 	Pids     int      // the most processes and threads that the room may have when it makes one; 0 for no limit
