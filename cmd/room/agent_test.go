@@ -268,8 +268,10 @@ func TestAgentsStartInTmuxWithNoQuestions(t *testing.T) {
 				return shows(finalAnswer)
 			})
 			lab.Eventually(t, "it to exit", func() bool {
-				tmux("send-keys", "C-d")
-				return shows("1 file changed")
+				return slices.ContainsFunc([]string{"BSpace", "C-d", "C-d"}, func(key string) bool { // a spare Enter may have left a line
+					tmux("send-keys", key)
+					return shows("1 file changed")
+				})
 			})
 			lab.Eventually(t, "status 0", func() bool { return shows("status 0") })
 			c.check(t)
