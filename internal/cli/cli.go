@@ -111,7 +111,6 @@ files, no network but what you allow, and a placeholder in place of each key.`,
 	flags.BoolVar(&a.json, "json", false, "report as JSON")
 	root.AddCommand(a.run(), a.diff(), a.apply(), a.undo(), a.export(), a.snapshot(), a.restore(), a.fork(), a.ls(), a.rm(), a.allow(), a.deny(), a.log(), a.secret())
 	root.AddCommand(a.configCommands()...)
-	root.AddCommand(a.agentCommands()...)
 	root.AddCommand(a.lifeCommands()...)
 	return root
 }

@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"net/textproto"
 	"slices"
 	"strings"
 	"time"
-
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/secret"
@@ -100,9 +97,6 @@ func checkVar(key, name string) error {
 	return nil
 }
 
-// Headers that frame or route a request.
-var reservedHeaders = strings.Fields("Host Content-Length Transfer-Encoding Connection Upgrade Te Trailer Keep-Alive Accept-Encoding Proxy-Connection")
-
 func (t secretTable) key(from secret.Source) (policy.Key, error) {
 	variable := strings.TrimSpace(t.Env)
 	if variable == "" && from.Kind == secret.Env && t.OAuth == nil && t.AWS == nil {
@@ -119,16 +113,7 @@ func (t secretTable) key(from secret.Source) (policy.Key, error) {
 	case t.Header == "":
 		return policy.Bearer(variable), nil
 	}
-	header, template, _ := strings.Cut(t.Header, ":")
-	key := policy.Key{Var: variable, Header: textproto.CanonicalMIMEHeaderKey(strings.TrimSpace(header))}
-	key.Prefix, key.Suffix, _ = strings.Cut(strings.TrimSpace(template), "{}")
-	switch {
-	case strings.Count(template, "{}") != 1 || !httpguts.ValidHeaderFieldName(key.Header) || !httpguts.ValidHeaderFieldValue(template):
-		return key, errors.New(`header: write a name and one {} where the value goes, as in "X-Api-Key: {}"`)
-	case slices.Contains(reservedHeaders, key.Header):
-		return key, fmt.Errorf("header: %s cannot carry a secret; name the header that the service documents", key.Header)
-	}
-	return key, nil
+	return policy.HeaderKey(variable, t.Header)
 }
 
 func checkUser(user string) error {
