@@ -12,7 +12,6 @@ import (
 // Case N8. Each room is a client that refreshes for itself now and then, as an agent does.
 func TestTwoRoomsShareOneLoginForAMinute(t *testing.T) {
 	lab.Need(t, "curl")
-	t.Parallel()
 	const first = "made-up-first-refresh-token"
 	life, seconds := 10*time.Second, "60"
 	if testing.Short() {
@@ -41,6 +40,7 @@ oauth = { token_url = "https://auth.example.com/oauth/token", client_id = "app",
 	var wg sync.WaitGroup
 	wg.Go(func() { run("one", seconds) })
 	wg.Go(func() { run("two", seconds) })
+	t.Parallel() // only now, so that the minute passes during other tests
 	wg.Wait()
 	run("later", "0")
 	if n := issuer.Refreshes(); n < 4 {

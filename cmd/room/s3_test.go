@@ -13,7 +13,7 @@ import (
 
 // The AWS command line talks to SeaweedFS, which checks signatures. The mock in between only adds TLS.
 func TestTheAWSCommandLineUsesS3WithoutItsKey(t *testing.T) {
-	lab.Need(t, "aws", "curl")
+	lab.Need(t, "aws", "curl", "bwrap")
 	if _, err := exec.LookPath("weed"); err != nil {
 		lab.Missing(t, "weed is not on PATH; it is in conda-forge's seaweedfs")
 	}
@@ -22,7 +22,9 @@ func TestTheAWSCommandLineUsesS3WithoutItsKey(t *testing.T) {
 	u := lab.NewUser(t)
 	identities := u.Write("../s3/identities.json", `{"identities": [{"name": "test", "actions": ["Admin", "Read", "List", "Write"],
 		"credentials": [{"accessKey": "`+keyID+`", "secretKey": "`+key+`"}]}]}`)
-	server := u.Command("weed", "server", "-dir", u.Home+"/s3", "-ip", "127.0.0.1", "-master.volumeSizeLimitMB", "64", "-volume.max", "100", "-volume.minFreeSpace", "0",
+	// It makes sockets at fixed paths in /tmp, so it gets one of its own.
+	server := u.Command("bwrap", "--dev-bind", "/", "/", "--tmpfs", "/tmp", "--bind", lab.Dir(), lab.Dir(), "--unshare-pid", "--die-with-parent",
+		"weed", "server", "-master.peers", "none", "-master.electionTimeout", "500ms", "-dir", u.Home+"/s3", "-ip", "127.0.0.1", "-master.volumeSizeLimitMB", "64", "-volume.max", "100", "-volume.minFreeSpace", "0",
 		"-s3", "-s3.port", "18333", "-s3.config", identities)
 	server.Dir = u.Home + "/s3"
 	if err := server.Start(); err != nil {

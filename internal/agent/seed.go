@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"maps"
 	"reflect"
+	"slices"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -18,7 +20,7 @@ import (
 func Sow(home *safefs.Dir, s policy.Seed, blanks policy.Blanks) (bool, error) {
 	merge, template, largest := mergeJSON, s.JSON, int64(16<<20)
 	if s.TOML != "" {
-		merge, template, largest = mergeTOML, s.TOML, 1<<20
+		merge, template, largest = mergeTOML, s.TOML, 64<<10 // its parser takes quadratic time
 	}
 	old, err := home.ReadFile(s.Path, largest)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
@@ -28,7 +30,10 @@ func Sow(home *safefs.Dir, s policy.Seed, blanks policy.Blanks) (bool, error) {
 	if !ok || bytes.Equal(merged, old) {
 		return ok, nil
 	}
-	return true, home.WriteFile(s.Path, merged)
+	if err = home.WriteFile(s.Path, merged); errors.Is(err, fs.ErrPermission) {
+		return false, nil
+	}
+	return true, err
 }
 
 func mergeJSON(base, over []byte) ([]byte, bool) {
@@ -54,7 +59,7 @@ type table = map[string]any
 // mergeTOML loses comments when it writes, so it leaves a file that has all of over as it is.
 func mergeTOML(base, over []byte) ([]byte, bool) {
 	baseTable, overTable := table{}, table{}
-	if toml.Unmarshal(base, &baseTable) != nil || toml.Unmarshal(over, &overTable) != nil {
+	if toml.Unmarshal(base, &baseTable) != nil || toml.Unmarshal(over, &overTable) != nil || tooDeep(baseTable, 0) {
 		return nil, false
 	}
 	if !overTOML(baseTable, overTable) {
@@ -62,6 +67,19 @@ func mergeTOML(base, over []byte) ([]byte, bool) {
 	}
 	merged, err := toml.Marshal(baseTable)
 	return merged, err == nil
+}
+
+// tooDeep finds tables whose writing would take quadratic room.
+func tooDeep(value any, depth int) bool {
+	const deepest = 32
+	var inner []any
+	switch v := value.(type) {
+	case table:
+		inner = slices.Collect(maps.Values(v))
+	case []any:
+		inner = v
+	}
+	return depth > deepest || slices.ContainsFunc(inner, func(item any) bool { return tooDeep(item, depth+1) })
 }
 
 func overTOML(base, over table) (changed bool) {

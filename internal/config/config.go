@@ -105,6 +105,8 @@ func Parse(content, home string) (Config, error) {
 	return c, nil
 }
 
+const maxProjectSettings = 1000
+
 // parse checks all of the file, also the secrets that a run does not use.
 func (c *Config) parse(home string) error {
 	content, err := c.content()
@@ -114,6 +116,9 @@ func (c *Config) parse(home string) error {
 	var tables map[string]secretTable
 	if c.Settings, tables, err = decode(content, c.project); err != nil {
 		return err
+	}
+	if c.project && len(c.Settings) > maxProjectSettings {
+		return fmt.Errorf("it has over %d values, which would hold up every start; shorten its lists with wildcards", maxProjectSettings)
 	}
 	for _, s := range c.Settings {
 		if err := s.check(); err != nil {

@@ -43,6 +43,7 @@ type PresetKey struct {
 	Var      string         `toml:"var"`     // holds the key on the host, and the placeholder in the room
 	Also     []string       `toml:"also"`    // its other names on the host
 	Header   string         `toml:"header"`
+	Gateway  bool           `toml:"gateway"` // it comes first where the endpoint has been moved
 	Routes   []string       `toml:"routes"`
 	Endpoint PresetEndpoint `toml:"endpoint"`
 	Login    PresetLogin    `toml:"login"`
@@ -54,10 +55,11 @@ type PresetKey struct {
 
 // A PresetLogin names the JSON file in which the agent on the host keeps a key, and fields of it.
 type PresetLogin struct {
-	File    string `toml:"file"`
-	Token   string `toml:"token"`
-	Expires string `toml:"expires"`
-	Account string `toml:"account"` // no secret: it stands for {account}
+	File    string            `toml:"file"`
+	Token   string            `toml:"token"`
+	Expires string            `toml:"expires"`
+	Unless  map[string]string `toml:"unless"`  // fields, and values that mean that the token is not in use
+	Account string            `toml:"account"` // no secret: it stands for {account}
 }
 
 // Unattended says how to make the agent ask for no approval.

@@ -77,7 +77,7 @@ func (k PresetKey) check() error {
 		return errors.New(`it goes nowhere; add routes = ["POST api.example.com/v1/**"], here or above the first table`)
 	case k.Endpoint.Default == "" && strings.Contains(strings.Join(k.Routes, " "), "{endpoint}"):
 		return errors.New(`its routes have {endpoint}; add endpoint = { default = "https://api.example.com" } beside them`)
-	case login != PresetLogin{} && (!inHome(login.File) || login.Token == ""):
+	case !reflect.ValueOf(login).IsZero() && (!inHome(login.File) || login.Token == ""):
 		return errors.New(`login: write one like { file = "~/.agent/auth.json", token = "tokens.access" }`)
 	case login.Account != "" && login.Account == login.Token:
 		return errors.New("login: the room gets account as it is, so it cannot be the token; name another field")

@@ -1,6 +1,7 @@
 package room
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -40,6 +41,13 @@ func (p *plan) readPreset(r *Room, o Options) (err error) {
 	if err := p.showInstall(r.Place); err != nil {
 		return err
 	}
+	if err := p.chooseKeys(r, o); errors.Is(err, errOwnKey) {
+		p.remarks = append(p.remarks, fmt.Sprintf("%s has none of its usual keys, so it runs as any command does, without its preset", p.agent.Name))
+		p.agent = nil
+		return nil
+	} else if err != nil {
+		return err
+	}
 	p.argv = p.agent.Command(p.argv)
 	maps.Copy(p.env, p.agent.Env)
 	for _, name := range p.agent.Pass {
@@ -52,5 +60,5 @@ func (p *plan) readPreset(r *Room, o Options) (err error) {
 		return err
 	}
 	p.policy.Allow = append(p.policy.Allow, allow...)
-	return p.chooseKeys(r, o)
+	return nil
 }

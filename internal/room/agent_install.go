@@ -33,16 +33,22 @@ func (p *plan) showInstall(place Place) error {
 		return nil
 	}
 	p.argv = append([]string{p.agent.Name}, p.argv[1:]...)
-	p.show(place, p.agent.Name, realPath(file))
+	if err := p.show(place, p.agent.Name, file); err != nil {
+		return err
+	}
 	if name := envInterpreter(file); name != "" {
 		if file, err := exec.LookPath(name); err == nil && !inProject(file) {
-			p.show(place, name, realPath(file))
+			return p.show(place, name, file)
 		}
 	}
 	return nil
 }
 
-func (p *plan) show(place Place, name, file string) {
+func (p *plan) show(place Place, name, found string) error {
+	file, folders := realPath(found), p.changeableFolders(place)
+	if link := firstLinkIn(folders, found, 0); link != "" && !slices.ContainsFunc(folders, func(folder string) bool { return workspace.Within(file, folder) }) {
+		return fmt.Errorf("%s is found through the link %s, which a room could have made; if you mean where it leads, put that first on PATH: %s", name, link, file)
+	}
 	p.links[name] = file
 	view := file
 	for dir := filepath.Dir(file); dir != "/" && !workspace.Within(place.home, dir); dir = filepath.Dir(dir) {
@@ -55,6 +61,7 @@ func (p *plan) show(place Place, name, file string) {
 	if workspace.Within(view, place.home) || !inSystem(view) && !workspace.Within(view, place.Project.Root) {
 		p.mounts = append(p.mounts, boundary.Mount{Source: view, Target: view})
 	}
+	return nil
 }
 
 // envInterpreter gives NAME if the file starts with #!/usr/bin/env NAME.

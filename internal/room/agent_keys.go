@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -27,6 +28,9 @@ type keyFinder func(policy.PresetKey) (name string, from secret.Source, err erro
 func (p *plan) chooseKeys(r *Room, o Options) error {
 	var unusable []error
 	for _, keys := range p.agent.Services() {
+		if i := slices.IndexFunc(keys, func(key policy.PresetKey) bool { return key.Gateway && os.Getenv(key.Endpoint.Var) != "" }); i > 0 {
+			keys = slices.Concat(keys[i:i+1], keys[:i], keys[i+1:])
+		}
 		key, name, from, err := firstKey(keys, p.keyFinders(r, o))
 		if err != nil {
 			unusable = append(unusable, err)
@@ -36,13 +40,36 @@ func (p *plan) chooseKeys(r *Room, o Options) error {
 			}
 		}
 	}
-	if len(p.keys) == 0 {
+	if len(p.keys) == 0 && len(unusable) == 0 && p.bringsItsOwn(o) {
+		return errOwnKey
+	} else if len(p.keys) == 0 {
 		return cmp.Or(append(unusable, p.agent.NoKey())...)
 	}
 	for _, err := range unusable {
 		p.remarks = append(p.remarks, err.Error())
 	}
 	return nil
+}
+
+var errOwnKey = errors.New("the run has its own way to a model")
+
+// bringsItsOwn reports whether a run with none of the agent's keys has been given some other way to a model.
+func (p *plan) bringsItsOwn(o Options) bool {
+	return len(o.Secrets)+len(o.HostPorts) > 0 || slices.ContainsFunc(slices.Concat(p.agent.Services()...), func(key policy.PresetKey) bool {
+		return slices.ContainsFunc(append(key.Names(), key.Endpoint.Var), func(name string) bool { return passedValue(o, name) != "" })
+	})
+}
+
+// passedValue is what --env or a file gives a variable in the room.
+func passedValue(o Options, name string) (value string) {
+	for _, variable := range o.Env {
+		if given, ok := strings.CutPrefix(variable, name+"="); ok {
+			value = given
+		} else if variable == name {
+			value = os.Getenv(name)
+		}
+	}
+	return strings.TrimSpace(value)
 }
 
 func firstKey(keys []policy.PresetKey, finders []keyFinder) (key policy.PresetKey, name string, from secret.Source, err error) {
@@ -93,6 +120,11 @@ func (p *plan) hostLogin(key policy.PresetKey) (string, secret.Source, error) {
 	if login == nil {
 		return "", secret.Source{}, nil
 	}
+	for field, value := range key.Login.Unless {
+		if login.Field(field) == value {
+			return "", secret.Source{}, nil
+		}
+	}
 	if _, err := login.Access(); errors.Is(err, secret.ErrNoLogin) {
 		return "", secret.Source{}, nil
 	} else if err != nil {
@@ -108,10 +140,13 @@ func (p *plan) hostLogin(key policy.PresetKey) (string, secret.Source, error) {
 func (p *plan) useKey(r *Room, o Options, key policy.PresetKey, name string, from secret.Source) (err error) {
 	// A key for a company's gateway must not go to the vendor instead.
 	moved := strings.TrimSpace(os.Getenv(key.Endpoint.Var))
-	if moved != "" {
+	if address, _ := url.Parse(moved); address == nil || address.User != nil {
+		return fmt.Errorf("%s is no plain address, and the room would see a password in it; write https://HOST/PATH, and send a password with a named secret's user", key.Endpoint.Var)
+	} else if moved != "" {
 		p.env[key.Endpoint.Var] = moved
 	}
-	chosen := agentKey{PresetKey: key, endpoint: cmp.Or(moved, key.Endpoint.Default), account: strings.TrimSpace(os.Getenv(key.AccountVar))}
+	inside := passedValue(o, key.Endpoint.Var)
+	chosen := agentKey{PresetKey: key, endpoint: cmp.Or(inside, moved, key.Endpoint.Default), account: strings.TrimSpace(os.Getenv(key.AccountVar))}
 	if chosen.account == "" && key.Login.Account != "" {
 		chosen.account = p.agent.Login(key).Field(key.Login.Account)
 	}
@@ -129,6 +164,11 @@ func (p *plan) useKey(r *Room, o Options, key policy.PresetKey, name string, fro
 		wanted = config.Secret{From: from}
 		if wanted.Grant, err = key.Grant(name, moved); err != nil {
 			return fmt.Errorf("%s: %w", key.Endpoint.Var, err)
+		}
+		// A project's file can set the variable in the room, so that cannot say where a key goes. Nor is it the vendor's then.
+		if inside != "" && inside != cmp.Or(moved, key.Endpoint.Default) {
+			wanted.Routes = nil
+			p.remarks = append(p.remarks, fmt.Sprintf("%s is set only in the room, so %s goes only where --secret sends it; export %[1]s to send it there", key.Endpoint.Var, name))
 		}
 	}
 	if earlier >= 0 && p.wanted[earlier].From != wanted.From { // values are kept by name

@@ -97,13 +97,18 @@ func (p *plan) fetchSecrets(ctx context.Context, r *Room) error {
 
 // changeable reports whether the room could have chosen what is at a path of the host.
 func (p *plan) changeable(r *Room, path string) bool {
-	folders := append([]string{r.Project.Root}, p.writable...)
+	folders := p.changeableFolders(r.Place)
+	return firstLinkIn(folders, path, 0) != "" || slices.ContainsFunc(folders, func(folder string) bool { return workspace.Within(realPath(path), folder) })
+}
+
+func (p *plan) changeableFolders(place Place) []string {
+	folders := append([]string{place.Project.Root}, p.writable...)
 	for _, m := range p.mounts {
 		if m.Writable {
 			folders = append(folders, m.Source)
 		}
 	}
-	return firstLinkIn(folders, path, 0) != "" || slices.ContainsFunc(folders, func(folder string) bool { return workspace.Within(realPath(path), folder) })
+	return folders
 }
 
 // fetcher runs commands in the home folder, and finds none of them where the room can write.

@@ -67,9 +67,14 @@ func (p Place) parseMount(text string) (mount, error) {
 }
 
 // checkLinks refuses a mount whose source is chosen by a link that this room could have made: one in
-// the project, or in a folder that it has ever had writable.
+// the project, or in a folder that it has or ever had writable.
 func (r *Room) checkLinks(mounts []mount) error {
 	changeable := append([]string{r.Project.Root}, r.record.Writable...)
+	for _, m := range mounts { // another room may have had these same mounts
+		if m.Writable {
+			changeable = append(changeable, m.Source)
+		}
+	}
 	for _, m := range mounts {
 		if link := firstLinkIn(changeable, m.typed, 0); link != "" {
 			return fmt.Errorf("--mount %s goes through the link %s, which a room could have made; if you mean where it leads, write --mount %s", m.typed, link, text.Shell(m.Source+":"+m.Target))

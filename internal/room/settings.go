@@ -88,7 +88,8 @@ func (p Place) neverGranted(s config.Setting, user config.Config) string {
 		}
 	case config.Mount:
 		source, _, _ := strings.Cut(p.fromTop(s.Value), ":")
-		source = realPath(p.absolute(source))
+		typed := p.absolute(source)
+		source = realPath(typed)
 		private := append(config.Paths(p.home), p.state)
 		for _, named := range user.Secrets {
 			for _, from := range named.Sources() {
@@ -97,7 +98,7 @@ func (p Place) neverGranted(s config.Setting, user config.Config) string {
 				}
 			}
 		}
-		if workspace.Within(source, "/proc") || workspace.Within(p.home, source) || slices.ContainsFunc(private, func(path string) bool {
+		if workspace.Within(source, "/proc") || firstLinkIn([]string{"/proc"}, typed, 0) != "" || workspace.Within(p.home, source) || slices.ContainsFunc(private, func(path string) bool {
 			return workspace.Within(realPath(path), source) || workspace.Within(source, realPath(path))
 		}) {
 			return "only your own file and --mount show your home folder, /proc, room's own files or a secret's"

@@ -166,6 +166,11 @@ func (q *Question) failed(args []string, err error) error {
 // the web, such as a folder.
 func (q *Question) add(address string) string {
 	u, err := url.Parse(strings.TrimSpace(address))
+	// A password with a / or # in it makes the rest look like a path or fragment. An npm scope's @ follows a slash.
+	if strings.Contains(address, "@") && (err != nil || strings.Contains(strings.ReplaceAll(u.Path+u.Fragment, "/@", "/"), "@")) {
+		q.answer.Stripped = true
+		return ""
+	}
 	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" {
 		return ""
 	}

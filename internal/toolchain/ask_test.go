@@ -18,8 +18,12 @@ func TestAnswers(t *testing.T) {
 		"no pip": {ecosystem: "pypi", want: "https://pypi.org/simple"},
 		"pip's layers": {
 			ecosystem: "pypi", want: "https://b.example.com/simple http://c.example.com:81/simple https://d.example.com/simple", setting: "trusted-host =\n  c.example.com:81\n",
-			files: map[string]string{"bin/pip": `printf '%s\n' "global.index-url='https://a.example.com'" ":env:.index-url='https://me:canary@b.example.com/simple'" \
-				"install.extra-index-url='\nhttp://c.example.com:81/simple\nhttps://d.example.com/simple?key=canary'"`},
+			env: "PIP_INDEX_URL=https://me:canary@b.example.com/simple",
+			files: map[string]string{
+				"bin/pip":              "exit 1", // it is not run
+				".pip/pip.conf":        "[global]\nindex-url = https://a.example.com\n[install]\nextra-index-url = https://canary.example.com\n",
+				".config/pip/pip.conf": "[install]\r\n# a note\r\nextra_index_url:\r\n  http://c.example.com:81/simple\r\n  https://d.example.com/simple?key=canary\r\n  https://u:12/canary@e.example.com\r\n",
+			},
 		},
 		"uv": {
 			ecosystem: "pypi", env: "UV_INDEX=ours=https://b.example.com/simple", want: "https://a.example.com/simple https://b.example.com/simple",

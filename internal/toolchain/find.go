@@ -79,6 +79,9 @@ func (f *finder) roots(l layout) (roots []string) {
 			continue
 		}
 		for _, root := range glob(top, rest) {
+			if root == f.Home && l.roots != "~" { // with GOPATH=$HOME, ~/bin is not Go's
+				continue
+			}
 			if !slices.Contains(roots, root) && (l.marker == "" || exists(filepath.Join(root, l.marker))) && (!l.onPath || f.onPath(root+"/bin")) {
 				roots = append(roots, root)
 			}

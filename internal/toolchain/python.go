@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -19,8 +21,8 @@ type indexes struct {
 }
 
 // askPython gives pip and uv each its own indexes, or the other's if it has none.
-func (q *Question) askPython(ctx context.Context) error {
-	pip, err := q.askPip(ctx)
+func (q *Question) askPython(context.Context) error {
+	pip, err := q.readPip()
 	if err != nil {
 		return err
 	}
@@ -68,20 +70,57 @@ func (q *Question) addIndexes(given indexes) (clean indexes) {
 	return clean
 }
 
-func (q *Question) askPip(ctx context.Context) (indexes, error) {
-	if q.program == "" {
-		return indexes{}, nil
-	}
-	out, err := q.run(ctx, []string{"PYTHONDONTWRITEBYTECODE=1", "PIP_DISABLE_PIP_VERSION_CHECK=1"}, "config", "list")
+// readPip reads pip's settings itself. A Python that has the project installed as editable would run the project's code.
+func (q *Question) readPip() (indexes, error) {
 	config := map[string]string{}
-	for line := range strings.Lines(string(out)) { // SECTION.KEY='VALUE', with Python's escapes
-		key, value, _ := strings.Cut(strings.TrimSpace(line), "=")
-		config[key] = strings.TrimSpace(strings.ReplaceAll(strings.Trim(value, `'"`), `\n`, " "))
+	for _, path := range q.pipFiles() {
+		content, err := q.host.read(path)
+		if err != nil {
+			return indexes{}, err
+		}
+		readINI(content, config)
 	}
-	get := func(key string) string {
-		return cmp.Or(config[":env:."+key], config["install."+key], config["global."+key])
+	get := func(key, variable string) string {
+		return strings.TrimSpace(cmp.Or(q.host.getenv(variable), config["install."+key], config["global."+key]))
 	}
-	return indexes{get("index-url"), strings.Fields(get("extra-index-url"))}, err
+	return indexes{get("index-url", "PIP_INDEX_URL"), strings.Fields(get("extra-index-url", "PIP_EXTRA_INDEX_URL"))}, nil
+}
+
+// pipFiles lists them with the last on top, as pip does.
+func (q *Question) pipFiles() []string {
+	named := q.host.expand("$PIP_CONFIG_FILE")
+	if named == os.DevNull {
+		return nil
+	}
+	paths := []string{"/etc/xdg/pip/pip.conf", "/etc/pip.conf"}
+	if !exists(named) {
+		paths = append(paths, q.host.expand("~/.pip/pip.conf"), q.host.expand("$XDG_CONFIG_HOME/pip/pip.conf"))
+	}
+	if q.program != "" {
+		paths = append(paths, filepath.Join(filepath.Dir(filepath.Dir(q.program)), "pip.conf"))
+	}
+	return append(paths, named)
+}
+
+// readINI adds each SECTION.KEY. An indented line goes on with the value before it.
+func readINI(content string, into map[string]string) {
+	var section, key string
+	indent := 0
+	for line := range strings.Lines(content) {
+		text := strings.TrimSpace(line)
+		depth := len(line) - len(strings.TrimLeft(line, " \t"))
+		switch i := strings.IndexAny(text, "=:"); {
+		case text == "" || text[0] == '#' || text[0] == ';':
+		case key != "" && depth > indent:
+			into[key] += " " + text
+		case text[0] == '[':
+			section, key = strings.Trim(text, "[]"), ""
+		case i > 0:
+			name := strings.ReplaceAll(strings.ToLower(strings.TrimSpace(text[:i])), "_", "-")
+			key, indent = section+"."+strings.TrimPrefix(name, "--"), depth
+			into[key] = text[i+1:]
+		}
+	}
 }
 
 func (q *Question) readUv() (indexes, error) {

@@ -22,6 +22,12 @@ const (
 	settings2 = "*/*/etc/npmrc */*/lib/node_modules/npm/npmrc */*/pip.conf */*/conf/settings.xml */*/*/conf/settings.xml"
 )
 
+// What may hold one in an installation of conda that a manager has made, and in a manager's plugins.
+const (
+	condaSettings = "*/.condarc */conda-meta/state */etc/conda/activate.d/* */envs/*/conda-meta/state */envs/*/etc/conda/activate.d/*"
+	clones        = " plugins/*/.git/config"
+)
+
 var layouts = []layout{
 	// The system's own, which every room sees.
 	{roots: "/usr /usr/local", hide: "etc/npmrc lib/node_modules/npm/npmrc pip.conf", java: "lib/jvm/* lib64/jvm/* java/*"},
@@ -38,7 +44,7 @@ var layouts = []layout{
 	// Python
 	{
 		roots: "$PYENV_ROOT ~/.pyenv", marker: "versions", show: "bin libexec pyenv.d plugins shims versions version",
-		hide: "versions/*/pip.conf versions/*/envs/*/pip.conf versions/*/.condarc", rootVar: "PYENV_ROOT", inherit: "PYENV_VERSION",
+		hide: "versions/*/pip.conf versions/*/envs/*/pip.conf " + under("versions", condaSettings) + clones, rootVar: "PYENV_ROOT", inherit: "PYENV_VERSION",
 	},
 	{roots: "$XDG_DATA_HOME/uv", show: "python", hide: "python/*/pip.conf"},
 	{roots: "~/.local/bin", show: "uv uvx mise"},
@@ -54,11 +60,11 @@ var layouts = []layout{
 
 	// Any language
 	{
-		roots: "$MISE_DATA_DIR $XDG_DATA_HOME/mise", marker: "installs", show: "installs shims plugins", hide: under("installs", settings2),
+		roots: "$MISE_DATA_DIR $XDG_DATA_HOME/mise", marker: "installs", show: "installs shims plugins", hide: under("installs", settings2) + " " + under("installs/python", condaSettings) + clones,
 		java: "installs/java/*", rootVar: miseVar,
 	},
 	{
-		roots: "$ASDF_DATA_DIR ~/.asdf", marker: "installs", show: "installs shims plugins bin lib libexec", hide: under("installs", settings2),
+		roots: "$ASDF_DATA_DIR ~/.asdf", marker: "installs", show: "installs shims plugins bin lib libexec", hide: under("installs", settings2) + " " + under("installs/python", condaSettings) + clones,
 		java: "installs/java/*", rootVar: "ASDF_DATA_DIR",
 	},
 	{roots: "~", show: ".tool-versions"},

@@ -71,6 +71,14 @@ func Literal(name string) string { return globEscaper.Replace(name) }
 // HidePattern turns what the user wrote in the folder dir into globs over the project. A glob with no
 // slash matches at any depth. One with a slash is taken from both dir and the top, since either may be meant.
 func (p Project) HidePattern(text, dir string) ([]string, error) {
+	// Each group of alternatives multiplies the work of a match.
+	const mostAlternatives = 256
+	alternatives := 1
+	for _, group := range strings.Split(text, "{")[1:] {
+		if alternatives *= 1 + max(1, strings.Count(group, ",")); alternatives > mostAlternatives {
+			return nil, fmt.Errorf("bad --hide %.80q: its braces give over %d alternatives; write several globs", text, mostAlternatives)
+		}
+	}
 	glob := path.Clean(text)
 	if Within(glob, p.Root) {
 		glob, dir = "."+glob[len(p.Root):], p.Root
