@@ -18,8 +18,7 @@ import (
 
 func (a *app) run() *cobra.Command {
 	var o room.Options
-	var nested bool
-	var from string
+	var readFlags func() error
 	cmd := &cobra.Command{
 		Use:   "run [flags] [--] [COMMAND...]",
 		Short: "Run a command, or a shell, in the project's room",
@@ -45,24 +44,10 @@ room itself fails, and 126 or 127 as in a shell.`,
 			} else if o.Stack == string(policy.Secret) && !cmd.Flags().Changed("name") {
 				a.name = o.Stack
 			}
-			if cmd.Flags().Changed("stack") && o.Stack == "" {
-				return errors.New("--stack is empty; use daily or secret")
+			if err := readFlags(); err != nil {
+				return err
 			}
-			if o.Summary = a.json || !a.quiet; cmd.Flags().Changed("nested") {
-				o.Nested = &nested
-			}
-			o.NoAsk, o.NoCopyIgnored = cmd.Flags().Changed("ask") && !o.Ask, cmd.Flags().Changed("copy-ignored") && !o.CopyIgnored
-			if cmd.Flags().Changed("from") {
-				o.From = &from
-			}
-			if cmd.Flags().Changed("workspace") && o.Workspace == "" {
-				return errors.New("--workspace is empty; use copy, overlay or direct")
-			}
-			for _, flag := range []string{"memory", "cpus", "pids", "timeout"} {
-				if f := cmd.Flags().Lookup(flag); f.Changed && f.Value.String() == "" {
-					return fmt.Errorf("--%s is empty; give a limit, or drop the flag", flag)
-				}
-			}
+			o.Summary = a.json || !a.quiet
 			if o.Detach && !inBackground() {
 				return startInBackground(cmd.Context())
 			} else if o.Detach {
@@ -95,8 +80,16 @@ room itself fails, and 126 or 127 as in a shell.`,
 			return exit(ended.Status)
 		},
 	}
+	cmd.Flags().SetInterspersed(false) // flags after the command are the command's
+	readFlags = runFlags(cmd, &o)
+	return cmd
+}
+
+// runFlags gives a command the flags of run. The result checks them, and fills in the rest of the options.
+func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
+	var nested bool
+	var from string
 	flags := cmd.Flags()
-	flags.SetInterspersed(false) // flags after the command are the command's
 	flags.StringArrayVar(&o.Allow, "allow", nil, "let the room reach `RULE`")
 	flags.StringArrayVar(&o.Deny, "deny", nil, "refuse `RULE`, whatever allows it")
 	flags.StringArrayVar(&o.Secrets, "secret", nil, "use the secret `NAME` of your configuration, or with VAR@RULE send $VAR as a bearer token on RULE")
@@ -119,7 +112,27 @@ room itself fails, and 126 or 127 as in a shell.`,
 	flags.StringVar(&o.CPUs, "cpus", "", "limit the room to the time of `N` processors")
 	flags.StringVar(&o.Pids, "pids", "", "limit the room to `N` processes and threads")
 	flags.BoolVar(&o.Remove, "rm", false, "use a throwaway room; with -n, remove that room at the end")
-	return cmd
+	return func() error {
+		if cmd.Flags().Changed("stack") && o.Stack == "" {
+			return errors.New("--stack is empty; use daily or secret")
+		}
+		if cmd.Flags().Changed("nested") {
+			o.Nested = &nested
+		}
+		o.NoAsk, o.NoCopyIgnored = cmd.Flags().Changed("ask") && !o.Ask, cmd.Flags().Changed("copy-ignored") && !o.CopyIgnored
+		if cmd.Flags().Changed("from") {
+			o.From = &from
+		}
+		if cmd.Flags().Changed("workspace") && o.Workspace == "" {
+			return errors.New("--workspace is empty; use copy, overlay or direct")
+		}
+		for _, flag := range []string{"memory", "cpus", "pids", "timeout"} {
+			if f := cmd.Flags().Lookup(flag); f.Changed && f.Value.String() == "" {
+				return fmt.Errorf("--%s is empty; give a limit, or drop the flag", flag)
+			}
+		}
+		return nil
+	}
 }
 
 type runReport struct {
