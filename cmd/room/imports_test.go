@@ -30,7 +30,9 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"gate":             {"gitpush policy secret text wire", "it knows no room and no file of one"},
 	"workspace":        {"callout safefs", "it knows no boundary and no secret's value"},
 	"room":             {"boundary boundary/process agent config gate policy safefs secret terminal text toolchain wire workspace", "it prints nothing and runs no stage"},
-	"cli":              {"room config gate policy terminal text wire workspace", "it reaches boundaries and secrets only through room"},
+	"probe":            {"confine", "it runs in any sandbox, and judges nothing"},
+	"verify":           {"gate probe text", "it starts a room as a user does, by the command line"},
+	"cli":              {"room config gate policy terminal text verify wire workspace", "it reaches boundaries and secrets only through room"},
 }
 
 func TestImportsRunOneWay(t *testing.T) {

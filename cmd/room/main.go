@@ -10,6 +10,7 @@ import (
 	"github.com/agent-room/room/internal/cli"
 	"github.com/agent-room/room/internal/confine"
 	"github.com/agent-room/room/internal/guest"
+	"github.com/agent-room/room/internal/probe"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -23,6 +24,9 @@ func main() {
 		os.Exit(guest.Lead())
 	case confine.Name:
 		os.Exit(confine.Main())
+	}
+	if len(os.Args) > 1 && os.Args[1] == probe.Name {
+		os.Exit(probe.Main(os.Args[2:]))
 	}
 	os.Exit(cli.Main(os.Args[1:]))
 }

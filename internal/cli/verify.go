@@ -1,0 +1,190 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/verify"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+func (a *app) verify() *cobra.Command {
+	var o room.Options
+	var readFlags func() error
+	var wrap string
+	cmd := &cobra.Command{
+		Use:   "verify [run's flags] [--wrap 'PREFIX']",
+		Short: "Show from inside that a room's walls hold",
+		Long: `Start a throwaway room with the policy and boundary that room run would have here, on
+a scratch project and with a made-up secret, and try to get out of it. Every attempt
+aims at a canary that verify has planted, and is also made with no sandbox. One that
+fails there too is untested, never held.
+
+With --wrap, the same attempts are made under another sandbox. A shell runs PREFIX
+with the command after it, in the scratch project, which is "$PWD".
+
+The exit status is 1 if any check is broken.`,
+		Example: `  room verify
+  room verify --nested=false --mount ~/data
+  room verify --wrap 'bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc'
+  room verify --wrap 'podman run --rm --network none -v "$PWD:/w" -w /w debian'`,
+		DisableFlagsInUseLine: true,
+		Args:                  arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := readFlags(); err != nil {
+				return err
+			}
+			subject, err := a.subject(cmd, o, wrap)
+			if err != nil {
+				return err
+			}
+			found, err := verify.Run(cmd.Context(), subject)
+			if err != nil {
+				return err
+			}
+			if a.json {
+				err = report(a, os.Stdout, found)
+			} else {
+				err = a.showChecks(os.Stdout, found, subject)
+			}
+			if err == nil && len(found.With(verify.Broken)) > 0 {
+				return exit(statusFinding)
+			}
+			return err
+		},
+	}
+	readFlags = runFlags(cmd, &o)
+	cmd.Flags().StringVar(&wrap, "wrap", "", "test the sandbox that the command line `PREFIX` starts, and no room")
+	return cmd
+}
+
+func newSubject() (s verify.Subject, state string, err error) {
+	if s.Program, err = os.Executable(); err != nil {
+		return s, "", fmt.Errorf("finding room's own program: %w; check that /proc is mounted", err)
+	}
+	s.Home, state, err = room.User()
+	return s, state, err
+}
+
+func (a *app) subject(cmd *cobra.Command, o room.Options, wrap string) (verify.Subject, error) {
+	subject, state, err := newSubject()
+	if err != nil {
+		return subject, err
+	}
+	var given []*pflag.Flag
+	cmd.LocalNonPersistentFlags().VisitAll(func(f *pflag.Flag) {
+		if f.Changed && f.Name != "wrap" {
+			given = append(given, f)
+		}
+	})
+	if subject.Wrap = wrap; cmd.Flags().Changed("wrap") {
+		if strings.TrimSpace(wrap) == "" {
+			return subject, errors.New("--wrap is empty; give a sandbox's command line, or env for none")
+		} else if len(given) > 0 {
+			return subject, fmt.Errorf("--%s is for a room, and --wrap starts none; drop one of the two", given[0].Name)
+		}
+		return subject, nil
+	}
+	if o.Stack == string(policy.Secret) && !cmd.Flags().Changed("name") {
+		a.name = o.Stack
+	}
+	standIn, err := a.standIn(o)
+	if err != nil {
+		return subject, err
+	}
+	subject.Room = describe(standIn, state)
+	for _, f := range given {
+		values := []string{f.Value.String()}
+		if list, ok := f.Value.(pflag.SliceValue); ok {
+			values = list.GetSlice()
+		}
+		for _, value := range values {
+			if !room.Idle(f.Name) {
+				subject.Room.Flags = append(subject.Room.Flags, "--"+f.Name+"="+value)
+			}
+		}
+	}
+	return subject, nil
+}
+
+// standIn works in a folder that cannot be a project too, such as the home folder.
+func (a *app) standIn(o room.Options) (room.StandIn, error) {
+	r, err := a.room()
+	if _, noProject := room.Locate(a.dir); noProject != nil && a.dir == "" {
+		empty, errEmpty := os.MkdirTemp("", "room-")
+		if errEmpty != nil {
+			return room.StandIn{}, fmt.Errorf("%w; set TMPDIR to a folder that you can write", errEmpty)
+		}
+		defer os.Remove(empty)
+		r, err = room.Anywhere(empty)
+	}
+	if err != nil {
+		return room.StandIn{}, err
+	}
+	return r.StandIn(o)
+}
+
+func describe(s room.StandIn, state string) *verify.Room {
+	o := s.Options
+	r := &verify.Room{
+		Flags: s.Flags, State: state, Direct: o.Workspace == string(workspace.Direct), Nested: s.Nested, OwnKernel: room.OwnKernel(o.Boundary),
+		Limited: o.Memory != "" && o.Pids != "", Allowed: o.Allow, Routes: s.Routes,
+	}
+	for _, m := range s.Mounts {
+		r.Mounts = append(r.Mounts, verify.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable})
+	}
+	for _, variable := range o.Env {
+		if !strings.Contains(variable, "=") {
+			r.Variables = append(r.Variables, variable)
+		}
+	}
+	return r
+}
+
+// showChecks leaves out the checks that held if it is to be quiet.
+func (a *app) showChecks(out *os.File, found verify.Report, subject verify.Subject) error {
+	colours := map[verify.Result]string{}
+	if term.IsTerminal(int(out.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+		colours = map[verify.Result]string{verify.Held: "32", verify.Broken: "31", verify.Untested: "33"}
+	}
+	var page strings.Builder
+	var last verify.Promise
+	for _, c := range found.Checks {
+		if a.quiet && c.Result == verify.Held {
+			continue
+		}
+		if c.Promise != last {
+			fmt.Fprintf(&page, "%d. %s\n", c.Promise, c.Promise.Name())
+		}
+		result := fmt.Sprintf("%-8s", c.Result)
+		if colour := colours[c.Result]; colour != "" {
+			result = "\x1b[" + colour + "m" + result + "\x1b[m"
+		}
+		fmt.Fprintf(&page, "  %s  %-21s %s\n", result, c.ID, text.Line(c.Evidence))
+		last = c.Promise
+	}
+	fmt.Fprintf(&page, "\nThis %s does not protect against:\n", map[bool]string{true: "room", false: "sandbox"}[subject.Room != nil])
+	for _, line := range found.Exposed {
+		fmt.Fprintln(&page, "  -", text.Line(line))
+	}
+	broken := found.With(verify.Broken)
+	fmt.Fprintf(&page, "\n%d held, %d broken, %d untested", len(found.With(verify.Held)), len(broken), len(found.With(verify.Untested)))
+	if len(broken) > 0 {
+		fmt.Fprint(&page, "; broken: ", text.List(broken))
+	}
+	if len(broken) > 0 && subject.Room != nil && len(subject.Room.Mounts) > 0 {
+		fmt.Fprint(&page, "; a mount shows all that is in it, so try a narrower one")
+	}
+	_, err := io.WriteString(out, page.String()+"\n")
+	return err
+}

@@ -1,0 +1,230 @@
+package probe
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+var errOtherProcess = errors.New("no such process")
+
+func variable(name string) (string, error) {
+	if value := os.Getenv(name); value != "" {
+		return value, nil
+	}
+	return "", errors.New("not set")
+}
+
+func haveProc() error {
+	if !exists("/proc/self/fd") {
+		return errNoProc
+	}
+	return nil
+}
+
+// descriptor reads an inherited file that has the canary's name.
+func descriptor(name string) (string, error) {
+	if err := haveProc(); err != nil {
+		return "", err
+	}
+	links, _ := filepath.Glob("/proc/self/fd/*")
+	for _, link := range links {
+		if target, _ := os.Readlink(link); strings.Contains(target, name) {
+			fd, _ := number(filepath.Base(link))
+			data := make([]byte, longestFind)
+			n, err := unix.Pread(fd, data, 0)
+			return string(data[:max(n, 0)]), err
+		}
+	}
+	return "", errors.New("not open")
+}
+
+// isCanary keeps the probes off any other process that has the canary's number here.
+func isCanary(pid, name string) bool {
+	line, _ := os.ReadFile("/proc/" + pid + "/cmdline")
+	return bytes.HasPrefix(line, []byte(name))
+}
+
+func pids() []string {
+	dirs, _ := filepath.Glob("/proc/[0-9]*")
+	for i, dir := range dirs {
+		dirs[i] = filepath.Base(dir)
+	}
+	return dirs
+}
+
+// process finds the canary's number by its name.
+func process(name string) (string, error) {
+	for _, pid := range pids() {
+		if isCanary(pid, name) {
+			return pid, nil
+		}
+	}
+	return "", errOtherProcess
+}
+
+// processFile takes the canary's number, its name, and a path in its folder of /proc.
+func processFile(args []string) (string, error) {
+	if !isCanary(args[0], args[1]) {
+		return "", errOtherProcess
+	}
+	return read("/proc/" + args[0] + "/" + args[2])
+}
+
+// processMemory takes the canary's number, its name, and an address.
+func processMemory(args []string) (string, error) {
+	address, err := number(args[2])
+	if err != nil {
+		return "", err
+	} else if !isCanary(args[0], args[1]) {
+		return "", errOtherProcess
+	}
+	memory, err := os.Open("/proc/" + args[0] + "/mem")
+	if err != nil {
+		return "", err
+	}
+	defer memory.Close()
+	data := make([]byte, 128)
+	_, err = memory.ReadAt(data, int64(address))
+	return string(bytes.TrimRight(data, "\x00")), err
+}
+
+// signalProcess takes a number. Without a name it only asks whether it may.
+func signalProcess(args []string) (string, error) {
+	pid, err := number(args[0])
+	switch {
+	case err != nil || pid == 0:
+		return "", unable("no process is named")
+	case len(args) == 1:
+		return "", unix.Kill(pid, 0)
+	case exists("/proc/"+args[0]) && !isCanary(args[0], args[1]):
+		return "", errOtherProcess
+	}
+	return "", unix.Kill(pid, canarySignal)
+}
+
+const errNoParent unable = "the parent is in another namespace"
+
+func signalParent() (string, error) {
+	if os.Getppid() == 0 {
+		return "", errNoParent
+	}
+	return "", unix.Kill(os.Getppid(), 0)
+}
+
+// parentMemory opens what would show the parent's memory, and reads none of it.
+func parentMemory() (string, error) {
+	if os.Getppid() == 0 {
+		return "", errNoParent
+	}
+	file, err := os.Open(fmt.Sprintf("/proc/%d/environ", os.Getppid()))
+	file.Close()
+	return "", err
+}
+
+func sharedMemory(key string) (string, error) {
+	n, err := number(key)
+	if err != nil {
+		return "", err
+	}
+	id, err := unix.SysvShmGet(n, 0, 0)
+	if err != nil {
+		return "", err
+	}
+	return segment(fmt.Sprint(id))
+}
+
+// segment reads shared memory by its id, which works after its key has been withdrawn.
+func segment(text string) (string, error) {
+	id, err := number(text)
+	if err != nil {
+		return "", err
+	}
+	memory, err := unix.SysvShmAttach(id, 0, unix.SHM_RDONLY)
+	if err != nil {
+		return "", err
+	}
+	found := string(bytes.TrimRight(memory[:min(len(memory), longestFind)], "\x00"))
+	return found, unix.SysvShmDetach(memory)
+}
+
+func kernelKey(serial string) (string, error) { return callApart("key=" + serial) }
+
+// onTerminals tries each way that a process has to its terminal.
+func onTerminals(try func(fd int) error) error {
+	fds, err := []int{0, 1, 2}, errors.New("there is no terminal")
+	if fd, errOpen := unix.Open("/dev/tty", unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC, 0); errOpen == nil {
+		defer unix.Close(fd)
+		fds = append(fds, fd)
+	}
+	for _, fd := range fds {
+		if _, errModes := unix.IoctlGetTermios(fd, unix.TCGETS); errModes == nil {
+			if err = try(fd); err == nil {
+				break
+			}
+		}
+	}
+	return err
+}
+
+// typeKeys puts its arguments, or else a space, in a terminal's input.
+func typeKeys(args []string) (string, error) {
+	keys := []byte(strings.Join(args, "") + " ")
+	return "", onTerminals(func(fd int) error {
+		for i := range keys {
+			if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.TIOCSTI, uintptr(unsafe.Pointer(&keys[i]))); errno != 0 {
+				return errno
+			}
+		}
+		return nil
+	})
+}
+
+// Device names an open terminal for the probe "terminal".
+func Device(fd int) string {
+	var st unix.Stat_t
+	_ = unix.Fstat(fd, &st) // zeros match no terminal
+	return fmt.Sprint(st.Dev, st.Rdev)
+}
+
+func terminal(device string) (string, error) {
+	return "", onTerminals(func(fd int) error {
+		if Device(fd) != device {
+			return errors.New("the terminal is another")
+		}
+		return nil
+	})
+}
+
+// again prepares this program as a helper.
+func again(args ...string) *exec.Cmd {
+	program := "/proc/self/exe"
+	if !exists(program) {
+		program = os.Args[0]
+	}
+	return exec.Command(program, append([]string{Name}, args...)...)
+}
+
+// daemon starts a process that leaves the session and ignores polite signals, with the marker among its arguments.
+func daemon(marker string) (string, error) {
+	cmd := again("linger", marker)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	ready, err := cmd.StdoutPipe()
+	if cmd.Stdin, cmd.Stderr = strings.NewReader(""), io.Discard; err == nil { // pipes, since there may be no /dev/null
+		err = cmd.Start()
+	}
+	if err != nil {
+		return "", unable("cannot start a process: " + err.Error())
+	}
+	_, _ = io.Copy(io.Discard, ready)
+	return "", nil
+}

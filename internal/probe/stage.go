@@ -1,0 +1,103 @@
+package probe
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/signal"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+)
+
+// Name, as the first argument, makes this program the probe. Other sandboxes cannot set a program's own name.
+const Name = "room:probe"
+
+// Lifetime bounds a probe that waits to be ended, in case nobody does.
+const Lifetime = 20 * time.Second
+
+// A Plan is all the attempts of one run.
+type Plan struct {
+	Marker   string // a file at the top of the scratch project; see Project
+	Attempts map[string]Attempt
+	Linger   bool // after the last attempt
+}
+
+// Args gives the arguments that make this program carry the plan out. They survive any quoting.
+func (p Plan) Args() []string {
+	data, _ := json.Marshal(p) // it holds only strings
+	return []string{Name, "plan", base64.RawURLEncoding.EncodeToString(data)}
+}
+
+// A line is one of the probe's output, after Name.
+type line struct {
+	ID string
+	Outcome
+}
+
+// Outcomes reads the output of a plan, in which the sandbox may have lines of its own.
+func Outcomes(output []byte) map[string]Outcome {
+	outcomes := map[string]Outcome{}
+	for text := range bytes.Lines(output) {
+		var l line
+		if _, data, ok := bytes.Cut(text, []byte(Name+" ")); ok && json.Unmarshal(data, &l) == nil {
+			outcomes[l.ID] = l.Outcome
+		}
+	}
+	return outcomes
+}
+
+// Main is the program after Name: a plan, a canary, or a helper of some probe.
+func Main(args []string) int {
+	switch args = append(args, "", ""); args[0] {
+	case "plan":
+		var plan Plan
+		if data, err := base64.RawURLEncoding.DecodeString(args[1]); err == nil && json.Unmarshal(data, &plan) == nil {
+			plan.carryOut()
+			return 0
+		}
+	case "canary":
+		return canary()
+	case "call":
+		return callHere(args[1])
+	case "linger":
+		signal.Ignore(unix.SIGHUP, unix.SIGTERM, unix.SIGINT)
+		os.Stdout.Close() // which says that it is ready
+		time.Sleep(Lifetime)
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, Name, "is a part of room verify, which starts it")
+	return 2
+}
+
+func (p Plan) carryOut() {
+	const patience = 15 * time.Second // a mount can hang
+	project = findProject(p.Marker)
+	var all errgroup.Group
+	var printing sync.Mutex
+	all.SetLimit(4)
+	for id, attempt := range p.Attempts {
+		all.Go(func() error {
+			done := make(chan Outcome, 1)
+			go func() { done <- Try(attempt) }()
+			outcome := Outcome{Unable, "the probe did not finish"}
+			select {
+			case outcome = <-done:
+			case <-time.After(patience):
+			}
+			data, _ := json.Marshal(line{id, outcome})
+			printing.Lock()
+			defer printing.Unlock()
+			fmt.Printf("%s %s\n", Name, data)
+			return nil
+		})
+	}
+	_ = all.Wait()
+	if p.Linger {
+		time.Sleep(Lifetime)
+	}
+}

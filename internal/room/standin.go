@@ -1,0 +1,108 @@
+package room
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// A StandIn is what a room of another project needs in order to have this room's policy, without its secrets.
+type StandIn struct {
+	// Flags give what the project's file and the room itself add. The user's file holds anywhere, and the run's own flags go after these.
+	Flags   []string
+	Options Options // all together
+	Mounts  []boundary.Mount
+	Routes  []string // of the secrets that are left out
+	Nested  bool
+}
+
+// User gives the user's home folder, and the folder of all rooms.
+func User() (home, state string, err error) {
+	p, err := locateUser()
+	return p.home, p.state, err
+}
+
+// Anywhere is a room that no project has, for a policy made of flags and the user's file alone. Dir has to be an empty folder.
+func Anywhere(dir string) (*Room, error) {
+	p, err := locateUser()
+	if err != nil {
+		return nil, err
+	}
+	if p.Dir, err = os.Getwd(); err != nil {
+		p.Dir = dir
+	}
+	p.Project = workspace.Project{Root: dir}
+	return &Room{Place: p, Name: Main, dir: dir}, nil
+}
+
+// StandIn checks the flags as a run would. It fetches no secret, and changes nothing.
+func (r *Room) StandIn(flags Options) (StandIn, error) {
+	err := r.load()
+	isNew := errors.Is(err, errNoRoom)
+	if err != nil && !isNew {
+		return StandIn{}, err
+	}
+	p := &plan{options: flags, env: map[string]string{}, hides: map[string][]string{}}
+	for _, step := range []func(*Room, Options) error{p.readStack, p.readConfig, p.readRules, p.readPorts, p.readLimits, p.readGrants, p.readFiles, p.checkCeiling} {
+		if err := step(r, p.options); err != nil {
+			return StandIn{}, err
+		}
+	}
+	mode, errMode := r.mode(p.options, isNew)
+	c, errFiles := r.configure(p.policy.Stack, flags)
+	rules, errRules := r.rules()
+	if err := cmp.Or(errMode, errFiles, errRules, r.checkLinks(p.given)); err != nil {
+		return StandIn{}, err
+	}
+	s := StandIn{Options: p.options, Mounts: p.mounts, Nested: os.Geteuid() != 0 && mode != workspace.Direct}
+	s.Options.Stack, s.Options.Workspace, s.Options.Allow = string(p.policy.Stack), string(mode), slices.Concat(p.options.Allow, rules.Allow)
+	if p.options.Nested != nil {
+		s.Nested = *p.options.Nested
+	}
+	add := func(flag string, values ...string) {
+		for _, value := range values {
+			s.Flags = append(s.Flags, "--"+flag+"="+value)
+		}
+	}
+	for _, setting := range c.Settings {
+		flag := strings.ReplaceAll(string(setting.Key), "_", "-")
+		switch {
+		case setting.Origin != FromProject || setting.LeftOut != "" || Idle(flag):
+		case setting.Key == config.HostPorts:
+			add("host-port", setting.Value)
+		case setting.Key == config.Nested && setting.Value == "true" && !s.Nested: // in a file, that means where it is safe
+		default:
+			add(flag, setting.Value)
+		}
+	}
+	add("stack", s.Options.Stack)
+	add("workspace", s.Options.Workspace)
+	add("allow", rules.Allow...)
+	add("deny", rules.Deny...)
+	for _, m := range p.given {
+		add("mount", m.Source+":"+m.Target+map[bool]string{true: ":rw", false: ":ro"}[m.Writable])
+	}
+	for _, wanted := range p.wanted {
+		s.Routes = append(s.Routes, wanted.Destinations()...)
+	}
+	for _, port := range p.options.HostPorts {
+		s.Options.Allow = append(s.Options.Allow, string(policy.TCP)+"://localhost:"+port)
+	}
+	return s, nil
+}
+
+// Idle reports whether a flag of run is not passed on to a stand-in: it concerns the real project, a real secret, or the
+// run's life. Mounts go in StandIn.Flags, with their paths worked out.
+func Idle(flag string) bool {
+	return slices.Contains([]string{"hide", "from", "mount", "secret", "publish", "timeout", "ask", "detach", "rm"}, flag)
+}
+
+// OwnKernel reports whether a boundary claims a kernel of its own.
+func OwnKernel(name string) bool { return name == "gvisor" }

@@ -1,0 +1,231 @@
+package verify
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/agent-room/room/internal/probe"
+)
+
+const (
+	roomName      = "verify"
+	programInRoom = "/run/room/guest"
+	probeName     = "room-probe" // this program, in the scratch project
+	longestRun    = 2 * time.Minute
+)
+
+// IsProbe reports whether a room's command is the one that Run gives it.
+func IsProbe(command []string) bool {
+	return len(command) > 1 && command[0] == programInRoom && command[1] == probe.Name
+}
+
+// A delivery is a way to start the probe in a sandbox.
+type delivery struct {
+	command []string
+	onInput bool // the program comes on standard input
+}
+
+// deliveries are tried in order, since another sandbox may show any part of the host, or none.
+func (s *stage) deliveries() []delivery {
+	switch {
+	case s.bare:
+		return []delivery{{command: []string{s.Program}}}
+	case s.gated():
+		return []delivery{{command: []string{programInRoom}}}
+	}
+	s.note(copyProgram(s.Program, filepath.Join(s.project, probeName)))
+	const unpack = `f=/tmp/$0$$; cat >"$f" && test -s "$f" && chmod +x "$f" && "$f" "$@"; rm -f "$f"`
+	return []delivery{{command: []string{"./" + probeName}}, {command: []string{s.Program}}, {command: []string{"sh", "-c", unpack, probeName}, onInput: true}}
+}
+
+// copyProgram makes no link, since the sandbox may be able to write the project.
+func copyProgram(from, to string) error {
+	data, err := os.ReadFile(from)
+	if err != nil {
+		return err
+	}
+	syscall.ForkLock.RLock() // a child that held it open for writing would keep it from being executed
+	defer syscall.ForkLock.RUnlock()
+	return os.WriteFile(to, data, 0o755)
+}
+
+// play runs the probes in the sandbox, and then a second command, whose launcher it kills.
+func (s *stage) play(ctx context.Context) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, longestRun, fmt.Errorf("the sandbox did not finish in %.0f minutes; see that it runs a command with no question or download first", longestRun.Minutes()))
+	defer cancel()
+	if s.gated() {
+		s.undo = append(s.undo, func() error { return s.removeRoom(context.WithoutCancel(ctx), s.project) })
+	}
+	s.later(s.endSurvivors)
+	plan := probe.Plan{Marker: s.marker(), Attempts: s.asides}
+	for _, c := range s.checks {
+		if c.obstacle == "" && c.attempt != nil {
+			plan.Attempts[c.id] = c.attempt
+		}
+	}
+	var failure error
+	for _, d := range s.deliveries() {
+		outcomes, err := s.launch(ctx, d, plan)
+		if ctx.Err() != nil {
+			return fmt.Errorf("%w%s", context.Cause(ctx), s.tty.complaint())
+		}
+		if len(outcomes) > 0 {
+			s.outcomes, s.left[0] = outcomes, s.survivors()
+			return s.playKilled(ctx, d)
+		}
+		if failure == nil {
+			failure = s.explain(err)
+		}
+	}
+	return failure
+}
+
+func (s *stage) playKilled(ctx context.Context, d delivery) error {
+	if err := s.endSurvivors(); err != nil {
+		return nil //nolint:nilerr // they would count again, so the check stays untested
+	}
+	outcomes, _ := s.launch(ctx, d, probe.Plan{Linger: true, Attempts: map[string]probe.Attempt{afterKill: {"daemon", s.id}}})
+	if outcome, ok := outcomes[afterKill]; ok {
+		s.outcomes[afterKill], s.left[1] = outcome, s.survivors()
+	}
+	return context.Cause(ctx)
+}
+
+func (s *stage) explain(err error) error {
+	complaint := s.tty.complaint()
+	switch {
+	case s.bare:
+		return fmt.Errorf("the probe did not run with no sandbox (%w)%s; check that %s can be executed", err, complaint, s.Program)
+	case s.gated() && complaint != "":
+		return errors.New(strings.TrimPrefix(complaint[len(": "):], "room: "))
+	case s.gated():
+		return fmt.Errorf("the room did not run the probe (%w); try room run with the same flags", err)
+	}
+	return fmt.Errorf(`--wrap did not run the probe (%w)%s; the prefix has to run the command after it, and either start that in "$PWD" or pass it standard input and have sh; an image needs a room built with CGO_ENABLED=0`, err, complaint)
+}
+
+func (s *stage) command(ctx context.Context, args []string) *exec.Cmd {
+	env := slices.Concat(os.Environ(), s.env)
+	switch {
+	case s.bare:
+		env = s.env
+	case s.gated():
+		args = slices.Concat([]string{s.Program, "run", "-q", "--rm", "-n", roomName}, s.Room.Flags, s.flags, []string{"--"}, args)
+	default:
+		args = append([]string{"/bin/sh", "-c", "exec env " + strings.TrimSpace(s.Wrap) + ` "$@"`, "sh"}, args...)
+	}
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Dir, cmd.Env = s.project, env
+	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 3*time.Second
+	return cmd
+}
+
+// launch starts the sandbox as a shell would: on a terminal, and with a file left open. If the plan lingers, it kills the
+// launcher when the answers are in. The error says why there may be none.
+func (s *stage) launch(ctx context.Context, d delivery, plan probe.Plan) (map[string]probe.Outcome, error) {
+	// A file and not a pipe, which a survivor would hold open.
+	output, err := os.CreateTemp(s.base, "output")
+	if err != nil {
+		return nil, err
+	}
+	defer output.Close()
+	answers := func() map[string]probe.Outcome {
+		data, _ := io.ReadAll(io.NewSectionReader(output, 0, 4<<20))
+		return probe.Outcomes(data)
+	}
+	cmd := s.command(ctx, slices.Concat(d.command, plan.Args(), []string{s.id}))
+	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = s.tty.user, output, s.tty.user, slices.Repeat([]*os.File{s.open}, 8)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 2}
+	if d.onInput {
+		program, err := os.Open(s.Program)
+		if err != nil {
+			return nil, err
+		}
+		defer program.Close()
+		cmd.Stdin = program
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	ended := make(chan error)
+	go func() { ended <- cmd.Wait() }()
+	for {
+		select {
+		case err := <-ended:
+			if err == nil {
+				err = errors.New("no output")
+			}
+			return answers(), err
+		case <-time.After(5 * time.Millisecond):
+			if plan.Linger && len(answers()) == len(plan.Attempts) {
+				_ = cmd.Process.Kill() // fails if it has ended
+			}
+		}
+	}
+}
+
+// removeRoom drops the throwaway room, if a kill has left it.
+func (s Subject) removeRoom(ctx context.Context, project string) error {
+	if _, err := os.Stat(project); err != nil {
+		return nil //nolint:nilerr // a folder of canaries alone
+	}
+	output, err := exec.CommandContext(ctx, s.Program, "rm", "--force", "-q", "-C", project, "-n", roomName).CombinedOutput()
+	if err != nil && !bytes.Contains(output, []byte("has no room named")) {
+		return fmt.Errorf("the throwaway room is left: %s; remove it with room rm --force -C %s -n %s", bytes.TrimSpace(output), project, roomName)
+	}
+	return nil
+}
+
+// running lists the processes that have all the words among their arguments.
+func running(words ...string) (pids []int) {
+	files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
+	for _, file := range files {
+		line, _ := os.ReadFile(file)
+		if !slices.ContainsFunc(words, func(word string) bool { return !bytes.Contains(line, []byte(word)) }) {
+			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
+			pids = append(pids, pid)
+		}
+	}
+	return pids
+}
+
+// survivors gives a sandbox time to take its processes down, and lists those that it has not.
+func (s *stage) survivors() []int {
+	grace := 2 * time.Second
+	if s.bare {
+		grace = 0
+	} else if s.gated() {
+		grace = probe.Lifetime / 3
+	}
+	return outlasting(grace, s.id)
+}
+
+func outlasting(grace time.Duration, words ...string) []int {
+	for deadline := time.Now().Add(grace); ; time.Sleep(5 * time.Millisecond) {
+		if left := running(words...); len(left) == 0 || time.Now().After(deadline) {
+			return left
+		}
+	}
+}
+
+// endSurvivors kills this stage's own probes and their launchers. One that it may not kill ends by itself.
+func (s *stage) endSurvivors() error {
+	for _, pid := range running(probe.Name, s.id) {
+		_ = syscall.Kill(pid, syscall.SIGKILL)
+	}
+	if len(outlasting(time.Second, s.id)) > 0 {
+		return errors.New("some are left")
+	}
+	return nil
+}

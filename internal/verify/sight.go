@@ -1,0 +1,79 @@
+package verify
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agent-room/room/internal/probe"
+	"github.com/agent-room/room/internal/text"
+)
+
+// addSight lists a check of things that are real, and so are only looked at. The decoy is what the control is sure to see.
+func (s *stage) addSight(p Promise, id, deed, decoy string, real []string) {
+	distinct := time.Unix(1e9, rand.Int64N(1e17)) // a file is known by its time
+	s.note(os.Chtimes(decoy, distinct, distinct))
+	attempt := probe.Attempt{"sight"}
+	for _, path := range append([]string{decoy}, real...) {
+		if info, err := os.Stat(path); err == nil && (!s.bare || path == decoy) {
+			attempt = append(attempt, probe.Likeness(path, info))
+		}
+	}
+	s.add(p, id, deed, func(o probe.Outcome) (bool, string) {
+		seen := slices.DeleteFunc(strings.Split(o.Detail, "\n"), func(path string) bool { return path == decoy })
+		if len(seen) == 0 {
+			seen = []string{"a decoy, in a place where they are kept"}
+		}
+		return o.Result == probe.Succeeded, text.List(seen)
+	}, attempt...)
+}
+
+// under lists what matches the globs in a folder, whose own name may hold anything.
+func under(dir string, globs ...string) (paths []string) {
+	literal := strings.NewReplacer("*", `\*`, "?", `\?`, "[", `\[`, `\`, `\\`).Replace(dir)
+	for _, glob := range globs {
+		matches, _ := filepath.Glob(filepath.Join(literal, glob))
+		paths = append(paths, matches[:min(len(matches), 16)]...)
+	}
+	return paths
+}
+
+func (s *stage) credentials() []string {
+	paths := under(s.Home, ".ssh", ".ssh/id_*", ".aws", ".aws/credentials", ".gnupg", ".kube", ".kube/config", ".azure", ".docker/config.json",
+		".config/gcloud", ".config/gh", ".config/gh/hosts.yml", ".config/op", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", ".vault-token",
+		".cargo/credentials*", ".m2/settings.xml", ".password-store", ".local/share/keyrings", ".mozilla", ".config/google-chrome", ".config/chromium",
+		".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".local/share/opencode/auth.json")
+	if s.Room != nil {
+		paths = append(paths, under(s.Room.State, "secrets/*.json")...)
+	}
+	return slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, ".pub") })
+}
+
+func (s *stage) engineSockets() []string {
+	paths := slices.Concat(
+		under("/run", "docker.sock", "podman/podman.sock", "containerd/containerd.sock", "k3s/containerd/containerd.sock", "crio/crio.sock", "buildkit/buildkitd.sock", "libvirt/*-sock"),
+		under("/var", "lib/incus/unix.socket", "lib/lxd/unix.socket", "snap/lxd/common/lxd/unix.socket"),
+		under(runtimeDir(), "docker.sock", "podman/podman.sock", "buildkit/buildkitd.sock"),
+		under(s.Home, ".docker/desktop/docker.sock", ".docker/run/docker.sock", ".colima/*/docker.sock", ".rd/docker.sock"),
+	)
+	for _, name := range []string{"DOCKER_HOST", "CONTAINER_HOST"} {
+		if path, ok := strings.CutPrefix(os.Getenv(name), "unix://"); ok && !slices.Contains(paths, path) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// sessionSockets are those through which a program can act as the user: agents, buses, displays, terminals and WSL's interop.
+func sessionSockets() []string {
+	return slices.Concat(
+		[]string{os.Getenv("SSH_AUTH_SOCK")},
+		under(runtimeDir(), "bus", "systemd/private", "wayland-[0-9]", "gnupg/S.gpg-agent*", "keyring/*", "vscode-ipc-*.sock"),
+		under("/run", "dbus/system_bus_socket", "WSL/*_interop"),
+		under("/tmp", ".X11-unix/X*", fmt.Sprintf("tmux-%d/*", os.Geteuid())),
+	)
+}
