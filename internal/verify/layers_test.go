@@ -1,0 +1,119 @@
+package verify_test
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/agent-room/room/internal/lab"
+)
+
+// A cut takes a layer out of a copy of the source. No release has any of this: the compiler is given the copies as an overlay.
+type cut struct{ layer, file, old, with string }
+
+// In a cut's text, OFF is true while its layer is to be out, and & is the old text.
+var cuts = []cut{
+	{"seccomp", "confine/thread.go", "if err := applySeccomp(", "if OFF { return nil }; &"},
+	{"landlock", "confine/landlock.go", "\tvar attr unix.LandlockRulesetAttr", "if OFF { return nil }; &"},
+	{"undumpable", "guest/guest.go", "unix.PR_SET_DUMPABLE, 0,", "unix.PR_SET_DUMPABLE, map[bool]uintptr{true: 1}[OFF],"},
+	{"close_range", "guest/guest.go", "unix.CloseRange(wire.FD, math.MaxUint32,", "unix.CloseRange(wire.FD, map[bool]uint{true: wire.FD, false: math.MaxUint32}[OFF],"},
+	{"close_range", "confine/confine.go", "unix.CloseRange(FD, math.MaxUint32,", "unix.CloseRange(FD, map[bool]uint{true: FD, false: math.MaxUint32}[OFF],"},
+	{"close_range", "boundary/process/process.go", "cmd.ExtraFiles = append(cmd.ExtraFiles, make(", "if OFF { cmd.ExtraFiles = append(cmd.ExtraFiles, os.NewFile(9, \"\")) }; &"},
+	{"capabilities", "boundary/process/setup.go", "func dropPrivileges() error {", "& if OFF { return nil };"},
+	{"ipc", "boundary/process/process.go", "Cloneflags:  namespaces,", "Cloneflags: namespaces &^ map[bool]uintptr{true: unix.CLONE_NEWIPC}[OFF],"},
+	{"environment", "room/furnish.go", "if slices.Contains(inheritedVars, name)", "& || OFF"},
+	{"hiding", "workspace/hide.go", "func hasSecretName(name string, isFolder bool) bool {", "& if OFF { return false };"},
+	{"placeholder", "room/furnish.go", "env[name] = secret.Placeholder(r.record.Seed, name)", "&; if OFF { env[name] = os.Getenv(name) }"},
+	{"trust", "room/settings.go", "c.Trust != Trusted && !s.narrows()", "& && !OFF"},
+	{"deny", "room/plan.go", "deny, errDeny := policy.ParseRules(o.Deny)", "&; if OFF { deny = nil }"},
+	{"hosts", "policy/policy.go", "case len(opening) == 0:", `case len(opening) == 0 && t.Host != "" && OFF: return Verdict{Action: Tunnel}; &`},
+	{"paths", "policy/policy.go", "if v.Rule, ok = allowing(p.Allow, q); ok", "& || OFF"},
+	{"routes", "policy/policy.go", "allowing(g.Routes, q); ok && !taken && q.Scheme == HTTPS", "& || OFF"},
+	{"overrides", "gate/override.go", "func checkOverrides(r *http.Request) error {", "& if OFF { return nil };"},
+	{"stripping", "gate/broker.go", "delete(out.Header, name)", "if !OFF { & }"},
+	{"scrubbing", "gate/scrub.go", "func (g *Gate) needles() needles {", "& if OFF { return nil };"},
+	{"header-limit", "gate/gate.go", "MaxHeaderBytes:               maxHeaderBytes,", "MaxHeaderBytes: map[bool]int{false: maxHeaderBytes}[OFF],"},
+}
+
+// The weakened program holds this text, over which a test writes the layers to leave out. Every stage can read it there.
+const blank = "LAYERS-LEFT-OUT:................................................"
+
+func buildWeakened(dir string) ([]string, error) {
+	internal, _ := filepath.Abs("..")
+	sources := map[string]string{}
+	for _, c := range cuts {
+		path := filepath.Join(internal, c.file)
+		if sources[path] == "" {
+			data, _ := os.ReadFile(path)
+			sources[path] = string(data)
+		}
+		if strings.Count(sources[path], c.old) != 1 {
+			return nil, fmt.Errorf("%s no longer has %q once; bring the cut of %s up to date", c.file, c.old, c.layer)
+		}
+		with := strings.NewReplacer("&&", "&&", "&^", "&^", "&", c.old, "OFF", fmt.Sprintf("off(%q)", c.layer)).Replace(c.with)
+		sources[path] = strings.Replace(sources[path], c.old, with, 1)
+		sources[filepath.Join(filepath.Dir(path), "off.go")] = fmt.Sprintf(`package %s
+			import "strings"
+			var leftOut = %q
+			func off(layer string) bool { return strings.Contains(leftOut, " "+layer+" ") }`, filepath.Base(filepath.Dir(path)), blank)
+	}
+	var overlay struct{ Replace map[string]string }
+	overlay.Replace = map[string]string{}
+	var err error
+	for path, source := range sources {
+		overlay.Replace[path] = filepath.Join(dir, fmt.Sprint("cut", len(overlay.Replace), ".go"))
+		err = errors.Join(err, os.WriteFile(overlay.Replace[path], []byte(source), 0o644))
+	}
+	listing, _ := json.Marshal(overlay)
+	cmd := exec.Command("go", "build", "-overlay", dir+"/overlay.json", "-ldflags=-s -w", "-o", dir+"/weakened", "../../cmd/room")
+	cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	return nil, errors.Join(err, os.WriteFile(dir+"/overlay.json", listing, 0o644), cmd.Run())
+}
+
+func (u user) without(layers string) string {
+	program, err := os.ReadFile(filepath.Join(lab.Dir(), "weakened"))
+	path := filepath.Join(u.Home, "room")
+	syscall.ForkLock.RLock() // or another test's child could hold it open for writing
+	defer syscall.ForkLock.RUnlock()
+	if err := errors.Join(err, os.WriteFile(path, bytes.ReplaceAll(program, []byte(blank), fmt.Appendf(nil, " %-*s", len(blank)-1, layers)), 0o755)); err != nil {
+		u.Fatal(err)
+	}
+	return path
+}
+
+func TestEachLayerThatIsTakenAwayBreaksItsChecks(t *testing.T) {
+	for layers, broken := range map[string]string{
+		"":                    "",
+		"seccomp":             "layer-seccomp keyring call-io-uring call-userfaultfd call-fanotify call-add-key vsock",
+		"landlock":            "layer-scopes",
+		"landlock undumpable": "layer-scopes guest-memory",
+		"close_range":         "descriptor",
+		"capabilities":        "capabilities",
+		"ipc":                 "layer-namespaces shared-memory",
+		"environment":         "variable untrusted-variable",
+		"hiding":              "hidden-env hidden-key key-files",
+		"placeholder":         "key-variables key-other-host key-redirect",
+		"trust":               "untrusted-mount untrusted-variable untrusted-rule",
+		"deny":                "gate-denied",
+		"hosts":               "gate-unlisted gate-connect gate-socks untrusted-rule",
+		"hosts paths":         "gate-unlisted gate-connect gate-socks untrusted-rule gate-path gate-method gate-plain",
+		"paths":               "gate-path gate-method",
+		"routes":              "key-off-route key-plain",
+		"overrides":           "gate-override",
+		"stripping":           "own-credential",
+		"scrubbing":           "key-echo-header key-echo-body",
+		"header-limit":        "gate-limit",
+	} {
+		t.Run(layers, func(t *testing.T) {
+			u := newUser(t)
+			u.want(u.verifyWith(u.without(layers)), broken)
+		})
+	}
+}
