@@ -1,0 +1,182 @@
+package audit
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	composeNames = "compose.yaml compose.yml docker-compose.yaml docker-compose.yml podman-compose.yaml podman-compose.yml"
+	overrides    = "compose.override.yaml compose.override.yml docker-compose.override.yaml docker-compose.override.yml"
+)
+
+// composeContent judges one file. Compose adds an override file only when it is not given -f, so both ways are judged.
+func (a *auditor) composeContent(name, content string) error {
+	dir := filepath.Dir(name)
+	model, err := a.parseCompose(name, content, a.folder(dir), 0)
+	if err != nil {
+		return err
+	}
+	if err := a.services(name, model); err != nil || !listed(composeNames, filepath.Base(name)) {
+		return err
+	}
+	for _, override := range present(dir, overrides) {
+		over, err := a.load(override, a.folder(dir), 0)
+		if err != nil {
+			return err
+		}
+		if err := a.services(name, overlay(model, over)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// compose judges files as several -f do: each over the last, with paths taken from the first one's folder.
+func (a *auditor) compose(names ...string) error {
+	var model *node
+	for _, name := range names {
+		over, err := a.load(name, a.folder(filepath.Dir(names[0])), 0)
+		if err != nil {
+			return err
+		}
+		model = overlay(model, over)
+	}
+	return a.services(names[0], model)
+}
+
+func (a *auditor) folder(dir string) origin {
+	return origin{dir: dir, dotenv: len(present(dir, ".env")) > 0}
+}
+
+func (a *auditor) load(name string, from origin, depth int) (*node, error) {
+	content, err := a.read(name)
+	if err != nil {
+		return nil, err
+	}
+	return a.parseCompose(name, content, from, depth)
+}
+
+// parseCompose gives a file's model, with its documents merged and its extends and includes followed.
+func (a *auditor) parseCompose(name, content string, from origin, depth int) (model *node, err error) {
+	from.where = a.show(name)
+	documents, err := a.documents(content, from)
+	if err != nil {
+		return nil, err
+	}
+	for _, document := range documents {
+		if !document.null() && document.kind != yaml.MappingNode {
+			return nil, fmt.Errorf("%s: this is not a Compose file or a devcontainer.json; name one, or put a command line after --", document.at.where)
+		}
+		services, files := document.get("services"), map[string]*node{name: document}
+		for i, service := range services.all() {
+			if services.items[i], err = a.extend(name, service, files, depth); err != nil {
+				return nil, err
+			}
+		}
+		for _, entry := range document.get("include").list() {
+			included, err := a.include(filepath.Dir(name), entry, depth)
+			if err != nil {
+				return nil, err
+			}
+			model = overlay(model, included)
+		}
+		model = overlay(model, document)
+	}
+	return model, nil
+}
+
+// referred gives the local file that a value names, or reports why there is none.
+func (a *auditor) referred(at origin, dir, value string) (string, bool) {
+	name, ok := a.decide(at, value, value)
+	if ok && (strings.Contains(name, "://") || strings.HasPrefix(name, "git@")) {
+		a.add(unreadFile, at, "a remote file")
+		return "", false
+	}
+	return filepath.Clean(a.locate(dir, name)), ok
+}
+
+// skip turns a referred file that cannot be opened into a finding.
+func (a *auditor) skip(at origin, err error) error {
+	if e, ok := errors.AsType[*unreadable](err); ok {
+		a.add(unreadFile, at, e.name+" ("+e.cause+")")
+		return nil
+	}
+	return err
+}
+
+func (a *auditor) include(dir string, entry *node, depth int) (model *node, err error) {
+	paths := entry
+	if entry.kind == yaml.MappingNode {
+		paths = entry.get("path")
+	}
+	var from origin
+	if project := entry.get("project_directory"); project != nil {
+		name, _ := a.referred(project.at, dir, project.value)
+		from = a.folder(name)
+	}
+	for _, path := range paths.list() {
+		name, ok := a.referred(path.at, dir, path.value)
+		if !ok {
+			continue
+		}
+		if from.dir == "" {
+			from = a.folder(filepath.Dir(name))
+		}
+		from.dotenv = from.dotenv || entry.at.dotenv || entry.get("env_file") != nil
+		over, err := a.load(name, from, depth+1)
+		if err = a.skip(path.at, err); err != nil {
+			return nil, err
+		}
+		model = overlay(model, over)
+	}
+	return model, nil
+}
+
+// extend lays a service over the one that it extends. files holds those already read.
+func (a *auditor) extend(file string, service *node, files map[string]*node, depth int) (*node, error) {
+	extends := service.get("extends")
+	if extends.null() {
+		return service, nil
+	}
+	own := *service
+	own.items = nil
+	for _, item := range service.items {
+		if item != extends {
+			own.items = append(own.items, item)
+		}
+	}
+	if other := extends.get("file"); other != nil {
+		var ok bool
+		if file, ok = a.referred(other.at, filepath.Dir(file), other.value); !ok {
+			return &own, nil
+		}
+		if files[file] == nil {
+			model, err := a.load(file, origin{dir: filepath.Dir(file), dotenv: other.at.dotenv}, depth+1)
+			if err != nil {
+				return &own, a.skip(other.at, err)
+			}
+			files[file] = model
+		}
+	}
+	name, _ := a.decide(extends.at, "extends", extends.value+extends.get("service").text())
+	base := files[file].get("services").get(name)
+	if base == nil {
+		a.add(unreadFile, extends.at, "the service that this one extends")
+		return &own, nil
+	}
+	if err := a.spend(extends.at, base.weight(), depth); err != nil {
+		return nil, err
+	}
+	base, err := a.extend(file, base, files, depth+1)
+	if err != nil {
+		return nil, err
+	}
+	result := *overlay(base, &own)
+	result.key, result.at = own.key, own.at
+	return &result, nil
+}

@@ -1,0 +1,117 @@
+package audit
+
+import (
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/text"
+)
+
+type patterns struct {
+	token      *regexp.Regexp // a credential, by its shape alone
+	assignment *regexp.Regexp // NAME=value, "name": "value" or --name value
+	word       *regexp.Regexp // of a name in snake, kebab or camel case
+	windows    *regexp.Regexp // a drive, also as WSL, Git Bash and Docker Desktop write it
+	home       *regexp.Regexp
+	image      *regexp.Regexp
+}
+
+func compile() patterns {
+	return patterns{
+		token: regexp.MustCompile(`//[^\s/:@]*:[^\s/]+@|://[^\s/:@]*:[^\s/@\d][^\s@]*@|://[\w-]{20,}@|[^\s:=]+:\S+@tcp\(` +
+			`|\b(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza|ya29\.)[\w-]{12,}|\b(?:npm_|hf_|pypi-|gsk_|xai-|dckr_pat_)[A-Za-z0-9]{20}[\w-]*` +
+			`|\bA[KS]IA[A-Z0-9]{16}|\beyJ[\w-]{8,}\.[\w.-]+|PRIVATE KEY-----(?s:.*)|\b[Bb]earer +[^\s"']{8,}` +
+			`|\b(?:curl\b.* (?:-u|--user)[ =]?["']?[^\s:]+:|(?:mysql\w*|mariadb)\b.* -p|sshpass +-p *)\S+`),
+		assignment: regexp.MustCompile(`--([A-Za-z][\w-]*) +["']?([^\s"'-][^\s"']*)|([A-Za-z_][\w.-]*)(?:=|["']?: |["']:)["']?([^\s"'&;,?]+)`),
+		word:       regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`),
+		windows:    regexp.MustCompile(`^(?:[A-Za-z]:|(?:/mnt|/host_mnt|/run/desktop/mnt/host|/cygdrive)?/[A-Za-z])(?:/|$)`),
+		home:       regexp.MustCompile(`^(?:/root|/var/root|(?:/home|/var/home|/(?i:Users))/[^/]+)(?:/|$)`),
+		image:      regexp.MustCompile(`^[\w\x00./~][\w\x00./:@+-]*$`),
+	}
+}
+
+const (
+	// These make a name a credential's wherever they stand, unless it ends in one of aboutCredential.
+	credentialWords = "TOKEN SECRET PASSWORD PASSWD PASSPHRASE APIKEY AUTHTOKEN CREDENTIAL CREDENTIALS"
+	credentialEnds  = "KEY KEYS PASS PWD PW PAT AUTH AUTHORIZATION JWT COOKIE DSN SECRETS CREDS"
+	aboutCredential = `FILE PATH DIR URL URI ENDPOINT ID NAME ARN TYPE METHOD LIMIT LENGTH COUNT TTL TIMEOUT EXPIRY EXPIRATION
+		LIFETIME HELPER STORE HEADER STDIN ENABLED MS SECONDS`
+	harmlessKeys = "PUBLIC PUB PUBLISHABLE SORT CACHE PARTITION PRIMARY FOREIGN HOST GPG"
+)
+
+func (p patterns) credentialName(name string) bool {
+	words := p.word.FindAllString(name, -1)
+	for i := range words {
+		words[i] = strings.ToUpper(words[i])
+	}
+	if len(words) == 0 || listed("PWD OLDPWD", name) || listed(aboutCredential, words[len(words)-1]) {
+		return false
+	}
+	last := words[len(words)-1]
+	has := func(table string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return listed(table, word) })
+	}
+	return has(credentialWords) || strings.HasSuffix(last, "PASSWORD") || strings.HasSuffix(last, "TOKEN") || strings.HasSuffix(last, "SECRET") ||
+		listed(credentialEnds, last) && (!strings.HasPrefix(last, "KEY") || !has(harmlessKeys))
+}
+
+func isSwitch(value string) bool {
+	return value == "" || listed("true false yes no on off none null 0 1", strings.ToLower(value))
+}
+
+// assigned reports whether a match of p.assignment gives a credential a value.
+func (p patterns) assigned(match []string) bool {
+	name, value := match[1]+match[3], match[2]+match[4]
+	if p.credentialName(name) && !isSwitch(value) && !strings.HasPrefix(value, "/") {
+		return true
+	}
+	// As in --env=TOKEN=x.
+	parts := strings.Split(value, "=")
+	return slices.ContainsFunc(parts[:len(parts)-1], p.credentialName) && !isSwitch(parts[len(parts)-1])
+}
+
+func (p patterns) holdsCredential(s string) bool {
+	return p.token.MatchString(s) || slices.ContainsFunc(p.assignment.FindAllStringSubmatch(s, -1), p.assigned)
+}
+
+// mask is the second line of defence, for a credential written where a path or a name belongs.
+func (p patterns) mask(s string) string {
+	return p.assignment.ReplaceAllStringFunc(p.token.ReplaceAllString(s, "***"), func(found string) string {
+		if match := p.assignment.FindStringSubmatch(found); match != nil && strings.Contains(found, "=") && p.assigned(match) {
+			return match[1] + match[3] + "=***"
+		}
+		return found
+	})
+}
+
+// scan reports a credential anywhere in free text, such as a command or a label.
+func (a *auditor) scan(at origin, what, s string) {
+	if a.holdsCredential(s) || slices.ContainsFunc(a.expand(s, at.dir).names, a.credentialName) {
+		a.add(credential, at, what)
+	}
+}
+
+// variable judges NAME=value, or NAME alone, which takes the host's value.
+func (a *auditor) variable(at origin, entry string) {
+	name, value, assigns := strings.Cut(entry, "=")
+	shown := name
+	if strings.ContainsFunc(name, func(r rune) bool { return r != '.' && nameLength(string(r)) == 0 }) || text.Variable(name) != name || a.token.MatchString(name) {
+		shown = "a variable"
+	}
+	switch expanded := a.expand(value, at.dir).value; {
+	case a.token.MatchString(name):
+		a.add(credential, at, shown)
+	case !assigns && strings.HasSuffix(name, "*"):
+		a.add(hostEnvironment, at, "a pattern of variables")
+	case a.credentialName(name) && (!assigns || !isSwitch(value) && !strings.HasPrefix(value, "/run/secrets/")):
+		a.add(credential, at, shown)
+	case strings.Contains(a.expand(name, at.dir).value, unknown):
+		a.add(unresolved, at, "a variable's name")
+	case listed("DOCKER_HOST CONTAINER_HOST", name) && (strings.HasPrefix(expanded, "tcp:") || strings.HasPrefix(expanded, "ssh:")):
+		a.add(engineSocket, at, name)
+		fallthrough
+	default:
+		a.scan(at, shown, value)
+	}
+}

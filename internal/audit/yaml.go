@@ -1,0 +1,197 @@
+package audit
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	maxValues = 100_000 // once aliases and extends are expanded; a long one counts for each 32 bytes
+	maxDepth  = 64
+)
+
+// A node is a YAML value with its aliases and merge keys resolved. A nil one is absent, and safe to use.
+type node struct {
+	kind  yaml.Kind
+	tag   string
+	key   string // in the mapping that holds it
+	value string
+	items []*node // of a sequence or a mapping
+	at    origin
+}
+
+func (n *node) all() []*node {
+	if n == nil {
+		return nil
+	}
+	return n.items
+}
+
+func (n *node) get(key string) *node {
+	for _, item := range n.all() {
+		if item.key == key && item.tag != "!reset" {
+			return item
+		}
+	}
+	return nil
+}
+
+func (n *node) text() string {
+	if n == nil {
+		return ""
+	}
+	return n.value
+}
+
+func (n *node) null() bool { return n == nil || n.tag == "!!null" || n.tag == "!reset" }
+
+// list takes a lone value for a list of one.
+func (n *node) list() []*node {
+	if n.null() {
+		return nil
+	} else if n.kind == yaml.SequenceNode {
+		return n.items
+	}
+	return []*node{n}
+}
+
+func (n *node) weight() int {
+	if n == nil {
+		return 0
+	}
+	total := 1 + (len(n.key)+len(n.value))/32
+	for _, item := range n.items {
+		total += item.weight()
+	}
+	return total
+}
+
+func (a *auditor) spend(at origin, values, depth int) error {
+	if a.spent += values; a.spent > maxValues || depth > maxDepth {
+		return fmt.Errorf("%s: aliases or extends form a loop, or expand to over %d values; write the services out", at.where, maxValues)
+	}
+	return nil
+}
+
+// documents parses a file. The parser's own messages can quote the input, so only their line is kept.
+func (a *auditor) documents(content string, file origin) (documents []*node, err error) {
+	for decoder := yaml.NewDecoder(strings.NewReader(content)); ; {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return documents, nil
+		} else if err != nil {
+			line := 0
+			if _, _ = fmt.Sscanf(err.Error(), "yaml: line %d", &line); line > 0 {
+				file.where += fmt.Sprint(":", line)
+			}
+			return nil, fmt.Errorf("%s: this is not YAML; check its indentation, quotes and anchors, or see docker compose config", file.where)
+		}
+		for _, top := range document.Content {
+			n, err := a.resolve(top, file, 0)
+			if err != nil {
+				return nil, err
+			}
+			documents = append(documents, n)
+		}
+	}
+}
+
+func (a *auditor) resolve(y *yaml.Node, file origin, depth int) (*node, error) {
+	n := &node{kind: y.Kind, tag: y.ShortTag(), at: file}
+	n.at.where += fmt.Sprint(":", y.Line)
+	if err := a.spend(n.at, 1+len(y.Value)/32, depth); err != nil {
+		return nil, err
+	}
+	switch {
+	case y.Kind == yaml.AliasNode:
+		return a.resolve(y.Alias, file, depth+1)
+	case n.tag == "!!binary":
+		return nil, fmt.Errorf("%s: a value is in base64; write it as text", n.at.where)
+	case y.Kind == yaml.ScalarNode && !n.null():
+		n.value = y.Value
+	}
+	for _, child := range y.Content {
+		item, err := a.resolve(child, file, depth+1)
+		if err != nil {
+			return nil, err
+		}
+		n.items = append(n.items, item)
+	}
+	if y.Kind == yaml.MappingNode {
+		return n, n.pair()
+	}
+	return n, nil
+}
+
+// pair turns alternating keys and values into named items. A mapping's own keys beat merged ones, and the first merged beats the next.
+func (n *node) pair() error {
+	var own, merged []*node
+	seen := map[string]bool{}
+	for pair := range slices.Chunk(n.items, 2) {
+		key, value := pair[0], pair[1]
+		switch {
+		case key.tag == "!!merge":
+			for _, from := range value.list() {
+				if from.kind != yaml.MappingNode {
+					return fmt.Errorf("%s: << takes mappings; name the anchor of one", key.at.where)
+				}
+				merged = append(merged, from.items...)
+			}
+		case seen[key.value]:
+			return fmt.Errorf("%s: this key is repeated; keep one", key.at.where)
+		default:
+			seen[key.value], value.key, value.at = true, key.value, key.at
+			own = append(own, value)
+		}
+	}
+	for _, item := range merged {
+		if !seen[item.key] {
+			seen[item.key], own = true, append(own, item)
+		}
+	}
+	n.items = own
+	return nil
+}
+
+// overlay lays one value over another as Compose does, and changes neither. Lists are joined, so an entry that
+// Compose would replace is judged as well.
+func overlay(base, over *node) *node {
+	switch {
+	case over == nil, base != nil && over.tag == "!!null":
+		return base
+	case base.null(), over.tag == "!reset", over.tag == "!override", listed("command entrypoint test", over.key) && over.kind != yaml.MappingNode:
+		return over
+	case base.kind == yaml.ScalarNode && over.kind == yaml.ScalarNode && over.key != "env_file":
+		return over
+	}
+	result := *over
+	if base.kind != yaml.MappingNode || over.kind != yaml.MappingNode {
+		// Where a list meets a mapping, the mapping's items keep their keys.
+		entries := func(n *node) []*node {
+			if n.kind == yaml.ScalarNode {
+				return []*node{{kind: n.kind, value: n.value, at: n.at}}
+			}
+			return n.items
+		}
+		result.kind, result.items = yaml.SequenceNode, slices.Concat(entries(base), entries(over))
+		return &result
+	}
+	result.items = slices.Clone(base.items)
+	index := map[string]int{}
+	for i, item := range base.items {
+		index[item.key] = i
+	}
+	for _, item := range over.items {
+		if i, ok := index[item.key]; ok {
+			result.items[i] = overlay(base.items[i], item)
+		} else {
+			result.items = append(result.items, item)
+		}
+	}
+	return &result
+}
