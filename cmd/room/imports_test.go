@@ -26,13 +26,15 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"toolchain":        {"policy text", "it only finds programs and their registries"},
 	"cgroup":           {"", "it is a leaf"},
 	"gitpush":          {"", "it only parses"},
+	"devcontainer":     {"text", "it only parses"},
+	"audit":            {"devcontainer text", "it only reads, and runs nothing"},
 	"config":           {"policy secret text", "it only reads and edits the two files"},
 	"gate":             {"gitpush policy secret text wire", "it knows no room and no file of one"},
 	"workspace":        {"callout safefs", "it knows no boundary and no secret's value"},
 	"room":             {"boundary boundary/process agent config gate policy safefs secret terminal text toolchain wire workspace", "it prints nothing and runs no stage"},
 	"probe":            {"confine", "it runs in any sandbox, and judges nothing"},
 	"verify":           {"gate probe text", "it starts a room as a user does, by the command line"},
-	"cli":              {"room config gate policy terminal text verify wire workspace", "it reaches boundaries and secrets only through room"},
+	"cli":              {"room audit config gate policy terminal text verify wire workspace", "it reaches boundaries and secrets only through room"},
 }
 
 func TestImportsRunOneWay(t *testing.T) {
