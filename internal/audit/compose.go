@@ -63,7 +63,7 @@ func (a *auditor) load(name string, from origin, depth int) (*node, error) {
 
 // parseCompose gives a file's model, with its documents merged and its extends and includes followed.
 func (a *auditor) parseCompose(name, content string, from origin, depth int) (model *node, err error) {
-	from.where = a.show(name)
+	from.where, from.compose = a.show(name), true
 	documents, err := a.documents(content, from)
 	if err != nil {
 		return nil, err
@@ -79,7 +79,7 @@ func (a *auditor) parseCompose(name, content string, from origin, depth int) (mo
 			}
 		}
 		for _, entry := range document.get("include").list() {
-			included, err := a.include(filepath.Dir(name), entry, depth)
+			included, err := a.include(from.dir, entry, depth)
 			if err != nil {
 				return nil, err
 			}
@@ -152,7 +152,7 @@ func (a *auditor) extend(file string, service *node, files map[string]*node, dep
 	}
 	if other := extends.get("file"); other != nil {
 		var ok bool
-		if file, ok = a.referred(other.at, filepath.Dir(file), other.value); !ok {
+		if file, ok = a.referred(other.at, other.at.dir, other.value); !ok {
 			return &own, nil
 		}
 		if files[file] == nil {

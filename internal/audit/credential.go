@@ -25,7 +25,7 @@ func compile() patterns {
 			`|\b(?:curl\b.* (?:-u|--user)[ =]?["']?[^\s:]+:|(?:mysql\w*|mariadb)\b.* -p|sshpass +-p *)\S+`),
 		assignment: regexp.MustCompile(`--([A-Za-z][\w-]*) +["']?([^\s"'-][^\s"']*)|([A-Za-z_][\w.-]*)(?:=|["']?: |["']:)["']?([^\s"'&;,?]+)`),
 		word:       regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`),
-		windows:    regexp.MustCompile(`^(?:[A-Za-z]:|(?:/mnt|/host_mnt|/run/desktop/mnt/host|/cygdrive)?/[A-Za-z])(?:/|$)`),
+		windows:    regexp.MustCompile(`^(?:[A-Za-z]:|(?:/mnt|/host_mnt|/run/desktop/mnt/host|/cygdrive)/[A-Za-z]|/[CDcd])(?:/|$)`),
 		home:       regexp.MustCompile(`^(?:/root|/var/root|(?:/home|/var/home|/(?i:Users))/[^/]+)(?:/|$)`),
 		image:      regexp.MustCompile(`^[\w\x00./~][\w\x00./:@+-]*$`),
 	}
@@ -87,7 +87,7 @@ func (p patterns) mask(s string) string {
 
 // scan reports a credential anywhere in free text, such as a command or a label.
 func (a *auditor) scan(at origin, what, s string) {
-	if a.holdsCredential(s) || slices.ContainsFunc(a.expand(s, at.dir).names, a.credentialName) {
+	if a.holdsCredential(s) || slices.ContainsFunc(a.expand(s, at).names, a.credentialName) {
 		a.add(credential, at, what)
 	}
 }
@@ -99,14 +99,14 @@ func (a *auditor) variable(at origin, entry string) {
 	if strings.ContainsFunc(name, func(r rune) bool { return r != '.' && nameLength(string(r)) == 0 }) || text.Variable(name) != name || a.token.MatchString(name) {
 		shown = "a variable"
 	}
-	switch expanded := a.expand(value, at.dir).value; {
+	switch expanded := a.expand(value, at).value; {
 	case a.token.MatchString(name):
 		a.add(credential, at, shown)
 	case !assigns && strings.HasSuffix(name, "*"):
 		a.add(hostEnvironment, at, "a pattern of variables")
 	case a.credentialName(name) && (!assigns || !isSwitch(value) && !strings.HasPrefix(value, "/run/secrets/")):
 		a.add(credential, at, shown)
-	case strings.Contains(a.expand(name, at.dir).value, unknown):
+	case strings.Contains(a.expand(name, at).value, unknown):
 		a.add(unresolved, at, "a variable's name")
 	case listed("DOCKER_HOST CONTAINER_HOST", name) && (strings.HasPrefix(expanded, "tcp:") || strings.HasPrefix(expanded, "ssh:")):
 		a.add(engineSocket, at, name)

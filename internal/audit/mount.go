@@ -29,10 +29,8 @@ func (a *auditor) volume(at origin, spec string) (name string, readOnly bool) {
 	if a.token.MatchString(spec) { // the split would cut it in two, and hide it from the mask
 		typed[0] = a.mask(spec)
 	}
-	parts := splitVolume(a.expand(spec, at.dir).value)
-	if len(typed) > 1 || !strings.HasPrefix(spec, "/") && !strings.HasPrefix(parts[0], "/workspace/") {
-		a.decide(at, typed[0], typed[0])
-	}
+	parts := splitVolume(a.expand(spec, at).value)
+	a.decide(at, typed[0], typed[0])
 	if len(parts) < 2 {
 		return "", false
 	}
@@ -81,7 +79,7 @@ func (a *auditor) mount(at origin, spec string) {
 		}
 	}
 	switch kind = strings.ToLower(kind); {
-	case listed("bind glob npipe", kind) && source != "", kind == "volume" && isPath(a.expand(source, at.dir).value):
+	case listed("bind glob npipe", kind) && source != "", kind == "volume" && isPath(a.expand(source, at).value):
 		a.hostPath(at, source, readOnly)
 	case kind == "volume":
 		a.volumeDevice(at, device, options, readOnly)

@@ -50,7 +50,12 @@ func (a *auditor) canonical(name string) string {
 	if within(name, a.Home) {
 		return strings.ToLower("~" + name[len(a.Home):])
 	}
-	name = path.Clean(a.windows.ReplaceAllString(name, "/"))
+	if drive := a.windows.FindString(name); drive != "" {
+		// C:\dev is not /dev.
+		if rest := strings.ToLower("/" + name[len(drive):]); rest == "/" || under(rest, "/users /windows") {
+			name = rest
+		}
+	}
 	for _, alias := range [][2]string{{"/private", "/"}, {"/var/run", "/run"}} {
 		if within(name, alias[0]) {
 			name = path.Join(alias[1], name[len(alias[0]):])
@@ -145,7 +150,7 @@ func (a *auditor) locate(dir, name string) string {
 	case path.IsAbs(name), strings.HasPrefix(name, unknown):
 		return name
 	case a.windows.MatchString(name):
-		return "/" + name[:1] + name[2:]
+		return "/mnt/" + name[:1] + name[2:]
 	}
 	return dir + "/" + name
 }

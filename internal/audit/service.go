@@ -172,7 +172,7 @@ func (s service) entry(key string, n *node) {
 	case "secrets":
 		s.add(credential, at, "the secret "+keyName(source))
 	case "configs":
-		config := s.declared(key, s.expand(source, at.dir).value)
+		config := s.declared(key, s.expand(source, at).value)
 		if file := config.get("file"); file != nil {
 			s.hostPath(s.at(file), file.value, true)
 		} else if variable := config.get("environment"); variable != nil {
@@ -226,10 +226,10 @@ func (s service) build(n *node) {
 			s.setting(at, item.key, item.value)
 		case item.key == "entitlements" && strings.Contains(flatten(item), "security.insecure"):
 			s.add(privileged, at, "during the build")
-		case item.key == "network" && s.expand(item.value, at.dir).value == "host":
+		case item.key == "network" && s.expand(item.value, at).value == "host":
 			s.add(hostNetwork, at, "during the build")
 		case item.key == "context" && !strings.Contains(item.value, "://"):
-			if r, ok := s.danger(s.locate(at.dir, s.expand(item.value, at.dir).value), true); ok {
+			if r, ok := s.danger(s.locate(at.dir, s.expand(item.value, at).value), true); ok {
 				s.add(r, at, item.value)
 			}
 		}
@@ -248,7 +248,7 @@ func (s service) serviceVolume(n *node) {
 		return
 	case listed("tmpfs image cluster", kind):
 		return
-	case listed("bind npipe", kind), isPath(s.expand(name, at.dir).value):
+	case listed("bind npipe", kind), isPath(s.expand(name, at).value):
 		s.hostPath(at, name, readOnly)
 		return
 	default:
@@ -264,7 +264,7 @@ func (s service) networks(n *node) {
 		for _, item := range s.scalars(mode) {
 			s.network(s.at(item), item.value)
 		}
-		if s.expand(mode.value, "").value != "" {
+		if s.expand(mode.value, mode.at).value != "" {
 			return
 		}
 	}

@@ -150,7 +150,7 @@ func (a *auditor) network(at origin, mode string) {
 
 // port judges [[ADDRESS:]HOSTPORT:]PORT[/PROTOCOL].
 func (a *auditor) port(at origin, spec string) {
-	spec = strings.ReplaceAll(a.expand(spec, at.dir).value, unknown, "?")
+	spec = strings.ReplaceAll(a.expand(spec, at).value, unknown, "?")
 	parts := strings.Split(spec, ":")
 	host := strings.Trim(strings.Join(parts[:max(0, len(parts)-2)], ":"), "[]")
 	if address, err := netip.ParseAddr(host); err == nil && address.IsLoopback() {

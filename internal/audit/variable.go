@@ -9,11 +9,15 @@ import (
 type origin struct {
 	where, service string
 	dir            string // of relative paths
+	compose        bool   // written in a Compose file
 	dotenv         bool   // a .env file, which is not read, may replace a variable's default
 }
 
 // unknown stands for what only the user's shell or environment knows. No path or argument can hold it.
 const unknown = "\x00"
+
+// Variables that are always set, or whose typical value is the worst case. In a file, any other may be empty.
+const dependable = `HOME USERPROFILE PWD USER COMPOSE_PROJECT_NAME XDG_RUNTIME_DIR SSH_AUTH_SOCK WAYLAND_DISPLAY XAUTHORITY KUBECONFIG`
 
 // An expansion is a value with its variables replaced.
 type expansion struct {
@@ -24,18 +28,18 @@ type expansion struct {
 
 // expand replaces variables as shells, Compose, dev containers and Windows write them. Those that name a
 // well-known place get a typical value, others their default, and the rest become unknown.
-func (a *auditor) expand(s, dir string) expansion {
+func (a *auditor) expand(s string, at origin) expansion {
 	// Dev containers join the two to work on any system, since only one is set.
 	for _, space := range []string{"${localEnv:", "${env:"} {
 		home, profile := space+"HOME}", space+"USERPROFILE}"
 		s = strings.ReplaceAll(strings.ReplaceAll(s, home+profile, home), profile+home, home)
 	}
 	var e expansion
-	e.value = a.replace(&e, s, dir, 0)
+	e.value = a.replace(&e, s, at, 0)
 	return e
 }
 
-func (a *auditor) replace(e *expansion, s, dir string, depth int) string {
+func (a *auditor) replace(e *expansion, s string, at origin, depth int) string {
 	var b strings.Builder
 	for s != "" {
 		n := referenceLength(s)
@@ -49,7 +53,7 @@ func (a *auditor) replace(e *expansion, s, dir string, depth int) string {
 		case depth > 8 || b.Len() > maxSize:
 			b.WriteString(unknown)
 		default:
-			b.WriteString(a.reference(e, reference, dir, depth))
+			b.WriteString(a.reference(e, reference, at, depth))
 		}
 		s = s[n:]
 	}
@@ -98,11 +102,12 @@ func nameLength(s string) int {
 	return len(s) - len(strings.TrimLeft(s, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"))
 }
 
-func (a *auditor) reference(e *expansion, s, dir string, depth int) string {
+func (a *auditor) reference(e *expansion, s string, at origin, depth int) string {
 	var name, rest string
+	fromEnvironment := at.compose
 	switch {
 	case s[0] == '`', strings.HasPrefix(s, "$("):
-		return a.known(strings.Trim(s, "$()` ")+"()", dir)
+		return a.known(strings.Trim(s, "$()` ")+"()", at.dir)
 	case s[0] == '%':
 		name = strings.ToUpper(strings.Trim(s, "%"))
 	case s[1] != '{':
@@ -114,6 +119,7 @@ func (a *auditor) reference(e *expansion, s, dir string, depth int) string {
 		name, rest = inner[:nameLength(inner)], inner[nameLength(inner):]
 		if listed("localEnv env containerEnv", name) && len(rest) > 1 && rest[0] == ':' && nameLength(rest[1:]) > 0 {
 			var fallback string
+			fromEnvironment = true
 			name, fallback, _ = strings.Cut(rest[1:], ":")
 			if rest = ""; fallback != "" {
 				rest = "-" + fallback
@@ -121,13 +127,16 @@ func (a *auditor) reference(e *expansion, s, dir string, depth int) string {
 		}
 	}
 	e.names = append(e.names, name)
-	value := a.known(name, dir)
+	value := a.known(name, at.dir)
+	if fromEnvironment && !listed(dependable, name) {
+		value = unknown
+	}
 	switch rest = strings.TrimPrefix(rest, ":"); {
-	case rest == "", rest[0] == '?', rest[0] == '-' && value != unknown:
+	case rest == "", rest[0] == '?', rest[0] == '-' && listed(dependable, name):
 		return value
 	case rest[0] == '-', rest[0] == '+':
 		e.defaulted = true
-		return a.replace(e, rest[1:], dir, depth+1)
+		return a.replace(e, rest[1:], at, depth+1)
 	}
 	return unknown
 }
@@ -175,7 +184,7 @@ func (a *auditor) known(name, dir string) string {
 
 // decide expands a value that a verdict rests on, and reports if that is a guess or is not possible.
 func (a *auditor) decide(at origin, what, s string) (value string, ok bool) {
-	e := a.expand(s, at.dir)
+	e := a.expand(s, at)
 	ok = !strings.Contains(e.value, unknown)
 	if !ok || e.defaulted && at.dotenv {
 		a.add(unresolved, at, what)
