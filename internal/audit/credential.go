@@ -22,12 +22,13 @@ func compile() patterns {
 		token: regexp.MustCompile(`//[^\s/:@]*:[^\s/]+@|://[^\s/:@]*:[^\s/@\d][^\s@]*@|://[\w-]{20,}@|[^\s:=]+:\S+@tcp\(` +
 			`|\b(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza|ya29\.)[\w-]{12,}|\b(?:npm_|hf_|pypi-|gsk_|xai-|dckr_pat_)[A-Za-z0-9]{20}[\w-]*` +
 			`|\bA[KS]IA[A-Z0-9]{16}|\beyJ[\w-]{8,}\.[\w.-]+|PRIVATE KEY-----(?s:.*)|\b[Bb]earer +[^\s"']{8,}` +
+			`|hooks\.slack\.com/services/\S+|/api/webhooks/\d+/\S+` +
 			`|\b(?:curl\b.* (?:-u|--user)[ =]?["']?[^\s:]+:|(?:mysql\w*|mariadb)\b.* -p|sshpass +-p *)\S+`),
 		assignment: regexp.MustCompile(`--([A-Za-z][\w-]*) +["']?([^\s"'-][^\s"']*)|([A-Za-z_][\w.-]*)(?:=|["']?: |["']:)["']?([^\s"'&;,?]+)`),
 		word:       regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`),
 		windows:    regexp.MustCompile(`^(?:[A-Za-z]:|(?:/mnt|/host_mnt|/run/desktop/mnt/host|/cygdrive)/[A-Za-z]|/[CDcd])(?:/|$)`),
 		home:       regexp.MustCompile(`^(?:/root|/var/root|(?:/home|/var/home|/(?i:Users))/[^/]+)(?:/|$)`),
-		image:      regexp.MustCompile(`^[\w\x00./~][\w\x00./:@+-]*$`),
+		image:      regexp.MustCompile(`^[a-z0-9\x00][a-z0-9\x00._/-]*(?:[:@][\w\x00./:@+-]+)?$`),
 	}
 }
 
@@ -77,6 +78,9 @@ func (p patterns) holdsCredential(s string) bool {
 
 // mask is the second line of defence, for a credential written where a path or a name belongs.
 func (p patterns) mask(s string) string {
+	if len(s) > 4096 { // no path is, and the search is not linear
+		return "(too long to show)"
+	}
 	return p.assignment.ReplaceAllStringFunc(p.token.ReplaceAllString(s, "***"), func(found string) string {
 		if match := p.assignment.FindStringSubmatch(found); match != nil && strings.Contains(found, "=") && p.assigned(match) {
 			return match[1] + match[3] + "=***"

@@ -68,7 +68,11 @@ func (d devFile) properties(c *devcontainer.Config) {
 		}
 	}
 	for _, pair := range c.Customizations {
-		d.scan(d.at(pair.String), "an editor's setting", pair.Name+"="+pair.Value)
+		// Only a name's end counts here: editors have many settings for a syntax's tokens.
+		if words := d.word.FindAllString(pair.Name, -1); len(words) > 0 && d.credentialName(words[len(words)-1]) {
+			pair.Value = pair.Name + "=" + pair.Value
+		}
+		d.scan(d.at(pair.String), "an editor's setting", pair.Value)
 	}
 	if len(c.HostCommand) > 0 {
 		d.add(hostCommand, d.at(c.HostCommand[0]), "initializeCommand")

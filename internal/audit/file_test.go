@@ -138,6 +138,8 @@ func TestDevcontainer(t *testing.T) {
 		closed + `"containerEnv": {"A": "${localEnv:GH_TOKEN}"}}`:                                                         "credential",
 		closed + `"remoteEnv": {"API_KEY": "hunter2", "PATH": "${containerEnv:PATH}:/x"}}`:                                "credential",
 		closed + `"postCreateCommand": ["login", "--token", "hunter2"]}`:                                                  "credential",
+		closed + `"customizations": {"e": {"editor.tokenColors": "x"}}}`:                                                  "",
+		closed + `"customizations": {"e": {"ai.apiKey": "hunter2"}}}`:                                                     "credential",
 		closed + `"initializeCommand": "echo hunter2"}`:                                                                   "host-command",
 		closed + `"appPort": [80]}`:                                                                                       "",
 		closed + `"appPort": "80:80"}`:                                                                                    "open-port?",

@@ -39,6 +39,9 @@ var (
 	hostSocket = rule{"host-socket", Serious,
 		"The container can talk to a service on the host, even with no network or through a read-only mount.",
 		"Take it away, or run that service in a container of its own."}
+	hostDescriptor = rule{"host-descriptor", Serious,
+		"The container inherits open files or sockets of the host, and the line does not say which.",
+		"Remove the flag, and mount what is needed."}
 	hostRoot = rule{"host-root", Serious,
 		"This is the whole host: every home folder, credential and socket, the container engine's included.",
 		"Mount only the project."}
@@ -134,10 +137,10 @@ var (
 		"Check its spelling. If it is right, judge it yourself and audit the rest without it."}
 	unresolved = rule{"unresolved", Serious,
 		"A variable, a pattern or a command decides this, and room reads neither your environment nor .env.",
-		"Write the value out, or audit the result: docker compose config | room audit -"}
+		"Write the value out. For Compose, audit the result: docker compose config | room audit -"}
 	byDefault = rule{"unresolved", Warning,
 		"This was judged by a variable's default. Your environment may set another value.",
-		"Write the value out, or audit the result: docker compose config | room audit -"}
+		"Write the value out. For Compose, audit the result: docker compose config | room audit -"}
 	unreadFile = rule{"not-read", Serious,
 		"This file is missing, remote or not safe to read, so what it adds is unknown.",
 		"Audit a local copy, or the result: docker compose config | room audit -"}

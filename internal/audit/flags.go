@@ -113,7 +113,7 @@ func (a *auditor) runOptions(words []string, at func(i int, flag string) origin)
 				options = append(options, placed{o, at(i, o.typed)})
 			}
 			i += used
-		case word != "" && referenceLength(word) == len(word) && !strings.Contains(strings.ToUpper(word), "IMAGE") && !strings.Contains(strings.ToUpper(word), "IMG"):
+		case a.mayHoldFlags(word):
 			options = append(options, placed{option{name: unknown}, at(i, commandLine)})
 			i++
 		default:
@@ -121,6 +121,21 @@ func (a *auditor) runOptions(words []string, at func(i int, flag string) origin)
 		}
 	}
 	return options, nil, nil
+}
+
+// mayHoldFlags reports whether a word starts with a variable, and neither its name nor the rest marks it as the image.
+func (a *auditor) mayHoldFlags(word string) bool {
+	if word == "" || referenceLength(word) == 0 {
+		return false
+	}
+	e := a.expand(word, origin{})
+	if strings.Contains(word, " ") || strings.HasPrefix(strings.TrimLeft(e.value, unknown), "-") {
+		return true
+	}
+	if len(e.names) == 1 && named(strings.ToUpper(e.names[0]), "*IMAGE *IMG *IMAGE_NAME *IMAGE_TAG *IMAGE_ID *IMAGE_REF") {
+		return false
+	}
+	return referenceLength(word) == len(word) || !strings.ContainsAny(e.value, "/:")
 }
 
 // Of these flags only the last counts.

@@ -81,7 +81,7 @@ func TestFlags(t *testing.T) {
 		"system-mount":    "-v /proc:/p:ro\n-v /dev:/dev\n-v /usr/local/bin:/b",
 		"outside-mount?":  "-v /srv/data:/d\n-v ~/.gitconfig:/g:ro\n-v ../app2:/a\n-v ~/.ssh/known_hosts:/k:ro\n-v C:\\dev\\x:/x",
 		"project-secret?": "-v ./api:/a",
-		"host-network":    "--net host\n--network=host\n--network name=host\n--network ns:/proc/1/ns/net\n--network pasta:-T,80\n--net slirp4netns:allow_host_loopback=true",
+		"host-network":    "--net host\n--network=host\n--network name=host\n--network a,host\n--network ns:/proc/1/ns/net\n--network pasta:-T,80\n--net slirp4netns:allow_host_loopback=true",
 		"host-processes":  "--pid host\n--pid=host",
 		"host-ipc":        "--ipc=host",
 		"host-namespace?": "--userns host\n--uts=host\n--cgroupns=host",
@@ -91,7 +91,7 @@ func TestFlags(t *testing.T) {
 		"capability?":     "--cap-add CAP_CHOWN,setuid",
 		"unconfined":      "--security-opt seccomp=unconfined\n--security-opt apparmor:unconfined\n--security-opt label=disable\n--security-opt unmask=ALL",
 		"custom-profile?": "--security-opt seccomp=my.json",
-		"device":          "--device /dev/sda:/dev/xvda\n--device /dev/dri/../mem\n--device-cgroup-rule 'b *:* rwm'",
+		"device":          "--device /dev/sda:/dev/xvda\n--device /dev/dri/../mem\n--device /dev/null,/dev/sda\n--device-cgroup-rule 'b *:* rwm'",
 		"device?":         "--device /dev/fuse\n--gpus all",
 		"credential": `-e ANTHROPIC_API_KEY
 			-e GITHUB_TOKEN=hunter2
@@ -107,14 +107,17 @@ func TestFlags(t *testing.T) {
 			--label token=hunter2
 			--creds https://me:hunter2@example.com
 			--health-cmd 'curl -u me:hunter2 localhost'
+			-e HOOK=https://hooks.slack.com/services/T0/B0/hunter2
 			--secret npm`,
+		"host-descriptor":  "--preserve-fds 1",
+		"host-command":     "--hooks-dir ./hooks\n--log-driver binary:///opt/log",
 		"env-file":         "--env-file .env\n--env-file TOKEN=hunter2",
 		"host-environment": "--env-host\n-e 'AWS*'",
 		"open-egress?":     "--network bridge\n--network mine",
 		"open-port?":       "-p 80\n-p8080:80/tcp\n-p 0.0.0.0:80:80\n-dP\n-phunter2",
 		"other-container":  "--volumes-from db\n--pid container:db\n--network container:db\n--pod p",
-		"unknown-setting":  "--frobnicate\n--password=hunter2\n--pw:hunter2\n-Xhunter2\n-v :/x\n–privileged\n--mount 'type=bind,\"src'\n--mount type=new,src=/",
-		"unresolved":       "$FLAGS\n\"$@\"\n-v $DATA:/d\n-v $SPEC\n-v $(cat x):/d\n--network $NET\n--mount $M\n-v /ho*:/h\n-e $V\n-v $'\\x2f':/h",
+		"unknown-setting":  "--frobnicate\n--password=hunter2\n--pw:hunter2\n-Xhunter2\n-v :/x\n–privileged\n-v /data /data --privileged\n--cap-drop KILL MKNOD --privileged\n--mount 'type=bind,\"src'\n--mount type=new,src=/",
+		"unresolved":       "$FLAGS\n$IMAGE_FLAGS\n${A}${B}\n${IMAGE:+--privileged}\n\"$@\"\n-v $DATA:/d\n-v $SPEC\n-v $(cat x):/d\n--network $NET\n--mount $M\n-v /ho*:/h\n-e $V\n-v $'\\x2f':/h",
 
 		"capability capability?":     "--cap-add chown,sys_ptrace",
 		"privileged unknown-setting": "--frobnicate value --privileged\n--frobnicate --privileged",
@@ -130,6 +133,7 @@ func TestFlags(t *testing.T) {
 func TestCommands(t *testing.T) {
 	h := newHost(t)
 	for line, want := range map[string]string{
+		"docker run --net=none $REGISTRY/a/b:${TAG:-V1} sh": "",
 		"docker run debian": "open-egress?",
 		"podman run --net=none debian ls -v /:/h --privileged":                          "",
 		"docker run --net=none $IMAGE sh":                                               "",
@@ -161,6 +165,14 @@ func TestCommands(t *testing.T) {
 	} {
 		check(t, h, Request{Line: []string{line}}, line, want)
 	}
+}
+
+func TestNotEveryFolderIsAProject(t *testing.T) {
+	h := newHost(t)
+	h.Dir, h.Project = h.Home, h.Home
+	check(t, h, Request{Line: []string{"docker run --net=none -v ./notes:/n debian"}}, "at home", "outside-mount?")
+	h.Dir, h.Project = "/", "/"
+	check(t, h, Request{Line: []string{"docker run --net=none -v ./usr:/usr debian"}}, "at the top", "system-mount")
 }
 
 func TestNoFlagIsBothKinds(t *testing.T) {

@@ -26,11 +26,12 @@ func isPath(source string) bool {
 // volume judges SOURCE:TARGET[:OPTIONS]. If the source is a volume's name, it returns that.
 func (a *auditor) volume(at origin, spec string) (name string, readOnly bool) {
 	typed := splitVolume(spec)
+	shown := typed[0]
 	if a.token.MatchString(spec) { // the split would cut it in two, and hide it from the mask
-		typed[0] = a.mask(spec)
+		shown = a.mask(spec)
 	}
 	parts := splitVolume(a.expand(spec, at).value)
-	a.decide(at, typed[0], typed[0])
+	a.decide(at, shown, typed[0])
 	if len(parts) < 2 {
 		return "", false
 	}
@@ -41,7 +42,7 @@ func (a *auditor) volume(at origin, spec string) (name string, readOnly bool) {
 	case parts[0] == "":
 		a.add(unknownSetting, at, "a mount with an empty source")
 	case isPath(parts[0]):
-		a.bind(at, typed[0], parts[0], readOnly)
+		a.bind(at, shown, parts[0], readOnly)
 	default:
 		return parts[0], readOnly
 	}

@@ -133,10 +133,15 @@ func (a *auditor) danger(name string, readOnly bool) (rule, bool) {
 		return systemMount, true
 	case !readOnly && touches(p, startupPlaces):
 		return startupMount, true
-	case !readOnly && touches(p, systemPlaces) && (!within(path.Clean(name), a.Project) || listed(systemPlaces, a.canonical(a.Project))):
+	case !readOnly && touches(p, systemPlaces) && !a.inProject(path.Clean(name), a.Project):
 		return systemMount, true
 	}
 	return rule{}, false
+}
+
+// inProject is within, for a folder that can be a project: not a home, nor one of the system's.
+func (a *auditor) inProject(name, project string) bool {
+	return within(name, project) && !within(a.Home, project) && !listed(systemPlaces+" /usr/local", a.canonical(project))
 }
 
 // locate makes an expanded path absolute. It leaves .. alone, which after a link is not the parent that it seems.
@@ -177,7 +182,7 @@ func (a *auditor) bind(at origin, shown, source string, readOnly bool) {
 		a.add(hostSocket, at, shown)
 	case err != nil && strings.ContainsAny(source, "*?{"):
 		a.add(unresolved, at, shown)
-	case within(resolved, a.Project), within(resolved, at.dir) && !within(at.dir, a.Project):
+	case a.inProject(resolved, a.Project), a.inProject(resolved, at.dir):
 		if info, err := os.Stat(resolved + "/.env"); err == nil && !info.IsDir() {
 			a.add(projectSecret, at, shown)
 		}

@@ -284,7 +284,10 @@ func (s service) networks(n *node) {
 			s.add(hostNetwork, at, "network=host")
 		case outside:
 			s.add(namedNetwork, at, name)
-		case !isTrue(internal):
+		case isTrue(internal):
+		case name == "default":
+			s.add(openEgress, at, "the default network")
+		default:
 			s.add(openEgress, at, "the network "+strings.ReplaceAll(name, unknown, "?"))
 		}
 	}

@@ -25,7 +25,13 @@ func (a *auditor) setting(at origin, flag, value string) {
 		a.add(envFile, at, value)
 	case "secret":
 		a.add(credential, at, "a secret of the engine's")
-	case "volumes-from", "pod-id-file", "preserve-fd", "preserve-fds":
+	case "preserve-fd", "preserve-fds":
+		a.add(hostDescriptor, at, "")
+	case "log-driver":
+		if strings.HasPrefix(value, "binary:") {
+			a.add(hostCommand, at, "a log driver")
+		}
+	case "volumes-from", "pod-id-file":
 		a.add(otherContainer, at, flag)
 	case "pod":
 		if !strings.HasPrefix(value, "new:") {
@@ -38,7 +44,7 @@ func (a *auditor) setting(at origin, flag, value string) {
 	case "gpus":
 		a.add(driverDevice, at, "GPUs")
 	case "add-host":
-		if strings.HasSuffix(value, "host-gateway") {
+		if strings.Contains(value, "host-gateway") {
 			a.add(hostGateway, at, "host-gateway")
 		}
 	case "publish":
@@ -84,13 +90,19 @@ func (a *auditor) decided(at origin, flag, value string) {
 	case "security-opt":
 		a.securityOption(at, value)
 	case "device":
-		switch name := path.Clean(splitVolume(a.mask(value))[0]); {
-		case listed(emptyDevices, name):
-		case under(name, driverDevices), strings.HasPrefix(name, "/dev/nvidia"), strings.Contains(name, "/gpu="):
-			a.add(driverDevice, at, name)
-		default:
-			a.add(rawDevice, at, name)
+		for device := range strings.SplitSeq(a.mask(value), ",") {
+			a.device(at, path.Clean(splitVolume(device)[0]))
 		}
+	}
+}
+
+func (a *auditor) device(at origin, name string) {
+	switch {
+	case listed(emptyDevices, name):
+	case under(name, driverDevices), strings.HasPrefix(name, "/dev/nvidia"), strings.Contains(name, "/gpu="):
+		a.add(driverDevice, at, name)
+	default:
+		a.add(rawDevice, at, name)
 	}
 }
 
@@ -132,7 +144,7 @@ func (a *auditor) network(at origin, mode string) {
 	mode, ok := a.decide(at, "network", mode)
 	driver, options, _ := strings.Cut(mode, ":")
 	for field := range strings.SplitSeq(mode, ",") {
-		if name, ok := strings.CutPrefix(strings.Trim(field, `" `), "name="); ok {
+		if name, ok := strings.CutPrefix(strings.Trim(field, `" `), "name="); ok || name == "host" {
 			mode, driver = name, name
 		}
 	}

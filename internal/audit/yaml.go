@@ -89,7 +89,7 @@ func (a *auditor) documents(content string, file origin) (documents []*node, err
 			if _, _ = fmt.Sscanf(err.Error(), "yaml: line %d", &line); line > 0 {
 				file.where += fmt.Sprint(":", line)
 			}
-			return nil, fmt.Errorf("%s: this is not YAML; check its indentation, quotes and anchors, or see docker compose config", file.where)
+			return nil, fmt.Errorf("%s: this is not YAML; indent with plain spaces and check the quotes and anchors, or see docker compose config", file.where)
 		}
 		for _, top := range document.Content {
 			n, err := a.resolve(top, file, 0)
