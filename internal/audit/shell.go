@@ -39,7 +39,7 @@ func (s *splitter) step(rest string) int {
 		s.write(rest[:1])
 	case continuation(rest) > 0 && (c == '\\' || !s.started):
 		return continuation(rest)
-	case c == '\\' && len(rest) > 1 && !s.windows && (s.quote == 0 || strings.Contains("\"\\$`", rest[1:2])):
+	case c == '\\' && len(rest) > 1 && !s.windows && (s.quote == 0 || strings.ContainsAny(rest[1:2], "\"\\$`")):
 		s.write(rest[1:2])
 		return 2
 	case referenceLength(rest) > 0:
@@ -58,7 +58,7 @@ func (s *splitter) step(rest string) int {
 	case c == ' ', c == '\t':
 		s.endWord()
 	case c == '<', c == '>', strings.HasPrefix(rest, "&>"):
-		s.redirected = s.redirected || s.word.Len() == 1 && strings.Contains("012", s.word.String())
+		s.redirected = s.redirected || listed("0 1 2", s.word.String())
 		s.endWord()
 		s.redirected = true
 		return len(rest) - len(strings.TrimLeft(rest, "<>&"))

@@ -69,9 +69,10 @@ func referenceLength(s string) int {
 			closer = ')'
 		}
 		for i := range len(s) {
-			if s[i] == s[1] {
+			switch s[i] {
+			case s[1]:
 				depth++
-			} else if s[i] == closer {
+			case closer:
 				if depth--; depth == 0 {
 					return i + 1
 				}

@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	maxValues = 100_000 // once aliases and extends are expanded; a long one counts for each 32 bytes
+	maxValues = 100_000 // once aliases and extends are expanded; a long one counts for each 8 bytes
 	maxDepth  = 64
 )
 
@@ -64,7 +64,7 @@ func (n *node) weight() int {
 	if n == nil {
 		return 0
 	}
-	total := 1 + (len(n.key)+len(n.value))/32
+	total := 1 + (len(n.key)+len(n.value))/8
 	for _, item := range n.items {
 		total += item.weight()
 	}
@@ -104,7 +104,7 @@ func (a *auditor) documents(content string, file origin) (documents []*node, err
 func (a *auditor) resolve(y *yaml.Node, file origin, depth int) (*node, error) {
 	n := &node{kind: y.Kind, tag: y.ShortTag(), at: file}
 	n.at.where += fmt.Sprint(":", y.Line)
-	if err := a.spend(n.at, 1+len(y.Value)/32, depth); err != nil {
+	if err := a.spend(n.at, 1+len(y.Value)/8, depth); err != nil {
 		return nil, err
 	}
 	switch {
