@@ -1,0 +1,79 @@
+package doctor
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+)
+
+// reflinks tries one within the state's filesystem, and one from the project, whose file it only reads.
+func (b *Bench) reflinks(project string) Check {
+	if !b.state.Works() {
+		return Check{Result: Untested, Detail: "the state cannot be written"}
+	}
+	own := filepath.Join(b.dir, "original")
+	if err := os.WriteFile(own, []byte(rand.Text()), 0o600); err != nil {
+		return Check{Result: Untested, Detail: err.Error()}
+	}
+	if b.clone(own) != nil {
+		return Check{Result: No, Detail: "none on " + b.facts.filesystem(b.dir).kind + ", so copies take their full size",
+			Fix: fix("only for speed and space: keep your projects and XDG_STATE_HOME on one btrfs or XFS filesystem")}
+	}
+	sample := sampleOf(project)
+	if sample == "" {
+		return Check{Result: OK, Detail: "within the state; there is no project's file here to try"}
+	} else if err := b.clone(sample); err != nil {
+		return Check{Result: Limited, Detail: "within the state, and not from this project: " + err.Error(), Fix: b.facts.sameDiskFix(project)}
+	}
+	return Check{Result: OK, Detail: "also from this project"}
+}
+
+// clone makes a reflink that has no name, and so goes when it is closed.
+func (b *Bench) clone(file string) error {
+	in, err := os.OpenFile(file, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	out, err := os.CreateTemp(b.dir, "clone")
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	return errors.Join(os.Remove(out.Name()), unix.IoctlFileClone(int(out.Fd()), int(in.Fd())))
+}
+
+// sampleOf finds a readable file with something in it among a project's first names.
+func sampleOf(project string) (sample string) {
+	budget := 1000
+	_ = filepath.WalkDir(project, func(path string, entry fs.DirEntry, err error) error {
+		if budget--; err == nil && entry.Type().IsRegular() {
+			if info, err := entry.Info(); err == nil && info.Size() > 0 && unix.Access(path, unix.R_OK) == nil {
+				sample = path
+			}
+		}
+		if sample != "" || budget == 0 {
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return sample
+}
+
+// sameMount reports whether a hard link can lead from one folder to the other. To make one would change the project's file.
+func sameMount(a, b string) bool {
+	var x, y unix.Statx_t
+	return unix.Statx(unix.AT_FDCWD, a, 0, unix.STATX_MNT_ID, &x) == nil && unix.Statx(unix.AT_FDCWD, b, 0, unix.STATX_MNT_ID, &y) == nil &&
+		x.Mnt_id == y.Mnt_id && x.Dev_major == y.Dev_major && x.Dev_minor == y.Dev_minor
+}
+
+func (f facts) sameDiskFix(project string) *Fix {
+	if f.onWindowsDrive(project) {
+		return fix(windowsDriveFix)
+	}
+	return fix("only for speed and space: set XDG_STATE_HOME to a folder outside the project on the same mount, " + f.filesystem(project).dir + "; rooms that you have now stay in the old one")
+}

@@ -1,0 +1,192 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/cgroup"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// facts are what can be read of the machine without changing it. All that is made of them is pure.
+type facts struct {
+	program   string
+	uid       int
+	user      string // its name, or else its number
+	kernel    string
+	mounts    []mount
+	wslDistro string
+	container string // its kind, if room is in one
+	inRoom    bool
+
+	restricted  bool // AppArmor keeps user namespaces from programs with no profile
+	profiled    bool // this process has room's
+	landlock    int
+	landlockErr error
+	lsms        string
+
+	subuid, subgid string // the two files
+	idMappers      bool   // newuidmap and newgidmap are installed
+
+	cgroups cgroupFacts
+	kvm     kvmFacts
+	git     string // what git version prints, or why it does not
+}
+
+type mount struct{ dir, kind, options string }
+
+type cgroupFacts struct {
+	own       map[string]string // for each controller on version 1, this process's group
+	top       string            // of version 2
+	available []string          // its controllers
+	systemd   bool
+	manager   bool     // the user's own systemd is running
+	delegated []string // its controllers
+}
+
+type kvmFacts struct {
+	exists, usable bool
+	group          string // one whose members may use it
+	module         string // that the processor would take
+}
+
+func read(file string) string {
+	data, _ := os.ReadFile(file) // what cannot be read is not known
+	return strings.TrimSpace(string(data))
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+func installed(program string) bool {
+	_, err := exec.LookPath(program)
+	return err == nil
+}
+
+func gather(ctx context.Context) facts {
+	var system unix.Utsname
+	_ = unix.Uname(&system)
+	mounts := read("/proc/self/mounts")
+	f := facts{
+		uid: os.Geteuid(), user: nameOf(read("/etc/passwd"), os.Geteuid()), kernel: unix.ByteSliceToString(system.Release[:]),
+		mounts: parseMounts(mounts), wslDistro: os.Getenv("WSL_DISTRO_NAME"), container: containerKind(),
+		inRoom:     os.Getenv("ROOM") != "" && exists("/run/room"),
+		restricted: read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1",
+		profiled:   strings.HasPrefix(read("/proc/self/attr/apparmor/current"), "room "),
+		lsms:       read("/sys/kernel/security/lsm"),
+		subuid:     read("/etc/subuid"), subgid: read("/etc/subgid"), idMappers: installed("newuidmap") && installed("newgidmap"),
+		cgroups: gatherCgroups(mounts), kvm: gatherKVM(),
+	}
+	f.program, _ = os.Executable() // without it each trial fails, and says so
+	f.landlock, f.landlockErr = landlockABI()
+	if o := execute(ctx, "/", []string{"PATH=" + os.Getenv("PATH")}, "git", "version"); o.status == 0 {
+		f.git = o.stdout
+	} else if installed("git") {
+		f.git = o.err().Error()
+	}
+	return f
+}
+
+func landlockABI() (int, error) {
+	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(abi), nil
+}
+
+// nameOf looks an id up in the text of /etc/passwd or /etc/group.
+func nameOf(table string, id int) string {
+	for line := range strings.Lines(table) {
+		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[2] == strconv.Itoa(id) {
+			return fields[0]
+		}
+	}
+	return strconv.Itoa(id)
+}
+
+func containerKind() string {
+	switch {
+	case os.Getenv("KUBERNETES_SERVICE_HOST") != "":
+		return "kubernetes"
+	case exists("/run/.containerenv"):
+		return "podman"
+	case exists("/.dockerenv"):
+		return "docker"
+	}
+	if kind := read("/run/systemd/container"); kind != "wsl" {
+		return kind
+	}
+	return ""
+}
+
+func parseMounts(table string) (mounts []mount) {
+	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+	for line := range strings.Lines(table) {
+		if fields := strings.Fields(line); len(fields) >= 4 {
+			mounts = append(mounts, mount{unescape.Replace(fields[1]), fields[2], fields[3]})
+		}
+	}
+	return mounts
+}
+
+// filesystem gives the mount that holds a path.
+func (f facts) filesystem(path string) mount {
+	found := mount{kind: "an unknown filesystem"}
+	for _, m := range f.mounts {
+		if workspace.Within(path, m.dir) && len(m.dir) >= len(found.dir) {
+			found = m
+		}
+	}
+	return found
+}
+
+func gatherCgroups(mounts string) cgroupFacts {
+	c := cgroupFacts{own: map[string]string{}, systemd: exists("/run/systemd/system")}
+	for line := range strings.SplitSeq(read("/proc/self/cgroup"), "\n") {
+		if group := strings.SplitN(line, ":", 3); len(group) == 3 && group[1] != "" {
+			if top, _, found := cgroup.Mount(mounts, group[1]); found {
+				for controller := range strings.SplitSeq(group[1], ",") {
+					c.own[controller] = filepath.Join(top, group[2])
+				}
+			}
+		}
+	}
+	if c.top, _, _ = cgroup.Mount(mounts, ""); c.top != "" {
+		manager := fmt.Sprintf("%s/user.slice/user-%d.slice/user@%[2]d.service", c.top, os.Geteuid())
+		c.available, c.manager = strings.Fields(read(c.top+"/cgroup.controllers")), exists(manager)
+		c.delegated = strings.Fields(read(manager + "/cgroup.controllers"))
+	}
+	return c
+}
+
+// gatherKVM does not open the device.
+func gatherKVM() (k kvmFacts) {
+	const device = "/dev/kvm"
+	info, err := os.Stat(device)
+	k.exists, k.usable = !errors.Is(err, fs.ErrNotExist), unix.Access(device, unix.R_OK|unix.W_OK) == nil
+	if err == nil && info.Mode()&0o060 == 0o060 {
+		if gid := int(info.Sys().(*syscall.Stat_t).Gid); gid != 0 {
+			k.group = nameOf(read("/etc/group"), gid)
+		}
+	}
+	if words := strings.Fields(read("/proc/cpuinfo")); slices.Contains(words, "vmx") {
+		k.module = "kvm_intel"
+	} else if slices.Contains(words, "svm") {
+		k.module = "kvm_amd"
+	}
+	return k
+}

@@ -1,0 +1,145 @@
+package doctor
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+)
+
+// A feature is something of a run's that is tried behind a boundary that works.
+type feature struct {
+	group, name string
+	try         func(trial, context.Context) Check
+}
+
+func (b *Bench) tryFeatures(ctx context.Context, boundary, project string) []Check {
+	mode := func(name string) feature {
+		return feature{"workspace", name, func(t trial, ctx context.Context) Check { return t.workspace(ctx, name) }}
+	}
+	try := func(f feature) Check {
+		if boundary == "" {
+			return Check{f.group, f.name, Untested, "no boundary works", nil}
+		}
+		return b.try(ctx, boundary, func(t trial) Check { return f.try(t, ctx) }).as(f.group, f.name)
+	}
+	checks := Each([]feature{
+		mode("copy"), mode("overlay"), mode("direct"),
+		{"workspace", "lending", func(t trial, ctx context.Context) Check { return t.lending(ctx, project) }},
+		{"limit", "timeout", trial.timeout}, {"limit", "pids", trial.pids}, {"limit", "memory", trial.memory},
+		{"sandbox", "nesting", trial.nesting},
+	}, try)
+	// Alone, or the other trials would slow it as a limit does.
+	checks = slices.Insert(checks, len(checks)-1, try(feature{"limit", "cpus", trial.cpus}))
+	return slices.Insert(checks, slices.IndexFunc(checks, func(c Check) bool { return c.Group == "limit" }), b.reflinks(project).as("workspace", "reflinks"))
+}
+
+// workspace takes an edit from the room to the project, and sees that it arrives no sooner than it should.
+func (t trial) workspace(ctx context.Context, mode string) Check {
+	arrived := func() bool {
+		data, _ := os.ReadFile(filepath.Join(t.project, "edit"))
+		return string(data) == "made\n"
+	}
+	if o := t.run(ctx, "--workspace", mode, "--", "sh", "-ec", "test -s .gitignore; echo made > edit"); o.status != 0 {
+		c := t.facts.explain(o.err())
+		if strings.Contains(c.Detail, "cannot mount an overlay") {
+			c.Fix = fix(overlayFix)
+		}
+		return c
+	}
+	if arrived() != (mode == "direct") {
+		return Check{Result: No, Detail: "an edit in the room did not go where this workspace says", Fix: fix(fault)}
+	}
+	if o := t.room(ctx, "apply", "--yes"); o.status != 0 {
+		return failed(o.err())
+	} else if !arrived() {
+		return Check{Result: No, Detail: "room apply did not bring an edit", Fix: fix(fault)}
+	}
+	return Check{Result: OK}
+}
+
+const (
+	overlayFix = "set XDG_STATE_HOME to a folder on ext4, XFS or btrfs, in a container on a volume; until then, use a copy, which copies ignored folders too"
+	fault      = "do not rely on it here, and report this as a fault in room"
+)
+
+// lending sees whether a large ignored folder reaches a copy as links under an overlay.
+func (t trial) lending(ctx context.Context, project string) Check {
+	const large = 1000 // files
+	if !t.facts.gitCheck().Works() {
+		return Check{Result: Untested, Detail: "it needs git"}
+	}
+	first := filepath.Join(t.project, "ignored", "0")
+	err := os.Mkdir(filepath.Dir(first), 0o755)
+	for i := 0; i < large && err == nil; i++ {
+		err = os.WriteFile(filepath.Join(filepath.Dir(first), strconv.Itoa(i)), nil, 0o644)
+	}
+	if err != nil {
+		return Check{Result: Untested, Detail: err.Error()}
+	}
+	if o := t.run(ctx, "--", "sh", "-ec", "test -f ignored/0"); o.status != 0 {
+		return t.facts.explain(o.err())
+	}
+	if info, err := os.Stat(first); err != nil || info.Sys().(*syscall.Stat_t).Nlink < 2 {
+		return Check{Result: No, Detail: "large ignored folders are copied", Fix: fix(overlayFix)}
+	}
+	if project != "" && t.state.Works() && !sameMount(project, t.dir) {
+		return Check{Result: Limited, Detail: "not for this project, which is on another mount than the state", Fix: t.facts.sameDiskFix(project)}
+	}
+	return Check{Result: OK}
+}
+
+func (t trial) timeout(ctx context.Context) Check {
+	const timedOut = 124
+	if o := t.run(ctx, "--timeout", "50ms", "--", "sleep", "10"); o.status == 0 {
+		return Check{Result: No, Detail: "accepted, but the command outlasted it", Fix: fix(fault)}
+	} else if o.status != timedOut {
+		return failed(o.err())
+	}
+	return Check{Result: OK}
+}
+
+func (t trial) pids(ctx context.Context) Check {
+	o := t.probe(ctx, "pids", "--pids", strconv.Itoa(trialPids))
+	return t.facts.limit("pids", o, o.stdout == held)
+}
+
+func (t trial) memory(ctx context.Context) Check {
+	o := t.probe(ctx, "memory", "--memory", strconv.Itoa(trialMemory))
+	// Under a kernel of its own, the whole room may be what is killed.
+	killed := o.status == 128+int(syscall.SIGKILL) || strings.Contains(o.stderr, "killed at its --memory limit")
+	return t.facts.limit("memory", o, o.stdout == "filling" && killed)
+}
+
+func (t trial) cpus(ctx context.Context) Check {
+	o := t.probe(ctx, "cpus", "--cpus", fmt.Sprint(trialCPUs))
+	return t.facts.limit("cpu", o, o.stdout == held)
+}
+
+// limit judges the trial of a limit, which a controller of cgroups enforces.
+func (f facts) limit(controller string, o outcome, holds bool) Check {
+	switch {
+	case holds:
+		return Check{Result: OK}
+	case o.status == 0:
+		return Check{Result: No, Detail: "accepted, but not enforced: " + o.stdout[strings.LastIndexByte(o.stdout, '\n')+1:], Fix: fix(fault)}
+	}
+	c := failed(o.err())
+	if strings.Contains(c.Detail, "no cgroup") {
+		c.Detail, c.Fix = "no cgroup with the "+controller+" controller is yours", f.cgroupFix(controller)
+	} else if strings.Contains(c.Detail, "cgroup") {
+		c.Fix = f.cgroupFix(controller)
+	}
+	return c
+}
+
+func (t trial) nesting(ctx context.Context) Check {
+	if o := t.probe(ctx, "nest", "--nested"); o.status != 0 {
+		return t.facts.explain(o.err())
+	}
+	return Check{Result: OK}
+}

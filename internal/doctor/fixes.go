@@ -1,0 +1,131 @@
+package doctor
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/packaging"
+)
+
+// Each fix is for room, one account or one container. None loosens the machine as a whole.
+
+const windowsDriveFix = "clone the project into the Linux filesystem, under ~: on a Windows drive every start is slow, and nothing is lent"
+
+// explain makes a check of a room that did not start, with a more exact fix than its own where the facts give one.
+func (f facts) explain(err error) Check {
+	c := failed(err)
+	says := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(strings.ToLower(err.Error()), word) })
+	}
+	denied := says("eperm", "eacces", "not permitted", "permission denied", "no permission") && says("namespace", "uid map", "uid_map", "mount", "loopback", "root")
+	switch {
+	case f.wsl() == 1:
+		c.Fix = f.wslFix()
+	case says("landlock") && f.landlockErr != nil:
+		c.Fix = f.landlockFix()
+	case says("landlock") && f.landlock < abiRefer, says("needs linux") && !atLeast(f.kernel, 5, 13):
+		c.Fix = f.kernelFix("5.19")
+	case says("subuid", "newuidmap", "subordinate") && f.subuidCheck().Fix != nil:
+		c.Fix = f.subuidCheck().Fix
+	case f.inRoom && (denied || says("namespace")):
+		c.Fix = fix("the room around this one allows no sandboxes; start that one as an ordinary user, with a copy or overlay workspace and without --nested=false")
+	case denied && f.container != "":
+		c.Fix = f.containerFix()
+	case denied && f.restricted && !f.profiled:
+		c.Fix = f.appArmorFix()
+	}
+	return c
+}
+
+func (f facts) appArmorFix() *Fix {
+	if _, err := packaging.AppArmorProfile(f.program); err != nil {
+		return fix(err.Error())
+	} else if strings.Contains(f.program, "/go-build") {
+		return fix("an AppArmor profile is for one path, and go run keeps changing it; install room and ask again:", "go install ./cmd/room", "room doctor")
+	}
+	return fix("give room alone an AppArmor profile; it is for whatever is at this path, so one that only root can write is safest:",
+		text.Shell(f.program)+" doctor --apparmor-profile | sudo tee /etc/apparmor.d/room", "sudo apparmor_parser -r /etc/apparmor.d/room")
+}
+
+func (f facts) containerFix() *Fix {
+	const start = "run room outside this container, or weaken this one container (never with --privileged): "
+	switch f.container {
+	case "podman":
+		return fix(start + "start it with --security-opt 'unmask=/proc/*', and under SELinux with --security-opt label=type:container_engine_t")
+	case "docker":
+		return fix(start + "start it with --security-opt systempaths=unconfined --security-opt apparmor=unconfined --security-opt seccomp=FILE, " +
+			"where FILE is Docker's default profile with clone, unshare, sethostname, pivot_root and the mount calls allowed")
+	case "kubernetes":
+		return fix(start + "give its pod hostUsers: false, and it procMount: Unmasked and seccomp and AppArmor profiles that allow user namespaces and mounts")
+	}
+	return fix(start + "have " + f.container + " allow nested user namespaces, mounts and an unmasked /proc")
+}
+
+func (f facts) wslFix() *Fix {
+	return fix("convert this distribution to WSL 2, from Windows:", `wsl --set-version "`+cmp.Or(f.wslDistro, "NAME")+`" 2`)
+}
+
+func (f facts) kernelFix(version string) *Fix {
+	switch {
+	case f.wsl() == 1:
+		return f.wslFix()
+	case f.wsl() == 2:
+		return fix("get Linux "+version+" or later, if WSL has it yet, from Windows:", "wsl --update", "wsl --shutdown")
+	case f.container != "" || f.inRoom:
+		return fix("boot the host with Linux " + version + " or later")
+	}
+	return fix("boot Linux " + version + " or later, such as Ubuntu's HWE kernel or one from Debian's backports")
+}
+
+func (f facts) landlockFix() *Fix {
+	switch {
+	case errors.Is(f.landlockErr, unix.EOPNOTSUPP) && f.lsms != "":
+		return fix("Landlock is turned off; add lsm=landlock," + f.lsms + " to the kernel's command line, and boot again")
+	case errors.Is(f.landlockErr, unix.EOPNOTSUPP):
+		return fix("Landlock is turned off; put landlock in front of the list in /sys/kernel/security/lsm, give that as lsm= on the kernel's command line, and boot again")
+	case !atLeast(f.kernel, 5, 13):
+		return f.kernelFix("5.19")
+	case f.container != "":
+		return fix("allow the three landlock_ calls in this container's seccomp profile, on a host whose kernel has CONFIG_SECURITY_LANDLOCK")
+	}
+	return fix("boot a kernel that has CONFIG_SECURITY_LANDLOCK, or start room outside the sandbox or service that filters its calls")
+}
+
+// cgroupFix gets the user a group in which room can make one with the controller.
+func (f facts) cgroupFix(controller string) *Fix {
+	const scope = "systemd-run --user --scope -p Delegate=yes room doctor"
+	c, own := f.cgroups, fmt.Sprint("/room-", f.uid)
+	switch {
+	case f.inRoom:
+		return fix("a room has no cgroups; put the limit on the room around this one")
+	case f.container != "":
+		return fix("put the limit on the container around room, with its own --memory, --cpus or --pids-limit")
+	case c.own[controller] != "":
+		dir := text.Shell(c.own[controller] + own)
+		return fix("cgroup version 1 delegates nothing; make a group of your own and move this shell into it, until the next boot:",
+			"sudo mkdir -p "+dir, fmt.Sprintf("sudo chown %d %s %[2]s/cgroup.procs", f.uid, dir), "echo $$ | sudo tee "+dir+"/cgroup.procs")
+	case !slices.Contains(c.available, controller):
+		return fix("this kernel offers no " + controller + " controller; mount cgroup2 at /sys/fs/cgroup, and boot with cgroup_enable=" + controller + " and without cgroup_disable")
+	case !c.systemd && f.wsl() == 2:
+		return fix("put systemd=true under [boot] in /etc/wsl.conf, run wsl --shutdown from Windows, and start room run as this starts the doctor:", scope)
+	case !c.systemd:
+		dir := text.Shell(c.top + own)
+		return fix("make a cgroup of your own and move this shell into it, until the next boot:",
+			"echo +"+controller+" | sudo tee "+text.Shell(c.top)+"/cgroup.subtree_control", "sudo mkdir -p "+dir+"/shell",
+			fmt.Sprintf("sudo chown %d %s %[2]s/cgroup.procs %[2]s/cgroup.subtree_control", f.uid, dir), "echo $$ | sudo tee "+dir+"/shell/cgroup.procs")
+	case !c.manager:
+		return fix("your account has no systemd of its own running; start one, then start room run as this starts the doctor:",
+			"sudo loginctl enable-linger "+text.Shell(f.user), fmt.Sprint("export XDG_RUNTIME_DIR=/run/user/", f.uid), scope)
+	case !slices.Contains(c.delegated, controller):
+		dir := fmt.Sprintf("/etc/systemd/system/user@%d.service.d", f.uid)
+		return fix("have systemd delegate the controllers to your account alone, then log out of every session and in again:",
+			"sudo mkdir -p "+dir, `printf '[Service]\nDelegate=cpu memory pids\n' | sudo tee `+dir+"/room.conf", "sudo systemctl daemon-reload")
+	}
+	return fix("this session's cgroup is not yours, as over SSH; start room run as this starts the doctor:", scope)
+}

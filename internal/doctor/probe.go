@@ -1,0 +1,134 @@
+package doctor
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// The limits that are tried, and what a probe prints if it finds that one holds.
+const (
+	trialPids   = 96
+	trialMemory = 128 << 20
+	trialCPUs   = 0.25
+	held        = "held"
+)
+
+// ProbeFlag is the hidden flag of room doctor that runs Probe.
+const ProbeFlag = "probe"
+
+func probeCommand(name string) []string {
+	return []string{"/proc/self/exe", "doctor", "--" + ProbeFlag, name}
+}
+
+// Probe is the command of a trial's room, and gives what to print. Each probe is bounded, in case its limit does not hold.
+func Probe(name string) (string, error) {
+	if os.Getenv("ROOM") == "" {
+		return "", errors.New("a probe runs only in a room; use room doctor")
+	}
+	switch name {
+	case "shell":
+		abi, _ := landlockABI()
+		return fmt.Sprint("landlock ", abi), run(exec.Command("sh", "-c", ":"))
+	case "pids":
+		return forkPastLimit()
+	case "memory":
+		return fillPastLimit()
+	case "cpus":
+		return spin(), nil
+	case "nest":
+		return "", nest()
+	case "mount":
+		return "", mountProc()
+	}
+	return "", fmt.Errorf("there is no probe %.80q; use room doctor", name)
+}
+
+func run(cmd *exec.Cmd) error {
+	if output, err := cmd.CombinedOutput(); err != nil && len(output) > 0 {
+		return outcome{stderr: string(output)}.err()
+	} else if err != nil {
+		return err
+	}
+	return nil
+}
+
+// forkPastLimit leaves its children unreaped, which count against the limit, until it has its answer.
+func forkPastLimit() (string, error) {
+	shell, err := exec.LookPath("sh")
+	if err != nil {
+		return "", err
+	}
+	for range trialPids + 1 {
+		pid, err := syscall.ForkExec(shell, []string{"sh", "-c", ":"}, nil)
+		if errors.Is(err, unix.EAGAIN) {
+			return held, nil
+		} else if err != nil {
+			return "", err
+		}
+		defer unix.Wait4(pid, nil, 0, nil) //nolint:errcheck // it only frees the place
+	}
+	return fmt.Sprint("it started ", trialPids+1, " processes"), nil
+}
+
+// fillPastLimit is meant to be killed.
+func fillPastLimit() (string, error) {
+	fmt.Println("filling")
+	memory, err := unix.Mmap(-1, 0, trialMemory*3/2, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
+	if err != nil {
+		return "", err
+	}
+	for i := 0; i < len(memory); i += os.Getpagesize() {
+		memory[i] = 1
+	}
+	return fmt.Sprint("it filled ", len(memory)>>20, " MiB"), nil
+}
+
+// spin works for four of the kernel's periods' worth of the limit. A busy machine can slow it as a limit does.
+func spin() string {
+	const work = 100 * time.Millisecond
+	used := func() time.Duration {
+		var t unix.Timespec
+		_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &t)
+		return time.Duration(t.Nano())
+	}
+	began, before := time.Now(), used()
+	for used()-before < work && time.Since(began) < 20*work {
+	}
+	if share := float64(used()-before) / float64(time.Since(began)); share > 2.5*trialCPUs {
+		return fmt.Sprintf("it got %.1f of a processor", share)
+	}
+	return held
+}
+
+// nest does what an agent's own sandbox does.
+func nest() error {
+	args := probeCommand("mount")
+	cmd := exec.Command(args[0], args[1:]...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{
+		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET,
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: os.Geteuid(), HostID: os.Geteuid(), Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: os.Getegid(), HostID: os.Getegid(), Size: 1}},
+		AmbientCaps: []uintptr{unix.CAP_SYS_ADMIN},
+	}
+	if err := run(cmd); err != nil {
+		return fmt.Errorf("a sandbox in the room cannot have namespaces and mounts of its own: %w; turn the agent's own sandbox off, or use another --boundary", err)
+	}
+	return nil
+}
+
+func mountProc() error {
+	if os.Getpid() != 1 {
+		return errors.New("this probe runs only in namespaces of its own; use room doctor")
+	}
+	dir, err := os.MkdirTemp("", "proc")
+	if err != nil {
+		return err
+	}
+	return os.NewSyscallError("mounting /proc", unix.Mount("proc", dir, "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""))
+}

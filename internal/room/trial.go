@@ -1,0 +1,32 @@
+package room
+
+import "github.com/agent-room/room/internal/config"
+
+// TrialBoundaries is Boundaries with the default first.
+func TrialBoundaries() []string {
+	names := []string{defaultBoundary}
+	for _, name := range Boundaries() {
+		if name != defaultBoundary {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// TrialFolders gives the user's folders of state and of configuration, which a trial stands in for. They need not exist.
+func TrialFolders() (state, configuration string, err error) {
+	p, err := locateUser()
+	if err != nil {
+		return "", "", err
+	}
+	return p.state, config.Dir(p.home), nil
+}
+
+// TrialConfig says what is wrong with the user's own file, which a trial does not use and every run does.
+func TrialConfig() error {
+	p, err := locateUser()
+	if err == nil {
+		_, err = config.Load(p.home)
+	}
+	return err
+}
