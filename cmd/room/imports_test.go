@@ -34,7 +34,9 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"room":             {"boundary boundary/process agent config gate policy safefs secret terminal text toolchain wire workspace", "it prints nothing and runs no stage"},
 	"probe":            {"confine", "it runs in any sandbox, and judges nothing"},
 	"verify":           {"gate probe text", "it starts a room as a user does, by the command line"},
-	"cli":              {"room audit config gate policy terminal text verify wire workspace", "it reaches boundaries and secrets only through room"},
+	"doctor":           {"cgroup room safefs text wire workspace", "it tries things only by running the program"},
+	"advise":           {"doctor policy text", "it only chooses"},
+	"cli":              {"room advise audit config doctor gate policy terminal text verify wire workspace", "it reaches boundaries and secrets only through room"},
 }
 
 func TestImportsRunOneWay(t *testing.T) {

@@ -112,7 +112,7 @@ files, no network but what you allow, and a placeholder in place of each key.`,
 	root.AddCommand(a.run(), a.diff(), a.apply(), a.undo(), a.export(), a.snapshot(), a.restore(), a.fork(), a.ls(), a.rm(), a.allow(), a.deny(), a.log(), a.secret())
 	root.AddCommand(a.configCommands()...)
 	root.AddCommand(a.lifeCommands()...)
-	root.AddCommand(a.verify(), a.audit())
+	root.AddCommand(a.verify(), a.doctor(), a.advise(), a.audit())
 	return root
 }
 
