@@ -67,8 +67,11 @@ func Examine(ctx context.Context, boundary, dir string) (Report, error) {
 		names = []string{boundary}
 	}
 	place, err := room.Locate(dir)
+	project := Check{Result: OK, Detail: place.Project.Root}
 	if err != nil && dir != "" {
 		return Report{}, err
+	} else if err != nil {
+		project = Check{Result: Untested, Detail: "none here: " + strings.SplitN(failed(err).Detail, ": ", 2)[0]}
 	}
 	b := Open(ctx)
 	defer b.Close()
@@ -79,7 +82,7 @@ func Examine(ctx context.Context, boundary, dir string) (Report, error) {
 		r.TriedOn = names[i]
 	}
 	r.Checks = append(r.Checks, b.tryFeatures(ctx, r.TriedOn, place.Project.Root)...)
-	r.Checks = append(r.Checks, b.state.as("machine", "state"), configCheck().as("machine", "config"))
+	r.Checks = append(r.Checks, b.state.as("machine", "state"), configCheck().as("machine", "config"), project.as("machine", "project"))
 	r.Checks = append(r.Checks, b.facts.checks(place.Project.Root)...)
 	return r, context.Cause(ctx)
 }
@@ -108,7 +111,7 @@ func configCheck() Check {
 func failed(err error) Check {
 	cause, next, found := strings.Cut(err.Error(), "; ")
 	if !found || next == "" {
-		return Check{Result: No, Detail: cause}
+		return Check{Result: No, Detail: cause, Fix: fix("no fix is known; to see all of the failure, use it in a room run --rm")}
 	}
 	return Check{Result: No, Detail: cause, Fix: fix(next)}
 }

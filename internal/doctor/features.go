@@ -46,7 +46,9 @@ func (t trial) workspace(ctx context.Context, mode string) Check {
 	}
 	if o := t.run(ctx, "--workspace", mode, "--", "sh", "-ec", "test -s .gitignore; echo made > edit"); o.status != 0 {
 		c := t.facts.explain(o.err())
-		if strings.Contains(c.Detail, "cannot mount an overlay") {
+		if strings.HasPrefix(c.Detail, "mknod ") { // of a whiteout
+			c.Detail, c.Fix = "cannot mount an overlay: "+t.facts.filesystem(t.dir).kind+" cannot hold its layers", fix(overlayFix)
+		} else if strings.Contains(c.Detail, "cannot mount an overlay") {
 			c.Fix = fix(overlayFix)
 		}
 		return c
@@ -138,7 +140,9 @@ func (f facts) limit(controller string, o outcome, holds bool) Check {
 }
 
 func (t trial) nesting(ctx context.Context) Check {
-	if o := t.probe(ctx, "nest", "--nested"); o.status != 0 {
+	if o := t.probe(ctx, "nest", "--nested"); strings.Contains(o.stderr, "root cannot") {
+		return Check{Result: No, Detail: "never for root", Fix: fix("for an agent's or a browser's own sandbox, run room as an ordinary user")}
+	} else if o.status != 0 {
 		return t.facts.explain(o.err())
 	}
 	return Check{Result: OK}

@@ -23,7 +23,7 @@ func (f facts) explain(err error) Check {
 	says := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(strings.ToLower(err.Error()), word) })
 	}
-	denied := says("eperm", "eacces", "not permitted", "permission denied", "no permission") && says("namespace", "uid map", "uid_map", "mount", "loopback", "root")
+	denied := says("eperm", "eacces", "not permitted", "permission denied", "no permission") && says("namespace", "uid map", "uid_map", "mount", "loopback", "room's root")
 	switch {
 	case f.wsl() == 1:
 		c.Fix = f.wslFix()
@@ -46,6 +46,9 @@ func (f facts) explain(err error) Check {
 func (f facts) appArmorFix() *Fix {
 	if _, err := packaging.AppArmorProfile(f.program); err != nil {
 		return fix(err.Error())
+	} else if f.container != "" {
+		return fix("put what room doctor --apparmor-profile prints in the host's /etc/apparmor.d/room, load it there with sudo apparmor_parser -r, " +
+			"and start this one container with --security-opt apparmor=room in place of any other profile")
 	} else if strings.Contains(f.program, "/go-build") {
 		return fix("an AppArmor profile is for one path, and go run keeps changing it; install room and ask again:", "go install ./cmd/room", "room doctor")
 	}
