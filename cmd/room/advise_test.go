@@ -66,7 +66,7 @@ func TestAdviseAsks(t *testing.T) {
 		end   string
 	}{
 		{"", []string{`stranger\] `, "\r", `Answer own or stranger\.\s+Is the code.*\] `, " Own \r", `watching.*\] `, "maybe\r", `Answer no or yes.*\n.*\] `, "y\r", `APIs.*\] `, "yes\r", `desktop.*\] `, "\r"},
-			`(?s)room run --stack secret --timeout 4h\r.*status 0`},
+			`(?s)room run --boundary process --stack secret --timeout 4h\r.*status 0`},
 		{"--unattended=false --needs-apis --gui", []string{`stranger\] `, "s\r"}, `(?s)\As\s+Use the stranger stack behind the vm boundary.*status 0`},
 		{"", []string{`stranger\] `, "own\r", `watching.*\] `, "\x04"}, `\A\s+room: the input ended.*--code own.*\s+status 125`},
 		{"", []string{`stranger\] `, "\x03"}, `\A\^C\s+status 130`},

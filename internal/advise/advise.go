@@ -88,10 +88,10 @@ func Give(n Needs, m Machine) Advice {
 			a.Here = strings.TrimSuffix("a trial room started with these flags; it "+c.Detail, "; it ")
 		}
 	}
-	a.Setup, a.Why, a.Exposed, a.Next = m.spell(n, want), append(why(n, want), notes...), exposed(n, want), next(n)
+	a.Setup, a.Why, a.Exposed, a.Next = spell(n, want), append(why(n, want), notes...), exposed(n, want), next(n)
 	if !a.Runnable && (n.Stranger || n.GUI) {
 		if near, _, ok := m.first(n, slices.DeleteFunc(m.lesser(want), func(s Setup) bool { return s == want })); ok {
-			a.Nearest = &Nearest{m.spell(n, near), lacks(n, want, near)}
+			a.Nearest = &Nearest{spell(n, near), lacks(n, want, near)}
 		}
 	}
 	return a
@@ -148,14 +148,12 @@ func flags(n Needs, s Setup) (list []string) {
 	return list
 }
 
-func (m Machine) spell(n Needs, s Setup) Setup {
+func spell(n Needs, s Setup) Setup {
 	words := []string{"room", "run"}
 	if n.Stranger && s.Stack != stranger { // not the room in which your own code gets keys
 		words = append(words, "-n", "untrusted")
 	}
-	if s.Boundary != m.Boundaries[0] {
-		words = append(words, "--boundary", s.Boundary)
-	}
+	words = append(words, "--boundary", s.Boundary) // the default too, so that the command is the one that was tried
 	if words = append(words, flags(n, s)...); len(n.Command) > 0 {
 		words = append(words, "--")
 	}

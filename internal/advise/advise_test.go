@@ -39,17 +39,17 @@ func TestAdvice(t *testing.T) {
 		nearest     string
 		says, omits string
 	}{
-		{Needs{}, "process bwrap", false, "room run", true, "", "kernel, which the room shares", "--secret"},
-		{Needs{APIs: true, Unattended: true, Command: []string{"claude", "a b"}}, "process", false, "room run --stack secret --timeout 4h -- claude 'a b'", true, "", "--secret VAR@RULE", "broke"},
+		{Needs{}, "process bwrap", false, "room run --boundary process", true, "", "kernel, which the room shares", "--secret"},
+		{Needs{APIs: true, Unattended: true, Command: []string{"claude", "a b"}}, "process", false, "room run --boundary process --stack secret --timeout 4h -- claude 'a b'", true, "", "--secret VAR@RULE", "broke"},
 		{Needs{}, "!process !bwrap novel gvisor", false, "room run --boundary novel", true, "", "does not work here (process broke)", "mend"},
 		{Needs{APIs: true}, "!process bwrap gvisor", false, "room run --boundary bwrap --stack secret", true, "", "bwrap is enough", "mend"},
-		{Needs{}, "!process !bwrap", false, "room run", false, "", "mend process", "trial room started"},
-		{Needs{GUI: true}, "process gvisor", false, "room run --boundary vm", false, "room run", "only headless", "known image"},
+		{Needs{}, "!process !bwrap", false, "room run --boundary process", false, "", "mend process", "trial room started"},
+		{Needs{GUI: true}, "process gvisor", false, "room run --boundary vm", false, "room run --boundary process", "only headless", "known image"},
 		{Needs{GUI: true}, "process vm", false, "room run --boundary vm", true, "", "hypervisor", "headless"},
 		{Needs{Stranger: true}, "process bwrap gvisor", false, "room run --boundary microvm --stack stranger", false,
 			"room run -n untrusted --boundary gvisor" + wary, "has no stranger stack and no microvm boundary", "room shares"},
 		{Needs{Stranger: true, APIs: true}, "process bwrap !gvisor", false, "room run --boundary microvm --stack stranger", false,
-			"room run -n untrusted" + wary, "a virtual machine; all that holds it is your kernel", "gVisor"},
+			"room run -n untrusted --boundary process" + wary, "a virtual machine; all that holds it is your kernel", "gVisor"},
 		{Needs{Stranger: true}, "!process", false, "room run --boundary microvm --stack stranger", false, "", "has no stranger stack", "Lacks"},
 		{Needs{Stranger: true}, "process gvisor microvm", false, "room run --boundary microvm --stack stranger", false,
 			"room run -n untrusted --boundary microvm" + wary, "ceiling", "no microvm"},

@@ -154,7 +154,7 @@ func adviceText(a advise.Advice) string {
 		return b.String()
 	}
 	section(fmt.Sprintf("The nearest that runs here, %s behind %s, is no equal. It lacks", a.Nearest.Stack, a.Nearest.Boundary), a.Nearest.Lacks)
-	fmt.Fprintf(&b, "\nIf you cannot accept that, use a machine that you can throw away. If you can\n      %s\n", text.Line(a.Nearest.Command))
+	fmt.Fprintf(&b, "\nIf that is not enough, use a machine that you can throw away. Otherwise run\n      %s\n", text.Line(a.Nearest.Command))
 	section("Add", a.Next)
 	return b.String()
 }

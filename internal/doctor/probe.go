@@ -98,9 +98,11 @@ func spin() string {
 		return time.Duration(t.Nano())
 	}
 	began, before := time.Now(), used()
-	for used()-before < work && time.Since(began) < 20*work {
+	var got time.Duration
+	for got < work && time.Since(began) < 20*work {
+		got = used() - before
 	}
-	if share := float64(used()-before) / float64(time.Since(began)); share > 2.5*trialCPUs {
+	if share := float64(got) / float64(time.Since(began)); share > 2.5*trialCPUs {
 		return fmt.Sprintf("it got %.1f of a processor", share)
 	}
 	return held
