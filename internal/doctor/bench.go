@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -45,13 +46,19 @@ func Open(ctx context.Context) *Bench {
 			return b
 		}
 	}
-	// The home folder stays, since a container engine keeps its images there.
 	b.env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GIT_") })
 	b.env = append(b.env, "XDG_STATE_HOME="+filepath.Join(b.dir, "state"), "XDG_CONFIG_HOME="+b.mirror(configuration))
-	if state == "" {
-		b.env = append(b.env, "HOME="+filepath.Join(b.dir, "home"))
+	if home := filepath.Join(b.dir, "home"); (state == "" || !engineLivesAtHome()) && os.Mkdir(home, 0o700) == nil {
+		b.env = append(b.env, "HOME="+home, "XDG_DATA_HOME=", "XDG_CACHE_HOME=")
 	}
 	return b
+}
+
+// engineLivesAtHome reports whether a container engine needs the real home folder: it must not have two stores at
+// once. Any other would set itself up there, and leave that behind.
+func engineLivesAtHome() bool {
+	home := os.Getenv("HOME")
+	return exists(home+"/.docker") || exists(cmp.Or(os.Getenv("XDG_DATA_HOME"), home+"/.local/share")+"/containers")
 }
 
 // Obstacle gives what stops every run of the user's, though it stops no trial.

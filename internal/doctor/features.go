@@ -23,7 +23,7 @@ func (b *Bench) tryFeatures(ctx context.Context, boundary, project string) []Che
 	}
 	try := func(f feature) Check {
 		if boundary == "" {
-			return Check{f.group, f.name, Untested, "no boundary works", nil}
+			return Check{f.group, f.name, Untested, "it needs a boundary that works", nil}
 		}
 		return b.try(ctx, boundary, func(t trial) Check { return f.try(t, ctx) }).as(f.group, f.name)
 	}

@@ -128,9 +128,5 @@ func mountProc() error {
 	if os.Getpid() != 1 {
 		return errors.New("this probe runs only in namespaces of its own; use room doctor")
 	}
-	dir, err := os.MkdirTemp("", "proc")
-	if err != nil {
-		return err
-	}
-	return os.NewSyscallError("mounting /proc", unix.Mount("proc", dir, "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""))
+	return os.NewSyscallError("mounting /proc", unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""))
 }

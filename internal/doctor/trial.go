@@ -98,6 +98,7 @@ func execute(ctx context.Context, dir string, env []string, program string, args
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Args[0] = filepath.Base(program) // room takes its stage from this name, and in a room its path may be that of one
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, env, &stdout, &stderr
 	// Away from the terminal, it gets one signal and not two, the second of which would cut its tidying short.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
