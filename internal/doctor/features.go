@@ -119,6 +119,9 @@ func (t trial) memory(ctx context.Context) Check {
 
 func (t trial) cpus(ctx context.Context) Check {
 	o := t.probe(ctx, "cpus", "--cpus", fmt.Sprint(trialCPUs))
+	if o.stdout == held && spin() == held { // out here, with no limit
+		return Check{Result: Limited, Detail: "accepted, but the machine is too busy to see it hold"}
+	}
 	return t.facts.limit("cpu", o, o.stdout == held)
 }
 
