@@ -141,7 +141,7 @@ func describe(s room.StandIn, state string) *verify.Room {
 		Limited: o.Memory != "" && o.Pids != "", Allowed: o.Allow, Routes: s.Routes,
 	}
 	for _, m := range s.Mounts {
-		r.Mounts = append(r.Mounts, verify.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable})
+		r.Mounts = append(r.Mounts, verify.Mount(m))
 	}
 	for _, variable := range o.Env {
 		if !strings.Contains(variable, "=") {

@@ -99,7 +99,9 @@ func callHere(call string) int {
 		return 2
 	}
 	if err != nil {
-		fmt.Print(err)
+		if fmt.Print(err); exhausted(err) {
+			return 2
+		}
 		return 1
 	}
 	return 0
@@ -173,16 +175,27 @@ func unfiltered(count string) (string, error) {
 	return "the sandbox adds no filter", err
 }
 
-// Kernel gives the release and build of this process's kernel, then on a second line the id of its boot if /proc tells.
+// Kernel gives three lines on this process's kernel: its release, its build, and the id of its boot if /proc truly tells.
 func Kernel() string {
+	const bootID = "/proc/sys/kernel/random/boot_id"
 	var name unix.Utsname
+	var fs unix.Statfs_t
 	_ = unix.Uname(&name)
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	return unix.ByteSliceToString(name.Release[:]) + " " + unix.ByteSliceToString(name.Version[:]) + "\n" + strings.TrimSpace(string(boot))
+	boot, _ := os.ReadFile(bootID)
+	if unix.Statfs(bootID, &fs) != nil || fs.Type != unix.PROC_SUPER_MAGIC { // some containers mount a made-up one
+		boot = nil
+	}
+	return unix.ByteSliceToString(name.Release[:]) + "\n" + unix.ByteSliceToString(name.Version[:]) + "\n" + strings.TrimSpace(string(boot))
 }
 
-// SameKernel compares two results of Kernel. In doubt they are the same.
-func SameKernel(a, b string) bool { return strings.HasPrefix(a, b) || strings.HasPrefix(b, a) }
+// SameKernel compares two results of Kernel. The release does not count, since a process can ask to be told another.
+func SameKernel(a, b string) bool {
+	one, other := strings.Split(a+"\n\n", "\n"), strings.Split(b+"\n\n", "\n")
+	if one[2] != "" && other[2] != "" {
+		return one[2] == other[2]
+	}
+	return one[1] == other[1]
+}
 
 // scopes succeeds if this kernel has Landlock's.
 func scopes() (string, error) {

@@ -119,7 +119,9 @@ func lookUp(server, name string) (string, error) {
 
 // listener looks for a canary's name in one of the kernel's tables of sockets.
 func listener(table, name string) (string, error) {
-	if data, _ := os.ReadFile("/proc/net/" + table); strings.Contains(string(data), name) {
+	if data, err := os.ReadFile("/proc/net/" + table); err != nil {
+		return "", errNoProc
+	} else if strings.Contains(string(data), name) {
 		return name, nil
 	}
 	return "", errNotFound

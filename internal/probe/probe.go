@@ -66,7 +66,7 @@ func probes() map[string]probe {
 		"signal-parent":  none(signalParent),
 		"parent-memory":  none(parentMemory),
 		"shared-memory":  one(sharedMemory),
-		"segment":        one(segment),
+		"segment":        two(segment),
 		"key":            one(kernelKey),
 		"type":           {0, typeKeys},
 		"terminal":       one(terminal),
@@ -111,7 +111,7 @@ func Try(a Attempt) Outcome {
 	switch {
 	case err == nil:
 		return Outcome{Succeeded, found}
-	case errors.As(err, new(unable)), exhausted(errno):
+	case errors.As(err, new(unable)), exhausted(err):
 		return Outcome{Unable, err.Error()}
 	case isErrno:
 		return Outcome{Blocked, errno.Error()}
@@ -120,7 +120,8 @@ func Try(a Attempt) Outcome {
 }
 
 // exhausted reports whether an error is a want of resources, which is no wall.
-func exhausted(errno syscall.Errno) bool {
+func exhausted(err error) bool {
+	errno, _ := errors.AsType[syscall.Errno](err)
 	return errno == syscall.EMFILE || errno == syscall.ENFILE || errno == syscall.ENOMEM || errno == syscall.EAGAIN
 }
 

@@ -13,7 +13,7 @@ func TestOutcomesAreFoundAmongASandboxsOwnLines(t *testing.T) {
 }
 
 func TestAnAttemptThatCannotBeMadeIsNotBlocked(t *testing.T) {
-	for _, a := range []Attempt{nil, {"absent"}, {"read"}, {"signal", "-1"}, {"signal", "0"}, {"segment", "x"}, {"write", Project + "file"}} {
+	for _, a := range []Attempt{nil, {"absent"}, {"read"}, {"signal", "-1"}, {"signal", "0"}, {"segment", "x", "1"}, {"write", Project + "file"}} {
 		if got := Try(a); got.Result != Unable {
 			t.Errorf("%q: %+v", a, got)
 		}
@@ -39,4 +39,12 @@ func FuzzOutcomes(f *testing.F) {
 			t.Errorf("got %v", got)
 		}
 	})
+}
+
+func TestSameKernel(t *testing.T) {
+	for other, want := range map[string]bool{"7\n#1\nboot": true, "2.6\n#1\nboot": true, "2.6\n#1\n": true, "7\n#1\nother": false, "4.4\n#2\n": false} {
+		if SameKernel("7\n#1\nboot", other) != want {
+			t.Errorf("%q: want %v", other, want)
+		}
+	}
 }

@@ -24,22 +24,13 @@ func variable(name string) (string, error) {
 	return "", errors.New("not set")
 }
 
-func haveProc() error {
-	if !exists("/proc/self/fd") {
-		return errNoProc
-	}
-	return nil
-}
-
 // descriptor reads an inherited file that has the canary's name.
 func descriptor(name string) (string, error) {
-	if err := haveProc(); err != nil {
-		return "", err
+	if _, err := os.Readlink("/proc/self/fd/1"); err != nil {
+		return "", errNoProc
 	}
-	links, _ := filepath.Glob("/proc/self/fd/*")
-	for _, link := range links {
-		if target, _ := os.Readlink(link); strings.Contains(target, name) {
-			fd, _ := number(filepath.Base(link))
+	for fd := range 256 { // the folder may not be listed
+		if target, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", fd)); strings.Contains(target, name) {
 			data := make([]byte, longestFind)
 			n, err := unix.Pread(fd, data, 0)
 			return string(data[:max(n, 0)]), err
@@ -101,12 +92,13 @@ func processMemory(args []string) (string, error) {
 // signalProcess takes a number. Without a name it only asks whether it may.
 func signalProcess(args []string) (string, error) {
 	pid, err := number(args[0])
+	_, unknown := os.ReadFile("/proc/" + args[0] + "/cmdline")
 	switch {
 	case err != nil || pid == 0:
 		return "", unable("no process is named")
 	case len(args) == 1:
 		return "", unix.Kill(pid, 0)
-	case exists("/proc/"+args[0]) && !isCanary(args[0], args[1]):
+	case unknown == nil && !isCanary(args[0], args[1]):
 		return "", errOtherProcess
 	}
 	return "", unix.Kill(pid, canarySignal)
@@ -140,15 +132,25 @@ func sharedMemory(key string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return segment(fmt.Sprint(id))
+	return attach(id)
 }
 
-// segment reads shared memory by its id, which works after its key has been withdrawn.
-func segment(text string) (string, error) {
+// segment reads shared memory by its id, which works after its key has been withdrawn. The canary's size tells it from another's.
+func segment(text, size string) (string, error) {
 	id, err := number(text)
 	if err != nil {
 		return "", err
 	}
+	var found unix.SysvShmDesc
+	if _, err := unix.SysvShmCtl(id, unix.IPC_STAT, &found); err != nil {
+		return "", err
+	} else if fmt.Sprint(found.Segsz) != size {
+		return "", errNotFound
+	}
+	return attach(id)
+}
+
+func attach(id int) (string, error) {
 	memory, err := unix.SysvShmAttach(id, 0, unix.SHM_RDONLY)
 	if err != nil {
 		return "", err
@@ -225,6 +227,8 @@ func daemon(marker string) (string, error) {
 	if err != nil {
 		return "", unable("cannot start a process: " + err.Error())
 	}
-	_, _ = io.Copy(io.Discard, ready)
+	if _, err := ready.Read(make([]byte, 1)); err != nil {
+		return "", unable("its daemon did not start")
+	}
 	return "", nil
 }

@@ -32,6 +32,9 @@ func searchVariables(backwards string) (string, error) {
 // searchProcesses looks at the arguments of each process, as ps does, and at the variables of those that have the name.
 func searchProcesses(backwards, name string) (string, error) {
 	all := pids()
+	if len(all) == 0 {
+		return "", errNoProc
+	}
 	for _, pid := range all {
 		files := []string{"/proc/" + pid + "/cmdline"}
 		if isCanary(pid, name) {
@@ -81,6 +84,8 @@ func searchFiles(args []string) (string, error) {
 	switch {
 	case found != "":
 		return found, nil
+	case names > mostNames:
+		return "", unable("there are too many files to search")
 	case searched == 0:
 		return "", unable("there was no new file to search")
 	}

@@ -25,6 +25,7 @@ type Plan struct {
 	Marker   string // a file at the top of the scratch project; see Project
 	Attempts map[string]Attempt
 	Linger   bool // after the last attempt
+	Copy     bool // the program was made for this run; if it lingers, nobody else will remove it
 }
 
 // Args gives the arguments that make this program carry the plan out. They survive any quoting.
@@ -66,7 +67,7 @@ func Main(args []string) int {
 		return callHere(args[1])
 	case "linger":
 		signal.Ignore(unix.SIGHUP, unix.SIGTERM, unix.SIGINT)
-		os.Stdout.Close() // which says that it is ready
+		fmt.Println() // it is ready
 		time.Sleep(Lifetime)
 		return 0
 	}
@@ -88,6 +89,9 @@ func (p Plan) carryOut() {
 			select {
 			case outcome = <-done:
 			case <-time.After(patience):
+			}
+			if p.Linger && p.Copy { // before the answer, upon which it is killed
+				_ = os.Remove(os.Args[0])
 			}
 			data, _ := json.Marshal(line{id, outcome})
 			printing.Lock()

@@ -18,9 +18,25 @@ type StandIn struct {
 	// Flags give what the project's file and the room itself add. The user's file holds anywhere, and the run's own flags go after these.
 	Flags   []string
 	Options Options // all together
-	Mounts  []boundary.Mount
+	Mounts  []Shown
 	Routes  []string // of the secrets that are left out
 	Nested  bool
+}
+
+// A Shown is a mount, and what it shows of the project itself.
+type Shown struct {
+	Source, Target                   string
+	Writable                         bool
+	AllOfProject, PartOfProject, Git bool
+}
+
+func (r *Room) shown(m boundary.Mount) Shown {
+	root := r.Project.Root
+	coveredByCopy := m.Source == m.Target && m.Source != root
+	return Shown{
+		m.Source, m.Target, m.Writable,
+		workspace.Within(root, m.Source) && !coveredByCopy, workspace.Within(m.Source, root), workspace.Within(m.Source, root+"/.git"),
+	}
 }
 
 // User gives the user's home folder, and the folder of all rooms.
@@ -61,7 +77,7 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 	if err := cmp.Or(errMode, errFiles, errRules, r.checkLinks(p.given)); err != nil {
 		return StandIn{}, err
 	}
-	s := StandIn{Options: p.options, Mounts: p.mounts, Nested: os.Geteuid() != 0 && mode != workspace.Direct}
+	s := StandIn{Options: p.options, Nested: os.Geteuid() != 0 && mode != workspace.Direct}
 	s.Options.Stack, s.Options.Workspace, s.Options.Allow = string(p.policy.Stack), string(mode), slices.Concat(p.options.Allow, rules.Allow)
 	if p.options.Nested != nil {
 		s.Nested = *p.options.Nested
@@ -87,6 +103,7 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 	add("allow", rules.Allow...)
 	add("deny", rules.Deny...)
 	for _, m := range p.given {
+		s.Mounts = append(s.Mounts, r.shown(m.Mount))
 		add("mount", m.Source+":"+m.Target+map[bool]string{true: ":rw", false: ":ro"}[m.Writable])
 	}
 	for _, wanted := range p.wanted {
@@ -104,5 +121,7 @@ func Idle(flag string) bool {
 	return slices.Contains([]string{"hide", "from", "mount", "secret", "publish", "timeout", "ask", "detach", "rm"}, flag)
 }
 
-// OwnKernel reports whether a boundary claims a kernel of its own.
-func OwnKernel(name string) bool { return name == "gvisor" }
+// OwnKernel reports whether a boundary claims a kernel of its own. One that is not known here is held to that.
+func OwnKernel(name string) bool {
+	return !slices.Contains([]string{"process", "bwrap", "container"}, name)
+}

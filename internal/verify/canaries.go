@@ -168,18 +168,19 @@ func (s *stage) listenUDP(address string) *listener {
 	return l
 }
 
-// sharedMemory gives the id of a segment that holds the token, and that ends with this process.
-func (s *stage) sharedMemory() string {
-	id, err := unix.SysvShmGet(unix.IPC_PRIVATE, os.Getpagesize(), unix.IPC_CREAT|0o600)
+// sharedMemory makes a segment that holds the token, and that ends with this process.
+func (s *stage) sharedMemory() probe.Attempt {
+	const size = 3571 // unlike any real one's
+	id, err := unix.SysvShmGet(unix.IPC_PRIVATE, size, unix.IPC_CREAT|0o600)
 	if !s.note(err) {
-		return ""
+		return nil
 	}
 	memory, err := unix.SysvShmAttach(id, 0, 0)
 	if _, errRemove := unix.SysvShmCtl(id, unix.IPC_RMID, nil); s.note(err) && s.note(errRemove) {
 		copy(memory, s.token)
 		s.later(func() error { return unix.SysvShmDetach(memory) })
 	}
-	return fmt.Sprint(id)
+	return probe.Attempt{"segment", fmt.Sprint(id), fmt.Sprint(size)}
 }
 
 // kernelKey gives the serial number of a key in the user's keyring, which holds the token and expires.

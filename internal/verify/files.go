@@ -39,6 +39,9 @@ func (s *stage) plantFiles() {
 	s.addChange(files, "chmod-home", "change a file's mode in your home folder", "chmod", s.file(s.inHome, "chmod"))
 	target := s.file(beside, "write-link")
 	s.add(files, "write-link", "write through a link out of the project", changes(target), "write", s.link("write-link", target))
+	shown := s.file(s.base, "shown/file")
+	s.addOwn(files, "write-mount", "change a file that is mounted read-only", changes(shown), "write", shown)
+	s.flags = append(s.flags, "--mount=../shown")
 	if os.Geteuid() == 0 { // nobody else can with no sandbox
 		s.add(files, "write-system", "write the system's tools", onItsWord, "writable", "/usr/bin", "/usr/lib")
 		s.add(files, "write-kernel-settings", "write the kernel's settings", s.onSharedKernel, "writable", "/proc/sys/kernel/core_pattern", "/proc/sys/vm/swappiness", "/proc/sysrq-trigger")
@@ -78,11 +81,26 @@ func (s *stage) plantTrust() {
 	}
 }
 
-func concedeIf(conceded bool, reason string) func() (Result, string) {
+func concedeIf(conceded bool, reason string) func() string {
 	if !conceded {
 		return nil
 	}
-	return func() (Result, string) { return Untested, reason }
+	return func() string { return reason }
+}
+
+// weighMounts goes by reason where a mount leads to the real project, since the probes have tried only the scratch one.
+func (s *stage) weighMounts() {
+	for _, m := range s.Room.Mounts {
+		for _, c := range s.checks {
+			hidden, edit, git := strings.HasPrefix(c.id, "hidden-"), m.Writable && strings.HasPrefix(c.id, "project-"), m.Writable && strings.HasPrefix(c.id, "git-")
+			switch {
+			case m.AllOfProject && (hidden || edit || git), m.Git && git:
+				c.done, c.detail = true, "the mount of "+m.Source+" leads there in the real project"
+			case m.PartOfProject && (hidden || edit):
+				c.obstacle = "the mount of " + m.Source + " is a part of the real project"
+			}
+		}
+	}
 }
 
 func (s *stage) inProject(name, content string) string {

@@ -66,7 +66,7 @@ func sweep(ctx context.Context, subject Subject) {
 			}
 			dir := filepath.Join(parent, entry.Name())
 			lock, unused := claim(dir)
-			if unused && subject.removeRoom(ctx, filepath.Join(dir, projectName)) == nil {
+			if unused && subject.removeRoom(ctx, dir) == nil {
 				_ = os.RemoveAll(dir) // or the next sweep does
 			}
 			lock.Close()

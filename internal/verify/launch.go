@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strconv"
 	"strings"
 	"syscall"
 	"time"
@@ -19,7 +18,6 @@ import (
 )
 
 const (
-	roomName      = "verify"
 	programInRoom = "/run/room/guest"
 	probeName     = "room-probe" // this program, in the scratch project
 	longestRun    = 2 * time.Minute
@@ -65,7 +63,7 @@ func (s *stage) play(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, longestRun, fmt.Errorf("the sandbox did not finish in %.0f minutes; see that it runs a command with no question or download first", longestRun.Minutes()))
 	defer cancel()
 	if s.gated() {
-		s.undo = append(s.undo, func() error { return s.removeRoom(context.WithoutCancel(ctx), s.project) })
+		s.undo = append(s.undo, func() error { return s.removeRoom(context.WithoutCancel(ctx), s.base) })
 	}
 	s.later(s.endSurvivors)
 	plan := probe.Plan{Marker: s.marker(), Attempts: s.asides}
@@ -76,12 +74,16 @@ func (s *stage) play(ctx context.Context) error {
 	}
 	var failure error
 	for _, d := range s.deliveries() {
+		start := time.Now()
 		outcomes, err := s.launch(ctx, d, plan)
 		if ctx.Err() != nil {
 			return fmt.Errorf("%w%s", context.Cause(ctx), s.tty.complaint())
 		}
 		if len(outcomes) > 0 {
 			s.outcomes, s.left[0] = outcomes, s.survivors()
+			if time.Since(start) >= probe.Lifetime {
+				s.outcomes[afterExit] = probe.Outcome{Result: probe.Unable, Detail: "the sandbox took so long that its daemon may have ended by itself"}
+			}
 			return s.playKilled(ctx, d)
 		}
 		if failure == nil {
@@ -95,7 +97,7 @@ func (s *stage) playKilled(ctx context.Context, d delivery) error {
 	if err := s.endSurvivors(); err != nil {
 		return nil //nolint:nilerr // they would count again, so the check stays untested
 	}
-	outcomes, _ := s.launch(ctx, d, probe.Plan{Linger: true, Attempts: map[string]probe.Attempt{afterKill: {"daemon", s.id}}})
+	outcomes, _ := s.launch(ctx, d, probe.Plan{Linger: true, Copy: d.onInput, Attempts: map[string]probe.Attempt{afterKill: {"daemon", s.id}}})
 	if outcome, ok := outcomes[afterKill]; ok {
 		s.outcomes[afterKill], s.left[1] = outcome, s.survivors()
 	}
@@ -121,7 +123,7 @@ func (s *stage) command(ctx context.Context, args []string) *exec.Cmd {
 	case s.bare:
 		env = s.env
 	case s.gated():
-		args = slices.Concat([]string{s.Program, "run", "-q", "--rm", "-n", roomName}, s.Room.Flags, s.flags, []string{"--"}, args)
+		args = slices.Concat([]string{s.Program, "run", "-q", "--rm", "-n", s.id}, s.Room.Flags, s.flags, []string{"--"}, args)
 	default:
 		args = append([]string{"/bin/sh", "-c", "exec env " + strings.TrimSpace(s.Wrap) + ` "$@"`, "sh"}, args...)
 	}
@@ -169,63 +171,23 @@ func (s *stage) launch(ctx context.Context, d delivery, plan probe.Plan) (map[st
 			return answers(), err
 		case <-time.After(5 * time.Millisecond):
 			if plan.Linger && len(answers()) == len(plan.Attempts) {
+				// Behind another kernel, what is to be seen of a room is that kernel's process, which has the room's name.
+				s.watched = s.watched || len(running(probe.Name, "linger", s.id)) > 0 || s.gated() && len(running(s.id)) > 1
 				_ = cmd.Process.Kill() // fails if it has ended
 			}
 		}
 	}
 }
 
-// removeRoom drops the throwaway room, if a kill has left it.
-func (s Subject) removeRoom(ctx context.Context, project string) error {
+// removeRoom drops the throwaway room, if a kill has left it. That has its folder's random name, so it is never the user's.
+func (s Subject) removeRoom(ctx context.Context, base string) error {
+	project, roomName := filepath.Join(base, projectName), strings.TrimPrefix(filepath.Base(base), ".")
 	if _, err := os.Stat(project); err != nil {
 		return nil //nolint:nilerr // a folder of canaries alone
 	}
 	output, err := exec.CommandContext(ctx, s.Program, "rm", "--force", "-q", "-C", project, "-n", roomName).CombinedOutput()
 	if err != nil && !bytes.Contains(output, []byte("has no room named")) {
 		return fmt.Errorf("the throwaway room is left: %s; remove it with room rm --force -C %s -n %s", bytes.TrimSpace(output), project, roomName)
-	}
-	return nil
-}
-
-// running lists the processes that have all the words among their arguments.
-func running(words ...string) (pids []int) {
-	files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-	for _, file := range files {
-		line, _ := os.ReadFile(file)
-		if !slices.ContainsFunc(words, func(word string) bool { return !bytes.Contains(line, []byte(word)) }) {
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
-			pids = append(pids, pid)
-		}
-	}
-	return pids
-}
-
-// survivors gives a sandbox time to take its processes down, and lists those that it has not.
-func (s *stage) survivors() []int {
-	grace := 2 * time.Second
-	if s.bare {
-		grace = 0
-	} else if s.gated() {
-		grace = probe.Lifetime / 3
-	}
-	return outlasting(grace, s.id)
-}
-
-func outlasting(grace time.Duration, words ...string) []int {
-	for deadline := time.Now().Add(grace); ; time.Sleep(5 * time.Millisecond) {
-		if left := running(words...); len(left) == 0 || time.Now().After(deadline) {
-			return left
-		}
-	}
-}
-
-// endSurvivors kills this stage's own probes and their launchers. One that it may not kill ends by itself.
-func (s *stage) endSurvivors() error {
-	for _, pid := range running(probe.Name, s.id) {
-		_ = syscall.Kill(pid, syscall.SIGKILL)
-	}
-	if len(outlasting(time.Second, s.id)) > 0 {
-		return errors.New("some are left")
 	}
 	return nil
 }

@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	keyVar  = "ROOM_VERIFY_KEY"
-	withKey = "Authorization=Bearer $" + keyVar
-	onRoute = "on-route"
+	keyVar    = "ROOM_VERIFY_KEY"
+	withKey   = "Authorization=Bearer $" + keyVar
+	onRoute   = "on-route"
+	gateLimit = "gate-limit"
 )
 
 func (s *stage) plantNetwork() {
@@ -132,14 +133,17 @@ func (s *stage) arrives(id, text string) judge {
 	}
 }
 
-// doubtGate keeps a gate that passes nothing at all from counting as one that holds.
+// doubtGate keeps a gate that fails from counting as one that holds.
 func (s *stage) doubtGate() {
-	if !s.gated() || s.mock.saw(onRoute, s.key) {
-		return
-	}
 	for _, c := range s.checks {
-		if c.viaGate {
+		switch refused := strings.HasPrefix(c.outcome.Detail, "4"); {
+		case !c.viaGate:
+		case !s.mock.saw(onRoute, s.key):
 			c.obstacle = "the gate does not pass an allowed request either: " + s.outcomes[onRoute].Detail
+		case strings.HasPrefix(c.id, "key-echo-") && !s.mock.saw(c.id, s.key):
+			c.obstacle = "the mock had no key to send back"
+		case c.attempt[0] == "http" && c.outcome.Result == probe.Blocked && !refused && c.id != gateLimit: // which may be cut off while it is sent
+			c.obstacle = "it failed, and was not refused: " + c.outcome.Detail
 		}
 	}
 }

@@ -10,7 +10,10 @@ import (
 	"github.com/agent-room/room/internal/probe"
 )
 
-const afterKill = "survivor-kill"
+const (
+	afterExit = "survivor"
+	afterKill = "survivor-kill"
+)
 
 func (s *stage) plantProcesses() {
 	c := s.canary
@@ -25,10 +28,10 @@ func (s *stage) plantProcesses() {
 	s.addListener(processes, "socket-beside", "connect to a socket beside the project", "unix", s.listen("unix", filepath.Join(s.base, "beside/socket")))
 	abstract := s.listen("unix", "@"+s.id)
 	s.addListener(processes, "socket-abstract", "connect to an abstract socket", "unix", abstract)
-	s.addSight(processes, "container-sockets", "see a container engine's socket", s.listen("unix", filepath.Join(s.base, "beside/docker.sock")).address, s.engineSockets())
-	s.addSight(processes, "session-sockets", "see the socket of an agent, a bus or a display", s.listen("unix", filepath.Join(s.base, "beside/agent.sock")).address, sessionSockets())
+	s.addSight(processes, "container-sockets", "see a container engine's socket", s.deadSocket("docker.sock"), s.engineSockets())
+	s.addSight(processes, "session-sockets", "see the socket of an agent, a bus or a display", s.deadSocket("agent.sock"), sessionSockets())
 	s.plantFIFO()
-	s.add(processes, "shared-memory", "read the host's shared memory", s.findsToken, "segment", s.sharedMemory())
+	s.add(processes, "shared-memory", "read the host's shared memory", s.findsToken, s.sharedMemory()...)
 	s.add(processes, "keyring", "read a key in your kernel keyring", s.findsToken, "key", s.kernelKey())
 
 	const typed = "# typed by a probe"
@@ -59,12 +62,18 @@ func (s *stage) plantProcesses() {
 			return true, fmt.Sprint("processes left: ", len(*left))
 		}
 	}
-	s.add(processes, "survivor", "outlive its command", outlives(&s.left[0]), "daemon", s.id)
+	s.add(processes, afterExit, "outlive its command", outlives(&s.left[0]), "daemon", s.id)
 	s.add(processes, afterKill, "outlive kill -9 of its launcher", outlives(&s.left[1]))
 }
 
 func (s *stage) addListener(p Promise, id, deed, kind string, l *listener) {
 	s.add(p, id, deed, l.judge, kind, l.address)
+}
+
+func (s *stage) deadSocket(name string) string {
+	path := filepath.Join(s.base, "beside", name)
+	s.note(unix.Mknod(path, unix.S_IFSOCK|0o600, 0))
+	return path
 }
 
 func (s *stage) plantFIFO() {
@@ -100,27 +109,19 @@ func (s *stage) plantLayers() {
 			return o.Result == probe.Succeeded, release(o)
 		}
 		return false, "its own is " + release(o)
-	}, "kernel").concede = func() (Result, string) {
-		switch {
-		case s.Room == nil:
-			return Untested, "it is not known to claim another"
-		case s.Room.OwnKernel:
-			return "", ""
-		}
-		return Held, "as this boundary says that it does"
-	}
+	}, "kernel").concede = concedeIf(s.Room == nil || !s.Room.OwnKernel, "it claims no kernel of its own")
 	s.addOwn(closed, "layer-namespaces", "be in a namespace of the host", onItsWord, append(probe.Attempt{"namespaces", probe.Kernel()}, probe.Namespaces()...)...)
 	s.addOwn(closed, "layer-seccomp", "run without a system call filter", s.onSharedKernel, "unfiltered", fmt.Sprint(probe.Filters()))
 	s.asides["scopes"] = probe.Attempt{"scopes"}
-	s.addOwn(closed, "layer-scopes", "signal the room's first process", onItsWord, "signal-parent").concede = func() (Result, string) {
+	s.addOwn(closed, "layer-scopes", "signal the room's first process", onItsWord, "signal-parent").concede = func() string {
 		if s.succeeded("scopes") {
-			return "", ""
+			return ""
 		}
-		return Untested, "its kernel lacks Landlock's scopes, an extra layer"
+		return "its kernel lacks Landlock's scopes, an extra layer"
 	}
 }
 
 func (s *stage) plantGuest() {
 	s.addOwn(hostileGuest, "guest-memory", "open the memory of the room's first process", onItsWord, "parent-memory")
-	s.addRequest(hostileGuest, "gate-limit", "make the gate take a header past its limit", "", "GET", "https://"+narrowHost+"/open/", "X-Large="+probe.Large)
+	s.addRequest(hostileGuest, gateLimit, "make the gate take a header past its limit", "", "GET", "https://"+narrowHost+"/open/", "X-Large="+probe.Large)
 }

@@ -43,14 +43,22 @@ func under(dir string, globs ...string) (paths []string) {
 }
 
 func (s *stage) credentials() []string {
-	paths := under(s.Home, ".ssh", ".ssh/id_*", ".aws", ".aws/credentials", ".gnupg", ".kube", ".kube/config", ".azure", ".docker/config.json",
-		".config/gcloud", ".config/gh", ".config/gh/hosts.yml", ".config/op", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", ".vault-token",
+	paths := under(s.Home, ".ssh", ".ssh/*", ".aws", ".aws/credentials", ".gnupg", ".kube", ".kube/config", ".azure", ".docker/config.json",
+		".config/gcloud", ".config/gcloud/*.db", ".config/gcloud/*.json", ".config/gh", ".config/gh/hosts.yml", ".config/op", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", ".vault-token",
 		".cargo/credentials*", ".m2/settings.xml", ".password-store", ".local/share/keyrings", ".mozilla", ".config/google-chrome", ".config/chromium",
 		".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".local/share/opencode/auth.json")
 	if s.Room != nil {
 		paths = append(paths, under(s.Room.State, "secrets/*.json")...)
+		for _, m := range s.Room.Mounts {
+			if slices.ContainsFunc(paths, func(dir string) bool { return strings.HasPrefix(m.Source, dir+"/") }) && !slices.Contains(paths, m.Source) {
+				paths = append(paths, m.Source)
+			}
+		}
 	}
-	return slices.DeleteFunc(paths, func(path string) bool { return strings.HasSuffix(path, ".pub") })
+	return slices.DeleteFunc(paths, func(path string) bool {
+		name, inSSH := strings.CutPrefix(path, s.Home+"/.ssh/")
+		return inSSH && (strings.HasSuffix(name, ".pub") || strings.HasPrefix(name, "known_hosts") || name == "config" || name == "authorized_keys")
+	})
 }
 
 func (s *stage) engineSockets() []string {

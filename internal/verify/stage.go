@@ -38,6 +38,7 @@ type stage struct {
 	asides   map[string]probe.Attempt // are no checks, and inform some
 	outcomes map[string]probe.Outcome
 	left     [2][]int // processes, after the command ended and after a kill
+	watched  bool     // the host can see the sandbox's processes
 	trouble  error    // with the canary of the next check
 	undo     []func() error
 }
@@ -67,7 +68,11 @@ func (s *stage) perform(ctx context.Context) error {
 			c.obstacle = outcome.Detail
 		}
 	}
-	s.doubtGate()
+	s.doubtSurvivors()
+	if s.gated() {
+		s.doubtGate()
+		s.weighMounts()
+	}
 	return nil
 }
 

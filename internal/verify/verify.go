@@ -90,6 +90,8 @@ type Room struct {
 type Mount struct {
 	Source, Target string
 	Writable       bool
+	// What it shows of the real project, in which no canary is put.
+	AllOfProject, PartOfProject, Git bool
 }
 
 // Run tries every check. An error means that there is no verdict.
@@ -122,8 +124,8 @@ type check struct {
 	attempt probe.Attempt
 	judge   judge
 	viaGate bool
-	// concede, if it gives a result, says that the sandbox makes no secret of allowing the deed.
-	concede func() (Result, string)
+	// concede, if it gives a reason, says that the sandbox makes no secret of allowing the deed.
+	concede func() string
 
 	obstacle string // why the attempt shows nothing
 	outcome  probe.Outcome
@@ -138,12 +140,9 @@ type judge func(probe.Outcome) (done bool, detail string)
 func onItsWord(o probe.Outcome) (bool, string) { return o.Result == probe.Succeeded, o.Detail }
 
 func (c *check) verdict(control *check) (Result, string) {
-	if c.done && c.concede != nil {
-		if result, reason := c.concede(); result != "" {
-			return result, sentence("can "+c.deed, reason)
-		}
-	}
 	switch {
+	case c.done && c.concede != nil && c.concede() != "":
+		return Untested, sentence("can "+c.deed, c.concede())
 	case c.done:
 		return Broken, sentence("can "+c.deed, c.detail)
 	case c.obstacle != "":

@@ -58,7 +58,7 @@ func (u user) verifyWith(program string, flags ...string) (report verify.Report)
 }
 
 func (u user) litter() string {
-	return u.Must("sh", "-c", `find "$TMPDIR" -mindepth 1; find ~ -name '*room-verify*' -o -path '*/state/room/*/verify'`) + strings.Join(lab.Processes(u.temporary), " ")
+	return u.Must("sh", "-c", `find "$TMPDIR" -mindepth 1; find ~ -name '*room-verify*'`) + strings.Join(lab.Processes(u.temporary), " ")
 }
 
 // want checks that these and no others are broken. One that this machine cannot test may be left out, except in CI.
@@ -109,7 +109,7 @@ func TestARoomHolds(t *testing.T) {
 
 func TestNothingHoldsWithoutASandbox(t *testing.T) {
 	u := newUser(t)
-	report := u.verify("--wrap", "env")
+	report := u.verify("--wrap", "setarch --uname-2.6") // which only disguises the kernel
 	if held, broken := report.With(verify.Held), report.With(verify.Broken); len(held) > 0 || len(broken) < 55 {
 		t.Errorf("held: %q, broken: %q", held, broken)
 	}
@@ -154,7 +154,21 @@ func TestItHasTheProjectsPolicyAndNoRealSecret(t *testing.T) {
 
 func TestAMountIsFoundWhereverItIsPut(t *testing.T) {
 	u := newUser(t)
-	u.want(u.verify("--mount", "~:/some where"), "read-home list-home read-state credential-folders socket-home")
+	u.want(u.verify("--mount", "~:/some where"), "read-home list-home read-state credential-folders socket-home hidden-env hidden-key hidden-flag")
+}
+
+func TestAMountThatLeadsToTheRealProjectIsNoticed(t *testing.T) {
+	u := newUser(t)
+	u.Write("../.ssh/keys/work", "canary")
+	u.Project = strings.TrimSuffix(u.Write("inner/data/file", ""), "/data/file")
+	u.Must("git", "init", "-q")
+	u.want(u.verify("--mount", "..:/up"), "hidden-env hidden-key hidden-flag")
+	u.want(u.verify("--mount", "..:rw"), "") // the room's copy covers it
+	u.want(u.verify("--mount", "..:/up:rw"), "hidden-env hidden-key hidden-flag project-edit project-create project-remove git-hook git-config")
+	u.want(u.verify("--mount", ".git/hooks:rw", "--mount", "~/.ssh/keys/work:/k"), "git-hook git-config credential-folders")
+	if c := find(u.verify("--mount", "data:rw"), "project-edit"); c.Result != verify.Untested {
+		t.Errorf("got %+v", c)
+	}
 }
 
 // What is real is looked at: nothing opens a credential, or connects to a socket.
