@@ -46,9 +46,7 @@ func (t trial) workspace(ctx context.Context, mode string) Check {
 	}
 	if o := t.run(ctx, "--workspace", mode, "--", "sh", "-ec", "test -s .gitignore; echo made > edit"); o.status != 0 {
 		c := t.facts.explain(o.err())
-		if strings.HasPrefix(c.Detail, "mknod ") { // of a whiteout
-			c.Detail, c.Fix = "cannot mount an overlay: "+t.facts.filesystem(t.dir).kind+" cannot hold its layers", fix(overlayFix)
-		} else if strings.Contains(c.Detail, "cannot mount an overlay") {
+		if strings.Contains(c.Detail, "cannot mount an overlay") {
 			c.Fix = fix(overlayFix)
 		}
 		return c

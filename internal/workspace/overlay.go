@@ -3,8 +3,11 @@ package workspace
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // In an overlay the manifest has only the paths that the room has touched: see capture.
@@ -90,6 +93,9 @@ func (s *syncer) writeMasks(names []string) error {
 			err = errors.Join(s.lower.MkdirAll(parent(name)), s.lower.MakeWhiteout(name))
 			addParents(folders, name)
 		}
+	}
+	if errors.Is(err, unix.EPERM) { // as on an overlay, which is what a container's root is
+		return fmt.Errorf("cannot mount an overlay: %s is on a filesystem that cannot hold one; set XDG_STATE_HOME to another, or use a room with --workspace copy", s.dir)
 	}
 	for name := range folders { // the room sees these folders' permissions, not the project's
 		if info, _ := s.host.Stat(name); info.Mode.IsDir() {
