@@ -2,8 +2,10 @@ package agent
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"reflect"
@@ -15,25 +17,27 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// Sow merges a seed into its file in a room's home, keeping what the agent has stored there. It reports false if
-// it has to leave the file alone, since the room has put something else in its place.
-func Sow(home *safefs.Dir, s policy.Seed, blanks policy.Blanks) (bool, error) {
-	merge, template, largest := mergeJSON, s.JSON, int64(16<<20)
+// Sow merges a seed into its file in a room's home, keeping what the agent has stored there. If it has to leave the file
+// alone, since the room has put something else in its place, it says why.
+func Sow(home *safefs.Dir, s policy.Seed, blanks policy.Blanks) (obstacle string, err error) {
+	merge, format, template, largest := mergeJSON, "JSON", s.JSON, int64(16<<20)
 	if s.TOML != "" {
-		merge, template, largest = mergeTOML, s.TOML, 64<<10 // its parser takes quadratic time
+		merge, format, template, largest = mergeTOML, "TOML", s.TOML, 64<<10 // its parser takes quadratic time
 	}
 	old, err := home.ReadFile(s.Path, largest)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return false, nil
+		return fmt.Sprint("the room's own cannot be read: ", cmp.Or(errors.Unwrap(err), err)), nil
 	}
 	merged, ok := merge(old, []byte(blanks.Fill(template)))
-	if !ok || bytes.Equal(merged, old) {
-		return ok, nil
+	if !ok {
+		return "it is not a " + format + " file", nil
+	} else if bytes.Equal(merged, old) {
+		return "", nil
 	}
 	if err = home.WriteFile(s.Path, merged); errors.Is(err, fs.ErrPermission) {
-		return false, nil
+		return "the room's own cannot be written", nil
 	}
-	return true, err
+	return "", err
 }
 
 func mergeJSON(base, over []byte) ([]byte, bool) {

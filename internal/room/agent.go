@@ -16,6 +16,7 @@ import (
 type agentPlan struct {
 	agent *agent.Agent
 	keys  []agentKey
+	plain string // the name of an agent that runs without its preset
 }
 
 // agentsDir holds the user's own presets.
@@ -25,7 +26,7 @@ func (p Place) agentsDir() string { return filepath.Join(config.Dir(p.home), "ag
 func (p *plan) joinCommand(r *Room, argv []string) ([]string, error) {
 	a, err := agent.For(argv[0], r.agentsDir(), r.home)
 	switch {
-	case a == nil:
+	case a == nil || a.Name == p.plain:
 		return argv, err
 	case p.agent == nil || p.agent.Name != a.Name:
 		return nil, fmt.Errorf("the room was not started with %s's key and routes, and joining adds none; stop it first, or use another room with -n NAME", a.Name)
@@ -42,8 +43,8 @@ func (p *plan) readPreset(r *Room, o Options) (err error) {
 		return err
 	}
 	if err := p.chooseKeys(r, o); errors.Is(err, errOwnKey) {
-		p.remarks = append(p.remarks, fmt.Sprintf("%s has none of its usual keys, so it runs as any command does, without its preset", p.agent.Name))
-		p.agent = nil
+		p.remarks = append(p.remarks, fmt.Sprintf("%s has none of its usual keys, so it runs as any command does, without its preset; otherwise %v", p.agent.Name, p.agent.NoKey()))
+		p.agent, p.plain = nil, p.agent.Name
 		return nil
 	} else if err != nil {
 		return err

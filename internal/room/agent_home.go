@@ -43,13 +43,10 @@ func (r *Room) seed(p *plan) (skipped []workspace.Skip, err error) {
 				seeds = slices.Concat(p.agent.Seeds, seeds)
 			}
 			for _, s := range seeds {
-				if sown, err := agent.Sow(home, s, blanks); err != nil {
+				if obstacle, err := agent.Sow(home, s, blanks); err != nil {
 					return err
-				} else if format := "JSON"; !sown {
-					if s.TOML != "" {
-						format = "TOML"
-					}
-					leave(s.Path, "it is not a "+format+" file, so "+p.agent.Name+" may ask questions")
+				} else if obstacle != "" {
+					leave(s.Path, obstacle+", so "+p.agent.Name+" may ask questions; mend or remove it in the room")
 				}
 			}
 		}

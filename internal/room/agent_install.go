@@ -36,6 +36,9 @@ func (p *plan) showInstall(place Place) error {
 	if err := p.show(place, p.agent.Name, file); err != nil {
 		return err
 	}
+	if p.changeable(&Room{Place: place}, file) { // a room could have chosen its interpreter
+		return nil
+	}
 	if name := envInterpreter(file); name != "" {
 		if file, err := exec.LookPath(name); err == nil && !inProject(file) {
 			return p.show(place, name, file)

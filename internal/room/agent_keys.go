@@ -55,7 +55,7 @@ var errOwnKey = errors.New("the run has its own way to a model")
 
 // bringsItsOwn reports whether a run with none of the agent's keys has been given some other way to a model.
 func (p *plan) bringsItsOwn(o Options) bool {
-	return len(o.Secrets)+len(o.HostPorts) > 0 || slices.ContainsFunc(slices.Concat(p.agent.Services()...), func(key policy.PresetKey) bool {
+	return len(o.Secrets) > 0 || p.portFlags || slices.ContainsFunc(slices.Concat(p.agent.Services()...), func(key policy.PresetKey) bool {
 		return slices.ContainsFunc(append(key.Names(), key.Endpoint.Var), func(name string) bool { return passedValue(o, name) != "" })
 	})
 }
@@ -140,7 +140,9 @@ func (p *plan) hostLogin(key policy.PresetKey) (string, secret.Source, error) {
 func (p *plan) useKey(r *Room, o Options, key policy.PresetKey, name string, from secret.Source) (err error) {
 	// A key for a company's gateway must not go to the vendor instead.
 	moved := strings.TrimSpace(os.Getenv(key.Endpoint.Var))
-	if address, _ := url.Parse(moved); address == nil || address.User != nil {
+	if address, _ := url.Parse(moved); address == nil {
+		return fmt.Errorf("%s is no address; write https://HOST/PATH", key.Endpoint.Var)
+	} else if address.User != nil {
 		return fmt.Errorf("%s is no plain address, and the room would see a password in it; write https://HOST/PATH, and send a password with a named secret's user", key.Endpoint.Var)
 	} else if moved != "" {
 		p.env[key.Endpoint.Var] = moved

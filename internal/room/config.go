@@ -17,7 +17,8 @@ import (
 
 // A configPlan is what a run has from configuration files.
 type configPlan struct {
-	config config.Config
+	config    config.Config
+	portFlags bool // some host ports are from flags
 }
 
 // readConfig puts what the files are granted into the run's options, beneath its flags.
@@ -35,7 +36,7 @@ func (p *plan) readConfig(r *Room, flags Options) error {
 			}
 		}
 	}
-	p.options = flags.over(o)
+	p.options, p.portFlags = flags.over(o), len(flags.HostPorts) > 0
 	for _, s := range p.config.Secrets { // a run that does not name a secret must not read its file either
 		for _, source := range s.Sources() {
 			if source.Kind != secret.File {

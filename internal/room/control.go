@@ -82,7 +82,7 @@ func (r *run) serveControl(conn *net.UnixConn, s *supervisor, g *gate.Gate) {
 	switch {
 	case q.Join != nil:
 		defer s.joined.add(-1)
-		if !s.joined.add(1) {
+		if s.joined.inputs.Store(q.Join.Input, true); !s.joined.add(1) {
 			return // the caller asks again, and then starts the room itself
 		}
 		a.Command, err = r.admit(*q.Join, s.command)

@@ -23,6 +23,7 @@ type joining struct {
 	Args    wire.Strings // none means a shell
 	Env     wire.Strings // from --env
 	Own     wire.Strings // the variables that a room inherits, and the folder, of the joining terminal
+	Input   string       // from terminal.Identity
 }
 
 // join runs a command in the running room, under that run's policy. It returns errNotRunning if there is none.
@@ -35,7 +36,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	if err := cmp.Or(passed.readEnv(r, o), errTimeout); err != nil {
 		return Ended{}, err
 	}
-	j := joining{Options: o, Args: o.Command, Own: []string{"PWD=" + r.Dir}}
+	j := joining{Options: o, Args: o.Command, Own: []string{"PWD=" + r.Dir}, Input: terminal.Identity(os.Stdin)}
 	j.Options.Command, j.Options.Env = nil, nil
 	for name, value := range passed.env {
 		j.Env = append(j.Env, name+"="+value)
@@ -145,7 +146,7 @@ func (r *run) differs(o Options, dir string, nested bool) string {
 		return "another --ask"
 	case o.CopyIgnored && !r.CopyIgnored, o.NoCopyIgnored && r.CopyIgnored:
 		return "another --copy-ignored"
-	case dir != r.Dir && slices.ContainsFunc(slices.Concat(o.Mounts, o.Hide), func(path string) bool { return !strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "~") }):
+	case dir != r.Dir && slices.ContainsFunc(slices.Concat(o.Mounts, slices.DeleteFunc(slices.Clone(o.Hide), isBareName)), func(path string) bool { return !strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "~") }):
 		return "a relative --mount or --hide from another folder"
 	case o.Remove && !r.Options.Remove:
 		return "--rm"
@@ -153,4 +154,9 @@ func (r *run) differs(o Options, dir string, nested bool) string {
 		return "-d"
 	}
 	return ""
+}
+
+// isBareName reports whether a glob means the same in every folder.
+func isBareName(glob string) bool {
+	return !strings.Contains(glob, "/") && strings.Trim(glob, ".") != ""
 }

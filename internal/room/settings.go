@@ -67,7 +67,14 @@ func (p Place) readSettings() (c Configuration, err error) {
 	for _, s := range c.user.Settings {
 		c.Settings = append(c.Settings, Setting{Setting: s, Origin: FromUser, File: c.user.Path})
 	}
+	const mostGlobs = 1000 // each is tried on every file, at every start, and needs no trust
+	globs := 0
 	for _, s := range c.project.Settings {
+		if s.Key == config.Hide {
+			if globs += workspace.Alternatives(s.Value); globs > mostGlobs {
+				return c, fmt.Errorf("%s: line %d: with their braces spelled out, hide has over %d globs, which would hold up every start; shorten it with wildcards", c.project.Path, s.Line, mostGlobs)
+			}
+		}
 		reason := p.neverGranted(s, c.user)
 		c.Settings = append(c.Settings, Setting{Setting: s, Origin: FromProject, File: c.project.Path, LeftOut: reason, remarkable: reason != ""})
 	}

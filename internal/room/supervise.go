@@ -32,7 +32,7 @@ type console interface {
 	Size() wire.Size
 	SuspendTyped() bool
 	Suspend(wire.Stopped)
-	LeavePipeline()
+	LeavePipeline(isRead func(identity string) bool)
 	Resume()
 	Release()
 	Err() error
@@ -77,7 +77,7 @@ func (s *supervisor) attend(ctx context.Context, conn net.Conn, network wire.Net
 	defer s.console.Release()
 	if status, err = s.watch(s.console.Relay()); err == nil && !s.joined.empty() {
 		s.console.Release()
-		s.console.LeavePipeline()
+		s.console.LeavePipeline(s.joined.reads)
 		err = s.outlastJoined()
 	}
 	if s.timedOut {
@@ -125,6 +125,12 @@ type headcount struct {
 	mu     sync.Mutex
 	in     int
 	closed bool
+	inputs sync.Map // the identity of each one's standard input
+}
+
+func (h *headcount) reads(identity string) bool {
+	_, read := h.inputs.Load(identity)
+	return read
 }
 
 // add reports whether the room still takes commands.
@@ -251,6 +257,7 @@ func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 			}
 		case <-deadline:
 			s.ending = true
+			s.order(wire.Order{Signal: syscall.SIGKILL}) // the room may stay up for those that joined it
 			return 128 + uint8(syscall.SIGKILL), nil
 		case event, ok := <-events:
 			switch {

@@ -6,10 +6,12 @@ package terminal
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"sync"
 	"sync/atomic"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
@@ -142,18 +144,28 @@ func (c *Console) relayOutput(file *os.File, stream *wire.Stream) {
 }
 
 // LeavePipeline closes the pipes that the command had, for a process that stays after it. The program at the other end may
-// be what it stays for.
-func (c *Console) LeavePipeline() {
+// be what it stays for. Standard error has messages to come, so it is closed only if such a program reads it.
+func (c *Console) LeavePipeline(isRead func(identity string) bool) {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
 		return
 	}
 	defer null.Close()
 	for fd, file := range c.files {
-		if info, err := file.Stat(); err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0 && (fd < 2 || c.kinds[2] == wire.SameAsStdout) {
+		if info, err := file.Stat(); err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0 && (fd < 2 || isRead(Identity(file))) {
 			_ = unix.Dup3(int(null.Fd()), fd, 0)
 		}
 	}
+}
+
+// Identity is the same for both ends of a pipe.
+func Identity(file *os.File) string {
+	info, err := file.Stat()
+	if err != nil {
+		return ""
+	}
+	st := info.Sys().(*syscall.Stat_t)
+	return fmt.Sprint(st.Dev, st.Ino)
 }
 
 // Err reports output that was lost, as to a full disk.

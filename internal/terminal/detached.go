@@ -216,7 +216,7 @@ func (*Detached) Suspend(wire.Stopped) {}
 func (*Detached) SuspendTyped() bool { return false }
 
 // LeavePipeline does nothing.
-func (*Detached) LeavePipeline() {}
+func (*Detached) LeavePipeline(func(string) bool) {}
 
 // Resume does nothing.
 func (*Detached) Resume() {}

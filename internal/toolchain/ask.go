@@ -58,6 +58,7 @@ type Question struct {
 	ecosystem policy.Ecosystem
 	program   string // "" if none is installed
 	answer    Answer
+	dropped   bool // an address, since a password could not be told from it
 }
 
 // NewQuestion prepares a question. It starts no program.
@@ -141,6 +142,9 @@ func (q *Question) Ask(ctx context.Context) (Answer, error) {
 	if err := q.source.ask(q, ctx); err != nil {
 		return Answer{}, err
 	}
+	if q.dropped && slices.Contains(q.answer.Registries, q.ecosystem.Default) { // private names would be looked up in public
+		return Answer{}, errors.New("a registry's address has an @ that may end a password; write / and # in a password as %2F and %23, and an @ in a path as %40")
+	}
 	return q.answer, nil
 }
 
@@ -166,9 +170,8 @@ func (q *Question) failed(args []string, err error) error {
 // the web, such as a folder.
 func (q *Question) add(address string) string {
 	u, err := url.Parse(strings.TrimSpace(address))
-	// A password with a / or # in it makes the rest look like a path or fragment. An npm scope's @ follows a slash.
-	if strings.Contains(address, "@") && (err != nil || strings.Contains(strings.ReplaceAll(u.Path+u.Fragment, "/@", "/"), "@")) {
-		q.answer.Stripped = true
+	if strings.Contains(address, "@") && (err != nil || mayHidePassword(u)) {
+		q.answer.Stripped, q.dropped = true, true
 		return ""
 	}
 	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" {
@@ -180,6 +183,14 @@ func (q *Question) add(address string) string {
 		q.answer.Registries = append(q.answer.Registries, clean)
 	}
 	return clean
+}
+
+// mayHidePassword is for one with a / or # in it, which makes the rest look like a path or fragment. An npm scope's @
+// follows a slash, and no host follows that of a view such as feed@Release.
+func mayHidePassword(u *url.URL) bool {
+	_, after, inPath := strings.Cut(strings.ReplaceAll(u.Path, "/@", "/"), "@")
+	host, _, _ := strings.Cut(after, "/")
+	return strings.Contains(u.Fragment, "@") || inPath && (u.Port() != "" || !strings.Contains(u.Host, ".") || strings.ContainsAny(host, ".:@"))
 }
 
 func (q *Question) askGitHub(context.Context) error {

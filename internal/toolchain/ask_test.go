@@ -25,6 +25,7 @@ func TestAnswers(t *testing.T) {
 				".config/pip/pip.conf": "[install]\r\n# a note\r\nextra_index_url:\r\n  http://c.example.com:81/simple\r\n  https://d.example.com/simple?key=canary\r\n  https://u:12/canary@e.example.com\r\n",
 			},
 		},
+		"a view": {ecosystem: "pypi", env: "PIP_INDEX_URL=https://a.example.com/feed@Release/simple/", want: "https://a.example.com/feed@Release/simple/"},
 		"uv": {
 			ecosystem: "pypi", env: "UV_INDEX=ours=https://b.example.com/simple", want: "https://a.example.com/simple https://b.example.com/simple",
 			files:   map[string]string{".config/uv/uv.toml": "\uFEFF[[index]]\r\nurl = 'https://me:canary@a.example.com/simple'\r\ndefault = true\r\n"},
@@ -93,6 +94,21 @@ func TestAnswers(t *testing.T) {
 				t.Errorf("%v\n%s", err, whole)
 			}
 		})
+	}
+}
+
+func TestPipIsNeverSentToThePublicIndexByMistake(t *testing.T) {
+	home := t.TempDir()
+	for file, content := range map[string]string{"shims/pip3": "", "version": "3.12\n", "versions/3.12/pip.conf": "[global]\nindex-url = https://a.example.com\n"} {
+		if file = filepath.Join(home, file); os.MkdirAll(filepath.Dir(file), 0o755) != nil || os.WriteFile(file, []byte(content), 0o755) != nil {
+			t.Fatal("cannot write", file)
+		}
+	}
+	for index, want := range map[string]string{"": "https://a.example.com", "https://me:a/canary@b.example.com": ""} {
+		q, _ := NewQuestion(Host{Home: home, Env: []string{"PATH=" + home + "/shims", "PIP_INDEX_URL=" + index}, Changeable: func(string) bool { return false }}, "pypi")
+		if answer, err := q.Ask(t.Context()); strings.Join(answer.Registries, " ") != want || (err == nil) != (want != "") {
+			t.Errorf("with %q: %v, %v", index, answer.Registries, err)
+		}
 	}
 }
 

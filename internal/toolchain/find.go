@@ -79,7 +79,7 @@ func (f *finder) roots(l layout) (roots []string) {
 			continue
 		}
 		for _, root := range glob(top, rest) {
-			if root == f.Home && l.roots != "~" { // with GOPATH=$HOME, ~/bin is not Go's
+			if (root == f.Home || root == f.Home+"/.local") && l.roots != "~" { // with GOPATH=$HOME, ~/bin is not Go's
 				continue
 			}
 			if !slices.Contains(roots, root) && (l.marker == "" || exists(filepath.Join(root, l.marker))) && (!l.onPath || f.onPath(root+"/bin")) {

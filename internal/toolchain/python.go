@@ -97,7 +97,13 @@ func (q *Question) pipFiles() []string {
 		paths = append(paths, q.host.expand("~/.pip/pip.conf"), q.host.expand("$XDG_CONFIG_HOME/pip/pip.conf"))
 	}
 	if q.program != "" {
-		paths = append(paths, filepath.Join(filepath.Dir(filepath.Dir(q.program)), "pip.conf"))
+		prefix := filepath.Dir(filepath.Dir(q.program))
+		if filepath.Base(filepath.Dir(q.program)) == "shims" { // pyenv's
+			global, _ := q.host.read(filepath.Join(prefix, "version"))
+			versions := strings.Fields(strings.ReplaceAll(cmp.Or(q.host.getenv("PYENV_VERSION"), global), ":", " "))
+			prefix = filepath.Join(prefix, "versions", append(versions, "system")[0])
+		}
+		paths = append(paths, filepath.Join(prefix, "pip.conf"))
 	}
 	return append(paths, named)
 }

@@ -71,13 +71,8 @@ func Literal(name string) string { return globEscaper.Replace(name) }
 // HidePattern turns what the user wrote in the folder dir into globs over the project. A glob with no
 // slash matches at any depth. One with a slash is taken from both dir and the top, since either may be meant.
 func (p Project) HidePattern(text, dir string) ([]string, error) {
-	// Each group of alternatives multiplies the work of a match.
-	const mostAlternatives = 256
-	alternatives := 1
-	for _, group := range strings.Split(text, "{")[1:] {
-		if alternatives *= 1 + max(1, strings.Count(group, ",")); alternatives > mostAlternatives {
-			return nil, fmt.Errorf("bad --hide %.80q: its braces give over %d alternatives; write several globs", text, mostAlternatives)
-		}
+	if Alternatives(text) > mostAlternatives {
+		return nil, fmt.Errorf("bad --hide %.80q: its braces give over %d alternatives; write several globs", text, mostAlternatives)
 	}
 	glob := path.Clean(text)
 	if Within(glob, p.Root) {
@@ -93,6 +88,17 @@ func (p Project) HidePattern(text, dir string) ([]string, error) {
 		return nil, fmt.Errorf("bad --hide %q: write a glob for files inside the project, as in 'certs/*.key'", text)
 	}
 	return globs, nil
+}
+
+const mostAlternatives = 256
+
+// Alternatives is about how many times over a glob's braces multiply the work of a match.
+func Alternatives(glob string) int {
+	alternatives := 1
+	for _, group := range strings.Split(glob, "{")[1:] {
+		alternatives = min(alternatives*(1+max(1, strings.Count(group, ","))), mostAlternatives+1)
+	}
+	return alternatives
 }
 
 // MatchesAny reports whether any of the globs matches a path.
