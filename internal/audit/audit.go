@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	maxSize  = devcontainer.MaxSize // of a file or a line
-	maxFiles = 64
+	maxSize     = devcontainer.MaxSize // of a file or a line
+	maxFiles    = 64
+	maxSettings = 2000 // words of a line, or values of a devcontainer.json
 )
 
 // A Host is where the containers would start. Its paths are absolute and hold no links.
@@ -59,6 +60,7 @@ type auditor struct {
 	seen   map[Finding]bool
 	files  int // read so far
 	spent  int // of maxValues
+	parsed int // of maxDocuments
 }
 
 func newAuditor(h Host) *auditor {

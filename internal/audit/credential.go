@@ -15,10 +15,12 @@ type patterns struct {
 	windows    *regexp.Regexp // a drive, also as WSL, Git Bash and Docker Desktop write it
 	home       *regexp.Regexp
 	image      *regexp.Regexp
+	masked     map[string]string // each finding repeats its file and service
 }
 
 func compile() patterns {
 	return patterns{
+		masked: map[string]string{},
 		token: regexp.MustCompile(`//[^\s/:@]*:[^\s/]+@|://[^\s/:@]*:[^\s/@\d][^\s@]*@|://[\w-]{20,}@|[^\s:=]+:\S+@tcp\(` +
 			`|\b(?:[sr]k[-_]|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|AIza|ya29\.)[\w-]{12,}|\b(?:npm_|hf_|pypi-|gsk_|xai-|dckr_pat_)[A-Za-z0-9]{20}[\w-]*` +
 			`|\bA[KS]IA[A-Z0-9]{16}|\beyJ[\w-]{8,}\.[\w.-]+|PRIVATE KEY-----(?s:.*)|\b[Bb]earer +[^\s"']{8,}` +
@@ -81,12 +83,16 @@ func (p patterns) mask(s string) string {
 	if len(s) > 4096 { // no path is, and the search is not linear
 		return "(too long to show)"
 	}
-	return p.assignment.ReplaceAllStringFunc(p.token.ReplaceAllString(s, "***"), func(found string) string {
+	if known, ok := p.masked[s]; ok {
+		return known
+	}
+	p.masked[s] = p.assignment.ReplaceAllStringFunc(p.token.ReplaceAllString(s, "***"), func(found string) string {
 		if match := p.assignment.FindStringSubmatch(found); match != nil && strings.Contains(found, "=") && p.assigned(match) {
 			return match[1] + match[3] + "=***"
 		}
 		return found
 	})
+	return p.masked[s]
 }
 
 // scan reports a credential anywhere in free text, such as a command or a label.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/agent-room/room/internal/devcontainer"
@@ -26,6 +27,9 @@ func (a *auditor) devcontainer(name string, c *devcontainer.Config) error {
 	} else if filepath.Base(above) == ".devcontainer" {
 		d.workspace = filepath.Dir(above)
 	}
+	if err := d.bound(c); err != nil {
+		return err
+	}
 	d.properties(c)
 	for _, feature := range c.Features {
 		if err := d.feature(feature); err != nil {
@@ -43,6 +47,22 @@ func (a *auditor) devcontainer(name string, c *devcontainer.Config) error {
 	}
 	if c.WorkspaceMount.Line == 0 {
 		a.bind(d.at(c.WorkspaceMount), "the workspace", d.workspace, false)
+	}
+	return nil
+}
+
+// bound refuses a file that would take long to judge. A key counts again for each value under it.
+func (d devFile) bound(c *devcontainer.Config) error {
+	pairs := slices.Concat(c.ContainerEnv, c.RemoteEnv, c.BuildArgs, c.Customizations)
+	for _, feature := range c.Features {
+		pairs = append(pairs, feature.Options...)
+	}
+	count := len(c.Features) + len(slices.Concat(c.RunArgs, c.Mounts, c.CapAdd, c.SecurityOpt, c.AppPorts, c.Commands, c.BuildOptions, c.ComposeFiles))
+	for _, pair := range pairs {
+		count += 1 + len(pair.Name)/128
+	}
+	if count > maxSettings {
+		return fmt.Errorf("%s has over %d values; audit a smaller part", d.show(d.name), maxSettings)
 	}
 	return nil
 }
@@ -151,6 +171,9 @@ func (d devFile) feature(f devcontainer.Feature) error {
 		c, err := devcontainer.Parse(content)
 		if err != nil {
 			return fmt.Errorf("%s:%w", d.show(local.name), err)
+		}
+		if err := local.bound(c); err != nil {
+			return err
 		}
 		local.properties(c)
 		return nil

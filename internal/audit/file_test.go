@@ -112,9 +112,10 @@ func TestCompose(t *testing.T) {
 		"services:\n  a: b\n   hunter2: c":            "!compose.yaml:3: this is not YAML",
 		"services: {hunter2: {}, hunter2: {}}":        "!repeated",
 		"services: {a: {pid: !!binary aG9zdA==}}":     "!base64",
-		"services: [a]": "!a service is a name",
-		"TOKEN=hunter2": "!not a Compose file",
-		"":              "!has no services",
+		strings.Repeat("---\n{}\n", 200):              "!over 128 YAML documents",
+		"services: [a]":                               "!a service is a name",
+		"TOKEN=hunter2":                               "!not a Compose file",
+		"":                                            "!has no services",
 	})
 }
 
@@ -148,9 +149,11 @@ func TestDevcontainer(t *testing.T) {
 		closed + `"features": {"example.com/f/node:1": "lts"}}`:                                                           "not-read?",
 		closed + `"features": {"./f": {}}}` + "\n== .devcontainer/f/devcontainer-feature.json\n" + `{"privileged": true}`: "privileged",
 		`{"dockerComposeFile": ["../a.yml", "b.yml"]}` + "\n== a.yml\nservices: {a: {network_mode: none}}\n== .devcontainer/b.yml\nservices: {a: {volumes: ['..:/w']}}": "home-mount",
-		`{"dockerComposeFile": "none.yml"}`: "not-read",
-		`{"image": hunter2}`:                "!devcontainer.json:1: this is not JSON",
-		`{"runArgs": ["-e"]}`:               "!no value",
+		`{"dockerComposeFile": "none.yml"}`:                                                 "not-read",
+		`{"image": hunter2}`:                                                                "!devcontainer.json:1: this is not JSON",
+		closed + `"appPort": [` + strings.Repeat("1,", 2001) + "]}":                         "!over 2000 values",
+		closed + `"features": {"f": {"` + strings.Repeat("k", 1<<16) + `": [1, 2, 3, 4]}}}`: "!over 2000 values",
+		`{"runArgs": ["-e"]}`:                                                               "!no value",
 	})
 }
 
@@ -161,7 +164,7 @@ func FuzzFile(f *testing.F) {
 	a := newAuditor(newHost(f))
 	f.Fuzz(func(t *testing.T, content string) {
 		// Let no input name a file to read.
-		a.report, a.seen, a.spent, a.files = Report{}, map[Finding]bool{}, 0, maxFiles
+		a.report, a.seen, a.spent, a.parsed, a.files = Report{}, map[Finding]bool{}, 0, 0, maxFiles
 		if a.file("-", strings.NewReader(content)) != nil {
 			return
 		}

@@ -23,6 +23,9 @@ func (a *auditor) line(words []string) error {
 			return err
 		}
 	}
+	if len(slices.Concat(commands...)) > maxSettings {
+		return fmt.Errorf("the command has over %d words; audit a shorter one", maxSettings)
+	}
 	a.noteRead("the " + commandLine)
 	runs, refusal := 0, errNoRun
 	for _, command := range commands {

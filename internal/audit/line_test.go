@@ -156,6 +156,7 @@ func TestCommands(t *testing.T) {
 		"docker run --net=none -v //me:hunter2@server/share:/s debian":                  "outside-mount?",
 		"docker run -e 'TOKEN=hunter2":                                                  "!quote that is not closed",
 		"docker run -e TOKEN=hunter2":                                                   "!names no image",
+		strings.Repeat("a;", 2001):                                                      "!over 2000 words",
 		"docker run -v":                                                                 "!-v has no value",
 		"docker login -p hunter2":                                                       "!is not a docker",
 		"echo docker run debian":                                                        "!is not a docker",

@@ -43,7 +43,7 @@ func (s *splitter) step(rest string) int {
 		s.write(rest[1:2])
 		return 2
 	case referenceLength(rest) > 0:
-		s.windows = s.windows || c == '%' || strings.HasPrefix(strings.ToLower(rest), "$env:")
+		s.windows = s.windows || c == '%' || strings.HasPrefix(rest, "$env:") || strings.HasPrefix(rest, "$Env:")
 		s.write(rest[:referenceLength(rest)])
 		return referenceLength(rest)
 	case s.quote != 0:

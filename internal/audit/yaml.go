@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	maxValues = 100_000 // once aliases and extends are expanded; a long one counts for each 8 bytes
-	maxDepth  = 64
+	maxValues    = 100_000 // once aliases and extends are expanded; a long one counts for each 8 bytes
+	maxDepth     = 64
+	maxDocuments = 128 // merging one copies what came before it
 )
 
 // A node is a YAML value with its aliases and merge keys resolved. A nil one is absent, and safe to use.
@@ -90,6 +91,9 @@ func (a *auditor) documents(content string, file origin) (documents []*node, err
 				file.where += fmt.Sprint(":", line)
 			}
 			return nil, fmt.Errorf("%s: this is not YAML; indent with plain spaces and check the quotes and anchors, or see docker compose config", file.where)
+		}
+		if a.parsed++; a.parsed > maxDocuments {
+			return nil, fmt.Errorf("%s: there are over %d YAML documents; audit the result of docker compose config", file.where, maxDocuments)
 		}
 		for _, top := range document.Content {
 			n, err := a.resolve(top, file, 0)
