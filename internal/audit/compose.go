@@ -83,7 +83,7 @@ func (a *auditor) parseCompose(name, content string, from origin, depth int) (mo
 			if err != nil {
 				return nil, err
 			}
-			model = overlay(model, included)
+			model = overlay(model, included.settled())
 		}
 		model = overlay(model, document)
 	}
@@ -176,7 +176,7 @@ func (a *auditor) extend(file string, service *node, files map[string]*node, dep
 	if err != nil {
 		return nil, err
 	}
-	result := *overlay(base, &own)
+	result := *overlay(base.settled(), &own)
 	result.key, result.at = own.key, own.at
 	return &result, nil
 }

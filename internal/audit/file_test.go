@@ -103,6 +103,12 @@ func TestCompose(t *testing.T) {
 		"include: [{path: [b.yaml], project_directory: ..}]\n== b.yaml\nservices: {b: {network_mode: none, volumes: ['.:/w']}}":                                    "home-mount",
 		"include: ['https://me:hunter2@example.com/a.git']":                                                                                                        "not-read",
 
+		closed + "\n---\nservices: {a: {environment: {TOKEN: ''}}}\n---\nservices: {a: {environment: {TOKEN: }}}":                                                        "credential",
+		"services: {a: {network_mode: none, pid: host}}\n---\ninclude: [b.yaml]\n== b.yaml\nservices: {a: !override {image: b}}":                                         "host-processes",
+		"services: {a: {network_mode: none, cap_add: [ALL]}}\n---\nservices: {a: {extends: {file: b.yaml, service: b}}}\n== b.yaml\nservices: {b: {cap_add: !reset []}}": "capability",
+		"services: {a: {networks: [i]}}\nnetworks: {i: {internal: true}}\n---\nservices: {a: {networks: {i: !reset null}}}":                                              "open-egress?",
+		"services: {a: {network_mode: none, build: /}}": "host-root",
+
 		"include: [compose.yaml]":                      "!include each other",
 		"services: {a: {extends: b}, b: {extends: a}}": "!form a loop",
 		"services: &a {a: *a}":                         "!form a loop",

@@ -3,6 +3,7 @@ package audit
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -213,7 +214,7 @@ func (s service) member(n *node) {
 
 func (s service) build(n *node) {
 	s.scan(s.at(n), "the build's context", n.value+n.get("context").text())
-	for _, item := range n.all() {
+	for _, item := range append([]*node{n}, n.all()...) {
 		switch at := s.at(item); {
 		case item.null():
 		case item.key == "args":
@@ -228,7 +229,7 @@ func (s service) build(n *node) {
 			s.add(privileged, at, "during the build")
 		case item.key == "network" && s.expand(item.value, at).value == "host":
 			s.add(hostNetwork, at, "during the build")
-		case item.key == "context" && !strings.Contains(item.value, "://"):
+		case item.value != "" && (item == n || item.key == "" || item.key == "context") && !strings.Contains(item.value, "://"):
 			if r, ok := s.danger(s.locate(at.dir, s.expand(item.value, at).value), true); ok {
 				s.add(r, at, item.value)
 			}
@@ -268,7 +269,11 @@ func (s service) networks(n *node) {
 			return
 		}
 	}
-	joined := n.get("networks").all()
+	joined, reset := slices.Clone(n.get("networks").all()), map[string]bool{}
+	for _, item := range joined {
+		reset[cmp.Or(item.key, item.value)] = item.tag == "!reset"
+	}
+	joined = slices.DeleteFunc(joined, func(item *node) bool { return reset[cmp.Or(item.key, item.value)] })
 	if len(joined) == 0 {
 		joined = []*node{{value: "default", at: n.at}}
 	}

@@ -162,6 +162,23 @@ func (n *node) pair() error {
 	return nil
 }
 
+// settled copies a value without !reset and !override, which do not reach through extends or include.
+func (n *node) settled() *node {
+	if n == nil {
+		return nil
+	}
+	result := *n
+	if result.items = nil; n.tag == "!override" {
+		result.tag = ""
+	}
+	for _, item := range n.items {
+		if item.tag != "!reset" {
+			result.items = append(result.items, item.settled())
+		}
+	}
+	return &result
+}
+
 // overlay lays one value over another as Compose does, and changes neither. Lists are joined, so an entry that
 // Compose would replace is judged as well.
 func overlay(base, over *node) *node {
@@ -191,10 +208,13 @@ func overlay(base, over *node) *node {
 		index[item.key] = i
 	}
 	for _, item := range over.items {
-		if i, ok := index[item.key]; ok {
-			result.items[i] = overlay(base.items[i], item)
-		} else {
+		switch i, ok := index[item.key]; {
+		case !ok:
 			result.items = append(result.items, item)
+		case item.tag == "!!null" && listed("environment args", over.key): // it takes the host's value
+			result.items[i] = item
+		default:
+			result.items[i] = overlay(base.items[i], item)
 		}
 	}
 	return &result
