@@ -80,6 +80,10 @@ func TestUnsafeFilesAreNotOpened(t *testing.T) {
 	}
 }
 
+func TestContentGivenAsANameIsNotShown(t *testing.T) {
+	check(t, newHost(t), Request{Files: []string{"environment:\n  DB_PASSWORD: hunter2\n"}}, "content", "!cannot read (several lines)")
+}
+
 func TestDocsNameEveryID(t *testing.T) {
 	rules, err := os.ReadFile("finding.go")
 	if err != nil {

@@ -36,8 +36,10 @@ func compile() patterns {
 
 const (
 	// These make a name a credential's wherever they stand, unless it ends in one of aboutCredential.
-	credentialWords = "TOKEN SECRET PASSWORD PASSWD PASSPHRASE APIKEY AUTHTOKEN CREDENTIAL CREDENTIALS"
-	credentialEnds  = "KEY KEYS PASS PWD PW PAT AUTH AUTHORIZATION JWT COOKIE DSN SECRETS CREDS"
+	credentialWords = "TOKEN SECRET PASSWORD PASSWD PASSPHRASE AUTHTOKEN CREDENTIAL CREDENTIALS"
+	credentialEnds  = "KEY KEYS PASS PWD PW PAT AUTH AUTHORIZATION JWT COOKIE DSN SECRETS CREDS SSHPASS DBPASS REQUIREPASS"
+	// These count however a name is cut into words, as in APIKey and GPG_PRIVATE_KEY_B64.
+	credentialKeys  = "APIKEY PRIVATEKEY ACCESSKEY SECRETKEY MASTERKEY"
 	aboutCredential = `FILE PATH DIR URL URI ENDPOINT ID NAME ARN TYPE METHOD LIMIT LENGTH COUNT TTL TIMEOUT EXPIRY EXPIRATION
 		LIFETIME HELPER STORE HEADER STDIN ENABLED MS SECONDS`
 	harmlessKeys = "PUBLIC PUB PUBLISHABLE SORT CACHE PARTITION PRIMARY FOREIGN HOST GPG"
@@ -51,11 +53,16 @@ func (p patterns) credentialName(name string) bool {
 	if len(words) == 0 || listed("PWD OLDPWD", name) || listed(aboutCredential, words[len(words)-1]) {
 		return false
 	}
-	last := words[len(words)-1]
+	last, joined := words[len(words)-1], strings.Join(words, "")
+	for key := range strings.FieldsSeq(credentialKeys) {
+		if strings.Contains(joined, key) {
+			return true
+		}
+	}
 	has := func(table string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return listed(table, word) })
 	}
-	return has(credentialWords) || strings.HasSuffix(last, "PASSWORD") || strings.HasSuffix(last, "TOKEN") || strings.HasSuffix(last, "SECRET") ||
+	return has(credentialWords) || named(joined, "*PASSWORD *TOKEN *SECRET") ||
 		listed(credentialEnds, last) && (!strings.HasPrefix(last, "KEY") || !has(harmlessKeys))
 }
 
@@ -83,11 +90,15 @@ func (p patterns) mask(s string) string {
 	if len(s) > 4096 { // no path is, and the search is not linear
 		return "(too long to show)"
 	}
+	if strings.Contains(s, "\n") { // as when a file's content is given for its name
+		return "(several lines)"
+	}
 	if known, ok := p.masked[s]; ok {
 		return known
 	}
 	p.masked[s] = p.assignment.ReplaceAllStringFunc(p.token.ReplaceAllString(s, "***"), func(found string) string {
-		if match := p.assignment.FindStringSubmatch(found); match != nil && strings.Contains(found, "=") && p.assigned(match) {
+		if match := p.assignment.FindStringSubmatch(found); match != nil && strings.Contains(found, "=") &&
+			(p.assigned(match) || match[3] != "" && match[3] == strings.ToUpper(match[3])) {
 			return match[1] + match[3] + "=***"
 		}
 		return found

@@ -98,6 +98,10 @@ func TestFlags(t *testing.T) {
 			-ePGPASSWORD=hunter2
 			--env=db_pass=hunter2
 			-e dbPassword=hunter2
+			-e DBPassword=hunter2
+			-e OPENAI_API_KEY_PROD=hunter2
+			-e GPG_PRIVATE_KEY
+			-e SSHPASS
 			-e X=sk-ant-hunter2hunter2
 			-e ghp_hunter2hunter2hunter2
 			-e X=$OPENAI_API_KEY
@@ -111,7 +115,7 @@ func TestFlags(t *testing.T) {
 			--secret npm`,
 		"host-descriptor":  "--preserve-fds 1",
 		"host-command":     "--hooks-dir ./hooks\n--log-driver binary:///opt/log",
-		"env-file":         "--env-file .env\n--env-file TOKEN=hunter2",
+		"env-file":         "--env-file .env\n--env-file TOKEN=hunter2\n--env-file ODD_NAME=hunter2",
 		"host-environment": "--env-host\n-e 'AWS*'",
 		"open-egress?":     "--network bridge\n--network mine",
 		"open-port?":       "-p 80\n-p8080:80/tcp\n-p 0.0.0.0:80:80\n-dP\n-phunter2",
