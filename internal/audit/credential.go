@@ -50,7 +50,7 @@ func (p patterns) credentialName(name string) bool {
 	for i := range words {
 		words[i] = strings.ToUpper(words[i])
 	}
-	if len(words) == 0 || listed("PWD OLDPWD", name) || listed(aboutCredential, words[len(words)-1]) {
+	if len(words) == 0 || listed("PWD OLDPWD HOST_PWD", name) || listed(aboutCredential, words[len(words)-1]) {
 		return false
 	}
 	last, joined := words[len(words)-1], strings.Join(words, "")
@@ -123,7 +123,7 @@ func (a *auditor) variable(at origin, entry string) {
 	switch expanded := a.expand(value, at).value; {
 	case a.token.MatchString(name):
 		a.add(credential, at, shown)
-	case !assigns && strings.HasSuffix(name, "*"):
+	case !assigns && strings.HasSuffix(name, "*") && name != "LC_*":
 		a.add(hostEnvironment, at, "a pattern of variables")
 	case a.credentialName(name) && (!assigns || !isSwitch(value) && !strings.HasPrefix(value, "/run/secrets/")):
 		a.add(credential, at, shown)

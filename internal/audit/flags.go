@@ -33,7 +33,7 @@ var runFlags = flagSet{
 // The flags that come before run.
 var engineFlags = flagSet{
 	switches: "debug debug-full experimental insecure-registry noout remote syslog tls tlsverify transient-store",
-	valued: `address cgroup-manager cni-netconfpath cni-path config conmon connection context data-root events-backend hooks-dir host
+	valued: `address cdi-spec-dir cgroup-manager cni-netconfpath cni-path config conmon connection context data-root events-backend hooks-dir host
 		identity imagestore log-level namespace network-cmd-path network-config-dir out root runroot runtime runtime-flag snapshotter ssh
 		storage-driver storage-opt tlscacert tlscert tlskey tmpdir url volumepath`,
 	short: "a=address c=context D=debug H=host l=log-level n=namespace r=remote",

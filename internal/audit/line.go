@@ -115,7 +115,7 @@ func (a *auditor) command(words []string) error {
 	case slices.ContainsFunc(options, func(o placed) bool { return o.name == "rootfs" && !isFalse(o.value) }):
 		dir, overlaid := strings.CutSuffix(rest[0], ":O")
 		a.hostPath(a.onLine(0, "--rootfs"), dir, overlaid)
-	case !a.image.MatchString(a.expand(rest[0], at).value):
+	case rest[0] != "IMAGE" && !a.image.MatchString(a.expand(rest[0], at).value):
 		// A stray backslash or a typographic dash would otherwise turn the flags after it into the command.
 		a.add(unknownSetting, at, "a word that is neither a flag nor an image")
 	}

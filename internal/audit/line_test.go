@@ -23,6 +23,8 @@ func TestFlags(t *testing.T) {
 			-v $(pwd):/w -u $(id -u):$(id -g) -v ./src:/src -v cache:/cache -v /anonymous -v c:/data
 			--privileged=false --env-host=0 --pid=host --pid private --privileged --privileged=false
 			--name --privileged
+			--userns keep-id:uid=1000,gid=1000 --read-only --tmpfs /tmp:rw,noexec,size=64m --security-opt no-new-privileges:true
+			-v $(PWD):/w -v "$(CURDIR)":/w -v "$(shell pwd)":/w -e 'LC_*' -e HOST_PWD=$PWD
 			-p 127.0.0.1:80:80 -p [::1]:80:80 -v /etc/localtime:/etc/localtime:ro -v /dev/null:/work/.env
 			-e TERM -e MAX_TOKENS=4096 -e PWD -e TOKEN_FILE=/x -e API_KEY= -e USE_AUTH=true -e GIT_AUTHOR_NAME=me -e PUBLIC_KEY=abc
 			-e URL=https://example.com:8443/@scope/a -e AWS_REGION --mount type=tmpfs,dst=/tmp --mount src=cache,dst=/c`,
@@ -81,7 +83,7 @@ func TestFlags(t *testing.T) {
 		"system-mount":    "-v /proc:/p:ro\n-v /dev:/dev\n-v /usr/local/bin:/b",
 		"outside-mount?":  "-v /srv/data:/d\n-v ~/.gitconfig:/g:ro\n-v ../app2:/a\n-v ~/.ssh/known_hosts:/k:ro\n-v C:\\dev\\x:/x",
 		"project-secret?": "-v ./api:/a",
-		"host-network":    "--net host\n--network=host\n--network name=host\n--network a,host\n--network ns:/proc/1/ns/net\n--network pasta:-T,80\n--net slirp4netns:allow_host_loopback=true",
+		"host-network":    "--net host\n--network=host\n--network name=host\n--network a,host\n--network ns:/proc/1/ns/net\n--network pasta:-T,80\n--network pasta:--map-gw,-a,10.0.2.0/24\n--net slirp4netns:allow_host_loopback=true",
 		"host-processes":  "--pid host\n--pid=host",
 		"host-ipc":        "--ipc=host",
 		"host-namespace?": "--userns host\n--uts=host\n--cgroupns=host",
@@ -137,7 +139,8 @@ func TestFlags(t *testing.T) {
 func TestCommands(t *testing.T) {
 	h := newHost(t)
 	for line, want := range map[string]string{
-		"docker run --net=none $REGISTRY/a/b:${TAG:-V1} sh": "",
+		"docker run --net=none $REGISTRY/a/b:${TAG:-V1} sh":   "",
+		"podman --cdi-spec-dir /etc/cdi run --net=none IMAGE": "",
 		"docker run debian": "open-egress?",
 		"podman run --net=none debian ls -v /:/h --privileged":                          "",
 		"docker run --net=none $IMAGE sh":                                               "",

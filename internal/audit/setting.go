@@ -151,7 +151,7 @@ func (a *auditor) network(at origin, mode string) {
 	switch {
 	case !ok, mode == "none", a.namespace(at, hostNetwork, "network", mode):
 	case driver == "slirp4netns" && strings.Contains(options, "allow_host_loopback=true"),
-		driver == "pasta" && named(","+options, "*,--map-gw* *,--map-host-loopback* *,-T* *,-U* *,--tcp-ns* *,--udp-ns*"):
+		driver == "pasta" && named(","+strings.ReplaceAll(options, "/", ""), "*,--map-gw* *,--map-host-loopback* *,-T* *,-U* *,--tcp-ns* *,--udp-ns*"):
 		a.add(hostNetwork, at, "the host's loopback, through "+driver)
 	case mode == "", listed("bridge default private podman nat slirp4netns pasta", driver):
 		a.add(openEgress, at, "the default network")

@@ -147,7 +147,7 @@ func (a *auditor) known(name, dir string) string {
 	switch name {
 	case "HOME", "USERPROFILE", "HOMEPATH":
 		return a.Home
-	case "PWD", "pwd", "CD", "CURDIR", "localWorkspaceFolder", "pwd()", "pwd -P()", "realpath .()":
+	case "PWD", "pwd", "CD", "CURDIR", "localWorkspaceFolder", "pwd()", "pwd -P()", "realpath .()", "PWD()", "CURDIR()", "shell pwd()":
 		return dir
 	case "git rev-parse --show-toplevel()":
 		return a.Project
