@@ -114,14 +114,15 @@ func TestCompose(t *testing.T) {
 		"services: &a {a: *a}":                         "!form a loop",
 		bomb:                                           "!over 100000 values",
 		chain:                                          "!over 100000 values",
-		"services: {a: {environment: {A: *hunter2}}}": "!not YAML",
-		"services:\n  a: b\n   hunter2: c":            "!compose.yaml:3: this is not YAML",
-		"services: {hunter2: {}, hunter2: {}}":        "!repeated",
-		"services: {a: {pid: !!binary aG9zdA==}}":     "!base64",
-		strings.Repeat("---\n{}\n", 200):              "!over 128 YAML documents",
-		"services: [a]":                               "!a service is a name",
-		"TOKEN=hunter2":                               "!not a Compose file",
-		"":                                            "!has no services",
+		"services: {a: {environment: {A: *hunter2}}}":                       "!not YAML",
+		"services:\n  a: b\n   hunter2: c":                                  "!compose.yaml:3: this is not YAML",
+		"services: {hunter2: {}, hunter2: {}}":                              "!repeated",
+		"services: {a: {pid: !!binary aG9zdA==}}":                           "!base64",
+		strings.Repeat("---\n{}\n", 200):                                    "!over 128 YAML documents",
+		"services: {a: {volumes: [" + strings.Repeat("a:/a,", 5000) + "]}}": "!over 100000 values",
+		"services: [a]": "!a service is a name",
+		"TOKEN=hunter2": "!not a Compose file",
+		"":              "!has no services",
 	})
 }
 

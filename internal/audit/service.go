@@ -65,8 +65,9 @@ func (s service) declared(section, name string) *node {
 	if s.spent > maxValues {
 		return nil
 	}
-	n := s.model.get(section).get(name)
-	s.spent += n.weight()
+	all := s.model.get(section)
+	n := all.get(name)
+	s.spent += n.weight() + len(all.all())/64
 	return n
 }
 
@@ -117,7 +118,9 @@ func (s service) key(n *node) {
 		}
 	case "volumes", "volumes_from", "devices", "ports", "env_file", "secrets", "configs", "post_start", "pre_stop":
 		for _, item := range n.list() {
-			s.entry(n.key, item)
+			if s.spent += entryCost; s.spent <= maxValues {
+				s.entry(n.key, item)
+			}
 		}
 	default:
 		if listed(plainKeys, n.key) {

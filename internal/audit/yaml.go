@@ -12,6 +12,7 @@ import (
 
 const (
 	maxValues    = 100_000 // once aliases and extends are expanded; a long one counts for each 8 bytes
+	entryCost    = 20      // of those, for a mount or a port, which is slower to judge
 	maxDepth     = 64
 	maxDocuments = 128 // merging one copies what came before it
 )
@@ -74,7 +75,7 @@ func (n *node) weight() int {
 
 func (a *auditor) spend(at origin, values, depth int) error {
 	if a.spent += values; a.spent > maxValues || depth > maxDepth {
-		return fmt.Errorf("%s: aliases or extends form a loop, or expand to over %d values; write the services out", at.where, maxValues)
+		return fmt.Errorf("%s: aliases or extends form a loop, or the files come to over %d values; write the services out, or audit fewer", at.where, maxValues)
 	}
 	return nil
 }
