@@ -24,7 +24,7 @@ func TestFlags(t *testing.T) {
 			--privileged=false --env-host=0 --pid=host --pid private --privileged --privileged=false
 			--name --privileged
 			--userns keep-id:uid=1000,gid=1000 --read-only --tmpfs /tmp:rw,noexec,size=64m --security-opt no-new-privileges:true
-			-v $(PWD):/w -v "$(CURDIR)":/w -v "$(shell pwd)":/w -e 'LC_*' -e HOST_PWD=$PWD
+			-v "$(realpath "$PWD")":/w -v $(PWD):/w -v "$(CURDIR)":/w -v "$(shell pwd)":/w -e 'LC_*' -e HOST_PWD=$PWD
 			-p 127.0.0.1:80:80 -p [::1]:80:80 -v /etc/localtime:/etc/localtime:ro -v /dev/null:/work/.env
 			-e TERM -e MAX_TOKENS=4096 -e PWD -e TOKEN_FILE=/x -e API_KEY= -e USE_AUTH=true -e GIT_AUTHOR_NAME=me -e PUBLIC_KEY=abc
 			-e URL=https://example.com:8443/@scope/a -e AWS_REGION --mount type=tmpfs,dst=/tmp --mount src=cache,dst=/c`,
@@ -72,6 +72,7 @@ func TestFlags(t *testing.T) {
 			-v ~/.claude:/c
 			-v ~/.docker:/c
 			-v /etc:/e:ro
+			-v $XDG_RUNTIME_DIR/containers/auth.json:/a:ro
 			-v ./api/.env:/e`,
 		"agent-socket": `-v $SSH_AUTH_SOCK:/a
 			-v /tmp/ssh-XXabc/agent.12:/a
@@ -79,8 +80,8 @@ func TestFlags(t *testing.T) {
 			-v /run/user/501/gnupg/S.gpg-agent.extra:/a`,
 		"desktop-socket":  "-v /tmp/.X11-unix:/x\n-v /tmp:/tmp\n-v /var/run/dbus/system_bus_socket:/b\n-v $XDG_RUNTIME_DIR/$WAYLAND_DISPLAY:/w",
 		"host-socket":     "-v ./service:/s\n-v /srv/db.sock:/s",
-		"startup-mount":   "-v ~/.gitconfig:/g\n-v ~/.local/bin:/b",
-		"system-mount":    "-v /proc:/p:ro\n-v /dev:/dev\n-v /usr/local/bin:/b",
+		"startup-mount":   "-v ~/.gitconfig:/g\n-v ~/.local/bin:/b\n-v ~/.cargo/bin:/b\n-v ~/.config/Code:/b",
+		"system-mount":    "-v /proc:/p:ro\n-v /dev:/dev\n-v /usr/local/bin:/b\n-v /opt/homebrew:/b",
 		"outside-mount?":  "-v /srv/data:/d\n-v ~/.gitconfig:/g:ro\n-v ../app2:/a\n-v ~/.ssh/known_hosts:/k:ro\n-v C:\\dev\\x:/x",
 		"project-secret?": "-v ./api:/a",
 		"host-network":    "--net host\n--network=host\n--network name=host\n--network a,host\n--network ns:/proc/1/ns/net\n--network pasta:-T,80\n--network pasta:--map-gw,-a,10.0.2.0/24\n--net slirp4netns:allow_host_loopback=true",

@@ -22,6 +22,7 @@ const (
 		/run/user/0/wayland-0 /run/user/0/wayland-1 /mnt/wslg ~/.xauthority`
 
 	credentialPlaces = `/etc/shadow /etc/ssh /etc/ssl/private /etc/kubernetes /etc/rancher /run/secrets
+		/run/user/0/containers/auth.json /var/lib/rancher
 		~/.docker/config.json ~/.config/gh ~/.config/glab-cli ~/.config/hub ~/.config/gcloud ~/.config/op ~/.config/doctl
 		~/.config/rclone ~/.config/sops ~/.config/containers/auth.json ~/.config/git/credentials ~/.config/github-copilot
 		~/.config/room ~/.config/google-chrome ~/.config/chromium ~/.mozilla ~/.password-store ~/.local/share/keyrings
@@ -36,9 +37,9 @@ const (
 
 	startupPlaces = `~/.bashrc ~/.bash_profile ~/.bash_aliases ~/.profile ~/.zshrc ~/.zshenv ~/.zprofile ~/.gitconfig ~/.vimrc ~/bin
 		~/.local/bin ~/.config/git ~/.config/fish ~/.config/nvim ~/.config/systemd ~/.config/autostart ~/.claude ~/.codex ~/.gemini
-		~/library/launchagents`
+		~/library/launchagents ~/.bash_login ~/.bash_logout ~/.zlogin ~/.oh-my-zsh ~/.cargo/bin ~/go/bin ~/.vscode ~/.config/code`
 	kernelPlaces = "/proc /sys /dev /boot /var/lib/docker /var/lib/containers /var/lib/containerd /var/lib/kubelet /run/systemd ~/.local/share/containers"
-	systemPlaces = "/etc /usr /bin /sbin /lib /lib64 /var/spool /var/lib/dpkg /windows"
+	systemPlaces = "/etc /usr /bin /sbin /lib /lib64 /var/spool /var/lib/dpkg /windows /opt/homebrew"
 	// Everyone may read these, and they say nothing of the user.
 	publicPlaces = "/etc/localtime /etc/timezone /usr/share/zoneinfo /etc/ssl/certs"
 	emptyDevices = "/dev/null /dev/zero /dev/random /dev/urandom"

@@ -147,7 +147,8 @@ func (a *auditor) known(name, dir string) string {
 	switch name {
 	case "HOME", "USERPROFILE", "HOMEPATH":
 		return a.Home
-	case "PWD", "pwd", "CD", "CURDIR", "localWorkspaceFolder", "pwd()", "pwd -P()", "realpath .()", "PWD()", "CURDIR()", "shell pwd()":
+	case "PWD", "pwd", "CD", "CURDIR", "localWorkspaceFolder", "pwd()", "pwd -P()", "realpath .()", "PWD()", "CURDIR()", "shell pwd()",
+		"realpath $PWD()", `realpath "$PWD"()`, "readlink -f .()":
 		return dir
 	case "git rev-parse --show-toplevel()":
 		return a.Project
