@@ -14,6 +14,7 @@ type patterns struct {
 	word       *regexp.Regexp // of a name in snake, kebab or camel case
 	windows    *regexp.Regexp // a drive, also as WSL, Git Bash and Docker Desktop write it
 	home       *regexp.Regexp
+	fallback   *regexp.Regexp // a variable with its default
 	image      *regexp.Regexp
 	masked     map[string]string // each finding repeats its file and service
 }
@@ -27,6 +28,7 @@ func compile() patterns {
 			`|hooks\.slack\.com/services/\S+|/api/webhooks/\d+/\S+` +
 			`|\b(?:curl\b.* (?:-u|--user)[ =]?["']?[^\s:]+:|(?:mysql\w*|mariadb)\b.* -p|sshpass +-p *)\S+`),
 		assignment: regexp.MustCompile(`--([A-Za-z][\w-]*) +["']?([^\s"'-][^\s"']*)|([A-Za-z_][\w.-]*)(?:=|["']?: |["']:)["']?([^\s"'&;,?]+)`),
+		fallback:   regexp.MustCompile(`\$\{(?:localEnv:)?\w+[:-][^}]+`),
 		word:       regexp.MustCompile(`[A-Z]?[a-z]+|[A-Z]+`),
 		windows:    regexp.MustCompile(`^(?:[A-Za-z]:|(?:/mnt|/host_mnt|/run/desktop/mnt/host|/cygdrive)/[A-Za-z]|/[CDcd])(?:/|$)`),
 		home:       regexp.MustCompile(`^(?:/root|/var/root|(?:/home|/var/home|/(?i:Users))/[^/]+)(?:/|$)`),
@@ -96,7 +98,14 @@ func (p patterns) mask(s string) string {
 	if known, ok := p.masked[s]; ok {
 		return known
 	}
-	p.masked[s] = p.assignment.ReplaceAllStringFunc(p.token.ReplaceAllString(s, "***"), func(found string) string {
+	plain := p.fallback.ReplaceAllStringFunc(p.token.ReplaceAllString(s, "***"), func(found string) string {
+		inner := strings.TrimPrefix(found[len("${"):], "localEnv:")
+		if name := inner[:nameLength(inner)]; p.credentialName(name) {
+			return "${" + name
+		}
+		return found
+	})
+	p.masked[s] = p.assignment.ReplaceAllStringFunc(plain, func(found string) string {
 		if match := p.assignment.FindStringSubmatch(found); match != nil && strings.Contains(found, "=") &&
 			(p.assigned(match) || match[3] != "" && match[3] == strings.ToUpper(match[3])) {
 			return match[1] + match[3] + "=***"

@@ -128,6 +128,7 @@ func TestFlags(t *testing.T) {
 
 		"capability capability?":     "--cap-add chown,sys_ptrace",
 		"privileged unknown-setting": "--frobnicate value --privileged\n--frobnicate --privileged",
+		"unresolved?":                "-v ${API_TOKEN:-hunter2}:/a",
 		"home-mount unresolved?":     "-v ${DIR:-$HOME}:/h",
 	} {
 		for line := range strings.Lines(lines) {
