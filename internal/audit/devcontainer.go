@@ -14,6 +14,7 @@ import (
 type devFile struct {
 	*auditor
 	name, workspace string
+	folder          string // of the devcontainer.json, where local features are
 }
 
 func (d devFile) at(s devcontainer.String) origin {
@@ -21,20 +22,14 @@ func (d devFile) at(s devcontainer.String) origin {
 }
 
 func (a *auditor) devcontainer(name string, c *devcontainer.Config) error {
-	d := devFile{a, name, filepath.Dir(name)}
+	d := devFile{a, name, filepath.Dir(name), filepath.Dir(name)}
 	if above := filepath.Dir(d.workspace); filepath.Base(d.workspace) == ".devcontainer" {
 		d.workspace = above
 	} else if filepath.Base(above) == ".devcontainer" {
 		d.workspace = filepath.Dir(above)
 	}
-	if err := d.bound(c); err != nil {
+	if err := d.shared(c); err != nil {
 		return err
-	}
-	d.properties(c)
-	for _, feature := range c.Features {
-		if err := d.feature(feature); err != nil {
-			return err
-		}
 	}
 	networked, err := d.runArgs(c.RunArgs)
 	if err != nil {
@@ -47,6 +42,20 @@ func (a *auditor) devcontainer(name string, c *devcontainer.Config) error {
 	}
 	if c.WorkspaceMount.Line == 0 {
 		a.bind(d.at(c.WorkspaceMount), "the workspace", d.workspace, false)
+	}
+	return nil
+}
+
+// shared judges what both kinds of file can hold.
+func (d devFile) shared(c *devcontainer.Config) error {
+	if err := d.bound(c); err != nil {
+		return err
+	}
+	d.properties(c)
+	for _, feature := range c.Features {
+		if err := d.feature(feature); err != nil {
+			return err
+		}
 	}
 	return nil
 }
@@ -163,7 +172,7 @@ func (d devFile) feature(f devcontainer.Feature) error {
 	}
 	d.scan(at, "a feature's address", id)
 	if strings.HasPrefix(id, "./") || strings.HasPrefix(id, "../") {
-		local := devFile{d.auditor, filepath.Join(filepath.Dir(d.name), id, "devcontainer-feature.json"), d.workspace}
+		local := devFile{d.auditor, filepath.Join(d.folder, id, "devcontainer-feature.json"), d.workspace, d.folder}
 		content, err := d.read(local.name)
 		if err != nil {
 			return d.skip(at, err)
@@ -172,11 +181,7 @@ func (d devFile) feature(f devcontainer.Feature) error {
 		if err != nil {
 			return fmt.Errorf("%s:%w", d.show(local.name), err)
 		}
-		if err := local.bound(c); err != nil {
-			return err
-		}
-		local.properties(c)
-		return nil
+		return local.shared(c)
 	}
 	id, _, _ = strings.Cut(strings.ToLower(d.mask(id)), "?")
 	name, _, _ := strings.Cut(strings.ReplaceAll(path.Base(id), "@", ":"), ":")

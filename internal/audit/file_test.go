@@ -156,6 +156,8 @@ func TestDevcontainer(t *testing.T) {
 		closed + `"features": {"example.com/f/node:1": "lts"}}`:                                                           "not-read?",
 		closed + `"features": {"./f": {}}}` + "\n== .devcontainer/f/devcontainer-feature.json\n" + `{"privileged": true}`: "privileged",
 		`{"dockerComposeFile": ["../a.yml", "b.yml"]}` + "\n== a.yml\nservices: {a: {network_mode: none}}\n== .devcontainer/b.yml\nservices: {a: {volumes: ['..:/w']}}": "home-mount",
+		closed + `"features": {"./f": {}}}` + "\n== .devcontainer/f/devcontainer-feature.json\n" + `{"dependsOn": {"example.com/f/docker-in-docker": {}}}`:              "privileged",
+		closed + `"features": {"./f": {}}}` + "\n== .devcontainer/f/devcontainer-feature.json\n" + `{"dependsOn": {"./f": {}}}`:                                         "!include each other",
 		`{"dockerComposeFile": "none.yml"}`:                                                 "not-read",
 		`{"image": hunter2}`:                                                                "!devcontainer.json:1: this is not JSON",
 		closed + `"appPort": [` + strings.Repeat("1,", 2001) + "]}":                         "!over 2000 values",

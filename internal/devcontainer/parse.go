@@ -96,8 +96,7 @@ func (p *parser) property(c *Config, key string, v hujson.Value) {
 				*port = "127.0.0.1:" + *port + ":" + *port
 			}
 		}
-	case "features":
-		c.Features = nil
+	case "features", "dependsOn": // a feature's own file has the second
 		for id, options := range p.members(key, v) {
 			c.Features = append(c.Features, Feature{id, p.leaves(nil, "version", options)})
 		}
