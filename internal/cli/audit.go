@@ -6,9 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -33,6 +35,7 @@ finding is serious.`,
   room audit -- docker run -v ~/.ssh:/root/.ssh debian
   room audit -f compose.yaml -f compose.dev.yaml --json`,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			signal.Reset(syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP) // there is nothing to tidy, and its input may stall
 			request.Files, request.Stdin = args, os.Stdin
 			if dash := cmd.ArgsLenAtDash(); dash == len(args) {
 				return errors.New("there is no command after --; write room audit -- docker run IMAGE")
