@@ -7,6 +7,8 @@ package boundary
 import (
 	"context"
 	"errors"
+	"fmt"
+	"io"
 	"net"
 	"net/netip"
 )
@@ -29,6 +31,23 @@ type Spec struct {
 	Listen   []netip.AddrPort // where the room reaches the gate
 	Limits   Limits
 	Nested   bool // the workload may make sandboxes of its own
+
+	Image      string    // an OCI image, in place of the system's tools
+	Engine     string    // which container engine; none means Podman
+	Runtime    string    // the engine's OCI runtime; none means one that works here
+	Dir        string    // a folder, which no room can write and which need not exist, for files that an engine needs during a run
+	Changeable []string  // folders that rooms can write, in which no engine is looked for
+	Progress   io.Writer // if set, it is shown how a pull is going
+}
+
+// CheckNoEngine is for a boundary that runs no container engine.
+func (s Spec) CheckNoEngine(name string) error {
+	for _, f := range [][3]string{{"--image", s.Image, " or gvisor"}, {"--engine", s.Engine}, {"--runtime", s.Runtime}} {
+		if f[1] != "" {
+			return fmt.Errorf("the %s boundary has no %s; drop it, or use --boundary container%s", name, f[0], f[2])
+		}
+	}
+	return nil
 }
 
 // Limits are on the room as a whole. Zero is no limit.
@@ -54,6 +73,12 @@ type Mount struct {
 // ErrNoOverlay is the cause of a failure to honour a Mount's Lower.
 var ErrNoOverlay = errors.New("cannot mount an overlay")
 
+// ErrNoNamespaces is the cause of a failure to make the namespaces that a boundary needs.
+var ErrNoNamespaces = errors.New("cannot use user namespaces")
+
+// Program is where every boundary shows this program, read-only.
+const Program = "/run/room/guest"
+
 // Scratch lists the private places that every boundary makes writable, and empty at each start.
 var Scratch = []string{"/tmp", "/var/tmp", "/dev"}
 
@@ -65,6 +90,12 @@ type Instance struct {
 	Listeners <-chan *net.TCPListener
 	// MemoryKills, if set, counts the processes that have been killed at Limits.Memory. It works until Stop.
 	MemoryKills func() int
+	// Env is the image's environment.
+	Env []string
+	// OwnKernel means that the guest may have a kernel of its own. Landlock is then an extra layer, not a required one.
+	OwnKernel bool
+	// Notes are what the user must be told of these walls.
+	Notes []string
 	// Stop ends everything in the room and waits for that. If the guest had failed, it says why.
 	Stop func() error
 }

@@ -41,11 +41,19 @@ func Scoped() bool {
 	return err == nil && abi >= abiScopes
 }
 
+// NoLandlock reports whether this kernel is without Landlock.
+func NoLandlock() bool {
+	_, err := landlockABI()
+	return errors.Is(err, unix.ENOSYS) || errors.Is(err, unix.EOPNOTSUPP)
+}
+
 // applyLandlock restricts the calling thread. Any file rule forbids mounting, so a workload that may
 // nest gets scopes alone.
 func applyLandlock(command wire.Command) error {
 	abi, err := landlockABI()
-	if err != nil {
+	if command.OwnKernel && NoLandlock() {
+		return nil
+	} else if err != nil {
 		return err
 	}
 	var attr unix.LandlockRulesetAttr

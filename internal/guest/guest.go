@@ -5,7 +5,6 @@ package guest
 import (
 	"fmt"
 	"math"
-	"net"
 	"os"
 	"os/signal"
 
@@ -47,9 +46,7 @@ func run(serve func(*wire.Session, *wire.Stream, wire.Start) error) error {
 		unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGILL, unix.SIGTRAP, unix.SIGSYS,
 		unix.SIGSEGV, unix.SIGBUS, unix.SIGFPE, unix.SIGSTKFLT)
 
-	file := os.NewFile(wire.FD, "wire")
-	conn, err := net.FileConn(file)
-	file.Close()
+	conn, err := openWire()
 	if err != nil {
 		return err
 	}
@@ -100,7 +97,7 @@ func serveCommand(control *wire.Stream, command wire.Command, streams *stdio, fo
 	if err != nil {
 		return err
 	}
-	if err := wire.Send(control, wire.Event{Started: &wire.Started{Scoped: confine.Scoped()}}); err != nil {
+	if err := wire.Send(control, wire.Event{Started: &wire.Started{Scoped: confine.Scoped(), NoLandlock: confine.NoLandlock()}}); err != nil {
 		return err
 	}
 	if command.Shell && os.Getpid() != 1 { // a leader hears of the room's end as its command does

@@ -18,6 +18,7 @@ type stdio struct {
 	files       [3]*os.File
 	master, tty *os.File // nil without a terminal
 	controlling bool
+	size        wire.Size
 
 	mu   sync.Mutex // held from reading the terminal until that is on the wire
 	sent int64
@@ -33,7 +34,11 @@ func openStdio(session *wire.Session, start wire.Start) (*stdio, error) {
 		if err := s.openTerminal(*start.Terminal); err != nil {
 			return nil, fmt.Errorf("making the room's terminal: %w", err)
 		}
-		go func() { _, _ = io.Copy(s.master, stream) }()
+		var keys io.Writer = s.master
+		if underGVisor() {
+			keys = keyboard{s}
+		}
+		go func() { _, _ = io.Copy(keys, stream) }()
 		go s.relayTerminal(stream)
 	}
 	for fd, kind := range start.Stdio {
@@ -130,9 +135,14 @@ func (s *stdio) openTerminal(setup wire.TerminalSetup) (err error) {
 }
 
 func (s *stdio) resize(size wire.Size) {
-	if s.master != nil {
-		_ = pty.Setsize(s.master, &pty.Winsize{Rows: size.Rows, Cols: size.Cols, X: size.Width, Y: size.Height})
+	if s.master == nil {
+		return
 	}
+	_ = pty.Setsize(s.master, &pty.Winsize{Rows: size.Rows, Cols: size.Cols, X: size.Width, Y: size.Height})
+	if size != s.size && s.controlling && underGVisor() {
+		s.signalForeground(unix.SIGWINCH)
+	}
+	s.size = size
 }
 
 // closePipes drops the guest's copies of the command's ends.

@@ -35,13 +35,14 @@ type Network struct {
 
 // Command is what to run and how to confine it.
 type Command struct {
-	Args     Strings
-	Env      Strings
-	Dir      string
-	Shell    bool     // it is an interactive shell, which ignores SIGTERM and ends on SIGHUP
-	Nested   bool     // it may make sandboxes of its own
-	Writable []string // otherwise, the only places where Landlock lets it write
-	Pids     int      // the most processes and threads that the room may have when it makes one; 0 for no limit
+	Args      Strings
+	Env       Strings
+	Dir       string
+	Shell     bool     // it is an interactive shell, which ignores SIGTERM and ends on SIGHUP
+	Nested    bool     // it may make sandboxes of its own
+	Writable  []string // otherwise, the only places where Landlock lets it write
+	OwnKernel bool     // the kernel may not be the host's, and need not have Landlock
+	Pids      int      // the most processes and threads that the room may have when it makes one; 0 for no limit
 }
 
 // A Descriptor is the kind of one standard stream.
@@ -84,7 +85,8 @@ type Event struct {
 
 // Started says that every required layer is on and the command has been executed.
 type Started struct {
-	Scoped bool // Landlock's scopes, an extra layer, are on too
+	Scoped     bool // Landlock's scopes, an extra layer, are on too
+	NoLandlock bool `json:",omitempty"` // a kernel of the room's own has none at all
 }
 
 // Stopped says that job control has stopped the command.

@@ -23,6 +23,8 @@ import (
 const (
 	GuestName = "room:guest"
 	FD        = 3
+	// OverStdio is a stage's argument where an engine passes on no such descriptor. The wire is then standard input and output.
+	OverStdio = "stdio"
 )
 
 // MaxStreams is how many streams the other side may have open at once. More are reset.

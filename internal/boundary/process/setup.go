@@ -3,13 +3,15 @@ package process
 import (
 	"errors"
 	"fmt"
-	"net/netip"
 	"os"
 	"runtime"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/boundary/tree"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -38,54 +40,51 @@ func setup() error {
 	}
 	// The first use of a capability: where a security module withholds them, it shows here.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-		return explainDenial(err)
+		return launch.ExplainDenial(err)
 	}
 	if err := unix.Sethostname([]byte(p.Hostname)); err != nil {
 		return fmt.Errorf("naming the room: %w", err)
 	}
-	if err := raiseLoopback(p.Address); err != nil {
-		return fmt.Errorf("raising the room's loopback interface: %w", err)
-	}
-	if err := buildRoot(p); err != nil {
+	if err := launch.RaiseLoopback(p.Address); err != nil {
 		return err
 	}
-	if err := handOver(p.Listen); err != nil {
+	if err := p.Enter(); err != nil {
+		return err
+	}
+	if err := finishProc(p); err != nil {
+		return err
+	}
+	if err := errors.Join(launch.HandOver(handoverFD, p.Listen), unix.Close(handoverFD)); err != nil {
 		return err
 	}
 	if err := dropPrivileges(); err != nil {
 		return fmt.Errorf("dropping capabilities: %w", err)
 	}
-	return fmt.Errorf("starting the guest: %w", syscall.Exec(programInRoom, []string{wire.GuestName}, nil))
+	return fmt.Errorf("starting the guest: %w", syscall.Exec(boundary.Program, []string{wire.GuestName}, nil))
 }
 
-// raiseLoopback also adds addr to the interface. Any 127/8 address works without that, but look-ups
-// with AI_ADDRCONFIG fail when 127.0.0.1 is the only one.
-func raiseLoopback(addr netip.Addr) error {
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+// finishProc sets the namespaces' own settings. Unless the room may nest, it then covers what /proc
+// tells of the host; any cover makes the kernel refuse a nested /proc.
+func finishProc(p plan) error {
+	for _, name := range p.Settings {
+		if err := os.WriteFile("/proc/sys/"+name, []byte("0"), 0); err != nil {
+			return fmt.Errorf("setting up the room's namespaces: %w", err)
+		}
+	}
+	if p.Nested {
+		return nil
+	}
+	files, err := launch.PrivateInProc()
 	if err != nil {
 		return err
 	}
-	defer unix.Close(fd)
-	lo, _ := unix.NewIfreq("lo")
-	lo.SetUint16(unix.IFF_UP)
-	alias, _ := unix.NewIfreq("lo:room")
-	return errors.Join(
-		unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, lo),
-		alias.SetInet4Addr(addr.AsSlice()),
-		unix.IoctlIfreq(fd, unix.SIOCSIFADDR, alias),
-	)
-}
-
-// namespaceSettings are the files in /proc/sys to set to 0. Each belongs to one of the room's own namespaces.
-func namespaceSettings(p plan) []string {
-	settings := []string{"net/ipv4/ip_unprivileged_port_start"} // for 53, 80 and 443
-	if !p.Nested {
-		settings = append(settings, "user/max_user_namespaces")
+	for _, file := range files {
+		if err := unix.Mount("/dev/null", file, "", unix.MS_BIND, ""); err != nil {
+			return fmt.Errorf("covering %s: %w", file, err)
+		}
 	}
-	if p.NoCgroups {
-		settings = append(settings, "user/max_cgroup_namespaces")
-	}
-	return settings
+	// Root owns the host's settings in /proc, and needs no capability to write them.
+	return tree.SetReadOnly("/proc")
 }
 
 // dropPrivileges empties every capability set of this thread, such that no exec can fill one again, even as uid 0.

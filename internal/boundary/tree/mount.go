@@ -1,8 +1,9 @@
-package process
+package tree
 
 import (
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -86,19 +87,20 @@ func mountError(path string, err error) error {
 	return fmt.Errorf("cannot mount %s: %w", path, err)
 }
 
-func setReadOnly(path string) error {
+// SetReadOnly makes one mount read-only, and not those below it.
+func SetReadOnly(path string) error {
 	return mountError(path, unix.MountSetattr(unix.AT_FDCWD, path, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
 }
 
-func (m detached) attach() error {
+func (m detached) attach(root string) error {
 	defer unix.Close(m.fd)
 	var st unix.Stat_t
 	if err := unix.Fstat(m.fd, &st); err != nil {
 		return mountError(m.target, err)
 	}
-	point, err := mountPoint(m.target, st.Mode&unix.S_IFMT == unix.S_IFDIR)
+	point, err := mountPoint(root, "/", m.target, st.Mode&unix.S_IFMT == unix.S_IFDIR)
 	if err != nil {
-		return fmt.Errorf("cannot mount at %s: %w; choose another place with --mount SRC:DST, or another room with -n NAME", m.target, err)
+		return placeError(m.target, err)
 	}
 	defer unix.Close(point)
 	if err := unix.MoveMount(m.fd, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH); err != nil {
@@ -110,6 +112,10 @@ func (m detached) attach() error {
 		}
 	}
 	return nil
+}
+
+func placeError(target string, err error) error {
+	return fmt.Errorf("cannot mount at %s: %w; choose another place with --mount SRC:DST, or another room with -n NAME", target, err)
 }
 
 // pin mounts a folder or link on itself. The kernel refuses to rename or remove what is a mount point
@@ -132,18 +138,19 @@ func pin(mount int, name string) error {
 	return unix.MoveMount(self, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }
 
-// mountPoint opens path, making what is missing of it. It follows no link: the room wrote some of these folders.
-func mountPoint(path string, isDir bool) (int, error) {
-	fd, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+// mountPoint opens a path of the room, making what is missing of it, from a folder that the room has at top.
+// It follows no link: the room wrote some of these folders.
+func mountPoint(dir, top, path string, isDir bool) (int, error) {
+	fd, err := unix.Open(dir, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return -1, err
 	}
-	names := strings.Split(path[1:], "/")
+	names := strings.Split(strings.TrimPrefix(path[len(top):], "/"), "/")
 	for i, name := range names {
 		next, err := openOrMake(fd, name, isDir || i < len(names)-1)
 		unix.Close(fd)
 		if err != nil {
-			return -1, fmt.Errorf("/%s in the room: %w", strings.Join(names[:i+1], "/"), err)
+			return -1, fmt.Errorf("%s in the room: %w", filepath.Join(top, filepath.Join(names[:i+1]...)), err)
 		}
 		fd = next
 	}
@@ -158,16 +165,24 @@ func openOrMake(dir int, name string, isDir bool) (int, error) {
 		err = unix.Mkdirat(dir, name, 0o755)
 	case missing:
 		err = unix.Mknodat(dir, name, unix.S_IFREG|0o644, 0)
-	case err != nil:
-	case st.Mode&unix.S_IFMT == unix.S_IFLNK:
-		err = errors.New("is a symbolic link")
-	case isDir && st.Mode&unix.S_IFMT != unix.S_IFDIR:
-		err = unix.ENOTDIR
-	case !isDir && st.Mode&unix.S_IFMT == unix.S_IFDIR:
-		err = unix.EISDIR
+	case err == nil:
+		err = fits(st, isDir)
 	}
 	if err != nil {
 		return -1, err
 	}
 	return unix.Openat2(dir, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
+}
+
+// fits says why a file cannot be the mount point of a folder, or of a file.
+func fits(st unix.Stat_t, isDir bool) error {
+	switch kind := st.Mode & unix.S_IFMT; {
+	case kind == unix.S_IFLNK:
+		return errors.New("is a symbolic link")
+	case isDir && kind != unix.S_IFDIR:
+		return unix.ENOTDIR
+	case !isDir && kind == unix.S_IFDIR:
+		return unix.EISDIR
+	}
+	return nil
 }

@@ -1,4 +1,4 @@
-package process
+package launch
 
 import (
 	"errors"
@@ -10,12 +10,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/cgroup"
 )
 
-// explainDenial names what keeps this program from using user namespaces, with a fix that lifts the
+// ExplainDenial names what keeps this program from using user namespaces, with a fix that lifts the
 // restriction for room alone.
-func explainDenial(err error) error {
+func ExplainDenial(err error) error {
 	program, _ := os.Executable()
 	return denial(err, program, func(name string) string {
 		value, _ := os.ReadFile("/proc/sys/" + name)
@@ -41,7 +42,46 @@ func denial(err error, program string, setting func(name string) string) error {
 	default:
 		return fmt.Errorf("starting the room: %w", err)
 	}
-	return fmt.Errorf("cannot use user namespaces (%s), and a room needs them: %s", unix.ErrnoName(errno), cause)
+	return fmt.Errorf("%w (%s), and a room needs them: %s", boundary.ErrNoNamespaces, unix.ErrnoName(errno), cause)
+}
+
+// FindGroup plans a cgroup for the limits. An ordinary user's processes are limited by the guest too, so that needs none.
+func FindGroup(limits boundary.Limits) (*cgroup.Group, error) {
+	group, err := cgroup.Find(cgroup.Limits(limits))
+	if err != nil && limits.Pids > 0 && os.Geteuid() != 0 {
+		limits.Pids = 0
+		return cgroup.Find(cgroup.Limits(limits))
+	}
+	return group, err
+}
+
+// Settings lists the files in /proc/sys to set to 0. Each belongs to one of the room's own namespaces.
+func Settings(spec boundary.Spec, group *cgroup.Group) []string {
+	settings := []string{"net/ipv4/ip_unprivileged_port_start"} // for 53, 80 and 443
+	if !spec.Nested {
+		settings = append(settings, "user/max_user_namespaces")
+	} else if group.Exists() || ownsCgroup() { // a nested sandbox could mount the cgroup that limits the room, or that it shares with the host
+		settings = append(settings, "user/max_cgroup_namespaces")
+	}
+	return settings
+}
+
+// PrivateInProc lists the files at the top of /proc that are root's or the keyring's.
+func PrivateInProc() (files []string, err error) {
+	entries, err := os.ReadDir("/proc")
+	for _, entry := range entries {
+		if !entry.Type().IsRegular() {
+			continue
+		}
+		info, err := entry.Info()
+		if err != nil {
+			return nil, err
+		}
+		if info.Mode()&0o004 == 0 || strings.HasPrefix(entry.Name(), "key") {
+			files = append(files, "/proc/"+entry.Name())
+		}
+	}
+	return files, err
 }
 
 // ownsCgroup reports whether this user may be able to write the control files of a cgroup that room

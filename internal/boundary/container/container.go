@@ -1,0 +1,216 @@
+// Package container is the boundary that a container engine puts up: rootless Podman, or Docker.
+//
+// Start runs this program again as the keeper, which runs the engine and outlives room for as long as it takes to
+// remove the container.
+package container
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/engine"
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/cgroup"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// Boundary implements boundary.Boundary.
+type Boundary struct{}
+
+// A driver is one engine, as it is on this machine.
+type driver struct {
+	name, program string
+	env           []string // PATH comes first
+	runtime       string
+	native        bool // see engine.Run
+	group         *cgroup.Group
+	// command fills in what runs the container, short of its mounts and root, and what removes it by force.
+	command func(context.Context, *box) error
+}
+
+// A box is one container in the making.
+type box struct {
+	boundary.Spec
+	name, dir        string
+	run, remove, env []string
+	staged           []boundary.Mount // what the engine cannot mount itself, with targets below stageDir
+	stageAll         bool             // every read-only mount is among those
+	notes            []string
+}
+
+func find(spec boundary.Spec) (*driver, error) {
+	if spec.Image != "" {
+		if err := cmp.Or(boundary.CheckImage(spec.Image), checkStatic("/proc/self/exe")); err != nil {
+			return nil, err
+		}
+	}
+	switch spec.Engine {
+	case "", "podman":
+		return findPodman(spec)
+	case "docker":
+		return findDocker(spec)
+	}
+	return nil, fmt.Errorf("there is no engine %.80q; use podman or docker", spec.Engine)
+}
+
+// Check implements boundary.Boundary.
+func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
+	_, err := find(spec)
+	return err
+}
+
+// Remove implements boundary.Boundary. The keeper has removed the container.
+func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
+
+// Start implements boundary.Boundary.
+func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instance, error) {
+	d, err := find(spec)
+	if err != nil {
+		return nil, err
+	}
+	instance, err := d.start(ctx, spec, false)
+	if errors.Is(err, errNoImage) { // asking first would slow every start
+		if err = d.pull(ctx, spec); err == nil {
+			instance, err = d.start(ctx, spec, false)
+		}
+	}
+	if errors.Is(err, engine.ErrWritable) && d.name == "podman" { // a mount may hold Podman's own, which only Podman sees
+		return d.start(ctx, spec, true)
+	}
+	return instance, err
+}
+
+func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (_ *boundary.Instance, err error) {
+	layout, err := engine.Lay(spec)
+	if err != nil {
+		return nil, err
+	}
+	b := &box{Spec: spec, stageAll: stageAll, name: "room-" + strings.ToLower(rand.Text()[:12])}
+	if b.dir, err = makeDir(spec.Dir, b.name); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			_ = os.RemoveAll(b.dir)
+		}
+	}()
+	mounts, err := d.prepare(ctx, b, layout)
+	if err != nil {
+		return nil, err
+	}
+	conn, guestEnd, err := launch.SocketPair()
+	if err != nil {
+		return nil, err
+	}
+	cmd := &exec.Cmd{Path: layout.Program, Args: []string{KeeperName}, Env: slices.Concat(d.env, b.env), Dir: b.dir, ExtraFiles: []*os.File{guestEnd}}
+	lifeline, err := cmd.StdinPipe()
+	var child *launch.Child
+	if err == nil {
+		child, err = launch.Start(cmd)
+	}
+	if guestEnd.Close(); err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("starting %s: %w", d.name, err)
+	}
+	_ = wire.Send(lifeline, charge{Run: b.run, Remove: b.remove, Stdio: !d.native, Staged: b.staged, Mounts: mounts}) // or it has ended, and says why
+	run := engine.Run{Spec: spec, Child: child, Wire: conn, Mounts: mounts, Native: d.native, Group: d.group, End: func() { lifeline.Close() }, Explain: d.explain}
+	if spec.Nested { // otherwise the engine has made /proc/sys read-only
+		run.Settings = launch.Settings(spec, d.group)
+	}
+	instance, err := run.Greet(ctx)
+	if err == nil {
+		instance.OwnKernel, instance.Notes = !sharesKernel(d.runtime), b.notes
+	}
+	return instance, err
+}
+
+func sharesKernel(runtime string) bool {
+	return slices.Contains([]string{"", "runc", "crun"}, runtime[strings.LastIndex(runtime, "/")+1:])
+}
+
+// prepare completes the box, and gives the mounts as the engine is asked for them.
+func (d *driver) prepare(ctx context.Context, b *box, layout engine.Layout) ([]boundary.Mount, error) {
+	if err := d.command(ctx, b); err != nil {
+		return nil, err
+	}
+	mounts, err := b.arrange(layout.Mounts)
+	if err != nil {
+		return nil, err
+	}
+	if d.name == "docker" && len(b.staged) > 0 {
+		return nil, refuseStaged(b.staged)
+	}
+	for _, m := range mounts {
+		if strings.Contains(m.Source+m.Target, "\r\n") { // which CSV reads as a plain newline
+			return nil, fmt.Errorf("%s cannot mount %q, which has a carriage return in its path; rename it, or use another --boundary", d.name, m.Source)
+		}
+		b.run = append(b.run, mountFlag(m, d.name == "podman"))
+	}
+	root, held := []string{"--", b.Image}, layout.Mounts
+	if b.Image == "" {
+		skeleton := filepath.Join(b.dir, "root")
+		if err := makeSkeleton(skeleton, layout.Links); err != nil {
+			return nil, err
+		}
+		root, held = []string{"--rootfs", "--", skeleton}, append([]boundary.Mount{{Source: skeleton, Target: "/", Writable: true}}, held...)
+	}
+	if b.run = append(b.run, root...); !d.native {
+		b.run = append(b.run, wire.OverStdio)
+	}
+	return mounts, tree.MakePoints(held)
+}
+
+// commonFlags are those of run that both engines take.
+func (b *box) commonFlags() []string {
+	return []string{
+		"run", "--rm", "--name", b.name, "--pull=never", "--network=none", "--cgroupns=private", "--ipc=none", "--hostname", b.Hostname,
+		"--user", fmt.Sprint(os.Geteuid(), ":", os.Getegid()), "--cap-drop=all", "--security-opt=no-new-privileges", "--read-only",
+		"--security-opt=label=disable", // or SELinux would need the user's files relabelled
+		"--sysctl=net.ipv4.ip_unprivileged_port_start=0", "--log-driver=none", "--no-healthcheck", "--init=false", "--sig-proxy=false",
+		"--workdir=/", "--entrypoint", boundary.Program,
+	}
+}
+
+// environment gives an engine the variables by which it finds its own files, and no others.
+func environment(spec boundary.Spec, names ...string) []string {
+	env := []string{"PATH=" + engine.Path(spec)}
+	for _, name := range append(names, "HOME", "USER", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME") {
+		if value, ok := os.LookupEnv(name); ok {
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}
+
+func (d *driver) explain(complaint string) error {
+	prefix := map[string]string{"podman": "Error: ", "docker": "docker: "}[d.name]
+	line := engine.LastLine(complaint, prefix)
+	says := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(complaint, word) })
+	}
+	switch {
+	case says("image not known", "No such image"):
+		return errNoImage
+	case says("cannot clone"):
+		return fmt.Errorf("%w (%s: %.120s); end other sandboxes, or start room outside the container or service that forbids them", boundary.ErrNoNamespaces, d.name, engine.LastLine(complaint, "cannot clone: "))
+	case says("newuidmap", "newgidmap", "subuid"):
+		return fmt.Errorf("%s: %.300s; check /etc/subuid, /etc/subgid and that newuidmap is setuid, then run podman system migrate", d.name, line)
+	case says(prefix):
+		return fmt.Errorf("%s: %.600s; mend that, or use another --boundary", d.name, line)
+	}
+	return launch.Failure(strings.Join(slices.DeleteFunc(strings.Split(complaint, "\n"), isWarning), "\n"))
+}
+
+func isWarning(line string) bool {
+	return strings.Contains(line, "level=warning") || strings.HasPrefix(line, "WARN")
+}

@@ -1,0 +1,65 @@
+package container
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/agent-room/room/internal/boundary"
+)
+
+func TestAUserWithNoSubordinateIDsIsToldTheCommand(t *testing.T) {
+	const range1 = ":100000:65536\n"
+	for _, c := range []struct{ subuid, subgid, nsswitch, want string }{
+		{"ada" + range1, "ada" + range1, "", ""},
+		{"1000" + range1, "bob" + range1 + "1000" + range1, "", ""},
+		{"", "", "passwd: sss\nsubid: sss\n", ""},
+		{"nada" + range1, "ada" + range1, "#subid: sss\n", "/etc/subuid gives you no ids"},
+		{"ada" + range1, "", "", "--add-subgids 100000-165535 ada"},
+	} {
+		files := map[string]string{"/etc/subuid": c.subuid, "/etc/subgid": c.subgid, "/etc/nsswitch.conf": c.nsswitch, "/etc/passwd": "ada:x:1000:1000::/:/bin/sh\n"}
+		err := checkSubordinates(func(name string) string { return files[name] }, 1000, "")
+		if (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%+v: %v", c, err)
+		}
+	}
+}
+
+func TestADynamicBuildIsToldHowToBuild(t *testing.T) {
+	if err := checkStatic("/bin/sh"); err == nil || !strings.Contains(err.Error(), "CGO_ENABLED=0") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestOnlyTheSettingsThatFindPodmansFilesAreKept(t *testing.T) {
+	system, own := filepath.Join(t.TempDir(), "system"), filepath.Join(t.TempDir(), "own")
+	for file, content := range map[string]string{
+		system: "[containers]\npids_limit = 7\ndevices = ['/dev/canary']\n[engine]\nstatic_dir = '/canary'\ntmp_dir = '/kept'\n[engine.runtimes]\nkata = ['/opt/kata']",
+		own:    "[engine]\nstatic_dir = '/mine'\nenv = ['canary=1']\nremote = true",
+	} {
+		if err := os.WriteFile(file, []byte(content), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	kept, err := keptSettings([]string{system, "/absent", own, ""})
+	for text, want := range map[string]bool{"/kept": true, "/mine": true, "/opt/kata": true, "pids_limit = 0": true, "canary": false, "remote": false} {
+		if strings.Contains(string(kept), text) != want {
+			t.Errorf("whether %q is kept should be %v (%v):\n%s", text, want, err, kept)
+		}
+	}
+}
+
+func TestDockerIsRefusedWhatItWouldIgnore(t *testing.T) {
+	able := daemon{MemoryLimit: true, SwapLimit: true, CPUCfsQuota: true}
+	for want, err := range map[string]error{
+		"":         able.check(boundary.Limits{Memory: 1, CPUs: 1}),
+		"--memory": daemon{MemoryLimit: true}.check(boundary.Limits{Memory: 1}),
+		"--cpus":   daemon{}.check(boundary.Limits{CPUs: 1}),
+		"rootless": daemon{SecurityOptions: []string{"name=seccomp", "name=rootless"}}.check(boundary.Limits{}),
+	} {
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+			t.Errorf("want %q, got %v", want, err)
+		}
+	}
+}

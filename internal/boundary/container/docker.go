@@ -1,0 +1,87 @@
+package container
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/engine"
+	"github.com/agent-room/room/internal/cgroup"
+)
+
+func findDocker(spec boundary.Spec) (d *driver, err error) {
+	switch host := os.Getenv("DOCKER_HOST"); {
+	case os.Geteuid() == 0:
+		return nil, errors.New("as root, a room under Docker would be root on this machine; run room as an ordinary user, or use --boundary process")
+	case spec.Image == "":
+		return nil, errors.New("--engine docker cannot run the host's tools; name an --image, or use --engine podman")
+	case host != "" && !strings.HasPrefix(host, "unix://"):
+		return nil, errors.New("DOCKER_HOST names a daemon that may not have this machine's files; unset it, or use --engine podman")
+	case spec.Limits.Pids > 0: // the guest's own limit would count all of this user's processes on the host
+		return nil, errors.New("--pids cannot be enforced under Docker, where a room has no user namespace; drop the limit, or use --engine podman")
+	}
+	d = &driver{name: "docker", runtime: spec.Runtime, group: &cgroup.Group{}, env: environment(spec, "DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG")}
+	d.command = d.dockerCommand
+	d.program, err = engine.Find(spec, "docker", "install Docker, or use --engine podman")
+	return d, err
+}
+
+// A daemon is what docker info says.
+type daemon struct {
+	ServerErrors, SecurityOptions       []string
+	MemoryLimit, SwapLimit, CPUCfsQuota bool
+}
+
+func (d *driver) dockerCommand(ctx context.Context, b *box) error {
+	var complaint bytes.Buffer
+	cmd := exec.CommandContext(ctx, d.program, "info", "--format", "{{json .}}")
+	cmd.Env, cmd.Stderr = d.env, &complaint
+	var info daemon
+	if out, err := cmd.Output(); cmp.Or(err, json.Unmarshal(out, &info)) != nil || len(info.ServerErrors) > 0 {
+		cause := engine.LastLine(strings.Join(append(info.ServerErrors, complaint.String()), "\n"), "ERROR: ")
+		return fmt.Errorf("docker has no daemon that answers (%.300s); start it, or use --engine podman", cause)
+	}
+	if err := info.check(b.Limits); err != nil {
+		return err
+	}
+	b.notes = []string{"Docker is rootful: its daemon runs as root and the room has no user namespace; this engine has not yet been run against a real daemon"}
+	b.remove, b.run = []string{d.program, "rm", "--force", "--volumes", b.name}, append([]string{d.program}, b.commonFlags()...)
+	b.run = append(b.run, "--interactive", "--userns=host")
+	// Named with no value, these keep the client from filling in the proxies of its own settings.
+	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"} {
+		b.run = append(b.run, "--env="+name, "--env="+strings.ToLower(name))
+	}
+	if d.runtime != "" {
+		b.run = append(b.run, "--runtime="+d.runtime)
+	}
+	if b.Nested {
+		b.run = append(b.run, "--security-opt=systempaths=unconfined", "--security-opt=seccomp=unconfined", "--security-opt=apparmor=unconfined")
+	}
+	if b.Limits.Memory > 0 {
+		b.run = append(b.run, fmt.Sprint("--memory=", b.Limits.Memory), fmt.Sprint("--memory-swap=", b.Limits.Memory))
+	}
+	if b.Limits.CPUs > 0 {
+		b.run = append(b.run, fmt.Sprintf("--cpus=%.3f", b.Limits.CPUs))
+	}
+	return nil
+}
+
+func (info daemon) check(limits boundary.Limits) error {
+	switch {
+	case slices.Contains(info.SecurityOptions, "name=rootless"):
+		return errors.New("rootless Docker cannot run a container under your own uid, which a room's files need; use --engine podman")
+	case limits.Memory > 0 && (!info.MemoryLimit || !info.SwapLimit):
+		return errors.New("--memory cannot be enforced: Docker says that it would ignore it; drop the limit")
+	case limits.CPUs > 0 && !info.CPUCfsQuota:
+		return errors.New("--cpus cannot be enforced: Docker says that it would ignore it; drop the limit")
+	}
+	return nil
+}

@@ -1,0 +1,153 @@
+package container
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// KeeperName is the name under which this program runs an engine. A container is no child of the engine's command, so
+// nothing in the kernel ends it with room.
+const KeeperName = "room:keeper"
+
+// A charge is what the keeper reads from its standard input, whose end is then the sign that the room is over.
+type charge struct {
+	Run, Remove    wire.Strings
+	Stdio          bool // the wire is the container's standard input and output
+	Staged, Mounts []boundary.Mount
+}
+
+// chargeFile marks a container's folder, and holds the charge for the stager.
+const chargeFile = "room-charge"
+
+// Keep runs the keeper, in the folder of its container. It returns when both are gone.
+func Keep() int {
+	if err := keep(); err != nil {
+		fmt.Fprintln(relay{}, err)
+		return wire.StatusFailed
+	}
+	return 0
+}
+
+func keep() error {
+	dir, _ := os.Getwd()
+	if _, err := os.Stat(chargeFile); err != nil {
+		return fmt.Errorf("%s is a part of room that only room can start", KeeperName)
+	}
+	defer os.RemoveAll(dir)
+	// The engine leaves a process behind for good, which must not hold what the user's shell left open.
+	if err := unix.CloseRange(wire.FD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return fmt.Errorf("cannot apply close_range: %w; use Linux 5.13 or later, outside any sandbox that blocks it", err)
+	}
+	held, err := hold(dir)
+	if err != nil {
+		return err
+	}
+	defer held.Close()
+	c, err := wire.Receive[charge](os.Stdin, wire.FromHost)
+	if err != nil {
+		return err
+	}
+	cmd, err := c.start()
+	if err != nil {
+		return err
+	}
+	ended, over := make(chan bool, 1), make(chan bool, 1)
+	go func() {
+		_ = cmd.Wait() // it has said on standard error why it failed
+		ended <- true
+	}()
+	go func() {
+		_, _ = io.Copy(io.Discard, os.Stdin)
+		over <- true
+	}()
+	remove := func() { _ = exec.Command(c.Remove[0], c.Remove[1:]...).Run() } // there may be no container yet, or any more
+	var overdue <-chan time.Time
+	for attempts := 0; ; {
+		select {
+		case <-ended:
+			if attempts > 0 || cmd.ProcessState.ExitCode() < 0 {
+				remove()
+			}
+			return nil
+		case <-over: // a guest that is still itself exits now
+			overdue = time.Tick(2 * time.Second)
+		case <-overdue:
+			if attempts++; attempts > 10 {
+				_ = cmd.Process.Kill()
+			}
+			remove()
+		}
+	}
+}
+
+func (c charge) start() (*exec.Cmd, error) {
+	guestEnd := os.NewFile(wire.FD, "wire")
+	defer guestEnd.Close()
+	cmd := &exec.Cmd{Path: c.Run[0], Args: c.Run, Stderr: relay{}, WaitDelay: time.Second}
+	if len(c.Staged) > 0 {
+		var copied bytes.Buffer
+		self, err := os.Executable()
+		if err := cmp.Or(err, wire.Send(&copied, c), os.WriteFile(chargeFile, copied.Bytes(), 0o600), os.Symlink(self, StagerName)); err != nil {
+			return nil, err
+		}
+		cmd.Args = []string{c.Run[0], "unshare", StagerName}
+	}
+	if c.Stdio || len(c.Staged) > 0 {
+		cmd.Stdin, cmd.Stdout = guestEnd, guestEnd
+	} else {
+		cmd.ExtraFiles = []*os.File{guestEnd}
+	}
+	return cmd, cmd.Start()
+}
+
+// relay passes the engine's complaints on, and takes them also when room is gone: a broken pipe would end the engine
+// before it had cleared up.
+type relay struct{}
+
+func (relay) Write(p []byte) (int, error) {
+	_, _ = unix.Write(2, p) // os.Stderr would end this process instead
+	return len(p), nil
+}
+
+// makeDir makes a container's folder, and removes those whose keepers were killed.
+func makeDir(parent, name string) (string, error) {
+	if parent == "" {
+		return "", errors.New("a container needs a folder for its engine's files")
+	}
+	entries, _ := os.ReadDir(parent) // there need be none
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Minute {
+			if held, err := hold(filepath.Join(parent, entry.Name())); err == nil {
+				_ = os.RemoveAll(held.Name()) // or a later start does
+				held.Close()
+			}
+		}
+	}
+	dir := filepath.Join(parent, name)
+	return dir, cmp.Or(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, chargeFile), nil, 0o600))
+}
+
+func hold(dir string) (*os.File, error) {
+	file, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}

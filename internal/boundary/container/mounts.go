@@ -1,0 +1,105 @@
+package container
+
+import (
+	"cmp"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/engine"
+	"github.com/agent-room/room/internal/boundary/tree"
+)
+
+const (
+	pinsDir    = "/pins"
+	pinsInRoom = "/run/room" + pinsDir
+)
+
+// arrange turns a layout's mounts into plain ones, and notes in the box what has to be staged for that.
+func (b *box) arrange(layout []boundary.Mount) ([]boundary.Mount, error) {
+	points, err := engine.MountPoints()
+	if err != nil {
+		return nil, err
+	}
+	// Empty, where an engine would show the host's devices and cgroups. Runtimes size themselves by the list of processors.
+	below := []boundary.Mount{{Target: "/sys"}, {Target: "/sys/fs/cgroup"}, {Source: "/sys/devices/system/cpu", Target: "/sys/devices/system/cpu"}}
+	if !sharesKernel(b.Runtime) {
+		below, layout = nil, slices.DeleteFunc(slices.Clone(layout), func(m boundary.Mount) bool { return tree.Below(m.Target, "/sys") })
+	}
+	var mounts []boundary.Mount
+	for i, m := range layout {
+		switch place := fmt.Sprint("/", i); {
+		case len(m.Lower) > 0:
+			b.staged = append(b.staged, boundary.Mount{Source: m.Source, Target: place, Lower: m.Lower, Work: m.Work})
+			m.Source = b.dir + stageDir + place
+		case len(m.Pinned) > 0:
+			b.staged = append(b.staged, boundary.Mount{Source: m.Source, Target: pinsDir + place, Pinned: m.Pinned})
+			mounts = append(mounts, boundary.Mount{Source: b.dir + stageDir + pinsDir, Target: pinsInRoom})
+		case m.Source != "" && !m.Writable && b.stageAll:
+			b.staged = append(b.staged, boundary.Mount{Source: m.Source, Target: place})
+			m.Source = b.dir + stageDir + place
+		case m.Source != "" && !m.Writable: // an engine makes only the top of a mount read-only
+			source, _ := filepath.EvalSymlinks(m.Source)
+			for _, p := range points {
+				if !p.Writable || source == "" || !tree.Below(p.Path, source) {
+					continue
+				}
+				target := filepath.Join(m.Target, p.Path[len(source):])
+				if holder, _ := tree.Holder(layout, target); holder.Target == m.Target {
+					below = append(below, boundary.Mount{Source: p.Path, Target: target})
+				}
+			}
+		}
+		mounts = append(mounts, boundary.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable})
+	}
+	return tree.Visible(append(below, mounts...)), nil
+}
+
+// mountFlag writes a mount as the record of CSV that --mount takes, so that any character stays a part of its path.
+func mountFlag(m boundary.Mount, podman bool) string {
+	if !podman && m.Source == "" && m.Writable { // Docker's --mount has no way to allow programs there
+		return "--tmpfs=" + m.Target + ":exec,mode=1777"
+	}
+	fields := []string{"type=bind", "source=" + m.Source, "target=" + m.Target}
+	if m.Source == "" {
+		fields = []string{"type=tmpfs", "target=" + m.Target, "tmpfs-mode=1777"}
+	}
+	if !m.Writable {
+		fields = append(fields, "ro")
+	}
+	if podman {
+		fields = append(fields, "nosuid", "nodev")
+	}
+	if podman && m.Source == "" {
+		fields = append(fields, "notmpcopyup", "exec")
+	}
+	var record strings.Builder
+	_ = csv.NewWriter(&record).WriteAll([][]string{fields}) // a Builder takes all
+	return "--mount=" + strings.TrimSuffix(record.String(), "\n")
+}
+
+// makeSkeleton makes the root of a container with no image. A folder that the runtime made there would be another user's.
+func makeSkeleton(root string, links [][2]string) (err error) {
+	for _, dir := range []string{"/proc", "/sys", "/dev", "/etc", pinsInRoom} {
+		err = cmp.Or(err, os.MkdirAll(root+dir, 0o755))
+	}
+	for _, dir := range []string{"/tmp", "/var/tmp"} { // runc gives a tmpfs the mode of its mount point
+		err = cmp.Or(err, os.MkdirAll(root+dir, 0o755), os.Chmod(root+dir, os.ModeSticky|0o777))
+	}
+	for _, link := range links {
+		err = cmp.Or(err, os.MkdirAll(filepath.Dir(root+link[0]), 0o755), os.Symlink(link[1], root+link[0]))
+	}
+	return err
+}
+
+func refuseStaged(staged []boundary.Mount) error {
+	if len(staged[0].Lower) > 0 {
+		return fmt.Errorf("%w: Docker takes none", boundary.ErrNoOverlay)
+	}
+	return errors.New("under Docker, a direct room could move aside the folders that hold what it must not touch; use --engine podman, or --workspace copy")
+}

@@ -1,0 +1,136 @@
+package container
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/engine"
+	"github.com/agent-room/room/internal/boundary/launch"
+)
+
+func findPodman(spec boundary.Spec) (d *driver, err error) {
+	if os.Geteuid() == 0 {
+		return nil, errors.New("as root, Podman is rootful, and a way out of the container would be root on this machine; run room as an ordinary user, or use --boundary process")
+	}
+	fix := "install it, as with sudo apt install podman runc uidmap"
+	if _, err := exec.LookPath("docker"); err == nil {
+		fix += ", or use --boundary container --engine docker"
+	}
+	d = &driver{name: "podman", runtime: spec.Runtime, native: sharesKernel(spec.Runtime),
+		env: environment(spec, "XDG_DATA_HOME", "CONTAINERS_STORAGE_CONF", "CONTAINERS_REGISTRIES_CONF", "STORAGE_DRIVER", "STORAGE_OPTS", "DBUS_SESSION_BUS_ADDRESS", "TMPDIR")}
+	d.command = d.podmanCommand
+	if d.program, err = engine.Find(spec, "podman", fix); err != nil {
+		return nil, err
+	}
+	if _, err := engine.Find(spec, "newuidmap", "Podman needs it, so install it, as with sudo apt install uidmap"); err != nil {
+		return nil, err
+	}
+	if d.runtime == "" {
+		d.runtime, err = chooseRuntime(spec)
+	} else if strings.Contains(d.runtime, "/") {
+		err = engine.CheckPath(spec, "--runtime", d.runtime)
+	}
+	if err = cmp.Or(err, checkSubordinates(readFile, os.Geteuid(), os.Getenv("USER"))); err != nil {
+		return nil, err
+	}
+	// Rootless Podman only warns of a limit that it cannot set, so room sets them, where it can reach the processes.
+	if flag := needsGroup(spec.Limits); !d.native && flag != "" {
+		return nil, fmt.Errorf("%s cannot be enforced on a container under %s; drop the limit", flag, filepath.Base(d.runtime))
+	} else if !d.native {
+		spec.Limits.Pids = 0 // the guest limits them
+	}
+	d.group, err = launch.FindGroup(spec.Limits)
+	return d, err
+}
+
+func needsGroup(l boundary.Limits) (flag string) {
+	switch {
+	case l.Memory > 0:
+		return "--memory"
+	case l.CPUs > 0:
+		return "--cpus"
+	}
+	return ""
+}
+
+func chooseRuntime(spec boundary.Spec) (string, error) {
+	if _, err := os.Stat("/sys/fs/cgroup/unified"); err == nil {
+		return engine.Find(spec, "runc", "crun does not run on this machine's hybrid cgroups, so install runc, as with sudo apt install runc")
+	}
+	for _, name := range []string{"crun", "runc"} {
+		if file, err := engine.Find(spec, name, ""); err == nil {
+			return file, nil
+		}
+	}
+	return "", errors.New("neither crun nor runc is on PATH; install one, as with sudo apt install runc, or give its path with --runtime")
+}
+
+func readFile(name string) string {
+	data, _ := os.ReadFile(name) // one that cannot be read lists nothing
+	return string(data)
+}
+
+// checkSubordinates refuses a user whom the system's files give no further ids, which Podman needs to keep their own.
+func checkSubordinates(read func(string) string, uid int, name string) error {
+	if strings.Contains("\n"+read("/etc/nsswitch.conf"), "\nsubid:") { // a directory service has them
+		return nil
+	}
+	id := strconv.Itoa(uid)
+	for line := range strings.Lines(read("/etc/passwd")) {
+		if fields := strings.Split(line, ":"); len(fields) > 2 && fields[2] == id {
+			name = fields[0]
+			break
+		}
+	}
+	for _, file := range []string{"/etc/subuid", "/etc/subgid"} {
+		if list := "\n" + read(file); !slices.ContainsFunc([]string{name, id}, func(owner string) bool { return owner != "" && strings.Contains(list, "\n"+owner+":") }) {
+			return fmt.Errorf("%s gives you no ids, and rootless Podman needs some; with a range that nobody there has, run sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 %s, then podman system migrate", file, cmp.Or(name, "YOUR-NAME"))
+		}
+	}
+	return nil
+}
+
+func (d *driver) podmanCommand(_ context.Context, b *box) error {
+	settings, hooks := filepath.Join(b.dir, "containers.conf"), filepath.Join(b.dir, "hooks")
+	kept, err := keptSettings(settingsFiles())
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(os.WriteFile(settings, kept, 0o600), os.Mkdir(hooks, 0o700)); err != nil {
+		return err
+	}
+	b.env = []string{"CONTAINERS_CONF=" + settings}
+	podman := []string{d.program, "--runtime=" + d.runtime, "--hooks-dir=./hooks", "--default-mounts-file=" + os.DevNull}
+	if filepath.Base(d.runtime) == "runsc" {
+		for _, flag := range append(engine.RunscFlags(b.Mounts), "network=none") {
+			podman = append(podman, "--runtime-flag="+flag)
+		}
+	}
+	b.remove = slices.Concat(podman, []string{"rm", "--force", "--ignore", "--time=0", b.name})
+	b.run = slices.Concat(podman, b.commonFlags(), []string{
+		"--userns=keep-id", "--pid=private", "--uts=private", "--read-only-tmpfs=false", "--image-volume=ignore", "--systemd=false",
+		"--http-proxy=false", "--no-hosts", "--passwd=false", "--sdnotify=ignore",
+	})
+	if d.native {
+		b.run = append(b.run, "--preserve-fds=1")
+	} else {
+		b.run = append(b.run, "--interactive", "--detach-keys=")
+	}
+	if b.Nested { // any cover makes the kernel refuse a nested /proc, and the engine's filter denies what a browser's sandbox needs
+		b.run = append(b.run, "--security-opt=unmask=ALL", "--security-opt=seccomp=unconfined")
+	} else if d.native {
+		private, err := launch.PrivateInProc()
+		b.run = append(b.run, "--security-opt=mask="+strings.Join(private, ":"))
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,79 @@
+package container
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// StagerName is the name under which this program makes the mounts that Podman has no flag for, and then becomes
+// Podman. It runs under podman unshare, which starts a program by its path.
+const StagerName = "./room:stager"
+
+const stageDir = "/stage"
+
+// Stage runs the stager, in the folder of its container. It returns only if Podman could not be executed.
+func Stage() int {
+	runtime.LockOSThread() // this thread alone gets the new mount namespace, and the exec ends the others
+	fmt.Fprintln(os.Stderr, stage())
+	return wire.StatusFailed
+}
+
+func stage() error {
+	file, err := os.Open(chargeFile)
+	if err != nil {
+		return fmt.Errorf("%s is a part of room that only room can start", StagerName)
+	}
+	c, err := wire.Receive[charge](file, wire.FromHost)
+	if file.Close(); err != nil {
+		return err
+	}
+	// The mounts then end with the container, however that ends.
+	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
+		return fmt.Errorf("making a mount namespace for the container: %w", err)
+	}
+	const dir = "." + stageDir
+	if err := cmp.Or(unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""), os.Mkdir(dir, 0o755)); err != nil {
+		return err
+	}
+	if err := tree.Tmpfs(dir); err != nil {
+		return err
+	}
+	for _, m := range c.Staged {
+		if err := tree.Attach(dir, m); err != nil {
+			return err
+		}
+		// Pins hold from anywhere in the room's namespace. The copy that bears them has none of the project's covers, so it is covered whole.
+		if len(m.Pinned) > 0 {
+			if err := cmp.Or(tree.Tmpfs(dir+m.Target), tree.SetReadOnly(dir+m.Target)); err != nil {
+				return err
+			}
+		}
+	}
+	if err := tree.MakePoints(c.Mounts); err != nil { // now those in overlays too
+		return err
+	}
+	if !c.Stdio {
+		if err := moveWire(); err != nil {
+			return err
+		}
+	}
+	return syscall.Exec(c.Run[0], c.Run, os.Environ())
+}
+
+// moveWire puts the wire, which podman unshare passes on only as a standard stream, where the guest wants it.
+func moveWire() error {
+	null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	spare, err := unix.FcntlInt(0, unix.F_DUPFD_CLOEXEC, wire.FD+1)
+	return cmp.Or(err, unix.Dup3(null, 0, 0), unix.Dup3(null, 1, 0), unix.Dup3(spare, wire.FD, 0))
+}

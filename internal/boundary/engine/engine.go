@@ -1,0 +1,173 @@
+// Package engine is what the boundaries share whose walls another program puts up.
+//
+// That program starts this one as the entry stage, with no capability. The stage checks that the walls are as they
+// were asked for, has the host do what needs a capability, and executes the guest.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/cgroup"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// orders are the host's first message to the entry stage.
+type orders struct {
+	Mounts   []boundary.Mount
+	Native   bool
+	Settings []string
+	Listen   []netip.AddrPort
+}
+
+// An arrival is the answer. If Native, descriptors follow: a socket whose peer is the stage, one in the room's network,
+// and each setting's file. The stage then waits for one byte, hands over the listeners if Native, and becomes the guest.
+type arrival struct {
+	Env      wire.Strings
+	Failure  string
+	Writable bool // the failure is ErrWritable
+}
+
+func (a arrival) Error() string        { return fmt.Sprintf("%.1000s", a.Failure) }
+func (a arrival) Is(target error) bool { return a.Writable && target == ErrWritable }
+
+const maxArrival = 1 << 20
+
+// A Run is an engine that has been started.
+type Run struct {
+	Spec   boundary.Spec
+	Child  *launch.Child
+	Wire   *net.UnixConn
+	Mounts []boundary.Mount // all that the engine was asked to show
+	// Native means that the stage is on this kernel, in a user namespace of this user's, with the other end of Wire.
+	// It is then put in Group, and its Settings are set to 0.
+	Native   bool
+	Settings []string
+	Group    *cgroup.Group
+	End      func()                       // makes the engine end soon, whatever the guest does
+	Explain  func(complaint string) error // turns the engine's standard error into a cause and a fix, or nil
+
+	guest *os.Process
+}
+
+// Greet waits for the entry stage and lets it through. If it fails, nothing is left running.
+func (r *Run) Greet(ctx context.Context) (*boundary.Instance, error) {
+	go func() {
+		<-r.Child.Ended
+		_ = r.Wire.CloseRead() // something that the engine started may still hold the other end
+	}()
+	defer context.AfterFunc(ctx, func() { _ = r.Wire.CloseRead() })()
+	go func() { // if this fails, the engine has ended and says why
+		_ = wire.Send(r.Wire, orders{Mounts: r.Mounts, Native: r.Native, Settings: r.Settings, Listen: r.Spec.Listen})
+	}()
+	a, err := wire.Receive[arrival](r.Wire, maxArrival)
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), r.stop(), errors.New("the engine ended before the room began, and gave no reason; try room doctor"))
+	}
+	instance := &boundary.Instance{Wire: r.Wire, MemoryKills: r.Group.MemoryKills, Stop: r.stop}
+	if r.Spec.Image != "" {
+		instance.Env = a.Env
+	}
+	if a.Failure != "" {
+		err = a
+	} else if r.Native {
+		err = r.provide()
+	}
+	if err == nil {
+		_, err = r.Wire.Write([]byte{0})
+	}
+	if err != nil {
+		_ = r.stop()
+		return nil, err
+	}
+	if r.Native {
+		listeners := make(chan *net.TCPListener, len(r.Spec.Listen))
+		if launch.TakeOver(r.Wire, len(r.Spec.Listen), listeners); len(listeners) < len(r.Spec.Listen) {
+			return nil, cmp.Or(context.Cause(ctx), r.stop(), errors.New("the room could not listen for the gate; try room doctor"))
+		}
+		instance.Listeners = listeners
+	}
+	return instance, nil
+}
+
+// provide does, through the stage's descriptors, what needs a capability in the room's namespaces. The user who owns
+// them has every one from outside, so nothing inside ever needs any.
+func (r *Run) provide() error {
+	steps := []func(fd int) error{
+		r.enclose,
+		func(fd int) error { return refusal("give the room its address", launch.AddAddress(fd, r.Spec.Address)) },
+	}
+	for _, name := range r.Settings {
+		steps = append(steps, func(fd int) error { return refusal("set the room's own "+name, zero(fd)) })
+	}
+	for _, step := range steps {
+		file, err := launch.ReceiveFile(r.Wire)
+		if err != nil {
+			return cmp.Or(r.stop(), err)
+		}
+		err = step(int(file.Fd()))
+		if file.Close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func refusal(what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot %s: %v; the engine has to make the namespaces as you, so use one that is not setuid, or another --boundary", what, err) //nolint:errorlint // not a fault of the state folder
+}
+
+func (r *Run) enclose(socket int) error {
+	peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil || peer.Pid <= 1 {
+		return errors.New("the engine has started the room where room cannot see it; end the engine's other processes, as with podman system migrate")
+	}
+	if r.guest, err = os.FindProcess(int(peer.Pid)); err != nil {
+		return err
+	}
+	return r.Group.Enclose(int(peer.Pid))
+}
+
+func zero(setting int) error {
+	var fs unix.Statfs_t
+	if err := unix.Fstatfs(setting, &fs); err != nil || fs.Type != unix.PROC_SUPER_MAGIC {
+		return errors.New("it is not in /proc")
+	}
+	return os.WriteFile(fmt.Sprint("/proc/self/fd/", setting), []byte("0"), 0)
+}
+
+// Reached reports whether the host has got hold of the room's PID 1, and so can end it.
+func (r *Run) Reached() bool { return r.guest != nil }
+
+func (r *Run) stop() error {
+	if r.guest != nil {
+		_ = r.guest.Kill() // the end of PID 1 is the end of all in its namespace, and the engine waits for that
+	}
+	r.Wire.Close()
+	r.End()
+	complaint := r.Child.Complaint()
+	r.Group.Remove()
+	return r.Explain(complaint)
+}
+
+// LastLine is the last line of a complaint that starts with a prefix, without that, or else its first line.
+func LastLine(complaint, prefix string) string {
+	if i := strings.LastIndex("\n"+complaint, "\n"+prefix); i >= 0 {
+		complaint = complaint[i+len(prefix):]
+	}
+	line, _, _ := strings.Cut(complaint, "\n")
+	return line
+}

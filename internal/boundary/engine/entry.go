@@ -1,0 +1,117 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"slices"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// EntryName is the name under which this program is the entry stage, if it is PID 1. Not every engine can choose another than the path.
+const EntryName = boundary.Program
+
+// Enter runs the entry stage. It returns only if the guest could not be executed.
+func Enter() int {
+	runtime.LockOSThread()
+	fmt.Fprintln(os.Stderr, enter())
+	return wire.StatusFailed
+}
+
+func enter() error {
+	// This holds even if the guest is taken over. It belongs to a thread, and the engine's went to another.
+	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
+		return err
+	}
+	host := descriptors{wire.FD, wire.FD}
+	if slices.Contains(os.Args, wire.OverStdio) {
+		host = descriptors{0, 1}
+	}
+	o, err := wire.Receive[orders](host, wire.FromHost)
+	if err != nil {
+		return err
+	}
+	if err := inspect(o.Mounts); err != nil {
+		return errors.Join(err, wire.Send(host, arrival{Failure: err.Error(), Writable: errors.Is(err, ErrWritable)}))
+	}
+	if err := wire.Send(host, arrival{Env: os.Environ()}); err != nil {
+		return err
+	}
+	if o.Native {
+		if err := sendFiles(o.Settings); err != nil {
+			return err
+		}
+	}
+	if _, err := io.ReadFull(host, make([]byte, 1)); err != nil {
+		return err
+	}
+	if o.Native {
+		if err := launch.HandOver(wire.FD, o.Listen); err != nil {
+			return err
+		}
+	}
+	return fmt.Errorf("starting the guest: %w", syscall.Exec(boundary.Program, append([]string{wire.GuestName}, os.Args[1:]...), nil))
+}
+
+func sendFiles(settings []string) error {
+	pair, errPair := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	socket, errSocket := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err := errors.Join(errPair, errSocket); err != nil {
+		return err
+	}
+	fds := []int{pair[0], socket}
+	for _, name := range settings {
+		fd, err := unix.Open("/proc/sys/"+name, unix.O_PATH|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return fmt.Errorf("opening the room's own %s: %w", name, err)
+		}
+		fds = append(fds, fd)
+	}
+	for _, fd := range fds {
+		if err := launch.SendFile(wire.FD, fd); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// descriptors are read and written as they are, since an os.File would close them before the guest has them.
+type descriptors struct{ in, out int }
+
+func (d descriptors) Read(p []byte) (int, error) {
+	for {
+		switch n, err := unix.Read(d.in, p); {
+		case n == 0:
+			return 0, io.EOF
+		case err == nil || !await(d.in, unix.POLLIN, err):
+			return max(n, 0), err
+		}
+	}
+}
+
+func (d descriptors) Write(p []byte) (written int, err error) {
+	for written < len(p) {
+		n, err := unix.Write(d.out, p[written:])
+		if written += max(n, 0); err != nil && !await(d.out, unix.POLLOUT, err) {
+			return written, err
+		}
+	}
+	return written, nil
+}
+
+// await reports whether a call that failed is worth another try, once it is.
+func await(fd int, event int16, err error) bool {
+	if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
+		return false
+	}
+	_, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: event}}, -1)
+	return true
+}

@@ -1,0 +1,49 @@
+package engine
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/tree"
+)
+
+// Find looks for an engine's program, which runs outside the room and so must not be one that the room can write.
+func Find(spec boundary.Spec, name, fix string) (string, error) {
+	for _, dir := range filepath.SplitList(Path(spec)) {
+		if file, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !changeable(spec, file) {
+			return file, nil
+		}
+	}
+	return "", fmt.Errorf("%s is not on PATH; %s", name, fix)
+}
+
+// Path is PATH without the folders that a room can fill, such as a project's node_modules/.bin.
+func Path(spec boundary.Spec) string {
+	dirs := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) || changeable(spec, dir) })
+	return strings.Join(dirs, ":")
+}
+
+func changeable(spec boundary.Spec, path string) bool {
+	resolved, _ := filepath.EvalSymlinks(path)
+	return slices.ContainsFunc(spec.Changeable, func(dir string) bool { return tree.Below(path+"/", dir) || tree.Below(resolved+"/", dir) })
+}
+
+// CheckPath is Find for a program that the user has named by its path, with a flag.
+func CheckPath(spec boundary.Spec, flag, file string) error {
+	if _, err := exec.LookPath(file); err != nil || !filepath.IsAbs(file) || changeable(spec, file) {
+		return fmt.Errorf("%s %.200q is no program that is out of a room's reach; give the full path of one outside the project", flag, file)
+	}
+	return nil
+}
+
+// RunscFlags are what gVisor runs a room with, whoever starts it. Sockets and FIFOs work in mounts, as on any boundary.
+func RunscFlags(mounts []boundary.Mount) []string {
+	// A pin holds only against a process in whose namespace it is. That is the gofer, which directfs goes around.
+	pinned := slices.ContainsFunc(mounts, func(m boundary.Mount) bool { return len(m.Pinned) > 0 })
+	return []string{"ignore-cgroups", "overlay2=none", "host-uds=open", "host-fifo=open", fmt.Sprint("directfs=", !pinned)}
+}

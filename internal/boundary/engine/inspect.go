@@ -1,0 +1,104 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/tree"
+)
+
+// inspect holds the room against what the engine was asked for. An engine has settings of its own, and follows links.
+func inspect(asked []boundary.Mount) error {
+	points, err := MountPoints()
+	if err = cmp.Or(err, inspectPrivileges(), inspectNetwork(), inspectMounts(asked, points, filepath.EvalSymlinks)); err != nil {
+		return fmt.Errorf("the engine did not put up the walls that room asked for: %w; look for what adds that in its settings, or use another --boundary", err)
+	}
+	return nil
+}
+
+func inspectPrivileges() error {
+	var sets [2]unix.CapUserData
+	if err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]); err != nil {
+		return err
+	}
+	if sets != [2]unix.CapUserData{} {
+		return errors.New("the room has capabilities")
+	}
+	if set, err := unix.PrctlRetInt(unix.PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0); err != nil || set != 1 {
+		return errors.New("the room could gain privileges")
+	}
+	return nil
+}
+
+func inspectNetwork() error {
+	interfaces, err := net.Interfaces()
+	for _, i := range interfaces {
+		if i.Flags&net.FlagUp != 0 && i.Flags&net.FlagLoopback == 0 {
+			return fmt.Errorf("the room has the network interface %s", i.Name)
+		}
+	}
+	return err
+}
+
+// ErrWritable is the cause of a refusal if something is writable that should not be.
+var ErrWritable = errors.New("is writable")
+
+// What engines mount of their own accord: these, and anything in the first three.
+var engineOwn = []string{"/proc", "/sys", "/dev", "/", "/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/run/.containerenv"}
+
+func inspectMounts(asked []boundary.Mount, points []Point, resolve func(string) (string, error)) error {
+	writable := map[string]bool{}
+	for _, p := range points { // the last at a path is on top
+		writable[p.Path] = p.Writable
+	}
+	placed := slices.Clone(asked)
+	for i, m := range asked {
+		// An image has links of its own, as from /etc/ssl to /etc/pki. Nothing may lie behind one that a room can have made.
+		if _, found := writable[m.Target]; !found && !slices.ContainsFunc(asked, func(o boundary.Mount) bool { return o.Writable && o.Source != "" && tree.Below(m.Target, o.Target) }) {
+			placed[i].Target, _ = resolve(m.Target)
+		}
+		if _, found := writable[placed[i].Target]; !found {
+			return fmt.Errorf("nothing is mounted at %s, or the way there has a symbolic link", m.Target)
+		}
+	}
+	placed = tree.Visible(placed)
+	for _, p := range points {
+		m, held := tree.Holder(placed, p.Path+"/")
+		switch {
+		case held && writable[p.Path] && !m.Writable, p.Path == "/" && writable["/"]:
+			return fmt.Errorf("%s %w", p.Path, ErrWritable)
+		case !held && !slices.Contains(engineOwn, p.Path) && !slices.ContainsFunc(engineOwn[:3], func(dir string) bool { return tree.Below(p.Path, dir) }):
+			return fmt.Errorf("something is mounted at %s", p.Path)
+		}
+	}
+	return nil
+}
+
+// A Point is where something is mounted.
+type Point struct {
+	Path     string
+	Writable bool
+}
+
+// MountPoints lists this process's mounts.
+func MountPoints() (points []Point, err error) {
+	table, err := os.ReadFile("/proc/self/mountinfo")
+	for line := range strings.Lines(string(table)) {
+		if fields := strings.Split(line, " "); len(fields) > 5 {
+			points = append(points, Point{Path: unescape.Replace(fields[4]), Writable: !slices.Contains(strings.Split(fields[5], ","), "ro")})
+		}
+	}
+	return points, err
+}
+
+var unescape = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)

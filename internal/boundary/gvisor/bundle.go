@@ -1,0 +1,85 @@
+package gvisor
+
+import (
+	"os"
+	"slices"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/tree"
+)
+
+// A bundle is the part of OCI's config.json that a room needs. It gives no capability.
+type bundle struct {
+	Version  string `json:"ociVersion"`
+	Hostname string `json:"hostname"`
+	Root     struct {
+		Path     string `json:"path"`
+		ReadOnly bool   `json:"readonly"`
+	} `json:"root"`
+	Process struct {
+		User struct {
+			UID int `json:"uid"`
+			GID int `json:"gid"`
+		} `json:"user"`
+		Args            []string `json:"args"`
+		Cwd             string   `json:"cwd"`
+		NoNewPrivileges bool     `json:"noNewPrivileges"`
+		Capabilities    struct{} `json:"capabilities"`
+	} `json:"process"`
+	Mounts []mount `json:"mounts"`
+	Linux  struct {
+		Namespaces  []namespace `json:"namespaces"`
+		UIDMappings []mapping   `json:"uidMappings"`
+		GIDMappings []mapping   `json:"gidMappings"`
+	} `json:"linux"`
+}
+
+type mount struct {
+	Type        string   `json:"type"`
+	Source      string   `json:"source"`
+	Destination string   `json:"destination"`
+	Options     []string `json:"options"`
+}
+
+type namespace struct {
+	Type string `json:"type"`
+	Path string `json:"path,omitempty"`
+}
+
+type mapping struct {
+	Container int `json:"containerID"`
+	Host      int `json:"hostID"`
+	Size      int `json:"size"`
+}
+
+// served picks the mounts that gVisor has to know of. The system's tools are a part of its root, which it caches.
+func served(layout, asked []boundary.Mount) (mounts []boundary.Mount) {
+	for _, m := range layout {
+		if m.Source == "" || slices.ContainsFunc(asked, func(a boundary.Mount) bool { return tree.Below(m.Target+"/", a.Target) }) {
+			mounts = append(mounts, m)
+		}
+	}
+	return mounts
+}
+
+// newBundle takes every mount from the staged tree, where the host's kernel has it as it should be already.
+func newBundle(hostname string, mounts []boundary.Mount) bundle {
+	b := bundle{Version: "1.0.0", Hostname: hostname}
+	b.Root.Path, b.Root.ReadOnly = rootDir, true
+	uid, gid := os.Geteuid(), os.Getegid()
+	b.Process.User.UID, b.Process.User.GID = uid, gid
+	b.Process.Args, b.Process.Cwd, b.Process.NoNewPrivileges = []string{boundary.Program}, "/", true
+	b.Linux.Namespaces = []namespace{{Type: "user"}, {Type: "pid"}, {Type: "mount"}, {Type: "ipc"}, {Type: "uts"}, {Type: "network", Path: "/proc/1/ns/net"}}
+	b.Linux.UIDMappings, b.Linux.GIDMappings = []mapping{{uid, uid, 1}}, []mapping{{gid, gid, 1}}
+	for _, m := range mounts {
+		switch {
+		case m.Source == "":
+			b.Mounts = append(b.Mounts, mount{"tmpfs", "tmpfs", m.Target, []string{"nosuid", "nodev", "mode=1777"}})
+		case m.Writable:
+			b.Mounts = append(b.Mounts, mount{"bind", rootDir + m.Target, m.Target, []string{"rbind", "nosuid", "nodev", "rw"}})
+		default:
+			b.Mounts = append(b.Mounts, mount{"bind", rootDir + m.Target, m.Target, []string{"rbind", "nosuid", "nodev", "ro"}})
+		}
+	}
+	return b
+}

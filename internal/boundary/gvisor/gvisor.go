@@ -1,0 +1,139 @@
+// Package gvisor is the boundary whose kernel is gVisor's, run by runsc without root.
+//
+// Start runs this program again as a setup stage, in namespaces like the process boundary's. It builds the room's files
+// there and becomes runsc, so that all of gVisor ends with room. With an image, Podman runs runsc instead.
+package gvisor
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/container"
+	"github.com/agent-room/room/internal/boundary/engine"
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/cgroup"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// Boundary implements boundary.Boundary.
+type Boundary struct{}
+
+const install = "install a release of 2026 or later, as with CGO_ENABLED=0 go install gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8"
+
+// The setup stage needs the first three. Runsc needs the rest, for namespaces of its own.
+var capabilities = []uintptr{
+	unix.CAP_SYS_ADMIN, unix.CAP_DAC_OVERRIDE, unix.CAP_NET_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_SYS_CHROOT, unix.CAP_SYS_PTRACE, unix.CAP_SETPCAP,
+}
+
+// Check implements boundary.Boundary.
+func (Boundary) Check(ctx context.Context, spec boundary.Spec) error {
+	runsc, err := engine.Find(spec, "runsc", install)
+	if err := cmp.Or(boundary.Spec{Engine: spec.Engine, Runtime: spec.Runtime}.CheckNoEngine("gvisor"), err); err != nil {
+		return err
+	}
+	if spec.Runtime = runsc; spec.Image != "" {
+		return container.Boundary{}.Check(ctx, spec)
+	}
+	if os.Geteuid() != 0 {
+		_, err = engine.Find(spec, "newuidmap", "runsc needs it, so install it, as with sudo apt install uidmap")
+	}
+	_, errGroup := findGroup(spec.Limits)
+	return cmp.Or(err, errGroup)
+}
+
+// findGroup leaves processes to the guest, since a cgroup would count gVisor's own threads.
+func findGroup(limits boundary.Limits) (*cgroup.Group, error) {
+	return cgroup.Find(cgroup.Limits{Memory: limits.Memory, CPUs: limits.CPUs})
+}
+
+// Remove implements boundary.Boundary. Nothing outlasts a run.
+func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
+
+// Start implements boundary.Boundary.
+func (Boundary) Start(ctx context.Context, spec boundary.Spec) (instance *boundary.Instance, err error) {
+	runsc, err := engine.Find(spec, "runsc", install)
+	if err != nil {
+		return nil, err
+	}
+	if spec.Image != "" {
+		spec.Runtime = runsc
+		instance, err = container.Boundary{}.Start(ctx, spec)
+	} else {
+		instance, err = start(ctx, spec, runsc)
+	}
+	if err != nil && tooOld(ctx, runsc) {
+		return nil, fmt.Errorf("%s is too old; %s", runsc, install)
+	}
+	return instance, err
+}
+
+// tooOld goes by the flag with which runsc keeps a user's uid, since a build from source has no version.
+func tooOld(ctx context.Context, runsc string) bool {
+	cmd := exec.CommandContext(ctx, runsc, "gofer", "-help")
+	cmd.Env = []string{}
+	help, _ := cmd.CombinedOutput() // it fails either way
+	return strings.Contains(string(help), "-bundle") && !strings.Contains(string(help), "-uid ")
+}
+
+func start(ctx context.Context, spec boundary.Spec, runsc string) (instance *boundary.Instance, err error) {
+	layout, errLayout := engine.Lay(spec)
+	group, errGroup := findGroup(spec.Limits)
+	if err := cmp.Or(errLayout, errGroup); err != nil {
+		return nil, err
+	}
+	mounts := served(layout.Mounts, spec.Mounts)
+	p := plan{Plan: tree.Plan{Mounts: spec.Mounts, Program: layout.Program, System: boundary.System()}, Address: spec.Address, Runsc: runsc, Bundle: newBundle(spec.Hostname, mounts)}
+	conn, guestEnd, err := launch.SocketPair()
+	if err != nil {
+		return nil, err
+	}
+	cmd := &exec.Cmd{
+		Path: layout.Program, Args: []string{SetupName}, Env: []string{"PATH=" + engine.Path(spec)}, Dir: "/",
+		SysProcAttr: launch.Namespaces(capabilities...), ExtraFiles: append([]*os.File{guestEnd}, p.Places()...),
+	}
+	input, err := cmd.StdinPipe()
+	var child *launch.Child
+	if err == nil {
+		child, err = launch.Start(cmd)
+	}
+	if guestEnd.Close(); err != nil {
+		conn.Close()
+		return nil, launch.ExplainDenial(err)
+	}
+	if err = group.Enclose(child.Pid); err == nil { // the stage does nothing until it has its plan
+		_ = wire.Send(input, p) // if this fails the stage has ended, and says why
+	}
+	input.Close()
+	run := engine.Run{Spec: spec, Child: child, Wire: conn, Mounts: mounts, Group: group, Explain: explain}
+	// The end of PID 1 is the end of all in its namespace. One that has failed gets the time to say why.
+	run.End = func() {
+		if instance != nil {
+			_ = child.Kill()
+		}
+		time.AfterFunc(time.Second, func() { _ = child.Kill() })
+	}
+	instance, errStart := run.Greet(ctx)
+	if errStart != nil {
+		return nil, cmp.Or(err, errStart)
+	}
+	instance.OwnKernel = true
+	return instance, nil
+}
+
+func explain(complaint string) error {
+	line, _, _ := strings.Cut(complaint, "\n")
+	if cause, ok := strings.CutPrefix(line, "running container: "); ok {
+		return errors.New("runsc: " + cause + "; check that runsc works here, or use another --boundary")
+	}
+	return launch.Failure(complaint)
+}

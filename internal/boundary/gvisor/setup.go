@@ -1,0 +1,79 @@
+package gvisor
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"math"
+	"net/netip"
+	"os"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary/engine"
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// SetupName is the name under which this program is the setup stage.
+const SetupName = "room:gvisor"
+
+// The stage covers this folder, in its own namespace. Runsc's sockets need a short path.
+const (
+	stageDir = "/dev/shm"
+	rootDir  = stageDir + tree.Root
+)
+
+// plan is what the setup stage reads from its standard input.
+type plan struct {
+	tree.Plan
+	Address netip.Addr
+	Runsc   string
+	Bundle  bundle
+}
+
+// Setup runs the setup stage. It returns only if runsc could not be executed.
+func Setup() int {
+	runtime.LockOSThread() // the parent-death signal belongs to a thread
+	fmt.Fprintln(os.Stderr, setup())
+	return wire.StatusFailed
+}
+
+func setup() error {
+	if os.Getpid() != 1 {
+		return fmt.Errorf("%s is a part of room that only room can start", SetupName)
+	}
+	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
+		return err
+	}
+	p, err := wire.Receive[plan](os.Stdin, wire.FromHost)
+	if err != nil {
+		return err
+	}
+	if err := unix.CloseRange(wire.FD+1, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return fmt.Errorf("cannot apply close_range: %w; use Linux 5.13 or later, outside any sandbox that blocks it", err)
+	}
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return launch.ExplainDenial(err)
+	}
+	if err := launch.RaiseLoopback(p.Address); err != nil {
+		return err
+	}
+	if err := p.Stage(stageDir, "/proc", "/sys", "/dev/shm", "/tmp", "/var/tmp"); err != nil {
+		return err
+	}
+	config, err := json.Marshal(p.Bundle)
+	if err := cmp.Or(err, os.WriteFile(stageDir+"/config.json", config, 0o600)); err != nil {
+		return err
+	}
+	args := []string{"runsc", "--root=" + stageDir + "/state"}
+	for _, flag := range engine.RunscFlags(p.Mounts) {
+		args = append(args, "--"+flag)
+	}
+	// GVisor's network is then a copy of this stage's: loopback alone, with the room's address.
+	args = append(args, "--network=sandbox", "run", "--bundle", stageDir, "--pass-fd", fmt.Sprint(wire.FD, ":", wire.FD), "room")
+	return fmt.Errorf("cannot start %s: %w; %s", p.Runsc, syscall.Exec(p.Runsc, args, os.Environ()), install)
+}

@@ -1,0 +1,117 @@
+// Package launch is what the boundaries on this machine share to start a guest: a child that ends with room, its
+// sockets, its namespaces and its cgroup.
+package launch
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// Self is the path of this program.
+func Self() (string, error) {
+	program, err := os.Executable()
+	if err != nil {
+		return "", fmt.Errorf("finding room's own program: %w; check that /proc is mounted", err)
+	}
+	return program, nil
+}
+
+// Namespaces gives a child new ones of every kind, in which it keeps its ids. Without the capabilities, its exec as an
+// ordinary uid would lose what the new user namespace granted.
+func Namespaces(capabilities ...uintptr) *syscall.SysProcAttr {
+	uid, gid := os.Geteuid(), os.Getegid()
+	return &syscall.SysProcAttr{
+		Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+			unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP,
+		UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
+		GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
+		AmbientCaps: capabilities,
+	}
+}
+
+// A Child is a stage or an engine, in a session of its own.
+type Child struct {
+	*os.Process
+	Ended <-chan struct{}
+
+	complaint head
+}
+
+// Start starts cmd from a thread that lives as long as cmd does, because the parent-death signal
+// follows the thread and not the process.
+func Start(cmd *exec.Cmd) (*Child, error) {
+	started, done := make(chan error), make(chan struct{})
+	c := &Child{Ended: done}
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{}
+	}
+	cmd.Stderr, cmd.WaitDelay, cmd.SysProcAttr.Setsid = &c.complaint, time.Second, true
+	go func() {
+		defer close(done)
+		runtime.LockOSThread()
+		err := cmd.Start()
+		started <- err
+		if err == nil {
+			_ = cmd.Wait() // the status that matters is the command's, and comes over the wire
+		}
+	}()
+	err := <-started
+	c.Process = cmd.Process
+	return c, err
+}
+
+// Complaint waits for the child to end, and gives the start of its standard error.
+func (c *Child) Complaint() string {
+	<-c.Ended
+	return string(c.complaint.text)
+}
+
+// Failure turns the first line of a stage's complaint back into an error.
+func Failure(complaint string) error {
+	line, _, _ := strings.Cut(complaint, "\n")
+	for _, known := range []error{boundary.ErrNoOverlay, boundary.ErrNoNamespaces} {
+		if cause, ok := strings.CutPrefix(line, known.Error()); ok {
+			return fmt.Errorf("%w%s", known, cause)
+		}
+	}
+	if line == "" {
+		return nil
+	}
+	return errors.New(line)
+}
+
+// SocketPair gives the host's end of a new connection, and a child's.
+func SocketPair() (*net.UnixConn, *os.File, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, nil, fmt.Errorf("making the wire: %w", err)
+	}
+	ours, theirs := os.NewFile(uintptr(pair[0]), "wire"), os.NewFile(uintptr(pair[1]), "wire")
+	defer ours.Close()
+	conn, err := net.FileConn(ours)
+	if err != nil {
+		theirs.Close()
+		return nil, nil, err
+	}
+	return conn.(*net.UnixConn), theirs, nil
+}
+
+// head keeps the start of what is written to it.
+type head struct{ text []byte }
+
+func (h *head) Write(p []byte) (int, error) {
+	h.text = append(h.text, p[:min(len(p), wire.FromGuest-len(h.text))]...)
+	return len(p), nil
+}

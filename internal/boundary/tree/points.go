@@ -1,0 +1,99 @@
+package tree
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary"
+)
+
+// Visible sorts mounts so that each comes after those that it lies in, and drops those that a later one covers.
+func Visible(mounts []boundary.Mount) []boundary.Mount {
+	mounts = slices.Clone(mounts)
+	slices.Reverse(mounts)
+	slices.SortStableFunc(mounts, func(a, b boundary.Mount) int { return strings.Compare(a.Target, b.Target) })
+	return slices.CompactFunc(mounts, func(a, b boundary.Mount) bool { return a.Target == b.Target })
+}
+
+// Below reports whether a path is inside a folder, and is not the folder itself.
+func Below(path, dir string) bool {
+	return path != dir && strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}
+
+// Holder gives the innermost of the Visible mounts that a path is below.
+func Holder(mounts []boundary.Mount, path string) (boundary.Mount, bool) {
+	for _, m := range slices.Backward(mounts) {
+		if Below(path, m.Target) {
+			return m, true
+		}
+	}
+	return boundary.Mount{}, false
+}
+
+// MakePoints is for an engine that makes the Visible mounts itself. It would follow a link that the room has left in
+// the place of a mount point, and might make a missing one as another user, so they are checked and made here.
+func MakePoints(mounts []boundary.Mount) error {
+	for _, m := range mounts {
+		holder, ok := Holder(mounts, m.Target)
+		if !ok || holder.Source == "" { // which is new and empty
+			continue
+		}
+		info, err := os.Stat(cmp.Or(m.Source, "/"))
+		if err != nil {
+			return mountError(m.Source, errors.Unwrap(err))
+		}
+		if holder.Writable && len(holder.Lower) == 0 {
+			var point int
+			if point, err = mountPoint(holder.Source, holder.Target, m.Target, info.IsDir()); err == nil {
+				unix.Close(point)
+			}
+		} else {
+			err = checkPoint(holder, m.Target, info.IsDir())
+		}
+		if err != nil {
+			return placeError(m.Target, err)
+		}
+	}
+	return nil
+}
+
+// checkPoint looks through the layers of a mount that cannot be written from here.
+func checkPoint(holder boundary.Mount, target string, isDir bool) error {
+	layers, path := append([]string{holder.Source}, holder.Lower...), holder.Target
+	for name := range strings.SplitSeq(strings.TrimPrefix(target[len(holder.Target):], "/"), "/") {
+		path = filepath.Join(path, name)
+		var deeper []string
+		for _, layer := range layers {
+			var st unix.Stat_t
+			if unix.Lstat(layer+"/"+name, &st) != nil {
+				continue
+			}
+			if st.Mode&unix.S_IFMT != unix.S_IFDIR && (len(deeper) > 0 || len(holder.Lower) > 0 && st.Mode&unix.S_IFMT == unix.S_IFCHR && st.Rdev == 0) {
+				break // it is covered, or a whiteout
+			}
+			if err := fits(st, isDir || path != target); err != nil {
+				return fmt.Errorf("%s in the room: %w", path, err)
+			}
+			if deeper = append(deeper, layer+"/"+name); st.Mode&unix.S_IFMT != unix.S_IFDIR || isOpaque(layer+"/"+name) {
+				break
+			}
+		}
+		if layers = deeper; len(layers) == 0 && !holder.Writable {
+			return fmt.Errorf("%s in the room: %w", path, unix.EROFS)
+		}
+	}
+	return nil
+}
+
+func isOpaque(dir string) bool {
+	var value [1]byte
+	n, _ := unix.Lgetxattr(dir, "user.overlay.opaque", value[:])
+	return n == 1 && value[0] == 'y'
+}

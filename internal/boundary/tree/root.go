@@ -1,0 +1,205 @@
+// Package tree builds a room's files from mounts, in a mount namespace in which the caller has capabilities.
+package tree
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary"
+)
+
+// A Plan is what a tree holds.
+type Plan struct {
+	Mounts  []boundary.Mount
+	Program string
+	System  []string
+}
+
+// Places gives empty places for a stage's ExtraFiles. It holds a descriptor for each mount, and a process with threads
+// waits 8 ms whenever its table of them grows. These make it grow before the exec.
+func (p Plan) Places() []*os.File { return make([]*os.File, len(p.System)+len(p.Mounts)+32) }
+
+var (
+	devices  = []string{"null", "zero", "full", "random", "urandom", "tty"}
+	mtab     = [2]string{"/etc/mtab", "/proc/self/mounts"}
+	ownLinks = [][2]string{
+		{"/dev/fd", "/proc/self/fd"}, {"/dev/ptmx", "pts/ptmx"}, {"/dev/stdin", "/proc/self/fd/0"},
+		{"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"}, mtab,
+	}
+)
+
+// Enter replaces the root with an empty one and fills it. Every source is taken as a detached
+// mount while the host's files are in view, and attached only after they are gone, so no link that the
+// room left in its own folders can lead this stage to the host.
+func (p Plan) Enter() error {
+	l := &layout{}
+	l.addKernel()
+	if l.addFiles(p); l.err != nil {
+		return l.err
+	}
+	proc, err := fresh("proc", "/proc", ordinary|unix.MOUNT_ATTR_NOEXEC)
+	if err != nil {
+		return procError(err)
+	}
+	l.add(proc, nil)
+	if err := enterEmptyRoot(); err != nil {
+		return fmt.Errorf("making the room's root: %w", err)
+	}
+	if err := l.fill("/"); err != nil {
+		return err
+	}
+	if err := makeLinks("/", ownLinks); err != nil {
+		return err
+	}
+	return SetReadOnly("/")
+}
+
+// Root is where in its folder Stage builds a tree.
+const Root = "/root"
+
+// Stage covers a folder and builds the tree in it, for a kernel that brings its own devices and scratch space.
+// Those get empty folders.
+func (p Plan) Stage(dir string, folders ...string) error {
+	l, root := &layout{links: [][2]string{mtab}}, dir+Root
+	if l.addFiles(p); l.err != nil {
+		return l.err
+	}
+	if err := unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
+		return procError(mountError("/proc", err))
+	}
+	if err := Tmpfs(dir); err != nil {
+		return err
+	}
+	if err := cmp.Or(os.Mkdir(root, 0o755), Tmpfs(root)); err != nil {
+		return err
+	}
+	for _, folder := range folders {
+		if err := os.MkdirAll(root+folder, 0o755); err != nil {
+			return err
+		}
+	}
+	if err := l.fill(root); err != nil {
+		return err
+	}
+	return SetReadOnly(root)
+}
+
+func procError(err error) error {
+	return fmt.Errorf("%w: a container around room hides parts of /proc; start room outside it, or unmask /proc for that one container", err)
+}
+
+// Tmpfs covers a folder with an empty one.
+func Tmpfs(dir string) error {
+	return mountError(dir, unix.Mount("tmpfs", dir, "tmpfs", unix.MS_NOSUID|unix.MS_NODEV, "mode=0755"))
+}
+
+// Attach makes one mount, whose target is below the folder root.
+func Attach(root string, m boundary.Mount) error {
+	l := &layout{}
+	if l.addMount(m); l.err != nil {
+		return l.err
+	}
+	return l.fill(root)
+}
+
+func (l *layout) fill(root string) error {
+	umask := unix.Umask(0o022)
+	defer unix.Umask(umask)
+	if err := makeLinks(root, l.links); err != nil {
+		return err
+	}
+	slices.SortStableFunc(l.mounts, func(a, b detached) int { return strings.Compare(a.target, b.target) })
+	for _, m := range l.mounts {
+		if err := m.attach(root); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func makeLinks(root string, links [][2]string) error {
+	for _, link := range links {
+		path := filepath.Join(root, link[0])
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.Symlink(link[1], path)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// A layout is all that goes into the empty root.
+type layout struct {
+	mounts []detached
+	links  [][2]string // path and target
+	err    error
+}
+
+func (l *layout) add(m detached, err error) {
+	if l.err == nil {
+		l.mounts, l.err = append(l.mounts, m), err
+	}
+}
+
+func (l *layout) addKernel() {
+	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
+		l.add(fresh("tmpfs", dir, ordinary, "mode=1777"))
+	}
+	// Not sticky: there, the kernel refuses "> /dev/null" because the node has another owner.
+	l.add(fresh("tmpfs", "/dev", ordinary, "mode=0755"))
+	l.add(fresh("devpts", "/dev/pts", unix.MOUNT_ATTR_NOSUID, "ptmxmode=0666", "mode=0620"))
+	for _, name := range devices {
+		// Read-only does not stop writing to a device. It stops root changing the host's node.
+		l.add(clone("/dev/"+name, "/dev/"+name, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NOSUID))
+	}
+}
+
+func (l *layout) addFiles(p Plan) {
+	system, links := boundary.Split(p.System)
+	l.links = append(l.links, links...)
+	for _, m := range slices.Concat(system, []boundary.Mount{{Source: p.Program, Target: boundary.Program}}, p.Mounts) {
+		l.addMount(m)
+	}
+}
+
+func (l *layout) addMount(m boundary.Mount) {
+	if len(m.Pinned) > 0 {
+		under, err := clone(m.Source, m.Target, readOnly)
+		under.pins = m.Pinned
+		l.add(under, err)
+	}
+	switch {
+	case len(m.Lower) > 0:
+		l.add(overlay(m))
+	case m.Writable:
+		l.add(clone(m.Source, m.Target, ordinary))
+	default:
+		l.add(clone(m.Source, m.Target, readOnly))
+	}
+}
+
+func enterEmptyRoot() error {
+	root, err := fresh("tmpfs", "/", ordinary, "mode=0755")
+	if err != nil {
+		return err
+	}
+	defer unix.Close(root.fd)
+	for _, step := range []func() error{
+		func() error { return unix.MoveMount(root.fd, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH) },
+		func() error { return unix.Fchdir(root.fd) },
+		func() error { return unix.PivotRoot(".", ".") },
+		func() error { return unix.Unmount(".", unix.MNT_DETACH) }, // the old root, now on top
+		func() error { return unix.Chdir("/") },
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}

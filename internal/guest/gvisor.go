@@ -1,0 +1,63 @@
+package guest
+
+import (
+	"os"
+	"slices"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// GVisor's terminals differ from Linux's: a new size signals nobody, and the keys that signal do so in raw mode too, and
+// are also read as text. The guest makes up for that on the terminals that it opens.
+
+var underGVisor = sync.OnceValue(func() bool {
+	_, err := os.Stat("/proc/sentry-meminfo")
+	return err == nil
+})
+
+var signalKeys = map[int]unix.Signal{unix.VINTR: unix.SIGINT, unix.VSUSP: unix.SIGTSTP, unix.VQUIT: unix.SIGQUIT}
+
+// A keyboard types into a terminal of gVisor's.
+type keyboard struct{ *stdio }
+
+func (k keyboard) Write(keys []byte) (n int, err error) {
+	fd := int(k.master.Fd())
+	for n < len(keys) && err == nil {
+		var modes *unix.Termios
+		if modes, err = unix.IoctlGetTermios(fd, unix.TCGETS); err != nil {
+			break
+		}
+		plain, signals := *modes, map[byte]unix.Signal{}
+		for index, signal := range signalKeys {
+			if key := modes.Cc[index]; key != 0 { // which turns it off
+				signals[key], plain.Cc[index] = signal, 0
+			}
+		}
+		switch text := slices.IndexFunc(keys[n:], func(key byte) bool { return signals[key] != 0 }); {
+		case text < 0:
+			_, err = k.master.Write(keys[n:])
+			n = len(keys)
+		case text > 0:
+			_, err = k.master.Write(keys[n : n+text])
+			n += text
+		case modes.Lflag&unix.ISIG != 0:
+			k.signalForeground(signals[keys[n]])
+			n++
+		default:
+			_ = unix.IoctlSetTermios(fd, unix.TCSETS, &plain)
+			_, err = k.master.Write(keys[n : n+1])
+			if now, _ := unix.IoctlGetTermios(fd, unix.TCGETS); now != nil && *now == plain { // else the key has made the command set others
+				_ = unix.IoctlSetTermios(fd, unix.TCSETS, modes)
+			}
+			n++
+		}
+	}
+	return n, err
+}
+
+func (s *stdio) signalForeground(signal unix.Signal) {
+	if group, err := unix.IoctlGetUint32(int(s.tty.Fd()), unix.TIOCGPGRP); err == nil && int(group) != unix.Getpgrp() && group > 1 {
+		_ = unix.Kill(-int(group), signal) // it may have ended
+	}
+}
