@@ -6,6 +6,9 @@ package main
 import (
 	"os"
 
+	"github.com/agent-room/room/internal/boundary/container"
+	"github.com/agent-room/room/internal/boundary/engine"
+	"github.com/agent-room/room/internal/boundary/gvisor"
 	"github.com/agent-room/room/internal/boundary/process"
 	"github.com/agent-room/room/internal/cli"
 	"github.com/agent-room/room/internal/confine"
@@ -18,6 +21,16 @@ func main() {
 	switch os.Args[0] {
 	case process.SetupName:
 		os.Exit(process.Setup())
+	case gvisor.SetupName:
+		os.Exit(gvisor.Setup())
+	case container.KeeperName:
+		os.Exit(container.Keep())
+	case container.StagerName:
+		os.Exit(container.Stage())
+	case engine.EntryName:
+		if os.Getpid() == 1 { // in a room, that path is also how anything else runs this program
+			os.Exit(engine.Enter())
+		}
 	case wire.GuestName:
 		os.Exit(guest.Main())
 	case guest.LeaderName:
