@@ -48,7 +48,7 @@ type choices func(*cobra.Command) []string
 func (a *app) complete(cmd *cobra.Command) {
 	flags := map[string]choices{
 		"secret": secretNames(func(e room.SecretEntry) bool { return e.From != "" }), "allow": presets, "deny": presets,
-		"stack": fixed(string(policy.Daily), string(policy.Secret)), "boundary": fixed(room.Boundaries()...),
+		"stack": fixed(string(policy.Daily), string(policy.Secret)), "engine": fixed("podman", "docker"), "boundary": fixed(room.Boundaries()...),
 		"workspace": fixed(string(workspace.Copy), string(workspace.Overlay), string(workspace.Direct)),
 	}
 	if !cmd.HasParent() {

@@ -48,6 +48,9 @@ room itself fails, and 126 or 127 as in a shell.`,
 				return err
 			}
 			o.Summary = a.json || !a.quiet
+			if !a.json {
+				o.Pulling = os.Stderr
+			}
 			if o.Detach && !inBackground() {
 				return startInBackground(cmd.Context())
 			} else if o.Detach {
@@ -72,7 +75,7 @@ room itself fails, and 126 or 127 as in a shell.`,
 			}
 			a.sayEnded(r, o, ended)
 			_ = report(a, os.Stderr, runReport{ // the status is the command's, whatever happens to standard error
-				Room: r.Name, Project: r.Project.Root, Boundary: o.Boundary, Status: ended.Status, Removed: o.Remove,
+				Room: r.Name, Project: r.Project.Root, Boundary: started.Boundary, Image: started.Image, Notes: started.Notes, Status: ended.Status, Removed: o.Remove,
 				Secrets: orEmpty(started.Secrets), Hidden: orEmpty(started.Hidden), BothChanged: orEmpty(started.BothChanged),
 				Workspace: r.Mode(), From: started.From, SearchDepth: started.SearchDepth, Changes: ended.Changes, CallOuts: orEmpty(ended.CallOuts), Refused: ended.Refused,
 				Stack: r.Stack(), Echoed: ended.Echoes, Joined: started.Joined, TimedOut: ended.TimedOut, Published: orEmpty(started.Published),
@@ -98,7 +101,10 @@ func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
 	flags.StringArrayVar(&o.Env, "env", nil, "pass `VAR[=VALUE]` into the room")
 	flags.StringArrayVar(&o.Mounts, "mount", nil, "show `SRC[:DST][:rw]` of the host in the room, read-only unless :rw; sockets in it work")
 	flags.StringArrayVar(&o.Hide, "hide", nil, "keep untracked files that match `GLOB` out of the room")
-	flags.StringVar(&o.Boundary, "boundary", "process", "the `KIND` of wall: "+strings.Join(room.Boundaries(), ", "))
+	flags.StringVar(&o.Boundary, "boundary", "", "the `KIND` of wall: "+strings.Join(room.Boundaries(), ", ")+" (the default)")
+	flags.StringVar(&o.Image, "image", "", "run in the OCI `IMAGE`, not over the host's tools; for the container and gvisor boundaries")
+	flags.StringVar(&o.Engine, "engine", "", "the container boundary's `ENGINE`: podman (the default), or docker")
+	flags.StringVar(&o.Runtime, "runtime", "", "the container engine's OCI `RUNTIME`, such as kata")
 	flags.StringVar(&o.Workspace, "workspace", "", "the `MODE` of a new room: copy (the default), overlay, or direct for edits that land in the project")
 	flags.StringVar(&from, "from", "", "start from the commit `REF`, and stay there until the room is applied")
 	flags.BoolVar(&o.CopyIgnored, "copy-ignored", false, "copy large ignored folders too, so that every folder can be renamed")
@@ -126,6 +132,11 @@ func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
 		if cmd.Flags().Changed("workspace") && o.Workspace == "" {
 			return errors.New("--workspace is empty; use copy, overlay or direct")
 		}
+		for _, flag := range []string{"boundary", "image", "engine", "runtime"} {
+			if f := cmd.Flags().Lookup(flag); f.Changed && f.Value.String() == "" {
+				return fmt.Errorf("--%s is empty; name one, or drop the flag", flag)
+			}
+		}
 		for _, flag := range []string{"memory", "cpus", "pids", "timeout"} {
 			if f := cmd.Flags().Lookup(flag); f.Changed && f.Value.String() == "" {
 				return fmt.Errorf("--%s is empty; give a limit, or drop the flag", flag)
@@ -139,6 +150,8 @@ type runReport struct {
 	Room        string         `json:"room"`
 	Project     string         `json:"project"`
 	Boundary    string         `json:"boundary"`
+	Image       string         `json:"image,omitempty"`
+	Notes       []string       `json:"notes,omitempty"`
 	Stack       policy.Stack   `json:"stack"`
 	Workspace   workspace.Mode `json:"workspace"`
 	From        string         `json:"from,omitempty"`

@@ -16,8 +16,13 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 		a.say("joined %s, which keeps its files and policy as they are", r.Name)
 		return
 	}
-	parts := []string{o.Boundary + " boundary", string(r.Mode()) + " workspace", listed("allows", hosts(s.Policy.Allowed()), "no network")}
-	if !s.Scoped {
+	parts := []string{s.Boundary + " boundary", string(r.Mode()) + " workspace", listed("allows", hosts(s.Policy.Allowed()), "no network")}
+	if s.Image != "" {
+		parts[0] += " in " + s.Image
+	}
+	if s.NoLandlock {
+		parts[0] += " (no Landlock in its kernel)"
+	} else if !s.Scoped {
 		parts[0] += " (no Landlock scopes on this kernel)"
 	}
 	if s.From != "" {
@@ -49,6 +54,9 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	}
 	a.say("%s: %s; %s", name, strings.Join(parts, "; "), listed("secrets", grants(s), "no secrets"))
 
+	for _, note := range s.Notes {
+		a.stress("%s", note)
+	}
 	if len(s.IdleHides) > 0 {
 		a.say("nothing in the project matches --hide %s", text.List(s.IdleHides))
 	}

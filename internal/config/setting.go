@@ -31,6 +31,10 @@ const (
 	Ask             Key = "ask"
 	Nested          Key = "nested"
 	Workspace       Key = "workspace"
+	Boundary        Key = "boundary"
+	Image           Key = "image"
+	Engine          Key = "engine"
+	Runtime         Key = "runtime"
 	CopyIgnored     Key = "copy_ignored"
 	ConnectTo       Key = "connect_to"
 	PrivateNetworks Key = "private_networks"
@@ -57,6 +61,10 @@ type document struct {
 	Nested          bool                   `toml:"nested"`
 	Workspace       string                 `toml:"workspace"`
 	CopyIgnored     bool                   `toml:"copy_ignored"`
+	Boundary        string                 `toml:"boundary"`
+	Image           string                 `toml:"image"`
+	Engine          string                 `toml:"engine"`
+	Runtime         string                 `toml:"runtime"`
 	ConnectTo       []string               `toml:"connect_to"`
 	PrivateNetworks []string               `toml:"private_networks"`
 	Secrets         map[string]secretTable `toml:"secrets"`

@@ -22,7 +22,9 @@ func (p *plan) showInstall(place Place) error {
 		command = place.absolute(command)
 	}
 	file, err := exec.LookPath(command)
-	if err != nil {
+	if err != nil && p.walls.Image != "" { // which may have it
+		return nil
+	} else if err != nil {
 		return &wire.Failure{Status: wire.StatusNotFound, Message: fmt.Sprintf("%s: command not found; install it, or put its folder on PATH", p.argv[0])}
 	}
 	// What is in the project is in the room already, and a link there must not choose what is mounted.
@@ -39,7 +41,7 @@ func (p *plan) showInstall(place Place) error {
 	if p.changeable(&Room{Place: place}, file) { // a room could have chosen its interpreter
 		return nil
 	}
-	if name := envInterpreter(file); name != "" {
+	if name := envInterpreter(file); name != "" && p.walls.Image == "" {
 		if file, err := exec.LookPath(name); err == nil && !inProject(file) {
 			return p.show(place, name, file)
 		}
@@ -61,7 +63,7 @@ func (p *plan) show(place Place, name, found string) error {
 			view = dir
 		}
 	}
-	if workspace.Within(view, place.home) || !inSystem(view) && !workspace.Within(view, place.Project.Root) {
+	if workspace.Within(view, place.home) || (!inSystem(view) || p.walls.Image != "") && !workspace.Within(view, place.Project.Root) {
 		p.mounts = append(p.mounts, boundary.Mount{Source: view, Target: view})
 	}
 	return nil

@@ -37,6 +37,7 @@ func (p *plan) readConfig(r *Room, flags Options) error {
 		}
 	}
 	p.options, p.portFlags = flags.over(o), len(flags.HostPorts) > 0
+	p.options.Boundary = cmp.Or(p.options.Boundary, defaultBoundary)
 	for _, s := range p.config.Secrets { // a run that does not name a secret must not read its file either
 		for _, source := range s.Sources() {
 			if source.Kind != secret.File {
@@ -97,6 +98,14 @@ func (o *Options) set(s config.Setting) {
 		if !on { // true is the default, which is wherever it is safe
 			o.Nested = &on
 		}
+	case config.Boundary:
+		o.Boundary = s.Value
+	case config.Image:
+		o.Image = s.Value
+	case config.Engine:
+		o.Engine = s.Value
+	case config.Runtime:
+		o.Runtime = s.Value
 	case config.Workspace:
 		o.Workspace = s.Value
 	case config.CopyIgnored:
@@ -114,6 +123,8 @@ func (o Options) over(files Options) Options {
 	o.Memory, o.CPUs, o.Pids, o.Timeout = cmp.Or(o.Memory, files.Memory), cmp.Or(o.CPUs, files.CPUs), cmp.Or(o.Pids, files.Pids), cmp.Or(o.Timeout, files.Timeout)
 	o.Ask, o.CopyIgnored = o.Ask || files.Ask && !o.NoAsk, o.CopyIgnored || files.CopyIgnored && !o.NoCopyIgnored
 	o.Nested, o.Workspace = cmp.Or(o.Nested, files.Nested), cmp.Or(o.Workspace, files.Workspace)
+	o.Boundary, o.Image = cmp.Or(o.Boundary, files.Boundary), cmp.Or(o.Image, files.Image)
+	o.Engine, o.Runtime = cmp.Or(o.Engine, files.Engine), cmp.Or(o.Runtime, files.Runtime)
 	return o
 }
 

@@ -38,6 +38,7 @@ type answer struct {
 type reply struct {
 	Refusal   string
 	Command   wire.Command
+	Walls     Walls
 	Asks      bool
 	Questions []gate.Question
 }
@@ -85,6 +86,7 @@ func (r *run) serveControl(conn *net.UnixConn, s *supervisor, g *gate.Gate) {
 		if s.joined.inputs.Store(q.Join.Input, true); !s.joined.add(1) {
 			return // the caller asks again, and then starts the room itself
 		}
+		a.Walls = r.plan.walls
 		a.Command, err = r.admit(*q.Join, s.command)
 	case q.Attach && r.detached == nil:
 		err = fmt.Errorf("%s is in the foreground of another terminal, and only a room started with -d can be attached to; join it with %s", r.Name, r.Room.Command("run"))

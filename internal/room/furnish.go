@@ -19,6 +19,7 @@ import (
 const (
 	hostname        = "room"
 	javaStoreInRoom = ownInRoom + "/cacerts"
+	pathVar         = "ROOM_PATH" // for a login shell in an image, whose PATH is not known when the files are written
 	blankInRoom     = ownInRoom + "/blank"
 )
 
@@ -28,6 +29,8 @@ var (
 		"TERM", "COLORTERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "NO_COLOR", "FORCE_COLOR",
 		"LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_COLLATE", "LC_MESSAGES", "LC_NUMERIC", "LC_TIME", "TZ", "CI",
 	}
+	// What a container engine adds to an image's own.
+	enginesVars = []string{"HOSTNAME", "TERM", "container"}
 	// Several clients replace their roots with the file rather than add to them, so it holds both.
 	bundleVars = []string{
 		"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
@@ -38,7 +41,12 @@ var (
 // environment is all that the command's environment holds.
 func (r *Room) environment(p *plan) []string {
 	env := map[string]string{
-		"HOME": r.home, "PWD": r.Dir, "USER": userName(), "LOGNAME": userName(), "SHELL": shell(), "ROOM": r.Name,
+		"HOME": r.home, "PWD": r.Dir, "USER": userName(), "LOGNAME": userName(), "SHELL": p.shell(), "ROOM": r.Name,
+	}
+	for name, value := range p.imageEnv {
+		if _, ours := env[name]; !ours && !slices.Contains(enginesVars, name) {
+			env[name] = value
+		}
 	}
 	maps.Copy(env, p.tools.Env)
 	env["PATH"] = p.path()
@@ -67,7 +75,9 @@ func (r *Room) environment(p *plan) []string {
 			env["AWS_REGION"], env["AWS_DEFAULT_REGION"] = grant.AWS.Region, grant.AWS.Region
 		}
 	}
-	maps.Copy(env, p.env)
+	if maps.Copy(env, p.env); p.walls.Image != "" {
+		env[pathVar] = env["PATH"]
+	}
 	var list []string
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		list = append(list, name+"="+env[name])
@@ -101,7 +111,7 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 	const overflowID = 65534 // how every other owner appears in a user namespace
 	user, uid, gid := userName(), os.Geteuid(), os.Getegid()
 	files := map[string]string{
-		"/etc/passwd":        fmt.Sprintf("%s:x:%d:%d::%s:%s\nnobody:x:%d:%[6]d::/:/bin/false\n", user, uid, gid, r.home, shell(), overflowID),
+		"/etc/passwd":        fmt.Sprintf("%s:x:%d:%d::%s:%s\nnobody:x:%d:%[6]d::/:/bin/false\n", user, uid, gid, r.home, p.shell(), overflowID),
 		"/etc/group":         fmt.Sprintf("%s:x:%d:\nnogroup:x:%d:\n", user, gid, overflowID),
 		"/etc/hosts":         "127.0.0.1 localhost " + hostname + "\n::1 localhost\n",
 		"/etc/resolv.conf":   "nameserver " + gate.Address.String() + "\n",

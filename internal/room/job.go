@@ -24,10 +24,27 @@ func toMounts(mounts []workspace.Mount) []boundary.Mount {
 	return converted
 }
 
-// runJob runs a command behind a boundary of its own. It has no gate, no home and no terminal.
-func runJob(ctx context.Context, job workspace.Job) (err error) {
-	spec := boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: toMounts(job.Mounts), Nested: os.Geteuid() != 0}
-	instance, err := boundaries[defaultBoundary].Start(ctx, spec)
+// runJob runs a command behind a boundary of its own, of the kind that the room last had and over the system's tools.
+// It has no gate, no home and no terminal.
+func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
+	walls := r.record.Walls
+	if walls.Engine == "docker" { // which cannot show the system's git
+		walls = Walls{}
+	}
+	name := cmp.Or(walls.Boundary, defaultBoundary)
+	spec := walls.around(r, boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: toMounts(job.Mounts), Nested: os.Geteuid() != 0})
+	err := checkBoundary(name)
+	if err == nil {
+		err = boundaries[name].Check(ctx, spec)
+	}
+	if err != nil {
+		return fmt.Errorf("the room last ran with --boundary %s, and %w; to go on with another: %s", name, err, r.Command("run", "--boundary", "KIND", "true"))
+	}
+	return runBehind(ctx, boundaries[name], spec, job)
+}
+
+func runBehind(ctx context.Context, b boundary.Boundary, spec boundary.Spec, job workspace.Job) (err error) {
+	instance, err := b.Start(ctx, spec)
 	if err != nil {
 		return err
 	}
@@ -48,7 +65,7 @@ func runJob(ctx context.Context, job workspace.Job) (err error) {
 			return err
 		}
 	}
-	command := wire.Command{Args: job.Args, Env: append(job.Env, "PATH=/usr/local/bin:/usr/bin:/bin"), Dir: "/", Nested: spec.Nested, Writable: boundary.Scratch}
+	command := wire.Command{Args: job.Args, Env: append(job.Env, "PATH=/usr/local/bin:/usr/bin:/bin"), Dir: "/", Nested: spec.Nested, Writable: boundary.Scratch, OwnKernel: instance.OwnKernel}
 	if err := wire.Send(streams[0], wire.Start{Network: wire.Network{Default: gate.Address}, Command: command}); err != nil {
 		return err
 	}

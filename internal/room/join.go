@@ -62,7 +62,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	begun := false
 	ended.Status, err = s.attend(ctx, conn, wire.Network{}, func(event wire.Started) {
 		begun = true
-		started(Started{Joined: true, Scoped: event.Scoped})
+		started(Started{Joined: true, Walls: a.Walls, Scoped: event.Scoped, NoLandlock: event.NoLandlock})
 	})
 	if ended.TimedOut = s.timedOut; errors.Is(err, errGuestGone) && begun {
 		return ended, &wire.Failure{Status: 128 + uint8(syscall.SIGKILL), Message: "this command was cut off, as happens when its room is killed; its files are kept, so run it again"}
@@ -88,7 +88,7 @@ func (r *run) admit(j joining, first wire.Command) (wire.Command, error) {
 	passed := &plan{env: variablesOf(j.Env)}
 	var err error
 	if first.Shell = len(j.Args) == 0; first.Shell {
-		j.Args = []string{shell()}
+		j.Args = r.plan.shellCommand()
 	}
 	if passed.argv, err = r.plan.joinCommand(r.Room, j.Args); err != nil {
 		return first, err
@@ -130,7 +130,8 @@ func (r *run) differs(o Options, dir string, nested bool) string {
 		{"--allow", o.Allow, r.Allow}, {"--deny", o.Deny, r.Deny}, {"--secret", o.Secrets, r.Secrets}, {"--connect-to", o.ConnectTo, r.ConnectTo},
 		{"--mount", o.Mounts, r.Mounts}, {"--hide", o.Hide, r.Hide}, {"--publish", o.Publish, r.Publish}, {"--host-port", o.HostPorts, r.HostPorts},
 		{"--memory", []string{o.Memory}, []string{"", r.Memory}}, {"--cpus", []string{o.CPUs}, []string{"", r.CPUs}}, {"--pids", []string{o.Pids}, []string{"", r.Pids}},
-		{"--boundary", []string{o.Boundary}, []string{r.Boundary}}, {"--stack", []string{o.Stack}, []string{"", string(r.record.Stack)}},
+		{"--boundary", []string{o.Boundary}, []string{"", r.Boundary}}, {"--stack", []string{o.Stack}, []string{"", string(r.record.Stack)}},
+		{"--image", []string{o.Image}, []string{"", r.Image}}, {"--engine", []string{o.Engine}, []string{"", r.Engine}}, {"--runtime", []string{o.Runtime}, []string{"", r.Runtime}},
 		{"--workspace", []string{o.Workspace}, []string{"", string(r.Mode())}},
 	} {
 		if slices.ContainsFunc(list.asked, func(value string) bool { return !slices.Contains(list.have, value) }) {

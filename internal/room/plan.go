@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -15,7 +15,6 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/boundary/process"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
@@ -24,18 +23,13 @@ import (
 	"github.com/agent-room/room/internal/workspace"
 )
 
-const defaultBoundary = "process"
-
-var boundaries = map[string]boundary.Boundary{defaultBoundary: process.Boundary{}}
-
-// Boundaries lists the names that Options.Boundary takes.
-func Boundaries() []string { return slices.Sorted(maps.Keys(boundaries)) }
-
 // Options are one run's flags, as the user wrote them.
 type Options struct {
 	Command                                            []string // none means a shell
-	Boundary                                           string
-	Stack                                              string // none means the room's own, or daily for a new one
+	Boundary                                           string   // none means the configuration's, or process
+	Image, Engine, Runtime                             string
+	Pulling                                            io.Writer `json:"-"` // is shown how the pull of an image is going
+	Stack                                              string    // none means the room's own, or daily for a new one
 	Allow, Deny, Secrets, ConnectTo, Env, Mounts, Hide []string
 	Publish, HostPorts                                 []string
 	Memory, CPUs, Pids, Timeout                        string // none means no limit
@@ -57,6 +51,8 @@ type plan struct {
 	configPlan
 	agentPlan
 	toolchainPlan
+	walls     Walls
+	imageEnv  map[string]string // once the boundary has started
 	boundary  boundary.Boundary
 	limits    boundary.Limits
 	timeout   time.Duration
@@ -78,15 +74,9 @@ type plan struct {
 }
 
 func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
-	p := &plan{options: o, boundary: boundaries[o.Boundary], argv: o.Command, env: map[string]string{}, links: map[string]string{}, hides: map[string][]string{}}
-	if p.boundary == nil {
-		return nil, fmt.Errorf("there is no boundary %q; use %s", o.Boundary, strings.Join(Boundaries(), " or "))
-	}
-	if len(p.argv) == 0 {
-		p.argv = []string{shell()}
-	}
+	p := &plan{options: o, argv: o.Command, env: map[string]string{}, links: map[string]string{}, hides: map[string][]string{}}
 	for _, step := range []func(*Room, Options) error{
-		p.readStack, p.readConfig, p.readRules, p.readPorts, p.readLimits, p.readGrants, p.readFiles, p.readPreset, p.readToolchains, p.readEnv, p.readUpstream, p.checkCeiling,
+		p.readStack, p.readConfig, p.readWalls, p.readRules, p.readPorts, p.readLimits, p.readGrants, p.readFiles, p.readPreset, p.readToolchains, p.readEnv, p.readUpstream, p.checkCeiling,
 	} {
 		if err := step(r, p.options); err != nil {
 			return nil, err
@@ -99,7 +89,8 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 			return nil, err
 		}
 	}
-	spec := r.spec(p.mounts...)
+	spec := p.walls.around(r, r.spec(p.mounts...))
+	spec.Changeable = append(spec.Changeable, p.writable...)
 	spec.Nested, spec.Limits = o.Nested != nil && *o.Nested, p.limits
 	if err := p.boundary.Check(ctx, spec); err != nil {
 		return nil, err

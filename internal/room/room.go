@@ -30,7 +30,8 @@ const (
 	rulesFile  = "rules.json"
 	lockFile   = "lock"
 	homeDir    = "home"
-	startDir   = "start" // files made anew for each run
+	startDir   = "start"  // files made anew for each run
+	engineDir  = "engine" // what a container engine reads until it has cleared up, which can be after a kill
 )
 
 // format is the version of all that is in a room's folder.
@@ -45,6 +46,7 @@ type record struct {
 	Seed      string         `json:"seed"`                 // of the placeholders
 	Writable  []string       `json:"writable,omitempty"`   // all that has ever been mounted writable
 	NoOverlay bool           `json:"no_overlay,omitempty"` // one has failed to mount, so ignored folders are copied
+	Walls                    // those of its last run, which its jobs have too
 }
 
 // A Place is where the user is working.

@@ -34,8 +34,11 @@ type Started struct {
 	Ask       bool
 	Policy    policy.Policy
 	Secrets   []string
-	Scoped    bool
-	IdleHides []string // --hide values that matched nothing
+	Walls
+	Scoped     bool
+	NoLandlock bool     // the room's own kernel has none
+	Notes      []string // what must be said of the walls, however quiet the run
+	IdleHides  []string // --hide values that matched nothing
 	workspace.SyncReport
 }
 
@@ -117,10 +120,13 @@ func (e *Ended) sumUp(ctx context.Context, w *workspace.Workspace, mode workspac
 
 // withoutOverlay starts a copy again with its large ignored folders copied. The room sees the same either way.
 func (r *run) withoutOverlay(ctx context.Context, started func(Started), cause error) (Ended, error) {
-	if r.Mode() == workspace.Overlay {
+	if r.Mode() == workspace.Overlay && r.Boundary != defaultBoundary {
+		return Ended{}, fmt.Errorf("%w; use another --boundary, or a room with --workspace copy", cause)
+	} else if r.Mode() == workspace.Overlay {
 		return Ended{}, fmt.Errorf("%w; that happens if something is mounted inside the project, or if %s is on a filesystem that cannot hold one; use a room with --workspace copy", cause, r.state)
 	}
-	r.record.NoOverlay = true
+	// Another boundary's failure may be its engine's, and says nothing of the next run.
+	r.noOverlay, r.record.NoOverlay = true, r.record.NoOverlay || r.Boundary == defaultBoundary
 	if err := writeState(r.dir, recordFile, r.record); err != nil {
 		return Ended{}, err
 	}
@@ -152,8 +158,9 @@ type run struct {
 	synced bool
 	begun  bool // the command has been executed
 
-	detached *terminal.Detached // if Detach
-	viewers  atomic.Int32
+	noOverlay bool               // this run's boundary has failed to mount one
+	detached  *terminal.Detached // if Detach
+	viewers   atomic.Int32
 }
 
 func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error) {
@@ -187,12 +194,13 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if err := r.saveRecord(); err != nil {
 		return Ended{}, err
 	}
-	spec := r.spec(slices.Concat(toMounts(r.start.Mounts), own, r.plan.mounts)...)
+	spec := r.plan.walls.around(r.Room, r.spec(slices.Concat(toMounts(r.start.Mounts), own, r.plan.mounts)...))
 	if spec.Nested = os.Geteuid() != 0 && r.Mode() != workspace.Direct; r.Nested != nil {
 		spec.Nested = *r.Nested
 	}
 	ended, err := r.supervise(ctx, spec, g, func(s wire.Started) {
-		r.begun, r.start.Scoped = true, s.Scoped
+		r.begun, r.start.Walls, r.start.Scoped, r.start.NoLandlock = true, r.plan.walls, s.Scoped, s.NoLandlock
+		r.saveWalls()
 		_ = r.lock.set(stateByte, unix.F_UNLCK) // diff, apply and allow work during the run
 		started(r.start)
 	})
@@ -201,7 +209,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if r.Detach && r.begun {
 		r.endDetached(ended, err)
 	}
-	return ended, r.explainNotFound(err)
+	return ended, r.explainNotFound(r.explainDenial(ctx, r.plan.walls, err))
 }
 
 // supervise starts the guest and its first command, and returns once nothing is left of the room.
@@ -222,9 +230,14 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, s
 		return ended, err
 	}
 	defer control.Close()
+	spec.Progress = r.Pulling
 	instance, err := r.plan.boundary.Start(ctx, spec)
 	if err != nil {
 		return ended, err
+	}
+	if r.start.Notes, s.command.OwnKernel = instance.Notes, instance.OwnKernel; spec.Image != "" {
+		r.plan.imageEnv = variablesOf(instance.Env)
+		s.command.Env = r.environment(r.plan)
 	}
 	defer func() {
 		if instance.MemoryKills != nil {
@@ -277,7 +290,7 @@ func (r *run) prepare(ctx context.Context) error {
 	if err := cmp.Or(r.checkLinks(r.plan.given), r.checkAlone(mode)); err != nil {
 		return err
 	}
-	r.plan.sync.CanLend = !r.record.NoOverlay && !r.CopyIgnored
+	r.plan.sync.CanLend = !r.record.NoOverlay && !r.noOverlay && !r.CopyIgnored
 	if err := r.inWorkspace(ctx, r.lock, func(w *workspace.Workspace) (err error) {
 		r.start.SyncReport, err = w.Sync(ctx, r.plan.sync)
 		r.synced = err == nil
@@ -321,6 +334,18 @@ func (r *run) saveRecord() error {
 	return writeState(r.dir, recordFile, r.record)
 }
 
+// saveWalls remembers walls that have worked. A job then gets the same, or none.
+func (r *run) saveWalls() {
+	walls := r.plan.walls
+	if walls.Image = ""; walls.Boundary == defaultBoundary {
+		walls = Walls{}
+	}
+	if walls != r.record.Walls {
+		r.record.Walls = walls
+		_ = writeState(r.dir, recordFile, r.record) // the command has begun, and jobs keep the walls that they had
+	}
+}
+
 func (r *run) command(spec boundary.Spec) wire.Command {
 	c := wire.Command{Args: r.plan.argv, Env: r.environment(r.plan), Dir: r.Dir, Shell: len(r.Options.Command) == 0, Nested: spec.Nested, Writable: slices.Clone(boundary.Scratch), Pids: r.plan.limits.Pids}
 	for _, m := range spec.Mounts {
@@ -337,6 +362,8 @@ func (r *run) explainNotFound(err error) error {
 	case !ok:
 	case failure.Status == wire.StatusNotExecutable:
 		failure.Message += "; name a program, or make it executable"
+	case failure.Status == wire.StatusNotFound && r.plan.walls.Image != "":
+		failure.Message += "; check the name, or use an --image that has it"
 	case failure.Status == wire.StatusNotFound:
 		file, lookErr := exec.LookPath(r.plan.argv[0])
 		if lookErr == nil && !inSystem(realPath(r.absolute(file))) && !workspace.Within(r.absolute(file), r.Project.Root) {

@@ -89,6 +89,8 @@ func (p Place) neverGranted(s config.Setting, user config.Config) string {
 		return "only your own file defines a secret, and only --secret grants one"
 	case config.ConnectTo, config.PrivateNetworks:
 		return "only your own file says which addresses a name can lead to"
+	case config.Engine, config.Runtime:
+		return "only your own file and a flag choose a program that runs outside the room"
 	case config.Env:
 		if !strings.Contains(s.Value, "=") {
 			return "only your own file and --env pass a variable of the host"
@@ -161,7 +163,24 @@ func (r *Room) configure(stack policy.Stack, flags Options) (Configuration, erro
 		}
 		c.Settings[i] = s
 	}
+	c.leaveOutOtherWalls(flags.Boundary)
 	return c, nil
+}
+
+// leaveOutOtherWalls leaves out what the run's boundary does not take. That stops no run, since a file is not written for one boundary.
+func (c Configuration) leaveOutOtherWalls(name string) {
+	if i := slices.IndexFunc(c.Settings, func(s Setting) bool { return s.Key == config.Boundary && s.LeftOut == "" }); i >= 0 {
+		name = cmp.Or(name, c.Settings[i].Value)
+	}
+	for i, s := range c.Settings {
+		switch {
+		case s.LeftOut != "" || name == "container":
+		case s.Key == config.Image && name != "gvisor":
+			c.Settings[i].LeftOut, c.Settings[i].remarkable = "only the container and gvisor boundaries take one", true
+		case s.Key == config.Engine || s.Key == config.Runtime:
+			c.Settings[i].LeftOut = "only the container boundary takes one"
+		}
+	}
 }
 
 // settings lists the flags that can take the place of a file's setting.
@@ -197,7 +216,8 @@ func (r *Room) slotOf(s Setting) slot {
 		}
 		m, _ := r.parseMount(name) // a mistake is named when the mount is checked
 		name = cmp.Or(m.Target, name)
-	case config.Memory, config.CPUs, config.Pids, config.Timeout, config.Ask, config.Nested, config.Workspace, config.CopyIgnored:
+	case config.Memory, config.CPUs, config.Pids, config.Timeout, config.Ask, config.Nested, config.Workspace, config.CopyIgnored,
+		config.Boundary, config.Image, config.Engine, config.Runtime:
 		name = ""
 	}
 	return slot{s.Key, name}
@@ -250,6 +270,10 @@ func (p Place) checkSetting(s Setting) (err error) {
 			return errors.New("this file is for every project, so a relative source would mean something else in each; start it with / or ~/")
 		}
 		_, err = p.parseMount(p.fromTop(s.Value))
+	case config.Boundary:
+		err = checkBoundary(s.Value)
+	case config.Image:
+		err = checkImageSetting(s.Value)
 	case config.ConnectTo:
 		_, err = gate.ParseConnectTo([]string{s.Value})
 	case config.Publish, config.HostPorts, config.Memory, config.CPUs, config.Pids, config.Timeout:
@@ -328,7 +352,7 @@ func (r *Room) Configuration() (Configuration, error) {
 		add(FromRoom, config.Workspace, string(r.record.Workspace))
 	}
 	keys := append(config.Keys(), stack)
-	defaults := map[config.Key]string{stack: string(policy.Daily), config.Workspace: string(workspace.Copy), config.Ask: "false", config.CopyIgnored: "false",
+	defaults := map[config.Key]string{stack: string(policy.Daily), config.Workspace: string(workspace.Copy), config.Boundary: defaultBoundary, config.Ask: "false", config.CopyIgnored: "false",
 		config.Nested: fmt.Sprint(os.Geteuid() != 0 && r.Mode() != workspace.Direct)}
 	for _, key := range keys {
 		if !slices.ContainsFunc(c.Settings, func(s Setting) bool { return s.Key == key && s.LeftOut == "" }) {

@@ -30,9 +30,11 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 	if err := p.readRegistries(r); err != nil {
 		return err
 	}
-	p.tools = toolchain.Find(p.host(r), toolchain.Room{
-		Project: r.Project.Root, Private: []string{r.state, realPath(filepath.Dir(config.Path(r.home)))}, Shown: inSystem,
-	})
+	if p.tools.Env = map[string]string{}; p.walls.Image == "" { // which brings its own
+		p.tools = toolchain.Find(p.host(r), toolchain.Room{
+			Project: r.Project.Root, Private: []string{r.state, realPath(filepath.Dir(config.Path(r.home)))}, Shown: inSystem,
+		})
+	}
 	for _, name := range slices.Sorted(maps.Keys(p.answers)) {
 		maps.Copy(p.tools.Env, p.answers[name].Env)
 		for _, path := range p.answers[name].Show {
@@ -85,6 +87,9 @@ func (r *Room) obstacle(v toolchain.View) string {
 func (p *plan) toolFiles(bundle []byte) map[string]string {
 	// Agents run commands in a login shell, and Debian's /etc/profile resets PATH.
 	files := map[string]string{"/etc/profile.d/room.sh": "export PATH=" + text.Shell(cmp.Or(p.env["PATH"], p.path())) + "\n"}
+	if p.walls.Image != "" {
+		files["/etc/profile.d/room.sh"] = `export PATH="${` + pathVar + `:-$PATH}"` + "\n"
+	}
 	if p.tools.Mise != "" {
 		files["/etc/mise/config.toml"] = p.tools.Mise
 	}
@@ -147,5 +152,8 @@ func (p *plan) placesOf(file string) (places []string) {
 
 // path is the room's PATH. The host's keeps its order for whatever is mounted; its other entries lead nowhere.
 func (p *plan) path() string {
+	if path := p.imageEnv["PATH"]; path != "" {
+		return binInRoom + ":" + path
+	}
 	return binInRoom + ":" + cmp.Or(p.tools.Env["PATH"], "/usr/local/bin") + ":/usr/bin:/bin"
 }

@@ -165,6 +165,10 @@ func (p Place) meaning(s Setting) string {
 			return "a new room WRITES the project itself, with no review first"
 		}
 		return "where a new room's edits go"
+	case config.Boundary:
+		return "the kind of wall, in place of any in your own file, which may be stronger"
+	case config.Image:
+		return "this machine pulls that image, with your logins to its registry, and the room runs in it"
 	case config.Ask:
 		return "whether a request that no rule allows waits for your answer"
 	case config.Nested:

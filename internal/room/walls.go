@@ -1,0 +1,127 @@
+package room
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/bwrap"
+	"github.com/agent-room/room/internal/boundary/container"
+	"github.com/agent-room/room/internal/boundary/gvisor"
+	"github.com/agent-room/room/internal/boundary/process"
+	"github.com/agent-room/room/internal/devcontainer"
+)
+
+const defaultBoundary = "process"
+
+var boundaries = map[string]boundary.Boundary{
+	defaultBoundary: process.Boundary{}, "bwrap": bwrap.Boundary{}, "container": container.Boundary{}, "gvisor": gvisor.Boundary{},
+}
+
+// Boundaries lists the names that Options.Boundary takes.
+func Boundaries() []string { return slices.Sorted(maps.Keys(boundaries)) }
+
+func checkBoundary(name string) error {
+	if boundaries[name] == nil {
+		others := slices.DeleteFunc(Boundaries(), func(name string) bool { return name == defaultBoundary })
+		return fmt.Errorf("there is no boundary %.80q; use %s, or one of %s", name, defaultBoundary, strings.Join(others, ", "))
+	}
+	return nil
+}
+
+// Walls are what a run had around it.
+type Walls struct {
+	Boundary string `json:"boundary,omitempty"`
+	Image    string `json:"image,omitempty"`
+	Engine   string `json:"engine,omitempty"`
+	Runtime  string `json:"runtime,omitempty"`
+}
+
+func (p *plan) readWalls(r *Room, o Options) (err error) {
+	if o.Image == fromDevcontainer {
+		if o.Image, err = r.devcontainerImage(); err != nil {
+			return err
+		}
+	}
+	p.walls = Walls{Boundary: o.Boundary, Image: o.Image, Engine: o.Engine, Runtime: o.Runtime}
+	p.boundary = boundaries[p.walls.Boundary]
+	if len(p.argv) == 0 {
+		p.argv = p.shellCommand()
+	}
+	return checkBoundary(p.walls.Boundary)
+}
+
+// fromDevcontainer, as an image, stands for the one that the project names. That has the host pull from wherever the
+// project says, so it takes a flag: a file's setting would hold for whatever devcontainer.json says next.
+const fromDevcontainer = "devcontainer"
+
+func (p Place) devcontainerImage() (string, error) {
+	files := devcontainer.Find(p.Project.Root)
+	if len(files) == 0 {
+		return "", fmt.Errorf("--image %s: the project has no devcontainer.json; name the image itself", fromDevcontainer)
+	}
+	if link := firstLinkIn([]string{p.Project.Root}, files[0], 0); link != "" {
+		return "", fmt.Errorf("%s is a link, and room follows none in a project; name the image itself", link)
+	}
+	c, err := devcontainer.Load(files[0])
+	switch {
+	case err != nil:
+		return "", fmt.Errorf("%w; mend it, or name the image itself", err)
+	case c.Image.Value == "":
+		return "", fmt.Errorf("%s names no image, and room takes nothing else from it; build one with podman build, and give its name to --image", files[0])
+	}
+	if err := boundary.CheckImage(c.Image.Value); err != nil {
+		return "", fmt.Errorf("%s: line %d: %w", files[0], c.Image.Line, err)
+	}
+	return c.Image.Value, nil
+}
+
+func checkImageSetting(name string) error {
+	if name == fromDevcontainer {
+		return errors.New("that would let a project's devcontainer.json choose what this machine pulls, unseen; name the image itself, or give --image devcontainer on each run")
+	}
+	return boundary.CheckImage(name)
+}
+
+// around completes a Spec of the room's.
+func (w Walls) around(r *Room, spec boundary.Spec) boundary.Spec {
+	spec.Image, spec.Engine, spec.Runtime, spec.Dir = w.Image, w.Engine, w.Runtime, filepath.Join(r.dir, engineDir)
+	spec.Changeable = append([]string{r.Project.Root}, r.record.Writable...)
+	for _, m := range spec.Mounts {
+		if m.Writable {
+			spec.Changeable = append(spec.Changeable, m.Source)
+		}
+	}
+	return spec
+}
+
+// shell is the room's login shell. An image may have no other.
+func (p *plan) shell() string {
+	if p.walls.Image != "" {
+		return "/bin/sh"
+	}
+	return shell()
+}
+
+// shellCommand is what a run with no command runs.
+func (p *plan) shellCommand() []string {
+	if p.walls.Image != "" {
+		return []string{"/bin/sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"}
+	}
+	return []string{shell()}
+}
+
+// explainDenial names bubblewrap where it can make the namespaces that the default boundary cannot.
+func (r *Room) explainDenial(ctx context.Context, w Walls, err error) error {
+	if errors.Is(err, boundary.ErrNoNamespaces) && cmp.Or(w.Boundary, defaultBoundary) == defaultBoundary &&
+		bwrap.Works(ctx, w.around(r, boundary.Spec{})) {
+		return fmt.Errorf("%w; or use --boundary bwrap, which works here", err)
+	}
+	return err
+}
