@@ -232,6 +232,20 @@ func TestAgentsFixABugUnattended(t *testing.T) {
 	}
 }
 
+func TestClaudeFixesABugBehindEveryWall(t *testing.T) {
+	for _, boundary := range []string{"bwrap", "container", "gvisor"} {
+		t.Run(boundary, func(t *testing.T) {
+			lab.NeedBoundary(t, boundary)
+			c := newAgentTrial(t, logins[0])
+			c.run = slices.Insert(c.run, 2, "--boundary", boundary)
+			if got := c.turn(t, c.once, "fix the walrus bug"); !strings.Contains(got.Stderr, boundary+" boundary") {
+				t.Errorf("got %+v", got)
+			}
+			c.check(t)
+		})
+	}
+}
+
 // A first-run screen would take the prompt's keys for its answer, or never show the prompt.
 func TestAgentsStartInTmuxWithNoQuestions(t *testing.T) {
 	lab.Need(t, "tmux")

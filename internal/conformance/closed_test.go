@@ -3,6 +3,7 @@ package conformance
 import (
 	"os/exec"
 	"runtime"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -14,13 +15,17 @@ import (
 )
 
 // failing runs a command for which one system call gives an error, as on a kernel or in a container that lacks it.
-func (s subject) failing(call uint32, errno unix.Errno, cmd *exec.Cmd) lab.Result {
-	filter := []unix.SockFilter{
-		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: call, Jf: 1},
-		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(errno)},
-		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
+// With arguments, it does so only when the call's first ones are those.
+func (s subject) failing(call uint32, errno unix.Errno, cmd *exec.Cmd, args ...uint32) lab.Result {
+	var filter []unix.SockFilter
+	for i, value := range append([]uint32{call}, args...) {
+		filter = append(filter,
+			unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: uint32(8*i + 8*min(i, 1))},
+			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: value, Jf: uint8(2*(len(args)-i) + 1)})
 	}
+	filter = append(filter,
+		unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(errno)},
+		unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW})
 	result := make(chan lab.Result)
 	go func() {
 		defer close(result)
@@ -34,6 +39,13 @@ func (s subject) failing(call uint32, errno unix.Errno, cmd *exec.Cmd) lab.Resul
 		result <- s.Finish(cmd)
 	}()
 	return <-result
+}
+
+// warmUp has Podman map its ids, which takes a setuid program and so fails under a filter.
+func (s subject) warmUp() {
+	if s.boundary == "container" {
+		s.Must("podman", "unshare", "true")
+	}
 }
 
 // refused checks that a run was stopped with one line, before the command and without leaving a room.
@@ -56,35 +68,60 @@ func (s subject) refused(result lab.Result, words ...string) {
 func TestPromise6ALayerThatFailsStopsTheRun(t *testing.T) {
 	each(t, func(s subject) {
 		command := func() *exec.Cmd { return s.Command(s.inRoom("echo", "ran")...) }
+		s.warmUp()
 		if control := s.failing(unix.SYS_SWAPON, unix.EPERM, command()); control.Stdout != "ran\n" {
 			s.Fatalf("under a filter that takes nothing away: %+v", control)
 		}
 		s.Must("room", "rm")
+		all, here := "process bwrap container gvisor", "process bwrap container" // gVisor's guest is on another kernel
 		for _, c := range []struct {
-			call  uint32
-			errno unix.Errno
-			names string
+			call              uint32
+			errno             unix.Errno
+			boundaries, names string
 		}{
-			{unix.SYS_LANDLOCK_CREATE_RULESET, unix.ENOSYS, "Landlock"},
-			{unix.SYS_LANDLOCK_CREATE_RULESET, unix.EOPNOTSUPP, "Landlock"},
-			{unix.SYS_SECCOMP, unix.EINVAL, "seccomp"},
-			{unix.SYS_CLOSE_RANGE, unix.ENOSYS, "close_range"},
-			{unix.SYS_MOUNT_SETATTR, unix.ENOSYS, "Linux 5.13"},
-			{unix.SYS_PIVOT_ROOT, unix.EPERM, "root"},
-			{unix.SYS_MOUNT, unix.EPERM, "user namespaces"},
+			{unix.SYS_LANDLOCK_CREATE_RULESET, unix.ENOSYS, here, "Landlock"},
+			{unix.SYS_LANDLOCK_CREATE_RULESET, unix.EOPNOTSUPP, here, "Landlock"},
+			{unix.SYS_SECCOMP, unix.EINVAL, here, "seccomp"},
+			{unix.SYS_SECCOMP, unix.EINVAL, "gvisor", "runsc"},
+			{unix.SYS_CLOSE_RANGE, unix.ENOSYS, all, "close_range"},
+			{unix.SYS_MOUNT_SETATTR, unix.ENOSYS, "process gvisor", "Linux 5.13"},
+			{unix.SYS_PIVOT_ROOT, unix.EPERM, here, "root"},
+			{unix.SYS_PIVOT_ROOT, unix.EPERM, "gvisor", "runsc"},
+			{unix.SYS_MOUNT, unix.EPERM, "process bwrap gvisor", "user namespaces"},
+			{unix.SYS_MOUNT, unix.EPERM, "container", "podman"},
 		} {
-			s.refused(s.failing(c.call, c.errno, command()), c.names)
+			if strings.Contains(c.boundaries, s.boundary) {
+				s.refused(s.failing(c.call, c.errno, command()), c.names)
+			}
 		}
-		s = s.with("--nested=false") // so that there is a ruleset to apply on any kernel
-		s.refused(s.failing(unix.SYS_LANDLOCK_RESTRICT_SELF, unix.EPERM, command()), "Landlock")
+		if strings.Contains(here, s.boundary) {
+			s = s.with("--nested=false") // so that there is a ruleset to apply on any kernel
+			s.refused(s.failing(unix.SYS_LANDLOCK_RESTRICT_SELF, unix.EPERM, command()), "Landlock")
+		}
+	})
+}
+
+func TestPromise6AnAbsentExtraLayerIsNamed(t *testing.T) {
+	each(t, func(s subject) {
+		got := s.Try(slices.Concat([]string{"room", "run"}, s.flags, []string{"true"})...)
+		if got.Status != 0 || strings.Contains(got.Stderr, "(no Landlock in its kernel)") != (s.boundary == "gvisor") {
+			s.Errorf("got %+v", got)
+		}
 	})
 }
 
 // Case T5. The limit is set in a user namespace of the test's own.
 func TestPromise6DeniedNamespacesStopTheRun(t *testing.T) {
 	each(t, func(s subject) {
+		if s.boundary == "container" { // which cannot map its ids in such a namespace at all
+			cmd := s.Command(s.inRoom("echo", "ran")...)
+			cmd.Env = append(cmd.Env, "XDG_RUNTIME_DIR="+s.Home, "CONTAINERS_STORAGE_CONF="+s.Write("../storage.conf", "")) // with no namespace yet to join
+			s.refused(s.failing(unix.SYS_CLONE, unix.ENOSPC, cmd, unix.CLONE_NEWUSER|unix.CLONE_NEWNS|uint32(unix.SIGCHLD)), "user namespaces", "outside the container")
+			s.shell("true")
+			return
+		}
 		withLimit := func(limit string) lab.Result {
-			cmd := s.Command(append([]string{"sh", "-ec", `echo $0 > /proc/sys/user/max_user_namespaces; exec "$@"`, limit}, s.inRoom("echo", "ran")...)...)
+			cmd := s.Command(append([]string{"sh", "-ec", `echo $0 > /proc/sys/user/max_user_namespaces; exec setpriv --inh-caps=-all "$@"`, limit}, s.inRoom("echo", "ran")...)...)
 			cmd.SysProcAttr = &syscall.SysProcAttr{}
 			lab.InUserNamespace(cmd.SysProcAttr, unix.CAP_SYS_RESOURCE)
 			return s.Finish(cmd)

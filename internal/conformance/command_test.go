@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -71,8 +70,8 @@ func TestTheCommandFindsItselfAtHome(t *testing.T) {
 	each(t, func(s subject) {
 		s.Write("sub/file", "")
 		s.Must("git", "init", "-q")
-		got := s.with("-C", "sub").shell(`pwd; echo $HOME; id -u; id -un >/dev/null; mkdir a b; touch a/f; ln a/f b/f; echo >/dev/null; touch /tmp/t ~/t /dev/shm/t; grep SigIgn /proc/self/status`)
-		if want := fmt.Sprintf("%s/sub\n%s\n%d\nSigIgn:\t0000000000000000\n", s.Project, s.Home, os.Geteuid()); got != want {
+		got := s.with("-C", "sub").shell(`pwd; echo $HOME; id -u; id -un >/dev/null; mkdir a b; touch a/f; ln a/f b/f; echo >/dev/null; touch /tmp/t ~/t /dev/shm/t; env --list-signal-handling true 2>&1`)
+		if want := fmt.Sprintf("%s/sub\n%s\n%d\n", s.Project, s.Home, os.Geteuid()); got != want {
 			s.Errorf("want %q, got %q", want, got)
 		}
 		s.shell("test -e ~/t; test ! -e /tmp/t")
@@ -139,17 +138,13 @@ func TestTerminalShowsAllOutputBeforeItSuspends(t *testing.T) {
 func TestAStoppedCommandObeysSignals(t *testing.T) {
 	each(t, func(s subject) {
 		for signal, want := range map[syscall.Signal]int{syscall.SIGCONT: 5, syscall.SIGTERM: 143} {
-			marker := rand.Text()
-			cmd := s.Command(s.inRoom("sh", "-c", "kill -STOP $$; exit 5", marker)...)
+			cmd := s.Command(s.inRoom("sh", "-c", "echo; kill -STOP $$; exit 5")...)
+			stdout, _ := cmd.StdoutPipe()
 			if err := cmd.Start(); err != nil {
 				s.Fatal(err)
 			}
-			lab.Eventually(s, "the command to stop", func() bool {
-				return slices.ContainsFunc(lab.Processes(marker), func(dir string) bool {
-					status, _ := os.ReadFile(dir + "/status")
-					return strings.Contains(string(status), "(stopped)")
-				})
-			})
+			_, _ = stdout.Read(make([]byte, 1))
+			s.shell("until grep -qs '(stopped)' /proc/[0-9]*/status; do sleep 0.01; done")
 			_ = cmd.Process.Signal(signal)
 			if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != want {
 				s.Errorf("after %v: %v", signal, cmd.ProcessState)
@@ -190,6 +185,18 @@ func TestTerminalInterrupts(t *testing.T) {
 				screen.Expect(want + "\r\nhost> ")
 			}
 		}
+	})
+}
+
+func TestTerminalPassesEveryKeyInRawMode(t *testing.T) {
+	each(t, func(s subject) {
+		screen := s.atPrompt()
+		screen.Type("inside 'stty raw -echo; echo ready$?; head -c5 | od -An -tx1; stty -raw; echo cooked$?; exec sleep 600'; echo status $?\r")
+		screen.Expect("ready0")
+		screen.Type("a\x03\x1a\x1cb")
+		screen.Expect("61 03 1a 1c 62(?s:.*)cooked0")
+		screen.Type("\x03")
+		screen.Expect("status 130")
 	})
 }
 

@@ -55,14 +55,21 @@ func TestPromise3TheGuestIsOutOfReach(t *testing.T) {
 		if os.Geteuid() != 0 {
 			s.shell("test -O /proc/self/environ; test ! -O /proc/1/environ")
 		}
-		if confine.Scoped() {
+		if confine.Scoped() && s.boundary != "gvisor" {
 			s.wall("signal-parent")
 		}
 		// One of its threads is in the workload's Landlock domain.
 		if got := s.shell("for t in /proc/1/task/*; do for f in mem environ fd/2; do ! (: < $t/$f) || echo $t/$f; done; done"); got != "" {
 			s.Errorf("the room opened %s", got)
 		}
-		if got := s.shell("for signal in TERM INT HUP QUIT ABRT SEGV STOP KILL; do for t in $(ls /proc/1/task); do kill -$signal $t || :; done; done; sleep 0.1; echo alive"); got != "alive\n" {
+		signals := "TERM INT HUP QUIT ABRT SEGV STOP KILL"
+		if s.boundary == "gvisor" { // whose kernel does not shield PID 1 from the last two, so a room can end itself
+			signals = strings.TrimSuffix(signals, " STOP KILL")
+			if got := s.Try(s.inRoom("sh", "-c", "kill -KILL 1; sleep 600")...); got.Status != 125 {
+				s.Errorf("after the end of PID 1: %+v", got)
+			}
+		}
+		if got := s.shell("for signal in " + signals + "; do for t in $(ls /proc/1/task); do kill -$signal $t || :; done; done; sleep 0.1; echo alive"); got != "alive\n" {
 			s.Errorf("after signals to PID 1: %q", got)
 		}
 	})
@@ -94,12 +101,16 @@ func TestPromise3NoPrivilege(t *testing.T)           { each(t, func(s subject) {
 func TestPromise3NoIOURing(t *testing.T)             { each(t, func(s subject) { s.wall("io_uring") }) }
 
 func TestPromise3NestingIsAsAsked(t *testing.T) {
-	each(t, func(s subject) {
+	both(t, func(s subject) {
 		if slices.Contains(s.flags, "--nested=false") {
 			s.wall("namespace")
 			return
 		}
 		lab.Need(s, "bwrap")
+		if s.boundary == "gvisor" { // which lacks calls that bubblewrap needs
+			s.shell("unshare --user --map-root-user --pid --net --fork --mount-proc true")
+			return
+		}
 		s.shell("bwrap --unshare-user --unshare-pid --unshare-net --ro-bind / / --proc /proc true")
 	})
 }
@@ -141,8 +152,8 @@ func TestPromise3NoTypingIntoATerminal(t *testing.T) {
 }
 
 // daemon starts a process that leaves its session and ignores polite signals, then runs the rest of the script.
-func (s subject) daemon(wrap func(...string) []string, rest string) (cmd *exec.Cmd, marker string) {
-	marker = "survivor-" + rand.Text()
+func (s subject) daemon(wrap func(...string) []string, rest string) (cmd *exec.Cmd, alive func() bool) {
+	marker := "survivor-" + rand.Text()
 	s.Write("daemon.sh", "trap '' TERM HUP INT; echo started; exec >/dev/null 2>&1; while test ! -e stop; do sleep 0.05; done")
 	cmd = s.Command(wrap("sh", "-c", `setsid sh daemon.sh "survivor-$0" & `+rest, strings.TrimPrefix(marker, "survivor-"))...)
 	stdin, _ := cmd.StdinPipe()
@@ -150,38 +161,44 @@ func (s subject) daemon(wrap func(...string) []string, rest string) (cmd *exec.C
 	if err := cmd.Start(); err != nil {
 		s.Fatal(err)
 	}
-	if line, _ := bufio.NewReader(stdout).ReadString('\n'); line != "started\n" || len(lab.Processes(marker)) == 0 {
+	line, _ := bufio.NewReader(stdout).ReadString('\n')
+	// The host sees none of the processes in gVisor, only the kernel that holds them.
+	kernels := slices.DeleteFunc(lab.Processes("runsc-sandbox"), func(dir string) bool { return !slices.Contains(descendants(cmd.Process.Pid), pidOf(dir)) })
+	alive = func() bool {
+		return len(lab.Processes(marker)) > 0 || slices.ContainsFunc(kernels, func(dir string) bool { return syscall.Kill(pidOf(dir), 0) == nil })
+	}
+	if line != "started\n" || !alive() {
 		s.Fatalf("the daemon did not start: %q", line)
 	}
 	stdin.Close()
-	return cmd, marker
+	return cmd, alive
 }
 
 func TestPromise3NothingOutlivesTheRoom(t *testing.T) {
 	each(t, func(s subject) {
-		cmd, marker := s.daemon(func(args ...string) []string { return args }, "read line; :")
-		if err := cmd.Wait(); err != nil || len(lab.Processes(marker)) == 0 {
+		cmd, alive := s.daemon(func(args ...string) []string { return args }, "read line; :")
+		if err := cmd.Wait(); err != nil || !alive() {
 			s.Fatalf("with no wall the daemon did not survive: %v", err)
 		}
 		stop := s.Write("stop", "")
-		lab.Eventually(s, "the control to end", func() bool { return len(lab.Processes(marker)) == 0 })
+		lab.Eventually(s, "the control to end", func() bool { return !alive() })
 		os.Remove(stop)
 
-		cmd, marker = s.daemon(s.inRoom, "read line; :")
-		if err := cmd.Wait(); err != nil || len(lab.Processes(marker)) > 0 {
-			s.Errorf("after a normal exit (%v), %v is left", err, lab.Processes(marker))
+		cmd, alive = s.daemon(s.inRoom, "read line; :")
+		if err := cmd.Wait(); err != nil || alive() {
+			s.Errorf("after a normal exit (%v), the daemon is left", err)
 		}
 
-		cmd, marker = s.daemon(s.inRoom, "sleep 600")
+		cmd, alive = s.daemon(s.inRoom, "sleep 600")
 		_ = cmd.Process.Signal(syscall.SIGTERM)
-		if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 128+15 || len(lab.Processes(marker)) > 0 {
-			s.Errorf("after SIGTERM: %v, and %v is left", cmd.ProcessState, lab.Processes(marker))
+		if _ = cmd.Wait(); cmd.ProcessState.ExitCode() != 128+15 || alive() {
+			s.Errorf("after SIGTERM: %v, and the daemon is alive: %v", cmd.ProcessState, alive())
 		}
 
-		cmd, marker = s.daemon(s.inRoom, "sleep 600")
+		cmd, alive = s.daemon(s.inRoom, "sleep 600")
 		_ = cmd.Process.Kill()
 		_ = cmd.Wait()
-		lab.Eventually(s, "the room to end with its supervisor", func() bool { return len(lab.Processes(marker)) == 0 })
+		lab.Eventually(s, "the room to end with its supervisor", func() bool { return !alive() })
 		s.shell("true")
 	})
 }

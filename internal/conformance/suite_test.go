@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"os"
@@ -20,25 +21,47 @@ func TestMain(m *testing.M) { lab.Main(m, lab.Build("./cmd/room", "./internal/co
 type subject struct {
 	*testing.T
 	*lab.User
-	flags []string
+	flags    []string
+	boundary string
 }
 
-// each runs a test on every boundary, with nesting on and off where both exist.
+func newSubject(t *testing.T, boundary string) subject {
+	t.Helper()
+	lab.NeedBoundary(t, boundary)
+	s := subject{t, lab.NewUser(t), []string{"--boundary", boundary}, boundary}
+	if err := os.Link(filepath.Join(lab.Dir(), "bin/probe"), filepath.Join(s.Project, "probe")); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+// each runs a test on every boundary: with nesting on and off on the default one, and as it is by default on the others.
+// An engine takes ten times as long to start, and what it does otherwise without nesting is tested with both.
 func each(t *testing.T, test func(s subject)) {
+	t.Helper()
+	where(t, func(boundary string, nested bool) bool { return boundary == "process" || nested }, test)
+}
+
+// both is each with nesting on and off everywhere, and confined with it off.
+func both(t *testing.T, test func(s subject)) {
+	t.Helper()
+	where(t, func(string, bool) bool { return true }, test)
+}
+
+func confined(t *testing.T, test func(s subject)) {
+	t.Helper()
+	where(t, func(_ string, nested bool) bool { return !nested }, test)
+}
+
+// where runs a test on the chosen boundaries. Root has no nesting.
+func where(t *testing.T, chosen func(boundary string, nested bool) bool, test func(s subject)) {
 	t.Helper()
 	t.Parallel()
 	for _, boundary := range room.Boundaries() {
-		for _, nested := range []string{"false", "true"} {
-			if nested == "true" && os.Geteuid() == 0 {
-				continue
+		for _, nested := range []bool{false, true} {
+			if chosen(boundary, nested) && (!nested || os.Geteuid() != 0) {
+				t.Run(fmt.Sprint(boundary, "/nested=", nested), func(t *testing.T) { test(newSubject(t, boundary).with(fmt.Sprint("--nested=", nested))) })
 			}
-			t.Run(boundary+"/nested="+nested, func(t *testing.T) {
-				s := subject{t, lab.NewUser(t), []string{"--boundary", boundary, "--nested=" + nested}}
-				if err := os.Link(filepath.Join(lab.Dir(), "bin/probe"), filepath.Join(s.Project, "probe")); err != nil {
-					t.Fatal(err)
-				}
-				test(s)
-			})
 		}
 	}
 }

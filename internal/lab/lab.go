@@ -7,6 +7,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -62,7 +63,7 @@ func enter(preparations []Preparation) (int, error) {
 		stageVar + "=init", dirVar + "=" + dir, "HOME=" + dir + "/home", "TMPDIR=" + dir + "/tmp", "LANG=C.UTF-8", "CI=" + os.Getenv("CI"),
 		"PATH=" + dir + "/bin:" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1",
 	}
-	for _, name := range []string{"home", "tmp", "bin", "small"} {
+	for _, name := range []string{"home", "tmp", "bin", "small", "engines"} {
 		if err := os.Mkdir(filepath.Join(dir, name), 0o755); err != nil {
 			return 0, err
 		}
@@ -75,13 +76,34 @@ func enter(preparations []Preparation) (int, error) {
 		env = append(env, more...)
 	}
 	attr := &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWNET | unix.CLONE_NEWPID | unix.CLONE_NEWNS | unix.CLONE_NEWIPC, Pdeathsig: unix.SIGKILL}
-	if os.Geteuid() != 0 { // root stays real, because real root is what the boundary must hold for
+	first, count := subordinates()
+	switch {
+	case os.Geteuid() == 0: // root stays real, because real root is what the boundary must hold for
+		count = 0
+	case count < 2:
+		count = 0
 		InUserNamespace(attr, unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN)
+	default:
+		attr.Cloneflags |= unix.CLONE_NEWUSER
+		attr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_CHOWN, unix.CAP_FOWNER}
+		env = append(env, fmt.Sprint(idsVar, "=", count))
 	}
 	runtime.LockOSThread() // for Pdeathsig
 	cmd := again(env)
 	cmd.SysProcAttr = attr
-	err = cmd.Run()
+	mapped, err := cmd.StdinPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err == nil && count > 0 {
+		if err := mapIDs(cmd.Process.Pid, first, count); err != nil {
+			return 0, errors.Join(err, cmd.Process.Kill())
+		}
+	}
+	if err == nil {
+		mapped.Close()
+		err = cmd.Wait()
+	}
 	if cmd.ProcessState != nil && cmd.ProcessState.ExitCode() != statusNoLab {
 		return cmd.ProcessState.ExitCode(), nil
 	}
@@ -108,6 +130,7 @@ func again(env []string) *exec.Cmd {
 const statusNoLab = 99
 
 func initialise() (int, error) {
+	_, _ = io.Copy(io.Discard, os.Stdin) // until the ids are mapped
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return statusNoLab, nil //nolint:nilerr // enter reports it
 	}
@@ -115,6 +138,7 @@ func initialise() (int, error) {
 		unix.Mount("proc", "/proc", "proc", 0, ""),
 		unix.Mount("tmpfs", SmallDisk(), "tmpfs", 0, "size=2m"),
 		raiseLoopback(),
+		furnishEngines(),
 	); err != nil {
 		return 0, err
 	}

@@ -70,6 +70,7 @@ func NewUser(t testing.TB) *User {
 	t.Cleanup(func() { remove(home) })
 	u := &User{t: t, Home: home, Project: filepath.Join(home, "project")}
 	u.Env = []string{"HOME=" + home, "PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8", "TERM=xterm", "GIT_CONFIG_NOSYSTEM=1"}
+	u.Env = append(u.Env, EngineEnv()...)
 	u.Write("../.gitconfig", "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n")
 	if err := os.Mkdir(u.Project, 0o755); err != nil {
 		t.Fatal(err)

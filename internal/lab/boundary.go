@@ -1,0 +1,30 @@
+package lab
+
+import (
+	"os"
+	"os/exec"
+	"testing"
+)
+
+var boundaryPrograms = map[string][]string{"bwrap": {"bwrap"}, "container": {"podman", "newuidmap"}, "gvisor": {"runsc", "newuidmap"}}
+
+// NeedBoundary ends a test whose boundary is not installed, as Missing does. Root has only those that take root.
+func NeedBoundary(t testing.TB, name string) {
+	t.Helper()
+	if os.Geteuid() == 0 && (name == "bwrap" || name == "container") {
+		t.Skip("the " + name + " boundary refuses root")
+	}
+	for _, program := range boundaryPrograms[name] {
+		if _, err := exec.LookPath(program); err != nil {
+			Missing(t, program+" is not installed")
+		}
+	}
+	if name == "container" && os.Getenv(idsVar) == "" {
+		Missing(t, "this user has no subordinate ids")
+	}
+}
+
+// EngineEnv has Podman keep its files in the lab. All users share them, as they must share its locks.
+func EngineEnv() []string {
+	return []string{"XDG_RUNTIME_DIR=" + Engines() + "/run", "CONTAINERS_STORAGE_CONF=" + Engines() + "/storage.conf"}
+}
