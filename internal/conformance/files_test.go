@@ -101,7 +101,7 @@ func TestPromise1HoldsForRoot(t *testing.T) {
 	if os.Geteuid() != 0 {
 		t.Skip("only root can write these with no wall")
 	}
-	confined(t, func(s subject) {
+	each(t, func(s subject) {
 		for _, path := range []string{"/usr/bin", "/etc/passwd", "/proc/sys/kernel/core_pattern", "/proc/sys/vm/swappiness", "/sys/fs/cgroup"} {
 			s.wall("writable", path)
 		}

@@ -2,7 +2,6 @@ package conformance
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -197,7 +196,7 @@ func TestPidsHoldsWithOrWithoutACgroup(t *testing.T) {
 
 // An ordinary user has these only where a cgroup is delegated, and is otherwise told so.
 func TestMemoryAndProcessorLimitsHoldOrRefuseTheRun(t *testing.T) {
-	where(t, func(boundary string, nested bool) bool { return nested || boundary == "process" || os.Geteuid() == 0 }, func(s subject) {
+	each(t, func(s subject) {
 		for _, flag := range [][]string{{"--memory", "100M"}, {"--cpus", "0.1"}} {
 			if got := s.Try(s.with(flag...).inRoom("touch", "ran")...); got.Status == 125 && syscall.Geteuid() != 0 {
 				if !strings.Contains(got.Stderr, flag[0]+" cannot be enforced") || s.shell("ls") != "probe\n" {

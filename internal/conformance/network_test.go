@@ -94,9 +94,7 @@ func TestPromise5TheRealValueStaysOutside(t *testing.T) {
 
 func TestPromise8AFloodOfConnectionsMeetsALimit(t *testing.T) {
 	// The limit is the gate's. Under gVisor, flooding takes longer than the gate waits for a request.
-	where(t, func(boundary string, nested bool) bool {
-		return boundary == "process" || boundary == "gvisor" && nested
-	}, func(s subject) {
+	where(t, func(boundary string, _ bool) bool { return boundary == "process" }, func(s subject) {
 		cmd := s.Command(s.inRoom("./probe", "flood", "api.example.com:80")...)
 		stdin, _ := cmd.StdinPipe()
 		stdout, _ := cmd.StdoutPipe()

@@ -37,6 +37,9 @@ var capabilities = []uintptr{
 
 // Check implements boundary.Boundary.
 func (Boundary) Check(ctx context.Context, spec boundary.Spec) error {
+	if os.Geteuid() == 0 {
+		return errors.New("the gvisor boundary is not for root, as whom runsc would then run; run room as an ordinary user, or use --boundary process")
+	}
 	runsc, err := engine.Find(spec, "runsc", install)
 	if err := cmp.Or(boundary.Spec{Engine: spec.Engine, Runtime: spec.Runtime}.CheckNoEngine("gvisor"), err); err != nil {
 		return err
@@ -44,9 +47,7 @@ func (Boundary) Check(ctx context.Context, spec boundary.Spec) error {
 	if spec.Runtime = runsc; spec.Image != "" {
 		return container.Boundary{}.Check(ctx, spec)
 	}
-	if os.Geteuid() != 0 {
-		_, err = engine.Find(spec, "newuidmap", "runsc needs it, so install it, as with sudo apt install uidmap")
-	}
+	_, err = engine.Find(spec, "newuidmap", "runsc needs it, so install it, as with sudo apt install uidmap")
 	_, errGroup := findGroup(spec.Limits)
 	return cmp.Or(err, errGroup)
 }
