@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -100,7 +101,10 @@ func start(ctx context.Context, spec boundary.Spec, runsc string) (instance *bou
 	}
 	cmd := &exec.Cmd{
 		Path: layout.Program, Args: []string{SetupName}, Env: []string{"PATH=" + engine.Path(spec)}, Dir: "/",
-		SysProcAttr: launch.Namespaces(capabilities...), ExtraFiles: append([]*os.File{guestEnd}, p.Places()...),
+		ExtraFiles: append([]*os.File{guestEnd}, make([]*os.File, p.Places())...),
+		SysProcAttr: &syscall.SysProcAttr{
+			Cloneflags: launch.Namespaces, UidMappings: launch.Keep(os.Geteuid()), GidMappings: launch.Keep(os.Getegid()), AmbientCaps: capabilities,
+		},
 	}
 	input, err := cmd.StdinPipe()
 	var child *launch.Child

@@ -28,17 +28,13 @@ func Self() (string, error) {
 	return program, nil
 }
 
-// Namespaces gives a child new ones of every kind, in which it keeps its ids. Without the capabilities, its exec as an
-// ordinary uid would lose what the new user namespace granted.
-func Namespaces(capabilities ...uintptr) *syscall.SysProcAttr {
-	uid, gid := os.Geteuid(), os.Getegid()
-	return &syscall.SysProcAttr{
-		Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
-			unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP,
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: uid, HostID: uid, Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: gid, HostID: gid, Size: 1}},
-		AmbientCaps: capabilities,
-	}
+// Namespaces are the flags that give a child new ones of every kind.
+const Namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
+
+// Keep maps one id to itself.
+func Keep(id int) []syscall.SysProcIDMap {
+	return []syscall.SysProcIDMap{{ContainerID: id, HostID: id, Size: 1}}
 }
 
 // A Child is a stage or an engine, in a session of its own.

@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"os"
 	"os/exec"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -37,6 +38,9 @@ type plan struct {
 // The setup stage hands its listeners to the host over this descriptor, which it closes before the guest starts.
 const handoverFD = wire.FD + 1
 
+const namespaces = launch.Namespaces
+
+// Without these, an exec as an ordinary uid would lose what the new user namespace granted.
 var setupCapabilities = []uintptr{
 	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SYS_RESOURCE, unix.CAP_DAC_OVERRIDE,
 }
@@ -83,9 +87,15 @@ func (Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instance
 	p := plan{Plan: tree.Plan{Mounts: spec.Mounts, Program: program, System: boundary.System()},
 		Hostname: spec.Hostname, Address: spec.Address, Listen: spec.Listen, Nested: spec.Nested}
 	cmd := &exec.Cmd{
-		Path: program, Args: []string{SetupName}, Env: []string{}, SysProcAttr: launch.Namespaces(setupCapabilities...),
-		ExtraFiles: append([]*os.File{guestEnd, setupEnd}, p.Places()...),
+		Path: program, Args: []string{SetupName}, Env: []string{}, ExtraFiles: []*os.File{guestEnd, setupEnd},
+		SysProcAttr: &syscall.SysProcAttr{
+			Cloneflags:  namespaces,
+			UidMappings: launch.Keep(os.Geteuid()),
+			GidMappings: launch.Keep(os.Getegid()),
+			AmbientCaps: setupCapabilities,
+		},
 	}
+	cmd.ExtraFiles = append(cmd.ExtraFiles, make([]*os.File, p.Places())...)
 	input, err := cmd.StdinPipe()
 	if err != nil {
 		conn.Close()

@@ -22,9 +22,9 @@ type Plan struct {
 	System  []string
 }
 
-// Places gives empty places for a stage's ExtraFiles. It holds a descriptor for each mount, and a process with threads
-// waits 8 ms whenever its table of them grows. These make it grow before the exec.
-func (p Plan) Places() []*os.File { return make([]*os.File, len(p.System)+len(p.Mounts)+32) }
+// Places is how many empty places a stage wants in its ExtraFiles. It holds a descriptor for each mount, and a process
+// with threads waits 8 ms whenever its table of them grows. The places make it grow before the exec.
+func (p Plan) Places() int { return len(p.System) + len(p.Mounts) + 32 }
 
 var (
 	devices  = []string{"null", "zero", "full", "random", "urandom", "tty"}
