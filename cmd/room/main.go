@@ -11,7 +11,6 @@ import (
 	"github.com/agent-room/room/internal/boundary/gvisor"
 	"github.com/agent-room/room/internal/boundary/process"
 	"github.com/agent-room/room/internal/cli"
-	"github.com/agent-room/room/internal/confine"
 	"github.com/agent-room/room/internal/guest"
 	"github.com/agent-room/room/internal/probe"
 	"github.com/agent-room/room/internal/wire"
@@ -29,14 +28,12 @@ func main() {
 		os.Exit(container.Stage())
 	case engine.EntryName:
 		if os.Getpid() == 1 { // in a room, that path is also how anything else runs this program
-			os.Exit(engine.Enter())
+			os.Exit(engine.Enter(guest.Main))
 		}
 	case wire.GuestName:
 		os.Exit(guest.Main())
 	case guest.LeaderName:
 		os.Exit(guest.Lead())
-	case confine.Name:
-		os.Exit(confine.Main())
 	}
 	if len(os.Args) > 1 && os.Args[1] == probe.Name {
 		os.Exit(probe.Main(os.Args[2:]))

@@ -1,6 +1,10 @@
+// Package confine restricts the workload. One thread of the guest takes on no_new_privs, Landlock and seccomp, and does
+// nothing but fork, so every command is confined from birth and all share one Landlock domain: in domains of their
+// own they could not signal each other.
 package confine
 
 import (
+	"fmt"
 	"runtime"
 	"syscall"
 
@@ -56,4 +60,8 @@ func restrict(command wire.Command) error {
 		return layerError("seccomp", err)
 	}
 	return nil
+}
+
+func layerError(layer string, err error) error {
+	return fmt.Errorf("cannot apply %s: %w; a room does not start without it: use Linux 5.19 or later with %[1]s enabled, outside any sandbox that blocks it", layer, err)
 }

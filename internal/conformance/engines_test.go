@@ -217,7 +217,7 @@ func TestPromise3AKillLeavesNothingEvenIfTheGuestStays(t *testing.T) {
 		}
 		stopped := 0
 		for _, pid := range started {
-			if line, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/cmdline")); strings.HasPrefix(string(line), "room:guest") || strings.HasPrefix(string(line), "runsc-sandbox") {
+			if line, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/cmdline")); strings.HasPrefix(string(line), "room:guest") || strings.HasPrefix(string(line), "/run/room/guest\x00") || strings.HasPrefix(string(line), "runsc-sandbox") {
 				_ = syscall.Kill(pid, syscall.SIGSTOP)
 				stopped++
 			}

@@ -3,8 +3,6 @@ package guest
 import (
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"runtime"
 	"sync"
 	"syscall"
@@ -15,39 +13,15 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// launch starts the confine stage and returns once that has become the command. The guest leads the
-// session and the command gets a process group in it: the kernel drops Ctrl-Z for a session's leader.
+// launch starts the command. The guest leads the session and the command gets a process group in it: the kernel drops
+// Ctrl-Z for a session's leader.
 func launch(command wire.Command, streams *stdio, fork confine.Fork) (pid int, err error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return 0, err
-	}
-	stage := os.NewFile(uintptr(pair[0]), "confine")
-	defer stage.Close()
+	defer streams.closePipes()
 	attr := &syscall.SysProcAttr{Setpgid: true}
 	if streams.controlling {
 		attr.Foreground, attr.Ctty = true, int(streams.tty.Fd())
 	}
-	pid, err = fork("/proc/self/exe", []string{confine.Name}, &syscall.ProcAttr{
-		Files: []uintptr{streams.files[0].Fd(), streams.files[1].Fd(), streams.files[2].Fd(), confine.FD: uintptr(pair[1])},
-		Sys:   attr,
-	})
-	unix.Close(pair[1])
-	streams.closePipes()
-	if err != nil {
-		return 0, fmt.Errorf("starting the confine stage: %w", err)
-	}
-	if err := wire.Send(stage, command); err != nil {
-		return 0, fmt.Errorf("the confine stage ended early: %w", err)
-	}
-	failure, err := wire.Receive[wire.Failure](stage, wire.FromGuest)
-	switch {
-	case errors.Is(err, io.EOF):
-		return pid, nil
-	case err != nil:
-		return 0, fmt.Errorf("the confine stage ended early: %w", err)
-	}
-	return 0, &failure
+	return execute(command, syscall.ProcAttr{Files: []uintptr{streams.files[0].Fd(), streams.files[1].Fd(), streams.files[2].Fd()}, Sys: attr}, fork)
 }
 
 // wait reaps every child, orphans included, until the command ends, and gives its status as a shell would.

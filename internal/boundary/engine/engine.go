@@ -1,7 +1,7 @@
 // Package engine is what the boundaries share whose walls another program puts up.
 //
 // That program starts this one as the entry stage, with no capability. The stage checks that the walls are as they
-// were asked for, has the host do what needs a capability, and executes the guest.
+// were asked for, has the host do what needs a capability, and goes on as the guest.
 package engine
 
 import (

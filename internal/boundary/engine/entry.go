@@ -7,7 +7,6 @@ import (
 	"os"
 	"runtime"
 	"slices"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -19,11 +18,14 @@ import (
 // EntryName is the name under which this program is the entry stage, if it is PID 1. Not every engine can choose another than the path.
 const EntryName = boundary.Program
 
-// Enter runs the entry stage. It returns only if the guest could not be executed.
-func Enter() int {
+// Enter runs the entry stage, and then the guest. It has no capability to shed, so that takes no exec.
+func Enter(guest func() int) int {
 	runtime.LockOSThread()
-	fmt.Fprintln(os.Stderr, enter())
-	return wire.StatusFailed
+	if err := enter(); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		return wire.StatusFailed
+	}
+	return guest()
 }
 
 func enter() error {
@@ -54,11 +56,9 @@ func enter() error {
 		return err
 	}
 	if o.Native {
-		if err := launch.HandOver(wire.FD, o.Listen); err != nil {
-			return err
-		}
+		return launch.HandOver(wire.FD, o.Listen)
 	}
-	return fmt.Errorf("starting the guest: %w", syscall.Exec(boundary.Program, append([]string{wire.GuestName}, os.Args[1:]...), nil))
+	return nil
 }
 
 func sendFiles(settings []string) error {
@@ -76,11 +76,11 @@ func sendFiles(settings []string) error {
 		fds = append(fds, fd)
 	}
 	for _, fd := range fds {
-		if err := launch.SendFile(wire.FD, fd); err != nil {
+		if err := errors.Join(launch.SendFile(wire.FD, fd), unix.Close(fd)); err != nil {
 			return err
 		}
 	}
-	return nil
+	return unix.Close(pair[1])
 }
 
 // descriptors are read and written as they are, since an os.File would close them before the guest has them.

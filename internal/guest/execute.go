@@ -1,0 +1,75 @@
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/confine"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// execute finds and starts a command as a shell does, with a shell's statuses for failure.
+func execute(command wire.Command, attr syscall.ProcAttr, fork confine.Fork) (int, error) {
+	if err := unix.Access(command.Dir+"/.", unix.X_OK); err != nil {
+		return 0, fmt.Errorf("cannot start in %s: %w; run room from the project's top folder", command.Dir, err)
+	}
+	name := command.Args[0]
+	attr.Dir, attr.Env = command.Dir, command.Env
+	failure := &wire.Failure{Status: wire.StatusNotFound, Message: name + ": command not found in the room"}
+	for _, file := range candidates(name, command.Env) {
+		path := file
+		if !filepath.IsAbs(file) {
+			path = command.Dir + "/" + file
+		}
+		if _, err := os.Stat(path); err != nil || file == "" {
+			continue
+		}
+		pid, err := fork(file, command.Args, &attr)
+		if errors.Is(err, unix.ENOEXEC) && !isBinary(path) {
+			pid, err = fork("/bin/sh", append([]string{"sh", file}, command.Args[1:]...), &attr)
+		}
+		switch {
+		case err == nil:
+			return pid, nil
+		case errors.Is(err, unix.EAGAIN):
+			return 0, fmt.Errorf("cannot start %s: the room has as many processes as it may; end some, or raise --pids", name)
+		case errors.Is(err, unix.ENOENT):
+			failure.Message = file + ": its interpreter is not in the room"
+		default:
+			failure = &wire.Failure{Status: wire.StatusNotExecutable, Message: fmt.Sprintf("%s: cannot be executed: %v", file, err)}
+		}
+	}
+	return 0, failure
+}
+
+func candidates(name string, env []string) []string {
+	if strings.Contains(name, "/") || name == "" {
+		return []string{name}
+	}
+	var files []string
+	for _, variable := range env {
+		if path, ok := strings.CutPrefix(variable, "PATH="); ok {
+			for _, dir := range filepath.SplitList(path) {
+				files = append(files, filepath.Join(dir, name))
+			}
+		}
+	}
+	return files
+}
+
+func isBinary(file string) bool {
+	f, err := os.Open(file)
+	if err != nil {
+		return true
+	}
+	defer f.Close()
+	var head [80]byte
+	n, _ := f.Read(head[:])
+	return strings.Contains(string(head[:n]), "\x00")
+}
