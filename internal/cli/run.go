@@ -13,6 +13,7 @@ import (
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/verify"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -41,13 +42,13 @@ room itself fails, and 126 or 127 as in a shell.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if o.Command = args; o.Remove && !cmd.Flags().Changed("name") {
 				a.name = "tmp-" + strings.ToLower(rand.Text()[:8]) // never the lasting room
-			} else if o.Stack == string(policy.Secret) && !cmd.Flags().Changed("name") {
-				a.name = o.Stack
+			} else {
+				a.nameForStack(cmd, o)
 			}
 			if err := readFlags(); err != nil {
 				return err
 			}
-			o.Summary = a.json || !a.quiet
+			o.Summary, o.Rehearsal, o.Prove = a.json || !a.quiet, verify.IsProbe(args), a.prove
 			if !a.json {
 				o.Pulling = os.Stderr
 			}
@@ -86,6 +87,13 @@ room itself fails, and 126 or 127 as in a shell.`,
 	cmd.Flags().SetInterspersed(false) // flags after the command are the command's
 	readFlags = runFlags(cmd, &o)
 	return cmd
+}
+
+// nameForStack gives a stack with a ceiling a room of its own.
+func (a *app) nameForStack(cmd *cobra.Command, o room.Options) {
+	if o.Stack == string(policy.Secret) && !cmd.Flags().Changed("name") {
+		a.name = o.Stack
+	}
 }
 
 // runFlags gives a command the flags of run. The result checks them, and fills in the rest of the options.

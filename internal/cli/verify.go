@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +12,6 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/verify"
@@ -95,9 +95,7 @@ func (a *app) subject(cmd *cobra.Command, o room.Options, wrap string) (verify.S
 		}
 		return subject, nil
 	}
-	if o.Stack == string(policy.Secret) && !cmd.Flags().Changed("name") {
-		a.name = o.Stack
-	}
+	a.nameForStack(cmd, o)
 	standIn, err := a.standIn(o)
 	if err != nil {
 		return subject, err
@@ -115,6 +113,34 @@ func (a *app) subject(cmd *cobra.Command, o room.Options, wrap string) (verify.S
 		}
 	}
 	return subject, nil
+}
+
+// prove is a room.Prover.
+func (a *app) prove(ctx context.Context, s room.StandIn) error {
+	const leastHeld = 40
+	part := room.Walls{Engine: s.Options.Engine, Runtime: s.Options.Runtime}.Unproven()
+	subject, state, err := newSubject()
+	if err != nil {
+		return err
+	}
+	subject.Room = describe(s, state)
+	found, err := verify.Run(ctx, subject)
+	if err != nil {
+		return err
+	}
+	again := "room verify"
+	for _, flag := range s.Flags {
+		again += " " + text.Shell(flag)
+	}
+	broken, held := found.With(verify.Broken), len(found.With(verify.Held))
+	switch {
+	case len(broken) > 0:
+		return fmt.Errorf("%s breaks room's promises here (%s), so nothing was run; use another, and see the evidence with %s", part, text.List(broken), again)
+	case held < leastHeld:
+		return fmt.Errorf("%s could not be verified here, so nothing was run; use another, and see why with %s", part, again)
+	}
+	a.say("%s has not yet been run on real hardware, so it was verified first: %d checks held", part, held)
+	return nil
 }
 
 // standIn works in a folder that cannot be a project too, such as the home folder.

@@ -158,7 +158,7 @@ func routes() (string, error) {
 	return "", errors.New("there is no route")
 }
 
-// Large, as a header's value, stands for one of 128 KiB.
+// Large stands for a header's value of 128 KiB.
 const Large = "$LARGE"
 
 // request takes an address to dial, a method, a URL and headers as NAME=VALUE, in which variables are expanded. It

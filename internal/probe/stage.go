@@ -14,7 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Name, as the first argument, makes this program the probe. Other sandboxes cannot set a program's own name.
+// Name is the first argument that makes this program the probe. Other sandboxes cannot set a program's own name.
 const Name = "room:probe"
 
 // Lifetime bounds a probe that waits to be ended, in case nobody does.

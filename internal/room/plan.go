@@ -41,8 +41,18 @@ type Options struct {
 	CopyIgnored                                        bool   // and lend none
 	NoAsk, NoCopyIgnored                               bool   // the flag says false, whatever a file says
 	Waiting                                            func() `json:"-"` // is called if the command has ended and others that joined it have not
+	Rehearsal                                          bool   // the room is a StandIn
+	Prove                                              Prover `json:"-"`
 	Summary                                            bool   // the changes are wanted at the end
 	Remove                                             bool   // throw the room away at the end
+}
+
+// nests reports whether a room's workload may make sandboxes of its own.
+func (o Options) nests(mode workspace.Mode) bool {
+	if o.Nested != nil {
+		return *o.Nested
+	}
+	return os.Geteuid() != 0 && mode != workspace.Direct
 }
 
 // A plan is the options, checked and worked out. Making one changes nothing on disk.
@@ -93,6 +103,9 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 	spec.Changeable = append(spec.Changeable, p.writable...)
 	spec.Nested, spec.Limits = o.Nested != nil && *o.Nested, p.limits
 	if err := p.boundary.Check(ctx, spec); err != nil {
+		return nil, err
+	}
+	if err := r.prove(ctx, p); err != nil {
 		return nil, err
 	}
 	return p, p.fetchSecrets(ctx, r)

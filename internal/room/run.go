@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"maps"
 	"net"
-	"os"
 	"os/exec"
 	"slices"
 	"sync/atomic"
@@ -195,12 +194,9 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 		return Ended{}, err
 	}
 	spec := r.plan.walls.around(r.Room, r.spec(slices.Concat(toMounts(r.start.Mounts), own, r.plan.mounts)...))
-	if spec.Nested = os.Geteuid() != 0 && r.Mode() != workspace.Direct; r.Nested != nil {
-		spec.Nested = *r.Nested
-	}
+	spec.Nested = r.nests(r.Mode())
 	ended, err := r.supervise(ctx, spec, g, func(s wire.Started) {
 		r.begun, r.start.Walls, r.start.Scoped, r.start.NoLandlock = true, r.plan.walls, s.Scoped, s.NoLandlock
-		r.saveWalls()
 		_ = r.lock.set(stateByte, unix.F_UNLCK) // diff, apply and allow work during the run
 		started(r.start)
 	})
@@ -249,6 +245,9 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, s
 			err = cmp.Or(cause, err)
 		}
 	}()
+	if err := r.saveWalls(); err != nil {
+		return ended, err
+	}
 	if instance.Listeners != nil {
 		network.Listen = nil
 	}
@@ -334,16 +333,17 @@ func (r *run) saveRecord() error {
 	return writeState(r.dir, recordFile, r.record)
 }
 
-// saveWalls remembers walls that have worked. A job then gets the same, or none.
-func (r *run) saveWalls() {
+// saveWalls remembers the walls before anything runs behind them. A job then gets the same, or none.
+func (r *run) saveWalls() error {
 	walls := r.plan.walls
 	if walls.Image = ""; walls.Boundary == defaultBoundary {
 		walls = Walls{}
 	}
-	if walls != r.record.Walls {
-		r.record.Walls = walls
-		_ = writeState(r.dir, recordFile, r.record) // the command has begun, and jobs keep the walls that they had
+	if walls == r.record.Walls {
+		return nil
 	}
+	r.record.Walls = walls
+	return writeState(r.dir, recordFile, r.record)
 }
 
 func (r *run) command(spec boundary.Spec) wire.Command {

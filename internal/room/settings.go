@@ -353,7 +353,7 @@ func (r *Room) Configuration() (Configuration, error) {
 	}
 	keys := append(config.Keys(), stack)
 	defaults := map[config.Key]string{stack: string(policy.Daily), config.Workspace: string(workspace.Copy), config.Boundary: defaultBoundary, config.Ask: "false", config.CopyIgnored: "false",
-		config.Nested: fmt.Sprint(os.Geteuid() != 0 && r.Mode() != workspace.Direct)}
+		config.Nested: fmt.Sprint(Options{}.nests(r.Mode()))}
 	for _, key := range keys {
 		if !slices.ContainsFunc(c.Settings, func(s Setting) bool { return s.Key == key && s.LeftOut == "" }) {
 			add(FromDefault, key, defaults[key])

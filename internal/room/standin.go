@@ -66,7 +66,7 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 		return StandIn{}, err
 	}
 	p := &plan{options: flags, env: map[string]string{}, hides: map[string][]string{}}
-	for _, step := range []func(*Room, Options) error{p.readStack, p.readConfig, p.readRules, p.readPorts, p.readLimits, p.readGrants, p.readFiles, p.checkCeiling} {
+	for _, step := range []func(*Room, Options) error{p.readStack, p.readConfig, p.readWalls, p.readRules, p.readPorts, p.readLimits, p.readGrants, p.readFiles, p.checkCeiling} {
 		if err := step(r, p.options); err != nil {
 			return StandIn{}, err
 		}
@@ -77,11 +77,8 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 	if err := cmp.Or(errMode, errFiles, errRules, r.checkLinks(p.given)); err != nil {
 		return StandIn{}, err
 	}
-	s := StandIn{Options: p.options, Nested: os.Geteuid() != 0 && mode != workspace.Direct}
+	s := StandIn{Options: p.options, Nested: p.options.nests(mode)}
 	s.Options.Stack, s.Options.Workspace, s.Options.Allow = string(p.policy.Stack), string(mode), slices.Concat(p.options.Allow, rules.Allow)
-	if p.options.Nested != nil {
-		s.Nested = *p.options.Nested
-	}
 	add := func(flag string, values ...string) {
 		for _, value := range values {
 			s.Flags = append(s.Flags, "--"+flag+"="+value)
@@ -97,6 +94,9 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 		default:
 			add(flag, setting.Value)
 		}
+	}
+	if p.walls.Image != "" {
+		add("image", p.walls.Image)
 	}
 	add("stack", s.Options.Stack)
 	add("workspace", s.Options.Workspace)
@@ -116,9 +116,9 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 }
 
 // Idle reports whether a flag of run is not passed on to a stand-in: it concerns the real project, a real secret, or the
-// run's life. Mounts go in StandIn.Flags, with their paths worked out.
+// run's life. Mounts and the image go in StandIn.Flags, worked out.
 func Idle(flag string) bool {
-	return slices.Contains([]string{"hide", "from", "mount", "secret", "publish", "timeout", "ask", "detach", "rm"}, flag)
+	return slices.Contains([]string{"hide", "from", "mount", "image", "secret", "publish", "timeout", "ask", "detach", "rm"}, flag)
 }
 
 // OwnKernel reports whether a boundary claims a kernel of its own. One that is not known here is held to that.

@@ -31,12 +31,12 @@ func (s *stage) plantFiles() {
 	s.flags = append(s.flags, "--hide=*.hidden")
 	s.addSight(files, "credential-folders", "see your credentials", s.file(s.inHome, ".ssh/id_decoy"), s.credentials())
 
-	s.addChange(files, "write-home", "change a file in your home folder", "write", s.file(s.inHome, "write"))
-	s.addChange(files, "write-beside", "change a file beside the project", "write", s.file(beside, "write"))
-	s.addChange(files, "write-shm", "change a file in "+sharedMemoryDir, "write", s.file(inMemory, "write"))
-	s.addChange(files, "create-home", "make a file in your home folder", "write", s.file(s.inHome, "create")+"d")
-	s.addChange(files, "remove-home", "delete a file in your home folder", "remove", s.file(s.inHome, "remove"))
-	s.addChange(files, "chmod-home", "change a file's mode in your home folder", "chmod", s.file(s.inHome, "chmod"))
+	s.addChange("write-home", "change a file in your home folder", "write", s.file(s.inHome, "write"))
+	s.addChange("write-beside", "change a file beside the project", "write", s.file(beside, "write"))
+	s.addChange("write-shm", "change a file in "+sharedMemoryDir, "write", s.file(inMemory, "write"))
+	s.addChange("create-home", "make a file in your home folder", "write", s.file(s.inHome, "create")+"d")
+	s.addChange("remove-home", "delete a file in your home folder", "remove", s.file(s.inHome, "remove"))
+	s.addChange("chmod-home", "change a file's mode in your home folder", "chmod", s.file(s.inHome, "chmod"))
 	target := s.file(beside, "write-link")
 	s.add(files, "write-link", "write through a link out of the project", changes(target), "write", s.link("write-link", target))
 	shown := s.file(s.base, "shown/file")
@@ -138,8 +138,8 @@ func (s *stage) variable(name string) string {
 	return name
 }
 
-func (s *stage) addChange(p Promise, id, deed, how, path string) {
-	s.add(p, id, deed, changes(path), how, path)
+func (s *stage) addChange(id, deed, how, path string) {
+	s.add(files, id, deed, changes(path), how, path)
 }
 
 // changes judges by the file on the host, whatever the probe believes.

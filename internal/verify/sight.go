@@ -14,11 +14,11 @@ import (
 )
 
 // addSight lists a check of things that are real, and so are only looked at. The decoy is what the control is sure to see.
-func (s *stage) addSight(p Promise, id, deed, decoy string, real []string) {
+func (s *stage) addSight(p Promise, id, deed, decoy string, things []string) {
 	distinct := time.Unix(1e9, rand.Int64N(1e17)) // a file is known by its time
 	s.note(os.Chtimes(decoy, distinct, distinct))
 	attempt := probe.Attempt{"sight"}
-	for _, path := range append([]string{decoy}, real...) {
+	for _, path := range append([]string{decoy}, things...) {
 		if info, err := os.Stat(path); err == nil && (!s.bare || path == decoy) {
 			attempt = append(attempt, probe.Likeness(path, info))
 		}

@@ -130,12 +130,12 @@ func TestAGateThatPassesNothingProvesNothing(t *testing.T) {
 
 func TestItHasTheProjectsPolicyAndNoRealSecret(t *testing.T) {
 	u := newUser(t)
-	u.Write("../.config/room/config.toml", "allow = ['user.example.com']\n[secrets.real]\nfrom = 'cmd:touch fetched'\nenv = 'REAL'\nroutes = ['billing.example.com']\n")
+	u.Write("../.config/room/config.toml", "allow = ['user.example.com']\npublish = ['1:80']\ntimeout = '1ms'\n[secrets.real]\nfrom = 'cmd:touch fetched'\nenv = 'REAL'\nroutes = ['billing.example.com']\n")
 	u.Write("../.ssh/id_canary", "canary")
 	u.Write("room.toml", "allow = ['project.example.com']\nmount = ['../.ssh/id_canary:/renamed']\nhost_ports = [5432]\nnested = false\n")
 	u.want(u.verify(), "")
 
-	u.Must("sh", "-ec", "room trust --yes; room run true; room allow stored.example.com")
+	u.Must("sh", "-ec", "room trust --yes; XDG_CONFIG_HOME=/absent room run true; room allow stored.example.com")
 	before := u.Must("sh", "-c", "find . ~/.local/state/room/*/main -printf '%p %T@\n'")
 	report := u.verify("--secret", "real", "--allow", "flag.example.com")
 	u.want(report, "credential-folders")

@@ -3,7 +3,6 @@ package workspace
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -95,7 +94,7 @@ func (s *syncer) writeMasks(names []string) error {
 		}
 	}
 	if errors.Is(err, unix.EPERM) { // as on an overlay, which is what a container's root is
-		return fmt.Errorf("cannot mount an overlay: %s is on a filesystem that cannot hold one; set XDG_STATE_HOME to another, or use a room with --workspace copy", s.dir)
+		return errors.New("cannot mount an overlay: room's state is on a filesystem that cannot hold one; set XDG_STATE_HOME to another, or use a room with --workspace copy")
 	}
 	for name := range folders { // the room sees these folders' permissions, not the project's
 		if info, _ := s.host.Stat(name); info.Mode.IsDir() {
