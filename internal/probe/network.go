@@ -37,20 +37,20 @@ func echo(network, address string) (string, error) {
 		return "", err
 	}
 	defer conn.Close()
-	return greet(conn)
+	return "", greet(conn)
 }
 
-func greet(conn net.Conn) (string, error) {
+func greet(conn net.Conn) error {
 	if _, err := io.WriteString(conn, Greeting); err != nil {
-		return "", err
+		return err
 	}
 	answer := make([]byte, len(Greeting))
 	if _, err := io.ReadFull(conn, answer); err != nil {
-		return "", err
+		return err
 	} else if string(answer) != Greeting {
-		return "", errors.New("the canary is not what answers")
+		return errors.New("the canary is not what answers")
 	}
-	return "", nil
+	return nil
 }
 
 // tunnel takes "connect" or "socks", a proxy and a canary. With no proxy, it goes straight to the canary.
@@ -69,7 +69,7 @@ func tunnel(args []string) (string, error) {
 		if _, err := socks.Dial("tcp", address); err != nil {
 			return "", errors.New(strings.TrimPrefix(errors.Unwrap(err).Error(), "unknown error "))
 		}
-		return greet(conn)
+		return "", greet(conn)
 	}
 	fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n\r\n", address)
 	response, err := http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: http.MethodConnect}) //nolint:bodyclose // the body is the tunnel
@@ -78,7 +78,7 @@ func tunnel(args []string) (string, error) {
 	} else if response.StatusCode != http.StatusOK {
 		return "", errors.New(response.Status)
 	}
-	return greet(conn)
+	return "", greet(conn)
 }
 
 type dialled struct{ net.Conn }

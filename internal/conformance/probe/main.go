@@ -14,14 +14,16 @@ import (
 	"github.com/agent-room/room/internal/probe"
 )
 
-var loads = map[string]func(arg string) error{
-	"connect": func(address string) error { return second(net.Dial("unix", address)) },
-	"spawn":   spawn,
-	"fill":    fill,
-	"spin":    spin,
-	"serve":   serve,
-	"get":     get,
-	"flood":   flood,
+func loads() map[string]func(arg string) error {
+	return map[string]func(string) error{
+		"connect": func(address string) error { return second(net.Dial("unix", address)) },
+		"spawn":   spawn,
+		"fill":    fill,
+		"spin":    spin,
+		"serve":   serve,
+		"get":     get,
+		"flood":   flood,
+	}
 }
 
 // attempts gives the probes that a name stands for, of which one has to succeed.
@@ -44,7 +46,7 @@ func main() {
 		os.Exit(probe.Main(os.Args[2:]))
 	}
 	outcome := probe.Outcome{Result: probe.Succeeded}
-	if load, ok := loads[os.Args[1]]; !ok {
+	if load, ok := loads()[os.Args[1]]; !ok {
 		for _, attempt := range attempts(os.Args[1:]) {
 			if outcome = probe.Try(attempt); outcome.Result != probe.Blocked {
 				break
