@@ -50,7 +50,7 @@ func TestTheAdvisedCommandRuns(t *testing.T) {
 
 func TestAdviceIsTried(t *testing.T) {
 	t.Parallel()
-	a := adviceIn(t, withFailingCall(t, lab.NewUser(t), unix.SYS_LANDLOCK_CREATE_RULESET, 0, unix.EOPNOTSUPP, "room", "advise", "--code", "own", "--json"))
+	a := adviceIn(t, withFailingCall(lab.NewUser(t), unix.SYS_LANDLOCK_CREATE_RULESET, 0, unix.EOPNOTSUPP, "room", "advise", "--code", "own", "--json"))
 	// A boundary that needs no Landlock may stand in.
 	if said := a.Here + strings.Join(a.Why, ""); a.Runnable == (a.Boundary == "process") || !strings.Contains(said, "cannot apply Landlock") {
 		t.Errorf("without Landlock, the advice is %+v", a)

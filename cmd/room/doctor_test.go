@@ -6,12 +6,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -59,29 +57,12 @@ func (d diagnosis) want(name string, result doctor.Result, words ...string) {
 }
 
 // withFailingCall runs a command for which one system call gives an error: always, or if its fourth argument is flags.
-func withFailingCall(t *testing.T, u *lab.User, call, flags uint32, errno unix.Errno, args ...string) lab.Result {
-	const fourth = 16 + 3*8
-	filter := []unix.SockFilter{
-		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: call, Jf: 3},
-		{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: fourth},
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: flags, Jf: uint8(min(flags, 1))},
-		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(errno)},
-		{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW},
+func withFailingCall(u *lab.User, call, flags uint32, errno unix.Errno, args ...string) lab.Result {
+	var only map[int]uint32
+	if flags != 0 {
+		only = map[int]uint32{3: flags}
 	}
-	result := make(chan lab.Result)
-	go func() {
-		defer close(result)
-		runtime.LockOSThread() // never unlocked, so the filtered thread ends with this goroutine
-		program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-		_ = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-		if _, _, err := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); err != 0 {
-			t.Error(err)
-			return
-		}
-		result <- u.Try(args...)
-	}()
-	return <-result
+	return u.Failing(call, errno, u.Command(args...), only)
 }
 
 func TestDoctorAgreesWithRunsAndTouchesNothing(t *testing.T) {
@@ -118,14 +99,14 @@ func TestDoctorAgreesWithRunsAndTouchesNothing(t *testing.T) {
 func TestDoctorNamesALayerThatFails(t *testing.T) {
 	t.Parallel()
 	u := lab.NewUser(t)
-	d := diagnosed(t, withFailingCall(t, u, unix.SYS_LANDLOCK_CREATE_RULESET, 0, unix.EOPNOTSUPP, doctorOfProcess...), 1)
+	d := diagnosed(t, withFailingCall(u, unix.SYS_LANDLOCK_CREATE_RULESET, 0, unix.EOPNOTSUPP, doctorOfProcess...), 1)
 	d.want("process", doctor.No, "cannot apply Landlock", "lsm=")
 	d.want("landlock", doctor.No, "lsm=")
 	d.want("copy", doctor.Untested)
 	d.want("memory", doctor.Untested)
-	diagnosed(t, withFailingCall(t, u, unix.SYS_CLOSE_RANGE, 0, unix.ENOSYS, doctorOfProcess...), 1).want("process", doctor.No, "close_range", "use Linux")
+	diagnosed(t, withFailingCall(u, unix.SYS_CLOSE_RANGE, 0, unix.ENOSYS, doctorOfProcess...), 1).want("process", doctor.No, "close_range", "use Linux")
 
-	table := withFailingCall(t, u, unix.SYS_LANDLOCK_CREATE_RULESET, 0, unix.EOPNOTSUPP, "room", "doctor", "--boundary", "process")
+	table := withFailingCall(u, unix.SYS_LANDLOCK_CREATE_RULESET, 0, unix.EOPNOTSUPP, "room", "doctor", "--boundary", "process")
 	if !regexp.MustCompile(`(?s)\Aboundary +process +no .*does not work\.\n\nFixes\n\nprocess, landlock\n  Landlock is turned off`).MatchString(table.Stdout) || table.Status != 1 {
 		t.Errorf("want one fix for both rows, got %+v", table)
 	}
@@ -148,7 +129,7 @@ func TestDoctorsProfileIsTheOneThatARunAsksFor(t *testing.T) {
 	u := lab.NewUser(t)
 	onUbuntu := func(args ...string) lab.Result {
 		const script = `mount -t tmpfs x /proc/sys/kernel; echo 1 > /proc/sys/kernel/apparmor_restrict_unprivileged_userns; exec "$@"`
-		return withFailingCall(t, u, unix.SYS_MOUNT, unix.MS_REC|unix.MS_PRIVATE, unix.EACCES,
+		return withFailingCall(u, unix.SYS_MOUNT, unix.MS_REC|unix.MS_PRIVATE, unix.EACCES,
 			append([]string{"unshare", "-Urm", "--propagation", "unchanged", "sh", "-ec", script, "sh"}, args...)...)
 	}
 	d := diagnosed(t, onUbuntu(doctorOfProcess...), 1)

@@ -37,7 +37,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"config":             {"policy secret text", "it only reads and edits the two files"},
 	"gate":               {"gitpush policy secret text wire", "it knows no room and no file of one"},
 	"workspace":          {"callout safefs", "it knows no boundary and no secret's value"},
-	"room":               {"boundary boundary/bwrap boundary/container boundary/gvisor boundary/process agent config devcontainer gate policy safefs secret terminal text toolchain wire workspace", "it prints nothing and runs no stage"},
+	"room":               {"boundary boundary/launch boundary/bwrap boundary/container boundary/gvisor boundary/process agent config devcontainer gate policy safefs secret terminal text toolchain wire workspace", "it prints nothing and runs no stage"},
 	"probe":              {"confine", "it runs in any sandbox, and judges nothing"},
 	"verify":             {"gate probe text", "it starts a room as a user does, by the command line"},
 	"doctor":             {"cgroup room safefs text wire workspace", "it tries things only by running the program"},

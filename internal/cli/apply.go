@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"bufio"
 	"context"
-	"fmt"
 	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -100,18 +97,7 @@ func (a *app) confirm(ctx context.Context, plan workspace.ApplyReport) bool {
 	if a.json || !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stderr.Fd())) {
 		return len(plan.CallOuts) == 0
 	}
-	fmt.Fprint(os.Stderr, "room: apply all the same? [y/N] ")
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case word := <-answer:
-		return word == "y" || word == "yes"
-	case <-ctx.Done():
-		return false
-	}
+	return agrees(ctx, "apply all the same?")
 }
 
 func sayConflicts(r *room.Room, conflicts []workspace.Skip) {

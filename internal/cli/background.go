@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"math"
 	"os"
@@ -11,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/room"
 )
 
 // Go cannot fork, so for -d this program runs again under backgroundName, as the supervisor. That starts on the
@@ -24,9 +25,9 @@ func inBackground() bool { return os.Args[0] == backgroundName }
 
 // startInBackground returns once the supervisor's command has begun, or with the supervisor's status.
 func startInBackground(ctx context.Context) error {
-	program, err := os.Executable()
+	program, err := room.Program()
 	if err != nil {
-		return fmt.Errorf("finding room's own program: %w; check that /proc is mounted", err)
+		return err
 	}
 	ready, theirs, err := os.Pipe()
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/doctor"
+	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/packaging"
 )
@@ -69,9 +70,9 @@ type profileReport struct {
 }
 
 func (a *app) showProfile() error {
-	program, err := os.Executable()
+	program, err := room.Program()
 	if err != nil {
-		return fmt.Errorf("finding room's own program: %w; check that /proc is mounted", err)
+		return err
 	}
 	profile, err := packaging.AppArmorProfile(program)
 	if err != nil {

@@ -69,8 +69,8 @@ The exit status is 1 if any check is broken.`,
 }
 
 func newSubject() (s verify.Subject, state string, err error) {
-	if s.Program, err = os.Executable(); err != nil {
-		return s, "", fmt.Errorf("finding room's own program: %w; check that /proc is mounted", err)
+	if s.Program, err = room.Program(); err != nil {
+		return s, "", err
 	}
 	s.Home, state, err = room.User()
 	return s, state, err

@@ -1,44 +1,21 @@
 package conformance
 
 import (
+	"maps"
 	"os/exec"
-	"runtime"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/lab"
 )
 
-// failing runs a command for which one system call gives an error, as on a kernel or in a container that lacks it.
-// With arguments, it does so only when the call's first ones are those.
+// failing is Failing by the call's first arguments.
 func (s subject) failing(call uint32, errno unix.Errno, cmd *exec.Cmd, args ...uint32) lab.Result {
-	var filter []unix.SockFilter
-	for i, value := range append([]uint32{call}, args...) {
-		filter = append(filter,
-			unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: uint32(8*i + 8*min(i, 1))},
-			unix.SockFilter{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: value, Jf: uint8(2*(len(args)-i) + 1)})
-	}
-	filter = append(filter,
-		unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ERRNO | uint32(errno)},
-		unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_ALLOW})
-	result := make(chan lab.Result)
-	go func() {
-		defer close(result)
-		runtime.LockOSThread() // never unlocked, so the filtered thread ends with this goroutine
-		program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-		_ = unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
-		if _, _, err := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&program))); err != 0 {
-			s.Error(err)
-			return
-		}
-		result <- s.Finish(cmd)
-	}()
-	return <-result
+	return s.Failing(call, errno, cmd, maps.Collect(slices.All(args)))
 }
 
 // warmUp has Podman map its ids, which takes a setuid program and so fails under a filter.

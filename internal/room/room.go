@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
@@ -93,6 +94,9 @@ func Locate(dir string) (Place, error) {
 	}
 	return p, nil
 }
+
+// Program is the path of this one.
+func Program() (string, error) { return launch.Self() }
 
 func locateUser() (Place, error) {
 	home, state := os.Getenv("HOME"), os.Getenv("XDG_STATE_HOME")

@@ -43,21 +43,12 @@ func Setup() int {
 }
 
 func setup() error {
-	if os.Getpid() != 1 {
-		return fmt.Errorf("%s is a part of room that only room can start", SetupName)
-	}
-	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
-		return err
-	}
-	p, err := wire.Receive[plan](os.Stdin, wire.FromHost)
+	p, err := launch.BeginStage[plan](SetupName)
 	if err != nil {
 		return err
 	}
 	if err := unix.CloseRange(wire.FD+1, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return fmt.Errorf("cannot apply close_range: %w; use Linux 5.13 or later, outside any sandbox that blocks it", err)
-	}
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-		return launch.ExplainDenial(err)
 	}
 	if err := launch.RaiseLoopback(p.Address); err != nil {
 		return err

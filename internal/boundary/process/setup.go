@@ -27,20 +27,9 @@ func Setup() int {
 }
 
 func setup() error {
-	if os.Getpid() != 1 {
-		return fmt.Errorf("%s is a part of room that only room can start", SetupName)
-	}
-	// The guest also exits when the wire ends. This holds even if the guest has been taken over.
-	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
-		return err
-	}
-	p, err := wire.Receive[plan](os.Stdin, wire.FromHost)
+	p, err := launch.BeginStage[plan](SetupName)
 	if err != nil {
 		return err
-	}
-	// The first use of a capability: where a security module withholds them, it shows here.
-	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
-		return launch.ExplainDenial(err)
 	}
 	if err := unix.Sethostname([]byte(p.Hostname)); err != nil {
 		return fmt.Errorf("naming the room: %w", err)

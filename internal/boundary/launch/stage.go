@@ -1,0 +1,29 @@
+package launch
+
+import (
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/wire"
+)
+
+// BeginStage is how a setup stage starts, on a thread that it has locked: it reads its plan, and takes its mounts apart from the host's.
+func BeginStage[Plan any](name string) (p Plan, err error) {
+	if os.Getpid() != 1 {
+		return p, fmt.Errorf("%s is a part of room that only room can start", name)
+	}
+	// The guest also exits when the wire ends. This holds even if the guest has been taken over.
+	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
+		return p, err
+	}
+	if p, err = wire.Receive[Plan](os.Stdin, wire.FromHost); err != nil {
+		return p, err
+	}
+	// The first use of a capability: where a security module withholds them, it shows here.
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return p, ExplainDenial(err)
+	}
+	return p, nil
+}
