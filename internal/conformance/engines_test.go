@@ -144,7 +144,7 @@ func TestAMissingOrUnfitEngineIsNamedWithItsFix(t *testing.T) {
 			s.Must("chmod", "+x", s.Write("bin/"+c.program, "#!/bin/sh\necho ran"))
 			cmd := s.Command(s.inRoom("true")...)
 			cmd.Env = append(cmd.Env, "PATH="+s.Project+"/bin")
-			s.refused(s.Finish(cmd), c.program+" is not on PATH", c.fix)
+			s.refused(s.Finish(cmd), c.program+" is not on PATH", s.Project+"/bin/"+c.program, "a room could write", "another folder", c.fix)
 			for _, image := range []string{"--privileged", "oci-archive:/etc/passwd", "a b"} {
 				s.refused(s.Try(s.with("--image", image).inRoom("true")...), "image")
 			}

@@ -66,12 +66,16 @@ func chooseRuntime(spec boundary.Spec) (string, error) {
 	if _, err := os.Stat("/sys/fs/cgroup/unified"); err == nil {
 		return engine.Find(spec, "runc", "crun does not run on this machine's hybrid cgroups, so install runc, as with sudo apt install runc")
 	}
+	const fix = "install one, as with sudo apt install runc, or give its path with --runtime"
+	missing := errors.New("neither crun nor runc is on PATH; " + fix)
 	for _, name := range []string{"crun", "runc"} {
-		if file, err := engine.Find(spec, name, ""); err == nil {
+		if file, err := engine.Find(spec, name, fix); err == nil {
 			return file, nil
+		} else if errors.Is(err, engine.ErrChangeable) {
+			missing = err
 		}
 	}
-	return "", errors.New("neither crun nor runc is on PATH; install one, as with sudo apt install runc, or give its path with --runtime")
+	return "", missing
 }
 
 func readFile(name string) string {

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -12,12 +14,24 @@ import (
 	"github.com/agent-room/room/internal/boundary/tree"
 )
 
+// ErrChangeable is the cause of a failure to find a program that is there.
+var ErrChangeable = errors.New("a room could write, as it is in the project or in a folder that has been mounted writable")
+
 // Find looks for an engine's program, which runs outside the room and so must not be one that the room can write.
 func Find(spec boundary.Spec, name, fix string) (string, error) {
-	for _, dir := range filepath.SplitList(Path(spec)) {
-		if file, err := exec.LookPath(filepath.Join(dir, name)); err == nil && !changeable(spec, file) {
+	skipped := ""
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		file, err := exec.LookPath(filepath.Join(dir, name))
+		if err != nil || !filepath.IsAbs(dir) {
+			continue
+		}
+		if !changeable(spec, dir) && !changeable(spec, file) {
 			return file, nil
 		}
+		skipped = cmp.Or(skipped, file)
+	}
+	if skipped != "" {
+		return "", fmt.Errorf("%s is not on PATH but for %q, which %w; put one that you trust in another folder on PATH, such as /usr/local/bin; %s", name, skipped, ErrChangeable, fix)
 	}
 	return "", fmt.Errorf("%s is not on PATH; %s", name, fix)
 }
