@@ -108,7 +108,7 @@ func (r *Run) provide() error {
 		func(fd int) error { return refusal("give the room its address", launch.AddAddress(fd, r.Spec.Address)) },
 	}
 	for _, name := range r.Settings {
-		steps = append(steps, func(fd int) error { return refusal("set the room's own "+name, zero(fd)) })
+		steps = append(steps, func(fd int) error { return refusal("set the room's own "+name, zero(fd, name)) })
 	}
 	for _, step := range steps {
 		file, err := launch.ReceiveFile(r.Wire)
@@ -135,18 +135,36 @@ func (r *Run) enclose(socket int) error {
 	if err != nil || peer.Pid <= 1 {
 		return errors.New("the engine has started the room where room cannot see it; end the engine's other processes, as with podman system migrate")
 	}
-	if r.guest, err = os.FindProcess(int(peer.Pid)); err != nil {
+	process, err := os.FindProcess(int(peer.Pid)) // first, so that a number used again leads to no other
+	if err != nil {
 		return err
 	}
-	return r.Group.Enclose(int(peer.Pid))
+	if pids := pidsOf(fmt.Sprint(peer.Pid)); len(pids) <= len(pidsOf("self")) || pids[len(pids)-1] != "1" {
+		return errors.New("what the engine has started is not PID 1 of a namespace of its own; look for what changes that in its settings, or use another --boundary")
+	}
+	r.guest = process
+	return r.Group.Enclose(process.Pid)
 }
 
-func zero(setting int) error {
+// pidsOf gives a process's number in each of its pid namespaces, the outermost first.
+func pidsOf(process string) []string {
+	status, _ := os.ReadFile("/proc/" + process + "/status") // one that has ended has none
+	_, rest, _ := strings.Cut(string(status), "\nNSpid:")
+	line, _, _ := strings.Cut(rest, "\n")
+	return strings.Fields(line)
+}
+
+// zero writes only to the setting of that name. The root of a mount has the name of what it covers.
+func zero(setting int, name string) error {
 	var fs unix.Statfs_t
-	if err := unix.Fstatfs(setting, &fs); err != nil || fs.Type != unix.PROC_SUPER_MAGIC {
-		return errors.New("it is not in /proc")
+	var st unix.Statx_t
+	file := fmt.Sprint("/proc/self/fd/", setting)
+	path, err := os.Readlink(file)
+	err = cmp.Or(err, unix.Fstatfs(setting, &fs), unix.Statx(setting, "", unix.AT_EMPTY_PATH, 0, &st))
+	if err != nil || fs.Type != unix.PROC_SUPER_MAGIC || st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 || !strings.HasSuffix(path, "/proc/sys/"+name) {
+		return errors.New("the room has sent another file")
 	}
-	return os.WriteFile(fmt.Sprint("/proc/self/fd/", setting), []byte("0"), 0)
+	return os.WriteFile(file, []byte("0"), 0)
 }
 
 // Reached reports whether the host has got hold of the room's PID 1, and so can end it.
