@@ -226,6 +226,9 @@ func TestPromise3AKillLeavesNothingEvenIfTheGuestStays(t *testing.T) {
 			s.Fatalf("no guest among %v", started)
 		}
 		_, _ = cmd.Process.Kill(), cmd.Wait()
+		if s.Must("room", "diff"); name != "" && alive() {
+			s.Error("the room was free while its container ran")
+		}
 		lab.Eventually(s, "all of the room's processes to end", func() bool {
 			return !alive() && !slices.ContainsFunc(started, func(pid int) bool { return syscall.Kill(pid, 0) == nil })
 		})

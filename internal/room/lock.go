@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary/container"
 )
 
 // A lock is a room's lock file. The kernel releases it when its holder dies, however that happens.
@@ -44,9 +46,9 @@ func tryLock(dir string, create bool) (*lock, error) {
 	}
 	l := &lock{file}
 	if err = l.set(stateByte, unix.F_WRLCK); err == nil {
-		// The last holder may have removed the room.
+		// The last holder may have removed the room, or been killed and left a container that is still being removed.
 		locked, _ := file.Stat()
-		if current, _ := os.Stat(name); os.SameFile(locked, current) {
+		if current, _ := os.Stat(name); os.SameFile(locked, current) && (l.running() || !container.Kept(filepath.Join(dir, engineDir))) {
 			return l, nil
 		}
 		err = errBusy

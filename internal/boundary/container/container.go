@@ -123,7 +123,11 @@ func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (
 		return nil, fmt.Errorf("starting %s: %w", d.name, err)
 	}
 	_ = wire.Send(lifeline, charge{Run: b.run, Remove: b.remove, Stdio: !d.native, Staged: b.staged, Mounts: mounts}) // or it has ended, and says why
-	run := engine.Run{Spec: spec, Child: child, Wire: conn, Mounts: mounts, Native: d.native, Group: d.group, End: func() { lifeline.Close() }, Explain: d.explain}
+	end := func() {
+		_, _ = lifeline.Write([]byte{0}) // or the keeper has ended
+		lifeline.Close()
+	}
+	run := engine.Run{Spec: spec, Child: child, Wire: conn, Mounts: mounts, Native: d.native, Group: d.group, End: end, Explain: d.explain}
 	if spec.Nested { // otherwise the engine has made /proc/sys read-only
 		run.Settings = launch.Settings(spec, d.group)
 	}

@@ -23,6 +23,7 @@ import (
 const KeeperName = "room:keeper"
 
 // A charge is what the keeper reads from its standard input, whose end is then the sign that the room is over.
+// A byte before that end says that room has stopped the guest itself.
 type charge struct {
 	Run, Remove    wire.Strings
 	Stdio          bool // the wire is the container's standard input and output
@@ -70,8 +71,8 @@ func keep() error {
 		ended <- true
 	}()
 	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		over <- true
+		n, _ := io.Copy(io.Discard, os.Stdin)
+		over <- n > 0
 	}()
 	remove := func() { _ = exec.Command(c.Remove[0], c.Remove[1:]...).Run() } // there may be no container yet, or any more
 	var overdue <-chan time.Time
@@ -82,8 +83,11 @@ func keep() error {
 				remove()
 			}
 			return nil
-		case <-over: // a guest that is still itself exits now
-			overdue = time.Tick(2 * time.Second)
+		case stopped := <-over: // a guest that is still itself exits now
+			if overdue = time.Tick(2 * time.Second); !stopped {
+				attempts++
+				remove()
+			}
 		case <-overdue:
 			if attempts++; attempts > 10 {
 				_ = cmd.Process.Kill()
@@ -138,6 +142,19 @@ func makeDir(parent, name string) (string, error) {
 	}
 	dir := filepath.Join(parent, name)
 	return dir, cmp.Or(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, chargeFile), nil, 0o600))
+}
+
+// Kept reports whether a keeper still has a container whose folder is in a Spec's Dir.
+func Kept(parent string) bool {
+	entries, _ := os.ReadDir(parent) // there need be none
+	for _, entry := range entries {
+		if held, err := hold(filepath.Join(parent, entry.Name())); err == nil {
+			held.Close()
+		} else if errors.Is(err, unix.EWOULDBLOCK) {
+			return true
+		}
+	}
+	return false
 }
 
 func hold(dir string) (*os.File, error) {
