@@ -3,6 +3,7 @@ package conformance
 import (
 	"crypto/rand"
 	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -265,4 +266,10 @@ func TestDockerWithNoDaemonIsRefused(t *testing.T) {
 	s := newSubject(t, "process").with("--boundary", "container", "--engine", "docker", "--image", "tools")
 	s.Env = append(s.Env, "DOCKER_HOST=unix://"+s.Home+"/absent.sock")
 	s.refused(s.Try(s.inRoom("true")...), "no daemon that answers", "--engine podman")
+
+	remote := s.Mock(http.NotFoundHandler())
+	s.Env = append(s.Env, "DOCKER_HOST=")
+	s.Must("docker", "context", "create", "remote", "--docker", "host=tcp://"+remote.Addr)
+	s.Must("docker", "context", "use", "remote")
+	s.refused(s.Try(s.inRoom("true")...), "Docker context", "DOCKER_CONTEXT=default")
 }

@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
@@ -35,7 +36,7 @@ type driver struct {
 	native        bool // see engine.Run
 	group         *cgroup.Group
 	// command fills in what runs the container, short of its mounts and root, and what removes it by force.
-	command func(context.Context, *box) error
+	command func(*box) error
 }
 
 // A box is one container in the making.
@@ -75,6 +76,9 @@ func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
 // Start implements boundary.Boundary.
 func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instance, error) {
 	d, err := find(spec)
+	if err == nil && d.name == "docker" {
+		err = d.checkDaemon(ctx, spec.Limits)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +108,7 @@ func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (
 			_ = os.RemoveAll(b.dir)
 		}
 	}()
-	mounts, err := d.prepare(ctx, b, layout)
+	mounts, err := d.prepare(b, layout)
 	if err != nil {
 		return nil, err
 	}
@@ -143,8 +147,8 @@ func sharesKernel(runtime string) bool {
 }
 
 // prepare completes the box, and gives the mounts as the engine is asked for them.
-func (d *driver) prepare(ctx context.Context, b *box, layout engine.Layout) ([]boundary.Mount, error) {
-	if err := d.command(ctx, b); err != nil {
+func (d *driver) prepare(b *box, layout engine.Layout) ([]boundary.Mount, error) {
+	if err := d.command(b); err != nil {
 		return nil, err
 	}
 	mounts, err := b.arrange(layout.Mounts)
@@ -194,6 +198,15 @@ func environment(spec boundary.Spec, names ...string) []string {
 		}
 	}
 	return env
+}
+
+// ask runs a command that ends by itself.
+func (d *driver) ask(ctx context.Context, env []string, args ...string) (answer []byte, complaint string, err error) {
+	var stderr strings.Builder
+	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
+	cmd.Env, cmd.Dir, cmd.Stderr, cmd.WaitDelay = slices.Concat(d.env, env), "/", &stderr, time.Second
+	answer, err = cmd.Output()
+	return answer, stderr.String(), err
 }
 
 func (d *driver) explain(complaint string) error {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 	"strings"
 
@@ -40,18 +39,25 @@ type daemon struct {
 	MemoryLimit, SwapLimit, CPUCfsQuota bool
 }
 
-func (d *driver) dockerCommand(ctx context.Context, b *box) error {
-	var complaint bytes.Buffer
-	cmd := exec.CommandContext(ctx, d.program, "info", "--format", "{{json .}}")
-	cmd.Env, cmd.Stderr = d.env, &complaint
+// checkDaemon comes before anything else is asked of Docker.
+func (d *driver) checkDaemon(ctx context.Context, limits boundary.Limits) error {
+	host, complaint, err := d.ask(ctx, nil, d.program, "context", "inspect", "--format", "{{.Endpoints.docker.Host}}")
+	if err != nil {
+		return fmt.Errorf("docker cannot say where its daemon is (%.300s); run docker context use default, or use --engine podman", engine.LastLine(complaint, "ERROR: "))
+	}
+	if !bytes.HasPrefix(host, []byte("unix://")) {
+		return errors.New("the current Docker context names a daemon that may not have this machine's files; set DOCKER_CONTEXT=default, or use --engine podman")
+	}
 	var info daemon
-	if out, err := cmd.Output(); cmp.Or(err, json.Unmarshal(out, &info)) != nil || len(info.ServerErrors) > 0 {
-		cause := engine.LastLine(strings.Join(append(info.ServerErrors, complaint.String()), "\n"), "ERROR: ")
+	out, complaint, err := d.ask(ctx, nil, d.program, "info", "--format", "{{json .}}")
+	if cmp.Or(err, json.Unmarshal(out, &info)) != nil || len(info.ServerErrors) > 0 {
+		cause := engine.LastLine(strings.Join(append(info.ServerErrors, complaint), "\n"), "ERROR: ")
 		return fmt.Errorf("docker has no daemon that answers (%.300s); start it, or use --engine podman", cause)
 	}
-	if err := info.check(b.Limits); err != nil {
-		return err
-	}
+	return info.check(limits)
+}
+
+func (d *driver) dockerCommand(b *box) error {
 	b.notes = []string{"Docker is rootful: its daemon runs as root and the room has no user namespace; this engine has not yet been run against a real daemon"}
 	b.remove, b.run = []string{d.program, "rm", "--force", "--volumes", b.name}, append([]string{d.program}, b.commonFlags()...)
 	b.run = append(b.run, "--interactive", "--userns=host")

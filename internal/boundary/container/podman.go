@@ -2,7 +2,6 @@ package container
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -103,7 +102,7 @@ func checkSubordinates(read func(string) string, uid int, name string) error {
 	return nil
 }
 
-func (d *driver) podmanCommand(_ context.Context, b *box) error {
+func (d *driver) podmanCommand(b *box) error {
 	settings, hooks := filepath.Join(b.dir, "containers.conf"), filepath.Join(b.dir, "hooks")
 	kept, err := keptSettings(settingsFiles())
 	if err != nil {
