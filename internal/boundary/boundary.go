@@ -36,6 +36,7 @@ type Spec struct {
 	Engine     string    // which container engine; none means Podman
 	Runtime    string    // the engine's OCI runtime; none means one that works here
 	Dir        string    // a folder, which no room can write and which need not exist, for files that an engine needs during a run
+	Cache      string    // a folder, which no room can write, for files that save time at any room's later start
 	Changeable []string  // folders that rooms can write, in which no engine is looked for
 	Progress   io.Writer // if set, it is shown how a pull is going
 }

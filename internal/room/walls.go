@@ -92,7 +92,7 @@ func checkImageSetting(name string) error {
 // around completes a Spec of the room's.
 func (w Walls) around(r *Room, spec boundary.Spec) boundary.Spec {
 	spec.Image, spec.Engine, spec.Runtime, spec.Dir = w.Image, w.Engine, w.Runtime, filepath.Join(r.dir, engineDir)
-	spec.Changeable = append([]string{r.Project.Root}, r.record.Writable...)
+	spec.Cache, spec.Changeable = r.state, append([]string{r.Project.Root}, r.record.Writable...)
 	for _, m := range spec.Mounts {
 		if m.Writable {
 			spec.Changeable = append(spec.Changeable, m.Source)
