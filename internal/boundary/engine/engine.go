@@ -34,6 +34,7 @@ type orders struct {
 // and each setting's file. The stage then waits for one byte, hands over the listeners if Native, and becomes the guest.
 type arrival struct {
 	Env      wire.Strings
+	Kernel   string
 	Failure  string
 	Writable bool // the failure is ErrWritable
 }
@@ -42,6 +43,13 @@ func (a arrival) Error() string        { return fmt.Sprintf("%.1000s", a.Failure
 func (a arrival) Is(target error) bool { return a.Writable && target == ErrWritable }
 
 const maxArrival = 1 << 20
+
+// kernel names the build of the kernel that this process calls. Two that run the same build count as one.
+func kernel() string {
+	var name unix.Utsname
+	_ = unix.Uname(&name) // it fails only for a bad address
+	return unix.ByteSliceToString(name.Version[:])
+}
 
 // A Run is an engine that has been started.
 type Run struct {
@@ -74,7 +82,7 @@ func (r *Run) Greet(ctx context.Context) (*boundary.Instance, error) {
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), r.stop(), errors.New("the engine ended before the room began, and gave no reason; try room doctor"))
 	}
-	instance := &boundary.Instance{Wire: r.Wire, MemoryKills: r.Group.MemoryKills, Stop: r.stop}
+	instance := &boundary.Instance{Wire: r.Wire, MemoryKills: r.Group.MemoryKills, Stop: r.stop, OwnKernel: !r.Native && a.Kernel != kernel()}
 	if r.Spec.Image != "" {
 		instance.Env = a.Env
 	}
