@@ -44,6 +44,13 @@ func NewImage(config string, files map[string]string) Image {
 	return image
 }
 
+// Annotated gives the same image, with the same ID, under a manifest that has annotations, which are JSON.
+func (i Image) Annotated(annotations string) Image {
+	blobs := maps.Clone(i.blobs)
+	blobs["1"] = fmt.Appendf(nil, `{"annotations": %s, %s`, annotations, i.blobs["1"][1:])
+	return Image{blobs}
+}
+
 // ServeHTTP has the image under the tag 1.
 func (i Image) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if blob, ok := i.blobs[path.Base(r.URL.Path)]; ok {

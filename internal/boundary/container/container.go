@@ -10,12 +10,15 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
@@ -35,7 +38,7 @@ type driver struct {
 	runtime       string
 	native        bool // see engine.Run
 	group         *cgroup.Group
-	// command fills in what runs the container, short of its mounts and root, and what removes it by force.
+	// command fills in what runs the container, short of its variables, mounts and root, and what removes it by force.
 	command func(*box) error
 }
 
@@ -43,6 +46,8 @@ type driver struct {
 type box struct {
 	boundary.Spec
 	name, dir        string
+	image            image
+	engine           []string // how each of its commands begins
 	run, remove, env []string
 	staged           []boundary.Mount // what the engine cannot mount itself, with targets below stageDir
 	stageAll         bool             // every read-only mount is among those
@@ -83,7 +88,7 @@ func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instan
 		return nil, err
 	}
 	instance, err := d.start(ctx, spec, false)
-	if errors.Is(err, errNoImage) { // asking first would slow every start
+	if errors.Is(err, errNoImage) {
 		if err = d.pull(ctx, spec); err == nil {
 			instance, err = d.start(ctx, spec, false)
 		}
@@ -94,13 +99,25 @@ func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instan
 	return instance, err
 }
 
+// newBox makes a container's folder, which its keeper removes.
+func (d *driver) newBox(spec boundary.Spec) (b *box, err error) {
+	b = &box{Spec: spec, name: "room-" + strings.ToLower(rand.Text()[:12])}
+	if b.dir, err = makeDir(spec.Dir, b.name); err == nil {
+		err = d.command(b)
+	}
+	if err != nil {
+		_ = os.RemoveAll(b.dir)
+	}
+	return b, err
+}
+
 func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (_ *boundary.Instance, err error) {
 	layout, err := engine.Lay(spec)
 	if err != nil {
 		return nil, err
 	}
-	b := &box{Spec: spec, stageAll: stageAll, name: "room-" + strings.ToLower(rand.Text()[:12])}
-	if b.dir, err = makeDir(spec.Dir, b.name); err != nil {
+	b, err := d.newBox(spec)
+	if err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -108,6 +125,11 @@ func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (
 			_ = os.RemoveAll(b.dir)
 		}
 	}()
+	if b.stageAll = stageAll; spec.Image != "" {
+		if b.image, err = d.examine(ctx, b); err != nil {
+			return nil, err
+		}
+	}
 	mounts, err := d.prepare(b, layout)
 	if err != nil {
 		return nil, err
@@ -116,42 +138,38 @@ func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (
 	if err != nil {
 		return nil, err
 	}
-	cmd := &exec.Cmd{Path: layout.Program, Args: []string{KeeperName}, Env: slices.Concat(d.env, b.env), Dir: b.dir, ExtraFiles: []*os.File{guestEnd}}
-	lifeline, err := cmd.StdinPipe()
-	var child *launch.Child
-	if err == nil {
-		child, err = launch.Start(cmd)
-	}
-	if guestEnd.Close(); err != nil {
+	child, end, err := d.startKeeper(b, guestEnd, charge{Run: b.run, Remove: b.remove, Stdio: !d.native, Staged: b.staged, Mounts: mounts})
+	if err != nil {
 		conn.Close()
-		return nil, fmt.Errorf("starting %s: %w", d.name, err)
-	}
-	_ = wire.Send(lifeline, charge{Run: b.run, Remove: b.remove, Stdio: !d.native, Staged: b.staged, Mounts: mounts}) // or it has ended, and says why
-	end := func() {
-		_, _ = lifeline.Write([]byte{0}) // or the keeper has ended
-		lifeline.Close()
+		return nil, err
 	}
 	run := engine.Run{Spec: spec, Child: child, Wire: conn, Mounts: mounts, Native: d.native, Group: d.group, End: end, Explain: d.explain}
 	if spec.Nested { // otherwise the engine has made /proc/sys read-only
 		run.Settings = launch.Settings(spec, d.group)
 	}
 	instance, err := run.Greet(ctx)
-	if err == nil {
-		instance.OwnKernel, instance.Notes = !sharesKernel(d.runtime), b.notes
+	if err != nil {
+		return nil, err
 	}
-	return instance, err
-}
-
-func sharesKernel(runtime string) bool {
-	return slices.Contains([]string{"", "runc", "crun"}, runtime[strings.LastIndex(runtime, "/")+1:])
+	if !d.native && !instance.OwnKernel {
+		note, err := d.shortfall(spec.Nested, run.Settings)
+		if err != nil {
+			_ = instance.Stop()
+			return nil, err
+		}
+		b.notes = append(b.notes, note...)
+	}
+	instance.Env, instance.Notes = b.image.variables(), b.notes
+	return instance, nil
 }
 
 // prepare completes the box, and gives the mounts as the engine is asked for them.
 func (d *driver) prepare(b *box, layout engine.Layout) ([]boundary.Mount, error) {
-	if err := d.command(b); err != nil {
+	mounts, err := b.arrange(layout.Mounts)
+	if err != nil {
 		return nil, err
 	}
-	mounts, err := b.arrange(layout.Mounts)
+	mounts, named, err := b.image.links.place(mounts)
 	if err != nil {
 		return nil, err
 	}
@@ -159,12 +177,13 @@ func (d *driver) prepare(b *box, layout engine.Layout) ([]boundary.Mount, error)
 		return nil, refuseStaged(b.staged)
 	}
 	for _, m := range mounts {
+		m.Target = cmp.Or(named[m.Target], m.Target)
 		if strings.Contains(m.Source+m.Target, "\r\n") { // which CSV reads as a plain newline
 			return nil, fmt.Errorf("%s cannot mount %q, which has a carriage return in its path; rename it, or use another --boundary", d.name, m.Source)
 		}
 		b.run = append(b.run, mountFlag(m, d.name == "podman"))
 	}
-	root, held := []string{"--", b.Image}, layout.Mounts
+	root, held := append(envFlags(d.name == "podman"), "--", b.image.ID), layout.Mounts
 	if b.Image == "" {
 		skeleton := filepath.Join(b.dir, "root")
 		if err := makeSkeleton(skeleton, layout.Links); err != nil {
@@ -200,11 +219,14 @@ func environment(spec boundary.Spec, names ...string) []string {
 	return env
 }
 
-// ask runs a command that ends by itself.
-func (d *driver) ask(ctx context.Context, env []string, args ...string) (answer []byte, complaint string, err error) {
+// ask runs a command that ends by itself, in the folder of a box.
+func (d *driver) ask(ctx context.Context, b *box, args ...string) (answer []byte, complaint string, err error) {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Env, cmd.Dir, cmd.Stderr, cmd.WaitDelay = slices.Concat(d.env, env), "/", &stderr, time.Second
+	cmd.Env, cmd.Dir, cmd.Stderr, cmd.WaitDelay = slices.Concat(d.env, b.env), cmp.Or(b.dir, "/"), &stderr, time.Second
+	// The first command may leave a process behind for good, which must not hold what the user's shell left open.
+	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) // where this fails, the keeper says so
+	cmd.SysProcAttr = &unix.SysProcAttr{Setsid: true}
 	answer, err = cmd.Output()
 	return answer, stderr.String(), err
 }

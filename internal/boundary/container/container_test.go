@@ -1,6 +1,7 @@
 package container
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -60,6 +61,37 @@ func TestDockerIsRefusedWhatItWouldIgnore(t *testing.T) {
 	} {
 		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("want %q, got %v", want, err)
+		}
+	}
+}
+
+func TestOnlyAnnotationsThatDescribeAreTaken(t *testing.T) {
+	for key, want := range map[string]bool{
+		"org.opencontainers.image.source": true, "com.docker.official-images.bashbrew.arch": true,
+		"dev.gvisor.flag.debug-log": false, "run.oci.handler": false, "io.katacontainers.config.hypervisor.path": false,
+		"org.systemd.property.Delegate": false, "org.opencontainers.runc.exec": false, "io.podman.annotations.seccomp": false,
+	} {
+		if err := (image{Annotations: map[string]string{key: "1"}}).check(true); (err == nil) != want {
+			t.Errorf("%s: %v", key, err)
+		}
+	}
+}
+
+func TestPromise6WhatARuntimeOnThisKernelLacksIsRefusedOrSaid(t *testing.T) {
+	cgroups := []string{"user/max_cgroup_namespaces"}
+	for _, c := range []struct {
+		driver
+		settings      []string
+		note, refusal string
+	}{
+		{driver{name: "podman", runtime: "youki"}, nil, "", ""},
+		{driver{name: "podman", runtime: "youki"}, cgroups, "", "--nested=false"},
+		{driver{name: "podman", runtime: "/opt/runsc"}, nil, "", "not gVisor"},
+		{driver{name: "docker"}, cgroups, "cgroup namespaces", ""},
+	} {
+		notes, err := c.shortfall(true, c.settings)
+		if !strings.Contains(fmt.Sprint(notes), c.note) || (err == nil) != (c.refusal == "") || !strings.Contains(fmt.Sprint(err), c.refusal) {
+			t.Errorf("%+v: %q, %v", c, notes, err)
 		}
 	}
 }

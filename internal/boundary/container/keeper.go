@@ -10,11 +10,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -25,6 +27,7 @@ const KeeperName = "room:keeper"
 // A charge is what the keeper reads from its standard input, whose end is then the sign that the room is over.
 // A byte before that end says that room has stopped the guest itself.
 type charge struct {
+	Create         wire.Strings // if set, it comes first, and Run leaves the container to Remove
 	Run, Remove    wire.Strings
 	Stdio          bool // the wire is the container's standard input and output
 	Staged, Mounts []boundary.Mount
@@ -32,6 +35,28 @@ type charge struct {
 
 // chargeFile marks a container's folder, and holds the charge for the stager.
 const chargeFile = "room-charge"
+
+// startKeeper gives a charge and the far end of its stream, which it closes, to a new keeper. End is the clean stop.
+func (d *driver) startKeeper(b *box, stream *os.File, c charge) (child *launch.Child, end func(), err error) {
+	defer stream.Close()
+	program, err := launch.Self()
+	if err != nil {
+		return nil, nil, err
+	}
+	cmd := &exec.Cmd{Path: program, Args: []string{KeeperName}, Env: slices.Concat(d.env, b.env), Dir: b.dir, ExtraFiles: []*os.File{stream}}
+	lifeline, err := cmd.StdinPipe()
+	if err == nil {
+		child, err = launch.Start(cmd)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("starting %s: %w", d.name, err)
+	}
+	_ = wire.Send(lifeline, c) // or it has ended, and says why
+	return child, func() {
+		_, _ = lifeline.Write([]byte{0})
+		lifeline.Close()
+	}, nil
+}
 
 // Keep runs the keeper, in the folder of its container. It returns when both are gone.
 func Keep() int {
@@ -61,6 +86,13 @@ func keep() error {
 	if err != nil {
 		return err
 	}
+	remove := func() { _ = exec.Command(c.Remove[0], c.Remove[1:]...).Run() } // there may be no container yet, or any more
+	if len(c.Create) > 0 {
+		defer remove()
+		if err := (&exec.Cmd{Path: c.Create[0], Args: c.Create, Stderr: relay{}, WaitDelay: time.Second}).Run(); err != nil {
+			return err
+		}
+	}
 	cmd, err := c.start()
 	if err != nil {
 		return err
@@ -74,13 +106,15 @@ func keep() error {
 		n, _ := io.Copy(io.Discard, os.Stdin)
 		over <- n > 0
 	}()
-	remove := func() { _ = exec.Command(c.Remove[0], c.Remove[1:]...).Run() } // there may be no container yet, or any more
 	var overdue <-chan time.Time
 	for attempts := 0; ; {
 		select {
 		case <-ended:
 			if attempts > 0 || cmd.ProcessState.ExitCode() < 0 {
 				remove()
+			}
+			if len(c.Create) > 0 && !cmd.ProcessState.Success() {
+				return errors.New(cmd.ProcessState.String())
 			}
 			return nil
 		case stopped := <-over: // a guest that is still itself exits now

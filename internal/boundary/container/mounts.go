@@ -16,6 +16,7 @@ import (
 )
 
 const (
+	processors = "/sys/devices/system/cpu"
 	pinsDir    = "/pins"
 	pinsInRoom = "/run/room" + pinsDir
 )
@@ -27,9 +28,12 @@ func (b *box) arrange(layout []boundary.Mount) ([]boundary.Mount, error) {
 		return nil, err
 	}
 	// Empty, where an engine would show the host's devices and cgroups. Runtimes size themselves by the list of processors.
-	below := []boundary.Mount{{Target: "/sys"}, {Target: "/sys/fs/cgroup"}, {Source: "/sys/devices/system/cpu", Target: "/sys/devices/system/cpu"}}
-	if !sharesKernel(b.Runtime) {
-		below, layout = nil, slices.DeleteFunc(slices.Clone(layout), func(m boundary.Mount) bool { return tree.Below(m.Target, "/sys") })
+	below := []boundary.Mount{{Target: "/sys"}, {Target: "/sys/fs/cgroup"}, {Source: processors, Target: processors}}
+	if isRunsc(b.Runtime) {
+		below, layout = nil, slices.DeleteFunc(slices.Clone(layout), func(m boundary.Mount) bool { return m.Source == processors && m.Target == processors && !m.Writable })
+		if i := slices.IndexFunc(layout, func(m boundary.Mount) bool { return tree.Below(m.Target+"/", "/sys") }); i >= 0 {
+			return nil, fmt.Errorf("cannot mount at %s, since gVisor has a /sys of its own; choose another place with --mount SRC:DST", layout[i].Target)
+		}
 	}
 	var mounts []boundary.Mount
 	for i, m := range layout {

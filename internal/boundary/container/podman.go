@@ -24,7 +24,7 @@ func findPodman(spec boundary.Spec) (d *driver, err error) {
 	if _, err := exec.LookPath("docker"); err == nil {
 		fix += ", or use --boundary container --engine docker"
 	}
-	d = &driver{name: "podman", runtime: spec.Runtime, native: sharesKernel(spec.Runtime),
+	d = &driver{name: "podman", runtime: spec.Runtime, native: isNative(spec.Runtime),
 		env: environment(spec, "XDG_DATA_HOME", "CONTAINERS_STORAGE_CONF", "CONTAINERS_REGISTRIES_CONF", "STORAGE_DRIVER", "STORAGE_OPTS", "DBUS_SESSION_BUS_ADDRESS", "TMPDIR")}
 	d.command = d.podmanCommand
 	if d.program, err = engine.Find(spec, "podman", fix); err != nil {
@@ -113,12 +113,12 @@ func (d *driver) podmanCommand(b *box) error {
 	}
 	b.env = []string{"CONTAINERS_CONF=" + settings}
 	podman := []string{d.program, "--runtime=" + d.runtime, "--hooks-dir=./hooks", "--default-mounts-file=" + os.DevNull}
-	if filepath.Base(d.runtime) == "runsc" {
+	if isRunsc(d.runtime) {
 		for _, flag := range append(engine.RunscFlags(b.Mounts), "network=none") {
 			podman = append(podman, "--runtime-flag="+flag)
 		}
 	}
-	b.remove = slices.Concat(podman, []string{"rm", "--force", "--ignore", "--time=0", b.name})
+	b.engine, b.remove = podman, slices.Concat(podman, []string{"rm", "--force", "--ignore", "--time=0", b.name})
 	b.run = slices.Concat(podman, b.commonFlags(), []string{
 		"--userns=keep-id", "--pid=private", "--uts=private", "--read-only-tmpfs=false", "--image-volume=ignore", "--systemd=false",
 		"--http-proxy=false", "--no-hosts", "--passwd=false", "--sdnotify=ignore",
@@ -130,7 +130,7 @@ func (d *driver) podmanCommand(b *box) error {
 	}
 	if b.Nested { // any cover makes the kernel refuse a nested /proc, and the engine's filter denies what a browser's sandbox needs
 		b.run = append(b.run, "--security-opt=unmask=ALL", "--security-opt=seccomp=unconfined")
-	} else if d.native {
+	} else if !isRunsc(d.runtime) {
 		private, err := launch.PrivateInProc()
 		b.run = append(b.run, "--security-opt=mask="+strings.Join(private, ":"))
 		return err

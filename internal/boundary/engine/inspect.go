@@ -6,9 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"slices"
-
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -20,7 +18,7 @@ import (
 // inspect holds the room against what the engine was asked for. An engine has settings of its own, and follows links.
 func inspect(asked []boundary.Mount) error {
 	points, err := MountPoints()
-	if err = cmp.Or(err, inspectPrivileges(), inspectNetwork(), inspectMounts(asked, points, filepath.EvalSymlinks)); err != nil {
+	if err = cmp.Or(err, inspectPrivileges(), inspectNetwork(), inspectMounts(asked, points)); err != nil {
 		return fmt.Errorf("the engine did not put up the walls that room asked for: %w; look for what adds that in its settings, or use another --boundary", err)
 	}
 	return nil
@@ -53,31 +51,29 @@ func inspectNetwork() error {
 // ErrWritable is the cause of a refusal if something is writable that should not be.
 var ErrWritable = errors.New("is writable")
 
-// What engines mount of their own accord: these, and anything in the first three.
-var engineOwn = []string{"/proc", "/sys", "/dev", "/", "/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/run/.containerenv"}
+// What engines mount of their own accord: these, and anything in the folders.
+var (
+	OwnFolders = []string{"/proc", "/sys", "/dev"}
+	OwnFiles   = []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/run/.containerenv"}
+)
 
-func inspectMounts(asked []boundary.Mount, points []Point, resolve func(string) (string, error)) error {
+func inspectMounts(asked []boundary.Mount, points []Point) error {
 	writable := map[string]bool{}
 	for _, p := range points { // the last at a path is on top
 		writable[p.Path] = p.Writable
 	}
-	placed := slices.Clone(asked)
-	for i, m := range asked {
-		// An image has links of its own, as from /etc/ssl to /etc/pki. Nothing may lie behind one that a room can have made.
-		if _, found := writable[m.Target]; !found && !slices.ContainsFunc(asked, func(o boundary.Mount) bool { return o.Writable && o.Source != "" && tree.Below(m.Target, o.Target) }) {
-			placed[i].Target, _ = resolve(m.Target)
-		}
-		if _, found := writable[placed[i].Target]; !found {
+	for _, m := range asked {
+		if _, found := writable[m.Target]; !found {
 			return fmt.Errorf("nothing is mounted at %s, or the way there has a symbolic link", m.Target)
 		}
 	}
-	placed = tree.Visible(placed)
+	placed := tree.Visible(asked)
 	for _, p := range points {
 		m, held := tree.Holder(placed, p.Path+"/")
 		switch {
 		case held && writable[p.Path] && !m.Writable, p.Path == "/" && writable["/"]:
 			return fmt.Errorf("%s %w", p.Path, ErrWritable)
-		case !held && !slices.Contains(engineOwn, p.Path) && !slices.ContainsFunc(engineOwn[:3], func(dir string) bool { return tree.Below(p.Path, dir) }):
+		case !held && p.Path != "/" && !slices.Contains(OwnFiles, p.Path) && !slices.ContainsFunc(OwnFolders, func(dir string) bool { return tree.Below(p.Path+"/", dir) }):
 			return fmt.Errorf("something is mounted at %s", p.Path)
 		}
 	}

@@ -1,0 +1,91 @@
+package container
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// An image is what room knows of one before any runtime sees it.
+type image struct {
+	ID          string
+	Annotations map[string]string // of the manifest, which Podman hands to the runtime; labels it does not
+	Config      struct {
+		Env     []string
+		Volumes map[string]struct{}
+	}
+	links links
+}
+
+// Annotations that only describe an image. Runtimes take others as settings, over their flags: dev.gvisor.*, run.oci.*,
+// io.katacontainers.*, org.systemd.property.*, org.opencontainers.runc.*.
+var descriptive = []string{
+	"org.opencontainers.image.", "org.label-schema.", "com.docker.official-images.", "com.docker.dhi.", "vnd.docker.reference.",
+	"io.buildah.version", "io.artifacthub.package.", "dev.chainguard.",
+}
+
+// examine finds the image of a box, and refuses one that would act on the host.
+func (d *driver) examine(ctx context.Context, b *box) (image, error) {
+	i, err := d.inspect(ctx, b, b.Image)
+	if err == nil && strings.Contains(b.Image, "@") { // an ID can have several manifests, and a digest may name another than runs
+		i, err = d.inspect(ctx, b, i.ID)
+	}
+	if err != nil {
+		return i, err
+	}
+	if err := i.check(d.name == "podman"); err != nil {
+		return i, fmt.Errorf("the image %s %w", b.Image, err)
+	}
+	i.links, err = d.linksOf(ctx, b.Spec, i.ID)
+	return i, err
+}
+
+func (d *driver) inspect(ctx context.Context, b *box, name string) (image, error) {
+	out, complaint, err := d.ask(ctx, b, slices.Concat(b.engine, []string{"image", "inspect", "--", name})...)
+	var found []image
+	if err = cmp.Or(err, json.Unmarshal(out, &found)); err == nil && len(found) == 1 {
+		if id := strings.TrimPrefix(found[0].ID, "sha256:"); len(id) == 64 && strings.Trim(id, "0123456789abcdef") == "" {
+			found[0].ID = "sha256:" + id // which no image's name can stand for
+			return found[0], nil
+		}
+	}
+	return image{}, cmp.Or(context.Cause(ctx), d.explain(complaint), fmt.Errorf("%s does not describe the image %s; see what %[1]s image inspect says of it", d.name, b.Image))
+}
+
+func (i image) check(podman bool) error {
+	for _, key := range slices.Sorted(maps.Keys(i.Annotations)) {
+		// Podman has written one with no name into images that it built.
+		if key != "" && !slices.ContainsFunc(descriptive, func(prefix string) bool { return strings.HasPrefix(key, prefix) }) {
+			return fmt.Errorf("has the annotation %.100q, which the runtime on the host might obey; make a copy with none, by podman build --format docker from a Containerfile of a FROM and a LABEL line", key)
+		}
+	}
+	if !podman && len(i.Config.Volumes) > 0 {
+		return errors.New("declares volumes, which Docker would mount; use --engine podman")
+	}
+	return nil
+}
+
+// variables are the image's, with the PATH that an engine gives one that has none.
+func (i image) variables() []string {
+	if i.ID == "" {
+		return nil
+	}
+	own := slices.DeleteFunc(slices.Clone(i.Config.Env), func(v string) bool { return strings.Index(v, "=") < 1 || strings.Contains(v, "\x00") })
+	return append([]string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}, own...)
+}
+
+// envFlags keep those variables from room's own stages. Docker can only empty one, so it empties those that Go reads.
+func envFlags(podman bool) (flags []string) {
+	if podman {
+		return []string{"--unsetenv-all"}
+	}
+	for _, name := range []string{"GODEBUG", "GOGC", "GOMAXPROCS", "GOMEMLIMIT", "GOTRACEBACK"} {
+		flags = append(flags, "--env="+name+"=")
+	}
+	return flags
+}

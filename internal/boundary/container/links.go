@@ -1,0 +1,98 @@
+package container
+
+import (
+	"archive/tar"
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/boundary"
+)
+
+// links are an image's symbolic links: each one's text, by its path.
+type links map[string]string
+
+const maxLinkBytes = 256 << 20
+
+// linksOf reads an image once. Its ID is a digest of its files, so the answer holds for good.
+func (d *driver) linksOf(ctx context.Context, spec boundary.Spec, id string) (l links, err error) {
+	name := strings.TrimPrefix(id, "sha256:") + "." + d.name + ".links"
+	if data, err := os.ReadFile(filepath.Join(spec.Cache, name)); spec.Cache != "" && err == nil && gob.NewDecoder(bytes.NewReader(data)).Decode(&l) == nil {
+		return l, nil
+	}
+	if l, err = d.export(ctx, spec, id); err != nil || spec.Cache == "" {
+		return l, err
+	}
+	if file, err := os.CreateTemp(spec.Cache, "*.links"); err == nil { // or the next start reads it again
+		if cmp.Or(gob.NewEncoder(file).Encode(l), file.Close(), os.Rename(file.Name(), filepath.Join(spec.Cache, name))) != nil {
+			_ = os.Remove(file.Name())
+		}
+	}
+	return l, nil
+}
+
+// export lists the files of a container that is never started.
+func (d *driver) export(ctx context.Context, spec boundary.Spec, id string) (links, error) {
+	b, err := d.newBox(spec)
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(b.dir)
+	create := slices.Concat(b.engine, []string{"create", "--name", b.name, "--pull=never", "--network=none", "--log-driver=none", "--no-healthcheck", "--workdir=/", "--user=0:0", "--entrypoint", boundary.Program})
+	if d.name == "podman" {
+		create = append(create, "--image-volume=ignore", "--unsetenv-all")
+	}
+	archive, far, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	defer archive.Close()
+	child, end, err := d.startKeeper(b, far, charge{Create: append(create, "--", id), Run: slices.Concat(b.engine, []string{"export", b.name}), Remove: b.remove, Stdio: true})
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { archive.Close() })()
+	l, err := readLinks(archive)
+	if err == nil {
+		_, err = io.Copy(io.Discard, archive)
+	}
+	if archive.Close(); err != nil {
+		end()
+	}
+	complaint := child.Complaint()
+	end()
+	if err = cmp.Or(d.explain(complaint), err); err != nil { // an engine may leave out a file that it cannot read, and only complain
+		return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("cannot list the files of the image %s: %v; check that %s export works on a container of it", spec.Image, err, d.name)) //nolint:errorlint // not a fault of the state folder
+	}
+	return l, nil
+}
+
+func readLinks(archive io.Reader) (links, error) {
+	l, files := links{}, tar.NewReader(archive)
+	for count, size := 0, 0; size < maxLinkBytes; count++ {
+		header, err := files.Next()
+		if errors.Is(err, io.EOF) && count > 0 {
+			return l, nil
+		} else if err != nil {
+			return nil, err
+		}
+		text, isLink := header.Linkname, header.Typeflag == tar.TypeSymlink
+		if header.Typeflag == tar.TypeLink { // another name of what may be a symbolic link
+			text, isLink = l[path.Join("/", header.Linkname)]
+		}
+		if isLink {
+			l[path.Join("/", header.Name)] = text
+			size += len(header.Name) + len(text) + 64
+		}
+	}
+	return nil, errors.New("it has too many links")
+}

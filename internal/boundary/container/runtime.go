@@ -1,0 +1,30 @@
+package container
+
+import (
+	"fmt"
+	"path/filepath"
+	"slices"
+)
+
+// isNative reports whether a runtime is known to run on this kernel and to pass on a descriptor.
+func isNative(runtime string) bool {
+	return runtime == "" || slices.Contains([]string{"runc", "crun"}, filepath.Base(runtime))
+}
+
+// isRunsc reports whether a runtime brings its own /proc and /sys. Any other gets the covers that this kernel needs.
+func isRunsc(runtime string) bool { return filepath.Base(runtime) == "runsc" }
+
+// shortfall judges a room that has turned out to be on this kernel, with namespaces that the host cannot reach to apply the settings.
+func (d *driver) shortfall(nested bool, settings []string) (notes []string, err error) {
+	switch {
+	case isRunsc(d.runtime):
+		return nil, fmt.Errorf("%s has started the room on this machine's kernel, so it is not gVisor; install the real one, or give that runtime its own name", d.runtime)
+	case d.name == "docker" && nested: // its cgroup is the daemon's, and root's
+		return []string{"under Docker, a nested sandbox can make cgroup namespaces; --nested=false denies them"}, nil
+	case d.name == "docker":
+		return []string{"under Docker, /proc has Docker's covers and not room's"}, nil
+	case slices.Contains(settings, "user/max_cgroup_namespaces"):
+		return nil, fmt.Errorf("%s shares this kernel, and under it room cannot keep a nested sandbox from your cgroups; add --nested=false, or use a --runtime that is named runc or crun", d.runtime)
+	}
+	return nil, nil
+}
