@@ -33,7 +33,6 @@ type orders struct {
 // An arrival is the answer. If Native, descriptors follow: a socket whose peer is the stage, one in the room's network,
 // and each setting's file. The stage then waits for one byte, hands over the listeners if Native, and becomes the guest.
 type arrival struct {
-	Env      wire.Strings
 	Kernel   string
 	Failure  string
 	Writable bool // the failure is ErrWritable
@@ -83,9 +82,6 @@ func (r *Run) Greet(ctx context.Context) (*boundary.Instance, error) {
 		return nil, cmp.Or(context.Cause(ctx), r.stop(), errors.New("the engine ended before the room began, and gave no reason; try room doctor"))
 	}
 	instance := &boundary.Instance{Wire: r.Wire, MemoryKills: r.Group.MemoryKills, Stop: r.stop, OwnKernel: !r.Native && a.Kernel != kernel()}
-	if r.Spec.Image != "" {
-		instance.Env = a.Env
-	}
 	if a.Failure != "" {
 		err = a
 	} else if r.Native {

@@ -44,7 +44,7 @@ func enter() error {
 	if err := inspect(o.Mounts); err != nil {
 		return errors.Join(err, wire.Send(host, arrival{Failure: err.Error(), Writable: errors.Is(err, ErrWritable)}))
 	}
-	if err := wire.Send(host, arrival{Env: os.Environ(), Kernel: kernel()}); err != nil {
+	if err := wire.Send(host, arrival{Kernel: kernel()}); err != nil {
 		return err
 	}
 	if o.Native {
