@@ -72,16 +72,16 @@ func keep() error {
 	if _, err := os.Stat(chargeFile); err != nil {
 		return fmt.Errorf("%s is a part of room that only room can start", KeeperName)
 	}
+	held, err := hold(dir)
+	if err != nil {
+		return err
+	}
+	defer held.Close() // last, so that the room's next user finds no folder half removed
 	defer os.RemoveAll(dir)
 	// The engine leaves a process behind for good, which must not hold what the user's shell left open.
 	if err := unix.CloseRange(wire.FD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return fmt.Errorf("cannot apply close_range: %w; use Linux 5.13 or later, outside any sandbox that blocks it", err)
 	}
-	held, err := hold(dir)
-	if err != nil {
-		return err
-	}
-	defer held.Close()
 	c, err := wire.Receive[charge](os.Stdin, wire.FromHost)
 	if err != nil {
 		return err
