@@ -27,6 +27,16 @@ func smallRoom(b *testing.B) *lab.User {
 	return u
 }
 
+// BenchmarkVerify is the whole of room verify, beside one start.
+func BenchmarkVerify(b *testing.B) {
+	r := newRace(b, smallRoom(b))
+	for b.Loop() {
+		r.run("start", "room run true")
+		r.run("verify", "room verify")
+	}
+	r.report("start", "verify")
+}
+
 // BenchmarkStart takes turns between the two, so that both meet the same load, and compares medians.
 func BenchmarkStart(b *testing.B) {
 	lab.Need(b, "bwrap")

@@ -29,8 +29,6 @@ var (
 		"TERM", "COLORTERM", "TERM_PROGRAM", "TERM_PROGRAM_VERSION", "NO_COLOR", "FORCE_COLOR",
 		"LANG", "LANGUAGE", "LC_ALL", "LC_CTYPE", "LC_COLLATE", "LC_MESSAGES", "LC_NUMERIC", "LC_TIME", "TZ", "CI",
 	}
-	// What a container engine adds to an image's own.
-	enginesVars = []string{"HOSTNAME", "TERM", "container"}
 	// Several clients replace their roots with the file rather than add to them, so it holds both.
 	bundleVars = []string{
 		"SSL_CERT_FILE", "NODE_EXTRA_CA_CERTS", "GIT_SSL_CAINFO", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE",
@@ -44,7 +42,7 @@ func (r *Room) environment(p *plan) []string {
 		"HOME": r.home, "PWD": r.Dir, "USER": userName(), "LOGNAME": userName(), "SHELL": p.shell(), "ROOM": r.Name,
 	}
 	for name, value := range p.imageEnv {
-		if _, ours := env[name]; !ours && !slices.Contains(enginesVars, name) {
+		if _, ours := env[name]; !ours {
 			env[name] = value
 		}
 	}

@@ -29,6 +29,9 @@ func (d *driver) linksOf(ctx context.Context, spec boundary.Spec, id string) (l 
 	if data, err := os.ReadFile(filepath.Join(spec.Cache, name)); spec.Cache != "" && err == nil && gob.NewDecoder(bytes.NewReader(data)).Decode(&l) == nil {
 		return l, nil
 	}
+	if spec.Progress != nil {
+		fmt.Fprintf(spec.Progress, "room: reading %s, which is done once\n", spec.Image)
+	}
 	if l, err = d.export(ctx, spec, id); err != nil || spec.Cache == "" {
 		return l, err
 	}
