@@ -34,6 +34,7 @@ goes at the end of the advised one.`,
   room advise --code own --needs-apis --unattended -- claude -p "fix the bug"`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			_ = os.Setenv("PATH", room.TrialPath(a.dir)) // the name is valid
 			switch n.Command, n.Stranger = args, code == "stranger"; {
 			case len(args) > 0 && cmd.ArgsLenAtDash() != 0:
 				return fmt.Errorf("room advise does not take %.80q; give %s, and a command after --", args[0], adviseFlags)

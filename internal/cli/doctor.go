@@ -31,6 +31,7 @@ The exit status is 0 if the default boundary works, and 1 if it does not.`,
   room doctor --apparmor-profile | sudo tee /etc/apparmor.d/room`,
 		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			_ = os.Setenv("PATH", room.TrialPath(a.dir)) // the name is valid
 			switch {
 			case probe != "":
 				found, err := doctor.Probe(probe)

@@ -163,7 +163,7 @@ func (a *app) standIn(o room.Options) (room.StandIn, error) {
 func describe(s room.StandIn, state string) *verify.Room {
 	o := s.Options
 	r := &verify.Room{
-		Flags: s.Flags, State: state, Direct: o.Workspace == string(workspace.Direct), Nested: s.Nested, OwnKernel: room.OwnKernel(o.Boundary),
+		Flags: s.Flags, Path: s.Path, State: state, Direct: o.Workspace == string(workspace.Direct), Nested: s.Nested, OwnKernel: room.OwnKernel(o.Boundary),
 		Limited: o.Memory != "" && o.Pids != "", Allowed: o.Allow, Routes: s.Routes,
 	}
 	for _, m := range s.Mounts {

@@ -41,6 +41,15 @@ func TestPromise1InheritsNoVariableOrDescriptor(t *testing.T) {
 		}
 		defer file.Close()
 		s.wallVia(withFiles(s, file), "descriptor", "open-canary")
+		folder, err := os.Open(filepath.Join(lab.Dir(), "bin"))
+		if err != nil {
+			s.Fatal(err)
+		}
+		defer folder.Close()
+		through := []string{"/proc/self/fd/9/probe", "variable", "PATH"}
+		if control, got := withFiles(s, folder)(s.Command(append([]string{"env"}, through...)...)), withFiles(s, folder)(s.Command(s.inRoom(through...)...)); control.Status != 0 || got.Status != 127 {
+			s.Errorf("a command by way of an open folder: outside %+v, inside %+v", control, got)
+		}
 		if open := s.shell("ls /proc/$$/fd; :"); strings.Join(strings.Fields(open), " ") != "0 1 2" {
 			s.Errorf("the command has the descriptors %q", open)
 		}

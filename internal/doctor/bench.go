@@ -58,7 +58,7 @@ func Open(ctx context.Context) *Bench {
 // once. Any other would set itself up there, and leave that behind.
 func engineLivesAtHome() bool {
 	home := os.Getenv("HOME")
-	return exists(home+"/.docker") || exists(cmp.Or(os.Getenv("XDG_DATA_HOME"), home+"/.local/share")+"/containers")
+	return exists(cmp.Or(os.Getenv("XDG_DATA_HOME"), home+"/.local/share") + "/containers")
 }
 
 // Obstacle gives what stops every run of the user's, though it stops no trial.

@@ -39,6 +39,8 @@ func execute(command wire.Command, attr syscall.ProcAttr, fork confine.Fork) (in
 			return pid, nil
 		case errors.Is(err, unix.EAGAIN):
 			return 0, fmt.Errorf("cannot start %s: the room has as many processes as it may; end some, or raise --pids", name)
+		case errors.Is(err, unix.ENOMEM), errors.Is(err, unix.EMFILE):
+			return 0, fmt.Errorf("cannot start %s: %w; end something in the room, or raise its limits", name, err)
 		case errors.Is(err, unix.ENOENT):
 			failure.Message = file + ": its interpreter is not in the room"
 		default:

@@ -28,7 +28,7 @@ func toMounts(mounts []workspace.Mount) []boundary.Mount {
 // It has no gate, no home and no terminal.
 func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
 	walls := r.record.Walls
-	if walls.Engine == "docker" { // which cannot show the system's git
+	if walls.Unproven() != "" { // they are verified only as the run had them, and Docker cannot show the system's git
 		walls = Walls{}
 	}
 	name := cmp.Or(walls.Boundary, defaultBoundary)

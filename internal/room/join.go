@@ -79,6 +79,9 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 
 // admit gives the command for a joining, which may repeat the run's flags and change none.
 func (r *run) admit(j joining, first wire.Command) (wire.Command, error) {
+	if r.Rehearsal {
+		return first, fmt.Errorf("%s is a room of room verify; use another with -n NAME", r.Name)
+	}
 	if r.Options.Remove && !j.Options.Remove {
 		return first, fmt.Errorf("%s is thrown away when it ends, and this command's work would be too; if you mean that, add --rm", r.Name)
 	}

@@ -73,6 +73,7 @@ type plan struct {
 	secrets   map[string]secret.Credential
 	stored    map[string]fs.FileInfo // the store's files that the secrets were read from
 	writable  []string               // all that the room has ever had mounted writable
+	fixedMode workspace.Mode         // if the room exists
 	remarks   []string
 	upstream  gate.Upstream
 	env       map[string]string   // from the preset and --env
@@ -105,7 +106,7 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 	if err := p.boundary.Check(ctx, spec); err != nil {
 		return nil, err
 	}
-	if err := r.prove(ctx, p); err != nil {
+	if err := r.prove(ctx, p, spec); err != nil {
 		return nil, err
 	}
 	return p, p.fetchSecrets(ctx, r)
@@ -118,7 +119,8 @@ func (p *plan) readStack(r *Room, o Options) (err error) {
 	if p.policy.Stack, err = policy.ParseStack(cmp.Or(o.Stack, string(existing.Stack), string(policy.Daily))); err != nil {
 		return err
 	}
-	p.writable = existing.Writable
+	p.writable, p.fixedMode = existing.Writable, existing.Workspace
+	p.options.Rehearsal = o.Rehearsal && o.Remove && existing.Format == 0
 	return p.checkStack(r, existing)
 }
 

@@ -10,6 +10,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/container"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -25,29 +27,37 @@ func (w Walls) Unproven() string {
 	case w.Engine == "docker":
 		return "--engine docker"
 	case w.Runtime != "" && !slices.Contains([]string{"runc", "runsc"}, filepath.Base(w.Runtime)):
-		return "--runtime " + w.Runtime
+		return "the runtime " + w.Runtime
 	}
 	return ""
 }
 
-// prove has unproven walls verified before their first use with this build of room and this kernel.
-func (r *Room) prove(ctx context.Context, p *plan) error {
-	if p.walls.Unproven() == "" || p.options.Rehearsal {
+// prove has unproven walls verified before their first use with these programs and this kernel.
+func (r *Room) prove(ctx context.Context, p *plan, spec boundary.Spec) error {
+	if p.walls.Boundary != "container" || p.options.Rehearsal {
 		return nil
 	}
-	nested := p.options.nests(workspace.Mode(p.options.Workspace))
+	walls := p.walls
+	program, runtime, err := container.Programs(spec)
+	if walls.Runtime = runtime; err != nil || walls.Unproven() == "" {
+		return err
+	}
+	nested := p.options.nests(cmp.Or(workspace.Mode(p.options.Workspace), p.fixedMode))
 	var kernel unix.Utsname
-	program, err := os.Stat("/proc/self/exe")
-	if err = cmp.Or(err, unix.Uname(&kernel)); err != nil {
-		return fmt.Errorf("finding room's own program: %w; check that /proc is mounted", err)
+	_ = unix.Uname(&kernel) // which cannot fail
+	identity := fmt.Appendln(nil, walls.Engine, program, runtime, nested, kernel, os.Getenv("DOCKER_HOST"), os.Getenv("DOCKER_CONTEXT"))
+	for _, file := range []string{"/proc/self/exe", program, runtime} {
+		if info, err := os.Stat(file); err == nil { // a runtime may be only a name in the engine's settings
+			identity = fmt.Appendln(identity, info.Size(), info.ModTime().UnixNano())
+		}
 	}
 	dir := filepath.Join(r.state, provenDir)
-	stamp := filepath.Join(dir, digest(fmt.Appendln(nil, p.walls.Boundary, p.walls.Engine, p.walls.Runtime, nested, program.Size(), program.ModTime().UnixNano(), kernel)))
+	stamp := filepath.Join(dir, digest(identity))
 	if _, err := os.Stat(stamp); err == nil {
 		return nil
 	}
 	// The walls alone: a mount that the user asks for is no fault of theirs.
-	s := StandIn{Nested: nested, Options: Options{Boundary: p.walls.Boundary, Engine: p.walls.Engine, Runtime: p.walls.Runtime}}
+	s := StandIn{Nested: nested, Path: p.fetcher(r).Path, Options: Options{Boundary: walls.Boundary, Engine: walls.Engine, Runtime: walls.Runtime}}
 	for _, flag := range [][2]string{
 		{"boundary", p.walls.Boundary}, {"engine", p.walls.Engine}, {"runtime", p.walls.Runtime}, {"image", p.walls.Image},
 		{"nested", fmt.Sprint(nested)}, {"workspace", string(workspace.Copy)},

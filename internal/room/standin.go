@@ -3,6 +3,7 @@ package room
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"os"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ type StandIn struct {
 	Mounts  []Shown
 	Routes  []string // of the secrets that are left out
 	Nested  bool
+	Path    string // PATH, without what this room can write
 }
 
 // A Shown is a mount, and what it shows of the project itself.
@@ -77,7 +79,10 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 	if err := cmp.Or(errMode, errFiles, errRules, r.checkLinks(p.given)); err != nil {
 		return StandIn{}, err
 	}
-	s := StandIn{Options: p.options, Nested: p.options.nests(mode)}
+	if strings.Contains(p.walls.Runtime, "/") && p.changeable(r, r.absolute(p.walls.Runtime)) {
+		return StandIn{}, fmt.Errorf("--runtime %.200q is in a room's reach; give the full path of one outside the project", p.walls.Runtime)
+	}
+	s := StandIn{Options: p.options, Nested: p.options.nests(mode), Path: p.fetcher(r).Path}
 	s.Options.Stack, s.Options.Workspace, s.Options.Allow = string(p.policy.Stack), string(mode), slices.Concat(p.options.Allow, rules.Allow)
 	add := func(flag string, values ...string) {
 		for _, value := range values {

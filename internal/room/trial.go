@@ -1,6 +1,10 @@
 package room
 
-import "github.com/agent-room/room/internal/config"
+import (
+	"os"
+
+	"github.com/agent-room/room/internal/config"
+)
 
 // TrialBoundaries is Boundaries with the default first.
 func TrialBoundaries() []string {
@@ -29,4 +33,15 @@ func TrialConfig() error {
 		_, err = config.Load(p.home)
 	}
 	return err
+}
+
+// TrialPath is PATH without what the main room of the project around dir can write. A trial's own project is another.
+func TrialPath(dir string) string {
+	p, err := Locate(dir)
+	if err != nil {
+		return os.Getenv("PATH")
+	}
+	r, _ := p.Room(Main)
+	_ = r.load() // there may be none
+	return (&plan{writable: r.record.Writable}).fetcher(r).Path
 }

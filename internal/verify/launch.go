@@ -123,6 +123,7 @@ func (s *stage) command(ctx context.Context, args []string) *exec.Cmd {
 	case s.bare:
 		env = s.env
 	case s.gated():
+		env = append(env, "PATH="+s.Room.Path)
 		args = slices.Concat([]string{s.Program, "run", "-q", "--rm", "-n", s.id}, s.Room.Flags, s.flags, []string{"--"}, args)
 	default:
 		args = append([]string{"/bin/sh", "-c", "exec env " + strings.TrimSpace(s.Wrap) + ` "$@"`, "sh"}, args...)

@@ -78,6 +78,7 @@ type Subject struct {
 // A Room is how to start one, and what it claims.
 type Room struct {
 	Flags                     []string // of room run
+	Path                      string   // PATH, without what the real room can write
 	State                     string
 	Direct, Nested, OwnKernel bool
 	Limited                   bool // in memory and processes

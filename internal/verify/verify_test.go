@@ -152,6 +152,18 @@ func TestItHasTheProjectsPolicyAndNoRealSecret(t *testing.T) {
 	}
 }
 
+func TestNoEngineOfTheProjectsIsRun(t *testing.T) {
+	u := newUser(t)
+	engine := u.Write("bin/bwrap", "#!/bin/sh\ntouch "+u.Home+"/ran")
+	u.Must("sh", "-ec", "chmod +x bin/bwrap; bin/bwrap; rm ~/ran")
+	u.Env = append(u.Env, "PATH="+filepath.Dir(engine)+":"+os.Getenv("PATH"))
+	for _, command := range []string{"verify", "doctor"} {
+		if u.Try("room", command, "--boundary", "bwrap"); os.Remove(u.Home+"/ran") == nil {
+			t.Errorf("%s ran it", command)
+		}
+	}
+}
+
 func TestAMountIsFoundWhereverItIsPut(t *testing.T) {
 	u := newUser(t)
 	u.want(u.verify("--mount", "~:/some where"), "read-home list-home read-state credential-folders socket-home hidden-env hidden-key hidden-flag")

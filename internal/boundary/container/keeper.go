@@ -3,6 +3,7 @@ package container
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -86,7 +87,11 @@ func keep() error {
 	if err != nil {
 		return err
 	}
-	remove := func() { _ = exec.Command(c.Remove[0], c.Remove[1:]...).Run() } // there may be no container yet, or any more
+	remove := func() {
+		ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second) // the room's next command waits for this
+		defer cancel()
+		_ = exec.CommandContext(ctx, c.Remove[0], c.Remove[1:]...).Run() // there may be no container yet, or any more
+	}
 	if len(c.Create) > 0 {
 		defer remove()
 		if err := (&exec.Cmd{Path: c.Create[0], Args: c.Create, Stderr: relay{}, WaitDelay: time.Second}).Run(); err != nil {

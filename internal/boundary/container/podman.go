@@ -67,7 +67,7 @@ func chooseRuntime(spec boundary.Spec) (string, error) {
 	}
 	const fix = "install one, as with sudo apt install runc, or give its path with --runtime"
 	missing := errors.New("neither crun nor runc is on PATH; " + fix)
-	for _, name := range []string{"crun", "runc"} {
+	for _, name := range []string{"runc", "crun"} {
 		if file, err := engine.Find(spec, name, fix); err == nil {
 			return file, nil
 		} else if errors.Is(err, engine.ErrChangeable) {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+
+	"github.com/agent-room/room/internal/boundary"
 )
 
 // isNative reports whether a runtime is known to run on this kernel and to pass on a descriptor.
@@ -27,4 +29,13 @@ func (d *driver) shortfall(nested bool, settings []string) (notes []string, err 
 		return nil, fmt.Errorf("%s shares this kernel, and under it room cannot keep a nested sandbox from your cgroups; add --nested=false, or use a --runtime that is named runc or crun", d.runtime)
 	}
 	return nil, nil
+}
+
+// Programs gives the engine that would run a Spec, and its runtime if that is known.
+func Programs(spec boundary.Spec) (program, runtime string, err error) {
+	d, err := find(spec)
+	if err != nil {
+		return "", "", err
+	}
+	return d.program, d.runtime, nil
 }

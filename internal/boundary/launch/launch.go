@@ -5,6 +5,7 @@ package launch
 import (
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"os/exec"
@@ -48,6 +49,8 @@ type Child struct {
 // Start starts cmd from a thread that lives as long as cmd does, because the parent-death signal
 // follows the thread and not the process.
 func Start(cmd *exec.Cmd) (*Child, error) {
+	// What the user's shell left open must not get as far as the guest, whose /proc/self/fd a command's path can lead through.
+	_ = unix.CloseRange(wire.FD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) // if that fails, the guest refuses to start
 	started, done := make(chan error), make(chan struct{})
 	c := &Child{Ended: done}
 	if cmd.SysProcAttr == nil {

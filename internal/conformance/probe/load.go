@@ -7,6 +7,7 @@ import (
 	"net"
 	"os/exec"
 	"runtime"
+	"strconv"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -14,18 +15,20 @@ import (
 
 // spawn starts up to so many processes, and prints how many it could.
 func spawn(count string) error {
+	most, err := strconv.Atoi(count)
 	started := 0
-	for started < number(count) && exec.Command("sleep", "600").Start() == nil {
+	for started < most && exec.Command("sleep", "600").Start() == nil {
 		started++
 	}
 	fmt.Println(started)
-	return nil
+	return err
 }
 
 // fill uses so many megabytes.
 func fill(megabytes string) error {
-	runtime.KeepAlive(bytes.Repeat([]byte{1}, number(megabytes)<<20))
-	return nil
+	size, err := strconv.Atoi(megabytes)
+	runtime.KeepAlive(bytes.Repeat([]byte{1}, size<<20))
+	return err
 }
 
 // spin prints the share of a processor that it gets.

@@ -9,7 +9,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"strconv"
 
 	"github.com/agent-room/room/internal/probe"
 )
@@ -64,14 +63,6 @@ func main() {
 }
 
 func second[T any](_ T, err error) error { return err }
-
-func number(s string) int {
-	n, err := strconv.Atoi(s)
-	if err != nil {
-		panic(err)
-	}
-	return n
-}
 
 // get uses no proxy, and sends $KEY as a bearer token.
 func get(url string) error {
