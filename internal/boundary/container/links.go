@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/term"
+
 	"github.com/agent-room/room/internal/boundary"
 )
 
@@ -29,7 +31,7 @@ func (d *driver) linksOf(ctx context.Context, spec boundary.Spec, id string) (l 
 	if data, err := os.ReadFile(filepath.Join(spec.Cache, name)); spec.Cache != "" && err == nil && gob.NewDecoder(bytes.NewReader(data)).Decode(&l) == nil {
 		return l, nil
 	}
-	if spec.Progress != nil {
+	if screen, ok := spec.Progress.(*os.File); ok && term.IsTerminal(int(screen.Fd())) {
 		fmt.Fprintf(spec.Progress, "room: reading %s, which is done once\n", spec.Image)
 	}
 	if l, err = d.export(ctx, spec, id); err != nil || spec.Cache == "" {
