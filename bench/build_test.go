@@ -13,7 +13,7 @@ import (
 // BenchmarkColdBuild builds an HTTP server, and the standard library that it needs, from an empty cache in the home folder.
 // The time inside includes starting the room. The two take turns at going first.
 //
-//	go test ./bench -bench ColdBuild -benchtime 5x -timeout 30m
+//	go test ./bench -bench ColdBuild -benchtime 2x
 func BenchmarkColdBuild(b *testing.B) {
 	program, err := exec.LookPath("go")
 	if err != nil {
