@@ -145,8 +145,11 @@ func (a *app) prove(ctx context.Context, s room.StandIn) error {
 
 // standIn works in a folder that cannot be a project too, such as the home folder.
 func (a *app) standIn(o room.Options) (room.StandIn, error) {
-	r, err := a.room()
-	if _, noProject := room.Locate(a.dir); noProject != nil && a.dir == "" {
+	var r *room.Room
+	place, err := room.Locate(a.dir)
+	if err == nil {
+		r, err = place.Room(a.name)
+	} else if a.dir == "" {
 		empty, errEmpty := os.MkdirTemp("", "room-")
 		if errEmpty != nil {
 			return room.StandIn{}, fmt.Errorf("%w; set TMPDIR to a folder that you can write", errEmpty)

@@ -7,15 +7,7 @@ import (
 )
 
 // TrialBoundaries is Boundaries with the default first.
-func TrialBoundaries() []string {
-	names := []string{defaultBoundary}
-	for _, name := range Boundaries() {
-		if name != defaultBoundary {
-			names = append(names, name)
-		}
-	}
-	return names
-}
+func TrialBoundaries() []string { return append([]string{defaultBoundary}, otherBoundaries()...) }
 
 // TrialFolders gives the user's folders of state and of configuration, which a trial stands in for. They need not exist.
 func TrialFolders() (state, configuration string, err error) {

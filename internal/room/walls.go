@@ -27,10 +27,13 @@ var boundaries = map[string]boundary.Boundary{
 // Boundaries lists the names that Options.Boundary takes.
 func Boundaries() []string { return slices.Sorted(maps.Keys(boundaries)) }
 
+func otherBoundaries() []string {
+	return slices.DeleteFunc(Boundaries(), func(name string) bool { return name == defaultBoundary })
+}
+
 func checkBoundary(name string) error {
 	if boundaries[name] == nil {
-		others := slices.DeleteFunc(Boundaries(), func(name string) bool { return name == defaultBoundary })
-		return fmt.Errorf("there is no boundary %.80q; use %s, or one of %s", name, defaultBoundary, strings.Join(others, ", "))
+		return fmt.Errorf("there is no boundary %.80q; use %s, or one of %s", name, defaultBoundary, strings.Join(otherBoundaries(), ", "))
 	}
 	return nil
 }
