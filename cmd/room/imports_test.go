@@ -25,6 +25,9 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"boundary/container": {"boundary boundary/engine boundary/launch boundary/tree cgroup wire", "a boundary starts a guest and nothing else"},
 	"boundary/gvisor":    {"boundary boundary/container boundary/engine boundary/launch boundary/tree cgroup wire", "a boundary starts a guest and nothing else"},
 	"boundary/engine":    {"boundary boundary/launch boundary/tree cgroup wire", "it knows no one engine"},
+	"boundary/vm":        {"boundary boundary/launch boundary/process boundary/tree image mirror safefs text wire", "a boundary starts a guest and nothing else"},
+	"image":              {"safefs text", "it only stores images"},
+	"mirror":             {"safefs", "it only copies files"},
 	"boundary/launch":    {"boundary cgroup wire", "it only starts processes"},
 	"boundary/tree":      {"boundary", "it only mounts"},
 	"terminal":           {"wire", "it only relays"},
@@ -37,12 +40,12 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"config":             {"policy secret text", "it only reads and edits the two files"},
 	"gate":               {"gitpush policy secret text wire", "it knows no room and no file of one"},
 	"workspace":          {"callout safefs", "it knows no boundary and no secret's value"},
-	"room":               {"boundary boundary/launch boundary/bwrap boundary/container boundary/gvisor boundary/process agent config devcontainer gate policy safefs secret terminal text toolchain wire workspace", "it prints nothing and runs no stage"},
+	"room":               {"boundary boundary/launch boundary/bwrap boundary/container boundary/gvisor boundary/process boundary/vm image agent config devcontainer gate policy safefs secret terminal text toolchain wire workspace", "it prints nothing and runs no stage"},
 	"probe":              {"confine", "it runs in any sandbox, and judges nothing"},
 	"verify":             {"gate probe text", "it starts a room as a user does, by the command line"},
 	"doctor":             {"cgroup room safefs text wire workspace", "it tries things only by running the program"},
 	"advise":             {"doctor policy text", "it only chooses"},
-	"cli":                {"room advise audit config doctor gate policy terminal text verify wire workspace", "it reaches boundaries and secrets only through room"},
+	"cli":                {"room image advise audit config doctor gate policy terminal text verify wire workspace", "it reaches boundaries and secrets only through room"},
 }
 
 func TestImportsRunOneWay(t *testing.T) {

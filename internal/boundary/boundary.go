@@ -39,6 +39,33 @@ type Spec struct {
 	Cache      string    // a folder, which no room can write, for files that save time at any room's later start
 	Changeable []string  // folders that rooms can write, in which no engine is looked for
 	Progress   io.Writer // if set, it is shown how a pull is going
+
+	Machine Machine
+}
+
+// A Machine is what only a virtual machine takes. Its Spec.Image is the name of a known image.
+type Machine struct {
+	VMM     string // which monitor; none means QEMU
+	Disk    int64  // bytes of a new disk; 0 means a default
+	Lasting string // a folder, which need not exist, for a root that lasts between runs; none means that it is reset
+	Desktop string // if set, the path of a Unix socket on which the machine's screen is served over VNC
+	Images  string // the folder of the known images; other boundaries ignore it
+}
+
+// LastingDisk is the one file in Machine.Lasting that changes. It is sparse, and only a guest may parse it.
+const LastingDisk = "disk"
+
+// CheckNoMachine is for a boundary that starts no virtual machine.
+func (s Spec) CheckNoMachine(name string) error {
+	for _, f := range []struct {
+		flag, takenBy string
+		given         bool
+	}{{"--vmm", "microvm", s.Machine.VMM != ""}, {"--disk", "microvm or vm", s.Machine.Disk != 0}, {"--desktop", "vm", s.Machine.Desktop != ""}} {
+		if f.given {
+			return fmt.Errorf("the %s boundary has no %s; drop it, or use --boundary %s", name, f.flag, f.takenBy)
+		}
+	}
+	return nil
 }
 
 // CheckNoEngine is for a boundary that runs no container engine.
@@ -95,6 +122,12 @@ type Instance struct {
 	Env []string
 	// OwnKernel means that the guest may have a kernel of its own. Landlock is then an extra layer, not a required one.
 	OwnKernel bool
+	// Root means that commands are root in a machine of their own, and are not to be confined there.
+	Root bool
+	// Sync, if set, brings back what the room has changed in its writable mounts, which are then copies. It also happens unasked.
+	Sync func(context.Context) error
+	// Finish, if set, ends every process in the room and syncs for the last time. Its error means that work may be missing.
+	Finish func() error
 	// Notes are what the user must be told of these walls.
 	Notes []string
 	// Stop ends everything in the room and waits for that. If the guest had failed, it says why.

@@ -42,6 +42,7 @@ type Command struct {
 	Nested    bool     // it may make sandboxes of its own
 	Writable  []string // otherwise, the only places where Landlock lets it write
 	OwnKernel bool     // the kernel may not be the host's, and need not have Landlock
+	Root      bool     // it is root in a machine of its own, and gets no confinement there
 	Pids      int      // the most processes and threads that the room may have when it makes one; 0 for no limit
 }
 
