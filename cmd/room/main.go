@@ -10,6 +10,8 @@ import (
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/gvisor"
 	"github.com/agent-room/room/internal/boundary/process"
+	"github.com/agent-room/room/internal/boundary/vm"
+	"github.com/agent-room/room/internal/boundary/vm/inside"
 	"github.com/agent-room/room/internal/cli"
 	"github.com/agent-room/room/internal/guest"
 	"github.com/agent-room/room/internal/probe"
@@ -20,6 +22,14 @@ func main() {
 	switch os.Args[0] {
 	case process.SetupName:
 		os.Exit(process.Setup())
+	case process.CellName:
+		os.Exit(process.EnterCell())
+	case vm.PorterName:
+		os.Exit(vm.Porter())
+	case inside.InitName:
+		os.Exit(inside.Init())
+	case inside.StageName:
+		os.Exit(inside.Stage(guest.Main))
 	case gvisor.SetupName:
 		os.Exit(gvisor.Setup())
 	case container.KeeperName:

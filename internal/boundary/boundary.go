@@ -128,6 +128,8 @@ type Instance struct {
 	Sync func(context.Context) error
 	// Finish, if set, ends every process in the room and syncs for the last time. Its error means that work may be missing.
 	Finish func() error
+	// Remarks, if set, gives what the user must be told of files that were not copied as they are. It works after Finish.
+	Remarks func() []string
 	// Notes are what the user must be told of these walls.
 	Notes []string
 	// Stop ends everything in the room and waits for that. If the guest had failed, it says why.

@@ -26,7 +26,7 @@ func NewThread(command wire.Command) (Fork, error) {
 			go serve()
 			select {}
 		}
-		err := restrict(command)
+		err := Restrict(command)
 		if confined <- err; err != nil {
 			return
 		}
@@ -49,7 +49,11 @@ func NewThread(command wire.Command) (Fork, error) {
 	}, nil
 }
 
-func restrict(command wire.Command) error {
+// Restrict confines the calling thread, which has to be locked, and what it goes on to execute.
+func Restrict(command wire.Command) error {
+	if command.Root {
+		return nil
+	}
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
 		return layerError("no_new_privs", err)
 	}

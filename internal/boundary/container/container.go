@@ -56,7 +56,7 @@ type box struct {
 
 func find(spec boundary.Spec) (*driver, error) {
 	if spec.Image != "" {
-		if err := cmp.Or(boundary.CheckImage(spec.Image), checkStatic("/proc/self/exe")); err != nil {
+		if err := cmp.Or(boundary.CheckImage(spec.Image), engine.CheckStatic("/proc/self/exe")); err != nil {
 			return nil, err
 		}
 	}

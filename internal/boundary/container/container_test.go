@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/engine"
 )
 
 func TestAUserWithNoSubordinateIDsIsToldTheCommand(t *testing.T) {
@@ -28,7 +29,7 @@ func TestAUserWithNoSubordinateIDsIsToldTheCommand(t *testing.T) {
 }
 
 func TestADynamicBuildIsToldHowToBuild(t *testing.T) {
-	if err := checkStatic("/bin/sh"); err == nil || !strings.Contains(err.Error(), "CGO_ENABLED=0") {
+	if err := engine.CheckStatic("/bin/sh"); err == nil || !strings.Contains(err.Error(), "CGO_ENABLED=0") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"debug/elf"
 	"errors"
 	"fmt"
 	"os"
@@ -17,19 +16,6 @@ import (
 )
 
 var errNoImage = errors.New("the engine does not have the image that it has just pulled; check that its settings name one store")
-
-// checkStatic refuses a program that an image's own loader would run, or fail to.
-func checkStatic(file string) error {
-	program, err := elf.Open(file)
-	if err != nil {
-		return fmt.Errorf("reading room's own program: %w; make it readable", err)
-	}
-	defer program.Close()
-	if slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
-		return errors.New("this build of room needs the host's C library, which an image does not have; build it again with CGO_ENABLED=0 go install ./cmd/room, or drop --image")
-	}
-	return nil
-}
 
 // pull runs as the user would run it, with their proxies and logins.
 func (d *driver) pull(ctx context.Context, spec boundary.Spec) error {

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"cmp"
+	"debug/elf"
 	"errors"
 	"fmt"
 	"os"
@@ -60,4 +61,17 @@ func RunscFlags(mounts []boundary.Mount) []string {
 	// A pin holds only against a process in whose namespace it is. That is the gofer, which directfs goes around.
 	pinned := slices.ContainsFunc(mounts, func(m boundary.Mount) bool { return len(m.Pinned) > 0 })
 	return []string{"ignore-cgroups", "overlay2=none", "host-uds=open", "host-fifo=open", fmt.Sprint("directfs=", !pinned)}
+}
+
+// CheckStatic refuses a program that an image's own loader would run, or fail to.
+func CheckStatic(file string) error {
+	program, err := elf.Open(file)
+	if err != nil {
+		return fmt.Errorf("reading room's own program: %w; make it readable", err)
+	}
+	defer program.Close()
+	if slices.ContainsFunc(program.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
+		return errors.New("this build of room needs the host's C library, which an image does not have; build it again with CGO_ENABLED=0 go install ./cmd/room")
+	}
+	return nil
 }

@@ -45,6 +45,16 @@ var setupCapabilities = []uintptr{
 	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SYS_RESOURCE, unix.CAP_DAC_OVERRIDE,
 }
 
+// apart puts a stage in new namespaces, with the user's own ids.
+func apart() *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{
+		Cloneflags:  namespaces,
+		UidMappings: launch.Keep(os.Geteuid()),
+		GidMappings: launch.Keep(os.Getegid()),
+		AmbientCaps: setupCapabilities,
+	}
+}
+
 // Check implements boundary.Boundary. What only an attempt can show, Start reports.
 func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
 	if spec.Nested && os.Geteuid() == 0 {
@@ -88,12 +98,7 @@ func (Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instance
 		Hostname: spec.Hostname, Address: spec.Address, Listen: spec.Listen, Nested: spec.Nested}
 	cmd := &exec.Cmd{
 		Path: program, Args: []string{SetupName}, Env: []string{}, ExtraFiles: []*os.File{guestEnd, setupEnd},
-		SysProcAttr: &syscall.SysProcAttr{
-			Cloneflags:  namespaces,
-			UidMappings: launch.Keep(os.Geteuid()),
-			GidMappings: launch.Keep(os.Getegid()),
-			AmbientCaps: setupCapabilities,
-		},
+		SysProcAttr: apart(),
 	}
 	cmd.ExtraFiles = append(cmd.ExtraFiles, make([]*os.File, p.Places())...)
 	input, err := cmd.StdinPipe()

@@ -20,6 +20,7 @@ type Plan struct {
 	Mounts  []boundary.Mount
 	Program string
 	System  []string
+	Devices []string // in /dev, besides the usual ones
 }
 
 // Places is how many empty places a stage wants in its ExtraFiles. It holds a descriptor for each mount, and a process
@@ -40,7 +41,7 @@ var (
 // room left in its own folders can lead this stage to the host.
 func (p Plan) Enter() error {
 	l := &layout{}
-	l.addKernel()
+	l.addKernel(p.Devices)
 	if l.addFiles(p); l.err != nil {
 		return l.err
 	}
@@ -147,14 +148,14 @@ func (l *layout) add(m detached, err error) {
 	}
 }
 
-func (l *layout) addKernel() {
+func (l *layout) addKernel(more []string) {
 	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
 		l.add(fresh("tmpfs", dir, ordinary, "mode=1777"))
 	}
 	// Not sticky: there, the kernel refuses "> /dev/null" because the node has another owner.
 	l.add(fresh("tmpfs", "/dev", ordinary, "mode=0755"))
 	l.add(fresh("devpts", "/dev/pts", unix.MOUNT_ATTR_NOSUID, "ptmxmode=0666", "mode=0620"))
-	for _, name := range devices {
+	for _, name := range slices.Concat(devices, more) {
 		// Read-only does not stop writing to a device. It stops root changing the host's node.
 		l.add(clone("/dev/"+name, "/dev/"+name, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NOSUID))
 	}

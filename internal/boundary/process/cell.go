@@ -1,0 +1,105 @@
+package process
+
+import (
+	"cmp"
+	"fmt"
+	"math"
+	"os"
+	"os/exec"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/cgroup"
+	"github.com/agent-room/room/internal/confine"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// CellName is the name under which this program builds a cell.
+const CellName = "room:cell"
+
+// A Cell is these same walls around a program of the host's that has to deal with a hostile guest. It has no network,
+// not even loopback, and ends with room.
+type Cell struct {
+	tree.Plan
+	Path        string
+	Args        wire.Strings
+	LargestFile int64 // that it may write; 0 for no limit
+
+	Files  []*os.File    `json:"-"` // from descriptor 3 on
+	Stdout *os.File      `json:"-"`
+	Group  *cgroup.Group `json:"-"`
+}
+
+type cellPlan struct {
+	Cell
+	Descriptors int
+}
+
+// Start starts the program. If the cell cannot be built, the child ends and its complaint says why.
+func (c Cell) Start() (child *launch.Child, err error) {
+	if c.Program, err = launch.Self(); err != nil {
+		return nil, err
+	}
+	cmd := &exec.Cmd{Path: c.Program, Args: []string{CellName}, Env: []string{}, SysProcAttr: apart()}
+	if cmd.ExtraFiles = append(c.Files, make([]*os.File, c.Places())...); c.Stdout != nil {
+		cmd.Stdout = c.Stdout
+	}
+	input, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	defer input.Close()
+	if child, err = launch.Start(cmd); err != nil {
+		return nil, launch.ExplainDenial(err)
+	}
+	if err := cmp.Or(c.Group, &cgroup.Group{}).Enclose(child.Pid); err != nil { // the stage does nothing until it has its plan
+		_ = child.Kill()
+		return nil, err
+	}
+	_ = wire.Send(input, cellPlan{c, len(c.Files)}) // if this fails the stage has ended
+	return child, nil
+}
+
+// EnterCell runs the stage that builds a cell. It returns only if the program could not be executed.
+func EnterCell() int {
+	runtime.LockOSThread()
+	fmt.Fprintln(os.Stderr, enterCell())
+	return wire.StatusFailed
+}
+
+func enterCell() error {
+	p, err := launch.BeginStage[cellPlan](CellName)
+	if err != nil {
+		return err
+	}
+	if err := p.Enter(); err != nil {
+		return err
+	}
+	if err := finishProc(plan{Settings: []string{"user/max_user_namespaces"}}); err != nil {
+		return err
+	}
+	if err := dropPrivileges(); err != nil {
+		return fmt.Errorf("dropping capabilities: %w", err)
+	}
+	if err := unix.CloseRange(uint(wire.FD+p.Descriptors), math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
+		return fmt.Errorf("cannot apply close_range: %w; use Linux 5.13 or later, outside any sandbox that blocks it", err)
+	}
+	if limit := uint64(p.LargestFile); limit > 0 {
+		_ = unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: limit, Max: limit}) // it may be lower already
+	}
+	layers := wire.Command{Writable: boundary.Scratch}
+	for _, m := range p.Mounts {
+		if m.Writable {
+			layers.Writable = append(layers.Writable, m.Target)
+		}
+	}
+	if err := confine.Restrict(layers); err != nil {
+		return err
+	}
+	return fmt.Errorf("starting %s: %w", p.Path, syscall.Exec(p.Path, p.Args, nil))
+}

@@ -1,0 +1,90 @@
+package vm
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/engine"
+	"github.com/agent-room/room/internal/image"
+	"github.com/agent-room/room/internal/text"
+)
+
+func findFormatter(spec boundary.Spec) (string, error) {
+	for _, file := range []string{"/usr/sbin/mke2fs", "/sbin/mke2fs"} { // which are seldom on a user's PATH
+		if _, err := exec.LookPath(file); err == nil {
+			return file, nil
+		}
+	}
+	return engine.Find(spec, "mke2fs", "a machine's disk needs it, so install e2fsprogs")
+}
+
+// format puts an empty filesystem in a new sparse file. Only a disk that lasts needs a journal.
+func (p *plan) format(file string, journal bool) error {
+	program, err := findFormatter(p.Spec)
+	if err != nil {
+		return err
+	}
+	features := "^resize_inode,^metadata_csum,^metadata_csum_seed,uninit_bg,sparse_super2"
+	if !journal {
+		features += ",^has_journal"
+	}
+	cmd := exec.Command(program, "-q", "-F", "-t", "ext4", "-b", "4096", "-m", "0", "-O", features,
+		"-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0", file, fmt.Sprint(p.diskSize()>>10, "k"))
+	cmd.Env = []string{}
+	if out, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("making the machine's disk: %s (%w); free some space, or give a smaller --disk", text.Line(strings.Join(strings.Fields(string(out)), " ")), err)
+	}
+	return nil
+}
+
+func (p *plan) diskSize() int64 { return cmp.Or(p.Machine.Disk, defaultDisk) &^ (1<<20 - 1) }
+
+func (p *plan) lastingDisk() string { return filepath.Join(p.Machine.Lasting, boundary.LastingDisk) }
+
+// findImage gives a lasting disk the image that it was made over, since its changes mean nothing over another.
+func (p *plan) findImage() (*image.Image, error) {
+	disk, err := os.Stat(p.lastingDisk())
+	if p.Machine.Lasting == "" || errors.Is(err, fs.ErrNotExist) {
+		return p.store().Bootable(p.Image)
+	} else if err != nil {
+		return nil, err
+	}
+	const fix = "drop the flag, or drop the disk with room reset"
+	kept, err := image.Kept(p.Machine.Lasting)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("the image under the machine's disk: %w; go back with room restore, or drop the disk with room reset", err)
+	case p.Image != kept.Name && p.Image != image.Default:
+		return nil, fmt.Errorf("the machine's disk was made with --image %s; %s", kept.Name, fix)
+	case p.Machine.Disk != 0 && p.diskSize() != disk.Size():
+		return nil, fmt.Errorf("the machine's disk was made with --disk %s; %s", text.Size(disk.Size()), fix)
+	}
+	p.Machine.Disk = disk.Size()
+	return kept, nil
+}
+
+// keepMachine makes a lasting disk if there is none. The disk comes last, and marks the folder as whole.
+func (p *plan) keepMachine() error {
+	dir := p.Machine.Lasting
+	if _, err := os.Stat(p.lastingDisk()); dir == "" || err == nil {
+		return nil
+	}
+	if err := cmp.Or(os.RemoveAll(dir), os.MkdirAll(dir, 0o700)); err != nil {
+		return err
+	}
+	if err := p.image.Keep(dir); err != nil {
+		return err
+	}
+	partial := p.lastingDisk() + ".partial"
+	if err := p.format(partial, true); err != nil {
+		return err
+	}
+	return os.Rename(partial, p.lastingDisk())
+}

@@ -1,0 +1,3 @@
+package inside
+
+func startDesktop() error { return nil }

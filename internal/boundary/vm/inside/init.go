@@ -1,0 +1,185 @@
+package inside
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/mirror"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// Init is the machine's first process. When it returns, the kernel panics and the monitor ends.
+func Init() int {
+	err := errors.New("it is a part of room that only room can start")
+	if os.Getpid() == 1 {
+		err = serve()
+	}
+	fmt.Fprintf(os.Stderr, "%s: %v\n", InitName[1:], err)
+	return wire.StatusFailed
+}
+
+type machine struct {
+	Boot
+	control *os.File
+	sending sync.Mutex
+	files   *os.File
+	stage   *stage
+	copy    *mirror.Copy
+}
+
+func serve() (err error) {
+	m := &machine{}
+	if m.Boot, err = readBoot(); err != nil {
+		return err
+	}
+	if err := m.boot(); err != nil {
+		return err
+	}
+	m.report(Report{Done: true})
+	setup, err := wire.Receive[Setup](m.control, wire.FromHost)
+	if err != nil {
+		return err
+	}
+	m.report(Report{}) // a restored machine has then shown that it runs
+	m.answer(func(*Report) error { return m.furnish(setup) })
+	for {
+		request, err := wire.Receive[Request](m.control, wire.FromHost)
+		if err != nil {
+			return err
+		}
+		m.answer(func(r *Report) error { return m.sync(request, r) })
+	}
+}
+
+func readBoot() (Boot, error) {
+	file, err := os.Open(BootFile)
+	if err != nil {
+		return Boot{}, err
+	}
+	defer file.Close()
+	return wire.Receive[Boot](file, wire.FromHost)
+}
+
+func (m *machine) report(r Report) {
+	m.sending.Lock()
+	defer m.sending.Unlock()
+	_ = wire.Send(m.control, r) // the next read fails too
+}
+
+// answer does some work, and meanwhile shows the host that the machine lives.
+func (m *machine) answer(work func(*Report) error) {
+	done := make(chan Report)
+	go func() {
+		r := Report{Done: true}
+		if err := work(&r); err != nil {
+			r.Failure, r.DiskFull = wire.AsFailure(err).Message, r.DiskFull || errors.Is(err, unix.ENOSPC)
+		}
+		done <- r
+	}()
+	for beats := time.Tick(Heartbeat); ; {
+		select {
+		case <-beats:
+			m.report(Report{})
+		case r := <-done:
+			m.report(r)
+			return
+		}
+	}
+}
+
+func (m *machine) boot() error {
+	if err := mountAll([]mount{{"devtmpfs", "/dev", "devtmpfs", 0, ""}, {"proc", "/proc", "proc", 0, ""}, {"sysfs", "/sys", "sysfs", 0, ""}}); err != nil {
+		return err
+	}
+	if err := loadModules(m.Modules); err != nil {
+		return err
+	}
+	channels, err := m.Transport.open()
+	if err != nil {
+		return err
+	}
+	m.control, m.files = channels[Control], channels[Files]
+	const files = 1 << 19 // as systemd gives
+	if err := errors.Join(
+		mountDisks(m.Filesystem),
+		setting("net/ipv4/ip_unprivileged_port_start", "0"),
+		syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1024, Max: files}),
+	); err != nil {
+		return err
+	}
+	m.stage, err = startStage(channels[Wire])
+	return err
+}
+
+func setting(name, value string) error { return os.WriteFile("/proc/sys/"+name, []byte(value), 0) }
+
+// furnish makes the machine one room's. Every restore of a saved state has the same randomness and the same time until then.
+func (m *machine) furnish(s Setup) (err error) {
+	if err := errors.Join(reseed(s.Seed), setClock(s.Now), unix.Sethostname([]byte(s.Hostname)), launch.RaiseLoopback(s.Address)); err != nil {
+		return err
+	}
+	if !s.Nested && !m.Full {
+		if err := setting("user/max_user_namespaces", "0"); err != nil {
+			return err
+		}
+	}
+	if m.copy, err = mirror.Fetch(m.files, treesDir, s.UID, s.GID); err != nil {
+		return err
+	}
+	if err := m.stage.begin(s); err != nil || !m.Full {
+		return err
+	}
+	return m.stage.lendModprobe()
+}
+
+func reseed(seed []byte) error {
+	fd, err := unix.Open("/dev/urandom", unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	size := uint32(len(seed))
+	pool := append(binary.NativeEndian.AppendUint32(binary.NativeEndian.AppendUint32(nil, 8*size), size), seed...) // a rand_pool_info
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.RNDADDENTROPY, uintptr(unsafe.Pointer(&pool[0]))); errno != 0 {
+		return fmt.Errorf("seeding the kernel's generator: %w", errno)
+	}
+	return unix.IoctlSetInt(fd, unix.RNDRESEEDCRNG, 0)
+}
+
+func setClock(now time.Time) error {
+	return unix.ClockSettime(unix.CLOCK_REALTIME, new(unix.NsecToTimespec(now.UnixNano())))
+}
+
+func (m *machine) sync(request Request, r *Report) error {
+	if time.Until(request.Now) > 2*time.Second { // the host has slept; a request that was slow to arrive must not set it back
+		_ = setClock(request.Now)
+	}
+	if request.Last {
+		r.DiskFull, r.MemoryKills = isFull(scratchDir) || m.Lasting && isFull(m.stage.root()), memoryKills()
+		m.stage.end()
+	}
+	if m.Lasting {
+		defer syncDisk(m.stage.root(), request.Last)
+	}
+	if m.copy == nil {
+		return nil
+	}
+	return m.copy.Sync()
+}
+
+func memoryKills() (kills int) {
+	counts, _ := os.ReadFile("/proc/vmstat")
+	_, count, _ := strings.Cut(string(counts), "\noom_kill ")
+	_, _ = fmt.Sscan(count, &kills)
+	return kills
+}

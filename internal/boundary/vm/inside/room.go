@@ -1,0 +1,169 @@
+package inside
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary"
+)
+
+// makeRoom builds the room's files and takes the workload's ids. All that comes before it asks for the Setup is in the saved state.
+func makeRoom(ask func() (Setup, error)) error {
+	boot, err := readBoot()
+	if err != nil {
+		return err
+	}
+	trees, err := unix.Open(treesDir, unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(trees)
+	if !boot.Lasting {
+		err = enterRoot(boot, scratchDir)
+	}
+	if err == nil && !boot.Full {
+		err = forgoPrivileges()
+	}
+	if err != nil {
+		return err
+	}
+	setup, err := ask()
+	if err == nil && boot.Lasting {
+		if err = mountLasting(); err == nil {
+			err = enterRoot(boot, lastingDir)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	for i, place := range setup.Places {
+		if err := attach(trees, strconv.Itoa(i), place); err != nil {
+			return err
+		}
+	}
+	switch {
+	case boot.Desktop:
+		return startDesktop()
+	case boot.Full:
+		return nil
+	}
+	return become(setup.UID, setup.GID)
+}
+
+// enterRoot makes the image, under a disk, this process's root, with the kernel's own files in it.
+func enterRoot(boot Boot, disk string) error {
+	if err := mountRoot(disk); err != nil {
+		return err
+	}
+	outside, err := unix.Open("/", unix.O_PATH|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(outside)
+	if err := errors.Join(os.Chdir(rootDir), unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."), os.Chdir("/")); err != nil {
+		return fmt.Errorf("entering the room's root: %w", err)
+	}
+	if err := mountKernel(boot.Full); err != nil {
+		return err
+	}
+	for i, dir := range []string{"/tmp", "/var/tmp"} { // on the disk, where they take no memory
+		source := fmt.Sprint(scratchDir[1:], "/tmp", i)
+		if err := errors.Join(unix.Mkdirat(outside, source, 0), unix.Fchmodat(outside, source, 0o1777, 0), attach(outside, source, Place{dir, true})); err != nil {
+			return err
+		}
+	}
+	return attach(outside, InitName[1:], Place{Target: boundary.Program})
+}
+
+func mountKernel(full bool) error {
+	const plain = unix.MS_NOSUID | unix.MS_NODEV
+	mounts := []mount{{"sysfs", "/sys", "sysfs", plain | unix.MS_RDONLY, ""}, {"tmpfs", "/dev", "tmpfs", unix.MS_NOSUID, "mode=0755"}}
+	devices := map[string]uint64{
+		"null": unix.Mkdev(1, 3), "zero": unix.Mkdev(1, 5), "full": unix.Mkdev(1, 7), "random": unix.Mkdev(1, 8), "urandom": unix.Mkdev(1, 9), "tty": unix.Mkdev(5, 0),
+	}
+	links := map[string]string{"fd": "/proc/self/fd", "stdin": "/proc/self/fd/0", "stdout": "/proc/self/fd/1", "stderr": "/proc/self/fd/2"}
+	if full {
+		mounts = []mount{{"sysfs", "/sys", "sysfs", plain, ""}, {"cgroup2", "/sys/fs/cgroup", "cgroup2", plain, ""}, {"devtmpfs", "/dev", "devtmpfs", unix.MS_NOSUID, ""}}
+		devices = nil
+	} else {
+		links["ptmx"] = "pts/ptmx"
+	}
+	err := mountAll(append(mounts,
+		mount{"proc", "/proc", "proc", plain | unix.MS_NOEXEC, ""},
+		mount{"tmpfs", "/run", "tmpfs", plain, "mode=0755"},
+		mount{"tmpfs", "/run/lock", "tmpfs", plain, "mode=1777"},
+		mount{"tmpfs", "/dev/shm", "tmpfs", plain, "mode=1777"},
+		mount{"devpts", "/dev/pts", "devpts", unix.MS_NOSUID, "ptmxmode=0666,mode=0620"},
+	))
+	for name, number := range devices {
+		err = errors.Join(err, unix.Mknod("/dev/"+name, unix.S_IFCHR, int(number)), os.Chmod("/dev/"+name, 0o666))
+	}
+	for name, target := range links {
+		err = errors.Join(err, os.Symlink(target, "/dev/"+name))
+	}
+	return err
+}
+
+// attach shows a file or folder from outside the room's root. The image's links are followed on the way, and lead nowhere else.
+func attach(dir int, name string, place Place) (err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("cannot mount at %s in the machine: %w", place.Target, err)
+		}
+	}()
+	fd, err := unix.OpenTree(dir, name, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	attributes, follow := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV}, 0
+	if !place.Writable {
+		attributes.Attr_set |= unix.MOUNT_ATTR_RDONLY
+	}
+	var st unix.Stat_t
+	if err := errors.Join(unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &attributes), unix.Fstat(fd, &st)); err != nil {
+		return err
+	}
+	if st.Mode&unix.S_IFMT == unix.S_IFDIR {
+		err, follow = os.MkdirAll(place.Target, 0o755), unix.MOVE_MOUNT_T_SYMLINKS
+	} else if _, missing := os.Lstat(place.Target); missing != nil {
+		err = errors.Join(os.MkdirAll(filepath.Dir(place.Target), 0o755), unix.Mknod(place.Target, unix.S_IFREG|0o644, 0))
+	}
+	if err != nil {
+		return err
+	}
+	return unix.MoveMount(fd, "", unix.AT_FDCWD, place.Target, unix.MOVE_MOUNT_F_EMPTY_PATH|follow)
+}
+
+// forgoPrivileges leaves this process its capabilities, and no way for what it executes to get any, even as uid 0.
+func forgoPrivileges() error {
+	const noRoot, noRootLocked = 1 << 0, 1 << 1
+	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_SECUREBITS, noRoot|noRootLocked, 0)
+	for capability := uintptr(0); errno == 0; capability++ {
+		if _, _, errno = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability, 0); errno == unix.EINVAL && capability > unix.CAP_SYS_ADMIN {
+			return nil // past this kernel's last
+		}
+	}
+	return fmt.Errorf("dropping capabilities: %w", errno)
+}
+
+func become(uid, gid int) error {
+	if err := errors.Join(syscall.Setgid(gid), syscall.Setuid(uid)); err != nil {
+		return fmt.Errorf("taking the user's ids: %w", err)
+	}
+	if uid == 0 { // any other has lost them by now
+		header, none := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, new([2]unix.CapUserData)
+		_, _, _ = syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(none)), 0)
+	}
+	if unix.Unshare(unix.CLONE_NEWUTS) == nil {
+		return errors.New("dropping capabilities: they still work")
+	}
+	return nil
+}

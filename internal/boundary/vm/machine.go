@@ -1,0 +1,291 @@
+package vm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/boundary/vm/inside"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// Waits are counted in heartbeats and not by the clock, so the time that room spends suspended is no part of them.
+var patience = 120 // for any sign of life
+
+const (
+	longestAnswer = 1800 // for a sync, however lively
+	syncEvery     = 2 * time.Second
+)
+
+func silence(beats int) error {
+	return fmt.Errorf("it has not answered for %s", text.Duration(time.Duration(beats)*inside.Heartbeat))
+}
+
+// A machine is a monitor and its porter.
+type machine struct {
+	plan    *plan
+	monitor *launch.Child
+	porter  *porter
+	sockets []*net.UnixConn // the other ends of the monitor's descriptors, the channels first
+	wire    net.Conn
+	qmp     *qmp
+	screen  *net.UnixListener
+	console console
+	printed chan struct{} // closed at the console's end
+
+	asking      sync.Mutex
+	reports     func() <-chan inside.Report
+	heard       bool // the init has reported
+	finished    bool
+	memoryKills int
+	outcome     error // of finish
+
+	failed context.Context // its cause is why the machine was ended, or context.Canceled if that is not known
+	end    context.CancelCauseFunc
+}
+
+func newMachine(p *plan) *machine {
+	m := &machine{plan: p, printed: make(chan struct{})}
+	m.failed, m.end = context.WithCancelCause(context.Background())
+	m.reports = sync.OnceValue(m.listen)
+	// Not every monitor ends by itself then, and the init does not always get to say more.
+	m.console.onPanic = func() { time.AfterFunc(inside.Heartbeat, func() { m.fail(nil) }) }
+	return m
+}
+
+// fail ends the machine. The first cause stays.
+func (m *machine) fail(cause error) {
+	if m.end(cause); m.monitor != nil {
+		_ = m.monitor.Kill() // it may have ended
+	}
+}
+
+// A fault is the machine's own, and shows the end of its console.
+type fault struct {
+	cause   error
+	console []string
+	fix     string
+}
+
+func (f fault) Error() string {
+	message := fmt.Sprintf("%v; %s", f.cause, f.fix)
+	if len(f.console) == 0 {
+		return message + "; its console is empty"
+	}
+	return message + "; its console ends:\n  " + strings.Join(f.console, "\n  ")
+}
+
+func (m *machine) isOwnFault(err error) bool { return errors.As(err, new(fault)) }
+
+// explain ends a machine that has failed, and says how. Without a cause, it looks for one.
+func (m *machine) explain(cause error) error {
+	m.fail(nil)
+	complaint := m.monitor.Complaint()
+	<-m.printed
+	if earlier := context.Cause(m.failed); earlier != context.Canceled { //nolint:errorlint // only that very value means none
+		return earlier
+	}
+	f := fault{cause, m.console.tail(), "its files are kept as of their last sync, so run it again"}
+	if !m.heard {
+		f.fix = "check that the image's kernel suits a virtual machine, or make a new image with room image build"
+	}
+	switch {
+	case len(f.console) > 0 && strings.Contains(f.console[len(f.console)-1], kernelPanic):
+		f.cause = errors.New("the machine's kernel panicked")
+	case cause != nil:
+	case complaint == "":
+		f.cause = errors.New("the machine has stopped")
+	case len(f.console) == 0 && !strings.Contains(complaint, m.plan.vmm.program):
+		return launch.Failure(complaint) // the cell's
+	default:
+		f.cause = fmt.Errorf("the monitor has ended: %s", text.Line(strings.Join(strings.Fields(complaint), " ")))
+	}
+	return f
+}
+
+func (m *machine) listen() <-chan inside.Report {
+	reports := make(chan inside.Report)
+	go func() {
+		defer close(reports)
+		for {
+			r, err := wire.Receive[inside.Report](m.sockets[inside.Control], wire.FromGuest)
+			if err != nil {
+				return
+			}
+			select {
+			case reports <- r:
+			case <-m.failed.Done():
+				return
+			}
+		}
+	}()
+	return reports
+}
+
+// await waits for the init to be done. An error means that the machine has been ended.
+func (m *machine) await(patience int) (inside.Report, error) {
+	beats := time.NewTicker(inside.Heartbeat)
+	defer beats.Stop()
+	for silent, all := 0, 0; ; {
+		select {
+		case r, ok := <-m.reports():
+			if !ok {
+				m.awaitEnd()
+				return r, m.explain(nil)
+			} else if silent, m.heard = 0, true; r.Done {
+				return r, nil
+			}
+		case <-m.porter.Ended:
+			return inside.Report{}, m.withoutPorter()
+		case <-beats.C:
+			if silent, all = silent+1, all+1; silent > patience {
+				return inside.Report{}, m.explain(fmt.Errorf("the machine hangs: %w", silence(patience)))
+			} else if all > longestAnswer {
+				return inside.Report{}, m.explain(errors.New("the machine has taken half an hour over its files"))
+			}
+		}
+	}
+}
+
+// awaitEnd gives a monitor that is ending the time to say why.
+func (m *machine) awaitEnd() {
+	select {
+	case <-m.monitor.Ended:
+	case <-time.After(inside.Heartbeat):
+	}
+}
+
+// withoutPorter ends a machine whose work could no longer come back. The porter also ends when the machine does.
+func (m *machine) withoutPorter() error {
+	m.awaitEnd()
+	select {
+	case <-m.monitor.Ended:
+		if !m.heard && m.porter.failure() != nil { // it has failed by itself, since it has no channel yet
+			m.fail(m.porter.failure())
+		}
+	default:
+		m.fail(cmp.Or(m.porter.failure(), errors.New("the process that brings the machine's files back has ended; they are kept as of their last sync, so run it again")))
+	}
+	return m.explain(nil)
+}
+
+// ask sends the init a message, and waits for its answer.
+func ask[Message inside.Setup | inside.Request](m *machine, message Message) (inside.Report, error) {
+	go func() { _ = wire.Send(m.sockets[inside.Control], message) }() // a guest that does not read has not answered
+	return m.await(patience)
+}
+
+func (m *machine) furnish(setup inside.Setup) error {
+	m.wire = m.sockets[inside.Wire]
+	m.porter.connect(m.sockets[inside.Files])
+	r, err := ask(m, setup)
+	switch {
+	case err != nil:
+		return err
+	case r.DiskFull:
+		return m.diskFull("the room's files do not fit")
+	case r.Failure != "":
+		select {
+		case <-m.porter.Ended:
+			return m.withoutPorter()
+		case <-time.After(inside.Heartbeat / 4):
+			return errors.New(text.Line(r.Failure))
+		}
+	}
+	go m.keepInSync()
+	return nil
+}
+
+func (m *machine) diskFull(consequence string) error {
+	f := fault{fmt.Errorf("the machine's disk of %s is full, so %s", text.Size(m.plan.diskSize()), consequence), m.console.tail(), "give a larger --disk"}
+	if m.plan.Machine.Lasting != "" {
+		f.fix = "remove something in the machine, or drop its disk with room reset and give a larger --disk"
+	}
+	return f
+}
+
+// keepInSync spends at most a tenth of the machine's time on that.
+func (m *machine) keepInSync() {
+	for pause := syncEvery; ; {
+		select {
+		case <-m.failed.Done():
+			return
+		case <-m.porter.Ended:
+			pause = 0 // the sync finds out
+		case <-time.After(pause):
+		}
+		began := time.Now()
+		if _, err := m.request(false); err != nil {
+			m.fail(err)
+			return
+		}
+		pause = min(max(syncEvery, 10*time.Since(began)), 15*syncEvery)
+	}
+}
+
+func (m *machine) request(last bool) (inside.Report, error) {
+	m.asking.Lock()
+	defer m.asking.Unlock()
+	if m.finished {
+		return inside.Report{}, errFinished
+	}
+	r, err := ask(m, inside.Request{Now: time.Now(), Last: last})
+	if m.finished = last; err != nil {
+		m.end(err)
+	}
+	return r, err
+}
+
+var errFinished = errors.New("the machine has been shut down")
+
+func synced(r inside.Report, err error) error {
+	if err == nil && r.Failure != "" {
+		return fmt.Errorf("the machine's last changes have not come back: %s", text.Line(r.Failure))
+	}
+	return err
+}
+
+func (m *machine) sync(ctx context.Context) error {
+	done := make(chan error, 1)
+	go func() { done <- synced(m.request(false)) }()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+func (m *machine) finish() error {
+	r, err := m.request(true)
+	if m.memoryKills, err = r.MemoryKills, synced(r, err); err == nil && r.DiskFull {
+		err = m.diskFull("some of what the room wrote may be cut short")
+	}
+	m.fail(errFinished)
+	m.outcome = err
+	return err
+}
+
+func (m *machine) stop() error {
+	if m.screen != nil {
+		m.screen.Close()
+	}
+	if m.fail(errFinished); m.monitor != nil {
+		<-m.monitor.Ended
+	}
+	for _, socket := range m.sockets {
+		socket.Close()
+	}
+	if m.porter != nil {
+		m.porter.stop()
+	}
+	m.plan.group.Remove()
+	return m.outcome
+}

@@ -1,0 +1,206 @@
+package vm
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/boundary/process"
+	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/vm/inside"
+)
+
+var (
+	errNotBooted   = errors.New("the machine did not start")
+	errNotRestored = errors.New("the machine did not wake from its saved state")
+)
+
+// start boots or restores a machine, and fills it.
+func (p *plan) start(ctx context.Context) (_ *machine, err error) {
+	if err := cmp.Or(os.RemoveAll(p.Dir), os.MkdirAll(p.Dir, 0o700)); err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(p.Dir) // the cell has its mounts by then, so nothing is left however the run ends
+	scratch, err := os.OpenFile(filepath.Join(p.Dir, "scratch"), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer scratch.Close()
+	h := p.hardware()
+	saved := p.savedPath(h)
+	var state *os.File
+	if p.vmm.emulates {
+		state, _ = openSaved(saved, scratch, p.diskSize()) // without one, it boots
+		defer state.Close()
+	}
+	cell, err := p.cell(h, scratch, state != nil)
+	if err != nil {
+		return nil, err
+	}
+	m := newMachine(p)
+	defer func() {
+		if err != nil {
+			_ = m.stop() // err says more
+		}
+	}()
+	if err := m.startMonitor(cell, state); err != nil {
+		return nil, err
+	}
+	if m.porter, err = p.startPorter(); err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { m.fail(context.Cause(ctx)) })()
+	if state == nil {
+		err = m.boot(saved, scratch)
+	} else if m.qmp.resume() != nil {
+		m.fail(nil) // it is explained below
+	}
+	if err != nil {
+		return nil, err
+	}
+	seed := make([]byte, 64)
+	rand.Read(seed)
+	setup := inside.Setup{Seed: seed, Now: time.Now(), Hostname: p.Hostname, Address: p.Address, Nested: p.Nested, Places: m.porter.places}
+	if !p.full {
+		setup.UID, setup.GID = os.Geteuid(), os.Getegid()
+	}
+	if err := m.furnish(setup); err != nil && state != nil && !m.heard && m.isOwnFault(err) {
+		os.Remove(saved)
+		return nil, fmt.Errorf("%w: %w", errNotRestored, err)
+	} else if err != nil {
+		return nil, err
+	}
+	return m, m.showScreen(p.Machine.Desktop)
+}
+
+// cell gives the monitor its files. Besides those it sees the system's programs and libraries, since it is one of them.
+func (p *plan) cell(h hardware, scratch *os.File, restoring bool) (process.Cell, error) {
+	program, err := filepath.EvalSymlinks(p.program)
+	if err != nil {
+		return process.Cell{}, err
+	}
+	cmdline, initrd, config := h.cmdline(), filepath.Join(p.Dir, "initrd"), filepath.Join(p.Dir, "config")
+	if restoring { // QEMU wants the same options, and takes their contents from the state
+		err = os.WriteFile(initrd, []byte{0}, 0o600)
+	} else {
+		if !h.kvm {
+			cmdline += clockRate()
+		}
+		err = cmp.Or(scratch.Truncate(0), p.format(scratch.Name(), false), p.writeInitrd(initrd, h))
+	}
+	args, settings := p.vmm.configure(h, cmdline)
+	if restoring {
+		args = append(args, "-incoming", fmt.Sprint("fd:", stateFD))
+	}
+	c := process.Cell{Path: program, Args: append([]string{p.program}, args...), Group: p.group, LargestFile: max(p.diskSize(), 2*h.memory<<20), Plan: tree.Plan{
+		System: []string{"/usr", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache", "/etc/alternatives"},
+		Mounts: []boundary.Mount{
+			{Source: program, Target: program}, {Source: p.image.Kernel.File, Target: kernelInCell}, {Source: initrd, Target: initrdInCell},
+			{Source: p.image.Root, Target: imageInCell}, {Source: scratch.Name(), Target: scratchInCell, Writable: true},
+		},
+	}}
+	if prefix := filepath.Dir(filepath.Dir(program)); !tree.Below(program, "/usr") { // an installation of its own has its libraries and firmware beside it
+		c.System = append(c.System, prefix+"/share/qemu")
+	}
+	if settings != nil {
+		err, c.Mounts = cmp.Or(err, os.WriteFile(config, settings, 0o600)), append(c.Mounts, boundary.Mount{Source: config, Target: configInCell})
+	}
+	if p.Machine.Lasting != "" {
+		c.Mounts = append(c.Mounts, boundary.Mount{Source: p.lastingDisk(), Target: lastingInCell, Writable: true})
+	}
+	if h.kvm {
+		c.Devices = []string{"kvm"}
+	}
+	return c, err
+}
+
+// startMonitor gives every monitor the same descriptors. One with a vsock uses only its standard output.
+func (m *machine) startMonitor(cell process.Cell, state *os.File) (err error) {
+	for range qmpFD - channelFD + 1 {
+		ours, theirs, err := launch.SocketPair()
+		if err != nil {
+			return err
+		}
+		defer theirs.Close()
+		m.sockets, cell.Files = append(m.sockets, ours), append(cell.Files, theirs)
+	}
+	if cell.Stdout = cell.Files[consoleFD-channelFD]; state != nil {
+		cell.Files = append(cell.Files, state)
+	}
+	if m.monitor, err = cell.Start(); err != nil {
+		return err
+	}
+	go func() {
+		defer close(m.printed)
+		_, _ = io.Copy(&m.console, m.sockets[consoleFD-channelFD])
+	}()
+	m.qmp = newQMP(m.sockets[qmpFD-channelFD])
+	return nil
+}
+
+// boot waits for the init to be ready, and saves that state.
+func (m *machine) boot(saved string, scratch *os.File) (err error) {
+	if m.plan.vmm.transport == inside.Vsock {
+		err = m.dialChannels()
+	}
+	if err == nil {
+		_, err = m.await(m.bootPatience())
+	}
+	if err == nil && m.plan.vmm.emulates {
+		if err = save(saved, m.qmp, scratch); err != nil {
+			err = m.explain(err)
+		}
+	}
+	if err != nil && m.isOwnFault(err) {
+		return fmt.Errorf("%w: %w", errNotBooted, err)
+	}
+	return err
+}
+
+func (m *machine) bootPatience() int {
+	if m.plan.noKVM == nil {
+		return patience / 4
+	}
+	return patience
+}
+
+func (m *machine) dialChannels() error {
+	ctx, cancel := context.WithTimeoutCause(context.Background(), time.Duration(m.bootPatience())*inside.Heartbeat, silence(m.bootPatience()))
+	defer cancel()
+	go func() {
+		<-m.monitor.Ended
+		cancel()
+	}()
+	for i := range inside.Channels {
+		conn, err := dialVsock(ctx, fmt.Sprint("/proc/", m.monitor.Pid, "/root", vsockInCell))
+		if errors.Is(err, context.Canceled) {
+			return m.explain(nil)
+		} else if err != nil {
+			return m.explain(err)
+		}
+		m.sockets[i].Close()
+		m.sockets[i] = conn
+	}
+	return nil
+}
+
+func (m *machine) showScreen(path string) (err error) {
+	if path == "" {
+		return nil
+	}
+	os.Remove(path) // which a killed run leaves
+	if m.screen, err = net.ListenUnix("unix", &net.UnixAddr{Name: path}); err != nil {
+		return fmt.Errorf("making the desktop's socket: %w", err)
+	}
+	go m.qmp.serveScreen(m.screen)
+	return os.Chmod(path, 0o600)
+}

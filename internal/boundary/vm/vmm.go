@@ -1,0 +1,155 @@
+package vm
+
+import (
+	"encoding/json"
+	"fmt"
+	"path/filepath"
+	"strings"
+
+	"github.com/agent-room/room/internal/boundary/vm/inside"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// What a monitor finds in its cell.
+const (
+	kernelInCell  = "/machine/kernel"
+	initrdInCell  = "/machine/initrd"
+	configInCell  = "/machine/config.json"
+	imageInCell   = "/machine/image"
+	scratchInCell = "/machine/scratch"
+	lastingInCell = "/machine/lasting"
+	// The monitor makes this one. In /dev nobody else can have made it first, before the cell has its own root.
+	vsockInCell = "/dev/room-vsock"
+)
+
+// A monitor's descriptors. Its standard output is the console too.
+const (
+	channelFD = wire.FD // and one more for each further channel
+	consoleFD = channelFD + inside.Channels
+	qmpFD     = consoleFD + 1
+	stateFD   = qmpFD + 1
+)
+
+// Hardware is what a monitor is asked to make.
+type hardware struct {
+	memory             int64 // MiB
+	cpus               int
+	disks              []disk
+	full, desktop, kvm bool
+}
+
+type disk struct {
+	path     string
+	readOnly bool
+}
+
+// A vmm is a virtual machine monitor.
+type vmm struct {
+	name, program, install string
+	transport              inside.Transport
+	pci                    bool // its microVM's devices are on that bus
+	emulates               bool // it runs without KVM, and saves and restores a machine
+	needsELF               bool
+	// configure gives its arguments, and what it is to find at configInCell.
+	configure func(h hardware, cmdline string) (args []string, config []byte)
+}
+
+var vmms = []vmm{
+	qemu,
+	{name: "firecracker", program: "firecracker", install: "get a release, 1.8 or later, from the Firecracker project", transport: inside.Vsock, needsELF: true, configure: firecracker},
+	{name: "cloud-hypervisor", program: "cloud-hypervisor", install: "get a release from the Cloud Hypervisor project", transport: inside.Vsock, pci: true, configure: cloudHypervisor},
+	// Its vsock is the host kernel's, which would lead to every service of the host's that listens on one.
+	{name: "crosvm", program: "crosvm", install: "install your distribution's crosvm, or build it", transport: inside.Consoles, pci: true, configure: crosvm},
+}
+
+const guestCID = 3
+
+func firecracker(h hardware, cmdline string) ([]string, []byte) {
+	type drive struct {
+		ID       string `json:"drive_id"`
+		Path     string `json:"path_on_host"`
+		Root     bool   `json:"is_root_device"`
+		ReadOnly bool   `json:"is_read_only"`
+	}
+	var c struct {
+		Boot struct {
+			Kernel  string `json:"kernel_image_path"`
+			Initrd  string `json:"initrd_path"`
+			Cmdline string `json:"boot_args"`
+		} `json:"boot-source"`
+		Drives  []drive `json:"drives"`
+		Machine struct {
+			CPUs   int   `json:"vcpu_count"`
+			Memory int64 `json:"mem_size_mib"`
+		} `json:"machine-config"`
+		Vsock struct {
+			CID  int    `json:"guest_cid"`
+			Path string `json:"uds_path"`
+		} `json:"vsock"`
+	}
+	c.Boot.Kernel, c.Boot.Initrd, c.Boot.Cmdline = kernelInCell, initrdInCell, cmdline+" reboot=k"
+	c.Machine.CPUs, c.Machine.Memory, c.Vsock.CID, c.Vsock.Path = h.cpus, h.memory, guestCID, vsockInCell
+	for _, d := range h.disks {
+		c.Drives = append(c.Drives, drive{ID: filepath.Base(d.path), Path: d.path, ReadOnly: d.readOnly})
+	}
+	config, _ := json.Marshal(c) // which cannot fail
+	return []string{"--no-api", "--config-file", configInCell}, config
+}
+
+func cloudHypervisor(h hardware, cmdline string) ([]string, []byte) {
+	args := []string{
+		"--kernel", kernelInCell, "--initramfs", initrdInCell, "--cmdline", cmdline + " panic=0", // it would boot again, and not end
+		"--cpus", fmt.Sprint("boot=", h.cpus), "--memory", fmt.Sprint("size=", h.memory, "M"),
+		"--serial", "tty", "--console", "off", "--vsock", fmt.Sprint("cid=", guestCID, ",socket=", vsockInCell), "--disk",
+	}
+	for _, d := range h.disks {
+		args = append(args, "path="+d.path+",image_type=raw,readonly="+onOff(d.readOnly))
+	}
+	return args, nil
+}
+
+func crosvm(h hardware, cmdline string) ([]string, []byte) {
+	args := []string{
+		"run", "--disable-sandbox", // which needs namespaces of its own; the cell takes its place
+		"--no-balloon", "--no-usb", "--cpus", fmt.Sprint(h.cpus), "--mem", fmt.Sprint(h.memory),
+		"--initrd", initrdInCell, "--params", cmdline, "--serial", "type=stdout,hardware=serial,num=1",
+	}
+	for i := range inside.Channels {
+		args = append(args, "--serial", fmt.Sprintf("type=file,hardware=virtio-console,num=%d,path=/proc/self/fd/%d,input=/proc/self/fd/%[2]d", i+1, channelFD+i))
+	}
+	for _, d := range h.disks {
+		args = append(args, "--block", fmt.Sprint("path=", d.path, ",ro=", d.readOnly))
+	}
+	return append(args, kernelInCell), nil
+}
+
+func onOff(on bool) string {
+	if on {
+		return "on"
+	}
+	return "off"
+}
+
+// cmdline is the kernel's. A panic restarts the machine, which ends the monitor. The rest saves time.
+func (h hardware) cmdline() string {
+	words := []string{"console=ttyS0 quiet panic=-1 rdinit=" + inside.InitName, "no_timer_check cryptomgr.notests rcupdate.rcu_expedited=1 i8042.noaux"}
+	if !h.desktop {
+		words = append(words, "i8042.nokbd")
+	}
+	return strings.Join(words, " ")
+}
+
+// modules names the drivers that a machine needs.
+func (v vmm) modules(h hardware) []string {
+	names := []string{"virtio_mmio", "virtio_blk", "virtio_console", "ext4", "overlay"}
+	if v.pci || h.full {
+		names[0] = "virtio_pci"
+	}
+	if v.transport == inside.Vsock {
+		names[2] = "vmw_vsock_virtio_transport"
+	}
+	if h.desktop {
+		names = append(names, "bochs", "evdev", "virtio_input")
+	}
+	return names
+}
