@@ -107,7 +107,7 @@ func (p *plan) startPorter() (*porter, error) {
 		carrier.said <- said
 		close(carrier.said)
 	}()
-	cell := process.Cell{Plan: tree.Plan{Mounts: p.Mounts}, Path: boundary.Program, Args: []string{PorterName}, Files: []*os.File{theirs}, Stdout: output}
+	cell := process.Cell{Plan: tree.Plan{Mounts: p.Mounts}, Path: boundary.Program, Args: []string{PorterName, p.label()}, Files: []*os.File{theirs}, Stdout: output}
 	if carrier.Child, err = cell.Start(); err != nil {
 		return nil, errors.Join(err, errands.Close())
 	}

@@ -88,7 +88,7 @@ func (p *plan) cell(h hardware, scratch *os.File, restoring bool) (process.Cell,
 	if err != nil {
 		return process.Cell{}, err
 	}
-	cmdline, initrd, config := h.cmdline(), filepath.Join(p.Dir, "initrd"), filepath.Join(p.Dir, "config")
+	cmdline, initrd, config := cmdline, filepath.Join(p.Dir, "initrd"), filepath.Join(p.Dir, "config")
 	if restoring { // QEMU wants the same options, and takes their contents from the state
 		err = os.WriteFile(initrd, []byte{0}, 0o600)
 	} else {
@@ -101,7 +101,7 @@ func (p *plan) cell(h hardware, scratch *os.File, restoring bool) (process.Cell,
 	if restoring {
 		args = append(args, "-incoming", fmt.Sprint("fd:", stateFD))
 	}
-	c := process.Cell{Path: program, Args: append([]string{p.program}, args...), Group: p.group, LargestFile: max(p.diskSize(), 2*h.memory<<20), Plan: tree.Plan{
+	c := process.Cell{Path: program, Args: append([]string{p.vmm.program + " for " + p.label()}, args...), Group: p.group, LargestFile: max(p.diskSize(), 2*h.memory<<20), Plan: tree.Plan{
 		System: []string{"/usr", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache", "/etc/alternatives"},
 		Mounts: []boundary.Mount{
 			{Source: program, Target: program}, {Source: p.image.Kernel.File, Target: kernelInCell}, {Source: initrd, Target: initrdInCell},
@@ -204,3 +204,6 @@ func (m *machine) showScreen(path string) (err error) {
 	go m.qmp.serveScreen(m.screen)
 	return os.Chmod(path, 0o600)
 }
+
+// label is what ps shows of whose a process is. The machine's own are not to be seen there.
+func (p *plan) label() string { return filepath.Base(filepath.Dir(p.Dir)) }

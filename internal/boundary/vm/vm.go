@@ -17,6 +17,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
+	"github.com/agent-room/room/internal/boundary/vm/inside"
 	"github.com/agent-room/room/internal/cgroup"
 	"github.com/agent-room/room/internal/image"
 	"github.com/agent-room/room/internal/text"
@@ -96,7 +97,7 @@ func (p *plan) instance(m *machine) *boundary.Instance {
 		instance.MemoryKills = func() int { return m.memoryKills }
 	}
 	if p.Machine.Desktop != "" {
-		instance.Env = append(slices.Clone(instance.Env), "DISPLAY=:0")
+		instance.Env = append(slices.Clone(instance.Env), "DISPLAY="+inside.Display)
 	}
 	switch {
 	case p.noKVM != nil:

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"path/filepath"
-	"strings"
 
 	"github.com/agent-room/room/internal/boundary/vm/inside"
 	"github.com/agent-room/room/internal/wire"
@@ -131,13 +130,7 @@ func onOff(on bool) string {
 }
 
 // cmdline is the kernel's. A panic restarts the machine, which ends the monitor. The rest saves time.
-func (h hardware) cmdline() string {
-	words := []string{"console=ttyS0 quiet panic=-1 rdinit=" + inside.InitName, "no_timer_check cryptomgr.notests rcupdate.rcu_expedited=1 i8042.noaux"}
-	if !h.desktop {
-		words = append(words, "i8042.nokbd")
-	}
-	return strings.Join(words, " ")
-}
+const cmdline = "console=ttyS0 quiet panic=-1 rdinit=" + inside.InitName + " no_timer_check cryptomgr.notests rcupdate.rcu_expedited=1 i8042.noaux i8042.nokbd"
 
 // modules names the drivers that a machine needs.
 func (v vmm) modules(h hardware) []string {
