@@ -28,7 +28,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"boundary/vm":        {"boundary boundary/engine boundary/launch boundary/process boundary/tree boundary/vm/inside cgroup image mirror safefs text wire", "a boundary starts a guest and nothing else"},
 	"boundary/vm/inside": {"boundary boundary/launch mirror wire", "it runs in the machine, so it may know no policy and no secret"},
 	"image":              {"safefs text", "it only stores images"},
-	"mirror":             {"safefs", "it only copies files"},
+	"mirror":             {"safefs text", "it only copies files"},
 	"boundary/launch":    {"boundary cgroup wire", "it only starts processes"},
 	"boundary/tree":      {"boundary", "it only mounts"},
 	"terminal":           {"wire", "it only relays"},

@@ -55,6 +55,23 @@ type Machine struct {
 // LastingDisk is the one file in Machine.Lasting that changes. It is sparse, and only a guest may parse it.
 const LastingDisk = "disk"
 
+// ImageBundle is where most images keep their roots. Root's packages replace that file, so in its machine a mount there is a copy.
+const ImageBundle = "/etc/ssl/certs/ca-certificates.crt"
+
+// A Fault is a failure of a machine itself.
+type Fault struct {
+	Cause   error
+	Fix     string
+	Console []string // its last lines, as text that controls no terminal
+}
+
+func (f Fault) Error() string {
+	if len(f.Console) == 0 {
+		return fmt.Sprintf("%v; %s; its console is empty", f.Cause, f.Fix)
+	}
+	return fmt.Sprintf("%v; %s", f.Cause, f.Fix)
+}
+
 // CheckNoMachine is for a boundary that starts no virtual machine.
 func (s Spec) CheckNoMachine(name string) error {
 	for _, f := range []struct {
@@ -70,7 +87,7 @@ func (s Spec) CheckNoMachine(name string) error {
 
 // CheckNoEngine is for a boundary that runs no container engine.
 func (s Spec) CheckNoEngine(name string) error {
-	for _, f := range [][3]string{{"--image", s.Image, " or gvisor"}, {"--engine", s.Engine}, {"--runtime", s.Runtime}} {
+	for _, f := range [][3]string{{"--image", s.Image, ", gvisor, microvm or vm"}, {"--engine", s.Engine}, {"--runtime", s.Runtime}} {
 		if f[1] != "" {
 			return fmt.Errorf("the %s boundary has no %s; drop it, or use --boundary container%s", name, f[0], f[2])
 		}

@@ -62,6 +62,9 @@ func Main(args []string) int {
 		return int(status)
 	}
 	warn("%s", strings.ReplaceAll(err.Error(), "\n", "; "))
+	for _, line := range room.Console(err) {
+		warn("console: %s", line)
+	}
 	if failure, ok := errors.AsType[*wire.Failure](err); ok {
 		return int(failure.Status)
 	}
@@ -109,10 +112,10 @@ files, no network but what you allow, and a placeholder in place of each key.`,
 	flags.StringVarP(&a.dir, "directory", "C", "", "act as if started in `DIR`")
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print only errors and what was asked for")
 	flags.BoolVar(&a.json, "json", false, "report as JSON")
-	root.AddCommand(a.run(), a.diff(), a.apply(), a.undo(), a.export(), a.snapshot(), a.restore(), a.fork(), a.ls(), a.rm(), a.allow(), a.deny(), a.log(), a.secret())
+	root.AddCommand(a.run(), a.diff(), a.apply(), a.undo(), a.export(), a.snapshot(), a.restore(), a.reset(), a.fork(), a.ls(), a.rm(), a.allow(), a.deny(), a.log(), a.secret())
 	root.AddCommand(a.configCommands()...)
 	root.AddCommand(a.lifeCommands()...)
-	root.AddCommand(a.verify(), a.doctor(), a.advise(), a.audit())
+	root.AddCommand(a.verify(), a.doctor(), a.advise(), a.audit(), a.image())
 	return root
 }
 
@@ -121,10 +124,16 @@ func (a *app) room() (*room.Room, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !a.quiet && !a.json {
-		place.Progress = newProgress(os.Stderr, term.IsTerminal(int(os.Stderr.Fd()))).report
-	}
+	place.Progress = a.progress()
 	return place.Room(a.name)
+}
+
+// progress gives nil if none is to be shown.
+func (a *app) progress() func(what string, done, total int) {
+	if a.quiet || a.json {
+		return nil
+	}
+	return newProgress(os.Stderr, term.IsTerminal(int(os.Stderr.Fd()))).report
 }
 
 // inRoom calls f with the room's workspace, while nobody else can sync or apply it.

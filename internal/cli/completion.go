@@ -48,7 +48,8 @@ type choices func(*cobra.Command) []string
 func (a *app) complete(cmd *cobra.Command) {
 	flags := map[string]choices{
 		"secret": secretNames(func(e room.SecretEntry) bool { return e.From != "" }), "allow": presets, "deny": presets,
-		"stack": fixed(string(policy.Daily), string(policy.Secret)), "engine": fixed("podman", "docker"), "boundary": fixed(room.Boundaries()...),
+		"vmm": fixed(room.VMMs()...), "agent": fixed(policy.PresetNames()...), "image": imageNames,
+		"stack": fixed(string(policy.Daily), string(policy.Stranger), string(policy.Secret)), "engine": fixed("podman", "docker"), "boundary": fixed(room.Boundaries()...),
 		"workspace": fixed(string(workspace.Copy), string(workspace.Overlay), string(workspace.Direct)),
 	}
 	if !cmd.HasParent() {
@@ -72,7 +73,9 @@ func (a *app) complete(cmd *cobra.Command) {
 		cmd.ValidArgsFunction = offer(secretNames(func(e room.SecretEntry) bool { return e.Stored != "" }), true)
 	case path == "secret revoke":
 		cmd.ValidArgsFunction = offer(a.heldSecrets, true)
-	case !strings.Contains(cmd.Use, "PATH") && path != "run":
+	case path == "image rm":
+		cmd.ValidArgsFunction = offer(imageNames, false)
+	case !strings.Contains(cmd.Use, "PATH") && path != "run" && path != "image import":
 		cmd.ValidArgsFunction = cobra.NoFileCompletions
 	}
 	for _, sub := range cmd.Commands() {
@@ -97,6 +100,18 @@ func fixed(words ...string) choices { return func(*cobra.Command) []string { ret
 func presets(*cobra.Command) (names []string) {
 	for _, name := range slices.Concat(policy.EcosystemNames(), policy.PresetNames()) {
 		names = append(names, "@"+name)
+	}
+	return names
+}
+
+func imageNames(*cobra.Command) (names []string) {
+	store, err := room.Images()
+	if err != nil {
+		return nil
+	}
+	images, _ := store.List()
+	for _, i := range images {
+		names = append(names, i.Name)
 	}
 	return names
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -67,7 +68,7 @@ room itself fails, and 126 or 127 as in a shell.`,
 				started = s
 				if a.sayStarted(r, o, s); o.Detach {
 					a.say("running in the background: %s, %s", r.Command("attach"), r.Command("stop"))
-					_ = report(a, os.Stderr, detachedReport{r.Name, r.Project.Root, true, os.Getpid(), orEmpty(s.Published)})
+					_ = report(a, os.Stderr, detachedReport{r.Name, r.Project.Root, true, os.Getpid(), orEmpty(s.Published), s.Desktop, s.Notes})
 					leaveTerminal()
 				}
 			})
@@ -76,7 +77,7 @@ room itself fails, and 126 or 127 as in a shell.`,
 			}
 			a.sayEnded(r, o, ended)
 			_ = report(a, os.Stderr, runReport{ // the status is the command's, whatever happens to standard error
-				Room: r.Name, Project: r.Project.Root, Boundary: started.Boundary, Image: started.Image, Notes: started.Notes, Status: ended.Status, Removed: o.Remove,
+				Room: r.Name, Project: r.Project.Root, Boundary: started.Boundary, Image: started.Image, Notes: slices.Concat(started.Notes, ended.Remarks), Desktop: started.Desktop, Status: ended.Status, Removed: o.Remove,
 				Secrets: orEmpty(started.Secrets), Hidden: orEmpty(started.Hidden), BothChanged: orEmpty(started.BothChanged),
 				Workspace: r.Mode(), From: started.From, SearchDepth: started.SearchDepth, Changes: ended.Changes, CallOuts: orEmpty(ended.CallOuts), Refused: ended.Refused,
 				Stack: r.Stack(), Echoed: ended.Echoes, Joined: started.Joined, TimedOut: ended.TimedOut, Published: orEmpty(started.Published),
@@ -91,7 +92,7 @@ room itself fails, and 126 or 127 as in a shell.`,
 
 // nameForStack gives a stack with a ceiling a room of its own.
 func (a *app) nameForStack(cmd *cobra.Command, o room.Options) {
-	if o.Stack == string(policy.Secret) && !cmd.Flags().Changed("name") {
+	if (o.Stack == string(policy.Secret) || o.Stack == string(policy.Stranger)) && !cmd.Flags().Changed("name") {
 		a.name = o.Stack
 	}
 }
@@ -104,13 +105,16 @@ func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
 	flags.StringArrayVar(&o.Allow, "allow", nil, "let the room reach `RULE`")
 	flags.StringArrayVar(&o.Deny, "deny", nil, "refuse `RULE`, whatever allows it")
 	flags.StringArrayVar(&o.Secrets, "secret", nil, "use the secret `NAME` of your configuration, or with VAR@RULE send $VAR as a bearer token on RULE")
-	flags.StringVar(&o.Stack, "stack", "", "the `STACK` of a new room: daily (the default), or secret to have every request seen and every grant expire")
+	flags.StringVar(&o.Stack, "stack", "", "the `STACK` of a new room: daily (the default), stranger for code that you do not trust, or secret to have every request seen and every grant expire")
 	flags.StringArrayVar(&o.ConnectTo, "connect-to", nil, "with `HOST:PORT=ADDR:PORT`, send a name to another address; allows nothing")
 	flags.StringArrayVar(&o.Env, "env", nil, "pass `VAR[=VALUE]` into the room")
 	flags.StringArrayVar(&o.Mounts, "mount", nil, "show `SRC[:DST][:rw]` of the host in the room, read-only unless :rw; sockets in it work")
 	flags.StringArrayVar(&o.Hide, "hide", nil, "keep untracked files that match `GLOB` out of the room")
-	flags.StringVar(&o.Boundary, "boundary", "", "the `KIND` of wall: "+strings.Join(room.Boundaries(), ", ")+" (the default)")
-	flags.StringVar(&o.Image, "image", "", "run in the OCI `IMAGE`, not over the host's tools; for the container and gvisor boundaries")
+	flags.StringVar(&o.Boundary, "boundary", "", "the `KIND` of wall: "+strings.Replace(strings.Join(room.TrialBoundaries(), ", "), ",", " (the default),", 1))
+	flags.StringVar(&o.Image, "image", "", "run in `IMAGE`, not over the host's tools: an OCI one for container and gvisor, one of room image ls for microvm and vm")
+	flags.StringVar(&o.VMM, "vmm", "", "the microvm boundary's `MONITOR`: qemu (the default), or, not yet run on real hardware, "+strings.Join(room.VMMs()[1:], ", "))
+	flags.StringVar(&o.Disk, "disk", "", "give a virtual machine a disk of `SIZE`, not 32G; it takes only the space that is used")
+	flags.BoolVar(&o.Desktop, "desktop", false, "give the vm boundary a screen, over VNC on a private socket")
 	flags.StringVar(&o.Engine, "engine", "", "the container boundary's `ENGINE`: podman (the default), or docker")
 	flags.StringVar(&o.Runtime, "runtime", "", "the container engine's OCI `RUNTIME`, such as kata")
 	flags.StringVar(&o.Workspace, "workspace", "", "the `MODE` of a new room: copy (the default), overlay, or direct for edits that land in the project")
@@ -128,7 +132,7 @@ func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
 	flags.BoolVar(&o.Remove, "rm", false, "use a throwaway room; with -n, remove that room at the end")
 	return func() error {
 		if cmd.Flags().Changed("stack") && o.Stack == "" {
-			return errors.New("--stack is empty; use daily or secret")
+			return errors.New("--stack is empty; use daily, stranger or secret")
 		}
 		if cmd.Flags().Changed("nested") {
 			o.Nested = &nested
@@ -140,12 +144,12 @@ func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
 		if cmd.Flags().Changed("workspace") && o.Workspace == "" {
 			return errors.New("--workspace is empty; use copy, overlay or direct")
 		}
-		for _, flag := range []string{"boundary", "image", "engine", "runtime"} {
+		for _, flag := range []string{"boundary", "image", "engine", "runtime", "vmm"} {
 			if f := cmd.Flags().Lookup(flag); f.Changed && f.Value.String() == "" {
 				return fmt.Errorf("--%s is empty; name one, or drop the flag", flag)
 			}
 		}
-		for _, flag := range []string{"memory", "cpus", "pids", "timeout"} {
+		for _, flag := range []string{"memory", "cpus", "pids", "timeout", "disk"} {
 			if f := cmd.Flags().Lookup(flag); f.Changed && f.Value.String() == "" {
 				return fmt.Errorf("--%s is empty; give a limit, or drop the flag", flag)
 			}
@@ -160,6 +164,7 @@ type runReport struct {
 	Boundary    string         `json:"boundary"`
 	Image       string         `json:"image,omitempty"`
 	Notes       []string       `json:"notes,omitempty"`
+	Desktop     string         `json:"desktop,omitempty"`
 	Stack       policy.Stack   `json:"stack"`
 	Workspace   workspace.Mode `json:"workspace"`
 	From        string         `json:"from,omitempty"`
@@ -184,6 +189,8 @@ type detachedReport struct {
 	Detached  bool             `json:"detached"`
 	PID       int              `json:"pid"`
 	Published []room.Published `json:"published"`
+	Desktop   string           `json:"desktop,omitempty"`
+	Notes     []string         `json:"notes,omitempty"`
 }
 
 // orEmpty keeps a list a list in JSON.

@@ -18,8 +18,9 @@ func (a *app) snapshot() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "snapshot [flags] [LABEL]",
 		Short: "Save the room's files, to come back to",
-		Long: `Save the room's files, with its git and its ignored files, but not its home folder.
-Only what has changed takes space. With no label, it gets a number.`,
+		Long: `Save the room's files, with its git and its ignored files, and the disk that it
+has under --boundary vm, but not its home folder. Of the files, only what has changed
+takes space. With no label, it gets a number.`,
 		Example: `  room snapshot before-refactor
   room snapshot --list
   room restore before-refactor`,

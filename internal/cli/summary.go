@@ -20,7 +20,9 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	if s.Image != "" {
 		parts[0] += " in " + s.Image
 	}
-	if s.NoLandlock {
+	if s.Root {
+		parts[0] += " (as its root)"
+	} else if s.NoLandlock {
 		parts[0] += " (no Landlock in its kernel)"
 	} else if !s.Scoped {
 		parts[0] += " (no Landlock scopes on this kernel)"
@@ -56,6 +58,9 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 
 	for _, note := range s.Notes {
 		a.stress("%s", note)
+	}
+	if s.Desktop != "" {
+		a.stress("its desktop is on a socket; to see it: vncviewer %s", text.Shell(s.Desktop))
 	}
 	if len(s.IdleHides) > 0 {
 		a.say("nothing in the project matches --hide %s", text.List(s.IdleHides))
@@ -162,6 +167,9 @@ func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
 	}
 	if len(e.Echoes) > 0 {
 		a.stress("%s sent a secret back, which the gate masked; one in another encoding would pass, so narrow its routes", text.List(e.Echoes))
+	}
+	for _, remark := range e.Remarks {
+		a.stress("%s", remark)
 	}
 	if e.LogFailure != nil {
 		a.stress("the gate's log is incomplete: %v", e.LogFailure)

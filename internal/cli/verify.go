@@ -118,7 +118,7 @@ func (a *app) subject(cmd *cobra.Command, o room.Options, wrap string) (verify.S
 // prove is a room.Prover.
 func (a *app) prove(ctx context.Context, s room.StandIn) error {
 	const leastHeld = 40
-	part := room.Walls{Engine: s.Options.Engine, Runtime: s.Options.Runtime}.Unproven()
+	part := room.Walls{Engine: s.Options.Engine, Runtime: s.Options.Runtime, VMM: s.Options.VMM}.Unproven()
 	subject, state, err := newSubject()
 	if err != nil {
 		return err

@@ -35,6 +35,8 @@ const (
 	Image           Key = "image"
 	Engine          Key = "engine"
 	Runtime         Key = "runtime"
+	VMM             Key = "vmm"
+	Disk            Key = "disk"
 	CopyIgnored     Key = "copy_ignored"
 	ConnectTo       Key = "connect_to"
 	PrivateNetworks Key = "private_networks"
@@ -65,6 +67,8 @@ type document struct {
 	Image           string                 `toml:"image"`
 	Engine          string                 `toml:"engine"`
 	Runtime         string                 `toml:"runtime"`
+	VMM             string                 `toml:"vmm"`
+	Disk            number                 `toml:"disk"`
 	ConnectTo       []string               `toml:"connect_to"`
 	PrivateNetworks []string               `toml:"private_networks"`
 	Secrets         map[string]secretTable `toml:"secrets"`

@@ -24,6 +24,7 @@ type Preset struct {
 	Unattended Unattended        `toml:"unattended"`
 	Env        map[string]string `toml:"env"`
 	Pass       []string          `toml:"pass"`    // the host's variables that the room gets as they are
+	Package    string            `toml:"package"` // on npm, for an image that is built with the agent
 	Install    []string          `toml:"install"` // folders that are mounted whole when the command lives in them
 	// Instructions are the user's files and folders that the room sees read-only. With /* at its end, a folder itself stays writable.
 	Instructions []string          `toml:"instructions"`

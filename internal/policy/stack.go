@@ -10,8 +10,9 @@ type Stack string
 
 // The stacks. The zero value is Daily.
 const (
-	Daily  Stack = "daily"
-	Secret Stack = "secret" // every request is seen, and every grant expires
+	Daily    Stack = "daily"
+	Stranger Stack = "stranger" // a virtual machine that is reset, with only what the command line names
+	Secret   Stack = "secret"   // every request is seen, and every grant expires
 )
 
 // LongestGrant is the life of a grant in the Secret stack, unless its own is shorter.
@@ -20,12 +21,10 @@ const LongestGrant = 8 * time.Hour
 // ParseStack reads a stack's name.
 func ParseStack(name string) (Stack, error) {
 	switch stack := Stack(name); stack {
-	case Daily, Secret:
+	case Daily, Stranger, Secret:
 		return stack, nil
-	case "stranger":
-		return "", fmt.Errorf("the stack %s needs a boundary with a kernel of its own, which this release does not have; use %s or %s", stack, Daily, Secret)
 	}
-	return "", fmt.Errorf("there is no stack %.80q; use %s or %s", name, Daily, Secret)
+	return "", fmt.Errorf("there is no stack %.80q; use %s, %s or %s", name, Daily, Stranger, Secret)
 }
 
 // Forbids says why the stack does not have a destination, or gives "".

@@ -50,6 +50,9 @@ func (r *Room) seed(p *plan) (skipped []workspace.Skip, err error) {
 				}
 			}
 		}
+		if p.policy.Stack == policy.Stranger { // whose code is not to read them
+			return nil
+		}
 		return r.showInstructions(p, home, leave)
 	})
 	return skipped, err

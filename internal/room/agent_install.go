@@ -21,6 +21,9 @@ func (p *plan) showInstall(place Place) error {
 	if strings.Contains(command, "/") {
 		command = place.absolute(command)
 	}
+	if command == p.agent.Name && p.imageHas(command) {
+		return nil
+	}
 	file, err := exec.LookPath(command)
 	if err != nil && p.walls.Image != "" { // which may have it
 		return nil

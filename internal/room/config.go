@@ -37,7 +37,7 @@ func (p *plan) readConfig(r *Room, flags Options) error {
 		}
 	}
 	p.options, p.portFlags = flags.over(o), len(flags.HostPorts) > 0
-	p.options.Boundary = cmp.Or(p.options.Boundary, defaultBoundary)
+	p.options.Boundary = cmp.Or(p.options.Boundary, boundaryOf(p.policy.Stack))
 	for _, s := range p.config.Secrets { // a run that does not name a secret must not read its file either
 		for _, source := range s.Sources() {
 			if source.Kind != secret.File {
@@ -106,6 +106,10 @@ func (o *Options) set(s config.Setting) {
 		o.Engine = s.Value
 	case config.Runtime:
 		o.Runtime = s.Value
+	case config.VMM:
+		o.VMM = s.Value
+	case config.Disk:
+		o.Disk = s.Value
 	case config.Workspace:
 		o.Workspace = s.Value
 	case config.CopyIgnored:
@@ -125,6 +129,7 @@ func (o Options) over(files Options) Options {
 	o.Nested, o.Workspace = cmp.Or(o.Nested, files.Nested), cmp.Or(o.Workspace, files.Workspace)
 	o.Boundary, o.Image = cmp.Or(o.Boundary, files.Boundary), cmp.Or(o.Image, files.Image)
 	o.Engine, o.Runtime = cmp.Or(o.Engine, files.Engine), cmp.Or(o.Runtime, files.Runtime)
+	o.VMM, o.Disk = cmp.Or(o.VMM, files.VMM), cmp.Or(o.Disk, files.Disk)
 	return o
 }
 

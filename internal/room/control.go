@@ -26,6 +26,7 @@ const controlFile = startDir + "/control"
 type request struct {
 	Join      *joining `json:",omitempty"` // after the reply, the socket is that command's wire
 	Attach    bool     `json:",omitempty"` // after the reply, it is the detached terminal's
+	Sync      bool     `json:",omitempty"` // a second reply comes once a machine's files have
 	Questions bool     `json:",omitempty"`
 	Answer    *answer  `json:",omitempty"`
 }
@@ -100,6 +101,9 @@ func (r *run) serveControl(conn *net.UnixConn, s *supervisor, g *gate.Gate) {
 	}
 	switch {
 	case wire.Send(conn, a) != nil || err != nil:
+	case q.Sync && r.bringBack != nil:
+		_ = r.bringBack(context.Background()) // the run itself tells of that
+		_ = wire.Send(conn, a)
 	case q.Join != nil:
 		splice(s.session, wire.Opening{}, conn)
 	case q.Attach:

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"strings"
 	"time"
 
 	"github.com/agent-room/room/internal/terminal"
@@ -27,7 +28,7 @@ func (r *run) endDetached(ended Ended, err error) {
 	o := Outcome{Format: format, Status: ended.Status, Ended: time.Now().UTC().Truncate(time.Second), Output: r.detached.Replay()}
 	switch {
 	case err != nil:
-		o.Status, o.Problem = wire.StatusFailed, err.Error()
+		o.Status, o.Problem = wire.StatusFailed, strings.Join(append([]string{err.Error()}, Console(err)...), " | ")
 	case ended.TimedOut:
 		o.Problem = "it reached --timeout"
 	case ended.MemoryKills > 0:

@@ -39,7 +39,7 @@ var (
 // environment is all that the command's environment holds.
 func (r *Room) environment(p *plan) []string {
 	env := map[string]string{
-		"HOME": r.home, "PWD": r.Dir, "USER": userName(), "LOGNAME": userName(), "SHELL": p.shell(), "ROOM": r.Name,
+		"HOME": r.home, "PWD": r.Dir, "USER": p.userName(), "LOGNAME": p.userName(), "SHELL": p.shell(), "ROOM": r.Name,
 	}
 	for name, value := range p.imageEnv {
 		if _, ours := env[name]; !ours {
@@ -62,7 +62,7 @@ func (r *Room) environment(p *plan) []string {
 		env[name], env[strings.ToLower(name)] = value, value
 	}
 	env["ROOM_SOCKS"] = gate.Proxy.String() // ALL_PROXY would break the clients that cannot speak it
-	if os.Geteuid() == 0 {                  // tar takes root to be able to give files away
+	if os.Geteuid() == 0 && !p.isRoot() {   // tar takes root to be able to give files away
 		env["TAR_OPTIONS"] = "--no-same-owner"
 	}
 	for _, grant := range p.policy.Grants {
@@ -83,10 +83,10 @@ func (r *Room) environment(p *plan) []string {
 	return list
 }
 
-func userName() string {
+func (p *plan) userName() string {
 	name := cmp.Or(os.Getenv("USER"), os.Getenv("LOGNAME"))
 	switch {
-	case os.Geteuid() == 0:
+	case os.Geteuid() == 0 || p.isRoot():
 		return "root"
 	case name == "root" || !policy.ValidVar(strings.NewReplacer("-", "_", ".", "_").Replace(name)):
 		return "user"
@@ -107,7 +107,7 @@ func shell() string {
 // furnish writes the files that a room has in place of the host's, and returns their mounts.
 func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 	const overflowID = 65534 // how every other owner appears in a user namespace
-	user, uid, gid := userName(), os.Geteuid(), os.Getegid()
+	user, uid, gid := p.userName(), os.Geteuid(), os.Getegid()
 	files := map[string]string{
 		"/etc/passwd":        fmt.Sprintf("%s:x:%d:%d::%s:%s\nnobody:x:%d:%[6]d::/:/bin/false\n", user, uid, gid, r.home, p.shell(), overflowID),
 		"/etc/group":         fmt.Sprintf("%s:x:%d:\nnogroup:x:%d:\n", user, gid, overflowID),
@@ -115,6 +115,11 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 		"/etc/resolv.conf":   "nameserver " + gate.Address.String() + "\n",
 		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 		bundleInRoom:         string(bundle),
+	}
+	if p.isRoot() { // whose packages add users
+		maps.DeleteFunc(files, func(name, _ string) bool {
+			return slices.Contains([]string{"/etc/passwd", "/etc/group", "/etc/nsswitch.conf"}, name)
+		})
 	}
 	toolFiles := make(chan map[string]string, 1)
 	go func() { toolFiles <- p.toolFiles(bundle) }() // Java's trust store takes about as long as clearing the folder
@@ -139,7 +144,9 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 		mounts = append(mounts, boundary.Mount{Source: source(target), Target: target})
 	}
 	// For programs that ignore the variables, or are started without them.
-	if system := gate.SystemBundle(); system != "" {
+	if IsMachine(p.walls.Boundary) {
+		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: boundary.ImageBundle})
+	} else if system := gate.SystemBundle(); system != "" {
 		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: realPath(system)})
 	}
 	mounts = append(mounts, p.toolCovers(source(blankInRoom), source(javaStoreInRoom))...)

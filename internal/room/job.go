@@ -24,11 +24,12 @@ func toMounts(mounts []workspace.Mount) []boundary.Mount {
 	return converted
 }
 
-// runJob runs a command behind a boundary of its own, of the kind that the room last had and over the system's tools.
+// runJob runs a command behind a boundary of its own, of the kind that the room last had where it can, and over the system's tools.
 // It has no gate, no home and no terminal.
 func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
 	walls := r.record.Walls
-	if walls.Unproven() != "" { // they are verified only as the run had them, and Docker cannot show the system's git
+	// Unproven walls are verified only as the run had them. Docker cannot show the system's git, and nor can a machine.
+	if walls.Unproven() != "" || IsMachine(walls.Boundary) {
 		walls = Walls{}
 	}
 	name := cmp.Or(walls.Boundary, defaultBoundary)

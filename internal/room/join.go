@@ -69,6 +69,9 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	} else if errors.Is(err, errGuestGone) {
 		return ended, fmt.Errorf("%s could not start another command; it may be ending or at its --pids limit, so try again", r.Name)
 	}
+	if err == nil && !o.Summary { // which would do the same
+		r.catchUp(context.WithoutCancel(ctx))
+	}
 	if ended.Files = []workspace.Change{}; err == nil && o.Summary {
 		if failure := r.Review(context.WithoutCancel(ctx), func(w *workspace.Workspace) error { return ended.sumUp(context.WithoutCancel(ctx), w, r.Mode()) }); failure != nil {
 			ended.failedToSumUp(failure)
@@ -134,7 +137,8 @@ func (r *run) differs(o Options, dir string, nested bool) string {
 		{"--mount", o.Mounts, r.Mounts}, {"--hide", o.Hide, r.Hide}, {"--publish", o.Publish, r.Publish}, {"--host-port", o.HostPorts, r.HostPorts},
 		{"--memory", []string{o.Memory}, []string{"", r.Memory}}, {"--cpus", []string{o.CPUs}, []string{"", r.CPUs}}, {"--pids", []string{o.Pids}, []string{"", r.Pids}},
 		{"--boundary", []string{o.Boundary}, []string{"", r.Boundary}}, {"--stack", []string{o.Stack}, []string{"", string(r.record.Stack)}},
-		{"--image", []string{o.Image}, []string{"", r.Image}}, {"--engine", []string{o.Engine}, []string{"", r.Engine}}, {"--runtime", []string{o.Runtime}, []string{"", r.Runtime}},
+		{"--image", []string{o.Image}, []string{"", r.Image, r.plan.walls.Image}}, {"--engine", []string{o.Engine}, []string{"", r.Engine}}, {"--runtime", []string{o.Runtime}, []string{"", r.Runtime}},
+		{"--vmm", []string{o.VMM}, []string{"", r.VMM}}, {"--disk", []string{o.Disk}, []string{"", r.Disk}},
 		{"--workspace", []string{o.Workspace}, []string{"", string(r.Mode())}},
 	} {
 		if slices.ContainsFunc(list.asked, func(value string) bool { return !slices.Contains(list.have, value) }) {
@@ -154,6 +158,8 @@ func (r *run) differs(o Options, dir string, nested bool) string {
 		return "a relative --mount or --hide from another folder"
 	case o.Remove && !r.Options.Remove:
 		return "--rm"
+	case o.Desktop && !r.Desktop:
+		return "--desktop"
 	case o.Detach:
 		return "-d"
 	}

@@ -26,8 +26,10 @@ import (
 // Options are one run's flags, as the user wrote them.
 type Options struct {
 	Command                                            []string // none means a shell
-	Boundary                                           string   // none means the configuration's, or process
+	Boundary                                           string   // none means the configuration's, or the stack's
 	Image, Engine, Runtime                             string
+	VMM, Disk                                          string
+	Desktop                                            bool
 	Pulling                                            io.Writer `json:"-"` // is shown how the pull of an image is going
 	Stack                                              string    // none means the room's own, or daily for a new one
 	Allow, Deny, Secrets, ConnectTo, Env, Mounts, Hide []string
@@ -62,6 +64,7 @@ type plan struct {
 	agentPlan
 	toolchainPlan
 	walls     Walls
+	machine   boundary.Machine
 	imageEnv  map[string]string // once the boundary has started
 	boundary  boundary.Boundary
 	limits    boundary.Limits
@@ -87,7 +90,7 @@ type plan struct {
 func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 	p := &plan{options: o, argv: o.Command, env: map[string]string{}, links: map[string]string{}, hides: map[string][]string{}}
 	for _, step := range []func(*Room, Options) error{
-		p.readStack, p.readConfig, p.readWalls, p.readRules, p.readPorts, p.readLimits, p.readGrants, p.readFiles, p.readPreset, p.readToolchains, p.readEnv, p.readUpstream, p.checkCeiling,
+		p.readStack, p.checkStranger, p.readConfig, p.readWalls, p.readMachine, p.readRules, p.readPorts, p.readLimits, p.readGrants, p.readFiles, p.readPreset, p.readToolchains, p.readEnv, p.readUpstream, p.checkCeiling,
 	} {
 		if err := step(r, p.options); err != nil {
 			return nil, err
@@ -102,8 +105,8 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 	}
 	spec := p.walls.around(r, r.spec(p.mounts...))
 	spec.Changeable = append(spec.Changeable, p.writable...)
-	spec.Nested, spec.Limits = o.Nested != nil && *o.Nested, p.limits
-	if err := p.boundary.Check(ctx, spec); err != nil {
+	spec.Nested, spec.Limits, spec.Machine = o.Nested != nil && *o.Nested, p.limits, p.machine
+	if err := cmp.Or(p.checkImages(r), p.boundary.Check(ctx, spec)); err != nil {
 		return nil, err
 	}
 	if err := r.prove(ctx, p, spec); err != nil {

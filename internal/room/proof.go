@@ -12,6 +12,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/container"
+	"github.com/agent-room/room/internal/boundary/vm"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -26,6 +27,8 @@ func (w Walls) Unproven() string {
 	switch {
 	case w.Engine == "docker":
 		return "--engine docker"
+	case w.VMM != "" && w.VMM != VMMs()[0]:
+		return "--vmm " + w.VMM
 	case w.Runtime != "" && !slices.Contains([]string{"runc", "runsc"}, filepath.Base(w.Runtime)):
 		return "the runtime " + w.Runtime
 	}
@@ -34,11 +37,17 @@ func (w Walls) Unproven() string {
 
 // prove has unproven walls verified before their first use with these programs and this kernel.
 func (r *Room) prove(ctx context.Context, p *plan, spec boundary.Spec) error {
-	if p.walls.Boundary != "container" || p.options.Rehearsal {
-		return nil
-	}
 	walls := p.walls
-	program, runtime, err := container.Programs(spec)
+	var program, runtime string
+	var err error
+	switch {
+	case p.options.Rehearsal:
+		return nil
+	case walls.Boundary == "container":
+		program, runtime, err = container.Programs(spec)
+	case walls.VMM != "":
+		program, err = vm.Program(spec)
+	}
 	if walls.Runtime = runtime; err != nil || walls.Unproven() == "" {
 		return err
 	}
@@ -57,9 +66,9 @@ func (r *Room) prove(ctx context.Context, p *plan, spec boundary.Spec) error {
 		return nil
 	}
 	// The walls alone: a mount that the user asks for is no fault of theirs.
-	s := StandIn{Nested: nested, Path: p.fetcher(r).Path, Options: Options{Boundary: walls.Boundary, Engine: walls.Engine, Runtime: walls.Runtime}}
+	s := StandIn{Nested: nested, Path: p.fetcher(r).Path, Options: Options{Boundary: walls.Boundary, Engine: walls.Engine, Runtime: walls.Runtime, VMM: walls.VMM}}
 	for _, flag := range [][2]string{
-		{"boundary", p.walls.Boundary}, {"engine", p.walls.Engine}, {"runtime", p.walls.Runtime}, {"image", p.walls.Image},
+		{"boundary", p.walls.Boundary}, {"engine", p.walls.Engine}, {"runtime", p.walls.Runtime}, {"vmm", walls.VMM}, {"image", p.walls.Image},
 		{"nested", fmt.Sprint(nested)}, {"workspace", string(workspace.Copy)},
 	} {
 		if flag[1] != "" {

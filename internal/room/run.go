@@ -37,6 +37,8 @@ type Started struct {
 	Scoped     bool
 	NoLandlock bool     // the room's own kernel has none
 	Notes      []string // what must be said of the walls, however quiet the run
+	Root       bool     // the command is root in a machine of its own
+	Desktop    string   // the socket of its screen, if it has one
 	IdleHides  []string // --hide values that matched nothing
 	workspace.SyncReport
 }
@@ -47,7 +49,8 @@ type Ended struct {
 	gate.Summary
 	TimedOut    bool
 	MemoryKills int
-	LogFailure  error // why the log is incomplete
+	Remarks     []string // on files that did not pass to or from a machine as they are
+	LogFailure  error    // why the log is incomplete
 	workspace.Changes
 	CallOuts []workspace.Skip // what a direct room has changed that the host would run
 }
@@ -160,6 +163,7 @@ type run struct {
 	noOverlay bool               // this run's boundary has failed to mount one
 	detached  *terminal.Detached // if Detach
 	viewers   atomic.Int32
+	bringBack func(context.Context) error // if the room is a machine
 }
 
 func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error) {
@@ -194,7 +198,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 		return Ended{}, err
 	}
 	spec := r.plan.walls.around(r.Room, r.spec(slices.Concat(toMounts(r.start.Mounts), own, r.plan.mounts)...))
-	spec.Nested = r.nests(r.Mode())
+	spec.Nested, spec.Machine = r.nests(r.Mode()), r.plan.machine
 	ended, err := r.supervise(ctx, spec, g, func(s wire.Started) {
 		r.begun, r.start.Walls, r.start.Scoped, r.start.NoLandlock = true, r.plan.walls, s.Scoped, s.NoLandlock
 		_ = r.lock.set(stateByte, unix.F_UNLCK) // diff, apply and allow work during the run
@@ -235,16 +239,8 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, s
 		r.plan.imageEnv = variablesOf(instance.Env)
 		s.command.Env = r.environment(r.plan)
 	}
-	defer func() {
-		if instance.MemoryKills != nil {
-			ended.MemoryKills = instance.MemoryKills()
-		}
-		if cause := instance.Stop(); errors.Is(err, errGuestGone) && ended.MemoryKills > 0 {
-			err = errors.New("the room was killed at its --memory limit; its files are kept, so run it again with more")
-		} else if errors.Is(err, errGuestGone) {
-			err = cmp.Or(cause, err)
-		}
-	}()
+	r.start.Root, r.start.Desktop, s.command.Root, r.bringBack = instance.Root, spec.Machine.Desktop, instance.Root, instance.Sync
+	defer func() { err = ended.finish(instance, err) }()
 	if err := r.saveWalls(); err != nil {
 		return ended, err
 	}
@@ -288,6 +284,11 @@ func (r *run) prepare(ctx context.Context) error {
 	}
 	if err := cmp.Or(r.checkLinks(r.plan.given), r.checkAlone(mode)); err != nil {
 		return err
+	}
+	if r.record.Stack == policy.Stranger && !r.start.New {
+		if err := r.newHome(ctx); err != nil {
+			return err
+		}
 	}
 	r.plan.sync.CanLend = !r.record.NoOverlay && !r.noOverlay && !r.CopyIgnored
 	if err := r.inWorkspace(ctx, r.lock, func(w *workspace.Workspace) (err error) {

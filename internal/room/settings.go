@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/boundary/vm"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
@@ -57,15 +58,19 @@ type Configuration struct {
 }
 
 // readSettings reads both files, and leaves out what a project's never gets.
-func (p Place) readSettings() (c Configuration, err error) {
+func (p Place) readSettings(stack policy.Stack) (c Configuration, err error) {
 	if c.user, err = config.Load(p.home); err != nil {
-		return c, err
-	}
-	if c.project, err = config.LoadProject(p.Project.Root); err != nil {
 		return c, err
 	}
 	for _, s := range c.user.Settings {
 		c.Settings = append(c.Settings, Setting{Setting: s, Origin: FromUser, File: c.user.Path})
+	}
+	if stack == policy.Stranger { // for which the project's is not even read
+		c.Trust = NoFile
+		return c, nil
+	}
+	if c.project, err = config.LoadProject(p.Project.Root); err != nil {
+		return c, err
 	}
 	const mostGlobs = 1000 // each is tried on every file, at every start, and needs no trust
 	globs := 0
@@ -89,7 +94,7 @@ func (p Place) neverGranted(s config.Setting, user config.Config) string {
 		return "only your own file defines a secret, and only --secret grants one"
 	case config.ConnectTo, config.PrivateNetworks:
 		return "only your own file says which addresses a name can lead to"
-	case config.Engine, config.Runtime:
+	case config.Engine, config.Runtime, config.VMM:
 		return "only your own file and a flag choose a program that runs outside the room"
 	case config.Env:
 		if !strings.Contains(s.Value, "=") {
@@ -134,7 +139,7 @@ func (p Place) fromTop(mount string) string {
 
 // configure decides on each setting, for a run of the room with these flags.
 func (r *Room) configure(stack policy.Stack, flags Options) (Configuration, error) {
-	c, err := r.readSettings()
+	c, err := r.readSettings(stack)
 	if err != nil {
 		return c, err
 	}
@@ -163,22 +168,37 @@ func (r *Room) configure(stack policy.Stack, flags Options) (Configuration, erro
 		}
 		c.Settings[i] = s
 	}
-	c.leaveOutOtherWalls(flags.Boundary)
+	c.leaveOutOtherWalls(stack, flags.Boundary, r.hasDisk())
 	return c, nil
 }
 
 // leaveOutOtherWalls leaves out what the run's boundary does not take. That stops no run, since a file is not written for one boundary.
-func (c Configuration) leaveOutOtherWalls(name string) {
+func (c Configuration) leaveOutOtherWalls(stack policy.Stack, name string, hasDisk bool) {
+	written := "" // a file's image is of the kind that the files' boundary takes
+	for _, s := range c.Settings {
+		if s.Key == config.Boundary && s.LeftOut != untrusted {
+			written = s.Value
+		}
+	}
 	if i := slices.IndexFunc(c.Settings, func(s Setting) bool { return s.Key == config.Boundary && s.LeftOut == "" }); i >= 0 {
 		name = cmp.Or(name, c.Settings[i].Value)
 	}
-	for i, s := range c.Settings {
-		switch {
-		case s.LeftOut != "" || name == "container":
-		case s.Key == config.Image && name != "gvisor":
-			c.Settings[i].LeftOut, c.Settings[i].remarkable = "only the container and gvisor boundaries take one", true
-		case s.Key == config.Engine || s.Key == config.Runtime:
-			c.Settings[i].LeftOut = "only the container boundary takes one"
+	name = cmp.Or(name, boundaryOf(stack))
+	for i := range c.Settings {
+		switch s := &c.Settings[i]; {
+		case s.LeftOut != "":
+		case s.Key == config.Image && IsMachine(name) != IsMachine(written):
+			s.LeftOut, s.remarkable = "a file's image is a virtual machine's only beside a boundary that is one", true
+		case s.Key == config.Image && !IsMachine(name) && name != "container" && name != "gvisor":
+			s.LeftOut, s.remarkable = "only the container and gvisor boundaries take one", true
+		case (s.Key == config.Engine || s.Key == config.Runtime) && name != "container":
+			s.LeftOut = "only the container boundary takes one"
+		case s.Key == config.VMM && name != microVM:
+			s.LeftOut = "only the microvm boundary takes one"
+		case s.Key == config.Disk && (!IsMachine(name) || name == fullVM && hasDisk):
+			s.LeftOut = "it is only for a virtual machine's new disk"
+		case (s.Key == config.Pids || s.Key == config.Nested && s.Value == "false") && name == fullVM:
+			s.LeftOut, s.remarkable = "nothing holds root in the vm boundary to it", true
 		}
 	}
 }
@@ -217,7 +237,7 @@ func (r *Room) slotOf(s Setting) slot {
 		m, _ := r.parseMount(name) // a mistake is named when the mount is checked
 		name = cmp.Or(m.Target, name)
 	case config.Memory, config.CPUs, config.Pids, config.Timeout, config.Ask, config.Nested, config.Workspace, config.CopyIgnored,
-		config.Boundary, config.Image, config.Engine, config.Runtime:
+		config.Boundary, config.Image, config.Engine, config.Runtime, config.VMM, config.Disk:
 		name = ""
 	}
 	return slot{s.Key, name}
@@ -225,6 +245,9 @@ func (r *Room) slotOf(s Setting) slot {
 
 // aboveCeiling says why a stack does not have a setting. That stops no run, since a file is not written for one stack.
 func aboveCeiling(stack policy.Stack, s Setting) string {
+	if stack == policy.Stranger {
+		return withheldFromStranger(s.Setting)
+	}
 	switch s.Key {
 	case config.Allow:
 		rules, _ := policy.ParseRules([]string{s.Value}) // it was checked with its file
@@ -274,6 +297,10 @@ func (p Place) checkSetting(s Setting) (err error) {
 		err = checkBoundary(s.Value)
 	case config.Image:
 		err = checkImageSetting(s.Value)
+	case config.VMM:
+		err = vm.CheckVMM(s.Value)
+	case config.Disk:
+		_, err = parseDisk(s.Value)
 	case config.ConnectTo:
 		_, err = gate.ParseConnectTo([]string{s.Value})
 	case config.Publish, config.HostPorts, config.Memory, config.CPUs, config.Pids, config.Timeout:
@@ -352,7 +379,7 @@ func (r *Room) Configuration() (Configuration, error) {
 		add(FromRoom, config.Workspace, string(r.record.Workspace))
 	}
 	keys := append(config.Keys(), stack)
-	defaults := map[config.Key]string{stack: string(policy.Daily), config.Workspace: string(workspace.Copy), config.Boundary: defaultBoundary, config.Ask: "false", config.CopyIgnored: "false",
+	defaults := map[config.Key]string{stack: string(policy.Daily), config.Workspace: string(workspace.Copy), config.Boundary: boundaryOf(r.record.Stack), config.Ask: "false", config.CopyIgnored: "false",
 		config.Nested: fmt.Sprint(Options{}.nests(r.Mode()))}
 	for _, key := range keys {
 		if !slices.ContainsFunc(c.Settings, func(s Setting) bool { return s.Key == key && s.LeftOut == "" }) {

@@ -47,7 +47,8 @@ func (r *Room) inWorkspace(ctx context.Context, l *lock, f func(*workspace.Works
 	}
 	w, err := workspace.Open(ctx, workspace.Config{
 		Project: r.Project, Dir: r.dir, Name: r.Name, Mode: r.record.Workspace, Running: l.running(),
-		Memory: &r.memory, JustRan: r.ran, Swept: r.unmarkLive, Policy: config.Paths(r.home), Command: r.Command, Inside: r.runJob, Progress: r.Progress,
+		MachineInUse: l.running() && r.record.Boundary == fullVM && r.hasDisk(),
+		Memory:       &r.memory, JustRan: r.ran, Swept: r.unmarkLive, Policy: config.Paths(r.home), Command: r.Command, Inside: r.runJob, Progress: r.Progress,
 	})
 	if err != nil {
 		return err
@@ -58,6 +59,7 @@ func (r *Room) inWorkspace(ctx context.Context, l *lock, f func(*workspace.Works
 
 // Review calls f with the room's workspace. The room may be running.
 func (r *Room) Review(ctx context.Context, f func(*workspace.Workspace) error) error {
+	r.catchUp(ctx)
 	return r.locked(ctx, func(l *lock) error { return r.inWorkspace(ctx, l, f) })
 }
 
@@ -80,10 +82,7 @@ func (r *Room) begin(ctx context.Context, stack policy.Stack, mode workspace.Mod
 	if err := empty(r.dir); err != nil {
 		return err
 	}
-	if err := os.Mkdir(filepath.Join(r.dir, homeDir), 0o700); err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(r.dir, homeDir, ".gitconfig"), r.Project.UserConfig(ctx), 0o644)
+	return r.newHome(ctx)
 }
 
 // empty removes all but the lock from a room's folder.

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/policy"
 )
 
 // Trust is how a project's file stands with the user.
@@ -104,7 +105,7 @@ type Grant struct {
 
 // Request reads the project's file.
 func (p Place) Request() (*Request, error) {
-	c, err := p.readSettings()
+	c, err := p.readSettings(policy.Daily)
 	if err != nil {
 		return nil, err
 	} else if c.Trust == NoFile {

@@ -15,13 +15,16 @@ import (
 	"github.com/agent-room/room/internal/boundary/container"
 	"github.com/agent-room/room/internal/boundary/gvisor"
 	"github.com/agent-room/room/internal/boundary/process"
+	"github.com/agent-room/room/internal/boundary/vm"
 	"github.com/agent-room/room/internal/devcontainer"
+	"github.com/agent-room/room/internal/image"
 )
 
 const defaultBoundary = "process"
 
 var boundaries = map[string]boundary.Boundary{
 	defaultBoundary: process.Boundary{}, "bwrap": bwrap.Boundary{}, "container": container.Boundary{}, "gvisor": gvisor.Boundary{},
+	microVM: vm.Boundary{}, fullVM: vm.Boundary{Full: true},
 }
 
 // Boundaries lists the names that Options.Boundary takes.
@@ -44,6 +47,7 @@ type Walls struct {
 	Image    string `json:"image,omitempty"`
 	Engine   string `json:"engine,omitempty"`
 	Runtime  string `json:"runtime,omitempty"`
+	VMM      string `json:"vmm,omitempty"`
 }
 
 func (p *plan) readWalls(r *Room, o Options) (err error) {
@@ -52,8 +56,11 @@ func (p *plan) readWalls(r *Room, o Options) (err error) {
 			return err
 		}
 	}
-	p.walls = Walls{Boundary: o.Boundary, Image: o.Image, Engine: o.Engine, Runtime: o.Runtime}
+	p.walls = Walls{Boundary: o.Boundary, Image: o.Image, Engine: o.Engine, Runtime: o.Runtime, VMM: o.VMM}
 	p.boundary = boundaries[p.walls.Boundary]
+	if IsMachine(o.Boundary) {
+		p.walls.Image = cmp.Or(o.Image, image.Default)
+	}
 	if len(p.argv) == 0 {
 		p.argv = p.shellCommand()
 	}

@@ -135,6 +135,12 @@ func (d *Dir) Stat(name string) (Info, error) {
 	return infoOf(&st), nil
 }
 
+// StatAt is Stat for a path that is trusted, below a folder's descriptor.
+func StatAt(dir int, name string) (Info, error) {
+	e := describe(dir, name)
+	return e.Info, e.Err
+}
+
 // Writable says why files cannot be added to or removed from the folder name.
 func (d *Dir) Writable(name string) error {
 	return d.at("write to", name, func(dir int, base string) error { return unix.Faccessat(dir, base, unix.W_OK|unix.X_OK, 0) })

@@ -28,7 +28,7 @@ func (w *Workspace) Fork(ctx context.Context, dir, label string, others ...strin
 		return nil, err
 	}
 	defer to.Close()
-	shared := []string{objectsDir, lfsDir, baseDir, bulksDir, lowerDir}
+	shared := []string{objectsDir, lfsDir, reachableDir, baseDir, bulksDir, lowerDir}
 	if want != nil {
 		shared = append(shared, keptDir, snapshotsDir+"/"+label, want.Lower)
 	} else {
@@ -46,7 +46,14 @@ func (w *Workspace) Fork(ctx context.Context, dir, label string, others ...strin
 			skipped = append(skipped, s)
 		}
 	}
-	if err := errors.Join(w.write(), w.state.Link(manifestFile, to, manifestFile), to.Mkdir(treeDir, 0o755)); err != nil {
+	if want != nil {
+		err = w.copyMachine(ctx, snapshotFile(label, machineDir), to, machineDir)
+	} else if !w.config.MachineInUse {
+		err = w.copyMachine(ctx, machineDir, to, machineDir)
+	} else {
+		skipped = append(skipped, unsavedMachine)
+	}
+	if err := errors.Join(err, w.write(), w.state.Link(manifestFile, to, manifestFile), to.Mkdir(treeDir, 0o755)); err != nil {
 		return nil, err
 	}
 	config := w.config

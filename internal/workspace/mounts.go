@@ -25,9 +25,16 @@ type Mount struct {
 // mounts gives what a synced room needs for one run.
 func (s *syncer) mounts(ctx context.Context) ([]Mount, error) {
 	project := Mount{Source: Tree(s.dir), Target: s.project.Root, Writable: true}
-	mounts := []Mount{{Source: s.path(objectsDir), Target: objectsInRoom}}
-	if _, err := s.state.Stat(lfsDir); err == nil {
-		mounts = append(mounts, Mount{Source: s.path(lfsDir), Target: lfsInRoom})
+	borrowed := ""
+	if s.options.OnlyReachable {
+		if err := s.fillReachable(ctx); err != nil {
+			return nil, err
+		}
+		borrowed = reachableDir + "/"
+	}
+	mounts := []Mount{{Source: s.path(borrowed + objectsDir), Target: objectsInRoom}}
+	if _, err := s.state.Stat(borrowed + lfsDir); err == nil {
+		mounts = append(mounts, Mount{Source: s.path(borrowed + lfsDir), Target: lfsInRoom})
 	}
 	switch {
 	case s.config.Mode == Direct:

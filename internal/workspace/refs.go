@@ -28,6 +28,7 @@ type gitState struct {
 
 	// The top repository's alone, and they cover its submodules.
 	Fingerprint string
+	Narrow      bool // the refs are those of SyncOptions.OnlyReachable
 	Tracked     map[string]bool
 	Submodules  map[string]bool
 	Excludes    string

@@ -97,6 +97,9 @@ func (w *Workspace) finishRestore(ctx context.Context) error {
 	if err = errors.Join(err, savedErr, shiftsErr); err == nil {
 		err = w.become(ctx, want, saved, shifts)
 	}
+	if err == nil && !slices.Contains(want.Skipped, unsavedMachine) {
+		err = w.copyMachine(ctx, snapshotFile(r.Label, machineDir), w.state, machineDir)
+	}
 	if err != nil {
 		return fmt.Errorf("restoring %s: %w; the next command on this room goes on with it", r.Label, err)
 	}

@@ -25,7 +25,7 @@ func (s *syncer) readGitIfChanged(ctx context.Context) (*repository, error) {
 	fingerprint := s.project.fingerprint(s.Git.Submodules)
 	// An overlay reads the whole index only to check --hide against it.
 	wholeIndex := s.config.Mode != Overlay || len(s.options.Hide) > 0
-	if fingerprint == s.Git.Fingerprint && (s.config.Mode != Overlay || !wholeIndex) && !slices.ContainsFunc(s.repos(), s.lacksGit) {
+	if fingerprint == s.Git.Fingerprint && s.Git.Narrow == s.options.OnlyReachable && (s.config.Mode != Overlay || !wholeIndex) && !slices.ContainsFunc(s.repos(), s.lacksGit) {
 		return nil, nil
 	}
 	index := Project.readIndex
@@ -66,6 +66,11 @@ func (s *syncer) takeGit(ctx context.Context, top *repository) error {
 		}
 		if err := s.borrowObjects(ctx, r.Project); err != nil {
 			return err
+		}
+		if s.options.OnlyReachable {
+			if err := r.narrowRefs(ctx, host); err != nil {
+				return err
+			}
 		}
 		for _, name := range host.submodules {
 			s.Git.Submodules[r.at+name] = true
@@ -126,7 +131,7 @@ func (s *syncer) syncGit(ctx context.Context, top *repository) error {
 		}
 	}
 	if complete {
-		s.Git.Fingerprint = top.fingerprint
+		s.Git.Fingerprint, s.Git.Narrow = top.fingerprint, s.options.OnlyReachable
 	}
 	return nil
 }

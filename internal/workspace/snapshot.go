@@ -156,8 +156,15 @@ func (w *Workspace) snapshot(ctx context.Context, label string, undone bool) (*s
 		}
 	}
 	const unfinished = ".new"
+	if err = w.state.RemoveAll(snapshotsDir + "/" + unfinished); w.config.MachineInUse {
+		s.Skipped = append(s.Skipped, unsavedMachine)
+	} else if err == nil && !w.movingMachine {
+		err = w.copyMachine(ctx, machineDir, w.state, snapshotFile(unfinished, machineDir))
+	}
+	if err != nil {
+		return nil, errors.Join(err, w.state.RemoveAll(snapshotsDir+"/"+unfinished))
+	}
 	if err := errors.Join(
-		w.state.RemoveAll(snapshotsDir+"/"+unfinished),
 		writeGob(w, snapshotFile(unfinished, listFile), s), writeGob(w, snapshotFile(unfinished, aboutFile), s.Snapshot),
 		w.state.Link(manifestFile, w.state, snapshotFile(unfinished, manifestFile)),
 		w.replaceByLinks(ctx, bulksDir, snapshotFile(unfinished, bulksDir)),

@@ -17,6 +17,8 @@ type SyncOptions struct {
 	MountPoints []string // paths in the project over which a file will be mounted
 	From        Start    // for a copy
 	CanLend     bool     // the room can be given an overlay
+	// OnlyReachable gives the room the history of what is checked out, and no other branch, stash or dropped commit.
+	OnlyReachable bool
 }
 
 // A SyncReport says what the room must be shown after a sync, and what the user should know.

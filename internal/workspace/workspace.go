@@ -48,13 +48,14 @@ const (
 
 // A Config says which workspace to open, and lends it what only a room has.
 type Config struct {
-	Project   Project
-	Dir, Name string // the room's folder and name
-	Mode      Mode
-	Running   bool
-	Memory    *Memory  // if any
-	JustRan   bool     // the caller has seen the last run end
-	Policy    []string // the files and folders that room reads its own configuration from
+	Project      Project
+	Dir, Name    string // the room's folder and name
+	Mode         Mode
+	Running      bool
+	MachineInUse bool     // the run has the machine's disk
+	Memory       *Memory  // if any
+	JustRan      bool     // the caller has seen the last run end
+	Policy       []string // the files and folders that room reads its own configuration from
 	// Swept is told when a direct run has left no .git of its own in the project.
 	Swept func()
 	// Command spells out, for messages, a command of room's that acts on this room.
@@ -81,6 +82,7 @@ type Workspace struct {
 	host, state, tree, lower *safefs.Dir
 	fresh                    bool // it has never been synced
 	learned                  bool // looking at the room has added to the manifest
+	movingMachine            bool // a snapshot need not copy its disk
 	manifest
 
 	journal struct {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/vm/inside"
 	"github.com/agent-room/room/internal/text"
@@ -67,22 +68,7 @@ func (m *machine) fail(cause error) {
 	}
 }
 
-// A fault is the machine's own, and shows the end of its console.
-type fault struct {
-	cause   error
-	console []string
-	fix     string
-}
-
-func (f fault) Error() string {
-	message := fmt.Sprintf("%v; %s", f.cause, f.fix)
-	if len(f.console) == 0 {
-		return message + "; its console is empty"
-	}
-	return message + "; its console ends:\n  " + strings.Join(f.console, "\n  ")
-}
-
-func (m *machine) isOwnFault(err error) bool { return errors.As(err, new(fault)) }
+func (m *machine) isOwnFault(err error) bool { return errors.As(err, new(boundary.Fault)) }
 
 // explain ends a machine that has failed, and says how. Without a cause, it looks for one.
 func (m *machine) explain(cause error) error {
@@ -92,20 +78,20 @@ func (m *machine) explain(cause error) error {
 	if earlier := context.Cause(m.failed); earlier != context.Canceled { //nolint:errorlint // only that very value means none
 		return earlier
 	}
-	f := fault{cause, m.console.tail(), "its files are kept as of their last sync, so run it again"}
+	f := boundary.Fault{Cause: cause, Console: m.console.tail(), Fix: "its files are kept as of their last sync, so run it again"}
 	if !m.heard {
-		f.fix = "check that the image's kernel suits a virtual machine, or make a new image with room image build"
+		f.Fix = "check that the image's kernel suits a virtual machine, or make a new image with room image build"
 	}
 	switch {
-	case len(f.console) > 0 && strings.Contains(f.console[len(f.console)-1], kernelPanic):
-		f.cause = errors.New("the machine's kernel panicked")
+	case len(f.Console) > 0 && strings.Contains(f.Console[len(f.Console)-1], kernelPanic):
+		f.Cause = errors.New("the machine's kernel panicked")
 	case cause != nil:
 	case complaint == "":
-		f.cause = errors.New("the machine has stopped")
-	case len(f.console) == 0 && !strings.Contains(complaint, m.plan.vmm.program):
+		f.Cause = errors.New("the machine has stopped")
+	case len(f.Console) == 0 && !strings.Contains(complaint, m.plan.vmm.program):
 		return launch.Failure(complaint) // the cell's
 	default:
-		f.cause = fmt.Errorf("the monitor has ended: %s", text.Line(strings.Join(strings.Fields(complaint), " ")))
+		f.Cause = fmt.Errorf("the monitor has ended: %s", text.Line(strings.Join(strings.Fields(complaint), " ")))
 	}
 	return f
 }
@@ -204,9 +190,9 @@ func (m *machine) furnish(setup inside.Setup) error {
 }
 
 func (m *machine) diskFull(consequence string) error {
-	f := fault{fmt.Errorf("the machine's disk of %s is full, so %s", text.Size(m.plan.diskSize()), consequence), m.console.tail(), "give a larger --disk"}
+	f := boundary.Fault{Cause: fmt.Errorf("the machine's disk of %s is full, so %s", text.Size(m.plan.diskSize()), consequence), Console: m.console.tail(), Fix: "give a larger --disk"}
 	if m.plan.Machine.Lasting != "" {
-		f.fix = "remove something in the machine, or drop its disk with room reset and give a larger --disk"
+		f.Fix = "remove something in the machine, or drop its disk with room reset and give a larger --disk"
 	}
 	return f
 }

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"net"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -19,6 +20,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/tree"
 	"github.com/agent-room/room/internal/boundary/vm/inside"
 	"github.com/agent-room/room/internal/mirror"
+	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -28,6 +30,8 @@ const PorterName = "room:porter"
 
 // Over this descriptor, the porter gets its errand and then the files channel.
 const errandFD = wire.FD
+
+const spoolFD = errandFD + 1
 
 type errand struct {
 	Trees  []mirror.Tree
@@ -60,7 +64,8 @@ func carry() error {
 	if err != nil {
 		return nil //nolint:nilerr // the machine has not started
 	}
-	return mirror.Serve(channel, e.Trees, e.Limits, func(remark string) { fmt.Println(strings.ReplaceAll(remark, "\n", `\n`)) })
+	host := mirror.Host{Trees: e.Trees, Limits: e.Limits, Spool: os.NewFile(spoolFD, "spool"), Note: func(remark string) { fmt.Println(text.Line(remark)) }}
+	return host.Serve(channel)
 }
 
 // trees gives each mount that shows, parents first, with the mount points that it has in it.
@@ -89,6 +94,11 @@ type porter struct {
 }
 
 func (p *plan) startPorter() (*porter, error) {
+	spool, err := os.Create(filepath.Join(p.Dir, "spool")) // which loses its name with the folder
+	if err != nil {
+		return nil, err
+	}
+	defer spool.Close()
 	errands, theirs, err := launch.SocketPair()
 	if err != nil {
 		return nil, err
@@ -107,12 +117,12 @@ func (p *plan) startPorter() (*porter, error) {
 		carrier.said <- said
 		close(carrier.said)
 	}()
-	cell := process.Cell{Plan: tree.Plan{Mounts: p.Mounts}, Path: boundary.Program, Args: []string{PorterName, p.label()}, Files: []*os.File{theirs}, Stdout: output}
+	cell := process.Cell{Plan: tree.Plan{Mounts: p.Mounts}, Path: boundary.Program, Args: []string{PorterName, p.label()}, Files: []*os.File{theirs, spool}, Stdout: output}
 	if carrier.Child, err = cell.Start(); err != nil {
 		return nil, errors.Join(err, errands.Close())
 	}
-	const bytesPerFile = 4 << 10 // no disk of the machine's holds more files than that
-	e := errand{Limits: mirror.Limits{Bytes: p.diskSize(), Files: int(p.diskSize() / bytesPerFile)}}
+	const bytesPerFile, mostFiles = 4 << 10, 2 << 20
+	e := errand{Limits: mirror.Limits{Bytes: p.diskSize(), Files: int(min(p.diskSize()/bytesPerFile, mostFiles))}}
 	e.Trees, carrier.places = trees(p.Mounts)
 	_ = wire.Send(errands, e) // if this fails it has ended, and says why
 	return carrier, nil

@@ -104,8 +104,8 @@ func (p *plan) cell(h hardware, scratch *os.File, restoring bool) (process.Cell,
 	c := process.Cell{Path: program, Args: append([]string{p.vmm.program + " for " + p.label()}, args...), Group: p.group, LargestFile: max(p.diskSize(), 2*h.memory<<20), Plan: tree.Plan{
 		System: []string{"/usr", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache", "/etc/alternatives"},
 		Mounts: []boundary.Mount{
-			{Source: program, Target: program}, {Source: p.image.Kernel.File, Target: kernelInCell}, {Source: initrd, Target: initrdInCell},
-			{Source: p.image.Root, Target: imageInCell}, {Source: scratch.Name(), Target: scratchInCell, Writable: true},
+			{Source: program, Target: program}, {Source: p.image.Kernel.File(), Target: kernelInCell}, {Source: initrd, Target: initrdInCell},
+			{Source: p.image.Root(), Target: imageInCell}, {Source: scratch.Name(), Target: scratchInCell, Writable: true},
 		},
 	}}
 	if prefix := filepath.Dir(filepath.Dir(program)); !tree.Below(program, "/usr") { // an installation of its own has its libraries and firmware beside it
@@ -197,7 +197,8 @@ func (m *machine) showScreen(path string) (err error) {
 	if path == "" {
 		return nil
 	}
-	os.Remove(path) // which a killed run leaves
+	os.Remove(path)                            // which a killed run leaves
+	_ = os.MkdirAll(filepath.Dir(path), 0o700) // the next step fails too
 	if m.screen, err = net.ListenUnix("unix", &net.UnixAddr{Name: path}); err != nil {
 		return fmt.Errorf("making the desktop's socket: %w", err)
 	}

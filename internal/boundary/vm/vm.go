@@ -134,7 +134,7 @@ func (b Boundary) plan(spec boundary.Spec) (p *plan, err error) {
 	case p.vmm.needsELF && !p.image.Kernel.ELF:
 		return nil, fmt.Errorf("%s boots only an unpacked kernel, which the image %s does not have; drop --vmm, or use an image from room image build", p.vmm.name, spec.Image)
 	case spec.Machine.Desktop != "" && !p.image.Desktop:
-		return nil, fmt.Errorf("the machine's image has no desktop; make one with room image build --desktop --name desktop, and give --image desktop to a new room")
+		return nil, fmt.Errorf("the machine's image has no desktop; make one with room image build --desktop desktop, and give --image desktop to a new room")
 	}
 	var share cgroup.Limits // whole processors need no cgroup
 	if cpus := spec.Limits.CPUs; cpus != math.Trunc(cpus) {
@@ -190,6 +190,18 @@ func VMMs() (names []string) {
 		names = append(names, v.name)
 	}
 	return names
+}
+
+// CheckVMM refuses a name that is not one of them.
+func CheckVMM(name string) error {
+	_, err := findVMM(name)
+	return err
+}
+
+// HasAgent reports whether a Spec's image was built with an agent.
+func HasAgent(spec boundary.Spec, agent string) bool {
+	i, err := (&plan{Spec: spec}).findImage()
+	return err == nil && slices.Contains(i.Agents, agent)
 }
 
 func findVMM(name string) (vmm, error) {

@@ -174,7 +174,7 @@ func (m *machine) sync(request Request, r *Report) error {
 	if m.copy == nil {
 		return nil
 	}
-	return m.copy.Sync()
+	return m.copy.Sync(request.Last)
 }
 
 func memoryKills() (kills int) {

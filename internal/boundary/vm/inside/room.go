@@ -3,6 +3,7 @@ package inside
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -44,6 +45,9 @@ func makeRoom(ask func() (Setup, error)) error {
 		return err
 	}
 	for i, place := range setup.Places {
+		if boot.Full && place.Target == boundary.ImageBundle && !place.Writable && install(trees, strconv.Itoa(i), place.Target) == nil {
+			continue
+		}
 		if err := attach(trees, strconv.Itoa(i), place); err != nil {
 			return err
 		}
@@ -140,6 +144,21 @@ func attach(dir int, name string, place Place) (err error) {
 		return err
 	}
 	return unix.MoveMount(fd, "", unix.AT_FDCWD, place.Target, unix.MOVE_MOUNT_F_EMPTY_PATH|follow)
+}
+
+// install puts a copy of a file in the room's root.
+func install(dir int, name, target string) error {
+	fd, err := unix.Openat(dir, name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	file := os.NewFile(uintptr(fd), name)
+	defer file.Close()
+	data, err := io.ReadAll(file)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(target, data, 0o644)
 }
 
 // forgoPrivileges leaves this process its capabilities, and no way for what it executes to get any, even as uid 0.

@@ -1,0 +1,203 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-room/room/internal/image"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/text"
+)
+
+func (a *app) image() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "image COMMAND",
+		Short: "Build, pull, import, list and remove the images of virtual machines",
+		Long: `Keep the images that the microvm and vm boundaries boot. A run takes the one named
+default, or the one that --image names by its name or digest.`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return fmt.Errorf("there is no command room image %.80s; use build, pull, import, ls or rm", args[0])
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(a.imageBuild(), a.imagePull(), a.imageImport(), a.imageLs(), a.imageRm())
+	return cmd
+}
+
+type imageReport struct {
+	Name    string    `json:"name"`
+	Digest  string    `json:"digest"` // "" if it is damaged
+	Created time.Time `json:"created"`
+	Bytes   int64     `json:"bytes"`
+	Kernel  string    `json:"kernel"` // "" if it borrows the default one's
+	Desktop bool      `json:"desktop"`
+	Agents  []string  `json:"agents"`
+}
+
+func describeImage(i *image.Image) imageReport {
+	r := imageReport{i.Name, i.Digest, i.Created, i.Size(), "", i.Desktop, orEmpty(i.Agents)}
+	if i.Kernel != nil {
+		r.Kernel = i.Kernel.Release
+	}
+	return r
+}
+
+func (r imageReport) short() string { return fmt.Sprintf("%.19s", r.Digest) }
+
+func (a *app) images() (image.Store, error) {
+	store, err := room.Images()
+	store.Progress = a.progress()
+	return store, err
+}
+
+// addImage is the end of each command that makes one.
+func (a *app) addImage(add func(image.Store) (*image.Image, error)) error {
+	store, err := a.images()
+	if err != nil {
+		return err
+	}
+	i, err := add(store)
+	if err != nil {
+		return err
+	}
+	r, flag := describeImage(i), ""
+	if i.Name != image.Default {
+		flag = " --image " + text.Shell(i.Name)
+	}
+	if a.say("the image %s is %s, %s; to use it: room run --boundary microvm%s", r.Name, r.short(), text.Size(r.Bytes), flag); r.Kernel == "" {
+		a.say("it has no kernel, and boots with that of the image %s", image.Default)
+	}
+	return report(a, os.Stdout, r)
+}
+
+func (a *app) imageBuild() *cobra.Command {
+	var r image.Recipe
+	var agents []string
+	cmd := &cobra.Command{
+		Use:   "build [flags] [NAME]",
+		Short: "Make an image from Debian's packages",
+		Long: `Make an image with a kernel, git, curl, bash, certificates and a compiler. It takes a few
+minutes, and needs mmdebstrap and no root. Its name is default unless you give one.`,
+		Example: `  room image build --package python3 --agent claude
+  room image build --desktop desktop`,
+		Args: arguments(0, 1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if r.Name = append(args, image.Default)[0]; !a.quiet && !a.json {
+				r.Log = os.Stderr
+			}
+			if cmd.Flags().Changed("name") {
+				return fmt.Errorf("-n names a room; to name the image, write room image build %s", text.Shell(a.name))
+			}
+			for _, name := range slices.Compact(slices.Sorted(slices.Values(agents))) {
+				preset, err := policy.LoadPreset(name)
+				if err != nil {
+					return fmt.Errorf("there is no agent %.80q; use one of %s", name, strings.Join(policy.PresetNames(), ", "))
+				}
+				r.Agents = append(r.Agents, image.Agent{Command: name, Package: preset.Package})
+			}
+			return a.addImage(func(s image.Store) (*image.Image, error) { return s.Build(cmd.Context(), r) })
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&r.Packages, "package", nil, "add Debian's `PACKAGE`")
+	flags.StringSliceVar(&agents, "agent", nil, "add the latest release of `AGENT` from npm: "+strings.Join(policy.PresetNames(), ", "))
+	flags.StringVar(&r.Suite, "suite", "", "build on Debian's `SUITE`, and not on the host's")
+	flags.StringVar(&r.Output, "output", "", "also write the image to `FILE`, for room image import")
+	flags.BoolVar(&r.Desktop, "desktop", false, "add a desktop with Chromium, for room run --boundary vm --desktop")
+	flags.BoolVar(&r.NoCompiler, "no-compiler", false, "leave out gcc, g++ and make")
+	return cmd
+}
+
+func (a *app) imagePull() *cobra.Command {
+	return &cobra.Command{
+		Use:     "pull [flags] REFERENCE [NAME]",
+		Short:   "Get an image from a registry",
+		Example: "  room image pull registry.example.com/team/tools:1 tools",
+		Args:    arguments(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.addImage(func(s image.Store) (*image.Image, error) { return s.Pull(cmd.Context(), args[0], args[len(args)-1]) })
+		},
+	}
+}
+
+func (a *app) imageImport() *cobra.Command {
+	return &cobra.Command{
+		Use:     "import [flags] FILE NAME",
+		Short:   "Take an image from an OCI layout or a docker archive",
+		Example: "  podman save -o tools.tar localhost/tools && room image import tools.tar tools",
+		Args:    arguments(2, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.addImage(func(s image.Store) (*image.Image, error) { return s.Import(cmd.Context(), args[0], args[1]) })
+		},
+	}
+}
+
+func (a *app) imageLs() *cobra.Command {
+	return &cobra.Command{
+		Use:   "ls [flags]",
+		Short: "List the images",
+		Args:  arguments(0, 0),
+		RunE: func(*cobra.Command, []string) error {
+			store, err := a.images()
+			if err != nil {
+				return err
+			}
+			images, err := store.List()
+			if err != nil {
+				return err
+			}
+			reports := []imageReport{}
+			for _, i := range images {
+				reports = append(reports, describeImage(i))
+			}
+			if a.json || len(reports) == 0 {
+				a.say("there are no images; room image build makes one")
+				return report(a, os.Stdout, reports)
+			}
+			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+			fmt.Fprintln(table, "NAME\tDIGEST\tCREATED\tSIZE\tKERNEL\tWITH")
+			for _, r := range reports {
+				if r.Desktop {
+					r.Agents = append(r.Agents, "desktop")
+				}
+				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", text.Line(r.Name), cmp.Or(r.short(), "damaged"), r.Created.Format(time.DateOnly), text.Size(r.Bytes),
+					text.Line(cmp.Or(r.Kernel, "-")), text.Line(cmp.Or(text.List(r.Agents), "-")))
+			}
+			return table.Flush()
+		},
+	}
+}
+
+func (a *app) imageRm() *cobra.Command {
+	return &cobra.Command{
+		Use:   "rm [flags] NAME",
+		Short: "Remove an image",
+		Long:  "Remove a name, or with a digest all of its names. A room whose machine has a disk over the image keeps its own copy.",
+		Args:  arguments(1, 1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			store, err := a.images()
+			if err != nil {
+				return err
+			}
+			names, err := store.Remove(args[0])
+			if err != nil {
+				return err
+			}
+			a.say("removed the image %s", text.List(names))
+			return report(a, os.Stdout, struct {
+				Removed []string `json:"removed"`
+			}{names})
+		},
+	}
+}

@@ -1,0 +1,40 @@
+package cli
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+func (a *app) reset() *cobra.Command {
+	return &cobra.Command{
+		Use:   "reset [flags]",
+		Short: "Give the room's virtual machine a fresh disk",
+		Long: `Take away the disk that the room has under --boundary vm, so that its next run starts
+from the image again. The room's files and its home folder stay. The old disk goes
+into a snapshot, and takes space until that is removed.`,
+		Args: arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var saved string
+			r, err := a.inRoom(cmd.Context(), func(_ *room.Room, w *workspace.Workspace) (err error) {
+				saved, err = w.ResetMachine(cmd.Context())
+				return err
+			})
+			if err != nil {
+				return err
+			}
+			if saved == "" {
+				a.say("%s has no machine's disk, so there is nothing to reset", r.Name)
+			} else {
+				a.say("the next run starts from the image; to go back: %s; to free the space: %s", r.Command("restore", saved), r.Command("snapshot", "--rm", saved))
+			}
+			return report(a, os.Stdout, struct {
+				Room  string `json:"room"`
+				Saved string `json:"saved"` // "" if it had no disk
+			}{r.Name, saved})
+		},
+	}
+}

@@ -1,0 +1,197 @@
+package image
+
+import (
+	"cmp"
+	"context"
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"github.com/google/go-containerregistry/pkg/v1/types"
+
+	"github.com/agent-room/room/internal/text"
+)
+
+// A Recipe says what to build.
+type Recipe struct {
+	Name       string
+	Suite      string // Debian's; none means the host's
+	Packages   []string
+	Agents     []Agent
+	NoCompiler bool
+	Desktop    bool
+	Output     string    // if set, the image is also written to this file
+	Log        io.Writer // if set, it is shown the tools' own messages
+}
+
+// An Agent is a command, and the package on npm that has it.
+type Agent struct{ Command, Package string }
+
+var (
+	basics   = []string{"apt", "git", "curl", "ca-certificates", "kmod", "procps", "less", "netbase"}
+	compiler = []string{"gcc", "g++", "libc6-dev", "make"}
+	desktop  = []string{"xserver-xorg-core", "xserver-xorg-input-evdev", "openbox", "xterm", "chromium", "fonts-dejavu-core"}
+)
+
+// finishing runs in mmdebstrap's namespaces, with the new root as its argument.
+//
+//go:embed finish.sh
+var finishing string
+
+// Build makes an image from Debian's packages, with mmdebstrap.
+func (s Store) Build(ctx context.Context, r Recipe) (*Image, error) {
+	if err := r.check(); err != nil {
+		return nil, err
+	}
+	var output *os.File
+	if r.Output != "" { // a mistake in it should not show only after minutes
+		var err error
+		if output, err = openUnnamed(r.Output); err != nil {
+			return nil, err
+		}
+		defer output.Close()
+	}
+	w, err := s.newWorkshop()
+	if err != nil {
+		return nil, err
+	}
+	defer w.close()
+	layer, err := w.bootstrap(ctx, r)
+	if err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
+	}
+	config, content := r.config(layer.Digest), blob{layer.Size, func() (io.ReadCloser, error) { return os.Open(w.path("layer")) }}
+	i, err := w.add(ctx, source{config, []blob{content}}, r.Name)
+	if err != nil || output == nil {
+		return i, err
+	}
+	file, err := content.open()
+	if err == nil {
+		defer file.Close()
+		if err = writeLayout(output, config, layer, file); err == nil {
+			err = giveName(output, r.Output)
+		}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the image %s is made, and %s is not: %w; free some space, and build it again", r.Name, r.Output, err)
+	}
+	return i, nil
+}
+
+func (r Recipe) check() error {
+	plain := regexp.MustCompile(`^[a-z0-9][a-z0-9+.-]{0,100}$`)
+	for _, name := range r.Packages {
+		if !plain.MatchString(name) {
+			return fmt.Errorf("bad --package %.80q: give the name of one of Debian's, as in python3", name)
+		}
+	}
+	if r.Suite != "" && !plain.MatchString(r.Suite) {
+		return fmt.Errorf("bad --suite %.80q: give one of Debian's, as in %s", r.Suite, fallbackSuite)
+	} else if runtime.GOARCH != "amd64" {
+		return errors.New("machines and their images are only for x86-64; use --boundary gvisor")
+	} else if _, err := exec.LookPath("mmdebstrap"); err != nil {
+		return errors.New("building an image needs mmdebstrap; install it, as with sudo apt install mmdebstrap uidmap debian-archive-keyring, or use room image import")
+	} else if _, err := exec.LookPath("npm"); err != nil && len(r.Agents) > 0 {
+		return errors.New("--agent needs npm, which fetches it; install npm, or drop the flag")
+	}
+	return CheckName(r.Name)
+}
+
+func (r Recipe) commands() (commands []string) {
+	for _, a := range r.Agents {
+		commands = append(commands, a.Command)
+	}
+	return commands
+}
+
+func (r Recipe) config(layer v1.Hash) []byte {
+	c := v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, Created: v1.Time{Time: time.Now().UTC()}, RootFS: v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{layer}}}
+	c.Config.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
+	if c.Config.Labels = map[string]string{agentsLabel: strings.Join(r.commands(), " ")}; r.Desktop {
+		c.Config.Labels[desktopLabel] = "true"
+	}
+	data, _ := json.Marshal(c) // which cannot fail
+	return data
+}
+
+// bootstrap writes the root as a tar file.
+func (w *workshop) bootstrap(ctx context.Context, r Recipe) (layer v1.Descriptor, err error) {
+	packages, kernel := slices.Concat(basics, r.Packages), "linux-image-cloud-amd64"
+	if !r.NoCompiler {
+		packages = append(packages, compiler...)
+	}
+	if r.Desktop { // the cloud kernel has no graphics
+		packages, kernel = append(packages, desktop...), "linux-image-amd64"
+	}
+	args := []string{"--variant=essential", "--format=tar", "--mode=" + map[bool]string{true: "root", false: "unshare"}[os.Geteuid() == 0], "--dpkgopt=force-unsafe-io"}
+	for _, dir := range []string{"doc", "man", "info", "locale"} {
+		args = append(args, "--dpkgopt=path-exclude=/usr/share/"+dir+"/*")
+	}
+	args = append(args, "--dpkgopt=path-include=/usr/share/doc/*/copyright", "--dpkgopt=path-include=/usr/share/man/man?")
+	if len(r.Agents) > 0 {
+		// Their scripts run in the image, with no network, and never on the host.
+		install := []string{"install", "--global", "--prefix", w.path("agents"), "--ignore-scripts", "--no-audit", "--no-fund", "--"}
+		for _, a := range r.Agents {
+			install = append(install, a.Package)
+		}
+		if err := r.run(w.tool(ctx, "npm", install...), "check npm's registry, or drop --agent"); err != nil {
+			return layer, err
+		}
+		packages, args = append(packages, "nodejs"), append(args, "--customize-hook=sync-in "+text.Shell(w.path("agents"))+" /usr/local")
+	}
+	suite, sources := hostSources(ctx, r.Suite)
+	cmd := w.tool(ctx, "mmdebstrap", slices.Concat(args, []string{"--include=" + strings.Join(packages, ","), "--customize-hook=" + finishing, suite, "-"}, sources)...)
+	cmd.Env = slices.Concat(aptProxies(ctx), os.Environ(), []string{"ROOM_KERNEL=" + kernel, "ROOM_AGENTS=" + strings.Join(r.commands(), " ")})
+	out, err := os.Create(w.path("layer"))
+	if err != nil {
+		return layer, err
+	}
+	defer out.Close()
+	cmd.Stdout = out
+	if err := r.run(cmd, "check the names of packages, the network, the space in TMPDIR, and that you have newuidmap and ids in /etc/subuid"); err != nil {
+		return layer, err
+	}
+	layer.MediaType = types.OCIUncompressedLayer
+	layer.Digest, layer.Size, err = v1.SHA256(io.NewSectionReader(out, 0, 1<<62))
+	return layer, err
+}
+
+// tool prepares a program that is interrupted as a terminal would, so that it clears its own files. Those may belong to ids that only it can use.
+func (w *workshop) tool(ctx context.Context, name string, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, name, args...)
+	cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Setsid: true}
+	cmd.Cancel, cmd.WaitDelay = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }, time.Minute
+	return cmd
+}
+
+func (r Recipe) run(cmd *exec.Cmd, fix string) error {
+	var said strings.Builder
+	if cmd.Stderr = &said; r.Log != nil {
+		cmd.Stderr = io.MultiWriter(&said, r.Log)
+	}
+	if err := cmd.Run(); err != nil {
+		return fmt.Errorf("%s has failed (%s); %s", filepath.Base(cmd.Path), cmp.Or(firstError(said.String()), err.Error()), fix)
+	}
+	return nil
+}
+
+func firstError(log string) string {
+	for line := range strings.Lines(log) {
+		if strings.HasPrefix(line, "E: ") || strings.HasPrefix(line, "npm error") || strings.HasPrefix(line, "npm ERR!") {
+			return fmt.Sprintf("%.300s", strings.TrimSpace(line))
+		}
+	}
+	return ""
+}

@@ -1,0 +1,230 @@
+// Package image keeps the known images that virtual machines boot.
+//
+// An image is a read-only disk file, with the kernel and drivers that were found in it. No archive is ever unpacked on
+// the host: its entries go straight into that disk, so no name or link in one can lead anywhere.
+package image
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// Default is the name of the image that a machine has unless another is named.
+const Default = "default"
+
+// format is the version of all that is in a store.
+const format = 1
+
+// Names in an image's folder. The drivers' files are beside them.
+const (
+	recordFile = "image.json"
+	rootFile   = "root"
+	kernelFile = "kernel"
+)
+
+// An Image is what its folder's record says.
+type Image struct {
+	Format     int             `json:"format"`
+	Name       string          `json:"name,omitempty"` // by which it was opened
+	Digest     string          `json:"digest"`         // of its configuration, which holds those of its layers
+	Created    time.Time       `json:"created"`
+	Filesystem string          `json:"filesystem"`
+	Env        []string        `json:"env"`
+	Desktop    bool            `json:"desktop"`
+	Agents     []string        `json:"agents"`
+	Kernel     *Kernel         `json:"kernel"` // nil if it has none
+	Files      map[string]file `json:"files"`  // the root
+
+	dir string
+}
+
+// A Kernel is one that has been found in an image.
+type Kernel struct {
+	Release string              `json:"release"`
+	ELF     bool                `json:"elf"`     // it has been unpacked, which saves a machine the time
+	Drivers map[string][]string `json:"drivers"` // the files to load for each, in order; none if it is built in
+	Files   map[string]file     `json:"files"`
+
+	dir string
+}
+
+type file struct {
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256"`
+}
+
+// Root is the path of the image's disk.
+func (i *Image) Root() string { return filepath.Join(i.dir, rootFile) }
+
+// Size is that of all its files.
+func (i *Image) Size() (bytes int64) {
+	for _, f := range i.paths() {
+		bytes += f.Size
+	}
+	return bytes
+}
+
+// File is the path of the kernel itself.
+func (k *Kernel) File() string { return filepath.Join(k.dir, kernelFile) }
+
+// Digest tells kernels apart.
+func (k *Kernel) Digest() string { return k.Files[kernelFile].SHA256 }
+
+// Modules gives the files to load for some drivers, in order.
+func (k *Kernel) Modules(drivers ...string) (paths []string, err error) {
+	for _, driver := range drivers {
+		files, ok := k.Drivers[driver]
+		if !ok {
+			return nil, fmt.Errorf("the image's kernel, %.80q, has no driver %s; use an image from room image build", k.Release, driver)
+		}
+		for _, name := range files {
+			if path := filepath.Join(k.dir, name); !slices.Contains(paths, path) {
+				paths = append(paths, path)
+			}
+		}
+	}
+	return paths, nil
+}
+
+func (i *Image) paths() map[string]file {
+	paths := map[string]file{i.Root(): i.Files[rootFile]}
+	if i.Kernel != nil {
+		for name, f := range i.Kernel.Files {
+			paths[filepath.Join(i.Kernel.dir, name)] = f
+		}
+	}
+	return paths
+}
+
+// sealed is the time that an image's files are given. One that has another has been written since.
+var sealed = time.Unix(1e9, 0)
+
+var errNewer = errors.New("upgrade room")
+
+func load(dir string) (*Image, error) {
+	i := &Image{dir: dir}
+	if err := readRecord(filepath.Join(dir, recordFile), i, &i.Format); err != nil {
+		return nil, err
+	}
+	if i.Kernel != nil {
+		i.Kernel.dir = dir
+	}
+	return i, nil
+}
+
+func readRecord[T Image | tag](path string, into *T, version *int) error {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	switch err := json.Unmarshal(data, into); {
+	case *version > format:
+		return fmt.Errorf("%s has format %d, and this release reads up to %d; %w", path, *version, format, errNewer)
+	case err != nil || *version < 1:
+		return fmt.Errorf("%s is damaged", path)
+	}
+	return nil
+}
+
+func (i *Image) writeRecord(dir string) error {
+	data, _ := json.MarshalIndent(i, "", "  ") // which cannot fail
+	return writeFlushed(filepath.Join(dir, recordFile), append(data, '\n'))
+}
+
+func writeFlushed(path string, data []byte) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(data)
+	return cmp.Or(err, f.Sync(), f.Close())
+}
+
+// check reads only the files whose size or time has changed, since it is on the way of every start.
+func (i *Image) check() error {
+	paths := i.paths()
+	for _, path := range slices.Sorted(maps.Keys(paths)) {
+		if info, err := os.Stat(path); err == nil && info.Size() == paths[path].Size && info.ModTime().Equal(sealed) {
+			continue
+		}
+		if now, err := measure(path); err != nil {
+			return err
+		} else if now != paths[path] {
+			return fmt.Errorf("%s no longer matches its digest", path)
+		}
+		_ = os.Chtimes(path, time.Time{}, sealed) // or it is read again
+	}
+	return nil
+}
+
+func measure(path string) (file, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return file{}, err
+	}
+	defer f.Close()
+	hash := sha256.New()
+	size, err := io.Copy(hash, f)
+	return file{size, fmt.Sprintf("%x", hash.Sum(nil))}, err
+}
+
+// seal flushes a finished file, and makes it read-only.
+func seal(path string) (file, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return file{}, err
+	}
+	defer f.Close()
+	measured, err := measure(path)
+	return measured, cmp.Or(err, f.Sync(), f.Chmod(0o444), os.Chtimes(path, time.Time{}, sealed))
+}
+
+// Keep puts all that the image boots with into a folder, which then outlasts it in the store.
+func (i *Image) Keep(dir string) error {
+	for path := range i.paths() {
+		kept := filepath.Join(dir, filepath.Base(path))
+		if os.Link(path, kept) == nil {
+			continue
+		}
+		if err := copyFile(path, kept); err != nil {
+			return err
+		}
+	}
+	return i.writeRecord(dir)
+}
+
+func copyFile(from, to string) error {
+	in, err := os.Open(from)
+	if err != nil {
+		return err
+	}
+	defer in.Close()
+	return cmp.Or(create(to, in), os.Chmod(to, 0o444), os.Chtimes(to, time.Time{}, sealed))
+}
+
+func create(path string, content io.Reader) error {
+	out, err := os.Create(path)
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(out, content)
+	return cmp.Or(err, out.Close())
+}
+
+// Kept opens what Keep has put in a folder.
+func Kept(dir string) (*Image, error) {
+	i, err := load(dir)
+	if err != nil {
+		return nil, err
+	}
+	return i, i.check()
+}

@@ -1,0 +1,246 @@
+package mirror
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/text"
+)
+
+const (
+	mostNotes = 10
+	mostNames = 256 << 20 // bytes, in one sync and in all that is known
+)
+
+// A Host is the half that has the originals.
+type Host struct {
+	Trees  []Tree
+	Limits Limits
+	Spool  *os.File     // holds a sync's data until all of it is there
+	Note   func(string) // is told of what is left out or kept twice, a few times at most
+
+	sides []*side
+	notes []string
+}
+
+// Serve sends the trees, and then takes each sync. It returns nil when the stream ends, and drops a sync that is cut off.
+func (h *Host) Serve(stream io.ReadWriter) error {
+	r, w := connect(stream)
+	defer func() {
+		for _, s := range h.sides {
+			s.dir.Close()
+		}
+	}()
+	err := h.sendAll(w)
+	for err == nil {
+		var s *arrival
+		if s, err = h.receive(r); err == nil {
+			answer := frame{kind: doneFrame}
+			if failure := s.commit(); failure != nil {
+				answer.text = failure.Error()
+			}
+			w.put(answer)
+			err = cmp.Or(h.Spool.Truncate(0), w.Flush())
+		}
+	}
+	if slices.ContainsFunc([]error{io.EOF, io.ErrUnexpectedEOF, unix.EPIPE, unix.ECONNRESET}, func(end error) bool { return errors.Is(err, end) }) {
+		return nil
+	}
+	return err
+}
+
+func (h *Host) note(note string) {
+	switch {
+	case slices.Contains(h.notes, note) || len(h.notes) > mostNotes:
+		return
+	case len(h.notes) == mostNotes:
+		h.Note("more files were not copied as they are")
+	default:
+		h.Note(note)
+	}
+	h.notes = append(h.notes, note)
+}
+
+// A load is what some files take.
+type load struct {
+	bytes        int64
+	files, names int
+}
+
+func (l *load) add(name string, bytes int64, sign int) {
+	l.bytes, l.files, l.names = l.bytes+int64(sign)*bytes, l.files+sign, l.names+sign*len(name)
+}
+
+func (l load) fits(limits Limits) bool {
+	return l.bytes <= limits.Bytes && l.files <= limits.Files && l.names <= mostNames
+}
+
+func (l Limits) String() string { return fmt.Sprintf("%s or %d files", text.Size(l.Bytes), l.Files) }
+
+func (h *Host) sendAll(w writer) error {
+	var surveys []*survey
+	var all load
+	for _, t := range h.Trees {
+		s, err := open(t)
+		if err != nil {
+			return err
+		}
+		h.sides = append(h.sides, s)
+		v, err := s.survey(h.note)
+		if err != nil {
+			return err
+		}
+		for _, c := range v.changed {
+			all.add(c.name, c.bytes, 1)
+		}
+		if surveys = append(surveys, v); !all.fits(h.Limits) {
+			return fmt.Errorf("with %s, the room's files are over the machine's limit of %v; give a larger --disk, or show it less", t.Path, h.Limits)
+		}
+	}
+	buffer := make([]byte, chunk)
+	for i, v := range surveys {
+		header := frame{kind: treeFrame, a: int64(i), name: v.Path}
+		if v.Writable {
+			header.b = 1
+		}
+		w.put(header)
+		for _, name := range v.Covered {
+			w.put(frame{kind: coverFrame, name: name})
+		}
+		sent := v.send(w, buffer)
+		if len(sent) == 0 {
+			return cmp.Or(w.Flush(), fmt.Errorf("%s cannot be read; mount something that you can read", v.Path))
+		}
+		for _, c := range sent {
+			if v.Writable {
+				v.known[c.name] = c.stamp
+			}
+		}
+	}
+	w.put(frame{kind: doneFrame})
+	return w.Flush()
+}
+
+// An arrival is one sync, checked and not yet carried out.
+type arrival struct {
+	*Host
+	steps   []step
+	load    load
+	spooled int64
+	failure error // with the spool, or with the limits; the rest of the sync is then dropped
+}
+
+// A step is a frame that changes something.
+type step struct {
+	frame
+	side    *side
+	extents []extent
+	size    int64
+	bytes   int64
+}
+
+type extent struct{ offset, length, inSpool int64 }
+
+func (h *Host) receive(r reader) (*arrival, error) {
+	a := &arrival{Host: h}
+	var in *side
+	for {
+		f, err := r.next()
+		switch {
+		case err != nil:
+			return nil, err
+		case f.kind == doneFrame:
+			return a, nil
+		case f.kind == noteFrame:
+			h.note(fmt.Sprintf("in the machine, %.300s", f.text))
+		case f.kind == treeFrame && f.a >= 0 && f.a < int64(len(h.sides)) && h.sides[f.a].Writable:
+			in = h.sides[f.a]
+		case in == nil || !slices.Contains([]kind{dirFrame, linkFrame, fileFrame, removeFrame}, f.kind):
+			return nil, malformed("a frame of kind %d", f.kind)
+		case !in.takes(f):
+			return nil, malformed("the name %.80q", f.name)
+		default:
+			if err := a.add(r, step{frame: f, side: in}); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+// takes reports whether a frame keeps to the tree, and out of what is mounted in it.
+func (s *side) takes(f frame) bool {
+	switch {
+	case s.file != "":
+		return f.name == top && f.kind == fileFrame
+	case f.name == top:
+		return f.kind == dirFrame
+	case len(f.name) > longestPath || strings.Contains(f.name+f.text, "\x00") || path.Clean("/"+f.name) != "/"+f.name || f.name == "":
+		return false
+	}
+	return !strings.Contains("/"+f.name+"/", "/"+temporary+"/") &&
+		!slices.ContainsFunc(s.Covered, func(point string) bool { return strings.HasPrefix(f.name+"/", point+"/") })
+}
+
+func (a *arrival) add(r reader, s step) error {
+	for s.kind == fileFrame {
+		f, err := r.next()
+		if err != nil {
+			return err
+		} else if f.kind == endFrame {
+			s.size = f.a
+			break
+		} else if f.kind != dataFrame || f.a < 0 || f.b <= 0 || f.b > chunk {
+			return malformed("a frame of kind %d in a file", f.kind)
+		}
+		taken := inBlocks(f.a%block + f.b)
+		s.bytes, a.load.bytes = s.bytes+taken, a.load.bytes+taken
+		spool := &spooler{arrival: a}
+		if a.check(); a.failure == nil {
+			s.extents = append(s.extents, extent{f.a, f.b, a.spooled})
+		}
+		if _, err := io.CopyN(spool, r, f.b); err != nil {
+			return err
+		}
+	}
+	if s.kind == dirFrame || s.kind == linkFrame {
+		s.bytes, a.load.bytes = block, a.load.bytes+block
+	}
+	if a.load.add(s.name+s.text, 0, 1); s.kind == removeFrame {
+		if _, known := s.side.known[s.name]; known {
+			a.load.files-- // those are within the limit already
+		}
+	}
+	if a.check(); a.failure == nil && s.size >= 0 {
+		a.steps = append(a.steps, s)
+	}
+	return nil
+}
+
+func (a *arrival) check() {
+	if a.failure == nil && !a.load.fits(a.Limits) {
+		a.failure, a.steps = a.overLimit(), nil
+	}
+}
+
+func (a *arrival) overLimit() error {
+	return fmt.Errorf("they are over the limit of %v, where each hard link counts as a copy; remove some, or give a larger --disk", a.Limits)
+}
+
+// A spooler takes all that it is given, so that the stream stays in step when the disk is full.
+type spooler struct{ *arrival }
+
+func (s *spooler) Write(p []byte) (int, error) {
+	if s.failure == nil {
+		_, s.failure = s.Spool.WriteAt(p, s.spooled)
+		s.spooled += int64(len(p))
+	}
+	return len(p), nil
+}

@@ -1,0 +1,77 @@
+// Package mirror copies folders over a byte stream to a guest that shares none with the host, and brings changes back.
+//
+// Both halves scan and send in the same way. They differ in receiving: the guest writes what it is told, and the host
+// believes nothing, holds a sync aside until all of it has arrived, and replaces only what it knows that the guest has seen.
+//
+// Files, folders and links travel, with their permissions, and files and links with their times. Owners, extended
+// attributes and the setuid, setgid and sticky bits do not, and hard links become copies.
+package mirror
+
+import (
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// A Tree is a folder or a regular file.
+type Tree struct {
+	Path     string
+	Writable bool
+	Covered  []string // mount points in it, which are sent empty and never come back
+}
+
+// Limits are on all the trees together: on what is sent, and on what the guest can have the host hold.
+type Limits struct {
+	Bytes int64
+	Files int
+}
+
+const (
+	top         = "."              // a tree's own name in it
+	longestPath = 4000             // which leaves room under the kernel's limit
+	temporary   = ".room-sync.tmp" // a file is written under this name, and then renamed
+	block       = 4096
+)
+
+// A side is one half's view of a tree.
+type side struct {
+	Tree
+	dir   *safefs.Dir
+	file  string           // the tree's name in dir, if it is no folder
+	known map[string]stamp // what the other half has, as it was here then
+	noted map[string]bool
+}
+
+type stamp struct {
+	safefs.Info
+	bytes int64 // that it takes
+}
+
+func open(t Tree) (*side, error) {
+	s := &side{Tree: t, known: map[string]stamp{}, noted: map[string]bool{}}
+	var err error
+	if s.dir, err = safefs.Open(t.Path); safefs.Absent(err) {
+		s.file = filepath.Base(t.Path)
+		s.dir, err = safefs.Open(filepath.Dir(t.Path))
+	}
+	return s, err
+}
+
+// inDir turns a name in the tree into one in s.dir.
+func (s *side) inDir(name string) string {
+	if s.file != "" {
+		return s.file
+	}
+	return name
+}
+
+func (s *side) covers(name string) bool { return slices.Contains(s.Covered, name) }
+
+func (s *side) describe(name string) string { return path.Join(s.Path, name) }
+
+func isLink(mode fs.FileMode) bool { return mode&fs.ModeSymlink != 0 }
+
+func inBlocks(bytes int64) int64 { return (bytes + block - 1) &^ (block - 1) }

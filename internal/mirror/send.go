@@ -1,0 +1,158 @@
+package mirror
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// A survey is how a tree differs from what the other half has.
+type survey struct {
+	*side
+	changed []change // parents first
+	seen    map[string]bool
+	unread  []string // folders that could not be listed, in which nothing counts as gone
+	note    func(string)
+}
+
+type change struct {
+	name string
+	stamp
+}
+
+func (s *side) survey(note func(string)) (*survey, error) {
+	v := &survey{side: s, seen: make(map[string]bool, len(s.known)), note: note}
+	info, err := s.dir.Stat(s.inDir(top))
+	if err != nil {
+		return nil, err
+	} else if info.Mode&fs.ModeIrregular != 0 {
+		return nil, fmt.Errorf("%s is no file or folder, and a machine gets only copies; drop that --mount", s.Path)
+	}
+	v.visit(top, safefs.Entry{Info: info, Allocated: info.Size})
+	return v, nil
+}
+
+func (v *survey) leave(name string, reason error) {
+	if !v.noted[name] {
+		if cause, ok := errors.AsType[*fs.PathError](reason); ok {
+			reason = cause.Err
+		}
+		v.noted[name] = true
+		v.note(fmt.Sprintf("%.200s was not copied: %v", v.describe(name), reason))
+	}
+}
+
+func (v *survey) visit(name string, e safefs.Entry) {
+	switch {
+	case safefs.Absent(e.Err):
+		return
+	case len(name) > longestPath:
+		v.leave(name[:longestPath], unix.ENAMETOOLONG)
+		return
+	case e.Mode&fs.ModeIrregular != 0 && !v.covers(name):
+		v.leave(name, errors.New("it is no file, folder or link"))
+		return
+	case e.Err != nil:
+		v.seen[name], v.unread = true, append(v.unread, name+"/")
+		v.leave(name, e.Err)
+		return
+	}
+	v.seen[name] = true
+	old, had := v.known[name]
+	if same := old.Info == e.Info || e.Mode.IsDir() && old.Mode == e.Mode; !had || !same && !v.covers(name) {
+		v.changed = append(v.changed, change{name, stamp{e.Info, inBlocks(min(e.Size, e.Allocated))}})
+	}
+	if !e.Mode.IsDir() || v.covers(name) {
+		return
+	}
+	entries, err := v.dir.List(name, nil)
+	if err != nil && !safefs.Absent(err) {
+		v.unread = append(v.unread, strings.TrimPrefix(name+"/", top+"/"))
+		v.leave(name, err)
+	}
+	for _, child := range entries {
+		if full := path.Join(name, child.Name); child.Name != temporary {
+			v.visit(full, child)
+		} else if v.Writable {
+			_ = v.dir.Remove(full) // which a kill has left
+		}
+	}
+}
+
+// gone lists what the other half has and this one no longer does, children first.
+func (v *survey) gone() []string {
+	var names []string
+	for name := range maps.Keys(v.known) {
+		if !v.seen[name] && !v.covers(name) && !slices.ContainsFunc(v.unread, func(dir string) bool { return strings.HasPrefix(name, dir) }) {
+			names = append(names, name)
+		}
+	}
+	slices.SortFunc(names, func(a, b string) int { return strings.Compare(b, a) })
+	return names
+}
+
+// send writes the changes, and gives those that went out whole.
+func (v *survey) send(w writer, buffer []byte) (sent []change) {
+	for _, c := range v.changed {
+		var err error
+		switch {
+		case c.Mode.IsDir():
+			w.put(frame{kind: dirFrame, name: c.name, a: int64(c.Mode.Perm())})
+		case v.covers(c.name):
+			w.put(frame{kind: fileFrame, name: c.name, a: 0o644})
+			w.put(frame{kind: endFrame})
+		case isLink(c.Mode):
+			var target string
+			if target, err = v.dir.Readlink(c.name); err == nil {
+				w.put(frame{kind: linkFrame, name: c.name, text: target, b: c.Mtime})
+			}
+		default:
+			c.Info, err = v.sendFile(w, c.name, buffer)
+		}
+		if err == nil {
+			sent = append(sent, c)
+		} else if !safefs.Absent(err) { // it has gone since
+			v.leave(c.name, err)
+		}
+	}
+	return sent
+}
+
+// sendFile gives what the file was like before it was read, so a change during that shows in the next survey.
+func (v *survey) sendFile(w writer, name string, buffer []byte) (safefs.Info, error) {
+	file, info, err := v.dir.OpenFile(v.inDir(name))
+	if err != nil {
+		return info, err
+	}
+	defer file.Close()
+	w.put(frame{kind: fileFrame, name: name, a: int64(info.Mode.Perm()), b: info.Mtime})
+	for offset, end := int64(0), int64(0); offset < info.Size && err == nil; {
+		if offset == end && info.Size > 16*block {
+			offset, end = safefs.NextData(file, offset, info.Size)
+		} else if offset == end {
+			end = info.Size
+		}
+		var n int
+		if n, err = file.ReadAt(buffer[:min(chunk, end-offset)], offset); n > 0 {
+			w.put(frame{kind: dataFrame, a: offset, b: int64(n)})
+			_, errWrite := w.Write(buffer[:n])
+			offset, err = offset+int64(n), cmp.Or(err, errWrite)
+		}
+	}
+	if err != nil && !errors.Is(err, io.EOF) {
+		w.put(frame{kind: endFrame, a: -1})
+		return info, err
+	}
+	w.put(frame{kind: endFrame, a: info.Size})
+	return info, nil
+}

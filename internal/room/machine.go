@@ -1,0 +1,146 @@
+package room
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/vm"
+	"github.com/agent-room/room/internal/image"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/wire"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// The boundaries that are virtual machines.
+const (
+	microVM = "microvm"
+	fullVM  = "vm"
+)
+
+const (
+	leastDisk   = 64 << 20
+	largestDisk = 4 << 40
+	desktopsDir = "desktops" // in the state, since a socket's path has to be short
+)
+
+// IsMachine reports whether a boundary is a virtual machine, which boots a known image and works on copies.
+func IsMachine(name string) bool { return name == microVM || name == fullVM }
+
+// VMMs lists the names that Options.VMM takes, the default first.
+func VMMs() []string { return vm.VMMs() }
+
+// Images is the user's store of known images.
+func Images() (image.Store, error) {
+	p, err := locateUser()
+	return p.images(), err
+}
+
+func (p Place) images() image.Store { return image.Locate(p.state) }
+
+// readMachine comes after readWalls.
+func (p *plan) readMachine(r *Room, o Options) error {
+	if p.machine.Images = r.images().Dir; o.Disk != "" {
+		var err error
+		if p.machine.Disk, err = parseDisk(o.Disk); err != nil {
+			return err
+		}
+	}
+	if p.machine.VMM = o.VMM; o.Desktop {
+		p.machine.Desktop = filepath.Join(r.state, desktopsDir, fmt.Sprintf("%.6x", sha256.Sum256([]byte(r.dir))))
+	}
+	if !IsMachine(o.Boundary) {
+		return boundary.Spec{Machine: p.machine}.CheckNoMachine(o.Boundary)
+	}
+	const longestSocket = 107
+	switch {
+	case cmp.Or(workspace.Mode(o.Workspace), p.fixedMode) == workspace.Direct:
+		return fmt.Errorf("the %s boundary works on copies, so edits cannot land in the project; use a room with --workspace copy, or another --boundary", o.Boundary)
+	case len(p.machine.Desktop) > longestSocket:
+		return fmt.Errorf("the desktop's socket, %s, would have too long a path; set XDG_STATE_HOME to a shorter one", p.machine.Desktop)
+	case o.Boundary == fullVM && o.Nested != nil && !*o.Nested:
+		return errors.New("in the vm boundary the command is root, so nothing keeps it from making sandboxes; drop --nested=false, or use --boundary microvm")
+	}
+	if p.sync.OnlyReachable = true; o.Boundary == fullVM {
+		if p.options.Nested = new(true); p.policy.Stack != policy.Stranger {
+			p.machine.Lasting = workspace.Machine(r.dir)
+		}
+	}
+	return nil
+}
+
+func parseDisk(text string) (int64, error) {
+	if size := parseSize(text); size >= leastDisk && size <= largestDisk {
+		return size, nil
+	}
+	return 0, fmt.Errorf("bad --disk %.80q: write a size from 64M to 4T, as in 50G", text)
+}
+
+// isRoot reports whether commands are root in a machine of their own.
+func (p *plan) isRoot() bool { return p.walls.Boundary == fullVM }
+
+// imageHas reports whether the machine's image was built with an agent.
+func (p *plan) imageHas(agent string) bool {
+	return IsMachine(p.walls.Boundary) && vm.HasAgent(boundary.Spec{Image: p.walls.Image, Machine: p.machine}, agent)
+}
+
+// checkImages refuses a run that could change what machines boot.
+func (p *plan) checkImages(r *Room) error {
+	store := r.images().Dir
+	if workspace.Within(store, r.state) && os.Getenv(image.Variable) == "" {
+		return nil // which no room can write
+	}
+	for _, folder := range p.changeableFolders(r.Place) {
+		if end := destination(store); workspace.Within(end, folder) || workspace.Within(folder, end) || firstLinkIn([]string{folder}, store, 0) != "" {
+			return fmt.Errorf("the room could rewrite the images in %s through %s; set %s to a folder outside the project and any writable mount", store, folder, image.Variable)
+		}
+	}
+	return nil
+}
+
+// catchUp has a running machine send its files back. If it cannot, they are as of its last sync.
+func (r *Room) catchUp(ctx context.Context) {
+	if r.load() != nil || !IsMachine(r.record.Boundary) {
+		return
+	}
+	if conn, _, err := r.call(ctx, request{Sync: true}); err == nil {
+		defer conn.Close()
+		defer context.AfterFunc(ctx, func() { conn.Close() })()
+		_, _ = wire.Receive[reply](conn, wire.FromHost)
+	}
+}
+
+// finish brings back what a machine has not yet sent, and ends the room. It gives the error that the run ends with.
+func (e *Ended) finish(instance *boundary.Instance, err error) error {
+	var missing error
+	if instance.Finish != nil {
+		missing, e.Remarks = instance.Finish(), instance.Remarks()
+	}
+	if instance.MemoryKills != nil {
+		e.MemoryKills = instance.MemoryKills()
+	}
+	switch cause := instance.Stop(); {
+	case !errors.Is(err, errGuestGone):
+		return cmp.Or(err, missing)
+	case e.MemoryKills > 0:
+		return errors.New("the room was killed at its --memory limit; its files are kept, so run it again with more")
+	default:
+		return cmp.Or(cause, err)
+	}
+}
+
+func (r *Room) hasDisk() bool {
+	_, err := os.Stat(filepath.Join(workspace.Machine(r.dir), boundary.LastingDisk))
+	return err == nil
+}
+
+// Console gives the end of what a machine printed, if the error is its fault.
+func Console(err error) []string {
+	fault, _ := errors.AsType[boundary.Fault](err)
+	return fault.Console
+}

@@ -1,0 +1,70 @@
+package room
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// boundaryOf is the one that a stack has unless another is named.
+func boundaryOf(stack policy.Stack) string {
+	if stack == policy.Stranger {
+		return microVM
+	}
+	return defaultBoundary
+}
+
+// checkStranger refuses the flags that are above that stack's ceiling. It comes first, so that no other mistake hides that.
+func (p *plan) checkStranger(r *Room, flags Options) error {
+	refuse := func(lacks, fix string) error {
+		return fmt.Errorf("the %s stack %s; %s, or use a room with --stack %s", policy.Stranger, lacks, fix, policy.Daily)
+	}
+	switch name := cmp.Or(flags.Boundary, microVM); {
+	case p.policy.Stack != policy.Stranger:
+		return nil
+	case boundaries[name] != nil && !IsMachine(name):
+		return refuse("needs a virtual machine, and the "+name+" boundary runs on this one's kernel", "use --boundary microvm or vm")
+	case flags.Workspace == string(workspace.Direct):
+		return refuse("has no direct workspace, since its changes wait for your review", "drop --workspace")
+	case flags.Image == fromDevcontainer:
+		return refuse("takes no configuration from the project, devcontainer.json included", "name a known image")
+	}
+	for _, text := range flags.Mounts {
+		if m, _ := r.parseMount(text); m.Writable { // any other mistake is named later
+			return refuse(fmt.Sprintf("has no writable mount, which --mount %.200q is", text), "drop :rw")
+		}
+	}
+	return nil
+}
+
+// withheldFromStranger says why that stack does not take a setting of the user's own file, or gives "".
+func withheldFromStranger(s config.Setting) string {
+	switch s.Key {
+	case config.Allow, config.Env, config.Mount, config.Publish, config.HostPorts:
+		return "the stranger stack gets only what the command line names"
+	case config.Boundary:
+		if !IsMachine(s.Value) {
+			return "the stranger stack needs a virtual machine"
+		}
+	case config.Workspace:
+		if s.Value == string(workspace.Direct) {
+			return "the stranger stack has no direct workspace"
+		}
+	}
+	return ""
+}
+
+// newHome gives the room a home with nothing in it but the settings that git needs.
+func (r *Room) newHome(ctx context.Context) error {
+	if err := inDir(r.dir, func(dir *safefs.Dir) error { return cmp.Or(dir.RemoveAll(homeDir), dir.Mkdir(homeDir, 0o700)) }); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(r.dir, homeDir, ".gitconfig"), r.Project.UserConfig(ctx), 0o644)
+}
