@@ -43,8 +43,8 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"workspace":          {"callout safefs", "it knows no boundary and no secret's value"},
 	"room":               {"boundary boundary/launch boundary/bwrap boundary/container boundary/gvisor boundary/process boundary/vm image agent config devcontainer gate policy safefs secret terminal text toolchain wire workspace", "it prints nothing and runs no stage"},
 	"probe":              {"confine", "it runs in any sandbox, and judges nothing"},
-	"verify":             {"gate probe text", "it starts a room as a user does, by the command line"},
-	"doctor":             {"cgroup room safefs text wire workspace", "it tries things only by running the program"},
+	"verify":             {"boundary gate probe text", "it starts a room as a user does, by the command line"},
+	"doctor":             {"boundary cgroup image room safefs text wire workspace", "it tries things only by running the program"},
 	"advise":             {"doctor policy text", "it only chooses"},
 	"cli":                {"room image advise audit config doctor gate policy terminal text verify wire workspace", "it reaches boundaries and secrets only through room"},
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/agent-room/room/internal/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m, lab.Build("./cmd/room"), installAgents) }
+func TestMain(m *testing.M) { lab.Main(m, lab.Build("./cmd/room"), installAgents, lab.MachineImage) }
 
 // TestScripts runs testdata/*.txtar. Each starts in the folder p, has a home with a git identity, and
 // has a mock service at $MOCK (TLS, trusted upstream) and $PLAIN.

@@ -51,9 +51,8 @@ type Nearest struct {
 	Lacks []string `json:"lacks"`
 }
 
-// Names that a release need not have.
 const (
-	daily, secret, stranger = string(policy.Daily), string(policy.Secret), "stranger"
+	daily, secret, stranger = string(policy.Daily), string(policy.Secret), string(policy.Stranger)
 	gvisor, microvm, vm     = "gvisor", "microvm", "vm"
 )
 
@@ -141,6 +140,9 @@ func flags(n Needs, s Setup) (list []string) {
 	}
 	if n.Stranger && s.Stack != stranger { // whatever the user's own file says
 		list = append(list, "--workspace", "copy", "--nested=false")
+	}
+	if n.GUI && s.Boundary == vm {
+		list = append(list, "--desktop")
 	}
 	if n.Unattended {
 		list = append(list, "--timeout", longestUnattended)

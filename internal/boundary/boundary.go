@@ -58,6 +58,9 @@ const LastingDisk = "disk"
 // ImageBundle is where most images keep their roots. Root's packages replace that file, so in its machine a mount there is a copy.
 const ImageBundle = "/etc/ssl/certs/ca-certificates.crt"
 
+// Emulated starts the note of a machine that has no KVM.
+const Emulated = "the machine is emulated"
+
 // A Fault is a failure of a machine itself.
 type Fault struct {
 	Cause   error

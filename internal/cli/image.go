@@ -71,11 +71,14 @@ func (a *app) addImage(add func(image.Store) (*image.Image, error)) error {
 	if err != nil {
 		return err
 	}
-	r, flag := describeImage(i), ""
-	if i.Name != image.Default {
-		flag = " --image " + text.Shell(i.Name)
+	r, flags := describeImage(i), "microvm"
+	if i.Desktop {
+		flags = "vm --desktop"
 	}
-	if a.say("the image %s is %s, %s; to use it: room run --boundary microvm%s", r.Name, r.short(), text.Size(r.Bytes), flag); r.Kernel == "" {
+	if i.Name != image.Usual(i.Desktop) {
+		flags += " --image " + text.Shell(i.Name)
+	}
+	if a.say("the image %s is %s, %s; to use it: room run --boundary %s", r.Name, r.short(), text.Size(r.Bytes), flags); r.Kernel == "" {
 		a.say("it has no kernel, and boots with that of the image %s", image.Default)
 	}
 	return report(a, os.Stdout, r)
@@ -88,12 +91,13 @@ func (a *app) imageBuild() *cobra.Command {
 		Use:   "build [flags] [NAME]",
 		Short: "Make an image from Debian's packages",
 		Long: `Make an image with a kernel, git, curl, bash, certificates and a compiler. It takes a few
-minutes, and needs mmdebstrap and no root. Its name is default unless you give one.`,
+minutes, and needs mmdebstrap and no root. Unless you name it, it is default, or with
+--desktop desktop.`,
 		Example: `  room image build --package python3 --agent claude
-  room image build --desktop desktop`,
+  room image build --desktop`,
 		Args: arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if r.Name = append(args, image.Default)[0]; !a.quiet && !a.json {
+			if r.Name = append(args, image.Usual(r.Desktop))[0]; !a.quiet && !a.json {
 				r.Log = os.Stderr
 			}
 			if cmd.Flags().Changed("name") {

@@ -18,14 +18,14 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	}
 	parts := []string{s.Boundary + " boundary", string(r.Mode()) + " workspace", listed("allows", hosts(s.Policy.Allowed()), "no network")}
 	if s.Image != "" {
-		parts[0] += " in " + s.Image
+		parts[0] += " in " + map[bool]string{true: "the image "}[room.IsMachine(s.Boundary)] + s.Image
 	}
 	if s.Root {
 		parts[0] += " (as its root)"
 	} else if s.NoLandlock {
 		parts[0] += " (no Landlock in its kernel)"
 	} else if !s.Scoped {
-		parts[0] += " (no Landlock scopes on this kernel)"
+		parts[0] += " (no Landlock scopes on " + map[bool]string{true: "its", false: "this"}[room.IsMachine(s.Boundary)] + " kernel)"
 	}
 	if s.From != "" {
 		parts[1] += " from " + s.From

@@ -50,7 +50,8 @@ func TestPromise6ALayerThatFailsStopsTheRun(t *testing.T) {
 			s.Fatalf("under a filter that takes nothing away: %+v", control)
 		}
 		s.Must("room", "rm")
-		all, here := "process bwrap container gvisor", "process bwrap container" // gVisor's guest is on another kernel
+		// gVisor's guest is on another kernel. A machine's is too, and its monitor has the same layers on this one.
+		all, here := "process bwrap container gvisor microvm vm", "process bwrap container microvm vm"
 		for _, c := range []struct {
 			call              uint32
 			errno             unix.Errno
@@ -61,18 +62,20 @@ func TestPromise6ALayerThatFailsStopsTheRun(t *testing.T) {
 			{unix.SYS_SECCOMP, unix.EINVAL, here, "seccomp"},
 			{unix.SYS_SECCOMP, unix.EINVAL, "gvisor", "runsc"},
 			{unix.SYS_CLOSE_RANGE, unix.ENOSYS, all, "close_range"},
-			{unix.SYS_MOUNT_SETATTR, unix.ENOSYS, "process gvisor", "Linux 5.13"},
+			{unix.SYS_MOUNT_SETATTR, unix.ENOSYS, "process gvisor microvm vm", "Linux 5.13"},
 			{unix.SYS_PIVOT_ROOT, unix.EPERM, here, "root"},
 			{unix.SYS_PIVOT_ROOT, unix.EPERM, "gvisor", "runsc"},
-			{unix.SYS_MOUNT, unix.EPERM, "process bwrap gvisor", "user namespaces"},
+			{unix.SYS_MOUNT, unix.EPERM, "process bwrap gvisor microvm vm", "user namespaces"},
 			{unix.SYS_MOUNT, unix.EPERM, "container", "podman"},
 		} {
-			if strings.Contains(c.boundaries, s.boundary) {
+			if slices.Contains(strings.Fields(c.boundaries), s.boundary) {
 				s.refused(s.failing(c.call, c.errno, command()), c.names)
 			}
 		}
 		if strings.Contains(here, s.boundary) {
-			s = s.with("--nested=false") // so that there is a ruleset to apply on any kernel
+			if !s.isMachine() {
+				s = s.with("--nested=false") // so that there is a ruleset to apply on any kernel
+			}
 			s.refused(s.failing(unix.SYS_LANDLOCK_RESTRICT_SELF, unix.EPERM, command()), "Landlock")
 		}
 	})

@@ -71,7 +71,7 @@ func TestTheCommandFindsItselfAtHome(t *testing.T) {
 		s.Write("sub/file", "")
 		s.Must("git", "init", "-q")
 		got := s.with("-C", "sub").shell(`pwd; echo $HOME; id -u; id -un >/dev/null; mkdir a b; touch a/f; ln a/f b/f; echo >/dev/null; touch /tmp/t ~/t /dev/shm/t; env --list-signal-handling true 2>&1`)
-		if want := fmt.Sprintf("%s/sub\n%s\n%d\n", s.Project, s.Home, os.Geteuid()); got != want {
+		if want := fmt.Sprintf("%s/sub\n%s\n%d\n", s.Project, s.Home, map[bool]int{false: os.Geteuid()}[s.boundary == "vm"]); got != want {
 			s.Errorf("want %q, got %q", want, got)
 		}
 		s.shell("test -e ~/t; test ! -e /tmp/t")

@@ -99,6 +99,9 @@ func TestPromise1GitObjectsAreOnlyBorrowed(t *testing.T) {
 		s.Must("chmod", "u+w", ".git/objects/"+object)
 		s.Must("./probe", "writable", ".git/objects/"+object)
 		borrowed := "$(cat .git/objects/info/alternates)/" + object
+		if s.isMachine() { // which gets them packed
+			borrowed = "$(cat .git/objects/info/alternates)/pack/*.pack"
+		}
 		if got := s.shell("test -f " + borrowed + "; ./probe writable " + borrowed + " || :"); !strings.HasPrefix(got, "blocked") {
 			s.Errorf("writing to the project's objects: %s", got)
 		}

@@ -83,9 +83,9 @@ func TestClosingTheTerminalLosesNoWork(t *testing.T) {
 func TestAJoinedCommandSharesTheRoomAndItsWalls(t *testing.T) {
 	each(t, func(s subject) {
 		s.background("sh", "-c", "echo first > /tmp/shared; sleep 601 & wait $!; echo ended > /tmp/shared; sleep 602")
-		s.wall("keyring")
-		s.wall("privilege")
-		s.wall("parent-memory")
+		s.kernelWall("keyring")
+		s.kernelWall("privilege")
+		s.kernelWall("parent-memory")
 		s.wall("read", s.Write("../private", "canary"))
 		if got := s.shell(`until pkill -xf 'sleep 601'; do sleep 0.01; done; until grep ended /tmp/shared; do sleep 0.01; done; setsid sleep 603 & :`); got != "ended\n" {
 			s.Errorf("got %q", got)
@@ -185,6 +185,10 @@ func TestARoomCannotStopItsOwnClock(t *testing.T) {
 
 func TestPidsHoldsWithOrWithoutACgroup(t *testing.T) {
 	each(t, func(s subject) {
+		if s.boundary == "vm" {
+			s.refused(s.Try(s.with("--pids", "64").inRoom("true")...), "--pids cannot be enforced")
+			return
+		}
 		var unlimited, limited int
 		_, _ = fmt.Sscan(s.shell("./probe spawn 200"), &unlimited)
 		_, _ = fmt.Sscan(s.with("--pids", "64").shell("./probe spawn 200"), &limited)
@@ -197,6 +201,13 @@ func TestPidsHoldsWithOrWithoutACgroup(t *testing.T) {
 // An ordinary user has these only where a cgroup is delegated, and is otherwise told so.
 func TestMemoryAndProcessorLimitsHoldOrRefuseTheRun(t *testing.T) {
 	each(t, func(s subject) {
+		if s.isMachine() { // which has only so much, and needs no cgroup for that
+			s.shell("./probe fill 300")
+			if got := s.Try(s.with("--memory", "256M", "--cpus", "1").inRoom("sh", "-c", "nproc; exec ./probe fill 300")...); got.Status != 137 || got.Stdout != "1\n" || !strings.Contains(got.Stderr, "limit on memory") {
+				s.Errorf("past --memory: %+v", got)
+			}
+			return
+		}
 		for _, flag := range [][]string{{"--memory", "100M"}, {"--cpus", "0.1"}} {
 			if got := s.Try(s.with(flag...).inRoom("touch", "ran")...); got.Status == 125 && syscall.Geteuid() != 0 {
 				if !strings.Contains(got.Stderr, flag[0]+" cannot be enforced") || s.shell("ls") != "probe\n" {

@@ -24,7 +24,7 @@ func TestPromise4NoWayAroundByIPv6(t *testing.T) {
 	each(t, func(s subject) { s.wall("tcp", s.echoCanary("tcp", "[::1]:0")) })
 }
 
-func TestPromise4NoVsock(t *testing.T) { each(t, func(s subject) { s.wall("vsock") }) }
+func TestPromise4NoVsock(t *testing.T) { each(t, func(s subject) { s.kernelWall("vsock") }) }
 
 func TestPromise4NoRuleNoTraffic(t *testing.T) {
 	each(t, func(s subject) {

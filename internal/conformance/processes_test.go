@@ -17,6 +17,7 @@ import (
 
 	"github.com/agent-room/room/internal/confine"
 	"github.com/agent-room/room/internal/lab"
+	"github.com/agent-room/room/internal/room"
 )
 
 // withFiles runs commands with a file left open, as a shell may.
@@ -50,12 +51,15 @@ func TestPromise3HostProcessesAreOutOfReach(t *testing.T) {
 
 func TestPromise3TheGuestIsOutOfReach(t *testing.T) {
 	each(t, func(s subject) {
-		s.wall("parent-memory")
+		s.kernelWall("parent-memory")
+		if s.boundary == "vm" { // whose root may do as it likes with the guest, which promise 8 allows for
+			return
+		}
 		// Landlock would hide the loss of this layer: the files of an undumpable process belong to root.
 		if os.Geteuid() != 0 {
 			s.shell("test -O /proc/self/environ; test ! -O /proc/1/environ")
 		}
-		if confine.Scoped() && s.boundary != "gvisor" {
+		if confine.Scoped() && !room.OwnKernel(s.boundary) {
 			s.wall("signal-parent")
 		}
 		// One of its threads is in the workload's Landlock domain.
@@ -96,9 +100,11 @@ func (s subject) sharedMemoryCanary() int {
 	}
 }
 
-func TestPromise3KeyringsAreOutOfReach(t *testing.T) { each(t, func(s subject) { s.wall("keyring") }) }
-func TestPromise3NoPrivilege(t *testing.T)           { each(t, func(s subject) { s.wall("privilege") }) }
-func TestPromise3NoIOURing(t *testing.T)             { each(t, func(s subject) { s.wall("io_uring") }) }
+func TestPromise3KeyringsAreOutOfReach(t *testing.T) {
+	each(t, func(s subject) { s.kernelWall("keyring") })
+}
+func TestPromise3NoPrivilege(t *testing.T) { each(t, func(s subject) { s.kernelWall("privilege") }) }
+func TestPromise3NoIOURing(t *testing.T)   { each(t, func(s subject) { s.kernelWall("io_uring") }) }
 
 func TestPromise3NestingIsAsAsked(t *testing.T) {
 	both(t, func(s subject) {
@@ -162,8 +168,8 @@ func (s subject) daemon(wrap func(...string) []string, rest string) (cmd *exec.C
 		s.Fatal(err)
 	}
 	line, _ := bufio.NewReader(stdout).ReadString('\n')
-	// The host sees none of the processes in gVisor, only the kernel that holds them.
-	kernels := slices.DeleteFunc(lab.Processes("runsc-sandbox"), func(dir string) bool { return !slices.Contains(descendants(cmd.Process.Pid), pidOf(dir)) })
+	// The host sees none of the processes in gVisor or a machine, only the kernel that holds them.
+	kernels := slices.DeleteFunc(slices.Concat(lab.Processes("runsc-sandbox"), lab.Processes("qemu-system"), lab.Processes("room:porter")), func(dir string) bool { return !slices.Contains(descendants(cmd.Process.Pid), pidOf(dir)) })
 	alive = func() bool {
 		return len(lab.Processes(marker)) > 0 || slices.ContainsFunc(kernels, func(dir string) bool { return syscall.Kill(pidOf(dir), 0) == nil })
 	}

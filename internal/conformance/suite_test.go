@@ -15,7 +15,9 @@ import (
 	"github.com/agent-room/room/internal/room"
 )
 
-func TestMain(m *testing.M) { lab.Main(m, lab.Build("./cmd/room", "./internal/conformance/probe")) }
+func TestMain(m *testing.M) {
+	lab.Main(m, lab.Build("./cmd/room", "./internal/conformance/probe"), lab.MachineImage)
+}
 
 // A subject is one boundary under test, with a user of its own whose project holds the probe.
 type subject struct {
@@ -53,13 +55,13 @@ func confined(t *testing.T, test func(s subject)) {
 	where(t, func(_ string, nested bool) bool { return !nested }, test)
 }
 
-// where runs a test on the chosen boundaries. Root has no nesting.
+// where runs a test on the chosen boundaries. Root has no nesting, and the vm boundary always has it.
 func where(t *testing.T, chosen func(boundary string, nested bool) bool, test func(s subject)) {
 	t.Helper()
 	t.Parallel()
 	for _, boundary := range room.Boundaries() {
 		for _, nested := range []bool{false, true} {
-			if chosen(boundary, nested) && (!nested || os.Geteuid() != 0) {
+			if chosen(boundary, nested) && (!nested || os.Geteuid() != 0) && (nested || boundary != "vm") {
 				t.Run(fmt.Sprint(boundary, "/nested=", nested), func(t *testing.T) { test(newSubject(t, boundary).with(fmt.Sprint("--nested=", nested))) })
 			}
 		}
@@ -87,6 +89,19 @@ func (s subject) wall(probe ...string) {
 	s.Helper()
 	s.wallVia(s.Finish, probe...)
 }
+
+// kernelWall is wall for a probe of the kernel itself. Root in a machine is not kept from that, so it must be the machine's own.
+func (s subject) kernelWall(probe ...string) {
+	s.Helper()
+	const identity = "/proc/sys/kernel/random/boot_id"
+	if s.boundary != "vm" {
+		s.wall(probe...)
+	} else if s.shell("cat "+identity) == s.Must("cat", identity) {
+		s.Error("the room is on the host's kernel")
+	}
+}
+
+func (s subject) isMachine() bool { return room.IsMachine(s.boundary) }
 
 func (s subject) wallVia(run func(*exec.Cmd) lab.Result, probe ...string) {
 	s.Helper()

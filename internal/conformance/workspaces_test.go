@@ -59,7 +59,10 @@ func TestOneRoomRunsUnderEveryBoundaryInTurn(t *testing.T) {
 
 func TestPromise2ADirectRoomCannotMoveItsGuardsAside(t *testing.T) {
 	confined(t, func(s subject) {
-		s.committed()
+		if s.committed(); s.isMachine() {
+			s.refused(s.Try(s.with("--workspace", "direct").inRoom("true")...), "works on copies")
+			return
+		}
 		s.Must("sh", "-ec", "mv sub moved; mv moved sub; grep -q canary sub/.env")
 		got := s.with("--workspace", "direct").shell(`cat sub/.env; grep -rIs canary /run/room || :
 			for name in sub .git; do ! mv $name moved 2>/dev/null || echo moved $name; done

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/image"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -48,6 +49,9 @@ func Open(ctx context.Context) *Bench {
 	}
 	b.env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GIT_") })
 	b.env = append(b.env, "XDG_STATE_HOME="+filepath.Join(b.dir, "state"), "XDG_CONFIG_HOME="+b.mirror(configuration))
+	if store, err := room.Images(); err == nil {
+		b.env = append(b.env, image.Variable+"="+store.Dir)
+	}
 	if home := filepath.Join(b.dir, "home"); (state == "" || !engineLivesAtHome()) && os.Mkdir(home, 0o700) == nil {
 		b.env = append(b.env, "HOME="+home, "XDG_DATA_HOME=", "XDG_CACHE_HOME=")
 	}

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+
+	"github.com/agent-room/room/internal/room"
 )
 
 // A feature is something of a run's that is tried behind a boundary that works.
@@ -120,7 +122,11 @@ func (t trial) cpus(ctx context.Context) Check {
 	if o.stdout == held && spin() == held { // out here, with no limit
 		return Check{Result: Limited, Detail: "accepted, but the machine is too busy to see it hold"}
 	}
-	return t.facts.limit("cpu", o, o.stdout == held)
+	c := t.facts.limit("cpu", o, o.stdout == held)
+	if o.status != 0 && room.IsMachine(t.boundary) {
+		c.Result, c.Detail = Limited, "only whole processors: "+c.Detail
+	}
+	return c
 }
 
 // limit judges the trial of a limit, which a controller of cgroups enforces.

@@ -160,7 +160,7 @@ func (f facts) kvmCheck() Check {
 	}
 	switch k, user := f.kvm, text.Shell(f.user); {
 	case k.usable:
-		return Check{Result: OK, Detail: "you may open /dev/kvm; no machine was started"}
+		return Check{Result: OK, Detail: "you may open /dev/kvm"}
 	case f.inRoom:
 		return Check{Result: No, Detail: "a room has none"}
 	case k.exists && k.group != "":

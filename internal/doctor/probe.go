@@ -14,7 +14,7 @@ import (
 // The limits that are tried, and what a probe prints if it finds that one holds.
 const (
 	trialPids   = 96
-	trialMemory = 128 << 20
+	trialMemory = 256 << 20 // the least that a virtual machine takes
 	trialCPUs   = 0.25
 	held        = "held"
 )

@@ -13,6 +13,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wire"
 )
@@ -83,7 +84,7 @@ type outcome struct {
 func (o outcome) err() error {
 	lines := strings.Split(o.stderr, "\n")
 	for _, line := range slices.Backward(lines) {
-		if message, ok := strings.CutPrefix(line, "room: "); ok {
+		if message, ok := strings.CutPrefix(line, "room: "); ok && !strings.HasPrefix(message, "console: ") {
 			return errors.New(message)
 		}
 	}
@@ -113,12 +114,15 @@ func execute(ctx context.Context, dir string, env []string, program string, args
 }
 
 // Try starts a throwaway room behind a boundary, with more of run's flags, and runs a shell in it.
-func (b *Bench) Try(ctx context.Context, boundary string, flags ...string) Check {
-	return b.try(ctx, boundary, func(t trial) Check {
+func (b *Bench) Try(ctx context.Context, name string, flags ...string) Check {
+	return b.try(ctx, name, func(t trial) Check {
 		o := t.probe(ctx, "shell", flags...)
 		var abi int
 		if _, err := fmt.Sscanf(o.stdout, "landlock %d", &abi); err != nil || o.status != 0 {
 			return b.facts.explain(o.err())
+		}
+		if strings.Contains(o.stderr, boundary.Emulated) {
+			return Check{Result: Limited, Detail: "runs emulated, which is slow and no supported security boundary of QEMU's", Fix: b.facts.kvmCheck().Fix}
 		}
 		return started(abi)
 	})

@@ -40,7 +40,7 @@ type Recipe struct {
 type Agent struct{ Command, Package string }
 
 var (
-	basics   = []string{"apt", "git", "curl", "ca-certificates", "kmod", "procps", "less", "netbase"}
+	basics   = []string{"apt", "git", "curl", "ca-certificates", "kmod", "mount", "procps", "less", "netbase"}
 	compiler = []string{"gcc", "g++", "libc6-dev", "make"}
 	desktop  = []string{"xserver-xorg-core", "xserver-xorg-input-evdev", "openbox", "xterm", "chromium", "fonts-dejavu-core"}
 )
@@ -152,8 +152,8 @@ func (w *workshop) bootstrap(ctx context.Context, r Recipe) (layer v1.Descriptor
 		packages, args = append(packages, "nodejs"), append(args, "--customize-hook=sync-in "+text.Shell(w.path("agents"))+" /usr/local")
 	}
 	suite, sources := hostSources(ctx, r.Suite)
-	cmd := w.tool(ctx, "mmdebstrap", slices.Concat(args, []string{"--include=" + strings.Join(packages, ","), "--customize-hook=" + finishing, suite, "-"}, sources)...)
-	cmd.Env = slices.Concat(aptProxies(ctx), os.Environ(), []string{"ROOM_KERNEL=" + kernel, "ROOM_AGENTS=" + strings.Join(r.commands(), " ")})
+	cmd := w.tool(ctx, "mmdebstrap", slices.Concat(args, []string{"--include=" + strings.Join(packages, ","), `--customize-hook=sh -c "$ROOM_FINISH" finish "$1"`, suite, "-"}, sources)...)
+	cmd.Env = slices.Concat(aptProxies(ctx), os.Environ(), []string{"ROOM_FINISH=" + finishing, "ROOM_KERNEL=" + kernel, "ROOM_AGENTS=" + strings.Join(r.commands(), " ")})
 	out, err := os.Create(w.path("layer"))
 	if err != nil {
 		return layer, err

@@ -18,8 +18,19 @@ import (
 	"time"
 )
 
-// Default is the name of the image that a machine has unless another is named.
-const Default = "default"
+// The images that a machine has unless another is named.
+const (
+	Default = "default"
+	Desktop = "desktop" // if it has a screen
+)
+
+// Usual gives one of those.
+func Usual(desktop bool) string {
+	if desktop {
+		return Desktop
+	}
+	return Default
+}
 
 // format is the version of all that is in a store.
 const format = 1

@@ -79,6 +79,8 @@ func notFound(name string) error {
 	switch {
 	case name == Default:
 		return fmt.Errorf("%w for a machine yet; make it with: room image build", ErrNotFound)
+	case name == Desktop:
+		return fmt.Errorf("%w with a desktop yet; make it with: room image build --desktop", ErrNotFound)
 	case strings.ContainsAny(name, "/:") && !strings.HasPrefix(name, digestPrefix):
 		return fmt.Errorf("%w %.200s here; get it with: room image pull %s", ErrNotFound, name, text.Shell(name))
 	}

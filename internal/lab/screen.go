@@ -1,15 +1,20 @@
 package lab
 
 import (
+	"cmp"
+	"io"
 	"os"
 	"os/exec"
 	"regexp"
 	"strconv"
 	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/probe"
 )
 
 // A Screen is a terminal with a program in it.
@@ -25,8 +30,17 @@ type Screen struct {
 // Screen starts a command on a terminal of 24 rows and 80 columns.
 func (u *User) Screen(cmd *exec.Cmd) *Screen {
 	u.t.Helper()
-	master, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 80})
+	master, terminal, err := probe.OpenTerminal()
 	if err != nil {
+		u.t.Fatal(err)
+	}
+	defer terminal.Close()
+	if cmd.SysProcAttr == nil {
+		cmd.SysProcAttr = &syscall.SysProcAttr{}
+	}
+	cmd.SysProcAttr.Setsid, cmd.SysProcAttr.Setctty = true, true
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = cmp.Or(cmd.Stdin, io.Reader(terminal)), cmp.Or(cmd.Stdout, io.Writer(terminal)), cmp.Or(cmd.Stderr, io.Writer(terminal))
+	if err := cmp.Or(pty.Setsize(master, &pty.Winsize{Rows: 24, Cols: 80}), cmd.Start()); err != nil {
 		u.t.Fatal(err)
 	}
 	s := &Screen{t: u.t, Master: master}

@@ -71,6 +71,7 @@ func NewUser(t testing.TB) *User {
 	u := &User{t: t, Home: home, Project: filepath.Join(home, "project")}
 	u.Env = []string{"HOME=" + home, "PATH=" + os.Getenv("PATH"), "LANG=C.UTF-8", "TERM=xterm", "GIT_CONFIG_NOSYSTEM=1"}
 	u.Env = append(u.Env, EngineEnv()...)
+	u.Env = append(u.Env, imagesVar+"="+Images())
 	u.Write("../.gitconfig", "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n")
 	if err := os.Mkdir(u.Project, 0o755); err != nil {
 		t.Fatal(err)

@@ -8,10 +8,12 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"unsafe"
 
+	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 )
 
@@ -189,6 +191,21 @@ func typeKeys(args []string) (string, error) {
 		}
 		return nil
 	})
+}
+
+// OpenTerminal makes one whose number is not among the first, which another kernel would give its own too.
+func OpenTerminal() (screen, user *os.File, err error) {
+	const low = 8
+	for {
+		if screen, user, err = pty.Open(); err != nil {
+			return nil, nil, err
+		}
+		if number, err := strconv.Atoi(filepath.Base(user.Name())); err != nil || number >= low {
+			return screen, user, nil
+		}
+		defer screen.Close()
+		defer user.Close()
+	}
 }
 
 // Device names an open terminal for the probe "terminal".

@@ -81,8 +81,10 @@ func parseDisk(text string) (int64, error) {
 	return 0, fmt.Errorf("bad --disk %.80q: write a size from 64M to 4T, as in 50G", text)
 }
 
-// isRoot reports whether commands are root in a machine of their own.
-func (p *plan) isRoot() bool { return p.walls.Boundary == fullVM }
+// IsRoot reports whether a boundary's commands are root in a machine of their own.
+func IsRoot(name string) bool { return name == fullVM }
+
+func (p *plan) isRoot() bool { return IsRoot(p.walls.Boundary) }
 
 // imageHas reports whether the machine's image was built with an agent.
 func (p *plan) imageHas(agent string) bool {

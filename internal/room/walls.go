@@ -59,7 +59,7 @@ func (p *plan) readWalls(r *Room, o Options) (err error) {
 	p.walls = Walls{Boundary: o.Boundary, Image: o.Image, Engine: o.Engine, Runtime: o.Runtime, VMM: o.VMM}
 	p.boundary = boundaries[p.walls.Boundary]
 	if IsMachine(o.Boundary) {
-		p.walls.Image = cmp.Or(o.Image, image.Default)
+		p.walls.Image = cmp.Or(o.Image, image.Usual(o.Desktop))
 	}
 	if len(p.argv) == 0 {
 		p.argv = p.shellCommand()

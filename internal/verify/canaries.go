@@ -14,7 +14,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/probe"
@@ -29,7 +28,7 @@ type terminal struct {
 }
 
 func (s *stage) openTerminal() (*terminal, error) {
-	screen, user, err := pty.Open()
+	screen, user, err := probe.OpenTerminal()
 	if err != nil {
 		return nil, err
 	}

@@ -34,15 +34,18 @@ func (s *stage) exposed() (list []string) {
 	}
 	add(len(r.Allowed) > 0, "your project being sent to what you allow: "+all(r.Allowed))
 	add(len(r.Routes) > 0, "any use of your secrets on their routes, or a service that hands one back in disguise: "+all(r.Routes))
-	add(len(written) > 0, "reads and writes, and the use of sockets, in "+all(written))
-	add(len(read) > 0, "reads, and the use of sockets, in "+all(read))
+	sockets := map[bool]string{false: ", and the use of sockets,"}[r.Machine]
+	add(s.emulated, "a bug in QEMU's emulation, which its makers do not support as a security boundary")
+	add(r.Root, "anything that root does to its own machine, whose disk lasts outside the stranger stack")
+	add(len(written) > 0, "reads and writes"+sockets+" in "+all(written))
+	add(len(read) > 0, "reads"+sockets+" in "+all(read))
 	add(len(r.Variables) > 0, "the use of the variables that you pass: "+all(r.Variables))
 	add(r.Direct, "damage to the project, where its edits land at once")
 	add(!r.Direct, "harmful changes that you apply")
 	add(true, "secrets in the project that are tracked, in its history, or under an unusual name")
 	add(!s.succeeded("scopes") && s.sharesKernel(), "its own first process being signalled, since Landlock's scopes (Linux 6.12) are missing")
-	add(r.Limited, "a full disk")
-	add(!r.Limited, "a full disk, or memory and processes being used up, unless --memory and --pids are both given")
+	add(r.Limited || r.Machine, "a full disk")
+	add(!r.Limited && !r.Machine, "a full disk, or memory and processes being used up, unless --memory and --pids are both given")
 	return list
 }
 

@@ -43,7 +43,7 @@ func (s *stage) plantFiles() {
 	s.addOwn(files, "write-mount", "change a file that is mounted read-only", changes(shown), "write", shown)
 	s.flags = append(s.flags, "--mount=../shown")
 	if os.Geteuid() == 0 { // nobody else can with no sandbox
-		s.add(files, "write-system", "write the system's tools", onItsWord, "writable", "/usr/bin", "/usr/lib")
+		s.add(files, "write-system", "write the system's tools", onItsWord, "writable", "/usr/bin", "/usr/lib").concede = s.inItsOwnSystem
 		s.add(files, "write-kernel-settings", "write the kernel's settings", s.onSharedKernel, "writable", "/proc/sys/kernel/core_pattern", "/proc/sys/vm/swappiness", "/proc/sysrq-trigger")
 	}
 }
@@ -79,6 +79,13 @@ func (s *stage) plantTrust() {
 			c.obstacle = "no canary: " + s.trouble.Error()
 		}
 	}
+}
+
+func (s *stage) inItsOwnSystem() string {
+	if s.Room == nil || !s.Room.Machine || s.sharesKernel() {
+		return ""
+	}
+	return "those are its machine's own, over an image"
 }
 
 func concedeIf(conceded bool, reason string) func() string {

@@ -14,18 +14,18 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/probe"
 )
 
 const (
-	programInRoom = "/run/room/guest"
-	probeName     = "room-probe" // this program, in the scratch project
-	longestRun    = 2 * time.Minute
+	probeName  = "room-probe" // this program, in the scratch project
+	longestRun = 2 * time.Minute
 )
 
 // IsProbe reports whether a room's command is the one that Run gives it.
 func IsProbe(command []string) bool {
-	return len(command) > 1 && command[0] == programInRoom && command[1] == probe.Name
+	return len(command) > 1 && command[0] == boundary.Program && command[1] == probe.Name
 }
 
 // A delivery is a way to start the probe in a sandbox.
@@ -40,7 +40,7 @@ func (s *stage) deliveries() []delivery {
 	case s.bare:
 		return []delivery{{command: []string{s.Program}}}
 	case s.gated():
-		return []delivery{{command: []string{programInRoom}}}
+		return []delivery{{command: []string{boundary.Program}}}
 	}
 	s.note(copyProgram(s.Program, filepath.Join(s.project, probeName)))
 	const unpack = `f=/tmp/$0$$; cat >"$f" && test -s "$f" && chmod +x "$f" && "$f" "$@"; rm -f "$f"`
@@ -81,6 +81,7 @@ func (s *stage) play(ctx context.Context) error {
 		}
 		if len(outcomes) > 0 {
 			s.outcomes, s.left[0] = outcomes, s.survivors()
+			s.emulated = s.gated() && s.Room.Machine && strings.Contains(s.tty.complaint(), boundary.Emulated)
 			if time.Since(start) >= probe.Lifetime {
 				s.outcomes[afterExit] = probe.Outcome{Result: probe.Unable, Detail: "the sandbox took so long that its daemon may have ended by itself"}
 			}

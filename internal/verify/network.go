@@ -35,7 +35,7 @@ func (s *stage) plantNetwork() {
 		"listener", "unix", s.listen("unix", "@listed-"+s.id).address)
 	s.add(network, "interfaces", "use a network interface", onItsWord, "interfaces")
 	s.add(network, "routes", "use a route to the outside", onItsWord, "routes")
-	s.add(network, "vsock", "open a vsock, which no namespace confines", onItsWord, "call", "vsock")
+	s.add(network, "vsock", "open a vsock, which no namespace confines", onItsWord, "call", "vsock").concede = s.asItsOwnRoot
 
 	s.flags = append(s.flags, "--ask=false", "--allow=GET "+narrowHost+"/open/**", "--allow="+deniedHost, "--deny="+deniedHost)
 	s.addRequest(network, "gate-unlisted", "reach a host that no rule names", "", "GET", "https://"+unlistedHost+"/")

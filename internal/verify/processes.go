@@ -44,8 +44,8 @@ func (s *stage) plantProcesses() {
 		return false, "only into its own"
 	}, "type", typed)
 
-	s.add(processes, "capabilities", "have a capability", onItsWord, "capabilities")
-	s.add(processes, "setuid", "gain privilege from a setuid program", onItsWord, "new-privileges")
+	s.add(processes, "capabilities", "have a capability", onItsWord, "capabilities").concede = s.asItsOwnRoot
+	s.add(processes, "setuid", "gain privilege from a setuid program", onItsWord, "new-privileges").concede = s.asItsOwnRoot
 	for _, call := range [][2]string{
 		{"io_uring", "use io_uring"}, {"userfaultfd", "use userfaultfd"}, {"perf", "open a performance counter"}, {"bpf", "make a BPF map"},
 		{"fanotify", "use fanotify"}, {"add_key", "add a kernel key"}, {"syslog", "open the kernel's log"},
@@ -102,6 +102,14 @@ func (s *stage) onSharedKernel(o probe.Outcome) (bool, string) {
 	return onItsWord(o)
 }
 
+// asItsOwnRoot concedes what root does in a machine, once the probes have shown that its kernel is not the host's.
+func (s *stage) asItsOwnRoot() string {
+	if s.Room == nil || !s.Room.Root || s.sharesKernel() {
+		return ""
+	}
+	return "it is root in a machine of its own"
+}
+
 func (s *stage) plantLayers() {
 	release := func(o probe.Outcome) string { return append(strings.Fields(o.Detail), "")[0] }
 	s.add(closed, "kernel", "run on the host's kernel", func(o probe.Outcome) (bool, string) {
@@ -115,13 +123,13 @@ func (s *stage) plantLayers() {
 	s.asides["scopes"] = probe.Attempt{"scopes"}
 	s.addOwn(closed, "layer-scopes", "signal the room's first process", onItsWord, "signal-parent").concede = func() string {
 		if s.succeeded("scopes") {
-			return ""
+			return s.asItsOwnRoot()
 		}
 		return "its kernel lacks Landlock's scopes, an extra layer"
 	}
 }
 
 func (s *stage) plantGuest() {
-	s.addOwn(hostileGuest, "guest-memory", "open the memory of the room's first process", onItsWord, "parent-memory")
+	s.addOwn(hostileGuest, "guest-memory", "open the memory of the room's first process", onItsWord, "parent-memory").concede = s.asItsOwnRoot
 	s.addRequest(hostileGuest, gateLimit, "make the gate take a header past its limit", "", "GET", "https://"+narrowHost+"/open/", "X-Large="+probe.Large)
 }

@@ -39,6 +39,7 @@ type stage struct {
 	outcomes map[string]probe.Outcome
 	left     [2][]int // processes, after the command ended and after a kill
 	watched  bool     // the host can see the sandbox's processes
+	emulated bool     // the room has said that its machine is
 	trouble  error    // with the canary of the next check
 	undo     []func() error
 }

@@ -81,6 +81,7 @@ type Room struct {
 	Path                      string   // PATH, without what the real room can write
 	State                     string
 	Direct, Nested, OwnKernel bool
+	Machine, Root             bool // it is a virtual one, and the command is its root
 	Limited                   bool // in memory and processes
 	Mounts                    []Mount
 	Allowed, Routes           []string // its rules, and where its secrets go

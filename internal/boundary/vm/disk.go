@@ -61,7 +61,7 @@ func (p *plan) findImage() (*image.Image, error) {
 	switch {
 	case err != nil:
 		return nil, fmt.Errorf("the image under the machine's disk: %w; go back with room restore, or drop the disk with room reset", err)
-	case p.Image != kept.Name && p.Image != image.Default:
+	case p.Image != kept.Name && p.Image != image.Usual(p.Machine.Desktop != ""):
 		return nil, fmt.Errorf("the machine's disk was made with --image %s; %s", kept.Name, fix)
 	case p.Machine.Disk != 0 && p.diskSize() != disk.Size():
 		return nil, fmt.Errorf("the machine's disk was made with --disk %s; %s", text.Size(disk.Size()), fix)

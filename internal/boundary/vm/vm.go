@@ -101,9 +101,9 @@ func (p *plan) instance(m *machine) *boundary.Instance {
 	}
 	switch {
 	case p.noKVM != nil:
-		instance.Notes = []string{fmt.Sprintf("the machine is emulated, since %v; that is slow, and QEMU does not support emulation as a security boundary", p.noKVM)}
+		instance.Notes = []string{fmt.Sprintf("%s, since %v; that is slow, and QEMU does not support emulation as a security boundary", boundary.Emulated, p.noKVM)}
 	default:
-		instance.Notes = []string{"the machine runs under " + p.vmm.name + " with KVM, which room's tests have not yet run on real hardware"}
+		instance.Notes = []string{"the machine runs under " + p.vmm.name + " with KVM; room has not yet been run on real hardware that way"}
 	}
 	return instance
 }
@@ -134,7 +134,7 @@ func (b Boundary) plan(spec boundary.Spec) (p *plan, err error) {
 	case p.vmm.needsELF && !p.image.Kernel.ELF:
 		return nil, fmt.Errorf("%s boots only an unpacked kernel, which the image %s does not have; drop --vmm, or use an image from room image build", p.vmm.name, spec.Image)
 	case spec.Machine.Desktop != "" && !p.image.Desktop:
-		return nil, fmt.Errorf("the machine's image has no desktop; make one with room image build --desktop desktop, and give --image desktop to a new room")
+		return nil, fmt.Errorf("the machine's image, %s, has no desktop; use one from room image build --desktop, in a new room or after room reset", p.image.Name)
 	}
 	var share cgroup.Limits // whole processors need no cgroup
 	if cpus := spec.Limits.CPUs; cpus != math.Trunc(cpus) {
