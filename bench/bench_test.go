@@ -15,7 +15,9 @@ import (
 	"github.com/agent-room/room/internal/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m, lab.Build("./cmd/room", "./bench/load")) }
+func TestMain(m *testing.M) {
+	lab.Main(m, lab.Build("./cmd/room", "./bench/load", "./bench/halt"), lab.MachineImage)
+}
 
 // smallRoom is a repository of 100 files whose room exists already.
 func smallRoom(b *testing.B) *lab.User {

@@ -48,7 +48,7 @@ type Machine struct {
 	VMM     string // which monitor; none means QEMU
 	Disk    int64  // bytes of a new disk; 0 means a default
 	Lasting string // a folder, which need not exist, for a root that lasts between runs; none means that it is reset
-	Desktop string // if set, the path of a Unix socket on which the machine's screen is served over VNC
+	Desktop string // if set, the path of a Unix socket, in a folder for it alone, on which the machine's screen is served over VNC
 	Images  string // the folder of the known images; other boundaries ignore it
 }
 

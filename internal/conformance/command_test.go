@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -41,20 +42,25 @@ func TestExitStatusesAreTrue(t *testing.T) {
 	})
 }
 
+// afterNote drops the line that a machine's run starts with, however quiet.
+func afterNote(output string) string {
+	return regexp.MustCompile(`\Aroom: the machine (is emulated|runs under).*\n`).ReplaceAllString(output, "")
+}
+
 func TestStreamsAndArgumentsArriveWhole(t *testing.T) {
 	each(t, func(s subject) {
 		input := make([]byte, 8<<20)
 		rand.Read(input)
 		cmd := s.Command(s.inRoom("sh", "-c", `cat; printf %s "$0" >&2`, "a b\n\xff\"'$x")...)
 		cmd.Stdin = strings.NewReader(string(input))
-		if got := s.Finish(cmd); got.Stdout != string(input) || got.Stderr != "a b\n\xff\"'$x" {
+		if got := s.Finish(cmd); got.Stdout != string(input) || afterNote(got.Stderr) != "a b\n\xff\"'$x" {
 			s.Errorf("got %d bytes and %q", len(got.Stdout), got.Stderr)
 		}
 
 		pipeline := func(outside, inside string) string {
 			return s.Must(append([]string{"sh", "-c", outside, "sh"}, s.inRoom("sh", "-c", inside)...)...)
 		}
-		if got := pipeline(`"$@" 2>&1`, "for i in 1 2 3; do echo out; echo err >&2; done"); got != strings.Repeat("out\nerr\n", 3) {
+		if got := pipeline(`"$@" 2>&1`, "for i in 1 2 3; do echo out; echo err >&2; done"); afterNote(got) != strings.Repeat("out\nerr\n", 3) {
 			s.Errorf("2>&1 gave %q", got)
 		}
 		if got := pipeline(`{ { "$@"; echo $? >&3; } | head -1 >/dev/null; } 3>&1`, "exec yes"); got != "141\n" {

@@ -218,7 +218,8 @@ func TestPromise3AKillLeavesNothingEvenIfTheGuestStays(t *testing.T) {
 		}
 		stopped := 0
 		for _, pid := range started {
-			if line, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/cmdline")); strings.HasPrefix(string(line), "room:guest") || strings.HasPrefix(string(line), "/run/room/guest\x00") || strings.HasPrefix(string(line), "runsc-sandbox") {
+			line, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/cmdline"))
+			if slices.ContainsFunc([]string{"room:guest", "/run/room/guest\x00", "runsc-sandbox", "qemu-system"}, func(name string) bool { return strings.HasPrefix(string(line), name) }) {
 				_ = syscall.Kill(pid, syscall.SIGSTOP)
 				stopped++
 			}

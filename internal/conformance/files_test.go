@@ -82,7 +82,9 @@ func TestPromise1MountsAreReadOnlyUnlessAsked(t *testing.T) {
 		}
 		s.with("--mount", data).wall("write", file)
 		s.with("--mount", file).wall("write", file)
-		s.with("--mount", lab.Dir()).wall("writable", lab.SmallDisk()) // a mount below the mount
+		if !s.isMachine() { // which would be sent all of the lab, and as one copy
+			s.with("--mount", lab.Dir()).wall("writable", lab.SmallDisk()) // a mount below the mount
+		}
 
 		s.with("--mount", data+":/data:rw").shell("echo inside > /data/file")
 		if got, _ := os.ReadFile(file); string(got) != "inside\n" {

@@ -72,7 +72,7 @@ func TestClosingTheTerminalLosesNoWork(t *testing.T) {
 
 		marker := "sleep 600 # " + s.Project
 		front := s.Screen(s.Command(s.inRoom("sh", "-c", "echo yes > attached; echo up; "+marker)...))
-		front.Expect("up")
+		front.Expect(`\bup\r`)
 		hangUp(front, marker)
 		if got := s.shell("cat detached attached"); got != "yes\nyes\n" {
 			s.Errorf("got %q", got)
@@ -114,7 +114,7 @@ func TestAJoinedCommandSharesTheRoomAndItsWalls(t *testing.T) {
 func TestARoomOutlastsItsFirstCommandForThoseThatJoined(t *testing.T) {
 	each(t, func(s subject) {
 		first := s.Screen(s.Command("sh", "-c", `"$@"; echo status $?`, "sh", "room", "run", s.flags[0], s.flags[1], s.flags[2], "sh", "-c", "sleep 606 & echo up; read x; exit 3"))
-		first.Expect("up")
+		first.Expect(`\bup\r`)
 		second := s.Screen(s.Command(s.inRoom("sh", "-c", "echo in; read x; pgrep -cxf 'sleep 606'; echo late > late")...))
 		second.Expect("in")
 		first.Type("\r")
@@ -202,8 +202,9 @@ func TestPidsHoldsWithOrWithoutACgroup(t *testing.T) {
 func TestMemoryAndProcessorLimitsHoldOrRefuseTheRun(t *testing.T) {
 	each(t, func(s subject) {
 		if s.isMachine() { // which has only so much, and needs no cgroup for that
-			s.shell("./probe fill 300")
-			if got := s.Try(s.with("--memory", "256M", "--cpus", "1").inRoom("sh", "-c", "nproc; exec ./probe fill 300")...); got.Status != 137 || got.Stdout != "1\n" || !strings.Contains(got.Stderr, "limit on memory") {
+			const fill = "nproc; head -c 300M /dev/zero | tail >/dev/null" // a piece at a time, which its kernel does not refuse
+			s.shell(fill)
+			if got := s.Try(s.with("--memory", "256M", "--cpus", "1").inRoom("sh", "-c", fill)...); got.Status != 137 || got.Stdout != "1\n" || !strings.Contains(got.Stderr, "limit on memory") {
 				s.Errorf("past --memory: %+v", got)
 			}
 			return

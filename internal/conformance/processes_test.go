@@ -154,7 +154,8 @@ func TestPromise3KeysForAPipelineAreNotTheRooms(t *testing.T) {
 }
 
 func TestPromise3NoTypingIntoATerminal(t *testing.T) {
-	each(t, func(s subject) { s.wallVia(onTerminal(s), "type") })
+	// Root in a machine can type into that machine's terminals, none of which is the user's.
+	where(t, func(boundary string, nested bool) bool { return boundary == "process" || nested && boundary != "vm" }, func(s subject) { s.wallVia(onTerminal(s), "type") })
 }
 
 // daemon starts a process that leaves its session and ignores polite signals, then runs the rest of the script.

@@ -3,6 +3,7 @@ package room
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -26,7 +27,6 @@ const (
 const (
 	leastDisk   = 64 << 20
 	largestDisk = 4 << 40
-	desktopsDir = "desktops" // in the state, since a socket's path has to be short
 )
 
 // IsMachine reports whether a boundary is a virtual machine, which boots a known image and works on copies.
@@ -52,17 +52,14 @@ func (p *plan) readMachine(r *Room, o Options) error {
 		}
 	}
 	if p.machine.VMM = o.VMM; o.Desktop {
-		p.machine.Desktop = filepath.Join(r.state, desktopsDir, fmt.Sprintf("%.6x", sha256.Sum256([]byte(r.dir))))
+		p.machine.Desktop = r.desktopSocket()
 	}
 	if !IsMachine(o.Boundary) {
 		return boundary.Spec{Machine: p.machine}.CheckNoMachine(o.Boundary)
 	}
-	const longestSocket = 107
 	switch {
 	case cmp.Or(workspace.Mode(o.Workspace), p.fixedMode) == workspace.Direct:
 		return fmt.Errorf("the %s boundary works on copies, so edits cannot land in the project; use a room with --workspace copy, or another --boundary", o.Boundary)
-	case len(p.machine.Desktop) > longestSocket:
-		return fmt.Errorf("the desktop's socket, %s, would have too long a path; set XDG_STATE_HOME to a shorter one", p.machine.Desktop)
 	case o.Boundary == fullVM && o.Nested != nil && !*o.Nested:
 		return errors.New("in the vm boundary the command is root, so nothing keeps it from making sandboxes; drop --nested=false, or use --boundary microvm")
 	}
@@ -72,6 +69,15 @@ func (p *plan) readMachine(r *Room, o Options) error {
 		}
 	}
 	return nil
+}
+
+// desktopSocket is in a folder of its own. It is the same on each run, unless the state's path is too long for a socket.
+func (r *Room) desktopSocket() string {
+	const longest = 107
+	if path := fmt.Sprintf("%s/desktop-%.6x/vnc", r.state, sha256.Sum256([]byte(r.dir))); len(path) <= longest {
+		return path
+	}
+	return "/tmp/room-desktop-" + rand.Text() + "/vnc"
 }
 
 func parseDisk(text string) (int64, error) {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -262,6 +264,7 @@ func (m *machine) finish() error {
 func (m *machine) stop() error {
 	if m.screen != nil {
 		m.screen.Close()
+		os.Remove(filepath.Dir(m.plan.Machine.Desktop))
 	}
 	if m.fail(errFinished); m.monitor != nil {
 		<-m.monitor.Ended

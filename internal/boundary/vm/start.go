@@ -29,7 +29,7 @@ func (p *plan) start(ctx context.Context) (_ *machine, err error) {
 	if err := cmp.Or(os.RemoveAll(p.Dir), os.MkdirAll(p.Dir, 0o700)); err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(p.Dir) // the cell has its mounts by then, so nothing is left however the run ends
+	defer os.RemoveAll(p.Dir)
 	scratch, err := os.OpenFile(filepath.Join(p.Dir, "scratch"), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return nil, err
@@ -67,6 +67,7 @@ func (p *plan) start(ctx context.Context) (_ *machine, err error) {
 	if err != nil {
 		return nil, err
 	}
+	os.RemoveAll(p.Dir) // the cell has its mounts, so nothing is left however the run ends, and the machine is not sent its own disk
 	seed := make([]byte, 64)
 	rand.Read(seed)
 	setup := inside.Setup{Seed: seed, Now: time.Now(), Hostname: p.Hostname, Address: p.Address, Nested: p.Nested, Places: m.porter.places}

@@ -20,7 +20,6 @@ import (
 	"github.com/agent-room/room/internal/boundary/vm/inside"
 	"github.com/agent-room/room/internal/cgroup"
 	"github.com/agent-room/room/internal/image"
-	"github.com/agent-room/room/internal/text"
 )
 
 // Boundary implements boundary.Boundary.
@@ -158,7 +157,7 @@ func (b Boundary) refuse(p *plan) error {
 	case !b.Full && (p.Machine.Desktop != "" || p.Machine.Lasting != ""):
 		return errors.New("the microvm boundary has no --desktop and no disk that lasts; use --boundary vm")
 	case p.Limits.Memory != 0 && p.Limits.Memory < leastMemory:
-		return fmt.Errorf("--memory is all that the machine has, its kernel included; give %s or more", text.Size(leastMemory))
+		return fmt.Errorf("--memory is all that the machine has, its kernel included; give %dM or more", leastMemory>>20)
 	case p.Limits.Pids != 0 && (b.Full || os.Geteuid() == 0):
 		return errors.New("--pids cannot be enforced on root in a machine of its own; drop it, since --memory and --cpus bound all that the machine takes")
 	case slices.ContainsFunc(p.Mounts, func(m boundary.Mount) bool { return len(m.Pinned) > 0 }):

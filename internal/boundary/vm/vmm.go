@@ -56,7 +56,7 @@ type vmm struct {
 var vmms = []vmm{
 	qemu,
 	{name: "firecracker", program: "firecracker", install: "get a release, 1.8 or later, from the Firecracker project", transport: inside.Vsock, needsELF: true, configure: firecracker},
-	{name: "cloud-hypervisor", program: "cloud-hypervisor", install: "get a release from the Cloud Hypervisor project", transport: inside.Vsock, pci: true, configure: cloudHypervisor},
+	{name: "cloud-hypervisor", program: "cloud-hypervisor", install: "get a release that has --disk image_type from the Cloud Hypervisor project", transport: inside.Vsock, pci: true, configure: cloudHypervisor},
 	// Its vsock is the host kernel's, which would lead to every service of the host's that listens on one.
 	{name: "crosvm", program: "crosvm", install: "install your distribution's crosvm, or build it", transport: inside.Consoles, pci: true, configure: crosvm},
 }
@@ -87,7 +87,7 @@ func firecracker(h hardware, cmdline string) ([]string, []byte) {
 		} `json:"vsock"`
 	}
 	c.Boot.Kernel, c.Boot.Initrd, c.Boot.Cmdline = kernelInCell, initrdInCell, cmdline+" reboot=k"
-	c.Machine.CPUs, c.Machine.Memory, c.Vsock.CID, c.Vsock.Path = h.cpus, h.memory, guestCID, vsockInCell
+	c.Machine.CPUs, c.Machine.Memory, c.Vsock.CID, c.Vsock.Path = max(1, h.cpus&^1), h.memory, guestCID, vsockInCell // it takes 1 or an even number
 	for _, d := range h.disks {
 		c.Drives = append(c.Drives, drive{ID: filepath.Base(d.path), Path: d.path, ReadOnly: d.readOnly})
 	}

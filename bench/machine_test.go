@@ -1,0 +1,44 @@
+package bench
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/agent-room/room/internal/lab"
+)
+
+// BenchmarkMachine takes turns between a microVM that boots, one that is restored, and QEMU alone. That gets the same board,
+// the same unpacked kernel and the same arguments for it, and its init only ends the machine.
+func BenchmarkMachine(b *testing.B) {
+	lab.NeedMachine(b)
+	u := smallRoom(b)
+	u.Must("rm", "-rf", lab.Images()+"/saved")
+	screen := u.Screen(u.Command("room", "run", "--boundary", "microvm", "sh", "-c", "cat /proc/cmdline; read x"))
+	cmdline := strings.TrimSpace(screen.Expect(`console=.*\n`))
+	screen.Type("\r")
+	screen.Expect("files changed")
+	emulated := strings.Contains(cmdline, "emulated")
+	cmdline = strings.Replace(cmdline[strings.Index(cmdline, "console="):], "rdinit=", "was=", 1)
+	program, err := os.ReadFile(lab.Dir() + "/bin/halt")
+	kernels, _ := filepath.Glob(lab.Images() + "/*/kernel")
+	if err != nil || len(kernels) != 1 {
+		b.Fatal(kernels, err)
+	}
+	entry := func(name string, content []byte) string { // of a cpio archive
+		header := fmt.Sprintf("070701%08x%08x%016x%08x%08x%08x%032x%08x%08x%s\x00", 0, 0o100755, 0, 1, 0, len(content), 0, len(name)+1, 0, name)
+		return header + "\x00\x00\x00"[:-len(header)&3] + string(content) + "\x00\x00\x00"[:-len(content)&3]
+	}
+	u.Write("../bare", fmt.Sprintf(`exec qemu-system-x86_64 -M microvm,rtc=on -accel %s -m 2048 -nodefaults -no-user-config -display none -no-reboot -serial null -kernel %s -initrd %s -append '%s'`,
+		map[bool]string{true: "tcg -cpu max", false: "kvm -cpu host"}[emulated], kernels[0], u.Write("../initrd", entry("init", program)+entry("TRAILER!!!", nil)), cmdline))
+	r := newRace(b, u)
+	for b.Loop() {
+		u.Must("rm", "-rf", lab.Images()+"/saved")
+		r.run("cold", "room run --boundary microvm true")
+		r.run("warm", "room run --boundary microvm true")
+		r.run("qemu", "sh ../bare")
+	}
+	r.report("qemu", "cold", "warm")
+}
