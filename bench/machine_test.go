@@ -4,14 +4,16 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/agent-room/room/internal/lab"
 )
 
-// BenchmarkMachine takes turns between a microVM that boots, one that is restored, and QEMU alone. That gets the same board,
-// the same unpacked kernel and the same arguments for it, and its init only ends the machine.
+// BenchmarkMachine takes turns between a microVM that boots, one that is restored, and QEMU alone, whose init only ends the
+// machine. "Stock" is that with the image's kernel as it is shipped and the usual arguments for a quick boot. "Tuned" has
+// all that room does for speed too: the kernel unpacked, parts of its start left out, and the choice of processor.
 func BenchmarkMachine(b *testing.B) {
 	lab.NeedMachine(b)
 	u := smallRoom(b)
@@ -31,14 +33,22 @@ func BenchmarkMachine(b *testing.B) {
 		header := fmt.Sprintf("070701%08x%08x%016x%08x%08x%08x%032x%08x%08x%s\x00", 0, 0o100755, 0, 1, 0, len(content), 0, len(name)+1, 0, name)
 		return header + "\x00\x00\x00"[:-len(header)&3] + string(content) + "\x00\x00\x00"[:-len(content)&3]
 	}
-	u.Write("../bare", fmt.Sprintf(`exec qemu-system-x86_64 -M microvm,rtc=on -accel %s -m 2048 -nodefaults -no-user-config -display none -no-reboot -serial null -kernel %s -initrd %s -append '%s'`,
-		map[bool]string{true: "tcg -cpu max", false: "kvm -cpu host"}[emulated], kernels[0], u.Write("../initrd", entry("init", program)+entry("TRAILER!!!", nil)), cmdline))
+	initrd := u.Write("../initrd", entry("init", program)+entry("TRAILER!!!", nil))
+	bare := func(name, emulatedCPU, kernel, cmdline string) {
+		u.Write("../"+name, fmt.Sprintf(`exec qemu-system-x86_64 -M microvm,rtc=on -accel %s -m 2048 -nodefaults -no-user-config -display none -no-reboot -serial null -kernel %s -initrd %s -append '%s'`,
+			map[bool]string{true: "tcg -cpu " + emulatedCPU, false: "kvm -cpu host"}[emulated], kernel, initrd, cmdline))
+	}
+	shipped := u.Write("../vmlinuz", u.Must("room", "run", "--boundary", "microvm", "sh", "-c", "cat /boot/vmlinuz-*"))
+	bare("stock", "max", shipped, regexp.MustCompile(`initcall_blacklist=\S*`).ReplaceAllString(cmdline, ""))
+	bare("tuned", "max,erms=off,fsrm=off,la57=off", kernels[0], cmdline)
 	r := newRace(b, u)
 	for b.Loop() {
 		u.Must("rm", "-rf", lab.Images()+"/saved")
 		r.run("cold", "room run --boundary microvm true")
 		r.run("warm", "room run --boundary microvm true")
-		r.run("qemu", "sh ../bare")
+		r.run("stock", "sh ../stock")
+		r.run("tuned", "sh ../tuned")
 	}
-	r.report("qemu", "cold", "warm")
+	r.report("stock", "cold", "warm")
+	r.report("tuned", "cold", "warm")
 }

@@ -3,6 +3,7 @@ package vm
 import (
 	"bytes"
 	"cmp"
+	"debug/elf"
 	"fmt"
 	"io"
 	"os"
@@ -25,9 +26,9 @@ func (p *plan) writeInitrd(path string, h hardware) error {
 		return err
 	}
 	defer out.Close()
-	boot := inside.Boot{Transport: p.vmm.transport, Filesystem: p.image.Filesystem, Full: p.full, Lasting: p.Machine.Lasting != "", Desktop: h.desktop}
+	boot := inside.Boot{Address: p.Address, Hostname: p.Hostname, Transport: p.vmm.transport, Filesystem: p.image.Filesystem, Full: p.full, Lasting: p.Machine.Lasting != "", Desktop: h.desktop}
 	archive := &cpio{w: out}
-	archive.addFile(inside.InitName, "/proc/self/exe")
+	archive.addProgram(inside.InitName, "/proc/self/exe")
 	for _, file := range modules {
 		boot.Modules = append(boot.Modules, "/"+filepath.Base(file))
 		archive.addFile("/"+filepath.Base(file), file)
@@ -55,6 +56,24 @@ func (c *cpio) addFile(name, source string) {
 	if c.err = cmp.Or(c.err, err); err == nil {
 		c.add(name, info.Size(), file)
 	}
+}
+
+// addProgram leaves out the symbols, which are a third of it and come after all that is loaded.
+func (c *cpio) addProgram(name, source string) {
+	file, err := os.Open(source)
+	if c.err = cmp.Or(c.err, err); err != nil {
+		return
+	}
+	defer file.Close()
+	program, err := elf.NewFile(file)
+	if c.err = cmp.Or(c.err, err); err != nil {
+		return
+	}
+	var end uint64
+	for _, segment := range program.Progs {
+		end = max(end, segment.Off+segment.Filesz)
+	}
+	c.add(name, int64(end), file)
 }
 
 func (c *cpio) add(path string, size int64, content io.Reader) {

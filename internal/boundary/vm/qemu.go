@@ -15,14 +15,15 @@ var qemu = vmm{
 }
 
 func configureQEMU(h hardware, cmdline string) ([]string, []byte) {
-	board, bus, processor := "microvm,rtc=on -global virtio-mmio.force-legacy=false", "device", "-accel tcg -cpu max"
+	// Emulation copies a byte at a time if the kernel is told of fast strings, and is slow to walk five levels of pages.
+	board, bus, processor := "microvm,rtc=on -global virtio-mmio.force-legacy=false", "device", "-accel tcg -cpu max,erms=off,fsrm=off,la57=off"
 	if cmdline += " reboot=t"; h.full {
 		board, bus = "q35,sata=off,smbus=off,vmport=off", "pci"
 	} else {
 		cmdline += " pci=off"
 	}
 	if h.kvm {
-		processor = "-accel kvm -cpu host,-vmx,-svm" // no hypervisor inside: that part of KVM has had the most faults
+		processor = "-accel kvm -cpu host,vmx=off,svm=off" // no hypervisor inside: that part of KVM has had the most faults
 	}
 	words := fmt.Sprintf(`-M %s %s -m %d -smp %d -nodefaults -no-user-config -display none -no-reboot
 		-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny

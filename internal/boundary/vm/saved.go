@@ -34,7 +34,7 @@ func hostBoot() string {
 }
 
 func (p *plan) savedPath(h hardware) string {
-	identity := fmt.Appendln(nil, hostBoot(), h, p.diskSize(), p.image.Digest, p.image.Kernel.Digest())
+	identity := fmt.Appendln(nil, hostBoot(), h, p.Hostname, p.Address, p.diskSize(), p.image.Digest, p.image.Kernel.Digest())
 	for _, program := range []string{"/proc/self/exe", p.program} {
 		var st unix.Stat_t
 		_ = unix.Stat(program, &st) // it has just been found

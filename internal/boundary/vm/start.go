@@ -70,7 +70,7 @@ func (p *plan) start(ctx context.Context) (_ *machine, err error) {
 	os.RemoveAll(p.Dir) // the cell has its mounts, so nothing is left however the run ends, and the machine is not sent its own disk
 	seed := make([]byte, 64)
 	rand.Read(seed)
-	setup := inside.Setup{Seed: seed, Now: time.Now(), Hostname: p.Hostname, Address: p.Address, Nested: p.Nested, Places: m.porter.places}
+	setup := inside.Setup{Seed: seed, Now: time.Now(), Nested: p.Nested, Places: m.porter.places}
 	if !p.full {
 		setup.UID, setup.GID = os.Geteuid(), os.Getegid()
 	}
@@ -89,7 +89,7 @@ func (p *plan) cell(h hardware, scratch *os.File, restoring bool) (process.Cell,
 	if err != nil {
 		return process.Cell{}, err
 	}
-	cmdline, initrd, config := cmdline, filepath.Join(p.Dir, "initrd"), filepath.Join(p.Dir, "config")
+	cmdline, initrd, config := h.cmdline(), filepath.Join(p.Dir, "initrd"), filepath.Join(p.Dir, "config")
 	if restoring { // QEMU wants the same options, and takes their contents from the state
 		err = os.WriteFile(initrd, []byte{0}, 0o600)
 	} else {

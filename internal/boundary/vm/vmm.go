@@ -130,7 +130,14 @@ func onOff(on bool) string {
 }
 
 // cmdline is the kernel's. A panic restarts the machine, which ends the monitor. The rest saves time.
-const cmdline = "console=ttyS0 quiet panic=-1 rdinit=" + inside.InitName + " no_timer_check cryptomgr.notests rcupdate.rcu_expedited=1 i8042.noaux i8042.nokbd"
+func (h hardware) cmdline() string {
+	skipped := "trace_eval_init,ftrace_check_for_weak_functions,crypto_kdf108_init,slab_sysfs_init"
+	if !h.full { // where nobody may trace the kernel, and only the init loads modules
+		skipped += ",tracer_init_tracefs,init_kprobe_trace,init_blk_tracer,load_system_certificate_list"
+	}
+	return "console=ttyS0 quiet panic=-1 rdinit=" + inside.InitName +
+		" no_timer_check cryptomgr.notests rcupdate.rcu_expedited=1 i8042.noaux i8042.nokbd initcall_blacklist=" + skipped
+}
 
 // modules names the drivers that a machine needs.
 func (v vmm) modules(h hardware) []string {

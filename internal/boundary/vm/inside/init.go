@@ -112,12 +112,16 @@ func (m *machine) boot() error {
 	const files = 1 << 19 // as systemd gives
 	if err := errors.Join(
 		mountDisks(m.Filesystem),
+		unix.Sethostname([]byte(m.Hostname)), launch.RaiseLoopback(m.Address),
 		setting("net/ipv4/ip_unprivileged_port_start", "0"),
 		syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1024, Max: files}),
 	); err != nil {
 		return err
 	}
-	m.stage, err = startStage(channels[Wire])
+	if m.stage, err = startStage(channels[Wire]); err == nil && !m.Lasting {
+		// While this is open, the end of the room's processes does not wait for their mounts to be taken down.
+		_, err = unix.Open(fmt.Sprint("/proc/", m.stage.pid, "/ns/mnt"), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	}
 	return err
 }
 
@@ -125,7 +129,7 @@ func setting(name, value string) error { return os.WriteFile("/proc/sys/"+name, 
 
 // furnish makes the machine one room's. Every restore of a saved state has the same randomness and the same time until then.
 func (m *machine) furnish(s Setup) (err error) {
-	if err := errors.Join(reseed(s.Seed), setClock(s.Now), unix.Sethostname([]byte(s.Hostname)), launch.RaiseLoopback(s.Address)); err != nil {
+	if err := errors.Join(reseed(s.Seed), setClock(s.Now)); err != nil {
 		return err
 	}
 	if !s.Nested && !m.Full {

@@ -40,6 +40,8 @@ const (
 type Boot struct {
 	Modules    []string // files to load, in order
 	Transport  Transport
+	Hostname   string
+	Address    netip.Addr
 	Filesystem string // the image's
 	Full       bool   // commands are root
 	Lasting    bool   // the root's changes go to a disk of their own
@@ -50,8 +52,6 @@ type Boot struct {
 type Setup struct {
 	Seed     []byte
 	Now      time.Time
-	Hostname string
-	Address  netip.Addr
 	UID, GID int
 	Nested   bool
 	Places   []Place // one for each tree on the files channel, parents first
