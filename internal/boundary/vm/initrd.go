@@ -31,7 +31,7 @@ func (p *plan) writeInitrd(path string, h hardware) error {
 	archive.addProgram(inside.InitName, "/proc/self/exe")
 	for _, file := range modules {
 		boot.Modules = append(boot.Modules, "/"+filepath.Base(file))
-		archive.addFile("/"+filepath.Base(file), file)
+		archive.addModule("/"+filepath.Base(file), file)
 	}
 	var message bytes.Buffer
 	_ = wire.Send(&message, boot) // which cannot fail
@@ -46,16 +46,12 @@ type cpio struct {
 	err error
 }
 
-func (c *cpio) addFile(name, source string) {
-	file, err := os.Open(source)
-	if c.err = cmp.Or(c.err, err); err != nil {
-		return
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if c.err = cmp.Or(c.err, err); err == nil {
-		c.add(name, info.Size(), file)
-	}
+// addModule leaves out the mark of its signature. The image's digest vouches for it, and checking is slow.
+func (c *cpio) addModule(name, source string) {
+	data, err := os.ReadFile(source)
+	data = bytes.TrimSuffix(data, []byte("~Module signature appended~\n"))
+	c.err = cmp.Or(c.err, err)
+	c.add(name, int64(len(data)), bytes.NewReader(data))
 }
 
 // addProgram leaves out the symbols, which are a third of it and come after all that is loaded.
