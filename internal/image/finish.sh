@@ -21,6 +21,10 @@ for agent in $ROOM_AGENTS; do
   }
 done
 
+if [ -d "$root/etc/chromium.d" ]; then # as root it does not start with its own sandbox
+  echo '[ "$(id -u)" != 0 ] || CHROMIUM_FLAGS="$CHROMIUM_FLAGS --no-sandbox"' >"$root/etc/chromium.d/room"
+fi
+
 # Nothing of the host stays, and apt in a machine flushes its writes.
 sed -i 's#://[^/ ]*@#://#' "$root/etc/apt/sources.list"
 sed -i /force-unsafe-io/d "$root/etc/dpkg/dpkg.cfg.d/99mmdebstrap"
