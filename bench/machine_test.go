@@ -23,7 +23,7 @@ func BenchmarkMachine(b *testing.B) {
 	screen.Type("\r")
 	screen.Expect("files changed")
 	emulated := strings.Contains(cmdline, "emulated")
-	cmdline = strings.Replace(cmdline[strings.Index(cmdline, "console="):], "rdinit=", "was=", 1)
+	cmdline = strings.Replace(regexp.MustCompile(`console=.*`).FindString(cmdline), "rdinit=", "was=", 1)
 	program, err := os.ReadFile(lab.Dir() + "/bin/halt")
 	kernels, _ := filepath.Glob(lab.Images() + "/*/kernel")
 	if err != nil || len(kernels) != 1 {

@@ -50,6 +50,8 @@ type Machine struct {
 	Lasting string // a folder, which need not exist, for a root that lasts between runs; none means that it is reset
 	Desktop string // if set, the path of a Unix socket, in a folder for it alone, on which the machine's screen is served over VNC
 	Images  string // the folder of the known images; other boundaries ignore it
+
+	Progress func(what string, done, total int) // if set, it is told how far the copying in has come
 }
 
 // LastingDisk is the one file in Machine.Lasting that changes. It is sparse, and only a guest may parse it.

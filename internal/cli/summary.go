@@ -20,11 +20,12 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	if s.Image != "" {
 		parts[0] += " in " + map[bool]string{true: "the image "}[room.IsMachine(s.Boundary)] + s.Image
 	}
-	if s.Root {
+	switch {
+	case s.Root:
 		parts[0] += " (as its root)"
-	} else if s.NoLandlock {
+	case s.NoLandlock:
 		parts[0] += " (no Landlock in its kernel)"
-	} else if !s.Scoped {
+	case !s.Scoped:
 		parts[0] += " (no Landlock scopes on " + map[bool]string{true: "its", false: "this"}[room.IsMachine(s.Boundary)] + " kernel)"
 	}
 	if s.From != "" {

@@ -8,13 +8,13 @@ import (
 
 var boundaryPrograms = map[string][]string{"bwrap": {"bwrap"}, "container": {"podman", "newuidmap"}, "gvisor": {"runsc", "newuidmap"}}
 
-// NeedBoundary ends a test whose boundary is not installed, as Missing does. The engines refuse root.
+// NeedBoundary ends a test whose boundary is not installed, as Missing does. Root has only the default one.
 func NeedBoundary(t testing.TB, name string) {
 	t.Helper()
-	if name == "microvm" || name == "vm" {
+	if os.Geteuid() == 0 && name != "process" {
+		t.Skip("the " + name + " boundary is tested as an ordinary user")
+	} else if name == "microvm" || name == "vm" {
 		NeedMachine(t)
-	} else if os.Geteuid() == 0 && name != "process" {
-		t.Skip("the " + name + " boundary refuses root")
 	}
 	for _, program := range boundaryPrograms[name] {
 		if _, err := exec.LookPath(program); err != nil {

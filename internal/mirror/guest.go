@@ -186,7 +186,7 @@ func (c *Copy) Sync(last bool) error {
 		for _, name := range gone {
 			c.w.put(frame{kind: removeFrame, name: name})
 		}
-		sent := v.send(c.w, c.buffer)
+		sent := v.send(c.w, c.buffer, func() {})
 		settle = append(settle, func() { s.settle(gone, sent, cleaned) })
 	}
 	if len(settle)+len(notes) == 0 {

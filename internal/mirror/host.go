@@ -22,10 +22,11 @@ const (
 
 // A Host is the half that has the originals.
 type Host struct {
-	Trees  []Tree
-	Limits Limits
-	Spool  *os.File     // holds a sync's data until all of it is there
-	Note   func(string) // is told of what is left out or kept twice, a few times at most
+	Trees    []Tree
+	Limits   Limits
+	Spool    *os.File              // holds a sync's data until all of it is there
+	Note     func(string)          // is told of what is left out or kept twice, a few times at most
+	Progress func(done, total int) // if set, it is told how many files have been sent
 
 	sides []*side
 	notes []string
@@ -105,7 +106,12 @@ func (h *Host) sendAll(w writer) error {
 			return fmt.Errorf("with %s, the room's files are over the machine's limit of %v; give a larger --disk, or show it less", t.Path, h.Limits)
 		}
 	}
-	buffer := make([]byte, chunk)
+	buffer, done := make([]byte, chunk), 0
+	count := func() {
+		if done++; h.Progress != nil && (done%100 == 0 || done == all.files) {
+			h.Progress(done, all.files)
+		}
+	}
 	for i, v := range surveys {
 		header := frame{kind: treeFrame, a: int64(i), name: v.Path}
 		if v.Writable {
@@ -115,7 +121,7 @@ func (h *Host) sendAll(w writer) error {
 		for _, name := range v.Covered {
 			w.put(frame{kind: coverFrame, name: name})
 		}
-		sent := v.send(w, buffer)
+		sent := v.send(w, buffer, count)
 		if len(sent) == 0 {
 			return cmp.Or(w.Flush(), fmt.Errorf("%s cannot be read; mount something that you can read", v.Path))
 		}
@@ -194,10 +200,12 @@ func (a *arrival) add(r reader, s step) error {
 		f, err := r.next()
 		if err != nil {
 			return err
-		} else if f.kind == endFrame {
+		}
+		if f.kind == endFrame {
 			s.size = f.a
 			break
-		} else if f.kind != dataFrame || f.a < 0 || f.b <= 0 || f.b > chunk {
+		}
+		if f.kind != dataFrame || f.a < 0 || f.b <= 0 || f.b > chunk {
 			return malformed("a frame of kind %d in a file", f.kind)
 		}
 		taken := inBlocks(f.a%block + f.b)

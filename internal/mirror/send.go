@@ -102,7 +102,7 @@ func (v *survey) gone() []string {
 }
 
 // send writes the changes, and gives those that went out whole.
-func (v *survey) send(w writer, buffer []byte) (sent []change) {
+func (v *survey) send(w writer, buffer []byte, count func()) (sent []change) {
 	for _, c := range v.changed {
 		var err error
 		switch {
@@ -119,7 +119,7 @@ func (v *survey) send(w writer, buffer []byte) (sent []change) {
 		default:
 			c.Info, err = v.sendFile(w, c.name, buffer)
 		}
-		if err == nil {
+		if count(); err == nil {
 			sent = append(sent, c)
 		} else if !safefs.Absent(err) { // it has gone since
 			v.leave(c.name, err)

@@ -33,7 +33,7 @@ const (
 func IsMachine(name string) bool { return name == microVM || name == fullVM }
 
 // VMMs lists the names that Options.VMM takes, the default first.
-func VMMs() []string { return vm.VMMs() }
+func VMMs() []string { return vm.Monitors() }
 
 // Images is the user's store of known images.
 func Images() (image.Store, error) {
@@ -45,7 +45,7 @@ func (p Place) images() image.Store { return image.Locate(p.state) }
 
 // readMachine comes after readWalls.
 func (p *plan) readMachine(r *Room, o Options) error {
-	if p.machine.Images = r.images().Dir; o.Disk != "" {
+	if p.machine.Images, p.machine.Progress = r.images().Dir, r.Progress; o.Disk != "" {
 		var err error
 		if p.machine.Disk, err = parseDisk(o.Disk); err != nil {
 			return err

@@ -46,11 +46,12 @@ func (w *Workspace) Fork(ctx context.Context, dir, label string, others ...strin
 			skipped = append(skipped, s)
 		}
 	}
-	if want != nil {
+	switch {
+	case want != nil:
 		err = w.copyMachine(ctx, snapshotFile(label, machineDir), to, machineDir)
-	} else if !w.config.MachineInUse {
+	case !w.config.MachineInUse:
 		err = w.copyMachine(ctx, machineDir, to, machineDir)
-	} else {
+	default:
 		skipped = append(skipped, unsavedMachine)
 	}
 	if err := errors.Join(err, w.write(), w.state.Link(manifestFile, to, manifestFile), to.Mkdir(treeDir, 0o755)); err != nil {

@@ -103,7 +103,7 @@ func (s *syncer) packReachable(ctx context.Context, r repo, wanted []string) err
 // linkReachableLFS adds the large files of what is checked out.
 func (s *syncer) linkReachableLFS(ctx context.Context, r repo) error {
 	if _, err := s.state.Stat(lfsDir); err != nil || !isObjectName(r.tip()) {
-		return nil //nolint:nilerr // there are none
+		return nil // there are none
 	}
 	const prefix = "oid sha256:"
 	pointers, _ := r.git(ctx, "grep", "-h", "-I", "-E", "--no-color", "--no-line-number", "--no-column", "--no-textconv", "^"+prefix+"[0-9a-f]{64}$", r.tip()) // it fails if it finds none

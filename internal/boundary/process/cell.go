@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -46,7 +47,7 @@ func (c Cell) Start() (child *launch.Child, err error) {
 		return nil, err
 	}
 	cmd := &exec.Cmd{Path: c.Program, Args: []string{CellName}, Env: []string{}, SysProcAttr: apart()}
-	if cmd.ExtraFiles = append(c.Files, make([]*os.File, c.Places())...); c.Stdout != nil {
+	if cmd.ExtraFiles = slices.Concat(c.Files, make([]*os.File, c.Places())); c.Stdout != nil {
 		cmd.Stdout = c.Stdout
 	}
 	input, err := cmd.StdinPipe()

@@ -205,8 +205,7 @@ func (m *machine) keepInSync() {
 		select {
 		case <-m.failed.Done():
 			return
-		case <-m.porter.Ended:
-			pause = 0 // the sync finds out
+		case <-m.porter.Ended: // the sync finds out
 		case <-time.After(pause):
 		}
 		began := time.Now()

@@ -1,7 +1,7 @@
 package vm
 
 import (
-	"bytes"
+	"bufio"
 	"cmp"
 	"errors"
 	"fmt"
@@ -33,12 +33,14 @@ const errandFD = wire.FD
 
 const spoolFD = errandFD + 1
 
+const progressLine = "\x00%d %d\n" // which no remark can look like
+
 type errand struct {
 	Trees  []mirror.Tree
 	Limits mirror.Limits
 }
 
-// Porter runs the porter. Its standard output is remarks, a line each.
+// Porter runs the porter. Its standard output is remarks and progress, a line each.
 func Porter() int {
 	err := fmt.Errorf("%s is a part of room that only room can start", PorterName)
 	if os.Getpid() == 1 {
@@ -65,6 +67,7 @@ func carry() error {
 		return nil //nolint:nilerr // the machine has not started
 	}
 	host := mirror.Host{Trees: e.Trees, Limits: e.Limits, Spool: os.NewFile(spoolFD, "spool"), Note: func(remark string) { fmt.Println(text.Line(remark)) }}
+	host.Progress = func(done, total int) { fmt.Printf(progressLine, done, total) }
 	return host.Serve(channel)
 }
 
@@ -77,7 +80,7 @@ func trees(mounts []boundary.Mount) (all []mirror.Tree, places []inside.Place) {
 	for _, target := range slices.Sorted(maps.Keys(writable)) {
 		for i, parent := range slices.Backward(all) {
 			if rest, ok := strings.CutPrefix(target, parent.Path+"/"); ok {
-				all[i].Covered = append(parent.Covered, rest)
+				all[i].Covered = append(all[i].Covered, rest)
 				break
 			}
 		}
@@ -90,7 +93,7 @@ type porter struct {
 	*launch.Child
 	errands *net.UnixConn
 	places  []inside.Place
-	said    chan []byte
+	said    chan []string
 }
 
 func (p *plan) startPorter() (*porter, error) {
@@ -109,12 +112,10 @@ func (p *plan) startPorter() (*porter, error) {
 		return nil, errors.Join(err, errands.Close())
 	}
 	defer output.Close()
-	carrier := &porter{errands: errands, said: make(chan []byte, 1)}
+	carrier := &porter{errands: errands, said: make(chan []string, 1)}
 	go func() {
 		defer remarks.Close()
-		said, _ := io.ReadAll(io.LimitReader(remarks, 64<<10))
-		_, _ = io.Copy(io.Discard, remarks)
-		carrier.said <- said
+		carrier.said <- readRemarks(remarks, p.Machine.Progress)
 		close(carrier.said)
 	}()
 	cell := process.Cell{Plan: tree.Plan{Mounts: p.Mounts}, Path: boundary.Program, Args: []string{PorterName, p.label()}, Files: []*os.File{theirs, spool}, Stdout: output}
@@ -154,10 +155,24 @@ func (p *porter) stop() {
 	}
 }
 
-func (p *porter) remarks() (remarks []string) {
+func (p *porter) remarks() []string {
 	p.stop()
-	for line := range bytes.Lines(<-p.said) {
-		remarks = append(remarks, strings.TrimSuffix(string(line), "\n"))
+	return <-p.said
+}
+
+func readRemarks(output io.Reader, progress func(what string, done, total int)) (remarks []string) {
+	const what, most = "copying files into the machine", 32
+	if progress != nil {
+		progress(what, 0, 1)
 	}
+	for lines := bufio.NewScanner(output); lines.Scan() && len(remarks) < most; {
+		var done, total int
+		if _, err := fmt.Sscanf(lines.Text()+"\n", progressLine, &done, &total); err != nil {
+			remarks = append(remarks, lines.Text())
+		} else if progress != nil && total > 0 {
+			progress(what, done, total)
+		}
+	}
+	_, _ = io.Copy(io.Discard, output)
 	return remarks
 }

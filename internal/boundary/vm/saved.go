@@ -73,7 +73,7 @@ func save(path string, q *qmp, scratch *os.File) error {
 	_ = os.MkdirAll(dir, 0o700) // the next step fails too
 	state, err := os.OpenFile(dir, os.O_RDWR|unix.O_TMPFILE, 0o600)
 	if err != nil {
-		return nil //nolint:nilerr // a store that is read-only or full only makes starts slower
+		return nil // a store that is read-only or full only makes starts slower
 	}
 	defer state.Close()
 	if _, err := q.run(command{Execute: "stop"}); err != nil {

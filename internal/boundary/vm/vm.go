@@ -183,8 +183,8 @@ func (p *plan) hardware() hardware {
 	return h
 }
 
-// VMMs lists the names that Machine.VMM takes, the default first. Only that one has been run for real.
-func VMMs() (names []string) {
+// Monitors lists the names that Machine.VMM takes, the default first. Only that one has been run for real.
+func Monitors() (names []string) {
 	for _, v := range vmms {
 		names = append(names, v.name)
 	}
@@ -204,10 +204,10 @@ func HasAgent(spec boundary.Spec, agent string) bool {
 }
 
 func findVMM(name string) (vmm, error) {
-	if i := slices.Index(VMMs(), cmp.Or(name, qemu.name)); i >= 0 {
+	if i := slices.Index(Monitors(), cmp.Or(name, qemu.name)); i >= 0 {
 		return vmms[i], nil
 	}
-	return vmm{}, fmt.Errorf("there is no monitor %.80q; use one of %s", name, strings.Join(VMMs(), ", "))
+	return vmm{}, fmt.Errorf("there is no monitor %.80q; use one of %s", name, strings.Join(Monitors(), ", "))
 }
 
 // Program finds the monitor that a Spec would run.

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -149,6 +151,41 @@ func TestPromise8AnInitThatSendsTooMuchIsEnded(t *testing.T) {
 		t.Errorf("got %.200v", err)
 	}
 	<-m.monitor.Ended
+}
+
+// QEMU is not even started on its processor, so this needs no image with a desktop.
+func TestTheScreenIsOnAPrivateSocket(t *testing.T) {
+	lab.Need(t, qemu.program)
+	args, _ := configureQEMU(hardware{memory: 256, cpus: 1, full: true, desktop: true}, "")
+	cmd := exec.CommandContext(t.Context(), qemu.program, append(args[:slices.Index(args, "-kernel")], "-S")...)
+	m := newMachine(&plan{})
+	for range qmpFD - channelFD + 1 {
+		ours, theirs, err := launch.SocketPair()
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer ours.Close()
+		m.qmp, cmd.ExtraFiles = newQMP(ours), append(cmd.ExtraFiles, theirs)
+	}
+	path := t.TempDir() + "/own/vnc"
+	if err := errors.Join(cmd.Start(), m.showScreen(path)); err != nil {
+		t.Fatal(err)
+	}
+	defer m.screen.Close()
+	viewer, err := net.Dial("unix", path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer viewer.Close()
+	greeting, _ := bufio.NewReader(viewer).ReadString('\n')
+	folder, _ := os.Stat(filepath.Dir(path))
+	listening, _ := os.ReadFile("/proc/net/tcp")
+	if greeting != "RFB 003.008\n" || folder.Mode().Perm() != 0o700 || strings.Count(string(listening), "\n") != 1 {
+		t.Errorf("got %q in a folder that is %v, with the sockets\n%s", greeting, folder.Mode(), listening)
+	}
+	if line := strings.Join(args, " "); strings.Contains(line, "vdagent") || strings.Contains(line, "spice") {
+		t.Errorf("there is a way for the clipboard in %s", line)
+	}
 }
 
 func TestEachMountIsATreeThatCoversThoseInIt(t *testing.T) {
