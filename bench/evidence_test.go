@@ -34,6 +34,8 @@ func TestEvidence(t *testing.T) {
 		{"`room`, `bwrap`", "--boundary", "bwrap"},
 		{"`room`, `container`", "--boundary", "container"},
 		{"`room`, `gvisor`", "--boundary", "gvisor"},
+		{"`room`, `microvm`", "--boundary", "microvm"},
+		{"`room`, `vm`", "--boundary", "vm"},
 		{"no sandbox", "--wrap", "env"},
 		{"bubblewrap", "--wrap", `bwrap --unshare-all --die-with-parent --new-session --clearenv --ro-bind /usr /usr --symlink usr/bin /bin --symlink usr/lib /lib --symlink usr/lib64 /lib64 --dev /dev --proc /proc --tmpfs /tmp --bind "$PWD" /w --chdir /w`},
 		{"Podman", "--wrap", `podman --runtime runc run --rm --network none --userns keep-id --cap-drop all --security-opt no-new-privileges --read-only -v /usr:/usr:ro -v "$PWD:/w" -w /w --rootfs ~/root`},
