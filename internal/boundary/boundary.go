@@ -52,6 +52,7 @@ type Machine struct {
 	Images  string // the folder of the known images; other boundaries ignore it
 
 	Progress func(what string, done, total int) // if set, it is told how far the copying in has come
+	Warn     func(string)                       // if set, it is told at once when the room's work is not coming back
 }
 
 // LastingDisk is the one file in Machine.Lasting that changes. It is sparse, and only a guest may parse it.
@@ -126,6 +127,9 @@ var ErrNoOverlay = errors.New("cannot mount an overlay")
 // ErrNoNamespaces is the cause of a failure to make the namespaces that a boundary needs.
 var ErrNoNamespaces = errors.New("cannot use user namespaces")
 
+// ErrFinished is what Sync gives once Finish has been called.
+var ErrFinished = errors.New("the machine has been shut down")
+
 // Program is where every boundary shows this program, read-only.
 const Program = "/run/room/guest"
 
@@ -149,7 +153,8 @@ type Instance struct {
 	// Sync, if set, brings back what the room has changed in its writable mounts, which are then copies. It also happens unasked.
 	Sync func(context.Context) error
 	// Finish, if set, ends every process in the room and syncs for the last time. Its error means that work may be missing.
-	Finish func() error
+	// The context ends only a wait for space on the host.
+	Finish func(context.Context) error
 	// Remarks, if set, gives what the user must be told of files that were not copied as they are. It works after Finish.
 	Remarks func() []string
 	// Notes are what the user must be told of these walls.

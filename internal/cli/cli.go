@@ -124,7 +124,7 @@ func (a *app) room() (*room.Room, error) {
 	if err != nil {
 		return nil, err
 	}
-	place.Progress = a.progress()
+	place.Progress, place.Warn = a.progress(), a.interject
 	return place.Room(a.name)
 }
 
@@ -173,6 +173,13 @@ func (a *app) say(format string, args ...any) {
 func (a *app) stress(format string, args ...any) {
 	if !a.json {
 		warn(format, args...)
+	}
+}
+
+// interject is stress for a terminal that a command may have made raw.
+func (a *app) interject(trouble string) {
+	if a.stress("%s", trouble); !a.json && term.IsTerminal(int(os.Stderr.Fd())) {
+		fmt.Fprint(os.Stderr, "\r")
 	}
 }
 

@@ -174,11 +174,26 @@ func TestAMachineGetsOnlyTheHistoryOfItsBranch(t *testing.T) {
 		t.Errorf("on a shared kernel %q, in the machine %q, and then %q", here, there, again)
 	}
 
-	s = s.with("-n", "alone")
 	s.shell("git commit -qm inside")
 	s.Must("sh", "-ec", "git commit -qm outside; git commit -q --amend -m amended; git reflog expire --expire=now --all; git gc -q --prune=now")
 	if got := s.shell(script + "; git log --format=%s"); got != reachable+"inside\none\n" {
 		t.Errorf("once both have moved on: %q", got)
+	}
+}
+
+func TestAMachineWaitsForSpaceOnTheHost(t *testing.T) {
+	for name, work := range map[string]string{"for its own disk": "8M", "for its last sync": "8"} {
+		t.Run(name, func(t *testing.T) {
+			s := newMachine(t, "microvm")
+			s.committed()
+			s.Write("../script", `mkdir ~/state; mount -t tmpfs -o size=200M x ~/state; export XDG_STATE_HOME=~/state
+				mkfifo ~/in ~/out; exec 3<>~/in
+				room run --boundary microvm --disk 256M sh -c "sync; echo ready; read x; yes | head -c $1 > work" <&3 >~/out 2>~/said & run=$!
+				exec 4<~/out; read x <&4; ! cat /dev/zero > ~/state/fill 2>/dev/null; echo >&3
+				until grep -q 'disk is full, so the machine waits' ~/said; do kill -0 $run; sleep 0.1; done
+				rm ~/state/fill; wait $run; room apply -q; yes | head -c $1 | cmp - work`)
+			s.Must("unshare", "-Urm", "sh", "-e", s.Home+"/script", work)
+		})
 	}
 }
 

@@ -194,6 +194,7 @@ type layers struct {
 	ctx         context.Context
 	all         []v1.Layer
 	left        int64 // bytes, unpacked
+	names       int64 // bytes, roughly
 	done, total int64 // bytes, as they are stored
 	progress    func(what string, done, total int)
 }
@@ -238,10 +239,7 @@ func (l layer) Uncompressed() (io.ReadCloser, error) {
 		return nil, errors.Join(err, stored.Close())
 	}
 	hash := sha256.New()
-	return struct {
-		io.Reader
-		io.Closer
-	}{watched{plain, func(p []byte, ended bool) error {
+	checked := watched{plain, func(p []byte, ended bool) error {
 		hash.Write(p)
 		if l.of.left -= int64(len(p)); l.of.left < 0 {
 			return tooLarge()
@@ -249,7 +247,30 @@ func (l layer) Uncompressed() (io.ReadCloser, error) {
 			return errors.New("a layer does not match its digest; get the image again")
 		}
 		return nil
-	}}, stored}, nil
+	}}
+	counted, pipe := io.Pipe()
+	go func() {
+		defer stored.Close()
+		pipe.CloseWithError(l.of.count(io.TeeReader(checked, pipe)))
+	}()
+	return counted, nil
+}
+
+// count reads a layer to its end. Flattening remembers every name, those of whiteouts and of what they hide too.
+func (l *layers) count(layer io.Reader) error {
+	for in := tar.NewReader(layer); ; {
+		h, err := in.Next()
+		if errors.Is(err, io.EOF) {
+			_, err = io.Copy(io.Discard, layer)
+			return err
+		} else if err != nil {
+			return err
+		}
+		const usual = 256
+		if l.names += int64(max(len(h.Name), usual)); l.names > 2*usual*int64(mostEntries) {
+			return tooLarge()
+		}
+	}
 }
 
 // decompress goes by the first bytes, and passes on what is not compressed.

@@ -3,6 +3,7 @@ package image
 import (
 	"archive/tar"
 	"bytes"
+	"compress/gzip"
 	"context"
 	"errors"
 	"io"
@@ -182,6 +183,10 @@ func TestWhatIsRefusedLeavesNothingAndReplacesNothing(t *testing.T) {
 	}
 	cut := dockerArchive(t, sound)
 	must(0, os.Truncate(cut, 700))
+	var module strings.Builder
+	packer := gzip.NewWriter(&module)
+	must(packer.Write(make([]byte, 2<<20)))
+	must(0, packer.Close())
 	interrupted, interrupt := context.WithCancel(t.Context())
 	interrupt()
 
@@ -191,6 +196,8 @@ func TestWhatIsRefusedLeavesNothingAndReplacesNothing(t *testing.T) {
 	for want, source := range map[string]string{
 		"limit of 1.0 MB": dockerArchive(t, imageOf(layerOf("large="+strings.Repeat("0", 2<<20)))),
 		"or 4 entries":    dockerArchive(t, imageOf(layerOf("a=", "b=", "c=", "d=", "e="))),
+		"4 entries; use":  dockerArchive(t, imageOf(layerOf(slices.Repeat([]string{".wh.a="}, 9)...))),
+		"1.0 MB or":       dockerArchive(t, imageOf(layerOf("boot/vmlinuz-1=", "lib/modules/1/modules.dep=ext4.ko.gz:", "lib/modules/1/ext4.ko.gz="+module.String()))),
 		"does not match":  tampered,
 		"no OCI layout":   cut,
 		"no file":         "/dev/zero",

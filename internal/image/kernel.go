@@ -32,6 +32,7 @@ const (
 type kernelFinder struct {
 	spool *os.File
 	size  int64
+	taken int64                        // bytes, unpacked
 	files map[string]*io.SectionReader // with no usr/ before lib
 }
 
@@ -54,7 +55,11 @@ func (k *kernelFinder) read(name string) ([]byte, error) {
 	if k.files[name] == nil {
 		return nil, fmt.Errorf("its kernel lacks %.200q; install that kernel in it again", name)
 	}
-	return unpack(io.NewSectionReader(k.files[name], 0, k.files[name].Size()))
+	data, err := unpack(io.NewSectionReader(k.files[name], 0, k.files[name].Size()))
+	if k.taken += int64(len(data)); k.taken > min(mostBytes, 2*largestKernel) {
+		return nil, tooLarge()
+	}
+	return data, err
 }
 
 func unpack(r io.Reader) ([]byte, error) {

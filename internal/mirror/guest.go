@@ -23,6 +23,7 @@ type Copy struct {
 	sides  []*side // nil for those that are not writable
 	disk   *os.File
 	buffer []byte
+	broken error // the disk has lost a write, so any file may read as something else
 }
 
 type fetcher struct {
@@ -166,7 +167,7 @@ func (c *Copy) Sync(last bool) error {
 	// it has been written out since its last change.
 	cleaned := fileTime()
 	if !last {
-		_ = unix.Syncfs(int(c.disk.Fd())) // a failure shows in the room's own writes
+		c.flush()
 	}
 	var settle []func()
 	var notes []string
@@ -181,6 +182,12 @@ func (c *Copy) Sync(last bool) error {
 		gone := v.gone()
 		if len(gone)+len(v.changed) == 0 {
 			continue
+		}
+		if last && len(settle) == 0 {
+			c.flush()
+		}
+		if c.broken != nil {
+			return c.broken
 		}
 		c.w.put(frame{kind: treeFrame, a: int64(i)})
 		for _, name := range gone {
@@ -210,6 +217,12 @@ func (c *Copy) Sync(last bool) error {
 		return errors.New(answer.text)
 	}
 	return err
+}
+
+func (c *Copy) flush() {
+	if err := unix.Syncfs(int(c.disk.Fd())); errors.Is(err, unix.EIO) {
+		c.broken = errors.New("its disk has lost a write, so its files are no longer taken; check the host's disk and its free space, and run it again")
+	}
 }
 
 const refused = -1

@@ -141,6 +141,7 @@ type arrival struct {
 	steps   []step
 	load    load
 	spooled int64
+	removed int
 	failure error // with the spool, or with the limits; the rest of the sync is then dropped
 }
 
@@ -222,8 +223,8 @@ func (a *arrival) add(r reader, s step) error {
 		s.bytes, a.load.bytes = block, a.load.bytes+block
 	}
 	if a.load.add(s.name+s.text, 0, 1); s.kind == removeFrame {
-		if _, known := s.side.known[s.name]; known {
-			a.load.files-- // those are within the limit already
+		if _, known := s.side.known[s.name]; known && a.removed < a.Limits.Files {
+			a.removed, a.load.files = a.removed+1, a.load.files-1 // those are within the limit already
 		}
 	}
 	if a.check(); a.failure == nil && s.size >= 0 {

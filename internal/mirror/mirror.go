@@ -43,6 +43,7 @@ type side struct {
 	file  string           // the tree's name in dir, if it is no folder
 	known map[string]stamp // what the other half has, as it was here then
 	noted map[string]bool
+	aside map[string]string // on the host, where the guest's version of a name has gone
 }
 
 type stamp struct {
@@ -51,7 +52,7 @@ type stamp struct {
 }
 
 func open(t Tree) (*side, error) {
-	s := &side{Tree: t, known: map[string]stamp{}, noted: map[string]bool{}}
+	s := &side{Tree: t, known: map[string]stamp{}, noted: map[string]bool{}, aside: map[string]string{}}
 	var err error
 	if s.dir, err = safefs.Open(t.Path); safefs.Absent(err) {
 		s.file = filepath.Base(t.Path)

@@ -179,14 +179,80 @@ func TestAnEditOnTheHostIsNeverLost(t *testing.T) {
 		r.write(inside+"/new", version)
 		r.must(guest.Sync(true))
 	}
-	for name, want := range map[string]string{"a": "the host's", "dir/b": "the host's", "new": "the host's", "a" + beside: "the room's", "new" + beside: "the room's"} {
-		if got, _ := os.ReadFile(r.files + "/" + name); string(got) != want {
-			t.Errorf("%s holds %q", name, got)
-		}
-	}
+	r.holds(map[string]string{"a": "the host's", "dir/b": "the host's", "new": "the host's", "a" + beside: "the room's", "new" + beside: "the room's"})
 	if len(r.said) != 3 {
 		t.Errorf("it said %q", r.said)
 	}
+}
+
+func (r *rig) holds(files map[string]string) {
+	r.t.Helper()
+	for name, want := range files {
+		if got, _ := os.ReadFile(r.files + "/" + name); string(got) != want {
+			r.t.Errorf("%s holds %q", name, got)
+		}
+	}
+}
+
+func TestNoVersionOfAnEarlierRunIsReplaced(t *testing.T) {
+	r := newRig(t)
+	r.write(r.files+"/a"+beside, "an earlier run's")
+	guest, inside := r.connect()
+	r.write(r.files+"/a", "the host's")
+	r.write(inside+"/a", "the room's")
+	r.must(guest.Sync(true))
+	r.holds(map[string]string{"a": "the host's", "a" + beside: "an earlier run's", "a" + beside + "-2": "the room's"})
+}
+
+func TestWorkComesBackWhateverTheHostDoesToItsFolder(t *testing.T) {
+	r := newRig(t)
+	r.write(r.files+"/removed/deep/old", "")
+	guest, inside := r.connect()
+	r.must(errors.Join(os.RemoveAll(r.files+"/removed"), os.RemoveAll(r.files+"/dir")))
+	r.write(r.files+"/dir", "the host's")
+	r.write(r.files+"/new", "the host's")
+	for _, name := range []string{"first", "second"} {
+		for _, folder := range []string{"removed/deep", "dir", "new/deep"} {
+			r.write(inside+"/"+folder+"/"+name, name)
+		}
+		r.must(guest.Sync(true))
+		r.holds(map[string]string{"removed/deep/" + name: name, "dir" + beside + "/" + name: name, "new" + beside + "/deep/" + name: name})
+	}
+	r.must(errors.Join(os.Remove(inside+"/dir/first"), guest.Sync(true)))
+	r.holds(map[string]string{"dir": "the host's", "new": "the host's", "dir" + beside + "/first": ""})
+}
+
+func TestNothingIsRemovedUnlessAllIsWritten(t *testing.T) {
+	r := newRig(t)
+	guest, inside := r.connect()
+	r.must(errors.Join(os.Mkdir(r.files+"/dir/"+temporary, 0o755), os.Rename(inside+"/a", inside+"/dir/moved")))
+	if guest.Sync(true) == nil {
+		t.Fatal("the write has not failed")
+	}
+	r.holds(map[string]string{"a": "files/a"})
+	r.must(errors.Join(os.Remove(r.files+"/dir/"+temporary), guest.Sync(true)))
+	r.holds(map[string]string{"a": "", "dir/moved": "files/a"})
+}
+
+func TestAClashOverAMountedFileHoldsNothingElseUp(t *testing.T) {
+	r := newRig(t)
+	r.Trees[1] = Tree{Path: r.top + "/outside/canary", Writable: true}
+	guest, inside := r.connect()
+	r.write(inside+"/../1", "short")
+	r.must(guest.Sync(true))
+	r.holds(map[string]string{"out/canary": "short"})
+	r.write(r.files+"/out/canary", "the host's")
+	r.write(inside+"/../1", "the room's version")
+	if r.must(os.Remove(inside + "/a")); !strings.Contains(fmt.Sprint(guest.Sync(true)), "changed on the host too") {
+		t.Error("the clash is not reported")
+	}
+	r.holds(map[string]string{"out/canary": "the host's", "a": ""})
+}
+
+func TestEndlessRemovalsAreOverTheLimit(t *testing.T) {
+	r := newRig(t)
+	r.must(r.withstand(oneSync(slices.Repeat([]frame{{kind: removeFrame, name: "a"}}, 2*r.Limits.Files+1))))
+	r.holds(map[string]string{"a": "files/a"})
 }
 
 func TestHolesTakeNoSpaceAndTheLimitLosesNothing(t *testing.T) {

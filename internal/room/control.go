@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/wire"
 )
@@ -102,7 +103,9 @@ func (r *run) serveControl(conn *net.UnixConn, s *supervisor, g *gate.Gate) {
 	switch {
 	case wire.Send(conn, a) != nil || err != nil:
 	case q.Sync && r.bringBack != nil:
-		_ = r.bringBack(context.Background()) // the run itself tells of that
+		if err := r.bringBack(context.Background()); err != nil && !errors.Is(err, boundary.ErrFinished) {
+			a.Refusal = err.Error()
+		}
 		_ = wire.Send(conn, a)
 	case q.Join != nil:
 		splice(s.session, wire.Opening{}, conn)

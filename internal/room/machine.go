@@ -8,7 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/vm"
@@ -45,7 +47,7 @@ func (p Place) images() image.Store { return image.Locate(p.state) }
 
 // readMachine comes after readWalls.
 func (p *plan) readMachine(r *Room, o Options) error {
-	if p.machine.Images, p.machine.Progress = r.images().Dir, r.Progress; o.Disk != "" {
+	if p.machine.Images, p.machine.Progress, p.machine.Warn = r.images().Dir, r.Progress, r.Warn; o.Disk != "" {
 		var err error
 		if p.machine.Disk, err = parseDisk(o.Disk); err != nil {
 			return err
@@ -119,7 +121,9 @@ func (r *Room) catchUp(ctx context.Context) {
 	if conn, _, err := r.call(ctx, request{Sync: true}); err == nil {
 		defer conn.Close()
 		defer context.AfterFunc(ctx, func() { conn.Close() })()
-		_, _ = wire.Receive[reply](conn, wire.FromHost)
+		if a, _ := wire.Receive[reply](conn, wire.FromHost); a.Refusal != "" && r.Warn != nil {
+			r.Warn(a.Refusal)
+		}
 	}
 }
 
@@ -127,7 +131,9 @@ func (r *Room) catchUp(ctx context.Context) {
 func (e *Ended) finish(instance *boundary.Instance, err error) error {
 	var missing error
 	if instance.Finish != nil {
-		missing, e.Remarks = instance.Finish(), instance.Remarks()
+		ctx, cancel := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+		defer cancel()
+		missing, e.Remarks = instance.Finish(ctx), instance.Remarks()
 	}
 	if instance.MemoryKills != nil {
 		e.MemoryKills = instance.MemoryKills()

@@ -56,6 +56,8 @@ type Place struct {
 	Dir     string // in the project
 	// Progress, if set, is told how far a long step has come. Calls may be concurrent.
 	Progress func(what string, done, total int)
+	// Warn, if set, is told of trouble that cannot wait for a command's end.
+	Warn func(string)
 
 	given string // Dir as -C named it
 	home  string

@@ -31,6 +31,8 @@ func (s *syncer) mounts(ctx context.Context) ([]Mount, error) {
 			return nil, err
 		}
 		borrowed = reachableDir + "/"
+	} else {
+		_ = s.state.Remove(reachableMark) // which few rooms have
 	}
 	mounts := []Mount{{Source: s.path(borrowed + objectsDir), Target: objectsInRoom}}
 	if _, err := s.state.Stat(borrowed + lfsDir); err == nil {

@@ -18,7 +18,7 @@ import (
 // sent. It grows, since the room's own commits may rest on anything that it has had.
 const (
 	reachableDir  = "reachable"
-	reachableMark = reachableDir + "/filled"
+	reachableMark = reachableDir + "/filled" // is there only while the room has had no other objects since
 )
 
 // narrowRefs drops each branch and tag that is not in the history of what is checked out.
@@ -41,12 +41,13 @@ func (s *syncer) fillReachable(ctx context.Context) error {
 		return err
 	}
 	repos := slices.DeleteFunc(s.repos(), func(r repo) bool { return r.gitDir == "" })
+	filled, _ := s.state.ReadFile(reachableMark, 2*sha256.Size)
 	var tips [][]string
 	for _, r := range repos {
-		tips = append(tips, s.shownTips(ctx, r))
+		tips = append(tips, s.shownTips(ctx, r, filled == nil))
 	}
 	mark := fmt.Appendf(nil, "%x", sha256.Sum256(fmt.Append(nil, s.Git.Fingerprint, tips)))
-	if filled, _ := s.state.ReadFile(reachableMark, int64(len(mark))); slices.Equal(filled, mark) {
+	if slices.Equal(filled, mark) {
 		return nil
 	}
 	for i, r := range repos {
@@ -57,11 +58,14 @@ func (s *syncer) fillReachable(ctx context.Context) error {
 	return s.state.WriteFile(reachableMark, mark)
 }
 
-// shownTips gives the ends of the room's refs as it was last given them. If it has moved any, those could rest on whatever it was given before.
-func (s *syncer) shownTips(ctx context.Context, r repo) []string {
+// shownTips gives the ends of the room's refs as it was last given them. Those that it has moved while it had all the
+// objects could rest on whatever it was given before.
+func (s *syncer) shownTips(ctx context.Context, r repo, hadAll bool) []string {
 	tips := (&repository{head: r.Head, refs: r.Refs}).tips()
-	if head, refs, err := s.roomRefs(ctx, r); err != nil || head != r.Head || !maps.Equal(refs, r.Refs) {
-		tips = slices.AppendSeq(tips, maps.Keys(r.Tips))
+	if hadAll {
+		if head, refs, err := s.roomRefs(ctx, r); err != nil || head != r.Head || !maps.Equal(refs, r.Refs) {
+			tips = slices.AppendSeq(tips, maps.Keys(r.Tips))
+		}
 	}
 	slices.Sort(tips)
 	return slices.Compact(tips)

@@ -139,7 +139,9 @@ func (w *Workspace) become(ctx context.Context, want, now *snapshot, shifts []sh
 		then.Offered, then.Last = cloneMap(r.Offered), r.Last
 	}
 	old.Direct, old.Direct.Notes, old.Direct.Fingerprint = w.Direct, nil, ""
-	w.manifest = old
+	if w.manifest = old; !old.Git.Narrow {
+		_ = w.state.Remove(reachableMark) // which few rooms have
+	}
 	w.recognise(want.Items)
 	if err := w.shiftBase(ctx, shifts); err != nil {
 		return err

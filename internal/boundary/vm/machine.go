@@ -10,11 +10,13 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/vm/inside"
+	"github.com/agent-room/room/internal/mirror"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wire"
 )
@@ -22,10 +24,7 @@ import (
 // Waits are counted in heartbeats and not by the clock, so the time that room spends suspended is no part of them.
 var patience = 120 // for any sign of life
 
-const (
-	longestAnswer = 1800 // for a sync, however lively
-	syncEvery     = 2 * time.Second
-)
+const longestAnswer = 1800 // for a sync, however lively
 
 func silence(beats int) error {
 	return fmt.Errorf("it has not answered for %s", text.Duration(time.Duration(beats)*inside.Heartbeat))
@@ -49,13 +48,15 @@ type machine struct {
 	finished    bool
 	memoryKills int
 	outcome     error // of finish
+	warned      map[string]bool
+	impatient   atomic.Bool // the user no longer waits for space
 
 	failed context.Context // its cause is why the machine was ended, or context.Canceled if that is not known
 	end    context.CancelCauseFunc
 }
 
 func newMachine(p *plan) *machine {
-	m := &machine{plan: p, printed: make(chan struct{})}
+	m := &machine{plan: p, printed: make(chan struct{}), warned: map[string]bool{}}
 	m.failed, m.end = context.WithCancelCause(context.Background())
 	m.reports = sync.OnceValue(m.listen)
 	// Not every monitor ends by itself then, and the init does not always get to say more.
@@ -121,7 +122,7 @@ func (m *machine) listen() <-chan inside.Report {
 func (m *machine) await(patience int) (inside.Report, error) {
 	beats := time.NewTicker(inside.Heartbeat)
 	defer beats.Stop()
-	for silent, all := 0, 0; ; {
+	for silent, all, full := 0, 0, 0; ; {
 		select {
 		case r, ok := <-m.reports():
 			if !ok {
@@ -133,7 +134,13 @@ func (m *machine) await(patience int) (inside.Report, error) {
 		case <-m.porter.Ended:
 			return inside.Report{}, m.withoutPorter()
 		case <-beats.C:
-			if silent, all = silent+1, all+1; silent > patience {
+			if silent, all = silent+1, all+1; silent > 2 && m.resumeIfFull() {
+				if full++; !m.awaitsSpace(full) {
+					m.fail(notBack(mirror.HostFull))
+					return inside.Report{}, m.explain(nil)
+				}
+				silent = 2
+			} else if silent > patience {
 				return inside.Report{}, m.explain(fmt.Errorf("the machine hangs: %w", silence(patience)))
 			} else if all > longestAnswer {
 				return inside.Report{}, m.explain(errors.New("the machine has taken half an hour over its files"))
@@ -199,73 +206,12 @@ func (m *machine) diskFull(consequence string) error {
 	return f
 }
 
-// keepInSync spends at most a tenth of the machine's time on that.
-func (m *machine) keepInSync() {
-	for pause := syncEvery; ; {
-		select {
-		case <-m.failed.Done():
-			return
-		case <-m.porter.Ended: // the sync finds out
-		case <-time.After(pause):
-		}
-		began := time.Now()
-		if _, err := m.request(false); err != nil {
-			m.fail(err)
-			return
-		}
-		pause = min(max(syncEvery, 10*time.Since(began)), 15*syncEvery)
-	}
-}
-
-func (m *machine) request(last bool) (inside.Report, error) {
-	m.asking.Lock()
-	defer m.asking.Unlock()
-	if m.finished {
-		return inside.Report{}, errFinished
-	}
-	r, err := ask(m, inside.Request{Now: time.Now(), Last: last})
-	if m.finished = last; err != nil {
-		m.end(err)
-	}
-	return r, err
-}
-
-var errFinished = errors.New("the machine has been shut down")
-
-func synced(r inside.Report, err error) error {
-	if err == nil && r.Failure != "" {
-		return fmt.Errorf("the machine's last changes have not come back: %s", text.Line(r.Failure))
-	}
-	return err
-}
-
-func (m *machine) sync(ctx context.Context) error {
-	done := make(chan error, 1)
-	go func() { done <- synced(m.request(false)) }()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-func (m *machine) finish() error {
-	r, err := m.request(true)
-	if m.memoryKills, err = r.MemoryKills, synced(r, err); err == nil && r.DiskFull {
-		err = m.diskFull("some of what the room wrote may be cut short")
-	}
-	m.fail(errFinished)
-	m.outcome = err
-	return err
-}
-
 func (m *machine) stop() error {
 	if m.screen != nil {
 		m.screen.Close()
 		os.Remove(filepath.Dir(m.plan.Machine.Desktop))
 	}
-	if m.fail(errFinished); m.monitor != nil {
+	if m.fail(boundary.ErrFinished); m.monitor != nil {
 		<-m.monitor.Ended
 	}
 	for _, socket := range m.sockets {

@@ -33,8 +33,8 @@ func configureQEMU(h hardware, cmdline string) ([]string, []byte) {
 		words += fmt.Sprintf(" -chardev socket,id=c%d,fd=%d -device virtserialport,chardev=c%[1]d,nr=%[3]d", i, channelFD+i, i+1)
 	}
 	for _, d := range h.disks {
-		// With the host's disk full, the guest hears of it. By default QEMU would pause the machine.
-		words += fmt.Sprintf(" -drive if=none,id=%s,file=%s,format=raw,readonly=%s,werror=report,discard=unmap,file.locking=off", filepath.Base(d.path), d.path, onOff(d.readOnly))
+		// With the host's disk full, QEMU pauses the machine, and no write is lost.
+		words += fmt.Sprintf(" -drive if=none,id=%s,file=%s,format=raw,readonly=%s,werror=enospc,discard=unmap,file.locking=off", filepath.Base(d.path), d.path, onOff(d.readOnly))
 		if d.path == scratchInCell {
 			words += ",cache=unsafe"
 		}

@@ -22,10 +22,22 @@ import (
 var (
 	errNotBooted   = errors.New("the machine did not start")
 	errNotRestored = errors.New("the machine did not wake from its saved state")
+	errPrimed      = errors.New("the machine has booted only to save its state")
 )
 
 // start boots or restores a machine, and fills it.
-func (p *plan) start(ctx context.Context) (_ *machine, err error) {
+func (p *plan) start(ctx context.Context) (*machine, error) {
+	m, err := p.try(ctx)
+	if errors.Is(err, errNotRestored) { // the state has been dropped
+		m, err = p.try(ctx)
+	}
+	if p.primed = errors.Is(err, errPrimed); p.primed {
+		m, err = p.try(ctx)
+	}
+	return m, err
+}
+
+func (p *plan) try(ctx context.Context) (_ *machine, err error) {
 	if err := cmp.Or(os.RemoveAll(p.Dir), os.MkdirAll(p.Dir, 0o700)); err != nil {
 		return nil, err
 	}
@@ -42,7 +54,17 @@ func (p *plan) start(ctx context.Context) (_ *machine, err error) {
 		state, _ = openSaved(saved, scratch, p.diskSize()) // without one, it boots
 		defer state.Close()
 	}
-	cell, err := p.cell(h, scratch, state != nil)
+	// Every room starts from a saved state, so the machine that makes it must not have seen one's own disk.
+	lasting, blank := p.lastingDisk(), state == nil && p.vmm.emulates && p.Machine.Lasting != "" && !p.primed
+	if blank {
+		lasting = filepath.Join(p.Dir, "blank")
+		if err := cmp.Or(os.WriteFile(lasting, nil, 0o600), os.Truncate(lasting, p.diskSize())); err != nil {
+			return nil, err
+		}
+	} else if state == nil && p.Machine.Lasting != "" {
+		saved = ""
+	}
+	cell, err := p.cell(h, scratch, lasting, state != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -64,6 +86,9 @@ func (p *plan) start(ctx context.Context) (_ *machine, err error) {
 	} else if m.qmp.resume() != nil {
 		m.fail(nil) // it is explained below
 	}
+	if err == nil && blank {
+		err = errPrimed
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +109,7 @@ func (p *plan) start(ctx context.Context) (_ *machine, err error) {
 }
 
 // cell gives the monitor its files. Besides those it sees the system's programs and libraries, since it is one of them.
-func (p *plan) cell(h hardware, scratch *os.File, restoring bool) (process.Cell, error) {
+func (p *plan) cell(h hardware, scratch *os.File, lasting string, restoring bool) (process.Cell, error) {
 	program, err := filepath.EvalSymlinks(p.program)
 	if err != nil {
 		return process.Cell{}, err
@@ -116,7 +141,7 @@ func (p *plan) cell(h hardware, scratch *os.File, restoring bool) (process.Cell,
 		err, c.Mounts = cmp.Or(err, os.WriteFile(config, settings, 0o600)), append(c.Mounts, boundary.Mount{Source: config, Target: configInCell})
 	}
 	if p.Machine.Lasting != "" {
-		c.Mounts = append(c.Mounts, boundary.Mount{Source: p.lastingDisk(), Target: lastingInCell, Writable: true})
+		c.Mounts = append(c.Mounts, boundary.Mount{Source: lasting, Target: lastingInCell, Writable: true})
 	}
 	if h.kvm {
 		c.Devices = []string{"kvm"}
@@ -156,7 +181,7 @@ func (m *machine) boot(saved string, scratch *os.File) (err error) {
 	if err == nil {
 		_, err = m.await(m.bootPatience())
 	}
-	if err == nil && m.plan.vmm.emulates {
+	if err == nil && m.plan.vmm.emulates && saved != "" {
 		if err = save(saved, m.qmp, scratch); err != nil {
 			err = m.explain(err)
 		}

@@ -52,6 +52,7 @@ type plan struct {
 	image   *image.Image
 	group   *cgroup.Group
 	noKVM   error // why the machine is emulated
+	primed  bool  // a machine with a blank disk has tried to save its state
 }
 
 // Check implements boundary.Boundary.
@@ -73,9 +74,6 @@ func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Inst
 		return nil, err
 	}
 	m, err := p.start(ctx)
-	if errors.Is(err, errNotRestored) { // the state has been dropped
-		m, err = p.start(ctx)
-	}
 	if errors.Is(err, errNotBooted) && p.noKVM == nil && p.vmm.emulates && ctx.Err() == nil {
 		p.noKVM = errKVMFails
 		if m, err = p.start(ctx); err == nil {
