@@ -102,6 +102,14 @@ func (p *plan) startPorter() (*porter, error) {
 		return nil, err
 	}
 	defer spool.Close()
+	mounts := slices.Clone(p.Mounts)
+	for i, m := range mounts {
+		if m.Work != "" { // the kernel takes none that a volatile overlay has had, and this may be a second porter
+			if mounts[i].Work, err = os.MkdirTemp(m.Work, ""); err != nil {
+				return nil, err
+			}
+		}
+	}
 	errands, theirs, err := launch.SocketPair()
 	if err != nil {
 		return nil, err
@@ -118,7 +126,7 @@ func (p *plan) startPorter() (*porter, error) {
 		carrier.said <- readRemarks(remarks, p.Machine.Progress)
 		close(carrier.said)
 	}()
-	cell := process.Cell{Plan: tree.Plan{Mounts: p.Mounts}, Path: boundary.Program, Args: []string{PorterName, p.label()}, Files: []*os.File{theirs, spool}, Stdout: output}
+	cell := process.Cell{Plan: tree.Plan{Mounts: mounts}, Path: boundary.Program, Args: []string{PorterName, p.label()}, Files: []*os.File{theirs, spool}, Stdout: output}
 	if carrier.Child, err = cell.Start(); err != nil {
 		return nil, errors.Join(err, errands.Close())
 	}
