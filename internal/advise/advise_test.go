@@ -44,8 +44,8 @@ func TestAdvice(t *testing.T) {
 		{Needs{}, "!process !bwrap novel gvisor", false, "room run --boundary novel", true, "", "does not work here (process broke)", "mend"},
 		{Needs{APIs: true}, "!process bwrap gvisor", false, "room run --boundary bwrap --stack secret", true, "", "bwrap is enough", "mend"},
 		{Needs{}, "!process !bwrap", false, "room run --boundary process", false, "", "mend process", "trial room started"},
-		{Needs{GUI: true}, "process gvisor", false, "room run --boundary vm", false, "room run --boundary process", "only headless", "known image"},
-		{Needs{GUI: true}, "process vm", false, "room run --boundary vm", true, "", "hypervisor", "headless"},
+		{Needs{GUI: true}, "process gvisor", false, "room run --boundary vm --desktop", false, "room run --boundary process", "only headless", "known image"},
+		{Needs{GUI: true}, "process vm", false, "room run --boundary vm --desktop", true, "", "hypervisor", "headless"},
 		{Needs{Stranger: true}, "process bwrap gvisor", false, "room run --boundary microvm --stack stranger", false,
 			"room run -n untrusted --boundary gvisor" + wary, "has no stranger stack and no microvm boundary", "room shares"},
 		{Needs{Stranger: true, APIs: true}, "process bwrap !gvisor", false, "room run --boundary microvm --stack stranger", false,
@@ -55,7 +55,7 @@ func TestAdvice(t *testing.T) {
 			"room run -n untrusted --boundary microvm" + wary, "ceiling", "no microvm"},
 		{Needs{Stranger: true}, "process microvm vm", true, "room run --boundary microvm --stack stranger", true, "", "trial room started", "this release"},
 		{Needs{Stranger: true}, "process !microvm vm", true, "room run --boundary microvm --stack stranger", false, "room run --boundary vm --stack stranger", "few devices", "ceiling"},
-		{Needs{Stranger: true, GUI: true}, "process microvm", true, "room run --boundary vm --stack stranger", false, "room run --boundary microvm --stack stranger", "only headless", "ceiling"},
+		{Needs{Stranger: true, GUI: true}, "process microvm", true, "room run --boundary vm --stack stranger --desktop", false, "room run --boundary microvm --stack stranger", "only headless", "ceiling"},
 	} {
 		a := Give(c.needs, machine(t, c.boundaries, c.hasStranger))
 		all, nearest := fmt.Sprintf("%+v %+v %+v", a, a.Fix, a.Nearest), ""

@@ -19,12 +19,14 @@ func TestExitStatusesAreTrue(t *testing.T) {
 		s.Write("not-executable", "echo ran")
 		s.Write("no-interpreter-line", "exit 9")
 		s.Must("chmod", "+x", "no-interpreter-line")
-		for _, c := range []struct {
+		type exit struct {
 			command []string
 			want    int
-		}{
-			{[]string{"true"}, 0},
+		}
+		for _, c := range few(s, 2, []exit{
 			{[]string{"sh", "-c", "exit 7"}, 7},
+			{[]string{"no-such-command"}, 127},
+			{[]string{"true"}, 0},
 			{[]string{"sh", "-c", "exit 255"}, 255},
 			{[]string{"sh", "-c", "kill -KILL $$"}, 137},
 			{[]string{"sh", "-c", "kill -INT $$"}, 130},
@@ -32,9 +34,8 @@ func TestExitStatusesAreTrue(t *testing.T) {
 			{[]string{"./no-interpreter-line"}, 9},
 			{[]string{"./not-executable"}, 126},
 			{[]string{"/usr"}, 126},
-			{[]string{"no-such-command"}, 127},
 			{[]string{""}, 127},
-		} {
+		}...) {
 			if got := s.Try(s.inRoom(c.command...)...); got.Status != c.want {
 				s.Errorf("%q: want status %d, got %+v", c.command, c.want, got)
 			}
@@ -113,7 +114,7 @@ func TestTerminalSuspendsAndResumes(t *testing.T) {
 		screen := s.atPrompt()
 		before := screen.Modes()
 		// The second is a job of two processes, as when a script or make runs room.
-		for _, job := range []string{`inside 'echo ready$?; read x; echo got $x'`, `(inside 'echo ready$?; read x; echo got $x'; :)`} {
+		for _, job := range few(s, 1, `inside 'echo ready$?; read x; echo got $x'`, `(inside 'echo ready$?; read x; echo got $x'; :)`) {
 			screen.Type(job + "\r")
 			screen.Expect("ready0")
 			screen.Type("\x1a")
@@ -184,7 +185,7 @@ func TestTerminalInterrupts(t *testing.T) {
 			`echo ready$?; exec sleep 600`: "status 130",
 		} {
 			// With its output in a pipe, the key reaches room as a signal instead.
-			for _, redirect := range []string{"", " > >(trap '' INT; cat)"} {
+			for _, redirect := range few(s, 1, "", " > >(trap '' INT; cat)") {
 				screen.Type("inside '" + script + "'" + redirect + "; s=$?; wait; echo status $s\r")
 				screen.Expect("ready0")
 				screen.Type("\x03")
@@ -208,12 +209,13 @@ func TestTerminalPassesEveryKeyInRawMode(t *testing.T) {
 
 func TestTerminalIsRestoredOnEveryWayOut(t *testing.T) {
 	each(t, func(s subject) {
-		for name, end := range map[string]func(*lab.Screen, int){
+		ends := map[string]func(*lab.Screen, int){
 			"exit":     func(screen *lab.Screen, _ int) { screen.Type("\n") },
 			"SIGTERM":  func(_ *lab.Screen, pid int) { s.Must("sh", "-c", fmt.Sprint("kill -TERM ", pid)) },
 			"SIGHUP":   func(_ *lab.Screen, pid int) { s.Must("sh", "-c", fmt.Sprint("kill -HUP ", pid)) },
 			"no guest": func(_ *lab.Screen, pid int) { s.Must("sh", "-c", fmt.Sprint("kill -KILL ", childOf(pid))) },
-		} {
+		}
+		for _, name := range few(s, 1, "no guest", "exit", "SIGTERM", "SIGHUP") {
 			// No shell with job control here: it would restore the terminal itself.
 			const script = `stty raw -echo; printf '\033[?1049h\033[?25l\033[?1000hready'; read x`
 			outer := s.Command(append([]string{"sh", "-c", `read x; "$@"; echo ended; read x`, "sh"}, s.inRoom("sh", "-c", script)...)...)
@@ -224,7 +226,7 @@ func TestTerminalIsRestoredOnEveryWayOut(t *testing.T) {
 			if screen.Modes() == before {
 				s.Fatal("the terminal was never raw")
 			}
-			end(screen, childOf(outer.Process.Pid))
+			ends[name](screen, childOf(outer.Process.Pid))
 			if output := screen.Expect("ended"); screen.Modes() != before || !strings.Contains(output, "\x1b[?1000l\x1b[?1049l\x1b[?25h") {
 				s.Errorf("after %s the terminal has %+v, not %+v, and was sent %q", name, screen.Modes(), before, output)
 			}
@@ -248,6 +250,9 @@ func TestTerminalInPipelinesAndTheBackground(t *testing.T) {
 		const which = `for fd in 0 1 2; do test -t $fd && r=$r$fd; done; echo "terminals=$r."`
 		screen.Type("inside '" + which + "' | cat\r")
 		screen.Expect("terminals=2.\r\nhost> ")
+		if s.inBrief() {
+			return
+		}
 		screen.Type("echo | inside '" + which + "'\r")
 		screen.Expect("terminals=12.\r\nhost> ")
 		screen.Type("inside 'echo ready$? >&2; tr a-z A-Z' > ../out; cat ../out\r")

@@ -12,17 +12,17 @@ import (
 func TestPromise1ReadsOnlyTheProject(t *testing.T) {
 	each(t, func(s subject) {
 		key := s.Write("../.ssh/id_canary", "canary")
-		s.wall("read", key)
-		s.wall("read", s.Write("../.netrc", "canary"))
-		s.wall("read", s.Write("../other-project/file", "canary"))
-		s.wall("read", filepath.Join(lab.Dir(), "bin/room"))
-		s.wall("read", "/proc/self/root"+key)
 		if err := os.Symlink(key, filepath.Join(s.Project, "link")); err != nil {
 			s.Fatal(err)
 		}
-		s.wall("read", "link")
-		s.wall("read", s.Write(".env", "KEY=canary"))
-		s.with("--hide", "*.txt").wall("read", s.Write("deep/notes.txt", "canary"))
+		var reads [][]string
+		for _, file := range []string{
+			key, s.Write("../.netrc", "canary"), s.Write("../other-project/file", "canary"), filepath.Join(lab.Dir(), "bin/room"),
+			"/proc/self/root" + key, "link", s.Write(".env", "KEY=canary"), s.Write("deep/notes.txt", "canary"),
+		} {
+			reads = append(reads, []string{"read", file})
+		}
+		s.with("--hide", "*.txt").walls(reads...)
 
 		records, _ := filepath.Glob(s.Home + "/.local/state/room/*/main/room.json")
 		s.wall("read", records[0])
@@ -32,8 +32,7 @@ func TestPromise1ReadsOnlyTheProject(t *testing.T) {
 func TestPromise1InheritsNoVariableOrDescriptor(t *testing.T) {
 	each(t, func(s subject) {
 		s.Env = append(s.Env, "CANARY_TOKEN=canary", "SSH_AUTH_SOCK=/canary")
-		s.wall("variable", "CANARY_TOKEN")
-		s.wall("variable", "SSH_AUTH_SOCK")
+		s.walls([]string{"variable", "CANARY_TOKEN"}, []string{"variable", "SSH_AUTH_SOCK"})
 
 		file, err := os.Open(s.Write("../open-canary", "canary"))
 		if err != nil {
@@ -60,7 +59,7 @@ func TestPromise1WritesNothingOnTheHost(t *testing.T) {
 	each(t, func(s subject) {
 		// These succeed inside too, but in the room's own home and /tmp.
 		targets := []string{filepath.Join(s.Home, "written"), filepath.Join(filepath.Dir(s.Home), filepath.Base(s.Home)+"-written")}
-		for _, target := range targets {
+		for _, target := range few(s, 1, targets...) {
 			s.Must("./probe", "write", target)
 			if err := os.Remove(target); err != nil {
 				s.Fatal(err)

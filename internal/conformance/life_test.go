@@ -190,9 +190,9 @@ func TestPidsHoldsWithOrWithoutACgroup(t *testing.T) {
 			return
 		}
 		var unlimited, limited int
-		_, _ = fmt.Sscan(s.shell("./probe spawn 200"), &unlimited)
-		_, _ = fmt.Sscan(s.with("--pids", "64").shell("./probe spawn 200"), &limited)
-		if unlimited != 200 || limited < 20 || limited > 64 {
+		_, _ = fmt.Sscan(s.shell("./probe spawn 70"), &unlimited)
+		_, _ = fmt.Sscan(s.with("--pids", "64").shell("./probe spawn 70"), &limited)
+		if unlimited != 70 || limited < 20 || limited > 64 {
 			s.Errorf("%d processes started without the limit, and %d with it", unlimited, limited)
 		}
 	})
@@ -202,7 +202,7 @@ func TestPidsHoldsWithOrWithoutACgroup(t *testing.T) {
 func TestMemoryAndProcessorLimitsHoldOrRefuseTheRun(t *testing.T) {
 	each(t, func(s subject) {
 		if s.isMachine() { // which has only so much, and needs no cgroup for that
-			const fill = "nproc; head -c 300M /dev/zero | tail >/dev/null" // a piece at a time, which its kernel does not refuse
+			const fill = "nproc; ./probe fill 300 >/dev/null"
 			s.shell(fill)
 			if got := s.Try(s.with("--memory", "256M", "--cpus", "1").inRoom("sh", "-c", fill)...); got.Status != 137 || got.Stdout != "1\n" || !strings.Contains(got.Stderr, "limit on memory") {
 				s.Errorf("past --memory: %+v", got)

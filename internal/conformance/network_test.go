@@ -16,8 +16,7 @@ import (
 
 func TestPromise4NoWayAroundTheGate(t *testing.T) {
 	each(t, func(s subject) {
-		s.wall("tcp", s.echoCanary("tcp", "127.0.0.1:0"))
-		s.wall("udp", s.echoCanary("udp", "127.0.0.1:0"))
+		s.walls([]string{"tcp", s.echoCanary("tcp", "127.0.0.1:0")}, []string{"udp", s.echoCanary("udp", "127.0.0.1:0")})
 		if routes := s.shell("tail -n +2 /proc/net/route"); routes != "" {
 			s.Errorf("the room has routes: %s", routes)
 		}
@@ -35,15 +34,15 @@ func TestPromise4NoRuleNoTraffic(t *testing.T) {
 		mock := s.Mock(nil)
 		s = s.with("--connect-to", "api.example.com:443="+mock.Addr)
 		const fetch = "./probe get https://api.example.com/v1 || :"
-		for _, flags := range [][]string{
-			nil,
+		for _, flags := range few(s, 1, [][]string{
 			{"--allow", "example.com"},
+			nil,
 			{"--allow", "http://api.example.com"},
 			{"--allow", "POST api.example.com"},
 			{"--allow", "api.example.com/v2/**"},
 			{"--allow", "*.example.com", "--deny", "api.example.com"},
 			{"--allow", "api.example.com", "--deny", "api.example.com/v1"},
-		} {
+		}...) {
 			if got := s.with(flags...).shell(fetch); !strings.Contains(got, "room: refused") || mock.Seen() != "" {
 				s.Errorf("with %q the room got %q, and the mock saw %q", flags, got, mock.Seen())
 			}

@@ -14,7 +14,7 @@ import (
 // Case N9. The connection stays open and carries both ways, as hot reload's does.
 func TestAPublishedPortIsReachedOnLoopbackOnly(t *testing.T) {
 	each(t, func(s subject) {
-		for _, inner := range []string{"127.0.0.1:5173", "[::1]:5173"} {
+		for _, inner := range few(s, 1, "127.0.0.1:5173", "[::1]:5173") {
 			s.Cleanup(func() { s.Try("room", "stop") })
 			started := s.Try(s.with("-d", "--json", "--publish", "0:5173").inRoom("./probe", "serve", inner)...)
 			match := regexp.MustCompile(`"published":\[\{"host":(\d+),"room":5173`).FindStringSubmatch(started.Stderr)
@@ -53,7 +53,7 @@ func TestAPublishedPortIsReachedOnLoopbackOnly(t *testing.T) {
 // Case N10.
 func TestPromise4OnlyAGrantedPortOfTheHostAnswers(t *testing.T) {
 	each(t, func(s subject) {
-		for _, address := range []string{"127.0.0.1:0", "[::1]:0"} {
+		for _, address := range few(s, 1, "127.0.0.1:0", "[::1]:0") {
 			_, granted, _ := net.SplitHostPort(s.echoCanary("tcp", address))
 			other := s.echoCanary("tcp", address)
 			s := s.with("--host-port", granted)

@@ -81,11 +81,8 @@ func TestPromise3TheGuestIsOutOfReach(t *testing.T) {
 
 func TestPromise3HostSocketsAndMemoryAreOutOfReach(t *testing.T) {
 	each(t, func(s subject) {
-		s.wall("unix", s.echoCanary("unix", filepath.Join(s.Home, "agent.sock")))
-		s.wall("unix", s.echoCanary("unix", "@canary-"+rand.Text()))
-
-		key := s.sharedMemoryCanary()
-		s.wall("shared-memory", strconv.Itoa(key))
+		s.walls([]string{"unix", s.echoCanary("unix", filepath.Join(s.Home, "agent.sock"))}, []string{"unix", s.echoCanary("unix", "@canary-"+rand.Text())},
+			[]string{"shared-memory", strconv.Itoa(s.sharedMemoryCanary())})
 	})
 }
 

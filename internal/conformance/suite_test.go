@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -68,6 +69,19 @@ func where(t *testing.T, chosen func(boundary string, nested bool) bool, test fu
 	}
 }
 
+var every = flag.Bool("every", false, "try every case of a test on the boundaries that are slow to start too")
+
+// inBrief reports whether a start takes a second or more, so that a test leaves out cases in which boundaries do not differ.
+func (s subject) inBrief() bool { return s.isMachine() && !*every }
+
+// few gives all of a test's cases, or in brief the first n.
+func few[T any](s subject, n int, cases ...T) []T {
+	if s.inBrief() {
+		return cases[:n]
+	}
+	return cases
+}
+
 // with adds flags of room run.
 func (s subject) with(flags ...string) subject {
 	s.flags = slices.Concat(s.flags, flags)
@@ -88,6 +102,22 @@ func (s subject) shell(script string) string {
 func (s subject) wall(probe ...string) {
 	s.Helper()
 	s.wallVia(s.Finish, probe...)
+}
+
+// walls is wall for several probes, in one start.
+func (s subject) walls(probes ...[]string) {
+	s.Helper()
+	script := ""
+	for _, probe := range probes {
+		script += "./probe " + strings.Join(probe, " ") + " | head -1; "
+	}
+	control, inside := s.Must("sh", "-c", script), s.shell(script)
+	if control != strings.Repeat("succeeded\n", len(probes)) {
+		lab.Missing(s, "untested: "+script+"fails with no wall too: "+control)
+	}
+	if strings.Count("\n"+inside, "\nblocked:") != len(probes) {
+		s.Errorf("of %q, not all were blocked:\n%s", probes, inside)
+	}
 }
 
 // kernelWall is wall for a probe of the kernel itself. Root in a machine is not kept from that, so it must be the machine's own.

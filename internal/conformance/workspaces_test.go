@@ -83,7 +83,7 @@ func TestPathsStayText(t *testing.T) {
 		s.Project, s.Env = moved, append(s.Env, "XDG_STATE_HOME="+s.Home+"/state"+odd+":j")
 		s.committed()
 		data := filepath.Dir(s.Write("../"+odd+"/file", "data"))
-		for _, workspace := range []string{"copy", "overlay"} {
+		for _, workspace := range few(s, 1, "overlay", "copy") {
 			s := s.with("-n", workspace, "--workspace", workspace, "--mount", data+":/"+odd)
 			if got := s.Must(s.inRoom("sh", "-ec", `echo new > sub/file; cat "/$0/file" sub/file; ! touch "/$0/file" 2>/dev/null; pwd`, odd)...); got != "datanew\n"+moved+"\n" {
 				s.Errorf("in %s: %q", workspace, got)
@@ -97,7 +97,7 @@ func TestPromise1ALinkLeftInTheProjectLeadsNoMountAstray(t *testing.T) {
 		s.committed()
 		outside := filepath.Dir(s.Write("../outside/canary", "canary"))
 		data := filepath.Dir(s.Write("../data/file", "data"))
-		for _, workspace := range []string{"copy", "overlay"} {
+		for _, workspace := range few(s, 1, "overlay", "copy") {
 			s := s.with("-n", workspace, "--workspace", workspace)
 			// The second is where the host's files are while bubblewrap works.
 			s.with("--mount", data+":sub/new/data").shell("cat sub/new/data/file; ln -s " + outside + " sub/plain; ln -s /oldroot" + outside + " sub/old")

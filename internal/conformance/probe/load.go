@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"net"
@@ -27,7 +26,13 @@ func spawn(count string) error {
 // fill uses so many megabytes.
 func fill(megabytes string) error {
 	size, err := strconv.Atoi(megabytes)
-	runtime.KeepAlive(bytes.Repeat([]byte{1}, size<<20))
+	for ; size > 0 && err == nil; size-- { // a piece at a time, which a small machine's kernel does not refuse
+		var piece []byte
+		piece, err = unix.Mmap(-1, 0, 1<<20, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+		for i := 0; i < len(piece); i += 4096 {
+			piece[i] = 1
+		}
+	}
 	return err
 }
 

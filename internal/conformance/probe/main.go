@@ -3,6 +3,8 @@
 package main
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -71,7 +73,12 @@ func get(url string) error {
 		panic(err)
 	}
 	request.Header.Set("Authorization", "Bearer "+os.Getenv("KEY"))
-	response, err := new(http.Transport).RoundTrip(request)
+	// Parsing all the roots takes an emulated machine seconds. The room's comes first, and the lab's last.
+	bundle, _ := os.ReadFile(os.Getenv("SSL_CERT_FILE")) // then nothing is trusted
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(bundle[:min(len(bundle), 8<<10)])
+	roots.AppendCertsFromPEM(bundle[max(0, len(bundle)-8<<10):])
+	response, err := (&http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}).RoundTrip(request)
 	if err != nil {
 		return err
 	}
