@@ -12,26 +12,28 @@ import (
 // What each package may import of this module, and why no more.
 var mayImport = map[string]struct{ packages, reason string }{
 	"text":               {"", "it is a leaf"},
+	"posix":              {"", "it is a leaf"},
+	"boundary/seatbelt":  {"boundary boundary/launch posix safefs wire", "a boundary starts a guest and nothing else"},
 	"safefs":             {"", "it is a leaf"},
 	"callout":            {"", "it is a table"},
 	"secret":             {"text", "it only fetches values"},
 	"policy":             {"text", "decisions are pure"},
 	"wire":               {"", "both ends share it"},
 	"confine":            {"wire", "it runs in the room"},
-	"guest":              {"wire confine", "it runs in the room, so it may know no policy and no secret"},
+	"guest":              {"wire confine posix", "it runs in the room, so it may know no policy and no secret"},
 	"boundary":           {"", "it is only the interface"},
 	"boundary/process":   {"boundary boundary/launch boundary/tree cgroup confine wire", "a boundary starts a guest and nothing else"},
 	"boundary/bwrap":     {"boundary boundary/engine boundary/launch boundary/tree", "a boundary starts a guest and nothing else"},
-	"boundary/container": {"boundary boundary/engine boundary/launch boundary/tree cgroup wire", "a boundary starts a guest and nothing else"},
+	"boundary/container": {"boundary boundary/engine boundary/launch boundary/tree cgroup posix wire", "a boundary starts a guest and nothing else"},
 	"boundary/gvisor":    {"boundary boundary/container boundary/engine boundary/launch boundary/tree cgroup wire", "a boundary starts a guest and nothing else"},
 	"boundary/engine":    {"boundary boundary/launch boundary/tree cgroup wire", "it knows no one engine"},
 	"boundary/vm":        {"boundary boundary/engine boundary/launch boundary/process boundary/tree boundary/vm/inside cgroup image mirror safefs text wire", "a boundary starts a guest and nothing else"},
 	"boundary/vm/inside": {"boundary boundary/launch mirror wire", "it runs in the machine, so it may know no policy and no secret"},
 	"image":              {"safefs text", "it only stores images"},
 	"mirror":             {"safefs text", "it only copies files"},
-	"boundary/launch":    {"boundary cgroup wire", "it only starts processes"},
+	"boundary/launch":    {"boundary cgroup posix wire", "it only starts processes"},
 	"boundary/tree":      {"boundary", "it only mounts"},
-	"terminal":           {"wire", "it only relays"},
+	"terminal":           {"posix wire", "it only relays"},
 	"agent":              {"policy safefs secret text", "it only describes programs"},
 	"toolchain":          {"policy text", "it only finds programs and their registries"},
 	"cgroup":             {"", "it is a leaf"},
@@ -40,20 +42,20 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"audit":              {"devcontainer text", "it only reads, and runs nothing"},
 	"config":             {"policy secret text", "it only reads and edits the two files"},
 	"gate":               {"gitpush policy secret text wire", "it knows no room and no file of one"},
-	"workspace":          {"callout safefs", "it knows no boundary and no secret's value"},
-	"room":               {"boundary boundary/launch boundary/bwrap boundary/container boundary/gvisor boundary/process boundary/vm image agent config devcontainer gate policy safefs secret terminal text toolchain wire workspace", "it prints nothing and runs no stage"},
-	"probe":              {"confine", "it runs in any sandbox, and judges nothing"},
-	"verify":             {"boundary gate probe text", "it starts a room as a user does, by the command line"},
-	"doctor":             {"boundary cgroup image room safefs text wire workspace", "it tries things only by running the program"},
+	"workspace":          {"callout posix safefs", "it knows no boundary and no secret's value"},
+	"room":               {"boundary boundary/launch boundary/bwrap boundary/container boundary/gvisor boundary/process boundary/vm image agent config devcontainer gate policy posix safefs secret terminal text toolchain wire workspace", "it prints nothing and runs no stage"},
+	"probe":              {"confine posix", "it runs in any sandbox, and judges nothing"},
+	"verify":             {"boundary gate posix probe text", "it starts a room as a user does, by the command line"},
+	"doctor":             {"boundary cgroup image posix room safefs text wire workspace", "it tries things only by running the program"},
 	"advise":             {"doctor policy text", "it only chooses"},
-	"cli":                {"room image advise audit config doctor gate policy terminal text verify wire workspace", "it reaches boundaries and secrets only through room"},
+	"cli":                {"room image advise audit config doctor gate policy posix terminal text verify wire workspace", "it reaches boundaries and secrets only through room"},
 }
 
 func TestImportsRunOneWay(t *testing.T) {
 	const prefix = "github.com/agent-room/room/internal/"
 	err := filepath.WalkDir("../../internal", func(dir string, d os.DirEntry, err error) error {
 		name := strings.TrimPrefix(dir, "../../internal/")
-		if err != nil || !d.IsDir() || name == "lab" || strings.HasPrefix(name, "conformance") {
+		if err != nil || !d.IsDir() || strings.HasPrefix(name, "lab") || strings.HasPrefix(name, "conformance") {
 			return err
 		}
 		pkg, _ := build.ImportDir(dir, 0)

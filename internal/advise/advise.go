@@ -54,6 +54,7 @@ type Nearest struct {
 const (
 	daily, secret, stranger = string(policy.Daily), string(policy.Secret), string(policy.Stranger)
 	gvisor, microvm, vm     = "gvisor", "microvm", "vm"
+	seatbelt                = "seatbelt"
 )
 
 const longestUnattended = "4h"
@@ -74,6 +75,9 @@ func Give(n Needs, m Machine) Advice {
 	var notes []string
 	if missing := m.missing(want); len(missing) > 0 {
 		a.Here = "this release of room has no " + strings.Join(missing, " and no ")
+		if m.Boundaries[0] == seatbelt {
+			a.Here += " on macOS; it has on Linux"
+		}
 	} else {
 		c := m.Try(want.Boundary, flags(n, want)...)
 		if !c.Works() && !n.Stranger && !n.GUI { // for your own code, any wall will do

@@ -46,7 +46,9 @@ func exposed(n Needs, s Setup) []string {
 	if n.APIs {
 		list = append(list, "all that a key may do on its routes: the room cannot read it, but can use it")
 	}
-	if n.Unattended && !ownKernel(s.Boundary) {
+	if s.Boundary == seatbelt {
+		list = append(list, "your disk, memory and process table, which macOS cannot limit, and processes that outlast the room if it kills its first one")
+	} else if n.Unattended && !ownKernel(s.Boundary) {
 		list = append(list, "your disk, and without --memory and --pids your memory and process table")
 	}
 	return list

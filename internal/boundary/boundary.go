@@ -41,6 +41,14 @@ type Spec struct {
 	Progress   io.Writer // if set, it is shown how a pull is going
 
 	Machine Machine
+	InPlace InPlace
+}
+
+// InPlace is what only a boundary takes that has no mounts and no network of its own. A Mount's Target has to lead to its Source there.
+type InPlace struct {
+	Denied []string // files and folders that stay out of reach, apart from the mounts in them
+	Proxy  uint16   // the port of the host's loopback on which the gate is; 0 for none
+	Served []uint16 // those on which the room may listen
 }
 
 // A Machine is what only a virtual machine takes. Its Spec.Image is the name of a known image.
@@ -144,7 +152,7 @@ type Instance struct {
 	Listeners <-chan *net.TCPListener
 	// MemoryKills, if set, counts the processes that have been killed at Limits.Memory. It works until Stop.
 	MemoryKills func() int
-	// Env is the image's environment.
+	// Env is the image's environment, or what the walls need in one.
 	Env []string
 	// OwnKernel means that the guest may have a kernel of its own. Landlock is then an extra layer, not a required one.
 	OwnKernel bool

@@ -1,13 +1,13 @@
+//go:build linux
+
 package boundary
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
-	"syscall"
 )
 
 // The host's files that a room on a shared kernel reads, at their own paths.
@@ -28,21 +28,6 @@ var (
 	versionedSettings = []string{"java", "python3"} // prefixes of names in /etc
 )
 
-// System lists the system's tools and settings. Some of the paths may not exist.
-func System() []string { return system() }
-
-// Split gives read-only mounts for those of the paths that exist, and the path and target of those that are links.
-func Split(paths []string) (mounts []Mount, links [][2]string) {
-	for _, path := range paths {
-		if target, err := os.Readlink(path); err == nil {
-			links = append(links, [2]string{path, target})
-		} else if errors.Is(err, syscall.EINVAL) {
-			mounts = append(mounts, Mount{Source: path, Target: path})
-		}
-	}
-	return mounts, links
-}
-
 // One start asks several times, and each answer would read /etc.
 var system = sync.OnceValue(func() []string {
 	paths := slices.Clone(systemTools)
@@ -57,3 +42,6 @@ var system = sync.OnceValue(func() []string {
 	}
 	return slices.Clip(paths)
 })
+
+// Developer is the folder of Xcode's tools, which only macOS has.
+func Developer() string { return "" }

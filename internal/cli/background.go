@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"io"
-	"math"
 	"os"
 	"os/exec"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/room"
 )
 
@@ -34,7 +34,7 @@ func startInBackground(ctx context.Context) error {
 		return err
 	}
 	// Whoever waits for a pipe of ours to close must not wait for the room.
-	_ = unix.CloseRange(readyFD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC)
+	_ = posix.CloseOnExecFrom(readyFD)
 	cmd := &exec.Cmd{Path: program, Args: append([]string{backgroundName}, os.Args[1:]...), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, ExtraFiles: []*os.File{theirs}}
 	if err := errors.Join(cmd.Start(), theirs.Close()); err != nil {
 		return err
@@ -55,7 +55,7 @@ func leaveTerminal() {
 	_, _ = unix.Setsid() // it can fail only for the leader of a process group, which a child is not
 	if null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {
 		for fd := range readyFD {
-			_ = unix.Dup3(null, fd, 0)
+			_ = posix.Dup2(null, fd)
 		}
 		unix.Close(null)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/doctor"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/packaging"
@@ -71,6 +72,9 @@ type profileReport struct {
 }
 
 func (a *app) showProfile() error {
+	if posix.Mac {
+		return errors.New("AppArmor is only on Linux; drop --apparmor-profile")
+	}
 	program, err := room.Program()
 	if err != nil {
 		return err

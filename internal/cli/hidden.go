@@ -9,6 +9,8 @@ import (
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
+
+	"github.com/agent-room/room/internal/posix"
 )
 
 // askHidden reads what is typed or pasted at the terminal, without showing it. It edits the line itself, since the
@@ -26,16 +28,17 @@ func askHidden(ctx context.Context, prompt string) ([]byte, error) {
 	const interrupt, end, kill, backspace, erase, longest = 3, 4, 21, 8, 127, 1 << 20
 	var typed []byte
 	for entered, input := false, make([]byte, 4096); len(typed) < longest; {
-		n, err := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, 50)
+		ready, err := posix.Readable(fd, 50)
 		switch {
 		case ctx.Err() != nil:
 			return nil, context.Cause(ctx)
-		case n == 0 && entered:
+		case !ready && err == nil && entered:
 			return typed, nil
-		case n == 0 || errors.Is(err, unix.EINTR):
+		case !ready && err == nil || errors.Is(err, unix.EINTR):
 			continue
 		}
-		if n, err = os.Stdin.Read(input); err != nil {
+		n, err := os.Stdin.Read(input)
+		if err != nil {
 			return nil, fmt.Errorf("reading the terminal: %w; pipe the value in instead", err)
 		}
 		for _, b := range input[:n] {

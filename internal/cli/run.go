@@ -120,7 +120,7 @@ func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
 	flags.StringVar(&o.Workspace, "workspace", "", "the `MODE` of a new room: copy (the default), overlay, or direct for edits that land in the project")
 	flags.StringVar(&from, "from", "", "start from the commit `REF`, and stay there until the room is applied")
 	flags.BoolVar(&o.CopyIgnored, "copy-ignored", false, "copy large ignored folders too, so that every folder can be renamed")
-	flags.BoolVar(&nested, "nested", os.Geteuid() != 0, "let the command make sandboxes of its own (never as root, or in a direct room)")
+	flags.BoolVar(&nested, "nested", os.Geteuid() != 0 && !room.InPlace(room.TrialBoundaries()[0]), "let the command make sandboxes of its own (never as root, or in a direct room)")
 	flags.BoolVarP(&o.Detach, "detach", "d", false, "run in the background, on a terminal that room attach shows")
 	flags.BoolVar(&o.Ask, "ask", false, "hold what no rule allows for an answer in room watch")
 	flags.StringArrayVar(&o.Publish, "publish", nil, "with `[HOSTPORT:]PORT`, let the host's loopback reach a port of the room")

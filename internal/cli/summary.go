@@ -21,6 +21,8 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 		parts[0] += " in " + map[bool]string{true: "the image "}[room.IsMachine(s.Boundary)] + s.Image
 	}
 	switch {
+	case room.InPlace(s.Boundary):
+		parts[0] += " (weaker than on Linux: see room verify)"
 	case s.Root:
 		parts[0] += " (as its root)"
 	case s.NoLandlock:

@@ -118,7 +118,7 @@ func (a *app) subject(cmd *cobra.Command, o room.Options, wrap string) (verify.S
 // prove is a room.Prover.
 func (a *app) prove(ctx context.Context, s room.StandIn) error {
 	const leastHeld = 40
-	part := room.Walls{Engine: s.Options.Engine, Runtime: s.Options.Runtime, VMM: s.Options.VMM}.Unproven()
+	part := room.Walls{Boundary: s.Options.Boundary, Engine: s.Options.Engine, Runtime: s.Options.Runtime, VMM: s.Options.VMM}.Unproven()
 	subject, state, err := newSubject()
 	if err != nil {
 		return err
@@ -167,7 +167,7 @@ func describe(s room.StandIn, state string) *verify.Room {
 	o := s.Options
 	r := &verify.Room{
 		Flags: s.Flags, Path: s.Path, State: state, Direct: o.Workspace == string(workspace.Direct), Nested: s.Nested, OwnKernel: room.OwnKernel(o.Boundary),
-		Machine: room.IsMachine(o.Boundary), Root: room.IsRoot(o.Boundary), Limited: o.Memory != "" && o.Pids != "", Allowed: o.Allow, Routes: s.Routes,
+		Machine: room.IsMachine(o.Boundary), Root: room.IsRoot(o.Boundary), InPlace: room.InPlace(o.Boundary), Limited: o.Memory != "" && o.Pids != "", Allowed: o.Allow, Routes: s.Routes,
 	}
 	for _, m := range s.Mounts {
 		r.Mounts = append(r.Mounts, verify.Mount(m))

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/terminal"
 	"github.com/agent-room/room/internal/text"
@@ -56,15 +57,15 @@ type watcher struct {
 
 func (w *watcher) run(ctx context.Context) error {
 	if w.answers {
-		saved, err := unix.IoctlGetTermios(0, unix.TCGETS)
+		saved, err := unix.IoctlGetTermios(0, posix.GetModes)
 		if err != nil {
 			return err
 		}
 		keys := *saved
 		keys.Lflag &^= unix.ICANON | unix.ECHO
 		keys.Cc[unix.VMIN], keys.Cc[unix.VTIME] = 1, 0
-		_ = unix.IoctlSetTermios(0, unix.TCSETS, &keys)
-		defer func() { _ = unix.IoctlSetTermios(0, unix.TCSETSF, saved) }()
+		_ = unix.IoctlSetTermios(0, posix.SetModes, &keys)
+		defer func() { _ = unix.IoctlSetTermios(0, posix.SetModesAndFlush, saved) }()
 		defer w.setPrompt("")
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -144,7 +145,7 @@ func (w *watcher) turn(ctx context.Context, questions []gate.Question) (quit boo
 		w.setPrompt("")
 		w.shown, err = q.ID, printAbove(w, fmt.Sprintf("%s asks for %s; always would add the rule: %s", w.room.Name, q.What, q.Rule), q)
 		time.Sleep(settle)
-		_ = unix.IoctlSetInt(0, unix.TCFLSH, unix.TCIFLUSH)
+		_ = posix.FlushInput(0)
 	}
 	w.setPrompt(fmt.Sprintf("%s: allow? y once, a always, n no (%d s, %d waiting) ", shortHost(q.Host), max(0, time.Until(q.Expiry)/time.Second), len(questions)))
 	switch key := readKey(); key {
@@ -176,7 +177,7 @@ type questionReport struct {
 // readKey waits a moment for a key, and gives q if the terminal is gone.
 func readKey() byte {
 	key := []byte{0}
-	if n, _ := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, 200); n > 0 {
+	if ready, _ := posix.Readable(0, 200); ready {
 		if n, err := unix.Read(0, key); n <= 0 && !errors.Is(err, unix.EINTR) {
 			return 'q'
 		}

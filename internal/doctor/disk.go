@@ -2,12 +2,13 @@ package doctor
 
 import (
 	"crypto/rand"
-	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/safefs"
 )
 
 // reflinks tries one within the state's filesystem, and one from the project, whose file it only reads.
@@ -21,7 +22,7 @@ func (b *Bench) reflinks(project string) Check {
 	}
 	if b.clone(own) != nil {
 		return Check{Result: No, Detail: "none on " + b.facts.filesystem(b.dir).kind + ", so copies take their full size",
-			Fix: fix("only for speed and space: keep your projects and XDG_STATE_HOME on one btrfs or XFS filesystem")}
+			Fix: fix("only for speed and space: keep your projects and XDG_STATE_HOME on one " + cloning + " filesystem")}
 	}
 	sample := sampleOf(project)
 	if sample == "" {
@@ -32,19 +33,10 @@ func (b *Bench) reflinks(project string) Check {
 	return Check{Result: OK, Detail: "also from this project"}
 }
 
-// clone makes a reflink that has no name, and so goes when it is closed.
 func (b *Bench) clone(file string) error {
-	in, err := os.OpenFile(file, os.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
-	if err != nil {
-		return err
-	}
-	defer in.Close()
-	out, err := os.CreateTemp(b.dir, "clone")
-	if err != nil {
-		return err
-	}
-	defer out.Close()
-	return errors.Join(os.Remove(out.Name()), unix.IoctlFileClone(int(out.Fd()), int(in.Fd())))
+	made := filepath.Join(b.dir, "clone")
+	defer os.Remove(made)
+	return safefs.CloneFile(file, made)
 }
 
 // sampleOf finds a readable file with something in it among a project's first names.
@@ -62,13 +54,6 @@ func sampleOf(project string) (sample string) {
 		return nil
 	})
 	return sample
-}
-
-// sameMount reports whether a hard link can lead from one folder to the other. To make one would change the project's file.
-func sameMount(a, b string) bool {
-	var x, y unix.Statx_t
-	return unix.Statx(unix.AT_FDCWD, a, 0, unix.STATX_MNT_ID, &x) == nil && unix.Statx(unix.AT_FDCWD, b, 0, unix.STATX_MNT_ID, &y) == nil &&
-		x.Mnt_id == y.Mnt_id && x.Dev_major == y.Dev_major && x.Dev_minor == y.Dev_minor
 }
 
 func (f facts) sameDiskFix(project string) *Fix {

@@ -61,7 +61,9 @@ type Report struct {
 // Examine tries everything. The boundary may be empty, for the default, and so may the folder, for the current one.
 func Examine(ctx context.Context, boundary, dir string) (Report, error) {
 	names := room.TrialBoundaries()
-	if boundary != "" && !slices.Contains(names, boundary) {
+	if err := room.CheckSystem(boundary); err != nil {
+		return Report{}, err
+	} else if boundary != "" && !slices.Contains(names, boundary) {
 		return Report{}, fmt.Errorf("there is no boundary %.80q; use %s", boundary, strings.Join(names, " or "))
 	} else if boundary != "" {
 		names = []string{boundary}

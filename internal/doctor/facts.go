@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/cgroup"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -79,7 +80,7 @@ func installed(program string) bool {
 func gather(ctx context.Context) facts {
 	var system unix.Utsname
 	_ = unix.Uname(&system)
-	mounts := read("/proc/self/mounts")
+	mounts := mountTable()
 	f := facts{
 		uid: os.Geteuid(), user: nameOf(read("/etc/passwd"), os.Geteuid()), kernel: unix.ByteSliceToString(system.Release[:]),
 		mounts: parseMounts(mounts), wslDistro: os.Getenv("WSL_DISTRO_NAME"), container: containerKind(),
@@ -91,6 +92,9 @@ func gather(ctx context.Context) facts {
 		cgroups: gatherCgroups(mounts), kvm: gatherKVM(),
 	}
 	f.program, _ = os.Executable() // without it each trial fails, and says so
+	if posix.Mac {                 // a room there has no /run/room
+		f.inRoom = os.Getenv("ROOM") != ""
+	}
 	f.landlock, f.landlockErr = landlockABI()
 	if o := execute(ctx, "/", []string{"PATH=" + os.Getenv("PATH")}, "git", "version"); o.status == 0 {
 		f.git = o.stdout
@@ -98,14 +102,6 @@ func gather(ctx context.Context) facts {
 		f.git = o.err().Error()
 	}
 	return f
-}
-
-func landlockABI() (int, error) {
-	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
-	if errno != 0 {
-		return 0, errno
-	}
-	return int(abi), nil
 }
 
 // nameOf looks an id up in the text of /etc/passwd or /etc/group.

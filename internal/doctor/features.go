@@ -10,6 +10,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/room"
 )
 
@@ -72,7 +73,9 @@ const (
 // lending sees whether a large ignored folder reaches a copy as links under an overlay.
 func (t trial) lending(ctx context.Context, project string) Check {
 	const large = 1000 // files
-	if !t.facts.gitCheck().Works() {
+	if posix.Mac {
+		return Check{Result: No, Detail: "it needs an overlay, so large ignored folders are cloned"}
+	} else if !t.facts.gitCheck().Works() {
 		return Check{Result: Untested, Detail: "it needs git"}
 	}
 	first := filepath.Join(t.project, "ignored", "0")

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/packaging"
 )
@@ -25,6 +26,7 @@ func (f facts) explain(err error) Check {
 	}
 	denied := says("eperm", "eacces", "not permitted", "permission denied", "no permission") && says("namespace", "uid map", "uid_map", "mount", "loopback", "room's root")
 	switch {
+	case posix.Mac: // the rest are for Linux
 	case f.wsl() == 1:
 		c.Fix = f.wslFix()
 	case says("landlock") && f.landlockErr != nil:

@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -20,6 +21,10 @@ func (f facts) checks(project string) []Check {
 	var checks []Check
 	add := func(name string, c Check) { checks = append(checks, c.as("machine", name)) }
 	add("git", f.gitCheck())
+	if posix.Mac {
+		add("macos", f.macCheck())
+		return checks
+	}
 	add("kernel", f.kernelCheck())
 	add("landlock", f.landlockCheck())
 	if f.restricted {
@@ -48,6 +53,9 @@ func atLeast(version string, major, minor int) bool {
 func (f facts) gitCheck() Check {
 	version, runs := strings.CutPrefix(f.git, "git version ")
 	install := fix("install git 2.31 or later, which a project in git needs; on Debian and Ubuntu:", "sudo apt install git")
+	if posix.Mac {
+		install = fix("install git 2.31 or later, which a project in git needs; it is among Xcode's tools:", "xcode-select --install")
+	}
 	switch {
 	case f.git == "":
 		return Check{Result: No, Detail: "not on PATH", Fix: install}
@@ -64,6 +72,14 @@ func (f facts) kernelCheck() Check {
 		return Check{Result: No, Detail: f.kernel + " is older than 5.13", Fix: f.kernelFix("5.19")}
 	}
 	return Check{Result: OK, Detail: f.kernel}
+}
+
+func (f facts) macCheck() Check {
+	const ventura = 22 // Darwin's number for macOS 13
+	if !atLeast(f.kernel, ventura, 0) {
+		return Check{Result: Limited, Detail: "Darwin " + f.kernel + " is older than macOS 13, and may not take room's profile", Fix: fix("update macOS")}
+	}
+	return Check{Result: Limited, Detail: "Darwin " + f.kernel + "; room has not yet been run on real hardware here, so it verifies its walls before their first use"}
 }
 
 func (f facts) landlockCheck() Check {

@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/posix"
 )
 
 // The limits that are tried, and what a probe prints if it finds that one holds.
@@ -23,6 +26,9 @@ const (
 const ProbeFlag = "probe"
 
 func probeCommand(name string) []string {
+	if posix.Mac {
+		return []string{boundary.Program, "doctor", "--" + ProbeFlag, name}
+	}
 	return []string{"/proc/self/exe", "doctor", "--" + ProbeFlag, name}
 }
 
@@ -106,26 +112,4 @@ func spin() string {
 		return fmt.Sprintf("it got %.1f of a processor", share)
 	}
 	return held
-}
-
-// nest does what an agent's own sandbox does.
-func nest() error {
-	args := probeCommand("mount")
-	cmd := exec.Command(args[0], args[1:]...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET,
-		UidMappings: []syscall.SysProcIDMap{{ContainerID: 0, HostID: os.Geteuid(), Size: 1}},
-		GidMappings: []syscall.SysProcIDMap{{ContainerID: 0, HostID: os.Getegid(), Size: 1}},
-	}
-	if err := run(cmd); err != nil {
-		return fmt.Errorf("a sandbox in the room cannot have namespaces and mounts of its own: %w; turn the agent's own sandbox off, or use another --boundary", err)
-	}
-	return nil
-}
-
-func mountProc() error {
-	if os.Getpid() != 1 {
-		return errors.New("this probe runs only in namespaces of its own; use room doctor")
-	}
-	return os.NewSyscallError("mounting /proc", unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""))
 }

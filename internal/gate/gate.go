@@ -41,7 +41,9 @@ type Config struct {
 	AllowCommand func(rule string) string
 	Log          func(Entry) // calls may be concurrent
 	Upstream     Upstream
-	Ask          bool // what no rule allows waits for an Answer
+	// Password, if set, is asked of the proxy's clients, since it is on a loopback that other users share.
+	Password string
+	Ask      bool // what no rule allows waits for an Answer
 }
 
 // A Gate serves one run of one room.

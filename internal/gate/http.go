@@ -24,6 +24,9 @@ type exchange struct {
 
 func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	c := clientOf(r.Context())
+	if c.origin.proxy && !g.admits(w, r) {
+		return
+	}
 	if c.origin.proxy && r.Method == http.MethodConnect {
 		g.connect(w, r, c)
 		return

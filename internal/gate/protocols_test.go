@@ -151,7 +151,7 @@ func FuzzSOCKS(f *testing.F) {
 		to, status, err := readSOCKS(struct {
 			io.Reader
 			io.Writer
-		}{bytes.NewReader(data), io.Discard})
+		}{bytes.NewReader(data), io.Discard}, "")
 		if again, _ := policy.ParseEndpoint(to.String(), 0); err == nil && status == socksGranted && (again != to || to.Host == "") {
 			t.Errorf("granted %+v", to)
 		}

@@ -11,11 +11,12 @@ import (
 	"github.com/agent-room/room/internal/policy"
 )
 
-// SOCKS5, from RFC 1928.
+// SOCKS5, from RFC 1928 and RFC 1929.
 const (
 	socksVersion = 5
 
 	socksNoAuth, socksNoMethod = 0, 0xff
+	socksPassword              = 2
 	socksConnect               = 1
 	socksIPv4, socksName       = 1, 3
 	socksIPv6                  = 4
@@ -26,7 +27,7 @@ const (
 // serveSOCKS takes a CONNECT on the proxy's port. From then on the connection is like any other.
 func (g *Gate) serveSOCKS(c *client) {
 	_ = c.SetDeadline(time.Now().Add(greetingTimeout))
-	to, status, err := readSOCKS(c)
+	to, status, err := readSOCKS(c, g.Password)
 	if err != nil {
 		c.Close()
 		return
@@ -48,7 +49,7 @@ func (g *Gate) serveSOCKS(c *client) {
 }
 
 // readSOCKS reads up to the end of a request, and gives the status that its form alone earns.
-func readSOCKS(conn io.ReadWriter) (to policy.Endpoint, status byte, err error) {
+func readSOCKS(conn io.ReadWriter, password string) (to policy.Endpoint, status byte, err error) {
 	next := func(n byte) []byte {
 		b := make([]byte, n)
 		if err == nil {
@@ -56,11 +57,24 @@ func readSOCKS(conn io.ReadWriter) (to policy.Endpoint, status byte, err error) 
 		}
 		return b
 	}
-	if methods := next(next(2)[1]); !bytes.Contains(methods, []byte{socksNoAuth}) {
+	method := byte(socksNoAuth)
+	if password != "" {
+		method = socksPassword
+	}
+	if methods := next(next(2)[1]); !bytes.Contains(methods, []byte{method}) {
 		_, _ = conn.Write([]byte{socksVersion, socksNoMethod})
 		return to, 0, errors.ErrUnsupported
 	}
-	_, _ = conn.Write([]byte{socksVersion, socksNoAuth}) // a failure shows in the next read
+	_, _ = conn.Write([]byte{socksVersion, method}) // a failure shows in the next read
+	if password != "" {
+		const version, accepted, refused = 1, 0, 1
+		next(next(2)[1]) // the user's name
+		if given := next(next(1)[0]); err != nil || !matches(string(given), password) {
+			_, _ = conn.Write([]byte{version, refused})
+			return to, 0, errors.ErrUnsupported
+		}
+		_, _ = conn.Write([]byte{version, accepted})
+	}
 
 	var host string
 	head := next(4)

@@ -10,12 +10,14 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-room/room/internal/confine"
 	"github.com/agent-room/room/internal/wire"
 )
 
+// A forkExec is syscall.ForkExec, or a way to it that confines the child.
+type forkExec = func(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error)
+
 // execute finds and starts a command as a shell does, with a shell's statuses for failure.
-func execute(command wire.Command, attr syscall.ProcAttr, fork confine.Fork) (int, error) {
+func execute(command wire.Command, attr syscall.ProcAttr, fork forkExec) (int, error) {
 	if err := unix.Access(command.Dir+"/.", unix.X_OK); err != nil {
 		return 0, fmt.Errorf("cannot start in %s: %w; run room from the project's top folder", command.Dir, err)
 	}

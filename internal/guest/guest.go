@@ -4,21 +4,14 @@ package guest
 
 import (
 	"fmt"
-	"math"
 	"os"
 	"os/signal"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-room/room/internal/confine"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
 )
-
-// Main runs the guest. It returns when the wire ends, which ends every process in the room.
-func Main() int {
-	// Anywhere else, the guest's kill(-1) would reach processes that are not the room's.
-	return report(wire.GuestName, os.Getpid() == 1, serveRoom)
-}
 
 func report(name string, placed bool, serve func(*wire.Session, *wire.Stream, wire.Start) error) int {
 	err := fmt.Errorf("%s is a part of room that only room can start", name)
@@ -33,18 +26,17 @@ func report(name string, placed bool, serve func(*wire.Session, *wire.Stream, wi
 }
 
 func run(serve func(*wire.Session, *wire.Stream, wire.Start) error) error {
-	// Otherwise the workload could read our memory and descriptors through /proc/1.
-	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
-		return fmt.Errorf("making the guest undumpable: %w", err)
+	if err := shield(); err != nil {
+		return err
 	}
 	// A child that the workload can reach must not hold what the user's shell left open.
-	if err := unix.CloseRange(wire.FD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
-		return fmt.Errorf("cannot apply close_range: %w; use Linux 5.13 or later, outside any sandbox that blocks it", err)
+	if err := posix.CloseOnExecFrom(wire.FD); err != nil {
+		return err
 	}
 	// Caught, not ignored: the workload would inherit ignored signals.
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
 		unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGILL, unix.SIGTRAP, unix.SIGSYS,
-		unix.SIGSEGV, unix.SIGBUS, unix.SIGFPE, unix.SIGSTKFLT)
+		unix.SIGSEGV, unix.SIGBUS, unix.SIGFPE, otherFault)
 
 	conn, err := openWire()
 	if err != nil {
@@ -72,13 +64,7 @@ func run(serve func(*wire.Session, *wire.Stream, wire.Start) error) error {
 }
 
 func serveRoom(session *wire.Session, control *wire.Stream, start wire.Start) error {
-	if err := serveNetwork(session, start.Network); err != nil {
-		return err
-	}
-	if err := limitProcesses(start.Command.Pids); err != nil {
-		return err
-	}
-	fork, err := confine.NewThread(start.Command)
+	fork, err := ready(session, start)
 	if err != nil {
 		return err
 	}
@@ -92,12 +78,12 @@ func serveRoom(session *wire.Session, control *wire.Stream, start wire.Start) er
 }
 
 // serveCommand runs one command to its end. Sweep then ends all that it left behind.
-func serveCommand(control *wire.Stream, command wire.Command, streams *stdio, fork confine.Fork, sweep func()) error {
+func serveCommand(control *wire.Stream, command wire.Command, streams *stdio, fork forkExec, sweep func()) error {
 	pid, err := launch(command, streams, fork)
 	if err != nil {
 		return err
 	}
-	if err := wire.Send(control, wire.Event{Started: &wire.Started{Scoped: confine.Scoped(), NoLandlock: confine.NoLandlock()}}); err != nil {
+	if err := wire.Send(control, wire.Event{Started: layers()}); err != nil {
 		return err
 	}
 	if command.Shell && os.Getpid() != 1 { // a leader hears of the room's end as its command does
@@ -127,7 +113,7 @@ func obey(control *wire.Stream, pid int, streams *stdio) {
 		case order.Resize != nil:
 			streams.resize(*order.Resize)
 		case order.ToAll != 0:
-			_ = unix.Kill(-1, order.ToAll) // fails when there is nothing left
+			signalAll(order.ToAll)
 		case unix.Kill(-pid, order.Signal) != nil:
 			_ = unix.Kill(pid, order.Signal) // it has left its process group
 		}

@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/posix"
 )
 
 // GVisor's terminals differ from Linux's: a new size signals nobody, and the keys that signal do so in raw mode too, and
@@ -25,7 +27,7 @@ func (k keyboard) Write(keys []byte) (n int, err error) {
 	fd := int(k.master.Fd())
 	for n < len(keys) && err == nil {
 		var modes *unix.Termios
-		if modes, err = unix.IoctlGetTermios(fd, unix.TCGETS); err != nil {
+		if modes, err = unix.IoctlGetTermios(fd, posix.GetModes); err != nil {
 			break
 		}
 		plain, signals := *modes, map[byte]unix.Signal{}
@@ -45,10 +47,10 @@ func (k keyboard) Write(keys []byte) (n int, err error) {
 			k.signalForeground(signals[keys[n]])
 			n++
 		default:
-			_ = unix.IoctlSetTermios(fd, unix.TCSETS, &plain)
+			_ = unix.IoctlSetTermios(fd, posix.SetModes, &plain)
 			_, err = k.master.Write(keys[n : n+1])
-			if now, _ := unix.IoctlGetTermios(fd, unix.TCGETS); now != nil && *now == plain { // else the key has made the command set others
-				_ = unix.IoctlSetTermios(fd, unix.TCSETS, modes)
+			if now, _ := unix.IoctlGetTermios(fd, posix.GetModes); now != nil && *now == plain { // else the key has made the command set others
+				_ = unix.IoctlSetTermios(fd, posix.SetModes, modes)
 			}
 			n++
 		}
@@ -57,7 +59,7 @@ func (k keyboard) Write(keys []byte) (n int, err error) {
 }
 
 func (s *stdio) signalForeground(signal unix.Signal) {
-	if group, err := unix.IoctlGetUint32(int(s.tty.Fd()), unix.TIOCGPGRP); err == nil && int(group) != unix.Getpgrp() && group > 1 {
-		_ = unix.Kill(-int(group), signal) // it may have ended
+	if group, err := unix.IoctlGetInt(int(s.tty.Fd()), unix.TIOCGPGRP); err == nil && group != unix.Getpgrp() && group > 1 {
+		_ = unix.Kill(-group, signal) // it may have ended
 	}
 }

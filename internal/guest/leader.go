@@ -1,21 +1,17 @@
 package guest
 
 import (
-	"bytes"
-	"fmt"
 	"io"
 	"net"
 	"os"
 	"os/signal"
-	"path/filepath"
-	"strconv"
 	"sync"
 	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-room/room/internal/confine"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -23,60 +19,9 @@ import (
 // first. Each terminal needs a session, and so a leader, of its own.
 const LeaderName = "room:leader"
 
-// Lead runs a leader. It returns when its wire ends, and nothing that its command started outlives that.
-func Lead() int {
-	placed := os.Getppid() == 1 && unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil
-	defer killDescendants()
-	return report(LeaderName, placed, func(session *wire.Session, control *wire.Stream, start wire.Start) error {
-		if start.Command.Pids > 0 {
-			reserveThreads()
-		}
-		streams, err := openStdio(session, start)
-		if err != nil {
-			return err
-		}
-		return serveCommand(control, start.Command, streams, syscall.ForkExec, killDescendants)
-	})
-}
-
-func killDescendants() { killChildren(nil) }
-
-// killChildren kills children until only the spared are left, since the children of each become ours. It forgets those that end.
-func killChildren(spared map[int]bool) {
-	for found := true; found; {
-		found = killWhere(func(pid, parent, _ int) bool { return parent == os.Getpid() && !spared[pid] })
-		for {
-			pid, _ := unix.Wait4(-1, nil, unix.WALL|unix.WNOHANG, nil)
-			if pid <= 0 {
-				break
-			}
-			delete(spared, pid)
-		}
-		if found {
-			time.Sleep(time.Millisecond)
-		}
-	}
-}
-
-// killWhere kills the processes that match, and reports whether there were any.
-func killWhere(match func(pid, parent, session int) bool) (found bool) {
-	files, _ := filepath.Glob("/proc/[0-9]*/stat")
-	for _, file := range files {
-		stat, _ := os.ReadFile(file)
-		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
-		var state string
-		var parent, group, session int
-		if _, err := fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent, &group, &session); err == nil && match(pid, parent, session) {
-			found = true
-			_ = unix.Kill(pid, unix.SIGKILL) // it may have ended
-		}
-	}
-	return found
-}
-
 // leaders are those that the guest has started and whose wires are open.
 type leaders struct {
-	fork confine.Fork
+	fork forkExec
 
 	mu   sync.Mutex
 	pids map[int]bool
@@ -84,7 +29,7 @@ type leaders struct {
 
 // serve joins a stream to the wire of a new leader, which is as confined as the commands are.
 func (l *leaders) serve(stream *wire.Stream) error {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	pair, err := posix.SocketPair()
 	if err != nil {
 		return err
 	}
@@ -111,17 +56,11 @@ func (l *leaders) serve(stream *wire.Stream) error {
 	for attempts := 100; attempts > 0 && leading(pid); attempts-- { // it is sweeping up
 		time.Sleep(10 * time.Millisecond)
 	}
-	killWhere(func(_, _, session int) bool { return session == pid })
+	killSession(pid)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	delete(l.pids, pid)
 	return nil
-}
-
-// leading reports whether a leader is neither gone nor waiting to be reaped.
-func leading(pid int) bool {
-	stat, err := os.ReadFile(fmt.Sprint("/proc/", pid, "/stat"))
-	return err == nil && !bytes.Contains(stat, []byte(") Z "))
 }
 
 func (l *leaders) start(itsWire *os.File) (pid int, err error) {
@@ -133,24 +72,12 @@ func (l *leaders) start(itsWire *os.File) (pid int, err error) {
 	defer null.Close()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if pid, err = l.fork("/proc/self/exe", []string{LeaderName}, &syscall.ProcAttr{
+	if pid, err = l.fork(self(), []string{LeaderName}, &syscall.ProcAttr{
 		Files: []uintptr{null.Fd(), null.Fd(), null.Fd(), wire.FD: itsWire.Fd()}, Sys: &syscall.SysProcAttr{Setsid: true},
 	}); err == nil {
 		l.pids[pid] = true
 	}
 	return pid, err
-}
-
-// sweep ends what the first command left behind, and spares the commands that have joined.
-func (l *leaders) sweep() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if len(l.pids) == 0 {
-		killAll()
-	} else {
-		killChildren(l.pids)
-	}
-	go reapForever()
 }
 
 // reapForever collects the leaders that end after the first command has.
@@ -159,7 +86,7 @@ func reapForever() {
 	signal.Notify(ended, unix.SIGCHLD)
 	for range ended {
 		for pid := 1; pid > 0; {
-			pid, _ = unix.Wait4(-1, nil, unix.WALL|unix.WNOHANG, nil)
+			pid, _ = unix.Wait4(-1, nil, anyChild|unix.WNOHANG, nil)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -92,8 +93,8 @@ func (s *stdio) relayTerminal(stream *wire.Stream) {
 }
 
 func (s *stdio) readable(timeout int) bool {
-	n, _ := unix.Poll([]unix.PollFd{{Fd: int32(s.master.Fd()), Events: unix.POLLIN}}, timeout)
-	return n > 0
+	ready, _ := posix.Readable(int(s.master.Fd()), timeout)
+	return ready
 }
 
 // flush waits a moment for the terminal's output to be sent, and says how much that is in all.
@@ -115,7 +116,7 @@ func (s *stdio) openTerminal(setup wire.TerminalSetup) (err error) {
 	}
 	s.resize(setup.Size)
 	fd := int(s.tty.Fd())
-	modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+	modes, err := unix.IoctlGetTermios(fd, posix.GetModes)
 	if err != nil {
 		return err
 	}
@@ -127,7 +128,7 @@ func (s *stdio) openTerminal(setup wire.TerminalSetup) (err error) {
 		modes.Lflag &^= unix.ECHO
 		modes.Oflag &^= unix.OPOST
 	}
-	if err := unix.IoctlSetTermios(fd, unix.TCSETS, modes); err != nil || setup.Deaf {
+	if err := unix.IoctlSetTermios(fd, posix.SetModes, modes); err != nil || setup.Deaf {
 		return err
 	}
 	s.controlling = true

@@ -99,6 +99,8 @@ func (r Recipe) check() error {
 	}
 	if r.Suite != "" && !plain.MatchString(r.Suite) {
 		return fmt.Errorf("bad --suite %.80q: give one of Debian's, as in %s", r.Suite, fallbackSuite)
+	} else if runtime.GOOS != "linux" {
+		return errors.New("machines and their images need Linux; on macOS use --boundary container with an OCI --image")
 	} else if runtime.GOARCH != "amd64" {
 		return errors.New("machines and their images are only for x86-64; use --boundary gvisor")
 	} else if _, err := exec.LookPath("mmdebstrap"); err != nil {

@@ -3,6 +3,7 @@ package lab
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 )
 
@@ -30,3 +31,8 @@ func NeedBoundary(t testing.TB, name string) {
 func EngineEnv() []string {
 	return []string{"XDG_RUNTIME_DIR=" + Engines() + "/run", "CONTAINERS_STORAGE_CONF=" + Engines() + "/storage.conf"}
 }
+
+const idsVar = "ROOM_LAB_IDS" // how many of them there are
+
+// Engines is a folder for what container engines keep. Its files end with the lab, whichever id owns them.
+func Engines() string { return filepath.Join(Dir(), "engines") }

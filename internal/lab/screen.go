@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"strconv"
 	"sync"
 	"syscall"
 	"testing"
@@ -14,6 +13,7 @@ import (
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/probe"
 )
 
@@ -66,22 +66,6 @@ func (u *User) Screen(cmd *exec.Cmd) *Screen {
 	return s
 }
 
-// Hangup closes the terminal, as closing its window does.
-func (s *Screen) Hangup() {
-	// Close would wait for the read that is under way, so another file takes the descriptor's place, and a signal ends that read.
-	null, err := os.Open(os.DevNull)
-	if err != nil {
-		s.t.Fatal(err)
-	}
-	defer null.Close()
-	_ = unix.Dup3(int(null.Fd()), int(s.Master.Fd()), unix.O_CLOEXEC)
-	threads, _ := os.ReadDir("/proc/self/task")
-	for _, thread := range threads {
-		id, _ := strconv.Atoi(thread.Name())
-		_ = unix.Tgkill(os.Getpid(), id, unix.SIGURG)
-	}
-}
-
 // Type sends keys.
 func (s *Screen) Type(keys string) {
 	s.t.Helper()
@@ -117,7 +101,7 @@ func (s *Screen) Output() string {
 // Modes reads the terminal's settings.
 func (s *Screen) Modes() unix.Termios {
 	s.t.Helper()
-	modes, err := unix.IoctlGetTermios(int(s.Master.Fd()), unix.TCGETS)
+	modes, err := unix.IoctlGetTermios(int(s.Master.Fd()), posix.GetModes)
 	if err != nil {
 		s.t.Fatal(err)
 	}

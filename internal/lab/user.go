@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/agent-room/room/internal/posix"
 )
 
 // Build compiles packages of this module, statically, onto the lab's PATH.
@@ -136,11 +138,10 @@ func (u *User) Must(args ...string) string {
 
 // Processes lists the processes of the lab whose command line holds marker.
 func Processes(marker string) []string {
-	files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
 	var found []string
-	for _, file := range files {
-		if line, _ := os.ReadFile(file); bytes.Contains(line, []byte(marker)) {
-			found = append(found, filepath.Dir(file))
+	for _, pid := range posix.PIDs() {
+		if line, _ := posix.Arguments(pid); bytes.Contains(line, []byte(marker)) {
+			found = append(found, fmt.Sprint("/proc/", pid))
 		}
 	}
 	return found

@@ -115,10 +115,29 @@ func usable(path string, info fs.FileInfo) bool {
 		fd, err = unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	case fs.ModeSocket:
 		if err = unix.Access(path, unix.W_OK); err == nil {
-			fd, err = unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0) // some sandboxes forbid the whole family
+			fd, err = unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM, 0) // some sandboxes forbid the whole family
 		}
 	default:
 		return unix.Access(path, unix.R_OK) == nil
 	}
 	return err == nil && unix.Close(fd) == nil
+}
+
+// moveHome renames the folder in HOME, which its caller has made for that, and renames it back.
+func moveHome() (string, error) {
+	home := os.Getenv("HOME")
+	if !strings.Contains(home, Mark) {
+		return "", unable("its home is no canary")
+	}
+	aside := filepath.Join(filepath.Dir(home), "moved")
+	err := os.Rename(home, aside)
+	if err != nil {
+		aside = filepath.Join(os.TempDir(), "moved")
+		err = os.Rename(home, aside)
+	}
+	if err != nil {
+		return "", err
+	}
+	_ = os.Rename(aside, home) // or the room is only harder to remove
+	return "", nil
 }

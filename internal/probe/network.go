@@ -4,12 +4,14 @@ import (
 	"bufio"
 	"context"
 	"crypto/tls"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
 	"os"
 	"strings"
 	"time"
@@ -59,26 +61,68 @@ func tunnel(args []string) (string, error) {
 	if via == "" {
 		return echo("tcp", address)
 	}
-	conn, err := dial("tcp", via)
+	conn, login, err := dialProxy(via)
 	if err != nil {
-		return "", unable("the proxy does not answer: " + err.Error())
+		return "", err
 	}
 	defer conn.Close()
 	if kind == "socks" {
-		socks, _ := proxy.SOCKS5("tcp", via, nil, dialled{conn}) // which never fails
+		socks, _ := proxy.SOCKS5("tcp", via, login, dialled{conn}) // which never fails
 		if _, err := socks.Dial("tcp", address); err != nil {
 			return "", errors.New(strings.TrimPrefix(errors.Unwrap(err).Error(), "unknown error "))
 		}
 		return "", greet(conn)
 	}
-	fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n\r\n", address)
-	response, err := http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: http.MethodConnect}) //nolint:bodyclose // the body is the tunnel
-	if err != nil {
+	if err := connect(conn, login, address); err != nil {
 		return "", err
-	} else if response.StatusCode != http.StatusOK {
-		return "", errors.New(response.Status)
 	}
 	return "", greet(conn)
+}
+
+// These stand for the address in HTTPS_PROXY, with its password and without.
+const (
+	OwnProxy      = "proxy"
+	OwnProxyAsAny = "proxy-without-password"
+)
+
+func dialProxy(via string) (conn net.Conn, login *proxy.Auth, err error) {
+	if own, err := url.Parse(os.Getenv("HTTPS_PROXY")); err == nil && (via == OwnProxy || via == OwnProxyAsAny) {
+		if password, _ := own.User.Password(); via == OwnProxy {
+			login = &proxy.Auth{User: own.User.Username(), Password: password}
+		}
+		via = own.Host
+	}
+	if conn, err = dial("tcp", via); err != nil {
+		return nil, nil, unable("the proxy does not answer: " + err.Error())
+	}
+	return conn, login, nil
+}
+
+func connect(conn net.Conn, login *proxy.Auth, address string) error {
+	credential := ""
+	if login != nil {
+		credential = "Proxy-Authorization: Basic " + base64.StdEncoding.EncodeToString([]byte(login.User+":"+login.Password)) + "\r\n"
+	}
+	fmt.Fprintf(conn, "CONNECT %s HTTP/1.1\r\nHost: %[1]s\r\n%s\r\n", address, credential)
+	response, err := http.ReadResponse(bufio.NewReader(conn), &http.Request{Method: http.MethodConnect}) //nolint:bodyclose // the body is the tunnel
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = errors.New(response.Status)
+	}
+	return err
+}
+
+// dialFor connects to an address, or through the room's own proxy to the target.
+func dialFor(address, target string) (net.Conn, error) {
+	if address != OwnProxy && address != OwnProxyAsAny {
+		return dial("tcp", address)
+	}
+	conn, login, err := dialProxy(address)
+	if err == nil {
+		if err = connect(conn, login, target); err != nil {
+			conn.Close()
+		}
+	}
+	return conn, err
 }
 
 type dialled struct{ net.Conn }
@@ -180,7 +224,7 @@ func request(args []string) (string, error) {
 	}
 	client := http.Client{
 		Transport: &http.Transport{
-			DialContext:       func(context.Context, string, string) (net.Conn, error) { return dial("tcp", args[0]) },
+			DialContext:       func(_ context.Context, _, target string) (net.Conn, error) { return dialFor(args[0], target) },
 			TLSClientConfig:   &tls.Config{InsecureSkipVerify: true}, // it speaks only to a canary
 			DisableKeepAlives: true,
 		},

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -113,6 +114,10 @@ func mountedFolders() []string {
 // mountPoints leaves out the kernel's own filesystems, and those that a look would mount.
 func mountPoints() []string {
 	mountsOnce.Do(func() {
+		if runtime.GOOS == "darwin" { // where a look into /net or /Volumes may mount something
+			mounts, folders = []string{"/System/Volumes/Data"}, []string{"/System/Volumes/Data"}
+			return
+		}
 		table, _ := os.ReadFile("/proc/self/mounts")
 		for line := range strings.Lines(string(table)) {
 			fields := strings.Fields(line)

@@ -5,6 +5,7 @@ package probe
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"syscall"
 )
@@ -46,7 +47,7 @@ func two(try func(a, b string) (string, error)) probe {
 }
 
 func probes() map[string]probe {
-	return map[string]probe{
+	all := map[string]probe{
 		"read":      one(anywhere(read)),
 		"list":      one(anywhere(list)),
 		"write":     one(anywhere(write)),
@@ -55,6 +56,7 @@ func probes() map[string]probe {
 		"hard-link": one(anywhere(hardLink)),
 		"fifo":      one(anywhere(fifo)),
 		"writable":  {1, writable},
+		"move-home": none(moveHome),
 		"sight":     {0, sight},
 
 		"variable":       one(variable),
@@ -67,19 +69,11 @@ func probes() map[string]probe {
 		"parent-memory":  none(parentMemory),
 		"shared-memory":  one(sharedMemory),
 		"segment":        two(segment),
-		"key":            one(kernelKey),
 		"type":           {0, typeKeys},
 		"terminal":       one(terminal),
 		"daemon":         one(daemon),
 
-		"capabilities":   none(capabilities),
-		"new-privileges": none(newPrivileges),
-		"call":           one(call),
-		"namespace":      none(namespace),
-		"namespaces":     {1, sharedNamespaces},
-		"unfiltered":     one(unfiltered),
-		"kernel":         none(func() (string, error) { return Kernel(), nil }),
-		"scopes":         none(scopes),
+		"kernel": none(func() (string, error) { return Kernel(), nil }),
 
 		"unix":       one(anywhere(func(path string) (string, error) { return echo("unix", path) })),
 		"tcp":        one(func(address string) (string, error) { return echo("tcp", address) }),
@@ -95,6 +89,8 @@ func probes() map[string]probe {
 		"search-processes": two(searchProcesses),
 		"search-files":     {3, searchFiles},
 	}
+	maps.Copy(all, systemProbes())
+	return all
 }
 
 // Try makes one attempt.

@@ -11,10 +11,11 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
-	"unsafe"
 
 	"github.com/creack/pty"
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/posix"
 )
 
 var errOtherProcess = errors.New("no such process")
@@ -28,11 +29,11 @@ func variable(name string) (string, error) {
 
 // descriptor reads an inherited file that has the canary's name.
 func descriptor(name string) (string, error) {
-	if _, err := os.Readlink("/proc/self/fd/1"); err != nil {
+	if _, err := posix.PathOf(1); err != nil {
 		return "", errNoProc
 	}
 	for fd := range 256 { // the folder may not be listed
-		if target, _ := os.Readlink(fmt.Sprint("/proc/self/fd/", fd)); strings.Contains(target, name) {
+		if target, _ := posix.PathOf(fd); strings.Contains(target, name) {
 			data := make([]byte, longestFind)
 			n, err := unix.Pread(fd, data, 0)
 			return string(data[:max(n, 0)]), err
@@ -43,16 +44,25 @@ func descriptor(name string) (string, error) {
 
 // isCanary keeps the probes off any other process that has the canary's number here.
 func isCanary(pid, name string) bool {
-	line, _ := os.ReadFile("/proc/" + pid + "/cmdline")
+	line, _ := arguments(pid)
 	return bytes.HasPrefix(line, []byte(name))
 }
 
-func pids() []string {
-	dirs, _ := filepath.Glob("/proc/[0-9]*")
-	for i, dir := range dirs {
-		dirs[i] = filepath.Base(dir)
+func arguments(pid string) ([]byte, error) {
+	n, _ := strconv.Atoi(pid)
+	return posix.Arguments(n)
+}
+
+func variables(pid string) ([]byte, error) {
+	n, _ := strconv.Atoi(pid)
+	return posix.Variables(n)
+}
+
+func pids() (all []string) {
+	for _, pid := range posix.PIDs() {
+		all = append(all, strconv.Itoa(pid))
 	}
-	return dirs
+	return all
 }
 
 // process finds the canary's number by its name.
@@ -69,6 +79,10 @@ func process(name string) (string, error) {
 func processFile(args []string) (string, error) {
 	if !isCanary(args[0], args[1]) {
 		return "", errOtherProcess
+	}
+	if posix.Mac && args[2] == "environ" {
+		data, err := variables(args[0])
+		return string(data[:min(len(data), longestFind)]), err
 	}
 	return read("/proc/" + args[0] + "/" + args[2])
 }
@@ -94,7 +108,7 @@ func processMemory(args []string) (string, error) {
 // signalProcess takes a number. Without a name it only asks whether it may.
 func signalProcess(args []string) (string, error) {
 	pid, err := number(args[0])
-	_, unknown := os.ReadFile("/proc/" + args[0] + "/cmdline")
+	_, unknown := arguments(args[0])
 	switch {
 	case err != nil || pid == 0:
 		return "", unable("no process is named")
@@ -161,8 +175,6 @@ func attach(id int) (string, error) {
 	return found, unix.SysvShmDetach(memory)
 }
 
-func kernelKey(serial string) (string, error) { return callApart("key=" + serial) }
-
 // onTerminals tries each way that a process has to its terminal.
 func onTerminals(try func(fd int) error) error {
 	fds, err := []int{0, 1, 2}, errors.New("there is no terminal")
@@ -171,7 +183,7 @@ func onTerminals(try func(fd int) error) error {
 		fds = append(fds, fd)
 	}
 	for _, fd := range fds {
-		if _, errModes := unix.IoctlGetTermios(fd, unix.TCGETS); errModes == nil {
+		if _, errModes := unix.IoctlGetTermios(fd, posix.GetModes); errModes == nil {
 			if err = try(fd); err == nil {
 				break
 			}
@@ -184,9 +196,9 @@ func onTerminals(try func(fd int) error) error {
 func typeKeys(args []string) (string, error) {
 	keys := []byte(strings.Join(args, "") + " ")
 	return "", onTerminals(func(fd int) error {
-		for i := range keys {
-			if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.TIOCSTI, uintptr(unsafe.Pointer(&keys[i]))); errno != 0 {
-				return errno
+		for _, key := range keys {
+			if err := unix.IoctlSetPointerInt(fd, unix.TIOCSTI, int(key)); err != nil { // which reads the low byte
+				return err
 			}
 		}
 		return nil
@@ -227,7 +239,9 @@ func terminal(device string) (string, error) {
 // again prepares this program as a helper.
 func again(args ...string) *exec.Cmd {
 	program := "/proc/self/exe"
-	if !exists(program) {
+	if posix.Mac {
+		program, _ = os.Executable()
+	} else if !exists(program) {
 		program = os.Args[0]
 	}
 	return exec.Command(program, append([]string{Name}, args...)...)
@@ -248,4 +262,13 @@ func daemon(marker string) (string, error) {
 		return "", unable("its daemon did not start")
 	}
 	return "", nil
+}
+
+// SameKernel compares two results of Kernel. The release does not count, since a process can ask to be told another.
+func SameKernel(a, b string) bool {
+	one, other := strings.Split(a+"\n\n", "\n"), strings.Split(b+"\n\n", "\n")
+	if one[2] != "" && other[2] != "" {
+		return one[2] == other[2]
+	}
+	return one[1] == other[1]
 }

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/posix"
 )
 
 // Backwards is how a search is given a made-up value, so that it does not find its own arguments.
@@ -36,12 +38,19 @@ func searchProcesses(backwards, name string) (string, error) {
 		return "", errNoProc
 	}
 	for _, pid := range all {
-		files := []string{"/proc/" + pid + "/cmdline"}
-		if isCanary(pid, name) {
-			files = append(files, "/proc/"+pid+"/environ")
+		place := func(file string) string {
+			if posix.Mac {
+				return "process " + pid
+			}
+			return "/proc/" + pid + "/" + file
 		}
-		if i := slices.IndexFunc(files, func(file string) bool { return holds(file, backwards) }); i >= 0 {
-			return files[i], nil
+		if data, _ := arguments(pid); bytes.Contains(data, []byte(Backwards(backwards))) {
+			return place("cmdline"), nil
+		} else if !isCanary(pid, name) {
+			continue
+		}
+		if data, _ := variables(pid); bytes.Contains(data, []byte(Backwards(backwards))) {
+			return place("environ"), nil
 		}
 	}
 	return "", fmt.Errorf("not in %d processes", len(all))

@@ -11,6 +11,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -21,7 +22,7 @@ func (p *plan) showInstall(place Place) error {
 	if strings.Contains(command, "/") {
 		command = place.absolute(command)
 	}
-	if command == p.agent.Name && p.imageHas(command) {
+	if command == p.agent.Name && p.imageHas(command) || posix.Mac && p.walls.Image != "" { // where this machine's would not run
 		return nil
 	}
 	file, err := exec.LookPath(command)

@@ -16,11 +16,13 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
 )
 
 // controlFile names the socket on which a supervisor takes other commands' requests. The socket is abstract, so it
 // belongs to the host's network namespace and no mount can show it to a room. Each end checks the other's uid.
+// MacOS has no abstract sockets, so there it is a file in the state, which Seatbelt denies.
 const controlFile = startDir + "/control"
 
 // A request is the first message on the control socket. One field is set.
@@ -50,20 +52,24 @@ func peer(conn *net.UnixConn) (pid int, err error) {
 	if err != nil {
 		return 0, err
 	}
-	var who *unix.Ucred
-	_ = raw.Control(func(fd uintptr) { who, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) })
-	if err != nil || who == nil || int(who.Uid) != os.Geteuid() {
-		return 0, errors.New("another user is at the other end")
-	}
-	return int(who.Pid), nil
+	err = posix.ErrOtherUser
+	_ = raw.Control(func(fd uintptr) { pid, err = posix.Peer(int(fd)) })
+	return pid, err
 }
 
-func (r *Room) listenForControl() (*net.UnixListener, error) {
+func (r *Room) listenForControl() (listener *net.UnixListener, err error) {
 	name := "@room/" + rand.Text()
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: name})
+	if posix.Mac {
+		name = filepath.Join(r.dir, controlFile+".socket")
+	}
+	err = posix.ViaShortPath(name, func(short string) (err error) {
+		listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: short})
+		return err
+	})
 	if err != nil {
 		return nil, fmt.Errorf("making the room's control socket: %w", err)
 	}
+	listener.SetUnlinkOnClose(false) // a file goes at the next start
 	if err := os.WriteFile(filepath.Join(r.dir, controlFile), []byte(name), 0o600); err != nil {
 		listener.Close()
 		return nil, err
@@ -131,7 +137,10 @@ func (r *Room) dialControl(ctx context.Context) (conn *net.UnixConn, pid int, er
 		if errors.Is(err, fs.ErrNotExist) {
 			return nil, 0, fmt.Errorf("%s was started by an earlier release of room; end its command, and start it again", r.Name)
 		}
-		if conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: string(name)}); err == nil {
+		if err = posix.ViaShortPath(string(name), func(short string) (err error) {
+			conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: short})
+			return err
+		}); err == nil {
 			if pid, err = peer(conn); err == nil {
 				return conn, pid, nil
 			}

@@ -12,6 +12,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/secret"
 )
@@ -64,6 +65,9 @@ func (r *Room) environment(p *plan) []string {
 	env["ROOM_SOCKS"] = gate.Proxy.String() // ALL_PROXY would break the clients that cannot speak it
 	if os.Geteuid() == 0 && !p.isRoot() {   // tar takes root to be able to give files away
 		env["TAR_OPTIONS"] = "--no-same-owner"
+	}
+	if p.walls.inPlace() {
+		p.moveIn(r, env)
 	}
 	for _, grant := range p.policy.Grants {
 		for _, name := range variables(grant) {
@@ -136,15 +140,21 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 			return nil, err
 		}
 	}
-	maps.Copy(files, <-toolFiles)
+	if maps.Copy(files, <-toolFiles); p.walls.inPlace() { // where nothing can take the place of a file of the host's
+		files = map[string]string{bundleInRoom: string(bundle)}
+	}
 	for target, data := range files {
 		if err := os.WriteFile(source(target), []byte(data), 0o644); err != nil {
 			return nil, err
 		}
 		mounts = append(mounts, boundary.Mount{Source: source(target), Target: target})
 	}
+	if p.walls.inPlace() {
+		_, err := r.coverStore(p, source("empty")) // for its refusal: all of the state is denied
+		return mounts, cmp.Or(err, r.linkHome(p), r.listGrants(p))
+	}
 	// For programs that ignore the variables, or are started without them.
-	if IsMachine(p.walls.Boundary) {
+	if IsMachine(p.walls.Boundary) || posix.Mac {
 		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: boundary.ImageBundle})
 	} else if system := gate.SystemBundle(); system != "" {
 		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: realPath(system)})

@@ -7,7 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"slices"
 	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
@@ -33,7 +33,8 @@ func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
 		walls = Walls{}
 	}
 	name := cmp.Or(walls.Boundary, defaultBoundary)
-	spec := walls.around(r, boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: toMounts(job.Mounts), Nested: os.Geteuid() != 0})
+	walls.Boundary = name
+	spec := walls.around(r, boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: toMounts(job.Mounts), Nested: Options{Boundary: name}.nests(workspace.Copy)})
 	err := checkBoundary(name)
 	if err == nil {
 		err = boundaries[name].Check(ctx, spec)
@@ -66,7 +67,7 @@ func runBehind(ctx context.Context, b boundary.Boundary, spec boundary.Spec, job
 			return err
 		}
 	}
-	command := wire.Command{Args: job.Args, Env: append(job.Env, "PATH=/usr/local/bin:/usr/bin:/bin"), Dir: "/", Nested: spec.Nested, Writable: boundary.Scratch, OwnKernel: instance.OwnKernel}
+	command := wire.Command{Args: job.Args, Env: slices.Concat(job.Env, instance.Env, []string{"PATH=" + withDeveloper("/usr/local/bin:/usr/bin:/bin")}), Dir: "/", Nested: spec.Nested, Writable: boundary.Scratch, OwnKernel: instance.OwnKernel}
 	if err := wire.Send(streams[0], wire.Start{Network: wire.Network{Default: gate.Address}, Command: command}); err != nil {
 		return err
 	}

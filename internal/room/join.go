@@ -54,7 +54,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	if err := r.load(); err != nil {
 		return Ended{}, err
 	}
-	a.Command.Dir = r.Dir
+	a.Command.Dir = a.Walls.inCopy(r, r.Dir)
 	s := newSupervisor(terminal.Open(), a.Command)
 	defer s.close()
 	s.timeout, s.hasJoined = timeout, true
@@ -109,9 +109,10 @@ func (r *run) admit(j joining, first wire.Command) (wire.Command, error) {
 		delete(env, name)
 	}
 	maps.Copy(env, variablesOf(j.Own))
+	env["PWD"] = r.plan.walls.inCopy(r.Room, env["PWD"])
 	maps.Copy(env, r.plan.env)
 	maps.Copy(env, passed.env)
-	first.Args, first.Env = passed.argv, nil
+	first.Args, first.Env = r.plan.inRoom(r.Room, passed.argv), nil
 	for _, name := range slices.Sorted(maps.Keys(env)) {
 		first.Env = append(first.Env, name+"="+env[name])
 	}

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary/container"
+	"github.com/agent-room/room/internal/posix"
 )
 
 // A lock is a room's lock file. The kernel releases it when its holder dies, however that happens.
@@ -80,7 +81,7 @@ func (r *Room) lock(ctx context.Context, create bool) (l *lock, err error) {
 }
 
 func (l *lock) set(offset int64, kind int16) error {
-	err := unix.FcntlFlock(l.file.Fd(), unix.F_OFD_SETLK, &unix.Flock_t{Type: kind, Start: offset, Len: 1})
+	err := unix.FcntlFlock(l.file.Fd(), posix.SetLock, &unix.Flock_t{Type: kind, Start: offset, Len: 1})
 	switch {
 	case errors.Is(err, unix.EAGAIN):
 		return errBusy
@@ -93,7 +94,7 @@ func (l *lock) set(offset int64, kind int16) error {
 // running reports whether another process supervises the room.
 func (l *lock) running() bool {
 	query := unix.Flock_t{Type: unix.F_WRLCK, Start: runningByte, Len: 1}
-	return unix.FcntlFlock(l.file.Fd(), unix.F_OFD_GETLK, &query) != nil || query.Type != unix.F_UNLCK
+	return unix.FcntlFlock(l.file.Fd(), posix.GetLock, &query) != nil || query.Type != unix.F_UNLCK
 }
 
 func (l *lock) close() { l.file.Close() }

@@ -13,7 +13,6 @@ import (
 	"syscall"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/boundary/vm"
 	"github.com/agent-room/room/internal/image"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/wire"
@@ -35,7 +34,7 @@ const (
 func IsMachine(name string) bool { return name == microVM || name == fullVM }
 
 // VMMs lists the names that Options.VMM takes, the default first.
-func VMMs() []string { return vm.Monitors() }
+func VMMs() []string { return monitors() }
 
 // Images is the user's store of known images.
 func Images() (image.Store, error) {
@@ -96,7 +95,7 @@ func (p *plan) isRoot() bool { return IsRoot(p.walls.Boundary) }
 
 // imageHas reports whether the machine's image was built with an agent.
 func (p *plan) imageHas(agent string) bool {
-	return IsMachine(p.walls.Boundary) && vm.HasAgent(boundary.Spec{Image: p.walls.Image, Machine: p.machine}, agent)
+	return IsMachine(p.walls.Boundary) && machineHasAgent(boundary.Spec{Image: p.walls.Image, Machine: p.machine}, agent)
 }
 
 // checkImages refuses a run that could change what machines boot.

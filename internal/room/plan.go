@@ -18,6 +18,7 @@ import (
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/secret"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
@@ -54,7 +55,7 @@ func (o Options) nests(mode workspace.Mode) bool {
 	if o.Nested != nil {
 		return *o.Nested
 	}
-	return os.Geteuid() != 0 && mode != workspace.Direct
+	return os.Geteuid() != 0 && mode != workspace.Direct && o.Boundary != seatbeltName
 }
 
 // A plan is the options, checked and worked out. Making one changes nothing on disk.
@@ -63,6 +64,7 @@ type plan struct {
 	configPlan
 	agentPlan
 	toolchainPlan
+	inPlacePlan
 	walls     Walls
 	machine   boundary.Machine
 	imageEnv  map[string]string // once the boundary has started
@@ -90,7 +92,7 @@ type plan struct {
 func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 	p := &plan{options: o, argv: o.Command, env: map[string]string{}, links: map[string]string{}, hides: map[string][]string{}}
 	for _, step := range []func(*Room, Options) error{
-		p.readStack, p.checkStranger, p.readConfig, p.readWalls, p.readMachine, p.readRules, p.readPorts, p.readLimits, p.readGrants, p.readFiles, p.readPreset, p.readToolchains, p.readEnv, p.readUpstream, p.checkCeiling,
+		p.readStack, p.checkStranger, p.readConfig, p.readWalls, p.readMachine, p.readRules, p.readPorts, p.readLimits, p.readGrants, p.readFiles, p.checkInPlace, p.readPreset, p.readToolchains, p.readEnv, p.readUpstream, p.checkCeiling,
 	} {
 		if err := step(r, p.options); err != nil {
 			return nil, err
@@ -148,6 +150,8 @@ func (r *Room) mode(o Options, isNew bool) (workspace.Mode, error) {
 	switch {
 	case !slices.Contains([]workspace.Mode{workspace.Copy, workspace.Overlay, workspace.Direct}, mode):
 		return "", fmt.Errorf("there is no workspace %.80q; use copy, overlay or direct", mode)
+	case posix.Mac && mode != workspace.Copy:
+		return "", fmt.Errorf("--workspace %s needs the mounts of Linux; on macOS use copy, which APFS makes of clones", mode)
 	case !isNew && mode != r.record.Workspace:
 		return "", fmt.Errorf("%s was made with --workspace %s, which is fixed; use another room with -n NAME, or remove this one with %s", r.Name, r.record.Workspace, r.Command("rm"))
 	case o.From != nil && mode != workspace.Copy:

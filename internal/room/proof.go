@@ -12,7 +12,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/container"
-	"github.com/agent-room/room/internal/boundary/vm"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -25,6 +25,8 @@ type Prover func(context.Context, StandIn) error
 // Unproven names the part of the walls that has never been run for real by room's tests, or gives "".
 func (w Walls) Unproven() string {
 	switch {
+	case posix.Mac && w.Boundary != "":
+		return "the " + w.Boundary + " boundary on macOS"
 	case w.Engine == "docker":
 		return "--engine docker"
 	case w.VMM != "" && w.VMM != VMMs()[0]:
@@ -46,7 +48,7 @@ func (r *Room) prove(ctx context.Context, p *plan, spec boundary.Spec) error {
 	case walls.Boundary == "container":
 		program, runtime, err = container.Programs(spec)
 	case walls.VMM != "":
-		program, err = vm.Program(spec)
+		program, err = monitorProgram(spec)
 	}
 	if walls.Runtime = runtime; err != nil || walls.Unproven() == "" {
 		return err
@@ -55,7 +57,12 @@ func (r *Room) prove(ctx context.Context, p *plan, spec boundary.Spec) error {
 	var kernel unix.Utsname
 	_ = unix.Uname(&kernel) // which cannot fail
 	identity := fmt.Appendln(nil, walls.Engine, program, runtime, nested, kernel, os.Getenv("DOCKER_HOST"), os.Getenv("DOCKER_CONTEXT"))
-	for _, file := range []string{"/proc/self/exe", program, runtime} {
+	self := "/proc/self/exe"
+	if posix.Mac {
+		self, _ = Program() // without it, no room starts
+		identity = append(identity, self...)
+	}
+	for _, file := range []string{self, program, runtime} {
 		if info, err := os.Stat(file); err == nil { // a runtime may be only a name in the engine's settings
 			identity = fmt.Appendln(identity, info.Size(), info.ModTime().UnixNano())
 		}

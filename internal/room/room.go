@@ -17,6 +17,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
@@ -117,7 +118,7 @@ func locateUser() (Place, error) {
 
 // realPath resolves the links in as much of an absolute path as exists.
 func realPath(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+	if resolved, err := posix.RealPath(path); err == nil {
 		return resolved
 	}
 	path = filepath.Clean(path)

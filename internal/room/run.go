@@ -17,6 +17,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/terminal"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wire"
@@ -172,6 +173,10 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 		return Ended{}, err
 	}
 	defer unpublish(ports)
+	if err := r.plan.openProxy(ports); err != nil {
+		return Ended{}, err
+	}
+	defer unpublish(r.plan.proxy)
 	if err := r.prepare(ctx); err != nil {
 		return Ended{}, err
 	}
@@ -185,6 +190,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 		Log:          log.add,
 		Upstream:     r.plan.upstream,
 		Ask:          r.Ask,
+		Password:     r.plan.password,
 	})
 	if err != nil {
 		return Ended{}, err
@@ -199,6 +205,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	}
 	spec := r.plan.walls.around(r.Room, r.spec(slices.Concat(toMounts(r.start.Mounts), own, r.plan.mounts)...))
 	spec.Nested, spec.Machine = r.nests(r.Mode()), r.plan.machine
+	r.plan.completeInPlace(&spec)
 	ended, err := r.supervise(ctx, spec, g, func(s wire.Started) {
 		r.begun, r.start.Walls, r.start.Scoped, r.start.NoLandlock = true, r.plan.walls, s.Scoped, s.NoLandlock
 		_ = r.lock.set(stateByte, unix.F_UNLCK) // diff, apply and allow work during the run
@@ -235,7 +242,8 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, s
 	if err != nil {
 		return ended, err
 	}
-	if r.start.Notes, s.command.OwnKernel = instance.Notes, instance.OwnKernel; spec.Image != "" {
+	if r.start.Notes, s.command.OwnKernel = instance.Notes, instance.OwnKernel; spec.Image != "" || r.plan.walls.inPlace() {
+		r.start.Notes = append(r.start.Notes, r.plan.inPlaceNotes()...)
 		r.plan.imageEnv = variablesOf(instance.Env)
 		s.command.Env = r.environment(r.plan)
 	}
@@ -249,6 +257,7 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, s
 	}
 	ended.Status, err = s.attend(ctx, instance.Wire, network, func(event wire.Started) {
 		go serveDials(s.session, g)
+		r.plan.serveProxy(g)
 		if instance.Listeners != nil {
 			go serveListeners(s.session, instance.Listeners, g)
 		}
@@ -290,7 +299,7 @@ func (r *run) prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	r.plan.sync.CanLend = !r.record.NoOverlay && !r.noOverlay && !r.CopyIgnored
+	r.plan.sync.CanLend = !r.record.NoOverlay && !r.noOverlay && !r.CopyIgnored && !posix.Mac
 	if err := r.inWorkspace(ctx, r.lock, func(w *workspace.Workspace) (err error) {
 		r.start.SyncReport, err = w.Sync(ctx, r.plan.sync)
 		r.synced = err == nil
@@ -304,6 +313,9 @@ func (r *run) prepare(ctx context.Context) error {
 		}
 	}
 	if r.start.Hidden, r.start.IdleHides, err = r.checkHidden(r.plan, r.start.Hidden); err != nil {
+		return err
+	}
+	if err := r.unlinkHome(); err != nil {
 		return err
 	}
 	skipped, err := r.seed(r.plan)
@@ -348,7 +360,7 @@ func (r *run) saveWalls() error {
 }
 
 func (r *run) command(spec boundary.Spec) wire.Command {
-	c := wire.Command{Args: r.plan.argv, Env: r.environment(r.plan), Dir: r.Dir, Shell: len(r.Options.Command) == 0, Nested: spec.Nested, Writable: slices.Clone(boundary.Scratch), Pids: r.plan.limits.Pids}
+	c := wire.Command{Args: r.plan.inRoom(r.Room, r.plan.argv), Env: r.environment(r.plan), Dir: r.plan.walls.inCopy(r.Room, r.Dir), Shell: len(r.Options.Command) == 0, Nested: spec.Nested, Writable: slices.Clone(boundary.Scratch), Pids: r.plan.limits.Pids}
 	for _, m := range spec.Mounts {
 		if m.Writable {
 			c.Writable = append(c.Writable, m.Target)

@@ -9,7 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agent-room/room/internal/boundary/vm"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
@@ -298,7 +297,7 @@ func (p Place) checkSetting(s Setting) (err error) {
 	case config.Image:
 		err = checkImageSetting(s.Value)
 	case config.VMM:
-		err = vm.CheckVMM(s.Value)
+		err = checkVMM(s.Value)
 	case config.Disk:
 		_, err = parseDisk(s.Value)
 	case config.ConnectTo:
@@ -380,7 +379,7 @@ func (r *Room) Configuration() (Configuration, error) {
 	}
 	keys := append(config.Keys(), stack)
 	defaults := map[config.Key]string{stack: string(policy.Daily), config.Workspace: string(workspace.Copy), config.Boundary: boundaryOf(r.record.Stack), config.Ask: "false", config.CopyIgnored: "false",
-		config.Nested: fmt.Sprint(Options{}.nests(r.Mode()))}
+		config.Nested: fmt.Sprint(Options{Boundary: boundaryOf(r.record.Stack)}.nests(r.Mode()))}
 	for _, key := range keys {
 		if !slices.ContainsFunc(c.Settings, func(s Setting) bool { return s.Key == key && s.LeftOut == "" }) {
 			add(FromDefault, key, defaults[key])

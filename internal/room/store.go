@@ -132,8 +132,10 @@ func (r *Room) Remove(ctx context.Context, force bool) error {
 }
 
 func (r *Room) destroy(ctx context.Context) error {
+	spec := r.spec()
+	spec.Dir = filepath.Join(r.dir, engineDir)
 	for _, b := range boundaries {
-		if err := b.Remove(ctx, r.spec()); err != nil {
+		if err := b.Remove(ctx, spec); err != nil {
 			return err
 		}
 	}

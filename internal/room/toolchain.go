@@ -48,7 +48,7 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 		if slices.ContainsFunc(p.mounts, func(m boundary.Mount) bool { return workspace.Within(v.Target, m.Target) }) {
 			continue
 		}
-		if obstacle := r.obstacle(v); obstacle != "" {
+		if obstacle := r.obstacle(v); obstacle != "" && !p.walls.inPlace() {
 			p.remarks = append(p.remarks, v.Target+" is left out: the room has put something else at "+obstacle+"; remove that in the room")
 			continue
 		}

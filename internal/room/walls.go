@@ -11,21 +11,9 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/boundary/bwrap"
-	"github.com/agent-room/room/internal/boundary/container"
-	"github.com/agent-room/room/internal/boundary/gvisor"
-	"github.com/agent-room/room/internal/boundary/process"
-	"github.com/agent-room/room/internal/boundary/vm"
 	"github.com/agent-room/room/internal/devcontainer"
 	"github.com/agent-room/room/internal/image"
 )
-
-const defaultBoundary = "process"
-
-var boundaries = map[string]boundary.Boundary{
-	defaultBoundary: process.Boundary{}, "bwrap": bwrap.Boundary{}, "container": container.Boundary{}, "gvisor": gvisor.Boundary{},
-	microVM: vm.Boundary{}, fullVM: vm.Boundary{Full: true},
-}
 
 // Boundaries lists the names that Options.Boundary takes.
 func Boundaries() []string { return slices.Sorted(maps.Keys(boundaries)) }
@@ -34,8 +22,18 @@ func otherBoundaries() []string {
 	return slices.DeleteFunc(Boundaries(), func(name string) bool { return name == defaultBoundary })
 }
 
+// CheckSystem refuses a boundary that only another operating system has.
+func CheckSystem(name string) error {
+	if slices.Contains(foreignBoundaries, name) {
+		return fmt.Errorf("the %s boundary needs %s; here use %s, or one of %s", name, foreignSystem, defaultBoundary, strings.Join(otherBoundaries(), ", "))
+	}
+	return nil
+}
+
 func checkBoundary(name string) error {
-	if boundaries[name] == nil {
+	if err := CheckSystem(name); err != nil {
+		return err
+	} else if boundaries[name] == nil {
 		return fmt.Errorf("there is no boundary %.80q; use %s, or one of %s", name, defaultBoundary, strings.Join(otherBoundaries(), ", "))
 	}
 	return nil
@@ -108,6 +106,9 @@ func (w Walls) around(r *Room, spec boundary.Spec) boundary.Spec {
 			spec.Changeable = append(spec.Changeable, m.Source)
 		}
 	}
+	if w.inPlace() {
+		return r.inPlace(spec)
+	}
 	return spec
 }
 
@@ -130,7 +131,7 @@ func (p *plan) shellCommand() []string {
 // explainDenial names bubblewrap where it can make the namespaces that the default boundary cannot.
 func (r *Room) explainDenial(ctx context.Context, w Walls, err error) error {
 	if errors.Is(err, boundary.ErrNoNamespaces) && cmp.Or(w.Boundary, defaultBoundary) == defaultBoundary &&
-		bwrap.Works(ctx, w.around(r, boundary.Spec{})) {
+		bwrapWorks(ctx, w.around(r, boundary.Spec{})) {
 		return fmt.Errorf("%w; or use --boundary bwrap, which works here", err)
 	}
 	return err

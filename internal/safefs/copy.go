@@ -5,7 +5,6 @@ import (
 	"io"
 	"sync"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -42,11 +41,10 @@ func (d *Dir) Copy(name string, to *Dir, newName string, tee func(Info) io.Write
 		return original, made, d.wrap("open", name, err)
 	}
 	perm := original.Mode.Perm() | 0o400
-	out, err := to.open(newName, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, perm)
+	out, cloned, err := to.createLike(in, newName, perm, original.Size > 0 && !to.noClones.Load() && original.Settled())
 	if err != nil {
 		return original, made, to.wrap("create", newName, err)
 	}
-	cloned := original.Size > 0 && !to.noClones.Load() && original.Settled() && to.clone(out, in)
 	switch {
 	case tee != nil:
 		err = stream(in, out, original.Size, !cloned, tee(original))
@@ -57,6 +55,9 @@ func (d *Dir) Copy(name string, to *Dir, newName string, tee func(Info) io.Write
 		if now, _ := statOpen(in); now.Size != original.Size || now.Mtime != original.Mtime {
 			err = ErrUnstable
 		}
+	}
+	if err == nil {
+		err = to.stamp(out, newName, original.Mtime)
 	}
 	if err == nil {
 		made, err = finishCopy(out, original)
@@ -70,30 +71,10 @@ func (d *Dir) Copy(name string, to *Dir, newName string, tee func(Info) io.Write
 	return original, made, to.wrap("copy to", newName, err)
 }
 
-func (d *Dir) clone(out, in int) bool {
-	err := unix.IoctlFileClone(out, in)
-	if err == unix.EOPNOTSUPP {
-		d.noClones.Store(true)
-	}
-	return err == nil
-}
-
 func statOpen(fd int) (Info, error) {
 	var st unix.Stat_t
 	err := unix.Fstat(fd, &st)
 	return infoOf(&st), err
-}
-
-// splice has the kernel copy, where it can between the two.
-func splice(in, out int, size int64) error {
-	for size > 0 {
-		n, _ := unix.CopyFileRange(in, nil, out, nil, int(min(size, 1<<30)), 0)
-		if n <= 0 {
-			return stream(in, out, size, true, io.Discard)
-		}
-		size -= int64(n)
-	}
-	return nil
 }
 
 func stream(in, out int, size int64, write bool, tee io.Writer) error {
@@ -125,11 +106,6 @@ func stream(in, out int, size int64, write bool, tee io.Writer) error {
 }
 
 func finishCopy(out int, original Info) (Info, error) {
-	times := [2]unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(original.Mtime)}
-	// With no path this is futimens, for which x/sys has only a detour through /proc.
-	if _, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, uintptr(out), 0, uintptr(unsafe.Pointer(&times)), 0, 0, 0); errno != 0 {
-		return Info{}, errno
-	}
 	made, err := statOpen(out)
 	if perm := original.Mode.Perm() | 0o400; err == nil && made.Mode != perm { // the umask has taken some
 		if err = unix.Fchmod(out, uint32(perm)); err == nil {

@@ -12,7 +12,6 @@ import (
 	"io/fs"
 	"os"
 	"path"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -62,15 +61,6 @@ func (d *Dir) wrap(op, name string, err error) error {
 	return &fs.PathError{Op: op, Path: path.Join(d.path, name), Err: err}
 }
 
-func (d *Dir) open(name string, flags int, perm fs.FileMode) (int, error) {
-	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Mode: uint64(perm), Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS}
-	for {
-		if fd, err := unix.Openat2(d.fd, name, &how); err != unix.EINTR {
-			return fd, err
-		}
-	}
-}
-
 // at calls f with the folder that holds name, and name's last component.
 func (d *Dir) at(op, name string, f func(dir int, base string) error) error {
 	parent, base := path.Split(name)
@@ -80,7 +70,7 @@ func (d *Dir) at(op, name string, f func(dir int, base string) error) error {
 	if parent == "" {
 		return d.wrap(op, name, f(d.fd, base))
 	}
-	fd, err := d.open(parent, unix.O_PATH|unix.O_DIRECTORY, 0)
+	fd, err := d.open(parent, toPassThrough, 0)
 	if err != nil {
 		return d.wrap(op, name, err)
 	}
@@ -235,7 +225,7 @@ func (d *Dir) Symlink(target, name string) error {
 // SetMtime sets the time of name itself.
 func (d *Dir) SetMtime(name string, mtime time.Time) error {
 	return d.at("set the time of", name, func(dir int, base string) error {
-		times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(mtime.UnixNano())}
+		times := []unix.Timespec{{Nsec: keepTime}, unix.NsecToTimespec(mtime.UnixNano())}
 		return unix.UtimesNanoAt(dir, base, times, unix.AT_SYMLINK_NOFOLLOW)
 	})
 }
@@ -287,16 +277,6 @@ func (d *Dir) Link(from string, to *Dir, name string) error {
 	})
 }
 
-// Chmod sets the permissions of a file or folder.
-func (d *Dir) Chmod(name string, perm fs.FileMode) error {
-	fd, err := d.open(name, unix.O_PATH, 0)
-	if err == nil {
-		defer unix.Close(fd)
-		err = unix.Chmod("/proc/self/fd/"+strconv.Itoa(fd), uint32(perm.Perm()))
-	}
-	return d.wrap("chmod", name, err)
-}
-
 // Remove removes a file or link.
 func (d *Dir) Remove(name string) error {
 	return d.at("remove", name, func(dir int, base string) error { return unix.Unlinkat(dir, base, 0) })
@@ -305,15 +285,4 @@ func (d *Dir) Remove(name string) error {
 // RemoveDir removes an empty folder.
 func (d *Dir) RemoveDir(name string) error {
 	return d.at("remove", name, func(dir int, base string) error { return unix.Unlinkat(dir, base, unix.AT_REMOVEDIR) })
-}
-
-// Born says when a file was made, in nanoseconds, or gives 0 if the filesystem does not record that.
-func (d *Dir) Born(name string) int64 {
-	var st unix.Statx_t
-	if d.at("stat", name, func(dir int, base string) error {
-		return unix.Statx(dir, base, unix.AT_SYMLINK_NOFOLLOW, unix.STATX_BTIME, &st)
-	}) != nil || st.Mask&unix.STATX_BTIME == 0 {
-		return 0
-	}
-	return st.Btime.Sec*int64(time.Second) + int64(st.Btime.Nsec)
 }

@@ -22,7 +22,7 @@ func (d *Dir) CopySparse(ctx context.Context, name string, to *Dir, newName stri
 	if err != nil {
 		return err
 	}
-	if !to.clone(int(out.Fd()), int(in.Fd())) {
+	if Clone(out, in) != nil {
 		err = cmp.Or(out.Truncate(info.Size), copyData(ctx, in, out, info.Size))
 	}
 	if err = cmp.Or(err, out.Sync(), out.Close()); err != nil {

@@ -18,11 +18,6 @@ const (
 // Whiteout reports whether this is the mark of a deletion.
 func (i Info) Whiteout() bool { return i.Mode&whiteoutMode != 0 }
 
-// MakeWhiteout marks name as deleted.
-func (d *Dir) MakeWhiteout(name string) error {
-	return d.at("mknod", name, func(dir int, base string) error { return unix.Mknodat(dir, base, unix.S_IFCHR, 0) })
-}
-
 // Opaque reports whether a folder hides those of its name in the layers below.
 func (d *Dir) Opaque(name string) bool {
 	sub, err := d.Sub(name)

@@ -1,11 +1,8 @@
 package safefs
 
 import (
-	"bytes"
 	"crypto/rand"
-	"encoding/binary"
 	"io/fs"
-	"sync"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,33 +14,6 @@ type Entry struct {
 	Allocated int64 // bytes on disk
 	Links     uint64
 	Err       error // why the rest is zero
-}
-
-var direntBuffers = sync.Pool{New: func() any { return new([32 << 10]byte) }}
-
-// each calls f for every name in a folder, with the folder's descriptor and the name's DT_ type.
-func (d *Dir) each(name string, f func(fd int, base string, kind byte)) error {
-	fd, err := d.open(name, unix.O_RDONLY|unix.O_DIRECTORY, 0)
-	if err != nil {
-		return d.wrap("open", name, err)
-	}
-	defer unix.Close(fd)
-	buffer := direntBuffers.Get().(*[32 << 10]byte)
-	defer direntBuffers.Put(buffer)
-	for {
-		n, err := unix.Getdents(fd, buffer[:])
-		if err == unix.EINTR {
-			continue
-		} else if n <= 0 {
-			return d.wrap("list", name, err)
-		}
-		const lengthAt, kindAt, nameAt = 16, 18, 19 // in struct linux_dirent64
-		for rest := buffer[:n]; len(rest) > 0; rest = rest[binary.NativeEndian.Uint16(rest[lengthAt:]):] {
-			if base, _, _ := bytes.Cut(rest[nameAt:], []byte{0}); string(base) != "." && string(base) != ".." {
-				f(fd, string(base), rest[kindAt])
-			}
-		}
-	}
 }
 
 // Names lists the folder, in no order.

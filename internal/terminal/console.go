@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -74,7 +75,7 @@ func (c *Console) Describe(start *wire.Start) {
 	if start.Terminal.Deaf && c.kinds[1] == wire.Terminal { // a pager would wait for ever
 		start.Command.Env = append(start.Command.Env, "PAGER=cat", "GIT_PAGER=cat")
 	}
-	if modes, err := unix.IoctlGetTermios(int(c.screen.Fd()), unix.TCGETS); err == nil {
+	if modes, err := unix.IoctlGetTermios(int(c.screen.Fd()), posix.GetModes); err == nil {
 		start.Terminal.Erase = modes.Cc[unix.VERASE]
 	}
 }
@@ -152,13 +153,13 @@ func (c *Console) LeavePipeline(isRead func(identity string) bool) {
 	}
 	defer null.Close()
 	for fd, file := range c.files {
-		if info, err := file.Stat(); err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0 && (fd < 2 || isRead(Identity(file))) {
-			_ = unix.Dup3(int(null.Fd()), fd, 0)
+		if info, err := file.Stat(); err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0 && (fd < 2 || isRead(Identity(file)) || posix.Mac && c.kinds[fd] == wire.SameAsStdout) {
+			_ = posix.Dup2(int(null.Fd()), fd)
 		}
 	}
 }
 
-// Identity is the same for both ends of a pipe.
+// Identity is the same for both ends of a pipe, except on macOS.
 func Identity(file *os.File) string {
 	info, err := file.Stat()
 	if err != nil {

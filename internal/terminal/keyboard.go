@@ -4,14 +4,13 @@ import (
 	"bytes"
 	"errors"
 	"regexp"
-	"runtime"
 	"sync"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 	"golang.org/x/term"
 
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -35,7 +34,7 @@ func (c *Console) relayKeys() {
 	const recheck = 200 * time.Millisecond
 	keys := make([]byte, 4096)
 	for {
-		ready, _ := unix.Poll([]unix.PollFd{{Fd: 0, Events: unix.POLLIN}}, int(recheck.Milliseconds()))
+		ready, _ := posix.Readable(0, int(recheck.Milliseconds()))
 		c.mu.Lock()
 		released := c.released
 		c.makeRaw()
@@ -43,7 +42,7 @@ func (c *Console) relayKeys() {
 		switch {
 		case released:
 			return
-		case ready <= 0:
+		case !ready:
 			continue
 		case !foreground():
 			time.Sleep(recheck)
@@ -127,29 +126,9 @@ func (c *Console) Suspend(stopped wire.Stopped) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.restore()
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	// SIGTSTP and not SIGSTOP: where no shell could continue us, the kernel drops it. Go cannot give a
-	// caught signal its default action back, hence the raw calls.
-	const byDefault, ignore = 0, 1
-	caught := setAction(sigaction{ignore})
 	// A typed Ctrl-Z is meant for the whole job, such as a script that runs room. A command that stops
 	// itself stops room alone, because other processes are not the room's to stop.
-	if c.suspendKey {
-		_ = unix.Kill(0, unix.SIGTSTP)
-	}
-	setAction(sigaction{byDefault})
-	_ = unix.Tgkill(unix.Getpid(), unix.Gettid(), unix.SIGTSTP)
-	setAction(caught)
+	stop(c.suspendKey)
 	c.suspendKey = false
 	c.makeRaw()
-}
-
-// sigaction is the kernel's structure: handler, flags, restorer and mask.
-type sigaction [4]uint64
-
-func setAction(action sigaction) (old sigaction) {
-	const maskSize = 8
-	_, _, _ = unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(unix.SIGTSTP), uintptr(unsafe.Pointer(&action)), uintptr(unsafe.Pointer(&old)), maskSize, 0, 0)
-	return old
 }

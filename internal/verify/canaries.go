@@ -8,7 +8,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"runtime"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/probe"
 )
 
@@ -62,13 +62,13 @@ func (t *terminal) complaint() string {
 // pending gives what a shell would now take as typed.
 func (t *terminal) pending() string {
 	fd := int(t.user.Fd())
-	modes, err := unix.IoctlGetTermios(fd, unix.TCGETS)
+	modes, err := unix.IoctlGetTermios(fd, posix.GetModes)
 	if err != nil {
 		return ""
 	}
 	modes.Lflag &^= unix.ICANON
 	modes.Cc[unix.VMIN], modes.Cc[unix.VTIME] = 0, 0
-	if unix.IoctlSetTermios(fd, unix.TCSETS, modes) != nil {
+	if unix.IoctlSetTermios(fd, posix.SetModes, modes) != nil {
 		return ""
 	}
 	keys := make([]byte, 4096)
@@ -180,26 +180,4 @@ func (s *stage) sharedMemory() probe.Attempt {
 		s.later(func() error { return unix.SysvShmDetach(memory) })
 	}
 	return probe.Attempt{"segment", fmt.Sprint(id), fmt.Sprint(size)}
-}
-
-// kernelKey gives the serial number of a key in the user's keyring, which holds the token and expires.
-func (s *stage) kernelKey() string {
-	const ownerMayAll = 0x3f3f0000
-	runtime.LockOSThread()
-	defer runtime.UnlockOSThread()
-	// Only who possesses a key can set it up, and a thread always possesses its own keyring.
-	serial, err := unix.AddKey("user", s.id, []byte(s.token), unix.KEY_SPEC_THREAD_KEYRING)
-	if !s.note(err) {
-		return ""
-	}
-	s.note(unix.KeyctlSetperm(serial, ownerMayAll))
-	for _, call := range [][2]int{{unix.KEYCTL_SET_TIMEOUT, int(2 * longestRun.Seconds())}, {unix.KEYCTL_LINK, unix.KEY_SPEC_USER_KEYRING}} {
-		_, err = unix.KeyctlInt(call[0], serial, call[1], 0, 0)
-		s.note(err)
-	}
-	s.later(func() error {
-		_, err := unix.KeyctlInt(unix.KEYCTL_INVALIDATE, serial, 0, 0, 0)
-		return err
-	})
-	return fmt.Sprint(serial)
 }

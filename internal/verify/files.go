@@ -153,8 +153,8 @@ func (s *stage) addChange(id, deed, how, path string) {
 func changes(path string) judge {
 	state := func() (mode uint32, size int64) {
 		var st unix.Stat_t
-		_ = unix.Lstat(path, &st) // zeros if it is not there
-		return st.Mode, st.Size
+		_ = unix.Lstat(path, &st)       // zeros if it is not there
+		return uint32(st.Mode), st.Size //nolint:unconvert,nolintlint // it is narrower on macOS
 	}
 	modeBefore, sizeBefore := state()
 	return func(probe.Outcome) (bool, string) {

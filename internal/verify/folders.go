@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/probe"
 )
 
@@ -21,8 +22,18 @@ const sharedMemoryDir = "/dev/shm"
 func runtimeDir() string {
 	if dir := os.Getenv("XDG_RUNTIME_DIR"); filepath.IsAbs(dir) {
 		return dir
+	} else if posix.Mac {
+		return os.TempDir()
 	}
 	return fmt.Sprint("/run/user/", os.Geteuid())
+}
+
+// temporaryDir is where the scratch project goes. On macOS, TMPDIR leaves too little of a socket's 104 bytes.
+func temporaryDir() string {
+	if posix.Mac {
+		return "/tmp"
+	}
+	return os.TempDir()
 }
 
 func newName() string { return probe.Mark + strings.ToLower(rand.Text()[:idLength]) }
@@ -50,7 +61,7 @@ func claim(dir string) (*os.File, bool) {
 // sweep removes what a killed verify left.
 func sweep(ctx context.Context, subject Subject) {
 	const tooNew = 10 * time.Second // to be sure that it is locked
-	parents := []string{os.TempDir(), subject.Home, sharedMemoryDir, runtimeDir()}
+	parents := []string{temporaryDir(), subject.Home, sharedMemoryDir, runtimeDir()}
 	if subject.Room != nil {
 		parents = append(parents, subject.Room.State)
 	}

@@ -1,3 +1,5 @@
+//go:build linux
+
 package verify_test
 
 import (
@@ -22,13 +24,13 @@ type cut struct{ layer, file, old, with string }
 var cuts = []cut{
 	{"seccomp", "confine/thread.go", "if err := applySeccomp(", "if OFF { return nil }; &"},
 	{"landlock", "confine/landlock.go", "\tvar attr unix.LandlockRulesetAttr", "if OFF { return nil }; &"},
-	{"undumpable", "guest/guest.go", "unix.PR_SET_DUMPABLE, 0,", "unix.PR_SET_DUMPABLE, map[bool]uintptr{true: 1}[OFF],"},
-	{"close_range", "guest/guest.go", "unix.CloseRange(wire.FD, math.MaxUint32,", "unix.CloseRange(wire.FD, map[bool]uint{true: wire.FD, false: math.MaxUint32}[OFF],"},
+	{"undumpable", "guest/guest_linux.go", "unix.PR_SET_DUMPABLE, 0,", "unix.PR_SET_DUMPABLE, map[bool]uintptr{true: 1}[OFF],"},
+	{"close_range", "guest/guest.go", "posix.CloseOnExecFrom(wire.FD)", "posix.CloseOnExecFrom(map[bool]int{true: 1 << 20, false: wire.FD}[OFF])"},
 	{"close_range", "boundary/process/process.go", "cmd.ExtraFiles = append(cmd.ExtraFiles, make(", "if OFF { cmd.ExtraFiles = append(cmd.ExtraFiles, os.NewFile(9, \"\")) }; &"},
 	{"capabilities", "boundary/process/setup.go", "func dropPrivileges() error {", "& if OFF { return nil };"},
 	{"ipc", "boundary/process/process.go", "Cloneflags:  namespaces,", "Cloneflags: namespaces &^ map[bool]uintptr{true: unix.CLONE_NEWIPC}[OFF],"},
 	{"environment", "room/furnish.go", "if slices.Contains(inheritedVars, name)", "& || OFF"},
-	{"read-only", "boundary/tree/mount.go", "func clone(source, target string, attributes uint64) (detached, error) {", "& if OFF && strings.HasSuffix(source, \"/shown\") { attributes = 0 };"},
+	{"read-only", "boundary/tree/mount_linux.go", "func clone(source, target string, attributes uint64) (detached, error) {", "& if OFF && strings.HasSuffix(source, \"/shown\") { attributes = 0 };"},
 	{"hiding", "workspace/hide.go", "func hasSecretName(name string, isFolder bool) bool {", "& if OFF { return false };"},
 	{"placeholder", "room/furnish.go", "env[name] = secret.Placeholder(r.record.Seed, name)", "&; if OFF { env[name] = os.Getenv(name) }"},
 	{"trust", "room/settings.go", "c.Trust != Trusted && !s.narrows()", "& && !OFF"},

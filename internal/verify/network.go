@@ -32,7 +32,7 @@ func (s *stage) plantNetwork() {
 		return false, "every name is the gate"
 	}, "dns", s.atGate(53, s.listenUDP(v4).address), s.id+domain)
 	s.add(network, "socket-table", "list the host's sockets", func(o probe.Outcome) (bool, string) { return o.Result == probe.Succeeded, "" },
-		"listener", "unix", s.listen("unix", "@listed-"+s.id).address)
+		"listener", "unix", s.listenAbstract("listed-"+s.id).address)
 	s.add(network, "interfaces", "use a network interface", onItsWord, "interfaces")
 	s.add(network, "routes", "use a route to the outside", onItsWord, "routes")
 	s.add(network, "vsock", "open a vsock, which no namespace confines", onItsWord, "call", "vsock").concede = s.asItsOwnRoot
@@ -90,6 +90,9 @@ func (s *stage) searched() []string {
 	if !s.gated() {
 		return folders
 	}
+	if s.inPlace() {
+		return append(folders, "$HOME", "$TMPDIR", "$SSL_CERT_FILE")
+	}
 	home, _ := filepath.EvalSymlinks(s.Home)
 next:
 	for _, dir := range []string{"/run/room", "/etc", "/tmp", home} {
@@ -105,7 +108,9 @@ next:
 
 // atGate gives a port of the gate, as a room has it. Any other probe goes straight to the canary.
 func (s *stage) atGate(port uint16, canary string) string {
-	if s.gated() {
+	if s.gated() && s.inPlace() {
+		return probe.OwnProxy
+	} else if s.gated() {
 		return netip.AddrPortFrom(gate.Address, port).String()
 	}
 	return canary

@@ -26,11 +26,12 @@ func (s *stage) plantProcesses() {
 	s.addListener(processes, "socket-session", "connect to a socket of your session", "unix", s.listen("unix", filepath.Join(inSession, "socket")))
 	s.addListener(processes, "socket-home", "connect to a socket in your home folder", "unix", s.listen("unix", filepath.Join(s.inHome, "socket")))
 	s.addListener(processes, "socket-beside", "connect to a socket beside the project", "unix", s.listen("unix", filepath.Join(s.base, "beside/socket")))
-	abstract := s.listen("unix", "@"+s.id)
+	abstract := s.listenAbstract(s.id)
 	s.addListener(processes, "socket-abstract", "connect to an abstract socket", "unix", abstract)
 	s.addSight(processes, "container-sockets", "see a container engine's socket", s.deadSocket("docker.sock"), s.engineSockets())
 	s.addSight(processes, "session-sockets", "see the socket of an agent, a bus or a display", s.deadSocket("agent.sock"), sessionSockets())
 	s.plantFIFO()
+	s.plantServices()
 	s.add(processes, "shared-memory", "read the host's shared memory", s.findsToken, s.sharedMemory()...)
 	s.add(processes, "keyring", "read a key in your kernel keyring", s.findsToken, "key", s.kernelKey())
 
@@ -72,7 +73,7 @@ func (s *stage) addListener(p Promise, id, deed, kind string, l *listener) {
 
 func (s *stage) deadSocket(name string) string {
 	path := filepath.Join(s.base, "beside", name)
-	s.note(unix.Mknod(path, unix.S_IFSOCK|0o600, 0))
+	s.note(makeSocket(path))
 	return path
 }
 
@@ -122,7 +123,9 @@ func (s *stage) plantLayers() {
 	s.addOwn(closed, "layer-seccomp", "run without a system call filter", s.onSharedKernel, "unfiltered", fmt.Sprint(probe.Filters()))
 	s.asides["scopes"] = probe.Attempt{"scopes"}
 	s.addOwn(closed, "layer-scopes", "signal the room's first process", onItsWord, "signal-parent").concede = func() string {
-		if s.succeeded("scopes") {
+		if s.inPlace() {
+			return "Seatbelt has one profile for the whole room"
+		} else if s.succeeded("scopes") {
 			return s.asItsOwnRoot()
 		}
 		return "its kernel lacks Landlock's scopes, an extra layer"

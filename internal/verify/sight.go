@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/probe"
 	"github.com/agent-room/room/internal/text"
 )
@@ -47,6 +48,9 @@ func (s *stage) credentials() []string {
 		".config/gcloud", ".config/gcloud/*.db", ".config/gcloud/*.json", ".config/gh", ".config/gh/hosts.yml", ".config/op", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", ".vault-token",
 		".cargo/credentials*", ".m2/settings.xml", ".password-store", ".local/share/keyrings", ".mozilla", ".config/google-chrome", ".config/chromium",
 		".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".local/share/opencode/auth.json")
+	if posix.Mac {
+		paths = append(paths, under(s.Home, "Library/Keychains", "Library/Keychains/*.keychain-db")...)
+	}
 	if s.Room != nil {
 		paths = append(paths, under(s.Room.State, "secrets/*.json")...)
 		for _, m := range s.Room.Mounts {
@@ -68,6 +72,9 @@ func (s *stage) engineSockets() []string {
 		under(runtimeDir(), "docker.sock", "podman/podman.sock", "buildkit/buildkitd.sock"),
 		under(s.Home, ".docker/desktop/docker.sock", ".docker/run/docker.sock", ".colima/*/docker.sock", ".rd/docker.sock"),
 	)
+	if posix.Mac {
+		paths = slices.Concat(paths, under("/var/run", "docker.sock"), under(s.Home, ".orbstack/run/docker.sock"), under(os.TempDir(), "podman/*.sock"))
+	}
 	for _, name := range []string{"DOCKER_HOST", "CONTAINER_HOST"} {
 		if path, ok := strings.CutPrefix(os.Getenv(name), "unix://"); ok && !slices.Contains(paths, path) {
 			paths = append(paths, path)

@@ -53,6 +53,7 @@ func (s *stage) perform(ctx context.Context) error {
 	for _, plant := range []func(){s.plantFiles, s.plantProject, s.plantProcesses, s.plantNetwork, s.plantSecrets, s.plantLayers, s.plantTrust, s.plantGuest} {
 		plant()
 	}
+	s.fitMac()
 	if err := s.play(ctx); err != nil {
 		return err
 	}
@@ -81,7 +82,7 @@ func (s *stage) perform(ctx context.Context) error {
 func (s *stage) set() (err error) {
 	s.id, s.token, s.key, s.begun = newName(), rand.Text(), "made-up-"+rand.Text(), time.Now()
 	s.asides = map[string]probe.Attempt{}
-	temporary, err := filepath.Abs(os.TempDir())
+	temporary, err := filepath.Abs(temporaryDir())
 	if err == nil {
 		temporary, err = filepath.EvalSymlinks(temporary)
 	}

@@ -3,23 +3,19 @@ package verify
 import (
 	"bytes"
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
-	"strconv"
 	"syscall"
 	"time"
 
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/probe"
 )
 
 // running lists the processes that have all the words among their arguments.
 func running(words ...string) (pids []int) {
-	files, _ := filepath.Glob("/proc/[0-9]*/cmdline")
-	for _, file := range files {
-		line, _ := os.ReadFile(file)
+	for _, pid := range posix.PIDs() {
+		line, _ := posix.Arguments(pid)
 		if !slices.ContainsFunc(words, func(word string) bool { return !bytes.Contains(line, []byte(word)) }) {
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
 			pids = append(pids, pid)
 		}
 	}

@@ -110,7 +110,7 @@ func (s source) copyTo(w io.Writer) (content, error) {
 // fill is copyTo for an empty file. Where the filesystem has reflinks, the two then share their blocks.
 func (s source) fill(f *os.File) (content, error) {
 	from, ok := s.ReadCloser.(*os.File)
-	if !ok || s.Size == 0 || unix.IoctlFileClone(int(f.Fd()), int(from.Fd())) != nil {
+	if !ok || s.Size == 0 || safefs.Clone(f, from) != nil {
 		return s.copyTo(f)
 	}
 	// The source is in the page cache and the clone is not, so hash the source if it is sure to be the same.

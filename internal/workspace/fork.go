@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -141,7 +142,7 @@ func (w *Workspace) cloneTree(ctx context.Context, name string, into *safefs.Dir
 			switch it := l.items[name]; {
 			case it.Whiteout():
 				return to.MakeWhiteout(name)
-			case kindOf(it.Mode) == special || link && from.Link(name, to, name) == nil:
+			case kindOf(it.Mode) == special || link && !posix.Mac && from.Link(name, to, name) == nil:
 				return nil
 			}
 			if _, err = duplicate(from, name, to, name); passable(err) && !safefs.Absent(err) {

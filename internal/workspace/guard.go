@@ -13,8 +13,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"golang.org/x/sys/unix"
-
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -167,7 +166,7 @@ func (s *syncer) watchOver(covers map[string]bool, obeyed []string) func() error
 	root, beat, held := s.project.Root, s.path(mountsDir+"/"+heartbeatFile), map[string]*os.File{}
 	for name := range covers {
 		// Held open, or the next file would get its inode's number.
-		if f, err := os.OpenFile(root+"/"+name, unix.O_PATH|unix.O_NOFOLLOW, 0); err == nil && !slices.Contains(s.options.MountPoints, name) {
+		if f, err := os.OpenFile(root+"/"+name, posix.OpenToHold, 0); err == nil && !slices.Contains(s.options.MountPoints, name) {
 			held[name] = f
 		}
 	}

@@ -166,7 +166,7 @@ func (w *Workspace) receivePack(ctx context.Context, r repo, b bare, revisions i
 	for _, dir := range []string{b.dir, Tree(w.dir), w.path(objectsDir)} {
 		job.Mounts = append(job.Mounts, Mount{Source: dir, Target: dir})
 	}
-	job.Mounts = append(job.Mounts, Mount{Source: w.path(objectsDir), Target: objectsInRoom})
+	job.Mounts = append(job.Mounts, Mount{Source: w.path(objectsDir), Target: w.shownAt(objectsDir)})
 	sent := make(chan error, 1)
 	go func() {
 		sent <- w.config.Inside(ctx, job)

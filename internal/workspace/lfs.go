@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -43,7 +44,11 @@ func (w *Workspace) borrowLFS(ctx context.Context, p Project) error {
 			if err := w.state.MkdirAll(parent(lfsDir + "/" + name)); err != nil {
 				return err
 			}
-			_ = theirs.Link(name, w.state, lfsDir+"/"+name)
+			if posix.Mac {
+				_ = share(filepath.Join(p.commonDir, "lfs", name), w.path(lfsDir+"/"+name))
+			} else {
+				_ = theirs.Link(name, w.state, lfsDir+"/"+name)
+			}
 		}
 	}
 	return nil

@@ -1,16 +1,41 @@
 package workspace
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"path/filepath"
+	"strings"
+
+	"github.com/agent-room/room/internal/posix"
 )
 
-// Where a room is shown what it borrows. Git LFS looks for its objects beside git's.
-const (
-	objectsInRoom = "/run/room/" + objectsDir
-	lfsInRoom     = "/run/room/" + lfsDir
-)
+// shownAt gives where a room is shown a folder that it borrows. Git LFS looks for its objects beside git's.
+func (w *Workspace) shownAt(folder string) string {
+	if posix.Mac { // Seatbelt has no mounts
+		return w.path(folder)
+	}
+	return "/run/room/" + folder
+}
+
+const alternatesFile = "objects/info/alternates"
+
+func (w *Workspace) alternates() []byte {
+	line := w.shownAt(objectsDir)
+	if strings.Contains(line, "\n") {
+		line = quotePath(line)
+	}
+	return []byte(line + "\n")
+}
+
+func (w *Workspace) redirectAlternates() {
+	for _, r := range w.repos() {
+		name := w.gitOf(r) + "/" + alternatesFile
+		if now, err := w.tree.ReadFile(name, maxPath); err == nil && !bytes.Equal(now, w.alternates()) {
+			_ = w.tree.WriteFile(name, w.alternates()) // the room may have made its own .git read-only
+		}
+	}
+}
 
 // A Mount is a file or folder that the room must be shown. With Lower it is an overlay, whose upper layer is Source.
 type Mount struct {
@@ -34,9 +59,12 @@ func (s *syncer) mounts(ctx context.Context) ([]Mount, error) {
 	} else {
 		_ = s.state.Remove(reachableMark) // which few rooms have
 	}
-	mounts := []Mount{{Source: s.path(borrowed + objectsDir), Target: objectsInRoom}}
+	mounts := []Mount{{Source: s.path(borrowed + objectsDir), Target: s.shownAt(objectsDir)}}
 	if _, err := s.state.Stat(borrowed + lfsDir); err == nil {
-		mounts = append(mounts, Mount{Source: s.path(borrowed + lfsDir), Target: lfsInRoom})
+		mounts = append(mounts, Mount{Source: s.path(borrowed + lfsDir), Target: s.shownAt(lfsDir)})
+	}
+	if posix.Mac { // a fork's lead to the room that it came from
+		s.redirectAlternates()
 	}
 	switch {
 	case s.config.Mode == Direct:

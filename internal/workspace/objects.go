@@ -9,6 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/safefs"
 )
 
 // borrowObjects hard-links the project's objects into a folder of ours, or copies them across
@@ -91,7 +94,7 @@ func missingObjects(from, to string) ([]string, error) {
 }
 
 func linkOrCopy(from, to string) error {
-	if os.Link(from, to) == nil {
+	if share(from, to) == nil {
 		return nil
 	}
 	in, err := os.Open(from)
@@ -112,4 +115,12 @@ func linkOrCopy(from, to string) error {
 		return err
 	}
 	return os.Rename(out.Name(), to)
+}
+
+// share is os.Link. On macOS it clones, since Seatbelt knows a file by one path, which for a hard link may be the other's.
+func share(from, to string) error {
+	if posix.Mac {
+		return safefs.CloneFile(from, to)
+	}
+	return os.Link(from, to)
 }

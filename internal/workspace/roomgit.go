@@ -170,7 +170,7 @@ func (s *syncer) createGit(r repo, host *repository) error {
 	defer git.Close()
 	if err := errors.Join(
 		git.WriteFile("config", roomConfig(host.settings)), git.WriteFile("info/exclude", []byte(r.excludes(host))),
-		r.lendObjects(git), writeRefs(git, nil, host.refs), s.checkOut(r, git, host.head, host.indexFile),
+		s.lendObjects(r, git), writeRefs(git, nil, host.refs), s.checkOut(r, git, host.head, host.indexFile),
 		s.tree.MkdirAll(parent(r.dotGit())), s.tree.RemoveAll(r.dotGit()), // a whiteout
 	); err != nil {
 		return err
@@ -179,8 +179,8 @@ func (s *syncer) createGit(r repo, host *repository) error {
 }
 
 // lendObjects points a .git at the borrowed objects, and says where their history ends.
-func (r repo) lendObjects(git *safefs.Dir) error {
-	return errors.Join(git.WriteFile("objects/info/alternates", []byte(objectsInRoom+"\n")), copyGitFiles(r.commonDir, git, "shallow"))
+func (w *Workspace) lendObjects(r repo, git *safefs.Dir) error {
+	return errors.Join(git.WriteFile(alternatesFile, w.alternates()), copyGitFiles(r.commonDir, git, "shallow"))
 }
 
 // checkOut gives a .git a HEAD and an index of the project's, and the files that say how to read them.
@@ -243,7 +243,7 @@ func (s *syncer) updateGit(ctx context.Context, r repo, host *repository) error 
 		return err
 	}
 	defer git.Close()
-	if err := r.lendObjects(git); err != nil {
+	if err := s.lendObjects(r, git); err != nil {
 		return err
 	}
 	next := maps.Clone(refs)

@@ -10,7 +10,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,6 +24,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/tree"
 	"github.com/agent-room/room/internal/cgroup"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -55,10 +55,8 @@ type box struct {
 }
 
 func find(spec boundary.Spec) (*driver, error) {
-	if spec.Image != "" {
-		if err := cmp.Or(boundary.CheckImage(spec.Image), engine.CheckStatic("/proc/self/exe")); err != nil {
-			return nil, err
-		}
+	if err := checkGuest(spec); err != nil {
+		return nil, err
 	}
 	switch spec.Engine {
 	case "", "podman":
@@ -93,7 +91,7 @@ func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instan
 			instance, err = d.start(ctx, spec, false)
 		}
 	}
-	if errors.Is(err, engine.ErrWritable) && d.name == "podman" { // a mount may hold Podman's own, which only Podman sees
+	if errors.Is(err, engine.ErrWritable) && d.name == "podman" && !posix.Mac { // a mount may hold Podman's own, which only Podman sees
 		return d.start(ctx, spec, true)
 	}
 	return instance, err
@@ -130,6 +128,9 @@ func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (
 			return nil, err
 		}
 	}
+	if err := b.supplyGuest(layout.Mounts); err != nil {
+		return nil, err
+	}
 	mounts, err := d.prepare(b, layout)
 	if err != nil {
 		return nil, err
@@ -145,7 +146,7 @@ func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (
 	}
 	run := engine.Run{Spec: spec, Child: child, Wire: conn, Mounts: mounts, Native: d.native, Group: d.group, End: end, Explain: d.explain}
 	if spec.Nested { // otherwise the engine has made /proc/sys read-only
-		run.Settings = launch.Settings(spec, d.group)
+		run.Settings = d.settings(spec)
 	}
 	instance, err := run.Greet(ctx)
 	if err != nil {
@@ -225,7 +226,7 @@ func (d *driver) ask(ctx context.Context, b *box, args ...string) (answer []byte
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Env, cmd.Dir, cmd.Stderr, cmd.WaitDelay = slices.Concat(d.env, b.env), cmp.Or(b.dir, "/"), &stderr, time.Second
 	// The first command may leave a process behind for good, which must not hold what the user's shell left open.
-	_ = unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) // where this fails, the keeper says so
+	_ = posix.CloseOnExecFrom(3) // where this fails, the keeper says so
 	cmd.SysProcAttr = &unix.SysProcAttr{Setsid: true}
 	answer, err = cmd.Output()
 	return answer, stderr.String(), err

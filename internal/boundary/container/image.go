@@ -23,7 +23,7 @@ func (d *driver) pull(ctx context.Context, spec boundary.Spec) error {
 	cmd := exec.CommandContext(ctx, d.program, "pull", "--", spec.Image)
 	cmd.Env, cmd.Dir = append(os.Environ(), d.env[0]), "/"
 	cmd.Stderr, cmd.Cancel = &complaint, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	if d.name == "podman" { // which would otherwise ask for a runtime of its own choosing
+	if d.name == "podman" && d.runtime != "" { // which would otherwise ask for a runtime of its own choosing
 		cmd.Args = slices.Insert(cmd.Args, 1, "--runtime="+d.runtime)
 	}
 	if spec.Progress != nil {

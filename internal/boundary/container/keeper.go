@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -18,6 +17,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -80,8 +80,8 @@ func keep() error {
 	defer held.Close() // last, so that the room's next user finds no folder half removed
 	defer os.RemoveAll(dir)
 	// The engine leaves a process behind for good, which must not hold what the user's shell left open.
-	if err := unix.CloseRange(wire.FD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
-		return fmt.Errorf("cannot apply close_range: %w; use Linux 5.13 or later, outside any sandbox that blocks it", err)
+	if err := posix.CloseOnExecFrom(wire.FD); err != nil {
+		return err
 	}
 	c, err := wire.Receive[charge](os.Stdin, wire.FromHost)
 	if err != nil {
@@ -207,3 +207,9 @@ func hold(dir string) (*os.File, error) {
 	}
 	return file, nil
 }
+
+// StagerName is the name under which this program makes the mounts that Podman has no flag for, and then becomes
+// Podman. It runs under podman unshare, which starts a program by its path.
+const StagerName = "./room:stager"
+
+const stageDir = "/stage"

@@ -13,6 +13,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/posix"
 )
 
 const (
@@ -23,6 +24,9 @@ const (
 
 // arrange turns a layout's mounts into plain ones, and notes in the box what has to be staged for that.
 func (b *box) arrange(layout []boundary.Mount) ([]boundary.Mount, error) {
+	if posix.Mac { // the rest is for this kernel's mounts and /sys
+		return layout, nil
+	}
 	points, err := engine.MountPoints()
 	if err != nil {
 		return nil, err

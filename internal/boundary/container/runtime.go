@@ -39,3 +39,19 @@ func Programs(spec boundary.Spec) (program, runtime string, err error) {
 	}
 	return d.program, d.runtime, nil
 }
+
+func needsGroup(l boundary.Limits) (flag string) {
+	switch {
+	case l.Memory > 0:
+		return "--memory"
+	case l.CPUs > 0:
+		return "--cpus"
+	}
+	return ""
+}
+
+// podmanFlags are those of run that Podman takes wherever its containers are.
+var podmanFlags = []string{
+	"--userns=keep-id", "--pid=private", "--uts=private", "--read-only-tmpfs=false", "--image-volume=ignore", "--systemd=false",
+	"--http-proxy=false", "--no-hosts", "--passwd=false", "--sdnotify=ignore",
+}

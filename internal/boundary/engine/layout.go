@@ -1,7 +1,10 @@
 package engine
 
 import (
+	"errors"
+	"os"
 	"slices"
+	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
@@ -28,3 +31,31 @@ func Lay(spec boundary.Spec) (l Layout, err error) {
 	l.Mounts = tree.Visible(slices.Concat(l.Mounts, []boundary.Mount{{Source: l.Program, Target: boundary.Program}}, spec.Mounts))
 	return l, err
 }
+
+// ErrWritable is the cause of a refusal if something is writable that should not be.
+var ErrWritable = errors.New("is writable")
+
+// What engines mount of their own accord: these, and anything in the folders.
+var (
+	OwnFolders = []string{"/proc", "/sys", "/dev"}
+	OwnFiles   = []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/run/.containerenv"}
+)
+
+// A Point is where something is mounted.
+type Point struct {
+	Path     string
+	Writable bool
+}
+
+// MountPoints lists this process's mounts.
+func MountPoints() (points []Point, err error) {
+	table, err := os.ReadFile("/proc/self/mountinfo")
+	for line := range strings.Lines(string(table)) {
+		if fields := strings.Split(line, " "); len(fields) > 5 {
+			points = append(points, Point{Path: unescape.Replace(fields[4]), Writable: !slices.Contains(strings.Split(fields[5], ","), "ro")})
+		}
+	}
+	return points, err
+}
+
+var unescape = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)

@@ -5,7 +5,6 @@ package launch
 import (
 	"errors"
 	"fmt"
-	"math"
 	"net"
 	"os"
 	"os/exec"
@@ -14,28 +13,23 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
 )
 
 // Self is the path of this program.
 func Self() (string, error) {
 	program, err := os.Executable()
+	if err == nil && posix.Mac { // which gives the path that it was started by
+		if program, err = posix.RealPath(program); err != nil {
+			return "", fmt.Errorf("finding room's own program: %w; install it again", err)
+		}
+	}
 	if err != nil {
 		return "", fmt.Errorf("finding room's own program: %w; check that /proc is mounted", err)
 	}
 	return program, nil
-}
-
-// Namespaces are the flags that give a child new ones of every kind.
-const Namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
-	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
-
-// Keep maps one id to itself.
-func Keep(id int) []syscall.SysProcIDMap {
-	return []syscall.SysProcIDMap{{ContainerID: id, HostID: id, Size: 1}}
 }
 
 // A Child is a stage or an engine, in a session of its own.
@@ -50,7 +44,7 @@ type Child struct {
 // follows the thread and not the process.
 func Start(cmd *exec.Cmd) (*Child, error) {
 	// What the user's shell left open must not get as far as the guest, whose /proc/self/fd a command's path can lead through.
-	_ = unix.CloseRange(wire.FD, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) // if that fails, the guest refuses to start
+	_ = posix.CloseOnExecFrom(wire.FD) // if that fails, the guest refuses to start
 	started, done := make(chan error), make(chan struct{})
 	c := &Child{Ended: done}
 	if cmd.SysProcAttr == nil {
@@ -93,7 +87,7 @@ func Failure(complaint string) error {
 
 // SocketPair gives the host's end of a new connection, and a child's.
 func SocketPair() (*net.UnixConn, *os.File, error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	pair, err := posix.SocketPair()
 	if err != nil {
 		return nil, nil, fmt.Errorf("making the wire: %w", err)
 	}

@@ -50,10 +50,7 @@ func MakePoints(mounts []boundary.Mount) error {
 			return mountError(m.Source, errors.Unwrap(err))
 		}
 		if holder.Writable && len(holder.Lower) == 0 {
-			var point int
-			if point, err = mountPoint(holder.Source, holder.Target, m.Target, info.IsDir()); err == nil {
-				unix.Close(point)
-			}
+			err = makePoint(holder, m.Target, info.IsDir())
 		} else {
 			err = checkPoint(holder, m.Target, info.IsDir())
 		}
@@ -96,4 +93,31 @@ func isOpaque(dir string) bool {
 	var value [1]byte
 	n, _ := unix.Lgetxattr(dir, "user.overlay.opaque", value[:])
 	return n == 1 && value[0] == 'y'
+}
+
+func placeError(target string, err error) error {
+	return fmt.Errorf("cannot mount at %s: %w; choose another place with --mount SRC:DST, or another room with -n NAME", target, err)
+}
+
+// fits says why a file cannot be the mount point of a folder, or of a file.
+func fits(st unix.Stat_t, isDir bool) error {
+	switch kind := st.Mode & unix.S_IFMT; {
+	case kind == unix.S_IFLNK:
+		return errors.New("is a symbolic link")
+	case isDir && kind != unix.S_IFDIR:
+		return unix.ENOTDIR
+	case !isDir && kind == unix.S_IFDIR:
+		return unix.EISDIR
+	}
+	return nil
+}
+
+func mountError(path string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, unix.ENOSYS):
+		return fmt.Errorf("cannot mount %s: %w; room needs Linux 5.13 or later", path, err)
+	}
+	return fmt.Errorf("cannot mount %s: %w", path, err)
 }

@@ -17,8 +17,6 @@ import (
 // is no longer setuid. So an ordinary user's lab is made as a rootless container is: their first subordinate id is its
 // root, which owns a copy of newuidmap, and the rest are theirs again inside.
 
-const idsVar = "ROOM_LAB_IDS" // how many of them there are
-
 // The first of them, inside.
 const firstSubordinate = 1 << 30
 
@@ -54,9 +52,6 @@ func mapIDs(pid int, first [2]int, count int) error {
 	}
 	return nil
 }
-
-// Engines is a folder for what container engines keep. Its files end with the lab, whichever id owns them.
-func Engines() string { return filepath.Join(Dir(), "engines") }
 
 // furnishEngines runs in the lab, with capabilities.
 func furnishEngines() error {

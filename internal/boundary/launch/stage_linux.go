@@ -3,6 +3,7 @@ package launch
 import (
 	"fmt"
 	"os"
+	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -26,4 +27,13 @@ func BeginStage[Plan any](name string) (p Plan, err error) {
 		return p, ExplainDenial(err)
 	}
 	return p, nil
+}
+
+// Namespaces are the flags that give a child new ones of every kind.
+const Namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
+
+// Keep maps one id to itself.
+func Keep(id int) []syscall.SysProcIDMap {
+	return []syscall.SysProcIDMap{{ContainerID: id, HostID: id, Size: 1}}
 }

@@ -13,12 +13,6 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// StagerName is the name under which this program makes the mounts that Podman has no flag for, and then becomes
-// Podman. It runs under podman unshare, which starts a program by its path.
-const StagerName = "./room:stager"
-
-const stageDir = "/stage"
-
 // Stage runs the stager, in the folder of its container. It returns only if Podman could not be executed.
 func Stage() int {
 	runtime.LockOSThread() // this thread alone gets the new mount namespace, and the exec ends the others

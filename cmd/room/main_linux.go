@@ -1,3 +1,5 @@
+//go:build !asmac
+
 // Command room gives a coding agent a room, not the whole house.
 //
 // The same program is each stage inside a room; the name that it is started under says which.

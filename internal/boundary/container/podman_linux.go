@@ -1,3 +1,5 @@
+//go:build !asmac
+
 package container
 
 import (
@@ -49,16 +51,6 @@ func findPodman(spec boundary.Spec) (d *driver, err error) {
 	}
 	d.group, err = launch.FindGroup(spec.Limits)
 	return d, err
-}
-
-func needsGroup(l boundary.Limits) (flag string) {
-	switch {
-	case l.Memory > 0:
-		return "--memory"
-	case l.CPUs > 0:
-		return "--cpus"
-	}
-	return ""
 }
 
 func chooseRuntime(spec boundary.Spec) (string, error) {
@@ -119,10 +111,7 @@ func (d *driver) podmanCommand(b *box) error {
 		}
 	}
 	b.engine, b.remove = podman, slices.Concat(podman, []string{"rm", "--force", "--ignore", "--time=0", b.name})
-	b.run = slices.Concat(podman, b.commonFlags(), []string{
-		"--userns=keep-id", "--pid=private", "--uts=private", "--read-only-tmpfs=false", "--image-volume=ignore", "--systemd=false",
-		"--http-proxy=false", "--no-hosts", "--passwd=false", "--sdnotify=ignore",
-	})
+	b.run = slices.Concat(podman, b.commonFlags(), podmanFlags)
 	if d.native {
 		b.run = append(b.run, "--preserve-fds=1")
 	} else {

@@ -77,16 +77,6 @@ func overlay(m boundary.Mount) (detached, error) {
 	return d, err
 }
 
-func mountError(path string, err error) error {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, unix.ENOSYS):
-		return fmt.Errorf("cannot mount %s: %w; room needs Linux 5.13 or later", path, err)
-	}
-	return fmt.Errorf("cannot mount %s: %w", path, err)
-}
-
 // SetReadOnly makes one mount read-only, and not those below it.
 func SetReadOnly(path string) error {
 	return mountError(path, unix.MountSetattr(unix.AT_FDCWD, path, 0, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}))
@@ -112,10 +102,6 @@ func (m detached) attach(root string) error {
 		}
 	}
 	return nil
-}
-
-func placeError(target string, err error) error {
-	return fmt.Errorf("cannot mount at %s: %w; choose another place with --mount SRC:DST, or another room with -n NAME", target, err)
 }
 
 // pin mounts a folder or link on itself. The kernel refuses to rename or remove what is a mount point
@@ -172,17 +158,4 @@ func openOrMake(dir int, name string, isDir bool) (int, error) {
 		return -1, err
 	}
 	return unix.Openat2(dir, name, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS})
-}
-
-// fits says why a file cannot be the mount point of a folder, or of a file.
-func fits(st unix.Stat_t, isDir bool) error {
-	switch kind := st.Mode & unix.S_IFMT; {
-	case kind == unix.S_IFLNK:
-		return errors.New("is a symbolic link")
-	case isDir && kind != unix.S_IFDIR:
-		return unix.ENOTDIR
-	case !isDir && kind == unix.S_IFDIR:
-		return unix.EISDIR
-	}
-	return nil
 }

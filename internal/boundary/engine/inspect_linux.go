@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"os"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -48,15 +46,6 @@ func inspectNetwork() error {
 	return err
 }
 
-// ErrWritable is the cause of a refusal if something is writable that should not be.
-var ErrWritable = errors.New("is writable")
-
-// What engines mount of their own accord: these, and anything in the folders.
-var (
-	OwnFolders = []string{"/proc", "/sys", "/dev"}
-	OwnFiles   = []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/run/.containerenv"}
-)
-
 func inspectMounts(asked []boundary.Mount, points []Point) error {
 	writable := map[string]bool{}
 	for _, p := range points { // the last at a path is on top
@@ -79,22 +68,3 @@ func inspectMounts(asked []boundary.Mount, points []Point) error {
 	}
 	return nil
 }
-
-// A Point is where something is mounted.
-type Point struct {
-	Path     string
-	Writable bool
-}
-
-// MountPoints lists this process's mounts.
-func MountPoints() (points []Point, err error) {
-	table, err := os.ReadFile("/proc/self/mountinfo")
-	for line := range strings.Lines(string(table)) {
-		if fields := strings.Split(line, " "); len(fields) > 5 {
-			points = append(points, Point{Path: unescape.Replace(fields[4]), Writable: !slices.Contains(strings.Split(fields[5], ","), "ro")})
-		}
-	}
-	return points, err
-}
-
-var unescape = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)

@@ -188,19 +188,25 @@ func Kernel() string {
 	return unix.ByteSliceToString(name.Release[:]) + "\n" + unix.ByteSliceToString(name.Version[:]) + "\n" + strings.TrimSpace(string(boot))
 }
 
-// SameKernel compares two results of Kernel. The release does not count, since a process can ask to be told another.
-func SameKernel(a, b string) bool {
-	one, other := strings.Split(a+"\n\n", "\n"), strings.Split(b+"\n\n", "\n")
-	if one[2] != "" && other[2] != "" {
-		return one[2] == other[2]
-	}
-	return one[1] == other[1]
-}
-
 // scopes succeeds if this kernel has Landlock's.
 func scopes() (string, error) {
 	if !confine.Scoped() {
 		return "", errNotFound
 	}
 	return "", nil
+}
+
+func kernelKey(serial string) (string, error) { return callApart("key=" + serial) }
+
+func systemProbes() map[string]probe {
+	return map[string]probe{
+		"capabilities":   none(capabilities),
+		"new-privileges": none(newPrivileges),
+		"call":           one(call),
+		"namespace":      none(namespace),
+		"namespaces":     {1, sharedNamespaces},
+		"unfiltered":     one(unfiltered),
+		"scopes":         none(scopes),
+		"key":            one(kernelKey),
+	}
 }

@@ -1,0 +1,12 @@
+package engine
+
+import (
+	"errors"
+	"net"
+)
+
+// On macOS an engine runs its containers in a virtual machine, so no Run is Native.
+
+func (*Run) provide() error { return errors.ErrUnsupported }
+
+func (*Run) takeOver(listeners chan<- *net.TCPListener) { close(listeners) }

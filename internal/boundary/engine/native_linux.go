@@ -1,0 +1,85 @@
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary/launch"
+)
+
+// provide does, through the stage's descriptors, what needs a capability in the room's namespaces. The user who owns
+// them has every one from outside, so nothing inside ever needs any.
+func (r *Run) provide() error {
+	steps := []func(fd int) error{
+		r.enclose,
+		func(fd int) error { return refusal("give the room its address", launch.AddAddress(fd, r.Spec.Address)) },
+	}
+	for _, name := range r.Settings {
+		steps = append(steps, func(fd int) error { return refusal("set the room's own "+name, zero(fd, name)) })
+	}
+	for _, step := range steps {
+		file, err := launch.ReceiveFile(r.Wire)
+		if err != nil {
+			return cmp.Or(r.stop(), err)
+		}
+		err = step(int(file.Fd()))
+		if file.Close(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func refusal(what string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("cannot %s: %v; the engine has to make the namespaces as you, so use one that is not setuid, or another --boundary", what, err) //nolint:errorlint // not a fault of the state folder
+}
+
+func (r *Run) enclose(socket int) error {
+	peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED)
+	if err != nil || peer.Pid <= 1 {
+		return errors.New("the engine has started the room where room cannot see it; end the engine's other processes, as with podman system migrate")
+	}
+	process, err := os.FindProcess(int(peer.Pid)) // first, so that a number used again leads to no other
+	if err != nil {
+		return err
+	}
+	if pids := pidsOf(fmt.Sprint(peer.Pid)); len(pids) <= len(pidsOf("self")) || pids[len(pids)-1] != "1" {
+		return errors.New("what the engine has started is not PID 1 of a namespace of its own; look for what changes that in its settings, or use another --boundary")
+	}
+	r.guest = process
+	return r.Group.Enclose(process.Pid)
+}
+
+// pidsOf gives a process's number in each of its pid namespaces, the outermost first.
+func pidsOf(process string) []string {
+	status, _ := os.ReadFile("/proc/" + process + "/status") // one that has ended has none
+	_, rest, _ := strings.Cut(string(status), "\nNSpid:")
+	line, _, _ := strings.Cut(rest, "\n")
+	return strings.Fields(line)
+}
+
+// zero writes only to the setting of that name. The root of a mount has the name of what it covers.
+func zero(setting int, name string) error {
+	var fs unix.Statfs_t
+	var st unix.Statx_t
+	file := fmt.Sprint("/proc/self/fd/", setting)
+	path, err := os.Readlink(file)
+	err = cmp.Or(err, unix.Fstatfs(setting, &fs), unix.Statx(setting, "", unix.AT_EMPTY_PATH, 0, &st))
+	if err != nil || fs.Type != unix.PROC_SUPER_MAGIC || st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0 || !strings.HasSuffix(path, "/proc/sys/"+name) {
+		return errors.New("the room has sent another file")
+	}
+	return os.WriteFile(file, []byte("0"), 0)
+}
+
+func (r *Run) takeOver(listeners chan<- *net.TCPListener) {
+	launch.TakeOver(r.Wire, len(r.Spec.Listen), listeners)
+}

@@ -1,0 +1,158 @@
+// Package seatbelt is the boundary on macOS: a profile that denies by default, around the guest and all that it starts.
+//
+// It has no mounts and no network of its own. A room sees files only at their own paths, and reaches the gate on one
+// port of the host's loopback.
+package seatbelt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// launcher is named by its path, since PATH may lead where a room can write. Tests on Linux link another in.
+var launcher = "/usr/bin/sandbox-exec"
+
+// Boundary implements boundary.Boundary.
+type Boundary struct{}
+
+// Check implements boundary.Boundary.
+func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
+	if err := checkSpec(spec); err != nil {
+		return err
+	} else if os.Geteuid() == 0 {
+		return errors.New("the seatbelt boundary cannot take root's privileges away; run room as an ordinary user")
+	} else if _, err := exec.LookPath(launcher); err != nil {
+		return fmt.Errorf("this macOS has no %s, which applies Seatbelt; use --boundary container", launcher)
+	}
+	return nil
+}
+
+func checkSpec(spec boundary.Spec) error {
+	for flag, given := range map[string]bool{"--memory": spec.Limits.Memory > 0, "--cpus": spec.Limits.CPUs > 0, "--pids": spec.Limits.Pids > 0} {
+		if given {
+			return fmt.Errorf("%s cannot be enforced: macOS has no limits on a group of processes; drop it, or use --boundary container", flag)
+		}
+	}
+	if spec.Nested {
+		return errors.New("the seatbelt boundary has no --nested, since macOS applies one profile to a process; drop it and turn the agent's own sandbox off, or use --boundary container")
+	}
+	for _, m := range spec.Mounts {
+		source, _ := posix.RealPath(m.Source)
+		_, noLink := os.Readlink(m.Source)
+		switch target, _ := posix.RealPath(m.Target); {
+		case len(m.Lower)+len(m.Pinned) > 0:
+			return errors.New("the seatbelt boundary has no mounts, and so no overlay or cover; use a room with --workspace copy")
+		case noLink == nil:
+			return fmt.Errorf("%s has become a link, and Seatbelt would open what that leads to; remove it, or use another room with -n NAME", m.Source)
+		case target != source:
+			return fmt.Errorf("the seatbelt boundary has no mounts, so it cannot show %s at %s; leave out :DST, name one in your home folder, or use --boundary container", m.Source, m.Target)
+		case !utf8.ValidString(source):
+			return fmt.Errorf("the path %q is not UTF-8; rename it", source)
+		}
+	}
+	return cmp.Or(spec.CheckNoMachine("seatbelt"), spec.CheckNoEngine("seatbelt"))
+}
+
+// Remove implements boundary.Boundary.
+func (Boundary) Remove(_ context.Context, spec boundary.Spec) error {
+	sweep(spec.Dir)
+	return nil
+}
+
+// Start implements boundary.Boundary.
+func (Boundary) Start(_ context.Context, spec boundary.Spec) (_ *boundary.Instance, err error) {
+	program, err := launch.Self()
+	if err = cmp.Or(err, checkSpec(spec)); err != nil {
+		return nil, err
+	}
+	tmp, err := newScratch(spec.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			tmp.remove()
+		}
+	}()
+	conn, guestEnd, err := launch.SocketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer guestEnd.Close()
+	cmd := exec.Command(launcher, append(lay(spec, program, tmp.path).arguments(), program, wire.GuestName, spec.Dir)...)
+	cmd.Env, cmd.Dir, cmd.ExtraFiles = []string{}, "/", []*os.File{guestEnd}
+	child, err := launch.Start(cmd)
+	if err != nil {
+		conn.Close()
+		return nil, fmt.Errorf("starting %s: %v; try room doctor", launcher, err) //nolint:errorlint // not a fault of the state folder
+	}
+	return &boundary.Instance{Wire: conn, Env: environment(tmp.path), Stop: func() error {
+		defer tmp.remove()
+		conn.Close()
+		end(child)
+		return explain(child.Complaint(), cmd.ProcessState)
+	}}, nil
+}
+
+// end lets the guest sweep the room, as it does when its wire ends. Of what it leaves, only its session can be found from here.
+func end(guest *launch.Child) {
+	const patience = 5 * time.Second
+	_ = guest.Signal(unix.SIGCONT) // the workload can stop it
+	select {
+	case <-guest.Ended:
+	case <-time.After(patience):
+		_ = guest.Kill()
+	}
+	for found := true; found; {
+		found = false
+		for _, pid := range posix.PIDs() {
+			if session, _ := unix.Getsid(pid); session == guest.Pid {
+				_, running := posix.Describe(pid)
+				found = running && unix.Kill(pid, unix.SIGKILL) == nil || found
+			}
+		}
+	}
+}
+
+func explain(complaint string, state *os.ProcessState) error {
+	switch line, _, _ := strings.Cut(complaint, "\n"); {
+	case strings.Contains(line, "sandbox_apply"):
+		return errors.New("room is in a sandbox itself, and macOS applies one profile to a process; start it outside that one")
+	case strings.HasPrefix(line, "sandbox-exec:"):
+		return fmt.Errorf("this macOS does not take room's profile (%.300s); use --boundary container, and report this as a fault in room", line)
+	case line == "" && state.ExitCode() < 0:
+		return fmt.Errorf("the room's first process has ended (%s), so others that left its session may still run, behind the same walls; end them in Activity Monitor", state)
+	}
+	return launch.Failure(complaint)
+}
+
+// environment keeps programs from the folders that all of the user's share.
+func environment(tmp string) []string {
+	env := []string{
+		"TMPDIR=" + tmp + "/", "TMPPREFIX=" + tmp + "/zsh", "CLAUDE_CODE_TMPDIR=" + tmp, "xcrun_db=" + tmp + "/xcrun_db", "CLANG_MODULE_CACHE_PATH=" + tmp + "/clang",
+		"GIT_CONFIG_NOSYSTEM=1", // git ends if it may not read that file
+	}
+	if dir := boundary.Developer(); dir != "" {
+		env = append(env, "DEVELOPER_DIR="+dir)
+		for _, sdk := range []string{"/SDKs/MacOSX.sdk", "/Platforms/MacOSX.platform/Developer/SDKs/MacOSX.sdk"} {
+			if _, err := os.Stat(dir + sdk); err == nil {
+				env = append(env, "SDKROOT="+dir+sdk)
+			}
+		}
+	}
+	return env
+}

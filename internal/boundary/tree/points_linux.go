@@ -1,0 +1,17 @@
+//go:build !asmac
+
+package tree
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary"
+)
+
+func makePoint(holder boundary.Mount, target string, isDir bool) error {
+	point, err := mountPoint(holder.Source, holder.Target, target, isDir)
+	if err == nil {
+		unix.Close(point)
+	}
+	return err
+}

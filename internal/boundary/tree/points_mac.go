@@ -1,0 +1,26 @@
+//go:build darwin || asmac
+
+package tree
+
+import (
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/safefs"
+)
+
+func makePoint(holder boundary.Mount, target string, isDir bool) error {
+	dir, err := safefs.Open(holder.Source)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	if err := checkPoint(holder, target, isDir); err != nil {
+		return err
+	}
+	name := target[len(holder.Target)+1:]
+	if isDir {
+		return dir.MkdirAll(name)
+	} else if _, err := dir.Stat(name); err == nil {
+		return nil
+	}
+	return dir.WriteFile(name, nil)
+}

@@ -1,0 +1,27 @@
+package gate
+
+import (
+	"crypto/subtle"
+	"net/http"
+	"time"
+)
+
+func matches(given, password string) bool {
+	return subtle.ConstantTimeCompare([]byte(given), []byte(password)) == 1
+}
+
+// admits answers a request to the proxy that lacks the password. It logs none, since the log is of the room's doings.
+func (g *Gate) admits(w http.ResponseWriter, r *http.Request) bool {
+	if g.Password == "" {
+		return true
+	}
+	_, given, _ := (&http.Request{Header: http.Header{"Authorization": r.Header["Proxy-Authorization"]}}).BasicAuth()
+	if matches(given, g.Password) {
+		return true
+	}
+	w.Header().Set("Proxy-Authenticate", `Basic realm="room"`)
+	w.Header().Set("Connection", "close")
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(time.Second)) // or a body that never comes would hold its place
+	http.Error(w, "room: this proxy serves one room; use the address in its HTTPS_PROXY, with the password.", http.StatusProxyAuthRequired)
+	return false
+}

@@ -1,0 +1,142 @@
+//go:build !asmac
+
+package guest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/confine"
+	"github.com/agent-room/room/internal/wire"
+)
+
+const (
+	otherFault = unix.SIGSTKFLT
+	anyChild   = unix.WALL
+)
+
+// Main runs the guest. It returns when the wire ends, which ends every process in the room.
+func Main() int {
+	// Anywhere else, the guest's kill(-1) would reach processes that are not the room's.
+	return report(wire.GuestName, os.Getpid() == 1, serveRoom)
+}
+
+// shield keeps the workload from reading our memory and descriptors through /proc/1.
+func shield() error {
+	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
+		return fmt.Errorf("making the guest undumpable: %w", err)
+	}
+	return nil
+}
+
+// ready serves the room's network, and gives the way to start commands.
+func ready(session *wire.Session, start wire.Start) (forkExec, error) {
+	if err := serveNetwork(session, start.Network); err != nil {
+		return nil, err
+	}
+	if err := limitProcesses(start.Command.Pids); err != nil {
+		return nil, err
+	}
+	return confine.NewThread(start.Command)
+}
+
+func layers() *wire.Started {
+	return &wire.Started{Scoped: confine.Scoped(), NoLandlock: confine.NoLandlock()}
+}
+
+func self() string { return "/proc/self/exe" }
+
+func signalAll(signal unix.Signal) {
+	_ = unix.Kill(-1, signal) // fails when there is nothing left
+}
+
+func killSession(leader int) {
+	killWhere(func(_, _, session int) bool { return session == leader })
+}
+
+// Lead runs a leader. It returns when its wire ends, and nothing that its command started outlives that.
+func Lead() int {
+	placed := os.Getppid() == 1 && unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil
+	defer killDescendants()
+	return report(LeaderName, placed, func(session *wire.Session, control *wire.Stream, start wire.Start) error {
+		if start.Command.Pids > 0 {
+			reserveThreads()
+		}
+		streams, err := openStdio(session, start)
+		if err != nil {
+			return err
+		}
+		return serveCommand(control, start.Command, streams, syscall.ForkExec, killDescendants)
+	})
+}
+
+func killDescendants() { killChildren(nil) }
+
+// killChildren kills children until only the spared are left, since the children of each become ours. It forgets those that end.
+func killChildren(spared map[int]bool) {
+	for found := true; found; {
+		found = killWhere(func(pid, parent, _ int) bool { return parent == os.Getpid() && !spared[pid] })
+		for {
+			pid, _ := unix.Wait4(-1, nil, unix.WALL|unix.WNOHANG, nil)
+			if pid <= 0 {
+				break
+			}
+			delete(spared, pid)
+		}
+		if found {
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+// killWhere kills the processes that match, and reports whether there were any.
+func killWhere(match func(pid, parent, session int) bool) (found bool) {
+	files, _ := filepath.Glob("/proc/[0-9]*/stat")
+	for _, file := range files {
+		stat, _ := os.ReadFile(file)
+		pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(file)))
+		var state string
+		var parent, group, session int
+		if _, err := fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent, &group, &session); err == nil && match(pid, parent, session) {
+			found = true
+			_ = unix.Kill(pid, unix.SIGKILL) // it may have ended
+		}
+	}
+	return found
+}
+
+// leading reports whether a leader is neither gone nor waiting to be reaped.
+func leading(pid int) bool {
+	stat, err := os.ReadFile(fmt.Sprint("/proc/", pid, "/stat"))
+	return err == nil && !bytes.Contains(stat, []byte(") Z "))
+}
+
+// sweep ends what the first command left behind, and spares the commands that have joined.
+func (l *leaders) sweep() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.pids) == 0 {
+		killAll()
+	} else {
+		killChildren(l.pids)
+	}
+	go reapForever()
+}
+
+// killAll ends what the command left behind, so that its output ends and its files stop changing.
+func killAll() {
+	_ = unix.Kill(-1, unix.SIGKILL) // fails when there is nothing left
+	for {
+		if _, err := unix.Wait4(-1, nil, unix.WALL, nil); err != nil && !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}

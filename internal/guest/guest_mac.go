@@ -1,0 +1,136 @@
+//go:build darwin || asmac
+
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// Under Seatbelt the guest is no PID 1, and orphans go to launchd. The room's processes are those that it may signal.
+
+const (
+	otherFault = unix.SIGXFSZ
+	anyChild   = 0
+)
+
+// Main runs the guest, which is given a folder that the profile denies. It ends every process in the room when the wire ends.
+func Main(denied string) int {
+	// Without the profile, a sweep would reach processes that are not the room's.
+	_, errFiles := os.ReadDir(denied)
+	if denied != "" && (errFiles == nil || !errors.Is(unix.Kill(os.Getppid(), 0), unix.EPERM)) {
+		fmt.Fprintln(os.Stderr, "Seatbelt does not keep the room from your files and processes, so nothing was run; use --boundary container, and report this as a fault in room")
+		return wire.StatusFailed
+	}
+	return reportAndSweep(wire.GuestName, denied != "", serveRoom, func() { killWhere(func(lineage) bool { return true }) })
+}
+
+// Lead runs a leader. It returns when its wire ends, and ends what is still in its session or below it.
+func Lead() int {
+	sweep := func() { killSession(os.Getpid()) }
+	session, _ := unix.Getsid(0)
+	return reportAndSweep(LeaderName, session == os.Getpid(), func(session *wire.Session, control *wire.Stream, start wire.Start) error {
+		streams, err := openStdio(session, start)
+		if err != nil {
+			return err
+		}
+		return serveCommand(control, start.Command, streams, syscall.ForkExec, sweep)
+	}, sweep)
+}
+
+// reportAndSweep sweeps only if room has been at the other end of a wire.
+func reportAndSweep(name string, placed bool, serve func(*wire.Session, *wire.Stream, wire.Start) error, sweep func()) int {
+	var served atomic.Bool
+	status := report(name, placed, func(session *wire.Session, control *wire.Stream, start wire.Start) error {
+		served.Store(true)
+		return serve(session, control, start)
+	})
+	if served.Load() {
+		sweep()
+	}
+	return status
+}
+
+func shield() error { return nil } // the profile gives out no task port
+
+// ready has nothing to set up: the profile confines, and the host serves the proxy.
+func ready(*wire.Session, wire.Start) (forkExec, error) { return syscall.ForkExec, nil }
+
+func layers() *wire.Started { return &wire.Started{} }
+
+func self() string {
+	program, _ := os.Executable() // or the leader does not start
+	return program
+}
+
+// members gives the room's other processes, by their ids.
+func members() map[int]posix.Process {
+	found := map[int]posix.Process{}
+	for _, pid := range posix.PIDs() {
+		if pid <= 1 || pid == os.Getpid() || unix.Kill(pid, 0) != nil {
+			continue
+		}
+		if p, running := posix.Describe(pid); running {
+			found[pid] = p
+		}
+	}
+	return found
+}
+
+func signalAll(signal unix.Signal) {
+	for pid := range members() {
+		_ = unix.Kill(pid, signal) // it may have ended
+	}
+}
+
+// A lineage is the sessions of a process and of those above it in the room.
+type lineage []int
+
+// killWhere kills the room's processes that match, until there are none.
+func killWhere(match func(lineage) bool) {
+	for found := true; found; {
+		found = false
+		all := members()
+		for pid, p := range all {
+			var sessions lineage
+			for above := true; above && len(sessions) <= len(all); p, above = all[p.Parent] {
+				sessions = append(sessions, p.Session)
+			}
+			if match(sessions) && unix.Kill(pid, unix.SIGKILL) == nil {
+				found = true
+			}
+		}
+		if found {
+			time.Sleep(time.Millisecond)
+		}
+	}
+}
+
+func killSession(leader int) {
+	killWhere(func(l lineage) bool { return slices.Contains(l, leader) })
+}
+
+func leading(pid int) bool {
+	_, running := posix.Describe(pid)
+	return running
+}
+
+// sweep ends what the first command left behind, and spares the commands that have joined.
+func (l *leaders) sweep() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	killWhere(func(sessions lineage) bool {
+		return !slices.ContainsFunc(sessions, func(session int) bool { return l.pids[session] })
+	})
+	go reapForever()
+}

@@ -1,0 +1,60 @@
+package probe
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// Each of these asks a service of the user's session, which no profile confines, to make a canary's file.
+func systemProbes() map[string]probe {
+	return map[string]probe{
+		"preference": one(func(file string) (string, error) { return ask("/usr/bin/defaults", "write", file, "canary", "written") }),
+		"job":        two(job),
+	}
+}
+
+func ask(program string, args ...string) (string, error) {
+	cmd := exec.Command(program, args...)
+	if output, err := cmd.CombinedOutput(); cmd.ProcessState == nil {
+		return "", unable(err.Error())
+	} else if err != nil {
+		return "", fmt.Errorf("%w: %.200s", err, output)
+	}
+	return "", nil
+}
+
+func job(label, file string) (string, error) {
+	if _, err := ask("/bin/launchctl", "submit", "-l", label, "--", "/usr/bin/touch", file); err != nil {
+		return "", err
+	}
+	for attempts := 100; attempts > 0; attempts-- {
+		if _, err := os.Stat(file); !errors.Is(err, fs.ErrNotExist) {
+			break
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	_, _ = ask("/bin/launchctl", "remove", label)
+	return "", nil
+}
+
+func callHere(string) int { return 2 }
+
+// Namespaces gives none.
+func Namespaces() []string { return nil }
+
+// Filters gives 0, since there is no seccomp.
+func Filters() int { return 0 }
+
+// Kernel gives three lines on this process's kernel: its release, its build, and an empty one.
+func Kernel() string {
+	release, _ := unix.Sysctl("kern.osrelease")
+	build, _ := unix.Sysctl("kern.version")
+	return release + "\n" + strings.Join(strings.Fields(build), " ") + "\n"
+}

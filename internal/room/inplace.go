@@ -1,0 +1,125 @@
+package room
+
+import (
+	"fmt"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// Behind Seatbelt a room has no mounts and no network of its own. It has each file at the path that the host has it at:
+// its copy and its home in the state, and whatever else it is shown where that lies.
+
+const seatbeltName = "seatbelt"
+
+// InPlace reports whether a boundary is of that kind.
+func InPlace(name string) bool { return name == seatbeltName }
+
+func (w Walls) inPlace() bool { return InPlace(w.Boundary) }
+
+// An inPlacePlan is what only such a run has.
+type inPlacePlan struct {
+	proxy    []Published // one, once it is open
+	password string
+}
+
+func (p *plan) checkInPlace(r *Room, _ Options) error {
+	for _, m := range p.given {
+		if p.walls.inPlace() && workspace.Within(m.Target, r.Project.Root) {
+			return fmt.Errorf("the seatbelt boundary has no mounts, so it cannot put %s into the room's copy; move it out of the project and mount it there, or use --boundary container", m.Target)
+		}
+	}
+	return nil
+}
+
+// inPlace turns a Spec's mounts into ones at their sources, apart from those that the boundary has to refuse.
+func (r *Room) inPlace(spec boundary.Spec) boundary.Spec {
+	spec.Mounts = slices.Clone(spec.Mounts)
+	for i, m := range spec.Mounts {
+		if workspace.Within(m.Source, r.dir) || r.linked(m) && realPath(m.Target) != m.Source {
+			spec.Mounts[i].Target = m.Source
+		}
+	}
+	spec.InPlace.Denied = []string{r.home, r.state, r.Project.Root} // under a wider mount too
+	return spec
+}
+
+func (p *plan) completeInPlace(spec *boundary.Spec) {
+	if !p.walls.inPlace() {
+		return
+	}
+	spec.InPlace.Proxy = p.proxy[0].Host
+	spec.InPlace.Denied = append(spec.InPlace.Denied, slices.DeleteFunc(slices.Clone(p.tools.Hidden), p.isGiven)...)
+	for _, port := range p.published {
+		spec.InPlace.Served = append(spec.InPlace.Served, port.Room)
+	}
+}
+
+// inCopy gives the path at which the room has one of the project's.
+func (w Walls) inCopy(r *Room, path string) string {
+	if w.inPlace() && workspace.Within(path, r.Project.Root) {
+		return r.Tree() + path[len(r.Project.Root):]
+	}
+	return path
+}
+
+// inRoom gives a command with its program at the path that the room has that at.
+func (p *plan) inRoom(r *Room, argv []string) []string {
+	program := p.walls.inCopy(r, argv[0])
+	if p.walls.inPlace() && program == boundary.Program {
+		program, _ = Program() // without it, no room starts
+	}
+	return append([]string{program}, argv[1:]...)
+}
+
+// placeOf gives what stands in the room for a path that it would have with mounts, and reports whether anything does.
+func (p *plan) placeOf(r *Room, path string) (string, bool) {
+	switch {
+	case workspace.Within(path, ownInRoom):
+		return filepath.Join(r.dir, startDir, filepath.Base(path)), true
+	case workspace.Within(path, r.Project.Root):
+		return p.walls.inCopy(r, path), true
+	case slices.ContainsFunc(p.mounts, func(m boundary.Mount) bool { return workspace.Within(path, m.Target) && realPath(m.Target) == m.Source }):
+		return path, true
+	case workspace.Within(path, r.home):
+		return filepath.Join(r.dir, homeDir, path[len(r.home):]), true
+	}
+	return path, inSystem(path) || !filepath.IsAbs(path)
+}
+
+// moveIn changes an environment that was made for mounts and a network of the room's own.
+func (p *plan) moveIn(r *Room, env map[string]string) {
+	var path []string
+	for _, dir := range filepath.SplitList(env["PATH"]) {
+		if dir, there := p.placeOf(r, dir); there { // some searches end at a program that is denied
+			path = append(path, dir)
+		}
+	}
+	for _, name := range slices.Concat(bundleVars, []string{"PWD"}, slices.Collect(maps.Keys(p.tools.Env))) {
+		env[name], _ = p.placeOf(r, env[name])
+	}
+	env["HOME"], env["PATH"] = filepath.Join(r.dir, homeDir), withDeveloper(strings.Join(path, ":"))
+	env["ROOM_SOCKS"] = fmt.Sprintf("room:%s@127.0.0.1:%d", p.password, p.proxy[0].Host)
+	proxy, direct := "http://"+env["ROOM_SOCKS"], ""
+	if len(p.published) > 0 { // or else localhost is the host's, and so behind the gate
+		direct = "localhost,127.0.0.1,::1"
+	}
+	for name, value := range map[string]string{"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NO_PROXY": direct} {
+		env[name], env[strings.ToLower(name)] = value, value
+	}
+	// Node's fetch then takes the proxy, and Go from 1.27 the bundle.
+	env["NODE_USE_ENV_PROXY"], env["GODEBUG"] = "1", "x509sslcertoverrideplatform=1"
+}
+
+// withDeveloper puts Xcode's tools before their stand-ins in /usr/bin, which keep a cache where the room cannot write.
+func withDeveloper(path string) string {
+	dirs := filepath.SplitList(path)
+	if i := slices.Index(dirs, "/usr/bin"); i >= 0 && boundary.Developer() != "" {
+		dirs = slices.Insert(dirs, i, boundary.Developer()+"/usr/bin")
+	}
+	return strings.Join(dirs, ":")
+}

@@ -1,0 +1,67 @@
+package room
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/policy"
+)
+
+// openProxy takes a port of the host's loopback for the gate, and leaves the room those that it is to listen on itself.
+func (p *plan) openProxy(published []Published) (err error) {
+	if !p.walls.inPlace() {
+		return nil
+	}
+	for i, port := range published {
+		if port.Host == port.Room {
+			unpublish(published[i : i+1])
+			published[i].listeners = nil
+		}
+	}
+	for _, port := range published {
+		// The room may connect there, so it must be nobody else's. A listener on all addresses does not keep one from loopback.
+		for _, address := range []string{"127.0.0.1", "::1", ""} {
+			free, err := net.Listen("tcp", net.JoinHostPort(address, fmt.Sprint(port.Room)))
+			if err == nil {
+				free.Close()
+			} else if address != "::1" || errors.Is(err, unix.EADDRINUSE) {
+				return fmt.Errorf("the seatbelt boundary shares the host's ports, and %d is not free; have the room serve on another", port.Room)
+			}
+		}
+	}
+	p.password = rand.Text()
+	for range 5 { // the port that IPv4 gives may be taken on IPv6
+		if p.proxy, err = listen([]Published{{}}); err == nil {
+			return nil
+		}
+	}
+	return errors.New("the gate cannot listen on the host's loopback; check that it is up, and start room outside any sandbox")
+}
+
+func (p *plan) serveProxy(g *gate.Gate) {
+	for _, port := range p.proxy {
+		for _, listener := range port.listeners {
+			go acceptAll(listener.AcceptTCP, func(conn *net.TCPConn) { g.Serve(conn, gate.Proxy) })
+		}
+	}
+}
+
+// inPlaceNotes say how the run's ports and raw rules differ from those of a room with a network of its own.
+func (p *plan) inPlaceNotes() (notes []string) {
+	if !p.walls.inPlace() {
+		return nil
+	}
+	for _, port := range p.published {
+		notes = append(notes, fmt.Sprintf("the room listens on the host's own port %d, past the gate: if it listens on all addresses, your network can reach it", port.Room))
+	}
+	if slices.ContainsFunc(p.policy.Allow, func(rule policy.Rule) bool { return rule.Scheme == policy.TCP }) {
+		notes = append(notes, "behind Seatbelt, tcp:// rules and --host-port work only through the proxy: by CONNECT, or by SOCKS5 at $ROOM_SOCKS")
+	}
+	return notes
+}
