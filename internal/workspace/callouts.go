@@ -42,6 +42,7 @@ func (w *Workspace) findCallOuts(ctx context.Context, changes []Change, links ma
 	for _, file := range w.config.Policy {
 		f.watch(file, callout.Policy)
 	}
+	f.spellAsProject()
 	reasons := map[string]string{}
 	for _, c := range changes {
 		target, isLink := links[c.Path]
@@ -83,7 +84,7 @@ func (f *forecast) addCommitted(ctx context.Context, h *history, reasons map[str
 	for _, c := range h.touched {
 		name, b := h.at+c.Path, parseBlob(c.New)
 		reason := f.reason(name, targets[b.id], b.kind == link)
-		if covered(f.Hidden, name) {
+		if covered(f.hidden, f.spell(name)) {
 			reason = reasonHidden
 		} else if strings.HasPrefix(c.New, gitlink) && !f.Git.Submodules[name] {
 			reason = "it makes a folder a submodule, and git obeys a .git in one"
@@ -105,13 +106,13 @@ func (f *forecast) reason(name, target string, isLink bool) string {
 		return reason
 	}
 	for dir := name; ; dir = parent(dir) {
-		if reason := f.watched[dir]; reason != "" && (dir != "." || parent(name) == "." && !strings.Contains(name, ".")) {
+		if reason := f.watched[f.spell(dir)]; reason != "" && (dir != "." || parent(name) == "." && !strings.Contains(name, ".")) {
 			return reason
 		} else if dir == "." {
 			break
 		}
 	}
-	if f.named[name] {
+	if f.named[f.spell(name)] {
 		return "a hook or setting of the project's names it"
 	}
 	// Git takes any folder with these for a repository, and a shell's prompt runs git in each folder that it enters.
@@ -153,7 +154,7 @@ func (f *forecast) linkReason(name, target string) string {
 	switch {
 	case !ok || first >= 0 && slices.Contains(parts[first:], ".."):
 		return callout.LinkOut
-	case covered(f.Hidden, inside) || slices.ContainsFunc(append(parts, strings.Split(inside, "/")...), f.project.reserved):
+	case covered(f.hidden, f.spell(inside)) || slices.ContainsFunc(append(parts, strings.Split(inside, "/")...), f.project.reserved):
 		return callout.LinkPrivate
 	}
 	return callout.Link(name)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -191,12 +192,12 @@ func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 
 	unchanged := map[string]safefs.Info{}
 	var mu sync.Mutex
-	suspects := w.suspects(l, &c)
+	suspects, spelled := w.suspects(l, &c), &spellings{host: w.host}
 	for _, change := range suspects {
 		w.checkAssumed(change.Path)
 	}
 	err = inParallel(ctx, suspects, func(change Change) error {
-		fromBase, fromProject, err := w.differs(change)
+		fromBase, fromProject, err := w.differs(change, spelled)
 		if w.config.Mode == Direct && fromBase {
 			undone, _, _ := holds(w.host, change.Path, w.Files[change.Path].file(), noInfo)
 			fromProject = !undone
@@ -280,8 +281,11 @@ func (w *Workspace) suspects(l *roomScan, c *Changes) []Change {
 }
 
 // differs compares a suspect with its base and, if it differs from that, with the project.
-func (w *Workspace) differs(c Change) (fromBase, fromProject bool, err error) {
+func (w *Workspace) differs(c Change, spelled *spellings) (fromBase, fromProject bool, err error) {
 	onHost, err := w.host.Stat(c.Path)
+	if err == nil && c.Status != Modified && spelled.other(c.Path) != "" {
+		onHost, err = noInfo, syscall.ENOENT
+	}
 	if c.Status == Deleted {
 		return true, !safefs.Absent(err) && !onHost.Mode.IsDir(), nil
 	}

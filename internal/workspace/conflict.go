@@ -22,6 +22,7 @@ type step struct {
 	from, to content
 	found    safefs.Info // the project's file when it was checked; zero if there was none
 	staged   string      // the new content, beside where it will go
+	vacated  string      // another spelling of the path, or of a folder above it, that earlier steps delete
 }
 
 func (s *step) idle() bool { return s.Before == s.After }
@@ -39,8 +40,19 @@ func (w *Workspace) plan(ctx context.Context, steps []*step) ([]Skip, error) {
 		return strings.Compare(a.Path, b.Path)
 	})
 	conflicts, deleted := []Skip{}, map[string]bool{}
+	spelled, claimed := &spellings{host: w.host}, map[string]string{}
+	folds := spelled.folds()
 	for _, s := range steps {
-		reason, err := w.conflict(ctx, s, deleted)
+		var reason string
+		var err error
+		if other := spelled.other(s.Path); other != "" {
+			reason, err = w.respell(ctx, s, other, deleted)
+		} else {
+			reason, err = w.conflict(ctx, s, deleted)
+		}
+		if folds && reason == "" && s.After.Kind != absent {
+			reason = claim(claimed, s.Path)
+		}
 		switch {
 		case err != nil:
 			return nil, err

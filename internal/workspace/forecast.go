@@ -19,10 +19,12 @@ type forecast struct {
 	links   map[string]string // the changes that are links, and their targets
 	watched map[string]string // paths that a hook, setting or known name leads to, and why they count
 	named   map[string]bool   // paths that a hook or setting mentions
+	hidden  map[string]bool
+	spell   func(name string) string // as those three are keyed
 }
 
 func (w *Workspace) forecast(ctx context.Context, changes []Change, links map[string]string) (*forecast, error) {
-	f := &forecast{Workspace: w, changed: map[string]bool{}, links: links, watched: map[string]string{}, named: map[string]bool{}}
+	f := &forecast{Workspace: w, changed: map[string]bool{}, links: links, watched: map[string]string{}, named: map[string]bool{}, hidden: w.Hidden}
 	for _, c := range changes {
 		f.changed[c.Path] = true
 	}
@@ -165,4 +167,19 @@ func (f *forecast) watchKnownLinks() {
 			f.watch(filepath.Join(f.project.Root, name), reason)
 		}
 	}
+}
+
+// spellAsProject has names count in any spelling, if the project's filesystem does.
+func (f *forecast) spellAsProject() {
+	if f.spell = func(name string) string { return name }; (&spellings{host: f.host}).folds() {
+		f.spell, f.watched, f.named, f.hidden = fold, foldKeys(f.watched), foldKeys(f.named), foldKeys(f.hidden)
+	}
+}
+
+func foldKeys[V any](m map[string]V) map[string]V {
+	folded := make(map[string]V, len(m))
+	for name, value := range m {
+		folded[fold(name)] = value
+	}
+	return folded
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-func TestMain(m *testing.M) { lab.Main(m) }
+func TestMain(m *testing.M) { lab.Main(m, lab.Folding) }
 
 // A bench is a project and a workspace, whose tree the test edits as a room would.
 type bench struct {

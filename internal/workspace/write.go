@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -41,7 +42,7 @@ func (w *writer) stageAll(ctx context.Context, steps []*step) error {
 	var contents []content
 	for _, s := range steps {
 		if contents = append(contents, s.After); s.After.Kind != absent {
-			dir, _ := w.nearestFolder(s.Path) // on the filesystem where it will stay
+			dir, _ := w.nearestFolder(cmp.Or(s.vacated, s.Path)) // on the filesystem where it will stay
 			s.staged = join(dir, fmt.Sprintf("%s%.8x", stagingPrefix, sha256.Sum256([]byte(w.dir+"\x00"+s.Path))))
 			w.Staged = append(w.Staged, s.staged)
 		}
@@ -53,7 +54,7 @@ func (w *writer) stageAll(ctx context.Context, steps []*step) error {
 		return err
 	}
 	for _, s := range steps {
-		if err := w.recheck(s); err != nil {
+		if err := w.recheck(s); err != nil && s.vacated == "" { // which is still there
 			return err
 		}
 	}
@@ -122,7 +123,12 @@ func (w *Workspace) recheck(s *step) error {
 
 // commitAll puts staged steps in place. After a deletion it removes the folders that are left empty, where unwanted says so.
 func (w *writer) commitAll(steps []*step, unwanted func(dir string) bool) error {
+	cleared := map[string]bool{"": true}
 	for i, s := range steps {
+		if !cleared[s.vacated] {
+			cleared[s.vacated] = true
+			_ = removeEmpty(w.host, s.vacated) // if it is a folder, and the deletions have left it
+		}
 		if err := w.commit(s); err != nil {
 			return fmt.Errorf("stopped after %d of %d files: %w", i, len(steps), err)
 		}

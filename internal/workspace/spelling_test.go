@@ -1,0 +1,119 @@
+package workspace
+
+import (
+	"context"
+	"os"
+	"strings"
+	"testing"
+)
+
+const composed, decomposed = "caf\u00e9", "cafe\u0301"
+
+// onFoldingDisk runs a test with the project on a filesystem like APFS, and the room on that one and on the lab's own.
+func onFoldingDisk(t *testing.T, test func(b bench)) {
+	for name, both := range map[string]bool{"both fold": true, "the project folds": false} {
+		t.Run(name, func(t *testing.T) {
+			b := newBench(t)
+			top := b.FoldingFolder()
+			if b.Project = top + "/project"; both {
+				b.dir = top + "/state"
+			}
+			b.check(os.MkdirAll(b.dir, 0o700))
+			for _, name := range []string{"README", "Src/a", "Src/deep/b", composed} {
+				b.Write(name, name)
+			}
+			b.Must("sh", "-ec", "git init -q; git config core.hooksPath tools/hooks; git add .; git commit -qm first; echo made-up >.env")
+			b.sync()
+			test(b)
+		})
+	}
+}
+
+func (b bench) inTree(script string) {
+	b.Must("sh", "-ec", `cd "$0"; mv() { command mv "$1" aside; command mv aside "$2"; }; `+script, Tree(b.dir))
+}
+
+func (b bench) applyAll() ApplyReport {
+	w := b.open()
+	defer w.Close()
+	r, err := w.Review(context.Background(), nil)
+	b.check(err)
+	report, err := w.Apply(context.Background(), r, ApplyOptions{})
+	b.check(err)
+	return report
+}
+
+// expectFiles compares the files of a folder, as they are spelled there, and what they hold.
+func (b bench) expectFiles(dir, want string) {
+	b.t.Helper()
+	const list = `cd "$0"; find . -name .git -prune -o -name .env -o -type f -print | LC_ALL=C sort | while read -r f; do echo "${f#./}=$(cat "$f")"; done`
+	if got := strings.Join(strings.Fields(b.Must("sh", "-ec", list, dir)), " "); got != want {
+		b.t.Errorf("%s has %+q, want %+q", dir, got, want)
+	}
+}
+
+const untouched = "README=README Src/a=Src/a Src/deep/b=Src/deep/b " + composed + "=" + composed
+
+func TestANewSpellingIsAppliedAndUndone(t *testing.T) {
+	onFoldingDisk(t, func(b bench) {
+		b.inTree("mv README readme; mv Src src; echo edited >src/a; mv " + composed + " " + decomposed)
+		if report := b.applyAll(); !report.Done {
+			b.t.Errorf("%+v", report)
+		}
+		const renamed = decomposed + "=" + composed + " readme=README src/a=edited src/deep/b=Src/deep/b"
+		b.expectFiles(b.Project, renamed)
+		b.sync()
+		if b.expectFiles(Tree(b.dir), renamed); len(b.review().Files) > 0 {
+			b.t.Errorf("still to apply: %+v", b.review().Files)
+		}
+		w := b.open()
+		defer w.Close()
+		_, err := w.Undo(context.Background())
+		b.check(err)
+		b.expectFiles(b.Project, untouched)
+	})
+}
+
+func TestARenameOnBothSidesLosesNoFile(t *testing.T) {
+	onFoldingDisk(t, func(b bench) {
+		b.inTree("mv README readme; mv Src src")
+		b.Must("sh", "-ec", "mv README x; mv x readme; mv Src x; mv x src")
+		b.applyAll()
+		b.expectFiles(b.Project, composed+"="+composed+" readme=README src/a=Src/a src/deep/b=Src/deep/b")
+	})
+}
+
+func TestAnotherSpellingOfAFileOfTheUsersIsAConflict(t *testing.T) {
+	for _, script := range []string{"echo theirs >.ENV", "echo made-up >.ENV", "echo theirs >NOTES", "mv Src src"} {
+		onFoldingDisk(t, func(b bench) {
+			b.Write("Src/notes", "mine")
+			b.Write("notes", "mine")
+			b.inTree(script)
+			if report := b.applyAll(); report.Done || len(report.Conflicts) == 0 || !strings.Contains(report.Conflicts[0].Reason, "the same name") {
+				b.t.Errorf("%s: %+v", script, report)
+			}
+			b.expectFiles(b.Project, "README=README Src/a=Src/a Src/deep/b=Src/deep/b Src/notes=mine "+composed+"="+composed+" notes=mine")
+		})
+	}
+}
+
+func TestTwoSpellingsInTheRoomChangeNothing(t *testing.T) {
+	onFoldingDisk(t, func(b bench) {
+		if b.inTree("echo 1 >new; echo 2 >NEW"); len(b.review().Files) == 1 {
+			return // the room has them as one too
+		}
+		if report := b.applyAll(); report.Done || len(report.Conflicts) != 1 {
+			b.t.Errorf("%+v", report)
+		}
+		b.expectFiles(b.Project, untouched)
+	})
+}
+
+func TestCallOutsHoldInAnySpelling(t *testing.T) {
+	onFoldingDisk(t, func(b bench) {
+		b.inTree("mkdir -p Tools/HOOKS; echo run >Tools/HOOKS/pre-commit; ln -s .Env peek")
+		if report := b.applyAll(); len(report.CallOuts) != 2 {
+			b.t.Errorf("%+v", report.CallOuts)
+		}
+	})
+}
