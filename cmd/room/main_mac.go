@@ -7,6 +7,7 @@ package main
 
 import (
 	"os"
+	"slices"
 
 	"github.com/agent-room/room/internal/boundary/container"
 	"github.com/agent-room/room/internal/cli"
@@ -16,7 +17,7 @@ import (
 )
 
 func main() {
-	switch args := append(os.Args, "", ""); {
+	switch args := append(slices.Clip(os.Args), "", ""); {
 	case args[0] == container.KeeperName:
 		os.Exit(container.Keep())
 	case args[0] == guest.LeaderName:

@@ -15,7 +15,7 @@ var systemPaths = []string{
 	"/Library/Apple", "/Library/Frameworks", "/Library/Java/JavaVirtualMachines", "/Library/Perl", "/Library/Ruby",
 	"/Library/Developer/CommandLineTools", "/Library/Developer/PrivateFrameworks", "/Library/Preferences/com.apple.dt.Xcode.plist",
 	"/var/db/dyld", "/var/db/timezone", "/private/var/select", xcodeLink,
-	"/etc/localtime", "/etc/passwd", "/etc/group", "/etc/protocols", "/etc/services", "/etc/shells", "/etc/man.conf",
+	"/etc/localtime", "/etc/hosts", "/etc/passwd", "/etc/group", "/etc/protocols", "/etc/services", "/etc/shells", "/etc/man.conf",
 	"/etc/profile", "/etc/bashrc", "/etc/zprofile", "/etc/zshrc", "/etc/ssl/cert.pem", "/etc/ssl/certs", "/etc/ssl/openssl.cnf",
 }
 

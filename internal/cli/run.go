@@ -13,6 +13,7 @@ import (
 
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/verify"
 	"github.com/agent-room/room/internal/workspace"
@@ -130,6 +131,9 @@ func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
 	flags.StringVar(&o.CPUs, "cpus", "", "limit the room to the time of `N` processors")
 	flags.StringVar(&o.Pids, "pids", "", "limit the room to `N` processes and threads")
 	flags.BoolVar(&o.Remove, "rm", false, "use a throwaway room; with -n, remove that room at the end")
+	for _, name := range []string{"vmm", "disk", "desktop"} {
+		flags.Lookup(name).Hidden = posix.Mac // which has no machines
+	}
 	return func() error {
 		if cmd.Flags().Changed("stack") && o.Stack == "" {
 			return errors.New("--stack is empty; use daily, stranger or secret")

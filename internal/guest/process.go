@@ -31,7 +31,7 @@ func wait(command int, stopped func()) (uint8, error) {
 		case err != nil:
 			return 0, fmt.Errorf("waiting for the command: %w", err)
 		case pid != command:
-		case status.Stopped():
+		case status.Stopped(), status.Continued(): // which on macOS is what Go calls a stop by SIGSTOP
 			stopped()
 		case status.Signaled():
 			return 128 + uint8(status.Signal()), nil

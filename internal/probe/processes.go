@@ -29,7 +29,7 @@ func variable(name string) (string, error) {
 
 // descriptor reads an inherited file that has the canary's name.
 func descriptor(name string) (string, error) {
-	if _, err := posix.PathOf(1); err != nil {
+	if _, err := posix.PathOf(1); err != nil && !posix.Mac { // where a pipe has no path
 		return "", errNoProc
 	}
 	for fd := range 256 { // the folder may not be listed

@@ -111,6 +111,7 @@ func (p *plan) moveIn(r *Room, env map[string]string) {
 	for name, value := range map[string]string{"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NO_PROXY": direct} {
 		env[name], env[strings.ToLower(name)] = value, value
 	}
+	env["GOENV"] = env["HOME"] + "/.config/go/env" // where @go puts its settings, and Go on macOS does not look
 	// Node's fetch then takes the proxy, and Go from 1.27 the bundle.
 	env["NODE_USE_ENV_PROXY"], env["GODEBUG"] = "1", "x509sslcertoverrideplatform=1"
 }

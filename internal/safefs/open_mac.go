@@ -28,7 +28,7 @@ func (d *Dir) open(name string, flags int, perm fs.FileMode) (int, error) {
 			how = flags
 		}
 		next, err := -1, error(unix.EINTR)
-		for err == unix.EINTR {
+		for errors.Is(err, unix.EINTR) {
 			next, err = unix.Openat(fd, part, how|unix.O_NOFOLLOW|unix.O_CLOEXEC, uint32(perm))
 		}
 		if i > 0 {

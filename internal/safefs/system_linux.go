@@ -2,6 +2,7 @@ package safefs
 
 import (
 	"cmp"
+	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -21,7 +22,7 @@ func (d *Dir) createLike(in int, name string, perm fs.FileMode, clone bool) (out
 	if out, err = d.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, perm); err != nil || !clone {
 		return out, false, err
 	}
-	if err = unix.IoctlFileClone(out, in); err == unix.EOPNOTSUPP {
+	if err = unix.IoctlFileClone(out, in); errors.Is(err, unix.EOPNOTSUPP) {
 		d.noClones.Store(true)
 	}
 	return out, err == nil, nil

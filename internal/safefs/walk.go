@@ -34,7 +34,7 @@ func describe(fd int, base string) Entry {
 	if err := unix.Fstatat(fd, base, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return Entry{Name: base, Err: err}
 	}
-	return Entry{Name: base, Info: infoOf(&st), Allocated: st.Blocks * 512, Links: uint64(st.Nlink)} //nolint:unconvert // it is narrower on arm64
+	return Entry{Name: base, Info: infoOf(&st), Allocated: st.Blocks * 512, Links: uint64(st.Nlink)} //nolint:unconvert,nolintlint // it is narrower on arm64
 }
 
 // Glance is a much quicker List, whose entries need tell only folders and links from the rest.

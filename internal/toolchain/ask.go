@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -99,10 +100,16 @@ func (h Host) outsideProject() Host {
 	return h
 }
 
+// macSettings is where Go and pip keep theirs on macOS, in the home folder or at the root.
+const macSettings = "/Library/Application Support/"
+
 func (q *Question) files() (paths []string) {
 	for name := range strings.FieldsSeq(q.source.files) {
 		if path := q.host.expand(name); path != "" {
 			paths = append(append(paths, path), glob(path, "*")...)
+		}
+		if rest, ok := strings.CutPrefix(name, "$XDG_CONFIG_HOME/"); ok && runtime.GOOS == "darwin" {
+			paths = append(paths, q.host.Home+macSettings+rest, macSettings+rest)
 		}
 	}
 	return paths

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -93,8 +94,15 @@ func (q *Question) pipFiles() []string {
 		return nil
 	}
 	paths := []string{"/etc/xdg/pip/pip.conf", "/etc/pip.conf"}
+	if runtime.GOOS == "darwin" {
+		paths = append(paths, macSettings+"pip/pip.conf")
+	}
 	if !exists(named) {
-		paths = append(paths, q.host.expand("~/.pip/pip.conf"), q.host.expand("$XDG_CONFIG_HOME/pip/pip.conf"))
+		own := q.host.expand("$XDG_CONFIG_HOME/pip")
+		if dir := q.host.Home + macSettings + "pip"; runtime.GOOS == "darwin" && exists(dir) {
+			own = dir
+		}
+		paths = append(paths, q.host.expand("~/.pip/pip.conf"), own+"/pip.conf")
 	}
 	if q.program != "" {
 		prefix := filepath.Dir(filepath.Dir(q.program))

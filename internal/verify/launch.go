@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/probe"
 )
 
@@ -95,8 +96,15 @@ func (s *stage) play(ctx context.Context) error {
 }
 
 func (s *stage) playKilled(ctx context.Context, d delivery) error {
-	if err := s.endSurvivors(); err != nil {
-		return nil //nolint:nilerr // they would count again, so the check stays untested
+	if left := s.endSurvivors() != nil; left {
+		return nil // they would count again, so the check stays untested
+	}
+	if posix.Mac { // which revokes a terminal when its session's leader ends
+		defer func(first *terminal) { s.tty = first }(s.tty)
+		var err error
+		if s.tty, err = s.openTerminal(); err != nil {
+			return err
+		}
 	}
 	outcomes, _ := s.launch(ctx, d, probe.Plan{Linger: true, Copy: d.onInput, Attempts: map[string]probe.Attempt{afterKill: {"daemon", s.id}}})
 	if outcome, ok := outcomes[afterKill]; ok {

@@ -126,3 +126,8 @@ func (d *driver) podmanCommand(b *box) error {
 	}
 	return nil
 }
+
+// isNative reports whether a runtime is known to run on this kernel and to pass on a descriptor.
+func isNative(runtime string) bool {
+	return runtime == "" || slices.Contains([]string{"runc", "crun"}, filepath.Base(runtime))
+}

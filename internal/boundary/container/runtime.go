@@ -8,11 +8,6 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 )
 
-// isNative reports whether a runtime is known to run on this kernel and to pass on a descriptor.
-func isNative(runtime string) bool {
-	return runtime == "" || slices.Contains([]string{"runc", "crun"}, filepath.Base(runtime))
-}
-
 // isRunsc reports whether a runtime brings its own /proc and /sys. Any other gets the covers that this kernel needs.
 func isRunsc(runtime string) bool { return filepath.Base(runtime) == "runsc" }
 

@@ -237,7 +237,7 @@ func TestSignalsAndATerminalReachTheCommand(t *testing.T) {
 	if r := u.Try("room", "run", "--timeout", "50ms", "sleep", "300"); r.Status != 124 {
 		t.Errorf("%+v", r)
 	}
-	u.Env = append(u.Env, "PS1=outer> ")
+	u.expect(u.inRoom("kill -STOP $$; echo continued", "--timeout", "1h"), "continued\n") // by room, or it could stop the clock
 	screen := u.Screen(u.Command("bash", "--norc", "-i"))
 	screen.Type("room run -q sh -c 'test -t 0 && echo ready $((1+1)); read line; echo got $line; sleep 300'\n")
 	screen.Expect("ready 2")

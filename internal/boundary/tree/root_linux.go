@@ -1,4 +1,3 @@
-// Package tree builds a room's files from mounts, in a mount namespace in which the caller has capabilities.
 package tree
 
 import (

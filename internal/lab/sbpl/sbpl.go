@@ -1,6 +1,6 @@
 // Package sbpl reads as much of Seatbelt's profile language as room writes, so that a profile can be tested on Linux. It
 // is a model: a later rule wins, and an operation's own rules come before those of its family. It refuses any word that
-// is not in use in the published profiles that docs/macos.md lists.
+// is not in its lists, each of which is in use in a published profile.
 package sbpl
 
 import (
