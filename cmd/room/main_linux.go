@@ -21,13 +21,16 @@ import (
 )
 
 func main() {
+	if len(os.Args) == 3 && os.Args[1] == pod.Name { // Kubernetes can give a program no other name than its path
+		os.Exit(pod.Main(pod.Role(os.Args[2]), guest.MainAsWard))
+	}
 	switch os.Args[0] {
 	case process.SetupName:
 		os.Exit(process.Setup())
 	case process.CellName:
 		os.Exit(process.EnterCell())
-	case vm.PorterName:
-		os.Exit(vm.Porter())
+	case porter.Name:
+		os.Exit(porter.Main())
 	case inside.InitName:
 		os.Exit(inside.Init())
 	case inside.StageName:

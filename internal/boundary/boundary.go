@@ -41,6 +41,7 @@ type Spec struct {
 	Progress   io.Writer // if set, it is shown how a pull is going
 
 	Machine Machine
+	Pod Pod
 	InPlace InPlace
 }
 
@@ -49,6 +50,14 @@ type InPlace struct {
 	Denied []string // files and folders that stay out of reach, apart from the mounts in them
 	Proxy  uint16   // the port of the host's loopback on which the gate is; 0 for none
 	Served []uint16 // those on which the room may listen
+}
+
+// A Pod is what only Kubernetes takes. Its Spec.Runtime is a RuntimeClass, and it has a Machine's Disk, Progress and Warn.
+type Pod struct {
+	Namespace    string        // none means that of kubectl's context
+	CarrierImage string        // with a shell, by which the guest gets in; none means Spec.Image
+	Timeout      time.Duration // of the run, if it has one
+	Records      string        // a folder of the room's, which need not exist, for the pods that have not been removed
 }
 
 // A Machine is what only a virtual machine takes. Its Spec.Image is the name of a known image.
@@ -91,7 +100,7 @@ func (s Spec) CheckNoMachine(name string) error {
 	for _, f := range []struct {
 		flag, takenBy string
 		given         bool
-	}{{"--vmm", "microvm", s.Machine.VMM != ""}, {"--disk", "microvm or vm", s.Machine.Disk != 0}, {"--desktop", "vm", s.Machine.Desktop != ""}} {
+	}{{"--vmm", "microvm", s.Machine.VMM != ""}, {"--disk", "microvm, vm or kubernetes", s.Machine.Disk != 0}, {"--desktop", "vm", s.Machine.Desktop != ""}} {
 		if f.given {
 			return fmt.Errorf("the %s boundary has no %s; drop it, or use --boundary %s", name, f.flag, f.takenBy)
 		}
@@ -101,7 +110,7 @@ func (s Spec) CheckNoMachine(name string) error {
 
 // CheckNoEngine is for a boundary that runs no container engine.
 func (s Spec) CheckNoEngine(name string) error {
-	for _, f := range [][3]string{{"--image", s.Image, ", gvisor, microvm or vm"}, {"--engine", s.Engine}, {"--runtime", s.Runtime}} {
+	for _, f := range [][3]string{{"--image", s.Image, ", gvisor, kubernetes, microvm or vm"}, {"--engine", s.Engine}, {"--runtime", s.Runtime}} {
 		if f[1] != "" {
 			return fmt.Errorf("the %s boundary has no %s; drop it, or use --boundary container%s", name, f[0], f[2])
 		}

@@ -112,12 +112,14 @@ func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
 	flags.StringArrayVar(&o.Mounts, "mount", nil, "show `SRC[:DST][:rw]` of the host in the room, read-only unless :rw; sockets in it work")
 	flags.StringArrayVar(&o.Hide, "hide", nil, "keep untracked files that match `GLOB` out of the room")
 	flags.StringVar(&o.Boundary, "boundary", "", "the `KIND` of wall: "+strings.Replace(strings.Join(room.TrialBoundaries(), ", "), ",", " (the default),", 1))
-	flags.StringVar(&o.Image, "image", "", "run in `IMAGE`, not over the host's tools: an OCI one for container and gvisor, one of room image ls for microvm and vm")
+	flags.StringVar(&o.Image, "image", "", "run in `IMAGE`, not over the host's tools: an OCI one for container, gvisor and kubernetes, one of room image ls for microvm and vm")
 	flags.StringVar(&o.VMM, "vmm", "", "the microvm boundary's `MONITOR`: qemu (the default), or, not yet run on real hardware, "+strings.Join(room.VMMs()[1:], ", "))
-	flags.StringVar(&o.Disk, "disk", "", "give a virtual machine a disk of `SIZE`, not 32G; it takes only the space that is used")
+	flags.StringVar(&o.Disk, "disk", "", "give a virtual machine or a pod a disk of `SIZE`, not 32G; it takes only the space that is used")
 	flags.BoolVar(&o.Desktop, "desktop", false, "give the vm boundary a screen, over VNC on a private socket")
 	flags.StringVar(&o.Engine, "engine", "", "the container boundary's `ENGINE`: podman (the default), or docker")
-	flags.StringVar(&o.Runtime, "runtime", "", "the container engine's OCI `RUNTIME`, such as kata")
+	flags.StringVar(&o.Runtime, "runtime", "", "the container engine's OCI `RUNTIME`, such as kata, or a pod's RuntimeClass")
+	flags.StringVar(&o.Namespace, "namespace", "", "make the kubernetes boundary's pod in the namespace `NAME`, not that of kubectl's context")
+	flags.StringVar(&o.CarrierImage, "carrier-image", "", "bring room into a pod by the shell of `IMAGE`, not that of --image")
 	flags.StringVar(&o.Workspace, "workspace", "", "the `MODE` of a new room: copy (the default), overlay, or direct for edits that land in the project")
 	flags.StringVar(&from, "from", "", "start from the commit `REF`, and stay there until the room is applied")
 	flags.BoolVar(&o.CopyIgnored, "copy-ignored", false, "copy large ignored folders too, so that every folder can be renamed")
@@ -148,7 +150,7 @@ func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
 		if cmd.Flags().Changed("workspace") && o.Workspace == "" {
 			return errors.New("--workspace is empty; use copy, overlay or direct")
 		}
-		for _, flag := range []string{"boundary", "image", "engine", "runtime", "vmm"} {
+		for _, flag := range []string{"boundary", "image", "engine", "runtime", "vmm", "namespace", "carrier-image"} {
 			if f := cmd.Flags().Lookup(flag); f.Changed && f.Value.String() == "" {
 				return fmt.Errorf("--%s is empty; name one, or drop the flag", flag)
 			}

@@ -28,7 +28,7 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	case s.NoLandlock:
 		parts[0] += " (no Landlock in its kernel)"
 	case !s.Scoped:
-		parts[0] += " (no Landlock scopes on " + map[bool]string{true: "its", false: "this"}[room.IsMachine(s.Boundary)] + " kernel)"
+		parts[0] += " (no Landlock scopes on " + map[bool]string{true: "its", false: "this"}[room.OnCopies(s.Boundary)] + " kernel)"
 	}
 	if s.From != "" {
 		parts[1] += " from " + s.From

@@ -64,7 +64,7 @@ func killSession(leader int) {
 
 // Lead runs a leader. It returns when its wire ends, and nothing that its command started outlives that.
 func Lead() int {
-	placed := os.Getppid() == 1 && unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil
+	placed := underGuest() && unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil
 	defer killDescendants()
 	return report(LeaderName, placed, func(session *wire.Session, control *wire.Stream, start wire.Start) error {
 		if start.Command.Pids > 0 {

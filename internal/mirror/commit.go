@@ -156,7 +156,7 @@ func (c *committer) remove(name string) error {
 	switch {
 	case err != nil || !exists:
 	case !theirs:
-		c.note(c.describe(name) + " was removed in the machine and has changed on the host, so it is kept")
+		c.note(c.describe(name) + " was removed in the room and has changed on the host, so it is kept")
 		return nil
 	case now.Mode.IsDir():
 		if err = c.dir.RemoveDir(name); errors.Is(err, unix.ENOTEMPTY) || errors.Is(err, unix.EBUSY) { // it holds what the guest never had

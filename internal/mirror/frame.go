@@ -53,7 +53,7 @@ func (w writer) put(f frame) {
 
 type reader struct{ *bufio.Reader }
 
-var errMalformed = errors.New("the machine has sent something that no guest of room's would")
+var errMalformed = errors.New("the room has sent something that no guest of room's would")
 
 func malformed(format string, args ...any) error {
 	return fmt.Errorf("%w (%s), so it was ended; its files are kept as of their last sync", errMalformed, fmt.Sprintf(format, args...))

@@ -18,6 +18,9 @@ import (
 
 // A Copy is the guest's half.
 type Copy struct {
+	// SharedDisk means that the disk has other users, so that flushing all of it would hold them up.
+	SharedDisk bool
+
 	r      reader
 	w      writer
 	sides  []*side // nil for those that are not writable
@@ -53,7 +56,7 @@ func Fetch(stream io.ReadWriter, dir string, uid, gid int) (*Copy, error) {
 			err = f.take(next)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("copying %.200q into the machine: %w", next.name, err)
+			return nil, fmt.Errorf("copying %.200q into the room: %w", next.name, err)
 		}
 	}
 }
@@ -193,6 +196,9 @@ func (c *Copy) Sync(last bool) error {
 		for _, name := range gone {
 			c.w.put(frame{kind: removeFrame, name: name})
 		}
+		if c.SharedDisk && !last {
+			v.opened = clean
+		}
 		sent := v.send(c.w, c.buffer, func() {})
 		settle = append(settle, func() { s.settle(gone, sent, cleaned) })
 	}
@@ -208,7 +214,7 @@ func (c *Copy) Sync(last bool) error {
 	}
 	answer, err := c.r.next()
 	for _, f := range settle {
-		if answer.text != "" { // the host may have taken any part of it
+		if answer.text != "" || err != nil { // the host may have taken any part of it
 			cleaned = refused
 		}
 		f()
@@ -219,7 +225,22 @@ func (c *Copy) Sync(last bool) error {
 	return err
 }
 
+// Reconnect has later syncs go to a Host that is Resumed.
+func (c *Copy) Reconnect(stream io.ReadWriter) { c.r, c.w = connect(stream) }
+
+// clean writes a file out if anything has it open for writing, and so may have it mapped.
+func clean(file *os.File) {
+	if _, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK); err == nil {
+		_, _ = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK)
+	} else {
+		_ = unix.Fdatasync(int(file.Fd())) // a failure shows in the room's own writes
+	}
+}
+
 func (c *Copy) flush() {
+	if c.SharedDisk {
+		return
+	}
 	if err := unix.Syncfs(int(c.disk.Fd())); errors.Is(err, unix.EIO) {
 		c.broken = errors.New("its disk has lost a write, so its files are no longer taken; check the host's disk and its free space, and run it again")
 	}

@@ -24,6 +24,7 @@ const (
 type Host struct {
 	Trees    []Tree
 	Limits   Limits
+	Resumed  bool // the guest has the trees from an earlier Host
 	Spool    *os.File              // holds a sync's data until all of it is there
 	Note     func(string)          // is told of what is left out or kept twice, a few times at most
 	Progress func(done, total int) // if set, it is told how many files have been sent
@@ -37,10 +38,17 @@ func (h *Host) Serve(stream io.ReadWriter) error {
 	r, w := connect(stream)
 	defer func() {
 		for _, s := range h.sides {
-			s.dir.Close()
+			if s.dir != nil {
+				s.dir.Close()
+			}
 		}
 	}()
-	err := h.sendAll(w)
+	var err error
+	if h.Resumed {
+		err = h.recall()
+	} else {
+		err = h.sendAll(w)
+	}
 	for err == nil {
 		var s *arrival
 		if s, err = h.receive(r); err == nil {
@@ -103,7 +111,7 @@ func (h *Host) sendAll(w writer) error {
 			all.add(c.name, c.bytes, 1)
 		}
 		if surveys = append(surveys, v); !all.fits(h.Limits) {
-			return fmt.Errorf("with %s, the room's files are over the machine's limit of %v; give a larger --disk, or show it less", t.Path, h.Limits)
+			return fmt.Errorf("with %s, the room's files are over the limit of %v; give a larger --disk, or show it less", t.Path, h.Limits)
 		}
 	}
 	buffer, done := make([]byte, chunk), 0
@@ -133,6 +141,31 @@ func (h *Host) sendAll(w writer) error {
 	}
 	w.put(frame{kind: doneFrame})
 	return w.Flush()
+}
+
+// recall works out what the guest has been given.
+func (h *Host) recall() error {
+	for _, t := range h.Trees {
+		if !t.Writable {
+			h.sides = append(h.sides, &side{Tree: t})
+			continue
+		}
+		s, err := open(t)
+		if err != nil {
+			return err
+		}
+		h.sides = append(h.sides, s)
+		v, err := s.survey(h.note)
+		if err != nil {
+			return err
+		}
+		for _, c := range v.changed {
+			if c.Mode.IsDir() || c.Ctime < t.Seen.UnixNano() {
+				s.known[c.name] = c.stamp
+			}
+		}
+	}
+	return nil
 }
 
 // An arrival is one sync, checked and not yet carried out.
@@ -167,7 +200,7 @@ func (h *Host) receive(r reader) (*arrival, error) {
 		case f.kind == doneFrame:
 			return a, nil
 		case f.kind == noteFrame:
-			h.note(fmt.Sprintf("in the machine, %.300s", f.text))
+			h.note(fmt.Sprintf("in the room, %.300s", f.text))
 		case f.kind == treeFrame && f.a >= 0 && f.a < int64(len(h.sides)) && h.sides[f.a].Writable:
 			in = h.sides[f.a]
 		case in == nil || !slices.Contains([]kind{dirFrame, linkFrame, fileFrame, removeFrame}, f.kind):

@@ -21,6 +21,8 @@ type Tree struct {
 	Path     string
 	Writable bool
 	Covered  []string // mount points in it, which are sent empty and never come back
+	// Seen is for a Host that is Resumed. The guest has seen no change that the host has made from this time on.
+	Seen time.Time
 }
 
 // Limits are on all the trees together: on what is sent, and on what the guest can have the host hold.

@@ -249,6 +249,52 @@ func TestAClashOverAMountedFileHoldsNothingElseUp(t *testing.T) {
 	r.holds(map[string]string{"out/canary": "the host's", "a": ""})
 }
 
+func TestAResumedHostTakesWhatTheFirstNeverGot(t *testing.T) {
+	r := newRig(t)
+	guest, inside := r.connect()
+	guest.Reconnect(struct {
+		io.Reader
+		io.Writer
+	}{strings.NewReader(""), io.Discard})
+	r.write(inside+"/a", "the room's")
+	r.write(inside+"/dir/b", "the room's")
+	if guest.Sync(true) == nil {
+		t.Fatal("a sync with no answer has counted")
+	}
+	r.Trees[0].Seen = time.Now()
+	for fileTime() <= r.Trees[0].Seen.UnixNano() {
+		time.Sleep(time.Millisecond)
+	}
+	r.write(r.files+"/a", "the host's")
+	ours, theirs := net.Pipe()
+	defer theirs.Close()
+	go func() { _ = (&Host{Trees: r.Trees, Limits: r.Limits, Resumed: true, Spool: r.Spool, Note: func(string) {}}).Serve(ours) }()
+	guest.Reconnect(theirs)
+	r.must(guest.Sync(true))
+	r.holds(map[string]string{"a": "the host's", "a" + beside: "the room's", "dir/b": "the room's"})
+}
+
+func TestWritesThroughAMappingComeBack(t *testing.T) {
+	for _, shared := range []bool{false, true} {
+		r := newRig(t)
+		guest, inside := r.connect()
+		guest.SharedDisk = shared
+		file, err := os.OpenFile(inside+"/a", os.O_RDWR, 0)
+		r.must(err)
+		mapped, err := unix.Mmap(int(file.Fd()), 0, 5, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		r.must(errors.Join(err, file.Close()))
+		for _, version := range []string{"first", "later"} {
+			copy(mapped, version)
+			for written := fileTime(); fileTime() == written; {
+				time.Sleep(time.Millisecond)
+			}
+			r.must(guest.Sync(false))
+			r.holds(map[string]string{"a": version + "/a"})
+		}
+		r.must(unix.Munmap(mapped))
+	}
+}
+
 func TestEndlessRemovalsAreOverTheLimit(t *testing.T) {
 	r := newRig(t)
 	r.must(r.withstand(oneSync(slices.Repeat([]frame{{kind: removeFrame, name: "a"}}, 2*r.Limits.Files+1))))

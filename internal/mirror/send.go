@@ -23,6 +23,7 @@ type survey struct {
 	seen    map[string]bool
 	unread  []string // folders that could not be listed, in which nothing counts as gone
 	note    func(string)
+	opened func(*os.File) // if set, it is called before a file is read
 }
 
 type change struct {
@@ -36,7 +37,7 @@ func (s *side) survey(note func(string)) (*survey, error) {
 	if err != nil {
 		return nil, err
 	} else if info.Mode&fs.ModeIrregular != 0 {
-		return nil, fmt.Errorf("%s is no file or folder, and a machine gets only copies; drop that --mount", s.Path)
+		return nil, fmt.Errorf("%s is no file or folder, and this boundary gets only copies; drop that --mount", s.Path)
 	}
 	v.visit(top, safefs.Entry{Info: info, Allocated: info.Size})
 	return v, nil
@@ -135,6 +136,9 @@ func (v *survey) sendFile(w writer, name string, buffer []byte) (safefs.Info, er
 		return info, err
 	}
 	defer file.Close()
+	if v.opened != nil {
+		v.opened(file)
+	}
 	w.put(frame{kind: fileFrame, name: name, a: int64(info.Mode.Perm()), b: info.Mtime})
 	for offset, end := int64(0), int64(0); offset < info.Size && err == nil; {
 		if offset == end && info.Size > 16*block {

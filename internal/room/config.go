@@ -108,6 +108,10 @@ func (o *Options) set(s config.Setting) {
 		o.Runtime = s.Value
 	case config.VMM:
 		o.VMM = s.Value
+	case config.Namespace:
+		o.Namespace = s.Value
+	case config.CarrierImage:
+		o.CarrierImage = s.Value
 	case config.Disk:
 		o.Disk = s.Value
 	case config.Workspace:
@@ -130,6 +134,7 @@ func (o Options) over(files Options) Options {
 	o.Boundary, o.Image = cmp.Or(o.Boundary, files.Boundary), cmp.Or(o.Image, files.Image)
 	o.Engine, o.Runtime = cmp.Or(o.Engine, files.Engine), cmp.Or(o.Runtime, files.Runtime)
 	o.VMM, o.Disk = cmp.Or(o.VMM, files.VMM), cmp.Or(o.Disk, files.Disk)
+	o.Namespace, o.CarrierImage = cmp.Or(o.Namespace, files.Namespace), cmp.Or(o.CarrierImage, files.CarrierImage)
 	return o
 }
 

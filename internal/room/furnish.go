@@ -63,7 +63,7 @@ func (r *Room) environment(p *plan) []string {
 		env[name], env[strings.ToLower(name)] = value, value
 	}
 	env["ROOM_SOCKS"] = gate.Proxy.String() // ALL_PROXY would break the clients that cannot speak it
-	if os.Geteuid() == 0 && !p.isRoot() {   // tar takes root to be able to give files away
+	if uid, _ := p.ids(); uid == 0 && !p.isRoot() {   // tar takes root to be able to give files away
 		env["TAR_OPTIONS"] = "--no-same-owner"
 	}
 	if p.walls.inPlace() {
@@ -87,10 +87,17 @@ func (r *Room) environment(p *plan) []string {
 	return list
 }
 
+func (p *plan) ids() (uid, gid int) {
+	if p.walls.Boundary == Kubernetes {
+		return podIDs()
+	}
+	return os.Geteuid(), os.Getegid()
+}
+
 func (p *plan) userName() string {
 	name := cmp.Or(os.Getenv("USER"), os.Getenv("LOGNAME"))
-	switch {
-	case os.Geteuid() == 0 || p.isRoot():
+	switch uid, _ := p.ids(); {
+	case uid == 0 || p.isRoot():
 		return "root"
 	case name == "root" || !policy.ValidVar(strings.NewReplacer("-", "_", ".", "_").Replace(name)):
 		return "user"
@@ -111,7 +118,8 @@ func shell() string {
 // furnish writes the files that a room has in place of the host's, and returns their mounts.
 func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 	const overflowID = 65534 // how every other owner appears in a user namespace
-	user, uid, gid := p.userName(), os.Geteuid(), os.Getegid()
+	user := p.userName()
+	uid, gid := p.ids()
 	files := map[string]string{
 		"/etc/passwd":        fmt.Sprintf("%s:x:%d:%d::%s:%s\nnobody:x:%d:%[6]d::/:/bin/false\n", user, uid, gid, r.home, p.shell(), overflowID),
 		"/etc/group":         fmt.Sprintf("%s:x:%d:\nnogroup:x:%d:\n", user, gid, overflowID),
@@ -154,7 +162,7 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 		return mounts, cmp.Or(err, r.linkHome(p), r.listGrants(p))
 	}
 	// For programs that ignore the variables, or are started without them.
-	if IsMachine(p.walls.Boundary) || posix.Mac {
+	if OnCopies(p.walls.Boundary) || posix.Mac {
 		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: boundary.ImageBundle})
 	} else if system := gate.SystemBundle(); system != "" {
 		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: realPath(system)})

@@ -28,8 +28,8 @@ func toMounts(mounts []workspace.Mount) []boundary.Mount {
 // It has no gate, no home and no terminal.
 func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
 	walls := r.record.Walls
-	// Unproven walls are verified only as the run had them. Docker cannot show the system's git, and nor can a machine.
-	if walls.Unproven() != "" || IsMachine(walls.Boundary) {
+	// Unproven walls are verified only as the run had them. Docker cannot show the system's git, and nor can a machine or a pod.
+	if walls.Unproven() != "" || OnCopies(walls.Boundary) {
 		walls = Walls{}
 	}
 	name := cmp.Or(walls.Boundary, defaultBoundary)

@@ -140,6 +140,7 @@ func (r *run) differs(o Options, dir string, nested bool) string {
 		{"--boundary", []string{o.Boundary}, []string{"", r.Boundary}}, {"--stack", []string{o.Stack}, []string{"", string(r.record.Stack)}},
 		{"--image", []string{o.Image}, []string{"", r.Image, r.plan.walls.Image}}, {"--engine", []string{o.Engine}, []string{"", r.Engine}}, {"--runtime", []string{o.Runtime}, []string{"", r.Runtime}},
 		{"--vmm", []string{o.VMM}, []string{"", r.VMM}}, {"--disk", []string{o.Disk}, []string{"", r.Disk}},
+		{"--namespace", []string{o.Namespace}, []string{"", r.Namespace}}, {"--carrier-image", []string{o.CarrierImage}, []string{"", r.CarrierImage}},
 		{"--workspace", []string{o.Workspace}, []string{"", string(r.Mode())}},
 	} {
 		if slices.ContainsFunc(list.asked, func(value string) bool { return !slices.Contains(list.have, value) }) {

@@ -55,8 +55,12 @@ func (p *plan) readMachine(r *Room, o Options) error {
 	if p.machine.VMM = o.VMM; o.Desktop {
 		p.machine.Desktop = r.desktopSocket()
 	}
-	if !IsMachine(o.Boundary) {
-		return boundary.Spec{Machine: p.machine}.CheckNoMachine(o.Boundary)
+	asked := p.machine
+	if o.Boundary == Kubernetes {
+		asked.Disk = 0
+	}
+	if err := (boundary.Spec{Machine: asked}).CheckNoMachine(o.Boundary); !OnCopies(o.Boundary) || err != nil && !IsMachine(o.Boundary) {
+		return err
 	}
 	switch {
 	case cmp.Or(workspace.Mode(o.Workspace), p.fixedMode) == workspace.Direct:
@@ -112,9 +116,9 @@ func (p *plan) checkImages(r *Room) error {
 	return nil
 }
 
-// catchUp has a running machine send its files back. If it cannot, they are as of its last sync.
+// catchUp has a running machine or pod send its files back. If it cannot, they are as of its last sync.
 func (r *Room) catchUp(ctx context.Context) {
-	if r.load() != nil || !IsMachine(r.record.Boundary) {
+	if r.load() != nil || !OnCopies(r.record.Boundary) {
 		return
 	}
 	if conn, _, err := r.call(ctx, request{Sync: true}); err == nil {

@@ -29,6 +29,7 @@ type Options struct {
 	Command                                            []string // none means a shell
 	Boundary                                           string   // none means the configuration's, or the stack's
 	Image, Engine, Runtime                             string
+	Namespace, CarrierImage string
 	VMM, Disk                                          string
 	Desktop                                            bool
 	Pulling                                            io.Writer `json:"-"` // is shown how the pull of an image is going
@@ -67,6 +68,7 @@ type plan struct {
 	inPlacePlan
 	walls     Walls
 	machine   boundary.Machine
+	pod boundary.Pod
 	imageEnv  map[string]string // once the boundary has started
 	boundary  boundary.Boundary
 	limits    boundary.Limits
@@ -92,7 +94,7 @@ type plan struct {
 func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 	p := &plan{options: o, argv: o.Command, env: map[string]string{}, links: map[string]string{}, hides: map[string][]string{}}
 	for _, step := range []func(*Room, Options) error{
-		p.readStack, p.checkStranger, p.readConfig, p.readWalls, p.readMachine, p.readRules, p.readPorts, p.readLimits, p.readGrants, p.readFiles, p.checkInPlace, p.readPreset, p.readToolchains, p.readEnv, p.readUpstream, p.checkCeiling,
+		p.readStack, p.checkStranger, p.readConfig, p.readWalls, p.readMachine, p.readRules, p.readPorts, p.readLimits, p.readPod, p.readGrants, p.readFiles, p.checkInPlace, p.readPreset, p.readToolchains, p.readEnv, p.readUpstream, p.checkCeiling,
 	} {
 		if err := step(r, p.options); err != nil {
 			return nil, err
@@ -105,9 +107,9 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 			return nil, err
 		}
 	}
-	spec := p.walls.around(r, r.spec(p.mounts...))
+	spec := p.complete(r, p.walls.around(r, r.spec(p.mounts...)))
 	spec.Changeable = append(spec.Changeable, p.writable...)
-	spec.Nested, spec.Limits, spec.Machine = o.Nested != nil && *o.Nested, p.limits, p.machine
+	spec.Nested, spec.Limits = o.Nested != nil && *o.Nested, p.limits
 	if err := cmp.Or(p.checkImages(r), p.boundary.Check(ctx, spec)); err != nil {
 		return nil, err
 	}

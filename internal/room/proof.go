@@ -47,6 +47,9 @@ func (r *Room) prove(ctx context.Context, p *plan, spec boundary.Spec) error {
 		return nil
 	case walls.Boundary == "container":
 		program, runtime, err = container.Programs(spec)
+	case walls.Boundary == Kubernetes && walls.Runtime != "":
+		runtime = walls.Runtime
+		program, err = podCluster(ctx, spec)
 	case walls.VMM != "":
 		program, err = monitorProgram(spec)
 	}
@@ -76,6 +79,7 @@ func (r *Room) prove(ctx context.Context, p *plan, spec boundary.Spec) error {
 	s := StandIn{Nested: nested, Path: p.fetcher(r).Path, Options: Options{Boundary: walls.Boundary, Engine: walls.Engine, Runtime: walls.Runtime, VMM: walls.VMM}}
 	for _, flag := range [][2]string{
 		{"boundary", p.walls.Boundary}, {"engine", p.walls.Engine}, {"runtime", p.walls.Runtime}, {"vmm", walls.VMM}, {"image", p.walls.Image},
+		{"namespace", p.pod.Namespace}, {"carrier-image", p.pod.CarrierImage},
 		{"nested", fmt.Sprint(nested)}, {"workspace", string(workspace.Copy)},
 	} {
 		if flag[1] != "" {

@@ -143,6 +143,9 @@ type Room struct {
 	record record
 	memory workspace.Memory
 	ran    bool // this process has supervised a run of it
+
+	triedPods bool  // recoverPods has nothing more to do
+	podsLeft error // why it has failed
 }
 
 // Room names a room of the project.

@@ -164,7 +164,7 @@ type run struct {
 	noOverlay bool               // this run's boundary has failed to mount one
 	detached  *terminal.Detached // if Detach
 	viewers   atomic.Int32
-	bringBack func(context.Context) error // if the room is a machine
+	bringBack func(context.Context) error // if the room works on copies
 }
 
 func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error) {
@@ -204,7 +204,8 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 		return Ended{}, err
 	}
 	spec := r.plan.walls.around(r.Room, r.spec(slices.Concat(toMounts(r.start.Mounts), own, r.plan.mounts)...))
-	spec.Nested, spec.Machine = r.nests(r.Mode()), r.plan.machine
+	spec = r.plan.complete(r.Room, spec)
+	spec.Nested = r.nests(r.Mode())
 	r.plan.completeInPlace(&spec)
 	ended, err := r.supervise(ctx, spec, g, func(s wire.Started) {
 		r.begun, r.start.Walls, r.start.Scoped, r.start.NoLandlock = true, r.plan.walls, s.Scoped, s.NoLandlock

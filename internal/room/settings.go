@@ -95,6 +95,8 @@ func (p Place) neverGranted(s config.Setting, user config.Config) string {
 		return "only your own file says which addresses a name can lead to"
 	case config.Engine, config.Runtime, config.VMM:
 		return "only your own file and a flag choose a program that runs outside the room"
+	case config.Namespace, config.CarrierImage:
+		return "only your own file and a flag choose what runs in your cluster outside the room, and where"
 	case config.Env:
 		if !strings.Contains(s.Value, "=") {
 			return "only your own file and --env pass a variable of the host"
@@ -188,14 +190,17 @@ func (c Configuration) leaveOutOtherWalls(stack policy.Stack, name string, hasDi
 		case s.LeftOut != "":
 		case s.Key == config.Image && IsMachine(name) != IsMachine(written):
 			s.LeftOut, s.remarkable = "a file's image is a virtual machine's only beside a boundary that is one", true
-		case s.Key == config.Image && !IsMachine(name) && name != "container" && name != "gvisor":
-			s.LeftOut, s.remarkable = "only the container and gvisor boundaries take one", true
+		case s.Key == config.Image && !OnCopies(name) && name != "container" && name != "gvisor":
+			s.LeftOut, s.remarkable = "only the container, gvisor and kubernetes boundaries take one", true
+		case s.Key == config.Runtime && name == Kubernetes && written == Kubernetes:
+		case s.Key == config.Runtime && written == Kubernetes, (s.Key == config.Namespace || s.Key == config.CarrierImage) && name != Kubernetes:
+			s.LeftOut = "it is for the kubernetes boundary"
 		case (s.Key == config.Engine || s.Key == config.Runtime) && name != "container":
 			s.LeftOut = "only the container boundary takes one"
 		case s.Key == config.VMM && name != microVM:
 			s.LeftOut = "only the microvm boundary takes one"
-		case s.Key == config.Disk && (!IsMachine(name) || name == fullVM && hasDisk):
-			s.LeftOut = "it is only for a virtual machine's new disk"
+		case s.Key == config.Disk && (!OnCopies(name) || name == fullVM && hasDisk):
+			s.LeftOut = "it is only for a pod, or a virtual machine's new disk"
 		case (s.Key == config.Pids || s.Key == config.Nested && s.Value == "false") && name == fullVM:
 			s.LeftOut, s.remarkable = "nothing holds root in the vm boundary to it", true
 		}
@@ -236,7 +241,7 @@ func (r *Room) slotOf(s Setting) slot {
 		m, _ := r.parseMount(name) // a mistake is named when the mount is checked
 		name = cmp.Or(m.Target, name)
 	case config.Memory, config.CPUs, config.Pids, config.Timeout, config.Ask, config.Nested, config.Workspace, config.CopyIgnored,
-		config.Boundary, config.Image, config.Engine, config.Runtime, config.VMM, config.Disk:
+		config.Boundary, config.Image, config.Engine, config.Runtime, config.VMM, config.Disk, config.Namespace, config.CarrierImage:
 		name = ""
 	}
 	return slot{s.Key, name}
@@ -298,6 +303,10 @@ func (p Place) checkSetting(s Setting) (err error) {
 		err = checkImageSetting(s.Value)
 	case config.VMM:
 		err = checkVMM(s.Value)
+	case config.Namespace:
+		err = checkPodName(s.Value)
+	case config.CarrierImage:
+		err = boundary.CheckImage(s.Value)
 	case config.Disk:
 		_, err = parseDisk(s.Value)
 	case config.ConnectTo:

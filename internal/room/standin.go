@@ -68,7 +68,7 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 		return StandIn{}, err
 	}
 	p := &plan{options: flags, env: map[string]string{}, hides: map[string][]string{}}
-	for _, step := range []func(*Room, Options) error{p.readStack, p.checkStranger, p.readConfig, p.readWalls, p.readMachine, p.readRules, p.readPorts, p.readLimits, p.readGrants, p.readFiles, p.checkInPlace, p.checkCeiling} {
+	for _, step := range []func(*Room, Options) error{p.readStack, p.checkStranger, p.readConfig, p.readWalls, p.readMachine, p.readRules, p.readPorts, p.readLimits, p.readPod, p.readGrants, p.readFiles, p.checkInPlace, p.checkCeiling} {
 		if err := step(r, p.options); err != nil {
 			return StandIn{}, err
 		}
@@ -128,5 +128,5 @@ func Idle(flag string) bool {
 
 // OwnKernel reports whether a boundary claims a kernel of its own. One that is not known here is held to that.
 func OwnKernel(name string) bool {
-	return !slices.Contains([]string{"process", "bwrap", "container", seatbeltName}, name)
+	return !slices.Contains([]string{"process", "bwrap", "container", seatbeltName, Kubernetes}, name)
 }

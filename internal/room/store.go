@@ -41,6 +41,7 @@ func (r *Room) inWorkspace(ctx context.Context, l *lock, f func(*workspace.Works
 	if _, err := os.Stat(r.Project.Root); err != nil {
 		return fmt.Errorf("the project %s is gone; the room's copy is in %s", r.Project.Root, r.Tree())
 	}
+	r.recoverPods(ctx, l)
 	if r.record.Format < format { // this release reads all of format 1, and an earlier one could not read what it writes
 		r.record.Format = format
 		_ = writeState(r.dir, recordFile, r.record) // on a full disk nothing else gets written either
@@ -123,7 +124,7 @@ func (r *Room) Remove(ctx context.Context, force bool) error {
 	if err := r.load(); errors.Is(err, errNoRoom) || err != nil && !force {
 		return r.explainAbsence(err)
 	}
-	if force { // to clear what a killed command left in the project, if the room can be read at all
+	if r.triedPods = force; force { // to clear what a killed command left in the project, if the room can be read at all
 		_ = r.inWorkspace(ctx, l, func(w *workspace.Workspace) error { return w.EndRun(ctx) })
 	} else if err := r.checkApplied(ctx, l); err != nil {
 		return fmt.Errorf("%w, or drop it with %s", err, r.Command("rm", "--force"))
@@ -132,8 +133,7 @@ func (r *Room) Remove(ctx context.Context, force bool) error {
 }
 
 func (r *Room) destroy(ctx context.Context) error {
-	spec := r.spec()
-	spec.Dir = filepath.Join(r.dir, engineDir)
+	spec := r.leftSpec()
 	for _, b := range boundaries {
 		if err := b.Remove(ctx, spec); err != nil {
 			return err
@@ -145,6 +145,9 @@ func (r *Room) destroy(ctx context.Context) error {
 
 func (r *Room) checkApplied(ctx context.Context, l *lock) error {
 	return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error {
+		if r.podsLeft != nil {
+			return workspace.Findingf("%s may have work in a pod; try again when that can be reached", r.Name)
+		}
 		if work, err := w.Unapplied(ctx, text.List); err != nil {
 			return err
 		} else if work != "" {

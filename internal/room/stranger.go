@@ -29,6 +29,8 @@ func (p *plan) checkStranger(r *Room, flags Options) error {
 	switch name := cmp.Or(flags.Boundary, microVM); {
 	case p.policy.Stack != policy.Stranger:
 		return nil
+	case name == Kubernetes:
+		return refuse("needs a virtual machine, which a pod cannot be shown to be", "use --boundary microvm or vm")
 	case boundaries[name] != nil && !IsMachine(name):
 		return refuse("needs a virtual machine, and the "+name+" boundary runs on this one's kernel", "use --boundary microvm or vm")
 	case flags.Workspace == string(workspace.Direct):

@@ -16,7 +16,7 @@ var boundaries = map[string]boundary.Boundary{defaultBoundary: seatbelt.Boundary
 
 const foreignSystem = "Linux"
 
-var foreignBoundaries = []string{"process", "bwrap", "gvisor", microVM, fullVM, "kubernetes"}
+var foreignBoundaries = []string{"process", "bwrap", "gvisor", microVM, fullVM, Kubernetes}
 
 func bwrapWorks(context.Context, boundary.Spec) bool { return false }
 

@@ -26,7 +26,7 @@ func Find(spec boundary.Spec, name, fix string) (string, error) {
 		if err != nil || !filepath.IsAbs(dir) {
 			continue
 		}
-		if !changeable(spec, dir) && !changeable(spec, file) {
+		if !Changeable(spec, dir) && !Changeable(spec, file) {
 			return file, nil
 		}
 		skipped = cmp.Or(skipped, file)
@@ -39,18 +39,19 @@ func Find(spec boundary.Spec, name, fix string) (string, error) {
 
 // Path is PATH without the folders that a room can fill, such as a project's node_modules/.bin.
 func Path(spec boundary.Spec) string {
-	dirs := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) || changeable(spec, dir) })
+	dirs := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) || Changeable(spec, dir) })
 	return strings.Join(dirs, ":")
 }
 
-func changeable(spec boundary.Spec, path string) bool {
+// Changeable reports whether a room could write a path.
+func Changeable(spec boundary.Spec, path string) bool {
 	resolved, _ := filepath.EvalSymlinks(path)
 	return slices.ContainsFunc(spec.Changeable, func(dir string) bool { return tree.Below(path+"/", dir) || tree.Below(resolved+"/", dir) })
 }
 
 // CheckPath is Find for a program that the user has named by its path, with a flag.
 func CheckPath(spec boundary.Spec, flag, file string) error {
-	if _, err := exec.LookPath(file); err != nil || !filepath.IsAbs(file) || changeable(spec, file) {
+	if _, err := exec.LookPath(file); err != nil || !filepath.IsAbs(file) || Changeable(spec, file) {
 		return fmt.Errorf("%s %.200q is no program that is out of a room's reach; give the full path of one outside the project", flag, file)
 	}
 	return nil

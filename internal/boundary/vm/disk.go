@@ -44,7 +44,7 @@ func (p *plan) format(file string, journal bool) error {
 	return nil
 }
 
-func (p *plan) diskSize() int64 { return cmp.Or(p.Machine.Disk, defaultDisk) &^ (1<<20 - 1) }
+func (p *plan) diskSize() int64 { return cmp.Or(p.Machine.Disk, porter.DefaultDisk) &^ (1<<20 - 1) }
 
 func (p *plan) lastingDisk() string { return filepath.Join(p.Machine.Lasting, boundary.LastingDisk) }
 

@@ -34,7 +34,7 @@ func silence(beats int) error {
 type machine struct {
 	plan    *plan
 	monitor *launch.Child
-	porter  *porter
+	porter *porter.Porter
 	sockets []*net.UnixConn // the other ends of the monitor's descriptors, the channels first
 	wire    net.Conn
 	qmp     *qmp
@@ -162,11 +162,11 @@ func (m *machine) withoutPorter() error {
 	m.awaitEnd()
 	select {
 	case <-m.monitor.Ended:
-		if !m.heard && m.porter.failure() != nil { // it has failed by itself, since it has no channel yet
-			m.fail(m.porter.failure())
+		if !m.heard && m.porter.Failure() != nil { // it has failed by itself, since it has no channel yet
+			m.fail(m.porter.Failure())
 		}
 	default:
-		m.fail(cmp.Or(m.porter.failure(), errors.New("the process that brings the machine's files back has ended; they are kept as of their last sync, so run it again")))
+		m.fail(cmp.Or(m.porter.Failure(), errors.New("the process that brings the machine's files back has ended; they are kept as of their last sync, so run it again")))
 	}
 	return m.explain(nil)
 }
@@ -179,7 +179,7 @@ func ask[Message inside.Setup | inside.Request](m *machine, message Message) (in
 
 func (m *machine) furnish(setup inside.Setup) error {
 	m.wire = m.sockets[inside.Wire]
-	m.porter.connect(m.sockets[inside.Files])
+	m.porter.Connect(m.sockets[inside.Files])
 	r, err := ask(m, setup)
 	switch {
 	case err != nil:
@@ -218,7 +218,7 @@ func (m *machine) stop() error {
 		socket.Close()
 	}
 	if m.porter != nil {
-		m.porter.stop()
+		m.porter.Stop()
 	}
 	m.plan.group.Remove()
 	return m.outcome

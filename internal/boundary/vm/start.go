@@ -77,7 +77,8 @@ func (p *plan) try(ctx context.Context) (_ *machine, err error) {
 	if err := m.startMonitor(cell, state); err != nil {
 		return nil, err
 	}
-	if m.porter, err = p.startPorter(); err != nil {
+	errand := porter.NewErrand(p.Mounts, p.diskSize())
+	if m.porter, err = porter.Start(p.Spec, errand); err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { m.fail(context.Cause(ctx)) })()
@@ -95,7 +96,10 @@ func (p *plan) try(ctx context.Context) (_ *machine, err error) {
 	os.RemoveAll(p.Dir) // the cell has its mounts, so nothing is left however the run ends, and the machine is not sent its own disk
 	seed := make([]byte, 64)
 	rand.Read(seed)
-	setup := inside.Setup{Seed: seed, Now: time.Now(), Nested: p.Nested, Places: m.porter.places}
+	setup := inside.Setup{Seed: seed, Now: time.Now(), Nested: p.Nested}
+	for _, t := range errand.Trees {
+		setup.Places = append(setup.Places, inside.Place{Target: t.Path, Writable: t.Writable})
+	}
 	if !p.full {
 		setup.UID, setup.GID = os.Geteuid(), os.Getegid()
 	}
@@ -127,7 +131,7 @@ func (p *plan) cell(h hardware, scratch *os.File, lasting string, restoring bool
 	if restoring {
 		args = append(args, "-incoming", fmt.Sprint("fd:", stateFD))
 	}
-	c := process.Cell{Path: program, Args: append([]string{p.vmm.program + " for " + p.label()}, args...), Group: p.group, LargestFile: max(p.diskSize(), 2*h.memory<<20), Plan: tree.Plan{
+	c := process.Cell{Path: program, Args: append([]string{p.vmm.program + " for " + porter.Label(p.Spec)}, args...), Group: p.group, LargestFile: max(p.diskSize(), 2*h.memory<<20), Plan: tree.Plan{
 		System: []string{"/usr", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache", "/etc/alternatives"},
 		Mounts: []boundary.Mount{
 			{Source: program, Target: program}, {Source: p.image.Kernel.File(), Target: kernelInCell}, {Source: initrd, Target: initrdInCell},
@@ -231,6 +235,3 @@ func (m *machine) showScreen(path string) (err error) {
 	go m.qmp.serveScreen(m.screen)
 	return os.Chmod(path, 0o600)
 }
-
-// label is what ps shows of whose a process is. The machine's own are not to be seen there.
-func (p *plan) label() string { return filepath.Base(filepath.Dir(p.Dir)) }

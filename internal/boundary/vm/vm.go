@@ -31,7 +31,6 @@ type Boundary struct {
 const (
 	defaultMemory = 2 << 30
 	leastMemory   = 256 << 20
-	defaultDisk   = 32 << 30
 	defaultCPUs   = 4 // with KVM; emulated ones mostly wait for each other
 	mostCPUs      = 32
 )
@@ -88,7 +87,7 @@ func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Inst
 
 func (p *plan) instance(m *machine) *boundary.Instance {
 	instance := &boundary.Instance{
-		Wire: m.wire, Env: p.image.Env, OwnKernel: true, Root: p.full, Sync: m.sync, Finish: m.finish, Remarks: m.porter.remarks, Stop: m.stop,
+		Wire: m.wire, Env: p.image.Env, OwnKernel: true, Root: p.full, Sync: m.sync, Finish: m.finish, Remarks: m.porter.Remarks, Stop: m.stop,
 	}
 	if p.Limits.Memory > 0 {
 		instance.MemoryKills = func() int { return m.memoryKills }

@@ -187,15 +187,3 @@ func TestTheScreenIsOnAPrivateSocket(t *testing.T) {
 		t.Errorf("there is a way for the clipboard in %s", line)
 	}
 }
-
-func TestEachMountIsATreeThatCoversThoseInIt(t *testing.T) {
-	got, places := trees([]boundary.Mount{{Target: "/h/p/in"}, {Target: "/h", Writable: true}, {Target: "/h-2"}, {Target: "/h/p"}, {Target: "/h/p", Writable: true}, {Target: "/h/p-2"}})
-	want := []mirror.Tree{
-		{Path: "/h", Writable: true, Covered: []string{"p", "p-2"}}, {Path: "/h-2"}, {Path: "/h/p", Writable: true, Covered: []string{"in"}}, {Path: "/h/p-2"}, {Path: "/h/p/in"},
-	}
-	if diff := cmp.Diff(want, got); diff != "" || !slices.EqualFunc(want, places, func(t mirror.Tree, p inside.Place) bool {
-		return p == inside.Place{Target: t.Path, Writable: t.Writable}
-	}) {
-		t.Errorf("with the places %v:\n%s", places, diff)
-	}
-}

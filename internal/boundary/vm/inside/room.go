@@ -30,7 +30,7 @@ func makeRoom(ask func() (Setup, error)) error {
 		err = enterRoot(boot, scratchDir)
 	}
 	if err == nil && !boot.Full {
-		err = forgoPrivileges()
+		err = launch.ForgoPrivileges()
 	}
 	if err != nil {
 		return err
@@ -161,25 +161,12 @@ func install(dir int, name, target string) error {
 	return os.WriteFile(target, data, 0o644)
 }
 
-// forgoPrivileges leaves this process its capabilities, and no way for what it executes to get any, even as uid 0.
-func forgoPrivileges() error {
-	const noRoot, noRootLocked = 1 << 0, 1 << 1
-	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_SECUREBITS, noRoot|noRootLocked, 0)
-	for capability := uintptr(0); errno == 0; capability++ {
-		if _, _, errno = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_CAPBSET_DROP, capability, 0); errno == unix.EINVAL && capability > unix.CAP_SYS_ADMIN {
-			return nil // past this kernel's last
-		}
-	}
-	return fmt.Errorf("dropping capabilities: %w", errno)
-}
-
 func become(uid, gid int) error {
 	if err := errors.Join(syscall.Setgid(gid), syscall.Setuid(uid)); err != nil {
 		return fmt.Errorf("taking the user's ids: %w", err)
 	}
 	if uid == 0 { // any other has lost them by now
-		header, none := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, new([2]unix.CapUserData)
-		_, _, _ = syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(none)), 0)
+		_ = launch.KeepOnly(0) // it is checked below
 	}
 	if unix.Unshare(unix.CLONE_NEWUTS) == nil {
 		return errors.New("dropping capabilities: they still work")

@@ -1,0 +1,164 @@
+package kubernetes
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/engine"
+	"github.com/agent-room/room/internal/text"
+)
+
+// A cluster is where a pod is. It stays the same if the user goes on to another context.
+type cluster struct {
+	Config             []string // the files of KUBECONFIG
+	Context, Namespace string
+}
+
+// A kubectl is the user's own, with their environment, which a login plug-in may need.
+type kubectl struct {
+	cluster
+	program, path string
+}
+
+// Program finds the kubectl that a Spec would run. Its configuration names programs too, so neither may be in a room's reach.
+func Program(spec boundary.Spec) (string, error) {
+	for _, file := range configFiles() {
+		if engine.Changeable(spec, file) {
+			return "", fmt.Errorf("kubectl's configuration, %s, names programs to run, and %w; move it, and set KUBECONFIG", file, engine.ErrChangeable)
+		}
+	}
+	return engine.Find(spec, "kubectl", "install it, and check that kubectl get pods works")
+}
+
+func configFiles() (files []string) {
+	for _, file := range filepath.SplitList(cmp.Or(os.Getenv("KUBECONFIG"), filepath.Join(os.Getenv("HOME"), ".kube/config"))) {
+		if full, err := filepath.Abs(file); err == nil && file != "" {
+			files = append(files, full)
+		}
+	}
+	return files
+}
+
+func newKubectl(spec boundary.Spec, c cluster) (kubectl, error) {
+	program, err := Program(spec)
+	return kubectl{c, program, engine.Path(spec)}, err
+}
+
+func currentCluster(ctx context.Context, spec boundary.Spec) (kubectl, error) {
+	k, err := newKubectl(spec, cluster{Config: configFiles()})
+	if err != nil {
+		return k, err
+	}
+	out, err := k.run(ctx, nil, "config", "view", "--minify", "--output=jsonpath={.contexts[0].context.namespace}/{.current-context}")
+	if err != nil {
+		return k, fmt.Errorf("kubectl has no cluster to use (%w); choose one with kubectl config use-context", err)
+	}
+	k.Namespace, k.Context, _ = strings.Cut(string(out), "/")
+	k.Namespace = cmp.Or(spec.Pod.Namespace, k.Namespace, "default")
+	return k, nil
+}
+
+// Identity tells one cluster and namespace from another.
+func Identity(ctx context.Context, spec boundary.Spec) (string, error) {
+	k, err := currentCluster(ctx, spec)
+	return fmt.Sprint(k.cluster), err
+}
+
+func (k kubectl) command(ctx context.Context, args ...string) *exec.Cmd {
+	if k.Context != "" {
+		args = slices.Concat(args[:1], []string{"--context=" + k.Context, "--namespace=" + k.Namespace}, args[1:])
+	}
+	cmd := exec.CommandContext(ctx, k.program, args...)
+	cmd.Env = append(os.Environ(), "PATH="+k.path, "KUBECONFIG="+strings.Join(k.Config, ":"))
+	cmd.Dir, cmd.SysProcAttr, cmd.WaitDelay = "/", &syscall.SysProcAttr{Setsid: true}, time.Second // the terminal is the room's
+	return cmd
+}
+
+// A complaint is what kubectl has said of a failure.
+type complaint string
+
+// complaintIn takes the last line that is no log line and no warning.
+func complaintIn(stderr string) complaint {
+	for _, line := range slices.Backward(strings.Split(strings.TrimSpace(stderr), "\n")) {
+		if isLog := len(line) > 5 && strings.Trim(line[1:5], "0123456789") == ""; !isLog && !strings.HasPrefix(line, "Warning:") && !strings.HasPrefix(line, "command terminated") {
+			return complaint(fmt.Sprintf("%.500s", text.Line(strings.ReplaceAll(strings.TrimPrefix(line, "error: "), "; ", ", "))))
+		}
+	}
+	return ""
+}
+
+func (c complaint) Error() string { return cmp.Or(string(c), "kubectl has ended") }
+
+// is reports whether an error is a complaint with any of these words.
+func is(err error, words ...string) bool {
+	c, ok := errors.AsType[complaint](err)
+	return ok && slices.ContainsFunc(words, func(word string) bool { return strings.Contains(string(c), word) })
+}
+
+const notFound = "(NotFound)"
+
+func (k kubectl) run(ctx context.Context, input []byte, args ...string) ([]byte, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, 30*time.Second, complaint("the cluster has not answered for 30s"))
+	defer cancel()
+	var stderr bytes.Buffer
+	cmd := k.command(ctx, args...)
+	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &stderr
+	out, err := cmd.Output()
+	if errors.As(err, new(*exec.ExitError)) {
+		err = cmp.Or(context.Cause(ctx), error(complaintIn(stderr.String())))
+	}
+	return out, err
+}
+
+func get[T any](ctx context.Context, k kubectl, what ...string) (object T, err error) {
+	out, err := k.run(ctx, nil, slices.Concat([]string{"get", "--output=json"}, what)...)
+	if err == nil {
+		err = json.Unmarshal(out, &object)
+	}
+	return object, err
+}
+
+// post gives the object as the cluster has admitted it. A raw request spares kubectl the fetching of the cluster's schemas.
+func post[T any](ctx context.Context, k kubectl, group, kinds string, object T) (made T, err error) {
+	out, _ := json.Marshal(object) // which cannot fail
+	if out, err = k.run(ctx, out, "create", "--filename=-", "--raw=/"+group+"/namespaces/"+k.Namespace+"/"+kinds); err == nil {
+		err = json.Unmarshal(out, &made)
+	}
+	return made, err
+}
+
+// remove goes on even if the run has been interrupted. What is gone already is no failure.
+func (k kubectl) remove(kinds, name string) error {
+	_, err := k.run(context.Background(), nil, "delete", "--wait=false", "--ignore-not-found", kinds, name)
+	return err
+}
+
+// explain adds the next step to a failure to do something.
+func (k kubectl) explain(doing string, err error) error {
+	fix := "check that kubectl get pods --context " + text.Shell(k.Context) + " works"
+	switch {
+	case is(err, "cannot create", "cannot get", "cannot list", "cannot delete"):
+		fix = "ask for the rights that docs/kubernetes.md lists, or give a --namespace in which you have them"
+	case is(err, "namespaces \""):
+		fix = "make it with kubectl create namespace, or give another --namespace"
+	case is(err, "RuntimeClass"):
+		fix = "give --runtime one that kubectl get runtimeclasses lists"
+	case is(err, "quota"):
+		fix = "give --memory and --cpus that fit it, or another --namespace"
+	case is(err, "Forbidden", "denied", "is invalid"):
+		fix = "change that, or give another --namespace"
+	}
+	return fmt.Errorf("cannot %s in the namespace %s: %w; %s", doing, k.Namespace, err, fix)
+}

@@ -1,0 +1,148 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/porter"
+	"github.com/agent-room/room/internal/boundary/tree"
+)
+
+const format = 1
+
+// A record is of a pod that has not been removed.
+type record struct {
+	Format    int
+	Cluster   cluster
+	Name      string
+	Began     time.Time        `json:",omitzero"` // if it may have work that the host lacks
+	Abandoned time.Time        `json:",omitzero"` // when that was first noticed, and so before the room's files were changed again
+	Expires   time.Time
+	Mounts    []boundary.Mount `json:",omitempty"` // the writable ones
+	Errand    porter.Errand
+}
+
+const recordSuffix = ".json"
+
+func (r *room) recordFile() string { return filepath.Join(r.Pod.Records, r.pod.name()+recordSuffix) }
+
+func (r *room) save() error {
+	return record{
+		Format: format, Cluster: r.kubectl.cluster, Name: r.pod.name(), Began: r.began, Expires: time.Now().Add(lifetime + r.Pod.Timeout), Errand: r.errand,
+		Mounts: slices.DeleteFunc(tree.Visible(r.Mounts), func(m boundary.Mount) bool { return !m.Writable }),
+	}.write(r.recordFile())
+}
+
+func (left record) write(file string) error {
+	data, err := json.Marshal(left)
+	if err = cmp.Or(err, os.WriteFile(file+".part", data, 0o600)); err != nil {
+		return err
+	}
+	return os.Rename(file+".part", file)
+}
+
+// eachLeft calls f for each pod that a run has left, and forgets those for which it succeeds.
+func eachLeft(spec boundary.Spec, f func(file string, left record, k kubectl) error) (first error) {
+	entries, _ := os.ReadDir(spec.Pod.Records) // which most rooms lack
+	for _, entry := range entries {
+		file := filepath.Join(spec.Pod.Records, entry.Name())
+		if !strings.HasSuffix(file, recordSuffix) {
+			continue
+		}
+		var left record
+		var k kubectl
+		data, err := os.ReadFile(file)
+		if err = cmp.Or(err, json.Unmarshal(data, &left)); err == nil && left.Format > format {
+			err = errors.New("a later release of room has made it")
+		}
+		if err == nil {
+			k, err = newKubectl(spec, left.Cluster)
+		}
+		if err == nil {
+			err = f(file, left, k)
+		}
+		if err == nil || left.Format == format && time.Now().After(left.Expires) {
+			os.Remove(file)
+		} else if first == nil {
+			first = fmt.Errorf("an earlier run has left the pod %s: %w; to give it up, remove %s", strings.TrimSuffix(entry.Name(), recordSuffix), err, file)
+		}
+	}
+	return first
+}
+
+// Remove implements boundary.Boundary.
+func (Boundary) Remove(_ context.Context, spec boundary.Spec) error {
+	return eachLeft(spec, func(_ string, left record, k kubectl) error { return k.remove("pods", left.Name) })
+}
+
+// Recover fetches the work in any pod that a run has left, and removes the pod. The room must not be running, and nothing
+// may have changed its files since, unless this has been tried.
+func Recover(ctx context.Context, spec boundary.Spec) error {
+	return eachLeft(spec, func(file string, left record, k kubectl) error {
+		if left.Began.IsZero() {
+			return k.remove("pods", left.Name)
+		}
+		if left.Abandoned.IsZero() {
+			if left.Abandoned = time.Now(); left.write(file) != nil {
+				return errors.New("the disk is full")
+			}
+		}
+		r := &room{Spec: spec, kubectl: k, errand: left.Errand, pod: newRemote(k, spec, podObject{Metadata: metadata{Name: left.Name}})}
+		defer r.pod.lose(context.Canceled)
+		switch err := r.fetch(ctx, left); {
+		case err == nil:
+			r.pod.warn("fetched the last changes from the pod %s, which an earlier run had left", left.Name)
+		case errors.Is(err, errBroken), r.pod.ended(ctx) != nil:
+			r.pod.warn("the pod %s, which an earlier run had left, has ended, so the room's files are as of its last sync", left.Name)
+		default:
+			return err
+		}
+		left.Began = time.Time{}
+		return cmp.Or(left.write(file), r.pod.remove())
+	})
+}
+
+func (r *room) fetch(ctx context.Context, left record) error {
+	r.Mounts, r.errand.Resumed, r.Machine.Progress = left.Mounts, true, nil
+	for _, m := range r.Mounts {
+		if now, _ := filepath.EvalSymlinks(m.Source); now != m.Source && !r.owns(m) {
+			return fmt.Errorf("its mount %s is no longer there", m.Source)
+		}
+		for j, t := range r.errand.Trees {
+			if t.Path == m.Target {
+				r.errand.Trees[j].Seen = map[bool]time.Time{true: left.Abandoned, false: left.Began}[r.owns(m)]
+			}
+		}
+	}
+	first, err := r.pod.relay()
+	if err != nil {
+		return err
+	}
+	defer context.AfterFunc(ctx, func() { r.pod.lose(context.Cause(ctx)) })()
+	if err := r.pod.open(first); err != nil {
+		return errors.Unwrap(err)
+	}
+	if err := r.startPorter(); err != nil {
+		return err
+	}
+	if err = r.connectPorter(); err == nil {
+		_, err = r.attempt(ctx, true)
+	}
+	r.pod.lose(context.Canceled)
+	for _, remark := range r.remarks() {
+		r.pod.warn("%s", remark)
+	}
+	return err
+}
+
+// owns reports whether a mount is of the room's own state, which only room changes.
+func (r *room) owns(m boundary.Mount) bool { return tree.Below(m.Source, filepath.Dir(r.Pod.Records)) }

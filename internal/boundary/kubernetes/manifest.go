@@ -1,0 +1,129 @@
+package kubernetes
+
+import (
+	"cmp"
+	"crypto/rand"
+	"fmt"
+	"math"
+	"os"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/kubernetes/pod"
+	"github.com/agent-room/room/internal/boundary/porter"
+)
+
+const (
+	carrierContainer = "carrier"
+	roomContainer    = "room"
+	podLabel         = "app.kubernetes.io/instance" // its value is the pod's name
+)
+
+// lifetime is how long a pod may last beyond the run's own time limit.
+const lifetime = 24 * time.Hour
+
+// IDs gives those of a room's user. The restricted profile allows no root.
+func IDs() (uid, gid int) {
+	if os.Geteuid() == 0 {
+		return 1000, 1000
+	}
+	return os.Geteuid(), os.Getegid()
+}
+
+// whenThere is the command of a role that has to wait for this program to arrive, which may take some minutes.
+func whenThere(role pod.Role) []string {
+	return []string{"sh", "-c", `n=0; until test -e "$0"; do
+	if test $n -lt 300; then sleep 0.02 || sleep 1; elif test $n -lt 900; then sleep 1; else exit 1; fi; n=$((n+1))
+done; exec "$0" "$@"`, pod.Program, pod.Name, string(role)}
+}
+
+func newContainer(name, image string, command []string, mounts ...volumeMount) container {
+	c := container{Name: name, Image: image, Command: command, Dir: "/", Mounts: mounts, MessagePolicy: "FallbackToLogsOnError"}
+	c.Security.ReadOnlyRoot, c.Security.Capabilities.Drop = true, []string{"ALL"}
+	return c
+}
+
+// carrierPod has only a carrier, and meets the restricted profile.
+func carrierPod(spec boundary.Spec, component string, lasts time.Duration) podObject {
+	name := component + "-" + strings.ToLower(rand.Text()[:12])
+	carrier := newContainer(carrierContainer, cmp.Or(spec.Pod.CarrierImage, spec.Image), whenThere(pod.Carrier), volumeMount{Volume: "files", Path: pod.Dir})
+	carrier.Resources = resources{Requests: amounts{"10m", "32Mi"}, Limits: amounts{"1", "1Gi"}}
+	uid, gid := IDs()
+	return podObject{
+		typeOf: typeOf{"v1", "Pod"},
+		Metadata: metadata{
+			Name: name,
+			// A mesh's proxy would take the pod's traffic, and a drained node the room's latest work.
+			Labels: map[string]string{"app.kubernetes.io/managed-by": "room", "app.kubernetes.io/component": component, podLabel: name, "sidecar.istio.io/inject": "false"},
+			Annotations: map[string]string{
+				"kubernetes.io/description": "the room " + porter.Label(spec), "linkerd.io/inject": "disabled",
+				"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true",
+			},
+		},
+		Spec: podSpec{
+			Containers: []container{carrier}, Volumes: []volume{{Name: "files"}},
+			Security:     podSecurity{NonRoot: true, User: uid, Group: gid, Seccomp: profile{"RuntimeDefault"}},
+			NodeSelector: map[string]string{"kubernetes.io/os": "linux", "kubernetes.io/arch": runtime.GOARCH},
+			Hostname:     spec.Hostname, RuntimeClass: spec.Runtime, RestartPolicy: "Never", Deadline: int64(lasts.Seconds()), Grace: 1,
+		},
+	}
+}
+
+// manifest has the kubelet make every mount, since a restricted pod can make none.
+func (r *room) manifest(restricted bool) podObject {
+	p := carrierPod(r.Spec, "room", lifetime+r.Pod.Timeout)
+	p.Spec.Containers[0].Lifecycle.PostStart.Exec.Command = whenThere(pod.Hook)
+	if restricted {
+		p.Spec.Security.Sysctls = []sysctl{{"net.ipv4.ip_unprivileged_port_start", "0"}}
+	} else {
+		p.Spec.Security.Seccomp.Type = "Unconfined" // the guest has its own
+	}
+	c := newContainer(roomContainer, r.Image, []string{boundary.Program, pod.Name, string(pod.Warden)}, volumeMount{"files", boundary.Program, path.Base(pod.Program), true})
+	for i, t := range r.errand.Trees {
+		c.Mounts = append(c.Mounts, volumeMount{"files", t.Path, fmt.Sprint(pod.TreesDir, "/", i), !t.Writable})
+	}
+	for i, dir := range []string{"/tmp", "/var/tmp"} {
+		if name := fmt.Sprint("tmp", i); !slices.ContainsFunc(c.Mounts, func(m volumeMount) bool { return m.Path == dir }) {
+			c.Mounts, p.Spec.Volumes = append(c.Mounts, volumeMount{Volume: name, Path: dir}), append(p.Spec.Volumes, volume{Name: name})
+		}
+	}
+	slices.SortFunc(c.Mounts, func(a, b volumeMount) int { return strings.Compare(a.Path, b.Path) })
+	if r.Limits.Memory > 0 {
+		c.Resources.Limits.Memory = fmt.Sprint(r.Limits.Memory)
+	}
+	if r.Limits.CPUs > 0 {
+		c.Resources.Limits.CPU = fmt.Sprintf("%.0fm", math.Ceil(r.Limits.CPUs*1000))
+	}
+	for i := range p.Spec.Volumes {
+		if r.Machine.Disk > 0 {
+			p.Spec.Volumes[i].EmptyDir.SizeLimit = fmt.Sprint(r.Machine.Disk)
+		}
+	}
+	p.Spec.Containers = append(p.Spec.Containers, c)
+	return p
+}
+
+// tampering names what a cluster has changed in a pod that would weaken the room, or gives "".
+func tampering(asked, made podObject) string {
+	before, after := asked.container(roomContainer), made.container(roomContainer)
+	switch s := made.Spec; {
+	case s.HostNetwork || s.HostPID || s.HostIPC || s.SharedProcesses:
+		return "shared namespaces"
+	case len(s.Containers) != len(asked.Spec.Containers) || s.Containers[0].Name != carrierContainer:
+		return "another container"
+	case after.Security.Privileged || after.Security.Escalation || len(after.Security.Capabilities.Add) > 0:
+		return "privileges"
+	case s.RuntimeClass != asked.Spec.RuntimeClass && asked.Spec.RuntimeClass != "":
+		return "another RuntimeClass"
+	}
+	for _, m := range after.Mounts {
+		if !slices.Contains(before.Mounts, m) {
+			return fmt.Sprintf("a mount at %.200q", m.Path)
+		}
+	}
+	return ""
+}

@@ -1,0 +1,209 @@
+package pod
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"path"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary/kubernetes/link"
+	"github.com/agent-room/room/internal/mirror"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// A carrier with no files yet holds up the kubelet's work on its pod, so it waits less.
+const emptyPatience = 2 * time.Minute
+
+type carrier struct {
+	furnished chan struct{}
+	working   sync.Mutex // on a session
+	copy      *mirror.Copy
+
+	mu      sync.Mutex
+	session Session
+	link    *link.Link
+	warden  *net.UnixConn
+	ended   bool
+}
+
+// call gives the carrier its role's first letter, and its standard streams.
+func call(role Role) error {
+	conn, err := net.Dial("unix", socket)
+	for tries := 0; err != nil && tries < 2000; tries++ { // it is starting
+		time.Sleep(5 * time.Millisecond)
+		conn, err = net.Dial("unix", socket)
+	}
+	if err != nil {
+		return err
+	}
+	if _, err := conn.Write([]byte{role[0]}); err != nil {
+		return err
+	}
+	if role != Relay {
+		_, err := conn.Read(make([]byte, 1))
+		return err
+	}
+	go func() {
+		_, _ = io.Copy(conn, os.Stdin)
+		conn.Close()
+	}()
+	_, _ = io.Copy(os.Stdout, conn)
+	return nil
+}
+
+func carry() error {
+	listener, err := net.Listen("unix", socket)
+	if err != nil {
+		return err
+	}
+	c := &carrier{furnished: make(chan struct{}), link: link.New()}
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			go c.answer(conn)
+		}
+	}()
+	deleted := make(chan os.Signal, 1)
+	signal.Notify(deleted, unix.SIGTERM)
+	for beats := time.Tick(link.Beat); ; {
+		select {
+		case <-deleted:
+			return nil
+		case <-beats:
+		}
+		c.mu.Lock()
+		silence, ended, empty := c.link.Silence(), c.ended, c.warden == nil
+		c.mu.Unlock()
+		if empty && (ended || silence > emptyPatience) {
+			return errors.New("the host has gone before the room started")
+		} else if silence > Patience {
+			c.end()
+		}
+	}
+}
+
+func (c *carrier) answer(conn net.Conn) {
+	defer conn.Close()
+	var role [1]byte
+	_, _ = conn.Read(role[:])
+	switch role[0] {
+	case Hook[0]:
+		<-c.furnished
+	case End[0]:
+		c.end()
+	case Relay[0]:
+		var session Session
+		if _, err := io.ReadFull(conn, session[:]); err == nil {
+			_ = c.linkOf(session).Carry(conn, func() {}) // the host tries again
+		}
+		return
+	}
+	_, _ = conn.Write(role[:])
+}
+
+func (c *carrier) linkOf(session Session) *link.Link {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if session != c.session {
+		c.link.Close()
+		c.session, c.link = session, link.New()
+		go c.serve(c.link)
+	}
+	return c.link
+}
+
+// end returns when no process is left in the room, with what the guest has complained of.
+func (c *carrier) end() string {
+	c.mu.Lock()
+	c.ended = true
+	warden := c.warden
+	c.mu.Unlock()
+	if warden == nil {
+		return ""
+	}
+	_ = warden.CloseWrite()
+	complaint, _ := io.ReadAll(warden) // which is short
+	return string(complaint)
+}
+
+func (c *carrier) serve(l *link.Link) {
+	c.working.Lock()
+	defer c.working.Unlock()
+	defer c.end()
+	session, err := wire.Guest(l)
+	var streams [Streams]*wire.Stream
+	for i := 0; i < Streams && err == nil; i++ {
+		streams[i], err = session.Accept()
+	}
+	if err == nil && c.copy != nil {
+		c.copy.Reconnect(streams[Files])
+	}
+	for err == nil {
+		var q Request
+		if q, err = wire.Receive[Request](streams[Control], wire.FromHost); err != nil {
+			return
+		}
+		var r Report
+		switch {
+		case q.Try != nil:
+			err = try(*q.Try)
+		case q.Echo:
+			err = echo()
+		case q.Reach != nil:
+			r.Reached = reach(q.Reach)
+		case q.Furnish != nil:
+			r, err = c.furnish(*q.Furnish, streams)
+		case q.Sync != nil && c.copy != nil:
+			if q.Sync.Last {
+				r.Complaint = c.end()
+			}
+			err = c.copy.Sync(q.Sync.Last)
+		}
+		if err != nil {
+			r.Failure = wire.AsFailure(err).Message
+		}
+		err = wire.Send(streams[Control], r)
+	}
+}
+
+func (c *carrier) furnish(walls Walls, streams [Streams]*wire.Stream) (r Report, err error) {
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: wardenSocket})
+	if err != nil {
+		return r, err
+	}
+	defer listener.Close()
+	trees := path.Join(Dir, TreesDir)
+	if err := os.Mkdir(trees, 0o755); err != nil {
+		return r, err
+	}
+	if c.copy, err = mirror.Fetch(streams[Files], trees, -1, -1); err != nil {
+		return r, err
+	}
+	c.copy.SharedDisk = true
+	close(c.furnished)
+	warden, errWarden := listener.AcceptUnix()
+	guest, errGuest := listener.AcceptUnix()
+	if err := cmp.Or(errWarden, errGuest); err != nil {
+		return r, err
+	}
+	go wire.Splice(guest, streams[Wire])
+	if err = wire.Send(warden, walls); err == nil {
+		r, err = wire.Receive[Report](warden, LargestReport)
+	}
+	if err != nil {
+		return r, fmt.Errorf("the room's container has ended at its start: %w", err)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.warden = warden; c.ended {
+		warden.Close()
+	}
+	return r, nil
+}

@@ -1,0 +1,118 @@
+package kubernetes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/netip"
+	"time"
+
+	"github.com/agent-room/room/internal/boundary/kubernetes/pod"
+)
+
+// How long a policy may take to come into force, and how many tries in a row have to fail.
+const (
+	policyPatience = 10 * time.Second
+	blockedTries   = 3
+)
+
+const otherWay = "give a --namespace whose pods may have the seccomp profile Unconfined, or a --runtime such as gVisor"
+
+func (p *remote) selector() selector { return selector{Labels: map[string]string{podLabel: p.name()}} }
+
+// addPolicy makes one that goes with the pod.
+func (p *remote) addPolicy(ctx context.Context, name string, spec policySpec) error {
+	_, err := post(ctx, p.kubectl, "apis/networking.k8s.io/v1", "networkpolicies", policyObject{
+		typeOf{"networking.k8s.io/v1", "NetworkPolicy"},
+		metadata{Name: name, Labels: p.Metadata.Labels, Owners: []owner{{p.typeOf, p.name(), p.Metadata.UID}}}, spec,
+	})
+	if err != nil {
+		return p.kubectl.explain("make a NetworkPolicy", err)
+	}
+	return nil
+}
+
+// denyAll cuts the room's pod off, and shows that. The pod first reaches a canary by an exception, and then must not without it.
+func (r *room) denyAll(ctx context.Context) error {
+	policies, err := get[list[policyObject]](ctx, r.kubectl, "networkpolicies")
+	if err != nil {
+		return r.kubectl.explain("read the NetworkPolicies", err)
+	}
+	for _, other := range policies.Items { // which add up, and may allow all but the canary
+		if other.Spec.Pods.selects(r.pod.Metadata.Labels) && len(other.Spec.Egress)+len(other.Spec.Ingress) > 0 {
+			return fmt.Errorf("the NetworkPolicy %.200s would let its traffic through; have that leave out pods labelled app.kubernetes.io/managed-by=room, or %s", other.Metadata.Name, otherWay)
+		}
+	}
+	if err := r.pod.addPolicy(ctx, r.pod.name(), policySpec{Pods: r.pod.selector(), Types: []string{"Ingress", "Egress"}}); err != nil {
+		return err
+	}
+	canary, err := r.kubectl.create(ctx, r.Spec, carrierPod(r.Spec, "room-canary", 2*startPatience))
+	if err != nil {
+		return err
+	}
+	defer func() { _ = canary.remove() }() // or it ends by itself
+	exception := canary.name() + "-exception"
+	if err := canary.addPolicy(ctx, canary.name(), policySpec{Pods: canary.selector(), Types: []string{"Ingress"}, Ingress: []rule{{From: []peer{{r.pod.selector()}}}}}); err != nil {
+		return err
+	}
+	if err := canary.addPolicy(ctx, exception, policySpec{Pods: r.pod.selector(), Types: []string{"Egress"}, Egress: []rule{{To: []peer{{canary.selector()}}}}}); err != nil {
+		return err
+	}
+	addrs, err := canary.echo(ctx)
+	if err != nil {
+		return err
+	}
+	if err := r.pod.awaitReach(ctx, addrs, 2*len(addrs), 1, "a canary pod is out of its reach even when allowed, so no NetworkPolicy can be shown to work"); err != nil {
+		return err
+	}
+	if err := r.kubectl.remove("networkpolicies", exception); err != nil {
+		return r.kubectl.explain("remove a NetworkPolicy", err)
+	}
+	if err := r.pod.awaitReach(ctx, addrs, 0, blockedTries, "this cluster does not enforce NetworkPolicy: it reached a canary pod through one that denies all"); err != nil {
+		return err
+	}
+	if _, err := canary.ask(ctx, pod.Request{}); err != nil { // the silence may have been the canary's own
+		return fmt.Errorf("its canary was lost: %w", err)
+	}
+	return nil
+}
+
+// echo starts a canary, and gives its addresses as the cluster has them.
+func (p *remote) echo(ctx context.Context) (addrs []netip.Addr, err error) {
+	if err := p.connect(ctx); err != nil {
+		return nil, err
+	}
+	if r, err := p.ask(ctx, pod.Request{Echo: true}); err != nil {
+		return nil, err
+	} else if r.Failure != "" {
+		return nil, fmt.Errorf("its canary cannot listen: %s; %s", r.Failure, otherWay)
+	}
+	for began := time.Now(); len(addrs) == 0; time.Sleep(100 * time.Millisecond) {
+		now, err := get[podObject](ctx, p.kubectl, "pods", p.name())
+		if err != nil {
+			return nil, p.kubectl.explain("look at the canary pod", err)
+		} else if time.Since(began) > time.Minute {
+			return nil, errors.New("its canary has no address; " + otherWay)
+		}
+		for _, ip := range now.Status.IPs {
+			if addr, err := netip.ParseAddr(ip.IP); err == nil {
+				addrs = append(addrs, addr)
+			}
+		}
+	}
+	return addrs, nil
+}
+
+func (p *remote) awaitReach(ctx context.Context, addrs []netip.Addr, want, times int, otherwise string) error {
+	for began, inARow := time.Now(), 0; inARow < times; time.Sleep(50 * time.Millisecond) {
+		r, err := p.ask(ctx, pod.Request{Reach: addrs})
+		if inARow++; err != nil {
+			return err
+		} else if r.Reached != want && time.Since(began) > policyPatience {
+			return errors.New(otherwise + "; " + otherWay)
+		} else if r.Reached != want {
+			inARow = 0
+		}
+	}
+	return nil
+}

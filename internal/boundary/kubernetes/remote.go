@@ -1,0 +1,276 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/kubernetes/link"
+	"github.com/agent-room/room/internal/boundary/kubernetes/pod"
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// A connection that has been silent for this long is made anew.
+const deadAfter = 15 * time.Second
+
+// A remote is a pod, and the link to its carrier.
+type remote struct {
+	podObject
+	kubectl kubectl
+	spec    boundary.Spec
+	session pod.Session
+	link    *link.Link
+	streams [pod.Streams]*wire.Stream
+	asking  sync.Mutex
+
+	lost context.Context // its cause is why the link has ended
+	lose context.CancelCauseFunc
+}
+
+func newRemote(k kubectl, spec boundary.Spec, object podObject) *remote {
+	p := &remote{podObject: object, kubectl: k, spec: spec, link: link.New()}
+	rand.Read(p.session[:])
+	p.lost, p.lose = context.WithCancelCause(context.Background())
+	context.AfterFunc(p.lost, func() { p.link.Close() })
+	return p
+}
+
+var errNotAdmitted = errors.New("the cluster does not admit it")
+
+func (k kubectl) create(ctx context.Context, spec boundary.Spec, asked podObject) (*remote, error) {
+	made, err := post(ctx, k, "api/v1", "pods", asked)
+	switch {
+	case err != nil && ctx.Err() != nil: // it may have been made
+		return nil, errors.Join(err, k.remove("pods", asked.Metadata.Name))
+	case is(err, "PodSecurity", "denied", "eccomp"):
+		return nil, k.explain("make a pod", fmt.Errorf("%w: %w", errNotAdmitted, err))
+	case err != nil:
+		return nil, k.explain("make a pod", err)
+	}
+	if added := tampering(asked, made); added != "" {
+		_ = k.remove("pods", made.Metadata.Name) // or its carrier gives up
+		return nil, fmt.Errorf("the cluster has given the room's pod %s, so nothing was run; give a --namespace in which nothing is added to pods", added)
+	}
+	return newRemote(k, spec, made), nil
+}
+
+func (p *remote) name() string { return p.Metadata.Name }
+
+func (p *remote) warn(format string, args ...any) {
+	if warn := p.spec.Machine.Warn; warn != nil {
+		warn(fmt.Sprintf(format, args...))
+	}
+}
+
+func (p *remote) execArgs(command ...string) []string {
+	return append([]string{"exec", "--stdin", "--container=" + carrierContainer, p.name(), "--"}, command...)
+}
+
+// An execution is the standard streams of a kubectl exec.
+type execution struct {
+	*net.UnixConn
+	child *launch.Child
+}
+
+func (e execution) Close() error {
+	_ = e.child.Kill() // it may have ended
+	return e.UnixConn.Close()
+}
+
+func (e execution) failure() error {
+	e.UnixConn.Close()
+	select {
+	case <-e.child.Ended:
+	case <-time.After(time.Second):
+		e.Close()
+	}
+	return complaintIn(e.child.Complaint())
+}
+
+func (p *remote) exec(command ...string) (execution, error) {
+	ours, theirs, err := launch.SocketPair()
+	if err != nil {
+		return execution{}, err
+	}
+	defer theirs.Close()
+	cmd := p.kubectl.command(p.lost, p.execArgs(command...)...)
+	cmd.Stdin, cmd.Stdout, cmd.SysProcAttr.Pdeathsig = theirs, theirs, syscall.SIGKILL
+	child, err := launch.Start(cmd)
+	if err != nil {
+		return execution{}, errors.Join(err, ours.Close())
+	}
+	return execution{ours, child}, nil
+}
+
+// The script says when it runs, and when it has the program. Nothing more is sent until then, since head may read too much.
+const receive = `echo; head -c "$0" > "$1.part" && chmod 555 "$1.part" && mv "$1.part" "$1" && echo && exec "$@"`
+
+// upload reports whether the container was there to run the script.
+func (p *remote) upload() (e execution, reached bool, err error) {
+	program, err := os.Open("/proc/self/exe")
+	if err != nil {
+		return e, true, err
+	}
+	defer program.Close()
+	size, _ := program.Seek(0, io.SeekEnd)
+	if e, err = p.exec("sh", "-c", receive, fmt.Sprint(size), pod.Program, pod.Name, string(pod.Relay)); err != nil {
+		return e, true, err
+	}
+	said := func() bool {
+		var line [1]byte
+		_, _ = e.Read(line[:])
+		return line[0] == '\n'
+	}
+	_ = e.SetDeadline(time.Now().Add(startPatience))
+	if !said() {
+		return e, false, e.failure()
+	}
+	if _, _ = io.Copy(e, io.NewSectionReader(program, 0, size)); !said() {
+		return e, true, fmt.Errorf("room could not be copied into the pod (%w); %s", e.failure(), needsShell)
+	}
+	return e, true, e.SetDeadline(time.Time{})
+}
+
+// connect waits for a new pod's carrier, and gives it this program.
+func (p *remote) connect(ctx context.Context) error {
+	defer context.AfterFunc(ctx, func() { p.lose(context.Cause(ctx)) })()
+	for w := (wait{remote: p, began: time.Now()}); ; {
+		e, reached, err := p.upload()
+		switch {
+		case err == nil:
+			return p.open(e)
+		case reached:
+			return err
+		case is(err, "cannot create", "cannot get"):
+			return p.kubectl.explain("run a command in a pod", err)
+		}
+		if err := w.next(ctx, err); err != nil {
+			return err
+		}
+	}
+}
+
+func (p *remote) relay() (execution, error) { return p.exec(pod.Program, pod.Name, string(pod.Relay)) }
+
+// open starts a session over a first connection.
+func (p *remote) open(first execution) error {
+	greeted, ended := make(chan struct{}), make(chan error, 1)
+	go func() {
+		err := p.carry(first, func() { close(greeted) })
+		select {
+		case <-greeted:
+			p.lose(p.resume(err))
+		default:
+			ended <- err
+		}
+	}()
+	select {
+	case <-greeted:
+	case err := <-ended:
+		return p.kubectl.explain("reach the pod "+p.name(), err)
+	}
+	session, err := wire.Host(p.link)
+	for i := 0; i < pod.Streams && err == nil; i++ {
+		p.streams[i], err = session.Open()
+	}
+	go func() { // a carrier opens none
+		for stream, err := session.Accept(); err == nil; stream, err = session.Accept() {
+			_ = stream.Reset()
+		}
+		p.lose(errBroken)
+	}()
+	return err
+}
+
+var errBroken = errors.New("the pod has sent something that no guest of room's would, so it was ended; its files are kept as of their last sync")
+
+// carry returns when the connection has ended or gone silent.
+func (p *remote) carry(e execution, greeted func()) error {
+	done := make(chan struct{})
+	defer close(done)
+	go func() {
+		for beats := time.Duration(0); ; beats += link.Beat {
+			select {
+			case <-done:
+				return
+			case <-time.After(link.Beat):
+			}
+			if min(beats, p.link.Silence()) >= deadAfter {
+				e.Close()
+			}
+		}
+	}()
+	_, _ = e.Write(p.session[:]) // the next step fails too
+	if err := p.link.Carry(struct {
+		io.ReadWriter
+		io.Closer
+	}{e, e.UnixConn}, greeted); errors.Is(err, link.ErrBroken) {
+		e.Close()
+		return errBroken
+	}
+	return e.failure()
+}
+
+var errUnreachable = errors.New("the pod cannot be reached")
+
+// resume makes connection after connection, and gives the reason for which it has stopped.
+func (p *remote) resume(last error) error {
+	const first, longest = 100 * time.Millisecond, 10 * time.Second
+	for pause, warned := time.Duration(0), false; p.lost.Err() == nil && !errors.Is(last, errBroken); {
+		if pause > 0 {
+			if err := p.ended(p.lost); err != nil {
+				return err
+			} else if p.link.Silence() > pod.Patience {
+				return fmt.Errorf("%w (%w)", errUnreachable, last)
+			}
+			if !warned && p.link.Silence() > 3*link.Beat {
+				warned = true
+				p.warn("the connection to the pod is lost (%v); its command goes on, and room tries again for %s", last, text.Duration(pod.Patience))
+			}
+		}
+		time.Sleep(pause)
+		pause = min(max(first, 2*pause), longest)
+		e, err := p.relay()
+		if last = err; err == nil {
+			last = p.carry(e, func() {
+				if warned {
+					p.warn("the connection to the pod is back")
+				}
+				pause, warned = 0, false
+			})
+			time.Sleep(first)
+		}
+	}
+	return cmp.Or(context.Cause(p.lost), last)
+}
+
+// ask gives up on the link if the context ends first.
+func (p *remote) ask(ctx context.Context, q pod.Request) (r pod.Report, err error) {
+	defer context.AfterFunc(ctx, func() { p.lose(context.Cause(ctx)) })()
+	p.asking.Lock()
+	defer p.asking.Unlock()
+	if err = wire.Send(p.streams[pod.Control], q); err == nil {
+		r, err = wire.Receive[pod.Report](p.streams[pod.Control], pod.LargestReport)
+	}
+	if err != nil {
+		p.lose(errBroken) // unless it has a cause
+		return r, context.Cause(p.lost)
+	}
+	r.Failure = fmt.Sprintf("%.1000s", text.Line(r.Failure))
+	return r, nil
+}
+
+func (p *remote) remove() error {
+	p.lose(net.ErrClosed)
+	return p.kubectl.remove("pods", p.name())
+}

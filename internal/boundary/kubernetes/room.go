@@ -1,0 +1,227 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync/atomic"
+	"time"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/kubernetes/pod"
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/boundary/porter"
+	"github.com/agent-room/room/internal/text"
+)
+
+const (
+	syncEvery     = 2 * time.Second
+	longestAnswer = 30 * time.Minute
+)
+
+// A room is a pod and its porter.
+type room struct {
+	boundary.Spec
+	kubectl kubectl
+	errand  porter.Errand
+	porter  *porter.Porter
+	pod     *remote
+	keeper  io.WriteCloser
+
+	copied time.Time // the pod has every change that the host made before
+	began    time.Time // the same, if commands may have run
+	finished atomic.Bool
+	outcome  error // of finish
+	isBack   bool  // the pod has no work that the host lacks
+}
+
+func (r *room) startPorter() (err error) {
+	if err := cmp.Or(os.RemoveAll(r.Dir), os.MkdirAll(r.Dir, 0o700)); err != nil {
+		return err
+	}
+	defer os.RemoveAll(r.Dir)
+	r.porter, err = porter.Start(r.Spec, r.errand)
+	return err
+}
+
+// connectPorter ends the link if the porter fails, since no work could then come back.
+func (r *room) connectPorter() error {
+	ours, theirs, err := launch.SocketPair()
+	if err != nil {
+		return err
+	}
+	defer theirs.Close()
+	channel, err := net.FileConn(theirs)
+	if err != nil {
+		return errors.Join(err, ours.Close())
+	}
+	r.porter.Connect(channel.(*net.UnixConn))
+	p := r.pod
+	context.AfterFunc(p.lost, func() { ours.Close() })
+	go func() { _, _ = io.Copy(ours, p.streams[pod.Files]) }()
+	go func() {
+		_, _ = io.Copy(p.streams[pod.Files], ours)
+		p.lose(cmp.Or(r.porter.Failure(), errors.New("the process that brings the pod's files back has ended; they are kept as of their last sync, so run it again")))
+	}()
+	return nil
+}
+
+// furnish sends the files, and waits for the room's container.
+func (r *room) furnish(ctx context.Context, walls pod.Walls) (pod.Report, error) {
+	r.copied = time.Now().Add(-20 * time.Millisecond) // files get their times from a coarse clock
+	if err := r.connectPorter(); err != nil {
+		return pod.Report{}, err
+	}
+	watching, stop := context.WithCancel(ctx)
+	defer stop()
+	go func() {
+		w, err := wait{remote: r.pod, began: time.Now(), copying: true}, error(nil)
+		for err == nil {
+			err = w.next(watching, nil)
+		}
+		if watching.Err() == nil {
+			r.pod.lose(err)
+		}
+	}()
+	arrival, err := r.pod.ask(ctx, pod.Request{Furnish: &walls})
+	if err == nil && arrival.Failure != "" {
+		err = fmt.Errorf("the pod could not be made a room: %s; check the node's disk, and each --mount", arrival.Failure)
+	}
+	return arrival, err
+}
+
+// begin comes before any command. From now on the pod may have the only copy of some work.
+func (r *room) begin() (err error) {
+	if r.began = r.copied; r.save() != nil {
+		return fmt.Errorf("cannot record the pod in %s; free some space there", r.Pod.Records)
+	}
+	// The carrier cannot tell a killed room from a lost connection, so this tells it.
+	keeper := r.kubectl.command(context.Background(), r.pod.execArgs(pod.Program, pod.Name, string(pod.End))...)
+	keeper.Path, keeper.Args = "/bin/sh", append([]string{"room:keeper", "-c", `read x || exec "$@"`, "sh"}, keeper.Args...)
+	if r.keeper, err = keeper.StdinPipe(); err == nil {
+		err = keeper.Start()
+	}
+	if err == nil {
+		go func() { _ = keeper.Wait() }()
+		go r.keepInSync()
+	}
+	return err
+}
+
+func (r *room) request(last bool) (pod.Report, error) {
+	ctx, cancel := context.WithTimeoutCause(context.Background(), pod.Patience+longestAnswer, errors.New("the pod has taken too long over its files; they are kept as of their last sync"))
+	defer cancel()
+	report, err := r.pod.ask(ctx, pod.Request{Sync: &pod.SyncRequest{Last: last}})
+	if err == nil && report.Failure != "" {
+		err = fmt.Errorf("the pod's last changes have not come back: %s", report.Failure)
+	}
+	return report, err
+}
+
+// keepInSync spends at most a tenth of the time on that.
+func (r *room) keepInSync() {
+	const mostWarnings = 5 // the guest chooses the words
+	warned := map[string]bool{}
+	for pause := syncEvery; ; {
+		if time.Sleep(pause); r.finished.Load() || r.pod.lost.Err() != nil {
+			return
+		}
+		began := time.Now()
+		if report, err := r.request(false); report.Failure != "" && !warned[report.Failure] && len(warned) < mostWarnings {
+			warned[report.Failure] = true
+			r.pod.warn("%v", err)
+		}
+		pause = min(max(syncEvery, 10*time.Since(began)), 15*syncEvery)
+	}
+}
+
+// attempt syncs. It does not wait for a link that is down, or past the context's end.
+func (r *room) attempt(ctx context.Context, last bool) (report pod.Report, err error) {
+	type answer struct {
+		pod.Report
+		error
+	}
+	done := make(chan answer, 1)
+	go func() {
+		report, err := r.request(last)
+		done <- answer{report, err}
+	}()
+	for beats := time.Tick(time.Second); ; {
+		select {
+		case a := <-done:
+			return a.Report, a.error
+		case <-ctx.Done():
+			return report, fmt.Errorf("the pod's last changes have not come back: %w", context.Cause(ctx))
+		case <-beats:
+			if r.pod.link.Silence() > 2*deadAfter {
+				return report, errUnreachable
+			}
+		}
+	}
+}
+
+func (r *room) sync(ctx context.Context) error {
+	if r.finished.Load() {
+		return boundary.ErrFinished
+	}
+	_, err := r.attempt(ctx, false)
+	return err
+}
+
+func (r *room) finish(ctx context.Context) error {
+	r.finished.Store(true)
+	report, err := r.attempt(ctx, true)
+	if r.isBack = err == nil || errors.Is(err, errGone) || errors.Is(err, errBroken); !r.isBack {
+		err = fmt.Errorf("%w; the pod %s keeps its files until its deadline, and this room's next command fetches them", err, r.pod.name())
+	}
+	r.pod.lose(net.ErrClosed)
+	r.outcome = cmp.Or(err, launch.Failure(fmt.Sprintf("%.500s", text.Block(report.Complaint))))
+	return err
+}
+
+func (r *room) remarks() []string { return r.porter.Remarks() }
+
+// memoryKills can see only the end of the whole container, which is how most nodes enforce the limit.
+func (r *room) memoryKills() int {
+	now, _ := get[podObject](context.Background(), r.kubectl, "pods", r.pod.name()) // then none is known
+	for _, c := range now.Status.Containers {
+		if c.State.Terminated != nil && c.State.Terminated.Reason == "OOMKilled" {
+			return 1
+		}
+	}
+	return 0
+}
+
+// drop removes the pod. If that fails, its record stays for a later command.
+func (r *room) drop() {
+	if r.pod.remove() == nil {
+		os.Remove(r.recordFile())
+	}
+	r.pod = nil
+}
+
+func (r *room) stop() error {
+	if r.keeper != nil {
+		if r.isBack {
+			_, _ = r.keeper.Write([]byte("\n"))
+		}
+		r.keeper.Close()
+	}
+	if r.pod != nil && (r.isBack || r.keeper == nil) {
+		if !r.began.IsZero() {
+			r.began = time.Time{}
+			_ = r.save() // or a later command fetches what it has again
+		}
+		r.drop()
+	} else if r.pod != nil {
+		r.pod.lose(net.ErrClosed)
+	}
+	if r.porter != nil {
+		r.porter.Stop()
+	}
+	return r.outcome
+}

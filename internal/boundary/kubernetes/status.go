@@ -1,0 +1,130 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agent-room/room/internal/text"
+)
+
+// How long a pod may take to start, and how long with no sign that the cluster is doing something about an obstacle.
+const (
+	startPatience    = 10 * time.Minute
+	obstaclePatience = 10 * time.Second
+)
+
+const needsShell = "its image needs sh, sleep, head, chmod and mv, so give --carrier-image one that has them, such as busybox"
+
+func (c cause) String() string {
+	return fmt.Sprintf("%.500s", text.Line(strings.ReplaceAll(strings.Join(strings.Fields(cmp.Or(c.Message, c.Reason)), " "), "; ", ", ")))
+}
+
+var errGone = errors.New("the room's pod has ended")
+
+// ended says why a pod's carrier no longer runs. It gives nil if it does, or if that is not known.
+func (p *remote) ended(ctx context.Context) error {
+	now, err := get[podObject](ctx, p.kubectl, "pods", p.name())
+	why, over := now.Status.cause, now.Status.Phase == "Failed" || now.Status.Phase == "Succeeded"
+	for _, c := range now.Status.Containers {
+		if c.Name == carrierContainer && c.State.Terminated != nil {
+			why, over = cmp.Or(why, *c.State.Terminated), true
+		}
+	}
+	if is(err, notFound) || now.Metadata.Deleted != "" {
+		why, over = cause{Reason: "it was deleted"}, true
+	}
+	if !over {
+		return nil
+	}
+	return fmt.Errorf("%w (%v); its files are kept as of their last sync, so run it again", errGone, why)
+}
+
+// A wait is for a container to start.
+type wait struct {
+	*remote
+	began, blocked time.Time
+	told           cause
+	copying bool // the room's files, which may take any time
+}
+
+// next pauses, and gives the reason why the container will not start, if there is one by now.
+func (w *wait) next(ctx context.Context, last error) error {
+	const usual = 3 * time.Second
+	waited := time.Since(w.began)
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(min(30*time.Millisecond+waited/8, 2*time.Second)):
+	}
+	if waited < usual {
+		return nil
+	} else if waited > startPatience && !w.copying {
+		return fmt.Errorf("the pod has not started in %s (%w); see what holds it up with kubectl get events", text.Duration(startPatience), last)
+	}
+	now, err := get[podObject](ctx, w.kubectl, "pods", w.name())
+	if err != nil && w.copying { // the link tells of that
+		return nil
+	} else if err != nil {
+		return w.kubectl.explain("look at the pod", err)
+	} else if err := now.Status.failure(); err != nil {
+		return err
+	}
+	events, _ := get[list[event]](ctx, w.kubectl, "events", "--field-selector=involvedObject.uid="+w.Metadata.UID) // they only explain
+	progress, err := now.Status.obstacle(events.Items)
+	if progress != w.told && progress != (cause{}) && w.spec.Progress != nil {
+		w.told = progress
+		fmt.Fprintf(w.spec.Progress, "room: %v\n", progress)
+	}
+	if err == nil || w.blocked.IsZero() {
+		w.blocked = time.Now()
+	} else if time.Since(w.blocked) > obstaclePatience {
+		return err
+	}
+	return nil
+}
+
+// failure is one that no waiting mends.
+func (s podStatus) failure() error {
+	for _, c := range s.Containers {
+		switch waiting := c.State.Waiting; {
+		case slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}, waiting.Reason):
+			return fmt.Errorf("the cluster cannot pull the image (%v); check its name, and that the namespace's default service account may pull it", waiting)
+		case c.Name == carrierContainer && c.State.Terminated != nil:
+			return fmt.Errorf("the pod's first container has ended (%v); %s", c.State.Terminated, needsShell)
+		case c.State.Terminated != nil && c.State.Terminated.Reason != "Completed", strings.HasSuffix(waiting.Reason, "Error"):
+			return fmt.Errorf("the container %.80s cannot start (%v); check the image, and each --mount", c.Name, cmp.Or(c.State.Terminated, &waiting))
+		}
+	}
+	if s.Phase == "Failed" {
+		return fmt.Errorf("the node has not run the pod (%v); try again, or give another --namespace or --runtime", s.cause)
+	}
+	return nil
+}
+
+// obstacle is what holds a pod up, unless the cluster is at work on it.
+func (s podStatus) obstacle(events []event) (progress cause, err error) {
+	growing := false
+	for _, e := range events {
+		switch e.Reason {
+		case "TriggeredScaleUp", "Nominated":
+			progress, growing = e.cause, true
+		case "Pulling":
+			progress, err = e.cause, nil
+		case "FailedCreatePodSandBox", "FailedMount":
+			err = fmt.Errorf("the node cannot start the pod (%v); check --runtime, or ask whoever runs the cluster", e.cause)
+		case "Created", "Started", "Pulled":
+			err = nil
+		}
+	}
+	for _, c := range s.Conditions {
+		if c.Type == "PodScheduled" && c.Reason == "Unschedulable" && !growing {
+			err = fmt.Errorf("no node can take the pod (%v); ask for less with --memory and --cpus, or add a node", c.cause)
+		}
+	}
+	return progress, err
+}

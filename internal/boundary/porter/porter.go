@@ -1,0 +1,192 @@
+// Package porter is the process that copies a room's mounts to a guest that shares no folder with the host, and back.
+// Its cell has those mounts as a room on this kernel would, so the host's kernel enforces what is covered, overlaid and read-only.
+package porter
+
+import (
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/boundary/process"
+	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/vm/inside"
+	"github.com/agent-room/room/internal/mirror"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// Name is the name under which this program is the porter.
+const Name = "room:porter"
+
+// Over this descriptor, the porter gets its errand and then the files channel.
+const errandFD = wire.FD
+
+const spoolFD = errandFD + 1
+
+const progressLine = "\x00%d %d\n" // which no remark can look like
+
+// An Errand is what to carry.
+type Errand struct {
+	Trees   []mirror.Tree
+	Limits  mirror.Limits
+	Resumed bool // see mirror.Host
+}
+
+// DefaultDisk is what a guest's files may take, unless the user says.
+const DefaultDisk = 32 << 30
+
+// NewErrand has each mount that shows, parents first, with the mount points that it has in it.
+func NewErrand(mounts []boundary.Mount, disk int64) Errand {
+	const bytesPerFile, mostFiles = 4 << 10, 2 << 20
+	e := Errand{Limits: mirror.Limits{Bytes: disk, Files: int(min(disk/bytesPerFile, mostFiles))}}
+	for _, m := range tree.Visible(mounts) {
+		for i, parent := range slices.Backward(e.Trees) {
+			if rest, ok := strings.CutPrefix(m.Target, parent.Path+"/"); ok {
+				e.Trees[i].Covered = append(e.Trees[i].Covered, rest)
+				break
+			}
+		}
+		e.Trees = append(e.Trees, mirror.Tree{Path: m.Target, Writable: m.Writable})
+	}
+	return e
+}
+
+// Main runs the porter. Its standard output is remarks and progress, a line each.
+func Main() int {
+	err := fmt.Errorf("%s is a part of room that only room can start", Name)
+	if os.Getpid() == 1 {
+		err = carry()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, strings.ReplaceAll(err.Error(), "\n", "; "))
+		return wire.StatusFailed
+	}
+	return 0
+}
+
+func carry() error {
+	conn, err := net.FileConn(os.NewFile(errandFD, "errand"))
+	if err != nil {
+		return err
+	}
+	e, err := wire.Receive[Errand](conn, wire.FromHost)
+	if err != nil {
+		return err
+	}
+	channel, err := launch.ReceiveFile(conn.(*net.UnixConn))
+	if err != nil {
+		return nil //nolint:nilerr // the guest has not started
+	}
+	host := mirror.Host{Trees: e.Trees, Limits: e.Limits, Resumed: e.Resumed, Spool: os.NewFile(spoolFD, "spool"), Note: func(remark string) { fmt.Println(text.Line(remark)) }}
+	host.Progress = func(done, total int) { fmt.Printf(progressLine, done, total) }
+	return host.Serve(channel)
+}
+
+// A Porter is one that has been started.
+type Porter struct {
+	*launch.Child
+	errands *net.UnixConn
+	said    chan []string
+}
+
+// Start starts a porter over a Spec's mounts. Spec.Dir has to exist, and may be removed afterwards.
+func Start(spec boundary.Spec, e Errand) (*Porter, error) {
+	spool, err := os.Create(filepath.Join(spec.Dir, "spool"))
+	if err != nil {
+		return nil, err
+	}
+	defer spool.Close()
+	mounts := slices.Clone(spec.Mounts)
+	for i, m := range mounts {
+		if m.Work != "" { // the kernel takes none that a volatile overlay has had, and this may be a second porter
+			if mounts[i].Work, err = os.MkdirTemp(m.Work, ""); err != nil {
+				return nil, err
+			}
+		}
+	}
+	errands, theirs, err := launch.SocketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	remarks, output, err := os.Pipe()
+	if err != nil {
+		return nil, errors.Join(err, errands.Close())
+	}
+	defer output.Close()
+	p := &Porter{errands: errands, said: make(chan []string, 1)}
+	go func() {
+		defer remarks.Close()
+		p.said <- readRemarks(remarks, spec.Machine.Progress)
+		close(p.said)
+	}()
+	cell := process.Cell{Plan: tree.Plan{Mounts: mounts}, Path: boundary.Program, Args: []string{Name, Label(spec)}, Files: []*os.File{theirs, spool}, Stdout: output}
+	if p.Child, err = cell.Start(); err != nil {
+		return nil, errors.Join(err, errands.Close())
+	}
+	_ = wire.Send(errands, e) // if this fails it has ended, and says why
+	return p, nil
+}
+
+// Label is what ps shows of whose a process is.
+func Label(spec boundary.Spec) string { return filepath.Base(filepath.Dir(spec.Dir)) }
+
+// Connect gives the porter its channel, and closes that here.
+func (p *Porter) Connect(channel *net.UnixConn) {
+	defer channel.Close()
+	ours, errOurs := p.errands.SyscallConn()
+	theirs, errTheirs := channel.SyscallConn()
+	if cmp.Or(errOurs, errTheirs) == nil {
+		_ = ours.Control(func(to uintptr) {
+			_ = theirs.Control(func(fd uintptr) { _ = launch.SendFile(int(to), int(fd)) }) // if this fails it has ended, and says why
+		})
+	}
+}
+
+// Failure is for a porter that has ended.
+func (p *Porter) Failure() error { return launch.Failure(p.Complaint()) }
+
+// Stop comes after the channel's end, which the porter takes as the sign to clear what it had staged.
+func (p *Porter) Stop() {
+	p.errands.Close()
+	select {
+	case <-p.Ended:
+	case <-time.After(10 * time.Second):
+		_ = p.Kill()
+		<-p.Ended
+	}
+}
+
+// Remarks stops the porter, and gives what it has said of files that were not copied as they are.
+func (p *Porter) Remarks() []string {
+	p.Stop()
+	return <-p.said
+}
+
+func readRemarks(output io.Reader, progress func(what string, done, total int)) (remarks []string) {
+	const what, most = "copying files into the room", 32
+	if progress != nil {
+		progress(what, 0, 1)
+	}
+	for lines := bufio.NewScanner(output); lines.Scan() && len(remarks) < most; {
+		var done, total int
+		if _, err := fmt.Sscanf(lines.Text()+"\n", progressLine, &done, &total); err != nil {
+			remarks = append(remarks, lines.Text())
+		} else if progress != nil && total > 0 {
+			progress(what, done, total)
+		}
+	}
+	_, _ = io.Copy(io.Discard, output)
+	return remarks
+}

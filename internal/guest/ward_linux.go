@@ -1,0 +1,25 @@
+package guest
+
+import (
+	"fmt"
+	"os"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/wire"
+)
+
+// MainAsWard is Main under a PID 1 that has no other child, and that ends every process once this one has.
+func MainAsWard() int {
+	return report(wire.GuestName, os.Getppid() == 1 && unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil, serveRoom)
+}
+
+// underGuest reports whether this process is a child of the guest.
+func underGuest() bool {
+	if os.Getppid() == 1 {
+		return true
+	}
+	line, _ := os.ReadFile(fmt.Sprint("/proc/", os.Getppid(), "/cmdline"))
+	return strings.HasPrefix(string(line), wire.GuestName+"\x00")
+}

@@ -1,0 +1,53 @@
+package room
+
+import (
+	"context"
+	"fmt"
+	"path/filepath"
+
+	"github.com/agent-room/room/internal/boundary"
+)
+
+// Kubernetes is the boundary that makes a pod.
+const Kubernetes = "kubernetes"
+
+const podsDir = "pods"
+
+// OnCopies reports whether a boundary shares no folder with the host.
+func OnCopies(name string) bool { return IsMachine(name) || name == Kubernetes }
+
+// readPod comes after readLimits.
+func (p *plan) readPod(_ *Room, o Options) error {
+	for _, flag := range [][2]string{{"--namespace", o.Namespace}, {"--carrier-image", o.CarrierImage}} {
+		if flag[1] != "" && o.Boundary != Kubernetes {
+			return fmt.Errorf("the %s boundary has no %s; drop it, or use --boundary %s", o.Boundary, flag[0], Kubernetes)
+		}
+	}
+	if o.Boundary == Kubernetes && o.Image == fromDevcontainer && o.CarrierImage == "" {
+		return errors.New("a pod's first container has the cluster's network, so the project may not choose its image; add --carrier-image with one that you trust, such as busybox")
+	}
+	p.pod = boundary.Pod{Namespace: o.Namespace, CarrierImage: o.CarrierImage, Timeout: p.timeout}
+	return nil
+}
+
+// complete gives a Spec what only some boundaries take.
+func (p *plan) complete(r *Room, spec boundary.Spec) boundary.Spec {
+	spec.Machine, spec.Pod = p.machine, p.pod
+	spec.Pod.Records = filepath.Join(r.dir, podsDir)
+	return spec
+}
+
+// leftSpec is for what earlier runs have left behind.
+func (r *Room) leftSpec() boundary.Spec {
+	return (&plan{machine: boundary.Machine{Warn: r.Warn}}).complete(r, Walls{}.around(r, r.spec()))
+}
+
+// recoverPods fetches the work in any pod that a run has left. It comes before all that reads or changes the room's files.
+func (r *Room) recoverPods(ctx context.Context, l *lock) {
+	if r.triedPods || l.running() {
+		return
+	}
+	if r.triedPods, r.podsLeft = true, recoverPods(ctx, r.leftSpec()); r.podsLeft != nil && r.Warn != nil {
+		r.Warn(r.podsLeft.Error())
+	}
+}
