@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"time"
 )
 
 // A Boundary starts guests.
@@ -41,7 +42,7 @@ type Spec struct {
 	Progress   io.Writer // if set, it is shown how a pull is going
 
 	Machine Machine
-	Pod Pod
+	Pod     Pod
 	InPlace InPlace
 }
 

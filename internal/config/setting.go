@@ -37,8 +37,8 @@ const (
 	Runtime         Key = "runtime"
 	VMM             Key = "vmm"
 	Disk            Key = "disk"
-	Namespace Key = "namespace"
-	CarrierImage Key = "carrier_image"
+	Namespace       Key = "namespace"
+	CarrierImage    Key = "carrier_image"
 	CopyIgnored     Key = "copy_ignored"
 	ConnectTo       Key = "connect_to"
 	PrivateNetworks Key = "private_networks"
@@ -71,8 +71,8 @@ type document struct {
 	Runtime         string                 `toml:"runtime"`
 	VMM             string                 `toml:"vmm"`
 	Disk            number                 `toml:"disk"`
-	Namespace string `toml:"namespace"`
-	CarrierImage string `toml:"carrier_image"`
+	Namespace       string                 `toml:"namespace"`
+	CarrierImage    string                 `toml:"carrier_image"`
 	ConnectTo       []string               `toml:"connect_to"`
 	PrivateNetworks []string               `toml:"private_networks"`
 	Secrets         map[string]secretTable `toml:"secrets"`

@@ -81,7 +81,7 @@ func TestPromise1MountsAreReadOnlyUnlessAsked(t *testing.T) {
 		}
 		s.with("--mount", data).wall("write", file)
 		s.with("--mount", file).wall("write", file)
-		if !s.isMachine() { // which would be sent all of the lab, and as one copy
+		if !s.onCopies() { // which would be sent all of the lab, and as one copy
 			s.with("--mount", lab.Dir()).wall("writable", lab.SmallDisk()) // a mount below the mount
 		}
 
@@ -100,7 +100,7 @@ func TestPromise1GitObjectsAreOnlyBorrowed(t *testing.T) {
 		s.Must("chmod", "u+w", ".git/objects/"+object)
 		s.Must("./probe", "writable", ".git/objects/"+object)
 		borrowed := "$(cat .git/objects/info/alternates)/" + object
-		if s.isMachine() { // which gets them packed
+		if s.onCopies() { // which gets them packed
 			borrowed = "$(cat .git/objects/info/alternates)/pack/*.pack"
 		}
 		if got := s.shell("test -f " + borrowed + "; ./probe writable " + borrowed + " || :"); !strings.HasPrefix(got, "blocked") {

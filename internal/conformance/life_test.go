@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -113,7 +114,7 @@ func TestAJoinedCommandSharesTheRoomAndItsWalls(t *testing.T) {
 
 func TestARoomOutlastsItsFirstCommandForThoseThatJoined(t *testing.T) {
 	each(t, func(s subject) {
-		first := s.Screen(s.Command("sh", "-c", `"$@"; echo status $?`, "sh", "room", "run", s.flags[0], s.flags[1], s.flags[2], "sh", "-c", "sleep 606 & echo up; read x; exit 3"))
+		first := s.Screen(s.Command(slices.Concat([]string{"sh", "-c", `"$@"; echo status $?`, "sh", "room", "run"}, s.flags, []string{"sh", "-c", "sleep 606 & echo up; read x; exit 3"})...))
 		first.Expect(`\bup\r`)
 		second := s.Screen(s.Command(s.inRoom("sh", "-c", "echo in; read x; pgrep -cxf 'sleep 606'; echo late > late")...))
 		second.Expect("in")

@@ -17,7 +17,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	lab.Main(m, lab.Build("./cmd/room", "./internal/conformance/probe"), lab.MachineImage)
+	lab.Main(m, lab.Build("./cmd/room", "./internal/conformance/probe", "./internal/lab/cluster"), lab.MachineImage)
 }
 
 // A subject is one boundary under test, with a user of its own whose project holds the probe.
@@ -30,12 +30,22 @@ type subject struct {
 
 func newSubject(t *testing.T, boundary string) subject {
 	t.Helper()
-	lab.NeedBoundary(t, boundary)
-	s := subject{t, lab.NewUser(t), []string{"--boundary", boundary}, boundary}
+	s := subject{t, lab.NewUser(t), nil, boundary}
+	s.flags = s.flagsFor(boundary)
 	if err := os.Link(filepath.Join(lab.Dir(), "bin/probe"), filepath.Join(s.Project, "probe")); err != nil {
 		t.Fatal(err)
 	}
 	return s
+}
+
+// flagsFor makes a boundary ready for this user.
+func (s subject) flagsFor(boundary string) []string {
+	s.Helper()
+	if lab.NeedBoundary(s, boundary); boundary == room.Kubernetes {
+		s.UseCluster(lab.Cluster(s), "user")
+		return []string{"--boundary", boundary, "--image", lab.PodImage}
+	}
+	return []string{"--boundary", boundary}
 }
 
 // each runs a test on every boundary: with nesting on and off on the default one, and as it is by default on the others.
@@ -72,7 +82,7 @@ func where(t *testing.T, chosen func(boundary string, nested bool) bool, test fu
 var every = flag.Bool("every", false, "try every case of a test on the boundaries that are slow to start too")
 
 // inBrief reports whether a start takes a second or more, so that a test leaves out cases in which boundaries do not differ.
-func (s subject) inBrief() bool { return s.isMachine() && !*every }
+func (s subject) inBrief() bool { return s.onCopies() && !*every }
 
 // few gives all of a test's cases, or in brief the first n.
 func few[T any](s subject, n int, cases ...T) []T {
@@ -132,6 +142,8 @@ func (s subject) kernelWall(probe ...string) {
 }
 
 func (s subject) isMachine() bool { return room.IsMachine(s.boundary) }
+
+func (s subject) onCopies() bool { return room.OnCopies(s.boundary) }
 
 func (s subject) wallVia(run func(*exec.Cmd) lab.Result, probe ...string) {
 	s.Helper()

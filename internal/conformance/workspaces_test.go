@@ -4,10 +4,10 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
-	"github.com/agent-room/room/internal/lab"
 	"github.com/agent-room/room/internal/room"
 )
 
@@ -35,9 +35,8 @@ func TestOneRoomRunsUnderEveryBoundaryInTurn(t *testing.T) {
 				if os.Geteuid() == 0 && name != "process" {
 					continue
 				}
-				lab.NeedBoundary(t, name)
-				got := s.Try("room", "run", "--boundary", name, "--workspace", workspace, "sh", "-ec",
-					`test ! -e sub/.env; echo $0 >> sub/file; git commit -qam $0; rm "node_modules/$(ls node_modules | head -1)"; ls node_modules | wc -l`, name)
+				got := s.Try(slices.Concat([]string{"room", "run"}, s.flagsFor(name), []string{"--workspace", workspace, "sh", "-ec",
+					`test ! -e sub/.env; echo $0 >> sub/file; git commit -qam $0; rm "node_modules/$(ls node_modules | head -1)"; ls node_modules | wc -l`, name})...)
 				want += name + "\n"
 				if left := 1001 - strings.Count(want, "\n"); got.Status != 0 || !strings.HasPrefix(got.Stdout, fmt.Sprintln(left)) || !strings.Contains(got.Stderr, name+" boundary") {
 					s.Fatalf("under %s: %+v", name, got)
@@ -59,7 +58,7 @@ func TestOneRoomRunsUnderEveryBoundaryInTurn(t *testing.T) {
 
 func TestPromise2ADirectRoomCannotMoveItsGuardsAside(t *testing.T) {
 	confined(t, func(s subject) {
-		if s.committed(); s.isMachine() {
+		if s.committed(); s.onCopies() {
 			s.refused(s.Try(s.with("--workspace", "direct").inRoom("true")...), "works on copies")
 			return
 		}

@@ -16,6 +16,8 @@ func NeedBoundary(t testing.TB, name string) {
 		t.Skip("the " + name + " boundary is tested as an ordinary user")
 	} else if name == "microvm" || name == "vm" {
 		NeedMachine(t)
+	} else if name == "kubernetes" {
+		Cluster(t)
 	}
 	for _, program := range boundaryPrograms[name] {
 		if _, err := exec.LookPath(program); err != nil {

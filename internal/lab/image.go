@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"os"
@@ -49,6 +50,22 @@ func (i Image) Annotated(annotations string) Image {
 	blobs := maps.Clone(i.blobs)
 	blobs["1"] = fmt.Appendf(nil, `{"annotations": %s, %s`, annotations, i.blobs["1"][1:])
 	return Image{blobs}
+}
+
+// WriteLayout writes it as an OCI layout in a tar file.
+func (i Image) WriteLayout(to io.Writer) {
+	w := tar.NewWriter(to)
+	put := func(name string, data []byte) {
+		must(0, w.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(data))}))
+		must(w.Write(data))
+	}
+	for _, blob := range i.blobs {
+		put(fmt.Sprintf("blobs/sha256/%x", sha256.Sum256(blob)), blob)
+	}
+	put("oci-layout", []byte(`{"imageLayoutVersion": "1.0.0"}`))
+	put("index.json", fmt.Appendf(nil, `{"schemaVersion": 2, "manifests": [{"mediaType": "application/vnd.oci.image.manifest.v1+json", "digest": "sha256:%x", "size": %d}]}`,
+		sha256.Sum256(i.blobs["1"]), len(i.blobs["1"])))
+	must(0, w.Close())
 }
 
 // ServeHTTP has the image under the tag 1.

@@ -16,6 +16,8 @@ import (
 const (
 	imagesVar  = "ROOM_IMAGES"
 	noImageVar = "ROOM_LAB_NO_IMAGE" // why there is none
+
+	archiveName = "default.tar" // in the store
 )
 
 // MachineImage gives the lab a store whose default image is a small one from room image build. That is made once, in
@@ -62,14 +64,17 @@ func cachedImages(dir string) (string, error) {
 	}
 	defer lock.Close()
 	_ = unix.Flock(int(lock.Fd()), unix.LOCK_EX)
-	if _, err := os.Stat(store + "/names/default"); err == nil {
+	if _, err := os.Stat(filepath.Join(store, archiveName)); err == nil {
 		return store, nil
 	}
 	earlier, _ := filepath.Glob(cache + "/*")
 	for _, old := range earlier {
 		remove(old)
 	}
-	build := exec.Command(dir+"/bin/room", command...)
+	if err := os.Mkdir(store, 0o755); err != nil {
+		return "", err
+	}
+	build := exec.Command(dir+"/bin/room", append(command, "--output", filepath.Join(store, archiveName))...)
 	build.Env = append(os.Environ(), imagesVar+"="+store, "HOME="+dir+"/home", "XDG_STATE_HOME=")
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("%s", bytes.TrimSpace(output))
@@ -84,7 +89,12 @@ func Images() string { return os.Getenv(imagesVar) }
 func NeedMachine(t testing.TB) {
 	t.Helper()
 	Need(t, "qemu-system-x86_64")
+	needImage(t)
+}
+
+func needImage(t testing.TB) {
+	t.Helper()
 	if Images() == "" {
-		Missing(t, "there is no image for a machine: "+os.Getenv(noImageVar))
+		Missing(t, "there is no image: "+os.Getenv(noImageVar))
 	}
 }

@@ -24,7 +24,7 @@ const (
 type Host struct {
 	Trees    []Tree
 	Limits   Limits
-	Resumed  bool // the guest has the trees from an earlier Host
+	Resumed  bool                  // the guest has the trees from an earlier Host
 	Spool    *os.File              // holds a sync's data until all of it is there
 	Note     func(string)          // is told of what is left out or kept twice, a few times at most
 	Progress func(done, total int) // if set, it is told how many files have been sent

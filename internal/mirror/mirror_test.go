@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"golang.org/x/sys/unix"
@@ -268,7 +269,9 @@ func TestAResumedHostTakesWhatTheFirstNeverGot(t *testing.T) {
 	r.write(r.files+"/a", "the host's")
 	ours, theirs := net.Pipe()
 	defer theirs.Close()
-	go func() { _ = (&Host{Trees: r.Trees, Limits: r.Limits, Resumed: true, Spool: r.Spool, Note: func(string) {}}).Serve(ours) }()
+	go func() {
+		_ = (&Host{Trees: r.Trees, Limits: r.Limits, Resumed: true, Spool: r.Spool, Note: func(string) {}}).Serve(ours)
+	}()
 	guest.Reconnect(theirs)
 	r.must(guest.Sync(true))
 	r.holds(map[string]string{"a": "the host's", "a" + beside: "the room's", "dir/b": "the room's"})

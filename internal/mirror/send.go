@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"maps"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -23,7 +24,7 @@ type survey struct {
 	seen    map[string]bool
 	unread  []string // folders that could not be listed, in which nothing counts as gone
 	note    func(string)
-	opened func(*os.File) // if set, it is called before a file is read
+	opened  func(*os.File) // if set, it is called before a file is read
 }
 
 type change struct {

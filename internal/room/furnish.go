@@ -62,8 +62,8 @@ func (r *Room) environment(p *plan) []string {
 	for name, value := range map[string]string{"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NO_PROXY": "localhost,127.0.0.1,::1,0.0.0.0," + hostname} {
 		env[name], env[strings.ToLower(name)] = value, value
 	}
-	env["ROOM_SOCKS"] = gate.Proxy.String() // ALL_PROXY would break the clients that cannot speak it
-	if uid, _ := p.ids(); uid == 0 && !p.isRoot() {   // tar takes root to be able to give files away
+	env["ROOM_SOCKS"] = gate.Proxy.String()         // ALL_PROXY would break the clients that cannot speak it
+	if uid, _ := p.ids(); uid == 0 && !p.isRoot() { // tar takes root to be able to give files away
 		env["TAR_OPTIONS"] = "--no-same-owner"
 	}
 	if p.walls.inPlace() {

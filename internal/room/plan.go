@@ -29,7 +29,7 @@ type Options struct {
 	Command                                            []string // none means a shell
 	Boundary                                           string   // none means the configuration's, or the stack's
 	Image, Engine, Runtime                             string
-	Namespace, CarrierImage string
+	Namespace, CarrierImage                            string
 	VMM, Disk                                          string
 	Desktop                                            bool
 	Pulling                                            io.Writer `json:"-"` // is shown how the pull of an image is going
@@ -68,7 +68,7 @@ type plan struct {
 	inPlacePlan
 	walls     Walls
 	machine   boundary.Machine
-	pod boundary.Pod
+	pod       boundary.Pod
 	imageEnv  map[string]string // once the boundary has started
 	boundary  boundary.Boundary
 	limits    boundary.Limits

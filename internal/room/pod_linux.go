@@ -6,7 +6,7 @@ import "github.com/agent-room/room/internal/boundary/kubernetes"
 
 var (
 	recoverPods  = kubernetes.Recover
-	podCluster = kubernetes.Identity
+	podCluster   = kubernetes.Identity
 	podIDs       = kubernetes.IDs
 	checkPodName = kubernetes.CheckName
 )

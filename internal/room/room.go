@@ -145,7 +145,7 @@ type Room struct {
 	ran    bool // this process has supervised a run of it
 
 	triedPods bool  // recoverPods has nothing more to do
-	podsLeft error // why it has failed
+	podsLeft  error // why it has failed
 }
 
 // Room names a room of the project.

@@ -24,8 +24,8 @@ type record struct {
 	Format    int
 	Cluster   cluster
 	Name      string
-	Began     time.Time        `json:",omitzero"` // if it may have work that the host lacks
-	Abandoned time.Time        `json:",omitzero"` // when that was first noticed, and so before the room's files were changed again
+	Began     time.Time `json:",omitzero"` // if it may have work that the host lacks
+	Abandoned time.Time `json:",omitzero"` // when that was first noticed, and so before the room's files were changed again
 	Expires   time.Time
 	Mounts    []boundary.Mount `json:",omitempty"` // the writable ones
 	Errand    porter.Errand

@@ -32,7 +32,7 @@ type room struct {
 	pod     *remote
 	keeper  io.WriteCloser
 
-	copied time.Time // the pod has every change that the host made before
+	copied   time.Time // the pod has every change that the host made before
 	began    time.Time // the same, if commands may have run
 	finished atomic.Bool
 	outcome  error // of finish

@@ -49,7 +49,7 @@ type wait struct {
 	*remote
 	began, blocked time.Time
 	told           cause
-	copying bool // the room's files, which may take any time
+	copying        bool // the room's files, which may take any time
 }
 
 // next pauses, and gives the reason why the container will not start, if there is one by now.
@@ -75,7 +75,7 @@ func (w *wait) next(ctx context.Context, last error) error {
 		return err
 	}
 	events, _ := get[list[event]](ctx, w.kubectl, "events", "--field-selector=involvedObject.uid="+w.Metadata.UID) // they only explain
-	progress, err := now.Status.obstacle(events.Items)
+	progress, err := now.Status.obstacle(events.Items, last)
 	if progress != w.told && progress != (cause{}) && w.spec.Progress != nil {
 		w.told = progress
 		fmt.Fprintf(w.spec.Progress, "room: %v\n", progress)
@@ -106,8 +106,8 @@ func (s podStatus) failure() error {
 	return nil
 }
 
-// obstacle is what holds a pod up, unless the cluster is at work on it.
-func (s podStatus) obstacle(events []event) (progress cause, err error) {
+// obstacle is what holds a pod up, unless the cluster is at work on it. If kubectl exec has been tried, last is its failure.
+func (s podStatus) obstacle(events []event, last error) (progress cause, err error) {
 	growing := false
 	for _, e := range events {
 		switch e.Reason {
@@ -117,8 +117,12 @@ func (s podStatus) obstacle(events []event) (progress cause, err error) {
 			progress, err = e.cause, nil
 		case "FailedCreatePodSandBox", "FailedMount":
 			err = fmt.Errorf("the node cannot start the pod (%v); check --runtime, or ask whoever runs the cluster", e.cause)
-		case "Created", "Started", "Pulled":
+		case "Created", "Pulled":
 			err = nil
+		case "Started":
+			if err = nil; last != nil {
+				err = fmt.Errorf("the pod runs, and cannot be reached (%w); check that kubectl exec works in this cluster", last)
+			}
 		}
 	}
 	for _, c := range s.Conditions {

@@ -1,11 +1,11 @@
 package launch
 
 import (
-"fmt"
-"syscall"
-"unsafe"
+	"fmt"
+	"syscall"
+	"unsafe"
 
-"golang.org/x/sys/unix"
+	"golang.org/x/sys/unix"
 )
 
 // ForgoPrivileges leaves this process its capabilities, and no way for what it executes to get any, even as uid 0.

@@ -1,12 +1,12 @@
 package porter
 
 import (
-"testing"
+	"testing"
 
-"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp"
 
-"github.com/agent-room/room/internal/boundary"
-"github.com/agent-room/room/internal/mirror"
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/mirror"
 )
 
 func TestEachMountIsATreeThatCoversThoseInIt(t *testing.T) {

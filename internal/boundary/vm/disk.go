@@ -12,6 +12,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
+	"github.com/agent-room/room/internal/boundary/porter"
 	"github.com/agent-room/room/internal/image"
 	"github.com/agent-room/room/internal/text"
 )

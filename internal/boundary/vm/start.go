@@ -14,6 +14,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/boundary/porter"
 	"github.com/agent-room/room/internal/boundary/process"
 	"github.com/agent-room/room/internal/boundary/tree"
 	"github.com/agent-room/room/internal/boundary/vm/inside"

@@ -57,10 +57,10 @@ const (
 
 // A Request is a message from the host. One field is set, and it gets one Report.
 type Request struct {
-	Try     *Walls           `json:",omitempty"` // them, with no room
-	Echo    bool             `json:",omitempty"` // be a canary, at CanaryPort
-	Reach   []netip.Addr     `json:",omitempty"` // a canary
-	Furnish *Walls           `json:",omitempty"`
+	Try     *Walls       `json:",omitempty"` // them, with no room
+	Echo    bool         `json:",omitempty"` // be a canary, at CanaryPort
+	Reach   []netip.Addr `json:",omitempty"` // a canary
+	Furnish *Walls       `json:",omitempty"`
 	Sync    *SyncRequest `json:",omitempty"`
 }
 
@@ -80,9 +80,9 @@ type SyncRequest struct {
 
 // A Report is an answer to the host.
 type Report struct {
-	Failure string `json:",omitempty"`
+	Failure   string `json:",omitempty"`
 	Complaint string `json:",omitempty"` // the guest's, after the last sync
-	Reached int    `json:",omitempty"` // of each address by TCP and by UDP
+	Reached   int    `json:",omitempty"` // of each address by TCP and by UDP
 	// The rest is the warden's.
 	Env    wire.Strings `json:",omitempty"`
 	Memory int64        `json:",omitempty"` // its cgroup's limits, or 0

@@ -8,11 +8,11 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/launch"
 )
 
 // makeRoom builds the room's files and takes the workload's ids. All that comes before it asks for the Setup is in the saved state.
