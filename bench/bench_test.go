@@ -16,7 +16,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	lab.Main(m, lab.Build("./cmd/room", "./bench/load", "./bench/halt"), lab.MachineImage)
+	lab.Main(m, lab.Build("./cmd/room", "./bench/load", "./bench/halt", "./internal/lab/cluster"), lab.MachineImage)
 }
 
 // smallRoom is a repository of 100 files whose room exists already.

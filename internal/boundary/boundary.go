@@ -82,6 +82,12 @@ const ImageBundle = "/etc/ssl/certs/ca-certificates.crt"
 // Emulated starts the note of a machine that has no KVM.
 const Emulated = "the machine is emulated"
 
+// ByPolicy starts the note of a pod whose room has no network namespace.
+const ByPolicy = "a NetworkPolicy is this room's wall"
+
+// NeedsImage starts the refusal of a pod for which all else is there.
+const NeedsImage = "a pod cannot show this machine's tools"
+
 // A Fault is a failure of a machine itself.
 type Fault struct {
 	Cause   error

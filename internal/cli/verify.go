@@ -167,7 +167,7 @@ func describe(s room.StandIn, state string) *verify.Room {
 	o := s.Options
 	r := &verify.Room{
 		Flags: s.Flags, Path: s.Path, State: state, Direct: o.Workspace == string(workspace.Direct), Nested: s.Nested, OwnKernel: room.OwnKernel(o.Boundary),
-		Machine: room.IsMachine(o.Boundary), Root: room.IsRoot(o.Boundary), InPlace: room.InPlace(o.Boundary), Limited: o.Memory != "" && o.Pids != "", Allowed: o.Allow, Routes: s.Routes,
+		Machine: room.IsMachine(o.Boundary), Pod: o.Boundary == room.Kubernetes, Root: room.IsRoot(o.Boundary), InPlace: room.InPlace(o.Boundary), Limited: o.Memory != "" && o.Pids != "", Allowed: o.Allow, Routes: s.Routes,
 	}
 	for _, m := range s.Mounts {
 		r.Mounts = append(r.Mounts, verify.Mount(m))

@@ -51,7 +51,8 @@ func TestPromise6ALayerThatFailsStopsTheRun(t *testing.T) {
 		}
 		s.Must("room", "rm")
 		// gVisor's guest is on another kernel. A machine's is too, and its monitor has the same layers on this one.
-		all, here := "process bwrap container gvisor microvm vm", "process bwrap container microvm vm"
+		// A pod has only its porter here.
+		all, here := "process bwrap container gvisor microvm vm kubernetes", "process bwrap container microvm vm kubernetes"
 		for _, c := range []struct {
 			call              uint32
 			errno             unix.Errno
@@ -62,10 +63,10 @@ func TestPromise6ALayerThatFailsStopsTheRun(t *testing.T) {
 			{unix.SYS_SECCOMP, unix.EINVAL, here, "seccomp"},
 			{unix.SYS_SECCOMP, unix.EINVAL, "gvisor", "runsc"},
 			{unix.SYS_CLOSE_RANGE, unix.ENOSYS, all, "close_range"},
-			{unix.SYS_MOUNT_SETATTR, unix.ENOSYS, "process gvisor microvm vm", "Linux 5.13"},
+			{unix.SYS_MOUNT_SETATTR, unix.ENOSYS, "process gvisor microvm vm kubernetes", "Linux 5.13"},
 			{unix.SYS_PIVOT_ROOT, unix.EPERM, here, "root"},
 			{unix.SYS_PIVOT_ROOT, unix.EPERM, "gvisor", "runsc"},
-			{unix.SYS_MOUNT, unix.EPERM, "process bwrap gvisor microvm vm", "user namespaces"},
+			{unix.SYS_MOUNT, unix.EPERM, "process bwrap gvisor microvm vm kubernetes", "user namespaces"},
 			{unix.SYS_MOUNT, unix.EPERM, "container", "podman"},
 		} {
 			if slices.Contains(strings.Fields(c.boundaries), s.boundary) {
@@ -73,7 +74,7 @@ func TestPromise6ALayerThatFailsStopsTheRun(t *testing.T) {
 			}
 		}
 		if strings.Contains(here, s.boundary) {
-			if !s.isMachine() {
+			if !s.onCopies() {
 				s = s.with("--nested=false") // so that there is a ruleset to apply on any kernel
 			}
 			s.refused(s.failing(unix.SYS_LANDLOCK_RESTRICT_SELF, unix.EPERM, command()), "Landlock")

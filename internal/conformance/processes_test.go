@@ -114,7 +114,11 @@ func TestPromise3NestingIsAsAsked(t *testing.T) {
 			s.shell("unshare --user --map-root-user --pid --net --fork --mount-proc true")
 			return
 		}
-		s.shell("bwrap --unshare-user --unshare-pid --unshare-net --ro-bind / / --proc /proc true")
+		fresh := "--proc /proc"
+		if s.boundary == room.Kubernetes { // whose runtime covers parts of /proc, so that the kernel allows no other
+			fresh = ""
+		}
+		s.shell("bwrap --unshare-user --unshare-pid --unshare-net --ro-bind / / " + fresh + " true")
 	})
 }
 

@@ -118,6 +118,9 @@ func execute(ctx context.Context, dir string, env []string, program string, args
 func (b *Bench) Try(ctx context.Context, name string, flags ...string) Check {
 	return b.try(ctx, name, func(t trial) Check {
 		o := t.probe(ctx, "shell", flags...)
+		if strings.Contains(o.stderr, boundary.NeedsImage) {
+			return Check{Result: Untested, Detail: "kubectl is there, and the doctor makes nothing in your cluster", Fix: fix("try it with an image that the cluster can pull:", "room verify --boundary kubernetes --image debian")}
+		}
 		var abi int
 		if _, err := fmt.Sscanf(o.stdout, "landlock %d", &abi); err != nil || o.status != 0 {
 			return b.facts.explain(o.err())

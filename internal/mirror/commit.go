@@ -25,6 +25,9 @@ func (a *arrival) commit() (err error) {
 	if err = a.failure; err == nil {
 		var committers []*committer
 		for _, s := range a.sides {
+			if !s.Writable {
+				continue
+			}
 			c := &committer{arrival: a, side: s, modes: map[string]fs.FileMode{}}
 			committers, err = append(committers, c), cmp.Or(err, c.writeAll())
 		}

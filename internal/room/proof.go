@@ -31,7 +31,7 @@ func (w Walls) Unproven() string {
 		return "--engine docker"
 	case w.VMM != "" && w.VMM != VMMs()[0]:
 		return "--vmm " + w.VMM
-	case w.Runtime != "" && !slices.Contains([]string{"runc", "runsc"}, filepath.Base(w.Runtime)):
+	case w.Runtime != "" && (w.Boundary == Kubernetes || !slices.Contains([]string{"runc", "runsc"}, filepath.Base(w.Runtime))):
 		return "the runtime " + w.Runtime
 	}
 	return ""

@@ -19,7 +19,7 @@ func (s *stage) exposed() (list []string) {
 		kernel += ", and more of which it reaches because it can make namespaces"
 	}
 	add(s.sharesKernel(), kernel)
-	add(!s.sharesKernel(), "a bug in what keeps its kernel apart from the host's")
+	add(!s.sharesKernel() && (s.Room == nil || !s.Room.Pod), "a bug in what keeps its kernel apart from the host's")
 	r := s.Room
 	if r == nil {
 		return append(list, "whatever was not tried: its own proxy and rules, paths with no canary, and hosts other than this one")
@@ -34,8 +34,11 @@ func (s *stage) exposed() (list []string) {
 	}
 	add(len(r.Allowed) > 0, "your project being sent to what you allow: "+all(r.Allowed))
 	add(len(r.Routes) > 0, "any use of your secrets on their routes, or a service that hands one back in disguise: "+all(r.Routes))
-	sockets := map[bool]string{false: ", and the use of sockets,"}[r.Machine]
+	sockets := map[bool]string{false: ", and the use of sockets,"}[r.Machine || r.Pod]
 	add(s.emulated, "a bug in QEMU's emulation, which its makers do not support as a security boundary")
+	add(r.Pod, "a bug in its node's kernel, which it shares with other pods unless --runtime gives it its own")
+	add(r.Pod, "whoever runs the cluster or may exec in the namespace, who can read the project and act as the room")
+	add(s.byPolicy, "what the cluster's NetworkPolicy does not stop, such as traffic to its own node, or a later policy that allows more")
 	add(r.Root, "anything that root does to its own machine, whose disk lasts outside the stranger stack")
 	add(len(written) > 0, "reads and writes"+sockets+" in "+all(written))
 	add(len(read) > 0, "reads"+sockets+" in "+all(read))

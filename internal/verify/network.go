@@ -152,3 +152,12 @@ func (s *stage) doubtGate() {
 		}
 	}
 }
+
+// leaveToPolicy is for a pod that keeps its interface. No canary of this machine can show where that leads.
+func (s *stage) leaveToPolicy() {
+	for _, c := range s.checks {
+		if s.byPolicy && (c.id == "interfaces" || c.id == "routes") {
+			c.obstacle = "it has the pod's, behind a NetworkPolicy that each start tries against a canary pod"
+		}
+	}
+}

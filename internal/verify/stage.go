@@ -40,6 +40,7 @@ type stage struct {
 	left     [2][]int // processes, after the command ended and after a kill
 	watched  bool     // the host can see the sandbox's processes
 	emulated bool     // the room has said that its machine is
+	byPolicy bool     // and that a NetworkPolicy is its wall
 	trouble  error    // with the canary of the next check
 	undo     []func() error
 }
@@ -73,6 +74,7 @@ func (s *stage) perform(ctx context.Context) error {
 	s.doubtSurvivors()
 	if s.gated() {
 		s.doubtGate()
+		s.leaveToPolicy()
 		s.weighMounts()
 	}
 	return nil

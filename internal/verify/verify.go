@@ -82,6 +82,7 @@ type Room struct {
 	State                     string
 	Direct, Nested, OwnKernel bool
 	Machine, Root             bool // it is a virtual one, and the command is its root
+	Pod                       bool
 	InPlace                   bool // it has no mounts, and only a proxy on the host's loopback
 	Limited                   bool // in memory and processes
 	Mounts                    []Mount

@@ -7,7 +7,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -37,7 +36,7 @@ func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
 	}
 	switch {
 	case spec.Image == "":
-		return errors.New("a pod cannot show this machine's tools; give --image one that the cluster can pull")
+		return errors.New(boundary.NeedsImage + "; give --image one that the cluster can pull")
 	case spec.Engine != "":
 		return errors.New("the kubernetes boundary has no --engine; drop it, or use --boundary container")
 	case slices.ContainsFunc(spec.Mounts, func(m boundary.Mount) bool { return len(m.Pinned) > 0 }):
@@ -68,15 +67,25 @@ func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (_ *boundary.In
 	if err := r.startPorter(); err != nil {
 		return nil, err
 	}
-	walls, notes, err := r.enclose(ctx)
+	obstacle, err := r.enclose(ctx)
 	if err != nil {
 		return nil, err
 	}
-	arrival, err := r.furnish(ctx, walls)
+	arrival, err := r.furnish(ctx, pod.Walls{Apart: obstacle == "", Address: r.Address})
 	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(r.checkLimits(arrival), r.begin()); err != nil {
+	if err := r.checkLimits(arrival); err != nil {
+		return nil, err
+	}
+	var notes []string
+	if obstacle != "" { // no sooner, since some plug-ins wait for the pod's address to be in its status, and that for its containers
+		if err := r.denyAll(ctx); err != nil {
+			return nil, fmt.Errorf("the room can have no network namespace in this pod (%.200s), and %w", obstacle, err)
+		}
+		notes = append(notes, policyNote)
+	}
+	if err := r.begin(); err != nil {
 		return nil, err
 	}
 	instance := &boundary.Instance{
@@ -89,41 +98,39 @@ func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (_ *boundary.In
 	return instance, nil
 }
 
-// enclose makes a pod whose room will have no way out. A runtime's default seccomp profile seldom allows a network
-// namespace, so the pod does without that profile if it has to and may. Failing that, it has it and a NetworkPolicy.
-func (r *room) enclose(ctx context.Context) (walls pod.Walls, notes []string, err error) {
+const policyNote = boundary.ByPolicy + ", and was seen to hold against a canary pod; " +
+	"some clusters still let a pod reach its own node, and the room can make no sandboxes"
+
+// enclose makes a pod, and gives what keeps its room from having a network namespace, or "". A runtime's default seccomp
+// profile seldom allows one, so the pod does without that profile if it has to and may.
+func (r *room) enclose(ctx context.Context) (obstacle string, err error) {
 	const restricted, relaxed = true, false
 	tries := []bool{relaxed, restricted}
 	if r.Runtime != "" {
 		tries = []bool{restricted, relaxed, restricted}
 	}
-	walls = pod.Walls{Apart: true, Address: r.Address}
-	var obstacle string
-	for i, isRestricted := range tries {
-		made, err := r.kubectl.create(ctx, r.Spec, r.manifest(isRestricted))
+	for _, isRestricted := range tries {
+		if r.pod != nil {
+			r.drop()
+		}
+		r.pod, err = r.kubectl.create(ctx, r.Spec, r.manifest(isRestricted))
 		if errors.Is(err, errNotAdmitted) && !isRestricted {
 			continue
 		} else if err != nil {
-			return walls, nil, err
+			return "", err
 		}
-		if r.pod = made; os.MkdirAll(r.Pod.Records, 0o700) != nil || r.save() != nil {
-			return walls, nil, fmt.Errorf("cannot record the pod in %s; free some space there", r.Pod.Records)
+		if err := r.save(); err != nil {
+			return "", err
 		}
-		if err := made.connect(ctx); err != nil {
-			return walls, nil, err
+		if err := r.pod.connect(ctx); err != nil {
+			return "", err
 		}
-		tried, err := made.ask(ctx, pod.Request{Try: &walls})
+		tried, err := r.pod.ask(ctx, pod.Request{Try: &pod.Walls{Apart: true, Address: r.Address}})
 		if obstacle = tried.Failure; err != nil || obstacle == "" {
-			return walls, nil, err
-		} else if i < len(tries)-1 {
-			r.drop()
+			return "", err
 		}
 	}
-	walls.Apart = false
-	if err := r.denyAll(ctx); err != nil {
-		return walls, nil, fmt.Errorf("the room can have no network namespace in this pod (%.200s), and %w", obstacle, err)
-	}
-	return walls, []string{"a NetworkPolicy is this room's wall, and was seen to hold against a canary pod; some clusters still let a pod reach its own node, and the room can make no sandboxes"}, nil
+	return obstacle, nil
 }
 
 // checkLimits refuses a limit that the node has ignored. Another runtime enforces it out of the pod's sight.

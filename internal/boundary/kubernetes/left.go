@@ -36,10 +36,14 @@ const recordSuffix = ".json"
 func (r *room) recordFile() string { return filepath.Join(r.Pod.Records, r.pod.name()+recordSuffix) }
 
 func (r *room) save() error {
-	return record{
+	err := os.MkdirAll(r.Pod.Records, 0o700)
+	if err = cmp.Or(err, record{
 		Format: format, Cluster: r.kubectl.cluster, Name: r.pod.name(), Began: r.began, Expires: time.Now().Add(lifetime + r.Pod.Timeout), Errand: r.errand,
 		Mounts: slices.DeleteFunc(tree.Visible(r.Mounts), func(m boundary.Mount) bool { return !m.Writable }),
-	}.write(r.recordFile())
+	}.write(r.recordFile())); err != nil {
+		return fmt.Errorf("cannot record the pod: %w; free some space there", err)
+	}
+	return nil
 }
 
 func (left record) write(file string) error {
@@ -50,8 +54,8 @@ func (left record) write(file string) error {
 	return os.Rename(file+".part", file)
 }
 
-// eachLeft calls f for each pod that a run has left, and forgets those for which it succeeds.
-func eachLeft(spec boundary.Spec, f func(file string, left record, k kubectl) error) (first error) {
+// eachLeft calls f for each pod that a run has left, and forgets those for which it succeeds. It gives the first other one.
+func eachLeft(spec boundary.Spec, f func(file string, left record, k kubectl) error) (name string, first error) {
 	entries, _ := os.ReadDir(spec.Pod.Records) // which most rooms lack
 	for _, entry := range entries {
 		file := filepath.Join(spec.Pod.Records, entry.Name())
@@ -73,21 +77,24 @@ func eachLeft(spec boundary.Spec, f func(file string, left record, k kubectl) er
 		if err == nil || left.Format == format && time.Now().After(left.Expires) {
 			os.Remove(file)
 		} else if first == nil {
-			first = fmt.Errorf("an earlier run has left the pod %s: %w; to give it up, remove %s", strings.TrimSuffix(entry.Name(), recordSuffix), err, file)
+			name, first = strings.TrimSuffix(entry.Name(), recordSuffix), err
 		}
 	}
-	return first
+	return name, first
 }
 
-// Remove implements boundary.Boundary.
+// Remove implements boundary.Boundary. A cluster that is gone must not keep a room from being removed, so it only warns.
 func (Boundary) Remove(_ context.Context, spec boundary.Spec) error {
-	return eachLeft(spec, func(_ string, left record, k kubectl) error { return k.remove("pods", left.Name) })
+	if name, err := eachLeft(spec, func(_ string, left record, k kubectl) error { return k.remove("pods", left.Name) }); err != nil && spec.Machine.Warn != nil {
+		spec.Machine.Warn(fmt.Sprintf("the pod %s is left (%v); remove it with kubectl delete pod %[1]s", name, err))
+	}
+	return nil
 }
 
 // Recover fetches the work in any pod that a run has left, and removes the pod. The room must not be running, and nothing
 // may have changed its files since, unless this has been tried.
 func Recover(ctx context.Context, spec boundary.Spec) error {
-	return eachLeft(spec, func(file string, left record, k kubectl) error {
+	name, err := eachLeft(spec, func(file string, left record, k kubectl) error {
 		if left.Began.IsZero() {
 			return k.remove("pods", left.Name)
 		}
@@ -109,6 +116,10 @@ func Recover(ctx context.Context, spec boundary.Spec) error {
 		left.Began = time.Time{}
 		return cmp.Or(left.write(file), r.pod.remove())
 	})
+	if err != nil {
+		return fmt.Errorf("an earlier run has left the pod %s: %w; each command tries again, unless you remove %s", name, err, filepath.Join(spec.Pod.Records, name+recordSuffix))
+	}
+	return nil
 }
 
 func (r *room) fetch(ctx context.Context, left record) error {

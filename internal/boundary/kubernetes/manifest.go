@@ -37,7 +37,7 @@ func IDs() (uid, gid int) {
 // whenThere is the command of a role that has to wait for this program to arrive, which may take some minutes.
 func whenThere(role pod.Role) []string {
 	return []string{"sh", "-c", `n=0; until test -e "$0"; do
-	if test $n -lt 300; then sleep 0.02 || sleep 1; elif test $n -lt 900; then sleep 1; else exit 1; fi; n=$((n+1))
+	if test $n -lt 100; then sleep 0.05 || sleep 1; elif test $n -lt 700; then sleep 1; else exit 1; fi; n=$((n+1))
 done; exec "$0" "$@"`, pod.Program, pod.Name, string(role)}
 }
 

@@ -272,6 +272,11 @@ func (p *remote) ask(ctx context.Context, q pod.Request) (r pod.Report, err erro
 }
 
 func (p *remote) remove() error {
+	if p.streams[pod.Control] != nil { // the kubelet does not see a deletion while it waits for the carrier's hook
+		ctx, cancel := context.WithTimeout(context.Background(), link.Beat)
+		defer cancel()
+		_, _ = p.ask(ctx, pod.Request{Release: true}) // or it gives up by itself
+	}
 	p.lose(net.ErrClosed)
 	return p.kubectl.remove("pods", p.name())
 }

@@ -96,8 +96,9 @@ func (r *room) furnish(ctx context.Context, walls pod.Walls) (pod.Report, error)
 
 // begin comes before any command. From now on the pod may have the only copy of some work.
 func (r *room) begin() (err error) {
-	if r.began = r.copied; r.save() != nil {
-		return fmt.Errorf("cannot record the pod in %s; free some space there", r.Pod.Records)
+	r.began = r.copied
+	if err := r.save(); err != nil {
+		return err
 	}
 	// The carrier cannot tell a killed room from a lost connection, so this tells it.
 	keeper := r.kubectl.command(context.Background(), r.pod.execArgs(pod.Program, pod.Name, string(pod.End))...)

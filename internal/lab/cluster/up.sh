@@ -66,7 +66,8 @@ await ctr version
 ctr -n k8s.io images import --index-name localhost/pause:1 - <&4 >/dev/null
 ctr -n k8s.io images import --index-name "$2" "$1" >/dev/null
 await kubectl get --raw /readyz
-start kube-controller-manager --kubeconfig admin --leader-elect=false --secure-port 0 --controllers serviceaccount-controller,garbage-collector-controller
+start kube-controller-manager --kubeconfig admin --leader-elect=false --secure-port 0 \
+  --controllers serviceaccount-controller,root-ca-certificate-publisher-controller,garbage-collector-controller
 start kube-scheduler --kubeconfig admin --leader-elect=false --secure-port 0
 start kubelet --kubeconfig admin --config kubelet.yaml --hostname-override 127.0.0.1
 

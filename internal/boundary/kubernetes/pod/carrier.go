@@ -23,9 +23,10 @@ import (
 const emptyPatience = 2 * time.Minute
 
 type carrier struct {
-	furnished chan struct{}
-	working   sync.Mutex // on a session
-	copy      *mirror.Copy
+	released chan struct{} // for the hook
+	release  func()
+	working  sync.Mutex // on a session
+	copy     *mirror.Copy
 
 	mu      sync.Mutex
 	session Session
@@ -64,7 +65,8 @@ func carry() error {
 	if err != nil {
 		return err
 	}
-	c := &carrier{furnished: make(chan struct{}), link: link.New()}
+	c := &carrier{released: make(chan struct{}), link: link.New()}
+	c.release = sync.OnceFunc(func() { close(c.released) })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
 			go c.answer(conn)
@@ -95,7 +97,7 @@ func (c *carrier) answer(conn net.Conn) {
 	_, _ = conn.Read(role[:])
 	switch role[0] {
 	case Hook[0]:
-		<-c.furnished
+		<-c.released
 	case End[0]:
 		c.end()
 	case Relay[0]:
@@ -158,6 +160,8 @@ func (c *carrier) serve(l *link.Link) {
 			err = echo()
 		case q.Reach != nil:
 			r.Reached = reach(q.Reach)
+		case q.Release:
+			c.release()
 		case q.Furnish != nil:
 			r, err = c.furnish(*q.Furnish, streams)
 		case q.Sync != nil && c.copy != nil:
@@ -187,7 +191,7 @@ func (c *carrier) furnish(walls Walls, streams [Streams]*wire.Stream) (r Report,
 		return r, err
 	}
 	c.copy.SharedDisk = true
-	close(c.furnished)
+	c.release()
 	warden, errWarden := listener.AcceptUnix()
 	guest, errGuest := listener.AcceptUnix()
 	if err := cmp.Or(errWarden, errGuest); err != nil {

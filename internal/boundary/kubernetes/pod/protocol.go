@@ -60,6 +60,7 @@ type Request struct {
 	Try     *Walls       `json:",omitempty"` // them, with no room
 	Echo    bool         `json:",omitempty"` // be a canary, at CanaryPort
 	Reach   []netip.Addr `json:",omitempty"` // a canary
+	Release bool         `json:",omitempty"` // the hook, with no files
 	Furnish *Walls       `json:",omitempty"`
 	Sync    *SyncRequest `json:",omitempty"`
 }

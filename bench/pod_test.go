@@ -1,0 +1,23 @@
+package bench
+
+import (
+	"testing"
+
+	"github.com/agent-room/room/internal/lab"
+)
+
+// BenchmarkPod takes turns between a whole run in a pod, and kubectl's start of a pod of the same image until that is ready.
+func BenchmarkPod(b *testing.B) {
+	address := lab.Cluster(b)
+	u := smallRoom(b)
+	u.UseCluster(address, "admin")
+	u.Write("../bare", "kubectl run bare --restart Never --image "+lab.PodImage+" --command -- sleep 600 && kubectl wait --for condition=Ready pod/bare")
+	r := newRace(b, u)
+	for b.Loop() {
+		for name, command := range map[string]string{"room": "room run --boundary kubernetes --image " + lab.PodImage + " true", "kubectl": "sh ../bare"} {
+			r.run(name, command)
+			u.Must("kubectl", "delete", "pods", "--all", "--grace-period=1")
+		}
+	}
+	r.report("kubectl", "room")
+}

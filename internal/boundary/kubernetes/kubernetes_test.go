@@ -1,0 +1,82 @@
+package kubernetes
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/porter"
+)
+
+func parsed[T any](t *testing.T, text string) (value T) {
+	t.Helper()
+	if err := json.Unmarshal([]byte(text), &value); err != nil {
+		t.Fatal(err)
+	}
+	return value
+}
+
+func TestWhatAClusterAddsToAPodIsCaught(t *testing.T) {
+	mounts := []boundary.Mount{{Source: "/a", Target: "/project", Writable: true}, {Source: "/b", Target: "/data"}}
+	r := &room{Spec: boundary.Spec{Image: "tools", Runtime: "kata"}, errand: porter.NewErrand(mounts, porter.DefaultDisk)}
+	for want, change := range map[string]func(*podSpec){
+		"":                     func(s *podSpec) { s.Containers[1].Resources.Limits.CPU = "1" },
+		"shared namespaces":    func(s *podSpec) { s.HostNetwork = true },
+		"another container":    func(s *podSpec) { s.Containers = append(s.Containers, container{Name: "proxy"}) },
+		"privileges":           func(s *podSpec) { s.Containers[1].Security.Capabilities.Add = []string{"NET_RAW"} },
+		"another RuntimeClass": func(s *podSpec) { s.RuntimeClass = "" },
+		`a mount at "/token"`:  func(s *podSpec) { s.Containers[1].Mounts = append(s.Containers[1].Mounts, volumeMount{Path: "/token"}) },
+		`a mount at "/data"`:   func(s *podSpec) { s.Containers[1].Mounts[0].ReadOnly = false },
+	} {
+		made := r.manifest(true)
+		if change(&made.Spec); tampering(r.manifest(true), made) != want {
+			t.Errorf("want %q, got %q", want, tampering(r.manifest(true), made))
+		}
+	}
+}
+
+func TestASelectorThatMayMatchCounts(t *testing.T) {
+	expression := func(key, operator string) string {
+		return fmt.Sprintf(`{"matchExpressions": [{"key": %q, "operator": %q, "values": ["room"]}]}`, key, operator)
+	}
+	for text, want := range map[string]bool{
+		`{}`: true, `{"matchLabels": {"by": "room"}}`: true, `{"matchLabels": {"by": "helm"}}`: false, `{"matchLabels": {"other": ""}}`: false,
+		expression("by", "In"): true, expression("by", "NotIn"): false, expression("other", "In"): false, expression("other", "NotIn"): true,
+		expression("by", "Exists"): true, expression("by", "DoesNotExist"): false, expression("other", "Exists"): false, expression("by", "New"): true,
+	} {
+		if got := parsed[selector](t, text).selects(map[string]string{"by": "room"}); got != want {
+			t.Errorf("%s gives %v", text, got)
+		}
+	}
+}
+
+func TestAPodIsWaitedForWhileTheClusterWorksOnIt(t *testing.T) {
+	const unschedulable = `{"conditions": [{"type": "PodScheduled", "reason": "Unschedulable", "message": "full"}]}`
+	for _, c := range []struct{ status, events, want string }{
+		{unschedulable, "FailedScheduling", "no node can take the pod (full)"},
+		{unschedulable, "FailedScheduling TriggeredScaleUp", "<nil>"},
+		{"{}", "FailedCreatePodSandBox", "the node cannot start the pod"},
+		{"{}", "FailedCreatePodSandBox Pulling", "<nil>"},
+		{"{}", "Pulled Created Started", "cannot be reached (no route)"},
+	} {
+		var events []event
+		for reason := range strings.FieldsSeq(c.events) {
+			events = append(events, event{cause: cause{Reason: reason}})
+		}
+		if _, err := parsed[podStatus](t, c.status).obstacle(events, errors.New("no route")); !strings.Contains(fmt.Sprint(err), c.want) {
+			t.Errorf("after %s: %v", c.events, err)
+		}
+	}
+}
+
+func FuzzComplaint(f *testing.F) {
+	f.Add("E1229 05:00:00.1 memcache.go:265] noise\nerror: no \x1b]0;title\a; here\nWarning: old\ncommand terminated with exit code 1\n")
+	f.Fuzz(func(t *testing.T, stderr string) {
+		if got := complaintIn(stderr).Error(); got == "" || strings.ContainsAny(got, "\n\x1b\a") || len([]rune(got)) > 500 {
+			t.Errorf("got %q", got)
+		}
+	})
+}
