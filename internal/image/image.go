@@ -119,7 +119,8 @@ func (i *Image) paths() map[string]file {
 // sealed is the time that an image's files are given. One that has another has been written since.
 var sealed = time.Unix(1e9, 0)
 
-var errNewer = errors.New("upgrade room")
+// ErrNewer is the cause of a refusal to touch what a later release has stored.
+var ErrNewer = errors.New("upgrade room")
 
 func load(dir string) (*Image, error) {
 	i := &Image{dir: dir}
@@ -139,7 +140,7 @@ func readRecord[T Image | tag](path string, into *T, version *int) error {
 	}
 	switch err := json.Unmarshal(data, into); {
 	case *version > format:
-		return fmt.Errorf("%s has format %d, and this release reads up to %d; %w", path, *version, format, errNewer)
+		return fmt.Errorf("%s has format %d, and this release reads up to %d; %w", path, *version, format, ErrNewer)
 	case err != nil || *version < 1:
 		return fmt.Errorf("%s is damaged", path)
 	}

@@ -299,7 +299,7 @@ func TestAStoreOfFormat1Opens(t *testing.T) {
 		t.Fatalf("got %+v, %v", i, err)
 	}
 	must(0, os.WriteFile(s.tagFile("later"), []byte(`{"format": 2}`), 0o644))
-	if _, err := s.Remove("example"); !errors.Is(err, errNewer) || !slices.Contains(s.holds(), rootFile) {
+	if _, err := s.Remove("example"); !errors.Is(err, ErrNewer) || !slices.Contains(s.holds(), rootFile) {
 		t.Errorf("in a later release's store: %v", err)
 	}
 }

@@ -97,7 +97,7 @@ func (s Store) tags() (map[string]string, error) {
 	for _, entry := range entries {
 		var t tag
 		name, _ := url.QueryUnescape(entry.Name())
-		if err := readRecord(s.tagFile(name), &t, &t.Format); errors.Is(err, errNewer) {
+		if err := readRecord(s.tagFile(name), &t, &t.Format); errors.Is(err, ErrNewer) {
 			return nil, err
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			tags[name] = t.Digest
@@ -134,7 +134,7 @@ func (s Store) Open(name string) (*Image, error) {
 		return nil, err
 	}
 	i, err := Kept(s.dirOf(digest))
-	if errors.Is(err, errNewer) {
+	if errors.Is(err, ErrNewer) {
 		return nil, err
 	} else if err != nil {
 		return nil, fmt.Errorf("the image %s is damaged (%v); build, pull or import it again", name, err) //nolint:errorlint // no fault of the state folder
@@ -165,7 +165,9 @@ func (s Store) List() ([]*Image, error) {
 	var images []*Image
 	for name, digest := range tags {
 		i, err := load(s.dirOf(digest))
-		if err != nil {
+		if errors.Is(err, ErrNewer) {
+			return nil, err
+		} else if err != nil {
 			i = &Image{}
 		}
 		i.Name, images = name, append(images, i)
@@ -206,7 +208,7 @@ func (s Store) change(f func() error) error {
 		return err
 	}
 	defer lock.Close()
-	if _, err := s.tags(); err != nil { // a later release's store is not ours to tidy
+	if _, err := s.List(); err != nil { // a later release's store is not ours to tidy
 		return err
 	}
 	if err := f(); err != nil {

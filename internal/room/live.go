@@ -16,36 +16,45 @@ import (
 // The end of its run moves those aside. Until then, which after a kill can be long, a file in the state
 // tells every other command which ones were there before.
 type liveRun struct {
+	Format       int      `json:"format"` // absent means 1
 	Project      string   `json:"project"`
 	Name         string   `json:"name"`
 	Dir          string   `json:"dir"`
 	Repositories []string `json:"repositories"`
 }
 
-const liveSuffix = ".direct"
+const (
+	liveSuffix = ".direct"
+	liveFormat = 1
+)
 
 func (r *Room) liveFile() string { return filepath.Base(r.rooms()) + "-" + r.Name + liveSuffix }
 
 func (r *Room) markLive(repositories []string) error {
-	return writeState(r.state, r.liveFile(), liveRun{r.Project.Root, r.Name, r.dir, repositories})
+	return writeState(r.state, r.liveFile(), liveRun{liveFormat, r.Project.Root, r.Name, r.dir, repositories})
 }
 
 func (r *Room) unmarkLive() { os.Remove(filepath.Join(r.state, r.liveFile())) }
 
-func (p Place) liveRuns() (runs []liveRun) {
+// liveRuns fails on a later release's file, which could be about any project.
+func (p Place) liveRuns() (runs []liveRun, _ error) {
 	entries, _ := os.ReadDir(p.state) // there may be no state yet
 	for _, e := range entries {
 		var run liveRun
 		if filepath.Ext(e.Name()) != liveSuffix {
 			continue
 		}
-		if data, _ := os.ReadFile(filepath.Join(p.state, e.Name())); json.Unmarshal(data, &run) == nil {
+		file := filepath.Join(p.state, e.Name())
+		data, _ := os.ReadFile(file) // its run may just have ended
+		if err := json.Unmarshal(data, &run); run.Format > liveFormat {
+			return nil, fmt.Errorf("%w, or end that direct run with the release that began it", newerFormat(file, run.Format, liveFormat))
+		} else if err == nil {
 			if _, err := os.Stat(run.Dir); err == nil {
 				runs = append(runs, run)
 			}
 		}
 	}
-	return runs
+	return runs, nil
 }
 
 // checkAlone refuses a second direct run in one project: each would take the other's changes for its own.
@@ -53,17 +62,17 @@ func (r *Room) checkAlone(mode workspace.Mode) error {
 	if mode != workspace.Direct {
 		return nil
 	}
-	for _, run := range r.liveRuns() {
+	runs, err := r.liveRuns()
+	for _, run := range runs {
 		if run.Dir != r.dir && (workspace.Within(run.Project, r.Project.Root) || workspace.Within(r.Project.Root, run.Project)) {
 			return fmt.Errorf("the room %s is at work directly in %s; wait for it, or if it was killed run room diff -n %[1]s -C %[3]s", run.Name, run.Project, text.Shell(run.Project))
 		}
 	}
-	return nil
+	return err
 }
 
 // trustsGit gives a function that says whether the .git in a folder, if any, is the user's own.
-func (p Place) trustsGit() func(dir string) bool {
-	runs := p.liveRuns()
+func trustsGit(runs []liveRun) func(dir string) bool {
 	return func(dir string) bool {
 		return !slices.ContainsFunc(runs, func(run liveRun) bool {
 			name, _ := filepath.Rel(run.Project, filepath.Join(dir, ".git"))

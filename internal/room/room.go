@@ -85,7 +85,11 @@ func Locate(dir string) (Place, error) {
 	if info, err := os.Stat(p.Dir); err != nil || !info.IsDir() {
 		return Place{}, fmt.Errorf("-C %s: there is no such folder; name a project's folder", dir)
 	}
-	if p.Project, err = workspace.FindProject(p.Dir, p.home, p.trustsGit()); err != nil {
+	runs, err := p.liveRuns()
+	if err != nil {
+		return Place{}, err
+	}
+	if p.Project, err = workspace.FindProject(p.Dir, p.home, trustsGit(runs)); err != nil {
 		// A direct room may have made its folder look like a bare repository, and that must not stop an undo.
 		p.Project = workspace.Project{Root: p.Dir}
 		if _, none := os.Stat(p.rooms()); none != nil || workspace.Within(p.home, p.Dir) {
@@ -210,7 +214,7 @@ func readState[T any](r *Room, name string, into *T, version *int) error {
 	}
 	switch err := json.Unmarshal(data, into); {
 	case *version > format:
-		return fmt.Errorf("%s has format %d, and this release reads up to %d; upgrade room", file, *version, format)
+		return newerFormat(file, *version, format)
 	case err != nil || *version < 1:
 		return fmt.Errorf("%s is damaged; save what you need from its folder, then run %s", file, r.Command("rm", "--force"))
 	}

@@ -88,7 +88,9 @@ func (p Place) edit(to Origin, key config.Key, texts []string) (e edit, err erro
 		e.target, e.trusted = realPath(config.Path(p.home)), true
 	} else if e.file, err = config.LoadProject(p.Project.Root); err == nil {
 		var trust Trust
-		trust, err = p.trustIn(e.file)
+		if trust, err = p.trustIn(e.file); trust == NoFile {
+			err = p.checkTrustFormat()
+		}
 		e.target, e.trusted = e.file.Path, trust == Trusted || trust == NoFile
 	}
 	if err != nil {

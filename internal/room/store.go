@@ -111,7 +111,8 @@ func erase(dir string) error {
 	return err
 }
 
-// Remove deletes the room. Unless forced, it refuses if that would lose work.
+// Remove deletes the room. Unless forced, it refuses if that would lose work. A later release's room is always
+// refused, since this one cannot know what it has left in the project or elsewhere.
 func (r *Room) Remove(ctx context.Context, force bool) error {
 	l, err := r.lock(ctx, false)
 	if err != nil {
@@ -121,7 +122,7 @@ func (r *Room) Remove(ctx context.Context, force bool) error {
 	if l.running() {
 		return workspace.Findingf("%s is running; end its command first", r.Name)
 	}
-	if err := r.load(); errors.Is(err, errNoRoom) || err != nil && !force {
+	if err := r.load(); errors.Is(err, errNoRoom) || errors.Is(err, errNewer) || err != nil && !force {
 		return r.explainAbsence(err)
 	}
 	if r.triedPods = force; force { // to clear what a killed command left in the project, if the room can be read at all

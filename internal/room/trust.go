@@ -58,13 +58,21 @@ func (p Place) trustIn(file config.Config) (Trust, error) {
 	var record trustRecord
 	switch err := json.Unmarshal(data, &record); {
 	case record.Format > trustFormat:
-		return Untrusted, fmt.Errorf("%s has format %d, and this release reads up to %d; upgrade room, or run %s", p.trustFile(), record.Format, trustFormat, p.ProjectCommand("trust", "--revoke"))
+		return Untrusted, fmt.Errorf("%w, or run %s", newerFormat(p.trustFile(), record.Format, trustFormat), p.ProjectCommand("trust", "--revoke"))
 	case err != nil || record.Format < 1:
 		return Untrusted, fmt.Errorf("%s is damaged; run %s, then %s", p.trustFile(), p.ProjectCommand("trust", "--revoke"), p.ProjectCommand("trust"))
 	case record.SHA256 != digest(file.Data):
 		return Changed, nil
 	}
 	return Trusted, nil
+}
+
+// checkTrustFormat refuses a later release's record, which can outlast the project's file.
+func (p Place) checkTrustFormat() error {
+	if _, err := p.trustIn(config.Config{Data: []byte{}}); errors.Is(err, errNewer) {
+		return err
+	}
+	return nil
 }
 
 func (p Place) trustBytes(data []byte) error {

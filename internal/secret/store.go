@@ -113,7 +113,7 @@ func (s Store) Remove(ctx context.Context, name string) error {
 	return os.Remove(s.Path(name))
 }
 
-// List describes what is stored. A file that cannot be read counts as holding a value.
+// List describes what is stored. A file that cannot be read counts as holding a value, and a later release's is an error.
 func (s Store) List() ([]Stored, error) {
 	files, err := os.ReadDir(s.Dir)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -123,7 +123,9 @@ func (s Store) List() ([]Stored, error) {
 	for _, file := range files {
 		if name, ok := strings.CutSuffix(file.Name(), ".json"); ok {
 			r, err := s.read(name)
-			if err != nil {
+			if r.Format > format {
+				return nil, err
+			} else if err != nil {
 				r.Place = File
 			}
 			list = append(list, Stored{name, r.Place, r.Set})

@@ -167,11 +167,11 @@ func (t *Tokens) read() (login, error) {
 		return l, err
 	}
 	plain, err := t.aead.Open(nil, nil, sealed, nil)
-	switch {
-	case err != nil || json.Unmarshal(plain, &l) != nil:
-		return l, errors.New("its stored tokens are damaged; log in again, and give the secret the new refresh token")
+	switch err := cmp.Or(err, json.Unmarshal(plain, &l)); {
 	case l.Format > format:
 		return l, fmt.Errorf("its stored tokens have format %d, and this release reads up to %d; upgrade room", l.Format, format)
+	case err != nil:
+		return l, errors.New("its stored tokens are damaged; log in again, and give the secret the new refresh token")
 	}
 	return l, nil
 }

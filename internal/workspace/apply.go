@@ -44,6 +44,9 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 			err = w.retry("apply", fmt.Errorf("%s%w", outcome, err))
 		}
 	}()
+	if _, err := w.readApplies(); err != nil { // before anything is written that only those records could close
+		return report, err
+	}
 	steps, err := w.freeze(ctx, r)
 	if err != nil {
 		return report, err

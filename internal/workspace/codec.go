@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"encoding/gob"
 	"errors"
+	"fmt"
 	"io/fs"
 	"math"
 	"strings"
@@ -20,12 +21,29 @@ const (
 	manifestHeader = "room manifest 2\n"
 )
 
+var errNewer = errors.New("upgrade room")
+
+// checkFormat refuses a file whose header has a higher number than the one that this release writes.
+func (w *Workspace) checkFormat(name string, data []byte, header string) error {
+	number := func(header string) (n int) {
+		_, _ = fmt.Sscanf(header, "room manifest %d\n", &n) // any other line is damage, which the caller finds
+		return n
+	}
+	if line := string(data[:bytes.IndexByte(data, '\n')+1]); line != header && number(line) > number(header) {
+		return fmt.Errorf("%s has format %d, and this release reads up to %d; %w", w.path(name), number(line), number(header), errNewer)
+	}
+	return nil
+}
+
 // readGob leaves into as it is if there is no such file.
 func readGob[T any](w *Workspace, name string, into *T) (found bool, err error) {
 	data, err := w.state.ReadFile(name, math.MaxInt64)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	} else if err != nil {
+		return false, err
+	}
+	if err := w.checkFormat(name, data, gobHeader); err != nil {
 		return false, err
 	}
 	body, ok := bytes.CutPrefix(data, []byte(gobHeader))

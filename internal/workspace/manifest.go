@@ -70,7 +70,7 @@ func (w *Workspace) readManifest(name string) (manifest, error) {
 	data, err := w.state.ReadFile(name, math.MaxInt64)
 	m, ok := decodeManifest(data)
 	if err == nil && !ok {
-		err = w.damaged(name)
+		err = cmp.Or(w.checkFormat(name, data, manifestHeader), w.damaged(name))
 	}
 	ensure(&m.Files)
 	ensure(&m.Subs)

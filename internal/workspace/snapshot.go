@@ -244,6 +244,9 @@ func (w *Workspace) RemoveSnapshot(label string) error {
 		_, err = w.readSnapshot(label)
 		return err
 	}
+	if _, err := w.Snapshots(); errors.Is(err, errNewer) { // one that is only damaged can be removed
+		return err
+	}
 	const doomed = snapshotsDir + "/.old"
 	if err := errors.Join(w.state.RemoveAll(doomed), w.state.Rename(snapshotsDir+"/"+label, w.state, doomed)); err != nil {
 		return err

@@ -60,6 +60,8 @@ func (p *plan) findImage() (*image.Image, error) {
 	const fix = "drop the flag, or drop the disk with room reset"
 	kept, err := image.Kept(p.Machine.Lasting)
 	switch {
+	case errors.Is(err, image.ErrNewer):
+		return nil, err
 	case err != nil:
 		return nil, fmt.Errorf("the image under the machine's disk: %w; go back with room restore, or drop the disk with room reset", err)
 	case p.Image != kept.Name && p.Image != image.Usual(p.Machine.Desktop != ""):
