@@ -53,7 +53,7 @@ func (c *contents) installed() map[string]file {
 			"The terms of the libraries that it includes are in /%sNOTICES.gz.\n"
 	)
 	files := map[string]file{
-		"usr/bin/room":                                  c.files["room"],
+		"usr/bin/room": c.files["room"],
 		"usr/share/bash-completion/completions/room":    c.files["completions/room.bash"],
 		"usr/share/zsh/vendor-completions/_room":        c.files["completions/_room"],
 		"usr/share/fish/vendor_completions.d/room.fish": c.files["completions/room.fish"],

@@ -13,7 +13,8 @@ import (
 // manual is room(1), one page for all commands. Cobra's own generator reads help as Markdown, and so eats a rule's stars.
 func manual(root *cobra.Command, version string, date time.Time) []byte {
 	var p page
-	fmt.Fprintf(&p, ".TH ROOM 1 %s \"room %s\" \"User Commands\"\n.nh\n.ad l\n", date.Format(time.DateOnly), version)
+	fmt.Fprintf(&p, ".TH ROOM 1 %s \"room %s\" \"User Commands\"\n", date.Format(time.DateOnly), version)
+	p.WriteString(".nr HY 0\n.nh\n.ds AD l\n.ad l\n") // flags and paths are neither hyphenated nor stretched
 	fmt.Fprintf(&p, ".SH NAME\nroom \\- %s\n", escape(strings.ToLower(root.Short[:1])+root.Short[1:]))
 	p.WriteString(".SH SYNOPSIS\n.B room\n.I COMMAND\n[flags] [ARGUMENT...]\n.SH DESCRIPTION\n")
 	p.paragraphs(root.Long)
