@@ -30,7 +30,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"boundary/vm":              {"boundary boundary/engine boundary/launch boundary/porter boundary/process boundary/tree boundary/vm/inside cgroup image mirror safefs text wire", "a boundary starts a guest and nothing else"},
 	"boundary/vm/inside":       {"boundary boundary/launch mirror wire", "it runs in the machine, so it may know no policy and no secret"},
 	"boundary/porter":          {"boundary boundary/launch boundary/process boundary/tree mirror text wire", "it only copies files"},
-	"boundary/kubernetes":      {"boundary boundary/engine boundary/kubernetes/link boundary/kubernetes/pod boundary/launch boundary/porter boundary/tree text wire", "a boundary starts a guest and nothing else"},
+	"boundary/kubernetes":      {"boundary boundary/engine boundary/kubernetes/link boundary/kubernetes/pod boundary/launch boundary/porter boundary/tree mirror text wire", "a boundary starts a guest and nothing else"},
 	"boundary/kubernetes/link": {"", "it is a leaf"},
 	"boundary/kubernetes/pod":  {"boundary/kubernetes/link boundary/launch mirror wire", "it runs in the cluster, so it may know no policy and no secret"},
 	"image":                    {"safefs text", "it only stores images"},

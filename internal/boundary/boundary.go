@@ -82,6 +82,9 @@ const ImageBundle = "/etc/ssl/certs/ca-certificates.crt"
 // Emulated starts the note of a machine that has no KVM.
 const Emulated = "the machine is emulated"
 
+// ErrKept is in the failure of a run whose last changes can still be had, if its room is not removed.
+var ErrKept = errors.New("keeps its files until its deadline, and this room's next command fetches them")
+
 // ByPolicy starts the note of a pod whose room has no network namespace.
 const ByPolicy = "a NetworkPolicy is this room's wall"
 

@@ -196,16 +196,18 @@ func TestWorkThatARunLeftInAPodIsFetchedLater(t *testing.T) {
 	s := newPod(t)
 	l := s.overALine()
 	s.Write("old", "old\n")
-	cmd, _, _, _ := s.converse("echo up; until test -e /tmp/go; do sleep 0.05; done; rm old; echo late > work; touch /tmp/done; sleep 600")
+	s.Write("both", "old\n")
+	cmd, _, _, _ := s.converse("echo up; until test -e /tmp/go; do sleep 0.05; done; rm old; echo late | tee both > work; touch /tmp/done; sleep 600")
 	pod := s.pod()
 	l.cut(true)
 	s.admin("exec", pod, "-c", "room", "--", "sh", "-c", "touch /tmp/go; until test -e /tmp/done; do sleep 0.05; done")
 	_, _ = cmd.Process.Kill(), cmd.Wait()
-	if got := s.Try("room", "rm"); got.Status != 1 || !strings.Contains(got.Stderr, "may have work in a pod") {
+	if got := s.Try("env", "PATH="+lab.Dir()+"/bin:/usr/bin", "room", "rm"); got.Status != 1 || !strings.Contains(got.Stderr, "may have work in a pod") {
 		t.Errorf("while the cluster is away: %+v", got)
 	}
+	s.Must("env", "PATH="+lab.Dir()+"/bin:/usr/bin", "room", "run", "sh", "-c", "echo newer > both")
 	l.cut(false)
-	if got := s.Try("room", "diff", "--name-status"); strings.Join(strings.Fields(got.Stdout), " ") != "D old A work" || !strings.Contains(got.Stderr, "fetched the last changes") {
+	if got := s.Try("room", "diff", "--name-status"); strings.Join(strings.Fields(got.Stdout), " ") != "M both A both.from-room D old A work" || !strings.Contains(got.Stderr, "fetched the last changes") {
 		t.Errorf("once it is back: %+v", got)
 	}
 	s.awaitRemoval(pod)
@@ -244,6 +246,10 @@ func TestWhatKeepsAPodFromStartingIsNamedWithItsFix(t *testing.T) {
 		})
 	}
 	s := newPod(t)
+	s.Write("room.toml", `image = "`+lab.PodImage+`"`+"\nboundary = 'kubernetes'")
+	s.Must("room", "trust", "--yes")
+	s.refused(s.Try("room", "run", "echo", "ran"), "the project may not choose its image", "--carrier-image")
+	s.Must("rm", "room.toml")
 	s.UseCluster(lab.Cluster(t), "nobody")
 	s.refused(s.Try(s.inRoom("echo", "ran")...), `"nobody" cannot create`, "the rights that docs/kubernetes.md lists")
 	s.overALine().cut(true)

@@ -139,7 +139,7 @@ func (c *committer) rewrite(s step) error {
 	defer file.Close()
 	var st unix.Stat_t
 	if _, _, theirs, err := c.look(top); cmp.Or(err, unix.Fstat(int(file.Fd()), &st)) != nil || !theirs || st.Nlink == 0 {
-		c.clash = fmt.Errorf("%s has changed on the host too, and the host's version is kept; copy the room's to another name there", c.Path)
+		c.clash = fmt.Errorf("%s "+Clash+"; copy the room's to another name there", c.Path)
 		return err
 	}
 	defer func() { // after a failure too, so that the next sync can try again
@@ -167,3 +167,6 @@ func (c *committer) fill(file *os.File, s step) error {
 	}
 	return cmp.Or(file.Truncate(s.size), file.Chmod(s.permissions()))
 }
+
+// Clash is in the failure of a sync that has done all else. Another would fail in the same way.
+const Clash = "has changed on the host too, and the host's version is kept"

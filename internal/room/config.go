@@ -17,8 +17,9 @@ import (
 
 // A configPlan is what a run has from configuration files.
 type configPlan struct {
-	config    config.Config
-	portFlags bool // some host ports are from flags
+	config        config.Config
+	projectsImage bool // the image is room.toml's
+	portFlags     bool // some host ports are from flags
 }
 
 // readConfig puts what the files are granted into the run's options, beneath its flags.
@@ -33,6 +34,9 @@ func (p *plan) readConfig(r *Room, flags Options) error {
 		if s.LeftOut == "" && (!flags.Rehearsal || s.Origin != FromUser || !Idle(string(s.Key))) {
 			if err := p.take(r, &o, s.Setting); err != nil {
 				return s.wrap(err)
+			}
+			if s.Key == config.Image {
+				p.projectsImage = s.Origin != FromUser && flags.Image == ""
 			}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"syscall"
 
 	"github.com/agent-room/room/internal/boundary"
 )
@@ -24,7 +25,7 @@ func (p *plan) readPod(_ *Room, o Options) error {
 			return fmt.Errorf("the %s boundary has no %s; drop it, or use --boundary %s", o.Boundary, flag[0], Kubernetes)
 		}
 	}
-	if o.Boundary == Kubernetes && o.Image == fromDevcontainer && o.CarrierImage == "" {
+	if o.Boundary == Kubernetes && (o.Image == fromDevcontainer || p.projectsImage) && o.CarrierImage == "" {
 		return errors.New("a pod's first container has the cluster's network, so the project may not choose its image; add --carrier-image with one that you trust, such as busybox")
 	}
 	p.pod = boundary.Pod{Namespace: o.Namespace, CarrierImage: o.CarrierImage, Timeout: p.timeout}
@@ -44,11 +45,17 @@ func (r *Room) leftSpec() boundary.Spec {
 }
 
 // recoverPods fetches the work in any pod that a run has left. It comes before all that reads or changes the room's files.
-func (r *Room) recoverPods(ctx context.Context, l *lock) {
+// It fails only if the disk is too full to note that those may change from now on.
+func (r *Room) recoverPods(ctx context.Context, l *lock) error {
 	if r.triedPods || l.running() {
-		return
+		return nil
 	}
-	if r.triedPods, r.podsLeft = true, recoverPods(ctx, r.leftSpec()); r.podsLeft != nil && r.Warn != nil {
+	r.podsLeft = recoverPods(ctx, r.leftSpec())
+	if errors.Is(r.podsLeft, syscall.ENOSPC) || errors.Is(r.podsLeft, syscall.EDQUOT) {
+		return r.podsLeft
+	}
+	if r.triedPods = true; r.podsLeft != nil && r.Warn != nil {
 		r.Warn(r.podsLeft.Error())
 	}
+	return nil
 }

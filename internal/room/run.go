@@ -101,7 +101,7 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 			ended.failedToSumUp(summaryErr)
 		}
 	}
-	if run.start.New && !run.begun || o.Remove && run.begun {
+	if run.start.New && !run.begun || o.Remove && run.begun && !errors.Is(err, boundary.ErrKept) {
 		if removeErr := r.destroy(ctx); err == nil {
 			err = removeErr
 		}

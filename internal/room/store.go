@@ -41,7 +41,9 @@ func (r *Room) inWorkspace(ctx context.Context, l *lock, f func(*workspace.Works
 	if _, err := os.Stat(r.Project.Root); err != nil {
 		return fmt.Errorf("the project %s is gone; the room's copy is in %s", r.Project.Root, r.Tree())
 	}
-	r.recoverPods(ctx, l)
+	if err := r.recoverPods(ctx, l); err != nil {
+		return err
+	}
 	if r.record.Format < format { // this release reads all of format 1, and an earlier one could not read what it writes
 		r.record.Format = format
 		_ = writeState(r.dir, recordFile, r.record) // on a full disk nothing else gets written either

@@ -67,7 +67,7 @@ func currentCluster(ctx context.Context, spec boundary.Spec) (kubectl, error) {
 	}
 	k.Namespace, k.Context, _ = strings.Cut(string(out), "/")
 	k.Namespace = cmp.Or(spec.Pod.Namespace, k.Namespace, "default")
-	return k, nil
+	return k, CheckName(k.Namespace)
 }
 
 // Identity tells one cluster and namespace from another.
@@ -89,17 +89,22 @@ func (k kubectl) command(ctx context.Context, args ...string) *exec.Cmd {
 // A complaint is what kubectl has said of a failure.
 type complaint string
 
-// complaintIn takes the last line that is no log line and no warning.
+// complaintIn takes all that the server has said last, or else the last line that is no log line and no warning.
 func complaintIn(stderr string) complaint {
+	if i := strings.LastIndex("\n"+stderr, "\nError from server"); i >= 0 {
+		stderr = strings.Join(strings.Fields(stderr[i:]), " ")
+	}
 	for _, line := range slices.Backward(strings.Split(strings.TrimSpace(stderr), "\n")) {
 		if isLog := len(line) > 5 && strings.Trim(line[1:5], "0123456789") == ""; !isLog && !strings.HasPrefix(line, "Warning:") && !strings.HasPrefix(line, "command terminated") {
-			return complaint(fmt.Sprintf("%.500s", text.Line(strings.ReplaceAll(strings.TrimPrefix(line, "error: "), "; ", ", "))))
+			return complaint(text.Line(strings.ReplaceAll(strings.TrimPrefix(line, "error: "), "; ", ", ")))
 		}
 	}
 	return ""
 }
 
-func (c complaint) Error() string { return cmp.Or(string(c), "kubectl has ended") }
+func (c complaint) Error() string {
+	return fmt.Sprintf("%.500s", cmp.Or(string(c), "kubectl has ended"))
+}
 
 // is reports whether an error is a complaint with any of these words.
 func is(err error, words ...string) bool {
@@ -107,7 +112,8 @@ func is(err error, words ...string) bool {
 	return ok && slices.ContainsFunc(words, func(word string) bool { return strings.Contains(string(c), word) })
 }
 
-const notFound = "(NotFound)"
+// isGone goes by the API's own words, since a proxy in front of it may answer 404 too.
+func isGone(err error, name string) bool { return is(err, fmt.Sprintf("%q not found", name)) }
 
 func (k kubectl) run(ctx context.Context, input []byte, args ...string) ([]byte, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, 30*time.Second, complaint("the cluster has not answered for 30s"))
@@ -122,18 +128,27 @@ func (k kubectl) run(ctx context.Context, input []byte, args ...string) ([]byte,
 	return out, err
 }
 
-func get[T any](ctx context.Context, k kubectl, what ...string) (object T, err error) {
-	out, err := k.run(ctx, nil, slices.Concat([]string{"get", "--output=json"}, what)...)
+// url is for a raw request, which spares kubectl the fetching of the cluster's kinds and schemas.
+func (k kubectl) url(resource string) string {
+	group := "api/v1"
+	if strings.HasPrefix(resource, "networkpolicies") {
+		group = "apis/networking.k8s.io/v1"
+	}
+	return "--raw=/" + group + "/namespaces/" + k.Namespace + "/" + resource
+}
+
+func get[T any](ctx context.Context, k kubectl, resource string) (object T, err error) {
+	out, err := k.run(ctx, nil, "get", k.url(resource))
 	if err == nil {
 		err = json.Unmarshal(out, &object)
 	}
 	return object, err
 }
 
-// post gives the object as the cluster has admitted it. A raw request spares kubectl the fetching of the cluster's schemas.
-func post[T any](ctx context.Context, k kubectl, group, kinds string, object T) (made T, err error) {
+// post gives the object as the cluster has admitted it.
+func post[T any](ctx context.Context, k kubectl, kinds string, object T) (made T, err error) {
 	out, _ := json.Marshal(object) // which cannot fail
-	if out, err = k.run(ctx, out, "create", "--filename=-", "--raw=/"+group+"/namespaces/"+k.Namespace+"/"+kinds); err == nil {
+	if out, err = k.run(ctx, out, "create", "--filename=-", k.url(kinds)); err == nil {
 		err = json.Unmarshal(out, &made)
 	}
 	return made, err
@@ -141,7 +156,10 @@ func post[T any](ctx context.Context, k kubectl, group, kinds string, object T) 
 
 // remove goes on even if the run has been interrupted. What is gone already is no failure.
 func (k kubectl) remove(kinds, name string) error {
-	_, err := k.run(context.Background(), nil, "delete", "--wait=false", "--ignore-not-found", kinds, name)
+	_, err := k.run(context.Background(), nil, "delete", "--interactive=false", k.url(kinds+"/"+name)) // whatever the user's kuberc says
+	if isGone(err, name) {
+		return nil
+	}
 	return err
 }
 
@@ -155,6 +173,8 @@ func (k kubectl) explain(doing string, err error) error {
 		fix = "make it with kubectl create namespace, or give another --namespace"
 	case is(err, "RuntimeClass"):
 		fix = "give --runtime one that kubectl get runtimeclasses lists"
+	case is(err, "security context constraint"):
+		fix = "ask for the constraint nonroot-v2, which lets a pod have your uid"
 	case is(err, "quota"):
 		fix = "give --memory and --cpus that fit it, or another --namespace"
 	case is(err, "Forbidden", "denied", "is invalid"):

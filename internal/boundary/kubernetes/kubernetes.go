@@ -71,6 +71,9 @@ func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (_ *boundary.In
 	if err != nil {
 		return nil, err
 	}
+	if obstacle != "" && r.Limits.Pids > 0 && r.Runtime == "" {
+		return nil, errors.New("--pids cannot be enforced: with no user namespace, it would count all that has your uid on the node; drop it, or " + otherWay)
+	}
 	arrival, err := r.furnish(ctx, pod.Walls{Apart: obstacle == "", Address: r.Address})
 	if err != nil {
 		return nil, err
@@ -99,7 +102,7 @@ func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (_ *boundary.In
 }
 
 const policyNote = boundary.ByPolicy + ", and was seen to hold against a canary pod; " +
-	"some clusters still let a pod reach its own node, and the room can make no sandboxes"
+	"it does not stop what the cluster allows all pods, such as their own node or its DNS, and the room can make no sandboxes"
 
 // enclose makes a pod, and gives what keeps its room from having a network namespace, or "". A runtime's default seccomp
 // profile seldom allows one, so the pod does without that profile if it has to and may.

@@ -23,13 +23,14 @@ func TestWhatAClusterAddsToAPodIsCaught(t *testing.T) {
 	mounts := []boundary.Mount{{Source: "/a", Target: "/project", Writable: true}, {Source: "/b", Target: "/data"}}
 	r := &room{Spec: boundary.Spec{Image: "tools", Runtime: "kata"}, errand: porter.NewErrand(mounts, porter.DefaultDisk)}
 	for want, change := range map[string]func(*podSpec){
-		"":                     func(s *podSpec) { s.Containers[1].Resources.Limits.CPU = "1" },
-		"shared namespaces":    func(s *podSpec) { s.HostNetwork = true },
-		"another container":    func(s *podSpec) { s.Containers = append(s.Containers, container{Name: "proxy"}) },
-		"privileges":           func(s *podSpec) { s.Containers[1].Security.Capabilities.Add = []string{"NET_RAW"} },
-		"another RuntimeClass": func(s *podSpec) { s.RuntimeClass = "" },
-		`a mount at "/token"`:  func(s *podSpec) { s.Containers[1].Mounts = append(s.Containers[1].Mounts, volumeMount{Path: "/token"}) },
-		`a mount at "/data"`:   func(s *podSpec) { s.Containers[1].Mounts[0].ReadOnly = false },
+		"":                                     func(s *podSpec) { s.Containers[1].Resources.Limits.CPU = "1" },
+		"shared namespaces":                    func(s *podSpec) { s.HostNetwork = true },
+		"another container":                    func(s *podSpec) { s.Sidecars = []container{{Name: "proxy"}} },
+		"variables of a Secret or a ConfigMap": func(s *podSpec) { s.Containers[1].EnvFrom = []struct{}{{}} },
+		"privileges":                           func(s *podSpec) { s.Containers[1].Security.Capabilities.Add = []string{"NET_RAW"} },
+		"another RuntimeClass":                 func(s *podSpec) { s.RuntimeClass = "" },
+		`a mount at "/token"`:                  func(s *podSpec) { s.Containers[1].Mounts = append(s.Containers[1].Mounts, volumeMount{Path: "/token"}) },
+		`a mount at "/data"`:                   func(s *podSpec) { s.Containers[1].Mounts[0].ReadOnly = false },
 	} {
 		made := r.manifest(true)
 		if change(&made.Spec); tampering(r.manifest(true), made) != want {
@@ -69,6 +70,16 @@ func TestAPodIsWaitedForWhileTheClusterWorksOnIt(t *testing.T) {
 		if _, err := parsed[podStatus](t, c.status).obstacle(events, errors.New("no route")); !strings.Contains(fmt.Sprint(err), c.want) {
 			t.Errorf("after %s: %v", c.events, err)
 		}
+	}
+}
+
+func TestAllOfARefusalIsRead(t *testing.T) {
+	got := complaintIn("Warning: old\nError from server (GKE): webhook denied the request:\n" + strings.Repeat("detail\n", 200) + "by seccomp\n")
+	if !is(got, "denied") || !is(got, "by seccomp") {
+		t.Errorf("got %q", got)
+	}
+	if isGone(complaintIn("Error from server (NotFound): the server could not find the requested resource"), "room-a") {
+		t.Error("a proxy's 404 means that the pod is gone")
 	}
 }
 

@@ -58,35 +58,54 @@ func (left record) write(file string) error {
 func eachLeft(spec boundary.Spec, f func(file string, left record, k kubectl) error) (name string, first error) {
 	entries, _ := os.ReadDir(spec.Pod.Records) // which most rooms lack
 	for _, entry := range entries {
-		file := filepath.Join(spec.Pod.Records, entry.Name())
-		if !strings.HasSuffix(file, recordSuffix) {
+		pod, isRecord := strings.CutSuffix(entry.Name(), recordSuffix)
+		if !isRecord {
 			continue
 		}
-		var left record
+		file := filepath.Join(spec.Pod.Records, entry.Name())
 		var k kubectl
-		data, err := os.ReadFile(file)
-		if err = cmp.Or(err, json.Unmarshal(data, &left)); err == nil && left.Format > format {
-			err = errors.New("a later release of room has made it")
-		}
+		left, err := notice(file)
 		if err == nil {
 			k, err = newKubectl(spec, left.Cluster)
 		}
 		if err == nil {
 			err = f(file, left, k)
 		}
-		if err == nil || left.Format == format && time.Now().After(left.Expires) {
+		switch {
+		case err == nil:
 			os.Remove(file)
-		} else if first == nil {
-			name, first = strings.TrimSuffix(entry.Name(), recordSuffix), err
+		case left.Format == format && time.Now().After(left.Expires):
+			warnOfLeft(spec, pod, err)
+			os.Remove(file)
+		case first == nil:
+			name, first = pod, err
 		}
 	}
 	return name, first
 }
 
+// notice reads a record, and before anything else can fail, notes from when on the room's files may be newer than the pod's.
+func notice(file string) (left record, err error) {
+	data, err := os.ReadFile(file)
+	if err = cmp.Or(err, json.Unmarshal(data, &left)); err == nil && left.Format > format {
+		return left, errors.New("a later release of room has made it")
+	} else if err != nil || left.Began.IsZero() || !left.Abandoned.IsZero() {
+		return left, err
+	}
+	left.Abandoned = time.Now()
+	return left, left.write(file)
+}
+
+func warnOfLeft(spec boundary.Spec, pod string, cause error) {
+	if spec.Machine.Warn != nil {
+		spec.Machine.Warn(fmt.Sprintf("the pod %s is left (%v); remove it with kubectl delete pod %[1]s", pod, cause))
+	}
+}
+
 // Remove implements boundary.Boundary. A cluster that is gone must not keep a room from being removed, so it only warns.
 func (Boundary) Remove(_ context.Context, spec boundary.Spec) error {
-	if name, err := eachLeft(spec, func(_ string, left record, k kubectl) error { return k.remove("pods", left.Name) }); err != nil && spec.Machine.Warn != nil {
-		spec.Machine.Warn(fmt.Sprintf("the pod %s is left (%v); remove it with kubectl delete pod %[1]s", name, err))
+	if name, err := eachLeft(spec, func(_ string, left record, k kubectl) error { return k.remove("pods", left.Name) }); err != nil {
+		warnOfLeft(spec, name, err)
 	}
 	return nil
 }
@@ -98,16 +117,13 @@ func Recover(ctx context.Context, spec boundary.Spec) error {
 		if left.Began.IsZero() {
 			return k.remove("pods", left.Name)
 		}
-		if left.Abandoned.IsZero() {
-			if left.Abandoned = time.Now(); left.write(file) != nil {
-				return errors.New("the disk is full")
-			}
-		}
 		r := &room{Spec: spec, kubectl: k, errand: left.Errand, pod: newRemote(k, spec, podObject{Metadata: metadata{Name: left.Name}})}
 		defer r.pod.lose(context.Canceled)
 		switch err := r.fetch(ctx, left); {
 		case err == nil:
 			r.pod.warn("fetched the last changes from the pod %s, which an earlier run had left", left.Name)
+		case isClash(err):
+			r.pod.warn("%s", strings.SplitN(err.Error(), "; ", 2)[0])
 		case errors.Is(err, errBroken), r.pod.ended(ctx) != nil:
 			r.pod.warn("the pod %s, which an earlier run had left, has ended, so the room's files are as of its last sync", left.Name)
 		default:
@@ -140,7 +156,7 @@ func (r *room) fetch(ctx context.Context, left record) error {
 	}
 	defer context.AfterFunc(ctx, func() { r.pod.lose(context.Cause(ctx)) })()
 	if err := r.pod.open(first); err != nil {
-		return errors.Unwrap(err)
+		return cmp.Or(errors.Unwrap(err), err)
 	}
 	if err := r.startPorter(); err != nil {
 		return err

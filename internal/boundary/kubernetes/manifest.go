@@ -62,6 +62,7 @@ func carrierPod(spec boundary.Spec, component string, lasts time.Duration) podOb
 			Annotations: map[string]string{
 				"kubernetes.io/description": "the room " + porter.Label(spec), "linkerd.io/inject": "disabled",
 				"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true",
+				"dev.gvisor.empty-dir.files.force-shared": "true", // or it keeps the files where the kubelet cannot mount them
 			},
 		},
 		Spec: podSpec{
@@ -113,10 +114,12 @@ func tampering(asked, made podObject) string {
 	switch s := made.Spec; {
 	case s.HostNetwork || s.HostPID || s.HostIPC || s.SharedProcesses:
 		return "shared namespaces"
-	case len(s.Containers) != len(asked.Spec.Containers) || s.Containers[0].Name != carrierContainer:
+	case len(s.Sidecars) > 0 || len(s.Containers) != len(asked.Spec.Containers) || s.Containers[0].Name != carrierContainer:
 		return "another container"
 	case after.Security.Privileged || after.Security.Escalation || len(after.Security.Capabilities.Add) > 0:
 		return "privileges"
+	case len(after.EnvFrom) > 0:
+		return "variables of a Secret or a ConfigMap"
 	case s.RuntimeClass != asked.Spec.RuntimeClass && asked.Spec.RuntimeClass != "":
 		return "another RuntimeClass"
 	}

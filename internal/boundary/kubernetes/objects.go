@@ -44,6 +44,7 @@ func (p podObject) container(name string) container {
 
 type podSpec struct {
 	Containers      []container       `json:"containers"`
+	Sidecars        []container       `json:"initContainers,omitempty"`
 	Volumes         []volume          `json:"volumes"`
 	Security        podSecurity       `json:"securityContext"`
 	NodeSelector    map[string]string `json:"nodeSelector"`
@@ -90,6 +91,7 @@ type container struct {
 	Command   []string          `json:"command"`
 	Dir       string            `json:"workingDir"`
 	Env       []envVar          `json:"env,omitempty"`
+	EnvFrom   []struct{}        `json:"envFrom,omitempty"`
 	Mounts    []volumeMount     `json:"volumeMounts"`
 	Security  containerSecurity `json:"securityContext"`
 	Resources resources         `json:"resources"`

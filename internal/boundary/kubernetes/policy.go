@@ -22,7 +22,7 @@ func (p *remote) selector() selector { return selector{Labels: map[string]string
 
 // addPolicy makes one that goes with the pod.
 func (p *remote) addPolicy(ctx context.Context, name string, spec policySpec) error {
-	_, err := post(ctx, p.kubectl, "apis/networking.k8s.io/v1", "networkpolicies", policyObject{
+	_, err := post(ctx, p.kubectl, "networkpolicies", policyObject{
 		typeOf{"networking.k8s.io/v1", "NetworkPolicy"},
 		metadata{Name: name, Labels: p.Metadata.Labels, Owners: []owner{{p.typeOf, p.name(), p.Metadata.UID}}}, spec,
 	})
@@ -88,7 +88,7 @@ func (p *remote) echo(ctx context.Context) (addrs []netip.Addr, err error) {
 		return nil, fmt.Errorf("its canary cannot listen: %s; %s", r.Failure, otherWay)
 	}
 	for began := time.Now(); len(addrs) == 0; time.Sleep(100 * time.Millisecond) {
-		now, err := get[podObject](ctx, p.kubectl, "pods", p.name())
+		now, err := get[podObject](ctx, p.kubectl, "pods/"+p.name())
 		if err != nil {
 			return nil, p.kubectl.explain("look at the canary pod", err)
 		} else if time.Since(began) > time.Minute {

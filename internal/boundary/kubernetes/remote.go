@@ -49,12 +49,13 @@ func newRemote(k kubectl, spec boundary.Spec, object podObject) *remote {
 var errNotAdmitted = errors.New("the cluster does not admit it")
 
 func (k kubectl) create(ctx context.Context, spec boundary.Spec, asked podObject) (*remote, error) {
-	made, err := post(ctx, k, "api/v1", "pods", asked)
+	made, err := post(ctx, k, "pods", asked)
 	switch {
-	case err != nil && ctx.Err() != nil: // it may have been made
-		return nil, errors.Join(err, k.remove("pods", asked.Metadata.Name))
 	case is(err, "PodSecurity", "denied", "eccomp"):
 		return nil, k.explain("make a pod", fmt.Errorf("%w: %w", errNotAdmitted, err))
+	case err != nil && !is(err, "(Forbidden)", "(NotFound)", "is invalid"): // only the answer may be lost
+		_ = k.remove("pods", asked.Metadata.Name) // or its carrier gives up
+		fallthrough
 	case err != nil:
 		return nil, k.explain("make a pod", err)
 	}

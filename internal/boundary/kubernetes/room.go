@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/kubernetes/pod"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/porter"
+	"github.com/agent-room/room/internal/mirror"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -176,19 +178,21 @@ func (r *room) sync(ctx context.Context) error {
 func (r *room) finish(ctx context.Context) error {
 	r.finished.Store(true)
 	report, err := r.attempt(ctx, true)
-	if r.isBack = err == nil || errors.Is(err, errGone) || errors.Is(err, errBroken); !r.isBack {
-		err = fmt.Errorf("%w; the pod %s keeps its files until its deadline, and this room's next command fetches them", err, r.pod.name())
+	if r.isBack = err == nil || errors.Is(err, errGone) || errors.Is(err, errBroken) || isClash(err); !r.isBack {
+		err = fmt.Errorf("%w; the pod %s %w", err, r.pod.name(), boundary.ErrKept)
 	}
 	r.pod.lose(net.ErrClosed)
 	r.outcome = cmp.Or(err, launch.Failure(fmt.Sprintf("%.500s", text.Block(report.Complaint))))
 	return err
 }
 
+func isClash(err error) bool { return err != nil && strings.Contains(err.Error(), mirror.Clash) }
+
 func (r *room) remarks() []string { return r.porter.Remarks() }
 
 // memoryKills can see only the end of the whole container, which is how most nodes enforce the limit.
 func (r *room) memoryKills() int {
-	now, _ := get[podObject](context.Background(), r.kubectl, "pods", r.pod.name()) // then none is known
+	now, _ := get[podObject](context.Background(), r.kubectl, "pods/"+r.pod.name()) // then none is known
 	for _, c := range now.Status.Containers {
 		if c.State.Terminated != nil && c.State.Terminated.Reason == "OOMKilled" {
 			return 1

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -12,10 +13,12 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-// How long a pod may take to start, and how long with no sign that the cluster is doing something about an obstacle.
+// How long a pod may take to start, how long with no sign that the cluster is doing something about an obstacle, and the
+// same on a node that was added for it, whose network and certificate come late.
 const (
 	startPatience    = 10 * time.Minute
-	obstaclePatience = 10 * time.Second
+	obstaclePatience = 20 * time.Second
+	newNodePatience  = 2 * time.Minute
 )
 
 const needsShell = "its image needs sh, sleep, head, chmod and mv, so give --carrier-image one that has them, such as busybox"
@@ -28,14 +31,14 @@ var errGone = errors.New("the room's pod has ended")
 
 // ended says why a pod's carrier no longer runs. It gives nil if it does, or if that is not known.
 func (p *remote) ended(ctx context.Context) error {
-	now, err := get[podObject](ctx, p.kubectl, "pods", p.name())
+	now, err := get[podObject](ctx, p.kubectl, "pods/"+p.name())
 	why, over := now.Status.cause, now.Status.Phase == "Failed" || now.Status.Phase == "Succeeded"
 	for _, c := range now.Status.Containers {
 		if c.Name == carrierContainer && c.State.Terminated != nil {
 			why, over = cmp.Or(why, *c.State.Terminated), true
 		}
 	}
-	if is(err, notFound) || now.Metadata.Deleted != "" {
+	if isGone(err, p.name()) || now.Metadata.Deleted != "" {
 		why, over = cause{Reason: "it was deleted"}, true
 	}
 	if !over {
@@ -66,7 +69,7 @@ func (w *wait) next(ctx context.Context, last error) error {
 	} else if waited > startPatience && !w.copying {
 		return fmt.Errorf("the pod has not started in %s (%w); see what holds it up with kubectl get events", text.Duration(startPatience), last)
 	}
-	now, err := get[podObject](ctx, w.kubectl, "pods", w.name())
+	now, err := get[podObject](ctx, w.kubectl, "pods/"+w.name())
 	if err != nil && w.copying { // the link tells of that
 		return nil
 	} else if err != nil {
@@ -74,15 +77,19 @@ func (w *wait) next(ctx context.Context, last error) error {
 	} else if err := now.Status.failure(); err != nil {
 		return err
 	}
-	events, _ := get[list[event]](ctx, w.kubectl, "events", "--field-selector=involvedObject.uid="+w.Metadata.UID) // they only explain
+	events, _ := get[list[event]](ctx, w.kubectl, "events?fieldSelector=involvedObject.uid%3D"+url.QueryEscape(w.Metadata.UID)) // they only explain
 	progress, err := now.Status.obstacle(events.Items, last)
 	if progress != w.told && progress != (cause{}) && w.spec.Progress != nil {
 		w.told = progress
 		fmt.Fprintf(w.spec.Progress, "room: %v\n", progress)
 	}
+	patience := obstaclePatience
+	if slices.ContainsFunc(events.Items, event.addsNode) {
+		patience = newNodePatience
+	}
 	if err == nil || w.blocked.IsZero() {
 		w.blocked = time.Now()
-	} else if time.Since(w.blocked) > obstaclePatience {
+	} else if time.Since(w.blocked) > patience {
 		return err
 	}
 	return nil
@@ -97,7 +104,7 @@ func (s podStatus) failure() error {
 		case c.Name == carrierContainer && c.State.Terminated != nil:
 			return fmt.Errorf("the pod's first container has ended (%v); %s", c.State.Terminated, needsShell)
 		case c.State.Terminated != nil && c.State.Terminated.Reason != "Completed", strings.HasSuffix(waiting.Reason, "Error"):
-			return fmt.Errorf("the container %.80s cannot start (%v); check the image, and each --mount", c.Name, cmp.Or(c.State.Terminated, &waiting))
+			return fmt.Errorf("the container %.80s cannot start (%v); check the image and each --mount, and with --runtime what docs/kubernetes.md says it needs", c.Name, cmp.Or(c.State.Terminated, &waiting))
 		}
 	}
 	if s.Phase == "Failed" {
@@ -106,13 +113,15 @@ func (s podStatus) failure() error {
 	return nil
 }
 
+func (e event) addsNode() bool { return e.Reason == "TriggeredScaleUp" || e.Reason == "Nominated" }
+
 // obstacle is what holds a pod up, unless the cluster is at work on it. If kubectl exec has been tried, last is its failure.
 func (s podStatus) obstacle(events []event, last error) (progress cause, err error) {
-	growing := false
 	for _, e := range events {
+		if e.addsNode() {
+			progress = e.cause
+		}
 		switch e.Reason {
-		case "TriggeredScaleUp", "Nominated":
-			progress, growing = e.cause, true
 		case "Pulling":
 			progress, err = e.cause, nil
 		case "FailedCreatePodSandBox", "FailedMount":
@@ -126,7 +135,7 @@ func (s podStatus) obstacle(events []event, last error) (progress cause, err err
 		}
 	}
 	for _, c := range s.Conditions {
-		if c.Type == "PodScheduled" && c.Reason == "Unschedulable" && !growing {
+		if c.Type == "PodScheduled" && c.Reason == "Unschedulable" && !slices.ContainsFunc(events, event.addsNode) {
 			err = fmt.Errorf("no node can take the pod (%v); ask for less with --memory and --cpus, or add a node", c.cause)
 		}
 	}

@@ -73,6 +73,8 @@ func (l *Link) Silence() time.Duration {
 	return time.Duration(l.silent) * Beat
 }
 
+var errNoHello = errors.New("the connection has not begun as it should")
+
 // A connection is one of a Link's.
 type connection struct {
 	*Link
@@ -90,9 +92,13 @@ func (l *Link) Carry(conn io.ReadWriteCloser, greeted func()) error {
 	c := &connection{Link: l, ReadWriteCloser: conn}
 	var earlier io.Closer
 	var arrived uint64
-	l.change(func() { earlier, l.current, arrived = l.current, c, l.inAt+uint64(len(l.in)) })
+	var closed bool
+	l.change(func() { earlier, l.current, arrived, closed = l.current, c, l.inAt+uint64(len(l.in)), l.closed })
 	if earlier != nil {
 		earlier.Close()
+	}
+	if closed {
+		return errors.Join(net.ErrClosed, conn.Close())
 	}
 	go c.send(arrived)
 	err := c.receive(greeted)
@@ -160,9 +166,12 @@ func (c *connection) take(kind byte, number uint64, data []byte) error {
 		return errReplaced
 	case kind == helloFrame && !c.greeted && number >= c.outAt && number-c.outAt <= uint64(len(c.out)):
 		c.greeted, c.sentTo = true, number
-	case kind == dataFrame && c.greeted && len(data) > 0 && len(c.in)+len(data) <= window:
+	case !c.greeted: // it may have been long on its way, or be something else that kubectl has printed
+		return errNoHello
+	case kind == readFrame && number < c.outAt: // a later connection has told of more
+	case kind == dataFrame && len(data) > 0 && len(c.in)+len(data) <= window:
 		c.in = append(c.in, data...)
-	case kind == readFrame && c.greeted && number >= c.outAt && number <= c.sentTo:
+	case kind == readFrame && number <= c.sentTo:
 		c.out, c.outAt = c.out[number-c.outAt:], number
 	default:
 		return ErrBroken

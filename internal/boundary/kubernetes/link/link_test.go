@@ -119,3 +119,15 @@ func FuzzCarry(f *testing.F) {
 		}
 	})
 }
+
+func TestAConnectionThatBeginsBadlyLeavesTheLinkOpen(t *testing.T) {
+	for _, first := range [][]byte{[]byte("Please log in at...\n"), appendFrame(nil, helloFrame, 1)} {
+		l := New()
+		ours, theirs := net.Pipe()
+		go func() { _, _ = theirs.Write(first) }()
+		if err := l.Carry(ours, func() { t.Error("it counted as a greeting") }); !errors.Is(err, errNoHello) || l.isClosed() {
+			t.Errorf("after %q: %v", first, err)
+		}
+		l.Close()
+	}
+}
