@@ -41,12 +41,14 @@ func (w *Workspace) plan(ctx context.Context, steps []*step) ([]Skip, error) {
 	})
 	conflicts, deleted := []Skip{}, map[string]bool{}
 	spelled, claimed := &spellings{host: w.host}, map[string]string{}
-	folds := spelled.folds()
+	folds, unplaced := spelled.folds(), map[string]string{}
 	for _, s := range steps {
 		var reason string
 		var err error
 		if other := spelled.other(s.Path); other != "" {
-			reason, err = w.respell(ctx, s, other, deleted)
+			if reason, err = w.respell(ctx, s, other, deleted); reason != "" {
+				unplaced[fold(s.Path)] = reason
+			}
 		} else {
 			reason, err = w.conflict(ctx, s, deleted)
 		}
@@ -60,6 +62,12 @@ func (w *Workspace) plan(ctx context.Context, steps []*step) ([]Skip, error) {
 			s.Before, s.After, conflicts = content{}, content{}, append(conflicts, Skip{s.Path, reason})
 		case s.After.Kind == absent:
 			deleted[s.Path] = true
+		}
+	}
+	// Undo and KeepMine go on past conflicts, and a file that cannot take its new spelling must keep the old.
+	for _, s := range steps {
+		if len(unplaced) > 0 && deleted[s.Path] && !s.idle() && unplaced[fold(s.Path)] != "" {
+			s.Before, s.After, conflicts = content{}, content{}, append(conflicts, Skip{s.Path, unplaced[fold(s.Path)]})
 		}
 	}
 	sortSkips(conflicts)

@@ -117,3 +117,25 @@ func TestCallOutsHoldInAnySpelling(t *testing.T) {
 		}
 	})
 }
+
+func TestHalfARenameIsNeverCarriedOut(t *testing.T) {
+	onFoldingDisk(t, func(b bench) {
+		b.inTree("mv Src src")
+		b.Write("Src/notes", "mine")
+		w := b.open()
+		defer w.Close()
+		_, err := w.Apply(context.Background(), b.review(), ApplyOptions{KeepMine: true})
+		b.check(err)
+		b.expectFiles(b.Project, "README=README Src/a=Src/a Src/deep/b=Src/deep/b Src/notes=mine "+composed+"="+composed)
+	})
+	onFoldingDisk(t, func(b bench) {
+		b.inTree("mv Src src")
+		b.applyAll()
+		b.Write("src/notes", "mine")
+		w := b.open()
+		defer w.Close()
+		_, err := w.Undo(context.Background())
+		b.check(err)
+		b.expectFiles(b.Project, "README=README "+composed+"="+composed+" src/a=Src/a src/deep/b=Src/deep/b src/notes=mine")
+	})
+}
