@@ -96,10 +96,8 @@ func (w *Workspace) conflict(ctx context.Context, s *step, deleted map[string]bo
 	if blocker != "" && !deleted[blocker] {
 		return blocker + " is a link or file in the project, and a folder in the room", nil
 	}
-	for dir := folder; dir != "."; dir = parent(dir) {
-		if isGitDir(w.host, dir) && !w.Git.Tracked[dir+"/HEAD"] && s.change.Status != "" {
-			return dir + " is a git folder in the project", nil
-		}
+	if reason := w.inGitFolder(s, folder); reason != "" {
+		return reason, nil
 	}
 	if err := w.host.Writable(folder); err != nil {
 		return "", err
@@ -127,6 +125,16 @@ func (w *Workspace) conflict(ctx context.Context, s *step, deleted map[string]bo
 		return "", err
 	}
 	return "it was changed in the project too, and the two do not merge", nil
+}
+
+// inGitFolder gives the conflict of a change of the room's in a folder that is, or is in, a bare repository.
+func (w *Workspace) inGitFolder(s *step, folder string) string {
+	for dir := folder; dir != "."; dir = parent(dir) {
+		if isGitDir(w.host, dir) && !w.Git.Tracked[dir+"/HEAD"] && s.change.Status != "" {
+			return dir + " is a git folder in the project"
+		}
+	}
+	return ""
 }
 
 // nearestFolder finds the deepest real folder of the project above name, and what stands in place of the next one, if anything.

@@ -82,6 +82,9 @@ func (w *Workspace) respell(ctx context.Context, s *step, other string, deleted 
 	if s.to.Kind == absent {
 		return "", nil // it is gone already
 	}
+	if reason := w.inGitFolder(s, parent(other)); reason != "" {
+		return reason, nil
+	}
 	leaves := deleted[other]
 	if info, _ := w.host.Stat(other); info.Mode.IsDir() {
 		_, leaves = onlyFolders(ctx, w.host, other, deleted)

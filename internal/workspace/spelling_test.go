@@ -139,3 +139,13 @@ func TestHalfARenameIsNeverCarriedOut(t *testing.T) {
 		b.expectFiles(b.Project, "README=README "+composed+"="+composed+" src/a=Src/a src/deep/b=Src/deep/b src/notes=mine")
 	})
 }
+
+func TestNoSpellingLeadsIntoAGitFolder(t *testing.T) {
+	onFoldingDisk(t, func(b bench) {
+		b.Must("sh", "-ec", "git init -q --bare --template= store; mkdir store/hooks")
+		b.inTree("mkdir -p store/HOOKS; echo text >store/HOOKS/note")
+		if report := b.applyAll(); report.Done || len(report.Conflicts) != 1 || !strings.Contains(report.Conflicts[0].Reason, "git folder") {
+			b.t.Errorf("%+v", report)
+		}
+	})
+}
