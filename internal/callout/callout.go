@@ -56,9 +56,14 @@ func File(name string) string { return match(name, false) }
 // Link is File for a link, which may also stand in for a folder on the way to such a file.
 func Link(name string) string { return match(name, true) }
 
+// The sharp s and the Latin ligatures, which APFS and ext4's casefold take for the letters that they are made of.
+var ligatures = strings.NewReplacer("\u00df", "ss", "\ufb00", "ff", "\ufb01", "fi", "\ufb02", "fl", "\ufb03", "ffi", "\ufb04", "ffl", "\ufb05", "st", "\ufb06", "st")
+
+// Fold gives one spelling for those that a case-insensitive filesystem takes alike. Upper case comes first, for the long s.
+func Fold(name string) string { return ligatures.Replace(strings.ToLower(strings.ToUpper(name))) }
+
 func match(name string, partly bool) string {
-	// Upper case first, which folds the long s as a case-insensitive filesystem does.
-	parts := strings.Split(strings.ToLower(strings.ToUpper(name)), "/")
+	parts := strings.Split(Fold(name), "/")
 	for _, p := range patterns {
 		for start := range parts {
 			n := min(len(p.parts), len(parts)-start)

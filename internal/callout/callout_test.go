@@ -12,6 +12,8 @@ func TestNames(t *testing.T) {
 		".v\u017fcode/tasks.json":     {true, true},
 		"app/.github/workflows/x.yml": {true, true},
 		".claude/settings.local.json": {true, true},
+		".github/work\ufb02ows/x.yml": {true, true},
+		"Jenkins\ufb01le":             {true, true},
 		"Jenkinsfile":                 {true, true},
 		".vscode":                     {false, true},
 		".github":                     {false, true},

@@ -116,7 +116,7 @@ func (f *forecast) reason(name, target string, isLink bool) string {
 		return "a hook or setting of the project's names it"
 	}
 	// Git takes any folder with these for a repository, and a shell's prompt runs git in each folder that it enters.
-	if base := strings.ToLower(path.Base(name)); base == "config" || base == "head" || base == "commondir" {
+	if base := callout.Fold(path.Base(name)); base == "config" || base == "head" || base == "commondir" {
 		_, noHead := f.view().Stat(join(parent(name), "HEAD"))
 		_, noCommon := f.view().Stat(join(parent(name), "commondir"))
 		_, noConfig := f.view().Stat(join(parent(name), "config"))

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/text/unicode/norm"
 
+	"github.com/agent-room/room/internal/callout"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -16,7 +17,7 @@ import (
 // renames README to readme has deleted a file and added one that is there already.
 
 func fold(name string) string {
-	return norm.NFD.String(strings.ToLower(strings.ToUpper(norm.NFD.String(name))))
+	return norm.NFD.String(callout.Fold(norm.NFD.String(name)))
 }
 
 // spellings are the names in the project's folders, each of which is listed once.

@@ -149,3 +149,13 @@ func TestNoSpellingLeadsIntoAGitFolder(t *testing.T) {
 		}
 	})
 }
+
+func TestCallOutsHoldWithLigatures(t *testing.T) {
+	onFoldingDisk(t, func(b bench) {
+		b.Must("git", "config", "core.hooksPath", "assets/first")
+		b.inTree("mkdir -p a\u00dfets/\ufb01r\ufb06; echo text >a\u00dfets/\ufb01r\ufb06/pre-commit")
+		if report := b.applyAll(); len(report.CallOuts) != 1 {
+			b.t.Errorf("%+v", report.CallOuts)
+		}
+	})
+}

@@ -14,6 +14,7 @@ import (
 	"github.com/hanwen/go-fuse/v2/fuse"
 	"github.com/hanwen/go-fuse/v2/fuse/nodefs"
 	"github.com/hanwen/go-fuse/v2/fuse/pathfs"
+	"golang.org/x/text/cases"
 	"golang.org/x/text/unicode/norm"
 )
 
@@ -34,12 +35,14 @@ type fs struct {
 	top string
 }
 
+func fold(name string) string { return cases.Fold().String(norm.NFD.String(name)) }
+
 // stored gives the spelling on disk of as much of a path as exists.
 func (f fs) stored(name string) (found string) {
 	for part := range strings.SplitSeq(name, "/") {
 		entries, _ := os.ReadDir(path.Join(f.top, found))
 		for _, e := range entries {
-			if strings.EqualFold(norm.NFD.String(e.Name()), norm.NFD.String(part)) {
+			if fold(e.Name()) == fold(part) {
 				part = e.Name()
 			}
 		}
