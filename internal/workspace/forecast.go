@@ -20,13 +20,17 @@ type forecast struct {
 	watched map[string]string // paths that a hook, setting or known name leads to, and why they count
 	named   map[string]bool   // paths that a hook or setting mentions
 	hidden  map[string]bool
-	spell   func(name string) string // as those three are keyed
+	spell   func(name string) string // as all of those are keyed; watched and named only after spellAsProject
 }
 
 func (w *Workspace) forecast(ctx context.Context, changes []Change, links map[string]string) (*forecast, error) {
-	f := &forecast{Workspace: w, changed: map[string]bool{}, links: links, watched: map[string]string{}, named: map[string]bool{}, hidden: w.Hidden}
+	f := &forecast{Workspace: w, changed: map[string]bool{}, watched: map[string]string{}, named: map[string]bool{}}
+	if f.spell = func(name string) string { return name }; (&spellings{host: w.host}).folds() {
+		f.spell = fold
+	}
+	f.links, f.hidden = spellKeys(links, f.spell), spellKeys(w.Hidden, f.spell)
 	for _, c := range changes {
-		f.changed[c.Path] = true
+		f.changed[f.spell(c.Path)] = true
 	}
 	for _, r := range w.repos() {
 		if err := f.watchGit(ctx, r); err != nil {
@@ -64,8 +68,8 @@ func (f *forecast) follow(file string) (end string, links []string) {
 			return next, links
 		}
 		target, _ := os.Readlink(next)
-		if name, ok := f.inside(next); ok && covered(f.changed, name) {
-			target = f.links[name]
+		if name, ok := f.inside(next); ok && covered(f.changed, f.spell(name)) {
+			target = f.links[f.spell(name)]
 		}
 		if target == "" {
 			end = next
@@ -171,15 +175,13 @@ func (f *forecast) watchKnownLinks() {
 
 // spellAsProject has names count in any spelling, if the project's filesystem does.
 func (f *forecast) spellAsProject() {
-	if f.spell = func(name string) string { return name }; (&spellings{host: f.host}).folds() {
-		f.spell, f.watched, f.named, f.hidden = fold, foldKeys(f.watched), foldKeys(f.named), foldKeys(f.hidden)
-	}
+	f.watched, f.named = spellKeys(f.watched, f.spell), spellKeys(f.named, f.spell)
 }
 
-func foldKeys[V any](m map[string]V) map[string]V {
-	folded := make(map[string]V, len(m))
+func spellKeys[V any](m map[string]V, spell func(string) string) map[string]V {
+	spelled := make(map[string]V, len(m))
 	for name, value := range m {
-		folded[fold(name)] = value
+		spelled[spell(name)] = value
 	}
-	return folded
+	return spelled
 }

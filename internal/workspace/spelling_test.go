@@ -159,3 +159,12 @@ func TestCallOutsHoldWithLigatures(t *testing.T) {
 		}
 	})
 }
+
+func TestCallOutsFollowANewLinkInAnySpelling(t *testing.T) {
+	onFoldingDisk(t, func(b bench) {
+		b.inTree("mkdir -p other/hooks; echo text >other/hooks/pre-commit; ln -s other Tools")
+		if report := b.applyAll(); len(report.CallOuts) != 2 {
+			b.t.Errorf("%+v", report.CallOuts)
+		}
+	})
+}
