@@ -97,6 +97,28 @@ func (w *Workspace) respell(ctx context.Context, s *step, other string, deleted 
 	return "", w.host.Writable(parent(other))
 }
 
+// folderSpeller gives a function that spells a folder of the room's as the project now does, if the room's filesystem takes the
+// two for one. Otherwise the project's files would land under the old spelling, which would then be a change of the room's.
+func (s *syncer) folderSpeller(l *listing) func(name string) {
+	added := sync.OnceValue(func() map[string]string {
+		folders := map[string]string{}
+		for name, it := range l.items {
+			if it.Mode.IsDir() && s.Files[name].Base.Kind != folder {
+				folders[fold(name)] = name
+			}
+		}
+		return folders
+	})
+	return func(name string) {
+		if other := added()[fold(name)]; other != "" {
+			old, err := s.tree.Stat(name)
+			if now, _ := s.tree.Stat(other); err == nil && old.Mode.IsDir() && now.Inode == old.Inode {
+				_ = s.tree.Rename(name, s.tree, other) // or the diff shows it
+			}
+		}
+	}
+}
+
 func sameName(where, other string) string {
 	return "the " + where + " has " + other + ", which the project's filesystem takes for the same name; rename one of the two"
 }

@@ -168,3 +168,16 @@ func TestCallOutsFollowANewLinkInAnySpelling(t *testing.T) {
 		}
 	})
 }
+
+func TestApplyDoesNotTakeBackTheUsersNewSpellingOfAFolder(t *testing.T) {
+	onFoldingDisk(t, func(b bench) {
+		b.inTree("echo new >Src/new")
+		b.Must("sh", "-ec", "mv Src x; mv x src")
+		b.sync()
+		want := "README=README " + composed + "=" + composed + " src/a=Src/a src/deep/b=Src/deep/b"
+		if b.applyAll().Done { // or the room has both folders, which is a conflict
+			want += " src/new=new"
+		}
+		b.expectFiles(b.Project, want)
+	})
+}

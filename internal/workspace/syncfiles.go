@@ -23,12 +23,15 @@ func (s *syncer) removeDeleted(l *listing) error {
 	}
 	order := strings.NewReplacer("/.gitignore", "/\x00")
 	slices.SortFunc(gone, func(a, b string) int { return strings.Compare(order.Replace(a), order.Replace(b)) })
+	respell := s.folderSpeller(l)
 	for _, name := range slices.Backward(gone) { // a folder's files, then its .gitignore, then itself
 		e := s.Files[name]
 		untouched, info, _ := holds(s.tree, name, e.Base, e.Room)
 		switch {
 		case e.Base.Kind == folder:
-			_ = s.tree.RemoveDir(name) // stays if the room has files in it
+			if s.tree.RemoveDir(name) != nil { // it stays if the room has files in it
+				respell(name)
+			}
 		case untouched && s.coversLeftovers(l, name):
 			e.Ignored, e.Host = true, noInfo
 			s.record(name, e)
