@@ -22,7 +22,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"confine":                  {"wire", "it runs in the room"},
 	"guest":                    {"wire confine posix", "it runs in the room, so it may know no policy and no secret"},
 	"boundary":                 {"", "it is only the interface"},
-	"boundary/process":         {"boundary boundary/launch boundary/tree cgroup confine wire", "a boundary starts a guest and nothing else"},
+	"boundary/process":         {"boundary boundary/launch boundary/tree cgroup confine wire wsl", "a boundary starts a guest and nothing else"},
 	"boundary/bwrap":           {"boundary boundary/engine boundary/launch boundary/tree", "a boundary starts a guest and nothing else"},
 	"boundary/container":       {"boundary boundary/engine boundary/launch boundary/tree cgroup posix wire", "a boundary starts a guest and nothing else"},
 	"boundary/gvisor":          {"boundary boundary/container boundary/engine boundary/launch boundary/tree cgroup wire", "a boundary starts a guest and nothing else"},
@@ -47,12 +47,13 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"config":                   {"policy secret text", "it only reads and edits the two files"},
 	"gate":                     {"gitpush policy secret text wire", "it knows no room and no file of one"},
 	"workspace":                {"callout posix safefs", "it knows no boundary and no secret's value"},
-	"room":                     {"boundary boundary/launch boundary/bwrap boundary/container boundary/gvisor boundary/kubernetes boundary/process boundary/vm image agent config devcontainer gate policy posix safefs secret terminal text toolchain wire workspace", "it prints nothing and runs no stage"},
+	"room":                     {"boundary boundary/launch boundary/bwrap boundary/container boundary/gvisor boundary/kubernetes boundary/process boundary/vm image agent config devcontainer gate policy posix safefs secret terminal text toolchain wire workspace wsl", "it prints nothing and runs no stage"},
 	"probe":                    {"confine posix", "it runs in any sandbox, and judges nothing"},
-	"verify":                   {"boundary gate posix probe text", "it starts a room as a user does, by the command line"},
-	"doctor":                   {"boundary cgroup image posix room safefs text wire workspace", "it tries things only by running the program"},
+	"verify":                   {"boundary gate posix probe text wsl", "it starts a room as a user does, by the command line"},
+	"doctor":                   {"boundary cgroup image posix room safefs text wire workspace wsl", "it tries things only by running the program"},
 	"advise":                   {"doctor policy text", "it only chooses"},
 	"cli":                      {"room image advise audit config doctor gate policy posix terminal text verify wire workspace", "it reaches boundaries and secrets only through room"},
+	"wsl":                      {"", "it is a leaf"},
 }
 
 func TestImportsRunOneWay(t *testing.T) {

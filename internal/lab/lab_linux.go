@@ -74,6 +74,7 @@ func initialise() (int, error) {
 		unix.Mount("tmpfs", SmallDisk(), "tmpfs", 0, "size=2m"),
 		raiseLoopback(),
 		furnishEngines(),
+		furnishWSL(),
 	); err != nil {
 		return 0, err
 	}

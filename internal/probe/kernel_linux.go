@@ -208,5 +208,7 @@ func systemProbes() map[string]probe {
 		"unfiltered":     one(unfiltered),
 		"scopes":         none(scopes),
 		"key":            one(kernelKey),
+		"handler":        one(anywhere(handler)),
+		"mounted-from":   {0, mountedFrom},
 	}
 }

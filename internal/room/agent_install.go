@@ -58,6 +58,9 @@ func (p *plan) show(place Place, name, found string) error {
 	if link := firstLinkIn(folders, found, 0); link != "" && !slices.ContainsFunc(folders, func(folder string) bool { return workspace.Within(file, folder) }) {
 		return fmt.Errorf("%s is found through the link %s, which a room could have made; if you mean where it leads, put that first on PATH: %s", name, link, file)
 	}
+	if p.inWindows(place, file) {
+		return fmt.Errorf("%s is Windows's, at %s, which a room may not reach; install it in this distribution, or if it is a Linux program, --mount its folder", name, file)
+	}
 	p.links[name] = file
 	view := file
 	for dir := filepath.Dir(file); dir != "/" && !workspace.Within(place.home, dir); dir = filepath.Dir(dir) {
@@ -66,6 +69,9 @@ func (p *plan) show(place Place, name, found string) error {
 		}) {
 			view = dir
 		}
+	}
+	if p.inWindows(place, view) { // the user has mounted only a part of it
+		view = file
 	}
 	if workspace.Within(view, place.home) || (!inSystem(view) || p.walls.Image != "") && !workspace.Within(view, place.Project.Root) {
 		p.mounts = append(p.mounts, boundary.Mount{Source: view, Target: view})

@@ -29,7 +29,7 @@ func toMounts(mounts []workspace.Mount) []boundary.Mount {
 func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
 	walls := r.record.Walls
 	// Unproven walls are verified only as the run had them. Docker cannot show the system's git, and nor can a machine or a pod.
-	if walls.Unproven() != "" || OnCopies(walls.Boundary) {
+	if walls.unprovenPart() != "" || OnCopies(walls.Boundary) {
 		walls = Walls{}
 	}
 	name := cmp.Or(walls.Boundary, defaultBoundary)
@@ -41,6 +41,9 @@ func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
 	}
 	if err != nil {
 		return fmt.Errorf("the room last ran with --boundary %s, and %w; to go on with another: %s", name, err, r.Command("run", "--boundary", "KIND", "true"))
+	}
+	if err := r.coverWindows(&spec, nil); err != nil {
+		return err
 	}
 	return runBehind(ctx, boundaries[name], spec, job)
 }

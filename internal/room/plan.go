@@ -92,6 +92,9 @@ type plan struct {
 }
 
 func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
+	if err := checkWSL(); err != nil {
+		return nil, err
+	}
 	p := &plan{options: o, argv: o.Command, env: map[string]string{}, links: map[string]string{}, hides: map[string][]string{}}
 	for _, step := range []func(*Room, Options) error{
 		p.readStack, p.checkStranger, p.readConfig, p.readWalls, p.readMachine, p.readRules, p.readPorts, p.readLimits, p.readPod, p.readGrants, p.readFiles, p.checkInPlace, p.readPreset, p.readToolchains, p.readEnv, p.readUpstream, p.checkCeiling,

@@ -24,6 +24,14 @@ type Prover func(context.Context, StandIn) error
 
 // Unproven names the part of the walls that has never been run for real by room's tests, or gives "".
 func (w Walls) Unproven() string {
+	if part := w.unprovenPart(); part != "" || !underWSL() || w.Boundary == "" || w.Boundary == "kubernetes" { // a pod is elsewhere
+		return part
+	}
+	return "the " + w.Boundary + " boundary under WSL 2"
+}
+
+// unprovenPart leaves out WSL, under which one boundary is as unproven as another.
+func (w Walls) unprovenPart() string {
 	switch {
 	case posix.Mac && w.Boundary != "":
 		return "the " + w.Boundary + " boundary on macOS"
@@ -59,7 +67,7 @@ func (r *Room) prove(ctx context.Context, p *plan, spec boundary.Spec) error {
 	nested := p.options.nests(cmp.Or(workspace.Mode(p.options.Workspace), p.fixedMode))
 	var kernel unix.Utsname
 	_ = unix.Uname(&kernel) // which cannot fail
-	identity := fmt.Appendln(nil, walls.Engine, program, runtime, nested, kernel, os.Getenv("DOCKER_HOST"), os.Getenv("DOCKER_CONTEXT"))
+	identity := fmt.Appendln(nil, walls.Boundary, walls.Engine, program, runtime, nested, kernel, os.Getenv("DOCKER_HOST"), os.Getenv("DOCKER_CONTEXT"))
 	self := "/proc/self/exe"
 	if posix.Mac {
 		self, _ = Program() // without it, no room starts

@@ -207,6 +207,9 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	spec = r.plan.complete(r.Room, spec)
 	spec.Nested = r.nests(r.Mode())
 	r.plan.completeInPlace(&spec)
+	if err := r.coverWindows(&spec, r.plan.unasked(r.Room)); err != nil {
+		return Ended{}, err
+	}
 	ended, err := r.supervise(ctx, spec, g, func(s wire.Started) {
 		r.begun, r.start.Walls, r.start.Scoped, r.start.NoLandlock = true, r.plan.walls, s.Scoped, s.NoLandlock
 		_ = r.lock.set(stateByte, unix.F_UNLCK) // diff, apply and allow work during the run

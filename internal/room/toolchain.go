@@ -22,7 +22,7 @@ type toolchainPlan struct {
 }
 
 func (p *plan) host(r *Room) toolchain.Host {
-	return toolchain.Host{Home: r.home, Env: os.Environ(), Changeable: func(path string) bool { return p.changeable(r, path) }}
+	return toolchain.Host{Home: r.home, Env: p.linuxEnv(r.Place), Changeable: func(path string) bool { return p.changeable(r, path) }}
 }
 
 // readToolchains expands the rules' ecosystems, and shows the room the user's toolchains.
@@ -32,13 +32,13 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 	}
 	if p.tools.Env = map[string]string{}; p.walls.Image == "" { // which brings its own
 		p.tools = toolchain.Find(p.host(r), toolchain.Room{
-			Project: r.Project.Root, Private: []string{r.state, realPath(filepath.Dir(config.Path(r.home)))}, Shown: inSystem,
+			Project: r.Project.Root, Private: append(windows().Places(), r.state, realPath(filepath.Dir(config.Path(r.home)))), Shown: inSystem,
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.answers)) {
 		maps.Copy(p.tools.Env, p.answers[name].Env)
 		for _, path := range p.answers[name].Show {
-			if _, err := os.Stat(path); err == nil && !p.changeable(r, path) {
+			if _, err := os.Stat(path); err == nil && !p.changeable(r, path) && !p.inWindows(r.Place, path) {
 				p.tools.Views = append(p.tools.Views, toolchain.View{Source: realPath(path), Target: path})
 			}
 		}
@@ -140,12 +140,7 @@ func (p *plan) placesOf(file string) (places []string) {
 		}
 	}
 	return slices.DeleteFunc(places, func(place string) bool { // another mount may lie over it
-		var top boundary.Mount
-		for _, m := range p.mounts {
-			if workspace.Within(place, m.Target) && len(m.Target) >= len(top.Target) {
-				top = m
-			}
-		}
+		top := topMount(p.mounts, place)
 		return top.Source+place[len(top.Target):] != file
 	})
 }

@@ -55,6 +55,9 @@ func (s *stage) perform(ctx context.Context) error {
 		plant()
 	}
 	s.fitMac()
+	if err := s.fitWSL(); err != nil {
+		return err
+	}
 	if err := s.play(ctx); err != nil {
 		return err
 	}

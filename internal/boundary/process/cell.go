@@ -46,6 +46,9 @@ func (c Cell) Start() (child *launch.Child, err error) {
 	if c.Program, err = launch.Self(); err != nil {
 		return nil, err
 	}
+	if c.Covered, err = windowsIn(c.System); err != nil {
+		return nil, err
+	}
 	cmd := &exec.Cmd{Path: c.Program, Args: []string{CellName}, Env: []string{}, SysProcAttr: apart()}
 	if cmd.ExtraFiles = slices.Concat(c.Files, make([]*os.File, c.Places())); c.Stdout != nil {
 		cmd.Stdout = c.Stdout

@@ -33,6 +33,7 @@ type plan struct {
 	Listen   []netip.AddrPort
 	Nested   bool
 	Settings []string
+	WSL      bool
 }
 
 // The setup stage hands its listeners to the host over this descriptor, which it closes before the guest starts.
@@ -95,7 +96,7 @@ func (Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instance
 	}()
 
 	p := plan{Plan: tree.Plan{Mounts: spec.Mounts, Program: program, System: boundary.System()},
-		Hostname: spec.Hostname, Address: spec.Address, Listen: spec.Listen, Nested: spec.Nested}
+		Hostname: spec.Hostname, Address: spec.Address, Listen: spec.Listen, Nested: spec.Nested, WSL: underWSL()}
 	cmd := &exec.Cmd{
 		Path: program, Args: []string{SetupName}, Env: []string{}, ExtraFiles: []*os.File{guestEnd, setupEnd},
 		SysProcAttr: apart(),

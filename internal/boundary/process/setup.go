@@ -37,6 +37,11 @@ func setup() error {
 	if err := launch.RaiseLoopback(p.Address); err != nil {
 		return err
 	}
+	if p.WSL {
+		if err := dropHandlers(); err != nil {
+			return err
+		}
+	}
 	if err := p.Enter(); err != nil {
 		return err
 	}

@@ -19,6 +19,7 @@ type Plan struct {
 	Mounts  []boundary.Mount
 	Program string
 	System  []string
+	Covered []string // paths in System that are to be empty
 	Devices []string // in /dev, besides the usual ones
 }
 
@@ -165,6 +166,15 @@ func (l *layout) addFiles(p Plan) {
 	l.links = append(l.links, links...)
 	for _, m := range slices.Concat(system, []boundary.Mount{{Source: p.Program, Target: boundary.Program}}, p.Mounts) {
 		l.addMount(m)
+	}
+	for _, path := range p.Covered {
+		switch info, err := os.Lstat(path); {
+		case errors.Is(err, os.ErrNotExist):
+		case err == nil && !info.IsDir():
+			l.add(clone("/dev/null", path, readOnly))
+		default:
+			l.add(fresh("tmpfs", path, readOnly))
+		}
 	}
 }
 

@@ -1,0 +1,47 @@
+package process
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/wsl"
+)
+
+func underWSL() bool {
+	host, _ := wsl.Here()
+	return host.Version > 0
+}
+
+// dropHandlers gives the stage's user namespace an empty binfmt_misc, which it keeps. WSL registers its handler for
+// Windows programs with the flag F, so the kernel holds /init open, and would run it where it cannot be seen.
+func dropHandlers() error {
+	context, err := unix.Fsopen("binfmt_misc", unix.FSOPEN_CLOEXEC)
+	if err == nil {
+		defer unix.Close(context)
+		err = unix.FsconfigCreate(context)
+	}
+	// ENODEV: the kernel has no handlers. EPERM: before Linux 6.7 it has only the machine's, so this is an extra layer.
+	if err == nil || errors.Is(err, unix.ENODEV) || errors.Is(err, unix.EPERM) {
+		return nil
+	}
+	return fmt.Errorf("cannot shut out WSL's handler for Windows programs: %w; run wsl --update from Windows, or use --boundary gvisor", err)
+}
+
+// windowsIn lists what these paths of the system would show of Windows.
+func windowsIn(paths []string) (shown []string, err error) {
+	host, err := wsl.Here()
+	if host.Version == 0 {
+		return nil, err
+	}
+	for _, path := range paths {
+		info, missing := os.Lstat(path)
+		if source, _ := filepath.EvalSymlinks(path); missing == nil && info.Mode()&os.ModeSymlink == 0 {
+			shown = append(shown, host.Shown(source, path)...)
+		}
+	}
+	return shown, err
+}
