@@ -18,6 +18,7 @@ import (
 	"github.com/agent-room/room/internal/cgroup"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/wsl"
 )
 
 // facts are what can be read of the machine without changing it. All that is made of them is pure.
@@ -28,7 +29,10 @@ type facts struct {
 	kernel    string
 	mounts    []mount
 	wslDistro string
-	container string // its kind, if room is in one
+	wslMarked bool
+	windows   []string // the ways there from WSL
+	handlers  []string // the text of each file of binfmt_misc, under WSL
+	container string   // its kind, if room is in one
 	inRoom    bool
 
 	restricted  bool // AppArmor keeps user namespaces from programs with no profile
@@ -45,7 +49,7 @@ type facts struct {
 	git     string // what git version prints, or why it does not
 }
 
-type mount struct{ dir, kind, options string }
+type mount struct{ source, dir, kind string }
 
 type cgroupFacts struct {
 	own       map[string]string // for each controller on version 1, this process's group
@@ -95,6 +99,8 @@ func gather(ctx context.Context) facts {
 	if posix.Mac {                 // a room there has no /run/room
 		f.inRoom = os.Getenv("ROOM") != ""
 	}
+	f.wslMarked = wsl.Marked()
+	f.windows, f.handlers = gatherWindows()
 	f.landlock, f.landlockErr = landlockABI()
 	if o := execute(ctx, "/", []string{"PATH=" + os.Getenv("PATH")}, "git", "version"); o.status == 0 {
 		f.git = o.stdout
@@ -133,7 +139,7 @@ func parseMounts(table string) (mounts []mount) {
 	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 	for line := range strings.Lines(table) {
 		if fields := strings.Fields(line); len(fields) >= 4 {
-			mounts = append(mounts, mount{unescape.Replace(fields[1]), fields[2], fields[3]})
+			mounts = append(mounts, mount{unescape.Replace(fields[0]), unescape.Replace(fields[1]), fields[2]})
 		}
 	}
 	return mounts

@@ -47,6 +47,12 @@ func wsl1(f *facts) { f.kernel, f.wslDistro = "4.4.0-19041-Microsoft", "Ubuntu-2
 
 func wsl2(f *facts) { f.kernel = "6.6.87.2-microsoft-standard-WSL2" }
 
+func handler(kernel, state, flags string) func(*facts) {
+	return func(f *facts) {
+		f.kernel, f.handlers = kernel+"-microsoft-standard-WSL2", []string{"", "enabled", state + "\ninterpreter /init\nflags: " + flags + "\noffset 0\nmagic 4d5a"}
+	}
+}
+
 func TestAHealthyMachineHasNoFixes(t *testing.T) {
 	for _, c := range healthy(func(*facts) {}).checks("/home/ann/p") {
 		if c.Result != OK || c.Fix != nil {
@@ -83,9 +89,16 @@ func TestTheMachineIsDescribed(t *testing.T) {
 		{"apparmor", func(f *facts) { f.restricted, f.profiled = true, true }, OK, "has its profile"},
 		{"wsl", wsl1, No, `wsl --set-version "Ubuntu-24.04" 2`},
 		{"wsl", func(f *facts) { f.mounts = parseMounts("rootfs / wslfs rw 0 0") }, No, "WSL 1"},
-		{"wsl", func(f *facts) { f.wslDistro = "Debian" }, OK, "WSL 2"},
+		{"wsl", func(f *facts) { f.wslDistro = "Debian" }, Limited, "not yet been run on real hardware"},
+		{"wsl", func(f *facts) { f.wslMarked = true }, Limited, "WSL 2;"},
+		{"wsl", onDrive(`drvfsC0 /mnt/c\040d virtiofs rw 0 0`), Limited, "into the Linux filesystem"},
+		{"interop", wsl2, Untested, "not mounted"},
+		{"interop", handler("6.6.87", "enabled", "PF"), Limited, "wsl --update"},
+		{"interop", handler("6.18.1", "enabled", "PF"), Limited, "behind bwrap and container"},
+		{"interop", handler("6.6.87", "enabled", "P"), OK, "no handler"},
+		{"interop", handler("6.6.87", "disabled", "PF"), OK, "no handler"},
 		{"wsl", onDrive(`C:\134 /mnt/c\040d 9p rw,aname=drvfs;path=C:\ 0 0`), Limited, "into the Linux filesystem"},
-		{"wsl", onDrive(`C:\134 /mnt/c 9p rw,aname=drvfs;path=C:\ 0 0`), OK, "WSL 2"},
+		{"wsl", onDrive(`C:\134 /mnt/c 9p rw,aname=drvfs;path=C:\ 0 0`), Limited, "WSL 2;"},
 		{"around", func(f *facts) { f.container = "podman" }, Limited, "container (podman)"},
 		{"around", func(f *facts) { f.container, f.inRoom = "podman", true }, Limited, "inside a room"},
 		{"subuids", func(f *facts) { f.subuid, f.subgid = "anna:100000:65536", "bob:300000:10" }, No, "--add-subuids 300010-365545 --add-subgids 300010-365545 ann"},

@@ -33,6 +33,10 @@ func (f facts) checks(project string) []Check {
 	if f.wsl() > 0 {
 		add("wsl", f.wslCheck(project))
 	}
+	if f.wsl() == 2 {
+		add("windows", f.windowsCheck())
+		add("interop", f.interopCheck())
+	}
 	if f.inRoom {
 		add("around", Check{Result: Limited, Detail: "inside a room: this report is of that room, not of its host"})
 	} else if f.container != "" {
@@ -100,32 +104,6 @@ func (f facts) appArmorCheck() Check {
 		return Check{Result: OK, Detail: "restricts user namespaces, and room has its profile"}
 	}
 	return Check{Result: Limited, Detail: "restricts user namespaces, and room has no profile", Fix: f.appArmorFix()}
-}
-
-// wsl gives its version, or 0. A kernel's name can be changed under WSL 2, and the root's filesystem cannot under WSL 1.
-func (f facts) wsl() int {
-	switch root := f.filesystem("/").kind; {
-	case root == "wslfs", root == "lxfs", strings.HasSuffix(f.kernel, "-Microsoft"):
-		return 1
-	case strings.Contains(f.kernel, "microsoft"), strings.Contains(f.kernel, "WSL2"), f.wslDistro != "":
-		return 2
-	}
-	return 0
-}
-
-func (f facts) onWindowsDrive(path string) bool {
-	m := f.filesystem(path)
-	return f.wsl() > 0 && (m.kind == "drvfs" || m.kind == "virtiofs" || m.kind == "9p" && strings.Contains(m.options, "drvfs"))
-}
-
-func (f facts) wslCheck(project string) Check {
-	switch {
-	case f.wsl() == 1:
-		return Check{Result: No, Detail: "WSL 1 has no Linux kernel", Fix: f.wslFix()}
-	case f.onWindowsDrive(project):
-		return Check{Result: Limited, Detail: "WSL 2, with this project on a Windows drive", Fix: fix(windowsDriveFix)}
-	}
-	return Check{Result: OK, Detail: "WSL 2"}
 }
 
 // subordinate reads /etc/subuid or /etc/subgid: how many ids the user has, and the first above everyone's.
