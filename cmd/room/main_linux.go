@@ -1,4 +1,4 @@
-//go:build !asmac
+//go:build !asmac && !aswindows
 
 // Command room gives a coding agent a room, not the whole house.
 //

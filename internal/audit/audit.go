@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -26,7 +27,7 @@ const (
 	maxSettings = 2000 // words of a line, or values of a devcontainer.json
 )
 
-// A Host is where the containers would start. Its paths are absolute and hold no links.
+// A Host is where the containers would start. Its paths are absolute, as this system writes them, and hold no links.
 type Host struct{ Home, Dir, Project string }
 
 // A Request names what to audit. An empty one means the project's usual files.
@@ -54,7 +55,8 @@ func (r Report) Serious() (n int) {
 }
 
 type auditor struct {
-	Host
+	Host // as the disk spells it
+	disk
 	patterns
 	report Report
 	seen   map[Finding]bool
@@ -63,13 +65,15 @@ type auditor struct {
 	parsed int // of maxDocuments
 }
 
-func newAuditor(h Host) *auditor {
-	return &auditor{Host: h, patterns: compile(), report: Report{Findings: []Finding{}}, seen: map[Finding]bool{}}
+func newAuditor(h Host, d disk) *auditor {
+	h = Host{d.spell(h.Home), d.spell(h.Dir), d.spell(h.Project)}
+	return &auditor{Host: h, disk: d, patterns: compile(), report: Report{Findings: []Finding{}}, seen: map[Finding]bool{}}
 }
 
 // Audit reads all that is asked for, or fails.
-func (h Host) Audit(r Request) (Report, error) {
-	a := newAuditor(h)
+func (h Host) Audit(r Request) (Report, error) { return newAuditor(h, diskOf(h)).audit(r) }
+
+func (a *auditor) audit(r Request) (Report, error) {
 	if err := a.request(r); err != nil {
 		return Report{}, errors.New(a.mask(err.Error()))
 	}
@@ -91,7 +95,7 @@ func (a *auditor) request(r Request) error {
 	if len(r.Merged) > 0 {
 		var names []string
 		for _, name := range r.Merged {
-			names = append(names, absolute(a.Dir, name))
+			names = append(names, a.absolute(name))
 		}
 		if err := a.compose(names...); err != nil {
 			return err
@@ -105,9 +109,9 @@ func (a *auditor) request(r Request) error {
 
 // discover reads the usual files of each folder from the current one up to the project's top.
 func (a *auditor) discover() error {
-	for dir := a.Dir; ; dir = filepath.Dir(dir) {
-		for _, name := range append(present(dir, composeNames), devcontainer.Find(dir)...) {
-			if err := a.file(name, nil); err != nil {
+	for dir := a.Dir; ; dir = path.Dir(dir) {
+		for _, name := range append(a.present(dir, composeNames), a.devcontainers(dir)...) {
+			if err := a.file(a.native(name), nil); err != nil {
 				return err
 			}
 		}
@@ -116,15 +120,22 @@ func (a *auditor) discover() error {
 		}
 	}
 	if len(a.report.Read) == 0 {
-		return fmt.Errorf("%s has no Compose file or devcontainer.json; name one, or write room audit -- docker run IMAGE", a.Project)
+		return fmt.Errorf("%s has no Compose file or devcontainer.json; name one, or write room audit -- docker run IMAGE", a.native(a.Project))
 	}
 	return nil
 }
 
-func present(dir, names string) (found []string) {
+func (a *auditor) devcontainers(dir string) (found []string) {
+	for _, name := range devcontainer.Find(a.native(dir)) {
+		found = append(found, a.spell(name))
+	}
+	return found
+}
+
+func (a *auditor) present(dir, names string) (found []string) {
 	for name := range strings.FieldsSeq(names) {
-		if _, err := os.Lstat(filepath.Join(dir, name)); err == nil {
-			found = append(found, filepath.Join(dir, name))
+		if _, err := os.Lstat(a.native(path.Join(dir, name))); err == nil {
+			found = append(found, path.Join(dir, name))
 		}
 	}
 	return found
@@ -134,23 +145,23 @@ func (a *auditor) file(name string, stdin io.Reader) error {
 	var content string
 	var err error
 	if name == "-" {
-		name = filepath.Join(a.Dir, "(standard input)")
+		name = path.Join(a.Dir, "(standard input)")
 		if content, err = text.Read(stdin, maxSize); err != nil {
 			return fmt.Errorf("cannot read standard input: %w; audit a smaller part", err)
 		}
 		a.noteRead(a.show(name))
 	} else {
-		name = absolute(a.Dir, name)
+		name = a.absolute(name)
 		if content, err = a.read(name); err != nil {
 			return err
 		}
 	}
 	// Compose takes JSON too, so only the keys tell the two apart.
 	config, err := devcontainer.Parse(content)
-	switch named := strings.Contains(filepath.Base(name), "devcontainer.json"); {
+	switch named := strings.Contains(path.Base(name), "devcontainer.json"); {
 	case err == nil && (named || config.Image.Line+config.Dockerfile.Line+len(config.ComposeFiles)+len(config.RunArgs)+len(config.Mounts) > 0):
 		return a.devcontainer(name, config)
-	case err != nil && (named || listed(".json .jsonc", filepath.Ext(name))):
+	case err != nil && (named || listed(".json .jsonc", path.Ext(name))):
 		return fmt.Errorf("%s:%w", a.show(name), err)
 	}
 	return a.composeContent(name, content)
@@ -179,11 +190,11 @@ func (a *auditor) read(name string) (string, error) {
 }
 
 func (a *auditor) open(name string) (string, error) {
-	resolved, err := filepath.EvalSymlinks(name)
+	resolved, err := a.follow(name)
 	if err != nil {
 		return "", err
 	}
-	if info, err := os.Stat(resolved); err != nil {
+	if info, err := a.stat(resolved); err != nil {
 		return "", err
 	} else if !info.Mode().IsRegular() {
 		return "", errors.New("it is not a regular file")
@@ -191,7 +202,7 @@ func (a *auditor) open(name string) (string, error) {
 	if a.isCredential(name) || a.isCredential(resolved) || within(resolved, "/proc") {
 		return "", errors.New("it may hold credentials")
 	}
-	f, err := os.OpenFile(resolved, os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	f, err := os.OpenFile(a.native(resolved), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return "", err
 	}
@@ -208,16 +219,17 @@ func (a *auditor) noteRead(what string) {
 // show gives a file's name as the user would type it.
 func (a *auditor) show(name string) string {
 	if short, err := filepath.Rel(a.Dir, name); err == nil && within(name, a.Project) {
-		name = short
+		return a.mask(short)
 	}
-	return a.mask(name)
+	return a.mask(cmp.Or(a.native(name), name))
 }
 
-func absolute(dir, name string) string {
-	if filepath.IsAbs(name) {
-		return filepath.Clean(name)
+// absolute takes a name that the user has typed.
+func (a *auditor) absolute(name string) string {
+	if name = a.spell(name); path.IsAbs(name) {
+		return path.Clean(name)
 	}
-	return filepath.Join(dir, name)
+	return path.Join(a.Dir, name)
 }
 
 func within(name, dir string) bool {

@@ -3,7 +3,7 @@ package audit
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
+	"path"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -16,15 +16,15 @@ const (
 
 // composeContent judges one file. Compose adds an override file only when it is not given -f, so both ways are judged.
 func (a *auditor) composeContent(name, content string) error {
-	dir := filepath.Dir(name)
+	dir := path.Dir(name)
 	model, err := a.parseCompose(name, content, a.folder(dir), 0)
 	if err != nil {
 		return err
 	}
-	if err := a.services(name, model); err != nil || !listed(composeNames, filepath.Base(name)) {
+	if err := a.services(name, model); err != nil || !listed(composeNames, path.Base(name)) {
 		return err
 	}
-	for _, override := range present(dir, overrides) {
+	for _, override := range a.present(dir, overrides) {
 		over, err := a.load(override, a.folder(dir), 0)
 		if err != nil {
 			return err
@@ -40,7 +40,7 @@ func (a *auditor) composeContent(name, content string) error {
 func (a *auditor) compose(names ...string) error {
 	var model *node
 	for _, name := range names {
-		over, err := a.load(name, a.folder(filepath.Dir(names[0])), 0)
+		over, err := a.load(name, a.folder(path.Dir(names[0])), 0)
 		if err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ func (a *auditor) compose(names ...string) error {
 }
 
 func (a *auditor) folder(dir string) origin {
-	return origin{dir: dir, dotenv: len(present(dir, ".env")) > 0}
+	return origin{dir: dir, dotenv: len(a.present(dir, ".env")) > 0}
 }
 
 func (a *auditor) load(name string, from origin, depth int) (*node, error) {
@@ -97,7 +97,7 @@ func (a *auditor) referred(at origin, dir, value string) (string, bool) {
 		a.add(unreadFile, at, "a remote file")
 		return "", false
 	}
-	return filepath.Clean(a.locate(dir, name)), ok
+	return path.Clean(a.locate(dir, name)), ok
 }
 
 // skip turns a referred file that cannot be opened into a finding.
@@ -119,17 +119,17 @@ func (a *auditor) include(dir string, entry *node, depth int) (model *node, err 
 		name, _ := a.referred(project.at, dir, project.value)
 		from = a.folder(name)
 	}
-	for _, path := range paths.list() {
-		name, ok := a.referred(path.at, dir, path.value)
+	for _, file := range paths.list() {
+		name, ok := a.referred(file.at, dir, file.value)
 		if !ok {
 			continue
 		}
 		if from.dir == "" {
-			from = a.folder(filepath.Dir(name))
+			from = a.folder(path.Dir(name))
 		}
 		from.dotenv = from.dotenv || entry.at.dotenv || entry.get("env_file") != nil
 		over, err := a.load(name, from, depth+1)
-		if err = a.skip(path.at, err); err != nil {
+		if err = a.skip(file.at, err); err != nil {
 			return nil, err
 		}
 		model = overlay(model, over)
@@ -156,7 +156,7 @@ func (a *auditor) extend(file string, service *node, files map[string]*node, dep
 			return &own, nil
 		}
 		if files[file] == nil {
-			model, err := a.load(file, origin{dir: filepath.Dir(file), dotenv: other.at.dotenv}, depth+1)
+			model, err := a.load(file, origin{dir: path.Dir(file), dotenv: other.at.dotenv}, depth+1)
 			if err != nil {
 				return &own, a.skip(other.at, err)
 			}

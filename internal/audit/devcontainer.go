@@ -3,7 +3,6 @@ package audit
 import (
 	"fmt"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -22,11 +21,11 @@ func (d devFile) at(s devcontainer.String) origin {
 }
 
 func (a *auditor) devcontainer(name string, c *devcontainer.Config) error {
-	d := devFile{a, name, filepath.Dir(name), filepath.Dir(name)}
-	if above := filepath.Dir(d.workspace); filepath.Base(d.workspace) == ".devcontainer" {
+	d := devFile{a, name, path.Dir(name), path.Dir(name)}
+	if above := path.Dir(d.workspace); path.Base(d.workspace) == ".devcontainer" {
 		d.workspace = above
-	} else if filepath.Base(above) == ".devcontainer" {
-		d.workspace = filepath.Dir(above)
+	} else if path.Base(above) == ".devcontainer" {
+		d.workspace = path.Dir(above)
 	}
 	if err := d.shared(c); err != nil {
 		return err
@@ -155,7 +154,7 @@ func (d devFile) runArgs(args []devcontainer.String) (networked bool, err error)
 func (d devFile) composeFiles(files []devcontainer.String) error {
 	var names []string
 	for _, file := range files {
-		if name, ok := d.referred(d.at(file), filepath.Dir(d.name), file.Value); ok {
+		if name, ok := d.referred(d.at(file), path.Dir(d.name), file.Value); ok {
 			names = append(names, name)
 		}
 	}
@@ -172,7 +171,7 @@ func (d devFile) feature(f devcontainer.Feature) error {
 	}
 	d.scan(at, "a feature's address", id)
 	if strings.HasPrefix(id, "./") || strings.HasPrefix(id, "../") {
-		local := devFile{d.auditor, filepath.Join(d.folder, id, "devcontainer-feature.json"), d.workspace, d.folder}
+		local := devFile{d.auditor, path.Join(d.folder, id, "devcontainer-feature.json"), d.workspace, d.folder}
 		content, err := d.read(local.name)
 		if err != nil {
 			return d.skip(at, err)

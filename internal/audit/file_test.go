@@ -1,3 +1,5 @@
+//go:build unix
+
 package audit
 
 import (
@@ -170,7 +172,7 @@ func TestDevcontainer(t *testing.T) {
 func FuzzFile(f *testing.F) {
 	f.Add("x-a: &a {volumes: ['${A:-~}:/a', {type: bind, source: ., target: /b}]}\nservices: {a: {<<: *a, networks: [n], ports: [1]}, b: {extends: a}}\n---\nservices: {a: !reset }")
 	f.Add(`{"image": "a", "runArgs": ["-v", "a:/b", "c"], "mounts": [{"source": "${localEnv:A:b}"}], "features": {"a": 1}, "appPort": [1]}`)
-	a := newAuditor(newHost(f))
+	a := newAuditor(newHost(f), diskOf(Host{}))
 	f.Fuzz(func(t *testing.T, content string) {
 		// Let no input name a file to read.
 		a.report, a.seen, a.spent, a.parsed, a.files = Report{}, map[Finding]bool{}, 0, 0, maxFiles

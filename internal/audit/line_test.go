@@ -1,3 +1,5 @@
+//go:build unix
+
 package audit
 
 import (
@@ -198,7 +200,7 @@ func TestNoFlagIsBothKinds(t *testing.T) {
 // Whatever follows it, a socket at the start of a line is found, or the line is refused.
 func FuzzLine(f *testing.F) {
 	f.Add(`-itv "$(pwd)":/w --mount 'type=bind,"src=${A:-~}"' -e A=b -p [::1]:1:2 %CD% debian sh -c "a\"b" >x; c`)
-	a := newAuditor(newHost(f))
+	a := newAuditor(newHost(f), diskOf(Host{}))
 	f.Fuzz(func(t *testing.T, rest string) {
 		a.report, a.seen = Report{}, map[Finding]bool{}
 		err := a.line([]string{"docker run -v /run/docker.sock:/s " + rest})

@@ -2,9 +2,7 @@ package audit
 
 import (
 	"io/fs"
-	"os"
 	"path"
-	"path/filepath"
 	"strings"
 )
 
@@ -156,7 +154,7 @@ func (a *auditor) locate(dir, name string) string {
 	case path.IsAbs(name), strings.HasPrefix(name, unknown):
 		return name
 	case a.windows.MatchString(name):
-		return "/mnt/" + name[:1] + name[2:]
+		return "/mnt/" + strings.ToLower(name[:1]) + name[2:]
 	}
 	return dir + "/" + name
 }
@@ -166,7 +164,7 @@ func (a *auditor) bind(at origin, shown, source string, readOnly bool) {
 	name := a.locate(at.dir, source)
 	names := []string{name}
 	for _, spelling := range []string{name, path.Clean(name)} {
-		if resolved, err := filepath.EvalSymlinks(spelling); err == nil {
+		if resolved, err := a.follow(spelling); err == nil {
 			names = append(names, resolved)
 		}
 	}
@@ -177,14 +175,14 @@ func (a *auditor) bind(at origin, shown, source string, readOnly bool) {
 		}
 	}
 	resolved := path.Clean(names[min(1, len(names)-1)])
-	switch info, err := os.Stat(resolved); {
+	switch info, err := a.stat(resolved); {
 	case strings.Contains(name, unknown): // reported as unresolved
 	case err == nil && info.Mode()&fs.ModeSocket != 0:
 		a.add(hostSocket, at, shown)
 	case err != nil && strings.ContainsAny(source, "*?{"):
 		a.add(unresolved, at, shown)
 	case a.inProject(resolved, a.Project), a.inProject(resolved, at.dir):
-		if info, err := os.Stat(resolved + "/.env"); err == nil && !info.IsDir() {
+		if info, err := a.stat(resolved + "/.env"); err == nil && !info.IsDir() {
 			a.add(projectSecret, at, shown)
 		}
 	case listed(emptyDevices, resolved), readOnly && under(path.Clean(name), publicPlaces):

@@ -1,7 +1,7 @@
 package audit
 
 import (
-	"path/filepath"
+	"path"
 	"strings"
 )
 
@@ -153,11 +153,11 @@ func (a *auditor) known(name, dir string) string {
 	case "git rev-parse --show-toplevel()":
 		return a.Project
 	case "localWorkspaceFolderBasename":
-		return filepath.Base(dir)
+		return path.Base(dir)
 	case "containerWorkspaceFolder":
 		return "/workspace"
 	case "USER", "USERNAME", "LOGNAME", "whoami()", "id -un()":
-		return filepath.Base(a.Home)
+		return path.Base(a.Home)
 	case "devcontainerId", "containerWorkspaceFolderBasename", "COMPOSE_PROJECT_NAME":
 		return "name"
 	case "UID", "GID", "EUID", "id -u()", "id -g()":

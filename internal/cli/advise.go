@@ -14,7 +14,6 @@ import (
 	"github.com/agent-room/room/internal/advise"
 	"github.com/agent-room/room/internal/doctor"
 	"github.com/agent-room/room/internal/policy"
-	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -34,7 +33,7 @@ goes at the end of the advised one.`,
   room advise --code own --needs-apis --unattended -- claude -p "fix the bug"`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			_ = os.Setenv("PATH", room.TrialPath(a.dir)) // the name is valid
+			a.narrowPath()
 			switch n.Command, n.Stranger = args, code == "stranger"; {
 			case len(args) > 0 && cmd.ArgsLenAtDash() != 0:
 				return fmt.Errorf("room advise does not take %.80q; give %s, and a command after --", args[0], adviseFlags)
@@ -71,7 +70,7 @@ func giveAdvice(ctx context.Context, n advise.Needs) (advise.Advice, error) {
 	bench := doctor.Open(ctx)
 	defer bench.Close()
 	advice := advise.Give(n, advise.Machine{
-		Boundaries: room.TrialBoundaries(),
+		Boundaries: doctor.Boundaries(),
 		HasStack: func(name string) bool {
 			_, err := policy.ParseStack(name)
 			return err == nil

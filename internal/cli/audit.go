@@ -17,7 +17,6 @@ import (
 
 	"github.com/agent-room/room/internal/audit"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
 )
 
 func (a *app) audit() *cobra.Command {
@@ -71,9 +70,9 @@ finding is serious.`,
 
 // auditHost takes any folder, also one that could not be a room's project: a command is often typed at home.
 func auditHost(given string) (audit.Host, error) {
-	home := os.Getenv("HOME")
+	home := os.Getenv(homeVar)
 	if !filepath.IsAbs(home) || filepath.Clean(home) == "/" {
-		return audit.Host{}, fmt.Errorf("HOME is %q; set it to your home folder", home)
+		return audit.Host{}, fmt.Errorf("%s is %q; set it to your home folder", homeVar, home)
 	}
 	if resolved, err := filepath.EvalSymlinks(home); err == nil {
 		home = resolved
@@ -82,11 +81,10 @@ func auditHost(given string) (audit.Host, error) {
 	if err == nil {
 		dir, err = filepath.EvalSymlinks(dir + "/.")
 	}
-	if err != nil {
+	if info, errStat := os.Stat(dir); err != nil || errStat != nil || !info.IsDir() {
 		return audit.Host{}, fmt.Errorf("there is no folder %s; cd into a project, or name one with -C DIR", cmp.Or(given, "here"))
 	}
-	project, _ := workspace.FindProject(dir, home, func(string) bool { return true })
-	return audit.Host{Home: filepath.Clean(home), Dir: dir, Project: cmp.Or(project.Root, dir)}, nil
+	return audit.Host{Home: filepath.Clean(home), Dir: dir, Project: cmp.Or(projectAround(dir, home), dir)}, nil
 }
 
 // showAudit gives findings that have one reason under one heading.

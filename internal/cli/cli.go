@@ -10,16 +10,14 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/wire"
-	"github.com/agent-room/room/internal/workspace"
 )
 
 const statusFinding = 1
@@ -50,9 +48,7 @@ func Main(args []string) int {
 
 	a := new(app)
 	root := a.command()
-	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
-		a.complete(root)
-	}
+	a.fit(root, args)
 	root.SetArgs(args)
 	err := root.ExecuteContext(ctx)
 	if err == nil {
@@ -62,16 +58,7 @@ func Main(args []string) int {
 		return int(status)
 	}
 	warn("%s", strings.ReplaceAll(err.Error(), "\n", "; "))
-	for _, line := range room.Console(err) {
-		warn("console: %s", line)
-	}
-	if failure, ok := errors.AsType[*wire.Failure](err); ok {
-		return int(failure.Status)
-	}
-	if errors.As(err, new(workspace.Finding)) {
-		return statusFinding
-	}
-	return wire.StatusFailed
+	return explainFailure(err)
 }
 
 func (a *app) command() *cobra.Command {
@@ -108,41 +95,12 @@ files, no network but what you allow, and a placeholder in place of each key.`,
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
 	flags := root.PersistentFlags()
-	flags.StringVarP(&a.name, "name", "n", room.Main, "use the room `NAME`")
+	flags.StringVarP(&a.name, "name", "n", mainRoom, "use the room `NAME`")
 	flags.StringVarP(&a.dir, "directory", "C", "", "act as if started in `DIR`")
 	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print only errors and what was asked for")
 	flags.BoolVar(&a.json, "json", false, "report as JSON")
-	root.AddCommand(a.run(), a.diff(), a.apply(), a.undo(), a.export(), a.snapshot(), a.restore(), a.reset(), a.fork(), a.ls(), a.rm(), a.allow(), a.deny(), a.log(), a.secret())
-	root.AddCommand(a.configCommands()...)
-	root.AddCommand(a.lifeCommands()...)
-	root.AddCommand(a.verify(), a.doctor(), a.advise(), a.audit(), a.image())
+	a.addCommands(root)
 	return root
-}
-
-func (a *app) room() (*room.Room, error) {
-	place, err := room.Locate(a.dir)
-	if err != nil {
-		return nil, err
-	}
-	place.Progress, place.Warn = a.progress(), a.interject
-	return place.Room(a.name)
-}
-
-// progress gives nil if none is to be shown.
-func (a *app) progress() func(what string, done, total int) {
-	if a.quiet || a.json {
-		return nil
-	}
-	return newProgress(os.Stderr, term.IsTerminal(int(os.Stderr.Fd()))).report
-}
-
-// inRoom calls f with the room's workspace, while nobody else can sync or apply it.
-func (a *app) inRoom(ctx context.Context, f func(*room.Room, *workspace.Workspace) error) (*room.Room, error) {
-	r, err := a.room()
-	if err != nil {
-		return nil, err
-	}
-	return r, r.Review(ctx, func(w *workspace.Workspace) error { return f(r, w) })
 }
 
 // arguments refuses a command line with too few or too many.
@@ -155,6 +113,11 @@ func arguments(least, most int) cobra.PositionalArgs {
 		}
 		return nil
 	}
+}
+
+// canAsk reports whether the user has seen what was printed, and can answer.
+func (a *app) canAsk() bool {
+	return !a.json && !slices.ContainsFunc([]*os.File{os.Stdin, os.Stdout, os.Stderr}, func(f *os.File) bool { return !term.IsTerminal(int(f.Fd())) })
 }
 
 // warn prints one line. Whatever the arguments hold stays text.

@@ -12,10 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/doctor"
-	"github.com/agent-room/room/internal/posix"
-	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/packaging"
 )
 
 func (a *app) doctor() *cobra.Command {
@@ -32,7 +29,7 @@ The exit status is 0 if the default boundary works, and 1 if it does not.`,
   room doctor --apparmor-profile | sudo tee /etc/apparmor.d/room`,
 		Args: arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			_ = os.Setenv("PATH", room.TrialPath(a.dir)) // the name is valid
+			a.narrowPath()
 			switch {
 			case probe != "":
 				found, err := doctor.Probe(probe)
@@ -64,29 +61,6 @@ The exit status is 0 if the default boundary works, and 1 if it does not.`,
 	flags.StringVar(&probe, doctor.ProbeFlag, "", "")
 	_ = flags.MarkHidden(doctor.ProbeFlag)
 	return cmd
-}
-
-type profileReport struct {
-	Program string `json:"program"`
-	Profile string `json:"profile"`
-}
-
-func (a *app) showProfile() error {
-	if posix.Mac {
-		return errors.New("AppArmor is only on Linux; drop --apparmor-profile")
-	}
-	program, err := room.Program()
-	if err != nil {
-		return err
-	}
-	profile, err := packaging.AppArmorProfile(program)
-	if err != nil {
-		return err
-	} else if a.json {
-		return report(a, os.Stdout, profileReport{program, profile})
-	}
-	_, err = os.Stdout.WriteString(profile)
-	return err
 }
 
 func checkTable(r doctor.Report) string {

@@ -1,3 +1,5 @@
+//go:build !windows && !aswindows
+
 package cli
 
 import (

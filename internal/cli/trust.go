@@ -1,3 +1,5 @@
+//go:build !windows && !aswindows
+
 package cli
 
 import (
@@ -10,7 +12,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/room"
@@ -116,11 +117,6 @@ func grantCounts(q *room.Request) string {
 		return ""
 	}
 	return " (" + strings.Join(counts, ", ") + ")"
-}
-
-// canAsk reports whether the user has seen the list and can answer.
-func (a *app) canAsk() bool {
-	return !a.json && !slices.ContainsFunc([]*os.File{os.Stdin, os.Stdout, os.Stderr}, func(f *os.File) bool { return !term.IsTerminal(int(f.Fd())) })
 }
 
 // agrees asks a question to which the answer is no, unless it is yes.

@@ -5,14 +5,12 @@
 package doctor
 
 import (
-	"context"
-	"fmt"
-	"slices"
 	"strings"
 	"sync"
-
-	"github.com/agent-room/room/internal/room"
 )
+
+// ProbeFlag is the hidden flag of room doctor that runs Probe.
+const ProbeFlag = "probe"
 
 // A Result is how a check came out.
 type Result string
@@ -45,6 +43,10 @@ type Fix struct {
 
 func fix(text string, commands ...string) *Fix { return &Fix{text, commands} }
 
+func convertFix(distribution string) *Fix {
+	return fix("convert this distribution to WSL 2, from Windows:", `wsl --set-version "`+distribution+`" 2`)
+}
+
 func (c Check) as(group, name string) Check {
 	c.Group, c.Name = group, name
 	return c
@@ -58,37 +60,6 @@ type Report struct {
 	Checks   []Check `json:"checks"`
 }
 
-// Examine tries everything. The boundary may be empty, for the default, and so may the folder, for the current one.
-func Examine(ctx context.Context, boundary, dir string) (Report, error) {
-	names := room.TrialBoundaries()
-	if err := room.CheckSystem(boundary); err != nil {
-		return Report{}, err
-	} else if boundary != "" && !slices.Contains(names, boundary) {
-		return Report{}, fmt.Errorf("there is no boundary %.80q; use %s", boundary, strings.Join(names, " or "))
-	} else if boundary != "" {
-		names = []string{boundary}
-	}
-	place, err := room.Locate(dir)
-	project := Check{Result: OK, Detail: place.Project.Root}
-	if err != nil && dir != "" {
-		return Report{}, err
-	} else if err != nil {
-		project = Check{Result: Untested, Detail: "none here: " + strings.SplitN(failed(err).Detail, ": ", 2)[0]}
-	}
-	b := Open(ctx)
-	defer b.Close()
-
-	r := Report{Boundary: names[0], Checks: Each(names, func(name string) Check { return b.Try(ctx, name).as("boundary", name) })}
-	r.Works = r.Checks[0].Works()
-	if i := slices.IndexFunc(r.Checks, Check.Works); i >= 0 {
-		r.TriedOn = names[i]
-	}
-	r.Checks = append(r.Checks, b.tryFeatures(ctx, r.TriedOn, place.Project.Root)...)
-	r.Checks = append(r.Checks, b.state.as("machine", "state"), configCheck().as("machine", "config"), project.as("machine", "project"))
-	r.Checks = append(r.Checks, b.facts.checks(place.Project.Root)...)
-	return r, context.Cause(ctx)
-}
-
 // Each makes a check of every item, all at once.
 func Each[T any](items []T, try func(T) Check) []Check {
 	checks := make([]Check, len(items))
@@ -98,15 +69,6 @@ func Each[T any](items []T, try func(T) Check) []Check {
 	}
 	all.Wait()
 	return checks
-}
-
-func configCheck() Check {
-	if _, _, err := room.TrialFolders(); err != nil {
-		return Check{Result: Untested, Detail: "the state's trouble comes first"}
-	} else if err := room.TrialConfig(); err != nil {
-		return Check{Result: No, Detail: err.Error(), Fix: fix("mend that file: every run reads it, though these trials do not")}
-	}
-	return Check{Result: OK}
 }
 
 // failed makes a check of one of room's errors, which give the cause and then the next step.

@@ -1,3 +1,5 @@
+//go:build !windows && !aswindows
+
 package doctor
 
 import (
@@ -73,7 +75,7 @@ func (f facts) containerFix() *Fix {
 }
 
 func (f facts) wslFix() *Fix {
-	return fix("convert this distribution to WSL 2, from Windows:", `wsl --set-version "`+cmp.Or(f.wslDistro, "NAME")+`" 2`)
+	return convertFix(cmp.Or(f.wslDistro, "NAME"))
 }
 
 func (f facts) kernelFix(version string) *Fix {

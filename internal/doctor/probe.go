@@ -1,3 +1,5 @@
+//go:build !windows && !aswindows
+
 package doctor
 
 import (
@@ -21,9 +23,6 @@ const (
 	trialCPUs   = 0.25
 	held        = "held"
 )
-
-// ProbeFlag is the hidden flag of room doctor that runs Probe.
-const ProbeFlag = "probe"
 
 func probeCommand(name string) []string {
 	if posix.Mac {

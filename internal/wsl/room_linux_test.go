@@ -20,7 +20,7 @@ func TestMain(m *testing.M) {
 	if os.Args[0] == process.CellName {
 		os.Exit(process.EnterCell())
 	}
-	lab.Main(m, lab.Build("./cmd/room"), lab.WSL)
+	lab.Main(m, buildNative, lab.Build("./cmd/room"), lab.WSL)
 }
 
 // A user has what WSL gives one, a toolchain on a drive, and another that a link leads to.
