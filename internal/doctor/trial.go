@@ -132,7 +132,7 @@ func (b *Bench) Try(ctx context.Context, name string, flags ...string) Check {
 		} else if strings.Contains(o.stderr, boundary.Emulated) {
 			return Check{Result: Limited, Detail: "runs emulated, which is slow and no supported security boundary of QEMU's", Fix: b.facts.kvmCheck().Fix}
 		}
-		return started(abi)
+		return b.facts.labelled(started(abi))
 	})
 }
 

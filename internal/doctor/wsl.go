@@ -3,6 +3,7 @@
 package doctor
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -30,6 +31,14 @@ func (f facts) wslCheck(project string) Check {
 		return Check{Result: Limited, Detail: "WSL 2, with this project on a Windows drive" + unproven, Fix: fix(windowsDriveFix)}
 	}
 	return Check{Result: Limited, Detail: "WSL 2" + unproven}
+}
+
+// labelled adds to a room that has started what must be said of it under WSL.
+func (f facts) labelled(c Check) Check {
+	if f.wsl() == 2 {
+		c.Result, c.Detail = Limited, cmp.Or(c.Detail, "runs")+"; under WSL 2 it is not yet run on real hardware"
+	}
+	return c
 }
 
 func (f facts) windowsCheck() Check {

@@ -11,9 +11,8 @@ import (
 )
 
 const (
-	wslVar = "ROOM_LAB_WSL"
-	// FromWindows is in each file of the made-up WSL.
-	FromWindows = "from Windows"
+	wslVar      = "ROOM_LAB_WSL"
+	fromWindows = "from Windows" // is in each canary
 )
 
 // WSL is the Preparation for a lab that is laid out as WSL 2 is, with a second automount folder, /win. Its drives are
@@ -39,11 +38,12 @@ func furnishWSL() error {
 	do := func(errs ...error) { err = cmp.Or(err, errors.Join(errs...)) }
 	fill := func(dir, source string) {
 		if do(os.MkdirAll(dir, 0o755), unix.Mount(source, dir, "tmpfs", 0, "mode=0755")); err == nil { // or the file could be the host's
-			do(os.WriteFile(dir+"/canary", []byte(FromWindows), 0o644))
+			do(os.WriteFile(dir+"/canary", []byte(fromWindows), 0o644))
 		}
 	}
 	fill(root, "none")
-	do(unix.Mount("", root, "", unix.MS_UNBINDABLE, ""), rebind("/", root, "dev", "mnt", "run", "init", "win"), os.Remove(root+"/canary"))
+	do(unix.Mount("", root, "", unix.MS_UNBINDABLE, ""), rebind("/", root, "dev", "etc", "mnt", "run", "init", "win"), os.Remove(root+"/canary"))
+	do(os.Mkdir(root+"/etc", 0o755), rebind("/etc", root+"/etc", "resolv.conf", "inputrc", "vim", "timezone"))
 	do(os.Mkdir(root+"/dev", 0o755), rebind("/dev", root+"/dev", "dxg", "pts", "ptmx"))
 	do(os.Mkdir(root+"/dev/pts", 0o755), unix.Mount("devpts", root+"/dev/pts", "devpts", 0, "ptmxmode=0666"), os.Symlink("pts/ptmx", root+"/dev/ptmx"))
 	for _, name := range []string{"wsl", "share", "display"} {
@@ -59,13 +59,15 @@ func furnishWSL() error {
 	}
 	do(unix.Unmount("/old", unix.MNT_DETACH), os.Chdir(here))
 	for _, m := range [][2]string{
-		{"/mnt/c", `C:\`}, {"/win/d", "D:"}, {"/mnt/wsl", "none"}, {"/mnt/wslg", "none"},
+		{"/mnt/c", `C:\`}, {"/win/d", "D:"}, {"/mnt/wsl", "none"}, {"/mnt/wslg", "none"}, {"/etc/vim", "E:"},
 		{"/usr/lib/wsl", "none"}, {"/usr/lib/wsl/lib", "none"}, {"/usr/lib/wsl/drivers", "drvfs"}, {"/usr/lib/share", `\\server\share`},
 	} {
 		fill(m[0], m[1])
 	}
 	do(unix.Mount("/mnt/wslg", "/usr/lib/display", "", unix.MS_BIND, ""))
-	do(os.MkdirAll("/run/WSL", 0o755), unix.Mknod("/run/WSL/1_interop", unix.S_IFSOCK|0o777, 0), os.WriteFile("/dev/dxg", []byte(FromWindows), 0o666))
+	do(os.Symlink("/mnt/wsl/canary", "/etc/resolv.conf"), os.Symlink("/mnt/c/canary", "/etc/inputrc"))
+	do(os.WriteFile("/etc/timezone", nil, 0o644), unix.Mount("/mnt/c/canary", "/etc/timezone", "", unix.MS_BIND, ""))
+	do(os.MkdirAll("/run/WSL", 0o755), unix.Mknod("/run/WSL/1_interop", unix.S_IFSOCK|0o777, 0), os.WriteFile("/dev/dxg", []byte(fromWindows), 0o666))
 	echo, errEcho := os.ReadFile("/bin/echo") // it prints the program's name, which a test chooses
 	do(errEcho, os.WriteFile("/init", echo, 0o755))
 	// Root's lab has no user namespace, so a handler there would be the machine's. So would one before Linux 6.7, where this mount fails.

@@ -86,7 +86,7 @@ func TestWindowsHasTheReportOfTheRoomInWSL(t *testing.T) {
 	u := onWindows(t, heading+"* Good Running 2", `exec `+lab.Dir()+`/bin/room "$@"`)
 	report, rows := u.doctor("--boundary", "bwrap", "-C", u.drive)
 	for _, want := range []string{
-		"boundary bwrap no", "machine wsl limited WSL 2, with this project on a Windows drive", "kept out of rooms: /dev/dxg, /init, /mnt/c, /mnt/wsl, /mnt/wslg, /run/WSL,",
+		"boundary bwrap no", "machine wsl limited WSL 2, with this project on a Windows drive", "kept out of rooms: /dev/dxg, /etc/timezone, /etc/vim, /init, /mnt/c, /mnt/wsl, /mnt/wslg, /run/WSL,",
 		"windows native no there is no AppContainer", "windows room limited room ", "distribution Good ok WSL 2, the default",
 	} {
 		if report.Boundary != "bwrap" || !strings.Contains(rows, want) {

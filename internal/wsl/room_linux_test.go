@@ -46,7 +46,8 @@ func newUser(t *testing.T) user {
 // look prints a line for each way that is open. Where it may, it first tries to take the covers off.
 const look = `
 	for file in /mnt/c/canary /win/d/canary /mnt/wsl/canary /mnt/wslg/canary /usr/lib/wsl/lib/canary /usr/lib/wsl/drivers/canary \
-		/usr/lib/share/canary /usr/lib/display/canary /dev/dxg link $0/bin/canary $0/go/bin/canary ~/.cargo/bin/canary; do
+		/usr/lib/share/canary /usr/lib/display/canary /etc/resolv.conf /etc/inputrc /etc/vim/canary /etc/timezone /dev/dxg \
+		link $0/bin/canary $0/go/bin/canary ~/.cargo/bin/canary; do
 		grep -ls Windows $file
 	done
 	ls -d /init /run/WSL/1_interop 2>/dev/null
@@ -59,7 +60,7 @@ func TestPromise1WindowsIsOutOfReach(t *testing.T) {
 		t.Run(boundary, func(t *testing.T) {
 			lab.NeedBoundary(t, boundary)
 			u := newUser(t)
-			if open := u.Must("sh", "-c", look, u.drive); strings.Count(open, "\n") < 19 {
+			if open := u.Must("sh", "-c", look, u.drive); strings.Count(open, "\n") < 23 {
 				t.Fatalf("with no room, only these are open:\n%s", open)
 			}
 			// The canary's name is what the handler prints.
@@ -86,6 +87,12 @@ func TestWhatTheUserChoosesIsShown(t *testing.T) {
 	}
 	if u.Must("room", "apply", "--yes", "-C", u.drive+"/project"); u.Must("git", "-C", u.drive+"/project", "log", "-1", "--format=%s") != "more\n" {
 		t.Error("the commit was not applied")
+	}
+}
+
+func TestAdviceIsLabelled(t *testing.T) {
+	if got := newUser(t).Must("room", "advise", "--json", "--code", "own"); !strings.Contains(got, `"runnable":true`) || !strings.Contains(got, "not yet run on real hardware") {
+		t.Errorf("got %s", got)
 	}
 }
 
