@@ -107,6 +107,18 @@ func TestAnAgentOfWindowsIsRefused(t *testing.T) {
 	}
 }
 
+func TestADriveInAnAgentOrAToolchainIsLeftOut(t *testing.T) {
+	u := newUser(t)
+	const agent = "node_modules/@anthropic-ai/claude-code"
+	u.Write("../"+agent+"/own", "not of Windows")
+	u.Write("../"+agent+"/claude", "#!/bin/sh\ncd; grep -ls Windows "+agent+"/own "+agent+"/drive/canary go/bin/drive/canary; true")
+	got := u.Must("unshare", "-Urm", "sh", "-ec", `for dir in ~/$0/drive ~/go/bin/drive; do mkdir -p $dir; mount -t tmpfs F: $dir; cp /mnt/c/canary $dir; done
+		chmod +x ~/$0/claude; PATH=~/$0:$PATH; claude | wc -l; ANTHROPIC_API_KEY=made-up room run claude`, agent)
+	if got != "3\n"+agent+"/own\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func (u user) verify(flags ...string) (report verify.Report) {
 	u.Helper()
 	got := u.Try(append([]string{"room", "verify", "--json"}, flags...)...)
