@@ -132,20 +132,6 @@ func (a *app) say(format string, args ...any) {
 	}
 }
 
-// stress is warn for what only --json leaves out.
-func (a *app) stress(format string, args ...any) {
-	if !a.json {
-		warn(format, args...)
-	}
-}
-
-// interject is stress for a terminal that a command may have made raw.
-func (a *app) interject(trouble string) {
-	if a.stress("%s", trouble); !a.json && term.IsTerminal(int(os.Stderr.Fd())) {
-		fmt.Fprint(os.Stderr, "\r")
-	}
-}
-
 // report prints a value as one line of JSON, if --json asks for it.
 func report[T any](a *app, w io.Writer, value T) error {
 	if !a.json {

@@ -5,6 +5,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 	"strings"
 
@@ -74,6 +75,20 @@ func (a *app) inRoom(ctx context.Context, f func(*room.Room, *workspace.Workspac
 		return nil, err
 	}
 	return r, r.Review(ctx, func(w *workspace.Workspace) error { return f(r, w) })
+}
+
+// stress is warn for what only --json leaves out.
+func (a *app) stress(format string, args ...any) {
+	if !a.json {
+		warn(format, args...)
+	}
+}
+
+// interject is stress for a terminal that a command may have made raw.
+func (a *app) interject(trouble string) {
+	if a.stress("%s", trouble); !a.json && term.IsTerminal(int(os.Stderr.Fd())) {
+		fmt.Fprint(os.Stderr, "\r")
+	}
 }
 
 // narrowPath keeps trials from running a program that the project's room could have written.

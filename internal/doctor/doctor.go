@@ -5,7 +5,6 @@
 package doctor
 
 import (
-	"strings"
 	"sync"
 )
 
@@ -69,13 +68,4 @@ func Each[T any](items []T, try func(T) Check) []Check {
 	}
 	all.Wait()
 	return checks
-}
-
-// failed makes a check of one of room's errors, which give the cause and then the next step.
-func failed(err error) Check {
-	cause, next, found := strings.Cut(err.Error(), "; ")
-	if !found || next == "" {
-		return Check{Result: No, Detail: cause, Fix: fix("no fix is known; to see all of the failure, use it in a room run --rm")}
-	}
-	return Check{Result: No, Detail: cause, Fix: fix(next)}
 }
