@@ -18,7 +18,7 @@ const UseWSL = "rooms run under WSL 2, which is not yet run on real hardware: ge
 
 // Boundaries lists those of the Linux build, the default first.
 func Boundaries() []string {
-	return []string{"process", "bwrap", "container", "gvisor", "microvm", "vm"}
+	return []string{"process", "bwrap", "container", "gvisor", "kubernetes", "microvm", "vm"}
 }
 
 // Examine looks at WSL, and has the room that is installed there try everything. The boundary may be empty, for the

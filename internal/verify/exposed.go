@@ -47,7 +47,7 @@ func (s *stage) exposed() (list []string) {
 	add(r.Direct, "damage to the project, where its edits land at once")
 	add(!r.Direct, "harmful changes that you apply")
 	add(true, "secrets in the project that are tracked, in its history, or under an unusual name")
-	add(r.InPlace, "processes that outlive it, behind the same walls, if it kills its own first process")
+	add(r.InPlace, "processes that outlive it, behind the same walls, if it kills its own first process or keeps forking as it ends")
 	add(r.InPlace, "its learning the names of your processes, and whether a path exists")
 	add(r.InPlace, "a bug in the service that names users and groups, which it can ask")
 	add(!r.InPlace && !s.succeeded("scopes") && s.sharesKernel(), "its own first process being signalled, since Landlock's scopes (Linux 6.12) are missing")

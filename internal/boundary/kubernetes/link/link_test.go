@@ -100,7 +100,11 @@ func TestPromise8AHostileEndIsCutOff(t *testing.T) {
 		t.Errorf("past the window: %v", err)
 	}
 	for name, stream := range hostile {
-		if err := carry(stream); !errors.Is(err, ErrBroken) {
+		want := errNoHello // which ends only that connection
+		if bytes.HasPrefix(stream, hello) {
+			want = ErrBroken
+		}
+		if err := carry(stream); !errors.Is(err, want) {
 			t.Errorf("%s: %v", name, err)
 		}
 	}
