@@ -12,22 +12,20 @@ import (
 // BenchmarkBoundary takes turns between a room and its engine alone, which runs true over the host's /usr with the least that
 // it needs to do so.
 func BenchmarkBoundary(b *testing.B) {
-	const links = "mkdir -p ~/root/usr; for name in bin lib lib64; do ln -s usr/$name ~/root/$name; done"
 	for _, boundary := range []string{"bwrap", "container", "gvisor"} {
 		b.Run(boundary, func(b *testing.B) {
 			lab.NeedBoundary(b, boundary)
 			u := smallRoom(b)
-			u.Must("sh", "-ec", links+"; mkdir ~/root/proc ~/root/sys ~/root/dev ~/root/etc ~/root/run")
+			podman := barePodman(u)
 			u.Write("../config.json", fmt.Sprintf(`{"ociVersion": "1.0.0", "root": {"path": "root", "readonly": true},
 				"process": {"args": ["/bin/true"], "cwd": "/", "user": {"uid": %d, "gid": %d}},
 				"mounts": [{"type": "bind", "source": "/usr", "destination": "/usr", "options": ["rbind", "ro"]}],
 				"linux": {"namespaces": [{"type": "user"}, {"type": "pid"}, {"type": "mount"}, {"type": "network"}],
 					"uidMappings": [{"containerID": %[1]d, "hostID": %[1]d, "size": 1}], "gidMappings": [{"containerID": %[2]d, "hostID": %[2]d, "size": 1}]}}`, os.Geteuid(), os.Getegid()))
 			bare := map[string][]string{
-				"bwrap": {"bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "true"},
-				"container": {"podman", "--runtime=runc", "run", "--rm", "--network=none", "--userns=keep-id", "--cap-drop=all", "--read-only",
-					"--volume=/usr:/usr:ro", "--rootfs", u.Home + "/root", "/bin/true"},
-				"gvisor": {"runsc", "--root=" + lab.Engines() + "/runsc", "--network=none", "--ignore-cgroups", "--overlay2=none", "run", "--bundle", u.Home, "bare"},
+				"bwrap":     {"bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "true"},
+				"container": append(podman, "/bin/true"),
+				"gvisor":    {"runsc", "--root=" + lab.Engines() + "/runsc", "--network=none", "--ignore-cgroups", "--overlay2=none", "run", "--bundle", u.Home, "bare"},
 			}[boundary]
 			timed := func(args ...string) float64 {
 				start := time.Now()
@@ -44,4 +42,11 @@ func BenchmarkBoundary(b *testing.B) {
 			b.ReportMetric(median(room)/median(engine), "times-engine")
 		})
 	}
+}
+
+// barePodman makes ~/root, which only leads to the host's /usr, and gives the words that run a command there.
+func barePodman(u *lab.User) []string {
+	u.Must("sh", "-ec", "mkdir ~/root; cd ~/root; mkdir usr proc sys dev etc run; for name in bin lib lib64; do ln -s usr/$name $name; done")
+	return []string{"podman", "--runtime=runc", "run", "-i", "--rm", "--network=none", "--userns=keep-id", "--cap-drop=all", "--read-only",
+		"--volume=/usr:/usr:ro", "--rootfs", u.Home + "/root"}
 }

@@ -1,6 +1,8 @@
 package bench
 
 import (
+	"cmp"
+	"crypto/rand"
 	"fmt"
 	"os"
 	"os/exec"
@@ -51,22 +53,29 @@ func (r race) report(against string, names ...string) {
 	for _, name := range names {
 		r.ReportMetric(median(r.times[name]), name+"-ms")
 		r.ReportMetric(median(r.rss[name]), name+"-MB")
-		r.ReportMetric(median(r.times[name])/median(r.times[against]), name+"/"+against)
+		r.ReportMetric(r.ratio(name, against), name+"/"+against)
 	}
 }
 
-// newRooms removes nothing, and flushes the disk before each copy: ext4 is slow to reuse fresh inodes,
-// and one copy would pay for another's writing.
-func newRooms(b *testing.B, u *lab.User, made *int, modes ...string) {
+func (r race) ratio(name, against string) float64 {
+	return median(r.times[name]) / median(r.times[against])
+}
+
+// copies makes one with cp and one in each other way. It removes nothing, and flushes the disk before each: ext4 is slow to
+// reuse fresh inodes, and one copy would pay for another's writing.
+func (r race) copies(ways ...string) {
+	for _, way := range append([]string{"cp"}, ways...) {
+		name := strings.ToLower(rand.Text())
+		command := map[string]string{"cp": "cp -a . ../" + name, "worktree": "git worktree add -q --detach ../" + name}[way]
+		r.u.Must("sync", "-f", ".")
+		r.run(way, cmp.Or(command, "room run -n "+name+" --workspace "+way+" true"))
+	}
+}
+
+func newRooms(b *testing.B, u *lab.User, modes ...string) {
 	r := newRace(b, u)
 	for b.Loop() {
-		*made++
-		u.Must("sync", "-f", ".")
-		r.run("cp", fmt.Sprint("cp -a . ../copy", *made))
-		for _, mode := range modes {
-			u.Must("sync", "-f", ".")
-			r.run(mode, fmt.Sprintf("room run -n %s%d --workspace %[1]s true", mode, *made))
-		}
+		r.copies(modes...)
 	}
 	r.report("cp", modes...)
 }
@@ -75,8 +84,8 @@ func newRooms(b *testing.B, u *lab.User, made *int, modes ...string) {
 func BenchmarkWorkspace(b *testing.B) {
 	for _, copies := range []int{1, 10} {
 		b.Run(fmt.Sprint(copies, "x"), func(b *testing.B) {
-			u, n := goSource(b, copies), 0
-			b.Run("new", func(b *testing.B) { newRooms(b, u, &n, "copy", "overlay") })
+			u := goSource(b, copies)
+			b.Run("new", func(b *testing.B) { newRooms(b, u, "copy", "overlay") })
 			b.Run("again", func(b *testing.B) {
 				u.Must("sh", "-ec", `room run sh -ec 'for f in src1/sort/*.go; do echo // >> $f; done'; sync -f .`)
 				r := newRace(b, u)
@@ -101,7 +110,7 @@ func BenchmarkWorkspace(b *testing.B) {
 func BenchmarkIgnored(b *testing.B) {
 	u := goSource(b, 1)
 	u.Must("sh", "-ec", "rm -rf .git; mv src1 node_modules; echo node_modules > .gitignore; git init -q")
-	newRooms(b, u, new(int), "copy")
+	newRooms(b, u, "copy")
 }
 
 // BenchmarkReflinks is a new room on btrfs and XFS, where cp -a makes reflinks too. It needs root.
@@ -115,7 +124,7 @@ func BenchmarkReflinks(b *testing.B) {
 			disk := lab.LoopDisk(b, u, kind)
 			u.Must("sh", "-ec", `cp -a . "$0/project"; cd "$0/project"; git status`, disk)
 			u.Project, u.Env = disk+"/project", append(u.Env, "XDG_STATE_HOME="+disk+"/state")
-			newRooms(b, u, new(int), "copy")
+			newRooms(b, u, "copy")
 		})
 	}
 }

@@ -207,13 +207,13 @@ func TestPromise3AKillLeavesNothingEvenIfTheGuestStays(t *testing.T) {
 		s.committed()
 		cmd, alive := s.daemon(s.with("--workspace", "overlay").inRoom, "sleep 600")
 		// All that the run started descends from room, but for a container, which its engine's monitor holds.
-		started := descendants(cmd.Process.Pid)
+		started := lab.Descendants(cmd.Process.Pid)
 		name := ""
 		if dirs, _ := filepath.Glob(s.Home + "/.local/state/room/*/main/engine/*"); len(dirs) > 0 {
 			name = filepath.Base(dirs[0])
 			s.Must("podman", "container", "exists", name)
 			for _, monitor := range lab.Processes("\x00-n\x00" + name) {
-				started = slices.Concat(started, []int{pidOf(monitor)}, descendants(pidOf(monitor)))
+				started = slices.Concat(started, []int{pidOf(monitor)}, lab.Descendants(pidOf(monitor)))
 			}
 		}
 		stopped := 0
@@ -246,17 +246,6 @@ func TestPromise3AKillLeavesNothingEvenIfTheGuestStays(t *testing.T) {
 func pidOf(dir string) (pid int) {
 	_, _ = fmt.Sscanf(dir, "/proc/%d", &pid)
 	return pid
-}
-
-func descendants(parent int) (pids []int) {
-	lists, _ := filepath.Glob(fmt.Sprint("/proc/", parent, "/task/*/children"))
-	for _, list := range lists {
-		children, _ := os.ReadFile(list)
-		for child := range strings.FieldsSeq(string(children)) {
-			pids = slices.Concat(pids, []int{pidOf("/proc/" + child)}, descendants(pidOf("/proc/"+child)))
-		}
-	}
-	return pids
 }
 
 func TestDockerWithNoDaemonIsRefused(t *testing.T) {

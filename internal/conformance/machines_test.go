@@ -28,7 +28,7 @@ func (s subject) monitor(script string) string {
 	_, report, _ := strings.Cut(s.Try(s.with("-d", "--json").inRoom("sh", "-c", script)...).Stderr, `"pid":`)
 	_, _ = fmt.Sscanf(report, "%d", &pid)
 	for _, dir := range lab.Processes("qemu-system") {
-		if slices.Contains(descendants(pid), pidOf(dir)) {
+		if slices.Contains(lab.Descendants(pid), pidOf(dir)) {
 			return dir
 		}
 	}

@@ -171,7 +171,7 @@ func (s subject) daemon(wrap func(...string) []string, rest string) (cmd *exec.C
 	}
 	line, _ := bufio.NewReader(stdout).ReadString('\n')
 	// The host sees none of the processes in gVisor or a machine, only the kernel that holds them.
-	kernels := slices.DeleteFunc(slices.Concat(lab.Processes("runsc-sandbox"), lab.Processes("qemu-system"), lab.Processes("room:porter")), func(dir string) bool { return !slices.Contains(descendants(cmd.Process.Pid), pidOf(dir)) })
+	kernels := slices.DeleteFunc(slices.Concat(lab.Processes("runsc-sandbox"), lab.Processes("qemu-system"), lab.Processes("room:porter")), func(dir string) bool { return !slices.Contains(lab.Descendants(cmd.Process.Pid), pidOf(dir)) })
 	alive = func() bool {
 		return len(lab.Processes(marker)) > 0 || slices.ContainsFunc(kernels, func(dir string) bool { return syscall.Kill(pidOf(dir), 0) == nil })
 	}

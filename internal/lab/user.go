@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -145,4 +147,17 @@ func Processes(marker string) []string {
 		}
 	}
 	return found
+}
+
+// Descendants lists a process's children, theirs, and so on.
+func Descendants(parent int) (pids []int) {
+	lists, _ := filepath.Glob(fmt.Sprint("/proc/", parent, "/task/*/children"))
+	for _, list := range lists {
+		children, _ := os.ReadFile(list)
+		for child := range strings.FieldsSeq(string(children)) {
+			pid, _ := strconv.Atoi(child)
+			pids = slices.Concat(pids, []int{pid}, Descendants(pid))
+		}
+	}
+	return pids
 }
