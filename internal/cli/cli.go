@@ -50,12 +50,16 @@ func Main(args []string) int {
 	root := a.command()
 	a.fit(root, args)
 	root.SetArgs(args)
-	err := root.ExecuteContext(ctx)
+	operations := workspace.NeedingAnswers(ctx)
+	err := root.ExecuteContext(operations)
 	if err == nil {
 		return 0
 	}
 	if status, ok := errors.AsType[exit](errors.Join(err, context.Cause(ctx))); ok {
 		return int(status)
+	}
+	if cause := context.Cause(operations); cause != nil && !(errors.Is(err, cause) && strings.HasSuffix(err.Error(), " again")) {
+		err = fmt.Errorf("%w; run this again", cause) // whatever else failed followed from it
 	}
 	warn("%s", strings.ReplaceAll(err.Error(), "\n", "; "))
 	return explainFailure(err)

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -57,7 +58,7 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 	}
 	defer func() { err = errors.Join(err, turn.end(ctx)) }()
 	moves, err := w.planApply(ctx, r, steps, options, &report)
-	if err != nil || options.DryRun || len(report.Conflicts) > 0 && !options.KeepMine {
+	if err = cmp.Or(context.Cause(ctx), err); err != nil || options.DryRun || len(report.Conflicts) > 0 && !options.KeepMine {
 		return report, err
 	}
 	if options.Confirm != nil && len(report.CallOuts)+len(report.Unreviewed) > 0 && len(report.Applied)+len(moves) > 0 {

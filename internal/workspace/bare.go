@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
@@ -46,8 +45,8 @@ func (w *Workspace) openBare(name string, hashSize int) (bare, error) {
 	return makeBare(w.path(historyDir+"/"+name), hashSize, w.path(objectsDir))
 }
 
-func (b bare) git(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, "git", append([]string{"-c", "core.quotePath=false", "-c", "pack.compression=1", "--literal-pathspecs"}, args...)...)
+func (b bare) git(ctx context.Context, args ...string) *gitCmd {
+	cmd := newGit(ctx, append([]string{"-c", "core.quotePath=false", "-c", "pack.compression=1", "--literal-pathspecs"}, args...)...)
 	cmd.Dir = b.dir
 	cmd.Env = []string{"GIT_DIR=" + b.dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "PATH=" + os.Getenv("PATH")}
 	return cmd
@@ -107,7 +106,7 @@ func (b bare) compare(ctx context.Context, from, to string, paths ...string) ([]
 }
 
 // feedGit runs git with what write writes as its input.
-func feedGit(cmd *exec.Cmd, write func(*bufio.Writer) error) error {
+func feedGit(cmd *gitCmd, write func(*bufio.Writer) error) error {
 	reader, writer := io.Pipe()
 	wrote := make(chan error, 1)
 	go func() {
@@ -129,7 +128,7 @@ func feedGit(cmd *exec.Cmd, write func(*bufio.Writer) error) error {
 }
 
 // readGit runs git, and has read take its output.
-func readGit(cmd *exec.Cmd, read func(*bufio.Reader) error) error {
+func readGit(cmd *gitCmd, read func(*bufio.Reader) error) error {
 	reader, writer := io.Pipe()
 	ran := make(chan struct{})
 	cmd.Stdout = writer

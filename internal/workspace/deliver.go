@@ -173,8 +173,12 @@ func (w *Workspace) checkMoves(moves []move) error {
 
 // valueOf gives the commit that a ref is at, or "".
 func (r repo) valueOf(ctx context.Context, ref string) string {
-	value, _ := r.git(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", ref) // it may not exist
+	value, _ := r.lookUp(ctx, ref) // it may not exist
 	return value
+}
+
+func (r repo) lookUp(ctx context.Context, ref string) (string, error) {
+	return r.git(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", ref)
 }
 
 // midOperation reports whether the project's repository is in a merge, a rebase or the like.

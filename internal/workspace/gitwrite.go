@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -40,7 +39,7 @@ func (w *writer) writeGit(ctx context.Context, p Project, input *os.File, env []
 }
 
 // gitWithoutFilters is gitCommand with each of the user's filters off, but for the one that is spared.
-func (p Project) gitWithoutFilters(ctx context.Context, spared string, args ...string) (*exec.Cmd, error) {
+func (p Project) gitWithoutFilters(ctx context.Context, spared string, args ...string) (*gitCmd, error) {
 	settings, err := p.readSettings(ctx)
 	var off []string
 	for _, s := range settings {
@@ -142,7 +141,9 @@ func (w *writer) move(ctx context.Context, m move, message string) error {
 	if err := w.expect(m); err != nil {
 		return err
 	}
-	if now := r.valueOf(ctx, m.Ref); now != m.Old {
+	if now, err := r.lookUp(ctx, m.Ref); errors.Is(err, ErrNoAnswer) {
+		return err
+	} else if now != m.Old {
 		return fmt.Errorf("%s moved just now", shortRef(m.Ref))
 	}
 	if m.Current && len(m.Index) > 0 {

@@ -62,22 +62,22 @@ func gitEnvironment() []string {
 }
 
 // runGit runs a prepared command, and turns a failure into git's own words.
-func runGit(cmd *exec.Cmd) error {
+func runGit(cmd *gitCmd) error {
 	var complaint bytes.Buffer
 	cmd.Stderr = &complaint
 	switch err := cmd.Run(); {
 	case errors.Is(err, exec.ErrNotFound):
 		return errors.New("git is not on PATH; install it")
-	case err != nil && cmd.ProcessState != nil && cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() == syscall.SIGPIPE:
+	case err != nil && cmd.signal() == syscall.SIGPIPE:
 		return syscall.EPIPE
-	case err != nil && complaint.Len() > 0:
+	case err != nil && complaint.Len() > 0 && !errors.Is(err, ErrNoAnswer):
 		return fmt.Errorf("git failed: %s", strings.Join(strings.Fields(complaint.String()), " "))
 	default:
 		return err
 	}
 }
 
-func gitOutput(cmd *exec.Cmd) (string, error) {
+func gitOutput(cmd *gitCmd) (string, error) {
 	var out strings.Builder
 	cmd.Stdout = &out
 	err := runGit(cmd)
@@ -85,10 +85,10 @@ func gitOutput(cmd *exec.Cmd) (string, error) {
 }
 
 // gitCommand prepares host git in the project.
-func (p Project) gitCommand(ctx context.Context, args ...string) *exec.Cmd {
+func (p Project) gitCommand(ctx context.Context, args ...string) *gitCmd {
 	// Hooks and monitors can be tracked files, which a room may have edited.
 	safe := []string{"-C", p.Root, "--no-optional-locks", "--literal-pathspecs", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}
-	cmd := exec.CommandContext(ctx, "git", append(safe, args...)...)
+	cmd := newGit(ctx, append(safe, args...)...)
 	cmd.Env = gitEnvironment()
 	return cmd
 }
@@ -120,7 +120,7 @@ func (p Project) readRefs(ctx context.Context, also ...func(*repository) error) 
 	})
 	group.Go(func() error {
 		branch, err := p.git(ctx, "symbolic-ref", "--quiet", "HEAD")
-		if r.head = symbolic + branch; err != nil {
+		if r.head = symbolic + branch; err != nil && !errors.Is(err, ErrNoAnswer) {
 			r.head, err = p.git(ctx, "rev-parse", "--verify", "HEAD")
 		}
 		return err

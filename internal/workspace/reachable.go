@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -82,7 +81,7 @@ func (s *syncer) packReachable(ctx context.Context, r repo, wanted []string) err
 		wanted = slices.AppendSeq(wanted, maps.Values(index.blobs))
 	}
 	objects := s.path(reachableDir + "/" + objectsDir)
-	git := func(args ...string) *exec.Cmd { // which then reads and writes no object of the project's own
+	git := func(args ...string) *gitCmd { // which then reads and writes no object of the project's own
 		cmd := r.gitCommand(ctx, slices.Concat([]string{"--no-replace-objects", "-c", "core.commitGraph=false"}, args)...)
 		cmd.Env = append(cmd.Env, "GIT_OBJECT_DIRECTORY="+objects, "GIT_ALTERNATE_OBJECT_DIRECTORIES="+quotePath(s.path(objectsDir)))
 		return cmd
