@@ -25,6 +25,7 @@ type application struct {
 	// Begun means that the steps are only a plan so far. Partial means that not all were carried out,
 	// so the next apply belongs with this one.
 	Begun, Partial bool
+	Undoing        bool // a direct room's undo has begun to take it back
 }
 
 func (w *Workspace) readApplies() (applies []application, err error) {
@@ -58,6 +59,9 @@ func (w *writer) openApplication(ctx context.Context, steps []*step, moves []mov
 	applies, err := w.readApplies()
 	if err != nil {
 		return err
+	}
+	for i := range applies {
+		applies[i].Undoing = false
 	}
 	return errors.Join(w.noteLitter(), writeGob(w.Workspace, appliesFile, append(applies, a)))
 }
@@ -96,7 +100,12 @@ func (w *writer) closeApplication(ctx context.Context) error {
 		}
 	}
 	for _, m := range a.Moves {
-		if r, ok := w.repoAt(m.At); ok && r.valueOf(ctx, m.Ref) == m.New {
+		r, ok := w.repoAt(m.At)
+		if !ok {
+			a.Partial = true
+		} else if value, err := r.lookUp(ctx, m.Ref); errors.Is(err, ErrNoAnswer) {
+			return err
+		} else if value == m.New {
 			r.delivered(m.New, m.Current)
 		} else {
 			a.Partial = true

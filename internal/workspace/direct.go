@@ -35,6 +35,9 @@ func (s *syncer) syncDirect(ctx context.Context) error {
 			return errors.New("a mount at " + name + " would create it in the project; choose a place outside a direct room's project, or one that exists")
 		}
 	}
+	if err := s.finishUndo(ctx); err != nil {
+		return err
+	}
 	if s.Direct.Live {
 		if err := s.collect(ctx); err != nil {
 			return err

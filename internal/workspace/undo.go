@@ -42,7 +42,7 @@ func (w *Workspace) Undo(ctx context.Context) (report UndoReport, err error) {
 	if err != nil {
 		return report, err
 	}
-	own := w.config.Mode == Direct && (len(changes.Files) > 0 || changes.Committed)
+	own := w.config.Mode == Direct && (len(changes.Files) > 0 || changes.Committed) && !halfUndone(applies)
 	if len(applies) == 0 && !own {
 		return report, Findingf("%s has no apply to undo; %s shows what it has not applied", w.config.Name, w.command("diff"))
 	}
@@ -52,20 +52,43 @@ func (w *Workspace) Undo(ctx context.Context) (report UndoReport, err error) {
 	}
 	defer func() { err = w.retry("undo", errors.Join(err, turn.end(ctx))) }()
 	if !own {
-		if err := turn.takeBack(ctx, applies[len(applies)-1], &report); err != nil {
+		if err := turn.takeBack(ctx, applies, &report); err != nil {
 			return report, err
 		}
-		if err := errors.Join(w.write(), writeGob(w, appliesFile, applies[:len(applies)-1])); err != nil {
+		if err := w.write(); err != nil {
 			return report, err
 		}
 	}
 	if w.config.Mode == Direct {
 		err = turn.takeBackRun(ctx, changes, own, &report)
 	}
+	if err == nil && !own { // last, so that until then another undo goes on with this one
+		err = writeGob(w, appliesFile, applies[:len(applies)-1])
+	}
 	return report, errors.Join(err, w.save())
 }
 
-func (w *writer) takeBack(ctx context.Context, a application, report *UndoReport) error {
+// halfUndone reports whether a direct room's undo was cut short. What then looks like its changes is that apply's.
+func halfUndone(applies []application) bool {
+	return len(applies) > 0 && applies[len(applies)-1].Undoing
+}
+
+// finishUndo comes before a direct room's start, which would take the half of an undo for the user's edits, and drop
+// the room's versions before any snapshot had them.
+func (s *syncer) finishUndo(ctx context.Context) error {
+	applies, err := s.readApplies()
+	if err != nil || !halfUndone(applies) {
+		return err
+	}
+	report, err := s.Undo(ctx)
+	s.report.Skipped = append(s.report.Skipped, report.Kept...)
+	s.report.Remarks = append(append(s.report.Remarks, "an undo that was cut short is now finished; what it took back is in the snapshots"), report.Remarks...)
+	return err
+}
+
+// takeBack takes back the last of the applies.
+func (w *writer) takeBack(ctx context.Context, applies []application, report *UndoReport) error {
+	a := &applies[len(applies)-1]
 	var steps []*step
 	for _, s := range busy(a.Steps) {
 		steps = append(steps, &step{Path: s.Path, from: s.After, to: s.Before, NewPerm: s.Perm})
@@ -76,11 +99,16 @@ func (w *writer) takeBack(ctx context.Context, a application, report *UndoReport
 	}
 	report.add(steps, conflicts)
 	backs, err := w.planMovesBack(ctx, a.Moves, report)
-	if err != nil {
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return err
 	}
 	if err := w.stageAll(ctx, busy(steps)); err != nil {
 		return err
+	}
+	if a.Undoing = w.config.Mode == Direct; a.Undoing {
+		if err := writeGob(w.Workspace, appliesFile, applies); err != nil {
+			return err
+		}
 	}
 	ctx, kept := context.WithoutCancel(ctx), map[string]bool{}
 	for _, c := range conflicts {
