@@ -73,7 +73,7 @@ func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instan
 	if err != nil {
 		return nil, err
 	}
-	child, err := launch.Start(&exec.Cmd{
+	child, err := launch.StartEngine(&exec.Cmd{
 		Path: bwrap, Args: []string{"bwrap", "--args", "4", boundary.Program}, Env: []string{}, Dir: "/", ExtraFiles: []*os.File{guestEnd, list},
 	})
 	if guestEnd.Close(); err != nil {

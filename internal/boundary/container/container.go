@@ -58,6 +58,10 @@ func find(spec boundary.Spec) (*driver, error) {
 	if err := checkGuest(spec); err != nil {
 		return nil, err
 	}
+	return findEngine(spec)
+}
+
+func findEngine(spec boundary.Spec) (*driver, error) {
 	switch spec.Engine {
 	case "", "podman":
 		return findPodman(spec)
@@ -73,8 +77,11 @@ func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
 	return err
 }
 
-// Remove implements boundary.Boundary. The keeper has removed the container.
-func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
+// Remove implements boundary.Boundary. A keeper that was not killed has removed its container.
+func (Boundary) Remove(_ context.Context, spec boundary.Spec) error {
+	removeAbandoned(spec)
+	return nil
+}
 
 // Start implements boundary.Boundary.
 func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instance, error) {
@@ -85,6 +92,7 @@ func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instan
 	if err != nil {
 		return nil, err
 	}
+	removeAbandoned(spec)
 	instance, err := d.start(ctx, spec, false)
 	if errors.Is(err, errNoImage) {
 		if err = d.pull(ctx, spec); err == nil {
@@ -144,7 +152,11 @@ func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (
 		conn.Close()
 		return nil, err
 	}
-	run := engine.Run{Spec: spec, Child: child, Wire: conn, Mounts: mounts, Native: d.native, Group: d.group, End: end, Explain: d.explain}
+	run := engine.Run{Spec: spec, Child: child, Wire: conn, Mounts: mounts, Native: d.native, Group: d.group, End: end}
+	run.Explain = func(complaint string) error { // the keeper has ended
+		removeAbandoned(spec)
+		return d.explain(complaint)
+	}
 	if spec.Nested { // otherwise the engine has made /proc/sys read-only
 		run.Settings = d.settings(spec)
 	}

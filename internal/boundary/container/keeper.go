@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -32,6 +33,7 @@ type charge struct {
 	Run, Remove    wire.Strings
 	Stdio          bool // the wire is the container's standard input and output
 	Staged, Mounts []boundary.Mount
+	Owner          owner
 }
 
 // chargeFile marks a container's folder, and holds the charge for the stager.
@@ -47,11 +49,12 @@ func (d *driver) startKeeper(b *box, stream *os.File, c charge) (child *launch.C
 	cmd := &exec.Cmd{Path: program, Args: []string{KeeperName}, Env: slices.Concat(d.env, b.env), Dir: b.dir, ExtraFiles: []*os.File{stream}}
 	lifeline, err := cmd.StdinPipe()
 	if err == nil {
-		child, err = launch.Start(cmd)
+		child, err = launch.StartEngine(cmd)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("starting %s: %w", d.name, err)
 	}
+	c.Owner = owner{b.Engine, b.Runtime}
 	_ = wire.Send(lifeline, c) // or it has ended, and says why
 	return child, func() {
 		_, _ = lifeline.Write([]byte{0})
@@ -87,8 +90,12 @@ func keep() error {
 	if err != nil {
 		return err
 	}
+	kept, err := json.Marshal(c.Owner)
+	if err := cmp.Or(err, os.WriteFile(keptFile, kept, 0o600)); err != nil {
+		return fmt.Errorf("%w; free some space in %s", err, dir)
+	}
 	remove := func() {
-		ctx, cancel := context.WithTimeout(context.Background(), 20*time.Second) // the room's next command waits for this
+		ctx, cancel := context.WithTimeout(context.Background(), removalTime)
 		defer cancel()
 		_ = exec.CommandContext(ctx, c.Remove[0], c.Remove[1:]...).Run() // there may be no container yet, or any more
 	}
@@ -165,14 +172,15 @@ func (relay) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// makeDir makes a container's folder, and removes those whose keepers were killed.
+// makeDir makes a container's folder, and removes those that never had a keeper at work.
 func makeDir(parent, name string) (string, error) {
 	if parent == "" {
 		return "", errors.New("a container needs a folder for its engine's files")
 	}
 	entries, _ := os.ReadDir(parent) // there need be none
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && time.Since(info.ModTime()) > time.Minute {
+		kept, _ := os.ReadFile(filepath.Join(parent, entry.Name(), keptFile))
+		if info, err := entry.Info(); err == nil && len(kept) == 0 && time.Since(info.ModTime()) > time.Minute {
 			if held, err := hold(filepath.Join(parent, entry.Name())); err == nil {
 				_ = os.RemoveAll(held.Name()) // or a later start does
 				held.Close()

@@ -42,7 +42,12 @@ type Child struct {
 
 // Start starts cmd from a thread that lives as long as cmd does, because the parent-death signal
 // follows the thread and not the process.
-func Start(cmd *exec.Cmd) (*Child, error) {
+func Start(cmd *exec.Cmd) (*Child, error) { return start(cmd, func(int) {}) }
+
+// StartEngine is Start for a program that, if it is killed, may leave children of its own waiting for it. They are killed too.
+func StartEngine(cmd *exec.Cmd) (*Child, error) { return start(cmd, endOrphans) }
+
+func start(cmd *exec.Cmd, watch func(pid int)) (*Child, error) {
 	// What the user's shell left open must not get as far as the guest, whose /proc/self/fd a command's path can lead through.
 	_ = posix.CloseOnExecFrom(wire.FD) // if that fails, the guest refuses to start
 	started, done := make(chan error), make(chan struct{})
@@ -57,6 +62,7 @@ func Start(cmd *exec.Cmd) (*Child, error) {
 		err := cmd.Start()
 		started <- err
 		if err == nil {
+			watch(cmd.Process.Pid)
 			_ = cmd.Wait() // the status that matters is the command's, and comes over the wire
 		}
 	}()

@@ -1,0 +1,59 @@
+package container
+
+import (
+	"context"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/agent-room/room/internal/boundary"
+)
+
+// keptFile is in a container's folder from when its keeper holds that, and says whose container it is.
+// If nobody holds a folder that has it, the keeper was killed.
+const keptFile = "room-kept"
+
+type owner struct{ Engine, Runtime string }
+
+// removalTime bounds one removal, since the room's next command waits for it.
+const removalTime = 20 * time.Second
+
+// removeAbandoned does what killed keepers had left to do. An engine that cannot is no reason to stop the caller.
+func removeAbandoned(spec boundary.Spec) {
+	entries, _ := os.ReadDir(spec.Dir) // there need be none
+	for _, entry := range entries {
+		dir := filepath.Join(spec.Dir, entry.Name())
+		var o owner
+		if data, err := os.ReadFile(filepath.Join(dir, keptFile)); err != nil || json.Unmarshal(data, &o) != nil {
+			continue
+		}
+		held, err := hold(dir)
+		if err != nil {
+			continue
+		}
+		// The engine is looked for anew, since a room may by now be able to write where it was.
+		asked := boundary.Spec{Engine: o.Engine, Runtime: o.Runtime, Image: "any", Dir: spec.Dir, Changeable: spec.Changeable}
+		if d, err := findEngine(asked); err != nil {
+			_ = os.RemoveAll(dir)
+		} else if d.remove(asked, entry.Name()) {
+			_ = os.RemoveAll(dir)
+		}
+		held.Close()
+	}
+}
+
+// remove reports whether the engine could be asked. On a full disk it cannot.
+func (d *driver) remove(spec boundary.Spec, name string) bool {
+	b, err := d.newBox(spec)
+	if err != nil {
+		return false
+	}
+	defer os.RemoveAll(b.dir)
+	ctx, cancel := context.WithTimeout(context.Background(), removalTime)
+	defer cancel()
+	b.remove[slices.Index(b.remove, b.name)] = name
+	_, _, _ = d.ask(ctx, b, b.remove...) // there may be no container yet, or any more
+	return true
+}
