@@ -31,7 +31,11 @@ const (
 func (r *Room) liveFile() string { return filepath.Base(r.rooms()) + "-" + r.Name + liveSuffix }
 
 func (r *Room) markLive(repositories []string) error {
-	return writeState(r.state, r.liveFile(), liveRun{liveFormat, r.Project.Root, r.Name, r.dir, repositories})
+	// In the room's own folder first, where the half of a write is cleared away.
+	if err := writeState(r.dir, liveSuffix, liveRun{liveFormat, r.Project.Root, r.Name, r.dir, repositories}); err != nil {
+		return err
+	}
+	return os.Rename(filepath.Join(r.dir, liveSuffix), filepath.Join(r.state, r.liveFile()))
 }
 
 func (r *Room) unmarkLive() { os.Remove(filepath.Join(r.state, r.liveFile())) }

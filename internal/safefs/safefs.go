@@ -199,7 +199,7 @@ func (d *Dir) WriteFile(name string, data []byte) error {
 	if err := d.MkdirAll(path.Dir(name)); err != nil {
 		return err
 	}
-	temporary := path.Join(path.Dir(name), ".new-"+rand.Text())
+	temporary := path.Join(path.Dir(name), unfinished+rand.Text())
 	f, err := d.Create(temporary, 0o644)
 	if err != nil {
 		return err
@@ -285,4 +285,17 @@ func (d *Dir) Remove(name string) error {
 // RemoveDir removes an empty folder.
 func (d *Dir) RemoveDir(name string) error {
 	return d.at("remove", name, func(dir int, base string) error { return unix.Unlinkat(dir, base, unix.AT_REMOVEDIR) })
+}
+
+// unfinished begins the name of a file that WriteFile is writing.
+const unfinished = ".new-"
+
+// RemoveUnfinished removes from this folder what killed calls of WriteFile have left. None may be under way.
+func (d *Dir) RemoveUnfinished() {
+	entries, _ := d.Glance(".") // then they stay, and do no harm
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name, unfinished) {
+			_ = d.Remove(e.Name)
+		}
+	}
 }

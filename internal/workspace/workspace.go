@@ -107,6 +107,7 @@ func Open(ctx context.Context, c Config) (_ *Workspace, err error) {
 	if w.state, err = safefs.Open(c.Dir); err != nil {
 		return nil, err
 	}
+	w.state.RemoveUnfinished()
 	if err := w.load(); err != nil {
 		return nil, err
 	}
