@@ -20,8 +20,10 @@ import (
 
 // Limits on taking commits out of a room.
 const (
-	maxPack  = "2147483648"
-	packTime = 10 * time.Minute
+	maxPack = "2147483648"
+	// A few bytes of a pack can stand for any number. Git streams a large file, so this leaves out no honest pack.
+	maxObject = "1g"
+	packTime  = 10 * time.Minute
 )
 
 // A Commit is one of the room's that the project does not have.
@@ -174,6 +176,7 @@ func (w *Workspace) receivePack(ctx context.Context, r repo, b bare, revisions i
 	}()
 	cmd := b.git(ctx, "index-pack", "--stdin", "--fsck-objects", "--max-input-size="+maxPack)
 	cmd.Stdin, cmd.WaitDelay = reader, time.Second
+	cmd.Env = append(cmd.Env, "GIT_ALLOC_LIMIT="+maxObject)
 	err := runGit(cmd)
 	reader.Close()
 	defer time.AfterFunc(time.Second, cancel).Stop() // it has nothing more to do
