@@ -90,8 +90,8 @@ func (r *run) serveControl(conn *net.UnixConn, s *supervisor, g *gate.Gate) {
 	var a reply
 	switch {
 	case q.Join != nil:
-		defer s.joined.add(-1)
-		if s.joined.inputs.Store(q.Join.Input, true); !s.joined.add(1) {
+		defer s.joined.add(-1, q.Join.Input)
+		if !s.joined.add(1, q.Join.Input) {
 			return // the caller asks again, and then starts the room itself
 		}
 		a.Walls = r.plan.walls

@@ -28,6 +28,7 @@ type console interface {
 	Describe(*wire.Start)
 	Connect(*wire.Session) error
 	Relay() (drained <-chan struct{})
+	ReadAhead() (whole <-chan struct{})
 	Interactive() bool
 	Size() wire.Size
 	SuspendTyped() bool
@@ -62,18 +63,11 @@ func (s *supervisor) attend(ctx context.Context, conn net.Conn, network wire.Net
 	if s.connect(s.session, wire.Start{Network: network, Command: s.command}) != nil {
 		return 0, errGuestGone
 	}
-	select {
-	case <-ctx.Done():
-		return 0, context.Cause(ctx)
-	case event := <-s.events:
-		switch {
-		case event.Failed != nil:
-			return 0, failure(event.Failed)
-		case event.Started == nil:
-			return 0, errGuestGone
-		}
-		started(*event.Started)
+	event, err := s.awaitStart(ctx)
+	if err != nil {
+		return 0, err
 	}
+	started(event)
 	defer s.console.Release()
 	if status, err = s.watch(s.console.Relay()); err == nil && !s.joined.empty() {
 		s.console.Release()
@@ -84,6 +78,37 @@ func (s *supervisor) attend(ctx context.Context, conn net.Conn, network wire.Net
 		status = statusTimedOut
 	}
 	return status, err
+}
+
+// awaitStart keeps to the time limit and the guard, since the command runs before the guest says so, and may keep it from that.
+func (s *supervisor) awaitStart(ctx context.Context) (wire.Started, error) {
+	var overdue, beats <-chan time.Time
+	if s.timeout > 0 {
+		overdue = time.After(max(s.timeout, s.timeout+grace)) // the sum may overflow
+	}
+	if s.guard != nil {
+		beats = time.Tick(workspace.Heartbeat)
+	}
+	for {
+		select {
+		case <-ctx.Done():
+			return wire.Started{}, context.Cause(ctx)
+		case <-overdue:
+			return wire.Started{}, &wire.Failure{Status: statusTimedOut, Message: "the room reached --timeout before it said that its command had begun; run it again, with more time"}
+		case <-beats:
+			if err := s.guard(); err != nil {
+				return wire.Started{}, err
+			}
+		case event := <-s.events:
+			switch {
+			case event.Failed != nil:
+				return wire.Started{}, failure(event.Failed)
+			case event.Started == nil:
+				return wire.Started{}, errGuestGone
+			}
+			return *event.Started, nil
+		}
+	}
 }
 
 // outlastJoined keeps the room up until the commands that have joined it end. If the user or a limit ends the room, they
@@ -125,18 +150,25 @@ type headcount struct {
 	mu     sync.Mutex
 	in     int
 	closed bool
-	inputs sync.Map // the identity of each one's standard input
+	inputs map[string]int // how many have each standard input, by its identity
 }
 
 func (h *headcount) reads(identity string) bool {
-	_, read := h.inputs.Load(identity)
-	return read
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.inputs[identity] > 0
 }
 
 // add reports whether the room still takes commands.
-func (h *headcount) add(n int) bool {
+func (h *headcount) add(n int, input string) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	if h.inputs == nil {
+		h.inputs = map[string]int{}
+	}
+	if h.inputs[input] += n; h.inputs[input] == 0 {
+		delete(h.inputs, input)
+	}
 	h.in += n
 	return !h.closed
 }
@@ -229,8 +261,7 @@ func (s *supervisor) order(o wire.Order) {
 // watch relays job control until the command has ended and its output is out.
 func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 	var status *uint8
-	var deadline <-chan time.Time
-	var beats <-chan time.Time
+	var deadline, overstayed, beats <-chan time.Time
 	if s.guard != nil {
 		if err := s.guard(); err != nil { // the start may have taken a while
 			return 0, err
@@ -240,7 +271,8 @@ func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 	if s.timeout > 0 {
 		s.expired = time.After(s.timeout)
 	}
-	stopAsked := false
+	var whole <-chan struct{}
+	stopAsked, complete := false, false
 	for events := s.events; status == nil || drained != nil; {
 		select {
 		case <-drained:
@@ -254,7 +286,14 @@ func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
 			if s.timedOut = status == nil; s.timedOut && deadline == nil {
 				deadline = time.After(grace)
 				s.forward(syscall.SIGTERM)
+			} else if status != nil {
+				whole, overstayed = s.console.ReadAhead(), time.After(grace)
 			}
+		case <-whole:
+			whole, complete = nil, true
+		case <-overstayed: // that the command has ended is only the guest's word
+			s.timedOut = !complete
+			s.session.Close()
 		case <-deadline:
 			s.ending = true
 			s.order(wire.Order{Signal: syscall.SIGKILL}) // the room may stay up for those that joined it

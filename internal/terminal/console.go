@@ -32,6 +32,7 @@ type Console struct {
 
 	terminal *wire.Stream
 	pipes    [3]*wire.Stream
+	outputs  []*output
 	output   sync.WaitGroup
 	shown    atomic.Int64 // bytes of the room's terminal
 	failure  error        // of writing the output
@@ -118,11 +119,13 @@ func (c *Console) Relay() <-chan struct{} {
 		}()
 	}
 	if c.terminal != nil {
-		c.output.Go(func() { _, _ = io.Copy(screenWriter{c}, c.terminal) })
+		from := c.outputOf(c.terminal)
+		c.output.Go(func() { _, _ = io.Copy(screenWriter{c}, from) })
 	}
 	for fd := 1; fd <= 2; fd++ {
 		if stream := c.pipes[fd]; stream != nil {
-			c.output.Go(func() { c.relayOutput(c.files[fd], stream) })
+			from := c.outputOf(stream)
+			c.output.Go(func() { c.relayOutput(c.files[fd], from, stream) })
 		}
 	}
 	drained := make(chan struct{})
@@ -134,8 +137,8 @@ func (c *Console) Relay() <-chan struct{} {
 }
 
 // relayOutput closes the stream when the file takes no more, and the command gets SIGPIPE as it would outside.
-func (c *Console) relayOutput(file *os.File, stream *wire.Stream) {
-	_, err := io.Copy(struct{ io.Writer }{file}, stream)
+func (c *Console) relayOutput(file *os.File, from io.Reader, stream *wire.Stream) {
+	_, err := io.Copy(struct{ io.Writer }{file}, from)
 	stream.Close()
 	if _, ours := errors.AsType[*os.PathError](err); ours && !errors.Is(err, unix.EPIPE) {
 		c.mu.Lock()
