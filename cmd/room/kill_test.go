@@ -4,14 +4,12 @@ package main
 
 import (
 	"fmt"
-	"io/fs"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -22,20 +20,8 @@ import (
 // folders. With all, its children die too, as when a container is killed. It reports whether the command was still running.
 func killAfter(t *testing.T, u *lab.User, changes int, all bool, watched []string, args ...string) bool {
 	t.Helper()
-	fd, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
-	if err != nil {
-		t.Fatal(err)
-	}
-	events := os.NewFile(uintptr(fd), "inotify")
+	events := lab.WatchChanges(t, watched...)
 	defer events.Close()
-	for _, top := range watched {
-		_ = filepath.WalkDir(top, func(dir string, d fs.DirEntry, err error) error {
-			if err == nil && d.IsDir() {
-				_, _ = unix.InotifyAddWatch(fd, dir, unix.IN_CREATE|unix.IN_DELETE|unix.IN_MOVED_TO)
-			}
-			return nil
-		})
-	}
 	cmd := u.Command(args...)
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -43,18 +29,10 @@ func killAfter(t *testing.T, u *lab.User, changes int, all bool, watched []strin
 	ended := make(chan struct{})
 	go func() {
 		_ = cmd.Wait()
-		_ = events.SetReadDeadline(time.Now())
+		events.Stop()
 		close(ended)
 	}()
-	for buffer := make([]byte, 4096); changes > 0; {
-		n, err := events.Read(buffer)
-		if err != nil {
-			break
-		}
-		for rest := buffer[:n]; len(rest) > 0; rest = rest[unix.SizeofInotifyEvent+int(rest[12]):] { // no name here is long
-			changes--
-		}
-	}
+	events.Await(changes)
 	if all && cmd.Process.Signal(unix.SIGSTOP) == nil {
 		lists, _ := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", cmd.Process.Pid))
 		for _, list := range lists {
@@ -70,14 +48,6 @@ func killAfter(t *testing.T, u *lab.User, changes int, all bool, watched []strin
 	return !cmd.ProcessState.Exited()
 }
 
-// everything is all that a command could leave wrong in a project: its files, its git, and any litter.
-func everything(u *lab.User) lab.Tree {
-	tree := u.Tree(u.Project)
-	tree[".git"] = u.Must("sh", "-ec", `git fsck --no-dangling; git log --all --format='%T %s %D'; git status --porcelain -uall; git count-objects -v | grep garbage:
-		find . -name '*.lock' -o -name '.room-*' -o -name 'tmp_*'`)
-	return tree
-}
-
 func TestAKilledCommandIsFinishedByTheNext(t *testing.T) {
 	for _, command := range []string{"apply", "undo"} {
 		t.Run(command, func(t *testing.T) {
@@ -87,9 +57,9 @@ func TestAKilledCommandIsFinishedByTheNext(t *testing.T) {
 			u.Must("sh", "-ec", "seq 9 > merged; git init -q --template=; git add -A; git commit -qm host")
 			u.Must("room", "run", "sh", "-ec", lab.Edits(random, 8)+"git add -A; git commit -qm room; sed -i s/1/room/ merged\n"+lab.Edits(random, 4))
 			u.Must("sed", "-i", "s/9/mine/", "merged")
-			states := map[string]lab.Tree{"undo": everything(u)}
+			states := map[string]lab.Tree{"undo": u.Everything()}
 			u.Must("room", "apply", "--yes")
-			states["apply"] = everything(u)
+			states["apply"] = u.Everything()
 			run := map[string][]string{"apply": {"room", "apply", "--yes"}, "undo": {"room", "undo"}}
 			other := map[string]string{"apply": "undo", "undo": "apply"}[command]
 			if command == "apply" {
@@ -105,9 +75,9 @@ func TestAKilledCommandIsFinishedByTheNext(t *testing.T) {
 				if result := u.Try(run[command]...); result.Status != 0 && !strings.Contains(result.Stderr, "no apply to undo") {
 					t.Fatalf("after a kill at change %d: %s", changes, result.Stderr)
 				}
-				lab.Same(t, fmt.Sprint("after a kill at change ", changes), states[command], everything(u))
+				lab.Same(t, fmt.Sprint("after a kill at change ", changes), states[command], u.Everything())
 				u.Must(run[other]...)
-				lab.Same(t, fmt.Sprint("and then after ", other), states[other], everything(u))
+				lab.Same(t, fmt.Sprint("and then after ", other), states[other], u.Everything())
 			}
 			if kills < 10 {
 				t.Errorf("only %d kills landed", kills)

@@ -56,7 +56,7 @@ func enter(preparations []Preparation) (int, error) {
 		stageVar + "=init", dirVar + "=" + dir, "HOME=" + dir + "/home", "TMPDIR=" + dir + "/tmp", "LANG=C.UTF-8", "CI=" + os.Getenv("CI"),
 		"PATH=" + dir + "/bin:" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1",
 	}
-	for _, name := range []string{"home", "tmp", "bin", "small", "engines"} {
+	for _, name := range []string{"home", "tmp", "bin", "small", "scant", "engines"} {
 		if err := os.Mkdir(filepath.Join(dir, name), 0o755); err != nil {
 			return 0, err
 		}
@@ -86,6 +86,9 @@ func remove(path string) {
 
 // SmallDisk is a filesystem of 2 MB, mounted below Dir.
 func SmallDisk() string { return filepath.Join(Dir(), "small") }
+
+// ScantDisk is a filesystem that holds a few rooms, and whose blocks or inodes a test can soon use up.
+func ScantDisk() string { return filepath.Join(Dir(), "scant") }
 
 // Dir is the lab's own folder.
 func Dir() string { return os.Getenv(dirVar) }

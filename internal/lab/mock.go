@@ -86,6 +86,13 @@ func (m *Mock) Seen() string {
 	return m.seen.String()
 }
 
+// HangUp closes the connections that are open, idle ones too.
+func (m *Mock) HangUp() {
+	for _, server := range m.servers {
+		server.CloseClientConnections()
+	}
+}
+
 // Close stops the mock.
 func (m *Mock) Close() {
 	for _, server := range m.servers {

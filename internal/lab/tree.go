@@ -64,6 +64,17 @@ func (u *User) Tree(dir string) Tree {
 	return u.ReadTree(u.Must("sh", "-ec", `cd "$0"; `+Archive, dir))
 }
 
+// Everything is all that a command could leave wrong in the project: its files, its git, and any litter.
+func (u *User) Everything() Tree {
+	u.t.Helper()
+	tree := u.Tree(u.Project)
+	tree[".git"] = u.Must("sh", "-ec", `if [ -e .git ]; then
+			git fsck --no-dangling; git log --all --format='%T %s %D'; git status --porcelain -uall; git count-objects -v | grep garbage:
+		fi
+		find . -name '*.lock' -o -name '.room-*' -o -name 'tmp_*'`)
+	return tree
+}
+
 // ReadTree reads the output of Archive.
 func (u *User) ReadTree(archive string) Tree {
 	u.t.Helper()
