@@ -15,8 +15,8 @@ import (
 
 // These put a fault at one exact moment, which a seed seldom hits.
 
-// withShim runs a command for which a program is a script. In that, $real is the program.
-func withShim(t *testing.T, u *lab.User, program, script string, args ...string) lab.Result {
+// withShim prepares a command for which a program is a script. In that, $real is the program.
+func withShim(t *testing.T, u *lab.User, program, script string, args ...string) *exec.Cmd {
 	t.Helper()
 	original, err := exec.LookPath(program)
 	shim := u.Write("../shims/"+program, "#!/bin/sh\nreal="+original+"\n"+script+"\n")
@@ -27,7 +27,7 @@ func withShim(t *testing.T, u *lab.User, program, script string, args ...string)
 	u.Must("sh", "-ec", `cp "$0" "$0.new"; mv "$0.new" "$0"`, shim)
 	cmd := u.Command(args...)
 	cmd.Env = append(slices.Clone(cmd.Env), "PATH="+filepath.Dir(shim)+":"+os.Getenv("PATH"))
-	return u.Finish(cmd)
+	return cmd
 }
 
 // atGit is a shim that does something when git is asked for a subcommand.
@@ -41,7 +41,7 @@ func TestAKilledGitIsNotTakenToHaveSaidNo(t *testing.T) {
 	u.Must("sed", "-i", "s/9/mine/", "merged")
 	before := u.Everything()
 	for _, question := range []string{"symbolic-ref", "rev-parse", "cat-file", "-n1", "merge-file"} {
-		got := withShim(t, u, "git", atGit(question, "kill -9 $$"), "room", "apply", "--keep-mine")
+		got := u.Finish(withShim(t, u, "git", atGit(question, "kill -9 $$"), "room", "apply", "--keep-mine"))
 		if got.Status != 125 || !strings.Contains(got.Stderr, "git was cut off") || !strings.HasSuffix(got.Stderr, " again\n") {
 			t.Fatalf("%s: %+v", question, got)
 		}
@@ -57,7 +57,7 @@ func TestADirectRoomsKilledUndoIsFinishedByTheNextUndoOrStart(t *testing.T) {
 	for _, next := range []string{"room undo", "room run true"} {
 		u := committed(t, "--workspace", "direct")
 		u.Must("room", "apply")
-		if got := withShim(t, u, "git", atGit("update-ref", "kill -9 $PPID; exit 1"), "room", "undo"); got.Status != -1 {
+		if got := u.Finish(withShim(t, u, "git", atGit("update-ref", "kill -9 $PPID; exit 1"), "room", "undo")); got.Status != -1 {
 			t.Fatalf("the kill did not land: %+v", got)
 		}
 		if got := u.Must("sh", "-ec", next+"; ls; git log --format=%s; git status --porcelain; room diff; room restore before-undo-1; cat work"); got != "merged\nhost\nwork\n" {
@@ -76,7 +76,7 @@ func TestTheHalfOfAWriteToTheStateIsClearedAway(t *testing.T) {
 func TestAKilledEngineLeavesNoChildWaiting(t *testing.T) {
 	lab.NeedBoundary(t, "bwrap")
 	u := lab.NewUser(t)
-	if got := withShim(t, u, "bwrap", "sleep 600 & kill -9 $$", "room", "run", "--boundary", "bwrap", "true"); got.Status != 125 {
+	if got := u.Finish(withShim(t, u, "bwrap", "sleep 600 & kill -9 $$", "room", "run", "--boundary", "bwrap", "true")); got.Status != 125 {
 		t.Errorf("%+v", got)
 	}
 	wantNothingLeft(t, u.Home)
@@ -101,4 +101,25 @@ func TestAContainerWhoseKeeperWasKilledIsRemovedWithTheRoomOrAtItsNextStart(t *t
 			t.Errorf("after %s there is still %s", next, left)
 		}
 	}
+}
+
+// Podman notes that the runtime has made a container only afterwards. On its first run it also has a child that waits for it.
+func TestAKilledPodmanLeavesNothingThatItHadBegun(t *testing.T) {
+	w := newWorld(t, 0, setting{mode: "copy", boundary: "container"})
+	made := filepath.Join(w.Home, "made")
+	cmd := withShim(t, w.User, "runc", `case " $* " in *" create "*) "$real" "$@"; touch `+made+`; exec sleep 600;; esac; exec "$real" "$@"`, w.run("true")...)
+	w.check(cmd.Start())
+	lab.Eventually(t, "the container", func() bool {
+		_, err := os.Stat(made)
+		return err == nil
+	})
+	for _, p := range started(t) {
+		if p.name == "podman" {
+			p.signal(os.Kill)
+		}
+	}
+	_ = cmd.Wait()
+	wantNothingLeft(t, w.Home)
+	w.Finish(withShim(t, w.User, "podman", `case " $* " in *" run "*) sleep 600 >/dev/null 2>&1 & kill -9 $$;; esac; exec "$real" "$@"`, w.run("true")...))
+	w.end()
 }

@@ -55,5 +55,6 @@ func (d *driver) remove(spec boundary.Spec, name string) bool {
 	defer cancel()
 	b.remove[slices.Index(b.remove, b.name)] = name
 	_, _, _ = d.ask(ctx, b, b.remove...) // there may be no container yet, or any more
+	endMonitor(name)
 	return true
 }

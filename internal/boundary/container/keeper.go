@@ -92,7 +92,7 @@ func keep() error {
 	}
 	kept, err := json.Marshal(c.Owner)
 	if err := cmp.Or(err, os.WriteFile(keptFile, kept, 0o600)); err != nil {
-		return fmt.Errorf("%w; free some space in %s", err, dir)
+		return unwritten(err)
 	}
 	remove := func() {
 		ctx, cancel := context.WithTimeout(context.Background(), removalTime)
@@ -122,7 +122,11 @@ func keep() error {
 	for attempts := 0; ; {
 		select {
 		case <-ended:
-			if attempts > 0 || cmd.ProcessState.ExitCode() < 0 {
+			if cmd.ProcessState.ExitCode() < 0 { // it was killed
+				endGroup()
+				remove()
+				endMonitor(filepath.Base(dir))
+			} else if attempts > 0 {
 				remove()
 			}
 			if len(c.Create) > 0 && !cmd.ProcessState.Success() {
@@ -143,6 +147,10 @@ func keep() error {
 	}
 }
 
+func unwritten(err error) error {
+	return fmt.Errorf("%w; check that the disk with room's state has free space", err)
+}
+
 func (c charge) start() (*exec.Cmd, error) {
 	guestEnd := os.NewFile(wire.FD, "wire")
 	defer guestEnd.Close()
@@ -151,7 +159,7 @@ func (c charge) start() (*exec.Cmd, error) {
 		var copied bytes.Buffer
 		self, err := os.Executable()
 		if err := cmp.Or(err, wire.Send(&copied, c), os.WriteFile(chargeFile, copied.Bytes(), 0o600), os.Symlink(self, StagerName)); err != nil {
-			return nil, err
+			return nil, unwritten(err)
 		}
 		cmd.Args = []string{c.Run[0], "unshare", StagerName}
 	}
