@@ -58,11 +58,20 @@ func Main(args []string) int {
 	if status, ok := errors.AsType[exit](errors.Join(err, context.Cause(ctx))); ok {
 		return int(status)
 	}
-	if cause := context.Cause(operations); cause != nil && !(errors.Is(err, cause) && strings.HasSuffix(err.Error(), " again")) {
-		err = fmt.Errorf("%w; run this again", cause) // whatever else failed followed from it
-	}
+	err = withNextStep(err, context.Cause(operations))
 	warn("%s", strings.ReplaceAll(err.Error(), "\n", "; "))
 	return explainFailure(err)
+}
+
+// withNextStep completes the failures that can come at any point of any command.
+func withNextStep(err, cutOff error) error {
+	switch {
+	case cutOff != nil && (!errors.Is(err, cutOff) || !strings.HasSuffix(err.Error(), " again")):
+		return fmt.Errorf("%w; run this again", cutOff) // whatever else failed followed from it
+	case errors.Is(err, syscall.ENOSPC) && !strings.Contains(err.Error(), "free some"):
+		return fmt.Errorf("%w; free some space, and run this again", err)
+	}
+	return err
 }
 
 func (a *app) command() *cobra.Command {

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -156,8 +157,8 @@ func (in injector) starve(f fault, kind string, cmd *exec.Cmd) (how string, land
 	}
 	said := fmt.Sprint(cmd.Stderr)
 	landed = namesSpace.MatchString(said) || cmd.ProcessState.ExitCode() > 1
-	if cmd.ProcessState.ExitCode() == 125 && !namesSpace.MatchString(said) {
-		in.t.Errorf("the full disk is not named: %s", said)
+	if cmd.ProcessState.ExitCode() == 125 && (!namesSpace.MatchString(said) || !strings.Contains(said, "free ")) {
+		in.t.Errorf("the full disk is not named, with what to do: %s", said)
 	}
 	s.learn(landed, float64(spare))
 	return fmt.Sprint("after ", spare), landed

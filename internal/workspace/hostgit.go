@@ -70,6 +70,8 @@ func runGit(cmd *gitCmd) error {
 		return errors.New("git is not on PATH; install it")
 	case err != nil && cmd.signal() == syscall.SIGPIPE:
 		return syscall.EPIPE
+	case err != nil && (strings.Contains(complaint.String(), "Out of diskspace") || strings.Contains(complaint.String(), "No space left on device")):
+		return fmt.Errorf("git failed: %w", syscall.ENOSPC)
 	case err != nil && complaint.Len() > 0 && !errors.Is(err, ErrNoAnswer):
 		return fmt.Errorf("git failed: %s", strings.Join(strings.Fields(complaint.String()), " "))
 	default:
