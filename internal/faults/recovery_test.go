@@ -52,6 +52,17 @@ func TestAKilledGitIsNotTakenToHaveSaidNo(t *testing.T) {
 	}
 }
 
+func TestTheLocksOfAKilledGitAreRemoved(t *testing.T) {
+	t.Parallel()
+	u := committed(t)
+	if got := u.Finish(withShim(t, u, "git", atGit("update-ref", "touch .git/HEAD.lock .git/refs/heads/main.lock; kill -9 $$"), "room", "apply")); got.Status != 125 {
+		t.Fatalf("the kill did not land: %+v", got)
+	}
+	if got := u.Must("sh", "-ec", "find . -name '*.lock'; room apply; git status --porcelain; git log --format=%s%d"); got != "room (HEAD -> main)\nhost\n" {
+		t.Errorf("the project has %q", got)
+	}
+}
+
 func TestADirectRoomsKilledUndoIsFinishedByTheNextUndoOrStart(t *testing.T) {
 	t.Parallel()
 	for _, next := range []string{"room undo", "room run true"} {

@@ -161,7 +161,11 @@ func (w *writer) move(ctx context.Context, m move, message string) error {
 	if err := w.expect(m); err != nil { // the index may have taken a while
 		return err
 	}
-	return w.writeGit(ctx, r.Project, nil, nil, append([]string{"update-ref", "--no-deref", "-m", message}, args...)...)
+	err := w.writeGit(ctx, r.Project, nil, nil, append([]string{"update-ref", "--no-deref", "-m", message}, args...)...)
+	if errors.Is(err, ErrNoAnswer) {
+		r.removeStaleLocks(m, time.Unix(0, w.Since))
+	}
+	return err
 }
 
 // stagedEntries reads an index, at the paths if any are given. An unmerged path gets an entry that equals no other.
