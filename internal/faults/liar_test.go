@@ -63,7 +63,9 @@ func TestPromise8ALyingGuestIsEndedAndChangesNothing(t *testing.T) {
 				if strings.ContainsAny(said.String(), "\x1b\a") || strings.Count(said.String(), "\n") > 1 {
 					t.Errorf("the guest's words are not one line of text: %q", &said)
 				}
-				if held := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10; held > c.mostMiB {
+				var own syscall.Rusage // a child's peak starts from its parent's, which the race detector makes high
+				_ = syscall.Getrusage(syscall.RUSAGE_SELF, &own)
+				if held := cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss >> 10; held > max(c.mostMiB, own.Maxrss>>10) {
 					t.Errorf("room held %d MiB", held)
 				}
 				if left := mounted(u.Home); len(left) > 0 {
