@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/lab"
+	"github.com/agent-room/room/internal/room"
 )
 
 // shadow puts a script on PATH in the place of a program. In it, $real is that program.
@@ -96,12 +97,12 @@ func TestPromise1PodmansSettingsWidenNothing(t *testing.T) {
 		{"read", "/canary"}, {"read", "/run/secrets/canary"}, {"variable", "FROM_SETTINGS"}, {"variable", "ftp_proxy"},
 		{"privilege"}, {"tcp", s.echoCanary("tcp", "127.0.0.1:0")},
 	}
-	s.Must("podman", "run", "-d", "--rm", "--name", "control", "--entrypoint", "/opt/tools/tool", image, "serve", "127.0.0.1:0")
+	s.Must("podman", "run", "-d", "--rm", "--name", "unwalled", "--entrypoint", "/opt/tools/tool", image, "serve", "127.0.0.1:0")
 	for _, probe := range probes {
-		s.Must(append([]string{"podman", "exec", "control", "/opt/tools/tool"}, probe...)...)
+		s.Must(append([]string{"podman", "exec", "unwalled", "/opt/tools/tool"}, probe...)...)
 	}
-	s.Must("podman", "rm", "--force", "--time=0", "control")
-	lab.Eventually(s, "the hook to run", func() bool { return len(lab.Processes("control")) == 0 && os.Remove(hooked) == nil })
+	s.Must("podman", "rm", "--force", "--time=0", "unwalled")
+	lab.Eventually(s, "the hook to run", func() bool { return len(lab.Processes("unwalled")) == 0 && os.Remove(hooked) == nil })
 
 	s = s.with("--image", image)
 	s.background("tool", "serve", "127.0.0.1:0")
@@ -216,6 +217,15 @@ func TestPromise3AKillLeavesNothingEvenIfTheGuestStays(t *testing.T) {
 				started = slices.Concat(started, []int{pidOf(monitor)}, lab.Descendants(pidOf(monitor)))
 			}
 		}
+		pod := ""
+		if s.boundary == room.Kubernetes { // nor a pod's guest
+			pod = s.pod()
+			for _, guest := range lab.Processes("room:guest\x00room:pod") {
+				if mounts, _ := os.ReadFile(guest + "/mountinfo"); strings.Contains(string(mounts), s.Home) {
+					started = append(started, pidOf(guest))
+				}
+			}
+		}
 		stopped := 0
 		for _, pid := range started {
 			line, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/cmdline"))
@@ -236,6 +246,9 @@ func TestPromise3AKillLeavesNothingEvenIfTheGuestStays(t *testing.T) {
 		})
 		if name != "" && s.Try("podman", "container", "exists", name).Status != 1 {
 			s.Error("the container is left")
+		}
+		if pod != "" {
+			s.awaitRemoval(pod)
 		}
 		if left := s.Must("sh", "-c", `grep -lsF "$0" /proc/[0-9]*/mountinfo; ls ~/.local/state/room/*/main/engine 2>/dev/null; :`, s.Home); left != "" {
 			s.Errorf("mounts or files are left: %s", left)

@@ -18,14 +18,14 @@ import (
 	"github.com/agent-room/room/internal/posix"
 )
 
-// Build compiles packages of this module, statically, onto the lab's PATH.
+// Build compiles packages of this module, statically, onto the lab's PATH. They are stripped, since each machine and pod is sent them.
 func Build(packages ...string) Preparation {
 	return func(dir string) ([]string, error) {
 		module, err := exec.Command("go", "list", "-m", "-f", "{{.Dir}}").Output()
 		if err != nil {
 			return nil, fmt.Errorf("finding the module: %w", err)
 		}
-		cmd := exec.Command("go", append([]string{"build", "-o", dir + "/bin/"}, packages...)...)
+		cmd := exec.Command("go", append([]string{"build", "-ldflags=-s", "-o", dir + "/bin/"}, packages...)...)
 		cmd.Dir, cmd.Env, cmd.Stderr = strings.TrimSpace(string(module)), append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
 		return []string{rootVar + "=" + cmd.Dir}, cmd.Run()
 	}
