@@ -50,7 +50,7 @@ func Main(args []string) int {
 	root := a.command()
 	a.fit(root, args)
 	root.SetArgs(args)
-	operations := workspace.NeedingAnswers(ctx)
+	operations := needingAnswers(ctx)
 	err := root.ExecuteContext(operations)
 	if err == nil {
 		return 0

@@ -124,3 +124,5 @@ func (a *app) showProfile() error {
 	_, err = os.Stdout.WriteString(profile)
 	return err
 }
+
+var needingAnswers = workspace.NeedingAnswers

@@ -3,6 +3,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -53,3 +54,6 @@ func projectAround(dir, home string) string {
 func (*app) showProfile() error {
 	return errors.New("AppArmor is only on Linux; drop --apparmor-profile")
 }
+
+// No command here runs git.
+func needingAnswers(ctx context.Context) context.Context { return ctx }
