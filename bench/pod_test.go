@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"os/exec"
 	"testing"
 
 	"github.com/agent-room/room/internal/lab"
@@ -12,12 +13,13 @@ func BenchmarkPod(b *testing.B) {
 	u := smallRoom(b)
 	u.UseCluster(address, "admin")
 	u.Write("../bare", "kubectl run bare --restart Never --image "+lab.PodImage+" --command -- sleep 600 && kubectl wait --for condition=Ready pod/bare")
-	r := newRace(b, u)
+	r, inPod := newRace(b, u), sandbox{"room", "room run --boundary kubernetes --image " + lab.PodImage}
 	for b.Loop() {
-		for name, command := range map[string]string{"room": "room run --boundary kubernetes --image " + lab.PodImage + " true", "kubectl": "sh ../bare"} {
+		for name, command := range map[string]string{"room": inPod.prefix + " true", "kubectl": "sh ../bare"} {
 			r.run(name, command)
 			u.Must("kubectl", "delete", "pods", "--all", "--grace-period=1")
 		}
 	}
 	r.report("kubectl", "room")
+	hold(u, inPod, 10, func(_ int, first *exec.Cmd) { b.ReportMetric(megabytesOf(b, first), "host-MB-for-each-of-ten") })
 }

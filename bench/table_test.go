@@ -84,6 +84,7 @@ func startRows(b *testing.B) []row {
 	}
 	start := row{what: fmt.Sprintf("`room run true` in an existing room of 100 files (%.0f ms), times bwrap", median(r.times["room"])), target: 4}
 	idle, crowd := row{what: "an idle room, all processes, MB of PSS", target: 15}, row{what: "fifty new rooms at once in one project, seconds until all run", target: 2}
+	shared := row{what: "the same, as one of fifty", target: 15}
 	for _, s := range all {
 		if s.name != "bwrap" {
 			start.add(s.name, r.ratio(s.name, "bwrap"), "")
@@ -91,18 +92,21 @@ func startRows(b *testing.B) []row {
 		hold(u, s, 1, func(_ int, first *exec.Cmd) {
 			time.Sleep(3 * time.Second)
 			if s.name != "podman" { // whose processes leave its family
-				idle.add(s.name, megabytesOf(b, append(lab.Descendants(first.Process.Pid), first.Process.Pid)), "")
+				idle.add(s.name, megabytesOf(b, first), "")
 			}
 		})
 		began := time.Now()
-		hold(u, s, many, func(up int, _ *exec.Cmd) {
+		hold(u, s, many, func(up int, first *exec.Cmd) {
 			if up < many && s.name == "room" {
 				b.Errorf("only %d rooms have started", up)
 			}
 			crowd.add(s.name, time.Since(began).Seconds(), map[bool]string{true: fmt.Sprintf(" (only %d start)", up)}[up < many])
+			if s.name != "podman" && up == many {
+				shared.add(s.name, megabytesOf(b, first), "")
+			}
 		})
 	}
-	return []row{start, idle, crowd}
+	return []row{start, idle, shared, crowd}
 }
 
 // hold starts sandboxes at once, and calls f when each has its command running or has failed.
@@ -135,8 +139,9 @@ func hold(u *lab.User, s sandbox, count int, f func(up int, first *exec.Cmd)) {
 	}
 }
 
-func megabytesOf(b *testing.B, pids []int) (sum float64) {
-	for _, pid := range pids {
+// megabytesOf is the PSS of a command and its descendants.
+func megabytesOf(b *testing.B, cmd *exec.Cmd) (sum float64) {
+	for _, pid := range append(lab.Descendants(cmd.Process.Pid), cmd.Process.Pid) {
 		data, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/smaps_rollup"))
 		_, value, _ := strings.Cut(string(data), "\nPss:")
 		var kibibytes float64

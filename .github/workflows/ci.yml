@@ -41,7 +41,7 @@ jobs:
           docker run --rm --init --privileged --cgroupns=host \
             -v "$PWD:/src:ro" -v "$RUNNER_TEMP/tmp:/tmp" -v "$RUNNER_TEMP/cache:/var/cache/room-ci" \
             -v "$RUNNER_TEMP/bin/micromamba:/usr/local/bin/micromamba:ro" \
-            "golang:$(awk '$1 == "go" { print $2 }' go.mod)-bookworm" sh -c 'rm /.dockerenv && exec /src/.ci/run'
+            "golang:$(awk '$1 == "go" { print $2 }' go.mod)-bookworm" sh -c 'rm /.dockerenv && exec /src/.ci/run -every'
 
   macos:
     name: macOS

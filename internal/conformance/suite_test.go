@@ -3,6 +3,7 @@ package conformance
 import (
 	"flag"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"net"
 	"os"
@@ -50,12 +51,17 @@ func (s subject) flagsFor(boundary string) []string {
 
 // each runs a test on every boundary: with nesting on and off on the default one, and as it is by default on the others.
 // An engine takes ten times as long to start, and what it does otherwise without nesting is tested with both.
+// The slow boundaries share these tests out by name, unless -every is given.
 func each(t *testing.T, test func(s subject)) {
 	t.Helper()
-	where(t, func(boundary string, nested bool) bool { return boundary == "process" || nested }, test)
+	slow := slices.DeleteFunc(room.Boundaries(), func(name string) bool { return !room.OnCopies(name) })
+	turn := slow[crc32.ChecksumIEEE([]byte(t.Name()))%uint32(len(slow))]
+	where(t, func(boundary string, nested bool) bool {
+		return boundary == "process" || nested && (*every || boundary == turn || !room.OnCopies(boundary))
+	}, test)
 }
 
-// both is each with nesting on and off everywhere, and confined with it off.
+// both runs a test on every boundary with nesting on and off, and confined with it off.
 func both(t *testing.T, test func(s subject)) {
 	t.Helper()
 	where(t, func(string, bool) bool { return true }, test)
@@ -79,7 +85,7 @@ func where(t *testing.T, chosen func(boundary string, nested bool) bool, test fu
 	}
 }
 
-var every = flag.Bool("every", false, "try every case of a test on the boundaries that are slow to start too")
+var every = flag.Bool("every", false, "run every test and case on each of the boundaries that are slow to start")
 
 // inBrief reports whether a start takes a second or more, so that a test leaves out cases in which boundaries do not differ.
 func (s subject) inBrief() bool { return s.onCopies() && !*every }

@@ -114,7 +114,7 @@ func TestPromise1ALinkLeftInTheProjectLeadsNoMountAstray(t *testing.T) {
 }
 
 func TestVerifyFindsNothingBroken(t *testing.T) {
-	both(t, func(s subject) {
+	where(t, func(boundary string, nested bool) bool { return nested || *every || !room.OnCopies(boundary) }, func(s subject) {
 		if got := s.Try(append([]string{"room", "verify"}, s.flags...)...); got.Status != 0 || strings.Count(got.Stdout, "  held  ") < 70 {
 			s.Errorf("status %d\n%s%s", got.Status, got.Stdout, got.Stderr)
 		}

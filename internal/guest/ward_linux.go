@@ -1,3 +1,5 @@
+//go:build !asmac
+
 package guest
 
 import (

@@ -12,11 +12,12 @@ var boundaryPrograms = map[string][]string{"bwrap": {"bwrap"}, "container": {"po
 // NeedBoundary ends a test whose boundary is not installed, as Missing does. Root has only the default one.
 func NeedBoundary(t testing.TB, name string) {
 	t.Helper()
-	if os.Geteuid() == 0 && name != "process" {
+	switch {
+	case os.Geteuid() == 0 && name != "process":
 		t.Skip("the " + name + " boundary is tested as an ordinary user")
-	} else if name == "microvm" || name == "vm" {
+	case name == "microvm", name == "vm":
 		NeedMachine(t)
-	} else if name == "kubernetes" {
+	case name == "kubernetes":
 		Cluster(t)
 	}
 	for _, program := range boundaryPrograms[name] {

@@ -94,16 +94,20 @@ func (l load) fits(limits Limits) bool {
 
 func (l Limits) String() string { return fmt.Sprintf("%s or %d files", text.Size(l.Bytes), l.Files) }
 
+func (h *Host) add(t Tree) (*survey, error) {
+	s, err := open(t)
+	if err != nil {
+		return nil, err
+	}
+	h.sides = append(h.sides, s)
+	return s.survey(h.note)
+}
+
 func (h *Host) sendAll(w writer) error {
 	var surveys []*survey
 	var all load
 	for _, t := range h.Trees {
-		s, err := open(t)
-		if err != nil {
-			return err
-		}
-		h.sides = append(h.sides, s)
-		v, err := s.survey(h.note)
+		v, err := h.add(t)
 		if err != nil {
 			return err
 		}
@@ -150,18 +154,13 @@ func (h *Host) recall() error {
 			h.sides = append(h.sides, &side{Tree: t})
 			continue
 		}
-		s, err := open(t)
-		if err != nil {
-			return err
-		}
-		h.sides = append(h.sides, s)
-		v, err := s.survey(h.note)
+		v, err := h.add(t)
 		if err != nil {
 			return err
 		}
 		for _, c := range v.changed {
 			if c.Mode.IsDir() || c.Ctime < t.Seen.UnixNano() {
-				s.known[c.name] = c.stamp
+				v.known[c.name] = c.stamp
 			}
 		}
 	}

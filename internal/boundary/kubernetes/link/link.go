@@ -18,7 +18,7 @@ const (
 	largestFrame = 64 << 10
 )
 
-// A Beat is the longest that an end says nothing.
+// Beat is the longest that an end says nothing.
 const Beat = time.Second
 
 // A frame is a kind and a number.
