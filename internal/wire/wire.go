@@ -94,7 +94,11 @@ func (s *Stream) Read(p []byte) (int, error) {
 		_ = s.Stream.SetReadDeadline(time.Time{})
 		defer func() { _ = s.Stream.SetReadDeadline(s.deadline) }()
 	}
-	return s.Stream.Read(p)
+	n, err := s.Stream.Read(p)
+	if errors.Is(err, yamux.ErrTimeout) { // a stream that has ended keeps its deadline, and needs no credit
+		err = nil
+	}
+	return n, err
 }
 
 func (s *Stream) Write(p []byte) (int, error) {

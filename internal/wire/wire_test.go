@@ -64,6 +64,23 @@ func TestAPassedDeadlineCostsNoWindow(t *testing.T) {
 	}
 }
 
+func TestAPassedDeadlineFailsNoReadOfAStreamThatHasEnded(t *testing.T) {
+	const size = 200 << 10 // within the window, and enough to earn credit
+	for range 20 {
+		host, guest := sessions(t)
+		a, _ := host.Open()
+		b, _ := guest.Accept()
+		_ = b.SetReadDeadline(time.Unix(1, 0))
+		_, _ = a.Write(make([]byte, size))
+		_ = a.CloseWrite()
+		_, _ = host.Open()
+		_, _ = guest.Accept() // which comes after the end
+		if n, err := io.Copy(io.Discard, b); n != size || err != nil {
+			t.Fatalf("after %d bytes: %v", n, err)
+		}
+	}
+}
+
 func TestTheGuestCannotOpenStreamsWithoutEnd(t *testing.T) {
 	host, guest := sessions(t)
 	var last *Stream
