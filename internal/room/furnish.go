@@ -1,6 +1,7 @@
 package room
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -15,6 +16,7 @@ import (
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/secret"
+	"github.com/agent-room/room/internal/toolchain"
 )
 
 const (
@@ -120,26 +122,33 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 	const overflowID = 65534 // how every other owner appears in a user namespace
 	user := p.userName()
 	uid, gid := p.ids()
-	files := map[string]string{
+	texts := map[string]string{
 		"/etc/passwd":        fmt.Sprintf("%s:x:%d:%d::%s:%s\nnobody:x:%d:%[6]d::/:/bin/false\n", user, uid, gid, r.home, p.shell(), overflowID),
 		"/etc/group":         fmt.Sprintf("%s:x:%d:\nnogroup:x:%d:\n", user, gid, overflowID),
 		"/etc/hosts":         "127.0.0.1 localhost " + hostname + "\n::1 localhost\n",
 		"/etc/resolv.conf":   "nameserver " + gate.Address.String() + "\n",
 		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-		bundleInRoom:         string(bundle),
 	}
 	if p.isRoot() { // whose packages add users
-		maps.DeleteFunc(files, func(name, _ string) bool {
+		maps.DeleteFunc(texts, func(name, _ string) bool {
 			return slices.Contains([]string{"/etc/passwd", "/etc/group", "/etc/nsswitch.conf"}, name)
 		})
 	}
-	toolFiles := make(chan map[string]string, 1)
-	go func() { toolFiles <- p.toolFiles(bundle) }() // Java's trust store takes about as long as clearing the folder
-	source := func(target string) string { return filepath.Join(r.dir, startDir, filepath.Base(target)) }
-	if err := inDir(r.dir, func(dir *safefs.Dir) error { return dir.RemoveAll(startDir) }); err != nil {
+	maps.Copy(texts, p.toolFiles(bundle))
+	files := map[string][]byte{bundleInRoom: bundle}
+	if !p.walls.inPlace() { // where nothing can take the place of a file of the host's
+		for target, text := range texts {
+			files[target] = []byte(text)
+		}
+		if len(p.tools.TrustStores) > 0 {
+			files[javaStoreInRoom] = toolchain.JavaTrustStore(bundle)
+		}
+	}
+	if err := inDir(r.dir, func(dir *safefs.Dir) error { return refill(dir, files) }); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(source(binInRoom), 0o755); err != nil {
+	source := func(target string) string { return filepath.Join(r.dir, startDir, filepath.Base(target)) }
+	if err := os.Mkdir(source(binInRoom), 0o755); err != nil {
 		return nil, err
 	}
 	mounts := []boundary.Mount{{Source: source(binInRoom), Target: binInRoom}}
@@ -148,13 +157,7 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 			return nil, err
 		}
 	}
-	if maps.Copy(files, <-toolFiles); p.walls.inPlace() { // where nothing can take the place of a file of the host's
-		files = map[string]string{bundleInRoom: string(bundle)}
-	}
-	for target, data := range files {
-		if err := os.WriteFile(source(target), []byte(data), 0o644); err != nil {
-			return nil, err
-		}
+	for target := range files {
 		mounts = append(mounts, boundary.Mount{Source: source(target), Target: target})
 	}
 	if p.walls.inPlace() {
@@ -170,4 +173,54 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 	mounts = append(mounts, p.toolCovers(source(blankInRoom), source(javaStoreInRoom))...)
 	covers, err := r.coverStore(p, source("empty"))
 	return append(mounts, covers...), cmp.Or(err, r.listGrants(p))
+}
+
+// refill leaves the start folder with these files, each under the last part of its path, and nothing else. Most are the
+// same at every start, and reading one is much quicker than making it again.
+func refill(room *safefs.Dir, files map[string][]byte) error {
+	if info, err := room.Stat(startDir); err != nil || !info.Mode.IsDir() {
+		if err := cmp.Or(room.RemoveAll(startDir), room.Mkdir(startDir, 0o755)); err != nil {
+			return err
+		}
+	}
+	dir, err := room.Sub(startDir)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	wanted := map[string][]byte{}
+	for path, data := range files {
+		wanted[filepath.Base(path)] = data
+	}
+	names, err := dir.Names()
+	if err != nil {
+		return err
+	}
+	for _, name := range names {
+		if data, ok := wanted[name]; ok && holds(dir, name, data) {
+			delete(wanted, name)
+		} else if err := dir.RemoveAll(name); err != nil {
+			return err
+		}
+	}
+	for name, data := range wanted {
+		file, err := dir.Create(name, 0o644)
+		if err != nil {
+			return err
+		}
+		_, err = file.Write(data)
+		if err = cmp.Or(err, file.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func holds(dir *safefs.Dir, name string, data []byte) bool {
+	const small = 4 << 10 // the large ones have the run's own CA in them
+	if len(data) > small {
+		return false
+	}
+	old, err := dir.ReadFile(name, small)
+	return err == nil && bytes.Equal(old, data)
 }

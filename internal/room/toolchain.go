@@ -97,9 +97,6 @@ func (p *plan) toolFiles(bundle []byte) map[string]string {
 		files[file] = toolchain.BrowserPolicy(bundle)
 	}
 	maps.DeleteFunc(files, func(target, _ string) bool { return p.isGiven(target) })
-	if len(p.tools.TrustStores) > 0 {
-		files[javaStoreInRoom] = string(toolchain.JavaTrustStore(bundle))
-	}
 	if len(p.tools.Hidden) > 0 {
 		files[blankInRoom] = ""
 	}

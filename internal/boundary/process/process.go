@@ -98,7 +98,8 @@ func (Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instance
 	p := plan{Plan: tree.Plan{Mounts: spec.Mounts, Program: program, System: boundary.System()},
 		Hostname: spec.Hostname, Address: spec.Address, Listen: spec.Listen, Nested: spec.Nested, WSL: underWSL()}
 	cmd := &exec.Cmd{
-		Path: program, Args: []string{SetupName}, Env: []string{}, ExtraFiles: []*os.File{guestEnd, setupEnd},
+		Path: program, Args: []string{SetupName}, ExtraFiles: []*os.File{guestEnd, setupEnd},
+		Env:         []string{"GOMAXPROCS=1"}, // it does one thing at a time, and starts sooner with fewer threads
 		SysProcAttr: apart(),
 	}
 	cmd.ExtraFiles = append(cmd.ExtraFiles, make([]*os.File, p.Places())...)
