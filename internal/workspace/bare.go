@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
@@ -93,6 +94,18 @@ func parseRaw(out string) (changes []treeChange) {
 	return changes
 }
 
+// A blob is a file in a commit.
+type blob struct {
+	kind kind
+	id   string
+}
+
+func parseBlob(treeEntry string) blob {
+	mode, id, _ := strings.Cut(treeEntry, " ")
+	k, _ := strconv.ParseUint(mode, 8, 32) // "" is absent
+	return blob{kind(k), id}
+}
+
 // compare lists how the trees of two commits differ, at the paths if any are given. Either commit may be "".
 func (b bare) compare(ctx context.Context, from, to string, paths ...string) ([]treeChange, error) {
 	var empty string
@@ -105,41 +118,31 @@ func (b bare) compare(ctx context.Context, from, to string, paths ...string) ([]
 	return parseRaw(out), cmp.Or(err, diffErr)
 }
 
-// feedGit runs git with what write writes as its input.
-func feedGit(cmd *gitCmd, write func(*bufio.Writer) error) error {
-	reader, writer := io.Pipe()
-	wrote := make(chan error, 1)
-	go func() {
-		out := bufio.NewWriter(writer)
-		err := write(out)
-		if err == nil {
-			err = out.Flush()
+// blobs calls f for each of the objects that is a blob here.
+func (b bare) blobs(ctx context.Context, ids []string, f func(id string, size int64, data io.Reader) error) error {
+	cmd := b.git(ctx, "cat-file", "--batch")
+	cmd.Stdin = strings.NewReader(strings.Join(ids, "\n") + "\n")
+	return readGit(cmd, func(out *bufio.Reader) error {
+		for _, id := range ids {
+			header, err := out.ReadString('\n')
+			if err != nil {
+				return err
+			}
+			var name, objectType string
+			var size int64
+			if n, _ := fmt.Sscan(header, &name, &objectType, &size); n < 3 {
+				continue
+			}
+			data := io.LimitReader(out, size)
+			if objectType == "blob" {
+				err = f(id, size, data)
+			}
+			if _, rest := io.Copy(io.Discard, io.MultiReader(data, io.LimitReader(out, 1))); err != nil || rest != nil {
+				return errors.Join(err, rest)
+			}
 		}
-		writer.CloseWithError(err)
-		wrote <- err
-	}()
-	cmd.Stdin = reader
-	err := runGit(cmd)
-	reader.Close()
-	if writeErr := <-wrote; writeErr != nil && !errors.Is(writeErr, io.ErrClosedPipe) {
-		return writeErr
-	}
-	return err
-}
-
-// readGit runs git, and has read take its output.
-func readGit(cmd *gitCmd, read func(*bufio.Reader) error) error {
-	reader, writer := io.Pipe()
-	ran := make(chan struct{})
-	cmd.Stdout = writer
-	go func() {
-		writer.CloseWithError(runGit(cmd))
-		close(ran)
-	}()
-	err := read(bufio.NewReader(reader))
-	reader.Close()
-	<-ran
-	return err
+		return nil
+	})
 }
 
 // quotePath writes a path in git's C style, so that no name can end its line and start a command.

@@ -6,8 +6,6 @@ import (
 	"crypto/sha1"
 	"maps"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/agent-room/room/internal/safefs"
@@ -190,18 +188,6 @@ func after(fileTime, since int64) bool {
 		fileTime += 2 * int64(time.Second)
 	}
 	return fileTime >= since
-}
-
-// A blob is a file in a commit.
-type blob struct {
-	kind kind
-	id   string
-}
-
-func parseBlob(treeEntry string) blob {
-	mode, id, _ := strings.Cut(treeEntry, " ")
-	k, _ := strconv.ParseUint(mode, 8, 32) // "" is absent
-	return blob{kind(k), id}
 }
 
 // committed lists the files at and below the paths in the commits that the room last took from the project.

@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-
-	"github.com/agent-room/room/internal/safefs"
 )
 
 // A Delivery says where the room's commits go in the project.
@@ -139,18 +137,6 @@ func (w *Workspace) sideBranch(ctx context.Context, h *history, host *repository
 	}
 }
 
-// checkedOut lists the branches that some work tree of the repository is on.
-func (r repo) checkedOut(ctx context.Context) map[string]bool {
-	list, _ := r.git(ctx, "worktree", "list", "--porcelain") // git refuses nothing later for the lack of it
-	found := map[string]bool{}
-	for line := range strings.SplitSeq(list, "\n") {
-		if ref, ok := strings.CutPrefix(line, "branch "); ok {
-			found[ref] = true
-		}
-	}
-	return found
-}
-
 // checkMoves refuses early what git would refuse after the files have changed.
 func (w *Workspace) checkMoves(moves []move) error {
 	for _, m := range moves {
@@ -169,24 +155,4 @@ func (w *Workspace) checkMoves(moves []move) error {
 		}
 	}
 	return nil
-}
-
-// valueOf gives the commit that a ref is at, or "".
-func (r repo) valueOf(ctx context.Context, ref string) string {
-	value, _ := r.lookUp(ctx, ref) // it may not exist
-	return value
-}
-
-func (r repo) lookUp(ctx context.Context, ref string) (string, error) {
-	return r.git(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", ref)
-}
-
-// midOperation reports whether the project's repository is in a merge, a rebase or the like.
-func (r repo) midOperation() bool {
-	git, err := safefs.Open(r.gitDir)
-	if err != nil {
-		return false
-	}
-	defer git.Close()
-	return midOperation(git)
 }

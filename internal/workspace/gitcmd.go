@@ -1,10 +1,14 @@
 package workspace
 
 import (
+	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os/exec"
+	"strings"
 	"syscall"
 )
 
@@ -54,4 +58,66 @@ func (c *gitCmd) signal() syscall.Signal {
 		return 0
 	}
 	return c.ProcessState.Sys().(syscall.WaitStatus).Signal()
+}
+
+// runGit runs a prepared command, and turns a failure into git's own words.
+func runGit(cmd *gitCmd) error {
+	var complaint bytes.Buffer
+	cmd.Stderr = &complaint
+	switch err := cmd.Run(); {
+	case errors.Is(err, exec.ErrNotFound):
+		return errors.New("git is not on PATH; install it")
+	case err != nil && cmd.signal() == syscall.SIGPIPE:
+		return syscall.EPIPE
+	case err != nil && (strings.Contains(complaint.String(), "Out of diskspace") || strings.Contains(complaint.String(), "No space left on device")):
+		return fmt.Errorf("git failed: %w", syscall.ENOSPC)
+	case err != nil && complaint.Len() > 0 && !errors.Is(err, ErrNoAnswer):
+		return fmt.Errorf("git failed: %s", strings.Join(strings.Fields(complaint.String()), " "))
+	default:
+		return err
+	}
+}
+
+func gitOutput(cmd *gitCmd) (string, error) {
+	var out strings.Builder
+	cmd.Stdout = &out
+	err := runGit(cmd)
+	return strings.TrimSuffix(out.String(), "\n"), err
+}
+
+// feedGit runs git with what write writes as its input.
+func feedGit(cmd *gitCmd, write func(*bufio.Writer) error) error {
+	reader, writer := io.Pipe()
+	wrote := make(chan error, 1)
+	go func() {
+		out := bufio.NewWriter(writer)
+		err := write(out)
+		if err == nil {
+			err = out.Flush()
+		}
+		writer.CloseWithError(err)
+		wrote <- err
+	}()
+	cmd.Stdin = reader
+	err := runGit(cmd)
+	reader.Close()
+	if writeErr := <-wrote; writeErr != nil && !errors.Is(writeErr, io.ErrClosedPipe) {
+		return writeErr
+	}
+	return err
+}
+
+// readGit runs git, and has read take its output.
+func readGit(cmd *gitCmd, read func(*bufio.Reader) error) error {
+	reader, writer := io.Pipe()
+	ran := make(chan struct{})
+	cmd.Stdout = writer
+	go func() {
+		writer.CloseWithError(runGit(cmd))
+		close(ran)
+	}()
+	err := read(bufio.NewReader(reader))
+	reader.Close()
+	<-ran
+	return err
 }

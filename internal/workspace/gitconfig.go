@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 )
@@ -21,6 +23,11 @@ var inherited = []string{
 	"extensions.objectformat", "extensions.partialclone",
 	"remote.*.url", "remote.*.pushurl", "remote.*.fetch", "remote.*.promisor", "remote.*.partialclonefilter",
 	"branch.*.remote", "branch.*.merge", "submodule.*.url", "submodule.*.active", "submodule.*.branch", "submodule.active",
+}
+
+type setting struct {
+	key, value string
+	origin     string // its file, if it has one
 }
 
 func (p Project) readSettings(ctx context.Context) ([]setting, error) {
@@ -41,6 +48,16 @@ func (p Project) readSettings(ctx context.Context) ([]setting, error) {
 		settings = append(settings, s)
 	}
 	return settings, err
+}
+
+// settingPath reads a path in a setting, which is relative to dir.
+func settingPath(dir, value string) string {
+	if rest, ok := strings.CutPrefix(value, "~/"); ok {
+		return os.Getenv("HOME") + "/" + rest
+	} else if filepath.IsAbs(value) {
+		return value
+	}
+	return dir + "/" + value
 }
 
 // UserConfig gives a ~/.gitconfig for a room: the user's name and address, for repositories made inside.

@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/sha256"
@@ -10,11 +9,9 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
-	"syscall"
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
@@ -39,11 +36,6 @@ func (r *repository) tips() []string {
 	return slices.DeleteFunc(append(slices.Collect(maps.Values(r.refs)), r.tip()), func(s string) bool { return !isObjectName(s) })
 }
 
-type setting struct {
-	key, value string
-	origin     string // its file, if it has one
-}
-
 // get gives a setting's last value.
 func (r *repository) get(key string) string {
 	for _, s := range slices.Backward(r.settings) {
@@ -59,31 +51,6 @@ func gitEnvironment() []string {
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "GIT_") && !strings.HasPrefix(variable, "GIT_CONFIG_")
 	})
-}
-
-// runGit runs a prepared command, and turns a failure into git's own words.
-func runGit(cmd *gitCmd) error {
-	var complaint bytes.Buffer
-	cmd.Stderr = &complaint
-	switch err := cmd.Run(); {
-	case errors.Is(err, exec.ErrNotFound):
-		return errors.New("git is not on PATH; install it")
-	case err != nil && cmd.signal() == syscall.SIGPIPE:
-		return syscall.EPIPE
-	case err != nil && (strings.Contains(complaint.String(), "Out of diskspace") || strings.Contains(complaint.String(), "No space left on device")):
-		return fmt.Errorf("git failed: %w", syscall.ENOSPC)
-	case err != nil && complaint.Len() > 0 && !errors.Is(err, ErrNoAnswer):
-		return fmt.Errorf("git failed: %s", strings.Join(strings.Fields(complaint.String()), " "))
-	default:
-		return err
-	}
-}
-
-func gitOutput(cmd *gitCmd) (string, error) {
-	var out strings.Builder
-	cmd.Stdout = &out
-	err := runGit(cmd)
-	return strings.TrimSuffix(out.String(), "\n"), err
 }
 
 // gitCommand prepares host git in the project.
@@ -247,14 +214,4 @@ func (p Project) excludes(r *repository) string {
 		all += strings.TrimPrefix(string(data), "\ufeff") + "\n"
 	}
 	return all
-}
-
-// settingPath reads a path in a setting, which is relative to dir.
-func settingPath(dir, value string) string {
-	if rest, ok := strings.CutPrefix(value, "~/"); ok {
-		return os.Getenv("HOME") + "/" + rest
-	} else if filepath.IsAbs(value) {
-		return value
-	}
-	return dir + "/" + value
 }

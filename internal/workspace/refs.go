@@ -1,100 +1,16 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha1"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
 )
-
-// gitState is a repository of the project's as the room last took it.
-type gitState struct {
-	Head      string
-	Refs      map[string]string
-	HashSize  int
-	Tips      map[string]bool // every commit that has been at the end of one of its refs
-	Delivered map[string]bool // the room's commits that apply has given it, since the room last followed its HEAD
-	Last      string          // the last of those on the branch that is checked out
-	Offered   map[string]bool // those that are still to be applied though it may have them, after an export or an undo
-	Exported  map[string]bool // those that an export has saved
-
-	// The top repository's alone, and they cover its submodules.
-	Fingerprint string
-	Narrow      bool // the refs are those of SyncOptions.OnlyReachable
-	Tracked     map[string]bool
-	Submodules  map[string]bool
-	Excludes    string
-}
-
-// A repo is the project's repository or one of its submodules, with the room's twin of it.
-type repo struct {
-	Project
-	*gitState
-	at string // where in the project: "", or a path and a slash
-}
-
-// repos lists the top repository, then the submodules.
-func (w *Workspace) repos() []repo {
-	if w.project.gitDir == "" {
-		return nil
-	}
-	repos := []repo{{w.project, &w.Git, ""}}
-	for _, name := range sortedKeys(w.Subs) {
-		sub, ok := w.project.submodule(name)
-		if !ok {
-			sub = Project{Root: filepath.Join(w.project.Root, name)}
-		}
-		repos = append(repos, repo{sub, w.Subs[name], name + "/"})
-	}
-	return repos
-}
-
-func (w *Workspace) repoAt(at string) (repo, bool) {
-	for _, r := range w.repos() {
-		if r.at == at {
-			return r, r.gitDir != ""
-		}
-	}
-	return repo{}, false
-}
-
-func (r repo) name() string   { return strings.TrimSuffix(r.at, "/") }
-func (r repo) dotGit() string { return r.at + ".git" }
-func (r repo) hashSize() int  { return max(r.HashSize, sha1.Size) }
-func (r repo) tip() string    { return resolve(r.Head, r.Refs) }
-
-// about says which submodule a message is about, if any.
-func (r repo) about(text string) string {
-	if r.at == "" {
-		return text
-	}
-	return "in " + r.name() + ", " + text
-}
-
-// isNew reports whether a commit of the room's may be one that the project has never had.
-func (r repo) isNew(tip string) bool {
-	return isObjectName(tip) && (!r.Tips[tip] || r.Offered[tip]) && !r.Delivered[tip]
-}
-
-// unmoved reports whether the project's HEAD is where the room took it, or where apply has put it since.
-func (r repo) unmoved(host *repository) bool {
-	return sameBranch(host.head, r.Head) && host.tip() == cmp.Or(r.Last, r.tip())
-}
-
-func (r repo) delivered(commit string, checkedOut bool) {
-	mark(&r.Delivered, commit)
-	if delete(r.Offered, commit); checkedOut {
-		r.Last = commit
-	}
-}
 
 // pushed reports whether a remote's branch is at a commit.
 func pushed(commit string, refs map[string]string) bool {
@@ -104,16 +20,6 @@ func pushed(commit string, refs map[string]string) bool {
 		}
 	}
 	return false
-}
-
-// gitOf says where in the tree a repository of the room's is. Git moves a submodule's before it moves or removes the submodule.
-func (w *Workspace) gitOf(r repo) string {
-	if info, _ := w.tree.Stat(r.dotGit()); r.at != "" && !info.Mode.IsDir() {
-		if info, _ := w.tree.Stat(".git/modules/" + r.name()); info.Mode.IsDir() {
-			return ".git/modules/" + r.name()
-		}
-	}
-	return r.dotGit()
 }
 
 const olderStashes = "refs/stashes/"

@@ -3,7 +3,6 @@ package workspace
 import (
 	"cmp"
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,94 +14,6 @@ import (
 
 	"github.com/agent-room/room/internal/safefs"
 )
-
-// readGitIfChanged returns nil if the room's history is up to date.
-func (s *syncer) readGitIfChanged(ctx context.Context) (*repository, error) {
-	if s.project.gitDir == "" {
-		s.Git.Tracked, s.Git.Fingerprint = nil, ""
-		return nil, nil
-	}
-	fingerprint := s.project.fingerprint(s.Git.Submodules)
-	// An overlay reads the whole index only to check --hide against it.
-	wholeIndex := s.config.Mode != Overlay || len(s.options.Hide) > 0
-	if fingerprint == s.Git.Fingerprint && s.Git.Narrow == s.options.OnlyReachable && (s.config.Mode != Overlay || !wholeIndex) && !slices.ContainsFunc(s.repos(), s.lacksGit) {
-		return nil, nil
-	}
-	index := Project.readIndex
-	if !wholeIndex {
-		index = Project.readSubmodules
-	}
-	repo, err := s.project.readRepository(ctx, index)
-	if err != nil {
-		return nil, err
-	}
-	repo.fingerprint = fingerprint
-	return repo, s.takeGit(ctx, repo)
-}
-
-func (s *syncer) lacksGit(r repo) bool {
-	folder, _ := s.view().Stat(parent(r.dotGit()))
-	info, err := s.tree.Stat(r.dotGit())
-	if s.config.Mode == Direct && err == nil { // there the room can empty its .git, and not remove it
-		entries, err := s.tree.Glance(r.dotGit())
-		return err == nil && len(entries) == 0
-	}
-	return folder.Mode.IsDir() && (safefs.Absent(err) || info.Whiteout())
-}
-
-// takeGit borrows a repository's objects, and notes what it tracks and ignores.
-func (s *syncer) takeGit(ctx context.Context, top *repository) error {
-	s.blobs, s.dirty = top.allBlobs(), true
-	s.Git.Excludes, s.Git.Submodules = s.project.excludes(top), map[string]bool{}
-	for name := range top.subs {
-		if s.Subs[name] == nil {
-			s.Subs[name] = &gitState{}
-		}
-	}
-	for _, r := range s.repos() {
-		host := top.of(r)
-		if host == nil {
-			continue
-		}
-		if err := s.borrowObjects(ctx, r.Project); err != nil {
-			return err
-		}
-		if s.options.OnlyReachable {
-			if err := r.narrowRefs(ctx, host); err != nil {
-				return err
-			}
-		}
-		for _, name := range host.submodules {
-			s.Git.Submodules[r.at+name] = true
-		}
-		if host.get("extensions.objectformat") == "sha256" {
-			r.HashSize = sha256.Size
-		}
-		ensure(&r.Tips)
-		for _, tip := range host.tips() {
-			r.Tips[tip] = true
-		}
-		for commit := range r.Offered {
-			if r.merged(ctx, commit) {
-				r.Tips[commit] = true
-				delete(r.Offered, commit)
-			}
-		}
-	}
-	s.Git.Tracked = make(map[string]bool, len(s.blobs))
-	for name := range s.blobs {
-		s.Git.Tracked[name] = true
-	}
-	return nil
-}
-
-// of gives what the project has for one of the room's repositories, or nil.
-func (r *repository) of(room repo) *repository {
-	if room.at == "" {
-		return r
-	}
-	return r.subs[room.name()]
-}
 
 // syncGit writes each .git of the room's as plain files. They have the project's history and none of its hooks or credentials.
 func (s *syncer) syncGit(ctx context.Context, top *repository) error {
@@ -299,16 +210,4 @@ func (s *syncer) updateGit(ctx context.Context, r repo, host *repository) error 
 	maps.Copy(r.Tips, r.Delivered)
 	r.Delivered, r.Last = nil, ""
 	return s.checkOut(r, git, host.head, host.indexFile)
-}
-
-// merged reports whether a commit is in the history of what the project has checked out.
-func (r repo) merged(ctx context.Context, commit string) bool {
-	return r.gitDir != "" && isObjectName(commit) && r.gitCommand(ctx, "merge-base", "--is-ancestor", commit, "HEAD").Run() == nil
-}
-
-func midOperation(git *safefs.Dir) bool {
-	return slices.ContainsFunc([]string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG", "rebase-merge", "rebase-apply"}, func(name string) bool {
-		_, err := git.Stat(name)
-		return err == nil
-	})
 }

@@ -5,7 +5,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -106,27 +105,4 @@ func (w *Workspace) stagedAt(ctx context.Context, paths []string) (map[string]st
 		}
 		return err
 	})
-}
-
-// eachRepo calls f with the paths that are in each repository, relative to it, a command line's worth at a time.
-func (w *Workspace) eachRepo(paths []string, f func(r repo, paths []string) error) error {
-	const perCall = 400
-	for _, r := range w.repos() {
-		var inside []string
-		for _, name := range paths {
-			if rest, ok := strings.CutPrefix(name, r.at); ok {
-				inside = append(inside, rest)
-			} else if Within(r.name(), name) {
-				inside = append(inside, ".")
-			}
-		}
-		for chunk := range slices.Chunk(inside, perCall) {
-			if r.gitDir != "" {
-				if err := f(r, chunk); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
 }

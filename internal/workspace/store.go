@@ -1,15 +1,12 @@
 package workspace
 
 import (
-	"bufio"
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
-	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -112,33 +109,6 @@ func (w *Workspace) fetchBlobs(ctx context.Context, ids []string, got func(id st
 		c, err := w.put(source{io.NopCloser(data), safefs.Info{Size: size}}, baseDir)
 		got(id, c)
 		return err
-	})
-}
-
-// blobs calls f for each of the objects that is a blob here.
-func (b bare) blobs(ctx context.Context, ids []string, f func(id string, size int64, data io.Reader) error) error {
-	cmd := b.git(ctx, "cat-file", "--batch")
-	cmd.Stdin = strings.NewReader(strings.Join(ids, "\n") + "\n")
-	return readGit(cmd, func(out *bufio.Reader) error {
-		for _, id := range ids {
-			header, err := out.ReadString('\n')
-			if err != nil {
-				return err
-			}
-			var name, objectType string
-			var size int64
-			if n, _ := fmt.Sscan(header, &name, &objectType, &size); n < 3 {
-				continue
-			}
-			data := io.LimitReader(out, size)
-			if objectType == "blob" {
-				err = f(id, size, data)
-			}
-			if _, rest := io.Copy(io.Discard, io.MultiReader(data, io.LimitReader(out, 1))); err != nil || rest != nil {
-				return errors.Join(err, rest)
-			}
-		}
-		return nil
 	})
 }
 
