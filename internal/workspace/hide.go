@@ -2,8 +2,6 @@ package workspace
 
 import (
 	"bytes"
-	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -152,96 +150,4 @@ func (s *syncer) alreadySeen(name string) bool {
 	}
 	same, _, _ := holds(s.host, name, e.Base, e.Host)
 	return same
-}
-
-// evict removes from the room what an earlier run copied and this one hides. It removes no work of the room's.
-func (s *syncer) evict(ctx context.Context) error {
-	if s.fresh {
-		return nil
-	}
-	targets := map[string]bool{}
-	for name := range s.hidden {
-		if _, copied := s.Files[name]; copied || !s.Hidden[name] {
-			targets[name] = true
-		}
-	}
-	if len(s.options.Hide) > 0 {
-		// The room is searched, not the project: it can hold what the project no longer does.
-		l, err := scanner{root: s.own(), reserved: s.project.reserved}.scan(ctx, ".")
-		if err != nil {
-			return err
-		}
-		for name := range l.unread {
-			return fmt.Errorf("cannot hide anything while %s in the room cannot be read; make it readable, or use another room with -n NAME", name)
-		}
-		for name, it := range l.items {
-			if (MatchesAny(s.options.Hide, name) || s.hidden[name]) && !it.Whiteout() {
-				targets[name] = true
-			}
-		}
-	}
-	names := slices.Sorted(maps.Keys(targets))
-	if err := s.endLoansAt(ctx, names); err != nil {
-		return err
-	}
-	for _, bulk := range s.bulks() {
-		if slices.ContainsFunc(names, func(name string) bool { return Within(name, bulk) || Within(bulk, name) }) {
-			if err := s.expand(ctx, bulk); err != nil {
-				return err
-			}
-		}
-	}
-	var doomed []namedItem
-	for _, name := range names {
-		if !covered(targets, parent(name)) {
-			copies, err := s.copiesAt(ctx, name)
-			if err != nil {
-				return err
-			}
-			doomed = append(doomed, copies...)
-		}
-	}
-	for _, it := range slices.Backward(doomed) {
-		if it.Mode.IsDir() {
-			_ = s.tree.RemoveDir(it.name) // stays if the room has files of its own in it
-		} else if err := errors.Join(s.intend(it.name, entry{}), s.tree.Remove(it.name)); err != nil {
-			return err
-		}
-	}
-	before := len(s.Files)
-	maps.DeleteFunc(s.Files, func(name string, _ entry) bool { return covered(targets, name) })
-	s.dirty = s.dirty || len(s.Files) < before
-	return nil
-}
-
-// copiesAt lists the room's folders and its copies of the project's files at and below top, parents first.
-func (s *syncer) copiesAt(ctx context.Context, top string) ([]namedItem, error) {
-	l, err := scanAll(ctx, s.tree, top)
-	if err != nil {
-		return nil, err
-	}
-	l.items[top] = item{}
-	for name, e := range s.Files {
-		if e.watched() && Within(name, top) {
-			l.items[name] = item{} // a deletion is a change too
-		}
-	}
-	copiedUp := func(name string) bool { // as far as can be known of a file with no base
-		_, err := s.host.Stat(name)
-		return err == nil && !covered(s.Hidden, name) && s.hasFile(name)
-	}
-	var copies []namedItem
-	for _, name := range slices.Sorted(maps.Keys(l.items)) {
-		e := s.Files[name]
-		now, info, err := read(s.tree, name)
-		onHost, _, _ := holds(s.host, name, now, noInfo)
-		switch {
-		case err == nil && (now.Kind == folder && !e.watched() || now.Kind.isFile() && (now == e.Base || onHost)):
-			copies = append(copies, namedItem{name, item{Info: info}})
-		case now.Kind == absent && (onHost || !e.watched()):
-		case (e.Base.Kind.isFile() || s.config.Mode == Overlay && copiedUp(name)) && MatchesAny(s.options.Hide, top):
-			return nil, fmt.Errorf("cannot hide %s: the room has its own version of %s; deal with that first, or use another room with -n NAME", top, name)
-		}
-	}
-	return copies, nil
 }

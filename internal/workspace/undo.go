@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"slices"
 )
@@ -66,24 +65,6 @@ func (w *Workspace) Undo(ctx context.Context) (report UndoReport, err error) {
 		err = writeGob(w, appliesFile, applies[:len(applies)-1])
 	}
 	return report, errors.Join(err, w.save())
-}
-
-// halfUndone reports whether a direct room's undo was cut short. What then looks like its changes is that apply's.
-func halfUndone(applies []application) bool {
-	return len(applies) > 0 && applies[len(applies)-1].Undoing
-}
-
-// finishUndo comes before a direct room's start, which would take the half of an undo for the user's edits, and drop
-// the room's versions before any snapshot had them.
-func (s *syncer) finishUndo(ctx context.Context) error {
-	applies, err := s.readApplies()
-	if err != nil || !halfUndone(applies) {
-		return err
-	}
-	report, err := s.Undo(ctx)
-	s.report.Skipped = append(s.report.Skipped, report.Kept...)
-	s.report.Remarks = append(append(s.report.Remarks, "an undo that was cut short is now finished; what it took back is in the snapshots"), report.Remarks...)
-	return err
 }
 
 // takeBack takes back the last of the applies.
@@ -161,61 +142,6 @@ func (w *Workspace) planRestoring(ctx context.Context, steps []*step) ([]Skip, e
 	return conflicts, err
 }
 
-// takeBackRun ends a direct room's undo. The room's changes and commits go into a snapshot, and with
-// revert out of the project too.
-func (w *writer) takeBackRun(ctx context.Context, changes Changes, revert bool, report *UndoReport) error {
-	saved, err := w.snapshot(ctx, w.freeLabel("before-undo-"), !revert)
-	if err != nil {
-		return err
-	}
-	if report.Snapshot = saved.Label; revert {
-		var steps []*step
-		var older []Skip
-		for _, c := range changes.Files {
-			e := w.Files[c.Path]
-			if w.Direct.Older[c.Path] {
-				older = append(older, Skip{c.Path, "it was there before the run, under a name that git ignores"})
-				continue
-			}
-			steps = append(steps, &step{Path: c.Path, from: saved.Changed[c.Path].To, to: e.file(), NewPerm: e.perm()})
-		}
-		conflicts, err := w.planRestoring(ctx, steps)
-		if err != nil {
-			return err
-		}
-		for _, kept := range older { // they are the user's, so the next undo goes further back
-			base := saved.Changed[kept.Path].To
-			if w.setBase(kept.Path, entry{Base: base}); w.fetch(ctx, base) != nil {
-				delete(w.Files, kept.Path)
-			}
-		}
-		report.add(steps, append(conflicts, older...))
-		if err := w.writeDirectly(ctx, steps); err != nil {
-			return err
-		}
-	}
-	for _, r := range w.repos() {
-		if err := w.rewind(ctx, r); err != nil {
-			return fmt.Errorf("the files are back, and the room's git is not: %w", err)
-		}
-	}
-	return w.reconcileNow(ctx)
-}
-
-// writeDirectly carries out planned steps in a direct room's project.
-func (w *writer) writeDirectly(ctx context.Context, steps []*step) error {
-	if err := w.stageAll(ctx, busy(steps)); err != nil {
-		return err
-	}
-	folders := map[string]fs.FileMode{}
-	for name, e := range w.Files {
-		if _, err := w.tree.Stat(name); e.Base.Kind == folder && !e.Ignored && (err != nil || w.hasFile(name)) { // the room has removed it
-			folders[name] = cmp.Or(e.perm(), 0o777)
-		}
-	}
-	return w.commitRestoring(busy(steps), folders, func(dir string) bool { return w.Files[dir].Base.Kind != folder })
-}
-
 // commitRestoring is commitAll that also brings folders back: after the deletions, which make way for
 // them, and before the files, which would give them the usual permissions.
 func (w *writer) commitRestoring(steps []*step, folders map[string]fs.FileMode, unwanted func(dir string) bool) error {
@@ -227,39 +153,4 @@ func (w *writer) commitRestoring(steps []*step, folders map[string]fs.FileMode, 
 		_ = w.host.Mkdir(dir, folders[dir].Perm()) // unless a file of the user's is there now
 	}
 	return w.commitAll(steps[len(deletions):], unwanted)
-}
-
-func (w *Workspace) reconcileNow(ctx context.Context) error {
-	staging, done := w.lazyScratch()
-	defer done()
-	_, _, err := w.reconcile(ctx, staging)
-	return err
-}
-
-// rewind puts a room's git back at the project's commit, if it is at one of its own.
-func (w *Workspace) rewind(ctx context.Context, r repo) error {
-	head, refs, err := w.roomRefs(ctx, r)
-	if err != nil || r.gitDir == "" || !r.isNew(resolve(head, refs)) {
-		return nil // a broken .git has nothing to take back
-	}
-	host, err := r.readRefs(ctx)
-	if err = errors.Join(err, w.borrowObjects(ctx, r.Project)); err != nil {
-		return err
-	}
-	git, err := w.tree.Sub(r.dotGit())
-	if err != nil {
-		return err
-	}
-	defer git.Close()
-	next := cloneMap(refs)
-	for _, name := range []string{branchOf(head), branchOf(host.head)} {
-		if name != "" {
-			next[name] = host.refs[name]
-		}
-	}
-	r.Head, r.Refs, r.Last = host.head, cloneMap(r.Refs), ""
-	r.Refs[branchOf(host.head)] = host.tip()
-	delete(r.Refs, "")
-	mark(&r.Tips, host.tip())
-	return errors.Join(writeRefs(git, refs, next), w.checkOut(r, git, host.head, host.indexFile))
 }

@@ -1,0 +1,56 @@
+package workspace
+
+import (
+	"context"
+	"sync"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// A roomScan lists a tree by the room's own idea of what is ignored.
+type roomScan struct {
+	*listing
+	w       *Workspace
+	tracked func() map[string]bool
+}
+
+func (w *Workspace) scanAsRoom(ctx context.Context, root safefs.Reader) (*roomScan, error) {
+	return w.scanChanged(ctx, root, nil)
+}
+
+func (w *Workspace) scanChanged(ctx context.Context, root safefs.Reader, unchanged func(string, item) bool) (*roomScan, error) {
+	tracked := sync.OnceValue(w.roomTracked)
+	watchedFolders := sync.OnceValue(func() map[string]bool {
+		folders := map[string]bool{}
+		for name := range tracked() {
+			addParents(folders, name)
+		}
+		for name, e := range w.Files {
+			if e.watched() {
+				addParents(folders, name)
+			}
+		}
+		return folders
+	})
+	s := scanner{
+		root: root, reserved: w.project.reserved, excludes: w.Git.Excludes, submodules: w.Git.Submodules, size: len(w.Files), unchanged: unchanged,
+		enter: func(name string, ignored bool) bool {
+			return !ignored || w.Overlay.Claimed[name] || watchedFolders()[name]
+		},
+	}
+	if w.config.Mode == Overlay {
+		s.rules = w.view()
+	}
+	l, err := s.scan(ctx, ".")
+	return &roomScan{l, w, tracked}, err
+}
+
+// unwatched reports whether a listed path is ignored, and nothing overrules that.
+func (l *roomScan) unwatched(name string) bool {
+	return l.items[name].ignored && !l.w.Files[name].watched() && !l.w.Overlay.Claimed[name] && !l.tracked()[name]
+}
+
+func (l *roomScan) hasFile(name string) bool {
+	it, ok := l.items[name]
+	return ok && kindOf(it.Mode).isFile()
+}
