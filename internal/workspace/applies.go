@@ -147,8 +147,3 @@ func (a application) then(next application) application {
 	next.Moves = slices.Concat(a.Moves, next.Moves)
 	return next
 }
-
-func mark(set *map[string]bool, key string) {
-	ensure(set)
-	(*set)[key] = true
-}

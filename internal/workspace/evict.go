@@ -34,7 +34,7 @@ func (s *syncer) evict(ctx context.Context) error {
 			}
 		}
 	}
-	names := slices.Sorted(maps.Keys(targets))
+	names := sortedKeys(targets)
 	if err := s.endLoansAt(ctx, names); err != nil {
 		return err
 	}
@@ -85,7 +85,7 @@ func (s *syncer) copiesAt(ctx context.Context, top string) ([]namedItem, error) 
 		return err == nil && !covered(s.Hidden, name) && s.hasFile(name)
 	}
 	var copies []namedItem
-	for _, name := range slices.Sorted(maps.Keys(l.items)) {
+	for _, name := range sortedKeys(l.items) {
 		e := s.Files[name]
 		now, info, err := read(s.tree, name)
 		onHost, _, _ := holds(s.host, name, now, noInfo)

@@ -52,15 +52,6 @@ func hasSecretName(name string, isFolder bool) bool {
 	return secret && !hasPart(name, packageFolders)
 }
 
-func hasPart(name string, parts []string) bool {
-	for part := range strings.SplitSeq(name, "/") {
-		if slices.Contains(parts, part) {
-			return true
-		}
-	}
-	return false
-}
-
 var globEscaper = strings.NewReplacer("*", `\*`, "?", `\?`, "[", `\[`, "{", `\{`, `\`, `\\`)
 
 // Literal gives the glob that matches one path.
@@ -108,7 +99,7 @@ func (w *Workspace) refuseTracked(globs []string) error {
 	if len(globs) == 0 {
 		return nil
 	}
-	for _, name := range slices.Sorted(maps.Keys(w.Git.Tracked)) {
+	for _, name := range sortedKeys(w.Git.Tracked) {
 		for p := name; p != "."; p = parent(p) {
 			if MatchesAny(globs, p) {
 				return fmt.Errorf("--hide matches %s, which git tracks, so the room could read it from the history anyway; narrow the glob, or untrack the file and remove it from the history", name)

@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/agent-room/room/internal/safefs"
 )
 
 // A large bulk is lent, not copied: the lower layer gets hard links to its files, and the room's tree is
@@ -28,8 +26,6 @@ const (
 	lendFiles, lendBytes             = 1000, 32 << 20
 	nestedLendFiles, nestedLendBytes = 20_000, 256 << 20
 )
-
-func (w *Workspace) layers() safefs.Union { return safefs.Union{Upper: w.tree, Lower: w.lower} }
 
 // layered reports whether the tree is the upper layer of an overlay.
 func (w *Workspace) layered() bool { return w.config.Mode == Overlay || len(w.Lent) > 0 }

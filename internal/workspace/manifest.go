@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"math"
 	"sync/atomic"
 	"time"
@@ -75,20 +74,6 @@ func (w *Workspace) readManifest(name string) (manifest, error) {
 	ensure(&m.Lent)
 	ensure(&m.Overlay.Seen)
 	return m, err
-}
-
-// ensure makes a map that gob has left nil.
-func ensure[V any](m *map[string]V) {
-	if *m == nil {
-		*m = map[string]V{}
-	}
-}
-
-// cloneMap is maps.Clone that never gives nil.
-func cloneMap[V any](m map[string]V) map[string]V {
-	m = maps.Clone(m)
-	ensure(&m)
-	return m
 }
 
 // A Memory spares the end of a short run from reading the manifest that its start has just had.

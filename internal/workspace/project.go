@@ -111,12 +111,6 @@ func readStart(file string, limit int64) string {
 	return string(data)
 }
 
-// Within reports whether the clean path p is dir or below it.
-func Within(p, dir string) bool {
-	rest, ok := strings.CutPrefix(p, dir)
-	return dir == "." || ok && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
 // stagingPrefix starts the name of a file that apply has yet to put in place.
 const stagingPrefix = ".room-apply-"
 

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
-	"maps"
 	"runtime"
 	"slices"
 	"strings"
@@ -24,19 +22,6 @@ const ignoreFile = ".gitignore"
 
 // tooDeep keeps the time that goes into a path's ancestors in bounds.
 func tooDeep(folder string) bool { return strings.Count(folder, "/") >= 200 }
-
-// A Skip is a path that was passed over.
-type Skip struct {
-	Path   string `json:"path"`
-	Reason string `json:"reason"`
-}
-
-func skipFor(name string, err error) Skip {
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		err = pathErr.Err
-	}
-	return Skip{name, err.Error()}
-}
 
 // An item is one path that a scan found.
 type item struct {
@@ -208,40 +193,6 @@ func (w *walk) fail(name string, err error) {
 	}
 }
 
-// join and parent are path.Join and path.Dir for paths that are clean already, and far quicker.
-func join(dir, name string) string {
-	if dir == "." {
-		return name
-	}
-	return dir + "/" + name
-}
-
-func parent(name string) string {
-	if i := strings.LastIndexByte(name, '/'); i > 0 {
-		return name[:i]
-	}
-	return "."
-}
-
-func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
-
-// addParents adds each folder above name to a set.
-func addParents(set map[string]bool, name string) {
-	for dir := parent(name); dir != "." && !set[dir]; dir = parent(dir) {
-		set[dir] = true
-	}
-}
-
-// covered reports whether name or a folder above it is in a set.
-func covered(set map[string]bool, name string) bool {
-	for ; len(set) > 0 && name != "."; name = parent(name) {
-		if set[name] {
-			return true
-		}
-	}
-	return false
-}
-
 // onlyFolders reports whether nothing but folders is below top, apart from some files, and lists all that is there.
 func onlyFolders(ctx context.Context, root safefs.Reader, top string, apartFrom map[string]bool) ([]string, bool) {
 	l, err := scanAll(ctx, root, top)
@@ -253,7 +204,7 @@ func onlyFolders(ctx context.Context, root safefs.Reader, top string, apartFrom 
 			return nil, false
 		}
 	}
-	return slices.Sorted(maps.Keys(l.items)), true
+	return sortedKeys(l.items), true
 }
 
 // removeEmpty removes a folder that holds nothing but folders. Any other it leaves whole.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 
 	"github.com/agent-room/room/internal/safefs"
@@ -97,10 +96,6 @@ func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, 
 	slices.Sort(s.report.BothChanged)
 	sortSkips(s.report.Skipped)
 	return s.report, err
-}
-
-func sortSkips(skips []Skip) {
-	slices.SortFunc(skips, func(a, b Skip) int { return strings.Compare(a.Path, b.Path) })
 }
 
 func (s *syncer) run(ctx context.Context) error {

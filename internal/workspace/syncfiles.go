@@ -133,11 +133,6 @@ func (s *syncer) copyChanged(ctx context.Context, l *listing) error {
 	return withProgress(ctx, s.Workspace, "copying", jobs, func(j job) error { return s.tolerate(j.name, s.syncFile(j.name, j.ignored, j.old)) })
 }
 
-// passable reports whether an error concerns one file, and not the disk or the whole sync.
-func passable(err error) bool {
-	return safefs.Absent(err) || errors.Is(err, fs.ErrPermission) || errors.Is(err, errUnstable) || errors.Is(err, safefs.ErrNotRegular)
-}
-
 func (s *syncer) tolerate(name string, err error) error {
 	if !passable(err) {
 		return err

@@ -96,11 +96,6 @@ func (s *syncer) tidy(ctx context.Context) error {
 	return nil
 }
 
-func (w *Workspace) inTree(name string) bool {
-	_, err := w.tree.Stat(name)
-	return err == nil
-}
-
 // mkdirMerged makes a folder in the tree as the kernel would to write in one of the project's.
 func (w *Workspace) mkdirMerged(name string) error {
 	if name == "." || w.inTree(name) {

@@ -80,8 +80,6 @@ func (w *Workspace) planUnsettle(ctx context.Context, s *step) (r rewrite, ok bo
 	return r, true, nil
 }
 
-func (w *Workspace) viewLayers() safefs.Union { return safefs.Union{Upper: w.tree, Lower: w.host} }
-
 // rewrite changes the tree and then the manifest. Where a folder with files in it is in the way, it changes neither.
 func (w *Workspace) rewrite(rewrites []rewrite) error {
 	staging, done := w.lazyScratch()
@@ -126,9 +124,4 @@ func (w *Workspace) place(staging *safefs.Dir, name string, c content, perm fs.F
 		return err
 	}
 	return staging.Rename(temporary, w.tree, name)
-}
-
-func (w *Workspace) hasFile(name string) bool {
-	info, err := w.tree.Stat(name)
-	return err == nil && kindOf(info.Mode).isFile()
 }

@@ -161,6 +161,22 @@ func (w *Workspace) own() safefs.Reader {
 	return w.tree
 }
 
+// layers is the tree over what is lent.
+func (w *Workspace) layers() safefs.Union { return safefs.Union{Upper: w.tree, Lower: w.lower} }
+
+// viewLayers is the tree over the project.
+func (w *Workspace) viewLayers() safefs.Union { return safefs.Union{Upper: w.tree, Lower: w.host} }
+
+func (w *Workspace) inTree(name string) bool {
+	_, err := w.tree.Stat(name)
+	return err == nil
+}
+
+func (w *Workspace) hasFile(name string) bool {
+	info, err := w.tree.Stat(name)
+	return err == nil && kindOf(info.Mode).isFile()
+}
+
 // sub opens a folder of the state, making it if need be.
 func (w *Workspace) sub(name string) (*safefs.Dir, error) {
 	if err := w.state.MkdirAll(name); err != nil {
