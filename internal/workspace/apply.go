@@ -62,9 +62,9 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 		return report, err
 	}
 	if options.Confirm != nil && len(report.CallOuts)+len(report.Unreviewed) > 0 && len(report.Applied)+len(moves) > 0 {
-		turn.turn.Close() // other rooms need not wait for the answer, since each step checks again
+		turn.lock.Close() // other rooms need not wait for the answer, since each step checks again
 		confirmed := options.Confirm(report)
-		if turn.turn, err = w.host.Lock(); err != nil || !confirmed {
+		if turn.lock, err = w.host.Lock(); err != nil || !confirmed {
 			return report, err
 		}
 	}
@@ -91,7 +91,7 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 		}
 	}
 	ctx, outcome = context.WithoutCancel(ctx), "" // the rest is quick, and best finished
-	if err := turn.commitAll(writes, func(dir string) bool {
+	if err := turn.carryOutAll(writes, func(dir string) bool {
 		info, _ := w.view().Stat(dir)
 		return !info.Mode.IsDir()
 	}); err != nil {

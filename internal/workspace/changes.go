@@ -223,7 +223,7 @@ func (w *Workspace) suspects(l *roomScan, c *Changes) []Change {
 	if missing == 0 {
 		return suspects
 	}
-	l.restore(func(name string) item { return item{Info: w.Files[name].Room} })
+	l.addUnchanged(func(name string) item { return item{Info: w.Files[name].Room} })
 	for name, e := range w.Files {
 		if e.watched() && !l.hasFile(name) && !l.unknown(name) {
 			suspects = append(suspects, Change{Path: name, Status: Deleted})

@@ -53,7 +53,7 @@ func (w *Workspace) plan(ctx context.Context, steps []*step) ([]Skip, error) {
 			reason, err = w.conflict(ctx, s, deleted)
 		}
 		if folds && reason == "" && s.After.Kind != absent {
-			reason = claim(claimed, s.Path)
+			reason = claimSpelling(claimed, s.Path)
 		}
 		switch {
 		case err != nil:

@@ -167,7 +167,7 @@ func (w *Workspace) collectFiles(ctx context.Context, project *roomScan, tree *l
 	var mu sync.Mutex
 	older := map[string]entry{}
 	err = withProgress(ctx, w, "recording", names, func(name string) error {
-		now, err := w.mirror(staging, name)
+		now, err := w.collectFile(staging, name)
 		_, based := w.Files[name]
 		// The room has stopped ignoring a folder of the user's. What it has not written there is not its own.
 		if err == nil && !based && covered(bulks, name) && !after(project.items[name].Ctime, w.Since) {
@@ -209,8 +209,8 @@ func (w *Workspace) noteOlder(names []string, project *roomScan, tree *listing) 
 	}
 }
 
-// mirror gives the tree the project's version of a file, or takes it out if the project has none.
-func (w *Workspace) mirror(staging *safefs.Dir, name string) (content, error) {
+// collectFile gives the tree the project's version of a file, or takes it out if the project has none.
+func (w *Workspace) collectFile(staging *safefs.Dir, name string) (content, error) {
 	now, _, err := read(w.host, name)
 	if same, _, _ := holds(w.tree, name, now, noInfo); err != nil || same {
 		return now, err

@@ -30,7 +30,7 @@ func (w *writer) writeGit(ctx context.Context, p Project, input *os.File, env []
 	if err != nil {
 		return err
 	}
-	cmd.Env, cmd.ExtraFiles = append(cmd.Env, env...), []*os.File{w.turn}
+	cmd.Env, cmd.ExtraFiles = append(cmd.Env, env...), []*os.File{w.lock}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if input != nil {
 		cmd.Stdin = input

@@ -40,7 +40,7 @@ func (s *syncer) scanHost(ctx context.Context, brief bool) (*listing, error) {
 		}
 	}
 	if brief && !s.onlyEdits(l) {
-		l.restore(func(name string) item { return item{s.Files[name].Host, s.Files[name].Ignored} })
+		l.addUnchanged(func(name string) item { return item{s.Files[name].Host, s.Files[name].Ignored} })
 	}
 	if l.unchanged == nil && s.forceEdited(l) {
 		return s.scanHost(ctx, false)

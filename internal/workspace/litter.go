@@ -31,7 +31,7 @@ func (w *Workspace) clearLitter(ctx context.Context) error {
 		return err
 	}
 	if _, err := readGob(w, litterFile, &dead.litter); err != nil {
-		dead.turn.Close()
+		dead.lock.Close()
 		return err
 	}
 	for _, m := range dead.Moves {

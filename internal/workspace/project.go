@@ -51,14 +51,14 @@ func FindProject(dir, home string, trusted func(dir string) bool) (Project, erro
 
 // ProjectAt gives the project whose top is root.
 func ProjectAt(root string) Project {
-	gitDir := follow(root, ".git", "gitdir: ")
+	gitDir := readPointer(root, ".git", "gitdir: ")
 	if gitDir == "" {
 		gitDir, _ = filepath.EvalSymlinks(filepath.Join(root, ".git"))
 	}
 	if _, err := os.Stat(filepath.Join(gitDir, "HEAD")); gitDir == "" || err != nil {
 		return Project{Root: root}
 	}
-	p := Project{Root: root, gitDir: gitDir, commonDir: follow(gitDir, "commondir", "")}
+	p := Project{Root: root, gitDir: gitDir, commonDir: readPointer(gitDir, "commondir", "")}
 	if p.commonDir == "" {
 		p.commonDir = gitDir
 	}
@@ -83,8 +83,8 @@ func (p Project) linkTarget(name string, it item) (string, bool) {
 	return strings.CutPrefix(target, p.Root+"/")
 }
 
-// follow reads one of git's files that name a folder, or gives "".
-func follow(dir, name, prefix string) string {
+// readPointer reads one of git's files that name a folder, or gives "".
+func readPointer(dir, name, prefix string) string {
 	data := readStart(filepath.Join(dir, name), maxPath)
 	target, ok := strings.CutPrefix(strings.TrimRight(data, "\r\n"), prefix)
 	if data == "" || !ok {

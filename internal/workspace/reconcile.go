@@ -105,7 +105,7 @@ func (w *Workspace) reconcile(ctx context.Context, staging func() (*safefs.Dir, 
 	}
 	slices.Sort(stale)
 	for _, name := range slices.Concat(stale, stale) { // the second round finds the way clear where files and folders changed places
-		if _, err := w.mirror(dir, name); err != nil && !passable(err) && !errors.Is(err, errIsFolder) {
+		if _, err := w.collectFile(dir, name); err != nil && !passable(err) && !errors.Is(err, errIsFolder) {
 			return nil, nil, err
 		}
 	}

@@ -34,12 +34,12 @@ type listing struct {
 	items     map[string]item
 	entered   map[string]bool // the folders that were looked into
 	reserved  []string
-	unchanged []string         // the files that have no item, until restore gives them one
+	unchanged []string         // the files that have no item, until addUnchanged gives them one
 	unread    map[string]error // what is at or below these paths is unknown
 }
 
-// restore lists the unchanged files after all.
-func (l *listing) restore(known func(name string) item) {
+// addUnchanged lists the unchanged files after all.
+func (l *listing) addUnchanged(known func(name string) item) {
 	for _, name := range l.unchanged {
 		l.items[name] = known(name)
 	}

@@ -123,8 +123,8 @@ func sameName(where, other string) string {
 	return "the " + where + " has " + other + ", which the project's filesystem takes for the same name; rename one of the two"
 }
 
-// claim notes a path that is to be written, and the folders above it. It says if another has taken one of their names.
-func claim(claimed map[string]string, name string) string {
+// claimSpelling notes a path that is to be written, and the folders above it. It says if another has taken one of their names.
+func claimSpelling(claimed map[string]string, name string) string {
 	for ; name != "."; name = parent(name) {
 		if earlier, taken := claimed[fold(name)]; taken && earlier != name {
 			return sameName("room", earlier)

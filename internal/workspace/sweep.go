@@ -92,9 +92,9 @@ func (w *Workspace) identify(name string) identity {
 // isUsersWorkTree reports whether a .git is one that the project's own repository, which the room cannot write, vouches for.
 func (w *Workspace) isUsersWorkTree(name string) bool {
 	file := filepath.Join(w.project.Root, name)
-	target := follow(filepath.Dir(file), ".git", "gitdir: ")
+	target := readPointer(filepath.Dir(file), ".git", "gitdir: ")
 	if info, _ := w.host.Stat(name); !info.Mode.IsRegular() || path.Base(name) != ".git" || target == "" || !Within(target, w.project.commonDir) {
 		return false
 	}
-	return follow(target, "gitdir", "") == file || w.Git.Submodules[parent(name)]
+	return readPointer(target, "gitdir", "") == file || w.Git.Submodules[parent(name)]
 }

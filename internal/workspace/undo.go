@@ -107,7 +107,7 @@ func (w *writer) takeBack(ctx context.Context, applies []application, report *Un
 	if err := errors.Join(w.write(), w.logShifts(steps)); err != nil {
 		return err
 	}
-	if err := w.commitRestoring(busy(steps), a.Folders, func(dir string) bool { return a.Made[dir] }); err != nil {
+	if err := w.carryOutRestoring(busy(steps), a.Folders, func(dir string) bool { return a.Made[dir] }); err != nil {
 		return err
 	}
 	for _, dir := range slices.Backward(sortedKeys(a.Made)) {
@@ -142,15 +142,15 @@ func (w *Workspace) planRestoring(ctx context.Context, steps []*step) ([]Skip, e
 	return conflicts, err
 }
 
-// commitRestoring is commitAll that also brings folders back: after the deletions, which make way for
+// carryOutRestoring is carryOutAll that also brings folders back: after the deletions, which make way for
 // them, and before the files, which would give them the usual permissions.
-func (w *writer) commitRestoring(steps []*step, folders map[string]fs.FileMode, unwanted func(dir string) bool) error {
+func (w *writer) carryOutRestoring(steps []*step, folders map[string]fs.FileMode, unwanted func(dir string) bool) error {
 	deletions := slices.DeleteFunc(slices.Clone(steps), func(s *step) bool { return s.After.Kind != absent })
-	if err := w.commitAll(deletions, unwanted); err != nil {
+	if err := w.carryOutAll(deletions, unwanted); err != nil {
 		return err
 	}
 	for _, dir := range sortedKeys(folders) {
 		_ = w.host.Mkdir(dir, folders[dir].Perm()) // unless a file of the user's is there now
 	}
-	return w.commitAll(steps[len(deletions):], unwanted)
+	return w.carryOutAll(steps[len(deletions):], unwanted)
 }

@@ -78,7 +78,7 @@ func (w *writer) writeDirectly(ctx context.Context, steps []*step) error {
 			folders[name] = cmp.Or(e.perm(), 0o777)
 		}
 	}
-	return w.commitRestoring(busy(steps), folders, func(dir string) bool { return w.Files[dir].Base.Kind != folder })
+	return w.carryOutRestoring(busy(steps), folders, func(dir string) bool { return w.Files[dir].Base.Kind != folder })
 }
 
 func (w *Workspace) reconcileNow(ctx context.Context) error {

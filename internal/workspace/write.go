@@ -18,23 +18,24 @@ import (
 // first, so that the next command can clear it away.
 type writer struct {
 	*Workspace
-	turn *os.File // the project's lock
+	lock *os.File // on the project
 	litter
 	done map[string]bool // the paths of the steps that it has carried out
 }
 
 // takeTurn waits until no other room is changing the project.
 func (w *Workspace) takeTurn() (*writer, error) {
-	turn, err := w.host.Lock()
-	return &writer{Workspace: w, turn: turn}, err
+	lock, err := w.host.Lock()
+	return &writer{Workspace: w, lock: lock}, err
 }
 
 // end clears up, whether or not all went well.
 func (w *writer) end(ctx context.Context) error {
-	defer w.turn.Close()
+	defer w.lock.Close()
 	return w.clear(context.WithoutCancel(ctx))
 }
 
+// busy gives the steps that change something in the project.
 func busy(steps []*step) []*step { return slices.DeleteFunc(slices.Clone(steps), (*step).idle) }
 
 // stageAll writes every new file in full before the first is put in place, so that a full disk changes nothing.
@@ -121,15 +122,15 @@ func (w *Workspace) recheck(s *step) error {
 	return fmt.Errorf("%s changed in the project just now", s.Path)
 }
 
-// commitAll puts staged steps in place. After a deletion it removes the folders that are left empty, where unwanted says so.
-func (w *writer) commitAll(steps []*step, unwanted func(dir string) bool) error {
+// carryOutAll puts staged steps in place. After a deletion it removes the folders that are left empty, where unwanted says so.
+func (w *writer) carryOutAll(steps []*step, unwanted func(dir string) bool) error {
 	cleared := map[string]bool{"": true}
 	for i, s := range steps {
 		if !cleared[s.vacated] {
 			cleared[s.vacated] = true
 			_ = removeEmpty(w.host, s.vacated) // if it is a folder, and the deletions have left it
 		}
-		if err := w.commit(s); err != nil {
+		if err := w.carryOut(s); err != nil {
 			return fmt.Errorf("stopped after %d of %d files: %w", i, len(steps), err)
 		}
 		mark(&w.done, s.Path)
@@ -140,7 +141,7 @@ func (w *writer) commitAll(steps []*step, unwanted func(dir string) bool) error 
 	return nil
 }
 
-func (w *Workspace) commit(s *step) error {
+func (w *Workspace) carryOut(s *step) error {
 	if err := w.recheck(s); err != nil {
 		return err
 	}
