@@ -16,6 +16,9 @@ import (
 // HostFull is the failure of a sync for which the host has no space.
 const HostFull = "the host's disk is full; free some space"
 
+// Clash is in the failure of a sync that has done all else. Another would fail in the same way.
+const Clash = "has changed on the host too, and the host's version is kept"
+
 // commit carries a sync out, and returns its first failure. It removes last, and only if all has been written, so that a
 // renamed file is there twice rather than not at all.
 func (a *arrival) commit() (err error) {

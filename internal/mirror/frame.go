@@ -64,11 +64,11 @@ func (r reader) next() (f frame, err error) {
 	if err != nil {
 		return f, err
 	}
-	var errs [4]error
+	var errA, errB error
 	f.kind = kind(k)
-	f.a, errs[0] = binary.ReadVarint(r)
-	f.b, errs[1] = binary.ReadVarint(r)
-	if err := cmp.Or(errs[0], errs[1]); err != nil {
+	f.a, errA = binary.ReadVarint(r)
+	f.b, errB = binary.ReadVarint(r)
+	if err := cmp.Or(errA, errB); err != nil {
 		return f, err
 	}
 	if f.name, err = r.string(); err == nil {

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"maps"
 	"os"
 	"path"
 	"slices"
@@ -94,7 +93,7 @@ func (v *survey) visit(name string, e safefs.Entry) {
 // gone lists what the other half has and this one no longer does, children first.
 func (v *survey) gone() []string {
 	var names []string
-	for name := range maps.Keys(v.known) {
+	for name := range v.known {
 		if !v.seen[name] && !v.covers(name) && !slices.ContainsFunc(v.unread, func(dir string) bool { return strings.HasPrefix(name, dir) }) {
 			names = append(names, name)
 		}

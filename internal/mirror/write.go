@@ -167,6 +167,3 @@ func (c *committer) fill(file *os.File, s step) error {
 	}
 	return cmp.Or(file.Truncate(s.size), file.Chmod(s.permissions()))
 }
-
-// Clash is in the failure of a sync that has done all else. Another would fail in the same way.
-const Clash = "has changed on the host too, and the host's version is kept"
