@@ -5,16 +5,13 @@
 package safefs
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"path"
-	"strings"
 	"sync/atomic"
-	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -183,119 +180,4 @@ func (d *Dir) Readlink(name string) (target string, err error) {
 		return err
 	})
 	return target, err
-}
-
-// Create makes a new file. It fails if anything is at name.
-func (d *Dir) Create(name string, perm fs.FileMode) (*os.File, error) {
-	fd, err := d.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, perm)
-	if err != nil {
-		return nil, d.wrap("create", name, err)
-	}
-	return os.NewFile(uintptr(fd), d.path+"/"+name), nil
-}
-
-// WriteFile replaces name in one step, making its parents if need be.
-func (d *Dir) WriteFile(name string, data []byte) error {
-	if err := d.MkdirAll(path.Dir(name)); err != nil {
-		return err
-	}
-	temporary := path.Join(path.Dir(name), unfinished+rand.Text())
-	f, err := d.Create(temporary, 0o644)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	if closeErr := f.Close(); err == nil {
-		err = closeErr
-	}
-	if err == nil {
-		err = d.Rename(temporary, d, name)
-	}
-	if err != nil {
-		_ = d.Remove(temporary)
-	}
-	return err
-}
-
-// Symlink makes a link at name.
-func (d *Dir) Symlink(target, name string) error {
-	return d.at("symlink", name, func(dir int, base string) error { return unix.Symlinkat(target, dir, base) })
-}
-
-// SetMtime sets the time of name itself.
-func (d *Dir) SetMtime(name string, mtime time.Time) error {
-	return d.at("set the time of", name, func(dir int, base string) error {
-		times := []unix.Timespec{{Nsec: keepTime}, unix.NsecToTimespec(mtime.UnixNano())}
-		return unix.UtimesNanoAt(dir, base, times, unix.AT_SYMLINK_NOFOLLOW)
-	})
-}
-
-// Chown sets the owner of name itself.
-func (d *Dir) Chown(name string, uid, gid uint32) error {
-	return d.at("chown", name, func(dir int, base string) error {
-		return unix.Fchownat(dir, base, int(uid), int(gid), unix.AT_SYMLINK_NOFOLLOW)
-	})
-}
-
-// Mkdir makes one folder, unless there is one.
-func (d *Dir) Mkdir(name string, perm fs.FileMode) error {
-	err := d.at("mkdir", name, func(dir int, base string) error { return unix.Mkdirat(dir, base, uint32(perm)) })
-	if errors.Is(err, fs.ErrExist) {
-		if info, statErr := d.Stat(name); statErr == nil && info.Mode.IsDir() {
-			return nil
-		}
-		return d.wrap("mkdir", name, unix.ENOTDIR)
-	}
-	return err
-}
-
-// MkdirAll makes a folder and its parents.
-func (d *Dir) MkdirAll(name string) error {
-	if name == "." {
-		return nil
-	}
-	err := d.Mkdir(name, 0o777)
-	if errors.Is(err, fs.ErrNotExist) && strings.Contains(name, "/") {
-		if err = d.MkdirAll(path.Dir(name)); err == nil {
-			err = d.Mkdir(name, 0o777)
-		}
-	}
-	return err
-}
-
-// Rename moves from to name in the folder to, replacing a file there.
-func (d *Dir) Rename(from string, to *Dir, name string) error {
-	return to.at("replace", name, func(toDir int, toBase string) error {
-		return errors.Unwrap(d.at("", from, func(dir int, base string) error { return unix.Renameat(dir, base, toDir, toBase) }))
-	})
-}
-
-// Link gives the file from a second name in the folder to.
-func (d *Dir) Link(from string, to *Dir, name string) error {
-	return to.at("link", name, func(toDir int, toBase string) error {
-		return errors.Unwrap(d.at("", from, func(dir int, base string) error { return unix.Linkat(dir, base, toDir, toBase, 0) }))
-	})
-}
-
-// Remove removes a file or link.
-func (d *Dir) Remove(name string) error {
-	return d.at("remove", name, func(dir int, base string) error { return unix.Unlinkat(dir, base, 0) })
-}
-
-// RemoveDir removes an empty folder.
-func (d *Dir) RemoveDir(name string) error {
-	return d.at("remove", name, func(dir int, base string) error { return unix.Unlinkat(dir, base, unix.AT_REMOVEDIR) })
-}
-
-// unfinished begins the name of a file that WriteFile is writing.
-const unfinished = ".new-"
-
-// RemoveUnfinished removes from this folder what killed calls of WriteFile have left. None may be under way.
-func (d *Dir) RemoveUnfinished() {
-	entries, _ := d.Glance(".") // then they stay, and do no harm
-	for _, e := range entries {
-		if strings.HasPrefix(e.Name, unfinished) {
-			_ = d.Remove(e.Name)
-		}
-	}
 }
