@@ -148,13 +148,13 @@ func (w *workshop) bootstrap(ctx context.Context, r Recipe) (layer v1.Descriptor
 		for _, a := range r.Agents {
 			install = append(install, a.Package)
 		}
-		if err := r.run(w.tool(ctx, "npm", install...), "check npm's registry, or drop --agent"); err != nil {
+		if err := r.run(tool(ctx, "npm", install...), "check npm's registry, or drop --agent"); err != nil {
 			return layer, err
 		}
 		packages, args = append(packages, "nodejs"), append(args, "--customize-hook=sync-in "+text.Shell(w.path("agents"))+" /usr/local")
 	}
 	suite, sources := hostSources(ctx, r.Suite)
-	cmd := w.tool(ctx, "mmdebstrap", slices.Concat(args, []string{"--include=" + strings.Join(packages, ","), `--customize-hook=sh -c "$ROOM_FINISH" finish "$1"`, suite, "-"}, sources)...)
+	cmd := tool(ctx, "mmdebstrap", slices.Concat(args, []string{"--include=" + strings.Join(packages, ","), `--customize-hook=sh -c "$ROOM_FINISH" finish "$1"`, suite, "-"}, sources)...)
 	cmd.Env = slices.Concat(aptProxies(ctx), os.Environ(), []string{"ROOM_FINISH=" + finishing, "ROOM_KERNEL=" + kernel, "ROOM_AGENTS=" + strings.Join(r.commands(), " ")})
 	out, err := os.Create(w.path("layer"))
 	if err != nil {
@@ -171,7 +171,7 @@ func (w *workshop) bootstrap(ctx context.Context, r Recipe) (layer v1.Descriptor
 }
 
 // tool prepares a program that is interrupted as a terminal would, so that it clears its own files. Those may belong to ids that only it can use.
-func (w *workshop) tool(ctx context.Context, name string, args ...string) *exec.Cmd {
+func tool(ctx context.Context, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Dir, cmd.SysProcAttr = "/", &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel, cmd.WaitDelay = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }, time.Minute

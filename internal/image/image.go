@@ -200,6 +200,16 @@ func seal(path string) (file, error) {
 	return measured, cmp.Or(err, f.Sync(), f.Chmod(0o444), os.Chtimes(path, time.Time{}, sealed))
 }
 
+func sealAll(dir string, names []string) (files map[string]file, err error) {
+	files = map[string]file{}
+	for _, name := range names {
+		if files[name], err = seal(filepath.Join(dir, name)); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
 // Keep puts all that the image boots with into a folder, which then outlasts it in the store.
 func (i *Image) Keep(dir string) error {
 	for path := range i.paths() {
