@@ -237,3 +237,8 @@ func inDir(path string, f func(*safefs.Dir) error) error {
 	defer dir.Close()
 	return f(dir)
 }
+
+// ProjectCommand spells out a command that acts on the project, whichever the room.
+func (p Place) ProjectCommand(words ...string) string {
+	return (&Room{Place: p, Name: Main}).Command(words...)
+}

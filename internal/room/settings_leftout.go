@@ -1,0 +1,122 @@
+package room
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/secret"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// neverGranted says why not even a trusted project gets something: each would bring it a secret, or steer one.
+func (p Place) neverGranted(s config.Setting, user config.Config) string {
+	switch s.Key {
+	case config.Secrets:
+		return "only your own file defines a secret, and only --secret grants one"
+	case config.ConnectTo, config.PrivateNetworks:
+		return "only your own file says which addresses a name can lead to"
+	case config.Engine, config.Runtime, config.VMM:
+		return "only your own file and a flag choose a program that runs outside the room"
+	case config.Namespace, config.CarrierImage:
+		return "only your own file and a flag choose what runs in your cluster outside the room, and where"
+	case config.Env:
+		if !strings.Contains(s.Value, "=") {
+			return "only your own file and --env pass a variable of the host"
+		}
+	case config.Mount:
+		source, _, _ := strings.Cut(p.fromTop(s.Value), ":")
+		typed := p.absolute(source)
+		source = realPath(typed)
+		private := append(config.Paths(p.home), p.state)
+		for _, named := range user.Secrets {
+			for _, from := range named.Sources() {
+				if from.Kind == secret.File {
+					private = append(private, from.Ref)
+				}
+			}
+		}
+		if workspace.Within(source, "/proc") || firstLinkIn([]string{"/proc"}, typed, 0) != "" || workspace.Within(p.home, source) || slices.ContainsFunc(private, func(path string) bool {
+			return workspace.Within(realPath(path), source) || workspace.Within(source, realPath(path))
+		}) {
+			return "only your own file and --mount show your home folder, /proc, room's own files or a secret's"
+		}
+	}
+	return ""
+}
+
+// aboveCeiling says why a stack does not have a setting. That stops no run, since a file is not written for one stack.
+func aboveCeiling(stack policy.Stack, s Setting) string {
+	if stack == policy.Stranger {
+		return withheldFromStranger(s.Setting)
+	}
+	switch s.Key {
+	case config.Allow:
+		rules, _ := policy.ParseRules([]string{s.Value}) // it was checked with its file
+		for _, rule := range rules {
+			if reason := stack.Forbids(rule.Scheme, rule.Host); reason != "" {
+				return reason
+			}
+		}
+	case config.HostPorts, config.Publish:
+		if stack == policy.Secret {
+			return "the secret stack has no ports to or from the host"
+		}
+	}
+	return ""
+}
+
+// whyIdle says why a setting has nothing to act on.
+func (r *Room) whyIdle(s Setting, flags Options) string {
+	switch s.Key {
+	case config.Env:
+		if _, set := os.LookupEnv(s.Value); !set && !strings.Contains(s.Value, "=") {
+			return "the variable is not set"
+		}
+	case config.Workspace:
+		if _, err := os.Stat(filepath.Join(r.dir, recordFile)); err == nil {
+			return "it is only for new rooms"
+		} else if flags.From != nil || flags.Nested != nil && *flags.Nested && s.Value == string(workspace.Direct) {
+			return "a flag needs a copy"
+		}
+	}
+	return ""
+}
+
+// leaveOutOtherWalls leaves out what the run's boundary does not take. That stops no run, since a file is not written for one boundary.
+func (c Configuration) leaveOutOtherWalls(stack policy.Stack, name string, hasDisk bool) {
+	written := "" // a file's image is of the kind that the files' boundary takes
+	for _, s := range c.Settings {
+		if s.Key == config.Boundary && s.LeftOut != untrusted {
+			written = s.Value
+		}
+	}
+	if i := slices.IndexFunc(c.Settings, func(s Setting) bool { return s.Key == config.Boundary && s.LeftOut == "" }); i >= 0 {
+		name = cmp.Or(name, c.Settings[i].Value)
+	}
+	name = cmp.Or(name, boundaryOf(stack))
+	for i := range c.Settings {
+		switch s := &c.Settings[i]; {
+		case s.LeftOut != "":
+		case s.Key == config.Image && IsMachine(name) != IsMachine(written):
+			s.LeftOut, s.remarkable = "a file's image is a virtual machine's only beside a boundary that is one", true
+		case s.Key == config.Image && !OnCopies(name) && name != "container" && name != "gvisor":
+			s.LeftOut, s.remarkable = "only the container, gvisor and kubernetes boundaries take one", true
+		case s.Key == config.Runtime && name == Kubernetes && written == Kubernetes:
+		case s.Key == config.Runtime && written == Kubernetes, (s.Key == config.Namespace || s.Key == config.CarrierImage) && name != Kubernetes:
+			s.LeftOut = "it is for the kubernetes boundary"
+		case (s.Key == config.Engine || s.Key == config.Runtime) && name != "container":
+			s.LeftOut = "only the container boundary takes one"
+		case s.Key == config.VMM && name != microVM:
+			s.LeftOut = "only the microvm boundary takes one"
+		case s.Key == config.Disk && (!OnCopies(name) || name == fullVM && hasDisk):
+			s.LeftOut = "it is only for a pod, or a virtual machine's new disk"
+		case (s.Key == config.Pids || s.Key == config.Nested && s.Value == "false") && name == fullVM:
+			s.LeftOut, s.remarkable = "nothing holds root in the vm boundary to it", true
+		}
+	}
+}
