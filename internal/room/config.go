@@ -2,14 +2,9 @@ package room
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/secret"
 	"github.com/agent-room/room/internal/workspace"
@@ -140,78 +135,4 @@ func (o Options) over(files Options) Options {
 	o.VMM, o.Disk = cmp.Or(o.VMM, files.VMM), cmp.Or(o.Disk, files.Disk)
 	o.Namespace, o.CarrierImage = cmp.Or(o.Namespace, files.Namespace), cmp.Or(o.CarrierImage, files.CarrierImage)
 	return o
-}
-
-// mountOf gives a mount that shows a path of the host, or something in it.
-func (p *plan) mountOf(path string) (boundary.Mount, bool) {
-	for _, m := range p.mounts {
-		if workspace.Within(path, m.Source) || workspace.Within(m.Source, path) {
-			return m, true
-		}
-	}
-	return boundary.Mount{}, false
-}
-
-// checkReach refuses a run that could write the folder that says where secrets go and which commands fetch them.
-func (p *plan) checkReach(r *Room, mode workspace.Mode) error {
-	paths := config.Paths(r.home)
-	reached := func(folder string) string {
-		for _, path := range paths {
-			if end := destination(path); workspace.Within(end, folder) || workspace.Within(folder, end) || firstLinkIn([]string{folder}, path, 0) != "" {
-				return path
-			}
-		}
-		return ""
-	}
-	if mode == workspace.Direct {
-		if path := reached(r.Project.Root); path != "" {
-			return fmt.Errorf("a direct room could rewrite room's own configuration, since %s overlaps the project; use --workspace copy", path)
-		}
-	}
-	for _, m := range p.mounts {
-		if !m.Writable {
-			continue
-		}
-		if path := reached(m.Source); path != "" {
-			return fmt.Errorf("with --mount %s the room could rewrite room's own configuration in %s; mount a narrower folder, or drop :rw", m.Source, path)
-		}
-	}
-	return nil
-}
-
-// destination is realPath that also follows links to what does not exist yet, since a room could make that.
-func destination(path string) string {
-	const maxLinks = 40
-	for range maxLinks {
-		path = realPath(path)
-		link, target := path, ""
-		for ; link != "/"; link = filepath.Dir(link) {
-			if target, _ = os.Readlink(link); target != "" {
-				break
-			}
-		}
-		if target == "" {
-			break
-		} else if !filepath.IsAbs(target) {
-			target = filepath.Join(filepath.Dir(link), target)
-		}
-		path = filepath.Join(target, path[len(link):])
-	}
-	return path
-}
-
-// coverStore gives the mounts of an empty folder that keep stored secrets out of sight, also those that are stored later.
-func (r *Room) coverStore(p *plan, empty string) (covers []boundary.Mount, err error) {
-	store := realPath(r.store().Dir)
-	for _, m := range p.mounts {
-		if workspace.Within(m.Source, store) {
-			return nil, fmt.Errorf("--mount %s would show stored secrets; drop it", m.Source)
-		} else if rel, err := filepath.Rel(m.Source, store); err == nil && workspace.Within(store, m.Source) {
-			covers = append(covers, boundary.Mount{Source: empty, Target: filepath.Join(m.Target, rel)})
-		}
-	}
-	if len(covers) == 0 {
-		return nil, nil
-	}
-	return covers, errors.Join(os.MkdirAll(store, 0o700), os.Mkdir(empty, 0o755))
 }

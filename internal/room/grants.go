@@ -16,7 +16,6 @@ import (
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/secret"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
 )
 
 // readGrants reads each --secret: the name of one in the user's configuration, or VAR@RULE.
@@ -93,22 +92,6 @@ func (p *plan) fetchSecrets(ctx context.Context, r *Room) error {
 		}
 	}
 	return nil
-}
-
-// changeable reports whether the room could have chosen what is at a path of the host.
-func (p *plan) changeable(r *Room, path string) bool {
-	folders := p.changeableFolders(r.Place)
-	return firstLinkIn(folders, path, 0) != "" || slices.ContainsFunc(folders, func(folder string) bool { return workspace.Within(realPath(path), folder) })
-}
-
-func (p *plan) changeableFolders(place Place) []string {
-	folders := append([]string{place.Project.Root}, p.writable...)
-	for _, m := range p.mounts {
-		if m.Writable {
-			folders = append(folders, m.Source)
-		}
-	}
-	return folders
 }
 
 // fetcher runs commands in the home folder, and finds none of them where the room can write.

@@ -91,3 +91,14 @@ func (p Place) list(ctx context.Context, project string) ([]Entry, error) {
 	}
 	return entries, errors.Join(err, context.Cause(ctx))
 }
+
+// Names lists the project's rooms without opening or locking any.
+func (p Place) Names() (names []string, err error) {
+	dirs, err := subfolders(p.rooms())
+	for _, dir := range dirs {
+		if _, err := os.Stat(filepath.Join(dir, recordFile)); err == nil {
+			names = append(names, filepath.Base(dir))
+		}
+	}
+	return names, err
+}

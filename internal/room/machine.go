@@ -102,20 +102,6 @@ func (p *plan) imageHas(agent string) bool {
 	return IsMachine(p.walls.Boundary) && machineHasAgent(boundary.Spec{Image: p.walls.Image, Machine: p.machine}, agent)
 }
 
-// checkImages refuses a run that could change what machines boot.
-func (p *plan) checkImages(r *Room) error {
-	store := r.images().Dir
-	if workspace.Within(store, r.state) && os.Getenv(image.Variable) == "" {
-		return nil // which no room can write
-	}
-	for _, folder := range p.changeableFolders(r.Place) {
-		if end := destination(store); workspace.Within(end, folder) || workspace.Within(folder, end) || firstLinkIn([]string{folder}, store, 0) != "" {
-			return fmt.Errorf("the room could rewrite the images in %s through %s; set %s to a folder outside the project and any writable mount", store, folder, image.Variable)
-		}
-	}
-	return nil
-}
-
 // catchUp has a running machine or pod send its files back. If it cannot, they are as of its last sync.
 func (r *Room) catchUp(ctx context.Context) {
 	if r.load() != nil || !OnCopies(r.record.Boundary) {

@@ -83,67 +83,6 @@ func (r *Room) checkLinks(mounts []mount) error {
 	return nil
 }
 
-// firstLinkIn names a link on the way to path that lies in one of the folders, or gives "".
-func firstLinkIn(folders []string, path string, depth int) string {
-	const maxLinks = 40
-	for ; path != "/" && depth < maxLinks; path = filepath.Dir(path) {
-		target, err := os.Readlink(path)
-		if err != nil {
-			continue
-		}
-		parent := realPath(filepath.Dir(path))
-		if slices.ContainsFunc(folders, func(folder string) bool { return workspace.Within(parent, folder) }) {
-			return path
-		}
-		if !filepath.IsAbs(target) {
-			target = filepath.Join(parent, target)
-		}
-		if link := firstLinkIn(folders, filepath.Clean(target), depth+1); link != "" {
-			return link
-		}
-	}
-	return ""
-}
-
-// absolute reads a path as typed in the user's folder. A shell does not expand the ~ in --mount=~/x or in a:~/b.
-func (p Place) absolute(path string) string {
-	switch {
-	case path == "~" || strings.HasPrefix(path, "~/"):
-		return filepath.Join(p.home, path[1:])
-	case filepath.IsAbs(path):
-		return filepath.Clean(path)
-	}
-	return filepath.Join(p.Dir, path)
-}
-
-// Output resolves the path of a file or folder that the user has asked for.
-func (p Place) Output(path string) (string, error) {
-	full := realPath(p.absolute(path))
-	if path == "" || workspace.Within(full, p.state) {
-		return "", fmt.Errorf("%q is no place for an export; name one outside room's state", path)
-	}
-	if link := firstLinkIn([]string{p.Project.Root}, p.absolute(path), 0); link != "" {
-		return "", fmt.Errorf("%s goes through the link %s, which a room could have made; if you mean where it leads, write %s", path, link, text.Shell(full))
-	}
-	return full, nil
-}
-
-// InProject turns paths as the user typed them into paths from the project's top.
-func (p Place) InProject(paths []string) ([]string, error) {
-	inside := make([]string, len(paths))
-	for i, path := range paths {
-		full := p.absolute(path)
-		if !workspace.Within(full, p.Project.Root) {
-			full = realPath(full)
-		}
-		if !workspace.Within(full, p.Project.Root) || path == "" {
-			return nil, fmt.Errorf("%q is outside the project; name paths in %s", path, p.Project.Root)
-		}
-		inside[i] = filepath.Clean("." + full[len(p.Project.Root):])
-	}
-	return inside, nil
-}
-
 // checkHidden holds what a sync hid against the flags. It returns what is really out of the room's
 // sight, since a mount shows the project's own files, and the --hide values that matched nothing.
 func (r *Room) checkHidden(p *plan, hidden []string) (unseen, idle []string, err error) {
@@ -166,4 +105,29 @@ func (r *Room) checkHidden(p *plan, hidden []string) (unseen, idle []string, err
 		}
 	}
 	return unseen, idle, nil
+}
+
+// mountOf gives a mount that shows a path of the host, or something in it.
+func (p *plan) mountOf(path string) (boundary.Mount, bool) {
+	for _, m := range p.mounts {
+		if workspace.Within(path, m.Source) || workspace.Within(m.Source, path) {
+			return m, true
+		}
+	}
+	return boundary.Mount{}, false
+}
+
+// isGiven reports whether a path in the room is in something that the user has mounted.
+func (p *plan) isGiven(target string) bool {
+	return slices.ContainsFunc(p.given, func(m mount) bool { return workspace.Within(target, m.Target) })
+}
+
+// topMount gives the mount that the room sees at a path.
+func topMount(mounts []boundary.Mount, path string) (top boundary.Mount) {
+	for _, m := range mounts {
+		if workspace.Within(path, m.Target) && len(m.Target) >= len(top.Target) {
+			top = m
+		}
+	}
+	return top
 }

@@ -1,31 +1,21 @@
 package room
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/agent-room/room/internal/config"
-	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/secret"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
 )
 
 // The store's folder, beside those of the projects. Their names end in a hash.
 const storeDir = "secrets"
-
-// grantsDir holds a file for each grant of the current run. Deleting one revokes it.
-const grantsDir = startDir + "/grants"
 
 func (p Place) store() secret.Store { return secret.Store{Dir: filepath.Join(p.state, storeDir)} }
 
@@ -131,60 +121,4 @@ func storedNames(s config.Secret) (names []string) {
 		}
 	}
 	return names
-}
-
-// listGrants gives each of the run's grants its file.
-func (r *Room) listGrants(p *plan) error {
-	for name := range p.secrets {
-		if err := writeState(r.dir, filepath.Join(grantsDir, name), struct{}{}); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// standing gives the run's grants, with those marked as ended that the user has revoked or removed since.
-func (r *Room) standing(p *plan) []policy.Grant {
-	changed := func(name string) bool {
-		now, _ := os.Stat(r.store().Path(name))
-		return !os.SameFile(now, p.stored[name]) || !now.ModTime().Equal(p.stored[name].ModTime())
-	}
-	grants := slices.Clone(p.policy.Grants)
-	for i, s := range p.wanted {
-		if _, err := os.Stat(filepath.Join(r.dir, grantsDir, s.Name)); err != nil {
-			grants[i].Ended = "has been revoked"
-		} else if slices.ContainsFunc(storedNames(s), changed) {
-			grants[i].Ended = "has been removed or replaced"
-		}
-	}
-	return grants
-}
-
-// Revoke takes secrets from the room's current run, or all of them if none is named. It returns those that it took.
-func (r *Room) Revoke(ctx context.Context, names []string) (revoked []string, err error) {
-	err = r.locked(ctx, func(l *lock) error {
-		if !l.running() {
-			return workspace.Findingf("%s is not running, so it has no secrets; a run has only those that --secret names", r.Name)
-		}
-		files, _ := os.ReadDir(filepath.Join(r.dir, grantsDir)) // a run with no secrets has no folder
-		var held []string
-		for _, file := range files {
-			held = append(held, file.Name())
-		}
-		if len(names) == 0 {
-			names = held
-		}
-		var failed error
-		for _, name := range names {
-			if !slices.Contains(held, name) {
-				failed = errors.Join(failed, fmt.Errorf("%s has no secret named %.80q; it has %s", r.Name, text.Variable(name), cmp.Or(strings.Join(held, ", "), "none")))
-			} else if err := os.Remove(filepath.Join(r.dir, grantsDir, name)); err == nil {
-				revoked = append(revoked, name)
-			} else if !errors.Is(err, fs.ErrNotExist) {
-				failed = errors.Join(failed, err)
-			}
-		}
-		return failed
-	})
-	return revoked, err
 }

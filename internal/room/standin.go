@@ -41,12 +41,6 @@ func (r *Room) shown(m boundary.Mount) Shown {
 	}
 }
 
-// User gives the user's home folder, and the folder of all rooms.
-func User() (home, state string, err error) {
-	p, err := locateUser()
-	return p.home, p.state, err
-}
-
 // Anywhere is a room that no project has, for a policy made of flags and the user's file alone. Dir has to be an empty folder.
 func Anywhere(dir string) (*Room, error) {
 	p, err := locateUser()

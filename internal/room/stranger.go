@@ -2,14 +2,10 @@ package room
 
 import (
 	"cmp"
-	"context"
 	"fmt"
-	"os"
-	"path/filepath"
 
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/policy"
-	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -61,12 +57,4 @@ func withheldFromStranger(s config.Setting) string {
 		}
 	}
 	return ""
-}
-
-// newHome gives the room a home with nothing in it but the settings that git needs.
-func (r *Room) newHome(ctx context.Context) error {
-	if err := inDir(r.dir, func(dir *safefs.Dir) error { return cmp.Or(dir.RemoveAll(homeDir), dir.Mkdir(homeDir, 0o700)) }); err != nil {
-		return err
-	}
-	return os.WriteFile(filepath.Join(r.dir, homeDir, ".gitconfig"), r.Project.UserConfig(ctx), 0o644)
 }

@@ -121,11 +121,6 @@ func (p *plan) toolCovers(blank, javaStore string) (covers []boundary.Mount) {
 	return covers
 }
 
-// isGiven reports whether a path in the room is in something that the user has mounted.
-func (p *plan) isGiven(target string) bool {
-	return slices.ContainsFunc(p.given, func(m mount) bool { return workspace.Within(target, m.Target) })
-}
-
 // placesOf gives the paths at which the room sees a file of the host, whose own path has no link in it.
 func (p *plan) placesOf(file string) (places []string) {
 	if inSystem(file) {

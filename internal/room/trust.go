@@ -1,7 +1,6 @@
 package room
 
 import (
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -36,8 +35,6 @@ type trustRecord struct {
 	Path   string `json:"path"`
 	SHA256 string `json:"sha256"`
 }
-
-func digest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }
 
 func (p Place) projectFile() string { return filepath.Join(p.Project.Root, config.ProjectFile) }
 

@@ -93,16 +93,6 @@ func (r *Room) coverWindows(spec *boundary.Spec, unasked []boundary.Mount) error
 	return nil
 }
 
-// topMount gives the mount that the room sees at a path.
-func topMount(mounts []boundary.Mount, path string) (top boundary.Mount) {
-	for _, m := range mounts {
-		if workspace.Within(path, m.Target) && len(m.Target) >= len(top.Target) {
-			top = m
-		}
-	}
-	return top
-}
-
 // makeCover makes a cover's source. It is read-only in the room, so it needs the points of the mounts that lie in it.
 func makeCover(cover boundary.Mount, isDir bool, mounts []boundary.Mount) error {
 	err := makeEmpty(cover.Source, isDir)

@@ -1,6 +1,7 @@
 package room
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -162,4 +163,12 @@ func (r *Room) checkApplied(ctx context.Context, l *lock) error {
 		}
 		return err
 	})
+}
+
+// newHome gives the room a home with nothing in it but the settings that git needs.
+func (r *Room) newHome(ctx context.Context) error {
+	if err := inDir(r.dir, func(dir *safefs.Dir) error { return cmp.Or(dir.RemoveAll(homeDir), dir.Mkdir(homeDir, 0o700)) }); err != nil {
+		return err
+	}
+	return os.WriteFile(filepath.Join(r.dir, homeDir, ".gitconfig"), r.Project.UserConfig(ctx), 0o644)
 }

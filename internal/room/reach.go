@@ -1,0 +1,87 @@
+package room
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/image"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// changeable reports whether the room could have chosen what is at a path of the host.
+func (p *plan) changeable(r *Room, path string) bool {
+	folders := p.changeableFolders(r.Place)
+	return firstLinkIn(folders, path, 0) != "" || slices.ContainsFunc(folders, func(folder string) bool { return workspace.Within(realPath(path), folder) })
+}
+
+func (p *plan) changeableFolders(place Place) []string {
+	folders := append([]string{place.Project.Root}, p.writable...)
+	for _, m := range p.mounts {
+		if m.Writable {
+			folders = append(folders, m.Source)
+		}
+	}
+	return folders
+}
+
+// checkReach refuses a run that could write the folder that says where secrets go and which commands fetch them.
+func (p *plan) checkReach(r *Room, mode workspace.Mode) error {
+	paths := config.Paths(r.home)
+	reached := func(folder string) string {
+		for _, path := range paths {
+			if end := destination(path); workspace.Within(end, folder) || workspace.Within(folder, end) || firstLinkIn([]string{folder}, path, 0) != "" {
+				return path
+			}
+		}
+		return ""
+	}
+	if mode == workspace.Direct {
+		if path := reached(r.Project.Root); path != "" {
+			return fmt.Errorf("a direct room could rewrite room's own configuration, since %s overlaps the project; use --workspace copy", path)
+		}
+	}
+	for _, m := range p.mounts {
+		if !m.Writable {
+			continue
+		}
+		if path := reached(m.Source); path != "" {
+			return fmt.Errorf("with --mount %s the room could rewrite room's own configuration in %s; mount a narrower folder, or drop :rw", m.Source, path)
+		}
+	}
+	return nil
+}
+
+// checkImages refuses a run that could change what machines boot.
+func (p *plan) checkImages(r *Room) error {
+	store := r.images().Dir
+	if workspace.Within(store, r.state) && os.Getenv(image.Variable) == "" {
+		return nil // which no room can write
+	}
+	for _, folder := range p.changeableFolders(r.Place) {
+		if end := destination(store); workspace.Within(end, folder) || workspace.Within(folder, end) || firstLinkIn([]string{folder}, store, 0) != "" {
+			return fmt.Errorf("the room could rewrite the images in %s through %s; set %s to a folder outside the project and any writable mount", store, folder, image.Variable)
+		}
+	}
+	return nil
+}
+
+// coverStore gives the mounts of an empty folder that keep stored secrets out of sight, also those that are stored later.
+func (r *Room) coverStore(p *plan, empty string) (covers []boundary.Mount, err error) {
+	store := realPath(r.store().Dir)
+	for _, m := range p.mounts {
+		if workspace.Within(m.Source, store) {
+			return nil, fmt.Errorf("--mount %s would show stored secrets; drop it", m.Source)
+		} else if rel, err := filepath.Rel(m.Source, store); err == nil && workspace.Within(store, m.Source) {
+			covers = append(covers, boundary.Mount{Source: empty, Target: filepath.Join(m.Target, rel)})
+		}
+	}
+	if len(covers) == 0 {
+		return nil, nil
+	}
+	return covers, errors.Join(os.MkdirAll(store, 0o700), os.Mkdir(empty, 0o755))
+}
