@@ -42,9 +42,12 @@ func Dir(home string) string {
 // Path is the user's file.
 func Path(home string) string { return filepath.Join(Dir(home), "config.toml") }
 
+// AgentsDir holds the user's own presets.
+func AgentsDir(home string) string { return filepath.Join(Dir(home), "agents") }
+
 // Paths lists the user's folder and what is read from it, each of which may be a link to somewhere else.
 func Paths(home string) []string {
-	agents := filepath.Join(Dir(home), "agents")
+	agents := AgentsDir(home)
 	paths := []string{Dir(home), Path(home), agents}
 	entries, _ := os.ReadDir(agents) // there need be none
 	for _, entry := range entries {

@@ -25,6 +25,18 @@ func (s Secret) Sources() []secret.Source {
 	return slices.DeleteFunc([]secret.Source{s.From, s.ClientSecret, s.KeyID, s.SessionToken}, func(s secret.Source) bool { return s.Kind == "" })
 }
 
+// SecretFiles lists the files that the secrets are read from, as they are written.
+func (c Config) SecretFiles() (files []string) {
+	for _, s := range c.Secrets {
+		for _, source := range s.Sources() {
+			if source.Kind == secret.File {
+				files = append(files, source.Ref)
+			}
+		}
+	}
+	return files
+}
+
 type secretTable struct {
 	From        *string     `toml:"from"`
 	Env         string      `toml:"env"`

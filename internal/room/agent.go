@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
 
 	"github.com/agent-room/room/internal/agent"
 	"github.com/agent-room/room/internal/config"
@@ -19,12 +18,9 @@ type agentPlan struct {
 	plain string // the name of an agent that runs without its preset
 }
 
-// agentsDir holds the user's own presets.
-func (p Place) agentsDir() string { return filepath.Join(config.Dir(p.home), "agents") }
-
 // joinCommand gives what to execute for a command that joins the running room, whose plan p is.
 func (p *plan) joinCommand(r *Room, argv []string) ([]string, error) {
-	a, err := agent.For(argv[0], r.agentsDir(), r.home)
+	a, err := agent.For(argv[0], config.AgentsDir(r.home), r.home)
 	switch {
 	case a == nil || a.Name == p.plain:
 		return argv, err
@@ -36,7 +32,7 @@ func (p *plan) joinCommand(r *Room, argv []string) ([]string, error) {
 
 // readPreset applies the preset that the command's name chooses, if any.
 func (p *plan) readPreset(r *Room, o Options) (err error) {
-	if p.agent, err = agent.For(p.argv[0], r.agentsDir(), r.home); p.agent == nil {
+	if p.agent, err = agent.For(p.argv[0], config.AgentsDir(r.home), r.home); p.agent == nil {
 		return err
 	}
 	if err := p.showInstall(r.Place); err != nil {

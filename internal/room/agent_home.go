@@ -71,7 +71,7 @@ func (r *Room) showInstructions(p *plan, home *safefs.Dir, leave func(name, reas
 			m := boundary.Mount{Source: filepath.Join(shelf, name), Target: filepath.Join(r.home, name)}
 			switch {
 			case slices.ContainsFunc(given, func(g boundary.Mount) bool {
-				return workspace.Within(m.Target, g.Target) || workspace.Within(g.Target, m.Target)
+				return overlap(m.Target, g.Target)
 			}):
 			case workspace.Within(m.Target, r.Project.Root) || !canMount(to, home, name):
 				leave(name, "the room has something else in its place")
@@ -101,13 +101,7 @@ func (p *plan) forbidder(r *Room) func(path string) string {
 			private = append(private, login.Path)
 		}
 	}
-	for _, s := range p.config.Secrets {
-		for _, source := range s.Sources() {
-			if source.Kind == secret.File {
-				private = append(private, source.Ref)
-			}
-		}
-	}
+	private = append(private, p.config.SecretFiles()...)
 	for i := range private {
 		private[i] = realPath(private[i])
 	}
@@ -119,7 +113,7 @@ func (p *plan) forbidder(r *Room) func(path string) string {
 		case workspace.Within(realPath(r.home), resolved) || workspace.Within(r.Project.Root, resolved):
 			return "it holds your home folder or the project"
 		case workspace.LooksSecret(nil, resolved[1:], true), // as a folder, it is judged by name alone
-			slices.ContainsFunc(private, func(file string) bool { return workspace.Within(file, resolved) || workspace.Within(resolved, file) }):
+			slices.ContainsFunc(private, func(file string) bool { return overlap(file, resolved) }):
 			return "it would show a credential or room's own files"
 		}
 		return ""

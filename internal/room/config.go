@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/config"
-	"github.com/agent-room/room/internal/secret"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -37,14 +36,9 @@ func (p *plan) readConfig(r *Room, flags Options) error {
 	}
 	p.options, p.portFlags = flags.over(o), len(flags.HostPorts) > 0
 	p.options.Boundary = cmp.Or(p.options.Boundary, boundaryOf(p.policy.Stack))
-	for _, s := range p.config.Secrets { // a run that does not name a secret must not read its file either
-		for _, source := range s.Sources() {
-			if source.Kind != secret.File {
-				continue
-			}
-			if name, ok := strings.CutPrefix(realPath(source.Ref), r.Project.Root+"/"); ok {
-				p.sync.Hide = append(p.sync.Hide, workspace.Literal(name))
-			}
+	for _, file := range p.config.SecretFiles() { // a run that does not name a secret must not read its file either
+		if name, ok := strings.CutPrefix(realPath(file), r.Project.Root+"/"); ok {
+			p.sync.Hide = append(p.sync.Hide, workspace.Literal(name))
 		}
 	}
 	return nil

@@ -68,7 +68,7 @@ func (r *Room) checkAlone(mode workspace.Mode) error {
 	}
 	runs, err := r.liveRuns()
 	for _, run := range runs {
-		if run.Dir != r.dir && (workspace.Within(run.Project, r.Project.Root) || workspace.Within(r.Project.Root, run.Project)) {
+		if run.Dir != r.dir && overlap(run.Project, r.Project.Root) {
 			return fmt.Errorf("the room %s is at work directly in %s; wait for it, or if it was killed run room diff -n %[1]s -C %[3]s", run.Name, run.Project, text.Shell(run.Project))
 		}
 	}

@@ -58,9 +58,9 @@ func (p Place) parseMount(text string) (mount, error) {
 		return m, fmt.Errorf("%w; mount something that you can read", err)
 	case !utf8.ValidString(m.Source + m.Target):
 		return m, errors.New("the path is not UTF-8; rename it")
-	case workspace.Within(ownInRoom, m.Target) || workspace.Within(m.Target, ownInRoom) || workspace.Within(m.Target, "/proc") || m.Target == "/dev" || m.Target == "/etc":
+	case overlap(ownInRoom, m.Target) || workspace.Within(m.Target, "/proc") || m.Target == "/dev" || m.Target == "/etc":
 		return m, fmt.Errorf("the room needs %s for itself; choose another place with SRC:DST", m.Target)
-	case m.Writable && (workspace.Within(p.state, m.Source) || workspace.Within(m.Source, p.state)):
+	case m.Writable && overlap(p.state, m.Source):
 		return m, fmt.Errorf("the room could then rewrite its own rules in %s; mount a narrower folder, or drop :rw", p.state)
 	}
 	return m, nil
@@ -90,7 +90,7 @@ func (r *Room) checkHidden(p *plan, hidden []string) (unseen, idle []string, err
 		path := filepath.Join(r.Project.Root, name)
 		i := slices.IndexFunc(p.mounts, func(m boundary.Mount) bool {
 			coveredByCopy := m.Source == m.Target && !workspace.Within(m.Source, r.Project.Root)
-			return !coveredByCopy && (workspace.Within(path, m.Source) || workspace.Within(m.Source, path))
+			return !coveredByCopy && overlap(path, m.Source)
 		})
 		switch {
 		case i < 0:
@@ -110,7 +110,7 @@ func (r *Room) checkHidden(p *plan, hidden []string) (unseen, idle []string, err
 // mountOf gives a mount that shows a path of the host, or something in it.
 func (p *plan) mountOf(path string) (boundary.Mount, bool) {
 	for _, m := range p.mounts {
-		if workspace.Within(path, m.Source) || workspace.Within(m.Source, path) {
+		if overlap(path, m.Source) {
 			return m, true
 		}
 	}

@@ -10,6 +10,9 @@ import (
 	"github.com/agent-room/room/internal/workspace"
 )
 
+// maxLinks is as many as Linux follows in one path.
+const maxLinks = 40
+
 // realPath resolves the links in as much of an absolute path as exists.
 func realPath(path string) string {
 	if resolved, err := posix.RealPath(path); err == nil {
@@ -21,7 +24,6 @@ func realPath(path string) string {
 
 // destination is realPath that also follows links to what does not exist yet, since a room could make that.
 func destination(path string) string {
-	const maxLinks = 40
 	for range maxLinks {
 		path = realPath(path)
 		link, target := path, ""
@@ -42,7 +44,6 @@ func destination(path string) string {
 
 // firstLinkIn names a link on the way to path that lies in one of the folders, or gives "".
 func firstLinkIn(folders []string, path string, depth int) string {
-	const maxLinks = 40
 	for ; path != "/" && depth < maxLinks; path = filepath.Dir(path) {
 		target, err := os.Readlink(path)
 		if err != nil {
@@ -65,3 +66,6 @@ func firstLinkIn(folders []string, path string, depth int) string {
 func inSystem(path string) bool {
 	return slices.ContainsFunc(boundary.System(), func(dir string) bool { return workspace.Within(path, dir) })
 }
+
+// overlap reports whether either path is in the other.
+func overlap(a, b string) bool { return workspace.Within(a, b) || workspace.Within(b, a) }

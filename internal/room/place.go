@@ -59,7 +59,7 @@ func Locate(dir string) (Place, error) {
 			return Place{}, err
 		}
 	}
-	if workspace.Within(p.state, p.Project.Root) || workspace.Within(p.Project.Root, p.state) {
+	if overlap(p.state, p.Project.Root) {
 		return Place{}, fmt.Errorf("the project %s and room's state in %s overlap; set XDG_STATE_HOME to a folder outside the project", p.Project.Root, p.state)
 	}
 	return p, nil

@@ -24,7 +24,7 @@ type Prover func(context.Context, StandIn) error
 
 // Unproven names the part of the walls that has never been run for real by room's tests, or gives "".
 func (w Walls) Unproven() string {
-	if part := w.unprovenPart(); part != "" || !underWSL() || w.Boundary == "" || w.Boundary == "kubernetes" { // a pod is elsewhere
+	if part := w.unprovenPart(); part != "" || !underWSL() || w.Boundary == "" || w.Boundary == Kubernetes { // a pod is elsewhere
 		return part
 	}
 	return "the " + w.Boundary + " boundary under WSL 2"

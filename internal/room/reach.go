@@ -29,12 +29,17 @@ func (p *plan) changeableFolders(place Place) []string {
 	return folders
 }
 
+// canRewrite reports whether a room that writes the folder could change what is at or below path, now or once that exists.
+func canRewrite(folder, path string) bool {
+	return overlap(destination(path), folder) || firstLinkIn([]string{folder}, path, 0) != ""
+}
+
 // checkReach refuses a run that could write the folder that says where secrets go and which commands fetch them.
 func (p *plan) checkReach(r *Room, mode workspace.Mode) error {
 	paths := config.Paths(r.home)
 	reached := func(folder string) string {
 		for _, path := range paths {
-			if end := destination(path); workspace.Within(end, folder) || workspace.Within(folder, end) || firstLinkIn([]string{folder}, path, 0) != "" {
+			if canRewrite(folder, path) {
 				return path
 			}
 		}
@@ -63,7 +68,7 @@ func (p *plan) checkImages(r *Room) error {
 		return nil // which no room can write
 	}
 	for _, folder := range p.changeableFolders(r.Place) {
-		if end := destination(store); workspace.Within(end, folder) || workspace.Within(folder, end) || firstLinkIn([]string{folder}, store, 0) != "" {
+		if canRewrite(folder, store) {
 			return fmt.Errorf("the room could rewrite the images in %s through %s; set %s to a folder outside the project and any writable mount", store, folder, image.Variable)
 		}
 	}

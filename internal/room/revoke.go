@@ -61,11 +61,7 @@ func (r *Room) Revoke(ctx context.Context, names []string) (revoked []string, er
 		if !l.running() {
 			return workspace.Findingf("%s is not running, so it has no secrets; a run has only those that --secret names", r.Name)
 		}
-		files, _ := os.ReadDir(filepath.Join(r.dir, grantsDir)) // a run with no secrets has no folder
-		var held []string
-		for _, file := range files {
-			held = append(held, file.Name())
-		}
+		held := r.Held()
 		if len(names) == 0 {
 			names = held
 		}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/policy"
-	"github.com/agent-room/room/internal/secret"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -32,16 +31,9 @@ func (p Place) neverGranted(s config.Setting, user config.Config) string {
 		source, _, _ := strings.Cut(p.fromTop(s.Value), ":")
 		typed := p.absolute(source)
 		source = realPath(typed)
-		private := append(config.Paths(p.home), p.state)
-		for _, named := range user.Secrets {
-			for _, from := range named.Sources() {
-				if from.Kind == secret.File {
-					private = append(private, from.Ref)
-				}
-			}
-		}
+		private := slices.Concat(config.Paths(p.home), []string{p.state}, user.SecretFiles())
 		if workspace.Within(source, "/proc") || firstLinkIn([]string{"/proc"}, typed, 0) != "" || workspace.Within(p.home, source) || slices.ContainsFunc(private, func(path string) bool {
-			return workspace.Within(realPath(path), source) || workspace.Within(source, realPath(path))
+			return overlap(realPath(path), source)
 		}) {
 			return "only your own file and --mount show your home folder, /proc, room's own files or a secret's"
 		}
