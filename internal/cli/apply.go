@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
@@ -96,7 +95,7 @@ func (a *app) sayRisks(plan workspace.ApplyReport) {
 // confirm asks on a terminal. Without one, only call-outs stop an apply.
 func (a *app) confirm(ctx context.Context, plan workspace.ApplyReport) bool {
 	a.sayRisks(plan)
-	if a.json || !term.IsTerminal(int(os.Stdin.Fd())) || !term.IsTerminal(int(os.Stderr.Fd())) {
+	if a.json || !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
 		return len(plan.CallOuts) == 0
 	}
 	return agrees(ctx, "apply all the same?")

@@ -13,7 +13,6 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/agent-room/room/internal/audit"
 	"github.com/agent-room/room/internal/text"
@@ -44,7 +43,7 @@ finding is serious.`,
 			if words := strings.Fields(strings.Join(request.Files, " ")); len(words) > 2 && (slices.Contains(words, "run") || slices.Contains(words, "create")) {
 				return errors.New(dashes)
 			}
-			if slices.Contains(request.Files, "-") && term.IsTerminal(int(os.Stdin.Fd())) {
+			if slices.Contains(request.Files, "-") && isTerminal(os.Stdin) {
 				return errors.New("standard input is a terminal; pipe a file into room audit -, or name it")
 			}
 			host, err := auditHost(a.dir)

@@ -10,7 +10,6 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -128,9 +127,11 @@ func arguments(least, most int) cobra.PositionalArgs {
 	}
 }
 
+func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
+
 // canAsk reports whether the user has seen what was printed, and can answer.
 func (a *app) canAsk() bool {
-	return !a.json && !slices.ContainsFunc([]*os.File{os.Stdin, os.Stdout, os.Stderr}, func(f *os.File) bool { return !term.IsTerminal(int(f.Fd())) })
+	return !a.json && isTerminal(os.Stdin) && isTerminal(os.Stdout) && isTerminal(os.Stderr)
 }
 
 // warn prints one line. Whatever the arguments hold stays text.

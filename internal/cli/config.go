@@ -16,10 +16,6 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-func (a *app) configCommands() []*cobra.Command {
-	return []*cobra.Command{a.init(), a.trust(), a.config(), a.completion(), a.version()}
-}
-
 func (a *app) config() *cobra.Command {
 	return &cobra.Command{
 		Use:   "config [flags]",

@@ -59,7 +59,7 @@ func (a *app) runExport(ctx context.Context, e export) error {
 	case err != nil || e.kind == "branch":
 	case e.to != "-":
 		e.to, err = r.Output(e.to)
-	case a.json || e.kind == "worktree" || onTerminal():
+	case a.json || e.kind == "worktree" || isTerminal(os.Stdout):
 		err = errors.New("- sends a patch or bundle to a pipe, and not with --json; name a file")
 	}
 	if err != nil {

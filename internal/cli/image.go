@@ -201,9 +201,7 @@ func (a *app) imageRm() *cobra.Command {
 				return err
 			}
 			a.say("removed the image %s", text.List(names))
-			return report(a, os.Stdout, struct {
-				Removed []string `json:"removed"`
-			}{names})
+			return report(a, os.Stdout, rmReport{names})
 		},
 	}
 }

@@ -15,8 +15,6 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-const timeLayout = "2006-01-02 15:04"
-
 func (a *app) ls() *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{

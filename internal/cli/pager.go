@@ -14,17 +14,13 @@ import (
 	"strings"
 	"syscall"
 
-	"golang.org/x/term"
-
 	"github.com/agent-room/room/internal/text"
 )
-
-func onTerminal() bool { return term.IsTerminal(int(os.Stdout.Fd())) }
 
 // show writes a diff exactly to a pipe or file. On a terminal it adds colour and a pager, and escapes
 // what could hide a change.
 func show(write func(io.Writer) error, paged bool) error {
-	if !onTerminal() {
+	if !isTerminal(os.Stdout) {
 		err := write(os.Stdout)
 		if errors.Is(err, syscall.EPIPE) {
 			return exit(128 + syscall.SIGPIPE)

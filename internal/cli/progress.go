@@ -5,6 +5,7 @@ package cli
 import (
 	"fmt"
 	"io"
+	"os"
 	"sync"
 	"time"
 
@@ -50,4 +51,12 @@ func (p *progress) report(what string, done, total int) {
 			fmt.Fprintln(p.out, line)
 		}
 	}
+}
+
+// progress gives nil if none is to be shown.
+func (a *app) progress() func(what string, done, total int) {
+	if a.quiet || a.json {
+		return nil
+	}
+	return newProgress(os.Stderr, isTerminal(os.Stderr)).report
 }

@@ -14,7 +14,6 @@ import (
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
@@ -93,7 +92,7 @@ func (a *app) secretSet() *cobra.Command {
 
 // secretInput prompts if there is a terminal.
 func secretInput(ctx context.Context, name string) (io.Reader, error) {
-	if !term.IsTerminal(int(os.Stdin.Fd())) {
+	if !isTerminal(os.Stdin) {
 		return os.Stdin, nil
 	}
 	typed, err := askHidden(ctx, fmt.Sprintf("room: value for %s (not shown): ", text.Variable(name)))

@@ -30,8 +30,9 @@ takes space. With no label, it gets a number.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			label := ""
 			if len(args) > 0 {
-				if label = args[0]; room.CheckLabel(label) != nil {
-					return room.CheckLabel(label)
+				label = args[0]
+				if err := room.CheckLabel(label); err != nil {
+					return err
 				}
 			}
 			if list && (remove || label != "") || remove && label == "" {

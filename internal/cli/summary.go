@@ -122,13 +122,6 @@ func grants(s room.Started) []string {
 	return names
 }
 
-func listed(label string, items []string, otherwise string) string {
-	if len(items) == 0 {
-		return otherwise
-	}
-	return label + " " + text.List(items)
-}
-
 // hosts names each host once: by its rule, or by how many it has.
 func hosts(rules []policy.Rule) []string {
 	var names []string
@@ -208,15 +201,5 @@ func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
 		a.say("%s, in the project itself; next: %s, then %s to accept that or %s to take it back", changed, r.Command("diff"), r.Command("apply"), r.Command("undo"))
 	default:
 		a.say("%s; next: %s, then %s", changed, r.Command("diff"), r.Command("apply"))
-	}
-}
-
-func (a *app) saySkipped(label string, skips []workspace.Skip) {
-	var items []string
-	for _, s := range skips {
-		items = append(items, fmt.Sprintf("%.200s (%s)", s.Path, s.Reason))
-	}
-	if len(items) > 0 {
-		a.say("%s: %s", label, text.List(items))
 	}
 }

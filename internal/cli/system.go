@@ -5,12 +5,10 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/room"
@@ -25,8 +23,8 @@ const mainRoom, homeVar = room.Main, "HOME"
 
 func (a *app) addCommands(root *cobra.Command) {
 	root.AddCommand(a.run(), a.diff(), a.apply(), a.undo(), a.export(), a.snapshot(), a.restore(), a.reset(), a.fork(), a.ls(), a.rm(), a.allow(), a.deny(), a.log(), a.secret())
-	root.AddCommand(a.configCommands()...)
-	root.AddCommand(a.lifeCommands()...)
+	root.AddCommand(a.init(), a.trust(), a.config(), a.completion(), a.version())
+	root.AddCommand(a.attach(), a.stop(), a.watch())
 	root.AddCommand(a.verify(), a.doctor(), a.advise(), a.audit(), a.image())
 }
 
@@ -60,14 +58,6 @@ func (a *app) room() (*room.Room, error) {
 	return place.Room(a.name)
 }
 
-// progress gives nil if none is to be shown.
-func (a *app) progress() func(what string, done, total int) {
-	if a.quiet || a.json {
-		return nil
-	}
-	return newProgress(os.Stderr, term.IsTerminal(int(os.Stderr.Fd()))).report
-}
-
 // inRoom calls f with the room's workspace, while nobody else can sync or apply it.
 func (a *app) inRoom(ctx context.Context, f func(*room.Room, *workspace.Workspace) error) (*room.Room, error) {
 	r, err := a.room()
@@ -75,20 +65,6 @@ func (a *app) inRoom(ctx context.Context, f func(*room.Room, *workspace.Workspac
 		return nil, err
 	}
 	return r, r.Review(ctx, func(w *workspace.Workspace) error { return f(r, w) })
-}
-
-// stress is warn for what only --json leaves out.
-func (a *app) stress(format string, args ...any) {
-	if !a.json {
-		warn(format, args...)
-	}
-}
-
-// interject is stress for a terminal that a command may have made raw.
-func (a *app) interject(trouble string) {
-	if a.stress("%s", trouble); !a.json && term.IsTerminal(int(os.Stderr.Fd())) {
-		fmt.Fprint(os.Stderr, "\r")
-	}
 }
 
 // narrowPath keeps trials from running a program that the project's room could have written.

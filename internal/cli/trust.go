@@ -3,8 +3,6 @@
 package cli
 
 import (
-	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -117,20 +115,4 @@ func grantCounts(q *room.Request) string {
 		return ""
 	}
 	return " (" + strings.Join(counts, ", ") + ")"
-}
-
-// agrees asks a question to which the answer is no, unless it is yes.
-func agrees(ctx context.Context, question string) bool {
-	fmt.Fprintf(os.Stderr, "room: %s [y/N] ", question)
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
-	}()
-	select {
-	case word := <-answer:
-		return word == "y" || word == "yes"
-	case <-ctx.Done():
-		return false
-	}
 }

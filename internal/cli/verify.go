@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/term"
 
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
@@ -185,7 +184,7 @@ func describe(s room.StandIn, state string) *verify.Room {
 // showChecks leaves out the checks that held if it is to be quiet.
 func (a *app) showChecks(out *os.File, found verify.Report, subject verify.Subject) error {
 	colours := map[verify.Result]string{}
-	if term.IsTerminal(int(out.Fd())) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+	if isTerminal(out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
 		colours = map[verify.Result]string{verify.Held: "32", verify.Broken: "31", verify.Untested: "33"}
 	}
 	var page strings.Builder

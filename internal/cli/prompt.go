@@ -3,10 +3,12 @@
 package cli
 
 import (
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/sys/unix"
@@ -60,4 +62,20 @@ func askHidden(ctx context.Context, prompt string) ([]byte, error) {
 		}
 	}
 	return typed, nil
+}
+
+// agrees asks a question to which the answer is no, unless it is yes.
+func agrees(ctx context.Context, question string) bool {
+	fmt.Fprintf(os.Stderr, "room: %s [y/N] ", question)
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
+		answer <- strings.ToLower(strings.TrimSpace(line))
+	}()
+	select {
+	case word := <-answer:
+		return word == "y" || word == "yes"
+	case <-ctx.Done():
+		return false
+	}
 }
