@@ -1,6 +1,6 @@
 package advise
 
-func ownKernel(boundary string) bool { return boundary == microvm || boundary == vm }
+func isMachine(boundary string) bool { return boundary == microvm || boundary == vm }
 
 func why(n Needs, s Setup) []string {
 	var reasons []string
@@ -29,7 +29,7 @@ func why(n Needs, s Setup) []string {
 // kernel says what stands between a boundary's workload and the host. One that is not known is taken for the weakest.
 func kernel(boundary string) string {
 	switch {
-	case ownKernel(boundary):
+	case isMachine(boundary):
 		return "the hypervisor: a bug in it or in its devices can let code out"
 	case boundary == gvisor:
 		return "gVisor's kernel, which is a process on yours: bugs in the two can let code out"
@@ -48,7 +48,7 @@ func exposed(n Needs, s Setup) []string {
 	}
 	if s.Boundary == seatbelt {
 		list = append(list, "your disk, memory and process table, which macOS cannot limit, and processes that outlast the room if it kills its first one")
-	} else if n.Unattended && !ownKernel(s.Boundary) {
+	} else if n.Unattended && !isMachine(s.Boundary) {
 		list = append(list, "your disk, and without --memory and --pids your memory and process table")
 	}
 	return list
@@ -68,7 +68,7 @@ func next(n Needs) []string {
 // lacks says how one setup falls short of another.
 func lacks(n Needs, want, near Setup) (list []string) {
 	switch {
-	case !ownKernel(near.Boundary):
+	case !isMachine(near.Boundary):
 		list = append(list, "a virtual machine; all that holds it is "+kernel(near.Boundary))
 	case near.Boundary == vm && want.Boundary == microvm:
 		list = append(list, "a microVM's few devices: a full machine has more to attack")

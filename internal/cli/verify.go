@@ -108,7 +108,7 @@ func (a *app) subject(cmd *cobra.Command, o room.Options, wrap string) (verify.S
 			values = list.GetSlice()
 		}
 		for _, value := range values {
-			if !room.Idle(f.Name) {
+			if !room.NotPassedOn(f.Name) {
 				subject.Room.Flags = append(subject.Room.Flags, "--"+f.Name+"="+value)
 			}
 		}

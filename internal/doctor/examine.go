@@ -12,7 +12,7 @@ import (
 )
 
 // Boundaries lists those that can be tried, the default first.
-func Boundaries() []string { return room.TrialBoundaries() }
+func Boundaries() []string { return room.BoundariesDefaultFirst() }
 
 // Examine tries everything. The boundary may be empty, for the default, and so may the folder, for the current one.
 func Examine(ctx context.Context, boundary, dir string) (Report, error) {

@@ -25,7 +25,7 @@ func (p *plan) readConfig(r *Room, flags Options) error {
 	p.config, p.remarks = c.user, append(p.remarks, c.remarks(r)...)
 	var o Options
 	for _, s := range c.Settings {
-		if s.LeftOut == "" && (!flags.Rehearsal || s.Origin != FromUser || !Idle(string(s.Key))) {
+		if s.LeftOut == "" && (!flags.Rehearsal || s.Origin != FromUser || !NotPassedOn(string(s.Key))) {
 			if err := p.take(r, &o, s.Setting); err != nil {
 				return s.wrap(err)
 			}

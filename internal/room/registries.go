@@ -30,7 +30,7 @@ type cachedAnswer struct {
 // answerLife bounds how long a change goes unseen that the key does not cover.
 const answerLife = 24 * time.Hour
 
-func (p Place) ask(ctx context.Context, host toolchain.Host, ecosystem string) (toolchain.Answer, error) {
+func (p Place) askRegistries(ctx context.Context, host toolchain.Host, ecosystem string) (toolchain.Answer, error) {
 	q, err := toolchain.NewQuestion(host, ecosystem)
 	if err != nil {
 		return toolchain.Answer{}, err
@@ -59,7 +59,7 @@ func (p *plan) askAll(ctx context.Context, r *Room, allow, deny []policy.Rule) e
 	answers, errs := make([]toolchain.Answer, len(names)), make([]error, len(names))
 	var asking sync.WaitGroup
 	for i, name := range names {
-		asking.Go(func() { answers[i], errs[i] = r.ask(ctx, p.host(r), name) })
+		asking.Go(func() { answers[i], errs[i] = r.askRegistries(ctx, p.toolHost(r), name) })
 	}
 	asking.Wait()
 	p.answers = map[string]toolchain.Answer{}

@@ -60,7 +60,7 @@ func (r *Room) AddRules(ctx context.Context, allow bool, texts []string) (rules 
 		p := &plan{writable: r.record.Writable}
 		p.answers = map[string]toolchain.Answer{}
 		for _, name := range policy.Ecosystems(parsed) {
-			if p.answers[name], err = r.ask(ctx, p.host(r), name); err != nil {
+			if p.answers[name], err = r.askRegistries(ctx, p.toolHost(r), name); err != nil {
 				return fmt.Errorf("@%s: %w", name, err)
 			}
 		}

@@ -86,7 +86,7 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 	for _, setting := range c.Settings {
 		flag := strings.ReplaceAll(string(setting.Key), "_", "-")
 		switch {
-		case setting.Origin != FromProject || setting.LeftOut != "" || Idle(flag):
+		case setting.Origin != FromProject || setting.LeftOut != "" || NotPassedOn(flag):
 		case setting.Key == config.HostPorts:
 			add("host-port", setting.Value)
 		case setting.Key == config.Nested && setting.Value == "true" && !s.Nested: // in a file, that means where it is safe
@@ -114,9 +114,9 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 	return s, nil
 }
 
-// Idle reports whether a flag of run is not passed on to a stand-in: it concerns the real project, a real secret, or the
+// NotPassedOn reports whether a stand-in goes without a flag of run: it concerns the real project, a real secret, or the
 // run's life. Mounts and the image go in StandIn.Flags, worked out.
-func Idle(flag string) bool {
+func NotPassedOn(flag string) bool {
 	return slices.Contains([]string{"hide", "from", "mount", "image", "secret", "publish", "timeout", "ask", "detach", "rm"}, flag)
 }
 

@@ -21,7 +21,7 @@ type toolchainPlan struct {
 	answers map[string]toolchain.Answer // for each ecosystem that a rule names
 }
 
-func (p *plan) host(r *Room) toolchain.Host {
+func (p *plan) toolHost(r *Room) toolchain.Host {
 	return toolchain.Host{Home: r.home, Env: p.linuxEnv(r.Place), Changeable: func(path string) bool { return p.changeable(r, path) }}
 }
 
@@ -31,7 +31,7 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 		return err
 	}
 	if p.tools.Env = map[string]string{}; p.walls.Image == "" { // which brings its own
-		p.tools = toolchain.Find(p.host(r), toolchain.Room{
+		p.tools = toolchain.Find(p.toolHost(r), toolchain.Room{
 			Project: r.Project.Root, Private: append(windows().Places(), r.state, realPath(filepath.Dir(config.Path(r.home)))), Shown: inSystem,
 		})
 	}

@@ -6,9 +6,6 @@ import (
 	"github.com/agent-room/room/internal/config"
 )
 
-// TrialBoundaries is Boundaries with the default first.
-func TrialBoundaries() []string { return append([]string{defaultBoundary}, otherBoundaries()...) }
-
 // TrialFolders gives the user's folders of state and of configuration, which a trial stands in for. They need not exist.
 func TrialFolders() (state, configuration string, err error) {
 	p, err := locateUser()

@@ -18,6 +18,11 @@ import (
 // Boundaries lists the names that Options.Boundary takes.
 func Boundaries() []string { return slices.Sorted(maps.Keys(boundaries)) }
 
+// BoundariesDefaultFirst is Boundaries in the order in which they are offered.
+func BoundariesDefaultFirst() []string {
+	return append([]string{defaultBoundary}, otherBoundaries()...)
+}
+
 func otherBoundaries() []string {
 	return slices.DeleteFunc(Boundaries(), func(name string) bool { return name == defaultBoundary })
 }

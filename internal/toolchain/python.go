@@ -9,8 +9,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-
-	"github.com/pelletier/go-toml/v2"
 )
 
 const uvFiles = "$UV_CONFIG_FILE $XDG_CONFIG_HOME/uv/uv.toml /etc/uv/uv.toml"
@@ -167,12 +165,4 @@ func (q *Question) readUv() (indexes, error) {
 		uv = indexes{cmp.Or(uv.main, file.Main), slices.Concat(uv.extra, file.Extra)}
 	}
 	return uv, nil
-}
-
-func readTOML[T any](h Host, path string, into *T) error {
-	content, err := h.read(path)
-	if err == nil && toml.Unmarshal([]byte(content), into) != nil { // the parser's message may quote a password
-		err = fmt.Errorf("%s is not valid; correct it, or name the registry in a rule of its own", path)
-	}
-	return err
 }

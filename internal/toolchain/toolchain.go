@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/pelletier/go-toml/v2"
+
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -104,4 +106,12 @@ func glob(dir, pattern string) []string {
 		paths = append(paths, glob(filepath.Join(dir, name), rest)...)
 	}
 	return paths
+}
+
+func readTOML[T any](h Host, path string, into *T) error {
+	content, err := h.read(path)
+	if err == nil && toml.Unmarshal([]byte(content), into) != nil { // the parser's message may quote a password
+		err = fmt.Errorf("%s is not valid; correct it, or name the registry in a rule of its own", path)
+	}
+	return err
 }
