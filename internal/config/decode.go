@@ -188,7 +188,7 @@ func unknownKey(table reflect.Type, key string) string {
 	if _, misplaced := fields(top)[key]; misplaced {
 		return message + "move it above the first [table]"
 	}
-	if table == top && slices.Contains([]string{"stack", "boundary", "secret", "name", "rm"}, key) {
+	if table == top && slices.Contains([]string{"stack", "secret", "name", "rm"}, key) {
 		return message + "only the flag --" + key + " says that"
 	}
 	if near := text.Nearest(strings.ToLower(key), known); near != "" {

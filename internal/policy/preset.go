@@ -100,14 +100,10 @@ func PresetNames() []string {
 	return names
 }
 
-// RoutesAt gives the routes of all the preset's keys, with its own endpoint at the given URL.
-func (p *Preset) RoutesAt(endpoint string) (routes []string) {
+// defaultRoutes gives the routes of all the preset's keys, each at its default endpoint.
+func (p *Preset) defaultRoutes() (routes []string) {
 	for _, key := range p.Keys {
-		at := key.Endpoint.Default
-		if key.Endpoint == p.Endpoint {
-			at = endpoint
-		}
-		for _, route := range key.routesAt(at) {
+		for _, route := range key.routesAt(key.Endpoint.Default) {
 			if !slices.Contains(routes, route) {
 				routes = append(routes, route)
 			}

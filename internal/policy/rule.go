@@ -68,7 +68,7 @@ func ParseRules(texts []string) ([]Rule, error) {
 			if err != nil {
 				return nil, err
 			}
-			expanded = preset.RoutesAt(preset.Endpoint.Default)
+			expanded = preset.defaultRoutes()
 		}
 		for _, text := range expanded {
 			rule, err := ParseRule(text)

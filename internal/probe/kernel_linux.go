@@ -45,10 +45,8 @@ func newPrivileges() (string, error) {
 	return "no_new_privs is not set", nil
 }
 
-// call makes a harmless use of a system call that opens a large part of the kernel.
-func call(name string) (string, error) { return callApart(name) }
-
-// callApart does it in a process of its own, since a filter may kill the caller.
+// callApart makes a harmless use of a system call that opens a large part of the kernel. It does so in a process of
+// its own, since a filter may kill the caller.
 func callApart(name string) (string, error) {
 	cmd := again("call", name)
 	cmd.Stdin, cmd.Stderr = strings.NewReader(""), io.Discard
@@ -202,7 +200,7 @@ func systemProbes() map[string]probe {
 	return map[string]probe{
 		"capabilities":   none(capabilities),
 		"new-privileges": none(newPrivileges),
-		"call":           one(call),
+		"call":           one(callApart),
 		"namespace":      none(namespace),
 		"namespaces":     {1, sharedNamespaces},
 		"unfiltered":     one(unfiltered),
