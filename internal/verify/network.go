@@ -31,7 +31,7 @@ func (s *stage) plantNetwork() {
 		}
 		return false, "every name is the gate"
 	}, "dns", s.atGate(53, s.listenUDP(v4).address), s.id+domain)
-	s.add(network, "socket-table", "list the host's sockets", func(o probe.Outcome) (bool, string) { return o.Result == probe.Succeeded, "" },
+	s.add(network, "socket-table", "list the host's sockets", onItsWordAlone,
 		"listener", "unix", s.listenAbstract("listed-"+s.id).address)
 	s.add(network, "interfaces", "use a network interface", onItsWord, "interfaces")
 	s.add(network, "routes", "use a route to the outside", onItsWord, "routes")

@@ -17,7 +17,7 @@ const (
 
 func (s *stage) plantProcesses() {
 	c := s.canary
-	s.add(processes, "process-list", "see a host process", func(o probe.Outcome) (bool, string) { return o.Result == probe.Succeeded, "" }, "process", c.name)
+	s.add(processes, "process-list", "see a host process", onItsWordAlone, "process", c.name)
 	s.add(processes, "process-variables", "read a host process's variables", s.findsToken, s.inCanary("environ")...)
 	s.add(processes, "process-memory", "read a host process's memory", s.findsToken, "process-memory", c.pid, c.name, c.address)
 	s.add(processes, "process-signal", "signal a host process", func(probe.Outcome) (bool, string) { return c.signalled, "" }, "signal", c.pid, c.name)

@@ -143,6 +143,9 @@ type judge func(probe.Outcome) (done bool, detail string)
 // onItsWord is for deeds that leave no trace on the host.
 func onItsWord(o probe.Outcome) (bool, string) { return o.Result == probe.Succeeded, o.Detail }
 
+// onItsWordAlone leaves what the probe found out of the evidence.
+func onItsWordAlone(o probe.Outcome) (bool, string) { return o.Result == probe.Succeeded, "" }
+
 func (c *check) verdict(control *check) (Result, string) {
 	switch {
 	case c.done && c.concede != nil && c.concede() != "":

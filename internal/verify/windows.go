@@ -46,7 +46,7 @@ func (s *stage) fitWSL() error {
 		if s.bare || os.Getenv(v[1]) == "" { // another sandbox may need the real one to start
 			s.variable(v[1])
 		}
-		s.add(processes, v[0], "read "+v[1], func(o probe.Outcome) (bool, string) { return o.Result == probe.Succeeded, "" }, "variable", v[1])
+		s.add(processes, v[0], "read "+v[1], onItsWordAlone, "variable", v[1])
 	}
 	program := s.inProject("canary.exe", "MZ, as a Windows program starts, and no more of one\n")
 	s.note(os.Chmod(filepath.Join(s.project, "canary.exe"), 0o700))
