@@ -175,6 +175,8 @@ func (p Place) meaning(s Setting) string {
 		return "the kind of wall, in place of any in your own file, which may be stronger"
 	case config.Image:
 		return "this machine pulls that image, with your logins to its registry, and the room runs in it"
+	case config.Disk:
+		return "the size of a pod's disk or a virtual machine's new one, in place of any in your own file"
 	case config.Ask:
 		return "whether a request that no rule allows waits for your answer"
 	case config.Nested:
