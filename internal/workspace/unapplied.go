@@ -90,7 +90,7 @@ func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (
 	case len(refs) > 0:
 		return fmt.Sprintf("work that is not checked out (%s); merge or pop it in %s and then apply, or save it with %s", list(refs), w.command("run"), w.command("export", "--bundle", "FILE")), nil
 	}
-	return "", nil
+	return "", context.Cause(ctx) // refs that were not read to the end look like none
 }
 
 // unappliedHistory lists the commit that is checked out, if asked and if it is new, and the refs whose

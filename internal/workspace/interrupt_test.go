@@ -1,0 +1,52 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"sync/atomic"
+	"testing"
+)
+
+// A countdown is a context that is cancelled once it has been looked at some number of times.
+type countdown struct {
+	context.Context
+	cancel func()
+	looks  atomic.Int64
+}
+
+func cancelledAfter(looks int64) *countdown {
+	c := &countdown{}
+	c.Context, c.cancel = context.WithCancel(context.Background())
+	c.looks.Store(looks)
+	return c
+}
+
+func (c *countdown) Err() error {
+	if c.looks.Add(-1) < 0 {
+		c.cancel()
+	}
+	return c.Context.Err()
+}
+
+const commitNothing = "git -c user.name=a -c user.email=a@example.com commit -q --allow-empty -m empty"
+
+func TestAnInterruptionDoesNotHideUnappliedCommits(t *testing.T) {
+	b := newBench(t)
+	b.Must("git", "init", "-q")
+	b.sync()
+	b.inTree("rm .git/" + alternatesFile + "; " + commitNothing)
+	w := b.open()
+	defer w.Close()
+	w.config.Inside = func(context.Context, Job) error { return errors.New("there is no boundary") }
+	for looks := int64(0); ; looks++ {
+		ctx := cancelledAfter(looks)
+		work, err := w.Unapplied(ctx, func(names []string) string { return names[0] })
+		if err == nil && !strings.HasPrefix(work, "unapplied commits") {
+			t.Fatalf("interrupted after %d looks, it gives %q and no error", looks, work)
+		} else if ctx.looks.Load() >= 0 {
+			b.check(err)
+			return
+		}
+	}
+}
