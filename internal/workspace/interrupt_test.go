@@ -50,3 +50,17 @@ func TestAnInterruptionDoesNotHideUnappliedCommits(t *testing.T) {
 		}
 	}
 }
+
+func TestAnInterruptionDoesNotDropASubmodulesCommits(t *testing.T) {
+	b := newBench(t)
+	b.sync()
+	b.inTree("git init -q sub; cd sub; " + commitNothing)
+	w := b.open()
+	defer w.Close()
+	s, done := w.newSyncer(SyncOptions{})
+	defer done()
+	s.dropSubmodule(cancelledAfter(0), repo{gitState: &gitState{}, at: "sub/"})
+	if !w.inTree("sub/.git") {
+		t.Error("the room's repository is gone")
+	}
+}

@@ -51,9 +51,11 @@ func (s *syncer) remark(r repo, text string) {
 	s.report.Remarks = append(s.report.Remarks, r.about(text))
 }
 
-// dropSubmodule removes the room's repository for a submodule that the project no longer has, unless it holds work.
+// dropSubmodule removes the room's repository for a submodule that the project no longer has, unless it holds
+// work, or an interruption has kept it from looking.
 func (s *syncer) dropSubmodule(ctx context.Context, r repo) {
-	if head, refs, err := s.roomRefs(ctx, r); err == nil && (r.isNew(resolve(head, refs)) || len(r.stranded(head, refs)) > 0) {
+	head, refs, err := s.roomRefs(ctx, r)
+	if ctx.Err() != nil || err == nil && (r.isNew(resolve(head, refs)) || len(r.stranded(head, refs)) > 0) {
 		return
 	}
 	if s.tree.RemoveAll(r.dotGit()) == nil {
