@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log"
+	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -22,6 +23,7 @@ func main() {
 	transport.Protocols.SetHTTP2(*h2)
 	if proxy, err := url.Parse(os.Getenv("HTTPS_PROXY")); err == nil && proxy.Host != "" { // even for localhost
 		transport.Proxy = http.ProxyURL(proxy)
+		await(proxy.Host)
 	}
 	get := func(path string) int64 {
 		request, _ := http.NewRequest(http.MethodGet, flag.Arg(0)+path, nil)
@@ -60,3 +62,14 @@ func main() {
 }
 
 var buffer = make([]byte, 64<<10)
+
+// await gives a proxy a moment to listen, since srt starts the command without waiting for its own.
+func await(address string) {
+	for range 100 {
+		if conn, err := net.Dial("tcp", address); err == nil {
+			conn.Close()
+			return
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+}
