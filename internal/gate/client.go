@@ -20,6 +20,7 @@ type client struct {
 	wire.Conn
 	unread  []byte // looked at, and still to be delivered
 	origin  origin
+	batch   batcher
 	release func() // gives its place among the room's connections back
 	// unanswered logs a refusal, if the client leaves without having asked for anything.
 	unanswered atomic.Pointer[func()]

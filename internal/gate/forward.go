@@ -26,19 +26,29 @@ func (g *Gate) forward(x *exchange) (failure error) {
 			p.Out.Host = x.Authority()
 		},
 	}
+	out := &relay{ResponseWriter: x.w, final: x.Brokered()}
+	defer func() {
+		if out.batched != nil {
+			out.batched.letGo()
+		}
+	}()
 	proxy.ModifyResponse = func(r *http.Response) error {
 		// A stream is flushed at every write. A short response is not, so it leaves in one piece, and an
 		// empty one never is, since a gRPC status with no message has to be a single frame.
 		if x.entry.Status = r.StatusCode; r.ContentLength != 0 {
 			proxy.FlushInterval = 2 * time.Millisecond
 		}
+		if x.r.ProtoMajor == 1 && r.StatusCode >= http.StatusOK && r.ContentLength > batchSize { // HTTP/2 shares its connection
+			out.batched = clientOf(x.ctx)
+			out.batched.hold()
+		}
 		return g.relayBody(x, r)
 	}
-	proxy.ServeHTTP(relay{x.w, x.Brokered()}, x.r)
+	proxy.ServeHTTP(out, x.r)
 	if failure == nil {
 		// In full duplex, net/http breaks the connection's next request if this body is left unread.
 		if x.sent.Load() != x.r.ContentLength && x.r.ProtoMajor == 1 && x.entry.Status != http.StatusSwitchingProtocols {
-			_ = control.Flush()
+			_ = out.FlushError()
 		}
 		x.r.Body.Close()
 	}
@@ -80,10 +90,11 @@ func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { retur
 // A relay passes a response's header on as it is.
 type relay struct {
 	http.ResponseWriter
-	final bool // informational responses are dropped, since nothing scrubs them
+	batched *client // if its writes are held until they are flushed
+	final   bool    // informational responses are dropped, since nothing scrubs them
 }
 
-func (w relay) WriteHeader(status int) {
+func (w *relay) WriteHeader(status int) {
 	if status >= http.StatusOK && w.Header()["Content-Type"] == nil {
 		w.Header()["Content-Type"] = nil // or net/http guesses one
 	}
@@ -92,7 +103,14 @@ func (w relay) WriteHeader(status int) {
 	}
 }
 
-func (w relay) Unwrap() http.ResponseWriter { return w.ResponseWriter }
+func (w *relay) FlushError() error {
+	if err := http.NewResponseController(w.ResponseWriter).Flush(); err != nil || w.batched == nil {
+		return err
+	}
+	return w.batched.flush()
+}
+
+func (w *relay) Unwrap() http.ResponseWriter { return w.ResponseWriter }
 
 const bufferSize = 64 << 10
 

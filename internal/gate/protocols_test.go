@@ -106,6 +106,36 @@ func TestABodyOfKnownLengthIsNotBuffered(t *testing.T) {
 	})
 }
 
+// A large body goes out in batches. Its start must not wait for one to fill, and nothing of it may stay behind for the next request.
+func TestALargeBodyIsNotHeldBack(t *testing.T) {
+	rest, arrived := strings.Repeat("filler "+key, batchSize/8), make(chan struct{})
+	r := newRig(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", fmt.Sprint(len("start.")+len(rest)))
+		fmt.Fprint(w, "start.")
+		_ = http.NewResponseController(w).Flush()
+		<-arrived
+		fmt.Fprint(w, rest)
+	}, "KEY@api.example.com")
+	client, dials := r.client(false), 0
+	dial := client.DialContext
+	client.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+		dials++
+		return dial(ctx, network, address)
+	}
+	for range 2 {
+		response := must(client.RoundTrip(must(http.NewRequest(http.MethodGet, "https://api.example.com/", nil))(t)))(t)
+		must(io.ReadFull(response.Body, make([]byte, len("start."))))(t)
+		arrived <- struct{}{}
+		got := string(must(io.ReadAll(response.Body))(t))
+		if response.Body.Close(); got != strings.ReplaceAll(rest, key, strings.Repeat("*", len(key))) {
+			t.Errorf("got %d bytes, which end in %q", len(got), got[max(0, len(got)-50):])
+		}
+	}
+	if dials != 1 {
+		t.Errorf("it took %d connections", dials)
+	}
+}
+
 type dialer func() net.Conn
 
 func (d dialer) Dial(string, string) (net.Conn, error) { return d(), nil }

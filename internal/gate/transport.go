@@ -44,7 +44,11 @@ func newTransport(u Upstream) *transport {
 			if err != nil {
 				return nil, err
 			}
-			return u.dial(ctx, policy.Target{Scheme: scheme, Endpoint: endpoint})
+			conn, err := u.dial(ctx, policy.Target{Scheme: scheme, Endpoint: endpoint})
+			if err != nil || scheme != policy.HTTPS {
+				return conn, err
+			}
+			return newReadAhead(conn), nil
 		})
 	}
 	t := &transport{upstream: u, https: to(policy.HTTPS), http: to(policy.HTTP)}
