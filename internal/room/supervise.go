@@ -3,12 +3,9 @@ package room
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"os/signal"
-	"slices"
-	"sync"
 	"syscall"
 	"time"
 
@@ -37,6 +34,24 @@ type console interface {
 	Resume()
 	Release()
 	Err() error
+}
+
+// A supervisor stands between one command and the user.
+type supervisor struct {
+	console   console
+	command   wire.Command
+	hasJoined bool          // its command is not the room's first
+	timeout   time.Duration // 0 for none
+	expired   <-chan time.Time
+	timedOut  bool
+	ending    bool // the room has been told to end, with all that has joined it
+	joined    headcount
+	waiting   func() // called if the room outlasts its command
+	session   *wire.Session
+	signals   chan os.Signal
+	events    chan wire.Event // closed when the wire ends
+	orders    chan wire.Order
+	guard     func() error // if any, it is called all the while, and its error ends the room
 }
 
 // newSupervisor takes this process's signals, until close.
@@ -111,107 +126,12 @@ func (s *supervisor) awaitStart(ctx context.Context) (wire.Started, error) {
 	}
 }
 
-// outlastJoined keeps the room up until the commands that have joined it end. If the user or a limit ends the room, they
-// get the warning and the time that the first one does.
-func (s *supervisor) outlastJoined() error {
-	var deadline <-chan time.Time
-	if !s.ending {
-		s.waiting()
-	}
-	for !s.joined.empty() {
-		if s.ending && deadline == nil {
-			s.joined.shut()
-			s.order(wire.Order{ToAll: syscall.SIGTERM})
-			s.order(wire.Order{ToAll: syscall.SIGCONT})
-			deadline = time.After(grace)
-		}
-		select {
-		case <-time.After(min(workspace.Heartbeat, 20*time.Millisecond)):
-		case <-s.expired:
-			s.timedOut, s.ending = true, true
-		case <-deadline:
-			return nil
-		case <-s.session.Done():
-			return nil
-		case sig := <-s.signals:
-			s.ending = s.ending || slices.Contains([]os.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM}, sig)
-		}
-		if s.guard != nil {
-			if err := s.guard(); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// A headcount is of the commands that have joined.
-type headcount struct {
-	mu     sync.Mutex
-	in     int
-	closed bool
-	inputs map[string]int // how many have each standard input, by its identity
-}
-
-func (h *headcount) reads(identity string) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	return h.inputs[identity] > 0
-}
-
-// add reports whether the room still takes commands.
-func (h *headcount) add(n int, input string) bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if h.inputs == nil {
-		h.inputs = map[string]int{}
-	}
-	if h.inputs[input] += n; h.inputs[input] == 0 {
-		delete(h.inputs, input)
-	}
-	h.in += n
-	return !h.closed
-}
-
-// shut takes no more.
-func (h *headcount) shut() {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.closed = true
-}
-
-// empty reports whether none is in, and if so takes no more.
-func (h *headcount) empty() bool {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.closed = h.closed || h.in == 0
-	return h.in == 0
-}
-
 // failure keeps a guest to the statuses of a command that never ran.
 func failure(f *wire.Failure) error {
 	if f.Status != wire.StatusNotFound && f.Status != wire.StatusNotExecutable {
 		f.Status = wire.StatusFailed
 	}
 	return f
-}
-
-// A supervisor stands between one command and the user.
-type supervisor struct {
-	console   console
-	command   wire.Command
-	hasJoined bool          // its command is not the room's first
-	timeout   time.Duration // 0 for none
-	expired   <-chan time.Time
-	timedOut  bool
-	ending    bool // the room has been told to end, with all that has joined it
-	joined    headcount
-	waiting   func() // called if the room outlasts its command
-	session   *wire.Session
-	signals   chan os.Signal
-	events    chan wire.Event // closed when the wire ends
-	orders    chan wire.Order
-	guard     func() error // if any, it is called all the while, and its error ends the room
 }
 
 func (s *supervisor) connect(session *wire.Session, start wire.Start) error {
@@ -255,119 +175,5 @@ func (s *supervisor) order(o wire.Order) {
 	select {
 	case s.orders <- o:
 	default: // the guest has stopped reading
-	}
-}
-
-// watch relays job control until the command has ended and its output is out.
-func (s *supervisor) watch(drained <-chan struct{}) (uint8, error) {
-	var status *uint8
-	var deadline, overstayed, beats <-chan time.Time
-	if s.guard != nil {
-		if err := s.guard(); err != nil { // the start may have taken a while
-			return 0, err
-		}
-		beats = time.Tick(workspace.Heartbeat)
-	}
-	if s.timeout > 0 {
-		s.expired = time.After(s.timeout)
-	}
-	var whole <-chan struct{}
-	stopAsked, complete := false, false
-	for events := s.events; status == nil || drained != nil; {
-		select {
-		case <-drained:
-			drained = nil
-		case <-beats:
-			if err := s.guard(); err != nil {
-				return 0, err
-			}
-		case <-s.expired:
-			s.ending = true
-			if s.timedOut = status == nil; s.timedOut && deadline == nil {
-				deadline = time.After(grace)
-				s.forward(syscall.SIGTERM)
-			} else if status != nil {
-				whole, overstayed = s.console.ReadAhead(), time.After(grace)
-			}
-		case <-whole:
-			whole, complete = nil, true
-		case <-overstayed: // that the command has ended is only the guest's word
-			s.timedOut = !complete
-			s.session.Close()
-		case <-deadline:
-			s.ending = true
-			s.order(wire.Order{Signal: syscall.SIGKILL}) // the room may stay up for those that joined it
-			return 128 + uint8(syscall.SIGKILL), nil
-		case event, ok := <-events:
-			switch {
-			case !ok:
-				return 0, errGuestGone
-			case event.Failed != nil:
-				return 0, failure(event.Failed)
-			case event.Exited != nil:
-				status, events = event.Exited, nil
-			case event.Stopped != nil && s.timeout > 0 && !stopAsked && !s.console.SuspendTyped(): // or the room could stop the clock
-				s.forward(syscall.SIGCONT)
-			case event.Stopped != nil && (s.console.Interactive() || stopAsked):
-				stopAsked = false
-				if err := s.suspend(*event.Stopped); err != nil {
-					return 0, err
-				}
-				s.forward(syscall.SIGCONT) // no signal comes if the kernel dropped our stop
-			}
-		case received := <-s.signals:
-			sig := received.(syscall.Signal)
-			ends := sig == syscall.SIGTERM || sig == syscall.SIGHUP
-			s.ending = s.ending || sig == syscall.SIGTERM
-			if status != nil && (ends || sig == syscall.SIGINT) { // only a slow reader of the output is left
-				return 128 + uint8(sig), nil
-			}
-			if ends && deadline == nil {
-				deadline = time.After(grace)
-			}
-			stopAsked = stopAsked || sig == syscall.SIGTSTP
-			s.forward(sig)
-		}
-	}
-	if err := s.console.Err(); err != nil {
-		return 0, fmt.Errorf("the command's output was lost: %v; send it somewhere else", err) //nolint:errorlint // not a fault of the state folder
-	}
-	return *status, nil
-}
-
-// suspend stops this process until the shell continues it. A room with a guard or a time limit stops as a whole, since nothing watches it meanwhile.
-func (s *supervisor) suspend(stopped wire.Stopped) error {
-	if s.guard == nil && (s.timeout == 0 || s.hasJoined) {
-		s.console.Suspend(stopped)
-		return nil
-	}
-	s.order(wire.Order{ToAll: syscall.SIGSTOP})
-	time.Sleep(workspace.Heartbeat) // for the order to go out
-	s.console.Suspend(stopped)
-	if s.guard != nil {
-		if err := s.guard(); err != nil {
-			return err
-		}
-	}
-	s.order(wire.Order{ToAll: syscall.SIGCONT})
-	return nil
-}
-
-func (s *supervisor) forward(sig syscall.Signal) {
-	switch sig {
-	case syscall.SIGCONT:
-		s.console.Resume()
-		s.order(wire.Order{Resize: new(s.console.Size())})
-		s.order(wire.Order{Signal: sig})
-	case syscall.SIGWINCH:
-		s.order(wire.Order{Resize: new(s.console.Size())})
-	case syscall.SIGTERM, syscall.SIGHUP:
-		s.order(wire.Order{Signal: sig})
-		if s.command.Shell { // which ignores SIGTERM
-			s.order(wire.Order{Signal: syscall.SIGHUP})
-		}
-		s.order(wire.Order{Signal: syscall.SIGCONT}) // as a shell does, for a stopped job
-	default:
-		s.order(wire.Order{Signal: sig})
 	}
 }

@@ -1,0 +1,265 @@
+package room
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"os/exec"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/terminal"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/wire"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// A run is one start of a room, by its supervisor, from the sync to the end of the walls.
+type run struct {
+	*Room
+	Options
+	plan   *plan
+	lock   *lock
+	start  Started
+	synced bool
+	begun  bool // the command has been executed
+
+	noOverlay bool               // this run's boundary has failed to mount one
+	detached  *terminal.Detached // if Detach
+	viewers   atomic.Int32
+	bringBack func(context.Context) error // if the room works on copies
+}
+
+func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error) {
+	ports, err := listen(r.plan.published)
+	if err != nil {
+		return Ended{}, err
+	}
+	defer unpublish(ports)
+	if err := r.plan.openProxy(ports); err != nil {
+		return Ended{}, err
+	}
+	defer unpublish(r.plan.proxy)
+	if err := r.prepare(ctx); err != nil {
+		return Ended{}, err
+	}
+	r.start.Published, r.start.Limits, r.start.Timeout, r.start.Ask = ports, r.plan.limits, r.plan.timeout, r.Ask
+	log := &logWriter{dir: r.dir}
+	g, err := gate.New(gate.Config{
+		Policy:       (&livePolicy{room: r.Room, plan: r.plan}).get,
+		Secrets:      r.plan.secrets,
+		Placeholder:  r.placeholders,
+		AllowCommand: func(rule string) string { return r.Room.Command("allow", rule) },
+		Log:          log.add,
+		Upstream:     r.plan.upstream,
+		Ask:          r.Ask,
+		Password:     r.plan.password,
+	})
+	if err != nil {
+		return Ended{}, err
+	}
+	defer g.Close()
+	own, err := r.furnish(r.plan, g.Bundle())
+	if err != nil {
+		return Ended{}, err
+	}
+	if err := r.saveRecord(); err != nil {
+		return Ended{}, err
+	}
+	spec := r.plan.walls.around(r.Room, r.spec(slices.Concat(toMounts(r.start.Mounts), own, r.plan.mounts)...))
+	spec = r.plan.complete(r.Room, spec)
+	spec.Nested = r.nests(r.Mode())
+	r.plan.completeInPlace(&spec)
+	if err := r.coverWindows(&spec, r.plan.unasked(r.Room)); err != nil {
+		return Ended{}, err
+	}
+	ended, err := r.supervise(ctx, spec, g, func(s wire.Started) {
+		r.begun, r.start.Walls, r.start.Scoped, r.start.NoLandlock = true, r.plan.walls, s.Scoped, s.NoLandlock
+		_ = r.lock.set(stateByte, unix.F_UNLCK) // diff, apply and allow work during the run
+		started(r.start)
+	})
+	g.Close()
+	ended.Summary, ended.LogFailure = g.Summary(), log.close()
+	if r.Detach && r.begun {
+		r.endDetached(ended, err)
+	}
+	return ended, r.explainNotFound(r.explainDenial(ctx, r.plan.walls, err))
+}
+
+// supervise starts the guest and its first command, and returns once nothing is left of the room.
+func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, started func(wire.Started)) (ended Ended, err error) {
+	var streams console = terminal.Open()
+	if r.Detach {
+		r.detached = terminal.NewDetached()
+		streams = r.detached
+	}
+	s, network := newSupervisor(streams, r.command(spec)), g.Network()
+	defer s.close()
+	if s.waiting = r.Waiting; s.waiting == nil {
+		s.waiting = func() {}
+	}
+	s.guard, s.timeout, spec.Listen, spec.Limits = r.start.Guard, r.plan.timeout, network.Listen, r.plan.limits
+	control, err := r.listenForControl()
+	if err != nil {
+		return ended, err
+	}
+	defer control.Close()
+	spec.Progress = r.Pulling
+	instance, err := r.plan.boundary.Start(ctx, spec)
+	if err != nil {
+		return ended, err
+	}
+	if r.start.Notes, s.command.OwnKernel = instance.Notes, instance.OwnKernel; spec.Image != "" || r.plan.walls.inPlace() {
+		r.start.Notes = append(r.start.Notes, r.plan.inPlaceNotes()...)
+		r.plan.imageEnv = variablesOf(instance.Env)
+		s.command.Env = r.environment(r.plan)
+	}
+	r.start.Root, r.start.Desktop, s.command.Root, r.bringBack = instance.Root, spec.Machine.Desktop, instance.Root, instance.Sync
+	defer func() { err = ended.finish(instance, err) }()
+	if err := r.saveWalls(); err != nil {
+		return ended, err
+	}
+	if instance.Listeners != nil {
+		network.Listen = nil
+	}
+	ended.Status, err = s.attend(ctx, instance.Wire, network, func(event wire.Started) {
+		go serveDials(s.session, g)
+		r.plan.serveProxy(g)
+		if instance.Listeners != nil {
+			go serveListeners(s.session, instance.Listeners, g)
+		}
+		go acceptAll(control.AcceptUnix, func(conn *net.UnixConn) { r.serveControl(conn, s, g) })
+		publish(r.start.Published, s.session)
+		started(event)
+	})
+	ended.TimedOut = s.timedOut
+	return ended, err
+}
+
+// prepare brings the room's files up to date.
+func (r *run) prepare(ctx context.Context) error {
+	err := r.load()
+	if r.start.New = errors.Is(err, errNoRoom); err != nil && !r.start.New {
+		return err
+	}
+	mode, err := r.mode(r.Options, r.start.New)
+	if err == nil {
+		err = cmp.Or(r.plan.checkStack(r.Room, r.record), r.plan.checkReach(r.Room, mode))
+	}
+	switch {
+	case err != nil:
+	case r.start.New:
+		err = r.begin(ctx, r.plan.policy.Stack, mode)
+	case r.Options.Remove:
+		if err = r.checkApplied(ctx, r.lock); err != nil {
+			err = fmt.Errorf("--rm would lose work: %v, or drop -n to get a throwaway room", err) //nolint:errorlint // for run, this is no Finding
+		}
+	}
+	if err != nil {
+		return err
+	}
+	if err := cmp.Or(r.checkLinks(r.plan.given), r.checkAlone(mode)); err != nil {
+		return err
+	}
+	if r.record.Stack == policy.Stranger && !r.start.New {
+		if err := r.newHome(ctx); err != nil {
+			return err
+		}
+	}
+	r.plan.sync.CanLend = !r.record.NoOverlay && !r.noOverlay && !r.CopyIgnored && !posix.Mac
+	if err := r.inWorkspace(ctx, r.lock, func(w *workspace.Workspace) (err error) {
+		r.start.SyncReport, err = w.Sync(ctx, r.plan.sync)
+		r.synced = err == nil
+		return err
+	}); err != nil {
+		return err
+	}
+	if mode == workspace.Direct {
+		if err := r.markLive(r.start.Repositories); err != nil {
+			return err
+		}
+	}
+	if r.start.Hidden, r.start.IdleHides, err = r.checkHidden(r.plan, r.start.Hidden); err != nil {
+		return err
+	}
+	if err := r.unlinkHome(); err != nil {
+		return err
+	}
+	skipped, err := r.seed(r.plan)
+	if err != nil {
+		return err
+	}
+	r.start.Skipped = append(r.start.Skipped, skipped...)
+	if err := r.useRegistries(r.plan); err != nil {
+		return err
+	}
+	r.start.Remarks = append(r.start.Remarks, r.plan.remarks...)
+	r.start.Secrets = slices.Sorted(maps.Keys(r.plan.secrets))
+	r.start.Policy, err = r.policyWith(r.plan.policy)
+	return err
+}
+
+// saveRecord makes a new room real, and remembers what this run can write.
+func (r *run) saveRecord() error {
+	changed := r.start.New
+	for _, m := range r.plan.mounts {
+		if m.Writable && !slices.Contains(r.record.Writable, m.Source) {
+			r.record.Writable, changed = append(r.record.Writable, m.Source), true
+		}
+	}
+	if !changed {
+		return nil
+	}
+	return writeState(r.dir, recordFile, r.record)
+}
+
+// saveWalls remembers the walls before anything runs behind them. A job then gets the same, or none.
+func (r *run) saveWalls() error {
+	walls := r.plan.walls
+	if walls.Image = ""; walls.Boundary == defaultBoundary {
+		walls = Walls{}
+	}
+	if walls == r.record.Walls {
+		return nil
+	}
+	r.record.Walls = walls
+	return writeState(r.dir, recordFile, r.record)
+}
+
+func (r *run) command(spec boundary.Spec) wire.Command {
+	c := wire.Command{Args: r.plan.inRoom(r.Room, r.plan.argv), Env: r.environment(r.plan), Dir: r.plan.walls.inCopy(r.Room, r.Dir), Shell: len(r.Options.Command) == 0, Nested: spec.Nested, Writable: slices.Clone(boundary.Scratch), Pids: r.plan.limits.Pids}
+	for _, m := range spec.Mounts {
+		if m.Writable {
+			c.Writable = append(c.Writable, m.Target)
+		}
+	}
+	return c
+}
+
+func (r *run) explainNotFound(err error) error {
+	failure, ok := errors.AsType[*wire.Failure](err)
+	switch {
+	case !ok:
+	case failure.Status == wire.StatusNotExecutable:
+		failure.Message += "; name a program, or make it executable"
+	case failure.Status == wire.StatusNotFound && r.plan.walls.Image != "":
+		failure.Message += "; check the name, or use an --image that has it"
+	case failure.Status == wire.StatusNotFound:
+		file, lookErr := exec.LookPath(r.plan.argv[0])
+		if lookErr == nil && !inSystem(realPath(r.absolute(file))) && !workspace.Within(r.absolute(file), r.Project.Root) {
+			failure.Message += "; it is outside the system's folders, so add it with --mount " + text.Shell(file)
+		} else {
+			failure.Message += "; check the name, and --mount whatever is installed outside the system's folders"
+		}
+	}
+	return err
+}
