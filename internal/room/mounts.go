@@ -60,6 +60,8 @@ func (p Place) parseMount(text string) (mount, error) {
 		return m, errors.New("the path is not UTF-8; rename it")
 	case overlap(ownInRoom, m.Target) || workspace.Within(m.Target, "/proc") || m.Target == "/dev" || m.Target == "/etc":
 		return m, fmt.Errorf("the room needs %s for itself; choose another place with SRC:DST", m.Target)
+	case windows().HasDisplay(m.Source):
+		return m, errors.New("WSLg's folder has this distribution's whole disk and your session's sockets mounted in it; mount only the socket that you need, such as /mnt/wslg/.X11-unix")
 	case m.Writable && overlap(p.state, m.Source):
 		return m, fmt.Errorf("the room could then rewrite its own rules in %s; mount a narrower folder, or drop :rw", p.state)
 	}

@@ -157,6 +157,8 @@ func (r *Room) mode(o Options, isNew bool) (workspace.Mode, error) {
 		return "", fmt.Errorf("there is no workspace %.80q; use copy, overlay or direct", mode)
 	case posix.Mac && mode != workspace.Copy:
 		return "", fmt.Errorf("--workspace %s needs the mounts of Linux; on macOS use copy, which APFS makes of clones", mode)
+	case mode != workspace.Copy && windows().OnDrive(r.Project.Root):
+		return "", fmt.Errorf("on a Windows drive a file has several names, so with --workspace %s a room could reach .git and hidden files; use another room with -n NAME --workspace copy, or move the project into Linux", mode)
 	case !isNew && mode != r.record.Workspace:
 		return "", fmt.Errorf("%s was made with --workspace %s, which is fixed; use another room with -n NAME, or remove this one with %s", r.Name, r.record.Workspace, r.Command("rm"))
 	case o.From != nil && mode != workspace.Copy:

@@ -35,7 +35,7 @@ func (p *plan) inWindows(place Place, path string) bool {
 	if !underWSL() || !filepath.IsAbs(path) {
 		return false
 	}
-	if path = filepath.Clean(path); !windows().Holds(path) || p.isChosen(place, path) { // to look at a drive is slow
+	if path = filepath.Clean(path); !windows().OnDrive(path) || p.isChosen(place, path) { // to look at a drive is slow
 		path = realPath(path)
 	}
 	return windows().Holds(path) && !p.isChosen(place, path)

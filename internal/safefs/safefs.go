@@ -11,6 +11,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -44,6 +45,13 @@ func (d *Dir) Lock() (*os.File, error) {
 	}
 	_ = unix.Flock(fd, unix.LOCK_EX) // not every filesystem can
 	return os.NewFile(uintptr(fd), d.path), nil
+}
+
+// KernelFolds reports whether the folder is on a filesystem where, if names ignore case, the kernel itself knows which are the same.
+func (d *Dir) KernelFolds() bool {
+	const ext4, f2fs, tmpfs, fat, exfat = 0xef53, 0xf2f52010, 0x01021994, 0x4d44, 0x2011bab0
+	var st unix.Statfs_t
+	return unix.Fstatfs(d.fd, &st) == nil && slices.Contains([]uint64{ext4, f2fs, tmpfs, fat, exfat}, uint64(st.Type))
 }
 
 // Absent reports whether err means that nothing is at a path, a link or file in place of a parent included.

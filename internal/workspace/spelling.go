@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -76,6 +77,15 @@ func (s *spellings) folds() bool {
 		}
 	}
 	return false
+}
+
+// refuseAliases keeps a room off the project's own files where they have more than one name. What guards .git and the hidden
+// files covers one spelling, and on FUSE, 9p or a network share the kernel does not know that another is the same file.
+func (s *syncer) refuseAliases() error {
+	if s.config.Mode == Copy || !(&spellings{host: s.host}).folds() || s.host.KernelFolds() {
+		return nil
+	}
+	return fmt.Errorf("the project's filesystem ignores case, so with --workspace %s a room could reach .git and hidden files under another spelling; use another room with -n NAME --workspace copy", s.config.Mode)
 }
 
 // respell is conflict for a step whose path the project has under another spelling.

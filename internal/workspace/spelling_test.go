@@ -181,3 +181,17 @@ func TestApplyDoesNotTakeBackTheUsersNewSpellingOfAFolder(t *testing.T) {
 		b.expectFiles(b.Project, want)
 	})
 }
+
+func TestPromise2OnlyACopyRunsWhereNamesHaveAliases(t *testing.T) {
+	onFoldingDisk(t, func(b bench) {
+		b.Must("test", "-f", ".GIT/config", "-a", "-f", ".ENV")
+		for _, mode := range []Mode{Overlay, Direct} {
+			w, err := Open(context.Background(), Config{Project: ProjectAt(b.Project), Dir: b.t.TempDir(), Mode: mode})
+			b.check(err)
+			if _, err := w.Sync(context.Background(), SyncOptions{}); err == nil || !strings.Contains(err.Error(), "ignores case") {
+				b.t.Errorf("%s: got %v", mode, err)
+			}
+			w.Close()
+		}
+	})
+}

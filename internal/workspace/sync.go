@@ -102,6 +102,9 @@ func (s *syncer) run(ctx context.Context) error {
 	if err := s.settleMerged(ctx); err != nil {
 		return err
 	}
+	if err := s.refuseAliases(); err != nil {
+		return err
+	}
 	switch s.config.Mode {
 	case Overlay:
 		return s.syncOverlay(ctx)

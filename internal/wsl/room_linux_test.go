@@ -90,6 +90,30 @@ func TestWhatTheUserChoosesIsShown(t *testing.T) {
 	}
 }
 
+func TestWhatWouldShowMoreThanItSeemsIsRefused(t *testing.T) {
+	u := newUser(t)
+	for flags, want := range map[string]string{
+		"--mount /mnt/wslg": "whole disk", "--mount /mnt:/other": "whole disk",
+		"--workspace direct -C " + u.drive: "several names", "--workspace overlay -C " + u.drive: "several names",
+	} {
+		if got := u.Try(strings.Fields("room run " + flags + " echo ran")...); got.Status != 125 || got.Stdout != "" || !strings.Contains(got.Stderr, want) {
+			t.Errorf("%s: got %+v", flags, got)
+		}
+	}
+	u.Must("room", "run", "--mount", "/mnt/wslg/canary", "test", "-f", "/mnt/wslg/canary")
+}
+
+// fnm puts a link on PATH that lies in the runtime folder, which is WSLg's.
+func TestALinkInAShareStillLeadsToLinux(t *testing.T) {
+	u := newUser(t)
+	link := "/mnt/wslg/" + filepath.Base(u.Home)
+	u.Must("sh", "-ec", `dir=~/.local/share/fnm/node-versions/v1/installation; mkdir -p $dir/bin; printf '#!/bin/sh\necho own' > $dir/bin/node; chmod +x $dir/bin/node; ln -s $dir $0`, link)
+	u.Env = append(u.Env, "PATH="+link+"/bin:"+os.Getenv("PATH"))
+	if got := u.Must("room", "run", "node", "--version"); got != "own\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestAdviceIsLabelled(t *testing.T) {
 	if got := newUser(t).Must("room", "advise", "--json", "--code", "own"); !strings.Contains(got, `"runnable":true`) || !strings.Contains(got, "not yet run on real hardware") {
 		t.Errorf("got %s", got)

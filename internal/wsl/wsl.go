@@ -128,6 +128,16 @@ func (h Host) Holds(file string) bool {
 	return slices.ContainsFunc(h.Places(), func(place string) bool { return within(file, place) })
 }
 
+// OnDrive reports whether a path with no link in it is on one of the Drives.
+func (h Host) OnDrive(file string) bool {
+	return slices.ContainsFunc(h.Drives, func(m Mount) bool { return within(file, m.Dir) })
+}
+
+// HasDisplay reports whether a path with no link in it is WSLg's folder, or has that in it.
+func (h Host) HasDisplay(dir string) bool {
+	return slices.ContainsFunc(h.Shares, func(m Mount) bool { return path.Base(m.Dir) == "wslg" && within(m.Dir, dir) })
+}
+
 // Shown lists what a mount of source, with all that is mounted below it, would show of the Places. Source has no link in
 // it. Each path is as it would be under target.
 func (h Host) Shown(source, target string) (shown []string) {

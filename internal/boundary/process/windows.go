@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -25,10 +26,18 @@ func dropHandlers() error {
 		err = unix.FsconfigCreate(context)
 	}
 	// ENODEV: the kernel has no handlers. EPERM: before Linux 6.7 it has only the machine's, so this is an extra layer.
-	if err == nil || errors.Is(err, unix.ENODEV) || errors.Is(err, unix.EPERM) {
+	if err == nil || errors.Is(err, unix.ENODEV) || errors.Is(err, unix.EPERM) && !hasOwnHandlers() {
 		return nil
 	}
 	return fmt.Errorf("cannot shut out WSL's handler for Windows programs: %w; run wsl --update from Windows, or use --boundary gvisor", err)
+}
+
+func hasOwnHandlers() bool {
+	var name unix.Utsname
+	_ = unix.Uname(&name) // it fails only for a bad address
+	var major, minor int
+	_, err := fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
+	return err != nil || slices.Compare([]int{major, minor}, []int{6, 7}) >= 0
 }
 
 // windowsIn lists what these paths of the system would show of Windows.
