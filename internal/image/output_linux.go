@@ -24,6 +24,7 @@ func openUnnamed(path string) (*os.File, error) {
 
 func giveName(file *os.File, path string) error {
 	fresh := filepath.Join(filepath.Dir(path), ".new-"+rand.Text())
+	defer os.Remove(fresh) // if it is still there
 	if err := cmp.Or(file.Sync(), unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", file.Fd()), unix.AT_FDCWD, fresh, unix.AT_SYMLINK_FOLLOW)); err != nil {
 		return err
 	}

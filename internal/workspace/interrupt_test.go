@@ -51,6 +51,21 @@ func TestAnInterruptionDoesNotHideUnappliedCommits(t *testing.T) {
 	}
 }
 
+func TestADamagedRepositoryCountsAsWork(t *testing.T) {
+	b := newBench(t)
+	b.Must("git", "init", "-q")
+	b.sync()
+	for _, c := range [][2]string{{"rm .git/" + alternatesFile + "; " + commitNothing + "; rm .git/HEAD", "a repository"}, {"rm -rf .git", ""}} {
+		b.inTree(c[0])
+		w := b.open()
+		work, err := w.Unapplied(context.Background(), func(names []string) string { return names[0] })
+		w.Close()
+		if b.check(err); !strings.HasPrefix(work, c[1]) || c[1] == "" && work != "" {
+			t.Errorf("after %s: got %q", c[0], work)
+		}
+	}
+}
+
 func TestAnInterruptionDoesNotDropASubmodulesCommits(t *testing.T) {
 	b := newBench(t)
 	b.sync()

@@ -52,10 +52,10 @@ func (s *syncer) remark(r repo, text string) {
 }
 
 // dropSubmodule removes the room's repository for a submodule that the project no longer has, unless it holds
-// work, or an interruption has kept it from looking.
+// work, or an interruption or damage has kept it from looking.
 func (s *syncer) dropSubmodule(ctx context.Context, r repo) {
 	head, refs, err := s.roomRefs(ctx, r)
-	if ctx.Err() != nil || err == nil && (r.isNew(resolve(head, refs)) || len(r.stranded(head, refs)) > 0) {
+	if ctx.Err() != nil || err != nil && s.hasObjects(r) || err == nil && (r.isNew(resolve(head, refs)) || len(r.stranded(head, refs)) > 0) {
 		return
 	}
 	if s.tree.RemoveAll(r.dotGit()) == nil {

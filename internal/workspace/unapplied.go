@@ -8,6 +8,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
 )
 
 // currentNotes is readNotes without an export that the user has since removed.
@@ -81,6 +83,9 @@ func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (
 	}
 	var commits, refs []string
 	for _, r := range w.repos() {
+		if _, _, err := w.roomRefs(ctx, r); errors.Is(err, errUnreadable) && w.hasObjects(r) {
+			return fmt.Sprintf("a repository that cannot be read and may hold commits (%s); mend it in %s", list([]string{r.dotGit()}), w.command("run")), nil
+		}
 		own, elsewhere := w.unappliedHistory(ctx, r, true)
 		commits, refs = append(commits, own...), append(refs, elsewhere...)
 	}
@@ -91,6 +96,12 @@ func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (
 		return fmt.Sprintf("work that is not checked out (%s); merge or pop it in %s and then apply, or save it with %s", list(refs), w.command("run"), w.command("export", "--bundle", "FILE")), nil
 	}
 	return "", context.Cause(ctx) // refs that were not read to the end look like none
+}
+
+// hasObjects reports whether anything is left of the room's repository that commits could be recovered from.
+func (w *Workspace) hasObjects(r repo) bool {
+	_, err := w.tree.Stat(w.gitOf(r) + "/objects")
+	return !safefs.Absent(err)
 }
 
 // unappliedHistory lists the commit that is checked out, if asked and if it is new, and the refs whose

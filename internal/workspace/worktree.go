@@ -96,7 +96,8 @@ func (w *Workspace) copyOut(ctx context.Context, r *Review, l *roomScan, dir str
 		s, err := openSource(w.view(), name)
 		if err == nil {
 			defer s.Close()
-			if s.Mode &^= 0o022; to.MkdirAll(parent(name)) == nil {
+			s.Mode &^= 0o022
+			if err = to.MkdirAll(parent(name)); err == nil {
 				_, err = s.create(to, name, nil)
 			}
 		}
