@@ -36,6 +36,9 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.answers)) {
+		if name == "apt" && p.isRoot() { // who can install, with the image's own sources, keys and list of packages
+			continue
+		}
 		maps.Copy(p.tools.Env, p.answers[name].Env)
 		for _, path := range p.answers[name].Show {
 			if _, err := os.Stat(path); err == nil && !p.changeable(r, path) && !p.inWindows(r.Place, path) {
