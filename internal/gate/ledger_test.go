@@ -136,7 +136,10 @@ func TestOpenStreamsEndWithWhatAllowedThem(t *testing.T) {
 }
 
 func TestEachDecisionIsOneEntryWithNoQueryHeaderOrBody(t *testing.T) {
-	r := newRig(t, nil, "KEY@POST api.example.com/v1/**", "other.example.com")
+	r := newRig(t, func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // or the answer may come before the body has been sent
+		fmt.Fprint(w, "ok")
+	}, "KEY@POST api.example.com/v1/**", "other.example.com")
 	r.post(true, "https://api.example.com/v1/a%2fb?private", "private", "X-Note", "private")
 	r.logged(1)
 	r.ask(true, "GET", "https://api.example.com/"+key+"?private")
