@@ -40,7 +40,7 @@ func (g *Gate) refresh(grant policy.Grant, refresh secret.Value) (secret.Issued,
 			problem += " " + code
 		}
 		return secret.Issued{}, errors.New(problem + "; if the login has ended, log in again and give the secret the new refresh token")
-	case fields["access_token"] == "" || issued.Access.Line() != nil:
+	case fields["access_token"] == "" || issued.Access.CheckLine() != nil:
 		return secret.Issued{Refresh: issued.Refresh}, errors.New("its endpoint's answer holds no access token; check token_url")
 	}
 	return issued, nil

@@ -119,7 +119,7 @@ func fetch(ctx context.Context, from secret.Fetcher, s config.Secret) (c secret.
 			return c, fmt.Errorf("%s is not the JSON that aws configure export-credentials prints; if it is the secret key alone, add aws.key_id", s.From)
 		}
 	}
-	if err := cmp.Or(c.Value.Line(), c.KeyID.Line(), c.SessionToken.Line()); err != nil {
+	if err := cmp.Or(c.Value.CheckLine(), c.KeyID.CheckLine(), c.SessionToken.CheckLine()); err != nil {
 		if s.From.Kind == secret.Command {
 			err = fmt.Errorf("%w, as with | head -n 1", err)
 		}

@@ -108,9 +108,7 @@ func (p *plan) moveIn(r *Room, env map[string]string) {
 	if len(p.published) > 0 { // or else localhost is the host's, and so behind the gate
 		direct = "localhost,127.0.0.1,::1"
 	}
-	for name, value := range map[string]string{"HTTP_PROXY": proxy, "HTTPS_PROXY": proxy, "NO_PROXY": direct} {
-		env[name], env[strings.ToLower(name)] = value, value
-	}
+	setProxy(env, proxy, direct)
 	env["GOENV"] = env["HOME"] + "/.config/go/env" // where @go puts its settings, and Go on macOS does not look
 	// Node's fetch then takes the proxy, and Go from 1.27 the bundle.
 	env["NODE_USE_ENV_PROXY"], env["GODEBUG"] = "1", "x509sslcertoverrideplatform=1"

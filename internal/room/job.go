@@ -48,6 +48,8 @@ func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
 	return runBehind(ctx, boundaries[name], spec, job)
 }
 
+var errJobCutOff = errors.New("the sandbox that reads them ended early; run this again")
+
 func runBehind(ctx context.Context, b boundary.Boundary, spec boundary.Spec, job workspace.Job) (err error) {
 	instance, err := b.Start(ctx, spec)
 	if err != nil {
@@ -67,12 +69,12 @@ func runBehind(ctx context.Context, b boundary.Boundary, spec boundary.Spec, job
 	var streams [4]*wire.Stream // control, then the standard ones
 	for i := range streams {
 		if streams[i], err = session.Open(); err != nil {
-			return err
+			return errJobCutOff
 		}
 	}
 	command := wire.Command{Args: job.Args, Env: slices.Concat(job.Env, instance.Env, []string{"PATH=" + withDeveloper("/usr/local/bin:/usr/bin:/bin")}), Dir: "/", Nested: spec.Nested, Writable: boundary.Scratch, OwnKernel: instance.OwnKernel}
 	if err := wire.Send(streams[0], wire.Start{Network: wire.Network{Default: gate.Address}, Command: command}); err != nil {
-		return err
+		return errJobCutOff
 	}
 	go func() {
 		_, _ = io.Copy(streams[1], job.Stdin)
@@ -90,7 +92,9 @@ func runBehind(ctx context.Context, b boundary.Boundary, spec boundary.Spec, job
 	if _, err := io.Copy(job.Stdout, streams[2]); err != nil {
 		session.Close()
 	}
-	if err := <-failed; err != nil {
+	if err := <-failed; errors.Is(err, errJobCutOff) {
+		return err
+	} else if err != nil {
 		return fmt.Errorf("%w: %s", err, <-complaint)
 	}
 	return nil
@@ -100,7 +104,7 @@ func awaitExit(control *wire.Stream, session *wire.Session) error {
 	for range 2 { // it starts, and it ends
 		switch event, err := wire.Receive[wire.Event](control, wire.FromGuest); {
 		case err != nil:
-			return err
+			return errJobCutOff
 		case event.Failed != nil:
 			session.Close()
 			return errors.New(event.Failed.Message)

@@ -112,10 +112,7 @@ func (r *run) admit(j joining, first wire.Command) (wire.Command, error) {
 	env["PWD"] = r.plan.walls.inCopy(r.Room, env["PWD"])
 	maps.Copy(env, r.plan.env)
 	maps.Copy(env, passed.env)
-	first.Args, first.Env = r.plan.inRoom(r.Room, passed.argv), nil
-	for _, name := range slices.Sorted(maps.Keys(env)) {
-		first.Env = append(first.Env, name+"="+env[name])
-	}
+	first.Args, first.Env = r.plan.inRoom(r.Room, passed.argv), listOf(env)
 	return first, nil
 }
 

@@ -95,13 +95,9 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 	if err := checkWSL(); err != nil {
 		return nil, err
 	}
-	p := &plan{options: o, argv: o.Command, env: map[string]string{}, links: map[string]string{}, hides: map[string][]string{}}
-	for _, step := range []func(*Room, Options) error{
-		p.readStack, p.checkStranger, p.readConfig, p.readWalls, p.readMachine, p.readRules, p.readPorts, p.readLimits, p.readPod, p.readGrants, p.readFiles, p.checkInPlace, p.readPreset, p.readToolchains, p.readEnv, p.readUpstream, p.checkCeiling,
-	} {
-		if err := step(r, p.options); err != nil {
-			return nil, err
-		}
+	p := newPlan(o)
+	if err := p.read(r, p.readPreset, p.readToolchains, p.readEnv, p.readUpstream); err != nil {
+		return nil, err
 	}
 	o = p.options
 	if o.From != nil {
@@ -120,6 +116,24 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 		return nil, err
 	}
 	return p, p.fetchSecrets(ctx, r)
+}
+
+func newPlan(o Options) *plan {
+	return &plan{options: o, argv: o.Command, env: map[string]string{}, links: map[string]string{}, hides: map[string][]string{}}
+}
+
+// A step reads some of the options into the plan.
+type step func(*Room, Options) error
+
+// read works out the walls and the policy, then takes more steps, and last holds the result to the stack's ceiling.
+func (p *plan) read(r *Room, more ...step) error {
+	first := []step{p.readStack, p.checkStranger, p.readConfig, p.readWalls, p.readMachine, p.readRules, p.readPorts, p.readLimits, p.readPod, p.readGrants, p.readFiles, p.checkInPlace}
+	for _, step := range slices.Concat(first, more, []step{p.checkCeiling}) {
+		if err := step(r, p.options); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // readStack looks at the room without its lock, so a run checks the result again when it has that.

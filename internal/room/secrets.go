@@ -50,7 +50,7 @@ type SecretEntry struct {
 func (s Secrets) Set(ctx context.Context, name string, input io.Reader, inFile bool) (SecretEntry, error) {
 	value, err := secret.Read(input)
 	if _, isAWS := secret.ParseAWS(value); err == nil && !isAWS {
-		err = value.Line()
+		err = value.CheckLine()
 	} else if err != nil {
 		err = fmt.Errorf("%w; type the value at the prompt, or pipe it in", err)
 	}

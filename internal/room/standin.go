@@ -61,11 +61,9 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 	if err != nil && !isNew {
 		return StandIn{}, err
 	}
-	p := &plan{options: flags, env: map[string]string{}, hides: map[string][]string{}}
-	for _, step := range []func(*Room, Options) error{p.readStack, p.checkStranger, p.readConfig, p.readWalls, p.readMachine, p.readRules, p.readPorts, p.readLimits, p.readPod, p.readGrants, p.readFiles, p.checkInPlace, p.checkCeiling} {
-		if err := step(r, p.options); err != nil {
-			return StandIn{}, err
-		}
+	p := newPlan(flags)
+	if err := p.read(r); err != nil {
+		return StandIn{}, err
 	}
 	mode, errMode := r.mode(p.options, isNew)
 	c, errFiles := r.configure(p.policy.Stack, flags)

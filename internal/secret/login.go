@@ -45,7 +45,7 @@ func (l *Login) Access() (Value, error) {
 	case errors.Is(err, fs.ErrNotExist), err == nil && token.Reveal() == "":
 		return Value{}, fmt.Errorf("%s %w; log in with it there", l.Program, ErrNoLogin)
 	case err == nil:
-		err = token.Line()
+		err = token.CheckLine()
 	}
 	if err != nil {
 		return Value{}, fmt.Errorf("cannot use the login in %s: %v; log in again with %s on the host", l.Path, err, l.Program) //nolint:errorlint // not a fault of the state folder

@@ -31,8 +31,8 @@ func (v Value) Distinctive() bool { return len(v.Reveal()) >= 8 }
 // In reports whether s holds the value.
 func (v Value) In(s string) bool { return v.Distinctive() && strings.Contains(s, v.Reveal()) }
 
-// Line refuses a value that cannot go in a header.
-func (v Value) Line() error {
+// CheckLine refuses a value that cannot go in a header.
+func (v Value) CheckLine() error {
 	if strings.ContainsFunc(v.Reveal(), unicode.IsControl) {
 		return errors.New("it has a line break or control character, so it cannot go in a header; give the key alone")
 	}

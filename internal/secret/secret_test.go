@@ -18,13 +18,13 @@ func TestAValueNeverPrints(t *testing.T) {
 
 func TestAValueIsReadAsPeopleSaveIt(t *testing.T) {
 	for _, saved := range []string{"key", " key\r\n", "\uFEFFkey\n\n", "\xff\xfek\x00e\x00y\x00\r\x00\n\x00", "\x00k\x00e\x00y"} {
-		if value, err := Read(strings.NewReader(saved)); err != nil || value.Reveal() != "key" || value.Line() != nil {
+		if value, err := Read(strings.NewReader(saved)); err != nil || value.Reveal() != "key" || value.CheckLine() != nil {
 			t.Errorf("%q gave %q, %v", saved, value.Reveal(), err)
 		}
 	}
 	for _, bad := range []string{"", " \n", "made-up\r\nX-Injected: 1", strings.Repeat("made-up", MaxValue)} {
 		value, err := Read(strings.NewReader(bad))
-		if err = cmp.Or(err, value.Line()); err == nil || strings.Contains(err.Error(), "made-up") {
+		if err = cmp.Or(err, value.CheckLine()); err == nil || strings.Contains(err.Error(), "made-up") {
 			t.Errorf("%.20q: %v", bad, err)
 		}
 	}
