@@ -129,12 +129,16 @@ func (e *Ended) finish(instance *boundary.Instance, err error) error {
 	}
 	switch cause := instance.Stop(); {
 	case !errors.Is(err, errGuestGone):
-		return cmp.Or(err, missing)
+		err = cmp.Or(err, missing)
 	case e.MemoryKills > 0:
-		return errors.New("the room was killed at its --memory limit; its files are kept, so run it again with more")
+		err = errors.New("the room was killed at its --memory limit; its files are kept, so run it again with more")
 	default:
-		return cmp.Or(cause, err)
+		err = cmp.Or(cause, err)
 	}
+	if errors.Is(missing, boundary.ErrKept) && !errors.Is(err, boundary.ErrKept) { // or --rm would remove the only copy
+		return fmt.Errorf("%w; %w", err, missing)
+	}
+	return err
 }
 
 func (r *Room) hasDisk() bool {
