@@ -157,6 +157,6 @@ func (r *room) checkLimits(found pod.Report) error {
 func (r *room) imageEnv(env []string) []string {
 	return slices.DeleteFunc(env, func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return strings.HasPrefix(name, "KUBERNETES_") || name == "HOSTNAME" || slices.Contains(r.pod.container(roomContainer).Env, envVar{name})
+		return strings.HasPrefix(name, "KUBERNETES_") || name == "HOSTNAME" || slices.ContainsFunc(r.pod.container(roomContainer).Env, func(v envVar) bool { return v.Name == name })
 	})
 }

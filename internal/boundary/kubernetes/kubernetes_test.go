@@ -29,12 +29,36 @@ func TestWhatAClusterAddsToAPodIsCaught(t *testing.T) {
 		"variables of a Secret or a ConfigMap": func(s *podSpec) { s.Containers[1].EnvFrom = []struct{}{{}} },
 		"privileges":                           func(s *podSpec) { s.Containers[1].Security.Capabilities.Add = []string{"NET_RAW"} },
 		"another RuntimeClass":                 func(s *podSpec) { s.RuntimeClass = "" },
+		"a device":                             func(s *podSpec) { s.Containers[1].Devices = []struct{}{{}} },
+		`a mount at "/tmp"`:                    func(s *podSpec) { s.Volumes[1] = parsed[volume](t, `{"name": "tmp0", "hostPath": {}}`) },
 		`a mount at "/token"`:                  func(s *podSpec) { s.Containers[1].Mounts = append(s.Containers[1].Mounts, volumeMount{Path: "/token"}) },
 		`a mount at "/data"`:                   func(s *podSpec) { s.Containers[1].Mounts[0].ReadOnly = false },
 	} {
 		made := r.manifest(true)
 		if change(&made.Spec); tampering(r.manifest(true), made) != want {
 			t.Errorf("want %q, got %q", want, tampering(r.manifest(true), made))
+		}
+	}
+}
+
+func TestEachContainerIsChecked(t *testing.T) {
+	r := &room{Spec: boundary.Spec{Image: "tools"}}
+	for added, want := range map[string]string{
+		`{"env": [{"name": "A", "value": "a"}, {"name": "B", "valueFrom": {"fieldRef": {}}}]}`: "",
+		`{"env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "made-up"}}}]}`:         "variables of a Secret or a ConfigMap",
+		`{"env": [{"name": "A", "valueFrom": {"configMapKeyRef": {"name": "made-up"}}}]}`:      "variables of a Secret or a ConfigMap",
+		`{"envFrom": [{}]}`:                                            "variables of a Secret or a ConfigMap",
+		`{"securityContext": {"privileged": true}}`:                    "privileges",
+		`{"securityContext": {"runAsUser": 0}}`:                        "privileges",
+		`{"securityContext": {"capabilities": {"drop": []}}}`:          "privileges",
+		`{"volumeMounts": [{"name": "files", "mountPath": "/token"}]}`: `a mount at "/token"`,
+		`{"name": "other"}`:                                            "another container",
+	} {
+		for i := range 2 {
+			made := r.manifest(true)
+			if err := json.Unmarshal([]byte(added), &made.Spec.Containers[i]); err != nil || tampering(r.manifest(true), made) != want {
+				t.Errorf("%s in container %d gives %q (%v)", added, i, tampering(r.manifest(true), made), err)
+			}
 		}
 	}
 }

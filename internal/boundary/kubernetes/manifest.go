@@ -66,7 +66,7 @@ func carrierPod(spec boundary.Spec, component string, lasts time.Duration) podOb
 			},
 		},
 		Spec: podSpec{
-			Containers: []container{carrier}, Volumes: []volume{{Name: "files"}},
+			Containers: []container{carrier}, Volumes: []volume{{"files", &emptyDir{}}},
 			Security:     podSecurity{NonRoot: true, User: uid, Group: gid, Seccomp: profile{"RuntimeDefault"}},
 			NodeSelector: map[string]string{"kubernetes.io/os": "linux", "kubernetes.io/arch": runtime.GOARCH},
 			Hostname:     spec.Hostname, RuntimeClass: spec.Runtime, RestartPolicy: "Never", Deadline: int64(lasts.Seconds()), Grace: 1,
@@ -89,7 +89,7 @@ func (r *room) manifest(restricted bool) podObject {
 	}
 	for i, dir := range []string{"/tmp", "/var/tmp"} {
 		if name := fmt.Sprint("tmp", i); !slices.ContainsFunc(c.Mounts, func(m volumeMount) bool { return m.Path == dir }) {
-			c.Mounts, p.Spec.Volumes = append(c.Mounts, volumeMount{Volume: name, Path: dir}), append(p.Spec.Volumes, volume{Name: name})
+			c.Mounts, p.Spec.Volumes = append(c.Mounts, volumeMount{Volume: name, Path: dir}), append(p.Spec.Volumes, volume{name, &emptyDir{}})
 		}
 	}
 	slices.SortFunc(c.Mounts, func(a, b volumeMount) int { return strings.Compare(a.Path, b.Path) })
@@ -110,22 +110,29 @@ func (r *room) manifest(restricted bool) podObject {
 
 // tampering names what a cluster has changed in a pod that would weaken the room, or gives "".
 func tampering(asked, made podObject) string {
-	before, after := asked.container(roomContainer), made.container(roomContainer)
 	switch s := made.Spec; {
 	case s.HostNetwork || s.HostPID || s.HostIPC || s.SharedProcesses:
 		return "shared namespaces"
-	case len(s.Sidecars) > 0 || len(s.Containers) != len(asked.Spec.Containers) || s.Containers[0].Name != carrierContainer:
+	case len(s.Sidecars) > 0 || !slices.EqualFunc(s.Containers, asked.Spec.Containers, func(a, b container) bool { return a.Name == b.Name }):
 		return "another container"
-	case after.Security.Privileged || after.Security.Escalation || len(after.Security.Capabilities.Add) > 0:
-		return "privileges"
-	case len(after.EnvFrom) > 0:
-		return "variables of a Secret or a ConfigMap"
 	case s.RuntimeClass != asked.Spec.RuntimeClass && asked.Spec.RuntimeClass != "":
 		return "another RuntimeClass"
 	}
-	for _, m := range after.Mounts {
-		if !slices.Contains(before.Mounts, m) {
-			return fmt.Sprintf("a mount at %.200q", m.Path)
+	for i, c := range made.Spec.Containers {
+		switch s := c.Security; {
+		case s.Privileged || s.Escalation || !s.ReadOnlyRoot || len(s.Capabilities.Add) > 0 || !slices.Contains(s.Capabilities.Drop, "ALL") ||
+			*cmp.Or(s.User, &made.Spec.Security.User) == 0:
+			return "privileges"
+		case len(c.EnvFrom) > 0 || slices.ContainsFunc(c.Env, func(v envVar) bool { return v.From.Secret != nil || v.From.ConfigMap != nil }):
+			return "variables of a Secret or a ConfigMap"
+		case len(c.Devices) > 0:
+			return "a device"
+		}
+		for _, m := range c.Mounts {
+			isOurs := func(v volume) bool { return v.Name == m.Volume && v.EmptyDir != nil }
+			if !slices.Contains(asked.Spec.Containers[i].Mounts, m) || !slices.ContainsFunc(made.Spec.Volumes, isOurs) {
+				return fmt.Sprintf("a mount at %.200q", m.Path)
+			}
 		}
 	}
 	return ""

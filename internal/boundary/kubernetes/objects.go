@@ -79,10 +79,12 @@ type sysctl struct {
 }
 
 type volume struct {
-	Name     string `json:"name"`
-	EmptyDir struct {
-		SizeLimit string `json:"sizeLimit,omitempty"`
-	} `json:"emptyDir"`
+	Name     string    `json:"name"`
+	EmptyDir *emptyDir `json:"emptyDir"` // nil in a volume of another kind
+}
+
+type emptyDir struct {
+	SizeLimit string `json:"sizeLimit,omitempty"`
 }
 
 type container struct {
@@ -93,6 +95,7 @@ type container struct {
 	Env       []envVar          `json:"env,omitempty"`
 	EnvFrom   []struct{}        `json:"envFrom,omitempty"`
 	Mounts    []volumeMount     `json:"volumeMounts"`
+	Devices   []struct{}        `json:"volumeDevices,omitempty"`
 	Security  containerSecurity `json:"securityContext"`
 	Resources resources         `json:"resources"`
 	Lifecycle struct {
@@ -107,6 +110,10 @@ type container struct {
 
 type envVar struct {
 	Name string `json:"name"`
+	From struct {
+		Secret    *struct{} `json:"secretKeyRef,omitempty"`
+		ConfigMap *struct{} `json:"configMapKeyRef,omitempty"`
+	} `json:"valueFrom,omitzero"`
 }
 
 type volumeMount struct {
@@ -117,6 +124,7 @@ type volumeMount struct {
 }
 
 type containerSecurity struct {
+	User         *int `json:"runAsUser,omitempty"`
 	Privileged   bool `json:"privileged"`
 	Escalation   bool `json:"allowPrivilegeEscalation"`
 	ReadOnlyRoot bool `json:"readOnlyRootFilesystem"`
