@@ -53,7 +53,7 @@ type InPlace struct {
 	Served []uint16 // those on which the room may listen
 }
 
-// A Pod is what only Kubernetes takes. Its Spec.Runtime is a RuntimeClass, and it has a Machine's Disk, Progress and Warn.
+// A Pod is what only Kubernetes takes. Its Spec.Runtime is a RuntimeClass, and it has a Machine's Disk, Refuges, Progress and Warn.
 type Pod struct {
 	Namespace    string        // none means that of kubectl's context
 	CarrierImage string        // with a shell, by which the guest gets in; none means Spec.Image
@@ -68,6 +68,7 @@ type Machine struct {
 	Lasting string // a folder, which need not exist, for a root that lasts between runs; none means that it is reset
 	Desktop string // if set, the path of a Unix socket, in a folder for it alone, on which the machine's screen is served over VNC
 	Images  string // the folder of the known images; other boundaries ignore it
+	Refuges string // a folder, which need not exist and outlasts the room, for work that cannot go back into its mount; likewise
 
 	Progress func(what string, done, total int) // if set, it is told how far the copying in has come
 	Warn     func(string)                       // if set, it is told at once when the room's work is not coming back

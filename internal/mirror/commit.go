@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -16,8 +17,9 @@ import (
 // HostFull is the failure of a sync for which the host has no space.
 const HostFull = "the host's disk is full; free some space"
 
-// Clash is in the failure of a sync that has done all else. Another would fail in the same way.
-const Clash = "has changed on the host too, and the host's version is kept"
+// Clash is in the failure of a sync that has done all else, and has put the guest's version of a file in the Refuge.
+// Another would fail in the same way.
+const Clash = "so the host's version is kept, and the room's is"
 
 // commit carries a sync out, and returns its first failure. It removes last, and only if all has been written, so that a
 // renamed file is there twice rather than not at all.
@@ -41,7 +43,10 @@ func (a *arrival) commit() (err error) {
 					err = cmp.Or(err, c.remove(c.onHost(name)))
 				}
 			}
-			err = cmp.Or(err, c.setModes(), c.clash)
+			err = cmp.Or(err, c.setModes())
+		}
+		if err == nil && len(a.clashes) > 0 {
+			err = errors.New(strings.Join(a.clashes, "; ") + "; merge what you need")
 		}
 	}
 	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
@@ -80,7 +85,6 @@ type committer struct {
 	*side
 	modes    map[string]fs.FileMode // that folders get at the end; until then this user can write them
 	removals []string
-	clash    error // over a tree that is one file, which holds nothing else up
 }
 
 // writeAll goes on past a failure. It removes only what a file takes the place of.

@@ -24,6 +24,7 @@ type Host struct {
 	Limits   Limits
 	Resumed  bool                  // the guest has the trees from an earlier Host
 	Spool    *os.File              // holds a sync's data until all of it is there
+	Refuge   Refuge                // needed if a writable tree is one file, or Lost
 	Note     func(string)          // is told of what is left out or kept twice, a few times at most
 	Progress func(done, total int) // if set, it is told how many files have been sent
 
@@ -97,7 +98,7 @@ func (h *Host) add(t Tree) (*survey, error) {
 	if err != nil {
 		return nil, err
 	}
-	h.sides = append(h.sides, s)
+	s.haven, h.sides = h.nextHaven(t), append(h.sides, s)
 	return s.survey(h.note)
 }
 
@@ -150,6 +151,14 @@ func (h *Host) recall() error {
 	for _, t := range h.Trees {
 		if !t.Writable {
 			h.sides = append(h.sides, &side{Tree: t})
+			continue
+		}
+		if t.Lost {
+			s, err := h.Refuge.open(t, h.nextHaven(t))
+			if err != nil {
+				return err
+			}
+			h.sides = append(h.sides, s)
 			continue
 		}
 		v, err := h.add(t)

@@ -24,6 +24,8 @@ type Tree struct {
 	Covered  []string // mount points in it, which are sent empty and never come back
 	// Seen is for a Host that is Resumed. The guest has seen no change that the host has made from this time on.
 	Seen time.Time
+	// Lost is for such a Host too. The tree is no longer there, so the guest's changes to it go to the Refuge.
+	Lost bool `json:",omitempty"`
 }
 
 // Limits are on all the trees together: on what is sent, and on what the guest can have the host hold.
@@ -44,6 +46,7 @@ type side struct {
 	Tree
 	dir   *safefs.Dir
 	file  string           // the tree's name in dir, if it is no folder
+	haven string           // on the host, its name in the Refuge
 	known map[string]stamp // what the other half has, as it was here then
 	noted map[string]bool
 	aside map[string]string // on the host, where the guest's version of a name has gone

@@ -44,12 +44,13 @@ func newRig(t testing.TB) *rig {
 		r.write(r.top+"/"+name, name)
 	}
 	r.must(os.Symlink("../outside", r.files+"/out"))
+	r.must(os.Mkdir(r.top+"/refuge", 0o700))
 	spool, err := os.Create(t.TempDir() + "/spool")
 	r.must(err)
 	t.Cleanup(func() { spool.Close() })
 	r.Host = &Host{
 		Trees:  []Tree{{Path: r.files, Writable: true, Covered: []string{"point"}}, {Path: r.top + "/read-only"}},
-		Limits: Limits{Bytes: 1 << 20, Files: 200}, Spool: spool, Note: func(note string) { r.said = append(r.said, note) },
+		Limits: Limits{Bytes: 1 << 20, Files: 200}, Spool: spool, Refuge: Refuge{r.top + "/refuge", "/shown"}, Note: func(note string) { r.said = append(r.said, note) },
 	}
 	return r
 }
@@ -244,10 +245,14 @@ func TestAClashOverAMountedFileHoldsNothingElseUp(t *testing.T) {
 	r.holds(map[string]string{"out/canary": "short"})
 	r.write(r.files+"/out/canary", "the host's")
 	r.write(inside+"/../1", "the room's version")
-	if r.must(os.Remove(inside + "/a")); !strings.Contains(fmt.Sprint(guest.Sync(true)), "changed on the host too") {
+	if r.must(os.Remove(inside + "/a")); !strings.Contains(fmt.Sprint(guest.Sync(true)), Clash+" /shown/1-canary") {
 		t.Error("the clash is not reported")
 	}
-	r.holds(map[string]string{"out/canary": "the host's", "a": ""})
+	r.holds(map[string]string{"out/canary": "the host's", "a": "", "../refuge/1-canary": "the room's version"})
+	r.must(os.RemoveAll(r.top + "/refuge"))
+	if err := guest.Sync(true); err == nil || strings.Contains(err.Error(), Clash) {
+		t.Errorf("with nowhere to save it: %v", err)
+	}
 }
 
 func TestAResumedHostTakesWhatTheFirstNeverGot(t *testing.T) {

@@ -15,7 +15,8 @@ type arrival struct {
 	load    load
 	spooled int64
 	removed int
-	failure error // with the spool, or with the limits; the rest of the sync is then dropped
+	clashes []string // over trees that are one file, which hold nothing else up
+	failure error    // with the spool, or with the limits; the rest of the sync is then dropped
 }
 
 // A step is a frame that changes something.
@@ -47,7 +48,12 @@ func (h *Host) receive(r reader) (*arrival, error) {
 			return nil, malformed("a frame of kind %d", f.kind)
 		case !in.takes(f):
 			return nil, malformed("the name %.80q", f.name)
+		case in.Lost && f.kind == removeFrame:
 		default:
+			if in.Lost {
+				h.note(fmt.Sprintf("%s is no longer there, so what the room had changed in it goes to %s", in.Path, h.Refuge.describe(in.haven)))
+				f.name = path.Join(in.haven, f.name)
+			}
 			if err := a.add(r, step{frame: f, side: in}); err != nil {
 				return nil, err
 			}
@@ -61,7 +67,7 @@ func (s *side) takes(f frame) bool {
 	case s.file != "":
 		return f.name == top && f.kind == fileFrame
 	case f.name == top:
-		return f.kind == dirFrame
+		return f.kind == dirFrame || s.Lost && f.kind == fileFrame
 	case len(f.name) > longestPath || strings.Contains(f.name+f.text, "\x00") || path.Clean("/"+f.name) != "/"+f.name || f.name == "":
 		return false
 	}
@@ -113,6 +119,9 @@ func (a *arrival) check() {
 }
 
 func (a *arrival) overLimit() error {
+	if a.Resumed {
+		return fmt.Errorf("they are over the limit of %v, where each hard link counts as a copy; run the room again with a larger --disk", a.Limits)
+	}
 	return fmt.Errorf("they are over the limit of %v, where each hard link counts as a copy; remove some, or give a larger --disk", a.Limits)
 }
 

@@ -36,10 +36,17 @@ func (s *side) onHost(name string) string {
 func (c *committer) mendFolder(name string) error {
 	usual := c.onHost(name)
 	at := cmp.Or(c.aside[usual], usual)
-	if now, _ := c.dir.Stat(at); now.Mode.IsDir() || name == top || !c.known[at].Mode.IsDir() {
+	mode := c.known[at].Mode
+	if now, _ := c.dir.Stat(at); now.Mode.IsDir() || name == top || !mode.IsDir() && !c.Resumed {
 		return nil
 	}
-	return c.write(step{frame: frame{kind: dirFrame, name: name, a: int64(c.known[at].Mode.Perm())}, bytes: block})
+	if !mode.IsDir() { // only the earlier Host knew it
+		if c.load.add(name, block, 1); !c.load.fits(c.Limits) {
+			return c.overLimit()
+		}
+		mode = 0o700
+	}
+	return c.write(step{frame: frame{kind: dirFrame, name: name, a: int64(mode.Perm())}, bytes: block})
 }
 
 // write makes a new file, since the old one may have other names that are not the room's. It looks at the old one
@@ -57,7 +64,7 @@ func (c *committer) write(s step) error {
 	var name string
 	var now safefs.Info
 	if err == nil {
-		name, now, err = c.choose(usual, s.kind == dirFrame)
+		name, now, err = c.choose(usual, s)
 	}
 	if err == nil && s.kind == dirFrame {
 		err = c.makeFolder(name, s.permissions(), now)
@@ -80,8 +87,9 @@ func (c *committer) write(s step) error {
 }
 
 // choose gives a name at which nothing of the host's is lost, and what is there.
-func (c *committer) choose(usual string, isFolder bool) (name string, now safefs.Info, err error) {
+func (c *committer) choose(usual string, s step) (name string, now safefs.Info, err error) {
 	const most = 100
+	isFolder := s.kind == dirFrame
 	for n := range most {
 		if name = usual; n > 0 {
 			name += beside
@@ -92,6 +100,9 @@ func (c *committer) choose(usual string, isFolder bool) (name string, now safefs
 		now, exists, theirs, err := c.look(name)
 		if n > 0 && exists { // what an earlier run has put there is the host's by now
 			theirs = theirs && c.aside[usual] == name
+		}
+		if c.Resumed && err == nil && !theirs {
+			theirs = c.hasLanded(name, now, s) && (n == 0 || c.isSpare(name))
 		}
 		if err == nil && exists && theirs && now.Mode.IsDir() != isFolder {
 			if err = c.remove(name); err == nil {
@@ -138,9 +149,15 @@ func (c *committer) rewrite(s step) error {
 	}
 	defer file.Close()
 	var st unix.Stat_t
-	if _, _, theirs, err := c.look(top); cmp.Or(err, unix.Fstat(int(file.Fd()), &st)) != nil || !theirs || st.Nlink == 0 {
-		c.clash = fmt.Errorf("%s "+Clash+"; copy the room's to another name there", c.Path)
+	now, _, theirs, err := c.look(top)
+	switch err = cmp.Or(err, unix.Fstat(int(file.Fd()), &st)); {
+	case err != nil:
 		return err
+	case st.Nlink > 0 && !theirs && c.Resumed && c.hasLanded(c.file, now, s):
+		c.known[top] = stamp{now, s.bytes}
+		return nil
+	case st.Nlink == 0 || !theirs:
+		return c.shelter(s)
 	}
 	defer func() { // after a failure too, so that the next sync can try again
 		now, _ := c.dir.Stat(c.file)

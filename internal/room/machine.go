@@ -51,6 +51,7 @@ func (p *plan) readMachine(r *Room, o Options) error {
 		if p.machine.Disk, err = parseDisk(o.Disk); err != nil {
 			return err
 		}
+		r.askedDisk = p.machine.Disk
 	}
 	if p.machine.VMM = o.VMM; o.Desktop {
 		p.machine.Desktop = r.desktopSocket()

@@ -13,7 +13,10 @@ import (
 // Kubernetes is the boundary that makes a pod.
 const Kubernetes = "kubernetes"
 
-const podsDir = "pods"
+const (
+	podsDir    = "pods"
+	refugesDir = "from-room" // beside the projects' folders, so that --rm takes nothing from it
+)
 
 // OnCopies reports whether a boundary shares no folder with the host.
 func OnCopies(name string) bool { return IsMachine(name) || name == Kubernetes }
@@ -35,13 +38,13 @@ func (p *plan) readPod(_ *Room, o Options) error {
 // complete gives a Spec what only some boundaries take.
 func (p *plan) complete(r *Room, spec boundary.Spec) boundary.Spec {
 	spec.Machine, spec.Pod = p.machine, p.pod
-	spec.Pod.Records = filepath.Join(r.dir, podsDir)
+	spec.Pod.Records, spec.Machine.Refuges = filepath.Join(r.dir, podsDir), filepath.Join(r.state, refugesDir)
 	return spec
 }
 
 // leftSpec is for what earlier runs have left behind.
 func (r *Room) leftSpec() boundary.Spec {
-	return (&plan{machine: boundary.Machine{Warn: r.Warn}}).complete(r, Walls{}.around(r, r.spec()))
+	return (&plan{machine: boundary.Machine{Warn: r.Warn, Disk: r.askedDisk}}).complete(r, Walls{}.around(r, r.spec()))
 }
 
 // recoverPods fetches the work in any pod that a run has left. It comes before all that reads or changes the room's files.

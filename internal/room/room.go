@@ -54,6 +54,7 @@ type Room struct {
 
 	triedPods bool  // recoverPods has nothing more to do
 	podsLeft  error // why it has failed
+	askedDisk int64 // the --disk of the run that is starting, which recoverPods may use too
 }
 
 // Room names a room of the project.

@@ -38,7 +38,8 @@ const progressLine = "\x00%d %d\n" // which no remark can look like
 type Errand struct {
 	Trees   []mirror.Tree
 	Limits  mirror.Limits
-	Resumed bool // see mirror.Host
+	Resumed bool          // see mirror.Host
+	Refuge  mirror.Refuge `json:",omitzero"` // which Start sets
 }
 
 // DefaultDisk is what a guest's files may take, unless the user says.
@@ -86,7 +87,7 @@ func carry() error {
 	if err != nil {
 		return nil //nolint:nilerr // the guest has not started
 	}
-	host := mirror.Host{Trees: e.Trees, Limits: e.Limits, Resumed: e.Resumed, Spool: os.NewFile(spoolFD, "spool"), Note: func(remark string) { fmt.Println(text.Line(remark)) }}
+	host := mirror.Host{Trees: e.Trees, Limits: e.Limits, Resumed: e.Resumed, Refuge: e.Refuge, Spool: os.NewFile(spoolFD, "spool"), Note: func(remark string) { fmt.Println(text.Line(remark)) }}
 	host.Progress = func(done, total int) { fmt.Printf(progressLine, done, total) }
 	return host.Serve(channel)
 }
@@ -96,10 +97,26 @@ type Porter struct {
 	*launch.Child
 	errands *net.UnixConn
 	said    chan []string
+	refuge  string // if it has one
+}
+
+// newRefuge makes a folder for work that has no place in its mount, if there can be any.
+func newRefuge(spec boundary.Spec, e Errand) (dir string, err error) {
+	isFile := func(m boundary.Mount) bool {
+		info, err := os.Stat(m.Source)
+		return m.Writable && err == nil && !info.IsDir()
+	}
+	if spec.Machine.Refuges == "" || !slices.ContainsFunc(spec.Mounts, isFile) && !slices.ContainsFunc(e.Trees, func(t mirror.Tree) bool { return t.Lost }) {
+		return "", nil
+	}
+	if err := os.MkdirAll(spec.Machine.Refuges, 0o700); err != nil {
+		return "", err
+	}
+	return os.MkdirTemp(spec.Machine.Refuges, Label(spec)+"-")
 }
 
 // Start starts a porter over a Spec's mounts. Spec.Dir has to exist, and may be removed afterwards.
-func Start(spec boundary.Spec, e Errand) (*Porter, error) {
+func Start(spec boundary.Spec, e Errand) (_ *Porter, err error) {
 	spool, err := os.Create(filepath.Join(spec.Dir, "spool"))
 	if err != nil {
 		return nil, err
@@ -113,6 +130,18 @@ func Start(spec boundary.Spec, e Errand) (*Porter, error) {
 			}
 		}
 	}
+	refuge, err := newRefuge(spec, e)
+	if err != nil {
+		return nil, err
+	} else if refuge != "" {
+		e.Refuge = mirror.Refuge{Path: "/" + filepath.Base(refuge), Shown: refuge}
+		mounts = append(mounts, boundary.Mount{Source: refuge, Target: e.Refuge.Path, Writable: true})
+		defer func() {
+			if err != nil {
+				os.Remove(refuge)
+			}
+		}()
+	}
 	errands, theirs, err := launch.SocketPair()
 	if err != nil {
 		return nil, err
@@ -123,7 +152,7 @@ func Start(spec boundary.Spec, e Errand) (*Porter, error) {
 		return nil, errors.Join(err, errands.Close())
 	}
 	defer output.Close()
-	p := &Porter{errands: errands, said: make(chan []string, 1)}
+	p := &Porter{errands: errands, refuge: refuge, said: make(chan []string, 1)}
 	go func() {
 		defer remarks.Close()
 		p.said <- readRemarks(remarks, spec.Machine.Progress)
@@ -163,6 +192,9 @@ func (p *Porter) Stop() {
 	case <-time.After(10 * time.Second):
 		_ = p.Kill()
 		<-p.Ended
+	}
+	if p.refuge != "" {
+		os.Remove(p.refuge) // if it is empty
 	}
 }
 
