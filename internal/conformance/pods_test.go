@@ -213,6 +213,30 @@ func TestWorkThatARunLeftInAPodIsFetchedLater(t *testing.T) {
 	s.awaitRemoval(pod)
 }
 
+func TestWorkWithNoPlaceInItsMountOutlastsThePodAndTheRoom(t *testing.T) {
+	s := newPod(t)
+	l := s.overALine()
+	notes, gone := s.Write("../notes", "old\n"), filepath.Dir(s.Write("../gone/deep/file", "old\n"))
+	s = s.with("--mount", notes+":/notes:rw", "--mount", gone+":/gone:rw")
+	cmd, _, _, _ := s.converse("echo first > /notes; echo up; sleep 600")
+	pod := s.pod()
+	s.Must("room", "diff") // which syncs
+	l.cut(true)
+	s.admin("exec", pod, "-c", "room", "--", "sh", "-c", "echo late | tee /notes /gone/file")
+	_, _ = cmd.Process.Kill(), cmd.Wait()
+	s.Must("rm", "-r", gone)
+	l.cut(false)
+	got := s.Try("room", "rm")
+	saved, _ := filepath.Glob(s.Home + "/.local/state/room/from-room/*/*")
+	if got.Status != 0 || len(saved) != 2 || !strings.Contains(got.Stderr, saved[0]) || !strings.Contains(got.Stderr, saved[1]) {
+		t.Fatalf("%q are saved after %+v", saved, got)
+	}
+	if got := s.Must("cat", notes, saved[0]+"/file", saved[1]); got != "first\nlate\nlate\n" {
+		t.Errorf("the files hold %q", got)
+	}
+	s.awaitRemoval(pod)
+}
+
 func TestRemovingARoomRemovesItsPod(t *testing.T) {
 	s := newPod(t)
 	cmd, _, _, _ := s.converse("echo up; sleep 600")
@@ -252,7 +276,11 @@ func TestWhatKeepsAPodFromStartingIsNamedWithItsFix(t *testing.T) {
 	s.Must("rm", "room.toml")
 	s.UseCluster(lab.Cluster(t), "nobody")
 	s.refused(s.Try(s.inRoom("echo", "ran")...), `"nobody" cannot create`, "the rights that docs/kubernetes.md lists")
-	s.overALine().cut(true)
+	s.overALine().cut(true) // after which the request may have arrived
+	if got := s.Try(s.inRoom("echo", "ran")...); got.Status != 125 || !strings.Contains(got.Stderr, "cannot make a pod") || !strings.Contains(got.Stderr, "may be left") {
+		t.Errorf("with no answer: %+v", got)
+	}
+	s.UseCluster("127.0.0.1:1", "user") // where nothing listens in the tests' network
 	s.refused(s.Try(s.inRoom("echo", "ran")...), "cannot make a pod", "kubectl get pods --context lab")
 	s.Must("rm", "../.kube/config")
 	s.refused(s.Try(s.inRoom("echo", "ran")...), "no cluster to use", "kubectl config use-context")

@@ -24,6 +24,7 @@ import (
 type cluster struct {
 	Config             []string // the files of KUBECONFIG
 	Context, Namespace string
+	Server             string `json:",omitempty"` // its address, which older records lack
 }
 
 // A kubectl is the user's own, with their environment, which a login plug-in may need.
@@ -34,16 +35,14 @@ type kubectl struct {
 
 // Program finds the kubectl that a Spec would run. Its configuration names programs too, so neither may be in a room's reach.
 func Program(spec boundary.Spec) (string, error) {
-	for _, file := range configFiles() {
-		if engine.Changeable(spec, file) {
-			return "", fmt.Errorf("kubectl's configuration, %s, names programs to run, and %w; move it, and set KUBECONFIG", file, engine.ErrChangeable)
-		}
-	}
-	return engine.Find(spec, "kubectl", "install it, and check that kubectl get pods works")
+	k, err := newKubectl(spec, cluster{Config: configFiles()}, moveConfig)
+	return k.program, err
 }
 
+const moveConfig = "move it, and set KUBECONFIG"
+
 func configFiles() (files []string) {
-	for _, file := range filepath.SplitList(cmp.Or(os.Getenv("KUBECONFIG"), filepath.Join(os.Getenv("HOME"), ".kube/config"))) {
+	for _, file := range filepath.SplitList(cmp.Or(strings.Trim(os.Getenv("KUBECONFIG"), ":"), filepath.Join(os.Getenv("HOME"), ".kube/config"))) {
 		if full, err := filepath.Abs(file); err == nil && file != "" {
 			files = append(files, full)
 		}
@@ -51,23 +50,51 @@ func configFiles() (files []string) {
 	return files
 }
 
-func newKubectl(spec boundary.Spec, c cluster) (kubectl, error) {
-	program, err := Program(spec)
+// newKubectl takes the fix for a configuration that is in a room's reach.
+func newKubectl(spec boundary.Spec, c cluster, fix string) (kubectl, error) {
+	for _, file := range c.Config {
+		if engine.Changeable(spec, file) {
+			return kubectl{}, fmt.Errorf("kubectl's configuration, %s, names programs to run, and %w; %s", file, engine.ErrChangeable, fix)
+		}
+	}
+	program, err := engine.Find(spec, "kubectl", "install it, and check that kubectl get pods works")
 	return kubectl{c, program, engine.Path(spec)}, err
 }
 
+// view gives what the configuration says now, of the current context if the kubectl has none.
+func (k kubectl) view(ctx context.Context) (cluster, error) {
+	out, err := k.run(ctx, nil, "config", "view", "--minify", "--output=jsonpath={.contexts[0].context.namespace} {.clusters[0].cluster.server} {.current-context}")
+	c := cluster{Config: k.Config}
+	c.Namespace, c.Server, _ = strings.Cut(string(out), " ")
+	c.Server, c.Context, _ = strings.Cut(c.Server, " ")
+	return c, err
+}
+
 func currentCluster(ctx context.Context, spec boundary.Spec) (kubectl, error) {
-	k, err := newKubectl(spec, cluster{Config: configFiles()})
+	k, err := newKubectl(spec, cluster{Config: configFiles()}, moveConfig)
 	if err != nil {
 		return k, err
 	}
-	out, err := k.run(ctx, nil, "config", "view", "--minify", "--output=jsonpath={.contexts[0].context.namespace}/{.current-context}")
-	if err != nil {
+	if k.cluster, err = k.view(ctx); err != nil {
 		return k, fmt.Errorf("kubectl has no cluster to use (%w); choose one with kubectl config use-context", err)
 	}
-	k.Namespace, k.Context, _ = strings.Cut(string(out), "/")
 	k.Namespace = cmp.Or(spec.Pod.Namespace, k.Namespace, "default")
 	return k, CheckName(k.Namespace)
+}
+
+// checkServer fails if the context now leads to another cluster, whose "not found" says nothing of a pod.
+func (k kubectl) checkServer(ctx context.Context) error {
+	if k.Server == "" {
+		return nil
+	}
+	now, err := k.view(ctx)
+	switch {
+	case err != nil:
+		return fmt.Errorf("kubectl cannot use the context %.200q (%w); make it again, for %.200q", k.Context, err, k.Server)
+	case now.Server != k.Server:
+		return fmt.Errorf("the context %.200q now leads to %.200q, and the pod is at %.200q; point it there again", k.Context, now.Server, k.Server)
+	}
+	return nil
 }
 
 // Identity tells one cluster and namespace from another.
@@ -154,11 +181,17 @@ func post[T any](ctx context.Context, k kubectl, kinds string, object T) (made T
 	return made, err
 }
 
-// remove goes on even if the run has been interrupted. What is gone already is no failure.
-func (k kubectl) remove(kinds, name string) error {
+// erase goes on even if the run has been interrupted.
+func (k kubectl) erase(kinds, name string) error {
 	_, err := k.run(context.Background(), nil, "delete", "--interactive=false", k.url(kinds+"/"+name)) // whatever the user's kuberc says
+	return err
+}
+
+// remove is erase, for which what is gone already is no failure.
+func (k kubectl) remove(kinds, name string) error {
+	err := k.erase(kinds, name)
 	if isGone(err, name) {
-		return nil
+		return k.checkServer(context.Background())
 	}
 	return err
 }

@@ -114,15 +114,12 @@ func (r *room) enclose(ctx context.Context) (obstacle string, err error) {
 	}
 	for _, isRestricted := range tries {
 		if r.pod != nil {
-			r.drop()
+			r.drop(r.pod)
 		}
-		r.pod, err = r.kubectl.create(ctx, r.Spec, r.manifest(isRestricted))
+		r.pod, err = r.create(ctx, r.manifest(isRestricted))
 		if errors.Is(err, errNotAdmitted) && !isRestricted {
 			continue
 		} else if err != nil {
-			return "", err
-		}
-		if err := r.save(); err != nil {
 			return "", err
 		}
 		if err := r.pod.connect(ctx); err != nil {

@@ -19,7 +19,7 @@ import (
 
 const format = 1
 
-// A record is of a pod that has not been removed.
+// A record is of a pod that has been asked for, and has not been removed.
 type record struct {
 	Format    int
 	Cluster   cluster
@@ -33,14 +33,18 @@ type record struct {
 
 const recordSuffix = ".json"
 
-func (r *room) recordFile() string { return filepath.Join(r.Pod.Records, r.pod.name()+recordSuffix) }
+func recordFile(spec boundary.Spec, pod string) string {
+	return filepath.Join(spec.Pod.Records, pod+recordSuffix)
+}
 
-func (r *room) save() error {
+func (r *room) forget(pod string) { os.Remove(recordFile(r.Spec, pod)) }
+
+func (r *room) save(pod string, began time.Time) error {
 	err := os.MkdirAll(r.Pod.Records, 0o700)
 	if err = cmp.Or(err, record{
-		Format: format, Cluster: r.kubectl.cluster, Name: r.pod.name(), Began: r.began, Expires: time.Now().Add(lifetime + r.Pod.Timeout), Errand: r.errand,
+		Format: format, Cluster: r.kubectl.cluster, Name: pod, Began: began, Expires: time.Now().Add(lifetime + r.Pod.Timeout), Errand: r.errand,
 		Mounts: slices.DeleteFunc(tree.Visible(r.Mounts), func(m boundary.Mount) bool { return !m.Writable }),
-	}.write(r.recordFile())); err != nil {
+	}.write(recordFile(r.Spec, pod))); err != nil {
 		return fmt.Errorf("cannot record the pod: %w; free some space there", err)
 	}
 	return nil
@@ -54,102 +58,143 @@ func (left record) write(file string) error {
 	return os.Rename(file+".part", file)
 }
 
-// eachLeft calls f for each pod that a run has left, and forgets those for which it succeeds. It gives the first other one.
-func eachLeft(spec boundary.Spec, f func(file string, left record, k kubectl) error) (name string, first error) {
+// A leftover is a record as a later command finds it.
+type leftover struct {
+	record
+	pod, file string
+	err       error // why it has to stay
+}
+
+func readLeft(spec boundary.Spec) (all []*leftover) {
 	entries, _ := os.ReadDir(spec.Pod.Records) // which most rooms lack
 	for _, entry := range entries {
-		pod, isRecord := strings.CutSuffix(entry.Name(), recordSuffix)
-		if !isRecord {
-			continue
-		}
-		file := filepath.Join(spec.Pod.Records, entry.Name())
-		var k kubectl
-		left, err := notice(file)
-		if err == nil {
-			k, err = newKubectl(spec, left.Cluster)
-		}
-		if err == nil {
-			err = f(file, left, k)
-		}
-		switch {
-		case err == nil:
-			os.Remove(file)
-		case left.Format == format && time.Now().After(left.Expires):
-			warnOfLeft(spec, pod, err)
-			os.Remove(file)
-		case first == nil:
-			name, first = pod, err
+		if pod, isRecord := strings.CutSuffix(entry.Name(), recordSuffix); isRecord {
+			left := &leftover{pod: pod, file: recordFile(spec, pod)}
+			data, err := os.ReadFile(left.file)
+			if left.err = cmp.Or(err, json.Unmarshal(data, &left.record)); left.err == nil && left.Format > format {
+				left.err = errors.New("a later release of room has made it")
+			}
+			all = append(all, left)
 		}
 	}
-	return name, first
+	return all
 }
 
-// notice reads a record, and before anything else can fail, notes from when on the room's files may be newer than the pod's.
-func notice(file string) (left record, err error) {
-	data, err := os.ReadFile(file)
-	if err = cmp.Or(err, json.Unmarshal(data, &left)); err == nil && left.Format > format {
-		return left, errors.New("a later release of room has made it")
-	} else if err != nil || left.Began.IsZero() || !left.Abandoned.IsZero() {
-		return left, err
+// notice notes from when on the room's files may be newer than the pod's.
+func (left *leftover) notice() error {
+	if left.err != nil || left.Began.IsZero() || !left.Abandoned.IsZero() {
+		return nil //nolint:nilerr // settle reports it
 	}
 	left.Abandoned = time.Now()
-	return left, left.write(file)
+	return left.write(left.file)
 }
 
-func warnOfLeft(spec boundary.Spec, pod string, cause error) {
+// settle calls f, and forgets the pod if that succeeds or the pod is past its deadline.
+func (left *leftover) settle(ctx context.Context, spec boundary.Spec, f func(kubectl) error) error {
+	k, err := newKubectl(spec, left.Cluster, "copy it elsewhere, check the copy, and name that as Config in "+left.file)
+	if err = cmp.Or(left.err, err); err == nil {
+		err = k.checkServer(ctx)
+	}
+	if err == nil {
+		err = f(k)
+	}
+	if err != nil && (left.Format != format || time.Now().Before(left.Expires)) {
+		return err
+	} else if err != nil {
+		left.warn(spec, err)
+	}
+	os.Remove(left.file)
+	return nil
+}
+
+func (left *leftover) warn(spec boundary.Spec, cause error) {
 	if spec.Machine.Warn != nil {
-		spec.Machine.Warn(fmt.Sprintf("the pod %s is left (%v); remove it with kubectl delete pod %[1]s", pod, cause))
+		spec.Machine.Warn(fmt.Sprintf("the pod %s may be left (%v); remove it with kubectl delete pod %[1]s", left.pod, cause))
 	}
 }
 
 // Remove implements boundary.Boundary. A cluster that is gone must not keep a room from being removed, so it only warns.
-func (Boundary) Remove(_ context.Context, spec boundary.Spec) error {
-	if name, err := eachLeft(spec, func(_ string, left record, k kubectl) error { return k.remove("pods", left.Name) }); err != nil {
-		warnOfLeft(spec, name, err)
+func (Boundary) Remove(ctx context.Context, spec boundary.Spec) error {
+	for _, left := range readLeft(spec) {
+		if err := left.settle(context.WithoutCancel(ctx), spec, func(k kubectl) error { return k.remove("pods", left.Name) }); err != nil {
+			left.warn(spec, err)
+		}
 	}
 	return nil
 }
 
 // Recover fetches the work in any pod that a run has left, and removes the pod. The room must not be running, and nothing
 // may have changed its files since, unless this has been tried.
-func Recover(ctx context.Context, spec boundary.Spec) error {
-	name, err := eachLeft(spec, func(file string, left record, k kubectl) error {
-		if left.Began.IsZero() {
-			return k.remove("pods", left.Name)
+func Recover(ctx context.Context, spec boundary.Spec) (failure error) {
+	fail := func(left *leftover, err error) {
+		if err == nil {
+			return
 		}
-		r := &room{Spec: spec, kubectl: k, errand: left.Errand, pod: newRemote(k, spec, podObject{Metadata: metadata{Name: left.Name}})}
-		defer r.pod.lose(context.Canceled)
-		switch err := r.fetch(ctx, left); {
-		case err == nil:
-			r.pod.warn("fetched the last changes from the pod %s, which an earlier run had left", left.Name)
-		case isClash(err):
-			r.pod.warn("%s", strings.SplitN(err.Error(), "; ", 2)[0])
-		case errors.Is(err, errBroken), r.pod.ended(ctx) != nil:
-			r.pod.warn("the pod %s, which an earlier run had left, has ended, so the room's files are as of its last sync", left.Name)
-		default:
-			return err
+		err = fmt.Errorf("an earlier run has left the pod %s: %w; each command tries again, unless you remove %s", left.pod, err, left.file)
+		if failure != nil {
+			err = fmt.Errorf("%w; %w", failure, err)
 		}
-		left.Began = time.Time{}
-		return cmp.Or(left.write(file), r.pod.remove())
-	})
-	if err != nil {
-		return fmt.Errorf("an earlier run has left the pod %s: %w; each command tries again, unless you remove %s", name, err, filepath.Join(spec.Pod.Records, name+recordSuffix))
+		failure = err
 	}
-	return nil
+	all := readLeft(spec)
+	for _, left := range all { // before any pod's files land, which another's must not replace
+		fail(left, left.notice())
+	}
+	if failure != nil {
+		return failure
+	}
+	for _, left := range all {
+		fail(left, left.settle(ctx, spec, func(k kubectl) error { return left.bringBack(ctx, spec, k) }))
+	}
+	return failure
 }
 
-func (r *room) fetch(ctx context.Context, left record) error {
-	r.Mounts, r.errand.Resumed, r.Machine.Progress = left.Mounts, true, nil
-	for _, m := range r.Mounts {
-		if now, _ := filepath.EvalSymlinks(m.Source); now != m.Source && !r.owns(m) {
-			return fmt.Errorf("its mount %s is no longer there", m.Source)
+func (left *leftover) bringBack(ctx context.Context, spec boundary.Spec, k kubectl) error {
+	if left.Began.IsZero() {
+		return k.remove("pods", left.Name)
+	}
+	r := &room{Spec: spec, kubectl: k, pod: newRemote(k, spec, podObject{Metadata: metadata{Name: left.Name}})}
+	defer r.pod.lose(context.Canceled)
+	r.recall(left.record)
+	switch err := r.fetch(ctx); {
+	case err == nil:
+		r.pod.warn("fetched the last changes from the pod %s, which an earlier run had left", left.Name)
+	case isClash(err):
+		r.pod.warn("an earlier run had left the pod %s: %v", left.Name, err)
+	case errors.Is(err, errBroken), r.pod.ended(ctx) != nil:
+		r.pod.warn("the pod %s, which an earlier run had left, has ended, so the room's files are as of its last sync", left.Name)
+	default:
+		return err
+	}
+	left.Began = time.Time{}
+	return cmp.Or(left.write(left.file), r.pod.remove())
+}
+
+// recall takes up the mounts and the errand of an earlier run.
+func (r *room) recall(left record) {
+	r.Mounts, r.errand, r.Machine.Progress = nil, left.Errand, nil
+	r.errand.Resumed, r.errand.Trees = true, slices.Clone(left.Errand.Trees)
+	if r.Machine.Disk > r.errand.Limits.Bytes {
+		r.errand.Limits = porter.NewErrand(nil, r.Machine.Disk).Limits
+	}
+	for _, m := range left.Mounts {
+		seen, lost := left.Abandoned, false
+		if !r.owns(m) {
+			now, _ := filepath.EvalSymlinks(m.Source)
+			seen, lost = left.Began, now != m.Source
 		}
-		for j, t := range r.errand.Trees {
-			if t.Path == m.Target {
-				r.errand.Trees[j].Seen = map[bool]time.Time{true: left.Abandoned, false: left.Began}[r.owns(m)]
+		if !lost {
+			r.Mounts = append(r.Mounts, m)
+		}
+		for i := range r.errand.Trees {
+			if t := &r.errand.Trees[i]; t.Path == m.Target {
+				t.Seen, t.Lost = seen, lost
 			}
 		}
 	}
+}
+
+func (r *room) fetch(ctx context.Context) error {
 	first, err := r.pod.relay()
 	if err != nil {
 		return err

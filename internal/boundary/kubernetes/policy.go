@@ -46,11 +46,11 @@ func (r *room) denyAll(ctx context.Context) error {
 	if err := r.pod.addPolicy(ctx, r.pod.name(), policySpec{Pods: r.pod.selector(), Types: []string{"Ingress", "Egress"}}); err != nil {
 		return err
 	}
-	canary, err := r.kubectl.create(ctx, r.Spec, carrierPod(r.Spec, "room-canary", 2*startPatience))
+	canary, err := r.create(ctx, carrierPod(r.Spec, "room-canary", 2*startPatience))
 	if err != nil {
 		return err
 	}
-	defer func() { _ = canary.remove() }() // or it ends by itself
+	defer r.drop(canary)
 	exception := canary.name() + "-exception"
 	if err := canary.addPolicy(ctx, canary.name(), policySpec{Pods: canary.selector(), Types: []string{"Ingress"}, Ingress: []rule{{From: []peer{{r.pod.selector()}}}}}); err != nil {
 		return err

@@ -48,22 +48,35 @@ func newRemote(k kubectl, spec boundary.Spec, object podObject) *remote {
 
 var errNotAdmitted = errors.New("the cluster does not admit it")
 
-func (k kubectl) create(ctx context.Context, spec boundary.Spec, asked podObject) (*remote, error) {
+// isRefusal reports whether a request has certainly had no effect.
+func isRefusal(err error) bool {
+	return is(err, "(Forbidden)", "(NotFound)", "(BadRequest)", "is invalid", "must be logged in", "getting credentials",
+		"was refused", "dial tcp", "x509: ", "TLS handshake")
+}
+
+// create records a pod before it asks for it, and forgets it only if it is known not to be there.
+func (r *room) create(ctx context.Context, asked podObject) (*remote, error) {
+	k, name := r.kubectl, asked.Metadata.Name
+	if err := r.save(name, time.Time{}); err != nil {
+		return nil, err
+	}
 	made, err := post(ctx, k, "pods", asked)
-	switch {
-	case is(err, "PodSecurity", "denied", "eccomp"):
-		return nil, k.explain("make a pod", fmt.Errorf("%w: %w", errNotAdmitted, err))
-	case err != nil && !is(err, "(Forbidden)", "(NotFound)", "is invalid"): // only the answer may be lost
-		_ = k.remove("pods", asked.Metadata.Name) // or its carrier gives up
-		fallthrough
-	case err != nil:
+	if err != nil {
+		notAdmitted := is(err, "PodSecurity", "denied", "eccomp")
+		if notAdmitted || isRefusal(err) || k.erase("pods", name) == nil { // one that is not found may be on its way
+			r.forget(name)
+		}
+		if notAdmitted {
+			err = fmt.Errorf("%w: %w", errNotAdmitted, err)
+		}
 		return nil, k.explain("make a pod", err)
 	}
+	p := newRemote(k, r.Spec, made)
 	if added := tampering(asked, made); added != "" {
-		_ = k.remove("pods", made.Metadata.Name) // or its carrier gives up
+		r.drop(p)
 		return nil, fmt.Errorf("the cluster has given the room's pod %s, so nothing was run; give a --namespace in which nothing is added to pods", added)
 	}
-	return newRemote(k, spec, made), nil
+	return p, nil
 }
 
 func (p *remote) name() string { return p.Metadata.Name }

@@ -99,7 +99,7 @@ func (r *room) furnish(ctx context.Context, walls pod.Walls) (pod.Report, error)
 // begin comes before any command. From now on the pod may have the only copy of some work.
 func (r *room) begin() (err error) {
 	r.began = r.copied
-	if err := r.save(); err != nil {
+	if err := r.save(r.pod.name(), r.began); err != nil {
 		return err
 	}
 	// The carrier cannot tell a killed room from a lost connection, so this tells it.
@@ -119,7 +119,9 @@ func (r *room) request(last bool) (pod.Report, error) {
 	ctx, cancel := context.WithTimeoutCause(context.Background(), pod.Patience+longestAnswer, errors.New("the pod has taken too long over its files; they are kept as of their last sync"))
 	defer cancel()
 	report, err := r.pod.ask(ctx, pod.Request{Sync: &pod.SyncRequest{Last: last}})
-	if err == nil && report.Failure != "" {
+	if err == nil && strings.Contains(report.Failure, mirror.Clash) {
+		err = fmt.Errorf("the pod's changes have come back, but %s", report.Failure)
+	} else if err == nil && report.Failure != "" {
 		err = fmt.Errorf("the pod's last changes have not come back: %s", report.Failure)
 	}
 	return report, err
@@ -201,12 +203,11 @@ func (r *room) memoryKills() int {
 	return 0
 }
 
-// drop removes the pod. If that fails, its record stays for a later command.
-func (r *room) drop() {
-	if r.pod.remove() == nil {
-		os.Remove(r.recordFile())
+// drop removes a pod. If that fails, its record stays for a later command.
+func (r *room) drop(p *remote) {
+	if p.remove() == nil {
+		r.forget(p.name())
 	}
-	r.pod = nil
 }
 
 func (r *room) stop() error {
@@ -218,10 +219,10 @@ func (r *room) stop() error {
 	}
 	if r.pod != nil && (r.isBack || r.keeper == nil) {
 		if !r.began.IsZero() {
-			r.began = time.Time{}
-			_ = r.save() // or a later command fetches what it has again
+			_ = r.save(r.pod.name(), time.Time{}) // or a later command fetches what it has again
 		}
-		r.drop()
+		r.drop(r.pod)
+		r.pod = nil
 	} else if r.pod != nil {
 		r.pod.lose(net.ErrClosed)
 	}

@@ -38,7 +38,7 @@ func (p *remote) ended(ctx context.Context) error {
 			why, over = cmp.Or(why, *c.State.Terminated), true
 		}
 	}
-	if isGone(err, p.name()) || now.Metadata.Deleted != "" {
+	if isGone(err, p.name()) && p.kubectl.checkServer(ctx) == nil || now.Metadata.Deleted != "" {
 		why, over = cause{Reason: "it was deleted"}, true
 	}
 	if !over {
