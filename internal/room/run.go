@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -113,6 +114,11 @@ func (e *Ended) sumUp(ctx context.Context, w *workspace.Workspace, mode workspac
 
 // withoutOverlay starts a copy again with its large ignored folders copied. The room sees the same either way.
 func (r *run) withoutOverlay(ctx context.Context, started func(Started), cause error) (Ended, error) {
+	for _, full := range []unix.Errno{unix.ENOSPC, unix.EDQUOT} { // the cause is another process's words
+		if strings.Contains(strings.ToLower(cause.Error()), full.Error()) {
+			return Ended{}, full
+		}
+	}
 	if r.Mode() == workspace.Overlay && r.Boundary != defaultBoundary {
 		return Ended{}, fmt.Errorf("%w; use another --boundary, or a room with --workspace copy", cause)
 	} else if r.Mode() == workspace.Overlay {

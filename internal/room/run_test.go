@@ -1,0 +1,23 @@
+package room
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+func TestAFullDiskIsNotTakenForOneWithoutOverlays(t *testing.T) {
+	for _, mode := range []workspace.Mode{workspace.Copy, workspace.Overlay} {
+		for _, words := range []string{"no space left on device", "bwrap: No space left on device", "disk quota exceeded"} {
+			r := &run{Room: &Room{dir: t.TempDir(), record: record{Workspace: mode}}, Options: Options{Boundary: defaultBoundary}}
+			_, err := r.withoutOverlay(context.Background(), nil, fmt.Errorf("%w: %s", boundary.ErrNoOverlay, words))
+			if err = r.explainState(err); !strings.Contains(fmt.Sprint(err), "is full") || r.record.NoOverlay {
+				t.Errorf("%s, %s: got %v, and NoOverlay %v", mode, words, err, r.record.NoOverlay)
+			}
+		}
+	}
+}
