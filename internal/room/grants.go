@@ -89,6 +89,8 @@ func (p *plan) fetchSecrets(ctx context.Context, r *Room) error {
 		p.secrets[s.Name] = credential
 		if s.Git != nil {
 			p.configureGit(s.Git.Rewrites(r.Project.Remotes(ctx)))
+		} else if s.User != "" { // as git sends a password
+			p.configureGit(nil)
 		}
 	}
 	return nil
@@ -214,5 +216,7 @@ func (p *plan) configureGit(rewrites map[string]string) {
 		set("url."+rewrites[from]+".insteadOf", from)
 	}
 	set("pack.useBitmaps", "false") // or a pushed commit can be a delta of one that the gate does not have
+	// Over HTTP/2, some versions of curl ask git for more after the end of a push that has had to wait, and both then wait for ever.
+	set("http.version", "HTTP/1.1")
 	p.env["GIT_CONFIG_COUNT"] = strconv.Itoa(n)
 }
