@@ -87,6 +87,9 @@ type login struct {
 
 func (l login) String() string { return l.agent + "/" + l.name }
 
+// isSlow reports whether the agent takes ten seconds or more to start.
+func (l login) isSlow() bool { return l.agent == "gemini" || l.agent == "opencode" }
+
 const (
 	asBearer = "Authorization: Bearer "
 	tokens   = `"access_token": "` + madeUpKey + `", "refresh_token": "` + madeUpRefresh + `"`
@@ -217,6 +220,9 @@ func (c agentTrial) check(t *testing.T) {
 
 func TestAgentsFixABugUnattended(t *testing.T) {
 	for _, l := range logins {
+		if l.isSlow() && l.name != "key" && l.name != "host" && !*lab.Every {
+			continue
+		}
 		t.Run(l.String(), func(t *testing.T) {
 			c := newAgentTrial(t, l)
 			if got := c.turn(t, c.once, "fix the walrus bug"); !strings.Contains(got.Stderr, "1 file changed") {
@@ -252,7 +258,7 @@ func TestClaudeFixesABugBehindEveryWall(t *testing.T) {
 func TestAgentsStartInTmuxWithNoQuestions(t *testing.T) {
 	lab.Need(t, "tmux")
 	for _, l := range logins {
-		if l.name != "key" && (l.name != "host" || l.agent == "opencode") {
+		if l.name != "key" && (l.name != "host" || l.agent == "opencode" || l.isSlow() && !*lab.Every) {
 			continue
 		}
 		t.Run(l.String(), func(t *testing.T) {

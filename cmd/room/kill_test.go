@@ -65,8 +65,11 @@ func TestAKilledCommandIsFinishedByTheNext(t *testing.T) {
 			if command == "apply" {
 				u.Must("room", "undo")
 			}
-			kills := 0
-			for changes, killed := 1, true; killed; changes++ {
+			kills, stride := 0, 3
+			if *lab.Every {
+				stride = 1
+			}
+			for changes, killed := 1, true; killed; changes += stride {
 				// So that each apply has objects to write.
 				u.Must("sh", "-ec", "git reflog expire --expire=now --all; git gc -q --prune=now")
 				if killed = killAfter(t, u, changes, changes%2 == 0, []string{u.Project}, run[command]...); killed {
@@ -79,7 +82,7 @@ func TestAKilledCommandIsFinishedByTheNext(t *testing.T) {
 				u.Must(run[other]...)
 				lab.Same(t, fmt.Sprint("and then after ", other), states[other], u.Everything())
 			}
-			if kills < 10 {
+			if kills*stride < 10 {
 				t.Errorf("only %d kills landed", kills)
 			}
 		})

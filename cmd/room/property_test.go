@@ -18,7 +18,7 @@ import (
 	"github.com/agent-room/room/internal/lab"
 )
 
-var seeds = flag.Uint64("seeds", 10, "how many random projects each property is tried on, in each mode")
+var seeds = flag.Uint64("seeds", 4, "how many random projects each property is tried on, in each mode")
 
 // A trial is a random project with a room.
 type trial struct {

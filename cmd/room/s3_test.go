@@ -7,6 +7,7 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"os/exec"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -29,6 +30,8 @@ func TestTheAWSCommandLineUsesS3WithoutItsKey(t *testing.T) {
 		"weed", "server", "-master.peers", "none", "-master.electionTimeout", "500ms", "-dir", u.Home+"/s3", "-ip", "127.0.0.1", "-master.volumeSizeLimitMB", "64", "-volume.max", "100", "-volume.minFreeSpace", "0",
 		"-s3", "-s3.port", "18333", "-s3.config", identities)
 	server.Dir = u.Home + "/s3"
+	runtime.LockOSThread() // its parent is a thread, and other tests end those that they borrow
+	defer runtime.UnlockOSThread()
 	if err := server.Start(); err != nil {
 		t.Fatal(err)
 	}

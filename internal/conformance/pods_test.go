@@ -299,7 +299,7 @@ func TestTheGuestGetsIntoAnImageWithNoShell(t *testing.T) {
 
 func TestPromise6ARuntimeClassIsVerifiedFirst(t *testing.T) {
 	s := newPod(t).with("--runtime", "other")
-	if !*every {
+	if !*lab.Every {
 		t.Skip("it starts seven pods; -every has it run")
 	}
 	if got := s.Try(slices.Concat([]string{"room", "run"}, s.flags, []string{"echo", "ran"})...); got.Stdout != "ran\n" || !strings.Contains(got.Stderr, "was verified first") {

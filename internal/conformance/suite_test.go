@@ -1,7 +1,6 @@
 package conformance
 
 import (
-	"flag"
 	"fmt"
 	"hash/crc32"
 	"io"
@@ -57,7 +56,7 @@ func each(t *testing.T, test func(s subject)) {
 	slow := slices.DeleteFunc(room.Boundaries(), func(name string) bool { return !room.OnCopies(name) })
 	turn := slow[crc32.ChecksumIEEE([]byte(t.Name()))%uint32(len(slow))]
 	where(t, func(boundary string, nested bool) bool {
-		return boundary == "process" || nested && (*every || boundary == turn || !room.OnCopies(boundary))
+		return boundary == "process" || nested && (*lab.Every || boundary == turn || !room.OnCopies(boundary))
 	}, test)
 }
 
@@ -85,10 +84,8 @@ func where(t *testing.T, chosen func(boundary string, nested bool) bool, test fu
 	}
 }
 
-var every = flag.Bool("every", false, "run every test and case on each of the boundaries that are slow to start")
-
 // inBrief reports whether a start takes a second or more, so that a test leaves out cases in which boundaries do not differ.
-func (s subject) inBrief() bool { return s.onCopies() && !*every }
+func (s subject) inBrief() bool { return s.onCopies() && !*lab.Every }
 
 // few gives all of a test's cases, or in brief the first n.
 func few[T any](s subject, n int, cases ...T) []T {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agent-room/room/internal/lab"
 	"github.com/agent-room/room/internal/room"
 )
 
@@ -114,7 +115,7 @@ func TestPromise1ALinkLeftInTheProjectLeadsNoMountAstray(t *testing.T) {
 }
 
 func TestVerifyFindsNothingBroken(t *testing.T) {
-	where(t, func(boundary string, nested bool) bool { return nested || *every || !room.OnCopies(boundary) }, func(s subject) {
+	where(t, func(boundary string, nested bool) bool { return nested || *lab.Every || !room.OnCopies(boundary) }, func(s subject) {
 		if got := s.Try(append([]string{"room", "verify"}, s.flags...)...); got.Status != 0 || strings.Count(got.Stdout, "  held  ") < 70 {
 			s.Errorf("status %d\n%s%s", got.Status, got.Stdout, got.Stderr)
 		}

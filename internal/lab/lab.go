@@ -22,6 +22,9 @@ const (
 	rootVar  = "ROOM_LAB_MODULE"
 )
 
+// Every is set if tests that take a sample of slow cases are to try them all.
+var Every = flag.Bool("every", false, "try all the slow cases, and not a sample")
+
 // A Preparation runs before the lab is entered, with the user's network and caches. It returns
 // variables for the tests.
 type Preparation func(dir string) ([]string, error)
