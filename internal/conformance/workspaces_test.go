@@ -33,7 +33,8 @@ func TestOneRoomRunsUnderEveryBoundaryInTurn(t *testing.T) {
 			s.withLargeIgnored()
 			want := "old\n"
 			for _, name := range room.Boundaries() {
-				if os.Geteuid() == 0 && name != "process" {
+				sampledOut := workspace == "overlay" && room.OnCopies(name) && name != "microvm" && !*lab.Every // all three copy it alike
+				if os.Geteuid() == 0 && name != "process" || sampledOut {
 					continue
 				}
 				got := s.Try(slices.Concat([]string{"room", "run"}, s.flagsFor(name), []string{"--workspace", workspace, "sh", "-ec",
