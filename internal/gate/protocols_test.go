@@ -136,6 +136,25 @@ func TestALargeBodyIsNotHeldBack(t *testing.T) {
 	}
 }
 
+func TestALargeBodyThatEitherSideBreaksOffEnds(t *testing.T) {
+	ended := make(chan struct{})
+	r := newRig(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Length", fmt.Sprint(1<<40))
+		for err := error(nil); err == nil; {
+			if _, err = w.Write(make([]byte, 2*batchSize)); r.URL.Path == "/cut" {
+				panic(http.ErrAbortHandler)
+			}
+		}
+		close(ended)
+	}, "KEY@api.example.com", "http://api.example.com")
+	if n, err := io.Copy(io.Discard, r.open(false, "GET", "http://api.example.com/cut").Body); err == nil || n != 2*batchSize {
+		t.Errorf("got %d bytes and %v", n, err)
+	}
+	r.open(false, "GET", "http://api.example.com/endless").Body.Close()
+	<-ended
+	r.logged(2)
+}
+
 type dialer func() net.Conn
 
 func (d dialer) Dial(string, string) (net.Conn, error) { return d(), nil }
