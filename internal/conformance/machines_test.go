@@ -138,7 +138,10 @@ func TestAFullMachinesDiskLastsAndGoesBack(t *testing.T) {
 			t.Errorf("want %s, got %q", want, got)
 		}
 	}
-	want(s, "none", "useradd someone; echo one > /opt/state; chown someone /opt/state")
+	sources := s.Write("../sources.list", "deb https://mirror.example.com/debian stable main\n")
+	s.Env = append(s.Env, "APT_CONFIG="+s.Write("../apt.conf", `Dir::Etc::sourcelist "`+sources+`"; Dir::Etc::sourceparts "/nonexistent";`))
+	want(s.with("--allow", "@apt"), "none", `useradd someone; echo one > /opt/state; chown someone /opt/state
+		apt-cache show dpkg | grep -q '^Status: install' || echo apt does not know what is installed`)
 	s.Must("room", "snapshot", "first")
 	s.background("sh", "-c", "id someone; echo two > /opt/state; touch /tmp/done; sleep 600")
 	s.shell("until test -e /tmp/done; do sleep 0.05; done")
