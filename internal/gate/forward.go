@@ -41,9 +41,6 @@ func (g *Gate) forward(x *exchange) (failure error) {
 		if x.r.ProtoMajor == 1 && r.StatusCode >= http.StatusOK && r.ContentLength > batchSize { // HTTP/2 shares its connection
 			out.batched = clientOf(x.ctx)
 			out.batched.hold()
-			if r.ProtoMajor == 1 { // HTTP/2 is read ahead already, and could have trailers
-				r.Body = newPrefetch(r.Body)
-			}
 		}
 		return g.relayBody(x, r)
 	}

@@ -145,14 +145,16 @@ func TestALargeBodyThatEitherSideBreaksOffEnds(t *testing.T) {
 				panic(http.ErrAbortHandler)
 			}
 		}
-		close(ended)
+		ended <- struct{}{}
 	}, "KEY@api.example.com", "http://api.example.com")
-	if n, err := io.Copy(io.Discard, r.open(false, "GET", "http://api.example.com/cut").Body); err == nil || n != 2*batchSize {
-		t.Errorf("got %d bytes and %v", n, err)
+	for i, site := range []string{"http://api.example.com", "https://api.example.com"} {
+		if n, err := io.Copy(io.Discard, r.open(false, "GET", site+"/cut").Body); err == nil || n != 2*batchSize {
+			t.Errorf("%s: got %d bytes and %v", site, n, err)
+		}
+		r.open(false, "GET", site+"/endless").Body.Close()
+		<-ended
+		r.logged(2 * (i + 1))
 	}
-	r.open(false, "GET", "http://api.example.com/endless").Body.Close()
-	<-ended
-	r.logged(2)
 }
 
 type dialer func() net.Conn
