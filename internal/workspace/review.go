@@ -43,7 +43,7 @@ func (w *Workspace) Review(ctx context.Context, paths []string) (*Review, error)
 		if unreadable != nil {
 			continue
 		}
-		_, elsewhere := w.unappliedHistory(ctx, repo, false)
+		_, elsewhere := w.unappliedHistory(ctx, repo, head, refs, false)
 		r.Elsewhere = append(r.Elsewhere, elsewhere...)
 		tip := resolve(head, refs)
 		if repo.at != "" && isObjectName(tip) && tip != cmp.Or(repo.Last, repo.tip()) {

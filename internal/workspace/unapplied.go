@@ -83,10 +83,13 @@ func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (
 	}
 	var commits, refs []string
 	for _, r := range w.repos() {
-		if _, _, err := w.roomRefs(ctx, r); errors.Is(err, errUnreadable) && w.hasObjects(r) {
+		head, all, err := w.roomRefs(ctx, r)
+		if errors.Is(err, errUnreadable) && w.hasObjects(r) {
 			return fmt.Sprintf("a repository that cannot be read and may hold commits (%s); mend it in %s", list([]string{r.dotGit()}), w.command("run")), nil
+		} else if err != nil {
+			continue
 		}
-		own, elsewhere := w.unappliedHistory(ctx, r, true)
+		own, elsewhere := w.unappliedHistory(ctx, r, head, all, true)
 		commits, refs = append(commits, own...), append(refs, elsewhere...)
 	}
 	switch {
@@ -106,11 +109,7 @@ func (w *Workspace) hasObjects(r repo) bool {
 
 // unappliedHistory lists the commit that is checked out, if asked and if it is new, and the refs whose
 // commits neither it nor the project's include.
-func (w *Workspace) unappliedHistory(ctx context.Context, r repo, checkedOut bool) (commits, refs []string) {
-	head, all, err := w.roomRefs(ctx, r)
-	if err != nil {
-		return nil, nil
-	}
+func (w *Workspace) unappliedHistory(ctx context.Context, r repo, head string, all map[string]string, checkedOut bool) (commits, refs []string) {
 	tip, stranded := resolve(head, all), r.stranded(head, w.withStashes(r, all))
 	own := checkedOut && r.isNew(tip) && !r.Exported[tip] && !pushed(tip, all)
 	if !own && len(stranded) == 0 {
