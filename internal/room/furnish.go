@@ -110,12 +110,7 @@ func refill(room *safefs.Dir, files map[string][]byte) error {
 		}
 	}
 	for name, data := range wanted {
-		file, err := dir.Create(name, 0o644)
-		if err != nil {
-			return err
-		}
-		_, err = file.Write(data)
-		if err = cmp.Or(err, file.Close()); err != nil {
+		if err := dir.WriteFile(name, data); err != nil {
 			return err
 		}
 	}
