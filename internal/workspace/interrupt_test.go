@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"errors"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -62,6 +63,26 @@ func TestADamagedRepositoryCountsAsWork(t *testing.T) {
 		w.Close()
 		if b.check(err); !strings.HasPrefix(work, c[1]) || c[1] == "" && work != "" {
 			t.Errorf("after %s: got %q", c[0], work)
+		}
+	}
+}
+
+func TestRefsThatCannotBeListedCountAsWork(t *testing.T) {
+	if os.Geteuid() == 0 {
+		t.Skip("root can list any folder")
+	}
+	b := newBench(t)
+	b.Must("git", "init", "-q")
+	b.sync()
+	b.inTree("rm .git/" + alternatesFile + "; " + commitNothing)
+	for _, dir := range []string{".git/refs", ".git/refs/heads"} {
+		b.inTree("chmod 0 " + dir)
+		w := b.open()
+		work, err := w.Unapplied(context.Background(), func(names []string) string { return names[0] })
+		w.Close()
+		b.inTree("chmod 700 " + dir)
+		if b.check(err); !strings.HasPrefix(work, "a repository") {
+			t.Errorf("without %s: got %q", dir, work)
 		}
 	}
 }

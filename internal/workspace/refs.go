@@ -101,6 +101,8 @@ func (w *Workspace) roomRefs(ctx context.Context, r repo) (head string, refs map
 	loose, err := scanAll(ctx, git, "refs")
 	if err != nil {
 		return "", nil, err
+	} else if len(loose.unread) > 0 {
+		return "", nil, errUnreadable
 	}
 	for name, it := range loose.items {
 		if !it.Mode.IsRegular() || strings.HasSuffix(name, ".lock") {
