@@ -19,7 +19,7 @@ import (
 )
 
 // A saved state is a machine that has booted and has not yet heard of any room, so all rooms can start from it. Its
-// file holds the scratch disk, as a list of extents and their contents, and then QEMU's own stream. It is a cache, and
+// file holds the scratch disk, as a list of extents and their contents, and then QEMU's own stream, thinned. It is a cache, and
 // is named by all that went into it.
 
 // mostSaved is how many are kept for an image.
@@ -68,7 +68,7 @@ func openSaved(path string, scratch *os.File, size int64) (_ *os.File, err error
 }
 
 // save stops a machine for as long as it takes to write its state. The file gets its name only when it is whole.
-func save(path string, q *qmp, scratch *os.File) error {
+func save(path string, q *qmp, scratch *os.File, limit int64) error {
 	dir := filepath.Dir(path)
 	_ = os.MkdirAll(dir, 0o700) // the next step fails too
 	state, err := os.OpenFile(dir, os.O_RDWR|unix.O_TMPFILE, 0o600)
@@ -79,12 +79,34 @@ func save(path string, q *qmp, scratch *os.File) error {
 	if _, err := q.run(command{Execute: "stop"}); err != nil {
 		return err
 	}
-	if writeDisk(state, scratch) == nil && q.migrate(state) == nil {
+	if writeDisk(state, scratch) == nil && writeMachine(state, q, limit) == nil {
 		_ = unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", state.Fd()), unix.AT_FDCWD, path, unix.AT_SYMLINK_FOLLOW) // another start may have come first
 		prune(dir)
 	}
 	_, err = q.run(command{Execute: "cont"})
 	return err
+}
+
+// writeMachine takes QEMU's stream through a pipe, so no monitor can keep hold of a file that other rooms start from.
+func writeMachine(to io.Writer, q *qmp, limit int64) error {
+	stream, theirs, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	_, _ = unix.FcntlInt(theirs.Fd(), unix.F_SETPIPE_SZ, 1<<20) // a smaller one is only slower
+	_ = stream.SetDeadline(time.Now().Add(time.Minute))
+	copied := make(chan error)
+	go func() {
+		limited := &io.LimitedReader{R: stream, N: limit}
+		err := thin(to, limited)
+		if stream.Close(); limited.N == 0 {
+			err = unix.EFBIG
+		}
+		copied <- err
+	}()
+	err = q.migrate(theirs)
+	theirs.Close()
+	return cmp.Or(<-copied, err)
 }
 
 func writeDisk(to io.Writer, disk *os.File) error {

@@ -187,7 +187,7 @@ func (m *machine) boot(saved string, scratch *os.File) (err error) {
 		_, err = m.await(m.bootPatience())
 	}
 	if err == nil && m.plan.vmm.emulates && saved != "" {
-		if err = save(saved, m.qmp, scratch); err != nil {
+		if err = save(saved, m.qmp, scratch, 2*m.plan.hardware().memory<<20); err != nil {
 			err = m.explain(err)
 		}
 	}
