@@ -13,6 +13,8 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
+const usualSlack = 50_000 // nanoseconds, as Linux gives its first process
+
 // A Fork is syscall.ForkExec, from a thread that is confined.
 type Fork func(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error)
 
@@ -25,6 +27,9 @@ func NewThread(command wire.Command) (Fork, error) {
 		if unix.Gettid() == unix.Getpid() { // a signal to the guest is judged by this thread, so it stays outside
 			go serve()
 			select {}
+		}
+		if command.OwnKernel { // where the guest's own timers may be slack
+			_ = unix.Prctl(unix.PR_SET_TIMERSLACK, usualSlack, 0, 0, 0) // not every kernel has that
 		}
 		err := Restrict(command)
 		if confined <- err; err != nil {

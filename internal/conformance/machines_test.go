@@ -1,6 +1,7 @@
 package conformance
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -86,6 +87,16 @@ func TestAWarmStartIsFresh(t *testing.T) {
 	}
 	if got := s.Try("sh", "-c", `grep -lsF -e "$1" -e "$2" "$0"/saved/*/*.state`, lab.Images(), mark, s.Home); got.Stdout != "" {
 		t.Errorf("a room's data is in %s", got.Stdout)
+	}
+	states, _ := filepath.Glob(lab.Images() + "/saved/*/*.state")
+	for _, name := range states {
+		const blankAtOneGiB = "\x00\x00\x00\x00\x40\x00\x00\x22\x00\x00\x00\x00\x00\x40\x00\x10\x22\x00" // as QEMU writes two such pages
+		if state, _ := os.ReadFile(name); bytes.Contains(state, []byte(blankAtOneGiB)) {
+			t.Errorf("%s lists its blank pages", name)
+		}
+	}
+	if got := s.shell("cat /proc/self/timerslack_ns"); got != "50000\n" {
+		t.Errorf("a command's timers may be %q ns late", got)
 	}
 }
 

@@ -3,6 +3,7 @@
 package guest
 
 import (
+	"context"
 	"fmt"
 	"net"
 	"net/netip"
@@ -22,7 +23,7 @@ func serveNetwork(session *wire.Session, network wire.Network) error {
 	}
 	go serveNames(names, network)
 	for _, addr := range network.Listen {
-		listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(addr))
+		listener, err := listen(addr)
 		if err != nil {
 			return fmt.Errorf("listening in the room: %w", err)
 		}
@@ -31,9 +32,18 @@ func serveNetwork(session *wire.Session, network wire.Network) error {
 	return nil
 }
 
-func forward(session *wire.Session, listener *net.TCPListener, addr netip.AddrPort) {
+// listen names its protocol, which spares the sockets with which Go would find out what the kernel has.
+func listen(addr netip.AddrPort) (net.Listener, error) {
+	var plain net.ListenConfig
+	if plain.SetMultipathTCP(false); addr.Addr().Is4() {
+		return plain.Listen(context.Background(), "tcp4", addr.String())
+	}
+	return plain.Listen(context.Background(), "tcp6", addr.String())
+}
+
+func forward(session *wire.Session, listener net.Listener, addr netip.AddrPort) {
 	for {
-		conn, err := listener.AcceptTCP()
+		conn, err := listener.Accept()
 		if err != nil {
 			time.Sleep(10 * time.Millisecond) // out of descriptors, until a connection ends
 			continue
@@ -44,7 +54,7 @@ func forward(session *wire.Session, listener *net.TCPListener, addr netip.AddrPo
 				conn.Close()
 				return
 			}
-			wire.Splice(conn, stream)
+			wire.Splice(conn.(*net.TCPConn), stream)
 		}()
 	}
 }

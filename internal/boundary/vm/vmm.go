@@ -134,6 +134,9 @@ func (h hardware) cmdline() string {
 	skipped := "trace_eval_init,ftrace_check_for_weak_functions,crypto_kdf108_init,slab_sysfs_init"
 	if !h.full { // where nobody may trace the kernel, and only the init loads modules
 		skipped += ",tracer_init_tracefs,init_kprobe_trace,init_blk_tracer,load_system_certificate_list"
+		// Each of these would parse the kernel's description of its own types, for BPF, which nobody may use there either.
+		skipped += ",btf_module_init,kfunc_init,bpf_rstat_kfunc_init,bpf_key_sig_kfuncs_init,bpf_prog_test_run_init,bpf_tcp_ca_kfunc_init,cubictcp_register"
+		skipped += ",nvme_core_init,nvme_init,vga_arb_device_init,ledtrig_cpu_init,acpi_thermal_init" // it has no such devices
 	}
 	return "console=ttyS0 quiet panic=-1 rdinit=" + inside.InitName +
 		" no_timer_check cryptomgr.notests rcupdate.rcu_expedited=1 i8042.noaux i8042.nokbd initcall_blacklist=" + skipped

@@ -42,12 +42,11 @@ func (t Transport) open() (channels [Channels]*os.File, err error) {
 	}
 	names, err := await(map[Transport]string{Ports: "/dev/vport*p[1-3]", Consoles: "/dev/hvc[0-2]"}[t], Channels)
 	for i, name := range names {
-		// It stays blocking: the runtime's poller would take a port whose host is not there yet for one that has ended.
 		fd, err := unix.Open(name, unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
 		if err == nil && t == Consoles {
 			err = unix.IoctlSetTermios(fd, unix.TCSETS, &unix.Termios{Cflag: unix.CS8 | unix.CREAD | unix.CLOCAL, Cc: [19]uint8{unix.VMIN: 1}})
 		} else if err == nil {
-			err = awaitHost(fd)
+			err = errors.Join(awaitHost(fd), unix.SetNonblock(fd, true)) // a read that blocks would hold up all else while the runtime dozes
 		}
 		if err != nil {
 			return channels, fmt.Errorf("opening %s: %w", name, err)

@@ -42,9 +42,14 @@ func serve() (err error) {
 	if m.Boot, err = readBoot(); err != nil {
 		return err
 	}
+	if m.Emulated && !m.Desktop { // whose server would inherit it
+		doze()
+	}
 	if err := m.boot(); err != nil {
 		return err
 	}
+	warmCodec(Setup{})
+	warmCodec(Request{})
 	m.report(Report{Done: true})
 	setup, err := wire.Receive[Setup](m.control, wire.FromHost)
 	if err != nil {
@@ -59,6 +64,12 @@ func serve() (err error) {
 		}
 		m.answer(func(r *Report) error { return m.sync(request, r) })
 	}
+}
+
+// doze lets this process's timers, and the stage's, be late. One of the runtime's threads wakes every 20 µs while there is
+// work, and an emulator takes longer than that over each waking. Commands get the usual precision back: see confine.
+func doze() {
+	_, _, _ = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(2*time.Millisecond), 0) // it is only for speed
 }
 
 func readBoot() (Boot, error) {

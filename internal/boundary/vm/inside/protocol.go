@@ -46,6 +46,7 @@ type Boot struct {
 	Full       bool   // commands are root
 	Lasting    bool   // the root's changes go to a disk of their own
 	Desktop    bool
+	Emulated   bool
 }
 
 // Setup is the host's first message.

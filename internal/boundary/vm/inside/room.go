@@ -27,7 +27,9 @@ func makeRoom(ask func() (Setup, error)) error {
 	}
 	defer unix.Close(trees)
 	if !boot.Lasting {
-		err = enterRoot(boot, scratchDir)
+		if err = enterRoot(boot, scratchDir); err == nil {
+			warmRoot()
+		}
 	}
 	if err == nil && !boot.Full {
 		err = launch.ForgoPrivileges()

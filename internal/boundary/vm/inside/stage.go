@@ -95,6 +95,9 @@ func Stage(guest func() int) int {
 	}
 	parent := os.NewFile(wire.FD, "init")
 	report := Report{Done: true}
+	warmCodec(Setup{})
+	warmCodec(wire.Start{})
+	warmCodec(wire.Event{})
 	err := makeRoom(func() (Setup, error) {
 		_ = wire.Send(parent, report) // the read fails too
 		return wire.Receive[Setup](parent, wire.FromHost)
