@@ -141,6 +141,7 @@ type Mount struct {
 	Source   string
 	Target   string
 	Writable bool
+	Fixed    bool `json:",omitempty"` // it is read-only, and the room need not see a change that the host makes during the run
 	// With Lower, the room sees Source laid over those folders, the first on top, and writes only to Source.
 	// Work is then an empty folder on Source's filesystem. Both are in the format of overlayfs with userxattr.
 	Lower []string

@@ -15,7 +15,7 @@ func Split(paths []string) (mounts []Mount, links [][2]string) {
 		if target, err := os.Readlink(path); err == nil {
 			links = append(links, [2]string{path, target})
 		} else if errors.Is(err, syscall.EINVAL) {
-			mounts = append(mounts, Mount{Source: path, Target: path})
+			mounts = append(mounts, Mount{Source: path, Target: path, Fixed: true})
 		}
 	}
 	return mounts, links

@@ -57,14 +57,14 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 	if err := os.Mkdir(source(binInRoom), 0o755); err != nil {
 		return nil, err
 	}
-	mounts := []boundary.Mount{{Source: source(binInRoom), Target: binInRoom}}
+	mounts := []boundary.Mount{{Source: source(binInRoom), Target: binInRoom, Fixed: true}}
 	for name, file := range p.links {
 		if err := os.Symlink(file, filepath.Join(source(binInRoom), name)); err != nil {
 			return nil, err
 		}
 	}
 	for target := range files {
-		mounts = append(mounts, boundary.Mount{Source: source(target), Target: target})
+		mounts = append(mounts, boundary.Mount{Source: source(target), Target: target, Fixed: true})
 	}
 	if p.walls.inPlace() {
 		_, err := r.coverStore(p, source("empty")) // for its refusal: all of the state is denied
@@ -74,7 +74,7 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 	if OnCopies(p.walls.Boundary) || posix.Mac {
 		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: boundary.ImageBundle})
 	} else if system := gate.SystemBundle(); system != "" {
-		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: realPath(system)})
+		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: realPath(system), Fixed: true})
 	}
 	mounts = append(mounts, p.toolCovers(source(blankInRoom), source(javaStoreInRoom))...)
 	covers, err := r.coverStore(p, source("empty"))

@@ -19,7 +19,7 @@ import (
 func toMounts(mounts []workspace.Mount) []boundary.Mount {
 	converted := make([]boundary.Mount, len(mounts))
 	for i, m := range mounts {
-		converted[i] = boundary.Mount(m)
+		converted[i] = boundary.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable, Lower: m.Lower, Work: m.Work, Pinned: m.Pinned}
 	}
 	return converted
 }

@@ -112,13 +112,13 @@ func (p *plan) toolCovers(blank, javaStore string) (covers []boundary.Mount) {
 	for _, file := range p.tools.Hidden {
 		for _, target := range p.placesOf(file) {
 			if !p.isGiven(target) {
-				covers = append(covers, boundary.Mount{Source: blank, Target: target})
+				covers = append(covers, boundary.Mount{Source: blank, Target: target, Fixed: true})
 			}
 		}
 	}
 	for _, file := range p.tools.TrustStores {
 		for _, target := range p.placesOf(file) {
-			covers = append(covers, boundary.Mount{Source: javaStore, Target: target})
+			covers = append(covers, boundary.Mount{Source: javaStore, Target: target, Fixed: true})
 		}
 	}
 	return covers

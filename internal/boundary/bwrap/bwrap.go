@@ -19,6 +19,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/wire"
 )
 
 // Boundary implements boundary.Boundary.
@@ -60,7 +61,14 @@ func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instan
 	if err := tree.MakePoints(layout.Mounts); err != nil {
 		return nil, err
 	}
-	args, err := arguments(spec, layout)
+	const listFD = wire.FD + 1
+	copies, copying := takeCopies(&layout, listFD+1)
+	defer func() {
+		for _, file := range copies {
+			file.Close()
+		}
+	}()
+	args, err := arguments(spec, layout, copying)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +82,7 @@ func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instan
 		return nil, err
 	}
 	child, err := launch.StartEngine(&exec.Cmd{
-		Path: bwrap, Args: []string{"bwrap", "--args", "4", boundary.Program}, Env: []string{}, Dir: "/", ExtraFiles: []*os.File{guestEnd, list},
+		Path: bwrap, Args: []string{"bwrap", "--args", fmt.Sprint(listFD), boundary.Program}, Env: []string{}, Dir: "/", ExtraFiles: append([]*os.File{guestEnd, list}, copies...),
 	})
 	if guestEnd.Close(); err != nil {
 		conn.Close()
@@ -89,12 +97,13 @@ func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instan
 	return run.Greet(ctx)
 }
 
-func arguments(spec boundary.Spec, layout engine.Layout) ([]string, error) {
+func arguments(spec boundary.Spec, layout engine.Layout, copying []string) ([]string, error) {
 	args := []string{
 		"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
 		"--hostname", spec.Hostname, "--as-pid-1", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--chdir", "/",
 		"--proc", "/proc", "--dev", "/dev",
 	}
+	args = append(args, copying...)
 	for _, link := range layout.Links {
 		args = append(args, "--symlink", link[1], link[0])
 	}

@@ -28,7 +28,7 @@ func Lay(spec boundary.Spec) (l Layout, err error) {
 		l.Mounts = append(l.Mounts, boundary.Mount{Target: dir, Writable: true})
 	}
 	l.Program, err = launch.Self()
-	l.Mounts = tree.Visible(slices.Concat(l.Mounts, []boundary.Mount{{Source: l.Program, Target: boundary.Program}}, spec.Mounts))
+	l.Mounts = tree.Visible(slices.Concat(l.Mounts, []boundary.Mount{{Source: l.Program, Target: boundary.Program, Fixed: true}}, spec.Mounts))
 	return l, err
 }
 

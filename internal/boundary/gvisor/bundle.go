@@ -2,7 +2,6 @@ package gvisor
 
 import (
 	"os"
-	"slices"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/tree"
@@ -52,10 +51,10 @@ type mapping struct {
 	Size      int `json:"size"`
 }
 
-// served picks the mounts that gVisor has to know of. The system's tools are a part of its root, which it caches.
-func served(layout, asked []boundary.Mount) (mounts []boundary.Mount) {
+// served picks the mounts that gVisor has to know of, each of which slows its start. The rest are a part of its root, which it caches.
+func served(layout []boundary.Mount) (mounts []boundary.Mount) {
 	for _, m := range layout {
-		if m.Source == "" || slices.ContainsFunc(asked, func(a boundary.Mount) bool { return tree.Below(m.Target+"/", a.Target) }) {
+		if _, covers := tree.Holder(mounts, m.Target); covers || !m.Fixed {
 			mounts = append(mounts, m)
 		}
 	}

@@ -93,7 +93,7 @@ func start(ctx context.Context, spec boundary.Spec, runsc string) (instance *bou
 	if err := cmp.Or(errLayout, errGroup); err != nil {
 		return nil, err
 	}
-	mounts := served(layout.Mounts, spec.Mounts)
+	mounts := served(layout.Mounts)
 	p := plan{Plan: tree.Plan{Mounts: spec.Mounts, Program: layout.Program, System: boundary.System()}, Address: spec.Address, Runsc: runsc, Bundle: newBundle(spec.Hostname, mounts)}
 	conn, guestEnd, err := launch.SocketPair()
 	if err != nil {
@@ -101,7 +101,7 @@ func start(ctx context.Context, spec boundary.Spec, runsc string) (instance *bou
 	}
 	cmd := &exec.Cmd{
 		Path: layout.Program, Args: []string{SetupName}, Env: []string{"PATH=" + engine.Path(spec)}, Dir: "/",
-		ExtraFiles: append([]*os.File{guestEnd}, make([]*os.File, p.Places())...),
+		ExtraFiles: append([]*os.File{guestEnd}, make([]*os.File, max(p.Places(), highFD))...),
 		SysProcAttr: &syscall.SysProcAttr{
 			Cloneflags: launch.Namespaces, UidMappings: launch.Keep(os.Geteuid()), GidMappings: launch.Keep(os.Getegid()), AmbientCaps: capabilities,
 		},

@@ -27,6 +27,10 @@ const (
 	rootDir  = stageDir + tree.Root
 )
 
+// GVisor's kernel moves its streams to descriptor 256 and up, and waits some 10 ms while its table of them grows. A child's
+// table is as large as its parent's highest descriptor needs, so runsc is left this one, the plan's spent pipe.
+const highFD = 400
+
 // plan is what the setup stage reads from its standard input.
 type plan struct {
 	tree.Plan
@@ -60,6 +64,7 @@ func setup() error {
 	if err := cmp.Or(err, os.WriteFile(stageDir+"/config.json", config, 0o600)); err != nil {
 		return err
 	}
+	_ = unix.Dup3(0, highFD, 0) // it is only for speed
 	args := []string{"runsc", "--root=" + stageDir + "/state"}
 	for _, flag := range engine.RunscFlags(p.Mounts) {
 		args = append(args, "--"+flag)
