@@ -18,6 +18,9 @@ import (
 type Boundary interface {
 	// Check says why the boundary cannot honour the Spec here, and the fix. It is cheap and changes nothing.
 	Check(context.Context, Spec) error
+	// Ahead may begin a part of Start that needs no mounts, while the room's files are being got ready. It gives the Boundary
+	// to start, and the way to end whatever that has not used.
+	Ahead(Spec) (_ Boundary, drop func())
 	// Start starts the guest.
 	Start(context.Context, Spec) (*Instance, error)
 	// Remove drops whatever the boundary keeps between runs.

@@ -82,7 +82,7 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 }
 
 // refill leaves the start folder with these files, each under the last part of its path, and nothing else. Most are the
-// same at every start, and reading one is much quicker than making it again.
+// same at every start, and reading or rewriting one is much quicker than making it again.
 func refill(room *safefs.Dir, files map[string][]byte) error {
 	if info, err := room.Stat(startDir); err != nil || !info.Mode.IsDir() {
 		if err := cmp.Or(room.RemoveAll(startDir), room.Mkdir(startDir, 0o755)); err != nil {
@@ -103,7 +103,7 @@ func refill(room *safefs.Dir, files map[string][]byte) error {
 		return err
 	}
 	for _, name := range names {
-		if data, ok := wanted[name]; ok && holds(dir, name, data) {
+		if data, ok := wanted[name]; ok && (holds(dir, name, data) || dir.Overwrite(name, data)) {
 			delete(wanted, name)
 		} else if err := dir.RemoveAll(name); err != nil {
 			return err

@@ -12,13 +12,13 @@ import (
 func TestAStartKeepsOnlyTheFilesThatAreRight(t *testing.T) {
 	u := lab.NewUser(t)
 	u.Must("sh", "-ec", `mkdir start; cd start; printf same > same; printf old > changed; printf 'short and more' > longer
-		printf same > ../elsewhere; ln -s ../elsewhere link; mkdir -p folder/deep grants; mkfifo fifo; touch stray; ln same ../first`)
+		printf same > ../elsewhere; ln -s ../elsewhere link; mkdir -p folder/deep grants; mkfifo fifo; touch stray; ln same ../first; printf old > shared; ln shared ../second`)
 	files := map[string][]byte{"/etc/same": []byte("same"), "/etc/changed": []byte("new"), "/etc/longer": []byte("short"),
-		"/etc/link": []byte("same"), "/etc/folder": []byte("file"), "/etc/fifo": {}, "/run/absent": []byte("made")}
+		"/etc/link": []byte("same"), "/etc/folder": []byte("file"), "/etc/fifo": {}, "/etc/shared": []byte("new"), "/run/absent": []byte("made")}
 	if err := inDir(u.Project, func(dir *safefs.Dir) error { return refill(dir, files) }); err != nil {
 		t.Fatal(err)
 	}
-	if got := u.Must("sh", "-ec", `test first -ef start/same; cd start; find . -mindepth 1 ! -type f; ls -A | xargs`); got != "absent changed fifo folder link longer same\n" {
+	if got := u.Must("sh", "-ec", `test first -ef start/same; grep -qx old second; cd start; find . -mindepth 1 ! -type f; ls -A | xargs`); got != "absent changed fifo folder link longer same shared\n" {
 		t.Errorf("got %q", got)
 	}
 	for path, want := range files {

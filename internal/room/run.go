@@ -76,6 +76,9 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 	if err := l.set(runningByte, unix.F_WRLCK); err != nil {
 		return Ended{}, err
 	}
+	var drop func()
+	p.boundary, drop = p.boundary.Ahead(p.walls.around(r, boundary.Spec{}))
+	defer drop()
 	run := &run{Room: r, Options: p.options, plan: p, lock: l}
 	ended, err := run.perform(ctx, started)
 	if errors.Is(err, boundary.ErrNoOverlay) {

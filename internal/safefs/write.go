@@ -44,6 +44,22 @@ func (d *Dir) WriteFile(name string, data []byte) error {
 	return err
 }
 
+// Overwrite changes a regular file in place, unless it has another name too. If it reports false, the file may have any content.
+func (d *Dir) Overwrite(name string, data []byte) bool {
+	fd, err := d.open(name, unix.O_WRONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
+	if err != nil {
+		return false
+	}
+	var st unix.Stat_t
+	var n int
+	if err = unix.Fstat(fd, &st); err != nil || st.Mode&unix.S_IFMT != unix.S_IFREG || st.Nlink != 1 {
+		err = ErrNotRegular
+	} else if n, err = unix.Write(fd, data); err == nil && st.Size > int64(n) {
+		err = unix.Ftruncate(fd, int64(n))
+	}
+	return errors.Join(err, unix.Close(fd)) == nil && n == len(data)
+}
+
 // Symlink makes a link at name.
 func (d *Dir) Symlink(target, name string) error {
 	return d.at("symlink", name, func(dir int, base string) error { return unix.Symlinkat(target, dir, base) })

@@ -50,6 +50,9 @@ func Works(ctx context.Context, spec boundary.Spec) bool {
 // Remove implements boundary.Boundary. Nothing outlasts a run.
 func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
 
+// Ahead implements boundary.Boundary.
+func (b Boundary) Ahead(boundary.Spec) (boundary.Boundary, func()) { return b, func() {} }
+
 // Start implements boundary.Boundary.
 func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instance, error) {
 	bwrap, errBwrap := find(spec)

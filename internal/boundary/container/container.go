@@ -83,6 +83,9 @@ func (Boundary) Remove(_ context.Context, spec boundary.Spec) error {
 	return nil
 }
 
+// Ahead implements boundary.Boundary.
+func (b Boundary) Ahead(boundary.Spec) (boundary.Boundary, func()) { return b, func() {} }
+
 // Start implements boundary.Boundary.
 func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instance, error) {
 	d, err := find(spec)

@@ -12,7 +12,6 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -23,18 +22,19 @@ import (
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/tree"
 	"github.com/agent-room/room/internal/cgroup"
-	"github.com/agent-room/room/internal/wire"
 )
 
 // Boundary implements boundary.Boundary.
-type Boundary struct{}
+type Boundary struct {
+	stage func() (*launch.Stage, error) // if set, it gives one that was started ahead
+}
 
 const install = "install a release of 2026 or later, as with CGO_ENABLED=0 go install gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8"
 
-// The setup stage needs the first three. Runsc needs the rest, for namespaces of its own.
-var capabilities = []uintptr{
+// The stage itself needs the first three capabilities. Runsc needs the rest, for namespaces of its own.
+var setupStage = launch.Setup{Name: SetupName, Sockets: 1, Capabilities: []uintptr{
 	unix.CAP_SYS_ADMIN, unix.CAP_DAC_OVERRIDE, unix.CAP_NET_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_SYS_CHROOT, unix.CAP_SYS_PTRACE, unix.CAP_SETPCAP,
-}
+}}
 
 // Check implements boundary.Boundary.
 func (Boundary) Check(ctx context.Context, spec boundary.Spec) error {
@@ -48,9 +48,8 @@ func (Boundary) Check(ctx context.Context, spec boundary.Spec) error {
 	if spec.Runtime = runsc; spec.Image != "" {
 		return container.Boundary{}.Check(ctx, spec)
 	}
-	_, err = engine.Find(spec, "newuidmap", "runsc needs it, so install it, as with sudo apt install uidmap")
-	_, errGroup := findGroup(spec.Limits)
-	return cmp.Or(err, errGroup)
+	_, err = findGroup(spec.Limits)
+	return err
 }
 
 // findGroup leaves processes to the guest, since a cgroup would count gVisor's own threads.
@@ -61,8 +60,16 @@ func findGroup(limits boundary.Limits) (*cgroup.Group, error) {
 // Remove implements boundary.Boundary. Nothing outlasts a run.
 func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
 
+// Ahead implements boundary.Boundary.
+func (b Boundary) Ahead(spec boundary.Spec) (_ boundary.Boundary, drop func()) {
+	if drop = func() {}; spec.Image == "" {
+		b.stage, drop = setupStage.Ahead()
+	}
+	return b, drop
+}
+
 // Start implements boundary.Boundary.
-func (Boundary) Start(ctx context.Context, spec boundary.Spec) (instance *boundary.Instance, err error) {
+func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (instance *boundary.Instance, err error) {
 	runsc, err := engine.Find(spec, "runsc", install)
 	if err != nil {
 		return nil, err
@@ -71,7 +78,7 @@ func (Boundary) Start(ctx context.Context, spec boundary.Spec) (instance *bounda
 		spec.Runtime = runsc
 		instance, err = container.Boundary{}.Start(ctx, spec)
 	} else {
-		instance, err = start(ctx, spec, runsc)
+		instance, err = b.start(ctx, spec, runsc)
 	}
 	if err != nil && tooOld(ctx, runsc) {
 		return nil, fmt.Errorf("%s is too old; %s", runsc, install)
@@ -87,7 +94,7 @@ func tooOld(ctx context.Context, runsc string) bool {
 	return strings.Contains(string(help), "-bundle") && !strings.Contains(string(help), "-uid ")
 }
 
-func start(ctx context.Context, spec boundary.Spec, runsc string) (instance *boundary.Instance, err error) {
+func (b Boundary) start(ctx context.Context, spec boundary.Spec, runsc string) (instance *boundary.Instance, err error) {
 	layout, errLayout := engine.Lay(spec)
 	group, errGroup := findGroup(spec.Limits)
 	if err := cmp.Or(errLayout, errGroup); err != nil {
@@ -95,41 +102,29 @@ func start(ctx context.Context, spec boundary.Spec, runsc string) (instance *bou
 	}
 	mounts := served(layout.Mounts)
 	p := plan{Plan: tree.Plan{Mounts: spec.Mounts, Program: layout.Program, System: boundary.System()}, Address: spec.Address, Runsc: runsc, Bundle: newBundle(spec.Hostname, mounts)}
-	conn, guestEnd, err := launch.SocketPair()
+	if b.stage == nil {
+		b.stage = setupStage.Start
+	}
+	stage, err := b.stage()
 	if err != nil {
 		return nil, err
 	}
-	cmd := &exec.Cmd{
-		Path: layout.Program, Args: []string{SetupName}, Env: []string{"PATH=" + engine.Path(spec)}, Dir: "/",
-		ExtraFiles: append([]*os.File{guestEnd}, make([]*os.File, max(p.Places(), highFD))...),
-		SysProcAttr: &syscall.SysProcAttr{
-			Cloneflags: launch.Namespaces, UidMappings: launch.Keep(os.Geteuid()), GidMappings: launch.Keep(os.Getegid()), AmbientCaps: capabilities,
-		},
+	if err := group.Enclose(stage.Pid); err != nil {
+		stage.End()
+		group.Remove()
+		return nil, err
 	}
-	input, err := cmd.StdinPipe()
-	var child *launch.Child
-	if err == nil {
-		child, err = launch.Start(cmd)
-	}
-	if guestEnd.Close(); err != nil {
-		conn.Close()
-		return nil, launch.ExplainDenial(err)
-	}
-	if err = group.Enclose(child.Pid); err == nil { // the stage does nothing until it has its plan
-		_ = wire.Send(input, p) // if this fails the stage has ended, and says why
-	}
-	input.Close()
-	run := engine.Run{Spec: spec, Child: child, Wire: conn, Mounts: mounts, Group: group, Explain: explain}
+	launch.Instruct(stage, p)
+	run := engine.Run{Spec: spec, Child: stage.Child, Wire: stage.Sockets[0], Mounts: mounts, Group: group, Explain: explain}
 	// The end of PID 1 is the end of all in its namespace. One that has failed gets the time to say why.
 	run.End = func() {
 		if instance != nil {
-			_ = child.Kill()
+			_ = stage.Kill()
 		}
-		time.AfterFunc(time.Second, func() { _ = child.Kill() })
+		time.AfterFunc(time.Second, func() { _ = stage.Kill() })
 	}
-	instance, errStart := run.Greet(ctx)
-	if errStart != nil {
-		return nil, cmp.Or(err, errStart)
+	if instance, err = run.Greet(ctx); err != nil {
+		return nil, err
 	}
 	instance.OwnKernel = true
 	return instance, nil

@@ -29,7 +29,7 @@ const (
 
 // GVisor's kernel moves its streams to descriptor 256 and up, and waits some 10 ms while its table of them grows. A child's
 // table is as large as its parent's highest descriptor needs, so runsc is left this one, the plan's spent pipe.
-const highFD = 400
+const highFD = launch.Places
 
 // plan is what the setup stage reads from its standard input.
 type plan struct {
@@ -61,7 +61,7 @@ func setup() error {
 		return err
 	}
 	config, err := json.Marshal(p.Bundle)
-	if err := cmp.Or(err, os.WriteFile(stageDir+"/config.json", config, 0o600)); err != nil {
+	if err := cmp.Or(err, os.WriteFile(stageDir+"/config.json", config, 0o600), writeMappers(), os.Chdir("/")); err != nil {
 		return err
 	}
 	_ = unix.Dup3(0, highFD, 0) // it is only for speed
@@ -71,5 +71,13 @@ func setup() error {
 	}
 	// GVisor's network is then a copy of this stage's: loopback alone, with the room's address.
 	args = append(args, "--network=sandbox", "run", "--bundle", stageDir, "--pass-fd", fmt.Sprint(wire.FD, ":", wire.FD), "room")
-	return fmt.Errorf("cannot start %s: %w; %s", p.Runsc, syscall.Exec(p.Runsc, args, os.Environ()), install)
+	return fmt.Errorf("cannot start %s: %w; %s", p.Runsc, syscall.Exec(p.Runsc, args, []string{"PATH=" + stageDir, "GOMAXPROCS=1"}), install)
+}
+
+// writeMappers stands in for the setuid programs with which runsc maps ids. It maps only the user's own, which takes no privilege.
+func writeMappers() error {
+	write := func(kind string) error {
+		return os.WriteFile(stageDir+"/new"+kind+"map", []byte("#!/bin/sh\necho \"$2 $3 $4\" > \"/proc/$1/"+kind+"_map\"\n"), 0o700)
+	}
+	return cmp.Or(write("uid"), write("gid"))
 }

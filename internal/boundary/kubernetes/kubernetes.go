@@ -49,6 +49,9 @@ func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
 		boundary.CheckImage(spec.Image), boundary.CheckImage(cmp.Or(spec.Pod.CarrierImage, spec.Image)), engine.CheckStatic("/proc/self/exe"))
 }
 
+// Ahead implements boundary.Boundary.
+func (b Boundary) Ahead(boundary.Spec) (boundary.Boundary, func()) { return b, func() {} }
+
 // Start implements boundary.Boundary.
 func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (_ *boundary.Instance, err error) {
 	if err := b.Check(ctx, spec); err != nil {

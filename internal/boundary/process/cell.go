@@ -49,8 +49,8 @@ func (c Cell) Start() (child *launch.Child, err error) {
 	if c.Covered, err = windowsIn(c.System); err != nil {
 		return nil, err
 	}
-	cmd := &exec.Cmd{Path: c.Program, Args: []string{CellName}, Env: []string{}, SysProcAttr: apart()}
-	if cmd.ExtraFiles = slices.Concat(c.Files, make([]*os.File, c.Places())); c.Stdout != nil {
+	cmd := &exec.Cmd{Path: c.Program, Args: []string{CellName}, Env: []string{}, SysProcAttr: launch.Apart(setupStage.Capabilities)}
+	if cmd.ExtraFiles = launch.WithPlaces(slices.Clone(c.Files)); c.Stdout != nil {
 		cmd.Stdout = c.Stdout
 	}
 	input, err := cmd.StdinPipe()

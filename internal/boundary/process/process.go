@@ -11,8 +11,6 @@ import (
 	"net"
 	"net/netip"
 	"os"
-	"os/exec"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 
@@ -23,7 +21,9 @@ import (
 )
 
 // Boundary implements boundary.Boundary.
-type Boundary struct{}
+type Boundary struct {
+	stage func() (*launch.Stage, error) // if set, it gives one that was started ahead
+}
 
 // plan is what the setup stage reads from its standard input.
 type plan struct {
@@ -41,20 +41,9 @@ const handoverFD = wire.FD + 1
 
 const namespaces = launch.Namespaces
 
-// Without these, an exec as an ordinary uid would lose what the new user namespace granted.
-var setupCapabilities = []uintptr{
+var setupStage = launch.Setup{Name: SetupName, Sockets: 2, Capabilities: []uintptr{
 	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SYS_RESOURCE, unix.CAP_DAC_OVERRIDE,
-}
-
-// apart puts a stage in new namespaces, with the user's own ids.
-func apart() *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{
-		Cloneflags:  namespaces,
-		UidMappings: launch.Keep(os.Geteuid()),
-		GidMappings: launch.Keep(os.Getegid()),
-		AmbientCaps: setupCapabilities,
-	}
-}
+}}
 
 // Check implements boundary.Boundary. What only an attempt can show, Start reports.
 func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
@@ -68,64 +57,42 @@ func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
 // Remove implements boundary.Boundary. Nothing outlasts a run.
 func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
 
-// Start implements boundary.Boundary.
-func (Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instance, error) {
-	program, err := launch.Self()
-	if err != nil {
-		return nil, err
-	}
-	group, err := launch.FindGroup(spec.Limits)
-	if err != nil {
-		return nil, err
-	}
-	conn, guestEnd, err := launch.SocketPair()
-	if err != nil {
-		return nil, err
-	}
-	defer guestEnd.Close()
-	handover, setupEnd, err := launch.SocketPair()
-	if err != nil {
-		conn.Close()
-		return nil, err
-	}
-	defer setupEnd.Close()
-	listeners := make(chan *net.TCPListener, len(spec.Listen))
-	go func() {
-		defer handover.Close()
-		launch.TakeOver(handover, len(spec.Listen), listeners)
-	}()
+// Ahead implements boundary.Boundary.
+func (Boundary) Ahead(boundary.Spec) (boundary.Boundary, func()) {
+	take, drop := setupStage.Ahead()
+	return Boundary{take}, drop
+}
 
+// Start implements boundary.Boundary.
+func (b Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instance, error) {
+	program, errProgram := launch.Self()
+	group, errGroup := launch.FindGroup(spec.Limits)
+	if err := cmp.Or(errProgram, errGroup); err != nil {
+		return nil, err
+	}
 	p := plan{Plan: tree.Plan{Mounts: spec.Mounts, Program: program, System: boundary.System()},
 		Hostname: spec.Hostname, Address: spec.Address, Listen: spec.Listen, Nested: spec.Nested, WSL: underWSL()}
-	cmd := &exec.Cmd{
-		Path: program, Args: []string{SetupName}, ExtraFiles: []*os.File{guestEnd, setupEnd},
-		Env:         []string{"GOMAXPROCS=1"}, // it does one thing at a time, and starts sooner with fewer threads
-		SysProcAttr: apart(),
+	if b.stage == nil {
+		b.stage = setupStage.Start
 	}
-	cmd.ExtraFiles = append(cmd.ExtraFiles, make([]*os.File, p.Places())...)
-	input, err := cmd.StdinPipe()
+	stage, err := b.stage()
 	if err != nil {
-		conn.Close()
 		return nil, err
 	}
-	child, err := launch.Start(cmd)
-	if err != nil {
-		conn.Close()
-		return nil, launch.ExplainDenial(err)
-	}
 	stop := func() error {
-		_ = child.Kill() // the end of PID 1 is the end of all in its namespace
-		complaint := child.Complaint()
-		conn.Close()
-		group.Remove()
-		return launch.Failure(complaint)
+		defer group.Remove()
+		return launch.Failure(stage.End())
 	}
-	if err := group.Enclose(child.Pid); err != nil { // the stage does nothing until it has its plan
+	if err := group.Enclose(stage.Pid); err != nil {
 		_ = stop()
 		return nil, err
 	}
 	p.Settings = launch.Settings(spec, group)
-	_ = wire.Send(input, p) // if this fails the stage has ended, and Stop says why
-	input.Close()
-	return &boundary.Instance{Wire: conn, Listeners: listeners, MemoryKills: group.MemoryKills, Stop: stop}, nil
+	launch.Instruct(stage, p)
+	handover, listeners := stage.Sockets[handoverFD-wire.FD], make(chan *net.TCPListener, len(spec.Listen))
+	go func() {
+		defer handover.Close()
+		launch.TakeOver(handover, len(spec.Listen), listeners)
+	}()
+	return &boundary.Instance{Wire: stage.Sockets[0], Listeners: listeners, MemoryKills: group.MemoryKills, Stop: stop}, nil
 }

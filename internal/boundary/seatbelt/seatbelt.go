@@ -73,6 +73,9 @@ func (Boundary) Remove(_ context.Context, spec boundary.Spec) error {
 	return nil
 }
 
+// Ahead implements boundary.Boundary.
+func (b Boundary) Ahead(boundary.Spec) (boundary.Boundary, func()) { return b, func() {} }
+
 // Start implements boundary.Boundary.
 func (Boundary) Start(_ context.Context, spec boundary.Spec) (_ *boundary.Instance, err error) {
 	program, err := launch.Self()

@@ -26,7 +26,8 @@ func Visible(mounts []boundary.Mount) []boundary.Mount {
 
 // Below reports whether a path is inside a folder, and is not the folder itself.
 func Below(path, dir string) bool {
-	return path != dir && strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+	rest, inside := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
+	return inside && path != dir && strings.HasPrefix(rest, "/")
 }
 
 // Holder gives the innermost of the Visible mounts that a path is below.

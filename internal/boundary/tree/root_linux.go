@@ -23,10 +23,6 @@ type Plan struct {
 	Devices []string // in /dev, besides the usual ones
 }
 
-// Places is how many empty places a stage wants in its ExtraFiles. It holds a descriptor for each mount, and a process
-// with threads waits 8 ms whenever its table of them grows. The places make it grow before the exec.
-func (p Plan) Places() int { return len(p.System) + len(p.Mounts) + 32 }
-
 var (
 	devices  = []string{"null", "zero", "full", "random", "urandom", "tty"}
 	mtab     = [2]string{"/etc/mtab", "/proc/self/mounts"}

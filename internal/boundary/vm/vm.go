@@ -63,6 +63,9 @@ func (b Boundary) Check(_ context.Context, spec boundary.Spec) error {
 // Remove implements boundary.Boundary. All that lasts is in Machine.Lasting, which is the caller's.
 func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
 
+// Ahead implements boundary.Boundary.
+func (b Boundary) Ahead(boundary.Spec) (boundary.Boundary, func()) { return b, func() {} }
+
 // Start implements boundary.Boundary.
 func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instance, error) {
 	p, err := b.plan(spec)
