@@ -19,7 +19,6 @@ import (
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/tree"
-	"github.com/agent-room/room/internal/wire"
 )
 
 // Boundary implements boundary.Boundary.
@@ -64,7 +63,7 @@ func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instan
 	if err := tree.MakePoints(layout.Mounts); err != nil {
 		return nil, err
 	}
-	const listFD = wire.FD + 1
+	const listFD = 4 // after the wire
 	copies, copying := takeCopies(&layout, listFD+1)
 	defer func() {
 		for _, file := range copies {
