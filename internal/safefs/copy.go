@@ -25,17 +25,23 @@ func (i Info) Settled() bool {
 var copyBuffers = sync.Pool{New: func() any { return new([128 << 10]byte) }}
 
 // Copy makes a new regular file like another, with its time and permissions, and readable. Where the
-// filesystem has reflinks the two share their blocks. With tee, the content also goes to the writer that it gives.
+// filesystem has reflinks the two share their blocks. Look, if set, is shown the original first. It may refuse it, or give
+// a writer to which the content goes too.
 //
 // A new room spends most of its time here, so this makes no call that it can do without.
-func (d *Dir) Copy(name string, to *Dir, newName string, tee func(Info) io.Writer) (original, made Info, err error) {
+func (d *Dir) Copy(name string, to *Dir, newName string, look func(Entry) (io.Writer, error)) (original, made Info, err error) {
 	in, err := d.open(name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	if err != nil {
 		return original, made, d.wrap("open", name, err)
 	}
 	defer unix.Close(in)
-	if original, err = statOpen(in); err == nil && !original.Mode.IsRegular() {
+	var st unix.Stat_t
+	var tee io.Writer
+	err = unix.Fstat(in, &st)
+	if original = infoOf(&st); err == nil && !original.Mode.IsRegular() {
 		err = ErrNotRegular
+	} else if err == nil && look != nil {
+		tee, err = look(entryOf(name, &st))
 	}
 	if err != nil {
 		return original, made, d.wrap("open", name, err)
@@ -47,7 +53,7 @@ func (d *Dir) Copy(name string, to *Dir, newName string, tee func(Info) io.Write
 	}
 	switch {
 	case tee != nil:
-		err = stream(in, out, original.Size, !cloned, tee(original))
+		err = stream(in, out, original.Size, !cloned, tee)
 	case !cloned:
 		err = splice(in, out, original.Size)
 	}

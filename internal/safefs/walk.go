@@ -29,12 +29,29 @@ func (d *Dir) List(name string, buffer []Entry) ([]Entry, error) {
 	return entries, err
 }
 
+// Skim is a quicker List, whose entries for regular files may have only their names.
+func (d *Dir) Skim(name string, buffer []Entry) ([]Entry, error) {
+	entries := buffer[:0]
+	err := d.each(name, func(fd int, base string, kind byte) {
+		if kind == unix.DT_REG {
+			entries = append(entries, Entry{Name: base})
+		} else {
+			entries = append(entries, describe(fd, base))
+		}
+	})
+	return entries, err
+}
+
 func describe(fd int, base string) Entry {
 	var st unix.Stat_t
 	if err := unix.Fstatat(fd, base, &st, unix.AT_SYMLINK_NOFOLLOW); err != nil {
 		return Entry{Name: base, Err: err}
 	}
-	return Entry{Name: base, Info: infoOf(&st), Allocated: st.Blocks * 512, Links: uint64(st.Nlink)} //nolint:unconvert,nolintlint // it is narrower on arm64
+	return entryOf(base, &st)
+}
+
+func entryOf(name string, st *unix.Stat_t) Entry {
+	return Entry{Name: name, Info: infoOf(st), Allocated: st.Blocks * 512, Links: uint64(st.Nlink)} //nolint:unconvert,nolintlint // it is narrower on arm64
 }
 
 // Glance is a much quicker List, whose entries need tell only folders and links from the rest.

@@ -1,15 +1,15 @@
 package workspace
 
 import (
-	"bytes"
 	"encoding/hex"
 	"os"
-	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/agent-room/room/internal/safefs"
 )
 
 // A new room need not read a file to learn its hash if git's index says that it is unchanged, and git
@@ -19,56 +19,61 @@ var converts = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\s(text|crlf|eol|ident|filter|working-tree-encoding)\b`)
 })
 
-// upToDate gives the stat and hash of each entry that the top repository's index can vouch for.
-func (s *syncer) upToDate(l *listing, host *repository) map[string][]byte {
+// vouchers are what the top repository's index says of files.
+type vouchers struct {
+	entries map[string][]byte // each one's stat and hash
+	written int64
+}
+
+func (s *syncer) readVouchers(host *repository) (v vouchers) {
 	if host == nil || s.Git.HashSize != 0 || !slices.Contains([]string{"", "false"}, host.get("core.autocrlf")) {
-		return nil
+		return v
 	}
+	info, err := os.Stat(host.indexFile)
+	if err != nil {
+		return v
+	}
+	index, _ := os.ReadFile(host.indexFile) // then it vouches for nothing
+	v = vouchers{make(map[string][]byte, len(host.blobs)), info.ModTime().UnixNano()}
+	indexEntries(index, len(hash{}), func(name, entry []byte) {
+		var id [2 * len(hash{})]byte
+		if hex.Encode(id[:], entry[statSize:]); string(id[:]) == host.blobs[string(name)] {
+			v.entries[string(name)] = entry
+		}
+	})
+	return v
+}
+
+// hashOf gives a file's hash if the index is up to date for it. A file as new as the index could have changed again unseen.
+func (v vouchers) hashOf(name string, info safefs.Info) []byte {
+	if entry := v.entries[name]; entry != nil && info.Mtime < v.written && info.Size > 0 && info.Settled() && sameStat(entry, info) {
+		return entry[statSize:]
+	}
+	return nil
+}
+
+// mayConvert reports whether any attribute could make a blob differ from its file.
+func (s *syncer) mayConvert(l *listing, host *repository) bool {
 	attributes := []string{"/etc/gitattributes", filepath.Join(s.project.commonDir, "info/attributes"), filepath.Join(filepath.Dir(defaultExcludes()), "attributes")}
 	if file := host.get("core.attributesfile"); file != "" {
 		attributes = append(attributes, settingPath(s.project.Root, file))
 	}
 	for name := range host.blobs {
-		if _, present := l.items[name]; !present && path.Base(name) == ".gitattributes" { // git then reads the index's
-			return nil
+		if !strings.HasSuffix(name, ".gitattributes") {
+			continue
+		} else if _, present := l.items[name]; !present { // git then reads the index's
+			return true
 		}
 	}
 	for name := range l.items {
 		if strings.HasSuffix(name, ".gitattributes") {
 			data, err := s.host.ReadFile(name, maxIgnoreFile)
 			if err != nil || converts().Match(data) {
-				return nil
+				return true
 			}
 		}
 	}
-	info, err := os.Stat(host.indexFile)
-	index, _ := os.ReadFile(host.indexFile) // then it vouches for nothing
-	if err != nil || slices.ContainsFunc(attributes, func(file string) bool { return converts().MatchString(readStart(file, maxIgnoreFile)) }) {
-		return nil
-	}
-	entries := make(map[string][]byte, len(host.blobs))
-	indexEntries(index, len(hash{}), func(name, stat []byte) {
-		// A file as new as the index could have changed again unseen.
-		if it := l.items[string(name)]; it.Mtime < info.ModTime().UnixNano() && it.Mode.IsRegular() && it.Size > 0 && sameStat(stat, it.Info) {
-			entries[string(name)] = stat
-		}
-	})
-	return entries
-}
-
-// copyAssuming copies a file whose hash an entry of the index has. It reports false, and copies
-// nothing, if that entry is no longer up to date.
-func (s *syncer) copyAssuming(name string, p pair, indexed []byte) (e entry, ok bool, err error) {
-	original, made, err := p.from.Copy(p.base, p.to, p.base, nil)
-	if err != nil {
-		return e, false, err
-	}
-	e = entry{Base: content{kindOf(original.Mode), original.Size, hash(indexed[statSize:])}, Host: settled(original), Room: settled(made), InGit: true, Assumed: true}
-	var id [2 * len(hash{})]byte
-	if hex.Encode(id[:], indexed[statSize:]); !sameStat(indexed, original) || !bytes.Equal(id[:], []byte(s.blobs[name])) || !made.Settled() {
-		return e, false, p.to.Remove(p.base)
-	}
-	return e, true, nil
+	return slices.ContainsFunc(attributes, func(file string) bool { return converts().MatchString(readStart(file, maxIgnoreFile)) })
 }
 
 // checkAssumed reads the project's file after all, once the room has touched its own. The two can

@@ -5,6 +5,7 @@ import (
 	"crypto/sha1"
 	"encoding/hex"
 	"errors"
+	stdhash "hash"
 	"io"
 	"io/fs"
 	"os"
@@ -161,14 +162,28 @@ type copied struct {
 }
 
 // duplicate copies a file or link with its mode and time, which build tools go by.
-func duplicate(from *safefs.Dir, name string, to *safefs.Dir, newName string) (c copied, err error) {
-	sum := sha1.New()
-	c.original, c.made, err = from.Copy(name, to, newName, func(info safefs.Info) io.Writer {
-		sum.Write(blobHeader(info.Size))
-		return sum
+func duplicate(from *safefs.Dir, name string, to *safefs.Dir, newName string) (copied, error) {
+	return duplicateKnowing(from, name, to, newName, func(safefs.Entry) ([]byte, error) { return nil, nil })
+}
+
+// duplicateKnowing first shows a regular file to known, which may refuse it, or give its hash so that it need not be read.
+func duplicateKnowing(from *safefs.Dir, name string, to *safefs.Dir, newName string, known func(safefs.Entry) ([]byte, error)) (c copied, err error) {
+	var id []byte
+	var sum stdhash.Hash
+	c.original, c.made, err = from.Copy(name, to, newName, func(e safefs.Entry) (_ io.Writer, err error) {
+		if id, err = known(e); id != nil || err != nil {
+			return nil, err
+		}
+		sum = sha1.New()
+		sum.Write(blobHeader(e.Size))
+		return sum, nil
 	})
 	if !errors.Is(err, unix.ELOOP) {
-		c.content = content{kindOf(c.original.Mode), c.original.Size, hash(sum.Sum(nil))}
+		if sum != nil {
+			id = sum.Sum(nil)
+		}
+		c.Kind, c.Size = kindOf(c.original.Mode), c.original.Size
+		copy(c.Hash[:], id)
 		return c, err
 	}
 	s, err := openSource(from, name)

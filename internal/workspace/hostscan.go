@@ -22,6 +22,9 @@ func (s *syncer) scanHost(ctx context.Context, brief bool) (*listing, error) {
 			return !ignored || s.trackedFolders()[name] || forcedFolders[name]
 		},
 	}
+	if s.fresh {
+		walker.root = skimmed{s.host}
+	}
 	if brief {
 		walker.unchanged = func(name string, it item) bool {
 			e := s.Files[name]

@@ -5,7 +5,7 @@ import (
 	"context"
 	"path"
 	"slices"
-	"strings"
+	"sync"
 
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -25,34 +25,57 @@ func (s *syncer) replicate(ctx context.Context, what string, l *listing, top str
 		}
 		return place + name[len(top):]
 	}
-	var levels [][]string
-	files, total := map[string][]string{}, 0
+	// A folder is made by the first worker that needs it, after its parent.
+	type folder struct {
+		files []string
+		make  func() error
+	}
+	folders, total := map[string]*folder{}, 0
+	var find func(name string) *folder
+	find = func(name string) *folder {
+		f := folders[name]
+		if f == nil {
+			f = &folder{make: func() error { return nil }}
+			if folders[name] = f; name != "." && Within(name, top) {
+				above := find(parent(name))
+				f.make = sync.OnceValue(func() error {
+					return cmp.Or(above.make(), to.Mkdir(moved(name), l.items[name].Mode.Perm()|0o700))
+				})
+			}
+		}
+		return f
+	}
 	for name, it := range l.items {
-		switch depth := strings.Count(name, "/"); {
+		switch {
 		case !Within(name, top):
 		case !it.Mode.IsDir():
-			files[parent(name)], total = append(files[parent(name)], name), total+1
+			f := find(parent(name))
+			f.files, total = append(f.files, name), total+1
 		case !it.ignored || top != ".":
-			levels = append(levels, make([][]string, max(0, depth+1-len(levels)))...)
-			levels[depth] = append(levels[depth], name)
+			find(name)
 		}
 	}
-	for _, level := range levels {
-		slices.Sort(level)
-		if err := inParallel(ctx, level, func(name string) error { return to.Mkdir(moved(name), l.items[name].Mode.Perm()|0o700) }); err != nil {
-			return err
-		}
+	type batch struct {
+		folder string
+		files  []string
 	}
-	var batches [][]string
-	for _, folder := range sortedKeys(files) {
-		batches = slices.AppendSeq(batches, slices.Chunk(files[folder], 256))
+	var batches []batch
+	for _, name := range sortedKeys(folders) {
+		if len(folders[name].files) == 0 {
+			batches = append(batches, batch{folder: name})
+		}
+		for files := range slices.Chunk(folders[name].files, 256) {
+			batches = append(batches, batch{name, files})
+		}
 	}
 	add, end := s.counter(what, total)
 	defer end()
-	return inParallel(ctx, batches, func(names []string) error {
-		folder := parent(names[0])
-		return s.tolerate(folder, inFolders(s.host, folder, to, moved(folder), func(from, to *safefs.Dir) error {
-			for _, name := range names {
+	return inParallel(ctx, batches, func(b batch) error {
+		if err := folders[b.folder].make(); err != nil || b.files == nil {
+			return err
+		}
+		return s.tolerate(b.folder, inFolders(s.host, b.folder, to, moved(b.folder), func(from, to *safefs.Dir) error {
+			for _, name := range b.files {
 				if err := cmp.Or(s.tolerate(name, f(name, pair{from, to, path.Base(name)})), ctx.Err()); err != nil {
 					return err
 				}

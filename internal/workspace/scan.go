@@ -23,6 +23,21 @@ const ignoreFile = ".gitignore"
 // tooDeep keeps the time that goes into a path's ancestors in bounds.
 func tooDeep(folder string) bool { return strings.Count(folder, "/") >= 200 }
 
+// refuseHollow is for a sparse file, which can claim any size.
+func refuseHollow(e safefs.Entry) error {
+	if e.Size > maxChange && e.Allocated < e.Size/16 {
+		return errLarge
+	}
+	return nil
+}
+
+// A skimmed folder lists its regular files by name alone, for a caller that will open each anyway.
+type skimmed struct{ *safefs.Dir }
+
+func (s skimmed) List(name string, buffer []safefs.Entry) ([]safefs.Entry, error) {
+	return s.Skim(name, buffer)
+}
+
 // An item is one path that a scan found.
 type item struct {
 	safefs.Info
@@ -158,7 +173,7 @@ func (w *walk) list(name string, rules ignoreRules, ignored bool) ([]namedItem, 
 			w.fail(child, errors.New("it is more than 200 folders deep"))
 		case e.Err != nil:
 			w.fail(child, e.Err)
-		case e.Size > maxChange && e.Allocated < e.Size/16: // a sparse file can claim any size
+		case refuseHollow(e) != nil:
 			w.fail(child, errLarge)
 		default:
 			it := namedItem{child, item{e.Info, ignored || rules.match(child, e.Mode.IsDir())}}

@@ -190,7 +190,7 @@ func (s *syncer) syncAll(ctx context.Context, l *listing, repo *repository) erro
 		return err
 	}
 	if s.fresh {
-		err = s.copyAll(ctx, l, s.upToDate(l, repo))
+		err = s.copyAll(ctx, l, repo)
 	} else {
 		err = s.copyChanged(ctx, l)
 	}

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -67,32 +68,43 @@ func (s *syncer) coversLeftovers(l *listing, name string) bool {
 	return !empty
 }
 
-// copyAll fills a new room, in which nothing can be in the way.
-func (s *syncer) copyAll(ctx context.Context, l *listing, upToDate map[string][]byte) error {
+// copyAll fills a new room, in which nothing can be in the way. The listing has only been skimmed.
+func (s *syncer) copyAll(ctx context.Context, l *listing, repo *repository) error {
+	index := sync.OnceValue(func() vouchers {
+		if repo == nil || s.mayConvert(l, repo) {
+			return vouchers{}
+		}
+		return s.readVouchers(repo)
+	})
+	go index()
+	defer index() // it reads the listing
 	files := make(map[string]entry, len(l.items))
 	maps.Copy(files, s.Files)
-	s.Files = files
+	s.Files, s.dirty = files, true
 	for name, it := range l.items {
 		if it.Mode.IsDir() && !it.ignored {
 			files[name] = folderEntry(it.Mode)
 		}
 	}
 	return s.replicate(ctx, "copying", l, ".", s.tree, ".", func(name string, p pair) error {
-		if indexed := upToDate[name]; indexed != nil {
-			if e, ok, err := s.copyAssuming(name, p, indexed); ok {
-				s.record(name, e)
-				return nil
-			} else if err != nil {
-				return err
-			}
+		var indexed []byte
+		c, err := duplicateKnowing(p.from, p.base, p.to, p.base, func(e safefs.Entry) ([]byte, error) {
+			indexed = index().hashOf(name, e.Info)
+			return indexed, refuseHollow(e)
+		})
+		e := entry{Base: c.content, Host: settled(c.original), Room: settled(c.made), InGit: true, Assumed: true}
+		switch {
+		case errors.Is(err, errLarge):
+			s.skip(name, err)
+			return nil
+		case err == nil && indexed == nil:
+			e.Ignored, e.Assumed = l.items[name].ignored, false
+			e, err = s.withBase(p.to, p.base, name, e)
 		}
-		c, err := duplicate(p.from, p.base, p.to, p.base)
-		if err != nil {
-			return err
-		}
-		e, err := s.withBase(p.to, p.base, name, entry{Base: c.content, Host: c.original, Room: settled(c.made), Ignored: l.items[name].ignored})
 		if err == nil {
-			s.record(name, e)
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			files[name] = e
 		}
 		return err
 	})
