@@ -8,6 +8,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"runtime"
 	"strconv"
 	"time"
 
@@ -18,32 +19,62 @@ import (
 
 type fetcher struct {
 	*Copy
-	dir      string
-	uid, gid int
-	tree     string         // the current one's name in dir
-	trees    []Tree         // their Paths are those names
-	made     [][]change     // in each that is writable
-	folders  []func() error // give each its permissions, once it is filled
+	tree    string         // the current one's name in the Copy's folder
+	trees   []Tree         // their Paths are those names
+	made    [][]change     // in each that is writable
+	folders []func() error // give each its permissions, once it is filled
 }
 
-// Fetch receives the trees. Tree i lands at dir/i, and belongs to the given user.
-func Fetch(stream io.ReadWriter, dir string, uid, gid int) (*Copy, error) {
-	f := &fetcher{Copy: &Copy{buffer: make([]byte, chunk)}, dir: dir, uid: uid, gid: gid}
-	f.r, f.w = connect(stream)
-	var err error
-	if f.disk, err = os.Open(dir); err != nil {
-		return nil, err
-	}
+// NewCopy gives one that has nothing yet. Tree i will land at dir/i.
+func NewCopy(stream io.ReadWriter, dir string) (c *Copy, err error) {
+	c = &Copy{buffer: make([]byte, chunk)}
+	c.r, c.w = connect(stream)
+	c.disk, err = os.Open(dir)
+	return c, err
+}
+
+// Fetch receives the trees. They and their folder then belong to the given user, or with -1 to this one.
+func (c *Copy) Fetch(uid, gid int) (err error) {
+	f := &fetcher{Copy: c}
 	defer unix.Umask(unix.Umask(0))
+	if uid < 0 {
+		err = f.takeAll()
+	} else if err = c.disk.Chown(uid, gid); err == nil {
+		err = actAs(uid, gid, f.takeAll)
+	}
+	if err != nil {
+		return err
+	}
+	return f.finish()
+}
+
+// actAs has work make its files as another user, which spares each a change of owner.
+func actAs(uid, gid int, work func() error) error {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	become := func(uid, gid int) bool {
+		_, _ = unix.Setfsgid(gid), unix.Setfsuid(uid) // they report no failure
+		nowUID, _ := unix.SetfsuidRetUid(-1)
+		nowGID, _ := unix.SetfsgidRetGid(-1)
+		return nowUID == uid && nowGID == gid
+	}
+	defer become(os.Geteuid(), os.Getegid())
+	if !become(uid, gid) {
+		return fmt.Errorf("cannot make files as user %d", uid)
+	}
+	return work()
+}
+
+func (f *fetcher) takeAll() error {
 	for {
 		next, err := f.r.next()
 		if err == nil && next.kind == doneFrame {
-			return f.Copy, f.finish()
+			return nil
 		} else if err == nil {
 			err = f.take(next)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("copying %.200q into the room: %w", next.name, err)
+			return fmt.Errorf("copying %.200q into the room: %w", next.name, err)
 		}
 	}
 }
@@ -55,6 +86,7 @@ func (f *fetcher) take(next frame) (err error) {
 		return nil
 	}
 	at, name, last := int(f.disk.Fd()), path.Join(f.tree, next.name), len(f.trees)-1
+	info := safefs.Info{Mode: fs.ModeDir | next.permissions()}
 	switch next.kind {
 	case coverFrame:
 		f.trees[last].Covered = append(f.trees[last].Covered, next.name)
@@ -64,37 +96,46 @@ func (f *fetcher) take(next frame) (err error) {
 			f.folders = append(f.folders, func() error { return unix.Fchmodat(at, name, uint32(next.a), 0) })
 		}
 	case linkFrame:
-		err = unix.Symlinkat(next.text, at, name)
+		info, err = link(at, name, next)
 	case fileFrame:
-		if err = f.write(at, name, next); errors.Is(err, errUnread) {
+		if info, err = f.create(at, name, next); errors.Is(err, errUnread) {
 			return unix.Unlinkat(at, name, 0)
 		}
 	}
-	if err == nil {
-		err = unix.Fchownat(at, name, f.uid, f.gid, unix.AT_SYMLINK_NOFOLLOW)
+	if f.trees[last].Writable {
+		f.made[last] = append(f.made[last], change{next.name, stamp{Info: info}})
 	}
-	if err == nil && next.kind != dirFrame {
-		err = unix.UtimesNanoAt(at, name, []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(next.b)}, unix.AT_SYMLINK_NOFOLLOW)
-	}
-	if err != nil || !f.trees[last].Writable {
-		return err
-	}
-	info := safefs.Info{Mode: fs.ModeDir | next.permissions()}
-	if next.kind != dirFrame {
-		info, err = safefs.StatAt(at, name)
-	}
-	f.made[last] = append(f.made[last], change{next.name, stamp{Info: info}})
 	return err
+}
+
+func link(at int, name string, header frame) (info safefs.Info, err error) {
+	if err = unix.Symlinkat(header.text, at, name); err == nil {
+		err = unix.UtimesNanoAt(at, name, []unix.Timespec{{Nsec: unix.UTIME_OMIT}, unix.NsecToTimespec(header.b)}, unix.AT_SYMLINK_NOFOLLOW)
+	}
+	if err != nil {
+		return info, err
+	}
+	return safefs.StatAt(at, name)
 }
 
 var errUnread = errors.New("the other half could not read it")
 
-func (f *fetcher) write(at int, name string, header frame) error {
+func (f *fetcher) create(at int, name string, header frame) (info safefs.Info, err error) {
 	fd, err := unix.Openat(at, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, uint32(header.a))
 	if err != nil {
-		return err
+		return info, err
 	}
 	defer unix.Close(fd)
+	if err = f.fill(fd); err == nil {
+		err = safefs.StampOpen(fd, header.b)
+	}
+	if err != nil {
+		return info, err
+	}
+	return safefs.StatOpen(fd)
+}
+
+func (f *fetcher) fill(fd int) error {
 	for end := int64(0); ; {
 		switch next, err := f.r.next(); {
 		case err != nil:
@@ -129,7 +170,7 @@ func (f *fetcher) finish() (err error) {
 	f.sides = make([]*side, len(f.trees))
 	for i, t := range f.trees {
 		if shown := t.Path; t.Writable && err == nil {
-			t.Path = path.Join(f.dir, strconv.Itoa(i))
+			t.Path = path.Join(f.disk.Name(), strconv.Itoa(i))
 			f.sides[i], err = open(t)
 			f.sides[i].Path = shown
 			for _, c := range f.made[i] {

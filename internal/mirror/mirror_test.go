@@ -78,7 +78,10 @@ func (r *rig) connect() (*Copy, string) {
 		r.must(<-served)
 	})
 	r.must(os.Mkdir(r.top+"/guest", 0o755))
-	c, err := Fetch(theirs, r.top+"/guest", os.Geteuid(), os.Getegid())
+	c, err := NewCopy(theirs, r.top+"/guest")
+	if err == nil {
+		err = c.Fetch(os.Geteuid(), os.Getegid())
+	}
 	r.must(err)
 	return c, r.top + "/guest/0"
 }

@@ -58,7 +58,7 @@ func (d *Dir) Copy(name string, to *Dir, newName string, look func(Entry) (io.Wr
 		err = splice(in, out, original.Size)
 	}
 	if (cloned || tee == nil) && err == nil { // what was read, or is assumed, must be what was copied
-		if now, _ := statOpen(in); now.Size != original.Size || now.Mtime != original.Mtime {
+		if now, _ := StatOpen(in); now.Size != original.Size || now.Mtime != original.Mtime {
 			err = ErrUnstable
 		}
 	}
@@ -77,7 +77,8 @@ func (d *Dir) Copy(name string, to *Dir, newName string, look func(Entry) (io.Wr
 	return original, made, to.wrap("copy to", newName, err)
 }
 
-func statOpen(fd int) (Info, error) {
+// StatOpen describes an open file.
+func StatOpen(fd int) (Info, error) {
 	var st unix.Stat_t
 	err := unix.Fstat(fd, &st)
 	return infoOf(&st), err
@@ -112,10 +113,10 @@ func stream(in, out int, size int64, write bool, tee io.Writer) error {
 }
 
 func finishCopy(out int, original Info) (Info, error) {
-	made, err := statOpen(out)
+	made, err := StatOpen(out)
 	if perm := original.Mode.Perm() | 0o400; err == nil && made.Mode != perm { // the umask has taken some
 		if err = unix.Fchmod(out, uint32(perm)); err == nil {
-			made, err = statOpen(out)
+			made, err = StatOpen(out)
 		}
 	}
 	return made, err

@@ -40,7 +40,10 @@ func splice(in, out int, size int64) error {
 	return nil
 }
 
-func (*Dir) stamp(fd int, _ string, mtime int64) error {
+func (*Dir) stamp(fd int, _ string, mtime int64) error { return StampOpen(fd, mtime) }
+
+// StampOpen sets the time of an open file, in nanoseconds.
+func StampOpen(fd int, mtime int64) error {
 	times := [2]unix.Timespec{{Nsec: keepTime}, unix.NsecToTimespec(mtime)}
 	// With no path this is futimens, for which x/sys has only a detour through /proc.
 	if _, _, errno := unix.Syscall6(unix.SYS_UTIMENSAT, uintptr(fd), 0, uintptr(unsafe.Pointer(&times)), 0, 0, 0); errno != 0 {

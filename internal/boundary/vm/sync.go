@@ -46,7 +46,7 @@ func (m *machine) request(last bool) (inside.Report, error) {
 	}
 	m.finished = last
 	for beats := 1; ; beats++ {
-		r, err := ask(m, inside.Request{Now: time.Now(), Last: last})
+		r, err := ask(m, inside.Request{Now: time.Now(), Last: last, CountKills: last && m.plan.Limits.Memory > 0})
 		switch {
 		case err != nil:
 			m.end(err)

@@ -187,7 +187,7 @@ func (c *carrier) furnish(walls Walls, streams [Streams]*wire.Stream) (r Report,
 	if err := os.Mkdir(trees, 0o755); err != nil {
 		return r, err
 	}
-	if c.copy, err = mirror.Fetch(streams[Files], trees, -1, -1); err != nil {
+	if c.copy, err = fetch(streams[Files], trees); err != nil {
 		return r, err
 	}
 	c.copy.SharedDisk = true
@@ -210,4 +210,15 @@ func (c *carrier) furnish(walls Walls, streams [Streams]*wire.Stream) (r Report,
 		warden.Close()
 	}
 	return r, nil
+}
+
+func fetch(files io.ReadWriter, dir string) (*mirror.Copy, error) {
+	c, err := mirror.NewCopy(files, dir)
+	if err == nil {
+		err = c.Fetch(-1, -1)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return c, nil
 }

@@ -54,8 +54,8 @@ func findDisks() (image string, writable []string, err error) {
 	return image, writable, err
 }
 
-// Without noinit_itable, the kernel would fill the host's sparse file with zeros.
-const writableOptions = "noinit_itable,discard"
+// Without noinit_itable, the kernel would fill the host's sparse file with zeros. Its prefetching would slow a start at random.
+const writableOptions = "noinit_itable,no_prefetch_block_bitmaps,discard"
 
 func mountDisks(filesystem string) error {
 	image, writable, err := findDisks()

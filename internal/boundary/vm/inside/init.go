@@ -32,9 +32,9 @@ type machine struct {
 	Boot
 	control *os.File
 	sending sync.Mutex
-	files   *os.File
 	stage   *stage
 	copy    *mirror.Copy
+	fetched bool
 }
 
 func serve() (err error) {
@@ -119,7 +119,7 @@ func (m *machine) boot() error {
 	if err != nil {
 		return err
 	}
-	m.control, m.files = channels[Control], channels[Files]
+	m.control = channels[Control]
 	const files = 1 << 19 // as systemd gives
 	if err := errors.Join(
 		mountDisks(m.Filesystem),
@@ -127,6 +127,9 @@ func (m *machine) boot() error {
 		setting("net/ipv4/ip_unprivileged_port_start", "0"),
 		syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1024, Max: files}),
 	); err != nil {
+		return err
+	}
+	if m.copy, err = mirror.NewCopy(channels[Files], treesDir); err != nil {
 		return err
 	}
 	if m.stage, err = startStage(channels[Wire]); err == nil && !m.Lasting {
@@ -139,7 +142,7 @@ func (m *machine) boot() error {
 func setting(name, value string) error { return os.WriteFile("/proc/sys/"+name, []byte(value), 0) }
 
 // furnish makes the machine one room's. Every restore of a saved state has the same randomness and the same time until then.
-func (m *machine) furnish(s Setup) (err error) {
+func (m *machine) furnish(s Setup) error {
 	if err := errors.Join(reseed(s.Seed), setClock(s.Now)); err != nil {
 		return err
 	}
@@ -148,9 +151,10 @@ func (m *machine) furnish(s Setup) (err error) {
 			return err
 		}
 	}
-	if m.copy, err = mirror.Fetch(m.files, treesDir, s.UID, s.GID); err != nil {
+	if err := m.copy.Fetch(s.UID, s.GID); err != nil {
 		return err
 	}
+	m.fetched = true
 	if err := m.stage.begin(s); err != nil || !m.Full {
 		return err
 	}
@@ -179,14 +183,17 @@ func (m *machine) sync(request Request, r *Report) error {
 	if time.Until(request.Now) > 2*time.Second { // the host has slept; a request that was slow to arrive must not set it back
 		_ = setClock(request.Now)
 	}
+	if request.CountKills {
+		r.MemoryKills = memoryKills()
+	}
 	if request.Last {
-		r.DiskFull, r.MemoryKills = isFull(scratchDir) || m.Lasting && isFull(m.stage.root()), memoryKills()
+		r.DiskFull = isFull(scratchDir) || m.Lasting && isFull(m.stage.root())
 		m.stage.end()
 	}
 	if m.Lasting {
 		defer syncDisk(m.stage.root(), request.Last)
 	}
-	if m.copy == nil {
+	if !m.fetched {
 		return nil
 	}
 	return m.copy.Sync(request.Last)

@@ -66,8 +66,9 @@ type Place struct {
 
 // A Request is each later message from the host. It asks for a sync.
 type Request struct {
-	Now  time.Time
-	Last bool // end every process first, and flush the disks
+	Now        time.Time
+	Last       bool // end every process first, and flush the disks
+	CountKills bool // report MemoryKills
 }
 
 // Heartbeat is how often a busy init reports.
