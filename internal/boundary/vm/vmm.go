@@ -131,14 +131,16 @@ func onOff(on bool) string {
 
 // cmdline is the kernel's. A panic restarts the machine, which ends the monitor. The rest saves time.
 func (h hardware) cmdline() string {
-	skipped := "trace_eval_init,ftrace_check_for_weak_functions,crypto_kdf108_init,slab_sysfs_init"
+	unused, skipped := "", "trace_eval_init,ftrace_check_for_weak_functions,crypto_kdf108_init,slab_sysfs_init"
 	if !h.full { // where nobody may trace the kernel, and only the init loads modules
 		skipped += ",tracer_init_tracefs,init_kprobe_trace,init_blk_tracer,load_system_certificate_list"
 		// Each of these would parse the kernel's description of its own types, for BPF, which nobody may use there either.
 		skipped += ",btf_module_init,kfunc_init,bpf_rstat_kfunc_init,bpf_key_sig_kfuncs_init,bpf_prog_test_run_init,bpf_tcp_ca_kfunc_init,cubictcp_register"
 		skipped += ",nvme_core_init,nvme_init,vga_arb_device_init,ledtrig_cpu_init,acpi_thermal_init" // it has no such devices
+		// Nor can anyone mount cgroups, or load a policy for another security module.
+		unused = " psi=0 cgroup_disable=memory,cpu,io lsm=landlock,lockdown,yama"
 	}
-	return "console=ttyS0 quiet panic=-1 rdinit=" + inside.InitName +
+	return "console=ttyS0 quiet panic=-1 rdinit=" + inside.InitName + unused +
 		" no_timer_check cryptomgr.notests rcupdate.rcu_expedited=1 i8042.noaux i8042.nokbd initcall_blacklist=" + skipped
 }
 
