@@ -21,11 +21,14 @@ const (
 
 // takeCopies removes from a layout the files that can be copied, and opens them. The arguments expect them from descriptor firstFD on.
 func takeCopies(layout *engine.Layout, firstFD int) (files []*os.File, args []string) {
+	var limit unix.Rlimit
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // which cannot fail
+	most := int(min(mostCopies, limit.Cur/4))
 	all := slices.Clone(layout.Mounts)
 	layout.Mounts = slices.DeleteFunc(layout.Mounts, func(m boundary.Mount) bool {
 		_, covers := tree.Holder(all, m.Target)
 		linked := slices.ContainsFunc(layout.Links, func(link [2]string) bool { return tree.Below(m.Target+"/", link[0]) })
-		if !m.Fixed || covers || linked || len(files) == mostCopies {
+		if !m.Fixed || covers || linked || len(files) == most {
 			return false
 		}
 		info, err := os.Stat(m.Source)
