@@ -94,10 +94,9 @@ func (s *syncer) copyAll(ctx context.Context, l *listing, repo *repository) erro
 		})
 		e := entry{Base: c.content, Host: settled(c.original), Room: settled(c.made), InGit: true, Assumed: true}
 		switch {
-		case errors.Is(err, errLarge):
-			s.skip(name, err)
-			return nil
-		case err == nil && indexed == nil:
+		case err != nil:
+			return s.passOver(name, p, err)
+		case indexed == nil:
 			e.Ignored, e.Assumed = l.items[name].ignored, false
 			e, err = s.withBase(p.to, p.base, name, e)
 		}
@@ -108,6 +107,19 @@ func (s *syncer) copyAll(ctx context.Context, l *listing, repo *repository) erro
 		}
 		return err
 	})
+}
+
+// passOver takes a failure to copy a skimmed file for none if a full scan would have left that file out.
+func (s *syncer) passOver(name string, p pair, failure error) error {
+	switch info, err := p.from.Stat(p.base); {
+	case errors.Is(failure, errLarge):
+		s.skip(name, failure)
+	case err != nil && !safefs.Absent(err):
+		s.skip(name, err)
+	case err != nil || kindOf(info.Mode) != special: // as one is that has a device or socket mounted over it
+		return failure
+	}
+	return nil
 }
 
 func (s *syncer) copyChanged(ctx context.Context, l *listing) error {

@@ -52,9 +52,10 @@ type mapping struct {
 }
 
 // served picks the mounts that gVisor has to know of, each of which slows its start. The rest are a part of its root, which it caches.
+// A cover is always served, since the host's kernel drops its own if the file under it is replaced.
 func served(layout []boundary.Mount) (mounts []boundary.Mount) {
 	for _, m := range layout {
-		if _, covers := tree.Holder(mounts, m.Target); covers || !m.Fixed {
+		if _, covers := tree.Holder(layout, m.Target); covers || !m.Fixed {
 			mounts = append(mounts, m)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 )
 
-func TestWhatCanChangeIsNotLeftToTheRootsCache(t *testing.T) {
+func TestACoverOrWhatCanChangeIsNotLeftToTheRootsCache(t *testing.T) {
 	var got []string
 	for _, m := range served([]boundary.Mount{
 		{Target: "/etc/hosts", Fixed: true}, {Target: "/home", Writable: true}, {Target: "/home/cover", Fixed: true},
@@ -15,7 +15,7 @@ func TestWhatCanChangeIsNotLeftToTheRootsCache(t *testing.T) {
 	}) {
 		got = append(got, m.Target)
 	}
-	if want := []string{"/home", "/home/cover", "/usr/given"}; !slices.Equal(got, want) {
+	if want := []string{"/home", "/home/cover", "/usr/cover", "/usr/given"}; !slices.Equal(got, want) {
 		t.Errorf("got %v", got)
 	}
 }

@@ -101,7 +101,7 @@ func (b Boundary) start(ctx context.Context, spec boundary.Spec, runsc string) (
 		return nil, err
 	}
 	mounts := served(layout.Mounts)
-	p := plan{Plan: tree.Plan{Mounts: spec.Mounts, Program: layout.Program, System: boundary.System()}, Address: spec.Address, Runsc: runsc, Bundle: newBundle(spec.Hostname, mounts)}
+	p := plan{Plan: tree.Plan{Mounts: spec.Mounts, Program: layout.Program, System: boundary.System()}, Address: spec.Address, Runsc: runsc, Path: engine.Path(spec), Bundle: newBundle(spec.Hostname, mounts)}
 	if b.stage == nil {
 		b.stage = setupStage.Start
 	}

@@ -36,6 +36,7 @@ type plan struct {
 	tree.Plan
 	Address netip.Addr
 	Runsc   string
+	Path    string // for a runsc that is a script
 	Bundle  bundle
 }
 
@@ -71,7 +72,7 @@ func setup() error {
 	}
 	// GVisor's network is then a copy of this stage's: loopback alone, with the room's address.
 	args = append(args, "--network=sandbox", "run", "--bundle", stageDir, "--pass-fd", fmt.Sprint(wire.FD, ":", wire.FD), "room")
-	return fmt.Errorf("cannot start %s: %w; %s", p.Runsc, syscall.Exec(p.Runsc, args, []string{"PATH=" + stageDir, "GOMAXPROCS=1"}), install)
+	return fmt.Errorf("cannot start %s: %w; %s", p.Runsc, syscall.Exec(p.Runsc, args, []string{"PATH=" + stageDir + ":" + p.Path, "GOMAXPROCS=1"}), install)
 }
 
 // writeMappers stands in for the setuid programs with which runsc maps ids. It maps only the user's own, which takes no privilege.

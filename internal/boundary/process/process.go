@@ -39,8 +39,6 @@ type plan struct {
 // The setup stage hands its listeners to the host over this descriptor, which it closes before the guest starts.
 const handoverFD = wire.FD + 1
 
-const namespaces = launch.Namespaces
-
 var setupStage = launch.Setup{Name: SetupName, Sockets: 2, Capabilities: []uintptr{
 	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SYS_RESOURCE, unix.CAP_DAC_OVERRIDE,
 }}

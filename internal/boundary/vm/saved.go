@@ -25,6 +25,8 @@ import (
 // mostSaved is how many are kept for an image.
 const mostSaved = 4
 
+var savePatience = time.Minute
+
 type extent struct{ Offset, Length int64 }
 
 // hostBoot changes when the host restarts. No state is used after that, so none has to survive a loss of power.
@@ -94,7 +96,7 @@ func writeMachine(to io.Writer, q *qmp, limit int64) error {
 		return err
 	}
 	_, _ = unix.FcntlInt(theirs.Fd(), unix.F_SETPIPE_SZ, 1<<20) // a smaller one is only slower
-	_ = stream.SetDeadline(time.Now().Add(time.Minute))
+	_ = stream.SetDeadline(time.Now().Add(savePatience))
 	copied := make(chan error)
 	go func() {
 		limited := &io.LimitedReader{R: stream, N: limit}
@@ -104,9 +106,11 @@ func writeMachine(to io.Writer, q *qmp, limit int64) error {
 		}
 		copied <- err
 	}()
-	err = q.migrate(theirs)
+	if err = q.migrate(theirs); err != nil { // QEMU may have kept its end
+		_ = stream.SetDeadline(time.Now())
+	}
 	theirs.Close()
-	return cmp.Or(<-copied, err)
+	return cmp.Or(err, <-copied)
 }
 
 func writeDisk(to io.Writer, disk *os.File) error {
