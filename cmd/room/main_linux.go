@@ -16,6 +16,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/process"
 	"github.com/agent-room/room/internal/boundary/vm/inside"
 	"github.com/agent-room/room/internal/cli"
+	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/guest"
 	"github.com/agent-room/room/internal/probe"
 	"github.com/agent-room/room/internal/wire"
@@ -35,7 +36,7 @@ func main() {
 	case inside.InitName:
 		os.Exit(inside.Init())
 	case inside.StageName:
-		os.Exit(inside.Stage(guest.Main))
+		os.Exit(inside.Stage(func() { guest.Prepare(gate.LeastNetwork()) }, guest.Main))
 	case gvisor.SetupName:
 		os.Exit(gvisor.Setup())
 	case container.KeeperName:

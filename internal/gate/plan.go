@@ -76,6 +76,11 @@ func (pl plan) meant(to policy.Endpoint) policy.Endpoint {
 }
 
 // Network is the guest's part of the plan.
-func (g *Gate) Network() wire.Network {
-	return wire.Network{Listen: slices.Collect(maps.Keys(g.plan.doors)), Default: Address, Names: g.plan.names}
+func (g *Gate) Network() wire.Network { return g.plan.network() }
+
+// LeastNetwork is that of a room with no rules, and of most others.
+func LeastNetwork() wire.Network { return newPlan(policy.Policy{}).network() }
+
+func (p plan) network() wire.Network {
+	return wire.Network{Listen: slices.Collect(maps.Keys(p.doors)), Default: Address, Names: p.names}
 }

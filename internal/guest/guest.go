@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -25,6 +26,13 @@ func report(name string, placed bool, serve func(*wire.Session, *wire.Stream, wi
 	return 0
 }
 
+// catchSignals does not ignore them, which the workload would inherit.
+var catchSignals = sync.OnceFunc(func() {
+	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
+		unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGILL, unix.SIGTRAP, unix.SIGSYS,
+		unix.SIGSEGV, unix.SIGBUS, unix.SIGFPE, otherFault)
+})
+
 func run(serve func(*wire.Session, *wire.Stream, wire.Start) error) error {
 	if err := shield(); err != nil {
 		return err
@@ -33,11 +41,7 @@ func run(serve func(*wire.Session, *wire.Stream, wire.Start) error) error {
 	if err := posix.CloseOnExecFrom(wire.FD); err != nil {
 		return err
 	}
-	// Caught, not ignored: the workload would inherit ignored signals.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
-		unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGILL, unix.SIGTRAP, unix.SIGSYS,
-		unix.SIGSEGV, unix.SIGBUS, unix.SIGFPE, otherFault)
-
+	catchSignals()
 	conn, err := openWire()
 	if err != nil {
 		return err

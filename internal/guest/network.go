@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,18 +16,61 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
+// sockets are those on which the guest serves a network.
+type sockets struct {
+	names     *net.UDPConn
+	listeners map[netip.AddrPort]net.Listener
+}
+
+var own = sockets{listeners: map[netip.AddrPort]net.Listener{}}
+
+// Prepare does a part of the guest's start before there is a room, on the guess that its network will be this one.
+func Prepare(likely wire.Network) {
+	catchSignals()
+	_ = own.fit(likely) // it is tried again
+}
+
+// fit opens those that are missing, and closes those that are not wanted.
+func (s *sockets) fit(network wire.Network) (err error) {
+	server := netip.AddrPortFrom(network.Default, 53)
+	if s.names != nil && s.names.LocalAddr().(*net.UDPAddr).AddrPort() != server {
+		s.names.Close()
+		s.names = nil
+	}
+	if s.names == nil {
+		if s.names, err = net.ListenUDP("udp4", net.UDPAddrFromAddrPort(server)); err != nil {
+			return fmt.Errorf("starting the room's name server: %w", err)
+		}
+	}
+	return s.listenOn(network.Listen)
+}
+
+func (s *sockets) listenOn(addrs []netip.AddrPort) error {
+	for addr, listener := range s.listeners {
+		if !slices.Contains(addrs, addr) {
+			listener.Close()
+			delete(s.listeners, addr)
+		}
+	}
+	for _, addr := range addrs {
+		if s.listeners[addr] == nil {
+			listener, err := listen(addr)
+			if err != nil {
+				return fmt.Errorf("listening in the room: %w", err)
+			}
+			s.listeners[addr] = listener
+		}
+	}
+	return nil
+}
+
 // serveNetwork answers every name with a loopback address and hands connections to those addresses to the host.
 func serveNetwork(session *wire.Session, network wire.Network) error {
-	names, err := net.ListenUDP("udp4", net.UDPAddrFromAddrPort(netip.AddrPortFrom(network.Default, 53)))
-	if err != nil {
-		return fmt.Errorf("starting the room's name server: %w", err)
+	if err := own.fit(network); err != nil {
+		return err
 	}
-	go serveNames(names, network)
-	for _, addr := range network.Listen {
-		listener, err := listen(addr)
-		if err != nil {
-			return fmt.Errorf("listening in the room: %w", err)
-		}
+	go serveNames(own.names, network)
+	for addr, listener := range own.listeners {
 		go forward(session, listener, addr)
 	}
 	return nil

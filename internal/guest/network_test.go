@@ -3,10 +3,12 @@
 package guest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"testing"
 
 	"github.com/agent-room/room/internal/lab"
@@ -40,5 +42,23 @@ func TestAConnectionRidesTheWireWithItsAddress(t *testing.T) {
 	stream.Close()
 	if answer, _ := io.ReadAll(conn); err != nil || dial.To != addr.AddrPort() || string(question) != "question" || string(answer) != "answer" {
 		t.Errorf("got %v, %q and %q (%v)", dial, question, answer, err)
+	}
+}
+
+func TestAWrongGuessAtTheNetworkLeavesNothingListening(t *testing.T) {
+	loopback := netip.AddrFrom4([4]byte{127, 0, 0, 1})
+	kept, dropped, added := netip.AddrPortFrom(loopback, 20001), netip.AddrPortFrom(loopback, 20002), netip.AddrPortFrom(loopback, 20003)
+	s := sockets{listeners: map[netip.AddrPort]net.Listener{}}
+	if err := cmp.Or(s.listenOn([]netip.AddrPort{kept, dropped}), s.listenOn([]netip.AddrPort{kept, added})); err != nil {
+		t.Fatal(err)
+	}
+	for addr, want := range map[netip.AddrPort]bool{kept: true, dropped: false, added: true} {
+		conn, err := net.Dial("tcp", addr.String())
+		if err == nil {
+			conn.Close()
+		}
+		if (err == nil) != want {
+			t.Errorf("%v: %v", addr, err)
+		}
 	}
 }

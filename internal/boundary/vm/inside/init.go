@@ -69,7 +69,8 @@ func serve() (err error) {
 // doze lets this process's timers, and the stage's, be late. One of the runtime's threads wakes every 20 µs while there is
 // work, and an emulator takes longer than that over each waking. Commands get the usual precision back: see confine.
 func doze() {
-	_, _, _ = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(2*time.Millisecond), 0) // it is only for speed
+	const slack = 4 * time.Millisecond                                                             // a tick of the kernel, which then wakes it
+	_, _, _ = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(slack), 0) // it is only for speed
 }
 
 func readBoot() (Boot, error) {

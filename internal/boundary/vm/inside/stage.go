@@ -87,8 +87,8 @@ func (s *stage) end() {
 	<-s.ended
 }
 
-// Stage runs the stage, and then the guest.
-func Stage(guest func() int) int {
+// Stage runs the stage, and then the guest. What prepare does for the guest is in the saved state.
+func Stage(prepare func(), guest func() int) int {
 	if os.Getpid() != 1 {
 		fmt.Fprintln(os.Stderr, StageName, "is a part of room that only room can start")
 		return wire.StatusFailed
@@ -99,6 +99,7 @@ func Stage(guest func() int) int {
 	warmCodec(wire.Start{})
 	warmCodec(wire.Event{})
 	err := makeRoom(func() (Setup, error) {
+		prepare()
 		_ = wire.Send(parent, report) // the read fails too
 		return wire.Receive[Setup](parent, wire.FromHost)
 	})
