@@ -81,6 +81,6 @@ func (g *Gate) Network() wire.Network { return g.plan.network() }
 // LeastNetwork is that of a room with no rules, and of most others.
 func LeastNetwork() wire.Network { return newPlan(policy.Policy{}).network() }
 
-func (p plan) network() wire.Network {
-	return wire.Network{Listen: slices.Collect(maps.Keys(p.doors)), Default: Address, Names: p.names}
+func (pl plan) network() wire.Network {
+	return wire.Network{Listen: slices.Collect(maps.Keys(pl.doors)), Default: Address, Names: pl.names}
 }
