@@ -52,6 +52,7 @@ func (s *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).Flush()
 		<-r.Context().Done()
 	default:
+		_, _ = io.Copy(io.Discard, r.Body) // or the answer could overtake it, and the log would count less
 		fmt.Fprintf(w, "mock saw %s %s %s\n", r.Method, r.Host, r.RequestURI)
 	}
 }
