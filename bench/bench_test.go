@@ -1,7 +1,7 @@
 // Package bench measures room against other programs, as ratios in one run:
 //
 //	go test ./bench -bench Table -benchtime 1x -timeout 30m   # the targets, beside the peers that are installed
-//	go test ./bench -bench Boundary -benchtime 30x            # and the others, one subject each
+//	go test ./bench -bench Boundary -benchtime 60x            # and the others, one subject each
 package bench
 
 import (
