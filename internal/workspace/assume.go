@@ -3,6 +3,7 @@ package workspace
 import (
 	"encoding/hex"
 	"os"
+	"path"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -26,7 +27,7 @@ type vouchers struct {
 }
 
 func (s *syncer) readVouchers(host *repository) (v vouchers) {
-	if host == nil || s.Git.HashSize != 0 || !slices.Contains([]string{"", "false"}, host.get("core.autocrlf")) {
+	if s.Git.HashSize != 0 || !slices.Contains([]string{"", "false"}, host.get("core.autocrlf")) {
 		return v
 	}
 	info, err := os.Stat(host.indexFile)
@@ -59,9 +60,10 @@ func (s *syncer) mayConvert(l *listing, host *repository) bool {
 		attributes = append(attributes, settingPath(s.project.Root, file))
 	}
 	for name := range host.blobs {
-		if !strings.HasSuffix(name, ".gitattributes") {
+		if path.Base(name) != ".gitattributes" {
 			continue
-		} else if _, present := l.items[name]; !present { // git then reads the index's
+		}
+		if _, present := l.items[name]; !present { // git then reads the index's
 			return true
 		}
 	}
