@@ -90,11 +90,15 @@ func filter(arch uint32, nested bool) program {
 
 // applySeccomp restricts the calling thread.
 func applySeccomp(nested bool) error {
+	return install(func(arch uint32) program { return filter(arch, nested) })
+}
+
+func install(filter func(arch uint32) program) error {
 	arch, ok := architectures[runtime.GOARCH]
 	if !ok {
 		return fmt.Errorf("there is no filter for %s", runtime.GOARCH)
 	}
-	raw, err := bpf.Assemble(filter(arch, nested))
+	raw, err := bpf.Assemble(filter(arch))
 	if err != nil {
 		return err
 	}

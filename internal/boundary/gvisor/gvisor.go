@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"time"
 
@@ -131,9 +132,13 @@ func (b Boundary) start(ctx context.Context, spec boundary.Spec, runsc string) (
 }
 
 func explain(complaint string) error {
+	complaint = strings.Join(slices.DeleteFunc(strings.Split(complaint, "\n"), isOfBarriers), "\n")
 	line, _, _ := strings.Cut(complaint, "\n")
 	if cause, ok := strings.CutPrefix(line, "running container: "); ok {
 		return errors.New("runsc: " + cause + "; check that runsc works here, or use another --boundary")
 	}
 	return launch.Failure(complaint)
 }
+
+// isOfBarriers knows the warning that runsc gives at each start, for what the setup stage refuses it.
+func isOfBarriers(line string) bool { return strings.Contains(line, "] membarrier(") }

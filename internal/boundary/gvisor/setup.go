@@ -15,6 +15,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/confine"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -65,7 +66,8 @@ func setup() error {
 	if err := cmp.Or(err, os.WriteFile(stageDir+"/config.json", config, 0o600), writeMappers(), os.Chdir("/")); err != nil {
 		return err
 	}
-	_ = unix.Dup3(0, highFD, 0) // it is only for speed
+	// Both are only for speed. Runsc starts itself three times in a row, and each registers for barriers that only its KVM platform uses.
+	_, _ = unix.Dup3(0, highFD, 0), confine.RefuseQuickBarriers()
 	args := []string{"runsc", "--root=" + stageDir + "/state"}
 	for _, flag := range engine.RunscFlags(p.Mounts) {
 		args = append(args, "--"+flag)
