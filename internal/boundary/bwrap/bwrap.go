@@ -64,13 +64,9 @@ func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instan
 		return nil, err
 	}
 	const listFD = 4 // after the wire
-	copies, copying := takeCopies(&layout, listFD+1)
-	defer func() {
-		for _, file := range copies {
-			file.Close()
-		}
-	}()
-	args, err := arguments(spec, layout, copying)
+	copies := takeCopies(&layout, listFD+1)
+	defer copies.closeFrom(0)
+	args, err := arguments(spec, layout, copies.args)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +80,7 @@ func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instan
 		return nil, err
 	}
 	child, err := launch.StartEngine(&exec.Cmd{
-		Path: bwrap, Args: []string{"bwrap", "--args", fmt.Sprint(listFD), boundary.Program}, Env: []string{}, Dir: "/", ExtraFiles: append([]*os.File{guestEnd, list}, copies...),
+		Path: bwrap, Args: []string{"bwrap", "--args", fmt.Sprint(listFD), boundary.Program}, Env: []string{}, Dir: "/", ExtraFiles: append([]*os.File{guestEnd, list}, copies.files...),
 	})
 	if guestEnd.Close(); err != nil {
 		conn.Close()

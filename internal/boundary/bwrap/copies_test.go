@@ -1,8 +1,12 @@
 package bwrap
 
 import (
+	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
+	"slices"
 	"strings"
 	"testing"
 
@@ -12,26 +16,38 @@ import (
 
 func TestOnlySmallFixedFilesOfTheRootAreCopied(t *testing.T) {
 	dir := t.TempDir()
-	small, large := filepath.Join(dir, "small"), filepath.Join(dir, "large")
-	for name, size := range map[string]int{small: 1, large: largestCopy + 1} {
-		if err := os.WriteFile(name, make([]byte, size), 0o600); err != nil {
+	files := map[string]int{"small": 1, "large": largestCopy + 1, "few/file": 1, "heavy/a": 1, "heavy/b": largestCopy + 1, "deep/a": 1, "deep/b/c": 1}
+	for i := range mostInFolder + 1 {
+		files[fmt.Sprint("many/", i)] = 1
+	}
+	for name, size := range files {
+		name = filepath.Join(dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, make([]byte, size), 0o600)); err != nil {
 			t.Fatal(err)
 		}
 	}
-	layout := engine.Layout{Links: [][2]string{{"/lib", "usr/lib"}}, Mounts: []boundary.Mount{
-		{Source: small, Target: "/etc/copied", Fixed: true},
+	if err := os.Symlink("../small", dir+"/few/link"); err != nil {
+		t.Fatal(err)
+	}
+	small := dir + "/small"
+	kept := []boundary.Mount{
+		{Source: dir + "/deep", Target: "/etc/deep", Fixed: true},
 		{Source: small, Target: "/etc/given"},
-		{Source: large, Target: "/etc/large", Fixed: true},
+		{Source: dir + "/heavy", Target: "/etc/heavy", Fixed: true},
+		{Source: dir + "/large", Target: "/etc/large", Fixed: true},
+		{Source: dir + "/many", Target: "/etc/many", Fixed: true},
 		{Source: dir + "/absent", Target: "/etc/missing", Fixed: true},
 		{Source: small, Target: "/lib/linked", Fixed: true},
-		{Source: dir, Target: "/usr", Fixed: true},
-		{Source: small, Target: "/usr/cover", Fixed: true},
-	}}
-	files, args := takeCopies(&layout, 5)
-	for _, file := range files {
-		file.Close()
+		{Source: dir + "/few", Target: "/usr", Fixed: true},
+		{Source: small, Target: "/usr/file", Fixed: true},
 	}
-	if got := strings.Join(args, " "); got != "--perms 0600 --file 5 /etc/copied" || len(files) != 1 || len(layout.Mounts) != 6 || layout.Mounts[0].Target != "/etc/given" {
+	layout := engine.Layout{Links: [][2]string{{"/lib", "usr/lib"}}, Mounts: slices.Concat(
+		[]boundary.Mount{{Source: small, Target: "/etc/copied", Fixed: true}}, kept, []boundary.Mount{{Source: dir + "/few", Target: "/var/few", Fixed: true}},
+	)}
+	copies := takeCopies(&layout, 5)
+	defer copies.closeFrom(0)
+	const want = "--perms 0600 --file 5 /etc/copied --perms 0755 --dir /var/few --perms 0600 --file 6 /var/few/file --symlink ../small /var/few/link"
+	if got := strings.Join(copies.args, " "); got != want || len(copies.files) != 2 || !reflect.DeepEqual(layout.Mounts, kept) {
 		t.Errorf("got %q, which leaves %v", got, layout.Mounts)
 	}
 }

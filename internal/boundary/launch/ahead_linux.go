@@ -38,9 +38,14 @@ const Places = 300
 
 // WithPlaces adds those.
 func WithPlaces(files []*os.File) []*os.File {
+	return append(files, make([]*os.File, min(Places, Descriptors()/2))...)
+}
+
+// Descriptors is how many this process may have open.
+func Descriptors() int {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // which cannot fail
-	return append(files, make([]*os.File, min(Places, limit.Cur/2))...)
+	return int(limit.Cur)
 }
 
 // Start starts the stage.
