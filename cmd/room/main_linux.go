@@ -45,6 +45,7 @@ func main() {
 		os.Exit(container.Stage())
 	case engine.EntryName:
 		if os.Getpid() == 1 { // in a room, that path is also how anything else runs this program
+			go guest.CatchSignals()
 			os.Exit(engine.Enter(guest.Main))
 		}
 	case wire.GuestName:

@@ -20,9 +20,9 @@ import (
 	"github.com/agent-room/room/internal/policy"
 )
 
-// An authority signs for the names that the gate terminates. Only one run of one room trusts it, and
+// An Authority signs for the names that the gate terminates. Only one run of one room trusts it, and
 // its key never leaves memory.
-type authority struct {
+type Authority struct {
 	root    *x509.Certificate
 	key     *ecdsa.PrivateKey
 	leafKey func() (*ecdsa.PrivateKey, error)
@@ -33,7 +33,8 @@ type authority struct {
 
 func newKey() (*ecdsa.PrivateKey, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) }
 
-func newAuthority() (*authority, error) {
+// NewAuthority makes one, for one Gate.
+func NewAuthority() (*Authority, error) {
 	key, err := newKey()
 	if err != nil {
 		return nil, err
@@ -48,11 +49,11 @@ func newAuthority() (*authority, error) {
 		return nil, err
 	}
 	root, err := x509.ParseCertificate(der)
-	return &authority{root: root, key: key, leafKey: sync.OnceValues(newKey), leaves: map[policy.Host]*tls.Certificate{}}, err
+	return &Authority{root: root, key: key, leafKey: sync.OnceValues(newKey), leaves: map[policy.Host]*tls.Certificate{}}, err
 }
 
 // certificate is for one name only, so that no HTTP/2 client reuses the connection for another.
-func (a *authority) certificate(host policy.Host) (*tls.Certificate, error) {
+func (a *Authority) certificate(host policy.Host) (*tls.Certificate, error) {
 	const most = 256
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -85,9 +86,9 @@ func (a *authority) certificate(host policy.Host) (*tls.Certificate, error) {
 }
 
 // Bundle is what the room trusts: the gate's CA, and the host's roots for tunnelled connections.
-func (g *Gate) Bundle() []byte { return slices.Concat(g.authority.pem(), g.Upstream.Roots) }
+func (a *Authority) Bundle(hostRoots []byte) []byte { return slices.Concat(a.pem(), hostRoots) }
 
-func (a *authority) pem() []byte {
+func (a *Authority) pem() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: a.root.Raw})
 }
 

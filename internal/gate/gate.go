@@ -41,6 +41,7 @@ type Config struct {
 	AllowCommand func(rule string) string
 	Log          func(Entry) // calls may be concurrent
 	Upstream     Upstream
+	Authority    *Authority
 	// Password, if set, is asked of the proxy's clients, since it is on a loopback that other users share.
 	Password string
 	Ask      bool // what no rule allows waits for an Answer
@@ -51,7 +52,6 @@ type Gate struct {
 	Config
 	plan      plan
 	users     map[string][]string
-	authority *authority
 	server    *http.Server
 	listener  *handoff
 	transport func() *transport
@@ -66,7 +66,7 @@ type Gate struct {
 	requests, lastOverLimit atomic.Int64
 }
 
-// New makes a gate, with a new certificate authority. The time of its grants starts now.
+// New makes a gate. The time of its grants starts now.
 func New(c Config) (*Gate, error) {
 	p, err := c.Policy()
 	if err != nil {
@@ -76,9 +76,6 @@ func New(c Config) (*Gate, error) {
 		Config: c, plan: newPlan(p), users: basicUsers(p.Grants), listener: newHandoff(),
 		ledger: ledger{start: time.Now(), used: map[string]int64{}}, flows: flows{open: map[*flow]bool{}},
 		connections: semaphore.NewWeighted(maxConnections), holding: semaphore.NewWeighted(maxHeldBodies),
-	}
-	if g.authority, err = newAuthority(); err != nil {
-		return nil, err
 	}
 	g.questions.last = int(time.Now().UnixMicro()) // so that an answer that was meant for an earlier run fits no question
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())

@@ -47,7 +47,7 @@ func (grpcService) FullDuplexCall(stream grpc_testing.TestService_FullDuplexCall
 
 // Case N7, with gRPC's own client and server.
 func TestGRPCWorksOnAHostWithASecret(t *testing.T) {
-	ca, listener := must(newAuthority())(t), must(net.Listen("tcp", "127.0.0.1:0"))(t)
+	ca, listener := must(NewAuthority())(t), must(net.Listen("tcp", "127.0.0.1:0"))(t)
 	server := grpc.NewServer(grpc.Creds(credentials.NewServerTLSFromCert(must(ca.certificate("api.example.com"))(t))))
 	grpc_testing.RegisterTestServiceServer(server, grpcService{})
 	go func() { _ = server.Serve(listener) }()

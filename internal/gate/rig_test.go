@@ -89,6 +89,7 @@ func rigWith(t *testing.T, upstream Upstream, texts ...string) rig {
 			return p, b.broken
 		},
 		Secrets:      secrets,
+		Authority:    must(NewAuthority())(t),
 		Placeholder:  func(g policy.Grant) (string, string) { return g.Name + "-access", g.Name + "-refresh" },
 		AllowCommand: func(rule string) string { return "room allow " + rule },
 		Log:          func(e Entry) { b.change(func(*policy.Policy) { b.entries = append(b.entries, e) }) },
@@ -136,7 +137,7 @@ func (r rig) dial(port uint16) net.Conn {
 
 func (r rig) tlsConfig(name string) *tls.Config {
 	roots := x509.NewCertPool()
-	roots.AppendCertsFromPEM(r.Bundle())
+	roots.AppendCertsFromPEM(r.Authority.Bundle(r.Upstream.Roots))
 	return &tls.Config{RootCAs: roots, ServerName: name}
 }
 

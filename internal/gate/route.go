@@ -69,7 +69,7 @@ func (g *Gate) routeTLS(c *client, to policy.Endpoint, serverName string) {
 		SessionTicketsDisabled:      true, // each connection has a configuration of its own
 		DynamicRecordSizingDisabled: true,
 		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) {
-			return g.authority.certificate(cmp.Or(named, to.Host))
+			return g.Authority.certificate(cmp.Or(named, to.Host))
 		},
 	})
 	ctx, cancel := context.WithTimeout(g.ctx, greetingTimeout)

@@ -23,7 +23,7 @@ type pipe struct{ net.Conn }
 func (p pipe) CloseWrite() error { return p.Close() }
 
 func timeRig(t *testing.T, handler http.HandlerFunc, texts ...string) (rig, func(headers ...string) *http.Response) {
-	ca, listener := must(newAuthority())(t), newHandoff()
+	ca, listener := must(NewAuthority())(t), newHandoff()
 	server := &http.Server{Handler: handler, ErrorLog: quiet}
 	go func() { _ = server.Serve(listener) }()
 	r := rigWith(t, Upstream{

@@ -26,8 +26,8 @@ func report(name string, placed bool, serve func(*wire.Session, *wire.Stream, wi
 	return 0
 }
 
-// catchSignals does not ignore them, which the workload would inherit.
-var catchSignals = sync.OnceFunc(func() {
+// CatchSignals does not ignore them, which the workload would inherit. The guest calls it, but it is slow enough to begin early.
+var CatchSignals = sync.OnceFunc(func() {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
 		unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGILL, unix.SIGTRAP, unix.SIGSYS,
 		unix.SIGSEGV, unix.SIGBUS, unix.SIGFPE, otherFault)
@@ -41,7 +41,7 @@ func run(serve func(*wire.Session, *wire.Stream, wire.Start) error) error {
 	if err := posix.CloseOnExecFrom(wire.FD); err != nil {
 		return err
 	}
-	catchSignals()
+	CatchSignals()
 	conn, err := openWire()
 	if err != nil {
 		return err

@@ -26,7 +26,7 @@ var own = sockets{listeners: map[netip.AddrPort]net.Listener{}}
 
 // Prepare does a part of the guest's start before there is a room, on the guess that its network will be this one.
 func Prepare(likely wire.Network) {
-	catchSignals()
+	CatchSignals()
 	_ = own.fit(likely) // it is tried again
 }
 

@@ -13,7 +13,6 @@ import (
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/toolchain"
 )
 
 const (
@@ -24,7 +23,7 @@ const (
 )
 
 // furnish writes the files that a room has in place of the host's, and returns their mounts.
-func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
+func (r *Room) furnish(p *plan, roots roots) ([]boundary.Mount, error) {
 	const overflowID = 65534 // how every other owner appears in a user namespace
 	user := p.userName()
 	uid, gid := p.ids()
@@ -40,14 +39,14 @@ func (r *Room) furnish(p *plan, bundle []byte) ([]boundary.Mount, error) {
 			return slices.Contains([]string{"/etc/passwd", "/etc/group", "/etc/nsswitch.conf"}, name)
 		})
 	}
-	maps.Copy(texts, p.toolFiles(bundle))
-	files := map[string][]byte{bundleInRoom: bundle}
+	maps.Copy(texts, p.toolFiles(roots.bundle))
+	files := map[string][]byte{bundleInRoom: roots.bundle}
 	if !p.walls.inPlace() { // where nothing can take the place of a file of the host's
 		for target, text := range texts {
 			files[target] = []byte(text)
 		}
-		if len(p.tools.TrustStores) > 0 {
-			files[javaStoreInRoom] = toolchain.JavaTrustStore(bundle)
+		if roots.javaStore != nil {
+			files[javaStoreInRoom] = roots.javaStore
 		}
 	}
 	if err := inDir(r.dir, func(dir *safefs.Dir) error { return refill(dir, files) }); err != nil {

@@ -68,6 +68,7 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 	if err != nil {
 		return Ended{}, err
 	}
+	roots := p.makeRoots()
 	l, err := r.lock(ctx, true)
 	if err != nil {
 		return Ended{}, r.explainState(err)
@@ -79,7 +80,7 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 	var drop func()
 	p.boundary, drop = p.boundary.Ahead(p.walls.around(r, boundary.Spec{}))
 	defer drop()
-	run := &run{Room: r, Options: p.options, plan: p, lock: l}
+	run := &run{Room: r, Options: p.options, plan: p, lock: l, roots: roots}
 	ended, err := run.perform(ctx, started)
 	if errors.Is(err, boundary.ErrNoOverlay) {
 		ended, err = run.withoutOverlay(ctx, started, err)

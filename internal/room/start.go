@@ -29,6 +29,7 @@ type run struct {
 	Options
 	plan   *plan
 	lock   *lock
+	roots  func() (roots, error)
 	start  Started
 	synced bool
 	begun  bool // the command has been executed
@@ -53,6 +54,10 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 		return Ended{}, err
 	}
 	r.start.Published, r.start.Limits, r.start.Timeout, r.start.Ask = ports, r.plan.limits, r.plan.timeout, r.Ask
+	roots, err := r.roots()
+	if err != nil {
+		return Ended{}, err
+	}
 	log := &logWriter{dir: r.dir}
 	g, err := gate.New(gate.Config{
 		Policy:       (&livePolicy{room: r.Room, plan: r.plan}).get,
@@ -61,6 +66,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 		AllowCommand: func(rule string) string { return r.Room.Command("allow", rule) },
 		Log:          log.add,
 		Upstream:     r.plan.upstream,
+		Authority:    roots.authority,
 		Ask:          r.Ask,
 		Password:     r.plan.password,
 	})
@@ -68,7 +74,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 		return Ended{}, err
 	}
 	defer g.Close()
-	own, err := r.furnish(r.plan, g.Bundle())
+	own, err := r.furnish(r.plan, roots)
 	if err != nil {
 		return Ended{}, err
 	}
