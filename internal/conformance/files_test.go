@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/agent-room/room/internal/lab"
+	"github.com/agent-room/room/internal/room"
 )
 
 func TestPromise1ReadsOnlyTheProject(t *testing.T) {
@@ -26,6 +27,26 @@ func TestPromise1ReadsOnlyTheProject(t *testing.T) {
 
 		records, _ := filepath.Glob(s.Home + "/.local/state/room/*/main/room.json")
 		s.wall("read", records[0])
+	})
+}
+
+func TestPromise1AToolchainsSettingsStayBlankWhenTheyAreReplaced(t *testing.T) {
+	where(t, func(boundary string, nested bool) bool { return !nested && !room.OnCopies(boundary) }, func(s subject) {
+		const python = "../.pyenv/versions/3/"
+		settings := []string{s.Write(python+"pip.conf", "canary"), s.Write(python+"conda-meta/state", "canary")}
+		for name, text := range map[string]string{"pip.conf~": "canary", "bin/python": "tool", "conda-meta/history": "tool", "../crowded/pip.conf": "canary"} {
+			s.Write(python+name, text)
+		}
+		s.Must("sh", "-ec", `cd "$0"; ln -s bin link; cd ../crowded; for i in $(seq 20); do touch $i; done`, python)
+		s.background("sleep", "600")
+		s.Must(append([]string{"sed", "-i", "s/canary/new canary/"}, settings...)...)
+		const look = `cd ~/.pyenv/versions; cat 3/link/python 3/conda-meta/history 3/pip.conf 3/conda-meta/state crowded/pip.conf; grep -rh canary . | wc -l`
+		if control := s.Must("sh", "-ec", look); strings.Count(control, "new canary") != 2 {
+			s.Fatalf("outside: %q", control)
+		}
+		if got := s.shell(look); got != "tooltool0\n" {
+			s.Errorf("the room reads %q", got)
+		}
 	})
 }
 

@@ -75,9 +75,9 @@ func (r *Room) furnish(p *plan, roots roots) ([]boundary.Mount, error) {
 	} else if system := gate.SystemBundle(); system != "" {
 		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: realPath(system), Fixed: true})
 	}
-	mounts = append(mounts, p.toolCovers(source(blankInRoom), source(javaStoreInRoom))...)
+	blanks, errBlanks := r.blankSettings(p, source(blankInRoom))
 	covers, err := r.coverStore(p, source("empty"))
-	return append(mounts, covers...), cmp.Or(err, r.listGrants(p))
+	return slices.Concat(mounts, blanks, p.javaCovers(source(javaStoreInRoom)), covers), cmp.Or(errBlanks, err, r.listGrants(p))
 }
 
 // refill leaves the start folder with these files, each under the last part of its path, and nothing else. Most are the

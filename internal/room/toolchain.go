@@ -106,16 +106,8 @@ func (p *plan) toolFiles(bundle []byte) map[string]string {
 	return files
 }
 
-// toolCovers gives the mounts that put a blank file over the toolchains' credentials, and the room's roots over Java's.
-// What the user has mounted keeps its credentials.
-func (p *plan) toolCovers(blank, javaStore string) (covers []boundary.Mount) {
-	for _, file := range p.tools.Hidden {
-		for _, target := range p.placesOf(file) {
-			if !p.isGiven(target) {
-				covers = append(covers, boundary.Mount{Source: blank, Target: target, Fixed: true})
-			}
-		}
-	}
+// javaCovers gives the mounts that put the room's roots over Java's.
+func (p *plan) javaCovers(javaStore string) (covers []boundary.Mount) {
 	for _, file := range p.tools.TrustStores {
 		for _, target := range p.placesOf(file) {
 			covers = append(covers, boundary.Mount{Source: javaStore, Target: target, Fixed: true})
