@@ -1,11 +1,9 @@
 package room
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 
@@ -49,19 +47,16 @@ func (r *Room) furnish(p *plan, roots roots) ([]boundary.Mount, error) {
 			files[javaStoreInRoom] = roots.javaStore
 		}
 	}
-	if err := inDir(r.dir, func(dir *safefs.Dir) error { return refill(dir, files) }); err != nil {
-		return nil, err
-	}
 	source := func(target string) string { return filepath.Join(r.dir, startDir, filepath.Base(target)) }
-	if err := os.Mkdir(source(binInRoom), 0o755); err != nil {
+	blanks, frames := r.blankSettings(p, source(blankInRoom))
+	frames[binInRoom] = frame{}
+	for name, file := range p.links {
+		frames[binInRoom][name] = peg{target: file}
+	}
+	if err := inDir(r.dir, func(dir *safefs.Dir) error { return refill(dir, files, frames) }); err != nil {
 		return nil, err
 	}
 	mounts := []boundary.Mount{{Source: source(binInRoom), Target: binInRoom, Fixed: true}}
-	for name, file := range p.links {
-		if err := os.Symlink(file, filepath.Join(source(binInRoom), name)); err != nil {
-			return nil, err
-		}
-	}
 	for target := range files {
 		mounts = append(mounts, boundary.Mount{Source: source(target), Target: target, Fixed: true})
 	}
@@ -75,52 +70,6 @@ func (r *Room) furnish(p *plan, roots roots) ([]boundary.Mount, error) {
 	} else if system := gate.SystemBundle(); system != "" {
 		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: realPath(system), Fixed: true})
 	}
-	blanks, errBlanks := r.blankSettings(p, source(blankInRoom))
 	covers, err := r.coverStore(p, source("empty"))
-	return slices.Concat(mounts, blanks, p.javaCovers(source(javaStoreInRoom)), covers), cmp.Or(errBlanks, err, r.listGrants(p))
-}
-
-// refill leaves the start folder with these files, each under the last part of its path, and nothing else. Most are the
-// same at every start, and reading or rewriting one is much quicker than making it again.
-func refill(room *safefs.Dir, files map[string][]byte) error {
-	if info, err := room.Stat(startDir); err != nil || !info.Mode.IsDir() {
-		if err := cmp.Or(room.RemoveAll(startDir), room.Mkdir(startDir, 0o755)); err != nil {
-			return err
-		}
-	}
-	dir, err := room.Sub(startDir)
-	if err != nil {
-		return err
-	}
-	defer dir.Close()
-	wanted := map[string][]byte{}
-	for path, data := range files {
-		wanted[filepath.Base(path)] = data
-	}
-	names, err := dir.Names()
-	if err != nil {
-		return err
-	}
-	for _, name := range names {
-		if data, ok := wanted[name]; ok && (holds(dir, name, data) || dir.Overwrite(name, data)) {
-			delete(wanted, name)
-		} else if err := dir.RemoveAll(name); err != nil {
-			return err
-		}
-	}
-	for name, data := range wanted {
-		if err := dir.WriteFile(name, data); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func holds(dir *safefs.Dir, name string, data []byte) bool {
-	const small = 4 << 10 // the large ones have the run's own CA in them
-	if len(data) > small {
-		return false
-	}
-	old, err := dir.ReadFile(name, small)
-	return err == nil && bytes.Equal(old, data)
+	return slices.Concat(mounts, blanks, p.javaCovers(source(javaStoreInRoom)), covers), cmp.Or(err, r.listGrants(p))
 }

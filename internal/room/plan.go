@@ -83,6 +83,8 @@ type plan struct {
 	fixedMode workspace.Mode         // if the room exists
 	remarks   []string
 	upstream  gate.Upstream
+	hostRoots func() ([]byte, error)
+	authority func() (*gate.Authority, error)
 	env       map[string]string   // from the preset and --env
 	mounts    []boundary.Mount    // from the preset and --mount
 	given     []mount             // from --mount
@@ -96,6 +98,7 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 		return nil, err
 	}
 	p := newPlan(o)
+	p.beginRoots()
 	if err := p.read(r, p.readPreset, p.readToolchains, p.readEnv, p.readUpstream); err != nil {
 		return nil, err
 	}
@@ -234,7 +237,7 @@ func (p *plan) readEnv(_ *Room, o Options) error {
 
 func (p *plan) readUpstream(_ *Room, o Options) error {
 	connectTo, err := gate.ParseConnectTo(o.ConnectTo)
-	roots, errRoots := gate.HostRoots()
+	roots, errRoots := p.hostRoots()
 	p.upstream = gate.Upstream{Roots: roots, ConnectTo: connectTo, Proxy: httpproxy.FromEnvironment().ProxyFunc()}
 	return cmp.Or(err, errRoots)
 }

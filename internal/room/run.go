@@ -68,7 +68,7 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 	if err != nil {
 		return Ended{}, err
 	}
-	roots := p.makeRoots()
+	roots := p.finishRoots()
 	l, err := r.lock(ctx, true)
 	if err != nil {
 		return Ended{}, r.explainState(err)
