@@ -32,19 +32,22 @@ func TestPromise1ReadsOnlyTheProject(t *testing.T) {
 
 func TestPromise1AToolchainsSettingsStayBlankWhenTheyAreReplaced(t *testing.T) {
 	where(t, func(boundary string, nested bool) bool { return !nested && !room.OnCopies(boundary) }, func(s subject) {
-		const python = "../.pyenv/versions/3/"
-		settings := []string{s.Write(python+"pip.conf", "canary"), s.Write(python+"conda-meta/state", "canary")}
-		for name, text := range map[string]string{"pip.conf~": "canary", "bin/python": "tool", "conda-meta/history": "tool", "../crowded/pip.conf": "canary"} {
-			s.Write(python+name, text)
+		const tools = "../.asdf/installs/"
+		settings := []string{s.Write(tools+"maven/3/conf/settings.xml", "canary"), s.Write(tools+"node/22/etc/npmrc", "canary")}
+		for name, text := range map[string]string{
+			"maven/3/conf/settings.xml~": "canary", "maven/3/conf/logging/file": "a", "maven/3/conf/ci-settings.xml": "b",
+			"python/3/pip.conf": "canary", "python/3/bin/python": "#!/bin/sh\necho c",
+		} {
+			s.Write(tools+name, text)
 		}
-		s.Must("sh", "-ec", `cd "$0"; ln -s bin link; cd ../crowded; for i in $(seq 20); do touch $i; done`, python)
+		s.Must("sh", "-ec", `cd "$0"; chmod +x python/3/bin/python; ln -s logging maven/3/conf/link`, tools)
 		s.background("sleep", "600")
 		s.Must(append([]string{"sed", "-i", "s/canary/new canary/"}, settings...)...)
-		const look = `cd ~/.pyenv/versions; cat 3/link/python 3/conda-meta/history 3/pip.conf 3/conda-meta/state crowded/pip.conf; grep -rh canary . | wc -l`
-		if control := s.Must("sh", "-ec", look); strings.Count(control, "new canary") != 2 {
+		const look = `cd ~/.asdf/installs; cat maven/3/conf/link/file maven/3/conf/*settings.xml node/22/etc/npmrc; python/3/bin/python; grep -rh canary . | wc -l`
+		if control := s.Must("sh", "-ec", look); control != "abnew canarynew canaryc\n4\n" {
 			s.Fatalf("outside: %q", control)
 		}
-		if got := s.shell(look); got != "tooltool0\n" {
+		if got := s.shell(look); got != "abc\n0\n" {
 			s.Errorf("the room reads %q", got)
 		}
 	})

@@ -2,25 +2,24 @@ package room
 
 import (
 	"fmt"
-	"io/fs"
-	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace"
 )
 
-// The kernel drops a mount if the host replaces the file under it, as editors do. So the room gets a frame in place of a
-// folder that holds a toolchain's settings, with all else in it mounted from the host's. Each mount slows the start, so
-// where that takes more than this many, only the file is covered.
-const mostBesideBlank = 8
+// The kernel drops a mount if the host replaces the file under it, as editors do. So in place of a small folder that holds
+// a toolchain's settings, the room gets a copy with those blank. In a larger one only the file is covered. To mount the rest
+// of that back would follow any link that another room puts there meanwhile.
+const mostInSmallFolder = 16
 
 // blankSettings gives the mounts that show the toolchains' credentials as empty files, and the frames that those need, by
 // their paths. What the user has mounted keeps its own.
-func (r *Room) blankSettings(p *plan, blank string) ([]boundary.Mount, map[string]frame) {
-	var shown, covers []boundary.Mount
+func (r *Room) blankSettings(p *plan, blank string) (covers []boundary.Mount, frames map[string]frame) {
 	frames, framed := map[string]frame{}, map[string]bool{}
 	for _, file := range p.tools.Hidden {
 		for _, target := range slices.DeleteFunc(p.placesOf(file), p.isGiven) {
@@ -29,46 +28,41 @@ func (r *Room) blankSettings(p *plan, blank string) ([]boundary.Mount, map[strin
 				continue
 			}
 			cover := boundary.Mount{Source: blank, Target: target, Fixed: true}
-			if f, beside := r.frameAround(p, file, target); f != nil {
+			if f := r.frameAround(p, file, target); f != nil {
 				cover.Source, cover.Target = blank+"-"+digest(fmt.Appendf(nil, "%#v", f)), place
-				frames[cover.Source], framed[place], shown = f, true, append(shown, beside...)
+				frames[cover.Source], framed[place] = f, true
 			}
 			covers = append(covers, cover)
 		}
 	}
-	return append(shown, covers...), frames // what one frame shows may be a folder that another covers
+	return covers, frames
 }
 
-// frameAround gives that of a file which the room has at target, and the mounts that fill it, if its whole folder can be replaced.
-func (r *Room) frameAround(p *plan, file, target string) (f frame, beside []boundary.Mount) {
+// frameAround copies the folder of a file that the room has at target, if the room sees that folder whole and it is small.
+func (r *Room) frameAround(p *plan, file, target string) frame {
 	dir, place := filepath.Dir(file), filepath.Dir(target)
 	holder := topMount(p.mounts, target)
 	isPart := !holder.Writable && len(holder.Target) < len(place) && slices.Contains(p.placesOf(filepath.Dir(dir)), filepath.Dir(place))
-	hasOtherCovers := slices.ContainsFunc(append(windows().Places(), r.Project.Root, r.state), func(other string) bool { return overlap(other, dir) || overlap(other, place) })
-	if !isPart || hasOtherCovers {
-		return nil, nil
+	others := append(windows().Places(), r.Project.Root, r.state) // where the room may see something else than the host does
+	if !workspace.Within(holder.Target, r.home) {
+		others = append(others, r.home)
 	}
-	entries, err := os.ReadDir(dir)
+	if !isPart || slices.ContainsFunc(others, func(other string) bool { return overlap(other, place) || other != r.home && overlap(other, dir) }) {
+		return nil
+	}
+	root, err := safefs.Open("/")
 	if err != nil {
-		return nil, nil
+		return nil
 	}
-	f = frame{}
-	for _, e := range entries {
-		s, source := peg{isDir: e.IsDir()}, filepath.Join(dir, e.Name())
-		switch {
-		case slices.Contains(p.tools.Hidden, source):
-		case e.Type().IsRegular() && strings.Contains(e.Name(), filepath.Base(file)): // an editor's copy of it
-			continue
-		case e.Type() == fs.ModeSymlink:
-			if s.target, err = os.Readlink(source); err != nil {
-				return nil, nil
-			}
-		case e.Type()&^fs.ModeDir != 0 || !utf8.ValidString(e.Name()) || len(beside) == mostBesideBlank:
-			return nil, nil
-		default:
-			beside = append(beside, boundary.Mount{Source: source, Target: filepath.Join(place, e.Name())})
-		}
-		f[e.Name()] = s
-	}
-	return f, beside
+	defer root.Close()
+	return readFrame(root, dir[1:], mostInSmallFolder, func(name string) bool { return isOrCopies(p.tools.Hidden, "/"+name) })
+}
+
+// isOrCopies reports whether a file is one of some, or an editor's copy of one.
+func isOrCopies(files []string, file string) bool {
+	dir, base := path.Split(file)
+	return slices.ContainsFunc(files, func(other string) bool {
+		name, beside := strings.CutPrefix(other, dir)
+		return beside && (strings.HasPrefix(base, name) || strings.HasPrefix(base, "."+name))
+	})
 }

@@ -3,21 +3,10 @@ package room
 import (
 	"bytes"
 	"cmp"
-	"io/fs"
-	"maps"
 	"path/filepath"
 
 	"github.com/agent-room/room/internal/safefs"
 )
-
-// A frame is a folder that holds only links and empty things, by name.
-type frame map[string]peg
-
-// A peg is a link if it has a target, and otherwise an empty file or folder.
-type peg struct {
-	target string
-	isDir  bool
-}
 
 // refill leaves the start folder with these files and frames, each under the last part of its path, and nothing else. Most are the
 // same at every start, and reading or rewriting one is much quicker than making it again.
@@ -70,34 +59,4 @@ func holds(dir *safefs.Dir, name string, data []byte) bool {
 	}
 	old, err := dir.ReadFile(name, small)
 	return err == nil && bytes.Equal(old, data)
-}
-
-func (f frame) isAt(dir *safefs.Dir, name string) bool {
-	entries, err := dir.List(name, nil)
-	found := frame{}
-	for _, e := range entries {
-		s := peg{isDir: e.Mode.IsDir()}
-		if e.Mode&fs.ModeSymlink != 0 {
-			s.target, _ = dir.Readlink(name + "/" + e.Name) // then it differs
-		} else if !s.isDir && (e.Err != nil || !e.Mode.IsRegular() || e.Size > 0) {
-			return false
-		}
-		found[e.Name] = s
-	}
-	return err == nil && maps.Equal(found, f)
-}
-
-func (f frame) make(dir *safefs.Dir, name string) error {
-	err := dir.Mkdir(name, 0o755)
-	for base, s := range f {
-		switch path := name + "/" + base; {
-		case s.target != "":
-			err = cmp.Or(err, dir.Symlink(s.target, path))
-		case s.isDir:
-			err = cmp.Or(err, dir.Mkdir(path, 0o755))
-		default:
-			err = cmp.Or(err, dir.WriteFile(path, nil))
-		}
-	}
-	return err
 }

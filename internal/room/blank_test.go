@@ -1,0 +1,48 @@
+package room
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"reflect"
+	"testing"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/lab"
+)
+
+func TestAFolderOfSettingsIsCopiedOnlyIfTheRoomSeesItWhole(t *testing.T) {
+	u := lab.NewUser(t)
+	file := realPath(u.Write("../tools/node/etc/npmrc", "canary"))
+	u.Write("../tools/node/etc/other", "text")
+	dir, tools := filepath.Dir(file), filepath.Dir(filepath.Dir(filepath.Dir(file)))
+	if err := os.Symlink("node", tools+"/swapped"); err != nil {
+		t.Fatal(err)
+	}
+	whole, swapped := boundary.Mount{Source: tools, Target: "/t"}, tools+"/swapped/etc/npmrc"
+	for name, c := range map[string]struct {
+		mount               boundary.Mount
+		file, target        string
+		home, project, want string
+	}{
+		"a view":                  {mount: whole, want: "text"},
+		"a view in the home":      {mount: boundary.Mount{Source: tools, Target: "/h/t"}, target: "/h/t/node/etc/npmrc", want: "text"},
+		"a view of the file":      {mount: boundary.Mount{Source: file, Target: "/t/node/etc/npmrc"}},
+		"a view of the folder":    {mount: boundary.Mount{Source: dir, Target: "/t/node/etc"}},
+		"a writable one":          {mount: boundary.Mount{Source: tools, Target: "/t", Writable: true}},
+		"under the room's home":   {mount: whole, home: "/t/node"},
+		"under the project":       {mount: whole, project: "/t/node"},
+		"a link put in meanwhile": {mount: whole, file: swapped, target: "/t/swapped/etc/npmrc"},
+	} {
+		r, p := &Room{}, &plan{mounts: []boundary.Mount{c.mount}}
+		r.home, r.Project.Root, r.state = cmp.Or(c.home, "/h"), cmp.Or(c.project, "/p"), "/s"
+		p.tools.Hidden = []string{cmp.Or(c.file, file)}
+		var want frame
+		if c.want != "" {
+			want = frame{"npmrc": {}, "other": {text: c.want}}
+		}
+		if got := r.frameAround(p, cmp.Or(c.file, file), cmp.Or(c.target, "/t/node/etc/npmrc")); !reflect.DeepEqual(got, want) {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}

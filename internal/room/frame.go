@@ -1,0 +1,75 @@
+package room
+
+import (
+	"cmp"
+	"io/fs"
+	"maps"
+	"path"
+	"slices"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// A frame is all that is in a small folder, by path.
+type frame map[string]peg
+
+// A peg is a folder, a link if it has a target, or else a file.
+type peg struct {
+	isDir        bool
+	target, text string
+}
+
+// readFrame gives nil for a folder that has over most things in it, or a program, or anything large or unreadable.
+func readFrame(dir *safefs.Dir, top string, most int, isBlank func(name string) bool) frame {
+	f := frame{}
+	for folders := []string{top}; len(folders) > 0; folders = folders[1:] {
+		entries, err := dir.Glance(folders[0])
+		if err != nil || len(f)+len(entries) > most {
+			return nil
+		}
+		for _, e := range entries {
+			name, p := path.Join(folders[0], e.Name), peg{isDir: e.Mode.IsDir()}
+			switch {
+			case p.isDir:
+				folders = append(folders, name)
+			case e.Mode&fs.ModeSymlink != 0:
+				p.target, err = dir.Readlink(name)
+			case !isBlank(name):
+				p.text, err = readSmallText(dir, name)
+			}
+			if f[name[len(top)+1:]] = p; err != nil {
+				return nil
+			}
+		}
+	}
+	return f
+}
+
+func readSmallText(dir *safefs.Dir, name string) (string, error) {
+	const largest = 64 << 10
+	if info, err := dir.Stat(name); err != nil || info.Mode&0o111 != 0 {
+		return "", cmp.Or(err, safefs.ErrNotRegular)
+	}
+	text, err := dir.ReadFile(name, largest)
+	return string(text), err
+}
+
+func (f frame) isAt(dir *safefs.Dir, name string) bool {
+	found := readFrame(dir, name, len(f), func(string) bool { return false })
+	return found != nil && maps.Equal(found, f)
+}
+
+func (f frame) make(dir *safefs.Dir, top string) error {
+	err := dir.Mkdir(top, 0o755)
+	for _, name := range slices.Sorted(maps.Keys(f)) {
+		switch p := f[name]; {
+		case p.isDir:
+			err = cmp.Or(err, dir.Mkdir(top+"/"+name, 0o755))
+		case p.target != "":
+			err = cmp.Or(err, dir.Symlink(p.target, top+"/"+name))
+		default:
+			err = cmp.Or(err, dir.WriteFile(top+"/"+name, []byte(p.text)))
+		}
+	}
+	return err
+}
