@@ -116,7 +116,8 @@ func (b Boundary) start(ctx context.Context, spec boundary.Spec, runsc string) (
 		return nil, err
 	}
 	launch.Instruct(stage, p)
-	run := engine.Run{Spec: spec, Child: stage.Child, Wire: stage.Sockets[0], Mounts: mounts, Group: group, Explain: explain}
+	run := engine.Run{Spec: spec, Child: stage.Child, Wire: stage.Sockets[0], Mounts: mounts, Group: group}
+	run.Explain = func(complaint string) error { return explain(complaint, instance != nil) }
 	// The end of PID 1 is the end of all in its namespace. One that has failed gets the time to say why.
 	run.End = func() {
 		if instance != nil {
@@ -131,10 +132,11 @@ func (b Boundary) start(ctx context.Context, spec boundary.Spec, runsc string) (
 	return instance, nil
 }
 
-func explain(complaint string) error {
+func explain(complaint string, guestBegan bool) error {
+	complaint, isStaged := strings.CutPrefix(complaint, staged)
 	complaint = strings.Join(slices.DeleteFunc(strings.Split(complaint, "\n"), isOfBarriers), "\n")
 	line, _, _ := strings.Cut(complaint, "\n")
-	if cause, ok := strings.CutPrefix(line, "running container: "); ok {
+	if cause, ofRun := strings.CutPrefix(line, "running container: "); ofRun || line != "" && isStaged && !guestBegan {
 		return errors.New("runsc: " + cause + "; check that runsc works here, or use another --boundary")
 	}
 	return launch.Failure(complaint)

@@ -32,6 +32,9 @@ const (
 // table is as large as its parent's highest descriptor needs, so runsc is left this one, the plan's spent pipe.
 const highFD = launch.Places
 
+// staged is the stage's last word on its standard error. What follows is runsc's, and later the guest's.
+const staged = "room: staged\n"
+
 // plan is what the setup stage reads from its standard input.
 type plan struct {
 	tree.Plan
@@ -74,6 +77,7 @@ func setup() error {
 	}
 	// GVisor's network is then a copy of this stage's: loopback alone, with the room's address.
 	args = append(args, "--network=sandbox", "run", "--bundle", stageDir, "--pass-fd", fmt.Sprint(wire.FD, ":", wire.FD), "room")
+	fmt.Fprint(os.Stderr, staged)
 	return fmt.Errorf("cannot start %s: %w; %s", p.Runsc, syscall.Exec(p.Runsc, args, []string{"PATH=" + stageDir + ":" + p.Path, "GOMAXPROCS=1"}), install)
 }
 

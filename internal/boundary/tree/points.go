@@ -98,7 +98,11 @@ func isOpaque(dir string) bool {
 	return n == 1 && value[0] == 'y'
 }
 
+// placeError keeps no cause but a full disk, since the others are no fault of the state folder.
 func placeError(target string, err error) error {
+	if !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT) {
+		err = errors.New(err.Error())
+	}
 	return fmt.Errorf("cannot mount at %s: %w; choose another place with --mount SRC:DST, or another room with -n NAME", target, err)
 }
 
