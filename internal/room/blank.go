@@ -58,11 +58,12 @@ func (r *Room) frameAround(p *plan, file, target string) frame {
 	return readFrame(root, dir[1:], mostInSmallFolder, func(name string) bool { return isOrCopies(p.tools.Hidden, "/"+name) })
 }
 
-// isOrCopies reports whether a file is one of some, or an editor's copy of one.
+// isOrCopies reports whether a file is one of some, or what an editor keeps of one.
 func isOrCopies(files []string, file string) bool {
 	dir, base := path.Split(file)
 	return slices.ContainsFunc(files, func(other string) bool {
 		name, beside := strings.CutPrefix(other, dir)
-		return beside && (strings.HasPrefix(base, name) || strings.HasPrefix(base, "."+name))
+		before, after, found := strings.Cut(base, name)
+		return beside && found && slices.Contains([]string{"*", "*~", "#*#", ".*.swp", ".*.swo", "*.bak", "*.old", "*.orig", "*.save"}, before+"*"+after)
 	})
 }

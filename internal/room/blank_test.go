@@ -9,6 +9,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/lab"
+	"github.com/agent-room/room/internal/safefs"
 )
 
 func TestAFolderOfSettingsIsCopiedOnlyIfTheRoomSeesItWhole(t *testing.T) {
@@ -43,6 +44,39 @@ func TestAFolderOfSettingsIsCopiedOnlyIfTheRoomSeesItWhole(t *testing.T) {
 		}
 		if got := r.frameAround(p, cmp.Or(c.file, file), cmp.Or(c.target, "/t/node/etc/npmrc")); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %v", name, got)
+		}
+	}
+}
+
+func TestOnlyWhatAnEditorKeepsOfSettingsIsBlankWithThem(t *testing.T) {
+	for file, want := range map[string]bool{
+		"/c/settings.xml": true, "/c/settings.xml~": true, "/c/#settings.xml#": true, "/c/.settings.xml.swp": true, "/c/settings.xml.bak": true,
+		"/c/settings.xml.template": false, "/c/ci-settings.xml": false, "/c/d/settings.xml": false, "/settings.xml": false,
+	} {
+		if got := isOrCopies([]string{"/c/settings.xml"}, file); got != want {
+			t.Errorf("%s: got %v", file, got)
+		}
+	}
+}
+
+func TestAFrameHoldsNothingThatARoomCouldNotRead(t *testing.T) {
+	if os.Geteuid() != 0 {
+		t.Skip("only root can give a file away")
+	}
+	for change, copied := range map[string]bool{
+		"chown -R 5 etc": true, "chmod -R go= etc": true,
+		"chown 5 etc/d/file; chmod 640 etc/d/file": false, "chown 5 etc/d; chmod 750 etc/d": false, "chown 5 etc; chmod 711 etc": false,
+	} {
+		u := lab.NewUser(t)
+		u.Write("etc/d/file", "canary")
+		u.Must("sh", "-ec", "chmod -R a+rX etc; "+change)
+		if err := inDir(u.Project, func(dir *safefs.Dir) error {
+			if got := readFrame(dir, "etc", mostInSmallFolder, func(string) bool { return false }); (got != nil) != copied {
+				t.Errorf("after %s: got %v", change, got)
+			}
+			return nil
+		}); err != nil {
+			t.Fatal(err)
 		}
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io/fs"
 	"maps"
+	"os"
 	"path"
 	"slices"
 
@@ -19,12 +20,12 @@ type peg struct {
 	target, text string
 }
 
-// readFrame gives nil for a folder that has over most things in it, or a program, or anything large or unreadable.
+// readFrame gives nil for a folder that has over most things in it, or a program, or anything large or not open to a room.
 func readFrame(dir *safefs.Dir, top string, most int, isBlank func(name string) bool) frame {
 	f := frame{}
 	for folders := []string{top}; len(folders) > 0; folders = folders[1:] {
 		entries, err := dir.Glance(folders[0])
-		if err != nil || len(f)+len(entries) > most {
+		if err != nil || len(f)+len(entries) > most || !isOpen(dir, folders[0], 0o555, 0) {
 			return nil
 		}
 		for _, e := range entries {
@@ -47,11 +48,20 @@ func readFrame(dir *safefs.Dir, top string, most int, isBlank func(name string) 
 
 func readSmallText(dir *safefs.Dir, name string) (string, error) {
 	const largest = 64 << 10
-	if info, err := dir.Stat(name); err != nil || info.Mode&0o111 != 0 {
-		return "", cmp.Or(err, safefs.ErrNotRegular)
+	if !isOpen(dir, name, 0o444, 0o111) {
+		return "", fs.ErrPermission
 	}
 	text, err := dir.ReadFile(name, largest)
 	return string(text), err
+}
+
+// isOpen reports whether a room has some permissions on a file, and nobody has others. It may lack this process's groups, and has none of root's rights.
+func isOpen(dir *safefs.Dir, name string, with, without fs.FileMode) bool {
+	info, err := dir.Stat(name)
+	if int(info.UID) == os.Geteuid() {
+		with &= 0o700
+	}
+	return err == nil && info.Mode&with == with && info.Mode&without == 0
 }
 
 func (f frame) isAt(dir *safefs.Dir, name string) bool {
