@@ -23,7 +23,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"guest":                    {"wire confine posix", "it runs in the room, so it may know no policy and no secret"},
 	"boundary":                 {"", "it is only the interface"},
 	"boundary/process":         {"boundary boundary/launch boundary/tree cgroup confine wire wsl", "a boundary starts a guest and nothing else"},
-	"boundary/bwrap":           {"boundary boundary/engine boundary/launch boundary/tree", "a boundary starts a guest and nothing else"},
+	"boundary/bwrap":           {"boundary boundary/engine boundary/launch boundary/tree safefs", "a boundary starts a guest and nothing else"},
 	"boundary/container":       {"boundary boundary/engine boundary/launch boundary/tree cgroup posix wire", "a boundary starts a guest and nothing else"},
 	"boundary/gvisor":          {"boundary boundary/container boundary/engine boundary/launch boundary/tree cgroup confine wire", "a boundary starts a guest and nothing else"},
 	"boundary/engine":          {"boundary boundary/launch boundary/tree cgroup wire", "it knows no one engine"},

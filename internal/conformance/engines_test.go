@@ -164,7 +164,7 @@ func TestABubblewrapWithNoOverlaysSpoilsNoRoom(t *testing.T) {
 	s := newSubject(t, "bwrap")
 	s.committed()
 	s.withLargeIgnored()
-	s.shadow("bwrap", `if grep -qaz -e --overlay-src /dev/fd/4; then echo 'bwrap: Unknown option --overlay-src' >&2; exit 1; fi; exec $real "$@"`)
+	s.shadow("bwrap", `cat <&4 >$0.args; if grep -qaz -e --overlay-src $0.args; then echo 'bwrap: Unknown option --overlay-src' >&2; exit 1; fi; exec $real "$@" 4<$0.args`)
 	s.refused(s.Try(s.with("--workspace", "overlay").inRoom("true")...), "version 0.11", "--workspace copy")
 	if got := s.shell("ls node_modules | wc -l"); got != "1000\n" {
 		s.Errorf("got %q", got)

@@ -71,6 +71,7 @@ type plan struct {
 	pod       boundary.Pod
 	imageEnv  map[string]string // once the boundary has started
 	boundary  boundary.Boundary
+	checked   boundary.Spec // all that is known before the sync
 	limits    boundary.Limits
 	timeout   time.Duration
 	published []Published
@@ -115,6 +116,7 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 	if err := cmp.Or(p.checkImages(r), p.boundary.Check(ctx, spec)); err != nil {
 		return nil, err
 	}
+	p.checked = spec
 	if err := r.prove(ctx, p, spec); err != nil {
 		return nil, err
 	}

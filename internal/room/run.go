@@ -78,7 +78,7 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 		return Ended{}, err
 	}
 	var drop func()
-	p.boundary, drop = p.boundary.Ahead(p.walls.around(r, boundary.Spec{}))
+	p.boundary, drop = p.boundary.Ahead(p.checked)
 	defer drop()
 	run := &run{Room: r, Options: p.options, plan: p, lock: l, roots: roots}
 	ended, err := run.perform(ctx, started)

@@ -13,8 +13,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/launch"
@@ -22,7 +20,9 @@ import (
 )
 
 // Boundary implements boundary.Boundary.
-type Boundary struct{}
+type Boundary struct {
+	stage func() (*launch.Stage, error) // if set, it gives a bubblewrap that was started ahead
+}
 
 // Check implements boundary.Boundary.
 func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
@@ -50,43 +50,50 @@ func Works(ctx context.Context, spec boundary.Spec) bool {
 func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
 
 // Ahead implements boundary.Boundary.
-func (b Boundary) Ahead(boundary.Spec) (boundary.Boundary, func()) { return b, func() {} }
+func (Boundary) Ahead(spec boundary.Spec) (boundary.Boundary, func()) {
+	take, drop := launch.Ahead(func() (*launch.Stage, error) { return begin(spec) })
+	return Boundary{take}, drop
+}
+
+// begin starts bubblewrap, which waits for its arguments. They come by a pipe, which keeps the room's paths out of every process list.
+func begin(spec boundary.Spec) (*launch.Stage, error) {
+	bwrap, err := find(spec)
+	if err != nil {
+		return nil, err
+	}
+	stage, err := launch.StartWaiting(&exec.Cmd{Path: bwrap, Args: []string{"bwrap", "--args", "4", boundary.Program}, Env: []string{}, Dir: "/"})
+	if err != nil {
+		return nil, fmt.Errorf("cannot start %s: %v; install bubblewrap again", bwrap, cmp.Or(errors.Unwrap(err), err)) //nolint:errorlint // not a fault of the state folder
+	}
+	return stage, nil
+}
 
 // Start implements boundary.Boundary.
-func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instance, error) {
-	bwrap, errBwrap := find(spec)
+func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instance, error) {
 	layout, errLayout := engine.Lay(spec)
 	group, errGroup := launch.FindGroup(spec.Limits)
-	if err := cmp.Or(errBwrap, errLayout, errGroup); err != nil {
+	if err := cmp.Or(errLayout, errGroup); err != nil {
 		return nil, err
 	}
 	if err := tree.MakePoints(layout.Mounts); err != nil {
 		return nil, err
 	}
-	const listFD = 4 // after the wire
-	copies := takeCopies(&layout, listFD+1)
-	defer copies.closeFrom(0)
-	args, err := arguments(spec, layout, copies.args)
+	var root string
+	if b.stage == nil { // a job, which may run beside the room that has the root
+		b.stage = func() (*launch.Stage, error) { return begin(spec) }
+	} else {
+		root, layout, _ = makeRoot(layout, spec.Dir) // it is only for speed
+	}
+	args, err := arguments(spec, root, layout)
 	if err != nil {
 		return nil, err
 	}
-	list, err := inMemory(args)
+	child, err := b.stage()
 	if err != nil {
 		return nil, err
 	}
-	defer list.Close()
-	conn, guestEnd, err := launch.SocketPair()
-	if err != nil {
-		return nil, err
-	}
-	child, err := launch.StartEngine(&exec.Cmd{
-		Path: bwrap, Args: []string{"bwrap", "--args", fmt.Sprint(listFD), boundary.Program}, Env: []string{}, Dir: "/", ExtraFiles: append([]*os.File{guestEnd, list}, copies.files...),
-	})
-	if guestEnd.Close(); err != nil {
-		conn.Close()
-		return nil, fmt.Errorf("cannot start %s: %v; install bubblewrap again", bwrap, errors.Unwrap(err)) //nolint:errorlint // not a fault of the state folder
-	}
-	run := engine.Run{Spec: spec, Child: child, Wire: conn, Mounts: layout.Mounts, Native: true, Settings: launch.Settings(spec, group), Group: group, Explain: explain}
+	go child.Tell([]byte(strings.Join(args, "\x00") + "\x00"))
+	run := engine.Run{Spec: spec, Child: child.Child, Wire: child.Sockets[0], Mounts: layout.Mounts, Native: true, Settings: launch.Settings(spec, group), Group: group, Explain: explain}
 	run.End = func() {
 		if !run.Reached() { // else bwrap ends by itself, and only once all in the room has
 			time.AfterFunc(time.Second, func() { _ = child.Kill() }) // by when it has said why it failed
@@ -95,13 +102,17 @@ func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instan
 	return run.Greet(ctx)
 }
 
-func arguments(spec boundary.Spec, layout engine.Layout, copying []string) ([]string, error) {
+// arguments put the layout on a folder of the host, or if there is none on an empty one.
+func arguments(spec boundary.Spec, root string, layout engine.Layout) ([]string, error) {
 	args := []string{
 		"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
 		"--hostname", spec.Hostname, "--as-pid-1", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--chdir", "/",
-		"--proc", "/proc", "--dev", "/dev",
 	}
-	args = append(args, copying...)
+	last := []string{"--remount-ro", "/"}
+	if root != "" {
+		args, last = append(args, "--ro-bind", root, "/"), nil
+	}
+	args = append(args, "--proc", "/proc", "--dev", "/dev")
 	for _, link := range layout.Links {
 		args = append(args, "--symlink", link[1], link[0])
 	}
@@ -133,7 +144,7 @@ func arguments(spec boundary.Spec, layout engine.Layout, copying []string) ([]st
 			args = append(args, "--dev-bind", "/dev/null", file)
 		}
 	}
-	return append(args, "--remount-ro", "/"), nil
+	return append(args, last...), nil
 }
 
 // pin makes mount points of a mount's pinned folders, in a copy that the real one then covers.
@@ -148,20 +159,6 @@ func pin(m boundary.Mount) (args []string, err error) {
 		args = append(args, "--ro-bind", m.Source+"/"+name, m.Target+"/"+name)
 	}
 	return args, nil
-}
-
-// inMemory holds arguments for --args, which keeps the room's paths out of every process list.
-func inMemory(args []string) (*os.File, error) {
-	fd, err := unix.MemfdCreate("arguments", unix.MFD_CLOEXEC)
-	if err != nil {
-		return nil, fmt.Errorf("making bwrap's arguments: %w", err)
-	}
-	file := os.NewFile(uintptr(fd), "arguments")
-	if _, err := file.WriteAt([]byte(strings.Join(args, "\x00")+"\x00"), 0); err != nil {
-		file.Close()
-		return nil, err
-	}
-	return file, nil
 }
 
 func explain(complaint string) error {

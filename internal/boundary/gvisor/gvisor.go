@@ -64,7 +64,7 @@ func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
 // Ahead implements boundary.Boundary.
 func (b Boundary) Ahead(spec boundary.Spec) (_ boundary.Boundary, drop func()) {
 	if drop = func() {}; spec.Image == "" {
-		b.stage, drop = setupStage.Ahead()
+		b.stage, drop = launch.Ahead(setupStage.Start)
 	}
 	return b, drop
 }

@@ -38,14 +38,9 @@ const Places = 300
 
 // WithPlaces adds those.
 func WithPlaces(files []*os.File) []*os.File {
-	return append(files, make([]*os.File, min(Places, Descriptors()/2))...)
-}
-
-// Descriptors is how many this process may have open.
-func Descriptors() int {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // which cannot fail
-	return int(limit.Cur)
+	return append(files, make([]*os.File, min(Places, limit.Cur/2))...)
 }
 
 // Start starts the stage.
@@ -80,13 +75,34 @@ func (s Setup) Start() (_ *Stage, err error) {
 	return stage, nil
 }
 
+// StartWaiting starts an engine as a Stage. It gets one socket as descriptor 3, and waits for what it is told on 4.
+func StartWaiting(cmd *exec.Cmd) (*Stage, error) {
+	ours, theirs, err := SocketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer theirs.Close()
+	stage := &Stage{Sockets: []*net.UnixConn{ours}}
+	told, input, err := os.Pipe()
+	if err == nil {
+		defer told.Close()
+		stage.input, cmd.ExtraFiles = input, []*os.File{theirs, told}
+		if stage.Child, err = StartEngine(cmd); err == nil {
+			return stage, nil
+		}
+		input.Close()
+	}
+	stage.closeSockets()
+	return nil, err
+}
+
 // Ahead starts a stage in the background. Take gives that one first, and then new ones. Drop ends it, unless it has been taken.
-func (s Setup) Ahead() (take func() (*Stage, error), drop func()) {
-	first, taken := sync.OnceValues(s.Start), false
+func Ahead(start func() (*Stage, error)) (take func() (*Stage, error), drop func()) {
+	first, taken := sync.OnceValues(start), false
 	go func() { _, _ = first() }() // take gives both
 	take = func() (*Stage, error) {
 		if taken {
-			return s.Start()
+			return start()
 		}
 		taken = true
 		return first()
@@ -104,10 +120,17 @@ func Instruct[Plan any](s *Stage, plan Plan) {
 	s.input.Close()
 }
 
+// Tell is Instruct for an engine.
+func (s *Stage) Tell(text []byte) {
+	_, _ = s.input.Write(text)
+	s.input.Close()
+}
+
 // End kills a stage, which as PID 1 is the end of all in its namespaces, and gives its complaint.
 func (s *Stage) End() string {
 	_ = s.Kill() // it may have ended
 	defer s.closeSockets()
+	defer s.input.Close()
 	return s.Complaint()
 }
 

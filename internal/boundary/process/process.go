@@ -57,7 +57,7 @@ func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
 
 // Ahead implements boundary.Boundary.
 func (Boundary) Ahead(boundary.Spec) (boundary.Boundary, func()) {
-	take, drop := setupStage.Ahead()
+	take, drop := launch.Ahead(setupStage.Start)
 	return Boundary{take}, drop
 }
 
