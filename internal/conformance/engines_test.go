@@ -210,7 +210,7 @@ func TestPromise3AKillLeavesNothingEvenIfTheGuestStays(t *testing.T) {
 		// All that the run started descends from room, but for a container, which its engine's monitor holds.
 		started := lab.Descendants(cmd.Process.Pid)
 		name := ""
-		if dirs, _ := filepath.Glob(s.Home + "/.local/state/room/*/main/engine/*"); len(dirs) > 0 {
+		if dirs, _ := filepath.Glob(s.Home + "/.local/state/room/*/main/engine/*"); s.boundary == "container" {
 			name = filepath.Base(dirs[0])
 			s.Must("podman", "container", "exists", name)
 			for _, monitor := range lab.Processes("\x00-n\x00" + name) {

@@ -114,9 +114,11 @@ func keep(dir string, parts []part) error {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // a loss of power may have emptied the copies
 	old, _ := state.ReadFile(listFile, 1<<20)                 // if there is none, all is made
 	old, same := bytes.CutPrefix(old, boot)
-	root, _ := state.Stat(rootDir)
 	had, list := strings.SplitAfter(string(old), "\n"), boot
-	same = same && root.Mode.IsDir() && len(had) == len(parts)+1
+	same = same && len(had) == len(parts)+1 && !slices.ContainsFunc(parts, func(p part) bool {
+		_, missing := safefs.StatAt(unix.AT_FDCWD, dir+"/"+rootDir+p.path)
+		return missing != nil
+	})
 	var stale []part
 	for i, p := range parts {
 		shape := fmt.Sprintf("%q %q %q %v ", p.path, p.link, p.source, p.isDir)

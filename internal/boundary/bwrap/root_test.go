@@ -59,7 +59,7 @@ func TestAKeptRootFollowsTheHost(t *testing.T) {
 		{"ln -sf elsewhere etc/b", "etc/b>elsewhere"},
 		{"rm etc/b; printf 4 > etc/b", "etc/b=4"},
 		{"true > state/bwrap/etc/b; sed -i 1s/^/earlier/ state/bwrap-list", "etc/b=4"},
-		{"rm -r state/bwrap", "etc/b=4"},
+		{"rm state/bwrap/etc/b", "etc/b=4"},
 		{"rm state/bwrap-list state/bwrap/etc/b; touch state/bwrap/stray", "etc/b=4"},
 	} {
 		shell(t, dir, step[0])
