@@ -143,14 +143,19 @@ func (p *plan) read(r *Room, more ...step) error {
 
 // readStack looks at the room without its lock, so a run checks the result again when it has that.
 func (p *plan) readStack(r *Room, o Options) (err error) {
-	var existing record
-	_ = readState(r, recordFile, &existing, &existing.Format) // what is wrong with it shows under the lock
+	existing := r.peek()
 	if p.policy.Stack, err = policy.ParseStack(cmp.Or(o.Stack, string(existing.Stack), string(policy.Daily))); err != nil {
 		return err
 	}
 	p.writable, p.fixedMode = existing.Writable, existing.Workspace
 	p.options.Rehearsal = o.Rehearsal && o.Remove && existing.Format == 0
 	return p.checkStack(r, existing)
+}
+
+// peek gives the room's record, if it can. What is wrong with that shows when the room is loaded.
+func (r *Room) peek() (existing record) {
+	_ = readState(r, recordFile, &existing, &existing.Format)
+	return existing
 }
 
 func (p *plan) checkStack(r *Room, existing record) error {

@@ -145,9 +145,9 @@ func keep(dir string, parts []part) error {
 func (p part) make(state *safefs.Dir) error {
 	switch name := rootDir + p.path; {
 	case p.isDir:
-		return state.MkdirAll(name)
+		return makeFolder(state, name)
 	case p.link != "":
-		return cmp.Or(state.MkdirAll(path.Dir(name)), state.Symlink(p.link, name))
+		return cmp.Or(makeFolder(state, path.Dir(name)), state.Symlink(p.link, name))
 	case p.source == "":
 		return put(state, name, nil)
 	default:
@@ -161,7 +161,7 @@ func put(dir *safefs.Dir, name string, text []byte) error {
 	if dir.Overwrite(name, text) {
 		return nil
 	}
-	if err := dir.MkdirAll(path.Dir(name)); err != nil {
+	if err := makeFolder(dir, path.Dir(name)); err != nil {
 		return err
 	}
 	file, err := dir.Create(name, 0o644)
@@ -169,5 +169,13 @@ func put(dir *safefs.Dir, name string, text []byte) error {
 		return err
 	}
 	_, err = file.Write(text)
-	return cmp.Or(err, file.Close())
+	return cmp.Or(err, file.Chmod(0o644), file.Close())
+}
+
+// makeFolder makes a folder and its parents as a system has them, whatever the umask.
+func makeFolder(dir *safefs.Dir, name string) error {
+	if info, _ := dir.Stat(name); name == "." || info.Mode.IsDir() {
+		return nil
+	}
+	return cmp.Or(makeFolder(dir, path.Dir(name)), dir.Mkdir(name, 0o755), dir.Chmod(name, 0o755))
 }
