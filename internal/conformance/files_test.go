@@ -33,21 +33,24 @@ func TestPromise1ReadsOnlyTheProject(t *testing.T) {
 func TestPromise1AToolchainsSettingsStayBlankWhenTheyAreReplaced(t *testing.T) {
 	where(t, func(boundary string, nested bool) bool { return !nested && !room.OnCopies(boundary) }, func(s subject) {
 		const tools = "../.asdf/installs/"
-		settings := []string{s.Write(tools+"maven/3/conf/settings.xml", "canary"), s.Write(tools+"node/22/etc/npmrc", "canary")}
+		settings := []string{s.Write(tools+"maven/3/conf/settings.xml", "canary"), s.Write(tools+"node/22/etc/npmrc", "canary"),
+			s.Write(tools+"node/empty/etc/npmrc", ""), s.Write(tools+"node/linked/etc/npmrc", "canary")}
 		for name, text := range map[string]string{
 			"maven/3/conf/settings.xml~": "canary", "maven/3/conf/logging/file": "a", "maven/3/conf/ci-settings.xml": "b",
 			"python/3/pip.conf": "canary", "python/3/bin/python": "#!/bin/sh\necho c",
 		} {
 			s.Write(tools+name, text)
 		}
-		s.Must("sh", "-ec", `cd "$0"; chmod +x python/3/bin/python; ln -s logging maven/3/conf/link`, tools)
+		s.Must("sh", "-ec", `cd "$0"; chmod +x python/3/bin/python; ln -s logging maven/3/conf/link
+			mv node/linked/etc/npmrc ~/dotfile; ln -s ~/dotfile node/linked/etc/npmrc; chmod 600 maven/3/conf/ci-settings.xml`, tools)
 		s.background("sleep", "600")
 		s.Must(append([]string{"sed", "-i", "s/canary/new canary/"}, settings...)...)
-		const look = `cd ~/.asdf/installs; cat maven/3/conf/link/file maven/3/conf/*settings.xml node/22/etc/npmrc; python/3/bin/python; grep -rh canary . | wc -l`
-		if control := s.Must("sh", "-ec", look); control != "abnew canarynew canaryc\n4\n" {
+		s.Write(tools+"node/empty/etc/npmrc", "canary")
+		const look = `cd ~/.asdf/installs; stat --printf %a maven/3/conf/ci-settings.xml; cat maven/3/conf/link/file maven/3/conf/*settings.xml node/22/etc/npmrc; python/3/bin/python; grep -rh canary . | wc -l`
+		if control := s.Must("sh", "-ec", look); control != "600abnew canarynew canaryc\n6\n" {
 			s.Fatalf("outside: %q", control)
 		}
-		if got := s.shell(look); got != "abc\n0\n" {
+		if got := s.shell(look); got != "600abc\n0\n" {
 			s.Errorf("the room reads %q", got)
 		}
 	})

@@ -21,7 +21,7 @@ const mostInSmallFolder = 16
 // their paths. What the user has mounted keeps its own.
 func (r *Room) blankSettings(p *plan, blank string) (covers []boundary.Mount, frames map[string]frame) {
 	frames, framed := map[string]frame{}, map[string]bool{}
-	for _, file := range p.tools.Hidden {
+	for i, file := range slices.Concat(p.tools.Hidden, p.tools.Vacant) {
 		for _, target := range slices.DeleteFunc(p.placesOf(file), p.isGiven) {
 			place := filepath.Dir(target)
 			if framed[place] {
@@ -31,6 +31,8 @@ func (r *Room) blankSettings(p *plan, blank string) (covers []boundary.Mount, fr
 			if f := r.frameAround(p, file, target); f != nil {
 				cover.Source, cover.Target = blank+"-"+digest(fmt.Appendf(nil, "%#v", f)), place
 				frames[cover.Source], framed[place] = f, true
+			} else if i >= len(p.tools.Hidden) {
+				continue
 			}
 			covers = append(covers, cover)
 		}
@@ -55,8 +57,12 @@ func (r *Room) frameAround(p *plan, file, target string) frame {
 		return nil
 	}
 	defer root.Close()
-	return readFrame(root, dir[1:], mostInSmallFolder, func(name string) bool { return isOrCopies(p.tools.Hidden, "/"+name) })
+	settings := slices.Concat(p.tools.Hidden, p.tools.Vacant)
+	return readFrame(root, dir[1:], mostInSmallFolder, func(name string) bool { return isOrCopies(settings, "/"+name) })
 }
+
+// backups are the names that editors and people give the copy of a file, with / for its own name.
+var backups = []string{"/", "/*~", "./*~", "#/#", "./.sw?", "/.bak*", "/.backup*", "/.old", "/.orig", "/.save*"}
 
 // isOrCopies reports whether a file is one of some, or what an editor keeps of one.
 func isOrCopies(files []string, file string) bool {
@@ -64,6 +70,9 @@ func isOrCopies(files []string, file string) bool {
 	return slices.ContainsFunc(files, func(other string) bool {
 		name, beside := strings.CutPrefix(other, dir)
 		before, after, found := strings.Cut(base, name)
-		return beside && found && slices.Contains([]string{"*", "*~", "#*#", ".*.swp", ".*.swo", "*.bak", "*.old", "*.orig", "*.save"}, before+"*"+after)
+		return beside && found && slices.ContainsFunc(backups, func(pattern string) bool {
+			matches, _ := path.Match(pattern, before+"/"+after) // the patterns are sound
+			return matches
+		})
 	})
 }

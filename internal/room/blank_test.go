@@ -15,7 +15,8 @@ import (
 func TestAFolderOfSettingsIsCopiedOnlyIfTheRoomSeesItWhole(t *testing.T) {
 	u := lab.NewUser(t)
 	file := realPath(u.Write("../tools/node/etc/npmrc", "canary"))
-	u.Write("../tools/node/etc/other", "text")
+	u.Must("chmod", "644", file)
+	u.Must("chmod", "600", u.Write("../tools/node/etc/other", "text"))
 	dir, tools := filepath.Dir(file), filepath.Dir(filepath.Dir(filepath.Dir(file)))
 	if err := os.Symlink("node", tools+"/swapped"); err != nil {
 		t.Fatal(err)
@@ -40,7 +41,7 @@ func TestAFolderOfSettingsIsCopiedOnlyIfTheRoomSeesItWhole(t *testing.T) {
 		p.tools.Hidden = []string{cmp.Or(c.file, file)}
 		var want frame
 		if c.want != "" {
-			want = frame{"npmrc": {}, "other": {text: c.want}}
+			want = frame{"npmrc": {perm: 0o644}, "other": {perm: 0o600, text: c.want}}
 		}
 		if got := r.frameAround(p, cmp.Or(c.file, file), cmp.Or(c.target, "/t/node/etc/npmrc")); !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %v", name, got)
@@ -51,6 +52,7 @@ func TestAFolderOfSettingsIsCopiedOnlyIfTheRoomSeesItWhole(t *testing.T) {
 func TestOnlyWhatAnEditorKeepsOfSettingsIsBlankWithThem(t *testing.T) {
 	for file, want := range map[string]bool{
 		"/c/settings.xml": true, "/c/settings.xml~": true, "/c/#settings.xml#": true, "/c/.settings.xml.swp": true, "/c/settings.xml.bak": true,
+		"/c/settings.xml.~1~": true, "/c/.settings.xml.un~": true, "/c/.settings.xml.swn": true, "/c/settings.xml.save.1": true, "/c/settings.xml.backup": true,
 		"/c/settings.xml.template": false, "/c/ci-settings.xml": false, "/c/d/settings.xml": false, "/settings.xml": false,
 	} {
 		if got := isOrCopies([]string{"/c/settings.xml"}, file); got != want {

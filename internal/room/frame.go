@@ -17,6 +17,7 @@ type frame map[string]peg
 // A peg is a folder, a link if it has a target, or else a file.
 type peg struct {
 	isDir        bool
+	perm         fs.FileMode // of a file
 	target, text string
 }
 
@@ -25,7 +26,7 @@ func readFrame(dir *safefs.Dir, top string, most int, isBlank func(name string) 
 	f := frame{}
 	for folders := []string{top}; len(folders) > 0; folders = folders[1:] {
 		entries, err := dir.Glance(folders[0])
-		if err != nil || len(f)+len(entries) > most || !isOpen(dir, folders[0], 0o555, 0) {
+		if info, _ := dir.Stat(folders[0]); err != nil || len(f)+len(entries) > most || !isOpen(info, 0o555) {
 			return nil
 		}
 		for _, e := range entries {
@@ -35,8 +36,8 @@ func readFrame(dir *safefs.Dir, top string, most int, isBlank func(name string) 
 				folders = append(folders, name)
 			case e.Mode&fs.ModeSymlink != 0:
 				p.target, err = dir.Readlink(name)
-			case !isBlank(name):
-				p.text, err = readSmallText(dir, name)
+			default:
+				p, err = readPeg(dir, name, isBlank(name))
 			}
 			if f[name[len(top)+1:]] = p; err != nil {
 				return nil
@@ -46,22 +47,26 @@ func readFrame(dir *safefs.Dir, top string, most int, isBlank func(name string) 
 	return f
 }
 
-func readSmallText(dir *safefs.Dir, name string) (string, error) {
+func readPeg(dir *safefs.Dir, name string, blank bool) (peg, error) {
 	const largest = 64 << 10
-	if !isOpen(dir, name, 0o444, 0o111) {
-		return "", fs.ErrPermission
+	info, err := dir.Stat(name)
+	p := peg{perm: info.Mode&0o666 | 0o400}
+	if err != nil || blank {
+		return p, err
+	} else if !isOpen(info, 0o444) || info.Mode&0o111 != 0 {
+		return p, fs.ErrPermission
 	}
 	text, err := dir.ReadFile(name, largest)
-	return string(text), err
+	p.text = string(text)
+	return p, err
 }
 
-// isOpen reports whether a room has some permissions on a file, and nobody has others. It may lack this process's groups, and has none of root's rights.
-func isOpen(dir *safefs.Dir, name string, with, without fs.FileMode) bool {
-	info, err := dir.Stat(name)
+// isOpen reports whether a room has some permissions on a file. It may lack this process's groups, and has none of root's rights.
+func isOpen(info safefs.Info, with fs.FileMode) bool {
 	if int(info.UID) == os.Geteuid() {
 		with &= 0o700
 	}
-	return err == nil && info.Mode&with == with && info.Mode&without == 0
+	return info.Mode&with == with
 }
 
 func (f frame) isAt(dir *safefs.Dir, name string) bool {
@@ -78,7 +83,7 @@ func (f frame) make(dir *safefs.Dir, top string) error {
 		case p.target != "":
 			err = cmp.Or(err, dir.Symlink(p.target, top+"/"+name))
 		default:
-			err = cmp.Or(err, dir.WriteFile(top+"/"+name, []byte(p.text)))
+			err = cmp.Or(err, dir.WriteFile(top+"/"+name, []byte(p.text)), dir.Chmod(top+"/"+name, p.perm))
 		}
 	}
 	return err

@@ -100,7 +100,7 @@ func (p *plan) toolFiles(bundle []byte) map[string]string {
 		files[file] = toolchain.BrowserPolicy(bundle)
 	}
 	maps.DeleteFunc(files, func(target, _ string) bool { return p.isGiven(target) })
-	if len(p.tools.Hidden) > 0 {
+	if len(p.tools.Hidden)+len(p.tools.Vacant) > 0 {
 		files[blankInRoom] = ""
 	}
 	return files

@@ -16,6 +16,7 @@ type Tools struct {
 	Views       []View
 	Hidden      []string          // files that may hold a credential, with no link in their paths
 	TrustStores []string          // Java's, likewise
+	Vacant      []string          // where an edit would put another hidden file, as an empty one or a link is there
 	Env         map[string]string // with PATH
 	Mise        string            // mise's settings: only the versions of the user's own
 }
@@ -102,7 +103,9 @@ func (f *finder) take(l layout, root string) {
 		}
 	}
 	for pattern := range strings.FieldsSeq(l.hide) {
-		f.Hidden = addFiles(f.Hidden, glob(root, pattern)...)
+		for _, path := range glob(root, pattern) {
+			f.hide(path)
+		}
 	}
 	for pattern := range strings.FieldsSeq(l.java) {
 		for _, jdk := range glob(root, pattern) {
@@ -125,6 +128,16 @@ func (f *finder) take(l layout, root string) {
 		if bin := filepath.Join(f.Home, ".local/bin"); !f.onPath(bin) {
 			f.path = append(f.path, bin)
 		}
+	}
+}
+
+func (f *finder) hide(path string) {
+	if f.Hidden = addFiles(f.Hidden, path); slices.Contains(f.Hidden, path) {
+		return
+	}
+	dir, err := filepath.EvalSymlinks(filepath.Dir(path))
+	if path = filepath.Join(dir, filepath.Base(path)); err == nil && !slices.Contains(f.Hidden, path) {
+		f.Vacant = append(f.Vacant, path)
 	}
 }
 
