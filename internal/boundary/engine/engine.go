@@ -81,7 +81,7 @@ func (r *Run) Greet(ctx context.Context) (*boundary.Instance, error) {
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), r.stop(), errors.New("the engine ended before the room began, and gave no reason; try room doctor"))
 	}
-	instance := &boundary.Instance{Wire: r.Wire, MemoryKills: r.Group.MemoryKills, Stop: r.stop, OwnKernel: !r.Native && a.Kernel != kernel()}
+	instance := &boundary.Instance{Wire: lingering{r.Wire}, MemoryKills: r.Group.MemoryKills, Stop: r.stop, OwnKernel: !r.Native && a.Kernel != kernel()}
 	if a.Failure != "" {
 		err = a
 	} else if r.Native {
@@ -111,12 +111,19 @@ func (r *Run) stop() error {
 	if r.guest != nil {
 		_ = r.guest.Kill() // the end of PID 1 is the end of all in its namespace, and the engine waits for that
 	}
-	r.Wire.Close()
+	lingering{r.Wire}.Close()
 	r.End()
 	complaint := r.Child.Complaint()
+	r.Wire.Close()
 	r.Group.Remove()
 	return r.Explain(complaint)
 }
+
+// A lingering wire is only shut down when it is closed. A socket that is closed with bytes unread resets its peer, and
+// Podman passes an end of input on to the guest, but no reset.
+type lingering struct{ *net.UnixConn }
+
+func (l lingering) Close() error { return cmp.Or(l.CloseWrite(), l.CloseRead()) }
 
 // LastLine is the last line of a complaint that starts with a prefix, without that, or else its first line.
 func LastLine(complaint, prefix string) string {

@@ -1,12 +1,47 @@
 package engine
 
 import (
+	"errors"
+	"io"
+	"net"
 	"os"
+	"os/exec"
 	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/cgroup"
+	"github.com/agent-room/room/internal/wire"
 )
+
+func TestAnEngineReadsTheEndOfAWireThatHasUnreadBytes(t *testing.T) {
+	conn, far, errPair := launch.SocketPair()
+	cmd := exec.Command("cat")
+	lifeline, errPipe := cmd.StdinPipe()
+	child, errStart := launch.StartEngine(cmd)
+	if err := errors.Join(errPair, errPipe, errStart, wire.Send(far, arrival{}), wire.Send(far, arrival{})); err != nil {
+		t.Fatal(err)
+	}
+	defer far.Close()
+	r := Run{Child: child, Wire: conn, Group: &cgroup.Group{}, Explain: launch.Failure, End: func() {
+		if _, err := io.Copy(io.Discard, far); err != nil {
+			t.Error(err)
+		}
+		lifeline.Close()
+	}}
+	instance, err := r.Greet(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := errors.Join(instance.Wire.Close(), instance.Stop()); err != nil {
+		t.Error(err)
+	}
+	if !errors.Is(conn.Close(), net.ErrClosed) {
+		t.Error("the wire is left open")
+	}
+}
 
 func TestPromise8TheHostTakesNoOtherProcessForTheGuest(t *testing.T) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0) // whose peer is this process
