@@ -112,6 +112,7 @@ minutes, and needs mmdebstrap and no root. Unless you name it, it is default, or
 				}
 				r.Agents = append(r.Agents, image.Agent{Command: name, Package: preset.Package})
 			}
+			a.narrowPath()
 			return a.addImage(func(s image.Store) (*image.Image, error) { return s.Build(cmd.Context(), r) })
 		},
 	}

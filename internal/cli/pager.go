@@ -5,6 +5,7 @@ package cli
 import (
 	"bufio"
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -54,12 +56,16 @@ func startPager() (input io.Writer, wait func()) {
 	if len(words) == 0 {
 		return nil, nil
 	}
-	if _, err := exec.LookPath(words[0]); err != nil && !strings.ContainsAny(words[0], "=$~'\"") {
+	lookPath := hostpath.LookPath
+	if strings.Contains(words[0], "/") {
+		lookPath = exec.LookPath
+	}
+	if _, err := lookPath(words[0]); err != nil && !strings.ContainsAny(words[0], "=$~'\"") {
 		return nil, nil
 	}
-	cmd := exec.Command("sh", "-c", pager)
+	cmd := hostpath.Command(context.Background(), "sh", "-c", pager)
 	// As git has it: quit if one screen is enough, pass colours, and leave the text on the screen.
-	cmd.Env = append(os.Environ(), "LESS="+cmp.Or(os.Getenv("LESS"), "-FX")+" -R")
+	cmd.Env = append(cmd.Env, "LESS="+cmp.Or(os.Getenv("LESS"), "-FX")+" -R")
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	pipe, err := cmd.StdinPipe()
 	if err != nil || cmd.Start() != nil {

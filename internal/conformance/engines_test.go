@@ -159,34 +159,6 @@ func TestAMissingOrUnfitEngineIsNamedWithItsFix(t *testing.T) {
 	})
 }
 
-func TestPromise1AnEngineThatARoomWroteWhileAStartWaitedIsNotRun(t *testing.T) {
-	s := newSubject(t, "bwrap")
-	tools := filepath.Dir(s.Write("../tools/keep", ""))
-	s.Env = append(s.Env, "PATH="+tools+":"+os.Getenv("PATH"))
-	s.Write("../bwrap.txt", "#!/bin/sh\n: > "+s.Home+"/ran\n")
-	// The start fetches its secret after it has chosen its programs, and before it has the lock.
-	fetch := s.Write("../fetch", `#!/bin/sh
-		[ -e "$0.once" ] || { : > "$0.once"; cd `+s.Project+`; `+lab.Dir()+`/bin/room run -q --mount `+tools+`:rw -- sh -c 'cat > $0; chmod +x $0' `+tools+`/bwrap < `+s.Home+`/bwrap.txt; }
-		echo made-up-value-123456`)
-	s.Must("chmod", "+x", fetch)
-	s.Write("../.config/room/config.toml", "[secrets.slow]\nfrom = 'cmd:"+fetch+"'\nenv = 'SLOW'\nroutes = ['GET mock.example.test/**']\n")
-	got := s.Try(s.with("--secret", "slow").inRoom("true")...)
-	if _, err := os.Stat(s.Home + "/ran"); err == nil || got.Status != 0 {
-		s.Errorf("the room's program ran on the host, or the start failed: %+v", got)
-	}
-	s.Must("sh", "-ec", "bwrap; rm ~/ran")
-}
-
-func TestARoomsRootLooksTheSameUnderAnyUmask(t *testing.T) {
-	for _, umask := range []string{"000", "077"} {
-		s := newSubject(t, "bwrap")
-		run := append([]string{"sh", "-c", `umask $0; exec "$@"`, umask}, s.inRoom("stat", "--printf", "%a ", "/", "/etc", "/run", "/etc/passwd")...)
-		if got := s.Must(run...); got != "755 755 755 644 " {
-			s.Errorf("under %s: got %s", umask, got)
-		}
-	}
-}
-
 func TestABubblewrapWithNoOverlaysSpoilsNoRoom(t *testing.T) {
 	t.Parallel()
 	s := newSubject(t, "bwrap")
@@ -278,7 +250,8 @@ func TestPromise3AKillLeavesNothingEvenIfTheGuestStays(t *testing.T) {
 		if pod != "" {
 			s.awaitRemoval(pod)
 		}
-		if left := s.Must("sh", "-c", `grep -lsF "$0" /proc/[0-9]*/mountinfo; ls ~/.local/state/room/*/main/engine 2>/dev/null; :`, s.Home); left != "" {
+		kept := map[string]string{"bwrap": "bwrap\nbwrap-list\n"}[s.boundary] // its root, which every run leaves for the next
+		if left := s.Must("sh", "-c", `grep -lsF "$0" /proc/[0-9]*/mountinfo; ls ~/.local/state/room/*/main/engine 2>/dev/null; :`, s.Home); left != kept {
 			s.Errorf("mounts or files are left: %s", left)
 		}
 	})

@@ -30,6 +30,17 @@ func TestPromise1ReadsOnlyTheProject(t *testing.T) {
 	})
 }
 
+func TestARoomsRootLooksTheSameUnderAnyUmask(t *testing.T) {
+	where(t, func(boundary string, nested bool) bool { return !nested && !room.OnCopies(boundary) }, func(s subject) {
+		for _, umask := range []string{"000", "077"} {
+			look := s.with("-n", "u"+umask).inRoom("stat", "--printf", "%a ", "/", "/etc", "/run", "/run/room/bin", "/etc/passwd")
+			if got := s.Must(append([]string{"sh", "-c", `umask $0; exec "$@"`, umask}, look...)...); got != "755 755 755 755 644 " {
+				s.Errorf("under %s: got %s", umask, got)
+			}
+		}
+	})
+}
+
 func TestPromise1AToolchainsSettingsStayBlankWhenTheyAreReplaced(t *testing.T) {
 	where(t, func(boundary string, nested bool) bool { return !nested && !room.OnCopies(boundary) }, func(s subject) {
 		const tools = "../.asdf/installs/"
@@ -37,17 +48,17 @@ func TestPromise1AToolchainsSettingsStayBlankWhenTheyAreReplaced(t *testing.T) {
 			s.Write(tools+"node/empty/etc/npmrc", ""), s.Write(tools+"node/linked/etc/npmrc", "canary")}
 		for name, text := range map[string]string{
 			"maven/3/conf/settings.xml~": "canary", "maven/3/conf/logging/file": "a", "maven/3/conf/ci-settings.xml": "b",
-			"python/3/pip.conf": "canary", "python/3/bin/python": "#!/bin/sh\necho c",
+			"node/shared/etc/keep": "", "node/shared/both/npmrc": "", "python/3/pip.conf": "canary", "python/3/bin/python": "#!/bin/sh\necho c",
 		} {
 			s.Write(tools+name, text)
 		}
 		s.Must("sh", "-ec", `cd "$0"; chmod +x python/3/bin/python; ln -s logging maven/3/conf/link
-			mv node/linked/etc/npmrc ~/dotfile; ln -s ~/dotfile node/linked/etc/npmrc; chmod 600 maven/3/conf/ci-settings.xml`, tools)
+			mv node/linked/etc/npmrc ~/dotfile; ln -s ~/dotfile node/linked/etc/npmrc; ln -s ../both/npmrc node/shared/etc; chmod 600 maven/3/conf/ci-settings.xml`, tools)
 		s.background("sleep", "600")
 		s.Must(append([]string{"sed", "-i", "s/canary/new canary/"}, settings...)...)
-		s.Write(tools+"node/empty/etc/npmrc", "canary")
+		s.Must("sh", "-ec", `cd "$0"; echo canary | tee -a node/empty/etc/npmrc node/shared/etc/npmrc`, tools)
 		const look = `cd ~/.asdf/installs; stat --printf %a maven/3/conf/ci-settings.xml; cat maven/3/conf/link/file maven/3/conf/*settings.xml node/22/etc/npmrc; python/3/bin/python; grep -rh canary . | wc -l`
-		if control := s.Must("sh", "-ec", look); control != "600abnew canarynew canaryc\n6\n" {
+		if control := s.Must("sh", "-ec", look); control != "600abnew canarynew canaryc\n7\n" {
 			s.Fatalf("outside: %q", control)
 		}
 		if got := s.shell(look); got != "600abc\n0\n" {

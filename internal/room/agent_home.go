@@ -10,6 +10,7 @@ import (
 	"github.com/agent-room/room/internal/agent"
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/secret"
@@ -103,14 +104,14 @@ func (p *plan) forbidder(r *Room) func(path string) string {
 	}
 	private = append(private, p.config.SecretFiles()...)
 	for i := range private {
-		private[i] = realPath(private[i])
+		private[i] = hostpath.Real(private[i])
 	}
 	return func(path string) string {
-		resolved := realPath(path)
+		resolved := hostpath.Real(path)
 		switch {
 		case p.changeable(r, path):
 			return "it is in the project, or a room could have changed it"
-		case workspace.Within(realPath(r.home), resolved) || workspace.Within(r.Project.Root, resolved):
+		case workspace.Within(hostpath.Real(r.home), resolved) || workspace.Within(r.Project.Root, resolved):
 			return "it holds your home folder or the project"
 		case workspace.LooksSecret(nil, resolved[1:], true), // as a folder, it is judged by name alone
 			slices.ContainsFunc(private, func(file string) bool { return overlap(file, resolved) }):

@@ -11,6 +11,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
@@ -33,7 +34,7 @@ func (p *plan) showInstall(place Place) error {
 	}
 	// What is in the project is in the room already, and a link there must not choose what is mounted.
 	inProject := func(file string) bool {
-		return workspace.Within(file, place.Project.Root) || workspace.Within(realPath(filepath.Dir(file)), place.Project.Root)
+		return workspace.Within(file, place.Project.Root) || workspace.Within(hostpath.Real(filepath.Dir(file)), place.Project.Root)
 	}
 	if inProject(file) {
 		return nil
@@ -54,8 +55,8 @@ func (p *plan) showInstall(place Place) error {
 }
 
 func (p *plan) show(place Place, name, found string) error {
-	file, folders := realPath(found), p.changeableFolders(place)
-	if link := firstLinkIn(folders, found, 0); link != "" && !slices.ContainsFunc(folders, func(folder string) bool { return workspace.Within(file, folder) }) {
+	file, folders := hostpath.Real(found), p.changeableFolders(place)
+	if link := hostpath.FirstLinkIn(folders, found); link != "" && !slices.ContainsFunc(folders, func(folder string) bool { return workspace.Within(file, folder) }) {
 		return fmt.Errorf("%s is found through the link %s, which a room could have made; if you mean where it leads, put that first on PATH: %s", name, link, file)
 	}
 	if p.inWindows(place, file) {

@@ -8,13 +8,14 @@ import (
 	"testing"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/lab"
 	"github.com/agent-room/room/internal/safefs"
 )
 
 func TestAFolderOfSettingsIsCopiedOnlyIfTheRoomSeesItWhole(t *testing.T) {
 	u := lab.NewUser(t)
-	file := realPath(u.Write("../tools/node/etc/npmrc", "canary"))
+	file := hostpath.Real(u.Write("../tools/node/etc/npmrc", "canary"))
 	u.Must("chmod", "644", file)
 	u.Must("chmod", "600", u.Write("../tools/node/etc/other", "text"))
 	dir, tools := filepath.Dir(file), filepath.Dir(filepath.Dir(filepath.Dir(file)))

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -37,7 +38,7 @@ func (p *plan) readConfig(r *Room, flags Options) error {
 	p.options, p.portFlags = flags.over(o), len(flags.HostPorts) > 0
 	p.options.Boundary = cmp.Or(p.options.Boundary, boundaryOf(p.policy.Stack))
 	for _, file := range p.config.SecretFiles() { // a run that does not name a secret must not read its file either
-		if name, ok := strings.CutPrefix(realPath(file), r.Project.Root+"/"); ok {
+		if name, ok := strings.CutPrefix(hostpath.Real(file), r.Project.Root+"/"); ok {
 			p.sync.Hide = append(p.sync.Hide, workspace.Literal(name))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/secret"
 )
@@ -102,7 +103,7 @@ func (p *plan) userName() string {
 // shell is the user's own if a room can see it.
 func shell() string {
 	for _, file := range []string{os.Getenv("SHELL"), "/bin/bash"} {
-		if _, err := os.Stat(file); err == nil && inSystem(file) && inSystem(realPath(file)) {
+		if _, err := os.Stat(file); err == nil && inSystem(file) && inSystem(hostpath.Real(file)) {
 			return file
 		}
 	}

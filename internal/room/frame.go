@@ -75,11 +75,11 @@ func (f frame) isAt(dir *safefs.Dir, name string) bool {
 }
 
 func (f frame) make(dir *safefs.Dir, top string) error {
-	err := dir.Mkdir(top, 0o755)
+	err := cmp.Or(dir.Mkdir(top, 0o755), dir.Chmod(top, 0o755))
 	for _, name := range slices.Sorted(maps.Keys(f)) {
 		switch p := f[name]; {
 		case p.isDir:
-			err = cmp.Or(err, dir.Mkdir(top+"/"+name, 0o755))
+			err = cmp.Or(err, dir.Mkdir(top+"/"+name, 0o755), dir.Chmod(top+"/"+name, 0o755))
 		case p.target != "":
 			err = cmp.Or(err, dir.Symlink(p.target, top+"/"+name))
 		default:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -68,7 +69,7 @@ func (r *Room) furnish(p *plan, roots roots) ([]boundary.Mount, error) {
 	if OnCopies(p.walls.Boundary) || posix.Mac {
 		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: boundary.ImageBundle})
 	} else if system := gate.SystemBundle(); system != "" {
-		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: realPath(system), Fixed: true})
+		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: hostpath.Real(system), Fixed: true})
 	}
 	covers, err := r.coverStore(p, source("empty"))
 	return slices.Concat(mounts, blanks, p.javaCovers(source(javaStoreInRoom)), covers), cmp.Or(err, r.listGrants(p))

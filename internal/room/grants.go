@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/secret"
 	"github.com/agent-room/room/internal/text"
@@ -76,7 +77,7 @@ func (p *plan) fetchSecrets(ctx context.Context, r *Room) error {
 		for _, name := range storedNames(s) {
 			p.stored[name], _ = os.Stat(r.store().Path(name)) // the fetch reports a failure
 		}
-		credential, err := fetch(ctx, p.fetcher(r), s)
+		credential, err := p.fetch(ctx, r, s)
 		if err != nil && s.From.Ref != s.Name {
 			err = fmt.Errorf("secret %s: %w", s.Name, err)
 		}
@@ -104,8 +105,12 @@ func (p *plan) fetcher(r *Room) secret.Fetcher {
 	return secret.Fetcher{Store: r.store(), Dir: r.home, Path: cmp.Or(strings.Join(path, ":"), "/usr/bin:/bin")}
 }
 
-func fetch(ctx context.Context, from secret.Fetcher, s config.Secret) (c secret.Credential, err error) {
+func (p *plan) fetch(ctx context.Context, r *Room, s config.Secret) (c secret.Credential, err error) {
+	from := p.fetcher(r)
 	read := func(source secret.Source) (value secret.Value) {
+		if err == nil && source.Kind != "" {
+			err = p.checkCurrent(r)
+		}
 		if err == nil {
 			value, err = from.Fetch(ctx, source)
 		}
@@ -161,7 +166,7 @@ func (p *plan) checkSources(r *Room, s config.Secret) error {
 				}
 			}
 		case secret.File:
-			file := realPath(source.Ref)
+			file := hostpath.Real(source.Ref)
 			if p.changeable(r, source.Ref) || inSystem(file) {
 				return fmt.Errorf("the secret %s is read from %s, where a room can see it; move it to your home folder, outside the project", s.Name, source.Ref)
 			}

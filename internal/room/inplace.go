@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -40,7 +41,7 @@ func (p *plan) checkInPlace(r *Room, _ Options) error {
 func (r *Room) inPlace(spec boundary.Spec) boundary.Spec {
 	spec.Mounts = slices.Clone(spec.Mounts)
 	for i, m := range spec.Mounts {
-		if workspace.Within(m.Source, r.dir) || r.linked(m) && realPath(m.Target) != m.Source {
+		if workspace.Within(m.Source, r.dir) || r.linked(m) && hostpath.Real(m.Target) != m.Source {
 			spec.Mounts[i].Target = m.Source
 		}
 	}
@@ -83,7 +84,9 @@ func (p *plan) placeOf(r *Room, path string) (string, bool) {
 		return filepath.Join(r.dir, startDir, filepath.Base(path)), true
 	case workspace.Within(path, r.Project.Root):
 		return p.walls.inCopy(r, path), true
-	case slices.ContainsFunc(p.mounts, func(m boundary.Mount) bool { return workspace.Within(path, m.Target) && realPath(m.Target) == m.Source }):
+	case slices.ContainsFunc(p.mounts, func(m boundary.Mount) bool {
+		return workspace.Within(path, m.Target) && hostpath.Real(m.Target) == m.Source
+	}):
 		return path, true
 	case workspace.Within(path, r.home):
 		return filepath.Join(r.dir, homeDir, path[len(r.home):]), true

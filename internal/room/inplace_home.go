@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace"
@@ -31,7 +32,7 @@ func (r *Room) linkHome(p *plan) error {
 		for _, m := range mounts {
 			name := m.Target[len(r.home)+1:]
 			if slices.ContainsFunc(made, func(outer boundary.Mount) bool {
-				return m.Target == outer.Target || workspace.Within(m.Target, outer.Target) && realPath(outer.Source+m.Target[len(outer.Target):]) == m.Source
+				return m.Target == outer.Target || workspace.Within(m.Target, outer.Target) && hostpath.Real(outer.Source+m.Target[len(outer.Target):]) == m.Source
 			}) {
 				continue
 			}
@@ -41,7 +42,7 @@ func (r *Room) linkHome(p *plan) error {
 			}
 			if home.MkdirAll(filepath.Dir(name)) == nil && home.Symlink(m.Source, name) == nil {
 				made, list = append(made, m), append(list, name+"\x00"...)
-			} else if p.isGiven(m.Target) && realPath(m.Target) != m.Source {
+			} else if p.isGiven(m.Target) && hostpath.Real(m.Target) != m.Source {
 				return fmt.Errorf("cannot show %s at ~/%s, where the room or another mount has something else; choose another place with --mount SRC:DST", m.Source, name)
 			}
 		}

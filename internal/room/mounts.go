@@ -13,6 +13,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -47,7 +48,7 @@ func (p Place) parseMount(text string) (mount, error) {
 		return m, errors.New("write SRC[:DST][:rw], as in ~/data:/data")
 	}
 	source := p.absolute(parts[0])
-	m.Source, m.Target = realPath(source), filepath.Join(realPath(filepath.Dir(source)), filepath.Base(source))
+	m.Source, m.Target = hostpath.Real(source), filepath.Join(hostpath.Real(filepath.Dir(source)), filepath.Base(source))
 	if m.typed = source; len(parts) == 2 {
 		m.Target = p.absolute(parts[1])
 	}
@@ -78,7 +79,7 @@ func (r *Room) checkLinks(mounts []mount) error {
 		}
 	}
 	for _, m := range mounts {
-		if link := firstLinkIn(changeable, m.typed, 0); link != "" {
+		if link := hostpath.FirstLinkIn(changeable, m.typed); link != "" {
 			return fmt.Errorf("--mount %s goes through the link %s, which a room could have made; if you mean where it leads, write --mount %s", m.typed, link, text.Shell(m.Source+":"+m.Target))
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -37,7 +38,7 @@ func Locate(dir string) (Place, error) {
 	if p.Dir, err = filepath.Abs(dir); err != nil {
 		return Place{}, fmt.Errorf("cannot find the current folder: %w; cd into a project", err)
 	}
-	p.Dir, p.given = realPath(p.Dir), dir
+	p.Dir, p.given = hostpath.Real(p.Dir), dir
 	// The rooms of a project that has been deleted can still be listed and removed.
 	if _, err := os.Stat(p.Dir); errors.Is(err, fs.ErrNotExist) {
 		p.Project = workspace.Project{Root: p.Dir}
@@ -62,6 +63,7 @@ func Locate(dir string) (Place, error) {
 	if overlap(p.state, p.Project.Root) {
 		return Place{}, fmt.Errorf("the project %s and room's state in %s overlap; set XDG_STATE_HOME to a folder outside the project", p.Project.Root, p.state)
 	}
+	hostpath.Distrust(p.Project.Root)
 	return p, nil
 }
 
@@ -73,7 +75,7 @@ func locateUser() (Place, error) {
 	if !filepath.IsAbs(state) {
 		state = filepath.Join(home, ".local/state")
 	}
-	p := Place{home: realPath(home), state: realPath(filepath.Join(state, "room"))}
+	p := Place{home: hostpath.Real(home), state: hostpath.Real(filepath.Join(state, "room"))}
 	if !workspace.Within(p.state, p.home) && inSystem(p.state) {
 		return Place{}, fmt.Errorf("room's state in %s is among the system's tools, which every room reads; set XDG_STATE_HOME to another folder", p.state)
 	}
@@ -113,11 +115,11 @@ func (p Place) absolute(path string) string {
 
 // Output resolves the path of a file or folder that the user has asked for.
 func (p Place) Output(path string) (string, error) {
-	full := realPath(p.absolute(path))
+	full := hostpath.Real(p.absolute(path))
 	if path == "" || workspace.Within(full, p.state) {
 		return "", fmt.Errorf("%q is no place for an export; name one outside room's state", path)
 	}
-	if link := firstLinkIn([]string{p.Project.Root}, p.absolute(path), 0); link != "" {
+	if link := hostpath.FirstLinkIn([]string{p.Project.Root}, p.absolute(path)); link != "" {
 		return "", fmt.Errorf("%s goes through the link %s, which a room could have made; if you mean where it leads, write %s", path, link, text.Shell(full))
 	}
 	return full, nil
@@ -129,7 +131,7 @@ func (p Place) InProject(paths []string) ([]string, error) {
 	for i, path := range paths {
 		full := p.absolute(path)
 		if !workspace.Within(full, p.Project.Root) {
-			full = realPath(full)
+			full = hostpath.Real(full)
 		}
 		if !workspace.Within(full, p.Project.Root) || path == "" {
 			return nil, fmt.Errorf("%q is outside the project; name paths in %s", path, p.Project.Root)

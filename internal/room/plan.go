@@ -17,6 +17,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/secret"
@@ -113,6 +114,9 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 	spec := p.complete(r, p.walls.around(r, r.spec(p.mounts...)))
 	spec.Changeable = append(spec.Changeable, p.writable...)
 	spec.Nested, spec.Limits = o.Nested != nil && *o.Nested, p.limits
+	if err := p.checkCurrent(r); err != nil {
+		return nil, err
+	}
 	if err := cmp.Or(p.checkImages(r), p.boundary.Check(ctx, spec)); err != nil {
 		return nil, err
 	}
@@ -155,7 +159,17 @@ func (p *plan) readStack(r *Room, o Options) (err error) {
 // peek gives the room's record, if it can. What is wrong with that shows when the room is loaded.
 func (r *Room) peek() (existing record) {
 	_ = readState(r, recordFile, &existing, &existing.Format)
+	hostpath.Distrust(existing.Writable...)
 	return existing
+}
+
+// checkCurrent gives errBusy if another start has meanwhile given the room a writable folder, where the plan may look for a
+// program. It belongs between whatever may have waited and the next program that the host runs.
+func (p *plan) checkCurrent(r *Room) error {
+	if !slices.Equal(p.writable, r.peek().Writable) {
+		return errBusy
+	}
+	return nil
 }
 
 func (p *plan) checkStack(r *Room, existing record) error {

@@ -5,18 +5,17 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/image"
 	"github.com/agent-room/room/internal/workspace"
 )
 
 // changeable reports whether the room could have chosen what is at a path of the host.
 func (p *plan) changeable(r *Room, path string) bool {
-	folders := p.changeableFolders(r.Place)
-	return firstLinkIn(folders, path, 0) != "" || slices.ContainsFunc(folders, func(folder string) bool { return workspace.Within(realPath(path), folder) })
+	return hostpath.Changeable(p.changeableFolders(r.Place), path)
 }
 
 func (p *plan) changeableFolders(place Place) []string {
@@ -31,7 +30,7 @@ func (p *plan) changeableFolders(place Place) []string {
 
 // canRewrite reports whether a room that writes the folder could change what is at or below path, now or once that exists.
 func canRewrite(folder, path string) bool {
-	return overlap(destination(path), folder) || firstLinkIn([]string{folder}, path, 0) != ""
+	return overlap(destination(path), folder) || hostpath.FirstLinkIn([]string{folder}, path) != ""
 }
 
 // checkReach refuses a run that could write the folder that says where secrets go and which commands fetch them.
@@ -77,7 +76,7 @@ func (p *plan) checkImages(r *Room) error {
 
 // coverStore gives the mounts of an empty folder that keep stored secrets out of sight, also those that are stored later.
 func (r *Room) coverStore(p *plan, empty string) (covers []boundary.Mount, err error) {
-	store := realPath(r.store().Dir)
+	store := hostpath.Real(r.store().Dir)
 	for _, m := range p.mounts {
 		if workspace.Within(m.Source, store) {
 			return nil, fmt.Errorf("--mount %s would show stored secrets; drop it", m.Source)

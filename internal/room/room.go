@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
@@ -107,5 +108,6 @@ func (r *Room) load() error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return errNoRoom
 	}
+	hostpath.Distrust(append([]string{r.Project.Root}, r.record.Writable...)...)
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -75,8 +74,8 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 		return Ended{}, r.explainState(err)
 	}
 	defer l.close()
-	if !slices.Equal(p.writable, r.peek().Writable) { // the plan may count on a program that a run has since been able to write
-		return Ended{}, errBusy
+	if err := p.checkCurrent(r); err != nil {
+		return Ended{}, err
 	}
 	if err := l.set(runningByte, unix.F_WRLCK); err != nil {
 		return Ended{}, err

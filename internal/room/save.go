@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -85,7 +86,7 @@ type edit struct {
 func (p Place) edit(to Origin, key config.Key, texts []string) (e edit, err error) {
 	if to == FromUser {
 		e.file, err = config.Load(p.home)
-		e.target, e.trusted = realPath(config.Path(p.home)), true
+		e.target, e.trusted = hostpath.Real(config.Path(p.home)), true
 	} else if e.file, err = config.LoadProject(p.Project.Root); err == nil {
 		var trust Trust
 		if trust, err = p.trustIn(e.file); trust == NoFile {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -30,10 +31,10 @@ func (p Place) neverGranted(s config.Setting, user config.Config) string {
 	case config.Mount:
 		source, _, _ := strings.Cut(p.fromTop(s.Value), ":")
 		typed := p.absolute(source)
-		source = realPath(typed)
+		source = hostpath.Real(typed)
 		private := slices.Concat(config.Paths(p.home), []string{p.state}, user.SecretFiles())
-		if workspace.Within(source, "/proc") || firstLinkIn([]string{"/proc"}, typed, 0) != "" || workspace.Within(p.home, source) || slices.ContainsFunc(private, func(path string) bool {
-			return overlap(realPath(path), source)
+		if workspace.Within(source, "/proc") || hostpath.FirstLinkIn([]string{"/proc"}, typed) != "" || workspace.Within(p.home, source) || slices.ContainsFunc(private, func(path string) bool {
+			return overlap(hostpath.Real(path), source)
 		}) {
 			return "only your own file and --mount show your home folder, /proc, room's own files or a secret's"
 		}

@@ -15,6 +15,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/terminal"
@@ -222,7 +223,7 @@ func (r *run) saveRecord() error {
 			r.record.Writable, changed = append(r.record.Writable, m.Source), true
 		}
 	}
-	if !changed {
+	if hostpath.Distrust(r.record.Writable...); !changed {
 		return nil
 	}
 	return writeState(r.dir, recordFile, r.record)
@@ -261,7 +262,7 @@ func (r *run) explainNotFound(err error) error {
 		failure.Message += "; check the name, or use an --image that has it"
 	case failure.Status == wire.StatusNotFound:
 		file, lookErr := exec.LookPath(r.plan.argv[0])
-		if lookErr == nil && !inSystem(realPath(r.absolute(file))) && !workspace.Within(r.absolute(file), r.Project.Root) {
+		if lookErr == nil && !inSystem(hostpath.Real(r.absolute(file))) && !workspace.Within(r.absolute(file), r.Project.Root) {
 			failure.Message += "; it is outside the system's folders, so add it with --mount " + text.Shell(file)
 		} else {
 			failure.Message += "; check the name, and --mount whatever is installed outside the system's folders"

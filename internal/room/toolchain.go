@@ -10,6 +10,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/toolchain"
 	"github.com/agent-room/room/internal/workspace"
@@ -32,7 +33,7 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 	}
 	if p.tools.Env = map[string]string{}; p.walls.Image == "" { // which brings its own
 		p.tools = toolchain.Find(p.toolHost(r), toolchain.Room{
-			Project: r.Project.Root, Private: append(windows().Places(), r.state, realPath(filepath.Dir(config.Path(r.home)))), Shown: inSystem,
+			Project: r.Project.Root, Private: append(windows().Places(), r.state, hostpath.Real(filepath.Dir(config.Path(r.home)))), Shown: inSystem,
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.answers)) {
@@ -42,7 +43,7 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 		maps.Copy(p.tools.Env, p.answers[name].Env)
 		for _, path := range p.answers[name].Show {
 			if _, err := os.Stat(path); err == nil && !p.changeable(r, path) && !p.inWindows(r.Place, path) {
-				p.tools.Views = append(p.tools.Views, toolchain.View{Source: realPath(path), Target: path})
+				p.tools.Views = append(p.tools.Views, toolchain.View{Source: hostpath.Real(path), Target: path})
 			}
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/devcontainer"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/image"
 )
 
@@ -79,7 +80,7 @@ func (p Place) devcontainerImage() (string, error) {
 	if len(files) == 0 {
 		return "", fmt.Errorf("--image %s: the project has no devcontainer.json; name the image itself", fromDevcontainer)
 	}
-	if link := firstLinkIn([]string{p.Project.Root}, files[0], 0); link != "" {
+	if link := hostpath.FirstLinkIn([]string{p.Project.Root}, files[0]); link != "" {
 		return "", fmt.Errorf("%s is a link, and room follows none in a project; name the image itself", link)
 	}
 	c, err := devcontainer.Load(files[0])

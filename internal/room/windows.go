@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/wsl"
 )
@@ -36,7 +37,7 @@ func (p *plan) inWindows(place Place, path string) bool {
 		return false
 	}
 	if path = filepath.Clean(path); !windows().OnDrive(path) || p.isChosen(place, path) { // to look at a drive is slow
-		path = realPath(path)
+		path = hostpath.Real(path)
 	}
 	return windows().Holds(path) && !p.isChosen(place, path)
 }
@@ -77,7 +78,7 @@ func (r *Room) coverWindows(spec *boundary.Spec, unasked []boundary.Mount) error
 	}
 	all := slices.Concat(system, spec.Mounts)
 	for _, m := range slices.Concat(system, unasked) {
-		for _, target := range host.Shown(realPath(m.Source), m.Target) {
+		for _, target := range host.Shown(hostpath.Real(m.Source), m.Target) {
 			info, err := os.Lstat(m.Source + target[len(m.Target):])
 			if top := topMount(all, target); errors.Is(err, os.ErrNotExist) || top.Source != m.Source || top.Target != m.Target {
 				continue

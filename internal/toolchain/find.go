@@ -136,8 +136,19 @@ func (f *finder) hide(path string) {
 		return
 	}
 	dir, err := filepath.EvalSymlinks(filepath.Dir(path))
-	if path = filepath.Join(dir, filepath.Base(path)); err == nil && !slices.Contains(f.Hidden, path) {
-		f.Vacant = append(f.Vacant, path)
+	if err != nil {
+		return
+	}
+	places := []string{filepath.Join(dir, filepath.Base(path))}
+	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() { // an edit may go through the link, too
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			places = append(places, target)
+		}
+	}
+	for _, place := range places {
+		if !slices.Contains(f.Hidden, place) && !slices.Contains(f.Vacant, place) {
+			f.Vacant = append(f.Vacant, place)
+		}
 	}
 }
 

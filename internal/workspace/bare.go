@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -49,7 +50,8 @@ func (w *Workspace) openBare(name string, hashSize int) (bare, error) {
 func (b bare) git(ctx context.Context, args ...string) *gitCmd {
 	cmd := newGit(ctx, append([]string{"-c", "core.quotePath=false", "-c", "pack.compression=1", "--literal-pathspecs"}, args...)...)
 	cmd.Dir = b.dir
-	cmd.Env = []string{"GIT_DIR=" + b.dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "PATH=" + os.Getenv("PATH")}
+	path := slices.DeleteFunc(cmd.Env, func(variable string) bool { return !strings.HasPrefix(variable, "PATH=") })
+	cmd.Env = append(path, "GIT_DIR="+b.dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1")
 	return cmd
 }
 

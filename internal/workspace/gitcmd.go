@@ -10,6 +10,8 @@ import (
 	"os/exec"
 	"strings"
 	"syscall"
+
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 // Git answers many questions by failing: there is no such ref, that is no ancestor, these do not merge. A git that
@@ -33,7 +35,7 @@ type gitCmd struct {
 }
 
 func newGit(ctx context.Context, args ...string) *gitCmd {
-	return &gitCmd{exec.CommandContext(ctx, "git", args...), ctx}
+	return &gitCmd{hostpath.Command(ctx, "git", args...), ctx}
 }
 
 // Run gives an exec.ExitError only if git ended by itself, or its reader left.
@@ -45,9 +47,11 @@ func (c *gitCmd) Run() error {
 		return context.Cause(c.ctx)
 	case cutOff || signal > 0 && signal != syscall.SIGPIPE:
 		err = fmt.Errorf("%w (%v), as happens when memory or processes run short", ErrNoAnswer, err) //nolint:errorlint // it is no exit of git's own
-		if giveUp, ok := c.ctx.Value(giveUpKey{}).(context.CancelCauseFunc); ok {
-			giveUp(err)
-		}
+	case !errors.Is(err, hostpath.ErrChangeable):
+		return err
+	}
+	if giveUp, ok := c.ctx.Value(giveUpKey{}).(context.CancelCauseFunc); ok {
+		giveUp(err)
 	}
 	return err
 }

@@ -46,11 +46,9 @@ func (r *repository) get(key string) string {
 	return ""
 }
 
-// gitEnvironment is ours, less the variables that would point git at another repository, as they do in a hook.
-func gitEnvironment() []string {
-	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return strings.HasPrefix(variable, "GIT_") && !strings.HasPrefix(variable, "GIT_CONFIG_")
-	})
+// redirectsGit knows the variables that would point git at another repository, as they do in a hook.
+func redirectsGit(variable string) bool {
+	return strings.HasPrefix(variable, "GIT_") && !strings.HasPrefix(variable, "GIT_CONFIG_")
 }
 
 // gitCommand prepares host git in the project.
@@ -58,7 +56,7 @@ func (p Project) gitCommand(ctx context.Context, args ...string) *gitCmd {
 	// Hooks and monitors can be tracked files, which a room may have edited.
 	safe := []string{"-C", p.Root, "--no-optional-locks", "--literal-pathspecs", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}
 	cmd := newGit(ctx, append(safe, args...)...)
-	cmd.Env = gitEnvironment()
+	cmd.Env = slices.DeleteFunc(cmd.Env, redirectsGit)
 	return cmd
 }
 

@@ -210,7 +210,10 @@ func (d *driver) prepare(b *box, layout engine.Layout) ([]boundary.Mount, error)
 	if b.run = append(b.run, root...); !d.native {
 		b.run = append(b.run, wire.OverStdio)
 	}
-	return mounts, tree.MakePoints(held)
+	if err := tree.MakePoints(held); err != nil || b.Image != "" {
+		return mounts, err
+	}
+	return mounts, openFolders(held[0].Source)
 }
 
 // commonFlags are those of run that both engines take.

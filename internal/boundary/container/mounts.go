@@ -5,6 +5,7 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -103,6 +104,16 @@ func makeSkeleton(root string, links [][2]string) (err error) {
 		err = cmp.Or(err, os.MkdirAll(filepath.Dir(root+link[0]), 0o755), os.Symlink(link[1], root+link[0]))
 	}
 	return err
+}
+
+// openFolders gives a skeleton's folders a system's permissions, whatever the umask.
+func openFolders(root string) error {
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.IsDir() || path == root+"/tmp" || path == root+"/var/tmp" {
+			return err
+		}
+		return os.Chmod(path, 0o755)
+	})
 }
 
 func refuseStaged(staged []boundary.Mount) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 func findPodman(spec boundary.Spec) (d *driver, err error) {
@@ -62,7 +63,7 @@ func chooseRuntime(spec boundary.Spec) (string, error) {
 	for _, name := range []string{"runc", "crun"} {
 		if file, err := engine.Find(spec, name, fix); err == nil {
 			return file, nil
-		} else if errors.Is(err, engine.ErrChangeable) {
+		} else if errors.Is(err, hostpath.ErrChangeable) {
 			missing = err
 		}
 	}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"debug/elf"
 	"errors"
 	"fmt"
@@ -13,28 +12,18 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/hostpath"
 )
-
-// ErrChangeable is the cause of a failure to find a program that is there.
-var ErrChangeable = errors.New("a room could write, as it is in the project or in a folder that has been mounted writable")
 
 // Find looks for an engine's program, which runs outside the room and so must not be one that the room can write.
 func Find(spec boundary.Spec, name, fix string) (string, error) {
-	skipped := ""
-	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		file, err := exec.LookPath(filepath.Join(dir, name))
-		if err != nil || !filepath.IsAbs(dir) {
-			continue
-		}
-		if !Changeable(spec, dir) && !Changeable(spec, file) {
-			return file, nil
-		}
-		skipped = cmp.Or(skipped, file)
+	file, err := hostpath.Find(name, func(path string) bool { return Changeable(spec, path) })
+	if errors.Is(err, exec.ErrNotFound) {
+		return "", fmt.Errorf("%s is not on PATH; %s", name, fix)
+	} else if err != nil {
+		return "", fmt.Errorf("%w; %s", err, fix)
 	}
-	if skipped != "" {
-		return "", fmt.Errorf("%s is not on PATH but for %q, which %w; put one that you trust in another folder on PATH, such as /usr/local/bin; %s", name, skipped, ErrChangeable, fix)
-	}
-	return "", fmt.Errorf("%s is not on PATH; %s", name, fix)
+	return file, nil
 }
 
 // Path is PATH without the folders that a room can fill, such as a project's node_modules/.bin.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -54,7 +55,7 @@ func configFiles() (files []string) {
 func newKubectl(spec boundary.Spec, c cluster, fix string) (kubectl, error) {
 	for _, file := range c.Config {
 		if engine.Changeable(spec, file) {
-			return kubectl{}, fmt.Errorf("kubectl's configuration, %s, names programs to run, and %w; %s", file, engine.ErrChangeable, fix)
+			return kubectl{}, fmt.Errorf("kubectl's configuration, %s, names programs to run, and %w; %s", file, hostpath.ErrChangeable, fix)
 		}
 	}
 	program, err := engine.Find(spec, "kubectl", "install it, and check that kubectl get pods works")

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/porter"
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 // A stage is a room whose kubectl is a script, and reaches nothing.
@@ -87,7 +87,7 @@ func TestTheRecordedConfigurationIsTheOneThatIsChecked(t *testing.T) {
 	s.Changeable = []string{t.TempDir()}
 	s.kubectl.Config = []string{s.Changeable[0] + "/config"}
 	s.must(s.save("room-a", time.Time{}))
-	if err := Recover(t.Context(), s.Spec); !errors.Is(err, engine.ErrChangeable) || s.records() != 1 {
+	if err := Recover(t.Context(), s.Spec); !errors.Is(err, hostpath.ErrChangeable) || s.records() != 1 {
 		t.Errorf("got %v", err)
 	}
 	if _, err := os.Stat(s.dir + "/ran"); err == nil {

@@ -1,0 +1,55 @@
+// Package hostpath tells which of the host's paths a room could have chosen, and runs programs from none of them.
+package hostpath
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/posix"
+)
+
+// MaxLinks is as many as the kernel follows.
+const MaxLinks = 40
+
+// Real resolves the links in as much of an absolute path as exists.
+func Real(path string) string {
+	if resolved, err := posix.RealPath(path); err == nil {
+		return resolved
+	}
+	path = filepath.Clean(path)
+	return filepath.Join(Real(filepath.Dir(path)), filepath.Base(path))
+}
+
+// Changeable reports whether a room that writes the folders could have chosen what is at an absolute path.
+func Changeable(folders []string, path string) bool {
+	return FirstLinkIn(folders, path) != "" || inAny(folders, Real(path))
+}
+
+// FirstLinkIn names a link on the way to an absolute path that lies in one of the folders, or gives "".
+func FirstLinkIn(folders []string, path string) string { return firstLinkIn(folders, path, 0) }
+
+func firstLinkIn(folders []string, path string, depth int) string {
+	for ; path != "/" && depth < MaxLinks; path = filepath.Dir(path) {
+		target, err := os.Readlink(path)
+		if err != nil {
+			continue
+		}
+		parent := Real(filepath.Dir(path))
+		if inAny(folders, parent) {
+			return path
+		}
+		if !filepath.IsAbs(target) {
+			target = filepath.Join(parent, target)
+		}
+		if link := firstLinkIn(folders, filepath.Clean(target), depth+1); link != "" {
+			return link
+		}
+	}
+	return ""
+}
+
+func inAny(folders []string, path string) bool {
+	return slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(path+"/", strings.TrimSuffix(folder, "/")+"/") })
+}

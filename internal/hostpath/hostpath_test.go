@@ -1,0 +1,41 @@
+package hostpath
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestOnlyWhatNoRoomCouldChooseIsSearched(t *testing.T) {
+	top := Real(t.TempDir())
+	t.Chdir(top)
+	if out, err := exec.Command("sh", "-ec", `mkdir -p project/bin project2 links; printf '#!/bin/sh\necho $0' > project2/tool; chmod +x project2/tool
+		cp project2/tool project/bin; ln -s project/bin alias; ln -s ../project/bin/tool links; ln -s ../project2 project/out; ln -s loop loop`).CombinedOutput(); err != nil {
+		t.Fatal(err, string(out))
+	}
+	Distrust(top + "/project")
+	for dirs, want := range map[string]error{
+		"@/project2": nil, "@/project/bin:@/loop:@/links:@/project2": nil,
+		"@/project/bin": ErrChangeable, "@/alias": ErrChangeable, "@/links": ErrChangeable, "@/project/out": ErrChangeable,
+		"project2": exec.ErrNotFound, "": exec.ErrNotFound,
+	} {
+		t.Setenv("PATH", strings.ReplaceAll(dirs, "@", top))
+		if out, err := Command(t.Context(), "tool").Output(); !errors.Is(err, want) || err == nil && string(out) != top+"/project2/tool\n" {
+			t.Errorf("%s: got %q, %v", dirs, out, err)
+		}
+	}
+
+	t.Setenv("LD_LIBRARY_PATH", top+"/project/absent:"+top+"/project2:lib:")
+	t.Setenv("PYTHONPATH", top+"/alias")
+	t.Setenv("OTHER", top+"/project")
+	got := slices.DeleteFunc(Environ(), func(variable string) bool {
+		name, _, _ := strings.Cut(variable, "=")
+		return !slices.Contains([]string{"LD_LIBRARY_PATH", "PYTHONPATH", "OTHER"}, name)
+	})
+	if slices.Sort(got); !slices.Equal(got, []string{"LD_LIBRARY_PATH=" + top + "/project2", "OTHER=" + os.Getenv("OTHER")}) {
+		t.Errorf("got %q", got)
+	}
+}
