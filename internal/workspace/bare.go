@@ -50,8 +50,8 @@ func (w *Workspace) openBare(name string, hashSize int) (bare, error) {
 func (b bare) git(ctx context.Context, args ...string) *gitCmd {
 	cmd := newGit(ctx, append([]string{"-c", "core.quotePath=false", "-c", "pack.compression=1", "--literal-pathspecs"}, args...)...)
 	cmd.Dir = b.dir
-	path := slices.DeleteFunc(cmd.Env, func(variable string) bool { return !strings.HasPrefix(variable, "PATH=") })
-	cmd.Env = append(path, "GIT_DIR="+b.dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1")
+	cmd.Env = slices.DeleteFunc(cmd.Env, func(variable string) bool { return !strings.HasPrefix(variable, "PATH=") })
+	cmd.Env = append(cmd.Env, "GIT_DIR="+b.dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1")
 	return cmd
 }
 
