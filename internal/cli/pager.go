@@ -10,7 +10,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/exec"
 	"os/signal"
 	"strings"
 	"syscall"
@@ -56,12 +55,12 @@ func startPager() (input io.Writer, wait func()) {
 	if len(words) == 0 {
 		return nil, nil
 	}
-	lookPath := hostpath.LookPath
-	if strings.Contains(words[0], "/") {
-		lookPath = exec.LookPath
-	}
-	if _, err := lookPath(words[0]); err != nil && !strings.ContainsAny(words[0], "=$~'\"") {
-		return nil, nil
+	if !strings.ContainsAny(words[0], "=$~'\"") { // the shell would search again, and trust any link
+		file, err := hostpath.LookPath(words[0])
+		if err != nil {
+			return nil, nil
+		}
+		pager = strings.Replace(pager, words[0], text.Shell(file), 1)
 	}
 	cmd := hostpath.Command(context.Background(), "sh", "-c", pager)
 	// As git has it: quit if one screen is enough, pass colours, and leave the text on the screen.

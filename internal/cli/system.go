@@ -67,10 +67,8 @@ func (a *app) inRoom(ctx context.Context, f func(*room.Room, *workspace.Workspac
 	return r, r.Review(ctx, func(w *workspace.Workspace) error { return f(r, w) })
 }
 
-// narrowPath keeps trials and builds from running a program that the project's room could have written.
-func (a *app) narrowPath() {
-	_ = os.Setenv("PATH", room.TrialPath(a.dir)) // the name is valid
-}
+// narrowPath keeps trials and builds from running a program that the project's rooms could have written.
+func (a *app) narrowPath() { room.NarrowPaths(a.dir) }
 
 // projectAround gives the top of the project that holds a folder, or "".
 func projectAround(dir, home string) string {

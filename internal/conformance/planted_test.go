@@ -54,14 +54,76 @@ func TestPromise1TheHostRunsNoGitThatARoomWrote(t *testing.T) {
 	}
 }
 
+func TestPromise1ACommandForNoOneRoomRunsNoGitThatAnyWrote(t *testing.T) {
+	t.Parallel()
+	s := newSubject(t, "process")
+	tools := filepath.Dir(s.Write("../tools/keep", ""))
+	s.Write("file", "one\n")
+	s.Must("sh", "-ec", "git init -q; git add -A; git commit -qm one; mkdir ../links; ln -s ../tools/git ../links")
+	s.Must(s.with("-n", "a", "--workspace", "direct").inRoom("sh", "-ec", "echo two > file")...)
+	s.Must("git", "add", "file")
+	s.Env = append(s.Env, "PATH="+s.Home+"/links:"+os.Getenv("PATH"))
+	mounted := s.with("--mount", tools+":rw")
+	s.Must(mounted.with("-n", "z").inRoom(s.plant(tools, "git")...)...)
+	for _, args := range [][]string{{"room", "ls"}, {"room", "ls", "--all"}, {"room", "advise"}, {"room", "verify", "-n", "z"}, mounted.with("--rm").inRoom("true")} {
+		s.Try(args...)
+		s.Log(args)
+		s.ranNothingPlanted("git")
+	}
+}
+
+func TestPromise2NoFilterRunsThatARoomSet(t *testing.T) {
+	t.Parallel()
+	for _, c := range []struct{ settings, flags, command string }{
+		{"missing", "--workspace direct", "export --branch out"},
+		{"../tools/settings", "--mount ../tools:rw", "export --branch out"},
+		{"../tools/settings", "--mount ../tools:rw", "run --rm --mount ../tools:rw --from HEAD true"},
+	} {
+		s := newSubject(t, "process")
+		s.Write("../tools/keep", "")
+		s.Write("file.txt", "one\n")
+		s.Write(".gitattributes", "*.txt filter=lfs\n")
+		settings := filepath.Join(s.Project, c.settings)
+		s.Must("sh", "-ec", "git init -q; git add -A; git commit -qm one; git config include.path $0", settings)
+		s.Must(s.plant(s.Home, "planted")...)
+		s.Must(s.with(strings.Fields(c.flags)...).inRoom("sh", "-ec", "git config -f $0 filter.lfs.process $1; echo two > file.txt", settings, s.Home+"/planted")...)
+		if got := s.Try(strings.Fields("room " + c.command)...); got.Status == 0 || !strings.Contains(got.Stderr, "filter.lfs.process") {
+			s.Errorf("%v: got %+v", c, got)
+		}
+		s.ranNothingPlanted("git hash-object file.txt || :")
+	}
+}
+
+func TestPromise5ASecretsCommandLoadsNothingFromTheProject(t *testing.T) {
+	t.Parallel()
+	s := newSubject(t, "process")
+	s.Write("../.config/room/config.toml", "[secrets.key]\nfrom = 'cmd:echo $PYTHONPATH > ~/seen; echo made-up-value-123456'\nenv = 'KEY'\nroutes = ['GET mock.example.test/**']\n")
+	s.Env = append(s.Env, "PYTHONPATH="+s.Project+"/src:/opt/kept")
+	s.Must(s.with("--secret", "key").inRoom("true")...)
+	if got := s.Must("cat", s.Home+"/seen"); got != "/opt/kept\n" {
+		s.Errorf("got %q", got)
+	}
+}
+
+func TestAPlainFolderNeedsNoGitThatItCanTrust(t *testing.T) {
+	t.Parallel()
+	s := newSubject(t, "process")
+	bin := filepath.Dir(s.Write("bin/keep", ""))
+	s.Must(s.plant(bin, "git")...)
+	s.Env = append(s.Env, "PATH="+bin)
+	s.Must(lab.Dir()+"/bin/room", "run", "true")
+	s.ranNothingPlanted("git")
+}
+
 func TestPromise1TheHostRunsNoPagerThatARoomWrote(t *testing.T) {
 	t.Parallel()
 	s := newSubject(t, "process")
 	bin := filepath.Dir(s.Write("bin/keep", ""))
 	s.Must(s.with("--workspace", "direct").inRoom(s.plant(bin, "sh", "pager")...)...)
+	s.Must("sh", "-ec", "mkdir ~/links; ln -s $0/pager ~/links", bin)
 	trusted := s.Write("../tools/pager", "#!/bin/sh\nsed 's/^/paged:/'\n")
 	s.Must("chmod", "+x", trusted)
-	s.Env = append(s.Env, "PATH="+bin+":"+filepath.Dir(trusted)+":"+os.Getenv("PATH"), "PAGER=pager", "TERM=xterm")
+	s.Env = append(s.Env, "PATH="+bin+":"+s.Home+"/links:"+filepath.Dir(trusted)+":"+os.Getenv("PATH"), "PAGER=pager", "TERM=xterm")
 	s.Screen(s.Command("room", "diff")).Expect("paged:.*bin/pager")
 	s.ranNothingPlanted("pager")
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wire"
@@ -102,6 +103,9 @@ func execute(ctx context.Context, dir string, env []string, program string, args
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)
+	if !filepath.IsAbs(program) {
+		cmd = hostpath.Command(ctx, program, args...)
+	}
 	cmd.Args[0] = filepath.Base(program) // room takes its stage from this name, and in a room its path may be that of one
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, env, &stdout, &stderr
 	// Away from the terminal, it gets one signal and not two, the second of which would cut its tidying short.

@@ -9,32 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 )
-
-// Like PATH, the folders that are not to be trusted belong to the whole process, so that no caller can be without them.
-var distrusted struct {
-	sync.Mutex
-	folders []string
-}
-
-// Distrust notes folders that a room can write, or once could.
-func Distrust(folders ...string) {
-	distrusted.Lock()
-	defer distrusted.Unlock()
-	for _, folder := range folders {
-		if folder != "" && !slices.Contains(distrusted.folders, folder) {
-			distrusted.folders = append(distrusted.folders, folder)
-		}
-	}
-}
-
-func isUnsafe(path string) bool {
-	distrusted.Lock()
-	folders := distrusted.folders // which only grow
-	distrusted.Unlock()
-	return !filepath.IsAbs(path) || Changeable(folders, path)
-}
 
 // ErrChangeable is the cause of a failure to find a program that is there.
 var ErrChangeable = errors.New("a room could write, as it is in the project or in a folder that has been mounted writable")
@@ -57,26 +32,55 @@ func Find(name string, skip func(path string) bool) (string, error) {
 	return "", missing
 }
 
-// LookPath is exec.LookPath for a bare name, outside the distrusted folders.
-func LookPath(name string) (string, error) { return Find(name, isUnsafe) }
+// LookPath is exec.LookPath outside the distrusted folders.
+func LookPath(name string) (string, error) {
+	if !strings.Contains(name, "/") {
+		return Find(name, isUnsafe)
+	} else if isUnsafe(name) {
+		return "", fmt.Errorf("%q is relative, or is a program that %w", name, ErrChangeable)
+	}
+	return exec.LookPath(name)
+}
 
-// Command is exec.CommandContext for a bare name, with LookPath and Environ.
+// Command is exec.CommandContext with LookPath and Environ. It starts in /, since a shim may obey the files of its folder.
 func Command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	file, err := LookPath(name)
 	cmd := exec.CommandContext(ctx, file, args...)
-	cmd.Args[0], cmd.Env, cmd.Err = name, Environ(), err
+	cmd.Args[0], cmd.Dir, cmd.Env, cmd.Err = name, "/", Environ(), err
 	return cmd
 }
 
-// Environ is os.Environ with no distrusted or relative folder in PATH, LD_LIBRARY_PATH or any other variable whose name ends so.
+// searched are the variables that list where programs and libraries are looked for.
+var searched = strings.Fields(`PATH LD_LIBRARY_PATH DYLD_LIBRARY_PATH DYLD_FALLBACK_LIBRARY_PATH DYLD_FRAMEWORK_PATH
+	PYTHONPATH PYTHONHOME NODE_PATH RUBYLIB GEM_PATH GEM_HOME PERL5LIB CLASSPATH`)
+
+// Environ is os.Environ with no distrusted or relative folder in those lists. A room that is started with it distrusts the same.
 func Environ() []string {
-	var env []string
+	env := []string{inherited + "=" + encode(Distrusted())}
 	for _, variable := range os.Environ() {
-		if name, list, _ := strings.Cut(variable, "="); !strings.HasSuffix(name, "PATH") {
+		name, list, _ := strings.Cut(variable, "=")
+		if slices.Contains(searched, name) {
+			dirs := slices.DeleteFunc(filepath.SplitList(list), func(dir string) bool {
+				return slices.ContainsFunc(strings.Split(dir, ";"), isUnsafe) // where glibc splits too
+			})
+			if len(dirs) > 0 { // an empty list may mean the current folder
+				env = append(env, name+"="+strings.Join(dirs, ":"))
+			}
+		} else if name != inherited {
 			env = append(env, variable)
-		} else if dirs := slices.DeleteFunc(filepath.SplitList(list), isUnsafe); len(dirs) > 0 { // an empty one may mean the current folder
-			env = append(env, name+"="+strings.Join(dirs, ":"))
 		}
 	}
 	return env
+}
+
+// Narrow makes Environ this process's own, for a command that starts many programs and no room of the user's.
+func Narrow() {
+	env := Environ()
+	for _, name := range searched {
+		_ = os.Unsetenv(name) // the names are valid
+	}
+	for _, variable := range env {
+		name, value, _ := strings.Cut(variable, "=")
+		_ = os.Setenv(name, value) // and one that is not stays as it is
+	}
 }

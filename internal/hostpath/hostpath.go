@@ -10,8 +10,7 @@ import (
 	"github.com/agent-room/room/internal/posix"
 )
 
-// MaxLinks is as many as the kernel follows.
-const MaxLinks = 40
+const maxLinks = 40
 
 // Real resolves the links in as much of an absolute path as exists.
 func Real(path string) string {
@@ -20,6 +19,26 @@ func Real(path string) string {
 	}
 	path = filepath.Clean(path)
 	return filepath.Join(Real(filepath.Dir(path)), filepath.Base(path))
+}
+
+// Destination is Real that also follows links to what does not exist yet, since a room could make that.
+func Destination(path string) string {
+	for range maxLinks {
+		path = Real(path)
+		link, target := path, ""
+		for ; link != "/"; link = filepath.Dir(link) {
+			if target, _ = os.Readlink(link); target != "" {
+				break
+			}
+		}
+		if target == "" {
+			break
+		} else if !filepath.IsAbs(target) {
+			target = filepath.Join(filepath.Dir(link), target)
+		}
+		path = filepath.Join(target, path[len(link):])
+	}
+	return path
 }
 
 // Changeable reports whether a room that writes the folders could have chosen what is at an absolute path.
@@ -31,7 +50,7 @@ func Changeable(folders []string, path string) bool {
 func FirstLinkIn(folders []string, path string) string { return firstLinkIn(folders, path, 0) }
 
 func firstLinkIn(folders []string, path string, depth int) string {
-	for ; path != "/" && depth < MaxLinks; path = filepath.Dir(path) {
+	for ; path != "/" && depth < maxLinks; path = filepath.Dir(path) {
 		target, err := os.Readlink(path)
 		if err != nil {
 			continue

@@ -13,7 +13,7 @@ func TestOnlyWhatNoRoomCouldChooseIsSearched(t *testing.T) {
 	top := Real(t.TempDir())
 	t.Chdir(top)
 	if out, err := exec.Command("sh", "-ec", `mkdir -p project/bin project2 links; printf '#!/bin/sh\necho $0' > project2/tool; chmod +x project2/tool
-		cp project2/tool project/bin; ln -s project/bin alias; ln -s ../project/bin/tool links; ln -s ../project2 project/out; ln -s loop loop`).CombinedOutput(); err != nil {
+		cp project2/tool project/bin; ln -s project/bin alias; ln -s ../project/bin/tool links; ln -s ../project2 project/out; ln -s loop loop; ln -s project/later dangling`).CombinedOutput(); err != nil {
 		t.Fatal(err, string(out))
 	}
 	Distrust(top + "/project")
@@ -28,14 +28,21 @@ func TestOnlyWhatNoRoomCouldChooseIsSearched(t *testing.T) {
 		}
 	}
 
-	t.Setenv("LD_LIBRARY_PATH", top+"/project/absent:"+top+"/project2:lib:")
+	t.Setenv("LD_LIBRARY_PATH", top+"/project/absent:"+top+"/project2:lib:/lib;"+top+"/project:"+top+"/dangling:")
 	t.Setenv("PYTHONPATH", top+"/alias")
-	t.Setenv("OTHER", top+"/project")
+	t.Setenv("NIX_PATH", "nixpkgs=flake:nixpkgs:"+top+"/project")
 	got := slices.DeleteFunc(Environ(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return !slices.Contains([]string{"LD_LIBRARY_PATH", "PYTHONPATH", "OTHER"}, name)
+		return !slices.Contains([]string{"LD_LIBRARY_PATH", "PYTHONPATH", "NIX_PATH"}, name)
 	})
-	if slices.Sort(got); !slices.Equal(got, []string{"LD_LIBRARY_PATH=" + top + "/project2", "OTHER=" + os.Getenv("OTHER")}) {
+	if slices.Sort(got); !slices.Equal(got, []string{"LD_LIBRARY_PATH=" + top + "/project2", "NIX_PATH=" + os.Getenv("NIX_PATH")}) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestAnyFolderIsPassedOnWhole(t *testing.T) {
+	folders := []string{"/a:b", "/c;d&f=e", "/%41 +\n\xff"}
+	if got := decode(encode(folders)); !slices.Equal(got, folders) {
 		t.Errorf("got %q", got)
 	}
 }

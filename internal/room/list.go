@@ -29,7 +29,20 @@ type Entry struct {
 }
 
 // List describes the project's rooms.
-func (p Place) List(ctx context.Context) ([]Entry, error) { return p.list(ctx, p.rooms()) }
+func (p Place) List(ctx context.Context) ([]Entry, error) {
+	p.distrustRooms(p.rooms())
+	return p.list(ctx, p.rooms())
+}
+
+// distrustRooms is for a command that is about no one room of the projects.
+func (p Place) distrustRooms(projects ...string) {
+	for _, project := range projects {
+		dirs, _ := subfolders(project) // there may be none
+		for _, dir := range dirs {
+			_ = (&Room{Place: p, Name: filepath.Base(dir), dir: dir}).load() // which notes what the room can write
+		}
+	}
+}
 
 // ListAll describes the rooms of every project.
 func ListAll(ctx context.Context) ([]Entry, error) {
@@ -38,6 +51,7 @@ func ListAll(ctx context.Context) ([]Entry, error) {
 		return nil, err
 	}
 	projects, err := subfolders(p.state)
+	p.distrustRooms(projects...)
 	all := []Entry{}
 	for _, dir := range projects {
 		entries, err := p.list(ctx, dir)

@@ -232,7 +232,9 @@ func (p *plan) readFiles(r *Room, o Options) error {
 		if err != nil {
 			return fmt.Errorf("bad --mount %q: %w", text, err)
 		}
-		p.mounts, p.given = append(p.mounts, m.Mount), append(p.given, m)
+		if p.mounts, p.given = append(p.mounts, m.Mount), append(p.given, m); m.Writable {
+			hostpath.Distrust(m.Source)
+		}
 		if rel, ok := strings.CutPrefix(m.Target, r.Project.Root+"/"); ok {
 			p.sync.MountPoints = append(p.sync.MountPoints, rel)
 		}

@@ -30,7 +30,7 @@ func (p *plan) changeableFolders(place Place) []string {
 
 // canRewrite reports whether a room that writes the folder could change what is at or below path, now or once that exists.
 func canRewrite(folder, path string) bool {
-	return overlap(destination(path), folder) || hostpath.FirstLinkIn([]string{folder}, path) != ""
+	return overlap(hostpath.Destination(path), folder) || hostpath.FirstLinkIn([]string{folder}, path) != ""
 }
 
 // checkReach refuses a run that could write the folder that says where secrets go and which commands fetch them.

@@ -108,6 +108,6 @@ func (r *Room) load() error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return errNoRoom
 	}
-	hostpath.Distrust(append([]string{r.Project.Root}, r.record.Writable...)...)
+	hostpath.Distrust(append([]string{r.record.Project}, r.record.Writable...)...)
 	return err
 }

@@ -1,9 +1,8 @@
 package room
 
 import (
-	"os"
-
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 // TrialFolders gives the user's folders of state and of configuration, which a trial stands in for. They need not exist.
@@ -24,13 +23,10 @@ func TrialConfig() error {
 	return err
 }
 
-// TrialPath is PATH without what the main room of the project around dir can write. A trial's own project is another.
-func TrialPath(dir string) string {
-	p, err := Locate(dir)
-	if err != nil {
-		return os.Getenv("PATH")
+// NarrowPaths takes what the rooms of the project around dir can write off this process's PATH. A trial's own project is another.
+func NarrowPaths(dir string) {
+	if p, err := Locate(dir); err == nil {
+		p.distrustRooms(p.rooms())
+		hostpath.Narrow()
 	}
-	r, _ := p.Room(Main)
-	_ = r.load() // there may be none
-	return (&plan{writable: r.record.Writable}).fetcher(r).Path
 }

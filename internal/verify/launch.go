@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/probe"
 )
@@ -133,7 +134,7 @@ func (s *stage) command(ctx context.Context, args []string) *exec.Cmd {
 	case s.bare:
 		env = s.env
 	case s.gated():
-		env = append(env, "PATH="+s.Room.Path)
+		env = slices.Concat(hostpath.Environ(), s.env, []string{"PATH=" + s.Room.Path})
 		args = slices.Concat([]string{s.Program, "run", "-q", "--rm", "-n", s.id}, s.Room.Flags, s.flags, []string{"--"}, args)
 	default:
 		args = append([]string{"/bin/sh", "-c", "exec env " + strings.TrimSpace(s.Wrap) + ` "$@"`, "sh"}, args...)

@@ -199,6 +199,15 @@ func (w *Workspace) commitRest(ctx context.Context, r *Review, h *history, repor
 	if err != nil {
 		return nil, err
 	}
+	filters := "filter."
+	if w.config.Mode == Direct {
+		filters = "filter.lfs."
+	}
+	if len(filtered) > 0 {
+		if err := w.refuseRoomsSettings(ctx, h.Project, filters, lfsExtensions); err != nil {
+			return nil, err
+		}
+	}
 	ref, files := "refs/rest/"+rand.Text(), map[string]content{}
 	if err := feedGit(h.bare.git(ctx, "fast-import", "--quiet", "--done"), func(out *bufio.Writer) error {
 		message := "Uncommitted changes in room " + w.config.Name + "\n"

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -54,7 +55,7 @@ func (s *syncer) syncFrom(ctx context.Context, start Start) error {
 		return err
 	}
 	name := rand.Text()
-	repo, err := s.project.checkOutTo(ctx, start, s.path(scratchDir+"/"+name), s.path(scratchDir))
+	repo, err := s.checkOutTo(ctx, s.project, start, s.path(scratchDir+"/"+name), s.path(scratchDir))
 	if err != nil {
 		return fmt.Errorf("cannot check out %s: %w", shortRef(start.commit), err)
 	}
@@ -90,9 +91,9 @@ func (s *syncer) syncFrom(ctx context.Context, start Start) error {
 }
 
 // checkOutTo writes a commit's files into a new folder, with those of each submodule that has its commit.
-func (p Project) checkOutTo(ctx context.Context, start Start, dir, scratch string) (*repository, error) {
+func (w *Workspace) checkOutTo(ctx context.Context, p Project, start Start, dir, scratch string) (*repository, error) {
 	r, err := p.readRefs(ctx)
-	if err = errors.Join(err, os.MkdirAll(dir, 0o777)); err != nil {
+	if err = cmp.Or(err, w.refuseRoomsSettings(ctx, p, "filter.", lfsExtensions), os.MkdirAll(dir, 0o777)); err != nil {
 		return nil, err
 	}
 	r.head, r.indexFile = start.head, scratch+"/"+rand.Text()
@@ -107,7 +108,7 @@ func (p Project) checkOutTo(ctx context.Context, start Start, dir, scratch strin
 	for _, name := range r.submodules {
 		commit := r.blobs[name]
 		if sub, ok := p.submodule(name); ok && sub.gitCommand(ctx, "cat-file", "-e", commit).Run() == nil {
-			inner, err := sub.checkOutTo(ctx, Start{commit, commit}, dir+"/"+name, scratch)
+			inner, err := w.checkOutTo(ctx, sub, Start{commit, commit}, dir+"/"+name, scratch)
 			if err != nil {
 				return nil, err
 			}

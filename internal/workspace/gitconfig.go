@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 // The settings that a room's git inherits; * stands for the name of a remote, branch or submodule. None of them
@@ -50,6 +52,21 @@ func (p Project) readSettings(ctx context.Context) ([]setting, error) {
 	return settings, err
 }
 
+// refuseRoomsSettings comes before a git that would run what the settings with one of the prefixes name.
+func (w *Workspace) refuseRoomsSettings(ctx context.Context, p Project, prefixes ...string) error {
+	settings, err := p.readSettings(ctx)
+	writable := slices.DeleteFunc(hostpath.Distrusted(), func(dir string) bool { return dir == w.project.Root && w.config.Mode != Direct })
+	for _, s := range settings {
+		if s.origin == "" || !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s.key, prefix) }) {
+			continue
+		}
+		if file := hostpath.Real(s.origin); !Within(file, p.gitDir) && !Within(file, p.commonDir) && hostpath.Changeable(writable, file) {
+			return fmt.Errorf("git would run what %.100q says, which is set in %q, where the room can write; check it, and move it to .git/config or ~/.gitconfig", s.key, file)
+		}
+	}
+	return err
+}
+
 // settingPath reads a path in a setting, which is relative to dir.
 func settingPath(dir, value string) string {
 	if rest, ok := strings.CutPrefix(value, "~/"); ok {
@@ -62,7 +79,7 @@ func settingPath(dir, value string) string {
 
 // UserConfig gives a ~/.gitconfig for a room: the user's name and address, for repositories made inside.
 func (p Project) UserConfig(ctx context.Context) []byte {
-	settings, _ := p.readSettings(ctx) // a plain folder needs no git
+	settings, _ := p.readSettings(NeedingAnswers(ctx)) // a plain folder needs no git, so a failure ends only this
 	return formatSettings(slices.DeleteFunc(settings, func(s setting) bool {
 		return !strings.HasPrefix(s.key, "user.") && !strings.HasPrefix(s.key, "init.")
 	}))

@@ -73,6 +73,7 @@ func (w *Workspace) sendLFS(ctx context.Context, h *history) error {
 		return nil
 	}
 	const maxPointer = 1024
+	checkSettings := sync.OnceValue(func() error { return w.refuseRoomsSettings(ctx, h.Project, lfsExtensions, "alias.lfs") })
 	return h.bare.blobs(ctx, ids, func(_ string, _ int64, data io.Reader) error {
 		text, err := io.ReadAll(io.LimitReader(data, maxPointer))
 		oid := lfsPointer().FindStringSubmatch(string(text))
@@ -88,10 +89,15 @@ func (w *Workspace) sendLFS(ctx context.Context, h *history) error {
 			return nil // it is only a pointer in the room too
 		}
 		defer object.Close()
+		if err := checkSettings(); err != nil {
+			return err
+		}
 		cmd := h.gitCommand(ctx, "lfs", "clean")
 		cmd.Stdin = io.LimitReader(object, object.Size)
 		return runGit(cmd)
 	})
 }
+
+const lfsExtensions = "lfs.extension." // the settings that name programs for git lfs clean
 
 const lfsPointerFormat = "version https://git-lfs.github.com/spec/v1\noid sha256:%x\nsize %d\n"

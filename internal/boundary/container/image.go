@@ -6,13 +6,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"slices"
 	"syscall"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 var errNoImage = errors.New("the engine does not have the image that it has just pulled; check that its settings name one store")
@@ -21,7 +21,7 @@ var errNoImage = errors.New("the engine does not have the image that it has just
 func (d *driver) pull(ctx context.Context, spec boundary.Spec) error {
 	var complaint bytes.Buffer
 	cmd := exec.CommandContext(ctx, d.program, "pull", "--", spec.Image)
-	cmd.Env, cmd.Dir = append(os.Environ(), d.env[0]), "/"
+	cmd.Env, cmd.Dir = append(hostpath.Environ(), d.env[0]), "/"
 	cmd.Stderr, cmd.Cancel = &complaint, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	if d.name == "podman" && d.runtime != "" { // which would otherwise ask for a runtime of its own choosing
 		cmd.Args = slices.Insert(cmd.Args, 1, "--runtime="+d.runtime)

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/boundary/tree"
 	"github.com/agent-room/room/internal/hostpath"
 )
 
@@ -34,8 +33,8 @@ func Path(spec boundary.Spec) string {
 
 // Changeable reports whether a room could write a path.
 func Changeable(spec boundary.Spec, path string) bool {
-	resolved, _ := filepath.EvalSymlinks(path)
-	return slices.ContainsFunc(spec.Changeable, func(dir string) bool { return tree.Below(path+"/", dir) || tree.Below(resolved+"/", dir) })
+	path, err := filepath.Abs(path)
+	return err != nil || hostpath.Changeable(spec.Changeable, path)
 }
 
 // CheckPath is Find for a program that the user has named by its path, with a flag.

@@ -109,7 +109,7 @@ func (k kubectl) command(ctx context.Context, args ...string) *exec.Cmd {
 		args = slices.Concat(args[:1], []string{"--context=" + k.Context, "--namespace=" + k.Namespace}, args[1:])
 	}
 	cmd := exec.CommandContext(ctx, k.program, args...)
-	cmd.Env = append(os.Environ(), "PATH="+k.path, "KUBECONFIG="+strings.Join(k.Config, ":"))
+	cmd.Env = append(hostpath.Environ(), "PATH="+k.path, "KUBECONFIG="+strings.Join(k.Config, ":"))
 	cmd.Dir, cmd.SysProcAttr, cmd.WaitDelay = "/", &syscall.SysProcAttr{Setsid: true}, time.Second // the terminal is the room's
 	return cmd
 }
