@@ -32,6 +32,11 @@ func Find(name string, skip func(path string) bool) (string, error) {
 	return "", missing
 }
 
+// Without is PATH with no relative folder, and none for which skip is true.
+func Without(skip func(path string) bool) string {
+	return strings.Join(slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) || skip(dir) }), ":")
+}
+
 // LookPath is exec.LookPath outside the distrusted folders.
 func LookPath(name string) (string, error) {
 	if !strings.Contains(name, "/") {

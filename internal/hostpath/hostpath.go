@@ -10,6 +10,7 @@ import (
 	"github.com/agent-room/room/internal/posix"
 )
 
+// maxLinks is as many as Linux follows in one path.
 const maxLinks = 40
 
 // Real resolves the links in as much of an absolute path as exists.

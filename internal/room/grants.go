@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -99,10 +98,8 @@ func (p *plan) fetchSecrets(ctx context.Context, r *Room) error {
 
 // fetcher runs commands in the home folder, and finds none of them where the room can write.
 func (p *plan) fetcher(r *Room) secret.Fetcher {
-	path := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool {
-		return !filepath.IsAbs(dir) || p.changeable(r, dir)
-	})
-	return secret.Fetcher{Store: r.store(), Dir: r.home, Path: cmp.Or(strings.Join(path, ":"), "/usr/bin:/bin")}
+	path := hostpath.Without(func(dir string) bool { return p.changeable(r, dir) })
+	return secret.Fetcher{Store: r.store(), Dir: r.home, Path: cmp.Or(path, "/usr/bin:/bin")}
 }
 
 func (p *plan) fetch(ctx context.Context, r *Room, s config.Secret) (c secret.Credential, err error) {

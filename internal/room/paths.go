@@ -7,7 +7,6 @@ import (
 	"github.com/agent-room/room/internal/workspace"
 )
 
-// hostpath.MaxLinks is as many as Linux follows in one path.
 func inSystem(path string) bool {
 	return slices.ContainsFunc(boundary.System(), func(dir string) bool { return workspace.Within(path, dir) })
 }

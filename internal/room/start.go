@@ -223,7 +223,7 @@ func (r *run) saveRecord() error {
 			r.record.Writable, changed = append(r.record.Writable, m.Source), true
 		}
 	}
-	if hostpath.Distrust(r.record.Writable...); !changed {
+	if !changed {
 		return nil
 	}
 	return writeState(r.dir, recordFile, r.record)

@@ -3,6 +3,7 @@ package workspace
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -199,12 +200,13 @@ func (w *Workspace) commitRest(ctx context.Context, r *Review, h *history, repor
 	if err != nil {
 		return nil, err
 	}
-	filters := "filter."
-	if w.config.Mode == Direct {
-		filters = "filter.lfs."
-	}
 	if len(filtered) > 0 {
-		if err := w.refuseRoomsSettings(ctx, h.Project, filters, lfsExtensions); err != nil {
+		filters := "filter."
+		if w.config.Mode == Direct { // where the others are turned off
+			filters = "filter.lfs."
+		}
+		settings, err := h.readSettings(ctx)
+		if err := cmp.Or(w.refuseRoomsSettings(h.Project, settings, filters, lfsExtensions), err); err != nil {
 			return nil, err
 		}
 	}

@@ -93,7 +93,7 @@ func (s *syncer) syncFrom(ctx context.Context, start Start) error {
 // checkOutTo writes a commit's files into a new folder, with those of each submodule that has its commit.
 func (w *Workspace) checkOutTo(ctx context.Context, p Project, start Start, dir, scratch string) (*repository, error) {
 	r, err := p.readRefs(ctx)
-	if err = cmp.Or(err, w.refuseRoomsSettings(ctx, p, "filter.", lfsExtensions), os.MkdirAll(dir, 0o777)); err != nil {
+	if err = cmp.Or(err, w.refuseRoomsSettings(p, r.settings, "filter.", lfsExtensions), os.MkdirAll(dir, 0o777)); err != nil {
 		return nil, err
 	}
 	r.head, r.indexFile = start.head, scratch+"/"+rand.Text()

@@ -53,8 +53,7 @@ func (p Project) readSettings(ctx context.Context) ([]setting, error) {
 }
 
 // refuseRoomsSettings comes before a git that would run what the settings with one of the prefixes name.
-func (w *Workspace) refuseRoomsSettings(ctx context.Context, p Project, prefixes ...string) error {
-	settings, err := p.readSettings(ctx)
+func (w *Workspace) refuseRoomsSettings(p Project, settings []setting, prefixes ...string) error {
 	writable := slices.DeleteFunc(hostpath.Distrusted(), func(dir string) bool { return dir == w.project.Root && w.config.Mode != Direct })
 	for _, s := range settings {
 		if s.origin == "" || !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s.key, prefix) }) {
@@ -64,7 +63,7 @@ func (w *Workspace) refuseRoomsSettings(ctx context.Context, p Project, prefixes
 			return fmt.Errorf("git would run what %.100q says, which is set in %q, where the room can write; check it, and move it to .git/config or ~/.gitconfig", s.key, file)
 		}
 	}
-	return err
+	return nil
 }
 
 // settingPath reads a path in a setting, which is relative to dir.

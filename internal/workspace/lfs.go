@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -73,7 +74,10 @@ func (w *Workspace) sendLFS(ctx context.Context, h *history) error {
 		return nil
 	}
 	const maxPointer = 1024
-	checkSettings := sync.OnceValue(func() error { return w.refuseRoomsSettings(ctx, h.Project, lfsExtensions, "alias.lfs") })
+	checkSettings := sync.OnceValue(func() error {
+		settings, err := h.readSettings(ctx)
+		return cmp.Or(w.refuseRoomsSettings(h.Project, settings, lfsExtensions, "alias.lfs"), err)
+	})
 	return h.bare.blobs(ctx, ids, func(_ string, _ int64, data io.Reader) error {
 		text, err := io.ReadAll(io.LimitReader(data, maxPointer))
 		oid := lfsPointer().FindStringSubmatch(string(text))

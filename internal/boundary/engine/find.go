@@ -4,11 +4,9 @@ import (
 	"debug/elf"
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/hostpath"
@@ -27,8 +25,7 @@ func Find(spec boundary.Spec, name, fix string) (string, error) {
 
 // Path is PATH without the folders that a room can fill, such as a project's node_modules/.bin.
 func Path(spec boundary.Spec) string {
-	dirs := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) || Changeable(spec, dir) })
-	return strings.Join(dirs, ":")
+	return hostpath.Without(func(dir string) bool { return Changeable(spec, dir) })
 }
 
 // Changeable reports whether a room could write a path.
