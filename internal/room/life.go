@@ -45,7 +45,7 @@ func (r *Room) inWorkspace(ctx context.Context, l *lock, f func(*workspace.Works
 	if err := r.recoverPods(ctx, l); err != nil {
 		return err
 	}
-	if r.record.Format < format { // this release reads all of format 1, and an earlier one could not read what it writes
+	if r.record.Format < format { // this release reads all earlier formats, and an earlier release could not read what it writes
 		r.record.Format = format
 		_ = writeState(r.dir, recordFile, r.record) // on a full disk nothing else gets written either
 	}

@@ -30,7 +30,7 @@ const (
 )
 
 // format is the version of all that is in a room's folder.
-const format = 2
+const format = 3
 
 type record struct {
 	Format    int            `json:"format"`
