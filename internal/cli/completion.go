@@ -63,6 +63,8 @@ func (a *app) complete(cmd *cobra.Command) {
 	}
 	switch path := strings.TrimPrefix(cmd.CommandPath(), "room "); {
 	case cmd.ValidArgsFunction != nil || cmd.ValidArgs != nil:
+	case path == "recover":
+		cmd.ValidArgsFunction = offer(a.removedNames, false)
 	case path == "rm" || path == "stop" || path == "attach":
 		cmd.ValidArgsFunction = offer(a.roomNames, path != "attach")
 	case path == "restore" || path == "snapshot":
@@ -118,7 +120,22 @@ func imageNames(*cobra.Command) (names []string) {
 	return names
 }
 
-func (a *app) roomNames(*cobra.Command) []string {
+func (a *app) removedNames(*cobra.Command) (names []string) {
+	place, err := room.Locate(a.dir)
+	if err != nil {
+		return nil
+	}
+	for _, m := range place.Removals() {
+		names = append(names, m.Name, m.ID)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (a *app) roomNames(cmd *cobra.Command) []string {
+	if removed, _ := cmd.Flags().GetBool("removed"); removed {
+		return a.removedNames(cmd)
+	}
 	place, err := room.Locate(a.dir)
 	if err != nil {
 		return nil

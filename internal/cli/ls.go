@@ -3,10 +3,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"strconv"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -16,15 +18,19 @@ import (
 )
 
 func (a *app) ls() *cobra.Command {
-	var all bool
+	var all, removed bool
 	cmd := &cobra.Command{
 		Use:   "ls [flags]",
 		Short: "List the project's rooms",
 		Example: `  room ls
-  room ls --all --json`,
+  room ls --all --json
+  room ls --removed`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return fmt.Errorf("room ls takes no argument, and got %q; name a project with -C DIR", args[0])
+			}
+			if removed {
+				return a.listRemoved(all)
 			}
 			rooms, err := a.list(cmd.Context(), all)
 			if err != nil {
@@ -52,6 +58,7 @@ func (a *app) ls() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "list the rooms of every project")
+	cmd.Flags().BoolVar(&removed, "removed", false, "list the removed rooms that can be recovered")
 	return cmd
 }
 
@@ -67,5 +74,41 @@ func (a *app) list(ctx context.Context, all bool) ([]room.Entry, error) {
 	if err != nil {
 		return nil, err
 	}
+	place.ExpireRemovals()
 	return place.List(ctx)
+}
+
+func (a *app) removals(all bool) ([]room.Removal, error) {
+	if all {
+		return room.AllRemovals()
+	}
+	place, err := room.Locate(a.dir)
+	if err != nil {
+		return nil, err
+	}
+	place.ExpireRemovals()
+	return place.Removals(), nil
+}
+
+type removedReport struct {
+	Removed []room.Removal `json:"removed"`
+}
+
+func (a *app) listRemoved(all bool) error {
+	removals, err := a.removals(all)
+	if err != nil {
+		return err
+	}
+	if a.json || len(removals) == 0 {
+		a.say("no removed rooms are kept")
+		return report(a, os.Stdout, removedReport{removals})
+	}
+	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "NAME\tREMOVED\tKEPT UNTIL\tDISK\tPROJECT\tHOLDS")
+	for _, m := range removals {
+		holds := cmp.Or(m.Problem, strings.Join(m.Holds, ", "))
+		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", text.Line(m.ID), m.Removed.Local().Format(timeLayout), m.Expires.Local().Format(timeLayout),
+			text.Size(m.Disk), text.Line(m.Project), text.Line(holds))
+	}
+	return table.Flush()
 }

@@ -24,6 +24,7 @@ const mainRoom, homeVar = room.Main, "HOME"
 func (a *app) addCommands(root *cobra.Command) {
 	root.AddCommand(a.run(), a.diff(), a.apply(), a.undo(), a.export(), a.snapshot(), a.restore(), a.reset(), a.fork(), a.ls(), a.rm(), a.allow(), a.deny(), a.log(), a.secret())
 	root.AddCommand(a.init(), a.trust(), a.config(), a.completion(), a.version())
+	root.AddCommand(a.recover())
 	root.AddCommand(a.attach(), a.stop(), a.watch())
 	root.AddCommand(a.verify(), a.doctor(), a.advise(), a.audit(), a.image())
 }
@@ -49,12 +50,17 @@ func explainFailure(err error) int {
 	return wire.StatusFailed
 }
 
-func (a *app) room() (*room.Room, error) {
+func (a *app) place() (room.Place, error) {
 	place, err := room.Locate(a.dir)
+	place.Progress, place.Warn = a.progress(), a.interject
+	return place, err
+}
+
+func (a *app) room() (*room.Room, error) {
+	place, err := a.place()
 	if err != nil {
 		return nil, err
 	}
-	place.Progress, place.Warn = a.progress(), a.interject
 	return place.Room(a.name)
 }
 

@@ -41,6 +41,7 @@ func TestTwoCommandsAtOnceLoseNothing(t *testing.T) {
 			if everything := r.Everything()[".git"]; strings.Contains(everything, "./") {
 				t.Errorf("the project has litter:\n%s", everything)
 			}
+			r.Try("room", "rm", "--removed", "main") // if a racer has removed it
 			r.end(append(r.forks, "main")...)
 		})
 	}

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/agent-room/room/internal/config"
@@ -31,16 +32,24 @@ func (r *Room) locked(ctx context.Context, f func(*lock) error) error {
 }
 
 func (r *Room) explainAbsence(err error) error {
-	if errors.Is(err, errNoRoom) {
-		return fmt.Errorf("%s has no room named %s; room ls lists its rooms, and room run makes one", r.Project.Root, r.Name)
+	if !errors.Is(err, errNoRoom) {
+		return err
 	}
-	return err
+	hint := r.adoptionHint()
+	if slices.ContainsFunc(r.Removals(), func(m Removal) bool { return m.Name == r.Name }) {
+		hint = fmt.Sprintf("; %s brings the removed one back, and %s deletes it for good", r.ProjectCommand("recover", r.Name), r.ProjectCommand("rm", "--removed", r.Name))
+	}
+	return fmt.Errorf("%s has no room named %s; room ls lists its rooms, and room run makes one%s", r.Project.Root, r.Name, hint)
+}
+
+func (p Place) projectGone() error {
+	return fmt.Errorf("the project %s is gone; if you moved it, run room adopt %s in its new place", p.Project.Root, text.Shell(p.Project.Root))
 }
 
 // inWorkspace needs the lock on the state.
 func (r *Room) inWorkspace(ctx context.Context, l *lock, f func(*workspace.Workspace) error) error {
 	if _, err := os.Stat(r.Project.Root); err != nil {
-		return fmt.Errorf("the project %s is gone; the room's copy is in %s", r.Project.Root, r.Tree())
+		return fmt.Errorf("%w; the room's copy is in %s", r.projectGone(), r.Tree())
 	}
 	if err := r.recoverPods(ctx, l); err != nil {
 		return err
@@ -114,29 +123,42 @@ func erase(dir string) error {
 	return err
 }
 
-// Remove deletes the room. Unless forced, it refuses if that would lose work. A later release's room is always
-// refused, since this one cannot know what it has left in the project or elsewhere.
-func (r *Room) Remove(ctx context.Context, force bool) error {
+// Remove removes the room, and keeps for a while what only it has. It refuses a room with unapplied work. With force
+// it takes any room, and keeps nothing. A later release's room is always refused, since this one cannot know what it
+// has left in the project or elsewhere.
+func (r *Room) Remove(ctx context.Context, force bool) (*Kept, error) {
 	l, err := r.lock(ctx, false)
 	if err != nil {
-		return r.explainAbsence(err)
+		return nil, r.explainAbsence(err)
 	}
 	defer l.close()
 	if l.running() {
-		return workspace.Findingf("%s is running; end its command first", r.Name)
+		return nil, workspace.Findingf("%s is running; end its command first", r.Name)
 	}
 	if err := r.load(); errors.Is(err, errNoRoom) || errors.Is(err, errNewer) || err != nil && !force {
-		return r.explainAbsence(err)
+		return nil, r.explainAbsence(err)
 	}
-	if r.triedPods = force; force { // to clear what a killed command left in the project, if the room can be read at all
+	if force {
+		r.triedPods = true
+		// This clears what a killed command left in the project, if the room can be read at all.
 		_ = r.inWorkspace(ctx, l, func(w *workspace.Workspace) error { return w.EndRun(ctx) })
-	} else if err := r.checkApplied(ctx, l); err != nil {
-		return fmt.Errorf("%w, or drop it with %s", err, r.Command("rm", "--force"))
+		return nil, r.destroy(ctx)
 	}
-	return r.destroy(ctx)
+	if err := r.checkApplied(ctx, l); err != nil {
+		return nil, fmt.Errorf("%w, or drop it with %s", err, r.Command("rm", "--force"))
+	}
+	if err := r.release(ctx); err != nil {
+		return nil, err
+	}
+	kept, err := r.keep(ctx, l)
+	if err != nil {
+		return nil, fmt.Errorf("%s is not removed, since it could not be kept (%s keeps nothing): %w", r.Name, r.Command("rm", "--force"), err)
+	}
+	return kept, nil
 }
 
-func (r *Room) destroy(ctx context.Context) error {
+// release removes what the room's runs have left outside its folder.
+func (r *Room) release(ctx context.Context) error {
 	spec := r.leftSpec()
 	for _, b := range boundaries {
 		if err := b.Remove(ctx, spec); err != nil {
@@ -144,6 +166,13 @@ func (r *Room) destroy(ctx context.Context) error {
 		}
 	}
 	r.unmarkLive()
+	return nil
+}
+
+func (r *Room) destroy(ctx context.Context) error {
+	if err := r.release(ctx); err != nil {
+		return err
+	}
 	return erase(r.dir)
 }
 

@@ -42,7 +42,7 @@ func Locate(dir string) (Place, error) {
 	// The rooms of a project that has been deleted can still be listed and removed.
 	if _, err := os.Stat(p.Dir); errors.Is(err, fs.ErrNotExist) {
 		p.Project = workspace.Project{Root: p.Dir}
-		if _, err := os.Stat(p.rooms()); err == nil {
+		if p.hasRooms() {
 			return p, nil
 		}
 	}
@@ -86,6 +86,13 @@ func locateUser() (Place, error) {
 func (p Place) rooms() string {
 	label := filepath.Base(p.Project.Root)
 	return filepath.Join(p.state, fmt.Sprintf("%.40s-%.8x", label, sha256.Sum256([]byte(p.Project.Root))))
+}
+
+// hasRooms reports whether the project has any, removed ones included.
+func (p Place) hasRooms() bool {
+	_, noRooms := os.Stat(p.rooms())
+	_, noRemoved := os.Stat(p.removedRooms())
+	return noRooms == nil || noRemoved == nil
 }
 
 // ProjectCommand spells out a command that acts on the project, whichever the room.

@@ -104,6 +104,7 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 			err = removeErr
 		}
 	}
+	r.ExpireRemovals()
 	return ended, r.explainState(err)
 }
 

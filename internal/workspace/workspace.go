@@ -83,6 +83,7 @@ type Workspace struct {
 	fresh                    bool // it has never been synced
 	learned                  bool // looking at the room has added to the manifest
 	movingMachine            bool // a snapshot need not copy its disk
+	notRefilled              []string
 	manifest
 
 	journal struct {
@@ -120,7 +121,7 @@ func Open(ctx context.Context, c Config) (_ *Workspace, err error) {
 	if w.lower, err = w.sub(lowerDir); err != nil {
 		return nil, err
 	}
-	for _, finish := range []func(context.Context) error{w.replayJournal, w.clearLitter, w.finishRestore} {
+	for _, finish := range []func(context.Context) error{w.refill, w.replayJournal, w.clearLitter, w.finishRestore} {
 		if err := finish(ctx); err != nil {
 			return nil, err
 		}

@@ -1,0 +1,260 @@
+package workspace
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// A removed room is kept without its copies of the project's files, if those take much space. droppedFile
+// lists them from before the first is deleted until the last is back, and Open puts them back.
+const droppedFile = "dropped"
+
+// cheapCopies is how many bytes of copies are not worth dropping.
+const cheapCopies = 16 << 20
+
+type dropped struct {
+	Files   map[string]droppedFileInfo
+	Folders map[string]bool // the ignored folders that held nothing but copies
+	Objects bool            // some of the borrowed objects are gone too
+}
+
+type droppedFileInfo struct{ Room, Project safefs.Info }
+
+// Remains names what a removed room has that is nowhere else.
+type Remains struct {
+	Ignored   []string // files and folders with work that git ignores
+	Replaced  bool     // files of the user's that apply replaced or deleted
+	Snapshots int
+	Disk      bool // a virtual machine's
+}
+
+// Slim deletes what the project can give back, and says what else there is. The workspace must then be closed.
+func (w *Workspace) Slim(ctx context.Context) (Remains, error) {
+	snapshots, err := w.Snapshots()
+	if err != nil {
+		return Remains{}, err
+	}
+	remains := Remains{Replaced: w.Replaced() != "", Snapshots: len(snapshots), Disk: w.hasMachine(machineDir)}
+	copies, err := w.findCopies(ctx, &remains)
+	if err != nil {
+		return remains, err
+	}
+	objects, cost := w.copiedObjects(ctx)
+	for _, file := range copies.Files {
+		cost += file.Room.Size
+	}
+	if err := errors.Join(w.state.RemoveAll(scratchDir), w.state.RemoveAll(mountsDir)); err != nil || cost <= cheapCopies {
+		return remains, err
+	}
+	copies.Objects = len(objects) > 0
+	if err := writeGob(w, droppedFile, copies); err != nil {
+		return remains, err
+	}
+	for _, name := range objects {
+		_ = w.state.Remove(name) // one that stays only takes space
+	}
+	err = inParallel(ctx, sortedKeys(copies.Files), func(name string) error {
+		_ = w.tree.Remove(name) // likewise
+		return nil
+	})
+	return remains, errors.Join(err, w.state.RemoveAll(reachableMark), w.state.RemoveAll(reachableDir))
+}
+
+// findCopies lists the tree's files that the project or its history has too, and notes the other ignored ones in remains.
+func (w *Workspace) findCopies(ctx context.Context, remains *Remains) (dropped, error) {
+	copies := dropped{Files: map[string]droppedFileInfo{}, Folders: map[string]bool{}}
+	top, err := w.scanAsRoom(ctx, w.tree)
+	if err != nil {
+		return copies, err
+	}
+	for _, name := range sortedKeys(top.items) {
+		if top.entered[name] {
+			continue
+		}
+		files := map[string]item{name: top.items[name]}
+		if top.items[name].Mode.IsDir() {
+			below, err := scanAll(ctx, w.tree, name)
+			if err != nil {
+				return copies, err
+			}
+			files = below.items
+		}
+		onlyCopies := true
+		for file, it := range files {
+			if !kindOf(it.Mode).isFile() {
+				continue
+			}
+			project, isCopy := w.copyOfProject(file, it.Info)
+			onlyCopies = onlyCopies && isCopy
+			if isCopy && it.Mode.IsRegular() && w.config.Mode != Overlay {
+				copies.Files[file] = droppedFileInfo{it.Info, project}
+			}
+		}
+		_, lent := w.Lent[name]
+		switch {
+		case !onlyCopies && top.unwatched(name):
+			remains.Ignored = append(remains.Ignored, name)
+		case onlyCopies && w.Files[name].isBulk() && !lent:
+			copies.Folders[name] = true
+		}
+	}
+	return copies, nil
+}
+
+// copyOfProject reports whether a file of the tree can be had again, and gives how the project's own looks.
+func (w *Workspace) copyOfProject(name string, room safefs.Info) (project safefs.Info, isCopy bool) {
+	project, _ = w.host.Stat(name)
+	if e := w.Files[name]; e.Base.Kind.isFile() {
+		if same, _, _ := holds(w.tree, name, e.Base, e.Room); !same {
+			return project, false
+		} else if e.InGit || w.has(e.Base) {
+			return project, true
+		}
+		isCopy, _, _ = holds(w.host, name, e.Base, e.Host)
+		return project, isCopy
+	}
+	if kindOf(project.Mode) != kindOf(room.Mode) || project.Size != room.Size {
+		return project, false
+	} else if project.Mtime == room.Mtime {
+		return project, true
+	}
+	ours, _, err := read(w.tree, name)
+	isCopy, _, _ = holds(w.host, name, ours, noInfo)
+	return project, isCopy && err == nil
+}
+
+// copiedObjects lists the borrowed objects that are copies of the project's and not links, as on another filesystem.
+func (w *Workspace) copiedObjects(ctx context.Context) (names []string, bytes int64) {
+	l, err := scanAll(ctx, w.state, objectsDir)
+	if err != nil || w.project.gitDir == "" {
+		return nil, 0
+	}
+	for name, it := range l.items {
+		theirs, err := os.Stat(filepath.Join(w.project.commonDir, name))
+		if ours, _ := os.Stat(w.path(name)); err == nil && it.Mode.IsRegular() && theirs.Size() == it.Size && !os.SameFile(ours, theirs) {
+			names = append(names, name)
+			bytes += it.Size
+		}
+	}
+	return names, bytes
+}
+
+// refill puts back what Slim has dropped. A file that the project has since changed, and whose old content nothing
+// has, leaves the base too, so that it is no deletion and the next start brings the new one.
+func (w *Workspace) refill(ctx context.Context) error {
+	var d dropped
+	if found, err := readGob(w, droppedFile, &d); !found {
+		return err
+	}
+	for _, r := range w.repos() {
+		if d.Objects && r.gitDir != "" {
+			if err := w.borrowObjects(ctx, r.Project); err != nil {
+				return err
+			}
+		}
+	}
+	gone, err := w.refillFiles(ctx, d.Files)
+	if err != nil {
+		return fmt.Errorf("copying the project's files back into the room: %w", err)
+	}
+	outdated := map[string]bool{}
+	for _, name := range gone {
+		addParents(outdated, name)
+		if _, based := w.Files[name]; !based && !covered(d.Folders, name) {
+			w.notRefilled = append(w.notRefilled, name)
+		}
+		delete(w.Files, name)
+	}
+	for folder := range d.Folders {
+		if outdated[folder] { // the next start brings the project's, whole
+			maps.DeleteFunc(w.Files, func(name string, _ entry) bool { return Within(name, folder) })
+			err = errors.Join(err, w.tree.RemoveAll(folder), w.removeListing(folder))
+		}
+	}
+	if len(gone) > 0 && err == nil {
+		err = w.write()
+	}
+	if err != nil {
+		return err
+	}
+	return w.state.Remove(droppedFile)
+}
+
+// NotRefilled lists the ignored files that a recovered room lacks: they were copies of the project's, which has since changed them.
+func (w *Workspace) NotRefilled() []string { return w.notRefilled }
+
+// refillFiles returns the files that could not be had again.
+func (w *Workspace) refillFiles(ctx context.Context, files map[string]droppedFileInfo) (gone []string, err error) {
+	staging, done, err := w.scratch()
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	put := func(name string, create func(temporary string) error) error {
+		temporary, was := rand.Text(), files[name].Room
+		if err := create(temporary); err != nil {
+			return err
+		}
+		if err := errors.Join(staging.Chmod(temporary, was.Mode), staging.SetMtime(temporary, time.Unix(0, was.Mtime))); err != nil {
+			return err
+		}
+		return staging.Rename(temporary, w.tree, name)
+	}
+	missing := slices.DeleteFunc(sortedKeys(files), w.inTree)
+	if err := withProgress(ctx, w, "copying", missing, func(name string) error {
+		err := put(name, func(temporary string) error {
+			c, err := duplicate(w.host, name, staging, temporary)
+			if err == nil && !files[name].matches(c, w.Files[name]) {
+				err = errors.Join(errUnstable, staging.Remove(temporary))
+			}
+			return err
+		})
+		if passable(err) {
+			return nil
+		}
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	missing = slices.DeleteFunc(missing, w.inTree)
+	var bases []content
+	for _, name := range missing {
+		bases = append(bases, w.Files[name].file())
+	}
+	if err := w.fetch(ctx, bases...); err != nil {
+		return nil, err
+	}
+	for _, name := range missing {
+		if base := w.Files[name].file(); base.Kind == absent || !w.has(base) {
+			gone = append(gone, name)
+		} else if err := put(name, func(temporary string) error { return w.unstore(base, base.Kind.mode(), staging, temporary) }); err != nil {
+			return nil, err
+		}
+	}
+	return gone, nil
+}
+
+// matches reports whether a new copy of the project's file is what was dropped.
+func (d droppedFileInfo) matches(c copied, e entry) bool {
+	if e.Base.Kind.isFile() {
+		return c.content == e.Base || e.Assumed && c.original == e.Host
+	}
+	return c.original.Mode.IsRegular() && c.Size == d.Project.Size && c.original.Mtime == d.Project.Mtime
+}
+
+// Replaced gives the folder with the user's files that applies have replaced, or "" if there are none.
+func (w *Workspace) Replaced() string {
+	if sets, _ := w.state.Glance(replacedDir); len(sets) == 0 {
+		return ""
+	}
+	return w.path(replacedDir)
+}
