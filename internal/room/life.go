@@ -42,14 +42,14 @@ func (r *Room) explainAbsence(err error) error {
 	return fmt.Errorf("%s has no room named %s; room ls lists its rooms, and room run makes one%s", r.Project.Root, r.Name, hint)
 }
 
-func (p Place) projectGone() error {
-	return fmt.Errorf("the project %s is gone; if you moved it, run room adopt %s in its new place", p.Project.Root, text.Shell(p.Project.Root))
+func (p Place) ifMoved() string {
+	return fmt.Sprintf("if you moved the project, run room adopt %s in its new place", text.Shell(p.Project.Root))
 }
 
 // inWorkspace needs the lock on the state.
 func (r *Room) inWorkspace(ctx context.Context, l *lock, f func(*workspace.Workspace) error) error {
 	if _, err := os.Stat(r.Project.Root); err != nil {
-		return fmt.Errorf("%w; the room's copy is in %s", r.projectGone(), r.Tree())
+		return fmt.Errorf("the project %s is gone; the room's copy is in %s; %s", r.Project.Root, r.Tree(), r.ifMoved())
 	}
 	if err := r.recoverPods(ctx, l); err != nil {
 		return err

@@ -33,7 +33,7 @@ func (p Place) Recover(ctx context.Context, id, newName string) (Recovered, erro
 		return Recovered{}, err
 	}
 	if _, err := os.Stat(p.Project.Root); err != nil {
-		return Recovered{}, p.projectGone()
+		return Recovered{}, fmt.Errorf("the project %s is gone, and its room %s is in %s; %s", p.Project.Root, m.Name, m.dir, p.ifMoved())
 	}
 	r := &Room{Place: p, Name: name, dir: m.dir}
 	recovered := Recovered{Room: r, From: m}
