@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
@@ -43,25 +44,26 @@ func (w *Workspace) ExportPatch(ctx context.Context, r *Review, out Output) erro
 		return err
 	}
 	defer d.Close()
-	if err := out.Save(func(out io.Writer) error { return d.Write(ctx, out, Patch) }); err != nil {
+	sum := sha256.New()
+	if err := out.Save(func(out io.Writer) error { return d.Write(ctx, io.MultiWriter(out, sum), Patch) }); err != nil {
 		return err
 	}
-	return w.noteExported(out.Path, d.shown, "")
+	return w.noteExported(export{Where: out.Path, Files: d.shown, Digest: sum.Sum(nil)})
 }
 
 // noteExported records what is safe elsewhere, so that the room can be removed.
-func (w *Workspace) noteExported(where string, files map[string]content, commit string, others ...string) error {
-	if where == "-" {
+func (w *Workspace) noteExported(e export, commits ...string) error {
+	if e.Where == "-" {
 		return nil
 	}
-	for _, commit := range append(others, commit) {
+	for _, commit := range append(commits, e.Commit) {
 		if (repo{gitState: &w.Git}).isNew(commit) {
 			mark(&w.Git.Exported, commit)
 			mark(&w.Git.Offered, commit)
 		}
 	}
-	return errors.Join(w.write(), w.editNotes(func(n *notes) {
-		n.Exported, n.Export, n.Commit = files, where, commit
+	return errors.Join(w.addExport(e), w.write(), w.editNotes(func(n *notes) {
+		n.Exported, n.Export, n.Commit = e.Files, e.Where, e.Commit
 		ensure(&n.Taken)
 		for _, id := range w.Line {
 			if !n.Taken[id] {
@@ -117,7 +119,7 @@ func (w *Workspace) ExportBranch(ctx context.Context, r *Review, name string) (r
 		return report, fmt.Errorf("%w; choose another name", err)
 	}
 	report.Branch = name
-	return report, w.noteExported(m.Ref, files, report.Commit, h.roomTip)
+	return report, w.noteExported(export{Where: m.Ref, Files: files, Commit: report.Commit}, h.roomTip)
 }
 
 // ExportBundle writes what ExportBranch would make as a git bundle, with the room's other branches.
@@ -167,7 +169,7 @@ func (w *Workspace) ExportBundle(ctx context.Context, r *Review, out Output) (re
 	}); err != nil {
 		return report, err
 	}
-	return report, w.noteExported(out.Path, files, report.Commit, append(tips, h.roomTip)...)
+	return report, w.noteExported(export{Where: out.Path, Files: files, Commit: report.Commit}, append(tips, h.roomTip)...)
 }
 
 // commitRest puts the room's uncommitted changes on top of its history, in our own repository. It sets

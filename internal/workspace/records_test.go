@@ -19,6 +19,7 @@ var storedTypes = map[reflect.Type]string{
 	reflect.TypeFor[intent]():      "journal",
 	reflect.TypeFor[application](): "applies",
 	reflect.TypeFor[litter]():      "litter",
+	reflect.TypeFor[export]():      "exports",
 	reflect.TypeFor[dropped]():     "dropped",
 	reflect.TypeFor[notes]():       "notes",
 	reflect.TypeFor[restoring]():   "restoring",

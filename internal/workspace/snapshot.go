@@ -282,16 +282,3 @@ func (w *Workspace) RemoveSnapshot(label string) error {
 	}
 	return errors.Join(w.removeAllBut(keptDir, contents), w.removeAllBut(snapshotsDir, folders))
 }
-
-// UntakenSnapshots lists the snapshots with work that has not gone on to be applied or exported.
-func (w *Workspace) UntakenSnapshots(ctx context.Context) ([]string, error) {
-	list, err := w.Snapshots()
-	n, notesErr := w.currentNotes(ctx)
-	var labels []string
-	for _, s := range list {
-		if _, taken := n.Taken[s.id()]; (s.Changes > 0 || s.Committed) && !taken && w.config.Mode != Direct {
-			labels = append(labels, s.Label)
-		}
-	}
-	return labels, errors.Join(err, notesErr)
-}

@@ -4,29 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
 )
-
-// currentNotes is readNotes without an export that the user has since removed.
-func (w *Workspace) currentNotes(ctx context.Context) (notes, error) {
-	n, err := w.readNotes()
-	top, _ := w.repoAt("")
-	if _, gone := os.Stat(n.Export); n.Export == "" || gone == nil || strings.HasPrefix(n.Export, branches) && top.gitDir != "" && top.valueOf(ctx, n.Export) != "" {
-		return n, err
-	}
-	maps.DeleteFunc(w.Git.Exported, func(commit string, _ bool) bool { return !top.merged(ctx, commit) })
-	if top.merged(ctx, n.Commit) {
-		return n, err
-	}
-	n.Exported = nil
-	maps.DeleteFunc(n.Taken, func(_ string, applied bool) bool { return !applied })
-	return n, err
-}
 
 // settleMerged takes the room's changes for applied once the user has merged their export.
 func (s *syncer) settleMerged(ctx context.Context) error {
@@ -56,14 +37,19 @@ func (s *syncer) settleMerged(ctx context.Context) error {
 // Unapplied describes the work that only the room has and how to get it out, or gives "".
 func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (string, error) {
 	changes, err := w.Changes(ctx)
-	n, notesErr := w.currentNotes(ctx)
-	if err = errors.Join(err, notesErr); err != nil {
+	if err != nil {
 		return "", err
 	}
+	held, err := w.findHeldWork(ctx)
+	if err != nil {
+		return "", err
+	}
+	recorded := w.Git.Exported
+	w.Git.Exported = held.commits
+	defer func() { w.Git.Exported = recorded }()
 	var files, skipped []string
 	for _, f := range changes.Files {
-		exported, ok := n.Exported[f.Path]
-		if same, info, _ := holds(w.own(), f.Path, exported, noInfo); !ok || !same && (exported.Kind != absent || kindOf(info.Mode).isFile()) {
+		if !held.holdsFile(w.own(), f.Path) {
 			files = append(files, f.Path)
 		}
 	}

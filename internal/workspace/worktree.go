@@ -48,7 +48,7 @@ func (w *Workspace) ExportWorktree(ctx context.Context, r *Review, dir string) (
 			delete(files, c.Path)
 		}
 	}
-	return report, w.noteExported(dir, files, "", report.Commit)
+	return report, w.noteExported(export{Where: dir, Files: files}, report.Commit)
 }
 
 func (w *writer) addWorktree(ctx context.Context, r *Review, dir string) (ExportReport, error) {
