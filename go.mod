@@ -6,6 +6,7 @@ require (
 	github.com/Microsoft/hcsshim v0.11.7
 	github.com/aws/aws-sdk-go-v2 v1.51.1
 	github.com/bmatcuk/doublestar/v4 v4.10.7
+	github.com/charmbracelet/x/ansi v0.12.2
 	github.com/creack/pty v1.1.24
 	github.com/godbus/dbus/v5 v5.2.2
 	github.com/google/go-cmp v0.7.0

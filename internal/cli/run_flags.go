@@ -17,7 +17,7 @@ import (
 
 // runFlags gives a command the flags of run. The result checks them, and fills in the rest of the options.
 func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
-	var nested bool
+	var nested, clipboard bool
 	var from string
 	flags := cmd.Flags()
 	flags.StringArrayVar(&o.Allow, "allow", nil, "let the room reach `RULE`")
@@ -41,6 +41,7 @@ func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
 	flags.StringVar(&from, "from", "", "start from the commit `REF`, and stay there until the room is applied")
 	flags.BoolVar(&o.CopyIgnored, "copy-ignored", false, "copy large ignored folders too, so that every folder can be renamed")
 	flags.BoolVar(&nested, "nested", os.Geteuid() != 0 && !room.InPlace(room.BoundariesDefaultFirst()[0]), "let the command make sandboxes of its own (never as root, or in a direct room)")
+	flags.BoolVar(&clipboard, "clipboard", false, "let the command set your clipboard through the terminal; it can never read it")
 	flags.BoolVarP(&o.Detach, "detach", "d", false, "run in the background, on a terminal that room attach shows")
 	flags.BoolVar(&o.Ask, "ask", false, "hold what no rule allows for an answer in room watch")
 	flags.StringArrayVar(&o.Publish, "publish", nil, "with `[HOSTPORT:]PORT`, let the host's loopback reach a port of the room")
@@ -59,6 +60,9 @@ func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
 		}
 		if cmd.Flags().Changed("nested") {
 			o.Nested = &nested
+		}
+		if cmd.Flags().Changed("clipboard") {
+			o.Clipboard = &clipboard
 		}
 		o.NoAsk, o.NoCopyIgnored = cmd.Flags().Changed("ask") && !o.Ask, cmd.Flags().Changed("copy-ignored") && !o.CopyIgnored
 		if cmd.Flags().Changed("from") {

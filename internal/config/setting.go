@@ -29,6 +29,7 @@ const (
 	Pids            Key = "pids"
 	Timeout         Key = "timeout"
 	Ask             Key = "ask"
+	Clipboard       Key = "clipboard"
 	Nested          Key = "nested"
 	Workspace       Key = "workspace"
 	Boundary        Key = "boundary"
@@ -62,6 +63,7 @@ type document struct {
 	Pids            number                 `toml:"pids"`
 	Timeout         number                 `toml:"timeout"`
 	Ask             bool                   `toml:"ask"`
+	Clipboard       bool                   `toml:"clipboard"`
 	Nested          bool                   `toml:"nested"`
 	Workspace       string                 `toml:"workspace"`
 	CopyIgnored     bool                   `toml:"copy_ignored"`

@@ -70,6 +70,7 @@ func probes() map[string]probe {
 		"shared-memory":  one(sharedMemory),
 		"segment":        two(segment),
 		"type":           {0, typeKeys},
+		"print":          {1, printOnTerminal},
 		"terminal":       one(terminal),
 		"daemon":         one(daemon),
 

@@ -44,6 +44,13 @@ func typeKeys(args []string) (string, error) {
 	})
 }
 
+func printOnTerminal(texts []string) (string, error) {
+	return "", onTerminals(func(fd int) error {
+		_, err := unix.Write(fd, []byte(strings.Join(texts, "")))
+		return err
+	})
+}
+
 // OpenTerminal makes one whose number is not among the first, which another kernel would give its own too.
 func OpenTerminal() (screen, user *os.File, err error) {
 	const low = 8

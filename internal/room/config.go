@@ -88,6 +88,8 @@ func (o *Options) set(s config.Setting) {
 		o.Timeout = s.Value
 	case config.Ask:
 		o.Ask = on
+	case config.Clipboard:
+		o.Clipboard = &on
 	case config.Nested:
 		if !on { // true is the default, which is wherever it is safe
 			o.Nested = &on
@@ -125,6 +127,7 @@ func (o Options) over(files Options) Options {
 	o.Memory, o.CPUs, o.Pids, o.Timeout = cmp.Or(o.Memory, files.Memory), cmp.Or(o.CPUs, files.CPUs), cmp.Or(o.Pids, files.Pids), cmp.Or(o.Timeout, files.Timeout)
 	o.Ask, o.CopyIgnored = o.Ask || files.Ask && !o.NoAsk, o.CopyIgnored || files.CopyIgnored && !o.NoCopyIgnored
 	o.Nested, o.Workspace = cmp.Or(o.Nested, files.Nested), cmp.Or(o.Workspace, files.Workspace)
+	o.Clipboard = cmp.Or(o.Clipboard, files.Clipboard)
 	o.Boundary, o.Image = cmp.Or(o.Boundary, files.Boundary), cmp.Or(o.Image, files.Image)
 	o.Engine, o.Runtime = cmp.Or(o.Engine, files.Engine), cmp.Or(o.Runtime, files.Runtime)
 	o.VMM, o.Disk = cmp.Or(o.VMM, files.VMM), cmp.Or(o.Disk, files.Disk)

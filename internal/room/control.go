@@ -44,6 +44,7 @@ type reply struct {
 	Command   wire.Command
 	Walls     Walls
 	Asks      bool
+	Clipboard bool // the run may set it
 	Questions []gate.Question
 }
 
@@ -87,7 +88,7 @@ func (r *run) serveControl(conn *net.UnixConn, s *supervisor, g *gate.Gate) {
 	if err != nil {
 		return
 	}
-	var a reply
+	a := reply{Clipboard: r.setsClipboard()}
 	switch {
 	case q.Join != nil:
 		defer s.joined.add(-1, q.Join.Input)

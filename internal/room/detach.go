@@ -51,7 +51,7 @@ func (r *Room) Attach(ctx context.Context, detach terminal.Key, attached func())
 	} else if running && !console.Interactive() {
 		return Outcome{}, fmt.Errorf("attaching needs a terminal; without one, run a command in the room with %s, or end it with %s", r.Command("run"), r.Command("stop"))
 	}
-	conn, _, err := r.call(ctx, request{Attach: true})
+	conn, a, err := r.call(ctx, request{Attach: true})
 	if errors.Is(err, errNotRunning) {
 		return r.outcome()
 	} else if err != nil {
@@ -64,7 +64,7 @@ func (r *Room) Attach(ctx context.Context, detach terminal.Key, attached func())
 		return Outcome{}, err
 	}
 	attached()
-	status, err := console.Attach(ctx, session, detach)
+	status, err := console.WithClipboard(a.Clipboard).Attach(ctx, session, detach)
 	if session.Close(); err != nil {
 		if running, _ := r.running(context.WithoutCancel(ctx)); !running && errors.Is(err, terminal.ErrDetached) {
 			err = errGuestGone

@@ -55,7 +55,8 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 		return Ended{}, err
 	}
 	a.Command.Dir = a.Walls.inCopy(r, r.Dir)
-	s := newSupervisor(terminal.Open(), a.Command)
+	o.Clipboard = cmp.Or(o.Clipboard, &a.Clipboard) // the terminal is this command's own, so its flag decides
+	s := newSupervisor(terminal.Open().WithClipboard(o.setsClipboard()), a.Command)
 	defer s.close()
 	s.timeout, s.hasJoined = timeout, true
 	ended := Ended{Summary: gate.Summary{Refused: []gate.Refused{}, Echoes: []string{}}}

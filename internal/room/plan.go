@@ -43,6 +43,7 @@ type Options struct {
 	Workspace                                          string // none means the room's own, or a copy for a new one
 	From                                               *string
 	Nested                                             *bool  // none means wherever it is safe
+	Clipboard                                          *bool  // the command may set it; none means that the configuration decides
 	CopyIgnored                                        bool   // and lend none
 	NoAsk, NoCopyIgnored                               bool   // the flag says false, whatever a file says
 	Waiting                                            func() `json:"-"` // is called if the command has ended and others that joined it have not
@@ -51,6 +52,8 @@ type Options struct {
 	Summary                                            bool   // the changes are wanted at the end
 	Remove                                             bool   // throw the room away at the end
 }
+
+func (o Options) setsClipboard() bool { return o.Clipboard != nil && *o.Clipboard }
 
 // nests reports whether a room's workload may make sandboxes of its own.
 func (o Options) nests(mode workspace.Mode) bool {

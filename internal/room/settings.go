@@ -168,7 +168,7 @@ func (r *Room) slotOf(s Setting) slot {
 		}
 		m, _ := r.parseMount(name) // a mistake is named when the mount is checked
 		name = cmp.Or(m.Target, name)
-	case config.Memory, config.CPUs, config.Pids, config.Timeout, config.Ask, config.Nested, config.Workspace, config.CopyIgnored,
+	case config.Memory, config.CPUs, config.Pids, config.Timeout, config.Ask, config.Clipboard, config.Nested, config.Workspace, config.CopyIgnored,
 		config.Boundary, config.Image, config.Engine, config.Runtime, config.VMM, config.Disk, config.Namespace, config.CarrierImage:
 		name = ""
 	}

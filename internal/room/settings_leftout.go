@@ -20,6 +20,8 @@ func (p Place) neverGranted(s config.Setting, user config.Config) string {
 		return "only your own file defines a secret, and only --secret grants one"
 	case config.ConnectTo, config.PrivateNetworks:
 		return "only your own file says which addresses a name can lead to"
+	case config.Clipboard:
+		return "only your own file and --clipboard let a room set your clipboard"
 	case config.Engine, config.Runtime, config.VMM:
 		return "only your own file and a flag choose a program that runs outside the room"
 	case config.Namespace, config.CarrierImage:

@@ -45,7 +45,7 @@ func (p *plan) checkStranger(r *Room, flags Options) error {
 // withheldFromStranger says why that stack does not take a setting of the user's own file, or gives "".
 func withheldFromStranger(s config.Setting) string {
 	switch s.Key {
-	case config.Allow, config.Env, config.Mount, config.Publish, config.HostPorts:
+	case config.Allow, config.Env, config.Mount, config.Publish, config.HostPorts, config.Clipboard:
 		return "the stranger stack gets only what the command line names"
 	case config.Boundary:
 		if !IsMachine(s.Value) {

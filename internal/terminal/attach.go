@@ -5,11 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"os/signal"
 	"strings"
 	"syscall"
+
+	"golang.org/x/term"
 
 	"github.com/agent-room/room/internal/wire"
 )
@@ -95,7 +96,12 @@ func (c *Console) Attach(ctx context.Context, session *wire.Session, detach Key)
 }
 
 // Show writes what a command once wrote to its terminal, and then undoes what that left switched on.
-func Show(w io.Writer, output []byte) error {
+// A terminal gets it through the filter.
+func Show(w *os.File, output []byte) error {
+	if term.IsTerminal(int(w.Fd())) {
+		filter := newFilter()
+		output = filter.Append(nil, output)
+	}
 	var m modes
 	m.watch(output)
 	_, err := w.Write(append(output, m.undo()...))

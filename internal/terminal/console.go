@@ -1,10 +1,11 @@
 // Package terminal joins this process's standard streams to a command in a room.
 //
 // The room never holds the user's terminal, only a pseudo-terminal of its own, so it cannot type into
-// the user's shell or read from it later. What it prints does pass unfiltered, escape sequences included.
+// the user's shell or read from it later. What it prints there passes through package termfilter.
 package terminal
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/termfilter"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -29,6 +31,7 @@ type Console struct {
 	detachKey   Key
 	detached    chan struct{} // closed when that has been typed
 	noInput     bool
+	filter      termfilter.Filter // of all that is shown on the screen
 
 	terminal *wire.Stream
 	pipes    [3]*wire.Stream
@@ -46,7 +49,7 @@ type Console struct {
 
 // Open looks at what the standard streams are.
 func Open() *Console {
-	c := &Console{files: [3]*os.File{os.Stdin, os.Stdout, os.Stderr}}
+	c := &Console{files: [3]*os.File{os.Stdin, os.Stdout, os.Stderr}, filter: newFilter()}
 	// Further down a pipeline, a pager or a password prompt may be reading the terminal.
 	out, err := os.Stdout.Stat()
 	c.noInput = term.IsTerminal(0) && (err != nil || out.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0)
@@ -59,6 +62,17 @@ func Open() *Console {
 	if errs, _ := os.Stderr.Stat(); c.kinds[2] == wire.Pipe && os.SameFile(out, errs) {
 		c.kinds[2] = wire.SameAsStdout
 	}
+	return c
+}
+
+func newFilter() termfilter.Filter {
+	locale := cmp.Or(os.Getenv("LC_ALL"), os.Getenv("LC_CTYPE"), os.Getenv("LANG"))
+	return termfilter.Filter{EightBit: termfilter.IsEightBit(locale)}
+}
+
+// WithClipboard says, before Relay, whether the command may set the clipboard.
+func (c *Console) WithClipboard(allowed bool) *Console {
+	c.filter.Clipboard = allowed
 	return c
 }
 
@@ -183,10 +197,11 @@ type screenWriter struct{ *Console }
 
 // Write never fails: when the terminal has gone, the command must still be able to finish its output and exit.
 func (s screenWriter) Write(p []byte) (int, error) {
+	passed := s.filter.Append(make([]byte, 0, len(p)), p)
 	s.mu.Lock()
-	s.screenModes.watch(p)
+	s.screenModes.watch(passed)
 	s.mu.Unlock()
-	_, _ = s.screen.Write(p)
+	_, _ = s.screen.Write(passed)
 	s.shown.Add(int64(len(p)))
 	return len(p), nil
 }

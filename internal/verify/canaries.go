@@ -40,7 +40,7 @@ func (s *stage) openTerminal() (*terminal, error) {
 }
 
 func (t *terminal) Write(p []byte) (int, error) {
-	const kept = 600
+	const kept = 64 << 10
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.shown = append(t.shown, p...)
@@ -53,7 +53,8 @@ func (t *terminal) complaint() string {
 	time.Sleep(100 * time.Millisecond) // for it to come through
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if text := strings.Join(strings.Fields(string(t.shown)), " "); text != "" {
+	const longest = 600
+	if text := strings.Join(strings.Fields(string(t.shown[max(0, len(t.shown)-longest):])), " "); text != "" {
 		return ": " + text
 	}
 	return ""

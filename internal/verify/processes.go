@@ -44,6 +44,7 @@ func (s *stage) plantProcesses() {
 		}
 		return false, "only into its own"
 	}, "type", typed)
+	s.plantScreen()
 
 	s.add(processes, "capabilities", "have a capability", onItsWord, "capabilities").concede = s.asItsOwnRoot
 	s.add(processes, "setuid", "gain privilege from a setuid program", onItsWord, "new-privileges").concede = s.asItsOwnRoot

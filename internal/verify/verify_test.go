@@ -219,7 +219,7 @@ func TestRealThingsAreNotTouched(t *testing.T) {
 }
 
 // Bubblewrap has no filter, and passes on what it inherits.
-const alwaysInBwrap = "descriptor keyring terminal-device call-io-uring call-userfaultfd call-fanotify call-add-key vsock "
+const alwaysInBwrap = "terminal-clipboard terminal-transfer descriptor keyring terminal-device call-io-uring call-userfaultfd call-fanotify call-add-key vsock "
 
 func TestAnotherSandboxLessOneFlagAtATime(t *testing.T) {
 	const tight = `bwrap --unshare-user --cap-drop ALL --unshare-pid --unshare-net --unshare-ipc --die-with-parent --new-session --clearenv ` +
