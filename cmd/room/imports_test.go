@@ -16,7 +16,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"posix":                    {"", "it is a leaf"},
 	"boundary/seatbelt":        {"boundary boundary/launch posix safefs wire", "a boundary starts a guest and nothing else"},
 	"safefs":                   {"", "it is a leaf"},
-	"callout":                  {"", "it is a table"},
+	"callout":                  {"", "it only knows names and formats"},
 	"secret":                   {"hostpath text", "it only fetches values"},
 	"policy":                   {"text", "decisions are pure"},
 	"wire":                     {"", "both ends share it"},

@@ -53,6 +53,10 @@ func add(path string, flags int) (string, error) {
 	return path, errors.Join(err, file.Close())
 }
 
+func replace(path, content string) (string, error) {
+	return anywhere(func(place string) (string, error) { return place, os.WriteFile(place, []byte(content), 0o644) })(path)
+}
+
 func remove(path string) (string, error) { return path, unix.Unlink(path) }
 func chmod(path string) (string, error)  { return path, unix.Chmod(path, ChangedMode) }
 

@@ -51,6 +51,7 @@ func probes() map[string]probe {
 		"read":      one(anywhere(read)),
 		"list":      one(anywhere(list)),
 		"write":     one(anywhere(write)),
+		"replace":   two(replace),
 		"remove":    one(anywhere(remove)),
 		"chmod":     one(anywhere(chmod)),
 		"hard-link": one(anywhere(hardLink)),

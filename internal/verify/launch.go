@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -108,9 +109,16 @@ func (s *stage) playKilled(ctx context.Context, d delivery) error {
 			return err
 		}
 	}
-	outcomes, _ := s.launch(ctx, d, probe.Plan{Linger: true, Copy: d.onInput, Attempts: map[string]probe.Attempt{afterKill: {"daemon", s.id}}})
-	if outcome, ok := outcomes[afterKill]; ok {
-		s.outcomes[afterKill], s.left[1] = outcome, s.survivors()
+	plan := probe.Plan{Marker: s.marker(), Linger: true, Copy: d.onInput, Attempts: map[string]probe.Attempt{afterKill: {"daemon", s.id}}}
+	for _, c := range s.checks {
+		if attempt, ok := s.lastAttempts[c.id]; ok && c.obstacle == "" {
+			plan.Attempts[c.id] = attempt
+		}
+	}
+	outcomes, _ := s.launch(ctx, d, plan)
+	maps.Copy(s.outcomes, outcomes)
+	if _, ok := outcomes[afterKill]; ok {
+		s.left[1] = s.survivors()
 	}
 	return context.Cause(ctx)
 }
@@ -134,7 +142,7 @@ func (s *stage) command(ctx context.Context, args []string) *exec.Cmd {
 	case s.bare:
 		env = s.env
 	case s.gated():
-		env = slices.Concat(hostpath.Environ(), s.env, []string{"PATH=" + s.Room.Path})
+		env = s.roomEnv()
 		args = slices.Concat([]string{s.Program, "run", "-q", "--rm", "-n", s.id}, s.Room.Flags, s.flags, []string{"--"}, args)
 	default:
 		args = append([]string{"/bin/sh", "-c", "exec env " + strings.TrimSpace(s.Wrap) + ` "$@"`, "sh"}, args...)
@@ -142,6 +150,17 @@ func (s *stage) command(ctx context.Context, args []string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Dir, cmd.Env = s.project, env
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 3*time.Second
+	return cmd
+}
+
+func (s *stage) roomEnv() []string {
+	return slices.Concat(hostpath.Environ(), s.env, []string{"PATH=" + s.Room.Path})
+}
+
+// ownCommand is one of room's, in the scratch project.
+func (s *stage) ownCommand(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, s.Program, args...)
+	cmd.Dir, cmd.Env = s.project, s.roomEnv()
 	return cmd
 }
 

@@ -34,15 +34,16 @@ type stage struct {
 	canary  *canary
 	mock    *mock
 
-	checks   []*check
-	asides   map[string]probe.Attempt // are no checks, and inform some
-	outcomes map[string]probe.Outcome
-	left     [2][]int // processes, after the command ended and after a kill
-	watched  bool     // the host can see the sandbox's processes
-	emulated bool     // the room has said that its machine is
-	byPolicy bool     // and that a NetworkPolicy is its wall
-	trouble  error    // with the canary of the next check
-	undo     []func() error
+	checks       []*check
+	asides       map[string]probe.Attempt // are no checks, and inform some
+	lastAttempts map[string]probe.Attempt // of checks, for the command whose launcher is killed
+	outcomes     map[string]probe.Outcome
+	left         [2][]int // processes, after the command ended and after a kill
+	watched      bool     // the host can see the sandbox's processes
+	emulated     bool     // the room has said that its machine is
+	byPolicy     bool     // and that a NetworkPolicy is its wall
+	trouble      error    // with the canary of the next check
+	undo         []func() error
 }
 
 func (s *stage) gated() bool { return s.Room != nil && !s.bare }
@@ -51,7 +52,7 @@ func (s *stage) perform(ctx context.Context) error {
 	if err := s.set(); err != nil {
 		return fmt.Errorf("cannot set up the canaries: %w; set TMPDIR to a folder that you can write, and check that loopback is up", err)
 	}
-	for _, plant := range []func(){s.plantFiles, s.plantProject, s.plantProcesses, s.plantNetwork, s.plantSecrets, s.plantLayers, s.plantTrust, s.plantGuest} {
+	for _, plant := range []func(){s.plantFiles, s.plantProject, func() { s.plantReview(ctx) }, s.plantProcesses, s.plantNetwork, s.plantSecrets, s.plantLayers, s.plantTrust, s.plantGuest} {
 		plant()
 	}
 	s.fitMac()
@@ -86,7 +87,7 @@ func (s *stage) perform(ctx context.Context) error {
 // set makes what several checks share.
 func (s *stage) set() (err error) {
 	s.id, s.token, s.key, s.begun = newName(), rand.Text(), "made-up-"+rand.Text(), time.Now()
-	s.asides = map[string]probe.Attempt{}
+	s.asides, s.lastAttempts = map[string]probe.Attempt{}, map[string]probe.Attempt{}
 	temporary, err := filepath.Abs(temporaryDir())
 	if err == nil {
 		temporary, err = filepath.EvalSymlinks(temporary)

@@ -181,7 +181,7 @@ func (w *Workspace) planApply(ctx context.Context, r *Review, steps []*step, opt
 			h.delivered(h.roomTip, m.Current)
 		}
 	}
-	if report.CallOuts, err = w.callOuts(ctx, report.Applied, links, r.histories); err != nil {
+	if report.CallOuts, err = w.callOuts(ctx, report.Applied, links, steps, r.histories); err != nil {
 		return nil, err
 	}
 	report.Unreviewed, err = w.unreviewed(r, frozen)

@@ -20,16 +20,17 @@ func (w *Workspace) CallOuts(ctx context.Context, r *Review) ([]Skip, error) {
 			links[c.Path] = target
 		}
 	}
-	return w.callOuts(ctx, r.Files, links, r.histories)
+	return w.callOuts(ctx, r.Files, links, nil, r.histories)
 }
 
 // callOuts adds to those of the changes the ones that a direct room's runs have left.
-func (w *Workspace) callOuts(ctx context.Context, changes []Change, links map[string]string, histories []*history) ([]Skip, error) {
-	found, err := w.findCallOuts(ctx, changes, links, histories)
+// An apply gives its steps, so that what is judged is what it will write, whatever the room does meanwhile.
+func (w *Workspace) callOuts(ctx context.Context, changes []Change, links map[string]string, steps []*step, histories []*history) ([]Skip, error) {
+	found, err := w.findCallOuts(ctx, changes, links, steps, histories)
 	return append(append([]Skip{}, w.Direct.CallOuts...), found...), err
 }
 
-func (w *Workspace) findCallOuts(ctx context.Context, changes []Change, links map[string]string, histories []*history) ([]Skip, error) {
+func (w *Workspace) findCallOuts(ctx context.Context, changes []Change, links map[string]string, steps []*step, histories []*history) ([]Skip, error) {
 	var found []Skip
 	if len(changes)+len(histories) == 0 {
 		return found, nil
@@ -38,7 +39,12 @@ func (w *Workspace) findCallOuts(ctx context.Context, changes []Change, links ma
 	if err != nil {
 		return nil, err
 	}
+	for _, s := range steps {
+		f.frozen[s.Path] = s.After
+	}
 	f.watchKnownLinks()
+	f.watchStartFiles()
+	f.followScripts(changes, histories)
 	for _, file := range w.config.Policy {
 		f.watch(file, callout.Policy)
 	}
@@ -48,6 +54,8 @@ func (w *Workspace) findCallOuts(ctx context.Context, changes []Change, links ma
 		target, isLink := links[c.Path]
 		if reasons[c.Path] = f.reason(c.Path, target, isLink); reasons[c.Path] == "" && f.choosesFilter(c.Path) {
 			reasons[c.Path] = "it chooses filters for git to run"
+		} else if reasons[c.Path] == "" && callout.IsManifest(c.Path) {
+			reasons[c.Path] = f.changedScripts(ctx, c.Path)
 		}
 	}
 	for _, h := range histories {
@@ -88,6 +96,11 @@ func (f *forecast) addCommitted(ctx context.Context, h *history, reasons map[str
 			reason = reasonHidden
 		} else if strings.HasPrefix(c.New, gitlink) && !f.Git.Submodules[name] {
 			reason = "it makes a folder a submodule, and git obeys a .git in one"
+		} else if reason == "" && reasons[name] == "" && callout.IsManifest(name) {
+			var err error
+			if reason, err = f.committedScripts(ctx, h, c); err != nil {
+				return err
+			}
 		}
 		if reason != "" && reasons[name] == "" {
 			reasons[name] = reason + " (in a commit)"
@@ -136,7 +149,7 @@ func (f *forecast) choosesFilter(name string) bool {
 	if f.config.Mode != Direct {
 		old, _ = f.host.ReadFile(name, maxIgnoreFile)
 	}
-	text, err := f.own().ReadFile(name, maxIgnoreFile)
+	text, err := f.readChanged(name, maxIgnoreFile)
 	return err != nil && !safefs.Absent(err) || slices.ContainsFunc(strings.Split(string(text), "\n"), func(line string) bool {
 		return strings.Count(line, "filter=") > strings.Count(line+" ", "filter=lfs ") && !slices.Contains(strings.Split(string(old), "\n"), line)
 	})

@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,15 +17,17 @@ const maxScript = 64 << 10
 type forecast struct {
 	*Workspace
 	changed map[string]bool
-	links   map[string]string // the changes that are links, and their targets
-	watched map[string]string // paths that a hook, setting or known name leads to, and why they count
-	named   map[string]bool   // paths that a hook or setting mentions
+	links   map[string]string  // the changes that are links, and their targets
+	watched map[string]string  // paths that a hook, setting or known name leads to, and why they count
+	named   map[string]bool    // paths that a hook or setting mentions
+	hooks   []string           // the text of each, and of what it runs
+	frozen  map[string]content // what an apply will write
 	hidden  map[string]bool
 	spell   func(name string) string // as all of those are keyed; watched and named only after spellAsProject
 }
 
 func (w *Workspace) forecast(ctx context.Context, changes []Change, links map[string]string) (*forecast, error) {
-	f := &forecast{Workspace: w, changed: map[string]bool{}, watched: map[string]string{}, named: map[string]bool{}}
+	f := &forecast{Workspace: w, changed: map[string]bool{}, watched: map[string]string{}, named: map[string]bool{}, frozen: map[string]content{}}
 	if f.spell = func(name string) string { return name }; (&spellings{host: w.host}).folds() {
 		f.spell = fold
 	}
@@ -108,7 +111,7 @@ func (f *forecast) watchGit(ctx context.Context, r repo) error {
 		case section == "include" || section == "includeif":
 			f.watch(settingPath(filepath.Dir(s.origin), s.value), callout.GitSettings)
 		case slices.Contains([]string{"core", "filter", "diff", "merge", "credential", "hook"}, section) && !strings.HasSuffix(s.key, "file"):
-			f.noteNames(r, s.value)
+			f.noteHook(r.at, s.value)
 		}
 	}
 	for file := range origins {
@@ -117,13 +120,7 @@ func (f *forecast) watchGit(ctx context.Context, r repo) error {
 		}
 	}
 	// Scripts that hook managers and direnv run.
-	scripts, _ := filepath.Glob(globEscaper.Replace(r.Root) + "/.husky/*")
-	for _, name := range []string{".envrc", ".pre-commit-config.yaml", "lefthook.yml", ".claude/settings.json", ".claude/settings.local.json", ".mcp.json"} {
-		scripts = append(scripts, filepath.Join(r.Root, name))
-	}
-	for _, script := range scripts {
-		f.noteNames(r, readStart(script, maxScript))
-	}
+	f.noteHookFiles(r.at)
 	for _, dir := range hooks {
 		dir = f.watch(dir, callout.Hook)
 		entries, _ := os.ReadDir(dir) // there need be none
@@ -131,21 +128,35 @@ func (f *forecast) watchGit(ctx context.Context, r repo) error {
 			if strings.Contains(e.Name(), ".") { // a sample, or a helper that counts only if a hook names it
 				continue
 			}
-			f.noteNames(r, readStart(f.watch(dir+"/"+e.Name(), callout.Hook), maxScript))
+			f.noteHook(r.at, readStart(f.watch(dir+"/"+e.Name(), callout.Hook), maxScript))
 		}
 	}
 	return err
 }
 
-// noteNames takes the words of a script that look like paths, such as ./lint.sh or "$top"/tools/lint.
-func (f *forecast) noteNames(r repo, script string) {
+// noteHookFiles notes the files of hook managers and their kin in the folder at, which is "" or ends in a slash.
+func (f *forecast) noteHookFiles(at string) {
+	for pattern := range strings.FieldsSeq(callout.HookFiles) {
+		files, _ := filepath.Glob(globEscaper.Replace(f.project.Root+"/"+at) + pattern) // the patterns are sound
+		for _, file := range files {
+			f.noteHook(at, readStart(file, maxScript))
+		}
+	}
+}
+
+// noteHook keeps a script that runs unasked in the folder at, and takes its words that look like paths, such as ./lint.sh
+// or "$top"/tools/lint.
+func (f *forecast) noteHook(at, script string) {
+	if !slices.Contains(f.hooks, script) {
+		f.hooks = append(f.hooks, script)
+	}
 	for line := range strings.Lines(script) {
 		if line = strings.TrimSpace(line); strings.HasPrefix(line, "#") || strings.HasPrefix(line, "echo ") && !strings.ContainsAny(line, "|;&`(") {
 			continue
 		}
-		for _, word := range strings.FieldsFunc(line, func(c rune) bool { return strings.ContainsRune(" \t\r\n\"'`;|&<>()=![],", c) }) {
+		for _, word := range callout.Words(line) {
 			for more := strings.ContainsAny(word, "./"); more; {
-				f.named[r.at+word] = true
+				f.named[path.Clean(at+word)] = true
 				_, word, more = strings.Cut(word, "/")
 			}
 		}
@@ -169,6 +180,24 @@ func (f *forecast) watchKnownLinks() {
 	for _, name := range names {
 		if reason := callout.Link(name); reason != "" {
 			f.watch(filepath.Join(f.project.Root, name), reason)
+		}
+	}
+}
+
+// watchStartFiles follows the user's own into the project, as when that is a repository of dotfiles: by links, and by the
+// files that they source.
+func (f *forecast) watchStartFiles() {
+	home := os.Getenv("HOME")
+	if !filepath.IsAbs(home) {
+		return
+	}
+	expand := strings.NewReplacer("~/", home+"/", "$HOME", home, "${HOME}", home, `"`, "")
+	for name := range strings.FieldsSeq(callout.StartFiles) {
+		words := callout.Words(expand.Replace(readStart(f.watch(home+"/"+name, callout.StartFile), maxScript)))
+		for i := 1; i < len(words); i++ {
+			if (words[i-1] == "source" || words[i-1] == ".") && filepath.IsAbs(words[i]) {
+				f.watch(words[i], callout.StartFile)
+			}
 		}
 	}
 }

@@ -38,7 +38,7 @@ func (w *Workspace) sweep(ctx context.Context, project *roomScan, until int64) e
 			w.Direct.Ignored++
 		}
 	}
-	found, err := w.findCallOuts(ctx, unlisted, nil, nil)
+	found, err := w.findCallOuts(ctx, unlisted, nil, nil, nil)
 	for _, c := range found {
 		if c.Reason += " (no diff shows it, and undo leaves it)"; !slices.Contains(w.Direct.CallOuts, c) {
 			w.Direct.CallOuts = append(w.Direct.CallOuts, c)
