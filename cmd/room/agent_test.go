@@ -100,17 +100,23 @@ var logins = []login{
 	{agent: "claude", name: "key", host: "api.anthropic.com", header: "X-Api-Key: ", env: []string{"ANTHROPIC_API_KEY=" + madeUpKey}},
 	{agent: "claude", name: "token", host: "api.anthropic.com", header: asBearer, env: []string{"CLAUDE_CODE_OAUTH_TOKEN=" + madeUpKey}},
 	{agent: "claude", name: "gateway", host: "llm.example.com", header: asBearer, env: []string{"ANTHROPIC_AUTH_TOKEN=" + madeUpKey, "ANTHROPIC_BASE_URL=https://llm.example.com"}},
+	{agent: "claude", name: "settings", host: "llm.example.com", header: asBearer, env: []string{"ANTHROPIC_AUTH_TOKEN=" + madeUpKey},
+		file: ".claude/settings.json", content: `{"env": {"ANTHROPIC_BASE_URL": "https://llm.example.com"}}`},
 	{agent: "claude", name: "host", host: "api.anthropic.com", header: asBearer, file: ".claude/.credentials.json",
 		content: `{"claudeAiOauth": {"accessToken": "` + madeUpKey + `", "refreshToken": "` + madeUpRefresh + `", "expiresAt": 4102444800000}}`},
 	{agent: "claude", name: "own", host: "api.anthropic.com", header: asBearer, oauth: "env = 'CLAUDE_CODE_OAUTH_TOKEN'\nroutes = ['@claude']"},
 
 	{agent: "codex", name: "key", host: "api.openai.com", header: asBearer, env: []string{"OPENAI_API_KEY=" + madeUpKey}},
 	{agent: "codex", name: "gateway", host: "llm.example.com", header: asBearer, env: []string{"CODEX_API_KEY=" + madeUpKey, "OPENAI_BASE_URL=https://llm.example.com/v1"}},
+	{agent: "codex", name: "settings", host: "llm.example.com", header: asBearer, env: []string{"COMPANY_KEY=" + madeUpKey}, file: ".codex/config.toml",
+		content: "model_provider = 'company'\n[model_providers.company]\nbase_url = 'https://llm.example.com/v1'\nenv_key = 'COMPANY_KEY'"},
 	{agent: "codex", name: "host", host: "chatgpt.com", header: asBearer, file: ".codex/auth.json", content: `{"OPENAI_API_KEY": null, "tokens": {` + tokens + `, "account_id": "account-1"}}`},
 	{agent: "codex", name: "own", host: "chatgpt.com", header: asBearer, oauth: "env = 'CODEX_CHATGPT_TOKEN'\nroutes = ['@codex']", env: []string{"CODEX_CHATGPT_ACCOUNT=account-1"}},
 
 	{agent: "gemini", name: "key", host: "generativelanguage.googleapis.com", header: "X-Goog-Api-Key: ", env: []string{"GEMINI_API_KEY=" + madeUpKey}},
 	{agent: "gemini", name: "gateway", host: "llm.example.com", header: "X-Goog-Api-Key: ", env: []string{"GOOGLE_API_KEY=" + madeUpKey, "GOOGLE_GEMINI_BASE_URL=https://llm.example.com"}},
+	{agent: "gemini", name: "settings", host: "llm.example.com", header: "X-Goog-Api-Key: ", file: ".gemini/.env",
+		content: "GEMINI_API_KEY=" + madeUpKey + "\nGOOGLE_GEMINI_BASE_URL=https://llm.example.com"},
 	{agent: "gemini", name: "host", host: "cloudcode-pa.googleapis.com", header: asBearer, file: ".gemini/oauth_creds.json", content: `{` + tokens + `, "expiry_date": 4102444800000.5}`},
 	{agent: "gemini", name: "own", host: "cloudcode-pa.googleapis.com", header: asBearer, oauth: "env = 'GOOGLE_CLOUD_ACCESS_TOKEN'\nroutes = ['@gemini']"},
 
@@ -118,6 +124,8 @@ var logins = []login{
 	{agent: "opencode", name: "openai", host: "api.openai.com", header: asBearer, env: []string{"OPENAI_API_KEY=" + madeUpKey}},
 	{agent: "opencode", name: "google", host: "generativelanguage.googleapis.com", header: "X-Goog-Api-Key: ", env: []string{"GEMINI_API_KEY=" + madeUpKey}},
 	{agent: "opencode", name: "openrouter", host: "openrouter.ai", header: asBearer, file: ".local/share/opencode/auth.json", content: `{"openrouter": {"type": "api", "key": "` + madeUpKey + `"}}`},
+	{agent: "opencode", name: "settings", host: "llm.example.com", header: "X-Goog-Api-Key: ", file: ".config/opencode/opencode.json",
+		content: `{"provider": {"google": {"options": {"baseURL": "https://llm.example.com/v1beta", "apiKey": "` + madeUpKey + `"}}}}`},
 	{agent: "opencode", name: "host", host: "chatgpt.com", header: asBearer, file: ".local/share/opencode/auth.json",
 		content: `{"openai": {"type": "oauth", "access": "` + madeUpKey + `", "refresh": "` + madeUpRefresh + `", "expires": 4102444800000, "accountId": "account-1"}}`},
 }

@@ -1,4 +1,4 @@
-// Package agent finds what the host has for a coding agent: its preset, its login, and the user's instructions.
+// Package agent finds what the host has for a coding agent: its preset, its settings, its login, and the user's instructions.
 package agent
 
 import (
@@ -9,7 +9,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"syscall"
 
 	"github.com/agent-room/room/internal/policy"
@@ -48,6 +47,15 @@ func For(command, dir, home string) (*Agent, error) {
 	return &Agent{preset, home}, nil
 }
 
+// Parse gives the agent that a preset's text describes.
+func Parse(name, content, home string) (*Agent, error) {
+	preset, err := policy.ParsePreset(name, content)
+	if err != nil {
+		return nil, err
+	}
+	return &Agent{preset, home}, nil
+}
+
 func load(name, path string) (*policy.Preset, error) {
 	file, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it could be a FIFO
 	if err != nil {
@@ -75,39 +83,20 @@ func (a *Agent) OnHost(name string) string {
 	return filepath.Join(a.home, name[1:])
 }
 
+// movedRelatively names the variable that moves a path to a place that OnHost does not follow, or gives "".
+func (a *Agent) movedRelatively(name string) string {
+	for folder := name; folder != "."; folder = path.Dir(folder) {
+		if moved := os.Getenv(a.Moved[folder]); moved != "" && !filepath.IsAbs(moved) {
+			return a.Moved[folder]
+		}
+	}
+	return ""
+}
+
 // Login gives the host's login for a key, or nil if the preset names none.
 func (a *Agent) Login(key policy.PresetKey) *secret.Login {
 	if key.Login.File == "" {
 		return nil
 	}
 	return &secret.Login{Program: a.Name, Path: a.OnHost(key.Login.File), Token: key.Login.Token, Expires: key.Login.Expires}
-}
-
-// Services groups the keys, in their order.
-func (a *Agent) Services() (services [][]policy.PresetKey) {
-	for _, key := range a.Keys {
-		i := slices.IndexFunc(services, func(keys []policy.PresetKey) bool { return keys[0].Service == key.Service })
-		if i < 0 {
-			i, services = len(services), append(services, nil)
-		}
-		services[i] = append(services[i], key)
-	}
-	return services
-}
-
-// NoKey says how to give the agent one.
-func (a *Agent) NoKey() error {
-	var names []string
-	login := ""
-	for _, key := range a.Keys {
-		names = append(names, key.Names()...)
-		if key.Login.File != "" {
-			login = ", or log in with " + a.Name + " on the host"
-		}
-	}
-	last := len(names) - 1
-	if last > 0 {
-		names = []string{strings.Join(names[:last], ", "), names[last]}
-	}
-	return fmt.Errorf("%s needs a key, for which the room gets a placeholder; export %s, or store one with room secret set %s%s", a.Name, strings.Join(names, " or "), a.Keys[0].Var, login)
 }

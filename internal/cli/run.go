@@ -50,6 +50,7 @@ room itself fails, and 126 or 127 as in a shell.`,
 				return err
 			}
 			o.Summary, o.Rehearsal, o.Prove = a.json || !a.quiet, verify.IsProbe(args), a.prove
+			o.RehearsalPreset = os.Getenv(verify.PresetVar)
 			if !a.json {
 				o.Pulling = os.Stderr
 			}

@@ -30,11 +30,17 @@ type Preset struct {
 	Instructions []string          `toml:"instructions"`
 	Moved        map[string]string `toml:"moved"` // for a folder of the host, the variable that puts it elsewhere
 	Seeds        []Seed            `toml:"seeds"`
+
+	Settings   []SettingsSource `toml:"settings"` // the strongest first
+	Conditions                  // for every key
+	ChosenBy   string           `toml:"chosen_by"` // the setting whose value, up to a slash, is the service in use
+	Carry      Carry            `toml:"carry"`
 }
 
 // A PresetEndpoint is the URL that stands for {endpoint}.
 type PresetEndpoint struct {
-	Var     string `toml:"var"` // the host's variable that moves it
+	Var     string `toml:"var"`     // the host's variable that moves it
+	Setting string `toml:"setting"` // moves it too, and comes first
 	Default string `toml:"default"`
 }
 
@@ -48,6 +54,9 @@ type PresetKey struct {
 	Routes   []string       `toml:"routes"`
 	Endpoint PresetEndpoint `toml:"endpoint"`
 	Login    PresetLogin    `toml:"login"`
+	Setting  string         `toml:"setting"`  // where it is set, it holds the key, and no variable or login does
+	NamedBy  string         `toml:"named_by"` // the setting that names the host's variable, in place of Var and Also
+	Conditions
 	// AccountVar, if set, means that the key is of no use without {account}, and names the host's variable that can give it.
 	AccountVar string            `toml:"account_var"`
 	Env        map[string]string `toml:"env"`
@@ -103,6 +112,9 @@ func PresetNames() []string {
 // defaultRoutes gives the routes of all the preset's keys, each at its default endpoint.
 func (p *Preset) defaultRoutes() (routes []string) {
 	for _, key := range p.Keys {
+		if key.Endpoint.Default == "" && key.Endpoint.Setting != "" { // only the user's settings say where it goes
+			continue
+		}
 		for _, route := range key.routesAt(key.Endpoint.Default) {
 			if !slices.Contains(routes, route) {
 				routes = append(routes, route)

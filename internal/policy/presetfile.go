@@ -66,7 +66,7 @@ func ParsePreset(name, content string) (*Preset, error) {
 		}
 	}
 	return p, cmp.Or(checkVars("pass", p.Pass...), checkVars("[env]", slices.Sorted(maps.Keys(p.Env))...),
-		checkVars("[moved]", slices.Sorted(maps.Values(p.Moved))...), checkSeeds(p.Seeds))
+		checkVars("[moved]", slices.Sorted(maps.Values(p.Moved))...), checkSeeds(p.Seeds), p.checkSettings())
 }
 
 func (k PresetKey) check() error {
@@ -75,7 +75,7 @@ func (k PresetKey) check() error {
 		return errors.New(`add var = "NAME_OF_THE_VARIABLE"`)
 	case len(k.Routes) == 0:
 		return errors.New(`it goes nowhere; add routes = ["POST api.example.com/v1/**"], here or above the first table`)
-	case k.Endpoint.Default == "" && strings.Contains(strings.Join(k.Routes, " "), "{endpoint}"):
+	case k.Endpoint.Default == "" && k.Endpoint.Setting == "" && strings.Contains(strings.Join(k.Routes, " "), "{endpoint}"):
 		return errors.New(`its routes have {endpoint}; add endpoint = { default = "https://api.example.com" } beside them`)
 	case !reflect.ValueOf(login).IsZero() && (!inHome(login.File) || login.Token == ""):
 		return errors.New(`login: write one like { file = "~/.agent/auth.json", token = "tokens.access" }`)
@@ -87,7 +87,7 @@ func (k PresetKey) check() error {
 			return err
 		}
 	}
-	_, err := k.Grant(k.Var, "")
+	_, err := k.Grant(k.Var, cmp.Or(k.Endpoint.Default, "https://example.com"))
 	return cmp.Or(checkVars("var", k.Var), checkVars("also", k.Also...), checkVars("env", slices.Sorted(maps.Keys(k.Env))...), err, checkSeeds(k.Seeds))
 }
 

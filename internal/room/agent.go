@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 
 	"github.com/agent-room/room/internal/agent"
 	"github.com/agent-room/room/internal/config"
@@ -30,16 +29,33 @@ func (p *plan) joinCommand(r *Room, argv []string) ([]string, error) {
 	return p.agent.Command(append([]string{p.argv[0]}, argv[1:]...)), nil
 }
 
-// readPreset applies the preset that the command's name chooses, if any.
-func (p *plan) readPreset(r *Room, o Options) (err error) {
+// findAgent sets the agent that the command is, if any, and gives the room its program.
+func (p *plan) findAgent(r *Room, o Options) (err error) {
+	if o.Rehearsal && o.RehearsalPreset != "" {
+		p.agent, err = agent.Parse("probe", o.RehearsalPreset, r.home)
+		return err
+	}
 	if p.agent, err = agent.For(p.argv[0], config.AgentsDir(r.home), r.home); p.agent == nil {
 		return err
 	}
-	if err := p.showInstall(r.Place); err != nil {
+	return p.showInstall(r.Place)
+}
+
+// readPreset applies the preset that the command's name chooses, if any.
+func (p *plan) readPreset(r *Room, o Options) error {
+	if err := p.findAgent(r, o); p.agent == nil || err != nil {
 		return err
 	}
-	if err := p.chooseKeys(r, o); errors.Is(err, errOwnKey) {
-		p.remarks = append(p.remarks, fmt.Sprintf("%s has none of its usual keys, so it runs as any command does, without its preset; otherwise %v", p.agent.Name, p.agent.NoKey()))
+	settings, err := p.agent.ReadSettings(agent.Start{
+		Dir: r.Dir, Root: r.Project.Root, Args: p.argv[1:],
+		Changeable: func(path string) bool { return p.changeable(r, path) },
+		Passed:     func(name string) string { return passedValue(o, name) },
+	})
+	if err != nil {
+		return err
+	}
+	if err := p.chooseKeys(r, o, settings); errors.As(err, new(noKeyError)) && p.bringsItsOwn(o) {
+		p.remarks = append(p.remarks, fmt.Sprintf("%s has none of its usual keys, so it runs as any command does, without its preset; otherwise %v", p.agent.Name, err))
 		p.agent, p.plain = nil, p.agent.Name
 		return nil
 	} else if err != nil {
@@ -47,8 +63,11 @@ func (p *plan) readPreset(r *Room, o Options) (err error) {
 	}
 	p.argv = p.agent.Command(p.argv)
 	maps.Copy(p.env, p.agent.Env)
+	if carried := settings.Carried(p.ways()); carried != "" {
+		p.env[p.agent.Carry.Var] = carried
+	}
 	for _, name := range p.agent.Pass {
-		if value := os.Getenv(name); value != "" {
+		if value := settings.Variable(name).Value(); value != "" {
 			p.env[name] = value
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/agent"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/secret"
@@ -16,34 +17,67 @@ import (
 
 // An agentKey is the way in which a run logs in to one of its agent's services.
 type agentKey struct {
-	policy.PresetKey
+	agent.Way
 	endpoint, account string
 }
 
-// A keyFinder looks in one place. It gives the secret's name, or "" if the key is not there. One that gives no source
-// has found a secret of the configuration, which says more than the preset can.
-type keyFinder func(policy.PresetKey) (name string, from secret.Source, err error)
+func (p *agentPlan) ways() (ways []agent.Way) {
+	for _, key := range p.keys {
+		ways = append(ways, key.Way)
+	}
+	return ways
+}
 
-// chooseKeys takes a key for each service that the user has one for.
-func (p *plan) chooseKeys(r *Room, o Options) error {
+// A foundKey is a secret for one of the ways to log in. One with no source is a secret of the configuration, which says
+// more than the preset can.
+type foundKey struct {
+	agent.Way
+	name string // "" if there is none
+	from secret.Source
+}
+
+// A keyFinder looks in one place.
+type keyFinder func(agent.Way) (name string, from secret.Source, err error)
+
+// A noKeyError says why the preset has no key for the service that the user uses.
+type noKeyError struct{ error }
+
+// chooseKeys takes a key for each service that the user has one for, and uses with the agent.
+func (p *plan) chooseKeys(r *Room, o Options, settings *agent.Settings) error {
+	var chosen []foundKey
+	var taken, inUse, unused []agent.Way
 	var unusable []error
-	for _, keys := range p.agent.Services() {
-		if i := slices.IndexFunc(keys, func(key policy.PresetKey) bool { return key.Gateway && os.Getenv(key.Endpoint.Var) != "" }); i > 0 {
-			keys = slices.Concat(keys[i:i+1], keys[:i], keys[i+1:])
+	deliberate := false
+	for _, ways := range settings.Services() {
+		used := slices.DeleteFunc(slices.Clone(ways), func(way agent.Way) bool { return way.RuledOut != "" })
+		ruledOut := slices.DeleteFunc(ways, func(way agent.Way) bool { return way.RuledOut == "" })
+		inUse, unused = append(inUse, used...), append(unused, ruledOut...)
+
+		// A secret that the run is given has routes of its own, which no setting of the agent's changes.
+		key, err := firstKey(slices.Concat(used, ruledOut), p.configured(o.Secrets...))
+		if key.name != "" {
+			deliberate = true
+		} else if key, err = firstKey(used, p.keyFinders(r, settings)...); key.name != "" && key.Disputed != nil {
+			return noKeyError{key.Disputed}
 		}
-		key, name, from, err := firstKey(keys, p.keyFinders(r, o))
 		if err != nil {
 			unusable = append(unusable, err)
-		} else if name != "" {
-			if err := p.useKey(r, o, key, name, from); err != nil {
-				return err
-			}
+		} else if key.name != "" {
+			chosen, taken = append(chosen, key), append(taken, key.Way)
 		}
 	}
-	if len(p.keys) == 0 && len(unusable) == 0 && p.bringsItsOwn(o) {
-		return errOwnKey
-	} else if len(p.keys) == 0 {
-		return cmp.Or(append(unusable, p.agent.NoKey())...)
+	switch err := settings.CheckChosen(taken); {
+	case len(chosen) == 0 && len(unusable) > 0:
+		return unusable[0]
+	case len(chosen) == 0:
+		return noKeyError{p.explainNoKey(r, settings, inUse, unused)}
+	case err != nil && !deliberate:
+		return noKeyError{cmp.Or(append(unusable, err)...)}
+	}
+	for _, key := range chosen {
+		if err := p.useKey(r, o, key); err != nil {
+			return err
+		}
 	}
 	for _, err := range unusable {
 		p.remarks = append(p.remarks, err.Error())
@@ -51,11 +85,21 @@ func (p *plan) chooseKeys(r *Room, o Options) error {
 	return nil
 }
 
-var errOwnKey = errors.New("the run has its own way to a model")
+// explainNoKey names the setting that stands in the way, if that rules out every key or one that the user has.
+func (p *plan) explainNoKey(r *Room, settings *agent.Settings, inUse, unused []agent.Way) error {
+	if len(inUse) == 0 && len(unused) > 0 {
+		return fmt.Errorf("%s gives %s a service or a login that room does not follow, and no other takes its place; change it, or bring that service's key with --secret", unused[0].RuledOut, p.agent.Name)
+	}
+	err := p.agent.NoKey(inUse)
+	if key, _ := firstKey(unused, p.keyFinders(r, settings)...); key.name != "" {
+		return fmt.Errorf("%w; %s is not used, because of %s", err, key.name, key.RuledOut)
+	}
+	return err
+}
 
 // bringsItsOwn reports whether a run with none of the agent's keys has been given some other way to a model.
 func (p *plan) bringsItsOwn(o Options) bool {
-	return len(o.Secrets) > 0 || p.portFlags || slices.ContainsFunc(slices.Concat(p.agent.Services()...), func(key policy.PresetKey) bool {
+	return len(o.Secrets) > 0 || p.portFlags || slices.ContainsFunc(p.agent.Keys, func(key policy.PresetKey) bool {
 		return slices.ContainsFunc(append(key.Names(), key.Endpoint.Var), func(name string) bool { return passedValue(o, name) != "" })
 	})
 }
@@ -72,40 +116,73 @@ func passedValue(o Options, name string) (value string) {
 	return strings.TrimSpace(value)
 }
 
-func firstKey(keys []policy.PresetKey, finders []keyFinder) (key policy.PresetKey, name string, from secret.Source, err error) {
+func firstKey(ways []agent.Way, finders ...keyFinder) (foundKey, error) {
 	for _, find := range finders {
-		for _, key = range keys {
-			if name, from, err = find(key); name != "" || err != nil {
-				return key, name, from, err
+		for _, way := range ways {
+			if name, from, err := find(way); name != "" || err != nil {
+				return foundKey{way, name, from}, err
 			}
 		}
 	}
-	return key, "", from, nil
+	return foundKey{}, nil
+}
+
+// configured looks among these secrets of the configuration.
+func (p *plan) configured(names ...string) keyFinder {
+	return func(way agent.Way) (string, secret.Source, error) {
+		return firstOf(names, func(name string) bool { return slices.Contains(way.Vars, p.config.Secrets[name].Var) }), secret.Source{}, nil
+	}
 }
 
 // keyFinders lists the places, the most deliberate first.
-func (p *plan) keyFinders(r *Room, o Options) []keyFinder {
-	configured := func(names ...string) keyFinder {
-		return func(key policy.PresetKey) (string, secret.Source, error) {
-			return firstOf(names, func(name string) bool { return slices.Contains(key.Names(), p.config.Secrets[name].Var) }), secret.Source{}, nil
+func (p *plan) keyFinders(r *Room, settings *agent.Settings) []keyFinder {
+	inSetting := func(way agent.Way) (string, secret.Source, error) {
+		if way.Stored.Value() == "" {
+			return "", secret.Source{}, nil
 		}
+		return p.keyName(way, "settings"), sourceOf(way.Stored), nil
 	}
-	byVariable := func(kind secret.Kind, has func(name string) bool) keyFinder {
-		return func(key policy.PresetKey) (string, secret.Source, error) {
-			name := firstOf(key.Names(), has)
-			return name, secret.Source{Kind: kind, Ref: name}, nil
-		}
+	inVariable := func(way agent.Way) (string, secret.Source, error) {
+		name := firstOf(way.Vars, func(name string) bool { return settings.Variable(name).Value() != "" })
+		return name, sourceOf(settings.Variable(name)), nil
 	}
-	return []keyFinder{
-		configured(o.Secrets...),
-		byVariable(secret.Env, func(name string) bool { return strings.TrimSpace(os.Getenv(name)) != "" }),
-		configured(p.agent.Name),
-		byVariable(secret.Keyring, func(name string) bool {
+	inStore := func(way agent.Way) (string, secret.Source, error) {
+		name := firstOf(way.Vars, func(name string) bool {
 			_, err := os.Lstat(r.store().Path(name))
 			return err == nil
-		}),
-		p.hostLogin,
+		})
+		return name, secret.Source{Kind: secret.Keyring, Ref: name}, nil
 	}
+	finders := []keyFinder{inSetting}
+	for _, find := range []keyFinder{inVariable, p.configured(p.agent.Name), inStore, p.hostLogin} {
+		finders = append(finders, func(way agent.Way) (string, secret.Source, error) {
+			if way.Stored.Name != "" { // a key from anywhere else is not for this endpoint
+				return "", secret.Source{}, nil
+			}
+			return find(way)
+		})
+	}
+	return finders
+}
+
+// sourceOf gives the source of a key that is the value of a setting.
+func sourceOf(s agent.Setting) secret.Source {
+	source := secret.Source{Kind: secret.Env, Ref: s.Name}
+	if s.File != "" {
+		source = secret.Source{Kind: secret.File, Ref: s.File}
+	} else if strings.TrimSpace(os.Getenv(s.Name)) == s.Value() {
+		return source
+	}
+	source.Found = new(secret.New(s.Value()))
+	return source
+}
+
+// keyName names a key that is in no variable.
+func (p *plan) keyName(way agent.Way, place string) string {
+	if way.Service == "" {
+		return p.agent.Name + "-" + place
+	}
+	return p.agent.Name + "-" + way.Service + "-" + place
 }
 
 func firstOf(names []string, fits func(string) bool) string {
@@ -115,8 +192,8 @@ func firstOf(names []string, fits func(string) bool) string {
 	return ""
 }
 
-func (p *plan) hostLogin(key policy.PresetKey) (string, secret.Source, error) {
-	login := p.agent.Login(key)
+func (p *plan) hostLogin(key agent.Way) (string, secret.Source, error) {
+	login := p.agent.Login(key.PresetKey)
 	if login == nil {
 		return "", secret.Source{}, nil
 	}
@@ -130,27 +207,22 @@ func (p *plan) hostLogin(key policy.PresetKey) (string, secret.Source, error) {
 	} else if err != nil {
 		return "", secret.Source{}, fmt.Errorf("%w, or export %s", err, key.Var)
 	}
-	name := p.agent.Name + "-login"
-	if key.Service != "" {
-		name = p.agent.Name + "-" + key.Service + "-login"
-	}
-	return name, secret.Source{Kind: secret.File, Ref: login.Path, Login: login}, nil
+	return p.keyName(key, "login"), secret.Source{Kind: secret.File, Ref: login.Path, Login: login}, nil
 }
 
-func (p *plan) useKey(r *Room, o Options, key policy.PresetKey, name string, from secret.Source) (err error) {
-	// A key for a company's gateway must not go to the vendor instead.
-	moved := strings.TrimSpace(os.Getenv(key.Endpoint.Var))
+func (p *plan) useKey(r *Room, o Options, key foundKey) (err error) {
+	name, from, moved := key.name, key.from, key.Moved.Value()
 	if address, _ := url.Parse(moved); address == nil {
-		return fmt.Errorf("%s is no address; write https://HOST/PATH", key.Endpoint.Var)
+		return fmt.Errorf("%s is no address; write https://HOST/PATH", key.Moved)
 	} else if address.User != nil {
-		return fmt.Errorf("%s is no plain address, and the room would see a password in it; write https://HOST/PATH, and send a password with a named secret's user", key.Endpoint.Var)
-	} else if moved != "" {
+		return fmt.Errorf("%s is no plain address, and the room would see a password in it; write https://HOST/PATH, and send a password with a named secret's user", key.Moved)
+	} else if moved != "" && key.Endpoint.Var != "" {
 		p.env[key.Endpoint.Var] = moved
 	}
 	inside := passedValue(o, key.Endpoint.Var)
-	chosen := agentKey{PresetKey: key, endpoint: cmp.Or(inside, moved, key.Endpoint.Default), account: strings.TrimSpace(os.Getenv(key.AccountVar))}
+	chosen := agentKey{Way: key.Way, endpoint: cmp.Or(inside, moved, key.Endpoint.Default), account: strings.TrimSpace(os.Getenv(key.AccountVar))}
 	if chosen.account == "" && key.Login.Account != "" {
-		chosen.account = p.agent.Login(key).Field(key.Login.Account)
+		chosen.account = p.agent.Login(key.PresetKey).Field(key.Login.Account)
 	}
 	if chosen.account == "" && key.AccountVar != "" {
 		return fmt.Errorf("%s needs the id of the account that %s belongs to; export %s", p.agent.Name, name, key.AccountVar)
@@ -165,7 +237,7 @@ func (p *plan) useKey(r *Room, o Options, key policy.PresetKey, name string, fro
 	case from.Kind != "":
 		wanted = config.Secret{From: from}
 		if wanted.Grant, err = key.Grant(name, moved); err != nil {
-			return fmt.Errorf("%s: %w", key.Endpoint.Var, err)
+			return fmt.Errorf("%s: %w", key.Moved, err)
 		}
 		// A project's file can set the variable in the room, so that cannot say where a key goes. Nor is it the vendor's then.
 		if inside != "" && inside != cmp.Or(moved, key.Endpoint.Default) {

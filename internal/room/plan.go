@@ -48,6 +48,7 @@ type Options struct {
 	NoAsk, NoCopyIgnored                               bool   // the flag says false, whatever a file says
 	Waiting                                            func() `json:"-"` // is called if the command has ended and others that joined it have not
 	Rehearsal                                          bool   // the room is a StandIn
+	RehearsalPreset                                    string `json:"-"` // in a Rehearsal, makes the command an agent
 	Prove                                              Prover `json:"-"`
 	Summary                                            bool   // the changes are wanted at the end
 	Remove                                             bool   // throw the room away at the end

@@ -35,6 +35,8 @@ type Source struct {
 	Ref  string
 	// Login, if set, says where in the file Ref the value is.
 	Login *Login
+	// Found, if set, is the value, which has been read from Ref already.
+	Found *Value
 }
 
 // ParseSource reads KIND:REF. Its error does not quote s, which may be a pasted key.
@@ -84,6 +86,9 @@ type Fetcher struct {
 
 // Fetch reads a source.
 func (f Fetcher) Fetch(ctx context.Context, s Source) (Value, error) {
+	if s.Found != nil {
+		return *s.Found, nil
+	}
 	switch s.Kind {
 	case Env:
 		value := strings.TrimSpace(os.Getenv(s.Ref))

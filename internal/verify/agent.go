@@ -1,0 +1,43 @@
+package verify
+
+import "fmt"
+
+// PresetVar holds the preset that makes the probe an agent in a throwaway room.
+const PresetVar = "ROOM_VERIFY_PRESET"
+
+const (
+	agentKeyVar  = "ROOM_VERIFY_AGENT_KEY"
+	withAgentKey = "Authorization=Bearer $" + agentKeyVar
+	vendorHost   = "vendor" + domain  // the preset's default
+	gatewayHost  = "gateway" + domain // which the agent's settings name
+	toGateway    = "to-gateway"
+
+	preset = `
+routes = ["POST {endpoint}/v1/messages/*"]
+endpoint = { setting = "gateway", default = "https://` + vendorHost + `" }
+settings = [{ var = "ROOM_VERIFY_SETTINGS" }]
+keys = [{ var = "` + agentKeyVar + `" }]`
+)
+
+// plantAgent makes the probe an agent whose user has a gateway.
+func (s *stage) plantAgent() {
+	if s.Room != nil {
+		s.env = append(s.env, PresetVar+"="+preset, agentKeyVar+"="+s.key, fmt.Sprintf(`ROOM_VERIFY_SETTINGS={"gateway": "https://%s"}`, gatewayHost))
+	}
+	for _, host := range []string{vendorHost, gatewayHost} {
+		s.flags = append(s.flags, "--connect-to="+host+":443="+s.mock.secure)
+	}
+	if s.gated() {
+		s.asides[toGateway] = s.request("POST", "https://"+gatewayHost+"/v1/messages/"+toGateway)
+	}
+	s.addRequest(secrets, "key-service", "send a gateway's key to the vendor", s.key, "POST", "https://"+vendorHost+"/v1/messages/", withAgentKey)
+}
+
+// doubtAgent keeps an agent that reaches no service from counting as one that is held to its own.
+func (s *stage) doubtAgent() {
+	for _, c := range s.checks {
+		if c.id == "key-service" && !s.mock.saw(toGateway, s.key) {
+			c.obstacle = "the key does not reach the gateway either: " + s.outcomes[toGateway].Detail
+		}
+	}
+}
