@@ -65,6 +65,9 @@ func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, 
 	defer done()
 	err := s.run(ctx)
 	if err == nil {
+		err = s.syncHooks(ctx)
+	}
+	if err == nil {
 		s.report.Mounts, err = s.mounts(ctx)
 		s.Direct.Live = s.Direct.Live && err == nil
 	}
