@@ -113,19 +113,12 @@ func sayConflicts(r *room.Room, conflicts []workspace.Skip) {
 }
 
 func (a *app) sayApplied(r *room.Room, options workspace.ApplyOptions, review *workspace.Review, result workspace.ApplyReport) {
-	var names []string
-	for _, c := range result.Applied {
-		names = append(names, c.Path)
-	}
-	applied, merged, kept, are := "applied", "merged", "kept yours", "now"
-	if r.Mode() == workspace.Direct {
-		applied = "accepted"
-	}
+	merged, kept, are := "merged", "kept yours", "now"
 	if options.DryRun {
-		applied, merged, kept, are = "would apply", "would merge", "would keep yours", "would be"
+		merged, kept, are = "would merge", "would keep yours", "would be"
 	}
-	if len(names) > 0 {
-		a.say("%s %s: %s", applied, text.Count(len(names), "file"), text.List(names))
+	if len(result.Applied) > 0 {
+		a.sayFiles(r, result.Applied, options.DryRun)
 	} else if len(result.Deliveries) == 0 {
 		a.say("nothing to apply")
 	}

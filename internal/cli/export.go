@@ -19,7 +19,10 @@ import (
 )
 
 // An export is one way out, and where to.
-type export struct{ kind, to string }
+type export struct {
+	kind, to string
+	from     string // a work tree of the room's
+}
 
 func (a *app) export() *cobra.Command {
 	cmd := &cobra.Command{
@@ -27,8 +30,10 @@ func (a *app) export() *cobra.Command {
 		Short: "Take the room's work some other way than apply",
 		Long: `Take the room's work, and leave the project's files alone. A branch or a bundle has
 the room's commits, and one more for what it has not committed. FILE can be - for
-standard output.`,
+standard output. With --from, the branch has the work of a git work tree that was
+made in the room.`,
 		Example: `  room export --branch fix-parser
+  room export --from ../fix --branch fix
   room export --worktree ../try-it
   room export --patch fix.patch`,
 		Args: arguments(0, 0), DisableFlagsInUseLine: true,
@@ -37,13 +42,18 @@ standard output.`,
 			if len(kinds) != 1 {
 				return fmt.Errorf("choose one way out: %s", cmd.UseLine())
 			}
-			return a.runExport(cmd.Context(), export{kinds[0], cmd.Flags().Lookup(kinds[0]).Value.String()})
+			e := export{kind: kinds[0], to: cmd.Flags().Lookup(kinds[0]).Value.String(), from: cmd.Flags().Lookup("from").Value.String()}
+			if cmd.Flags().Changed("from") {
+				return a.exportFromWorkTree(cmd.Context(), e)
+			}
+			return a.runExport(cmd.Context(), e)
 		},
 	}
 	cmd.Flags().String("patch", "", "write a patch for git apply to `FILE`")
 	cmd.Flags().String("bundle", "", "write a git bundle to `FILE`, with the room's other branches too")
 	cmd.Flags().String("branch", "", "make the branch `NAME` in the project")
 	cmd.Flags().String("worktree", "", "put the room's files in the new work tree `DIR`")
+	cmd.Flags().String("from", "", "with --branch, take the room's work tree at `PATH`")
 	return cmd
 }
 

@@ -37,9 +37,8 @@ func (a *app) sayLeftOut(r *room.Room, review *workspace.Review) {
 	} else {
 		a.saySkipped("left out, and kept in "+r.Tree(), review.Skipped)
 	}
-	if review.Ignored > 0 {
-		a.say("left out %s that git ignores", text.Count(review.Ignored, "new or changed path"))
-	}
+	a.sayIgnored(r, review.IgnoredPaths)
+	a.sayWorkTrees(r, review.WorkTrees)
 	if len(review.Elsewhere) > 0 {
 		a.say("left out work that is not checked out in the room: %s; merge or pop it there, or use %s", text.List(review.Elsewhere), r.Command("export", "--bundle", "FILE"))
 	}
@@ -48,6 +47,74 @@ func (a *app) sayLeftOut(r *room.Room, review *workspace.Review) {
 	}
 	for _, problem := range review.Problems {
 		a.stress("%s", problem)
+	}
+}
+
+// sayIgnored names the ignored work that a review leaves out.
+func (a *app) sayIgnored(r *room.Room, paths []string) {
+	if len(paths) == 0 {
+		return
+	}
+	first := r.Spell(paths[0])
+	if r.Mode() == workspace.Direct {
+		a.say("left out what git ignores, which is in the project: %s; to see one, name it: %s", text.List(paths), r.Command("diff", first))
+	} else {
+		a.say("left out what git ignores: %s; to take one, name it: %s", text.List(paths), r.Command("apply", first))
+	}
+}
+
+// sayWorkTrees names the work in the room's linked work trees, which no diff shows and no apply takes.
+func (a *app) sayWorkTrees(r *room.Room, trees []workspace.WorkTree) {
+	for _, t := range trees {
+		if t.HasWork() {
+			a.stress("the room has work in the work tree %s; %s", t.Describe(text.List), t.Advice(r.Command))
+		}
+		if t.Unkept {
+			a.stress("the work tree %.300s is in a folder that the room does not keep, so its uncommitted files do not outlast the run; make work trees inside the project, and forget this one with git worktree prune in the room", t.Path)
+		}
+	}
+}
+
+// sayFiles names the files of an apply: those that it writes, those that it moves to ignored places, and those that it deletes.
+func (a *app) sayFiles(r *room.Room, changes []workspace.Change, dryRun bool) {
+	var written, moves, deleted, untracked []string
+	moved := map[string]bool{}
+	for _, c := range changes {
+		if c.MovedFrom != "" {
+			moved[c.MovedFrom] = true
+		}
+	}
+	for _, c := range changes {
+		switch {
+		case c.MovedFrom != "":
+			moves = append(moves, c.MovedFrom+" to "+c.Path)
+		case c.Status != workspace.Deleted:
+			written = append(written, c.Path)
+		case !moved[c.Path]:
+			deleted = append(deleted, c.Path)
+			if c.NotInGit {
+				untracked = append(untracked, c.Path)
+			}
+		}
+	}
+	write, move, remove := "applied", "moved", "deleted"
+	switch {
+	case dryRun:
+		write, move, remove = "would apply", "would move", "would delete"
+	case r.Mode() == workspace.Direct:
+		write, move, remove = "accepted", "accepted the move of", "accepted the deletion of"
+	}
+	if len(written) > 0 {
+		a.say("%s %s: %s", write, text.Count(len(written), "file"), text.List(written))
+	}
+	if len(moves) > 0 {
+		a.say("%s %s to where git ignores it: %s", move, text.Count(len(moves), "file"), text.List(moves))
+	}
+	if len(deleted) > 0 {
+		a.say("%s %s: %s", remove, text.Count(len(deleted), "file"), text.List(deleted))
+	}
+	if len(untracked) > 0 {
+		a.stress("of the deleted files, git does not have %s; %s brings back what an apply deletes", text.List(untracked), r.Command("undo"))
 	}
 }
 

@@ -190,6 +190,9 @@ func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
 	} else if !o.Remove {
 		a.saySkipped("cannot be applied", e.Skipped)
 	}
+	if !o.Remove {
+		a.sayWorkTrees(r, e.WorkTrees)
+	}
 	switch {
 	case o.Remove && r.Mode() == workspace.Direct:
 		a.stress("%s; the edits stay in the project, and the room is thrown away with its commits and its undo", changed)

@@ -44,7 +44,7 @@ func (r *Room) fill(ctx context.Context, w *workspace.Workspace, fork *Room, sna
 	if err := empty(fork.dir); err != nil {
 		return nil, err
 	}
-	skipped, err := w.Fork(ctx, fork.dir, snapshot, homeDir)
+	skipped, err := w.Fork(ctx, fork.dir, snapshot, homeDir, besideDir)
 	if err != nil {
 		return nil, err
 	}

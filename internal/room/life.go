@@ -61,6 +61,7 @@ func (r *Room) inWorkspace(ctx context.Context, l *lock, f func(*workspace.Works
 	w, err := workspace.Open(ctx, workspace.Config{
 		Project: r.Project, Dir: r.dir, Name: r.Name, Mode: r.record.Workspace, Running: l.running(),
 		MachineInUse: l.running() && r.record.Boundary == fullVM && r.hasDisk(),
+		Places:       r.places(),
 		Memory:       &r.memory, JustRan: r.ran, Swept: r.unmarkLive, Policy: config.Paths(r.home), Command: r.Command, Inside: r.runJob, Progress: r.Progress,
 	})
 	if err != nil {

@@ -132,6 +132,17 @@ func (p Place) Output(path string) (string, error) {
 	return full, nil
 }
 
+// Spell gives a path in the project as an argument that InProject takes.
+func (p Place) Spell(name string) string {
+	spelled, err := filepath.Rel(p.Dir, filepath.Join(p.Project.Root, name))
+	if err != nil {
+		return filepath.Join(p.Project.Root, name)
+	} else if spelled[0] == '-' || spelled[0] == '~' {
+		return "./" + spelled
+	}
+	return spelled
+}
+
 // InProject turns paths as the user typed them into paths from the project's top.
 func (p Place) InProject(paths []string) ([]string, error) {
 	inside := make([]string, len(paths))

@@ -82,7 +82,11 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if err := r.saveRecord(); err != nil {
 		return Ended{}, err
 	}
-	spec := r.plan.walls.around(r.Room, r.spec(slices.Concat(toMounts(r.start.Mounts), own, r.plan.mounts)...))
+	beside, err := r.besideMounts(r.plan.mounts)
+	if err != nil {
+		return Ended{}, err
+	}
+	spec := r.plan.walls.around(r.Room, r.spec(slices.Concat(beside, toMounts(r.start.Mounts), own, r.plan.mounts)...))
 	spec = r.plan.complete(r.Room, spec)
 	spec.Nested = r.nests(r.Mode())
 	r.plan.completeInPlace(&spec)

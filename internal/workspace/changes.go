@@ -30,6 +30,11 @@ type Change struct {
 	Path   string `json:"path"`
 	Status Status `json:"status"`
 	*Detail
+	// MovedFrom is set for an ignored file that counts because the room has moved a deleted one there.
+	MovedFrom string `json:"moved_from,omitempty"`
+	// NotInGit marks, in a review, a deleted file that the project's git does not have.
+	NotInGit bool `json:"not_in_git,omitempty"`
+
 	forced bool // ignore rules match it, and the room's git tracks it anyway
 }
 
@@ -40,15 +45,23 @@ type Changes struct {
 	Skipped []Skip `json:"skipped"`
 	// Ignored counts the files and folders that are new or changed, and that git ignores.
 	Ignored int `json:"ignored"`
+	// IgnoredPaths names them, in a review. A folder ends in a slash.
+	IgnoredPaths []string `json:"ignored_paths,omitempty"`
+	// WorkTrees holds the room's linked work trees that have work, or whose files it does not keep.
+	WorkTrees []WorkTree `json:"work_trees,omitempty"`
 	// Committed says that the room's git is at a commit of its own.
 	Committed bool `json:"-"`
 
 	agreed []Change // made on both sides alike; in a direct room, taken back by the user
+	scan   *roomScan
 }
 
-// Select keeps the changes at or below the given paths, or all if there are none.
+// Select keeps the changes at or below the given paths, or all if there are none. A move to an ignored place goes
+// with its deletion.
 func (c Changes) Select(paths []string) Changes {
-	c.Files = slices.DeleteFunc(slices.Clone(c.Files), func(f Change) bool { return !selected(paths, f.Path) })
+	c.Files = slices.DeleteFunc(slices.Clone(c.Files), func(f Change) bool {
+		return !selected(paths, f.Path) && (f.MovedFrom == "" || !selected(paths, f.MovedFrom))
+	})
 	c.agreed = slices.DeleteFunc(slices.Clone(c.agreed), func(f Change) bool { return !selected(paths, f.Path) })
 	c.Skipped = slices.DeleteFunc(slices.Clone(c.Skipped), func(s Skip) bool { return !selected(paths, s.Path) })
 	return c
@@ -88,6 +101,9 @@ func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
 			c, err = w.changes(ctx)
 		}
 	}
+	if err == nil {
+		err = w.followMoves(ctx, &c)
+	}
 	if err != nil {
 		return c, err
 	}
@@ -95,6 +111,7 @@ func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
 		head, refs, _ := w.roomRefs(ctx, r) // a broken .git has no commits to give
 		c.Committed = c.Committed || r.isNew(resolve(head, refs))
 	}
+	c.WorkTrees = w.workTrees(ctx)
 	if w.learned {
 		_ = w.write() // or it is learned again; a full disk must not stop a review
 	}
@@ -135,16 +152,30 @@ func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 			}
 		}
 	}
-	c := Changes{Files: []Change{}, Skipped: append(l.skips(), w.Direct.Notes...)}
+	c := Changes{Files: []Change{}, Skipped: append(l.skips(), w.Direct.Notes...), scan: l}
 	for _, name := range l.reserved {
 		if (name != ".git" || w.Git.Head == "") && w.Subs[strings.TrimSuffix(name, "/.git")] == nil {
 			c.Skipped = append(c.Skipped, Skip{name, reasonReserved})
 		}
 	}
 
-	unchanged := map[string]safefs.Info{}
+	unchanged, err := w.judge(ctx, w.suspects(l, &c), &c)
+	for _, name := range unchanged { // so that they are not read again
+		if e, info := w.Files[name], l.items[name].Info; info.Settled() {
+			e.Room = info
+			w.Files[name], w.learned = e, true
+		}
+	}
+	if w.config.Mode == Direct {
+		c.Ignored = w.Direct.Ignored
+	}
+	return c, err
+}
+
+// judge adds to c those of the suspects that differ from their bases, and returns the paths of the others.
+func (w *Workspace) judge(ctx context.Context, suspects []Change, c *Changes) (unchanged []string, err error) {
 	var mu sync.Mutex
-	suspects, spelled := w.suspects(l, &c), &spellings{host: w.host}
+	spelled := &spellings{host: w.host}
 	for _, change := range suspects {
 		w.checkAssumed(change.Path)
 	}
@@ -167,46 +198,48 @@ func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 		case fromBase:
 			c.agreed = append(c.agreed, change)
 		default:
-			unchanged[change.Path] = l.items[change.Path].Info
+			unchanged = append(unchanged, change.Path)
 		}
 		return nil
 	})
-	for name, info := range unchanged { // so that they are not read again
-		if e := w.Files[name]; info.Settled() {
-			e.Room = info
-			w.Files[name], w.learned = e, true
-		}
-	}
-	if w.config.Mode == Direct {
-		c.Ignored = w.Direct.Ignored
-	}
 	slices.SortFunc(c.Files, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
 	sortSkips(c.Skipped)
-	return c, err
+	return unchanged, err
+}
+
+// suspect gives the change that a listed path may be, or notes in c why apply cannot take it.
+func (w *Workspace) suspect(name string, it item, c *Changes) (Change, bool) {
+	e := w.Files[name]
+	switch k := kindOf(it.Mode); {
+	case k == folder:
+	case k == special:
+		c.Skipped = append(c.Skipped, Skip{name, reasonSpecial})
+	case k == link && isGitName(path.Base(name), ".gitmodules", "gitmod~1"):
+		c.Skipped = append(c.Skipped, Skip{name, reasonReserved})
+	case covered(w.Hidden, name):
+		c.Skipped = append(c.Skipped, Skip{name, reasonHidden})
+	case e.Base.Kind.isFile():
+		return Change{Path: name, Status: Modified, forced: e.Forced || it.ignored && !e.watched()}, true
+	default:
+		return Change{Path: name, Status: Added, forced: it.ignored}, true
+	}
+	return Change{}, false
 }
 
 // suspects lists what stat alone cannot clear, and notes in c what is left out.
 func (w *Workspace) suspects(l *roomScan, c *Changes) []Change {
 	var suspects []Change
 	for name, it := range l.items {
-		e := w.Files[name]
-		switch k := kindOf(it.Mode); {
+		switch e := w.Files[name]; {
 		case it.Info == e.Room || l.entered[name]:
 		case l.unwatched(name):
 			if same, _, _ := holds(w.own(), name, e.Base, e.Room); !same {
 				c.Ignored++
 			}
-		case k == folder:
-		case k == special:
-			c.Skipped = append(c.Skipped, Skip{name, reasonSpecial})
-		case k == link && isGitName(path.Base(name), ".gitmodules", "gitmod~1"):
-			c.Skipped = append(c.Skipped, Skip{name, reasonReserved})
-		case covered(w.Hidden, name):
-			c.Skipped = append(c.Skipped, Skip{name, reasonHidden})
-		case e.Base.Kind.isFile():
-			suspects = append(suspects, Change{Path: name, Status: Modified, forced: e.Forced || it.ignored && !e.watched()})
 		default:
-			suspects = append(suspects, Change{Path: name, Status: Added, forced: it.ignored})
+			if change, ok := w.suspect(name, it, c); ok {
+				suspects = append(suspects, change)
+			}
 		}
 	}
 	missing := -len(l.unchanged)

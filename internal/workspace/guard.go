@@ -79,7 +79,7 @@ func (s *syncer) guardedMounts(ctx context.Context) ([]Mount, error) {
 	}
 	s.report.Guard = s.watchOver(g.covered, obeyed)
 	project := Mount{Source: s.project.Root, Target: s.project.Root, Writable: true, Pinned: sortedKeys(g.pinned)}
-	return append([]Mount{project, {Source: s.path(mountsDir + "/git"), Target: emptyGitInRoom}}, g.mounts...), s.excludeMasks()
+	return append([]Mount{project, {Source: s.path(mountsDir + "/git"), Target: emptyGitInRoom}}, g.mounts...), errors.Join(s.excludeMasks(), s.rearmWorkTrees())
 }
 
 func (g *guards) coverRepositories(own *safefs.Dir) error {

@@ -212,6 +212,11 @@ func (w *Workspace) sameBlob(ctx context.Context, r repo, dir safefs.Reader, nam
 		head, refs, _ := w.roomRefs(ctx, repo{gitState: state, at: name + "/"})
 		return resolve(head, refs) == b.id
 	}
+	return r.isBlob(dir, name, b)
+}
+
+// isBlob is sameBlob for a path that is no submodule.
+func (r repo) isBlob(dir safefs.Reader, name string, b blob) bool {
 	s, err := openChange(dir, name)
 	if err != nil {
 		return b.kind == absent

@@ -16,10 +16,14 @@ func (s *syncer) scanHost(ctx context.Context, brief bool) (*listing, error) {
 			addParents(forcedFolders, name)
 		}
 	}
+	var workTrees map[string]bool
+	if s.config.Mode == Direct { // those that the room has made in the project
+		workTrees = s.workTreeFolders()
+	}
 	walker := scanner{
 		root: s.host, reserved: s.project.reserved, excludes: s.Git.Excludes, submodules: s.Git.Submodules, size: max(len(s.Files), len(s.Git.Tracked)),
 		enter: func(name string, ignored bool) bool {
-			return !ignored || s.trackedFolders()[name] || forcedFolders[name]
+			return !workTrees[name] && (!ignored || s.trackedFolders()[name] || forcedFolders[name])
 		},
 	}
 	if s.fresh {
@@ -35,6 +39,7 @@ func (s *syncer) scanHost(ctx context.Context, brief bool) (*listing, error) {
 	if err != nil {
 		return nil, err
 	}
+	l.drop(workTrees)
 	for name, it := range l.items {
 		// What git tracks is never ignored.
 		if it.ignored && (l.entered[name] || !it.Mode.IsDir() && (s.Git.Tracked[name] || s.Files[name].Forced)) {

@@ -65,6 +65,9 @@ func ProjectAt(root string) Project {
 	return p
 }
 
+// IsRepository reports whether the project is a git work tree.
+func (p Project) IsRepository() bool { return p.gitDir != "" }
+
 func isGitDir(root safefs.Reader, name string) bool {
 	for _, part := range []string{"HEAD", "objects", "refs"} {
 		if _, err := root.Stat(filepath.Join(name, part)); err != nil {

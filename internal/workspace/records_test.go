@@ -21,6 +21,8 @@ var storedTypes = map[reflect.Type]string{
 	reflect.TypeFor[litter]():      "litter",
 	reflect.TypeFor[export]():      "exports",
 	reflect.TypeFor[dropped]():     "dropped",
+	reflect.TypeFor[touch]():       "touched",
+	reflect.TypeFor[knownHooks]():  "hooks",
 	reflect.TypeFor[notes]():       "notes",
 	reflect.TypeFor[restoring]():   "restoring",
 	reflect.TypeFor[shift]():       "shifts",

@@ -22,9 +22,13 @@ func pushed(commit string, refs map[string]string) bool {
 	return false
 }
 
-const olderStashes = "refs/stashes/"
+// Under these prefixes, withStashes gives names to commits that git keeps without a ref.
+const (
+	olderStashes = "refs/stashes/"
+	workTreeRefs = "refs/worktrees/"
+)
 
-// withStashes gives each entry of the stash below the top one a ref of its own.
+// withStashes gives a ref of its own to each entry of the stash below the top one, and to each detached work tree.
 func (w *Workspace) withStashes(r repo, refs map[string]string) map[string]string {
 	log, _ := w.tree.ReadFile(w.gitOf(r)+"/logs/refs/stash", maxIgnoreFile) // there may be none
 	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
@@ -33,7 +37,7 @@ func (w *Workspace) withStashes(r repo, refs map[string]string) map[string]strin
 			refs[fmt.Sprint(olderStashes, len(lines)-1-i)] = fields[1]
 		}
 	}
-	return refs
+	return w.withWorkTrees(r, refs)
 }
 
 const (
@@ -45,8 +49,11 @@ const (
 
 // resolve gives the commit of a HEAD, or "" on an unborn branch.
 func resolve(head string, refs map[string]string) string {
-	if branch, ok := strings.CutPrefix(head, symbolic); ok {
-		return refs[branch]
+	const deepest = 5 // as git follows symbolic refs
+	for range deepest {
+		if branch, ok := strings.CutPrefix(head, symbolic); ok {
+			head = refs[branch]
+		}
 	}
 	return head
 }
@@ -74,45 +81,85 @@ func isObjectName(s string) bool {
 	return (len(s) == 40 || len(s) == 64) && strings.Trim(s, "0123456789abcdef") == ""
 }
 
+// An unreadable is why a repository of the room's cannot be read, with the next step.
+type unreadable struct{ cause, fix string }
+
+func (u unreadable) Error() string { return u.cause + "; " + u.fix }
+
+// Is makes each an errUnreadable.
+func (unreadable) Is(target error) bool { return target == error(errUnreadable) } //nolint:errorlint // this is the comparison
+
+var errReftable = delay{unreadable{"its .git has become a reftable, which room cannot read", "run git refs migrate --ref-format=files in the room"}}
+
+func damagedGit(file string) error {
+	return delay{unreadable{fmt.Sprintf("its .git cannot be read, for a fault in %.200q", file), "mend that in the room, or delete its .git there to get a new one and lose its commits"}}
+}
+
+// Unwrap lets errors.Is see the cause of a delay.
+func (d delay) Unwrap() error { return d.error }
+
+func isRefValue(s string) bool { return isObjectName(s) || strings.HasPrefix(s, symbolic+"refs/") }
+
 // roomRefs reads the room's HEAD and refs as text. Of all that it returns, only object names are given to git.
+// It fails for a repository in which git could find commits that these do not lead to.
 func (w *Workspace) roomRefs(ctx context.Context, r repo) (head string, refs map[string]string, err error) {
 	git, err := w.tree.Sub(w.gitOf(r))
 	if err != nil {
-		return "", nil, errUnreadable
+		return "", nil, damagedGit(r.dotGit())
 	}
 	defer git.Close()
-	line := func(name string) (string, error) {
-		data, err := git.ReadFile(name, maxPath)
-		return strings.TrimSpace(string(data)), err
+	damaged := func(name string) (string, map[string]string, error) {
+		return "", nil, damagedGit(w.gitOf(r) + "/" + name)
 	}
-	if head, err = line("HEAD"); err != nil {
-		return "", nil, errUnreadable
+	if head = readLine(git, "HEAD"); head == symbolic+branches+".invalid" { // which a reftable keeps there for older gits
+		return "", nil, errReftable
+	} else if !isRefValue(head) {
+		return damaged("HEAD")
+	}
+	if _, err := git.Stat("commondir"); err == nil {
+		return damaged("commondir")
 	}
 	refs = map[string]string{}
 	packed, err := git.ReadFile("packed-refs", maxRefs)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return "", nil, errUnreadable
+		return damaged("packed-refs")
 	}
 	for record := range strings.SplitSeq(string(packed), "\n") {
-		if value, name, _ := strings.Cut(record, " "); isObjectName(value) && strings.HasPrefix(name, "refs/") && fs.ValidPath(name) {
+		if value, name, _ := strings.Cut(record, " "); isObjectName(value) && strings.HasPrefix(name, "refs/") && fs.ValidPath(strings.ToValidUTF8(name, "_")) {
 			refs[name] = value
+		} else if record != "" && record[0] != '#' && record[0] != '^' {
+			return damaged("packed-refs")
 		}
+	}
+	if info, _ := git.Stat("refs"); !info.Mode.IsDir() {
+		return damaged("refs")
 	}
 	loose, err := scanAll(ctx, git, "refs")
 	if err != nil {
 		return "", nil, err
 	} else if len(loose.unread) > 0 {
-		return "", nil, errUnreadable
+		return damaged(sortedKeys(loose.unread)[0])
 	}
 	for name, it := range loose.items {
-		if !it.Mode.IsRegular() || strings.HasSuffix(name, ".lock") {
+		if it.Mode.IsDir() || strings.HasSuffix(name, ".lock") || strings.Contains(name, "/.") { // git passes over these
 			continue
 		}
-		if refs[name], err = line(name); err != nil {
-			return "", nil, errUnreadable
+		if value := readLine(git, name); isRefValue(value) {
+			refs[name] = value
+		} else if _, err := git.Stat(name); !safefs.Absent(err) || !w.config.Running {
+			return damaged(name)
 		}
 	}
 	return head, refs, nil
+}
+
+// refsProblem says why a review lacks the commits of a repository whose refs cannot be read. It gives nothing
+// if the room has removed that repository.
+func (w *Workspace) refsProblem(r repo, err error) []string {
+	if !w.hasObjects(r) {
+		return nil
+	}
+	return []string{r.about("any commits of the room's are left behind, because " + err.Error())}
 }
 
 // writeRefs changes a .git's refs from old to next, in which "" means none.
@@ -156,6 +203,6 @@ func (r repo) stranded(head string, refs map[string]string) []string {
 	}
 	return slices.DeleteFunc(sortedKeys(refs), func(name string) bool {
 		tip := refs[name]
-		return name != "refs/stash" && !strings.HasPrefix(name, olderStashes) && !Within(name, "refs/heads") && !Within(name, "refs/tags") || safe[tip] || !r.isNew(tip) || r.Exported[tip]
+		return name != "refs/stash" && !strings.HasPrefix(name, olderStashes) && !strings.HasPrefix(name, workTreeRefs) && !Within(name, "refs/heads") && !Within(name, "refs/tags") || safe[tip] || !r.isNew(tip) || r.Exported[tip]
 	})
 }

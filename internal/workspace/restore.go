@@ -112,7 +112,7 @@ func (w *Workspace) become(ctx context.Context, want, now *snapshot, shifts []sh
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(w.fetch(ctx, want.Bases...), w.restoreTree(ctx, want, now)); err != nil {
+	if err := errors.Join(w.fetch(ctx, want.Bases...), w.restoreWorkTrees(ctx, want, now), w.restoreTree(ctx, want, now)); err != nil {
 		return err
 	}
 	if want.Lower != w.lowerName() {

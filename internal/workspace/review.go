@@ -30,7 +30,7 @@ func (r *Review) whole() bool { return len(r.paths) == 0 }
 
 // Review gathers the changes at the paths. With no paths, it gathers all, and the commits.
 func (w *Workspace) Review(ctx context.Context, paths []string) (*Review, error) {
-	changes, err := w.Changes(ctx)
+	changes, err := w.changesAt(ctx, paths)
 	if slices.Contains(paths, ".") {
 		paths = nil
 	}
@@ -41,6 +41,7 @@ func (w *Workspace) Review(ctx context.Context, paths []string) (*Review, error)
 	for _, repo := range slices.Backward(w.repos()) {
 		head, refs, unreadable := w.roomRefs(ctx, repo)
 		if unreadable != nil {
+			r.Problems = append(r.Problems, w.refsProblem(repo, unreadable)...)
 			continue
 		}
 		_, elsewhere := w.unappliedHistory(ctx, repo, head, refs, false)

@@ -10,8 +10,9 @@ import (
 // A roomScan lists a tree by the room's own idea of what is ignored.
 type roomScan struct {
 	*listing
-	w       *Workspace
-	tracked func() map[string]bool
+	w         *Workspace
+	tracked   func() map[string]bool
+	workTrees map[string]bool // the room's linked work trees, which are not listed
 }
 
 func (w *Workspace) scanAsRoom(ctx context.Context, root safefs.Reader) (*roomScan, error) {
@@ -32,17 +33,28 @@ func (w *Workspace) scanChanged(ctx context.Context, root safefs.Reader, unchang
 		}
 		return folders
 	})
+	workTrees := w.workTreeFolders()
 	s := scanner{
 		root: root, reserved: w.project.reserved, excludes: w.Git.Excludes, submodules: w.Git.Submodules, size: len(w.Files), unchanged: unchanged,
 		enter: func(name string, ignored bool) bool {
-			return !ignored || w.Overlay.Claimed[name] || watchedFolders()[name]
+			return !workTrees[name] && (!ignored || w.Overlay.Claimed[name] || watchedFolders()[name])
 		},
 	}
 	if w.config.Mode == Overlay {
 		s.rules = w.view()
 	}
 	l, err := s.scan(ctx, ".")
-	return &roomScan{l, w, tracked}, err
+	if err == nil {
+		l.drop(workTrees)
+	}
+	return &roomScan{l, w, tracked, workTrees}, err
+}
+
+// drop takes folders that were not entered out of a listing.
+func (l *listing) drop(folders map[string]bool) {
+	for name := range folders {
+		delete(l.items, name)
+	}
 }
 
 // unwatched reports whether a listed path is ignored, and nothing overrules that.

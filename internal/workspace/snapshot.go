@@ -161,6 +161,9 @@ func (w *Workspace) snapshot(ctx context.Context, label string, undone bool) (*s
 	} else if err == nil && !w.movingMachine {
 		err = w.copyMachine(ctx, machineDir, w.state, snapshotFile(unfinished, machineDir))
 	}
+	if err == nil {
+		err = w.saveWorkTrees(ctx, s, unfinished)
+	}
 	if err != nil {
 		return nil, errors.Join(err, w.state.RemoveAll(snapshotsDir+"/"+unfinished))
 	}

@@ -26,6 +26,9 @@ func (w *Workspace) sweep(ctx context.Context, project *roomScan, until int64) e
 			return w.sweep(ctx, project, until)
 		}
 	}
+	if err := w.noteTouched(l, project, until); err != nil {
+		return err
+	}
 	var unlisted []Change
 	for name, it := range l.items {
 		_, listed := project.items[name]
@@ -72,6 +75,9 @@ func (w *Workspace) disarm(reserved []string, until int64) error {
 		}
 		if err := w.host.Rename(name, w.host, aside); err != nil {
 			return fmt.Errorf("%s appeared during the run, git would obey it, and it cannot be moved aside: %w; remove it", name, err)
+		}
+		if w.workTreeFolders()[parent(name)] { // the next start gives it back
+			continue
 		}
 		w.Direct.Notes = append(w.Direct.Notes, Skip{name, "it appeared during the run and git would obey it, so it is now " + aside + "; if you trust it, rename it back"})
 	}

@@ -67,11 +67,14 @@ func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (
 	case len(skipped) > 0:
 		return fmt.Sprintf("files that cannot be applied (%s); copy them from %s", list(skipped), Tree(w.dir)), nil
 	}
+	if work := w.unappliedWorkTree(ctx, list); work != "" {
+		return work, nil
+	}
 	var commits, refs []string
 	for _, r := range w.repos() {
 		head, all, err := w.roomRefs(ctx, r)
 		if errors.Is(err, errUnreadable) && w.hasObjects(r) {
-			return fmt.Sprintf("a repository that cannot be read and may hold commits (%s); mend it in %s", list([]string{r.dotGit()}), w.command("run")), nil
+			return fmt.Sprintf("a repository that cannot be read and may hold commits (%s): %v", list([]string{r.dotGit()}), err), nil
 		} else if err != nil {
 			continue
 		}
@@ -90,13 +93,16 @@ func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (
 // hasObjects reports whether anything is left of the room's repository that commits could be recovered from.
 func (w *Workspace) hasObjects(r repo) bool {
 	_, err := w.tree.Stat(w.gitOf(r) + "/objects")
-	return !safefs.Absent(err)
+	info, _ := w.tree.Stat(w.gitOf(r))
+	return !safefs.Absent(err) || kindOf(info.Mode).isFile() && info != noInfo // which leads to where the room has moved it
 }
 
 // unappliedHistory lists the commit that is checked out, if asked and if it is new, and the refs whose
 // commits neither it nor the project's include.
 func (w *Workspace) unappliedHistory(ctx context.Context, r repo, head string, all map[string]string, checkedOut bool) (commits, refs []string) {
 	tip, stranded := resolve(head, all), r.stranded(head, w.withStashes(r, all))
+	inWorkTrees := w.workTreeRefsOf(r) // which are named with their files
+	stranded = slices.DeleteFunc(stranded, func(name string) bool { return inWorkTrees[name] })
 	own := checkedOut && r.isNew(tip) && !r.Exported[tip] && !pushed(tip, all)
 	if !own && len(stranded) == 0 {
 		return nil, nil

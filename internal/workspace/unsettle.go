@@ -26,6 +26,9 @@ type rewrite struct {
 // has since replaced one with the project's, it is put back. It comes before the project is touched,
 // so that an undo that is cut short leaves the work in both places, and never in neither.
 func (w *Workspace) unsettle(ctx context.Context, steps []*step, report *UndoReport) error {
+	if err := w.unlist(steps); err != nil {
+		return err
+	}
 	var rewrites []rewrite
 	for _, s := range steps {
 		r, ok, err := w.planUnsettle(ctx, s)

@@ -56,6 +56,7 @@ type Config struct {
 	Memory       *Memory  // if any
 	JustRan      bool     // the caller has seen the last run end
 	Policy       []string // the files and folders that room reads its own configuration from
+	Places       []Place  // where else than in the project the room's files last, the innermost first
 	// Swept is told when a direct run has left no .git of its own in the project.
 	Swept func()
 	// Command spells out, for messages, a command of room's that acts on this room.

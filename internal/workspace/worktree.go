@@ -91,6 +91,11 @@ func (w *Workspace) copyOut(ctx context.Context, r *Review, l *roomScan, dir str
 			names = append(names, name)
 		}
 	}
+	for _, c := range r.Files {
+		if c.MovedFrom != "" {
+			names = append(names, c.Path)
+		}
+	}
 	slices.Sort(names)
 	if err := withProgress(ctx, w, "copying", names, func(name string) error {
 		s, err := openSource(w.view(), name)

@@ -1,0 +1,57 @@
+package room
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// Agents make work trees beside the project. In the home folder those last, since the room has a home of its own. For a
+// project elsewhere, besideDir in the room's folder stands in for the project's parent in the same way.
+const besideDir = "beside"
+
+// sharedFolders hold files of an image's or of the boundary's, which a folder of the room's own would cover.
+var sharedFolders = []string{"/", "/opt", "/run", "/usr", "/usr/local", "/var", "/var/lib"}
+
+// besidePath gives the path at which the room has besideDir, or "" if it cannot have that.
+func (r *Room) besidePath() string {
+	dir := filepath.Dir(r.Project.Root)
+	taken := slices.Contains(sharedFolders, dir) || slices.Contains(boundary.Scratch, dir) || workspace.Within(dir, r.home) ||
+		slices.ContainsFunc(boundary.System(), func(system string) bool { return overlap(dir, system) })
+	if taken || posix.Mac || !r.Project.IsRepository() {
+		return ""
+	}
+	return dir
+}
+
+// besideMounts gives the mount of besideDir, unless one of the others shows something at its path.
+func (r *Room) besideMounts(others []boundary.Mount) ([]boundary.Mount, error) {
+	target := r.besidePath()
+	if target == "" || topMount(others, target).Target != "" {
+		return nil, nil
+	}
+	source := filepath.Join(r.dir, besideDir)
+	if err := os.Mkdir(source, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
+		return nil, err
+	}
+	return []boundary.Mount{{Source: source, Target: target, Writable: true}}, nil
+}
+
+// places says where the room keeps what it writes outside the project.
+func (r *Room) places() []workspace.Place {
+	home := workspace.Place{Path: r.home, Folder: homeDir, Emptied: r.record.Stack == policy.Stranger}
+	unmounted := home // as it is behind Seatbelt
+	unmounted.Path = filepath.Join(r.dir, homeDir)
+	places := []workspace.Place{unmounted, home}
+	if path := r.besidePath(); path != "" {
+		places = append(places, workspace.Place{Path: path, Folder: besideDir})
+	}
+	return places
+}
