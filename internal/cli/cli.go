@@ -57,7 +57,7 @@ func Main(args []string) int {
 	if status, ok := errors.AsType[exit](errors.Join(err, context.Cause(ctx))); ok {
 		return int(status)
 	}
-	err = withNextStep(err, context.Cause(operations))
+	err = a.withSpaceAdvice(ctx, withNextStep(err, context.Cause(operations)))
 	warn("%s", strings.ReplaceAll(err.Error(), "\n", "; "))
 	return explainFailure(err)
 }

@@ -63,6 +63,8 @@ func (a *app) complete(cmd *cobra.Command) {
 	}
 	switch path := strings.TrimPrefix(cmd.CommandPath(), "room "); {
 	case cmd.ValidArgsFunction != nil || cmd.ValidArgs != nil:
+	case path == "adopt":
+		cmd.ValidArgsFunction = offer(a.earlierPaths, false)
 	case path == "recover":
 		cmd.ValidArgsFunction = offer(a.removedNames, false)
 	case path == "rm" || path == "stop" || path == "attach":

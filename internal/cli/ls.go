@@ -30,15 +30,16 @@ func (a *app) ls() *cobra.Command {
 				return fmt.Errorf("room ls takes no argument, and got %q; name a project with -C DIR", args[0])
 			}
 			if removed {
-				return a.listRemoved(all)
+				return a.listRemoved(cmd.Context(), all)
 			}
-			rooms, err := a.list(cmd.Context(), all)
+			found, err := a.list(cmd.Context(), all)
 			if err != nil {
 				return err
 			}
+			rooms := found.Rooms
 			if a.json || len(rooms) == 0 {
 				a.say("no rooms; room run makes one")
-				return report(a, os.Stdout, lsReport{rooms})
+				return report(a, os.Stdout, found)
 			}
 			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 			fmt.Fprintln(table, "NAME\tSTATE\tCHANGES\tWORKSPACE\tSNAPSHOTS\tDISK\tCREATED\tPROJECT")
@@ -63,22 +64,27 @@ func (a *app) ls() *cobra.Command {
 }
 
 type lsReport struct {
-	Rooms []room.Entry `json:"rooms"`
+	Rooms     []room.Entry `json:"rooms"`
+	Adoptable []string     `json:"adoptable,omitempty"` // the paths of vanished projects whose rooms look like this one's
 }
 
-func (a *app) list(ctx context.Context, all bool) ([]room.Entry, error) {
+func (a *app) list(ctx context.Context, all bool) (found lsReport, err error) {
 	if all {
-		return room.ListAll(ctx)
+		found.Rooms, err = room.ListAll(ctx)
+		return found, err
 	}
 	place, err := room.Locate(a.dir)
 	if err != nil {
-		return nil, err
+		return found, err
 	}
 	place.ExpireRemovals()
-	return place.List(ctx)
+	found.Adoptable = place.EarlierPaths(ctx)
+	a.sayEarlierPaths(place, found.Adoptable)
+	found.Rooms, err = place.List(ctx)
+	return found, err
 }
 
-func (a *app) removals(all bool) ([]room.Removal, error) {
+func (a *app) removals(ctx context.Context, all bool) ([]room.Removal, error) {
 	if all {
 		return room.AllRemovals()
 	}
@@ -87,6 +93,7 @@ func (a *app) removals(all bool) ([]room.Removal, error) {
 		return nil, err
 	}
 	place.ExpireRemovals()
+	a.sayEarlierPaths(place, place.EarlierPaths(ctx))
 	return place.Removals(), nil
 }
 
@@ -94,8 +101,8 @@ type removedReport struct {
 	Removed []room.Removal `json:"removed"`
 }
 
-func (a *app) listRemoved(all bool) error {
-	removals, err := a.removals(all)
+func (a *app) listRemoved(ctx context.Context, all bool) error {
+	removals, err := a.removals(ctx, all)
 	if err != nil {
 		return err
 	}

@@ -67,6 +67,9 @@ room itself fails, and 126 or 127 as in a shell.`,
 			var started room.Started
 			ended, err := r.Run(cmd.Context(), o, func(s room.Started) {
 				started = s
+				if s.New && !a.quiet && !a.json {
+					a.sayEarlierPaths(r.Place, r.EarlierPaths(cmd.Context()))
+				}
 				if a.sayStarted(r, o, s); o.Detach {
 					a.say("running in the background: %s, %s", r.Command("attach"), r.Command("stop"))
 					_ = report(a, os.Stderr, detachedReport{r.Name, r.Project.Root, true, os.Getpid(), orEmpty(s.Published), s.Desktop, s.Notes})

@@ -39,6 +39,8 @@ func (*app) fit(root *cobra.Command, _ []string) {
 
 func explainFailure(error) int { return wire.StatusFailed }
 
+func (*app) withSpaceAdvice(_ context.Context, failure error) error { return failure }
+
 func (*app) narrowPath() {} // no room writes here unasked
 
 // projectAround gives the top of the project that holds a folder, or "". A repository of dotfiles is none.

@@ -51,24 +51,28 @@ func (r *Room) inWorkspace(ctx context.Context, l *lock, f func(*workspace.Works
 	if _, err := os.Stat(r.Project.Root); err != nil {
 		return fmt.Errorf("the project %s is gone; the room's copy is in %s; %s", r.Project.Root, r.Tree(), r.ifMoved())
 	}
-	if err := r.recoverPods(ctx, l); err != nil {
+	if err := r.recoverPods(ctx, l); err != nil && !r.diskMayBeFull {
 		return err
 	}
 	if r.record.Format < format { // this release reads all earlier formats, and an earlier release could not read what it writes
 		r.record.Format = format
 		_ = writeState(r.dir, recordFile, r.record) // on a full disk nothing else gets written either
 	}
-	w, err := workspace.Open(ctx, workspace.Config{
-		Project: r.Project, Dir: r.dir, Name: r.Name, Mode: r.record.Workspace, Running: l.running(),
-		MachineInUse: l.running() && r.record.Boundary == fullVM && r.hasDisk(),
-		Places:       r.places(),
-		Memory:       &r.memory, JustRan: r.ran, Swept: r.unmarkLive, Policy: config.Paths(r.home), Command: r.Command, Inside: r.runJob, Progress: r.Progress,
-	})
+	w, err := workspace.Open(ctx, r.workspaceConfig(l.running()))
 	if err != nil {
 		return err
 	}
 	defer w.Close()
 	return f(w)
+}
+
+func (r *Room) workspaceConfig(running bool) workspace.Config {
+	return workspace.Config{
+		Project: r.Project, Dir: r.dir, Name: r.Name, Mode: r.record.Workspace, Running: running,
+		MachineInUse: running && r.record.Boundary == fullVM && r.hasDisk(),
+		Memory:       &r.memory, JustRan: r.ran, Swept: r.unmarkLive, Policy: config.Paths(r.home), Command: r.Command, Inside: r.runJob, Progress: r.Progress,
+		Places: r.places(), DiskMayBeFull: r.diskMayBeFull,
+	}
 }
 
 // Review calls f with the room's workspace. The room may be running.
@@ -160,13 +164,20 @@ func (r *Room) Remove(ctx context.Context, force bool) (*Kept, error) {
 
 // release removes what the room's runs have left outside its folder.
 func (r *Room) release(ctx context.Context) error {
+	if err := r.releaseBoundaries(ctx); err != nil {
+		return err
+	}
+	r.unmarkLive()
+	return nil
+}
+
+func (r *Room) releaseBoundaries(ctx context.Context) error {
 	spec := r.leftSpec()
 	for _, b := range boundaries {
 		if err := b.Remove(ctx, spec); err != nil {
 			return err
 		}
 	}
-	r.unmarkLive()
 	return nil
 }
 

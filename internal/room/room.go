@@ -47,11 +47,12 @@ type record struct {
 // A Room is a name in a place. It need not exist yet.
 type Room struct {
 	Place
-	Name   string
-	dir    string
-	record record
-	memory workspace.Memory
-	ran    bool // this process has supervised a run of it
+	Name          string
+	dir           string
+	record        record
+	memory        workspace.Memory
+	ran           bool // this process has supervised a run of it
+	diskMayBeFull bool // the command is one that frees space, or looks for what took it
 
 	triedPods bool  // recoverPods has nothing more to do
 	podsLeft  error // why it has failed

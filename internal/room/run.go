@@ -149,7 +149,7 @@ func (r *run) withoutOverlay(ctx context.Context, started func(Started), cause e
 func (r *Room) explainState(err error) error {
 	switch {
 	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT):
-		return fmt.Errorf("the disk that holds %s is full (no space left); free some, with room rm for one, or set XDG_STATE_HOME to another disk", r.state)
+		return fmt.Errorf("the disk that holds %s is full (no space left); free some, or set XDG_STATE_HOME to another disk", r.state)
 	case errors.Is(err, unix.EROFS), errors.Is(err, unix.EACCES), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.EFBIG):
 		return fmt.Errorf("%w; check that you can read the project and write to %s, or set XDG_STATE_HOME to another folder", err, r.state)
 	}

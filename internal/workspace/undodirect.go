@@ -34,28 +34,7 @@ func (w *writer) takeBackRun(ctx context.Context, changes Changes, revert bool, 
 		return err
 	}
 	if report.Snapshot = saved.Label; revert {
-		var steps []*step
-		var older []Skip
-		for _, c := range changes.Files {
-			e := w.Files[c.Path]
-			if w.Direct.Older[c.Path] {
-				older = append(older, Skip{c.Path, "it was there before the run, under a name that git ignores"})
-				continue
-			}
-			steps = append(steps, &step{Path: c.Path, from: saved.Changed[c.Path].To, to: e.file(), NewPerm: e.perm()})
-		}
-		conflicts, err := w.planRestoring(ctx, steps)
-		if err != nil {
-			return err
-		}
-		for _, kept := range older { // they are the user's, so the next undo goes further back
-			base := saved.Changed[kept.Path].To
-			if w.setBase(kept.Path, entry{Base: base}); w.fetch(ctx, base) != nil {
-				delete(w.Files, kept.Path)
-			}
-		}
-		report.add(steps, append(conflicts, older...))
-		if err := w.writeDirectly(ctx, steps); err != nil {
+		if err := w.revertRun(ctx, changes, saved, report); err != nil {
 			return err
 		}
 	}
@@ -65,6 +44,32 @@ func (w *writer) takeBackRun(ctx context.Context, changes Changes, revert bool, 
 		}
 	}
 	return w.reconcileNow(ctx)
+}
+
+// revertRun takes a direct room's changes, which a snapshot has just saved, out of the project.
+func (w *writer) revertRun(ctx context.Context, changes Changes, saved *snapshot, report *UndoReport) error {
+	var steps []*step
+	var older []Skip
+	for _, c := range changes.Files {
+		e := w.Files[c.Path]
+		if w.Direct.Older[c.Path] {
+			older = append(older, Skip{c.Path, "it was there before the run, under a name that git ignores"})
+			continue
+		}
+		steps = append(steps, &step{Path: c.Path, from: saved.Changed[c.Path].To, to: e.file(), NewPerm: e.perm()})
+	}
+	conflicts, err := w.planRestoring(ctx, steps)
+	if err != nil {
+		return err
+	}
+	for _, kept := range older { // they are the user's, so the next undo goes further back
+		base := saved.Changed[kept.Path].To
+		if w.setBase(kept.Path, entry{Base: base}); w.fetch(ctx, base) != nil {
+			delete(w.Files, kept.Path)
+		}
+	}
+	report.add(steps, append(conflicts, older...))
+	return w.writeDirectly(ctx, steps)
 }
 
 // writeDirectly carries out planned steps in a direct room's project.

@@ -57,6 +57,8 @@ type Config struct {
 	JustRan      bool     // the caller has seen the last run end
 	Policy       []string // the files and folders that room reads its own configuration from
 	Places       []Place  // where else than in the project the room's files last, the innermost first
+	// DiskMayBeFull opens it even if there is no space to finish what an earlier command left.
+	DiskMayBeFull bool
 	// Swept is told when a direct run has left no .git of its own in the project.
 	Swept func()
 	// Command spells out, for messages, a command of room's that acts on this room.
@@ -123,7 +125,7 @@ func Open(ctx context.Context, c Config) (_ *Workspace, err error) {
 		return nil, err
 	}
 	for _, finish := range []func(context.Context) error{w.refill, w.replayJournal, w.clearLitter, w.finishRestore} {
-		if err := finish(ctx); err != nil {
+		if err := finish(ctx); err != nil && (!c.DiskMayBeFull || !IsFull(err)) {
 			return nil, err
 		}
 	}

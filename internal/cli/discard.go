@@ -1,0 +1,128 @@
+//go:build !windows && !aswindows
+
+package cli
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+func (a *app) discard() *cobra.Command {
+	var yes bool
+	cmd := &cobra.Command{
+		Use:   "discard [flags] PATH...",
+		Short: "Drop the room's changes at some paths",
+		Long: `Put files and folders back as the room was given them, ignored ones too. ~/PATH deletes
+from the room's home folder. It works when the disk is full.
+
+The room's commits stay, unless PATH is the project's top: then they go too, with what the
+room has staged. Nothing is kept of the files, so it asks first, or needs --yes.`,
+		Example: `  room discard out.log
+  room discard --yes .
+  room discard '~/.cache'`,
+		Args: func(cmd *cobra.Command, args []string) error { return arguments(1, len(args))(cmd, args) },
+		RunE: func(cmd *cobra.Command, paths []string) error { return a.runDiscard(cmd.Context(), paths, yes) },
+	}
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
+	return cmd
+}
+
+type discardReport struct {
+	Room string `json:"room"`
+	Done bool   `json:"done"`
+	*workspace.Discard
+}
+
+func (a *app) runDiscard(ctx context.Context, paths []string, yes bool) error {
+	r, err := a.room()
+	if err != nil {
+		return err
+	}
+	plan, done, err := r.Discard(ctx, paths, func(plan *workspace.Discard) bool {
+		if yes {
+			return true
+		}
+		a.showDiscard(plan)
+		return a.canAsk() && agrees(ctx, "discard this for good?")
+	})
+	if err != nil {
+		return err
+	}
+	if err := report(a, os.Stdout, discardReport{r.Name, done, plan}); err != nil {
+		return err
+	}
+	switch {
+	case !done && a.canAsk():
+		return workspace.Findingf("nothing was discarded")
+	case !done:
+		return workspace.Findingf("nothing was discarded; to go ahead without a terminal, add --yes")
+	}
+	a.sayDiscarded(r, plan)
+	if len(plan.Left) > 0 {
+		return exit(statusFinding)
+	}
+	return nil
+}
+
+func (a *app) showDiscard(plan *workspace.Discard) {
+	const most = 40
+	for _, d := range plan.Files[:min(most, len(plan.Files))] {
+		size := ""
+		if d.Size >= 1000 {
+			size = fmt.Sprintf(" (%s)", text.Size(d.Size))
+		}
+		a.stress("%-8s %s%s", d.Status, d.Path, size)
+	}
+	if rest := len(plan.Files) - most; rest > 0 {
+		a.stress("and %d more, which --json lists", rest)
+	}
+	for _, commit := range plan.Dropped {
+		a.stress("the room's commits, up to %.12s", commit)
+	}
+}
+
+func (a *app) sayDiscarded(r *room.Room, plan *workspace.Discard) {
+	var paths []string
+	for _, d := range plan.Files {
+		paths = append(paths, d.Path)
+	}
+	if len(paths) > 0 {
+		a.say("discarded %s: %s", text.Count(len(paths), "change"), text.List(paths))
+	} else {
+		a.say("%s has no changed files there", r.Name)
+	}
+	for _, commit := range plan.Dropped {
+		a.say("took the room's commits off its branch; git in the room still has them, as %.12s", commit)
+	}
+	if plan.Committed && len(paths) > 0 {
+		a.stress("the room's commits stay as they are, and apply brings what they hold of these files; to drop them too, use git in %s", r.Command("run"))
+	}
+	if plan.Snapshot != "" {
+		a.say("they are out of the project; to have them again: %s", r.Command("restore", plan.Snapshot))
+	}
+	for _, kept := range plan.Left {
+		warn("left %s as it is: %s; edit it by hand", kept.Path, kept.Reason)
+	}
+}
+
+// withSpaceAdvice adds to a failure for lack of space what has taken that space.
+func (a *app) withSpaceAdvice(ctx context.Context, failure error) error {
+	if !room.LacksSpace(failure) {
+		return failure
+	}
+	place, err := room.Locate(a.dir)
+	if err != nil {
+		return failure
+	}
+	if advice := place.SpaceAdvice(ctx, failure); advice != "" {
+		return fmt.Errorf("%w; %s", failure, advice)
+	}
+	return failure
+}

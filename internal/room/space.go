@@ -1,0 +1,127 @@
+package room
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// worthNaming is the least size of something that is named as having filled a disk.
+const worthNaming = 256 << 10
+
+// LacksSpace reports whether a failure came from a full disk. It may be in the words of another process.
+func LacksSpace(err error) bool {
+	words := strings.ToLower(err.Error())
+	return workspace.IsFull(err) || strings.Contains(words, "no space left") || strings.Contains(words, "quota exceeded") || strings.Contains(words, "host's disk is full")
+}
+
+// SpaceAdvice names what takes most of the state's disk and the commands that free it, after a failure for lack of
+// space. It gives "" if that disk is not the full one, or if no room has made anything large.
+func (p Place) SpaceAdvice(ctx context.Context, failure error) string {
+	if !strings.Contains(failure.Error(), p.state) && freeBytes(p.state) > freeBytes(p.Project.Root) {
+		return ""
+	}
+	var advice []string
+	if r, weights := p.heaviestRoom(ctx); len(weights) > 0 {
+		var named, paths []string
+		for _, w := range weights {
+			named = append(named, fmt.Sprintf("%s (%s)", w.Path, text.Size(w.Size)))
+			paths = append(paths, r.typed(w.Path))
+		}
+		advice = append(advice, fmt.Sprintf("the largest that the room %s has made: %s; to drop %s: %s", r.Name, strings.Join(named, ", "), weights[0].Path, r.Command("discard", paths[0])))
+	}
+	if removals := removalsIn(p.projectsWithRemovals()...); len(removals) > 0 {
+		if m := slices.MaxFunc(removals, func(a, b Removal) int { return cmp.Compare(a.Disk, b.Disk) }); m.Disk >= worthNaming {
+			advice = append(advice, fmt.Sprintf("the removed room %s takes %s; to delete it for good: %s", m.ID, text.Size(m.Disk), p.at(m.Project).ProjectCommand("rm", "--removed", m.ID)))
+		}
+	}
+	return strings.Join(advice, "; ")
+}
+
+func freeBytes(path string) uint64 {
+	var disk unix.Statfs_t
+	if unix.Statfs(path, &disk) != nil || disk.Files > 0 && disk.Ffree < 16 {
+		return 0
+	}
+	return disk.Bavail * uint64(disk.Bsize)
+}
+
+// at gives the place of a project that need not be the user's present one.
+func (p Place) at(root string) Place {
+	if root != p.Project.Root {
+		p.Project, p.Dir, p.given = workspace.ProjectAt(root), root, root
+	}
+	return p
+}
+
+// typed spells a path from the project's top, or one with homePrefix, as the user would give it to a command.
+func (p Place) typed(path string) string {
+	if strings.HasPrefix(path, homePrefix) {
+		return path
+	}
+	path, _ = filepath.Rel(p.Dir, filepath.Join(p.Project.Root, path)) // both are absolute
+	if strings.HasPrefix(path, "-") || strings.HasPrefix(path, "~") {
+		return "./" + path
+	}
+	return path
+}
+
+// heaviestRoom gives the room, of any project, that has made the largest file or folder, and its few largest.
+func (p Place) heaviestRoom(ctx context.Context) (heaviest *Room, largest []workspace.Weight) {
+	projects, _ := subfolders(p.state) // then there is nothing to name
+	for _, project := range projects {
+		dirs, _ := subfolders(project)
+		for _, dir := range dirs {
+			r := &Room{Place: p, Name: filepath.Base(dir), dir: dir, triedPods: true, diskMayBeFull: true}
+			if r.load() != nil {
+				continue
+			}
+			r.Place = p.at(r.record.Project)
+			if weights := r.largest(ctx); len(weights) > 0 && (heaviest == nil || weights[0].Size > largest[0].Size) {
+				heaviest, largest = r, weights
+			}
+		}
+	}
+	return heaviest, largest
+}
+
+// largest gives the few largest files and folders of the room's making, as far as they can be found.
+func (r *Room) largest(ctx context.Context) (weights []workspace.Weight) {
+	const few, patience = 3, 2 * time.Second
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if l, err := r.lock(waiting, false); err == nil {
+		defer l.close()
+		_ = r.inWorkspace(ctx, l, func(w *workspace.Workspace) (err error) {
+			weights, err = w.Weights(ctx)
+			return err
+		})
+	}
+	for i, w := range weights {
+		if strings.HasPrefix(w.Path, "~") { // which would be read as the home folder
+			weights[i].Path = "./" + w.Path
+		}
+	}
+	_ = inDir(filepath.Join(r.dir, homeDir), func(home *safefs.Dir) error {
+		names, err := home.Names()
+		for _, name := range names {
+			w := workspace.Weigh(home, name)
+			w.Path = homePrefix + w.Path
+			weights = append(weights, w)
+		}
+		return err
+	})
+	weights = slices.DeleteFunc(weights, func(w workspace.Weight) bool { return w.Size < worthNaming })
+	slices.SortFunc(weights, func(a, b workspace.Weight) int { return cmp.Compare(b.Size, a.Size) })
+	return weights[:min(few, len(weights))]
+}
