@@ -21,7 +21,7 @@ const HostFull = "the host's disk is full; free some space"
 // Another would fail in the same way.
 const Clash = "so the host's version is kept, and the room's is"
 
-// commit carries a sync out, and returns its first failure. It removes last, and only if all has been written, so that a
+// commit carries a sync out, and returns its first failure. It removes last, and only if all has been written and flushed, so that a
 // renamed file is there twice rather than not at all.
 func (a *arrival) commit() (err error) {
 	if a.failure == nil && !a.after().fits(a.Limits) {
@@ -33,7 +33,7 @@ func (a *arrival) commit() (err error) {
 			if !s.Writable {
 				continue
 			}
-			c := &committer{arrival: a, side: s, modes: map[string]fs.FileMode{}}
+			c := &committer{arrival: a, side: s, modes: map[string]fs.FileMode{}, unflushed: map[string]bool{}}
 			committers, err = append(committers, c), cmp.Or(err, c.writeAll())
 		}
 		written := err == nil
@@ -83,8 +83,9 @@ func (a *arrival) after() (l load) {
 type committer struct {
 	*arrival
 	*side
-	modes    map[string]fs.FileMode // that folders get at the end; until then this user can write them
-	removals []string
+	modes     map[string]fs.FileMode // that folders get at the end; until then this user can write them
+	removals  []string
+	unflushed map[string]bool // the files that it has written, and their folders
 }
 
 // writeAll goes on past a failure. It removes only what a file takes the place of.
@@ -114,7 +115,7 @@ func (c *committer) writeAll() (err error) {
 			err = cmp.Or(err, c.write(step))
 		}
 	}
-	return err
+	return cmp.Or(err, c.dir.Flush(slices.Collect(maps.Keys(c.unflushed))...))
 }
 
 func (c *committer) setModes() (err error) {

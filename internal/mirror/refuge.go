@@ -37,7 +37,7 @@ func (c *committer) shelter(s step) error {
 		return err
 	}
 	defer refuge.dir.Close()
-	if err = (&committer{arrival: c.arrival, side: refuge}).stage(temporary, s); err == nil {
+	if err = (&committer{arrival: c.arrival, side: refuge}).stage(temporary, s, true); err == nil {
 		err = refuge.dir.Rename(temporary, refuge.dir, c.haven)
 	}
 	if err != nil {

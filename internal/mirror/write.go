@@ -59,7 +59,8 @@ func (c *committer) write(s step) error {
 	fresh := path.Join(path.Dir(usual), temporary)
 	var err error
 	if c.reach(usual); s.kind != dirFrame {
-		err = c.stage(fresh, s)
+		old, _ := c.dir.Stat(usual)
+		err = c.stage(fresh, s, old.Size > 0)
 	}
 	var name string
 	var now safefs.Info
@@ -83,6 +84,7 @@ func (c *committer) write(s step) error {
 		now.Mode = fs.ModeDir | s.permissions()
 	}
 	c.known[name] = stamp{now, s.bytes}
+	c.unflushed[name], c.unflushed[path.Dir(name)] = true, true
 	return err
 }
 
@@ -126,13 +128,18 @@ func (c *committer) makeFolder(name string, mode fs.FileMode, now safefs.Info) e
 	return nil
 }
 
-func (c *committer) stage(fresh string, s step) (err error) {
+// stage writes a file or link under a temporary name. One that will replace a file is flushed at once, so that a power cut
+// leaves one of the two.
+func (c *committer) stage(fresh string, s step, replaces bool) (err error) {
 	if s.kind == linkFrame {
 		err = c.dir.Symlink(s.text, fresh)
 	} else if file, errCreate := c.dir.Create(fresh, 0o600); errCreate != nil {
 		err = errCreate
 	} else {
-		err = cmp.Or(c.fill(file, s), file.Close())
+		if err = c.fill(file, s); err == nil && replaces {
+			err = safefs.FlushOpen(file)
+		}
+		err = cmp.Or(err, file.Close())
 	}
 	if err != nil {
 		return err
@@ -168,7 +175,7 @@ func (c *committer) rewrite(s step) error {
 			return err
 		}
 	}
-	return cmp.Or(file.Truncate(0), c.fill(file, s), c.dir.SetMtime(c.file, time.Unix(0, s.b)))
+	return cmp.Or(file.Truncate(0), c.fill(file, s), c.dir.SetMtime(c.file, time.Unix(0, s.b)), safefs.FlushOpen(file))
 }
 
 func (c *committer) fill(file *os.File, s step) error {

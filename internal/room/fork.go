@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -50,7 +51,7 @@ func (r *Room) fill(ctx context.Context, w *workspace.Workspace, fork *Room, sna
 	}
 	rules, err := os.ReadFile(filepath.Join(r.dir, rulesFile))
 	if err == nil {
-		err = os.WriteFile(filepath.Join(fork.dir, rulesFile), rules, 0o644)
+		err = inDir(fork.dir, func(dir *safefs.Dir) error { return dir.WriteFile(rulesFile, rules) })
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err

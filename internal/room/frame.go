@@ -83,7 +83,7 @@ func (f frame) make(dir *safefs.Dir, top string) error {
 		case p.target != "":
 			err = cmp.Or(err, dir.Symlink(p.target, top+"/"+name))
 		default:
-			err = cmp.Or(err, dir.WriteFile(top+"/"+name, []byte(p.text)), dir.Chmod(top+"/"+name, p.perm))
+			err = cmp.Or(err, dir.WriteUnflushed(top+"/"+name, []byte(p.text)), dir.Chmod(top+"/"+name, p.perm))
 		}
 	}
 	return err

@@ -211,5 +211,5 @@ func (r *Room) newHome(ctx context.Context) error {
 	if err := inDir(r.dir, func(dir *safefs.Dir) error { return cmp.Or(dir.RemoveAll(homeDir), dir.Mkdir(homeDir, 0o700)) }); err != nil {
 		return err
 	}
-	return os.WriteFile(filepath.Join(r.dir, homeDir, ".gitconfig"), r.Project.UserConfig(ctx), 0o644)
+	return inDir(r.dir, func(dir *safefs.Dir) error { return dir.WriteFile(homeDir+"/.gitconfig", r.Project.UserConfig(ctx)) })
 }

@@ -36,7 +36,7 @@ func refill(room *safefs.Dir, files map[string][]byte, frames map[string]frame) 
 		}
 	}
 	for name, data := range files {
-		err = cmp.Or(err, dir.WriteFile(name, data), dir.Chmod(name, 0o644))
+		err = cmp.Or(err, dir.WriteUnflushed(name, data), dir.Chmod(name, 0o644))
 	}
 	for name, f := range frames {
 		err = cmp.Or(err, f.make(dir, name))

@@ -39,7 +39,12 @@ func writeState[T any](dir, name string, value T) error {
 	if err != nil {
 		return err
 	}
-	return inDir(dir, func(d *safefs.Dir) error { return d.WriteFile(name, append(data, '\n')) })
+	return inDir(dir, func(d *safefs.Dir) error {
+		if err := d.WriteFile(name, append(data, '\n')); err != nil {
+			return err
+		}
+		return d.Flush(".")
+	})
 }
 
 func inDir(path string, f func(*safefs.Dir) error) error {

@@ -19,9 +19,10 @@ import (
 
 // A Dir is an open folder. Its methods take clean paths relative to it.
 type Dir struct {
-	fd       int
-	path     string      // for errors
-	noClones atomic.Bool // its filesystem has no reflinks
+	fd         int
+	path       string      // for errors
+	noClones   atomic.Bool // its filesystem has no reflinks
+	background *background // if WriteFile need not wait for the disk
 }
 
 // Open opens a folder whose own path is trusted.
@@ -89,7 +90,7 @@ func (d *Dir) Sub(name string) (*Dir, error) {
 	if err != nil {
 		return nil, d.wrap("open", name, err)
 	}
-	return &Dir{fd: fd, path: d.path + "/" + name}, nil
+	return &Dir{fd: fd, path: d.path + "/" + name, background: d.background}, nil
 }
 
 // Info is what stat says of a file. While it stays equal, the file has not changed.

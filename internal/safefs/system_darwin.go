@@ -2,6 +2,7 @@ package safefs
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -54,4 +55,14 @@ func (d *Dir) MakeWhiteout(name string) error { return d.wrap("mknod", name, uni
 // CloneFile makes a new file that shares the blocks of another. Both paths are trusted.
 func CloneFile(from, to string) error {
 	return unix.Clonefile(from, to, unix.CLONE_NOFOLLOW|unix.CLONE_NOOWNERCOPY)
+}
+
+func flushFilesystem(int) error { return unix.Sync() }
+
+// Mounting names the present mount of the folder's filesystem. It is another after each boot, and on another device.
+func (d *Dir) Mounting() string {
+	boot, _ := unix.Sysctl("kern.bootsessionuuid") // or the device has to tell
+	var st unix.Stat_t
+	_ = unix.Fstat(d.fd, &st)
+	return fmt.Sprint(boot, st.Dev)
 }

@@ -3,6 +3,7 @@ package safefs
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -83,4 +84,15 @@ func CloneFile(from, to string) error {
 		_ = os.Remove(to)
 	}
 	return err
+}
+
+func flushFilesystem(fd int) error { return unix.Syncfs(fd) }
+
+// Mounting names the present mount of the folder's filesystem. It is another after each boot, and after each new mount.
+func (d *Dir) Mounting() string {
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // or the mount has to tell
+	var st unix.Statx_t
+	// Before Linux 6.8 this gives the id that a later mount may get again.
+	_ = unix.Statx(d.fd, "", unix.AT_EMPTY_PATH, unix.STATX_MNT_ID|unix.STATX_MNT_ID_UNIQUE, &st)
+	return fmt.Sprint(string(boot), st.Dev_major, st.Dev_minor, st.Mnt_id)
 }

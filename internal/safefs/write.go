@@ -1,6 +1,7 @@
 package safefs
 
 import (
+	"bytes"
 	"crypto/rand"
 	"errors"
 	"io/fs"
@@ -21,8 +22,23 @@ func (d *Dir) Create(name string, perm fs.FileMode) (*os.File, error) {
 	return os.NewFile(uintptr(fd), d.path+"/"+name), nil
 }
 
-// WriteFile replaces name in one step, making its parents if need be.
+// WriteFile replaces name in one step, making its parents if need be. After a power cut it has the old content or the new.
+// A file that has the content already is left as it is.
 func (d *Dir) WriteFile(name string, data []byte) error {
+	if info, err := d.Stat(name); err == nil && info.Size == int64(len(data)) {
+		if old, err := d.ReadFile(name, info.Size); err == nil && bytes.Equal(old, data) {
+			return nil
+		}
+	}
+	return d.replace(name, data, d.background.flushAndClose)
+}
+
+// WriteUnflushed is a quicker WriteFile, for a file that is written again or checked at each start.
+func (d *Dir) WriteUnflushed(name string, data []byte) error {
+	return d.replace(name, data, (*os.File).Close)
+}
+
+func (d *Dir) replace(name string, data []byte, finish func(*os.File) error) error {
 	if err := d.MkdirAll(path.Dir(name)); err != nil {
 		return err
 	}
@@ -32,8 +48,8 @@ func (d *Dir) WriteFile(name string, data []byte) error {
 		return err
 	}
 	_, err = f.Write(data)
-	if closeErr := f.Close(); err == nil {
-		err = closeErr
+	if finishErr := finish(f); err == nil {
+		err = d.wrap("write", name, finishErr)
 	}
 	if err == nil {
 		err = d.Rename(temporary, d, name)

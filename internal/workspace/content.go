@@ -256,10 +256,10 @@ func holds(dir safefs.Reader, name string, want content, known safefs.Info) (boo
 	return err == nil && got == want, info, err
 }
 
-// settled gives info if a later write would be sure to change it, and otherwise only its mode, which matches no file.
+// settled gives info if a later write would be sure to change it, and otherwise only its mode and time, which match no file.
 func settled(info safefs.Info) safefs.Info {
 	if !info.Settled() {
-		return safefs.Info{Mode: info.Mode}
+		return safefs.Info{Mode: info.Mode, Mtime: info.Mtime}
 	}
 	return info
 }

@@ -231,7 +231,9 @@ func (w *Workspace) collectFile(staging *safefs.Dir, name string) (content, erro
 // keepOld stores a base that was too large for a sync to store, before the tree loses it.
 func (w *Workspace) keepOld(name string) error {
 	if e := w.Files[name]; e.watched() && !e.InGit {
-		if err := w.keep(w.tree, name, e.Base); !passable(err) {
+		if err := w.keep(w.tree, name, e.Base); err == nil && e.Base.Size > maxBase {
+			return w.state.Flush(e.Base.stored())
+		} else if !passable(err) {
 			return err
 		}
 	}

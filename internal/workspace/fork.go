@@ -86,7 +86,7 @@ func (w *Workspace) Fork(ctx context.Context, dir, label string, others ...strin
 	if want == nil {
 		fork.recognise(w.sameAsBase())
 	}
-	return skipped, fork.save()
+	return skipped, errors.Join(fork.save(), fork.flushBelow("."))
 }
 
 // sameAsBase lists the tree's files that stat alone shows to equal their base.

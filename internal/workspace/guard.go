@@ -44,10 +44,10 @@ func (s *syncer) guardedMounts(ctx context.Context) ([]Mount, error) {
 	defer own.Close()
 	g := &guards{syncer: s, covered: map[string]bool{}, pinned: map[string]bool{}}
 	if err := errors.Join(
-		own.Mkdir("folder", 0o555), own.WriteFile("file", nil), own.WriteFile(heartbeatFile, nil), g.coverRepositories(own),
+		own.Mkdir("folder", 0o555), own.WriteUnflushed("file", nil), own.WriteUnflushed(heartbeatFile, nil), g.coverRepositories(own),
 		// Git must still take another repository for one, or git clean would empty it.
-		own.MkdirAll("git/objects"), own.MkdirAll("git/refs"), own.WriteFile("git/HEAD", []byte(symbolic+branches+"hidden\n")),
-		own.WriteFile("pointer", []byte("gitdir: "+emptyGitInRoom+"\n")),
+		own.MkdirAll("git/objects"), own.MkdirAll("git/refs"), own.WriteUnflushed("git/HEAD", []byte(symbolic+branches+"hidden\n")),
+		own.WriteUnflushed("pointer", []byte("gitdir: "+emptyGitInRoom+"\n")),
 	); err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (g *guards) coverRepositories(own *safefs.Dir) error {
 			pointer := fmt.Sprint("git", i)
 			g.mounts = append(g.mounts, Mount{Source: Tree(g.dir) + "/" + r.dotGit(), Target: "/run/room/" + pointer, Writable: true})
 			g.cover(r.dotGit(), g.path(mountsDir+"/"+pointer), false)
-			if err := own.WriteFile(pointer, []byte("gitdir: /run/room/"+pointer+"\n")); err != nil {
+			if err := own.WriteUnflushed(pointer, []byte("gitdir: /run/room/"+pointer+"\n")); err != nil {
 				return err
 			}
 		}

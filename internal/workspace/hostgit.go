@@ -55,6 +55,7 @@ func redirectsGit(variable string) bool {
 func (p Project) gitCommand(ctx context.Context, args ...string) *gitCmd {
 	// Hooks and monitors can be tracked files, which a room may have edited.
 	safe := []string{"-C", p.Root, "--no-optional-locks", "--literal-pathspecs", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}
+	safe = append(safe, "-c", "core.fsync=all") // or a power cut after an apply could empty a ref or the index
 	cmd := newGit(ctx, append(safe, args...)...)
 	cmd.Env = slices.DeleteFunc(cmd.Env, redirectsGit)
 	return cmd

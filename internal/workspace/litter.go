@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/agent-room/room/internal/safefs"
 )
 
 const litterFile = "litter"
@@ -51,12 +53,23 @@ func (w *writer) clear(ctx context.Context) error {
 		if r, ok := w.repoAt(m.At); ok {
 			r.removeStagedIndex()
 			err = errors.Join(err, r.releaseQuarantine())
+			r.flushNames(m.Ref)
 		}
 	}
 	if err = errors.Join(err, w.closeApplication(ctx)); err != nil {
 		return err
 	}
 	return w.state.RemoveAll(litterFile)
+}
+
+// flushNames flushes the folders in which git has put a ref and an index in place. Git flushes only the files.
+func (r repo) flushNames(ref string) {
+	for _, path := range []string{r.gitDir, filepath.Join(r.commonDir, filepath.Dir(ref)), filepath.Join(r.commonDir, "objects/pack")} {
+		if dir, err := safefs.Open(path); err == nil {
+			_ = dir.Flush(".") // the ref has moved either way
+			dir.Close()
+		}
+	}
 }
 
 // removeStaleLocks removes the locks of a git that was killed in a move: those that are from that

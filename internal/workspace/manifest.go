@@ -108,7 +108,7 @@ func (w *Workspace) load() (err error) {
 	if _, err := w.state.Stat(treeDir); err == nil {
 		return w.damaged(manifestFile)
 	}
-	w.fresh = true
+	w.fresh, w.awaitFlushes = true, w.state.FlushInBackground()
 	for _, name := range []string{treeDir, objectsDir, baseDir} {
 		if err := w.state.Mkdir(name, 0o755); err != nil {
 			return err
@@ -121,14 +121,16 @@ func (w *Workspace) load() (err error) {
 func (w *Workspace) write() error {
 	data, err := encodeManifest(w.manifest)
 	if err == nil {
+		err = w.markUnflushed(copiesMark)
+	}
+	if err == nil {
 		err = w.state.WriteFile(manifestFile, data)
 	}
 	if err != nil {
 		return err
 	}
 	w.learned = false
-	w.closeJournal()
-	return w.state.RemoveAll(journalFile)
+	return errors.Join(w.awaitFlushes(), w.endJournal())
 }
 
 // save stores the manifest at the end of one.

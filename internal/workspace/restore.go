@@ -222,11 +222,11 @@ func (w *Workspace) restoreFiles(ctx context.Context, want *snapshot, names []st
 		return err
 	}
 	defer done()
-	return withProgress(ctx, w, "restoring", names, func(name string) (err error) {
+	err = withProgress(ctx, w, "restoring", names, func(name string) (err error) {
 		saved, temporary := want.Items[name], rand.Text()
 		if saved.Info.Whiteout() {
 			err = staging.MakeWhiteout(temporary)
-		} else if err = w.unstore(saved.Content, saved.Info.Mode, staging, temporary); err == nil {
+		} else if err = w.extract(saved.Content, saved.Info.Mode, staging, temporary, nil); err == nil {
 			err = staging.SetMtime(temporary, time.Unix(0, saved.Info.Mtime))
 		}
 		if err == nil {
@@ -237,4 +237,5 @@ func (w *Workspace) restoreFiles(ctx context.Context, want *snapshot, names []st
 		}
 		return err
 	})
+	return errors.Join(err, w.tree.Flush(names...))
 }

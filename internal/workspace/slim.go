@@ -155,6 +155,9 @@ func (w *Workspace) refill(ctx context.Context) error {
 	if found, err := readGob(w, droppedFile, &d); !found {
 		return err
 	}
+	if err := w.markUnflushed(copiesMark); err != nil {
+		return err
+	}
 	for _, r := range w.repos() {
 		if d.Objects && r.gitDir != "" {
 			if err := w.borrowObjects(ctx, r.Project); err != nil {
@@ -184,6 +187,9 @@ func (w *Workspace) refill(ctx context.Context) error {
 		err = w.write()
 	}
 	if err != nil {
+		return err
+	}
+	if err := w.tree.Flush(sortedKeys(d.Files)...); err != nil {
 		return err
 	}
 	return w.state.Remove(droppedFile)

@@ -174,7 +174,10 @@ func (w *Workspace) snapshot(ctx context.Context, label string, undone bool) (*s
 	); err != nil {
 		return nil, err
 	}
-	return s, w.state.Rename(snapshotsDir+"/"+unfinished, w.state, snapshotsDir+"/"+label)
+	if err := w.flushKept(s.contents()); err != nil {
+		return nil, err
+	}
+	return s, errors.Join(w.state.Rename(snapshotsDir+"/"+unfinished, w.state, snapshotsDir+"/"+label), w.state.Flush(snapshotsDir))
 }
 
 // lowerName is the same for as long as the lent bulks are.

@@ -26,6 +26,9 @@ func (w *Workspace) has(c content) bool {
 
 // put copies a source into a folder of the state, under its hash.
 func (w *Workspace) put(s source, dir string) (content, error) {
+	if err := w.markUnflushed(copiesMark); err != nil {
+		return content{}, err
+	}
 	k := kindOf(s.Mode)
 	s.Mode = 0o600
 	temporary := dir + "/" + rand.Text()
@@ -33,7 +36,7 @@ func (w *Workspace) put(s source, dir string) (content, error) {
 	if c.Kind = k; err != nil {
 		return c, err
 	}
-	if _, err := w.state.Stat(dir + "/" + c.id()); err == nil { // and it may be shared
+	if info, err := w.state.Stat(dir + "/" + c.id()); err == nil && info.Size == c.Size { // and it may be shared
 		return c, w.state.Remove(temporary)
 	}
 	return c, w.state.Rename(temporary, w.state, dir+"/"+c.id())
@@ -148,14 +151,24 @@ func (w *Workspace) removeAllBut(dir string, needed map[string]bool) error {
 	return err
 }
 
-// unstore makes a file or link with a stored content.
+// unstore makes a file or link with a stored content, and flushes it.
 func (w *Workspace) unstore(c content, mode fs.FileMode, dir *safefs.Dir, name string) error {
+	return w.extract(c, mode, dir, name, safefs.FlushOpen)
+}
+
+// extract is unstore for a caller that flushes many files at once. It calls finish, if any, before closing a file.
+func (w *Workspace) extract(c content, mode fs.FileMode, dir *safefs.Dir, name string, finish func(*os.File) error) error {
 	s, err := w.openStored(c)
 	if err != nil {
 		return err
 	}
 	defer s.Close()
-	got, err := s.create(dir, name, func(f *os.File) error { return f.Chmod(mode.Perm()) })
+	got, err := s.create(dir, name, func(f *os.File) error {
+		if err := f.Chmod(mode.Perm()); err != nil || finish == nil {
+			return err
+		}
+		return finish(f)
+	})
 	if err == nil && got.Hash != c.Hash {
 		err = w.damaged(c.stored())
 	}

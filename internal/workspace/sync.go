@@ -79,6 +79,9 @@ func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, 
 		s.dirty = s.dirty || !maps.Equal(s.hidden, w.Hidden) || !slices.Equal(toBeMade, w.MountPoints)
 		w.Hide, w.Hidden, w.MountPoints = options.Hide, s.hidden, toBeMade
 	}
+	if err == nil {
+		err = w.flushForRun()
+	}
 	if s.dirty || w.learned { // after a failure too: what was copied is the new base
 		if saveErr := w.save(); err == nil {
 			err = saveErr

@@ -9,13 +9,12 @@ package workspace
 
 import (
 	"context"
-	"encoding/gob"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"path/filepath"
 	"sync"
+	"time"
 
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -87,19 +86,20 @@ type Workspace struct {
 	learned                  bool // looking at the room has added to the manifest
 	movingMachine            bool // a snapshot need not copy its disk
 	notRefilled              []string
+	opened                   time.Time
+	awaitFlushes             func() error // those of a new room, which go on beside its first sync
 	manifest
 
 	journal struct {
 		sync.Mutex
-		file    *os.File
-		encoder *gob.Encoder
+		intents int
 	}
 }
 
 // Open opens a workspace, and finishes or clears what a killed command left. If there is none it starts
 // empty, and Sync fills it.
 func Open(ctx context.Context, c Config) (_ *Workspace, err error) {
-	w := &Workspace{config: c, project: c.Project, dir: c.Dir}
+	w := &Workspace{config: c, project: c.Project, dir: c.Dir, opened: time.Now(), awaitFlushes: func() error { return nil }}
 	defer func() {
 		if err != nil {
 			w.Close()
@@ -124,7 +124,7 @@ func Open(ctx context.Context, c Config) (_ *Workspace, err error) {
 	if w.lower, err = w.sub(lowerDir); err != nil {
 		return nil, err
 	}
-	for _, finish := range []func(context.Context) error{w.refill, w.replayJournal, w.clearLitter, w.finishRestore} {
+	for _, finish := range []func(context.Context) error{w.refill, w.replayJournal, w.repairAfterPowerCut, w.clearLitter, w.finishRestore} {
 		if err := finish(ctx); err != nil && (!c.DiskMayBeFull || !IsFull(err)) {
 			return nil, err
 		}
@@ -134,7 +134,7 @@ func Open(ctx context.Context, c Config) (_ *Workspace, err error) {
 
 // Close releases the workspace.
 func (w *Workspace) Close() {
-	w.closeJournal()
+	_ = w.awaitFlushes() // only a failed sync has any left
 	for _, d := range []*safefs.Dir{w.host, w.state, w.tree, w.lower} {
 		if d != nil {
 			d.Close()

@@ -32,7 +32,10 @@ func (w *Workspace) takeTurn() (*writer, error) {
 // end clears up, whether or not all went well.
 func (w *writer) end(ctx context.Context) error {
 	defer w.lock.Close()
-	return w.clear(context.WithoutCancel(ctx))
+	if err := w.clear(context.WithoutCancel(ctx)); err != nil {
+		return err
+	}
+	return w.state.Flush(".")
 }
 
 // busy gives the steps that change something in the project.
@@ -124,6 +127,18 @@ func (w *Workspace) recheck(s *step) error {
 
 // carryOutAll puts staged steps in place. After a deletion it removes the folders that are left empty, where unwanted says so.
 func (w *writer) carryOutAll(steps []*step, unwanted func(dir string) bool) error {
+	if err := w.flushForUndo(steps); err != nil {
+		return err
+	}
+	folders := map[string]bool{".": true}
+	for _, s := range steps {
+		addParents(folders, s.Path)
+	}
+	// The project's disk must have the new names before the manifest says that it has.
+	return errors.Join(w.carryOutEach(steps, unwanted), w.host.Flush(sortedKeys(folders)...))
+}
+
+func (w *writer) carryOutEach(steps []*step, unwanted func(dir string) bool) error {
 	cleared := map[string]bool{"": true}
 	for i, s := range steps {
 		if !cleared[s.vacated] {

@@ -111,8 +111,8 @@ func keep(dir string, parts []part) error {
 		return err
 	}
 	defer state.Close()
-	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // a loss of power may have emptied the copies
-	old, _ := state.ReadFile(listFile, 1<<20)                 // if there is none, all is made
+	boot := []byte(state.Mounting() + "\n")   // a loss of power may have emptied the copies
+	old, _ := state.ReadFile(listFile, 1<<20) // if there is none, all is made
 	old, same := bytes.CutPrefix(old, boot)
 	had, list := strings.SplitAfter(string(old), "\n"), boot
 	same = same && len(had) == len(parts)+1 && !slices.ContainsFunc(parts, func(p part) bool {

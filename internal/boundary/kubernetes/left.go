@@ -52,10 +52,18 @@ func (r *room) save(pod string, began time.Time) error {
 
 func (left record) write(file string) error {
 	data, err := json.Marshal(left)
-	if err = cmp.Or(err, os.WriteFile(file+".part", data, 0o600)); err != nil {
+	if err != nil {
 		return err
 	}
-	return os.Rename(file+".part", file)
+	part, err := os.OpenFile(file+".part", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = part.Write(data)
+	if err = cmp.Or(err, part.Sync(), part.Close()); err != nil { // after a power cut, it is the only way to the pod's work
+		return err
+	}
+	return os.Rename(part.Name(), file)
 }
 
 // A leftover is a record as a later command finds it.

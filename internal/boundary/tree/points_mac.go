@@ -22,5 +22,5 @@ func makePoint(holder boundary.Mount, target string, isDir bool) error {
 	} else if _, err := dir.Stat(name); err == nil {
 		return nil
 	}
-	return dir.WriteFile(name, nil)
+	return dir.WriteUnflushed(name, nil)
 }

@@ -1,0 +1,303 @@
+package workspace
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// A file is torn if a power cut has taken some of its content. It keeps its inode and its times, and any write by the room would have
+// changed those. So a torn file is told from one that the room has emptied by how it looked while it was known to be whole.
+
+// repairAfterPowerCut mends what was not flushed, if the power may have failed since it was written.
+func (w *Workspace) repairAfterPowerCut(ctx context.Context) error {
+	if mark, stale := w.staleMark(copiesMark); stale {
+		r := &repair{Workspace: w, since: mark.since}
+		if err := r.run(ctx); err != nil {
+			return err
+		}
+	}
+	if _, stale := w.staleMark(gitMark); !stale {
+		return nil
+	}
+	for _, r := range w.repos() {
+		if err := w.repairGit(ctx, r); err != nil {
+			return err
+		}
+	}
+	return w.state.Remove(gitMark)
+}
+
+// A repair checks the files that a sync has copied.
+type repair struct {
+	*Workspace
+	since  int64
+	mended atomic.Bool
+
+	mu     sync.Mutex
+	recent []string // the state's files that have been checked, and may still be unflushed
+}
+
+func (r *repair) run(ctx context.Context) error {
+	// In this order, since each can be the source for the next.
+	for _, check := range []func(context.Context) error{r.checkObjects, r.checkStore, r.checkTree, r.checkLower} {
+		if err := check(ctx); err != nil {
+			return err
+		}
+	}
+	if err := r.state.Flush(r.recent...); err != nil {
+		return err
+	}
+	if err := r.state.Remove(copiesMark); err != nil || !r.mended.Load() {
+		return err
+	}
+	return r.write() // which marks what has been written now
+}
+
+// eachFile calls check for the regular files below a folder of the state, in parallel, and tells it which are recent.
+func (r *repair) eachFile(ctx context.Context, top string, check func(name string, info safefs.Info, recent bool) error) error {
+	l, err := scanAll(ctx, r.state, top)
+	if err != nil {
+		return err
+	}
+	return withProgress(ctx, r.Workspace, "checking", sortedKeys(l.items), func(name string) error {
+		info := l.items[name].Info
+		if !info.Mode.IsRegular() {
+			return nil
+		}
+		recent := info.Ctime >= r.since
+		if recent {
+			r.mu.Lock()
+			r.recent = append(r.recent, name)
+			r.mu.Unlock()
+		}
+		return check(name[len(top)+1:], info, recent)
+	})
+}
+
+// checkObjects borrows again the git objects whose copies are torn.
+func (r *repair) checkObjects(ctx context.Context) error {
+	repos := slices.DeleteFunc(r.repos(), func(repo repo) bool { return repo.gitDir == "" })
+	var torn []string
+	err := r.eachFile(ctx, objectsDir, func(name string, info safefs.Info, recent bool) error {
+		size := info.Size
+		for _, repo := range repos {
+			if original, err := os.Stat(filepath.Join(repo.commonDir, "objects", name)); err == nil {
+				size = original.Size()
+			}
+		}
+		if info.Size == 0 && filepath.Ext(name) != ".promisor" || (recent || info.Size != size) && r.state.LacksPart(objectsDir+"/"+name, size) {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			torn = append(torn, objectsDir+"/"+name)
+		}
+		return nil
+	})
+	if err != nil || len(torn) == 0 {
+		return err
+	}
+	r.mended.Store(true)
+	for _, name := range torn {
+		err = errors.Join(err, r.state.Remove(name))
+	}
+	for _, repo := range repos {
+		err = errors.Join(err, r.borrowObjects(ctx, repo.Project))
+	}
+	return err
+}
+
+// checkStore removes the stored contents that are torn, and stores those again that the room or the project still has.
+func (r *repair) checkStore(ctx context.Context) error {
+	var err error
+	for _, dir := range []string{baseDir, keptDir} {
+		err = errors.Join(err, r.eachFile(ctx, dir, func(id string, info safefs.Info, recent bool) error {
+			if !recent && info.Size > 0 {
+				return nil
+			}
+			if c, _, err := read(r.state, dir+"/"+id); err != nil || c.id() == id {
+				return err
+			}
+			r.mended.Store(true)
+			return r.state.Remove(dir + "/" + id)
+		}))
+	}
+	for name, e := range r.Files {
+		if e.watched() && !e.InGit && r.keepBase(r.host, name, e.Base) != nil {
+			_ = r.keepBase(r.tree, name, e.Base) // with no base, an edit on both sides is a conflict
+		}
+	}
+	return err
+}
+
+// checkTree gives the room's torn files their content back.
+func (r *repair) checkTree(ctx context.Context) error {
+	byInode := map[uint64]string{}
+	for name, e := range r.Files {
+		if e.Room.Inode != 0 && e.Base.Kind.isFile() {
+			byInode[e.Room.Inode] = name
+		}
+	}
+	type tornFile struct {
+		name, origin string // it has another origin if the room has moved it
+		info         safefs.Info
+	}
+	var torn []tornFile
+	var copies []string
+	err := r.eachFile(ctx, treeDir, func(name string, info safefs.Info, recent bool) error {
+		origin, ok := byInode[info.Inode]
+		if !ok {
+			origin = name
+		}
+		isBase := r.isTornBase(name, info, r.Files[origin], recent)
+		isCopy := !isBase && r.isTornCopy(r.tree, name, info, recent)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if isBase {
+			torn = append(torn, tornFile{name, origin, info})
+		} else if isCopy {
+			copies = append(copies, name)
+		}
+		return nil
+	})
+	if err != nil || len(torn)+len(copies) == 0 {
+		return err
+	}
+	var bases []content
+	for _, t := range torn {
+		bases = append(bases, r.Files[t.origin].Base)
+	}
+	if err := r.fetch(ctx, bases...); err != nil {
+		return err
+	}
+	staging, done, err := r.scratch()
+	if err != nil {
+		return err
+	}
+	defer done()
+	for _, t := range torn {
+		if err := r.mend(staging, t.name, t.origin, t.info); err != nil {
+			return err
+		}
+	}
+	return r.copyAgain(staging, r.tree, copies)
+}
+
+// isTornBase reports whether a file of the room's held an entry's base, has not been written since, and no longer holds it.
+func (r *repair) isTornBase(name string, info safefs.Info, e entry, recent bool) bool {
+	if !e.Base.Kind.isFile() || info.Mtime != e.Room.Mtime || e.Room.Inode != 0 && info.Inode != e.Room.Inode {
+		return false
+	}
+	untouched := e.Room.Inode != 0 && info.Ctime == e.Room.Ctime
+	switch {
+	case !recent && info.Size == e.Base.Size:
+		return false
+	case !untouched && !r.tree.LacksPart(name, e.Base.Size): // the room may have written it, and then set its time back
+		return false
+	}
+	now, _, err := read(r.tree, name)
+	if err != nil || now.Hash == e.Base.Hash {
+		return false
+	}
+	if e.Assumed && info.Size == e.Base.Size { // the index may have given the hash of a converted file
+		return r.tree.LacksPart(name, e.Base.Size)
+	}
+	return true
+}
+
+// isTornCopy reports whether a file that has the time of the project's lacks a part of that. It serves where no entry tells,
+// as in ignored folders.
+func (r *repair) isTornCopy(layer *safefs.Dir, name string, info safefs.Info, recent bool) bool {
+	if !recent && info.Size > 0 {
+		return false
+	}
+	original, err := r.host.Stat(name)
+	if err != nil || !original.Mode.IsRegular() || original.Mtime != info.Mtime || !layer.LacksPart(name, original.Size) {
+		return false
+	}
+	want, _, err := read(r.host, name)
+	now, _, nowErr := read(layer, name)
+	return err == nil && nowErr == nil && now.Hash != want.Hash
+}
+
+// mend puts the base of origin at name, with the mode and time that the torn file has. If that content is nowhere to be had, the
+// room loses the file together with its entry, and the next sync brings the project's.
+func (r *repair) mend(staging *safefs.Dir, name, origin string, info safefs.Info) error {
+	e := r.Files[origin]
+	r.mended.Store(true)
+	_ = r.keep(r.host, origin, e.Base) // the project may have another content by now
+	if !r.has(e.Base) {
+		if !r.Direct.Live { // or what is collected next would seem to be a new file, which undo removes
+			delete(r.Files, origin)
+			delete(r.Overlay.Seen, origin)
+		}
+		return errors.Join(r.write(), r.whileWritable(r.tree, parent(name), func() error { return r.tree.Remove(name) }))
+	}
+	temporary := rand.Text()
+	if err := r.extract(e.Base, info.Mode, staging, temporary, nil); err != nil {
+		return err
+	}
+	if err := staging.SetMtime(temporary, time.Unix(0, info.Mtime)); err != nil {
+		return err
+	}
+	if err := r.whileWritable(r.tree, parent(name), func() error { return staging.Rename(temporary, r.tree, name) }); err != nil {
+		return err
+	}
+	if now, err := r.tree.Stat(name); err == nil && name == origin && kindOf(now.Mode) == e.Base.Kind {
+		e.Room = settled(now)
+		r.Files[name] = e
+	}
+	return nil
+}
+
+// checkLower copies again the torn files among those that could not be lent as links.
+func (r *repair) checkLower(ctx context.Context) error {
+	var copies []string
+	err := r.eachFile(ctx, lowerDir, func(name string, info safefs.Info, recent bool) error {
+		if r.isTornCopy(r.lower, name, info, recent) {
+			r.mu.Lock()
+			defer r.mu.Unlock()
+			copies = append(copies, name)
+		}
+		return nil
+	})
+	if err != nil || len(copies) == 0 {
+		return err
+	}
+	staging, done, err := r.scratch()
+	if err != nil {
+		return err
+	}
+	defer done()
+	return r.copyAgain(staging, r.lower, copies)
+}
+
+func (r *repair) copyAgain(staging, layer *safefs.Dir, names []string) error {
+	for _, name := range names {
+		r.mended.Store(true)
+		err := r.whileWritable(layer, parent(name), func() error {
+			_, err := replace(staging, r.host, name, layer)
+			return err
+		})
+		if err != nil && !passable(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// whileWritable calls f with a folder writable, which the room may have made read-only.
+func (*repair) whileWritable(layer *safefs.Dir, dir string, f func() error) error {
+	info, err := layer.Stat(dir)
+	if err != nil || info.Mode&0o700 == 0o700 {
+		return f()
+	}
+	return errors.Join(layer.Chmod(dir, info.Mode|0o700), f(), layer.Chmod(dir, info.Mode))
+}

@@ -1,0 +1,162 @@
+package workspace
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// Git flushes neither loose objects, nor refs, nor its index. After a power cut those that it wrote last are empty, and it
+// refuses to work until someone has cleared them away.
+
+// repairGit takes a repository of the room's back to the last state that has reached the disk. The files stay as they are, so
+// what a lost commit held shows as uncommitted.
+func (w *Workspace) repairGit(ctx context.Context, r repo) error {
+	git, err := w.tree.Sub(w.gitOf(r))
+	if err != nil {
+		return nil //nolint:nilerr // the room has removed it
+	}
+	defer git.Close()
+	l, err := scanAll(ctx, git, ".")
+	if err != nil {
+		return context.Cause(ctx)
+	}
+	g := &tornGit{git: git, given: r, lost: map[string]bool{}}
+	var emptyObjects, refs []string
+	for name, it := range l.items {
+		id := strings.Replace(strings.TrimPrefix(name, "objects/"), "/", "", 1)
+		switch {
+		case !it.Mode.IsRegular():
+		case strings.HasPrefix(name, "objects/") && isObjectName(id) && it.Size == 0:
+			emptyObjects, g.lost[id] = append(emptyObjects, name), true
+		case strings.HasSuffix(name, ".lock"): // no git is running
+			_ = git.Remove(name)
+		case name == "HEAD" || strings.HasPrefix(name, "refs/"):
+			refs = append(refs, name)
+		}
+	}
+	for _, name := range refs {
+		if err := g.repairRef(name); err != nil && !passable(err) {
+			return err
+		}
+	}
+	if index, present := l.items["index"]; present && (index.Size == 0 || g.indexIsTorn(r.hashSize())) {
+		if err := w.rebuildIndex(ctx, r, git); err != nil && !passable(err) {
+			return err
+		}
+	}
+	for _, name := range emptyObjects { // last, since they are how a repeat finds the rest
+		_ = git.Remove(name) // or git names it
+	}
+	return nil
+}
+
+// A tornGit is a .git, with the objects that are empty.
+type tornGit struct {
+	git   *safefs.Dir
+	given repo // as the room was last given it
+	lost  map[string]bool
+}
+
+// repairRef gives a ref that is empty, or leads to a lost commit, the last whole value in its log, or else the one that the room
+// was given. A branch that the room has made, and has checked out, starts from the project's commit again.
+func (g *tornGit) repairRef(name string) error {
+	data, err := g.git.ReadFile(name, maxPath)
+	value := strings.Trim(string(data), "\x00\n")
+	if err != nil || value != "" && !g.lost[value] {
+		return nil //nolint:nilerr // it is whole, or no ref of git's
+	}
+	head, _ := g.git.ReadFile("HEAD", maxPath)
+	switch {
+	case name == "HEAD" && value == "": // its log does not say which branch it was on
+		value = g.given.Head
+	case name == "HEAD", strings.TrimSpace(string(head)) == symbolic+name:
+		value = cmp.Or(g.lastLogged(name), g.given.Refs[name], g.given.tip())
+	default:
+		value = g.lastLogged(name)
+	}
+	if value == "" { // and a packed one shows again
+		return g.git.Remove(name)
+	}
+	return g.git.WriteFile(name, []byte(value+"\n"))
+}
+
+// lastLogged gives the last commit in a ref's log that is not lost, or "".
+func (g *tornGit) lastLogged(ref string) string {
+	log, _ := g.git.ReadFile(path.Join("logs", ref), maxRefs) // there may be none
+	for _, line := range slices.Backward(strings.Split(string(log), "\n")) {
+		before, rest, _ := strings.Cut(line, " ")
+		after, _, _ := strings.Cut(rest, " ")
+		for _, id := range []string{after, before} {
+			if isObjectName(id) && strings.Trim(id, "0") != "" && !g.lost[id] {
+				return id
+			}
+		}
+	}
+	return ""
+}
+
+// indexIsTorn reports whether the index lacks a part, or may name a lost object.
+func (g *tornGit) indexIsTorn(hashSize int) bool {
+	index, err := g.git.ReadFile("index", maxIndex)
+	if err != nil || len(index) < hashSize {
+		return err == nil
+	}
+	body, trailer := index[:len(index)-hashSize], index[len(index)-hashSize:]
+	sum := newHash(hashSize)
+	sum.Write(body)
+	unsummed := len(bytes.Trim(trailer, "\x00")) == 0 // as index.skipHash leaves it
+	if unsummed && g.git.LacksPart("index", int64(len(index))) || !unsummed && !bytes.Equal(sum.Sum(nil), trailer) {
+		return true
+	}
+	return len(g.lost) > 0
+}
+
+// rebuildIndex gives a .git the index of its HEAD. Git reads the room's objects behind a boundary, with none of the room's settings.
+func (w *Workspace) rebuildIndex(ctx context.Context, r repo, git *safefs.Dir) error {
+	head, refs, err := w.roomRefs(ctx, r)
+	if tip := resolve(head, refs); err != nil || !isObjectName(tip) {
+		return errors.Join(context.Cause(ctx), git.Remove("index"))
+	}
+	b, err := w.openBare("blobs", r.hashSize())
+	if err != nil {
+		return err
+	}
+	var index bytes.Buffer
+	job := Job{
+		Args: []string{"sh", "-c", `git read-tree "$0" && cat "$GIT_INDEX_FILE"`, resolve(head, refs)},
+		Env: []string{
+			"GIT_DIR=" + b.dir, "GIT_OBJECT_DIRECTORY=" + Tree(w.dir) + "/" + w.gitOf(r) + "/objects", "GIT_INDEX_FILE=/tmp/index",
+			"GIT_ALTERNATE_OBJECT_DIRECTORIES=" + quotePath(w.path(objectsDir)), "GIT_CONFIG_NOSYSTEM=1",
+		},
+		Stdin: strings.NewReader(""), Stdout: &limitedWriter{&index, maxIndex},
+	}
+	for _, dir := range []string{b.dir, Tree(w.dir), w.path(objectsDir)} {
+		job.Mounts = append(job.Mounts, Mount{Source: dir, Target: dir})
+	}
+	job.Mounts = append(job.Mounts, Mount{Source: w.path(objectsDir), Target: w.shownAt(objectsDir)})
+	if w.config.Inside(ctx, job) != nil { // git reset makes a new one
+		return errors.Join(context.Cause(ctx), git.Remove("index"))
+	}
+	return git.WriteFile("index", index.Bytes())
+}
+
+// A limitedWriter fails once it has been given too much.
+type limitedWriter struct {
+	buffer *bytes.Buffer
+	limit  int
+}
+
+func (l *limitedWriter) Write(p []byte) (int, error) {
+	if l.buffer.Len()+len(p) > l.limit {
+		return 0, fs.ErrInvalid
+	}
+	return l.buffer.Write(p)
+}
