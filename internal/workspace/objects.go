@@ -18,7 +18,10 @@ import (
 // filesystems. Pointing at the project's own folder would be cheaper, but a gc there could then take
 // the room's history and the manifest's bases away, and pinning them would write to the project.
 func (w *Workspace) borrowObjects(ctx context.Context, p Project) error {
-	var err error
+	err := w.markUnflushed(copiesMark)
+	if err != nil {
+		return err
+	}
 	for range 3 { // a gc may move objects into a new pack while we look
 		if err = borrow(ctx, filepath.Join(p.commonDir, "objects"), w.path(objectsDir), 0); !errors.Is(err, fs.ErrNotExist) {
 			break

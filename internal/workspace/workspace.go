@@ -199,6 +199,9 @@ func (w *Workspace) emptied(name string) (*safefs.Dir, error) {
 
 // scratch gives an empty folder on the tree's filesystem, out of the room's sight. There is one at a time.
 func (w *Workspace) scratch() (dir *safefs.Dir, done func(), err error) {
+	if err := w.markUnflushed(copiesMark); err != nil { // what is made here goes on into the tree
+		return nil, nil, err
+	}
 	if dir, err = w.emptied(scratchDir); err != nil {
 		return nil, nil, err
 	}
