@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -125,9 +126,7 @@ func (p Place) adoptRoom(ctx context.Context, r *Room, l *lock, force bool) erro
 		r.Name = p.freeName(old.Name)
 		err = r.moveIn(ctx)
 	}
-	if errors.As(err, new(workspace.Finding)) {
-		return fmt.Errorf("%w with %s", err, old.Command("rm", "--force"))
-	} else if err != nil {
+	if err != nil {
 		return fmt.Errorf("%s is not adopted: %w", old.Name, err)
 	}
 	// This ends a direct run that was killed. Until then its mark, which has the old path, guards nothing.
@@ -158,8 +157,15 @@ func (r *Room) relocate(ctx context.Context) error {
 		return err
 	}
 	defer w.Close()
-	if err := w.Relocate(oldRoot); err != nil {
+	moves, err := r.moveBeside(oldRoot)
+	if err != nil {
 		return err
+	}
+	if err := w.Relocate(oldRoot, moves); err != nil {
+		return err
+	}
+	if w.Unswept() && r.Warn != nil { // a copy to another filesystem makes each one look new, and so the user's
+		r.Warn(fmt.Sprintf("a direct run of %s had not ended when the project was moved; look in the project for any .git that is not yours", r.Name))
 	}
 	for _, path := range r.record.Writable {
 		if workspace.Within(path, oldRoot) {
@@ -168,6 +174,30 @@ func (r *Room) relocate(ctx context.Context) error {
 	}
 	r.record.Project = r.Project.Root
 	return writeState(r.dir, recordFile, r.record)
+}
+
+// strandedDir, in the room's home, gets what the room had beside its project if the new place has no besideDir.
+const strandedDir = "beside-old-project"
+
+// moveBeside keeps what the room had beside the project within its reach, and says where its folders are now.
+func (r *Room) moveBeside(oldRoot string) (workspace.Moves, error) {
+	moves := workspace.Moves{oldRoot: r.Project.Root, r.home: r.home}
+	before, now := filepath.Dir(oldRoot), r.besidePath()
+	if !r.wroteBeside(oldRoot) || workspace.Within(before, r.home) {
+		return moves, nil
+	}
+	if now != "" {
+		moves[before] = now
+		return moves, nil
+	}
+	moves[before] = filepath.Join(r.home, strandedDir)
+	return moves, inDir(r.dir, func(dir *safefs.Dir) error { return dir.Rename(besideDir, dir, homeDir+"/"+strandedDir) })
+}
+
+// wroteBeside reports whether besideDir has more than the place where a project is mounted.
+func (r *Room) wroteBeside(root string) bool {
+	entries, _ := os.ReadDir(filepath.Join(r.dir, besideDir)) // most rooms have none
+	return slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.Name() != filepath.Base(root) })
 }
 
 // EarlierPaths lists the vanished projects whose rooms look like this project's.

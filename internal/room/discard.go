@@ -15,10 +15,10 @@ import (
 // homePrefix starts a path in the room's home folder, in reports.
 const homePrefix = "~/"
 
-// Discard drops the room's changes at some paths of the project, and deletes paths of its home folder, if confirm agrees.
+// Discard drops the room's changes at some paths of the project, and deletes what it has at paths outside, if confirm agrees.
 // It works on a full disk.
 func (r *Room) Discard(ctx context.Context, paths []string, confirm func(*workspace.Discard) bool) (plan *workspace.Discard, done bool, err error) {
-	inProject, inHome, err := r.splitPaths(paths)
+	inProject, outside, err := r.splitPaths(paths)
 	if err != nil {
 		return nil, false, err
 	}
@@ -32,66 +32,84 @@ func (r *Room) Discard(ctx context.Context, paths []string, confirm func(*worksp
 		if plan, err = w.PlanDiscard(ctx, inProject); err != nil {
 			return err
 		}
-		return inDir(filepath.Join(r.dir, homeDir), func(home *safefs.Dir) error {
-			doomed, err := r.findInHome(home, inHome)
+		return inDir(r.dir, func(dir *safefs.Dir) error {
+			doomed, described, err := r.findOutside(dir, outside)
 			if err != nil {
 				return err
 			}
+			defer func() { plan.Files = append(plan.Files, described...) }()
 			shown := *plan
-			shown.Files = slices.Concat(plan.Files, doomed)
-			if done = len(shown.Files)+len(plan.Dropped) == 0 || confirm(&shown); !done {
-				plan = &shown
+			shown.Files = slices.Concat(plan.Files, described)
+			if len(shown.Files)+len(plan.Dropped) > 0 && !confirm(&shown) {
 				return nil
 			}
-			for _, d := range doomed {
-				if err := home.RemoveAll(strings.TrimPrefix(d.Path, homePrefix)); err != nil {
+			for _, name := range doomed {
+				if err := dir.RemoveAll(name); err != nil {
 					return err
 				}
 			}
-			err = w.Discard(ctx, plan)
-			plan.Files = append(plan.Files, doomed...)
-			return err
+			done = true
+			return w.Discard(ctx, plan)
 		})
 	})
 	return plan, done, err
 }
 
-// splitPaths sorts paths as the user typed them into those from the project's top and those from the home folder.
-// The room has both where the user does, so a shell's ~ names the room's home too.
-func (r *Room) splitPaths(paths []string) (inProject, inHome []string, _ error) {
+// splitPaths sorts paths as the user typed them into those from the project's top, and names in the room's folder for
+// what is in its home or beside the project. The room has all three where the user does, so a shell's ~ is right.
+func (r *Room) splitPaths(paths []string) (inProject, outside []string, _ error) {
 	for _, path := range paths {
 		inside, err := r.InProject([]string{path})
-		if err == nil {
-			inProject = append(inProject, inside...)
-			continue
-		}
-		spelledOut := filepath.IsAbs(path) || path == "~" || strings.HasPrefix(path, homePrefix) // a stray .. must not empty the home
 		full := r.absolute(path)
-		if given := filepath.Clean(os.Getenv("HOME")); workspace.Within(full, given) {
-			full = r.home + full[len(given):]
+		if home := filepath.Clean(os.Getenv("HOME")); workspace.Within(full, home) { // which may go through a link
+			full = r.home + full[len(home):]
 		}
-		if !spelledOut || !workspace.Within(full, r.home) {
+		spelledOut := filepath.IsAbs(path) || path == "~" || strings.HasPrefix(path, homePrefix)
+		switch beside := r.besidePath(); {
+		case err == nil:
+			inProject = append(inProject, inside...)
+		case spelledOut && workspace.Within(full, r.home): // a stray .. must not empty the home
+			outside = append(outside, homeDir+full[len(r.home):])
+		case spelledOut && workspace.Within(filepath.Dir(full), beside):
+			outside = append(outside, besideDir+full[len(beside):])
+		default:
 			return nil, nil, fmt.Errorf("%w, or ~/PATH for the room's home folder", err)
 		}
-		inHome = append(inHome, filepath.Clean("."+full[len(r.home):]))
 	}
-	return inProject, inHome, nil
+	return inProject, outside, nil
 }
 
-// findInHome describes paths of the room's home folder. The folder itself stands for all in it but git's settings.
-func (r *Room) findInHome(home *safefs.Dir, paths []string) (found []workspace.Difference, err error) {
-	if slices.Contains(paths, ".") {
-		if paths, err = home.Names(); err != nil {
-			return nil, err
-		}
-		paths = slices.DeleteFunc(paths, func(name string) bool { return name == ".gitconfig" })
+// shownAs gives the path that the user knows for a name of splitPaths'.
+func (r *Room) shownAs(name string) string {
+	if inHome, ok := strings.CutPrefix(name, homeDir+"/"); ok {
+		return homePrefix + inHome
 	}
-	slices.Sort(paths)
-	for _, name := range slices.Compact(paths) {
-		if _, err := home.Stat(name); safefs.Absent(err) {
-			return nil, fmt.Errorf("the room's home folder has no %q; %s shows what it has", homePrefix+name, r.Command("run")+" sh -c 'ls -A ~'")
-		}
-		found = append(found, workspace.Difference{Path: homePrefix + name, Status: workspace.Added, Size: workspace.Weigh(home, name).Total})
+	return r.besidePath() + strings.TrimPrefix(name, besideDir)
+}
+
+// namesIn lists what the room has in its home, or beside the project, by names in its folder.
+func namesIn(dir *safefs.Dir, folder string) (names []string) {
+	entries, _ := dir.Glance(folder) // it may have none
+	for _, e := range entries {
+		names = append(names, folder+"/"+e.Name)
 	}
-	return found, nil
+	return names
+}
+
+// findOutside describes what splitPaths has named. The home folder itself stands for all in it but git's settings.
+func (r *Room) findOutside(dir *safefs.Dir, names []string) (found []string, described []workspace.Difference, _ error) {
+	if slices.Contains(names, homeDir) {
+		names = slices.DeleteFunc(append(names, namesIn(dir, homeDir)...), func(name string) bool {
+			return name == homeDir || name == homeDir+"/.gitconfig"
+		})
+	}
+	slices.Sort(names)
+	names = slices.Compact(names)
+	for _, name := range names {
+		if _, err := dir.Stat(name); safefs.Absent(err) {
+			return nil, nil, fmt.Errorf("the room has no %q; %s shows what it has", r.shownAs(name), r.Command("run"))
+		}
+		described = append(described, workspace.Difference{Path: r.shownAs(name), Status: workspace.Added, Size: workspace.Weigh(dir, name).Total})
+	}
+	return names, described, nil
 }

@@ -64,9 +64,9 @@ func (p Place) at(root string) Place {
 	return p
 }
 
-// typed spells a path from the project's top, or one with homePrefix, as the user would give it to a command.
+// typed spells a path from a report as the user would give it to a command.
 func (p Place) typed(path string) string {
-	if strings.HasPrefix(path, homePrefix) {
+	if strings.HasPrefix(path, homePrefix) || filepath.IsAbs(path) {
 		return path
 	}
 	path, _ = filepath.Rel(p.Dir, filepath.Join(p.Project.Root, path)) // both are absolute
@@ -112,14 +112,13 @@ func (r *Room) largest(ctx context.Context) (weights []workspace.Weight) {
 			weights[i].Path = "./" + w.Path
 		}
 	}
-	_ = inDir(filepath.Join(r.dir, homeDir), func(home *safefs.Dir) error {
-		names, err := home.Names()
-		for _, name := range names {
-			w := workspace.Weigh(home, name)
-			w.Path = homePrefix + w.Path
+	_ = inDir(r.dir, func(dir *safefs.Dir) error {
+		for _, name := range append(namesIn(dir, homeDir), namesIn(dir, besideDir)...) {
+			w := workspace.Weigh(dir, name)
+			w.Path = r.shownAs(w.Path)
 			weights = append(weights, w)
 		}
-		return err
+		return nil
 	})
 	weights = slices.DeleteFunc(weights, func(w workspace.Weight) bool { return w.Size < worthNaming })
 	slices.SortFunc(weights, func(a, b workspace.Weight) int { return cmp.Compare(b.Size, a.Size) })

@@ -81,54 +81,60 @@ func (p Project) likenessOfFiles(files map[string]entry) Likeness {
 	return Like
 }
 
-// Relocate mends what holds the path that the project had before it was moved. It can be repeated.
-func (w *Workspace) Relocate(oldRoot string) error {
-	if w.Direct.Live {
-		// A copy to another filesystem has made each .git anew, and none would be known for the user's own.
-		if top := w.identify(".git"); top.Inode != 0 && !w.Direct.Repositories[top] && w.Git.Head != "" {
-			return Findingf("a direct run of %s was killed before the project was moved, so a .git there may be the room's doing; "+
-				"its edits are in the project, so look for such a .git and then remove the room", w.config.Name)
+// Moves maps folders, by their paths in the room before its project was moved, to their paths now.
+type Moves map[string]string
+
+// follow gives where a path is now. One that is below a new path already stays, so that a second call changes nothing.
+func (m Moves) follow(path string) string {
+	var from, to string
+	for before, now := range m {
+		for _, dir := range []string{before, now} {
+			if Within(path, dir) && len(dir) > len(from) {
+				from, to = dir, now
+			}
 		}
 	}
+	return to + path[len(from):]
+}
+
+// Unswept reports whether a direct run has begun whose end nothing has dealt with.
+func (w *Workspace) Unswept() bool { return w.Direct.Live }
+
+// Relocate mends what holds the path that the project had before it was moved. It can be repeated.
+func (w *Workspace) Relocate(oldRoot string, moves Moves) error {
 	exports, err := w.readExports()
 	if err != nil {
 		return err
 	}
 	for i, e := range exports {
-		if _, err := os.Stat(e.Where); filepath.IsAbs(e.Where) && (err != nil || Within(e.Where, oldRoot)) { // it may have moved along
-			path, _ := filepath.Rel(oldRoot, e.Where)
-			exports[i].Where = filepath.Join(w.project.Root, path)
+		path, _ := filepath.Rel(oldRoot, e.Where)
+		if moved := filepath.Join(w.project.Root, path); filepath.IsAbs(e.Where) && !exists(e.Where) && exists(moved) {
+			exports[i].Where = moved
 		}
 	}
 	if len(exports) > 0 {
 		err = writeGob(w, exportsFile, exports)
 	}
-	for _, r := range w.repos() {
-		err = errors.Join(err, w.repointWorkTrees(r, oldRoot))
-	}
-	return err
-}
-
-// repointWorkTrees does for the room's git what git worktree repair would.
-func (w *Workspace) repointWorkTrees(r repo, oldRoot string) (err error) {
-	admin := w.gitOf(r) + "/worktrees"
-	entries, _ := w.tree.Glance(admin) // most have none
-	for _, e := range entries {
-		back := admin + "/" + e.Name + "/gitdir"
-		data, _ := w.tree.ReadFile(back, maxPath)
-		dotGit := filepath.Clean(strings.TrimSpace(string(data)))
-		if name, inside := strings.CutPrefix(dotGit, oldRoot+"/"); inside {
-			err = errors.Join(err, repoint(w.tree, name, "gitdir: ", oldRoot, w.project.Root), repoint(w.tree, back, "", oldRoot, w.project.Root))
+	for _, t := range w.linkedTrees() { // as git worktree repair would
+		err = errors.Join(err, repoint(w.tree, t.admin+"/gitdir", "", moves))
+		if t = w.locate(t.repo, t.admin); t.place.Folder != "" {
+			root, name := w.rootOf(t)
+			err = errors.Join(err, repoint(root, name+"/.git", "gitdir: ", moves), repoint(root, name+"/.git"+asideSuffix, "gitdir: ", moves))
 		}
 	}
 	return err
 }
 
-// repoint changes a file that holds a prefix and a path below one folder, so that it leads below another.
-func repoint(dir *safefs.Dir, file, prefix, from, to string) error {
-	data, _ := dir.ReadFile(file, maxPath)
-	if rest, ok := strings.CutPrefix(string(data), prefix+from+"/"); ok {
-		return dir.WriteFile(file, []byte(prefix+to+"/"+rest))
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// repoint makes a file that holds a prefix and a path follow the moves.
+func repoint(dir *safefs.Dir, file, prefix string, moves Moves) error {
+	path, ok := strings.CutPrefix(readLine(dir, file), prefix)
+	if !ok || moves.follow(path) == path {
+		return nil
 	}
-	return nil
+	return dir.WriteFile(file, []byte(prefix+moves.follow(path)+"\n"))
 }
