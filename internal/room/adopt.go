@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -183,7 +184,7 @@ const strandedDir = "beside-old-project"
 func (r *Room) moveBeside(oldRoot string) (workspace.Moves, error) {
 	moves := workspace.Moves{oldRoot: r.Project.Root, r.home: r.home}
 	before, now := filepath.Dir(oldRoot), r.besidePath()
-	if !r.wroteBeside(oldRoot) || workspace.Within(before, r.home) {
+	if !r.wroteBeside() || workspace.Within(before, r.home) {
 		return moves, nil
 	}
 	if now != "" {
@@ -194,10 +195,18 @@ func (r *Room) moveBeside(oldRoot string) (workspace.Moves, error) {
 	return moves, inDir(r.dir, func(dir *safefs.Dir) error { return dir.Rename(besideDir, dir, homeDir+"/"+strandedDir) })
 }
 
-// wroteBeside reports whether besideDir has more than the place where a project is mounted.
-func (r *Room) wroteBeside(root string) bool {
-	entries, _ := os.ReadDir(filepath.Join(r.dir, besideDir)) // most rooms have none
-	return slices.ContainsFunc(entries, func(e os.DirEntry) bool { return e.Name() != filepath.Base(root) })
+// wroteBeside reports whether besideDir has more than the empty folders and files over which something is mounted.
+func (r *Room) wroteBeside() (wrote bool) {
+	_ = filepath.WalkDir(filepath.Join(r.dir, besideDir), func(_ string, e fs.DirEntry, err error) error {
+		if err == nil && !e.IsDir() {
+			if info, err := e.Info(); err == nil && info.Size() > 0 {
+				wrote = true
+				return fs.SkipAll
+			}
+		}
+		return nil
+	})
+	return wrote
 }
 
 // EarlierPaths lists the vanished projects whose rooms look like this project's.

@@ -226,7 +226,7 @@ func (r *Room) keep(ctx context.Context, l *lock) (*Kept, error) {
 	}
 	now := time.Now().UTC()
 	m := Removal{Name: r.Name, Project: r.Project.Root, Removed: now, Expires: now.Add(KeptFor), Holds: describeRemains(remains), dir: r.dir}
-	if r.wroteBeside(r.Project.Root) {
+	if r.wroteBeside() {
 		m.Holds = append(m.Holds, "what it wrote beside the project")
 	}
 	_ = inDir(filepath.Join(r.dir, homeDir), func(home *safefs.Dir) error { dropCaches(home); return nil }) // else they are kept too
