@@ -135,7 +135,11 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, s
 		s.command.Env = r.environment(r.plan)
 	}
 	r.start.Root, r.start.Desktop, s.command.Root, r.bringBack = instance.Root, spec.Machine.Desktop, instance.Root, instance.Sync
-	defer func() { err = ended.finish(instance, err) }()
+	s.rescue = func() *wire.Command { return r.rescueCommand(s.command, spec) }
+	defer func() {
+		err = ended.finish(instance, err)
+		ended.Remarks = append(ended.Remarks, s.remarks...)
+	}()
 	if err := r.saveWalls(); err != nil {
 		return ended, err
 	}

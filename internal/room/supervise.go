@@ -51,7 +51,9 @@ type supervisor struct {
 	signals   chan os.Signal
 	events    chan wire.Event // closed when the wire ends
 	orders    chan wire.Order
-	guard     func() error // if any, it is called all the while, and its error ends the room
+	guard     func() error         // if any, it is called all the while, and its error ends the room
+	rescue    func() *wire.Command // if any, it gives a command to run after all others
+	remarks   []string             // on what that has done
 }
 
 // newSupervisor takes this process's signals, until close.
@@ -88,6 +90,9 @@ func (s *supervisor) attend(ctx context.Context, conn net.Conn, network wire.Net
 		s.console.Release()
 		s.console.LeavePipeline(s.joined.reads)
 		err = s.outlastJoined()
+	}
+	if err == nil && s.rescue != nil {
+		s.remarks, err = s.rescueWorkTrees(s.rescue())
 	}
 	if s.timedOut {
 		status = statusTimedOut
