@@ -90,15 +90,7 @@ func (r repo) readHooks(ctx context.Context) (knownHooks, error) {
 	if err != nil {
 		return knownHooks{}, err
 	}
-	source := githooks.Source{Root: r.Root, Hooks: filepath.Join(r.commonDir, "hooks")}
-	source.Private = func(name string) bool {
-		for ; name != "."; name = parent(name) {
-			if r.reserved(name) {
-				return true
-			}
-		}
-		return false
-	}
+	source := githooks.Source{Root: r.Root, Hooks: filepath.Join(r.commonDir, "hooks"), Private: r.inReserved}
 	source.Tracks = func(script []byte) bool {
 		index := &repository{indexFile: filepath.Join(r.gitDir, "index")}
 		_ = r.readIndex(ctx, index) // or the hook stays out

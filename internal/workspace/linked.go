@@ -103,7 +103,7 @@ func (w *Workspace) exists(t linkedTree) bool {
 func (w *Workspace) workTreeFolders() map[string]bool {
 	folders := map[string]bool{}
 	for _, t := range w.linkedTrees() {
-		if t.inProject() && w.exists(t) {
+		if t.inProject() && !w.project.inReserved(t.name) && w.exists(t) {
 			folders[t.name] = true
 		}
 	}

@@ -24,9 +24,9 @@ type WorkTree struct {
 	Unkept  bool   `json:"not_kept"`
 	Problem string `json:"problem,omitempty"` // why its work is not known
 
-	linkedTree
-	store     bare
-	newBranch string
+	linkedTree `json:"-"`
+	store      bare
+	newBranch  string
 }
 
 // HasWork reports whether removing the room could lose anything of the work tree's.
@@ -195,7 +195,7 @@ func (w *Workspace) inspect(ctx context.Context, t *WorkTree, safe []string, all
 			committed[f.Path] = parseBlob(f.New)
 		}
 	}
-	if t.place.Folder == "" {
+	if t.place.Folder == "" || t.inProject() && !w.workTreeFolders()[t.name] { // whose files a diff shows, if there are any
 		return nil
 	}
 	root, name := w.rootOf(t.linkedTree)
@@ -213,6 +213,12 @@ func (w *Workspace) inspect(ctx context.Context, t *WorkTree, safe []string, all
 		}
 	}
 	t.Files, err = w.uncommitted(ctx, t.linkedTree, dir, committed, apart)
+	if root == w.host { // a direct room may call any folder its work tree, and must not get what is hidden there into a commit
+		t.Files = slices.DeleteFunc(t.Files, func(file string) bool {
+			_, tracked := committed[file]
+			return covered(w.Hidden, name+"/"+file) || !tracked && LooksSecret(w.host, name+"/"+file, false)
+		})
+	}
 	return err
 }
 

@@ -132,6 +132,16 @@ func (p Project) reserved(rel string) bool {
 	return false
 }
 
+// inReserved reports whether a path or a folder above it is reserved.
+func (p Project) inReserved(name string) bool {
+	for ; name != "."; name = parent(name) {
+		if p.reserved(name) {
+			return true
+		}
+	}
+	return false
+}
+
 func isGitName(name, long, short string) bool {
 	if name == "" || name[0] != '.' && name[0]|0x20 != 'g' && name[0] < utf8.RuneSelf && strings.IndexByte(name, '\\') < 0 {
 		return false

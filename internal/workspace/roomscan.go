@@ -2,8 +2,10 @@ package workspace
 
 import (
 	"context"
+	"strings"
 	"sync"
 
+	"github.com/agent-room/room/internal/callout"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -60,6 +62,17 @@ func (l *listing) drop(folders map[string]bool) {
 // unwatched reports whether a listed path is ignored, and nothing overrules that.
 func (l *roomScan) unwatched(name string) bool {
 	return l.items[name].ignored && !l.w.Files[name].watched() && !l.w.Overlay.Claimed[name] && !l.tracked()[name]
+}
+
+// isPlainWorkTreeFile reports whether a path is in a linked work tree below .claude/worktrees, and is no call-out by its
+// name there. No program runs what is in that folder, and .claude would otherwise make a call-out of every file.
+func (l *roomScan) isPlainWorkTreeFile(name string) bool {
+	for dir := range l.workTrees {
+		if inside, ok := strings.CutPrefix(name, dir+"/"); ok {
+			return parent(dir) == ".claude/worktrees" && callout.File(inside) == ""
+		}
+	}
+	return false
 }
 
 func (l *roomScan) hasFile(name string) bool {

@@ -31,6 +31,9 @@ func (w *Workspace) sweep(ctx context.Context, project *roomScan, until int64) e
 	}
 	var unlisted []Change
 	for name, it := range l.items {
+		if project.isPlainWorkTreeFile(name) {
+			continue
+		}
 		_, listed := project.items[name]
 		if (!listed || project.unwatched(name)) && !it.Mode.IsDir() && after(it.Ctime, w.Since) && it.Ctime < until && !hasPart(name, packageFolders) {
 			unlisted = append(unlisted, Change{Path: name})

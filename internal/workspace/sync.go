@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -63,7 +64,9 @@ func (w *Workspace) newSyncer(options SyncOptions) (s *syncer, done func()) {
 func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, error) {
 	s, done := w.newSyncer(options)
 	defer done()
+	footings := w.footings(ctx)
 	err := s.run(ctx)
+	err = cmp.Or(err, s.keepFootings(context.WithoutCancel(ctx), footings))
 	if err == nil {
 		err = s.syncHooks(ctx)
 	}
