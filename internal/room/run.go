@@ -94,7 +94,8 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 		return ended, errors.Join(err, lockErr)
 	}
 	// A direct room is always summed up, because what happens in the project from now on is the user's.
-	if err == nil && o.Summary || r.Mode() == workspace.Direct && run.synced {
+	// So is an overlay, whose bases are surest now.
+	if err == nil && o.Summary || r.Mode() != workspace.Copy && run.synced {
 		if summaryErr := r.inWorkspace(ctx, l, func(w *workspace.Workspace) error { return ended.sumUp(ctx, w, r.Mode()) }); summaryErr != nil {
 			ended.failedToSumUp(summaryErr)
 		}

@@ -146,6 +146,9 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, s
 	if instance.Listeners != nil {
 		network.Listen = nil
 	}
+	if r.Mode() == workspace.Overlay && instance.Sync == nil {
+		defer r.captureBases(ctx)()
+	}
 	ended.Status, err = s.attend(ctx, instance.Wire, network, func(event wire.Started) {
 		go serveDials(s.session, g)
 		r.plan.serveProxy(g)

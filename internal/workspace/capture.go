@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha1"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -11,10 +12,11 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// An overlay records no base at its start. It takes one from the project when it first sees that the
-// room has covered a path, and then only if the project's file is older than that run. For a newer one
-// the room may have started from either version, so the base is the commit's, or there is none and
-// apply finds a conflict.
+// An overlay takes a base when it first sees that the room has covered a path. That is the project's file if it is older
+// than the run, and otherwise what the run's start has recorded: see startFiles. Where neither tells, apply finds a conflict.
+
+// unknownBase is no file's content, so nothing merges from it.
+var unknownBase = content{Kind: plain, Hash: sha1.Sum([]byte("unknown"))}
 
 // A sighting is what is known of a path in an overlay's tree.
 type sighting struct {
@@ -110,7 +112,7 @@ func (w *Workspace) takeBases(ctx context.Context, room *roomScan, tops map[stri
 		}
 		return tops[name]
 	}
-	late := map[string]bool{}
+	late := map[string]content{} // what the project has now, where that is newer than the run
 	for name, it := range l.items {
 		_, inCommit := committed[name]
 		_, based := w.Files[name]
@@ -120,29 +122,37 @@ func (w *Workspace) takeBases(ctx context.Context, room *roomScan, tops map[stri
 		base, info, err := read(w.host, name)
 		e := entry{Base: base, Host: settled(info), InGit: base.Size > 0 && committed[name].id == base.id()}
 		if err != nil || l.changedSince(name, info, sinceOf(name)) || !e.InGit && w.keepBase(w.host, name, base) != nil {
-			// If it is the commit's version now, the user may have dropped an edit that the room's version has.
-			if late[name] = true; e.InGit && room.hasFile(name) {
-				delete(committed, name)
-			}
+			late[name] = base
 		} else {
 			w.Files[name] = e
 		}
 	}
-	for name := range committed { // the user may have deleted it after the room changed it
-		if _, present := l.items[name]; !present && room.hasFile(name) && !w.Files[name].watched() {
-			dir, _ := w.nearestFolder(name)
-			if info, _ := w.host.Stat(dir); after(info.Ctime, sinceOf(name)) {
-				late[name] = true
-			}
+	uncommitted, tracked := w.atStart(isTop)
+	for _, name := range slices.Concat(sortedKeys(uncommitted), sortedKeys(tracked)) {
+		_, based := w.Files[name]
+		if _, isLate := late[name]; based || isLate || covered(w.Hidden, name) {
+			continue
+		}
+		if info, err := w.host.Stat(name); safefs.Absent(err) || err == nil && info.Mode.IsDir() { // the user has deleted it since
+			late[name] = content{}
 		}
 	}
-	for name := range late {
-		if sinceOf(name) != w.Since { // the commit may be newer than the room's file too
-			delete(committed, name)
-		}
-	}
-	if err := w.takeLateBases(ctx, room, late, committed); err != nil {
+	started, err := w.startedFrom(ctx, late, uncommitted, tracked)
+	if err != nil {
 		return err
+	}
+	for name, now := range late {
+		_, touched := room.items[name]
+		base, known := started[name]
+		switch thisRun := sinceOf(name) == w.Since; {
+		case thisRun && known:
+			if w.Files[name], err = w.lateBase(ctx, name, base, now); err != nil {
+				return err
+			}
+		case thisRun && w.Overlay.Start.Whole && !l.items[name].ignored && room.hasFile(name): // both have added it
+		case touched: // a deletion needs some base too, to be a conflict and not nothing
+			w.Files[name] = entry{Base: unknownBase}
+		}
 	}
 	for name, since := range tops {
 		w.Overlay.Seen[name], w.learned = sighting{Since: since, Taken: true, Ignored: l.items[name].ignored && !l.entered[name] && !w.Files[name].watched()}, true
@@ -150,26 +160,70 @@ func (w *Workspace) takeBases(ctx context.Context, room *roomScan, tops map[stri
 	return nil
 }
 
-func (w *Workspace) takeLateBases(ctx context.Context, room *roomScan, late map[string]bool, committed map[string]blob) error {
+// startedFrom gives what each of the late files held when the run began, where that is certain, and has it in the store.
+func (w *Workspace) startedFrom(ctx context.Context, late map[string]content, uncommitted map[string]entry, tracked map[string]indexed) (map[string]content, error) {
 	var ids []string
+	var contents []content
 	for name := range late {
-		if b, ok := committed[name]; ok {
-			ids = append(ids, b.id)
+		if file, ok := tracked[name]; ok && !w.Overlay.Start.Unrecorded {
+			ids = append(ids, file.id())
+		}
+		contents = append(contents, uncommitted[name].Base)
+	}
+	blobs := map[string]content{}
+	if err := errors.Join(w.fetch(ctx, contents...), w.fetchBlobs(ctx, ids, func(id string, c content) { blobs[id] = c })); err != nil {
+		return nil, err
+	}
+	started := map[string]content{}
+	for name := range late {
+		if e, ok := uncommitted[name]; ok {
+			started[name] = e.Base
+		} else if file, ok := tracked[name]; ok {
+			c, fetched := blobs[file.id()]
+			if c.Kind = file.kind(); !fetched || c.Size != file.size() { // git had converted the file
+				c = unknownBase
+			}
+			started[name] = c
 		}
 	}
-	contents := map[string]content{}
-	if err := w.fetchBlobs(ctx, ids, func(id string, c content) { contents[id] = c }); err != nil {
-		return err
+	return started, nil
+}
+
+// lateBase chooses between what a file held when the run began and what it holds now, since the room may have seen either.
+func (w *Workspace) lateBase(ctx context.Context, name string, started, now content) (entry, error) {
+	inRoom, _, _ := readFile(w.tree, name) // one that cannot be read has taken in no edit
+	switch {
+	case started == now && (w.config.Running || w.config.JustRan) && inRoom.Kind.isFile() && inRoom != now:
+		// The user has changed it and changed it back during the run, and the room's version may have what was dropped.
+		return entry{Base: unknownBase}, nil
+	case started == now, !mergeable(started, inRoom, now), max(inRoom.Size, now.Size) > maxBase:
+		return entry{Base: started}, nil
 	}
-	for name := range late {
-		if c, ok := contents[committed[name].id]; ok {
-			c.Kind = committed[name].kind
-			w.Files[name] = entry{Base: c}
-		} else if _, touched := room.items[name]; touched { // a deletion needs some base, to be a conflict and not nothing
-			w.Files[name] = entry{Base: content{Kind: plain, Hash: sha1.Sum([]byte("unknown"))}}
-		}
+	if errors.Join(w.keep(w.tree, name, inRoom), w.keep(w.host, name, now)) != nil { // one of them is being written
+		return entry{Base: started}, nil //nolint:nilerr // from which both still merge
 	}
-	return nil
+	merged, clean, err := w.merge(ctx, started, inRoom, now)
+	if clean && merged == inRoom { // the room's version has the user's edit in it
+		return entry{Base: now}, err
+	}
+	return entry{Base: started}, err
+}
+
+// CaptureBases takes the bases of what a running overlay has covered so far, and reports whether any was new.
+func (w *Workspace) CaptureBases(ctx context.Context) (found bool, err error) {
+	l, err := w.scanAsRoom(ctx, w.tree)
+	if err != nil {
+		return false, err
+	}
+	maps.DeleteFunc(l.items, func(name string, it item) bool { return w.isMountPoint(name, it.Info) })
+	more, err := w.claim(ctx, l)
+	if err == nil && !more { // or the next look lists them
+		err = w.capture(ctx, l)
+	}
+	if err != nil || !w.learned {
+		return false, err
+	}
+	return true, w.write()
 }
 
 // changedSince reports whether a file may have changed, or been moved here with a folder, since a time.

@@ -16,6 +16,7 @@ type overlayState struct {
 	Claimed      map[string]bool     // those that count although the room ignores them
 	Repositories []string            // each .git that has been found
 	Asked        []string            // the paths that Git.Tracked answers for
+	Start        startFiles
 }
 
 // searchBudget is how many names an overlay's start looks at for secrets, so that its time does not grow with the project.
@@ -69,6 +70,9 @@ func (s *syncer) syncOverlay(ctx context.Context) error {
 		masks = append(masks, r.dotGit())
 	}
 	if err := s.writeMasks(masks); err != nil {
+		return err
+	}
+	if err := s.recordStart(ctx); err != nil {
 		return err
 	}
 	if repo != nil {
