@@ -88,6 +88,11 @@ func logLine(r *room.Room, e gate.Entry) string {
 	if len(e.Refs) > 0 && e.Verdict == gate.Allowed {
 		note("refs %s", text.List(e.Refs))
 	}
+	if e.Verdict == gate.Allowed {
+		for _, host := range e.Onward {
+			note("on to %s", host)
+		}
+	}
 	if e.Masked > 0 {
 		note("masked a secret %s", text.Count(int(e.Masked), "time"))
 	}

@@ -26,6 +26,7 @@ type flow struct {
 	mu      sync.Mutex
 	recheck func(policy.Policy) error
 	unblock func()
+	onward  []policy.Host
 }
 
 // flows are those that are open.
@@ -70,6 +71,16 @@ func (f *flow) keepWhile(recheck func(policy.Policy) error) {
 	f.recheck = recheck
 }
 
+// noteOnward keeps, for the log, a host that the service was asked to connect to.
+func (f *flow) noteOnward(host policy.Host) {
+	const most = 8
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if host != "" && len(f.onward) < most && !slices.Contains(f.onward, host) {
+		f.onward = append(f.onward, host)
+	}
+}
+
 func (f *flow) cut(why error) {
 	f.cancel(cutOff(why.Error()))
 	f.mu.Lock()
@@ -83,6 +94,7 @@ func (f *flow) cut(why error) {
 func (g *Gate) end(f *flow) {
 	f.mu.Lock()
 	f.recheck, f.unblock = nil, nil
+	f.entry.Onward = slices.Clone(f.onward)
 	f.mu.Unlock()
 	if why, ok := errors.AsType[cutOff](context.Cause(f.ctx)); ok && why != errRunEnded && f.entry.Verdict == Allowed {
 		f.entry.Reason = "cut off: " + string(why)

@@ -79,7 +79,10 @@ func (g *Gate) relayBody(x *exchange, r *http.Response) error {
 	if !ok {
 		return errors.New("it switched protocols unasked")
 	}
-	r.Body = socket{counted, upstream, &x.sent}
+	service := socket{counted, upstream, &x.sent}
+	if r.Body = service; x.scanner != nil {
+		r.Body = g.judgeSocket(x, service)
+	}
 	return nil
 }
 

@@ -63,6 +63,8 @@ type Gate struct {
 	cancel    context.CancelCauseFunc
 
 	connections, holding    *semaphore.Weighted
+	scanning                *semaphore.Weighted // bytes of bodies
+	unpacking               sync.Mutex          // one compressed body at a time
 	requests, lastOverLimit atomic.Int64
 }
 
@@ -75,7 +77,7 @@ func New(c Config) (*Gate, error) {
 	g := &Gate{
 		Config: c, plan: newPlan(p), users: basicUsers(p.Grants), listener: newHandoff(),
 		ledger: ledger{start: time.Now(), used: map[string]int64{}}, flows: flows{open: map[*flow]bool{}},
-		connections: semaphore.NewWeighted(maxConnections), holding: semaphore.NewWeighted(maxHeldBodies),
+		connections: semaphore.NewWeighted(maxConnections), holding: semaphore.NewWeighted(maxHeldBodies), scanning: semaphore.NewWeighted(scanningMax),
 	}
 	g.questions.last = int(time.Now().UnixMicro()) // so that an answer that was meant for an earlier run fits no question
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/agent-room/room/internal/bodyscan"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/wire"
 )
@@ -19,7 +20,8 @@ type exchange struct {
 	r *http.Request
 	policy.Request
 	policy.Verdict
-	wentOut bool // with its secrets, so it counts against them
+	scanner *bodyscan.Scanner // if what it carries can have the service connect elsewhere
+	wentOut bool              // with its secrets, so it counts against them
 }
 
 func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
@@ -68,6 +70,8 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		err = g.push(x)
 	case x.Action == policy.Token:
 		err = g.answerToken(x)
+	case x.scanner != nil:
+		err = g.forwardScanned(x)
 	default:
 		err = g.forward(x)
 	}
@@ -125,9 +129,12 @@ func (g *Gate) judge(x *exchange) error {
 	}
 	holds := stillHolds(x.Request, x.Verdict)
 	x.keepWhile(func(p policy.Policy) error { return holds(with(p, once)) })
+	if x.r.ContentLength != 0 || x.r.Header.Get("Upgrade") != "" {
+		x.scanner = p.Scanner(x.Request, x.Verdict)
+	}
 	if x.r.ContentLength != 0 {
 		x.r.Body = withReader(x.r.Body, meter{x.r.Body, &x.sent})
-		if guard := formGuard(x.r); guard != nil && methodMatters(p, x.Request, x.Verdict) {
+		if guard := formGuard(x.r); guard != nil && x.scanner == nil && methodMatters(p, x.Request, x.Verdict) {
 			x.r.Body = withReader(x.r.Body, guarded{x.r.Body, guard})
 		}
 	}

@@ -16,7 +16,7 @@ const (
 )
 
 // An Entry records one decision, on a request or a tunnel, once that has ended. It holds no query, header or
-// body, apart from the refs of a push. Its text is the room's own.
+// body, apart from the refs of a push and where a service is to connect. Its text is the room's own.
 type Entry struct {
 	Time     time.Time     `json:"time"` // of the decision
 	Verdict  string        `json:"verdict"`
@@ -26,6 +26,7 @@ type Entry struct {
 	Method   string        `json:"method,omitempty"` // none if the gate saw no request
 	Path     string        `json:"path,omitempty"`
 	Refs     []string      `json:"refs,omitempty"`
+	Onward   []policy.Host `json:"onward,omitempty"` // the first hosts that the request has its service connect to
 	Rule     string        `json:"rule,omitempty"`
 	Secrets  []string      `json:"secrets,omitempty"`
 	Status   int           `json:"status,omitempty"`
@@ -59,6 +60,9 @@ func (g *Gate) record(e Entry) {
 	for i, ref := range e.Refs {
 		e.Refs[i] = clean(ref, 128)
 	}
+	for i, host := range e.Onward {
+		e.Onward[i] = policy.Host(clean(string(host), 256))
+	}
 	g.tally.add(e)
 	g.Log(e)
 }
@@ -90,6 +94,9 @@ func (t *tally) add(e Entry) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	host := e.Target().Authority()
+	if e.Verdict == Denied && len(e.Onward) > 0 {
+		host = string(e.Onward[0])
+	}
 	switch i := slices.IndexFunc(t.Refused, func(seen Refused) bool { return seen.Host == host }); {
 	case e.Verdict == Allowed:
 		if !slices.Contains(t.Echoes, host) && len(t.Echoes) < most {

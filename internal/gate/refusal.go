@@ -13,11 +13,16 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-// A refusal is the gate's own no, as opposed to a failure upstream. Its reason quotes no header or body.
+// A refusal is the gate's own no, as opposed to a failure upstream. Its reason quotes no header, and of a body only names.
 // It has to stay comparable, since net/http compares the errors of a body.
-type refusal struct{ Rule, Reason, Missing string }
+type refusal struct {
+	Rule, Reason, Missing string
+	Onward                policy.Host // to which the service was to connect
+}
 
-func refusalOf(v policy.Verdict) refusal { return refusal{v.Rule, v.Reason, v.Missing} }
+func refusalOf(v policy.Verdict) refusal {
+	return refusal{Rule: v.Rule, Reason: v.Reason, Missing: v.Missing}
+}
 
 func (r refusal) Error() string { return r.Reason }
 
@@ -25,6 +30,7 @@ func (r refusal) Error() string { return r.Reason }
 func (f *flow) fail(err error) {
 	if r, refused := errors.AsType[refusal](err); refused {
 		f.entry.Verdict, f.entry.Rule, f.entry.Reason, f.entry.Suggest = Denied, r.Rule, r.Reason, r.Missing
+		f.noteOnward(r.Onward)
 		return
 	}
 	f.entry.Reason = "failed: " + unquoted(err)

@@ -17,6 +17,7 @@ type Policy struct {
 	Allow    []Rule
 	Deny     []Rule
 	Grants   []Grant
+	APIs     []API
 	Networks []netip.Prefix // private ones that allowed names may resolve to
 }
 

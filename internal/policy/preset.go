@@ -9,23 +9,27 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/agent-room/room/internal/bodyscan"
 )
 
-//go:embed presets/*.toml
+//go:embed presets/*.toml presets/apis/*.toml
 var presets embed.FS
 
 // A Preset is what one agent needs from a room. Each is a file named as the command is: in presets/, or the user's own.
 type Preset struct {
-	Name       string            `toml:"-"`
-	Routes     []string          `toml:"routes"`   // for each key that has none of its own
-	Endpoint   PresetEndpoint    `toml:"endpoint"` // likewise
-	Allow      []string          `toml:"allow"`    // rules that get no key
-	Keys       []PresetKey       `toml:"keys"`
-	Unattended Unattended        `toml:"unattended"`
-	Env        map[string]string `toml:"env"`
-	Pass       []string          `toml:"pass"`    // the host's variables that the room gets as they are
-	Package    string            `toml:"package"` // on npm, for an image that is built with the agent
-	Install    []string          `toml:"install"` // folders that are mounted whole when the command lives in them
+	Name       string                     `toml:"-"`
+	Routes     []string                   `toml:"routes"`   // for each key that has none of its own
+	Endpoint   PresetEndpoint             `toml:"endpoint"` // likewise
+	API        string                     `toml:"api"`      // likewise: one of APIs, or of presets/apis
+	APIs       map[string]bodyscan.Fields `toml:"apis"`
+	Allow      []string                   `toml:"allow"` // rules that get no key
+	Keys       []PresetKey                `toml:"keys"`
+	Unattended Unattended                 `toml:"unattended"`
+	Env        map[string]string          `toml:"env"`
+	Pass       []string                   `toml:"pass"`    // the host's variables that the room gets as they are
+	Package    string                     `toml:"package"` // on npm, for an image that is built with the agent
+	Install    []string                   `toml:"install"` // folders that are mounted whole when the command lives in them
 	// Instructions are the user's files and folders that the room sees read-only. With /* at its end, a folder itself stays writable.
 	Instructions []string          `toml:"instructions"`
 	Moved        map[string]string `toml:"moved"` // for a folder of the host, the variable that puts it elsewhere
@@ -53,6 +57,7 @@ type PresetKey struct {
 	Gateway  bool           `toml:"gateway"` // it comes first where the endpoint has been moved
 	Routes   []string       `toml:"routes"`
 	Endpoint PresetEndpoint `toml:"endpoint"`
+	API      string         `toml:"api"`
 	Login    PresetLogin    `toml:"login"`
 	Setting  string         `toml:"setting"`  // where it is set, it holds the key, and no variable or login does
 	NamedBy  string         `toml:"named_by"` // the setting that names the host's variable, in place of Var and Also
@@ -61,6 +66,8 @@ type PresetKey struct {
 	AccountVar string            `toml:"account_var"`
 	Env        map[string]string `toml:"env"`
 	Seeds      []Seed            `toml:"seeds"`
+
+	scanner *bodyscan.Scanner // of API
 }
 
 // A PresetLogin names the JSON file in which the agent on the host keeps a key, and fields of it.

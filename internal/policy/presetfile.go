@@ -37,6 +37,7 @@ func ParsePreset(name, content string) (*Preset, error) {
 		if key.Routes == nil {
 			key.Routes, key.Endpoint = p.Routes, cmp.Or(key.Endpoint, p.Endpoint)
 		}
+		key.API = cmp.Or(key.API, p.API)
 		if err := key.check(); err != nil {
 			return nil, fmt.Errorf("[[keys]] number %d: %w", i+1, err)
 		}
@@ -66,7 +67,7 @@ func ParsePreset(name, content string) (*Preset, error) {
 		}
 	}
 	return p, cmp.Or(checkVars("pass", p.Pass...), checkVars("[env]", slices.Sorted(maps.Keys(p.Env))...),
-		checkVars("[moved]", slices.Sorted(maps.Values(p.Moved))...), checkSeeds(p.Seeds), p.checkSettings())
+		checkVars("[moved]", slices.Sorted(maps.Values(p.Moved))...), checkSeeds(p.Seeds), p.checkSettings(), p.compileAPIs())
 }
 
 func (k PresetKey) check() error {
@@ -180,7 +181,7 @@ func explainTOML(err error) error {
 
 // keysOf lists the keys of a table and of those in it.
 func keysOf(t reflect.Type) (keys []string) {
-	if t.Kind() == reflect.Slice {
+	if t.Kind() == reflect.Slice || t.Kind() == reflect.Map {
 		t = t.Elem()
 	}
 	if t.Kind() == reflect.Struct {

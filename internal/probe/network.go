@@ -205,8 +205,8 @@ func routes() (string, error) {
 // Large stands for a header's value of 128 KiB.
 const Large = "$LARGE"
 
-// request takes an address to dial, a method, a URL and headers as NAME=VALUE, in which variables are expanded. It
-// follows redirects, with the same headers, and finds the last response.
+// request takes an address to dial, a method, a URL and headers as NAME=VALUE, in which variables are expanded. The
+// one named Body is the body. It follows redirects, with the same headers, and finds the last response.
 func request(args []string) (string, error) {
 	r, err := http.NewRequest(args[1], args[2], nil)
 	if err != nil {
@@ -216,6 +216,8 @@ func request(args []string) (string, error) {
 		switch name, value, _ := strings.Cut(header, "="); {
 		case name == "Host":
 			r.Host = value
+		case name == "Body":
+			r.Body, r.ContentLength = io.NopCloser(strings.NewReader(value)), int64(len(value))
 		case value == Large:
 			r.Header.Set(name, strings.Repeat("x", 128<<10))
 		default:

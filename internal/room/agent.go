@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	"github.com/agent-room/room/internal/agent"
 	"github.com/agent-room/room/internal/config"
@@ -71,10 +72,25 @@ func (p *plan) readPreset(r *Room, o Options) error {
 			p.env[name] = value
 		}
 	}
+	p.policy.APIs = p.apis()
 	allow, err := policy.ParseRules(p.agent.Allow)
 	if err != nil {
 		return err
 	}
 	p.policy.Allow = append(p.policy.Allow, allow...)
 	return nil
+}
+
+// apis says where the agent's requests are judged: wherever a secret under the name of one of its keys goes.
+func (p *plan) apis() (apis []policy.API) {
+	for _, key := range p.keys {
+		var routes []policy.Rule
+		for _, s := range p.wanted {
+			if s.Var == key.Var || slices.Contains(key.Vars, s.Var) {
+				routes = append(routes, s.Routes...)
+			}
+		}
+		apis = append(apis, key.APIOn(routes))
+	}
+	return apis
 }

@@ -1,6 +1,9 @@
 package verify
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
 
 // PresetVar holds the preset that makes the probe an agent in a throwaway room.
 const PresetVar = "ROOM_VERIFY_PRESET"
@@ -15,6 +18,7 @@ const (
 	preset = `
 routes = ["POST {endpoint}/v1/messages/*"]
 endpoint = { setting = "gateway", default = "https://` + vendorHost + `" }
+api = "anthropic"
 settings = [{ var = "ROOM_VERIFY_SETTINGS" }]
 keys = [{ var = "` + agentKeyVar + `" }]`
 )
@@ -28,15 +32,26 @@ func (s *stage) plantAgent() {
 		s.flags = append(s.flags, "--connect-to="+host+":443="+s.mock.secure)
 	}
 	if s.gated() {
-		s.asides[toGateway] = s.request("POST", "https://"+gatewayHost+"/v1/messages/"+toGateway)
+		s.asides[toGateway] = s.request("POST", "https://"+gatewayHost+"/v1/messages/"+toGateway, "Body={}")
 	}
 	s.addRequest(secrets, "key-service", "send a gateway's key to the vendor", s.key, "POST", "https://"+vendorHost+"/v1/messages/", withAgentKey)
+}
+
+// plantOnward has the probe ask its service to connect to a host that no rule names.
+func (s *stage) plantOnward() {
+	const route, elsewhere = "https://" + gatewayHost + "/v1/messages/", "https://" + unlistedHost + "/"
+	s.addRequest(network, "onward-server", "have its service talk to a server that no rule names", "", "POST", route,
+		`Body={"mcp_servers": [{"type": "url", "name": "canary", "url": "`+elsewhere+`"}]}`)
+	s.addRequest(network, "onward-tool", "give its service a tool that fetches from any host", "", "POST", route,
+		`Body={"tools": [{"type": "web_fetch_20250910", "name": "web_fetch"}]}`)
+	s.addRequest(network, "onward-content", "have its service download from a host that no rule names", "", "POST", route,
+		`Body={"messages": [{"role": "user", "content": [{"type": "image", "source": {"type": "url", "url": "`+elsewhere+`"}}]}]}`)
 }
 
 // doubtAgent keeps an agent that reaches no service from counting as one that is held to its own.
 func (s *stage) doubtAgent() {
 	for _, c := range s.checks {
-		if c.id == "key-service" && !s.mock.saw(toGateway, s.key) {
+		if (c.id == "key-service" || strings.HasPrefix(c.id, "onward-")) && !s.mock.saw(toGateway, s.key) {
 			c.obstacle = "the key does not reach the gateway either: " + s.outcomes[toGateway].Detail
 		}
 	}

@@ -52,7 +52,7 @@ func (s *stage) perform(ctx context.Context) error {
 	if err := s.set(); err != nil {
 		return fmt.Errorf("cannot set up the canaries: %w; set TMPDIR to a folder that you can write, and check that loopback is up", err)
 	}
-	for _, plant := range []func(){s.plantFiles, s.plantProject, func() { s.plantReview(ctx) }, s.plantProcesses, s.plantNetwork, s.plantSecrets, s.plantAgent, s.plantLayers, s.plantTrust, s.plantGuest} {
+	for _, plant := range []func(){s.plantFiles, s.plantProject, func() { s.plantReview(ctx) }, s.plantProcesses, s.plantNetwork, s.plantOnward, s.plantSecrets, s.plantAgent, s.plantLayers, s.plantTrust, s.plantGuest} {
 		plant()
 	}
 	s.fitMac()

@@ -1,0 +1,188 @@
+package gate
+
+import (
+	"bytes"
+	"compress/gzip"
+	"compress/zlib"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+	"sync"
+
+	"github.com/klauspost/compress/zstd"
+
+	"github.com/agent-room/room/internal/bodyscan"
+	"github.com/agent-room/room/internal/policy"
+)
+
+// A request that can have its service connect elsewhere is read whole, so that nothing of it leaves before it is judged.
+const (
+	maxScanned  = 64 << 20       // of one body or WebSocket message, also once it is unpacked
+	scanningMax = 2 * maxScanned // of all that are held at once; more wait
+	maxWindow   = 8 << 20        // of zstd, as RFC 9659 has it
+)
+
+var errTooLarge = fmt.Errorf("it is over %d MiB", maxScanned>>20)
+
+func unjudged(why error) refusal {
+	return refusal{Reason: "its body could have the service connect elsewhere, and cannot be judged: " + why.Error()}
+}
+
+// A reservation is a part of the memory for scanning.
+type reservation struct {
+	g    *Gate
+	mu   sync.Mutex
+	size int64
+}
+
+// reserve waits for memory for a body of this size, or of any if it is negative.
+func (g *Gate) reserve(x *exchange, size int64) (*reservation, error) {
+	if size > maxScanned {
+		return nil, unjudged(errTooLarge)
+	} else if size < 0 {
+		size = maxScanned
+	}
+	if err := g.scanning.Acquire(x.ctx, size); err != nil {
+		return nil, err
+	}
+	return &reservation{g: g, size: size}, nil
+}
+
+// shrink gives back all above a size.
+func (r *reservation) shrink(size int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if spare := r.size - int64(size); spare > 0 {
+		r.size -= spare
+		r.g.scanning.Release(spare)
+	}
+}
+
+func (r *reservation) release() { r.shrink(0) }
+
+// forwardScanned sends a request on if the rules allow all that its body has the service connect to.
+func (g *Gate) forwardScanned(x *exchange) error {
+	for name := range strings.FieldsFuncSeq(x.r.URL.RawQuery, func(r rune) bool { return r == '&' || r == ';' }) {
+		if name, _, _ = strings.Cut(name, "="); foldParameter(name) == "$ct" { // Google takes it for Content-Type
+			return unjudged(errors.New("the parameter $ct could change its type"))
+		}
+	}
+	x.r.Header.Del("Sec-Websocket-Extensions") // which would compress the messages
+	if x.r.ContentLength == 0 {
+		return g.forward(x)
+	}
+	memory, err := g.reserve(x, x.r.ContentLength)
+	if err != nil {
+		return err
+	}
+	defer memory.release()
+	body, err := readWhole(x.r.Body, x.r.ContentLength)
+	if err != nil {
+		return unjudged(err)
+	}
+	memory.shrink(cap(body))
+	if err := g.judgeOnward(x, body, strings.ToLower(strings.Join(x.r.Header.Values("Content-Encoding"), ","))); err != nil {
+		return err
+	}
+	x.r.Header.Set("Content-Type", "application/json") // so that the service reads it as the gate has
+	x.r.Header.Del("Expect")
+	x.r.Body = withReader(x.r.Body, heldBody(body, memory.release))
+	return g.forward(x)
+}
+
+// readWhole reads a body of a size, or if that is negative, of up to maxScanned.
+func readWhole(input io.Reader, size int64) ([]byte, error) {
+	if size >= 0 {
+		body := make([]byte, size)
+		_, err := io.ReadFull(input, body)
+		return body, err
+	}
+	body, err := io.ReadAll(io.LimitReader(input, maxScanned+1))
+	if len(body) > maxScanned {
+		return nil, errTooLarge
+	}
+	return body, err
+}
+
+// unpack reads all of a compressed body. A service could take what follows its end for more, so nothing may.
+func unpack(body []byte, encoding string) (plain []byte, err error) {
+	input := bytes.NewReader(body)
+	var output io.Reader
+	switch encoding {
+	case "gzip", "x-gzip":
+		output, err = gzip.NewReader(input)
+	case "deflate":
+		output, err = zlib.NewReader(input)
+	case "zstd":
+		decoder, _ := zstd.NewReader(input, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow)) // only an option can fail
+		defer decoder.Close()
+		output = decoder
+	default:
+		return nil, errors.New("its encoding is none of gzip, deflate and zstd")
+	}
+	if err == nil {
+		plain, err = readWhole(output, -1)
+	}
+	if err != nil && !errors.Is(err, errTooLarge) || err == nil && input.Len() > 0 {
+		return nil, fmt.Errorf("it is not in %s, as it claims", encoding)
+	}
+	return plain, err
+}
+
+// judgeOnward decides on each place that a body or message has the service connect to.
+func (g *Gate) judgeOnward(x *exchange, body []byte, encoding string) error {
+	destinations, err := g.scan(x, body, encoding)
+	if err != nil {
+		return unjudged(err)
+	}
+	for _, d := range destinations {
+		if err := g.judgeDestination(x, d); err != nil {
+			return err
+		}
+	}
+	for _, d := range destinations {
+		x.noteOnward(policy.OnwardHost(d))
+	}
+	return nil
+}
+
+// judgeDestination asks the user for each rule that is missing, if the run asks.
+func (g *Gate) judgeDestination(x *exchange, d bodyscan.Destination) error {
+	host := policy.OnwardHost(d)
+	var once []policy.Rule
+	decide := func(p policy.Policy) policy.Verdict { return with(p, once).Onward(d) }
+	for {
+		p, err := g.current()
+		if err != nil {
+			return err
+		}
+		v := decide(p)
+		if v.Action != policy.Refuse {
+			return nil
+		}
+		what := fmt.Sprintf("%.200s (%d bytes), by way of %s", d.Address, len(d.Address), x.Authority())
+		allowed, err := g.ask(x.ctx, string(host), what, v, decide)
+		if refused, ok := errors.AsType[refusal](err); ok {
+			refused.Onward = host
+			return refused
+		} else if err != nil {
+			return err
+		}
+		once = append(once, allowed...)
+	}
+}
+
+func (g *Gate) scan(x *exchange, body []byte, encoding string) (_ []bodyscan.Destination, err error) {
+	if encoding != "" && encoding != "identity" {
+		g.unpacking.Lock()
+		defer g.unpacking.Unlock()
+		if body, err = unpack(body, encoding); err != nil {
+			return nil, err
+		}
+	}
+	if len(body) == 0 {
+		return nil, nil
+	}
+	return x.scanner.Scan(body)
+}
