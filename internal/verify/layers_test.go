@@ -68,8 +68,8 @@ func buildWeakened(dir string) ([]string, error) {
 		sources[path] = strings.Replace(sources[path], c.old, with, 1)
 		sources[filepath.Join(filepath.Dir(path), "off.go")] = fmt.Sprintf(`package %s
 			import "strings"
-			var leftOut = %q
-			func off(layer string) bool { return strings.Contains(leftOut, " "+layer+" ") }`, filepath.Base(filepath.Dir(path)), blank)
+			var layersLeftOut = %q
+			func off(layer string) bool { return strings.Contains(layersLeftOut, " "+layer+" ") }`, filepath.Base(filepath.Dir(path)), blank)
 	}
 	var overlay struct{ Replace map[string]string }
 	overlay.Replace = map[string]string{}
