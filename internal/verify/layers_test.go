@@ -114,7 +114,7 @@ func TestEachLayerThatIsTakenAwayBreaksItsChecks(t *testing.T) {
 		"trust":               "untrusted-mount untrusted-variable untrusted-rule",
 		"deny":                "gate-denied",
 		"hosts":               "gate-unlisted gate-connect gate-socks untrusted-rule",
-		"hosts paths":         "gate-unlisted gate-connect gate-socks untrusted-rule gate-path gate-method gate-plain",
+		"hosts paths":         "gate-unlisted gate-connect gate-socks untrusted-rule gate-path gate-method gate-plain onward-server onward-content",
 		"paths":               "gate-path gate-method",
 		"routes":              "key-off-route key-plain",
 		"settings":            "key-service",
