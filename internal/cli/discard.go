@@ -111,18 +111,3 @@ func (a *app) sayDiscarded(r *room.Room, plan *workspace.Discard) {
 		warn("left %s as it is: %s; edit it by hand", kept.Path, kept.Reason)
 	}
 }
-
-// withSpaceAdvice adds to a failure for lack of space what has taken that space.
-func (a *app) withSpaceAdvice(ctx context.Context, failure error) error {
-	if !room.LacksSpace(failure) {
-		return failure
-	}
-	place, err := room.Locate(a.dir)
-	if err != nil {
-		return failure
-	}
-	if advice := place.SpaceAdvice(ctx, failure); advice != "" {
-		return fmt.Errorf("%w; %s", failure, advice)
-	}
-	return failure
-}

@@ -48,6 +48,7 @@ func (a *app) sayLeftOut(r *room.Room, review *workspace.Review) {
 	for _, problem := range review.Problems {
 		a.stress("%s", problem)
 	}
+	a.sayIfFull(r)
 }
 
 // sayIgnored names the ignored work that a review leaves out.

@@ -80,6 +80,7 @@ room itself fails, and 126 or 127 as in a shell.`,
 				return err
 			}
 			a.sayEnded(r, o, ended)
+			a.sayIfFull(r)
 			_ = report(a, os.Stderr, runReport{ // the status is the command's, whatever happens to standard error
 				Room: r.Name, Project: r.Project.Root, Boundary: started.Boundary, Image: started.Image, Notes: slices.Concat(started.Notes, ended.Remarks), Desktop: started.Desktop, Status: ended.Status, Removed: o.Remove,
 				Secrets: orEmpty(started.Secrets), Hidden: orEmpty(started.Hidden), BothChanged: orEmpty(started.BothChanged),

@@ -25,12 +25,14 @@ func LacksSpace(err error) bool {
 	return workspace.IsFull(err) || strings.Contains(words, "no space left") || strings.Contains(words, "quota exceeded") || strings.Contains(words, "host's disk is full")
 }
 
-// SpaceAdvice names what takes most of the state's disk and the commands that free it, after a failure for lack of
-// space. It gives "" if that disk is not the full one, or if no room has made anything large.
-func (p Place) SpaceAdvice(ctx context.Context, failure error) string {
-	if !strings.Contains(failure.Error(), p.state) && freeBytes(p.state) > freeBytes(p.Project.Root) {
-		return ""
-	}
+// IsStateFailure reports whether a failure for lack of space is on the state's disk, and not only on the project's.
+func (p Place) IsStateFailure(failure error) bool {
+	return strings.Contains(failure.Error(), p.state) || freeBytes(p.state) <= freeBytes(p.Project.Root)
+}
+
+// SpaceAdvice names what takes most of the state's disk and the commands that free it. It gives "" if no room has
+// made anything large.
+func (p Place) SpaceAdvice(ctx context.Context) string {
 	var advice []string
 	if r, weights := p.heaviestRoom(ctx); len(weights) > 0 {
 		var named, paths []string
@@ -47,6 +49,9 @@ func (p Place) SpaceAdvice(ctx context.Context, failure error) string {
 	}
 	return strings.Join(advice, "; ")
 }
+
+// DiskIsFull reports whether the state's disk has next to no space left.
+func (p Place) DiskIsFull() bool { return freeBytes(p.state) < worthNaming }
 
 func freeBytes(path string) uint64 {
 	var disk unix.Statfs_t

@@ -201,18 +201,25 @@ func weigh(root *safefs.Dir, name string, e safefs.Entry) Weight {
 	return Weight{total, name, total}
 }
 
-// Weights gives the space that each of the room's additions and edits takes. A direct room's are in the project, and left out.
-func (w *Workspace) Weights(ctx context.Context) ([]Weight, error) {
-	if w.config.Mode == Direct {
-		return nil, nil
-	}
+// Weights gives the space that each of the room's additions and edits takes.
+func (w *Workspace) Weights(ctx context.Context) (weights []Weight, _ error) {
 	everything := []string{"."}
+	if w.config.Mode == Direct {
+		made, err := w.madeInProject(ctx, everything)
+		if err != nil {
+			return nil, err
+		}
+		for name, info := range made {
+			if !w.inTree(name) {
+				weights = append(weights, Weight{info.Size, name, info.Size})
+			}
+		}
+	}
 	d, err := w.newDiffer(everything)
 	if err != nil {
 		return nil, err
 	}
 	differences, err := d.differences(ctx, everything)
-	var weights []Weight
 	for _, diff := range differences {
 		if info, _ := w.tree.Stat(diff.Path); info.Mode.IsDir() && !diff.mark {
 			weights = append(weights, Weigh(w.tree, diff.Path))

@@ -29,7 +29,8 @@ type Discard struct {
 
 	paths   []string
 	differ  *differ
-	changes Changes // of a direct room
+	changes Changes  // of a direct room
+	loose   []string // its new files that no diff shows, and that no snapshot can keep
 }
 
 // resetsGit reports whether a discard also takes back what the room has committed and staged.
@@ -51,7 +52,7 @@ func (w *Workspace) PlanDiscard(ctx context.Context, paths []string) (*Discard, 
 		if tip := resolve(head, refs); r.isNew(tip) && w.resetsGit(paths) {
 			plan.Dropped = append(plan.Dropped, tip)
 		} else if r.isNew(tip) {
-			plan.Committed = true
+			plan.Committed = plan.Committed || w.mayHaveCommitted(paths)
 		}
 	}
 	if w.config.Mode == Direct {
@@ -69,6 +70,12 @@ func (w *Workspace) PlanDiscard(ctx context.Context, paths []string) (*Discard, 
 	differences, err := plan.differ.differences(ctx, paths)
 	plan.Files = append(plan.Files, differences...)
 	return plan, err
+}
+
+// mayHaveCommitted reports whether the room's git, or the project's, tracks anything at or below the paths.
+func (w *Workspace) mayHaveCommitted(paths []string) bool {
+	isSelected := func(name string) bool { return selected(paths, name) }
+	return len(w.roomIndexed(isSelected)) > 0 || slices.ContainsFunc(sortedKeys(w.Git.Tracked), isSelected)
 }
 
 // Discard carries a plan out. It deletes before it writes, so that it works on a full disk.
@@ -284,41 +291,4 @@ func (w *Workspace) resetRepo(ctx context.Context, r repo, git *safefs.Dir) erro
 		return err
 	}
 	return w.checkOut(r, git, head, host.indexFile)
-}
-
-func (w *Workspace) planDirectDiscard(ctx context.Context, plan *Discard) error {
-	changes, err := w.Changes(ctx)
-	plan.changes = changes.Select(plan.paths)
-	for _, c := range plan.changes.Files {
-		info, _ := w.tree.Stat(c.Path)
-		plan.Files = append(plan.Files, Difference{Path: c.Path, Status: c.Status, Size: info.Size})
-	}
-	return err
-}
-
-// discardDirect takes changes out of the project. They may be the user's own, made while the room ran, so a snapshot keeps them.
-func (w *Workspace) discardDirect(ctx context.Context, plan *Discard) (err error) {
-	turn, err := w.takeTurn()
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, turn.end(ctx)) }()
-	if len(plan.Files)+len(plan.Dropped) == 0 {
-		return nil
-	}
-	saved, err := w.snapshot(ctx, w.freeLabel("before-discard-"), false)
-	if err != nil {
-		return err
-	}
-	plan.Snapshot = saved.Label
-	var report UndoReport
-	if err := turn.revertRun(ctx, plan.changes, saved, &report); err != nil {
-		return err
-	}
-	plan.Left = append(plan.Left, report.Kept...)
-	plan.Files = slices.DeleteFunc(plan.Files, func(d Difference) bool { return !slices.Contains(report.Files, d.Path) })
-	if w.resetsGit(plan.paths) {
-		err = w.resetGit(ctx)
-	}
-	return errors.Join(err, w.reconcileNow(ctx), w.save())
 }
