@@ -94,17 +94,24 @@ func applySeccomp(nested bool) error {
 }
 
 func install(filter func(arch uint32) program) error {
+	_, err := installWith(filter, 0)
+	return err
+}
+
+// installWith gives the filter's listener, if the flags ask for one.
+func installWith(filter func(arch uint32) program, flags uintptr) (listener int, err error) {
 	arch, ok := architectures[runtime.GOARCH]
 	if !ok {
-		return fmt.Errorf("there is no filter for %s", runtime.GOARCH)
+		return -1, fmt.Errorf("there is no filter for %s", runtime.GOARCH)
 	}
 	raw, err := bpf.Assemble(filter(arch))
 	if err != nil {
-		return err
+		return -1, err
 	}
 	prog := unix.SockFprog{Len: uint16(len(raw)), Filter: (*unix.SockFilter)(unsafe.Pointer(&raw[0]))}
-	if _, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, 0, uintptr(unsafe.Pointer(&prog))); errno != 0 {
-		return errno
+	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&prog)))
+	if errno != 0 {
+		return -1, errno
 	}
-	return nil
+	return int(fd), nil
 }

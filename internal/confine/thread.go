@@ -15,11 +15,11 @@ import (
 
 const usualSlack = 50_000 // nanoseconds, as Linux gives its first process
 
-// A Fork is syscall.ForkExec, from a thread that is confined.
-type Fork func(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error)
+// A Thread is confined, and starts the room's commands.
+type Thread struct{ jobs chan<- func() }
 
-// NewThread confines a thread as the command asks, for good, and gives the way to fork from it.
-func NewThread(command wire.Command) (Fork, error) {
+// NewThread confines a thread as the command asks, for good.
+func NewThread(command wire.Command) (*Thread, error) {
 	jobs, confined := make(chan func()), make(chan error)
 	var serve func()
 	serve = func() {
@@ -43,15 +43,28 @@ func NewThread(command wire.Command) (Fork, error) {
 	if err := <-confined; err != nil {
 		return nil, err
 	}
-	return func(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
-		done := make(chan struct{})
-		jobs <- func() {
-			defer close(done)
-			pid, err = syscall.ForkExec(program, argv, attr)
-		}
-		<-done
-		return pid, err
-	}, nil
+	return &Thread{jobs}, nil
+}
+
+func (t *Thread) do(job func()) {
+	done := make(chan struct{})
+	t.jobs <- func() {
+		defer close(done)
+		job()
+	}
+	<-done
+}
+
+// Fork is syscall.ForkExec, from the thread.
+func (t *Thread) Fork(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
+	t.do(func() { pid, err = syscall.ForkExec(program, argv, attr) })
+	return pid, err
+}
+
+// HoldRenames holds those of all that the thread starts from now on. It fails under gVisor, and where a sandbox around the room has a listener of its own.
+func (t *Thread) HoldRenames() (renames *Renames, err error) {
+	t.do(func() { renames, err = holdRenames() })
+	return renames, err
 }
 
 // Restrict confines the calling thread, which has to be locked, and what it goes on to execute.

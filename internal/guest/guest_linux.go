@@ -45,7 +45,14 @@ func ready(session *wire.Session, start wire.Start) (forkExec, error) {
 	if err := limitProcesses(start.Command.Pids); err != nil {
 		return nil, err
 	}
-	return confine.NewThread(start.Command)
+	thread, err := confine.NewThread(start.Command)
+	if err != nil {
+		return nil, err
+	}
+	if start.Overlay != nil {
+		err = serveOverlay(*start.Overlay, thread)
+	}
+	return thread.Fork, err
 }
 
 func layers() *wire.Started {

@@ -17,7 +17,6 @@ import (
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
-	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/terminal"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wire"
@@ -103,7 +102,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if r.Detach && r.begun {
 		r.endDetached(ended, err)
 	}
-	return ended, r.explainNotFound(r.explainDenial(ctx, r.plan.walls, err))
+	return ended, r.explainNotFound(r.explainDenial(ctx, r.plan.walls, asOverlayFailure(err)))
 }
 
 // supervise starts the guest and its first command, and returns once nothing is left of the room.
@@ -135,6 +134,7 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, s
 		s.command.Env = r.environment(r.plan)
 	}
 	r.start.Root, r.start.Desktop, s.command.Root, r.bringBack = instance.Root, spec.Machine.Desktop, instance.Root, instance.Sync
+	s.overlay = r.overlay()
 	s.rescue = func() *wire.Command { return r.rescueCommand(s.command, spec) }
 	defer func() {
 		err = ended.finish(instance, err)
@@ -193,7 +193,7 @@ func (r *run) prepare(ctx context.Context) error {
 			return err
 		}
 	}
-	r.plan.sync.CanLend = !r.record.NoOverlay && !r.noOverlay && !r.CopyIgnored && !posix.Mac
+	r.plan.sync.CanLend = r.canLend()
 	if err := r.inWorkspace(ctx, r.lock, func(w *workspace.Workspace) (err error) {
 		r.start.SyncReport, err = w.Sync(ctx, r.plan.sync)
 		r.synced = err == nil

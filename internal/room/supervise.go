@@ -40,6 +40,7 @@ type console interface {
 type supervisor struct {
 	console   console
 	command   wire.Command
+	overlay   *wire.Overlay // if the project is one
 	hasJoined bool          // its command is not the room's first
 	timeout   time.Duration // 0 for none
 	expired   <-chan time.Time
@@ -77,7 +78,7 @@ func (s *supervisor) attend(ctx context.Context, conn net.Conn, network wire.Net
 		return 0, err
 	}
 	defer s.session.Close()
-	if s.connect(s.session, wire.Start{Network: network, Command: s.command}) != nil {
+	if s.connect(s.session, wire.Start{Network: network, Command: s.command, Overlay: s.overlay}) != nil {
 		return 0, errGuestGone
 	}
 	event, err := s.awaitStart(ctx)

@@ -24,6 +24,14 @@ type Start struct {
 	Stdio [3]Descriptor
 	// Terminal is set if any Descriptor is Terminal. Its stream comes before the pipes'.
 	Terminal *TerminalSetup
+	// Overlay is set if the project is one.
+	Overlay *Overlay `json:",omitempty"`
+}
+
+// An Overlay is a mount in which the guest has to help with the renaming of folders.
+type Overlay struct {
+	Path        Strings // one
+	Dispensable bool    // the host can do without it, so a guest that cannot help fails
 }
 
 // Network tells the guest where to listen and how to answer names. It says nothing of what is allowed.
@@ -104,8 +112,9 @@ const (
 
 // A Failure says why the command never ran.
 type Failure struct {
-	Status  uint8
-	Message string
+	Status    uint8
+	Message   string
+	NoOverlay bool `json:",omitempty"` // it would run without the Overlay
 }
 
 func (f *Failure) Error() string { return f.Message }
@@ -113,11 +122,13 @@ func (f *Failure) Error() string { return f.Message }
 // AsFailure gives any error a status and a length that fits a message.
 func AsFailure(err error) *Failure {
 	const longest = FromGuest / 8 // JSON may spend six bytes on one
-	status, message := uint8(StatusFailed), err.Error()
+	failure := Failure{Status: StatusFailed}
 	if f, ok := errors.AsType[*Failure](err); ok {
-		status = f.Status
+		failure = *f
 	}
-	return &Failure{Status: status, Message: message[:min(len(message), longest)]}
+	message := err.Error()
+	failure.Message = message[:min(len(message), longest)]
+	return &failure
 }
 
 // An Opening begins each further stream that the host starts. With a Port, the stream is a connection to that port

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/agent-room/room/internal/overlay"
 	"github.com/agent-room/room/internal/posix"
 )
 
@@ -35,6 +36,14 @@ func (w *Workspace) redirectAlternates() {
 			_ = w.tree.WriteFile(name, w.alternates()) // the room may have made its own .git read-only
 		}
 	}
+}
+
+// recoverMove puts back the files of a folder that the room was renaming when it was killed.
+func (w *Workspace) recoverMove(context.Context) error {
+	if w.layered() && !w.config.Running {
+		_ = overlay.Recover(w.tree) // the room can write anything there; what stays shows as a change
+	}
+	return nil
 }
 
 // A Mount is a file or folder that the room must be shown. With Lower it is an overlay, whose upper layer is Source.
@@ -77,7 +86,7 @@ func (s *syncer) mounts(ctx context.Context) ([]Mount, error) {
 	default:
 		return append(mounts, project), nil
 	}
-	// A volatile overlay leaves a mark there that would refuse the next one.
+	// The kernel may not yet have let go of the last run's.
 	project.Work = filepath.Join(s.dir, mountsDir)
 	return append(mounts, project), errors.Join(s.state.RemoveAll(mountsDir), s.state.Mkdir(mountsDir, 0o700))
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/process"
 	"github.com/agent-room/room/internal/boundary/tree"
 	"github.com/agent-room/room/internal/mirror"
+	"github.com/agent-room/room/internal/overlay"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wire"
 )
@@ -83,6 +84,9 @@ func carry() error {
 	if err != nil {
 		return err
 	}
+	for _, t := range e.Trees {
+		overlay.ReleaseInBackground(t.Path)
+	}
 	channel, err := launch.ReceiveFile(conn.(*net.UnixConn))
 	if err != nil {
 		return nil //nolint:nilerr // the guest has not started
@@ -124,7 +128,7 @@ func Start(spec boundary.Spec, e Errand) (_ *Porter, err error) {
 	defer spool.Close()
 	mounts := slices.Clone(spec.Mounts)
 	for i, m := range mounts {
-		if m.Work != "" { // the kernel takes none that a volatile overlay has had, and this may be a second porter
+		if m.Work != "" { // this may be a second porter, and the kernel may still have the first one's
 			if mounts[i].Work, err = os.MkdirTemp(m.Work, ""); err != nil {
 				return nil, err
 			}

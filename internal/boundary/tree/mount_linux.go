@@ -68,8 +68,7 @@ func overlay(m boundary.Mount) (detached, error) {
 		defer unix.Close(fd)
 		layers = append(layers, fmt.Sprint("/proc/self/fd/", fd))
 	}
-	// Without volatile, the end of each run waits for the whole disk to be flushed.
-	d, err := fresh("overlay", m.Target, ordinary, "userxattr", "volatile", "index=off", "xino=off",
+	d, err := fresh("overlay", m.Target, ordinary, "userxattr", "index=off", "xino=off",
 		"upperdir="+layers[0], "workdir="+layers[1], "lowerdir="+strings.Join(layers[2:], ":"))
 	if err != nil {
 		err = fmt.Errorf("%w: %w", boundary.ErrNoOverlay, errors.Unwrap(err))

@@ -1,0 +1,34 @@
+package room
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/wire"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// canLend reports whether this run may have an overlay in which every rename works, as far as is known before it starts.
+func (r *run) canLend() bool {
+	return !r.record.NoOverlay && !r.noOverlay && !r.CopyIgnored && !posix.Mac && r.Boundary != "gvisor"
+}
+
+// overlay describes the project's mount to the guest, if it is an overlay there. A machine or a pod has a plain copy.
+func (r *run) overlay() *wire.Overlay {
+	for _, m := range r.start.Mounts {
+		if len(m.Lower) > 0 && !OnCopies(r.Boundary) {
+			return &wire.Overlay{Path: wire.Strings{m.Target}, Dispensable: r.Mode() == workspace.Copy}
+		}
+	}
+	return nil
+}
+
+// asOverlayFailure makes a guest's refusal of an overlay the same as a boundary's.
+func asOverlayFailure(err error) error {
+	if failure, ok := errors.AsType[*wire.Failure](err); ok && failure.NoOverlay {
+		return fmt.Errorf("%w: %s", boundary.ErrNoOverlay, failure.Message)
+	}
+	return err
+}
