@@ -43,9 +43,6 @@ func TestOneRoomRunsUnderEveryBoundaryInTurn(t *testing.T) {
 				if left := 1001 - strings.Count(want, "\n"); got.Status != 0 || !strings.HasPrefix(got.Stdout, fmt.Sprintln(left)) || !strings.Contains(got.Stderr, name+" boundary") {
 					s.Fatalf("under %s: %+v", name, got)
 				}
-				if copied, _ := filepath.Glob(s.Home + "/.local/state/room/*/main/tree/node_modules/999"); len(copied) > 0 {
-					s.Errorf("under %s the large folder was copied", name)
-				}
 				// Its commits are packed behind the same kind of wall.
 				if s.Must("room", "export", "--branch", name); s.Must("git", "show", name+":sub/file") != want {
 					s.Errorf("the commit made under %s is not in the export", name)
@@ -56,6 +53,23 @@ func TestOneRoomRunsUnderEveryBoundaryInTurn(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestALargeIgnoredFolderIsLentWhereItsFoldersCanBeRenamed(t *testing.T) {
+	confined(t, func(s subject) {
+		s.committed()
+		s.withLargeIgnored()
+		s.Must("sh", "-ec", "mkdir node_modules/dep; echo canary > node_modules/dep/file")
+		// Unlike mv, git does not fall back on copying.
+		got := s.shell(`git add -f node_modules/dep; git mv node_modules/dep node_modules/moved; cat node_modules/moved/file`)
+		if got != "canary\n" {
+			s.Errorf("got %+v", got)
+		}
+		copied, _ := filepath.Glob(s.Home + "/.local/state/room/*/*/tree/node_modules/999")
+		if canLend := s.boundary != "gvisor"; canLend == (len(copied) > 0) {
+			s.Errorf("its copies are %q", copied)
+		}
+	})
 }
 
 func TestPromise2ADirectRoomCannotMoveItsGuardsAside(t *testing.T) {

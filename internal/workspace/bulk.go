@@ -12,12 +12,13 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// A bulk is an ignored folder, such as node_modules. It is copied or lent once and is the room's own from
-// then on: looking through it at each start would cost more than all the rest. The entries of its
-// files are kept in a listing apart from the manifest, for the day when they matter.
+// A bulk is an ignored folder, such as node_modules. It is copied or lent whole, and follows the project's
+// whole. Reading it at each start would cost more than all the rest, so its stamps say when to look.
+// The entries of its files are kept in a listing apart from the manifest, for the day when they matter.
 type bulk struct {
 	name  string
 	isNew bool
+	stale bool // the project may have changed it
 	*listing
 }
 
@@ -34,7 +35,7 @@ func (w *Workspace) readListing(bulk string) (map[string]entry, error) {
 }
 
 func (w *Workspace) removeListing(bulk string) error {
-	return errors.Join(w.state.RemoveAll(listingFile(bulk)+".lent"), w.state.RemoveAll(listingFile(bulk)))
+	return errors.Join(w.state.RemoveAll(stampsFile(bulk)), w.state.RemoveAll(listingFile(bulk)+".lent"), w.state.RemoveAll(listingFile(bulk)))
 }
 
 // expand brings a bulk's entries into the manifest, with those of the bulks that it has swallowed.
@@ -100,7 +101,7 @@ func (w *Workspace) addToListing(bulk string, more map[string]entry) error {
 }
 
 // dissolveBulks hands to the ordinary sync each bulk that the project has stopped ignoring, or has
-// moved away with its parent. One that was only deleted stays, since the room's tools may need it.
+// moved away with its parent. One that was only deleted is left to follow.
 func (s *syncer) dissolveBulks(ctx context.Context, l *listing) error {
 	for _, name := range s.bulks() {
 		it, present := l.items[name]
@@ -127,21 +128,28 @@ func (w *Workspace) bulks() []string {
 	return names
 }
 
-// scanBulks lists the ignored folders that need work: the new ones, and all if --hide has changed.
+// scanBulks lists the ignored folders that need work: the new and the stale ones, and all if --hide has changed.
 func (s *syncer) scanBulks(ctx context.Context, l *listing) ([]bulk, error) {
 	var bulks []bulk
+	stale := s.follower(ctx).stale()
+	for name := range stale {
+		if _, present := l.items[name]; !present && s.Files[name].isBulk() && !l.unknown(name) && !covered(s.hidden, name) {
+			bulks = append(bulks, bulk{name: name, stale: true, listing: &listing{}})
+		}
+	}
 	for name, it := range l.items {
 		if !it.Mode.IsDir() || l.entered[name] {
 			continue
 		}
-		b := bulk{name: name, isNew: s.Files[name].Base.Kind != folder}
+		b := bulk{name: name, isNew: s.Files[name].Base.Kind != folder, stale: stale[name]}
+		b.stale = b.stale || !b.isNew && !s.Files[name].Ignored // it has just begun to be ignored
 		if !b.isNew || s.config.Mode == Direct {
 			s.record(name, bulkEntry)
 		}
 		if s.config.Mode == Direct { // the room has the project's own
 			continue
 		}
-		if !b.isNew && slices.Equal(s.options.Hide, s.Hide) {
+		if !b.isNew && !b.stale && slices.Equal(s.options.Hide, s.Hide) {
 			for hidden := range s.Hidden {
 				if Within(hidden, name) {
 					s.hidden[hidden] = true
@@ -160,23 +168,25 @@ func (s *syncer) scanBulks(ctx context.Context, l *listing) ([]bulk, error) {
 	return bulks, nil
 }
 
+// copyBulk brings a bulk that scanBulks has listed up to date.
 func (s *syncer) copyBulk(ctx context.Context, b bulk) error {
-	if s.dropHidden(b.listing); len(b.items) == 0 {
+	if s.dropHidden(b.listing); covered(s.hidden, b.name) {
 		return nil
 	}
-	tops := []string{b.name}
-	if !b.isNew { // bring back what the last run hid
-		tops = slices.DeleteFunc(slices.Collect(maps.Keys(s.Hidden)), func(name string) bool {
-			_, visible := b.items[name]
-			return !visible || name == b.name
-		})
+	if b.isNew {
+		return s.tolerate(b.name, s.follow(ctx, b))
 	}
-	for _, top := range tops {
-		if err := s.copyMissing(ctx, b, top); err != nil {
-			return err
+	for name := range s.Hidden { // bring back what the last run hid
+		if _, visible := b.items[name]; visible && name != b.name {
+			if err := s.copyMissing(ctx, b, name); err != nil {
+				return err
+			}
+			b.stale = true // so that it is watched too
 		}
 	}
-	s.record(b.name, bulkEntry)
+	if b.stale {
+		return s.tolerate(b.name, s.follow(ctx, b))
+	}
 	return nil
 }
 
@@ -186,9 +196,7 @@ func (s *syncer) copyMissing(ctx context.Context, b bulk, top string) error {
 		_ = removeEmpty(s.tree, top)
 	}
 	info, err := s.own().Stat(top)
-	if safefs.Absent(err) && top == b.name && s.worthLending(b) {
-		return s.tolerate(top, s.lend(ctx, b))
-	} else if safefs.Absent(err) {
+	if safefs.Absent(err) {
 		return s.tolerate(top, s.copyWhole(ctx, b, top))
 	}
 	if !info.Mode.IsDir() || !covered(s.Hidden, top) {

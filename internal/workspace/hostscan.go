@@ -47,7 +47,7 @@ func (s *syncer) scanHost(ctx context.Context, brief bool) (*listing, error) {
 			l.items[name] = it
 		}
 	}
-	if brief && !s.onlyEdits(l) {
+	if stale := s.follower(ctx).stale(); brief && (len(stale) > 0 || !s.onlyEdits(l)) {
 		l.addUnchanged(func(name string) item { return item{s.Files[name].Host, s.Files[name].Ignored} })
 	}
 	if l.unchanged == nil && s.forceEdited(l) {

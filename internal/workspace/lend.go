@@ -2,30 +2,25 @@ package workspace
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"os"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/safefs"
 )
 
 // A large bulk is lent, not copied: the lower layer gets hard links to its files, and the room's tree is
 // mounted over that. The project itself cannot be the lower layer, because whatever the user then
 // created beside the bulk would show in the room, and a mount for each bulk could not be removed.
 //
-// Only the view knows of this. Before a sync changes anything inside a lent bulk, it makes it an ordinary one.
+// Only the view knows of this. Before a sync takes single files out of a lent bulk, it makes it an ordinary one.
 
-// An overlay cannot rename a folder that its lower layer has too. A smaller bulk is quickly copied, and
-// spared that. One that is below some of the project's own files has to be much larger, since it
-// takes their folders with it.
-const (
-	lendFiles, lendBytes             = 1000, 32 << 20
-	nestedLendFiles, nestedLendBytes = 20_000, 256 << 20
-)
+// A smaller bulk is quickly copied, and spares the room an overlay.
+const lendFiles, lendBytes = 1000, 32 << 20
 
 // layered reports whether the tree is the upper layer of an overlay.
 func (w *Workspace) layered() bool { return w.config.Mode == Overlay || len(w.Lent) > 0 }
@@ -36,21 +31,7 @@ func (s *syncer) worthLending(b bulk) bool {
 		bytes += it.Size
 	}
 	large := len(b.items) >= lendFiles || bytes >= lendBytes
-	if large && s.amongFiles(b.name) {
-		large = len(b.items) >= nestedLendFiles || bytes >= nestedLendBytes
-	}
 	return s.options.CanLend && large && s.canLayer()
-}
-
-// amongFiles reports whether a folder above a bulk holds files that are not ignored.
-func (s *syncer) amongFiles(bulk string) bool {
-	top, _, nested := strings.Cut(bulk, "/")
-	for name, e := range s.Files {
-		if !nested || e.watched() && Within(name, top) {
-			return nested
-		}
-	}
-	return false
 }
 
 // canLayer reports whether the state can be an upper layer, and take links to the project's files.
@@ -62,40 +43,29 @@ func (s *syncer) canLayer() bool {
 	return s.state.SetOpaque(baseDir, true) == nil && s.state.SetOpaque(baseDir, false) == nil
 }
 
-func (s *syncer) lend(ctx context.Context, b bulk) error {
-	staging, err := s.staging()
-	if err != nil {
+// isOwn reports whether a file can be lent. An overlay cannot give the room one of another owner or group to write.
+func isOwn(info safefs.Info) bool { return info.UID == ownUID && info.GID == ownGID }
+
+var ownUID, ownGID = uint32(os.Geteuid()), uint32(os.Getegid())
+
+// lentItems lists what the lower layer has of a bulk.
+func (w *Workspace) lentItems(ctx context.Context, bulk string) (map[string]item, error) {
+	if _, lent := w.Lent[bulk]; !lent {
+		return nil, nil
+	}
+	v, _, err := scanVersion(ctx, w.lower, bulk)
+	return v.items, err
+}
+
+// removeLent takes a bulk out of the lower layer, with the folders that only led to it.
+func (w *Workspace) removeLent(bulk string) error {
+	if err := w.lower.RemoveAll(bulk); err != nil {
 		return err
 	}
-	temporary := rand.Text()
-	uid, gid := uint32(os.Geteuid()), uint32(os.Getegid())
-	if err := s.replicate(ctx, "linking "+b.name, b.listing, b.name, staging, temporary, func(name string, p pair) error {
-		// An overlay cannot give the room a file of another owner or group to write.
-		if it := b.items[name]; it.UID == uid && it.GID == gid && p.from.Link(p.base, p.to, p.base) == nil {
-			return nil
-		}
-		_, err := duplicate(p.from, p.base, p.to, p.base)
-		return err
-	}); err != nil {
-		return err
+	for dir := parent(bulk); dir != "." && w.lower.RemoveDir(dir) == nil; {
+		dir = parent(dir)
 	}
-	for dir := parent(b.name); dir != "."; dir = parent(dir) {
-		if err := s.tree.SetOpaque(dir, false); err != nil { // the room has made it anew
-			return err
-		}
-		s.tree.MarkMerged(dir)
-	}
-	if s.amongFiles(b.name) {
-		s.report.Remarks = append(s.report.Remarks, b.name+" is lent to the room and not copied, so the folders above it move with mv and not with git mv; --copy-ignored lifts that")
-	}
-	s.Lent[b.name], s.dirty = time.Now().UnixNano(), true
-	if !s.fresh { // so that the lower layer never has what the manifest does not know
-		err = s.write()
-	}
-	if err := errors.Join(err, s.removeListing(b.name), s.lower.RemoveAll(b.name), s.lower.MkdirAll(parent(b.name))); err != nil {
-		return err
-	}
-	return staging.Rename(temporary, s.lower, b.name)
+	return nil
 }
 
 // reviewLoans ends those that the room has removed, or all if there can be no overlay.
@@ -115,16 +85,20 @@ func (s *syncer) endLoan(ctx context.Context, name string) error {
 	if _, lent := s.Lent[name]; !lent {
 		return nil
 	}
-	if _, err := s.lower.Stat(name); err == nil && s.layers().ShowsLower(name) {
-		if err := errors.Join(s.listLent(ctx, name), s.copyUp(ctx, name)); err != nil {
+	_, errLent := s.lower.Stat(name)
+	if _, errSeen := s.layers().Stat(name); errLent == nil && errSeen == nil {
+		// The listing is the base from now on, and the stamps must come to cover every file.
+		if err := errors.Join(s.listLent(ctx, name), s.state.RemoveAll(stampsFile(name))); err != nil {
 			return err
 		}
+		if s.layers().ShowsLower(name) {
+			if err := s.copyUp(ctx, name); err != nil {
+				return err
+			}
+		}
 	}
-	if err := s.lower.RemoveAll(name); err != nil {
+	if err := s.removeLent(name); err != nil {
 		return err
-	}
-	for dir := parent(name); dir != "." && s.lower.RemoveDir(dir) == nil; {
-		dir = parent(dir)
 	}
 	l, err := scanAll(ctx, s.tree, name)
 	if err != nil {
@@ -183,7 +157,7 @@ func (w *Workspace) listLent(ctx context.Context, top string) error {
 		return err
 	}
 	var mu sync.Mutex
-	entries := map[string]entry{}
+	entries := map[string]entry{top: {Base: content{Kind: folder}}}
 	if err := withProgress(ctx, w, "reading "+top, sortedKeys(l.items), func(name string) error {
 		base, info, err := read(w.lower, name)
 		// The user may have written to the file since the room changed its own, which then has no known base.

@@ -238,7 +238,7 @@ func (r *repair) mend(staging *safefs.Dir, name, origin string, info safefs.Info
 			delete(r.Files, origin)
 			delete(r.Overlay.Seen, origin)
 		}
-		return errors.Join(r.write(), r.whileWritable(r.tree, parent(name), func() error { return r.tree.Remove(name) }))
+		return errors.Join(r.write(), whileWritable(r.tree, parent(name), func() error { return r.tree.Remove(name) }))
 	}
 	temporary := rand.Text()
 	if err := r.extract(e.Base, info.Mode, staging, temporary, nil); err != nil {
@@ -247,7 +247,7 @@ func (r *repair) mend(staging *safefs.Dir, name, origin string, info safefs.Info
 	if err := staging.SetMtime(temporary, time.Unix(0, info.Mtime)); err != nil {
 		return err
 	}
-	if err := r.whileWritable(r.tree, parent(name), func() error { return staging.Rename(temporary, r.tree, name) }); err != nil {
+	if err := whileWritable(r.tree, parent(name), func() error { return staging.Rename(temporary, r.tree, name) }); err != nil {
 		return err
 	}
 	if now, err := r.tree.Stat(name); err == nil && name == origin && kindOf(now.Mode) == e.Base.Kind {
@@ -282,7 +282,7 @@ func (r *repair) checkLower(ctx context.Context) error {
 func (r *repair) copyAgain(staging, layer *safefs.Dir, names []string) error {
 	for _, name := range names {
 		r.mended.Store(true)
-		err := r.whileWritable(layer, parent(name), func() error {
+		err := whileWritable(layer, parent(name), func() error {
 			_, err := replace(staging, r.host, name, layer)
 			return err
 		})
@@ -294,7 +294,7 @@ func (r *repair) copyAgain(staging, layer *safefs.Dir, names []string) error {
 }
 
 // whileWritable calls f with a folder writable, which the room may have made read-only.
-func (*repair) whileWritable(layer *safefs.Dir, dir string, f func() error) error {
+func whileWritable(layer *safefs.Dir, dir string, f func() error) error {
 	info, err := layer.Stat(dir)
 	if err != nil || info.Mode&0o700 == 0o700 {
 		return f()

@@ -25,6 +25,8 @@ var storedTypes = map[reflect.Type]string{
 	reflect.TypeFor[knownHooks]():  "hooks",
 	reflect.TypeFor[notes]():       "notes",
 	reflect.TypeFor[restoring]():   "restoring",
+	reflect.TypeFor[swap]():        "swap",
+	reflect.TypeFor[stamps]():      "stamps",
 	reflect.TypeFor[shift]():       "shifts",
 	reflect.TypeFor[snapshot]():    "list",
 	reflect.TypeFor[Snapshot]():    "about",

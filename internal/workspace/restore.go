@@ -115,14 +115,8 @@ func (w *Workspace) become(ctx context.Context, want, now *snapshot, shifts []sh
 	if err := errors.Join(w.fetch(ctx, want.Bases...), w.restoreWorkTrees(ctx, want, now), w.restoreTree(ctx, want, now)); err != nil {
 		return err
 	}
-	if want.Lower != w.lowerName() {
-		if err := w.replaceByLinks(ctx, want.Lower, lowerDir); err != nil {
-			return err
-		}
-		w.lower.Close()
-		if w.lower, err = w.sub(lowerDir); err != nil {
-			return err
-		}
+	if err := w.thawLower(ctx, want.Lower); err != nil {
+		return err
 	}
 	if err := w.replaceByLinks(ctx, snapshotFile(want.Label, bulksDir), bulksDir); err != nil {
 		return err
@@ -143,6 +137,9 @@ func (w *Workspace) become(ctx context.Context, want, now *snapshot, shifts []sh
 		_ = w.state.Remove(reachableMark) // which few rooms have
 	}
 	w.recognise(want.Items)
+	if err := w.overlookWrites(ctx); err != nil {
+		return err
+	}
 	if err := w.shiftBase(ctx, shifts); err != nil {
 		return err
 	}

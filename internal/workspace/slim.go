@@ -44,6 +44,9 @@ func (w *Workspace) Slim(ctx context.Context) (Remains, error) {
 		return Remains{}, err
 	}
 	remains := Remains{Replaced: w.Replaced() != "", Snapshots: len(snapshots), Disk: w.hasMachine(machineDir)}
+	if aside, _ := w.state.Glance(asideDir); len(aside) > 0 {
+		remains.Ignored = append(remains.Ignored, "folders that were set aside")
+	}
 	copies, err := w.findCopies(ctx, &remains)
 	if err != nil {
 		return remains, err

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"path"
@@ -148,12 +147,8 @@ func (w *Workspace) snapshot(ctx context.Context, label string, undone bool) (*s
 			}
 		}
 	}
-	if s.Lower = w.lowerName(); s.Lower != "" {
-		if _, err := w.state.Stat(s.Lower); err != nil {
-			if err := w.replaceByLinks(ctx, lowerDir, s.Lower); err != nil {
-				return nil, err
-			}
-		}
+	if s.Lower, err = w.freezeLower(ctx, w.newest().Lower); err != nil {
+		return nil, err
 	}
 	const unfinished = ".new"
 	if err = w.state.RemoveAll(snapshotsDir + "/" + unfinished); w.config.MachineInUse {
@@ -178,14 +173,6 @@ func (w *Workspace) snapshot(ctx context.Context, label string, undone bool) (*s
 		return nil, err
 	}
 	return s, errors.Join(w.state.Rename(snapshotsDir+"/"+unfinished, w.state, snapshotsDir+"/"+label), w.state.Flush(snapshotsDir))
-}
-
-// lowerName is the same for as long as the lent bulks are.
-func (w *Workspace) lowerName() string {
-	if len(w.Lent) == 0 {
-		return ""
-	}
-	return fmt.Sprintf("%s/.lower-%.8x", snapshotsDir, sha256.Sum256(fmt.Append(nil, w.Lent)))
 }
 
 // shareWithSnapshots reports whether keptDir has a content, once it has linked it from the store if it can.
@@ -284,6 +271,7 @@ func (w *Workspace) RemoveSnapshot(label string) error {
 		}
 		if folders[s.Label] = true; s.Lower != "" {
 			folders[path.Base(s.Lower)] = true
+			folders[copiedMark(path.Base(s.Lower))] = true
 		}
 	}
 	return errors.Join(w.removeAllBut(keptDir, contents), w.removeAllBut(snapshotsDir, folders))

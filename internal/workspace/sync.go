@@ -45,6 +45,7 @@ type syncer struct {
 	blobs          map[string]string // the index's object for each tracked path, if git was asked
 	pending        map[string]bool   // a direct room's changes, which are in the project and not the user's
 	found          *search
+	following      *follower
 	staging        func() (*safefs.Dir, error)
 
 	mu     sync.Mutex // guards what follows, and Files while copying
