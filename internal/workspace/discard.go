@@ -167,7 +167,11 @@ func (w *Workspace) putBack(ctx context.Context, plan *Discard, based []Differen
 			return err
 		}
 	}
-	return w.putBackFolders(plan)
+	names := make([]string, len(based))
+	for i, d := range based {
+		names[i] = d.Path
+	}
+	return errors.Join(w.tree.Flush(names...), w.putBackFolders(plan))
 }
 
 // putBackChanged is for a file that the project has changed since the room was given it.

@@ -218,6 +218,11 @@ func (w *Workspace) refillFiles(ctx context.Context, files map[string]droppedFil
 		}
 		return staging.Rename(temporary, w.tree, name)
 	}
+	for name, file := range files {
+		if w.tree.LacksPart(name, file.Room.Size) { // the power has failed during an earlier attempt
+			_ = w.tree.Remove(name) // or it stays as it is
+		}
+	}
 	missing := slices.DeleteFunc(sortedKeys(files), w.inTree)
 	if err := withProgress(ctx, w, "copying", missing, func(name string) error {
 		err := put(name, func(temporary string) error {
@@ -249,7 +254,7 @@ func (w *Workspace) refillFiles(ctx context.Context, files map[string]droppedFil
 			return nil, err
 		}
 	}
-	return gone, nil
+	return gone, w.tree.Flush(sortedKeys(files)...)
 }
 
 // matches reports whether a new copy of the project's file is what was dropped.
