@@ -60,7 +60,7 @@ func (s *syncer) syncHooks(ctx context.Context) error {
 func (s *syncer) installHooks(r repo, plan githooks.Plan) error {
 	git, err := s.tree.Sub(s.gitOf(r))
 	if err != nil {
-		return nil //nolint:nilerr // a review names a .git that cannot be read
+		return nil // a review names a .git that cannot be read
 	}
 	defer git.Close()
 	root, files := r.Root, s.view()

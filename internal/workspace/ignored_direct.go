@@ -20,12 +20,18 @@ type touch struct {
 	New  bool   // a run made it, or moved it here from a path that diff shows
 }
 
-// noteTouched records the ignored files that the run has written or moved, given a listing of all of the project.
-func (w *Workspace) noteTouched(all *listing, project *roomScan, until int64) error {
+// readTouched gives nothing for a damaged file, since the files that it lists are safe in the project.
+func (w *Workspace) readTouched() map[string]touch {
 	touched := map[string]touch{}
 	if _, err := readGob(w, touchedFile, &touched); err != nil {
-		return err
+		clear(touched)
 	}
+	return touched
+}
+
+// noteTouched records the ignored files that the run has written or moved, given a listing of all of the project.
+func (w *Workspace) noteTouched(all *listing, project *roomScan, until int64) error {
+	touched := w.readTouched()
 	earlier := len(touched)
 	wasMoved := w.movedTest(all)
 	for name, it := range all.items {
@@ -80,10 +86,7 @@ func inCache(l *listing, name, top string) bool {
 
 // ignoredDirectWork lists the ignored files that are still as a direct run left them, and are not accepted.
 func (w *Workspace) ignoredDirectWork(l *roomScan) ([]ignoredFile, error) {
-	touched := map[string]touch{}
-	if _, err := readGob(w, touchedFile, &touched); err != nil {
-		return nil, err
-	}
+	touched := w.readTouched()
 	var work []ignoredFile
 	listings := map[string]map[string]entry{}
 	for _, name := range sortedKeys(touched) {
@@ -108,10 +111,7 @@ func (w *Workspace) ignoredDirectWork(l *roomScan) ([]ignoredFile, error) {
 
 // collectIgnored brings ignored files of the project's into a direct room's tree. It returns those whose earlier state is known.
 func (w *Workspace) collectIgnored(c *Changes, names []string) ([]string, error) {
-	touched := map[string]touch{}
-	if _, err := readGob(w, touchedFile, &touched); err != nil {
-		return nil, err
-	}
+	touched := w.readTouched()
 	staging, done, err := w.scratch()
 	if err != nil {
 		return nil, err

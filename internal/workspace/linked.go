@@ -59,15 +59,20 @@ func (w *Workspace) locate(r repo, admin string) linkedTree {
 		pointer = path.Join(w.project.Root, admin, pointer)
 	}
 	t.path = path.Dir(pointer)
-	for _, place := range w.places() {
-		if name, ok := strings.CutPrefix(t.path, place.Path+"/"); ok {
-			t.place, t.name = place, name
-			break
-		} else if t.path == place.Path {
+	t.place, t.name = placeOf(t.path, w.places())
+	return t
+}
+
+// placeOf gives the first of the places that a clean path is in, and its name there. A place itself has none.
+func placeOf(path string, places []Place) (Place, string) {
+	for _, place := range places {
+		if name, ok := strings.CutPrefix(path, place.Path+"/"); ok {
+			return place, name
+		} else if path == place.Path {
 			break
 		}
 	}
-	return t
+	return Place{}, ""
 }
 
 // readLine gives a file of one line, or "".

@@ -87,7 +87,7 @@ type unreadable struct{ cause, fix string }
 func (u unreadable) Error() string { return u.cause + "; " + u.fix }
 
 // Is makes each an errUnreadable.
-func (unreadable) Is(target error) bool { return target == error(errUnreadable) } //nolint:errorlint // this is the comparison
+func (unreadable) Is(target error) bool { return target == error(errUnreadable) }
 
 var errReftable = delay{unreadable{"its .git has become a reftable, which room cannot read", "run git refs migrate --ref-format=files in the room"}}
 
@@ -108,37 +108,35 @@ func (w *Workspace) roomRefs(ctx context.Context, r repo) (head string, refs map
 		return "", nil, damagedGit(r.dotGit())
 	}
 	defer git.Close()
-	damaged := func(name string) (string, map[string]string, error) {
-		return "", nil, damagedGit(w.gitOf(r) + "/" + name)
-	}
+	damaged := func(name string) error { return damagedGit(w.gitOf(r) + "/" + name) }
 	if head = readLine(git, "HEAD"); head == symbolic+branches+".invalid" { // which a reftable keeps there for older gits
 		return "", nil, errReftable
 	} else if !isRefValue(head) {
-		return damaged("HEAD")
+		return "", nil, damaged("HEAD")
 	}
 	if _, err := git.Stat("commondir"); err == nil {
-		return damaged("commondir")
+		return "", nil, damaged("commondir")
 	}
 	refs = map[string]string{}
 	packed, err := git.ReadFile("packed-refs", maxRefs)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return damaged("packed-refs")
+		return "", nil, damaged("packed-refs")
 	}
 	for record := range strings.SplitSeq(string(packed), "\n") {
 		if value, name, _ := strings.Cut(record, " "); isObjectName(value) && strings.HasPrefix(name, "refs/") && fs.ValidPath(strings.ToValidUTF8(name, "_")) {
 			refs[name] = value
 		} else if record != "" && record[0] != '#' && record[0] != '^' {
-			return damaged("packed-refs")
+			return "", nil, damaged("packed-refs")
 		}
 	}
 	if info, _ := git.Stat("refs"); !info.Mode.IsDir() {
-		return damaged("refs")
+		return "", nil, damaged("refs")
 	}
 	loose, err := scanAll(ctx, git, "refs")
 	if err != nil {
 		return "", nil, err
 	} else if len(loose.unread) > 0 {
-		return damaged(sortedKeys(loose.unread)[0])
+		return "", nil, damaged(sortedKeys(loose.unread)[0])
 	}
 	for name, it := range loose.items {
 		if it.Mode.IsDir() || strings.HasSuffix(name, ".lock") || strings.Contains(name, "/.") { // git passes over these
@@ -147,7 +145,7 @@ func (w *Workspace) roomRefs(ctx context.Context, r repo) (head string, refs map
 		if value := readLine(git, name); isRefValue(value) {
 			refs[name] = value
 		} else if _, err := git.Stat(name); !safefs.Absent(err) || !w.config.Running {
-			return damaged(name)
+			return "", nil, damaged(name)
 		}
 	}
 	return head, refs, nil
