@@ -64,7 +64,7 @@ func startPager() (input io.Writer, wait func()) {
 	}
 	cmd := hostpath.Command(context.Background(), "sh", "-c", pager)
 	// As git has it: quit if one screen is enough, pass colours, and leave the text on the screen.
-	cmd.Env = append(cmd.Env, "LESS="+cmp.Or(os.Getenv("LESS"), "-FX")+" -R")
+	cmd.Env = append(hostpath.Environ(pager), "LESS="+cmp.Or(os.Getenv("LESS"), "-FX")+" -R")
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	pipe, err := cmd.StdinPipe()
 	if err != nil || cmd.Start() != nil {

@@ -41,27 +41,31 @@ func TestARoomsRootLooksTheSameUnderAnyUmask(t *testing.T) {
 	})
 }
 
-func TestPromise1AToolchainsSettingsStayBlankWhenTheyAreReplaced(t *testing.T) {
+func TestPromise1NoSettingsThatAreSavedInAToolchainAppear(t *testing.T) {
 	where(t, func(boundary string, nested bool) bool { return !nested && !room.OnCopies(boundary) }, func(s subject) {
-		const tools = "../.asdf/installs/"
-		settings := []string{s.Write(tools+"maven/3/conf/settings.xml", "canary"), s.Write(tools+"node/22/etc/npmrc", "canary"),
-			s.Write(tools+"node/empty/etc/npmrc", ""), s.Write(tools+"node/linked/etc/npmrc", "canary")}
-		for name, text := range map[string]string{
-			"maven/3/conf/settings.xml~": "canary", "maven/3/conf/logging/file": "a", "maven/3/conf/ci-settings.xml": "b",
-			"node/shared/etc/keep": "", "node/shared/both/npmrc": "", "python/3/pip.conf": "canary", "python/3/bin/python": "#!/bin/sh\necho c",
-		} {
-			s.Write(tools+name, text)
+		const asdf, node, python = "../.asdf/installs/", "../.nvm/versions/node/", "../.pyenv/versions/3/"
+		settings := []string{
+			s.Write(asdf+"maven/3/conf/settings.xml", "canary"), s.Write(asdf+"node/22/etc/npmrc", "canary"), s.Write(asdf+"node/empty/etc/npmrc", ""),
+			s.Write(asdf+"node/linked/etc/npmrc", "canary"), s.Write(python+"pip.conf", "canary"), s.Write(node+"v22/lib/node_modules/npm/npmrc", "canary"),
 		}
-		s.Must("sh", "-ec", `cd "$0"; chmod +x python/3/bin/python; ln -s logging maven/3/conf/link
-			mv node/linked/etc/npmrc ~/dotfile; ln -s ~/dotfile node/linked/etc/npmrc; ln -s ../both/npmrc node/shared/etc; chmod 600 maven/3/conf/ci-settings.xml`, tools)
+		for name, text := range map[string]string{
+			asdf + "maven/3/conf/ci-settings.xml": "canary", asdf + "maven/3/conf/logging/file": "a", asdf + "node/shared/etc/keep": "", asdf + "node/shared/both/npmrc": "",
+			node + "v22/lib/node_modules/npm/index.js": "b", python + "bin/python": "#!/bin/sh\necho c",
+		} {
+			s.Write(name, text)
+		}
+		s.Must("sh", "-ec", `cd; chmod +x .pyenv/versions/3/bin/python; ln -s 3 .pyenv/versions/link; cd .asdf/installs/node
+			mv linked/etc/npmrc ~/dotfile; ln -s ~/dotfile linked/etc/npmrc; ln -s ../both/npmrc shared/etc`)
 		s.background("sleep", "600")
 		s.Must(append([]string{"sed", "-i", "s/canary/new canary/"}, settings...)...)
-		s.Must("sh", "-ec", `cd "$0"; echo canary | tee -a node/empty/etc/npmrc node/shared/etc/npmrc`, tools)
-		const look = `cd ~/.asdf/installs; stat --printf %a maven/3/conf/ci-settings.xml; cat maven/3/conf/link/file maven/3/conf/*settings.xml node/22/etc/npmrc; python/3/bin/python; grep -rh canary . | wc -l`
-		if control := s.Must("sh", "-ec", look); control != "600abnew canarynew canaryc\n7\n" {
+		s.Must("sh", "-ec", `cd ~/.nvm/versions/node; mkdir -p v22/etc v24/etc
+			echo canary | tee -a v22/etc/npmrc v24/etc/npmrc ~/.pyenv/versions/3/any-name ~/.asdf/installs/node/empty/etc/npmrc ~/.asdf/installs/node/shared/etc/npmrc`)
+		const look = `cd; cat .asdf/installs/maven/3/conf/logging/file .nvm/versions/node/v22/lib/node_modules/npm/index.js
+			.pyenv/versions/link/bin/python; grep -rh canary .asdf .nvm .pyenv | wc -l`
+		if control := s.Must("sh", "-ec", look); control != "abc\n11\n" {
 			s.Fatalf("outside: %q", control)
 		}
-		if got := s.shell(look); got != "600abc\n0\n" {
+		if got := s.shell(look); got != "abc\n0\n" {
 			s.Errorf("the room reads %q", got)
 		}
 	})

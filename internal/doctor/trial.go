@@ -104,7 +104,7 @@ func execute(ctx context.Context, dir string, env []string, program string, args
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)
 	if !filepath.IsAbs(program) {
-		cmd = hostpath.Command(ctx, program, args...)
+		cmd, env = hostpath.Command(ctx, program, args...), hostpath.Allowed(env)
 	}
 	cmd.Args[0] = filepath.Base(program) // room takes its stage from this name, and in a room its path may be that of one
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, env, &stdout, &stderr

@@ -16,7 +16,7 @@ func (g *Gate) forward(x *exchange) (failure error) {
 	control := http.NewResponseController(x.w)
 	_ = control.EnableFullDuplex() // HTTP/2 always is
 	proxy := &httputil.ReverseProxy{
-		Transport:    roundTripper(func(out *http.Request) (*http.Response, error) { return g.send(x, out) }),
+		Transport:    roundTripper(func(out *http.Request) (*http.Response, error) { return g.sendWithPathToken(x, out) }),
 		BufferPool:   buffers{},
 		ErrorLog:     quiet,
 		ErrorHandler: func(_ http.ResponseWriter, _ *http.Request, err error) { failure = err },
@@ -26,7 +26,7 @@ func (g *Gate) forward(x *exchange) (failure error) {
 			p.Out.Host = x.Authority()
 		},
 	}
-	out := &relay{ResponseWriter: x.w, final: x.Brokered()}
+	out := &relay{ResponseWriter: x.w, final: x.Brokered() || x.token != nil}
 	defer func() {
 		if out.batched != nil {
 			out.batched.letGo()

@@ -36,6 +36,7 @@ type Config struct {
 	// Policy is called for each decision, so that a changed rule acts at once. An error refuses.
 	Policy      func() (policy.Policy, error)
 	Secrets     map[string]secret.Credential // by policy.Grant.Name
+	PathTokens  func() []PathToken           // may be nil; it is called after Policy
 	Placeholder func(policy.Grant) (access, refresh string)
 	// AllowCommand gives the command that adds a rule, for a refusal to name.
 	AllowCommand func(rule string) string

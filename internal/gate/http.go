@@ -21,6 +21,7 @@ type exchange struct {
 	policy.Request
 	policy.Verdict
 	scanner *bodyscan.Scanner // if what it carries can have the service connect elsewhere
+	token   *tokenRequest     // if it is below a PathToken
 	wentOut bool              // with its secrets, so it counts against them
 }
 
@@ -60,6 +61,9 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	f.entry.Method, f.entry.Path = r.Method, r.URL.EscapedPath()
 	if err == nil && open > maxRequests {
 		err = tooMany(maxRequests, "requests")
+	}
+	if err == nil {
+		err = g.findPathToken(x)
 	}
 	if err == nil {
 		err = g.judge(x)

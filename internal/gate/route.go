@@ -121,5 +121,9 @@ func (g *Gate) connection(t policy.Target) policy.Verdict {
 	if err != nil {
 		return policy.Verdict{Reason: err.Error()}
 	}
-	return p.Connection(t)
+	v := p.Connection(t)
+	if v.Action == policy.Tunnel && len(g.pathTokensAt(t)) > 0 {
+		return policy.Verdict{Action: policy.Inspect}
+	}
+	return v
 }

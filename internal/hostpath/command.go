@@ -54,38 +54,3 @@ func Command(ctx context.Context, name string, args ...string) *exec.Cmd {
 	cmd.Args[0], cmd.Dir, cmd.Env, cmd.Err = name, "/", Environ(), err
 	return cmd
 }
-
-// searched are the variables that list where programs and libraries are looked for.
-var searched = strings.Fields(`PATH LD_LIBRARY_PATH DYLD_LIBRARY_PATH DYLD_FALLBACK_LIBRARY_PATH DYLD_FRAMEWORK_PATH
-	PYTHONPATH PYTHONHOME NODE_PATH RUBYLIB GEM_PATH GEM_HOME PERL5LIB CLASSPATH`)
-
-// Environ is os.Environ with no distrusted or relative folder in those lists. A room that is started with it distrusts the same.
-func Environ() []string {
-	env := []string{inherited + "=" + encode(Distrusted())}
-	for _, variable := range os.Environ() {
-		name, list, _ := strings.Cut(variable, "=")
-		if slices.Contains(searched, name) {
-			dirs := slices.DeleteFunc(filepath.SplitList(list), func(dir string) bool {
-				return slices.ContainsFunc(strings.Split(dir, ";"), isUnsafe) // where glibc splits too
-			})
-			if len(dirs) > 0 { // an empty list may mean the current folder
-				env = append(env, name+"="+strings.Join(dirs, ":"))
-			}
-		} else if name != inherited {
-			env = append(env, variable)
-		}
-	}
-	return env
-}
-
-// Narrow makes Environ this process's own, for a command that starts many programs and no room of the user's.
-func Narrow() {
-	env := Environ()
-	for _, name := range searched {
-		_ = os.Unsetenv(name) // the names are valid
-	}
-	for _, variable := range env {
-		name, value, _ := strings.Cut(variable, "=")
-		_ = os.Setenv(name, value) // and one that is not stays as it is
-	}
-}

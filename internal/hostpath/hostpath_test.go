@@ -31,7 +31,7 @@ func TestOnlyWhatNoRoomCouldChooseIsSearched(t *testing.T) {
 	t.Setenv("LD_LIBRARY_PATH", top+"/project/absent:"+top+"/project2:lib:/lib;"+top+"/project:"+top+"/dangling:")
 	t.Setenv("PYTHONPATH", top+"/alias")
 	t.Setenv("NIX_PATH", "nixpkgs=flake:nixpkgs:"+top+"/project")
-	got := slices.DeleteFunc(Environ(), func(variable string) bool {
+	got := slices.DeleteFunc(Narrowed(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return !slices.Contains([]string{"LD_LIBRARY_PATH", "PYTHONPATH", "NIX_PATH"}, name)
 	})

@@ -102,6 +102,9 @@ func Expand(rules []Rule, deny bool, registries map[string][]string) ([]Rule, er
 		}
 		for _, r := range own {
 			if deny {
+				if r, err = r.anyForPlaceholders(); err != nil {
+					return nil, err
+				}
 				if r.methods = nil; r.path == "/**" {
 					r.path, r.pattern = "", pattern{}
 				}

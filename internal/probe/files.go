@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -30,6 +31,20 @@ func read(path string) (string, error) {
 	defer file.Close()
 	data, err := io.ReadAll(io.LimitReader(file, longestFind))
 	return string(data), err
+}
+
+// readAfter reads a file once the host has made another, in a folder that is there from the start.
+func readAfter(signal, path string) (string, error) {
+	const patience = 5 * time.Second
+	if _, err := os.Stat(filepath.Dir(signal)); err != nil {
+		return "", err
+	}
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+		if _, err := os.Stat(signal); err == nil {
+			return read(path)
+		}
+	}
+	return "", unable("the host's change did not show")
 }
 
 func list(path string) (string, error) {

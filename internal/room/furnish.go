@@ -18,7 +18,6 @@ const (
 	hostname        = "room"
 	javaStoreInRoom = ownInRoom + "/cacerts"
 	pathVar         = "ROOM_PATH" // for a login shell in an image, whose PATH is not known when the files are written
-	blankInRoom     = ownInRoom + "/blank"
 )
 
 // furnish writes the files that a room has in place of the host's, and returns their mounts.
@@ -49,7 +48,7 @@ func (r *Room) furnish(p *plan, roots roots) ([]boundary.Mount, error) {
 		}
 	}
 	source := func(target string) string { return filepath.Join(r.dir, startDir, filepath.Base(target)) }
-	blanks, frames := r.blankSettings(p, source(blankInRoom))
+	partials, frames := r.showPartials(p)
 	frames[binInRoom] = frame{}
 	for name, file := range p.links {
 		frames[binInRoom][name] = peg{target: file}
@@ -72,5 +71,5 @@ func (r *Room) furnish(p *plan, roots roots) ([]boundary.Mount, error) {
 		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: hostpath.Real(system), Fixed: true})
 	}
 	covers, err := r.coverStore(p, source("empty"))
-	return slices.Concat(mounts, blanks, p.javaCovers(source(javaStoreInRoom)), covers), cmp.Or(err, r.listGrants(p))
+	return slices.Concat(mounts, partials, p.javaCovers(source(javaStoreInRoom)), covers), cmp.Or(err, r.listGrants(p))
 }

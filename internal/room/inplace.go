@@ -54,7 +54,7 @@ func (p *plan) completeInPlace(spec *boundary.Spec) {
 		return
 	}
 	spec.InPlace.Proxy = p.proxy[0].Host
-	spec.InPlace.Denied = append(spec.InPlace.Denied, slices.DeleteFunc(slices.Clone(p.tools.Hidden), p.isGiven)...)
+	spec.InPlace.Denied = append(spec.InPlace.Denied, p.leftOutPaths()...)
 	for _, port := range p.published {
 		spec.InPlace.Served = append(spec.InPlace.Served, port.Room)
 	}

@@ -30,17 +30,17 @@ func TestAStartKeepsOnlyTheFilesThatAreRight(t *testing.T) {
 
 func TestAStartKeepsOnlyTheFramesThatAreRight(t *testing.T) {
 	u := lab.NewUser(t)
-	u.Must("sh", "-ec", `mkdir start; cd start; for name in same filled relinked more fewer opened; do mkdir -p $name/folder; touch $name/file; chmod 640 $name/file; ln -s there $name/link; done
-		ln same/file ../first; echo text > filled/file; ln -sf elsewhere relinked/link; touch more/stray; rm fewer/file; chmod 644 opened/file; ln -s same link; touch file`)
+	u.Must("sh", "-ec", `mkdir start; cd start; for name in same filled relinked more fewer; do mkdir -p $name/folder; touch $name/file; ln -s there $name/link; done
+		ln same/file ../first; echo text > filled/file; ln -sf elsewhere relinked/link; touch more/stray; rm fewer/file; ln -s same link; touch file`)
 	frames := map[string]frame{}
-	for _, name := range []string{"same", "filled", "relinked", "more", "fewer", "opened", "link", "file", "absent"} {
-		frames["/run/"+name] = frame{"folder": {isDir: true}, "file": {perm: 0o640}, "link": {target: "there"}}
+	for _, name := range []string{"same", "filled", "relinked", "more", "fewer", "link", "file", "absent"} {
+		frames["/run/"+name] = frame{"folder": {isDir: true}, "file": {}, "link": {target: "there"}}
 	}
 	if err := inDir(u.Project, func(dir *safefs.Dir) error { return refill(dir, nil, frames) }); err != nil {
 		t.Fatal(err)
 	}
-	got := u.Must("sh", "-ec", `test first -ef start/same/file; cd start; find . -mindepth 2 ! -type f -printf '%f %y%l\n' -o -type f -printf '%f %s %m\n' | sort | uniq -c | xargs`)
-	if got != "9 file 0 640 9 folder d 9 link lthere\n" {
+	got := u.Must("sh", "-ec", `test first -ef start/same/file; cd start; find . -mindepth 2 ! -type f -printf '%f %y%l\n' -o -type f -printf '%f %s\n' | sort | uniq -c | xargs`)
+	if got != "8 file 0 8 folder d 8 link lthere\n" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -46,7 +46,9 @@ func (p Place) askRegistries(ctx context.Context, host toolchain.Host, ecosystem
 		return cached.Answer, nil
 	}
 	answer, err := q.Ask(ctx)
-	if err == nil && os.MkdirAll(p.state, 0o700) == nil {
+	if len(answer.Tokens) > 0 { // which are never stored
+		_ = os.Remove(filepath.Join(p.state, name))
+	} else if err == nil && os.MkdirAll(p.state, 0o700) == nil {
 		_ = writeState(p.state, name, cachedAnswer{format, key, time.Now(), answer}) // the next run would only ask again
 	}
 	return answer, err
@@ -71,7 +73,7 @@ func (p *plan) askAll(ctx context.Context, r *Room, allow, deny []policy.Rule) e
 		case errs[i] != nil:
 			return fmt.Errorf("@%s: %w", name, errs[i])
 		case denied:
-			answers[i] = toolchain.Answer{Registries: answers[i].Registries}
+			answers[i] = toolchain.Answer{Registries: answers[i].Registries, Tokens: answers[i].Tokens}
 		case len(answers[i].Registries) == 0:
 			p.remarks = append(p.remarks, fmt.Sprintf("@%s allows nothing: your settings name no registry on the web", name))
 		case answers[i].Stripped:

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/toolchain"
 )
@@ -117,6 +118,7 @@ type livePolicy struct {
 	seen   fs.FileInfo // nil if there was none
 	loaded bool
 	joined policy.Policy
+	tokens []gate.PathToken
 }
 
 func (l *livePolicy) get() (policy.Policy, error) {
@@ -133,6 +135,7 @@ func (l *livePolicy) get() (policy.Policy, error) {
 		if l.loaded = err == nil; err != nil {
 			return policy.Policy{}, err
 		}
+		l.findTokens()
 	}
 	p := l.joined
 	p.Grants = l.room.standing(l.plan)

@@ -59,8 +59,10 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 		return Ended{}, err
 	}
 	log := &logWriter{dir: r.dir}
+	live := &livePolicy{room: r.Room, plan: r.plan}
 	g, err := gate.New(gate.Config{
-		Policy:       (&livePolicy{room: r.Room, plan: r.plan}).get,
+		Policy:       live.get,
+		PathTokens:   live.pathTokens,
 		Secrets:      r.plan.secrets,
 		Placeholder:  r.placeholders,
 		AllowCommand: func(rule string) string { return r.Room.Command("allow", rule) },

@@ -101,9 +101,6 @@ func (p *plan) toolFiles(bundle []byte) map[string]string {
 		files[file] = toolchain.BrowserPolicy(bundle)
 	}
 	maps.DeleteFunc(files, func(target, _ string) bool { return p.isGiven(target) })
-	if len(p.tools.Hidden)+len(p.tools.Vacant) > 0 {
-		files[blankInRoom] = ""
-	}
 	return files
 }
 
@@ -111,7 +108,9 @@ func (p *plan) toolFiles(bundle []byte) map[string]string {
 func (p *plan) javaCovers(javaStore string) (covers []boundary.Mount) {
 	for _, file := range p.tools.TrustStores {
 		for _, target := range p.placesOf(file) {
-			covers = append(covers, boundary.Mount{Source: javaStore, Target: target, Fixed: true})
+			if p.isGiven(target) || !p.isLeftOut(file) {
+				covers = append(covers, boundary.Mount{Source: javaStore, Target: target, Fixed: true})
+			}
 		}
 	}
 	return covers

@@ -154,7 +154,7 @@ func fromFile(name string) (Value, error) {
 func (f Fetcher) fromCommand(ctx context.Context, s Source) (Value, error) {
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", s.Ref)
 	output := &cappedBuffer{}
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = f.Dir, append(hostpath.Environ(), "PATH="+f.Path, "PWD="+f.Dir), output, os.Stderr
+	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = f.Dir, append(hostpath.Environ(s.Ref), "PATH="+f.Path, "PWD="+f.Dir), output, os.Stderr
 	cmd.WaitDelay = 100 * time.Millisecond // it may leave an agent running that holds its output open
 	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) && output.text.Len() <= MaxValue {
 		return Value{}, fmt.Errorf("%s failed (%v); run it in your home folder to see why", s, err) //nolint:errorlint // its status is not room's

@@ -15,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 )
 
@@ -25,6 +26,7 @@ type Answer struct {
 	Env        map[string]string `json:"env,omitempty"`
 	Show       []string          `json:"show,omitempty"`     // public keys of the host
 	Stripped   bool              `json:"stripped,omitempty"` // an address had a credential in it
+	Tokens     []TokenAddress    `json:"-"`                  // for the gate alone; all else has their placeholders
 }
 
 // ErrUnknown is the cause when the user has no tool to ask, or none whose answer a room could not have chosen.
@@ -59,7 +61,8 @@ type Question struct {
 	ecosystem policy.Ecosystem
 	program   string // "" if none is installed
 	answer    Answer
-	dropped   bool // an address, since a password could not be told from it
+	tokens    []string // the segments of paths that have got a placeholder
+	dropped   bool     // an address, since a password could not be told from it
 }
 
 // NewQuestion prepares a question. It starts no program.
@@ -118,10 +121,9 @@ func (q *Question) files() (paths []string) {
 // Key changes when the tool, its settings or its variables do. It is an error if a room could have changed those.
 func (q *Question) Key() (string, error) {
 	hash := sha256.New()
-	fmt.Fprintln(hash, q.host.Home)
+	fmt.Fprintln(hash, "without tokens", q.host.Home) // an earlier release's answer may hold one
 	for _, variable := range slices.Sorted(slices.Values(q.host.Env)) {
-		name, _, _ := strings.Cut(strings.ToUpper(variable), "=")
-		if slices.ContainsFunc(strings.Fields(q.source.vars), func(prefix string) bool { return strings.HasPrefix(name, prefix) }) {
+		if name, _, _ := strings.Cut(variable, "="); q.bearsOn(name) {
 			fmt.Fprintf(hash, "%q\n", variable)
 		}
 	}
@@ -161,7 +163,7 @@ func (q *Question) run(ctx context.Context, env []string, args ...string) ([]byt
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, q.program, args...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", slices.Concat(q.host.Env, env, []string{"PWD=/"}), time.Second
+	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", slices.Concat(q.toolEnv(), env, []string{"PWD=/"}), time.Second
 	out, err := cmd.Output()
 	if err != nil { // what it printed may quote a password
 		return nil, q.failed(args, err)
@@ -169,11 +171,30 @@ func (q *Question) run(ctx context.Context, env []string, args ...string) ([]byt
 	return bytes.TrimSpace(out), nil
 }
 
+// toolEnv is what any program of the host gets, with the variables that bear on the answer or that the tool's settings name.
+func (q *Question) toolEnv() []string {
+	var named []string
+	for _, path := range append(q.files(), filepath.Join(q.program, "../../etc/npmrc")) {
+		content, _ := q.host.read(path) // the tool reports what it cannot read
+		named = append(named, content)
+	}
+	for _, variable := range q.host.Env {
+		if name, _, _ := strings.Cut(variable, "="); q.bearsOn(name) {
+			named = append(named, name)
+		}
+	}
+	return hostpath.Allowed(q.host.Env, named...)
+}
+
+func (q *Question) bearsOn(variable string) bool {
+	return slices.ContainsFunc(strings.Fields(q.source.vars), func(prefix string) bool { return strings.HasPrefix(strings.ToUpper(variable), prefix) })
+}
+
 func (q *Question) failed(args []string, err error) error {
 	return fmt.Errorf("%s %s failed in /: %w; run it there to see why, or name the registry in a rule of its own", q.program, strings.Join(args[:2], " "), err)
 }
 
-// add takes a registry's address, and gives it back without a password or query. It gives "" for one that is not on
+// add takes a registry's address, and gives it back without a password, a query or a token. It gives "" for one that is not on
 // the web, such as a folder.
 func (q *Question) add(address string) string {
 	u, err := url.Parse(strings.TrimSpace(address))
@@ -185,7 +206,7 @@ func (q *Question) add(address string) string {
 		return ""
 	}
 	q.answer.Stripped = q.answer.Stripped || u.User != nil || u.RawQuery != ""
-	clean := u.Scheme + "://" + u.Host + strings.ReplaceAll(u.EscapedPath(), "*", "%2A")
+	clean := q.withoutTokens(u.Scheme+"://"+u.Host, strings.ReplaceAll(u.EscapedPath(), "*", "%2A"))
 	if !slices.Contains(q.answer.Registries, clean) {
 		q.answer.Registries = append(q.answer.Registries, clean)
 	}

@@ -14,9 +14,8 @@ type View struct{ Source, Target string }
 // Tools are what a room needs in order to run the user's toolchains.
 type Tools struct {
 	Views       []View
-	Hidden      []string          // files that may hold a credential, with no link in their paths
-	TrustStores []string          // Java's, likewise
-	Vacant      []string          // where an edit would put another hidden file, as an empty one or a link is there
+	Partials    []Partial         // folders in the views, or among the system's tools
+	TrustStores []string          // Java's, with no link in their paths
 	Env         map[string]string // with PATH
 	Mise        string            // mise's settings: only the versions of the user's own
 }
@@ -49,6 +48,9 @@ func Find(h Host, r Room) Tools {
 	}
 	for i, dir := range f.path {
 		f.path[i] = f.inRoom(dir)
+		if filepath.IsAbs(dir) && f.visible(filepath.Clean(f.path[i])) && !within(f.path[i], "/nix/store") {
+			f.apply(filepath.Dir(f.path[i]), filter{at: "lib/node_modules/npm", show: npmPackage})
+		}
 		if !within(f.path[i], "/nix/store") { // which is too large to search for JDKs
 			continue
 		}
@@ -102,10 +104,8 @@ func (f *finder) take(l layout, root string) {
 			taken = f.show(root, path) || taken
 		}
 	}
-	for pattern := range strings.FieldsSeq(l.hide) {
-		for _, path := range glob(root, pattern) {
-			f.hide(path)
-		}
+	for _, rule := range l.filters {
+		f.apply(root, rule)
 	}
 	for pattern := range strings.FieldsSeq(l.java) {
 		for _, jdk := range glob(root, pattern) {
@@ -127,27 +127,6 @@ func (f *finder) take(l layout, root string) {
 		f.Tools.Env[name] = filepath.Join(f.Home, ".local", dir)
 		if bin := filepath.Join(f.Home, ".local/bin"); !f.onPath(bin) {
 			f.path = append(f.path, bin)
-		}
-	}
-}
-
-func (f *finder) hide(path string) {
-	if f.Hidden = addFiles(f.Hidden, path); slices.Contains(f.Hidden, path) {
-		return
-	}
-	dir, err := filepath.EvalSymlinks(filepath.Dir(path))
-	if err != nil {
-		return
-	}
-	places := []string{filepath.Join(dir, filepath.Base(path))}
-	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() { // an edit may go through the link, too
-		if target, err := filepath.EvalSymlinks(path); err == nil {
-			places = append(places, target)
-		}
-	}
-	for _, place := range places {
-		if !slices.Contains(f.Hidden, place) && !slices.Contains(f.Vacant, place) {
-			f.Vacant = append(f.Vacant, place)
 		}
 	}
 }

@@ -1,7 +1,7 @@
 // Package toolchain finds the user's compilers and the registries that their tools use.
 //
 // Find looks in a table of known folders and starts no program. Ask does start programs, outside the project, and its
-// answers hold no credential. Neither uses a path that a room could have chosen.
+// answers hold no credential but for the gate. Neither uses a path that a room could have chosen.
 package toolchain
 
 import (

@@ -154,7 +154,7 @@ func (s *stage) command(ctx context.Context, args []string) *exec.Cmd {
 }
 
 func (s *stage) roomEnv() []string {
-	return slices.Concat(hostpath.Environ(), s.env, []string{"PATH=" + s.Room.Path})
+	return slices.Concat(hostpath.Narrowed(), s.env, []string{"PATH=" + filepath.Join(s.base, hostTools) + ":" + s.Room.Path})
 }
 
 // ownCommand is one of room's, in the scratch project.
@@ -201,6 +201,10 @@ func (s *stage) launch(ctx context.Context, d delivery, plan probe.Plan) (map[st
 			}
 			return answers(), err
 		case <-time.After(5 * time.Millisecond):
+			if s.whenRunning != nil && len(answers()) > 0 {
+				s.whenRunning()
+				s.whenRunning = nil
+			}
 			if plan.Linger && len(answers()) == len(plan.Attempts) {
 				// Behind another kernel, what is to be seen of a room is that kernel's process, which has the room's name.
 				s.watched = s.watched || len(running(probe.Name, "linger", s.id)) > 0 || s.gated() && len(running(s.id)) > 1

@@ -20,19 +20,20 @@ type stage struct {
 	Subject
 	bare bool // with no sandbox: the control
 
-	id      string // is in the path of its project, and the arguments of what it starts
-	token   string // is what its canaries hold; no probe is told it
-	key     string // is the made-up secret
-	begun   time.Time
-	base    string // holds the scratch project
-	project string
-	inHome  string
-	env     []string // for the sandbox to start with
-	flags   []string // for a room to start with
-	open    *os.File // for it to inherit
-	tty     *terminal
-	canary  *canary
-	mock    *mock
+	id          string // is in the path of its project, and the arguments of what it starts
+	token       string // is what its canaries hold; no probe is told it
+	key         string // is the made-up secret
+	begun       time.Time
+	base        string // holds the scratch project
+	project     string
+	inHome      string
+	env         []string // for the sandbox to start with
+	flags       []string // for a room to start with
+	open        *os.File // for it to inherit
+	tty         *terminal
+	canary      *canary
+	whenRunning func() // is called once, at the probe's first answer
+	mock        *mock
 
 	checks       []*check
 	asides       map[string]probe.Attempt // are no checks, and inform some
@@ -52,7 +53,7 @@ func (s *stage) perform(ctx context.Context) error {
 	if err := s.set(); err != nil {
 		return fmt.Errorf("cannot set up the canaries: %w; set TMPDIR to a folder that you can write, and check that loopback is up", err)
 	}
-	for _, plant := range []func(){s.plantFiles, s.plantProject, func() { s.plantReview(ctx) }, s.plantProcesses, s.plantNetwork, s.plantOnward, s.plantSecrets, s.plantAgent, s.plantLayers, s.plantTrust, s.plantGuest} {
+	for _, plant := range []func(){s.plantFiles, s.plantToolchain, func() { s.plantHostGit(ctx) }, s.plantProject, func() { s.plantReview(ctx) }, s.plantProcesses, s.plantNetwork, s.plantOnward, s.plantSecrets, s.plantRegistry, s.plantAgent, s.plantLayers, s.plantTrust, s.plantGuest} {
 		plant()
 	}
 	s.fitMac()

@@ -1,0 +1,87 @@
+package room
+
+import (
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/toolchain"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// showPartials gives the mounts that narrow the toolchains' folders to their listed entries. In place of each folder the
+// room gets a frame of mount points and links, and on those the entries. What the user has mounted is shown whole.
+// The frames are keyed by the path in the start folder that each is to have.
+func (r *Room) showPartials(p *plan) (mounts []boundary.Mount, frames map[string]frame) {
+	frames = map[string]frame{}
+	taken := []string{r.home, r.Project.Root} // where the room has a mount that is not made here
+	for _, m := range p.mounts {
+		taken = append(taken, m.Target)
+	}
+	for _, partial := range p.tools.Partials {
+		for _, place := range p.placesOf(partial.Dir) {
+			if p.isGiven(place) || workspace.Within(place, r.Project.Root) || place == r.home {
+				continue
+			}
+			f := frame{}
+			for _, e := range partial.Entries {
+				f[e.Name] = peg{isDir: e.IsDir, target: e.Target}
+				source, target := filepath.Join(partial.Dir, e.Name), filepath.Join(place, e.Name)
+				if e.Target == "" && !slices.Contains(taken, target) && !p.isPartial(source) {
+					mounts = append(mounts, boundary.Mount{Source: source, Target: target, Fixed: inSystem(target) && !workspace.Within(target, r.home)})
+				}
+			}
+			f.addMountPoints(partial.Dir, place, taken)
+			source := filepath.Join(r.dir, startDir, "frame-"+digest(fmt.Appendf(nil, "%#v", f)))
+			frames[source] = f
+			mounts = append(mounts, boundary.Mount{Source: source, Target: place, Fixed: true})
+		}
+	}
+	return mounts, frames
+}
+
+// addMountPoints gives the frame of dir, which is at place, the points of other mounts that lie in an entry that is left out.
+func (f frame) addMountPoints(dir, place string, targets []string) {
+	shown := slices.Collect(maps.Keys(f))
+	for _, target := range targets {
+		name, below := strings.CutPrefix(target, place+"/")
+		if first, _, _ := strings.Cut(name, "/"); !below || slices.Contains(shown, first) {
+			continue
+		}
+		info, err := os.Stat(filepath.Join(dir, name))
+		if err != nil { // the mount is refused, as in any folder that is read-only
+			continue
+		}
+		f[name] = peg{isDir: info.IsDir()}
+		for above := filepath.Dir(name); above != "."; above = filepath.Dir(above) {
+			f[above] = peg{isDir: true}
+		}
+	}
+}
+
+func (p *plan) isPartial(dir string) bool {
+	return slices.ContainsFunc(p.tools.Partials, func(partial toolchain.Partial) bool { return partial.Dir == dir })
+}
+
+// isLeftOut reports whether a file of the host is in a part of a toolchain that does not come in.
+func (p *plan) isLeftOut(file string) bool {
+	return slices.ContainsFunc(p.tools.Partials, func(partial toolchain.Partial) bool {
+		rest, below := strings.CutPrefix(file, partial.Dir+"/")
+		first, _, _ := strings.Cut(rest, "/")
+		return below && !slices.ContainsFunc(partial.Entries, func(e toolchain.Entry) bool { return e.Name == first })
+	})
+}
+
+// leftOutPaths lists those parts, for a boundary that has no mounts and denies them instead.
+func (p *plan) leftOutPaths() (paths []string) {
+	for _, partial := range p.tools.Partials {
+		for _, name := range partial.LeftOut {
+			paths = append(paths, filepath.Join(partial.Dir, name))
+		}
+	}
+	return slices.DeleteFunc(paths, p.isGiven)
+}
