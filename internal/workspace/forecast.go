@@ -156,7 +156,9 @@ func (f *forecast) noteHook(at, script string) {
 		}
 		for _, word := range callout.Words(line) {
 			for more := strings.ContainsAny(word, "./"); more; {
-				f.named[path.Clean(at+word)] = true
+				if name := path.Clean(at + word); !strings.HasPrefix(at, name+"/") { // its own folder is no script
+					f.named[name] = true
+				}
 				_, word, more = strings.Cut(word, "/")
 			}
 		}
