@@ -31,13 +31,7 @@ func TestNoFaultLosesAnything(t *testing.T) {
 		s.lends = s.mode == "copy" && s.scantState == s.scantProject && seed%11 < 6
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			w := newWorld(t, seed, s)
-			l := life{w, injector{t, rand.New(rand.NewPCG(seed, 2)), []string{w.Project, w.state}}, counts}
-			l.create()
-			l.sync()
-			l.work()
-			l.snapshot()
-			l.applyAndUndo()
-			l.end("main")
+			life{w, injector{t, rand.New(rand.NewPCG(seed, 2)), []string{w.Project, w.state}, nil}, counts}.live()
 		})
 	}
 	for _, key := range slices.Sorted(maps.Keys(counts)) {
@@ -57,6 +51,15 @@ type life struct {
 	tally    tally
 }
 
+func (l life) live() {
+	l.create()
+	l.sync()
+	l.work()
+	l.snapshot()
+	l.applyAndUndo()
+	l.end("main")
+}
+
 // suffer runs a command with a fault, and at times again, so that the recovery suffers too. After each, nothing may be left
 // running, and the check must pass. It reports whether the command has got through.
 func (l life) suffer(step string, command []string, check func(lab.Result)) (done bool) {
@@ -72,6 +75,10 @@ func (l life) suffer(step string, command []string, check func(lab.Result)) (don
 	}
 	if l.scantState || l.scantProject && (step == "apply" || step == "undo" || l.mode == "direct" && step == "restore") {
 		choices = append(choices, noBlocks, noBlocks, noInodes)
+	}
+	if l.disks != nil {
+		choices = []fault{powerCut}
+		l.flushOwnWrites()
 	}
 	kind := step + " " + l.mode
 	if command[1] == "run" || step == "apply" {
@@ -132,7 +139,7 @@ func (l life) sync() {
 // work suffers runs that say each time they have finished a file.
 func (l life) work() {
 	l.roomNowHas(l.inside(l.edits("room", 4) + l.commit()))
-	const script = `mkdir -p steps; run=$(mktemp -d steps/XXXXXX); for n in 1 2 3 4 5 6; do echo $run/$n > $run/$n; echo $run/$n; sleep 0.005; done`
+	const script = `mkdir -p steps; run=$(mktemp -d steps/XXXXXX); for n in 1 2 3 4 5 6; do echo $run/$n > $run/$n; sync $run/$n; echo $run/$n; sleep 0.005; done`
 	var finished []string
 	l.suffer("run", l.run(script), func(result lab.Result) {
 		finished = append(finished, strings.Fields(result.Stdout)...)

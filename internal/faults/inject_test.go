@@ -33,6 +33,7 @@ const (
 	killEngine fault = "kill the engine"
 	killGit    fault = "kill git"
 	terminate  fault = "terminate room"
+	powerCut   fault = "cut the power"
 	noBlocks   fault = "run out of blocks"
 	noInodes   fault = "run out of inodes"
 )
@@ -60,6 +61,7 @@ type injector struct {
 	t       *testing.T
 	random  *rand.Rand
 	watched []string // the folders that the commands change
+	disks   []disk
 }
 
 // inject runs a command, and reports whether the fault came in time to matter. Commands of one kind take about as long.
@@ -126,6 +128,8 @@ func (in injector) strike(f fault, kind string, cmd *exec.Cmd) (how string, land
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 	case killAll:
 		killStarted(in.t)
+	case powerCut: // which matters after a command has ended too
+		cutPower(in.t, []int{allNames, allNames, committedNames}[pick%3], in.disks...)
 	default: // the victim may be yet to come
 		is := map[fault]func(process) bool{killGuest: process.isGuest, killEngine: process.isEngine, killGit: func(p process) bool { return p.name == "git" }}[f]
 		for pause := time.Duration(0); !landed && sleep(pause); pause = time.Millisecond {
@@ -136,7 +140,7 @@ func (in injector) strike(f fault, kind string, cmd *exec.Cmd) (how string, land
 		}
 	}
 	<-ended
-	if f == killRoom || f == killAll || f == terminate {
+	if f == killRoom || f == killAll || f == terminate || f == powerCut {
 		landed = !cmd.ProcessState.Exited() || cmd.ProcessState.ExitCode() > 1
 	}
 	s.learn(landed, reached)

@@ -19,7 +19,8 @@ import (
 type setting struct {
 	mode, boundary           string
 	git, lends               bool
-	scantState, scantProject bool // which of them is on the scant disk
+	scantState, scantProject bool   // which of them is on the scant disk
+	disks                    []disk // if any, the state is on the first and the project on the last
 }
 
 // A world is a random project with a room, and what each should hold. The user edits below user/ and the room below room/.
@@ -52,6 +53,9 @@ func newWorld(t *testing.T, seed uint64, s setting) *world {
 			w.Project = scant + "/project"
 		}
 	}
+	if s.disks != nil {
+		w.state, w.Project = s.disks[0].dir+"/state", s.disks[len(s.disks)-1].dir+"/project"
+	}
 	w.check(os.MkdirAll(w.state, 0o700))
 	w.Env = append(w.Env, "XDG_STATE_HOME="+w.state)
 	w.Write(".gitignore", "vendor/\n")
@@ -77,6 +81,14 @@ func (w *world) check(err error) {
 func (w *world) host(script string) string {
 	w.Helper()
 	return w.Must("sh", "-ec", script)
+}
+
+// flushOwnWrites flushes what the user and the room's commands have written, and leaves what room has copied unflushed.
+func (w *world) flushOwnWrites() {
+	w.Helper()
+	w.host(flushFiles(".") + `
+		cd "$XDG_STATE_HOME"/room/*/main/tree 2>/dev/null || exit 0
+		for name in room merged steps .git; do test ! -e $name || ` + flushFiles("$name") + "; done")
 }
 
 func (w *world) edits(folder string, count int) string {
