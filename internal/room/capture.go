@@ -29,13 +29,12 @@ func (r *Room) captureBases(ctx context.Context) (stop func()) {
 			pause = min(2*pause, longest)
 			_ = own.locked(ctx, func(l *lock) error { // or the end of the run takes them
 				began := time.Now()
-				return own.inWorkspace(ctx, l, func(w *workspace.Workspace) error {
-					found, err := w.CaptureBases(ctx)
-					if pause = max(pause, share*time.Since(began)); found {
-						pause = shortest
-					}
-					return err
-				})
+				found, err := own.captureOnce(ctx, l)
+				if found {
+					pause = shortest
+				}
+				pause = max(pause, share*time.Since(began))
+				return err
 			})
 		}
 	}()
@@ -43,4 +42,13 @@ func (r *Room) captureBases(ctx context.Context) (stop func()) {
 		cancel()
 		<-stopped
 	}
+}
+
+// captureOnce needs the lock on the state. It reports whether the room had covered anything new.
+func (r *Room) captureOnce(ctx context.Context, l *lock) (found bool, err error) {
+	err = r.inWorkspace(ctx, l, func(w *workspace.Workspace) (err error) {
+		found, err = w.CaptureBases(ctx)
+		return err
+	})
+	return found, err
 }

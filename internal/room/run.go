@@ -94,11 +94,12 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 		return ended, errors.Join(err, lockErr)
 	}
 	// A direct room is always summed up, because what happens in the project from now on is the user's.
-	// So is an overlay, whose bases are surest now.
-	if err == nil && o.Summary || r.Mode() != workspace.Copy && run.synced {
+	if err == nil && o.Summary || r.Mode() == workspace.Direct && run.synced {
 		if summaryErr := r.inWorkspace(ctx, l, func(w *workspace.Workspace) error { return ended.sumUp(ctx, w, r.Mode()) }); summaryErr != nil {
 			ended.failedToSumUp(summaryErr)
 		}
+	} else if r.Mode() == workspace.Overlay && run.begun && !o.Remove {
+		_, _ = r.captureOnce(ctx, l) // or the next command does
 	}
 	if run.start.New && !run.begun || o.Remove && run.begun && !errors.Is(err, boundary.ErrKept) {
 		if removeErr := r.destroy(ctx); err == nil {

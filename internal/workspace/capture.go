@@ -216,11 +216,12 @@ func (w *Workspace) CaptureBases(ctx context.Context) (found bool, err error) {
 		return false, err
 	}
 	maps.DeleteFunc(l.items, func(name string, it item) bool { return w.isMountPoint(name, it.Info) })
-	more, err := w.claim(ctx, l)
-	if err == nil && !more { // or the next look lists them
-		err = w.capture(ctx, l)
+	if more, err := w.claim(ctx, l); err != nil {
+		return false, err
+	} else if more {
+		return w.CaptureBases(ctx)
 	}
-	if err != nil || !w.learned {
+	if err := w.capture(ctx, l); err != nil || !w.learned {
 		return false, err
 	}
 	return true, w.write()
