@@ -48,8 +48,8 @@ func (d *Dir) flush(name string) error {
 	}
 	file := os.NewFile(uintptr(fd), name)
 	defer file.Close()
-	if info.Mode.IsDir() {
-		_ = file.Sync() // on macOS this also empties the drive's cache
+	if info.Mode.IsDir() && file.Sync() == nil { // on macOS this also empties the drive's cache
+		return nil
 	}
 	return d.wrap("flush", name, FlushOpen(file))
 }

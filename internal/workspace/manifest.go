@@ -103,6 +103,7 @@ func (w *Workspace) load() (err error) {
 		}
 	}
 	if w.manifest, err = w.readManifest(manifestFile); !errors.Is(err, fs.ErrNotExist) {
+		w.Since = max(w.Since, w.readSince())
 		return err
 	}
 	if _, err := w.state.Stat(treeDir); err == nil {
@@ -123,8 +124,10 @@ func (w *Workspace) write() error {
 	if err == nil {
 		err = w.markUnflushed(copiesMark)
 	}
-	if err == nil {
-		err = w.state.WriteFile(manifestFile, data)
+	if err == nil && w.differsOnlyInSince(data) {
+		err = w.writeSince()
+	} else if err == nil {
+		err = errors.Join(w.state.WriteFile(manifestFile, data), w.state.RemoveAll(sinceLink))
 	}
 	if err != nil {
 		return err

@@ -1,0 +1,41 @@
+package workspace
+
+import (
+	"errors"
+	"math"
+	"reflect"
+	"strconv"
+)
+
+// sinceLink overrules the manifest's Since, which is all that the start of an unchanged overlay changes. It is a symbolic
+// link, so unlike the manifest it needs no flush.
+const sinceLink = "since"
+
+func (w *Workspace) readSince() int64 {
+	text, _ := w.state.Readlink(sinceLink) // there may be none
+	since, _ := strconv.ParseInt(text, 10, 64)
+	return since
+}
+
+func (w *Workspace) writeSince() error {
+	const temporary = sinceLink + ".new"
+	if err := errors.Join(w.state.RemoveAll(temporary), w.state.Symlink(strconv.FormatInt(w.Since, 10), temporary)); err != nil {
+		return err
+	}
+	return w.state.Rename(temporary, w.state, sinceLink)
+}
+
+// differsOnlyInSince compares an overlay's encoded manifest with the stored one. Their bytes differ anyway, by the order of maps.
+func (w *Workspace) differsOnlyInSince(data []byte) bool {
+	if w.config.Mode != Overlay {
+		return false
+	}
+	stored, _ := w.state.ReadFile(manifestFile, math.MaxInt64) // or it does not decode
+	if len(stored) != len(data) {
+		return false
+	}
+	old, ok := decodeManifest(stored)
+	now, _ := decodeManifest(data)
+	old.Since = now.Since
+	return ok && reflect.DeepEqual(old, now)
+}
