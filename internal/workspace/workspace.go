@@ -124,7 +124,7 @@ func Open(ctx context.Context, c Config) (_ *Workspace, err error) {
 	if w.lower, err = w.sub(lowerDir); err != nil {
 		return nil, err
 	}
-	for _, finish := range []func(context.Context) error{w.refill, w.replayJournal, w.repairAfterPowerCut, w.recoverMove, w.finishSwap, w.freezeLinked, w.clearLitter, w.finishRestore} {
+	for _, finish := range []func(context.Context) error{w.refill, w.replayJournal, w.finishSwap, w.repairAfterPowerCut, w.recoverMove, w.freezeLinked, w.clearLitter, w.finishRestore} {
 		if err := finish(ctx); err != nil && (!c.DiskMayBeFull || !IsFull(err)) {
 			return nil, err
 		}
