@@ -36,7 +36,7 @@ each a NAME@NUMBER of its own.`,
 				a.say("your files that its applies replaced are in %s", got.Replaced)
 			}
 			if len(got.Missing) > 0 {
-				a.stress("these ignored files were copies of the project's, which has changed them since, so they are not back: %s", text.List(got.Missing))
+				a.stress("these ignored files were copies of the project's, which has deleted them since, so they are not back: %s", text.List(got.Missing))
 			}
 			return report(a, os.Stdout, recoverReport{r.Name, got.From.ID, got.Replaced, orEmpty(got.Missing)})
 		},

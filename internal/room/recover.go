@@ -18,7 +18,7 @@ type Recovered struct {
 	Room     *Room
 	From     Removal
 	Replaced string   // the folder with the files that its applies replaced, if there are any
-	Missing  []string // ignored files that were copies of the project's, which has changed them since
+	Missing  []string // ignored files that were copies of the project's, which has deleted them since
 }
 
 // Recover brings back a NAME@NUMBER, or the last removed room of a NAME. With a newName, it comes back under that.

@@ -44,8 +44,7 @@ func (w *Workspace) newDiffer(paths []string) (*differ, error) {
 		addParents(d.folders, r.dotGit())
 	}
 	for _, bulk := range w.bulks() {
-		_, lent := w.Lent[bulk]
-		if !lent && slices.ContainsFunc(paths, func(p string) bool { return Within(p, bulk) || Within(bulk, p) }) {
+		if slices.ContainsFunc(paths, func(p string) bool { return Within(p, bulk) || Within(bulk, p) }) {
 			entries, err := w.readListing(bulk)
 			if err != nil {
 				return nil, err

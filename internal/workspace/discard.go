@@ -237,7 +237,7 @@ func (w *Workspace) forget(name string) error {
 
 // putBackFolders brings back the folders that the room has removed. An ignored one of which nothing is left comes at the next start.
 func (w *Workspace) putBackFolders(plan *Discard) error {
-	maps.DeleteFunc(w.Overlay.Seen, func(name string, seen sighting) bool {
+	maps.DeleteFunc(w.Overlay.Seen, func(name string, _ sighting) bool {
 		info, err := w.tree.Stat(name)
 		return selected(plan.paths, name) && (err != nil || info.Mode.IsDir() && w.viewLayers().ShowsLower(name))
 	})

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -22,12 +21,12 @@ const droppedFile = "dropped"
 const cheapCopies = 16 << 20
 
 type dropped struct {
-	Files   map[string]droppedFileInfo
+	Files   map[string]droppedCopy
 	Folders map[string]bool // the ignored folders that held nothing but copies
 	Objects bool            // some of the borrowed objects are gone too
 }
 
-type droppedFileInfo struct{ Room, Project safefs.Info }
+type droppedCopy struct{ Room, Project safefs.Info }
 
 // Remains names what a removed room has that is nowhere else.
 type Remains struct {
@@ -74,7 +73,7 @@ func (w *Workspace) Slim(ctx context.Context) (Remains, error) {
 
 // findCopies lists the tree's files that the project or its history has too, and notes the other ignored ones in remains.
 func (w *Workspace) findCopies(ctx context.Context, remains *Remains) (dropped, error) {
-	copies := dropped{Files: map[string]droppedFileInfo{}, Folders: map[string]bool{}}
+	copies := dropped{Files: map[string]droppedCopy{}, Folders: map[string]bool{}}
 	top, err := w.scanAsRoom(ctx, w.tree)
 	if err != nil {
 		return copies, err
@@ -99,14 +98,13 @@ func (w *Workspace) findCopies(ctx context.Context, remains *Remains) (dropped, 
 			project, isCopy := w.copyOfProject(file, it.Info)
 			onlyCopies = onlyCopies && isCopy
 			if isCopy && it.Mode.IsRegular() && w.config.Mode != Overlay {
-				copies.Files[file] = droppedFileInfo{it.Info, project}
+				copies.Files[file] = droppedCopy{it.Info, project}
 			}
 		}
-		_, lent := w.Lent[name]
 		switch {
 		case !onlyCopies && top.unwatched(name):
 			remains.Ignored = append(remains.Ignored, name)
-		case onlyCopies && w.Files[name].isBulk() && !lent:
+		case onlyCopies && w.Files[name].isBulk():
 			copies.Folders[name] = true
 		}
 	}
@@ -172,37 +170,50 @@ func (w *Workspace) refill(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("copying the project's files back into the room: %w", err)
 	}
-	outdated := map[string]bool{}
 	for _, name := range gone {
-		addParents(outdated, name)
-		if _, based := w.Files[name]; !based && !covered(d.Folders, name) {
+		_, based := w.Files[name]
+		if _, err := w.host.Stat(name); err != nil && !based && !covered(d.Folders, name) {
 			w.notRefilled = append(w.notRefilled, name)
 		}
-		delete(w.Files, name)
 	}
-	for folder := range d.Folders {
-		if outdated[folder] { // the next start brings the project's, whole
-			maps.DeleteFunc(w.Files, func(name string, _ entry) bool { return Within(name, folder) })
-			err = errors.Join(err, w.tree.RemoveAll(folder), w.removeListing(folder))
-		}
-	}
-	if len(gone) > 0 && err == nil {
-		err = w.write()
-	}
-	if err != nil {
-		return err
-	}
-	if err := w.tree.Flush(sortedKeys(d.Files)...); err != nil {
+	if err := w.dropBases(gone); err != nil {
 		return err
 	}
 	return w.state.Remove(droppedFile)
 }
 
-// NotRefilled lists the ignored files that a recovered room lacks: they were copies of the project's, which has since changed them.
+// dropBases takes files out of the manifest, and out of the listings of their ignored folders.
+func (w *Workspace) dropBases(names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	inBulk := map[string][]string{}
+	for _, name := range names {
+		delete(w.Files, name)
+		if bulk := w.bulkAt(name); bulk != "" {
+			inBulk[bulk] = append(inBulk[bulk], name)
+		}
+	}
+	for bulk, names := range inBulk {
+		entries, err := w.readListing(bulk)
+		if err != nil {
+			return err
+		}
+		for _, name := range names {
+			delete(entries, name)
+		}
+		if err := writeGob(w, listingFile(bulk), entries); err != nil {
+			return err
+		}
+	}
+	return w.write()
+}
+
+// NotRefilled lists the ignored files that a recovered room lacks: they were copies of the project's, which has since deleted them.
 func (w *Workspace) NotRefilled() []string { return w.notRefilled }
 
 // refillFiles returns the files that could not be had again.
-func (w *Workspace) refillFiles(ctx context.Context, files map[string]droppedFileInfo) (gone []string, err error) {
+func (w *Workspace) refillFiles(ctx context.Context, files map[string]droppedCopy) (gone []string, err error) {
 	staging, done, err := w.scratch()
 	if err != nil {
 		return nil, err
@@ -258,7 +269,7 @@ func (w *Workspace) refillFiles(ctx context.Context, files map[string]droppedFil
 }
 
 // matches reports whether a new copy of the project's file is what was dropped.
-func (d droppedFileInfo) matches(c copied, e entry) bool {
+func (d droppedCopy) matches(c copied, e entry) bool {
 	if e.Base.Kind.isFile() {
 		return c.content == e.Base || e.Assumed && c.original == e.Host
 	}
