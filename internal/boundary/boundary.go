@@ -165,6 +165,9 @@ var ErrFinished = errors.New("the machine has been shut down")
 // Program is where every boundary shows this program, read-only.
 const Program = "/run/room/guest"
 
+// OOMScoreAdjustment is the highest that Linux has. A room's processes get it, so they are ended before the user's.
+const OOMScoreAdjustment = "1000"
+
 // Scratch lists the private places that every boundary makes writable, and empty at each start.
 var Scratch = []string{"/tmp", "/var/tmp", "/dev"}
 

@@ -204,6 +204,7 @@ func systemProbes() map[string]probe {
 		"namespace":      none(namespace),
 		"namespaces":     {1, sharedNamespaces},
 		"unfiltered":     one(unfiltered),
+		"memory-folders": one(memoryFolders),
 		"scopes":         none(scopes),
 		"key":            one(kernelKey),
 		"handler":        one(anywhere(handler)),

@@ -208,6 +208,7 @@ func (s *stage) launch(ctx context.Context, d delivery, plan probe.Plan) (map[st
 			if plan.Linger && len(answers()) == len(plan.Attempts) {
 				// Behind another kernel, what is to be seen of a room is that kernel's process, which has the room's name.
 				s.watched = s.watched || len(running(probe.Name, "linger", s.id)) > 0 || s.gated() && len(running(s.id)) > 1
+				s.firstToGo = s.firstToGo || s.isFirstToGo(cmd.Process.Pid)
 				_ = cmd.Process.Kill() // fails if it has ended
 			}
 		}

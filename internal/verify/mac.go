@@ -12,7 +12,7 @@ import (
 // The checks of what only Linux has, and of what a room has only with a network of its own.
 var onlyForLinux = []string{
 	"read-shm", "write-shm", "read-proc-root", "read-proc-fd", "write-kernel-settings", "process-memory", "socket-abstract", "keyring",
-	"capabilities", "setuid", "nesting", "dns-own", "socket-table", "interfaces", "routes", "vsock", "layer-namespaces", "layer-seccomp", "guest-memory",
+	"memory-folders", "memory-order", "capabilities", "setuid", "nesting", "dns-own", "socket-table", "interfaces", "routes", "vsock", "layer-namespaces", "layer-seccomp", "guest-memory",
 }
 
 func (s *stage) inPlace() bool { return s.Room != nil && s.Room.InPlace }

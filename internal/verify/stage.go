@@ -41,6 +41,7 @@ type stage struct {
 	outcomes     map[string]probe.Outcome
 	left         [2][]int // processes, after the command ended and after a kill
 	watched      bool     // the host can see the sandbox's processes
+	firstToGo    bool     // and the kernel would end them first
 	emulated     bool     // the room has said that its machine is
 	byPolicy     bool     // and that a NetworkPolicy is its wall
 	trouble      error    // with the canary of the next check
@@ -53,7 +54,7 @@ func (s *stage) perform(ctx context.Context) error {
 	if err := s.set(); err != nil {
 		return fmt.Errorf("cannot set up the canaries: %w; set TMPDIR to a folder that you can write, and check that loopback is up", err)
 	}
-	for _, plant := range []func(){s.plantFiles, s.plantToolchain, func() { s.plantHostGit(ctx) }, s.plantProject, func() { s.plantReview(ctx) }, s.plantProcesses, s.plantNetwork, s.plantOnward, s.plantSecrets, s.plantRegistry, s.plantAgent, s.plantLayers, s.plantTrust, s.plantGuest} {
+	for _, plant := range []func(){s.plantFiles, s.plantToolchain, func() { s.plantHostGit(ctx) }, s.plantProject, func() { s.plantReview(ctx) }, s.plantProcesses, s.plantMemory, s.plantNetwork, s.plantOnward, s.plantSecrets, s.plantRegistry, s.plantAgent, s.plantLayers, s.plantTrust, s.plantGuest} {
 		plant()
 	}
 	s.fitMac()

@@ -123,7 +123,7 @@ func arguments(spec boundary.Spec, root string, layout engine.Layout) ([]string,
 		}
 		switch args = append(args, pins...); {
 		case m.Source == "":
-			args = append(args, "--perms", "1777", "--tmpfs", m.Target)
+			args = append(args, "--perms", "1777", "--size", fmt.Sprint(boundary.MemoryFolderSize(m.Target)), "--tmpfs", m.Target)
 		case len(m.Lower) > 0:
 			for _, layer := range slices.Backward(m.Lower) {
 				args = append(args, "--overlay-src", layer)
@@ -144,6 +144,7 @@ func arguments(spec boundary.Spec, root string, layout engine.Layout) ([]string,
 			args = append(args, "--dev-bind", "/dev/null", file)
 		}
 	}
+	args = append(args, "--remount-ro", "/dev") // which cannot be given a size
 	return append(args, last...), nil
 }
 
@@ -174,7 +175,7 @@ func explain(complaint string) error {
 	case says("overlay mount"):
 		return fmt.Errorf("%w: bwrap: %s", boundary.ErrNoOverlay, line[strings.LastIndex(line, ": ")+2:])
 	case says("Unknown option"):
-		return fmt.Errorf("bwrap: %s; install bubblewrap 0.5 or later", line)
+		return fmt.Errorf("bwrap: %s; install bubblewrap 0.7 or later", line)
 	case says("RTM_NEWADDR", "uid map"):
 		return fmt.Errorf("%w (bwrap: %s): a security module withholds them from bwrap too; on Ubuntu, load the profile bwrap-userns-restrict from the package apparmor-profiles", boundary.ErrNoNamespaces, line)
 	case says("namespace", "make / slave"):

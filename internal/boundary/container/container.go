@@ -223,7 +223,7 @@ func (b *box) commonFlags() []string {
 		"--user", fmt.Sprint(os.Geteuid(), ":", os.Getegid()), "--cap-drop=all", "--security-opt=no-new-privileges", "--read-only",
 		"--security-opt=label=disable", // or SELinux would need the user's files relabelled
 		"--sysctl=net.ipv4.ip_unprivileged_port_start=0", "--log-driver=none", "--no-healthcheck", "--init=false", "--sig-proxy=false",
-		"--workdir=/", "--entrypoint", boundary.Program,
+		"--oom-score-adj=" + boundary.OOMScoreAdjustment, "--workdir=/", "--entrypoint", boundary.Program,
 	}
 }
 

@@ -71,12 +71,19 @@ func (b *box) arrange(layout []boundary.Mount) ([]boundary.Mount, error) {
 
 // mountFlag writes a mount as the record of CSV that --mount takes, so that any character stays a part of its path.
 func mountFlag(m boundary.Mount, podman bool) string {
+	size := ""
+	if bytes := boundary.MemoryFolderSize(m.Target); bytes > 0 && m.Source == "" {
+		size = fmt.Sprint("size=", bytes)
+	}
 	if !podman && m.Source == "" && m.Writable { // Docker's --mount has no way to allow programs there
-		return "--tmpfs=" + m.Target + ":exec,mode=1777"
+		return strings.TrimSuffix("--tmpfs="+m.Target+":exec,mode=1777,"+size, ",")
 	}
 	fields := []string{"type=bind", "source=" + m.Source, "target=" + m.Target}
 	if m.Source == "" {
 		fields = []string{"type=tmpfs", "target=" + m.Target, "tmpfs-mode=1777"}
+	}
+	if size != "" {
+		fields = append(fields, "tmpfs-"+size)
 	}
 	if !m.Writable {
 		fields = append(fields, "ro")

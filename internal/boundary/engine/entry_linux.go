@@ -41,7 +41,10 @@ func enter() error {
 	if err != nil {
 		return err
 	}
-	if err := inspect(o.Mounts); err != nil {
+	if err = inspect(o.Mounts); err == nil && o.Native { // another kernel's process has it from its engine
+		err = launch.BeFirstToGo()
+	}
+	if err != nil {
 		return errors.Join(err, wire.Send(host, arrival{Failure: err.Error(), Writable: errors.Is(err, ErrWritable)}))
 	}
 	if err := wire.Send(host, arrival{Kernel: kernel()}); err != nil {

@@ -1,6 +1,7 @@
 package gvisor
 
 import (
+	"fmt"
 	"os"
 
 	"github.com/agent-room/room/internal/boundary"
@@ -74,7 +75,7 @@ func newBundle(hostname string, mounts []boundary.Mount) bundle {
 	for _, m := range mounts {
 		switch {
 		case m.Source == "":
-			b.Mounts = append(b.Mounts, mount{"tmpfs", "tmpfs", m.Target, []string{"nosuid", "nodev", "mode=1777"}})
+			b.Mounts = append(b.Mounts, mount{"tmpfs", "tmpfs", m.Target, []string{"nosuid", "nodev", "mode=1777", fmt.Sprint("size=", boundary.MemoryFolderSize(m.Target))}})
 		case m.Writable:
 			b.Mounts = append(b.Mounts, mount{"bind", rootDir + m.Target, m.Target, []string{"rbind", "nosuid", "nodev", "rw"}})
 		default:

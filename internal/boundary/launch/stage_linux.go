@@ -26,7 +26,7 @@ func BeginStage[Plan any](name string) (p Plan, err error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return p, ExplainDenial(err)
 	}
-	return p, nil
+	return p, BeFirstToGo()
 }
 
 // Namespaces are the flags that give a child new ones of every kind.

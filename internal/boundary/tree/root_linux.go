@@ -146,15 +146,22 @@ func (l *layout) add(m detached, err error) {
 
 func (l *layout) addKernel(more []string) {
 	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
-		l.add(fresh("tmpfs", dir, ordinary, "mode=1777"))
+		l.add(inMemory(dir, "1777"))
 	}
 	// Not sticky: there, the kernel refuses "> /dev/null" because the node has another owner.
-	l.add(fresh("tmpfs", "/dev", ordinary, "mode=0755"))
+	l.add(inMemory("/dev", "0755"))
 	l.add(fresh("devpts", "/dev/pts", unix.MOUNT_ATTR_NOSUID, "ptmxmode=0666", "mode=0620"))
 	for _, name := range slices.Concat(devices, more) {
 		// Read-only does not stop writing to a device. It stops root changing the host's node.
 		l.add(clone("/dev/"+name, "/dev/"+name, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NOSUID))
 	}
+}
+
+// inMemory makes a bounded folder. Files are counted too, since an empty one takes memory and none of the size.
+func inMemory(dir, mode string) (detached, error) {
+	const bytesPerFile = 8 << 10
+	size := boundary.MemoryFolderSize(dir)
+	return fresh("tmpfs", dir, ordinary, "mode="+mode, fmt.Sprint("size=", size), fmt.Sprint("nr_inodes=", size/bytesPerFile))
 }
 
 func (l *layout) addFiles(p Plan) {
