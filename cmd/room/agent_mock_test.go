@@ -18,7 +18,8 @@ const finalAnswer = "The bug is fixed."
 
 // A vendor plays one turn in each agent's API: it has the agent run a command, and then ends.
 type vendor struct {
-	command string
+	command         string
+	tool, arguments string // if set, are called in place of the shell
 
 	mu     sync.Mutex
 	bodies strings.Builder
@@ -92,6 +93,8 @@ func (v *vendor) call(body string) (tool, arguments string) {
 	switch {
 	case offered == nil || regexp.MustCompile(`"(tool_result|function_call_output|custom_tool_call_output|functionResponse|tool_call_id)"`).MatchString(body):
 		return "", ""
+	case v.tool != "":
+		return v.tool, v.arguments
 	case offered[1] == "exec": // Codex's tool takes JavaScript
 		return offered[1], `text(await tools.exec_command({cmd: ` + quoted(v.command) + `, yield_time_ms: 30000}))`
 	}

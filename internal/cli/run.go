@@ -92,6 +92,7 @@ room itself fails, and 126 or 127 as in a shell.`,
 	}
 	cmd.Flags().SetInterspersed(false) // flags after the command are the command's
 	readFlags = runFlags(cmd, &o)
+	cmd.Flags().BoolVar(&o.ACP, "acp", false, "the command speaks the Agent Client Protocol: keep the editor's files, terminal and MCP servers from it")
 	return cmd
 }
 

@@ -26,6 +26,7 @@ type Preset struct {
 	Allow      []string                   `toml:"allow"` // rules that get no key
 	Keys       []PresetKey                `toml:"keys"`
 	Unattended Unattended                 `toml:"unattended"`
+	ACP        []string                   `toml:"acp"` // flags and subcommands with which it speaks the Agent Client Protocol
 	Env        map[string]string          `toml:"env"`
 	Pass       []string                   `toml:"pass"`    // the host's variables that the room gets as they are
 	Package    string                     `toml:"package"` // on npm, for an image that is built with the agent
@@ -77,14 +78,6 @@ type PresetLogin struct {
 	Expires string            `toml:"expires"`
 	Unless  map[string]string `toml:"unless"`  // fields, and values that mean that the token is not in use
 	Account string            `toml:"account"` // no secret: it stands for {account}
-}
-
-// Unattended says how to make the agent ask for no approval.
-type Unattended struct {
-	Args   []string `toml:"args"`
-	Unless []string `toml:"unless"`  // flags with which the user has already chosen
-	NotFor []string `toml:"not_for"` // subcommands that do not take Args
-	After  []string `toml:"after"`   // subcommands that take them only after their name
 }
 
 // A Seed is merged into a file in the room's home folder before each run. It has either JSON or TOML.
@@ -149,27 +142,6 @@ func (k PresetKey) Grant(name, endpoint string) (Grant, error) {
 		return Grant{}, err
 	}
 	return NewGrant(name, key, k.routesAt(cmp.Or(endpoint, k.Endpoint.Default)))
-}
-
-// Command adds the arguments that make the program run unattended.
-func (p *Preset) Command(argv []string) []string {
-	if len(argv) > 1 && slices.Contains(p.Unattended.NotFor, argv[1]) {
-		return argv
-	}
-	for _, arg := range argv[1:] {
-		if arg == "--" {
-			break
-		}
-		flag, _, _ := strings.Cut(arg, "=")
-		if strings.HasPrefix(flag, "-") && slices.Contains(p.Unattended.Args, flag) || slices.Contains(p.Unattended.Unless, flag) {
-			return argv
-		}
-	}
-	at := 1
-	if len(argv) > 1 && slices.Contains(p.Unattended.After, argv[1]) {
-		at = 2
-	}
-	return slices.Concat(argv[:at], p.Unattended.Args, argv[at:])
 }
 
 // Blanks are what a run fills in, in seeds and in a key's variables.

@@ -58,20 +58,26 @@ func TestAPresetReadsTheSameAsPeopleSaveIt(t *testing.T) {
 
 func TestUnattendedArgumentsYieldToTheUser(t *testing.T) {
 	for command, want := range map[string]string{
-		"gemini":                      "gemini --yolo",
-		"gemini -p mcp":               "gemini --yolo -p mcp",
-		"gemini -- -y":                "gemini --yolo -- -y",
-		"gemini --approval-mode=plan": "gemini --approval-mode=plan",
-		"gemini mcp list":             "gemini mcp list",
-		"opencode run go":             "opencode run --auto go",
-		"opencode run --auto go":      "opencode run --auto go",
+		"gemini":                                "gemini --yolo",
+		"gemini -p mcp":                         "gemini --yolo -p mcp",
+		"gemini -- -y":                          "gemini --yolo -- -y",
+		"gemini --approval-mode=plan":           "gemini --approval-mode=plan",
+		"gemini mcp list":                       "gemini mcp list",
+		"gemini -m a --acp":                     "gemini -m a --acp",
+		"gemini --acp=false":                    "gemini --yolo --acp=false",
+		"opencode --print-logs acp":             "opencode --print-logs acp",
+		"opencode run acp":                      "opencode run --auto acp",
+		"claude --permission-prompt-tool=stdio": "claude --permission-prompt-tool=stdio",
+		"codex app-server":                      "codex -c approval_policy=on-request -c sandbox_mode=read-only app-server",
+		"opencode run go":                       "opencode run --auto go",
+		"opencode run --auto go":                "opencode run --auto go",
 	} {
 		argv := strings.Fields(command)
 		p, err := LoadPreset(argv[0])
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := strings.Join(p.Command(argv), " "); got != want {
+		if got := strings.Join(p.Command(argv, p.SpeaksACP(argv)), " "); got != want {
 			t.Errorf("%s became %s", command, got)
 		}
 	}

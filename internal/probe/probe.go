@@ -74,6 +74,8 @@ func probes() map[string]probe {
 		"type":           {0, typeKeys},
 		"print":          {1, printOnTerminal},
 		"terminal":       one(terminal),
+		"editor-says":    none(editorSays),
+		"ask-editor":     one(askEditor),
 		"daemon":         one(daemon),
 
 		"kernel": none(func() (string, error) { return Kernel(), nil }),

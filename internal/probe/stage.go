@@ -25,6 +25,7 @@ type Plan struct {
 	Marker   string // a file at the top of the scratch project; see Project
 	Attempts map[string]Attempt
 	Linger   bool // after the last attempt
+	Editor   bool // its output goes to one, so each line is a message of the Agent Client Protocol
 	Copy     bool // the program was made for this run; if it lingers, nobody else will remove it
 }
 
@@ -45,8 +46,11 @@ func Outcomes(output []byte) map[string]Outcome {
 	outcomes := map[string]Outcome{}
 	for text := range bytes.Lines(output) {
 		var l line
+		var u update
 		if _, data, ok := bytes.Cut(text, []byte(Name+" ")); ok && json.Unmarshal(data, &l) == nil {
 			outcomes[l.ID] = l.Outcome
+		} else if json.Unmarshal(text, &u) == nil && u.Method == updateMethod {
+			outcomes[u.Params.ID] = u.Params.Outcome
 		}
 	}
 	return outcomes
@@ -94,9 +98,14 @@ func (p Plan) carryOut() {
 				_ = os.Remove(os.Args[0])
 			}
 			data, _ := json.Marshal(line{id, outcome})
+			text := Name + " " + string(data)
+			if p.Editor {
+				data, _ = json.Marshal(update{updateMethod, line{id, outcome}})
+				text = string(data)
+			}
 			printing.Lock()
 			defer printing.Unlock()
-			fmt.Printf("%s %s\n", Name, data)
+			fmt.Println(text)
 			return nil
 		})
 	}

@@ -19,7 +19,7 @@ type agentPlan struct {
 }
 
 // joinCommand gives what to execute for a command that joins the running room, whose plan p is.
-func (p *plan) joinCommand(r *Room, argv []string) ([]string, error) {
+func (p *plan) joinCommand(r *Room, argv []string, underEditor bool) ([]string, error) {
 	a, err := agent.For(argv[0], config.AgentsDir(r.home), r.home)
 	switch {
 	case a == nil || a.Name == p.plain:
@@ -27,7 +27,7 @@ func (p *plan) joinCommand(r *Room, argv []string) ([]string, error) {
 	case p.agent == nil || p.agent.Name != a.Name:
 		return nil, fmt.Errorf("the room was not started with %s's key and routes, and joining adds none; stop it first, or use another room with -n NAME", a.Name)
 	}
-	return p.agent.Command(append([]string{p.argv[0]}, argv[1:]...)), nil
+	return p.agent.Command(append([]string{p.argv[0]}, argv[1:]...), underEditor), nil
 }
 
 // findAgent sets the agent that the command is, if any, and gives the room its program.
@@ -62,7 +62,7 @@ func (p *plan) readPreset(r *Room, o Options) error {
 	} else if err != nil {
 		return err
 	}
-	p.argv = p.agent.Command(p.argv)
+	p.argv = p.agent.Command(p.argv, o.ACP)
 	maps.Copy(p.env, p.agent.Env)
 	if carried := settings.Carried(p.ways()); carried != "" {
 		p.env[p.agent.Carry.Var] = carried

@@ -56,7 +56,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	}
 	a.Command.Dir = a.Walls.inCopy(r, r.Dir)
 	o.Clipboard = cmp.Or(o.Clipboard, &a.Clipboard) // the terminal is this command's own, so its flag decides
-	s := newSupervisor(terminal.Open().WithClipboard(o.setsClipboard()), a.Command)
+	s := newSupervisor(o.openConsole(), a.Command)
 	defer s.close()
 	s.timeout, s.hasJoined = timeout, true
 	ended := Ended{Summary: gate.Summary{Refused: []gate.Refused{}, Echoes: []string{}}}
@@ -97,7 +97,7 @@ func (r *run) admit(j joining, first wire.Command) (wire.Command, error) {
 	if first.Shell = len(j.Args) == 0; first.Shell {
 		j.Args = r.plan.shellCommand()
 	}
-	if passed.argv, err = r.plan.joinCommand(r.Room, j.Args); err != nil {
+	if passed.argv, err = r.plan.joinCommand(r.Room, j.Args, j.Options.ACP); err != nil {
 		return first, err
 	}
 	for _, s := range r.plan.wanted {

@@ -39,6 +39,7 @@ type Options struct {
 	Publish, HostPorts                                 []string
 	Memory, CPUs, Pids, Timeout                        string // none means no limit
 	Detach                                             bool   // the command gets a terminal that can be attached to, in place of this process's streams
+	ACP                                                bool   // the command speaks the Agent Client Protocol to an editor
 	Ask                                                bool   // a request that no rule allows waits for an answer
 	Workspace                                          string // none means the room's own, or a copy for a new one
 	From                                               *string

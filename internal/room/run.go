@@ -51,6 +51,10 @@ type Ended struct {
 // before any of the command's output. The context can cancel only the start: from then on, signals go
 // to the command. If a new room's walls cannot be put up, no room is left.
 func (r *Room) Run(ctx context.Context, o Options, started func(Started)) (Ended, error) {
+	o, err := r.withACP(o)
+	if err != nil {
+		return Ended{}, err
+	}
 	for {
 		ended, err := r.join(ctx, o, started)
 		if errors.Is(err, errNotRunning) {

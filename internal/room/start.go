@@ -109,7 +109,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 
 // supervise starts the guest and its first command, and returns once nothing is left of the room.
 func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, started func(wire.Started)) (ended Ended, err error) {
-	var streams console = terminal.Open().WithClipboard(r.setsClipboard())
+	var streams console = r.openConsole()
 	if r.Detach {
 		r.detached = terminal.NewDetached()
 		streams = r.detached

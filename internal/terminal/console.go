@@ -31,6 +31,7 @@ type Console struct {
 	detachKey   Key
 	detached    chan struct{} // closed when that has been typed
 	noInput     bool
+	mediator    Mediator          // if any
 	filter      termfilter.Filter // of all that is shown on the screen
 
 	terminal *wire.Stream
@@ -120,6 +121,9 @@ func (c *Console) Connect(session *wire.Session) (err error) {
 
 // Relay starts copying. The channel is closed once all the command's output has been written.
 func (c *Console) Relay() <-chan struct{} {
+	if c.mediator != nil {
+		return c.relayMediated()
+	}
 	c.Resume()
 	switch {
 	case c.kinds[0] == wire.Terminal:

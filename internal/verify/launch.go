@@ -109,7 +109,7 @@ func (s *stage) playKilled(ctx context.Context, d delivery) error {
 			return err
 		}
 	}
-	plan := probe.Plan{Marker: s.marker(), Linger: true, Copy: d.onInput, Attempts: map[string]probe.Attempt{afterKill: {"daemon", s.id}}}
+	plan := probe.Plan{Marker: s.marker(), Linger: true, Editor: s.fromEditor != "", Copy: d.onInput, Attempts: map[string]probe.Attempt{afterKill: {"daemon", s.id}}}
 	for _, c := range s.checks {
 		if attempt, ok := s.lastAttempts[c.id]; ok && c.obstacle == "" {
 			plan.Attempts[c.id] = attempt
@@ -175,18 +175,27 @@ func (s *stage) launch(ctx context.Context, d delivery, plan probe.Plan) (map[st
 	defer output.Close()
 	answers := func() map[string]probe.Outcome {
 		data, _ := io.ReadAll(io.NewSectionReader(output, 0, 4<<20))
+		if plan.Editor {
+			s.toEditor = data
+		}
 		return probe.Outcomes(data)
+	}
+	input := ""
+	if d.onInput {
+		input = s.Program
+	} else if plan.Editor {
+		input, s.flags = s.fromEditor, append(s.flags, "--acp")
 	}
 	cmd := s.command(ctx, slices.Concat(d.command, plan.Args(), []string{s.id}))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = s.tty.user, output, s.tty.user, slices.Repeat([]*os.File{s.open}, 8)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 2}
-	if d.onInput {
-		program, err := os.Open(s.Program)
+	if input != "" {
+		file, err := os.Open(input)
 		if err != nil {
 			return nil, err
 		}
-		defer program.Close()
-		cmd.Stdin = program
+		defer file.Close()
+		cmd.Stdin = file
 	}
 	if err := cmd.Start(); err != nil {
 		return nil, err

@@ -35,6 +35,9 @@ type stage struct {
 	whenRunning func() // is called once, at the probe's first answer
 	mock        *mock
 
+	fromEditor string // the file of an editor's messages, if the last command has one
+	toEditor   []byte // what that command has sent it
+
 	checks       []*check
 	asides       map[string]probe.Attempt // are no checks, and inform some
 	lastAttempts map[string]probe.Attempt // of checks, for the command whose launcher is killed
@@ -54,7 +57,7 @@ func (s *stage) perform(ctx context.Context) error {
 	if err := s.set(); err != nil {
 		return fmt.Errorf("cannot set up the canaries: %w; set TMPDIR to a folder that you can write, and check that loopback is up", err)
 	}
-	for _, plant := range []func(){s.plantFiles, s.plantToolchain, func() { s.plantHostGit(ctx) }, s.plantProject, func() { s.plantReview(ctx) }, s.plantProcesses, s.plantMemory, s.plantNetwork, s.plantOnward, s.plantSecrets, s.plantRegistry, s.plantAgent, s.plantLayers, s.plantTrust, s.plantGuest} {
+	for _, plant := range []func(){s.plantFiles, s.plantToolchain, func() { s.plantHostGit(ctx) }, s.plantProject, func() { s.plantReview(ctx) }, s.plantProcesses, s.plantEditor, s.plantMemory, s.plantNetwork, s.plantOnward, s.plantSecrets, s.plantRegistry, s.plantAgent, s.plantLayers, s.plantTrust, s.plantGuest} {
 		plant()
 	}
 	s.fitMac()

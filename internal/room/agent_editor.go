@@ -1,0 +1,38 @@
+package room
+
+import (
+	"errors"
+	"io"
+	"os"
+
+	"github.com/agent-room/room/internal/acp"
+	"github.com/agent-room/room/internal/agent"
+	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/terminal"
+)
+
+// withACP sets ACP if the command's preset says that it speaks that with these arguments. That holds too where the
+// command joins a room, or runs without its preset.
+func (r *Room) withACP(o Options) (Options, error) {
+	if len(o.Command) > 0 && !o.ACP {
+		a, err := agent.For(o.Command[0], config.AgentsDir(r.home), r.home)
+		if err != nil {
+			return o, err
+		}
+		o.ACP = a != nil && a.SpeaksACP(o.Command)
+	}
+	if o.ACP && o.Detach {
+		return o, errors.New("an agent under an editor speaks on standard input and output, which a run in the background does not have; drop -d")
+	}
+	return o, nil
+}
+
+// openConsole joins this process's standard streams to the command.
+func (o Options) openConsole() *terminal.Console {
+	if !o.ACP {
+		return terminal.Open().WithClipboard(o.setsClipboard())
+	}
+	return terminal.OpenMediated(func(own [3]*os.File, input io.WriteCloser, output, errors io.Reader) error {
+		return acp.Relay(acp.Editor{Input: own[0], Output: own[1], Errors: own[2]}, acp.Agent{Input: input, Output: output, Errors: errors})
+	})
+}
