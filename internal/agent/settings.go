@@ -224,19 +224,22 @@ func nested(name string, value any) table {
 func (s *Settings) Variable(name string) Setting { return s.own.variable(name) }
 
 // get looks up a name as presets write it: $VARIABLE, a dotted field, or several with | between them, of which the
-// first that has a value counts.
-func (ls layers) get(names string) (found Setting) {
+// first that has a value counts. If none has, it gives one that is set and empty.
+func (ls layers) get(names string) (empty Setting) {
 	for name := range strings.SplitSeq(names, "|") {
+		var setting Setting
 		if variable, ok := strings.CutPrefix(strings.TrimSpace(name), "$"); ok {
-			found = ls.variable(variable)
+			setting = ls.variable(variable)
 		} else {
-			found = ls.field(strings.TrimSpace(name))
+			setting = ls.field(strings.TrimSpace(name))
 		}
-		if found.Value() != "" {
-			break
+		if setting.Value() != "" {
+			return setting
+		} else if setting.Name != "" {
+			empty = setting
 		}
 	}
-	return found
+	return empty
 }
 
 // variable lets an exported value overrule the project's, so that users have a way to settle what a project cannot.

@@ -198,7 +198,9 @@ func (w *walk) judgeTool(kind string, tool details) {
 
 func (w *walk) add(d Destination) {
 	switch {
-	case slices.Contains(w.found, d):
+	case slices.ContainsFunc(w.found, func(known Destination) bool {
+		return known == d || d.Kind != Anywhere && known.Kind == d.Kind && known.Address == d.Address
+	}):
 	case len(w.found) == maxDestinations:
 		w.fail(errTooMany)
 	default:

@@ -3,7 +3,6 @@ package gate
 import (
 	"bytes"
 	"compress/gzip"
-	"compress/zlib"
 	"errors"
 	"fmt"
 	"io"
@@ -106,20 +105,19 @@ func readWhole(input io.Reader, size int64) ([]byte, error) {
 }
 
 // unpack reads all of a compressed body. A service could take what follows its end for more, so nothing may.
+// Deflate is left out, since servers read that name as either of two formats.
 func unpack(body []byte, encoding string) (plain []byte, err error) {
 	input := bytes.NewReader(body)
 	var output io.Reader
 	switch encoding {
 	case "gzip", "x-gzip":
 		output, err = gzip.NewReader(input)
-	case "deflate":
-		output, err = zlib.NewReader(input)
 	case "zstd":
 		decoder, _ := zstd.NewReader(input, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxWindow)) // only an option can fail
 		defer decoder.Close()
 		output = decoder
 	default:
-		return nil, errors.New("its encoding is none of gzip, deflate and zstd")
+		return nil, errors.New("its encoding is neither gzip nor zstd")
 	}
 	if err == nil {
 		plain, err = readWhole(output, -1)

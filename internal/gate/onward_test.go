@@ -86,7 +86,7 @@ func TestABodyIsJudgedAsTheServiceWouldReadIt(t *testing.T) {
 		{"", "gzip", gzipped(toNone) + toOther, "not in gzip"},
 		{"", "zstd", toNone, "not in zstd"},
 		{"", "zstd", zstandard(strings.Repeat(" ", maxScanned) + toNone), "over 64 MiB"},
-		{"", "br", toNone, "none of gzip"},
+		{"", "br", toNone, "neither gzip"},
 		{"", "", gzipped(toOther), "cannot be judged"},
 		{"", "", `{"mcp_servers": [], "mcp_servers": []}`, "twice"},
 		{"?%24ct=text/plain", "", toNone, "$ct"},

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"bufio"
+	"context"
 	"crypto/subtle"
 	"encoding/binary"
 	"errors"
@@ -114,6 +115,7 @@ type judgedSocket struct {
 func (g *Gate) judgeSocket(x *exchange, service socket) judgedSocket {
 	frames, input := io.Pipe()
 	s := judgedSocket{service, input, make(chan struct{})}
+	context.AfterFunc(x.ctx, func() { input.Close() }) // the switch of protocols may yet fail
 	go func() {
 		defer close(s.done)
 		buffered := bufio.NewReader(frames)

@@ -66,6 +66,7 @@ func TestEachBuiltInKeyNamesItsAPI(t *testing.T) {
 func TestTheBuiltInAPIsKnowTheirFields(t *testing.T) {
 	for api, bodies := range map[string]map[string]int{ // the number of destinations in each
 		"anthropic": {
+			`{"mcp_servers": [{"type": "connector", "id": "a"}]}`:                                                              1,
 			`{"mcp_servers": [{"url": "a"}], "tools": [{"type": "mcp_toolset"}, {"type": "web_fetch_20250910"}]}`:              2,
 			`{"messages": [{"content": [{"type": "tool_result", "content": [{"source": {"url": "a"}}]}]}]}`:                    1,
 			`{"messages": [{"content": [{"type": "tool_addition", "tool": {"definition": {"type": "web_fetch_20250910"}}}]}]}`: 1,
