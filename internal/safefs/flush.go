@@ -114,6 +114,7 @@ func (d *Dir) LacksPart(name string, size int64) bool {
 	if info.Size != size {
 		return info.Size < size && info.Size%page == 0
 	}
+	dropCached(file) // a hole that has been read counts as data while it is cached
 	start, end := NextData(file, 0, size)
 	return start > 0 || end < size
 }

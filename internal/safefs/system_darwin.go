@@ -59,6 +59,8 @@ func CloneFile(from, to string) error {
 
 func flushFilesystem(int) error { return unix.Sync() }
 
+func dropCached(*os.File) {}
+
 // Mounting names the present mount of the folder's filesystem. It is another after each boot, and on another device.
 func (d *Dir) Mounting() string {
 	boot, _ := unix.Sysctl("kern.bootsessionuuid") // or the device has to tell
