@@ -53,6 +53,7 @@ type life struct {
 
 func (l life) live() {
 	l.create()
+	l.removeAndRecover()
 	l.sync()
 	l.work()
 	l.snapshot()
@@ -64,13 +65,19 @@ func (l life) live() {
 // running, and the check must pass. It reports whether the command has got through.
 func (l life) suffer(step string, command []string, check func(lab.Result)) (done bool) {
 	l.Helper()
+	return l.sufferWhile(func() bool { return true }, step, command, check)
+}
+
+// sufferWhile is suffer for a command that cannot be repeated once it has had its effect.
+func (l life) sufferWhile(needed func() bool, step string, command []string, check func(lab.Result)) (done bool) {
+	l.Helper()
 	choices := []fault{killRoom, killRoom, killAll, terminate}
 	if command[1] == "run" || step == "apply" && l.git {
 		if choices = append(choices, killGuest); l.boundary != "process" {
 			choices = append(choices, killGuest, killEngine, killEngine, killEngine, killEngine)
 		}
 	}
-	if l.git && slices.Contains([]string{"create", "sync", "apply", "undo"}, step) {
+	if l.git && slices.Contains([]string{"create", "recover", "sync", "apply", "undo"}, step) {
 		choices = append(choices, killGit)
 	}
 	if l.scantState || l.scantProject && (step == "apply" || step == "undo" || l.mode == "direct" && step == "restore") {
@@ -97,7 +104,7 @@ func (l life) suffer(step string, command []string, check func(lab.Result)) (don
 			wantNothingLeft(l.T, l.Home)
 		}
 		check(result)
-		if done = result.Status == 0 || result.Status == 1 && !landed; done && command[1] != "run" {
+		if done = result.Status == 0 || result.Status == 1 && !landed; done && command[1] != "run" || !needed() {
 			break
 		}
 	}
@@ -120,6 +127,31 @@ func (l life) start(step, changes string) {
 }
 
 func (l life) create() { l.start("create", "") }
+
+// removeAndRecover suffers both, for a room whose only work is in its home folder and in an ignored one.
+func (l life) removeAndRecover() {
+	own := "~/notes"
+	if l.mode != "direct" {
+		own += " vendor/own"
+	}
+	l.inside(fmt.Sprintf("for file in %s; do mkdir -p $(dirname $file); echo mine > $file; sync $file; done", own))
+	exists := func() bool { return strings.Contains(l.Must("room", "ls", "--json"), `"name":"main"`) }
+	somewhere := func(result lab.Result) {
+		l.Helper()
+		if l.projectIsUntouched(result); !exists() && !strings.Contains(l.Must("room", "ls", "--removed"), "main") {
+			l.Fatal("the room is neither there nor kept")
+		}
+	}
+	if l.sufferWhile(exists, "rm", []string{"room", "rm", "main"}, somewhere); exists() {
+		l.Must("room", "rm", "main")
+	}
+	if l.sufferWhile(func() bool { return !exists() }, "recover", []string{"room", "recover", "main"}, somewhere); !exists() {
+		l.Must("room", "recover", "main")
+	}
+	l.wantChanges("after recover", "")
+	lab.Same(l, "the room after recover", l.view, l.inside(fmt.Sprintf("for file in %s; do grep -q mine $file; done", own)))
+	l.projectIsUntouched(lab.Result{})
+}
 
 // sync brings the user's edits and commit into a room that has work of its own.
 func (l life) sync() {

@@ -36,7 +36,7 @@ type world struct {
 func newWorld(t *testing.T, seed uint64, s setting) *world {
 	lab.NeedBoundary(t, s.boundary)
 	w := &world{T: t, User: lab.NewUser(t), setting: s, random: rand.New(rand.NewPCG(seed, 1))}
-	t.Logf("%+v", s)
+	t.Logf("%s behind %s; git %v, lends %v, scant state %v, scant project %v, %d disks", s.mode, s.boundary, s.git, s.lends, s.scantState, s.scantProject, len(s.disks))
 	w.state = filepath.Join(w.Home, "state")
 	if s.scantState || s.scantProject {
 		scant := filepath.Join(lab.ScantDisk(), filepath.Base(w.Home))
