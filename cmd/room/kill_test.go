@@ -109,3 +109,29 @@ func TestAKilledRestoreIsFinishedByTheNextCommand(t *testing.T) {
 		t.Error("no kill landed")
 	}
 }
+
+func TestAKilledStartLeavesAnIgnoredFolderWhole(t *testing.T) {
+	for name, size := range map[string]string{"copied": "1", "lent": "33M"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			u := lab.NewUser(t)
+			u.Must("sh", "-ec", "git init -q; echo deps > .gitignore; mkdir deps; head -c $0 /dev/zero > deps/large", size)
+			u.Must("room", "run", "sh", "-ec", "echo mine > deps/notes")
+			state, _ := filepath.Glob(u.Home + "/.local/state/room/*/main")
+			kills := 0
+			for changes := 1; changes <= 16; changes++ {
+				u.Must("sh", "-ec", "rm -rf deps/v*; mkdir deps/v$0; echo $0 | tee deps/v$0/index > deps/version", strconv.Itoa(changes))
+				if killAfter(t, u, changes, false, state, "room", "run", "true") {
+					kills++
+				}
+				want := fmt.Sprintf("large\nnotes\nv%d\nversion\nmine\n%[1]d\n%[1]d\n", changes)
+				if got := u.Must("room", "run", "sh", "-ec", "cd deps; ls; cat notes v*/index version"); got != want {
+					t.Fatalf("after a kill at change %d the room has %q", changes, got)
+				}
+			}
+			if kills == 0 {
+				t.Error("no kill landed")
+			}
+		})
+	}
+}
