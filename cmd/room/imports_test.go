@@ -28,7 +28,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"boundary":                 {"", "it is only the interface"},
 	"boundary/process":         {"boundary boundary/launch boundary/tree cgroup confine wire wsl", "a boundary starts a guest and nothing else"},
 	"boundary/bwrap":           {"boundary boundary/engine boundary/launch boundary/tree safefs", "a boundary starts a guest and nothing else"},
-	"boundary/container":       {"boundary boundary/engine boundary/launch boundary/tree cgroup hostpath posix wire", "a boundary starts a guest and nothing else"},
+	"boundary/container":       {"boundary boundary/engine boundary/launch boundary/tree cgroup hostpath overlay posix wire", "a boundary starts a guest and nothing else"},
 	"boundary/gvisor":          {"boundary boundary/container boundary/engine boundary/launch boundary/tree cgroup confine wire", "a boundary starts a guest and nothing else"},
 	"boundary/engine":          {"boundary boundary/launch boundary/tree cgroup hostpath wire", "it knows no one engine"},
 	"boundary/vm":              {"boundary boundary/engine boundary/launch boundary/porter boundary/process boundary/tree boundary/vm/inside cgroup image mirror safefs text wire", "a boundary starts a guest and nothing else"},

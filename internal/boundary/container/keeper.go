@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -38,6 +39,9 @@ type charge struct {
 
 // chargeFile marks a container's folder, and holds the charge for the stager.
 const chargeFile = "room-charge"
+
+// anchorSocket, in that folder, is where the stager leaves its overlays with the keeper: see overlay.ReleaseAfter.
+const anchorSocket = "./room-anchor"
 
 // startKeeper gives a charge and the far end of its stream, which it closes, to a new keeper. End is the clean stop.
 func (d *driver) startKeeper(b *box, stream *os.File, c charge) (child *launch.Child, end func(), err error) {
@@ -103,6 +107,11 @@ func keep() error {
 		defer remove()
 		if err := (&exec.Cmd{Path: c.Create[0], Args: c.Create, Stderr: relay{}, WaitDelay: time.Second}).Run(); err != nil {
 			return err
+		}
+	}
+	if len(c.Staged) > 0 {
+		if anchors, err := net.Listen("unix", anchorSocket); err == nil { // or the engine's end waits for the disk
+			defer anchors.Close()
 		}
 	}
 	cmd, err := c.start()

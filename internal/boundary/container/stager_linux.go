@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/overlay"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -44,6 +45,7 @@ func stage() error {
 		if err := tree.Attach(dir, m); err != nil {
 			return err
 		}
+		overlay.ReleaseAfter(dir+m.Target, anchorSocket)
 		// Pins hold from anywhere in the room's namespace. The copy that bears them has none of the project's covers, so it is covered whole.
 		if len(m.Pinned) > 0 {
 			if err := cmp.Or(tree.Tmpfs(dir+m.Target), tree.SetReadOnly(dir+m.Target)); err != nil {
