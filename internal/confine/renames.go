@@ -21,6 +21,7 @@ type Renames struct{ listener int }
 
 // A Rename is a call that is being held. Its paths lead through /proc to what the caller means.
 type Rename struct {
+	Caller   string // its folder in /proc
 	From, To string
 	Exchange bool
 
@@ -94,7 +95,7 @@ func (r *Renames) Next() (Rename, error) {
 			return Rename{}, errno
 		}
 	}
-	call := Rename{id: n.id, listener: r.listener}
+	call := Rename{Caller: n.caller(), id: n.id, listener: r.listener}
 	if n.number == plainRename {
 		call.From = n.path(unix.AT_FDCWD, n.args[0])
 		call.To = n.path(unix.AT_FDCWD, n.args[1])
@@ -106,13 +107,15 @@ func (r *Renames) Next() (Rename, error) {
 	return call, nil
 }
 
+func (n *notification) caller() string { return "/proc/" + strconv.Itoa(int(n.pid)) }
+
 // path reads a path from the caller's memory.
 func (n *notification) path(dir int32, address uint64) string {
 	var buffer [unix.PathMax]byte
 	local := []unix.Iovec{{Base: &buffer[0], Len: unix.PathMax}}
 	size, _ := unix.ProcessVMReadv(int(n.pid), local, []unix.RemoteIovec{{Base: uintptr(address), Len: unix.PathMax}}, 0)
 	text, _, ended := bytes.Cut(buffer[:max(size, 0)], []byte{0})
-	name, caller := string(text), "/proc/"+strconv.Itoa(int(n.pid))
+	name, caller := string(text), n.caller()
 	switch own, isOwn := strings.CutPrefix(name, "/proc/self/"); {
 	case !ended || name == "":
 		return ""

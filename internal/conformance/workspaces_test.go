@@ -72,6 +72,23 @@ func TestALargeIgnoredFolderIsLentWhereItsFoldersCanBeRenamed(t *testing.T) {
 	})
 }
 
+func TestARenameLiftsNoMountOfASandboxInsideTheRoom(t *testing.T) {
+	where(t, func(boundary string, nested bool) bool { return nested && boundary == "process" }, func(s subject) {
+		s.committed()
+		s.withLargeIgnored()
+		s.Must("sh", "-ec", "for name in free guarded; do mkdir -p node_modules/$name/inner; touch node_modules/$name/inner/file; done")
+		got := s.shell(`bwrap --dev-bind / / --ro-bind node_modules/guarded/inner $PWD/node_modules/guarded/inner sh -c '
+			cd node_modules
+			for name in free guarded; do
+				python3 -c "import os; os.rename(\"$name\", \"$name-moved\")" 2>/dev/null && echo moved $name
+				touch $name*/inner/file 2>/dev/null && echo wrote $name
+			done; true'`)
+		if got != "moved free\nwrote free\n" {
+			s.Errorf("got %q", got)
+		}
+	})
+}
+
 func TestPromise2ADirectRoomCannotMoveItsGuardsAside(t *testing.T) {
 	confined(t, func(s subject) {
 		if s.committed(); s.onCopies() {

@@ -67,7 +67,7 @@ func (m *mover) serve(renames *confine.Renames) {
 		go func() { // a signal can interrupt a call that nobody has taken, so the next must not wait for this
 			defer call.Continue()
 			for _, folder := range folders {
-				m.makeMovable(folder)
+				m.makeMovable(call.Caller, folder)
 			}
 		}()
 	}
@@ -86,30 +86,55 @@ func (m *mover) isFolder(path string) bool {
 }
 
 // makeMovable reports nothing. If it fails, the caller's rename does, with an EXDEV that many programs can work around.
-func (m *mover) makeMovable(path string) {
+func (m *mover) makeMovable(caller, path string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if name, ok := m.locate(path); ok {
+	fd, err := unix.Open(path, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(fd)
+	full, err := os.Readlink(fmt.Sprint("/proc/self/fd/", fd))
+	if err != nil || isReadOnly(fd) || holdsMount(caller, full) {
+		return
+	}
+	if name, ok := m.locate(fd, full); ok {
 		_ = overlay.MakeMovable(m.root, name)
 	}
 }
 
-// locate gives a folder's name below the overlay's top, which a sandbox inside the room may have mounted anywhere.
-func (m *mover) locate(path string) (name string, ok bool) {
-	fd, err := unix.Open(path, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	if err != nil {
-		return "", false
+func isReadOnly(fd int) bool {
+	var st unix.Statfs_t
+	return unix.Fstatfs(fd, &st) != nil || st.Flags&unix.ST_RDONLY != 0
+}
+
+var mountEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
+
+// holdsMount reports whether a process may have something mounted at or below a folder. To rebuild
+// that would take the mount off, and with it a wall of a sandbox inside the room.
+func holdsMount(process, folder string) bool {
+	root, errRoot := os.Readlink(process + "/root")
+	table, errTable := os.ReadFile(process + "/mountinfo")
+	if errRoot != nil || errTable != nil {
+		return true
 	}
-	defer unix.Close(fd)
+	for line := range strings.Lines(string(table)) {
+		const pointField = 4
+		fields := strings.Split(line, " ")
+		if len(fields) > pointField && strings.HasPrefix(filepath.Join(root, mountEscapes.Replace(fields[pointField]))+"/", folder+"/") {
+			return true
+		}
+	}
+	return false
+}
+
+// locate gives an open folder's name below the overlay's top, which a sandbox inside the room may have mounted anywhere.
+func (m *mover) locate(fd int, path string) (name string, ok bool) {
 	want, err := safefs.StatOpen(fd)
 	if err != nil {
 		return "", false
 	}
-	full, err := os.Readlink(fmt.Sprint("/proc/self/fd/", fd))
-	if err != nil {
-		return "", false
-	}
-	parts := strings.Split(full, "/")[1:]
+	parts := strings.Split(path, "/")[1:]
 	for i := range slices.Backward(parts) {
 		name = strings.Join(parts[i:], "/")
 		if info, err := m.root.Stat(name); err == nil && info.Mode.IsDir() && info.Inode == want.Inode {
