@@ -45,10 +45,10 @@ func (p *Preset) checkSettings() error {
 			return fmt.Errorf("[[settings]] number %d: %w", i+1, err)
 		}
 	}
-	names := slices.Concat(p.Conditions.names(), p.Carry.Settings)
+	names := slices.Concat(p.settingNames(), p.Carry.Settings)
 	optional := []string{p.ChosenBy}
 	for _, key := range p.Keys {
-		names = append(names, key.Conditions.names()...)
+		names = append(names, key.settingNames()...)
 		optional = append(optional, key.Setting, key.NamedBy, key.Endpoint.Setting)
 	}
 	for _, name := range append(names, slices.DeleteFunc(optional, func(name string) bool { return name == "" })...) {
@@ -62,7 +62,7 @@ func (p *Preset) checkSettings() error {
 	return nil
 }
 
-func (c Conditions) names() []string {
+func (c Conditions) settingNames() []string {
 	return slices.Concat(slices.Sorted(maps.Keys(c.Only)), slices.Sorted(maps.Keys(c.Unless)))
 }
 
