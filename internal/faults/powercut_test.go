@@ -77,6 +77,12 @@ func (o outage) cut() {
 // cutDuring cuts the power while the room is still running, after a script.
 func (o outage) cutDuring(script string, flags ...string) {
 	o.Helper()
+	o.cutAfter(script, func() {}, flags...)
+}
+
+// cutAfter is cutDuring that waits for something first.
+func (o outage) cutAfter(script string, wait func(), flags ...string) {
+	o.Helper()
 	cmd := o.Command(append(append([]string{"room", "run"}, flags...), "sh", "-ec", script+"\necho done; sleep 600")...)
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
@@ -88,6 +94,7 @@ func (o outage) cutDuring(script string, flags ...string) {
 		_ = cmd.Wait()
 		o.Fatalf("the script has printed %q: %s", line, &stderr)
 	}
+	wait()
 	o.cut()
 	_ = cmd.Wait()
 }
@@ -125,6 +132,18 @@ func TestAPowerCutAfterALaterSyncChangesNothing(t *testing.T) {
 	o.cutDuring("")
 	o.host("echo later >> draft")
 	o.want("room diff --name-status; room run sh -c 'tail -qn1 a added draft; git log --format=%s; git status --porcelain'", "mine\n9\nlater\nsecond\nfirst\n M a\n?? draft\n?? untracked\n")
+}
+
+// Such a file looks like one that the room has emptied, so it must have been written back by then.
+func TestAPowerCutInALongRunSparesAFileThatWasOnlyTouched(t *testing.T) {
+	o := newOutage(t, 1, "")
+	o.cutAfter("touch a", func() {
+		lab.Eventually(t, "the file to be written back", func() bool {
+			extents := o.Must("sh", "-ec", `PATH=$PATH:/usr/sbin:/sbin; filefrag -v $XDG_STATE_HOME/room/*/main/tree/a`)
+			return !strings.Contains(extents, "delalloc") && !strings.Contains(extents, "unwritten")
+		})
+	})
+	o.want("room diff --name-status; room run tail -1 a", "a9\n")
 }
 
 func TestAStoredBaseOutlastsAPowerCut(t *testing.T) {

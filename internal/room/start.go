@@ -32,7 +32,8 @@ type run struct {
 	roots  func() (roots, error)
 	start  Started
 	synced bool
-	begun  bool // the command has been executed
+	copied []string // the files that the sync has left unflushed
+	begun  bool     // the command has been executed
 
 	noOverlay bool               // this run's boundary has failed to mount one
 	detached  *terminal.Detached // if Detach
@@ -148,6 +149,7 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, s
 	if instance.Listeners != nil {
 		network.Listen = nil
 	}
+	defer r.writeBack(ctx, r.copied)()
 	if r.Mode() == workspace.Overlay && instance.Sync == nil {
 		defer r.captureBases(ctx)()
 	}
@@ -199,6 +201,7 @@ func (r *run) prepare(ctx context.Context) error {
 	if err := r.inWorkspace(ctx, r.lock, func(w *workspace.Workspace) (err error) {
 		r.start.SyncReport, err = w.Sync(ctx, r.plan.sync)
 		r.synced = err == nil
+		r.copied = w.JustCopied()
 		return err
 	}); err != nil {
 		return err

@@ -35,7 +35,7 @@ func (d *Dir) Flush(names ...string) error {
 func (d *Dir) flush(name string) error {
 	info, err := d.Stat(name)
 	if err != nil || !info.Mode.IsDir() && !info.Mode.IsRegular() {
-		return nil //nolint:nilerr // it has no content, or none that this user could have written
+		return nil // it has no content, or none that this user could have written
 	}
 	fd, err := d.open(name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_NOCTTY, 0)
 	switch {
@@ -52,6 +52,14 @@ func (d *Dir) flush(name string) error {
 		return nil
 	}
 	return d.wrap("flush", name, FlushOpen(file))
+}
+
+// StartFlush has the kernel begin to write a regular file back, if there is one, and does not wait for that.
+func (d *Dir) StartFlush(name string) {
+	if file, _, err := d.OpenFile(name); err == nil {
+		startFlush(file)
+		file.Close()
+	}
 }
 
 // FlushOpen flushes an open file, if its filesystem can.

@@ -61,6 +61,8 @@ func flushFilesystem(int) error { return unix.Sync() }
 
 func dropCached(*os.File) {}
 
+func startFlush(file *os.File) { _ = FlushOpen(file) }
+
 // Mounting names the present mount of the folder's filesystem. It is another after each boot, and on another device.
 func (d *Dir) Mounting() string {
 	boot, _ := unix.Sysctl("kern.bootsessionuuid") // or the device has to tell

@@ -90,6 +90,10 @@ func flushFilesystem(fd int) error { return unix.Syncfs(fd) }
 
 func dropCached(file *os.File) { _ = unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED) }
 
+func startFlush(file *os.File) {
+	_ = unix.SyncFileRange(int(file.Fd()), 0, 0, unix.SYNC_FILE_RANGE_WRITE)
+}
+
 // Mounting names the present mount of the folder's filesystem. It is another after each boot, and after each new mount.
 func (d *Dir) Mounting() string {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // or the mount has to tell

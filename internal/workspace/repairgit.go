@@ -21,7 +21,7 @@ import (
 func (w *Workspace) repairGit(ctx context.Context, r repo) error {
 	git, err := w.tree.Sub(w.gitOf(r))
 	if err != nil {
-		return nil //nolint:nilerr // the room has removed it
+		return nil // the room has removed it
 	}
 	defer git.Close()
 	l, err := scanAll(ctx, git, ".")

@@ -58,6 +58,20 @@ func (w *Workspace) staleMark(mark string) (u unflushed, stale bool) {
 	return u, u.mounting != w.mounting()
 }
 
+// JustCopied lists the files that this operation may have copied into a copy's tree, ignored ones aside.
+func (w *Workspace) JustCopied() (names []string) {
+	if w.config.Mode != Copy {
+		return nil
+	}
+	begun := w.begun()
+	for name, e := range w.Files {
+		if e.watched() && max(e.Room.Ctime, e.Room.Mtime) >= begun {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 // flushBelow flushes all that is in some folders of the state, and then the state's own list of names.
 func (w *Workspace) flushBelow(folders ...string) error {
 	var names []string
