@@ -19,6 +19,7 @@ import (
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/guest"
 	"github.com/agent-room/room/internal/probe"
+	"github.com/agent-room/room/internal/update"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -55,6 +56,9 @@ func main() {
 	}
 	if len(os.Args) > 1 && os.Args[1] == probe.Name {
 		os.Exit(probe.Main(os.Args[2:]))
+	}
+	if len(os.Args) == 2 && os.Args[1] == update.Name {
+		os.Exit(update.Main())
 	}
 	os.Exit(cli.Main(os.Args[1:]))
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/agent-room/room/internal/cli"
 	"github.com/agent-room/room/internal/guest"
 	"github.com/agent-room/room/internal/probe"
+	"github.com/agent-room/room/internal/update"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -24,6 +25,8 @@ func main() {
 		os.Exit(guest.Lead())
 	case args[1] == wire.GuestName:
 		os.Exit(guest.Main(args[2]))
+	case args[1] == update.Name:
+		os.Exit(update.Main())
 	case args[1] == probe.Name:
 		os.Exit(probe.Main(os.Args[2:]))
 	}

@@ -19,12 +19,13 @@ func (a *app) apply() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply [flags] [PATH...]",
 		Short: "Take the room's changes into the project",
-		Long: `Take the room's changes into the project. Its commits arrive as the same commits, on
-your branch if that has not moved and otherwise on room/NAME. Edits of yours to other
-parts of a file are kept. With paths, it takes only those files, uncommitted.
+		Long: `Take the room's changes into the project. Its commits arrive on your branch, rebased if
+that has moved, and filtered and signed as your git would. Edits of yours to other parts
+of a file are kept. With paths, it takes only those files, uncommitted.
 
-On a conflict nothing is applied, and the exit status is 1. So it is if your machine
-would run one of the files unasked, unless you confirm or give --yes.`,
+On a conflict nothing is applied, and the exit status is 1. So it is, unless you confirm
+or give --yes, if your machine would run one of the files unasked, if conflict markers
+are left, or if the work was made for another branch.`,
 		Example: `  room apply
   room apply src/ README.md
   room apply --dry-run`,
@@ -45,8 +46,7 @@ would run one of the files unasked, unless you confirm or give --yes.`,
 				return err
 			}
 			if err := report(a, os.Stdout, applyReport{
-				diffReport{r.Name, review, orEmpty(result.CallOuts)}, result.Done, orEmpty(result.Conflicts),
-				orEmpty(result.Merged), orEmpty(result.Unreviewed), orEmpty(result.Deliveries), result.Saved,
+				diffReport{r.Name, review, orEmpty(result.CallOuts)}, result.Done, result.Outlook, orEmpty(result.Unreviewed), result.Saved,
 			}); err != nil {
 				return err
 			}
@@ -71,32 +71,33 @@ would run one of the files unasked, unless you confirm or give --yes.`,
 	}
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "say what would happen, and change nothing")
 	cmd.Flags().BoolVar(&options.KeepMine, "keep-mine", false, "in a conflict, keep the project's file and drop the room's")
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "take files that your machine would run unasked, without a question")
+	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "confirm without a question, also files that your machine would run unasked")
 	return cmd
 }
 
 type applyReport struct {
 	diffReport
-	Applied    bool                 `json:"applied"`
-	Conflicts  []workspace.Skip     `json:"conflicts"`
-	Merged     []string             `json:"merged"`
-	Unreviewed []string             `json:"unreviewed"`
-	Deliveries []workspace.Delivery `json:"branches"`
-	Saved      string               `json:"saved,omitempty"`
+	Applied bool `json:"applied"`
+	workspace.Outlook
+	Unreviewed []string `json:"unreviewed"`
+	Saved      string   `json:"saved,omitempty"`
 }
 
 func (a *app) sayRisks(plan workspace.ApplyReport) {
 	if len(plan.Unreviewed) > 0 {
 		a.stress("the room changed after your last diff, or that left these out: %s", text.List(plan.Unreviewed))
 	}
+	for _, doubt := range plan.Doubts {
+		a.stress("%s", doubt)
+	}
 	a.sayCallOuts(plan.CallOuts)
 }
 
-// confirm asks on a terminal. Without one, only call-outs stop an apply.
+// confirm asks on a terminal. Without one, only call-outs and doubts stop an apply.
 func (a *app) confirm(ctx context.Context, plan workspace.ApplyReport) bool {
 	a.sayRisks(plan)
 	if a.json || !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
-		return len(plan.CallOuts) == 0
+		return len(plan.CallOuts)+len(plan.Doubts) == 0
 	}
 	return agrees(ctx, "apply all the same?")
 }
@@ -106,10 +107,44 @@ func sayConflicts(r *room.Room, conflicts []workspace.Skip) {
 		warn("conflict: %s: %s", c.Path, c.Reason)
 	}
 	warn("nothing was applied; the ways on:")
+	if r.Mode() != workspace.Direct {
+		warn("  resolve it in the room:              %s", r.Command("sync"))
+	}
 	warn("  take some files:                     %s PATH...", r.Command("apply"))
 	warn("  take the rest, and keep your side:   %s", r.Command("apply", "--keep-mine"))
 	warn("  merge with git, from a branch:       %s", r.Command("export", "--branch", "NAME"))
 	warn("  compare by hand, in another folder:  %s", r.Command("export", "--worktree", "DIR"))
+}
+
+// sayDeliveries says where commits have gone, or with are as "would be", where they would.
+func (a *app) sayDeliveries(deliveries []workspace.Delivery, are string) {
+	for _, d := range deliveries {
+		where := d.Branch
+		if d.Submodule != "" {
+			where += " of " + d.Submodule
+		}
+		switch {
+		case d.Count == 0:
+			a.say("the room's commits add nothing to %s", where)
+		case d.Rebased:
+			a.say("%s %s on %s, rebased because that has moved", text.Count(d.Count, "commit"), are, where)
+		default:
+			a.say("%s %s on %s", text.Count(d.Count, "commit"), are, where)
+		}
+		a.sayUnsigned(d.Unsigned)
+	}
+}
+
+func (a *app) sayUnsigned(reason string) {
+	if reason != "" {
+		a.stress("your git signs commits, and these could not be signed: %s; git rebase --gpg-sign --force-rebase signs them", reason)
+	}
+}
+
+func (a *app) sayTakenIn(review *workspace.Review) {
+	if len(review.TakenIn) > 0 {
+		a.stress("the room's commits take in uncommitted files of yours: %s", text.List(review.TakenIn))
+	}
 }
 
 func (a *app) sayApplied(r *room.Room, options workspace.ApplyOptions, review *workspace.Review, result workspace.ApplyReport) {
@@ -126,17 +161,8 @@ func (a *app) sayApplied(r *room.Room, options workspace.ApplyOptions, review *w
 		a.say("%s with your edits: %s", merged, text.List(result.Merged))
 	}
 	a.saySkipped(kept, result.Conflicts)
-	for _, d := range result.Deliveries {
-		where := d.Branch
-		if d.Submodule != "" {
-			where += " of " + d.Submodule
-		}
-		if d.Reason == "" {
-			a.say("%s %s on %s", text.Count(d.Count, "commit"), are, where)
-		} else {
-			a.stress("%s %s on %s, because %s; in your own files, the room's changes are uncommitted", text.Count(d.Count, "commit"), are, where, d.Reason)
-		}
-	}
+	a.sayDeliveries(result.Deliveries, are)
+	a.sayTakenIn(review)
 	if len(result.Deliveries) > 0 && len(review.Unseen) > 0 {
 		a.stress("the commits hold other versions of %s than the room's files and its diff; git log -p shows them", text.List(review.Unseen))
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -63,13 +64,26 @@ type diffReport struct {
 	CallOuts []workspace.Skip `json:"call_outs"`
 }
 
+// An outlookReport has the keys of a workspace.Outlook where they apply.
+type outlookReport struct {
+	diffReport
+	Merged     []string             `json:"merged,omitempty"`
+	Conflicts  []workspace.Skip     `json:"conflicts,omitempty"`
+	Deliveries []workspace.Delivery `json:"branches,omitempty"`
+	Doubts     []string             `json:"doubts,omitempty"`
+}
+
 func (a *app) showDiff(ctx context.Context, o diffOptions, paths []string) error {
 	diff := &workspace.Diff{}
 	defer func() { diff.Close() }()
 	var callOuts []workspace.Skip
+	var outlook workspace.Outlook
 	r, review, err := a.review(ctx, paths, func(w *workspace.Workspace, review *workspace.Review) (err error) {
 		if callOuts, err = w.CallOuts(ctx, review); err != nil {
 			return err
+		}
+		if outlook, err = w.Outlook(ctx, review); err != nil { // which must not keep the files from being seen
+			review.Problems = append(review.Problems, "this could not be applied now: "+err.Error())
 		}
 		d, err := w.Diff(ctx, review)
 		if err != nil {
@@ -84,7 +98,7 @@ func (a *app) showDiff(ctx context.Context, o diffOptions, paths []string) error
 	case err != nil:
 	case a.json:
 		if err = diff.Describe(ctx, review.Files); err == nil {
-			err = report(a, os.Stdout, diffReport{r.Name, review, callOuts})
+			err = report(a, os.Stdout, outlookReport{diffReport{r.Name, review, callOuts}, outlook.Merged, outlook.Conflicts, outlook.Deliveries, outlook.Doubts})
 		}
 	case o.commits && len(review.Commits) == 0:
 		a.say("no commits")
@@ -108,7 +122,27 @@ func (a *app) showDiff(ctx context.Context, o diffOptions, paths []string) error
 			a.stress("the commits hold other versions of %s than this diff shows; see %s", text.List(review.Unseen), r.Command("diff", "--commits"))
 		}
 	}
+	a.sayTakenIn(review)
+	a.sayOutlook(r, outlook)
 	a.sayLeftOut(r, review)
 	a.sayCallOuts(callOuts)
 	return nil
+}
+
+// sayOutlook says what an apply would do that a diff does not show.
+func (a *app) sayOutlook(r *room.Room, o workspace.Outlook) {
+	for _, c := range o.Conflicts {
+		a.stress("conflict: %s: %s", c.Path, c.Reason)
+	}
+	if len(o.Conflicts) > 0 {
+		a.stress("apply would change nothing; %s leaves the conflict in the room to resolve", r.Command("sync"))
+		return
+	}
+	if len(o.Merged) > 0 {
+		a.say("apply would merge with your edits: %s", text.List(o.Merged))
+	}
+	a.sayDeliveries(o.Deliveries, "would be")
+	for _, doubt := range o.Doubts {
+		a.stress("apply would ask first: %s", doubt)
+	}
 }

@@ -88,6 +88,7 @@ func (a *app) runExport(ctx context.Context, e export) error {
 		result.Path = e.to
 	}
 	a.sayExported(e, result)
+	a.sayUnsigned(result.Unsigned)
 	if len(result.Left) > 0 {
 		a.stress("work in submodules is not committed there: %s; %s takes it", text.List(result.Left), r.Command("apply"))
 	}

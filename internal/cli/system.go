@@ -22,7 +22,7 @@ import (
 const mainRoom, homeVar = room.Main, "HOME"
 
 func (a *app) addCommands(root *cobra.Command) {
-	root.AddCommand(a.run(), a.diff(), a.apply(), a.undo(), a.export(), a.snapshot(), a.restore(), a.reset(), a.fork(), a.ls(), a.rm(), a.allow(), a.deny(), a.log(), a.secret())
+	root.AddCommand(a.run(), a.diff(), a.apply(), a.sync(), a.undo(), a.export(), a.snapshot(), a.restore(), a.reset(), a.fork(), a.ls(), a.rm(), a.allow(), a.deny(), a.log(), a.secret())
 	root.AddCommand(a.init(), a.trust(), a.config(), a.completion(), a.version())
 	root.AddCommand(a.recover(), a.adopt(), a.discard())
 	root.AddCommand(a.attach(), a.stop(), a.watch())

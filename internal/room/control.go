@@ -30,6 +30,7 @@ type request struct {
 	Join      *joining `json:",omitempty"` // after the reply, the socket is that command's wire
 	Attach    bool     `json:",omitempty"` // after the reply, it is the detached terminal's
 	Sync      bool     `json:",omitempty"` // a second reply comes once a machine's files have
+	Update    bool     `json:",omitempty"` // as Join, for the command that takes an update of the project
 	Questions bool     `json:",omitempty"`
 	Answer    *answer  `json:",omitempty"`
 }
@@ -97,6 +98,12 @@ func (r *run) serveControl(conn *net.UnixConn, s *supervisor, g *gate.Gate) {
 		}
 		a.Walls = r.plan.walls
 		a.Command, err = r.admit(*q.Join, s.command)
+	case q.Update:
+		defer s.joined.add(-1, "")
+		if !s.joined.add(1, "") {
+			return
+		}
+		a.Command = r.updateCommand(s.command)
 	case q.Attach && r.detached == nil:
 		err = fmt.Errorf("%s is in the foreground of another terminal, and only a room started with -d can be attached to; join it with %s", r.Name, r.Room.Command("run"))
 	case q.Answer != nil:
@@ -114,7 +121,7 @@ func (r *run) serveControl(conn *net.UnixConn, s *supervisor, g *gate.Gate) {
 			a.Refusal = err.Error()
 		}
 		_ = wire.Send(conn, a)
-	case q.Join != nil:
+	case q.Join != nil || q.Update:
 		splice(s.session, wire.Opening{}, conn)
 	case q.Attach:
 		r.viewers.Add(1)
@@ -134,24 +141,35 @@ func (r *Room) dialControl(ctx context.Context) (conn *net.UnixConn, pid int, er
 		if running, err := r.running(ctx); err != nil || !running {
 			return nil, 0, cmp.Or(err, errNotRunning)
 		}
-		name, err := os.ReadFile(filepath.Join(r.dir, controlFile))
-		if errors.Is(err, fs.ErrNotExist) {
+		if conn, pid, err = r.dialOnce(); err == nil {
+			return conn, pid, nil
+		} else if errors.Is(err, errNoControl) {
 			return nil, 0, fmt.Errorf("%s was started by an earlier release of room; end its command, and start it again", r.Name)
-		}
-		if err = posix.ViaShortPath(string(name), func(short string) (err error) {
-			conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: short})
-			return err
-		}); err == nil {
-			if pid, err = peer(conn); err == nil {
-				return conn, pid, nil
-			}
-			conn.Close()
 		}
 		if attempts == 0 {
 			return nil, 0, fmt.Errorf("%s is running and does not answer (%v); run this in the network namespace that started it", r.Name, err) //nolint:errorlint // not a fault of the state folder
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
+}
+
+var errNoControl = errors.New("it has no control socket")
+
+func (r *Room) dialOnce() (conn *net.UnixConn, pid int, err error) {
+	name, err := os.ReadFile(filepath.Join(r.dir, controlFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, 0, errNoControl
+	}
+	if err := posix.ViaShortPath(string(name), func(short string) (err error) {
+		conn, err = net.DialUnix("unix", nil, &net.UnixAddr{Name: short})
+		return err
+	}); err != nil {
+		return nil, 0, err
+	}
+	if pid, err = peer(conn); err != nil {
+		conn.Close()
+	}
+	return conn, pid, err
 }
 
 // running waits until no start or review is under way.
@@ -177,20 +195,42 @@ func (r *Room) call(ctx context.Context, q request) (*net.UnixConn, reply, error
 		if err != nil {
 			return nil, reply{}, err
 		}
-		_ = conn.SetDeadline(time.Now().Add(5 * time.Second))
-		_ = wire.Send(conn, q) // a failure shows in the read
-		a, err := wire.Receive[reply](conn, wire.FromHost)
-		if err == nil && a.Refusal == "" {
-			return conn, a, conn.SetDeadline(time.Time{})
+		a, err := r.ask(conn, q)
+		if !errors.Is(err, errEnding) {
+			return conn, a, err
 		}
-		conn.Close()
-		if errors.Is(err, os.ErrDeadlineExceeded) {
-			return nil, a, fmt.Errorf("%s does not answer; if it is suspended, continue it with fg, or end it with %s", r.Name, r.Command("stop"))
-		} else if err == nil {
-			return nil, a, errors.New(a.Refusal)
-		}
-		time.Sleep(10 * time.Millisecond) // it was just ending
+		time.Sleep(10 * time.Millisecond)
 	}
+}
+
+// callLocked is call for one who has the lock on the state, and so cannot wait for a room that is ending.
+func (r *Room) callLocked(q request) (*net.UnixConn, reply, error) {
+	conn, _, err := r.dialOnce()
+	if err != nil {
+		return nil, reply{}, fmt.Errorf("%s does not answer (%v); it may be ending, so run this again, in the network namespace that started it", r.Name, err) //nolint:errorlint // not a fault of the state folder
+	}
+	a, err := r.ask(conn, q)
+	return conn, a, err
+}
+
+var errEnding = errors.New("the room is just ending; run this again")
+
+// ask sends a request and reads the reply. If that fails or is a refusal, it closes the connection.
+func (r *Room) ask(conn *net.UnixConn, q request) (reply, error) {
+	_ = conn.SetDeadline(time.Now().Add(5 * time.Second))
+	_ = wire.Send(conn, q) // a failure shows in the read
+	a, err := wire.Receive[reply](conn, wire.FromHost)
+	if err == nil && a.Refusal == "" {
+		return a, conn.SetDeadline(time.Time{})
+	}
+	conn.Close()
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return a, fmt.Errorf("%s does not answer; if it is suspended, continue it with fg, or end it with %s", r.Name, r.Command("stop"))
+	case err != nil:
+		return a, errEnding
+	}
+	return a, errors.New(a.Refusal)
 }
 
 // Questions lists the requests that wait for the user, and says whether the room is running and asks at all.

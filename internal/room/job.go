@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"slices"
 	"strings"
 
@@ -60,7 +61,23 @@ func runBehind(ctx context.Context, b boundary.Boundary, spec boundary.Spec, job
 			err = cmp.Or(context.Cause(ctx), cause, err)
 		}
 	}()
-	session, err := wire.Host(instance.Wire)
+	command := wire.Command{Args: job.Args, Env: slices.Concat(job.Env, instance.Env, []string{"PATH=" + withDeveloper("/usr/local/bin:/usr/bin:/bin")}), Dir: "/", Nested: spec.Nested, Writable: boundary.Scratch, OwnKernel: instance.OwnKernel}
+	return runCommand(ctx, instance.Wire, wire.Start{Network: wire.Network{Default: gate.Address}, Command: command}, job.Stdin, job.Stdout)
+}
+
+// A commandFailure is the end of a command with a status other than 0.
+type commandFailure struct {
+	status    uint8
+	complaint string
+}
+
+func (f commandFailure) Error() string {
+	return fmt.Sprintf("exit status %d: %s", f.status, f.complaint)
+}
+
+// runCommand runs a command with no terminal, at the other end of a wire.
+func runCommand(ctx context.Context, conn net.Conn, start wire.Start, stdin io.Reader, stdout io.Writer) error {
+	session, err := wire.Host(conn)
 	if err != nil {
 		return err
 	}
@@ -72,12 +89,11 @@ func runBehind(ctx context.Context, b boundary.Boundary, spec boundary.Spec, job
 			return errJobCutOff
 		}
 	}
-	command := wire.Command{Args: job.Args, Env: slices.Concat(job.Env, instance.Env, []string{"PATH=" + withDeveloper("/usr/local/bin:/usr/bin:/bin")}), Dir: "/", Nested: spec.Nested, Writable: boundary.Scratch, OwnKernel: instance.OwnKernel}
-	if err := wire.Send(streams[0], wire.Start{Network: wire.Network{Default: gate.Address}, Command: command}); err != nil {
+	if err := wire.Send(streams[0], start); err != nil {
 		return errJobCutOff
 	}
 	go func() {
-		_, _ = io.Copy(streams[1], job.Stdin)
+		_, _ = io.Copy(streams[1], stdin)
 		streams[1].Close()
 	}()
 	complaint := make(chan string, 1)
@@ -89,15 +105,15 @@ func runBehind(ctx context.Context, b boundary.Boundary, spec boundary.Spec, job
 	}()
 	failed := make(chan error, 1)
 	go func() { failed <- awaitExit(streams[0], session) }()
-	if _, err := io.Copy(job.Stdout, streams[2]); err != nil {
+	if _, err := io.Copy(stdout, streams[2]); err != nil {
 		session.Close()
 	}
-	if err := <-failed; errors.Is(err, errJobCutOff) {
-		return err
-	} else if err != nil {
-		return fmt.Errorf("%w: %s", err, <-complaint)
+	err = <-failed
+	if failure, ok := errors.AsType[commandFailure](err); ok {
+		failure.complaint = <-complaint
+		return failure
 	}
-	return nil
+	return err
 }
 
 func awaitExit(control *wire.Stream, session *wire.Session) error {
@@ -109,7 +125,7 @@ func awaitExit(control *wire.Stream, session *wire.Session) error {
 			session.Close()
 			return errors.New(event.Failed.Message)
 		case event.Exited != nil && *event.Exited != 0:
-			return fmt.Errorf("exit status %d", *event.Exited)
+			return commandFailure{status: *event.Exited}
 		}
 	}
 	return nil

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/signal"
 	"path/filepath"
@@ -109,12 +110,23 @@ func (r *Room) catchUp(ctx context.Context) {
 		return
 	}
 	if conn, _, err := r.call(ctx, request{Sync: true}); err == nil {
-		defer conn.Close()
-		defer context.AfterFunc(ctx, func() { conn.Close() })()
-		if a, _ := wire.Receive[reply](conn, wire.FromHost); a.Refusal != "" && r.Warn != nil {
-			r.Warn(a.Refusal)
+		if err := awaitSync(ctx, conn); err != nil && !errors.Is(err, errEnding) && r.Warn != nil {
+			r.Warn(err.Error())
 		}
 	}
+}
+
+// awaitSync reads the second reply to a request for a sync, and closes the connection.
+func awaitSync(ctx context.Context, conn *net.UnixConn) error {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	a, err := wire.Receive[reply](conn, wire.FromHost)
+	if err != nil {
+		return errEnding
+	} else if a.Refusal != "" {
+		return errors.New(a.Refusal)
+	}
+	return nil
 }
 
 // finish brings back what a machine has not yet sent, and ends the room. It gives the error that the run ends with.

@@ -106,7 +106,7 @@ func (w *writer) closeApplication(ctx context.Context) error {
 		} else if value, err := r.lookUp(ctx, m.Ref); errors.Is(err, ErrNoAnswer) {
 			return err
 		} else if value == m.New {
-			r.delivered(m.New, m.Current)
+			m.arrive(r)
 		} else {
 			a.Partial = true
 		}

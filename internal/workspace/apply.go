@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -18,21 +19,19 @@ type ApplyOptions struct {
 	DryRun bool
 	// KeepMine settles each conflict for the project. The room's version goes at its next start.
 	KeepMine bool
-	// Confirm, if set, is asked before anything is applied that has call-outs or is unreviewed.
+	// Confirm, if set, is asked before anything is applied that has call-outs or doubts, or is unreviewed.
 	Confirm func(ApplyReport) bool
 }
 
 // An ApplyReport says what Apply did, or in a dry run would do.
 type ApplyReport struct {
+	Outlook
 	Done       bool
 	Applied    []Change
-	Merged     []string // those of them that the user had changed too
-	Conflicts  []Skip
 	CallOuts   []Skip
 	Unreviewed []string // what is not as the last diff showed it
-	Deliveries []Delivery
-	Saved      string // where the user's uncommitted versions of replaced files are, if there were any
-	Follows    bool   // the room has stopped staying at a commit
+	Saved      string   // where the user's uncommitted versions of replaced files are, if there were any
+	Follows    bool     // the room has stopped staying at a commit
 }
 
 // Apply brings the changes and commits under review into the project, and they become the base. If any
@@ -48,6 +47,9 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 	if _, err := w.readApplies(); err != nil { // before anything is written that only those records could close
 		return report, err
 	}
+	if err := w.refuseRebasing(r); err != nil {
+		return report, err
+	}
 	steps, err := w.freeze(ctx, r)
 	if err != nil {
 		return report, err
@@ -57,16 +59,20 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 		return report, err
 	}
 	defer func() { err = errors.Join(err, turn.end(ctx)) }()
-	moves, err := w.planApply(ctx, r, steps, options, &report)
+	steps, landings, err := w.planApply(ctx, r, steps, options, &report)
 	if err = cmp.Or(context.Cause(ctx), err); err != nil || options.DryRun || len(report.Conflicts) > 0 && !options.KeepMine {
 		return report, err
 	}
-	if options.Confirm != nil && len(report.CallOuts)+len(report.Unreviewed) > 0 && len(report.Applied)+len(moves) > 0 {
+	if options.Confirm != nil && len(report.CallOuts)+len(report.Unreviewed)+len(report.Doubts) > 0 && len(report.Applied)+len(landings) > 0 {
 		turn.lock.Close() // other rooms need not wait for the answer, since each step checks again
 		confirmed := options.Confirm(report)
 		if turn.lock, err = w.host.Lock(); err != nil || !confirmed {
 			return report, err
 		}
+	}
+	moves, err := w.finishLandings(ctx, r, landings, options, &report)
+	if err != nil {
+		return report, err
 	}
 	writes := busy(steps)
 	if w.config.Mode == Direct { // they are in the project already
@@ -103,6 +109,7 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 		}
 	}
 	report.Done, w.Direct.CallOuts = true, nil
+	maps.DeleteFunc(w.Unresolved, func(name string, _ content) bool { return r.covers(name) })
 	if report.Follows = w.From != "" && r.whole(); report.Follows {
 		w.From = ""
 	}
@@ -143,49 +150,67 @@ func (w *Workspace) freeze(ctx context.Context, r *Review) ([]*step, error) {
 	return slices.DeleteFunc(steps, func(s *step) bool { return gone[s.Path] }), nil
 }
 
-// planApply fills in the steps and the report, and decides where the commits go.
-func (w *Workspace) planApply(ctx context.Context, r *Review, steps []*step, options ApplyOptions, report *ApplyReport) (moves []move, err error) {
+// planApply fills in the steps and the report, and works out the commits.
+func (w *Workspace) planApply(ctx context.Context, r *Review, steps []*step, options ApplyOptions, report *ApplyReport) (_ []*step, landings []*landing, err error) {
+	var conflicts []Skip
 	if w.config.Mode == Direct {
 		err = w.planAccept(ctx, r, steps)
 	} else {
-		report.Conflicts, err = w.plan(ctx, steps)
+		steps, conflicts, err = w.planChanges(ctx, steps, false)
+	}
+	if err == nil {
+		landings, err = w.planLandings(ctx, r, landingOptions{keepMine: options.KeepMine, filter: !options.DryRun})
+	}
+	if err == nil {
+		report.Outlook, err = w.outlook(ctx, r, steps, conflicts, landings)
 	}
 	if err != nil || len(report.Conflicts) > 0 && !options.KeepMine {
-		return nil, err
+		return nil, nil, err
 	}
 	links, frozen := map[string]string{}, map[string]content{}
 	for _, s := range steps {
-		if frozen[s.Path] = s.to; s.idle() {
+		if frozen[s.Path] = s.New.Base; s.idle() {
 			continue
 		}
-		if report.Applied = append(report.Applied, s.change); s.merged() {
-			report.Merged = append(report.Merged, s.Path)
-		}
+		report.Applied = append(report.Applied, s.change)
 		if s.After.Kind == link {
 			target, err := w.state.ReadFile(s.After.stored(), maxChange)
 			if err != nil {
-				return nil, err
+				return nil, nil, err
 			}
 			links[s.Path] = string(target)
 		}
 	}
 	slices.SortFunc(report.Applied, func(a, b Change) int { return strings.Compare(a.Path, b.Path) })
-	for _, h := range r.histories {
-		m, delivery, err := w.planMove(ctx, h, steps)
-		if err != nil {
-			return nil, err
-		}
-		if m.Ref != "" {
-			moves, report.Deliveries = append(moves, m), append(report.Deliveries, delivery)
-		} else if !options.DryRun {
-			h.delivered(h.roomTip, m.Current)
-		}
-	}
 	if report.CallOuts, err = w.callOuts(ctx, report.Applied, links, steps, r.histories); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	report.Unreviewed, err = w.unreviewed(r, frozen)
-	return moves, err
+	return steps, landings, cmp.Or(err, w.checkMoves(movesOf(landings)))
+}
+
+func movesOf(landings []*landing) (moves []move) {
+	for _, l := range landings {
+		moves = append(moves, l.move)
+	}
+	return moves
+}
+
+// finishLandings signs the commits that are now sure to be applied, and gives the moves to them.
+func (w *Workspace) finishLandings(ctx context.Context, r *Review, planned []*landing, options ApplyOptions, report *ApplyReport) (_ []move, err error) {
+	landings := planned
+	if slices.ContainsFunc(planned, func(l *landing) bool { return l.host.signs() }) {
+		if landings, err = w.planLandings(ctx, r, landingOptions{keepMine: options.KeepMine, filter: true, sign: true}); err != nil {
+			return nil, err
+		}
+	}
+	for i, l := range landings {
+		if m := planned[i].move; l.move.Ref != m.Ref || l.valueOf(ctx, "HEAD") != m.Old { // a question or a passphrase takes a while
+			return nil, fmt.Errorf("%s moved just now", shortRef(m.Ref))
+		}
+		report.Deliveries[i] = l.delivery
+	}
+	return movesOf(landings), nil
 }
 
 // planAccept is plan for a direct room, whose changes are in the project. It gives undo what it needs.

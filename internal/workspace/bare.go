@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/rebase"
 )
 
 // A bare is a repository of our own, in which git sees no attributes, settings or files of anyone else's.
@@ -73,7 +74,20 @@ func revisions(tips, known []string) io.Reader {
 // reaches reports whether commit is in the history of any of the tips.
 func (b bare) reaches(ctx context.Context, commit string, tips ...string) bool {
 	out, err := b.walk(ctx, []string{commit}, tips, "rev-list", "-n1")
-	return err == nil && out == "" && b.git(ctx, "cat-file", "-e", commit).Run() == nil
+	return err == nil && out == "" && b.has(ctx, commit)
+}
+
+func (b bare) has(ctx context.Context, id string) bool {
+	return b.git(ctx, "cat-file", "-e", id).Run() == nil
+}
+
+// objects gives the repository as package rebase takes it. It holds objects of r's.
+func (b bare) objects(r repo) rebase.Repository {
+	return rebase.Repository{Dir: b.dir, HashSize: r.hashSize(), Git: func(ctx context.Context, input string, args ...string) (string, error) {
+		cmd := b.git(ctx, args...)
+		cmd.Stdin = strings.NewReader(input)
+		return gitOutput(cmd)
+	}}
 }
 
 // A treeChange is one path's entries in two trees, each "MODE ID" or "".
@@ -122,6 +136,9 @@ func (b bare) compare(ctx context.Context, from, to string, paths ...string) ([]
 
 // blobs calls f for each of the objects that is a blob here.
 func (b bare) blobs(ctx context.Context, ids []string, f func(id string, size int64, data io.Reader) error) error {
+	if len(ids) == 0 {
+		return nil
+	}
 	cmd := b.git(ctx, "cat-file", "--batch")
 	cmd.Stdin = strings.NewReader(strings.Join(ids, "\n") + "\n")
 	return readGit(cmd, func(out *bufio.Reader) error {

@@ -89,12 +89,19 @@ var errLarge = errors.New("it is larger than 1 GiB")
 
 // Changes compares the room with its base. The room may be running.
 func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
+	endsRun := w.Direct.Live && !w.config.Running
 	if w.Direct.Live {
 		if err := w.collect(ctx); err != nil {
 			return Changes{}, err
 		}
 	}
 	c, err := w.changes(ctx)
+	if err == nil && endsRun {
+		var restored bool
+		if restored, err = w.restoreSmudged(ctx, c.Files); restored && err == nil {
+			c, err = w.changes(ctx)
+		}
+	}
 	if err == nil && w.config.Mode == Direct && !w.config.Running {
 		var accepted bool
 		if accepted, err = w.acceptStaged(ctx, c.Files); accepted {

@@ -18,17 +18,54 @@ type step struct {
 	NewPerm       fs.FileMode // those for a file that it does not have; zero for the usual ones
 	Old, New      entry       // the base before and after an apply
 
+	MovedTo string // where the user has moved the file; another step changes it there
+
 	change   Change
 	from, to content
 	found    safefs.Info // the project's file when it was checked; zero if there was none
 	staged   string      // the new content, beside where it will go
 	vacated  string      // another spelling of the path, or of a folder above it, that earlier steps delete
+
+	unwritten        bool   // it is only being planned, so the project need not be writable
+	moved            bool   // it makes the room's edit of a file that was at another path
+	renamedInRoom    *step  // adds the file that this one deletes, under a name at which the user's edit does not merge
+	renamedInProject string // the user's new name for the file that this deletes
 }
 
 func (s *step) idle() bool { return s.Before == s.After }
 
 // merged reports whether the result is neither side's.
-func (s *step) merged() bool { return s.After != s.to && !s.idle() }
+func (s *step) merged() bool { return (s.After != s.New.Base || s.moved) && !s.idle() }
+
+// planChanges is plan for the room's changes. It gives more steps where the user has moved a file.
+func (w *Workspace) planChanges(ctx context.Context, steps []*step, unwritten bool) ([]*step, []Skip, error) {
+	steps, err := w.followRenames(ctx, steps)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, s := range steps {
+		s.unwritten = unwritten
+	}
+	conflicts, err := w.plan(ctx, steps)
+	return steps, conflicts, err
+}
+
+// contested reports whether the user has touched a path that the room has changed, or has put a file in its way.
+func (w *Workspace) contested(c Change) bool {
+	e := w.Files[c.Path]
+	unchanged, _, _ := holds(w.host, c.Path, e.file(), e.Host)
+	if !unchanged || c.Status != Added {
+		return !unchanged
+	}
+	_, blocker := w.nearestFolder(c.Path)
+	return blocker != ""
+}
+
+// anyContested reports whether the changes need more than to be copied.
+func (w *Workspace) anyContested(changes Changes) bool {
+	return slices.ContainsFunc(changes.Files, w.contested) ||
+		slices.ContainsFunc(changes.agreed, func(c Change) bool { return c.Status == Deleted }) // the user may have moved it
+}
 
 // plan works out each step's Before and After. It leaves a step that conflicts idle.
 func (w *Workspace) plan(ctx context.Context, steps []*step) ([]Skip, error) {
@@ -45,7 +82,11 @@ func (w *Workspace) plan(ctx context.Context, steps []*step) ([]Skip, error) {
 	for _, s := range steps {
 		var reason string
 		var err error
-		if other := spelled.other(s.Path); other != "" {
+		if s.MovedTo != "" {
+			continue
+		} else if s.renamedInProject != "" {
+			reason = "it was moved to " + s.renamedInProject + " in the project, and the room has moved or deleted it"
+		} else if other := spelled.other(s.Path); other != "" {
 			if reason, err = w.respell(ctx, s, other, deleted); reason != "" {
 				unplaced[fold(s.Path)] = reason
 			}
@@ -99,7 +140,7 @@ func (w *Workspace) conflict(ctx context.Context, s *step, deleted map[string]bo
 	if reason := w.inGitFolder(s, folder); reason != "" {
 		return reason, nil
 	}
-	if err := w.host.Writable(folder); err != nil {
+	if err := w.host.Writable(folder); err != nil && !s.unwritten {
 		return "", err
 	}
 	switch {

@@ -172,10 +172,12 @@ func (r *Review) WriteCommits(ctx context.Context, out io.Writer, format Format)
 	return nil
 }
 
+// importedCommit begins, for git fast-import, the only commit of the branch that it is given.
+const importedCommit = "commit refs/heads/%s\ncommitter room <> 0 +0000\ndata 0\n"
+
 // exportTrees writes a stream for git fast-import, and notes what the room's side of it is.
 func (w *Workspace) exportTrees(out *bufio.Writer, changes []Change, shown map[string]content) (err error) {
-	const commit = "commit refs/heads/%s\ncommitter room <> 0 +0000\ndata 0\n"
-	fmt.Fprintf(out, commit, "base")
+	fmt.Fprintf(out, importedCommit, "base")
 	for _, c := range changes {
 		switch e := w.Files[c.Path]; {
 		case c.Status == Added:
@@ -195,7 +197,7 @@ func (w *Workspace) exportTrees(out *bufio.Writer, changes []Change, shown map[s
 			return err
 		}
 	}
-	fmt.Fprintf(out, commit, "room")
+	fmt.Fprintf(out, importedCommit, "room")
 	for _, c := range changes {
 		switch frozen, ok := shown[c.Path]; {
 		case c.Status == Deleted:

@@ -16,13 +16,15 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/rebase"
 )
 
 // An ExportReport says what an export made.
 type ExportReport struct {
-	Branch string   `json:"branch,omitempty"`
-	Commit string   `json:"commit,omitempty"`
-	Refs   []string `json:"refs,omitempty"` // the room's other branches, tags and stash, in a bundle
+	Branch   string   `json:"branch,omitempty"`
+	Commit   string   `json:"commit,omitempty"`
+	Refs     []string `json:"refs,omitempty"`     // the room's other branches, tags and stash, in a bundle
+	Unsigned string   `json:"unsigned,omitempty"` // why a branch's commits are not signed, where the user's git signs
 	// Left names the files and submodules whose changes a commit of the project cannot hold.
 	Left []string `json:"left_out,omitempty"`
 }
@@ -56,14 +58,15 @@ func (w *Workspace) noteExported(e export, commits ...string) error {
 	if e.Where == "-" {
 		return nil
 	}
-	for _, commit := range append(commits, e.Commit) {
+	for _, commit := range slices.Concat(commits, []string{e.Commit}, slices.Collect(maps.Values(e.MadeFrom))) {
 		if (repo{gitState: &w.Git}).isNew(commit) {
 			mark(&w.Git.Exported, commit)
 			mark(&w.Git.Offered, commit)
 		}
 	}
 	return errors.Join(w.addExport(e), w.write(), w.editNotes(func(n *notes) {
-		n.Exported, n.Export, n.Commit = e.Files, e.Where, e.Commit
+		n.Exported, n.Export = e.Files, e.Where
+		n.Commit, n.RoomTip = e.Commit, e.MadeFrom[e.Commit]
 		ensure(&n.Taken)
 		for _, id := range w.Line {
 			if !n.Taken[id] {
@@ -84,10 +87,55 @@ func (w *Workspace) topHistory(ctx context.Context, r *Review, flag string, all 
 			report.Left = append(report.Left, sub.name())
 		}
 	}
-	if h, err = w.history(ctx, top, all); err != nil {
+	if h, err = w.history(ctx, top, all); err == nil {
+		err = w.cleanHistory(ctx, h)
+	}
+	if err != nil {
 		err = fmt.Errorf("the room's commits cannot be taken: %w; %s takes its files", err, w.command("export", "--patch", "FILE"))
 	}
 	return h, report, err
+}
+
+// cleanHistory gives a history, and each ref that has been read with it, the commits that the user's git would have stored.
+func (w *Workspace) cleanHistory(ctx context.Context, h *history) error {
+	h.originals = map[string]string{}
+	clean := func(tip string) (string, error) {
+		plan := rebase.Plan{Tip: tip, Since: h.shared(), Substitutes: map[string]func(string) string{}}
+		if err := w.cleanBlobs(ctx, h, tip, plan.Since, plan.Substitutes); err != nil || len(plan.Substitutes) == 0 {
+			return tip, err
+		}
+		result, err := h.bare.objects(h.repo).Rewrite(ctx, plan)
+		h.originals[result.Tip] = tip
+		return result.Tip, err
+	}
+	var err error
+	for _, name := range h.stranded(h.roomHead, h.roomRefs) {
+		if err == nil && h.bare.has(ctx, h.roomRefs[name]) {
+			h.roomRefs[name], err = clean(h.roomRefs[name])
+		}
+	}
+	if err == nil && h.roomTip != "" {
+		h.roomTip, err = clean(h.roomTip)
+	}
+	return err
+}
+
+// signExport signs the commits of a branch that is being exported, where the user's git signs.
+func (w *Workspace) signExport(ctx context.Context, h *history, report *ExportReport) error {
+	host, err := h.readRefs(ctx)
+	if err != nil || !host.signs() {
+		return err
+	}
+	signed, unsigned, err := w.rewriteSigned(ctx, h, host, rebase.Plan{Tip: report.Commit, Since: h.shared()})
+	report.Commit, report.Unsigned = signed.Tip, unsigned
+	return err
+}
+
+// madeFrom gives the room's own commit for an export's last one, and for each other that has been rewritten.
+func (h *history) madeFrom(last string) map[string]string {
+	originals := cloneMap(h.originals)
+	originals[last] = cmp.Or(h.originals[h.roomTip], h.roomTip)
+	return originals
 }
 
 // ExportBranch makes a new branch in the project with the room's commits, and one more for what it has not committed.
@@ -106,6 +154,9 @@ func (w *Workspace) ExportBranch(ctx context.Context, r *Review, name string) (r
 	if err != nil {
 		return report, err
 	}
+	if err := w.signExport(ctx, h, &report); err != nil {
+		return report, err
+	}
 	turn, err := w.takeTurn()
 	if err != nil {
 		return report, err
@@ -119,7 +170,7 @@ func (w *Workspace) ExportBranch(ctx context.Context, r *Review, name string) (r
 		return report, fmt.Errorf("%w; choose another name", err)
 	}
 	report.Branch = name
-	return report, w.noteExported(export{Where: m.Ref, Files: files, Commit: report.Commit}, h.roomTip)
+	return report, w.noteExported(export{Where: m.Ref, Files: files, Commit: report.Commit, MadeFrom: h.madeFrom(report.Commit)}, h.roomTip)
 }
 
 // ExportBundle writes what ExportBranch would make as a git bundle, with the room's other branches.
@@ -132,7 +183,7 @@ func (w *Workspace) ExportBundle(ctx context.Context, r *Review, out Output) (re
 	if err != nil {
 		return report, err
 	}
-	own := w.sideBranch(ctx, h, &repository{}, report.Commit)
+	own := w.exportBranch(ctx, h, &repository{}, report.Commit)
 	report.Branch = shortRef(own)
 	refs := map[string]string{own: report.Commit}
 	for _, name := range h.stranded(h.roomHead, h.roomRefs) {
@@ -150,7 +201,7 @@ func (w *Workspace) ExportBundle(ctx context.Context, r *Review, out Output) (re
 		return report, err
 	}
 	// The bundle begins where the project's history ends.
-	list, err := h.bare.walk(ctx, tips, h.known(), "rev-list", "--boundary")
+	list, err := h.bare.walk(ctx, tips, h.shared(), "rev-list", "--boundary")
 	if err != nil {
 		return report, err
 	} else if list == "" {
@@ -169,7 +220,7 @@ func (w *Workspace) ExportBundle(ctx context.Context, r *Review, out Output) (re
 	}); err != nil {
 		return report, err
 	}
-	return report, w.noteExported(export{Where: out.Path, Files: files, Commit: report.Commit}, append(tips, h.roomTip)...)
+	return report, w.noteExported(export{Where: out.Path, Files: files, Commit: report.Commit, MadeFrom: h.madeFrom(report.Commit)}, append(tips, h.roomTip)...)
 }
 
 // commitRest puts the room's uncommitted changes on top of its history, in our own repository. It sets
@@ -198,7 +249,7 @@ func (w *Workspace) commitRest(ctx context.Context, r *Review, h *history, repor
 	if err != nil {
 		ident = fmt.Sprintf("room <> %d +0000", time.Now().Unix())
 	}
-	filtered, err := h.filtered(ctx, sortedKeys(paths))
+	filtered, err := h.attributes(ctx, sortedKeys(paths), "filter", "working-tree-encoding", "ident")
 	if err != nil {
 		return nil, err
 	}
@@ -232,7 +283,7 @@ func (w *Workspace) commitRest(ctx context.Context, r *Review, h *history, repor
 	return files, nil
 }
 
-func (w *Workspace) writeRest(ctx context.Context, h *history, out *bufio.Writer, paths []string, filtered map[string]bool, files map[string]content) (err error) {
+func (w *Workspace) writeRest(ctx context.Context, h *history, out *bufio.Writer, paths []string, filtered map[string]string, files map[string]content) (err error) {
 	for _, name := range paths {
 		if info, err := w.view().Stat(name); err != nil || !kindOf(info.Mode).isFile() {
 			files[name] = content{}
@@ -248,7 +299,7 @@ func (w *Workspace) writeRest(ctx context.Context, h *history, out *bufio.Writer
 			return err
 		}
 		files[name] = c
-		if text, _ := w.state.ReadFile(c.stored(), maxBase); c.Kind == link || !filtered[name] && !bytes.Contains(text, []byte("\r\n")) {
+		if text, _ := w.state.ReadFile(c.stored(), maxBase); c.Kind == link || filtered[name] == "" && !bytes.Contains(text, []byte("\r\n")) {
 			if _, err := exportFile(out, name, c.Kind, w.state, c.stored()); err != nil {
 				return err
 			}
@@ -271,18 +322,4 @@ func (w *Workspace) writeRest(ctx context.Context, h *history, out *bufio.Writer
 	}
 	fmt.Fprintln(out, "done")
 	return nil
-}
-
-// filtered says which of the paths the project's attributes give a filter or an encoding.
-func (r repo) filtered(ctx context.Context, paths []string) (map[string]bool, error) {
-	cmd := r.gitCommand(ctx, "check-attr", "-z", "--stdin", "filter", "working-tree-encoding", "ident")
-	cmd.Stdin = strings.NewReader(strings.Join(paths, "\x00") + "\x00")
-	out, err := gitOutput(cmd)
-	found := map[string]bool{}
-	for record := range slices.Chunk(strings.Split(out, "\x00"), 3) {
-		if len(record) == 3 && record[2] != "unspecified" && record[2] != "unset" {
-			found[record[0]] = true
-		}
-	}
-	return found, err
 }

@@ -26,6 +26,7 @@ type export struct {
 	Where     string             // a path, or a branch's ref
 	Files     map[string]content // the uncommitted changes that it was given
 	Commit    string             // which holds them, in a branch or a bundle
+	MadeFrom  map[string]string  // the room's own commit for some of those that it has, which a filter or a signature may have renamed
 	Digest    []byte             // of a patch
 	Snapshots []string           // those that led to this work, each by its id
 }
@@ -83,6 +84,9 @@ func (w *Workspace) findHeldWork(ctx context.Context) (heldWork, error) {
 		}
 	}
 	for _, e := range exports {
+		for commit, original := range e.MadeFrom {
+			held.commits[original] = held.commits[original] || held.commits[commit] || top.keeps(ctx, commit)
+		}
 		files := e.Files
 		if !held.commits[e.Commit] {
 			files = w.stillExported(ctx, top, e)

@@ -80,13 +80,11 @@ func (s *syncer) syncFrom(ctx context.Context, start Start) error {
 			return fmt.Errorf("--from would start %s afresh, and it is in the middle of a merge or rebase; finish that, or use another room with -n NAME", s.config.Name)
 		}
 	}
-	for _, r := range s.repos() {
-		r.Head = symbolic // on no branch of the project's, so that it follows whatever it has checked out
-	}
+	s.afresh = true
 	if err := s.syncFiles(ctx, repo); err != nil {
 		return err
 	}
-	s.From, s.report.Remarks = start.commit, nil
+	s.From, s.Git.Fingerprint, s.report.Remarks = start.commit, start.commit, nil
 	return nil
 }
 

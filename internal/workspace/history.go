@@ -38,11 +38,13 @@ type history struct {
 	repo
 	bare              bare
 	roomHead, roomTip string
+	projectTip        string // the project's HEAD when the commits were listed
 	roomRefs          map[string]string
-	commits           []Commit     // oldest first
-	since             []string     // the project's commits at which those end
-	net               []treeChange // what they change in all
-	touched           []treeChange // and what any of them does
+	commits           []Commit          // oldest first
+	since             []string          // the project's commits at which those end
+	net               []treeChange      // what they change in all
+	touched           []treeChange      // and what any of them does
+	originals         map[string]string // after cleanHistory, the room's commit for each tip that it has rewritten
 }
 
 // known lists the commits that the project has had.
@@ -50,6 +52,11 @@ func (r repo) known() []string {
 	return slices.DeleteFunc(slices.Concat(sortedKeys(r.Tips), sortedKeys(r.Delivered)), func(tip string) bool {
 		return !isObjectName(tip) || r.Offered[tip] && !r.Delivered[tip]
 	})
+}
+
+// shared is known without the commits that the project has only under other names.
+func (r repo) shared() []string {
+	return slices.DeleteFunc(r.known(), func(commit string) bool { return !r.Tips[commit] && commit != r.Last })
 }
 
 // history takes the commits that the room has checked out, and with all those of its other branches too.
@@ -70,6 +77,13 @@ func (w *Workspace) history(ctx context.Context, r repo, all bool) (h *history, 
 			tips = append(tips, h.roomRefs[name])
 		}
 	}
+	if r.gitDir != "" {
+		if h.projectTip = r.valueOf(ctx, "HEAD"); !r.Tips[h.projectTip] {
+			if err := w.borrowObjects(ctx, r.Project); err != nil {
+				return nil, err
+			}
+		}
+	}
 	if h.bare, err = w.takeObjects(ctx, r, tips); err != nil || h.roomTip == "" {
 		return h, err
 	}
@@ -79,18 +93,14 @@ func (w *Workspace) history(ctx context.Context, r repo, all bool) (h *history, 
 	return h, h.list(ctx)
 }
 
-// list finds the commits that the project would gain. Where they continue what it has checked out, that
-// includes those of its other branches that the room has merged.
+// list finds the commits that neither the base nor the project's HEAD has.
 func (h *history) list(ctx context.Context) error {
-	h.since = h.known()
+	h.since = commitsOf(h.roomBase(), h.projectBase(), h.projectTip)
 	start := ""
-	if h.gitDir != "" {
-		start = h.valueOf(ctx, "HEAD")
-	}
-	if start != "" && h.isNew(h.roomTip) && h.bare.reaches(ctx, start, h.roomTip) {
-		h.since = []string{start}
-	} else if start = ""; h.tip() != "" {
-		start, _ = gitOutput(h.bare.git(ctx, "merge-base", h.tip(), h.roomTip)) // they may have none
+	for _, base := range commitsOf(h.roomBase(), h.tip()) {
+		if start == "" {
+			start, _ = gitOutput(h.bare.git(ctx, "merge-base", base, h.roomTip)) // they may have none
+		}
 	}
 	tips := []string{h.roomTip}
 	list, err := h.bare.walk(ctx, tips, h.since, "log", "--reverse", "--topo-order", "-z", "--format=%H %s")
@@ -138,11 +148,11 @@ func (w *Workspace) takeObjects(ctx context.Context, r repo, tips []string) (bar
 		}
 	}
 	borrowed := slices.DeleteFunc(sortedKeys(r.Tips), func(tip string) bool { return !isObjectName(tip) })
-	if err := w.receivePack(ctx, r, b, revisions(tips, borrowed)); err != nil {
+	if err := w.receivePack(ctx, r, b, revisions(append(commitsOf(r.Agreed), tips...), borrowed)); err != nil {
 		return b, err
 	}
 	for _, tip := range tips {
-		if b.git(ctx, "cat-file", "-e", tip).Run() != nil {
+		if !b.has(ctx, tip) {
 			return b, fmt.Errorf("the room's git does not have %s", tip)
 		}
 	}
@@ -206,6 +216,65 @@ func (w *Workspace) unseen(ctx context.Context, h *history, changes []Change) []
 	return sortedKeys(names)
 }
 
+// takenIn lists the user's uncommitted files, as the base has them, that the commits hold or have changed further.
+func (w *Workspace) takenIn(ctx context.Context, h *history) ([]string, error) {
+	moved, err := h.bare.compare(ctx, h.projectBase(), h.projectTip)
+	if err != nil {
+		return nil, err
+	}
+	since := map[string]blob{}
+	for _, c := range moved {
+		since[c.Path] = parseBlob(c.New)
+	}
+	var paths []string
+	first := map[string]bool{}
+	for _, c := range slices.Backward(h.touched) { // the net changes, and then the commits from the oldest on
+		if first[c.Path] || strings.HasPrefix(c.Old, gitlink) || strings.HasPrefix(c.New, gitlink) {
+			continue
+		}
+		first[c.Path] = true
+		committed, hasMoved := since[c.Path]
+		if !w.baseIs(ctx, h.repo, c.Path, parseBlob(c.Old)) && (!hasMoved || !w.baseIs(ctx, h.repo, c.Path, committed)) {
+			paths = append(paths, c.Path)
+		}
+	}
+	filters, err := w.filtersAt(ctx, h.repo, paths)
+	tracked, trackedErr := w.trackedAt(ctx, prefixed(h.at, sortedKeys(filters)))
+	paths = slices.DeleteFunc(paths, func(path string) bool { // only its filter could tell whether such a file is edited
+		return filters[path] != "" && filters[path] != "lfs" && tracked[h.at+path]
+	})
+	slices.Sort(paths)
+	return prefixed(h.at, paths), errors.Join(err, trackedErr)
+}
+
+func prefixed(prefix string, names []string) []string {
+	all := make([]string, len(names))
+	for i, name := range names {
+		all[i] = prefix + name
+	}
+	return all
+}
+
+// baseIs reports whether the base has a blob as its file at a path of a repository.
+func (w *Workspace) baseIs(ctx context.Context, r repo, path string, b blob) bool {
+	e, known := w.Files[r.at+path]
+	base := e.file()
+	switch {
+	case !known && w.config.Mode == Overlay && !w.hasFile(r.at+path): // the room has the project's own
+		return w.sameBlob(ctx, r, w.host, r.at+path, b)
+	case base.Kind != b.kind:
+		return false
+	case base.Kind == absent || base.id() == b.id:
+		return true
+	}
+	if s, err := w.openStored(base); err == nil {
+		defer s.Close()
+		return r.readsAs(s, b)
+	}
+	current, _, _ := holds(w.host, r.at+path, base, e.Host)
+	return current && w.sameBlob(ctx, r, w.host, r.at+path, b)
+}
+
 // sameBlob reports whether a file is a blob: as it is, with git's line ends, or as a pointer of Git LFS.
 func (w *Workspace) sameBlob(ctx context.Context, r repo, dir safefs.Reader, name string, b blob) bool {
 	if state := w.Subs[name]; state != nil && b.kind != absent {
@@ -222,6 +291,11 @@ func (r repo) isBlob(dir safefs.Reader, name string, b blob) bool {
 		return b.kind == absent
 	}
 	defer s.Close()
+	return r.readsAs(s, b)
+}
+
+// readsAs is sameBlob for a file that is open.
+func (r repo) readsAs(s source, b blob) bool {
 	var text bytes.Buffer
 	raw, lfs := newHash(r.hashSize()), sha256.New()
 	raw.Write(blobHeader(s.Size))

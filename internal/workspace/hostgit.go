@@ -25,6 +25,7 @@ type repository struct {
 	settings    []setting
 	indexFile   string
 	blobs       map[string]string      // the index
+	staged      []treeChange           // where that differs from HEAD
 	submodules  []string               // those in it
 	subs        map[string]*repository // those that are checked out, at any depth, by their path in the project
 }
@@ -98,7 +99,7 @@ func (p Project) readRefs(ctx context.Context, also ...func(*repository) error) 
 
 // readRepository reads a repository and its submodules, each one's index by the given means.
 func (p Project) readRepository(ctx context.Context, index func(Project, context.Context, *repository) error) (*repository, error) {
-	r, err := p.readRefs(ctx, func(r *repository) error { return index(p, ctx, r) })
+	r, err := p.readRefs(ctx, func(r *repository) error { return index(p, ctx, r) }, func(r *repository) error { return p.readStaged(ctx, r) })
 	if err != nil {
 		return nil, err
 	}
@@ -161,6 +162,31 @@ func (p Project) readIndex(ctx context.Context, r *repository) error {
 	return err
 }
 
+// readStaged reads how the index differs from HEAD.
+func (p Project) readStaged(ctx context.Context, r *repository) error {
+	compare := func(tree string) (string, error) {
+		return p.git(ctx, "diff-index", "--cached", "--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none", tree, "--")
+	}
+	out, err := compare("HEAD")
+	if err != nil && !errors.Is(err, ErrNoAnswer) { // the branch is unborn
+		var empty string
+		if empty, err = p.git(ctx, "hash-object", "-t", "tree", "--stdin"); err == nil {
+			out, err = compare(empty)
+		}
+	}
+	r.staged = parseRaw(out)
+	return err
+}
+
+// stagedEntries gives the index's entry for each path at which it differs from HEAD.
+func (r *repository) stagedEntries() map[string]string {
+	entries := make(map[string]string, len(r.staged))
+	for _, c := range r.staged {
+		entries[c.Path] = c.New
+	}
+	return entries
+}
+
 // readSubmodules is readIndex for a caller that needs only the submodules.
 func (p Project) readSubmodules(ctx context.Context, r *repository) error {
 	if _, err := os.Stat(filepath.Join(p.Root, ".gitmodules")); err != nil {
@@ -178,6 +204,7 @@ func (p Project) fingerprint(submodules map[string]bool) string {
 		_ = unix.Stat(path, &st) // missing is a state too
 		fmt.Fprintln(hash, path, st.Ino, st.Size, st.Mtim, st.Ctim)
 	}
+	fmt.Fprintln(hash, "staged") // which a room of format 2 has yet to record
 	add(defaultExcludes())
 	for _, name := range append(sortedKeys(submodules), ".") {
 		repo := ProjectAt(filepath.Join(p.Root, name))

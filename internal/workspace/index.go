@@ -5,6 +5,7 @@ import (
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/binary"
+	"fmt"
 	stdhash "hash"
 	"io/fs"
 	"strings"
@@ -49,7 +50,7 @@ func (w *Workspace) roomIndexed(wanted func(name string) bool) map[string]bool {
 // changed on its way out of the repository for modified.
 func (w *Workspace) restat(r repo, index []byte) {
 	indexEntries(index, r.hashSize(), func(path, stat []byte) {
-		if e := w.Files[r.at+string(path)]; e.Room.Inode != 0 && e.Host.Mtime == e.Room.Mtime && sameStat(stat, e.Host) {
+		if e := w.Files[r.at+string(path)]; e.Room.Inode != 0 && sameStat(stat, e.Host) {
 			room := indexStat(stat, e.Room)
 			copy(stat, room[:])
 		}
@@ -120,4 +121,26 @@ func indexEntries(data []byte, hashSize int, yield func(path, stat []byte)) {
 		}
 		data = data[min(at, len(data)):]
 	}
+}
+
+// unmergedEntry stands for the stages of a path that has a conflict.
+const unmergedEntry = "unmerged"
+
+// indexByPath gives the entries of an index, each as "MODE ID". It gives nil for a split or sparse one, which lists only some.
+func (r repo) indexByPath(index []byte) map[string]string {
+	const modeAt = 24
+	entries, whole := map[string]string{}, true
+	indexEntries(index, r.hashSize(), func(path, stat []byte) {
+		mode := binary.BigEndian.Uint32(stat[modeAt:])
+		entry := fmt.Sprintf("%o %x", mode, stat[statSize:])
+		if _, again := entries[string(path)]; again || !kind(mode).isFile() && !strings.HasPrefix(entry, gitlink+" ") {
+			entry = unmergedEntry
+		}
+		entries[string(path)] = entry
+		whole = whole && len(path) > 0 && kind(mode) != folder
+	})
+	if !whole || bytes.Contains(index, []byte("\x00link\x00\x00")) {
+		return nil
+	}
+	return entries
 }

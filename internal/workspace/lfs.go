@@ -73,13 +73,12 @@ func (w *Workspace) sendLFS(ctx context.Context, h *history) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	const maxPointer = 1024
 	checkSettings := sync.OnceValue(func() error {
 		settings, err := h.readSettings(ctx)
 		return cmp.Or(w.refuseRoomsSettings(h.Project, settings, lfsExtensions, "alias.lfs"), err)
 	})
 	return h.bare.blobs(ctx, ids, func(_ string, _ int64, data io.Reader) error {
-		text, err := io.ReadAll(io.LimitReader(data, maxPointer))
+		text, err := io.ReadAll(io.LimitReader(data, maxLFSPointer))
 		oid := lfsPointer().FindStringSubmatch(string(text))
 		if err != nil || oid == nil || !isObjectName(oid[1]) {
 			return err

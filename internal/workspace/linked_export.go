@@ -53,7 +53,13 @@ func (w *Workspace) ExportFromWorkTree(ctx context.Context, which []string, bran
 		return report, nil, Findingf("the project already has a branch %s; choose another name, or delete it first", branch)
 	}
 	h := &history{repo: t.repo, bare: t.store, roomTip: t.Head}
+	if err := w.cleanHistory(ctx, h); err != nil {
+		return report, nil, err
+	}
 	files, err := w.commitWorkTree(ctx, t, h, &report)
+	if err == nil {
+		err = w.signExport(ctx, h, &report)
+	}
 	if err != nil {
 		return report, nil, err
 	}

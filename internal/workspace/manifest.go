@@ -23,6 +23,8 @@ type manifest struct {
 	Lent        map[string]int64     // the bulks that are in the lower layer, and since when
 	Since       int64                // when the last run began, unless the room is a copy
 	Line        []string             // the snapshots that the room's files have come through, each by its id
+	Replaying   bool                 // a replay of the room's work has begun, and the next sync must finish it
+	Unresolved  map[string]content   // what a sync has left at each conflict that can have no markers
 	Overlay     overlayState
 	Direct      directState
 }

@@ -23,13 +23,13 @@ type overlayState struct {
 const searchBudget = 20_000
 
 func (s *syncer) syncOverlay(ctx context.Context) error {
-	if !s.fresh {
-		if err := s.tidy(ctx); err != nil {
-			return err
-		}
-	}
+	s.removeMountPoints()
 	repo, err := s.readGitIfChanged(ctx)
 	if err = errors.Join(err, s.refuseTracked(s.options.Hide)); err != nil {
+		return err
+	}
+	p, err := s.replayOverlay(ctx, repo)
+	if err != nil {
 		return err
 	}
 	if err := s.reopen(ctx, repo != nil); err != nil {
@@ -76,7 +76,7 @@ func (s *syncer) syncOverlay(ctx context.Context) error {
 		return err
 	}
 	if repo != nil {
-		err = s.syncGit(ctx, repo)
+		err = s.syncGit(ctx, repo, p)
 	}
 	s.Since, s.dirty = time.Now().UnixNano(), true
 	return err

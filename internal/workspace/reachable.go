@@ -60,7 +60,12 @@ func (s *syncer) fillReachable(ctx context.Context) error {
 // shownTips gives the ends of the room's refs as it was last given them. Those that it has moved while it had all the
 // objects could rest on whatever it was given before.
 func (s *syncer) shownTips(ctx context.Context, r repo, hadAll bool) []string {
-	tips := (&repository{head: r.Head, refs: r.Refs}).tips()
+	tips := append((&repository{head: r.Head, refs: r.Refs}).tips(), commitsOf(r.Onto, r.Last)...)
+	for _, entry := range r.Staged { // the room may have stayed with an index that the project no longer has
+		if b := parseBlob(entry); b.kind.isFile() {
+			tips = append(tips, b.id)
+		}
+	}
 	if hadAll {
 		if head, refs, err := s.roomRefs(ctx, r); err != nil || head != r.Head || !maps.Equal(refs, r.Refs) {
 			tips = slices.AppendSeq(tips, maps.Keys(r.Tips))

@@ -161,7 +161,7 @@ func (w *Workspace) refsProblem(r repo, err error) []string {
 }
 
 // writeRefs changes a .git's refs from old to next, in which "" means none.
-func writeRefs(git *safefs.Dir, old, next map[string]string) error {
+func writeRefs(git gitWriter, old, next map[string]string) error {
 	if maps.Equal(old, next) {
 		return nil
 	}

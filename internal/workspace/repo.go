@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha1"
 	"path/filepath"
@@ -16,11 +15,16 @@ type gitState struct {
 	Head      string
 	Refs      map[string]string
 	HashSize  int
-	Tips      map[string]bool // every commit that has been at the end of one of its refs
-	Delivered map[string]bool // the room's commits that apply has given it, since the room last followed its HEAD
-	Last      string          // the last of those on the branch that is checked out
-	Offered   map[string]bool // those that are still to be applied though it may have them, after an export or an undo
-	Exported  map[string]bool // those that an export has saved
+	Staged    map[string]string // where its index differed from its HEAD: "MODE ID", or "" for a deletion
+	Tips      map[string]bool   // every commit that has been at the end of one of its refs
+	Delivered map[string]bool   // the room's commits that it has been given, under these names or others
+	Offered   map[string]bool   // those that are still to be applied though it may have them, after an export or an undo
+	Exported  map[string]bool   // those that an export has saved
+
+	// The base moves on from Head when an apply gives the project commits, and when the room takes the project's itself.
+	Last   string // the project's commit that is then the base
+	Agreed string // the room's commit that an apply has turned into that one
+	Onto   string // the project's commit onto which a sync has begun to rebase the room
 
 	// The top repository's alone, and they cover its submodules.
 	Fingerprint string
@@ -103,16 +107,13 @@ func (r repo) isNew(tip string) bool {
 	return isObjectName(tip) && (!r.Tips[tip] || r.Offered[tip]) && !r.Delivered[tip]
 }
 
-// unmoved reports whether the project's HEAD is where the room took it, or where apply has put it since.
-func (r repo) unmoved(host *repository) bool {
-	return sameBranch(host.head, r.Head) && host.tip() == cmp.Or(r.Last, r.tip())
-}
-
-func (r repo) delivered(commit string, checkedOut bool) {
+// delivered makes a commit of the room's the base, now that the project has it as another or the same.
+func (r repo) delivered(commit, as string) {
 	mark(&r.Delivered, commit)
-	if delete(r.Offered, commit); checkedOut {
-		r.Last = commit
-	}
+	mark(&r.Delivered, as)
+	delete(r.Offered, commit)
+	delete(r.Offered, as)
+	r.Last, r.Agreed = as, commit
 }
 
 // gitOf says where in the tree a repository of the room's is. Git moves a submodule's before it moves or removes the submodule.

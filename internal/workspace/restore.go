@@ -59,8 +59,17 @@ func (w *Workspace) restoreProject(ctx context.Context, now, want *snapshot) (er
 		edits[name] = savedChange{c.To, c.From}
 	}
 	for name, c := range want.Changed {
-		if current, ok := now.Changed[name]; ok {
-			c.From = current.To
+		if current, ok := now.Changed[name]; ok { // its base has the user's edits since
+			if err := w.fetch(ctx, current.From); err != nil {
+				return err
+			}
+			merged, clean, err := w.merge(ctx, c.From, c.To, current.From)
+			if err != nil {
+				return err
+			} else if !clean {
+				return w.refuseRestore(now, want, Skip{name, "you have changed it since"})
+			}
+			c = savedChange{current.To, merged}
 		}
 		edits[name] = c
 	}
@@ -79,10 +88,14 @@ func (w *Workspace) restoreProject(ctx context.Context, now, want *snapshot) (er
 	if err != nil {
 		return err
 	} else if len(conflicts) > 0 {
-		return errors.Join(w.RemoveSnapshot(now.Label), Findingf("nothing was restored: %s would be replaced, and %s; move it aside and try again, or see the snapshot in another room with %s",
-			conflicts[0].Path, conflicts[0].Reason, w.command("fork", "NAME", "--snapshot", want.Label)))
+		return w.refuseRestore(now, want, conflicts[0])
 	}
 	return turn.writeDirectly(ctx, steps)
+}
+
+func (w *Workspace) refuseRestore(now, want *snapshot, conflict Skip) error {
+	return errors.Join(w.RemoveSnapshot(now.Label), Findingf("nothing was restored: %s would be replaced, and %s; move it aside and try again, or see the snapshot in another room with %s",
+		conflict.Path, conflict.Reason, w.command("fork", "NAME", "--snapshot", want.Label)))
 }
 
 // finishRestore does the work of a restore that has begun. If it is cut short, the next command repeats it.
@@ -130,7 +143,7 @@ func (w *Workspace) become(ctx context.Context, want, now *snapshot, shifts []sh
 			continue
 		}
 		then.Tips, then.Delivered, then.Exported = cloneMap(r.Tips), cloneMap(r.Delivered), cloneMap(r.Exported)
-		then.Offered, then.Last = cloneMap(r.Offered), r.Last
+		then.Offered = cloneMap(r.Offered)
 	}
 	old.Direct, old.Direct.Notes, old.Direct.Fingerprint = w.Direct, nil, ""
 	if w.manifest = old; !old.Git.Narrow {

@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,8 @@ type Review struct {
 	Commits []Commit `json:"commits"`
 	// Unseen holds the files of which the commits have another version than the room's tree, and so than a diff.
 	Unseen []string `json:"committed_differently"`
+	// TakenIn holds the user's uncommitted files that the commits include.
+	TakenIn []string `json:"taken_in,omitempty"`
 	// Problems says why there are commits that cannot be taken.
 	Problems []string `json:"problems"`
 	// Elsewhere names the room's branches, tags and stash that hold work which is not checked out.
@@ -30,7 +31,7 @@ func (r *Review) whole() bool { return len(r.paths) == 0 }
 
 // Review gathers the changes at the paths. With no paths, it gathers all, and the commits.
 func (w *Workspace) Review(ctx context.Context, paths []string) (*Review, error) {
-	changes, err := w.changesAt(ctx, paths)
+	changes, err := w.work(ctx, func(ctx context.Context) (Changes, error) { return w.changesAt(ctx, paths) })
 	if slices.Contains(paths, ".") {
 		paths = nil
 	}
@@ -47,10 +48,10 @@ func (w *Workspace) Review(ctx context.Context, paths []string) (*Review, error)
 		_, elsewhere := w.unappliedHistory(ctx, repo, head, refs, false)
 		r.Elsewhere = append(r.Elsewhere, elsewhere...)
 		tip := resolve(head, refs)
-		if repo.at != "" && isObjectName(tip) && tip != cmp.Or(repo.Last, repo.tip()) {
+		if repo.at != "" && isObjectName(tip) && tip != repo.roomBase() {
 			r.Repointed = append(r.Repointed, repo.name())
 		}
-		if !repo.isNew(tip) {
+		if !repo.mayHaveCommits(tip) {
 			continue
 		}
 		h, err := w.history(ctx, repo, false)
@@ -63,8 +64,12 @@ func (w *Workspace) Review(ctx context.Context, paths []string) (*Review, error)
 		case len(h.commits) > 0:
 			r.histories, r.Commits, r.Unseen = append(r.histories, h), append(r.Commits, h.commits...), append(r.Unseen, w.unseen(ctx, h, r.Files)...)
 			r.Repointed = slices.DeleteFunc(r.Repointed, func(name string) bool { return name == repo.name() })
-		default: // it has gone back to one of the project's
-			mark(&repo.Tips, tip)
+			takenIn, err := w.takenIn(ctx, h)
+			if r.TakenIn = append(r.TakenIn, takenIn...); err != nil {
+				return r, err
+			}
+		case repo.isNew(tip): // it has gone back to one that the project has
+			mark(&repo.Delivered, tip)
 			delete(repo.Offered, tip)
 			w.learned = true
 		}
@@ -81,6 +86,7 @@ type notes struct {
 	Commits  map[string]bool    // those that it listed
 	Exported map[string]content // each change as it was last exported
 	Commit   string             // which holds them, if one does
+	RoomTip  string             // the room's own commit that it was made from
 	Export   string             // where that went: a path, or a branch's ref
 	Taken    map[string]bool    // the snapshots that led to work which was applied, or with false exported
 }

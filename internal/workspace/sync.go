@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -19,6 +18,9 @@ type SyncOptions struct {
 	CanLend     bool     // the room can be given an overlay
 	// OnlyReachable gives the room the history of what is checked out, and no other branch, stash or dropped commit.
 	OnlyReachable bool
+
+	requested bool // by room sync: the work is replayed on any branch, and a conflict is left in the room
+	noRun     bool // none follows, so nothing need be mounted
 }
 
 // A SyncReport says what the room must be shown after a sync, and what the user should know.
@@ -27,7 +29,9 @@ type SyncReport struct {
 	Hidden      []string
 	SearchDepth int      // the levels of folders in which secrets were looked for, if that is not all
 	From        string   // the commit that the room stays at, if any
-	BothChanged []string // the room keeps its version of these; in a direct room, the user's edit has accepted it
+	Stayed      string   // why the room has stayed at its base, if it has
+	Conflicts   []Skip   // that made it stay, or that have been left in it
+	BothChanged []string // the paths of those; in a direct room, the user's edit has accepted it
 	Skipped     []Skip
 	Remarks     []string // on the room's history, and on what it is lent
 
@@ -44,6 +48,7 @@ type syncer struct {
 	dissolved      []string          // bulks whose listings the manifest has taken over
 	blobs          map[string]string // the index's object for each tracked path, if git was asked
 	pending        map[string]bool   // a direct room's changes, which are in the project and not the user's
+	afresh         bool              // the room has no work, and goes to another commit
 	found          *search
 	following      *follower
 	staging        func() (*safefs.Dir, error)
@@ -54,24 +59,24 @@ type syncer struct {
 }
 
 func (w *Workspace) newSyncer(options SyncOptions) (s *syncer, done func()) {
-	s = &syncer{Workspace: w, options: options, hidden: map[string]bool{}, dirty: w.fresh || !slices.Equal(options.Hide, w.Hide)}
+	options.requested = options.requested || w.Replaying
+	s = &syncer{Workspace: w, options: options, hidden: map[string]bool{}, dirty: w.fresh || w.Replaying || !slices.Equal(options.Hide, w.Hide)}
 	s.staging, done = w.lazyScratch()
 	return s, done
 }
 
-// Sync brings the project's files and history into the room, except where the room has changed them.
+// Sync brings the room up to the project, with its work replayed on that, or else leaves it whole at its base.
 // The room must not be running. If nothing changed, that of a copy starts no process, and reads only
 // the files that say what is ignored or secret.
 func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, error) {
 	s, done := w.newSyncer(options)
 	defer done()
-	footings := w.footings(ctx)
 	err := s.run(ctx)
-	err = cmp.Or(err, s.keepFootings(context.WithoutCancel(ctx), footings))
 	if err == nil {
+		s.Replaying = false
 		err = s.syncHooks(ctx)
 	}
-	if err == nil {
+	if err == nil && !options.noRun {
 		s.report.Mounts, err = s.mounts(ctx)
 		s.Direct.Live = s.Direct.Live && err == nil
 	}
@@ -103,7 +108,7 @@ func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, 
 	if w.From != "" {
 		s.report.From = shortRef(w.From)
 	}
-	slices.Sort(s.report.BothChanged)
+	s.report.BothChanged = slices.Compact(slices.Sorted(slices.Values(s.report.BothChanged)))
 	sortSkips(s.report.Skipped)
 	return s.report, err
 }
@@ -127,9 +132,10 @@ func (s *syncer) run(ctx context.Context) error {
 	switch start := s.options.From; {
 	case start.commit != "" && start.commit != s.From:
 		return s.syncFrom(ctx, start)
-	case s.From != "":
+	case s.From != "" && !s.options.requested:
 		return s.stay(ctx)
 	}
+	s.From = ""
 	repo, err := s.beginSync(ctx)
 	if err != nil {
 		return err
@@ -164,24 +170,47 @@ func (s *syncer) removeMountPoints() {
 	}
 }
 
-// syncFiles copies what has changed, and then the history if a repository is given.
+// syncFiles copies what has changed, and then the history if a repository is given. If the room has work that cannot be
+// replayed on that, it copies nothing.
 func (s *syncer) syncFiles(ctx context.Context, repo *repository) error {
 	s.removeMountPoints()
 	l, err := s.scanHost(ctx, !s.fresh && len(s.options.Hide)+len(s.Hide) == 0 && s.config.Mode == Copy)
 	if err != nil {
 		return err
 	}
-	if l.unchanged != nil { // at most, some files are new or edited
+	p := &replay{}
+	if incoming := s.incoming(l); s.needsReplay(repo, incoming) {
+		if p, err = s.planReplay(ctx, repo, incoming); err != nil {
+			return err
+		}
+	}
+	if err := s.beginReplay(p, repo); err != nil {
+		return err
+	}
+	if err := s.replayFiles(p); err != nil {
+		return err
+	}
+	if p.planned && l.unchanged != nil && p.stay == "" { // the base may have changed since the scan
+		if l, err = s.scanHost(ctx, false); err != nil {
+			return err
+		}
+	}
+	switch {
+	case p.stay != "" && s.config.Mode == Copy:
+		if _, err = s.scanBulks(ctx, l); err == nil { // which finds what is hidden in them
+			err = s.evict(ctx)
+		}
+	case l.unchanged != nil: // at most, some files are new or edited
 		if _, err = s.scanBulks(ctx, l); err == nil {
 			err = s.copyChanged(ctx, l)
 		}
-	} else {
+	default:
 		err = s.syncAll(ctx, l, repo)
 	}
 	if err != nil || repo == nil {
 		return err
 	}
-	return s.syncGit(ctx, repo)
+	return s.syncGit(ctx, repo, p)
 }
 
 func (s *syncer) syncAll(ctx context.Context, l *listing, repo *repository) error {

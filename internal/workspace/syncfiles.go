@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -209,6 +210,10 @@ func (s *syncer) syncFile(name string, ignored bool, old entry) error {
 		return err
 	}
 	e.Base, e.Host = c.content, c.original
+	// With the time of the user's edit, it could look older than what the room has since built from the last version.
+	if err := staging.SetMtime(temporary, time.Now()); err != nil {
+		return err
+	}
 	if e, err = s.withBase(staging, temporary, name, e); err != nil {
 		return err
 	}
@@ -218,7 +223,12 @@ func (s *syncer) syncFile(name string, ignored bool, old entry) error {
 	if err := staging.Rename(temporary, s.tree, name); err != nil {
 		return err
 	}
-	return s.recordInRoom(name, e)
+	// The kernel's clock for files is coarser than the time just set, so where that was kept, any write changes it.
+	if e.Room, err = s.tree.Stat(name); e.Room.Mtime%int64(time.Millisecond) == 0 {
+		e.Room = settled(e.Room)
+	}
+	s.record(name, e)
+	return err
 }
 
 // withBase makes sure that a diff can later get at the content of name, which is now in a file.

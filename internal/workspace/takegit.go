@@ -17,7 +17,7 @@ func (s *syncer) readGitIfChanged(ctx context.Context) (*repository, error) {
 	fingerprint := s.project.fingerprint(s.Git.Submodules)
 	// An overlay reads the whole index only to check --hide against it.
 	wholeIndex := s.config.Mode != Overlay || len(s.options.Hide) > 0
-	if fingerprint == s.Git.Fingerprint && s.Git.Narrow == s.options.OnlyReachable && (s.config.Mode != Overlay || !wholeIndex) && !slices.ContainsFunc(s.repos(), s.lacksGit) {
+	if fingerprint == s.Git.Fingerprint && !s.options.requested && s.Git.Narrow == s.options.OnlyReachable && (s.config.Mode != Overlay || !wholeIndex) && !slices.ContainsFunc(s.repos(), s.lacksGit) {
 		return nil, nil
 	}
 	index := Project.readIndex

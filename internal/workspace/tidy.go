@@ -9,17 +9,12 @@ import (
 
 // tidy takes out of the tree what is no longer a change, so that the room sees the project's version again.
 func (s *syncer) tidy(ctx context.Context) error {
-	s.removeMountPoints()
 	changes, err := s.changes(ctx)
 	if err != nil {
 		return err
 	}
 	pending, deletions := map[string]bool{}, map[string]bool{}
 	for _, c := range changes.Files {
-		e := s.Files[c.Path]
-		if same, info, _ := holds(s.host, c.Path, e.Base, e.Host); !same && (e.watched() || !info.Mode.IsDir()) {
-			s.bothChanged(c.Path, false)
-		}
 		if pending[c.Path] = true; c.Status == Deleted {
 			deletions[c.Path] = true
 			addParents(deletions, c.Path)
@@ -76,13 +71,8 @@ func (s *syncer) tidy(ctx context.Context) error {
 		}
 		s.tree.MarkMerged(name)
 	}
-	for _, c := range changes.Files {
-		if info, err := s.view().Stat(c.Path); c.Status == Deleted && err == nil && !info.Mode.IsDir() {
-			if err := errors.Join(s.mkdirMerged(parent(c.Path)), s.tree.MakeWhiteout(c.Path)); err != nil && !passable(err) {
-				return err
-			}
-			kept[c.Path], s.Overlay.Seen[c.Path] = true, sighting{Since: s.Since, Taken: true}
-		}
+	if err := s.markDeletions(changes.Files, kept); err != nil {
+		return err
 	}
 	maps.DeleteFunc(s.Overlay.Claimed, func(name string, _ bool) bool { return !s.inTree(name) })
 	maps.DeleteFunc(s.Files, func(name string, _ entry) bool {
@@ -94,6 +84,34 @@ func (s *syncer) tidy(ctx context.Context) error {
 	})
 	s.dirty = true
 	return nil
+}
+
+// markDeletions gives a whiteout to each deleted file that the room would see, and adds it to a set.
+func (s *syncer) markDeletions(changes []Change, marked map[string]bool) error {
+	for _, c := range changes {
+		if c.Status != Deleted {
+			continue
+		}
+		made, err := s.whiteOut(c.Path)
+		if err != nil {
+			return err
+		} else if made {
+			marked[c.Path] = true
+		}
+	}
+	return nil
+}
+
+// whiteOut takes a file of the project's out of an overlay's view, if it is there.
+func (w *Workspace) whiteOut(name string) (made bool, err error) {
+	if info, err := w.view().Stat(name); err != nil || info.Mode.IsDir() {
+		return false, nil //nolint:nilerr // the room sees no file there
+	}
+	if err := errors.Join(w.mkdirMerged(parent(name)), w.tree.MakeWhiteout(name)); err != nil && !passable(err) {
+		return false, err
+	}
+	w.Overlay.Seen[name] = sighting{Since: w.Since, Taken: true}
+	return true, nil
 }
 
 // mkdirMerged makes a folder in the tree as the kernel would to write in one of the project's.

@@ -23,6 +23,10 @@ func (s *syncer) settleMerged(ctx context.Context) error {
 			s.setBase(name, entry{Base: c})
 		}
 	}
+	top, _ := s.repoAt("")
+	if head, refs, err := s.roomRefs(ctx, top); err == nil && n.RoomTip != "" && resolve(head, refs) == n.RoomTip {
+		top.delivered(n.RoomTip, n.Commit)
+	}
 	if err := s.write(); err != nil {
 		return err
 	}

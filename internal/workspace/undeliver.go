@@ -8,7 +8,7 @@ import (
 // A moveBack undoes the move that went to a commit.
 type moveBack struct {
 	move
-	from string
+	of move
 }
 
 // planMovesBack reverses an apply's moves, except those that the user has built on.
@@ -38,31 +38,36 @@ func (w *Workspace) planMovesBack(ctx context.Context, moves []move, report *Und
 		for _, e := range m.Index {
 			back.Index = append(back.Index, indexEdit{e.Path, e.New, e.Old})
 		}
-		if name := r.at + shortRef(m.Ref); !slices.Contains(report.Branches, name) {
+		if name := r.at + shortRef(m.Ref); m.Old != m.New && !slices.Contains(report.Branches, name) {
 			report.Branches = append(report.Branches, name)
 		}
 		if err := w.checkMoves([]move{back}); err != nil {
 			return nil, err
 		}
-		backs, values[m.At+m.Ref] = append(backs, moveBack{back, m.New}), m.Old
+		backs, values[m.At+m.Ref] = append(backs, moveBack{back, m}), m.Old
 	}
 	return backs, nil
 }
 
 // undeliver makes commits the room's own again, also if a sync has seen them in the project.
-func (w *Workspace) undeliver(m moveBack) {
+func (w *Workspace) undeliver(back moveBack) {
+	m := back.of
 	r, _ := w.repoAt(m.At)
-	delete(r.Delivered, m.from)
-	mark(&r.Offered, m.from)
-	if r.Last == m.from {
-		r.Last = m.New
+	for _, commit := range commitsOf(m.Room, m.New) {
+		if commit != m.Old {
+			delete(r.Delivered, commit)
+			mark(&r.Offered, commit)
+		}
 	}
-	if r.Refs[m.Ref] == m.from {
-		if r.Refs[m.Ref] = m.New; m.New == "" {
+	if r.Last == m.New {
+		r.Last, r.Agreed = m.LastBefore, m.AgreedBefore
+	}
+	if r.Refs[m.Ref] == m.New {
+		if r.Refs[m.Ref] = m.Old; m.Old == "" {
 			delete(r.Refs, m.Ref)
 		}
 	}
-	if m.Ref == "HEAD" && r.Head == m.from {
-		r.Head = m.New
+	if m.Ref == "HEAD" && r.Head == m.New {
+		r.Head = m.Old
 	}
 }

@@ -114,7 +114,8 @@ func (w *Workspace) rewind(ctx context.Context, r repo) error {
 			next[name] = host.refs[name]
 		}
 	}
-	r.Head, r.Refs, r.Last = host.head, cloneMap(r.Refs), ""
+	r.Head, r.Refs = host.head, cloneMap(r.Refs)
+	r.Last, r.Agreed = "", ""
 	r.Refs[branchOf(host.head)] = host.tip()
 	delete(r.Refs, "")
 	mark(&r.Tips, host.tip())

@@ -19,6 +19,7 @@ type rewrite struct {
 	base  entry
 	file  content
 	write bool
+	was   []string    // in a running room, what the file may be before; see update.Edit
 	perm  fs.FileMode // zero for the usual ones
 }
 
@@ -31,6 +32,9 @@ func (w *Workspace) unsettle(ctx context.Context, steps []*step, report *UndoRep
 	}
 	var rewrites []rewrite
 	for _, s := range steps {
+		if s.MovedTo != "" && !w.Files[s.Path].watched() { // a start has moved the room's file too
+			continue
+		}
 		r, ok, err := w.planUnsettle(ctx, s)
 		if err != nil {
 			return err

@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/update"
 )
 
 // A Mode says where a room's edits go.
@@ -64,6 +65,8 @@ type Config struct {
 	Command func(words ...string) string
 	// Inside runs a job behind a boundary of its own, with no network.
 	Inside func(context.Context, Job) error
+	// Update makes edits in the project as the running room has it, from inside, and returns once the room's tree has them.
+	Update func(context.Context, []update.Edit) error
 	// Progress, if set, is told how far a long step has come. Calls may be concurrent.
 	Progress func(what string, done, total int)
 }

@@ -30,8 +30,9 @@ func (w *Workspace) ExportWorktree(ctx context.Context, r *Review, dir string) (
 	if err != nil {
 		return report, err
 	}
+	var madeFrom map[string]string
 	if w.project.gitDir != "" {
-		if report, err = turn.addWorktree(ctx, r, dir); err != nil {
+		if report, madeFrom, err = turn.addWorktree(ctx, r, dir); err != nil {
 			return report, err
 		}
 	}
@@ -48,27 +49,27 @@ func (w *Workspace) ExportWorktree(ctx context.Context, r *Review, dir string) (
 			delete(files, c.Path)
 		}
 	}
-	return report, w.noteExported(export{Where: dir, Files: files}, report.Commit)
+	return report, w.noteExported(export{Where: dir, Files: files, MadeFrom: madeFrom}, report.Commit)
 }
 
-func (w *writer) addWorktree(ctx context.Context, r *Review, dir string) (ExportReport, error) {
+func (w *writer) addWorktree(ctx context.Context, r *Review, dir string) (_ ExportReport, madeFrom map[string]string, _ error) {
 	h, report, err := w.topHistory(ctx, r, "--worktree", false)
 	if err != nil || h.roomTip == "" { // with no commit there can be no work tree, only the files
-		return report, err
+		return report, nil, err
 	}
 	host, err := h.readRefs(ctx)
 	if err != nil {
-		return report, err
+		return report, nil, err
 	}
-	m := move{Ref: w.sideBranch(ctx, h, host, h.roomTip), New: h.roomTip}
+	m := move{Ref: w.exportBranch(ctx, h, host, h.roomTip), New: h.roomTip}
 	m.Old, report.Branch, report.Commit = host.refs[m.Ref], shortRef(m.Ref), m.New
 	if err := errors.Join(os.MkdirAll(dir, 0o777), w.sendHistories(ctx, []*history{h}, []move{m})); err != nil {
-		return report, err
+		return report, nil, err
 	}
 	if err := w.move(ctx, m, "room export"); err != nil {
-		return report, err
+		return report, nil, err
 	}
-	return report, w.writeGit(ctx, h.Project, nil, nil, "worktree", "add", "--quiet", "--no-checkout", "--", dir, report.Branch)
+	return report, h.madeFrom(m.New), w.writeGit(ctx, h.Project, nil, nil, "worktree", "add", "--quiet", "--no-checkout", "--", dir, report.Branch)
 }
 
 // copyOut copies the listed files that git does not ignore into a folder, and returns what the changed ones held.
@@ -120,4 +121,24 @@ func (w *Workspace) copyOut(ctx context.Context, r *Review, l *roomScan, dir str
 		}
 	}
 	return files, nil
+}
+
+// exportBranch names a branch that can take a commit and lose nothing: room/NAME if it can.
+func (w *Workspace) exportBranch(ctx context.Context, h *history, host *repository, commit string) string {
+	// A room's name can have what a ref cannot: two dots together, or a last dot or ".lock".
+	name := w.config.Name
+	if strings.Contains(name, "..") || strings.HasSuffix(name, ".") || strings.HasSuffix(name, ".lock") {
+		name = strings.ReplaceAll(name, ".", "-")
+	}
+	first := branches + "room/" + name
+	if host.refs[branches+"room"] != "" {
+		first = branches + "room-" + name
+	}
+	checkedOut := h.checkedOut(ctx)
+	for n, ref := 2, first; ; n, ref = n+1, fmt.Sprint(first, "-", n) {
+		inTheWay := slices.ContainsFunc(sortedKeys(host.refs), func(other string) bool { return strings.HasPrefix(other, ref+"/") })
+		if old := host.refs[ref]; !inTheWay && !checkedOut[ref] && (old == "" || h.bare.reaches(ctx, old, commit)) {
+			return ref
+		}
+	}
 }

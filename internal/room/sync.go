@@ -1,0 +1,81 @@
+package room
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/update"
+	"github.com/agent-room/room/internal/wire"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// Sync replays the room's work on the project as it is now, and leaves any conflict in the room. The room may be running.
+func (r *Room) Sync(ctx context.Context) (report workspace.SyncReport, err error) {
+	const attempts = 5
+	for range attempts {
+		err = r.Review(ctx, func(w *workspace.Workspace) (err error) {
+			report, err = w.Replay(ctx, !r.record.NoOverlay && !posix.Mac)
+			return err
+		})
+		if !errors.Is(err, update.ErrChanged) {
+			return report, r.explainState(err)
+		}
+	}
+	return report, fmt.Errorf("nothing was synced, because the room keeps changing the same files (%w); run %s again when it is idle", err, r.Command("sync"))
+}
+
+// updateCommand is the one with which a running room takes an update.
+func (r *run) updateCommand(first wire.Command) wire.Command {
+	first.Args = r.plan.inRoom(r.Room, []string{boundary.Program, update.Name})
+	first.Dir, first.Shell = r.plan.walls.inCopy(r.Room, r.Project.Root), false
+	return first
+}
+
+// update has the running room make edits to its project. The caller has the lock on the state.
+func (r *Room) update(ctx context.Context, edits []update.Edit) error {
+	conn, answer, err := r.callLocked(request{Update: true})
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	if len(answer.Command.Args) == 0 {
+		return fmt.Errorf("%s was started by an earlier release of room; end it with %s, and sync again", r.Name, r.Command("stop"))
+	}
+	stream, sender := io.Pipe()
+	sent := make(chan error, 1)
+	go func() {
+		sent <- update.Send(sender, edits)
+		sender.Close()
+	}()
+	err = runCommand(ctx, conn, wire.Start{Command: answer.Command}, stream, io.Discard)
+	stream.Close()
+	if sendErr := <-sent; sendErr != nil && !errors.Is(sendErr, io.ErrClosedPipe) {
+		return sendErr
+	}
+	if failure, ok := errors.AsType[commandFailure](err); ok && failure.status == update.StatusChanged {
+		return fmt.Errorf("%.200s: %w", failure.complaint, update.ErrChanged)
+	} else if err != nil {
+		return fmt.Errorf("the running room did not take the sync: %w; run %s again, if need be after %s", cmp.Or(context.Cause(ctx), err), r.Command("sync"), r.Command("stop"))
+	}
+	return r.awaitFiles(ctx)
+}
+
+// awaitFiles has a running machine or pod send its files back, for a caller that has the lock on the state.
+func (r *Room) awaitFiles(ctx context.Context) error {
+	if !OnCopies(r.record.Boundary) {
+		return nil
+	}
+	conn, _, err := r.callLocked(request{Sync: true})
+	if err == nil {
+		err = awaitSync(ctx, conn)
+	}
+	if err != nil {
+		return fmt.Errorf("the room is synced, and its files have not come back: %w; run %s again", err, r.Command("sync"))
+	}
+	return nil
+}

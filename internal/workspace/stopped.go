@@ -1,0 +1,174 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/agent-room/room/internal/update"
+	"github.com/agent-room/room/internal/workspace/rebase"
+)
+
+// A commit that conflicts is left in the room as git rebase --autostash leaves it. The host writes that state, because it may
+// run nothing of a room's. The base stays as it is: an abort goes back to it, and advanceBases sees a rebase that has ended.
+
+// planStoppedRebase adds that state to an update, with the room's files as they are at the conflict.
+func (s *syncer) planStoppedRebase(ctx context.Context, u *gitUpdate, c *checkout, host *repository) error {
+	objects := c.bare.objects(c.repo)
+	committed, err := objects.Entries(ctx, c.roomTip)
+	if err != nil {
+		return err
+	}
+	wanted, err := objects.Entries(ctx, c.conflict.Tree)
+	if err != nil {
+		return err
+	}
+	uncommitted, err := s.storeUncommitted(ctx, c, host, committed, wanted)
+	if err != nil {
+		return err
+	}
+	stopped := rebase.Stopped{Conflict: c.conflict, Branch: branchOf(c.roomHead), Tip: c.roomTip, Onto: host.tip()}
+	if stopped.Autostash, err = stash(ctx, objects, c.roomTip, uncommitted); err != nil {
+		return err
+	}
+	blobs := map[string]blob{}
+	for _, entries := range []map[string]string{committed, wanted} {
+		for path := range entries {
+			if _, stashed := uncommitted[path]; (stashed || committed[path] != wanted[path]) && !covered(s.Hidden, c.at+path) && !s.outsideSparse(host, c.at+path) {
+				blobs[path] = parseBlob(wanted[path])
+			}
+		}
+	}
+	files, err := s.planCheckOut(ctx, c, blobs)
+	if err != nil {
+		return err
+	}
+	index, err := s.indexOfTree(ctx, c, host)
+	if err != nil {
+		return err
+	}
+	needed := commitsOf(c.tip, c.conflict.Tree, stopped.Autostash)
+	for _, commit := range c.conflict.Todo {
+		needed = append(needed, commit.ID)
+	}
+	for _, stage := range c.conflict.Stages {
+		if b := parseBlob(stage.Entry); b.kind.isFile() {
+			needed = append(needed, b.id)
+		}
+	}
+	state := stopped.Files()
+	state["ORIG_HEAD"] = c.roomTip + "\n"
+	for _, name := range sortedKeys(state) {
+		err = errors.Join(err, u.WriteFile(name, []byte(state[name])))
+	}
+	err = errors.Join(err, s.addPack(ctx, u, c.repo, append(s.unseenTips(host), needed...), c.roomTip, host.tip()), s.checkOut(c.repo, u, c.tip, index))
+	u.edits = append(u.edits, files...) // last, so that the stash is there before what it holds is not
+	return err
+}
+
+// storeUncommitted stores the room's files that differ from its last commit, or that are in the way of the tree that it is to have.
+// It gives their entries, and "" for each that is missing.
+func (s *syncer) storeUncommitted(ctx context.Context, c *checkout, host *repository, committed, wanted map[string]string) (map[string]string, error) {
+	entries := map[string]string{}
+	for _, path := range slices.Concat(sortedKeys(committed), sortedKeys(wanted)) {
+		name, b := c.at+path, parseBlob(committed[path])
+		e := s.Files[name]
+		info, _ := s.view().Stat(name)
+		_, done := entries[path]
+		switch exists := kindOf(info.Mode).isFile() && info != noInfo; {
+		case done || s.Git.Submodules[name] || covered(s.Hidden, name) || exists && info == e.Room && e.Base.Kind == b.kind && e.Base.id() == b.id:
+		case !exists:
+			if b.kind.isFile() && !s.outsideSparse(host, name) {
+				entries[path] = ""
+			}
+		case !s.sameBlob(ctx, c.repo, s.view(), name, b):
+			file, _, err := s.store(s.view(), name)
+			if err != nil {
+				return nil, err
+			}
+			args := []string{"-c", "core.safecrlf=false", "hash-object", "-w", "--path=" + path, "--", s.path(file.stored())}
+			if file.Kind == link {
+				args[4] = "--no-filters"
+			}
+			cmd, err := c.gitWithoutFilters(ctx, "", args...)
+			if err != nil {
+				return nil, err
+			}
+			cmd.Env = append(cmd.Env, "GIT_OBJECT_DIRECTORY="+c.bare.dir+"/objects")
+			id, err := gitOutput(cmd)
+			if err != nil {
+				return nil, err
+			}
+			entries[path] = fmt.Sprintf("%o %s", file.Kind, id)
+		}
+	}
+	return entries, context.Cause(ctx)
+}
+
+// stash commits changes to a commit's tree as git stash does, if there are any.
+func stash(ctx context.Context, objects rebase.Repository, head string, changes map[string]string) (string, error) {
+	if len(changes) == 0 {
+		return "", nil
+	}
+	tree, err := objects.Git(ctx, "", "rev-parse", head+"^{tree}")
+	if err != nil {
+		return "", err
+	}
+	index, err := objects.StoreTree(tree, "index of the room\n", head)
+	if err != nil {
+		return "", err
+	}
+	if tree, err = objects.EditTree(ctx, tree, changes); err != nil {
+		return "", err
+	}
+	return objects.StoreTree(tree, "autostash\n", head, index)
+}
+
+// planCheckOut gives the edits that make the room's files some blobs, and leave their bases as they are.
+func (s *syncer) planCheckOut(ctx context.Context, c *checkout, blobs map[string]blob) ([]update.Edit, error) {
+	files, err := s.checkOutBlobs(ctx, c.repo, c.bare, blobs, false)
+	if err != nil {
+		return nil, err
+	}
+	var rewrites, copyUps []rewrite
+	for _, path := range slices.Sorted(maps.Keys(files)) {
+		name := c.at + path
+		now, info, err := readFile(s.view(), name)
+		if err != nil {
+			return nil, err
+		}
+		rewrites = append(rewrites, rewrite{path: name, file: files[path], write: now != files[path], perm: info.Mode.Perm() & 0o666, was: []string{now.hash()}})
+		if info.Mode.IsDir() || now.Kind == link {
+			rewrites[len(rewrites)-1].perm = 0
+		}
+		// No mount is there to cover the project's file, and to tell what the base was.
+		if s.config.Mode == Overlay && !s.config.Running && now.Kind != absent && !s.inTree(name) {
+			copyUps = append(copyUps, rewrite{path: name, base: entry{Base: now}, file: now, write: true, perm: info.Mode.Perm()})
+			if err := s.keep(s.host, name, now); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if len(copyUps) > 0 {
+		err = s.rewrite(copyUps)
+	}
+	return s.editsOf(rewrites), err
+}
+
+// indexOfTree gives the file of an index that has the tree of a conflict, and its stages.
+func (s *syncer) indexOfTree(ctx context.Context, c *checkout, host *repository) (string, error) {
+	changes, err := c.bare.compare(ctx, host.tip(), c.conflict.Tree)
+	if err != nil {
+		return "", err
+	}
+	entries := map[string]string{}
+	for _, change := range host.staged {
+		entries[change.Path] = change.Old
+	}
+	for _, change := range changes {
+		entries[change.Path] = change.New
+	}
+	return s.editedIndex(ctx, c, host, entries, c.conflict.Stages)
+}
