@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -49,7 +50,7 @@ func (w *Workspace) PlanDiscard(ctx context.Context, paths []string) (*Discard, 
 	}
 	for _, r := range w.repos() {
 		head, refs, _ := w.roomRefs(ctx, r) // a broken .git has no commits
-		if tip := resolve(head, refs); r.isNew(tip) && w.resetsGit(paths) {
+		if tip := resolve(cmp.Or(w.rebasedHead(r), head), refs); r.isNew(tip) && w.resetsGit(paths) {
 			plan.Dropped = append(plan.Dropped, tip)
 		} else if r.isNew(tip) {
 			plan.Committed = plan.Committed || w.mayHaveCommitted(paths)
@@ -108,6 +109,7 @@ func (w *Workspace) Discard(ctx context.Context, plan *Discard) error {
 		err = w.resetGit(ctx)
 	}
 	if err == nil {
+		maps.DeleteFunc(w.Unresolved, func(name string, _ content) bool { return selected(plan.paths, name) })
 		err = w.save()
 	}
 	return w.retry("discard", err)
@@ -277,7 +279,23 @@ func (w *Workspace) resetGit(ctx context.Context) error {
 	return nil
 }
 
+// rebasedHead gives the HEAD that a repository of the room's had before an unfinished rebase of a branch, or "".
+func (w *Workspace) rebasedHead(r repo) string {
+	for _, folder := range []string{"/rebase-merge", "/rebase-apply"} {
+		if ref := readLine(w.tree, w.gitOf(r)+folder+"/head-name"); strings.HasPrefix(ref, branches) {
+			return symbolic + ref
+		}
+	}
+	return ""
+}
+
 func (w *Workspace) resetRepo(ctx context.Context, r repo, git *safefs.Dir) error {
+	if head := w.rebasedHead(r); head != "" {
+		if err := git.WriteFile("HEAD", []byte(head+"\n")); err != nil {
+			return err
+		}
+	}
+	r.Onto = ""
 	for _, name := range []string{"MERGE_HEAD", "MERGE_MSG", "MERGE_MODE", "CHERRY_PICK_HEAD", "REVERT_HEAD", "REBASE_HEAD", "sequencer", "rebase-merge", "rebase-apply"} {
 		if err := git.RemoveAll(name); err != nil {
 			return err
