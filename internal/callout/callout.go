@@ -41,7 +41,7 @@ var known = []struct{ reason, names string }{
 	{GitSettings, ".gitmodules .gitconfig .lfsconfig"},
 	{shell, ".envrc .envrc.* .direnv .autoenv .autoenv.zsh mise.toml mise.*.toml .mise.toml .mise.*.toml .mise .config/mise .config/mise*.toml .rvmrc"},
 	{StartFile, StartFiles + " fish/config.fish fish/conf.d fish/functions nushell/*.nu *profile.ps1"},
-	{install, "setup.py binding.gyp extconf.rb *.gemspec .pnpmfile.* pnpmfile.*"},
+	{install, "package.json5 setup.py binding.gyp extconf.rb *.gemspec .pnpmfile.* pnpmfile.*"},
 	{tool, ".npmrc .yarnrc .yarnrc.y*ml .yarn/releases .yarn/plugins .pnp.*js bunfig.toml .corepack.env " +
 		"eslint.config.* .eslintrc.*js prettier.config.* .prettierrc.*js commitlint.config.* .commitlintrc.*js " +
 		".cargo/config .cargo/config.toml rust-toolchain rust-toolchain.toml rust-analyzer.toml " +

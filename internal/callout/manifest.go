@@ -31,7 +31,9 @@ type format func(data []byte) (Manifest, error)
 func formatOf(name string) format {
 	switch Fold(path.Base(name)) {
 	case "package.json":
-		return readPackageJSON
+		return func(data []byte) (Manifest, error) { return readPackage(json.Unmarshal, data) }
+	case "package.yaml":
+		return func(data []byte) (Manifest, error) { return readPackage(yaml.Unmarshal, data) }
 	case "pnpm-workspace.yaml":
 		return readPnpmWorkspace
 	case "deno.json", "deno.jsonc":
@@ -78,10 +80,21 @@ func decode(unmarshal func([]byte, any) error, data []byte) (document, error) {
 func (d document) at(keys string) any {
 	var value any = map[string]any(d)
 	for key := range strings.SplitSeq(keys, ".") {
-		table, _ := value.(map[string]any)
-		value = table[key]
+		value = asTable(value)[key]
 	}
 	return value
+}
+
+// asTable gives nil for a value that is none. YAML's has another type if one of its keys is no string.
+func asTable(value any) map[string]any {
+	table, _ := value.(map[string]any)
+	if mixed, ok := value.(map[any]any); ok {
+		table = map[string]any{}
+		for key, value := range mixed {
+			table[fmt.Sprint(key)] = value
+		}
+	}
+	return table
 }
 
 // pick gives the values at those of some dotted paths that have one.
@@ -99,8 +112,7 @@ func (d document) pick(paths string) map[string]any {
 func (d document) entries(paths string) map[string]any {
 	joined := map[string]any{}
 	for keys := range strings.FieldsSeq(paths) {
-		table, _ := d.at(keys).(map[string]any)
-		for name, value := range table {
+		for name, value := range asTable(d.at(keys)) {
 			add(joined, name, value)
 		}
 	}
@@ -122,8 +134,8 @@ func (m Manifest) runOnInstall(isEvent func(name string) bool) Manifest {
 	return m
 }
 
-func readPackageJSON(data []byte) (Manifest, error) {
-	d, err := decode(json.Unmarshal, data)
+func readPackage(unmarshal func([]byte, any) error, data []byte) (Manifest, error) {
+	d, err := decode(unmarshal, data)
 	m := Manifest{
 		always: d.pick("husky simple-git-hooks gitHooks pre-commit pre-push config.ghooks lint-staged nano-staged " +
 			"trustedDependencies pnpm.onlyBuiltDependencies pnpm.configDependencies"),
@@ -178,21 +190,20 @@ func readPyproject(data []byte) (Manifest, error) {
 func readTaskfile(data []byte) (Manifest, error) {
 	d, err := decode(yaml.Unmarshal, data)
 	m := Manifest{scripts: d.entries("tasks"), shared: d, runners: []string{"task"}, first: "default"}
-	if _, named := d["tasks"].(map[string]any); named {
-		delete(d, "tasks")
-	}
+	delete(d, "tasks")
 	return m, err
 }
 
 // outsideRecipes names all of a Makefile that belongs to no one target.
 const outsideRecipes = "the lines outside its recipes"
 
-// A rule has plain names before its colon. One with a pattern or a variable there may be any target's.
+// recipeHeader matches a rule with plain names before its colon. One with a pattern or a variable there may be any target's.
 var recipeHeader = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^([\w@./+ -]+?) *::?($|[^=:])`) })
 
 // readRecipes reads a Makefile or a justfile: lines that name targets, each followed by indented commands.
 func readRecipes(data []byte, runners ...string) Manifest {
 	m := Manifest{scripts: map[string]any{}, shared: map[string]any{}, runners: runners}
+	const mostTargets = 16 // of one rule, each of which gets a copy of its recipe
 	isMake := runners[0] == "make"
 	var targets []string
 	for line := range strings.Lines(strings.ReplaceAll(string(data), "\\\n", " ")) {
@@ -205,7 +216,9 @@ func readRecipes(data []byte, runners ...string) Manifest {
 			// Make expands a rule's own line whichever target is asked for.
 			if header := recipeHeader().FindStringSubmatch(line); header != nil && line[0] != '.' {
 				targets = strings.Fields(strings.TrimPrefix(header[1], "@"))
-				if strings.Contains(line, "$") {
+				if len(targets) > mostTargets {
+					targets = nil
+				} else if strings.Contains(line, "$") {
 					add(m.shared, outsideRecipes, line)
 				}
 			}
@@ -222,7 +235,7 @@ func readRecipes(data []byte, runners ...string) Manifest {
 	return m
 }
 
-// A Gemfile is a program. Most of its lines only declare something, with words and plain strings.
+// gemDeclaration matches a line of a Gemfile that only declares something, with words and plain strings. Any other is code.
 var gemDeclaration = sync.OnceValue(func() *regexp.Regexp {
 	const value = `('[^'\\]*'|"[^"\\#]*"|:\w+|\w+:|true|false|=>|%[iw]\[[\w ]*\]|[\s,\[\]])`
 	return regexp.MustCompile(`^\s*((gem|source|ruby|group|platforms?)\s` + value + `+(do)?|gemspec|end)?\s*(#[^{]*)?$`)

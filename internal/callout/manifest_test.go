@@ -17,6 +17,7 @@ var manifests = []struct{ name, text, hook, want string }{
 	{"web/Package.json", packageJSON, "#!/bin/sh\n# npm run dev\nnpm run -s lint", "A:lint:js B:prelint C:postinstall E:lint-staged"},
 	{"package.json", packageJSON, "entry: yarn\nargs: [dev]", "C:postinstall D:dev E:lint-staged"},
 	{"package.json", `{"scripts": {"test": "A"}, "husky": {"hooks": {"pre-push": "npm t"}}}`, "", "A:test"},
+	{"package.yaml", "scripts: {1: A, prepare: B}", "", "B:prepare"},
 	{"Makefile", makefile, "./check", ""},
 	{"Makefile", makefile, "make -s check", "A:" + outsideRecipes + " C:check D:vet F:" + outsideRecipes},
 	{"Makefile", makefile, "exec make", "A:" + outsideRecipes + " B:all F:" + outsideRecipes},

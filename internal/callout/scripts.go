@@ -36,13 +36,22 @@ func (m Manifest) unasked(hooks []string) map[string]any {
 			pending = append(pending, slices.DeleteFunc(Words(textOf(part)), isGlob)...)
 		}
 	}
-	for tried := map[string]bool{}; len(pending) > 0; {
+	const mostGlobs = 100 // each is tried on every script, so past that all are taken to run
+	globs := 0
+	for tried := map[string]bool{}; len(pending) > 0 && globs <= mostGlobs; {
 		word := pending[0]
 		if pending = pending[1:]; tried[word] {
 			continue
 		}
 		tried[word] = true
-		for _, name := range m.scriptsNamed(word) {
+		names := m.scriptsNamed(word)
+		if isGlob(word) {
+			globs++
+		}
+		if globs > mostGlobs {
+			names = slices.Collect(maps.Keys(m.scripts))
+		}
+		for _, name := range names {
 			if !reached[name] {
 				reached[name] = true
 				take(name, m.scripts[name])
