@@ -51,9 +51,10 @@ type Spec struct {
 
 // InPlace is what only a boundary takes that has no mounts and no network of its own. A Mount's Target has to lead to its Source there.
 type InPlace struct {
-	Denied []string // files and folders that stay out of reach, apart from the mounts in them
-	Proxy  uint16   // the port of the host's loopback on which the gate is; 0 for none
-	Served []uint16 // those on which the room may listen
+	Denied   []string // files and folders that stay out of reach, apart from the mounts in them
+	Readable []string // in those, all the same; of a link, only the link
+	Proxy    uint16   // the port of the host's loopback on which the gate is; 0 for none
+	Served   []uint16 // those on which the room may listen
 }
 
 // A Pod is what only Kubernetes takes. Its Spec.Runtime is a RuntimeClass, and it has a Machine's Disk, Refuges, Progress and Warn.

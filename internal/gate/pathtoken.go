@@ -20,14 +20,14 @@ type PathToken struct {
 	real, shown string // escaped, and alike but for segments of the same length
 }
 
-// NewPathToken takes the two forms of an address.
-func NewPathToken(real, shown string) (PathToken, error) {
+// NewPathToken takes an address with its token, and with the placeholder.
+func NewPathToken(address, shown string) (PathToken, error) {
 	u, err := url.Parse(shown)
-	if err != nil || len(real) != len(shown) {
+	if err != nil || len(address) != len(shown) {
 		return PathToken{}, fmt.Errorf("the registry %.200q is not a plain http or https address; correct it in the tool's settings", shown)
 	}
 	start := len(u.Scheme + "://" + u.Host)
-	t := PathToken{Target: policy.Target{Scheme: policy.Scheme(u.Scheme)}, real: real[start:], shown: shown[start:]}
+	t := PathToken{Target: policy.Target{Scheme: policy.Scheme(u.Scheme)}, real: address[start:], shown: shown[start:]}
 	t.Endpoint, err = policy.ParseEndpoint(u.Host, t.Scheme.DefaultPort())
 	return t, err
 }

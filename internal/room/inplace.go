@@ -49,12 +49,13 @@ func (r *Room) inPlace(spec boundary.Spec) boundary.Spec {
 	return spec
 }
 
-func (p *plan) completeInPlace(spec *boundary.Spec) {
+func (p *plan) completeInPlace(r *Room, spec *boundary.Spec) {
 	if !p.walls.inPlace() {
 		return
 	}
 	spec.InPlace.Proxy = p.proxy[0].Host
-	spec.InPlace.Denied = append(spec.InPlace.Denied, p.leftOutPaths()...)
+	denied, readable := r.partialsInPlace(p)
+	spec.InPlace.Denied, spec.InPlace.Readable = append(spec.InPlace.Denied, denied...), readable
 	for _, port := range p.published {
 		spec.InPlace.Served = append(spec.InPlace.Served, port.Room)
 	}

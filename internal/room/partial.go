@@ -76,12 +76,23 @@ func (p *plan) isLeftOut(file string) bool {
 	})
 }
 
-// leftOutPaths lists those parts, for a boundary that has no mounts and denies them instead.
-func (p *plan) leftOutPaths() (paths []string) {
+// partialsInPlace gives the same for a boundary that has no mounts: the paths to deny, and those in them to allow. A folder
+// that is denied cannot be listed, so of one that has to be, only what is left out is denied.
+func (r *Room) partialsInPlace(p *plan) (denied, readable []string) {
 	for _, partial := range p.tools.Partials {
+		if len(p.placesOf(partial.Dir)) == 0 || p.isGiven(partial.Dir) || workspace.Within(partial.Dir, r.Project.Root) {
+			continue
+		}
 		for _, name := range partial.LeftOut {
-			paths = append(paths, filepath.Join(partial.Dir, name))
+			denied = append(denied, filepath.Join(partial.Dir, name))
+		}
+		if partial.Listed {
+			continue
+		}
+		denied = append(denied, partial.Dir)
+		for _, e := range partial.Entries {
+			readable = append(readable, filepath.Join(partial.Dir, e.Name))
 		}
 	}
-	return slices.DeleteFunc(paths, p.isGiven)
+	return slices.DeleteFunc(denied, p.isGiven), readable
 }

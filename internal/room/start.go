@@ -91,7 +91,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	spec := r.plan.walls.around(r.Room, r.spec(slices.Concat(beside, toMounts(r.start.Mounts), own, r.plan.mounts)...))
 	spec = r.plan.complete(r.Room, spec)
 	spec.Nested = r.nests(r.Mode())
-	r.plan.completeInPlace(&spec)
+	r.plan.completeInPlace(r.Room, &spec)
 	if err := r.coverWindows(&spec, r.plan.unasked(r.Room)); err != nil {
 		return Ended{}, err
 	}

@@ -14,6 +14,7 @@ import (
 type Partial struct {
 	Dir     string // with no link in it
 	Entries []Entry
+	Listed  bool     // programs look through it for versions or plug-ins, and all its folders come in
 	LeftOut []string // the names of the others, and of settings files that may yet be made
 }
 
@@ -60,7 +61,7 @@ func (rule filter) means(dir string) bool {
 }
 
 func (rule filter) read(dir string) Partial {
-	p := Partial{Dir: dir}
+	p := Partial{Dir: dir, Listed: strings.TrimSuffix(rule.show, "/") == "*"}
 	entries, _ := os.ReadDir(dir) // one that cannot be read is shown empty
 	for _, found := range entries {
 		e := Entry{Name: found.Name(), IsDir: found.IsDir()}

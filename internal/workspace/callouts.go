@@ -92,11 +92,12 @@ func (f *forecast) addCommitted(ctx context.Context, h *history, reasons map[str
 	for _, c := range h.touched {
 		name, b := h.at+c.Path, parseBlob(c.New)
 		reason := f.reason(name, targets[b.id], b.kind == link)
-		if covered(f.hidden, f.spell(name)) {
+		switch {
+		case covered(f.hidden, f.spell(name)):
 			reason = reasonHidden
-		} else if strings.HasPrefix(c.New, gitlink) && !f.Git.Submodules[name] {
+		case strings.HasPrefix(c.New, gitlink) && !f.Git.Submodules[name]:
 			reason = "it makes a folder a submodule, and git obeys a .git in one"
-		} else if reason == "" && reasons[name] == "" && callout.IsManifest(name) {
+		case reason == "" && reasons[name] == "" && callout.IsManifest(name):
 			var err error
 			if reason, err = f.committedScripts(ctx, h, c); err != nil {
 				return err

@@ -42,6 +42,12 @@ func lay(spec boundary.Spec, program, scratch string) layout {
 	for _, path := range boundary.System() {
 		l.set(path, system)
 	}
+	for _, path := range spec.InPlace.Readable {
+		if resolved, _ := posix.RealPath(path); resolved == path {
+			l.access[path] = system
+		}
+		l.openWay(path, 0)
+	}
 	for _, path := range append([]string{pathHelper, spec.Dir}, spec.InPlace.Denied...) {
 		l.set(path, denied)
 	}
