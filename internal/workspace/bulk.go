@@ -170,7 +170,7 @@ func (s *syncer) scanBulks(ctx context.Context, l *listing) ([]bulk, error) {
 
 // copyBulk brings a bulk that scanBulks has listed up to date.
 func (s *syncer) copyBulk(ctx context.Context, b bulk) error {
-	if s.dropHidden(b.listing); covered(s.hidden, b.name) || s.config.Running { // a mounted layer must not change
+	if s.dropHidden(b.listing); covered(s.hidden, b.name) || s.postpones(b.name) {
 		return nil
 	}
 	if b.isNew {

@@ -24,11 +24,11 @@ func (s *syncer) follower(ctx context.Context) *follower {
 	f := &follower{began: time.Now()}
 	f.stale = sync.OnceValue(func() map[string]bool {
 		stale := map[string]bool{}
-		if s.config.Mode != Copy || s.config.Running || s.options.From.commit != "" { // a mounted layer must not change
+		if s.config.Mode != Copy || s.options.From.commit != "" {
 			return stale
 		}
 		for _, name := range s.bulks() {
-			if s.isStale(ctx, name) {
+			if s.isStale(ctx, name) && !s.postpones(name) {
 				stale[name] = true
 			}
 		}
@@ -58,6 +58,14 @@ func (s *syncer) follower(ctx context.Context) *follower {
 	})
 	s.following = f
 	return f
+}
+
+// postpones reports whether a bulk must wait because the room is running, and then says so. A mounted layer must not change.
+func (s *syncer) postpones(bulk string) bool {
+	if s.config.Running {
+		s.report.Remarks = append(s.report.Remarks, bulk+" has changed in the project; the room gets that at its next start")
+	}
+	return s.config.Running
 }
 
 // arrival is the time for a bulk's files that would seem older than what the room has built. It is before that of
