@@ -111,3 +111,36 @@ func TestAMachinesDiskOfAnEarlierReleaseBoots(t *testing.T) {
 		}
 	}
 }
+
+func TestWorkOfEarlierReleasesGoesOnInEveryMode(t *testing.T) {
+	const unpack = `cd; tar -xz --xattrs --no-same-owner -f "$0"; rmdir project; mv $1 project
+		rooms=.local/state/room/project-$(printf %s $PWD/project | sha256sum | cut -c-16)
+		mkdir -p .local/state/room; mv state/$1 $rooms; sed -i "s|PROJECT|$PWD/project|" $rooms/main/room.json`
+	for _, archive := range fixtures(t, "work") {
+		for _, mode := range []string{"copy", "overlay", "direct"} {
+			t.Run(filepath.Base(archive)+"/"+mode, func(t *testing.T) {
+				u := lab.NewUser(t)
+				u.Must("sh", "-ec", unpack, archive, mode)
+				steps := [][2]string{
+					{"room diff --name-status; grep -o '.format.: [0-9]*' ~/.local/state/room/*/main/room.json", "M\tcommitted\nM\tedited\n\"format\": 3\n"},
+					{"room run sh -c 'ls vendor; cat vendor/kept vendor/changed mine'", "changed\nkept\nlarge\nhost\nroom\nmine\n"},
+					{"room apply; git log --format=%s; head -qn1 committed edited mine", "committed\nmine\napplied\nhost\nroom\nroom\nmine\n"},
+					{"room undo; room undo || test $? = 1; head -qn1 applied committed edited mine", "1\n1\n1\nmine\n"},
+					{"room restore saved; room run sh -c 'cat edited vendor/changed; ls vendor'", "saved\nroom\nchanged\nkept\nlarge\n"},
+				}
+				if mode == "direct" {
+					steps = append(steps[:1],
+						[2]string{"room undo; git log --format=%s; head -qn1 committed edited", "applied\nhost\n1\n1\n"},
+						[2]string{"room undo; git log --format=%s; head -1 applied", "host\n1\n"},
+						[2]string{"room restore saved; cat edited", "saved\n"},
+					)
+				}
+				for _, step := range steps {
+					if got := u.Must("sh", "-ec", step[0]); got != step[1] {
+						t.Errorf("%s: got %q, want %q", step[0], got, step[1])
+					}
+				}
+			})
+		}
+	}
+}
