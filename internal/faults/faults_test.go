@@ -56,6 +56,7 @@ func (l life) live() {
 	l.removeAndRecover()
 	l.sync()
 	l.work()
+	l.replay()
 	l.snapshot()
 	l.applyAndUndo()
 	l.end("main")
@@ -77,7 +78,7 @@ func (l life) sufferWhile(needed func() bool, step string, command []string, che
 			choices = append(choices, killGuest, killEngine, killEngine, killEngine, killEngine)
 		}
 	}
-	if l.git && slices.Contains([]string{"create", "recover", "sync", "apply", "undo"}, step) {
+	if l.git && slices.Contains([]string{"create", "recover", "sync", "replay", "apply", "undo"}, step) {
 		choices = append(choices, killGit)
 	}
 	if l.scantState || l.scantProject && (step == "apply" || step == "undo" || l.mode == "direct" && step == "restore") {
@@ -189,6 +190,29 @@ func (l life) work() {
 	l.projectIsUntouched(lab.Result{})
 }
 
+// replay suffers room sync, which has to rebase the room's commit and merge a file.
+func (l life) replay() {
+	changes := l.Must("room", "diff", "--name-status")
+	if l.mode != "direct" {
+		l.host("sed -i s/5/user/ merged")
+		l.view = maps.Clone(l.view)
+		l.view["merged"] = strings.Replace(l.view["merged"], "5", "user", 1)
+	}
+	if l.userEdits(6); l.git {
+		l.host("git add -A user; git commit -q --allow-empty -m third")
+	}
+	before := l.Everything()
+	if !l.suffer("replay", []string{"room", "sync"}, l.projectIsUntouched) && l.random.IntN(2) == 0 { // or a start finishes it
+		l.Must("room", "sync")
+	}
+	lab.Same(l, "the room after room sync", l.view, l.inside(""))
+	l.wantChanges("after room sync", changes)
+	lab.Same(l, "the project after room sync", before, l.Everything())
+	if l.git {
+		l.inside(`git log --format=%s | xargs | grep -qx "work third second first"; test -z "$(git status --porcelain user room)"`)
+	}
+}
+
 // snapshot suffers taking one and going back to it.
 func (l life) snapshot() {
 	saved, savedProject := l.view, l.project
@@ -240,7 +264,7 @@ func (l life) applyAndUndo() {
 	lab.Same(l, "the project after apply", want, with(applied, ".git", lab.Tree{".gitignore": applied[".gitignore"]}))
 	l.wantChanges("after apply", "")
 	if l.git {
-		l.host(`test "$(git log --format=%s | xargs)" = "work work second first"; git diff --cached --quiet; test "$(git branch)" = "* main"`)
+		l.host(`test "$(git log --format=%s | xargs)" = "work work third second first"; git diff --cached --quiet; test "$(git branch)" = "* main"`)
 	}
 	if litter := l.host("find . -name '*.lock' -o -name '.room-*' -o -name 'tmp_*'"); litter != "" {
 		l.Fatalf("apply has left\n%s", litter)
@@ -279,7 +303,7 @@ func (l life) undoDirect(applied lab.Tree) {
 	l.finishUndo()
 	lab.Same(l, "the project after undo", original, l.Tree(l.Project))
 	if l.wantChanges("after undo", ""); l.git {
-		l.host(`test "$(git log --format=%s | xargs)" = "second first"; test -z "$(git status --porcelain)"`)
+		l.host(`test "$(git log --format=%s | xargs)" = "third second first"; test -z "$(git status --porcelain)"`)
 	}
 	l.wantInSnapshot("before-undo-", l.view)
 }

@@ -146,6 +146,15 @@ func TestAPowerCutInALongRunSparesAFileThatWasOnlyTouched(t *testing.T) {
 	o.want("room diff --name-status; room run tail -1 a", "a9\n")
 }
 
+func TestAPowerCutAfterTheSyncOfARunningRoomChangesNothing(t *testing.T) {
+	o := newOutage(t, 1, "")
+	o.cutAfter("echo work > b; git commit -qm work b; "+flushFiles(".git b"), func() {
+		o.host("echo mine >> a; seq 9 > added; git add -A a added; git commit -qm second")
+		o.Must("room", "sync")
+	})
+	o.want("room diff --name-status; room run sh -c 'tail -qn1 a b added; git log --format=%s; git status --porcelain -uno'", "M\tb\nmine\nwork\n9\nwork\nsecond\nfirst\n")
+}
+
 func TestAStoredBaseOutlastsAPowerCut(t *testing.T) {
 	o := newOutage(t, 1, "")
 	o.cutDuring("sed -i s/1/room/ untracked; sync untracked")

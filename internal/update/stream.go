@@ -18,7 +18,6 @@ const (
 	actionRecord = "ROOM.action"
 	wasRecord    = "ROOM.was"
 	linkRecord   = "ROOM.link"
-	flushRecord  = "ROOM.flush"
 	end          = Action("end")
 )
 
@@ -40,9 +39,6 @@ func send(archive *tar.Writer, e Edit) error {
 	}
 	if e.Mode&fs.ModeSymlink != 0 {
 		header.PAXRecords[linkRecord] = "yes"
-	}
-	if e.Flush {
-		header.PAXRecords[flushRecord] = "yes"
 	}
 	if err := archive.WriteHeader(header); err != nil || e.Action != Write {
 		return err
@@ -78,7 +74,7 @@ func Receive(dir *safefs.Dir, r io.Reader) error {
 func editOf(header *tar.Header) Edit {
 	e := Edit{
 		Action: Action(header.PAXRecords[actionRecord]), Path: header.Name, Was: strings.Fields(header.PAXRecords[wasRecord]),
-		Mode: fs.FileMode(header.Mode).Perm(), Size: header.Size, Flush: header.PAXRecords[flushRecord] != "",
+		Mode: fs.FileMode(header.Mode).Perm(), Size: header.Size,
 	}
 	if header.PAXRecords[linkRecord] != "" {
 		e.Mode = fs.ModeSymlink

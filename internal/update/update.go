@@ -43,11 +43,10 @@ type Edit struct {
 	Was    []string // the Hash of each content that the path may have before; empty if any will do
 
 	// For Write.
-	Mode  fs.FileMode // permissions, or ModeSymlink if the content is a link's target
-	Time  time.Time   // zero for now
-	Size  int64
-	Flush bool // it holds work that exists nowhere else, and must outlast a power cut
-	Open  func() (io.ReadCloser, error)
+	Mode fs.FileMode // permissions, or ModeSymlink if the content is a link's target
+	Time time.Time   // zero for now
+	Size int64
+	Open func() (io.ReadCloser, error)
 }
 
 // File is the edit that writes a small file.
@@ -78,7 +77,7 @@ type step struct {
 	staged string
 }
 
-// apply writes every new file in full and checks every old one, before it puts the first in place.
+// apply writes and flushes every new file and checks every old one, before it puts the first in place.
 func apply(dir *safefs.Dir, edits iter.Seq2[Edit, error]) error {
 	var steps []step
 	var temporary []string
@@ -98,6 +97,9 @@ func apply(dir *safefs.Dir, edits iter.Seq2[Edit, error]) error {
 			return err
 		}
 		steps = append(steps, s)
+	}
+	if err := dir.Flush(temporary...); err != nil { // or a power cut could leave them empty, which would pass for the room's edits
+		return err
 	}
 	for _, s := range steps {
 		if s.Action == Lock {
@@ -145,9 +147,6 @@ func stage(dir *safefs.Dir, s step) error {
 		return err
 	}
 	_, err = io.CopyN(file, content, s.Size)
-	if s.Flush && err == nil {
-		err = file.Sync()
-	}
 	if err = cmp.Or(err, file.Close()); err != nil || s.Time.IsZero() {
 		return err
 	}

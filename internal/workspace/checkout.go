@@ -211,7 +211,7 @@ func (s *syncer) addPack(ctx context.Context, u *gitUpdate, r repo, objects []st
 			return err
 		}
 		edits = append(edits, update.Edit{
-			Action: update.Write, Path: u.dir + "/objects/pack/" + filepath.Base(file), Mode: 0o444, Size: info.Size(), Flush: true,
+			Action: update.Write, Path: u.dir + "/objects/pack/" + filepath.Base(file), Mode: 0o444, Size: info.Size(),
 			Open: func() (io.ReadCloser, error) { return os.Open(file) },
 		})
 	}

@@ -139,10 +139,14 @@ func (r *repair) checkStore(ctx context.Context) error {
 
 // checkTree gives the room's torn files their content back.
 func (r *repair) checkTree(ctx context.Context) error {
-	byInode := map[uint64]string{}
+	type version struct { // an inode alone will not do, since a deleted file's is soon used again
+		inode uint64
+		mtime int64
+	}
+	origins := map[version]string{}
 	for name, e := range r.Files {
 		if e.Room.Inode != 0 && e.Base.Kind.isFile() {
-			byInode[e.Room.Inode] = name
+			origins[version{e.Room.Inode, e.Room.Mtime}] = name
 		}
 	}
 	type tornFile struct {
@@ -152,8 +156,8 @@ func (r *repair) checkTree(ctx context.Context) error {
 	var torn []tornFile
 	var copies []string
 	err := r.eachFile(ctx, treeDir, func(name string, info safefs.Info, recent bool) error {
-		origin, ok := byInode[info.Inode]
-		if !ok {
+		origin, ok := origins[version{info.Inode, info.Mtime}]
+		if own := r.Files[name].Room; !ok || own.Inode == info.Inode && own.Mtime == info.Mtime {
 			origin = name
 		}
 		isBase := r.isTornBase(name, info, r.Files[origin], recent)

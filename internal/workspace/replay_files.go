@@ -213,7 +213,7 @@ func (w *Workspace) editsOf(rewrites []rewrite) (edits []update.Edit) {
 		case r.file.Kind == absent: // deletions come first, to make way
 			edits = append(edits, update.Edit{Action: update.Remove, Path: r.path, Was: was})
 		default:
-			e := update.Edit{Action: update.Write, Path: r.path, Was: was, Mode: r.file.Kind.mode(), Size: r.file.Size, Flush: r.file != r.base.Base}
+			e := update.Edit{Action: update.Write, Path: r.path, Was: was, Mode: r.file.Kind.mode(), Size: r.file.Size}
 			if r.perm != 0 && r.file.Kind != link {
 				e.Mode = keepPermissions(r.perm, 0, r.file.Kind)
 			}
