@@ -203,6 +203,8 @@ func (r *repair) isTornBase(name string, info safefs.Info, e entry, recent bool)
 	switch {
 	case !recent && info.Size == e.Base.Size:
 		return false
+	case !untouched && e.Room.Inode != 0 && r.tree.Born(name) > e.Room.Ctime: // another file has been given the inode
+		return false
 	case !untouched && !r.tree.LacksPart(name, e.Base.Size): // the room may have written it, and then set its time back
 		return false
 	}
