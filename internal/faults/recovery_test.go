@@ -77,6 +77,18 @@ func TestADirectRoomsKilledUndoIsFinishedByTheNextUndoOrStart(t *testing.T) {
 	}
 }
 
+func TestAnUndoThatIsKilledBeforeItMovesTheBranchIsFinishedAfterAStart(t *testing.T) {
+	t.Parallel()
+	u := committed(t)
+	u.Must("sh", "-ec", "room run sh -c 'echo again > merged'; room apply")
+	if got := u.Finish(withShim(t, u, "git", atGit("update-ref", "kill -9 $PPID; exit 1"), "room", "undo")); got.Status != -1 {
+		t.Fatalf("the kill did not land: %+v", got)
+	}
+	if got := u.Must("sh", "-ec", "room run true; room undo; git log --format=%s; git status --porcelain; room apply; cat merged"); got != "host\nagain\n" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestTheHalfOfAWriteToTheStateIsClearedAway(t *testing.T) {
 	t.Parallel()
 	const script = `room run true; half=$(echo ~/.local/state/room/*/main)/.new-HALF; touch "$half"; room diff; test ! -e "$half"`

@@ -62,7 +62,7 @@ func (w *Workspace) planUnsettle(ctx context.Context, s *step) (r rewrite, ok bo
 	if w.config.Mode == Overlay && !now.watched() && info == noInfo && w.viewLayers().ShowsLower(s.Path) { // a start has let the project's show
 		return rewrite{path: s.Path, base: s.Old, file: applied, write: true}, true, nil
 	}
-	if now.file() == applied || now.file() == s.Old.file() && file == applied || w.config.Mode == Direct && now.file() == s.Old.file() {
+	if now.file() == applied || w.config.Mode != Direct && file == applied || w.config.Mode == Direct && now.file() == s.Old.file() {
 		return rewrite{path: s.Path, base: s.Old}, true, nil
 	}
 	if err := errors.Join(w.fetch(ctx, now.file()), w.keep(w.tree, s.Path, file)); err != nil {
