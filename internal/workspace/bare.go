@@ -45,6 +45,7 @@ func makeBare(dir string, hashSize int, borrowed string) (bare, error) {
 
 // openBare gives a repository in the state that has the project's objects.
 func (w *Workspace) openBare(name string, hashSize int) (bare, error) {
+	_ = w.markUnflushed(copiesMark) // a full disk takes no objects either, and must not stop a review
 	return makeBare(w.path(historyDir+"/"+name), hashSize, w.path(objectsDir))
 }
 

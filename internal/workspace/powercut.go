@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -48,7 +49,7 @@ type repair struct {
 
 func (r *repair) run(ctx context.Context) error {
 	// In this order, since each can be the source for the next.
-	for _, check := range []func(context.Context) error{r.checkObjects, r.checkStore, r.checkTree, r.checkLower} {
+	for _, check := range []func(context.Context) error{r.checkObjects, r.checkHistory, r.checkStore, r.checkTree, r.checkLower} {
 		if err := check(ctx); err != nil {
 			return err
 		}
@@ -112,6 +113,19 @@ func (r *repair) checkObjects(ctx context.Context) error {
 		err = errors.Join(err, r.borrowObjects(ctx, repo.Project))
 	}
 	return err
+}
+
+// checkHistory removes the loose objects that may be torn from our own repositories. Git takes one that is there for whole,
+// and writes one that is missing again when a rebase needs it.
+func (r *repair) checkHistory(ctx context.Context) error {
+	return r.eachFile(ctx, historyDir, func(name string, info safefs.Info, _ bool) error {
+		file := historyDir + "/" + name
+		loose := isObjectName(path.Base(parent(name)) + path.Base(name))
+		if loose && (r.state.LacksPart(file, info.Size+1) || r.state.LacksPart(file, info.Size)) {
+			return r.state.Remove(file)
+		}
+		return nil
+	})
 }
 
 // checkStore removes the stored contents that are torn, and stores those again that the room or the project still has.
