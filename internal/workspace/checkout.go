@@ -94,6 +94,10 @@ func (s *syncer) planGit(ctx context.Context, r repo, host *repository, p *repla
 		next[left] = given[left]
 	}
 	u.edits = append(u.edits, s.vacate(c, refs)...)
+	if !s.config.Running { // it may be the only record of what the room had staged
+		_ = s.tree.Remove(u.dir + "/index.before-sync")
+		_ = s.tree.Link(u.dir+"/index", s.tree, u.dir+"/index.before-sync")
+	}
 	s.moveBranch(c, p.checkouts[r.at] != nil, next)
 	index, objects, err := s.planRoomIndex(ctx, c, host, p)
 	if err != nil {

@@ -24,7 +24,7 @@ type merge struct {
 }
 
 // ErrOldGit is the failure of a git that cannot merge without a work tree.
-var ErrOldGit = errors.New("rebasing a room's commits needs git 2.38 or later; upgrade git")
+var ErrOldGit = errors.New("rebasing a room's commits needs git 2.38 or later; upgrade git, or take them with room export --branch")
 
 // mergeTrees makes in the project's tree the change that leads from base to the room's.
 func (r Repository) mergeTrees(ctx context.Context, base, project, room, attributes string) (merge, error) {
