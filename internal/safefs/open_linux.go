@@ -17,7 +17,9 @@ const toPassThrough = unix.O_PATH | unix.O_DIRECTORY
 func (d *Dir) open(name string, flags int, perm fs.FileMode) (int, error) {
 	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Mode: uint64(perm), Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS}
 	for {
-		if fd, err := unix.Openat2(d.fd, name, &how); err != unix.EINTR {
+		if fd, err := unix.Openat2(d.fd, name, &how); err == unix.ENOSYS { // in a room under gVisor
+			return d.openByParts(name, flags, perm)
+		} else if err != unix.EINTR {
 			return fd, err
 		}
 	}

@@ -7,8 +7,6 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 )
@@ -17,28 +15,7 @@ const toPassThrough = unix.O_RDONLY | unix.O_DIRECTORY
 
 // open goes by one name at a time, so a path may be longer than macOS's 1,024 bytes.
 func (d *Dir) open(name string, flags int, perm fs.FileMode) (int, error) {
-	parts := strings.Split(strings.TrimSuffix(name, "/"), "/")
-	if parts[0] == "" || slices.Contains(parts, "..") {
-		return -1, unix.EXDEV
-	}
-	fd := d.fd
-	for i, part := range parts {
-		how := toPassThrough
-		if i == len(parts)-1 {
-			how = flags
-		}
-		next, err := -1, error(unix.EINTR)
-		for errors.Is(err, unix.EINTR) {
-			next, err = unix.Openat(fd, part, how|unix.O_NOFOLLOW|unix.O_CLOEXEC, uint32(perm))
-		}
-		if i > 0 {
-			unix.Close(fd)
-		}
-		if fd = next; err != nil {
-			return -1, err
-		}
-	}
-	return fd, nil
+	return d.openByParts(name, flags, perm)
 }
 
 // Chmod sets the permissions of a file or folder.

@@ -215,7 +215,7 @@ func (s *syncer) addPack(ctx context.Context, u *gitUpdate, r repo, objects []st
 			return err
 		}
 		edits = append(edits, update.Edit{
-			Action: update.Write, Path: u.dir + "/objects/pack/" + filepath.Base(file), Mode: 0o444, Size: info.Size(),
+			Action: update.Write, Path: u.dir + "/objects/pack/" + filepath.Base(file), Mode: 0o644, Size: info.Size(), // gVisor could not map a read-only one
 			Open: func() (io.ReadCloser, error) { return os.Open(file) },
 		})
 	}

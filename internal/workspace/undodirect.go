@@ -99,7 +99,7 @@ func (w *Workspace) rewind(ctx context.Context, r repo) error {
 	if err != nil || r.gitDir == "" || !r.isNew(resolve(head, refs)) {
 		return nil // a broken .git has nothing to take back
 	}
-	host, err := r.readRefs(ctx)
+	host, err := r.readRefs(ctx, func(host *repository) error { return r.readStaged(ctx, host) })
 	if err = errors.Join(err, w.borrowObjects(ctx, r.Project)); err != nil {
 		return err
 	}
@@ -114,7 +114,7 @@ func (w *Workspace) rewind(ctx context.Context, r repo) error {
 			next[name] = host.refs[name]
 		}
 	}
-	r.Head, r.Refs = host.head, cloneMap(r.Refs)
+	r.Head, r.Refs, r.Staged = host.head, cloneMap(r.Refs), host.stagedEntries()
 	r.Last, r.Agreed = "", ""
 	r.Refs[branchOf(host.head)] = host.tip()
 	delete(r.Refs, "")
