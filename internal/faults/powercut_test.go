@@ -162,6 +162,29 @@ func TestAStoredBaseOutlastsAPowerCut(t *testing.T) {
 	o.want("sed -i s/9/mine/ untracked; room apply --yes; xargs < untracked", "room 2 3 4 5 6 7 8 mine\n")
 }
 
+func TestAPowerCutInARepairIsMadeUpForByTheNext(t *testing.T) {
+	o := newOutage(t, 2, "")
+	for changes, finished := 1, false; !finished; changes += 5 {
+		o.Must("room", "run", "true")
+		o.cut()
+		watch, cmd := lab.WatchChanges(t, o.disks[0].dir+"/room"), o.Command("room", "diff")
+		if err := cmd.Start(); err != nil {
+			t.Fatal(err)
+		}
+		ended := make(chan error)
+		go func() {
+			err := cmd.Wait()
+			watch.Stop()
+			ended <- err
+		}()
+		watch.Await(changes)
+		cutPower(t, allNames, o.disks...)
+		finished = <-ended == nil
+		watch.Close()
+		o.want("room diff --name-status; room run sh -ec 'git fsck --no-dangling; git status --porcelain'; room rm --force", "?? untracked\n")
+	}
+}
+
 func TestUndoAndReplacedFilesOutlastAPowerCut(t *testing.T) {
 	for _, mode := range []string{"copy", "overlay"} {
 		t.Run(mode, func(t *testing.T) {

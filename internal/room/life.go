@@ -182,6 +182,7 @@ func (r *Room) releaseBoundaries(ctx context.Context) error {
 }
 
 func (r *Room) destroy(ctx context.Context) error {
+	tidyRemoved(r.removedRooms()) // a recover that was cut short may have left it empty
 	if err := r.release(ctx); err != nil {
 		return err
 	}

@@ -57,10 +57,13 @@ func (r *repair) run(ctx context.Context) error {
 	if err := r.state.Flush(r.recent...); err != nil {
 		return err
 	}
-	if err := r.state.Remove(copiesMark); err != nil || !r.mended.Load() {
+	if !r.mended.Load() {
+		return r.state.Remove(copiesMark)
+	}
+	if err := r.write(); err != nil {
 		return err
 	}
-	return r.write() // which marks what has been written now
+	return r.replaceLink(copiesMark, r.markText()) // for what has been written now
 }
 
 // eachFile calls check for the regular files below a folder of the state, in parallel, and tells it which are recent.
@@ -102,17 +105,27 @@ func (r *repair) checkObjects(ctx context.Context) error {
 		}
 		return nil
 	})
-	if err != nil || len(torn) == 0 {
-		return err
-	}
-	r.mended.Store(true)
 	for _, name := range torn {
 		err = errors.Join(err, r.state.Remove(name))
 	}
-	for _, repo := range repos {
-		err = errors.Join(err, r.borrowObjects(ctx, repo.Project))
+	if err != nil {
+		return err
 	}
-	return err
+	for _, repo := range repos { // even if none is torn, since an earlier repair may have been cut short here
+		if err := r.borrowObjects(ctx, repo.Project); err != nil && !passable(err) {
+			return err
+		}
+	}
+	l, err := scanAll(ctx, r.state, objectsDir)
+	if err != nil {
+		return err
+	}
+	for name, it := range l.items {
+		if it.Ctime >= r.begun() {
+			r.recent = append(r.recent, name)
+		}
+	}
+	return nil
 }
 
 // checkHistory removes the loose objects that may be torn from our own repositories. Git takes one that is there for whole,
@@ -151,6 +164,12 @@ func (r *repair) checkStore(ctx context.Context) error {
 	return err
 }
 
+// A tornFile is a file of the room's that should hold the base of an entry.
+type tornFile struct {
+	name, origin string // the entry has another name if the room has moved the file
+	info         safefs.Info
+}
+
 // checkTree gives the room's torn files their content back.
 func (r *repair) checkTree(ctx context.Context) error {
 	type version struct { // an inode alone will not do, since a deleted file's is soon used again
@@ -162,10 +181,6 @@ func (r *repair) checkTree(ctx context.Context) error {
 		if e.Room.Inode != 0 && e.Base.Kind.isFile() {
 			origins[version{e.Room.Inode, e.Room.Mtime}] = name
 		}
-	}
-	type tornFile struct {
-		name, origin string // it has another origin if the room has moved it
-		info         safefs.Info
 	}
 	var torn []tornFile
 	var copies []string
@@ -200,10 +215,8 @@ func (r *repair) checkTree(ctx context.Context) error {
 		return err
 	}
 	defer done()
-	for _, t := range torn {
-		if err := r.mend(staging, t.name, t.origin, t.info); err != nil {
-			return err
-		}
+	if err := r.mend(staging, torn); err != nil {
+		return err
 	}
 	return r.copyAgain(staging, r.tree, copies)
 }
@@ -247,32 +260,57 @@ func (r *repair) isTornCopy(layer *safefs.Dir, name string, info safefs.Info, re
 	return err == nil && nowErr == nil && now.Hash != want.Hash
 }
 
-// mend puts the base of origin at name, with the mode and time that the torn file has. If that content is nowhere to be had, the
-// room loses the file together with its entry, and the next sync brings the project's.
-func (r *repair) mend(staging *safefs.Dir, name, origin string, info safefs.Info) error {
-	e := r.Files[origin]
-	r.mended.Store(true)
-	_ = r.keep(r.host, origin, e.Base) // the project may have another content by now
-	if !r.has(e.Base) {
-		if !r.Direct.Live { // or what is collected next would seem to be a new file, which undo removes
-			delete(r.Files, origin)
-			delete(r.Overlay.Seen, origin)
+// mend gives torn files their bases, with the modes and times that they have. The new files are flushed first, since until the
+// manifest is written nothing would know them for torn.
+func (r *repair) mend(staging *safefs.Dir, torn []tornFile) error {
+	staged := map[string]tornFile{}
+	var lost []tornFile
+	for _, t := range torn {
+		r.mended.Store(true)
+		base := r.Files[t.origin].Base
+		_ = r.keep(r.host, t.origin, base) // the project may have another content by now
+		if !r.has(base) {
+			lost = append(lost, t)
+			continue
 		}
-		return errors.Join(r.write(), whileWritable(r.tree, parent(name), func() error { return r.tree.Remove(name) }))
+		temporary := rand.Text()
+		if err := r.extract(base, t.info.Mode, staging, temporary, nil); err != nil {
+			return err
+		}
+		if err := staging.SetMtime(temporary, time.Unix(0, t.info.Mtime)); err != nil {
+			return err
+		}
+		staged[temporary] = t
 	}
-	temporary := rand.Text()
-	if err := r.extract(e.Base, info.Mode, staging, temporary, nil); err != nil {
+	if err := staging.Flush(sortedKeys(staged)...); err != nil {
 		return err
 	}
-	if err := staging.SetMtime(temporary, time.Unix(0, info.Mtime)); err != nil {
-		return err
+	for temporary, t := range staged {
+		if err := whileWritable(r.tree, parent(t.name), func() error { return staging.Rename(temporary, r.tree, t.name) }); err != nil {
+			return err
+		}
+		e := r.Files[t.origin]
+		if now, err := r.tree.Stat(t.name); err == nil && t.name == t.origin && kindOf(now.Mode) == e.Base.Kind {
+			e.Room = settled(now)
+			r.Files[t.name] = e
+		}
 	}
-	if err := whileWritable(r.tree, parent(name), func() error { return staging.Rename(temporary, r.tree, name) }); err != nil {
-		return err
-	}
-	if now, err := r.tree.Stat(name); err == nil && name == origin && kindOf(now.Mode) == e.Base.Kind {
-		e.Room = settled(now)
-		r.Files[name] = e
+	return r.forget(lost)
+}
+
+// forget removes torn files whose content is nowhere to be had, together with their entries. The next sync brings the project's.
+func (r *repair) forget(lost []tornFile) error {
+	for _, t := range lost {
+		if !r.Direct.Live { // or what is collected next would seem to be a new file, which undo removes
+			if err := r.intend(t.origin, entry{}); err != nil {
+				return err
+			}
+			delete(r.Files, t.origin)
+			delete(r.Overlay.Seen, t.origin)
+		}
+		if err := whileWritable(r.tree, parent(t.name), func() error { return r.tree.Remove(t.name) }); err != nil {
+			return err
+		}
 	}
 	return nil
 }

@@ -1,7 +1,6 @@
 package workspace
 
 import (
-	"errors"
 	"math"
 	"reflect"
 	"strconv"
@@ -18,11 +17,7 @@ func (w *Workspace) readSince() int64 {
 }
 
 func (w *Workspace) writeSince() error {
-	const temporary = sinceLink + ".new"
-	if err := errors.Join(w.state.RemoveAll(temporary), w.state.Symlink(strconv.FormatInt(w.Since, 10), temporary)); err != nil {
-		return err
-	}
-	return w.state.Rename(temporary, w.state, sinceLink)
+	return w.replaceLink(sinceLink, strconv.FormatInt(w.Since, 10))
 }
 
 // differsOnlyInSince compares an overlay's encoded manifest with the stored one. Their bytes differ anyway, by the order of maps.

@@ -36,12 +36,23 @@ func (w *Workspace) begun() int64 {
 	return w.opened.Add(-coarsest).UnixNano()
 }
 
+func (w *Workspace) markText() string { return fmt.Sprint(w.mounting(), " ", w.begun()) }
+
+// replaceLink makes a symbolic link in the state, in one step with removing the old one.
+func (w *Workspace) replaceLink(name, text string) error {
+	temporary := name + ".new"
+	if err := errors.Join(w.state.RemoveAll(temporary), w.state.Symlink(text, temporary)); err != nil {
+		return err
+	}
+	return w.state.Rename(temporary, w.state, name)
+}
+
 // markUnflushed makes a mark, unless it is there.
 func (w *Workspace) markUnflushed(mark string) error {
 	if _, err := w.state.Stat(mark); err == nil {
 		return nil
 	}
-	err := w.state.Symlink(fmt.Sprint(w.mounting(), " ", w.begun()), mark)
+	err := w.state.Symlink(w.markText(), mark)
 	if errors.Is(err, fs.ErrExist) {
 		return nil
 	}
