@@ -32,13 +32,14 @@ func MakeMovable(root *safefs.Dir, name string) (err error) {
 	if merged, err := mayBeMerged(root, name); !merged {
 		return err
 	}
-	if err := Recover(root); err != nil {
-		return err
+	// One that is there is not ours. To obey it would write for a sandbox inside the room where that cannot write.
+	if _, err := root.Stat(workshop); err == nil {
+		return &fs.PathError{Op: "mkdir", Path: workshop, Err: fs.ErrExist}
 	}
 	if err := root.Mkdir(workshop, 0o700); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, Recover(root)) }()
+	defer func() { err = errors.Join(err, closeWorkshop(root)) }()
 	folders, files, err := survey(root, name)
 	if err != nil {
 		return err
@@ -194,7 +195,15 @@ func Recover(root *safefs.Dir) error {
 			return err
 		}
 	}
-	if err := errors.Join(ignoreAbsent(root.RemoveDir(twin)), ignoreAbsent(root.Remove(subject))); err != nil {
+	return closeWorkshop(root)
+}
+
+// closeWorkshop removes the workshop, unless the twin still has entries for Recover to put back.
+func closeWorkshop(root *safefs.Dir) error {
+	if err := ignoreAbsent(root.RemoveDir(twin)); err != nil {
+		return err
+	}
+	if err := ignoreAbsent(root.Remove(subject)); err != nil {
 		return err
 	}
 	return root.RemoveDir(workshop)
