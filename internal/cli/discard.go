@@ -108,6 +108,6 @@ func (a *app) sayDiscarded(r *room.Room, plan *workspace.Discard) {
 		a.say("they are out of the project; to have them again: %s", r.Command("restore", plan.Snapshot))
 	}
 	for _, kept := range plan.Left {
-		warn("left %s as it is: %s; edit it by hand", kept.Path, kept.Reason)
+		warn("left %s as it is: %s; edit or delete it by hand", kept.Path, kept.Reason)
 	}
 }

@@ -48,6 +48,9 @@ func (a *app) ls() *cobra.Command {
 				if e.Committed {
 					changes += "+commits"
 				}
+				if e.WorkTrees > 0 {
+					changes += "+worktrees"
+				}
 				if e.Problem != "" {
 					changes = "?"
 					a.say("%s: %s", e.Name, e.Problem)

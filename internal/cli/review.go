@@ -70,6 +70,9 @@ func (a *app) sayWorkTrees(r *room.Room, trees []workspace.WorkTree) {
 		if t.HasWork() {
 			a.stress("the room has work in the work tree %s; %s", t.Describe(text.List), t.Advice(r.Command))
 		}
+		if t.InProject && !t.HasWork() {
+			a.stress("the room has put the work tree %.300s in the project; no diff shows its files, and undo leaves them", t.Path)
+		}
 		if t.Unkept {
 			a.stress("the work tree %.300s is in a folder that the room does not keep, so its uncommitted files do not outlast the run; make work trees inside the project, and forget this one with git worktree prune in the room", t.Path)
 		}

@@ -1,11 +1,11 @@
 package room
 
 import (
-	"bytes"
 	"path"
 	"slices"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace"
 )
 
 // knownCaches are the folders of a home in which tools keep downloads without marking them with a CACHEDIR.TAG.
@@ -21,21 +21,11 @@ func dropCaches(home *safefs.Dir) {
 		for _, e := range entries {
 			switch name := path.Join(folders[0], e.Name); {
 			case !e.Mode.IsDir():
-			case slices.Contains(knownCaches, name) || isTaggedCache(home, name):
+			case slices.Contains(knownCaches, name) || workspace.IsTaggedCache(home, name):
 				_ = home.RemoveAll(name)
 			default:
 				folders = append(folders, name)
 			}
 		}
 	}
-}
-
-// isTaggedCache follows https://bford.info/cachedir/. Python's environments have the tag too, and nothing makes them again.
-func isTaggedCache(home *safefs.Dir, folder string) bool {
-	tag, _ := home.ReadFile(folder+"/CACHEDIR.TAG", 4096)
-	if !bytes.HasPrefix(tag, []byte("Signature: 8a477f597d28d172789f06886806bc55")) {
-		return false
-	}
-	_, err := home.Stat(folder + "/pyvenv.cfg")
-	return err != nil
 }

@@ -22,7 +22,8 @@ type Entry struct {
 	Workspace workspace.Mode `json:"workspace"`
 	Created   time.Time      `json:"created"`
 	Changes   int            `json:"changes"`
-	Committed bool           `json:"committed"` // it has commits that have not been applied
+	Committed bool           `json:"committed"`  // it has commits that have not been applied
+	WorkTrees int            `json:"work_trees"` // how many of them hold work that is nowhere else
 	Snapshots int            `json:"snapshots"`
 	Disk      int64          `json:"disk"`              // bytes, apart from files that are linked from the project or another room
 	Problem   string         `json:"problem,omitempty"` // why the rest is incomplete
@@ -95,6 +96,11 @@ func (p Place) list(ctx context.Context, project string) ([]Entry, error) {
 				changes, err := w.Changes(ctx)
 				snapshots, listErr := w.Snapshots()
 				e.Changes, e.Committed, e.Snapshots = len(changes.Files), changes.Committed, len(snapshots)
+				for _, t := range changes.WorkTrees {
+					if t.HasWork() {
+						e.WorkTrees++
+					}
+				}
 				return errors.Join(err, listErr)
 			})
 		}); err != nil {

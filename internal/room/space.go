@@ -31,16 +31,20 @@ func (p Place) IsStateFailure(failure error) bool {
 }
 
 // SpaceAdvice names what takes most of the state's disk and the commands that free it. It gives "" if no room has
-// made anything large.
+// anything large.
 func (p Place) SpaceAdvice(ctx context.Context) string {
 	var advice []string
-	if r, weights := p.heaviestRoom(ctx); len(weights) > 0 {
+	rooms := p.everyRoom()
+	if r, weights := heaviestRoom(ctx, rooms); len(weights) > 0 {
 		var named, paths []string
 		for _, w := range weights {
 			named = append(named, fmt.Sprintf("%s (%s)", w.Path, text.Size(w.Size)))
 			paths = append(paths, r.typed(w.Path))
 		}
 		advice = append(advice, fmt.Sprintf("the largest that the room %s has made: %s; to drop %s: %s", r.Name, strings.Join(named, ", "), weights[0].Path, r.Command("discard", paths[0])))
+	}
+	if store := heaviestStore(rooms); store.size >= worthNaming {
+		advice = append(advice, store.advice)
 	}
 	if removals := removalsIn(p.projectsWithRemovals()...); len(removals) > 0 {
 		if m := slices.MaxFunc(removals, func(a, b Removal) int { return cmp.Compare(a.Disk, b.Disk) }); m.Disk >= worthNaming {
@@ -74,30 +78,63 @@ func (p Place) typed(path string) string {
 	if strings.HasPrefix(path, homePrefix) || filepath.IsAbs(path) {
 		return path
 	}
-	path, _ = filepath.Rel(p.Dir, filepath.Join(p.Project.Root, path)) // both are absolute
-	if strings.HasPrefix(path, "-") || strings.HasPrefix(path, "~") {
-		return "./" + path
-	}
-	return path
+	return p.Spell(path)
 }
 
-// heaviestRoom gives the room, of any project, that has made the largest file or folder, and its few largest.
-func (p Place) heaviestRoom(ctx context.Context) (heaviest *Room, largest []workspace.Weight) {
+// everyRoom gives the rooms of all projects, ready to be opened on a full disk.
+func (p Place) everyRoom() (rooms []*Room) {
 	projects, _ := subfolders(p.state) // then there is nothing to name
 	for _, project := range projects {
 		dirs, _ := subfolders(project)
 		for _, dir := range dirs {
 			r := &Room{Place: p, Name: filepath.Base(dir), dir: dir, triedPods: true, diskMayBeFull: true}
-			if r.load() != nil {
-				continue
-			}
-			r.Place = p.at(r.record.Project)
-			if weights := r.largest(ctx); len(weights) > 0 && (heaviest == nil || weights[0].Size > largest[0].Size) {
-				heaviest, largest = r, weights
+			if r.load() == nil {
+				r.Place = p.at(r.record.Project)
+				rooms = append(rooms, r)
 			}
 		}
 	}
+	return rooms
+}
+
+// heaviestRoom gives the room that has made the largest file or folder, and its few largest.
+func heaviestRoom(ctx context.Context, rooms []*Room) (heaviest *Room, largest []workspace.Weight) {
+	for _, r := range rooms {
+		if weights := r.largest(ctx); len(weights) > 0 && (heaviest == nil || weights[0].Size > largest[0].Size) {
+			heaviest, largest = r, weights
+		}
+	}
 	return heaviest, largest
+}
+
+// A store is space of a room's that discard does not free.
+type store struct {
+	size   int64
+	advice string
+}
+
+// heaviestStore gives the largest store of any of the rooms.
+func heaviestStore(rooms []*Room) (heaviest store) {
+	for _, r := range rooms {
+		for _, s := range r.stores() {
+			if s.size > heaviest.size {
+				heaviest = s
+			}
+		}
+	}
+	return heaviest
+}
+
+func (r *Room) stores() []store {
+	sizes := workspace.WeighStores(r.dir)
+	describe := func(what string, size int64, remedy string) store {
+		return store{size, fmt.Sprintf("the room %s has %s in %s; %s", r.Name, text.Size(size), what, remedy)}
+	}
+	return []store{
+		describe("its git", sizes.Git, "to drop what no commit needs: "+r.Command("run", "git", "gc", "--prune=now")),
+		describe("snapshots", sizes.Snapshots, fmt.Sprintf("%s lists them, and %s deletes one", r.Command("snapshot", "--list"), r.Command("snapshot", "--rm", "LABEL"))),
+		describe("ignored folders that were set aside", sizes.Aside, "to delete them: rm -rf "+text.Shell(workspace.Aside(r.dir))),
+	}
 }
 
 // largest gives the few largest files and folders of the room's making, as far as they can be found.

@@ -95,14 +95,18 @@ func (s *syncer) follow(ctx context.Context, b bulk) error {
 	ours, clashes := d.beyondCaches(d.ours), d.clashes()
 	own := slices.DeleteFunc(slices.Clone(ours), func(name string) bool { return !d.room.has(name) })
 	holdsWork := slices.ContainsFunc(work, func(c Change) bool { return Within(c.Path, b.name) })
+	holdsWorkTree := slices.ContainsFunc(s.linkedTrees(), func(t linkedTree) bool { return t.inProject() && Within(t.name, b.name) && s.exists(t) })
 	next := swap{Bulk: b.name}
 	var outcome string
 	switch {
-	case len(b.items) == 0 && (len(own) > 0 || holdsWork || d.unreadable):
+	case len(b.items) == 0 && (len(own) > 0 || holdsWork || holdsWorkTree || d.unreadable):
 		s.remarkOnBoth(b, "the project has removed it, and the room keeps its own")
 		return s.leave(ctx, b)
 	case len(clashes) > 0 && holdsWork:
 		s.remarkOnBoth(b, "the room keeps its own, which has changes to apply; it follows after "+s.command("apply"))
+		return nil
+	case len(clashes) > 0 && holdsWorkTree:
+		s.remarkOnBoth(b, "the room keeps its own, which has a work tree in it; it follows after git worktree move or remove, in "+s.command("run"))
 		return nil
 	case clashes[""] && (len(own) > 0 || d.unreadable):
 		next.Aside = s.asidePlace(b)

@@ -41,7 +41,7 @@ const (
 // asidePlace says where to keep the room's version of a bulk. Of one that calls itself a cache, as
 // Cargo's target does, only the last is kept: both sides change it with every build.
 func (s *syncer) asidePlace(b bulk) string {
-	if _, tagged := b.items[b.name+"/CACHEDIR.TAG"]; tagged {
+	if IsTaggedCache(s.own(), b.name) {
 		return asideDir + "/last/" + b.name
 	}
 	return asideDir + "/" + s.following.began.UTC().Format(asideLayout) + "/" + b.name

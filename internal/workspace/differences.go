@@ -52,6 +52,8 @@ func (w *Workspace) newDiffer(paths []string) (*differ, error) {
 			maps.Copy(d.given, entries)
 		}
 	}
+	// A listing may still have what has been hidden since, which must not be put back.
+	maps.DeleteFunc(d.given, func(name string, _ entry) bool { return covered(w.Hidden, name) })
 	maps.Copy(d.given, w.Files)
 	for name, e := range d.given {
 		if e.Base.Kind == folder {
@@ -131,7 +133,7 @@ func (d *differ) visit(ctx context.Context, name string, info safefs.Info) error
 		return d.visitFolder(ctx, name)
 	case info.Mode.IsDir():
 		change.Size = Weigh(d.tree, name).Total
-	case d.isAsGiven(name, info, base):
+	case d.isAsGiven(name, base):
 		return nil
 	}
 	d.found[name] = change
@@ -154,77 +156,10 @@ func (d *differ) visitFolder(ctx context.Context, name string) error {
 	return nil
 }
 
-func (d *differ) isAsGiven(name string, info safefs.Info, base entry) bool {
+func (d *differ) isAsGiven(name string, base entry) bool {
 	if !base.Base.Kind.isFile() {
 		return false
 	}
-	if _, inManifest := d.Files[name]; !inManifest && kindOf(info.Mode) == base.Base.Kind && info.Size == base.Base.Size {
-		if project, _ := d.host.Stat(name); project.Mtime == info.Mtime { // which spares reading all of an ignored folder
-			return true
-		}
-	}
 	same, _, _ := holds(d.tree, name, base.Base, base.Room)
 	return same
-}
-
-// A Weight is the disk space at and below a path.
-type Weight struct {
-	Total int64
-	// Path is the file or folder that accounts for it: the deepest that holds most of each folder on the way.
-	Path string
-	Size int64
-}
-
-// Weigh leaves out what it cannot read.
-func Weigh(root *safefs.Dir, name string) Weight {
-	info, _ := root.Stat(name)
-	return weigh(root, name, safefs.Entry{Info: info, Allocated: info.Size})
-}
-
-func weigh(root *safefs.Dir, name string, e safefs.Entry) Weight {
-	total := e.Allocated
-	var heaviest Weight
-	if e.Mode.IsDir() && !tooDeep(name) {
-		children, _ := root.List(name, nil)
-		for _, child := range children {
-			w := weigh(root, name+"/"+child.Name, child)
-			total += w.Total
-			if w.Total > heaviest.Total {
-				heaviest = w
-			}
-		}
-	}
-	if heaviest.Total > total/4*3 {
-		return Weight{total, heaviest.Path, heaviest.Size}
-	}
-	return Weight{total, name, total}
-}
-
-// Weights gives the space that each of the room's additions and edits takes.
-func (w *Workspace) Weights(ctx context.Context) (weights []Weight, _ error) {
-	everything := []string{"."}
-	if w.config.Mode == Direct {
-		made, err := w.madeInProject(ctx, everything)
-		if err != nil {
-			return nil, err
-		}
-		for name, info := range made {
-			if !w.inTree(name) {
-				weights = append(weights, Weight{info.Size, name, info.Size})
-			}
-		}
-	}
-	d, err := w.newDiffer(everything)
-	if err != nil {
-		return nil, err
-	}
-	differences, err := d.differences(ctx, everything)
-	for _, diff := range differences {
-		if info, _ := w.tree.Stat(diff.Path); info.Mode.IsDir() && !diff.mark {
-			weights = append(weights, Weigh(w.tree, diff.Path))
-		} else if diff.Size > 0 {
-			weights = append(weights, Weight{diff.Size, diff.Path, diff.Size})
-		}
-	}
-	return weights, err
 }

@@ -5,21 +5,15 @@ import (
 	"errors"
 	"math"
 	"slices"
-
-	"github.com/agent-room/room/internal/safefs"
 )
 
 // madeInProject lists the files at or below the paths that a direct run has made, and that the tree does not have: the
 // ignored ones, and all of them if the disk was too full to end that run. It writes nothing.
-func (w *Workspace) madeInProject(ctx context.Context, paths []string) (map[string]safefs.Info, error) {
-	touched := map[string]touch{}
-	if _, err := readGob(w, touchedFile, &touched); err != nil {
-		return nil, err
-	}
-	made := map[string]safefs.Info{}
-	for name, t := range touched {
+func (w *Workspace) madeInProject(ctx context.Context, paths []string) (map[string]touch, error) {
+	made := map[string]touch{}
+	for name, t := range w.readTouched() {
 		if info, _ := w.host.Stat(name); t.New && info == t.Info {
-			made[name] = info
+			made[name] = t
 		}
 	}
 	if until := KilledAt(w.dir); w.Direct.Live && until != math.MaxInt64 {
@@ -29,7 +23,7 @@ func (w *Workspace) madeInProject(ctx context.Context, paths []string) (map[stri
 		}
 		for name, it := range l.items {
 			if it.Mode.IsRegular() && after(it.Ctime, w.Since) && it.Ctime < until && w.host.Born(name) >= w.Since {
-				made[name] = it.Info
+				made[name] = touch{Info: it.Info, New: true, InOlder: true} // for all that is known
 			}
 		}
 	}
@@ -41,8 +35,8 @@ func (w *Workspace) madeInProject(ctx context.Context, paths []string) (map[stri
 	return made, nil
 }
 
-// planDirectDiscard takes a file that no snapshot can keep only if it, or its ignored folder, is named. The user may
-// have made it while the room ran.
+// planDirectDiscard takes a file that no snapshot can keep only if it is named, or an ignored folder that the room has made.
+// The user may have made it while the room ran, or it may be one of the user's that an editor has written anew.
 func (w *Workspace) planDirectDiscard(ctx context.Context, plan *Discard) error {
 	changes, full := w.Changes(ctx)
 	if full != nil && !IsFull(full) {
@@ -58,10 +52,14 @@ func (w *Workspace) planDirectDiscard(ctx context.Context, plan *Discard) error 
 		return err
 	}
 	for _, name := range sortedKeys(made) {
-		named := slices.ContainsFunc(plan.paths, func(p string) bool { return p == name || p != "." && Within(name, p) && w.ignores(p) })
-		if named && !slices.ContainsFunc(plan.changes.Files, func(c Change) bool { return c.Path == name }) {
+		inNamedFolder := slices.ContainsFunc(plan.paths, func(p string) bool { return p != "." && Within(name, p) && w.ignores(p) })
+		switch {
+		case slices.ContainsFunc(plan.changes.Files, func(c Change) bool { return c.Path == name }):
+		case slices.Contains(plan.paths, name) || inNamedFolder && !made[name].InOlder:
 			plan.loose = append(plan.loose, name)
-			plan.Files = append(plan.Files, Difference{Path: name, Status: Added, Size: made[name].Size})
+			plan.Files = append(plan.Files, Difference{Path: name, Status: Added, Size: made[name].Info.Size})
+		case inNamedFolder:
+			plan.Left = append(plan.Left, Skip{name, "it may have taken the place of a file of yours"})
 		}
 	}
 	if full != nil && slices.ContainsFunc(plan.paths, func(p string) bool { return !slices.Contains(plan.loose, p) }) {

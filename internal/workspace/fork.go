@@ -69,7 +69,7 @@ func (w *Workspace) Fork(ctx context.Context, dir, label string, others ...strin
 	defer fork.Close()
 	if want != nil {
 		shifts, err := w.readShifts(want.Created)
-		if err = errors.Join(err, fork.become(ctx, want, &snapshot{}, shifts), to.RemoveAll(snapshotsDir)); err != nil {
+		if err = errors.Join(err, fork.become(ctx, want, &snapshot{}, shifts), w.relocateRestored(fork), to.RemoveAll(snapshotsDir)); err != nil {
 			return nil, err
 		}
 		skipped = append(skipped, want.Skipped...)

@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -51,6 +52,16 @@ func isCache(root safefs.Reader, dir string) bool {
 	})
 }
 
+// IsTaggedCache follows https://bford.info/cachedir/. Python's environments have the tag too, and nothing makes them again.
+func IsTaggedCache(root safefs.Reader, dir string) bool {
+	tag, _ := root.ReadFile(dir+"/CACHEDIR.TAG", 4096)
+	if !bytes.HasPrefix(tag, []byte("Signature: 8a477f597d28d172789f06886806bc55")) {
+		return false
+	}
+	_, err := root.Stat(dir + "/pyvenv.cfg")
+	return err != nil
+}
+
 // originOf judges an ignored file by the part of its path that begins at top.
 func originOf(name, top string) origin {
 	below := join(path.Base(top), strings.TrimPrefix(name, top+"/"))
@@ -61,7 +72,7 @@ func originOf(name, top string) origin {
 }
 
 // ignoredWork lists the ignored files that the room has made or changed. In caches it looks only at those
-// for which inCaches is true, and with nil it does not enter them.
+// for which inCaches is true, and with nil it does not enter them. Those it also compares closely, wherever they are.
 func (w *Workspace) ignoredWork(ctx context.Context, l *roomScan, inCaches func(name string) bool) ([]ignoredFile, error) {
 	if w.config.Mode == Direct {
 		return w.ignoredDirectWork(l)
@@ -82,7 +93,7 @@ func (w *Workspace) ignoredWork(ctx context.Context, l *roomScan, inCaches func(
 			return nil, err
 		}
 		for _, f := range files {
-			if w.isWork(f, cmp.Or(w.Files[f.name], listed[f.name])) {
+			if w.isWork(f, cmp.Or(w.Files[f.name], listed[f.name]), inCaches == nil || !inCaches(f.name)) {
 				work = append(work, f)
 			}
 		}
@@ -140,10 +151,15 @@ func (w *Workspace) listedAbove(name string) (map[string]entry, error) {
 	return nil, nil
 }
 
-// isWork reports whether an ignored file is neither as the room was given it nor as the project has it.
-func (w *Workspace) isWork(f ignoredFile, base entry) bool {
-	for _, source := range []*safefs.Dir{w.host, w.lower} { // copies keep their times
-		if info, err := source.Stat(f.name); err == nil && info.Size == f.Size && info.Mtime == f.Mtime && kindOf(info.Mode) == kindOf(f.Mode) {
+// isWork reports whether an ignored file is neither as the room was given it nor as the project has it. Only where it is
+// to be quick does it go by size and time, which two versions of a package's file can share.
+func (w *Workspace) isWork(f ignoredFile, base entry, quick bool) bool {
+	for _, source := range []*safefs.Dir{w.host, w.lower} {
+		info, err := source.Stat(f.name)
+		if err != nil || info.Size != f.Size || info.Mtime != f.Mtime || kindOf(info.Mode) != kindOf(f.Mode) { // copies keep their times
+			continue
+		}
+		if quick || w.sameContent(source, f.name) {
 			return false
 		}
 	}
@@ -153,9 +169,14 @@ func (w *Workspace) isWork(f ignoredFile, base entry) bool {
 	if info, err := w.host.Stat(f.name); err != nil || info.Size != f.Size {
 		return true
 	}
-	now, _, _ := read(w.tree, f.name)
-	same, _, _ := holds(w.host, f.name, now, noInfo)
-	return !same
+	return !w.sameContent(w.host, f.name)
+}
+
+// sameContent reports whether another folder has at a path what the tree has.
+func (w *Workspace) sameContent(other *safefs.Dir, name string) bool {
+	ours, _, err := read(w.tree, name)
+	same, _, _ := holds(other, name, ours, noInfo)
+	return err == nil && same
 }
 
 // leftOut names ignored work briefly: a folder stands for its files if they are many, and build output comes last.
@@ -183,7 +204,27 @@ func leftOut(work []ignoredFile) []string {
 }
 
 // ignores reports whether the room's rules match a path, or for a folder whatever is put in it.
-func (w *Workspace) ignores(name string) bool {
+func (w *Workspace) ignores(name string) bool { return w.ignoredBy(w.view(), name) }
+
+// standsForIgnored reports whether to name a path is to ask for the ignored files there. For a folder with files of the
+// project's, the project's own rules must say so. The room could otherwise make any folder's name take more than a diff showed.
+func (w *Workspace) standsForIgnored(name string) bool {
+	if name == "." || !w.ignores(name) {
+		return false
+	}
+	if w.config.Mode == Direct || w.ignoredBy(w.host, name) {
+		return true
+	}
+	for file, e := range w.Files {
+		if e.watched() && file != name && Within(file, name) {
+			return false
+		}
+	}
+	return true
+}
+
+// ignoredBy is ignores for the rules in one side's files.
+func (w *Workspace) ignoredBy(side safefs.Reader, name string) bool {
 	info, err := w.view().Stat(name)
 	if err != nil {
 		info, _ = w.host.Stat(name)
@@ -196,7 +237,7 @@ func (w *Workspace) ignores(name string) bool {
 		if w.Git.Submodules[dir] {
 			rules = nil
 		}
-		if file, err := w.view().ReadFile(join(dir, ignoreFile), maxIgnoreFile); err == nil {
+		if file, err := side.ReadFile(join(dir, ignoreFile), maxIgnoreFile); err == nil {
 			rules = rules.with(dir, string(file))
 		}
 		dir = join(dir, part)
@@ -213,7 +254,7 @@ func (w *Workspace) changesAt(ctx context.Context, paths []string) (Changes, err
 	if err != nil {
 		return c, err
 	}
-	named := slices.DeleteFunc(slices.Clone(paths), func(name string) bool { return name == "." || !w.ignores(name) })
+	named := slices.DeleteFunc(slices.Clone(paths), func(name string) bool { return !w.standsForIgnored(name) })
 	isNamed := func(name string) bool { return len(named) > 0 && selected(named, name) }
 	var inCaches func(string) bool
 	if len(named) > 0 {

@@ -18,6 +18,8 @@ type touch struct {
 	Info safefs.Info
 	Top  string // the outermost ignored path on the way to it
 	New  bool   // a run made it, or moved it here from a path that diff shows
+	// InOlder says that Top is a folder from before that run. Nothing lists those, so the file may have replaced one of the user's.
+	InOlder bool
 }
 
 // readTouched gives nothing for a damaged file, since the files that it lists are safe in the project.
@@ -44,7 +46,11 @@ func (w *Workspace) noteTouched(all *listing, project *roomScan, until int64) er
 			continue
 		}
 		born := cmp.Or(w.host.Born(name), it.Mtime)
-		touched[name] = touch{Info: it.Info, Top: top, New: touched[name].New || moved || after(born, w.Since)}
+		t := touch{Info: it.Info, Top: top, New: touched[name].New || moved || after(born, w.Since), InOlder: touched[name].InOlder}
+		if !touched[name].New {
+			t.InOlder = top != name && !after(w.host.Born(top), w.Since)
+		}
+		touched[name] = t
 	}
 	maps.DeleteFunc(touched, func(name string, t touch) bool { return all.items[name].Info != t.Info })
 	if earlier+len(touched) == 0 {

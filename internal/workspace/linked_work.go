@@ -21,8 +21,10 @@ type WorkTree struct {
 	Commits int      `json:"commits"`
 	Files   []string `json:"uncommitted"`
 	// Unkept says that it is outside the folders that the room keeps, so that only its commits last.
-	Unkept  bool   `json:"not_kept"`
-	Problem string `json:"problem,omitempty"` // why its work is not known
+	Unkept bool `json:"not_kept"`
+	// InProject says that a direct room has made it in the project, where no diff shows its files and undo leaves them.
+	InProject bool   `json:"in_project,omitempty"`
+	Problem   string `json:"problem,omitempty"` // why its work is not known
 
 	linkedTree `json:"-"`
 	store      bare
@@ -73,14 +75,16 @@ func (t WorkTree) freeBranch(ctx context.Context) string {
 	return name
 }
 
-// workTrees lists the room's work trees that hold work which is nowhere else, or whose files it does not keep.
+// workTrees lists the room's work trees that hold work which is nowhere else, whose files it does not keep, or that
+// a direct room has in the project.
 func (w *Workspace) workTrees(ctx context.Context) []WorkTree {
 	var found []WorkTree
 	for _, t := range w.inspectAll(ctx) {
 		if len(t.Files) > 0 && w.wasExported(ctx, t) {
 			t.Files = []string{}
 		}
-		if t.HasWork() || t.Unkept {
+		t.InProject = w.config.Mode == Direct && t.inProject() && w.exists(t.linkedTree)
+		if t.HasWork() || t.Unkept || t.InProject {
 			t.newBranch = t.freeBranch(ctx)
 			found = append(found, t)
 		}

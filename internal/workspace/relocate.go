@@ -40,7 +40,8 @@ func (p Project) Likeness(ctx context.Context, dir string) Likeness {
 		}
 	}
 	if len(commits) > 0 && p.gitDir != "" {
-		cmd := p.gitCommand(ctx, "rev-list", "-n1", "--ignore-missing", "--stdin")
+		// Without --missing, a partial clone would ask its remote for the commits of any other project.
+		cmd := p.gitCommand(ctx, "rev-list", "-n1", "--ignore-missing", "--missing=allow-any", "--stdin")
 		cmd.Stdin = revisions(commits, nil)
 		if found, _ := gitOutput(cmd); found != "" {
 			return Like
@@ -115,9 +116,35 @@ func (w *Workspace) Relocate(oldRoot string, moves Moves) error {
 	if len(exports) > 0 {
 		err = writeGob(w, exportsFile, exports)
 	}
-	for _, t := range w.linkedTrees() { // as git worktree repair would
+	earlier, readErr := w.readMoves()
+	if err = errors.Join(err, readErr); err != nil {
+		return err
+	}
+	return errors.Join(writeGob(w, movesFile, append(earlier, moves)), w.repointWorkTrees(moves))
+}
+
+// movesFile has the Moves of each time that the project was moved, for the snapshots from before then.
+const movesFile = "moves"
+
+func (w *Workspace) readMoves() (history []Moves, err error) {
+	_, err = readGob(w, movesFile, &history)
+	return history, err
+}
+
+// relocateRestored mends the work trees of a workspace that has just become one of this one's snapshots.
+func (w *Workspace) relocateRestored(restored *Workspace) error {
+	history, err := w.readMoves()
+	for _, moves := range history {
+		err = errors.Join(err, restored.repointWorkTrees(moves))
+	}
+	return err
+}
+
+// repointWorkTrees does what git worktree repair would.
+func (w *Workspace) repointWorkTrees(moves Moves) (err error) {
+	for _, t := range w.linkedTrees() {
 		err = errors.Join(err, repoint(w.tree, t.admin+"/gitdir", "", moves))
-		if t = w.locate(t.repo, t.admin); t.place.Folder != "" {
+		if t = w.locate(t.repo, t.admin); w.exists(t) { // in a direct room, any other .git is the user's
 			root, name := w.rootOf(t)
 			err = errors.Join(err, repoint(root, name+"/.git", "gitdir: ", moves), repoint(root, name+"/.git"+asideSuffix, "gitdir: ", moves))
 		}

@@ -108,7 +108,7 @@ func (w *Workspace) finishRestore(ctx context.Context) error {
 	saved, savedErr := w.readSnapshot(r.Saved)
 	shifts, shiftsErr := w.readShifts(want.Created)
 	if err = errors.Join(err, savedErr, shiftsErr); err == nil {
-		err = w.become(ctx, want, saved, shifts)
+		err = errors.Join(w.become(ctx, want, saved, shifts), w.relocateRestored(w))
 	}
 	if err == nil && !slices.Contains(want.Skipped, unsavedMachine) {
 		err = w.copyMachine(ctx, snapshotFile(r.Label, machineDir), w.state, machineDir)

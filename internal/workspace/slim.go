@@ -5,9 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/agent-room/room/internal/safefs"
@@ -26,7 +25,12 @@ type dropped struct {
 	Objects bool            // some of the borrowed objects are gone too
 }
 
-type droppedCopy struct{ Room, Project safefs.Info }
+// A droppedCopy comes back only with the content that it had. The room chooses its files' sizes and times, so to go
+// by those would hand it any file of the project's whose size and time it can guess.
+type droppedCopy struct {
+	Room    safefs.Info
+	Content content
+}
 
 // Remains names what a removed room has that is nowhere else.
 type Remains struct {
@@ -50,7 +54,7 @@ func (w *Workspace) Slim(ctx context.Context) (Remains, error) {
 	if err != nil {
 		return remains, err
 	}
-	objects, cost := w.copiedObjects(ctx)
+	objects, cost := w.spareObjects(ctx)
 	for _, file := range copies.Files {
 		cost += file.Room.Size
 	}
@@ -91,15 +95,22 @@ func (w *Workspace) findCopies(ctx context.Context, remains *Remains) (dropped, 
 			files = below.items
 		}
 		onlyCopies := true
-		for file, it := range files {
-			if !kindOf(it.Mode).isFile() {
-				continue
+		var mu sync.Mutex
+		if err := inParallel(ctx, sortedKeys(files), func(file string) error {
+			info := files[file].Info
+			if !kindOf(info.Mode).isFile() {
+				return nil
 			}
-			project, isCopy := w.copyOfProject(file, it.Info)
+			held, isCopy := w.copyOfProject(file, info)
+			mu.Lock()
+			defer mu.Unlock()
 			onlyCopies = onlyCopies && isCopy
-			if isCopy && it.Mode.IsRegular() && w.config.Mode != Overlay {
-				copies.Files[file] = droppedCopy{it.Info, project}
+			if isCopy && info.Mode.IsRegular() && w.config.Mode != Overlay {
+				copies.Files[file] = droppedCopy{info, held}
 			}
+			return nil
+		}); err != nil {
+			return copies, err
 		}
 		switch {
 		case !onlyCopies && top.unwatched(name):
@@ -111,42 +122,23 @@ func (w *Workspace) findCopies(ctx context.Context, remains *Remains) (dropped, 
 	return copies, nil
 }
 
-// copyOfProject reports whether a file of the tree can be had again, and gives how the project's own looks.
-func (w *Workspace) copyOfProject(name string, room safefs.Info) (project safefs.Info, isCopy bool) {
-	project, _ = w.host.Stat(name)
+// copyOfProject reports whether a file of the tree can be had again, and if so gives what it holds.
+func (w *Workspace) copyOfProject(name string, room safefs.Info) (held content, isCopy bool) {
 	if e := w.Files[name]; e.Base.Kind.isFile() {
 		if same, _, _ := holds(w.tree, name, e.Base, e.Room); !same {
-			return project, false
+			return held, false
 		} else if e.InGit || w.has(e.Base) {
-			return project, true
+			return e.Base, true
 		}
 		isCopy, _, _ = holds(w.host, name, e.Base, e.Host)
-		return project, isCopy
+		return e.Base, isCopy
 	}
-	if kindOf(project.Mode) != kindOf(room.Mode) || project.Size != room.Size {
-		return project, false
-	} else if project.Mtime == room.Mtime {
-		return project, true
+	if project, _ := w.host.Stat(name); kindOf(project.Mode) != kindOf(room.Mode) || project.Size != room.Size {
+		return held, false
 	}
-	ours, _, err := read(w.tree, name)
-	isCopy, _, _ = holds(w.host, name, ours, noInfo)
-	return project, isCopy && err == nil
-}
-
-// copiedObjects lists the borrowed objects that are copies of the project's and not links, as on another filesystem.
-func (w *Workspace) copiedObjects(ctx context.Context) (names []string, bytes int64) {
-	l, err := scanAll(ctx, w.state, objectsDir)
-	if err != nil || w.project.gitDir == "" {
-		return nil, 0
-	}
-	for name, it := range l.items {
-		theirs, err := os.Stat(filepath.Join(w.project.commonDir, name))
-		if ours, _ := os.Stat(w.path(name)); err == nil && it.Mode.IsRegular() && theirs.Size() == it.Size && !os.SameFile(ours, theirs) {
-			names = append(names, name)
-			bytes += it.Size
-		}
-	}
-	return names, bytes
+	held, _, err := read(w.tree, name)
+	isCopy, _, _ = holds(w.host, name, held, noInfo)
+	return held, isCopy && err == nil
 }
 
 // refill puts back what Slim has dropped. A file that the project has since changed, and whose old content nothing
@@ -270,10 +262,7 @@ func (w *Workspace) refillFiles(ctx context.Context, files map[string]droppedCop
 
 // matches reports whether a new copy of the project's file is what was dropped.
 func (d droppedCopy) matches(c copied, e entry) bool {
-	if e.Base.Kind.isFile() {
-		return c.content == e.Base || e.Assumed && c.original == e.Host
-	}
-	return c.original.Mode.IsRegular() && c.Size == d.Project.Size && c.original.Mtime == d.Project.Mtime
+	return c.content == d.Content || e.Assumed && c.original == e.Host
 }
 
 // Replaced gives the folder with the user's files that applies have replaced, or "" if there are none.
