@@ -75,8 +75,8 @@ func stuck(root *safefs.Dir, name string) (bool, error) {
 	if err := setSubject(root, name); err != nil {
 		return false, err
 	}
-	err := whileWritable(root, name, func() error {
-		return whileWritable(root, path.Dir(name), func() error { return root.Rename(name, root, workshop) })
+	err := root.WhileWritable(name, func() error {
+		return root.WhileWritable(path.Dir(name), func() error { return root.Rename(name, root, workshop) })
 	})
 	if errors.Is(err, unix.ENOTEMPTY) {
 		return false, nil
@@ -123,7 +123,7 @@ func rebuild(root *safefs.Dir, name string) error {
 	const attempts = 5 // another process may be adding to it
 	for range attempts {
 		if err = moveEntries(root, name); err == nil {
-			err = whileWritable(root, path.Dir(name), func() error { return root.Rename(twin, root, name) })
+			err = root.WhileWritable(path.Dir(name), func() error { return root.Rename(twin, root, name) })
 		}
 		if !errors.Is(err, unix.ENOTEMPTY) {
 			break
@@ -162,20 +162,6 @@ func move(root *safefs.Dir, from, to string) error {
 		return errors.Join(err, root.Chmod(from, info.Mode))
 	}
 	return root.Chmod(to, info.Mode)
-}
-
-// whileWritable lets the owner write to a folder for as long as f runs.
-func whileWritable(root *safefs.Dir, name string, f func() error) error {
-	info, err := root.Stat(name)
-	if err != nil {
-		return err
-	} else if info.Mode&0o200 != 0 {
-		return f()
-	}
-	if err := root.Chmod(name, info.Mode|0o200); err != nil {
-		return err
-	}
-	return errors.Join(f(), root.Chmod(name, info.Mode))
 }
 
 func setSubject(root *safefs.Dir, name string) error {
@@ -223,7 +209,7 @@ func putBack(root *safefs.Dir, folder string) error {
 		switch there, statErr := root.Stat(to); {
 		case statErr != nil:
 		case there.Whiteout() && e.Mode.IsDir(): // in the upper layer, where the folder must go on hiding the lower one
-			err = errors.Join(whileWritable(root, from, func() error { return root.SetOpaque(from, true) }), root.Remove(to))
+			err = errors.Join(root.WhileWritable(from, func() error { return root.SetOpaque(from, true) }), root.Remove(to))
 		case !there.Whiteout(): // it has been made since, as if over the one that moved
 			err = root.RemoveAll(from)
 		}

@@ -146,6 +146,18 @@ func (d *Dir) RemoveDir(name string) error {
 	return d.at("remove", name, func(dir int, base string) error { return unix.Unlinkat(dir, base, unix.AT_REMOVEDIR) })
 }
 
+// WhileWritable gives the owner all rights to a folder for as long as f runs. If there is no such folder, f finds that out.
+func (d *Dir) WhileWritable(name string, f func() error) error {
+	info, err := d.Stat(name)
+	if err != nil || info.Mode&0o700 == 0o700 {
+		return f()
+	}
+	if err := d.Chmod(name, info.Mode|0o700); err != nil {
+		return err
+	}
+	return errors.Join(f(), d.Chmod(name, info.Mode))
+}
+
 // unfinished begins the name of a file that WriteFile is writing.
 const unfinished = ".new-"
 

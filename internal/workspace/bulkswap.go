@@ -243,7 +243,7 @@ func (w *Workspace) clearBulk(ctx context.Context, s swap) error {
 		if err := errors.Join(w.state.RemoveAll(place), w.state.MkdirAll(parent(place))); err != nil {
 			return err
 		}
-		if err := whileWritable(w.tree, parent(s.Bulk), func() error { return w.tree.Rename(s.Bulk, w.state, place) }); err != nil {
+		if err := w.tree.WhileWritable(parent(s.Bulk), func() error { return w.tree.Rename(s.Bulk, w.state, place) }); err != nil {
 			return err
 		}
 	}
@@ -272,7 +272,7 @@ func (w *Workspace) placeBulk(s swap) error {
 		return errors.Join(into.MkdirAll(parent(name)), w.state.Rename(staged, into, name))
 	}
 	err := errors.Join(
-		whileWritable(w.tree, parent(s.Bulk), func() error { return place(swapTree, w.tree, s.Bulk) }),
+		w.tree.WhileWritable(parent(s.Bulk), func() error { return place(swapTree, w.tree, s.Bulk) }),
 		place(swapLower, w.lower, s.Bulk),
 		place(swapListing, w.state, listingFile(s.Bulk)),
 	)

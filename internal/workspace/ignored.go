@@ -383,10 +383,23 @@ func (w *Workspace) giveBases(ctx context.Context, c *Changes, names []string) (
 // unlist moves the entries of the steps' paths from the listings of bulks, where a start has put them, to the
 // manifest. A base that undo takes back would otherwise still be found there.
 func (w *Workspace) unlist(steps []*step) error {
-	inBulk := map[string][]string{}
+	var names []string
 	for _, s := range steps {
-		if bulk := w.bulkAt(parent(s.Path)); bulk != "" {
-			inBulk[bulk] = append(inBulk[bulk], s.Path)
+		names = append(names, s.Path)
+	}
+	return w.takeFromListings(names, func(name string, listed entry) {
+		if _, newer := w.Files[name]; !newer {
+			w.setBase(name, listed)
+		}
+	})
+}
+
+// takeFromListings removes those of some paths that are in bulks from the listings, and hands each one's entry to take.
+func (w *Workspace) takeFromListings(names []string, take func(name string, listed entry)) error {
+	inBulk := map[string][]string{}
+	for _, name := range names {
+		if bulk := w.bulkAt(parent(name)); bulk != "" {
+			inBulk[bulk] = append(inBulk[bulk], name)
 		}
 	}
 	for bulk, names := range inBulk {
@@ -395,9 +408,7 @@ func (w *Workspace) unlist(steps []*step) error {
 			return err
 		}
 		for _, name := range names {
-			if _, newer := w.Files[name]; !newer {
-				w.setBase(name, entries[name])
-			}
+			take(name, entries[name])
 			delete(entries, name)
 		}
 		if err := writeGob(w, listingFile(bulk), entries); err != nil {

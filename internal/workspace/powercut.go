@@ -286,7 +286,7 @@ func (r *repair) mend(staging *safefs.Dir, torn []tornFile) error {
 		return err
 	}
 	for temporary, t := range staged {
-		if err := whileWritable(r.tree, parent(t.name), func() error { return staging.Rename(temporary, r.tree, t.name) }); err != nil {
+		if err := r.tree.WhileWritable(parent(t.name), func() error { return staging.Rename(temporary, r.tree, t.name) }); err != nil {
 			return err
 		}
 		e := r.Files[t.origin]
@@ -308,7 +308,7 @@ func (r *repair) forget(lost []tornFile) error {
 			delete(r.Files, t.origin)
 			delete(r.Overlay.Seen, t.origin)
 		}
-		if err := whileWritable(r.tree, parent(t.name), func() error { return r.tree.Remove(t.name) }); err != nil {
+		if err := r.tree.WhileWritable(parent(t.name), func() error { return r.tree.Remove(t.name) }); err != nil {
 			return err
 		}
 	}
@@ -340,7 +340,7 @@ func (r *repair) checkLower(ctx context.Context) error {
 func (r *repair) copyAgain(staging, layer *safefs.Dir, names []string) error {
 	for _, name := range names {
 		r.mended.Store(true)
-		err := whileWritable(layer, parent(name), func() error {
+		err := layer.WhileWritable(parent(name), func() error {
 			_, err := replace(staging, r.host, name, layer)
 			return err
 		})
@@ -349,13 +349,4 @@ func (r *repair) copyAgain(staging, layer *safefs.Dir, names []string) error {
 		}
 	}
 	return nil
-}
-
-// whileWritable calls f with a folder writable, which the room may have made read-only.
-func whileWritable(layer *safefs.Dir, dir string, f func() error) error {
-	info, err := layer.Stat(dir)
-	if err != nil || info.Mode&0o700 == 0o700 {
-		return f()
-	}
-	return errors.Join(layer.Chmod(dir, info.Mode|0o700), f(), layer.Chmod(dir, info.Mode))
 }

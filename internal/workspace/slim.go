@@ -179,24 +179,11 @@ func (w *Workspace) dropBases(names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
-	inBulk := map[string][]string{}
 	for _, name := range names {
 		delete(w.Files, name)
-		if bulk := w.bulkAt(name); bulk != "" {
-			inBulk[bulk] = append(inBulk[bulk], name)
-		}
 	}
-	for bulk, names := range inBulk {
-		entries, err := w.readListing(bulk)
-		if err != nil {
-			return err
-		}
-		for _, name := range names {
-			delete(entries, name)
-		}
-		if err := writeGob(w, listingFile(bulk), entries); err != nil {
-			return err
-		}
+	if err := w.takeFromListings(names, func(string, entry) {}); err != nil {
+		return err
 	}
 	return w.write()
 }
