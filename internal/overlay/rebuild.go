@@ -171,12 +171,16 @@ func setSubject(root *safefs.Dir, name string) error {
 	return root.Symlink(name, subject)
 }
 
-// Recover takes back the step of a MakeMovable that was cut short. Root is the mount or, when nothing is mounted, its upper layer.
-func Recover(root *safefs.Dir) error {
+// Recover takes back the step of a MakeMovable that was cut short. Root is the upper layer, which must not be mounted.
+// The room can write the record, so it counts only for a folder that can have needed rebuilding: one that lower has.
+func Recover(root, lower *safefs.Dir) error {
 	if info, err := root.Stat(workshop); err != nil || !info.Mode.IsDir() {
 		return ignoreAbsent(err)
 	}
 	if name, err := root.Readlink(subject); err == nil && fs.ValidPath(name) {
+		if below, err := lower.Stat(name); err != nil || !below.Mode.IsDir() {
+			return &fs.PathError{Op: "recover", Path: name, Err: fs.ErrInvalid}
+		}
 		if err := putBack(root, name); err != nil {
 			return err
 		}

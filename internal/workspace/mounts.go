@@ -40,8 +40,12 @@ func (w *Workspace) redirectAlternates() {
 
 // recoverMove puts back the files of a folder that the room was renaming when it was killed.
 func (w *Workspace) recoverMove(context.Context) error {
+	lower := w.lower
+	if w.config.Mode == Overlay {
+		lower = w.host
+	}
 	if w.layered() && !w.config.Running {
-		_ = overlay.Recover(w.tree) // the room can write anything there; what stays shows as a change
+		_ = overlay.Recover(w.tree, lower) // the room can write anything there; what stays shows as a change
 	}
 	return nil
 }
