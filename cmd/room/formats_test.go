@@ -34,3 +34,21 @@ func TestRoomsOfEarlierReleasesOpenWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestARoomOfAnEarlierReleaseKeepsOnlyTheObjectsOfItsWork(t *testing.T) {
+	u := lab.NewUser(t)
+	archive, _ := filepath.Abs("testdata/formats/2.tar.gz")
+	state := fmt.Sprintf(".local/state/room/project-%.8x", sha256.Sum256([]byte(u.Project)))
+	u.Must("sh", "-ec", `cd; tar -xz --no-same-owner -f "$0"; mkdir -p .local/state/room; mv state $1; sed -i "s|PROJECT|$2|" $1/main/room.json`, archive, state, u.Project)
+	// That release lent it every object, and its git stored none that it could borrow.
+	u.Must("sh", "-ec", `cd ~/$0/main; export GIT_DIR=tree/.git GIT_ALTERNATE_OBJECT_DIRECTORIES=$PWD/objects
+		lend() { echo lent-$1 | GIT_OBJECT_DIRECTORY=objects git hash-object -w --stdin; }
+		git update-index --add --cacheinfo 100644,$(lend staged),staged
+		tree=$(printf '100644 blob %s\tfile\n' $(lend committed) | git mktree)
+		git update-ref refs/heads/side $(git -c user.name=a -c user.email=a@example.com commit-tree -m side $tree)
+		lend unused`, state)
+	const want = "lent-committed\nlent-staged\n"
+	if got := u.Must("room", "run", "sh", "-ec", "git fsck --no-dangling; git cat-file --batch-all-objects --batch | grep -a ^lent- | sort"); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}

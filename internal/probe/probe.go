@@ -59,6 +59,7 @@ func probes() map[string]probe {
 		"fifo":       one(anywhere(fifo)),
 		"writable":   {1, writable},
 		"move-home":  none(moveHome),
+		"git-object": two(gitObject),
 		"sight":      {0, sight},
 
 		"variable":       one(variable),

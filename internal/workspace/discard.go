@@ -312,5 +312,8 @@ func (w *Workspace) resetRepo(ctx context.Context, r repo, git *safefs.Dir) erro
 	if err := w.borrowObjects(ctx, r.Project); err != nil {
 		return err
 	}
+	if err := w.showCheckout(ctx, r, host); err != nil {
+		return err
+	}
 	return w.checkOut(r, git, head, host.indexFile)
 }

@@ -84,7 +84,7 @@ func (w *Workspace) isStored(ctx context.Context, r repo, path, id string) (bool
 	if err != nil || !borrowed.has(ctx, id) {
 		return false, errors.Join(err, context.Cause(ctx))
 	}
-	names, err := r.git(ctx, "log", "--all", "-n20", "--find-object="+id, "--format=", "--name-only", "-z", "--no-renames", "--no-show-signature")
+	names, err := r.git(ctx, "log", "--branches", "--tags", "--remotes", "--ignore-missing", "HEAD", "-n20", "--find-object="+id, "--format=", "--name-only", "-z", "--no-renames", "--no-show-signature", "--")
 	filters, filtersErr := w.filtersAt(ctx, r, strings.FieldsFunc(names, func(c rune) bool { return c == 0 }))
 	return len(filters) > 0, errors.Join(err, filtersErr)
 }

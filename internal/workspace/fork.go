@@ -29,7 +29,7 @@ func (w *Workspace) Fork(ctx context.Context, dir, label string, others ...strin
 		return nil, err
 	}
 	defer to.Close()
-	shared := []string{objectsDir, lfsDir, reachableDir, baseDir, bulksDir, lowerDir}
+	shared := []string{objectsDir, lfsDir, shownDir, narrowDir, baseDir, bulksDir, lowerDir}
 	if want != nil {
 		shared = append(shared, keptDir, snapshotsDir+"/"+label, want.Lower)
 	} else {

@@ -147,38 +147,44 @@ func (w *Workspace) takeObjects(ctx context.Context, r repo, tips []string) (bar
 			return b, fmt.Errorf("%s is not a regular file", name)
 		}
 	}
-	borrowed := slices.DeleteFunc(sortedKeys(r.Tips), func(tip string) bool { return !isObjectName(tip) })
-	if err := w.receivePack(ctx, r, b, revisions(append(commitsOf(r.Agreed), tips...), borrowed)); err != nil {
+	if err := w.receiveChecked(ctx, r, b, tips); err != nil {
 		return b, err
+	}
+	if err := w.state.WriteFile(checkedFile, []byte(strings.Join(tips, "\n"))); err != nil {
+		return b, err
+	}
+	return w.openBare(name, r.hashSize())
+}
+
+// receiveChecked fills an empty repository with what the tips reach, and leaves it borrowing only the objects that the room sees.
+// So commits that name any other object of the project's are refused, and no replay or apply can fetch that for the room.
+func (w *Workspace) receiveChecked(ctx context.Context, r repo, b bare, tips []string) error {
+	seen, err := w.seenObjects(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := makeBare(b.dir, r.hashSize(), seen); err != nil {
+		return err
+	}
+	borrowed := slices.DeleteFunc(sortedKeys(r.Tips), func(tip string) bool { return !isObjectName(tip) })
+	if err := w.receivePack(ctx, r, b, seen, revisions(append(commitsOf(r.Agreed), tips...), borrowed)); err != nil {
+		return err
 	}
 	for _, tip := range tips {
 		if !b.has(ctx, tip) {
-			return b, fmt.Errorf("the room's git does not have %s", tip)
+			return fmt.Errorf("the room's git does not have %s", tip)
 		}
 	}
-	if _, err := b.walk(ctx, tips, borrowed, "rev-list", "--objects", "--quiet"); err != nil {
-		return b, err
-	}
-	return b, w.state.WriteFile(checkedFile, []byte(strings.Join(tips, "\n")))
+	_, err = b.walk(ctx, tips, borrowed, "rev-list", "--objects", "--quiet")
+	return err
 }
 
-func (w *Workspace) receivePack(ctx context.Context, r repo, b bare, revisions io.Reader) error {
+func (w *Workspace) receivePack(ctx context.Context, r repo, b bare, seen string, revisions io.Reader) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, packTime, errors.New("the room's git took more than ten minutes to send them"))
 	defer cancel()
 	reader, writer := io.Pipe()
-	job := Job{
-		Args: []string{"sh", "-c", "git -c core.commitGraph=false rev-list --objects --ignore-missing --stdin | git pack-objects -q --stdout"},
-		// With our settings and not the room's.
-		Env: []string{
-			"GIT_DIR=" + b.dir, "GIT_OBJECT_DIRECTORY=" + Tree(w.dir) + "/" + w.gitOf(r) + "/objects",
-			"GIT_ALTERNATE_OBJECT_DIRECTORIES=" + quotePath(w.path(objectsDir)), "GIT_CONFIG_NOSYSTEM=1",
-		},
-		Stdin: revisions, Stdout: writer,
-	}
-	for _, dir := range []string{b.dir, Tree(w.dir), w.path(objectsDir)} {
-		job.Mounts = append(job.Mounts, Mount{Source: dir, Target: dir})
-	}
-	job.Mounts = append(job.Mounts, Mount{Source: w.path(objectsDir), Target: w.shownAt(objectsDir)})
+	job := w.gitJob(r, b, seen, "git -c core.commitGraph=false rev-list --objects --ignore-missing --stdin | git pack-objects -q --stdout")
+	job.Stdin, job.Stdout = revisions, writer
 	sent := make(chan error, 1)
 	go func() {
 		sent <- w.config.Inside(ctx, job)

@@ -25,8 +25,10 @@ type manifest struct {
 	Line        []string             // the snapshots that the room's files have come through, each by its id
 	Replaying   bool                 // a replay of the room's work has begun, and the next sync must finish it
 	Unresolved  map[string]content   // what a sync has left at each conflict that can have no markers
-	Overlay     overlayState
-	Direct      directState
+	// OnlyShown is set from the room's first start with the objects in shownDir. An earlier release gave it all of the project's.
+	OnlyShown bool
+	Overlay   overlayState
+	Direct    directState
 }
 
 // An entry is one path's base.
@@ -112,6 +114,7 @@ func (w *Workspace) load() (err error) {
 		return w.damaged(manifestFile)
 	}
 	w.fresh, w.awaitFlushes = true, w.state.FlushInBackground()
+	w.OnlyShown = true
 	for _, name := range []string{treeDir, objectsDir, baseDir} {
 		if err := w.state.Mkdir(name, 0o755); err != nil {
 			return err

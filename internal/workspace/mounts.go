@@ -14,7 +14,7 @@ import (
 // shownAt gives where a room is shown a folder that it borrows. Git LFS looks for its objects beside git's.
 func (w *Workspace) shownAt(folder string) string {
 	if posix.Mac { // Seatbelt has no mounts
-		return w.path(folder)
+		return w.path(shownDir + "/" + folder)
 	}
 	return "/run/room/" + folder
 }
@@ -63,20 +63,11 @@ type Mount struct {
 // mounts gives what a synced room needs for one run.
 func (s *syncer) mounts(ctx context.Context) ([]Mount, error) {
 	project := Mount{Source: Tree(s.dir), Target: s.project.Root, Writable: true}
-	borrowed := ""
-	if s.options.OnlyReachable {
-		if err := s.fillReachable(ctx); err != nil {
-			return nil, err
-		}
-		borrowed = reachableDir + "/"
-	} else {
-		_ = s.state.Remove(reachableMark) // which few rooms have
+	mounts, err := s.objectMounts(ctx)
+	if err != nil {
+		return nil, err
 	}
-	mounts := []Mount{{Source: s.path(borrowed + objectsDir), Target: s.shownAt(objectsDir)}}
-	if _, err := s.state.Stat(borrowed + lfsDir); err == nil {
-		mounts = append(mounts, Mount{Source: s.path(borrowed + lfsDir), Target: s.shownAt(lfsDir)})
-	}
-	if posix.Mac { // a fork's lead to the room that it came from
+	if posix.Mac { // a fork's lead to the room that it came from, and an earlier release's to all objects
 		s.redirectAlternates()
 	}
 	switch {

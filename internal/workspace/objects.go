@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
@@ -22,15 +23,17 @@ func (w *Workspace) borrowObjects(ctx context.Context, p Project) error {
 	if err != nil {
 		return err
 	}
+	peers := sync.OnceValue(func() []string { return w.inPeers(objectsDir) })
 	for range 3 { // a gc may move objects into a new pack while we look
-		if err = borrow(ctx, filepath.Join(p.commonDir, "objects"), w.path(objectsDir), 0); !errors.Is(err, fs.ErrNotExist) {
+		if err = borrow(ctx, filepath.Join(p.commonDir, "objects"), w.path(objectsDir), peers, 0); !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}
 	return errors.Join(err, w.borrowLFS(ctx, p))
 }
 
-func borrow(ctx context.Context, from, to string, depth int) error {
+// borrow gives one folder of objects those of another. Across filesystems it links the copies in other such folders, where it can.
+func borrow(ctx context.Context, from, to string, peers func() []string, depth int) error {
 	const maxAlternates = 5 // git's own limit
 	folders, err := os.ReadDir(from)
 	if err != nil {
@@ -49,7 +52,16 @@ func borrow(ctx context.Context, from, to string, depth int) error {
 		}
 	}
 	if err := inParallel(ctx, missing, func(name string) error {
-		return linkOrCopy(filepath.Join(from, name), filepath.Join(to, name))
+		original, ours := filepath.Join(from, name), filepath.Join(to, name)
+		if share(original, ours) == nil {
+			return nil
+		}
+		for _, peer := range peers() {
+			if twin := filepath.Join(peer, name); sameSize(twin, original) && share(twin, ours) == nil {
+				return nil
+			}
+		}
+		return linkOrCopy(original, ours)
 	}); err != nil {
 		return err
 	}
@@ -64,11 +76,17 @@ func borrow(ctx context.Context, from, to string, depth int) error {
 		if _, err := os.Stat(other); err != nil {
 			continue // git only warns of this too
 		}
-		if err := borrow(ctx, other, to, depth+1); err != nil {
+		if err := borrow(ctx, other, to, peers, depth+1); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func sameSize(a, b string) bool {
+	first, errFirst := os.Stat(a)
+	second, errSecond := os.Stat(b)
+	return errFirst == nil && errSecond == nil && first.Size() == second.Size()
 }
 
 func missingObjects(from, to string) ([]string, error) {

@@ -49,7 +49,7 @@ type repair struct {
 
 func (r *repair) run(ctx context.Context) error {
 	// In this order, since each can be the source for the next.
-	for _, check := range []func(context.Context) error{r.checkObjects, r.checkHistory, r.checkStore, r.checkTree, r.checkLower} {
+	for _, check := range []func(context.Context) error{r.checkObjects, r.checkViews, r.checkHistory, r.checkStore, r.checkTree, r.checkLower} {
 		if err := check(ctx); err != nil {
 			return err
 		}
@@ -87,26 +87,49 @@ func (r *repair) eachFile(ctx context.Context, top string, check func(name strin
 	})
 }
 
-// checkObjects borrows again the git objects whose copies are torn.
-func (r *repair) checkObjects(ctx context.Context) error {
+// tornObjects lists the torn files in a folder of objects, by their paths in it.
+func (r *repair) tornObjects(ctx context.Context, dir string) (torn []string, err error) {
 	repos := slices.DeleteFunc(r.repos(), func(repo repo) bool { return repo.gitDir == "" })
-	var torn []string
-	err := r.eachFile(ctx, objectsDir, func(name string, info safefs.Info, recent bool) error {
+	err = r.eachFile(ctx, dir, func(name string, info safefs.Info, recent bool) error {
+		if filepath.Ext(name) == ".promisor" { // which need only be there
+			return nil
+		}
 		size := info.Size
 		for _, repo := range repos {
 			if original, err := os.Stat(filepath.Join(repo.commonDir, "objects", name)); err == nil {
 				size = original.Size()
 			}
 		}
-		if info.Size == 0 && filepath.Ext(name) != ".promisor" || (recent || info.Size != size) && r.state.LacksPart(objectsDir+"/"+name, size) {
+		if info.Size == 0 || (recent || info.Size != size) && r.state.LacksPart(dir+"/"+name, size) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
-			torn = append(torn, objectsDir+"/"+name)
+			torn = append(torn, name)
 		}
 		return nil
 	})
+	return torn, err
+}
+
+// checkViews gives the views whole files in place of those that are torn.
+func (r *repair) checkViews(ctx context.Context) error {
+	for _, view := range []string{shownDir, narrowDir} {
+		if _, err := r.state.Stat(view + "/" + objectsDir); err != nil {
+			continue
+		}
+		torn, err := r.tornObjects(ctx, view+"/"+objectsDir)
+		if err = errors.Join(err, r.mendView(view, torn)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkObjects borrows again the git objects whose copies are torn.
+func (r *repair) checkObjects(ctx context.Context) error {
+	repos := slices.DeleteFunc(r.repos(), func(repo repo) bool { return repo.gitDir == "" })
+	torn, err := r.tornObjects(ctx, objectsDir)
 	for _, name := range torn {
-		err = errors.Join(err, r.state.Remove(name))
+		err = errors.Join(err, r.state.Remove(objectsDir+"/"+name))
 	}
 	if err != nil {
 		return err

@@ -125,23 +125,18 @@ func (w *Workspace) rebuildIndex(ctx context.Context, r repo, git *safefs.Dir) e
 	if tip := resolve(head, refs); err != nil || !isObjectName(tip) {
 		return errors.Join(context.Cause(ctx), git.Remove("index"))
 	}
-	b, err := w.openBare("blobs", r.hashSize())
+	seen, err := w.seenObjects(ctx)
+	if err != nil {
+		return err
+	}
+	b, err := w.emptyBare(r)
 	if err != nil {
 		return err
 	}
 	var index bytes.Buffer
-	job := Job{
-		Args: []string{"sh", "-c", `git read-tree "$0" && cat "$GIT_INDEX_FILE"`, resolve(head, refs)},
-		Env: []string{
-			"GIT_DIR=" + b.dir, "GIT_OBJECT_DIRECTORY=" + Tree(w.dir) + "/" + w.gitOf(r) + "/objects", "GIT_INDEX_FILE=/tmp/index",
-			"GIT_ALTERNATE_OBJECT_DIRECTORIES=" + quotePath(w.path(objectsDir)), "GIT_CONFIG_NOSYSTEM=1",
-		},
-		Stdin: strings.NewReader(""), Stdout: &limitedWriter{&index, maxIndex},
-	}
-	for _, dir := range []string{b.dir, Tree(w.dir), w.path(objectsDir)} {
-		job.Mounts = append(job.Mounts, Mount{Source: dir, Target: dir})
-	}
-	job.Mounts = append(job.Mounts, Mount{Source: w.path(objectsDir), Target: w.shownAt(objectsDir)})
+	job := w.gitJob(r, b, seen, `git read-tree "$0" && cat "$GIT_INDEX_FILE"`, resolve(head, refs))
+	job.Env = append(job.Env, "GIT_INDEX_FILE=/tmp/index")
+	job.Stdin, job.Stdout = strings.NewReader(""), &limitedWriter{&index, maxIndex}
 	if w.config.Inside(ctx, job) != nil { // git reset makes a new one
 		return errors.Join(context.Cause(ctx), git.Remove("index"))
 	}

@@ -147,7 +147,7 @@ func (w *Workspace) become(ctx context.Context, want, now *snapshot, shifts []sh
 	}
 	old.Direct, old.Direct.Notes, old.Direct.Fingerprint = w.Direct, nil, ""
 	if w.manifest = old; !old.Git.Narrow {
-		_ = w.state.Remove(reachableMark) // which few rooms have
+		w.leaveNarrowView()
 	}
 	w.recognise(want.Items)
 	if err := w.overlookWrites(ctx); err != nil {

@@ -58,6 +58,7 @@ func (w *Workspace) Slim(ctx context.Context) (Remains, error) {
 	for _, file := range copies.Files {
 		cost += file.Room.Size
 	}
+	cost += w.repackedBytes()
 	if err := errors.Join(w.state.RemoveAll(scratchDir), w.state.RemoveAll(mountsDir)); err != nil || cost <= cheapCopies {
 		return remains, err
 	}
@@ -72,7 +73,7 @@ func (w *Workspace) Slim(ctx context.Context) (Remains, error) {
 		_ = w.tree.Remove(name) // likewise
 		return nil
 	})
-	return remains, errors.Join(err, w.state.RemoveAll(reachableMark), w.state.RemoveAll(reachableDir))
+	return remains, errors.Join(err, w.shelveViews())
 }
 
 // findCopies lists the tree's files that the project or its history has too, and notes the other ignored ones in remains.

@@ -16,7 +16,7 @@ type SyncOptions struct {
 	MountPoints []string // paths in the project over which a file will be mounted
 	From        Start    // for a copy
 	CanLend     bool     // the room can be given an overlay
-	// OnlyReachable gives the room the history of what is checked out, and no other branch, stash or dropped commit.
+	// OnlyReachable gives the room the history of what is checked out, and no other branch or tag.
 	OnlyReachable bool
 
 	requested bool // by room sync: the work is replayed on any branch, and a conflict is left in the room

@@ -42,7 +42,7 @@ func (s *syncer) lacksGit(r repo) bool {
 	return folder.Mode.IsDir() && (safefs.Absent(err) || info.Whiteout())
 }
 
-// takeGit borrows a repository's objects, and notes what it tracks and ignores.
+// takeGit borrows a repository's objects, shows the room its part of them, and notes what it tracks and ignores.
 func (s *syncer) takeGit(ctx context.Context, top *repository) error {
 	s.blobs, s.dirty = top.allBlobs(), true
 	s.Git.Excludes, s.Git.Submodules = s.project.excludes(top), map[string]bool{}
@@ -50,6 +50,9 @@ func (s *syncer) takeGit(ctx context.Context, top *repository) error {
 		if s.Subs[name] == nil {
 			s.Subs[name] = &gitState{}
 		}
+	}
+	if s.fresh {
+		defer s.awaitPeers(ctx)()
 	}
 	for _, r := range s.repos() {
 		host := top.of(r)
@@ -79,6 +82,9 @@ func (s *syncer) takeGit(ctx context.Context, top *repository) error {
 				r.Tips[commit] = true
 				delete(r.Offered, commit)
 			}
+		}
+		if err := s.showGiven(ctx, r, host, s.options.OnlyReachable); err != nil {
+			return err
 		}
 	}
 	s.Git.Tracked = make(map[string]bool, len(s.blobs))

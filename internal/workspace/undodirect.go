@@ -119,5 +119,8 @@ func (w *Workspace) rewind(ctx context.Context, r repo) error {
 	r.Refs[branchOf(host.head)] = host.tip()
 	delete(r.Refs, "")
 	mark(&r.Tips, host.tip())
+	if err := w.showCheckout(ctx, r, host); err != nil {
+		return err
+	}
 	return errors.Join(writeRefs(git, refs, next), w.checkOut(r, git, host.head, host.indexFile))
 }

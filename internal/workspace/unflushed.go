@@ -65,8 +65,13 @@ func (w *Workspace) staleMark(mark string) (u unflushed, stale bool) {
 	if err != nil || w.config.Running { // a start has looked, and the power has been on since
 		return u, false
 	}
-	_, _ = fmt.Sscan(text, &u.mounting, &u.since) // or everything is checked
+	u = parseMark(text)
 	return u, u.mounting != w.mounting()
+}
+
+func parseMark(text string) (u unflushed) {
+	_, _ = fmt.Sscan(text, &u.mounting, &u.since) // or everything is checked
+	return u
 }
 
 // JustCopied lists the files that this operation may have copied into a copy's tree, ignored ones aside.

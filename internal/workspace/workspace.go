@@ -34,7 +34,7 @@ const (
 const (
 	treeDir      = "tree"     // the room's files
 	lowerDir     = "lower"    // a layer below them: lent folders in a copy, masks in an overlay
-	objectsDir   = "objects"  // the project's git objects, which the room's .git borrows
+	objectsDir   = "objects"  // all of the project's git objects, for host git alone: see shownDir
 	lfsDir       = "lfs"      // and those of Git LFS
 	historyDir   = "history"  // repositories of ours that hold the room's commits, checked
 	baseDir      = "base"     // contents, by hash
