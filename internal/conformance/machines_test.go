@@ -183,14 +183,14 @@ func TestAMachineGetsOnlyTheHistoryOfItsBranch(t *testing.T) {
 		git rev-parse other other:other stash:sub/file`)
 	script := `git fsck --no-dangling; git for-each-ref --format='%(refname:short)'; git show :staged; for id in ` + strings.Join(strings.Fields(ids), " ") + `; do ! git cat-file -e $id 2>/dev/null || echo has; done`
 	everything := subject{t, s.User, nil, "process"}
-	const all, reachable = "main\nother\nnew\nold\nstaged\nhas\nhas\nhas\n", "main\nold\nstaged\n"
+	const all, reachable = "main\nother\nnew\nold\nstaged\nhas\nhas\n", "main\nold\nstaged\n"
 	if here, there, again := everything.shell(script), s.shell(script), everything.shell(script); here != all || there != reachable || again != all {
 		t.Errorf("on a shared kernel %q, in the machine %q, and then %q", here, there, again)
 	}
 
-	s.shell("git commit -qm inside")
+	s.shell("echo inside > inside; git add inside; git commit -qm inside")
 	s.Must("sh", "-ec", "git commit -qm outside; git commit -q --amend -m amended; git reflog expire --expire=now --all; git gc -q --prune=now")
-	if got := s.shell(script + "; git log --format=%s"); got != reachable+"inside\none\n" {
+	if got := s.shell(script + "; git log --format=%s"); got != reachable+"inside\namended\none\n" {
 		t.Errorf("once both have moved on: %q", got)
 	}
 }

@@ -28,17 +28,9 @@ func toMounts(mounts []workspace.Mount) []boundary.Mount {
 // runJob runs a command behind a boundary of its own, of the kind that the room last had where it can, and over the system's tools.
 // It has no gate, no home and no terminal.
 func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
-	walls := r.record.Walls
-	// Unproven walls are verified only as the run had them. Docker cannot show the system's git, and nor can a machine or a pod.
-	if walls.unprovenPart() != "" || OnCopies(walls.Boundary) {
-		walls = Walls{}
-	}
-	name := cmp.Or(walls.Boundary, defaultBoundary)
-	walls.Boundary = name
-	spec := walls.around(r, boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: toMounts(job.Mounts), Nested: Options{Boundary: name}.nests(workspace.Copy)})
-	err := checkBoundary(name)
-	if err == nil {
-		err = boundaries[name].Check(ctx, spec)
+	name, spec, err := r.jobSpec(ctx, r.record.Walls, job)
+	if err != nil && r.nextWalls != nil { // the start is the one that the message below asks for
+		name, spec, err = r.jobSpec(ctx, *r.nextWalls, job)
 	}
 	if err != nil {
 		return fmt.Errorf("the room last ran with --boundary %s, and %w; to go on with another: %s", name, err, r.Command("run", "--boundary", "KIND", "true"))
@@ -47,6 +39,21 @@ func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
 		return err
 	}
 	return runBehind(ctx, boundaries[name], spec, job)
+}
+
+// jobSpec gives the boundary for a job of a room that has some walls, and fails if that cannot be used here.
+func (r *Room) jobSpec(ctx context.Context, walls Walls, job workspace.Job) (name string, spec boundary.Spec, err error) {
+	// Unproven walls are verified only as the run had them. Docker cannot show the system's git, and nor can a machine or a pod.
+	if walls.unprovenPart() != "" || OnCopies(walls.Boundary) {
+		walls = Walls{}
+	}
+	name = cmp.Or(walls.Boundary, defaultBoundary)
+	walls.Boundary = name
+	spec = walls.around(r, boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: toMounts(job.Mounts), Nested: Options{Boundary: name}.nests(workspace.Copy)})
+	if err := checkBoundary(name); err != nil {
+		return name, spec, err
+	}
+	return name, spec, boundaries[name].Check(ctx, spec)
 }
 
 var errJobCutOff = errors.New("the sandbox that reads them ended early; run this again")

@@ -51,8 +51,9 @@ type Room struct {
 	dir           string
 	record        record
 	memory        workspace.Memory
-	ran           bool // this process has supervised a run of it
-	diskMayBeFull bool // the command is one that frees space, or looks for what took it
+	ran           bool   // this process has supervised a run of it
+	diskMayBeFull bool   // the command is one that frees space, or looks for what took it
+	nextWalls     *Walls // those of the run that is starting, for a job if the last run's can no longer be had
 
 	triedPods bool  // recoverPods has nothing more to do
 	podsLeft  error // why it has failed

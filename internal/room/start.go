@@ -198,6 +198,8 @@ func (r *run) prepare(ctx context.Context) error {
 		}
 	}
 	r.plan.sync.CanLend = r.canLend()
+	r.nextWalls = new(r.plan.walls)
+	r.nextWalls.Image = "" // a job has the system's tools
 	if err := r.inWorkspace(ctx, r.lock, func(w *workspace.Workspace) (err error) {
 		r.start.SyncReport, err = w.Sync(ctx, r.plan.sync)
 		r.synced = err == nil

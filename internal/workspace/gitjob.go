@@ -51,15 +51,21 @@ func (w *Workspace) emptyBare(r repo) (bare, error) {
 // meets a damaged object, it tries each name alone. A split index needs its other half in git's own folder.
 const listWork = `
 	work=$(mktemp -d) && cp -R "$GIT_DIR" "$work/git" && export GIT_DIR="$work/git" && cat >"$work/given" || exit
-	list() { git -c core.commitGraph=false rev-list --objects --no-object-names --missing=allow-any --ignore-missing "$@"; }
-	grep -rhoIE -D skip --exclude-dir=objects --exclude-dir=lfs --exclude-dir=modules "[0-9a-f]{$1}" "$0" | cat - "$work/given" | sort -u >"$work/all"
+	list() {
+		git -c core.commitGraph=false rev-list --objects --no-object-names --missing=allow-any --ignore-missing "$@"
+		case $? in 0) ;; 128) return 1 ;; *) echo git was cut off >&2; exit 1 ;; esac
+	}
+	grep -rhoIE -D skip --exclude-dir=objects --exclude-dir=lfs --exclude-dir=modules "[0-9a-f]{$1}" "$0" |
+		cat - "$work/given" | grep . | sort -u >"$work/all"
 	list --stdin <"$work/all" || for name in $(grep -v '\^' "$work/all"); do
-		{ echo "$name"; grep '\^' "$work/all"; } | list --stdin
+		{ echo "$name"; grep '\^' "$work/all"; } >"$work/one"
+		list --stdin <"$work/one"
 	done
 	for dir in "$0" "$0"/worktrees/*; do
 		[ -f "$dir/index" ] || continue
 		for half in "$dir"/sharedindex.*; do [ ! -f "$half" ] || cp "$half" "$GIT_DIR"; done
-		(export GIT_INDEX_FILE="$dir/index"; list --indexed-objects)
+		export GIT_INDEX_FILE="$dir/index"
+		list --indexed-objects
 	done
 	rm -rf "$work"
 `

@@ -150,10 +150,13 @@ func (w *Workspace) showRecorded(ctx context.Context, view string, tipsOf func(r
 
 // seenObjects gives the folder of all the project's objects that the room has seen, for a git that reads its repository.
 func (w *Workspace) seenObjects(ctx context.Context) (string, error) {
-	if !w.OnlyShown {
-		return w.path(objectsDir), nil
+	if w.OnlyShown {
+		return w.path(shownDir + "/" + objectsDir), w.showRecorded(ctx, shownDir, repo.recordedTips)
 	}
-	return w.path(shownDir + "/" + objectsDir), w.showRecorded(ctx, shownDir, repo.recordedTips)
+	if _, err := w.state.Stat(narrowMark); err == nil { // an earlier release has run it far from the host
+		return w.path(narrowDir + "/" + objectsDir), w.showRecorded(ctx, narrowDir, repo.givenTips)
+	}
+	return w.path(objectsDir), nil
 }
 
 // objectMounts gives a run its view of the objects.
@@ -162,7 +165,11 @@ func (s *syncer) objectMounts(ctx context.Context) ([]Mount, error) {
 		return nil, err
 	}
 	if !s.OnlyShown {
-		if err := s.keepWork(ctx, s.path(objectsDir), shownDir, repo.recordedTips); err != nil {
+		seen, err := s.seenObjects(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if err := s.keepWork(ctx, seen, shownDir, repo.recordedTips); err != nil {
 			return nil, err
 		}
 		s.OnlyShown, s.dirty = true, true

@@ -80,7 +80,7 @@ func (f *filler) inherit(ctx context.Context, tips []string) error {
 	}
 	for _, l := range best {
 		for _, name := range l.Files {
-			if f.take(f.Source, name) != nil && f.take(from, name) != nil {
+			if f.take(from, name) != nil {
 				return nil // the peer has gone, so the rest is walked
 			}
 		}
