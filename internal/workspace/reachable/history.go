@@ -81,7 +81,7 @@ func (f *filler) inherit(ctx context.Context, tips []string) error {
 	for _, l := range best {
 		for _, name := range l.Files {
 			if f.take(from, name) != nil {
-				return nil // the peer has gone, so the rest is walked
+				return nil //nolint:nilerr // the peer has gone, so the rest is walked
 			}
 		}
 		f.history.Layers = append(f.history.Layers, l)
