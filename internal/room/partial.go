@@ -44,6 +44,13 @@ func (r *Room) showPartials(p *plan) (mounts []boundary.Mount, frames map[string
 	return mounts, frames
 }
 
+// unframed gives the plan's mounts without the views that frames take the place of. Such a view would cover its frame.
+func (p *plan) unframed(frames []boundary.Mount) []boundary.Mount {
+	return slices.DeleteFunc(slices.Clone(p.mounts), func(view boundary.Mount) bool {
+		return p.isPartial(view.Source) && slices.ContainsFunc(frames, func(m boundary.Mount) bool { return m.Target == view.Target })
+	})
+}
+
 // addMountPoints gives the frame of dir, which is at place, the points of other mounts that lie in an entry that is left out.
 func (f frame) addMountPoints(dir, place string, targets []string) {
 	shown := slices.Collect(maps.Keys(f))

@@ -88,7 +88,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if err != nil {
 		return Ended{}, err
 	}
-	spec := r.plan.walls.around(r.Room, r.spec(slices.Concat(beside, toMounts(r.start.Mounts), own, r.plan.mounts)...))
+	spec := r.plan.walls.around(r.Room, r.spec(slices.Concat(beside, toMounts(r.start.Mounts), own, r.plan.unframed(own))...))
 	spec = r.plan.complete(r.Room, spec)
 	spec.Nested = r.nests(r.Mode())
 	r.plan.completeInPlace(r.Room, &spec)

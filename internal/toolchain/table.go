@@ -23,7 +23,7 @@ type layout struct {
 // What comes in of the folders that also hold settings, such as npmrc, pip.conf, .condarc and settings.xml.
 const (
 	folders = "*/"
-	// An installation of Node, Python or conda.
+	// An installation of Node, Python, Ruby or conda.
 	installation = "bin sbin condabin lib lib32 lib64 libexec include share ssl go opt envs conda-meta *-conda-linux-gnu compiler_compat " +
 		"pyvenv.cfg lib_pypy lib-python site-packages modules languages jvm Library *.framework"
 	npmPackage = "bin lib node_modules docs man package.json index.js"
@@ -53,14 +53,18 @@ func builtinNpmrc(at string) filter {
 
 func maven(at string) filter { return filter{at: at, show: mavenConf, ifHas: "settings.xml"} }
 
+// gradle leaves out init.d and gradle.properties, where a company's repositories have their passwords.
+func gradle(at string) filter { return filter{at: at, show: "bin lib", ifHas: "bin/gradle"} }
+
 var homebrew = []filter{builtinNpmrc("."), maven("Cellar/maven/*/libexec/conf")}
 
 var plugins = []filter{{at: "plugins", show: folders}, {at: "plugins/*", show: plugin}}
 
 // anyLanguage is for a manager of many tools, most of which keep no settings beside their programs.
 var anyLanguage = slices.Concat(
-	installations("installs installs/node* installs/python", "installs/node/* installs/nodejs/* installs/python/*"),
+	installations("installs installs/node* installs/python installs/ruby", "installs/node/* installs/nodejs/* installs/python/* installs/ruby/*"),
 	[]filter{{at: "installs/*/*", show: installation, ifHas: "pip.conf .condarc etc/npmrc"}, maven("installs/*/*/conf installs/*/*/*/conf")},
+	[]filter{gradle("installs/gradle/* installs/gradle/*/*")},
 	plugins,
 )
 
@@ -92,7 +96,7 @@ var layouts = []layout{
 	// Java
 	{roots: "$JAVA_HOME", marker: "bin/java", show: "bin lib conf jre jmods include release", filters: []filter{{at: "conf/management", show: "management.properties jmxremote.access"}}, java: "."},
 	{roots: "$MAVEN_HOME $M2_HOME /opt/maven /opt/apache-maven-*", marker: "bin/mvn", show: "bin boot lib conf/logging", filters: []filter{maven("conf")}},
-	{roots: "$SDKMAN_DIR ~/.sdkman", show: "candidates", filters: []filter{{at: "candidates/maven", show: folders}, maven("candidates/*/*/conf")}, java: "candidates/java/*"},
+	{roots: "$SDKMAN_DIR ~/.sdkman", show: "candidates", filters: []filter{{at: "candidates/maven candidates/gradle", show: folders}, maven("candidates/*/*/conf"), gradle("candidates/gradle/*")}, java: "candidates/java/*"},
 
 	// Any language
 	{
