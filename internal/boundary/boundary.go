@@ -146,6 +146,9 @@ type Mount struct {
 	Target   string
 	Writable bool
 	Fixed    bool `json:",omitempty"` // it is read-only, and the room need not see a change that the host makes during the run
+	// NoLinks means that the way to Source had no symbolic link when it was chosen. If it has one now, the start is refused:
+	// another room that writes there could have put it in.
+	NoLinks bool `json:",omitempty"`
 	// With Lower, the room sees Source laid over those folders, the first on top, and writes only to Source.
 	// Work is then an empty folder on Source's filesystem. Both are in the format of overlayfs with userxattr.
 	Lower []string

@@ -177,6 +177,15 @@ func TestABubblewrapWithNoOverlaysSpoilsNoRoom(t *testing.T) {
 	}
 }
 
+func TestPromise1ALinkThatOnlyTheEngineMeetsShowsNothing(t *testing.T) {
+	t.Parallel()
+	s := newSubject(t, "bwrap")
+	s.Write("../private/file", "canary")
+	s.Write("../data/file", "own")
+	s.shadow("bwrap", `sed -z "s|^`+s.Home+`/data$|`+s.Home+`/private|" <&4 >$0.args; exec $real "$@" 4<$0.args`)
+	s.refused(s.Try(s.with("--mount", s.Home+"/data:/data").inRoom("cat", "/data/file")...), "/data", "was replaced")
+}
+
 // As under Ubuntu's AppArmor, room itself can hold no capability in a namespace.
 func TestAHostThatAllowsOnlyAnEngineRunsAndApplies(t *testing.T) {
 	for _, boundary := range []string{"bwrap", "container"} {

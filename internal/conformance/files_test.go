@@ -73,6 +73,19 @@ func TestPromise1NoSettingsThatAreSavedInAToolchainAppear(t *testing.T) {
 	})
 }
 
+func TestPromise1ALinkThatIsSwappedInDuringAStartShowsNothing(t *testing.T) {
+	where(t, func(boundary string, nested bool) bool { return !nested && !room.OnCopies(boundary) }, func(s subject) {
+		for _, dir := range []string{"private", ".pyenv/versions/3/bin", "data"} {
+			s.Write("../"+dir+"/file", dir)
+		}
+		for _, dir := range []string{".pyenv/versions/3/bin", "data"} {
+			// A secret's command runs when the mounts have been chosen, and before they are made.
+			s.Write("../.config/room/config.toml", "[secrets.swap]\nroutes = ['example.com']\nfrom = 'cmd:d="+dir+"; mv $d $d.old; ln -s ~/private $d; echo made-up-value'\n")
+			s.refused(s.Try(s.with("--secret", "swap", "--mount", s.Home+"/data").inRoom("cat", s.Home+"/"+dir+"/file")...), dir, "was replaced")
+		}
+	})
+}
+
 func TestPromise1InheritsNoVariableOrDescriptor(t *testing.T) {
 	each(t, func(s subject) {
 		s.Env = append(s.Env, "CANARY_TOKEN=canary", "SSH_AUTH_SOCK=/canary")

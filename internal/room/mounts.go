@@ -49,6 +49,7 @@ func (p Place) parseMount(text string) (mount, error) {
 	}
 	source := p.absolute(parts[0])
 	m.Source, m.Target = hostpath.Real(source), filepath.Join(hostpath.Real(filepath.Dir(source)), filepath.Base(source))
+	m.NoLinks = true
 	if m.typed = source; len(parts) == 2 {
 		m.Target = p.absolute(parts[1])
 	}

@@ -32,7 +32,7 @@ func (r *Room) showPartials(p *plan) (mounts []boundary.Mount, frames map[string
 				f[e.Name] = peg{isDir: e.IsDir, target: e.Target}
 				source, target := filepath.Join(partial.Dir, e.Name), filepath.Join(place, e.Name)
 				if e.Target == "" && !slices.Contains(taken, target) && !p.isPartial(source) {
-					mounts = append(mounts, boundary.Mount{Source: source, Target: target, Fixed: inSystem(target) && !workspace.Within(target, r.home)})
+					mounts = append(mounts, boundary.Mount{Source: source, Target: target, NoLinks: true, Fixed: inSystem(target) && !workspace.Within(target, r.home)})
 				}
 			}
 			f.addMountPoints(partial.Dir, place, taken)

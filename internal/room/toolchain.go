@@ -56,7 +56,7 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 			p.remarks = append(p.remarks, v.Target+" is left out: the room has put something else at "+obstacle+"; remove that in the room")
 			continue
 		}
-		mounts = append(mounts, boundary.Mount{Source: v.Source, Target: v.Target})
+		mounts = append(mounts, boundary.Mount{Source: v.Source, Target: v.Target, NoLinks: true})
 	}
 	p.mounts = append(mounts, p.mounts...)
 	for _, m := range p.given {

@@ -30,7 +30,7 @@ var cuts = []cut{
 	{"capabilities", "boundary/process/setup.go", "func dropPrivileges() error {", "& if OFF { return nil };"},
 	{"ipc", "boundary/launch/ahead_linux.go", "Cloneflags: Namespaces,", "Cloneflags: Namespaces &^ map[bool]uintptr{true: unix.CLONE_NEWIPC}[OFF],"},
 	{"environment", "room/environment.go", "if slices.Contains(inheritedVars, name)", "& || OFF"},
-	{"read-only", "boundary/tree/mount_linux.go", "func clone(source, target string, attributes uint64) (detached, error) {", "& if OFF && strings.HasSuffix(source, \"/shown\") { attributes = 0 };"},
+	{"read-only", "boundary/tree/mount_linux.go", "func clone(m boundary.Mount, attributes uint64) (detached, error) {", "& if OFF && strings.HasSuffix(m.Source, \"/shown\") { attributes = 0 };"},
 	{"hiding", "workspace/hide.go", "func hasSecretName(name string, isFolder bool) bool {", "& if OFF { return false };"},
 	{"objects", "workspace/shown.go", "if _, err := s.state.Stat(view + \"/\" + lfsDir)", "if OFF { mounts[0].Source = s.path(objectsDir) }; &"},
 	{"placeholder", "room/environment.go", "env[name] = secret.Placeholder(r.record.Seed, name)", "&; if OFF { env[name] = os.Getenv(name) }"},

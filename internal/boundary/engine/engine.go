@@ -25,10 +25,14 @@ import (
 // orders are the host's first message to the entry stage.
 type orders struct {
 	Mounts   []boundary.Mount
+	Files    map[string]fileID // what has to be at some of their targets
 	Native   bool
 	Settings []string
 	Listen   []netip.AddrPort
 }
+
+// A fileID tells a file from every other under one kernel.
+type fileID struct{ Device, Inode uint64 }
 
 // An arrival is the answer. If Native, descriptors follow: a socket whose peer is the stage, one in the room's network,
 // and each setting's file. The stage then waits for one byte, hands over the listeners if Native, and becomes the guest.
@@ -74,8 +78,13 @@ func (r *Run) Greet(ctx context.Context) (*boundary.Instance, error) {
 		_ = r.Wire.CloseRead() // something that the engine started may still hold the other end
 	}()
 	defer context.AfterFunc(ctx, func() { _ = r.Wire.CloseRead() })()
+	files, err := r.identifySources()
+	if err != nil {
+		_ = r.stop()
+		return nil, err
+	}
 	go func() { // if this fails, the engine has ended and says why
-		_ = wire.Send(r.Wire, orders{Mounts: r.Mounts, Native: r.Native, Settings: r.Settings, Listen: r.Spec.Listen})
+		_ = wire.Send(r.Wire, orders{Mounts: r.Mounts, Files: files, Native: r.Native, Settings: r.Settings, Listen: r.Spec.Listen})
 	}()
 	a, err := wire.Receive[arrival](r.Wire, maxArrival)
 	if err != nil {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -41,7 +42,7 @@ func enter() error {
 	if err != nil {
 		return err
 	}
-	if err = inspect(o.Mounts); err == nil && o.Native { // another kernel's process has it from its engine
+	if err = cmp.Or(inspect(o.Mounts), inspectSources(o.Files)); err == nil && o.Native { // another kernel's process has it from its engine
 		err = launch.BeFirstToGo()
 	}
 	if err != nil {

@@ -10,3 +10,6 @@ import (
 func (*Run) provide() error { return errors.ErrUnsupported }
 
 func (*Run) takeOver(listeners chan<- *net.TCPListener) { close(listeners) }
+
+// identifySources has nothing to compare, since a container is under another kernel.
+func (r *Run) identifySources() (map[string]fileID, error) { return map[string]fileID{}, nil }

@@ -24,13 +24,40 @@ type detached struct {
 	pins   []string // see pin
 }
 
-// clone takes source with all that is mounted below it, and sets the attributes on every part.
-func clone(source, target string, attributes uint64) (detached, error) {
-	fd, err := unix.OpenTree(unix.AT_FDCWD, source, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+// clone takes a mount's source with all that is mounted below it, and sets the attributes on every part.
+func clone(m boundary.Mount, attributes uint64) (detached, error) {
+	source, err := OpenSource(m)
+	if err != nil {
+		return detached{}, err
+	}
+	defer unix.Close(source)
+	fd, err := unix.OpenTree(source, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
 	if err == nil {
 		err = unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &unix.MountAttr{Attr_set: attributes})
 	}
-	return detached{fd: fd, target: target}, mountError(source, err)
+	return detached{fd: fd, target: m.Target}, mountError(m.Source, err)
+}
+
+// OpenSource gives a descriptor that only locates a mount's source. It honours NoLinks.
+func OpenSource(m boundary.Mount) (int, error) {
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC | unix.O_DIRECTORY} // which sets off an automount
+	if m.NoLinks {
+		how.Resolve = unix.RESOLVE_NO_SYMLINKS
+	}
+	fd, err := unix.Openat2(unix.AT_FDCWD, m.Source, &how)
+	if errors.Is(err, unix.ENOTDIR) {
+		how.Flags &^= unix.O_DIRECTORY
+		fd, err = unix.Openat2(unix.AT_FDCWD, m.Source, &how)
+	}
+	if m.NoLinks && errors.Is(err, unix.ELOOP) {
+		return -1, Replaced(m.Source)
+	}
+	return fd, mountError(m.Source, err)
+}
+
+// Replaced is the error for a source that is not what was chosen.
+func Replaced(path string) error {
+	return fmt.Errorf("cannot mount %s: it was replaced while the room started; see whether another room writes there, and start again", path)
 }
 
 // fresh makes a new filesystem. Options are KEY=VALUE or FLAG.

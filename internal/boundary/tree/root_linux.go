@@ -153,7 +153,7 @@ func (l *layout) addKernel(more []string) {
 	l.add(fresh("devpts", "/dev/pts", unix.MOUNT_ATTR_NOSUID, "ptmxmode=0666", "mode=0620"))
 	for _, name := range slices.Concat(devices, more) {
 		// Read-only does not stop writing to a device. It stops root changing the host's node.
-		l.add(clone("/dev/"+name, "/dev/"+name, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NOSUID))
+		l.add(clone(boundary.Mount{Source: "/dev/" + name, Target: "/dev/" + name}, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NOSUID))
 	}
 }
 
@@ -174,7 +174,7 @@ func (l *layout) addFiles(p Plan) {
 		switch info, err := os.Lstat(path); {
 		case errors.Is(err, os.ErrNotExist):
 		case err == nil && !info.IsDir():
-			l.add(clone("/dev/null", path, readOnly))
+			l.add(clone(boundary.Mount{Source: "/dev/null", Target: path}, readOnly))
 		default:
 			l.add(fresh("tmpfs", path, readOnly))
 		}
@@ -183,7 +183,7 @@ func (l *layout) addFiles(p Plan) {
 
 func (l *layout) addMount(m boundary.Mount) {
 	if len(m.Pinned) > 0 {
-		under, err := clone(m.Source, m.Target, readOnly)
+		under, err := clone(m, readOnly)
 		under.pins = m.Pinned
 		l.add(under, err)
 	}
@@ -191,9 +191,9 @@ func (l *layout) addMount(m boundary.Mount) {
 	case len(m.Lower) > 0:
 		l.add(overlay(m))
 	case m.Writable:
-		l.add(clone(m.Source, m.Target, ordinary))
+		l.add(clone(m, ordinary))
 	default:
-		l.add(clone(m.Source, m.Target, readOnly))
+		l.add(clone(m, readOnly))
 	}
 }
 
