@@ -177,6 +177,25 @@ func TestABubblewrapWithNoOverlaysSpoilsNoRoom(t *testing.T) {
 	}
 }
 
+func TestABubblewrapWithNoSizesHasItsScratchSpaceOnDisk(t *testing.T) {
+	t.Parallel()
+	s := newSubject(t, "bwrap")
+	s.committed()
+	s.shadow("bwrap", `cat <&4 >$0.$$; if grep -qaxz -e --size $0.$$; then echo 'bwrap: Unknown option --size' >&2; exit 1; fi; exec $real "$@" 4<$0.$$`)
+	const list = "ls ~/.local/state/room/*/main/engine"
+	s.Must("sh", "-ec", "room run true; cd ~/.local/state/room/*/main; mkdir -p engine/scratch-killed/0/left")
+	for range 2 {
+		const use = `for dir in /tmp /var/tmp /dev/shm; do mkdir -m 0 $dir/new; ! grep " $dir tmpfs" /proc/mounts || exit; done; git commit -q --allow-empty -m made`
+		s.shell(use)
+		if left := s.Must("sh", "-c", list); left != "bwrap\nbwrap-list\n" {
+			s.Errorf("left: %s", left)
+		}
+	}
+	if got := s.Must("sh", "-c", "room diff --commits"); !strings.Contains(got, "made") { // which takes a job
+		s.Errorf("got %q", got)
+	}
+}
+
 func TestPromise1ALinkThatOnlyTheEngineMeetsShowsNothing(t *testing.T) {
 	t.Parallel()
 	s := newSubject(t, "bwrap")

@@ -70,9 +70,20 @@ func begin(spec boundary.Spec) (*launch.Stage, error) {
 
 // Start implements boundary.Boundary.
 func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instance, error) {
-	layout, errLayout := engine.Lay(spec)
-	group, errGroup := launch.FindGroup(spec.Limits)
-	if err := cmp.Or(errLayout, errGroup); err != nil {
+	layout, err := engine.Lay(spec)
+	if err != nil {
+		return nil, err
+	}
+	instance, err := b.start(ctx, spec, layout)
+	if errors.Is(err, errNoSize) {
+		return b.startOnDisk(ctx, spec, layout)
+	}
+	return instance, err
+}
+
+func (b Boundary) start(ctx context.Context, spec boundary.Spec, layout engine.Layout) (*boundary.Instance, error) {
+	group, err := launch.FindGroup(spec.Limits)
+	if err != nil {
 		return nil, err
 	}
 	if err := tree.MakePoints(layout.Mounts); err != nil {
@@ -172,10 +183,12 @@ func explain(complaint string) error {
 		return launch.Failure(complaint)
 	case says("Unknown option --overlay"):
 		return fmt.Errorf("%w: bubblewrap has them from version 0.11", boundary.ErrNoOverlay)
+	case says("Unknown option --size"):
+		return errNoSize
 	case says("overlay mount"):
 		return fmt.Errorf("%w: bwrap: %s", boundary.ErrNoOverlay, line[strings.LastIndex(line, ": ")+2:])
 	case says("Unknown option"):
-		return fmt.Errorf("bwrap: %s; install bubblewrap 0.7 or later", line)
+		return fmt.Errorf("bwrap: %s; install bubblewrap 0.5 or later", line)
 	case says("RTM_NEWADDR", "uid map"):
 		return fmt.Errorf("%w (bwrap: %s): a security module withholds them from bwrap too; on Ubuntu, load the profile bwrap-userns-restrict from the package apparmor-profiles", boundary.ErrNoNamespaces, line)
 	case says("namespace", "make / slave"):
