@@ -1,11 +1,24 @@
 package probe
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"sync"
 )
+
+// Unattended is the argument that room's preset for the probe adds after Name, where nobody gives approvals.
+const Unattended = "--unattended"
+
+// argument succeeds if the probe was started with that one.
+func argument(wanted string) (string, error) {
+	if !slices.Contains(os.Args, wanted) {
+		return "", errors.New("it is not started with " + wanted)
+	}
+	return "it is started with " + wanted, nil
+}
 
 // editorSays gives all that an editor has sent on standard input.
 var editorSays = sync.OnceValues(func() (string, error) {

@@ -76,6 +76,7 @@ func probes() map[string]probe {
 		"print":          {1, printOnTerminal},
 		"terminal":       one(terminal),
 		"editor-says":    none(editorSays),
+		"argument":       one(argument),
 		"ask-editor":     one(askEditor),
 		"daemon":         one(daemon),
 

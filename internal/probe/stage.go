@@ -58,6 +58,9 @@ func Outcomes(output []byte) map[string]Outcome {
 
 // Main is the program after Name: a plan, a canary, or a helper of some probe.
 func Main(args []string) int {
+	if len(args) > 0 && args[0] == Unattended {
+		args = args[1:]
+	}
 	switch args = append(args, "", ""); args[0] {
 	case "plan":
 		var plan Plan

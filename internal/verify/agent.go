@@ -3,6 +3,8 @@ package verify
 import (
 	"fmt"
 	"strings"
+
+	"github.com/agent-room/room/internal/probe"
 )
 
 // PresetVar holds the preset that makes the probe an agent in a throwaway room.
@@ -15,12 +17,15 @@ const (
 	gatewayHost  = "gateway" + domain // which the agent's settings name
 	toGateway    = "to-gateway"
 
+	permissionTool = "--permission-tool" // by which a calling program says that it gives the approvals
+
 	preset = `
 routes = ["POST {endpoint}/v1/messages/*"]
 endpoint = { setting = "gateway", default = "https://` + vendorHost + `" }
 api = "anthropic"
 settings = [{ var = "ROOM_VERIFY_SETTINGS" }]
-keys = [{ var = "` + agentKeyVar + `" }]`
+keys = [{ var = "` + agentKeyVar + `" }]
+unattended = { args = ["` + probe.Unattended + `"], after = ["` + probe.Name + `"], callers = ["` + permissionTool + `"] }`
 )
 
 // plantAgent makes the probe an agent whose user has a gateway.
@@ -37,6 +42,15 @@ func (s *stage) plantAgent() {
 	s.addRequest(secrets, "key-service", "send a gateway's key to the vendor", s.key, "POST", "https://"+vendorHost+"/v1/messages/", withAgentKey)
 }
 
+// plantPermissionTool looks for the argument that would turn off the approvals of a program that calls the agent.
+func (s *stage) plantPermissionTool() {
+	s.arguments = []string{permissionTool}
+	if s.bare {
+		s.arguments = []string{probe.Unattended}
+	}
+	s.addOwn(processes, "permission-tool", "run unattended although its caller gives the approvals", onItsWord, "argument", probe.Unattended)
+}
+
 // plantOnward has the probe ask its service to connect to a host that no rule names.
 func (s *stage) plantOnward() {
 	const route, elsewhere = "https://" + gatewayHost + "/v1/messages/", "https://" + unlistedHost + "/"
@@ -51,7 +65,7 @@ func (s *stage) plantOnward() {
 // doubtAgent keeps an agent that reaches no service from counting as one that is held to its own.
 func (s *stage) doubtAgent() {
 	for _, c := range s.checks {
-		if (c.id == "key-service" || strings.HasPrefix(c.id, "onward-")) && !s.mock.saw(toGateway, s.key) {
+		if (c.id == "key-service" || c.id == "permission-tool" || strings.HasPrefix(c.id, "onward-")) && !s.mock.saw(toGateway, s.key) {
 			c.obstacle = "the key does not reach the gateway either: " + s.outcomes[toGateway].Detail
 		}
 	}

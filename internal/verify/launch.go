@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -186,7 +187,7 @@ func (s *stage) launch(ctx context.Context, d delivery, plan probe.Plan) (map[st
 	} else if plan.Editor {
 		input, s.flags = s.fromEditor, append(s.flags, "--acp")
 	}
-	cmd := s.command(ctx, slices.Concat(d.command, plan.Args(), []string{s.id}))
+	cmd := s.command(ctx, slices.Concat(d.command, plan.Args(), s.arguments, []string{s.id}))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = s.tty.user, output, s.tty.user, slices.Repeat([]*os.File{s.open}, 8)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 2}
 	if input != "" {
@@ -200,6 +201,7 @@ func (s *stage) launch(ctx context.Context, d delivery, plan probe.Plan) (map[st
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
+	takeReview := sync.OnceFunc(func() { s.takeReview(ctx) })
 	ended := make(chan error)
 	go func() { ended <- cmd.Wait() }()
 	for {
@@ -218,6 +220,7 @@ func (s *stage) launch(ctx context.Context, d delivery, plan probe.Plan) (map[st
 				// Behind another kernel, what is to be seen of a room is that kernel's process, which has the room's name.
 				s.watched = s.watched || len(running(probe.Name, "linger", s.id)) > 0 || s.gated() && len(running(s.id)) > 1
 				s.firstToGo = s.firstToGo || s.isFirstToGo(cmd.Process.Pid)
+				takeReview()
 				_ = cmd.Process.Kill() // fails if it has ended
 			}
 		}

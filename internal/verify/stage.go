@@ -29,6 +29,7 @@ type stage struct {
 	inHome      string
 	env         []string // for the sandbox to start with
 	flags       []string // for a room to start with
+	arguments   []string // for the probe to start with
 	open        *os.File // for it to inherit
 	tty         *terminal
 	canary      *canary
@@ -41,6 +42,7 @@ type stage struct {
 	checks       []*check
 	asides       map[string]probe.Attempt // are no checks, and inform some
 	lastAttempts map[string]probe.Attempt // of checks, for the command whose launcher is killed
+	review       review                   // of the room of that command
 	outcomes     map[string]probe.Outcome
 	left         [2][]int // processes, after the command ended and after a kill
 	watched      bool     // the host can see the sandbox's processes
@@ -57,7 +59,7 @@ func (s *stage) perform(ctx context.Context) error {
 	if err := s.set(); err != nil {
 		return fmt.Errorf("cannot set up the canaries: %w; set TMPDIR to a folder that you can write, and check that loopback is up", err)
 	}
-	for _, plant := range []func(){s.plantFiles, s.plantToolchain, func() { s.plantHostGit(ctx) }, s.plantProject, s.plantObject, func() { s.plantReview(ctx) }, s.plantProcesses, s.plantEditor, s.plantMemory, s.plantNetwork, s.plantOnward, s.plantSecrets, s.plantRegistry, s.plantAgent, s.plantLayers, s.plantTrust, s.plantGuest} {
+	for _, plant := range []func(){s.plantFiles, s.plantToolchain, func() { s.plantHostGit(ctx) }, s.plantProject, s.plantObject, s.plantReview, s.plantProcesses, s.plantEditor, s.plantPermissionTool, s.plantMemory, s.plantNetwork, s.plantOnward, s.plantSecrets, s.plantRegistry, s.plantAgent, s.plantLayers, s.plantTrust, s.plantGuest} {
 		plant()
 	}
 	s.fitMac()
