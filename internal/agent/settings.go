@@ -78,10 +78,13 @@ func (a *Agent) ReadSettings(start Start) (*Settings, error) {
 }
 
 func (s *Settings) read(source policy.SettingsSource) (layers, error) {
-	argument := flagValue(s.start.Args, source.Flags)
+	arguments := flagValues(s.start.Args, source.Flags)
+	argument := cmp.Or(arguments...)
 	switch {
 	case source.Flags != nil && argument == "":
 		return nil, nil
+	case source.Assigns:
+		return assignments(source, arguments), nil
 	case source.Sets != "":
 		return layers{{SettingsSource: source, values: nested(source.Sets, argument)}}, nil
 	case strings.HasPrefix(argument, "{"):
@@ -123,8 +126,13 @@ func (s *Settings) readFiles(source policy.SettingsSource, paths []string, proje
 			continue
 		}
 		l := layer{SettingsSource: source, file: path, projects: projects || s.start.Changeable(path)}
-		if l.values, err = readSettings(path, !l.projects); err != nil {
+		l.values, err = readSettings(path, !l.projects)
+		switch variable := s.agent.Endpoint.Var; {
+		case err == nil:
+		case !l.projects || variable == "":
 			return nil, s.unreadable(path, err)
+		case strings.TrimSpace(os.Getenv(variable)) == "": // or else the user has said which service is meant
+			return nil, fmt.Errorf("%w, or export %s with the address that your key is for", s.unreadable(path, err), variable)
 		}
 		if l.values != nil {
 			found = append(found, l)
@@ -192,8 +200,8 @@ func (s *Settings) paths(name, argument string) ([]string, error) {
 	return paths, nil
 }
 
-// flagValue gives the last value of one of the flags, or "".
-func flagValue(args, flags []string) (value string) {
+// flagValues gives the values of the flags, the last first.
+func flagValues(args, flags []string) (values []string) {
 	for i, arg := range args {
 		if arg == "--" {
 			break
@@ -202,13 +210,27 @@ func flagValue(args, flags []string) (value string) {
 			switch rest, ok := strings.CutPrefix(arg, flag); {
 			case !ok:
 			case rest == "" && i+1 < len(args):
-				value = args[i+1]
+				values = append(values, strings.TrimSpace(args[i+1]))
 			case strings.HasPrefix(rest, "=") || len(flag) == len("-x"):
-				value = strings.TrimPrefix(rest, "=")
+				values = append(values, strings.TrimSpace(strings.TrimPrefix(rest, "=")))
 			}
 		}
 	}
-	return strings.TrimSpace(value)
+	slices.Reverse(values)
+	return values
+}
+
+// assignments gives a layer for each NAME=VALUE. A value that is not TOML is text.
+func assignments(source policy.SettingsSource, arguments []string) (found layers) {
+	for _, argument := range arguments {
+		values, err := parseTOML(argument)
+		if err != nil {
+			name, value, _ := strings.Cut(argument, "=")
+			values = nested(strings.TrimSpace(name), strings.Trim(value, ` "'`))
+		}
+		found = append(found, layer{SettingsSource: source, values: values})
+	}
+	return found
 }
 
 // nested makes the table in which a dotted name has a value.

@@ -44,6 +44,11 @@ func (p *Preset) Command(argv []string, underEditor bool) []string {
 // SpeaksACP reports whether the command line has the agent speak the Agent Client Protocol.
 func (p *Preset) SpeaksACP(argv []string) bool { return p.hasWord(argv, p.ACP) }
 
+// HasACPFlag is SpeaksACP for a command that has no preset, such as npx or node with an agent's package.
+func HasACPFlag(argv []string) bool {
+	return new(Preset).hasWord(argv, []string{"--acp", "--experimental-acp"})
+}
+
 // hasWord reports whether the command line has one of these flags or subcommands. A subcommand may follow flags, but
 // what follows one that takes a prompt is that prompt.
 func (p *Preset) hasWord(argv, words []string) bool {

@@ -21,6 +21,7 @@ type SettingsSource struct {
 	Var     string   `toml:"var"`     // holds the settings as JSON
 	Flags   []string `toml:"flags"`   // the agent's, whose value stands for {} in Files, or is that of Sets
 	Sets    string   `toml:"sets"`
+	Assigns bool     `toml:"assigns"` // each value of Flags is NAME=VALUE
 	Env     string   `toml:"env"`     // the table that holds variables; a .env file is one
 	Yields  bool     `toml:"yields"`  // an exported variable overrules the file's
 	Expands bool     `toml:"expands"` // values can hold {env:NAME} and {file:PATH}
@@ -88,10 +89,10 @@ func (s SettingsSource) check() error {
 		}
 	}
 	switch {
-	case len(s.Files)+len(s.Project) == 0 && cmp.Or(s.Var, s.Sets) == "":
+	case len(s.Files)+len(s.Project) == 0 && cmp.Or(s.Var, s.Sets) == "" && !s.Assigns:
 		return errors.New(`it names no place; add files = ["~/.agent/settings.json"]`)
-	case s.Sets != "" && len(s.Flags) == 0:
-		return errors.New(`sets needs the flag that does so; add flags = ["--model"]`)
+	case (s.Sets != "" || s.Assigns) && len(s.Flags) == 0:
+		return errors.New(`sets needs the flag that does so, as assigns does; add flags = ["--model"]`)
 	case s.Var != "":
 		return checkVars("var", s.Var)
 	}

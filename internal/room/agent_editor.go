@@ -8,18 +8,23 @@ import (
 	"github.com/agent-room/room/internal/acp"
 	"github.com/agent-room/room/internal/agent"
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/terminal"
 )
 
 // withACP sets ACP if the command's preset says that it speaks that with these arguments. That holds too where the
-// command joins a room, or runs without its preset.
+// command joins a room, or runs without its preset. A command that has none is judged by the usual flags.
 func (r *Room) withACP(o Options) (Options, error) {
 	if len(o.Command) > 0 && !o.ACP {
 		a, err := agent.For(o.Command[0], config.AgentsDir(r.home), r.home)
 		if err != nil {
 			return o, err
 		}
-		o.ACP = a != nil && a.SpeaksACP(o.Command)
+		if a != nil {
+			o.ACP = a.SpeaksACP(o.Command)
+		} else {
+			o.ACP = policy.HasACPFlag(o.Command)
+		}
 	}
 	if o.ACP && o.Detach {
 		return o, errors.New("an agent under an editor speaks on standard input and output, which a run in the background does not have; drop -d")

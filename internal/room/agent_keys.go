@@ -59,6 +59,8 @@ func (p *plan) chooseKeys(r *Room, o Options, settings *agent.Settings) error {
 			deliberate = true
 		} else if key, err = firstKey(used, p.keyFinders(r, settings)...); key.name != "" && key.Disputed != nil {
 			return noKeyError{key.Disputed}
+		} else if key.name != "" && key.from.Kind != "" && strings.HasPrefix(key.Moved.Value(), "http://") {
+			return noKeyError{plainGateway(key.Way)}
 		}
 		if err != nil {
 			unusable = append(unusable, err)
@@ -83,6 +85,12 @@ func (p *plan) chooseKeys(r *Room, o Options, settings *agent.Settings) error {
 		p.remarks = append(p.remarks, err.Error())
 	}
 	return nil
+}
+
+// plainGateway says how to use a gateway that has no TLS, as one on the user's own machine seldom has.
+func plainGateway(way agent.Way) error {
+	return fmt.Errorf("%s: that is plain HTTP, and a key travels only over HTTPS; give it an https address, or for a service on this machine, "+
+		"run with --host-port PORT and pass its address and key with --env, which shows the room that key", way.Moved)
 }
 
 // explainNoKey names the setting that stands in the way, if that rules out every key or one that the user has.
