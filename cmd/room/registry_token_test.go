@@ -67,6 +67,16 @@ func TestATokenInARegistrysPathStaysAtTheGate(t *testing.T) {
 	}
 }
 
+func TestALockFileWithATokensPlaceholderIsNotAppliedUnasked(t *testing.T) {
+	m := newTokenMirror(t)
+	m.Must(m.inRoom("grep index-url ~/.config/pip/pip.conf | tee uv.lock notes.md; echo https://"+mirrorHost+"/rooms/a > yarn.lock", "--allow", "@pypi")...)
+	got := m.Try("room", "apply")
+	if got.Status != 1 || strings.Count(got.Stderr, "look at") != 1 {
+		t.Errorf("got %+v", got)
+	}
+	wantIn(t, got.Stderr, "look at uv.lock", "lock again outside")
+}
+
 func TestARunningRoomsGateLearnsARegistrysToken(t *testing.T) {
 	lab.Need(t, "curl")
 	m := newTokenMirror(t)

@@ -43,7 +43,7 @@ var known = []struct{ reason, names string }{
 	{StartFile, StartFiles + " fish/config.fish fish/conf.d fish/functions nushell/*.nu *profile.ps1"},
 	{install, "package.json5 setup.py binding.gyp extconf.rb *.gemspec .pnpmfile.* pnpmfile.*"},
 	{tool, ".npmrc .yarnrc .yarnrc.y*ml .yarn/releases .yarn/plugins .pnp.*js bunfig.toml .corepack.env " +
-		"eslint.config.* .eslintrc.*js prettier.config.* .prettierrc.*js commitlint.config.* .commitlintrc.*js " +
+		"eslint.config.* .eslintrc.*js prettier.config.* .prettierrc.*js .prettierrc.*ts commitlint.config.* .commitlintrc.*js " +
 		".cargo/config .cargo/config.toml rust-toolchain rust-toolchain.toml rust-analyzer.toml " +
 		".mvn gradle/wrapper gradle.properties .sbtopts .jvmopts .bazelrc .bazeliskrc .bundle/config .gemrc " +
 		"pip.conf uv.toml .pdm-python .pdm-plugins sitecustomize.py usercustomize.py .terraformrc " +

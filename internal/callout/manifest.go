@@ -2,6 +2,7 @@ package callout
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -48,6 +49,22 @@ func formatOf(name string) format {
 		return func(data []byte) (Manifest, error) { return readRecipes(data, "make", "gmake", "MAKE"), nil }
 	case "justfile", ".justfile":
 		return func(data []byte) (Manifest, error) { return readRecipes(data, "just"), nil }
+	case "rakefile":
+		return readBuild("rake")
+	case "tox.ini", "tox.toml":
+		return readBuild("tox")
+	case "noxfile.py":
+		return readBuild("nox")
+	case "build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts":
+		return readBuild("gradle", "gradlew")
+	case "pom.xml":
+		return readBuild("mvn", "mvnw")
+	case "build.sbt":
+		return readBuild("sbt")
+	case "mix.exs":
+		return readBuild("mix")
+	case ".prettierrc", ".prettierrc.json", ".prettierrc.yaml", ".prettierrc.yml", ".eslintrc", ".eslintrc.json", ".eslintrc.yaml", ".eslintrc.yml":
+		return readLinter
 	case "gemfile":
 		return readGemfile
 	case ".tool-versions", ".python-version", ".ruby-version", ".node-version":
@@ -138,7 +155,7 @@ func readPackage(unmarshal func([]byte, any) error, data []byte) (Manifest, erro
 	d, err := decode(unmarshal, data)
 	m := Manifest{
 		always: d.pick("husky simple-git-hooks gitHooks pre-commit pre-push config.ghooks lint-staged nano-staged " +
-			"trustedDependencies pnpm.onlyBuiltDependencies pnpm.configDependencies"),
+			"trustedDependencies pnpm.onlyBuiltDependencies pnpm.configDependencies prettier.plugins eslintConfig.plugins eslintConfig.parser eslintConfig.extends"),
 		scripts: d.entries("scripts wireit"),
 		runners: strings.Fields("npm pnpm yarn bun node run-s run-p npm-run-all concurrently turbo lerna nx nr wireit pre-commit pre-push"),
 	}
@@ -192,6 +209,23 @@ func readTaskfile(data []byte) (Manifest, error) {
 	m := Manifest{scripts: d.entries("tasks"), shared: d, runners: []string{"task"}, first: "default"}
 	delete(d, "tasks")
 	return m, err
+}
+
+// readBuild is for a file that is one program, of which any part may run when a hook starts one of its runners. Only a digest
+// is kept, or each source that it lists would count as a script.
+func readBuild(runners ...string) format {
+	return func(data []byte) (Manifest, error) {
+		return Manifest{shared: map[string]any{"its code": fmt.Sprintf("%x", sha256.Sum256(data))}, runners: runners}, nil
+	}
+}
+
+// readLinter takes the settings with which ESLint or Prettier loads code, as an editor has them do.
+func readLinter(data []byte) (Manifest, error) {
+	if standard, err := hujson.Standardize(bytes.Clone(data)); err == nil {
+		data = standard
+	}
+	d, err := decode(yaml.Unmarshal, data)
+	return Manifest{always: d.pick("plugins parser parserOptions.parser extends overrides")}, err
 }
 
 // outsideRecipes names all of a Makefile that belongs to no one target.

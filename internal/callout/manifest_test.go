@@ -27,6 +27,11 @@ var manifests = []struct{ name, text, hook, want string }{
 	{"composer.json", `{"scripts": {"post-install-cmd": ["@setup"], "setup": "A", "dev": "B"}}`, "", "A:setup"},
 	{"pyproject.toml", "build-system.build-backend = 'A'\nproject.version = 'B'\ntool.poe.tasks = {lint = 'C', dev = 'D'}", "poe lint", "A:build-system C:lint"},
 	{"pnpm-workspace.yaml", "packages: [A]\nscriptShell: B\n", "", "B:scriptShell"},
+	{"app/build.gradle.kts", "A", "./gradlew spotlessCheck", "A:its code"},
+	{"Rakefile", "A", "bundle exec rake lint", "A:its code"},
+	{"tox.ini", "A", "npm test", ""},
+	{".prettierrc", "plugins: [A]\nsemi: B\n", "", "A:plugins"},
+	{".eslintrc.json", "{\n\t\"parser\": \"A\", // own\n\t\"rules\": {\"B\": 1}\n}", "", "A:parser"},
 	{"Gemfile", "gem 'A', require: false # B\nsystem 'C'\ngem \"#{D}\"\n", "", "C:its code D:its code"},
 	{".tool-versions", "go A\nnode path:B\n", "", "B:a path in place of a version"},
 }

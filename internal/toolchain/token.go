@@ -21,6 +21,8 @@ var word = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^(([a-z]{1,15}|[a-z]?([A-Z][a-z]+){1,2}([A-Z][a-z]{2,})*[A-Z]{0,4}|[A-Z]{1,5})(\d{1,4}[a-z]{0,2})?|\d{1,10}|\w{1,3})$`)
 })
 
+var identifier = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`) })
+
 // isName reports whether a segment of a path is plainly no token: it is made of words, and neither it nor the segment before
 // it says otherwise.
 func isName(segment, before string) bool {
@@ -33,8 +35,8 @@ func isName(segment, before string) bool {
 		slices.ContainsFunc([]string{"token", "secret", "passw"}, func(hint string) bool { return strings.Contains(lower, hint) }) {
 		return false
 	}
-	// An @ in a path is written %40.
-	pieces := strings.FieldsFunc(strings.ReplaceAll(segment, "%40", "@"), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
+	unescaped := strings.NewReplacer("%40", "@", "%2F", "/", "%2f", "/", "%20", " ").Replace(segment)
+	pieces := strings.FieldsFunc(unescaped, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) })
 	return !slices.ContainsFunc(pieces, func(piece string) bool { return len(piece) > longestWord || !word().MatchString(piece) })
 }
 
@@ -43,7 +45,8 @@ func (q *Question) withoutTokens(origin, escapedPath string) string {
 	segments := strings.Split(escapedPath, "/")
 	shown, end := slices.Clone(segments), 0
 	for i := 1; i < len(segments); i++ {
-		if isName(segments[i], segments[i-1]) {
+		isAzureID := slices.Contains(segments, "_packaging") && identifier().MatchString(segments[i]) // of a project or a feed
+		if isAzureID || isName(segments[i], segments[i-1]) {
 			continue
 		}
 		if !slices.Contains(q.tokens, segments[i]) {

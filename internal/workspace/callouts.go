@@ -57,6 +57,9 @@ func (w *Workspace) findCallOuts(ctx context.Context, changes []Change, links ma
 		} else if reasons[c.Path] == "" && callout.IsManifest(c.Path) {
 			reasons[c.Path] = f.changedScripts(ctx, c.Path)
 		}
+		if reasons[c.Path] == "" && f.hasPlaceholder(c.Path) {
+			reasons[c.Path] = callout.Placeholder
+		}
 	}
 	for _, h := range histories {
 		if err := f.addCommitted(ctx, h, reasons); err != nil {
@@ -139,6 +142,16 @@ func (f *forecast) reason(name, target string, isLink bool) string {
 		}
 	}
 	return ""
+}
+
+// hasPlaceholder reports whether a changed lock file has a registry's address as only a room can use it.
+func (f *forecast) hasPlaceholder(name string) bool {
+	const maxLockFile = 32 << 20
+	if !callout.RecordsAddresses(name) {
+		return false
+	}
+	text, _ := f.readChanged(name, maxLockFile) // it may have been deleted
+	return callout.HasPlaceholder(text)
 }
 
 // choosesFilter reports whether a .gitattributes names a filter in a line that the project's does not have.
