@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -58,11 +59,12 @@ func furnishWSL() error {
 		return err
 	}
 	do(unix.Unmount("/old", unix.MNT_DETACH), os.Chdir(here))
-	for _, m := range [][2]string{
+	for i, m := range [][2]string{
 		{"/mnt/c", `C:\`}, {"/win/d", "D:"}, {"/mnt/wsl", "none"}, {"/mnt/wslg", "none"}, {"/etc/vim", "E:"},
 		{"/usr/lib/wsl", "none"}, {"/usr/lib/wsl/lib", "none"}, {"/usr/lib/wsl/drivers", "drvfs"}, {"/usr/lib/share", `\\server\share`},
 	} {
 		fill(m[0], m[1])
+		do(os.Chtimes(m[0], time.Time{}, time.Unix(1e9+int64(i), 0))) // verify knows a folder by its time, and these are made in one tick
 	}
 	do(unix.Mount("/mnt/wslg", "/usr/lib/display", "", unix.MS_BIND, ""))
 	do(os.Symlink("/mnt/wsl/canary", "/etc/resolv.conf"), os.Symlink("/mnt/c/canary", "/etc/inputrc"))

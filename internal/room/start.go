@@ -92,7 +92,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	spec = r.plan.complete(r.Room, spec)
 	spec.Nested = r.nests(r.Mode())
 	r.plan.completeInPlace(r.Room, &spec)
-	if err := r.coverWindows(&spec, r.plan.unasked(r.Room)); err != nil {
+	if err := r.coverWindows(&spec, r.plan.unasked(r.Room, own)); err != nil {
 		return Ended{}, err
 	}
 	ended, err := r.supervise(ctx, spec, g, func(s wire.Started) {

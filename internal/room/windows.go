@@ -58,9 +58,10 @@ func (p *plan) linuxEnv(place Place) []string {
 	return env
 }
 
-// unasked lists the mounts that the plan has added of its own accord, from outside the room's state.
-func (p *plan) unasked(r *Room) []boundary.Mount {
-	return slices.DeleteFunc(slices.Clone(p.mounts), func(m boundary.Mount) bool {
+// unasked lists the mounts that the plan has added of its own accord, from outside the room's state. The entries of
+// toolchains' frames are among the furnished ones.
+func (p *plan) unasked(r *Room, furnished []boundary.Mount) []boundary.Mount {
+	return slices.DeleteFunc(slices.Concat(furnished, p.mounts), func(m boundary.Mount) bool {
 		return workspace.Within(m.Source, r.dir) || p.isChosen(r.Place, m.Source)
 	})
 }

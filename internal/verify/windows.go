@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/probe"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wsl"
@@ -30,7 +31,7 @@ func (s *stage) fitWSL() error {
 		shares, devices = append(shares, m.Dir), append(devices, m.Device)
 	}
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
-		if host.Holds(dir) && len(drives) < 64 {
+		if host.Holds(hostpath.Real(dir)) && len(drives) < 64 {
 			drives = append(drives, dir)
 		}
 	}

@@ -185,7 +185,8 @@ func TestPromise6WallsThatLeakRunNothing(t *testing.T) {
 	u := newUser(t)
 	u.Must("room", "run", "true") // which proves no other boundary
 	bwrap, _ := exec.LookPath("bwrap")
-	u.Must("sh", "-ec", `mkdir ~/bin; printf '#!/bin/sh\nexec %s $1 $2 --ro-bind /dev/dxg /dev/dxg $3' $0 > ~/bin/bwrap; chmod +x ~/bin/bwrap`, bwrap)
+	const addDevice = `sed -z '0,\|^--remount-ro$|s||--ro-bind\x00/dev/dxg\x00/dev/dxg\x00&|'` // while /dev can be written
+	u.Must("chmod", "+x", u.Write("../bin/bwrap", "#!/bin/sh\n"+addDevice+" <&4 >$0.$$; exec "+bwrap+` "$@" 4<$0.$$`))
 	u.Env = append(u.Env, "PATH="+u.Home+"/bin:"+os.Getenv("PATH"))
 	if got := u.Try("room", "run", "--boundary", "bwrap", "echo", "ran"); got.Status != 125 || got.Stdout != "" || !strings.Contains(got.Stderr, "breaks room's promises here (wsl-gpu)") {
 		t.Errorf("got %+v", got)
