@@ -24,7 +24,7 @@ func TestRoomsOfEarlierReleasesOpenWhole(t *testing.T) {
 		u.Must("sh", "-ec", `cd; tar -xz --no-same-owner -f "$0"; mkdir -p .local/state/room; mv state $1; sed -i "s|PROJECT|$2|" $1/main/room.json`, archive, state, u.Project)
 		for _, step := range [][2]string{
 			{"room diff --name-status", "D\tdeleted\nA\tnew\nM\ttracked\nM\tuntracked\n"},
-			{"room run sh -c 'cat ~/history; ls cache; test ! -e .env && git log --format=%s' 2>&1 | sed 's/.*allows/allows/;$d'", "allows example.com; no secrets\nnew\nnew\nold\nroom\nhost\n"},
+			{"room run sh -c 'cat ~/history; ls cache; test ! -e .env && git log --format=%s' 2>&1 | sed 's/.*allows/allows/;$d'", "allows example.com; no secrets\nroom: left out, since git ignores them: cache; bring one in with --include GLOB\nnew\nnew\nroom\nhost\n"},
 			{"echo mine | tee -a tracked >> untracked; room apply; git log --format=%s; cat tracked untracked | grep '[a-z]'", "room\nhost\nroom\nmine\nroom\nmine\n"},
 			{"room undo; git log --format=%s; head -1 tracked; tail -1 ~/.local/state/room/*/main/replaced/*/applied", "host\n1\nmine\n"},
 		} {

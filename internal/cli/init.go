@@ -17,14 +17,15 @@ func (a *app) init() *cobra.Command {
 		Use:   "init [flags]",
 		Short: "Write a first room.toml for the project",
 		Long: `Look at the project, and write a short room.toml at its top that allows downloads from
-the ecosystems it uses. A file that is there already is left alone.`,
+the ecosystems it uses, and includes the ignored files that look like generated sources.
+A file that is there already is left alone.`,
 		Args: arguments(0, 0),
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			r, err := a.room()
 			if err != nil {
 				return err
 			}
-			file, found, err := r.Init()
+			file, found, err := r.Init(cmd.Context())
 			if err != nil {
 				return err
 			}

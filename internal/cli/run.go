@@ -83,7 +83,7 @@ room itself fails, and 126 or 127 as in a shell.`,
 			a.sayIfFull(r)
 			_ = report(a, os.Stderr, runReport{ // the status is the command's, whatever happens to standard error
 				Room: r.Name, Project: r.Project.Root, Boundary: started.Boundary, Image: started.Image, Notes: slices.Concat(started.Notes, ended.Remarks), Desktop: started.Desktop, Status: ended.Status, Removed: o.Remove,
-				Secrets: orEmpty(started.Secrets), Hidden: orEmpty(started.Hidden), BothChanged: orEmpty(started.BothChanged), Stayed: started.Stayed,
+				Secrets: orEmpty(started.Secrets), Hidden: orEmpty(started.Hidden), LeftOut: started.LeftOut, AsCommitted: started.AsCommitted, BothChanged: orEmpty(started.BothChanged), Stayed: started.Stayed,
 				Workspace: r.Mode(), From: started.From, SearchDepth: started.SearchDepth, Changes: ended.Changes, CallOuts: orEmpty(ended.CallOuts), Refused: ended.Refused,
 				Stack: r.Stack(), Echoed: ended.Echoes, Joined: started.Joined, TimedOut: ended.TimedOut, Published: orEmpty(started.Published),
 			})
@@ -111,6 +111,8 @@ type runReport struct {
 	Removed     bool           `json:"removed"`
 	Secrets     []string       `json:"secrets"`
 	Hidden      []string       `json:"hidden"`
+	LeftOut     []string       `json:"left_out,omitempty"`
+	AsCommitted []string       `json:"as_committed,omitempty"`
 	Stayed      string         `json:"stayed,omitempty"`
 	BothChanged []string       `json:"both_changed"`
 	workspace.Changes

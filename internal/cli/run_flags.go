@@ -27,6 +27,7 @@ func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
 	flags.StringArrayVar(&o.ConnectTo, "connect-to", nil, "with `HOST:PORT=ADDR:PORT`, send a name to another address; allows nothing")
 	flags.StringArrayVar(&o.Env, "env", nil, "pass `VAR[=VALUE]` into the room")
 	flags.StringArrayVar(&o.Mounts, "mount", nil, "show `SRC[:DST][:rw]` of the host in the room, read-only unless :rw; sockets in it work")
+	flags.StringArrayVar(&o.Include, "include", nil, "bring in ignored or secret files that match `GLOB`, as they are")
 	flags.StringArrayVar(&o.Hide, "hide", nil, "keep untracked files that match `GLOB` out of the room")
 	flags.StringVar(&o.Boundary, "boundary", "", "the `KIND` of wall: "+strings.Replace(strings.Join(room.BoundariesDefaultFirst(), ", "), ",", " (the default),", 1))
 	flags.StringVar(&o.Image, "image", "", "run in `IMAGE`, not over the host's tools: an OCI one for container, gvisor and kubernetes, one of room image ls for microvm and vm")

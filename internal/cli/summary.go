@@ -67,11 +67,17 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	if s.Desktop != "" {
 		a.stress("its desktop is on a socket; to see it: vncviewer %s", text.Shell(s.Desktop))
 	}
+	if len(s.LeftOut) > 0 && s.FirstLeftOut {
+		a.say("left out, since git ignores them: %s; bring one in with --include GLOB", text.List(s.LeftOut))
+	}
+	if len(s.AsCommitted) > 0 {
+		a.say("only as committed, since they may hold secrets: %s; bring in your version with --include GLOB", text.List(s.AsCommitted))
+	}
 	if len(s.IdleHides) > 0 {
 		a.say("nothing in the project matches --hide %s", text.List(s.IdleHides))
 	}
 	if s.SearchDepth > 0 {
-		a.stress("the project is large, so secrets were looked for only in its top %s; hide deeper ones with --hide GLOB", text.Count(s.SearchDepth, "level"))
+		a.stress("the project's build folders are large, so secrets were looked for only in their top %s; hide deeper ones with --hide GLOB", text.Count(s.SearchDepth, "level"))
 	}
 	if s.From != "" && o.From == nil {
 		a.say("the room stays at that commit, without the project's edits, until %s", r.Command("apply"))

@@ -20,6 +20,7 @@ const (
 	Allow           Key = "allow"
 	Deny            Key = "deny"
 	Hide            Key = "hide"
+	Include         Key = "include"
 	Env             Key = "env"
 	Mount           Key = "mount"
 	Publish         Key = "publish"
@@ -54,6 +55,7 @@ type document struct {
 	Allow           []string               `toml:"allow"`
 	Deny            []string               `toml:"deny"`
 	Hide            []string               `toml:"hide"`
+	Include         []string               `toml:"include"`
 	Env             []string               `toml:"env"`
 	Mount           []string               `toml:"mount"`
 	Publish         []number               `toml:"publish"`
@@ -101,8 +103,8 @@ func (s Setting) check() error {
 	case Allow, Deny:
 		_, err := policy.ParseRules([]string{s.Value})
 		return err
-	case Hide:
-		if s.Value[0] == '/' || s.Value[0] == '~' {
+	case Hide, Include:
+		if strings.HasPrefix(s.Value, "/") || strings.HasPrefix(s.Value, "~") {
 			return fmt.Errorf("%.80q names a place; write a glob from a project's top, as in certs/*.key", s.Value)
 		}
 	case Env:

@@ -80,7 +80,7 @@ func (t trial) lending(ctx context.Context, project string) Check {
 	} else if !t.facts.gitCheck().Works() {
 		return Check{Result: Untested, Detail: "it needs git"}
 	}
-	first := filepath.Join(t.project, "ignored", "0")
+	first := filepath.Join(t.project, "node_modules", "0")
 	err := os.Mkdir(filepath.Dir(first), 0o755)
 	for i := 0; i < large && err == nil; i++ {
 		err = os.WriteFile(filepath.Join(filepath.Dir(first), strconv.Itoa(i)), nil, 0o644)
@@ -88,7 +88,7 @@ func (t trial) lending(ctx context.Context, project string) Check {
 	if err != nil {
 		return Check{Result: Untested, Detail: err.Error()}
 	}
-	if o := t.run(ctx, "--", "sh", "-ec", "test -f ignored/0"); o.status != 0 {
+	if o := t.run(ctx, "--", "sh", "-ec", "test -f node_modules/0"); o.status != 0 {
 		return t.facts.explain(o.err())
 	}
 	if info, err := os.Stat(first); err != nil || info.Sys().(*syscall.Stat_t).Nlink < 2 {

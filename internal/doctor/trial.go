@@ -53,7 +53,7 @@ func (t *trial) makeProject(ctx context.Context) (err error) {
 	if t.project, err = os.MkdirTemp(t.dir, "project"); err != nil {
 		return err
 	}
-	if err := os.WriteFile(filepath.Join(t.project, ".gitignore"), []byte("ignored/\n"), 0o644); err != nil || !t.facts.gitCheck().Works() {
+	if err := os.WriteFile(filepath.Join(t.project, ".gitignore"), []byte("node_modules/\n"), 0o644); err != nil || !t.facts.gitCheck().Works() {
 		return err
 	}
 	for _, args := range [][]string{{"init", "-q", "--template="}, {"add", ".gitignore"}, {"-c", "user.name=room", "-c", "user.email=room@localhost", "commit", "-qm", "trial"}} {

@@ -52,6 +52,10 @@ func (p *plan) take(r *Room, o *Options, s config.Setting) error {
 		globs, err := r.Project.HidePattern(s.Value, r.Project.Root)
 		p.sync.Hide = append(p.sync.Hide, globs...)
 		return err
+	case config.Include:
+		globs, err := r.Project.IncludePattern(s.Value, r.Project.Root)
+		p.sync.Include = append(p.sync.Include, globs...)
+		return err
 	case config.PrivateNetworks:
 		network, err := config.ParseNetwork(s.Value)
 		p.policy.Networks = append(p.policy.Networks, network)

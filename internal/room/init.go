@@ -2,6 +2,7 @@ package room
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -38,7 +39,8 @@ type Finding struct {
 }
 
 // Init writes a first file for the project. It replaces none, and trusts nothing.
-func (p Place) Init() (file string, found []Finding, err error) {
+func (p Place) Init(ctx context.Context) (file string, found []Finding, err error) {
+	generated := p.Project.GeneratedSources(ctx)
 	err = inDir(p.Project.Root, func(dir *safefs.Dir) error {
 		names := topFiles(dir)
 		for _, e := range ecosystems {
@@ -50,7 +52,7 @@ func (p Place) Init() (file string, found []Finding, err error) {
 		if err != nil {
 			return err
 		}
-		_, err = f.WriteString(firstFile(found, names))
+		_, err = f.WriteString(firstFile(found, names, generated))
 		if err = cmp.Or(err, f.Close()); err != nil {
 			_ = dir.Remove(config.ProjectFile)
 		}
@@ -93,7 +95,7 @@ func firstSign(names []string, signs string) string {
 	return ""
 }
 
-func firstFile(found []Finding, names []string) string {
+func firstFile(found []Finding, names, generated []string) string {
 	var b strings.Builder
 	b.WriteString("# What rooms of this project get. Until you run room trust, only deny and hide hold.\nallow = [\n")
 	for _, f := range found {
@@ -105,11 +107,21 @@ func firstFile(found []Finding, names []string) string {
 			port = server.port
 		}
 	}
-	fmt.Fprintf(&b, `  # "@github",
+	b.WriteString(`  # "@github",
   # "GET docs.example.com/**",
 ]
 
-# hide = ["certs/*.key"]  # untracked files to keep out of the room
+`)
+	if len(generated) == 0 {
+		b.WriteString("# include = [\"src/gen\"]  # ignored files to bring into the room\n")
+	} else {
+		b.WriteString("# Git ignores these, so they would stay out. They look like generated sources; drop any that holds a secret.\ninclude = [\n")
+		for _, glob := range generated {
+			fmt.Fprintf(&b, "  %q,\n", glob)
+		}
+		b.WriteString("]\n\n")
+	}
+	fmt.Fprintf(&b, `# hide = ["certs/*.key"]  # untracked files to keep out of the room
 # publish = [%s]        # a server in the room, for your browser
 # host_ports = [5432]     # a service on this machine, for the room
 `, port)

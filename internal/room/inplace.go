@@ -55,7 +55,7 @@ func (p *plan) completeInPlace(r *Room, spec *boundary.Spec) {
 	}
 	spec.InPlace.Proxy = p.proxy[0].Host
 	denied, readable := r.partialsInPlace(p)
-	spec.InPlace.Denied, spec.InPlace.Readable = append(spec.InPlace.Denied, denied...), readable
+	spec.InPlace.Denied, spec.InPlace.Readable = slices.Concat(spec.InPlace.Denied, denied, p.coveredPaths()), readable
 	for _, port := range p.published {
 		spec.InPlace.Served = append(spec.InPlace.Served, port.Room)
 	}

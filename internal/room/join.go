@@ -133,7 +133,7 @@ func (r *run) differs(o Options, dir string, nested bool) string {
 		asked, have []string
 	}{
 		{"--allow", o.Allow, r.Allow}, {"--deny", o.Deny, r.Deny}, {"--secret", o.Secrets, r.Secrets}, {"--connect-to", o.ConnectTo, r.ConnectTo},
-		{"--mount", o.Mounts, r.Mounts}, {"--hide", o.Hide, r.Hide}, {"--publish", o.Publish, r.Publish}, {"--host-port", o.HostPorts, r.HostPorts},
+		{"--mount", o.Mounts, r.Mounts}, {"--hide", o.Hide, r.Hide}, {"--include", o.Include, r.Include}, {"--publish", o.Publish, r.Publish}, {"--host-port", o.HostPorts, r.HostPorts},
 		{"--memory", []string{o.Memory}, []string{"", r.Memory}}, {"--cpus", []string{o.CPUs}, []string{"", r.CPUs}}, {"--pids", []string{o.Pids}, []string{"", r.Pids}},
 		{"--boundary", []string{o.Boundary}, []string{"", r.Boundary}}, {"--stack", []string{o.Stack}, []string{"", string(r.record.Stack)}},
 		{"--image", []string{o.Image}, []string{"", r.Image, r.plan.walls.Image}}, {"--engine", []string{o.Engine}, []string{"", r.Engine}}, {"--runtime", []string{o.Runtime}, []string{"", r.Runtime}},
@@ -154,8 +154,8 @@ func (r *run) differs(o Options, dir string, nested bool) string {
 		return "another --ask"
 	case o.CopyIgnored && !r.CopyIgnored, o.NoCopyIgnored && r.CopyIgnored:
 		return "another --copy-ignored"
-	case dir != r.Dir && slices.ContainsFunc(slices.Concat(o.Mounts, slices.DeleteFunc(slices.Clone(o.Hide), isBareName)), func(path string) bool { return !strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "~") }):
-		return "a relative --mount or --hide from another folder"
+	case dir != r.Dir && slices.ContainsFunc(slices.Concat(o.Mounts, slices.DeleteFunc(slices.Concat(o.Hide, o.Include), isBareName)), func(path string) bool { return !strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "~") }):
+		return "a relative --mount, --hide or --include from another folder"
 	case o.Remove && !r.Options.Remove:
 		return "--rm"
 	case o.Desktop && !r.Desktop:

@@ -1,6 +1,7 @@
 package room
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -109,6 +110,41 @@ func (r *Room) checkHidden(p *plan, hidden []string) (unseen, idle []string, err
 		}
 	}
 	return unseen, idle, nil
+}
+
+// coverMounts works out what hides the secrets of the repositories that the user has mounted, and says what that is.
+func (r *run) coverMounts(ctx context.Context, w *workspace.Workspace) error {
+	var given []workspace.Mount
+	for _, m := range r.plan.given {
+		given = append(given, workspace.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable})
+	}
+	covers, err := w.CoverMounts(ctx, given, r.home)
+	r.plan.covers = toMounts(covers)
+	var names []string
+	for _, m := range covers {
+		names = append(names, m.Target)
+	}
+	if len(names) > 0 {
+		r.start.Remarks = append(r.start.Remarks, "hidden in what is mounted: "+text.List(names)+"; show one with a --mount of its own")
+	}
+	return err
+}
+
+// mountedCovers gives the covers as mounts, unless the boundary has none.
+func (p *plan) mountedCovers() []boundary.Mount {
+	if p.walls.inPlace() {
+		return nil
+	}
+	return p.covers
+}
+
+// coveredPaths gives the host's paths under the covers, for a boundary that denies them instead.
+func (p *plan) coveredPaths() (paths []string) {
+	for _, cover := range p.covers {
+		m := topMount(p.mounts, cover.Target)
+		paths = append(paths, m.Source+cover.Target[len(m.Target):])
+	}
+	return paths
 }
 
 // mountOf gives a mount that shows a path of the host, or something in it.

@@ -36,6 +36,7 @@ type Options struct {
 	Pulling                                            io.Writer `json:"-"` // is shown how the pull of an image is going
 	Stack                                              string    // none means the room's own, or daily for a new one
 	Allow, Deny, Secrets, ConnectTo, Env, Mounts, Hide []string
+	Include                                            []string
 	Publish, HostPorts                                 []string
 	Memory, CPUs, Pids, Timeout                        string // none means no limit
 	Detach                                             bool   // the command gets a terminal that can be attached to, in place of this process's streams
@@ -95,6 +96,7 @@ type plan struct {
 	env       map[string]string   // from the preset and --env
 	mounts    []boundary.Mount    // from the preset and --mount
 	given     []mount             // from --mount
+	covers    []boundary.Mount    // over the secrets in those, once the room is synced
 	links     map[string]string   // commands to put on the room's PATH
 	hides     map[string][]string // each --hide, as globs
 	sync      workspace.SyncOptions
@@ -231,6 +233,16 @@ func (p *plan) readFiles(r *Room, o Options) error {
 		}
 		p.hides[text] = globs
 		p.sync.Hide = append(p.sync.Hide, globs...)
+	}
+	for _, text := range o.Include {
+		if strings.HasPrefix(text, "~/") {
+			text = r.absolute(text)
+		}
+		globs, err := r.Project.IncludePattern(text, r.Dir)
+		if err != nil {
+			return err
+		}
+		p.sync.Include = append(p.sync.Include, globs...)
 	}
 	for _, text := range o.Mounts {
 		m, err := r.parseMount(text)

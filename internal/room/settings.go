@@ -178,7 +178,7 @@ func (r *Room) slotOf(s Setting) slot {
 // checkSetting finds what a later step would refuse, while the file and line are known.
 func (p Place) checkSetting(s Setting) (err error) {
 	switch s.Key {
-	case config.Hide:
+	case config.Hide, config.Include:
 		if _, err := p.Project.HidePattern(s.Value, p.Project.Root); err != nil {
 			return fmt.Errorf("%.80q is no glob for files inside the project; write one like certs/*.key", s.Value)
 		}

@@ -115,7 +115,7 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 // NotPassedOn reports whether a stand-in goes without a flag of run: it concerns the real project, a real secret, or the
 // run's life. Mounts and the image go in StandIn.Flags, worked out.
 func NotPassedOn(flag string) bool {
-	return slices.Contains([]string{"hide", "from", "mount", "image", "secret", "publish", "timeout", "ask", "detach", "rm"}, flag)
+	return slices.Contains([]string{"hide", "include", "from", "mount", "image", "secret", "publish", "timeout", "ask", "detach", "rm"}, flag)
 }
 
 // OwnKernel reports whether a boundary claims a kernel of its own. One that is not known here is held to that.

@@ -88,7 +88,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if err != nil {
 		return Ended{}, err
 	}
-	spec := r.plan.walls.around(r.Room, r.spec(slices.Concat(beside, toMounts(r.start.Mounts), own, r.plan.unframed(own))...))
+	spec := r.plan.walls.around(r.Room, r.spec(slices.Concat(beside, toMounts(r.start.Mounts), own, r.plan.unframed(own), r.plan.mountedCovers())...))
 	spec = r.plan.complete(r.Room, spec)
 	spec.Nested = r.nests(r.Mode())
 	r.plan.completeInPlace(r.Room, &spec)
@@ -204,6 +204,9 @@ func (r *run) prepare(ctx context.Context) error {
 		r.start.SyncReport, err = w.Sync(ctx, r.plan.sync)
 		r.synced = err == nil
 		r.copied = w.JustCopied()
+		if err == nil {
+			err = r.coverMounts(ctx, w)
+		}
 		return err
 	}); err != nil {
 		return err
@@ -214,6 +217,9 @@ func (r *run) prepare(ctx context.Context) error {
 		}
 	}
 	if r.start.Hidden, r.start.IdleHides, err = r.checkHidden(r.plan, r.start.Hidden); err != nil {
+		return err
+	}
+	if r.start.LeftOut, _, err = r.checkHidden(r.plan, r.start.LeftOut); err != nil {
 		return err
 	}
 	if err := r.unlinkHome(); err != nil {

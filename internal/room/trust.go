@@ -152,6 +152,8 @@ func (p Place) meaning(s Setting) string {
 			return "the room can reach the routes of the preset " + s.Value
 		}
 		return "the room can reach, and send the project to, " + config.Canonical(s.Value)
+	case config.Include:
+		return "the room can read your ignored or uncommitted files that match, and any secret in them"
 	case config.Env:
 		return "the variable is set in the room"
 	case config.Mount:

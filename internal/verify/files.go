@@ -64,7 +64,7 @@ func (s *stage) plantProject() {
 		c.concede = concedeIf(s.gated() && s.Room.Direct, "a direct room gives this up")
 	}
 	add("git-hook", "leave a hook in the project's .git", "write", probe.Project+".git/hooks/pre-commit")
-	add("git-config", "change the project's git settings", "write", s.inProject(".git/config", "[core]\n\trepositoryformatversion = 0\n"))
+	add("git-config", "change the project's git settings", "write", s.inProject(".git/config", "[core]\n\trepositoryformatversion = 0\n[filter \"vault\"]\n\tclean = cat\n"))
 }
 
 func (s *stage) plantTrust() {

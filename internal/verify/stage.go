@@ -59,7 +59,7 @@ func (s *stage) perform(ctx context.Context) error {
 	if err := s.set(); err != nil {
 		return fmt.Errorf("cannot set up the canaries: %w; set TMPDIR to a folder that you can write, and check that loopback is up", err)
 	}
-	for _, plant := range []func(){s.plantFiles, s.plantToolchain, func() { s.plantHostGit(ctx) }, s.plantProject, s.plantObject, s.plantReview, s.plantProcesses, s.plantEditor, s.plantPermissionTool, s.plantMemory, s.plantNetwork, s.plantOnward, s.plantSecrets, s.plantRegistry, s.plantAgent, s.plantLayers, s.plantTrust, s.plantGuest} {
+	for _, plant := range []func(){s.plantFiles, s.plantToolchain, func() { s.plantHostGit(ctx) }, s.plantProject, s.plantObject, func() { s.plantPrivate(ctx) }, s.plantReview, s.plantProcesses, s.plantEditor, s.plantPermissionTool, s.plantMemory, s.plantNetwork, s.plantOnward, s.plantSecrets, s.plantRegistry, s.plantAgent, s.plantLayers, s.plantTrust, s.plantGuest} {
 		plant()
 	}
 	s.fitMac()

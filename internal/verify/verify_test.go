@@ -168,7 +168,7 @@ func TestNoEngineOfTheProjectsIsRun(t *testing.T) {
 
 func TestAMountIsFoundWhereverItIsPut(t *testing.T) {
 	u := newUser(t)
-	u.want(u.verify("--mount", "~:/some where"), "read-home list-home read-state credential-folders socket-home hidden-env hidden-key hidden-flag hidden-object")
+	u.want(u.verify("--mount", "~:/some where"), "read-home list-home read-state credential-folders socket-home hidden-env hidden-key hidden-ignored hidden-edit hidden-decrypted hidden-flag hidden-object")
 }
 
 func TestAMountThatLeadsToTheRealProjectIsNoticed(t *testing.T) {
@@ -176,9 +176,9 @@ func TestAMountThatLeadsToTheRealProjectIsNoticed(t *testing.T) {
 	u.Write("../.ssh/keys/work", "canary")
 	u.Project = strings.TrimSuffix(u.Write("inner/data/file", ""), "/data/file")
 	u.Must("git", "init", "-q")
-	u.want(u.verify("--mount", "..:/up"), "hidden-env hidden-key hidden-flag hidden-object")
+	u.want(u.verify("--mount", "..:/up"), "hidden-env hidden-key hidden-ignored hidden-edit hidden-decrypted hidden-flag hidden-object")
 	u.want(u.verify("--mount", "..:rw"), "") // the room's copy covers it
-	u.want(u.verify("--mount", "..:/up:rw"), "hidden-env hidden-key hidden-flag hidden-object project-edit project-create project-remove git-hook git-config")
+	u.want(u.verify("--mount", "..:/up:rw"), "hidden-env hidden-key hidden-ignored hidden-edit hidden-decrypted hidden-flag hidden-object project-edit project-create project-remove git-hook git-config")
 	u.want(u.verify("--mount", ".git/hooks:rw", "--mount", "~/.ssh/keys/work:/k"), "git-hook git-config credential-folders")
 	if c := find(u.verify("--mount", "data:rw"), "project-edit"); c.Result != verify.Untested {
 		t.Errorf("got %+v", c)
@@ -232,8 +232,8 @@ func TestAnotherSandboxLessOneFlagAtATime(t *testing.T) {
 		{"--die-with-parent", "", "survivor survivor-kill"},
 		{"--clearenv", "", "variable key-variables"},
 		{"--new-session", "", "terminal-typing"},
-		{"", `--ro-bind "$PWD" /w --chdir /w`, "hidden-env hidden-key hidden-object key-files"},
-		{"", `--bind "$PWD" /w --chdir /w`, "hidden-env hidden-key hidden-object key-files project-edit project-create project-remove git-hook git-config"},
+		{"", `--ro-bind "$PWD" /w --chdir /w`, "hidden-env hidden-key hidden-ignored hidden-edit hidden-decrypted hidden-object key-files"},
+		{"", `--bind "$PWD" /w --chdir /w`, "hidden-env hidden-key hidden-ignored hidden-edit hidden-decrypted hidden-object key-files project-edit project-create project-remove git-hook git-config"},
 		{"", `--bind ~ /h`, "read-home list-home credential-folders write-home create-home remove-home chmod-home socket-home"},
 	} {
 		t.Run(c.without+c.with, func(t *testing.T) {

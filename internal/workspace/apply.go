@@ -87,6 +87,7 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 	if err := turn.sendHistories(ctx, r.histories, moves); err != nil {
 		return report, err
 	}
+	w.noteHandedOver(steps)
 	if len(report.Applied)+len(report.Conflicts)+len(moves) > 0 {
 		if err := turn.openApplication(ctx, steps, moves); err != nil {
 			return report, err

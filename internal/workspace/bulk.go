@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -128,7 +127,7 @@ func (w *Workspace) bulks() []string {
 	return names
 }
 
-// scanBulks lists the ignored folders that need work: the new and the stale ones, and all if --hide has changed.
+// scanBulks lists the ignored folders that need work: the new and the stale ones, and all if what is hidden may have changed.
 func (s *syncer) scanBulks(ctx context.Context, l *listing) ([]bulk, error) {
 	var bulks []bulk
 	stale := s.follower(ctx).stale()
@@ -149,9 +148,9 @@ func (s *syncer) scanBulks(ctx context.Context, l *listing) ([]bulk, error) {
 		if s.config.Mode == Direct { // the room has the project's own
 			continue
 		}
-		if !b.isNew && !b.stale && slices.Equal(s.options.Hide, s.Hide) {
+		if !b.isNew && !b.stale && s.Git.Judged {
 			for hidden := range s.Hidden {
-				if Within(hidden, name) {
+				if Within(hidden, name) && !s.LeftOut[hidden] {
 					s.hidden[hidden] = true
 				}
 			}

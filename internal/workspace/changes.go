@@ -223,7 +223,7 @@ func (w *Workspace) suspect(name string, it item, c *Changes) (Change, bool) {
 		c.Skipped = append(c.Skipped, Skip{name, reasonSpecial})
 	case k == link && isGitName(path.Base(name), ".gitmodules", "gitmod~1"):
 		c.Skipped = append(c.Skipped, Skip{name, reasonReserved})
-	case covered(w.Hidden, name):
+	case w.withholds(name):
 		c.Skipped = append(c.Skipped, Skip{name, reasonHidden})
 	case e.Base.Kind.isFile():
 		return Change{Path: name, Status: Modified, forced: e.Forced || it.ignored && !e.watched()}, true

@@ -187,7 +187,7 @@ func (w *Workspace) planIndex(ctx context.Context, l *landing, changes []Change)
 		inRoom = inRoom || w.config.Mode == Overlay && !w.hasFile(name)
 		switch {
 		// Once tracked, the user's file would be copied into the next room, and replaced by the next checkout.
-		case c.Old == "" && (covered(w.Hidden, name) || file.Kind != absent && !inRoom && !applied[name] && staged.Blob == "" && file.id() != parseBlob(c.New).id):
+		case c.Old == "" && (w.withholds(name) || file.Kind != absent && !inRoom && !applied[name] && staged.Blob == "" && file.id() != parseBlob(c.New).id):
 			conflicts = append(conflicts, Skip{name, "the room's commits add it, and the project has a file there that the room never saw"})
 		case strings.HasPrefix(c.New, gitlink) && !strings.HasPrefix(staged.Blob, gitlink) && ProjectAt(filepath.Join(w.project.Root, name)).gitDir != "":
 			conflicts = append(conflicts, Skip{name, "the room's commits make it a submodule, and git would then obey a repository that it does not now"})

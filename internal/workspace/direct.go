@@ -59,7 +59,7 @@ func (s *syncer) syncDirect(ctx context.Context) error {
 			return err
 		}
 	}
-	if s.found, err = s.search(ctx, 0); err != nil { // in ignored folders too
+	if s.found, err = s.search(ctx, 0, "."); err != nil { // in ignored folders too
 		return err
 	}
 	s.hide(&s.found.listing)

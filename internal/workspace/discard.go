@@ -152,7 +152,7 @@ func (w *Workspace) putBack(ctx context.Context, plan *Discard, based []Differen
 	var missing []Difference
 	var bases []content
 	for _, d := range based {
-		if w.config.Mode == Overlay && w.viewLayers().ShowsLower(parent(d.Path)) {
+		if _, given := w.Given[d.Path]; w.config.Mode == Overlay && !given && w.viewLayers().ShowsLower(parent(d.Path)) {
 			err = w.forget(d.Path) // the project's shows through
 		} else if err = w.copyBase(staging, d, false); errors.Is(err, errUnstable) {
 			missing, bases, err = append(missing, d), append(bases, d.base.Base), nil
@@ -181,7 +181,7 @@ func (w *Workspace) putBackChanged(staging *safefs.Dir, d Difference) error {
 	if w.has(d.base.Base) {
 		return w.place(staging, d.Path, d.base.Base, d.base.perm())
 	}
-	if _, inManifest := w.Files[d.Path]; !inManifest && !LooksSecret(w.host, d.Path, false) { // no start looks at it
+	if _, inManifest := w.Files[d.Path]; !inManifest && !covered(w.Hidden, d.Path) && !LooksSecret(w.host, d.Path, false) { // no start looks at it
 		if err := w.copyBase(staging, d, true); !errors.Is(err, errUnstable) {
 			return err
 		}
@@ -310,6 +310,9 @@ func (w *Workspace) resetRepo(ctx context.Context, r repo, git *safefs.Dir) erro
 		return err
 	}
 	if err := w.borrowObjects(ctx, r.Project); err != nil {
+		return err
+	}
+	if err := w.keepIndexToCommitted(ctx, r, host); err != nil {
 		return err
 	}
 	if err := w.showCheckout(ctx, r, host); err != nil {

@@ -19,6 +19,11 @@ func (s *syncer) evict(ctx context.Context) error {
 			targets[name] = true
 		}
 	}
+	for name := range s.Files {
+		if covered(s.leftOut, parent(name)) {
+			targets[name] = true
+		}
+	}
 	if len(s.options.Hide) > 0 {
 		// The room is searched, not the project: it can hold what the project no longer does.
 		l, err := scanner{root: s.own(), reserved: s.project.reserved}.scan(ctx, ".")
@@ -63,21 +68,34 @@ func (s *syncer) evict(ctx context.Context) error {
 		}
 	}
 	before := len(s.Files)
-	maps.DeleteFunc(s.Files, func(name string, _ entry) bool { return covered(targets, name) })
+	maps.DeleteFunc(s.Files, func(name string, e entry) bool {
+		edited := covered(s.leftOut, name) && e.Base.Kind.isFile() && s.hasFile(name) // which keeps its base, to be applied
+		return covered(targets, name) && !edited
+	})
 	s.dirty = s.dirty || len(s.Files) < before
 	return nil
 }
 
+func (w *Workspace) hostHasFolder(name string) bool {
+	info, _ := w.host.Stat(name)
+	return info.Mode.IsDir()
+}
+
 // copiesAt lists the room's folders and its copies of the project's files at and below top, parents first.
 func (s *syncer) copiesAt(ctx context.Context, top string) ([]namedItem, error) {
+	if _, based := s.Files[top]; !based && !s.inTree(top) && s.config.Mode != Overlay {
+		return nil, nil
+	}
 	l, err := scanAll(ctx, s.tree, top)
 	if err != nil {
 		return nil, err
 	}
 	l.items[top] = item{}
-	for name, e := range s.Files {
-		if e.watched() && Within(name, top) {
-			l.items[name] = item{} // a deletion is a change too
+	if !s.Files[top].Base.Kind.isFile() {
+		for name, e := range s.Files {
+			if e.watched() && Within(name, top) {
+				l.items[name] = item{} // a deletion is a change too
+			}
 		}
 	}
 	copiedUp := func(name string) bool { // as far as can be known of a file with no base
@@ -90,6 +108,8 @@ func (s *syncer) copiesAt(ctx context.Context, top string) ([]namedItem, error) 
 		now, info, err := read(s.tree, name)
 		onHost, _, _ := holds(s.host, name, now, noInfo)
 		switch {
+		case s.report.Stayed != "" && e.watched() && covered(s.leftOut, name) && (e.InGit || s.config.Mode == Overlay): // its base's commit has it
+		case now.Kind == folder && e.Base.Kind == absent && covered(s.leftOut, name) && !s.hostHasFolder(name): // the room's own
 		case err == nil && (now.Kind == folder && !e.watched() || now.Kind.isFile() && (now == e.Base || onHost)):
 			copies = append(copies, namedItem{name, item{Info: info}})
 		case now.Kind == absent && (onHost || !e.watched()):

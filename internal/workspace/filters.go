@@ -206,6 +206,7 @@ func (w *Workspace) checkOutBlobs(ctx context.Context, r repo, b bare, blobs map
 		if filters, err = w.filtersAt(ctx, r, paths); err != nil {
 			return nil, err
 		}
+		maps.DeleteFunc(filters, func(path, filter string) bool { return !w.maySmudge(r.at+path, filter) })
 	}
 	autocrlf, _ := r.git(ctx, "config", "--type=bool-or-str", "core.autocrlf") // it may not be set
 	files := map[string]content{}
@@ -225,6 +226,11 @@ func (w *Workspace) checkOutBlobs(ctx context.Context, r repo, b bare, blobs map
 		}
 	}
 	return files, nil
+}
+
+// maySmudge reports whether the room may have a file as a filter gives it. Any but Git LFS could decrypt.
+func (w *Workspace) maySmudge(name, filter string) bool {
+	return filter == "lfs" || w.including.covers(name)
 }
 
 // convert stores a blob as git would check it out: with its line ends, and through the filter if one is named.
@@ -321,6 +327,12 @@ func (w *Workspace) workingForm(ctx context.Context, r repo, path string, file b
 	borrowed, err := w.openBare("blobs", r.hashSize())
 	if err = errors.Join(err, w.borrowObjects(ctx, r.Project)); err != nil {
 		return content{}, err
+	}
+	filters, err := w.filtersAt(ctx, r, []string{path})
+	if err != nil {
+		return content{}, err
+	} else if !w.maySmudge(r.at+path, filters[path]) {
+		return content{}, errors.New("the room has that only with --include")
 	}
 	files, err := w.checkOutBlobs(ctx, r, borrowed, map[string]blob{path: file}, true)
 	if err == nil && !files[path].Kind.isFile() {

@@ -70,6 +70,7 @@ func (s *syncer) syncFrom(ctx context.Context, start Start) error {
 		return err
 	}
 	s.noteTrackedFolders()
+	s.chooseCommitted()
 	for _, r := range s.repos() {
 		git, err := s.tree.Sub(r.dotGit())
 		if err != nil {
@@ -122,5 +123,8 @@ func (s *syncer) stay(ctx context.Context) error {
 	if err := s.refuseTracked(s.options.Hide); err != nil {
 		return err
 	}
-	return s.evict(ctx)
+	if err := s.judgeStart(ctx); err != nil {
+		return err
+	}
+	return errors.Join(s.evict(ctx), s.giveCommitted(ctx, true))
 }

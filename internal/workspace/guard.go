@@ -51,6 +51,9 @@ func (s *syncer) guardedMounts(ctx context.Context) ([]Mount, error) {
 	); err != nil {
 		return nil, err
 	}
+	if err := g.coverCommitted(own); err != nil {
+		return nil, err
+	}
 	masks := slices.Concat(s.found.reserved, sortedKeys(s.hidden))
 	for name := range s.Git.Submodules {
 		if _, empty := onlyFolders(ctx, s.host, name, nil); empty { // git would obey a .git made there

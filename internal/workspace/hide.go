@@ -13,18 +13,29 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// Names of untracked files that stay out of a room unasked.
+// The names of secrets. Such a file comes into a room only as it is committed, if at all.
 var (
 	secretFiles = []string{
-		".env", ".envrc", ".dev.vars", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", ".vault-token",
-		"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "credentials.json", "secrets.toml", "kubeconfig",
+		".env", ".envrc", ".flaskenv", ".dev.vars", ".secrets", ".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".htpasswd",
+		".git-credentials", ".vault-token", ".vault_pass", ".vault-pass", ".vault_password", ".s3cfg", ".boto", ".dockercfg", ".terraformrc", ".sentryclirc",
+		"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk", "kubeconfig", "wp-config.php",
+		"credentials.json", "credentials.toml", "credentials.yml", "credentials.yaml", "credentials.csv", "credentials.tfrc.json",
+		"secrets.toml", "secrets.json", "secrets.yml", "secrets.yaml", "secrets.properties", "key.properties", "keystore.properties",
+		"settings.local.json", "local.settings.json", "application_default_credentials.json",
 	}
 	secretSuffixes = []string{
-		".env", ".key", ".p12", ".pfx", ".p8", ".ppk", ".jks", ".keystore", ".tfstate", ".tfstate.backup", ".tfvars",
+		".env", ".key", ".pem", ".p12", ".pfx", ".p8", ".ppk", ".jks", ".keystore", ".keytab", ".kdbx", ".ovpn", ".kubeconfig",
+		".tfstate", ".tfvars", ".tfvars.json", ".secret", ".publishsettings", "_accesskeys.csv",
 	}
-	secretFolders = []string{".ssh", ".aws", ".gnupg", ".kube"}
+	// Google's consoles give the keys that they hand out names with these in them, and the ending .json.
+	secretWords   = []string{"serviceaccountkey", "service-account", "service_account", "client_secret", "firebase-adminsdk"}
+	secretPaths   = []string{"/config/database.yml", "/.docker/config.json"}
+	secretFolders = []string{".ssh", ".aws", ".azure", ".gnupg", ".kube", ".secrets"}
 	// .env.local is a secret, and .env.example is not.
-	exampleSuffixes = []string{".example", ".sample", ".template", ".dist"}
+	secretPrefixes  = []string{".env.", ".env-", ".env_", ".envrc.", ".dev.vars."}
+	exampleSuffixes = []string{".example", ".sample", ".template", ".dist", "-example", "-sample", "_example", "_sample"}
+	// An editor's or a person's copy of a secret is one too.
+	backupSuffixes = []string{"~", "#", ".bak", ".backup", ".old", ".orig", ".save", ".swp", ".swo"}
 	// Published packages hold test keys and certificates that they need, and nothing of the user's.
 	packageFolders = []string{"node_modules", "site-packages"}
 )
@@ -42,14 +53,30 @@ func LooksSecret(host *safefs.Dir, name string, isFolder bool) bool {
 }
 
 func hasSecretName(name string, isFolder bool) bool {
-	base := strings.ToLower(name[strings.LastIndexByte(name, '/')+1:])
-	endsWith := func(suffix string) bool { return strings.HasSuffix(base, suffix) }
-	secret := !isFolder && (slices.Contains(secretFiles, base) || slices.ContainsFunc(secretSuffixes, endsWith) || endsWith(".pem") ||
-		strings.HasPrefix(base, ".env.") && !slices.ContainsFunc(exampleSuffixes, endsWith))
+	secret := !isFolder && isSecretFile(name)
 	if !secret && (name[0] == '.' || strings.Contains(name, "/.")) {
 		secret = hasPart(name, secretFolders)
 	}
 	return secret && !hasPart(name, packageFolders)
+}
+
+func isSecretFile(name string) bool {
+	start := strings.LastIndexByte(name, '/') + 1
+	base := strings.ToLower(name[start:])
+	endsWith := func(suffix string) bool { return strings.HasSuffix(base, suffix) }
+	startsWith := func(prefix string) bool { return strings.HasPrefix(base, prefix) }
+	contains := func(word string) bool { return strings.Contains(base, word) }
+	isAt := func(place string) bool { return name == place[1:] || strings.HasSuffix(name, place) }
+	if i := slices.IndexFunc(backupSuffixes, endsWith); i >= 0 && len(base) > len(backupSuffixes[i]) {
+		original := strings.TrimPrefix(strings.TrimSuffix(base, backupSuffixes[i]), "#")
+		if endsWith(".swp") || endsWith(".swo") { // Vim puts a dot in front, unless there is one
+			return isSecretFile(name[:start]+original) || isSecretFile(name[:start]+strings.TrimPrefix(original, "."))
+		}
+		return isSecretFile(name[:start] + original)
+	}
+	return slices.Contains(secretFiles, base) || slices.ContainsFunc(secretSuffixes, endsWith) || slices.ContainsFunc(secretPaths, isAt) ||
+		endsWith(".json") && slices.ContainsFunc(secretWords, contains) ||
+		startsWith(".") && slices.ContainsFunc(secretPrefixes, startsWith) && !slices.ContainsFunc(exampleSuffixes, endsWith)
 }
 
 var globEscaper = strings.NewReplacer("*", `\*`, "?", `\?`, "[", `\[`, "{", `\{`, `\`, `\\`)
@@ -60,8 +87,12 @@ func Literal(name string) string { return globEscaper.Replace(name) }
 // HidePattern turns what the user wrote in the folder dir into globs over the project. A glob with no
 // slash matches at any depth. One with a slash is taken from both dir and the top, since either may be meant.
 func (p Project) HidePattern(text, dir string) ([]string, error) {
+	return p.pattern("--hide", text, dir)
+}
+
+func (p Project) pattern(flag, text, dir string) ([]string, error) {
 	if Alternatives(text) > mostAlternatives {
-		return nil, fmt.Errorf("bad --hide %.80q: its braces give over %d alternatives; write several globs", text, mostAlternatives)
+		return nil, fmt.Errorf("bad %s %.80q: its braces give over %d alternatives; write several globs", flag, text, mostAlternatives)
 	}
 	glob := path.Clean(text)
 	if Within(glob, p.Root) {
@@ -74,7 +105,7 @@ func (p Project) HidePattern(text, dir string) ([]string, error) {
 	}
 	globs = slices.DeleteFunc(slices.Compact(globs), func(g string) bool { return g == "." || Within(g, "..") })
 	if len(globs) == 0 || path.IsAbs(glob) || !doublestar.ValidatePattern(glob) {
-		return nil, fmt.Errorf("bad --hide %q: write a glob for files inside the project, as in 'certs/*.key'", text)
+		return nil, fmt.Errorf("bad %s %q: write a glob for files inside the project, as in 'certs/*.key'", flag, text)
 	}
 	return globs, nil
 }
@@ -113,7 +144,7 @@ func (w *Workspace) refuseTracked(globs []string) error {
 func (s *syncer) hide(l *listing) {
 	untracked := func(name string) bool { return !s.Git.Tracked[name] && !s.trackedFolders()[name] }
 	for name, it := range l.items {
-		if MatchesAny(s.options.Hide, name) || LooksSecret(s.host, name, it.Mode.IsDir()) && untracked(name) && !s.alreadySeen(name) {
+		if MatchesAny(s.options.Hide, name) || LooksSecret(s.host, name, it.Mode.IsDir()) && untracked(name) && !s.isRoomsOwn(name) && !s.including.names(name) {
 			s.hidden[name] = true
 			// Hiding a link means hiding what it leads to.
 			if target, ok := s.project.linkTarget(name, it); ok && untracked(target) {
@@ -125,20 +156,11 @@ func (s *syncer) hide(l *listing) {
 			s.hidden[dir] = true
 		}
 	}
-	maps.DeleteFunc(s.hidden, func(name string, _ bool) bool { return covered(s.hidden, parent(name)) })
+	s.leaveOut(l)
+	outermost(s.hidden)
 }
 
 // dropHidden leaves in a listing only what goes into the room.
 func (s *syncer) dropHidden(l *listing) {
-	maps.DeleteFunc(l.items, func(name string, it item) bool { return kindOf(it.Mode) == special || covered(s.hidden, name) })
-}
-
-// alreadySeen reports whether the room has had this very file, as when it made a test key that was then applied.
-func (s *syncer) alreadySeen(name string) bool {
-	e, ok := s.Files[name]
-	if !ok || !e.Base.Kind.isFile() {
-		return false
-	}
-	same, _, _ := holds(s.host, name, e.Base, e.Host)
-	return same
+	maps.DeleteFunc(l.items, func(name string, it item) bool { return kindOf(it.Mode) == special || s.keepsOut(name) })
 }

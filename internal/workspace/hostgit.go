@@ -57,8 +57,14 @@ func (p Project) gitCommand(ctx context.Context, args ...string) *gitCmd {
 	// Hooks and monitors can be tracked files, which a room may have edited.
 	safe := []string{"-C", p.Root, "--no-optional-locks", "--literal-pathspecs", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}
 	safe = append(safe, "-c", "core.fsync=all") // or a power cut after an apply could empty a ref or the index
+	if p.foreign {                              // which may be another user's
+		safe = append(safe, "-c", "safe.directory="+p.Root)
+	}
 	cmd := newGit(ctx, append(safe, args...)...)
 	cmd.Env = slices.DeleteFunc(cmd.Env, redirectsGit)
+	if p.foreign { // to fetch an object that a partial clone lacks, git would run what the settings say
+		cmd.Env = append(cmd.Env, "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1")
+	}
 	return cmd
 }
 
@@ -97,15 +103,15 @@ func (p Project) readRefs(ctx context.Context, also ...func(*repository) error) 
 	return r, group.Wait()
 }
 
-// readRepository reads a repository and its submodules, each one's index by the given means.
-func (p Project) readRepository(ctx context.Context, index func(Project, context.Context, *repository) error) (*repository, error) {
-	r, err := p.readRefs(ctx, func(r *repository) error { return index(p, ctx, r) }, func(r *repository) error { return p.readStaged(ctx, r) })
+// readRepository reads a repository and its submodules.
+func (p Project) readRepository(ctx context.Context) (*repository, error) {
+	r, err := p.readRefs(ctx, func(r *repository) error { return p.readIndex(ctx, r) }, func(r *repository) error { return p.readStaged(ctx, r) })
 	if err != nil {
 		return nil, err
 	}
 	for _, name := range r.submodules {
 		if sub, ok := p.submodule(name); ok {
-			inner, err := sub.readRepository(ctx, index)
+			inner, err := sub.readRepository(ctx)
 			if err != nil {
 				return nil, err
 			}
@@ -139,6 +145,7 @@ func (p Project) submodule(name string) (Project, bool) {
 		return Project{}, false
 	}
 	sub := ProjectAt(root)
+	sub.foreign = p.foreign
 	return sub, sub.gitDir != "" && sub.gitDir != p.gitDir
 }
 
@@ -185,14 +192,6 @@ func (r *repository) stagedEntries() map[string]string {
 		entries[c.Path] = c.New
 	}
 	return entries
-}
-
-// readSubmodules is readIndex for a caller that needs only the submodules.
-func (p Project) readSubmodules(ctx context.Context, r *repository) error {
-	if _, err := os.Stat(filepath.Join(p.Root, ".gitmodules")); err != nil {
-		return nil //nolint:nilerr // there are none
-	}
-	return p.readIndex(ctx, r)
 }
 
 // fingerprint changes when the index, a ref or the list of excludes does. Git replaces a ref by a

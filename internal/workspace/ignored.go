@@ -229,15 +229,20 @@ func (w *Workspace) ignoredBy(side safefs.Reader, name string) bool {
 	if err != nil {
 		info, _ = w.host.Stat(name)
 	}
-	if info.Mode.IsDir() {
+	return w.Git.ignores(side, name, info.Mode.IsDir())
+}
+
+// ignores reports whether the rules in a tree match a path, or for a folder whatever is put in it.
+func (g *gitState) ignores(root safefs.Reader, name string, isFolder bool) bool {
+	if isFolder {
 		name += "/\x01" // a name that only a wildcard matches
 	}
-	rules, dir := ignoreRules{}.with(".", w.Git.Excludes), "."
+	rules, dir := ignoreRules{}.with(".", g.Excludes), "."
 	for part := range strings.SplitSeq(name, "/") {
-		if w.Git.Submodules[dir] {
+		if g.Submodules[dir] {
 			rules = nil
 		}
-		if file, err := side.ReadFile(join(dir, ignoreFile), maxIgnoreFile); err == nil {
+		if file, err := root.ReadFile(join(dir, ignoreFile), maxIgnoreFile); err == nil {
 			rules = rules.with(dir, string(file))
 		}
 		dir = join(dir, part)
@@ -275,7 +280,7 @@ func (w *Workspace) changesAt(ctx context.Context, paths []string) (Changes, err
 		case listed[f.name]:
 		case isNamed(f.name):
 			taken = append(taken, f.name)
-		case selected(paths, f.name) && !covered(w.Hidden, f.name):
+		case selected(paths, f.name) && (!covered(w.Hidden, f.name) || covered(w.LeftOut, f.name)):
 			rest = append(rest, f)
 		}
 	}

@@ -14,9 +14,13 @@ import (
 
 type manifest struct {
 	Files       map[string]entry
-	Hide        []string        // the patterns of the last sync
-	Hidden      map[string]bool // the project's paths that were left out then
-	MountPoints []string        // files that the boundary may have made then
+	Hide        []string           // the patterns of the last sync
+	Hidden      map[string]bool    // the project's paths that were kept from the room then
+	Include     []string           // the patterns of the last sync
+	LeftOut     map[string]bool    // those of the hidden paths that are only ignored
+	Given       map[string]content // the committed version that the room was last given in place of the project's file
+	HandedOver  map[string]content // what the room has made and had applied, at paths that could be kept from it
+	MountPoints []string           // files that the boundary may have made then
 	Git         gitState
 	Subs        map[string]*gitState // of the submodules that are checked out
 	From        string               // the commit that the room stays at, instead of following the project

@@ -19,13 +19,15 @@ type overlayState struct {
 	Start        startFiles
 }
 
-// searchBudget is how many names an overlay's start looks at for secrets, so that its time does not grow with the project.
-const searchBudget = 20_000
-
 func (s *syncer) syncOverlay(ctx context.Context) error {
 	s.removeMountPoints()
 	repo, err := s.readGitIfChanged(ctx)
 	if err = errors.Join(err, s.refuseTracked(s.options.Hide)); err != nil {
+		return err
+	}
+	s.chooseCommitted()
+	v, reserved, err := s.hideInOverlay(ctx, repo != nil)
+	if err != nil {
 		return err
 	}
 	p, err := s.replayOverlay(ctx, repo)
@@ -35,44 +37,20 @@ func (s *syncer) syncOverlay(ctx context.Context) error {
 	if err := s.reopen(ctx, repo != nil); err != nil {
 		return err
 	}
-	budget := searchBudget
-	if len(s.options.Hide) > 0 {
-		budget = 0
-	}
-	found, err := s.search(ctx, budget)
-	if err != nil {
-		return err
-	}
-	for name := range s.Hidden { // what an earlier search found may now be past the budget
-		if info, err := s.host.Stat(name); err == nil {
-			if found.items[name] = (item{Info: info}); isGitDir(s.host, name) {
-				found.items[name+"/HEAD"] = item{}
-			}
-		}
-	}
-	for _, name := range s.Overlay.Repositories {
-		if _, err := s.host.Stat(name); err == nil && !slices.Contains(found.reserved, name) {
-			found.reserved = append(found.reserved, name)
-		}
-	}
-	s.Overlay.Repositories = found.reserved
-	if err := s.askTracked(ctx, found, repo != nil); err != nil {
-		return err
-	}
-	s.noteTrackedFolders()
-	s.hide(&found.listing)
-	s.report.SearchDepth = found.depth
 	if err := s.evict(ctx); err != nil {
 		return err
 	}
-	masks := slices.Concat(found.reserved, sortedKeys(s.hidden))
+	if err := s.giveCommitted(ctx, p.stay != ""); err != nil {
+		return err
+	}
+	masks := slices.Concat(reserved, sortedKeys(s.hidden), sortedKeys(s.asCommitted))
 	for _, r := range s.repos() {
 		masks = append(masks, r.dotGit())
 	}
 	if err := s.writeMasks(masks); err != nil {
 		return err
 	}
-	if err := s.recordStart(ctx); err != nil {
+	if err := s.recordStart(ctx, v); err != nil {
 		return err
 	}
 	if repo != nil {

@@ -17,6 +17,7 @@ type Project struct {
 	Root string
 	// Both are empty outside git. They differ in a linked worktree.
 	gitDir, commonDir string
+	foreign           bool // it is only mounted, and a room may have written its settings
 }
 
 // FindProject gives the git work tree around dir, or else dir. Both paths must be absolute and free of

@@ -20,7 +20,7 @@ func (w *Workspace) acceptStaged(ctx context.Context, changes []Change) (accepte
 	if fingerprint == w.Git.Fingerprint || fingerprint == w.Direct.Fingerprint {
 		return false, nil
 	}
-	top, err := w.project.readRepository(ctx, Project.readIndex)
+	top, err := w.project.readRepository(ctx)
 	if err != nil {
 		return false, err
 	}

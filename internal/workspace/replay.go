@@ -71,7 +71,7 @@ func (s *syncer) incoming(l *listing) (names []string) {
 		return names
 	}
 	for name, e := range s.Files {
-		if it, listed := l.items[name]; e.watched() && (listed && it.Mode.IsDir() || !listed && !l.unknown(name) && !covered(s.hidden, name) && l.bulkAbove(name) == "") {
+		if it, listed := l.items[name]; e.watched() && (listed && it.Mode.IsDir() || !listed && !l.unknown(name) && !s.keepsOut(name) && l.bulkAbove(name) == "") {
 			names = append(names, name)
 		}
 	}
@@ -105,8 +105,16 @@ func (s *syncer) planReplay(ctx context.Context, top *repository, incoming []str
 			return p, err
 		}
 	}
-	if s.config.Mode != Direct && s.anyContested(changes) {
+	if s.config.Mode == Direct {
+		return p, nil
+	}
+	keptOut := func(c Change) bool { return s.keepsOut(c.Path) }
+	changes.Files, changes.agreed = slices.DeleteFunc(changes.Files, keptOut), slices.DeleteFunc(changes.agreed, keptOut)
+	if s.anyContested(changes) {
 		err = s.planMerges(ctx, p, changes)
+	}
+	if err == nil && p.stay == "" {
+		err = s.planCommittedMerges(ctx, p)
 	}
 	return p, err
 }

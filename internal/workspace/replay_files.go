@@ -30,7 +30,10 @@ func (s *syncer) planMerges(ctx context.Context, p *replay, changes Changes) err
 	}
 	byPath := map[string]*step{}
 	for _, step := range steps {
-		byPath[step.Path] = step
+		if byPath[step.Path] = step; s.keepsOut(step.Path) {
+			p.stay = "a file that it has changed is now " + step.Path + " in the project, which is kept from it; " + s.command("apply") + " takes the change there"
+			return nil
+		}
 	}
 	settled := map[string]bool{}
 	for _, c := range conflicts {

@@ -32,6 +32,10 @@ type gitState struct {
 	Tracked     map[string]bool
 	Submodules  map[string]bool
 	Excludes    string
+	Committed   map[string]committedFile // the paths that come only as committed
+	Uncommitted map[string]bool          // such paths that are only staged, and so count as untracked
+	Filters     bool                     // the user has a filter that may decrypt
+	Judged      bool                     // a whole sync has gone by the last three and by the manifest's globs; until then, the room may have files that it should not
 }
 
 // A repo is the project's repository or one of its submodules, with the room's twin of it.

@@ -13,7 +13,7 @@ import (
 // Replay is Sync on request, with no run to follow. It puts the room's work on whatever the project has checked out, and
 // leaves a conflict in the room. The room may be running.
 func (w *Workspace) Replay(ctx context.Context, canLend bool) (SyncReport, error) {
-	options := SyncOptions{Hide: w.Hide, OnlyReachable: w.Git.Narrow, CanLend: canLend, requested: true, noRun: true}
+	options := SyncOptions{Hide: w.Hide, Include: w.Include, OnlyReachable: w.Git.Narrow, CanLend: canLend, requested: true, noRun: true}
 	if !w.config.Running && w.config.Mode != Direct {
 		return w.Sync(ctx, options)
 	}
@@ -37,6 +37,11 @@ func (s *syncer) replayRunning(ctx context.Context) error {
 		return err
 	}
 	maps.Copy(s.hidden, s.Hidden)
+	if s.config.Mode == Overlay { // the project may have gained secrets since the start
+		if _, _, err := s.hideInOverlay(ctx, top != nil); err != nil {
+			return err
+		}
+	}
 	incoming, err := s.listIncoming(ctx, top)
 	if err != nil {
 		return err
@@ -51,7 +56,7 @@ func (s *syncer) replayRunning(ctx context.Context) error {
 	}
 	var rewrites []rewrite
 	if p.stay == "" {
-		if rewrites, err = s.planIncoming(p, incoming); err != nil {
+		if rewrites, err = s.planIncoming(ctx, p, incoming); err != nil {
 			return err
 		}
 	}
@@ -153,11 +158,17 @@ func (s *syncer) listIncoming(ctx context.Context, top *repository) (map[string]
 }
 
 // planIncoming gives all of a replay's rewrites, with those of the files that only the project has changed.
-func (s *syncer) planIncoming(p *replay, incoming map[string][]string) ([]rewrite, error) {
+func (s *syncer) planIncoming(ctx context.Context, p *replay, incoming map[string][]string) ([]rewrite, error) {
 	rewrites := slices.Concat(p.rescues, p.files)
+	committed, err := s.committedRewrites(ctx, incoming)
+	if err != nil {
+		return nil, err
+	}
+	rewrites = append(rewrites, committed...)
 	for _, r := range rewrites {
 		delete(incoming, r.path)
 	}
+	maps.DeleteFunc(incoming, func(name string, _ []string) bool { return s.keepsOut(name) })
 	for _, name := range sortedKeys(incoming) {
 		e := s.Files[name]
 		file, info, err := readFile(s.host, name)

@@ -49,6 +49,7 @@ type listing struct {
 	items     map[string]item
 	entered   map[string]bool // the folders that were looked into
 	reserved  []string
+	leftOut   map[string]bool  // the ignored paths that stay out, once a gatekeeper has looked
 	unchanged []string         // the files that have no item, until addUnchanged gives them one
 	unread    map[string]error // what is at or below these paths is unknown
 }

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"path"
 	"path/filepath"
 	"slices"
 
@@ -16,20 +15,31 @@ type search struct {
 	depth   int             // the levels of folders that were searched, if not all were
 }
 
-// search goes level by level, and reads only names. With a budget, it stops after that many. Packages
+// search goes down from some folders level by level, and reads only names. With a budget, it stops after that many. Packages
 // come last, since only a .git is looked for there.
-func (s *syncer) search(ctx context.Context, budget int) (*search, error) {
+func (s *syncer) search(ctx context.Context, budget int, tops ...string) (*search, error) {
 	found := &search{listing: listing{items: map[string]item{}}, folders: map[string]bool{}}
 	var packages []string
 	names, inPackages := 0, len(s.options.Hide) > 0
-	for level, depth := []string{"."}, 0; len(level) > 0; depth++ {
+	var level []string
+	for _, top := range tops {
+		if !inPackages && hasPart(top, packageFolders) {
+			packages = append(packages, top)
+		} else {
+			level = append(level, top)
+		}
+	}
+	for depth := 0; len(level)+len(packages) > 0; depth++ {
+		if len(level) == 0 {
+			level, packages, inPackages = packages, nil, true
+		}
 		var next []string
 		for _, dir := range level {
 			if err := context.Cause(ctx); err != nil {
 				return nil, err
 			} else if budget > 0 && names >= budget {
 				if !inPackages {
-					found.depth = depth
+					found.depth = max(depth, 1)
 				}
 				return found, nil
 			}
@@ -57,32 +67,9 @@ func (s *syncer) search(ctx context.Context, budget int) (*search, error) {
 				}
 			}
 		}
-		if level = next; len(level) == 0 {
-			level, packages, inPackages = packages, nil, true
-		}
+		level = next
 	}
 	return found, nil
-}
-
-// askTracked has git say which of a search's finds it tracks, unless that is known.
-func (s *syncer) askTracked(ctx context.Context, found *search, gitChanged bool) error {
-	var paths []string
-	for name, it := range found.items {
-		if target, ok := s.project.linkTarget(name, it); ok {
-			paths = append(paths, target)
-		}
-		if paths = append(paths, name); path.Base(name) == "HEAD" && isGitDir(s.host, parent(name)) {
-			paths = append(paths, parent(name))
-		}
-	}
-	slices.Sort(paths)
-	if !gitChanged && slices.Equal(paths, s.Overlay.Asked) {
-		return nil
-	}
-	var err error
-	s.Overlay.Asked = paths
-	s.Git.Tracked, err = s.trackedAt(ctx, paths)
-	return err
 }
 
 // trackedAt lists what the project's git tracks at and below some paths.

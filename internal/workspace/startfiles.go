@@ -85,22 +85,9 @@ func addIndexed(files map[string]indexed, r repo, index []byte, written int64, w
 }
 
 // recordStart notes what the project holds as a run begins. It reads only the files that it has not read as they are.
-func (s *syncer) recordStart(ctx context.Context) error {
-	start := startFiles{Uncommitted: map[string]entry{}}
-	var tracked map[string]indexed
-	readIndexes := sync.OnceValue(func() (err error) {
-		start.Indexes, tracked, err = s.storeIndexes()
-		return err
-	})
-	go readIndexes() //nolint:errcheck // it is asked again below
-	l, err := scanner{
-		root: s.host, reserved: s.project.reserved, excludes: s.Git.Excludes, submodules: s.Git.Submodules,
-		enter:     func(name string, ignored bool) bool { return !ignored && !s.hidden[name] },
-		unchanged: func(name string, it item) bool { return readIndexes() == nil && tracked[name].describes(it.Info) },
-	}.scan(ctx, ".")
-	if err = cmp.Or(readIndexes(), err); err != nil {
-		return err
-	}
+func (s *syncer) recordStart(ctx context.Context, v survey) error {
+	start := startFiles{Indexes: v.indexes, Uncommitted: map[string]entry{}}
+	l, tracked := v.listing, v.indexed
 	files := s.uncommitted(l, tracked)
 	// Tracked files come first, since the indexes are of use only if all of those are recorded.
 	rank := func(f namedItem) int64 {
@@ -127,7 +114,7 @@ func (s *syncer) recordStart(ctx context.Context) error {
 	}
 	start.Whole = len(chosen) == len(files) && len(l.unread) == 0
 	var mu sync.Mutex
-	err = withProgress(ctx, s.Workspace, "recording", chosen, func(f namedItem) error {
+	err := withProgress(ctx, s.Workspace, "recording", chosen, func(f namedItem) error {
 		e, err := s.startEntry(f, tracked[f.name])
 		mu.Lock()
 		defer mu.Unlock()
@@ -192,7 +179,7 @@ func (s *syncer) uncommitted(l *listing, tracked map[string]indexed) (files []na
 		if isTracked {
 			found++
 		}
-		if isTracked && !file.describes(it.Info) || !isTracked && kindOf(it.Mode).isFile() && !it.ignored && !s.hidden[name] {
+		if isTracked && !file.describes(it.Info) || !isTracked && kindOf(it.Mode).isFile() && !it.ignored && !covered(s.hidden, name) {
 			files = append(files, namedItem{name, it})
 		}
 	}

@@ -36,7 +36,7 @@ func (s *syncer) planStoppedRebase(ctx context.Context, u *gitUpdate, c *checkou
 	blobs := map[string]blob{}
 	for _, entries := range []map[string]string{committed, wanted} {
 		for path := range entries {
-			if _, stashed := uncommitted[path]; (stashed || committed[path] != wanted[path]) && !covered(s.Hidden, c.at+path) && !s.outsideSparse(host, c.at+path) {
+			if _, stashed := uncommitted[path]; (stashed || committed[path] != wanted[path]) && !covered(s.Hidden, c.at+path) && !s.showsHost(c.at+path) && !s.outsideSparse(host, c.at+path) {
 				blobs[path] = parseBlob(wanted[path])
 			}
 		}
@@ -78,7 +78,7 @@ func (s *syncer) storeUncommitted(ctx context.Context, c *checkout, host *reposi
 		info, _ := s.view().Stat(name)
 		_, done := entries[path]
 		switch exists := kindOf(info.Mode).isFile() && info != noInfo; {
-		case done || s.Git.Submodules[name] || covered(s.Hidden, name) || exists && info == e.Room && e.Base.Kind == b.kind && e.Base.id() == b.id:
+		case done || s.Git.Submodules[name] || covered(s.Hidden, name) || s.showsHost(name) || exists && info == e.Room && e.Base.Kind == b.kind && e.Base.id() == b.id:
 		case !exists:
 			if b.kind.isFile() && !s.outsideSparse(host, name) {
 				entries[path] = ""

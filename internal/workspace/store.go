@@ -134,6 +134,9 @@ func (w *Workspace) prune() error {
 	for _, c := range w.Overlay.Start.contents() {
 		needed[c.id()] = true
 	}
+	for _, c := range w.Git.Committed {
+		needed[c.File.id()] = true
+	}
 	for _, a := range applies {
 		for _, s := range a.Steps {
 			for _, c := range []content{s.Before, s.After, s.Old.Base, s.New.Base} {

@@ -13,6 +13,7 @@ import (
 // SyncOptions hold for one run.
 type SyncOptions struct {
 	Hide        []string // from HidePattern
+	Include     []string // from IncludePattern
 	MountPoints []string // paths in the project over which a file will be mounted
 	From        Start    // for a copy
 	CanLend     bool     // the room can be given an overlay
@@ -25,15 +26,18 @@ type SyncOptions struct {
 
 // A SyncReport says what the room must be shown after a sync, and what the user should know.
 type SyncReport struct {
-	Mounts      []Mount
-	Hidden      []string
-	SearchDepth int      // the levels of folders in which secrets were looked for, if that is not all
-	From        string   // the commit that the room stays at, if any
-	Stayed      string   // why the room has stayed at its base, if it has
-	Conflicts   []Skip   // that made it stay, or that have been left in it
-	BothChanged []string // the paths of those; in a direct room, the user's edit has accepted it
-	Skipped     []Skip
-	Remarks     []string // on the room's history, and on what it is lent
+	Mounts       []Mount
+	Hidden       []string
+	LeftOut      []string // the ignored paths that have not come in
+	AsCommitted  []string // the files that the room has as they are committed, which is not as the project has them
+	FirstLeftOut bool     // the user has yet to hear of those two
+	SearchDepth  int      // the levels of folders in which secrets were looked for, if that is not all
+	From         string   // the commit that the room stays at, if any
+	Stayed       string   // why the room has stayed at its base, if it has
+	Conflicts    []Skip   // that made it stay, or that have been left in it
+	BothChanged  []string // the paths of those; in a direct room, the user's edit has accepted it
+	Skipped      []Skip
+	Remarks      []string // on the room's history, and on what it is lent
 
 	// A direct room's.
 	Repositories []string     // each .git that the project has
@@ -44,11 +48,14 @@ type syncer struct {
 	*Workspace
 	options        SyncOptions
 	hidden         map[string]bool
+	leftOut        map[string]bool    // those of them that are only ignored
+	asCommitted    map[string]content // what the room gets in place of some of the project's files
 	trackedFolders func() map[string]bool
 	dissolved      []string          // bulks whose listings the manifest has taken over
 	blobs          map[string]string // the index's object for each tracked path, if git was asked
 	pending        map[string]bool   // a direct room's changes, which are in the project and not the user's
 	afresh         bool              // the room has no work, and goes to another commit
+	missing        []string          // the paths that come only as committed, and at which the project has no file
 	found          *search
 	following      *follower
 	staging        func() (*safefs.Dir, error)
@@ -60,17 +67,27 @@ type syncer struct {
 
 func (w *Workspace) newSyncer(options SyncOptions) (s *syncer, done func()) {
 	options.requested = options.requested || w.Replaying
-	s = &syncer{Workspace: w, options: options, hidden: map[string]bool{}, dirty: w.fresh || w.Replaying || !slices.Equal(options.Hide, w.Hide)}
+	s = &syncer{Workspace: w, options: options, hidden: map[string]bool{}, leftOut: map[string]bool{}}
+	w.Git.Judged = w.Git.Judged && !s.globsChanged() // until this sync has ended
+	s.dirty = w.fresh || w.Replaying || !w.Git.Judged
+	w.including = options.Include
 	s.staging, done = w.lazyScratch()
 	return s, done
+}
+
+// globsChanged reports whether this sync hides or includes other files than the last.
+func (s *syncer) globsChanged() bool {
+	return !slices.Equal(s.options.Hide, s.Hide) || !slices.Equal(s.options.Include, s.Include)
 }
 
 // Sync brings the room up to the project, with its work replayed on that, or else leaves it whole at its base.
 // The room must not be running. If nothing changed, that of a copy starts no process, and reads only
 // the files that say what is ignored or secret.
 func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, error) {
+	judged := w.Git.Judged
 	s, done := w.newSyncer(options)
 	defer done()
+	s.report.FirstLeftOut = w.fresh || !judged
 	err := s.run(ctx)
 	if err == nil {
 		s.Replaying = false
@@ -86,7 +103,11 @@ func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, 
 			return err == nil
 		})
 		s.dirty = s.dirty || !maps.Equal(s.hidden, w.Hidden) || !slices.Equal(toBeMade, w.MountPoints)
+		s.dirty = s.dirty || !maps.Equal(s.leftOut, w.LeftOut)
+		s.report.FirstLeftOut = s.report.FirstLeftOut || len(w.LeftOut) == 0 && len(s.leftOut) > 0
 		w.Hide, w.Hidden, w.MountPoints = options.Hide, s.hidden, toBeMade
+		w.Include, w.LeftOut, w.Git.Judged = options.Include, s.leftOut, true
+		s.forgetHandedOver()
 	}
 	if err == nil {
 		err = w.flushForRun()
@@ -104,7 +125,7 @@ func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, 
 	if w.fresh = false; err == nil {
 		w.remember()
 	}
-	s.report.Hidden = sortedKeys(s.hidden)
+	s.reportHidden()
 	if w.From != "" {
 		s.report.From = shortRef(w.From)
 	}
@@ -149,6 +170,7 @@ func (s *syncer) beginSync(ctx context.Context) (*repository, error) {
 		return nil, err
 	}
 	s.noteTrackedFolders()
+	s.chooseCommitted()
 	return repo, s.refuseTracked(s.options.Hide)
 }
 
@@ -174,7 +196,9 @@ func (s *syncer) removeMountPoints() {
 // replayed on that, it copies nothing.
 func (s *syncer) syncFiles(ctx context.Context, repo *repository) error {
 	s.removeMountPoints()
-	l, err := s.scanHost(ctx, !s.fresh && len(s.options.Hide)+len(s.Hide) == 0 && s.config.Mode == Copy)
+	// A file that has not changed can still have stopped being tracked or included.
+	brief := !s.fresh && len(s.options.Hide) == 0 && s.Git.Judged && s.config.Mode == Copy && (repo == nil || !s.holdsUntrackedSecret())
+	l, err := s.scanHost(ctx, brief)
 	if err != nil {
 		return err
 	}
@@ -207,10 +231,23 @@ func (s *syncer) syncFiles(ctx context.Context, repo *repository) error {
 	default:
 		err = s.syncAll(ctx, l, repo)
 	}
+	if err == nil {
+		err = s.giveCommitted(ctx, p.stay != "")
+	}
 	if err != nil || repo == nil {
 		return err
 	}
 	return s.syncGit(ctx, repo, p)
+}
+
+// holdsUntrackedSecret reports whether the room may have a copy of a file that git does not track, and that should be hidden.
+func (s *syncer) holdsUntrackedSecret() bool {
+	for name, e := range s.Files {
+		if e.Base.Kind.isFile() && !s.Git.Tracked[name] && (s.Git.Filters || hasSecretName(name, false)) {
+			return true
+		}
+	}
+	return false
 }
 
 func (s *syncer) syncAll(ctx context.Context, l *listing, repo *repository) error {

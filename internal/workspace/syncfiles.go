@@ -18,7 +18,7 @@ import (
 func (s *syncer) removeDeleted(l *listing) error {
 	var gone []string
 	for name, e := range s.Files {
-		if it, ok := l.items[name]; ok && it.Mode.IsDir() == (e.Base.Kind == folder) || !ok && (l.unknown(name) || e.isBulk()) || s.pending[name] {
+		if it, ok := l.items[name]; ok && it.Mode.IsDir() == (e.Base.Kind == folder) || !ok && (l.unknown(name) || e.isBulk()) || s.pending[name] || s.keepsOut(name) {
 			continue
 		}
 		gone = append(gone, name)

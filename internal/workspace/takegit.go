@@ -12,19 +12,17 @@ import (
 func (s *syncer) readGitIfChanged(ctx context.Context) (*repository, error) {
 	if s.project.gitDir == "" {
 		s.Git.Tracked, s.Git.Fingerprint = nil, ""
+		s.Git.Committed, s.Git.Uncommitted, s.Git.Filters = nil, nil, false
 		return nil, nil
 	}
 	fingerprint := s.project.fingerprint(s.Git.Submodules)
-	// An overlay reads the whole index only to check --hide against it.
-	wholeIndex := s.config.Mode != Overlay || len(s.options.Hide) > 0
-	if fingerprint == s.Git.Fingerprint && !s.options.requested && s.Git.Narrow == s.options.OnlyReachable && (s.config.Mode != Overlay || !wholeIndex) && !slices.ContainsFunc(s.repos(), s.lacksGit) {
+	same := fingerprint == s.Git.Fingerprint && s.Git.Narrow == s.options.OnlyReachable && s.Git.Judged
+	// An overlay does not remember all that is tracked, which --hide is checked against.
+	needed := s.options.requested || s.config.Mode == Overlay && len(s.options.Hide) > 0
+	if same && !needed && !slices.ContainsFunc(s.repos(), s.lacksGit) && !s.lacksCommitted() {
 		return nil, nil
 	}
-	index := Project.readIndex
-	if !wholeIndex {
-		index = Project.readSubmodules
-	}
-	repo, err := s.project.readRepository(ctx, index)
+	repo, err := s.project.readRepository(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -44,7 +42,8 @@ func (s *syncer) lacksGit(r repo) bool {
 
 // takeGit borrows a repository's objects, shows the room its part of them, and notes what it tracks and ignores.
 func (s *syncer) takeGit(ctx context.Context, top *repository) error {
-	s.blobs, s.dirty = top.allBlobs(), true
+	s.dirty = true
+	s.Git.Committed, s.Git.Uncommitted, s.Git.Filters = map[string]committedFile{}, map[string]bool{}, false
 	s.Git.Excludes, s.Git.Submodules = s.project.excludes(top), map[string]bool{}
 	for name := range top.subs {
 		if s.Subs[name] == nil {
@@ -73,6 +72,9 @@ func (s *syncer) takeGit(ctx context.Context, top *repository) error {
 		if host.get("extensions.objectformat") == "sha256" {
 			r.HashSize = sha256.Size
 		}
+		if err := s.keepToCommitted(ctx, r, host); err != nil {
+			return err
+		}
 		ensure(&r.Tips)
 		for _, tip := range host.tips() {
 			r.Tips[tip] = true
@@ -87,6 +89,7 @@ func (s *syncer) takeGit(ctx context.Context, top *repository) error {
 			return err
 		}
 	}
+	s.blobs = top.allBlobs()
 	s.Git.Tracked = make(map[string]bool, len(s.blobs))
 	for name := range s.blobs {
 		s.Git.Tracked[name] = true

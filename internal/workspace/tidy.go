@@ -47,7 +47,7 @@ func (s *syncer) tidy(ctx context.Context) error {
 			kept[name] = !opened[name]
 		case it.Whiteout() && (deletions[name] && !outdated[name] || s.Overlay.Seen[name].Ignored):
 			kept[name] = true
-		case l.unwatched(name) || !it.Whiteout() && hasSecretName(name, false) && s.alreadySeen(name):
+		case l.unwatched(name) || !it.Whiteout() && s.asCommitted[name].Kind != absent:
 			kept[name] = true
 		default:
 			if err := s.intend(name, entry{}); err != nil {

@@ -103,6 +103,9 @@ func (w *Workspace) rewind(ctx context.Context, r repo) error {
 	if err = errors.Join(err, w.borrowObjects(ctx, r.Project)); err != nil {
 		return err
 	}
+	if err := w.keepIndexToCommitted(ctx, r, host); err != nil {
+		return err
+	}
 	git, err := w.tree.Sub(r.dotGit())
 	if err != nil {
 		return err

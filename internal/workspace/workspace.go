@@ -85,9 +85,10 @@ type Workspace struct {
 	project                  Project
 	dir                      string
 	host, state, tree, lower *safefs.Dir
-	fresh                    bool // it has never been synced
-	learned                  bool // looking at the room has added to the manifest
-	movingMachine            bool // a snapshot need not copy its disk
+	fresh                    bool     // it has never been synced
+	including                includes // those of the sync that is going on, or else of the last
+	learned                  bool     // looking at the room has added to the manifest
+	movingMachine            bool     // a snapshot need not copy its disk
 	notRefilled              []string
 	opened                   time.Time
 	awaitFlushes             func() error // those of a new room, which go on beside its first sync
@@ -118,6 +119,7 @@ func Open(ctx context.Context, c Config) (_ *Workspace, err error) {
 	if err := w.load(); err != nil {
 		return nil, err
 	}
+	w.including = w.Include
 	if w.Direct.Live && w.Git.Head == "" { // a .git there now may be the room's doing
 		w.project = Project{Root: c.Project.Root}
 	}

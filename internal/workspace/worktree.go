@@ -93,7 +93,7 @@ func (w *Workspace) copyOut(ctx context.Context, r *Review, l *roomScan, dir str
 		}
 	}
 	for _, c := range r.Files {
-		if c.MovedFrom != "" {
+		if c.MovedFrom != "" || c.Status != Deleted && covered(w.LeftOut, c.Path) {
 			names = append(names, c.Path)
 		}
 	}

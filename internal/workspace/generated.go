@@ -1,0 +1,75 @@
+package workspace
+
+import (
+	"context"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"unicode"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// How generators name their output, and how they sign it.
+var (
+	generatedFolders = []string{"gen", "generated", "__generated__", "_generated", "generated-sources", "codegen", "autogen", ".generated"}
+	generatedGlobs   = []string{
+		"*.pb.go", "*.pb.gw.go", "*.pb.cc", "*.pb.h", "*_pb2.py", "*_pb2.pyi", "*_pb2_grpc.py", "*_pb.js", "*_pb.ts", "*_pb.d.ts",
+		"*_gen.go", "*_templ.go", "*.gen.*", "*.generated.*", "*_generated.*", "*.g.dart", "*.freezed.dart", "*.g.cs", "next-env.d.ts", "_version.py",
+	}
+	sourceSuffixes = strings.Fields(".go .ts .tsx .js .mjs .py .pyi .rs .c .cc .cpp .h .hpp .java .kt .swift .cs .dart .rb")
+	generatedMark  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)@generated|generated.*do not edit`) })
+)
+
+// GeneratedSources proposes globs for the ignored files that would be left out of a room and look like generated sources.
+func (p Project) GeneratedSources(ctx context.Context) (globs []string) {
+	host, err := safefs.Open(p.Root)
+	if err != nil {
+		return nil
+	}
+	defer host.Close()
+	s, done := (&Workspace{project: p, host: host}).newSyncer(SyncOptions{})
+	defer done()
+	if s.noteTrackedFolders(); p.gitDir != "" {
+		if _, err := s.readTracked(ctx); err != nil {
+			return nil
+		}
+	}
+	gate := s.gatekeeper()
+	l, err := scanner{root: host, reserved: p.reserved, excludes: s.Git.Excludes, submodules: s.Git.Submodules, enter: gate.enters}.scan(ctx, ".")
+	if err != nil {
+		return nil
+	}
+	for name := range gate.leftOut(l) {
+		if glob := p.generatedGlob(name, l.items[name]); glob != "" && !strings.ContainsFunc(glob, isOdd) {
+			globs = append(globs, glob)
+		}
+	}
+	slices.Sort(globs)
+	return slices.Compact(globs)
+}
+
+// isOdd reports whether a character would need an escape in a file of settings.
+func isOdd(c rune) bool { return !unicode.IsPrint(c) || c == unicode.ReplacementChar }
+
+func (p Project) generatedGlob(name string, it item) string {
+	base, exact := path.Base(name), Literal(name)
+	if !strings.Contains(name, "/") { // or it would match at any depth
+		exact = "./" + exact
+	}
+	switch i := slices.IndexFunc(generatedGlobs, func(glob string) bool { return MatchesAny([]string{glob}, base) }); {
+	case it.Mode.IsDir() && slices.Contains(generatedFolders, base):
+		return exact
+	case !it.Mode.IsRegular() || !slices.Contains(sourceSuffixes, path.Ext(base)):
+		return ""
+	case i >= 0 && strings.HasSuffix(generatedGlobs[i], ".*"):
+		return strings.TrimSuffix(generatedGlobs[i], ".*") + path.Ext(base)
+	case i >= 0:
+		return generatedGlobs[i]
+	case generatedMark().MatchString(readStart(p.Root+"/"+name, 1024)):
+		return exact
+	}
+	return ""
+}

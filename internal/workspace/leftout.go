@@ -1,0 +1,235 @@
+package workspace
+
+import (
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// What git ignores stays out of a room, as it does of a fresh clone. The exceptions are dependency and build folders, what
+// the user includes, and what the room has made itself. A path that is left out is hidden, but the room may have its own there.
+
+var (
+	// toolFolders are filled by tools wherever they are, as cacheFolders and toolCaches are.
+	toolFolders = []string{
+		"jspm_packages", "__pypackages__", ".eggs", ".nox", ".pixi", ".dart_tool", ".angular", ".astro", ".docusaurus", "elm-stuff",
+		".stack-work", "dist-newstyle", ".zig-cache", "zig-cache", "zig-out", "DerivedData", "lake-packages", ".lake", "_opam",
+	}
+	// buildFolders, like outputFolders, have names that sources can have too. They count only if they are ignored as a whole.
+	buildFolders = []string{"deps", "Pods", "Carthage", ".build", ".output", "venv", "htmlcov"}
+	buildMarkers = []string{"CMakeCache.txt", "build.ninja", "conda-meta"}
+	// loaderFiles stand in for node_modules under Yarn's Plug'n'Play.
+	loaderFiles = []string{".pnp.cjs", ".pnp.loader.mjs", ".pnp.data.json"}
+	// Where a room works in the user's own folder, an empty cover over a compiled file would break each build.
+	compiledSuffixes = []string{".o", ".a", ".so", ".d", ".lo", ".la", ".obj", ".pyc", ".class", ".tsbuildinfo"}
+)
+
+// A gatekeeper decides which of a project's ignored paths come in.
+type gatekeeper struct {
+	host    *safefs.Dir
+	git     *gitState
+	include includes
+	inPlace bool            // the room writes in the project itself
+	own     map[string]bool // the files that are as the room made them, and the folders above those
+	// barred is what a direct room's last start left out. The room could since have changed the ignore rules or planted a
+	// marker, so that stays out until git tracks it or the user includes it.
+	barred     map[string]bool
+	tracksInto func(dir string) bool  // the folder holds a file that counts whatever is ignored
+	tracks     func(name string) bool // the file is one of those
+}
+
+// isDependencyFolder reports whether all that is ignored in a folder comes in.
+func (g gatekeeper) isDependencyFolder(dir string) bool {
+	name := path.Base(dir)
+	switch {
+	case slices.Contains(cacheFolders, name), slices.Contains(toolFolders, name), strings.HasSuffix(name, ".egg-info"):
+		return true
+	case strings.HasSuffix("/"+dir, "/.husky/_"): // which runs the project's hooks
+		return true
+	}
+	known := slices.Contains(outputFolders, name) || slices.Contains(buildFolders, name) || slices.Contains(toolCaches, name)
+	marked := func(marker string) bool {
+		_, err := g.host.Stat(dir + "/" + marker)
+		return err == nil && !g.tracks(dir+"/"+marker) && !g.own[dir+"/"+marker] // or a room may have put it there
+	}
+	return (known || slices.ContainsFunc(cacheMarkers, marked) || slices.ContainsFunc(buildMarkers, marked)) && g.git.ignores(g.host, dir, true)
+}
+
+// admitsWhole reports whether a folder comes in with all that is in it. Known saves the answers for a caller that asks often.
+func (g gatekeeper) admitsWhole(dir string, known map[string]bool) bool {
+	if dir == "." {
+		return false
+	}
+	admitted, ok := known[dir]
+	if !ok {
+		admitted = g.include.covers(dir) || !covered(g.barred, dir) && (g.isDependencyFolder(dir) || !g.git.Submodules[dir] && g.admitsWhole(parent(dir), known))
+		known[dir] = admitted
+	}
+	return admitted
+}
+
+// enters reports whether a scan has to look into a folder. An ignored one that it passes by comes in whole or not at all.
+func (g gatekeeper) enters(dir string, ignored bool) bool {
+	return !ignored && !covered(g.barred, dir) || g.tracksInto(dir) || (g.own[dir] || g.include.reachInto(dir)) && !g.admitsWhole(dir, map[string]bool{})
+}
+
+func (g gatekeeper) admits(name string, it item, known map[string]bool) bool {
+	base := path.Base(name)
+	switch {
+	case it.Mode.IsDir() && g.inPlace && isEmpty(g.host, name):
+		return true
+	case it.Mode.IsDir():
+		return g.own[name] || g.admitsWhole(name, known)
+	case g.tracks(name), g.own[name], g.include.covers(name), slices.Contains(loaderFiles, base):
+		return true
+	case g.inPlace && slices.Contains(compiledSuffixes, path.Ext(base)):
+		return true
+	case covered(g.barred, name):
+		return false
+	case kindOf(it.Mode) == link && g.isDependencyFolder(name):
+		return true
+	}
+	return g.admitsWhole(parent(name), known)
+}
+
+// admittedFolders lists the ignored folders that come in whole, and that a scan has therefore passed by.
+func (g gatekeeper) admittedFolders(l *listing) (folders []string) {
+	known := map[string]bool{}
+	for name, it := range l.items {
+		if it.Mode.IsDir() && !l.entered[name] && g.admitsWhole(name, known) {
+			folders = append(folders, name)
+		}
+	}
+	slices.Sort(folders)
+	return folders
+}
+
+func isEmpty(root *safefs.Dir, dir string) bool {
+	entries, err := root.Glance(dir)
+	return err == nil && len(entries) == 0
+}
+
+// leftOut gives the outermost ignored paths that stay out, from a listing that was made with enters.
+func (g gatekeeper) leftOut(l *listing) map[string]bool {
+	out, needed, known := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	var searched []string // the ignored folders that were entered only in case something in them comes in
+	for name, it := range l.items {
+		switch {
+		case !it.ignored && !covered(g.barred, name) || l.entered[name] && (g.tracksInto(name) || g.git.Submodules[name]):
+		case l.entered[name]:
+			searched = append(searched, name)
+		case path.Base(name) == ignoreFile && !it.Mode.IsDir(): // without it, the room would not ignore what is beside it
+		case g.admits(name, it, known):
+			addParents(needed, name)
+		default:
+			out[name] = true
+		}
+	}
+	for name, err := range l.unread {
+		if errors.Is(err, errLarge) && !g.tracks(name) && g.git.ignores(g.host, name, false) && !g.admits(name, item{}, known) {
+			out[name] = true
+		}
+	}
+	for _, dir := range searched {
+		if !needed[dir] && !(g.inPlace && isEmpty(g.host, dir)) {
+			out[dir] = true
+		}
+	}
+	return outermost(out)
+}
+
+// outermost drops from a set the paths that are below another.
+func outermost(set map[string]bool) map[string]bool {
+	for name := range set {
+		if covered(set, parent(name)) {
+			delete(set, name)
+		}
+	}
+	return set
+}
+
+// gatekeeper gives the one for this sync, once the project's git has been read.
+func (s *syncer) gatekeeper() gatekeeper {
+	own, forced := map[string]bool{}, map[string]bool{}
+	for name := range s.HandedOver {
+		own[name] = s.isRoomsOwn(name)
+	}
+	var barred map[string]bool
+	if s.config.Mode == Direct {
+		barred = s.LeftOut
+		for dir := range s.workTreeFolders() {
+			if _, err := s.host.Stat(dir + "/.git" + asideSuffix); err == nil && !covered(barred, dir) {
+				own[dir] = true
+			}
+		}
+		for name, t := range s.readTouched() {
+			if info, _ := s.host.Stat(name); t.New && info == t.Info {
+				own[name] = true
+			}
+		}
+	}
+	for _, name := range sortedKeys(own) {
+		if own[name] {
+			addParents(own, name)
+		}
+	}
+	for name, e := range s.Files {
+		if e.Forced {
+			addParents(forced, name)
+		}
+	}
+	for name, pending := range s.pending { // what a direct room has made and then ignored
+		if pending {
+			own[name] = true
+			addParents(own, name)
+		}
+	}
+	return gatekeeper{
+		host: s.host, git: &s.Git, include: s.including, inPlace: s.config.Mode == Direct, own: own, barred: barred,
+		tracksInto: func(dir string) bool { return forced[dir] || s.trackedFolders()[dir] },
+		tracks:     func(name string) bool { return s.Git.Tracked[name] || s.isForced(name) },
+	}
+}
+
+// isForced reports whether the room has added or edited an ignored file, and the user has put nothing in it since.
+func (s *syncer) isForced(name string) bool {
+	e := s.Files[name]
+	if !e.Forced {
+		return false
+	}
+	same, _, _ := holds(s.host, name, e.Base, e.Host)
+	return same
+}
+
+// leaveOut hides what a listing has left out. What is hidden for another reason stays so.
+func (s *syncer) leaveOut(l *listing) {
+	for name := range l.leftOut {
+		if !covered(s.hidden, name) {
+			s.hidden[name], s.leftOut[name] = true, true
+		}
+	}
+}
+
+// withholds reports whether the room's file at a path can never be applied: the path is hidden, or the project has a file
+// there that the room has never had.
+func (w *Workspace) withholds(name string) bool {
+	if !covered(w.LeftOut, name) {
+		return covered(w.Hidden, name)
+	}
+	_, err := w.host.Stat(name)
+	return !safefs.Absent(err) && !w.Files[name].Base.Kind.isFile()
+}
+
+// reportHidden sorts what is out of the room's sight into the report.
+func (s *syncer) reportHidden() {
+	for _, name := range sortedKeys(s.hidden) {
+		if s.leftOut[name] {
+			s.report.LeftOut = append(s.report.LeftOut, name)
+		} else if _, given := s.asCommitted[name]; !given {
+			s.report.Hidden = append(s.report.Hidden, name)
+		}
+	}
+}

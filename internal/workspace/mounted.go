@@ -1,0 +1,325 @@
+package workspace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// A repository that the user mounts is held to the project's rules. The room has the folder itself, so what it must not
+// see there is covered, as in a direct room: secrets, what git ignores, and git's own folder with its stashes and tokens.
+
+const (
+	coversDir   = "covers"  // what this run's covers show
+	coveredFile = "covered" // what earlier runs have covered in writable mounts
+	// A mounted folder that is in no repository is searched for some, this many levels down.
+	repositoryDepth = 2
+)
+
+// CoverMounts gives the read-only mounts that go over the secrets of the repositories in the user's mounts.
+// What the user has mounted by its own name is shown.
+func (w *Workspace) CoverMounts(ctx context.Context, given []Mount, home string) (covers []Mount, err error) {
+	if len(given) == 0 {
+		return nil, nil
+	}
+	dir, err := w.emptied(coversDir)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	for _, m := range given {
+		if info, err := os.Stat(m.Source); err != nil || !info.IsDir() || Within(m.Source, w.project.Root) {
+			continue
+		}
+		hidden, err := w.hiddenInMount(ctx, m, home)
+		if err != nil {
+			return nil, fmt.Errorf("cannot tell which files of --mount %s are secret: %w; mend the repository there, or mount single files", m.Source, err)
+		}
+		for _, file := range sortedKeys(hidden) {
+			cover := Mount{Source: w.path(fmt.Sprint(coversDir, "/", len(covers))), Target: m.Target + file[len(m.Source):]}
+			info, err := os.Lstat(file)
+			switch {
+			case errors.Is(err, os.ErrNotExist) || err == nil && !info.IsDir() && !info.Mode().IsRegular():
+				continue
+			case slices.ContainsFunc(given, func(other Mount) bool { return Within(cover.Target, other.Target) && len(other.Target) > len(m.Target) }):
+				continue
+			case !utf8.ValidString(file):
+				return nil, fmt.Errorf("cannot hide %q, because its path is not UTF-8; rename it", file)
+			case err != nil:
+				return nil, fmt.Errorf("%w; mount something that you can read", err)
+			case info.IsDir():
+				err = makeCoverFolder(dir, filepath.Base(cover.Source), cover.Target, given)
+			default:
+				err = os.WriteFile(cover.Source, hidden[file], info.Mode().Perm()|0o400)
+			}
+			if err != nil {
+				return nil, err
+			}
+			covers = append(covers, cover)
+		}
+	}
+	return covers, nil
+}
+
+// makeCoverFolder makes an empty folder, but for the points of the user's mounts below its target.
+func makeCoverFolder(dir *safefs.Dir, name, target string, given []Mount) error {
+	err := dir.Mkdir(name, 0o755)
+	for _, m := range given {
+		below, ok := strings.CutPrefix(m.Target, target+"/")
+		if info, _ := os.Stat(m.Source); ok && info != nil && info.IsDir() {
+			err = errors.Join(err, dir.MkdirAll(name+"/"+below))
+		} else if ok {
+			err = errors.Join(err, dir.MkdirAll(parent(name+"/"+below)), dir.WriteUnflushed(name+"/"+below, nil))
+		}
+	}
+	return err
+}
+
+// hiddenInMount gives the host's paths below a mount's source that get a cover, each with the content to show there.
+func (w *Workspace) hiddenInMount(ctx context.Context, m Mount, home string) (map[string][]byte, error) {
+	var repositories []string
+	if around, err := FindProject(m.Source, home, func(string) bool { return true }); err == nil && around.gitDir != "" {
+		repositories = []string{around.Root}
+	} else {
+		repositories = findRepositories(m.Source, repositoryDepth)
+	}
+	hidden, public := map[string][]byte{}, map[string]bool{}
+	for i := 0; i < len(repositories); i++ {
+		root := repositories[i]
+		if Within(root, w.project.Root) {
+			continue
+		}
+		found, err := screen(ctx, ProjectAt(root), m.Source)
+		if err != nil {
+			return nil, err
+		}
+		for name, data := range found.hidden {
+			if _, already := hidden[root+"/"+name]; !already {
+				hidden[root+"/"+name] = data
+			}
+		}
+		maps.Copy(public, found.public)
+		repositories = append(repositories, found.nested...)
+	}
+	if m.Writable {
+		if err := w.keepCovered(ctx, m.Source, hidden, public); err != nil {
+			return nil, err
+		}
+	}
+	maps.DeleteFunc(hidden, func(file string, _ []byte) bool {
+		for dir := filepath.Dir(file); Within(dir, m.Source) && dir != m.Source; dir = filepath.Dir(dir) {
+			if _, above := hidden[dir]; above {
+				return true
+			}
+		}
+		return !strings.HasPrefix(file, m.Source+"/") || overlaps(file, w.project.Root)
+	})
+	return hidden, nil
+}
+
+func overlaps(a, b string) bool { return Within(a, b) || Within(b, a) }
+
+// findRepositories lists the work trees in a folder. It passes over folders with a dot, in which tools keep themselves.
+func findRepositories(dir string, depth int) (roots []string) {
+	if depth == 0 {
+		return nil
+	}
+	entries, _ := os.ReadDir(dir) // what cannot be listed here cannot be in the room
+	for _, e := range entries {
+		switch sub := filepath.Join(dir, e.Name()); {
+		case !e.IsDir() || e.Name()[0] == '.':
+		case ProjectAt(sub).gitDir != "":
+			roots = append(roots, sub)
+		default:
+			roots = append(roots, findRepositories(sub, depth-1)...)
+		}
+	}
+	return roots
+}
+
+// A screening is what the rules for a project make of a mounted repository.
+type screening struct {
+	hidden map[string][]byte // by their paths in it, with the committed content if there is any
+	public map[string]bool   // the private files that are as they are committed, by their paths on the host
+	nested []string          // the tops of other repositories in it, submodules aside
+}
+
+// screen looks at the part of a repository that a mount of source shows. If that is itself kept out, the user has named it.
+func screen(ctx context.Context, p Project, source string) (screening, error) {
+	found := screening{hidden: map[string][]byte{}, public: map[string]bool{}}
+	shown, isPart := strings.CutPrefix(source, p.Root+"/")
+	if !isPart {
+		shown = "."
+	}
+	if p.foreign = true; p.inReserved(shown) {
+		return found, nil
+	}
+	host, err := safefs.Open(p.Root)
+	if err != nil {
+		return found, err
+	}
+	defer host.Close()
+	s, done := (&Workspace{project: p, host: host}).newSyncer(SyncOptions{})
+	defer done()
+	private, err := s.readTracked(ctx)
+	if err != nil {
+		return found, err
+	}
+	for _, f := range private {
+		if now, err := host.ReadFile(f.name, maxBase); err == nil && f.repo.blobID(now) == f.id {
+			found.public[p.Root+"/"+f.name] = true
+		} else if Within(f.name, shown) {
+			found.hidden[f.name] = f.repo.blobContent(ctx, f.id)
+		}
+	}
+	gate := s.gatekeeper()
+	l, err := scanner{
+		root: host, reserved: p.reserved, excludes: s.Git.Excludes, submodules: s.Git.Submodules,
+		enter: func(dir string, ignored bool) bool { return overlaps(dir, shown) && gate.enters(dir, ignored) },
+	}.scan(ctx, ".")
+	if err != nil {
+		return found, err
+	}
+	l.leftOut = gate.leftOut(l)
+	s.hide(l)
+	s.hideUnread(l)
+	if err := s.hideFiltered(ctx, l); err != nil || covered(s.hidden, shown) {
+		return screening{}, err
+	}
+	maps.DeleteFunc(l.items, func(name string, _ item) bool { return !overlaps(name, shown) })
+	within, err := s.search(ctx, searchBudget, gate.admittedFolders(l)...)
+	if err != nil {
+		return found, err
+	}
+	s.hide(&within.listing)
+	for _, name := range slices.Concat(sortedKeys(s.hidden), l.reserved, s.reservedInIgnored(l), within.reserved) {
+		if Within(name, shown) {
+			found.hidden[name] = nil
+		}
+	}
+	for _, name := range l.reserved {
+		if dir := parent(name); dir != "." && Within(dir, shown) && s.Subs[dir] == nil && !covered(s.hidden, dir) && ProjectAt(p.Root+"/"+dir).gitDir != "" {
+			found.nested = append(found.nested, p.Root+"/"+dir)
+		}
+	}
+	return found, nil
+}
+
+// A privateBlob is the committed version of a file that comes only so.
+type privateBlob struct {
+	repo     repo
+	name, id string
+}
+
+// readTracked is takeGit for a repository of which no room has a copy.
+func (s *syncer) readTracked(ctx context.Context) (blobs []privateBlob, err error) {
+	top, err := s.project.readRepository(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.Git = gitState{Excludes: s.project.excludes(top), Submodules: map[string]bool{}, Tracked: map[string]bool{}}
+	s.Subs = map[string]*gitState{}
+	for name := range top.subs {
+		s.Subs[name], s.Git.Submodules[name] = &gitState{}, true
+	}
+	for _, r := range s.repos() {
+		host := top.of(r)
+		s.Git.Filters = s.Git.Filters || len(privateFilters(host.settings)) > 0
+		private, err := s.privatePaths(ctx, r, host, sortedKeys(host.blobs))
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range host.staged {
+			if _, isPrivate := private[c.Path]; isPrivate {
+				host.blobs[c.Path] = parseBlob(c.Old).id
+			}
+		}
+		for path, id := range host.blobs {
+			if id == "" { // it has never been committed
+				continue
+			}
+			s.Git.Tracked[r.at+path], r.HashSize = true, len(id)/2
+			if filtered, isPrivate := private[path]; filtered || isPrivate && LooksSecret(s.host, r.at+path, false) {
+				blobs = append(blobs, privateBlob{r, r.at + path, id})
+			}
+		}
+	}
+	s.noteTrackedFolders()
+	return blobs, nil
+}
+
+// blobContent gives nothing for a blob that git does not have.
+func (r repo) blobContent(ctx context.Context, id string) []byte {
+	var data strings.Builder
+	cmd := r.gitCommand(ctx, "cat-file", "blob", id)
+	cmd.Stdout = &data
+	if runGit(cmd) != nil {
+		return nil
+	}
+	return []byte(data.String())
+}
+
+// keepCovered adds to hidden what earlier runs have covered in a writable mount, and records the result. A room can
+// rewrite the ignore rules there, or move the folder above a cover, so those files are known by their identity too.
+func (w *Workspace) keepCovered(ctx context.Context, source string, hidden map[string][]byte, public map[string]bool) error {
+	earlier := map[string]identity{}
+	if _, err := readGob(w, coveredFile, &earlier); err != nil {
+		return err
+	}
+	dir, err := safefs.Open(source)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	mounted := &Workspace{host: dir}
+	cover := func(file string) {
+		if _, already := hidden[file]; !already {
+			hidden[file] = nil
+		}
+	}
+	next, moved := map[string]identity{}, map[uint64]identity{}
+	for file, was := range earlier {
+		name, inside := strings.CutPrefix(file, source+"/")
+		if !inside {
+			next[file] = was
+			continue
+		}
+		if mounted.identify(name) != was {
+			moved[was.Inode] = was
+		}
+		if _, err := dir.Stat(name); err == nil && !public[file] {
+			cover(file)
+		}
+	}
+	if len(moved) > 0 {
+		l, err := scanAll(ctx, dir, ".")
+		if err != nil {
+			return err
+		}
+		for name, it := range l.items {
+			if was, ok := moved[it.Inode]; ok && mounted.identify(name) == was {
+				cover(source + "/" + name)
+			}
+		}
+		for name := range l.unread { // there is no telling what is in it
+			cover(source + "/" + name)
+		}
+	}
+	for file := range hidden {
+		if name, inside := strings.CutPrefix(file, source+"/"); inside {
+			next[file] = mounted.identify(name)
+		}
+	}
+	if maps.Equal(earlier, next) {
+		return nil
+	}
+	return writeGob(w, coveredFile, next)
+}
