@@ -18,6 +18,7 @@ type applied struct {
 type review struct {
 	added, removed  tokens
 	paths, subjects []string
+	doubts          []string
 }
 
 func (w *world) review() review {
@@ -33,6 +34,7 @@ func (w *world) review() review {
 	}
 	shown := review{added: plus.minus(minus), removed: minus.minus(plus)}
 	r := w.command("diff --json", 0)
+	shown.doubts = r.Doubts
 	for _, change := range r.Changes {
 		shown.paths = append(shown.paths, change.Path)
 	}
@@ -66,6 +68,12 @@ func (w *world) apply() {
 		}
 		line += " --yes"
 	}
+	if !left && len(shown.doubts) > 0 {
+		w.wantGroundsFor(shown.doubts)
+		w.outcomes.add("apply: refused until it is confirmed")
+		w.applyExpecting(line, shown, 1)
+		line += " --yes"
+	}
 	want, conflict := w.replay()
 	if conflict != "" {
 		w.outcomes.add("apply: " + conflict)
@@ -85,6 +93,18 @@ func (w *world) apply() {
 	w.wantPredicted("the project after an apply", want, w.project)
 	if left && w.running {
 		w.room.known = false
+	}
+}
+
+// wantGroundsFor checks that apply asks only where there is something to ask about.
+func (w *world) wantGroundsFor(doubts []string) {
+	for _, doubt := range doubts {
+		switch {
+		case strings.Contains(doubt, "a sync left a conflict") && w.cluttered:
+		case strings.Contains(doubt, "have since dropped or changed") && w.room.commits > 0 && !maps.Equal(w.room.Log.head().Files, w.project.Files):
+		default:
+			w.fail("apply asks without a reason", "%s", doubt)
+		}
 	}
 }
 

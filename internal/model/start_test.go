@@ -160,32 +160,10 @@ func (w *world) learnBase(found state) {
 }
 
 func (w *world) wantStayed(found state) {
-	if w.mode == "overlay" {
-		w.allowUncommittedEdits(found.Files)
-	}
 	w.wantPredicted("a room that stays", w.room.state, found)
 	if w.room.Index != nil {
 		w.wantSame("a room that stays has another index", w.room.Index, found.Index)
 	}
-}
-
-// allowUncommittedEdits moves the base where an overlay that stays may differ from it: a file that the room has not
-// touched can gain the user's present uncommitted edits, or lose earlier ones.
-func (w *world) allowUncommittedEdits(found tree) {
-	files, baseFiles := maps.Clone(w.room.Files), maps.Clone(w.room.base.files)
-	for _, path := range changedPaths(files, found) {
-		untouched := files[path] == baseFiles[path]
-		uncommitted := found[path] == w.project.Files[path] && found[path] != w.project.Log.head().Files[path]
-		if !untouched || !uncommitted && found[path] != w.room.base.commit.Files[path] {
-			continue
-		}
-		files[path], baseFiles[path] = found[path], found[path]
-		if found[path] == "" {
-			delete(files, path)
-			delete(baseFiles, path)
-		}
-	}
-	w.room.Files, w.room.base.files = files, baseFiles
 }
 
 // wantSetAside checks a direct room whose commits cannot be replayed.

@@ -59,8 +59,9 @@ func (w *world) rebase(from history, count int, onto history) (history, bool) {
 	rebased := slices.Clone(onto)
 	for i := first; i < len(from); i++ {
 		files, clean := w.merge(from[i-1].Files, rebased.head().Files, from[i].Files)
-		if !clean {
-			return nil, false
+		if !clean { // unless all that they do together is there already, as after a squash
+			files, clean = w.merge(from[first-1].Files, onto.head().Files, from.head().Files)
+			return onto, clean && maps.Equal(files, onto.head().Files)
 		}
 		if !maps.Equal(files, rebased.head().Files) {
 			rebased = append(rebased, commit{Subject: from[i].Subject, Files: files})

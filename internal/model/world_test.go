@@ -98,6 +98,7 @@ func (w *world) pick(choices ...string) string { return choices[w.random.IntN(le
 type reply struct {
 	lab.Result `json:"-"`
 	Stayed     string
+	Doubts     []string
 	Conflicts  []struct{ Path, Reason string }
 	Changes    []struct{ Path string }
 	Commits    []struct{ Subject string }

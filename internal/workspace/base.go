@@ -218,7 +218,11 @@ func (w *Workspace) shiftFiles(ctx context.Context, h *history, commit string) e
 		base, clean, err := w.merge(ctx, from[path], target, old.file())
 		if err != nil {
 			return err
-		} else if clean && base != old.file() {
+		}
+		if dropped, _, _ := holds(w.host, h.at+path, target, noInfo); !clean && dropped { // the user no longer has that edit
+			base, clean = target, true
+		}
+		if clean && base != old.file() {
 			w.setBase(h.at+path, entry{Base: base, Forced: old.Forced})
 		}
 	}

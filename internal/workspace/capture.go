@@ -127,7 +127,7 @@ func (w *Workspace) takeBases(ctx context.Context, room *roomScan, tops map[stri
 			w.Files[name] = e
 		}
 	}
-	uncommitted, tracked := w.atStart(isTop)
+	uncommitted, tracked := w.atStart(w.Overlay.Start, isTop)
 	for _, name := range slices.Concat(sortedKeys(uncommitted), sortedKeys(tracked)) {
 		_, based := w.Files[name]
 		if _, isLate := late[name]; based || isLate || covered(w.Hidden, name) {

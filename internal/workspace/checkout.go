@@ -158,6 +158,9 @@ func (s *syncer) moveBranch(c *checkout, replayed bool, next map[string]string) 
 		next[branch] = c.tip
 	}
 	for _, tip := range slices.Compact([]string{c.roomTip, displaced}) {
+		if tip == c.roomTip && replayed && c.isNew(tip) && c.tip == c.projectTip && c.tip != tip {
+			next[appliedRefs+tip[:12]] = tip // the project has what they come to, and only the room the steps
+		}
 		if !c.isNew(tip) || tip == c.tip || tip == c.roomTip && replayed || slices.Contains(slices.Collect(maps.Values(next)), tip) {
 			continue
 		}

@@ -50,8 +50,15 @@ func (s *syncer) syncOverlay(ctx context.Context) error {
 	if err := s.writeMasks(masks); err != nil {
 		return err
 	}
+	last := s.Overlay.Start
 	if err := s.recordStart(ctx, v); err != nil {
 		return err
+	}
+	if p.stay != "" {
+		if err := s.pin(ctx, repo, last); err != nil {
+			s.Overlay.Start = last
+			return err
+		}
 	}
 	if repo != nil {
 		err = s.syncGit(ctx, repo, p)

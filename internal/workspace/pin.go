@@ -2,6 +2,9 @@ package workspace
 
 import (
 	"context"
+	"maps"
+	"slices"
+	"strings"
 )
 
 // replayOverlay brings an overlay's tree up to the project, by merging what both have changed and dropping what is no
@@ -17,7 +20,7 @@ func (s *syncer) replayOverlay(ctx context.Context, top *repository) (p *replay,
 		return nil, err
 	}
 	if p.stay != "" {
-		return p, s.pin(ctx, top)
+		return p, nil
 	}
 	if err := s.replayFiles(p); err != nil {
 		return nil, err
@@ -25,62 +28,142 @@ func (s *syncer) replayOverlay(ctx context.Context, top *repository) (p *replay,
 	return p, s.tidy(ctx)
 }
 
-// pin keeps an overlay at its base. The room would see the project's new commits in every file that it has not touched,
-// so the tree gets the base's version of those.
-func (s *syncer) pin(ctx context.Context, top *repository) error {
+// pin keeps an overlay at its base. The room would see the project's changes in every file that it has not touched, so the
+// tree gets the version that the last start recorded. It comes after this start's own record.
+func (s *syncer) pin(ctx context.Context, top *repository, last startFiles) error {
 	changes, err := s.changes(ctx)
 	if err != nil {
 		return err
 	}
-	if err := s.markDeletions(changes.Files, map[string]bool{}); err != nil || top == nil {
+	if err := s.markDeletions(changes.Files, map[string]bool{}); err != nil {
 		return err
 	}
-	for _, r := range s.repos() {
-		if host := top.of(r); host != nil && host.tip() != r.tip() {
-			if err := s.pinCommit(ctx, r, host); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (s *syncer) pinCommit(ctx context.Context, r repo, host *repository) error {
-	b, err := s.openBare("blobs", r.hashSize())
+	files, err := s.versionsAtStart(ctx, top, last)
 	if err != nil {
 		return err
 	}
-	moved, err := b.compare(ctx, r.tip(), host.tip())
-	if err != nil {
-		return err
-	}
-	old := map[string]blob{}
-	for _, c := range moved {
-		if name := r.at + c.Path; !s.Files[name].watched() && !covered(s.Hidden, name) && !s.covers(name) && !s.outsideSparse(host, name) {
-			old[c.Path] = parseBlob(c.Old)
-		}
-	}
-	files, err := s.checkOutBlobs(ctx, r, b, old, true)
-	if err != nil {
-		return err
-	}
+	staged := s.roomsIndex()
 	var rewrites []rewrite
-	for path, file := range files {
-		if file.Kind != absent {
-			rewrites = append(rewrites, rewrite{path: r.at + path, base: entry{Base: file}, file: file, write: true})
+	var absences []string
+	for name, file := range files {
+		switch now, _, _ := readFile(s.host, name); {
+		case now == file:
+		case now.Kind != absent && staged[name] == now.id():
+			// The room has seen the user's edit during its run, and taken it in. Without it, its next commit would be a revert.
+		case file.Kind == absent:
+			absences = append(absences, name)
+		default:
+			rewrites = append(rewrites, rewrite{path: name, base: entry{Base: file}, file: file, write: true, perm: last.Uncommitted[name].perm()})
 		}
 	}
 	if err := s.rewrite(rewrites); err != nil {
 		return err
 	}
-	for path, file := range files {
-		if file.Kind == absent {
-			if _, err := s.whiteOut(r.at + path); err != nil {
-				return err
-			}
+	for _, name := range absences {
+		if _, err := s.whiteOut(name); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// versionsAtStart stores what a start found in the files that the project may have changed since, and that the room
+// sees there. It leaves out those of which it cannot tell.
+func (s *syncer) versionsAtStart(ctx context.Context, top *repository, last startFiles) (map[string]content, error) {
+	blobs, err := s.changedInGit(ctx, top)
+	if err != nil {
+		return nil, err
+	}
+	paths := map[string]bool{}
+	for _, name := range slices.Concat(sortedKeys(blobs), sortedKeys(last.Uncommitted), sortedKeys(s.Overlay.Start.Uncommitted)) {
+		if !s.Files[name].watched() && !covered(s.hidden, name) && !covered(s.Hidden, name) && !s.covers(name) {
+			paths[name] = true
+		}
+	}
+	_, tracked := s.atStart(last, paths)
+	files, wanted := map[string]content{}, map[string]blob{}
+	for name := range paths {
+		e, uncommitted := last.Uncommitted[name]
+		committed, moved := blobs[name]
+		switch file, indexed := tracked[name]; {
+		case uncommitted && e.Base != unknownBase:
+			files[name] = e.Base
+		case indexed:
+			wanted[name] = blob{file.kind(), file.id()}
+		case last.Whole && !uncommitted:
+			files[name] = content{}
+		case moved:
+			wanted[name] = committed
+		}
+	}
+	if err := s.fetch(ctx, slices.Collect(maps.Values(files))...); err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(files, func(_ string, c content) bool { return c.Kind != absent && !s.has(c) })
+	for _, r := range slices.Backward(s.repos()) { // submodules first
+		inside := map[string]blob{}
+		for name, file := range wanted {
+			if path, ok := strings.CutPrefix(name, r.at); ok && r.gitDir != "" {
+				inside[path] = file
+				delete(wanted, name)
+			}
+		}
+		if len(inside) == 0 {
+			continue
+		}
+		b, err := s.openBare("blobs", r.hashSize())
+		if err != nil {
+			return nil, err
+		}
+		checkedOut, err := s.checkOutBlobs(ctx, r, b, inside, true)
+		if err != nil {
+			return nil, err
+		}
+		for path, file := range checkedOut {
+			files[r.at+path] = file
+		}
+	}
+	return files, nil
+}
+
+// changedInGit gives the base's commit's version of each file that the project has since committed or staged.
+func (s *syncer) changedInGit(ctx context.Context, top *repository) (map[string]blob, error) {
+	blobs := map[string]blob{}
+	for _, r := range s.repos() {
+		if top == nil || top.of(r) == nil {
+			continue
+		}
+		host := top.of(r)
+		b, err := s.openBare("blobs", r.hashSize())
+		if err != nil {
+			return nil, err
+		}
+		moved, err := b.compare(ctx, r.tip(), host.tip())
+		if err != nil {
+			return nil, err
+		}
+		for path, staged := range r.Staged {
+			blobs[r.at+path] = parseBlob(staged)
+		}
+		for _, c := range slices.Concat(host.staged, moved) {
+			if !s.outsideSparse(host, r.at+c.Path) && !s.Git.Submodules[r.at+c.Path] {
+				blobs[r.at+c.Path] = parseBlob(c.Old)
+			}
+		}
+	}
+	return blobs, nil
+}
+
+// roomsIndex gives the object of each path in the room's indexes.
+func (w *Workspace) roomsIndex() map[string]string {
+	objects := map[string]string{}
+	for _, r := range w.repos() {
+		data, _ := w.tree.ReadFile(w.gitOf(r)+"/index", maxIndex) // then it has none
+		for path, entry := range r.indexByPath(data) {
+			objects[r.at+path] = parseBlob(entry).id
+		}
+	}
+	return objects
 }
 
 // covers reports whether an overlay's tree decides what the room sees at a path where either side has a file.

@@ -135,22 +135,18 @@ func (s *syncer) listIncoming(ctx context.Context, top *repository) (map[string]
 				incoming[name] = nil
 			}
 		}
-		for _, r := range s.repos() {
-			if top == nil || top.of(r) == nil {
-				continue
+		blobs, err := s.changedInGit(ctx, top)
+		if err != nil {
+			return nil, err
+		}
+		for name, old := range blobs {
+			if !s.Files[name].watched() && !covered(s.hidden, name) {
+				incoming[name] = commitsOf(old.id)
 			}
-			b, err := s.openBare("blobs", r.hashSize())
-			if err != nil {
-				return nil, err
-			}
-			moved, err := b.compare(ctx, r.tip(), top.of(r).tip())
-			if err != nil {
-				return nil, err
-			}
-			for _, c := range moved {
-				if name := r.at + c.Path; !s.Files[name].watched() && !covered(s.hidden, name) && !s.Git.Submodules[name] {
-					incoming[name] = commitsOf(parseBlob(c.Old).id)
-				}
+		}
+		for name, e := range s.Overlay.Start.Uncommitted { // which a room that has stayed may have a whiteout for
+			if !s.Files[name].watched() && !covered(s.hidden, name) {
+				incoming[name] = append(incoming[name], e.Base.hash())
 			}
 		}
 	}

@@ -221,9 +221,8 @@ func (s *syncer) startEntry(f namedItem, inIndex indexed) (entry, error) {
 	return e, err
 }
 
-// atStart gives what the project held at and below some paths when the last run began, as far as that is known.
-func (w *Workspace) atStart(tops map[string]bool) (uncommitted map[string]entry, tracked map[string]indexed) {
-	start := w.Overlay.Start
+// atStart gives what the project held at and below some paths when a run began, as far as that is known.
+func (w *Workspace) atStart(start startFiles, tops map[string]bool) (uncommitted map[string]entry, tracked map[string]indexed) {
 	uncommitted, tracked = map[string]entry{}, map[string]indexed{}
 	for _, index := range start.Indexes {
 		r, _ := w.repoAt(index.At)
