@@ -101,7 +101,7 @@ func (w *world) wantGroundsFor(doubts []string) {
 	for _, doubt := range doubts {
 		switch {
 		case strings.Contains(doubt, "a sync left a conflict") && w.cluttered:
-		case strings.Contains(doubt, "have since dropped or changed") && w.room.commits > 0 && !maps.Equal(w.room.Log.head().Files, w.project.Files):
+		case strings.Contains(doubt, "in ways that the files would not have") && w.room.commits > 0 && !maps.Equal(w.room.Log.head().Files, w.project.Files):
 		default:
 			w.fail("apply asks without a reason", "%s", doubt)
 		}

@@ -68,7 +68,7 @@ func (r *Room) inWorkspace(ctx context.Context, l *lock, f func(*workspace.Works
 
 func (r *Room) workspaceConfig(running bool) workspace.Config {
 	return workspace.Config{
-		Project: r.Project, Dir: r.dir, Name: r.Name, Mode: r.record.Workspace, Running: running,
+		Project: r.Project, Dir: r.dir, Name: r.Name, Mode: r.record.Workspace, Running: running, OnCopies: OnCopies(r.record.Boundary),
 		MachineInUse: running && r.record.Boundary == fullVM && r.hasDisk(),
 		Memory:       &r.memory, JustRan: r.ran, Swept: r.unmarkLive, Policy: config.Paths(r.home), Command: r.Command, Inside: r.runJob, Update: r.update, Progress: r.Progress,
 		Places: r.places(), DiskMayBeFull: r.diskMayBeFull,

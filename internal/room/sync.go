@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/posix"
@@ -58,7 +59,7 @@ func (r *Room) update(ctx context.Context, edits []update.Edit) error {
 		return sendErr
 	}
 	if failure, ok := errors.AsType[commandFailure](err); ok && failure.status == update.StatusChanged {
-		return fmt.Errorf("%.200s: %w", failure.complaint, update.ErrChanged)
+		return fmt.Errorf("%.200s %w", strings.TrimSuffix(failure.complaint, " "+update.ErrChanged.Error()), update.ErrChanged)
 	} else if err != nil {
 		return fmt.Errorf("the running room did not take the sync: %w; run %s again, if need be after %s", cmp.Or(context.Cause(ctx), err), r.Command("sync"), r.Command("stop"))
 	}

@@ -34,7 +34,7 @@ func Send(w io.Writer, edits []Edit) error {
 
 func send(archive *tar.Writer, e Edit) error {
 	header := &tar.Header{
-		Format: tar.FormatPAX, Typeflag: tar.TypeReg, Name: e.Path, Mode: int64(e.Mode.Perm()), Size: e.Size, ModTime: e.Time,
+		Format: tar.FormatPAX, Typeflag: tar.TypeReg, Name: e.Path, Mode: int64(e.Mode.Perm()), Size: e.Size, ModTime: e.Time, ChangeTime: e.Before,
 		PAXRecords: map[string]string{actionRecord: string(e.Action), wasRecord: strings.Join(e.Was, " ")},
 	}
 	if e.Mode&fs.ModeSymlink != 0 {
@@ -74,7 +74,7 @@ func Receive(dir *safefs.Dir, r io.Reader) error {
 func editOf(header *tar.Header) Edit {
 	e := Edit{
 		Action: Action(header.PAXRecords[actionRecord]), Path: header.Name, Was: strings.Fields(header.PAXRecords[wasRecord]),
-		Mode: fs.FileMode(header.Mode).Perm(), Size: header.Size,
+		Mode: fs.FileMode(header.Mode).Perm(), Size: header.Size, Before: header.ChangeTime,
 	}
 	if header.PAXRecords[linkRecord] != "" {
 		e.Mode = fs.ModeSymlink

@@ -40,7 +40,8 @@ const Absent = "none"
 type Edit struct {
 	Action Action
 	Path   string
-	Was    []string // the Hash of each content that the path may have before; empty if any will do
+	Was    []string  // the Hash of each content that the path may have before; empty if any will do
+	Before time.Time // a file that was last written before this will do too
 
 	// For Write.
 	Mode fs.FileMode // permissions, or ModeSymlink if the content is a link's target
@@ -110,7 +111,7 @@ func apply(dir *safefs.Dir, edits iter.Seq2[Edit, error]) error {
 		}
 	}
 	for _, s := range steps {
-		if len(s.Was) > 0 && !slices.Contains(s.Was, Hash(dir, s.Path)) {
+		if !s.expects(dir) {
 			return fmt.Errorf("%s %w", s.Path, ErrChanged)
 		}
 	}
@@ -120,6 +121,13 @@ func apply(dir *safefs.Dir, edits iter.Seq2[Edit, error]) error {
 		}
 	}
 	return nil
+}
+
+func (e Edit) expects(dir *safefs.Dir) bool {
+	if info, err := dir.Stat(e.Path); err == nil && !e.Before.IsZero() && info.Mtime < e.Before.UnixNano() {
+		return true
+	}
+	return len(e.Was) == 0 || slices.Contains(e.Was, Hash(dir, e.Path))
 }
 
 // nearestFolder finds the deepest folder above name that exists. It is on the mount on which name will be.

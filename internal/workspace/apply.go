@@ -47,7 +47,7 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 	if _, err := w.readApplies(); err != nil { // before anything is written that only those records could close
 		return report, err
 	}
-	if err := w.refuseRebasing(r); err != nil {
+	if err := w.refuseRebasing(); err != nil {
 		return report, err
 	}
 	steps, err := w.freeze(ctx, r)

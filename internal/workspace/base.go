@@ -80,6 +80,7 @@ func (w *Workspace) planRebase(ctx context.Context, h *history, onto string, ren
 	if onto != "" && (!h.bare.reaches(ctx, onto, h.roomTip) || base != "" && !h.bare.reaches(ctx, base, onto)) {
 		attributes, _ := w.host.ReadFile(h.at+".gitattributes", maxIgnoreFile) // there may be none
 		plan.Onto, plan.Attributes = onto, string(attributes)
+		plan.Departed = base != "" && !h.bare.reaches(ctx, base, h.roomTip)
 	}
 	for _, sub := range w.repos() {
 		name, inside := strings.CutPrefix(sub.name(), h.at)

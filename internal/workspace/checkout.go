@@ -70,7 +70,7 @@ func (s *syncer) planGit(ctx context.Context, r repo, host *repository, p *repla
 	case p.stopped != nil && p.stopped.at == r.at:
 		u.record = func() { r.Refs, r.Onto = given, host.tip() }
 		return u, errors.Join(writeRefs(&u, refs, next), s.planStoppedRebase(ctx, &u, p.stopped, host))
-	case p.stay == "" && r.unchanged(host) && !s.afresh && len(p.unmerged) == 0:
+	case p.stay == "" && r.unchanged(host) && !s.afresh && len(p.unmerged) == 0 && (c == nil || c.tip == tip && c.head == head):
 		u.record = func() { r.Head, r.Refs, r.Last, r.Agreed, r.Onto = host.head, host.refs, "", "", "" }
 		fallthrough
 	case p.stay != "":

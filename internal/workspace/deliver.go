@@ -87,7 +87,9 @@ func (w *Workspace) planLandings(ctx context.Context, r *Review, o landingOption
 			return nil, Findingf("%s; finish or abort it, and apply again", h.about("the project is in the middle of a merge, rebase or bisect, and cannot take commits"))
 		}
 		if l.plan, err = w.planRebase(ctx, h, l.host.tip(), renamed); err == nil && o.filter {
-			err = w.cleanBlobs(ctx, h, h.roomTip, l.plan.Since, l.plan.Substitutes)
+			if err = w.refuseUnfiltered(ctx, h, r.Files, h.touched); err == nil {
+				err = w.cleanBlobs(ctx, h, h.roomTip, l.plan.Since, l.plan.Substitutes)
+			}
 		}
 		if err != nil {
 			return nil, err

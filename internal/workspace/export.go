@@ -88,6 +88,9 @@ func (w *Workspace) topHistory(ctx context.Context, r *Review, flag string, all 
 		}
 	}
 	if h, err = w.history(ctx, top, all); err == nil {
+		err = w.refuseUnfiltered(ctx, h, r.Files, h.touched)
+	}
+	if err == nil {
 		err = w.cleanHistory(ctx, h)
 	}
 	if err != nil {
@@ -100,13 +103,11 @@ func (w *Workspace) topHistory(ctx context.Context, r *Review, flag string, all 
 func (w *Workspace) cleanHistory(ctx context.Context, h *history) error {
 	h.originals = map[string]string{}
 	clean := func(tip string) (string, error) {
-		plan := rebase.Plan{Tip: tip, Since: h.shared(), Substitutes: map[string]func(string) string{}}
-		if err := w.cleanBlobs(ctx, h, tip, plan.Since, plan.Substitutes); err != nil || len(plan.Substitutes) == 0 {
-			return tip, err
+		cleaned, err := w.cleanCommits(ctx, h, tip, h.shared())
+		if cleaned != tip {
+			h.originals[cleaned] = tip
 		}
-		result, err := h.bare.objects(h.repo).Rewrite(ctx, plan)
-		h.originals[result.Tip] = tip
-		return result.Tip, err
+		return cleaned, err
 	}
 	var err error
 	for _, name := range h.stranded(h.roomHead, h.roomRefs) {
@@ -118,6 +119,15 @@ func (w *Workspace) cleanHistory(ctx context.Context, h *history) error {
 		h.roomTip, err = clean(h.roomTip)
 	}
 	return err
+}
+
+func (w *Workspace) cleanCommits(ctx context.Context, h *history, tip string, since []string) (string, error) {
+	plan := rebase.Plan{Tip: tip, Since: since, Substitutes: map[string]func(string) string{}}
+	if err := w.cleanBlobs(ctx, h, tip, since, plan.Substitutes); err != nil || len(plan.Substitutes) == 0 {
+		return tip, err
+	}
+	result, err := h.bare.objects(h.repo).Rewrite(ctx, plan)
+	return result.Tip, err
 }
 
 // signExport signs the commits of a branch that is being exported, where the user's git signs.
@@ -249,19 +259,10 @@ func (w *Workspace) commitRest(ctx context.Context, r *Review, h *history, repor
 	if err != nil {
 		ident = fmt.Sprintf("room <> %d +0000", time.Now().Unix())
 	}
-	filtered, err := h.attributes(ctx, sortedKeys(paths), "filter", "working-tree-encoding", "ident")
-	if err != nil {
+	converted, err := h.attributes(ctx, sortedKeys(paths), "working-tree-encoding", "ident")
+	filters, filtersErr := w.filtersToStore(ctx, h, sortedKeys(paths))
+	if err := errors.Join(err, filtersErr); err != nil {
 		return nil, err
-	}
-	if len(filtered) > 0 {
-		filters := "filter."
-		if w.config.Mode == Direct { // where the others are turned off
-			filters = "filter.lfs."
-		}
-		settings, err := h.readSettings(ctx)
-		if err := cmp.Or(w.refuseRoomsSettings(h.Project, settings, filters, lfsExtensions), err); err != nil {
-			return nil, err
-		}
 	}
 	ref, files := "refs/rest/"+rand.Text(), map[string]content{}
 	if err := feedGit(h.bare.git(ctx, "fast-import", "--quiet", "--done"), func(out *bufio.Writer) error {
@@ -270,20 +271,28 @@ func (w *Workspace) commitRest(ctx context.Context, r *Review, h *history, repor
 		if h.roomTip != "" {
 			fmt.Fprintln(out, "from", h.roomTip)
 		}
-		return w.writeRest(ctx, h, out, sortedKeys(paths), filtered, files)
+		return w.writeRest(ctx, h, out, sortedKeys(paths), converted, filters, files)
 	}); err != nil {
 		return nil, err
 	}
 	commit, err := gitOutput(h.bare.git(ctx, "rev-parse", ref))
-	if changes, compareErr := h.bare.compare(ctx, h.roomTip, commit); err != nil || compareErr != nil {
-		return nil, errors.Join(err, compareErr)
-	} else if len(changes) > 0 {
+	if err == nil {
+		commit, err = w.cleanCommits(ctx, h, commit, commitsOf(h.roomTip))
+	}
+	if err != nil {
+		return nil, err
+	}
+	changes, err := h.bare.compare(ctx, h.roomTip, commit)
+	if len(changes) > 0 {
 		report.Commit = commit
+	}
+	if err = cmp.Or(err, w.refuseUnfiltered(ctx, h, r.Files, changes)); err != nil {
+		return nil, err
 	}
 	return files, nil
 }
 
-func (w *Workspace) writeRest(ctx context.Context, h *history, out *bufio.Writer, paths []string, filtered map[string]string, files map[string]content) (err error) {
+func (w *Workspace) writeRest(ctx context.Context, h *history, out *bufio.Writer, paths []string, converted, filters map[string]string, files map[string]content) (err error) {
 	for _, name := range paths {
 		if info, err := w.view().Stat(name); err != nil || !kindOf(info.Mode).isFile() {
 			files[name] = content{}
@@ -299,19 +308,16 @@ func (w *Workspace) writeRest(ctx context.Context, h *history, out *bufio.Writer
 			return err
 		}
 		files[name] = c
-		if text, _ := w.state.ReadFile(c.stored(), maxBase); c.Kind == link || filtered[name] == "" && !bytes.Contains(text, []byte("\r\n")) {
+		if text, _ := w.state.ReadFile(c.stored(), maxBase); c.Kind == link || filters[name] != "" || converted[name] == "" && !bytes.Contains(text, []byte("\r\n")) {
 			if _, err := exportFile(out, name, c.Kind, w.state, c.stored()); err != nil {
 				return err
 			}
 			continue
 		}
 		// As git add would in the project, by the project's attributes and not the room's.
-		args := []string{"-c", "core.safecrlf=false", "hash-object", "-w", "--path=" + name, "--", w.path(c.stored())}
-		cmd := h.gitCommand(ctx, args...)
-		if w.config.Mode == Direct { // there the project's attributes and scripts are the room's
-			if cmd, err = h.gitWithoutFilters(ctx, "lfs", args...); err != nil {
-				return err
-			}
+		cmd, err := h.gitWithoutFilters(ctx, "", "-c", "core.safecrlf=false", "hash-object", "-w", "--path="+name, "--", w.path(c.stored()))
+		if err != nil {
+			return err
 		}
 		cmd.Env = append(cmd.Env, "GIT_OBJECT_DIRECTORY="+h.bare.dir+"/objects")
 		id, err := gitOutput(cmd)

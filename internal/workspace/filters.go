@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/text"
 )
 
 // A filter, such as git-crypt, gives a file a stored form that differs from its working form. A room has none of the
@@ -60,14 +61,59 @@ func hasFilter(settings []setting, filter string) bool {
 	})
 }
 
-// filterGit prepares a git that runs one of the user's filters, and fails if that does.
-func (w *Workspace) filterGit(ctx context.Context, r repo, b bare, filter string, args ...string) (*gitCmd, error) {
+// filtersToStore is filtersAt with the filters that the base's commit gives. The room's work was made for that, and must not
+// be stored bare because the project is on a branch that has no such attributes.
+func (w *Workspace) filtersToStore(ctx context.Context, h *history, paths []string) (map[string]string, error) {
+	filters, err := w.filtersAt(ctx, h.repo, paths)
+	if base := h.projectBase(); err != nil || base == "" || base == h.projectTip {
+		return filters, err
+	}
+	atBase, err := h.filtersIn(ctx, h.projectBase(), nil, paths)
+	maps.Copy(atBase, filters)
+	return atBase, err
+}
+
+// filtersIn names the user's filter, Git LFS aside, that the attributes in an edited tree give each of the paths.
+func (h *history) filtersIn(ctx context.Context, tree string, edits map[string]string, paths []string) (map[string]string, error) {
+	filters := map[string]string{}
+	settings, err := h.readSettings(ctx)
+	if err != nil || len(paths) == 0 || !slices.ContainsFunc(settings, func(s setting) bool {
+		return strings.HasPrefix(s.key, "filter.") && !strings.HasPrefix(s.key, "filter.lfs.")
+	}) {
+		return filters, err
+	}
+	objects := h.bare.objects(h.repo)
+	if tree == "" {
+		tree, err = objects.Store("tree", nil)
+	}
+	if err == nil {
+		_, err = objects.EditTree(ctx, tree, edits) // which leaves it in the index
+	}
+	if err != nil {
+		return filters, err
+	}
+	out, err := objects.Git(ctx, strings.Join(paths, "\x00")+"\x00", "check-attr", "--cached", "-z", "--stdin", "filter")
+	addAttributes(filters, out)
+	maps.DeleteFunc(filters, func(_, filter string) bool { return filter == "lfs" || !hasFilter(settings, filter) })
+	return filters, err
+}
+
+// filterGit prepares a git that runs one of the user's filters for a path, and fails if that does.
+func (w *Workspace) filterGit(ctx context.Context, r repo, b bare, path, filter string, args ...string) (*gitCmd, error) {
 	if w.config.Mode == Direct && filter != "lfs" {
 		return nil, fmt.Errorf("its filter %.80q may run a file of the project's, which a direct room can change", filter)
 	}
 	settings, err := r.readSettings(ctx)
 	if err = errors.Join(err, w.refuseRoomsSettings(r.Project, settings, "filter."+filter+".", lfsExtensions)); err != nil {
 		return nil, err
+	}
+	if now, err := r.attributes(ctx, []string{path}, "filter"); err != nil {
+		return nil, err
+	} else if now[path] == "" { // see filtersToStore
+		if err := os.WriteFile(b.dir+"/attributes", []byte("* filter="+filter+"\n"), 0o600); err != nil {
+			return nil, err
+		}
+		args = append([]string{"-c", "core.attributesFile=" + b.dir + "/attributes"}, args...)
 	}
 	cmd, err := r.gitWithoutFilters(ctx, filter, append([]string{"-c", "core.safecrlf=false", "--config-env=filter." + filter + ".required=ROOM_TRUE"}, args...)...)
 	cmd.Env = append(cmd.Env, "ROOM_TRUE=true", "GIT_OBJECT_DIRECTORY="+b.dir+"/objects")
@@ -84,7 +130,7 @@ func (w *Workspace) isStored(ctx context.Context, r repo, path, id string) (bool
 	if err != nil || !borrowed.has(ctx, id) {
 		return false, errors.Join(err, context.Cause(ctx))
 	}
-	names, err := r.git(ctx, "log", "--branches", "--tags", "--remotes", "--ignore-missing", "HEAD", "-n20", "--find-object="+id, "--format=", "--name-only", "-z", "--no-renames", "--no-show-signature", "--")
+	names, err := r.git(ctx, "log", "--branches", "--tags", "--remotes", "--ignore-missing", "HEAD", "-m", "-n20", "--find-object="+id, "--format=", "--name-only", "-z", "--no-renames", "--no-show-signature", "--")
 	filters, filtersErr := w.filtersAt(ctx, r, strings.FieldsFunc(names, func(c rune) bool { return c == 0 }))
 	return len(filters) > 0, errors.Join(err, filtersErr)
 }
@@ -99,7 +145,7 @@ func (w *Workspace) cleanBlobs(ctx context.Context, h *history, tip string, sinc
 	for _, c := range parseRaw(raw) {
 		versions[c.Path] = append(versions[c.Path], c.Old, c.New)
 	}
-	filters, err := w.filtersAt(ctx, h.repo, sortedKeys(versions))
+	filters, err := w.filtersToStore(ctx, h, sortedKeys(versions))
 	if err != nil {
 		return err
 	}
@@ -130,54 +176,95 @@ func (w *Workspace) cleanBlobs(ctx context.Context, h *history, tip string, sinc
 }
 
 // clean gives the stored form of a blob, which may be in that form already.
-func (w *Workspace) clean(ctx context.Context, h *history, path, filter, id string) (stored string, err error) {
+func (w *Workspace) clean(ctx context.Context, h *history, path, filter, id string) (string, error) {
 	if filter == "lfs" && h.bare.isLFSPointer(ctx, id) {
 		return id, nil
 	}
 	if is, err := w.isStored(ctx, h.repo, path, id); is || err != nil {
 		return id, err
 	}
-	cmd, err := w.filterGit(ctx, h.repo, h.bare, filter, "hash-object", "-w", "--stdin", "--path="+path)
+	if filter != "lfs" && w.survivesFilter(ctx, h, path, filter, id) { // as one does that the room has pulled
+		// Any text survives a filter that only swaps bytes.
+		probe, err := h.bare.objects(h.repo).Store("blob", []byte("Any text at all, 0123456789.\n"))
+		if err != nil || !w.survivesFilter(ctx, h, path, filter, probe) {
+			return id, err
+		}
+	}
+	var filtered string
+	err := h.bare.blobs(ctx, []string{id}, func(_ string, _ int64, data io.Reader) (err error) {
+		filtered, err = w.runClean(ctx, h, path, filter, data)
+		return err
+	})
+	if err == nil && !isObjectName(filtered) {
+		err = errors.New("git does not have it")
+	}
+	return filtered, err
+}
+
+func (w *Workspace) runClean(ctx context.Context, h *history, path, filter string, data io.Reader) (id string, err error) {
+	cmd, err := w.filterGit(ctx, h.repo, h.bare, path, filter, "hash-object", "-w", "--stdin", "--path="+path)
 	if err != nil {
 		return "", err
 	}
-	err = h.bare.blobs(ctx, []string{id}, func(_ string, _ int64, data io.Reader) (err error) {
-		cmd.Stdin = data
-		stored, err = gitOutput(cmd)
-		return err
-	})
-	if err == nil && !isObjectName(stored) {
-		err = errors.New("git does not have it")
-	}
-	return stored, err
+	cmd.Stdin = data
+	return gitOutput(cmd)
 }
 
-// newlyFiltered lists the committed files to which only the room's own attributes give a filter of the user's.
-func (w *Workspace) newlyFiltered(ctx context.Context, h *history, settings []setting) ([]string, error) {
+// survivesFilter reports whether a blob checks out as something else, and is stored as itself again.
+func (w *Workspace) survivesFilter(ctx context.Context, h *history, path, filter, id string) bool {
+	cmd, err := w.filterGit(ctx, h.repo, h.bare, path, filter, "cat-file", "--filters", "--path="+path, id)
+	if err != nil {
+		return false
+	}
+	var working bytes.Buffer
+	cmd.Stdout = &working
+	if runGit(cmd) != nil || h.blobID(working.Bytes()) == id || h.blobID(bytes.ReplaceAll(working.Bytes(), []byte("\r\n"), []byte("\n"))) == id {
+		return false
+	}
+	stored, _ := w.runClean(ctx, h, path, filter, &working) // then it has not
+	return stored == id
+}
+
+// newlyFiltered lists those of the files to which only the room's own attributes, committed or not, give a filter of the user's.
+func (w *Workspace) newlyFiltered(ctx context.Context, h *history, changes []Change, files []treeChange) ([]string, error) {
+	isAttributes := func(path string) bool { return strings.HasSuffix("/"+path, "/.gitattributes") }
 	var paths []string
-	for _, c := range h.touched {
-		if c.New != "" {
+	for _, c := range files {
+		if c.New != "" && !isAttributes(c.Path) {
 			paths = append(paths, c.Path)
 		}
 	}
-	if !slices.ContainsFunc(paths, func(path string) bool { return strings.HasSuffix("/"+path, "/.gitattributes") }) {
-		return nil, nil
-	}
-	objects := h.bare.objects(h.repo)
-	if _, err := objects.EditTree(ctx, h.roomTip, nil); err != nil { // which leaves it in the index
-		return nil, err
-	}
-	out, err := objects.Git(ctx, strings.Join(paths, "\x00")+"\x00", "check-attr", "--cached", "-z", "--stdin", "filter")
-	rooms := map[string]string{}
-	addAttributes(rooms, out)
-	projects, projectsErr := w.filtersAt(ctx, h.repo, paths)
-	var names []string
-	for _, path := range sortedKeys(rooms) {
-		if filter := rooms[path]; filter != "lfs" && filter != projects[path] && hasFilter(settings, filter) {
-			names = append(names, h.at+path)
+	edits := map[string]string{}
+	for _, c := range changes {
+		if path, inside := strings.CutPrefix(c.Path, h.at); inside && isAttributes(path) {
+			data, _ := w.view().ReadFile(c.Path, maxIgnoreFile) // it may be gone
+			id, err := h.bare.objects(h.repo).Store("blob", data)
+			if edits[path] = fmt.Sprintf("%o %s", plain, id); err != nil {
+				return nil, err
+			}
 		}
 	}
-	return names, errors.Join(err, projectsErr)
+	if len(edits) == 0 && !slices.ContainsFunc(h.touched, func(c treeChange) bool { return isAttributes(c.Path) }) {
+		return nil, nil
+	}
+	rooms, err := h.filtersIn(ctx, h.roomTip, edits, paths)
+	projects, projectsErr := w.filtersToStore(ctx, h, paths)
+	maps.DeleteFunc(rooms, func(path, filter string) bool { return filter == projects[path] })
+	return prefixed(h.at, sortedKeys(rooms)), errors.Join(err, projectsErr)
+}
+
+// refuseUnfiltered keeps a new file from being stored bare that the room means to be filtered. It may be a secret.
+func (w *Workspace) refuseUnfiltered(ctx context.Context, h *history, changes []Change, files []treeChange) error {
+	added := slices.DeleteFunc(slices.Clone(files), func(c treeChange) bool { return c.Old != "" })
+	names, err := w.newlyFiltered(ctx, h, changes, added)
+	if len(names) > 0 {
+		return Findingf("%s", adviseUnfiltered(names))
+	}
+	return err
+}
+
+func adviseUnfiltered(names []string) string {
+	return fmt.Sprintf("only the room's attributes give %s a filter, so git would store that unfiltered; first apply .gitattributes by its path", text.List(names))
 }
 
 // checkOutBlobs stores the files that blobs would become at their paths. Without smudge, the user's filters stay off.
@@ -238,7 +325,7 @@ func (w *Workspace) convert(ctx context.Context, r repo, b bare, path, filter st
 	args := []string{"cat-file", "--filters", "--path=" + path, file.id}
 	var cmd *gitCmd
 	if filter != "" {
-		cmd, err = w.filterGit(ctx, r, b, filter, args...)
+		cmd, err = w.filterGit(ctx, r, b, path, filter, args...)
 	} else {
 		cmd, err = r.gitWithoutFilters(ctx, "", args...)
 		cmd.Env = append(cmd.Env, "GIT_OBJECT_DIRECTORY="+b.dir+"/objects")

@@ -110,7 +110,7 @@ func (f *forecast) watchGit(ctx context.Context, r repo) error {
 			hooks = append(hooks, settingPath(r.Root, s.value))
 		case section == "include" || section == "includeif":
 			f.watch(settingPath(filepath.Dir(s.origin), s.value), callout.GitSettings)
-		case slices.Contains([]string{"core", "filter", "diff", "merge", "credential", "hook"}, section) && !strings.HasSuffix(s.key, "file") && s.key != "core.worktree":
+		case slices.Contains([]string{"core", "filter", "diff", "merge", "credential", "hook", "gpg"}, section) && !strings.HasSuffix(s.key, "file") && s.key != "core.worktree":
 			f.noteHook(r.at, s.value)
 		}
 	}

@@ -54,7 +54,7 @@ func (p Project) readSettings(ctx context.Context) ([]setting, error) {
 
 // refuseRoomsSettings comes before a git that would run what the settings with one of the prefixes name.
 func (w *Workspace) refuseRoomsSettings(p Project, settings []setting, prefixes ...string) error {
-	writable := slices.DeleteFunc(hostpath.Distrusted(), func(dir string) bool { return dir == w.project.Root && w.config.Mode != Direct })
+	writable := w.roomsFolders()
 	for _, s := range settings {
 		if s.origin == "" || !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s.key, prefix) }) {
 			continue
@@ -64,6 +64,11 @@ func (w *Workspace) refuseRoomsSettings(p Project, settings []setting, prefixes 
 		}
 	}
 	return nil
+}
+
+// roomsFolders lists the host's folders in which a room can write.
+func (w *Workspace) roomsFolders() []string {
+	return slices.DeleteFunc(hostpath.Distrusted(), func(dir string) bool { return dir == w.project.Root && w.config.Mode != Direct })
 }
 
 // settingPath reads a path in a setting, which is relative to dir.

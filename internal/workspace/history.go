@@ -244,6 +244,13 @@ func (w *Workspace) takenIn(ctx context.Context, h *history) ([]string, error) {
 			paths = append(paths, c.Path)
 		}
 	}
+	if base := h.roomBase(); len(paths) > 0 && base != "" { // after an amend, the commits set out from another
+		committed, err := h.bare.objects(h.repo).Entries(ctx, base)
+		if err != nil {
+			return nil, err
+		}
+		paths = slices.DeleteFunc(paths, func(path string) bool { return w.baseIs(ctx, h.repo, path, parseBlob(committed[path])) })
+	}
 	filters, err := w.filtersAt(ctx, h.repo, paths)
 	tracked, trackedErr := w.trackedAt(ctx, prefixed(h.at, sortedKeys(filters)))
 	paths = slices.DeleteFunc(paths, func(path string) bool { // only its filter could tell whether such a file is edited

@@ -24,7 +24,7 @@ type Outlook struct {
 func (w *Workspace) Outlook(ctx context.Context, r *Review) (Outlook, error) {
 	var steps []*step
 	var conflicts []Skip
-	err := w.refuseRebasing(r)
+	err := w.refuseRebasing()
 	if err == nil && w.config.Mode != Direct && w.anyContested(r.Changes) {
 		if steps, err = w.freeze(ctx, r); err == nil {
 			steps, conflicts, err = w.planChanges(ctx, steps, true)
@@ -39,14 +39,18 @@ func (w *Workspace) Outlook(ctx context.Context, r *Review) (Outlook, error) {
 }
 
 // refuseRebasing stops an apply while the room's files and commits are neither the old ones nor the new.
-func (w *Workspace) refuseRebasing(r *Review) error {
+func (w *Workspace) refuseRebasing() error {
 	for _, repo := range w.repos() {
-		if r.whole() && (w.inTree(w.gitOf(repo)+"/rebase-merge") || w.inTree(w.gitOf(repo)+"/rebase-apply")) {
+		if w.isRebasing(repo) {
 			return Findingf("%s; in %s, resolve its conflict and finish it with git rebase --continue, or end it with git rebase --abort",
 				repo.about("the room is in the middle of a rebase"), w.command("run"))
 		}
 	}
 	return nil
+}
+
+func (w *Workspace) isRebasing(r repo) bool {
+	return w.inTree(w.gitOf(r)+"/rebase-merge") || w.inTree(w.gitOf(r)+"/rebase-apply")
 }
 
 func (w *Workspace) outlook(ctx context.Context, r *Review, steps []*step, conflicts []Skip, landings []*landing) (Outlook, error) {
@@ -94,47 +98,6 @@ func (w *Workspace) doubtBranches(ctx context.Context, r *Review) (doubts []stri
 		}
 	}
 	return doubts
-}
-
-// doubtCommits names what a landing would do to history that the user cannot expect from the diff.
-func (w *Workspace) doubtCommits(ctx context.Context, l *landing, r *Review, steps []*step) (doubts []string, err error) {
-	if departure := l.departure(ctx, l.host); departure != "" {
-		doubts = append(doubts, l.about(departure))
-	}
-	if stale := w.staleVersions(ctx, l, r, steps); len(stale) > 0 {
-		doubts = append(doubts, fmt.Sprintf("the room's commits hold versions of %s that you had when it started, and have since dropped or changed", text.List(stale)))
-	}
-	unfiltered, err := w.newlyFiltered(ctx, l.history, l.host.settings)
-	if len(unfiltered) > 0 {
-		doubts = append(doubts, fmt.Sprintf("the room's commits give %s a filter, and hold that unfiltered; to have it filtered, first apply .gitattributes by its path", text.List(unfiltered)))
-	}
-	return doubts, err
-}
-
-// staleVersions lists the files that the commits have taken in, and that would differ from the new HEAD although neither
-// side has an uncommitted change to them now.
-func (w *Workspace) staleVersions(ctx context.Context, l *landing, r *Review, steps []*step) (names []string) {
-	for _, c := range l.changes {
-		name := l.at + c.Path
-		if !slices.Contains(r.TakenIn, name) || slices.Contains(r.Unseen, name) && slices.ContainsFunc(r.Files, func(c Change) bool { return c.Path == name }) ||
-			!w.sameBlob(ctx, l.repo, w.host, name, parseBlob(c.Old)) {
-			continue
-		}
-		i := slices.IndexFunc(steps, func(s *step) bool { return s.Path == name })
-		if i < 0 && !slices.ContainsFunc(r.Files, func(c Change) bool { return c.Path == name }) || i >= 0 && steps[i].merged() && !w.storedIs(l.repo, steps[i].After, parseBlob(c.New)) {
-			names = append(names, name)
-		}
-	}
-	return names
-}
-
-func (w *Workspace) storedIs(r repo, c content, b blob) bool {
-	s, err := w.openStored(c)
-	if err != nil {
-		return false
-	}
-	defer s.Close()
-	return r.readsAs(s, b)
 }
 
 // doubtConflicts names the changes in which a conflict has been left as it was.

@@ -42,7 +42,10 @@ func (s *syncer) pin(ctx context.Context, top *repository, last startFiles) erro
 	if err != nil {
 		return err
 	}
-	staged := s.roomsIndex()
+	staged, err := s.stagedInRoom(ctx)
+	if err != nil {
+		return err
+	}
 	var rewrites []rewrite
 	var absences []string
 	for name, file := range files {
@@ -154,16 +157,27 @@ func (s *syncer) changedInGit(ctx context.Context, top *repository) (map[string]
 	return blobs, nil
 }
 
-// roomsIndex gives the object of each path in the room's indexes.
-func (w *Workspace) roomsIndex() map[string]string {
+// stagedInRoom gives the object of each path that the room's indexes have otherwise than the base's did.
+func (w *Workspace) stagedInRoom(ctx context.Context) (map[string]string, error) {
 	objects := map[string]string{}
 	for _, r := range w.repos() {
+		b, err := w.openBare("blobs", r.hashSize())
+		given := map[string]string{}
+		if err == nil && r.tip() != "" && b.has(ctx, r.tip()) {
+			given, err = b.objects(r).Entries(ctx, r.tip())
+		}
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(given, r.Staged)
 		data, _ := w.tree.ReadFile(w.gitOf(r)+"/index", maxIndex) // then it has none
 		for path, entry := range r.indexByPath(data) {
-			objects[r.at+path] = parseBlob(entry).id
+			if entry != given[path] {
+				objects[r.at+path] = parseBlob(entry).id
+			}
 		}
 	}
-	return objects
+	return objects, nil
 }
 
 // covers reports whether an overlay's tree decides what the room sees at a path where either side has a file.

@@ -37,6 +37,11 @@ func (w *Workspace) withStashes(r repo, refs map[string]string) map[string]strin
 			refs[fmt.Sprint(olderStashes, len(lines)-1-i)] = fields[1]
 		}
 	}
+	for _, rebase := range []string{"/rebase-merge", "/rebase-apply"} {
+		if autostash := readLine(w.tree, w.gitOf(r)+rebase+"/autostash"); isObjectName(autostash) {
+			refs[olderStashes+"autostash"] = autostash
+		}
+	}
 	return w.withWorkTrees(r, refs)
 }
 

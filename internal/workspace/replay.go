@@ -27,6 +27,7 @@ type checkout struct {
 	*history
 	head, tip string // the new HEAD, as in that file, and its commit
 	conflict  *rebase.Conflict
+	changes   []Change // the room's, in all its repositories
 }
 
 // needsReplay reports whether the project may have changed in a way that meets work of the room's. Incoming has the
@@ -135,14 +136,14 @@ func (s *syncer) planCheckout(ctx context.Context, p *replay, r repo, host *repo
 		return context.Cause(ctx)
 	}
 	committed := r.mayHaveCommits(tip) && len(h.commits) > 0
-	c := &checkout{history: h, head: head, tip: tip}
+	c := &checkout{history: h, head: head, tip: tip, changes: changes}
 	switch {
 	case !committed && (!edited || s.config.Mode == Direct && !r.continues(ctx)):
 		return nil
 	case r.midOperation():
 		p.stay = r.about("the project is in the middle of a merge, rebase or bisect; finish or abort that")
 		return nil
-	case r.unmoved(host): // only the index has changed
+	case r.unmoved(host) && (!s.options.requested || !committed || h.departure(ctx, host) == ""): // only the index has changed
 		p.checkouts[r.at] = c
 		return nil
 	}

@@ -45,8 +45,10 @@ func (w *Workspace) Review(ctx context.Context, paths []string) (*Review, error)
 			r.Problems = append(r.Problems, w.refsProblem(repo, unreadable)...)
 			continue
 		}
-		_, elsewhere := w.unappliedHistory(ctx, repo, head, refs, false)
-		r.Elsewhere = append(r.Elsewhere, elsewhere...)
+		if !w.isRebasing(repo) { // or its branch would be one
+			_, elsewhere := w.unappliedHistory(ctx, repo, head, refs, false)
+			r.Elsewhere = append(r.Elsewhere, elsewhere...)
+		}
 		tip := resolve(head, refs)
 		if repo.at != "" && isObjectName(tip) && tip != repo.roomBase() {
 			r.Repointed = append(r.Repointed, repo.name())

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/agent-room/room/internal/update"
 )
@@ -28,7 +29,8 @@ func (w *Workspace) Replay(ctx context.Context, canLend bool) (SyncReport, error
 // replayRunning makes all of a replay one update, which the room takes whole or, if it has just changed one of the files,
 // not at all. What git ignores waits for the next start.
 func (s *syncer) replayRunning(ctx context.Context) error {
-	guards := s.guardGit()
+	const tick = 20 * time.Millisecond // of the clock that stamps files
+	began, guards := time.Now().Add(-tick), s.guardGit()
 	if _, err := s.Changes(ctx); err != nil { // which a direct room works out from the git that it last had
 		return err
 	}
@@ -61,6 +63,12 @@ func (s *syncer) replayRunning(ctx context.Context) error {
 		}
 	}
 	edits, record := slices.Concat(guards, s.editsOf(rewrites)), []func(){}
+	for i, e := range edits {
+		// A mounted overlay may show any version that the project has had since the start.
+		if _, fromProject := incoming[e.Path]; fromProject && s.config.Mode == Overlay && !s.config.OnCopies && !s.inTree(e.Path) {
+			edits[i].Before = began
+		}
+	}
 	for _, r := range s.repos() {
 		if _, _, unreadable := s.roomRefs(ctx, r); top == nil || top.of(r) == nil || unreadable != nil { // the next start sees to it
 			continue

@@ -1,11 +1,15 @@
 package workspace
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/workspace/rebase"
 )
 
@@ -43,7 +47,7 @@ func (w *Workspace) rewriteSigned(ctx context.Context, h *history, host *reposit
 		}
 		return h.sign(ctx, c)
 	}
-	if err = w.refuseRoomsSettings(h.Project, host.settings, "gpg.", "user.signingkey"); err == nil {
+	if err = cmp.Or(w.refuseRoomsSettings(h.Project, host.settings, "gpg.", "user.signingkey"), w.refuseRoomsSigner(h.Project, host.settings)); err == nil {
 		result, err = objects.Rewrite(ctx, signing)
 	}
 	if err == nil || ctx.Err() != nil {
@@ -52,6 +56,23 @@ func (w *Workspace) rewriteSigned(ctx context.Context, h *history, host *reposit
 	unsigned = fmt.Sprintf("%.300s", err)
 	result, err = objects.Rewrite(ctx, plan)
 	return result, unsigned, err
+}
+
+// refuseRoomsSigner stops git from signing with a program, or a script of one's, that the room can write.
+func (w *Workspace) refuseRoomsSigner(p Project, settings []setting) error {
+	for _, s := range settings {
+		if !strings.HasPrefix(s.key, "gpg.") || !strings.HasSuffix(s.key, "program") && !strings.HasSuffix(s.key, "command") {
+			continue
+		}
+		words := strings.FieldsFunc(s.value, func(c rune) bool { return strings.ContainsRune(" \t\n\"';&|<>()=`", c) })
+		for _, word := range append(words, s.value) {
+			file := filepath.Clean(settingPath(p.Root, word))
+			if _, err := os.Lstat(file); err == nil && hostpath.Changeable(w.roomsFolders(), file) {
+				return fmt.Errorf("%s runs %.100q, which the room can write; move that out of its reach", s.key, word)
+			}
+		}
+	}
+	return nil
 }
 
 // sign stores a commit with the user's signature, and the user as its committer.

@@ -140,9 +140,15 @@ func (w *Workspace) snapshot(ctx context.Context, label string, undone bool) (*s
 	for _, c := range changes.Files {
 		s.Changed[c.Path] = savedChange{w.Files[c.Path].file(), entry{Base: s.Items[c.Path].Content}.file()}
 	}
+	bases := w.Overlay.Start.contents()
 	for _, e := range w.Files {
-		if !e.InGit && e.Base.Kind.isFile() && w.has(e.Base) {
-			if s.Bases = append(s.Bases, e.Base); !w.shareWithSnapshots(e.Base) {
+		if !e.InGit {
+			bases = append(bases, e.Base)
+		}
+	}
+	for _, base := range bases {
+		if base.Kind.isFile() && w.has(base) {
+			if s.Bases = append(s.Bases, base); !w.shareWithSnapshots(base) {
 				return nil, fmt.Errorf("cannot link files in %s", w.dir)
 			}
 		}

@@ -73,12 +73,9 @@ func (i indexed) describes(info safefs.Info) bool {
 
 // addIndexed adds the files that an index says are checked out, if they are wanted.
 func addIndexed(files map[string]indexed, r repo, index []byte, written int64, wanted func(name string) bool) {
-	const stage, extended, skipWorkTree = 0x3000, 0x4000, 0x4000
 	indexEntries(index, r.hashSize(), func(path, entry []byte) {
-		flags := binary.BigEndian.Uint32(entry[len(entry) : len(entry)+4]) // which indexEntries has seen to be there
-		first, second := flags>>16, flags&0xffff
-		file, name := indexed{entry, written}, r.at+string(path)
-		if first&stage == 0 && (first&extended == 0 || second&skipWorkTree == 0) && file.kind().isFile() && len(path) > 0 && wanted(name) {
+		file, name, flags := indexed{entry, written}, r.at+string(path), flagsOf(entry)
+		if !flags.unmerged && !flags.skipWorkTree && file.kind().isFile() && len(path) > 0 && wanted(name) {
 			files[name] = file
 		}
 	})

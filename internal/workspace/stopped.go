@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/agent-room/room/internal/update"
 	"github.com/agent-room/room/internal/workspace/rebase"
@@ -25,6 +26,8 @@ func (s *syncer) planStoppedRebase(ctx context.Context, u *gitUpdate, c *checkou
 	if err != nil {
 		return err
 	}
+	unmarked := unmarkedConflicts(c.conflict, wanted)
+	maps.Copy(wanted, unmarked)
 	uncommitted, err := s.storeUncommitted(ctx, c, host, committed, wanted)
 	if err != nil {
 		return err
@@ -34,14 +37,22 @@ func (s *syncer) planStoppedRebase(ctx context.Context, u *gitUpdate, c *checkou
 		return err
 	}
 	blobs := map[string]blob{}
-	for _, entries := range []map[string]string{committed, wanted} {
+	for _, entries := range []map[string]string{committed, wanted, uncommitted} {
 		for path := range entries {
-			if _, stashed := uncommitted[path]; (stashed || committed[path] != wanted[path]) && !covered(s.Hidden, c.at+path) && !s.showsHost(c.at+path) && !s.outsideSparse(host, c.at+path) {
+			if _, stashed := uncommitted[path]; (stashed || committed[path] != wanted[path] || unmarked[path] != "") && !covered(s.Hidden, c.at+path) && !s.showsHost(c.at+path) && !s.outsideSparse(host, c.at+path) {
 				blobs[path] = parseBlob(wanted[path])
 			}
 		}
 	}
-	files, err := s.planCheckOut(ctx, c, blobs)
+	files, err := s.checkOutBlobs(ctx, c.repo, c.bare, blobs, false)
+	if err != nil {
+		return err
+	}
+	for path := range unmarked {
+		ensure(&s.Unresolved)
+		s.Unresolved[c.at+path] = files[path]
+	}
+	edits, err := s.planCheckOut(c, files)
 	if err != nil {
 		return err
 	}
@@ -64,21 +75,66 @@ func (s *syncer) planStoppedRebase(ctx context.Context, u *gitUpdate, c *checkou
 		err = errors.Join(err, u.WriteFile(name, []byte(state[name])))
 	}
 	err = errors.Join(err, s.addPack(ctx, u, c.repo, append(s.unseenTips(host), needed...), c.roomTip, host.tip()), s.checkOut(c.repo, u, c.tip, index))
-	u.edits = append(u.edits, files...) // last, so that the stash is there before what it holds is not
+	u.edits = append(u.edits, edits...) // last, so that the stash is there before what it holds is not
 	return err
+}
+
+// unmarkedConflicts gives the room's version of each file that both sides have edited and that can hold no markers.
+// Git would leave the project's there, and a git add would drop the room's without a word.
+func unmarkedConflicts(conflict *rebase.Conflict, merged map[string]string) map[string]string {
+	projects, rooms := map[string]string{}, map[string]string{}
+	for _, stage := range conflict.Stages { // which are in order
+		switch {
+		case stage.Number == "2":
+			projects[stage.Path] = stage.Entry
+		case stage.Number == "3" && parseBlob(stage.Entry).kind.isFile() && projects[stage.Path] != "" && projects[stage.Path] == merged[stage.Path]:
+			rooms[stage.Path] = stage.Entry
+		}
+	}
+	return rooms
+}
+
+// inTheWay lists the room's new files that are where a tree has a folder, or below one of its files.
+func (c *checkout) inTheWay(tree map[string]string) (paths []string) {
+	files, folders := map[string]bool{}, map[string]bool{}
+	for path, entry := range tree {
+		files[path] = !strings.HasPrefix(entry, gitlink)
+		for dir := parent(path); dir != "." && !folders[dir]; dir = parent(dir) {
+			folders[dir] = true
+		}
+	}
+	for _, change := range c.changes {
+		if path, inside := strings.CutPrefix(change.Path, c.at); inside && change.Status != Deleted && (folders[path] || covered(files, parent(path))) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// overlooked gives the paths whose files the room's index says not to look at, as after git update-index --skip-worktree.
+func (s *syncer) overlooked(r repo) map[string]bool {
+	paths := map[string]bool{}
+	index, _ := s.tree.ReadFile(s.gitOf(r)+"/index", maxIndex) // then it has none
+	indexEntries(index, r.hashSize(), func(path, entry []byte) {
+		if flags := flagsOf(entry); flags.assumeUnchanged || flags.skipWorkTree {
+			paths[string(path)] = true
+		}
+	})
+	return paths
 }
 
 // storeUncommitted stores the room's files that differ from its last commit, or that are in the way of the tree that it is to have.
 // It gives their entries, and "" for each that is missing.
 func (s *syncer) storeUncommitted(ctx context.Context, c *checkout, host *repository, committed, wanted map[string]string) (map[string]string, error) {
-	entries := map[string]string{}
-	for _, path := range slices.Concat(sortedKeys(committed), sortedKeys(wanted)) {
+	entries, overlooked := map[string]string{}, s.overlooked(c.repo)
+	for _, path := range slices.Concat(sortedKeys(committed), sortedKeys(wanted), c.inTheWay(wanted)) {
 		name, b := c.at+path, parseBlob(committed[path])
 		e := s.Files[name]
 		info, _ := s.view().Stat(name)
 		_, done := entries[path]
 		switch exists := kindOf(info.Mode).isFile() && info != noInfo; {
 		case done || s.Git.Submodules[name] || covered(s.Hidden, name) || s.showsHost(name) || exists && info == e.Room && e.Base.Kind == b.kind && e.Base.id() == b.id:
+		case overlooked[path] && committed[path] == wanted[path]: // git would not bring it back from a stash
 		case !exists:
 			if b.kind.isFile() && !s.outsideSparse(host, name) {
 				entries[path] = ""
@@ -126,12 +182,8 @@ func stash(ctx context.Context, objects rebase.Repository, head string, changes 
 	return objects.StoreTree(tree, "autostash\n", head, index)
 }
 
-// planCheckOut gives the edits that make the room's files some blobs, and leave their bases as they are.
-func (s *syncer) planCheckOut(ctx context.Context, c *checkout, blobs map[string]blob) ([]update.Edit, error) {
-	files, err := s.checkOutBlobs(ctx, c.repo, c.bare, blobs, false)
-	if err != nil {
-		return nil, err
-	}
+// planCheckOut gives the edits that put some files in the room, and leave their bases as they are.
+func (s *syncer) planCheckOut(c *checkout, files map[string]content) (edits []update.Edit, err error) {
 	var rewrites, copyUps []rewrite
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		name := c.at + path

@@ -52,6 +52,7 @@ type Config struct {
 	Dir, Name    string // the room's folder and name
 	Mode         Mode
 	Running      bool
+	OnCopies     bool     // a run has copies of the files, as in a machine or a pod
 	MachineInUse bool     // the run has the machine's disk
 	Memory       *Memory  // if any
 	JustRan      bool     // the caller has seen the last run end

@@ -16,8 +16,11 @@ type Plan struct {
 	Since []string // the commits are those that Tip reaches and these do not; some may be missing
 	// Onto takes the place of every parent that is not one of the commits. If it is empty, those stay.
 	Onto string
-	// Base is the commit from which the room set out. A commit that amends it brings only the amendment.
+	// Base is the commit from which the room set out.
 	Base string
+	// Departed means that Tip no longer reaches Base. A commit that amends that, or has been squashed with it, brings only
+	// what it has changed.
+	Departed bool
 	// Linear takes each merge for an ordinary commit, and leaves out the commits of its other parents.
 	Linear bool
 	// Attributes is a .gitattributes, which may choose among git's own ways to merge.
@@ -145,10 +148,13 @@ func (w *rewriter) pick(ctx context.Context, c Commit) (m merge, parents []strin
 		parents = []string{w.Onto}
 	}
 	onto := w.rename(base)
-	if amended := w.commits[w.Base]; amended.Author == c.Author && amended.ID != c.ID && slices.Equal(amended.Parents, c.Parents) {
+	_, follows := w.Renamed[base]
+	if amended := w.commits[w.Base]; w.Departed && amended.Author == c.Author && slices.Equal(amended.Parents, c.Parents) {
 		base = w.Base
 	}
-	m, err = w.merge(ctx, base, onto, c.ID)
+	if m, err = w.merge(ctx, base, onto, c.ID); err == nil && !m.clean && w.Departed && !follows && base != w.Base {
+		m, err = w.merge(ctx, w.Base, onto, c.ID)
+	}
 	return m, parents, err
 }
 
