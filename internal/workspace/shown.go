@@ -94,8 +94,8 @@ func (w *Workspace) showCheckout(ctx context.Context, r repo, host *repository) 
 }
 
 // indexObjects lists the objects that a room gets for its index, beyond the tree of its HEAD: what is staged, the stages of
-// conflicts, and the trees that the index caches. It alone chooses them, and by host.indexFile alone. So to keep a staged
-// file from the room, make that a copy of the index without it, before takeGit.
+// conflicts, and the trees that the index caches. It alone chooses them, and by host.indexFile alone. So a staged file
+// stays out if that is by then a copy of the index without it, as keepToCommitted makes one.
 func (r repo) indexObjects(ctx context.Context, host *repository) ([]string, error) {
 	args := []string{"--no-replace-objects", "rev-list", "--single-worktree", "--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing", "--indexed-objects"}
 	if tip := host.tip(); isObjectName(tip) {
