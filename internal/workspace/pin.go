@@ -78,7 +78,7 @@ func (s *syncer) versionsAtStart(ctx context.Context, top *repository, last star
 		return nil, err
 	}
 	paths := map[string]bool{}
-	for _, name := range slices.Concat(sortedKeys(blobs), sortedKeys(last.Uncommitted), sortedKeys(s.Overlay.Start.Uncommitted)) {
+	for _, name := range slices.Concat(sortedKeys(blobs), s.restaged(last), sortedKeys(last.Uncommitted), sortedKeys(s.Overlay.Start.Uncommitted)) {
 		if !s.Files[name].watched() && !covered(s.hidden, name) && !covered(s.Hidden, name) && !s.covers(name) {
 			paths[name] = true
 		}
@@ -127,6 +127,18 @@ func (s *syncer) versionsAtStart(ctx context.Context, top *repository, last star
 		}
 	}
 	return files, nil
+}
+
+// restaged lists the files that the project's indexes have otherwise than at an earlier start.
+func (s *syncer) restaged(last startFiles) (names []string) {
+	all := func(string) bool { return true }
+	then, now := s.indexedAt(last, all), s.indexedAt(s.Overlay.Start, all)
+	for name, file := range then {
+		if other, indexed := now[name]; !indexed || other.id() != file.id() || other.kind() != file.kind() {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 // changedInGit gives the base's commit's version of each file that the project has since committed or staged.

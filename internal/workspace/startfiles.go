@@ -220,22 +220,25 @@ func (s *syncer) startEntry(f namedItem, inIndex indexed) (entry, error) {
 
 // atStart gives what the project held at and below some paths when a run began, as far as that is known.
 func (w *Workspace) atStart(start startFiles, tops map[string]bool) (uncommitted map[string]entry, tracked map[string]indexed) {
-	uncommitted, tracked = map[string]entry{}, map[string]indexed{}
-	for _, index := range start.Indexes {
-		r, _ := w.repoAt(index.At)
-		data, err := w.state.ReadFile(index.Content.stored(), maxIndex)
-		if err != nil || r.gitState == nil {
-			continue
-		}
-		addIndexed(tracked, r, data, index.File.Mtime, func(name string) bool {
-			_, overruled := start.Uncommitted[name]
-			return !overruled && covered(tops, name)
-		})
-	}
+	uncommitted, tracked = map[string]entry{}, w.indexedAt(start, func(name string) bool {
+		_, overruled := start.Uncommitted[name]
+		return !overruled && covered(tops, name)
+	})
 	for name, e := range start.Uncommitted {
 		if e.Base.Kind.isFile() && covered(tops, name) {
 			uncommitted[name] = e
 		}
 	}
 	return uncommitted, tracked
+}
+
+func (w *Workspace) indexedAt(start startFiles, wanted func(name string) bool) map[string]indexed {
+	files := map[string]indexed{}
+	for _, index := range start.Indexes {
+		r, _ := w.repoAt(index.At)
+		if data, err := w.state.ReadFile(index.Content.stored(), maxIndex); err == nil && r.gitState != nil {
+			addIndexed(files, r, data, index.File.Mtime, wanted)
+		}
+	}
+	return files
 }
