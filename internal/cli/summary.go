@@ -82,11 +82,12 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	if s.From != "" && o.From == nil {
 		a.say("the room stays at that commit, without the project's edits, until %s", r.Command("apply"))
 	}
-	if s.Stayed != "" {
+	switch {
+	case s.Stayed != "":
 		a.stress("the room stays where it was, without the project's changes: %s", s.Stayed)
-	} else if len(s.BothChanged) > 0 && r.Mode() == workspace.Direct {
+	case len(s.BothChanged) > 0 && r.Mode() == workspace.Direct:
 		a.say("you have edited the room's changes to these, so diff and undo now leave them out: %s", text.List(s.BothChanged))
-	} else if len(s.BothChanged) > 0 {
+	case len(s.BothChanged) > 0:
 		a.say("changed in both the project and the room, which keeps its own: %s", text.List(s.BothChanged))
 	}
 	a.saySkipped("not copied into the room", s.Skipped)

@@ -170,7 +170,7 @@ func (h *history) describe(conflict *rebase.Conflict) (conflicts []Skip) {
 
 // planIndex gives the edits that take the project's index along with its branch, and the paths at which it cannot go.
 func (w *Workspace) planIndex(ctx context.Context, l *landing, changes []Change) (edits []indexEdit, conflicts []Skip, err error) {
-	index, err := l.repo.stagedEntries(ctx, l.host.indexFile)
+	index, err := l.stagedEntries(ctx, l.host.indexFile)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -134,7 +134,7 @@ func (g gatekeeper) leftOut(l *listing) map[string]bool {
 		}
 	}
 	for _, dir := range searched {
-		if !needed[dir] && !(g.inPlace && isEmpty(g.host, dir)) {
+		if !needed[dir] && (!g.inPlace || !isEmpty(g.host, dir)) {
 			out[dir] = true
 		}
 	}

@@ -58,7 +58,8 @@ func (w *Workspace) followRoomsRenames(ctx context.Context, gone, added map[stri
 		merged, clean, err := w.merge(ctx, deletion.from, addition.to, now)
 		if err != nil {
 			return err
-		} else if clean {
+		}
+		if clean {
 			deletion.from, addition.to = now, merged
 		} else {
 			deletion.renamedInRoom = addition
