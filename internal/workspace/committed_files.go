@@ -20,7 +20,7 @@ func (s *syncer) chooseCommitted() {
 		switch {
 		case err == nil && (info == noInfo || info.Mode.IsDir()): // a deletion tells nothing
 			s.missing = append(s.missing, name)
-		case same && s.config.Mode != Copy, s.isRoomsOwn(name): // the room can have the project's own
+		case same && s.config.Mode == Direct, s.isRoomsOwn(name): // the room can have the project's own
 		case s.pending[name] && s.Files[name].Base == c.File: // only this direct room has changed it
 		case !c.Filtered && !LooksSecret(s.host, name, false):
 		case c.File.Kind == absent:
@@ -41,6 +41,12 @@ func (s *syncer) chooseCommitted() {
 func (s *syncer) keepsOut(name string) bool {
 	_, asCommitted := s.asCommitted[name]
 	return asCommitted || covered(s.hidden, name)
+}
+
+// isPrivate reports whether the last sync has kept the project's file at a path from the room.
+func (w *Workspace) isPrivate(name string) bool {
+	_, onlyCommitted := w.Git.Committed[name]
+	return onlyCommitted || covered(w.Hidden, name)
 }
 
 // showsHost reports whether reading an overlay's view at a path could give a file that is kept out.

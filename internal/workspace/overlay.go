@@ -47,7 +47,7 @@ func (s *syncer) syncOverlay(ctx context.Context) error {
 	for _, r := range s.repos() {
 		masks = append(masks, r.dotGit())
 	}
-	if err := s.writeMasks(masks); err != nil {
+	if err := s.writeMasks(ctx, masks); err != nil {
 		return err
 	}
 	last := s.Overlay.Start
@@ -68,18 +68,24 @@ func (s *syncer) syncOverlay(ctx context.Context) error {
 }
 
 // writeMasks fills the layer between the tree and the project with whiteouts.
-func (s *syncer) writeMasks(names []string) error {
+func (s *syncer) writeMasks(ctx context.Context, names []string) error {
+	masks, folders := map[string]bool{}, map[string]bool{}
+	for _, name := range names {
+		masks[name] = true
+	}
+	for name := range outermost(masks) {
+		addParents(folders, name)
+	}
+	if s.hasMasks(ctx, masks, folders) {
+		return nil
+	}
 	old, err := s.lower.Names()
 	for _, name := range old {
 		err = errors.Join(err, s.lower.RemoveAll(name))
 	}
-	slices.Sort(names)
-	made, folders := map[string]bool{}, map[string]bool{}
-	for _, name := range names {
-		if err == nil && !covered(made, name) {
-			made[name] = true
+	for name := range masks {
+		if err == nil {
 			err = errors.Join(s.lower.MkdirAll(parent(name)), s.lower.MakeWhiteout(name))
-			addParents(folders, name)
 		}
 	}
 	if errors.Is(err, unix.EPERM) { // as on an overlay, which is what a container's root is
@@ -91,4 +97,21 @@ func (s *syncer) writeMasks(names []string) error {
 		}
 	}
 	return err
+}
+
+// hasMasks reports whether the layer is as writeMasks would leave it, which is far quicker to see than to bring about.
+func (s *syncer) hasMasks(ctx context.Context, masks, folders map[string]bool) bool {
+	l, err := scanAll(ctx, s.lower, ".")
+	if err != nil || len(l.items) != len(masks)+len(folders) {
+		return false
+	}
+	for name, it := range l.items {
+		if masks[name] && it.Whiteout() {
+			continue
+		}
+		if info, _ := s.host.Stat(name); !folders[name] || !it.Mode.IsDir() || it.Mode != info.Mode|0o700 {
+			return false
+		}
+	}
+	return true
 }

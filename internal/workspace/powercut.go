@@ -274,6 +274,9 @@ func (r *repair) isTornCopy(layer *safefs.Dir, name string, info safefs.Info, re
 	if !recent && info.Size > 0 {
 		return false
 	}
+	if r.isPrivate(name) { // the room chooses its files' times
+		return false
+	}
 	original, err := r.host.Stat(name)
 	if err != nil || !original.Mode.IsRegular() || original.Mtime != info.Mtime || !layer.LacksPart(name, original.Size) {
 		return false

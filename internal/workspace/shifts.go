@@ -32,6 +32,9 @@ func (w *Workspace) logShifts(steps []*step) error {
 	}
 	shifts, err := w.readShifts(snapshots[0].Created)
 	for _, s := range steps {
+		if w.isPrivate(s.Path) || hasSecretName(s.Path, false) { // a restore would give the room the user's version
+			continue
+		}
 		if (s.Before.Kind == absent || w.shareWithSnapshots(s.Before)) && (s.After.Kind == absent || w.shareWithSnapshots(s.After)) {
 			shifts = append(shifts, shift{time.Now(), s.Path, s.Before, s.After})
 		}
