@@ -49,6 +49,11 @@ func (w *Workspace) isPrivate(name string) bool {
 	return onlyCommitted || covered(w.Hidden, name)
 }
 
+// mayBePrivate is isPrivate for an earlier version of a file, which the project may no longer have.
+func (w *Workspace) mayBePrivate(name string) bool {
+	return w.isPrivate(name) || hasSecretName(name, false) && !w.including.names(name)
+}
+
 // showsHost reports whether reading an overlay's view at a path could give a file that is kept out.
 func (s *syncer) showsHost(name string) bool {
 	return s.config.Mode == Overlay && s.keepsOut(name) && !s.inTree(name)

@@ -89,6 +89,10 @@ func (s *syncer) versionsAtStart(ctx context.Context, top *repository, last star
 		e, uncommitted := last.Uncommitted[name]
 		committed, moved := blobs[name]
 		switch file, indexed := tracked[name]; {
+		case s.mayBePrivate(name): // the record has the user's version
+			if moved {
+				wanted[name] = committed
+			}
 		case uncommitted && e.Base != unknownBase:
 			files[name] = e.Base
 		case indexed:
@@ -158,7 +162,9 @@ func (s *syncer) changedInGit(ctx context.Context, top *repository) (map[string]
 			return nil, err
 		}
 		for path, staged := range r.Staged {
-			blobs[r.at+path] = parseBlob(staged)
+			if !s.mayBePrivate(r.at + path) {
+				blobs[r.at+path] = parseBlob(staged)
+			}
 		}
 		for _, c := range slices.Concat(host.staged, moved) {
 			if !s.outsideSparse(host, r.at+c.Path) && !s.Git.Submodules[r.at+c.Path] {

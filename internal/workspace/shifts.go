@@ -32,7 +32,7 @@ func (w *Workspace) logShifts(steps []*step) error {
 	}
 	shifts, err := w.readShifts(snapshots[0].Created)
 	for _, s := range steps {
-		if w.isPrivate(s.Path) || hasSecretName(s.Path, false) { // a restore would give the room the user's version
+		if w.mayBePrivate(s.Path) { // a restore would give the room the user's version
 			continue
 		}
 		if (s.Before.Kind == absent || w.shareWithSnapshots(s.Before)) && (s.After.Kind == absent || w.shareWithSnapshots(s.After)) {
