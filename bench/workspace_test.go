@@ -106,6 +106,28 @@ func BenchmarkWorkspace(b *testing.B) {
 	}
 }
 
+// BenchmarkReplay is a room's commit on a branch that has moved, beside git's rebase of the same in a work tree.
+func BenchmarkReplay(b *testing.B) {
+	u := goSource(b, 1)
+	u.Must("sh", "-ec", "git worktree add -q -b twin ../twin; git tag moved; room run true; sync -f .")
+	diverge := func() {
+		u.Must("sh", "-ec", `work='echo // >> src1/sort/sort.go; git commit -qam room'
+			room run sh -c "$work"; git -C ../twin reset -q --hard $(git rev-parse HEAD); (cd ../twin; sh -c "$work")
+			echo . >> src1/README.vendor; git commit -qam user; git tag -f moved`)
+	}
+	r := newRace(b, u)
+	for b.Loop() {
+		for range 5 {
+			diverge()
+			r.run("rebase", "git -C ../twin rebase moved")
+			r.run("sync", "room sync")
+			diverge()
+			r.run("apply", "room apply")
+		}
+	}
+	r.report("rebase", "sync", "apply")
+}
+
 // BenchmarkIgnored is a new room whose project is nearly all one ignored folder.
 func BenchmarkIgnored(b *testing.B) {
 	u := goSource(b, 1)

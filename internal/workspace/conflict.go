@@ -26,6 +26,7 @@ type step struct {
 	staged   string      // the new content, beside where it will go
 	vacated  string      // another spelling of the path, or of a folder above it, that earlier steps delete
 
+	work             bool   // it is a change of the room's, and not the undoing of one
 	unwritten        bool   // it is only being planned, so the project need not be writable
 	moved            bool   // it makes the room's edit of a file that was at another path
 	renamedInRoom    *step  // adds the file that this one deletes, under a name at which the user's edit does not merge
@@ -44,7 +45,7 @@ func (w *Workspace) planChanges(ctx context.Context, steps []*step, unwritten bo
 		return nil, nil, err
 	}
 	for _, s := range steps {
-		s.unwritten = unwritten
+		s.work, s.unwritten = true, unwritten
 	}
 	conflicts, err := w.plan(ctx, steps)
 	return steps, conflicts, err
@@ -162,7 +163,7 @@ func (w *Workspace) conflict(ctx context.Context, s *step, deleted map[string]bo
 		return "", err
 	}
 	var clean bool
-	if s.After, clean, err = w.merge(ctx, s.from, s.to, now); err != nil || clean {
+	if s.After, clean, err = w.mergeStep(ctx, s, now); err != nil || clean {
 		return "", err
 	}
 	return "it was changed in the project too, and the two do not merge", nil
