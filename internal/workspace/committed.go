@@ -1,11 +1,13 @@
 package workspace
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -188,9 +190,10 @@ func (s *syncer) outdateEntries(r repo, host *repository, edits map[string]strin
 	}
 }
 
-// editHostIndex points host at a copy of its index that has other entries.
+// editHostIndex points host at a copy of its index that has other entries. The copy lacks git's record of resolved
+// conflicts, which names both sides of each, a stashed secret included, and which the removal of an entry adds to.
 func (w *Workspace) editHostIndex(ctx context.Context, r repo, host *repository, entries map[string]string) error {
-	if len(entries) == 0 {
+	if len(entries) == 0 && !mayRecordResolved(host.indexFile) {
 		return nil
 	}
 	name := fmt.Sprintf("%s/%.16x", indexesDir, sha256.Sum256([]byte(r.at)))
@@ -202,15 +205,28 @@ func (w *Workspace) editHostIndex(ctx context.Context, r repo, host *repository,
 	for path := range entries {
 		removals[path] = ""
 	}
-	cmd, err := r.gitWithoutFilters(ctx, "", "-c", "core.splitIndex=false", "-c", "index.sparse=false", "update-index", "-z", "--index-info")
-	if err != nil {
-		return err
+	host.indexFile = w.path(name)
+	update := func(input string, args ...string) error {
+		cmd, err := r.gitWithoutFilters(ctx, "", append([]string{"-c", "core.splitIndex=false", "-c", "index.sparse=false", "update-index"}, args...)...)
+		if err != nil {
+			return err
+		}
+		cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+host.indexFile)
+		cmd.Stdin = strings.NewReader(input)
+		return runGit(cmd)
 	}
 	format := rebase.Repository{HashSize: r.hashSize()}
-	host.indexFile = w.path(name)
-	cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+host.indexFile)
-	cmd.Stdin = strings.NewReader(format.IndexInfo(removals) + format.IndexInfo(entries))
-	return runGit(cmd)
+	err = update(format.IndexInfo(removals)+format.IndexInfo(entries), "-z", "--index-info")
+	if err != nil || !mayRecordResolved(host.indexFile) {
+		return err
+	}
+	return update("", "--clear-resolve-undo", "--force-write-index")
+}
+
+// mayRecordResolved reports whether an index has the signature of the resolve-undo extension anywhere.
+func mayRecordResolved(indexFile string) bool {
+	index, _ := os.ReadFile(indexFile) // a new repository has none
+	return bytes.Contains(index, []byte("REUC"))
 }
 
 // hideFiltered hides the untracked files that git would store through a filter which may encrypt them.
