@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"errors"
+	"io"
 	"path"
 	"slices"
 	"strings"
@@ -85,7 +86,7 @@ func (g gatekeeper) admits(name string, it item, known map[string]bool) bool {
 		return g.own[name] || g.admitsWhole(name, known)
 	case g.tracks(name), g.own[name], g.include.covers(name), slices.Contains(loaderFiles, base):
 		return true
-	case g.inPlace && slices.Contains(compiledSuffixes, path.Ext(base)):
+	case g.inPlace && (slices.Contains(compiledSuffixes, path.Ext(base)) || it.Mode.IsRegular() && isCompiledProgram(g.host, name)):
 		return true
 	case covered(g.barred, name):
 		return false
@@ -105,6 +106,17 @@ func (g gatekeeper) admittedFolders(l *listing) (folders []string) {
 	}
 	slices.Sort(folders)
 	return folders
+}
+
+// isCompiledProgram reports whether a file is an executable in the format of Linux or macOS.
+func isCompiledProgram(root *safefs.Dir, name string) bool {
+	file, info, err := root.OpenFile(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	magic, _ := io.ReadAll(io.LimitReader(file, 4)) // what cannot be read is no program
+	return info.Mode&0o100 != 0 && (string(magic) == "\x7fELF" || string(magic) == "\xcf\xfa\xed\xfe") // a core dump is not executable
 }
 
 func isEmpty(root *safefs.Dir, dir string) bool {
