@@ -60,6 +60,11 @@ func (w *Workspace) findCallOuts(ctx context.Context, changes []Change, links ma
 		if reasons[c.Path] == "" && f.hasPlaceholder(c.Path) {
 			reasons[c.Path] = callout.Placeholder
 		}
+		if reasons[c.Path] == "" {
+			if reasons[c.Path], err = f.exposes(ctx, c.Path); err != nil {
+				return nil, err
+			}
+		}
 	}
 	for _, h := range histories {
 		if err := f.addCommitted(ctx, h, reasons); err != nil {

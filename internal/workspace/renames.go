@@ -23,6 +23,7 @@ func (w *Workspace) followRenames(ctx context.Context, steps []*step) ([]*step, 
 		case s.from.Kind == absent && !inProject && mergeable(s.to):
 			added[s.Path] = s
 		case unchanged || !mergeable(s.from):
+		case inProject && w.isPrivate(s.Path): // under its new name, the user's version would come into the room
 		case !inProject:
 			goneFromProject[s.Path] = s
 		case s.to.Kind == absent:
@@ -113,7 +114,7 @@ func (w *Workspace) newInProject(ctx context.Context) (map[string]string, error)
 	for name, it := range l.items {
 		_, old := committed[name]
 		if !old && !it.ignored && it.Mode.IsRegular() && it.Size <= maxBase && !w.Files[name].watched() &&
-			!covered(w.Hidden, name) && !MatchesAny(w.Hide, name) && !LooksSecret(w.host, name, false) {
+			!w.isPrivate(name) && !MatchesAny(w.Hide, name) && !LooksSecret(w.host, name, false) {
 			names[name] = name
 		}
 	}
