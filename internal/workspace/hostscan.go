@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -41,7 +42,7 @@ func (s *syncer) scanHost(ctx context.Context, brief bool) (*listing, error) {
 			l.items[name] = it
 		}
 	}
-	if err := s.hideFiltered(ctx, l); err != nil {
+	if err := errors.Join(s.hideInNested(ctx, l), s.hideFiltered(ctx, l)); err != nil {
 		return nil, err
 	}
 	if stale := s.follower(ctx).stale(); brief && (len(stale) > 0 || !s.onlyEdits(l)) {

@@ -41,6 +41,9 @@ func (s *syncer) hideInOverlay(ctx context.Context, gitChanged bool) (v survey, 
 		}
 	}
 	v.leftOut = s.gatekeeper().leftOut(v.listing)
+	if err := s.hideInNested(ctx, v.listing); err != nil {
+		return v, nil, err
+	}
 	s.hide(&v.found.listing)
 	s.hide(v.listing)
 	s.hideUnread(v.listing)
