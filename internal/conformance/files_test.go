@@ -156,11 +156,9 @@ func TestPromise1GitObjectsAreOnlyBorrowed(t *testing.T) {
 		object := id[:2] + "/" + id[2:]
 		s.Must("chmod", "u+w", ".git/objects/"+object)
 		s.Must("./probe", "writable", ".git/objects/"+object)
-		borrowed := "$(cat .git/objects/info/alternates)/" + object
-		if s.onCopies() { // which gets them packed
-			borrowed = "$(cat .git/objects/info/alternates)/pack/*.pack"
-		}
-		if got := s.shell("test -f " + borrowed + "; ./probe writable " + borrowed + " || :"); !strings.HasPrefix(got, "blocked") {
+		// The room has the object as it is, or in a pack.
+		borrowed := "$(find $(cat .git/objects/info/alternates) -name '*.pack' -o -path '*/" + object + "' | head -1)"
+		if got := s.shell("file=" + borrowed + `; test -f "$file"; ./probe writable "$file" || :`); !strings.HasPrefix(got, "blocked") {
 			s.Errorf("writing to the project's objects: %s", got)
 		}
 	})

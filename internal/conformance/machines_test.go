@@ -226,10 +226,10 @@ func TestAStrangersCodeGetsOnlyWhatTheCommandLineNames(t *testing.T) {
 			s.Must("room", "trust", "--yes")
 			const script = `for host in user project named; do ! ./probe get https://$host.example.com/ >/dev/null || echo $host; done
 				echo "$FROM_USER$FROM_PROJECT"; ls /data ~/left /opt/left 2>/dev/null; touch ~/left /opt/left 2>/dev/null; echo more >> sub/file`
-			if got := s.Must("room", "run", "-q", "--rm", "--allow", "named.example.com", "sh", "-c", script); got != "user\nproject\nnamed\n11\n/data:\nfile\n" {
+			if got := s.Must("room", "run", "-q", "--rm", "--include", "probe", "--allow", "named.example.com", "sh", "-c", script); got != "user\nproject\nnamed\n11\n/data:\nfile\n" {
 				t.Fatalf("in the daily stack: %q", got)
 			}
-			command := []string{"room", "run", "--stack", "stranger", "--allow", "named.example.com", "--", "sh", "-c", script}
+			command := []string{"room", "run", "--stack", "stranger", "--include", "probe", "--allow", "named.example.com", "--", "sh", "-c", script}
 			if boundary == "vm" {
 				command = slices.Insert(command, 2, "--boundary", "vm")
 			}
