@@ -64,6 +64,7 @@ type Scanner struct {
 // A node is one name in the paths of Fields.
 type node struct {
 	children map[string]*node // by folded name
+	lengths  uint64           // has a bit for the length of each, which spares most names a lookup
 	spelling string           // if set, no other is accepted, since a service that passed over it would be less bounded
 
 	uses   []use
@@ -142,9 +143,12 @@ func (n *node) child(name string) *node {
 	}
 	if n.children[folded] == nil {
 		n.children[folded] = &node{}
+		n.lengths |= lengthBit(len(folded))
 	}
 	return n.children[folded]
 }
+
+func lengthBit(length int) uint64 { return 1 << (length % 64) }
 
 func (n *node) addDetail(field string, isList bool) {
 	if field == "" {

@@ -111,6 +111,9 @@ func (w *walk) object(nodes []*node, tool details, depth int) {
 
 // descend pushes the child of n that the latest name matches, if there is one.
 func (w *walk) descend(n *node, name []byte) {
+	if n.lengths&lengthBit(len(w.folded)) == 0 {
+		return
+	}
 	child := n.children[string(w.folded)]
 	switch {
 	case child == nil:
