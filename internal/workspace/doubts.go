@@ -87,7 +87,7 @@ func (w *Workspace) outcomes(r *Review, steps []*step) outcomes {
 		o.applied[c.Path] = true
 	}
 	for _, s := range steps {
-		if s.Before != s.Old.file() || s.moved {
+		if w.config.Mode != Direct && (s.Before != s.Old.file() || s.moved) { // a direct room's files are the project's already
 			o.merged[s.Path] = s.After
 		}
 	}

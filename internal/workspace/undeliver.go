@@ -31,8 +31,9 @@ func (w *Workspace) planMovesBack(ctx context.Context, moves []move, report *Und
 		}
 		here := m.Ref == branchOf(host.head) || m.Ref == "HEAD" && isObjectName(host.head)
 		back := move{At: m.At, Ref: m.Ref, Old: value, New: m.Old, Current: m.Current && here}
-		if value != m.New && value != m.Old || !back.Current && (m.Ref == "HEAD" || r.checkedOut(ctx)[m.Ref]) {
-			report.Remarks = append(report.Remarks, r.about(shortRef(m.Ref)+" keeps the room's commits, because you have moved it or checked it out since; to take them back, commit the files as they are now"))
+		builtOn := value != m.New && value != m.Old || m.Current && !here && r.merged(ctx, m.New)
+		if builtOn || !back.Current && (m.Ref == "HEAD" || r.checkedOut(ctx)[m.Ref]) {
+			report.Remarks = append(report.Remarks, r.about(shortRef(m.Ref)+" keeps the room's commits, because you have built on them or checked it out since; to take them back, commit the files as they are now"))
 			continue
 		}
 		for _, e := range m.Index {
