@@ -41,8 +41,8 @@ func (w *Workspace) unsettle(ctx context.Context, steps []*step, report *UndoRep
 		} else if r.write && w.config.Running {
 			return w.refuseRunning()
 		}
-		if r.perm = s.NewPerm; ok {
-			rewrites = append(rewrites, r)
+		r.perm = s.NewPerm
+		if rewrites = append(rewrites, r); ok {
 			continue
 		}
 		kept := fmt.Sprintf("%s/%s/%s", replacedDir, time.Now().UTC().Format(replacedLayout), s.Path)
@@ -82,6 +82,9 @@ func (w *Workspace) planUnsettle(ctx context.Context, s *step) (r rewrite, ok bo
 	case file == now.file(): // the room has only the project's version, which the project still has
 		r = rewrite{path: s.Path, base: s.Old, file: applied, write: true}
 	default:
+		if cleanBase { // or the next start would take the work out of the room too, as from a file that it has moved
+			r.base = entry{Base: base, Forced: now.Forced}
+		}
 		return r, applied.Kind == absent, nil
 	}
 	return r, true, nil
