@@ -31,6 +31,7 @@ type step struct {
 	moved            bool   // it makes the room's edit of a file that was at another path
 	renamedInRoom    *step  // adds the file that this one deletes, under a name at which the user's edit does not merge
 	renamedInProject string // the user's new name for the file that this deletes
+	deletedInProject string // the path from which the room has moved this file, and at which the user has deleted it
 }
 
 func (s *step) idle() bool { return s.Before == s.After }
@@ -87,6 +88,8 @@ func (w *Workspace) plan(ctx context.Context, steps []*step) ([]Skip, error) {
 			continue
 		} else if s.renamedInProject != "" {
 			reason = "it was moved to " + s.renamedInProject + " in the project, and the room has moved or deleted it"
+		} else if s.deletedInProject != "" {
+			reason = "the room has moved it from " + s.deletedInProject + ", which was deleted in the project"
 		} else if other := spelled.other(s.Path); other != "" {
 			if reason, err = w.respell(ctx, s, other, deleted); reason != "" {
 				unplaced[fold(s.Path)] = reason

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -34,19 +35,36 @@ func (w *Workspace) followRenames(ctx context.Context, steps []*step) ([]*step, 
 		return nil, err
 	}
 	more, err := w.followProjectsRenames(ctx, goneFromProject, steps)
-	return append(steps, more...), err
+	if err != nil {
+		return nil, err
+	}
+	maps.DeleteFunc(goneFromProject, func(_ string, s *step) bool { return s.to.Kind != absent || s.renamedInProject != "" })
+	return append(steps, more...), w.findRenamesOfDeleted(ctx, goneFromProject, added)
 }
 
-// followRoomsRenames merges the user's edit of a file into the room's file that has taken its place.
-func (w *Workspace) followRoomsRenames(ctx context.Context, gone, added map[string]*step) error {
+// findRenamesOfDeleted marks each file that the room has moved from a path at which the user has deleted it.
+func (w *Workspace) findRenamesOfDeleted(ctx context.Context, deleted, added map[string]*step) error {
+	renames, err := w.findRoomsRenames(ctx, deleted, added)
+	for old, name := range renames {
+		added[name].deletedInProject = old
+	}
+	return err
+}
+
+func (w *Workspace) findRoomsRenames(ctx context.Context, gone, added map[string]*step) (map[string]string, error) {
 	if len(gone) == 0 {
-		return nil
+		return nil, nil
 	}
 	candidates := map[string]string{}
 	for name, s := range added {
 		candidates[name] = s.to.stored()
 	}
-	renames, err := w.findRenames(ctx, gone, w.state, candidates)
+	return w.findRenames(ctx, gone, w.state, candidates)
+}
+
+// followRoomsRenames merges the user's edit of a file into the room's file that has taken its place.
+func (w *Workspace) followRoomsRenames(ctx context.Context, gone, added map[string]*step) error {
+	renames, err := w.findRoomsRenames(ctx, gone, added)
 	if err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ func (s *syncer) planMerges(ctx context.Context, p *replay, changes Changes) err
 	settled := map[string]bool{}
 	for _, c := range conflicts {
 		// Apply refuses more than this, such as a file in a bare repository, and the room can keep that.
-		if settled[c.Path] = true; byPath[c.Path].moved || s.contested(byPath[c.Path].change) {
+		if settled[c.Path] = true; byPath[c.Path].moved || byPath[c.Path].deletedInProject != "" || s.contested(byPath[c.Path].change) {
 			p.conflicts = append(p.conflicts, c)
 		}
 	}
