@@ -74,6 +74,8 @@ func (w *world) noteRun(before, after state) {
 	w.wantNone("the room has lost work", w.unapplied.minus(before.Files.tokens()))
 	w.wantNoReverts("the room", before)
 	w.noteRoomsEdit(before.Files, after.Files)
+	// A script may commit a line and then replace it, so that the files never show it.
+	w.roomWrote.add(after.Log.head().Files.tokens().minus(before.Log.head().Files.tokens(), before.Files.tokens()))
 	w.room.state = after
 	w.room.commits += len(after.Log) - len(before.Log)
 	if w.mode == "direct" {

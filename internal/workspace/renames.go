@@ -127,6 +127,8 @@ func (w *Workspace) newInProject(ctx context.Context) (map[string]string, error)
 		if committed, err = w.committed(ctx, []string{"."}); err != nil {
 			return nil, err
 		}
+		wasAbsent := w.absentAtStart()
+		maps.DeleteFunc(committed, func(name string, _ blob) bool { return wasAbsent(name) }) // as one is that the user had moved, and has moved back
 	}
 	names := map[string]string{}
 	for name, it := range l.items {

@@ -242,3 +242,15 @@ func (w *Workspace) indexedAt(start startFiles, wanted func(name string) bool) m
 	}
 	return files
 }
+
+// absentAtStart gives a test for the paths at which the project is known to have had no file when the last run began.
+func (w *Workspace) absentAtStart() func(name string) bool {
+	start := w.Overlay.Start
+	tracked := w.indexedAt(start, func(string) bool { return true })
+	return func(name string) bool {
+		if e, uncommitted := start.Uncommitted[name]; uncommitted {
+			return e.Base == content{}
+		}
+		return start.Whole && tracked[name].entry == nil
+	}
+}
