@@ -30,9 +30,18 @@ func (w *Workspace) unsettle(ctx context.Context, steps []*step, report *UndoRep
 	if err := w.unlist(steps); err != nil {
 		return err
 	}
+	// Of the two steps for a file that the user has moved, the room has one: a start moves the room's file too.
+	elsewhere := map[string]bool{}
+	for _, s := range steps {
+		if s.MovedTo != "" && !w.Files[s.Path].watched() {
+			elsewhere[s.Path] = true
+		} else if s.MovedTo != "" && w.config.Mode == Overlay {
+			elsewhere[s.MovedTo] = true
+		}
+	}
 	var rewrites []rewrite
 	for _, s := range steps {
-		if s.MovedTo != "" && !w.Files[s.Path].watched() { // a start has moved the room's file too
+		if elsewhere[s.Path] {
 			continue
 		}
 		r, ok, err := w.planUnsettle(ctx, s)
@@ -60,7 +69,7 @@ func (w *Workspace) planUnsettle(ctx context.Context, s *step) (r rewrite, ok bo
 	s.Old.Host = noInfo
 	file, info, _ := readFile(w.tree, s.Path)
 	if w.config.Mode == Overlay && !now.watched() && info == noInfo && w.viewLayers().ShowsLower(s.Path) { // a start has let the project's show
-		return rewrite{path: s.Path, base: s.Old, file: applied, write: true}, true, nil
+		return w.planUnsettleShown(ctx, s)
 	}
 	if now.file() == applied || w.config.Mode != Direct && file == applied || w.config.Mode == Direct && now.file() == s.Old.file() {
 		return rewrite{path: s.Path, base: s.Old}, true, nil
@@ -88,6 +97,24 @@ func (w *Workspace) planUnsettle(ctx context.Context, s *step) (r rewrite, ok bo
 		return r, applied.Kind == absent, nil
 	}
 	return r, true, nil
+}
+
+// planUnsettleShown gives an overlay its own copy of the project's file, with what undo will leave there as the base.
+func (w *Workspace) planUnsettleShown(ctx context.Context, s *step) (r rewrite, ok bool, err error) {
+	r = rewrite{path: s.Path, base: s.Old, file: s.New.Base, write: true}
+	if s.idle() || w.isPrivate(s.Path) {
+		return r, true, nil
+	}
+	shown, _, err := readFile(w.host, s.Path)
+	if err = cmp.Or(err, w.keep(w.host, s.Path, shown)); err != nil {
+		return r, false, err
+	}
+	// A file that the user has taken back by hand has no work in it.
+	base, clean, err := w.merge(ctx, s.After, s.Before, shown)
+	if clean && base != shown {
+		r.base, r.file = entry{Base: base, Forced: s.Old.Forced}, shown
+	}
+	return r, true, err
 }
 
 // rewrite changes the tree and then the manifest. Where a folder with files in it is in the way, it changes neither.
