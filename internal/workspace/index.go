@@ -50,7 +50,7 @@ func (w *Workspace) roomIndexed(wanted func(name string) bool) map[string]bool {
 // changed on its way out of the repository for modified.
 func (w *Workspace) restat(r repo, index []byte) {
 	indexEntries(index, r.hashSize(), func(path, stat []byte) {
-		if e := w.Files[r.at+string(path)]; e.Room.Inode != 0 && sameStat(stat, e.Host) {
+		if e := w.Files[r.at+string(path)]; e.Room.Inode != 0 && e.Host != noInfo && sameStat(stat, e.Host) {
 			room := indexStat(stat, e.Room)
 			copy(stat, room[:])
 		}
