@@ -4,6 +4,7 @@ package model
 
 import (
 	"maps"
+	"slices"
 	"strings"
 )
 
@@ -23,6 +24,12 @@ type room struct {
 
 func (w *world) hasWork() bool {
 	return w.room.commits > 0 || w.mode != "direct" && !maps.Equal(w.room.Files, w.room.base.files)
+}
+
+// projectHasAllWork reports whether the user has made each of the room's changes too, so that it has none to stay for.
+func (w *world) projectHasAllWork() bool {
+	differs := func(path string) bool { return w.room.Files[path] != w.project.Files[path] }
+	return w.room.commits == 0 && !slices.ContainsFunc(changedPaths(w.room.base.files, w.room.Files), differs)
 }
 
 // follow notes that the room is in the given state, on top of the project as it is.
@@ -118,6 +125,9 @@ func (w *world) checkStart(found state, stayed string) {
 		return
 	}
 	want, reason := w.predictStart()
+	if reason != "" && stayed == "" && w.projectHasAllWork() {
+		want, reason = w.project, ""
+	}
 	switch {
 	case reason != "" && w.mode == "direct":
 		w.outcomes.add("start: sets commits aside, " + reason)

@@ -43,6 +43,9 @@ func (w *world) undo() {
 	default:
 		w.outcomes.add("undo: in part")
 		w.applies = nil
+		// Half of a rename may be undone. The other half is then a file that the room adds or deletes.
+		w.noteStrays(w.project)
+		w.roomWrote.add(w.roomMoved)
 	}
 }
 
