@@ -115,7 +115,7 @@ func isCompiledProgram(root *safefs.Dir, name string) bool {
 		return false
 	}
 	defer file.Close()
-	magic, _ := io.ReadAll(io.LimitReader(file, 4)) // what cannot be read is no program
+	magic, _ := io.ReadAll(io.LimitReader(file, 4))                                                    // what cannot be read is no program
 	return info.Mode&0o100 != 0 && (string(magic) == "\x7fELF" || string(magic) == "\xcf\xfa\xed\xfe") // a core dump is not executable
 }
 
