@@ -111,8 +111,8 @@ func (w *Workspace) planUnsettleShown(ctx context.Context, s *step) (r rewrite, 
 	}
 	// A file that the user has taken back by hand has no work in it.
 	base, clean, err := w.merge(ctx, s.After, s.Before, shown)
-	if clean && base != shown {
-		r.base, r.file = entry{Base: base, Forced: s.Old.Forced}, shown
+	if clean && base != shown && shown != r.file {
+		r.base, r.file = entry{Base: base, Forced: s.Old.Forced, Ignored: s.Old.Ignored}, shown
 	}
 	return r, true, err
 }
