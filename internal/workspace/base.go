@@ -177,7 +177,10 @@ func (w *Workspace) newerBase(ctx context.Context, r repo) (h *history, commit s
 	}
 	base := r.projectBase()
 	if r.Onto != "" && r.Onto != base && h.bare.reaches(ctx, r.Onto, h.roomTip) {
-		base, commit = r.Onto, r.Onto
+		// A room that has aborted a rebase onto an older commit has that too, below its base.
+		if aborted := base != "" && h.bare.reaches(ctx, r.Onto, r.roomBase()) && h.bare.reaches(ctx, r.roomBase(), h.roomTip); !aborted {
+			base, commit = r.Onto, r.Onto
+		}
 	}
 	shared, _ := gitOutput(h.bare.git(ctx, "merge-base", project, h.roomTip)) // they may have none
 	if shared != "" && shared != base && (base == "" || h.bare.reaches(ctx, base, shared)) {
