@@ -12,8 +12,8 @@ import (
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/gvisor"
 	"github.com/agent-room/room/internal/boundary/kubernetes/pod"
-	"github.com/agent-room/room/internal/boundary/porter"
 	"github.com/agent-room/room/internal/boundary/process"
+	"github.com/agent-room/room/internal/boundary/remote"
 	"github.com/agent-room/room/internal/boundary/vm/inside"
 	"github.com/agent-room/room/internal/cli"
 	"github.com/agent-room/room/internal/gate"
@@ -32,8 +32,8 @@ func main() {
 		os.Exit(process.Setup())
 	case process.CellName:
 		os.Exit(process.EnterCell())
-	case porter.Name:
-		os.Exit(porter.Main())
+	case remote.Name:
+		os.Exit(remote.Main())
 	case inside.InitName:
 		os.Exit(inside.Init())
 	case inside.StageName:

@@ -30,7 +30,7 @@ var cuts = []cut{
 	{"capabilities", "boundary/process/setup.go", "func dropPrivileges() error {", "& if OFF { return nil };"},
 	{"ipc", "boundary/launch/ahead_linux.go", "Cloneflags: Namespaces,", "Cloneflags: Namespaces &^ map[bool]uintptr{true: unix.CLONE_NEWIPC}[OFF],"},
 	{"environment", "room/environment.go", "if slices.Contains(inheritedVars, name)", "& || OFF"},
-	{"read-only", "boundary/tree/mount_linux.go", "func clone(m boundary.Mount, attributes uint64) (detached, error) {", "& if OFF && strings.HasSuffix(m.Source, \"/shown\") { attributes = 0 };"},
+	{"read-only", "boundary/rootmount/mount_linux.go", "func clone(m boundary.Mount, attributes uint64) (detached, error) {", "& if OFF && strings.HasSuffix(m.Source, \"/shown\") { attributes = 0 };"},
 	{"hiding", "workspace/hide.go", "func hasSecretName(name string, isFolder bool) bool {", "& if OFF { return false };"},
 	{"ignoring", "workspace/leftout.go", "func (g gatekeeper) leftOut(l *listing) map[string]bool {", "& if OFF { return map[string]bool{} };"},
 	{"committed", "workspace/committed.go", "private, err := w.privatePaths(ctx, r, host, slices.Collect(maps.Keys(host.blobs)))", "&; if OFF { private = nil }"},

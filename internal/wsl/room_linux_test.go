@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"github.com/agent-room/room/internal/boundary/process"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/lab"
 	"github.com/agent-room/room/internal/verify"
 )
@@ -202,7 +202,7 @@ func TestPromise8ACellHasNothingOfWindows(t *testing.T) {
 	}
 	defer output.Close()
 	child, err := process.Cell{
-		Plan: tree.Plan{System: []string{"/usr", "/lib", "/lib64"}}, Stdout: stdout,
+		Plan: rootmount.Plan{System: []string{"/usr", "/lib", "/lib64"}}, Stdout: stdout,
 		Path: "/usr/bin/find", Args: []string{"find", "/usr/lib/wsl", "/usr/lib/share", "/usr/lib/display"},
 	}.Start()
 	if stdout.Close(); err != nil {

@@ -16,7 +16,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/launch"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 )
 
 // Boundary implements boundary.Boundary.
@@ -86,7 +86,7 @@ func (b Boundary) start(ctx context.Context, spec boundary.Spec, layout engine.L
 	if err != nil {
 		return nil, err
 	}
-	if err := tree.MakePoints(layout.Mounts); err != nil {
+	if err := rootmount.MakePoints(layout.Mounts); err != nil {
 		return nil, err
 	}
 	var root string

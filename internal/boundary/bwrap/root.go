@@ -15,7 +15,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -43,9 +43,9 @@ func makeRoot(l engine.Layout, dir string) (root string, rest engine.Layout, err
 		parts = append(parts, part{path: link[0], link: link[1]})
 	}
 	for _, m := range l.Mounts {
-		_, held := tree.Holder(l.Mounts, m.Target)
-		holds := slices.ContainsFunc(l.Mounts, func(other boundary.Mount) bool { return tree.Below(other.Target, m.Target) })
-		if held = held || tree.Below(m.Target, "/dev"); m.Fixed && !held && !holds {
+		_, held := rootmount.Holder(l.Mounts, m.Target)
+		holds := slices.ContainsFunc(l.Mounts, func(other boundary.Mount) bool { return rootmount.Below(other.Target, m.Target) })
+		if held = held || rootmount.Below(m.Target, "/dev"); m.Fixed && !held && !holds {
 			if copies := copiesOf(m.Source, m.Target); copies != nil {
 				parts = append(parts, copies...)
 				continue

@@ -22,7 +22,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/launch"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/cgroup"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
@@ -210,7 +210,7 @@ func (d *driver) prepare(b *box, layout engine.Layout) ([]boundary.Mount, error)
 	if b.run = append(b.run, root...); !d.native {
 		b.run = append(b.run, wire.OverStdio)
 	}
-	if err := tree.MakePoints(held); err != nil || b.Image != "" {
+	if err := rootmount.MakePoints(held); err != nil || b.Image != "" {
 		return mounts, err
 	}
 	return mounts, openFolders(held[0].Source)

@@ -13,7 +13,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/posix"
 )
 
@@ -36,7 +36,7 @@ func (b *box) arrange(layout []boundary.Mount) ([]boundary.Mount, error) {
 	below := []boundary.Mount{{Target: "/sys"}, {Target: "/sys/fs/cgroup"}, {Source: processors, Target: processors}}
 	if isRunsc(b.Runtime) {
 		below, layout = nil, slices.DeleteFunc(slices.Clone(layout), func(m boundary.Mount) bool { return m.Source == processors && m.Target == processors && !m.Writable })
-		if i := slices.IndexFunc(layout, func(m boundary.Mount) bool { return tree.Below(m.Target+"/", "/sys") }); i >= 0 {
+		if i := slices.IndexFunc(layout, func(m boundary.Mount) bool { return rootmount.Below(m.Target+"/", "/sys") }); i >= 0 {
 			return nil, fmt.Errorf("cannot mount at %s, since gVisor has a /sys of its own; choose another place with --mount SRC:DST", layout[i].Target)
 		}
 	}
@@ -55,18 +55,18 @@ func (b *box) arrange(layout []boundary.Mount) ([]boundary.Mount, error) {
 		case m.Source != "" && !m.Writable: // an engine makes only the top of a mount read-only
 			source, _ := filepath.EvalSymlinks(m.Source)
 			for _, p := range points {
-				if !p.Writable || source == "" || !tree.Below(p.Path, source) {
+				if !p.Writable || source == "" || !rootmount.Below(p.Path, source) {
 					continue
 				}
 				target := filepath.Join(m.Target, p.Path[len(source):])
-				if holder, _ := tree.Holder(layout, target); holder.Target == m.Target {
+				if holder, _ := rootmount.Holder(layout, target); holder.Target == m.Target {
 					below = append(below, boundary.Mount{Source: p.Path, Target: target})
 				}
 			}
 		}
 		mounts = append(mounts, boundary.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable})
 	}
-	return tree.Visible(append(below, mounts...)), nil
+	return rootmount.Visible(append(below, mounts...)), nil
 }
 
 // mountFlag writes a mount as the record of CSV that --mount takes, so that any character stays a part of its path.

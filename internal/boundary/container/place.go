@@ -10,7 +10,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 )
 
 const elsewhere = "choose another place with --mount SRC:DST, or use an image without that link"
@@ -26,10 +26,10 @@ func (l links) place(mounts []boundary.Mount) (placed []boundary.Mount, named ma
 	for _, target := range slices.Concat(engine.OwnFolders, engine.OwnFiles) {
 		own = append(own, boundary.Mount{Source: "the engine's " + target, Target: target})
 	}
-	all, routes := tree.Visible(append(own, mounts...)), map[string]route{}
+	all, routes := rootmount.Visible(append(own, mounts...)), map[string]route{}
 	var tops []boundary.Mount
 	for _, m := range all {
-		if holder, held := tree.Holder(all, m.Target); held { // which covers the image's links
+		if holder, held := rootmount.Holder(all, m.Target); held { // which covers the image's links
 			end := routes[holder.Target].end + m.Target[len(holder.Target):]
 			// Runsc binds the host's files in a tree that has none of its scratch space, where the image's links still show.
 			if r, _ := l.follow(end); r.link != "" && m.Source != "" && (holder.Source == "" || slices.Contains(engine.OwnFolders, holder.Target)) {
@@ -39,7 +39,7 @@ func (l links) place(mounts []boundary.Mount) (placed []boundary.Mount, named ma
 			continue
 		}
 		r, err := l.follow(m.Target)
-		if r.link != "" && (slices.Contains(engine.OwnFolders, m.Target) || tree.Below(m.Target, path.Dir(boundary.Program))) {
+		if r.link != "" && (slices.Contains(engine.OwnFolders, m.Target) || rootmount.Below(m.Target, path.Dir(boundary.Program))) {
 			err = errors.New("is in the way of " + m.Target + ", which has to stay where it is")
 		}
 		if err != nil {
@@ -53,7 +53,7 @@ func (l links) place(mounts []boundary.Mount) (placed []boundary.Mount, named ma
 			if m.Target == other.Target || r.end == o.end && m.Source == other.Source && m.Writable == other.Writable && (!holds(all, m) || !holds(all, other)) {
 				continue // as where /var/tmp leads to /tmp
 			}
-			if r.end == o.end || slices.ContainsFunc(r.steps, func(step string) bool { return tree.Below(step, o.end) }) {
+			if r.end == o.end || slices.ContainsFunc(r.steps, func(step string) bool { return rootmount.Below(step, o.end) }) {
 				return nil, nil, fmt.Errorf("the image's link %.200q would put what a room has at %s into what it has at %s; %s", cmp.Or(r.link, o.link), m.Target, other.Target, elsewhere)
 			}
 		}
@@ -66,11 +66,11 @@ func (l links) place(mounts []boundary.Mount) (placed []boundary.Mount, named ma
 		m.Target = routes[m.Target].end
 		placed = append(placed, m)
 	}
-	return tree.Visible(placed), named, nil
+	return rootmount.Visible(placed), named, nil
 }
 
 func holds(mounts []boundary.Mount, m boundary.Mount) bool {
-	return slices.ContainsFunc(mounts, func(inner boundary.Mount) bool { return tree.Below(inner.Target, m.Target) })
+	return slices.ContainsFunc(mounts, func(inner boundary.Mount) bool { return rootmount.Below(inner.Target, m.Target) })
 }
 
 // A route is the way to a path in an image.

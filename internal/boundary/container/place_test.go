@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 )
 
 func TestPromise1AnImagesLinksLeadIntoNoOtherMount(t *testing.T) {
@@ -15,7 +15,7 @@ func TestPromise1AnImagesLinksLeadIntoNoOtherMount(t *testing.T) {
 	for _, target := range []string{boundary.Program, "/data", "/etc/hosts", "/etc/profile.d/room.sh", "/home/ada", "/home/ada/project", "/tmp/a/b", "/var/run/x"} {
 		mounts = append(mounts, boundary.Mount{Source: target, Target: target})
 	}
-	mounts = tree.Visible(append(mounts, boundary.Mount{Target: "/tmp"}, boundary.Mount{Target: "/var/tmp"}))
+	mounts = rootmount.Visible(append(mounts, boundary.Mount{Target: "/tmp"}, boundary.Mount{Target: "/var/tmp"}))
 	for _, c := range []struct {
 		links links
 		want  string // in a refusal, or a new target

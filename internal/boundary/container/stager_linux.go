@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/overlay"
 	"github.com/agent-room/room/internal/wire"
 )
@@ -38,22 +38,22 @@ func stage() error {
 	if err := cmp.Or(unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""), os.Mkdir(dir, 0o755)); err != nil {
 		return err
 	}
-	if err := tree.Tmpfs(dir); err != nil {
+	if err := rootmount.Tmpfs(dir); err != nil {
 		return err
 	}
 	for _, m := range c.Staged {
-		if err := tree.Attach(dir, m); err != nil {
+		if err := rootmount.Attach(dir, m); err != nil {
 			return err
 		}
 		overlay.ReleaseAfter(dir+m.Target, anchorSocket)
 		// Pins hold from anywhere in the room's namespace. The copy that bears them has none of the project's covers, so it is covered whole.
 		if len(m.Pinned) > 0 {
-			if err := cmp.Or(tree.Tmpfs(dir+m.Target), tree.SetReadOnly(dir+m.Target)); err != nil {
+			if err := cmp.Or(rootmount.Tmpfs(dir+m.Target), rootmount.SetReadOnly(dir+m.Target)); err != nil {
 				return err
 			}
 		}
 	}
-	if err := tree.MakePoints(c.Mounts); err != nil { // now those in overlays too
+	if err := rootmount.MakePoints(c.Mounts); err != nil { // now those in overlays too
 		return err
 	}
 	if !c.Stdio {

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 )
 
 // inspect holds the room against what the engine was asked for. An engine has settings of its own, and follows links.
@@ -56,13 +56,13 @@ func inspectMounts(asked []boundary.Mount, points []Point) error {
 			return fmt.Errorf("nothing is mounted at %s, or the way there has a symbolic link", m.Target)
 		}
 	}
-	placed := tree.Visible(asked)
+	placed := rootmount.Visible(asked)
 	for _, p := range points {
-		m, held := tree.Holder(placed, p.Path+"/")
+		m, held := rootmount.Holder(placed, p.Path+"/")
 		switch {
 		case held && writable[p.Path] && !m.Writable, p.Path == "/" && writable["/"]:
 			return fmt.Errorf("%s %w", p.Path, ErrWritable)
-		case !held && p.Path != "/" && !slices.Contains(OwnFiles, p.Path) && !slices.ContainsFunc(OwnFolders, func(dir string) bool { return tree.Below(p.Path+"/", dir) }):
+		case !held && p.Path != "/" && !slices.Contains(OwnFiles, p.Path) && !slices.ContainsFunc(OwnFolders, func(dir string) bool { return rootmount.Below(p.Path+"/", dir) }):
 			return fmt.Errorf("something is mounted at %s", p.Path)
 		}
 	}

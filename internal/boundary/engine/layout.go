@@ -8,7 +8,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 )
 
 // A Layout is all that an engine has to show besides /proc and /dev.
@@ -28,7 +28,7 @@ func Lay(spec boundary.Spec) (l Layout, err error) {
 		l.Mounts = append(l.Mounts, boundary.Mount{Target: dir, Writable: true})
 	}
 	l.Program, err = launch.Self()
-	l.Mounts = tree.Visible(slices.Concat(l.Mounts, []boundary.Mount{{Source: l.Program, Target: boundary.Program, Fixed: true}}, spec.Mounts))
+	l.Mounts = rootmount.Visible(slices.Concat(l.Mounts, []boundary.Mount{{Source: l.Program, Target: boundary.Program, Fixed: true}}, spec.Mounts))
 	return l, err
 }
 

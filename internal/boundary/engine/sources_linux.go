@@ -6,18 +6,18 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 )
 
 // identifySources gives, by target, the file that each mount with NoLinks has to show. An engine follows links, so the
 // entry stage checks what it got. Under another kernel files have other numbers, and only a link that is there now is found.
 func (r *Run) identifySources() (map[string]fileID, error) {
 	files := map[string]fileID{}
-	for _, m := range tree.Visible(r.Spec.Mounts) {
+	for _, m := range rootmount.Visible(r.Spec.Mounts) {
 		if !m.NoLinks {
 			continue
 		}
-		fd, err := tree.OpenSource(m)
+		fd, err := rootmount.OpenSource(m)
 		if err != nil {
 			return nil, err
 		}
@@ -38,7 +38,7 @@ func inspectSources(files map[string]fileID) error {
 	for target, want := range files {
 		var st unix.Stat_t
 		if unix.Stat(target, &st) != nil || (fileID{st.Dev, st.Ino}) != want {
-			return tree.Replaced(target)
+			return rootmount.Replaced(target)
 		}
 	}
 	return nil

@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 )
 
 // A bundle is the part of OCI's config.json that a room needs. It gives no capability.
@@ -56,7 +56,7 @@ type mapping struct {
 // A cover is always served, since the host's kernel drops its own if the file under it is replaced.
 func served(layout []boundary.Mount) (mounts []boundary.Mount) {
 	for _, m := range layout {
-		if _, covers := tree.Holder(layout, m.Target); covers || !m.Fixed {
+		if _, covers := rootmount.Holder(layout, m.Target); covers || !m.Fixed {
 			mounts = append(mounts, m)
 		}
 	}

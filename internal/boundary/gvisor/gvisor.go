@@ -21,7 +21,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/container"
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/launch"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/cgroup"
 )
 
@@ -102,7 +102,7 @@ func (b Boundary) start(ctx context.Context, spec boundary.Spec, runsc string) (
 		return nil, err
 	}
 	mounts := served(layout.Mounts)
-	p := plan{Plan: tree.Plan{Mounts: spec.Mounts, Program: layout.Program, System: boundary.System()}, Address: spec.Address, Runsc: runsc, Path: engine.Path(spec), Bundle: newBundle(spec.Hostname, mounts)}
+	p := plan{Plan: rootmount.Plan{Mounts: spec.Mounts, Program: layout.Program, System: boundary.System()}, Address: spec.Address, Runsc: runsc, Path: engine.Path(spec), Bundle: newBundle(spec.Hostname, mounts)}
 	if b.stage == nil {
 		b.stage = setupStage.Start
 	}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/launch"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/confine"
 	"github.com/agent-room/room/internal/wire"
 )
@@ -25,7 +25,7 @@ const SetupName = "room:gvisor"
 // The stage covers this folder, in its own namespace. Runsc's sockets need a short path.
 const (
 	stageDir = "/dev/shm"
-	rootDir  = stageDir + tree.Root
+	rootDir  = stageDir + rootmount.Root
 )
 
 // GVisor's kernel moves its streams to descriptor 256 and up, and waits some 10 ms while its table of them grows. A child's
@@ -37,7 +37,7 @@ const staged = "room: staged\n"
 
 // plan is what the setup stage reads from its standard input.
 type plan struct {
-	tree.Plan
+	rootmount.Plan
 	Address netip.Addr
 	Runsc   string
 	Path    string // for a runsc that is a script

@@ -15,7 +15,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/kubernetes/pod"
-	"github.com/agent-room/room/internal/boundary/porter"
+	"github.com/agent-room/room/internal/boundary/remote"
 )
 
 // Boundary implements boundary.Boundary.
@@ -57,7 +57,7 @@ func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (_ *boundary.In
 	if err := b.Check(ctx, spec); err != nil {
 		return nil, err
 	}
-	r := &room{Spec: spec, errand: porter.NewErrand(spec.Mounts, cmp.Or(spec.Machine.Disk, porter.DefaultDisk))}
+	r := &room{Spec: spec, errand: remote.NewErrand(spec.Mounts, cmp.Or(spec.Machine.Disk, remote.DefaultDisk))}
 	if r.kubectl, err = currentCluster(ctx, spec); err != nil {
 		return nil, err
 	}

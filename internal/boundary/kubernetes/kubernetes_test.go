@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/boundary/porter"
+	"github.com/agent-room/room/internal/boundary/remote"
 )
 
 func parsed[T any](t *testing.T, text string) (value T) {
@@ -21,7 +21,7 @@ func parsed[T any](t *testing.T, text string) (value T) {
 
 func TestWhatAClusterAddsToAPodIsCaught(t *testing.T) {
 	mounts := []boundary.Mount{{Source: "/a", Target: "/project", Writable: true}, {Source: "/b", Target: "/data"}}
-	r := &room{Spec: boundary.Spec{Image: "tools", Runtime: "kata"}, errand: porter.NewErrand(mounts, porter.DefaultDisk)}
+	r := &room{Spec: boundary.Spec{Image: "tools", Runtime: "kata"}, errand: remote.NewErrand(mounts, remote.DefaultDisk)}
 	for want, change := range map[string]func(*podSpec){
 		"":                                     func(s *podSpec) { s.Containers[1].Resources.Limits.CPU = "1" },
 		"shared namespaces":                    func(s *podSpec) { s.HostNetwork = true },

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/boundary/porter"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/remote"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 )
 
 const format = 1
@@ -28,7 +28,7 @@ type record struct {
 	Abandoned time.Time `json:",omitzero"` // when that was first noticed, and so before the room's files were changed again
 	Expires   time.Time
 	Mounts    []boundary.Mount `json:",omitempty"` // the writable ones
-	Errand    porter.Errand
+	Errand    remote.Errand
 }
 
 const recordSuffix = ".json"
@@ -43,7 +43,7 @@ func (r *room) save(pod string, began time.Time) error {
 	err := os.MkdirAll(r.Pod.Records, 0o700)
 	if err = cmp.Or(err, record{
 		Format: format, Cluster: r.kubectl.cluster, Name: pod, Began: began, Expires: time.Now().Add(lifetime + r.Pod.Timeout), Errand: r.errand,
-		Mounts: slices.DeleteFunc(tree.Visible(r.Mounts), func(m boundary.Mount) bool { return !m.Writable }),
+		Mounts: slices.DeleteFunc(rootmount.Visible(r.Mounts), func(m boundary.Mount) bool { return !m.Writable }),
 	}.write(recordFile(r.Spec, pod))); err != nil {
 		return fmt.Errorf("cannot record the pod: %w; free some space there", err)
 	}
@@ -161,7 +161,7 @@ func (left *leftover) bringBack(ctx context.Context, spec boundary.Spec, k kubec
 	if left.Began.IsZero() {
 		return k.remove("pods", left.Name)
 	}
-	r := &room{Spec: spec, kubectl: k, pod: newRemote(k, spec, podObject{Metadata: metadata{Name: left.Name}})}
+	r := &room{Spec: spec, kubectl: k, pod: newPodConn(k, spec, podObject{Metadata: metadata{Name: left.Name}})}
 	defer r.pod.lose(context.Canceled)
 	r.recall(left.record)
 	switch err := r.fetch(ctx); {
@@ -183,7 +183,7 @@ func (r *room) recall(left record) {
 	r.Mounts, r.errand, r.Machine.Progress = nil, left.Errand, nil
 	r.errand.Resumed, r.errand.Trees = true, slices.Clone(left.Errand.Trees)
 	if r.Machine.Disk > r.errand.Limits.Bytes {
-		r.errand.Limits = porter.NewErrand(nil, r.Machine.Disk).Limits
+		r.errand.Limits = remote.NewErrand(nil, r.Machine.Disk).Limits
 	}
 	for _, m := range left.Mounts {
 		seen, lost := left.Abandoned, false
@@ -225,4 +225,6 @@ func (r *room) fetch(ctx context.Context) error {
 }
 
 // owns reports whether a mount is of the room's own state, which only room changes.
-func (r *room) owns(m boundary.Mount) bool { return tree.Below(m.Source, filepath.Dir(r.Pod.Records)) }
+func (r *room) owns(m boundary.Mount) bool {
+	return rootmount.Below(m.Source, filepath.Dir(r.Pod.Records))
+}

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/boundary/porter"
+	"github.com/agent-room/room/internal/boundary/remote"
 	"github.com/agent-room/room/internal/hostpath"
 )
 
@@ -64,7 +64,7 @@ func TestAnotherClustersNotFoundEndsNoPod(t *testing.T) {
 	if err := Recover(t.Context(), s.Spec); strings.Count(fmt.Sprint(err), `is at "https://first.example"`) != 2 || s.records() != 2 {
 		t.Errorf("%d records are left after %v", s.records(), err)
 	}
-	running := newRemote(s.kubectl, s.Spec, podObject{Metadata: metadata{Name: "room-a"}})
+	running := newPodConn(s.kubectl, s.Spec, podObject{Metadata: metadata{Name: "room-a"}})
 	if s.drop(running); running.ended(t.Context()) != nil || s.records() != 2 {
 		t.Error("a run takes its pod for gone")
 	}
@@ -142,8 +142,8 @@ func TestARecoveryTakesTheLargerLimitAndTheMountsThatAreThere(t *testing.T) {
 	mounts := []boundary.Mount{{Source: there + "/gone", Target: "/a", Writable: true}, {Source: there, Target: "/b", Writable: true}}
 	for asked, want := range map[int64]int64{0: 2 << 30, 1 << 30: 2 << 30, 4 << 30: 4 << 30} {
 		r := &room{Spec: boundary.Spec{Machine: boundary.Machine{Disk: asked}, Pod: boundary.Pod{Records: "/state/pods"}}}
-		r.recall(record{Mounts: mounts, Errand: porter.NewErrand(mounts, 2<<30)})
-		if r.errand.Limits != porter.NewErrand(nil, want).Limits || len(r.Mounts) != 1 || !r.errand.Trees[0].Lost || r.errand.Trees[1].Lost {
+		r.recall(record{Mounts: mounts, Errand: remote.NewErrand(mounts, 2<<30)})
+		if r.errand.Limits != remote.NewErrand(nil, want).Limits || len(r.Mounts) != 1 || !r.errand.Trees[0].Lost || r.errand.Trees[1].Lost {
 			t.Errorf("with %d, it has %+v and %+v", asked, r.errand, r.Mounts)
 		}
 	}

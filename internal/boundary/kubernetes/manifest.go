@@ -14,7 +14,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/kubernetes/pod"
-	"github.com/agent-room/room/internal/boundary/porter"
+	"github.com/agent-room/room/internal/boundary/remote"
 )
 
 const (
@@ -60,7 +60,7 @@ func carrierPod(spec boundary.Spec, component string, lasts time.Duration) podOb
 			// A mesh's proxy would take the pod's traffic, and a drained node the room's latest work.
 			Labels: map[string]string{"app.kubernetes.io/managed-by": "room", "app.kubernetes.io/component": component, podLabel: name, "sidecar.istio.io/inject": "false"},
 			Annotations: map[string]string{
-				"kubernetes.io/description": "the room " + porter.Label(spec), "linkerd.io/inject": "disabled",
+				"kubernetes.io/description": "the room " + remote.Label(spec), "linkerd.io/inject": "disabled",
 				"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true",
 				"dev.gvisor.empty-dir.files.force-shared": "true", // or it keeps the files where the kubelet cannot mount them
 			},

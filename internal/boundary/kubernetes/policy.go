@@ -18,10 +18,10 @@ const (
 
 const otherWay = "give a --namespace whose pods may have the seccomp profile Unconfined, or a --runtime such as gVisor"
 
-func (p *remote) selector() selector { return selector{Labels: map[string]string{podLabel: p.name()}} }
+func (p *podConn) selector() selector { return selector{Labels: map[string]string{podLabel: p.name()}} }
 
 // addPolicy makes one that goes with the pod.
-func (p *remote) addPolicy(ctx context.Context, name string, spec policySpec) error {
+func (p *podConn) addPolicy(ctx context.Context, name string, spec policySpec) error {
 	_, err := post(ctx, p.kubectl, "networkpolicies", policyObject{
 		typeOf{"networking.k8s.io/v1", "NetworkPolicy"},
 		metadata{Name: name, Labels: p.Metadata.Labels, Owners: []owner{{p.typeOf, p.name(), p.Metadata.UID}}}, spec,
@@ -78,7 +78,7 @@ func (r *room) denyAll(ctx context.Context) error {
 }
 
 // echo starts a canary, and gives its addresses as the cluster has them.
-func (p *remote) echo(ctx context.Context) (addrs []netip.Addr, err error) {
+func (p *podConn) echo(ctx context.Context) (addrs []netip.Addr, err error) {
 	if err := p.connect(ctx); err != nil {
 		return nil, err
 	}
@@ -103,7 +103,7 @@ func (p *remote) echo(ctx context.Context) (addrs []netip.Addr, err error) {
 	return addrs, nil
 }
 
-func (p *remote) awaitReach(ctx context.Context, addrs []netip.Addr, want, times int, otherwise string) error {
+func (p *podConn) awaitReach(ctx context.Context, addrs []netip.Addr, want, times int, otherwise string) error {
 	for began, inARow := time.Now(), 0; inARow < times; time.Sleep(50 * time.Millisecond) {
 		r, err := p.ask(ctx, pod.Request{Reach: addrs})
 		if inARow++; err != nil {

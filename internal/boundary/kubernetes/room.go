@@ -15,7 +15,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/kubernetes/pod"
 	"github.com/agent-room/room/internal/boundary/launch"
-	"github.com/agent-room/room/internal/boundary/porter"
+	"github.com/agent-room/room/internal/boundary/remote"
 	"github.com/agent-room/room/internal/mirror"
 	"github.com/agent-room/room/internal/text"
 )
@@ -29,9 +29,9 @@ const (
 type room struct {
 	boundary.Spec
 	kubectl kubectl
-	errand  porter.Errand
-	porter  *porter.Porter
-	pod     *remote
+	errand  remote.Errand
+	porter  *remote.Porter
+	pod     *podConn
 	keeper  io.WriteCloser
 
 	copied   time.Time // the pod has every change that the host made before
@@ -46,7 +46,7 @@ func (r *room) startPorter() (err error) {
 		return err
 	}
 	defer os.RemoveAll(r.Dir)
-	r.porter, err = porter.Start(r.Spec, r.errand)
+	r.porter, err = remote.Start(r.Spec, r.errand)
 	return err
 }
 
@@ -81,7 +81,7 @@ func (r *room) furnish(ctx context.Context, walls pod.Walls) (pod.Report, error)
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
-		w, err := wait{remote: r.pod, began: time.Now(), copying: true}, error(nil)
+		w, err := wait{podConn: r.pod, began: time.Now(), copying: true}, error(nil)
 		for err == nil {
 			err = w.next(watching, nil)
 		}
@@ -204,7 +204,7 @@ func (r *room) memoryKills() int {
 }
 
 // drop removes a pod. If that fails, its record stays for a later command.
-func (r *room) drop(p *remote) {
+func (r *room) drop(p *podConn) {
 	if p.remove() == nil {
 		r.forget(p.name())
 	}

@@ -30,7 +30,7 @@ func (c cause) String() string {
 var errGone = errors.New("the room's pod has ended")
 
 // ended says why a pod's carrier no longer runs. It gives nil if it does, or if that is not known.
-func (p *remote) ended(ctx context.Context) error {
+func (p *podConn) ended(ctx context.Context) error {
 	now, err := get[podObject](ctx, p.kubectl, "pods/"+p.name())
 	why, over := now.Status.cause, now.Status.Phase == "Failed" || now.Status.Phase == "Succeeded"
 	for _, c := range now.Status.Containers {
@@ -49,7 +49,7 @@ func (p *remote) ended(ctx context.Context) error {
 
 // A wait is for a container to start.
 type wait struct {
-	*remote
+	*podConn
 	began, blocked time.Time
 	told           cause
 	copying        bool // the room's files, which may take any time

@@ -14,7 +14,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/cgroup"
 	"github.com/agent-room/room/internal/confine"
 	"github.com/agent-room/room/internal/wire"
@@ -26,7 +26,7 @@ const CellName = "room:cell"
 // A Cell is these same walls around a program of the host's that has to deal with a hostile guest. It has no network,
 // not even loopback, and ends with room.
 type Cell struct {
-	tree.Plan
+	rootmount.Plan
 	Path        string
 	Args        wire.Strings
 	LargestFile int64 // that it may write; 0 for no limit

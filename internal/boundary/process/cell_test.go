@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/lab"
 )
 
@@ -37,7 +37,7 @@ func TestPromise8ACellCannotWriteAFileThatItWasGivenToRead(t *testing.T) {
 		t.Fatalf("with no cell, the file has %q: %s", left, said)
 	}
 	if said, left := attempt(func(file *os.File) string {
-		child, err := Cell{Plan: tree.Plan{System: boundary.System()}, Path: "/bin/sh", Args: []string{"sh", "-c", script}, Files: []*os.File{file}}.Start()
+		child, err := Cell{Plan: rootmount.Plan{System: boundary.System()}, Path: "/bin/sh", Args: []string{"sh", "-c", script}, Files: []*os.File{file}}.Start()
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -16,7 +16,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -27,7 +27,7 @@ type Boundary struct {
 
 // plan is what the setup stage reads from its standard input.
 type plan struct {
-	tree.Plan
+	rootmount.Plan
 	Hostname string
 	Address  netip.Addr
 	Listen   []netip.AddrPort
@@ -68,7 +68,7 @@ func (b Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instan
 	if err := cmp.Or(errProgram, errGroup); err != nil {
 		return nil, err
 	}
-	p := plan{Plan: tree.Plan{Mounts: spec.Mounts, Program: program, System: boundary.System()},
+	p := plan{Plan: rootmount.Plan{Mounts: spec.Mounts, Program: program, System: boundary.System()},
 		Hostname: spec.Hostname, Address: spec.Address, Listen: spec.Listen, Nested: spec.Nested, WSL: underWSL()}
 	if b.stage == nil {
 		b.stage = setupStage.Start

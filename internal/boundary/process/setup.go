@@ -11,7 +11,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -78,7 +78,7 @@ func finishProc(p plan) error {
 		}
 	}
 	// Root owns the host's settings in /proc, and needs no capability to write them.
-	return tree.SetReadOnly("/proc")
+	return rootmount.SetReadOnly("/proc")
 }
 
 // dropPrivileges empties every capability set of this thread, such that no exec can fill one again, even as uid 0.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
-	"github.com/agent-room/room/internal/boundary/porter"
+	"github.com/agent-room/room/internal/boundary/remote"
 	"github.com/agent-room/room/internal/image"
 	"github.com/agent-room/room/internal/text"
 )
@@ -45,7 +45,7 @@ func (p *plan) format(file string, journal bool) error {
 	return nil
 }
 
-func (p *plan) diskSize() int64 { return cmp.Or(p.Machine.Disk, porter.DefaultDisk) &^ (1<<20 - 1) }
+func (p *plan) diskSize() int64 { return cmp.Or(p.Machine.Disk, remote.DefaultDisk) &^ (1<<20 - 1) }
 
 func (p *plan) lastingDisk() string { return filepath.Join(p.Machine.Lasting, boundary.LastingDisk) }
 

@@ -15,7 +15,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
-	"github.com/agent-room/room/internal/boundary/porter"
+	"github.com/agent-room/room/internal/boundary/remote"
 	"github.com/agent-room/room/internal/boundary/vm/inside"
 	"github.com/agent-room/room/internal/mirror"
 	"github.com/agent-room/room/internal/text"
@@ -35,7 +35,7 @@ func silence(beats int) error {
 type machine struct {
 	plan    *plan
 	monitor *launch.Child
-	porter  *porter.Porter
+	porter  *remote.Porter
 	sockets []*net.UnixConn // the other ends of the monitor's descriptors, the channels first
 	wire    net.Conn
 	qmp     *qmp

@@ -14,9 +14,9 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
-	"github.com/agent-room/room/internal/boundary/porter"
 	"github.com/agent-room/room/internal/boundary/process"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/remote"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/boundary/vm/inside"
 )
 
@@ -78,8 +78,8 @@ func (p *plan) try(ctx context.Context) (_ *machine, err error) {
 	if err := m.startMonitor(cell, state); err != nil {
 		return nil, err
 	}
-	errand := porter.NewErrand(p.Mounts, p.diskSize())
-	if m.porter, err = porter.Start(p.Spec, errand); err != nil {
+	errand := remote.NewErrand(p.Mounts, p.diskSize())
+	if m.porter, err = remote.Start(p.Spec, errand); err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { m.fail(context.Cause(ctx)) })()
@@ -132,14 +132,14 @@ func (p *plan) cell(h hardware, scratch *os.File, lasting string, restoring bool
 	if restoring {
 		args = append(args, "-incoming", fmt.Sprint("fd:", stateFD))
 	}
-	c := process.Cell{Path: program, Args: append([]string{p.vmm.program + " for " + porter.Label(p.Spec)}, args...), Group: p.group, LargestFile: max(p.diskSize(), 2*h.memory<<20), Plan: tree.Plan{
+	c := process.Cell{Path: program, Args: append([]string{p.vmm.program + " for " + remote.Label(p.Spec)}, args...), Group: p.group, LargestFile: max(p.diskSize(), 2*h.memory<<20), Plan: rootmount.Plan{
 		System: []string{"/usr", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache", "/etc/alternatives"},
 		Mounts: []boundary.Mount{
 			{Source: program, Target: program}, {Source: p.image.Kernel.File(), Target: kernelInCell}, {Source: initrd, Target: initrdInCell},
 			{Source: p.image.Root(), Target: imageInCell}, {Source: scratch.Name(), Target: scratchInCell, Writable: true},
 		},
 	}}
-	if prefix := filepath.Dir(filepath.Dir(program)); !tree.Below(program, "/usr") { // an installation of its own has its libraries and firmware beside it
+	if prefix := filepath.Dir(filepath.Dir(program)); !rootmount.Below(program, "/usr") { // an installation of its own has its libraries and firmware beside it
 		c.System = append(c.System, prefix+"/share/qemu")
 	}
 	if settings != nil {

@@ -19,7 +19,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
-	"github.com/agent-room/room/internal/boundary/porter"
+	"github.com/agent-room/room/internal/boundary/remote"
 	"github.com/agent-room/room/internal/boundary/vm/inside"
 	"github.com/agent-room/room/internal/lab"
 	"github.com/agent-room/room/internal/wire"
@@ -128,7 +128,7 @@ func played(t *testing.T) (*machine, io.Writer) {
 	}
 	t.Cleanup(func() { _, _ = ours.Close(), theirs.Close() })
 	m := newMachine(&plan{vmm: qemu})
-	m.monitor, m.porter, m.sockets = start(), &porter.Porter{Child: start()}, []*net.UnixConn{ours}
+	m.monitor, m.porter, m.sockets = start(), &remote.Porter{Child: start()}, []*net.UnixConn{ours}
 	close(m.printed)
 	return m, theirs
 }

@@ -1,6 +1,6 @@
 //go:build !asmac
 
-package tree
+package rootmount
 
 import (
 	"golang.org/x/sys/unix"

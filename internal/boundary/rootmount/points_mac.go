@@ -1,6 +1,6 @@
 //go:build darwin || asmac
 
-package tree
+package rootmount
 
 import (
 	"github.com/agent-room/room/internal/boundary"

@@ -1,4 +1,4 @@
-package porter
+package remote
 
 import (
 	"testing"

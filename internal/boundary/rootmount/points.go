@@ -1,6 +1,6 @@
-// Package tree builds a room's files from mounts, in a mount namespace in which the caller has capabilities. On macOS
+// Package rootmount builds a room's files from mounts, in a mount namespace in which the caller has capabilities. On macOS
 // it only orders an engine's mounts and makes their points.
-package tree
+package rootmount
 
 import (
 	"cmp"

@@ -1,6 +1,6 @@
-// Package porter is the process that copies a room's mounts to a guest that shares no folder with the host, and back.
+// Package remote is the process that copies a room's mounts to a guest that shares no folder with the host, and back.
 // Its cell has those mounts as a room on this kernel would, so the host's kernel enforces what is covered, overlaid and read-only.
-package porter
+package remote
 
 import (
 	"bufio"
@@ -18,7 +18,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/process"
-	"github.com/agent-room/room/internal/boundary/tree"
+	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/mirror"
 	"github.com/agent-room/room/internal/overlay"
 	"github.com/agent-room/room/internal/text"
@@ -50,7 +50,7 @@ const DefaultDisk = 32 << 30
 func NewErrand(mounts []boundary.Mount, disk int64) Errand {
 	const bytesPerFile, mostFiles = 4 << 10, 2 << 20
 	e := Errand{Limits: mirror.Limits{Bytes: disk, Files: int(min(disk/bytesPerFile, mostFiles))}}
-	for _, m := range tree.Visible(mounts) {
+	for _, m := range rootmount.Visible(mounts) {
 		for i, parent := range slices.Backward(e.Trees) {
 			if rest, ok := strings.CutPrefix(m.Target, parent.Path+"/"); ok {
 				e.Trees[i].Covered = append(e.Trees[i].Covered, rest)
@@ -162,7 +162,7 @@ func Start(spec boundary.Spec, e Errand) (_ *Porter, err error) {
 		p.said <- readRemarks(remarks, spec.Machine.Progress)
 		close(p.said)
 	}()
-	cell := process.Cell{Plan: tree.Plan{Mounts: mounts}, Path: boundary.Program, Args: []string{Name, Label(spec)}, Files: []*os.File{theirs, spool}, Stdout: output}
+	cell := process.Cell{Plan: rootmount.Plan{Mounts: mounts}, Path: boundary.Program, Args: []string{Name, Label(spec)}, Files: []*os.File{theirs, spool}, Stdout: output}
 	if p.Child, err = cell.Start(); err != nil {
 		return nil, errors.Join(err, errands.Close())
 	}

@@ -24,8 +24,8 @@ import (
 // A connection that has been silent for this long is made anew.
 const deadAfter = 15 * time.Second
 
-// A remote is a pod, and the link to its carrier.
-type remote struct {
+// A podConn is a pod, and the link to its carrier.
+type podConn struct {
 	podObject
 	kubectl kubectl
 	spec    boundary.Spec
@@ -38,8 +38,8 @@ type remote struct {
 	lose context.CancelCauseFunc
 }
 
-func newRemote(k kubectl, spec boundary.Spec, object podObject) *remote {
-	p := &remote{podObject: object, kubectl: k, spec: spec, link: link.New()}
+func newPodConn(k kubectl, spec boundary.Spec, object podObject) *podConn {
+	p := &podConn{podObject: object, kubectl: k, spec: spec, link: link.New()}
 	rand.Read(p.session[:])
 	p.lost, p.lose = context.WithCancelCause(context.Background())
 	context.AfterFunc(p.lost, func() { p.link.Close() })
@@ -55,7 +55,7 @@ func isRefusal(err error) bool {
 }
 
 // create records a pod before it asks for it, and forgets it only if it is known not to be there.
-func (r *room) create(ctx context.Context, asked podObject) (*remote, error) {
+func (r *room) create(ctx context.Context, asked podObject) (*podConn, error) {
 	k, name := r.kubectl, asked.Metadata.Name
 	if err := r.save(name, time.Time{}); err != nil {
 		return nil, err
@@ -71,7 +71,7 @@ func (r *room) create(ctx context.Context, asked podObject) (*remote, error) {
 		}
 		return nil, k.explain("make a pod", err)
 	}
-	p := newRemote(k, r.Spec, made)
+	p := newPodConn(k, r.Spec, made)
 	if added := tampering(asked, made); added != "" {
 		r.drop(p)
 		return nil, fmt.Errorf("the cluster has given the room's pod %s, so nothing was run; give a --namespace in which nothing is added to pods", added)
@@ -79,15 +79,15 @@ func (r *room) create(ctx context.Context, asked podObject) (*remote, error) {
 	return p, nil
 }
 
-func (p *remote) name() string { return p.Metadata.Name }
+func (p *podConn) name() string { return p.Metadata.Name }
 
-func (p *remote) warn(format string, args ...any) {
+func (p *podConn) warn(format string, args ...any) {
 	if warn := p.spec.Machine.Warn; warn != nil {
 		warn(fmt.Sprintf(format, args...))
 	}
 }
 
-func (p *remote) execArgs(command ...string) []string {
+func (p *podConn) execArgs(command ...string) []string {
 	return append([]string{"exec", "--stdin", "--container=" + carrierContainer, p.name(), "--"}, command...)
 }
 
@@ -112,7 +112,7 @@ func (e execution) failure() error {
 	return complaintIn(e.child.Complaint())
 }
 
-func (p *remote) exec(command ...string) (execution, error) {
+func (p *podConn) exec(command ...string) (execution, error) {
 	ours, theirs, err := launch.SocketPair()
 	if err != nil {
 		return execution{}, err
@@ -131,7 +131,7 @@ func (p *remote) exec(command ...string) (execution, error) {
 const receive = `echo; head -c "$0" > "$1.part" && chmod 555 "$1.part" && mv "$1.part" "$1" && echo && exec "$@"`
 
 // upload reports whether the container was there to run the script.
-func (p *remote) upload() (e execution, reached bool, err error) {
+func (p *podConn) upload() (e execution, reached bool, err error) {
 	program, err := os.Open("/proc/self/exe")
 	if err != nil {
 		return e, true, err
@@ -157,9 +157,9 @@ func (p *remote) upload() (e execution, reached bool, err error) {
 }
 
 // connect waits for a new pod's carrier, and gives it this program.
-func (p *remote) connect(ctx context.Context) error {
+func (p *podConn) connect(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { p.lose(context.Cause(ctx)) })()
-	for w := (wait{remote: p, began: time.Now()}); ; {
+	for w := (wait{podConn: p, began: time.Now()}); ; {
 		e, reached, err := p.upload()
 		switch {
 		case err == nil:
@@ -175,10 +175,10 @@ func (p *remote) connect(ctx context.Context) error {
 	}
 }
 
-func (p *remote) relay() (execution, error) { return p.exec(pod.Program, pod.Name, string(pod.Relay)) }
+func (p *podConn) relay() (execution, error) { return p.exec(pod.Program, pod.Name, string(pod.Relay)) }
 
 // open starts a session over a first connection.
-func (p *remote) open(first execution) error {
+func (p *podConn) open(first execution) error {
 	greeted, ended := make(chan struct{}), make(chan error, 1)
 	go func() {
 		err := p.carry(first, func() { close(greeted) })
@@ -210,7 +210,7 @@ func (p *remote) open(first execution) error {
 var errBroken = errors.New("the pod has sent something that no guest of room's would, so it was ended; its files are kept as of their last sync")
 
 // carry returns when the connection has ended or gone silent.
-func (p *remote) carry(e execution, greeted func()) error {
+func (p *podConn) carry(e execution, greeted func()) error {
 	done := make(chan struct{})
 	defer close(done)
 	go func() {
@@ -239,7 +239,7 @@ func (p *remote) carry(e execution, greeted func()) error {
 var errUnreachable = errors.New("the pod cannot be reached")
 
 // resume makes connection after connection, and gives the reason for which it has stopped.
-func (p *remote) resume(last error) error {
+func (p *podConn) resume(last error) error {
 	const first, longest = 100 * time.Millisecond, 10 * time.Second
 	for pause, warned := time.Duration(0), false; p.lost.Err() == nil && !errors.Is(last, errBroken); {
 		if pause > 0 {
@@ -270,7 +270,7 @@ func (p *remote) resume(last error) error {
 }
 
 // ask gives up on the link if the context ends first.
-func (p *remote) ask(ctx context.Context, q pod.Request) (r pod.Report, err error) {
+func (p *podConn) ask(ctx context.Context, q pod.Request) (r pod.Report, err error) {
 	defer context.AfterFunc(ctx, func() { p.lose(context.Cause(ctx)) })()
 	p.asking.Lock()
 	defer p.asking.Unlock()
@@ -285,7 +285,7 @@ func (p *remote) ask(ctx context.Context, q pod.Request) (r pod.Report, err erro
 	return r, nil
 }
 
-func (p *remote) remove() error {
+func (p *podConn) remove() error {
 	if p.streams[pod.Control] != nil { // the kubelet does not see a deletion while it waits for the carrier's hook
 		ctx, cancel := context.WithTimeout(context.Background(), link.Beat)
 		defer cancel()
