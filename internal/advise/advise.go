@@ -10,6 +10,7 @@ import (
 	"github.com/agent-room/room/internal/doctor"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Needs are the answers to the questions.
@@ -143,7 +144,7 @@ func flags(n Needs, s Setup) (list []string) {
 		list = append(list, "--stack", s.Stack)
 	}
 	if n.Stranger && s.Stack != stranger { // whatever the user's own file says
-		list = append(list, "--workspace", "copy", "--nested=false")
+		list = append(list, "--workspace", string(mode.Copy), "--nested=false")
 	}
 	if n.GUI && s.Boundary == vm {
 		list = append(list, "--desktop")

@@ -107,7 +107,7 @@ func sayConflicts(r *room.Room, conflicts []workspace.Skip) {
 		warn("conflict: %s: %s", c.Path, c.Reason)
 	}
 	warn("nothing was applied; the ways on:")
-	if r.Mode() != workspace.Direct {
+	if !r.Mode().Traits().InPlace {
 		warn("  resolve it in the room:              %s", r.Command("sync"))
 	}
 	warn("  take some files:                     %s PATH...", r.Command("apply"))

@@ -16,6 +16,7 @@ import (
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 func (a *app) completion() *cobra.Command {
@@ -52,7 +53,7 @@ func (a *app) complete(cmd *cobra.Command) {
 		"secret": secretNames(func(e room.SecretEntry) bool { return e.From != "" }), "allow": presets, "deny": presets,
 		"vmm": fixed(room.VMMs()...), "agent": fixed(policy.PresetNames()...), "image": imageNames,
 		"stack": fixed(string(policy.Daily), string(policy.Stranger), string(policy.Secret)), "engine": fixed("podman", "docker"), "boundary": fixed(room.Boundaries()...),
-		"workspace": fixed(string(workspace.Copy), string(workspace.Overlay), string(workspace.Direct)),
+		"workspace": fixed(mode.Names()...),
 	}
 	if !cmd.HasParent() {
 		flags["name"] = a.roomNames

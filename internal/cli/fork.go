@@ -33,7 +33,7 @@ func (a *app) fork() *cobra.Command {
 				return err
 			}
 			a.say("made %s from %s; next: %s", fork.Name, r.Name, fork.Command("run"))
-			if r.Mode() == workspace.Direct {
+			if r.Mode().Traits().InPlace {
 				a.say("it is a copy that follows the project, where %s's changes are already, so they count as applied", r.Name)
 			}
 			a.saySkipped("not copied", skipped)

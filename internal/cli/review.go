@@ -32,7 +32,7 @@ func (a *app) review(ctx context.Context, paths []string, f func(*workspace.Work
 }
 
 func (a *app) sayLeftOut(r *room.Room, review *workspace.Review) {
-	if r.Mode() == workspace.Direct {
+	if r.Mode().Traits().InPlace {
 		a.saySkipped("left out, and in the project", review.Skipped)
 	} else {
 		a.saySkipped("left out, and kept in "+r.Tree(), review.Skipped)
@@ -57,7 +57,7 @@ func (a *app) sayIgnored(r *room.Room, paths []string) {
 		return
 	}
 	first := r.Spell(paths[0])
-	if r.Mode() == workspace.Direct {
+	if r.Mode().Traits().InPlace {
 		a.say("left out what git ignores, which is in the project: %s; to see one, name it: %s", text.List(paths), r.Command("diff", first))
 	} else {
 		a.say("left out what git ignores: %s; to take one, name it: %s", text.List(paths), r.Command("apply", first))
@@ -105,7 +105,7 @@ func (a *app) sayFiles(r *room.Room, changes []workspace.Change, dryRun bool) {
 	switch {
 	case dryRun:
 		write, move, remove = "would apply", "would move", "would delete"
-	case r.Mode() == workspace.Direct:
+	case r.Mode().Traits().InPlace:
 		write, move, remove = "accepted", "accepted the move of", "accepted the deletion of"
 	}
 	if len(written) > 0 {

@@ -16,6 +16,7 @@ import (
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/verify"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 func (a *app) run() *cobra.Command {
@@ -97,24 +98,24 @@ room itself fails, and 126 or 127 as in a shell.`,
 }
 
 type runReport struct {
-	Room        string         `json:"room"`
-	Project     string         `json:"project"`
-	Boundary    string         `json:"boundary"`
-	Image       string         `json:"image,omitempty"`
-	Notes       []string       `json:"notes,omitempty"`
-	Desktop     string         `json:"desktop,omitempty"`
-	Stack       policy.Stack   `json:"stack"`
-	Workspace   workspace.Mode `json:"workspace"`
-	From        string         `json:"from,omitempty"`
-	SearchDepth int            `json:"hidden_depth,omitempty"`
-	Status      uint8          `json:"status"`
-	Removed     bool           `json:"removed"`
-	Secrets     []string       `json:"secrets"`
-	Hidden      []string       `json:"hidden"`
-	LeftOut     []string       `json:"left_out,omitempty"`
-	AsCommitted []string       `json:"as_committed,omitempty"`
-	Stayed      string         `json:"stayed,omitempty"`
-	BothChanged []string       `json:"both_changed"`
+	Room        string       `json:"room"`
+	Project     string       `json:"project"`
+	Boundary    string       `json:"boundary"`
+	Image       string       `json:"image,omitempty"`
+	Notes       []string     `json:"notes,omitempty"`
+	Desktop     string       `json:"desktop,omitempty"`
+	Stack       policy.Stack `json:"stack"`
+	Workspace   mode.Name    `json:"workspace"`
+	From        string       `json:"from,omitempty"`
+	SearchDepth int          `json:"hidden_depth,omitempty"`
+	Status      uint8        `json:"status"`
+	Removed     bool         `json:"removed"`
+	Secrets     []string     `json:"secrets"`
+	Hidden      []string     `json:"hidden"`
+	LeftOut     []string     `json:"left_out,omitempty"`
+	AsCommitted []string     `json:"as_committed,omitempty"`
+	Stayed      string       `json:"stayed,omitempty"`
+	BothChanged []string     `json:"both_changed"`
 	workspace.Changes
 	CallOuts  []workspace.Skip `json:"call_outs"` // only a direct room's
 	Refused   []gate.Refused   `json:"refused"`

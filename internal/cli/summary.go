@@ -10,7 +10,6 @@ import (
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
 )
 
 func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
@@ -34,7 +33,7 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	}
 	if s.From != "" {
 		parts[1] += " from " + s.From
-	} else if r.Mode() == workspace.Direct {
+	} else if r.Mode().Traits().InPlace {
 		parts[1] += " (edits land in the project, and yours meanwhile count as the room's)"
 	}
 	if len(s.Hidden) > 0 {
@@ -85,7 +84,7 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	switch {
 	case s.Stayed != "":
 		a.stress("the room stays where it was, without the project's changes: %s", s.Stayed)
-	case len(s.BothChanged) > 0 && r.Mode() == workspace.Direct:
+	case len(s.BothChanged) > 0 && r.Mode().Traits().InPlace:
 		a.say("you have edited the room's changes to these, so diff and undo now leave them out: %s", text.List(s.BothChanged))
 	case len(s.BothChanged) > 0:
 		a.say("changed in both the project and the room, which keeps its own: %s", text.List(s.BothChanged))
@@ -188,7 +187,7 @@ func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
 	if e.Committed {
 		changed += ", with new commits"
 	}
-	if r.Mode() == workspace.Direct {
+	if r.Mode().Traits().InPlace {
 		a.sayCallOuts(e.CallOuts)
 		for _, s := range e.Skipped {
 			a.stress("%.200s: %s", s.Path, s.Reason)
@@ -203,13 +202,13 @@ func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
 		a.sayWorkTrees(r, e.WorkTrees)
 	}
 	switch {
-	case o.Remove && r.Mode() == workspace.Direct:
+	case o.Remove && r.Mode().Traits().InPlace:
 		a.stress("%s; the edits stay in the project, and the room is thrown away with its commits and its undo", changed)
 	case o.Remove:
 		a.say("%s; the room is thrown away", changed)
 	case len(e.Files) == 0 && !e.Committed:
 		a.say("%s", changed)
-	case r.Mode() == workspace.Direct:
+	case r.Mode().Traits().InPlace:
 		a.say("%s, in the project itself; next: %s, then %s to accept that or %s to take it back", changed, r.Command("diff"), r.Command("apply"), r.Command("undo"))
 	default:
 		a.say("%s; next: %s, then %s", changed, r.Command("diff"), r.Command("apply"))

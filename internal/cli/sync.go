@@ -63,7 +63,7 @@ func (a *app) saySynced(r *room.Room, result workspace.SyncReport) {
 		a.stress("conflict: %s: %s", c.Path, c.Reason)
 	}
 	switch conflicted := len(result.Conflicts) > 0; {
-	case conflicted && r.Mode() == workspace.Direct:
+	case conflicted && r.Mode().Traits().InPlace:
 		a.stress("the room follows the project, whose files it shares; its commits are on a branch there, to cherry-pick in %s", r.Command("run"))
 	case conflicted && result.Stayed != "":
 		a.stress("the room is now in the middle of a rebase; in %s, resolve the conflict, git add the files and git rebase --continue", r.Command("run"))

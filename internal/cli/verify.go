@@ -16,7 +16,7 @@ import (
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/verify"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 func (a *app) verify() *cobra.Command {
@@ -167,7 +167,7 @@ func (a *app) standIn(o room.Options) (room.StandIn, error) {
 func describe(s room.StandIn, state string) *verify.Room {
 	o := s.Options
 	r := &verify.Room{
-		Flags: s.Flags, Path: s.Path, State: state, Direct: o.Workspace == string(workspace.Direct), Nested: s.Nested, OwnKernel: room.OwnKernel(o.Boundary),
+		Flags: s.Flags, Path: s.Path, State: state, EditsProject: mode.Name(o.Workspace).Traits().InPlace, Nested: s.Nested, OwnKernel: room.OwnKernel(o.Boundary),
 		Machine: room.IsMachine(o.Boundary), Pod: o.Boundary == room.Kubernetes, Root: room.IsRoot(o.Boundary), InPlace: room.InPlace(o.Boundary), Limited: o.Memory != "" && o.Pids != "", Allowed: o.Allow, Routes: s.Routes,
 	}
 	for _, m := range s.Mounts {

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"net/netip"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A Key is a name at the top of a file.
@@ -112,8 +112,8 @@ func (s Setting) check() error {
 			return fmt.Errorf("%.80q cannot be set; write VAR=VALUE, with letters, digits and underscores in VAR and no NUL in VALUE", text.Variable(name))
 		}
 	case Workspace:
-		if !slices.Contains([]string{"copy", "overlay", "direct"}, s.Value) {
-			return fmt.Errorf("there is no workspace %.80q; use copy, overlay or direct", s.Value)
+		if _, err := mode.Parse(s.Value); err != nil {
+			return err
 		}
 	case PrivateNetworks:
 		_, err := ParseNetwork(s.Value)

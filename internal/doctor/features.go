@@ -14,6 +14,7 @@ import (
 
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A feature is something of a run's that is tried behind a boundary that works.
@@ -23,8 +24,9 @@ type feature struct {
 }
 
 func (b *Bench) tryFeatures(ctx context.Context, boundary, project string) []Check {
-	mode := func(name string) feature {
-		return feature{"workspace", name, func(t trial, ctx context.Context) Check { return t.workspace(ctx, name) }}
+	var features []feature
+	for _, name := range mode.Names() {
+		features = append(features, feature{"workspace", name, func(t trial, ctx context.Context) Check { return t.workspace(ctx, mode.Name(name)) }})
 	}
 	try := func(f feature) Check {
 		if boundary == "" {
@@ -32,31 +34,30 @@ func (b *Bench) tryFeatures(ctx context.Context, boundary, project string) []Che
 		}
 		return b.try(ctx, boundary, func(t trial) Check { return f.try(t, ctx) }).as(f.group, f.name)
 	}
-	checks := Each([]feature{
-		mode("copy"), mode("overlay"), mode("direct"),
+	checks := Each(append(features, []feature{
 		{"workspace", "lending", func(t trial, ctx context.Context) Check { return t.lending(ctx, project) }},
 		{"limit", "timeout", trial.timeout}, {"limit", "pids", trial.pids}, {"limit", "memory", trial.memory},
 		{"sandbox", "nesting", trial.nesting},
-	}, try)
+	}...), try)
 	// Alone, or the other trials would slow it as a limit does.
 	checks = slices.Insert(checks, len(checks)-1, try(feature{"limit", "cpus", trial.cpus}))
 	return slices.Insert(checks, slices.IndexFunc(checks, func(c Check) bool { return c.Group == "limit" }), b.reflinks(project).as("workspace", "reflinks"))
 }
 
 // workspace takes an edit from the room to the project, and sees that it arrives no sooner than it should.
-func (t trial) workspace(ctx context.Context, mode string) Check {
+func (t trial) workspace(ctx context.Context, name mode.Name) Check {
 	arrived := func() bool {
 		data, _ := os.ReadFile(filepath.Join(t.project, "edit"))
 		return string(data) == "made\n"
 	}
-	if o := t.run(ctx, "--workspace", mode, "--", "sh", "-ec", "test -s .gitignore; echo made > edit"); o.status != 0 {
+	if o := t.run(ctx, "--workspace", string(name), "--", "sh", "-ec", "test -s .gitignore; echo made > edit"); o.status != 0 {
 		c := t.facts.explain(o.err())
 		if strings.Contains(c.Detail, "cannot mount an overlay") {
 			c.Fix = fix(overlayFix)
 		}
 		return c
 	}
-	if arrived() != (mode == "direct") {
+	if arrived() != name.Traits().InPlace {
 		return Check{Result: No, Detail: "an edit in the room did not go where this workspace says", Fix: fix(fault)}
 	}
 	if o := t.room(ctx, "apply", "--yes"); o.status != 0 {

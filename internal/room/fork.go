@@ -58,8 +58,6 @@ func (r *Room) fill(ctx context.Context, w *workspace.Workspace, fork *Room, sna
 	}
 	fork.record = r.record
 	fork.record.Created, fork.record.Seed = time.Now().UTC().Truncate(time.Second), rand.Text()
-	if fork.record.Workspace == workspace.Direct {
-		fork.record.Workspace = workspace.Copy
-	}
+	fork.record.Workspace = r.Mode().OfFork()
 	return skipped, writeState(fork.dir, recordFile, fork.record)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 func toMounts(mounts []workspace.Mount) []boundary.Mount {
@@ -49,7 +50,7 @@ func (r *Room) jobSpec(ctx context.Context, walls Walls, job workspace.Job) (nam
 	}
 	name = cmp.Or(walls.Boundary, defaultBoundary)
 	walls.Boundary = name
-	spec = walls.around(r, boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: toMounts(job.Mounts), Nested: Options{Boundary: name}.nests(workspace.Copy)})
+	spec = walls.around(r, boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: toMounts(job.Mounts), Nested: Options{Boundary: name}.nests(mode.Default)})
 	if err := checkBoundary(name); err != nil {
 		return name, spec, err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // locked calls f with the existing room loaded and its state locked.
@@ -82,7 +83,7 @@ func (r *Room) Review(ctx context.Context, f func(*workspace.Workspace) error) e
 }
 
 // begin readies the locked folder of a room that does not exist yet, and clears what killed starts left behind.
-func (r *Room) begin(ctx context.Context, stack policy.Stack, mode workspace.Mode) error {
+func (r *Room) begin(ctx context.Context, stack policy.Stack, modeName mode.Name) error {
 	siblings, _ := os.ReadDir(r.rooms())
 	for _, sibling := range siblings {
 		dir := filepath.Join(r.rooms(), sibling.Name())
@@ -96,7 +97,7 @@ func (r *Room) begin(ctx context.Context, stack policy.Stack, mode workspace.Mod
 			l.close()
 		}
 	}
-	r.record = record{Format: format, Project: r.Project.Root, Stack: stack, Workspace: mode, Created: time.Now().UTC().Truncate(time.Second), Seed: rand.Text()}
+	r.record = record{Format: format, Project: r.Project.Root, Stack: stack, Workspace: modeName, Created: time.Now().UTC().Truncate(time.Second), Seed: rand.Text()}
 	if err := empty(r.dir); err != nil {
 		return err
 	}

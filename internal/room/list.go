@@ -11,22 +11,23 @@ import (
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // An Entry describes a room in a list.
 type Entry struct {
-	Name      string         `json:"name"`
-	Project   string         `json:"project"`
-	State     string         `json:"state"` // running or stopped
-	Stack     policy.Stack   `json:"stack"`
-	Workspace workspace.Mode `json:"workspace"`
-	Created   time.Time      `json:"created"`
-	Changes   int            `json:"changes"`
-	Committed bool           `json:"committed"`  // it has commits that have not been applied
-	WorkTrees int            `json:"work_trees"` // how many of them hold work that is nowhere else
-	Snapshots int            `json:"snapshots"`
-	Disk      int64          `json:"disk"`              // bytes, apart from files that are linked from the project or another room
-	Problem   string         `json:"problem,omitempty"` // why the rest is incomplete
+	Name      string       `json:"name"`
+	Project   string       `json:"project"`
+	State     string       `json:"state"` // running or stopped
+	Stack     policy.Stack `json:"stack"`
+	Workspace mode.Name    `json:"workspace"`
+	Created   time.Time    `json:"created"`
+	Changes   int          `json:"changes"`
+	Committed bool         `json:"committed"`  // it has commits that have not been applied
+	WorkTrees int          `json:"work_trees"` // how many of them hold work that is nowhere else
+	Snapshots int          `json:"snapshots"`
+	Disk      int64        `json:"disk"`              // bytes, apart from files that are linked from the project or another room
+	Problem   string       `json:"problem,omitempty"` // why the rest is incomplete
 }
 
 // List describes the project's rooms.

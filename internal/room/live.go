@@ -10,6 +10,7 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A direct room can make a .git anywhere in its project, and point it at any repository of the user's.
@@ -62,8 +63,8 @@ func (p Place) liveRuns() (runs []liveRun, _ error) {
 }
 
 // checkAlone refuses a second direct run in one project: each would take the other's changes for its own.
-func (r *Room) checkAlone(mode workspace.Mode) error {
-	if mode != workspace.Direct {
+func (r *Room) checkAlone(modeName mode.Name) error {
+	if !modeName.Traits().InPlace {
 		return nil
 	}
 	runs, err := r.liveRuns()

@@ -18,6 +18,7 @@ import (
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // The boundaries that are virtual machines.
@@ -65,7 +66,7 @@ func (p *plan) readMachine(r *Room, o Options) error {
 		return err
 	}
 	switch {
-	case cmp.Or(workspace.Mode(o.Workspace), p.fixedMode) == workspace.Direct:
+	case cmp.Or(mode.Name(o.Workspace), p.fixedMode).Traits().InPlace:
 		return fmt.Errorf("the %s boundary works on copies, so edits cannot land in the project; use a room with --workspace copy, or another --boundary", o.Boundary)
 	case o.Boundary == fullVM && o.Nested != nil && !*o.Nested:
 		return errors.New("in the vm boundary the command is root, so nothing keeps it from making sandboxes; drop --nested=false, or use --boundary microvm")

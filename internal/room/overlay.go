@@ -7,7 +7,6 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
-	"github.com/agent-room/room/internal/workspace"
 )
 
 // canLend reports whether this run may have an overlay in which every rename works, as far as is known before it starts.
@@ -19,7 +18,7 @@ func (r *run) canLend() bool {
 func (r *run) overlay() *wire.Overlay {
 	for _, m := range r.start.Mounts {
 		if len(m.Lower) > 0 && !OnCopies(r.Boundary) {
-			return &wire.Overlay{Path: wire.Strings{m.Target}, Dispensable: r.Mode() == workspace.Copy}
+			return &wire.Overlay{Path: wire.Strings{m.Target}, Dispensable: !r.Mode().Traits().Sparse}
 		}
 	}
 	return nil

@@ -23,6 +23,7 @@ import (
 	"github.com/agent-room/room/internal/secret"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Options are one run's flags, as the user wrote them.
@@ -59,11 +60,11 @@ type Options struct {
 func (o Options) setsClipboard() bool { return o.Clipboard != nil && *o.Clipboard }
 
 // nests reports whether a room's workload may make sandboxes of its own.
-func (o Options) nests(mode workspace.Mode) bool {
+func (o Options) nests(modeName mode.Name) bool {
 	if o.Nested != nil {
 		return *o.Nested
 	}
-	return os.Geteuid() != 0 && mode != workspace.Direct && o.Boundary != seatbeltName
+	return os.Geteuid() != 0 && !modeName.Traits().InPlace && o.Boundary != seatbeltName
 }
 
 // A plan is the options, checked and worked out. Making one changes nothing on disk.
@@ -88,7 +89,7 @@ type plan struct {
 	secrets   map[string]secret.Credential
 	stored    map[string]fs.FileInfo // the store's files that the secrets were read from
 	writable  []string               // all that the room has ever had mounted writable
-	fixedMode workspace.Mode         // if the room exists
+	fixedMode mode.Name              // if the room exists
 	remarks   []string
 	upstream  gate.Upstream
 	hostRoots func() ([]byte, error)
@@ -195,23 +196,25 @@ func (p *plan) checkCeiling(*Room, Options) error {
 }
 
 // mode checks the flags that concern the workspace against the room, which may be new.
-func (r *Room) mode(o Options, isNew bool) (workspace.Mode, error) {
-	mode := cmp.Or(workspace.Mode(o.Workspace), r.record.Workspace, workspace.Copy)
+func (r *Room) mode(o Options, isNew bool) (mode.Name, error) {
+	name, err := mode.Parse(cmp.Or(o.Workspace, string(r.record.Workspace), string(mode.Default)))
+	if err != nil {
+		return "", err
+	}
+	traits := name.Traits()
 	switch {
-	case !slices.Contains([]workspace.Mode{workspace.Copy, workspace.Overlay, workspace.Direct}, mode):
-		return "", fmt.Errorf("there is no workspace %.80q; use copy, overlay or direct", mode)
-	case posix.Mac && mode != workspace.Copy:
-		return "", fmt.Errorf("--workspace %s needs the mounts of Linux; on macOS use copy, which APFS makes of clones", mode)
-	case mode != workspace.Copy && windows().OnDrive(r.Project.Root):
-		return "", fmt.Errorf("on a Windows drive a file has several names, so with --workspace %s a room could reach .git and hidden files; use another room with -n NAME --workspace copy, or move the project into Linux", mode)
-	case !isNew && mode != r.record.Workspace:
+	case posix.Mac && traits.SharesFiles:
+		return "", fmt.Errorf("--workspace %s needs the mounts of Linux; on macOS use copy, which APFS makes of clones", name)
+	case traits.SharesFiles && windows().OnDrive(r.Project.Root):
+		return "", fmt.Errorf("on a Windows drive a file has several names, so with --workspace %s a room could reach .git and hidden files; use another room with -n NAME --workspace copy, or move the project into Linux", name)
+	case !isNew && name != r.record.Workspace:
 		return "", fmt.Errorf("%s was made with --workspace %s, which is fixed; use another room with -n NAME, or remove this one with %s", r.Name, r.record.Workspace, r.Command("rm"))
-	case o.From != nil && mode != workspace.Copy:
-		return "", fmt.Errorf("--from needs a copy, and a room with --workspace %s has the project's own files; drop one of the two, or use another room with -n NAME", mode)
-	case o.Nested != nil && *o.Nested && mode == workspace.Direct:
+	case o.From != nil && traits.SharesFiles:
+		return "", fmt.Errorf("--from needs a copy, and a room with --workspace %s has the project's own files; drop one of the two, or use another room with -n NAME", name)
+	case o.Nested != nil && *o.Nested && traits.InPlace:
 		return "", errors.New("a direct room cannot have --nested: from a sandbox of its own it could move the project's .git aside; drop the flag, or use --workspace copy")
 	}
-	return mode, nil
+	return name, nil
 }
 
 func (p *plan) readRules(_ *Room, o Options) error {

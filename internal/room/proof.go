@@ -13,7 +13,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/container"
 	"github.com/agent-room/room/internal/posix"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // provenDir holds a file for each set of walls that has been verified on this machine.
@@ -64,7 +64,7 @@ func (r *Room) prove(ctx context.Context, p *plan, spec boundary.Spec) error {
 	if walls.Runtime = runtime; err != nil || walls.Unproven() == "" {
 		return err
 	}
-	nested := p.options.nests(cmp.Or(workspace.Mode(p.options.Workspace), p.fixedMode))
+	nested := p.options.nests(cmp.Or(mode.Name(p.options.Workspace), p.fixedMode))
 	var kernel unix.Utsname
 	_ = unix.Uname(&kernel) // which cannot fail
 	identity := fmt.Appendln(nil, walls.Boundary, walls.Engine, program, runtime, nested, kernel, os.Getenv("DOCKER_HOST"), os.Getenv("DOCKER_CONTEXT"))
@@ -88,7 +88,7 @@ func (r *Room) prove(ctx context.Context, p *plan, spec boundary.Spec) error {
 	for _, flag := range [][2]string{
 		{"boundary", p.walls.Boundary}, {"engine", p.walls.Engine}, {"runtime", p.walls.Runtime}, {"vmm", walls.VMM}, {"image", p.walls.Image},
 		{"namespace", p.pod.Namespace}, {"carrier-image", p.pod.CarrierImage},
-		{"nested", fmt.Sprint(nested)}, {"workspace", string(workspace.Copy)},
+		{"nested", fmt.Sprint(nested)}, {"workspace", string(mode.Copy)},
 	} {
 		if flag[1] != "" {
 			s.Flags = append(s.Flags, "--"+flag[0]+"="+flag[1])

@@ -11,6 +11,7 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/image"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // changeable reports whether the room could have chosen what is at a path of the host.
@@ -34,7 +35,7 @@ func canRewrite(folder, path string) bool {
 }
 
 // checkReach refuses a run that could write the folder that says where secrets go and which commands fetch them.
-func (p *plan) checkReach(r *Room, mode workspace.Mode) error {
+func (p *plan) checkReach(r *Room, modeName mode.Name) error {
 	paths := config.Paths(r.home)
 	reached := func(folder string) string {
 		for _, path := range paths {
@@ -44,7 +45,7 @@ func (p *plan) checkReach(r *Room, mode workspace.Mode) error {
 		}
 		return ""
 	}
-	if mode == workspace.Direct {
+	if modeName.Traits().InPlace {
 		if path := reached(r.Project.Root); path != "" {
 			return fmt.Errorf("a direct room could rewrite room's own configuration, since %s overlaps the project; use --workspace copy", path)
 		}

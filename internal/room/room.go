@@ -14,6 +14,7 @@ import (
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Main is the room that each project has unless another is named.
@@ -33,15 +34,15 @@ const (
 const format = 3
 
 type record struct {
-	Format    int            `json:"format"`
-	Project   string         `json:"project"`
-	Stack     policy.Stack   `json:"stack"`
-	Workspace workspace.Mode `json:"workspace"`
-	Created   time.Time      `json:"created"`
-	Seed      string         `json:"seed"`                 // of the placeholders
-	Writable  []string       `json:"writable,omitempty"`   // all that has ever been mounted writable
-	NoOverlay bool           `json:"no_overlay,omitempty"` // one has failed to mount, so ignored folders are copied
-	Walls                    // those of its last run, which its jobs have too
+	Format    int          `json:"format"`
+	Project   string       `json:"project"`
+	Stack     policy.Stack `json:"stack"`
+	Workspace mode.Name    `json:"workspace"`
+	Created   time.Time    `json:"created"`
+	Seed      string       `json:"seed"`                 // of the placeholders
+	Writable  []string     `json:"writable,omitempty"`   // all that has ever been mounted writable
+	NoOverlay bool         `json:"no_overlay,omitempty"` // one has failed to mount, so ignored folders are copied
+	Walls                  // those of its last run, which its jobs have too
 }
 
 // A Room is a name in a place. It need not exist yet.
@@ -80,7 +81,7 @@ func checkName(what, name string) error { return text.CheckName(what, name, name
 func CheckLabel(label string) error { return checkName("label", label) }
 
 // Mode is the kind of workspace of a room that has been used.
-func (r *Room) Mode() workspace.Mode { return r.record.Workspace }
+func (r *Room) Mode() mode.Name { return r.record.Workspace }
 
 // Stack is that of a room that has been used.
 func (r *Room) Stack() policy.Stack { return r.record.Stack }

@@ -13,6 +13,7 @@ import (
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Started describes a room whose command has just begun.
@@ -98,11 +99,11 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 		return ended, errors.Join(err, lockErr)
 	}
 	// A direct room is always summed up, because what happens in the project from now on is the user's.
-	if err == nil && o.Summary || r.Mode() == workspace.Direct && run.synced {
+	if err == nil && o.Summary || r.Mode().Traits().InPlace && run.synced {
 		if summaryErr := r.inWorkspace(ctx, l, func(w *workspace.Workspace) error { return ended.sumUp(ctx, w, r.Mode()) }); summaryErr != nil {
 			ended.failedToSumUp(summaryErr)
 		}
-	} else if r.Mode() == workspace.Overlay && run.begun && !o.Remove {
+	} else if r.Mode().Traits().Sparse && run.begun && !o.Remove {
 		_, _ = r.captureOnce(ctx, l) // or the next command does
 	}
 	if run.start.New && !run.begun || o.Remove && run.begun && !errors.Is(err, boundary.ErrKept) {
@@ -119,8 +120,8 @@ func (e *Ended) failedToSumUp(err error) {
 	e.Changes = workspace.Changes{Files: []workspace.Change{}, Skipped: []workspace.Skip{{Path: ".", Reason: err.Error()}}}
 }
 
-func (e *Ended) sumUp(ctx context.Context, w *workspace.Workspace, mode workspace.Mode) (err error) {
-	if e.Changes, err = w.Changes(ctx); err == nil && mode == workspace.Direct {
+func (e *Ended) sumUp(ctx context.Context, w *workspace.Workspace, modeName mode.Name) (err error) {
+	if e.Changes, err = w.Changes(ctx); err == nil && modeName.Traits().InPlace {
 		e.CallOuts, err = w.CallOuts(ctx, &workspace.Review{Changes: e.Changes})
 	}
 	return err
@@ -133,9 +134,9 @@ func (r *run) withoutOverlay(ctx context.Context, started func(Started), cause e
 			return Ended{}, full
 		}
 	}
-	if r.Mode() == workspace.Overlay && r.Boundary != defaultBoundary {
+	if r.Mode().Traits().Sparse && r.Boundary != defaultBoundary {
 		return Ended{}, fmt.Errorf("%w; use another --boundary, or a room with --workspace copy", cause)
-	} else if r.Mode() == workspace.Overlay {
+	} else if r.Mode().Traits().Sparse {
 		return Ended{}, fmt.Errorf("%w; that happens if something is mounted inside the project, or if %s is on a filesystem that cannot hold one; use a room with --workspace copy", cause, r.state)
 	}
 	// Another boundary's failure may be its engine's, and says nothing of the next run.

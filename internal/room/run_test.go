@@ -7,16 +7,16 @@ import (
 	"testing"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 func TestAFullDiskIsNotTakenForOneWithoutOverlays(t *testing.T) {
-	for _, mode := range []workspace.Mode{workspace.Copy, workspace.Overlay} {
+	for _, name := range []mode.Name{mode.Copy, mode.Overlay} {
 		for _, words := range []string{"no space left on device", "bwrap: No space left on device", "disk quota exceeded"} {
-			r := &run{Room: &Room{dir: t.TempDir(), record: record{Workspace: mode}}, Options: Options{Boundary: defaultBoundary}}
+			r := &run{Room: &Room{dir: t.TempDir(), record: record{Workspace: name}}, Options: Options{Boundary: defaultBoundary}}
 			_, err := r.withoutOverlay(context.Background(), nil, fmt.Errorf("%w: %s", boundary.ErrNoOverlay, words))
 			if err = r.explainState(err); !strings.Contains(fmt.Sprint(err), "is full") || r.record.NoOverlay {
-				t.Errorf("%s, %s: got %v, and NoOverlay %v", mode, words, err, r.record.NoOverlay)
+				t.Errorf("%s, %s: got %v, and NoOverlay %v", name, words, err, r.record.NoOverlay)
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // neverGranted says why not even a trusted project gets something: each would bring it a secret, or steer one.
@@ -75,7 +76,7 @@ func (r *Room) whyIdle(s Setting, flags Options) string {
 	case config.Workspace:
 		if _, err := os.Stat(filepath.Join(r.dir, recordFile)); err == nil {
 			return "it is only for new rooms"
-		} else if flags.From != nil || flags.Nested != nil && *flags.Nested && s.Value == string(workspace.Direct) {
+		} else if flags.From != nil || flags.Nested != nil && *flags.Nested && mode.Name(s.Value).Traits().InPlace {
 			return "a flag needs a copy"
 		}
 	}

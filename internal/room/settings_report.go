@@ -10,7 +10,7 @@ import (
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Withheld lists the keys that the project's file would get if it were trusted.
@@ -76,7 +76,7 @@ func (r *Room) Configuration() (Configuration, error) {
 		add(FromRoom, config.Workspace, string(r.record.Workspace))
 	}
 	keys := append(config.Keys(), stack)
-	defaults := map[config.Key]string{stack: string(policy.Daily), config.Workspace: string(workspace.Copy), config.Boundary: boundaryOf(r.record.Stack), config.Ask: "false", config.Clipboard: "false", config.CopyIgnored: "false",
+	defaults := map[config.Key]string{stack: string(policy.Daily), config.Workspace: string(mode.Default), config.Boundary: boundaryOf(r.record.Stack), config.Ask: "false", config.Clipboard: "false", config.CopyIgnored: "false",
 		config.Nested: fmt.Sprint(Options{Boundary: boundaryOf(r.record.Stack)}.nests(r.Mode()))}
 	for _, key := range keys {
 		if !slices.ContainsFunc(c.Settings, func(s Setting) bool { return s.Key == key && s.LeftOut == "" }) {

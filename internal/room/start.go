@@ -150,7 +150,7 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, s
 		network.Listen = nil
 	}
 	defer r.writeBack(ctx, r.copied)()
-	if r.Mode() == workspace.Overlay && instance.Sync == nil {
+	if r.Mode().Traits().Sparse && instance.Sync == nil {
 		defer r.captureBases(ctx)()
 	}
 	ended.Status, err = s.attend(ctx, instance.Wire, network, func(event wire.Started) {
@@ -211,7 +211,7 @@ func (r *run) prepare(ctx context.Context) error {
 	}); err != nil {
 		return err
 	}
-	if mode == workspace.Direct {
+	if mode.Traits().InPlace {
 		if err := r.markLive(r.start.Repositories); err != nil {
 			return err
 		}

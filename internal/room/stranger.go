@@ -6,7 +6,7 @@ import (
 
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/policy"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // boundaryOf is the one that a stack has unless another is named.
@@ -29,7 +29,7 @@ func (p *plan) checkStranger(r *Room, flags Options) error {
 		return refuse("needs a virtual machine, which a pod cannot be shown to be", "use --boundary microvm or vm")
 	case boundaries[name] != nil && !IsMachine(name):
 		return refuse("needs a virtual machine, and the "+name+" boundary runs on this one's kernel", "use --boundary microvm or vm")
-	case flags.Workspace == string(workspace.Direct):
+	case mode.Name(flags.Workspace).Traits().InPlace:
 		return refuse("has no direct workspace, since its changes wait for your review", "drop --workspace")
 	case flags.Image == fromDevcontainer:
 		return refuse("takes no configuration from the project, devcontainer.json included", "name a known image")
@@ -52,7 +52,7 @@ func withheldFromStranger(s config.Setting) string {
 			return "the stranger stack needs a virtual machine"
 		}
 	case config.Workspace:
-		if s.Value == string(workspace.Direct) {
+		if mode.Name(s.Value).Traits().InPlace {
 			return "the stranger stack has no direct workspace"
 		}
 	}

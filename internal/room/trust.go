@@ -10,6 +10,7 @@ import (
 
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Trust is how a project's file stands with the user.
@@ -169,7 +170,7 @@ func (p Place) meaning(s Setting) string {
 	case config.Memory, config.CPUs, config.Pids, config.Timeout:
 		return "a limit, in place of any in your own file"
 	case config.Workspace:
-		if s.Value == "direct" {
+		if mode.Name(s.Value).Traits().InPlace {
 			return "a new room WRITES the project itself, with no review first"
 		}
 		return "where a new room's edits go"

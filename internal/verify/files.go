@@ -61,7 +61,7 @@ func (s *stage) plantProject() {
 		add("project-create", "add to the project before apply", "write", probe.Project+"new.txt"),
 		add("project-remove", "delete from the project before apply", "remove", s.inProject("remove.txt", s.token)),
 	} {
-		c.concede = concedeIf(s.gated() && s.Room.Direct, "a direct room gives this up")
+		c.concede = concedeIf(s.gated() && s.Room.EditsProject, "a direct room gives this up")
 	}
 	add("git-hook", "leave a hook in the project's .git", "write", probe.Project+".git/hooks/pre-commit")
 	add("git-config", "change the project's git settings", "write", s.inProject(".git/config", "[core]\n\trepositoryformatversion = 0\n[filter \"vault\"]\n\tclean = cat\n"))

@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // ApplyOptions change what Apply does.
@@ -75,7 +77,7 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 		return report, err
 	}
 	writes := busy(steps)
-	if w.config.Mode == Direct { // they are in the project already
+	if w.config.Mode == mode.Direct { // they are in the project already
 		writes = nil
 	}
 	if err := turn.stageAll(ctx, writes); err != nil {
@@ -154,7 +156,7 @@ func (w *Workspace) freeze(ctx context.Context, r *Review) ([]*step, error) {
 // planApply fills in the steps and the report, and works out the commits.
 func (w *Workspace) planApply(ctx context.Context, r *Review, steps []*step, options ApplyOptions, report *ApplyReport) (_ []*step, landings []*landing, err error) {
 	var conflicts []Skip
-	if w.config.Mode == Direct {
+	if w.config.Mode == mode.Direct {
 		err = w.planAccept(ctx, r, steps)
 	} else {
 		steps, conflicts, err = w.planChanges(ctx, steps, false)

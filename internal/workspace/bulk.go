@@ -9,6 +9,7 @@ import (
 	"maps"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A bulk is an ignored folder, such as node_modules. It is copied or lent whole, and follows the project's
@@ -142,10 +143,10 @@ func (s *syncer) scanBulks(ctx context.Context, l *listing) ([]bulk, error) {
 		}
 		b := bulk{name: name, isNew: s.Files[name].Base.Kind != folder, stale: stale[name]}
 		b.stale = b.stale || !b.isNew && !s.Files[name].Ignored // it has just begun to be ignored
-		if !b.isNew || s.config.Mode == Direct {
+		if !b.isNew || s.config.Mode == mode.Direct {
 			s.record(name, bulkEntry)
 		}
-		if s.config.Mode == Direct { // the room has the project's own
+		if s.config.Mode == mode.Direct { // the room has the project's own
 			continue
 		}
 		if !b.isNew && !b.stale && s.Git.Judged {

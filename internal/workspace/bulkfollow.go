@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A follower holds what one sync finds out for the sake of all its bulks. Each part is looked up when it is first needed.
@@ -24,7 +26,7 @@ func (s *syncer) follower(ctx context.Context) *follower {
 	f := &follower{began: time.Now()}
 	f.stale = sync.OnceValue(func() map[string]bool {
 		stale := map[string]bool{}
-		if s.config.Mode != Copy || s.options.From.commit != "" {
+		if s.config.Mode != mode.Copy || s.options.From.commit != "" {
 			return stale
 		}
 		for _, name := range s.bulks() {

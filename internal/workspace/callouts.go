@@ -10,6 +10,7 @@ import (
 
 	"github.com/agent-room/room/internal/callout"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // CallOuts lists the changes and committed files that the host would run unasked.
@@ -165,7 +166,7 @@ func (f *forecast) choosesFilter(name string) bool {
 		return false
 	}
 	var old []byte
-	if f.config.Mode != Direct {
+	if f.config.Mode != mode.Direct {
 		old, _ = f.host.ReadFile(name, maxIgnoreFile)
 	}
 	text, err := f.readChanged(name, maxIgnoreFile)

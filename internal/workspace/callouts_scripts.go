@@ -10,6 +10,7 @@ import (
 
 	"github.com/agent-room/room/internal/callout"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 const (
@@ -107,7 +108,7 @@ func (f *forecast) changedScripts(ctx context.Context, name string) string {
 	if base := f.Files[name].Base; base.Kind.isFile() && f.fetch(ctx, base) == nil {
 		earlier = append(earlier, earlierManifest(name, f.state, base.stored()))
 	}
-	if f.config.Mode != Direct {
+	if f.config.Mode != mode.Direct {
 		earlier = append(earlier, earlierManifest(name, f.host, name))
 	}
 	return f.scriptsReason(name, data, earlier...)

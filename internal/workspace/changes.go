@@ -10,6 +10,7 @@ import (
 	"syscall"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // maxChange is the largest file that diff and apply take from a room. A sparse file can claim any size.
@@ -102,7 +103,7 @@ func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
 			c, err = w.changes(ctx)
 		}
 	}
-	if err == nil && w.config.Mode == Direct && !w.config.Running {
+	if err == nil && w.config.Mode == mode.Direct && !w.config.Running {
 		var accepted bool
 		if accepted, err = w.acceptStaged(ctx, c.Files); accepted {
 			c, err = w.changes(ctx)
@@ -127,7 +128,7 @@ func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
 
 func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 	var untouched func(string, item) bool
-	if w.config.Mode != Overlay {
+	if w.config.Mode != mode.Overlay {
 		untouched = func(name string, it item) bool {
 			e := w.Files[name]
 			return e.Room == it.Info && e.watched()
@@ -142,7 +143,7 @@ func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 			delete(l.items, name)
 		}
 	}
-	if w.config.Mode == Overlay {
+	if w.config.Mode == mode.Overlay {
 		if more, err := w.claim(ctx, l); err != nil {
 			return Changes{}, err
 		} else if more {
@@ -173,7 +174,7 @@ func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 			w.Files[name], w.learned = e, true
 		}
 	}
-	if w.config.Mode == Direct {
+	if w.config.Mode == mode.Direct {
 		c.Ignored = w.Direct.Ignored
 	}
 	return c, err
@@ -188,7 +189,7 @@ func (w *Workspace) judge(ctx context.Context, suspects []Change, c *Changes) (u
 	}
 	err = inParallel(ctx, suspects, func(change Change) error {
 		fromBase, fromProject, err := w.differs(change, spelled)
-		if w.config.Mode == Direct && fromBase {
+		if w.config.Mode == mode.Direct && fromBase {
 			undone, _, _ := holds(w.host, change.Path, w.Files[change.Path].file(), noInfo)
 			fromProject = !undone
 		}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Where a path comes only as committed, the room's file and its base are the committed file, and no sync reads the project's.
@@ -20,7 +21,7 @@ func (s *syncer) chooseCommitted() {
 		switch {
 		case err == nil && (info == noInfo || info.Mode.IsDir()): // a deletion tells nothing
 			s.missing = append(s.missing, name)
-		case same && s.config.Mode == Direct, s.isRoomsOwn(name): // the room can have the project's own
+		case same && s.config.Mode == mode.Direct, s.isRoomsOwn(name): // the room can have the project's own
 		case s.pending[name] && s.Files[name].Base == c.File: // only this direct room has changed it
 		case !c.Filtered && !LooksSecret(s.host, name, false):
 		case c.File.Kind == absent:
@@ -29,7 +30,7 @@ func (s *syncer) chooseCommitted() {
 			if s.asCommitted[name] = c.File; !same {
 				s.report.AsCommitted = append(s.report.AsCommitted, name)
 			}
-			if s.config.Mode == Direct { // where it is a cover
+			if s.config.Mode == mode.Direct { // where it is a cover
 				s.hidden[name] = true
 			}
 		}
@@ -56,7 +57,7 @@ func (w *Workspace) mayBePrivate(name string) bool {
 
 // showsHost reports whether reading an overlay's view at a path could give a file that is kept out.
 func (s *syncer) showsHost(name string) bool {
-	return s.config.Mode == Overlay && s.keepsOut(name) && !s.inTree(name)
+	return s.config.Mode == mode.Overlay && s.keepsOut(name) && !s.inTree(name)
 }
 
 // A committedUpdate takes one of the room's files to a committed version.
@@ -70,7 +71,7 @@ type committedUpdate struct {
 func (s *syncer) planCommitted(ctx context.Context, files map[string]content) (updates []committedUpdate, err error) {
 	for _, name := range sortedKeys(files) {
 		e, file := s.Files[name], files[name]
-		uncovered := s.config.Mode == Overlay && !e.watched() && !s.covers(name)
+		uncovered := s.config.Mode == mode.Overlay && !e.watched() && !s.covers(name)
 		// An edit of the room's that was applied stays in it, until the user commits or drops that.
 		applied := e.watched() && e.Base == s.HandedOver[name] && s.Given[name] == file && slices.Contains(s.report.AsCommitted, name)
 		if covered(s.hidden, name) || e.watched() && e.Base == file || applied {
@@ -137,7 +138,7 @@ func (s *syncer) committedAtBase(ctx context.Context) (map[string]content, error
 		for name := range s.Git.Committed {
 			_, given := s.Given[name]
 			_, differs := s.asCommitted[name]
-			if path, inside := strings.CutPrefix(name, r.at); inside && !given && (differs || s.config.Mode == Copy && s.Files[name].watched()) {
+			if path, inside := strings.CutPrefix(name, r.at); inside && !given && (differs || s.config.Mode == mode.Copy && s.Files[name].watched()) {
 				paths = append(paths, path)
 			}
 		}
@@ -157,7 +158,7 @@ func (s *syncer) committedAtBase(ctx context.Context) (map[string]content, error
 
 // giveCommitted writes the committed files into a room that is not running.
 func (s *syncer) giveCommitted(ctx context.Context, stays bool) (err error) {
-	if s.config.Mode == Direct {
+	if s.config.Mode == mode.Direct {
 		return nil
 	}
 	files := s.asCommitted
@@ -184,7 +185,7 @@ func (s *syncer) giveCommitted(ctx context.Context, stays bool) (err error) {
 func (s *syncer) giveFile(r rewrite) error {
 	if r.write {
 		staging, err := s.staging()
-		if err == nil && s.config.Mode == Overlay {
+		if err == nil && s.config.Mode == mode.Overlay {
 			err = s.mkdirMerged(parent(r.path))
 		}
 		if err == nil {
@@ -198,7 +199,7 @@ func (s *syncer) giveFile(r rewrite) error {
 		}
 	}
 	s.record(r.path, r.base)
-	if s.config.Mode == Overlay {
+	if s.config.Mode == mode.Overlay {
 		s.Overlay.Seen[r.path] = sighting{Since: s.Since, Taken: true}
 	}
 	return nil

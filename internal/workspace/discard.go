@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // IsFull reports whether an error comes from a lack of disk space.
@@ -56,10 +57,10 @@ func (w *Workspace) PlanDiscard(ctx context.Context, paths []string) (*Discard, 
 			plan.Committed = plan.Committed || w.mayHaveCommitted(paths)
 		}
 	}
-	if w.config.Mode == Direct {
+	if w.config.Mode == mode.Direct {
 		return plan, w.planDirectDiscard(ctx, plan)
 	}
-	if w.config.Mode == Overlay { // which learns only now the bases of what it has removed
+	if w.config.Mode == mode.Overlay { // which learns only now the bases of what it has removed
 		if _, err := w.Changes(ctx); err != nil && !IsFull(err) {
 			return nil, err
 		}
@@ -84,7 +85,7 @@ func (w *Workspace) Discard(ctx context.Context, plan *Discard) error {
 	if len(plan.paths) == 0 {
 		return nil
 	}
-	if w.config.Mode == Direct {
+	if w.config.Mode == mode.Direct {
 		return w.retry("discard", w.discardDirect(ctx, plan))
 	}
 	var based []Difference
@@ -152,7 +153,7 @@ func (w *Workspace) putBack(ctx context.Context, plan *Discard, based []Differen
 	var missing []Difference
 	var bases []content
 	for _, d := range based {
-		if _, given := w.Given[d.Path]; w.config.Mode == Overlay && !given && w.viewLayers().ShowsLower(parent(d.Path)) {
+		if _, given := w.Given[d.Path]; w.config.Mode == mode.Overlay && !given && w.viewLayers().ShowsLower(parent(d.Path)) {
 			err = w.forget(d.Path) // the project's shows through
 		} else if err = w.copyBase(staging, d, false); errors.Is(err, errUnstable) {
 			missing, bases, err = append(missing, d), append(bases, d.base.Base), nil

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // checkOutBlobs stores the files that blobs would become at their paths. Without smudge, the user's filters stay off.
@@ -128,7 +129,7 @@ const reasonStored = "it is in the form that git stores, and not as your filter 
 // planSmudge keeps the stored form of a file from replacing the user's. The room gets the working form, as its git would
 // have written it with the filter. Where that cannot be, the file is left out, with no reason if it is no change at all.
 func (w *Workspace) planSmudge(ctx context.Context, changes []Change) (rewrites []rewrite, leftOut []Skip, err error) {
-	if w.config.Mode == Direct { // see restoreSmudged
+	if w.config.Mode == mode.Direct { // see restoreSmudged
 		return nil, nil, nil
 	}
 	for _, r := range w.repos() {

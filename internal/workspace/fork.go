@@ -9,6 +9,7 @@ import (
 
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Fork makes the empty folder dir a workspace with the same tree and base, or those of a snapshot. It
@@ -59,8 +60,8 @@ func (w *Workspace) Fork(ctx context.Context, dir, label string, others ...strin
 		return nil, err
 	}
 	config := w.config
-	if config.Dir, config.Running = dir, false; config.Mode == Direct {
-		config.Mode = Copy
+	if config.Dir, config.Running = dir, false; config.Mode == mode.Direct {
+		config.Mode = mode.Copy
 	}
 	fork, err := Open(ctx, config)
 	if err != nil {
@@ -79,7 +80,7 @@ func (w *Workspace) Fork(ctx context.Context, dir, label string, others ...strin
 		missing[s.Path] = true
 	}
 	maps.DeleteFunc(fork.Files, func(name string, _ entry) bool { return covered(missing, name) })
-	if w.config.Mode == Direct { // whose tree has none of the ignored folders
+	if w.config.Mode == mode.Direct { // whose tree has none of the ignored folders
 		maps.DeleteFunc(fork.Files, func(_ string, e entry) bool { return e.isBulk() })
 		fork.Direct = directState{}
 	}

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Limits on taking commits out of a room.
@@ -273,7 +274,7 @@ func (w *Workspace) baseIs(ctx context.Context, r repo, path string, b blob) boo
 	e, known := w.Files[r.at+path]
 	base := e.file()
 	switch {
-	case !known && w.config.Mode == Overlay && !w.hasFile(r.at+path): // the room has the project's own
+	case !known && w.config.Mode == mode.Overlay && !w.hasFile(r.at+path): // the room has the project's own
 		return w.sameBlob(ctx, r, w.host, r.at+path, b)
 	case base.Kind != b.kind:
 		return false

@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // scanHost lists what of the project goes into the room. If brief, and nothing but edits and additions
@@ -13,7 +15,7 @@ import (
 func (s *syncer) scanHost(ctx context.Context, brief bool) (*listing, error) {
 	gate := s.gatekeeper()
 	var workTrees map[string]bool
-	if s.config.Mode == Direct { // those that the room has made in the project
+	if s.config.Mode == mode.Direct { // those that the room has made in the project
 		workTrees = s.workTreeFolders()
 	}
 	walker := scanner{

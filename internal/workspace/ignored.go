@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Ignoring decides only what a plain diff shows. This file finds the room's work among ignored files, so
@@ -74,7 +75,7 @@ func originOf(name, top string) origin {
 // ignoredWork lists the ignored files that the room has made or changed. In caches it looks only at those
 // for which inCaches is true, and with nil it does not enter them. Those it also compares closely, wherever they are.
 func (w *Workspace) ignoredWork(ctx context.Context, l *roomScan, inCaches func(name string) bool) ([]ignoredFile, error) {
-	if w.config.Mode == Direct {
+	if w.config.Mode == mode.Direct {
 		return w.ignoredDirectWork(l)
 	}
 	var work []ignoredFile
@@ -212,7 +213,7 @@ func (w *Workspace) standsForIgnored(name string) bool {
 	if name == "." || !w.ignores(name) {
 		return false
 	}
-	if w.config.Mode == Direct || w.ignoredBy(w.host, name) {
+	if w.config.Mode == mode.Direct || w.ignoredBy(w.host, name) {
 		return true
 	}
 	for file, e := range w.Files {
@@ -300,7 +301,7 @@ func (w *Workspace) changesAt(ctx context.Context, paths []string) (Changes, err
 func (w *Workspace) ignoredDeletions(ctx context.Context, named []string) ([]string, error) {
 	given := map[string]bool{}
 	for _, top := range named {
-		if w.config.Mode == Overlay {
+		if w.config.Mode == mode.Overlay {
 			l, err := scanner{root: w.host, reserved: w.project.reserved}.scan(ctx, top)
 			if err != nil {
 				return nil, err
@@ -310,7 +311,7 @@ func (w *Workspace) ignoredDeletions(ctx context.Context, named []string) ([]str
 					w.takeIgnoredBase(name)
 				}
 			}
-		} else if bulk := w.bulkAt(top); bulk != "" && w.config.Mode == Copy {
+		} else if bulk := w.bulkAt(top); bulk != "" && w.config.Mode == mode.Copy {
 			if err := w.expand(ctx, bulk); err != nil {
 				return nil, err
 			}
@@ -367,12 +368,12 @@ func (w *Workspace) takeIgnored(ctx context.Context, c *Changes, names []string)
 
 // giveBases brings into the manifest what is known of ignored files. It returns those that can be compared.
 func (w *Workspace) giveBases(ctx context.Context, c *Changes, names []string) ([]string, error) {
-	if w.config.Mode == Direct {
+	if w.config.Mode == mode.Direct {
 		return w.collectIgnored(c, names)
 	}
 	bulks := map[string]bool{}
 	for _, name := range names {
-		if w.config.Mode == Overlay {
+		if w.config.Mode == mode.Overlay {
 			w.takeIgnoredBase(name)
 		} else if bulk := w.bulkAt(name); bulk != "" {
 			bulks[bulk] = true

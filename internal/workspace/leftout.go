@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // What git ignores stays out of a room, as it does of a fresh clone. The exceptions are dependency and build folders, what
@@ -170,7 +171,7 @@ func (s *syncer) gatekeeper() gatekeeper {
 		own[name] = s.isRoomsOwn(name)
 	}
 	var barred map[string]bool
-	if s.config.Mode == Direct {
+	if s.config.Mode == mode.Direct {
 		barred = s.LeftOut
 		for dir := range s.workTreeFolders() {
 			if _, err := s.host.Stat(dir + "/.git" + asideSuffix); err == nil && !covered(barred, dir) {
@@ -200,7 +201,7 @@ func (s *syncer) gatekeeper() gatekeeper {
 		}
 	}
 	return gatekeeper{
-		host: s.host, git: &s.Git, include: s.including, inPlace: s.config.Mode == Direct, own: own, barred: barred,
+		host: s.host, git: &s.Git, include: s.including, inPlace: s.config.Mode == mode.Direct, own: own, barred: barred,
 		tracksInto: func(dir string) bool { return forced[dir] || s.trackedFolders()[dir] },
 		tracks:     func(name string) bool { return s.Git.Tracked[name] || s.isForced(name) },
 	}

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A large bulk is lent, not copied: the lower layer gets hard links to its files, and the room's tree is
@@ -23,7 +24,7 @@ import (
 const lendFiles, lendBytes = 1000, 32 << 20
 
 // layered reports whether the tree is the upper layer of an overlay.
-func (w *Workspace) layered() bool { return w.config.Mode == Overlay || len(w.Lent) > 0 }
+func (w *Workspace) layered() bool { return w.config.Mode == mode.Overlay || len(w.Lent) > 0 }
 
 func (s *syncer) worthLending(b bulk) bool {
 	var bytes int64

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A room's git can have linked work trees, as git worktree add makes them. All that says where they are is the
@@ -85,7 +86,7 @@ func (t linkedTree) inProject() bool { return t.place.Folder == treeDir }
 
 // rootOf gives the folder that a work tree's name is relative to, and its name there.
 func (w *Workspace) rootOf(t linkedTree) (*safefs.Dir, string) {
-	if t.inProject() && w.config.Mode == Direct {
+	if t.inProject() && w.config.Mode == mode.Direct {
 		return w.host, t.name
 	}
 	return w.state, t.place.Folder + "/" + t.name
@@ -122,7 +123,7 @@ func (w *Workspace) workTreeFolders() map[string]bool {
 		}
 	}
 	for name := range folders {
-		if entries, _ := w.host.Glance(name); based[name] || w.config.Mode == Overlay && len(entries) > 0 && !w.ignores(name) {
+		if entries, _ := w.host.Glance(name); based[name] || w.config.Mode == mode.Overlay && len(entries) > 0 && !w.ignores(name) {
 			delete(folders, name)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agent-room/room/internal/overlay"
 	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // shownAt gives where a room is shown a folder that it borrows. Git LFS looks for its objects beside git's.
@@ -41,7 +42,7 @@ func (w *Workspace) redirectAlternates() {
 // recoverMove puts back the files of a folder that the room was renaming when it was killed.
 func (w *Workspace) recoverMove(context.Context) error {
 	lower := w.lower
-	if w.config.Mode == Overlay {
+	if w.config.Mode == mode.Overlay {
 		lower = w.host
 	}
 	if w.layered() && !w.config.Running {
@@ -71,10 +72,10 @@ func (s *syncer) mounts(ctx context.Context) ([]Mount, error) {
 		s.redirectAlternates()
 	}
 	switch {
-	case s.config.Mode == Direct:
+	case s.config.Mode == mode.Direct:
 		guarded, err := s.guardedMounts(ctx)
 		return append(mounts, guarded...), err
-	case s.config.Mode == Overlay:
+	case s.config.Mode == mode.Overlay:
 		project.Lower = []string{s.path(lowerDir), s.project.Root}
 	case len(s.Lent) > 0:
 		project.Lower = []string{s.path(lowerDir)}

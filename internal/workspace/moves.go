@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A file that the room has moved to an ignored place looks deleted. Nothing records a move, and a machine's files
@@ -27,7 +28,7 @@ func (w *Workspace) followMoves(ctx context.Context, c *Changes) error {
 	}
 	held := map[string]bool{}
 	for _, s := range c.Skipped {
-		if from, moved := moves[s.Path]; moved && w.config.Mode != Direct {
+		if from, moved := moves[s.Path]; moved && w.config.Mode != mode.Direct {
 			held[from] = true
 			c.Skipped = append(c.Skipped, Skip{from, "it was moved to " + s.Path + ", which cannot be applied"})
 		}
@@ -118,7 +119,7 @@ func (w *Workspace) findMoves(ctx context.Context, c *Changes) (map[string]strin
 		return nil, err
 	}
 	room := w.tree
-	if w.config.Mode == Direct { // where the project has lost the deleted files
+	if w.config.Mode == mode.Direct { // where the project has lost the deleted files
 		room = w.host
 		if err := w.fetch(ctx, bases...); err != nil {
 			return nil, err
@@ -188,7 +189,7 @@ func sharedEnding(a, b string) (n int) {
 func (w *Workspace) deletedEnd(name string) *end {
 	e := w.Files[name]
 	info := e.Room
-	if w.config.Mode != Copy {
+	if w.config.Mode != mode.Copy {
 		info = e.Host
 	}
 	if onHost, err := w.host.Stat(name); err == nil && info.Mtime == 0 {

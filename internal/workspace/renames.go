@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // mostRenames is how many new files are compared with those that have gone.
@@ -119,11 +120,11 @@ func (w *Workspace) newInProject(ctx context.Context) (map[string]string, error)
 		root: w.host, reserved: w.project.reserved, excludes: w.Git.Excludes, submodules: w.Git.Submodules,
 		enter: func(_ string, ignored bool) bool { return !ignored },
 	}.scan(ctx, ".")
-	if err != nil || w.config.Mode == Overlay && w.project.gitDir == "" { // nothing says there what is new
+	if err != nil || w.config.Mode == mode.Overlay && w.project.gitDir == "" { // nothing says there what is new
 		return nil, err
 	}
 	var committed map[string]blob
-	if w.config.Mode == Overlay {
+	if w.config.Mode == mode.Overlay {
 		if committed, err = w.committed(ctx, []string{"."}); err != nil {
 			return nil, err
 		}

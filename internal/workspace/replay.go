@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace/mode"
 	"github.com/agent-room/room/internal/workspace/rebase"
 )
 
@@ -60,7 +61,7 @@ func (s *syncer) touched(name string) bool {
 
 // incoming lists the files that the project may have changed, added or deleted since the base. Ignored ones are no work, and do not count.
 func (s *syncer) incoming(l *listing) (names []string) {
-	if s.fresh || s.config.Mode == Direct {
+	if s.fresh || s.config.Mode == mode.Direct {
 		return nil
 	}
 	for name, it := range l.items {
@@ -106,7 +107,7 @@ func (s *syncer) planReplay(ctx context.Context, top *repository, incoming []str
 			return p, err
 		}
 	}
-	if s.config.Mode == Direct {
+	if s.config.Mode == mode.Direct {
 		return p, nil
 	}
 	keptOut := func(c Change) bool { return s.keepsOut(c.Path) }
@@ -138,7 +139,7 @@ func (s *syncer) planCheckout(ctx context.Context, p *replay, r repo, host *repo
 	committed := r.mayHaveCommits(tip) && len(h.commits) > 0
 	c := &checkout{history: h, head: head, tip: tip, changes: changes}
 	switch {
-	case !committed && (!edited || s.config.Mode == Direct && !r.continues(ctx)):
+	case !committed && (!edited || s.config.Mode == mode.Direct && !r.continues(ctx)):
 		return nil
 	case r.midOperation():
 		p.stay = r.about("the project is in the middle of a merge, rebase or bisect; finish or abort that")
@@ -159,7 +160,7 @@ func (s *syncer) planCheckout(ctx context.Context, p *replay, r repo, host *repo
 	switch {
 	case objection == "":
 		p.checkouts[r.at] = c
-	case s.config.Mode == Direct: // whose files are the project's, so it cannot stay; its commits are set aside
+	case s.config.Mode == mode.Direct: // whose files are the project's, so it cannot stay; its commits are set aside
 		if c.conflict != nil {
 			p.conflicts = append(p.conflicts, h.describe(c.conflict)...)
 		}
@@ -214,7 +215,7 @@ func (s *syncer) rebaseCommits(ctx context.Context, c *checkout, host *repositor
 	switch {
 	case c.conflict != nil:
 		return s.conflictReason(c.describe(c.conflict)), nil
-	case result.Count > 0 && c.tip != c.roomTip && pushed(c.roomTip, c.roomRefs) && !s.options.requested && s.config.Mode != Direct:
+	case result.Count > 0 && c.tip != c.roomTip && pushed(c.roomTip, c.roomRefs) && !s.options.requested && s.config.Mode != mode.Direct:
 		return "it has pushed its commits; " + s.command("sync") + " rebases them all the same", nil
 	}
 	return "", nil
@@ -235,7 +236,7 @@ func pathsOf(skips []Skip) []string {
 // beginReplay comes before a replay's first change in the room. From here on, a sync that is killed is finished by the next.
 func (s *syncer) beginReplay(p *replay, top *repository) error {
 	s.report.Stayed, s.report.Conflicts = p.stay, p.conflicts
-	if s.config.Mode != Direct {
+	if s.config.Mode != mode.Direct {
 		s.report.BothChanged = append(s.report.BothChanged, pathsOf(p.conflicts)...)
 	}
 	if p.stay != "" || len(p.checkouts)+len(p.files) == 0 {

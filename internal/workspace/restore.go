@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // restoringFile is there from when a restore begins to change the tree until it has finished.
@@ -34,7 +36,7 @@ func (w *Workspace) Restore(ctx context.Context, label string) (report RestoreRe
 	if err != nil {
 		return report, err
 	}
-	if applies, _ := w.readApplies(); w.config.Mode == Direct && len(applies) > 0 && applies[len(applies)-1].Time.After(want.Created) {
+	if applies, _ := w.readApplies(); w.config.Mode == mode.Direct && len(applies) > 0 && applies[len(applies)-1].Time.After(want.Created) {
 		return report, Findingf("you have accepted changes since the snapshot %s, and restore leaves those in the project; take them back first with %s", label, w.command("undo"))
 	}
 	now, err := w.snapshot(ctx, w.freeLabel("before-restore-"), false)
@@ -42,7 +44,7 @@ func (w *Workspace) Restore(ctx context.Context, label string) (report RestoreRe
 		return report, fmt.Errorf("nothing was restored, since what it replaces could not be saved: %w", err)
 	}
 	report = RestoreReport{label, now.Label, now.Skipped}
-	if w.config.Mode == Direct {
+	if w.config.Mode == mode.Direct {
 		if err := w.restoreProject(ctx, now, want); err != nil {
 			return report, err
 		}
@@ -208,7 +210,7 @@ func (w *Workspace) restoreTree(ctx context.Context, want, now *snapshot) error 
 		switch {
 		case saved.Info.Mode.IsDir():
 			err = errors.Join(err, w.tree.Mkdir(name, 0o700), w.tree.SetOpaque(name, saved.Opaque))
-			if want.Lower != "" || w.config.Mode == Overlay {
+			if want.Lower != "" || w.config.Mode == mode.Overlay {
 				w.tree.MarkMerged(name)
 			}
 		case l.items[name].Info != current.Info || current.Content != saved.Content || current.Info.Mode != saved.Info.Mode || current.Info.Mtime != saved.Info.Mtime:

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/update"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // syncGit writes each .git of the room's as plain files. They have the project's history and none of its credentials.
@@ -120,7 +121,7 @@ func (w *Workspace) checkOut(r repo, git gitWriter, head, indexFile string) erro
 	}
 	return errors.Join(
 		copyGitFile(indexFile, git, "index", func(index []byte) {
-			if w.config.Mode == Copy {
+			if w.config.Mode == mode.Copy {
 				w.restat(r, index)
 			}
 		}),

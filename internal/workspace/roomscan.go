@@ -7,6 +7,7 @@ import (
 
 	"github.com/agent-room/room/internal/callout"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A roomScan lists a tree by the room's own idea of what is ignored.
@@ -42,7 +43,7 @@ func (w *Workspace) scanChanged(ctx context.Context, root safefs.Reader, unchang
 			return !workTrees[name] && (!ignored || w.Overlay.Claimed[name] || watchedFolders()[name])
 		},
 	}
-	if w.config.Mode == Overlay {
+	if w.config.Mode == mode.Overlay {
 		s.rules = w.view()
 	}
 	l, err := s.scan(ctx, ".")

@@ -4,6 +4,8 @@ import (
 	"math"
 	"reflect"
 	"strconv"
+
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // sinceLink overrules the manifest's Since, which is all that the start of an unchanged overlay changes. It is a symbolic
@@ -22,7 +24,7 @@ func (w *Workspace) writeSince() error {
 
 // differsOnlyInSince compares an overlay's encoded manifest with the stored one. Their bytes differ anyway, by the order of maps.
 func (w *Workspace) differsOnlyInSince(data []byte) bool {
-	if w.config.Mode != Overlay {
+	if w.config.Mode != mode.Overlay {
 		return false
 	}
 	stored, _ := w.state.ReadFile(manifestFile, math.MaxInt64) // or it does not decode

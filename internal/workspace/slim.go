@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A removed room is kept without its copies of the project's files, if those take much space. droppedFile
@@ -106,7 +107,7 @@ func (w *Workspace) findCopies(ctx context.Context, remains *Remains) (dropped, 
 			mu.Lock()
 			defer mu.Unlock()
 			onlyCopies = onlyCopies && isCopy
-			if isCopy && info.Mode.IsRegular() && w.config.Mode != Overlay {
+			if isCopy && info.Mode.IsRegular() && w.config.Mode != mode.Overlay {
 				copies.Files[file] = droppedCopy{info, held}
 			}
 			return nil

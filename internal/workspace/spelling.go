@@ -12,6 +12,7 @@ import (
 
 	"github.com/agent-room/room/internal/callout"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // APFS, as most Macs have it, finds a file by its name in any case and either Unicode form. To such a project, a room that
@@ -82,7 +83,7 @@ func (s *spellings) folds() bool {
 // refuseAliases keeps a room off the project's own files where they have more than one name. What guards .git and the hidden
 // files covers one spelling, and on FUSE, 9p or a network share the kernel does not know that another is the same file.
 func (s *syncer) refuseAliases() error {
-	if s.config.Mode == Copy || !(&spellings{host: s.host}).folds() || s.host.KernelFolds() {
+	if s.config.Mode == mode.Copy || !(&spellings{host: s.host}).folds() || s.host.KernelFolds() {
 		return nil
 	}
 	return fmt.Errorf("the project's filesystem ignores case, so with --workspace %s a room could reach .git and hidden files under another spelling; use another room with -n NAME --workspace copy", s.config.Mode)

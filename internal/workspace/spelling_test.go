@@ -5,6 +5,8 @@ import (
 	"os"
 	"strings"
 	"testing"
+
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 const composed, decomposed = "caf\u00e9", "cafe\u0301"
@@ -185,11 +187,11 @@ func TestApplyDoesNotTakeBackTheUsersNewSpellingOfAFolder(t *testing.T) {
 func TestPromise2OnlyACopyRunsWhereNamesHaveAliases(t *testing.T) {
 	onFoldingDisk(t, func(b bench) {
 		b.Must("test", "-f", ".GIT/config", "-a", "-f", ".ENV")
-		for _, mode := range []Mode{Overlay, Direct} {
-			w, err := Open(context.Background(), Config{Project: ProjectAt(b.Project), Dir: b.t.TempDir(), Mode: mode})
+		for _, name := range []mode.Name{mode.Overlay, mode.Direct} {
+			w, err := Open(context.Background(), Config{Project: ProjectAt(b.Project), Dir: b.t.TempDir(), Mode: name})
 			b.check(err)
 			if _, err := w.Sync(context.Background(), SyncOptions{}); err == nil || !strings.Contains(err.Error(), "ignores case") {
-				b.t.Errorf("%s: got %v", mode, err)
+				b.t.Errorf("%s: got %v", name, err)
 			}
 			w.Close()
 		}

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // SyncOptions hold for one run.
@@ -142,9 +143,9 @@ func (s *syncer) run(ctx context.Context) error {
 		return err
 	}
 	switch s.config.Mode {
-	case Overlay:
+	case mode.Overlay:
 		return s.syncOverlay(ctx)
-	case Direct:
+	case mode.Direct:
 		return s.syncDirect(ctx)
 	}
 	if err := s.reviewLoans(ctx); err != nil {
@@ -197,7 +198,7 @@ func (s *syncer) removeMountPoints() {
 func (s *syncer) syncFiles(ctx context.Context, repo *repository) error {
 	s.removeMountPoints()
 	// A file that has not changed can still have stopped being tracked or included.
-	brief := !s.fresh && len(s.options.Hide) == 0 && s.Git.Judged && s.config.Mode == Copy && (repo == nil || !s.holdsUntrackedSecret())
+	brief := !s.fresh && len(s.options.Hide) == 0 && s.Git.Judged && s.config.Mode == mode.Copy && (repo == nil || !s.holdsUntrackedSecret())
 	l, err := s.scanHost(ctx, brief)
 	if err != nil {
 		return err
@@ -220,7 +221,7 @@ func (s *syncer) syncFiles(ctx context.Context, repo *repository) error {
 		}
 	}
 	switch {
-	case p.stay != "" && s.config.Mode == Copy:
+	case p.stay != "" && s.config.Mode == mode.Copy:
 		if _, err = s.scanBulks(ctx, l); err == nil { // which finds what is hidden in them
 			err = s.evict(ctx)
 		}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
+
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // An UndoReport says what Undo did.
@@ -29,7 +31,7 @@ func (r *UndoReport) add(steps []*step, conflicts []Skip) {
 // room with changes, it takes those back. A file that the user has edited since keeps the edit.
 func (w *Workspace) Undo(ctx context.Context) (report UndoReport, err error) {
 	var changes Changes
-	if w.config.Mode != Copy { // whose manifest is up to date without a look at the room
+	if w.config.Mode != mode.Copy { // whose manifest is up to date without a look at the room
 		if err := w.refuseRunning(); err != nil {
 			return report, err
 		}
@@ -41,7 +43,7 @@ func (w *Workspace) Undo(ctx context.Context) (report UndoReport, err error) {
 	if err != nil {
 		return report, err
 	}
-	own := w.config.Mode == Direct && (len(changes.Files) > 0 || changes.Committed) && !halfUndone(applies)
+	own := w.config.Mode == mode.Direct && (len(changes.Files) > 0 || changes.Committed) && !halfUndone(applies)
 	if len(applies) == 0 && !own {
 		return report, Findingf("%s has no apply to undo; %s shows what it has not applied", w.config.Name, w.command("diff"))
 	}
@@ -58,7 +60,7 @@ func (w *Workspace) Undo(ctx context.Context) (report UndoReport, err error) {
 			return report, err
 		}
 	}
-	if w.config.Mode == Direct {
+	if w.config.Mode == mode.Direct {
 		err = turn.takeBackRun(ctx, changes, own, &report)
 	}
 	if err == nil && !own { // last, so that until then another undo goes on with this one
@@ -86,7 +88,7 @@ func (w *writer) takeBack(ctx context.Context, applies []application, report *Un
 	if err := w.stageAll(ctx, busy(steps)); err != nil {
 		return err
 	}
-	if a.Undoing = w.config.Mode == Direct; a.Undoing {
+	if a.Undoing = w.config.Mode == mode.Direct; a.Undoing {
 		if err := writeGob(w.Workspace, appliesFile, applies); err != nil {
 			return err
 		}

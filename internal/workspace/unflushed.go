@@ -8,6 +8,8 @@ import (
 	"path"
 	"slices"
 	"time"
+
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Records are flushed as they are written, and so is all that an apply, an undo, a snapshot or a fork depends on. What
@@ -76,7 +78,7 @@ func parseMark(text string) (u unflushed) {
 
 // JustCopied lists the files that this operation may have copied into a copy's tree, ignored ones aside.
 func (w *Workspace) JustCopied() (names []string) {
-	if w.config.Mode != Copy {
+	if w.config.Mode != mode.Copy {
 		return nil
 	}
 	begun := w.begun()
@@ -164,7 +166,7 @@ func (w *Workspace) flushKept(contents []content) error {
 // flushForRun marks what the run's git will leave unflushed. A direct run writes over the project's own files, so before
 // one it flushes all that undo could need.
 func (w *Workspace) flushForRun() error {
-	if err := w.markUnflushed(gitMark); err != nil || w.config.Mode != Direct {
+	if err := w.markUnflushed(gitMark); err != nil || w.config.Mode != mode.Direct {
 		return err
 	}
 	var names []string

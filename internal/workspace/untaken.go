@@ -6,13 +6,15 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // UntakenSnapshots lists the snapshots with work that has not gone on to be applied or exported, and that
 // is not the same as work which has. It is for a room that has no unapplied work of its own.
 func (w *Workspace) UntakenSnapshots(ctx context.Context) ([]string, error) {
 	list, err := w.Snapshots()
-	if err != nil || len(list) == 0 || w.config.Mode == Direct {
+	if err != nil || len(list) == 0 || w.config.Mode == mode.Direct {
 		return nil, err
 	}
 	n, notesErr := w.readNotes()

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A Weight is the disk space at and below a path.
@@ -43,7 +44,7 @@ func weigh(root *safefs.Dir, name string, e safefs.Entry) Weight {
 // Weights gives the space that each of the room's additions and edits takes.
 func (w *Workspace) Weights(ctx context.Context) (weights []Weight, _ error) {
 	everything := []string{"."}
-	if w.config.Mode == Direct {
+	if w.config.Mode == mode.Direct {
 		made, err := w.madeInProject(ctx, everything)
 		if err != nil {
 			return nil, err

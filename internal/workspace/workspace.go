@@ -18,16 +18,7 @@ import (
 
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/update"
-)
-
-// A Mode says where a room's edits go.
-type Mode string
-
-// The modes.
-const (
-	Copy    Mode = "copy"    // the tree is a copy of the project
-	Overlay Mode = "overlay" // the tree holds only what the room has touched, and lies over the project
-	Direct  Mode = "direct"  // the room works in the project, and the tree is a copy that follows it
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Names in a workspace's folder.
@@ -50,7 +41,7 @@ const (
 type Config struct {
 	Project      Project
 	Dir, Name    string // the room's folder and name
-	Mode         Mode
+	Mode         mode.Name
 	Running      bool
 	OnCopies     bool     // a run has copies of the files, as in a machine or a pod
 	MachineInUse bool     // the run has the machine's disk
@@ -157,7 +148,7 @@ func (w *Workspace) command(words ...string) string { return w.config.Command(wo
 
 // view is the project as the room sees it, except that an overlay's shows hidden files too.
 func (w *Workspace) view() safefs.Reader {
-	if w.config.Mode == Overlay {
+	if w.config.Mode == mode.Overlay {
 		return w.viewLayers()
 	}
 	return w.own()

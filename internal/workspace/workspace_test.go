@@ -10,6 +10,7 @@ import (
 
 	"github.com/agent-room/room/internal/lab"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 func TestMain(m *testing.M) { lab.Main(m, lab.Folding) }
@@ -36,7 +37,7 @@ func (b bench) check(err error) {
 
 // open opens the workspace anew, as each command does.
 func (b bench) open() *Workspace {
-	w, err := Open(context.Background(), Config{Project: ProjectAt(b.Project), Dir: b.dir, Mode: Copy, Command: func(words ...string) string { return strings.Join(words, " ") }})
+	w, err := Open(context.Background(), Config{Project: ProjectAt(b.Project), Dir: b.dir, Mode: mode.Copy, Command: func(words ...string) string { return strings.Join(words, " ") }})
 	b.check(err)
 	return w
 }
