@@ -16,6 +16,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"posix":                    {"", "it is a leaf"},
 	"boundary/seatbelt":        {"boundary boundary/launch posix safefs wire", "a boundary starts a guest and nothing else"},
 	"safefs":                   {"", "it is a leaf"},
+	"statefile":                {"posix", "it only stores and locks files"},
 	"callout":                  {"", "it only knows names and formats"},
 	"overlay":                  {"safefs", "it also runs in the room"},
 	"secret":                   {"hostpath text", "it only fetches values"},
@@ -66,6 +67,9 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"wsl":                      {"", "it is a leaf"},
 }
 
+// anyoneMayImport is the package that stores and locks files, so that no other has a reason to do that in its own way.
+const anyoneMayImport = "statefile"
+
 func TestImportsRunOneWay(t *testing.T) {
 	const prefix = "github.com/agent-room/room/internal/"
 	err := filepath.WalkDir("../../internal", func(dir string, d os.DirEntry, err error) error {
@@ -79,7 +83,7 @@ func TestImportsRunOneWay(t *testing.T) {
 			t.Errorf("%s is not in mayImport", name)
 		}
 		for _, imported := range pkg.Imports {
-			if ours, ok := strings.CutPrefix(imported, prefix); ok && !slices.Contains(strings.Fields(rule.packages), ours) {
+			if ours, ok := strings.CutPrefix(imported, prefix); ok && ours != anyoneMayImport && !slices.Contains(strings.Fields(rule.packages), ours) {
 				t.Errorf("%s may not import %s: %s", name, ours, rule.reason)
 			}
 		}

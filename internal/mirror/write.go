@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // beside is added to the name of the guest's version of what has changed on the host too.
@@ -137,7 +138,7 @@ func (c *committer) stage(fresh string, s step, replaces bool) (err error) {
 		err = errCreate
 	} else {
 		if err = c.fill(file, s); err == nil && replaces {
-			err = safefs.FlushOpen(file)
+			err = statefile.Flush(file)
 		}
 		err = cmp.Or(err, file.Close())
 	}
@@ -175,7 +176,7 @@ func (c *committer) rewrite(s step) error {
 			return err
 		}
 	}
-	return cmp.Or(file.Truncate(0), c.fill(file, s), c.dir.SetMtime(c.file, time.Unix(0, s.b)), safefs.FlushOpen(file))
+	return cmp.Or(file.Truncate(0), c.fill(file, s), c.dir.SetMtime(c.file, time.Unix(0, s.b)), statefile.Flush(file))
 }
 
 func (c *committer) fill(file *os.File, s step) error {

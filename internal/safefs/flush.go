@@ -8,6 +8,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // A filesystem keeps its changes to names and times in order, and writes contents back later. After a power cut, a file
@@ -48,10 +50,10 @@ func (d *Dir) flush(name string) error {
 	}
 	file := os.NewFile(uintptr(fd), name)
 	defer file.Close()
-	if info.Mode.IsDir() && file.Sync() == nil { // on macOS this also empties the drive's cache
-		return nil
+	if info.Mode.IsDir() {
+		return d.wrap("flush", name, statefile.FlushOpenDir(file))
 	}
-	return d.wrap("flush", name, FlushOpen(file))
+	return d.wrap("flush", name, statefile.Flush(file))
 }
 
 // StartFlush has the kernel begin to write a regular file back, if there is one, and does not wait for that.
@@ -59,18 +61,6 @@ func (d *Dir) StartFlush(name string) {
 	if file, _, err := d.OpenFile(name); err == nil {
 		startFlush(file)
 		file.Close()
-	}
-}
-
-// FlushOpen flushes an open file, if its filesystem can.
-func FlushOpen(file *os.File) error {
-	for {
-		switch err := unix.Fsync(int(file.Fd())); {
-		case errors.Is(err, unix.EINVAL), errors.Is(err, unix.ENOTSUP), errors.Is(err, unix.ENOSYS), errors.Is(err, unix.EROFS):
-			return nil
-		case !errors.Is(err, unix.EINTR):
-			return err
-		}
 	}
 }
 
@@ -97,7 +87,11 @@ type background struct {
 
 // flushAndClose waits for the disk only if b is nil or has ended.
 func (b *background) flushAndClose(file *os.File) error {
-	finish := func() error { return cmp.Or(FlushOpen(file), file.Close()) }
+	finish := func() error {
+		flushErr := statefile.Flush(file)
+		closeErr := file.Close()
+		return cmp.Or(flushErr, closeErr)
+	}
 	if b == nil {
 		return finish()
 	}

@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // A Dir is an open folder. Its methods take clean paths relative to it.
@@ -44,8 +46,9 @@ func (d *Dir) Lock() (*os.File, error) {
 	if err != nil {
 		return nil, d.wrap("open", ".", err)
 	}
-	_ = unix.Flock(fd, unix.LOCK_EX) // not every filesystem can
-	return os.NewFile(uintptr(fd), d.path), nil
+	file := os.NewFile(uintptr(fd), d.path)
+	_ = statefile.Lock(file) // not every filesystem can
+	return file, nil
 }
 
 // KernelFolds reports whether the folder is on a filesystem where, if names ignore case, the kernel itself knows which are the same.

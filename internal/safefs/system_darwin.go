@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/statefile"
 )
 
 const keepTime = -2 // UTIME_OMIT
@@ -61,7 +63,7 @@ func flushFilesystem(int) error { return unix.Sync() }
 
 func dropCached(*os.File) {}
 
-func startFlush(file *os.File) { _ = FlushOpen(file) }
+func startFlush(file *os.File) { _ = statefile.Flush(file) }
 
 // Mounting names the present mount of the folder's filesystem. It is another after each boot, and on another device.
 func (d *Dir) Mounting() string {

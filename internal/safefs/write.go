@@ -2,7 +2,6 @@ package safefs
 
 import (
 	"bytes"
-	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
@@ -11,6 +10,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // Create makes a new file. It fails if anything is at name.
@@ -38,26 +39,19 @@ func (d *Dir) WriteUnflushed(name string, data []byte) error {
 	return d.replace(name, data, (*os.File).Close)
 }
 
-func (d *Dir) replace(name string, data []byte, finish func(*os.File) error) error {
+func (d *Dir) replace(name string, data []byte, closeFile func(*os.File) error) error {
 	if err := d.MkdirAll(path.Dir(name)); err != nil {
 		return err
 	}
-	temporary := path.Join(path.Dir(name), unfinished+rand.Text())
-	f, err := d.Create(temporary, 0o644)
+	draft, err := statefile.NewDraftIn(d, name, 0o644)
 	if err != nil {
 		return err
 	}
-	_, err = f.Write(data)
-	if finishErr := finish(f); err == nil {
-		err = d.wrap("write", name, finishErr)
+	defer draft.Discard()
+	if _, err := draft.Write(data); err != nil {
+		return err
 	}
-	if err == nil {
-		err = d.Rename(temporary, d, name)
-	}
-	if err != nil {
-		_ = d.Remove(temporary)
-	}
-	return err
+	return draft.CommitWith(func(file *os.File) error { return d.wrap("write", name, closeFile(file)) })
 }
 
 // Overwrite changes a regular file in place, unless it has another name too. If it reports false, the file may have any content.
@@ -129,6 +123,9 @@ func (d *Dir) Rename(from string, to *Dir, name string) error {
 	})
 }
 
+// Replace renames from to name within the folder, replacing a file there.
+func (d *Dir) Replace(from, name string) error { return d.Rename(from, d, name) }
+
 // Link gives the file from a second name in the folder to.
 func (d *Dir) Link(from string, to *Dir, name string) error {
 	return to.at("link", name, func(toDir int, toBase string) error {
@@ -158,14 +155,11 @@ func (d *Dir) WhileWritable(name string, f func() error) error {
 	return errors.Join(f(), d.Chmod(name, info.Mode))
 }
 
-// unfinished begins the name of a file that WriteFile is writing.
-const unfinished = ".new-"
-
 // RemoveUnfinished removes from this folder what killed calls of WriteFile have left. None may be under way.
 func (d *Dir) RemoveUnfinished() {
 	entries, _ := d.Glance(".") // then they stay, and do no harm
 	for _, e := range entries {
-		if strings.HasPrefix(e.Name, unfinished) {
+		if strings.HasPrefix(e.Name, statefile.DraftPrefix) {
 			_ = d.Remove(e.Name)
 		}
 	}

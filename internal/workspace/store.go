@@ -9,6 +9,7 @@ import (
 	"os"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // The store is the folder baseDir. It holds, by hash, the bases that git does not have, and all that
@@ -159,7 +160,7 @@ func (w *Workspace) removeAllBut(dir string, needed map[string]bool) error {
 
 // unstore makes a file or link with a stored content, and flushes it.
 func (w *Workspace) unstore(c content, mode fs.FileMode, dir *safefs.Dir, name string) error {
-	return w.extract(c, mode, dir, name, safefs.FlushOpen)
+	return w.extract(c, mode, dir, name, statefile.Flush)
 }
 
 // extract is unstore for a caller that flushes many files at once. It calls finish, if any, before closing a file.
