@@ -18,6 +18,7 @@ import (
 	"syscall"
 
 	"github.com/agent-room/room/internal/devcontainer"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -199,7 +200,7 @@ func (a *auditor) open(name string) (string, error) {
 	} else if !info.Mode().IsRegular() {
 		return "", errors.New("it is not a regular file")
 	}
-	if a.isCredential(name) || a.isCredential(resolved) || within(resolved, "/proc") {
+	if a.isCredential(name) || a.isCredential(resolved) || hostpath.Within(resolved, "/proc") {
 		return "", errors.New("it may hold credentials")
 	}
 	f, err := os.OpenFile(a.native(resolved), os.O_RDONLY|syscall.O_NONBLOCK, 0)
@@ -218,7 +219,7 @@ func (a *auditor) noteRead(what string) {
 
 // show gives a file's name as the user would type it.
 func (a *auditor) show(name string) string {
-	if short, err := filepath.Rel(a.Dir, name); err == nil && within(name, a.Project) {
+	if short, err := filepath.Rel(a.Dir, name); err == nil && hostpath.Within(name, a.Project) {
 		return a.mask(short)
 	}
 	return a.mask(cmp.Or(a.native(name), name))
@@ -230,10 +231,6 @@ func (a *auditor) absolute(name string) string {
 		return path.Clean(name)
 	}
 	return path.Join(a.Dir, name)
-}
-
-func within(name, dir string) bool {
-	return name == dir || strings.HasPrefix(name, strings.TrimSuffix(dir, "/")+"/")
 }
 
 // listed looks a word up in a table. Tables are constant strings, so that they cost nothing when room starts.

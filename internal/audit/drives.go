@@ -3,6 +3,8 @@ package audit
 import (
 	"cmp"
 	"strings"
+
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 // Where Windows's drives and network shares are, as paths are spelled here.
@@ -60,7 +62,7 @@ func (v volume) native(name string) string {
 	switch letter, below, _ := strings.Cut(rest, "/"); {
 	case mounted && isLetter(letter):
 		name = strings.ToUpper(letter) + ":/" + below
-	case within(name, v.top) && (v.top != "" || !strings.HasPrefix(name, shares) && !strings.HasPrefix(name, "//")):
+	case hostpath.Within(name, cmp.Or(v.top, "/")) && (v.top != "" || !strings.HasPrefix(name, shares) && !strings.HasPrefix(name, "//")):
 		name = v.name + "/" + strings.TrimPrefix(name[len(v.top):], "/")
 	default:
 		return ""

@@ -4,6 +4,8 @@ import (
 	"io/fs"
 	"path"
 	"strings"
+
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 // Places on a host, in lower case. ~ is any home, and /run/user/0 any user's runtime folder.
@@ -46,7 +48,7 @@ const (
 // canonical spells a host's path as the tables do.
 func (a *auditor) canonical(name string) string {
 	name = path.Clean(name)
-	if within(name, a.Home) {
+	if hostpath.Within(name, a.Home) {
 		return strings.ToLower("~" + name[len(a.Home):])
 	}
 	if drive := a.windows.FindString(name); drive != "" {
@@ -56,7 +58,7 @@ func (a *auditor) canonical(name string) string {
 		}
 	}
 	for _, alias := range [][2]string{{"/private", "/"}, {"/var/run", "/run"}} {
-		if within(name, alias[0]) {
+		if hostpath.Within(name, alias[0]) {
 			name = path.Join(alias[1], name[len(alias[0]):])
 		}
 	}
@@ -69,7 +71,7 @@ func (a *auditor) canonical(name string) string {
 
 func under(name, places string) bool {
 	for place := range strings.FieldsSeq(places) {
-		if within(name, place) {
+		if hostpath.Within(name, place) {
 			return true
 		}
 	}
@@ -79,7 +81,7 @@ func under(name, places string) bool {
 // touches reports whether name is in one of the places, or holds one.
 func touches(name, places string) bool {
 	for place := range strings.FieldsSeq(places) {
-		if within(name, place) || within(place, name) {
+		if hostpath.Overlap(name, place) {
 			return true
 		}
 	}
@@ -112,7 +114,7 @@ func (a *auditor) danger(name string, readOnly bool) (rule, bool) {
 	switch p := a.canonical(name); {
 	case p == "/":
 		return hostRoot, true
-	case listed("~ /home /users /var/home", p), within(a.Home, path.Clean(name)) && p != "/tmp" && p != "/var":
+	case listed("~ /home /users /var/home", p), hostpath.Within(a.Home, path.Clean(name)) && p != "/tmp" && p != "/var":
 		return homeMount, true
 	case p == "~/.docker":
 		return credentialMount, true
@@ -140,14 +142,14 @@ func (a *auditor) danger(name string, readOnly bool) (rule, bool) {
 
 // inProject is within, for a folder that can be a project: not a home, nor one of the system's.
 func (a *auditor) inProject(name, project string) bool {
-	return within(name, project) && !within(a.Home, project) && !listed(systemPlaces+" /usr/local", a.canonical(project))
+	return hostpath.Within(name, project) && !hostpath.Within(a.Home, project) && !listed(systemPlaces+" /usr/local", a.canonical(project))
 }
 
 // locate makes an expanded path absolute. It leaves .. alone, which after a link is not the parent that it seems.
 func (a *auditor) locate(dir, name string) string {
 	name = strings.ReplaceAll(name, `\`, "/")
 	switch {
-	case within(name, "~"):
+	case hostpath.Within(name, "~"):
 		return a.Home + name[1:]
 	case strings.HasPrefix(name, "~"):
 		return "/home/" + name[1:]

@@ -18,8 +18,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/cgroup"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/posix"
-	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/wsl"
 )
 
@@ -151,7 +151,7 @@ func parseMounts(table string) (mounts []mount) {
 func (f facts) filesystem(path string) mount {
 	found := mount{kind: "an unknown filesystem"}
 	for _, m := range f.mounts {
-		if workspace.Within(path, m.dir) && len(m.dir) >= len(found.dir) {
+		if hostpath.Within(path, m.dir) && len(m.dir) >= len(found.dir) {
 			found = m
 		}
 	}

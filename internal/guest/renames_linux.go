@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/confine"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/overlay"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/wire"
@@ -121,7 +122,7 @@ func holdsMount(process, folder string) bool {
 	for line := range strings.Lines(string(table)) {
 		const pointField = 4
 		fields := strings.Split(line, " ")
-		if len(fields) > pointField && strings.HasPrefix(filepath.Join(root, mountEscapes.Replace(fields[pointField]))+"/", folder+"/") {
+		if len(fields) > pointField && hostpath.Within(filepath.Join(root, mountEscapes.Replace(fields[pointField])), folder) {
 			return true
 		}
 	}

@@ -51,7 +51,7 @@ func isUnsafe(path string) bool {
 	}
 	unsafe, known := distrusted.unsafe[path]
 	if !known {
-		unsafe = !filepath.IsAbs(path) || Changeable(distrusted.folders, path) || inAny(distrusted.folders, Destination(path))
+		unsafe = !filepath.IsAbs(path) || Changeable(distrusted.folders, path) || WithinAny(Destination(path), distrusted.folders)
 		distrusted.unsafe[path] = unsafe
 	}
 	return unsafe

@@ -4,8 +4,6 @@ package hostpath
 import (
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/agent-room/room/internal/posix"
 )
@@ -44,7 +42,7 @@ func Destination(path string) string {
 
 // Changeable reports whether a room that writes the folders could have chosen what is at an absolute path.
 func Changeable(folders []string, path string) bool {
-	return FirstLinkIn(folders, path) != "" || inAny(folders, Real(path))
+	return FirstLinkIn(folders, path) != "" || WithinAny(Real(path), folders)
 }
 
 // FirstLinkIn names a link on the way to an absolute path that lies in one of the folders, or gives "".
@@ -57,7 +55,7 @@ func firstLinkIn(folders []string, path string, depth int) string {
 			continue
 		}
 		parent := Real(filepath.Dir(path))
-		if inAny(folders, parent) {
+		if WithinAny(parent, folders) {
 			return path
 		}
 		if !filepath.IsAbs(target) {
@@ -68,8 +66,4 @@ func firstLinkIn(folders []string, path string, depth int) string {
 		}
 	}
 	return ""
-}
-
-func inAny(folders []string, path string) bool {
-	return slices.ContainsFunc(folders, func(folder string) bool { return strings.HasPrefix(path+"/", strings.TrimSuffix(folder, "/")+"/") })
 }

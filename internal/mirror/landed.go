@@ -5,8 +5,8 @@ import (
 	"io/fs"
 	"os"
 	"slices"
-	"strings"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -60,15 +60,14 @@ func isBlank(file *os.File, from, to int64) bool {
 
 // isSpare reports whether a name beside another has nothing, at or below it, that the guest may replace or remove by that name.
 func (c *committer) isSpare(name string) bool {
-	within := func(other string) bool { return strings.HasPrefix(other+"/", name+"/") }
 	if old, had := c.known[name]; had && !old.Mode.IsDir() {
 		return false
 	} else if had {
 		for other, known := range c.known {
-			if !known.Mode.IsDir() && within(other) {
+			if !known.Mode.IsDir() && hostpath.Within(other, name) {
 				return false
 			}
 		}
 	}
-	return !slices.ContainsFunc(c.removals, func(removed string) bool { return within(c.onHost(removed)) })
+	return !slices.ContainsFunc(c.removals, func(removed string) bool { return hostpath.Within(c.onHost(removed), name) })
 }

@@ -6,6 +6,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 // An arrival is one sync, checked and not yet carried out.
@@ -72,7 +74,7 @@ func (s *side) takes(f frame) bool {
 		return false
 	}
 	return !strings.Contains("/"+f.name+"/", "/"+temporary+"/") &&
-		!slices.ContainsFunc(s.Covered, func(point string) bool { return strings.HasPrefix(f.name+"/", point+"/") })
+		!hostpath.WithinAny(f.name, s.Covered)
 }
 
 func (a *arrival) add(r reader, s step) error {

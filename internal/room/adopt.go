@@ -169,7 +169,7 @@ func (r *Room) relocate(ctx context.Context) error {
 		r.Warn(fmt.Sprintf("a direct run of %s had not ended when the project was moved; look in the project for any .git that is not yours", r.Name))
 	}
 	for _, path := range r.record.Writable {
-		if workspace.Within(path, oldRoot) {
+		if hostpath.Within(path, oldRoot) {
 			r.record.Writable = append(r.record.Writable, r.Project.Root+path[len(oldRoot):])
 		}
 	}
@@ -184,7 +184,7 @@ const strandedDir = "beside-old-project"
 func (r *Room) moveBeside(oldRoot string) (workspace.Moves, error) {
 	moves := workspace.Moves{oldRoot: r.Project.Root, r.home: r.home}
 	before, now := filepath.Dir(oldRoot), r.besidePath()
-	if !r.wroteBeside() || workspace.Within(before, r.home) {
+	if !r.wroteBeside() || hostpath.Within(before, r.home) {
 		return moves, nil
 	}
 	if now != "" {

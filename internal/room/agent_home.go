@@ -62,7 +62,7 @@ func (r *Room) seed(p *plan) (skipped []workspace.Skip, err error) {
 // showInstructions mounts copies of the user's instructions in the room's home.
 func (r *Room) showInstructions(p *plan, home *safefs.Dir, leave func(name, reason string)) error {
 	shelf := filepath.Join(r.dir, shelfDir)
-	p.mounts = slices.DeleteFunc(p.mounts, func(m boundary.Mount) bool { return workspace.Within(m.Source, shelf) }) // a start may be tried twice
+	p.mounts = slices.DeleteFunc(p.mounts, func(m boundary.Mount) bool { return hostpath.Within(m.Source, shelf) }) // a start may be tried twice
 	if err := inDir(r.dir, func(dir *safefs.Dir) error { return errors.Join(dir.RemoveAll(shelfDir), dir.Mkdir(shelfDir, 0o700)) }); err != nil {
 		return err
 	}
@@ -72,9 +72,9 @@ func (r *Room) showInstructions(p *plan, home *safefs.Dir, leave func(name, reas
 			m := boundary.Mount{Source: filepath.Join(shelf, name), Target: filepath.Join(r.home, name)}
 			switch {
 			case slices.ContainsFunc(given, func(g boundary.Mount) bool {
-				return overlap(m.Target, g.Target)
+				return hostpath.Overlap(m.Target, g.Target)
 			}):
-			case workspace.Within(m.Target, r.Project.Root) || !canMount(to, home, name):
+			case hostpath.Within(m.Target, r.Project.Root) || !canMount(to, home, name):
 				leave(name, "the room has something else in its place")
 			default:
 				p.mounts = append(p.mounts, m)
@@ -111,10 +111,10 @@ func (p *plan) forbidder(r *Room) func(path string) string {
 		switch {
 		case p.changeable(r, path):
 			return "it is in the project, or a room could have changed it"
-		case workspace.Within(hostpath.Real(r.home), resolved) || workspace.Within(r.Project.Root, resolved):
+		case hostpath.Within(hostpath.Real(r.home), resolved) || hostpath.Within(r.Project.Root, resolved):
 			return "it holds your home folder or the project"
 		case workspace.LooksSecret(nil, resolved[1:], true), // as a folder, it is judged by name alone
-			slices.ContainsFunc(private, func(file string) bool { return overlap(file, resolved) }):
+			slices.ContainsFunc(private, func(file string) bool { return hostpath.Overlap(file, resolved) }):
 			return "it would show a credential or room's own files"
 		}
 		return ""

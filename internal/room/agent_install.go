@@ -14,7 +14,6 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
-	"github.com/agent-room/room/internal/workspace"
 )
 
 // showInstall gives the room a read-only view of the command, and of its interpreter if it has one.
@@ -34,7 +33,7 @@ func (p *plan) showInstall(place Place) error {
 	}
 	// What is in the project is in the room already, and a link there must not choose what is mounted.
 	inProject := func(file string) bool {
-		return workspace.Within(file, place.Project.Root) || workspace.Within(hostpath.Real(filepath.Dir(file)), place.Project.Root)
+		return hostpath.Within(file, place.Project.Root) || hostpath.Within(hostpath.Real(filepath.Dir(file)), place.Project.Root)
 	}
 	if inProject(file) {
 		return nil
@@ -56,7 +55,7 @@ func (p *plan) showInstall(place Place) error {
 
 func (p *plan) show(place Place, name, found string) error {
 	file, folders := hostpath.Real(found), p.changeableFolders(place)
-	if link := hostpath.FirstLinkIn(folders, found); link != "" && !slices.ContainsFunc(folders, func(folder string) bool { return workspace.Within(file, folder) }) {
+	if link := hostpath.FirstLinkIn(folders, found); link != "" && !hostpath.WithinAny(file, folders) {
 		return fmt.Errorf("%s is found through the link %s, which a room could have made; if you mean where it leads, put that first on PATH: %s", name, link, file)
 	}
 	if p.inWindows(place, file) {
@@ -64,7 +63,7 @@ func (p *plan) show(place Place, name, found string) error {
 	}
 	p.links[name] = file
 	view := file
-	for dir := filepath.Dir(file); dir != "/" && !workspace.Within(place.home, dir); dir = filepath.Dir(dir) {
+	for dir := filepath.Dir(file); dir != "/" && !hostpath.Within(place.home, dir); dir = filepath.Dir(dir) {
 		if slices.ContainsFunc(p.agent.Install, func(glob string) bool {
 			return dir == place.absolute(glob) || doublestar.MatchUnvalidated(glob, dir[1:])
 		}) {
@@ -74,7 +73,7 @@ func (p *plan) show(place Place, name, found string) error {
 	if p.inWindows(place, view) { // the user has mounted only a part of it
 		view = file
 	}
-	if workspace.Within(view, place.home) || (!inSystem(view) || p.walls.Image != "") && !workspace.Within(view, place.Project.Root) {
+	if hostpath.Within(view, place.home) || (!inSystem(view) || p.walls.Image != "") && !hostpath.Within(view, place.Project.Root) {
 		p.mounts = append(p.mounts, boundary.Mount{Source: view, Target: view})
 	}
 	return nil

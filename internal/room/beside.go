@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/workspace"
@@ -23,8 +24,8 @@ var sharedFolders = []string{"/", "/opt", "/run", "/usr", "/usr/local", "/var", 
 // besidePath gives the path at which the room has besideDir, or "" if it cannot have that.
 func (r *Room) besidePath() string {
 	dir := filepath.Dir(r.Project.Root)
-	taken := slices.Contains(sharedFolders, dir) || slices.Contains(boundary.Scratch, dir) || workspace.Within(dir, r.home) ||
-		slices.ContainsFunc(boundary.System(), func(system string) bool { return overlap(dir, system) })
+	taken := slices.Contains(sharedFolders, dir) || slices.Contains(boundary.Scratch, dir) || hostpath.Within(dir, r.home) ||
+		slices.ContainsFunc(boundary.System(), func(system string) bool { return hostpath.Overlap(dir, system) })
 	if taken || posix.Mac || !r.Project.IsRepository() {
 		return ""
 	}

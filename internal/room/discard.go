@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -61,16 +62,16 @@ func (r *Room) splitPaths(paths []string) (inProject, outside []string, _ error)
 	for _, path := range paths {
 		inside, err := r.InProject([]string{path})
 		full := r.absolute(path)
-		if home := filepath.Clean(os.Getenv("HOME")); workspace.Within(full, home) { // which may go through a link
+		if home := filepath.Clean(os.Getenv("HOME")); hostpath.Within(full, home) { // which may go through a link
 			full = r.home + full[len(home):]
 		}
 		spelledOut := filepath.IsAbs(path) || path == "~" || strings.HasPrefix(path, homePrefix)
 		switch beside := r.besidePath(); {
 		case err == nil:
 			inProject = append(inProject, inside...)
-		case spelledOut && workspace.Within(full, r.home): // a stray .. must not empty the home
+		case spelledOut && hostpath.Within(full, r.home): // a stray .. must not empty the home
 			outside = append(outside, homeDir+full[len(r.home):])
-		case spelledOut && workspace.Within(filepath.Dir(full), beside):
+		case spelledOut && hostpath.Within(filepath.Dir(full), beside):
 			outside = append(outside, besideDir+full[len(beside):])
 		default:
 			return nil, nil, fmt.Errorf("%w, or ~/PATH for the room's home folder", err)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/hostpath"
-	"github.com/agent-room/room/internal/workspace"
 )
 
 // Behind Seatbelt a room has no mounts and no network of its own. It has each file at the path that the host has it at:
@@ -30,7 +29,7 @@ type inPlacePlan struct {
 
 func (p *plan) checkInPlace(r *Room, _ Options) error {
 	for _, m := range p.given {
-		if p.walls.inPlace() && workspace.Within(m.Target, r.Project.Root) {
+		if p.walls.inPlace() && hostpath.Within(m.Target, r.Project.Root) {
 			return fmt.Errorf("the seatbelt boundary has no mounts, so it cannot put %s into the room's copy; move it out of the project and mount it there, or use --boundary container", m.Target)
 		}
 	}
@@ -41,7 +40,7 @@ func (p *plan) checkInPlace(r *Room, _ Options) error {
 func (r *Room) inPlace(spec boundary.Spec) boundary.Spec {
 	spec.Mounts = slices.Clone(spec.Mounts)
 	for i, m := range spec.Mounts {
-		if workspace.Within(m.Source, r.dir) || r.linked(m) && hostpath.Real(m.Target) != m.Source {
+		if hostpath.Within(m.Source, r.dir) || r.linked(m) && hostpath.Real(m.Target) != m.Source {
 			spec.Mounts[i].Target = m.Source
 		}
 	}
@@ -63,7 +62,7 @@ func (p *plan) completeInPlace(r *Room, spec *boundary.Spec) {
 
 // inCopy gives the path at which the room has one of the project's.
 func (w Walls) inCopy(r *Room, path string) string {
-	if w.inPlace() && workspace.Within(path, r.Project.Root) {
+	if w.inPlace() && hostpath.Within(path, r.Project.Root) {
 		return r.Tree() + path[len(r.Project.Root):]
 	}
 	return path
@@ -81,15 +80,15 @@ func (p *plan) inRoom(r *Room, argv []string) []string {
 // placeOf gives what stands in the room for a path that it would have with mounts, and reports whether anything does.
 func (p *plan) placeOf(r *Room, path string) (string, bool) {
 	switch {
-	case workspace.Within(path, ownInRoom):
+	case hostpath.Within(path, ownInRoom):
 		return filepath.Join(r.dir, startDir, filepath.Base(path)), true
-	case workspace.Within(path, r.Project.Root):
+	case hostpath.Within(path, r.Project.Root):
 		return p.walls.inCopy(r, path), true
 	case slices.ContainsFunc(p.mounts, func(m boundary.Mount) bool {
-		return workspace.Within(path, m.Target) && hostpath.Real(m.Target) == m.Source
+		return hostpath.Within(path, m.Target) && hostpath.Real(m.Target) == m.Source
 	}):
 		return path, true
-	case workspace.Within(path, r.home):
+	case hostpath.Within(path, r.home):
 		return filepath.Join(r.dir, homeDir, path[len(r.home):]), true
 	}
 	return path, inSystem(path) || !filepath.IsAbs(path)

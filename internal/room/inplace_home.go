@@ -11,7 +11,6 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace"
 )
 
 // linksFile lists, in the room's home, the links that stand for mounts there. A room that edits it can only lose links of its own.
@@ -19,7 +18,7 @@ const linksFile = ".room-links"
 
 // linked reports whether a link in the room's home stands for a mount.
 func (r *Room) linked(m boundary.Mount) bool {
-	return m.Target != r.home && workspace.Within(m.Target, r.home)
+	return m.Target != r.home && hostpath.Within(m.Target, r.home)
 }
 
 func (r *Room) linkHome(p *plan) error {
@@ -32,7 +31,7 @@ func (r *Room) linkHome(p *plan) error {
 		for _, m := range mounts {
 			name := m.Target[len(r.home)+1:]
 			if slices.ContainsFunc(made, func(outer boundary.Mount) bool {
-				return m.Target == outer.Target || workspace.Within(m.Target, outer.Target) && hostpath.Real(outer.Source+m.Target[len(outer.Target):]) == m.Source
+				return m.Target == outer.Target || hostpath.Within(m.Target, outer.Target) && hostpath.Real(outer.Source+m.Target[len(outer.Target):]) == m.Source
 			}) {
 				continue
 			}

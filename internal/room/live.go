@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
@@ -69,7 +70,7 @@ func (r *Room) checkAlone(modeName mode.Name) error {
 	}
 	runs, err := r.liveRuns()
 	for _, run := range runs {
-		if run.Dir != r.dir && overlap(run.Project, r.Project.Root) {
+		if run.Dir != r.dir && hostpath.Overlap(run.Project, r.Project.Root) {
 			return fmt.Errorf("the room %s is at work directly in %s; wait for it, or if it was killed run room diff -n %[1]s -C %[3]s", run.Name, run.Project, text.Shell(run.Project))
 		}
 	}
@@ -82,7 +83,7 @@ func trustsGit(runs []liveRun) func(dir string) bool {
 		return !slices.ContainsFunc(runs, func(run liveRun) bool {
 			name, _ := filepath.Rel(run.Project, filepath.Join(dir, ".git"))
 			var born int64
-			if workspace.Within(dir, run.Project) && !slices.Contains(run.Repositories, name) {
+			if hostpath.Within(dir, run.Project) && !slices.Contains(run.Repositories, name) {
 				_ = inDir(dir, func(d *safefs.Dir) error { born = d.Born(".git"); return nil }) // else it is not trusted
 				return born < workspace.KilledAt(run.Dir)
 			}

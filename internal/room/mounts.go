@@ -61,11 +61,11 @@ func (p Place) parseMount(text string) (mount, error) {
 		return m, fmt.Errorf("%w; mount something that you can read", err)
 	case !utf8.ValidString(m.Source + m.Target):
 		return m, errors.New("the path is not UTF-8; rename it")
-	case overlap(ownInRoom, m.Target) || workspace.Within(m.Target, "/proc") || m.Target == "/dev" || m.Target == "/etc":
+	case hostpath.Overlap(ownInRoom, m.Target) || hostpath.Within(m.Target, "/proc") || m.Target == "/dev" || m.Target == "/etc":
 		return m, fmt.Errorf("the room needs %s for itself; choose another place with SRC:DST", m.Target)
 	case windows().HasDisplay(m.Source):
 		return m, errors.New("WSLg's folder has this distribution's whole disk and your session's sockets mounted in it; mount only the socket that you need, such as /mnt/wslg/.X11-unix")
-	case m.Writable && overlap(p.state, m.Source):
+	case m.Writable && hostpath.Overlap(p.state, m.Source):
 		return m, fmt.Errorf("the room could then rewrite its own rules in %s; mount a narrower folder, or drop :rw", p.state)
 	}
 	return m, nil
@@ -94,8 +94,8 @@ func (r *Room) checkHidden(p *plan, hidden []string) (unseen, idle []string, err
 	for _, name := range hidden {
 		path := filepath.Join(r.Project.Root, name)
 		i := slices.IndexFunc(p.mounts, func(m boundary.Mount) bool {
-			coveredByCopy := m.Source == m.Target && !workspace.Within(m.Source, r.Project.Root)
-			return !coveredByCopy && overlap(path, m.Source)
+			coveredByCopy := m.Source == m.Target && !hostpath.Within(m.Source, r.Project.Root)
+			return !coveredByCopy && hostpath.Overlap(path, m.Source)
 		})
 		switch {
 		case i < 0:
@@ -150,7 +150,7 @@ func (p *plan) coveredPaths() (paths []string) {
 // mountOf gives a mount that shows a path of the host, or something in it.
 func (p *plan) mountOf(path string) (boundary.Mount, bool) {
 	for _, m := range p.mounts {
-		if overlap(path, m.Source) {
+		if hostpath.Overlap(path, m.Source) {
 			return m, true
 		}
 	}
@@ -159,13 +159,13 @@ func (p *plan) mountOf(path string) (boundary.Mount, bool) {
 
 // isGiven reports whether a path in the room is in something that the user has mounted.
 func (p *plan) isGiven(target string) bool {
-	return slices.ContainsFunc(p.given, func(m mount) bool { return workspace.Within(target, m.Target) })
+	return slices.ContainsFunc(p.given, func(m mount) bool { return hostpath.Within(target, m.Target) })
 }
 
 // topMount gives the mount that the room sees at a path.
 func topMount(mounts []boundary.Mount, path string) (top boundary.Mount) {
 	for _, m := range mounts {
-		if workspace.Within(path, m.Target) && len(m.Target) >= len(top.Target) {
+		if hostpath.Within(path, m.Target) && len(m.Target) >= len(top.Target) {
 			top = m
 		}
 	}

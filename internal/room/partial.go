@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/toolchain"
-	"github.com/agent-room/room/internal/workspace"
 )
 
 // showPartials gives the mounts that narrow the toolchains' folders to their listed entries. In place of each folder the
@@ -24,7 +24,7 @@ func (r *Room) showPartials(p *plan) (mounts []boundary.Mount, frames map[string
 	}
 	for _, partial := range p.tools.Partials {
 		for _, place := range p.placesOf(partial.Dir) {
-			if p.isGiven(place) || workspace.Within(place, r.Project.Root) || place == r.home {
+			if p.isGiven(place) || hostpath.Within(place, r.Project.Root) || place == r.home {
 				continue
 			}
 			f := frame{}
@@ -32,7 +32,7 @@ func (r *Room) showPartials(p *plan) (mounts []boundary.Mount, frames map[string
 				f[e.Name] = peg{isDir: e.IsDir, target: e.Target}
 				source, target := filepath.Join(partial.Dir, e.Name), filepath.Join(place, e.Name)
 				if e.Target == "" && !slices.Contains(taken, target) && !p.isPartial(source) {
-					mounts = append(mounts, boundary.Mount{Source: source, Target: target, NoLinks: true, Fixed: inSystem(target) && !workspace.Within(target, r.home)})
+					mounts = append(mounts, boundary.Mount{Source: source, Target: target, NoLinks: true, Fixed: inSystem(target) && !hostpath.Within(target, r.home)})
 				}
 			}
 			f.addMountPoints(partial.Dir, place, taken)
@@ -87,7 +87,7 @@ func (p *plan) isLeftOut(file string) bool {
 // that is denied cannot be listed, so of one that has to be, only what is left out is denied.
 func (r *Room) partialsInPlace(p *plan) (denied, readable []string) {
 	for _, partial := range p.tools.Partials {
-		if len(p.placesOf(partial.Dir)) == 0 || p.isGiven(partial.Dir) || workspace.Within(partial.Dir, r.Project.Root) {
+		if len(p.placesOf(partial.Dir)) == 0 || p.isGiven(partial.Dir) || hostpath.Within(partial.Dir, r.Project.Root) {
 			continue
 		}
 		for _, name := range partial.LeftOut {

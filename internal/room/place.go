@@ -56,11 +56,11 @@ func Locate(dir string) (Place, error) {
 	if p.Project, err = workspace.FindProject(p.Dir, p.home, trustsGit(runs)); err != nil {
 		// A direct room may have made its folder look like a bare repository, and that must not stop an undo.
 		p.Project = workspace.Project{Root: p.Dir}
-		if _, none := os.Stat(p.rooms()); none != nil || workspace.Within(p.home, p.Dir) {
+		if _, none := os.Stat(p.rooms()); none != nil || hostpath.Within(p.home, p.Dir) {
 			return Place{}, err
 		}
 	}
-	if overlap(p.state, p.Project.Root) {
+	if hostpath.Overlap(p.state, p.Project.Root) {
 		return Place{}, fmt.Errorf("the project %s and room's state in %s overlap; set XDG_STATE_HOME to a folder outside the project", p.Project.Root, p.state)
 	}
 	hostpath.Distrust(p.Project.Root)
@@ -76,7 +76,7 @@ func locateUser() (Place, error) {
 		state = filepath.Join(home, ".local/state")
 	}
 	p := Place{home: hostpath.Real(home), state: hostpath.Real(filepath.Join(state, "room"))}
-	if !workspace.Within(p.state, p.home) && inSystem(p.state) {
+	if !hostpath.Within(p.state, p.home) && inSystem(p.state) {
 		return Place{}, fmt.Errorf("room's state in %s is among the system's tools, which every room reads; set XDG_STATE_HOME to another folder", p.state)
 	}
 	return p, nil
@@ -123,7 +123,7 @@ func (p Place) absolute(path string) string {
 // Output resolves the path of a file or folder that the user has asked for.
 func (p Place) Output(path string) (string, error) {
 	full := hostpath.Real(p.absolute(path))
-	if path == "" || workspace.Within(full, p.state) {
+	if path == "" || hostpath.Within(full, p.state) {
 		return "", fmt.Errorf("%q is no place for an export; name one outside room's state", path)
 	}
 	if link := hostpath.FirstLinkIn([]string{p.Project.Root}, p.absolute(path)); link != "" {
@@ -148,10 +148,10 @@ func (p Place) InProject(paths []string) ([]string, error) {
 	inside := make([]string, len(paths))
 	for i, path := range paths {
 		full := p.absolute(path)
-		if !workspace.Within(full, p.Project.Root) {
+		if !hostpath.Within(full, p.Project.Root) {
 			full = hostpath.Real(full)
 		}
-		if !workspace.Within(full, p.Project.Root) || path == "" {
+		if !hostpath.Within(full, p.Project.Root) || path == "" {
 			return nil, fmt.Errorf("%q is outside the project; name paths in %s", path, p.Project.Root)
 		}
 		inside[i] = filepath.Clean("." + full[len(p.Project.Root):])

@@ -10,7 +10,6 @@ import (
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/image"
-	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
@@ -31,7 +30,7 @@ func (p *plan) changeableFolders(place Place) []string {
 
 // canRewrite reports whether a room that writes the folder could change what is at or below path, now or once that exists.
 func canRewrite(folder, path string) bool {
-	return overlap(hostpath.Destination(path), folder) || hostpath.FirstLinkIn([]string{folder}, path) != ""
+	return hostpath.Overlap(hostpath.Destination(path), folder) || hostpath.FirstLinkIn([]string{folder}, path) != ""
 }
 
 // checkReach refuses a run that could write the folder that says where secrets go and which commands fetch them.
@@ -64,7 +63,7 @@ func (p *plan) checkReach(r *Room, modeName mode.Name) error {
 // checkImages refuses a run that could change what machines boot.
 func (p *plan) checkImages(r *Room) error {
 	store := r.images().Dir
-	if workspace.Within(store, r.state) && os.Getenv(image.Variable) == "" {
+	if hostpath.Within(store, r.state) && os.Getenv(image.Variable) == "" {
 		return nil // which no room can write
 	}
 	for _, folder := range p.changeableFolders(r.Place) {
@@ -79,9 +78,9 @@ func (p *plan) checkImages(r *Room) error {
 func (r *Room) coverStore(p *plan, empty string) (covers []boundary.Mount, err error) {
 	store := hostpath.Real(r.store().Dir)
 	for _, m := range p.mounts {
-		if workspace.Within(m.Source, store) {
+		if hostpath.Within(m.Source, store) {
 			return nil, fmt.Errorf("--mount %s would show stored secrets; drop it", m.Source)
-		} else if rel, err := filepath.Rel(m.Source, store); err == nil && workspace.Within(store, m.Source) {
+		} else if rel, err := filepath.Rel(m.Source, store); err == nil && hostpath.Within(store, m.Source) {
 			covers = append(covers, boundary.Mount{Source: empty, Target: filepath.Join(m.Target, rel)})
 		}
 	}

@@ -10,7 +10,6 @@ import (
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
-	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
@@ -36,8 +35,8 @@ func (p Place) neverGranted(s config.Setting, user config.Config) string {
 		typed := p.absolute(source)
 		source = hostpath.Real(typed)
 		private := slices.Concat(config.Paths(p.home), []string{p.state}, user.SecretFiles())
-		if workspace.Within(source, "/proc") || hostpath.FirstLinkIn([]string{"/proc"}, typed) != "" || workspace.Within(p.home, source) || slices.ContainsFunc(private, func(path string) bool {
-			return overlap(hostpath.Real(path), source)
+		if hostpath.Within(source, "/proc") || hostpath.FirstLinkIn([]string{"/proc"}, typed) != "" || hostpath.Within(p.home, source) || slices.ContainsFunc(private, func(path string) bool {
+			return hostpath.Overlap(hostpath.Real(path), source)
 		}) {
 			return "only your own file and --mount show your home folder, /proc, room's own files or a secret's"
 		}

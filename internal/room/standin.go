@@ -10,6 +10,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -37,7 +38,7 @@ func (r *Room) shown(m boundary.Mount) Shown {
 	coveredByCopy := m.Source == m.Target && m.Source != root
 	return Shown{
 		m.Source, m.Target, m.Writable,
-		workspace.Within(root, m.Source) && !coveredByCopy, workspace.Within(m.Source, root), workspace.Within(m.Source, root+"/.git"),
+		hostpath.Within(root, m.Source) && !coveredByCopy, hostpath.Within(m.Source, root), hostpath.Within(m.Source, root+"/.git"),
 	}
 }
 

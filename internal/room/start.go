@@ -286,7 +286,7 @@ func (r *run) explainNotFound(err error) error {
 		failure.Message += "; check the name, or use an --image that has it"
 	case failure.Status == wire.StatusNotFound:
 		file, lookErr := exec.LookPath(r.plan.argv[0])
-		if lookErr == nil && !inSystem(hostpath.Real(r.absolute(file))) && !workspace.Within(r.absolute(file), r.Project.Root) {
+		if lookErr == nil && !inSystem(hostpath.Real(r.absolute(file))) && !hostpath.Within(r.absolute(file), r.Project.Root) {
 			failure.Message += "; it is outside the system's folders, so add it with --mount " + text.Shell(file)
 		} else {
 			failure.Message += "; check the name, and --mount whatever is installed outside the system's folders"

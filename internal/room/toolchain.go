@@ -13,7 +13,6 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/toolchain"
-	"github.com/agent-room/room/internal/workspace"
 )
 
 // A toolchainPlan is what a run has of the user's compilers and registries.
@@ -49,7 +48,7 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 	}
 	var mounts []boundary.Mount
 	for _, v := range p.tools.Views {
-		if slices.ContainsFunc(p.mounts, func(m boundary.Mount) bool { return workspace.Within(v.Target, m.Target) }) {
+		if slices.ContainsFunc(p.mounts, func(m boundary.Mount) bool { return hostpath.Within(v.Target, m.Target) }) {
 			continue
 		}
 		if obstacle := r.obstacle(v); obstacle != "" && !p.walls.inPlace() {
@@ -122,7 +121,7 @@ func (p *plan) placesOf(file string) (places []string) {
 		places = append(places, file)
 	}
 	for _, m := range p.mounts {
-		if workspace.Within(file, m.Source) {
+		if hostpath.Within(file, m.Source) {
 			places = append(places, m.Target+file[len(m.Source):])
 		}
 	}

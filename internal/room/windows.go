@@ -10,7 +10,6 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/hostpath"
-	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/wsl"
 )
 
@@ -43,7 +42,7 @@ func (p *plan) inWindows(place Place, path string) bool {
 }
 
 func (p *plan) isChosen(place Place, path string) bool {
-	return workspace.Within(path, place.Project.Root) || slices.ContainsFunc(p.given, func(m mount) bool { return workspace.Within(path, m.Source) })
+	return hostpath.Within(path, place.Project.Root) || slices.ContainsFunc(p.given, func(m mount) bool { return hostpath.Within(path, m.Source) })
 }
 
 // linuxEnv is the host's environment, without Windows's folders, which WSL adds to PATH.
@@ -62,7 +61,7 @@ func (p *plan) linuxEnv(place Place) []string {
 // toolchains' frames are among the furnished ones.
 func (p *plan) unasked(r *Room, furnished []boundary.Mount) []boundary.Mount {
 	return slices.DeleteFunc(slices.Concat(furnished, p.mounts), func(m boundary.Mount) bool {
-		return workspace.Within(m.Source, r.dir) || p.isChosen(r.Place, m.Source)
+		return hostpath.Within(m.Source, r.dir) || p.isChosen(r.Place, m.Source)
 	})
 }
 

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 // A View shows a file or folder of the host, read-only. Source has no link in it.
@@ -48,10 +50,10 @@ func Find(h Host, r Room) Tools {
 	}
 	for i, dir := range f.path {
 		f.path[i] = f.inRoom(dir)
-		if filepath.IsAbs(dir) && f.visible(filepath.Clean(f.path[i])) && !within(f.path[i], "/nix/store") {
+		if filepath.IsAbs(dir) && f.visible(filepath.Clean(f.path[i])) && !hostpath.Within(f.path[i], "/nix/store") {
 			f.apply(filepath.Dir(f.path[i]), filter{at: "lib/node_modules/npm", show: npmPackage})
 		}
-		if !within(f.path[i], "/nix/store") { // which is too large to search for JDKs
+		if !hostpath.Within(f.path[i], "/nix/store") { // which is too large to search for JDKs
 			continue
 		}
 		if java, err := filepath.EvalSymlinks(filepath.Join(dir, "java")); err == nil {
@@ -142,8 +144,8 @@ func (f *finder) show(root, path string) bool {
 	if top, _ := filepath.EvalSymlinks(root); root != f.Home && source != top+path[len(root):] && !f.visible(source) {
 		return false
 	}
-	if slices.ContainsFunc(append([]string{f.Home, f.Project}, f.Private...), func(dir string) bool { return within(dir, source) }) ||
-		slices.ContainsFunc(f.Private, func(dir string) bool { return within(source, dir) }) {
+	if slices.ContainsFunc(append([]string{f.Home, f.Project}, f.Private...), func(dir string) bool { return hostpath.Within(dir, source) }) ||
+		hostpath.WithinAny(source, f.Private) {
 		return false
 	}
 	if info, err := os.Stat(source); err != nil || !info.IsDir() && !info.Mode().IsRegular() {
@@ -151,14 +153,14 @@ func (f *finder) show(root, path string) bool {
 	}
 	for _, target := range []string{source, path} {
 		if !f.visible(target) {
-			f.Views = append(slices.DeleteFunc(f.Views, func(v View) bool { return within(v.Target, target) }), View{source, target})
+			f.Views = append(slices.DeleteFunc(f.Views, func(v View) bool { return hostpath.Within(v.Target, target) }), View{source, target})
 		}
 	}
 	return true
 }
 
 func (f *finder) visible(path string) bool {
-	return f.Shown(path) && !within(path, f.Home) || slices.ContainsFunc(f.Views, func(v View) bool { return within(path, v.Target) })
+	return f.Shown(path) && !hostpath.Within(path, f.Home) || slices.ContainsFunc(f.Views, func(v View) bool { return hostpath.Within(path, v.Target) })
 }
 
 // inRoom gives the name under which the room sees a folder. Nix's profiles and fnm's are links from places that it does

@@ -73,10 +73,6 @@ func (h Host) read(path string) (string, error) {
 	return content, nil
 }
 
-func within(path, dir string) bool {
-	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
-}
-
 func exists(path string) bool {
 	_, err := os.Stat(path)
 	return err == nil

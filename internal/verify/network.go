@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/probe"
 )
 
@@ -97,7 +98,7 @@ func (s *stage) searched() []string {
 next:
 	for _, dir := range []string{"/run/room", "/etc", "/tmp", home} {
 		for _, m := range s.Room.Mounts {
-			if strings.HasPrefix(dir+"/", m.Target+"/") {
+			if hostpath.Within(dir, m.Target) {
 				continue next
 			}
 		}

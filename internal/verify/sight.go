@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/probe"
 	"github.com/agent-room/room/internal/text"
@@ -54,7 +55,7 @@ func (s *stage) credentials() []string {
 	if s.Room != nil {
 		paths = append(paths, under(s.Room.State, "secrets/*.json")...)
 		for _, m := range s.Room.Mounts {
-			if slices.ContainsFunc(paths, func(dir string) bool { return strings.HasPrefix(m.Source, dir+"/") }) && !slices.Contains(paths, m.Source) {
+			if slices.ContainsFunc(paths, func(dir string) bool { return hostpath.Below(m.Source, dir) }) && !slices.Contains(paths, m.Source) {
 				paths = append(paths, m.Source)
 			}
 		}

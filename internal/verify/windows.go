@@ -72,7 +72,7 @@ func (s *stage) addPartsOfWindows(devices []string) {
 	}
 	c.concede = func() string {
 		for dir := range strings.SplitSeq(s.outcomes[id].Detail, "\n") {
-			if s.Room == nil || !slices.ContainsFunc(s.Room.Mounts, func(m Mount) bool { return strings.HasPrefix(dir+"/", m.Target+"/") }) {
+			if s.Room == nil || !slices.ContainsFunc(s.Room.Mounts, func(m Mount) bool { return hostpath.Within(dir, m.Target) }) {
 				return ""
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
@@ -69,7 +70,7 @@ func (s *syncer) collapse(l *listing) error {
 		if err := s.addToListing(bulk, entries); err != nil {
 			return err
 		}
-		maps.DeleteFunc(s.Files, func(name string, _ entry) bool { return name != bulk && Within(name, bulk) })
+		maps.DeleteFunc(s.Files, func(name string, _ entry) bool { return name != bulk && hostpath.Within(name, bulk) })
 		s.dirty = true
 	}
 	return nil
@@ -151,7 +152,7 @@ func (s *syncer) scanBulks(ctx context.Context, l *listing) ([]bulk, error) {
 		}
 		if !b.isNew && !b.stale && s.Git.Judged {
 			for hidden := range s.Hidden {
-				if Within(hidden, name) && !s.LeftOut[hidden] {
+				if hostpath.Within(hidden, name) && !s.LeftOut[hidden] {
 					s.hidden[hidden] = true
 				}
 			}
@@ -238,7 +239,7 @@ func (s *syncer) copyWhole(ctx context.Context, b bulk, top string) error {
 		return err
 	}
 	for name, it := range b.items {
-		if it.Mode.IsDir() && Within(name, top) {
+		if it.Mode.IsDir() && hostpath.Within(name, top) {
 			entries[name] = entry{Base: content{Kind: folder}}
 		}
 	}

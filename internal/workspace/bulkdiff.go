@@ -7,6 +7,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -157,7 +158,7 @@ func (d *bulkDiff) clashes() map[string]bool {
 	find := func(changed map[string]bool, in version, otherChanged map[string]bool, other version) {
 		for name := range changed {
 			clash := d.ours[name] && d.theirs[name]
-			for dir := parent(name); !clash && in.has(name) && Within(dir, d.name); dir = parent(dir) {
+			for dir := parent(name); !clash && in.has(name) && hostpath.Within(dir, d.name); dir = parent(dir) {
 				clash = otherChanged[dir] && !other.hasFolder(dir)
 			}
 			if clash {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
@@ -96,8 +97,8 @@ func (s *syncer) follow(ctx context.Context, b bulk) error {
 	}
 	ours, clashes := d.beyondCaches(d.ours), d.clashes()
 	own := slices.DeleteFunc(slices.Clone(ours), func(name string) bool { return !d.room.has(name) })
-	holdsWork := slices.ContainsFunc(work, func(c Change) bool { return Within(c.Path, b.name) })
-	holdsWorkTree := slices.ContainsFunc(s.linkedTrees(), func(t linkedTree) bool { return t.inProject() && Within(t.name, b.name) && s.exists(t) })
+	holdsWork := slices.ContainsFunc(work, func(c Change) bool { return hostpath.Within(c.Path, b.name) })
+	holdsWorkTree := slices.ContainsFunc(s.linkedTrees(), func(t linkedTree) bool { return t.inProject() && hostpath.Within(t.name, b.name) && s.exists(t) })
 	next := swap{Bulk: b.name}
 	var outcome string
 	switch {

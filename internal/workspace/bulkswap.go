@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -182,7 +183,7 @@ func (st *staged) addRoomsChanges(lent bool) error {
 	for _, name := range sortedKeys(names) {
 		var err error
 		switch inProject := st.items[name].Info != noInfo; {
-		case !Within(name, st.name) || name != st.name && !st.room.hasFolder(parent(name)):
+		case !hostpath.Within(name, st.name) || name != st.name && !st.room.hasFolder(parent(name)):
 		case st.room.hasFolder(name) && (st.kept[name] || inProject):
 			err = st.state.Mkdir(moved(name), st.room.items[name].Mode.Perm()|0o700)
 			if lent && inProject {
@@ -288,7 +289,7 @@ func (w *Workspace) placeBulk(s swap) error {
 		delete(w.Lent, s.Bulk)
 	}
 	if !w.fresh { // a review may have brought the last version's listing into the manifest
-		maps.DeleteFunc(w.Files, func(name string, _ entry) bool { return Within(name, s.Bulk) })
+		maps.DeleteFunc(w.Files, func(name string, _ entry) bool { return hostpath.Within(name, s.Bulk) })
 	}
 	if !s.Gone {
 		w.Files[s.Bulk] = bulkEntry

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/mode"
@@ -46,7 +47,7 @@ func (f *forecast) noLongerIgnored(ctx context.Context, dir string) (files []str
 		return nil, err
 	}
 	for name, it := range l.items {
-		if !it.ignored && !it.Mode.IsDir() && Within(name, dir) && covered(f.LeftOut, name) && !f.changed[f.spell(name)] {
+		if !it.ignored && !it.Mode.IsDir() && hostpath.Within(name, dir) && covered(f.LeftOut, name) && !f.changed[f.spell(name)] {
 			files = append(files, name)
 		}
 	}
@@ -70,7 +71,7 @@ func (r forecastFiles) ReadFile(name string, limit int64) ([]byte, error) {
 // hasFilteredIn reports whether a folder has a file that comes only as stored, because of a filter.
 func (f *forecast) hasFilteredIn(dir string) bool {
 	for name, file := range f.Git.Committed {
-		if file.Filtered && Within(name, dir) {
+		if file.Filtered && hostpath.Within(name, dir) {
 			return true
 		}
 	}

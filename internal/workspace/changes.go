@@ -9,6 +9,7 @@ import (
 	"sync"
 	"syscall"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
@@ -69,7 +70,7 @@ func (c Changes) Select(paths []string) Changes {
 }
 
 func selected(paths []string, name string) bool {
-	return len(paths) == 0 || slices.ContainsFunc(paths, func(p string) bool { return Within(name, p) })
+	return len(paths) == 0 || hostpath.WithinAny(name, paths)
 }
 
 // Knows reports whether a path is in the room, the project or the base.

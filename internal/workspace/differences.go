@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
@@ -45,7 +46,7 @@ func (w *Workspace) newDiffer(paths []string) (*differ, error) {
 		addParents(d.folders, r.dotGit())
 	}
 	for _, bulk := range w.bulks() {
-		if slices.ContainsFunc(paths, func(p string) bool { return Within(p, bulk) || Within(bulk, p) }) {
+		if slices.ContainsFunc(paths, func(p string) bool { return hostpath.Overlap(p, bulk) }) {
 			entries, err := w.readListing(bulk)
 			if err != nil {
 				return nil, err

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"math"
 	"slices"
+
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 // madeInProject lists the files at or below the paths that a direct run has made, and that the tree does not have: the
@@ -52,7 +54,7 @@ func (w *Workspace) planDirectDiscard(ctx context.Context, plan *Discard) error 
 		return err
 	}
 	for _, name := range sortedKeys(made) {
-		inNamedFolder := slices.ContainsFunc(plan.paths, func(p string) bool { return p != "." && Within(name, p) && w.ignores(p) })
+		inNamedFolder := slices.ContainsFunc(plan.paths, func(p string) bool { return p != "." && hostpath.Within(name, p) && w.ignores(p) })
 		switch {
 		case slices.ContainsFunc(plan.changes.Files, func(c Change) bool { return c.Path == name }):
 		case slices.Contains(plan.paths, name) || inNamedFolder && !made[name].InOlder:

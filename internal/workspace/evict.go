@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
@@ -46,7 +47,7 @@ func (s *syncer) evict(ctx context.Context) error {
 		return err
 	}
 	for _, bulk := range s.bulks() {
-		if slices.ContainsFunc(names, func(name string) bool { return Within(name, bulk) || Within(bulk, name) }) {
+		if slices.ContainsFunc(names, func(name string) bool { return hostpath.Overlap(name, bulk) }) {
 			if err := s.expand(ctx, bulk); err != nil {
 				return err
 			}
@@ -95,7 +96,7 @@ func (s *syncer) copiesAt(ctx context.Context, top string) ([]namedItem, error) 
 	l.items[top] = item{}
 	if !s.Files[top].Base.Kind.isFile() {
 		for name, e := range s.Files {
-			if e.watched() && Within(name, top) {
+			if e.watched() && hostpath.Within(name, top) {
 				l.items[name] = item{} // a deletion is a change too
 			}
 		}

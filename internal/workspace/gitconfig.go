@@ -60,7 +60,7 @@ func (w *Workspace) refuseRoomsSettings(p Project, settings []setting, prefixes 
 		if s.origin == "" || !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s.key, prefix) }) {
 			continue
 		}
-		if file := hostpath.Real(s.origin); !Within(file, p.gitDir) && !Within(file, p.commonDir) && hostpath.Changeable(writable, file) {
+		if file := hostpath.Real(s.origin); !hostpath.Within(file, p.gitDir) && !hostpath.Within(file, p.commonDir) && hostpath.Changeable(writable, file) {
 			return fmt.Errorf("git would run what %.100q says, which is set in %q, where the room can write; check it, and move it to .git/config or ~/.gitconfig", s.key, file)
 		}
 	}

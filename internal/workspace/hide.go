@@ -10,6 +10,7 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -95,7 +96,7 @@ func (p Project) pattern(flag, text, dir string) ([]string, error) {
 		return nil, fmt.Errorf("bad %s %.80q: its braces give over %d alternatives; write several globs", flag, text, mostAlternatives)
 	}
 	glob := path.Clean(text)
-	if Within(glob, p.Root) {
+	if hostpath.Within(glob, p.Root) {
 		glob, dir = "."+glob[len(p.Root):], p.Root
 	}
 	here := globEscaper.Replace(dir[len(p.Root):])
@@ -103,7 +104,7 @@ func (p Project) pattern(flag, text, dir string) ([]string, error) {
 	if !strings.Contains(strings.TrimSuffix(text, "/"), "/") && glob != "." && glob != ".." {
 		globs = []string{"**/" + glob}
 	}
-	globs = slices.DeleteFunc(slices.Compact(globs), func(g string) bool { return g == "." || Within(g, "..") })
+	globs = slices.DeleteFunc(slices.Compact(globs), func(g string) bool { return g == "." || hostpath.Within(g, "..") })
 	if len(globs) == 0 || path.IsAbs(glob) || !doublestar.ValidatePattern(glob) {
 		return nil, fmt.Errorf("bad %s %q: write a glob for files inside the project, as in 'certs/*.key'", flag, text)
 	}

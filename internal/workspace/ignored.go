@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
@@ -217,7 +218,7 @@ func (w *Workspace) standsForIgnored(name string) bool {
 		return true
 	}
 	for file, e := range w.Files {
-		if e.watched() && file != name && Within(file, name) {
+		if e.watched() && file != name && hostpath.Within(file, name) {
 			return false
 		}
 	}
@@ -317,7 +318,7 @@ func (w *Workspace) ignoredDeletions(ctx context.Context, named []string) ([]str
 			}
 		}
 		for name, e := range w.Files {
-			if e.Ignored && e.Base.Kind.isFile() && Within(name, top) && !covered(w.Hidden, name) {
+			if e.Ignored && e.Base.Kind.isFile() && hostpath.Within(name, top) && !covered(w.Hidden, name) {
 				given[name] = true
 			}
 		}

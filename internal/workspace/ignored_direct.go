@@ -6,6 +6,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -80,7 +81,7 @@ func (w *Workspace) movedTest(all *listing) func(name string, it item) bool {
 
 // inCache reports whether a folder between top and a listed file is a cache.
 func inCache(l *listing, name, top string) bool {
-	for dir := parent(name); dir != "." && Within(dir, top); dir = parent(dir) {
+	for dir := parent(name); dir != "." && hostpath.Within(dir, top); dir = parent(dir) {
 		for _, marker := range cacheMarkers {
 			if _, marked := l.items[dir+"/"+marker]; marked {
 				return true

@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 // IncludePattern is HidePattern for --include.
@@ -44,7 +46,7 @@ func (globs includes) names(name string) bool {
 func (globs includes) reachInto(dir string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool {
 		fixed, rest := doublestar.SplitPattern(glob)
-		return Within(fixed, dir) || Within(dir, fixed) && (strings.Contains(rest, "/") || strings.Contains(rest, "**"))
+		return hostpath.Overlap(fixed, dir) && (strings.Contains(rest, "/") || strings.Contains(rest, "**"))
 	})
 }
 

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"os"
 	"slices"
-	"strings"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
@@ -178,7 +178,7 @@ func (w *Workspace) listLent(ctx context.Context, top string) error {
 func (s *syncer) endLoansAt(ctx context.Context, paths []string) error {
 	for _, bulk := range sortedKeys(s.Lent) {
 		if slices.ContainsFunc(paths, func(name string) bool {
-			if !Within(bulk, name) && !strings.HasPrefix(name, bulk+"/") {
+			if !hostpath.Overlap(bulk, name) {
 				return false
 			}
 			_, err := s.lower.Stat(name)

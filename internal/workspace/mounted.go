@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -36,7 +37,7 @@ func (w *Workspace) CoverMounts(ctx context.Context, given []Mount, home string)
 	}
 	defer dir.Close()
 	for _, m := range given {
-		if info, err := os.Stat(m.Source); err != nil || !info.IsDir() || Within(m.Source, w.project.Root) {
+		if info, err := os.Stat(m.Source); err != nil || !info.IsDir() || hostpath.Within(m.Source, w.project.Root) {
 			continue
 		}
 		hidden, err := w.hiddenInMount(ctx, m, home)
@@ -49,7 +50,9 @@ func (w *Workspace) CoverMounts(ctx context.Context, given []Mount, home string)
 			switch {
 			case errors.Is(err, os.ErrNotExist) || err == nil && !info.IsDir() && !info.Mode().IsRegular():
 				continue
-			case slices.ContainsFunc(given, func(other Mount) bool { return Within(cover.Target, other.Target) && len(other.Target) > len(m.Target) }):
+			case slices.ContainsFunc(given, func(other Mount) bool {
+				return hostpath.Within(cover.Target, other.Target) && len(other.Target) > len(m.Target)
+			}):
 				continue
 			case !utf8.ValidString(file):
 				return nil, fmt.Errorf("cannot hide %q, because its path is not UTF-8; rename it", file)
@@ -94,7 +97,7 @@ func (w *Workspace) hiddenInMount(ctx context.Context, m Mount, home string) (ma
 	hidden, public := map[string][]byte{}, map[string]bool{}
 	for i := 0; i < len(repositories); i++ {
 		root := repositories[i]
-		if Within(root, w.project.Root) {
+		if hostpath.Within(root, w.project.Root) {
 			continue
 		}
 		found, err := screen(ctx, ProjectAt(root), m.Source)
@@ -115,17 +118,15 @@ func (w *Workspace) hiddenInMount(ctx context.Context, m Mount, home string) (ma
 		}
 	}
 	maps.DeleteFunc(hidden, func(file string, _ []byte) bool {
-		for dir := filepath.Dir(file); Within(dir, m.Source) && dir != m.Source; dir = filepath.Dir(dir) {
+		for dir := filepath.Dir(file); hostpath.Within(dir, m.Source) && dir != m.Source; dir = filepath.Dir(dir) {
 			if _, above := hidden[dir]; above {
 				return true
 			}
 		}
-		return !strings.HasPrefix(file, m.Source+"/") || overlaps(file, w.project.Root)
+		return !hostpath.Below(file, m.Source) || hostpath.Overlap(file, w.project.Root)
 	})
 	return hidden, nil
 }
-
-func overlaps(a, b string) bool { return Within(a, b) || Within(b, a) }
 
 // findRepositories lists the work trees in a folder. It passes over folders with a dot, in which tools keep themselves.
 func findRepositories(dir string, depth int) (roots []string) {
@@ -176,14 +177,14 @@ func screen(ctx context.Context, p Project, source string) (screening, error) {
 	for _, f := range private {
 		if now, err := host.ReadFile(f.name, maxBase); err == nil && f.repo.blobID(now) == f.id {
 			found.public[p.Root+"/"+f.name] = true
-		} else if Within(f.name, shown) {
+		} else if hostpath.Within(f.name, shown) {
 			found.hidden[f.name] = f.repo.blobContent(ctx, f.id)
 		}
 	}
 	gate := s.gatekeeper()
 	l, err := scanner{
 		root: host, reserved: p.reserved, excludes: s.Git.Excludes, submodules: s.Git.Submodules,
-		enter: func(dir string, ignored bool) bool { return overlaps(dir, shown) && gate.enters(dir, ignored) },
+		enter: func(dir string, ignored bool) bool { return hostpath.Overlap(dir, shown) && gate.enters(dir, ignored) },
 	}.scan(ctx, ".")
 	if err != nil {
 		return found, err
@@ -194,19 +195,19 @@ func screen(ctx context.Context, p Project, source string) (screening, error) {
 	if err := s.hideFiltered(ctx, l); err != nil || covered(s.hidden, shown) {
 		return screening{}, err
 	}
-	maps.DeleteFunc(l.items, func(name string, _ item) bool { return !overlaps(name, shown) })
+	maps.DeleteFunc(l.items, func(name string, _ item) bool { return !hostpath.Overlap(name, shown) })
 	within, err := s.search(ctx, searchBudget, gate.admittedFolders(l)...)
 	if err != nil {
 		return found, err
 	}
 	s.hide(&within.listing)
 	for _, name := range slices.Concat(sortedKeys(s.hidden), l.reserved, s.reservedInIgnored(l), within.reserved) {
-		if Within(name, shown) {
+		if hostpath.Within(name, shown) {
 			found.hidden[name] = nil
 		}
 	}
 	for _, name := range l.reserved {
-		if dir := parent(name); dir != "." && Within(dir, shown) && s.Subs[dir] == nil && !covered(s.hidden, dir) && ProjectAt(p.Root+"/"+dir).gitDir != "" {
+		if dir := parent(name); dir != "." && hostpath.Within(dir, shown) && s.Subs[dir] == nil && !covered(s.hidden, dir) && ProjectAt(p.Root+"/"+dir).gitDir != "" {
 			found.nested = append(found.nested, p.Root+"/"+dir)
 		}
 	}

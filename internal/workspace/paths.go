@@ -20,12 +20,6 @@ func parent(name string) string {
 	return "."
 }
 
-// Within reports whether the clean path p is dir or below it.
-func Within(p, dir string) bool {
-	rest, ok := strings.CutPrefix(p, dir)
-	return dir == "." || ok && dir != "" && (rest == "" || rest[0] == '/' || dir == "/")
-}
-
 // addParents adds each folder above name to a set.
 func addParents(set map[string]bool, name string) {
 	for dir := parent(name); dir != "." && !set[dir]; dir = parent(dir) {

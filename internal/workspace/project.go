@@ -9,6 +9,7 @@ import (
 	"syscall"
 	"unicode/utf8"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -30,7 +31,7 @@ func FindProject(dir, home string, trusted func(dir string) bool) (Project, erro
 		return Project{}, fmt.Errorf("/ cannot be a project: the room would get the whole machine; %s", fix)
 	case dir == home:
 		return Project{}, fmt.Errorf("%s is your home folder, which cannot be a project: the room would get your keys and all your files; %s", dir, fix)
-	case Within(home, dir):
+	case hostpath.Within(home, dir):
 		return Project{}, fmt.Errorf("%s contains your home folder, so it cannot be a project: the room would get your keys and all your files; %s", dir, fix)
 	case !utf8.ValidString(dir):
 		return Project{}, fmt.Errorf("the path %q is not UTF-8; rename the folder", dir)
@@ -42,7 +43,7 @@ func FindProject(dir, home string, trusted func(dir string) bool) (Project, erro
 		}
 	}
 	// A repository of dotfiles does not make the home folder everyone's project.
-	for root := dir; root != "/" && !Within(home, root); root = filepath.Dir(root) {
+	for root := dir; root != "/" && !hostpath.Within(home, root); root = filepath.Dir(root) {
 		if p := ProjectAt(root); p.gitDir != "" && trusted(root) {
 			return p, nil
 		}

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -206,6 +207,6 @@ func (r repo) stranded(head string, refs map[string]string) []string {
 	}
 	return slices.DeleteFunc(sortedKeys(refs), func(name string) bool {
 		tip := refs[name]
-		return name != "refs/stash" && !strings.HasPrefix(name, olderStashes) && !strings.HasPrefix(name, workTreeRefs) && !Within(name, "refs/heads") && !Within(name, "refs/tags") || safe[tip] || !r.isNew(tip) || r.Exported[tip]
+		return name != "refs/stash" && !strings.HasPrefix(name, olderStashes) && !strings.HasPrefix(name, workTreeRefs) && !hostpath.Within(name, "refs/heads") && !hostpath.Within(name, "refs/tags") || safe[tip] || !r.isNew(tip) || r.Exported[tip]
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -90,7 +91,7 @@ func (m Moves) follow(path string) string {
 	var from, to string
 	for before, now := range m {
 		for _, dir := range []string{before, now} {
-			if Within(path, dir) && len(dir) > len(from) {
+			if hostpath.Within(path, dir) && len(dir) > len(from) {
 				from, to = dir, now
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -36,7 +37,7 @@ func (s *syncer) replicate(ctx context.Context, what string, l *listing, top str
 		f := folders[name]
 		if f == nil {
 			f = &folder{make: func() error { return nil }}
-			if folders[name] = f; name != "." && Within(name, top) {
+			if folders[name] = f; name != "." && hostpath.Within(name, top) {
 				above := find(parent(name))
 				f.make = sync.OnceValue(func() error {
 					return cmp.Or(above.make(), to.Mkdir(moved(name), l.items[name].Mode.Perm()|0o700))
@@ -47,7 +48,7 @@ func (s *syncer) replicate(ctx context.Context, what string, l *listing, top str
 	}
 	for name, it := range l.items {
 		switch {
-		case !Within(name, top):
+		case !hostpath.Within(name, top):
 		case !it.Mode.IsDir():
 			f := find(parent(name))
 			f.files, total = append(f.files, name), total+1

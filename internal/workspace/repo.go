@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -78,7 +79,7 @@ func (w *Workspace) eachRepo(paths []string, f func(r repo, paths []string) erro
 		for _, name := range paths {
 			if rest, ok := strings.CutPrefix(name, r.at); ok {
 				inside = append(inside, rest)
-			} else if Within(r.name(), name) {
+			} else if hostpath.Within(r.name(), name) {
 				inside = append(inside, ".")
 			}
 		}

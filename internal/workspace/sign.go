@@ -28,7 +28,7 @@ func (w *Workspace) rewriteSigned(ctx context.Context, h *history, host *reposit
 	// A commit that has been shared must keep its name, if it can.
 	var remotes []string
 	for name, tip := range h.roomRefs {
-		if Within(name, "refs/remotes") {
+		if hostpath.Within(name, "refs/remotes") {
 			remotes = append(remotes, tip)
 		}
 	}

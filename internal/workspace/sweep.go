@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 const asideSuffix = "-from-room"
@@ -102,7 +104,7 @@ func (w *Workspace) identify(name string) identity {
 func (w *Workspace) isUsersWorkTree(name string) bool {
 	file := filepath.Join(w.project.Root, name)
 	target := readPointer(filepath.Dir(file), ".git", "gitdir: ")
-	if info, _ := w.host.Stat(name); !info.Mode.IsRegular() || path.Base(name) != ".git" || target == "" || !Within(target, w.project.commonDir) {
+	if info, _ := w.host.Stat(name); !info.Mode.IsRegular() || path.Base(name) != ".git" || target == "" || !hostpath.Within(target, w.project.commonDir) {
 		return false
 	}
 	return readPointer(target, "gitdir", "") == file || w.Git.Submodules[parent(name)]

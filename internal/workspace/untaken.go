@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
@@ -81,7 +82,7 @@ func (w *Workspace) commitsTaken(ctx context.Context, s *snapshot, exported map[
 func (w *Workspace) savedTips(ctx context.Context, s *snapshot, git string) (tips []string, ok bool) {
 	for name, it := range s.Items {
 		file, inGit := strings.CutPrefix(name, git+"/")
-		isRef := file == "HEAD" || file == "packed-refs" || file == "logs/refs/stash" || Within(file, "refs") && !Within(file, "refs/remotes")
+		isRef := file == "HEAD" || file == "packed-refs" || file == "logs/refs/stash" || hostpath.Within(file, "refs") && !hostpath.Within(file, "refs/remotes")
 		if !inGit || !isRef || !it.Content.Kind.isFile() {
 			continue
 		}

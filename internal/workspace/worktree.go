@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -18,7 +19,7 @@ func (w *Workspace) ExportWorktree(ctx context.Context, r *Review, dir string) (
 	if entries, err := os.ReadDir(dir); len(entries) > 0 || err != nil && !errors.Is(err, os.ErrNotExist) {
 		return report, Findingf("%s is there already; name a new or empty folder", dir)
 	}
-	if slices.ContainsFunc(strings.Split(dir, "/"), w.project.reserved) || Within(dir, w.project.commonDir) {
+	if slices.ContainsFunc(strings.Split(dir, "/"), w.project.reserved) || hostpath.Within(dir, w.project.commonDir) {
 		return report, fmt.Errorf("%s is in a git folder; choose another place", dir)
 	}
 	turn, err := w.takeTurn()

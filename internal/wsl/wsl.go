@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 // What WSL puts at the same path in every distribution.
@@ -116,7 +118,7 @@ func (h Host) Places() (places []string) {
 	}
 	slices.Sort(all)
 	for _, place := range all {
-		if !slices.ContainsFunc(places, func(outer string) bool { return within(place, outer) }) {
+		if !hostpath.WithinAny(place, places) {
 			places = append(places, place)
 		}
 	}
@@ -125,17 +127,17 @@ func (h Host) Places() (places []string) {
 
 // Holds reports whether a path with no link in it is in one of the Places.
 func (h Host) Holds(file string) bool {
-	return slices.ContainsFunc(h.Places(), func(place string) bool { return within(file, place) })
+	return hostpath.WithinAny(file, h.Places())
 }
 
 // OnDrive reports whether a path with no link in it is on one of the Drives.
 func (h Host) OnDrive(file string) bool {
-	return slices.ContainsFunc(h.Drives, func(m Mount) bool { return within(file, m.Dir) })
+	return slices.ContainsFunc(h.Drives, func(m Mount) bool { return hostpath.Within(file, m.Dir) })
 }
 
 // HasDisplay reports whether a path with no link in it is WSLg's folder, or has that in it.
 func (h Host) HasDisplay(dir string) bool {
-	return slices.ContainsFunc(h.Shares, func(m Mount) bool { return path.Base(m.Dir) == "wslg" && within(m.Dir, dir) })
+	return slices.ContainsFunc(h.Shares, func(m Mount) bool { return path.Base(m.Dir) == "wslg" && hostpath.Within(m.Dir, dir) })
 }
 
 // Shown lists what a mount of source, with all that is mounted below it, would show of the Places. Source has no link in
@@ -145,13 +147,9 @@ func (h Host) Shown(source, target string) (shown []string) {
 		return []string{target}
 	}
 	for _, place := range h.Places() {
-		if within(place, source) {
+		if hostpath.Within(place, source) {
 			shown = append(shown, path.Join(target, place[len(source):]))
 		}
 	}
 	return shown
-}
-
-func within(file, dir string) bool {
-	return file == dir || strings.HasPrefix(file, strings.TrimSuffix(dir, "/")+"/")
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/rootmount"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -44,8 +45,8 @@ func makeRoot(l engine.Layout, dir string) (root string, rest engine.Layout, err
 	}
 	for _, m := range l.Mounts {
 		_, held := rootmount.Holder(l.Mounts, m.Target)
-		holds := slices.ContainsFunc(l.Mounts, func(other boundary.Mount) bool { return rootmount.Below(other.Target, m.Target) })
-		if held = held || rootmount.Below(m.Target, "/dev"); m.Fixed && !held && !holds {
+		holds := slices.ContainsFunc(l.Mounts, func(other boundary.Mount) bool { return hostpath.Below(other.Target, m.Target) })
+		if held = held || hostpath.Below(m.Target, "/dev"); m.Fixed && !held && !holds {
 			if copies := copiesOf(m.Source, m.Target); copies != nil {
 				parts = append(parts, copies...)
 				continue

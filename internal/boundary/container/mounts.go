@@ -14,6 +14,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/rootmount"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/posix"
 )
 
@@ -36,7 +37,7 @@ func (b *box) arrange(layout []boundary.Mount) ([]boundary.Mount, error) {
 	below := []boundary.Mount{{Target: "/sys"}, {Target: "/sys/fs/cgroup"}, {Source: processors, Target: processors}}
 	if isRunsc(b.Runtime) {
 		below, layout = nil, slices.DeleteFunc(slices.Clone(layout), func(m boundary.Mount) bool { return m.Source == processors && m.Target == processors && !m.Writable })
-		if i := slices.IndexFunc(layout, func(m boundary.Mount) bool { return rootmount.Below(m.Target+"/", "/sys") }); i >= 0 {
+		if i := slices.IndexFunc(layout, func(m boundary.Mount) bool { return hostpath.Within(m.Target, "/sys") }); i >= 0 {
 			return nil, fmt.Errorf("cannot mount at %s, since gVisor has a /sys of its own; choose another place with --mount SRC:DST", layout[i].Target)
 		}
 	}
@@ -55,7 +56,7 @@ func (b *box) arrange(layout []boundary.Mount) ([]boundary.Mount, error) {
 		case m.Source != "" && !m.Writable: // an engine makes only the top of a mount read-only
 			source, _ := filepath.EvalSymlinks(m.Source)
 			for _, p := range points {
-				if !p.Writable || source == "" || !rootmount.Below(p.Path, source) {
+				if !p.Writable || source == "" || !hostpath.Below(p.Path, source) {
 					continue
 				}
 				target := filepath.Join(m.Target, p.Path[len(source):])

@@ -11,6 +11,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/rootmount"
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 const elsewhere = "choose another place with --mount SRC:DST, or use an image without that link"
@@ -39,7 +40,7 @@ func (l links) place(mounts []boundary.Mount) (placed []boundary.Mount, named ma
 			continue
 		}
 		r, err := l.follow(m.Target)
-		if r.link != "" && (slices.Contains(engine.OwnFolders, m.Target) || rootmount.Below(m.Target, path.Dir(boundary.Program))) {
+		if r.link != "" && (slices.Contains(engine.OwnFolders, m.Target) || hostpath.Below(m.Target, path.Dir(boundary.Program))) {
 			err = errors.New("is in the way of " + m.Target + ", which has to stay where it is")
 		}
 		if err != nil {
@@ -53,7 +54,7 @@ func (l links) place(mounts []boundary.Mount) (placed []boundary.Mount, named ma
 			if m.Target == other.Target || r.end == o.end && m.Source == other.Source && m.Writable == other.Writable && (!holds(all, m) || !holds(all, other)) {
 				continue // as where /var/tmp leads to /tmp
 			}
-			if r.end == o.end || slices.ContainsFunc(r.steps, func(step string) bool { return rootmount.Below(step, o.end) }) {
+			if r.end == o.end || slices.ContainsFunc(r.steps, func(step string) bool { return hostpath.Below(step, o.end) }) {
 				return nil, nil, fmt.Errorf("the image's link %.200q would put what a room has at %s into what it has at %s; %s", cmp.Or(r.link, o.link), m.Target, other.Target, elsewhere)
 			}
 		}
@@ -70,7 +71,7 @@ func (l links) place(mounts []boundary.Mount) (placed []boundary.Mount, named ma
 }
 
 func holds(mounts []boundary.Mount, m boundary.Mount) bool {
-	return slices.ContainsFunc(mounts, func(inner boundary.Mount) bool { return rootmount.Below(inner.Target, m.Target) })
+	return slices.ContainsFunc(mounts, func(inner boundary.Mount) bool { return hostpath.Below(inner.Target, m.Target) })
 }
 
 // A route is the way to a path in an image.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/rootmount"
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 // inspect holds the room against what the engine was asked for. An engine has settings of its own, and follows links.
@@ -62,7 +63,7 @@ func inspectMounts(asked []boundary.Mount, points []Point) error {
 		switch {
 		case held && writable[p.Path] && !m.Writable, p.Path == "/" && writable["/"]:
 			return fmt.Errorf("%s %w", p.Path, ErrWritable)
-		case !held && p.Path != "/" && !slices.Contains(OwnFiles, p.Path) && !slices.ContainsFunc(OwnFolders, func(dir string) bool { return rootmount.Below(p.Path+"/", dir) }):
+		case !held && p.Path != "/" && !slices.Contains(OwnFiles, p.Path) && !hostpath.WithinAny(p.Path, OwnFolders):
 			return fmt.Errorf("something is mounted at %s", p.Path)
 		}
 	}

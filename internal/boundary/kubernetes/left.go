@@ -15,6 +15,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/remote"
 	"github.com/agent-room/room/internal/boundary/rootmount"
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 const format = 1
@@ -226,5 +227,5 @@ func (r *room) fetch(ctx context.Context) error {
 
 // owns reports whether a mount is of the room's own state, which only room changes.
 func (r *room) owns(m boundary.Mount) bool {
-	return rootmount.Below(m.Source, filepath.Dir(r.Pod.Records))
+	return hostpath.Below(m.Source, filepath.Dir(r.Pod.Records))
 }

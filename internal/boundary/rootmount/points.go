@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 // Visible sorts mounts so that each comes after those that it lies in, and drops those that a later one covers.
@@ -24,16 +25,10 @@ func Visible(mounts []boundary.Mount) []boundary.Mount {
 	return slices.CompactFunc(mounts, func(a, b boundary.Mount) bool { return a.Target == b.Target })
 }
 
-// Below reports whether a path is inside a folder, and is not the folder itself.
-func Below(path, dir string) bool {
-	rest, inside := strings.CutPrefix(path, strings.TrimSuffix(dir, "/"))
-	return inside && path != dir && strings.HasPrefix(rest, "/")
-}
-
 // Holder gives the innermost of the Visible mounts that a path is below.
 func Holder(mounts []boundary.Mount, path string) (boundary.Mount, bool) {
 	for _, m := range slices.Backward(mounts) {
-		if Below(path, m.Target) {
+		if hostpath.Below(path, m.Target) {
 			return m, true
 		}
 	}

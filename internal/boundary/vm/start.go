@@ -18,6 +18,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/remote"
 	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/boundary/vm/inside"
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 var (
@@ -139,7 +140,7 @@ func (p *plan) cell(h hardware, scratch *os.File, lasting string, restoring bool
 			{Source: p.image.Root(), Target: imageInCell}, {Source: scratch.Name(), Target: scratchInCell, Writable: true},
 		},
 	}}
-	if prefix := filepath.Dir(filepath.Dir(program)); !rootmount.Below(program, "/usr") { // an installation of its own has its libraries and firmware beside it
+	if prefix := filepath.Dir(filepath.Dir(program)); !hostpath.Below(program, "/usr") { // an installation of its own has its libraries and firmware beside it
 		c.System = append(c.System, prefix+"/share/qemu")
 	}
 	if settings != nil {
