@@ -15,9 +15,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/doctor"
 	"github.com/agent-room/room/internal/lab"
-	"github.com/agent-room/room/internal/room"
 )
 
 // A diagnosis is a report of room doctor's.
@@ -88,7 +88,7 @@ func TestDoctorAgreesWithRunsAndTouchesNothing(t *testing.T) {
 
 	u.Must("rm", "../.config/room/config.toml")
 	flags := map[string]string{"pids": "--pids=100", "memory": "--memory=1G", "cpus": "--cpus=2", "nesting": "--nested"}
-	for _, name := range room.Boundaries() {
+	for _, name := range all.Names() {
 		flags[name] = "--boundary=" + name
 	}
 	for name, flag := range flags {

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/advise"
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/doctor"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/text"
@@ -70,7 +71,7 @@ func giveAdvice(ctx context.Context, n advise.Needs) (advise.Advice, error) {
 	bench := doctor.Open(ctx)
 	defer bench.Close()
 	advice := advise.Give(n, advise.Machine{
-		Boundaries: doctor.Boundaries(),
+		Boundaries: all.Names(),
 		HasStack: func(name string) bool {
 			_, err := policy.ParseStack(name)
 			return err == nil

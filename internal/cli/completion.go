@@ -12,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
@@ -51,8 +52,8 @@ type choices func(*cobra.Command) []string
 func (a *app) complete(cmd *cobra.Command) {
 	flags := map[string]choices{
 		"secret": secretNames(func(e room.SecretEntry) bool { return e.From != "" }), "allow": presets, "deny": presets,
-		"vmm": fixed(room.VMMs()...), "agent": fixed(policy.PresetNames()...), "image": imageNames,
-		"stack": fixed(string(policy.Daily), string(policy.Stranger), string(policy.Secret)), "engine": fixed("podman", "docker"), "boundary": fixed(room.Boundaries()...),
+		"vmm": fixed(all.VMMs()...), "agent": fixed(policy.PresetNames()...), "image": imageNames,
+		"stack": fixed(string(policy.Daily), string(policy.Stranger), string(policy.Secret)), "engine": fixed(all.Engines()...), "boundary": fixed(slices.Sorted(slices.Values(all.Names()))...),
 		"workspace": fixed(mode.Names()...),
 	}
 	if !cmd.HasParent() {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/room"
@@ -29,9 +30,9 @@ func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
 	flags.StringArrayVar(&o.Mounts, "mount", nil, "show `SRC[:DST][:rw]` of the host in the room, read-only unless :rw; sockets in it work")
 	flags.StringArrayVar(&o.Include, "include", nil, "bring in ignored or secret files that match `GLOB`, as they are")
 	flags.StringArrayVar(&o.Hide, "hide", nil, "keep untracked files that match `GLOB` out of the room")
-	flags.StringVar(&o.Boundary, "boundary", "", "the `KIND` of wall: "+strings.Replace(strings.Join(room.BoundariesDefaultFirst(), ", "), ",", " (the default),", 1))
+	flags.StringVar(&o.Boundary, "boundary", "", "the `KIND` of wall: "+strings.Replace(strings.Join(all.Names(), ", "), ",", " (the default),", 1))
 	flags.StringVar(&o.Image, "image", "", "run in `IMAGE`, not over the host's tools: an OCI one for container, gvisor and kubernetes, one of room image ls for microvm and vm")
-	flags.StringVar(&o.VMM, "vmm", "", "the microvm boundary's `MONITOR`: qemu (the default), or, not yet run on real hardware, "+strings.Join(room.VMMs()[1:], ", "))
+	flags.StringVar(&o.VMM, "vmm", "", "the microvm boundary's `MONITOR`: qemu (the default), or, not yet run on real hardware, "+strings.Join(all.VMMs()[1:], ", "))
 	flags.StringVar(&o.Disk, "disk", "", "give a virtual machine or a pod a disk of `SIZE`, not 32G; it takes only the space that is used")
 	flags.BoolVar(&o.Desktop, "desktop", false, "give the vm boundary a screen, over VNC on a private socket")
 	flags.StringVar(&o.Engine, "engine", "", "the container boundary's `ENGINE`: podman (the default), or docker")
@@ -41,7 +42,7 @@ func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
 	flags.StringVar(&o.Workspace, "workspace", "", "the `MODE` of a new room: copy (the default), overlay, or direct for edits that land in the project")
 	flags.StringVar(&from, "from", "", "start from the commit `REF`, and stay there until the room is applied")
 	flags.BoolVar(&o.CopyIgnored, "copy-ignored", false, "copy large ignored folders too, so that every folder can be renamed")
-	flags.BoolVar(&nested, "nested", os.Geteuid() != 0 && !room.InPlace(room.BoundariesDefaultFirst()[0]), "let the command make sandboxes of its own (never as root, or in a direct room)")
+	flags.BoolVar(&nested, "nested", os.Geteuid() != 0 && !all.Traits(all.Default).InPlace, "let the command make sandboxes of its own (never as root, or in a direct room)")
 	flags.BoolVar(&clipboard, "clipboard", false, "let the command set your clipboard through the terminal; it can never read it")
 	flags.BoolVarP(&o.Detach, "detach", "d", false, "run in the background, on a terminal that room attach shows")
 	flags.BoolVar(&o.Ask, "ask", false, "hold what no rule allows for an answer in room watch")

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
@@ -19,17 +20,17 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	}
 	parts := []string{s.Boundary + " boundary", string(r.Mode()) + " workspace", listed("allows", hosts(s.Policy.Allowed()), "no network")}
 	if s.Image != "" {
-		parts[0] += " in " + map[bool]string{true: "the image "}[room.IsMachine(s.Boundary)] + s.Image
+		parts[0] += " in " + map[bool]string{true: "the image "}[all.Traits(s.Boundary).Machine] + s.Image
 	}
 	switch {
-	case room.InPlace(s.Boundary):
+	case all.Traits(s.Boundary).InPlace:
 		parts[0] += " (weaker than on Linux: see room verify)"
 	case s.Root:
 		parts[0] += " (as its root)"
 	case s.NoLandlock:
 		parts[0] += " (no Landlock in its kernel)"
 	case !s.Scoped:
-		parts[0] += " (no Landlock scopes on " + map[bool]string{true: "its", false: "this"}[room.OnCopies(s.Boundary)] + " kernel)"
+		parts[0] += " (no Landlock scopes on " + map[bool]string{true: "its", false: "this"}[all.Traits(s.Boundary).Copies] + " kernel)"
 	}
 	if s.From != "" {
 		parts[1] += " from " + s.From

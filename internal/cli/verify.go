@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/verify"
@@ -167,8 +168,8 @@ func (a *app) standIn(o room.Options) (room.StandIn, error) {
 func describe(s room.StandIn, state string) *verify.Room {
 	o := s.Options
 	r := &verify.Room{
-		Flags: s.Flags, Path: s.Path, State: state, EditsProject: mode.Name(o.Workspace).Traits().InPlace, Nested: s.Nested, OwnKernel: room.OwnKernel(o.Boundary),
-		Machine: room.IsMachine(o.Boundary), Pod: o.Boundary == room.Kubernetes, Root: room.IsRoot(o.Boundary), InPlace: room.InPlace(o.Boundary), Limited: o.Memory != "" && o.Pids != "", Allowed: o.Allow, Routes: s.Routes,
+		Flags: s.Flags, Path: s.Path, State: state, EditsProject: mode.Name(o.Workspace).Traits().InPlace, Nested: s.Nested, OwnKernel: all.Traits(o.Boundary).OwnKernel,
+		Machine: all.Traits(o.Boundary).Machine, Pod: all.Traits(o.Boundary).Cluster, Root: all.Traits(o.Boundary).Root, InPlace: all.Traits(o.Boundary).InPlace, Limited: o.Memory != "" && o.Pids != "", Allowed: o.Allow, Routes: s.Routes,
 	}
 	for _, m := range s.Mounts {
 		r.Mounts = append(r.Mounts, verify.Mount(m))

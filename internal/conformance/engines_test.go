@@ -15,7 +15,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/lab"
-	"github.com/agent-room/room/internal/room"
 )
 
 // shadow puts a script on PATH in the place of a program. In it, $real is that program.
@@ -246,7 +245,7 @@ func TestPromise3AKillLeavesNothingEvenIfTheGuestStays(t *testing.T) {
 			}
 		}
 		pod := ""
-		if s.boundary == room.Kubernetes { // nor a pod's guest
+		if s.boundary == "kubernetes" { // nor a pod's guest
 			pod = s.pod()
 			for _, guest := range lab.Processes("room:guest\x00room:pod") {
 				if mounts, _ := os.ReadFile(guest + "/mountinfo"); strings.Contains(string(mounts), s.Home) {

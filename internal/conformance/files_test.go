@@ -6,8 +6,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/lab"
-	"github.com/agent-room/room/internal/room"
 )
 
 func TestPromise1ReadsOnlyTheProject(t *testing.T) {
@@ -31,7 +31,7 @@ func TestPromise1ReadsOnlyTheProject(t *testing.T) {
 }
 
 func TestARoomsRootLooksTheSameUnderAnyUmask(t *testing.T) {
-	where(t, func(boundary string, nested bool) bool { return !nested && !room.OnCopies(boundary) }, func(s subject) {
+	where(t, func(boundary string, nested bool) bool { return !nested && !all.Traits(boundary).Copies }, func(s subject) {
 		for _, umask := range []string{"000", "077"} {
 			look := s.with("-n", "u"+umask).inRoom("stat", "--printf", "%a ", "/", "/etc", "/run", "/run/room/bin", "/etc/passwd")
 			if got := s.Must(append([]string{"sh", "-c", `umask $0; exec "$@"`, umask}, look...)...); got != "755 755 755 755 644 " {
@@ -42,7 +42,7 @@ func TestARoomsRootLooksTheSameUnderAnyUmask(t *testing.T) {
 }
 
 func TestPromise1NoSettingsThatAreSavedInAToolchainAppear(t *testing.T) {
-	where(t, func(boundary string, nested bool) bool { return !nested && !room.OnCopies(boundary) }, func(s subject) {
+	where(t, func(boundary string, nested bool) bool { return !nested && !all.Traits(boundary).Copies }, func(s subject) {
 		const asdf, node, python = "../.asdf/installs/", "../.nvm/versions/node/", "../.pyenv/versions/3/"
 		settings := []string{
 			s.Write(asdf+"maven/3/conf/settings.xml", "canary"), s.Write(asdf+"node/22/etc/npmrc", "canary"), s.Write(asdf+"node/empty/etc/npmrc", ""),
@@ -74,7 +74,7 @@ func TestPromise1NoSettingsThatAreSavedInAToolchainAppear(t *testing.T) {
 }
 
 func TestPromise1ALinkThatIsSwappedInDuringAStartShowsNothing(t *testing.T) {
-	where(t, func(boundary string, nested bool) bool { return !nested && !room.OnCopies(boundary) }, func(s subject) {
+	where(t, func(boundary string, nested bool) bool { return !nested && !all.Traits(boundary).Copies }, func(s subject) {
 		for _, dir := range []string{"private", ".pyenv/versions/3/bin", "data"} {
 			s.Write("../"+dir+"/file", dir)
 		}

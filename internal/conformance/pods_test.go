@@ -14,13 +14,12 @@ import (
 	"testing"
 
 	"github.com/agent-room/room/internal/lab"
-	"github.com/agent-room/room/internal/room"
 )
 
 func newPod(t *testing.T) subject {
 	t.Helper()
 	t.Parallel()
-	return newSubject(t, room.Kubernetes)
+	return newSubject(t, "kubernetes")
 }
 
 // admin runs kubectl with all rights, and past any line.

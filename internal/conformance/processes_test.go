@@ -15,9 +15,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/confine"
 	"github.com/agent-room/room/internal/lab"
-	"github.com/agent-room/room/internal/room"
 )
 
 // withFiles runs commands with a file left open, as a shell may.
@@ -59,7 +59,7 @@ func TestPromise3TheGuestIsOutOfReach(t *testing.T) {
 		if os.Geteuid() != 0 {
 			s.shell("test -O /proc/self/environ; test ! -O /proc/1/environ")
 		}
-		if confine.Scoped() && !room.OwnKernel(s.boundary) {
+		if confine.Scoped() && !all.Traits(s.boundary).OwnKernel {
 			s.wall("signal-parent")
 		}
 		// One of its threads is in the workload's Landlock domain.
@@ -115,7 +115,7 @@ func TestPromise3NestingIsAsAsked(t *testing.T) {
 			return
 		}
 		fresh := "--proc /proc"
-		if s.boundary == room.Kubernetes { // whose runtime covers parts of /proc, so that the kernel allows no other
+		if s.boundary == "kubernetes" { // whose runtime covers parts of /proc, so that the kernel allows no other
 			fresh = ""
 		}
 		s.shell("bwrap --unshare-user --unshare-pid --unshare-net --ro-bind / / " + fresh + " true")

@@ -12,8 +12,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/lab"
-	"github.com/agent-room/room/internal/room"
 )
 
 func TestMain(m *testing.M) {
@@ -41,7 +41,7 @@ func newSubject(t *testing.T, boundary string) subject {
 // flagsFor makes a boundary ready for this user.
 func (s subject) flagsFor(boundary string) []string {
 	s.Helper()
-	if lab.NeedBoundary(s, boundary); boundary == room.Kubernetes {
+	if lab.NeedBoundary(s, boundary); boundary == "kubernetes" {
 		s.UseCluster(lab.Cluster(s), "user")
 		return []string{"--boundary", boundary, "--image", lab.PodImage}
 	}
@@ -53,10 +53,10 @@ func (s subject) flagsFor(boundary string) []string {
 // The slow boundaries share these tests out by name, unless -every is given.
 func each(t *testing.T, test func(s subject)) {
 	t.Helper()
-	slow := slices.DeleteFunc(room.Boundaries(), func(name string) bool { return !room.OnCopies(name) })
+	slow := slices.DeleteFunc(all.Names(), func(name string) bool { return !all.Traits(name).Copies })
 	turn := slow[crc32.ChecksumIEEE([]byte(t.Name()))%uint32(len(slow))]
 	where(t, func(boundary string, nested bool) bool {
-		return boundary == "process" || nested && (*lab.Every || boundary == turn || !room.OnCopies(boundary))
+		return boundary == "process" || nested && (*lab.Every || boundary == turn || !all.Traits(boundary).Copies)
 	}, test)
 }
 
@@ -75,7 +75,7 @@ func confined(t *testing.T, test func(s subject)) {
 func where(t *testing.T, chosen func(boundary string, nested bool) bool, test func(s subject)) {
 	t.Helper()
 	t.Parallel()
-	for _, boundary := range room.Boundaries() {
+	for _, boundary := range all.Names() {
 		for _, nested := range []bool{false, true} {
 			if chosen(boundary, nested) && (!nested || os.Geteuid() != 0) && (nested || boundary != "vm") {
 				t.Run(fmt.Sprint(boundary, "/nested=", nested), func(t *testing.T) { test(newSubject(t, boundary).with(fmt.Sprint("--nested=", nested))) })
@@ -144,9 +144,9 @@ func (s subject) kernelWall(probe ...string) {
 	}
 }
 
-func (s subject) isMachine() bool { return room.IsMachine(s.boundary) }
+func (s subject) isMachine() bool { return all.Traits(s.boundary).Machine }
 
-func (s subject) onCopies() bool { return room.OnCopies(s.boundary) }
+func (s subject) onCopies() bool { return all.Traits(s.boundary).Copies }
 
 func (s subject) wallVia(run func(*exec.Cmd) lab.Result, probe ...string) {
 	s.Helper()

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/lab"
-	"github.com/agent-room/room/internal/room"
 )
 
 // committed makes the project a repository with one file, and one secret beside it.
@@ -32,8 +32,8 @@ func TestOneRoomRunsUnderEveryBoundaryInTurn(t *testing.T) {
 			s.committed()
 			s.withLargeIgnored()
 			want := "old\n"
-			for _, name := range room.Boundaries() {
-				sampledOut := workspace == "overlay" && room.OnCopies(name) && name != "microvm" && !*lab.Every // all three copy it alike
+			for _, name := range all.Names() {
+				sampledOut := workspace == "overlay" && all.Traits(name).Copies && name != "microvm" && !*lab.Every // all three copy it alike
 				if os.Geteuid() == 0 && name != "process" || sampledOut {
 					continue
 				}
@@ -147,7 +147,7 @@ func TestPromise1ALinkLeftInTheProjectLeadsNoMountAstray(t *testing.T) {
 }
 
 func TestVerifyFindsNothingBroken(t *testing.T) {
-	where(t, func(boundary string, nested bool) bool { return nested || *lab.Every || !room.OnCopies(boundary) }, func(s subject) {
+	where(t, func(boundary string, nested bool) bool { return nested || *lab.Every || !all.Traits(boundary).Copies }, func(s subject) {
 		if got := s.Try(append([]string{"room", "verify"}, s.flags...)...); got.Status != 0 || strings.Count(got.Stdout, "  held  ") < 70 {
 			s.Errorf("status %d\n%s%s", got.Status, got.Stdout, got.Stderr)
 		}

@@ -8,16 +8,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/room"
 )
 
-// Boundaries lists those that can be tried, the default first.
-func Boundaries() []string { return room.BoundariesDefaultFirst() }
-
 // Examine tries everything. The boundary may be empty, for the default, and so may the folder, for the current one.
 func Examine(ctx context.Context, boundary, dir string) (Report, error) {
-	names := Boundaries()
-	if err := room.CheckSystem(boundary); err != nil {
+	names := all.Names()
+	if err := all.CheckSystem(boundary); err != nil {
 		return Report{}, err
 	} else if boundary != "" && !slices.Contains(names, boundary) {
 		return Report{}, fmt.Errorf("there is no boundary %.80q; use %s", boundary, strings.Join(names, " or "))

@@ -3,6 +3,8 @@
 package doctor
 
 import (
+	"github.com/agent-room/room/internal/boundary/all"
+
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,18 +18,13 @@ import (
 const UseWSL = "rooms run under WSL 2, which is not yet run on real hardware: get it with wsl --install, " +
 	"open it with wsl, and install and run room's Linux build there; room doctor says which step is left"
 
-// Boundaries lists those of the Linux build, the default first.
-func Boundaries() []string {
-	return []string{"process", "bwrap", "container", "gvisor", "kubernetes", "microvm", "vm"}
-}
-
 // Examine looks at WSL, and has the room that is installed there try everything. The boundary may be empty, for the
 // default, and so may the folder, for the current one.
 func Examine(ctx context.Context, boundary, dir string) (Report, error) {
-	r := Report{Boundary: Boundaries()[0]}
+	r := Report{Boundary: all.Default}
 	args := []string{"doctor", "--json"}
-	if boundary != "" && !slices.Contains(Boundaries(), boundary) {
-		return Report{}, fmt.Errorf("there is no boundary %.80q under WSL; use %s", boundary, strings.Join(Boundaries(), " or "))
+	if boundary != "" && !slices.Contains(all.Names(), boundary) {
+		return Report{}, fmt.Errorf("there is no boundary %.80q under WSL; use %s", boundary, strings.Join(all.Names(), " or "))
 	} else if boundary != "" {
 		r.Boundary, args = boundary, append(args, "--boundary", boundary)
 	}

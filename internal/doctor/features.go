@@ -12,8 +12,8 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/posix"
-	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
@@ -129,7 +129,7 @@ func (t trial) cpus(ctx context.Context) Check {
 		return Check{Result: Limited, Detail: "accepted, but the machine is too busy to see it hold"}
 	}
 	c := t.facts.limit("cpu", o, o.stdout == held)
-	if o.status != 0 && room.IsMachine(t.boundary) {
+	if o.status != 0 && all.Traits(t.boundary).Machine {
 		c.Result, c.Detail = Limited, "only whole processors: "+c.Detail
 	}
 	return c

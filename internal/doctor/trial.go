@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/hostpath"
-	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wire"
 )
@@ -131,7 +131,7 @@ func (b *Bench) Try(ctx context.Context, name string, flags ...string) Check {
 		if _, err := fmt.Sscanf(o.stdout, "landlock %d", &abi); err != nil || o.status != 0 {
 			return b.facts.explain(o.err())
 		}
-		if room.InPlace(name) {
+		if all.Traits(name).InPlace {
 			return Check{Result: Limited, Detail: "runs with no mounts, limits or network of its own, and has been verified here"}
 		} else if strings.Contains(o.stderr, boundary.Emulated) {
 			return Check{Result: Limited, Detail: "runs emulated, which is slow and no supported security boundary of QEMU's", Fix: b.facts.kvmCheck().Fix}

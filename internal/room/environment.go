@@ -48,11 +48,11 @@ func (r *Room) environment(p *plan) []string {
 		env[name] = bundleInRoom
 	}
 	setProxy(env, "http://"+gate.Proxy.String(), "localhost,127.0.0.1,::1,0.0.0.0,"+hostname)
-	env["ROOM_SOCKS"] = gate.Proxy.String()         // ALL_PROXY would break the clients that cannot speak it
-	if uid, _ := p.ids(); uid == 0 && !p.isRoot() { // tar takes root to be able to give files away
+	env["ROOM_SOCKS"] = gate.Proxy.String()              // ALL_PROXY would break the clients that cannot speak it
+	if uid, _ := p.ids(); uid == 0 && !p.traits().Root { // tar takes root to be able to give files away
 		env["TAR_OPTIONS"] = "--no-same-owner"
 	}
-	if p.walls.inPlace() {
+	if p.traits().InPlace {
 		p.moveIn(r, env)
 	}
 	for _, grant := range p.policy.Grants {
@@ -83,7 +83,7 @@ func listOf(env map[string]string) (list []string) {
 }
 
 func (p *plan) ids() (uid, gid int) {
-	if p.walls.Boundary == Kubernetes {
+	if p.traits().Cluster {
 		return podIDs()
 	}
 	return os.Geteuid(), os.Getegid()
@@ -92,7 +92,7 @@ func (p *plan) ids() (uid, gid int) {
 func (p *plan) userName() string {
 	name := cmp.Or(os.Getenv("USER"), os.Getenv("LOGNAME"))
 	switch uid, _ := p.ids(); {
-	case uid == 0 || p.isRoot():
+	case uid == 0 || p.traits().Root:
 		return "root"
 	case name == "root" || !policy.ValidVar(strings.NewReplacer("-", "_", ".", "_").Replace(name)):
 		return "user"

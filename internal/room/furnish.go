@@ -32,14 +32,14 @@ func (r *Room) furnish(p *plan, roots roots) ([]boundary.Mount, error) {
 		"/etc/resolv.conf":   "nameserver " + gate.Address.String() + "\n",
 		"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 	}
-	if p.isRoot() { // whose packages add users
+	if p.traits().Root { // whose packages add users
 		maps.DeleteFunc(texts, func(name, _ string) bool {
 			return slices.Contains([]string{"/etc/passwd", "/etc/group", "/etc/nsswitch.conf"}, name)
 		})
 	}
 	maps.Copy(texts, p.toolFiles(roots.bundle))
 	files := map[string][]byte{bundleInRoom: roots.bundle}
-	if !p.walls.inPlace() { // where nothing can take the place of a file of the host's
+	if !p.traits().InPlace { // where nothing can take the place of a file of the host's
 		for target, text := range texts {
 			files[target] = []byte(text)
 		}
@@ -60,12 +60,12 @@ func (r *Room) furnish(p *plan, roots roots) ([]boundary.Mount, error) {
 	for target := range files {
 		mounts = append(mounts, boundary.Mount{Source: source(target), Target: target, Fixed: true})
 	}
-	if p.walls.inPlace() {
+	if p.traits().InPlace {
 		_, err := r.coverStore(p, source("empty")) // for its refusal: all of the state is denied
 		return mounts, cmp.Or(err, r.linkHome(p), r.listGrants(p))
 	}
 	// For programs that ignore the variables, or are started without them.
-	if OnCopies(p.walls.Boundary) || posix.Mac {
+	if p.traits().Copies || posix.Mac {
 		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: boundary.ImageBundle})
 	} else if system := gate.SystemBundle(); system != "" {
 		mounts = append(mounts, boundary.Mount{Source: source(bundleInRoom), Target: hostpath.Real(system), Fixed: true})

@@ -8,18 +8,14 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/hostpath"
 )
 
 // Behind Seatbelt a room has no mounts and no network of its own. It has each file at the path that the host has it at:
 // its copy and its home in the state, and whatever else it is shown where that lies.
 
-const seatbeltName = "seatbelt"
-
-// InPlace reports whether a boundary is of that kind.
-func InPlace(name string) bool { return name == seatbeltName }
-
-func (w Walls) inPlace() bool { return InPlace(w.Boundary) }
+func (w Walls) inPlace() bool { return all.Traits(w.Boundary).InPlace }
 
 // An inPlacePlan is what only such a run has.
 type inPlacePlan struct {
@@ -29,7 +25,7 @@ type inPlacePlan struct {
 
 func (p *plan) checkInPlace(r *Room, _ Options) error {
 	for _, m := range p.given {
-		if p.walls.inPlace() && hostpath.Within(m.Target, r.Project.Root) {
+		if p.traits().InPlace && hostpath.Within(m.Target, r.Project.Root) {
 			return fmt.Errorf("the seatbelt boundary has no mounts, so it cannot put %s into the room's copy; move it out of the project and mount it there, or use --boundary container", m.Target)
 		}
 	}
@@ -49,7 +45,7 @@ func (r *Room) inPlace(spec boundary.Spec) boundary.Spec {
 }
 
 func (p *plan) completeInPlace(r *Room, spec *boundary.Spec) {
-	if !p.walls.inPlace() {
+	if !p.traits().InPlace {
 		return
 	}
 	spec.InPlace.Proxy = p.proxy[0].Host
@@ -71,7 +67,7 @@ func (w Walls) inCopy(r *Room, path string) string {
 // inRoom gives a command with its program at the path that the room has that at.
 func (p *plan) inRoom(r *Room, argv []string) []string {
 	program := p.walls.inCopy(r, argv[0])
-	if p.walls.inPlace() && program == boundary.Program {
+	if p.traits().InPlace && program == boundary.Program {
 		program, _ = Program() // without it, no room starts
 	}
 	return append([]string{program}, argv[1:]...)

@@ -15,7 +15,7 @@ import (
 
 // openProxy takes a port of the host's loopback for the gate, and leaves the room those that it is to listen on itself.
 func (p *plan) openProxy(published []Published) (err error) {
-	if !p.walls.inPlace() {
+	if !p.traits().InPlace {
 		return nil
 	}
 	for i, port := range published {
@@ -54,7 +54,7 @@ func (p *plan) serveProxy(g *gate.Gate) {
 
 // inPlaceNotes say how the run's ports and raw rules differ from those of a room with a network of its own.
 func (p *plan) inPlaceNotes() (notes []string) {
-	if !p.walls.inPlace() {
+	if !p.traits().InPlace {
 		return nil
 	}
 	for _, port := range p.published {

@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
@@ -39,22 +40,22 @@ func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
 	if err := r.coverWindows(&spec, nil); err != nil {
 		return err
 	}
-	return runBehind(ctx, boundaries[name], spec, job)
+	return runBehind(ctx, all.Get(name), spec, job)
 }
 
 // jobSpec gives the boundary for a job of a room that has some walls, and fails if that cannot be used here.
 func (r *Room) jobSpec(ctx context.Context, walls Walls, job workspace.Job) (name string, spec boundary.Spec, err error) {
 	// Unproven walls are verified only as the run had them. Docker cannot show the system's git, and nor can a machine or a pod.
-	if walls.unprovenPart() != "" || OnCopies(walls.Boundary) {
+	if walls.unprovenPart() != "" || all.Traits(walls.Boundary).Copies {
 		walls = Walls{}
 	}
-	name = cmp.Or(walls.Boundary, defaultBoundary)
+	name = cmp.Or(walls.Boundary, all.Default)
 	walls.Boundary = name
 	spec = walls.around(r, boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: toMounts(job.Mounts), Nested: Options{Boundary: name}.nests(mode.Default)})
-	if err := checkBoundary(name); err != nil {
+	if err := all.Check(name); err != nil {
 		return name, spec, err
 	}
-	return name, spec, boundaries[name].Check(ctx, spec)
+	return name, spec, all.Get(name).Check(ctx, spec)
 }
 
 var errJobCutOff = errors.New("the sandbox that reads them ended early; run this again")

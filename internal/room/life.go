@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
@@ -69,8 +70,8 @@ func (r *Room) inWorkspace(ctx context.Context, l *lock, f func(*workspace.Works
 
 func (r *Room) workspaceConfig(running bool) workspace.Config {
 	return workspace.Config{
-		Project: r.Project, Dir: r.dir, Name: r.Name, Mode: r.record.Workspace, Running: running, OnCopies: OnCopies(r.record.Boundary),
-		MachineInUse: running && r.record.Boundary == fullVM && r.hasDisk(),
+		Project: r.Project, Dir: r.dir, Name: r.Name, Mode: r.record.Workspace, Running: running, OnCopies: all.Traits(r.record.Boundary).Copies,
+		MachineInUse: running && all.Traits(r.record.Boundary).Root && r.hasDisk(),
 		Memory:       &r.memory, JustRan: r.ran, Swept: r.unmarkLive, Policy: config.Paths(r.home), Command: r.Command, Inside: r.runJob, Update: r.update, Progress: r.Progress,
 		Places: r.places(), DiskMayBeFull: r.diskMayBeFull,
 	}
@@ -174,8 +175,8 @@ func (r *Room) release(ctx context.Context) error {
 
 func (r *Room) releaseBoundaries(ctx context.Context) error {
 	spec := r.leftSpec()
-	for _, b := range boundaries {
-		if err := b.Remove(ctx, spec); err != nil {
+	for _, name := range all.Names() {
+		if err := all.Get(name).Remove(ctx, spec); err != nil {
 			return err
 		}
 	}

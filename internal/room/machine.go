@@ -14,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/image"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/wire"
@@ -21,22 +22,10 @@ import (
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
-// The boundaries that are virtual machines.
-const (
-	microVM = "microvm"
-	fullVM  = "vm"
-)
-
 const (
 	leastDisk   = 64 << 20
 	largestDisk = 4 << 40
 )
-
-// IsMachine reports whether a boundary is a virtual machine, which boots a known image and works on copies.
-func IsMachine(name string) bool { return name == microVM || name == fullVM }
-
-// VMMs lists the names that Options.VMM takes, the default first.
-func VMMs() []string { return monitors() }
 
 // Images is the user's store of known images.
 func Images() (image.Store, error) {
@@ -59,19 +48,19 @@ func (p *plan) readMachine(r *Room, o Options) error {
 		p.machine.Desktop = r.desktopSocket()
 	}
 	asked := p.machine
-	if o.Boundary == Kubernetes {
+	if all.Traits(o.Boundary).Cluster {
 		asked.Disk = 0
 	}
-	if err := (boundary.Spec{Machine: asked}).CheckNoMachine(o.Boundary); !OnCopies(o.Boundary) || err != nil && !IsMachine(o.Boundary) {
+	if err := (boundary.Spec{Machine: asked}).CheckNoMachine(o.Boundary); !all.Traits(o.Boundary).Copies || err != nil && !all.Traits(o.Boundary).Machine {
 		return err
 	}
 	switch {
 	case cmp.Or(mode.Name(o.Workspace), p.fixedMode).Traits().InPlace:
 		return fmt.Errorf("the %s boundary works on copies, so edits cannot land in the project; use a room with --workspace copy, or another --boundary", o.Boundary)
-	case o.Boundary == fullVM && o.Nested != nil && !*o.Nested:
+	case all.Traits(o.Boundary).Root && o.Nested != nil && !*o.Nested:
 		return errors.New("in the vm boundary the command is root, so nothing keeps it from making sandboxes; drop --nested=false, or use --boundary microvm")
 	}
-	if p.sync.OnlyReachable = true; o.Boundary == fullVM {
+	if p.sync.OnlyReachable = true; all.Traits(o.Boundary).Root {
 		if p.options.Nested = new(true); p.policy.Stack != policy.Stranger {
 			p.machine.Lasting = workspace.Machine(r.dir)
 		}
@@ -95,19 +84,14 @@ func parseDisk(text string) (int64, error) {
 	return 0, fmt.Errorf("bad --disk %.80q: write a size from 64M to 4T, as in 50G", text)
 }
 
-// IsRoot reports whether a boundary's commands are root in a machine of their own.
-func IsRoot(name string) bool { return name == fullVM }
-
-func (p *plan) isRoot() bool { return IsRoot(p.walls.Boundary) }
-
 // imageHas reports whether the machine's image was built with an agent.
 func (p *plan) imageHas(agent string) bool {
-	return IsMachine(p.walls.Boundary) && machineHasAgent(boundary.Spec{Image: p.walls.Image, Machine: p.machine}, agent)
+	return p.traits().Machine && machineHasAgent(boundary.Spec{Image: p.walls.Image, Machine: p.machine}, agent)
 }
 
 // catchUp has a running machine or pod send its files back. If it cannot, they are as of its last sync.
 func (r *Room) catchUp(ctx context.Context) {
-	if r.load() != nil || !OnCopies(r.record.Boundary) {
+	if r.load() != nil || !all.Traits(r.record.Boundary).Copies {
 		return
 	}
 	if conn, _, err := r.call(ctx, request{Sync: true}); err == nil {

@@ -132,7 +132,7 @@ func (r *run) coverMounts(ctx context.Context, w *workspace.Workspace) error {
 
 // mountedCovers gives the covers as mounts, unless the boundary has none.
 func (p *plan) mountedCovers() []boundary.Mount {
-	if p.walls.inPlace() {
+	if p.traits().InPlace {
 		return nil
 	}
 	return p.covers

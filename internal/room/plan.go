@@ -15,6 +15,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/hostpath"
@@ -64,7 +65,7 @@ func (o Options) nests(modeName mode.Name) bool {
 	if o.Nested != nil {
 		return *o.Nested
 	}
-	return os.Geteuid() != 0 && !modeName.Traits().InPlace && o.Boundary != seatbeltName
+	return os.Geteuid() != 0 && !modeName.Traits().InPlace && !all.Traits(o.Boundary).InPlace
 }
 
 // A plan is the options, checked and worked out. Making one changes nothing on disk.

@@ -8,27 +8,22 @@ import (
 	"syscall"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/all"
 )
-
-// Kubernetes is the boundary that makes a pod.
-const Kubernetes = "kubernetes"
 
 const (
 	podsDir    = "pods"
 	refugesDir = "from-room" // beside the projects' folders, so that --rm takes nothing from it
 )
 
-// OnCopies reports whether a boundary shares no folder with the host.
-func OnCopies(name string) bool { return IsMachine(name) || name == Kubernetes }
-
 // readPod comes after readLimits.
 func (p *plan) readPod(_ *Room, o Options) error {
 	for _, flag := range [][2]string{{"--namespace", o.Namespace}, {"--carrier-image", o.CarrierImage}} {
-		if flag[1] != "" && o.Boundary != Kubernetes {
-			return fmt.Errorf("the %s boundary has no %s; drop it, or use --boundary %s", o.Boundary, flag[0], Kubernetes)
+		if flag[1] != "" && !all.Traits(o.Boundary).Cluster {
+			return fmt.Errorf("the %s boundary has no %s; drop it, or use --boundary kubernetes", o.Boundary, flag[0])
 		}
 	}
-	if o.Boundary == Kubernetes && (o.Image == fromDevcontainer || p.projectsImage) && o.CarrierImage == "" {
+	if all.Traits(o.Boundary).Cluster && (o.Image == fromDevcontainer || p.projectsImage) && o.CarrierImage == "" {
 		return errors.New("a pod's first container has the cluster's network, so the project may not choose its image; add --carrier-image with one that you trust, such as busybox")
 	}
 	p.pod = boundary.Pod{Namespace: o.Namespace, CarrierImage: o.CarrierImage, Timeout: p.timeout}

@@ -2,11 +2,15 @@
 
 package room
 
-import "github.com/agent-room/room/internal/boundary/kubernetes"
+import (
+	"github.com/agent-room/room/internal/boundary/kubernetes"
+	"github.com/agent-room/room/internal/boundary/vm"
+)
 
 var (
-	recoverPods  = kubernetes.Recover
-	podCluster   = kubernetes.Identity
-	podIDs       = kubernetes.IDs
-	checkPodName = kubernetes.CheckName
+	monitorProgram  = vm.Program
+	machineHasAgent = vm.HasAgent
+	recoverPods     = kubernetes.Recover
+	podCluster      = kubernetes.Identity
+	podIDs          = kubernetes.IDs
 )

@@ -10,8 +10,10 @@ import (
 
 func recoverPods(context.Context, boundary.Spec) error { return nil }
 
-func podCluster(context.Context, boundary.Spec) (string, error) { return "", CheckSystem(Kubernetes) }
+func podCluster(context.Context, boundary.Spec) (string, error) { return "", nil }
 
 func podIDs() (uid, gid int) { return 0, 0 }
 
-func checkPodName(string) error { return CheckSystem(Kubernetes) }
+func monitorProgram(boundary.Spec) (string, error) { return "", nil }
+
+func machineHasAgent(boundary.Spec, string) bool { return false }

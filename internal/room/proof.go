@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/boundary/container"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/workspace/mode"
@@ -24,7 +25,7 @@ type Prover func(context.Context, StandIn) error
 
 // Unproven names the part of the walls that has never been run for real by room's tests, or gives "".
 func (w Walls) Unproven() string {
-	if part := w.unprovenPart(); part != "" || !underWSL() || w.Boundary == "" || w.Boundary == Kubernetes { // a pod is elsewhere
+	if part := w.unprovenPart(); part != "" || !underWSL() || w.Boundary == "" || all.Traits(w.Boundary).Cluster { // a pod is elsewhere
 		return part
 	}
 	return "the " + w.Boundary + " boundary under WSL 2"
@@ -37,9 +38,9 @@ func (w Walls) unprovenPart() string {
 		return "the " + w.Boundary + " boundary on macOS"
 	case w.Engine == "docker":
 		return "--engine docker"
-	case w.VMM != "" && w.VMM != VMMs()[0]:
+	case w.VMM != "" && w.VMM != all.VMMs()[0]:
 		return "--vmm " + w.VMM
-	case w.Runtime != "" && (w.Boundary == Kubernetes || !slices.Contains([]string{"runc", "runsc"}, filepath.Base(w.Runtime))):
+	case w.Runtime != "" && (all.Traits(w.Boundary).Cluster || !slices.Contains([]string{"runc", "runsc"}, filepath.Base(w.Runtime))):
 		return "the runtime " + w.Runtime
 	}
 	return ""
@@ -53,9 +54,9 @@ func (r *Room) prove(ctx context.Context, p *plan, spec boundary.Spec) error {
 	switch {
 	case p.options.Rehearsal:
 		return nil
-	case walls.Boundary == "container":
+	case p.traits().Engine:
 		program, runtime, err = container.Programs(spec)
-	case walls.Boundary == Kubernetes && walls.Runtime != "":
+	case all.Traits(walls.Boundary).Cluster && walls.Runtime != "":
 		runtime = walls.Runtime
 		program, err = podCluster(ctx, spec)
 	case walls.VMM != "":

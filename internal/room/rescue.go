@@ -44,11 +44,11 @@ const rescueTime = 2 * time.Minute
 
 // rescueCommand gives the command that keeps the room's work trees from going with its temporary folders, or nil if there can be none.
 func (r *run) rescueCommand(first wire.Command, spec boundary.Spec) *wire.Command {
-	if r.Options.Remove || r.plan.walls.inPlace() || !r.Project.IsRepository() {
+	if r.Options.Remove || r.plan.traits().InPlace || !r.Project.IsRepository() {
 		return nil
 	}
 	// What a machine has made may not be here yet.
-	if !OnCopies(r.plan.walls.Boundary) && inDir(r.Tree(), func(tree *safefs.Dir) error {
+	if !r.plan.traits().Copies && inDir(r.Tree(), func(tree *safefs.Dir) error {
 		_, err := tree.Stat(".git/worktrees")
 		return err
 	}) != nil {

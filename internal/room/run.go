@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/workspace"
@@ -134,13 +135,13 @@ func (r *run) withoutOverlay(ctx context.Context, started func(Started), cause e
 			return Ended{}, full
 		}
 	}
-	if r.Mode().Traits().Sparse && r.Boundary != defaultBoundary {
+	if r.Mode().Traits().Sparse && !all.Traits(r.Boundary).BuiltIn {
 		return Ended{}, fmt.Errorf("%w; use another --boundary, or a room with --workspace copy", cause)
 	} else if r.Mode().Traits().Sparse {
 		return Ended{}, fmt.Errorf("%w; that happens if something is mounted inside the project, or if %s is on a filesystem that cannot hold one; use a room with --workspace copy", cause, r.state)
 	}
 	// Another boundary's failure may be its engine's, and says nothing of the next run.
-	r.noOverlay, r.record.NoOverlay = true, r.record.NoOverlay || r.Boundary == defaultBoundary
+	r.noOverlay, r.record.NoOverlay = true, r.record.NoOverlay || all.Traits(r.Boundary).BuiltIn
 	if err := writeState(r.dir, recordFile, r.record); err != nil {
 		return Ended{}, err
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
@@ -188,13 +189,13 @@ func (p Place) checkSetting(s Setting) (err error) {
 		}
 		_, err = p.parseMount(p.fromTop(s.Value))
 	case config.Boundary:
-		err = checkBoundary(s.Value)
+		err = all.Check(s.Value)
 	case config.Image:
 		err = checkImageSetting(s.Value)
 	case config.VMM:
-		err = checkVMM(s.Value)
+		err = all.CheckVMM(s.Value)
 	case config.Namespace:
-		err = checkPodName(s.Value)
+		err = all.CheckNamespace(s.Value)
 	case config.CarrierImage:
 		err = boundary.CheckImage(s.Value)
 	case config.Disk:

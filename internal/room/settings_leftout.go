@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
@@ -95,23 +96,8 @@ func (c Configuration) leaveOutOtherWalls(stack policy.Stack, name string, hasDi
 	}
 	name = cmp.Or(name, boundaryOf(stack))
 	for i := range c.Settings {
-		switch s := &c.Settings[i]; {
-		case s.LeftOut != "":
-		case s.Key == config.Image && IsMachine(name) != IsMachine(written):
-			s.LeftOut, s.remarkable = "a file's image is a virtual machine's only beside a boundary that is one", true
-		case s.Key == config.Image && !OnCopies(name) && name != "container" && name != "gvisor":
-			s.LeftOut, s.remarkable = "only the container, gvisor and kubernetes boundaries take one", true
-		case s.Key == config.Runtime && name == Kubernetes && written == Kubernetes:
-		case s.Key == config.Runtime && written == Kubernetes, (s.Key == config.Namespace || s.Key == config.CarrierImage) && name != Kubernetes:
-			s.LeftOut = "it is for the kubernetes boundary"
-		case (s.Key == config.Engine || s.Key == config.Runtime) && name != "container":
-			s.LeftOut = "only the container boundary takes one"
-		case s.Key == config.VMM && name != microVM:
-			s.LeftOut = "only the microvm boundary takes one"
-		case s.Key == config.Disk && (!OnCopies(name) || name == fullVM && hasDisk):
-			s.LeftOut = "it is only for a pod, or a virtual machine's new disk"
-		case (s.Key == config.Pids || s.Key == config.Nested && s.Value == "false") && name == fullVM:
-			s.LeftOut, s.remarkable = "nothing holds root in the vm boundary to it", true
+		if s := &c.Settings[i]; s.LeftOut == "" {
+			s.LeftOut, s.remarkable = all.WhyUnused(name, all.FileSetting{Key: string(s.Key), Value: s.Value, WrittenFor: written, HasDisk: hasDisk})
 		}
 	}
 }

@@ -118,8 +118,3 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 func NotPassedOn(flag string) bool {
 	return slices.Contains([]string{"hide", "include", "from", "mount", "image", "secret", "publish", "timeout", "ask", "detach", "rm"}, flag)
 }
-
-// OwnKernel reports whether a boundary claims a kernel of its own. One that is not known here is held to that.
-func OwnKernel(name string) bool {
-	return !slices.Contains([]string{"process", "bwrap", "container", seatbeltName, Kubernetes}, name)
-}

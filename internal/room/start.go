@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
@@ -105,7 +106,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if r.Detach && r.begun {
 		r.endDetached(ended, err)
 	}
-	return ended, r.explainNotFound(r.explainDenial(ctx, r.plan.walls, asOverlayFailure(err)))
+	return ended, r.explainNotFound(all.ExplainDenial(ctx, r.plan.walls.Boundary, r.plan.walls.around(r.Room, boundary.Spec{}), asOverlayFailure(err)))
 }
 
 // supervise starts the guest and its first command, and returns once nothing is left of the room.
@@ -131,7 +132,7 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, s
 	if err != nil {
 		return ended, err
 	}
-	if r.start.Notes, s.command.OwnKernel = instance.Notes, instance.OwnKernel; spec.Image != "" || r.plan.walls.inPlace() {
+	if r.start.Notes, s.command.OwnKernel = instance.Notes, instance.OwnKernel; spec.Image != "" || r.plan.traits().InPlace {
 		r.start.Notes = append(r.start.Notes, r.plan.inPlaceNotes()...)
 		r.plan.imageEnv = variablesOf(instance.Env)
 		s.command.Env = r.environment(r.plan)
@@ -256,7 +257,7 @@ func (r *run) saveRecord() error {
 // saveWalls remembers the walls before anything runs behind them. A job then gets the same, or none.
 func (r *run) saveWalls() error {
 	walls := r.plan.walls
-	if walls.Image = ""; walls.Boundary == defaultBoundary {
+	if walls.Image = ""; walls.Boundary == all.Default {
 		walls = Walls{}
 	}
 	if walls == r.record.Walls {

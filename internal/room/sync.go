@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/update"
 	"github.com/agent-room/room/internal/wire"
@@ -68,7 +69,7 @@ func (r *Room) update(ctx context.Context, edits []update.Edit) error {
 
 // awaitFiles has a running machine or pod send its files back, for a caller that has the lock on the state.
 func (r *Room) awaitFiles(ctx context.Context) error {
-	if !OnCopies(r.record.Boundary) {
+	if !all.Traits(r.record.Boundary).Copies {
 		return nil
 	}
 	conn, _, err := r.callLocked(request{Sync: true})

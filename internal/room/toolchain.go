@@ -36,7 +36,7 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.answers)) {
-		if name == "apt" && p.isRoot() { // who can install, with the image's own sources, keys and list of packages
+		if name == "apt" && p.traits().Root { // who can install, with the image's own sources, keys and list of packages
 			continue
 		}
 		maps.Copy(p.tools.Env, p.answers[name].Env)
@@ -51,7 +51,7 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 		if slices.ContainsFunc(p.mounts, func(m boundary.Mount) bool { return hostpath.Within(v.Target, m.Target) }) {
 			continue
 		}
-		if obstacle := r.obstacle(v); obstacle != "" && !p.walls.inPlace() {
+		if obstacle := r.obstacle(v); obstacle != "" && !p.traits().InPlace {
 			p.remarks = append(p.remarks, v.Target+" is left out: the room has put something else at "+obstacle+"; remove that in the room")
 			continue
 		}

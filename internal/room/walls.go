@@ -2,48 +2,16 @@ package room
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"path/filepath"
-	"slices"
-	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/devcontainer"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/image"
 )
-
-// Boundaries lists the names that Options.Boundary takes.
-func Boundaries() []string { return slices.Sorted(maps.Keys(boundaries)) }
-
-// BoundariesDefaultFirst is Boundaries in the order in which they are offered.
-func BoundariesDefaultFirst() []string {
-	return append([]string{defaultBoundary}, otherBoundaries()...)
-}
-
-func otherBoundaries() []string {
-	return slices.DeleteFunc(Boundaries(), func(name string) bool { return name == defaultBoundary })
-}
-
-// CheckSystem refuses a boundary that only another operating system has.
-func CheckSystem(name string) error {
-	if slices.Contains(foreignBoundaries, name) {
-		return fmt.Errorf("the %s boundary needs %s; here use %s, or one of %s", name, foreignSystem, defaultBoundary, strings.Join(otherBoundaries(), ", "))
-	}
-	return nil
-}
-
-func checkBoundary(name string) error {
-	if err := CheckSystem(name); err != nil {
-		return err
-	} else if boundaries[name] == nil {
-		return fmt.Errorf("there is no boundary %.80q; use %s, or one of %s", name, defaultBoundary, strings.Join(otherBoundaries(), ", "))
-	}
-	return nil
-}
 
 // Walls are what a run had around it.
 type Walls struct {
@@ -54,6 +22,9 @@ type Walls struct {
 	VMM      string `json:"vmm,omitempty"`
 }
 
+// traits are those of the run's boundary.
+func (p *plan) traits() boundary.Traits { return all.Traits(p.walls.Boundary) }
+
 func (p *plan) readWalls(r *Room, o Options) (err error) {
 	if o.Image == fromDevcontainer {
 		if o.Image, err = r.devcontainerImage(); err != nil {
@@ -61,14 +32,14 @@ func (p *plan) readWalls(r *Room, o Options) (err error) {
 		}
 	}
 	p.walls = Walls{Boundary: o.Boundary, Image: o.Image, Engine: o.Engine, Runtime: o.Runtime, VMM: o.VMM}
-	p.boundary = boundaries[p.walls.Boundary]
-	if IsMachine(o.Boundary) {
+	p.boundary = all.Get(p.walls.Boundary)
+	if all.Traits(o.Boundary).Machine {
 		p.walls.Image = cmp.Or(o.Image, image.Usual(o.Desktop))
 	}
 	if len(p.argv) == 0 {
 		p.argv = p.shellCommand()
 	}
-	return checkBoundary(p.walls.Boundary)
+	return all.Check(p.walls.Boundary)
 }
 
 // fromDevcontainer, as an image, stands for the one that the project names. That has the host pull from wherever the
@@ -132,13 +103,4 @@ func (p *plan) shellCommand() []string {
 		return []string{"/bin/sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"}
 	}
 	return []string{shell()}
-}
-
-// explainDenial names bubblewrap where it can make the namespaces that the default boundary cannot.
-func (r *Room) explainDenial(ctx context.Context, w Walls, err error) error {
-	if errors.Is(err, boundary.ErrNoNamespaces) && cmp.Or(w.Boundary, defaultBoundary) == defaultBoundary &&
-		bwrapWorks(ctx, w.around(r, boundary.Spec{})) {
-		return fmt.Errorf("%w; or use --boundary bwrap, which works here", err)
-	}
-	return err
 }

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/agent-room/room/internal/advise"
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/doctor"
 	"github.com/agent-room/room/internal/lab"
 )
@@ -106,7 +107,7 @@ func TestWindowsWithoutWSL(t *testing.T) {
 	}
 	for line, want := range map[string]string{
 		"run": "wsl --install", "run --boundary bwrap node -h": "wsl --install", "-n x diff --stat": "WSL 2", "image ls": "WSL 2", "verify --help": "WSL 2",
-		"doctr": "did you mean room doctor", "doctor --boundary seatbelt": strings.Join(doctor.Boundaries(), " or "), "doctor -C absent": "no such folder",
+		"doctr": "did you mean room doctor", "doctor --boundary seatbelt": strings.Join(all.Names(), " or "), "doctor -C absent": "no such folder",
 		"doctor --apparmor-profile": "only on Linux", "audit": "USERPROFILE",
 	} {
 		if got := u.Try(append([]string{native}, strings.Fields(line)...)...); got.Status != 125 || got.Stdout != "" || !strings.Contains(got.Stderr, want) {

@@ -1,0 +1,28 @@
+//go:build darwin || asmac
+
+package all
+
+import (
+	"context"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/container"
+	"github.com/agent-room/room/internal/boundary/seatbelt"
+)
+
+var backEnds = map[string]boundary.Boundary{
+	seatbeltName:  seatbelt.Boundary{},
+	containerName: container.Boundary{},
+}
+
+// VMMs lists the names that --vmm takes, the default first.
+func VMMs() []string { return []string{"qemu"} }
+
+// CheckVMM refuses every monitor, since macOS has no machines.
+func CheckVMM(string) error { return CheckSystem(microVMName) }
+
+// CheckNamespace refuses every namespace, since macOS has no pods.
+func CheckNamespace(string) error { return CheckSystem(kubernetesName) }
+
+// ExplainDenial returns err as it is, since Seatbelt needs no namespaces.
+func ExplainDenial(_ context.Context, _ string, _ boundary.Spec, err error) error { return err }
