@@ -55,7 +55,8 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"config":                   {"policy secret text workspace/mode", "it only reads and edits the two files"},
 	"gate":                     {"bodyscan gitpush policy secret text wire", "it knows no room and no file of one"},
 	"workspace":                {"callout githooks hostpath overlay posix safefs text update workspace/reachable workspace/rebase workspace/mode", "it knows no boundary and no secret's value"},
-	"room":                     {"boundary boundary/all boundary/launch boundary/container boundary/kubernetes boundary/vm image acp agent config devcontainer gate hostpath policy posix safefs secret terminal text toolchain wire workspace wsl update workspace/mode", "it prints nothing and runs no stage"},
+	"room":                     {"boundary boundary/all boundary/launch boundary/container boundary/kubernetes boundary/vm image acp agent config devcontainer gate hostpath policy posix safefs secret terminal text toolchain wire workspace wsl update workspace/mode boundary/bwrap boundary/gvisor boundary/process state statefile", "it prints nothing and runs no stage"},
+	"state":                    {"boundary gate hostpath policy safefs statefile text workspace workspace/mode", "it only keeps rooms' files, and starts nothing"},
 	"update":                   {"safefs", "it runs in the room too"},
 	"workspace/mode":           {"", "it only names the modes and their traits"},
 	"workspace/reachable":      {"safefs", "it only chooses objects, with the git that it is given"},
@@ -64,7 +65,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"verify":                   {"boundary gate hostpath posix probe text wsl", "it starts a room as a user does, by the command line"},
 	"doctor":                   {"boundary boundary/all cgroup hostpath image posix room safefs text wire workspace wsl workspace/mode", "it tries things only by running the program"},
 	"advise":                   {"doctor policy text workspace/mode", "it only chooses"},
-	"cli":                      {"room image advise audit config doctor gate hostpath policy posix terminal text verify wire workspace workspace/mode boundary/all", "it starts boundaries and reaches secrets only through room"},
+	"cli":                      {"room image advise audit config doctor gate hostpath policy posix terminal text verify wire workspace workspace/mode boundary/all state", "it reaches boundaries and secrets only through room"},
 	"wsl":                      {"hostpath", "it is a leaf"},
 }
 

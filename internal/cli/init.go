@@ -25,7 +25,7 @@ A file that is there already is left alone.`,
 			if err != nil {
 				return err
 			}
-			file, found, err := r.Init(cmd.Context())
+			file, found, err := r.Where().Init(cmd.Context())
 			if err != nil {
 				return err
 			}

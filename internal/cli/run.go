@@ -69,7 +69,7 @@ room itself fails, and 126 or 127 as in a shell.`,
 			ended, err := r.Run(cmd.Context(), o, func(s room.Started) {
 				started = s
 				if s.New && !a.quiet && !a.json {
-					a.sayEarlierPaths(r.Place, r.EarlierPaths(cmd.Context()))
+					a.sayEarlierPaths(r.Where(), r.Where().EarlierPaths(cmd.Context()))
 				}
 				if a.sayStarted(r, o, s); o.Detach {
 					a.say("running in the background: %s, %s", r.Command("attach"), r.Command("stop"))

@@ -43,10 +43,10 @@ func (a *app) withSpaceAdvice(ctx context.Context, failure error) error {
 
 // sayIfFull is for a command that goes on, or succeeds, on a full disk. The caller may not have a room locked.
 func (a *app) sayIfFull(r *room.Room) {
-	if a.json || !r.DiskIsFull() {
+	if a.json || !r.Where().DiskIsFull() {
 		return
 	}
-	if advice := r.SpaceAdvice(context.Background()); advice != "" {
+	if advice := r.Where().SpaceAdvice(context.Background()); advice != "" {
 		warn("the disk that holds room's state is full; %s", advice)
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/packaging"
@@ -19,7 +20,7 @@ import (
 
 // What the command line has on a system that runs rooms.
 
-const mainRoom, homeVar = room.Main, "HOME"
+const mainRoom, homeVar = state.Main, "HOME"
 
 func (a *app) addCommands(root *cobra.Command) {
 	root.AddCommand(a.run(), a.diff(), a.apply(), a.sync(), a.undo(), a.export(), a.snapshot(), a.restore(), a.reset(), a.fork(), a.ls(), a.rm(), a.allow(), a.deny(), a.log(), a.secret())

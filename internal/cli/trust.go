@@ -35,7 +35,7 @@ only deny and hide. Trust is for these bytes at this path, so any change ends it
 			} else if revoke {
 				return a.distrust(r)
 			}
-			q, err := r.Request()
+			q, err := r.Where().Request()
 			if err != nil {
 				return err
 			}
@@ -72,7 +72,7 @@ type trustReport struct {
 }
 
 func (a *app) distrust(r *room.Room) error {
-	file, had, err := r.Distrust()
+	file, had, err := r.Where().Distrust()
 	if err != nil {
 		return err
 	}

@@ -89,7 +89,7 @@ func (w *watcher) run(ctx context.Context) error {
 // followLog also waits for a room that has yet to be made.
 func (w *watcher) followLog(ctx context.Context) error {
 	since := time.Now().Truncate(time.Millisecond)
-	reader, err := w.room.Room(w.room.Name) // a Room is for one goroutine
+	reader, err := w.room.Where().Room(w.room.Name) // a Room is for one goroutine
 	if err != nil {
 		return err
 	}

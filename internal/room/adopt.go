@@ -11,6 +11,7 @@ import (
 
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -43,8 +44,8 @@ func (p Place) Adopt(ctx context.Context, oldPath string, force bool) (Adopted, 
 	clashing := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !slices.Contains(taken, name) })
 	names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(taken, name) })
 	for _, name := range append(names, clashing...) {
-		r := &Room{Place: old, Name: name, dir: filepath.Join(old.rooms(), name)}
-		if err := r.locked(ctx, func(l *lock) error { return p.adoptRoom(ctx, r, l, force) }); err != nil {
+		r := old.open(old.Named(name))
+		if err := r.locked(ctx, func(l *state.Lock) error { return p.adoptRoom(ctx, r, l, force) }); err != nil {
 			failed = errors.Join(failed, err)
 		} else {
 			adopted.Rooms = append(adopted.Rooms, Adoption{r.Name, name})
@@ -52,9 +53,9 @@ func (p Place) Adopt(ctx context.Context, oldPath string, force bool) (Adopted, 
 	}
 	for _, m := range old.Removals() {
 		was := m.ID
-		if err := withRemoval(ctx, m, func(*lock) error { return p.adoptRemoval(ctx, old, &m, force) }); err == nil {
+		if err := withRemoval(ctx, m, func(*state.Lock) error { return p.adoptRemoval(ctx, old, &m, force) }); err == nil {
 			adopted.Removed = append(adopted.Removed, Adoption{m.ID, was})
-		} else if !errors.Is(err, errNoRoom) {
+		} else if !errors.Is(err, state.ErrNoRoom) {
 			failed = errors.Join(failed, err)
 		}
 	}
@@ -66,10 +67,10 @@ func (p Place) earlierPlace(path string) (Place, error) {
 	if _, err := os.Stat(p.Project.Root); err != nil {
 		return Place{}, fmt.Errorf("%s is gone; run room adopt in the project's new place", p.Project.Root)
 	}
-	full := p.absolute(path)
+	full := p.Absolute(path)
 	for _, root := range []string{full, filepath.Join(hostpath.Real(filepath.Dir(full)), filepath.Base(full)), hostpath.Real(full)} {
 		old := p
-		old.Project, old.Dir, old.given = workspace.Project{Root: root}, root, root
+		old.Project, old.Dir, old.Given = workspace.Project{Root: root}, root, root
 		if names, _ := old.Names(); root != p.Project.Root && len(names)+len(old.Removals()) > 0 {
 			return old, nil
 		}
@@ -107,21 +108,21 @@ func (p Place) vanished(root string) bool {
 }
 
 // adoptRoom moves a locked room of another place here.
-func (p Place) adoptRoom(ctx context.Context, r *Room, l *lock, force bool) error {
-	if l.running() {
+func (p Place) adoptRoom(ctx context.Context, r *Room, l *state.Lock, force bool) error {
+	if l.Running() {
 		return workspace.Findingf("%s is running; end it with %s, and adopt again", r.Name, r.Command("stop"))
 	}
-	if err := p.checkAdoption(ctx, r.Place, r.Name, r.dir, force); err != nil {
+	if err := p.checkAdoption(ctx, r.Where(), r.Name, r.Folder, force); err != nil {
 		return err
 	}
 	if err := r.recoverPods(ctx, l); err != nil || r.podsLeft != nil { // its record has the paths of the room's folder
 		return errors.Join(err, workspace.Findingf("%s may have work in a pod; adopt again when that can be reached", r.Name))
 	}
-	old := &Room{Place: r.Place, Name: r.Name, dir: r.dir, record: r.record}
+	old := &Room{Room: r.Room, Reporter: r.Reporter, record: r.record}
 	if err := old.releaseBoundaries(ctx); err != nil {
 		return err
 	}
-	r.Place = p
+	r.Place = p.Place
 	err := r.moveIn(ctx)
 	for errors.Is(err, errNameTaken) {
 		r.Name = p.freeName(old.Name)
@@ -131,7 +132,7 @@ func (p Place) adoptRoom(ctx context.Context, r *Room, l *lock, force bool) erro
 		return fmt.Errorf("%s is not adopted: %w", old.Name, err)
 	}
 	// This ends a direct run that was killed. Until then its mark, which has the old path, guards nothing.
-	defer old.unmarkLive()
+	defer old.UnmarkLive()
 	return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error { return w.EndRun(ctx) })
 }
 
@@ -174,7 +175,7 @@ func (r *Room) relocate(ctx context.Context) error {
 		}
 	}
 	r.record.Project = r.Project.Root
-	return writeState(r.dir, recordFile, r.record)
+	return r.Save(r.record)
 }
 
 // strandedDir, in the room's home, gets what the room had beside its project if the new place has no besideDir.
@@ -182,22 +183,22 @@ const strandedDir = "beside-old-project"
 
 // moveBeside keeps what the room had beside the project within its reach, and says where its folders are now.
 func (r *Room) moveBeside(oldRoot string) (workspace.Moves, error) {
-	moves := workspace.Moves{oldRoot: r.Project.Root, r.home: r.home}
+	moves := workspace.Moves{oldRoot: r.Project.Root, r.Home: r.Home}
 	before, now := filepath.Dir(oldRoot), r.besidePath()
-	if !r.wroteBeside() || hostpath.Within(before, r.home) {
+	if !r.wroteBeside() || hostpath.Within(before, r.Home) {
 		return moves, nil
 	}
 	if now != "" {
 		moves[before] = now
 		return moves, nil
 	}
-	moves[before] = filepath.Join(r.home, strandedDir)
-	return moves, inDir(r.dir, func(dir *safefs.Dir) error { return dir.Rename(besideDir, dir, homeDir+"/"+strandedDir) })
+	moves[before] = filepath.Join(r.Home, strandedDir)
+	return moves, inDir(r.Folder, func(dir *safefs.Dir) error { return dir.Rename(besideDir, dir, state.HomeDir+"/"+strandedDir) })
 }
 
 // wroteBeside reports whether besideDir has more than the empty folders and files over which something is mounted.
 func (r *Room) wroteBeside() (wrote bool) {
-	_ = filepath.WalkDir(filepath.Join(r.dir, besideDir), func(_ string, e fs.DirEntry, err error) error {
+	_ = filepath.WalkDir(r.Path(besideDir), func(_ string, e fs.DirEntry, err error) error {
 		if err == nil && !e.IsDir() {
 			if info, err := e.Info(); err == nil && info.Size() > 0 {
 				wrote = true
@@ -211,10 +212,10 @@ func (r *Room) wroteBeside() (wrote bool) {
 
 // EarlierPaths lists the vanished projects whose rooms look like this project's.
 func (p Place) EarlierPaths(ctx context.Context) []string {
-	projects, _ := subfolders(p.state) // there may be none
+	projects, _ := subfolders(p.State) // there may be none
 	roots := []string{}
 	for _, project := range append(projects, p.projectsWithRemovals()...) {
-		if filepath.Base(project) == filepath.Base(p.rooms()) {
+		if filepath.Base(project) == filepath.Base(p.Rooms()) {
 			continue
 		}
 		dirs, _ := subfolders(project)
@@ -237,11 +238,11 @@ func (p Place) EarlierPaths(ctx context.Context) []string {
 
 // projectOf gives the path under which the room in a folder is filed, or "" if there is no room.
 func projectOf(dir string) string {
-	if m, ok := readRemoval(dir); ok && filepath.Base(filepath.Dir(filepath.Dir(dir))) == removedDir {
+	if m, ok := readRemoval(dir); ok && filepath.Base(filepath.Dir(filepath.Dir(dir))) == state.RemovedDir {
 		return m.Project
 	}
-	var stored record
-	if readState(&Room{dir: dir}, recordFile, &stored, &stored.Format) != nil {
+	stored, err := state.Read[state.Record](state.Room{Folder: dir}, state.RecordFile)
+	if err != nil {
 		return ""
 	}
 	return stored.Project

@@ -20,7 +20,7 @@ type agentPlan struct {
 
 // joinCommand gives what to execute for a command that joins the running room, whose plan p is.
 func (p *plan) joinCommand(r *Room, argv []string, underEditor bool) ([]string, error) {
-	a, err := agent.For(argv[0], config.AgentsDir(r.home), r.home)
+	a, err := agent.For(argv[0], config.AgentsDir(r.Home), r.Home)
 	switch {
 	case a == nil || a.Name == p.plain:
 		return argv, err
@@ -33,13 +33,13 @@ func (p *plan) joinCommand(r *Room, argv []string, underEditor bool) ([]string, 
 // findAgent sets the agent that the command is, if any, and gives the room its program.
 func (p *plan) findAgent(r *Room, o Options) (err error) {
 	if o.Rehearsal && o.RehearsalPreset != "" {
-		p.agent, err = agent.Parse("probe", o.RehearsalPreset, r.home)
+		p.agent, err = agent.Parse("probe", o.RehearsalPreset, r.Home)
 		return err
 	}
-	if p.agent, err = agent.For(p.argv[0], config.AgentsDir(r.home), r.home); p.agent == nil {
+	if p.agent, err = agent.For(p.argv[0], config.AgentsDir(r.Home), r.Home); p.agent == nil {
 		return err
 	}
-	return p.showInstall(r.Place)
+	return p.showInstall(r.Where())
 }
 
 // readPreset applies the preset that the command's name chooses, if any.

@@ -16,7 +16,7 @@ import (
 // command joins a room, or runs without its preset. A command that has none is judged by the usual flags.
 func (r *Room) withACP(o Options) (Options, error) {
 	if len(o.Command) > 0 && !o.ACP {
-		a, err := agent.For(o.Command[0], config.AgentsDir(r.home), r.home)
+		a, err := agent.For(o.Command[0], config.AgentsDir(r.Home), r.Home)
 		if err != nil {
 			return o, err
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/secret"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -28,7 +29,7 @@ func (r *Room) seed(p *plan) (skipped []workspace.Skip, err error) {
 	leave := func(name, reason string) {
 		skipped = append(skipped, workspace.Skip{Path: "~/" + name, Reason: reason})
 	}
-	err = inDir(filepath.Join(r.dir, homeDir), func(home *safefs.Dir) error {
+	err = inDir(r.Path(state.HomeDir), func(home *safefs.Dir) error {
 		for i, key := range p.keys {
 			blanks := policy.Blanks{Project: p.walls.inCopy(r, r.Project.Root), Endpoint: key.endpoint, Account: key.account, Placeholder: secret.Placeholder(r.record.Seed, key.Var)}
 			env := map[string]string{}
@@ -61,15 +62,15 @@ func (r *Room) seed(p *plan) (skipped []workspace.Skip, err error) {
 
 // showInstructions mounts copies of the user's instructions in the room's home.
 func (r *Room) showInstructions(p *plan, home *safefs.Dir, leave func(name, reason string)) error {
-	shelf := filepath.Join(r.dir, shelfDir)
+	shelf := r.Path(shelfDir)
 	p.mounts = slices.DeleteFunc(p.mounts, func(m boundary.Mount) bool { return hostpath.Within(m.Source, shelf) }) // a start may be tried twice
-	if err := inDir(r.dir, func(dir *safefs.Dir) error { return errors.Join(dir.RemoveAll(shelfDir), dir.Mkdir(shelfDir, 0o700)) }); err != nil {
+	if err := inDir(r.Folder, func(dir *safefs.Dir) error { return errors.Join(dir.RemoveAll(shelfDir), dir.Mkdir(shelfDir, 0o700)) }); err != nil {
 		return err
 	}
 	given := p.mounts
 	return inDir(shelf, func(to *safefs.Dir) error {
 		for _, name := range p.agent.Shelve(agent.Shelf{To: to, Forbids: p.forbidder(r), Secret: workspace.LooksSecret, Left: leave}) {
-			m := boundary.Mount{Source: filepath.Join(shelf, name), Target: filepath.Join(r.home, name)}
+			m := boundary.Mount{Source: filepath.Join(shelf, name), Target: filepath.Join(r.Home, name)}
 			switch {
 			case slices.ContainsFunc(given, func(g boundary.Mount) bool {
 				return hostpath.Overlap(m.Target, g.Target)
@@ -96,7 +97,7 @@ func canMount(from, home *safefs.Dir, name string) bool {
 
 // forbidder gives the judge of which of the host's paths can be taken as instructions.
 func (p *plan) forbidder(r *Room) func(path string) string {
-	private := []string{r.state, config.Dir(r.home)}
+	private := []string{r.State, config.Dir(r.Home)}
 	for _, key := range p.agent.Keys {
 		if login := p.agent.Login(key); login != nil {
 			private = append(private, login.Path)
@@ -111,7 +112,7 @@ func (p *plan) forbidder(r *Room) func(path string) string {
 		switch {
 		case p.changeable(r, path):
 			return "it is in the project, or a room could have changed it"
-		case hostpath.Within(hostpath.Real(r.home), resolved) || hostpath.Within(r.Project.Root, resolved):
+		case hostpath.Within(hostpath.Real(r.Home), resolved) || hostpath.Within(r.Project.Root, resolved):
 			return "it holds your home folder or the project"
 		case workspace.LooksSecret(nil, resolved[1:], true), // as a folder, it is judged by name alone
 			slices.ContainsFunc(private, func(file string) bool { return hostpath.Overlap(file, resolved) }):

@@ -13,6 +13,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -20,7 +21,7 @@ import (
 func (p *plan) showInstall(place Place) error {
 	command := p.argv[0]
 	if strings.Contains(command, "/") {
-		command = place.absolute(command)
+		command = place.Absolute(command)
 	}
 	if command == p.agent.Name && p.imageHas(command) || posix.Mac && p.walls.Image != "" { // where this machine's would not run
 		return nil
@@ -42,7 +43,7 @@ func (p *plan) showInstall(place Place) error {
 	if err := p.show(place, p.agent.Name, file); err != nil {
 		return err
 	}
-	if p.changeable(&Room{Place: place}, file) { // a room could have chosen its interpreter
+	if p.changeable(&Room{Room: state.Room{Place: place.Place}}, file) { // a room could have chosen its interpreter
 		return nil
 	}
 	if name := envInterpreter(file); name != "" && p.walls.Image == "" {
@@ -63,9 +64,9 @@ func (p *plan) show(place Place, name, found string) error {
 	}
 	p.links[name] = file
 	view := file
-	for dir := filepath.Dir(file); dir != "/" && !hostpath.Within(place.home, dir); dir = filepath.Dir(dir) {
+	for dir := filepath.Dir(file); dir != "/" && !hostpath.Within(place.Home, dir); dir = filepath.Dir(dir) {
 		if slices.ContainsFunc(p.agent.Install, func(glob string) bool {
-			return dir == place.absolute(glob) || doublestar.MatchUnvalidated(glob, dir[1:])
+			return dir == place.Absolute(glob) || doublestar.MatchUnvalidated(glob, dir[1:])
 		}) {
 			view = dir
 		}
@@ -73,7 +74,7 @@ func (p *plan) show(place Place, name, found string) error {
 	if p.inWindows(place, view) { // the user has mounted only a part of it
 		view = file
 	}
-	if hostpath.Within(view, place.home) || (!inSystem(view) || p.walls.Image != "") && !hostpath.Within(view, place.Project.Root) {
+	if hostpath.Within(view, place.Home) || (!inSystem(view) || p.walls.Image != "") && !hostpath.Within(view, place.Project.Root) {
 		p.mounts = append(p.mounts, boundary.Mount{Source: view, Target: view})
 	}
 	return nil

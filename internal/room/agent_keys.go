@@ -156,7 +156,7 @@ func (p *plan) keyFinders(r *Room, settings *agent.Settings) []keyFinder {
 	}
 	inStore := func(way agent.Way) (string, secret.Source, error) {
 		name := firstOf(way.Vars, func(name string) bool {
-			_, err := os.Lstat(r.store().Path(name))
+			_, err := os.Lstat(r.Where().store().Path(name))
 			return err == nil
 		})
 		return name, secret.Source{Kind: secret.Keyring, Ref: name}, nil
@@ -254,7 +254,7 @@ func (p *plan) useKey(r *Room, o Options, key foundKey) (err error) {
 		}
 	}
 	if earlier >= 0 && p.wanted[earlier].From != wanted.From { // values are kept by name
-		return fmt.Errorf("two secrets are named %s; drop one, or rename the one in %s", name, config.Path(r.home))
+		return fmt.Errorf("two secrets are named %s; drop one, or rename the one in %s", name, config.Path(r.Home))
 	}
 	p.wanted = append(p.wanted, wanted)
 	return nil

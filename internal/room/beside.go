@@ -11,6 +11,7 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -24,7 +25,7 @@ var sharedFolders = []string{"/", "/opt", "/run", "/usr", "/usr/local", "/var", 
 // besidePath gives the path at which the room has besideDir, or "" if it cannot have that.
 func (r *Room) besidePath() string {
 	dir := filepath.Dir(r.Project.Root)
-	taken := slices.Contains(sharedFolders, dir) || slices.Contains(boundary.Scratch, dir) || hostpath.Within(dir, r.home) ||
+	taken := slices.Contains(sharedFolders, dir) || slices.Contains(boundary.Scratch, dir) || hostpath.Within(dir, r.Home) ||
 		slices.ContainsFunc(boundary.System(), func(system string) bool { return hostpath.Overlap(dir, system) })
 	if taken || posix.Mac || !r.Project.IsRepository() {
 		return ""
@@ -38,7 +39,7 @@ func (r *Room) besideMounts(others []boundary.Mount) ([]boundary.Mount, error) {
 	if target == "" || topMount(others, target).Target != "" {
 		return nil, nil
 	}
-	source := filepath.Join(r.dir, besideDir)
+	source := r.Path(besideDir)
 	if err := os.Mkdir(source, 0o755); err != nil && !errors.Is(err, fs.ErrExist) {
 		return nil, err
 	}
@@ -47,9 +48,9 @@ func (r *Room) besideMounts(others []boundary.Mount) ([]boundary.Mount, error) {
 
 // places says where the room keeps what it writes outside the project.
 func (r *Room) places() []workspace.Place {
-	home := workspace.Place{Path: r.home, Folder: homeDir, Emptied: r.record.Stack == policy.Stranger}
+	home := workspace.Place{Path: r.Home, Folder: state.HomeDir, Emptied: r.record.Stack == policy.Stranger}
 	unmounted := home // as it is behind Seatbelt
-	unmounted.Path = filepath.Join(r.dir, homeDir)
+	unmounted.Path = r.Path(state.HomeDir)
 	places := []workspace.Place{unmounted, home}
 	if path := r.besidePath(); path != "" {
 		places = append(places, workspace.Place{Path: path, Folder: besideDir})

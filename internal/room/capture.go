@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -16,7 +17,7 @@ func (r *Room) captureBases(ctx context.Context) (stop func()) {
 	const shortest, longest, share = 100 * time.Millisecond, 2 * time.Second, 50
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan struct{})
-	own := &Room{Place: r.Place, Name: r.Name, dir: r.dir} // since loading it writes to it
+	own := r.Where().open(r.Room) // since loading it writes to it
 	own.Progress = nil
 	go func() {
 		defer close(stopped)
@@ -27,7 +28,7 @@ func (r *Room) captureBases(ctx context.Context) (stop func()) {
 			case <-time.After(pause):
 			}
 			pause = min(2*pause, longest)
-			_ = own.locked(ctx, func(l *lock) error { // or the end of the run takes them
+			_ = own.locked(ctx, func(l *state.Lock) error { // or the end of the run takes them
 				began := time.Now()
 				found, err := own.captureOnce(ctx, l)
 				if found {
@@ -45,7 +46,7 @@ func (r *Room) captureBases(ctx context.Context) (stop func()) {
 }
 
 // captureOnce needs the lock on the state. It reports whether the room had covered anything new.
-func (r *Room) captureOnce(ctx context.Context, l *lock) (found bool, err error) {
+func (r *Room) captureOnce(ctx context.Context, l *state.Lock) (found bool, err error) {
 	err = r.inWorkspace(ctx, l, func(w *workspace.Workspace) (err error) {
 		found, err = w.CaptureBases(ctx)
 		return err

@@ -61,7 +61,7 @@ func (p *plan) take(r *Room, o *Options, s config.Setting) error {
 		p.policy.Networks = append(p.policy.Networks, network)
 		return err
 	case config.Mount:
-		s.Value = r.fromTop(s.Value)
+		s.Value = r.Where().fromTop(s.Value)
 	}
 	o.set(s)
 	return nil

@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"net"
 	"os"
-	"path/filepath"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -17,13 +16,15 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/wire"
 )
 
 // controlFile names the socket on which a supervisor takes other commands' requests. The socket is abstract, so it
 // belongs to the host's network namespace and no mount can show it to a room. Each end checks the other's uid.
 // MacOS has no abstract sockets, so there it is a file in the state, which Seatbelt denies.
-const controlFile = startDir + "/control"
+const controlFile = state.StartDir + "/control"
 
 // A request is the first message on the control socket. One field is set.
 type request struct {
@@ -62,7 +63,7 @@ func peer(conn *net.UnixConn) (pid int, err error) {
 func (r *Room) listenForControl() (listener *net.UnixListener, err error) {
 	name := "@room/" + rand.Text()
 	if posix.Mac {
-		name = filepath.Join(r.dir, controlFile+".socket")
+		name = r.Path(controlFile + ".socket")
 	}
 	err = posix.ViaShortPath(name, func(short string) (err error) {
 		listener, err = net.ListenUnix("unix", &net.UnixAddr{Name: short})
@@ -72,7 +73,7 @@ func (r *Room) listenForControl() (listener *net.UnixListener, err error) {
 		return nil, fmt.Errorf("making the room's control socket: %w", err)
 	}
 	listener.SetUnlinkOnClose(false) // a file goes at the next start
-	if err := os.WriteFile(filepath.Join(r.dir, controlFile), []byte(name), 0o600); err != nil {
+	if err := os.WriteFile(r.Path(controlFile), []byte(name), 0o600); err != nil {
 		listener.Close()
 		return nil, err
 	}
@@ -138,7 +139,7 @@ var errNotRunning = errors.New("the room is not running")
 // dialControl reaches the room's supervisor, and waits for one that is starting or ending.
 func (r *Room) dialControl(ctx context.Context) (conn *net.UnixConn, pid int, err error) {
 	for attempts := 500; ; attempts-- {
-		if running, err := r.running(ctx); err != nil || !running {
+		if running, err := r.Running(ctx); err != nil || !running {
 			return nil, 0, cmp.Or(err, errNotRunning)
 		}
 		if conn, pid, err = r.dialOnce(); err == nil {
@@ -156,7 +157,7 @@ func (r *Room) dialControl(ctx context.Context) (conn *net.UnixConn, pid int, er
 var errNoControl = errors.New("it has no control socket")
 
 func (r *Room) dialOnce() (conn *net.UnixConn, pid int, err error) {
-	name, err := os.ReadFile(filepath.Join(r.dir, controlFile))
+	name, err := os.ReadFile(r.Path(controlFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, 0, errNoControl
 	}
@@ -170,22 +171,6 @@ func (r *Room) dialOnce() (conn *net.UnixConn, pid int, err error) {
 		conn.Close()
 	}
 	return conn, pid, err
-}
-
-// running waits until no start or review is under way.
-func (r *Room) running(ctx context.Context) (bool, error) {
-	if _, err := os.Stat(filepath.Join(r.dir, lockFile)); err != nil {
-		return false, nil // whatever is wrong shows when the room is made
-	}
-	l, err := r.lock(ctx, false)
-	if err != nil {
-		if errors.Is(err, errNoRoom) {
-			err = nil
-		}
-		return false, err
-	}
-	defer l.close()
-	return l.running(), nil
 }
 
 // call sends one request. The caller closes the connection.
@@ -277,10 +262,10 @@ func (r *Room) Stop(ctx context.Context) (bool, error) {
 
 // awaitEnd waits until the supervisor with this process id has let go of the room.
 func (r *Room) awaitEnd(ctx context.Context, pid int) error {
-	return patiently(ctx, func() error {
-		running, err := r.running(ctx)
+	return statefile.Retry(ctx, func() error {
+		running, err := r.Running(ctx)
 		if running && unix.Kill(pid, 0) == nil {
-			return errBusy
+			return state.ErrBusy
 		}
 		return err
 	})

@@ -8,11 +8,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/terminal"
 	"github.com/agent-room/room/internal/wire"
 )
 
-const outcomeFile = startDir + "/outcome.json"
+const outcomeFile = state.StartDir + "/outcome.json"
 
 // An Outcome is how a detached run ended. It is kept until the room's next run.
 type Outcome struct {
@@ -25,7 +26,7 @@ type Outcome struct {
 
 // endDetached keeps the outcome, and gives a viewer a moment to take the last of the output.
 func (r *run) endDetached(ended Ended, err error) {
-	o := Outcome{Format: format, Status: ended.Status, Ended: time.Now().UTC().Truncate(time.Second), Output: r.detached.Replay()}
+	o := Outcome{Format: state.Format, Status: ended.Status, Ended: time.Now().UTC().Truncate(time.Second), Output: r.detached.Replay()}
 	switch {
 	case err != nil:
 		o.Status, o.Problem = wire.StatusFailed, strings.Join(append([]string{err.Error()}, Console(err)...), " | ")
@@ -34,7 +35,7 @@ func (r *run) endDetached(ended Ended, err error) {
 	case ended.MemoryKills > 0:
 		o.Problem = "processes were killed at --memory"
 	}
-	_ = writeState(r.dir, outcomeFile, o) // nobody is there to tell
+	_ = state.Write(r.Room.Room, outcomeFile, o) // nobody is there to tell
 	r.detached.End(o.Status)
 	for deadline := time.Now().Add(2 * time.Second); r.viewers.Load() > 0 && time.Now().Before(deadline); {
 		time.Sleep(5 * time.Millisecond)
@@ -45,7 +46,7 @@ func (r *run) endDetached(ended Ended, err error) {
 // If the command had ended already, the Outcome has its output.
 func (r *Room) Attach(ctx context.Context, detach terminal.Key, attached func()) (Outcome, error) {
 	console := terminal.Open()
-	running, err := r.running(ctx)
+	running, err := r.Running(ctx)
 	if err != nil {
 		return Outcome{}, err
 	} else if running && !console.Interactive() {
@@ -66,7 +67,7 @@ func (r *Room) Attach(ctx context.Context, detach terminal.Key, attached func())
 	attached()
 	status, err := console.WithClipboard(a.Clipboard).Attach(ctx, session, detach)
 	if session.Close(); err != nil {
-		if running, _ := r.running(context.WithoutCancel(ctx)); !running && errors.Is(err, terminal.ErrDetached) {
+		if running, _ := r.Running(context.WithoutCancel(ctx)); !running && errors.Is(err, terminal.ErrDetached) {
 			err = errGuestGone
 		}
 		return Outcome{}, err
@@ -82,7 +83,7 @@ func (r *Room) outcome() (o Outcome, err error) {
 	if err := r.load(); err != nil {
 		return o, r.explainAbsence(err)
 	}
-	if err = readState(r, outcomeFile, &o, &o.Format); errors.Is(err, fs.ErrNotExist) {
+	if o, err = state.Read[Outcome](r.Room, outcomeFile); errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%s is not running; start it in the background with %s", r.Name, r.Command("run", "-d"))
 	}
 	return o, err

@@ -10,6 +10,7 @@ import (
 
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -33,7 +34,7 @@ func (r *Room) Discard(ctx context.Context, paths []string, confirm func(*worksp
 		if plan, err = w.PlanDiscard(ctx, inProject); err != nil {
 			return err
 		}
-		return inDir(r.dir, func(dir *safefs.Dir) error {
+		return inDir(r.Folder, func(dir *safefs.Dir) error {
 			doomed, described, err := r.findOutside(dir, outside)
 			if err != nil {
 				return err
@@ -61,16 +62,16 @@ func (r *Room) Discard(ctx context.Context, paths []string, confirm func(*worksp
 func (r *Room) splitPaths(paths []string) (inProject, outside []string, _ error) {
 	for _, path := range paths {
 		inside, err := r.InProject([]string{path})
-		full := r.absolute(path)
+		full := r.Absolute(path)
 		if home := filepath.Clean(os.Getenv("HOME")); hostpath.Within(full, home) { // which may go through a link
-			full = r.home + full[len(home):]
+			full = r.Home + full[len(home):]
 		}
 		spelledOut := filepath.IsAbs(path) || path == "~" || strings.HasPrefix(path, homePrefix)
 		switch beside := r.besidePath(); {
 		case err == nil:
 			inProject = append(inProject, inside...)
-		case spelledOut && hostpath.Within(full, r.home): // a stray .. must not empty the home
-			outside = append(outside, homeDir+full[len(r.home):])
+		case spelledOut && hostpath.Within(full, r.Home): // a stray .. must not empty the home
+			outside = append(outside, state.HomeDir+full[len(r.Home):])
 		case spelledOut && hostpath.Within(filepath.Dir(full), beside):
 			outside = append(outside, besideDir+full[len(beside):])
 		default:
@@ -82,7 +83,7 @@ func (r *Room) splitPaths(paths []string) (inProject, outside []string, _ error)
 
 // shownAs gives the path that the user knows for a name of splitPaths'.
 func (r *Room) shownAs(name string) string {
-	if inHome, ok := strings.CutPrefix(name, homeDir+"/"); ok {
+	if inHome, ok := strings.CutPrefix(name, state.HomeDir+"/"); ok {
 		return homePrefix + inHome
 	}
 	return r.besidePath() + strings.TrimPrefix(name, besideDir)
@@ -99,9 +100,9 @@ func namesIn(dir *safefs.Dir, folder string) (names []string) {
 
 // findOutside describes what splitPaths has named. The home folder itself stands for all in it but git's settings.
 func (r *Room) findOutside(dir *safefs.Dir, names []string) (found []string, described []workspace.Difference, _ error) {
-	if slices.Contains(names, homeDir) {
-		names = slices.DeleteFunc(append(names, namesIn(dir, homeDir)...), func(name string) bool {
-			return name == homeDir || name == homeDir+"/.gitconfig"
+	if slices.Contains(names, state.HomeDir) {
+		names = slices.DeleteFunc(append(names, namesIn(dir, state.HomeDir)...), func(name string) bool {
+			return name == state.HomeDir || name == state.HomeDir+"/.gitconfig"
 		})
 	}
 	slices.Sort(names)

@@ -29,7 +29,7 @@ var (
 // environment is all that the command's environment holds.
 func (r *Room) environment(p *plan) []string {
 	env := map[string]string{
-		"HOME": r.home, "PWD": r.Dir, "USER": p.userName(), "LOGNAME": p.userName(), "SHELL": p.shell(), "ROOM": r.Name,
+		"HOME": r.Home, "PWD": r.Dir, "USER": p.userName(), "LOGNAME": p.userName(), "SHELL": p.shell(), "ROOM": r.Name,
 	}
 	for name, value := range p.imageEnv {
 		if _, ours := env[name]; !ours {

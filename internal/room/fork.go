@@ -6,10 +6,10 @@ import (
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -19,39 +19,39 @@ func (r *Room) Fork(ctx context.Context, name, snapshot string) (fork *Room, ski
 	if err := checkName("room name", name); err != nil {
 		return nil, nil, err
 	}
-	fork = &Room{Place: r.Place, Name: name, dir: filepath.Join(r.rooms(), name)}
+	fork = r.Where().open(r.Named(name))
 	exists := workspace.Findingf("there is already a room named %s; choose another name, or remove it with %s", name, fork.Command("rm"))
-	if !errors.Is(fork.load(), errNoRoom) {
+	if !errors.Is(fork.load(), state.ErrNoRoom) {
 		return nil, nil, exists
 	}
 	err = r.Review(ctx, func(w *workspace.Workspace) error {
-		l, err := fork.lock(ctx, true)
+		l, err := state.Create(ctx, fork.Folder)
 		if err != nil {
 			return err
 		}
-		defer l.close()
-		if !errors.Is(fork.load(), errNoRoom) {
+		defer l.Close()
+		if !errors.Is(fork.load(), state.ErrNoRoom) {
 			return exists
 		}
 		if skipped, err = r.fill(ctx, w, fork, snapshot); err != nil {
-			_ = erase(fork.dir) // or the next new room does
+			_ = state.Erase(fork.Folder) // or the next new room does
 		}
 		return err
 	})
-	return fork, skipped, r.explainState(err)
+	return fork, skipped, r.Explain(err)
 }
 
 func (r *Room) fill(ctx context.Context, w *workspace.Workspace, fork *Room, snapshot string) ([]workspace.Skip, error) {
-	if err := empty(fork.dir); err != nil {
+	if err := state.Empty(fork.Folder); err != nil {
 		return nil, err
 	}
-	skipped, err := w.Fork(ctx, fork.dir, snapshot, homeDir, besideDir)
+	skipped, err := w.Fork(ctx, fork.Folder, snapshot, state.HomeDir, besideDir)
 	if err != nil {
 		return nil, err
 	}
-	rules, err := os.ReadFile(filepath.Join(r.dir, rulesFile))
+	rules, err := os.ReadFile(r.Path(state.RulesFile))
 	if err == nil {
-		err = inDir(fork.dir, func(dir *safefs.Dir) error { return dir.WriteFile(rulesFile, rules) })
+		err = inDir(fork.Folder, func(dir *safefs.Dir) error { return dir.WriteFile(state.RulesFile, rules) })
 	}
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
@@ -59,5 +59,5 @@ func (r *Room) fill(ctx context.Context, w *workspace.Workspace, fork *Room, sna
 	fork.record = r.record
 	fork.record.Created, fork.record.Seed = time.Now().UTC().Truncate(time.Second), rand.Text()
 	fork.record.Workspace = r.Mode().OfFork()
-	return skipped, writeState(fork.dir, recordFile, fork.record)
+	return skipped, fork.Save(fork.record)
 }

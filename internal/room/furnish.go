@@ -12,6 +12,7 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/state"
 )
 
 const (
@@ -26,7 +27,7 @@ func (r *Room) furnish(p *plan, roots roots) ([]boundary.Mount, error) {
 	user := p.userName()
 	uid, gid := p.ids()
 	texts := map[string]string{
-		"/etc/passwd":        fmt.Sprintf("%s:x:%d:%d::%s:%s\nnobody:x:%d:%[6]d::/:/bin/false\n", user, uid, gid, r.home, p.shell(), overflowID),
+		"/etc/passwd":        fmt.Sprintf("%s:x:%d:%d::%s:%s\nnobody:x:%d:%[6]d::/:/bin/false\n", user, uid, gid, r.Home, p.shell(), overflowID),
 		"/etc/group":         fmt.Sprintf("%s:x:%d:\nnogroup:x:%d:\n", user, gid, overflowID),
 		"/etc/hosts":         "127.0.0.1 localhost " + hostname + "\n::1 localhost\n",
 		"/etc/resolv.conf":   "nameserver " + gate.Address.String() + "\n",
@@ -47,13 +48,13 @@ func (r *Room) furnish(p *plan, roots roots) ([]boundary.Mount, error) {
 			files[javaStoreInRoom] = roots.javaStore
 		}
 	}
-	source := func(target string) string { return filepath.Join(r.dir, startDir, filepath.Base(target)) }
+	source := func(target string) string { return r.Path(state.StartDir, filepath.Base(target)) }
 	partials, frames := r.showPartials(p)
 	frames[binInRoom] = frame{}
 	for name, file := range p.links {
 		frames[binInRoom][name] = peg{target: file}
 	}
-	if err := inDir(r.dir, func(dir *safefs.Dir) error { return refill(dir, files, frames) }); err != nil {
+	if err := inDir(r.Folder, func(dir *safefs.Dir) error { return refill(dir, files, frames) }); err != nil {
 		return nil, err
 	}
 	mounts := []boundary.Mount{{Source: source(binInRoom), Target: binInRoom, Fixed: true}}

@@ -28,7 +28,7 @@ func (p *plan) readGrants(r *Room, o Options) error {
 			continue
 		}
 		if !strings.Contains(flag, "@") {
-			return r.noSuchSecret(flag, slices.Sorted(maps.Keys(p.config.Secrets)))
+			return r.Where().noSuchSecret(flag, slices.Sorted(maps.Keys(p.config.Secrets)))
 		}
 		grant, err := policy.ParseGrant(flag)
 		if err != nil {
@@ -44,18 +44,18 @@ func (p *plan) readGrants(r *Room, o Options) error {
 // wantVariable adds a grant whose value is in the host's variable of its name.
 func (p *plan) wantVariable(r *Room, o Options, grant policy.Grant) error {
 	if _, named := p.config.Secrets[grant.Name]; named && slices.Contains(o.Secrets, grant.Name) {
-		return fmt.Errorf("two secrets are named %s; drop one, or rename the one in %s", grant.Name, config.Path(r.home))
+		return fmt.Errorf("two secrets are named %s; drop one, or rename the one in %s", grant.Name, config.Path(r.Home))
 	}
 	p.wanted = append(p.wanted, config.Secret{Grant: grant, From: secret.Source{Kind: secret.Env, Ref: grant.Var}})
 	return nil
 }
 
 func (p Place) noSuchSecret(name string, known []string) error {
-	next := "define it as [secrets.NAME] in " + config.Path(p.home)
+	next := "define it as [secrets.NAME] in " + config.Path(p.Home)
 	if near := text.Nearest(name, known); near != "" {
-		next = "name one in " + config.Path(p.home) + ", such as " + near
+		next = "name one in " + config.Path(p.Home) + ", such as " + near
 	} else if len(known) > 0 {
-		next = "name one in " + config.Path(p.home) + ": " + text.List(known)
+		next = "name one in " + config.Path(p.Home) + ": " + text.List(known)
 	}
 	return fmt.Errorf("bad secret %.80q: write VAR@RULE, or %s", text.Variable(name), next)
 }
@@ -74,7 +74,7 @@ func (p *plan) fetchSecrets(ctx context.Context, r *Room) error {
 			continue
 		}
 		for _, name := range storedNames(s) {
-			p.stored[name], _ = os.Stat(r.store().Path(name)) // the fetch reports a failure
+			p.stored[name], _ = os.Stat(r.Where().store().Path(name)) // the fetch reports a failure
 		}
 		credential, err := p.fetch(ctx, r, s)
 		if err != nil && s.From.Ref != s.Name {
@@ -99,7 +99,7 @@ func (p *plan) fetchSecrets(ctx context.Context, r *Room) error {
 // fetcher runs commands in the home folder, and finds none of them where the room can write.
 func (p *plan) fetcher(r *Room) secret.Fetcher {
 	path := hostpath.Without(func(dir string) bool { return p.changeable(r, dir) })
-	return secret.Fetcher{Store: r.store(), Dir: r.home, Path: cmp.Or(path, "/usr/bin:/bin")}
+	return secret.Fetcher{Store: r.Where().store(), Dir: r.Home, Path: cmp.Or(path, "/usr/bin:/bin")}
 }
 
 func (p *plan) fetch(ctx context.Context, r *Room, s config.Secret) (c secret.Credential, err error) {

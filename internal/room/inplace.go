@@ -10,6 +10,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/state"
 )
 
 // Behind Seatbelt a room has no mounts and no network of its own. It has each file at the path that the host has it at:
@@ -36,11 +37,11 @@ func (p *plan) checkInPlace(r *Room, _ Options) error {
 func (r *Room) inPlace(spec boundary.Spec) boundary.Spec {
 	spec.Mounts = slices.Clone(spec.Mounts)
 	for i, m := range spec.Mounts {
-		if hostpath.Within(m.Source, r.dir) || r.linked(m) && hostpath.Real(m.Target) != m.Source {
+		if hostpath.Within(m.Source, r.Folder) || r.linked(m) && hostpath.Real(m.Target) != m.Source {
 			spec.Mounts[i].Target = m.Source
 		}
 	}
-	spec.InPlace.Denied = []string{r.home, r.state, r.Project.Root} // under a wider mount too
+	spec.InPlace.Denied = []string{r.Home, r.State, r.Project.Root} // under a wider mount too
 	return spec
 }
 
@@ -77,15 +78,15 @@ func (p *plan) inRoom(r *Room, argv []string) []string {
 func (p *plan) placeOf(r *Room, path string) (string, bool) {
 	switch {
 	case hostpath.Within(path, ownInRoom):
-		return filepath.Join(r.dir, startDir, filepath.Base(path)), true
+		return r.Path(state.StartDir, filepath.Base(path)), true
 	case hostpath.Within(path, r.Project.Root):
 		return p.walls.inCopy(r, path), true
 	case slices.ContainsFunc(p.mounts, func(m boundary.Mount) bool {
 		return hostpath.Within(path, m.Target) && hostpath.Real(m.Target) == m.Source
 	}):
 		return path, true
-	case hostpath.Within(path, r.home):
-		return filepath.Join(r.dir, homeDir, path[len(r.home):]), true
+	case hostpath.Within(path, r.Home):
+		return r.Path(state.HomeDir, path[len(r.Home):]), true
 	}
 	return path, inSystem(path) || !filepath.IsAbs(path)
 }
@@ -101,7 +102,7 @@ func (p *plan) moveIn(r *Room, env map[string]string) {
 	for _, name := range slices.Concat(bundleVars, []string{"PWD"}, slices.Collect(maps.Keys(p.tools.Env))) {
 		env[name], _ = p.placeOf(r, env[name])
 	}
-	env["HOME"], env["PATH"] = filepath.Join(r.dir, homeDir), withDeveloper(strings.Join(path, ":"))
+	env["HOME"], env["PATH"] = r.Path(state.HomeDir), withDeveloper(strings.Join(path, ":"))
 	env["ROOM_SOCKS"] = fmt.Sprintf("room:%s@127.0.0.1:%d", p.password, p.proxy[0].Host)
 	proxy, direct := "http://"+env["ROOM_SOCKS"], ""
 	if len(p.published) > 0 { // or else localhost is the host's, and so behind the gate

@@ -11,6 +11,7 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/state"
 )
 
 // linksFile lists, in the room's home, the links that stand for mounts there. A room that edits it can only lose links of its own.
@@ -18,18 +19,18 @@ const linksFile = ".room-links"
 
 // linked reports whether a link in the room's home stands for a mount.
 func (r *Room) linked(m boundary.Mount) bool {
-	return m.Target != r.home && hostpath.Within(m.Target, r.home)
+	return m.Target != r.Home && hostpath.Within(m.Target, r.Home)
 }
 
 func (r *Room) linkHome(p *plan) error {
 	mounts := slices.DeleteFunc(slices.Clone(p.mounts), func(m boundary.Mount) bool { return !r.linked(m) })
 	slices.Reverse(mounts) // the later is on top
 	slices.SortStableFunc(mounts, func(a, b boundary.Mount) int { return strings.Compare(a.Target, b.Target) })
-	return inDir(filepath.Join(r.dir, homeDir), func(home *safefs.Dir) error {
+	return inDir(r.Path(state.HomeDir), func(home *safefs.Dir) error {
 		var made []boundary.Mount
 		var list []byte
 		for _, m := range mounts {
-			name := m.Target[len(r.home)+1:]
+			name := m.Target[len(r.Home)+1:]
 			if slices.ContainsFunc(made, func(outer boundary.Mount) bool {
 				return m.Target == outer.Target || hostpath.Within(m.Target, outer.Target) && hostpath.Real(outer.Source+m.Target[len(outer.Target):]) == m.Source
 			}) {
@@ -57,7 +58,7 @@ func (r *Room) unlinkHome() error {
 	if !posix.Mac {
 		return nil
 	}
-	return inDir(filepath.Join(r.dir, homeDir), func(home *safefs.Dir) error {
+	return inDir(r.Path(state.HomeDir), func(home *safefs.Dir) error {
 		list, _ := home.ReadFile(linksFile, 1<<20) // there need be none
 		for name := range strings.SplitSeq(string(list), "\x00") {
 			if _, err := home.Readlink(name); err == nil {

@@ -30,7 +30,7 @@ func toMounts(mounts []workspace.Mount) []boundary.Mount {
 // runJob runs a command behind a boundary of its own, of the kind that the room last had where it can, and over the system's tools.
 // It has no gate, no home and no terminal.
 func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
-	name, spec, err := r.jobSpec(ctx, r.record.Walls, job)
+	name, spec, err := r.jobSpec(ctx, Walls(r.record.LastBoundary), job)
 	if err != nil && r.nextWalls != nil { // the start is the one that the message below asks for
 		name, spec, err = r.jobSpec(ctx, *r.nextWalls, job)
 	}

@@ -28,8 +28,8 @@ type joining struct {
 
 // join runs a command in the running room, under that run's policy. It returns errNotRunning if there is none.
 func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ended, error) {
-	if running, err := r.running(ctx); err != nil || !running {
-		return Ended{}, cmp.Or(r.explainState(err), errNotRunning)
+	if running, err := r.Running(ctx); err != nil || !running {
+		return Ended{}, cmp.Or(r.Explain(err), errNotRunning)
 	}
 	passed := &plan{env: map[string]string{}}
 	timeout, errTimeout := parseTimeout(o.Timeout)

@@ -3,29 +3,27 @@ package room
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
-	"time"
 
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // locked calls f with the existing room loaded and its state locked.
-func (r *Room) locked(ctx context.Context, f func(*lock) error) error {
-	l, err := r.lock(ctx, false)
+func (r *Room) locked(ctx context.Context, f func(*state.Lock) error) error {
+	l, err := state.Acquire(ctx, r.Folder)
 	if err == nil {
-		defer l.close()
+		defer l.Close()
 		if err = r.load(); err == nil {
 			return f(l)
 		}
@@ -34,11 +32,11 @@ func (r *Room) locked(ctx context.Context, f func(*lock) error) error {
 }
 
 func (r *Room) explainAbsence(err error) error {
-	if !errors.Is(err, errNoRoom) {
+	if !errors.Is(err, state.ErrNoRoom) {
 		return err
 	}
-	hint := r.adoptionHint()
-	if slices.ContainsFunc(r.Removals(), func(m Removal) bool { return m.Name == r.Name }) {
+	hint := r.Where().adoptionHint()
+	if slices.ContainsFunc(r.Where().Removals(), func(m Removal) bool { return m.Name == r.Name }) {
 		hint = fmt.Sprintf("; %s brings the removed one back, and %s deletes it for good", r.ProjectCommand("recover", r.Name), r.ProjectCommand("rm", "--removed", r.Name))
 	}
 	return fmt.Errorf("%s has no room named %s; room ls lists its rooms, and room run makes one%s", r.Project.Root, r.Name, hint)
@@ -49,18 +47,18 @@ func (p Place) ifMoved() string {
 }
 
 // inWorkspace needs the lock on the state.
-func (r *Room) inWorkspace(ctx context.Context, l *lock, f func(*workspace.Workspace) error) error {
+func (r *Room) inWorkspace(ctx context.Context, l *state.Lock, f func(*workspace.Workspace) error) error {
 	if _, err := os.Stat(r.Project.Root); err != nil {
-		return fmt.Errorf("the project %s is gone; the room's copy is in %s; %s", r.Project.Root, r.Tree(), r.ifMoved())
+		return fmt.Errorf("the project %s is gone; the room's copy is in %s; %s", r.Project.Root, r.Tree(), r.Where().ifMoved())
 	}
 	if err := r.recoverPods(ctx, l); err != nil && !r.diskMayBeFull {
 		return err
 	}
-	if r.record.Format < format { // this release reads all earlier formats, and an earlier release could not read what it writes
-		r.record.Format = format
-		_ = writeState(r.dir, recordFile, r.record) // on a full disk nothing else gets written either
+	if r.record.Format < state.Format { // this release reads all earlier formats, and an earlier release could not read what it writes
+		r.record.Format = state.Format
+		_ = r.Save(r.record) // on a full disk nothing else gets written either
 	}
-	w, err := workspace.Open(ctx, r.workspaceConfig(l.running()))
+	w, err := workspace.Open(ctx, r.workspaceConfig(l.Running()))
 	if err != nil {
 		return err
 	}
@@ -70,9 +68,9 @@ func (r *Room) inWorkspace(ctx context.Context, l *lock, f func(*workspace.Works
 
 func (r *Room) workspaceConfig(running bool) workspace.Config {
 	return workspace.Config{
-		Project: r.Project, Dir: r.dir, Name: r.Name, Mode: r.record.Workspace, Running: running, OnCopies: all.Traits(r.record.Boundary).Copies,
+		Project: r.Project, Dir: r.Folder, Name: r.Name, Mode: r.record.Workspace, Running: running, OnCopies: all.Traits(r.record.Boundary).Copies,
 		MachineInUse: running && all.Traits(r.record.Boundary).Root && r.hasDisk(),
-		Memory:       &r.memory, JustRan: r.ran, Swept: r.unmarkLive, Policy: config.Paths(r.home), Command: r.Command, Inside: r.runJob, Update: r.update, Progress: r.Progress,
+		Memory:       &r.memory, JustRan: r.ran, Swept: r.UnmarkLive, Policy: config.Paths(r.Home), Command: r.Command, Inside: r.runJob, Update: r.update, Progress: r.Progress,
 		Places: r.places(), DiskMayBeFull: r.diskMayBeFull,
 	}
 }
@@ -80,69 +78,32 @@ func (r *Room) workspaceConfig(running bool) workspace.Config {
 // Review calls f with the room's workspace. The room may be running.
 func (r *Room) Review(ctx context.Context, f func(*workspace.Workspace) error) error {
 	r.catchUp(ctx)
-	return r.locked(ctx, func(l *lock) error { return r.inWorkspace(ctx, l, f) })
+	return r.locked(ctx, func(l *state.Lock) error { return r.inWorkspace(ctx, l, f) })
 }
 
 // begin readies the locked folder of a room that does not exist yet, and clears what killed starts left behind.
 func (r *Room) begin(ctx context.Context, stack policy.Stack, modeName mode.Name) error {
-	siblings, _ := os.ReadDir(r.rooms())
-	for _, sibling := range siblings {
-		dir := filepath.Join(r.rooms(), sibling.Name())
-		if _, err := os.Stat(filepath.Join(dir, recordFile)); !errors.Is(err, fs.ErrNotExist) {
-			continue
-		}
-		if l, err := tryLock(dir, false); err == nil {
-			if _, err := os.Stat(filepath.Join(dir, recordFile)); errors.Is(err, fs.ErrNotExist) {
-				_ = erase(dir) // or the next start does
-			}
-			l.close()
-		}
-	}
-	r.record = record{Format: format, Project: r.Project.Root, Stack: stack, Workspace: modeName, Created: time.Now().UTC().Truncate(time.Second), Seed: rand.Text()}
-	if err := empty(r.dir); err != nil {
+	r.EraseUnfinished()
+	r.record = r.NewRecord(stack, modeName)
+	if err := state.Empty(r.Folder); err != nil {
 		return err
 	}
 	return r.newHome(ctx)
-}
-
-// empty removes all but the lock from a room's folder.
-func empty(path string) error {
-	return inDir(path, func(dir *safefs.Dir) error {
-		names, err := dir.Names()
-		for _, name := range append([]string{recordFile}, names...) {
-			if name != lockFile && err == nil {
-				err = dir.RemoveAll(name)
-			}
-		}
-		return err
-	})
-}
-
-// erase removes a locked room's folder.
-func erase(dir string) error {
-	if err := empty(dir); err != nil {
-		return err
-	}
-	err := os.Remove(filepath.Join(dir, lockFile))
-	// These stay if another start is already using them.
-	_ = os.Remove(dir)
-	_ = os.Remove(filepath.Dir(dir))
-	return err
 }
 
 // Remove removes the room, and keeps for a while what only it has. It refuses a room with unapplied work. With force
 // it takes any room, and keeps nothing. A later release's room is always refused, since this one cannot know what it
 // has left in the project or elsewhere.
 func (r *Room) Remove(ctx context.Context, force bool) (*Kept, error) {
-	l, err := r.lock(ctx, false)
+	l, err := state.Acquire(ctx, r.Folder)
 	if err != nil {
 		return nil, r.explainAbsence(err)
 	}
-	defer l.close()
-	if l.running() {
+	defer l.Close()
+	if l.Running() {
 		return nil, workspace.Findingf("%s is running; end its command first", r.Name)
 	}
-	if err := r.load(); errors.Is(err, errNoRoom) || errors.Is(err, errNewer) || err != nil && !force {
+	if err := r.load(); errors.Is(err, state.ErrNoRoom) || errors.Is(err, statefile.ErrNewer) || err != nil && !force {
 		return nil, r.explainAbsence(err)
 	}
 	if force {
@@ -169,7 +130,7 @@ func (r *Room) release(ctx context.Context) error {
 	if err := r.releaseBoundaries(ctx); err != nil {
 		return err
 	}
-	r.unmarkLive()
+	r.UnmarkLive()
 	return nil
 }
 
@@ -184,14 +145,14 @@ func (r *Room) releaseBoundaries(ctx context.Context) error {
 }
 
 func (r *Room) destroy(ctx context.Context) error {
-	tidyRemoved(r.removedRooms()) // a recover that was cut short may have left it empty
+	tidyRemoved(r.RemovedRooms()) // a recover that was cut short may have left it empty
 	if err := r.release(ctx); err != nil {
 		return err
 	}
-	return erase(r.dir)
+	return state.Erase(r.Folder)
 }
 
-func (r *Room) checkApplied(ctx context.Context, l *lock) error {
+func (r *Room) checkApplied(ctx context.Context, l *state.Lock) error {
 	return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error {
 		if r.podsLeft != nil {
 			return workspace.Findingf("%s may have work in a pod; try again when that can be reached", r.Name)
@@ -211,8 +172,12 @@ func (r *Room) checkApplied(ctx context.Context, l *lock) error {
 
 // newHome gives the room a home with nothing in it but the settings that git needs.
 func (r *Room) newHome(ctx context.Context) error {
-	if err := inDir(r.dir, func(dir *safefs.Dir) error { return cmp.Or(dir.RemoveAll(homeDir), dir.Mkdir(homeDir, 0o700)) }); err != nil {
+	if err := inDir(r.Folder, func(dir *safefs.Dir) error {
+		return cmp.Or(dir.RemoveAll(state.HomeDir), dir.Mkdir(state.HomeDir, 0o700))
+	}); err != nil {
 		return err
 	}
-	return inDir(r.dir, func(dir *safefs.Dir) error { return dir.WriteFile(homeDir+"/.gitconfig", r.Project.UserConfig(ctx)) })
+	return inDir(r.Folder, func(dir *safefs.Dir) error {
+		return dir.WriteFile(state.HomeDir+"/.gitconfig", r.Project.UserConfig(ctx))
+	})
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
@@ -32,8 +33,8 @@ type Entry struct {
 
 // List describes the project's rooms.
 func (p Place) List(ctx context.Context) ([]Entry, error) {
-	p.distrustRooms(p.rooms())
-	return p.list(ctx, p.rooms())
+	p.distrustRooms(p.Rooms())
+	return p.list(ctx, p.Rooms())
 }
 
 // distrustRooms is for a command that is about no one room of the projects.
@@ -41,7 +42,7 @@ func (p Place) distrustRooms(projects ...string) {
 	for _, project := range projects {
 		dirs, _ := subfolders(project) // there may be none
 		for _, dir := range dirs {
-			_ = (&Room{Place: p, Name: filepath.Base(dir), dir: dir}).load() // which notes what the room can write
+			p.InFolder(dir).Peek() // which notes what the room can write
 		}
 	}
 }
@@ -52,7 +53,7 @@ func ListAll(ctx context.Context) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	projects, err := subfolders(p.state)
+	projects, err := subfolders(p.State)
 	p.distrustRooms(projects...)
 	all := []Entry{}
 	for _, dir := range projects {
@@ -83,14 +84,14 @@ func (p Place) list(ctx context.Context, project string) ([]Entry, error) {
 	dirs, err := subfolders(project)
 	entries := []Entry{}
 	for _, dir := range dirs {
-		r := &Room{Place: p, Name: filepath.Base(dir), dir: dir}
-		if errors.Is(r.load(), errNoRoom) {
+		r := p.open(p.InFolder(dir))
+		if errors.Is(r.load(), state.ErrNoRoom) {
 			continue
 		}
 		r.Project = workspace.ProjectAt(r.record.Project)
 		e := Entry{Name: r.Name, Project: r.record.Project, State: "stopped", Stack: r.record.Stack, Workspace: r.record.Workspace, Created: r.record.Created}
-		if err := r.locked(ctx, func(l *lock) error {
-			if l.running() {
+		if err := r.locked(ctx, func(l *state.Lock) error {
+			if l.Running() {
 				e.State = "running"
 			}
 			return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error {
@@ -115,9 +116,9 @@ func (p Place) list(ctx context.Context, project string) ([]Entry, error) {
 
 // Names lists the project's rooms without opening or locking any.
 func (p Place) Names() (names []string, err error) {
-	dirs, err := subfolders(p.rooms())
+	dirs, err := subfolders(p.Rooms())
 	for _, dir := range dirs {
-		if _, err := os.Stat(filepath.Join(dir, recordFile)); err == nil {
+		if _, err := os.Stat(filepath.Join(dir, state.RecordFile)); err == nil {
 			names = append(names, filepath.Base(dir))
 		}
 	}

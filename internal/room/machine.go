@@ -33,11 +33,11 @@ func Images() (image.Store, error) {
 	return p.images(), err
 }
 
-func (p Place) images() image.Store { return image.Locate(p.state) }
+func (p Place) images() image.Store { return image.Locate(p.State) }
 
 // readMachine comes after readWalls.
 func (p *plan) readMachine(r *Room, o Options) error {
-	if p.machine.Images, p.machine.Progress, p.machine.Warn = r.images().Dir, r.Progress, r.Warn; o.Disk != "" {
+	if p.machine.Images, p.machine.Progress, p.machine.Warn = r.Where().images().Dir, r.Progress, r.Warn; o.Disk != "" {
 		var err error
 		if p.machine.Disk, err = parseDisk(o.Disk); err != nil {
 			return err
@@ -62,7 +62,7 @@ func (p *plan) readMachine(r *Room, o Options) error {
 	}
 	if p.sync.OnlyReachable = true; all.Traits(o.Boundary).Root {
 		if p.options.Nested = new(true); p.policy.Stack != policy.Stranger {
-			p.machine.Lasting = workspace.Machine(r.dir)
+			p.machine.Lasting = workspace.Machine(r.Folder)
 		}
 	}
 	return nil
@@ -71,7 +71,7 @@ func (p *plan) readMachine(r *Room, o Options) error {
 // desktopSocket is in a folder of its own. It is the same on each run, unless the state's path is too long for a socket.
 func (r *Room) desktopSocket() string {
 	const longest = 107
-	if path := fmt.Sprintf("%s/desktop-%.6x/vnc", r.state, sha256.Sum256([]byte(r.dir))); len(path) <= longest {
+	if path := fmt.Sprintf("%s/desktop-%.6x/vnc", r.State, sha256.Sum256([]byte(r.Folder))); len(path) <= longest {
 		return path
 	}
 	return "/tmp/room-desktop-" + rand.Text() + "/vnc"
@@ -140,7 +140,7 @@ func (e *Ended) finish(instance *boundary.Instance, err error) error {
 }
 
 func (r *Room) hasDisk() bool {
-	_, err := os.Stat(filepath.Join(workspace.Machine(r.dir), boundary.LastingDisk))
+	_, err := os.Stat(filepath.Join(workspace.Machine(r.Folder), boundary.LastingDisk))
 	return err == nil
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -28,7 +29,7 @@ const (
 
 // spec shows the room its home, at the path that it has outside, and more.
 func (r *Room) spec(more ...boundary.Mount) boundary.Spec {
-	home := boundary.Mount{Source: filepath.Join(r.dir, homeDir), Target: r.home, Writable: true}
+	home := boundary.Mount{Source: r.Path(state.HomeDir), Target: r.Home, Writable: true}
 	return boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: append([]boundary.Mount{home}, more...)}
 }
 
@@ -48,11 +49,11 @@ func (p Place) parseMount(text string) (mount, error) {
 	if len(parts) > 2 || slices.Contains(parts, "") {
 		return m, errors.New("write SRC[:DST][:rw], as in ~/data:/data")
 	}
-	source := p.absolute(parts[0])
+	source := p.Absolute(parts[0])
 	m.Source, m.Target = hostpath.Real(source), filepath.Join(hostpath.Real(filepath.Dir(source)), filepath.Base(source))
 	m.NoLinks = true
 	if m.typed = source; len(parts) == 2 {
-		m.Target = p.absolute(parts[1])
+		m.Target = p.Absolute(parts[1])
 	}
 	switch _, err := os.Stat(m.Source); {
 	case errors.Is(err, fs.ErrNotExist):
@@ -65,8 +66,8 @@ func (p Place) parseMount(text string) (mount, error) {
 		return m, fmt.Errorf("the room needs %s for itself; choose another place with SRC:DST", m.Target)
 	case windows().HasDisplay(m.Source):
 		return m, errors.New("WSLg's folder has this distribution's whole disk and your session's sockets mounted in it; mount only the socket that you need, such as /mnt/wslg/.X11-unix")
-	case m.Writable && hostpath.Overlap(p.state, m.Source):
-		return m, fmt.Errorf("the room could then rewrite its own rules in %s; mount a narrower folder, or drop :rw", p.state)
+	case m.Writable && hostpath.Overlap(p.State, m.Source):
+		return m, fmt.Errorf("the room could then rewrite its own rules in %s; mount a narrower folder, or drop :rw", p.State)
 	}
 	return m, nil
 }
@@ -118,7 +119,7 @@ func (r *run) coverMounts(ctx context.Context, w *workspace.Workspace) error {
 	for _, m := range r.plan.given {
 		given = append(given, workspace.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable})
 	}
-	covers, err := w.CoverMounts(ctx, given, r.home)
+	covers, err := w.CoverMounts(ctx, given, r.Home)
 	r.plan.covers = toMounts(covers)
 	var names []string
 	for _, m := range covers {

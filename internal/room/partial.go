@@ -10,6 +10,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/toolchain"
 )
 
@@ -18,13 +19,13 @@ import (
 // The frames are keyed by the path in the start folder that each is to have.
 func (r *Room) showPartials(p *plan) (mounts []boundary.Mount, frames map[string]frame) {
 	frames = map[string]frame{}
-	taken := []string{r.home, r.Project.Root} // where the room has a mount that is not made here
+	taken := []string{r.Home, r.Project.Root} // where the room has a mount that is not made here
 	for _, m := range p.mounts {
 		taken = append(taken, m.Target)
 	}
 	for _, partial := range p.tools.Partials {
 		for _, place := range p.placesOf(partial.Dir) {
-			if p.isGiven(place) || hostpath.Within(place, r.Project.Root) || place == r.home {
+			if p.isGiven(place) || hostpath.Within(place, r.Project.Root) || place == r.Home {
 				continue
 			}
 			f := frame{}
@@ -32,11 +33,11 @@ func (r *Room) showPartials(p *plan) (mounts []boundary.Mount, frames map[string
 				f[e.Name] = peg{isDir: e.IsDir, target: e.Target}
 				source, target := filepath.Join(partial.Dir, e.Name), filepath.Join(place, e.Name)
 				if e.Target == "" && !slices.Contains(taken, target) && !p.isPartial(source) {
-					mounts = append(mounts, boundary.Mount{Source: source, Target: target, NoLinks: true, Fixed: inSystem(target) && !hostpath.Within(target, r.home)})
+					mounts = append(mounts, boundary.Mount{Source: source, Target: target, NoLinks: true, Fixed: inSystem(target) && !hostpath.Within(target, r.Home)})
 				}
 			}
 			f.addMountPoints(partial.Dir, place, taken)
-			source := filepath.Join(r.dir, startDir, "frame-"+digest(fmt.Appendf(nil, "%#v", f)))
+			source := r.Path(state.StartDir, "frame-"+digest(fmt.Appendf(nil, "%#v", f)))
 			frames[source] = f
 			mounts = append(mounts, boundary.Mount{Source: source, Target: place, Fixed: true})
 		}

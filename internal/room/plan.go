@@ -22,6 +22,7 @@ import (
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/secret"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
@@ -156,7 +157,7 @@ func (p *plan) read(r *Room, more ...step) error {
 
 // readStack looks at the room without its lock, so a run checks the result again when it has that.
 func (p *plan) readStack(r *Room, o Options) (err error) {
-	existing := r.peek()
+	existing := r.Peek()
 	if p.policy.Stack, err = policy.ParseStack(cmp.Or(o.Stack, string(existing.Stack), string(policy.Daily))); err != nil {
 		return err
 	}
@@ -165,23 +166,16 @@ func (p *plan) readStack(r *Room, o Options) (err error) {
 	return p.checkStack(r, existing)
 }
 
-// peek gives the room's record, if it can. What is wrong with that shows when the room is loaded.
-func (r *Room) peek() (existing record) {
-	_ = readState(r, recordFile, &existing, &existing.Format)
-	hostpath.Distrust(existing.Writable...)
-	return existing
-}
-
-// checkCurrent gives errBusy if another start has meanwhile given the room a writable folder, where the plan may look for a
+// checkCurrent gives state.ErrBusy if another start has meanwhile given the room a writable folder, where the plan may look for a
 // program. It belongs between whatever may have waited and the next program that the host runs.
 func (p *plan) checkCurrent(r *Room) error {
-	if !slices.Equal(p.writable, r.peek().Writable) {
-		return errBusy
+	if !slices.Equal(p.writable, r.Peek().Writable) {
+		return state.ErrBusy
 	}
 	return nil
 }
 
-func (p *plan) checkStack(r *Room, existing record) error {
+func (p *plan) checkStack(r *Room, existing state.Record) error {
 	if existing.Stack != "" && existing.Stack != p.policy.Stack {
 		return fmt.Errorf("%s was made with --stack %s, which is fixed; use another room with -n NAME, or remove this one with %s", r.Name, existing.Stack, r.Command("rm"))
 	}
@@ -229,7 +223,7 @@ func (p *plan) readFiles(r *Room, o Options) error {
 	for _, text := range o.Hide {
 		pattern := text
 		if strings.HasPrefix(text, "~/") {
-			pattern = r.absolute(text)
+			pattern = r.Absolute(text)
 		}
 		globs, err := r.Project.HidePattern(pattern, r.Dir)
 		if err != nil {
@@ -240,7 +234,7 @@ func (p *plan) readFiles(r *Room, o Options) error {
 	}
 	for _, text := range o.Include {
 		if strings.HasPrefix(text, "~/") {
-			text = r.absolute(text)
+			text = r.Absolute(text)
 		}
 		globs, err := r.Project.IncludePattern(text, r.Dir)
 		if err != nil {
@@ -249,7 +243,7 @@ func (p *plan) readFiles(r *Room, o Options) error {
 		p.sync.Include = append(p.sync.Include, globs...)
 	}
 	for _, text := range o.Mounts {
-		m, err := r.parseMount(text)
+		m, err := r.Where().parseMount(text)
 		if err != nil {
 			return fmt.Errorf("bad --mount %q: %w", text, err)
 		}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/state"
 )
 
 const (
@@ -33,7 +34,7 @@ func (p *plan) readPod(_ *Room, o Options) error {
 // complete gives a Spec what only some boundaries take.
 func (p *plan) complete(r *Room, spec boundary.Spec) boundary.Spec {
 	spec.Machine, spec.Pod = p.machine, p.pod
-	spec.Pod.Records, spec.Machine.Refuges = filepath.Join(r.dir, podsDir), filepath.Join(r.state, refugesDir)
+	spec.Pod.Records, spec.Machine.Refuges = r.Path(podsDir), filepath.Join(r.State, refugesDir)
 	return spec
 }
 
@@ -44,8 +45,8 @@ func (r *Room) leftSpec() boundary.Spec {
 
 // recoverPods fetches the work in any pod that a run has left. It comes before all that reads or changes the room's files.
 // It fails only if the disk is too full to note that those may change from now on.
-func (r *Room) recoverPods(ctx context.Context, l *lock) error {
-	if r.triedPods || l.running() {
+func (r *Room) recoverPods(ctx context.Context, l *state.Lock) error {
+	if r.triedPods || l.Running() {
 		return nil
 	}
 	r.podsLeft = recoverPods(ctx, r.leftSpec())

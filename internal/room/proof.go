@@ -79,7 +79,7 @@ func (r *Room) prove(ctx context.Context, p *plan, spec boundary.Spec) error {
 			identity = fmt.Appendln(identity, info.Size(), info.ModTime().UnixNano())
 		}
 	}
-	dir := filepath.Join(r.state, provenDir)
+	dir := filepath.Join(r.State, provenDir)
 	stamp := filepath.Join(dir, digest(identity))
 	if _, err := os.Stat(stamp); err == nil {
 		return nil

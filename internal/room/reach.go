@@ -15,7 +15,7 @@ import (
 
 // changeable reports whether the room could have chosen what is at a path of the host.
 func (p *plan) changeable(r *Room, path string) bool {
-	return hostpath.Changeable(p.changeableFolders(r.Place), path)
+	return hostpath.Changeable(p.changeableFolders(r.Where()), path)
 }
 
 func (p *plan) changeableFolders(place Place) []string {
@@ -35,7 +35,7 @@ func canRewrite(folder, path string) bool {
 
 // checkReach refuses a run that could write the folder that says where secrets go and which commands fetch them.
 func (p *plan) checkReach(r *Room, modeName mode.Name) error {
-	paths := config.Paths(r.home)
+	paths := config.Paths(r.Home)
 	reached := func(folder string) string {
 		for _, path := range paths {
 			if canRewrite(folder, path) {
@@ -62,11 +62,11 @@ func (p *plan) checkReach(r *Room, modeName mode.Name) error {
 
 // checkImages refuses a run that could change what machines boot.
 func (p *plan) checkImages(r *Room) error {
-	store := r.images().Dir
-	if hostpath.Within(store, r.state) && os.Getenv(image.Variable) == "" {
+	store := r.Where().images().Dir
+	if hostpath.Within(store, r.State) && os.Getenv(image.Variable) == "" {
 		return nil // which no room can write
 	}
-	for _, folder := range p.changeableFolders(r.Place) {
+	for _, folder := range p.changeableFolders(r.Where()) {
 		if canRewrite(folder, store) {
 			return fmt.Errorf("the room could rewrite the images in %s through %s; set %s to a folder outside the project and any writable mount", store, folder, image.Variable)
 		}
@@ -76,7 +76,7 @@ func (p *plan) checkImages(r *Room) error {
 
 // coverStore gives the mounts of an empty folder that keep stored secrets out of sight, also those that are stored later.
 func (r *Room) coverStore(p *plan, empty string) (covers []boundary.Mount, err error) {
-	store := hostpath.Real(r.store().Dir)
+	store := hostpath.Real(r.Where().store().Dir)
 	for _, m := range p.mounts {
 		if hostpath.Within(m.Source, store) {
 			return nil, fmt.Errorf("--mount %s would show stored secrets; drop it", m.Source)

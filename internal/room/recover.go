@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -35,9 +37,9 @@ func (p Place) Recover(ctx context.Context, id, newName string) (Recovered, erro
 	if _, err := os.Stat(p.Project.Root); err != nil {
 		return Recovered{}, fmt.Errorf("the project %s is gone, and its room %s is in %s; %s", p.Project.Root, m.Name, m.dir, p.ifMoved())
 	}
-	r := &Room{Place: p, Name: name, dir: m.dir}
+	r := p.open(state.Room{Place: p.Place, Name: name, Folder: m.dir})
 	recovered := Recovered{Room: r, From: m}
-	err = withRemoval(ctx, m, func(l *lock) error {
+	err = withRemoval(ctx, m, func(l *state.Lock) error {
 		if err := r.load(); err != nil {
 			return err
 		}
@@ -45,7 +47,7 @@ func (p Place) Recover(ctx context.Context, id, newName string) (Recovered, erro
 			return err
 		}
 		tidyRemoved(filepath.Dir(m.dir))
-		_ = os.Remove(filepath.Join(r.dir, removalFile)) // in a room that is not removed, it means nothing
+		_ = os.Remove(r.Path(removalFile)) // in a room that is not removed, it means nothing
 		return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error {
 			recovered.Replaced, recovered.Missing = w.Replaced(), w.NotRefilled()
 			return nil
@@ -54,31 +56,31 @@ func (p Place) Recover(ctx context.Context, id, newName string) (Recovered, erro
 	switch {
 	case errors.Is(err, errNameTaken):
 		err = workspace.Findingf("there is already a room named %s; recover this one beside it with %s", name, p.ProjectCommand("recover", id, "--as", p.freeName(m.Name)))
-	case errors.Is(err, errNoRoom):
+	case errors.Is(err, state.ErrNoRoom):
 		err = fmt.Errorf("%s is no longer kept; %s lists the removed rooms that are", m.ID, p.ProjectCommand("ls", "--removed"))
-	case err != nil && r.dir != m.dir:
+	case err != nil && r.Folder != m.dir:
 		err = fmt.Errorf("%s is back, and the next command on it finishes filling it: %w", name, err)
 	}
-	return recovered, r.explainState(err)
+	return recovered, r.Explain(err)
 }
 
 var errNameTaken = errors.New("the project has a room of that name")
 
 // moveIn moves a locked and loaded room from wherever it is to its name's place among the project's rooms.
 func (r *Room) moveIn(ctx context.Context) error {
-	target := &Room{Place: r.Place, Name: r.Name, dir: filepath.Join(r.rooms(), r.Name)}
-	return patiently(ctx, func() error {
+	target := r.Where().open(r.Named(r.Name))
+	return statefile.Retry(ctx, func() error {
 		if err := target.vacate(); err != nil {
 			return err
 		}
 		if err := r.relocate(ctx); err != nil {
 			return err
 		}
-		err := moveFolder(r.dir, target.dir)
+		err := moveFolder(r.Folder, target.Folder)
 		if errors.Is(err, fs.ErrExist) { // a start has come between
-			return errBusy
+			return state.ErrBusy
 		} else if err == nil {
-			r.dir = target.dir
+			r.Folder = target.Folder
 		}
 		return err
 	})
@@ -86,20 +88,20 @@ func (r *Room) moveIn(ctx context.Context) error {
 
 // vacate clears what a killed start has left under the room's name. It returns errNameTaken if there is a room.
 func (r *Room) vacate() error {
-	if !errors.Is(r.load(), errNoRoom) {
+	if !errors.Is(r.load(), state.ErrNoRoom) {
 		return errNameTaken
 	}
-	l, err := tryLock(r.dir, false)
-	if errors.Is(err, errNoRoom) {
+	l, err := state.TryAcquire(r.Folder)
+	if errors.Is(err, state.ErrNoRoom) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	defer l.close()
-	if !errors.Is(r.load(), errNoRoom) {
+	defer l.Close()
+	if !errors.Is(r.load(), state.ErrNoRoom) {
 		return errNameTaken
 	}
-	return erase(r.dir)
+	return state.Erase(r.Folder)
 }
 
 // freeName gives a name like another that no room of the project has.

@@ -6,17 +6,18 @@ import (
 	"path/filepath"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/state"
 )
 
 // refill leaves the start folder with these files and frames, each under the last part of its path, and nothing else. Most are the
 // same at every start, and reading or rewriting one is much quicker than making it again.
 func refill(room *safefs.Dir, files map[string][]byte, frames map[string]frame) error {
-	if info, err := room.Stat(startDir); err != nil || !info.Mode.IsDir() {
-		if err := cmp.Or(room.RemoveAll(startDir), room.Mkdir(startDir, 0o755)); err != nil {
+	if info, err := room.Stat(state.StartDir); err != nil || !info.Mode.IsDir() {
+		if err := cmp.Or(room.RemoveAll(state.StartDir), room.Mkdir(state.StartDir, 0o755)); err != nil {
 			return err
 		}
 	}
-	dir, err := room.Sub(startDir)
+	dir, err := room.Sub(state.StartDir)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/agent-room/room/internal/lab"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/state"
 )
 
 func TestAStartKeepsOnlyTheFilesThatAreRight(t *testing.T) {
@@ -22,7 +23,7 @@ func TestAStartKeepsOnlyTheFilesThatAreRight(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 	for path, want := range files {
-		if got, _ := os.ReadFile(filepath.Join(u.Project, startDir, filepath.Base(path))); string(got) != string(want) {
+		if got, _ := os.ReadFile(filepath.Join(u.Project, state.StartDir, filepath.Base(path))); string(got) != string(want) {
 			t.Errorf("%s has %q", path, got)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/toolchain"
 )
 
@@ -41,15 +42,15 @@ func (p Place) askRegistries(ctx context.Context, host toolchain.Host, ecosystem
 	}
 	name := ecosystem + ".registries"
 	var cached cachedAnswer
-	data, _ := os.ReadFile(filepath.Join(p.state, name)) // one that is missing or damaged is made again
-	if json.Unmarshal(data, &cached) == nil && cached.Format == format && cached.Key == key && time.Since(cached.Asked).Abs() < answerLife {
+	data, _ := os.ReadFile(filepath.Join(p.State, name)) // one that is missing or damaged is made again
+	if json.Unmarshal(data, &cached) == nil && cached.Format == state.Format && cached.Key == key && time.Since(cached.Asked).Abs() < answerLife {
 		return cached.Answer, nil
 	}
 	answer, err := q.Ask(ctx)
 	if len(answer.Tokens) > 0 { // which are never stored
-		_ = os.Remove(filepath.Join(p.state, name))
-	} else if err == nil && os.MkdirAll(p.state, 0o700) == nil {
-		_ = writeState(p.state, name, cachedAnswer{format, key, time.Now(), answer}) // the next run would only ask again
+		_ = os.Remove(filepath.Join(p.State, name))
+	} else if err == nil && os.MkdirAll(p.State, 0o700) == nil {
+		_ = writeState(p.State, name, cachedAnswer{state.Format, key, time.Now(), answer}) // the next run would only ask again
 	}
 	return answer, err
 }
@@ -61,7 +62,7 @@ func (p *plan) askAll(ctx context.Context, r *Room, allow, deny []policy.Rule) e
 	answers, errs := make([]toolchain.Answer, len(names)), make([]error, len(names))
 	var asking sync.WaitGroup
 	for i, name := range names {
-		asking.Go(func() { answers[i], errs[i] = r.askRegistries(ctx, p.toolHost(r), name) })
+		asking.Go(func() { answers[i], errs[i] = r.Where().askRegistries(ctx, p.toolHost(r), name) })
 	}
 	asking.Wait()
 	p.answers = map[string]toolchain.Answer{}
@@ -124,7 +125,7 @@ func (r *Room) useRegistries(p *plan) error {
 		return err
 	}
 	if rules.locate(p.registries()) {
-		if err := writeState(r.dir, rulesFile, rules); err != nil {
+		if err := state.Write(r.Room, state.RulesFile, rules); err != nil {
 			return err
 		}
 	}
@@ -132,7 +133,7 @@ func (r *Room) useRegistries(p *plan) error {
 }
 
 func (r *Room) writeSettings(p *plan) error {
-	return inDir(filepath.Join(r.dir, homeDir), func(home *safefs.Dir) error {
+	return inDir(r.Path(state.HomeDir), func(home *safefs.Dir) error {
 		for _, name := range slices.Sorted(maps.Keys(p.answers)) {
 			for _, s := range p.answers[name].Settings {
 				if !writeSetting(home, s) {

@@ -19,7 +19,7 @@ func (l *livePolicy) findTokens() {
 	stored, _ := l.room.rules() // a fault in them refuses every request
 	for name, registries := range stored.Registries {
 		if slices.ContainsFunc(registries, policy.HasPathPlaceholder) && !slices.Equal(registries, l.plan.answers[name].Registries) {
-			answer, _ := l.room.askRegistries(context.Background(), l.plan.toolHost(l.room), name) // without it, the registry gets the placeholder
+			answer, _ := l.room.Where().askRegistries(context.Background(), l.plan.toolHost(l.room), name) // without it, the registry gets the placeholder
 			addresses = slices.Concat(answer.Tokens, addresses)
 		}
 	}

@@ -15,13 +15,14 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
 
-// A removed room is its own folder, moved in one step to removedDir/PROJECT-HASH/NAME@NUMBER. Its lock moves with it.
+// A removed room is its own folder, moved in one step to state.RemovedDir/PROJECT-HASH/NAME@NUMBER. Its lock moves with it.
 const (
-	removedDir    = "removed"
 	removalFile   = "removed.json" // written before the move and deleted first: without it, a folder there is rubbish
 	removalFormat = 1
 )
@@ -85,7 +86,7 @@ func readRemoval(dir string) (Removal, bool) {
 	m := Removal{ID: filepath.Base(dir), Project: stored.Project, Removed: stored.Removed, Expires: stored.Expires, Disk: stored.Disk, Holds: append([]string{}, stored.Holds...), dir: dir}
 	m.Name, _, _ = strings.Cut(m.ID, "@")
 	if stored.Format > removalFormat {
-		m.err = newerFormat(file, stored.Format, removalFormat)
+		m.err = statefile.CheckFormat(file, stored.Format, removalFormat)
 		m.Problem = m.err.Error()
 	} else if info, statErr := os.Stat(file); statErr == nil && (err != nil || stored.Expires.IsZero()) { // as after a power cut; the room may be whole
 		m.Removed = info.ModTime().UTC()
@@ -109,18 +110,13 @@ func removalsIn(projects ...string) []Removal {
 	return removals
 }
 
-// removedRooms is the folder of the project's removed rooms.
-func (p Place) removedRooms() string {
-	return filepath.Join(p.state, removedDir, filepath.Base(p.rooms()))
-}
-
 func (p Place) projectsWithRemovals() []string {
-	projects, _ := subfolders(filepath.Join(p.state, removedDir)) // there may be none
+	projects, _ := subfolders(filepath.Join(p.State, state.RemovedDir)) // there may be none
 	return projects
 }
 
 // Removals lists the project's removed rooms, oldest first.
-func (p Place) Removals() []Removal { return removalsIn(p.removedRooms()) }
+func (p Place) Removals() []Removal { return removalsIn(p.RemovedRooms()) }
 
 // AllRemovals lists those of every project.
 func AllRemovals() ([]Removal, error) {
@@ -150,11 +146,11 @@ func (p Place) ExpireRemovals() {
 			if !expired(dir) {
 				continue
 			}
-			if l, err := tryLock(dir, false); err == nil {
+			if l, err := state.TryAcquire(dir); err == nil {
 				if expired(dir) {
 					_ = eraseRemoved(dir)
 				}
-				l.close()
+				l.Close()
 			}
 		}
 		tidyRemoved(project)
@@ -172,7 +168,7 @@ func eraseRemoved(dir string) error {
 		return err
 	}
 	defer tidyRemoved(filepath.Dir(dir))
-	return erase(dir)
+	return state.Erase(dir)
 }
 
 // tidyRemoved deletes a project's folder of removed rooms, and the one above it, if they are empty.
@@ -181,18 +177,18 @@ func tidyRemoved(project string) {
 	_ = os.Remove(filepath.Dir(project))
 }
 
-// withRemoval calls f with a removed room locked. It returns errNoRoom if that has gone meanwhile.
-func withRemoval(ctx context.Context, m Removal, f func(*lock) error) error {
+// withRemoval calls f with a removed room locked. It returns state.ErrNoRoom if that has gone meanwhile.
+func withRemoval(ctx context.Context, m Removal, f func(*state.Lock) error) error {
 	if m.err != nil {
 		return m.err
 	}
-	l, err := (&Room{dir: m.dir}).lock(ctx, false)
+	l, err := state.Acquire(ctx, m.dir)
 	if err != nil {
 		return err
 	}
-	defer l.close()
+	defer l.Close()
 	if _, ok := readRemoval(m.dir); !ok {
-		return errNoRoom
+		return state.ErrNoRoom
 	}
 	return f(l)
 }
@@ -201,7 +197,7 @@ func withRemoval(ctx context.Context, m Removal, f func(*lock) error) error {
 func (p Place) Purge(ctx context.Context, id string) (purged []string, err error) {
 	removals, err := p.removalsOf(id)
 	for _, m := range removals {
-		if err := withRemoval(ctx, m, func(*lock) error { return eraseRemoved(m.dir) }); err != nil && !errors.Is(err, errNoRoom) {
+		if err := withRemoval(ctx, m, func(*state.Lock) error { return eraseRemoved(m.dir) }); err != nil && !errors.Is(err, state.ErrNoRoom) {
 			return purged, err
 		}
 		purged = append(purged, m.ID)
@@ -216,7 +212,7 @@ type Kept struct {
 }
 
 // keep moves a locked room that has no unapplied work to the removed ones.
-func (r *Room) keep(ctx context.Context, l *lock) (*Kept, error) {
+func (r *Room) keep(ctx context.Context, l *state.Lock) (*Kept, error) {
 	var remains workspace.Remains
 	if err := r.inWorkspace(ctx, l, func(w *workspace.Workspace) (err error) {
 		remains, err = w.Slim(ctx)
@@ -225,13 +221,13 @@ func (r *Room) keep(ctx context.Context, l *lock) (*Kept, error) {
 		return nil, err
 	}
 	now := time.Now().UTC()
-	m := Removal{Name: r.Name, Project: r.Project.Root, Removed: now, Expires: now.Add(KeptFor), Holds: describeRemains(remains), dir: r.dir}
+	m := Removal{Name: r.Name, Project: r.Project.Root, Removed: now, Expires: now.Add(KeptFor), Holds: describeRemains(remains), dir: r.Folder}
 	if r.wroteBeside() {
 		m.Holds = append(m.Holds, "what it wrote beside the project")
 	}
-	_ = inDir(filepath.Join(r.dir, homeDir), func(home *safefs.Dir) error { dropCaches(home); return nil }) // else they are kept too
-	if err := inDir(r.dir, func(dir *safefs.Dir) error {
-		err := errors.Join(dir.RemoveAll(startDir), dir.RemoveAll(engineDir), dir.RemoveAll(shelfDir))
+	_ = inDir(r.Path(state.HomeDir), func(home *safefs.Dir) error { dropCaches(home); return nil }) // else they are kept too
+	if err := inDir(r.Folder, func(dir *safefs.Dir) error {
+		err := errors.Join(dir.RemoveAll(state.StartDir), dir.RemoveAll(state.EngineDir), dir.RemoveAll(shelfDir))
 		m.Disk = dir.Usage()
 		return err
 	}); err != nil {
@@ -243,12 +239,12 @@ func (r *Room) keep(ctx context.Context, l *lock) (*Kept, error) {
 	if err := m.save(); err != nil {
 		return nil, err
 	}
-	if err := r.fileRemoval(&m); err != nil {
+	if err := r.Where().fileRemoval(&m); err != nil {
 		return nil, err
 	}
-	l.close() // from here on it is one removal among the others
-	r.ExpireRemovals()
-	return &Kept{m, r.makeSpace(ctx)}, nil
+	l.Close() // from here on it is one removal among the others
+	r.Where().ExpireRemovals()
+	return &Kept{m, r.Where().makeSpace(ctx)}, nil
 }
 
 // fileRemoval moves a locked folder to the project's removed rooms, under the next number of its name.
@@ -262,7 +258,7 @@ func (p Place) fileRemoval(m *Removal) error {
 	for {
 		number++
 		id := fmt.Sprintf("%s@%d", m.Name, number)
-		to := filepath.Join(p.removedRooms(), id)
+		to := filepath.Join(p.RemovedRooms(), id)
 		err := moveFolder(m.dir, to)
 		if err == nil {
 			m.ID, m.dir = id, to
@@ -294,7 +290,7 @@ func (p Place) makeSpace(ctx context.Context) []Removal {
 	displaced := []Removal{}
 	for _, m := range overLimit(removalsIn(p.projectsWithRemovals()...), KeptBytes) {
 		m.Expires = m.Removed.Add(keptAtLeast)
-		if withRemoval(ctx, m, func(*lock) error { return m.save() }) == nil { // or the next removal tries again
+		if withRemoval(ctx, m, func(*state.Lock) error { return m.save() }) == nil { // or the next removal tries again
 			displaced = append(displaced, m)
 		}
 	}

@@ -56,7 +56,7 @@ func (r *run) rescueCommand(first wire.Command, spec boundary.Spec) *wire.Comman
 	}
 	rescue := first
 	rescue.Args = wire.Strings{"/bin/sh", "-c", rescueScript, "sh", r.Project.Root}
-	rescue.Env = wire.Strings{"HOME=" + r.home, "PATH=/usr/bin:/bin"}
+	rescue.Env = wire.Strings{"HOME=" + r.Home, "PATH=/usr/bin:/bin"}
 	rescue.Dir = "/"
 	rescue.Shell = false
 	for _, m := range spec.Mounts {

@@ -12,17 +12,18 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
 
 // grantsDir holds a file for each grant of the current run. Deleting one revokes it.
-const grantsDir = startDir + "/grants"
+const grantsDir = state.StartDir + "/grants"
 
 // listGrants gives each of the run's grants its file.
 func (r *Room) listGrants(p *plan) error {
 	for name := range p.secrets {
-		if err := writeState(r.dir, filepath.Join(grantsDir, name), struct{}{}); err != nil {
+		if err := state.Write(r.Room, filepath.Join(grantsDir, name), struct{}{}); err != nil {
 			return err
 		}
 	}
@@ -32,12 +33,12 @@ func (r *Room) listGrants(p *plan) error {
 // standing gives the run's grants, with those marked as ended that the user has revoked or removed since.
 func (r *Room) standing(p *plan) []policy.Grant {
 	changed := func(name string) bool {
-		now, _ := os.Stat(r.store().Path(name))
+		now, _ := os.Stat(r.Where().store().Path(name))
 		return !os.SameFile(now, p.stored[name]) || !now.ModTime().Equal(p.stored[name].ModTime())
 	}
 	grants := slices.Clone(p.policy.Grants)
 	for i, s := range p.wanted {
-		if _, err := os.Stat(filepath.Join(r.dir, grantsDir, s.Name)); err != nil {
+		if _, err := os.Stat(r.Path(grantsDir, s.Name)); err != nil {
 			grants[i].Ended = "has been revoked"
 		} else if slices.ContainsFunc(storedNames(s), changed) {
 			grants[i].Ended = "has been removed or replaced"
@@ -48,7 +49,7 @@ func (r *Room) standing(p *plan) []policy.Grant {
 
 // Held lists the secrets of the room's last run that have not been revoked.
 func (r *Room) Held() (names []string) {
-	files, _ := os.ReadDir(filepath.Join(r.dir, grantsDir)) // a run with no secrets has no folder
+	files, _ := os.ReadDir(r.Path(grantsDir)) // a run with no secrets has no folder
 	for _, file := range files {
 		names = append(names, file.Name())
 	}
@@ -57,8 +58,8 @@ func (r *Room) Held() (names []string) {
 
 // Revoke takes secrets from the room's current run, or all of them if none is named. It returns those that it took.
 func (r *Room) Revoke(ctx context.Context, names []string) (revoked []string, err error) {
-	err = r.locked(ctx, func(l *lock) error {
-		if !l.running() {
+	err = r.locked(ctx, func(l *state.Lock) error {
+		if !l.Running() {
 			return workspace.Findingf("%s is not running, so it has no secrets; a run has only those that --secret names", r.Name)
 		}
 		held := r.Held()
@@ -69,7 +70,7 @@ func (r *Room) Revoke(ctx context.Context, names []string) (revoked []string, er
 		for _, name := range names {
 			if !slices.Contains(held, name) {
 				failed = errors.Join(failed, fmt.Errorf("%s has no secret named %.80q; it has %s", r.Name, text.Variable(name), cmp.Or(strings.Join(held, ", "), "none")))
-			} else if err := os.Remove(filepath.Join(r.dir, grantsDir, name)); err == nil {
+			} else if err := os.Remove(r.Path(grantsDir, name)); err == nil {
 				revoked = append(revoked, name)
 			} else if !errors.Is(err, fs.ErrNotExist) {
 				failed = errors.Join(failed, err)

@@ -3,54 +3,63 @@
 package room
 
 import (
+	"context"
 	"errors"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"strings"
-	"time"
 
-	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
-// Main is the room that each project has unless another is named.
-const Main = "main"
-
-// Names in a room's folder, beside the workspace's own.
-const (
-	recordFile = "room.json" // written last and removed first: without it, a folder is no room
-	rulesFile  = "rules.json"
-	lockFile   = "lock"
-	homeDir    = "home"
-	startDir   = "start"  // files made anew for each run
-	engineDir  = "engine" // what a container engine reads until it has cleared up, which can be after a kill
-)
-
-// format is the version of all that is in a room's folder.
-const format = 3
-
-type record struct {
-	Format    int          `json:"format"`
-	Project   string       `json:"project"`
-	Stack     policy.Stack `json:"stack"`
-	Workspace mode.Name    `json:"workspace"`
-	Created   time.Time    `json:"created"`
-	Seed      string       `json:"seed"`                 // of the placeholders
-	Writable  []string     `json:"writable,omitempty"`   // all that has ever been mounted writable
-	NoOverlay bool         `json:"no_overlay,omitempty"` // one has failed to mount, so ignored folders are copied
-	Walls                  // those of its last run, which its jobs have too
+// A Place is where the user is working, with the means to report on a command that acts there.
+type Place struct {
+	state.Place
+	Reporter
 }
 
-// A Room is a name in a place. It need not exist yet.
+// A Reporter is told what cannot wait for a command's end. Either function may be nil.
+type Reporter struct {
+	// Progress is told how far a long step has come. Calls may be concurrent.
+	Progress func(what string, done, total int)
+	// Warn is told of trouble that does not stop the command.
+	Warn func(string)
+}
+
+// Locate finds the project around dir, or around the current folder if dir is empty.
+func Locate(dir string) (Place, error) {
+	user, err := locateUser()
+	if err != nil {
+		return Place{}, err
+	}
+	place, err := user.Locate(dir)
+	return Place{Place: place}, err
+}
+
+// locateUser returns a Place that has the user's folders and no project.
+func locateUser() (Place, error) {
+	user, err := state.ForUser(os.Getenv)
+	return Place{Place: user}, err
+}
+
+// User returns the user's home folder, and the folder of all their rooms.
+func User() (home, rooms string, err error) {
+	p, err := locateUser()
+	return p.Home, p.State, err
+}
+
+// Program returns the path of this program.
+func Program() (string, error) { return launch.Self() }
+
+// A Room is a room of a project, which need not exist yet. Its methods are the things that a user does with one.
 type Room struct {
-	Place
-	Name          string
-	dir           string
-	record        record
+	state.Room
+	Reporter
+	record        state.Record // as load last read it
 	memory        workspace.Memory
 	ran           bool   // this process has supervised a run of it
 	diskMayBeFull bool   // the command is one that frees space, or looks for what took it
@@ -63,17 +72,18 @@ type Room struct {
 
 // Room names a room of the project.
 func (p Place) Room(name string) (*Room, error) {
-	if err := checkName("room name", name); err != nil {
+	found, err := p.Find(name)
+	if err != nil {
 		return nil, err
 	}
-	// A room made in a plain folder stays that folder's when a repository appears above it.
-	alone := p
-	alone.Project = workspace.Project{Root: p.Dir}
-	if _, err := os.Stat(filepath.Join(alone.rooms(), name, recordFile)); err == nil && p.Dir != p.Project.Root {
-		p = alone
-	}
-	return &Room{Place: p, Name: name, dir: filepath.Join(p.rooms(), name)}, nil
+	return p.open(found), nil
 }
+
+// open returns the Room that acts on a room's state and reports as p does.
+func (p Place) open(stored state.Room) *Room { return &Room{Room: stored, Reporter: p.Reporter} }
+
+// Where returns the Place that the room is in.
+func (r *Room) Where() Place { return Place{r.Place, r.Reporter} }
 
 func checkName(what, name string) error { return text.CheckName(what, name, name) }
 
@@ -86,31 +96,20 @@ func (r *Room) Mode() mode.Name { return r.record.Workspace }
 // Stack is that of a room that has been used.
 func (r *Room) Stack() policy.Stack { return r.record.Stack }
 
-// Command spells out a command that acts on this room from where the user is.
-func (r *Room) Command(words ...string) string {
-	words = append([]string{"room"}, words...)
-	if r.Name != Main {
-		words = append(words, "-n", r.Name)
+// load reads the room's record into r.record. It fails with state.ErrNoRoom if the room does not exist.
+func (r *Room) load() error {
+	record, err := r.Load()
+	if !errors.Is(err, state.ErrNoRoom) {
+		r.record = record
 	}
-	if r.given != "" {
-		words = append(words, "-C", r.given)
-	}
-	for i, word := range words {
-		words[i] = text.Shell(word)
-	}
-	return strings.Join(words, " ")
+	return err
 }
 
-// Tree is where the room's copy of the project is kept.
-func (r *Room) Tree() string { return workspace.Tree(r.dir) }
-
-var errNoRoom = errors.New("no such room")
-
-func (r *Room) load() error {
-	err := readState(r, recordFile, &r.record, &r.record.Format)
-	if errors.Is(err, fs.ErrNotExist) {
-		return errNoRoom
+// Log calls show with each of the gate's decisions, the oldest first, and caughtUp whenever there are no more for now.
+// With follow it goes on until the context ends or the room is removed.
+func (r *Room) Log(ctx context.Context, follow bool, show func(gate.Entry) error, caughtUp func() error) error {
+	if err := r.load(); err != nil {
+		return r.explainAbsence(err)
 	}
-	hostpath.Distrust(append([]string{r.record.Project}, r.record.Writable...)...)
-	return err
+	return r.ReadLog(ctx, follow, show, caughtUp)
 }

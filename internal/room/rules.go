@@ -13,6 +13,7 @@ import (
 
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/toolchain"
 )
 
@@ -40,10 +41,9 @@ func (rules *Rules) locate(found map[string][]string) (changed bool) {
 }
 
 func (r *Room) rules() (Rules, error) {
-	var rules Rules
-	err := readState(r, rulesFile, &rules, &rules.Format)
+	rules, err := state.Read[Rules](r.Room, state.RulesFile)
 	if errors.Is(err, fs.ErrNotExist) {
-		return Rules{Format: format, Allow: []string{}, Deny: []string{}}, nil
+		return Rules{Format: state.Format, Allow: []string{}, Deny: []string{}}, nil
 	}
 	return rules, err
 }
@@ -54,14 +54,14 @@ func (r *Room) AddRules(ctx context.Context, allow bool, texts []string) (rules 
 	if err != nil {
 		return rules, err
 	}
-	err = r.locked(ctx, func(*lock) (err error) {
+	err = r.locked(ctx, func(*state.Lock) (err error) {
 		if rules, err = r.rules(); err != nil {
 			return err
 		}
 		p := &plan{writable: r.record.Writable}
 		p.answers = map[string]toolchain.Answer{}
 		for _, name := range policy.Ecosystems(parsed) {
-			if p.answers[name], err = r.askRegistries(ctx, p.toolHost(r), name); err != nil {
+			if p.answers[name], err = r.Where().askRegistries(ctx, p.toolHost(r), name); err != nil {
 				return fmt.Errorf("@%s: %w", name, err)
 			}
 		}
@@ -84,7 +84,7 @@ func (r *Room) AddRules(ctx context.Context, allow bool, texts []string) (rules 
 			}
 		}
 		rules.locate(p.registries())
-		return writeState(r.dir, rulesFile, rules)
+		return state.Write(r.Room, state.RulesFile, rules)
 	})
 	return rules, err
 }
@@ -124,7 +124,7 @@ type livePolicy struct {
 func (l *livePolicy) get() (policy.Policy, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	path := filepath.Join(l.room.dir, rulesFile)
+	path := filepath.Join(l.room.Folder, state.RulesFile)
 	now, err := os.Stat(path)
 	same := errors.Is(err, fs.ErrNotExist) && l.seen == nil || os.SameFile(now, l.seen) && now.ModTime().Equal(l.seen.ModTime()) && now.Size() == l.seen.Size()
 	if !same || !l.loaded {

@@ -13,6 +13,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
@@ -62,7 +63,7 @@ func (r *Room) Run(ctx context.Context, o Options, started func(Started)) (Ended
 		if errors.Is(err, errNotRunning) {
 			ended, err = r.lead(ctx, o, started)
 		}
-		if !errors.Is(err, errBusy) { // else another start came first
+		if !errors.Is(err, state.ErrBusy) { // else another start came first
 			return ended, err
 		}
 	}
@@ -75,15 +76,15 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 		return Ended{}, err
 	}
 	roots := p.finishRoots()
-	l, err := r.lock(ctx, true)
+	l, err := state.Create(ctx, r.Folder)
 	if err != nil {
-		return Ended{}, r.explainState(err)
+		return Ended{}, r.Explain(err)
 	}
-	defer l.close()
+	defer l.Close()
 	if err := p.checkCurrent(r); err != nil {
 		return Ended{}, err
 	}
-	if err := l.set(runningByte, unix.F_WRLCK); err != nil {
+	if err := l.MarkRunning(); err != nil {
 		return Ended{}, err
 	}
 	var drop func()
@@ -96,7 +97,7 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 	}
 
 	ctx, r.ran = context.WithoutCancel(ctx), run.synced
-	if lockErr := patiently(ctx, func() error { return l.set(stateByte, unix.F_WRLCK) }); lockErr != nil {
+	if lockErr := l.Resume(ctx); lockErr != nil {
 		return ended, errors.Join(err, lockErr)
 	}
 	// A direct room is always summed up, because what happens in the project from now on is the user's.
@@ -112,8 +113,8 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 			err = removeErr
 		}
 	}
-	r.ExpireRemovals()
-	return ended, r.explainState(err)
+	r.Where().ExpireRemovals()
+	return ended, r.Explain(err)
 }
 
 // failedToSumUp is no error, since the command's status matters more than the summary.
@@ -138,11 +139,11 @@ func (r *run) withoutOverlay(ctx context.Context, started func(Started), cause e
 	if r.Mode().Traits().Sparse && !all.Traits(r.Boundary).BuiltIn {
 		return Ended{}, fmt.Errorf("%w; use another --boundary, or a room with --workspace copy", cause)
 	} else if r.Mode().Traits().Sparse {
-		return Ended{}, fmt.Errorf("%w; that happens if something is mounted inside the project, or if %s is on a filesystem that cannot hold one; use a room with --workspace copy", cause, r.state)
+		return Ended{}, fmt.Errorf("%w; that happens if something is mounted inside the project, or if %s is on a filesystem that cannot hold one; use a room with --workspace copy", cause, r.State)
 	}
 	// Another boundary's failure may be its engine's, and says nothing of the next run.
 	r.noOverlay, r.record.NoOverlay = true, r.record.NoOverlay || all.Traits(r.Boundary).BuiltIn
-	if err := writeState(r.dir, recordFile, r.record); err != nil {
+	if err := r.Save(r.record); err != nil {
 		return Ended{}, err
 	}
 	isNew := r.start.New
@@ -151,15 +152,4 @@ func (r *run) withoutOverlay(ctx context.Context, started func(Started), cause e
 		s.New = isNew
 		started(s)
 	})
-}
-
-// explainState adds the fix to an error about the state folder.
-func (r *Room) explainState(err error) error {
-	switch {
-	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT):
-		return fmt.Errorf("the disk that holds %s is full (no space left); free some, or set XDG_STATE_HOME to another disk", r.state)
-	case errors.Is(err, unix.EROFS), errors.Is(err, unix.EACCES), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.EFBIG):
-		return fmt.Errorf("%w; check that you can read the project and write to %s, or set XDG_STATE_HOME to another folder", err, r.state)
-	}
-	return err
 }

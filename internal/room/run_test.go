@@ -8,15 +8,16 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 func TestAFullDiskIsNotTakenForOneWithoutOverlays(t *testing.T) {
 	for _, name := range []mode.Name{mode.Copy, mode.Overlay} {
 		for _, words := range []string{"no space left on device", "bwrap: No space left on device", "disk quota exceeded"} {
-			r := &run{Room: &Room{dir: t.TempDir(), record: record{Workspace: name}}, Options: Options{Boundary: all.Default}}
+			r := &run{Room: &Room{Room: state.Room{Folder: t.TempDir()}, record: state.Record{Workspace: name}}, Options: Options{Boundary: all.Default}}
 			_, err := r.withoutOverlay(context.Background(), nil, fmt.Errorf("%w: %s", boundary.ErrNoOverlay, words))
-			if err = r.explainState(err); !strings.Contains(fmt.Sprint(err), "is full") || r.record.NoOverlay {
+			if err = r.Explain(err); !strings.Contains(fmt.Sprint(err), "is full") || r.record.NoOverlay {
 				t.Errorf("%s, %s: got %v, and NoOverlay %v", name, words, err, r.record.NoOverlay)
 			}
 		}

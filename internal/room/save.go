@@ -17,6 +17,7 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/state"
 )
 
 // Saved says where rules were written.
@@ -36,12 +37,12 @@ func (r *Room) SaveRules(ctx context.Context, to Origin, allow bool, texts []str
 	if _, err := policy.ParseRules(texts); err != nil {
 		return Saved{}, err
 	}
-	e, err := r.edit(to, key, texts)
+	e, err := r.Where().edit(to, key, texts)
 	if err != nil {
 		return Saved{}, err
 	}
 	saved := Saved{File: e.file.Path}
-	if err := r.load(); !errors.Is(err, errNoRoom) {
+	if err := r.load(); !errors.Is(err, state.ErrNoRoom) {
 		rules, err := r.AddRules(ctx, allow, texts)
 		if err != nil {
 			return Saved{}, err
@@ -57,11 +58,11 @@ func (r *Room) SaveRules(ctx context.Context, to Origin, allow bool, texts []str
 				return err
 			}
 			defer lock.Close()
-			if e, err = r.edit(to, key, texts); err != nil || bytes.Equal(e.data, e.file.Data) {
+			if e, err = r.Where().edit(to, key, texts); err != nil || bytes.Equal(e.data, e.file.Data) {
 				return err
 			}
 			if err = replace(dir, name, e.data); err == nil && to == FromProject && e.trusted {
-				err = r.trustBytes(e.data)
+				err = r.Where().trustBytes(e.data)
 			}
 			return err
 		})
@@ -85,8 +86,8 @@ type edit struct {
 
 func (p Place) edit(to Origin, key config.Key, texts []string) (e edit, err error) {
 	if to == FromUser {
-		e.file, err = config.Load(p.home)
-		e.target, e.trusted = hostpath.Real(config.Path(p.home)), true
+		e.file, err = config.Load(p.Home)
+		e.target, e.trusted = hostpath.Real(config.Path(p.Home)), true
 	} else if e.file, err = config.LoadProject(p.Project.Root); err == nil {
 		var trust Trust
 		if trust, err = p.trustIn(e.file); trust == NoFile {

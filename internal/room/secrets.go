@@ -17,7 +17,7 @@ import (
 // The store's folder, beside those of the projects. Their names end in a hash.
 const storeDir = "secrets"
 
-func (p Place) store() secret.Store { return secret.Store{Dir: filepath.Join(p.state, storeDir)} }
+func (p Place) store() secret.Store { return secret.Store{Dir: filepath.Join(p.State, storeDir)} }
 
 // Secrets are the user's, whatever the project.
 type Secrets struct{ user Place }
@@ -29,7 +29,7 @@ func UserSecrets() (Secrets, error) {
 }
 
 // ConfigFile is where secrets are given their routes.
-func (s Secrets) ConfigFile() string { return config.Path(s.user.home) }
+func (s Secrets) ConfigFile() string { return config.Path(s.user.Home) }
 
 // CheckSecretName refuses what cannot name a secret.
 func CheckSecretName(name string) error { return secret.CheckName(name) }
@@ -61,7 +61,7 @@ func (s Secrets) Set(ctx context.Context, name string, input io.Reader, inFile b
 	if err != nil {
 		return SecretEntry{}, err
 	}
-	c, _ := config.Load(s.user.home) // the value is stored, and a run will say what is wrong with the file
+	c, _ := config.Load(s.user.Home) // the value is stored, and a run will say what is wrong with the file
 	return s.describe(name, c, []secret.Stored{stored}), nil
 }
 
@@ -75,7 +75,7 @@ func (s Secrets) Remove(ctx context.Context, name string) error {
 
 // List describes every secret. It fetches no value.
 func (s Secrets) List() ([]SecretEntry, error) {
-	c, err := config.Load(s.user.home)
+	c, err := config.Load(s.user.Home)
 	if err != nil {
 		return nil, err
 	}

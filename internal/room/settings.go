@@ -57,7 +57,7 @@ type Configuration struct {
 
 // readSettings reads both files, and leaves out what a project's never gets.
 func (p Place) readSettings(stack policy.Stack) (c Configuration, err error) {
-	if c.user, err = config.Load(p.home); err != nil {
+	if c.user, err = config.Load(p.Home); err != nil {
 		return c, err
 	}
 	for _, s := range c.user.Settings {
@@ -103,7 +103,7 @@ func (p Place) fromTop(mount string) string {
 
 // configure decides on each setting, for a run of the room with these flags.
 func (r *Room) configure(stack policy.Stack, flags Options) (Configuration, error) {
-	c, err := r.readSettings(stack)
+	c, err := r.Where().readSettings(stack)
 	if err != nil {
 		return c, err
 	}
@@ -125,7 +125,7 @@ func (r *Room) configure(stack policy.Stack, flags Options) (Configuration, erro
 		} else if by, ok := taken[slot]; ok {
 			s.LeftOut = by + " takes its place"
 		} else if s.LeftOut = r.whyIdle(s, flags); s.LeftOut == "" {
-			if err := r.checkSetting(s); err != nil {
+			if err := r.Where().checkSetting(s); err != nil {
 				return c, s.wrap(err)
 			}
 			taken[slot] = s.Place()
@@ -165,9 +165,9 @@ func (r *Room) slotOf(s Setting) slot {
 		}
 	case config.Mount:
 		if s.Origin != fromFlag {
-			name = r.fromTop(name)
+			name = r.Where().fromTop(name)
 		}
-		m, _ := r.parseMount(name) // a mistake is named when the mount is checked
+		m, _ := r.Where().parseMount(name) // a mistake is named when the mount is checked
 		name = cmp.Or(m.Target, name)
 	case config.Memory, config.CPUs, config.Pids, config.Timeout, config.Ask, config.Clipboard, config.Nested, config.Workspace, config.CopyIgnored,
 		config.Boundary, config.Image, config.Engine, config.Runtime, config.VMM, config.Disk, config.Namespace, config.CarrierImage:

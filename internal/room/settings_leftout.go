@@ -3,7 +3,6 @@ package room
 import (
 	"cmp"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -11,6 +10,7 @@ import (
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
@@ -33,10 +33,10 @@ func (p Place) neverGranted(s config.Setting, user config.Config) string {
 		}
 	case config.Mount:
 		source, _, _ := strings.Cut(p.fromTop(s.Value), ":")
-		typed := p.absolute(source)
+		typed := p.Absolute(source)
 		source = hostpath.Real(typed)
-		private := slices.Concat(config.Paths(p.home), []string{p.state}, user.SecretFiles())
-		if hostpath.Within(source, "/proc") || hostpath.FirstLinkIn([]string{"/proc"}, typed) != "" || hostpath.Within(p.home, source) || slices.ContainsFunc(private, func(path string) bool {
+		private := slices.Concat(config.Paths(p.Home), []string{p.State}, user.SecretFiles())
+		if hostpath.Within(source, "/proc") || hostpath.FirstLinkIn([]string{"/proc"}, typed) != "" || hostpath.Within(p.Home, source) || slices.ContainsFunc(private, func(path string) bool {
 			return hostpath.Overlap(hostpath.Real(path), source)
 		}) {
 			return "only your own file and --mount show your home folder, /proc, room's own files or a secret's"
@@ -74,7 +74,7 @@ func (r *Room) whyIdle(s Setting, flags Options) string {
 			return "the variable is not set"
 		}
 	case config.Workspace:
-		if _, err := os.Stat(filepath.Join(r.dir, recordFile)); err == nil {
+		if _, err := os.Stat(r.Path(state.RecordFile)); err == nil {
 			return "it is only for new rooms"
 		} else if flags.From != nil || flags.Nested != nil && *flags.Nested && mode.Name(s.Value).Traits().InPlace {
 			return "a flag needs a copy"

@@ -9,6 +9,7 @@ import (
 
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
@@ -55,7 +56,7 @@ func (c Configuration) Files() (user, project string) { return c.user.Path, c.pr
 
 // Configuration gives all that a run of the room has without flags, by key, with the room's own rules and the defaults.
 func (r *Room) Configuration() (Configuration, error) {
-	if err := r.load(); err != nil && !errors.Is(err, errNoRoom) {
+	if err := r.load(); err != nil && !errors.Is(err, state.ErrNoRoom) {
 		return Configuration{}, err
 	}
 	c, err := r.configure(cmp.Or(r.record.Stack, policy.Daily), Options{})

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -27,7 +28,7 @@ func LacksSpace(err error) bool {
 
 // IsStateFailure reports whether a failure for lack of space is on the state's disk, and not only on the project's.
 func (p Place) IsStateFailure(failure error) bool {
-	return strings.Contains(failure.Error(), p.state) || freeBytes(p.state) <= freeBytes(p.Project.Root)
+	return strings.Contains(failure.Error(), p.State) || freeBytes(p.State) <= freeBytes(p.Project.Root)
 }
 
 // SpaceAdvice names what takes most of the state's disk and the commands that free it. It gives "" if no room has
@@ -39,7 +40,7 @@ func (p Place) SpaceAdvice(ctx context.Context) string {
 		var named, paths []string
 		for _, w := range weights {
 			named = append(named, fmt.Sprintf("%s (%s)", w.Path, text.Size(w.Size)))
-			paths = append(paths, r.typed(w.Path))
+			paths = append(paths, r.Where().typed(w.Path))
 		}
 		advice = append(advice, fmt.Sprintf("the largest that the room %s has made: %s; to drop %s: %s", r.Name, strings.Join(named, ", "), weights[0].Path, r.Command("discard", paths[0])))
 	}
@@ -55,7 +56,7 @@ func (p Place) SpaceAdvice(ctx context.Context) string {
 }
 
 // DiskIsFull reports whether the state's disk has next to no space left.
-func (p Place) DiskIsFull() bool { return freeBytes(p.state) < worthNaming }
+func (p Place) DiskIsFull() bool { return freeBytes(p.State) < worthNaming }
 
 func freeBytes(path string) uint64 {
 	var disk unix.Statfs_t
@@ -68,7 +69,7 @@ func freeBytes(path string) uint64 {
 // at gives the place of a project that need not be the user's present one.
 func (p Place) at(root string) Place {
 	if root != p.Project.Root {
-		p.Project, p.Dir, p.given = workspace.ProjectAt(root), root, root
+		p.Project, p.Dir, p.Given = workspace.ProjectAt(root), root, root
 	}
 	return p
 }
@@ -83,13 +84,13 @@ func (p Place) typed(path string) string {
 
 // everyRoom gives the rooms of all projects, ready to be opened on a full disk.
 func (p Place) everyRoom() (rooms []*Room) {
-	projects, _ := subfolders(p.state) // then there is nothing to name
+	projects, _ := subfolders(p.State) // then there is nothing to name
 	for _, project := range projects {
 		dirs, _ := subfolders(project)
 		for _, dir := range dirs {
-			r := &Room{Place: p, Name: filepath.Base(dir), dir: dir, triedPods: true, diskMayBeFull: true}
+			r := &Room{Room: p.InFolder(dir), Reporter: p.Reporter, triedPods: true, diskMayBeFull: true}
 			if r.load() == nil {
-				r.Place = p.at(r.record.Project)
+				r.Place = p.at(r.record.Project).Place
 				rooms = append(rooms, r)
 			}
 		}
@@ -126,14 +127,14 @@ func heaviestStore(rooms []*Room) (heaviest store) {
 }
 
 func (r *Room) stores() []store {
-	sizes := workspace.WeighStores(r.dir)
+	sizes := workspace.WeighStores(r.Folder)
 	describe := func(what string, size int64, remedy string) store {
 		return store{size, fmt.Sprintf("the room %s has %s in %s; %s", r.Name, text.Size(size), what, remedy)}
 	}
 	return []store{
 		describe("its git", sizes.Git, "to drop what no commit needs: "+r.Command("run", "git", "gc", "--prune=now")),
 		describe("snapshots", sizes.Snapshots, fmt.Sprintf("%s lists them, and %s deletes one", r.Command("snapshot", "--list"), r.Command("snapshot", "--rm", "LABEL"))),
-		describe("ignored folders that were set aside", sizes.Aside, "to delete them: rm -rf "+text.Shell(workspace.Aside(r.dir))),
+		describe("ignored folders that were set aside", sizes.Aside, "to delete them: rm -rf "+text.Shell(workspace.Aside(r.Folder))),
 	}
 }
 
@@ -142,8 +143,8 @@ func (r *Room) largest(ctx context.Context) (weights []workspace.Weight) {
 	const few, patience = 3, 2 * time.Second
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if l, err := r.lock(waiting, false); err == nil {
-		defer l.close()
+	if l, err := state.Acquire(waiting, r.Folder); err == nil {
+		defer l.Close()
 		_ = r.inWorkspace(ctx, l, func(w *workspace.Workspace) (err error) {
 			weights, err = w.Weights(ctx)
 			return err
@@ -154,8 +155,8 @@ func (r *Room) largest(ctx context.Context) (weights []workspace.Weight) {
 			weights[i].Path = "./" + w.Path
 		}
 	}
-	_ = inDir(r.dir, func(dir *safefs.Dir) error {
-		for _, name := range append(namesIn(dir, homeDir), namesIn(dir, besideDir)...) {
+	_ = inDir(r.Folder, func(dir *safefs.Dir) error {
+		for _, name := range append(namesIn(dir, state.HomeDir), namesIn(dir, besideDir)...) {
 			w := workspace.Weigh(dir, name)
 			w.Path = r.shownAs(w.Path)
 			weights = append(weights, w)

@@ -12,6 +12,7 @@ import (
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -52,13 +53,13 @@ func Anywhere(dir string) (*Room, error) {
 		p.Dir = dir
 	}
 	p.Project = workspace.Project{Root: dir}
-	return &Room{Place: p, Name: Main, dir: dir}, nil
+	return p.open(state.Room{Place: p.Place, Name: state.Main, Folder: dir}), nil
 }
 
 // StandIn checks the flags as a run would. It fetches no secret, and changes nothing.
 func (r *Room) StandIn(flags Options) (StandIn, error) {
 	err := r.load()
-	isNew := errors.Is(err, errNoRoom)
+	isNew := errors.Is(err, state.ErrNoRoom)
 	if err != nil && !isNew {
 		return StandIn{}, err
 	}
@@ -72,7 +73,7 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 	if err := cmp.Or(errMode, errFiles, errRules, r.checkLinks(p.given)); err != nil {
 		return StandIn{}, err
 	}
-	if strings.Contains(p.walls.Runtime, "/") && p.changeable(r, r.absolute(p.walls.Runtime)) {
+	if strings.Contains(p.walls.Runtime, "/") && p.changeable(r, r.Absolute(p.walls.Runtime)) {
 		return StandIn{}, fmt.Errorf("--runtime %.200q is in a room's reach; give the full path of one outside the project", p.walls.Runtime)
 	}
 	s := StandIn{Options: p.options, Nested: p.options.nests(mode), Path: p.fetcher(r).Path}

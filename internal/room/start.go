@@ -11,13 +11,12 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/terminal"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wire"
@@ -29,7 +28,7 @@ type run struct {
 	*Room
 	Options
 	plan   *plan
-	lock   *lock
+	lock   *state.Lock
 	roots  func() (roots, error)
 	start  Started
 	synced bool
@@ -60,7 +59,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if err != nil {
 		return Ended{}, err
 	}
-	log := &logWriter{dir: r.dir}
+	log := r.LogWriter()
 	live := &livePolicy{room: r.Room, plan: r.plan}
 	g, err := gate.New(gate.Config{
 		Policy:       live.get,
@@ -68,7 +67,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 		Secrets:      r.plan.secrets,
 		Placeholder:  r.placeholders,
 		AllowCommand: func(rule string) string { return r.Room.Command("allow", rule) },
-		Log:          log.add,
+		Log:          log.Add,
 		Upstream:     r.plan.upstream,
 		Authority:    roots.authority,
 		Ask:          r.Ask,
@@ -98,11 +97,11 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	}
 	ended, err := r.supervise(ctx, spec, g, func(s wire.Started) {
 		r.begun, r.start.Walls, r.start.Scoped, r.start.NoLandlock = true, r.plan.walls, s.Scoped, s.NoLandlock
-		_ = r.lock.set(stateByte, unix.F_UNLCK) // diff, apply and allow work during the run
+		r.lock.Yield() // diff, apply and allow work during the run
 		started(r.start)
 	})
 	g.Close()
-	ended.Summary, ended.LogFailure = g.Summary(), log.close()
+	ended.Summary, ended.LogFailure = g.Summary(), log.Close()
 	if r.Detach && r.begun {
 		r.endDetached(ended, err)
 	}
@@ -171,7 +170,7 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, s
 // prepare brings the room's files up to date.
 func (r *run) prepare(ctx context.Context) error {
 	err := r.load()
-	if r.start.New = errors.Is(err, errNoRoom); err != nil && !r.start.New {
+	if r.start.New = errors.Is(err, state.ErrNoRoom); err != nil && !r.start.New {
 		return err
 	}
 	mode, err := r.mode(r.Options, r.start.New)
@@ -190,8 +189,13 @@ func (r *run) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(r.checkLinks(r.plan.given), r.checkAlone(mode)); err != nil {
+	if err := r.checkLinks(r.plan.given); err != nil {
 		return err
+	}
+	if r.Mode().Traits().InPlace {
+		if err := r.CheckAlone(); err != nil {
+			return err
+		}
 	}
 	if r.record.Stack == policy.Stranger && !r.start.New {
 		if err := r.newHome(ctx); err != nil {
@@ -213,7 +217,7 @@ func (r *run) prepare(ctx context.Context) error {
 		return err
 	}
 	if mode.Traits().InPlace {
-		if err := r.markLive(r.start.Repositories); err != nil {
+		if err := r.MarkLive(r.start.Repositories); err != nil {
 			return err
 		}
 	}
@@ -251,7 +255,7 @@ func (r *run) saveRecord() error {
 	if !changed {
 		return nil
 	}
-	return writeState(r.dir, recordFile, r.record)
+	return r.Save(r.record)
 }
 
 // saveWalls remembers the walls before anything runs behind them. A job then gets the same, or none.
@@ -260,11 +264,11 @@ func (r *run) saveWalls() error {
 	if walls.Image = ""; walls.Boundary == all.Default {
 		walls = Walls{}
 	}
-	if walls == r.record.Walls {
+	if state.LastBoundary(walls) == r.record.LastBoundary {
 		return nil
 	}
-	r.record.Walls = walls
-	return writeState(r.dir, recordFile, r.record)
+	r.record.LastBoundary = state.LastBoundary(walls)
+	return r.Save(r.record)
 }
 
 func (r *run) command(spec boundary.Spec) wire.Command {
@@ -287,7 +291,7 @@ func (r *run) explainNotFound(err error) error {
 		failure.Message += "; check the name, or use an --image that has it"
 	case failure.Status == wire.StatusNotFound:
 		file, lookErr := exec.LookPath(r.plan.argv[0])
-		if lookErr == nil && !inSystem(hostpath.Real(r.absolute(file))) && !hostpath.Within(r.absolute(file), r.Project.Root) {
+		if lookErr == nil && !inSystem(hostpath.Real(r.Absolute(file))) && !hostpath.Within(r.Absolute(file), r.Project.Root) {
 			failure.Message += "; it is outside the system's folders, so add it with --mount " + text.Shell(file)
 		} else {
 			failure.Message += "; check the name, and --mount whatever is installed outside the system's folders"

@@ -37,7 +37,7 @@ func (p *plan) checkStranger(r *Room, flags Options) error {
 		return refuse("takes no configuration from the project, devcontainer.json included", "name a known image")
 	}
 	for _, text := range flags.Mounts {
-		if m, _ := r.parseMount(text); m.Writable { // any other mistake is named later
+		if m, _ := r.Where().parseMount(text); m.Writable { // any other mistake is named later
 			return refuse(fmt.Sprintf("has no writable mount, which --mount %.200q is", text), "drop :rw")
 		}
 	}

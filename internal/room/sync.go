@@ -25,7 +25,7 @@ func (r *Room) Sync(ctx context.Context) (report workspace.SyncReport, err error
 			return err
 		})
 		if !errors.Is(err, update.ErrChanged) {
-			return report, r.explainState(err)
+			return report, r.Explain(err)
 		}
 	}
 	return report, fmt.Errorf("nothing was synced, because the room keeps changing the same files (%w); run %s again when it is idle", err, r.Command("sync"))

@@ -11,6 +11,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/toolchain"
 )
@@ -22,7 +23,7 @@ type toolchainPlan struct {
 }
 
 func (p *plan) toolHost(r *Room) toolchain.Host {
-	return toolchain.Host{Home: r.home, Env: p.linuxEnv(r.Place), Changeable: func(path string) bool { return p.changeable(r, path) }}
+	return toolchain.Host{Home: r.Home, Env: p.linuxEnv(r.Where()), Changeable: func(path string) bool { return p.changeable(r, path) }}
 }
 
 // readToolchains expands the rules' ecosystems, and shows the room the user's toolchains.
@@ -32,7 +33,7 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 	}
 	if p.tools.Env = map[string]string{}; p.walls.Image == "" { // which brings its own
 		p.tools = toolchain.Find(p.toolHost(r), toolchain.Room{
-			Project: r.Project.Root, Private: append(windows().Places(), r.state, hostpath.Real(filepath.Dir(config.Path(r.home)))), Shown: inSystem,
+			Project: r.Project.Root, Private: append(windows().Places(), r.State, hostpath.Real(filepath.Dir(config.Path(r.Home)))), Shown: inSystem,
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.answers)) {
@@ -41,7 +42,7 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 		}
 		maps.Copy(p.tools.Env, p.answers[name].Env)
 		for _, path := range p.answers[name].Show {
-			if _, err := os.Stat(path); err == nil && !p.changeable(r, path) && !p.inWindows(r.Place, path) {
+			if _, err := os.Stat(path); err == nil && !p.changeable(r, path) && !p.inWindows(r.Where(), path) {
 				p.tools.Views = append(p.tools.Views, toolchain.View{Source: hostpath.Real(path), Target: path})
 			}
 		}
@@ -67,7 +68,7 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 // obstacle names what in the room's home would make a view's mount fail, or gives "". Nobody asked for the view, so it
 // must not keep the room from starting.
 func (r *Room) obstacle(v toolchain.View) string {
-	rest, inHome := strings.CutPrefix(v.Target, r.home+"/")
+	rest, inHome := strings.CutPrefix(v.Target, r.Home+"/")
 	source, err := os.Stat(v.Source)
 	if !inHome || err != nil {
 		return ""
@@ -75,7 +76,7 @@ func (r *Room) obstacle(v toolchain.View) string {
 	path := ""
 	for name := range strings.SplitSeq(rest, "/") {
 		path = filepath.Join(path, name)
-		info, err := os.Lstat(filepath.Join(r.dir, homeDir, path))
+		info, err := os.Lstat(r.Path(state.HomeDir, path))
 		if err != nil {
 			break
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
@@ -40,7 +41,7 @@ type trustRecord struct {
 func (p Place) projectFile() string { return filepath.Join(p.Project.Root, config.ProjectFile) }
 
 func (p Place) trustFile() string {
-	return filepath.Join(p.state, trustDir, digest([]byte(p.projectFile()))+".json")
+	return filepath.Join(p.State, trustDir, digest([]byte(p.projectFile()))+".json")
 }
 
 func (p Place) trustIn(file config.Config) (Trust, error) {
@@ -56,7 +57,7 @@ func (p Place) trustIn(file config.Config) (Trust, error) {
 	var record trustRecord
 	switch err := json.Unmarshal(data, &record); {
 	case record.Format > trustFormat:
-		return Untrusted, fmt.Errorf("%w, or run %s", newerFormat(p.trustFile(), record.Format, trustFormat), p.ProjectCommand("trust", "--revoke"))
+		return Untrusted, fmt.Errorf("%w, or run %s", statefile.CheckFormat(p.trustFile(), record.Format, trustFormat), p.ProjectCommand("trust", "--revoke"))
 	case err != nil || record.Format < 1:
 		return Untrusted, fmt.Errorf("%s is damaged; run %s, then %s", p.trustFile(), p.ProjectCommand("trust", "--revoke"), p.ProjectCommand("trust"))
 	case record.SHA256 != digest(file.Data):
@@ -67,7 +68,7 @@ func (p Place) trustIn(file config.Config) (Trust, error) {
 
 // checkTrustFormat refuses a later release's record, which can outlast the project's file.
 func (p Place) checkTrustFormat() error {
-	if _, err := p.trustIn(config.Config{Data: []byte{}}); errors.Is(err, errNewer) {
+	if _, err := p.trustIn(config.Config{Data: []byte{}}); errors.Is(err, statefile.ErrNewer) {
 		return err
 	}
 	return nil

@@ -4,10 +4,11 @@ import (
 	"testing"
 
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/state"
 )
 
 func TestEachSettingThatTrustGrantsHasAMeaning(t *testing.T) {
-	p := Place{Dir: t.TempDir(), home: t.TempDir(), state: t.TempDir()}
+	p := Place{Place: state.Place{Dir: t.TempDir(), Home: t.TempDir(), State: t.TempDir()}}
 	p.Project.Root = p.Dir
 	for _, key := range config.Keys() {
 		s := Setting{Setting: config.Setting{Key: key, Value: "a=b"}}

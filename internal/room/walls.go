@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"path/filepath"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/devcontainer"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/image"
+	"github.com/agent-room/room/internal/state"
 )
 
 // Walls are what a run had around it.
@@ -27,7 +27,7 @@ func (p *plan) traits() boundary.Traits { return all.Traits(p.walls.Boundary) }
 
 func (p *plan) readWalls(r *Room, o Options) (err error) {
 	if o.Image == fromDevcontainer {
-		if o.Image, err = r.devcontainerImage(); err != nil {
+		if o.Image, err = r.Where().devcontainerImage(); err != nil {
 			return err
 		}
 	}
@@ -76,8 +76,8 @@ func checkImageSetting(name string) error {
 
 // around completes a Spec of the room's.
 func (w Walls) around(r *Room, spec boundary.Spec) boundary.Spec {
-	spec.Image, spec.Engine, spec.Runtime, spec.Dir = w.Image, w.Engine, w.Runtime, filepath.Join(r.dir, engineDir)
-	spec.Cache, spec.Changeable = r.state, append([]string{r.Project.Root}, r.record.Writable...)
+	spec.Image, spec.Engine, spec.Runtime, spec.Dir = w.Image, w.Engine, w.Runtime, r.Path(state.EngineDir)
+	spec.Cache, spec.Changeable = r.State, append([]string{r.Project.Root}, r.record.Writable...)
 	for _, m := range spec.Mounts {
 		if m.Writable {
 			spec.Changeable = append(spec.Changeable, m.Source)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/wsl"
 )
 
@@ -61,7 +62,7 @@ func (p *plan) linuxEnv(place Place) []string {
 // toolchains' frames are among the furnished ones.
 func (p *plan) unasked(r *Room, furnished []boundary.Mount) []boundary.Mount {
 	return slices.DeleteFunc(slices.Concat(furnished, p.mounts), func(m boundary.Mount) bool {
-		return hostpath.Within(m.Source, r.dir) || p.isChosen(r.Place, m.Source)
+		return hostpath.Within(m.Source, r.Folder) || p.isChosen(r.Where(), m.Source)
 	})
 }
 
@@ -84,7 +85,7 @@ func (r *Room) coverWindows(spec *boundary.Spec, unasked []boundary.Mount) error
 				continue
 			}
 			// What cannot be looked at is a drive that has gone, and may come back.
-			cover := boundary.Mount{Source: filepath.Join(r.dir, startDir, "windows", digest([]byte(target))), Target: target}
+			cover := boundary.Mount{Source: r.Path(state.StartDir, "windows", digest([]byte(target))), Target: target}
 			if err := makeCover(cover, err != nil || info.IsDir(), spec.Mounts); err != nil {
 				return fmt.Errorf("cannot keep %s, which is Windows's, out of the room: %w", target, err)
 			}

@@ -208,19 +208,6 @@ func makeDir(parent, name string) (string, error) {
 	return dir, cmp.Or(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, chargeFile), nil, 0o600))
 }
 
-// Kept reports whether a keeper still has a container whose folder is in a Spec's Dir.
-func Kept(parent string) bool {
-	entries, _ := os.ReadDir(parent) // there need be none
-	for _, entry := range entries {
-		if held, err := hold(filepath.Join(parent, entry.Name())); err == nil {
-			held.Close()
-		} else if errors.Is(err, unix.EWOULDBLOCK) {
-			return true
-		}
-	}
-	return false
-}
-
 func hold(dir string) (*os.File, error) {
 	file, err := os.Open(dir)
 	if err != nil {

@@ -1,4 +1,4 @@
-package room
+package state
 
 import (
 	"bufio"
@@ -16,25 +16,29 @@ import (
 	"github.com/agent-room/room/internal/gate"
 )
 
-// The log is two files, each up to maxLog. When the newer is full it replaces the older.
+// A room's log of the gate's decisions is two files of up to maxLog bytes. When the newer is full it replaces the older.
 const (
 	logFile    = "log.jsonl"
 	oldLogFile = "log.1.jsonl"
 	maxLog     = 8 << 20
 )
 
-// A logWriter appends the gate's decisions. It opens nothing until there is one.
-type logWriter struct {
+// A LogWriter appends to a room's log. It opens no file until it has an entry, and may be used concurrently.
+type LogWriter struct {
 	dir string
 
 	mu     sync.Mutex
 	file   *os.File
 	size   int64
 	closed bool
-	err    error // the first
+	err    error // the first failure
 }
 
-func (w *logWriter) add(e gate.Entry) {
+// LogWriter returns a writer of the room's log.
+func (r Room) LogWriter() *LogWriter { return &LogWriter{dir: r.Folder} }
+
+// Add appends an entry. Close reports any failure.
+func (w *LogWriter) Add(e gate.Entry) {
 	line, err := json.Marshal(e)
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -44,7 +48,7 @@ func (w *logWriter) add(e gate.Entry) {
 	w.err = cmp.Or(w.err, err)
 }
 
-func (w *logWriter) write(line []byte) error {
+func (w *LogWriter) write(line []byte) error {
 	if w.file == nil {
 		if err := w.open(); err != nil {
 			return err
@@ -60,19 +64,21 @@ func (w *logWriter) write(line []byte) error {
 		}
 	}
 	n, err := w.file.Write(line)
-	if w.size += int64(n); err != nil {
+	w.size += int64(n)
+	if err != nil {
 		w.drop()
 	}
 	return err
 }
 
-// open ends a line that a full disk has cut short.
-func (w *logWriter) open() (err error) {
+// open opens the newer file, and ends its last line if a full disk has cut that short.
+func (w *LogWriter) open() (err error) {
 	if w.file, err = os.OpenFile(filepath.Join(w.dir, logFile), os.O_RDWR|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
 		return err
 	}
 	last := []byte{'\n'}
-	if w.size, err = w.file.Seek(0, io.SeekEnd); w.size > 0 {
+	w.size, err = w.file.Seek(0, io.SeekEnd)
+	if w.size > 0 {
 		_, err = w.file.ReadAt(last, w.size-1)
 	}
 	if err == nil && last[0] != '\n' {
@@ -85,13 +91,13 @@ func (w *logWriter) open() (err error) {
 	return err
 }
 
-func (w *logWriter) drop() {
+func (w *LogWriter) drop() {
 	w.file.Close()
 	w.file = nil
 }
 
-// close gives the reason why the log is incomplete, if it is.
-func (w *logWriter) close() error {
+// Close ends the writing, and returns the reason why the log is incomplete, if it is.
+func (w *LogWriter) Close() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.closed = true
@@ -99,17 +105,18 @@ func (w *logWriter) close() error {
 	return w.err
 }
 
-// Log calls show with each of the gate's decisions, the oldest first, and caughtUp whenever there are no more for now.
+// ReadLog calls show with each of the gate's decisions, the oldest first, and caughtUp whenever there are no more for now.
 // With follow it goes on until the context ends or the room is removed.
-func (r *Room) Log(ctx context.Context, follow bool, show func(gate.Entry) error, caughtUp func() error) error {
-	if err := r.load(); err != nil {
-		return r.explainAbsence(err)
-	}
-	// In this order, a rotation between the two shows as one file under both names.
-	newer, older := &logReader{path: filepath.Join(r.dir, logFile)}, &logReader{path: filepath.Join(r.dir, oldLogFile)}
+func (r Room) ReadLog(ctx context.Context, follow bool, show func(gate.Entry) error, caughtUp func() error) error {
+	newer := &logReader{path: r.Path(logFile)}
 	defer newer.close()
+	older := &logReader{path: r.Path(oldLogFile)}
 	defer older.close()
-	if err := cmp.Or(newer.open(), older.open()); err != nil {
+	// Opened in this order, a rotation between the two shows as one file under both names.
+	if err := newer.open(); err != nil {
+		return err
+	}
+	if err := older.open(); err != nil {
 		return err
 	}
 	if !os.SameFile(newer.info, older.info) {
@@ -119,7 +126,9 @@ func (r *Room) Log(ctx context.Context, follow bool, show func(gate.Entry) error
 	}
 	for {
 		current, _ := os.Stat(newer.path)
-		if err := cmp.Or(newer.read(show), caughtUp()); err != nil {
+		readErr := newer.read(show)
+		flushErr := caughtUp()
+		if err := cmp.Or(readErr, flushErr); err != nil {
 			return err
 		}
 		if current != nil && !os.SameFile(current, newer.info) {
@@ -128,7 +137,7 @@ func (r *Room) Log(ctx context.Context, follow bool, show func(gate.Entry) error
 			}
 			continue
 		}
-		if !follow || errors.Is(r.load(), errNoRoom) {
+		if !follow || r.unfinished() {
 			return nil
 		}
 		select {
@@ -139,6 +148,7 @@ func (r *Room) Log(ctx context.Context, follow bool, show func(gate.Entry) error
 	}
 }
 
+// A logReader reads one file of the log as it grows.
 type logReader struct {
 	path    string
 	file    *os.File // nil if there is none yet
@@ -155,7 +165,8 @@ func (l *logReader) open() error {
 	} else if err != nil {
 		return err
 	}
-	l.file, l.lines = file, bufio.NewReader(file)
+	l.file = file
+	l.lines = bufio.NewReader(file)
 	l.info, err = file.Stat()
 	return err
 }
@@ -165,11 +176,12 @@ func (l *logReader) close() {
 	*l = logReader{path: l.path}
 }
 
-// read shows the whole lines that are new. One that was cut short is skipped.
+// read calls show with each whole line that is new. It skips a line that was cut short.
 func (l *logReader) read(show func(gate.Entry) error) error {
 	for l.file != nil {
 		part, err := l.lines.ReadBytes('\n')
-		if l.partial = append(l.partial, part...); errors.Is(err, io.EOF) {
+		l.partial = append(l.partial, part...)
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return err
