@@ -181,8 +181,9 @@ func TestTerminalInterrupts(t *testing.T) {
 	each(t, func(s subject) {
 		screen := s.atPrompt()
 		for script, want := range map[string]string{
-			`trap "echo handled; exit 3" INT; echo ready$?; while :; do sleep 0.05; done`: "handled\r\n.*status 3",
-			`echo ready$?; exec sleep 600`: "status 130",
+			// The loop starts no process: bash 5.2 can spin for ever, with or without a room, if SIGINT meets it in a fork.
+			`trap "echo handled; exit 3" INT; echo ready$?; while :; do :; done`: "handled\r\n.*status 3",
+			`echo ready$?; exec sleep 600`:                                       "status 130",
 		} {
 			// With its output in a pipe, the key reaches room as a signal instead.
 			for _, redirect := range few(s, 1, "", " > >(trap '' INT; cat)") {
