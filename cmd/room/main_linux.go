@@ -25,34 +25,34 @@ import (
 
 func main() {
 	if len(os.Args) == 3 && os.Args[1] == pod.Name { // Kubernetes can give a program no other name than its path
-		os.Exit(pod.Main(pod.Role(os.Args[2]), guest.MainAsWard))
+		os.Exit(pod.Main(pod.Role(os.Args[2]), guest.MainUnderInit))
 	}
 	switch os.Args[0] {
 	case process.SetupName:
-		os.Exit(process.Setup())
-	case process.CellName:
-		os.Exit(process.EnterCell())
-	case remote.Name:
-		os.Exit(remote.Main())
+		os.Exit(process.RunSetup())
+	case process.JailName:
+		os.Exit(process.RunJail())
+	case remote.StageName:
+		os.Exit(remote.RunFileSync())
 	case inside.InitName:
-		os.Exit(inside.Init())
+		os.Exit(inside.RunInit())
 	case inside.StageName:
-		os.Exit(inside.Stage(func() { guest.Prepare(gate.LeastNetwork()) }, guest.Main))
+		os.Exit(inside.RunStage(func() { guest.Prepare(gate.LeastNetwork()) }, guest.Main))
 	case gvisor.SetupName:
-		os.Exit(gvisor.Setup())
-	case container.KeeperName:
-		os.Exit(container.Keep())
-	case container.StagerName:
-		os.Exit(container.Stage())
+		os.Exit(gvisor.RunSetup())
+	case container.ReaperName:
+		os.Exit(container.RunReaper())
+	case container.MountHelperName:
+		os.Exit(container.RunMountHelper())
 	case engine.EntryName:
 		if os.Getpid() == 1 { // in a room, that path is also how anything else runs this program
 			go guest.CatchSignals()
-			os.Exit(engine.Enter(guest.Main))
+			os.Exit(engine.RunEntry(guest.Main))
 		}
 	case wire.GuestName:
 		os.Exit(guest.Main())
-	case guest.LeaderName:
-		os.Exit(guest.Lead())
+	case guest.SessionLeaderName:
+		os.Exit(guest.RunSessionLeader())
 	}
 	if len(os.Args) > 1 && os.Args[1] == probe.Name {
 		os.Exit(probe.Main(os.Args[2:]))

@@ -19,10 +19,10 @@ import (
 
 func main() {
 	switch args := append(slices.Clip(os.Args), "", ""); {
-	case args[0] == container.KeeperName:
-		os.Exit(container.Keep())
-	case args[0] == guest.LeaderName:
-		os.Exit(guest.Lead())
+	case args[0] == container.ReaperName:
+		os.Exit(container.RunReaper())
+	case args[0] == guest.SessionLeaderName:
+		os.Exit(guest.RunSessionLeader())
 	case args[1] == wire.GuestName:
 		os.Exit(guest.Main(args[2]))
 	case args[1] == update.Name:

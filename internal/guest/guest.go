@@ -14,7 +14,7 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-func report(name string, placed bool, serve func(*wire.Session, *wire.Stream, wire.Start) error) int {
+func serveWire(name string, placed bool, serve func(*wire.Session, *wire.Stream, wire.Start) error) int {
 	err := fmt.Errorf("%s is a part of room that only room can start", name)
 	if placed {
 		err = run(serve)
@@ -34,7 +34,7 @@ var CatchSignals = sync.OnceFunc(func() {
 })
 
 func run(serve func(*wire.Session, *wire.Stream, wire.Start) error) error {
-	if err := shield(); err != nil {
+	if err := makeUndumpable(); err != nil {
 		return err
 	}
 	// A child that the workload can reach must not hold what the user's shell left open.
@@ -68,7 +68,7 @@ func run(serve func(*wire.Session, *wire.Stream, wire.Start) error) error {
 }
 
 func serveRoom(session *wire.Session, control *wire.Stream, start wire.Start) error {
-	fork, err := ready(session, start)
+	fork, err := setUpRoom(session, start)
 	if err != nil {
 		return err
 	}
@@ -76,7 +76,7 @@ func serveRoom(session *wire.Session, control *wire.Stream, start wire.Start) er
 	if err != nil {
 		return err
 	}
-	joined := &leaders{fork: fork, pids: map[int]bool{}}
+	joined := &sessionLeaders{fork: fork, pids: map[int]bool{}}
 	go serveOpenings(session, joined)
 	return serveCommand(control, start.Command, streams, fork, joined.sweep)
 }
@@ -87,7 +87,7 @@ func serveCommand(control *wire.Stream, command wire.Command, streams *stdio, fo
 	if err != nil {
 		return err
 	}
-	if err := wire.Send(control, wire.Event{Started: layers()}); err != nil {
+	if err := wire.Send(control, wire.Event{Started: startedEvent()}); err != nil {
 		return err
 	}
 	if command.Shell && os.Getpid() != 1 { // a leader hears of the room's end as its command does
@@ -98,7 +98,7 @@ func serveCommand(control *wire.Stream, command wire.Command, streams *stdio, fo
 			_ = unix.Kill(pid, unix.SIGHUP)
 		}()
 	}
-	go obey(control, pid, streams)
+	go serveOrders(control, pid, streams)
 	status, err := wait(pid, func() { _ = wire.Send(control, wire.Event{Stopped: &wire.Stopped{Shown: streams.flush()}}) })
 	if err != nil {
 		return err
@@ -108,7 +108,7 @@ func serveCommand(control *wire.Stream, command wire.Command, streams *stdio, fo
 	return wire.Send(control, wire.Event{Exited: &status})
 }
 
-func obey(control *wire.Stream, pid int, streams *stdio) {
+func serveOrders(control *wire.Stream, pid int, streams *stdio) {
 	for {
 		order, err := wire.Receive[wire.Order](control, wire.FromHost)
 		switch {

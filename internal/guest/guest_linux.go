@@ -26,11 +26,11 @@ const (
 // Main runs the guest. It returns when the wire ends, which ends every process in the room.
 func Main() int {
 	// Anywhere else, the guest's kill(-1) would reach processes that are not the room's.
-	return report(wire.GuestName, os.Getpid() == 1, serveRoom)
+	return serveWire(wire.GuestName, os.Getpid() == 1, serveRoom)
 }
 
 // shield keeps the workload from reading our memory and descriptors through /proc/1.
-func shield() error {
+func makeUndumpable() error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("making the guest undumpable: %w", err)
 	}
@@ -38,7 +38,7 @@ func shield() error {
 }
 
 // ready serves the room's network, and gives the way to start commands.
-func ready(session *wire.Session, start wire.Start) (forkExec, error) {
+func setUpRoom(session *wire.Session, start wire.Start) (forkExec, error) {
 	if err := serveNetwork(session, start.Network); err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func ready(session *wire.Session, start wire.Start) (forkExec, error) {
 	return thread.Fork, err
 }
 
-func layers() *wire.Started {
+func startedEvent() *wire.Started {
 	return &wire.Started{Scoped: confine.Scoped(), NoLandlock: confine.NoLandlock()}
 }
 
@@ -69,11 +69,11 @@ func killSession(leader int) {
 	killWhere(func(_, _, session int) bool { return session == leader })
 }
 
-// Lead runs a leader. It returns when its wire ends, and nothing that its command started outlives that.
-func Lead() int {
+// RunSessionLeader runs a leader. It returns when its wire ends, and nothing that its command started outlives that.
+func RunSessionLeader() int {
 	placed := underGuest() && unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil
 	defer killDescendants()
-	return report(LeaderName, placed, func(session *wire.Session, control *wire.Stream, start wire.Start) error {
+	return serveWire(SessionLeaderName, placed, func(session *wire.Session, control *wire.Stream, start wire.Start) error {
 		if start.Command.Pids > 0 {
 			reserveThreads()
 		}
@@ -121,13 +121,13 @@ func killWhere(match func(pid, parent, session int) bool) (found bool) {
 }
 
 // leading reports whether a leader is neither gone nor waiting to be reaped.
-func leading(pid int) bool {
+func isRunning(pid int) bool {
 	stat, err := os.ReadFile(fmt.Sprint("/proc/", pid, "/stat"))
 	return err == nil && !bytes.Contains(stat, []byte(") Z "))
 }
 
 // sweep ends what the first command left behind, and spares the commands that have joined.
-func (l *leaders) sweep() {
+func (l *sessionLeaders) sweep() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if len(l.pids) == 0 {

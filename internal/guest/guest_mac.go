@@ -32,14 +32,14 @@ func Main(denied string) int {
 		fmt.Fprintln(os.Stderr, "Seatbelt does not keep the room from your files and processes, so nothing was run; use --boundary container, and report this as a fault in room")
 		return wire.StatusFailed
 	}
-	return reportAndSweep(wire.GuestName, denied != "", serveRoom, func() { killWhere(func(lineage) bool { return true }) })
+	return serveWireAndSweep(wire.GuestName, denied != "", serveRoom, func() { killWhere(func(lineage) bool { return true }) })
 }
 
-// Lead runs a leader. It returns when its wire ends, and ends what is still in its session or below it.
-func Lead() int {
+// RunSessionLeader runs a leader. It returns when its wire ends, and ends what is still in its session or below it.
+func RunSessionLeader() int {
 	sweep := func() { killSession(os.Getpid()) }
 	session, _ := unix.Getsid(0)
-	return reportAndSweep(LeaderName, session == os.Getpid(), func(session *wire.Session, control *wire.Stream, start wire.Start) error {
+	return serveWireAndSweep(SessionLeaderName, session == os.Getpid(), func(session *wire.Session, control *wire.Stream, start wire.Start) error {
 		streams, err := openStdio(session, start)
 		if err != nil {
 			return err
@@ -48,10 +48,10 @@ func Lead() int {
 	}, sweep)
 }
 
-// reportAndSweep sweeps only if room has been at the other end of a wire.
-func reportAndSweep(name string, placed bool, serve func(*wire.Session, *wire.Stream, wire.Start) error, sweep func()) int {
+// serveWireAndSweep sweeps only if room has been at the other end of a wire.
+func serveWireAndSweep(name string, placed bool, serve func(*wire.Session, *wire.Stream, wire.Start) error, sweep func()) int {
 	var served atomic.Bool
-	status := report(name, placed, func(session *wire.Session, control *wire.Stream, start wire.Start) error {
+	status := serveWire(name, placed, func(session *wire.Session, control *wire.Stream, start wire.Start) error {
 		served.Store(true)
 		return serve(session, control, start)
 	})
@@ -61,12 +61,12 @@ func reportAndSweep(name string, placed bool, serve func(*wire.Session, *wire.St
 	return status
 }
 
-func shield() error { return nil } // the profile gives out no task port
+func makeUndumpable() error { return nil } // the profile gives out no task port
 
 // ready has nothing to set up: the profile confines, and the host serves the proxy.
-func ready(*wire.Session, wire.Start) (forkExec, error) { return syscall.ForkExec, nil }
+func setUpRoom(*wire.Session, wire.Start) (forkExec, error) { return syscall.ForkExec, nil }
 
-func layers() *wire.Started { return &wire.Started{} }
+func startedEvent() *wire.Started { return &wire.Started{} }
 
 func self() string {
 	program, _ := os.Executable() // or the leader does not start
@@ -120,13 +120,13 @@ func killSession(leader int) {
 	killWhere(func(l lineage) bool { return slices.Contains(l, leader) })
 }
 
-func leading(pid int) bool {
+func isRunning(pid int) bool {
 	_, running := posix.Describe(pid)
 	return running
 }
 
 // sweep ends what the first command left behind, and spares the commands that have joined.
-func (l *leaders) sweep() {
+func (l *sessionLeaders) sweep() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	killWhere(func(sessions lineage) bool {

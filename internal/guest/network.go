@@ -27,11 +27,11 @@ var own = sockets{listeners: map[netip.AddrPort]net.Listener{}}
 // Prepare does a part of the guest's start before there is a room, on the guess that its network will be this one.
 func Prepare(likely wire.Network) {
 	CatchSignals()
-	_ = own.fit(likely) // it is tried again
+	_ = own.listenFor(likely) // it is tried again
 }
 
 // fit opens those that are missing, and closes those that are not wanted.
-func (s *sockets) fit(network wire.Network) (err error) {
+func (s *sockets) listenFor(network wire.Network) (err error) {
 	server := netip.AddrPortFrom(network.Default, 53)
 	if s.names != nil && s.names.LocalAddr().(*net.UDPAddr).AddrPort() != server {
 		s.names.Close()
@@ -66,7 +66,7 @@ func (s *sockets) listenOn(addrs []netip.AddrPort) error {
 
 // serveNetwork answers every name with a loopback address and hands connections to those addresses to the host.
 func serveNetwork(session *wire.Session, network wire.Network) error {
-	if err := own.fit(network); err != nil {
+	if err := own.listenFor(network); err != nil {
 		return err
 	}
 	go serveNames(own.names, network)

@@ -8,7 +8,7 @@ import (
 )
 
 // serveOpenings joins each further stream of the host's to a port of the room, or to a leader.
-func serveOpenings(session *wire.Session, joined *leaders) {
+func serveOpenings(session *wire.Session, joined *sessionLeaders) {
 	for {
 		stream, err := session.Accept()
 		if err != nil {

@@ -93,8 +93,8 @@ func (s *stdio) relayTerminal(stream *wire.Stream) {
 }
 
 func (s *stdio) readable(timeout int) bool {
-	ready, _ := posix.Readable(int(s.master.Fd()), timeout)
-	return ready
+	setUpRoom, _ := posix.Readable(int(s.master.Fd()), timeout)
+	return setUpRoom
 }
 
 // flush waits a moment for the terminal's output to be sent, and says how much that is in all.

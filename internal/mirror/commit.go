@@ -17,23 +17,23 @@ import (
 // HostFull is the failure of a sync for which the host has no space.
 const HostFull = "the host's disk is full; free some space"
 
-// Clash is in the failure of a sync that has done all else, and has put the guest's version of a file in the Refuge.
+// Clash is in the failure of a sync that has done all else, and has put the guest's version of a file in the LostAndFound.
 // Another would fail in the same way.
 const Clash = "so the host's version is kept, and the room's is"
 
 // commit carries a sync out, and returns its first failure. It removes last, and only if all has been written and flushed, so that a
 // renamed file is there twice rather than not at all.
-func (a *arrival) commit() (err error) {
+func (a *batch) commit() (err error) {
 	if a.failure == nil && !a.after().fits(a.Limits) {
 		a.failure = a.overLimit()
 	}
 	if err = a.failure; err == nil {
 		var committers []*committer
-		for _, s := range a.sides {
+		for _, s := range a.states {
 			if !s.Writable {
 				continue
 			}
-			c := &committer{arrival: a, side: s, modes: map[string]fs.FileMode{}, unflushed: map[string]bool{}}
+			c := &committer{batch: a, treeState: s, modes: map[string]fs.FileMode{}, unflushed: map[string]bool{}}
 			committers, err = append(committers, c), cmp.Or(err, c.writeAll())
 		}
 		written := err == nil
@@ -45,8 +45,8 @@ func (a *arrival) commit() (err error) {
 			}
 			err = cmp.Or(err, c.setModes())
 		}
-		if err == nil && len(a.clashes) > 0 {
-			err = errors.New(strings.Join(a.clashes, "; ") + "; merge what you need")
+		if err == nil && len(a.conflicts) > 0 {
+			err = errors.New(strings.Join(a.conflicts, "; ") + "; merge what you need")
 		}
 	}
 	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
@@ -56,20 +56,20 @@ func (a *arrival) commit() (err error) {
 }
 
 // after is the most that the host would hold.
-func (a *arrival) after() (l load) {
+func (a *batch) after() (l usage) {
 	type place struct {
-		side *side
-		name string
+		treeState *treeState
+		name      string
 	}
-	for _, s := range a.sides {
+	for _, s := range a.states {
 		for name, known := range s.known {
 			l.add(name, known.bytes, 1)
 		}
 	}
 	replaced := map[place]bool{}
 	for _, s := range a.steps {
-		if old, had := s.side.known[s.name]; had && !replaced[place{s.side, s.name}] {
-			replaced[place{s.side, s.name}] = true
+		if old, had := s.treeState.known[s.name]; had && !replaced[place{s.treeState, s.name}] {
+			replaced[place{s.treeState, s.name}] = true
 			l.add(s.name, old.bytes, -1)
 		}
 		if s.kind != removeFrame {
@@ -81,8 +81,8 @@ func (a *arrival) after() (l load) {
 
 // A committer changes one tree.
 type committer struct {
-	*arrival
-	*side
+	*batch
+	*treeState
 	modes     map[string]fs.FileMode // that folders get at the end; until then this user can write them
 	removals  []string
 	unflushed map[string]bool // the files that it has written, and their folders
@@ -93,14 +93,14 @@ func (c *committer) writeAll() (err error) {
 	var writes []step
 	files := map[string]bool{}
 	for _, step := range c.steps {
-		if step.side == c.side && step.kind == removeFrame {
+		if step.treeState == c.treeState && step.kind == removeFrame {
 			c.removals = append(c.removals, step.name)
-		} else if step.side == c.side {
+		} else if step.treeState == c.treeState {
 			writes, files[step.name] = append(writes, step), step.kind != dirFrame
 		}
 	}
 	c.removals = slices.DeleteFunc(c.removals, func(name string) bool {
-		for dir := path.Dir(name); dir != top; dir = path.Dir(dir) {
+		for dir := path.Dir(name); dir != treeRoot; dir = path.Dir(dir) {
 			if files[dir] {
 				err = cmp.Or(err, c.remove(c.onHost(name)))
 				return true
@@ -120,11 +120,11 @@ func (c *committer) writeAll() (err error) {
 
 func (c *committer) setModes() (err error) {
 	for _, name := range slices.Backward(slices.Sorted(maps.Keys(c.modes))) {
-		if name != top {
+		if name != treeRoot {
 			err = cmp.Or(err, c.setMode(name))
 		}
 	}
-	return cmp.Or(err, c.setMode(top))
+	return cmp.Or(err, c.setMode(treeRoot))
 }
 
 func (c *committer) setMode(name string) error {
@@ -136,23 +136,23 @@ func (c *committer) setMode(name string) error {
 }
 
 // reach makes the folders above a name writable, as those of Go's module cache are not.
-func (c *committer) reach(name string) {
-	if name == top {
+func (c *committer) makeParentsWritable(name string) {
+	if name == treeRoot {
 		return
 	}
 	dir := path.Dir(name)
 	if _, reached := c.modes[dir]; reached {
 		return
 	}
-	c.reach(dir)
+	c.makeParentsWritable(dir)
 	if known := c.known[dir].Mode; known.IsDir() && known&0o700 != 0o700 && c.dir.Chmod(dir, known|0o700) == nil {
 		c.modes[dir] = known.Perm()
 	}
 }
 
 // look says what is at a name, and whether that is the guest's to replace: nothing, or what it was last given.
-func (c *committer) look(name string) (now safefs.Info, exists, theirs bool, err error) {
-	c.reach(name)
+func (c *committer) inspect(name string) (now safefs.Info, exists, theirs bool, err error) {
+	c.makeParentsWritable(name)
 	if now, err = c.dir.Stat(c.inDir(name)); safefs.Absent(err) {
 		return now, false, true, nil
 	}
@@ -163,7 +163,7 @@ func (c *committer) look(name string) (now safefs.Info, exists, theirs bool, err
 }
 
 func (c *committer) remove(name string) error {
-	now, exists, theirs, err := c.look(name)
+	now, exists, theirs, err := c.inspect(name)
 	switch {
 	case err != nil || !exists:
 	case !theirs:

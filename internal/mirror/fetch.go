@@ -167,14 +167,14 @@ func (f *fetcher) finish() (err error) {
 	for i := len(f.folders) - 1; i >= 0; i-- {
 		err = cmp.Or(err, f.folders[i]())
 	}
-	f.sides = make([]*side, len(f.trees))
+	f.states = make([]*treeState, len(f.trees))
 	for i, t := range f.trees {
 		if shown := t.Path; t.Writable && err == nil {
 			t.Path = path.Join(f.disk.Name(), strconv.Itoa(i))
-			f.sides[i], err = open(t)
-			f.sides[i].Path = shown
+			f.states[i], err = open(t)
+			f.states[i].Path = shown
 			for _, c := range f.made[i] {
-				f.sides[i].known[c.name] = c.stamp
+				f.states[i].known[c.name] = c.stamp
 			}
 		}
 	}

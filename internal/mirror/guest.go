@@ -15,7 +15,7 @@ type Copy struct {
 
 	r      reader
 	w      writer
-	sides  []*side // nil for those that are not writable
+	states []*treeState // nil for those that are not writable
 	disk   *os.File
 	buffer []byte
 	broken error // the disk has lost a write, so any file may read as something else
@@ -39,11 +39,11 @@ func (c *Copy) Sync(last bool) error {
 	}
 	var settle []func()
 	var notes []string
-	for i, s := range c.sides {
+	for i, s := range c.states {
 		if s == nil {
 			continue
 		}
-		v, err := s.survey(func(note string) { notes = append(notes, note) })
+		v, err := s.scan(func(note string) { notes = append(notes, note) })
 		if err != nil {
 			return err
 		}
@@ -115,7 +115,7 @@ func (c *Copy) flush() {
 const refused = -1
 
 // settle records a sync. What is to be sent again gets a stamp that matches nothing.
-func (s *side) settle(gone []string, sent []change, cleaned int64) {
+func (s *treeState) settle(gone []string, sent []change, cleaned int64) {
 	for _, name := range gone {
 		if delete(s.known, name); cleaned == refused {
 			s.known[name] = stamp{}

@@ -20,23 +20,23 @@ const (
 
 // A Host is the half that has the originals.
 type Host struct {
-	Trees    []Tree
-	Limits   Limits
-	Resumed  bool                  // the guest has the trees from an earlier Host
-	Spool    *os.File              // holds a sync's data until all of it is there
-	Refuge   Refuge                // needed if a writable tree is one file, or Lost
-	Note     func(string)          // is told of what is left out or kept twice, a few times at most
-	Progress func(done, total int) // if set, it is told how many files have been sent
+	Trees        []Tree
+	Limits       Limits
+	Resumed      bool                  // the guest has the trees from an earlier Host
+	Spool        *os.File              // holds a sync's data until all of it is there
+	LostAndFound LostAndFound          // needed if a writable tree is one file, or Lost
+	Note         func(string)          // is told of what is left out or kept twice, a few times at most
+	Progress     func(done, total int) // if set, it is told how many files have been sent
 
-	sides []*side
-	notes []string
+	states []*treeState
+	notes  []string
 }
 
 // Serve sends the trees, and then takes each sync. It returns nil when the stream ends, and drops a sync that is cut off.
 func (h *Host) Serve(stream io.ReadWriter) error {
 	r, w := connect(stream)
 	defer func() {
-		for _, s := range h.sides {
+		for _, s := range h.states {
 			if s.dir != nil {
 				s.dir.Close()
 			}
@@ -44,12 +44,12 @@ func (h *Host) Serve(stream io.ReadWriter) error {
 	}()
 	var err error
 	if h.Resumed {
-		err = h.recall()
+		err = h.resume()
 	} else {
 		err = h.sendAll(w)
 	}
 	for err == nil {
-		var s *arrival
+		var s *batch
 		if s, err = h.receive(r); err == nil {
 			answer := frame{kind: doneFrame}
 			if failure := s.commit(); failure != nil {
@@ -78,33 +78,33 @@ func (h *Host) note(note string) {
 }
 
 // A load is what some files take.
-type load struct {
+type usage struct {
 	bytes        int64
 	files, names int
 }
 
-func (l *load) add(name string, bytes int64, sign int) {
+func (l *usage) add(name string, bytes int64, sign int) {
 	l.bytes, l.files, l.names = l.bytes+int64(sign)*bytes, l.files+sign, l.names+sign*len(name)
 }
 
-func (l load) fits(limits Limits) bool {
+func (l usage) fits(limits Limits) bool {
 	return l.bytes <= limits.Bytes && l.files <= limits.Files && l.names <= mostNames
 }
 
 func (l Limits) String() string { return fmt.Sprintf("%s or %d files", text.Size(l.Bytes), l.Files) }
 
-func (h *Host) add(t Tree) (*survey, error) {
+func (h *Host) add(t Tree) (*scan, error) {
 	s, err := open(t)
 	if err != nil {
 		return nil, err
 	}
-	s.haven, h.sides = h.nextHaven(t), append(h.sides, s)
-	return s.survey(h.note)
+	s.foundName, h.states = h.nextFoundName(t), append(h.states, s)
+	return s.scan(h.note)
 }
 
 func (h *Host) sendAll(w writer) error {
-	var surveys []*survey
-	var all load
+	var scans []*scan
+	var all usage
 	for _, t := range h.Trees {
 		v, err := h.add(t)
 		if err != nil {
@@ -113,7 +113,7 @@ func (h *Host) sendAll(w writer) error {
 		for _, c := range v.changed {
 			all.add(c.name, c.bytes, 1)
 		}
-		if surveys = append(surveys, v); !all.fits(h.Limits) {
+		if scans = append(scans, v); !all.fits(h.Limits) {
 			return fmt.Errorf("with %s, the room's files are over the limit of %v; give a larger --disk, or show it less", t.Path, h.Limits)
 		}
 	}
@@ -123,7 +123,7 @@ func (h *Host) sendAll(w writer) error {
 			h.Progress(done, all.files)
 		}
 	}
-	for i, v := range surveys {
+	for i, v := range scans {
 		header := frame{kind: treeFrame, a: int64(i), name: v.Path}
 		if v.Writable {
 			header.b = 1
@@ -147,18 +147,18 @@ func (h *Host) sendAll(w writer) error {
 }
 
 // recall works out what the guest has been given.
-func (h *Host) recall() error {
+func (h *Host) resume() error {
 	for _, t := range h.Trees {
 		if !t.Writable {
-			h.sides = append(h.sides, &side{Tree: t})
+			h.states = append(h.states, &treeState{Tree: t})
 			continue
 		}
 		if t.Lost {
-			s, err := h.Refuge.open(t, h.nextHaven(t))
+			s, err := h.LostAndFound.open(t, h.nextFoundName(t))
 			if err != nil {
 				return err
 			}
-			h.sides = append(h.sides, s)
+			h.states = append(h.states, s)
 			continue
 		}
 		v, err := h.add(t)

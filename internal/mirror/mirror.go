@@ -24,7 +24,7 @@ type Tree struct {
 	Covered  []string // mount points in it, which are sent empty and never come back
 	// Seen is for a Host that is Resumed. The guest has seen no change that the host has made from this time on.
 	Seen time.Time
-	// Lost is for such a Host too. The tree is no longer there, so the guest's changes to it go to the Refuge.
+	// Lost is for such a Host too. The tree is no longer there, so the guest's changes to it go to the LostAndFound.
 	Lost bool `json:",omitempty"`
 }
 
@@ -35,21 +35,21 @@ type Limits struct {
 }
 
 const (
-	top         = "."              // a tree's own name in it
+	treeRoot    = "."              // a tree's own name in it
 	longestPath = 4000             // which leaves room under the kernel's limit
-	temporary   = ".room-sync.tmp" // a file is written under this name, and then renamed
+	tempName    = ".room-sync.tmp" // a file is written under this name, and then renamed
 	block       = 4096
 )
 
 // A side is one half's view of a tree.
-type side struct {
+type treeState struct {
 	Tree
-	dir   *safefs.Dir
-	file  string           // the tree's name in dir, if it is no folder
-	haven string           // on the host, its name in the Refuge
-	known map[string]stamp // what the other half has, as it was here then
-	noted map[string]bool
-	aside map[string]string // on the host, where the guest's version of a name has gone
+	dir       *safefs.Dir
+	file      string           // the tree's name in dir, if it is no folder
+	foundName string           // on the host, its name in the LostAndFound
+	known     map[string]stamp // what the other half has, as it was here then
+	noted     map[string]bool
+	diverted  map[string]string // on the host, where the guest's version of a name has gone
 }
 
 type stamp struct {
@@ -57,8 +57,8 @@ type stamp struct {
 	bytes int64 // that it takes
 }
 
-func open(t Tree) (*side, error) {
-	s := &side{Tree: t, known: map[string]stamp{}, noted: map[string]bool{}, aside: map[string]string{}}
+func open(t Tree) (*treeState, error) {
+	s := &treeState{Tree: t, known: map[string]stamp{}, noted: map[string]bool{}, diverted: map[string]string{}}
 	var err error
 	if s.dir, err = safefs.Open(t.Path); safefs.Absent(err) {
 		s.file = filepath.Base(t.Path)
@@ -68,16 +68,16 @@ func open(t Tree) (*side, error) {
 }
 
 // inDir turns a name in the tree into one in s.dir.
-func (s *side) inDir(name string) string {
+func (s *treeState) inDir(name string) string {
 	if s.file != "" {
 		return s.file
 	}
 	return name
 }
 
-func (s *side) covers(name string) bool { return slices.Contains(s.Covered, name) }
+func (s *treeState) covers(name string) bool { return slices.Contains(s.Covered, name) }
 
-func (s *side) describe(name string) string { return path.Join(s.Path, name) }
+func (s *treeState) describe(name string) string { return path.Join(s.Path, name) }
 
 func isLink(mode fs.FileMode) bool { return mode&fs.ModeSymlink != 0 }
 

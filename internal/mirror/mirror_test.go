@@ -44,13 +44,13 @@ func newRig(t testing.TB) *rig {
 		r.write(r.top+"/"+name, name)
 	}
 	r.must(os.Symlink("../outside", r.files+"/out"))
-	r.must(os.Mkdir(r.top+"/refuge", 0o700))
+	r.must(os.Mkdir(r.top+"/found", 0o700))
 	spool, err := os.Create(t.TempDir() + "/spool")
 	r.must(err)
 	t.Cleanup(func() { spool.Close() })
 	r.Host = &Host{
 		Trees:  []Tree{{Path: r.files, Writable: true, Covered: []string{"point"}}, {Path: r.top + "/read-only"}},
-		Limits: Limits{Bytes: 1 << 20, Files: 200}, Spool: spool, Refuge: Refuge{r.top + "/refuge", "/shown"}, Note: func(note string) { r.said = append(r.said, note) },
+		Limits: Limits{Bytes: 1 << 20, Files: 200}, Spool: spool, LostAndFound: LostAndFound{r.top + "/found", "/shown"}, Note: func(note string) { r.said = append(r.said, note) },
 	}
 	return r
 }
@@ -184,7 +184,7 @@ func TestAnEditOnTheHostIsNeverLost(t *testing.T) {
 		r.write(inside+"/new", version)
 		r.must(guest.Sync(true))
 	}
-	r.holds(map[string]string{"a": "the host's", "dir/b": "the host's", "new": "the host's", "a" + beside: "the room's", "new" + beside: "the room's"})
+	r.holds(map[string]string{"a": "the host's", "dir/b": "the host's", "new": "the host's", "a" + conflictSuffix: "the room's", "new" + conflictSuffix: "the room's"})
 	if len(r.said) != 3 {
 		t.Errorf("it said %q", r.said)
 	}
@@ -201,12 +201,12 @@ func (r *rig) holds(files map[string]string) {
 
 func TestNoVersionOfAnEarlierRunIsReplaced(t *testing.T) {
 	r := newRig(t)
-	r.write(r.files+"/a"+beside, "an earlier run's")
+	r.write(r.files+"/a"+conflictSuffix, "an earlier run's")
 	guest, inside := r.connect()
 	r.write(r.files+"/a", "the host's")
 	r.write(inside+"/a", "the room's")
 	r.must(guest.Sync(true))
-	r.holds(map[string]string{"a": "the host's", "a" + beside: "an earlier run's", "a" + beside + "-2": "the room's"})
+	r.holds(map[string]string{"a": "the host's", "a" + conflictSuffix: "an earlier run's", "a" + conflictSuffix + "-2": "the room's"})
 }
 
 func TestWorkComesBackWhateverTheHostDoesToItsFolder(t *testing.T) {
@@ -221,21 +221,21 @@ func TestWorkComesBackWhateverTheHostDoesToItsFolder(t *testing.T) {
 			r.write(inside+"/"+folder+"/"+name, name)
 		}
 		r.must(guest.Sync(true))
-		r.holds(map[string]string{"removed/deep/" + name: name, "dir" + beside + "/" + name: name, "new" + beside + "/deep/" + name: name})
+		r.holds(map[string]string{"removed/deep/" + name: name, "dir" + conflictSuffix + "/" + name: name, "new" + conflictSuffix + "/deep/" + name: name})
 	}
 	r.must(errors.Join(os.Remove(inside+"/dir/first"), guest.Sync(true)))
-	r.holds(map[string]string{"dir": "the host's", "new": "the host's", "dir" + beside + "/first": ""})
+	r.holds(map[string]string{"dir": "the host's", "new": "the host's", "dir" + conflictSuffix + "/first": ""})
 }
 
 func TestNothingIsRemovedUnlessAllIsWritten(t *testing.T) {
 	r := newRig(t)
 	guest, inside := r.connect()
-	r.must(errors.Join(os.Mkdir(r.files+"/dir/"+temporary, 0o755), os.Rename(inside+"/a", inside+"/dir/moved")))
+	r.must(errors.Join(os.Mkdir(r.files+"/dir/"+tempName, 0o755), os.Rename(inside+"/a", inside+"/dir/moved")))
 	if guest.Sync(true) == nil {
 		t.Fatal("the write has not failed")
 	}
 	r.holds(map[string]string{"a": "files/a"})
-	r.must(errors.Join(os.Remove(r.files+"/dir/"+temporary), guest.Sync(true)))
+	r.must(errors.Join(os.Remove(r.files+"/dir/"+tempName), guest.Sync(true)))
 	r.holds(map[string]string{"a": "", "dir/moved": "files/a"})
 }
 
@@ -251,8 +251,8 @@ func TestAClashOverAMountedFileHoldsNothingElseUp(t *testing.T) {
 	if r.must(os.Remove(inside + "/a")); !strings.Contains(fmt.Sprint(guest.Sync(true)), Clash+" /shown/1-canary") {
 		t.Error("the clash is not reported")
 	}
-	r.holds(map[string]string{"out/canary": "the host's", "a": "", "../refuge/1-canary": "the room's version"})
-	r.must(os.RemoveAll(r.top + "/refuge"))
+	r.holds(map[string]string{"out/canary": "the host's", "a": "", "../found/1-canary": "the room's version"})
+	r.must(os.RemoveAll(r.top + "/found"))
 	if err := guest.Sync(true); err == nil || strings.Contains(err.Error(), Clash) {
 		t.Errorf("with nowhere to save it: %v", err)
 	}
@@ -282,7 +282,7 @@ func TestAResumedHostTakesWhatTheFirstNeverGot(t *testing.T) {
 	}()
 	guest.Reconnect(theirs)
 	r.must(guest.Sync(true))
-	r.holds(map[string]string{"a": "the host's", "a" + beside: "the room's", "dir/b": "the room's"})
+	r.holds(map[string]string{"a": "the host's", "a" + conflictSuffix: "the room's", "dir/b": "the room's"})
 }
 
 func TestWritesThroughAMappingComeBack(t *testing.T) {

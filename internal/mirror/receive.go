@@ -11,30 +11,30 @@ import (
 )
 
 // An arrival is one sync, checked and not yet carried out.
-type arrival struct {
+type batch struct {
 	*Host
-	steps   []step
-	load    load
-	spooled int64
-	removed int
-	clashes []string // over trees that are one file, which hold nothing else up
-	failure error    // with the spool, or with the limits; the rest of the sync is then dropped
+	steps     []step
+	usage     usage
+	spooled   int64
+	removed   int
+	conflicts []string // over trees that are one file, which hold nothing else up
+	failure   error    // with the spool, or with the limits; the rest of the sync is then dropped
 }
 
 // A step is a frame that changes something.
 type step struct {
 	frame
-	side    *side
-	extents []extent
-	size    int64
-	bytes   int64
+	treeState *treeState
+	extents   []extent
+	size      int64
+	bytes     int64
 }
 
 type extent struct{ offset, length, inSpool int64 }
 
-func (h *Host) receive(r reader) (*arrival, error) {
-	a := &arrival{Host: h}
-	var in *side
+func (h *Host) receive(r reader) (*batch, error) {
+	a := &batch{Host: h}
+	var in *treeState
 	for {
 		f, err := r.next()
 		switch {
@@ -44,8 +44,8 @@ func (h *Host) receive(r reader) (*arrival, error) {
 			return a, nil
 		case f.kind == noteFrame:
 			h.note(fmt.Sprintf("in the room, %.300s", f.text))
-		case f.kind == treeFrame && f.a >= 0 && f.a < int64(len(h.sides)) && h.sides[f.a].Writable:
-			in = h.sides[f.a]
+		case f.kind == treeFrame && f.a >= 0 && f.a < int64(len(h.states)) && h.states[f.a].Writable:
+			in = h.states[f.a]
 		case in == nil || !slices.Contains([]kind{dirFrame, linkFrame, fileFrame, removeFrame}, f.kind):
 			return nil, malformed("a frame of kind %d", f.kind)
 		case !in.takes(f):
@@ -53,10 +53,10 @@ func (h *Host) receive(r reader) (*arrival, error) {
 		case in.Lost && f.kind == removeFrame:
 		default:
 			if in.Lost {
-				h.note(fmt.Sprintf("%s is no longer there, so what the room had changed in it goes to %s", in.Path, h.Refuge.describe(in.haven)))
-				f.name = path.Join(in.haven, f.name)
+				h.note(fmt.Sprintf("%s is no longer there, so what the room had changed in it goes to %s", in.Path, h.LostAndFound.describe(in.foundName)))
+				f.name = path.Join(in.foundName, f.name)
 			}
-			if err := a.add(r, step{frame: f, side: in}); err != nil {
+			if err := a.add(r, step{frame: f, treeState: in}); err != nil {
 				return nil, err
 			}
 		}
@@ -64,20 +64,20 @@ func (h *Host) receive(r reader) (*arrival, error) {
 }
 
 // takes reports whether a frame keeps to the tree, and out of what is mounted in it.
-func (s *side) takes(f frame) bool {
+func (s *treeState) takes(f frame) bool {
 	switch {
 	case s.file != "":
-		return f.name == top && f.kind == fileFrame
-	case f.name == top:
+		return f.name == treeRoot && f.kind == fileFrame
+	case f.name == treeRoot:
 		return f.kind == dirFrame || s.Lost && f.kind == fileFrame
 	case len(f.name) > longestPath || strings.Contains(f.name+f.text, "\x00") || path.Clean("/"+f.name) != "/"+f.name || f.name == "":
 		return false
 	}
-	return !strings.Contains("/"+f.name+"/", "/"+temporary+"/") &&
+	return !strings.Contains("/"+f.name+"/", "/"+tempName+"/") &&
 		!hostpath.WithinAny(f.name, s.Covered)
 }
 
-func (a *arrival) add(r reader, s step) error {
+func (a *batch) add(r reader, s step) error {
 	for s.kind == fileFrame {
 		f, err := r.next()
 		if err != nil {
@@ -91,8 +91,8 @@ func (a *arrival) add(r reader, s step) error {
 			return malformed("a frame of kind %d in a file", f.kind)
 		}
 		taken := inBlocks(f.a%block + f.b)
-		s.bytes, a.load.bytes = s.bytes+taken, a.load.bytes+taken
-		spool := &spooler{arrival: a}
+		s.bytes, a.usage.bytes = s.bytes+taken, a.usage.bytes+taken
+		spool := &spooler{batch: a}
 		if a.check(); a.failure == nil {
 			s.extents = append(s.extents, extent{f.a, f.b, a.spooled})
 		}
@@ -101,11 +101,11 @@ func (a *arrival) add(r reader, s step) error {
 		}
 	}
 	if s.kind == dirFrame || s.kind == linkFrame {
-		s.bytes, a.load.bytes = block, a.load.bytes+block
+		s.bytes, a.usage.bytes = block, a.usage.bytes+block
 	}
-	if a.load.add(s.name+s.text, 0, 1); s.kind == removeFrame {
-		if _, known := s.side.known[s.name]; known && a.removed < a.Limits.Files {
-			a.removed, a.load.files = a.removed+1, a.load.files-1 // those are within the limit already
+	if a.usage.add(s.name+s.text, 0, 1); s.kind == removeFrame {
+		if _, known := s.treeState.known[s.name]; known && a.removed < a.Limits.Files {
+			a.removed, a.usage.files = a.removed+1, a.usage.files-1 // those are within the limit already
 		}
 	}
 	if a.check(); a.failure == nil && s.size >= 0 {
@@ -114,13 +114,13 @@ func (a *arrival) add(r reader, s step) error {
 	return nil
 }
 
-func (a *arrival) check() {
-	if a.failure == nil && !a.load.fits(a.Limits) {
+func (a *batch) check() {
+	if a.failure == nil && !a.usage.fits(a.Limits) {
 		a.failure, a.steps = a.overLimit(), nil
 	}
 }
 
-func (a *arrival) overLimit() error {
+func (a *batch) overLimit() error {
 	if a.Resumed {
 		return fmt.Errorf("they are over the limit of %v, where each hard link counts as a copy; run the room again with a larger --disk", a.Limits)
 	}
@@ -128,7 +128,7 @@ func (a *arrival) overLimit() error {
 }
 
 // A spooler takes all that it is given, so that the stream stays in step when the disk is full.
-type spooler struct{ *arrival }
+type spooler struct{ *batch }
 
 func (s *spooler) Write(p []byte) (int, error) {
 	if s.failure == nil {

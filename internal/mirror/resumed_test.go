@@ -29,7 +29,7 @@ func (r *rig) resume(guest *Copy) error {
 	served := make(chan error)
 	go func() {
 		defer ours.Close()
-		served <- (&Host{Trees: r.Trees, Limits: r.Limits, Resumed: true, Spool: r.Spool, Refuge: r.Refuge, Note: r.Note}).Serve(ours)
+		served <- (&Host{Trees: r.Trees, Limits: r.Limits, Resumed: true, Spool: r.Spool, LostAndFound: r.LostAndFound, Note: r.Note}).Serve(ours)
 	}()
 	guest.Reconnect(theirs)
 	err := guest.Sync(true)
@@ -48,7 +48,7 @@ func TestAMountedFilesLastVersionIsSavedAfterAnEarlierSync(t *testing.T) {
 	if err := r.resume(guest); !strings.Contains(fmt.Sprint(err), Clash+" /shown/1-canary") {
 		t.Errorf("got %v", err)
 	}
-	r.holds(map[string]string{"out/canary": "first", "../refuge/1-canary": "the second"})
+	r.holds(map[string]string{"out/canary": "first", "../found/1-canary": "the second"})
 }
 
 func TestASecondAttemptMakesNoTwins(t *testing.T) {
@@ -61,23 +61,23 @@ func TestASecondAttemptMakesNoTwins(t *testing.T) {
 	}
 	r.write(r.files+"/both", "the host's") // of the same size
 	r.write(r.files+"/folder", "the host's")
-	r.must(errors.Join(os.Symlink("a", inside+"/link"), os.Truncate(inside+"/holes", 1<<18), os.Mkdir(r.files+"/dir/"+temporary, 0o755)))
+	r.must(errors.Join(os.Symlink("a", inside+"/link"), os.Truncate(inside+"/holes", 1<<18), os.Mkdir(r.files+"/dir/"+tempName, 0o755)))
 	if r.resume(guest) == nil {
 		t.Fatal("the first attempt has not failed")
 	}
-	r.must(os.Remove(r.files + "/dir/" + temporary))
+	r.must(os.Remove(r.files + "/dir/" + tempName))
 	want := listing(t, r.files)
 	want["/dir/b"] = listing(t, inside)["/dir/b"]
 	r.must(r.resume(guest))
 	if diff := cmp.Diff(want, listing(t, r.files)); diff != "" {
 		t.Error(diff)
 	}
-	r.holds(map[string]string{"both": "the host's", "both" + beside: "the room's", "out/canary": "the room's"})
+	r.holds(map[string]string{"both": "the host's", "both" + conflictSuffix: "the room's", "out/canary": "the room's"})
 }
 
 func TestOnlyWhatIsTheSameCountsAsTheRoomsOwn(t *testing.T) {
 	r := newRig(t)
-	r.write(r.files+"/a"+beside, "moved")
+	r.write(r.files+"/a"+conflictSuffix, "moved")
 	guest, inside := r.connect()
 	r.abandon()
 	for _, top := range []string{inside, r.files} {
@@ -87,12 +87,12 @@ func TestOnlyWhatIsTheSameCountsAsTheRoomsOwn(t *testing.T) {
 	}
 	r.write(r.files+"/holes", "same"+strings.Repeat("\x00", 1<<18-5)+"x")
 	r.write(r.files+"/a", "the host's")
-	r.must(errors.Join(os.Chmod(r.files+"/mode", 0o600), os.Rename(inside+"/a"+beside, inside+"/a"), r.resume(guest)))
+	r.must(errors.Join(os.Chmod(r.files+"/mode", 0o600), os.Rename(inside+"/a"+conflictSuffix, inside+"/a"), r.resume(guest)))
 	for _, name := range []string{"mode", "holes", "link"} {
-		_, err := os.Lstat(r.files + "/" + name + beside)
+		_, err := os.Lstat(r.files + "/" + name + conflictSuffix)
 		r.must(err)
 	}
-	r.holds(map[string]string{"a": "the host's", "a" + beside + "-2": "moved"})
+	r.holds(map[string]string{"a": "the host's", "a" + conflictSuffix + "-2": "moved"})
 }
 
 func TestWorkOutlastsTheFoldersAndTreesThatItWasIn(t *testing.T) {
@@ -107,7 +107,7 @@ func TestWorkOutlastsTheFoldersAndTreesThatItWasIn(t *testing.T) {
 	}
 	r.Trees[1].Lost, r.Trees[2].Lost = true, true
 	r.must(errors.Join(os.Remove(inside+"/../1/c"), os.RemoveAll(r.files+"/dir"), os.RemoveAll(r.top+"/read-only"), os.RemoveAll(r.top+"/outside"), r.resume(guest)))
-	r.holds(map[string]string{"dir/b": "the room's", "../refuge/1-read-only/deep/er/d": "the room's", "../refuge/2-canary": "the room's"})
+	r.holds(map[string]string{"dir/b": "the room's", "../found/1-read-only/deep/er/d": "the room's", "../found/2-canary": "the room's"})
 	if len(r.said) != 2 || !strings.Contains(r.said[0], "/shown/1-read-only") {
 		t.Errorf("it said %q", r.said)
 	}

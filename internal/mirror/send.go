@@ -17,8 +17,8 @@ import (
 )
 
 // A survey is how a tree differs from what the other half has.
-type survey struct {
-	*side
+type scan struct {
+	*treeState
 	changed []change // parents first
 	seen    map[string]bool
 	unread  []string // folders that could not be listed, in which nothing counts as gone
@@ -31,19 +31,19 @@ type change struct {
 	stamp
 }
 
-func (s *side) survey(note func(string)) (*survey, error) {
-	v := &survey{side: s, seen: make(map[string]bool, len(s.known)), note: note}
-	info, err := s.dir.Stat(s.inDir(top))
+func (s *treeState) scan(note func(string)) (*scan, error) {
+	v := &scan{treeState: s, seen: make(map[string]bool, len(s.known)), note: note}
+	info, err := s.dir.Stat(s.inDir(treeRoot))
 	if err != nil {
 		return nil, err
 	} else if info.Mode&fs.ModeIrregular != 0 {
 		return nil, fmt.Errorf("%s is no file or folder, and this boundary gets only copies; drop that --mount", s.Path)
 	}
-	v.visit(top, safefs.Entry{Info: info, Allocated: info.Size})
+	v.visit(treeRoot, safefs.Entry{Info: info, Allocated: info.Size})
 	return v, nil
 }
 
-func (v *survey) leave(name string, reason error) {
+func (v *scan) skip(name string, reason error) {
 	if !v.noted[name] {
 		if cause, ok := errors.AsType[*fs.PathError](reason); ok {
 			reason = cause.Err
@@ -53,19 +53,19 @@ func (v *survey) leave(name string, reason error) {
 	}
 }
 
-func (v *survey) visit(name string, e safefs.Entry) {
+func (v *scan) visit(name string, e safefs.Entry) {
 	switch {
 	case safefs.Absent(e.Err):
 		return
 	case len(name) > longestPath:
-		v.leave(name[:longestPath], unix.ENAMETOOLONG)
+		v.skip(name[:longestPath], unix.ENAMETOOLONG)
 		return
 	case e.Mode&fs.ModeIrregular != 0 && !v.covers(name):
-		v.leave(name, errors.New("it is no file, folder or link"))
+		v.skip(name, errors.New("it is no file, folder or link"))
 		return
 	case e.Err != nil:
 		v.seen[name], v.unread = true, append(v.unread, name+"/")
-		v.leave(name, e.Err)
+		v.skip(name, e.Err)
 		return
 	}
 	v.seen[name] = true
@@ -78,11 +78,11 @@ func (v *survey) visit(name string, e safefs.Entry) {
 	}
 	entries, err := v.dir.List(name, nil)
 	if err != nil && !safefs.Absent(err) {
-		v.unread = append(v.unread, strings.TrimPrefix(name+"/", top+"/"))
-		v.leave(name, err)
+		v.unread = append(v.unread, strings.TrimPrefix(name+"/", treeRoot+"/"))
+		v.skip(name, err)
 	}
 	for _, child := range entries {
-		if full := path.Join(name, child.Name); child.Name != temporary {
+		if full := path.Join(name, child.Name); child.Name != tempName {
 			v.visit(full, child)
 		} else if v.Writable {
 			_ = v.dir.Remove(full) // which a kill has left
@@ -91,7 +91,7 @@ func (v *survey) visit(name string, e safefs.Entry) {
 }
 
 // gone lists what the other half has and this one no longer does, children first.
-func (v *survey) gone() []string {
+func (v *scan) gone() []string {
 	var names []string
 	for name := range v.known {
 		if !v.seen[name] && !v.covers(name) && !slices.ContainsFunc(v.unread, func(dir string) bool { return strings.HasPrefix(name, dir) }) {
@@ -103,7 +103,7 @@ func (v *survey) gone() []string {
 }
 
 // send writes the changes, and gives those that went out whole.
-func (v *survey) send(w writer, buffer []byte, count func()) (sent []change) {
+func (v *scan) send(w writer, buffer []byte, count func()) (sent []change) {
 	for _, c := range v.changed {
 		var err error
 		switch {
@@ -123,14 +123,14 @@ func (v *survey) send(w writer, buffer []byte, count func()) (sent []change) {
 		if count(); err == nil {
 			sent = append(sent, c)
 		} else if !safefs.Absent(err) { // it has gone since
-			v.leave(c.name, err)
+			v.skip(c.name, err)
 		}
 	}
 	return sent
 }
 
 // sendFile gives what the file was like before it was read, so a change during that shows in the next survey.
-func (v *survey) sendFile(w writer, name string, buffer []byte) (safefs.Info, error) {
+func (v *scan) sendFile(w writer, name string, buffer []byte) (safefs.Info, error) {
 	file, info, err := v.dir.OpenFile(v.inDir(name))
 	if err != nil {
 		return info, err

@@ -18,31 +18,31 @@ import (
 )
 
 // beside is added to the name of the guest's version of what has changed on the host too.
-const beside = ".from-room"
+const conflictSuffix = ".from-room"
 
 // onHost gives a name of the guest's in the host's folder for it.
-func (s *side) onHost(name string) string {
-	if len(s.aside) == 0 {
+func (s *treeState) onHost(name string) string {
+	if len(s.diverted) == 0 {
 		return name
 	}
 	at := ""
 	for folder := range strings.SplitSeq(path.Dir(name), "/") {
 		at = path.Join(at, folder)
-		at = cmp.Or(s.aside[at], at)
+		at = cmp.Or(s.diverted[at], at)
 	}
 	return path.Join(at, path.Base(name))
 }
 
-// mendFolder makes a folder again that the host has removed or replaced.
-func (c *committer) mendFolder(name string) error {
+// restoreFolder makes a folder again that the host has removed or replaced.
+func (c *committer) restoreFolder(name string) error {
 	usual := c.onHost(name)
-	at := cmp.Or(c.aside[usual], usual)
+	at := cmp.Or(c.diverted[usual], usual)
 	mode := c.known[at].Mode
-	if now, _ := c.dir.Stat(at); now.Mode.IsDir() || name == top || !mode.IsDir() && !c.Resumed {
+	if now, _ := c.dir.Stat(at); now.Mode.IsDir() || name == treeRoot || !mode.IsDir() && !c.Resumed {
 		return nil
 	}
 	if !mode.IsDir() { // only the earlier Host knew it
-		if c.load.add(name, block, 1); !c.load.fits(c.Limits) {
+		if c.usage.add(name, block, 1); !c.usage.fits(c.Limits) {
 			return c.overLimit()
 		}
 		mode = 0o700
@@ -53,13 +53,13 @@ func (c *committer) mendFolder(name string) error {
 // write makes a new file, since the old one may have other names that are not the room's. It looks at the old one
 // only when the new one is ready.
 func (c *committer) write(s step) error {
-	if err := c.mendFolder(path.Dir(s.name)); err != nil {
+	if err := c.restoreFolder(path.Dir(s.name)); err != nil {
 		return err
 	}
 	usual := c.onHost(s.name)
-	fresh := path.Join(path.Dir(usual), temporary)
+	fresh := path.Join(path.Dir(usual), tempName)
 	var err error
-	if c.reach(usual); s.kind != dirFrame {
+	if c.makeParentsWritable(usual); s.kind != dirFrame {
 		old, _ := c.dir.Stat(usual)
 		err = c.stage(fresh, s, old.Size > 0)
 	}
@@ -77,8 +77,8 @@ func (c *committer) write(s step) error {
 		_ = c.dir.Remove(fresh) // if it was made
 		return err
 	}
-	if delete(c.aside, usual); name != usual {
-		c.aside[usual] = name
+	if delete(c.diverted, usual); name != usual {
+		c.diverted[usual] = name
 		c.note(fmt.Sprintf("%s has changed on the host too, so the room's version is %s", c.describe(usual), path.Base(name)))
 	}
 	if now, err = c.dir.Stat(name); s.kind == dirFrame {
@@ -95,21 +95,21 @@ func (c *committer) choose(usual string, s step) (name string, now safefs.Info, 
 	isFolder := s.kind == dirFrame
 	for n := range most {
 		if name = usual; n > 0 {
-			name += beside
+			name += conflictSuffix
 		}
 		if n > 1 {
 			name += fmt.Sprint("-", n)
 		}
-		now, exists, theirs, err := c.look(name)
+		now, exists, theirs, err := c.inspect(name)
 		if n > 0 && exists { // what an earlier run has put there is the host's by now
-			theirs = theirs && c.aside[usual] == name
+			theirs = theirs && c.diverted[usual] == name
 		}
 		if c.Resumed && err == nil && !theirs {
-			theirs = c.hasLanded(name, now, s) && (n == 0 || c.isSpare(name))
+			theirs = c.alreadyWritten(name, now, s) && (n == 0 || c.isSpare(name))
 		}
 		if err == nil && exists && theirs && now.Mode.IsDir() != isFolder {
 			if err = c.remove(name); err == nil {
-				now, exists, _, err = c.look(name)
+				now, exists, _, err = c.inspect(name)
 				theirs = !exists
 			}
 		}
@@ -157,19 +157,19 @@ func (c *committer) rewrite(s step) error {
 	}
 	defer file.Close()
 	var st unix.Stat_t
-	now, _, theirs, err := c.look(top)
+	now, _, theirs, err := c.inspect(treeRoot)
 	switch err = cmp.Or(err, unix.Fstat(int(file.Fd()), &st)); {
 	case err != nil:
 		return err
-	case st.Nlink > 0 && !theirs && c.Resumed && c.hasLanded(c.file, now, s):
-		c.known[top] = stamp{now, s.bytes}
+	case st.Nlink > 0 && !theirs && c.Resumed && c.alreadyWritten(c.file, now, s):
+		c.known[treeRoot] = stamp{now, s.bytes}
 		return nil
 	case st.Nlink == 0 || !theirs:
-		return c.shelter(s)
+		return c.saveToLostAndFound(s)
 	}
 	defer func() { // after a failure too, so that the next sync can try again
 		now, _ := c.dir.Stat(c.file)
-		c.known[top] = stamp{now, s.bytes}
+		c.known[treeRoot] = stamp{now, s.bytes}
 	}()
 	for _, e := range s.extents { // a full disk shows before the old content goes
 		if err := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, e.offset, e.length); errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {

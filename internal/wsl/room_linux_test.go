@@ -17,8 +17,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	if os.Args[0] == process.CellName {
-		os.Exit(process.EnterCell())
+	if os.Args[0] == process.JailName {
+		os.Exit(process.RunJail())
 	}
 	lab.Main(m, buildNative, lab.Build("./cmd/room"), lab.WSL)
 }
@@ -194,14 +194,14 @@ func TestPromise6WallsThatLeakRunNothing(t *testing.T) {
 }
 
 // A virtual machine's monitor runs in one.
-func TestPromise8ACellHasNothingOfWindows(t *testing.T) {
+func TestPromise8AJailHasNothingOfWindows(t *testing.T) {
 	t.Parallel()
 	output, stdout, err := os.Pipe()
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer output.Close()
-	child, err := process.Cell{
+	child, err := process.Jail{
 		Plan: rootmount.Plan{System: []string{"/usr", "/lib", "/lib64"}}, Stdout: stdout,
 		Path: "/usr/bin/find", Args: []string{"find", "/usr/lib/wsl", "/usr/lib/share", "/usr/lib/display"},
 	}.Start()
@@ -209,7 +209,7 @@ func TestPromise8ACellHasNothingOfWindows(t *testing.T) {
 		t.Fatal(err)
 	}
 	got, _ := io.ReadAll(output)
-	if complaint := child.Complaint(); string(got) != "/usr/lib/wsl\n/usr/lib/share\n/usr/lib/display\n" {
+	if complaint := child.Stderr(); string(got) != "/usr/lib/wsl\n/usr/lib/share\n/usr/lib/display\n" {
 		t.Errorf("got %s%s", got, complaint)
 	}
 }

@@ -51,7 +51,7 @@ func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
 
 // Ahead implements boundary.Boundary.
 func (Boundary) Ahead(spec boundary.Spec) (boundary.Boundary, func()) {
-	take, drop := launch.Ahead(func() (*launch.Stage, error) { return begin(spec) })
+	take, drop := launch.Prewarm(func() (*launch.Stage, error) { return begin(spec) })
 	return Boundary{take}, drop
 }
 
@@ -70,7 +70,7 @@ func begin(spec boundary.Spec) (*launch.Stage, error) {
 
 // Start implements boundary.Boundary.
 func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instance, error) {
-	layout, err := engine.Lay(spec)
+	layout, err := engine.NewLayout(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +86,7 @@ func (b Boundary) start(ctx context.Context, spec boundary.Spec, layout engine.L
 	if err != nil {
 		return nil, err
 	}
-	if err := rootmount.MakePoints(layout.Mounts); err != nil {
+	if err := rootmount.MakeMountPoints(layout.Mounts); err != nil {
 		return nil, err
 	}
 	var root string
@@ -103,14 +103,14 @@ func (b Boundary) start(ctx context.Context, spec boundary.Spec, layout engine.L
 	if err != nil {
 		return nil, err
 	}
-	go child.Tell([]byte(strings.Join(args, "\x00") + "\x00"))
-	run := engine.Run{Spec: spec, Child: child.Child, Wire: child.Sockets[0], Mounts: layout.Mounts, Native: true, Settings: launch.Settings(spec, group), Group: group, Explain: explain}
+	go child.SendInput([]byte(strings.Join(args, "\x00") + "\x00"))
+	run := engine.Run{Spec: spec, Child: child.Child, Wire: child.Sockets[0], Mounts: layout.Mounts, Native: true, Sysctls: launch.Sysctls(spec, group), Group: group, Explain: explain}
 	run.End = func() {
 		if !run.Reached() { // else bwrap ends by itself, and only once all in the room has
 			time.AfterFunc(time.Second, func() { _ = child.Kill() }) // by when it has said why it failed
 		}
 	}
-	return run.Greet(ctx)
+	return run.Handshake(ctx)
 }
 
 // arguments put the layout on a folder of the host, or if there is none on an empty one.
@@ -147,7 +147,7 @@ func arguments(spec boundary.Spec, root string, layout engine.Layout) ([]string,
 		}
 	}
 	if !spec.Nested { // any cover makes the kernel refuse a nested /proc
-		files, err := launch.PrivateInProc()
+		files, err := launch.PrivateProcFiles()
 		if err != nil {
 			return nil, err
 		}

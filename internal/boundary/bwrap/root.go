@@ -44,7 +44,7 @@ func makeRoot(l engine.Layout, dir string) (root string, rest engine.Layout, err
 		parts = append(parts, part{path: link[0], link: link[1]})
 	}
 	for _, m := range l.Mounts {
-		_, held := rootmount.Holder(l.Mounts, m.Target)
+		_, held := rootmount.Enclosing(l.Mounts, m.Target)
 		holds := slices.ContainsFunc(l.Mounts, func(other boundary.Mount) bool { return hostpath.Below(other.Target, m.Target) })
 		if held = held || hostpath.Below(m.Target, "/dev"); m.Fixed && !held && !holds {
 			if copies := copiesOf(m.Source, m.Target); copies != nil {

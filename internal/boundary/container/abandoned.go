@@ -11,25 +11,25 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 )
 
-// keptFile is in a container's folder from when its keeper holds that, and says whose container it is.
-// If nobody holds a folder that has it, the keeper was killed.
-const keptFile = "room-kept"
+// ownerFile is in a container's folder from when its reaper holds that, and says whose container it is.
+// If nobody holds a folder that has it, the reaper was killed.
+const ownerFile = "room-kept"
 
 type owner struct{ Engine, Runtime string }
 
 // removalTime bounds one removal, since the room's next command waits for it.
 const removalTime = 20 * time.Second
 
-// removeAbandoned does what killed keepers had left to do. An engine that cannot is no reason to stop the caller.
+// removeAbandoned does what killed reapers had left to do. An engine that cannot is no reason to stop the caller.
 func removeAbandoned(spec boundary.Spec) {
 	entries, _ := os.ReadDir(spec.Dir) // there need be none
 	for _, entry := range entries {
 		dir := filepath.Join(spec.Dir, entry.Name())
 		var o owner
-		if data, err := os.ReadFile(filepath.Join(dir, keptFile)); err != nil || json.Unmarshal(data, &o) != nil {
+		if data, err := os.ReadFile(filepath.Join(dir, ownerFile)); err != nil || json.Unmarshal(data, &o) != nil {
 			continue
 		}
-		held, err := hold(dir)
+		held, err := lockDir(dir)
 		if err != nil {
 			continue
 		}
@@ -46,7 +46,7 @@ func removeAbandoned(spec boundary.Spec) {
 
 // remove reports whether the engine could be asked. On a full disk it cannot.
 func (d *driver) remove(spec boundary.Spec, name string) bool {
-	b, err := d.newBox(spec)
+	b, err := d.newBuilder(spec)
 	if err != nil {
 		return false
 	}

@@ -1,6 +1,6 @@
 // Package container is the boundary that a container engine puts up: rootless Podman, or Docker.
 //
-// Start runs this program again as the keeper, which runs the engine and outlives room for as long as it takes to
+// Start runs this program again as the reaper, which runs the engine and outlives room for as long as it takes to
 // remove the container.
 package container
 
@@ -39,11 +39,11 @@ type driver struct {
 	native        bool // see engine.Run
 	group         *cgroup.Group
 	// command fills in what runs the container, short of its variables, mounts and root, and what removes it by force.
-	command func(*box) error
+	command func(*builder) error
 }
 
-// A box is one container in the making.
-type box struct {
+// A builder is one container in the making.
+type builder struct {
 	boundary.Spec
 	name, dir        string
 	image            image
@@ -77,7 +77,7 @@ func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
 	return err
 }
 
-// Remove implements boundary.Boundary. A keeper that was not killed has removed its container.
+// Remove implements boundary.Boundary. A reaper that was not killed has removed its container.
 func (Boundary) Remove(_ context.Context, spec boundary.Spec) error {
 	removeAbandoned(spec)
 	return nil
@@ -108,9 +108,9 @@ func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instan
 	return instance, err
 }
 
-// newBox makes a container's folder, which its keeper removes.
-func (d *driver) newBox(spec boundary.Spec) (b *box, err error) {
-	b = &box{Spec: spec, name: "room-" + strings.ToLower(rand.Text()[:12])}
+// newBuilder makes a container's folder, which its reaper removes.
+func (d *driver) newBuilder(spec boundary.Spec) (b *builder, err error) {
+	b = &builder{Spec: spec, name: "room-" + strings.ToLower(rand.Text()[:12])}
 	if b.dir, err = makeDir(spec.Dir, b.name); err == nil {
 		err = d.command(b)
 	}
@@ -121,11 +121,11 @@ func (d *driver) newBox(spec boundary.Spec) (b *box, err error) {
 }
 
 func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (_ *boundary.Instance, err error) {
-	layout, err := engine.Lay(spec)
+	layout, err := engine.NewLayout(spec)
 	if err != nil {
 		return nil, err
 	}
-	b, err := d.newBox(spec)
+	b, err := d.newBuilder(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -135,7 +135,7 @@ func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (
 		}
 	}()
 	if b.stageAll = stageAll; spec.Image != "" {
-		if b.image, err = d.examine(ctx, b); err != nil {
+		if b.image, err = d.checkedImage(ctx, b); err != nil {
 			return nil, err
 		}
 	}
@@ -150,25 +150,25 @@ func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (
 	if err != nil {
 		return nil, err
 	}
-	child, end, err := d.startKeeper(b, guestEnd, charge{Run: b.run, Remove: b.remove, Stdio: !d.native, Staged: b.staged, Mounts: mounts})
+	child, end, err := d.startReaper(b, guestEnd, reaperConfig{Run: b.run, Remove: b.remove, Stdio: !d.native, Staged: b.staged, Mounts: mounts})
 	if err != nil {
 		conn.Close()
 		return nil, err
 	}
 	run := engine.Run{Spec: spec, Child: child, Wire: conn, Mounts: mounts, Native: d.native, Group: d.group, End: end}
-	run.Explain = func(complaint string) error { // the keeper has ended
+	run.Explain = func(stderrText string) error { // the reaper has ended
 		removeAbandoned(spec)
-		return d.explain(complaint)
+		return d.explain(stderrText)
 	}
 	if spec.Nested { // otherwise the engine has made /proc/sys read-only
-		run.Settings = d.settings(spec)
+		run.Sysctls = d.settings(spec)
 	}
-	instance, err := run.Greet(ctx)
+	instance, err := run.Handshake(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if !d.native && !instance.OwnKernel {
-		note, err := d.shortfall(spec.Nested, run.Settings)
+		note, err := d.checkSharedKernel(spec.Nested, run.Sysctls)
 		if err != nil {
 			_ = instance.Stop()
 			return nil, err
@@ -179,9 +179,9 @@ func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (
 	return instance, nil
 }
 
-// prepare completes the box, and gives the mounts as the engine is asked for them.
-func (d *driver) prepare(b *box, layout engine.Layout) ([]boundary.Mount, error) {
-	mounts, err := b.arrange(layout.Mounts)
+// prepare completes the builder, and gives the mounts as the engine is asked for them.
+func (d *driver) prepare(b *builder, layout engine.Layout) ([]boundary.Mount, error) {
+	mounts, err := b.plainMounts(layout.Mounts)
 	if err != nil {
 		return nil, err
 	}
@@ -210,14 +210,14 @@ func (d *driver) prepare(b *box, layout engine.Layout) ([]boundary.Mount, error)
 	if b.run = append(b.run, root...); !d.native {
 		b.run = append(b.run, wire.OverStdio)
 	}
-	if err := rootmount.MakePoints(held); err != nil || b.Image != "" {
+	if err := rootmount.MakeMountPoints(held); err != nil || b.Image != "" {
 		return mounts, err
 	}
 	return mounts, openFolders(held[0].Source)
 }
 
 // commonFlags are those of run that both engines take.
-func (b *box) commonFlags() []string {
+func (b *builder) commonFlags() []string {
 	return []string{
 		"run", "--rm", "--name", b.name, "--pull=never", "--network=none", "--cgroupns=private", "--ipc=none", "--hostname", b.Hostname,
 		"--user", fmt.Sprint(os.Geteuid(), ":", os.Getegid()), "--cap-drop=all", "--security-opt=no-new-privileges", "--read-only",
@@ -238,35 +238,35 @@ func environment(spec boundary.Spec, names ...string) []string {
 	return env
 }
 
-// ask runs a command that ends by itself, in the folder of a box.
-func (d *driver) ask(ctx context.Context, b *box, args ...string) (answer []byte, complaint string, err error) {
+// ask runs a command that ends by itself, in the folder of a builder.
+func (d *driver) ask(ctx context.Context, b *builder, args ...string) (answer []byte, stderrText string, err error) {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
 	cmd.Env, cmd.Dir, cmd.Stderr, cmd.WaitDelay = slices.Concat(d.env, b.env), cmp.Or(b.dir, "/"), &stderr, time.Second
 	// The first command may leave a process behind for good, which must not hold what the user's shell left open.
-	_ = posix.CloseOnExecFrom(3) // where this fails, the keeper says so
+	_ = posix.CloseOnExecFrom(3) // where this fails, the reaper says so
 	cmd.SysProcAttr = &unix.SysProcAttr{Setsid: true}
 	answer, err = cmd.Output()
 	return answer, stderr.String(), err
 }
 
-func (d *driver) explain(complaint string) error {
+func (d *driver) explain(stderrText string) error {
 	prefix := map[string]string{"podman": "Error: ", "docker": "docker: "}[d.name]
-	line := engine.LastLine(complaint, prefix)
+	line := engine.LastLine(stderrText, prefix)
 	says := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(complaint, word) })
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(stderrText, word) })
 	}
 	switch {
 	case says("image not known", "No such image"):
 		return errNoImage
 	case says("cannot clone"):
-		return fmt.Errorf("%w (%s: %.120s); end other sandboxes, or start room outside the container or service that forbids them", boundary.ErrNoNamespaces, d.name, engine.LastLine(complaint, "cannot clone: "))
+		return fmt.Errorf("%w (%s: %.120s); end other sandboxes, or start room outside the container or service that forbids them", boundary.ErrNoNamespaces, d.name, engine.LastLine(stderrText, "cannot clone: "))
 	case says("newuidmap", "newgidmap", "subuid"):
 		return fmt.Errorf("%s: %.300s; check /etc/subuid, /etc/subgid and that newuidmap is setuid, then run podman system migrate", d.name, line)
 	case says(prefix):
 		return fmt.Errorf("%s: %.600s; mend that, or use another --boundary", d.name, line)
 	}
-	return launch.Failure(strings.Join(slices.DeleteFunc(strings.Split(complaint, "\n"), isWarning), "\n"))
+	return launch.Failure(strings.Join(slices.DeleteFunc(strings.Split(stderrText, "\n"), isWarning), "\n"))
 }
 
 func isWarning(line string) bool {

@@ -92,7 +92,7 @@ func TestPromise6WhatARuntimeOnThisKernelLacksIsRefusedOrSaid(t *testing.T) {
 		{driver{name: "podman", runtime: "/opt/runsc"}, nil, "", "not gVisor"},
 		{driver{name: "docker"}, cgroups, "cgroup namespaces", ""},
 	} {
-		notes, err := c.shortfall(true, c.settings)
+		notes, err := c.checkSharedKernel(true, c.settings)
 		if !strings.Contains(fmt.Sprint(notes), c.note) || (err == nil) != (c.refusal == "") || !strings.Contains(fmt.Sprint(err), c.refusal) {
 			t.Errorf("%+v: %q, %v", c, notes, err)
 		}

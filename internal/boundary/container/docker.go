@@ -41,23 +41,23 @@ type daemon struct {
 
 // checkDaemon comes before anything else is asked of Docker.
 func (d *driver) checkDaemon(ctx context.Context, limits boundary.Limits) error {
-	host, complaint, err := d.ask(ctx, &box{}, d.program, "context", "inspect", "--format", "{{.Endpoints.docker.Host}}")
+	host, stderrText, err := d.ask(ctx, &builder{}, d.program, "context", "inspect", "--format", "{{.Endpoints.docker.Host}}")
 	if err != nil {
-		return fmt.Errorf("docker cannot say where its daemon is (%.300s); run docker context use default, or use --engine podman", engine.LastLine(complaint, "ERROR: "))
+		return fmt.Errorf("docker cannot say where its daemon is (%.300s); run docker context use default, or use --engine podman", engine.LastLine(stderrText, "ERROR: "))
 	}
 	if !bytes.HasPrefix(host, []byte("unix://")) {
 		return errors.New("the current Docker context names a daemon that may not have this machine's files; set DOCKER_CONTEXT=default, or use --engine podman")
 	}
 	var info daemon
-	out, complaint, err := d.ask(ctx, &box{}, d.program, "info", "--format", "{{json .}}")
+	out, stderrText, err := d.ask(ctx, &builder{}, d.program, "info", "--format", "{{json .}}")
 	if cmp.Or(err, json.Unmarshal(out, &info)) != nil || len(info.ServerErrors) > 0 {
-		cause := engine.LastLine(strings.Join(append(info.ServerErrors, complaint), "\n"), "ERROR: ")
+		cause := engine.LastLine(strings.Join(append(info.ServerErrors, stderrText), "\n"), "ERROR: ")
 		return fmt.Errorf("docker has no daemon that answers (%.300s); start it, or use --engine podman", cause)
 	}
 	return info.check(limits)
 }
 
-func (d *driver) dockerCommand(b *box) error {
+func (d *driver) dockerCommand(b *builder) error {
 	b.notes = []string{"Docker is rootful: its daemon runs as root and the room has no user namespace; this engine has not yet been run against a real daemon"}
 	b.engine = []string{d.program}
 	b.remove, b.run = []string{d.program, "rm", "--force", "--volumes", b.name}, append([]string{d.program}, b.commonFlags()...)

@@ -29,8 +29,8 @@ var descriptive = []string{
 	"io.buildah.version", "io.artifacthub.package.", "dev.chainguard.",
 }
 
-// examine finds the image of a box, and refuses one that would act on the host.
-func (d *driver) examine(ctx context.Context, b *box) (image, error) {
+// examine finds the image of a builder, and refuses one that would act on the host.
+func (d *driver) checkedImage(ctx context.Context, b *builder) (image, error) {
 	i, err := d.inspect(ctx, b, b.Image)
 	if err == nil && strings.Contains(b.Image, "@") { // an ID can have several manifests, and a digest may name another than runs
 		i, err = d.inspect(ctx, b, i.ID)
@@ -45,8 +45,8 @@ func (d *driver) examine(ctx context.Context, b *box) (image, error) {
 	return i, err
 }
 
-func (d *driver) inspect(ctx context.Context, b *box, name string) (image, error) {
-	out, complaint, err := d.ask(ctx, b, slices.Concat(b.engine, []string{"image", "inspect", "--", name})...)
+func (d *driver) inspect(ctx context.Context, b *builder, name string) (image, error) {
+	out, stderrText, err := d.ask(ctx, b, slices.Concat(b.engine, []string{"image", "inspect", "--", name})...)
 	var found []image
 	if err = cmp.Or(err, json.Unmarshal(out, &found)); err == nil && len(found) == 1 {
 		if id := strings.TrimPrefix(found[0].ID, "sha256:"); len(id) == 64 && strings.Trim(id, "0123456789abcdef") == "" {
@@ -54,7 +54,7 @@ func (d *driver) inspect(ctx context.Context, b *box, name string) (image, error
 			return found[0], nil
 		}
 	}
-	return image{}, cmp.Or(context.Cause(ctx), d.explain(complaint), fmt.Errorf("%s does not describe the image %s; see what %[1]s image inspect says of it", d.name, b.Image))
+	return image{}, cmp.Or(context.Cause(ctx), d.explain(stderrText), fmt.Errorf("%s does not describe the image %s; see what %[1]s image inspect says of it", d.name, b.Image))
 }
 
 func (i image) check(podman bool) error {

@@ -18,6 +18,6 @@ func checkGuest(spec boundary.Spec) error {
 	return cmp.Or(boundary.CheckImage(spec.Image), engine.CheckStatic("/proc/self/exe"))
 }
 
-func (*box) supplyGuest([]boundary.Mount) error { return nil }
+func (*builder) supplyGuest([]boundary.Mount) error { return nil }
 
-func (d *driver) settings(spec boundary.Spec) []string { return launch.Settings(spec, d.group) }
+func (d *driver) settings(spec boundary.Spec) []string { return launch.Sysctls(spec, d.group) }

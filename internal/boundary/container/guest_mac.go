@@ -54,8 +54,8 @@ func findGuest(spec boundary.Spec) (string, error) {
 	return file, nil
 }
 
-// supplyGuest puts the Linux build in this program's place. It goes in the box, since an engine's machine sees only some folders.
-func (b *box) supplyGuest(mounts []boundary.Mount) error {
+// supplyGuest puts the Linux build in this program's place. It goes in the builder, since an engine's machine sees only some folders.
+func (b *builder) supplyGuest(mounts []boundary.Mount) error {
 	file, err := findGuest(b.Spec)
 	if err != nil {
 		return err

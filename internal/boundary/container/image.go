@@ -19,10 +19,10 @@ var errNoImage = errors.New("the engine does not have the image that it has just
 
 // pull runs as the user would run it, with their proxies and logins.
 func (d *driver) pull(ctx context.Context, spec boundary.Spec) error {
-	var complaint bytes.Buffer
+	var stderrText bytes.Buffer
 	cmd := exec.CommandContext(ctx, d.program, "pull", "--", spec.Image)
 	cmd.Env, cmd.Dir = append(hostpath.Environ(), d.env[0]), "/"
-	cmd.Stderr, cmd.Cancel = &complaint, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.Stderr, cmd.Cancel = &stderrText, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	if d.name == "podman" && d.runtime != "" { // which would otherwise ask for a runtime of its own choosing
 		cmd.Args = slices.Insert(cmd.Args, 1, "--runtime="+d.runtime)
 	}
@@ -33,7 +33,7 @@ func (d *driver) pull(ctx context.Context, spec boundary.Spec) error {
 		}
 	}
 	if err := cmd.Run(); err != nil {
-		cause := cmp.Or(engine.LastLine(complaint.String(), "Error: "), err.Error())
+		cause := cmp.Or(engine.LastLine(stderrText.String(), "Error: "), err.Error())
 		return cmp.Or(context.Cause(ctx), fmt.Errorf("there is no image %s here, and %s could not pull it (%.400s); give its full name with its registry, log in with %[2]s login, or build it", spec.Image, d.name, cause))
 	}
 	return nil

@@ -47,7 +47,7 @@ func (d *driver) linksOf(ctx context.Context, spec boundary.Spec, id string) (l 
 
 // export lists the files of a container that is never started.
 func (d *driver) export(ctx context.Context, spec boundary.Spec, id string) (links, error) {
-	b, err := d.newBox(spec)
+	b, err := d.newBuilder(spec)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (d *driver) export(ctx context.Context, spec boundary.Spec, id string) (lin
 		return nil, err
 	}
 	defer archive.Close()
-	child, end, err := d.startKeeper(b, far, charge{Create: append(create, "--", id), Run: slices.Concat(b.engine, []string{"export", b.name}), Remove: b.remove, Stdio: true})
+	child, end, err := d.startReaper(b, far, reaperConfig{Create: append(create, "--", id), Run: slices.Concat(b.engine, []string{"export", b.name}), Remove: b.remove, Stdio: true})
 	if err != nil {
 		return nil, err
 	}
@@ -73,9 +73,9 @@ func (d *driver) export(ctx context.Context, spec boundary.Spec, id string) (lin
 	if archive.Close(); err != nil {
 		end()
 	}
-	complaint := child.Complaint()
+	stderrText := child.Stderr()
 	end()
-	if err = cmp.Or(d.explain(complaint), err); err != nil { // an engine may leave out a file that it cannot read, and only complain
+	if err = cmp.Or(d.explain(stderrText), err); err != nil { // an engine may leave out a file that it cannot read, and only complain
 		return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("cannot list the files of the image %s: %v; check that %s export works on a container of it", spec.Image, err, d.name)) //nolint:errorlint // not a fault of the state folder
 	}
 	return l, nil

@@ -24,8 +24,8 @@ const (
 	pinsInRoom = "/run/room" + pinsDir
 )
 
-// arrange turns a layout's mounts into plain ones, and notes in the box what has to be staged for that.
-func (b *box) arrange(layout []boundary.Mount) ([]boundary.Mount, error) {
+// arrange turns a layout's mounts into plain ones, and notes in the builder what has to be staged for that.
+func (b *builder) plainMounts(layout []boundary.Mount) ([]boundary.Mount, error) {
 	if posix.Mac { // the rest is for this kernel's mounts and /sys
 		return layout, nil
 	}
@@ -60,7 +60,7 @@ func (b *box) arrange(layout []boundary.Mount) ([]boundary.Mount, error) {
 					continue
 				}
 				target := filepath.Join(m.Target, p.Path[len(source):])
-				if holder, _ := rootmount.Holder(layout, target); holder.Target == m.Target {
+				if holder, _ := rootmount.Enclosing(layout, target); holder.Target == m.Target {
 					below = append(below, boundary.Mount{Source: p.Path, Target: target})
 				}
 			}

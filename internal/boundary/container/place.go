@@ -30,7 +30,7 @@ func (l links) place(mounts []boundary.Mount) (placed []boundary.Mount, named ma
 	all, routes := rootmount.Visible(append(own, mounts...)), map[string]route{}
 	var tops []boundary.Mount
 	for _, m := range all {
-		if holder, held := rootmount.Holder(all, m.Target); held { // which covers the image's links
+		if holder, held := rootmount.Enclosing(all, m.Target); held { // which covers the image's links
 			end := routes[holder.Target].end + m.Target[len(holder.Target):]
 			// Runsc binds the host's files in a tree that has none of its scratch space, where the image's links still show.
 			if r, _ := l.follow(end); r.link != "" && m.Source != "" && (holder.Source == "" || slices.Contains(engine.OwnFolders, holder.Target)) {

@@ -95,7 +95,7 @@ func checkSubordinates(read func(string) string, uid int, name string) error {
 	return nil
 }
 
-func (d *driver) podmanCommand(b *box) error {
+func (d *driver) podmanCommand(b *builder) error {
 	settings, hooks := filepath.Join(b.dir, "containers.conf"), filepath.Join(b.dir, "hooks")
 	kept, err := keptSettings(settingsFiles())
 	if err != nil {
@@ -121,7 +121,7 @@ func (d *driver) podmanCommand(b *box) error {
 	if b.Nested { // any cover makes the kernel refuse a nested /proc, and the engine's filter denies what a browser's sandbox needs
 		b.run = append(b.run, "--security-opt=unmask=ALL", "--security-opt=seccomp=unconfined")
 	} else if !isRunsc(d.runtime) {
-		private, err := launch.PrivateInProc()
+		private, err := launch.PrivateProcFiles()
 		b.run = append(b.run, "--security-opt=mask="+strings.Join(private, ":"))
 		return err
 	}

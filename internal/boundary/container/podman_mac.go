@@ -20,7 +20,7 @@ func findPodman(spec boundary.Spec) (d *driver, err error) {
 		return nil, errors.New("on macOS, Podman's machine chooses the runtime; drop --runtime")
 	}
 	d = &driver{name: "podman", group: &cgroup.Group{}, env: environment(spec, "XDG_DATA_HOME", "CONTAINER_CONNECTION", "CONTAINERS_STORAGE_CONF", "TMPDIR")}
-	d.command = func(b *box) error {
+	d.command = func(b *builder) error {
 		b.engine, b.remove = []string{d.program}, []string{d.program, "rm", "--force", "--ignore", "--time=0", b.name}
 		b.run = slices.Concat(b.engine, b.commonFlags(), podmanFlags, []string{"--interactive", "--detach-keys="})
 		if b.Nested {

@@ -12,7 +12,7 @@ import (
 func isRunsc(runtime string) bool { return filepath.Base(runtime) == "runsc" }
 
 // shortfall judges a room that has turned out to be on this kernel, with namespaces that the host cannot reach to apply the settings.
-func (d *driver) shortfall(nested bool, settings []string) (notes []string, err error) {
+func (d *driver) checkSharedKernel(nested bool, settings []string) (notes []string, err error) {
 	switch {
 	case isRunsc(d.runtime):
 		return nil, fmt.Errorf("%s has started the room on this machine's kernel, so it is not gVisor; install the real one, or give that runtime its own name", d.runtime)

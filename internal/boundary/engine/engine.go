@@ -23,12 +23,12 @@ import (
 )
 
 // orders are the host's first message to the entry stage.
-type orders struct {
-	Mounts   []boundary.Mount
-	Files    map[string]fileID // what has to be at some of their targets
-	Native   bool
-	Settings []string
-	Listen   []netip.AddrPort
+type entryConfig struct {
+	Mounts  []boundary.Mount
+	Files   map[string]fileID // what has to be at some of their targets
+	Native  bool
+	Sysctls []string
+	Listen  []netip.AddrPort
 }
 
 // A fileID tells a file from every other under one kernel.
@@ -36,16 +36,16 @@ type fileID struct{ Device, Inode uint64 }
 
 // An arrival is the answer. If Native, descriptors follow: a socket whose peer is the stage, one in the room's network,
 // and each setting's file. The stage then waits for one byte, hands over the listeners if Native, and becomes the guest.
-type arrival struct {
+type entryReport struct {
 	Kernel   string
 	Failure  string
 	Writable bool // the failure is ErrWritable
 }
 
-func (a arrival) Error() string        { return fmt.Sprintf("%.1000s", a.Failure) }
-func (a arrival) Is(target error) bool { return a.Writable && target == ErrWritable }
+func (a entryReport) Error() string        { return fmt.Sprintf("%.1000s", a.Failure) }
+func (a entryReport) Is(target error) bool { return a.Writable && target == ErrWritable }
 
-const maxArrival = 1 << 20
+const maxEntryReport = 1 << 20
 
 // kernel names the build of the kernel that this process calls. Two that run the same build count as one.
 func kernel() string {
@@ -61,18 +61,18 @@ type Run struct {
 	Wire   *net.UnixConn
 	Mounts []boundary.Mount // all that the engine was asked to show
 	// Native means that the stage is on this kernel, in a user namespace of this user's, with the other end of Wire.
-	// It is then put in Group, and its Settings are set to 0.
-	Native   bool
-	Settings []string
-	Group    *cgroup.Group
-	End      func()                       // makes the engine end soon, whatever the guest does
-	Explain  func(complaint string) error // turns the engine's standard error into a cause and a fix, or nil
+	// It is then put in Group, and its Sysctls are set to 0.
+	Native  bool
+	Sysctls []string
+	Group   *cgroup.Group
+	End     func()                    // makes the engine end soon, whatever the guest does
+	Explain func(stderr string) error // turns the engine's standard error into a cause and a fix, or nil
 
 	guest *os.Process
 }
 
-// Greet waits for the entry stage and lets it through. If it fails, nothing is left running.
-func (r *Run) Greet(ctx context.Context) (*boundary.Instance, error) {
+// Handshake waits for the entry stage and lets it through. If it fails, nothing is left running.
+func (r *Run) Handshake(ctx context.Context) (*boundary.Instance, error) {
 	go func() {
 		<-r.Child.Ended
 		_ = r.Wire.CloseRead() // something that the engine started may still hold the other end
@@ -84,17 +84,17 @@ func (r *Run) Greet(ctx context.Context) (*boundary.Instance, error) {
 		return nil, err
 	}
 	go func() { // if this fails, the engine has ended and says why
-		_ = wire.Send(r.Wire, orders{Mounts: r.Mounts, Files: files, Native: r.Native, Settings: r.Settings, Listen: r.Spec.Listen})
+		_ = wire.Send(r.Wire, entryConfig{Mounts: r.Mounts, Files: files, Native: r.Native, Sysctls: r.Sysctls, Listen: r.Spec.Listen})
 	}()
-	a, err := wire.Receive[arrival](r.Wire, maxArrival)
+	a, err := wire.Receive[entryReport](r.Wire, maxEntryReport)
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), r.stop(), errors.New("the engine ended before the room began, and gave no reason; try room doctor"))
 	}
-	instance := &boundary.Instance{Wire: lingering{r.Wire}, MemoryKills: r.Group.MemoryKills, Stop: r.stop, OwnKernel: !r.Native && a.Kernel != kernel()}
+	instance := &boundary.Instance{Wire: halfClosing{r.Wire}, MemoryKills: r.Group.MemoryKills, Stop: r.stop, OwnKernel: !r.Native && a.Kernel != kernel()}
 	if a.Failure != "" {
 		err = a
 	} else if r.Native {
-		err = r.provide()
+		err = r.configureNamespaces()
 	}
 	if err == nil {
 		_, err = r.Wire.Write([]byte{0})
@@ -105,7 +105,7 @@ func (r *Run) Greet(ctx context.Context) (*boundary.Instance, error) {
 	}
 	if r.Native {
 		listeners := make(chan *net.TCPListener, len(r.Spec.Listen))
-		if r.takeOver(listeners); len(listeners) < len(r.Spec.Listen) {
+		if r.receiveListeners(listeners); len(listeners) < len(r.Spec.Listen) {
 			return nil, cmp.Or(context.Cause(ctx), r.stop(), errors.New("the room could not listen for the gate; try room doctor"))
 		}
 		instance.Listeners = listeners
@@ -120,25 +120,25 @@ func (r *Run) stop() error {
 	if r.guest != nil {
 		_ = r.guest.Kill() // the end of PID 1 is the end of all in its namespace, and the engine waits for that
 	}
-	lingering{r.Wire}.Close()
+	halfClosing{r.Wire}.Close()
 	r.End()
-	complaint := r.Child.Complaint()
+	stderr := r.Child.Stderr()
 	r.Wire.Close()
 	r.Group.Remove()
-	return r.Explain(complaint)
+	return r.Explain(stderr)
 }
 
 // A lingering wire is only shut down when it is closed. A socket that is closed with bytes unread resets its peer, and
 // Podman passes an end of input on to the guest, but no reset.
-type lingering struct{ *net.UnixConn }
+type halfClosing struct{ *net.UnixConn }
 
-func (l lingering) Close() error { return cmp.Or(l.CloseWrite(), l.CloseRead()) }
+func (l halfClosing) Close() error { return cmp.Or(l.CloseWrite(), l.CloseRead()) }
 
 // LastLine is the last line of a complaint that starts with a prefix, without that, or else its first line.
-func LastLine(complaint, prefix string) string {
-	if i := strings.LastIndex("\n"+complaint, "\n"+prefix); i >= 0 {
-		complaint = complaint[i+len(prefix):]
+func LastLine(stderr, prefix string) string {
+	if i := strings.LastIndex("\n"+stderr, "\n"+prefix); i >= 0 {
+		stderr = stderr[i+len(prefix):]
 	}
-	line, _, _ := strings.Cut(complaint, "\n")
+	line, _, _ := strings.Cut(stderr, "\n")
 	return line
 }

@@ -21,7 +21,7 @@ func TestAnEngineReadsTheEndOfAWireThatHasUnreadBytes(t *testing.T) {
 	cmd := exec.Command("cat")
 	lifeline, errPipe := cmd.StdinPipe()
 	child, errStart := launch.StartEngine(cmd)
-	if err := errors.Join(errPair, errPipe, errStart, wire.Send(far, arrival{}), wire.Send(far, arrival{})); err != nil {
+	if err := errors.Join(errPair, errPipe, errStart, wire.Send(far, entryReport{}), wire.Send(far, entryReport{})); err != nil {
 		t.Fatal(err)
 	}
 	defer far.Close()
@@ -31,7 +31,7 @@ func TestAnEngineReadsTheEndOfAWireThatHasUnreadBytes(t *testing.T) {
 		}
 		lifeline.Close()
 	}}
-	instance, err := r.Greet(t.Context())
+	instance, err := r.Handshake(t.Context())
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -19,8 +19,8 @@ import (
 // EntryName is the name under which this program is the entry stage, if it is PID 1. Not every engine can choose another than the path.
 const EntryName = boundary.Program
 
-// Enter runs the entry stage, and then the guest. It has no capability to shed, so that takes no exec.
-func Enter(guest func() int) int {
+// RunEntry runs the entry stage, and then the guest. It has no capability to shed, so that takes no exec.
+func RunEntry(guest func() int) int {
 	runtime.LockOSThread()
 	if err := enter(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -38,21 +38,21 @@ func enter() error {
 	if slices.Contains(os.Args, wire.OverStdio) {
 		host = descriptors{0, 1}
 	}
-	o, err := wire.Receive[orders](host, wire.FromHost)
+	o, err := wire.Receive[entryConfig](host, wire.FromHost)
 	if err != nil {
 		return err
 	}
 	if err = cmp.Or(inspect(o.Mounts), inspectSources(o.Files)); err == nil && o.Native { // another kernel's process has it from its engine
-		err = launch.BeFirstToGo()
+		err = launch.RaiseOOMScore()
 	}
 	if err != nil {
-		return errors.Join(err, wire.Send(host, arrival{Failure: err.Error(), Writable: errors.Is(err, ErrWritable)}))
+		return errors.Join(err, wire.Send(host, entryReport{Failure: err.Error(), Writable: errors.Is(err, ErrWritable)}))
 	}
-	if err := wire.Send(host, arrival{Kernel: kernel()}); err != nil {
+	if err := wire.Send(host, entryReport{Kernel: kernel()}); err != nil {
 		return err
 	}
 	if o.Native {
-		if err := sendFiles(o.Settings); err != nil {
+		if err := sendFiles(o.Sysctls); err != nil {
 			return err
 		}
 	}
@@ -60,19 +60,19 @@ func enter() error {
 		return err
 	}
 	if o.Native {
-		return launch.HandOver(wire.FD, o.Listen)
+		return launch.SendListeners(wire.FD, o.Listen)
 	}
 	return nil
 }
 
-func sendFiles(settings []string) error {
+func sendFiles(sysctls []string) error {
 	pair, errPair := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	socket, errSocket := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
 	if err := errors.Join(errPair, errSocket); err != nil {
 		return err
 	}
 	fds := []int{pair[0], socket}
-	for _, name := range settings {
+	for _, name := range sysctls {
 		fd, err := unix.Open("/proc/sys/"+name, unix.O_PATH|unix.O_CLOEXEC, 0)
 		if err != nil {
 			return fmt.Errorf("opening the room's own %s: %w", name, err)

@@ -59,7 +59,7 @@ func inspectMounts(asked []boundary.Mount, points []Point) error {
 	}
 	placed := rootmount.Visible(asked)
 	for _, p := range points {
-		m, held := rootmount.Holder(placed, p.Path+"/")
+		m, held := rootmount.Enclosing(placed, p.Path+"/")
 		switch {
 		case held && writable[p.Path] && !m.Writable, p.Path == "/" && writable["/"]:
 			return fmt.Errorf("%s %w", p.Path, ErrWritable)

@@ -18,8 +18,8 @@ type Layout struct {
 	Links   [][2]string      // path and target
 }
 
-// Lay works out the layout of a room.
-func Lay(spec boundary.Spec) (l Layout, err error) {
+// NewLayout works out the layout of a room.
+func NewLayout(spec boundary.Spec) (l Layout, err error) {
 	if spec.Image == "" {
 		l.Mounts, l.Links = boundary.Split(boundary.System())
 		l.Links = append(l.Links, [2]string{"/etc/mtab", "/proc/self/mounts"})

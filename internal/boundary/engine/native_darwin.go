@@ -7,9 +7,9 @@ import (
 
 // On macOS an engine runs its containers in a virtual machine, so no Run is Native.
 
-func (*Run) provide() error { return errors.ErrUnsupported }
+func (*Run) configureNamespaces() error { return errors.ErrUnsupported }
 
-func (*Run) takeOver(listeners chan<- *net.TCPListener) { close(listeners) }
+func (*Run) receiveListeners(listeners chan<- *net.TCPListener) { close(listeners) }
 
 // identifySources has nothing to compare, since a container is under another kernel.
 func (r *Run) identifySources() (map[string]fileID, error) { return map[string]fileID{}, nil }

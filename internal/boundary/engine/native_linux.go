@@ -15,12 +15,12 @@ import (
 
 // provide does, through the stage's descriptors, what needs a capability in the room's namespaces. The user who owns
 // them has every one from outside, so nothing inside ever needs any.
-func (r *Run) provide() error {
+func (r *Run) configureNamespaces() error {
 	steps := []func(fd int) error{
 		r.enclose,
 		func(fd int) error { return refusal("give the room its address", launch.AddAddress(fd, r.Spec.Address)) },
 	}
-	for _, name := range r.Settings {
+	for _, name := range r.Sysctls {
 		steps = append(steps, func(fd int) error { return refusal("set the room's own "+name, zero(fd, name)) })
 	}
 	for _, step := range steps {
@@ -80,6 +80,6 @@ func zero(setting int, name string) error {
 	return os.WriteFile(file, []byte("0"), 0)
 }
 
-func (r *Run) takeOver(listeners chan<- *net.TCPListener) {
-	launch.TakeOver(r.Wire, len(r.Spec.Listen), listeners)
+func (r *Run) receiveListeners(listeners chan<- *net.TCPListener) {
+	launch.ReceiveListeners(r.Wire, len(r.Spec.Listen), listeners)
 }

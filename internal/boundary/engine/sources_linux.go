@@ -38,7 +38,7 @@ func inspectSources(files map[string]fileID) error {
 	for target, want := range files {
 		var st unix.Stat_t
 		if unix.Stat(target, &st) != nil || (fileID{st.Dev, st.Ino}) != want {
-			return rootmount.Replaced(target)
+			return rootmount.ReplacedError(target)
 		}
 	}
 	return nil

@@ -54,9 +54,9 @@ type mapping struct {
 
 // served picks the mounts that gVisor has to know of, each of which slows its start. The rest are a part of its root, which it caches.
 // A cover is always served, since the host's kernel drops its own if the file under it is replaced.
-func served(layout []boundary.Mount) (mounts []boundary.Mount) {
+func servedMounts(layout []boundary.Mount) (mounts []boundary.Mount) {
 	for _, m := range layout {
-		if _, covers := rootmount.Holder(layout, m.Target); covers || !m.Fixed {
+		if _, covers := rootmount.Enclosing(layout, m.Target); covers || !m.Fixed {
 			mounts = append(mounts, m)
 		}
 	}

@@ -9,7 +9,7 @@ import (
 
 func TestACoverOrWhatCanChangeIsNotLeftToTheRootsCache(t *testing.T) {
 	var got []string
-	for _, m := range served([]boundary.Mount{
+	for _, m := range servedMounts([]boundary.Mount{
 		{Target: "/etc/hosts", Fixed: true}, {Target: "/home", Writable: true}, {Target: "/home/cover", Fixed: true},
 		{Target: "/usr", Fixed: true}, {Target: "/usr/cover", Fixed: true}, {Target: "/usr/given"},
 	}) {

@@ -64,7 +64,7 @@ func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
 // Ahead implements boundary.Boundary.
 func (b Boundary) Ahead(spec boundary.Spec) (_ boundary.Boundary, drop func()) {
 	if drop = func() {}; spec.Image == "" {
-		b.stage, drop = launch.Ahead(setupStage.Start)
+		b.stage, drop = launch.Prewarm(setupStage.Start)
 	}
 	return b, drop
 }
@@ -96,13 +96,13 @@ func tooOld(ctx context.Context, runsc string) bool {
 }
 
 func (b Boundary) start(ctx context.Context, spec boundary.Spec, runsc string) (instance *boundary.Instance, err error) {
-	layout, errLayout := engine.Lay(spec)
+	layout, errLayout := engine.NewLayout(spec)
 	group, errGroup := findGroup(spec.Limits)
 	if err := cmp.Or(errLayout, errGroup); err != nil {
 		return nil, err
 	}
-	mounts := served(layout.Mounts)
-	p := plan{Plan: rootmount.Plan{Mounts: spec.Mounts, Program: layout.Program, System: boundary.System()}, Address: spec.Address, Runsc: runsc, Path: engine.Path(spec), Bundle: newBundle(spec.Hostname, mounts)}
+	mounts := servedMounts(layout.Mounts)
+	p := setupPlan{Plan: rootmount.Plan{Mounts: spec.Mounts, Program: layout.Program, System: boundary.System()}, Address: spec.Address, Runsc: runsc, Path: engine.Path(spec), Bundle: newBundle(spec.Hostname, mounts)}
 	if b.stage == nil {
 		b.stage = setupStage.Start
 	}
@@ -115,7 +115,7 @@ func (b Boundary) start(ctx context.Context, spec boundary.Spec, runsc string) (
 		group.Remove()
 		return nil, err
 	}
-	launch.Instruct(stage, p)
+	launch.SendPlan(stage, p)
 	run := engine.Run{Spec: spec, Child: stage.Child, Wire: stage.Sockets[0], Mounts: mounts, Group: group}
 	run.Explain = func(complaint string) error { return explain(complaint, instance != nil) }
 	// The end of PID 1 is the end of all in its namespace. One that has failed gets the time to say why.
@@ -125,7 +125,7 @@ func (b Boundary) start(ctx context.Context, spec boundary.Spec, runsc string) (
 		}
 		time.AfterFunc(time.Second, func() { _ = stage.Kill() })
 	}
-	if instance, err = run.Greet(ctx); err != nil {
+	if instance, err = run.Handshake(ctx); err != nil {
 		return nil, err
 	}
 	instance.OwnKernel = true
@@ -134,7 +134,7 @@ func (b Boundary) start(ctx context.Context, spec boundary.Spec, runsc string) (
 
 func explain(complaint string, guestBegan bool) error {
 	complaint, isStaged := strings.CutPrefix(complaint, staged)
-	complaint = strings.Join(slices.DeleteFunc(strings.Split(complaint, "\n"), isOfBarriers), "\n")
+	complaint = strings.Join(slices.DeleteFunc(strings.Split(complaint, "\n"), isMembarrierWarning), "\n")
 	line, _, _ := strings.Cut(complaint, "\n")
 	if cause, ofRun := strings.CutPrefix(line, "running container: "); ofRun || line != "" && isStaged && !guestBegan {
 		return errors.New("runsc: " + cause + "; check that runsc works here, or use another --boundary")
@@ -142,5 +142,5 @@ func explain(complaint string, guestBegan bool) error {
 	return launch.Failure(complaint)
 }
 
-// isOfBarriers knows the warning that runsc gives at each start, for what the setup stage refuses it.
-func isOfBarriers(line string) bool { return strings.Contains(line, "] membarrier(") }
+// isMembarrierWarning knows the warning that runsc gives at each start, for what the setup stage refuses it.
+func isMembarrierWarning(line string) bool { return strings.Contains(line, "] membarrier(") }

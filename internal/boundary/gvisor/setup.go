@@ -30,13 +30,13 @@ const (
 
 // GVisor's kernel moves its streams to descriptor 256 and up, and waits some 10 ms while its table of them grows. A child's
 // table is as large as its parent's highest descriptor needs, so runsc is left this one, the plan's spent pipe.
-const highFD = launch.Places
+const highFD = launch.SpareFDs
 
 // staged is the stage's last word on its standard error. What follows is runsc's, and later the guest's.
 const staged = "room: staged\n"
 
 // plan is what the setup stage reads from its standard input.
-type plan struct {
+type setupPlan struct {
 	rootmount.Plan
 	Address netip.Addr
 	Runsc   string
@@ -44,15 +44,15 @@ type plan struct {
 	Bundle  bundle
 }
 
-// Setup runs the setup stage. It returns only if runsc could not be executed.
-func Setup() int {
+// RunSetup runs the setup stage. It returns only if runsc could not be executed.
+func RunSetup() int {
 	runtime.LockOSThread() // the parent-death signal belongs to a thread
 	fmt.Fprintln(os.Stderr, setup())
 	return wire.StatusFailed
 }
 
 func setup() error {
-	p, err := launch.BeginStage[plan](SetupName)
+	p, err := launch.BeginStage[setupPlan](SetupName)
 	if err != nil {
 		return err
 	}

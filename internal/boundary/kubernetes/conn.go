@@ -24,7 +24,7 @@ import (
 // A connection that has been silent for this long is made anew.
 const deadAfter = 15 * time.Second
 
-// A podConn is a pod, and the link to its carrier.
+// A podConn is a pod, and the link to its sidecar.
 type podConn struct {
 	podObject
 	kubectl kubectl
@@ -50,20 +50,20 @@ var errNotAdmitted = errors.New("the cluster does not admit it")
 
 // isRefusal reports whether a request has certainly had no effect.
 func isRefusal(err error) bool {
-	return is(err, "(Forbidden)", "(NotFound)", "(BadRequest)", "is invalid", "must be logged in", "getting credentials",
+	return kubectlSays(err, "(Forbidden)", "(NotFound)", "(BadRequest)", "is invalid", "must be logged in", "getting credentials",
 		"was refused", "dial tcp", "x509: ", "TLS handshake")
 }
 
 // create records a pod before it asks for it, and forgets it only if it is known not to be there.
-func (r *room) create(ctx context.Context, asked podObject) (*podConn, error) {
+func (r *podRoom) create(ctx context.Context, asked podObject) (*podConn, error) {
 	k, name := r.kubectl, asked.Metadata.Name
 	if err := r.save(name, time.Time{}); err != nil {
 		return nil, err
 	}
 	made, err := post(ctx, k, "pods", asked)
 	if err != nil {
-		notAdmitted := is(err, "PodSecurity", "denied", "eccomp")
-		if notAdmitted || isRefusal(err) || k.erase("pods", name) == nil { // one that is not found may be on its way
+		notAdmitted := kubectlSays(err, "PodSecurity", "denied", "eccomp")
+		if notAdmitted || isRefusal(err) || k.delete("pods", name) == nil { // one that is not found may be on its way
 			r.forget(name)
 		}
 		if notAdmitted {
@@ -72,7 +72,7 @@ func (r *room) create(ctx context.Context, asked podObject) (*podConn, error) {
 		return nil, k.explain("make a pod", err)
 	}
 	p := newPodConn(k, r.Spec, made)
-	if added := tampering(asked, made); added != "" {
+	if added := weakenedBy(asked, made); added != "" {
 		r.drop(p)
 		return nil, fmt.Errorf("the cluster has given the room's pod %s, so nothing was run; give a --namespace in which nothing is added to pods", added)
 	}
@@ -88,50 +88,50 @@ func (p *podConn) warn(format string, args ...any) {
 }
 
 func (p *podConn) execArgs(command ...string) []string {
-	return append([]string{"exec", "--stdin", "--container=" + carrierContainer, p.name(), "--"}, command...)
+	return append([]string{"exec", "--stdin", "--container=" + sidecarContainer, p.name(), "--"}, command...)
 }
 
 // An execution is the standard streams of a kubectl exec.
-type execution struct {
+type execStream struct {
 	*net.UnixConn
 	child *launch.Child
 }
 
-func (e execution) Close() error {
+func (e execStream) Close() error {
 	_ = e.child.Kill() // it may have ended
 	return e.UnixConn.Close()
 }
 
-func (e execution) failure() error {
+func (e execStream) failure() error {
 	e.UnixConn.Close()
 	select {
 	case <-e.child.Ended:
 	case <-time.After(time.Second):
 		e.Close()
 	}
-	return complaintIn(e.child.Complaint())
+	return parseKubectlError(e.child.Stderr())
 }
 
-func (p *podConn) exec(command ...string) (execution, error) {
+func (p *podConn) exec(command ...string) (execStream, error) {
 	ours, theirs, err := launch.SocketPair()
 	if err != nil {
-		return execution{}, err
+		return execStream{}, err
 	}
 	defer theirs.Close()
 	cmd := p.kubectl.command(p.lost, p.execArgs(command...)...)
 	cmd.Stdin, cmd.Stdout, cmd.SysProcAttr.Pdeathsig = theirs, theirs, syscall.SIGKILL
 	child, err := launch.Start(cmd)
 	if err != nil {
-		return execution{}, errors.Join(err, ours.Close())
+		return execStream{}, errors.Join(err, ours.Close())
 	}
-	return execution{ours, child}, nil
+	return execStream{ours, child}, nil
 }
 
 // The script says when it runs, and when it has the program. Nothing more is sent until then, since head may read too much.
 const receive = `echo; head -c "$0" > "$1.part" && chmod 555 "$1.part" && mv "$1.part" "$1" && echo && exec "$@"`
 
 // upload reports whether the container was there to run the script.
-func (p *podConn) upload() (e execution, reached bool, err error) {
+func (p *podConn) upload() (e execStream, reached bool, err error) {
 	program, err := os.Open("/proc/self/exe")
 	if err != nil {
 		return e, true, err
@@ -156,17 +156,17 @@ func (p *podConn) upload() (e execution, reached bool, err error) {
 	return e, true, e.SetDeadline(time.Time{})
 }
 
-// connect waits for a new pod's carrier, and gives it this program.
+// connect waits for a new pod's sidecar, and gives it this program.
 func (p *podConn) connect(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { p.lose(context.Cause(ctx)) })()
-	for w := (wait{podConn: p, began: time.Now()}); ; {
+	for w := (startWait{podConn: p, began: time.Now()}); ; {
 		e, reached, err := p.upload()
 		switch {
 		case err == nil:
 			return p.open(e)
 		case reached:
 			return err
-		case is(err, "cannot create", "cannot get"):
+		case kubectlSays(err, "cannot create", "cannot get"):
 			return p.kubectl.explain("run a command in a pod", err)
 		}
 		if err := w.next(ctx, err); err != nil {
@@ -175,10 +175,12 @@ func (p *podConn) connect(ctx context.Context) error {
 	}
 }
 
-func (p *podConn) relay() (execution, error) { return p.exec(pod.Program, pod.Name, string(pod.Relay)) }
+func (p *podConn) relay() (execStream, error) {
+	return p.exec(pod.Program, pod.Name, string(pod.Relay))
+}
 
 // open starts a session over a first connection.
-func (p *podConn) open(first execution) error {
+func (p *podConn) open(first execStream) error {
 	greeted, ended := make(chan struct{}), make(chan error, 1)
 	go func() {
 		err := p.carry(first, func() { close(greeted) })
@@ -198,7 +200,7 @@ func (p *podConn) open(first execution) error {
 	for i := 0; i < pod.Streams && err == nil; i++ {
 		p.streams[i], err = session.Open()
 	}
-	go func() { // a carrier opens none
+	go func() { // a sidecar opens none
 		for stream, err := session.Accept(); err == nil; stream, err = session.Accept() {
 			_ = stream.Reset()
 		}
@@ -210,7 +212,7 @@ func (p *podConn) open(first execution) error {
 var errBroken = errors.New("the pod has sent something that no guest of room's would, so it was ended; its files are kept as of their last sync")
 
 // carry returns when the connection has ended or gone silent.
-func (p *podConn) carry(e execution, greeted func()) error {
+func (p *podConn) carry(e execStream, greeted func()) error {
 	done := make(chan struct{})
 	defer close(done)
 	go func() {
@@ -286,7 +288,7 @@ func (p *podConn) ask(ctx context.Context, q pod.Request) (r pod.Report, err err
 }
 
 func (p *podConn) remove() error {
-	if p.streams[pod.Control] != nil { // the kubelet does not see a deletion while it waits for the carrier's hook
+	if p.streams[pod.Control] != nil { // the kubelet does not see a deletion while it waits for the sidecar's hook
 		ctx, cancel := context.WithTimeout(context.Background(), link.Beat)
 		defer cancel()
 		_, _ = p.ask(ctx, pod.Request{Release: true}) // or it gives up by itself

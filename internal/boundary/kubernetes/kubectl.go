@@ -115,43 +115,43 @@ func (k kubectl) command(ctx context.Context, args ...string) *exec.Cmd {
 }
 
 // A complaint is what kubectl has said of a failure.
-type complaint string
+type kubectlError string
 
-// complaintIn takes all that the server has said last, or else the last line that is no log line and no warning.
-func complaintIn(stderr string) complaint {
+// parseKubectlError takes all that the server has said last, or else the last line that is no log line and no warning.
+func parseKubectlError(stderr string) kubectlError {
 	if i := strings.LastIndex("\n"+stderr, "\nError from server"); i >= 0 {
 		stderr = strings.Join(strings.Fields(stderr[i:]), " ")
 	}
 	for _, line := range slices.Backward(strings.Split(strings.TrimSpace(stderr), "\n")) {
 		if isLog := len(line) > 5 && strings.Trim(line[1:5], "0123456789") == ""; !isLog && !strings.HasPrefix(line, "Warning:") && !strings.HasPrefix(line, "command terminated") {
-			return complaint(text.Line(strings.ReplaceAll(strings.TrimPrefix(line, "error: "), "; ", ", ")))
+			return kubectlError(text.Line(strings.ReplaceAll(strings.TrimPrefix(line, "error: "), "; ", ", ")))
 		}
 	}
 	return ""
 }
 
-func (c complaint) Error() string {
+func (c kubectlError) Error() string {
 	return fmt.Sprintf("%.500s", cmp.Or(string(c), "kubectl has ended"))
 }
 
 // is reports whether an error is a complaint with any of these words.
-func is(err error, words ...string) bool {
-	c, ok := errors.AsType[complaint](err)
+func kubectlSays(err error, words ...string) bool {
+	c, ok := errors.AsType[kubectlError](err)
 	return ok && slices.ContainsFunc(words, func(word string) bool { return strings.Contains(string(c), word) })
 }
 
 // isGone goes by the API's own words, since a proxy in front of it may answer 404 too.
-func isGone(err error, name string) bool { return is(err, fmt.Sprintf("%q not found", name)) }
+func isGone(err error, name string) bool { return kubectlSays(err, fmt.Sprintf("%q not found", name)) }
 
 func (k kubectl) run(ctx context.Context, input []byte, args ...string) ([]byte, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, 30*time.Second, complaint("the cluster has not answered for 30s"))
+	ctx, cancel := context.WithTimeoutCause(ctx, 30*time.Second, kubectlError("the cluster has not answered for 30s"))
 	defer cancel()
 	var stderr bytes.Buffer
 	cmd := k.command(ctx, args...)
 	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &stderr
 	out, err := cmd.Output()
 	if errors.As(err, new(*exec.ExitError)) {
-		err = cmp.Or(context.Cause(ctx), error(complaintIn(stderr.String())))
+		err = cmp.Or(context.Cause(ctx), error(parseKubectlError(stderr.String())))
 	}
 	return out, err
 }
@@ -183,14 +183,14 @@ func post[T any](ctx context.Context, k kubectl, kinds string, object T) (made T
 }
 
 // erase goes on even if the run has been interrupted.
-func (k kubectl) erase(kinds, name string) error {
+func (k kubectl) delete(kinds, name string) error {
 	_, err := k.run(context.Background(), nil, "delete", "--interactive=false", k.url(kinds+"/"+name)) // whatever the user's kuberc says
 	return err
 }
 
 // remove is erase, for which what is gone already is no failure.
 func (k kubectl) remove(kinds, name string) error {
-	err := k.erase(kinds, name)
+	err := k.delete(kinds, name)
 	if isGone(err, name) {
 		return k.checkServer(context.Background())
 	}
@@ -201,17 +201,17 @@ func (k kubectl) remove(kinds, name string) error {
 func (k kubectl) explain(doing string, err error) error {
 	fix := "check that kubectl get pods --context " + text.Shell(k.Context) + " works"
 	switch {
-	case is(err, "cannot create", "cannot get", "cannot list", "cannot delete"):
+	case kubectlSays(err, "cannot create", "cannot get", "cannot list", "cannot delete"):
 		fix = "ask for the rights that docs/kubernetes.md lists, or give a --namespace in which you have them"
-	case is(err, "namespaces \""):
+	case kubectlSays(err, "namespaces \""):
 		fix = "make it with kubectl create namespace, or give another --namespace"
-	case is(err, "RuntimeClass"):
+	case kubectlSays(err, "RuntimeClass"):
 		fix = "give --runtime one that kubectl get runtimeclasses lists"
-	case is(err, "security context constraint"):
+	case kubectlSays(err, "security context constraint"):
 		fix = "ask for the constraint nonroot-v2, which lets a pod have your uid"
-	case is(err, "quota"):
+	case kubectlSays(err, "quota"):
 		fix = "give --memory and --cpus that fit it, or another --namespace"
-	case is(err, "Forbidden", "denied", "is invalid"):
+	case kubectlSays(err, "Forbidden", "denied", "is invalid"):
 		fix = "change that, or give another --namespace"
 	}
 	return fmt.Errorf("cannot %s in the namespace %s: %w; %s", doing, k.Namespace, err, fix)

@@ -57,7 +57,7 @@ func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (_ *boundary.In
 	if err := b.Check(ctx, spec); err != nil {
 		return nil, err
 	}
-	r := &room{Spec: spec, errand: remote.NewErrand(spec.Mounts, cmp.Or(spec.Machine.Disk, remote.DefaultDisk))}
+	r := &podRoom{Spec: spec, syncConfig: remote.NewConfig(spec.Mounts, cmp.Or(spec.Machine.Disk, remote.DefaultDisk))}
 	if r.kubectl, err = currentCluster(ctx, spec); err != nil {
 		return nil, err
 	}
@@ -67,17 +67,17 @@ func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (_ *boundary.In
 			err = cmp.Or(context.Cause(ctx), err)
 		}
 	}()
-	if err := r.startPorter(); err != nil {
+	if err := r.startFileSync(); err != nil {
 		return nil, err
 	}
-	obstacle, err := r.enclose(ctx)
+	obstacle, err := r.createPod(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if obstacle != "" && r.Limits.Pids > 0 && r.Runtime == "" {
 		return nil, errors.New("--pids cannot be enforced: with no user namespace, it would count all that has your uid on the node; drop it, or " + otherWay)
 	}
-	arrival, err := r.furnish(ctx, pod.Walls{Apart: obstacle == "", Address: r.Address})
+	arrival, err := r.populate(ctx, pod.Network{Isolated: obstacle == "", Address: r.Address})
 	if err != nil {
 		return nil, err
 	}
@@ -109,7 +109,7 @@ const policyNote = boundary.ByPolicy + ", and was seen to hold against a canary 
 
 // enclose makes a pod, and gives what keeps its room from having a network namespace, or "". A runtime's default seccomp
 // profile seldom allows one, so the pod does without that profile if it has to and may.
-func (r *room) enclose(ctx context.Context) (obstacle string, err error) {
+func (r *podRoom) createPod(ctx context.Context) (obstacle string, err error) {
 	const restricted, relaxed = true, false
 	tries := []bool{relaxed, restricted}
 	if r.Runtime != "" {
@@ -128,7 +128,7 @@ func (r *room) enclose(ctx context.Context) (obstacle string, err error) {
 		if err := r.pod.connect(ctx); err != nil {
 			return "", err
 		}
-		tried, err := r.pod.ask(ctx, pod.Request{Try: &pod.Walls{Apart: true, Address: r.Address}})
+		tried, err := r.pod.ask(ctx, pod.Request{Try: &pod.Network{Isolated: true, Address: r.Address}})
 		if obstacle = tried.Failure; err != nil || obstacle == "" {
 			return "", err
 		}
@@ -137,7 +137,7 @@ func (r *room) enclose(ctx context.Context) (obstacle string, err error) {
 }
 
 // checkLimits refuses a limit that the node has ignored. Another runtime enforces it out of the pod's sight.
-func (r *room) checkLimits(found pod.Report) error {
+func (r *podRoom) checkLimits(found pod.Report) error {
 	const page = 64 << 10
 	flag := ""
 	switch {
@@ -154,7 +154,7 @@ func (r *room) checkLimits(found pod.Report) error {
 }
 
 // imageEnv leaves out what the cluster has added.
-func (r *room) imageEnv(env []string) []string {
+func (r *podRoom) imageEnv(env []string) []string {
 	return slices.DeleteFunc(env, func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return strings.HasPrefix(name, "KUBERNETES_") || name == "HOSTNAME" || slices.ContainsFunc(r.pod.container(roomContainer).Env, func(v envVar) bool { return v.Name == name })

@@ -21,7 +21,7 @@ func parsed[T any](t *testing.T, text string) (value T) {
 
 func TestWhatAClusterAddsToAPodIsCaught(t *testing.T) {
 	mounts := []boundary.Mount{{Source: "/a", Target: "/project", Writable: true}, {Source: "/b", Target: "/data"}}
-	r := &room{Spec: boundary.Spec{Image: "tools", Runtime: "kata"}, errand: remote.NewErrand(mounts, remote.DefaultDisk)}
+	r := &podRoom{Spec: boundary.Spec{Image: "tools", Runtime: "kata"}, syncConfig: remote.NewConfig(mounts, remote.DefaultDisk)}
 	for want, change := range map[string]func(*podSpec){
 		"":                                     func(s *podSpec) { s.Containers[1].Resources.Limits.CPU = "1" },
 		"shared namespaces":                    func(s *podSpec) { s.HostNetwork = true },
@@ -35,14 +35,14 @@ func TestWhatAClusterAddsToAPodIsCaught(t *testing.T) {
 		`a mount at "/data"`:                   func(s *podSpec) { s.Containers[1].Mounts[0].ReadOnly = false },
 	} {
 		made := r.manifest(true)
-		if change(&made.Spec); tampering(r.manifest(true), made) != want {
-			t.Errorf("want %q, got %q", want, tampering(r.manifest(true), made))
+		if change(&made.Spec); weakenedBy(r.manifest(true), made) != want {
+			t.Errorf("want %q, got %q", want, weakenedBy(r.manifest(true), made))
 		}
 	}
 }
 
 func TestEachContainerIsChecked(t *testing.T) {
-	r := &room{Spec: boundary.Spec{Image: "tools"}}
+	r := &podRoom{Spec: boundary.Spec{Image: "tools"}}
 	for added, want := range map[string]string{
 		`{"env": [{"name": "A", "value": "a"}, {"name": "B", "valueFrom": {"fieldRef": {}}}]}`: "",
 		`{"env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "made-up"}}}]}`:         "variables of a Secret or a ConfigMap",
@@ -56,8 +56,8 @@ func TestEachContainerIsChecked(t *testing.T) {
 	} {
 		for i := range 2 {
 			made := r.manifest(true)
-			if err := json.Unmarshal([]byte(added), &made.Spec.Containers[i]); err != nil || tampering(r.manifest(true), made) != want {
-				t.Errorf("%s in container %d gives %q (%v)", added, i, tampering(r.manifest(true), made), err)
+			if err := json.Unmarshal([]byte(added), &made.Spec.Containers[i]); err != nil || weakenedBy(r.manifest(true), made) != want {
+				t.Errorf("%s in container %d gives %q (%v)", added, i, weakenedBy(r.manifest(true), made), err)
 			}
 		}
 	}
@@ -98,11 +98,11 @@ func TestAPodIsWaitedForWhileTheClusterWorksOnIt(t *testing.T) {
 }
 
 func TestAllOfARefusalIsRead(t *testing.T) {
-	got := complaintIn("Warning: old\nError from server (GKE): webhook denied the request:\n" + strings.Repeat("detail\n", 200) + "by seccomp\n")
-	if !is(got, "denied") || !is(got, "by seccomp") {
+	got := parseKubectlError("Warning: old\nError from server (GKE): webhook denied the request:\n" + strings.Repeat("detail\n", 200) + "by seccomp\n")
+	if !kubectlSays(got, "denied") || !kubectlSays(got, "by seccomp") {
 		t.Errorf("got %q", got)
 	}
-	if isGone(complaintIn("Error from server (NotFound): the server could not find the requested resource"), "room-a") {
+	if isGone(parseKubectlError("Error from server (NotFound): the server could not find the requested resource"), "room-a") {
 		t.Error("a proxy's 404 means that the pod is gone")
 	}
 }
@@ -110,7 +110,7 @@ func TestAllOfARefusalIsRead(t *testing.T) {
 func FuzzComplaint(f *testing.F) {
 	f.Add("E1229 05:00:00.1 memcache.go:265] noise\nerror: no \x1b]0;title\a; here\nWarning: old\ncommand terminated with exit code 1\n")
 	f.Fuzz(func(t *testing.T, stderr string) {
-		if got := complaintIn(stderr).Error(); got == "" || strings.ContainsAny(got, "\n\x1b\a") || len([]rune(got)) > 500 {
+		if got := parseKubectlError(stderr).Error(); got == "" || strings.ContainsAny(got, "\n\x1b\a") || len([]rune(got)) > 500 {
 			t.Errorf("got %q", got)
 		}
 	})

@@ -18,7 +18,7 @@ import (
 )
 
 const (
-	carrierContainer = "carrier"
+	sidecarContainer = "carrier"
 	roomContainer    = "room"
 	podLabel         = "app.kubernetes.io/instance" // its value is the pod's name
 )
@@ -34,8 +34,8 @@ func IDs() (uid, gid int) {
 	return os.Geteuid(), os.Getegid()
 }
 
-// whenThere is the command of a role that has to wait for this program to arrive, which may take some minutes.
-func whenThere(role pod.Role) []string {
+// waitForProgram is the command of a role that has to wait for this program to arrive, which may take some minutes.
+func waitForProgram(role pod.Role) []string {
 	return []string{"sh", "-c", `n=0; until test -e "$0"; do
 	if test $n -lt 100; then sleep 0.05 || sleep 1; elif test $n -lt 700; then sleep 1; else exit 1; fi; n=$((n+1))
 done; exec "$0" "$@"`, pod.Program, pod.Name, string(role)}
@@ -47,11 +47,11 @@ func newContainer(name, image string, command []string, mounts ...volumeMount) c
 	return c
 }
 
-// carrierPod has only a carrier, and meets the restricted profile.
-func carrierPod(spec boundary.Spec, component string, lasts time.Duration) podObject {
+// sidecarPod has only a sidecar, and meets the restricted profile.
+func sidecarPod(spec boundary.Spec, component string, lasts time.Duration) podObject {
 	name := component + "-" + strings.ToLower(rand.Text()[:12])
-	carrier := newContainer(carrierContainer, cmp.Or(spec.Pod.CarrierImage, spec.Image), whenThere(pod.Carrier), volumeMount{Volume: "files", Path: pod.Dir})
-	carrier.Resources = resources{Requests: amounts{"10m", "32Mi"}, Limits: amounts{"1", "1Gi"}}
+	sidecar := newContainer(sidecarContainer, cmp.Or(spec.Pod.CarrierImage, spec.Image), waitForProgram(pod.Sidecar), volumeMount{Volume: "files", Path: pod.Dir})
+	sidecar.Resources = resources{Requests: amounts{"10m", "32Mi"}, Limits: amounts{"1", "1Gi"}}
 	uid, gid := IDs()
 	return podObject{
 		typeOf: typeOf{"v1", "Pod"},
@@ -66,7 +66,7 @@ func carrierPod(spec boundary.Spec, component string, lasts time.Duration) podOb
 			},
 		},
 		Spec: podSpec{
-			Containers: []container{carrier}, Volumes: []volume{{"files", &emptyDir{}}},
+			Containers: []container{sidecar}, Volumes: []volume{{"files", &emptyDir{}}},
 			Security:     podSecurity{NonRoot: true, User: uid, Group: gid, Seccomp: profile{"RuntimeDefault"}},
 			NodeSelector: map[string]string{"kubernetes.io/os": "linux", "kubernetes.io/arch": runtime.GOARCH},
 			Hostname:     spec.Hostname, RuntimeClass: spec.Runtime, RestartPolicy: "Never", Deadline: int64(lasts.Seconds()), Grace: 1,
@@ -75,16 +75,16 @@ func carrierPod(spec boundary.Spec, component string, lasts time.Duration) podOb
 }
 
 // manifest has the kubelet make every mount, since a restricted pod can make none.
-func (r *room) manifest(restricted bool) podObject {
-	p := carrierPod(r.Spec, "room", lifetime+r.Pod.Timeout)
-	p.Spec.Containers[0].Lifecycle.PostStart.Exec.Command = whenThere(pod.Hook)
+func (r *podRoom) manifest(restricted bool) podObject {
+	p := sidecarPod(r.Spec, "room", lifetime+r.Pod.Timeout)
+	p.Spec.Containers[0].Lifecycle.PostStart.Exec.Command = waitForProgram(pod.Hook)
 	if restricted {
 		p.Spec.Security.Sysctls = []sysctl{{"net.ipv4.ip_unprivileged_port_start", "0"}}
 	} else {
 		p.Spec.Security.Seccomp.Type = "Unconfined" // the guest has its own
 	}
-	c := newContainer(roomContainer, r.Image, []string{boundary.Program, pod.Name, string(pod.Warden)}, volumeMount{"files", boundary.Program, path.Base(pod.Program), true})
-	for i, t := range r.errand.Trees {
+	c := newContainer(roomContainer, r.Image, []string{boundary.Program, pod.Name, string(pod.Init)}, volumeMount{"files", boundary.Program, path.Base(pod.Program), true})
+	for i, t := range r.syncConfig.Trees {
 		c.Mounts = append(c.Mounts, volumeMount{"files", t.Path, fmt.Sprint(pod.TreesDir, "/", i), !t.Writable})
 	}
 	for i, dir := range []string{"/tmp", "/var/tmp"} {
@@ -109,7 +109,7 @@ func (r *room) manifest(restricted bool) podObject {
 }
 
 // tampering names what a cluster has changed in a pod that would weaken the room, or gives "".
-func tampering(asked, made podObject) string {
+func weakenedBy(asked, made podObject) string {
 	switch s := made.Spec; {
 	case s.HostNetwork || s.HostPID || s.HostIPC || s.SharedProcesses:
 		return "shared namespaces"

@@ -33,7 +33,7 @@ func (p *podConn) addPolicy(ctx context.Context, name string, spec policySpec) e
 }
 
 // denyAll cuts the room's pod off, and shows that. The pod first reaches a canary by an exception, and then must not without it.
-func (r *room) denyAll(ctx context.Context) error {
+func (r *podRoom) denyAll(ctx context.Context) error {
 	policies, err := get[list[policyObject]](ctx, r.kubectl, "networkpolicies")
 	if err != nil {
 		return r.kubectl.explain("read the NetworkPolicies", err)
@@ -46,7 +46,7 @@ func (r *room) denyAll(ctx context.Context) error {
 	if err := r.pod.addPolicy(ctx, r.pod.name(), policySpec{Pods: r.pod.selector(), Types: []string{"Ingress", "Egress"}}); err != nil {
 		return err
 	}
-	canary, err := r.create(ctx, carrierPod(r.Spec, "room-canary", 2*startPatience))
+	canary, err := r.create(ctx, sidecarPod(r.Spec, "room-canary", 2*startPatience))
 	if err != nil {
 		return err
 	}

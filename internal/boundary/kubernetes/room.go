@@ -25,14 +25,14 @@ const (
 	longestAnswer = 30 * time.Minute
 )
 
-// A room is a pod and its porter.
-type room struct {
+// A room is a pod and its file sync.
+type podRoom struct {
 	boundary.Spec
-	kubectl kubectl
-	errand  remote.Errand
-	porter  *remote.Porter
-	pod     *podConn
-	keeper  io.WriteCloser
+	kubectl    kubectl
+	syncConfig remote.Config
+	files      *remote.FileSync
+	pod        *podConn
+	reaper     io.WriteCloser
 
 	copied   time.Time // the pod has every change that the host made before
 	began    time.Time // the same, if commands may have run
@@ -41,17 +41,17 @@ type room struct {
 	isBack   bool  // the pod has no work that the host lacks
 }
 
-func (r *room) startPorter() (err error) {
+func (r *podRoom) startFileSync() (err error) {
 	if err := cmp.Or(os.RemoveAll(r.Dir), os.MkdirAll(r.Dir, 0o700)); err != nil {
 		return err
 	}
 	defer os.RemoveAll(r.Dir)
-	r.porter, err = remote.Start(r.Spec, r.errand)
+	r.files, err = remote.Start(r.Spec, r.syncConfig)
 	return err
 }
 
-// connectPorter ends the link if the porter fails, since no work could then come back.
-func (r *room) connectPorter() error {
+// connectFileSync ends the link if the file sync fails, since no work could then come back.
+func (r *podRoom) connectFileSync() error {
 	ours, theirs, err := launch.SocketPair()
 	if err != nil {
 		return err
@@ -61,27 +61,27 @@ func (r *room) connectPorter() error {
 	if err != nil {
 		return errors.Join(err, ours.Close())
 	}
-	r.porter.Connect(channel.(*net.UnixConn))
+	r.files.Connect(channel.(*net.UnixConn))
 	p := r.pod
 	context.AfterFunc(p.lost, func() { ours.Close() })
 	go func() { _, _ = io.Copy(ours, p.streams[pod.Files]) }()
 	go func() {
 		_, _ = io.Copy(p.streams[pod.Files], ours)
-		p.lose(cmp.Or(r.porter.Failure(), errors.New("the process that brings the pod's files back has ended; they are kept as of their last sync, so run it again")))
+		p.lose(cmp.Or(r.files.Failure(), errors.New("the process that brings the pod's files back has ended; they are kept as of their last sync, so run it again")))
 	}()
 	return nil
 }
 
 // furnish sends the files, and waits for the room's container.
-func (r *room) furnish(ctx context.Context, walls pod.Walls) (pod.Report, error) {
+func (r *podRoom) populate(ctx context.Context, network pod.Network) (pod.Report, error) {
 	r.copied = time.Now().Add(-20 * time.Millisecond) // files get their times from a coarse clock
-	if err := r.connectPorter(); err != nil {
+	if err := r.connectFileSync(); err != nil {
 		return pod.Report{}, err
 	}
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
-		w, err := wait{podConn: r.pod, began: time.Now(), copying: true}, error(nil)
+		w, err := startWait{podConn: r.pod, began: time.Now(), copying: true}, error(nil)
 		for err == nil {
 			err = w.next(watching, nil)
 		}
@@ -89,7 +89,7 @@ func (r *room) furnish(ctx context.Context, walls pod.Walls) (pod.Report, error)
 			r.pod.lose(err)
 		}
 	}()
-	arrival, err := r.pod.ask(ctx, pod.Request{Furnish: &walls})
+	arrival, err := r.pod.ask(ctx, pod.Request{Populate: &network})
 	if err == nil && arrival.Failure != "" {
 		err = fmt.Errorf("the pod could not be made a room: %s; check the node's disk, and each --mount", arrival.Failure)
 	}
@@ -97,25 +97,25 @@ func (r *room) furnish(ctx context.Context, walls pod.Walls) (pod.Report, error)
 }
 
 // begin comes before any command. From now on the pod may have the only copy of some work.
-func (r *room) begin() (err error) {
+func (r *podRoom) begin() (err error) {
 	r.began = r.copied
 	if err := r.save(r.pod.name(), r.began); err != nil {
 		return err
 	}
-	// The carrier cannot tell a killed room from a lost connection, so this tells it.
-	keeper := r.kubectl.command(context.Background(), r.pod.execArgs(pod.Program, pod.Name, string(pod.End))...)
-	keeper.Path, keeper.Args = "/bin/sh", append([]string{"room:keeper", "-c", `read x || exec "$@"`, "sh"}, keeper.Args...)
-	if r.keeper, err = keeper.StdinPipe(); err == nil {
-		err = keeper.Start()
+	// The sidecar cannot tell a killed room from a lost connection, so this tells it.
+	reaper := r.kubectl.command(context.Background(), r.pod.execArgs(pod.Program, pod.Name, string(pod.End))...)
+	reaper.Path, reaper.Args = "/bin/sh", append([]string{"room:keeper", "-c", `read x || exec "$@"`, "sh"}, reaper.Args...)
+	if r.reaper, err = reaper.StdinPipe(); err == nil {
+		err = reaper.Start()
 	}
 	if err == nil {
-		go func() { _ = keeper.Wait() }()
+		go func() { _ = reaper.Wait() }()
 		go r.keepInSync()
 	}
 	return err
 }
 
-func (r *room) request(last bool) (pod.Report, error) {
+func (r *podRoom) request(last bool) (pod.Report, error) {
 	ctx, cancel := context.WithTimeoutCause(context.Background(), pod.Patience+longestAnswer, errors.New("the pod has taken too long over its files; they are kept as of their last sync"))
 	defer cancel()
 	report, err := r.pod.ask(ctx, pod.Request{Sync: &pod.SyncRequest{Last: last}})
@@ -128,7 +128,7 @@ func (r *room) request(last bool) (pod.Report, error) {
 }
 
 // keepInSync spends at most a tenth of the time on that.
-func (r *room) keepInSync() {
+func (r *podRoom) keepInSync() {
 	const mostWarnings = 5 // the guest chooses the words
 	warned := map[string]bool{}
 	for pause := syncEvery; ; {
@@ -145,7 +145,7 @@ func (r *room) keepInSync() {
 }
 
 // attempt syncs. It does not wait for a link that is down, or past the context's end.
-func (r *room) attempt(ctx context.Context, last bool) (report pod.Report, err error) {
+func (r *podRoom) attempt(ctx context.Context, last bool) (report pod.Report, err error) {
 	type answer struct {
 		pod.Report
 		error
@@ -169,7 +169,7 @@ func (r *room) attempt(ctx context.Context, last bool) (report pod.Report, err e
 	}
 }
 
-func (r *room) sync(ctx context.Context) error {
+func (r *podRoom) sync(ctx context.Context) error {
 	if r.finished.Load() {
 		return boundary.ErrFinished
 	}
@@ -177,23 +177,23 @@ func (r *room) sync(ctx context.Context) error {
 	return err
 }
 
-func (r *room) finish(ctx context.Context) error {
+func (r *podRoom) finish(ctx context.Context) error {
 	r.finished.Store(true)
 	report, err := r.attempt(ctx, true)
 	if r.isBack = err == nil || errors.Is(err, errGone) || errors.Is(err, errBroken) || isClash(err); !r.isBack {
 		err = fmt.Errorf("%w; the pod %s %w", err, r.pod.name(), boundary.ErrKept)
 	}
 	r.pod.lose(net.ErrClosed)
-	r.outcome = cmp.Or(err, launch.Failure(fmt.Sprintf("%.500s", text.Block(report.Complaint))))
+	r.outcome = cmp.Or(err, launch.Failure(fmt.Sprintf("%.500s", text.Block(report.Stderr))))
 	return err
 }
 
 func isClash(err error) bool { return err != nil && strings.Contains(err.Error(), mirror.Clash) }
 
-func (r *room) remarks() []string { return r.porter.Remarks() }
+func (r *podRoom) remarks() []string { return r.files.Remarks() }
 
 // memoryKills can see only the end of the whole container, which is how most nodes enforce the limit.
-func (r *room) memoryKills() int {
+func (r *podRoom) memoryKills() int {
 	now, _ := get[podObject](context.Background(), r.kubectl, "pods/"+r.pod.name()) // then none is known
 	for _, c := range now.Status.Containers {
 		if c.State.Terminated != nil && c.State.Terminated.Reason == "OOMKilled" {
@@ -204,20 +204,20 @@ func (r *room) memoryKills() int {
 }
 
 // drop removes a pod. If that fails, its record stays for a later command.
-func (r *room) drop(p *podConn) {
+func (r *podRoom) drop(p *podConn) {
 	if p.remove() == nil {
 		r.forget(p.name())
 	}
 }
 
-func (r *room) stop() error {
-	if r.keeper != nil {
+func (r *podRoom) stop() error {
+	if r.reaper != nil {
 		if r.isBack {
-			_, _ = r.keeper.Write([]byte("\n"))
+			_, _ = r.reaper.Write([]byte("\n"))
 		}
-		r.keeper.Close()
+		r.reaper.Close()
 	}
-	if r.pod != nil && (r.isBack || r.keeper == nil) {
+	if r.pod != nil && (r.isBack || r.reaper == nil) {
 		if !r.began.IsZero() {
 			_ = r.save(r.pod.name(), time.Time{}) // or a later command fetches what it has again
 		}
@@ -226,8 +226,8 @@ func (r *room) stop() error {
 	} else if r.pod != nil {
 		r.pod.lose(net.ErrClosed)
 	}
-	if r.porter != nil {
-		r.porter.Stop()
+	if r.files != nil {
+		r.files.Stop()
 	}
 	return r.outcome
 }

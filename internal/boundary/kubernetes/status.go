@@ -29,12 +29,12 @@ func (c cause) String() string {
 
 var errGone = errors.New("the room's pod has ended")
 
-// ended says why a pod's carrier no longer runs. It gives nil if it does, or if that is not known.
+// ended says why a pod's sidecar no longer runs. It gives nil if it does, or if that is not known.
 func (p *podConn) ended(ctx context.Context) error {
 	now, err := get[podObject](ctx, p.kubectl, "pods/"+p.name())
 	why, over := now.Status.cause, now.Status.Phase == "Failed" || now.Status.Phase == "Succeeded"
 	for _, c := range now.Status.Containers {
-		if c.Name == carrierContainer && c.State.Terminated != nil {
+		if c.Name == sidecarContainer && c.State.Terminated != nil {
 			why, over = cmp.Or(why, *c.State.Terminated), true
 		}
 	}
@@ -48,7 +48,7 @@ func (p *podConn) ended(ctx context.Context) error {
 }
 
 // A wait is for a container to start.
-type wait struct {
+type startWait struct {
 	*podConn
 	began, blocked time.Time
 	told           cause
@@ -56,7 +56,7 @@ type wait struct {
 }
 
 // next pauses, and gives the reason why the container will not start, if there is one by now.
-func (w *wait) next(ctx context.Context, last error) error {
+func (w *startWait) next(ctx context.Context, last error) error {
 	const usual = 3 * time.Second
 	waited := time.Since(w.began)
 	select {
@@ -101,7 +101,7 @@ func (s podStatus) failure() error {
 		switch waiting := c.State.Waiting; {
 		case slices.Contains([]string{"ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName"}, waiting.Reason):
 			return fmt.Errorf("the cluster cannot pull the image (%v); check its name, and that the namespace's default service account may pull it", waiting)
-		case c.Name == carrierContainer && c.State.Terminated != nil:
+		case c.Name == sidecarContainer && c.State.Terminated != nil:
 			return fmt.Errorf("the pod's first container has ended (%v); %s", c.State.Terminated, needsShell)
 		case c.State.Terminated != nil && c.State.Terminated.Reason != "Completed", strings.HasSuffix(waiting.Reason, "Error"):
 			return fmt.Errorf("the container %.80s cannot start (%v); check the image and each --mount, and with --runtime what docs/kubernetes.md says it needs", c.Name, cmp.Or(c.State.Terminated, &waiting))

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// ForgoPrivileges leaves this process its capabilities, and no way for what it executes to get any, even as uid 0.
-func ForgoPrivileges() error {
+// DropBoundingSet leaves this process its capabilities, and no way for what it executes to get any, even as uid 0.
+func DropBoundingSet() error {
 	const noRoot, noRootLocked = 1 << 0, 1 << 1
 	_, _, errno := syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_SECUREBITS, noRoot|noRootLocked, 0)
 	for capability := uintptr(0); errno == 0; capability++ {
@@ -20,8 +20,8 @@ func ForgoPrivileges() error {
 	return fmt.Errorf("dropping capabilities: %w", errno)
 }
 
-// KeepOnly drops all other capabilities of every thread. What it keeps passes through no exec.
-func KeepOnly(mask uint32) error {
+// KeepCapabilities drops all other capabilities of every thread. What it keeps passes through no exec.
+func KeepCapabilities(mask uint32) error {
 	header, sets := &unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &[2]unix.CapUserData{{Effective: mask, Permitted: mask}}
 	if _, _, errno := syscall.AllThreadsSyscall(unix.SYS_CAPSET, uintptr(unsafe.Pointer(header)), uintptr(unsafe.Pointer(sets)), 0); errno != 0 {
 		return fmt.Errorf("dropping capabilities: %w", errno)

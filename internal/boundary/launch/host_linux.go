@@ -55,8 +55,8 @@ func FindGroup(limits boundary.Limits) (*cgroup.Group, error) {
 	return group, err
 }
 
-// Settings lists the files in /proc/sys to set to 0. Each belongs to one of the room's own namespaces.
-func Settings(spec boundary.Spec, group *cgroup.Group) []string {
+// Sysctls lists the files in /proc/sys to set to 0. Each belongs to one of the room's own namespaces.
+func Sysctls(spec boundary.Spec, group *cgroup.Group) []string {
 	settings := []string{"net/ipv4/ip_unprivileged_port_start"} // for 53, 80 and 443
 	if !spec.Nested {
 		settings = append(settings, "user/max_user_namespaces")
@@ -66,8 +66,8 @@ func Settings(spec boundary.Spec, group *cgroup.Group) []string {
 	return settings
 }
 
-// PrivateInProc lists the files at the top of /proc that are root's or the keyring's.
-func PrivateInProc() (files []string, err error) {
+// PrivateProcFiles lists the files at the top of /proc that are root's or the keyring's.
+func PrivateProcFiles() (files []string, err error) {
 	entries, err := os.ReadDir("/proc")
 	for _, entry := range entries {
 		if !entry.Type().IsRegular() {

@@ -37,7 +37,7 @@ type Child struct {
 	*os.Process
 	Ended <-chan struct{}
 
-	complaint head
+	stderr head
 }
 
 // Start starts cmd from a thread that lives as long as cmd does, because the parent-death signal
@@ -55,7 +55,7 @@ func start(cmd *exec.Cmd, watch func(pid int)) (*Child, error) {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
-	cmd.Stderr, cmd.WaitDelay, cmd.SysProcAttr.Setsid = &c.complaint, time.Second, true
+	cmd.Stderr, cmd.WaitDelay, cmd.SysProcAttr.Setsid = &c.stderr, time.Second, true
 	go func() {
 		defer close(done)
 		runtime.LockOSThread()
@@ -71,15 +71,15 @@ func start(cmd *exec.Cmd, watch func(pid int)) (*Child, error) {
 	return c, err
 }
 
-// Complaint waits for the child to end, and gives the start of its standard error.
-func (c *Child) Complaint() string {
+// Stderr waits for the child to end, and gives the start of its standard error.
+func (c *Child) Stderr() string {
 	<-c.Ended
-	return string(c.complaint.text)
+	return string(c.stderr.text)
 }
 
 // Failure turns the first line of a stage's complaint back into an error.
-func Failure(complaint string) error {
-	line, _, _ := strings.Cut(complaint, "\n")
+func Failure(stderr string) error {
+	line, _, _ := strings.Cut(stderr, "\n")
 	for _, known := range []error{boundary.ErrNoOverlay, boundary.ErrNoNamespaces} {
 		if cause, ok := strings.CutPrefix(line, known.Error()); ok {
 			return fmt.Errorf("%w%s", known, cause)

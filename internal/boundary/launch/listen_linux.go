@@ -12,17 +12,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// HandOver listens in the room's network, and gives the sockets away over a Unix socket.
-func HandOver(to int, addrs []netip.AddrPort) error {
+// SendListeners listens in the room's network, and gives the sockets away over a Unix socket.
+func SendListeners(to int, addrs []netip.AddrPort) error {
 	for _, addr := range addrs {
-		if err := handOverOne(to, addr); err != nil {
+		if err := sendListener(to, addr); err != nil {
 			return fmt.Errorf("listening in the room on %s: %w", addr, err)
 		}
 	}
 	return nil
 }
 
-func handOverOne(to int, addr netip.AddrPort) error {
+func sendListener(to int, addr netip.AddrPort) error {
 	family, local := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: addr.Addr().As16(), Port: int(addr.Port())})
 	if addr.Addr().Is4() {
 		family, local = unix.AF_INET, &unix.SockaddrInet4{Addr: addr.Addr().As4(), Port: int(addr.Port())}
@@ -41,8 +41,8 @@ func handOverOne(to int, addr netip.AddrPort) error {
 	return SendFile(to, fd)
 }
 
-// TakeOver receives what HandOver sends. If there are fewer, the stage has failed, and says why.
-func TakeOver(conn *net.UnixConn, count int, listeners chan<- *net.TCPListener) {
+// ReceiveListeners receives what SendListeners sends. If there are fewer, the stage has failed, and says why.
+func ReceiveListeners(conn *net.UnixConn, count int, listeners chan<- *net.TCPListener) {
 	defer close(listeners)
 	for range count {
 		file, err := ReceiveFile(conn)

@@ -26,14 +26,14 @@ func BeginStage[Plan any](name string) (p Plan, err error) {
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return p, ExplainDenial(err)
 	}
-	return p, BeFirstToGo()
+	return p, RaiseOOMScore()
 }
 
 // Namespaces are the flags that give a child new ones of every kind.
 const Namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
 	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 
-// Keep maps one id to itself.
-func Keep(id int) []syscall.SysProcIDMap {
+// IdentityMap maps one id to itself.
+func IdentityMap(id int) []syscall.SysProcIDMap {
 	return []syscall.SysProcIDMap{{ContainerID: id, HostID: id, Size: 1}}
 }

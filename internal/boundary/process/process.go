@@ -26,13 +26,13 @@ type Boundary struct {
 }
 
 // plan is what the setup stage reads from its standard input.
-type plan struct {
+type setupPlan struct {
 	rootmount.Plan
 	Hostname string
 	Address  netip.Addr
 	Listen   []netip.AddrPort
 	Nested   bool
-	Settings []string
+	Sysctls  []string
 	WSL      bool
 }
 
@@ -57,7 +57,7 @@ func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
 
 // Ahead implements boundary.Boundary.
 func (Boundary) Ahead(boundary.Spec) (boundary.Boundary, func()) {
-	take, drop := launch.Ahead(setupStage.Start)
+	take, drop := launch.Prewarm(setupStage.Start)
 	return Boundary{take}, drop
 }
 
@@ -68,7 +68,7 @@ func (b Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instan
 	if err := cmp.Or(errProgram, errGroup); err != nil {
 		return nil, err
 	}
-	p := plan{Plan: rootmount.Plan{Mounts: spec.Mounts, Program: program, System: boundary.System()},
+	p := setupPlan{Plan: rootmount.Plan{Mounts: spec.Mounts, Program: program, System: boundary.System()},
 		Hostname: spec.Hostname, Address: spec.Address, Listen: spec.Listen, Nested: spec.Nested, WSL: underWSL()}
 	if b.stage == nil {
 		b.stage = setupStage.Start
@@ -85,12 +85,12 @@ func (b Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instan
 		_ = stop()
 		return nil, err
 	}
-	p.Settings = launch.Settings(spec, group)
-	launch.Instruct(stage, p)
+	p.Sysctls = launch.Sysctls(spec, group)
+	launch.SendPlan(stage, p)
 	handover, listeners := stage.Sockets[handoverFD-wire.FD], make(chan *net.TCPListener, len(spec.Listen))
 	go func() {
 		defer handover.Close()
-		launch.TakeOver(handover, len(spec.Listen), listeners)
+		launch.ReceiveListeners(handover, len(spec.Listen), listeners)
 	}()
 	return &boundary.Instance{Wire: stage.Sockets[0], Listeners: listeners, MemoryKills: group.MemoryKills, Stop: stop}, nil
 }

@@ -18,8 +18,8 @@ import (
 // SetupName is the name under which this program is the setup stage.
 const SetupName = "room:setup"
 
-// Setup runs the setup stage. It returns only if the guest could not be executed.
-func Setup() int {
+// RunSetup runs the setup stage. It returns only if the guest could not be executed.
+func RunSetup() int {
 	// Capabilities belong to a thread. This one drops them, and the exec ends the others.
 	runtime.LockOSThread()
 	fmt.Fprintln(os.Stderr, setup())
@@ -27,7 +27,7 @@ func Setup() int {
 }
 
 func setup() error {
-	p, err := launch.BeginStage[plan](SetupName)
+	p, err := launch.BeginStage[setupPlan](SetupName)
 	if err != nil {
 		return err
 	}
@@ -48,7 +48,7 @@ func setup() error {
 	if err := finishProc(p); err != nil {
 		return err
 	}
-	if err := errors.Join(launch.HandOver(handoverFD, p.Listen), unix.Close(handoverFD)); err != nil {
+	if err := errors.Join(launch.SendListeners(handoverFD, p.Listen), unix.Close(handoverFD)); err != nil {
 		return err
 	}
 	if err := dropPrivileges(); err != nil {
@@ -59,8 +59,8 @@ func setup() error {
 
 // finishProc sets the namespaces' own settings. Unless the room may nest, it then covers what /proc
 // tells of the host; any cover makes the kernel refuse a nested /proc.
-func finishProc(p plan) error {
-	for _, name := range p.Settings {
+func finishProc(p setupPlan) error {
+	for _, name := range p.Sysctls {
 		if err := os.WriteFile("/proc/sys/"+name, []byte("0"), 0); err != nil {
 			return fmt.Errorf("setting up the room's namespaces: %w", err)
 		}
@@ -68,7 +68,7 @@ func finishProc(p plan) error {
 	if p.Nested {
 		return nil
 	}
-	files, err := launch.PrivateInProc()
+	files, err := launch.PrivateProcFiles()
 	if err != nil {
 		return err
 	}

@@ -50,18 +50,18 @@ func OpenSource(m boundary.Mount) (int, error) {
 		fd, err = unix.Openat2(unix.AT_FDCWD, m.Source, &how)
 	}
 	if m.NoLinks && errors.Is(err, unix.ELOOP) {
-		return -1, Replaced(m.Source)
+		return -1, ReplacedError(m.Source)
 	}
 	return fd, mountError(m.Source, err)
 }
 
-// Replaced is the error for a source that is not what was chosen.
-func Replaced(path string) error {
+// ReplacedError is the error for a source that is not what was chosen.
+func ReplacedError(path string) error {
 	return fmt.Errorf("cannot mount %s: it was replaced while the room started; see whether another room writes there, and start again", path)
 }
 
 // fresh makes a new filesystem. Options are KEY=VALUE or FLAG.
-func fresh(kind, target string, attributes int, options ...string) (detached, error) {
+func newFilesystem(kind, target string, attributes int, options ...string) (detached, error) {
 	context, err := unix.Fsopen(kind, unix.FSOPEN_CLOEXEC)
 	if err != nil {
 		return detached{}, mountError(target, err)
@@ -95,7 +95,7 @@ func overlay(m boundary.Mount) (detached, error) {
 		defer unix.Close(fd)
 		layers = append(layers, fmt.Sprint("/proc/self/fd/", fd))
 	}
-	d, err := fresh("overlay", m.Target, ordinary, "userxattr", "index=off", "xino=off",
+	d, err := newFilesystem("overlay", m.Target, ordinary, "userxattr", "index=off", "xino=off",
 		"upperdir="+layers[0], "workdir="+layers[1], "lowerdir="+strings.Join(layers[2:], ":"))
 	if err != nil {
 		err = fmt.Errorf("%w: %w", boundary.ErrNoOverlay, errors.Unwrap(err))

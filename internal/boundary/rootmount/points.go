@@ -25,8 +25,8 @@ func Visible(mounts []boundary.Mount) []boundary.Mount {
 	return slices.CompactFunc(mounts, func(a, b boundary.Mount) bool { return a.Target == b.Target })
 }
 
-// Holder gives the innermost of the Visible mounts that a path is below.
-func Holder(mounts []boundary.Mount, path string) (boundary.Mount, bool) {
+// Enclosing gives the innermost of the Visible mounts that a path is below.
+func Enclosing(mounts []boundary.Mount, path string) (boundary.Mount, bool) {
 	for _, m := range slices.Backward(mounts) {
 		if hostpath.Below(path, m.Target) {
 			return m, true
@@ -35,22 +35,22 @@ func Holder(mounts []boundary.Mount, path string) (boundary.Mount, bool) {
 	return boundary.Mount{}, false
 }
 
-// MakePoints is for an engine that makes the Visible mounts itself. It would follow a link that the room has left in
+// MakeMountPoints is for an engine that makes the Visible mounts itself. It would follow a link that the room has left in
 // the place of a mount point, and might make a missing one as another user, so they are checked and made here.
-func MakePoints(mounts []boundary.Mount) error {
+func MakeMountPoints(mounts []boundary.Mount) error {
 	for _, m := range mounts {
-		holder, ok := Holder(mounts, m.Target)
-		if !ok || holder.Source == "" { // which is new and empty
+		parent, ok := Enclosing(mounts, m.Target)
+		if !ok || parent.Source == "" { // which is new and empty
 			continue
 		}
 		info, err := os.Stat(cmp.Or(m.Source, "/"))
 		if err != nil {
 			return mountError(m.Source, errors.Unwrap(err))
 		}
-		if holder.Writable && len(holder.Lower) == 0 {
-			err = makePoint(holder, m.Target, info.IsDir())
+		if parent.Writable && len(parent.Lower) == 0 {
+			err = makePoint(parent, m.Target, info.IsDir())
 		} else {
-			err = checkPoint(holder, m.Target, info.IsDir())
+			err = checkPoint(parent, m.Target, info.IsDir())
 		}
 		if err != nil {
 			return placeError(m.Target, err)
@@ -60,9 +60,9 @@ func MakePoints(mounts []boundary.Mount) error {
 }
 
 // checkPoint looks through the layers of a mount that cannot be written from here.
-func checkPoint(holder boundary.Mount, target string, isDir bool) error {
-	layers, path := append([]string{holder.Source}, holder.Lower...), holder.Target
-	for name := range strings.SplitSeq(strings.TrimPrefix(target[len(holder.Target):], "/"), "/") {
+func checkPoint(parent boundary.Mount, target string, isDir bool) error {
+	layers, path := append([]string{parent.Source}, parent.Lower...), parent.Target
+	for name := range strings.SplitSeq(strings.TrimPrefix(target[len(parent.Target):], "/"), "/") {
 		path = filepath.Join(path, name)
 		var deeper []string
 		for _, layer := range layers {
@@ -70,7 +70,7 @@ func checkPoint(holder boundary.Mount, target string, isDir bool) error {
 			if unix.Lstat(layer+"/"+name, &st) != nil {
 				continue
 			}
-			if st.Mode&unix.S_IFMT != unix.S_IFDIR && (len(deeper) > 0 || len(holder.Lower) > 0 && st.Mode&unix.S_IFMT == unix.S_IFCHR && st.Rdev == 0) {
+			if st.Mode&unix.S_IFMT != unix.S_IFDIR && (len(deeper) > 0 || len(parent.Lower) > 0 && st.Mode&unix.S_IFMT == unix.S_IFCHR && st.Rdev == 0) {
 				break // it is covered, or a whiteout
 			}
 			if err := fits(st, isDir || path != target); err != nil {
@@ -80,7 +80,7 @@ func checkPoint(holder boundary.Mount, target string, isDir bool) error {
 				break
 			}
 		}
-		if layers = deeper; len(layers) == 0 && !holder.Writable {
+		if layers = deeper; len(layers) == 0 && !parent.Writable {
 			return fmt.Errorf("%s in the room: %w", path, unix.EROFS)
 		}
 	}

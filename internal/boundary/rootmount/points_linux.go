@@ -8,8 +8,8 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 )
 
-func makePoint(holder boundary.Mount, target string, isDir bool) error {
-	point, err := mountPoint(holder.Source, holder.Target, target, isDir)
+func makePoint(parent boundary.Mount, target string, isDir bool) error {
+	point, err := mountPoint(parent.Source, parent.Target, target, isDir)
 	if err == nil {
 		unix.Close(point)
 	}

@@ -7,16 +7,16 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-func makePoint(holder boundary.Mount, target string, isDir bool) error {
-	dir, err := safefs.Open(holder.Source)
+func makePoint(parent boundary.Mount, target string, isDir bool) error {
+	dir, err := safefs.Open(parent.Source)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
-	if err := checkPoint(holder, target, isDir); err != nil {
+	if err := checkPoint(parent, target, isDir); err != nil {
 		return err
 	}
-	name := target[len(holder.Target)+1:]
+	name := target[len(parent.Target)+1:]
 	if isDir {
 		return dir.MkdirAll(name)
 	} else if _, err := dir.Stat(name); err == nil {

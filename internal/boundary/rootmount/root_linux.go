@@ -41,7 +41,7 @@ func (p Plan) Enter() error {
 	if l.addFiles(p); l.err != nil {
 		return l.err
 	}
-	proc, err := fresh("proc", "/proc", ordinary|unix.MOUNT_ATTR_NOEXEC)
+	proc, err := newFilesystem("proc", "/proc", ordinary|unix.MOUNT_ATTR_NOEXEC)
 	if err != nil {
 		return procError(err)
 	}
@@ -150,7 +150,7 @@ func (l *layout) addKernel(more []string) {
 	}
 	// Not sticky: there, the kernel refuses "> /dev/null" because the node has another owner.
 	l.add(inMemory("/dev", "0755"))
-	l.add(fresh("devpts", "/dev/pts", unix.MOUNT_ATTR_NOSUID, "ptmxmode=0666", "mode=0620"))
+	l.add(newFilesystem("devpts", "/dev/pts", unix.MOUNT_ATTR_NOSUID, "ptmxmode=0666", "mode=0620"))
 	for _, name := range slices.Concat(devices, more) {
 		// Read-only does not stop writing to a device. It stops root changing the host's node.
 		l.add(clone(boundary.Mount{Source: "/dev/" + name, Target: "/dev/" + name}, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NOSUID))
@@ -161,7 +161,7 @@ func (l *layout) addKernel(more []string) {
 func inMemory(dir, mode string) (detached, error) {
 	const bytesPerFile = 8 << 10
 	size := boundary.MemoryFolderSize(dir)
-	return fresh("tmpfs", dir, ordinary, "mode="+mode, fmt.Sprint("size=", size), fmt.Sprint("nr_inodes=", size/bytesPerFile))
+	return newFilesystem("tmpfs", dir, ordinary, "mode="+mode, fmt.Sprint("size=", size), fmt.Sprint("nr_inodes=", size/bytesPerFile))
 }
 
 func (l *layout) addFiles(p Plan) {
@@ -176,7 +176,7 @@ func (l *layout) addFiles(p Plan) {
 		case err == nil && !info.IsDir():
 			l.add(clone(boundary.Mount{Source: "/dev/null", Target: path}, readOnly))
 		default:
-			l.add(fresh("tmpfs", path, readOnly))
+			l.add(newFilesystem("tmpfs", path, readOnly))
 		}
 	}
 }
@@ -198,7 +198,7 @@ func (l *layout) addMount(m boundary.Mount) {
 }
 
 func enterEmptyRoot() error {
-	root, err := fresh("tmpfs", "/", ordinary, "mode=0755")
+	root, err := newFilesystem("tmpfs", "/", ordinary, "mode=0755")
 	if err != nil {
 		return err
 	}

@@ -107,7 +107,7 @@ func (Boundary) Start(_ context.Context, spec boundary.Spec) (_ *boundary.Instan
 		defer tmp.remove()
 		conn.Close()
 		end(child)
-		return explain(child.Complaint(), cmd.ProcessState)
+		return explain(child.Stderr(), cmd.ProcessState)
 	}}, nil
 }
 

@@ -31,11 +31,11 @@ func silence(beats int) error {
 	return fmt.Errorf("it has not answered for %s", text.Duration(time.Duration(beats)*inside.Heartbeat))
 }
 
-// A machine is a monitor and its porter.
+// A machine is a monitor and its file sync.
 type machine struct {
 	plan    *plan
 	monitor *launch.Child
-	porter  *remote.Porter
+	files   *remote.FileSync
 	sockets []*net.UnixConn // the other ends of the monitor's descriptors, the channels first
 	wire    net.Conn
 	qmp     *qmp
@@ -77,7 +77,7 @@ func (m *machine) isOwnFault(err error) bool { return errors.As(err, new(boundar
 // explain ends a machine that has failed, and says how. Without a cause, it looks for one.
 func (m *machine) explain(cause error) error {
 	m.fail(nil)
-	complaint := m.monitor.Complaint()
+	stderr := m.monitor.Stderr()
 	<-m.printed
 	if earlier := context.Cause(m.failed); earlier != context.Canceled { //nolint:errorlint // only that very value means none
 		return earlier
@@ -90,12 +90,12 @@ func (m *machine) explain(cause error) error {
 	case len(f.Console) > 0 && strings.Contains(f.Console[len(f.Console)-1], kernelPanic):
 		f.Cause = errors.New("the machine's kernel panicked")
 	case cause != nil:
-	case complaint == "":
+	case stderr == "":
 		f.Cause = errors.New("the machine has stopped")
-	case len(f.Console) == 0 && !strings.Contains(complaint, m.plan.vmm.program):
-		return launch.Failure(complaint) // the cell's
+	case len(f.Console) == 0 && !strings.Contains(stderr, m.plan.vmm.program):
+		return launch.Failure(stderr) // the jail's
 	default:
-		f.Cause = fmt.Errorf("the monitor has ended: %s", text.Line(strings.Join(strings.Fields(complaint), " ")))
+		f.Cause = fmt.Errorf("the monitor has ended: %s", text.Line(strings.Join(strings.Fields(stderr), " ")))
 	}
 	return f
 }
@@ -132,8 +132,8 @@ func (m *machine) await(patience int) (inside.Report, error) {
 			} else if silent, m.heard = 0, true; r.Done {
 				return r, nil
 			}
-		case <-m.porter.Ended:
-			return inside.Report{}, m.withoutPorter()
+		case <-m.files.Ended:
+			return inside.Report{}, m.failWithoutFileSync()
 		case <-beats.C:
 			if silent, all = silent+1, all+1; silent > 2 && m.resumeIfFull() {
 				if full++; !m.awaitsSpace(full) {
@@ -158,16 +158,16 @@ func (m *machine) awaitEnd() {
 	}
 }
 
-// withoutPorter ends a machine whose work could no longer come back. The porter also ends when the machine does.
-func (m *machine) withoutPorter() error {
+// failWithoutFileSync ends a machine whose work could no longer come back. The file sync also ends when the machine does.
+func (m *machine) failWithoutFileSync() error {
 	m.awaitEnd()
 	select {
 	case <-m.monitor.Ended:
-		if !m.heard && m.porter.Failure() != nil { // it has failed by itself, since it has no channel yet
-			m.fail(m.porter.Failure())
+		if !m.heard && m.files.Failure() != nil { // it has failed by itself, since it has no channel yet
+			m.fail(m.files.Failure())
 		}
 	default:
-		m.fail(cmp.Or(m.porter.Failure(), errors.New("the process that brings the machine's files back has ended; they are kept as of their last sync, so run it again")))
+		m.fail(cmp.Or(m.files.Failure(), errors.New("the process that brings the machine's files back has ended; they are kept as of their last sync, so run it again")))
 	}
 	return m.explain(nil)
 }
@@ -178,9 +178,9 @@ func ask[Message inside.Setup | inside.Request](m *machine, message Message) (in
 	return m.await(patience)
 }
 
-func (m *machine) furnish(setup inside.Setup) error {
+func (m *machine) populate(setup inside.Setup) error {
 	m.wire = m.sockets[inside.Wire]
-	m.porter.Connect(m.sockets[inside.Files])
+	m.files.Connect(m.sockets[inside.Files])
 	r, err := ask(m, setup)
 	switch {
 	case err != nil:
@@ -189,8 +189,8 @@ func (m *machine) furnish(setup inside.Setup) error {
 		return m.diskFull("the room's files do not fit")
 	case r.Failure != "":
 		select {
-		case <-m.porter.Ended:
-			return m.withoutPorter()
+		case <-m.files.Ended:
+			return m.failWithoutFileSync()
 		case <-time.After(inside.Heartbeat / 4):
 			return errors.New(text.Line(r.Failure))
 		}
@@ -218,8 +218,8 @@ func (m *machine) stop() error {
 	for _, socket := range m.sockets {
 		socket.Close()
 	}
-	if m.porter != nil {
-		m.porter.Stop()
+	if m.files != nil {
+		m.files.Stop()
 	}
 	m.plan.group.Remove()
 	return m.outcome

@@ -35,7 +35,7 @@ func configureQEMU(h hardware, cmdline string) ([]string, []byte) {
 	for _, d := range h.disks {
 		// With the host's disk full, QEMU pauses the machine, and no write is lost.
 		words += fmt.Sprintf(" -drive if=none,id=%s,file=%s,format=raw,readonly=%s,werror=enospc,discard=unmap,file.locking=off", filepath.Base(d.path), d.path, onOff(d.readOnly))
-		if d.path == scratchInCell {
+		if d.path == scratchInJail {
 			words += ",cache=unsafe"
 		}
 		words += fmt.Sprintf(" -device virtio-blk-%s,drive=%s", bus, filepath.Base(d.path))
@@ -43,7 +43,7 @@ func configureQEMU(h hardware, cmdline string) ([]string, []byte) {
 	if h.desktop { // with no agent for it, this VNC server shares no clipboard with the guest
 		words += " -device VGA,xres=1280,yres=800 -device virtio-keyboard-pci -device virtio-tablet-pci -vnc none"
 	}
-	return append(strings.Fields(words), "-kernel", kernelInCell, "-initrd", initrdInCell, "-append", cmdline), nil
+	return append(strings.Fields(words), "-kernel", kernelInJail, "-initrd", initrdInJail, "-append", cmdline), nil
 }
 
 // clockRate tells an emulated kernel how fast its time stamp counter, which is the host's, runs. Measuring that

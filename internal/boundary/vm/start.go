@@ -66,7 +66,7 @@ func (p *plan) try(ctx context.Context) (_ *machine, err error) {
 	} else if state == nil && p.Machine.Lasting != "" {
 		saved = ""
 	}
-	cell, err := p.cell(h, scratch, lasting, state != nil)
+	jail, err := p.jail(h, scratch, lasting, state != nil)
 	if err != nil {
 		return nil, err
 	}
@@ -76,11 +76,11 @@ func (p *plan) try(ctx context.Context) (_ *machine, err error) {
 			_ = m.stop() // err says more
 		}
 	}()
-	if err := m.startMonitor(cell, state); err != nil {
+	if err := m.startMonitor(jail, state); err != nil {
 		return nil, err
 	}
-	errand := remote.NewErrand(p.Mounts, p.diskSize())
-	if m.porter, err = remote.Start(p.Spec, errand); err != nil {
+	syncConfig := remote.NewConfig(p.Mounts, p.diskSize())
+	if m.files, err = remote.Start(p.Spec, syncConfig); err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { m.fail(context.Cause(ctx)) })()
@@ -95,17 +95,17 @@ func (p *plan) try(ctx context.Context) (_ *machine, err error) {
 	if err != nil {
 		return nil, err
 	}
-	os.RemoveAll(p.Dir) // the cell has its mounts, so nothing is left however the run ends, and the machine is not sent its own disk
+	os.RemoveAll(p.Dir) // the jail has its mounts, so nothing is left however the run ends, and the machine is not sent its own disk
 	seed := make([]byte, 64)
 	rand.Read(seed)
 	setup := inside.Setup{Seed: seed, Now: time.Now(), Nested: p.Nested}
-	for _, t := range errand.Trees {
+	for _, t := range syncConfig.Trees {
 		setup.Places = append(setup.Places, inside.Place{Target: t.Path, Writable: t.Writable})
 	}
 	if !p.full {
 		setup.UID, setup.GID = os.Geteuid(), os.Getegid()
 	}
-	if err := m.furnish(setup); err != nil && state != nil && !m.heard && m.isOwnFault(err) {
+	if err := m.populate(setup); err != nil && state != nil && !m.heard && m.isOwnFault(err) {
 		os.Remove(saved)
 		return nil, fmt.Errorf("%w: %w", errNotRestored, err)
 	} else if err != nil {
@@ -114,11 +114,11 @@ func (p *plan) try(ctx context.Context) (_ *machine, err error) {
 	return m, m.showScreen(p.Machine.Desktop)
 }
 
-// cell gives the monitor its files. Besides those it sees the system's programs and libraries, since it is one of them.
-func (p *plan) cell(h hardware, scratch *os.File, lasting string, restoring bool) (process.Cell, error) {
+// jail gives the monitor its files. Besides those it sees the system's programs and libraries, since it is one of them.
+func (p *plan) jail(h hardware, scratch *os.File, lasting string, restoring bool) (process.Jail, error) {
 	program, err := filepath.EvalSymlinks(p.program)
 	if err != nil {
-		return process.Cell{}, err
+		return process.Jail{}, err
 	}
 	cmdline, initrd, config := h.cmdline(), filepath.Join(p.Dir, "initrd"), filepath.Join(p.Dir, "config")
 	if restoring { // QEMU wants the same options, and takes their contents from the state
@@ -133,21 +133,21 @@ func (p *plan) cell(h hardware, scratch *os.File, lasting string, restoring bool
 	if restoring {
 		args = append(args, "-incoming", fmt.Sprint("fd:", stateFD))
 	}
-	c := process.Cell{Path: program, Args: append([]string{p.vmm.program + " for " + remote.Label(p.Spec)}, args...), Group: p.group, LargestFile: max(p.diskSize(), 2*h.memory<<20), Plan: rootmount.Plan{
+	c := process.Jail{Path: program, Args: append([]string{p.vmm.program + " for " + remote.Label(p.Spec)}, args...), Group: p.group, LargestFile: max(p.diskSize(), 2*h.memory<<20), Plan: rootmount.Plan{
 		System: []string{"/usr", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache", "/etc/alternatives"},
 		Mounts: []boundary.Mount{
-			{Source: program, Target: program}, {Source: p.image.Kernel.File(), Target: kernelInCell}, {Source: initrd, Target: initrdInCell},
-			{Source: p.image.Root(), Target: imageInCell}, {Source: scratch.Name(), Target: scratchInCell, Writable: true},
+			{Source: program, Target: program}, {Source: p.image.Kernel.File(), Target: kernelInJail}, {Source: initrd, Target: initrdInJail},
+			{Source: p.image.Root(), Target: imageInJail}, {Source: scratch.Name(), Target: scratchInJail, Writable: true},
 		},
 	}}
 	if prefix := filepath.Dir(filepath.Dir(program)); !hostpath.Below(program, "/usr") { // an installation of its own has its libraries and firmware beside it
 		c.System = append(c.System, prefix+"/share/qemu")
 	}
 	if settings != nil {
-		err, c.Mounts = cmp.Or(err, os.WriteFile(config, settings, 0o600)), append(c.Mounts, boundary.Mount{Source: config, Target: configInCell})
+		err, c.Mounts = cmp.Or(err, os.WriteFile(config, settings, 0o600)), append(c.Mounts, boundary.Mount{Source: config, Target: configInJail})
 	}
 	if p.Machine.Lasting != "" {
-		c.Mounts = append(c.Mounts, boundary.Mount{Source: lasting, Target: lastingInCell, Writable: true})
+		c.Mounts = append(c.Mounts, boundary.Mount{Source: lasting, Target: lastingInJail, Writable: true})
 	}
 	if h.kvm {
 		c.Devices = []string{"kvm"}
@@ -156,19 +156,19 @@ func (p *plan) cell(h hardware, scratch *os.File, lasting string, restoring bool
 }
 
 // startMonitor gives every monitor the same descriptors. One with a vsock uses only its standard output.
-func (m *machine) startMonitor(cell process.Cell, state *os.File) (err error) {
+func (m *machine) startMonitor(jail process.Jail, state *os.File) (err error) {
 	for range qmpFD - channelFD + 1 {
 		ours, theirs, err := launch.SocketPair()
 		if err != nil {
 			return err
 		}
 		defer theirs.Close()
-		m.sockets, cell.Files = append(m.sockets, ours), append(cell.Files, theirs)
+		m.sockets, jail.Files = append(m.sockets, ours), append(jail.Files, theirs)
 	}
-	if cell.Stdout = cell.Files[consoleFD-channelFD]; state != nil {
-		cell.Files = append(cell.Files, state)
+	if jail.Stdout = jail.Files[consoleFD-channelFD]; state != nil {
+		jail.Files = append(jail.Files, state)
 	}
-	if m.monitor, err = cell.Start(); err != nil {
+	if m.monitor, err = jail.Start(); err != nil {
 		return err
 	}
 	go func() {
@@ -213,7 +213,7 @@ func (m *machine) dialChannels() error {
 		cancel()
 	}()
 	for i := range inside.Channels {
-		conn, err := dialVsock(ctx, fmt.Sprint("/proc/", m.monitor.Pid, "/root", vsockInCell))
+		conn, err := dialVsock(ctx, fmt.Sprint("/proc/", m.monitor.Pid, "/root", vsockInJail))
 		if errors.Is(err, context.Canceled) {
 			return m.explain(nil)
 		} else if err != nil {

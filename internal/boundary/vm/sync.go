@@ -23,7 +23,7 @@ func (m *machine) keepInSync() {
 		select {
 		case <-m.failed.Done():
 			return
-		case <-m.porter.Ended: // the sync finds out
+		case <-m.files.Ended: // the sync finds out
 		case <-time.After(pause):
 		}
 		began := time.Now()

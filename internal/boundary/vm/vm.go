@@ -1,7 +1,7 @@
 // Package vm is the two boundaries that give a room a kernel of its own.
 //
-// The machine has no network device and no shared folder. Two programs on the host deal with it, each in a cell: the
-// monitor, which sees only the machine's own files, and the porter, which sees only the room's mounts and copies them in and out.
+// The machine has no network device and no shared folder. Two programs on the host deal with it, each in a jail: the
+// monitor, which sees only the machine's own files, and the file sync, which sees only the room's mounts and copies them in and out.
 package vm
 
 import (
@@ -90,7 +90,7 @@ func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Inst
 
 func (p *plan) instance(m *machine) *boundary.Instance {
 	instance := &boundary.Instance{
-		Wire: m.wire, Env: p.image.Env, OwnKernel: true, Root: p.full, Sync: m.sync, Finish: m.finish, Remarks: m.porter.Remarks, Stop: m.stop,
+		Wire: m.wire, Env: p.image.Env, OwnKernel: true, Root: p.full, Sync: m.sync, Finish: m.finish, Remarks: m.files.Remarks, Stop: m.stop,
 	}
 	if p.Limits.Memory > 0 {
 		instance.MemoryKills = func() int { return m.memoryKills }
@@ -172,13 +172,13 @@ func (p *plan) hardware() hardware {
 	h := hardware{
 		memory: cmp.Or(p.Limits.Memory, defaultMemory) >> 20, cpus: min(int(math.Ceil(p.Limits.CPUs)), runtime.NumCPU(), mostCPUs),
 		full: p.full, desktop: p.Machine.Desktop != "", kvm: p.noKVM == nil,
-		disks: []disk{{imageInCell, true}, {scratchInCell, false}},
+		disks: []disk{{imageInJail, true}, {scratchInJail, false}},
 	}
 	if h.cpus == 0 && h.kvm {
 		h.cpus = min(runtime.NumCPU(), defaultCPUs)
 	}
 	if h.cpus = max(h.cpus, 1); p.Machine.Lasting != "" {
-		h.disks = append(h.disks, disk{lastingInCell, false})
+		h.disks = append(h.disks, disk{lastingInJail, false})
 	}
 	return h
 }

@@ -29,7 +29,7 @@ func TestMain(m *testing.M) { lab.Main(m) }
 
 // The keys and flags are those of Firecracker's and Cloud Hypervisor's API descriptions, and of crosvm's own help.
 func TestEachMonitorGetsTheSameMachine(t *testing.T) {
-	h := hardware{memory: 512, cpus: 3, kvm: true, disks: []disk{{imageInCell, true}, {scratchInCell, false}}}
+	h := hardware{memory: 512, cpus: 3, kvm: true, disks: []disk{{imageInJail, true}, {scratchInJail, false}}}
 	for name, want := range map[string]string{
 		"firecracker": `--no-api --config-file /machine/config.json {
 			"boot-source":{"kernel_image_path":"/machine/kernel","initrd_path":"/machine/initrd","boot_args":"ARGS reboot=k"},
@@ -128,7 +128,7 @@ func played(t *testing.T) (*machine, io.Writer) {
 	}
 	t.Cleanup(func() { _, _ = ours.Close(), theirs.Close() })
 	m := newMachine(&plan{vmm: qemu})
-	m.monitor, m.porter, m.sockets = start(), &remote.Porter{Child: start()}, []*net.UnixConn{ours}
+	m.monitor, m.files, m.sockets = start(), &remote.FileSync{Child: start()}, []*net.UnixConn{ours}
 	close(m.printed)
 	return m, theirs
 }

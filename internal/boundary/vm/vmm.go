@@ -9,16 +9,16 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// What a monitor finds in its cell.
+// What a monitor finds in its jail.
 const (
-	kernelInCell  = "/machine/kernel"
-	initrdInCell  = "/machine/initrd"
-	configInCell  = "/machine/config.json"
-	imageInCell   = "/machine/image"
-	scratchInCell = "/machine/scratch"
-	lastingInCell = "/machine/lasting"
-	// The monitor makes this one. In /dev nobody else can have made it first, before the cell has its own root.
-	vsockInCell = "/dev/room-vsock"
+	kernelInJail  = "/machine/kernel"
+	initrdInJail  = "/machine/initrd"
+	configInJail  = "/machine/config.json"
+	imageInJail   = "/machine/image"
+	scratchInJail = "/machine/scratch"
+	lastingInJail = "/machine/lasting"
+	// The monitor makes this one. In /dev nobody else can have made it first, before the jail has its own root.
+	vsockInJail = "/dev/room-vsock"
 )
 
 // A monitor's descriptors. Its standard output is the console too.
@@ -49,7 +49,7 @@ type vmm struct {
 	pci                    bool // its microVM's devices are on that bus
 	emulates               bool // it runs without KVM, and saves and restores a machine
 	needsELF               bool
-	// configure gives its arguments, and what it is to find at configInCell.
+	// configure gives its arguments, and what it is to find at configInJail.
 	configure func(h hardware, cmdline string) (args []string, config []byte)
 }
 
@@ -86,20 +86,20 @@ func firecracker(h hardware, cmdline string) ([]string, []byte) {
 			Path string `json:"uds_path"`
 		} `json:"vsock"`
 	}
-	c.Boot.Kernel, c.Boot.Initrd, c.Boot.Cmdline = kernelInCell, initrdInCell, cmdline+" reboot=k"
-	c.Machine.CPUs, c.Machine.Memory, c.Vsock.CID, c.Vsock.Path = max(1, h.cpus&^1), h.memory, guestCID, vsockInCell // it takes 1 or an even number
+	c.Boot.Kernel, c.Boot.Initrd, c.Boot.Cmdline = kernelInJail, initrdInJail, cmdline+" reboot=k"
+	c.Machine.CPUs, c.Machine.Memory, c.Vsock.CID, c.Vsock.Path = max(1, h.cpus&^1), h.memory, guestCID, vsockInJail // it takes 1 or an even number
 	for _, d := range h.disks {
 		c.Drives = append(c.Drives, drive{ID: filepath.Base(d.path), Path: d.path, ReadOnly: d.readOnly})
 	}
 	config, _ := json.Marshal(c) // which cannot fail
-	return []string{"--no-api", "--config-file", configInCell}, config
+	return []string{"--no-api", "--config-file", configInJail}, config
 }
 
 func cloudHypervisor(h hardware, cmdline string) ([]string, []byte) {
 	args := []string{
-		"--kernel", kernelInCell, "--initramfs", initrdInCell, "--cmdline", cmdline + " panic=0", // it would boot again, and not end
+		"--kernel", kernelInJail, "--initramfs", initrdInJail, "--cmdline", cmdline + " panic=0", // it would boot again, and not end
 		"--cpus", fmt.Sprint("boot=", h.cpus), "--memory", fmt.Sprint("size=", h.memory, "M"),
-		"--serial", "tty", "--console", "off", "--vsock", fmt.Sprint("cid=", guestCID, ",socket=", vsockInCell), "--disk",
+		"--serial", "tty", "--console", "off", "--vsock", fmt.Sprint("cid=", guestCID, ",socket=", vsockInJail), "--disk",
 	}
 	for _, d := range h.disks {
 		args = append(args, "path="+d.path+",image_type=raw,readonly="+onOff(d.readOnly))
@@ -109,9 +109,9 @@ func cloudHypervisor(h hardware, cmdline string) ([]string, []byte) {
 
 func crosvm(h hardware, cmdline string) ([]string, []byte) {
 	args := []string{
-		"run", "--disable-sandbox", // which needs namespaces of its own; the cell takes its place
+		"run", "--disable-sandbox", // which needs namespaces of its own; the jail takes its place
 		"--no-balloon", "--no-usb", "--cpus", fmt.Sprint(h.cpus), "--mem", fmt.Sprint(h.memory),
-		"--initrd", initrdInCell, "--params", cmdline, "--serial", "type=stdout,hardware=serial,num=1",
+		"--initrd", initrdInJail, "--params", cmdline, "--serial", "type=stdout,hardware=serial,num=1",
 	}
 	for i := range inside.Channels {
 		args = append(args, "--serial", fmt.Sprintf("type=file,hardware=virtio-console,num=%d,path=/proc/self/fd/%d,input=/proc/self/fd/%[2]d", i+1, channelFD+i))
@@ -119,7 +119,7 @@ func crosvm(h hardware, cmdline string) ([]string, []byte) {
 	for _, d := range h.disks {
 		args = append(args, "--block", fmt.Sprint("path=", d.path, ",ro=", d.readOnly))
 	}
-	return append(args, kernelInCell), nil
+	return append(args, kernelInJail), nil
 }
 
 func onOff(on bool) string {

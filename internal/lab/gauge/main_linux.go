@@ -19,15 +19,15 @@ import (
 func main() {
 	switch os.Args[0] {
 	case process.SetupName:
-		os.Exit(process.Setup())
+		os.Exit(process.RunSetup())
 	case gvisor.SetupName:
-		os.Exit(gvisor.Setup())
+		os.Exit(gvisor.RunSetup())
 	case engine.EntryName:
-		os.Exit(engine.Enter(guest.Main))
+		os.Exit(engine.RunEntry(guest.Main))
 	case wire.GuestName:
 		os.Exit(guest.Main())
-	case guest.LeaderName:
-		os.Exit(guest.Lead())
+	case guest.SessionLeaderName:
+		os.Exit(guest.RunSessionLeader())
 	}
 	if slices.Equal(os.Args[1:], []string{"traffic"}) {
 		traffic()

@@ -25,7 +25,7 @@ import (
 func main() {
 	switch os.Args[0] {
 	case process.SetupName:
-		os.Exit(process.Setup())
+		os.Exit(process.RunSetup())
 	case wire.GuestName:
 		signal.Notify(make(chan os.Signal, 1))
 		lie()

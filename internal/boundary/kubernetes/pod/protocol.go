@@ -1,7 +1,7 @@
 // Package pod is this program in a pod, which has two containers.
 //
-// The carrier's has the room's files and the link to the host. The room's is started only once the files are there, with each
-// mounted in its place. Its PID 1 is the warden, whose ward is the guest: a running Go program cannot enter a user namespace.
+// The sidecar's has the room's files and the link to the host. The room's is started only once the files are there, with each
+// mounted in its place. Its PID 1 is the init, whose child is the guest: a running Go program cannot enter a user namespace.
 package pod
 
 import (
@@ -19,18 +19,18 @@ const Name = "room:pod"
 // A Role is what a process does in a pod.
 type Role string
 
-// The roles. The last three only speak to the carrier.
+// The roles. The last three only speak to the sidecar.
 const (
-	Carrier Role = "carrier"
-	Warden  Role = "warden"
-	ward    Role = "ward"
-	apart   Role = "ward-apart" // a ward in a network namespace of its own
-	Relay   Role = "relay"      // has a session's name and then its link on its standard streams
-	Hook    Role = "hook"       // returns once the files are there, and the kubelet starts no other container until then
-	End     Role = "end"        // ends the room, and leaves its files
+	Sidecar       Role = "carrier"
+	Init          Role = "warden"
+	child         Role = "ward"
+	isolatedChild Role = "ward-apart" // a child in a network namespace of its own
+	Relay         Role = "relay"      // has a session's name and then its link on its standard streams
+	Hook          Role = "hook"       // returns once the files are there, and the kubelet starts no other container until then
+	End           Role = "end"        // ends the room, and leaves its files
 )
 
-// Where the carrier has things. The room sees none of these paths.
+// Where the sidecar has things. The room sees none of these paths.
 const (
 	Dir      = "/run/room-carrier"
 	Program  = Dir + "/guest"
@@ -38,8 +38,8 @@ const (
 	socket   = Dir + "/socket"
 )
 
-// The warden connects to this twice: for its orders, and for the wire. It is gone before any command runs.
-const wardenSocket = "@room-warden"
+// The init connects to this twice: for its orders, and for the wire. It is gone before any command runs.
+const initSocket = "@room-warden"
 
 // Patience is how long a room goes on with no word from the host. Its files stay until the pod's deadline.
 const Patience = time.Hour
@@ -57,21 +57,21 @@ const (
 
 // A Request is a message from the host. One field is set, and it gets one Report.
 type Request struct {
-	Try     *Walls       `json:",omitempty"` // them, with no room
-	Echo    bool         `json:",omitempty"` // be a canary, at CanaryPort
-	Reach   []netip.Addr `json:",omitempty"` // a canary
-	Release bool         `json:",omitempty"` // the hook, with no files
-	Furnish *Walls       `json:",omitempty"`
-	Sync    *SyncRequest `json:",omitempty"`
+	Try      *Network     `json:",omitempty"` // them, with no room
+	Echo     bool         `json:",omitempty"` // be a canary, at CanaryPort
+	Reach    []netip.Addr `json:",omitempty"` // a canary
+	Release  bool         `json:",omitempty"` // the hook, with no files
+	Populate *Network     `json:"Furnish,omitempty"`
+	Sync     *SyncRequest `json:",omitempty"`
 }
 
 // CanaryPort is for both TCP and UDP.
 const CanaryPort = 7777
 
-// Walls are what the warden puts around the guest.
-type Walls struct {
-	Apart   bool // a network namespace
-	Address netip.Addr
+// Network are what the init puts around the guest.
+type Network struct {
+	Isolated bool `json:"Apart"` // a network namespace
+	Address  netip.Addr
 }
 
 // A SyncRequest asks for the room's changes.
@@ -81,10 +81,10 @@ type SyncRequest struct {
 
 // A Report is an answer to the host.
 type Report struct {
-	Failure   string `json:",omitempty"`
-	Complaint string `json:",omitempty"` // the guest's, after the last sync
-	Reached   int    `json:",omitempty"` // of each address by TCP and by UDP
-	// The rest is the warden's.
+	Failure string `json:",omitempty"`
+	Stderr  string `json:"Complaint,omitempty"` // the guest's, after the last sync
+	Reached int    `json:",omitempty"`          // of each address by TCP and by UDP
+	// The rest is the init's.
 	Env    wire.Strings `json:",omitempty"`
 	Memory int64        `json:",omitempty"` // its cgroup's limits, or 0
 	CPUs   float64      `json:",omitempty"`
@@ -97,16 +97,16 @@ const LargestReport = 256 << 10
 func Main(role Role, guest func() int) int {
 	var err error
 	switch first := os.Getpid() == 1; {
-	case role == Carrier && first:
-		err = carry()
-	case role == Warden && first:
-		err = watch()
-	case (role == ward || role == apart) && os.Getppid() == 1:
-		if err = enter(role == apart); err == nil {
+	case role == Sidecar && first:
+		err = runSidecar()
+	case role == Init && first:
+		err = runInit()
+	case (role == child || role == isolatedChild) && os.Getppid() == 1:
+		if err = setUpChild(role == isolatedChild); err == nil {
 			return guest()
 		}
 	case role == Relay, role == Hook, role == End:
-		err = call(role)
+		err = callSidecar(role)
 	default:
 		err = fmt.Errorf("%s is a part of room that only room can start", Name)
 	}

@@ -18,8 +18,8 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// Init is the machine's first process. When it returns, the kernel panics and the monitor ends.
-func Init() int {
+// RunInit is the machine's first process. When it returns, the kernel panics and the monitor ends.
+func RunInit() int {
 	err := errors.New("it is a part of room that only room can start")
 	if os.Getpid() == 1 {
 		err = serve()
@@ -43,7 +43,7 @@ func serve() (err error) {
 		return err
 	}
 	if m.Emulated && !m.Desktop { // whose server would inherit it
-		doze()
+		raiseTimerSlack()
 	}
 	if err := m.boot(); err != nil {
 		return err
@@ -56,7 +56,7 @@ func serve() (err error) {
 		return err
 	}
 	m.report(Report{}) // a restored machine has then shown that it runs
-	m.answer(func(*Report) error { return m.furnish(setup) })
+	m.answer(func(*Report) error { return m.populate(setup) })
 	for {
 		request, err := wire.Receive[Request](m.control, wire.FromHost)
 		if err != nil {
@@ -68,7 +68,7 @@ func serve() (err error) {
 
 // doze lets this process's timers, and the stage's, be late. One of the runtime's threads wakes every 20 µs while there is
 // work, and an emulator takes longer than that over each waking. Commands get the usual precision back: see confine.
-func doze() {
+func raiseTimerSlack() {
 	const slack = 4 * time.Millisecond                                                             // a tick of the kernel, which then wakes it
 	_, _, _ = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(slack), 0) // it is only for speed
 }
@@ -125,7 +125,7 @@ func (m *machine) boot() error {
 	if err := errors.Join(
 		mountDisks(m.Filesystem),
 		unix.Sethostname([]byte(m.Hostname)), launch.RaiseLoopback(m.Address),
-		setting("net/ipv4/ip_unprivileged_port_start", "0"),
+		writeSysctl("net/ipv4/ip_unprivileged_port_start", "0"),
 		syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1024, Max: files}),
 	); err != nil {
 		return err
@@ -140,15 +140,15 @@ func (m *machine) boot() error {
 	return err
 }
 
-func setting(name, value string) error { return os.WriteFile("/proc/sys/"+name, []byte(value), 0) }
+func writeSysctl(name, value string) error { return os.WriteFile("/proc/sys/"+name, []byte(value), 0) }
 
 // furnish makes the machine one room's. Every restore of a saved state has the same randomness and the same time until then.
-func (m *machine) furnish(s Setup) error {
+func (m *machine) populate(s Setup) error {
 	if err := errors.Join(reseed(s.Seed), setClock(s.Now)); err != nil {
 		return err
 	}
 	if !s.Nested && !m.Full {
-		if err := setting("user/max_user_namespaces", "0"); err != nil {
+		if err := writeSysctl("user/max_user_namespaces", "0"); err != nil {
 			return err
 		}
 	}
@@ -159,7 +159,7 @@ func (m *machine) furnish(s Setup) error {
 	if err := m.stage.begin(s); err != nil || !m.Full {
 		return err
 	}
-	return m.stage.lendModprobe()
+	return m.stage.exposeModprobe()
 }
 
 func reseed(seed []byte) error {

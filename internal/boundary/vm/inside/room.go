@@ -32,7 +32,7 @@ func makeRoom(ask func() (Setup, error)) error {
 		}
 	}
 	if err == nil && !boot.Full {
-		err = launch.ForgoPrivileges()
+		err = launch.DropBoundingSet()
 	}
 	if err != nil {
 		return err
@@ -60,7 +60,7 @@ func makeRoom(ask func() (Setup, error)) error {
 	case boot.Full:
 		return nil
 	}
-	return become(setup.UID, setup.GID)
+	return becomeUser(setup.UID, setup.GID)
 }
 
 // enterRoot makes the image, under a disk, this process's root, with the kernel's own files in it.
@@ -163,12 +163,12 @@ func install(dir int, name, target string) error {
 	return os.WriteFile(target, data, 0o644)
 }
 
-func become(uid, gid int) error {
+func becomeUser(uid, gid int) error {
 	if err := errors.Join(syscall.Setgid(gid), syscall.Setuid(uid)); err != nil {
 		return fmt.Errorf("taking the user's ids: %w", err)
 	}
 	if uid == 0 { // any other has lost them by now
-		_ = launch.KeepOnly(0) // it is checked below
+		_ = launch.KeepCapabilities(0) // it is checked below
 	}
 	if unix.Unshare(unix.CLONE_NEWUTS) == nil {
 		return errors.New("dropping capabilities: they still work")

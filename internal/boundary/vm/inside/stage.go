@@ -63,8 +63,8 @@ func (s *stage) begin(setup Setup) error {
 
 func (s *stage) root() string { return fmt.Sprint("/proc/", s.pid, "/root") }
 
-// lendModprobe lets the kernel, whose root is the init's, load modules with the image's own program.
-func (s *stage) lendModprobe() (err error) {
+// exposeModprobe lets the kernel, whose root is the init's, load modules with the image's own program.
+func (s *stage) exposeModprobe() (err error) {
 	for _, dir := range []string{"/sbin", "/bin", "/lib", "/lib64", "/usr", "/etc"} {
 		err = errors.Join(err, os.Symlink(s.root()+dir, dir))
 	}
@@ -87,8 +87,8 @@ func (s *stage) end() {
 	<-s.ended
 }
 
-// Stage runs the stage, and then the guest. What prepare does for the guest is in the saved state.
-func Stage(prepare func(), guest func() int) int {
+// RunStage runs the stage, and then the guest. What prepare does for the guest is in the saved state.
+func RunStage(prepare func(), guest func() int) int {
 	if os.Getpid() != 1 {
 		fmt.Fprintln(os.Stderr, StageName, "is a part of room that only room can start")
 		return wire.StatusFailed

@@ -14,19 +14,19 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// Stage runs the stager, in the folder of its container. It returns only if Podman could not be executed.
-func Stage() int {
+// RunMountHelper runs the mount helper, in the folder of its container. It returns only if Podman could not be executed.
+func RunMountHelper() int {
 	runtime.LockOSThread() // this thread alone gets the new mount namespace, and the exec ends the others
-	fmt.Fprintln(os.Stderr, stage())
+	fmt.Fprintln(os.Stderr, stageMounts())
 	return wire.StatusFailed
 }
 
-func stage() error {
-	file, err := os.Open(chargeFile)
+func stageMounts() error {
+	file, err := os.Open(configFile)
 	if err != nil {
-		return fmt.Errorf("%s is a part of room that only room can start", StagerName)
+		return fmt.Errorf("%s is a part of room that only room can start", MountHelperName)
 	}
-	c, err := wire.Receive[charge](file, wire.FromHost)
+	c, err := wire.Receive[reaperConfig](file, wire.FromHost)
 	if file.Close(); err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func stage() error {
 			}
 		}
 	}
-	if err := rootmount.MakePoints(c.Mounts); err != nil { // now those in overlays too
+	if err := rootmount.MakeMountPoints(c.Mounts); err != nil { // now those in overlays too
 		return err
 	}
 	if !c.Stdio {

@@ -12,9 +12,9 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// MainAsWard is Main under a PID 1 that has no other child, and that ends every process once this one has.
-func MainAsWard() int {
-	return report(wire.GuestName, os.Getppid() == 1 && unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil, serveRoom)
+// MainUnderInit is Main under a PID 1 that has no other child, and that ends every process once this one has.
+func MainUnderInit() int {
+	return serveWire(wire.GuestName, os.Getppid() == 1 && unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil, serveRoom)
 }
 
 // underGuest reports whether this process is a child of the guest.

@@ -22,14 +22,14 @@ const format = 1
 
 // A record is of a pod that has been asked for, and has not been removed.
 type record struct {
-	Format    int
-	Cluster   cluster
-	Name      string
-	Began     time.Time `json:",omitzero"` // if it may have work that the host lacks
-	Abandoned time.Time `json:",omitzero"` // when that was first noticed, and so before the room's files were changed again
-	Expires   time.Time
-	Mounts    []boundary.Mount `json:",omitempty"` // the writable ones
-	Errand    remote.Errand
+	Format     int
+	Cluster    cluster
+	Name       string
+	Began      time.Time `json:",omitzero"` // if it may have work that the host lacks
+	Abandoned  time.Time `json:",omitzero"` // when that was first noticed, and so before the room's files were changed again
+	Expires    time.Time
+	Mounts     []boundary.Mount `json:",omitempty"` // the writable ones
+	SyncConfig remote.Config    `json:"Errand"`
 }
 
 const recordSuffix = ".json"
@@ -38,12 +38,12 @@ func recordFile(spec boundary.Spec, pod string) string {
 	return filepath.Join(spec.Pod.Records, pod+recordSuffix)
 }
 
-func (r *room) forget(pod string) { os.Remove(recordFile(r.Spec, pod)) }
+func (r *podRoom) forget(pod string) { os.Remove(recordFile(r.Spec, pod)) }
 
-func (r *room) save(pod string, began time.Time) error {
+func (r *podRoom) save(pod string, began time.Time) error {
 	err := os.MkdirAll(r.Pod.Records, 0o700)
 	if err = cmp.Or(err, record{
-		Format: format, Cluster: r.kubectl.cluster, Name: pod, Began: began, Expires: time.Now().Add(lifetime + r.Pod.Timeout), Errand: r.errand,
+		Format: format, Cluster: r.kubectl.cluster, Name: pod, Began: began, Expires: time.Now().Add(lifetime + r.Pod.Timeout), SyncConfig: r.syncConfig,
 		Mounts: slices.DeleteFunc(rootmount.Visible(r.Mounts), func(m boundary.Mount) bool { return !m.Writable }),
 	}.write(recordFile(r.Spec, pod))); err != nil {
 		return fmt.Errorf("cannot record the pod: %w; free some space there", err)
@@ -74,7 +74,7 @@ type leftover struct {
 	err       error // why it has to stay
 }
 
-func readLeft(spec boundary.Spec) (all []*leftover) {
+func readLeftovers(spec boundary.Spec) (all []*leftover) {
 	entries, _ := os.ReadDir(spec.Pod.Records) // which most rooms lack
 	for _, entry := range entries {
 		if pod, isRecord := strings.CutSuffix(entry.Name(), recordSuffix); isRecord {
@@ -124,7 +124,7 @@ func (left *leftover) warn(spec boundary.Spec, cause error) {
 
 // Remove implements boundary.Boundary. A cluster that is gone must not keep a room from being removed, so it only warns.
 func (Boundary) Remove(ctx context.Context, spec boundary.Spec) error {
-	for _, left := range readLeft(spec) {
+	for _, left := range readLeftovers(spec) {
 		if err := left.settle(context.WithoutCancel(ctx), spec, func(k kubectl) error { return k.remove("pods", left.Name) }); err != nil {
 			left.warn(spec, err)
 		}
@@ -145,7 +145,7 @@ func Recover(ctx context.Context, spec boundary.Spec) (failure error) {
 		}
 		failure = err
 	}
-	all := readLeft(spec)
+	all := readLeftovers(spec)
 	for _, left := range all { // before any pod's files land, which another's must not replace
 		fail(left, left.notice())
 	}
@@ -162,7 +162,7 @@ func (left *leftover) bringBack(ctx context.Context, spec boundary.Spec, k kubec
 	if left.Began.IsZero() {
 		return k.remove("pods", left.Name)
 	}
-	r := &room{Spec: spec, kubectl: k, pod: newPodConn(k, spec, podObject{Metadata: metadata{Name: left.Name}})}
+	r := &podRoom{Spec: spec, kubectl: k, pod: newPodConn(k, spec, podObject{Metadata: metadata{Name: left.Name}})}
 	defer r.pod.lose(context.Canceled)
 	r.recall(left.record)
 	switch err := r.fetch(ctx); {
@@ -179,12 +179,12 @@ func (left *leftover) bringBack(ctx context.Context, spec boundary.Spec, k kubec
 	return cmp.Or(left.write(left.file), r.pod.remove())
 }
 
-// recall takes up the mounts and the errand of an earlier run.
-func (r *room) recall(left record) {
-	r.Mounts, r.errand, r.Machine.Progress = nil, left.Errand, nil
-	r.errand.Resumed, r.errand.Trees = true, slices.Clone(left.Errand.Trees)
-	if r.Machine.Disk > r.errand.Limits.Bytes {
-		r.errand.Limits = remote.NewErrand(nil, r.Machine.Disk).Limits
+// recall takes up the mounts and the configuration of an earlier run.
+func (r *podRoom) recall(left record) {
+	r.Mounts, r.syncConfig, r.Machine.Progress = nil, left.SyncConfig, nil
+	r.syncConfig.Resumed, r.syncConfig.Trees = true, slices.Clone(left.SyncConfig.Trees)
+	if r.Machine.Disk > r.syncConfig.Limits.Bytes {
+		r.syncConfig.Limits = remote.NewConfig(nil, r.Machine.Disk).Limits
 	}
 	for _, m := range left.Mounts {
 		seen, lost := left.Abandoned, false
@@ -195,15 +195,15 @@ func (r *room) recall(left record) {
 		if !lost {
 			r.Mounts = append(r.Mounts, m)
 		}
-		for i := range r.errand.Trees {
-			if t := &r.errand.Trees[i]; t.Path == m.Target {
+		for i := range r.syncConfig.Trees {
+			if t := &r.syncConfig.Trees[i]; t.Path == m.Target {
 				t.Seen, t.Lost = seen, lost
 			}
 		}
 	}
 }
 
-func (r *room) fetch(ctx context.Context) error {
+func (r *podRoom) fetch(ctx context.Context) error {
 	first, err := r.pod.relay()
 	if err != nil {
 		return err
@@ -212,10 +212,10 @@ func (r *room) fetch(ctx context.Context) error {
 	if err := r.pod.open(first); err != nil {
 		return cmp.Or(errors.Unwrap(err), err)
 	}
-	if err := r.startPorter(); err != nil {
+	if err := r.startFileSync(); err != nil {
 		return err
 	}
-	if err = r.connectPorter(); err == nil {
+	if err = r.connectFileSync(); err == nil {
 		_, err = r.attempt(ctx, true)
 	}
 	r.pod.lose(context.Canceled)
@@ -226,6 +226,6 @@ func (r *room) fetch(ctx context.Context) error {
 }
 
 // owns reports whether a mount is of the room's own state, which only room changes.
-func (r *room) owns(m boundary.Mount) bool {
+func (r *podRoom) owns(m boundary.Mount) bool {
 	return hostpath.Below(m.Source, filepath.Dir(r.Pod.Records))
 }

@@ -19,24 +19,24 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// A carrier with no files yet holds up the kubelet's work on its pod, so it waits less.
+// A sidecar with no files yet holds up the kubelet's work on its pod, so it waits less.
 const emptyPatience = 2 * time.Minute
 
-type carrier struct {
+type sidecar struct {
 	released chan struct{} // for the hook
 	release  func()
 	working  sync.Mutex // on a session
 	copy     *mirror.Copy
 
-	mu      sync.Mutex
-	session Session
-	link    *link.Link
-	warden  *net.UnixConn
-	ended   bool
+	mu       sync.Mutex
+	session  Session
+	link     *link.Link
+	initConn *net.UnixConn
+	ended    bool
 }
 
-// call gives the carrier its role's first letter, and its standard streams.
-func call(role Role) error {
+// call gives the sidecar its role's first letter, and its standard streams.
+func callSidecar(role Role) error {
 	conn, err := net.Dial("unix", socket)
 	for tries := 0; err != nil && tries < 2000; tries++ { // it is starting
 		time.Sleep(5 * time.Millisecond)
@@ -60,12 +60,12 @@ func call(role Role) error {
 	return nil
 }
 
-func carry() error {
+func runSidecar() error {
 	listener, err := net.Listen("unix", socket)
 	if err != nil {
 		return err
 	}
-	c := &carrier{released: make(chan struct{}), link: link.New()}
+	c := &sidecar{released: make(chan struct{}), link: link.New()}
 	c.release = sync.OnceFunc(func() { close(c.released) })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
@@ -81,7 +81,7 @@ func carry() error {
 		case <-beats:
 		}
 		c.mu.Lock()
-		silence, ended, empty := c.link.Silence(), c.ended, c.warden == nil
+		silence, ended, empty := c.link.Silence(), c.ended, c.initConn == nil
 		c.mu.Unlock()
 		if empty && (ended || silence > emptyPatience) {
 			return errors.New("the host has gone before the room started")
@@ -91,7 +91,7 @@ func carry() error {
 	}
 }
 
-func (c *carrier) answer(conn net.Conn) {
+func (c *sidecar) answer(conn net.Conn) {
 	defer conn.Close()
 	var role [1]byte
 	_, _ = conn.Read(role[:])
@@ -110,7 +110,7 @@ func (c *carrier) answer(conn net.Conn) {
 	_, _ = conn.Write(role[:])
 }
 
-func (c *carrier) linkOf(session Session) *link.Link {
+func (c *sidecar) linkOf(session Session) *link.Link {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if session != c.session {
@@ -122,20 +122,20 @@ func (c *carrier) linkOf(session Session) *link.Link {
 }
 
 // end returns when no process is left in the room, with what the guest has complained of.
-func (c *carrier) end() string {
+func (c *sidecar) end() string {
 	c.mu.Lock()
 	c.ended = true
-	warden := c.warden
+	initConn := c.initConn
 	c.mu.Unlock()
-	if warden == nil {
+	if initConn == nil {
 		return ""
 	}
-	_ = warden.CloseWrite()
-	complaint, _ := io.ReadAll(warden) // which is short
+	_ = initConn.CloseWrite()
+	complaint, _ := io.ReadAll(initConn) // which is short
 	return string(complaint)
 }
 
-func (c *carrier) serve(l *link.Link) {
+func (c *sidecar) serve(l *link.Link) {
 	c.working.Lock()
 	defer c.working.Unlock()
 	defer c.end()
@@ -155,18 +155,18 @@ func (c *carrier) serve(l *link.Link) {
 		var r Report
 		switch {
 		case q.Try != nil:
-			err = try(*q.Try)
+			err = tryNetwork(*q.Try)
 		case q.Echo:
 			err = echo()
 		case q.Reach != nil:
 			r.Reached = reach(q.Reach)
 		case q.Release:
 			c.release()
-		case q.Furnish != nil:
-			r, err = c.furnish(*q.Furnish, streams)
+		case q.Populate != nil:
+			r, err = c.populate(*q.Populate, streams)
 		case q.Sync != nil && c.copy != nil:
 			if q.Sync.Last {
-				r.Complaint = c.end()
+				r.Stderr = c.end()
 			}
 			err = c.copy.Sync(q.Sync.Last)
 		}
@@ -177,8 +177,8 @@ func (c *carrier) serve(l *link.Link) {
 	}
 }
 
-func (c *carrier) furnish(walls Walls, streams [Streams]*wire.Stream) (r Report, err error) {
-	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: wardenSocket})
+func (c *sidecar) populate(network Network, streams [Streams]*wire.Stream) (r Report, err error) {
+	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: initSocket})
 	if err != nil {
 		return r, err
 	}
@@ -192,22 +192,22 @@ func (c *carrier) furnish(walls Walls, streams [Streams]*wire.Stream) (r Report,
 	}
 	c.copy.SharedDisk = true
 	c.release()
-	warden, errWarden := listener.AcceptUnix()
+	initConn, errInit := listener.AcceptUnix()
 	guest, errGuest := listener.AcceptUnix()
-	if err := cmp.Or(errWarden, errGuest); err != nil {
+	if err := cmp.Or(errInit, errGuest); err != nil {
 		return r, err
 	}
 	go wire.Splice(guest, streams[Wire])
-	if err = wire.Send(warden, walls); err == nil {
-		r, err = wire.Receive[Report](warden, LargestReport)
+	if err = wire.Send(initConn, network); err == nil {
+		r, err = wire.Receive[Report](initConn, LargestReport)
 	}
 	if err != nil {
 		return r, fmt.Errorf("the room's container has ended at its start: %w", err)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.warden = warden; c.ended {
-		warden.Close()
+	if c.initConn = initConn; c.ended {
+		initConn.Close()
 	}
 	return r, nil
 }

@@ -17,7 +17,7 @@ import (
 
 // A stage is a room whose kubectl is a script, and reaches nothing.
 type stage struct {
-	*room
+	*podRoom
 	t      *testing.T
 	dir    string
 	warned []string
@@ -28,7 +28,7 @@ const notFound = `for last; do :; done; echo "Error from server (NotFound): pods
 // newStage takes the script for all verbs but config. It runs in the stage's folder.
 func newStage(t *testing.T, script string) *stage {
 	t.Helper()
-	s := &stage{t: t, dir: t.TempDir(), room: new(room)}
+	s := &stage{t: t, dir: t.TempDir(), podRoom: new(podRoom)}
 	t.Setenv("PATH", s.dir+":/usr/bin:/bin")
 	t.Setenv("KUBECONFIG", s.dir+"/config")
 	s.must(os.WriteFile(s.dir+"/kubectl", []byte("#!/bin/sh\ncd \"${0%/*}\"\ntest $1 = config && exec cat config\n"+script), 0o755))
@@ -51,7 +51,7 @@ func (s *stage) pointAt(server string) {
 	s.must(os.WriteFile(s.dir+"/config", []byte("agents https://"+server+".example the context"), 0o600))
 }
 
-func (s *stage) records() int { return len(readLeft(s.Spec)) }
+func (s *stage) records() int { return len(readLeftovers(s.Spec)) }
 
 func TestAnotherClustersNotFoundEndsNoPod(t *testing.T) {
 	s := newStage(t, notFound)
@@ -111,7 +111,7 @@ func TestAPodIsRecordedUnlessItIsKnownNotToBeThere(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t, "case $1 in create) ls room/pods > before; "+c.create+";; delete) "+c.remove+";; esac")
-			canary := carrierPod(s.Spec, "room-canary", time.Minute)
+			canary := sidecarPod(s.Spec, "room-canary", time.Minute)
 			_, err := s.create(t.Context(), canary)
 			if before, _ := os.ReadFile(s.dir + "/before"); !strings.Contains(string(before), canary.Metadata.Name) || s.records() != c.records || (err == nil) != (name == "made") {
 				t.Errorf("the records were %q, and %d are left after %v", before, s.records(), err)
@@ -141,10 +141,10 @@ func TestARecoveryTakesTheLargerLimitAndTheMountsThatAreThere(t *testing.T) {
 	there, _ := filepath.EvalSymlinks(t.TempDir())
 	mounts := []boundary.Mount{{Source: there + "/gone", Target: "/a", Writable: true}, {Source: there, Target: "/b", Writable: true}}
 	for asked, want := range map[int64]int64{0: 2 << 30, 1 << 30: 2 << 30, 4 << 30: 4 << 30} {
-		r := &room{Spec: boundary.Spec{Machine: boundary.Machine{Disk: asked}, Pod: boundary.Pod{Records: "/state/pods"}}}
-		r.recall(record{Mounts: mounts, Errand: remote.NewErrand(mounts, 2<<30)})
-		if r.errand.Limits != remote.NewErrand(nil, want).Limits || len(r.Mounts) != 1 || !r.errand.Trees[0].Lost || r.errand.Trees[1].Lost {
-			t.Errorf("with %d, it has %+v and %+v", asked, r.errand, r.Mounts)
+		r := &podRoom{Spec: boundary.Spec{Machine: boundary.Machine{Disk: asked}, Pod: boundary.Pod{Records: "/state/pods"}}}
+		r.recall(record{Mounts: mounts, SyncConfig: remote.NewConfig(mounts, 2<<30)})
+		if r.syncConfig.Limits != remote.NewConfig(nil, want).Limits || len(r.Mounts) != 1 || !r.syncConfig.Trees[0].Lost || r.syncConfig.Trees[1].Lost {
+			t.Errorf("with %d, it has %+v and %+v", asked, r.syncConfig, r.Mounts)
 		}
 	}
 }

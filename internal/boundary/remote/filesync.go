@@ -1,5 +1,5 @@
 // Package remote is the process that copies a room's mounts to a guest that shares no folder with the host, and back.
-// Its cell has those mounts as a room on this kernel would, so the host's kernel enforces what is covered, overlaid and read-only.
+// Its jail has those mounts as a room on this kernel would, so the host's kernel enforces what is covered, overlaid and read-only.
 package remote
 
 import (
@@ -25,31 +25,31 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// Name is the name under which this program is the porter.
-const Name = "room:porter"
+// StageName is the name under which this program is the file sync.
+const StageName = "room:porter"
 
-// Over this descriptor, the porter gets its errand and then the files channel.
-const errandFD = wire.FD
+// Over this descriptor, the file sync gets its configuration and then the files channel.
+const controlFD = wire.FD
 
-const spoolFD = errandFD + 1
+const spoolFD = controlFD + 1
 
 const progressLine = "\x00%d %d\n" // which no remark can look like
 
-// An Errand is what to carry.
-type Errand struct {
-	Trees   []mirror.Tree
-	Limits  mirror.Limits
-	Resumed bool          // see mirror.Host
-	Refuge  mirror.Refuge `json:",omitzero"` // which Start sets
+// An Config is what to carry.
+type Config struct {
+	Trees        []mirror.Tree
+	Limits       mirror.Limits
+	Resumed      bool                // see mirror.Host
+	LostAndFound mirror.LostAndFound `json:"Refuge,omitzero"` // which Start sets
 }
 
 // DefaultDisk is what a guest's files may take, unless the user says.
 const DefaultDisk = 32 << 30
 
-// NewErrand has each mount that shows, parents first, with the mount points that it has in it.
-func NewErrand(mounts []boundary.Mount, disk int64) Errand {
+// NewConfig has each mount that shows, parents first, with the mount points that it has in it.
+func NewConfig(mounts []boundary.Mount, disk int64) Config {
 	const bytesPerFile, mostFiles = 4 << 10, 2 << 20
-	e := Errand{Limits: mirror.Limits{Bytes: disk, Files: int(min(disk/bytesPerFile, mostFiles))}}
+	e := Config{Limits: mirror.Limits{Bytes: disk, Files: int(min(disk/bytesPerFile, mostFiles))}}
 	for _, m := range rootmount.Visible(mounts) {
 		for i, parent := range slices.Backward(e.Trees) {
 			if rest, ok := strings.CutPrefix(m.Target, parent.Path+"/"); ok {
@@ -62,11 +62,11 @@ func NewErrand(mounts []boundary.Mount, disk int64) Errand {
 	return e
 }
 
-// Main runs the porter. Its standard output is remarks and progress, a line each.
-func Main() int {
-	err := fmt.Errorf("%s is a part of room that only room can start", Name)
+// RunFileSync runs the file sync. Its standard output is remarks and progress, a line each.
+func RunFileSync() int {
+	err := fmt.Errorf("%s is a part of room that only room can start", StageName)
 	if os.Getpid() == 1 {
-		err = carry()
+		err = serveFiles()
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, strings.ReplaceAll(err.Error(), "\n", "; "))
@@ -75,12 +75,12 @@ func Main() int {
 	return 0
 }
 
-func carry() error {
-	conn, err := net.FileConn(os.NewFile(errandFD, "errand"))
+func serveFiles() error {
+	conn, err := net.FileConn(os.NewFile(controlFD, "errand"))
 	if err != nil {
 		return err
 	}
-	e, err := wire.Receive[Errand](conn, wire.FromHost)
+	e, err := wire.Receive[Config](conn, wire.FromHost)
 	if err != nil {
 		return err
 	}
@@ -91,21 +91,21 @@ func carry() error {
 	if err != nil {
 		return nil //nolint:nilerr // the guest has not started
 	}
-	host := mirror.Host{Trees: e.Trees, Limits: e.Limits, Resumed: e.Resumed, Refuge: e.Refuge, Spool: os.NewFile(spoolFD, "spool"), Note: func(remark string) { fmt.Println(text.Line(remark)) }}
+	host := mirror.Host{Trees: e.Trees, Limits: e.Limits, Resumed: e.Resumed, LostAndFound: e.LostAndFound, Spool: os.NewFile(spoolFD, "spool"), Note: func(remark string) { fmt.Println(text.Line(remark)) }}
 	host.Progress = func(done, total int) { fmt.Printf(progressLine, done, total) }
 	return host.Serve(channel)
 }
 
-// A Porter is one that has been started.
-type Porter struct {
+// A FileSync is one that has been started.
+type FileSync struct {
 	*launch.Child
-	errands *net.UnixConn
-	said    chan []string
-	refuge  string // if it has one
+	control      *net.UnixConn
+	remarks      chan []string
+	lostAndFound string // if it has one
 }
 
-// newRefuge makes a folder for work that has no place in its mount, if there can be any.
-func newRefuge(spec boundary.Spec, e Errand) (dir string, err error) {
+// makeLostAndFound makes a folder for work that has no place in its mount, if there can be any.
+func makeLostAndFound(spec boundary.Spec, e Config) (dir string, err error) {
 	isFile := func(m boundary.Mount) bool {
 		info, err := os.Stat(m.Source)
 		return m.Writable && err == nil && !info.IsDir()
@@ -119,8 +119,8 @@ func newRefuge(spec boundary.Spec, e Errand) (dir string, err error) {
 	return os.MkdirTemp(spec.Machine.Refuges, Label(spec)+"-")
 }
 
-// Start starts a porter over a Spec's mounts. Spec.Dir has to exist, and may be removed afterwards.
-func Start(spec boundary.Spec, e Errand) (_ *Porter, err error) {
+// Start starts a file sync over a Spec's mounts. Spec.Dir has to exist, and may be removed afterwards.
+func Start(spec boundary.Spec, e Config) (_ *FileSync, err error) {
 	spool, err := os.Create(filepath.Join(spec.Dir, "spool"))
 	if err != nil {
 		return nil, err
@@ -128,55 +128,55 @@ func Start(spec boundary.Spec, e Errand) (_ *Porter, err error) {
 	defer spool.Close()
 	mounts := slices.Clone(spec.Mounts)
 	for i, m := range mounts {
-		if m.Work != "" { // this may be a second porter, and the kernel may still have the first one's
+		if m.Work != "" { // this may be a second file sync, and the kernel may still have the first one's
 			if mounts[i].Work, err = os.MkdirTemp(m.Work, ""); err != nil {
 				return nil, err
 			}
 		}
 	}
-	refuge, err := newRefuge(spec, e)
+	lostAndFound, err := makeLostAndFound(spec, e)
 	if err != nil {
 		return nil, err
-	} else if refuge != "" {
-		e.Refuge = mirror.Refuge{Path: "/" + filepath.Base(refuge), Shown: refuge}
-		mounts = append(mounts, boundary.Mount{Source: refuge, Target: e.Refuge.Path, Writable: true})
+	} else if lostAndFound != "" {
+		e.LostAndFound = mirror.LostAndFound{Path: "/" + filepath.Base(lostAndFound), Shown: lostAndFound}
+		mounts = append(mounts, boundary.Mount{Source: lostAndFound, Target: e.LostAndFound.Path, Writable: true})
 		defer func() {
 			if err != nil {
-				os.Remove(refuge)
+				os.Remove(lostAndFound)
 			}
 		}()
 	}
-	errands, theirs, err := launch.SocketPair()
+	control, theirs, err := launch.SocketPair()
 	if err != nil {
 		return nil, err
 	}
 	defer theirs.Close()
 	remarks, output, err := os.Pipe()
 	if err != nil {
-		return nil, errors.Join(err, errands.Close())
+		return nil, errors.Join(err, control.Close())
 	}
 	defer output.Close()
-	p := &Porter{errands: errands, refuge: refuge, said: make(chan []string, 1)}
+	p := &FileSync{control: control, lostAndFound: lostAndFound, remarks: make(chan []string, 1)}
 	go func() {
 		defer remarks.Close()
-		p.said <- readRemarks(remarks, spec.Machine.Progress)
-		close(p.said)
+		p.remarks <- readRemarks(remarks, spec.Machine.Progress)
+		close(p.remarks)
 	}()
-	cell := process.Cell{Plan: rootmount.Plan{Mounts: mounts}, Path: boundary.Program, Args: []string{Name, Label(spec)}, Files: []*os.File{theirs, spool}, Stdout: output}
-	if p.Child, err = cell.Start(); err != nil {
-		return nil, errors.Join(err, errands.Close())
+	jail := process.Jail{Plan: rootmount.Plan{Mounts: mounts}, Path: boundary.Program, Args: []string{StageName, Label(spec)}, Files: []*os.File{theirs, spool}, Stdout: output}
+	if p.Child, err = jail.Start(); err != nil {
+		return nil, errors.Join(err, control.Close())
 	}
-	_ = wire.Send(errands, e) // if this fails it has ended, and says why
+	_ = wire.Send(control, e) // if this fails it has ended, and says why
 	return p, nil
 }
 
 // Label is what ps shows of whose a process is.
 func Label(spec boundary.Spec) string { return filepath.Base(filepath.Dir(spec.Dir)) }
 
-// Connect gives the porter its channel, and closes that here.
-func (p *Porter) Connect(channel *net.UnixConn) {
+// Connect gives the file sync its channel, and closes that here.
+func (p *FileSync) Connect(channel *net.UnixConn) {
 	defer channel.Close()
-	ours, errOurs := p.errands.SyscallConn()
+	ours, errOurs := p.control.SyscallConn()
 	theirs, errTheirs := channel.SyscallConn()
 	if cmp.Or(errOurs, errTheirs) == nil {
 		_ = ours.Control(func(to uintptr) {
@@ -185,27 +185,27 @@ func (p *Porter) Connect(channel *net.UnixConn) {
 	}
 }
 
-// Failure is for a porter that has ended.
-func (p *Porter) Failure() error { return launch.Failure(p.Complaint()) }
+// Failure is for a file sync that has ended.
+func (p *FileSync) Failure() error { return launch.Failure(p.Stderr()) }
 
-// Stop comes after the channel's end, which the porter takes as the sign to clear what it had staged.
-func (p *Porter) Stop() {
-	p.errands.Close()
+// Stop comes after the channel's end, which the file sync takes as the sign to clear what it had staged.
+func (p *FileSync) Stop() {
+	p.control.Close()
 	select {
 	case <-p.Ended:
 	case <-time.After(10 * time.Second):
 		_ = p.Kill()
 		<-p.Ended
 	}
-	if p.refuge != "" {
-		os.Remove(p.refuge) // if it is empty
+	if p.lostAndFound != "" {
+		os.Remove(p.lostAndFound) // if it is empty
 	}
 }
 
-// Remarks stops the porter, and gives what it has said of files that were not copied as they are.
-func (p *Porter) Remarks() []string {
+// Remarks stops the file sync, and gives what it has said of files that were not copied as they are.
+func (p *FileSync) Remarks() []string {
 	p.Stop()
-	return <-p.said
+	return <-p.remarks
 }
 
 func readRemarks(output io.Reader, progress func(what string, done, total int)) (remarks []string) {

@@ -23,13 +23,13 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// KeeperName is the name under which this program runs an engine. A container is no child of the engine's command, so
+// ReaperName is the name under which this program runs an engine. A container is no child of the engine's command, so
 // nothing in the kernel ends it with room.
-const KeeperName = "room:keeper"
+const ReaperName = "room:keeper"
 
-// A charge is what the keeper reads from its standard input, whose end is then the sign that the room is over.
+// A reaperConfig is what the reaper reads from its standard input, whose end is then the sign that the room is over.
 // A byte before that end says that room has stopped the guest itself.
-type charge struct {
+type reaperConfig struct {
 	Create         wire.Strings // if set, it comes first, and Run leaves the container to Remove
 	Run, Remove    wire.Strings
 	Stdio          bool // the wire is the container's standard input and output
@@ -37,20 +37,20 @@ type charge struct {
 	Owner          owner
 }
 
-// chargeFile marks a container's folder, and holds the charge for the stager.
-const chargeFile = "room-charge"
+// configFile marks a container's folder, and holds the reaperConfig for the mount helper.
+const configFile = "room-charge"
 
-// anchorSocket, in that folder, is where the stager leaves its overlays with the keeper: see overlay.ReleaseAfter.
+// anchorSocket, in that folder, is where the mount helper leaves its overlays with the reaper: see overlay.ReleaseAfter.
 const anchorSocket = "./room-anchor"
 
-// startKeeper gives a charge and the far end of its stream, which it closes, to a new keeper. End is the clean stop.
-func (d *driver) startKeeper(b *box, stream *os.File, c charge) (child *launch.Child, end func(), err error) {
+// startReaper gives a reaperConfig and the far end of its stream, which it closes, to a new reaper. End is the clean stop.
+func (d *driver) startReaper(b *builder, stream *os.File, c reaperConfig) (child *launch.Child, end func(), err error) {
 	defer stream.Close()
 	program, err := launch.Self()
 	if err != nil {
 		return nil, nil, err
 	}
-	cmd := &exec.Cmd{Path: program, Args: []string{KeeperName}, Env: slices.Concat(d.env, b.env), Dir: b.dir, ExtraFiles: []*os.File{stream}}
+	cmd := &exec.Cmd{Path: program, Args: []string{ReaperName}, Env: slices.Concat(d.env, b.env), Dir: b.dir, ExtraFiles: []*os.File{stream}}
 	lifeline, err := cmd.StdinPipe()
 	if err == nil {
 		child, err = launch.StartEngine(cmd)
@@ -66,21 +66,21 @@ func (d *driver) startKeeper(b *box, stream *os.File, c charge) (child *launch.C
 	}, nil
 }
 
-// Keep runs the keeper, in the folder of its container. It returns when both are gone.
-func Keep() int {
-	if err := keep(); err != nil {
-		fmt.Fprintln(relay{}, err)
+// RunReaper runs the reaper, in the folder of its container. It returns when both are gone.
+func RunReaper() int {
+	if err := reap(); err != nil {
+		fmt.Fprintln(safeStderr{}, err)
 		return wire.StatusFailed
 	}
 	return 0
 }
 
-func keep() error {
+func reap() error {
 	dir, _ := os.Getwd()
-	if _, err := os.Stat(chargeFile); err != nil {
-		return fmt.Errorf("%s is a part of room that only room can start", KeeperName)
+	if _, err := os.Stat(configFile); err != nil {
+		return fmt.Errorf("%s is a part of room that only room can start", ReaperName)
 	}
-	held, err := hold(dir)
+	held, err := lockDir(dir)
 	if err != nil {
 		return err
 	}
@@ -90,13 +90,13 @@ func keep() error {
 	if err := posix.CloseOnExecFrom(wire.FD); err != nil {
 		return err
 	}
-	c, err := wire.Receive[charge](os.Stdin, wire.FromHost)
+	c, err := wire.Receive[reaperConfig](os.Stdin, wire.FromHost)
 	if err != nil {
 		return err
 	}
 	kept, err := json.Marshal(c.Owner)
-	if err := cmp.Or(err, os.WriteFile(keptFile, kept, 0o600)); err != nil {
-		return unwritten(err)
+	if err := cmp.Or(err, os.WriteFile(ownerFile, kept, 0o600)); err != nil {
+		return stateWriteError(err)
 	}
 	remove := func() {
 		ctx, cancel := context.WithTimeout(context.Background(), removalTime)
@@ -105,7 +105,7 @@ func keep() error {
 	}
 	if len(c.Create) > 0 {
 		defer remove()
-		if err := (&exec.Cmd{Path: c.Create[0], Args: c.Create, Stderr: relay{}, WaitDelay: time.Second}).Run(); err != nil {
+		if err := (&exec.Cmd{Path: c.Create[0], Args: c.Create, Stderr: safeStderr{}, WaitDelay: time.Second}).Run(); err != nil {
 			return err
 		}
 	}
@@ -156,21 +156,21 @@ func keep() error {
 	}
 }
 
-func unwritten(err error) error {
+func stateWriteError(err error) error {
 	return fmt.Errorf("%w; check that the disk with room's state has free space", err)
 }
 
-func (c charge) start() (*exec.Cmd, error) {
+func (c reaperConfig) start() (*exec.Cmd, error) {
 	guestEnd := os.NewFile(wire.FD, "wire")
 	defer guestEnd.Close()
-	cmd := &exec.Cmd{Path: c.Run[0], Args: c.Run, Stderr: relay{}, WaitDelay: time.Second}
+	cmd := &exec.Cmd{Path: c.Run[0], Args: c.Run, Stderr: safeStderr{}, WaitDelay: time.Second}
 	if len(c.Staged) > 0 {
 		var copied bytes.Buffer
 		self, err := os.Executable()
-		if err := cmp.Or(err, wire.Send(&copied, c), os.WriteFile(chargeFile, copied.Bytes(), 0o600), os.Symlink(self, StagerName)); err != nil {
-			return nil, unwritten(err)
+		if err := cmp.Or(err, wire.Send(&copied, c), os.WriteFile(configFile, copied.Bytes(), 0o600), os.Symlink(self, MountHelperName)); err != nil {
+			return nil, stateWriteError(err)
 		}
-		cmd.Args = []string{c.Run[0], "unshare", StagerName}
+		cmd.Args = []string{c.Run[0], "unshare", MountHelperName}
 	}
 	if c.Stdio || len(c.Staged) > 0 {
 		cmd.Stdin, cmd.Stdout = guestEnd, guestEnd
@@ -182,33 +182,33 @@ func (c charge) start() (*exec.Cmd, error) {
 
 // relay passes the engine's complaints on, and takes them also when room is gone: a broken pipe would end the engine
 // before it had cleared up.
-type relay struct{}
+type safeStderr struct{}
 
-func (relay) Write(p []byte) (int, error) {
+func (safeStderr) Write(p []byte) (int, error) {
 	_, _ = unix.Write(2, p) // os.Stderr would end this process instead
 	return len(p), nil
 }
 
-// makeDir makes a container's folder, and removes those that never had a keeper at work.
+// makeDir makes a container's folder, and removes those that never had a reaper at work.
 func makeDir(parent, name string) (string, error) {
 	if parent == "" {
 		return "", errors.New("a container needs a folder for its engine's files")
 	}
 	entries, _ := os.ReadDir(parent) // there need be none
 	for _, entry := range entries {
-		kept, _ := os.ReadFile(filepath.Join(parent, entry.Name(), keptFile))
+		kept, _ := os.ReadFile(filepath.Join(parent, entry.Name(), ownerFile))
 		if info, err := entry.Info(); err == nil && len(kept) == 0 && time.Since(info.ModTime()) > time.Minute {
-			if held, err := hold(filepath.Join(parent, entry.Name())); err == nil {
+			if held, err := lockDir(filepath.Join(parent, entry.Name())); err == nil {
 				_ = os.RemoveAll(held.Name()) // or a later start does
 				held.Close()
 			}
 		}
 	}
 	dir := filepath.Join(parent, name)
-	return dir, cmp.Or(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, chargeFile), nil, 0o600))
+	return dir, cmp.Or(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, configFile), nil, 0o600))
 }
 
-func hold(dir string) (*os.File, error) {
+func lockDir(dir string) (*os.File, error) {
 	file, err := os.Open(dir)
 	if err != nil {
 		return nil, err
@@ -220,8 +220,8 @@ func hold(dir string) (*os.File, error) {
 	return file, nil
 }
 
-// StagerName is the name under which this program makes the mounts that Podman has no flag for, and then becomes
+// MountHelperName is the name under which this program makes the mounts that Podman has no flag for, and then becomes
 // Podman. It runs under podman unshare, which starts a program by its path.
-const StagerName = "./room:stager"
+const MountHelperName = "./room:stager"
 
 const stageDir = "/stage"

@@ -10,8 +10,8 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// hasLanded reports whether a name already has what a step would put there, as it does after an earlier Host has failed midway.
-func (c *committer) hasLanded(name string, now safefs.Info, s step) bool {
+// alreadyWritten reports whether a name already has what a step would put there, as it does after an earlier Host has failed midway.
+func (c *committer) alreadyWritten(name string, now safefs.Info, s step) bool {
 	switch s.kind {
 	case dirFrame:
 		return now.Mode|0o700 == fs.ModeDir|s.permissions()|0o700

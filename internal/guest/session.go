@@ -15,12 +15,12 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// LeaderName is the name under which this program stands to a command that joins a room as the guest does to the
+// SessionLeaderName is the name under which this program stands to a command that joins a room as the guest does to the
 // first. Each terminal needs a session, and so a leader, of its own.
-const LeaderName = "room:leader"
+const SessionLeaderName = "room:leader"
 
 // leaders are those that the guest has started and whose wires are open.
-type leaders struct {
+type sessionLeaders struct {
 	fork forkExec
 
 	mu   sync.Mutex
@@ -28,7 +28,7 @@ type leaders struct {
 }
 
 // serve joins a stream to the wire of a new leader, which is as confined as the commands are.
-func (l *leaders) serve(stream *wire.Stream) error {
+func (l *sessionLeaders) serve(stream *wire.Stream) error {
 	pair, err := posix.SocketPair()
 	if err != nil {
 		return err
@@ -53,7 +53,7 @@ func (l *leaders) serve(stream *wire.Stream) error {
 		_ = conn.SetReadDeadline(time.Now().Add(time.Second))
 	}()
 	_, _ = io.Copy(stream, conn)
-	for attempts := 100; attempts > 0 && leading(pid); attempts-- { // it is sweeping up
+	for attempts := 100; attempts > 0 && isRunning(pid); attempts-- { // it is sweeping up
 		time.Sleep(10 * time.Millisecond)
 	}
 	killSession(pid)
@@ -63,7 +63,7 @@ func (l *leaders) serve(stream *wire.Stream) error {
 	return nil
 }
 
-func (l *leaders) start(itsWire *os.File) (pid int, err error) {
+func (l *sessionLeaders) start(itsWire *os.File) (pid int, err error) {
 	defer itsWire.Close()
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
@@ -72,7 +72,7 @@ func (l *leaders) start(itsWire *os.File) (pid int, err error) {
 	defer null.Close()
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if pid, err = l.fork(self(), []string{LeaderName}, &syscall.ProcAttr{
+	if pid, err = l.fork(self(), []string{SessionLeaderName}, &syscall.ProcAttr{
 		Files: []uintptr{null.Fd(), null.Fd(), null.Fd(), wire.FD: itsWire.Fd()}, Sys: &syscall.SysProcAttr{Setsid: true},
 	}); err == nil {
 		l.pids[pid] = true

@@ -14,7 +14,7 @@ import (
 	"github.com/agent-room/room/internal/posix"
 )
 
-// endGroup kills the rest of the keeper's process group, where a killed Podman may have left a child that waits for it.
+// endGroup kills the rest of the reaper's process group, where a killed Podman may have left a child that waits for it.
 func endGroup() {
 	for _, pid := range posix.PIDs() {
 		if group, _ := unix.Getpgid(pid); group == os.Getpid() && pid != group {

@@ -20,12 +20,12 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// CellName is the name under which this program builds a cell.
-const CellName = "room:cell"
+// JailName is the name under which this program builds a jail.
+const JailName = "room:cell"
 
-// A Cell is these same walls around a program of the host's that has to deal with a hostile guest. It has no network,
+// A Jail is these same walls around a program of the host's that has to deal with a hostile guest. It has no network,
 // not even loopback, and ends with room.
-type Cell struct {
+type Jail struct {
 	rootmount.Plan
 	Path        string
 	Args        wire.Strings
@@ -36,21 +36,21 @@ type Cell struct {
 	Group  *cgroup.Group `json:"-"`
 }
 
-type cellPlan struct {
-	Cell
+type jailPlan struct {
+	Jail
 	Descriptors int
 }
 
-// Start starts the program. If the cell cannot be built, the child ends and its complaint says why.
-func (c Cell) Start() (child *launch.Child, err error) {
+// Start starts the program. If the jail cannot be built, the child ends and its complaint says why.
+func (c Jail) Start() (child *launch.Child, err error) {
 	if c.Program, err = launch.Self(); err != nil {
 		return nil, err
 	}
 	if c.Covered, err = windowsIn(c.System); err != nil {
 		return nil, err
 	}
-	cmd := &exec.Cmd{Path: c.Program, Args: []string{CellName}, Env: []string{}, SysProcAttr: launch.Apart(setupStage.Capabilities)}
-	if cmd.ExtraFiles = launch.WithPlaces(slices.Clone(c.Files)); c.Stdout != nil {
+	cmd := &exec.Cmd{Path: c.Program, Args: []string{JailName}, Env: []string{}, SysProcAttr: launch.NewNamespaces(setupStage.Capabilities)}
+	if cmd.ExtraFiles = launch.WithSpareFDs(slices.Clone(c.Files)); c.Stdout != nil {
 		cmd.Stdout = c.Stdout
 	}
 	input, err := cmd.StdinPipe()
@@ -65,26 +65,26 @@ func (c Cell) Start() (child *launch.Child, err error) {
 		_ = child.Kill()
 		return nil, err
 	}
-	_ = wire.Send(input, cellPlan{c, len(c.Files)}) // if this fails the stage has ended
+	_ = wire.Send(input, jailPlan{c, len(c.Files)}) // if this fails the stage has ended
 	return child, nil
 }
 
-// EnterCell runs the stage that builds a cell. It returns only if the program could not be executed.
-func EnterCell() int {
+// RunJail runs the stage that builds a jail. It returns only if the program could not be executed.
+func RunJail() int {
 	runtime.LockOSThread()
-	fmt.Fprintln(os.Stderr, enterCell())
+	fmt.Fprintln(os.Stderr, enterJail())
 	return wire.StatusFailed
 }
 
-func enterCell() error {
-	p, err := launch.BeginStage[cellPlan](CellName)
+func enterJail() error {
+	p, err := launch.BeginStage[jailPlan](JailName)
 	if err != nil {
 		return err
 	}
 	if err := p.Enter(); err != nil {
 		return err
 	}
-	if err := finishProc(plan{Settings: []string{"user/max_user_namespaces"}}); err != nil {
+	if err := finishProc(setupPlan{Sysctls: []string{"user/max_user_namespaces"}}); err != nil {
 		return err
 	}
 	if err := dropPrivileges(); err != nil {

@@ -27,20 +27,20 @@ type Stage struct {
 	input   io.WriteCloser
 }
 
-// Apart puts a child in new namespaces, with the user's own ids.
-func Apart(capabilities []uintptr) *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Cloneflags: Namespaces, UidMappings: Keep(os.Geteuid()), GidMappings: Keep(os.Getegid()), AmbientCaps: capabilities}
+// NewNamespaces puts a child in new namespaces, with the user's own ids.
+func NewNamespaces(capabilities []uintptr) *syscall.SysProcAttr {
+	return &syscall.SysProcAttr{Cloneflags: Namespaces, UidMappings: IdentityMap(os.Geteuid()), GidMappings: IdentityMap(os.Getegid()), AmbientCaps: capabilities}
 }
 
-// Places is the most empty places that a stage gets in its ExtraFiles. It holds a descriptor for each mount, and a process
+// SpareFDs is the most empty places that a stage gets in its ExtraFiles. It holds a descriptor for each mount, and a process
 // with threads waits 8 ms whenever its table of them grows. The places make it grow before the exec.
-const Places = 300
+const SpareFDs = 300
 
-// WithPlaces adds those.
-func WithPlaces(files []*os.File) []*os.File {
+// WithSpareFDs adds those.
+func WithSpareFDs(files []*os.File) []*os.File {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // which cannot fail
-	return append(files, make([]*os.File, min(Places, limit.Cur/2))...)
+	return append(files, make([]*os.File, min(SpareFDs, limit.Cur/2))...)
 }
 
 // Start starts the stage.
@@ -56,7 +56,7 @@ func (s Setup) Start() (_ *Stage, err error) {
 		}
 	}()
 	// It does one thing at a time, and starts sooner with fewer threads.
-	cmd := &exec.Cmd{Path: program, Args: []string{s.Name}, Env: []string{"GOMAXPROCS=1"}, SysProcAttr: Apart(s.Capabilities)}
+	cmd := &exec.Cmd{Path: program, Args: []string{s.Name}, Env: []string{"GOMAXPROCS=1"}, SysProcAttr: NewNamespaces(s.Capabilities)}
 	for range s.Sockets {
 		ours, theirs, err := SocketPair()
 		if err != nil {
@@ -65,7 +65,7 @@ func (s Setup) Start() (_ *Stage, err error) {
 		defer theirs.Close()
 		stage.Sockets, cmd.ExtraFiles = append(stage.Sockets, ours), append(cmd.ExtraFiles, theirs)
 	}
-	cmd.ExtraFiles = WithPlaces(cmd.ExtraFiles)
+	cmd.ExtraFiles = WithSpareFDs(cmd.ExtraFiles)
 	if stage.input, err = cmd.StdinPipe(); err != nil {
 		return nil, err
 	}
@@ -96,8 +96,8 @@ func StartWaiting(cmd *exec.Cmd) (*Stage, error) {
 	return nil, err
 }
 
-// Ahead starts a stage in the background. Take gives that one first, and then new ones. Drop ends it, unless it has been taken.
-func Ahead(start func() (*Stage, error)) (take func() (*Stage, error), drop func()) {
+// Prewarm starts a stage in the background. Take gives that one first, and then new ones. Drop ends it, unless it has been taken.
+func Prewarm(start func() (*Stage, error)) (take func() (*Stage, error), drop func()) {
 	first, taken := sync.OnceValues(start), false
 	go func() { _, _ = first() }() // take gives both
 	take = func() (*Stage, error) {
@@ -114,14 +114,14 @@ func Ahead(start func() (*Stage, error)) (take func() (*Stage, error), drop func
 	}
 }
 
-// Instruct gives a stage its plan. If that fails, the stage has ended and says why.
-func Instruct[Plan any](s *Stage, plan Plan) {
+// SendPlan gives a stage its plan. If that fails, the stage has ended and says why.
+func SendPlan[Plan any](s *Stage, plan Plan) {
 	_ = wire.Send(s.input, plan)
 	s.input.Close()
 }
 
-// Tell is Instruct for an engine.
-func (s *Stage) Tell(text []byte) {
+// SendInput is SendPlan for an engine.
+func (s *Stage) SendInput(text []byte) {
 	_, _ = s.input.Write(text)
 	s.input.Close()
 }
@@ -131,7 +131,7 @@ func (s *Stage) End() string {
 	_ = s.Kill() // it may have ended
 	defer s.closeSockets()
 	defer s.input.Close()
-	return s.Complaint()
+	return s.Stderr()
 }
 
 func (s *Stage) closeSockets() {
