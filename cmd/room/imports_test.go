@@ -17,7 +17,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"boundary/seatbelt":        {"boundary boundary/launch posix safefs wire", "a boundary starts a guest and nothing else"},
 	"safefs":                   {"", "it is a leaf"},
 	"statefile":                {"posix", "it only stores and locks files"},
-	"callout":                  {"", "it only knows names and formats"},
+	"callout":                  {"text", "it only knows names and formats"},
 	"overlay":                  {"safefs", "it also runs in the room"},
 	"secret":                   {"hostpath text", "it only fetches values"},
 	"policy":                   {"bodyscan text", "decisions are pure"},
@@ -66,7 +66,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"doctor":                   {"boundary boundary/all cgroup hostpath image posix room safefs text wire workspace wsl workspace/mode", "it tries things only by running the program"},
 	"advise":                   {"doctor policy text workspace/mode", "it only chooses"},
 	"cli":                      {"room image advise audit config doctor gate hostpath policy posix terminal text verify wire workspace workspace/mode boundary/all state", "it reaches boundaries and secrets only through room"},
-	"wsl":                      {"hostpath", "it is a leaf"},
+	"wsl":                      {"hostpath text", "it only describes the host"},
 }
 
 // anyoneMayImport is the package that stores and locks files, so that no other has a reason to do that in its own way.

@@ -15,6 +15,8 @@ import (
 	"github.com/pelletier/go-toml/v2"
 	"github.com/tailscale/hujson"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/agent-room/room/internal/text"
 )
 
 // A Manifest is the parts of a file such as package.json that can run. Each is a command, or any value of its format.
@@ -78,7 +80,8 @@ func IsManifest(name string) bool { return formatOf(name) != nil }
 
 // ReadManifest parses a file for which IsManifest is true. An empty one has no scripts.
 func ReadManifest(name string, data []byte) (Manifest, error) {
-	if data = bytes.TrimPrefix(data, []byte("\ufeff")); len(bytes.TrimSpace(data)) == 0 {
+	data = []byte(text.TrimBOM(string(data)))
+	if len(bytes.TrimSpace(data)) == 0 {
 		return Manifest{}, nil
 	}
 	return formatOf(name)(data)

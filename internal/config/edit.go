@@ -2,17 +2,16 @@ package config
 
 import (
 	"bytes"
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/text"
 )
 
 // WithRules gives the file's bytes with rules added under Allow or Deny, each in place of its exact opposite. All
@@ -22,8 +21,8 @@ func (c Config) WithRules(key Key, rules []string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	encode := encoderOf(c.Data, content)
-	if encode == nil {
+	encoding := text.EncodingOf(c.Data)
+	if !bytes.Equal(encoding.Encode(content), c.Data) {
 		return nil, fmt.Errorf("%s is in an encoding that room cannot write; save it as UTF-8", c.Path)
 	}
 	opposite := Deny
@@ -44,7 +43,7 @@ func (c Config) WithRules(key Key, rules []string) ([]byte, error) {
 			content = l.with(key, strconv.Quote(rule))
 		}
 	}
-	edited := Config{Data: encode(content), project: c.project}
+	edited := Config{Data: encoding.Encode(content), project: c.project}
 	if err := edited.parse("/"); err != nil {
 		return nil, fmt.Errorf("%s is left as it is, since with that added: %w", c.Path, err)
 	}
@@ -61,27 +60,6 @@ func Canonical(rule string) string {
 		return rule
 	}
 	return parsed.String()
-}
-
-// encoderOf finds the encoding in which content was saved as data.
-func encoderOf(data []byte, content string) func(string) []byte {
-	for _, order := range []binary.AppendByteOrder{nil, binary.LittleEndian, binary.BigEndian} {
-		for _, mark := range []string{"", "\uFEFF"} {
-			encode := func(content string) (encoded []byte) {
-				if order == nil {
-					return []byte(mark + content)
-				}
-				for _, unit := range utf16.Encode([]rune(mark + content)) {
-					encoded = order.AppendUint16(encoded, unit)
-				}
-				return encoded
-			}
-			if bytes.Equal(encode(content), data) {
-				return encode
-			}
-		}
-	}
-	return nil
 }
 
 // A list is where a top-level key's array is in a valid file.

@@ -15,6 +15,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/text"
 )
 
 // A repository is what host git says of the project. Asking changes nothing in it.
@@ -236,7 +238,7 @@ func (p Project) excludes(r *repository) string {
 	var all string
 	for _, file := range []string{global, filepath.Join(p.commonDir, "info/exclude")} {
 		data, _ := os.ReadFile(file) // as git does, take a missing file for an empty one
-		all += strings.TrimPrefix(string(data), "\ufeff") + "\n"
+		all += text.TrimBOM(string(data)) + "\n"
 	}
 	return all
 }

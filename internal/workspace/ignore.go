@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/agent-room/room/internal/text"
 )
 
 // ignoreRules are gitignore patterns, the deepest file's last. They are read here and not by git,
@@ -31,7 +33,7 @@ func (rules ignoreRules) with(dir, file string) ignoreRules {
 		base = ""
 	}
 	rules = slices.Clip(rules)
-	for line := range strings.SplitSeq(strings.TrimPrefix(file, "\ufeff"), "\n") {
+	for line := range strings.SplitSeq(text.TrimBOM(file), "\n") {
 		line, _, _ = strings.Cut(strings.TrimSuffix(line, "\r"), "\x00")
 		trimmed := strings.TrimRight(line, " ")
 		if escapes := len(trimmed) - len(strings.TrimRight(trimmed, `\`)); escapes%2 == 1 && trimmed != line {

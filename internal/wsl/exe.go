@@ -2,23 +2,20 @@ package wsl
 
 import (
 	"bytes"
-	"encoding/binary"
 	"strconv"
 	"strings"
-	"unicode/utf16"
+
+	"github.com/agent-room/room/internal/text"
 )
 
 // Decode reads what wsl.exe has printed. Its own words are UTF-16, mostly with no mark, unless WSL_UTF8 is set and it
 // knows that variable. Those of a Linux program are passed on as they are.
 func Decode(output []byte) string {
-	if rest, marked := bytes.CutPrefix(output, []byte("\xff\xfe")); marked || bytes.IndexByte(output, 0) >= 0 {
-		units := make([]uint16, len(rest)/2)
-		for i := range units {
-			units[i] = binary.LittleEndian.Uint16(rest[2*i:])
-		}
-		output = []byte(string(utf16.Decode(units)))
+	decoded := string(output)
+	if bytes.HasPrefix(output, []byte("\xff\xfe")) || bytes.IndexByte(output, 0) >= 0 {
+		decoded = text.UTF16LE.Decode(output)
 	}
-	return strings.ReplaceAll(string(output), "\r", "")
+	return strings.ReplaceAll(decoded, "\r", "")
 }
 
 // A Distribution is one that is installed.
