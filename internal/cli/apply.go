@@ -14,8 +14,7 @@ import (
 )
 
 func (a *app) apply() *cobra.Command {
-	var options workspace.ApplyOptions
-	var yes bool
+	options := workspace.ApplyOptions{WithoutReview: true}
 	cmd := &cobra.Command{
 		Use:   "apply [flags] [PATH...]",
 		Short: "Take the room's changes into the project",
@@ -31,11 +30,9 @@ are left, or if the work was made for another branch.`,
   room apply --dry-run`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			ctx, warned := cmd.Context(), false
-			if !yes {
-				options.Confirm = func(plan workspace.ApplyReport) bool {
-					warned = true
-					return a.confirm(ctx, plan)
-				}
+			options.Confirm = func(risks workspace.Risks) bool {
+				warned = true
+				return a.confirm(ctx, risks)
 			}
 			var result workspace.ApplyReport
 			r, review, err := a.review(ctx, paths, func(w *workspace.Workspace, review *workspace.Review) (err error) {
@@ -57,7 +54,7 @@ are left, or if the work was made for another branch.`,
 			case !result.Done && !options.DryRun:
 				return workspace.Findingf("nothing was applied; read %s, then confirm with %s, or name the paths that you want", r.Command("diff"), r.Command("apply", "--yes"))
 			case !warned:
-				a.sayRisks(result)
+				a.sayRisks(result.Risks())
 			}
 			a.sayApplied(r, options, review, result)
 			if len(paths) > 0 && review.Committed && len(review.Commits)+len(review.Problems) == 0 {
@@ -71,7 +68,7 @@ are left, or if the work was made for another branch.`,
 	}
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "say what would happen, and change nothing")
 	cmd.Flags().BoolVar(&options.KeepMine, "keep-mine", false, "in a conflict, keep the project's file and drop the room's")
-	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "confirm without a question, also files that your machine would run unasked")
+	cmd.Flags().BoolVarP(&options.AcceptRisks, "yes", "y", false, "confirm without a question, also files that your machine would run unasked")
 	return cmd
 }
 
@@ -83,21 +80,21 @@ type applyReport struct {
 	Saved      string   `json:"saved,omitempty"`
 }
 
-func (a *app) sayRisks(plan workspace.ApplyReport) {
-	if len(plan.Unreviewed) > 0 {
-		a.stress("the room changed after your last diff, or that left these out: %s", text.List(plan.Unreviewed))
+func (a *app) sayRisks(risks workspace.Risks) {
+	if len(risks.Unreviewed) > 0 {
+		a.stress("the room changed after your last diff, or that left these out: %s", text.List(risks.Unreviewed))
 	}
-	for _, doubt := range plan.Doubts {
+	for _, doubt := range risks.Doubts {
 		a.stress("%s", doubt)
 	}
-	a.sayCallOuts(plan.CallOuts)
+	a.sayCallOuts(risks.CallOuts)
 }
 
 // confirm asks on a terminal. Without one, only call-outs and doubts stop an apply.
-func (a *app) confirm(ctx context.Context, plan workspace.ApplyReport) bool {
-	a.sayRisks(plan)
+func (a *app) confirm(ctx context.Context, risks workspace.Risks) bool {
+	a.sayRisks(risks)
 	if a.json || !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
-		return len(plan.CallOuts)+len(plan.Doubts) == 0
+		return len(risks.CallOuts)+len(risks.Doubts) == 0
 	}
 	return agrees(ctx, "apply all the same?")
 }

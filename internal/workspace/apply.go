@@ -16,14 +16,29 @@ import (
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
-// ApplyOptions change what Apply does.
+// ApplyOptions change what Apply does. With the zero value it applies only what a diff has shown, and nothing at all
+// if the work has a conflict or one of the report's Risks.
 type ApplyOptions struct {
 	DryRun bool
 	// KeepMine settles each conflict for the project. The room's version goes at its next start.
 	KeepMine bool
-	// Confirm, if set, is asked before anything is applied that has call-outs or doubts, or is unreviewed.
-	Confirm func(ApplyReport) bool
+	// WithoutReview lets the work of a room that has never had a diff count as reviewed.
+	WithoutReview bool
+	// AcceptRisks applies the work whatever its Risks are.
+	AcceptRisks bool
+	// Confirm, if set, is asked whether to apply work whose Risks have not been accepted. What it is told of is what
+	// is written, even if the room changes meanwhile.
+	Confirm func(Risks) bool
 }
+
+// Risks are the reasons why an apply takes a confirmation.
+type Risks struct {
+	CallOuts   []Skip   // the files that the user's machine would run unasked
+	Doubts     []string // as in Outlook
+	Unreviewed []string // what is not as the last diff showed it
+}
+
+func (r Risks) any() bool { return len(r.CallOuts)+len(r.Doubts)+len(r.Unreviewed) > 0 }
 
 // An ApplyReport says what Apply did, or in a dry run would do.
 type ApplyReport struct {
@@ -36,8 +51,11 @@ type ApplyReport struct {
 	Follows    bool     // the room has stopped staying at a commit
 }
 
+// Risks gives the reasons why the apply takes a confirmation.
+func (r ApplyReport) Risks() Risks { return Risks{r.CallOuts, r.Doubts, r.Unreviewed} }
+
 // Apply brings the changes and commits under review into the project, and they become the base. If any
-// conflicts, it changes nothing. It first copies the room's files out of the room's reach, so what it
+// conflicts, or risks are not accepted, it changes nothing and the report is not Done. It first copies the room's files out of the room's reach, so what it
 // checks and asks about is what it writes.
 func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) (report ApplyReport, err error) {
 	outcome := "nothing was applied: "
@@ -65,9 +83,12 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 	if err = cmp.Or(context.Cause(ctx), err); err != nil || options.DryRun || len(report.Conflicts) > 0 && !options.KeepMine {
 		return report, err
 	}
-	if options.Confirm != nil && len(report.CallOuts)+len(report.Unreviewed)+len(report.Doubts) > 0 && len(report.Applied)+len(landings) > 0 {
+	if !options.AcceptRisks && report.Risks().any() && len(report.Applied)+len(landings) > 0 {
+		if options.Confirm == nil {
+			return report, nil
+		}
 		turn.lock.Close() // other rooms need not wait for the answer, since each step checks again
-		confirmed := options.Confirm(report)
+		confirmed := options.Confirm(report.Risks())
 		if turn.lock, err = w.host.Lock(); err != nil || !confirmed {
 			return report, err
 		}
@@ -188,7 +209,7 @@ func (w *Workspace) planApply(ctx context.Context, r *Review, steps []*step, opt
 	if report.CallOuts, err = w.callOuts(ctx, report.Applied, links, steps, r.histories); err != nil {
 		return nil, nil, err
 	}
-	report.Unreviewed, err = w.unreviewed(r, frozen)
+	report.Unreviewed, err = w.unreviewed(r, frozen, options.WithoutReview)
 	return steps, landings, cmp.Or(err, w.checkMoves(movesOf(landings)))
 }
 

@@ -137,9 +137,10 @@ func (w *Workspace) noteApplied(r *Review) error {
 }
 
 // unreviewed lists what an apply of these contents would take, or lack, that the last diff did not show so.
-func (w *Workspace) unreviewed(r *Review, frozen map[string]content) ([]string, error) {
+// If there has been no diff, that is everything, or with withoutReview nothing.
+func (w *Workspace) unreviewed(r *Review, frozen map[string]content, withoutReview bool) ([]string, error) {
 	n, err := w.readNotes()
-	if err != nil || !n.Looked {
+	if err != nil || !n.Looked && withoutReview {
 		return nil, err
 	}
 	var names []string

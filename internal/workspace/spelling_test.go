@@ -40,7 +40,7 @@ func (b bench) applyAll() ApplyReport {
 	defer w.Close()
 	r, err := w.Review(context.Background(), nil)
 	b.check(err)
-	report, err := w.Apply(context.Background(), r, ApplyOptions{})
+	report, err := w.Apply(context.Background(), r, ApplyOptions{AcceptRisks: true})
 	b.check(err)
 	return report
 }
@@ -126,7 +126,7 @@ func TestHalfARenameIsNeverCarriedOut(t *testing.T) {
 		b.Write("Src/notes", "mine")
 		w := b.open()
 		defer w.Close()
-		_, err := w.Apply(context.Background(), b.review(), ApplyOptions{KeepMine: true})
+		_, err := w.Apply(context.Background(), b.review(), ApplyOptions{KeepMine: true, AcceptRisks: true})
 		b.check(err)
 		b.expectFiles(b.Project, "README=README Src/a=Src/a Src/deep/b=Src/deep/b Src/notes=mine "+composed+"="+composed)
 	})

@@ -86,12 +86,49 @@ func TestAnEditDuringApplyIsKept(t *testing.T) {
 	w := b.open()
 	defer w.Close()
 	b.Write("../state/tree/.envrc", "") // so that there is a question, during which the user can edit
-	_, err := w.Apply(context.Background(), b.review(), ApplyOptions{Confirm: func(ApplyReport) bool {
+	_, err := w.Apply(context.Background(), b.review(), ApplyOptions{Confirm: func(Risks) bool {
 		b.Write("file", "mine")
 		return true
 	}})
 	if err == nil || b.Must("sh", "-c", "cat file; ls -A") != "minefile\n" {
 		t.Errorf("the edit was replaced, or something was applied (%v)", err)
+	}
+}
+
+func TestApplyWithNoOptionsTakesOnlyWhatIsSafeAndShown(t *testing.T) {
+	for _, test := range []struct {
+		name, file    string
+		diff          bool
+		editAfterDiff bool
+		want          bool
+	}{
+		{name: "shown", file: "notes", diff: true, want: true},
+		{name: "never shown", file: "notes"},
+		{name: "changed since it was shown", file: "notes", diff: true, editAfterDiff: true},
+		{name: "called out", file: ".envrc", diff: true},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			b := newBench(t)
+			b.sync()
+			b.Write("../state/tree/"+test.file, "room")
+			w := b.open()
+			defer w.Close()
+			if test.diff {
+				review := b.review()
+				diff, err := w.Diff(t.Context(), review)
+				b.check(err)
+				defer diff.Close()
+				b.check(w.NoteReviewed(review, diff))
+			}
+			if test.editAfterDiff {
+				b.Write("../state/tree/"+test.file, "swapped")
+			}
+			report, err := w.Apply(t.Context(), b.review(), ApplyOptions{})
+			b.check(err)
+			if arrived := b.Must("ls", "-A") != ""; report.Done != test.want || arrived != test.want {
+				t.Errorf("done is %v, and the file has arrived: %v", report.Done, arrived)
+			}
+		})
 	}
 }
 
@@ -101,7 +138,7 @@ func TestWhatIsConfirmedIsWhatIsApplied(t *testing.T) {
 	b.Write("../state/tree/.envrc", "shown")
 	w := b.open()
 	defer w.Close()
-	_, err := w.Apply(context.Background(), b.review(), ApplyOptions{Confirm: func(ApplyReport) bool {
+	_, err := w.Apply(context.Background(), b.review(), ApplyOptions{Confirm: func(Risks) bool {
 		b.Write("../state/tree/.envrc", "swapped")
 		return true
 	}})
