@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+
+	"github.com/agent-room/room/internal/statefile"
 )
 
 func TestALaterReleasesImageIsRefusedAndLeftAlone(t *testing.T) {
@@ -20,7 +22,7 @@ func TestALaterReleasesImageIsRefusedAndLeftAlone(t *testing.T) {
 	_, importing := s.Import(t.Context(), archive, "again")
 	_, removing := s.Remove("example")
 	for what, err := range map[string]error{"opening": opening, "listing": listing, "importing": importing, "removing": removing} {
-		if !errors.Is(err, ErrNewer) {
+		if !errors.Is(err, statefile.ErrNewer) {
 			t.Errorf("%s: got %v", what, err)
 		}
 	}

@@ -7,8 +7,6 @@ package image
 import (
 	"cmp"
 	"crypto/sha256"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -16,6 +14,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // The images that a machine has unless another is named.
@@ -119,46 +119,23 @@ func (i *Image) paths() map[string]file {
 // sealed is the time that an image's files are given. One that has another has been written since.
 var sealed = time.Unix(1e9, 0)
 
-// ErrNewer is the cause of a refusal to touch what a later release has stored.
-var ErrNewer = errors.New("upgrade room")
+var records = statefile.Schema[Image]{Format: format}
 
 func load(dir string) (*Image, error) {
-	i := &Image{dir: dir}
-	if err := readRecord(filepath.Join(dir, recordFile), i, &i.Format); err != nil {
+	i, err := records.Read(filepath.Join(dir, recordFile))
+	if err != nil {
 		return nil, err
 	}
+	i.dir = dir
 	if i.Kernel != nil {
 		i.Kernel.dir = dir
 	}
-	return i, nil
-}
-
-func readRecord[T Image | tag](path string, into *T, version *int) error {
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return err
-	}
-	switch err := json.Unmarshal(data, into); {
-	case *version > format:
-		return fmt.Errorf("%s has format %d, and this release reads up to %d; %w", path, *version, format, ErrNewer)
-	case err != nil || *version < 1:
-		return fmt.Errorf("%s is damaged", path)
-	}
-	return nil
+	return &i, nil
 }
 
 func (i *Image) writeRecord(dir string) error {
-	data, _ := json.MarshalIndent(i, "", "  ") // which cannot fail
-	return writeFlushed(filepath.Join(dir, recordFile), append(data, '\n'))
-}
-
-func writeFlushed(path string, data []byte) error {
-	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o444)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	return cmp.Or(err, f.Sync(), f.Close())
+	data, _ := records.Encode(*i) // which cannot fail
+	return statefile.WriteFile(filepath.Join(dir, recordFile), data, 0o444)
 }
 
 // check reads only the files whose size or time has changed, since it is on the way of every start.

@@ -28,6 +28,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 
 	"github.com/agent-room/room/internal/lab"
+	"github.com/agent-room/room/internal/statefile"
 )
 
 func TestMain(m *testing.M) { lab.Main(m) }
@@ -302,7 +303,7 @@ func TestAStoreOfFormat1Opens(t *testing.T) {
 		t.Fatalf("got %+v, %v", i, err)
 	}
 	must(0, os.WriteFile(s.tagFile("later"), []byte(`{"format": 2}`), 0o644))
-	if _, err := s.Remove("example"); !errors.Is(err, ErrNewer) || !slices.Contains(s.holds(), rootFile) {
+	if _, err := s.Remove("example"); !errors.Is(err, statefile.ErrNewer) || !slices.Contains(s.holds(), rootFile) {
 		t.Errorf("in a later release's store: %v", err)
 	}
 }

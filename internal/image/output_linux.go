@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // openUnnamed makes a file that is nowhere until giveName, so that an interruption leaves no part of one.
@@ -23,7 +25,7 @@ func openUnnamed(path string) (*os.File, error) {
 }
 
 func giveName(file *os.File, path string) error {
-	fresh := filepath.Join(filepath.Dir(path), ".new-"+rand.Text())
+	fresh := filepath.Join(filepath.Dir(path), statefile.DraftPrefix+rand.Text())
 	defer os.Remove(fresh) // if it is still there
 	if err := cmp.Or(file.Sync(), unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", file.Fd()), unix.AT_FDCWD, fresh, unix.AT_SYMLINK_FOLLOW)); err != nil {
 		return err

@@ -12,9 +12,8 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -95,9 +94,9 @@ func (s Store) tags() (map[string]string, error) {
 	}
 	tags := map[string]string{}
 	for _, entry := range entries {
-		var t tag
 		name, _ := url.QueryUnescape(entry.Name())
-		if err := readRecord(s.tagFile(name), &t, &t.Format); errors.Is(err, ErrNewer) {
+		t, err := statefile.Schema[tag]{Format: format}.Read(s.tagFile(name))
+		if errors.Is(err, statefile.ErrNewer) {
 			return nil, err
 		} else if !errors.Is(err, fs.ErrNotExist) {
 			tags[name] = t.Digest
@@ -134,7 +133,7 @@ func (s Store) Open(name string) (*Image, error) {
 		return nil, err
 	}
 	i, err := Kept(s.dirOf(digest))
-	if errors.Is(err, ErrNewer) {
+	if errors.Is(err, statefile.ErrNewer) {
 		return nil, err
 	} else if err != nil {
 		return nil, fmt.Errorf("the image %s is damaged (%v); build, pull or import it again", name, err) //nolint:errorlint // no fault of the state folder
@@ -165,7 +164,7 @@ func (s Store) List() ([]*Image, error) {
 	var images []*Image
 	for name, digest := range tags {
 		i, err := load(s.dirOf(digest))
-		if errors.Is(err, ErrNewer) {
+		if errors.Is(err, statefile.ErrNewer) {
 			return nil, err
 		} else if err != nil {
 			i = &Image{}
@@ -234,13 +233,14 @@ func (s Store) change(f func() error) error {
 	return nil
 }
 
+// abandoned reports whether no process is making an image in the folder.
 func abandoned(dir string) bool {
-	f, err := os.Open(dir)
+	lock, err := statefile.TryLockDir(dir)
 	if err != nil {
 		return false
 	}
-	defer f.Close()
-	return unix.Flock(int(f.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil
+	lock.Close()
+	return true
 }
 
 // A workshop is a folder in which an image is made. Its lock shows that it is in use.
@@ -259,7 +259,7 @@ func (s Store) newWorkshop() (*workshop, error) {
 		if err != nil {
 			return err
 		}
-		return unix.Flock(int(w.lock.Fd()), unix.LOCK_EX)
+		return statefile.Lock(w.lock)
 	})
 }
 
@@ -273,7 +273,7 @@ func (w *workshop) close() {
 // shelve moves a finished folder into the store and names it. An image that had the name loses it only then.
 func (w *workshop) shelve(dir, digest, name string) (*Image, error) {
 	data, _ := json.Marshal(tag{format, digest}) // which cannot fail
-	if err := writeFlushed(w.path("tag"), append(data, '\n')); err != nil {
+	if err := statefile.WriteFile(w.path("tag"), append(data, '\n'), 0o444); err != nil {
 		return nil, err
 	}
 	if err := w.change(func() error {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -34,6 +35,8 @@ type record struct {
 	Value  []byte    `json:"value,omitempty"`
 }
 
+var records = statefile.Schema[record]{Format: format, FormatOptional: true}
+
 // CheckName refuses what cannot name a secret.
 func CheckName(name string) error { return text.CheckName("secret name", name, text.Variable(name)) }
 
@@ -41,19 +44,17 @@ func CheckName(name string) error { return text.CheckName("secret name", name, t
 func (s Store) Path(name string) string { return filepath.Join(s.Dir, name+".json") }
 
 func (s Store) read(name string) (record, error) {
-	var r record
-	data, err := os.ReadFile(s.Path(name))
+	r, err := records.Read(s.Path(name))
+	holdsValue := r.Place == Keyring || r.Place == File && len(r.Value) > 0
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return r, fmt.Errorf("no secret named %s is stored; room secret ls lists them, and room secret set %[1]s stores it", name)
+	case errors.Is(err, statefile.ErrNewer):
+		return r, err
+	case errors.Is(err, statefile.ErrDamaged), err == nil && !holdsValue:
+		return r, fmt.Errorf("%s is damaged; store the value again with room secret set %s", s.Path(name), name)
 	case err != nil:
 		return r, fmt.Errorf("%w; make it yours to read", err)
-	}
-	switch err := json.Unmarshal(data, &r); {
-	case r.Format > format:
-		return r, fmt.Errorf("%s has format %d, and this release reads up to %d; upgrade room", s.Path(name), r.Format, format)
-	case err != nil || r.Place != Keyring && (r.Place != File || len(r.Value) == 0):
-		return r, fmt.Errorf("%s is damaged; store the value again with room secret set %s", s.Path(name), name)
 	}
 	return r, nil
 }
@@ -75,11 +76,12 @@ func (s Store) Get(ctx context.Context, name string) (Value, error) {
 // is there and fails is an error.
 func (s Store) Set(ctx context.Context, name string, value Value, inFile bool) (Stored, error) {
 	old, err := s.read(name)
-	if old.Format > format {
+	if errors.Is(err, statefile.ErrNewer) {
 		return Stored{}, err
 	}
 	r := record{Format: format, Place: Keyring, Set: time.Now().UTC().Truncate(time.Second)}
-	if err = errNoKeyring; !inFile {
+	err = errNoKeyring
+	if !inFile {
 		err = keyringSet(ctx, name, value)
 	}
 	if errors.Is(err, errNoKeyring) {
@@ -102,7 +104,7 @@ func (s Store) Remove(ctx context.Context, name string) error {
 	r, err := s.read(name)
 	if _, absent := os.Lstat(s.Path(name)); absent != nil { // it may be a value, given by mistake
 		return fmt.Errorf("no secret named %s is stored; room secret ls lists them", text.Variable(name))
-	} else if r.Format > format {
+	} else if errors.Is(err, statefile.ErrNewer) {
 		return err
 	}
 	if r.Place == Keyring {
@@ -123,7 +125,7 @@ func (s Store) List() ([]Stored, error) {
 	for _, file := range files {
 		if name, ok := strings.CutSuffix(file.Name(), ".json"); ok {
 			r, err := s.read(name)
-			if r.Format > format {
+			if errors.Is(err, statefile.ErrNewer) {
 				return nil, err
 			} else if err != nil {
 				r.Place = File
@@ -138,37 +140,32 @@ func (s Store) List() ([]Stored, error) {
 // before it calls content, whose result may be the only copy of a token.
 func writePrivate(path string, content func() ([]byte, error)) error {
 	explain := func(err error) error {
-		if err != nil {
-			err = fmt.Errorf("cannot write to %s (%v); free some space or make it writable", filepath.Dir(path), err) //nolint:errorlint // explained already
-		}
-		return err
+		return fmt.Errorf("cannot write to %s (%v); free some space or make it writable", filepath.Dir(path), err) //nolint:errorlint // explained already
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return explain(err)
 	}
-	file, err := os.CreateTemp(filepath.Dir(path), ".new-")
+	draft, err := statefile.NewDraft(path, 0o600)
 	if err != nil {
 		return explain(err)
 	}
-	defer os.Remove(file.Name())
-	defer file.Close()
-	if _, err := file.Write(make([]byte, 4*MaxValue)); err != nil {
+	defer draft.Discard()
+	if _, err := draft.Write(make([]byte, 4*MaxValue)); err != nil {
 		return explain(err)
 	}
 	data, err := content()
 	if err != nil {
 		return err
 	}
-	_, err = file.WriteAt(data, 0)
-	if err := errors.Join(err, file.Truncate(int64(len(data))), file.Sync()); err != nil {
+	if _, err := draft.WriteAt(data, 0); err != nil {
 		return explain(err)
 	}
-	if err := os.Rename(file.Name(), path); err != nil {
+	if err := draft.Truncate(int64(len(data))); err != nil {
 		return explain(err)
 	}
-	if dir, err := os.Open(filepath.Dir(path)); err == nil {
-		_ = dir.Sync() // the file is in place either way
-		dir.Close()
+	if err := draft.Commit(); err != nil {
+		return explain(err)
 	}
+	_ = statefile.FlushDir(filepath.Dir(path)) // the file is in place either way
 	return nil
 }

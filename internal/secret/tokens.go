@@ -18,7 +18,7 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // retryPause is the least time between a refresh and another that was not due, so that a room cannot cause a flood of them.
@@ -145,30 +145,24 @@ func (t *Tokens) lock(ctx context.Context) (*os.File, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, time.Minute, errors.New("another room is in the middle of refreshing it; continue that room if it is suspended"))
 	defer cancel()
-	for {
-		err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB)
-		if err == nil {
-			return file, nil
-		}
-		if !errors.Is(err, unix.EWOULDBLOCK) || ctx.Err() != nil {
-			file.Close()
-			return nil, errors.Join(context.Cause(ctx), err)
-		}
-		time.Sleep(5 * time.Millisecond)
+	if err := statefile.Retry(ctx, func() error { return statefile.TryLock(file) }); err != nil {
+		file.Close()
+		return nil, err
 	}
+	return file, nil
 }
 
 func (t *Tokens) read() (login, error) {
-	l := login{Refresh: t.first.Reveal()}
 	sealed, err := os.ReadFile(t.path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return l, nil
+		return login{Refresh: t.first.Reveal()}, nil
 	} else if err != nil {
-		return l, err
+		return login{}, err
 	}
-	plain, err := t.aead.Open(nil, nil, sealed, nil)
-	switch err := cmp.Or(err, json.Unmarshal(plain, &l)); {
-	case l.Format > format:
+	plain, _ := t.aead.Open(nil, nil, sealed, nil) // a failure gives nothing, which is damaged
+	l, err := statefile.Schema[login]{Format: format, FormatOptional: true}.Decode(t.path, plain)
+	switch {
+	case errors.Is(err, statefile.ErrNewer):
 		return l, fmt.Errorf("its stored tokens have format %d, and this release reads up to %d; upgrade room", l.Format, format)
 	case err != nil:
 		return l, errors.New("its stored tokens are damaged; log in again, and give the secret the new refresh token")

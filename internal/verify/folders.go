@@ -10,10 +10,9 @@ import (
 	"syscall"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/probe"
+	"github.com/agent-room/room/internal/statefile"
 )
 
 const sharedMemoryDir = "/dev/shm"
@@ -46,16 +45,11 @@ func (s *stage) folder(parent string) string {
 // makeFolder locks it too, which tells a sweep that it is in use.
 func (s *stage) makeFolder(dir string) string {
 	if s.note(os.Mkdir(dir, 0o700)) {
-		lock, _ := claim(dir)
+		lock, _ := statefile.TryLockDir(dir) // not every filesystem can lock
 		s.later(lock.Close)
 		s.undo = append(s.undo, func() error { return os.RemoveAll(dir) })
 	}
 	return dir
-}
-
-func claim(dir string) (*os.File, bool) {
-	lock, err := os.OpenFile(dir, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
-	return lock, err == nil && unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB) == nil
 }
 
 // sweep removes what a killed verify left.
@@ -76,8 +70,8 @@ func sweep(ctx context.Context, subject Subject) {
 				continue
 			}
 			dir := filepath.Join(parent, entry.Name())
-			lock, unused := claim(dir)
-			if unused && subject.removeRoom(ctx, dir) == nil {
+			lock, err := statefile.TryLockDir(dir)
+			if err == nil && subject.removeRoom(ctx, dir) == nil {
 				_ = os.RemoveAll(dir) // or the next sweep does
 			}
 			lock.Close()

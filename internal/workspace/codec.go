@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // The workspace's files are a header and then gob, which unlike JSON keeps names that are not UTF-8.
@@ -21,18 +22,17 @@ const (
 	manifestHeader = "room manifest 2\n"
 )
 
-var errNewer = errors.New("upgrade room")
-
 // checkFormat refuses a file whose header has a higher number than the one that this release writes.
 func (w *Workspace) checkFormat(name string, data []byte, header string) error {
 	number := func(header string) (n int) {
 		_, _ = fmt.Sscanf(header, "room manifest %d\n", &n) // any other line is damage, which the caller finds
 		return n
 	}
-	if line := string(data[:bytes.IndexByte(data, '\n')+1]); line != header && number(line) > number(header) {
-		return fmt.Errorf("%s has format %d, and this release reads up to %d; %w", w.path(name), number(line), number(header), errNewer)
+	line := string(data[:bytes.IndexByte(data, '\n')+1])
+	if line == header {
+		return nil
 	}
-	return nil
+	return statefile.CheckFormat(w.path(name), number(line), number(header))
 }
 
 // readGob leaves into as it is if there is no such file.

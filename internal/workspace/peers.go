@@ -2,12 +2,11 @@ package workspace
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"time"
 
-	"golang.org/x/sys/unix"
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // A room's peers are the other rooms of its project, whose folders lie beside its own. It links their copies of git's
@@ -35,15 +34,13 @@ func (w *Workspace) inPeers(names ...string) (paths []string) {
 // awaitPeers lets new rooms take their objects one after another, so that only the first makes copies. Nothing else
 // depends on that, so it does not wait for ever.
 func (w *Workspace) awaitPeers(ctx context.Context) (done func()) {
-	const patience, pause = 2 * time.Minute, 5 * time.Millisecond
+	const patience = 2 * time.Minute
 	rooms, err := os.Open(filepath.Dir(w.dir))
 	if err != nil {
 		return func() {}
 	}
-	for deadline := time.Now().Add(patience); ctx.Err() == nil && time.Now().Before(deadline); time.Sleep(pause) {
-		if err := unix.Flock(int(rooms.Fd()), unix.LOCK_EX|unix.LOCK_NB); !errors.Is(err, unix.EWOULDBLOCK) {
-			break
-		}
-	}
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_ = statefile.Retry(ctx, func() error { return statefile.TryLock(rooms) }) // without the lock, more is copied
 	return func() { rooms.Close() }
 }

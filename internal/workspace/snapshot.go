@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // A snapshot is a folder in snapshotsDir with a listing of the room's tree and a copy of its manifest.
@@ -243,7 +244,7 @@ func (w *Workspace) RemoveSnapshot(label string) error {
 		_, err = w.readSnapshot(label)
 		return err
 	}
-	if _, err := w.Snapshots(); errors.Is(err, errNewer) { // one that is only damaged can be removed
+	if _, err := w.Snapshots(); errors.Is(err, statefile.ErrNewer) { // one that is only damaged can be removed
 		return err
 	}
 	const doomed = snapshotsDir + "/.old"

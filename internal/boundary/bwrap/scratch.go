@@ -11,12 +11,11 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // errNoSize is the failure of a bubblewrap before 0.7, whose in-memory folders could each take half of the host's memory.
@@ -92,7 +91,7 @@ func claim(path string) (scratch, error) {
 	if err != nil {
 		return scratch{}, err
 	}
-	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); errors.Is(err, unix.EWOULDBLOCK) { // not every filesystem can lock
+	if err := statefile.TryLock(lock); errors.Is(err, statefile.ErrLocked) { // not every filesystem can lock
 		lock.Close()
 		return scratch{}, err
 	}

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // links are an image's symbolic links: each one's text, by its path.
@@ -37,10 +38,9 @@ func (d *driver) linksOf(ctx context.Context, spec boundary.Spec, id string) (l 
 	if l, err = d.export(ctx, spec, id); err != nil || spec.Cache == "" {
 		return l, err
 	}
-	if file, err := os.CreateTemp(spec.Cache, "*.links"); err == nil { // or the next start reads it again
-		if cmp.Or(gob.NewEncoder(file).Encode(l), file.Close(), os.Rename(file.Name(), filepath.Join(spec.Cache, name))) != nil {
-			_ = os.Remove(file.Name())
-		}
+	var encoded bytes.Buffer
+	if gob.NewEncoder(&encoded).Encode(l) == nil {
+		_ = statefile.WriteCache(filepath.Join(spec.Cache, name), encoded.Bytes(), 0o600) // or the next start reads the image again
 	}
 	return l, nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/remote"
 	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/statefile"
 )
 
 const format = 1
@@ -33,6 +34,8 @@ type record struct {
 }
 
 const recordSuffix = ".json"
+
+var records = statefile.Schema[record]{Format: format, FormatOptional: true}
 
 func recordFile(spec boundary.Spec, pod string) string {
 	return filepath.Join(spec.Pod.Records, pod+recordSuffix)
@@ -56,15 +59,7 @@ func (left record) write(file string) error {
 	if err != nil {
 		return err
 	}
-	part, err := os.OpenFile(file+".part", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = part.Write(data)
-	if err = cmp.Or(err, part.Sync(), part.Close()); err != nil { // after a power cut, it is the only way to the pod's work
-		return err
-	}
-	return os.Rename(part.Name(), file)
+	return statefile.WriteFile(file, data, 0o600) // after a power cut, it is the only way to the pod's work
 }
 
 // A leftover is a record as a later command finds it.
@@ -79,8 +74,8 @@ func readLeftovers(spec boundary.Spec) (all []*leftover) {
 	for _, entry := range entries {
 		if pod, isRecord := strings.CutSuffix(entry.Name(), recordSuffix); isRecord {
 			left := &leftover{pod: pod, file: recordFile(spec, pod)}
-			data, err := os.ReadFile(left.file)
-			if left.err = cmp.Or(err, json.Unmarshal(data, &left.record)); left.err == nil && left.Format > format {
+			left.record, left.err = records.Read(left.file)
+			if errors.Is(left.err, statefile.ErrNewer) {
 				left.err = errors.New("a later release of room has made it")
 			}
 			all = append(all, left)

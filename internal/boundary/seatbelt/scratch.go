@@ -12,6 +12,7 @@ import (
 
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/statefile"
 )
 
 const scratchPrefix = "room-tmp-"
@@ -30,20 +31,12 @@ func newScratch(dir string) (s scratch, err error) {
 	}
 	s.link = filepath.Join(dir, filepath.Base(s.path))
 	resolved, errPath := posix.RealPath(s.path)
-	s.lock, err = claim(s.path)
+	s.lock, err = statefile.TryLockDir(s.path)
 	if err = cmp.Or(err, errPath, os.MkdirAll(dir, 0o700), os.Symlink(resolved, s.link)); err != nil {
 		s.remove()
 	}
 	s.path = resolved
 	return s, err
-}
-
-func claim(path string) (*os.File, error) {
-	lock, err := os.OpenFile(path, os.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW, 0)
-	if err != nil {
-		return nil, err
-	}
-	return lock, unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB)
 }
 
 func (s scratch) remove() {
@@ -67,9 +60,7 @@ func sweep(dir string) {
 			continue
 		} else if unix.Lstat(s.path, &st) != nil || int(st.Uid) != os.Geteuid() { // /tmp has been cleared
 			_ = os.Remove(s.link)
-		} else if s.lock, err = claim(s.path); errors.Is(err, unix.EWOULDBLOCK) {
-			s.lock.Close()
-		} else {
+		} else if s.lock, err = statefile.TryLockDir(s.path); !errors.Is(err, statefile.ErrLocked) {
 			s.remove()
 		}
 	}

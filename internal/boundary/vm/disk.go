@@ -14,6 +14,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/remote"
 	"github.com/agent-room/room/internal/image"
+	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -60,7 +61,7 @@ func (p *plan) findImage() (*image.Image, error) {
 	const fix = "drop the flag, or drop the disk with room reset"
 	kept, err := image.Kept(p.Machine.Lasting)
 	switch {
-	case errors.Is(err, image.ErrNewer):
+	case errors.Is(err, statefile.ErrNewer):
 		return nil, err
 	case err != nil:
 		return nil, fmt.Errorf("the image under the machine's disk: %w; go back with room restore, or drop the disk with room reset", err)

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/agent-room/room/internal/image"
+	"github.com/agent-room/room/internal/statefile"
 )
 
 func TestADiskOverALaterReleasesImageIsNotCalledDamaged(t *testing.T) {
@@ -15,7 +15,7 @@ func TestADiskOverALaterReleasesImageIsNotCalledDamaged(t *testing.T) {
 	if err := errors.Join(os.WriteFile(p.lastingDisk(), nil, 0o600), os.WriteFile(p.Machine.Lasting+"/image.json", []byte(`{"format": 2}`), 0o600)); err != nil {
 		t.Fatal(err)
 	}
-	if _, err := p.findImage(); !errors.Is(err, image.ErrNewer) || strings.Contains(err.Error(), "room reset") {
+	if _, err := p.findImage(); !errors.Is(err, statefile.ErrNewer) || strings.Contains(err.Error(), "room reset") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // A record says which history a view has. It only saves work: without one, a view's history is walked again. So it is
@@ -47,11 +49,7 @@ func (r *record) write(dir string) error {
 	if err != nil || bytes.Equal(data, r.stored) {
 		return err
 	}
-	temporary := filepath.Join(dir, gitDir, recordFile)
-	if err := os.WriteFile(temporary, data, 0o600); err != nil {
-		return err
-	}
-	return os.Rename(temporary, filepath.Join(dir, recordFile))
+	return statefile.WriteCache(filepath.Join(dir, recordFile), data, 0o600)
 }
 
 // historyOf gives a repository's history, which starts afresh if it was walked under other conditions.

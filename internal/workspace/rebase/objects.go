@@ -8,12 +8,13 @@ import (
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/hex"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strconv"
 	"strings"
+
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // A Repository is a bare repository that nothing else is using.
@@ -130,11 +131,11 @@ func (r Repository) Store(objectType string, data []byte) (string, error) {
 	z, _ := zlib.NewWriterLevel(&packed, zlib.BestSpeed) // the level is valid
 	_, _ = z.Write(object)                               // to memory
 	z.Close()
-	file, temporary := filepath.Join(r.Dir, "objects", id[:2], id[2:]), filepath.Join(r.Dir, "object.new")
-	if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(temporary, packed.Bytes(), 0o600)); err != nil {
+	file := filepath.Join(r.Dir, "objects", id[:2], id[2:])
+	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
 		return "", err
 	}
-	return id, os.Rename(temporary, file)
+	return id, statefile.WriteCache(file, packed.Bytes(), 0o600)
 }
 
 // StoreTree commits a tree in nobody's name, for git's commands that take only commits.
