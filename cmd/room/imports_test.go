@@ -43,6 +43,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"mirror":                   {"hostpath safefs text", "it only copies files"},
 	"boundary/launch":          {"boundary cgroup posix wire", "it only starts processes"},
 	"boundary/rootmount":       {"boundary hostpath", "it only mounts"},
+	"stage":                    {"boundary/container boundary/engine boundary/gvisor boundary/kubernetes/pod boundary/process boundary/remote boundary/vm/inside gate guest probe update wire", "it only names entry points, and knows no room and no command line"},
 	"terminal":                 {"posix termfilter wire", "it only relays"},
 	"termfilter":               {"", "it is a leaf"},
 	"agent":                    {"policy safefs secret text", "it only describes programs"},

@@ -1,0 +1,68 @@
+//go:build !asmac
+
+package stage
+
+import (
+	"os"
+
+	"github.com/agent-room/room/internal/boundary/container"
+	"github.com/agent-room/room/internal/boundary/engine"
+	"github.com/agent-room/room/internal/boundary/gvisor"
+	"github.com/agent-room/room/internal/boundary/kubernetes/pod"
+	"github.com/agent-room/room/internal/boundary/process"
+	"github.com/agent-room/room/internal/boundary/remote"
+	"github.com/agent-room/room/internal/boundary/vm/inside"
+	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/guest"
+	"github.com/agent-room/room/internal/probe"
+	"github.com/agent-room/room/internal/update"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// table lists the stages. The first row that matches wins.
+func table() []stage {
+	return []stage{
+		// In a pod. This row comes first, because the pod's guest also has wire.GuestName as its program name.
+		{pod.Name, withArguments(1), runInPod},
+
+		// On the host, or on the way into a room.
+		{process.SetupName, asProgramName, withoutArguments(process.RunSetup)},
+		{process.JailName, asProgramName, withoutArguments(process.RunJail)},
+		{gvisor.SetupName, asProgramName, withoutArguments(gvisor.RunSetup)},
+		{container.ReaperName, asProgramName, withoutArguments(container.RunReaper)},
+		{container.MountHelperName, asProgramName, withoutArguments(container.RunMountHelper)},
+		{remote.StageName, asProgramName, withoutArguments(remote.RunFileSync)},
+
+		// In a virtual machine.
+		{inside.InitName, asProgramName, withoutArguments(inside.RunInit)},
+		{inside.StageName, asProgramName, withoutArguments(runInMachine)},
+
+		// In a room.
+		{engine.EntryName, asFirstProcess, withoutArguments(runUnderEngine)},
+		{wire.GuestName, asProgramName, withoutArguments(guest.Main)},
+		{guest.SessionLeaderName, asProgramName, withoutArguments(guest.RunSessionLeader)},
+		{probe.Name, asFirstArgument, runProbe},
+		{update.Name, withArguments(0), withoutArguments(update.Main)},
+	}
+}
+
+// withArguments is asFirstArgument for a stage that takes exactly count arguments after its name.
+func withArguments(count int) func([]string, string) bool {
+	return func(args []string, name string) bool { return len(args) == 2+count && args[1] == name }
+}
+
+// asFirstProcess is asProgramName for PID 1 only. The entry stage's name is the program's path in a room, by which any
+// other process there runs room too.
+func asFirstProcess(args []string, name string) bool { return args[0] == name && os.Getpid() == 1 }
+
+func runInPod(args []string) int { return pod.Main(pod.Role(args[2]), guest.MainUnderInit) }
+
+func runInMachine() int {
+	prewarm := func() { guest.Prepare(gate.LeastNetwork()) }
+	return inside.RunStage(prewarm, guest.Main)
+}
+
+func runUnderEngine() int {
+	go guest.CatchSignals() // This is slow, so it overlaps with the entry stage.
+	return engine.RunEntry(guest.Main)
+}
