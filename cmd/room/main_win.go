@@ -11,7 +11,7 @@ package main
 import (
 	"os"
 
-	"github.com/agent-room/room/internal/cli"
+	"github.com/agent-room/room/internal/cli/portable"
 )
 
-func main() { os.Exit(cli.Main(os.Args[1:])) }
+func main() { os.Exit(portable.Main(os.Args[1:])) }

@@ -1,14 +1,12 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
 	"context"
 	"errors"
-	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 )
 
@@ -21,7 +19,7 @@ func (a *app) adopt() *cobra.Command {
 name is in use here gets another. Trust in the project's room.toml does not come along.`,
 		Example: `  mv ~/src/app ~/src/shop; cd ~/src/shop
   room adopt ~/src/app`,
-		Args: arguments(1, 1),
+		Args: portable.Arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			place, err := a.place()
 			if err != nil {
@@ -33,15 +31,15 @@ name is in use here gets another. Trust in the project's room.toml does not come
 			}
 			for _, r := range adopted.Rooms {
 				if r.Name == r.Was {
-					a.say("adopted %s", r.Name)
+					a.Say("adopted %s", r.Name)
 				} else {
-					a.stress("adopted %s as %s, since this project has a room of that name", r.Was, r.Name)
+					a.Stress("adopted %s as %s, since this project has a room of that name", r.Was, r.Name)
 				}
 			}
 			for _, r := range adopted.Removed {
-				a.say("adopted the removed room %s", r.Name)
+				a.Say("adopted the removed room %s", r.Name)
 			}
-			return errors.Join(err, report(a, os.Stdout, adopted))
+			return errors.Join(err, a.Report(adopted))
 		},
 	}
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "take rooms that do not look like this project's")
@@ -51,12 +49,12 @@ name is in use here gets another. Trust in the project's room.toml does not come
 // sayEarlierPaths names the vanished projects whose rooms this one could adopt.
 func (a *app) sayEarlierPaths(place room.Place, roots []string) {
 	for _, root := range roots {
-		a.say("%s", place.AdoptionAdvice(root))
+		a.Say("%s", place.AdoptionAdvice(root))
 	}
 }
 
 func (a *app) earlierPaths(*cobra.Command) []string {
-	place, err := room.Locate(a.dir)
+	place, err := room.Locate(a.Dir)
 	if err != nil {
 		return nil
 	}

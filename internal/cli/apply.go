@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -8,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
@@ -42,7 +41,7 @@ are left, or if the work was made for another branch.`,
 			if err != nil {
 				return err
 			}
-			if err := report(a, os.Stdout, applyReport{
+			if err := a.Report(applyReport{
 				diffReport{r.Name, review, orEmpty(result.CallOuts)}, result.Done, result.Outlook, orEmpty(result.Unreviewed), result.Saved,
 			}); err != nil {
 				return err
@@ -50,7 +49,7 @@ are left, or if the work was made for another branch.`,
 			switch {
 			case len(result.Conflicts) > 0 && !options.KeepMine:
 				sayConflicts(r, result.Conflicts)
-				return exit(statusFinding)
+				return console.ExitFinding
 			case !result.Done && !options.DryRun:
 				return workspace.Findingf("nothing was applied; read %s, then confirm with %s, or name the paths that you want", r.Command("diff"), r.Command("apply", "--yes"))
 			case !warned:
@@ -58,10 +57,10 @@ are left, or if the work was made for another branch.`,
 			}
 			a.sayApplied(r, options, review, result)
 			if len(paths) > 0 && review.Committed && len(review.Commits)+len(review.Problems) == 0 {
-				a.say("the room's commits stay in it; %s with no paths takes them", r.Command("apply"))
+				a.Say("the room's commits stay in it; %s with no paths takes them", r.Command("apply"))
 			}
 			if a.sayLeftOut(r, review); len(review.Problems) > 0 {
-				return exit(statusFinding)
+				return console.ExitFinding
 			}
 			return nil
 		},
@@ -82,10 +81,10 @@ type applyReport struct {
 
 func (a *app) sayRisks(risks workspace.Risks) {
 	if len(risks.Unreviewed) > 0 {
-		a.stress("the room changed after your last diff, or that left these out: %s", text.List(risks.Unreviewed))
+		a.Stress("the room changed after your last diff, or that left these out: %s", text.List(risks.Unreviewed))
 	}
 	for _, doubt := range risks.Doubts {
-		a.stress("%s", doubt)
+		a.Stress("%s", doubt)
 	}
 	a.sayCallOuts(risks.CallOuts)
 }
@@ -93,24 +92,24 @@ func (a *app) sayRisks(risks workspace.Risks) {
 // confirm asks on a terminal. Without one, only call-outs and doubts stop an apply.
 func (a *app) confirm(ctx context.Context, risks workspace.Risks) bool {
 	a.sayRisks(risks)
-	if a.json || !isTerminal(os.Stdin) || !isTerminal(os.Stderr) {
+	if a.JSON || !console.IsTerminal(os.Stdin) || !console.IsTerminal(os.Stderr) {
 		return len(risks.CallOuts)+len(risks.Doubts) == 0
 	}
-	return agrees(ctx, "apply all the same?")
+	return console.Agrees(ctx, "apply all the same?")
 }
 
 func sayConflicts(r *room.Room, conflicts []workspace.Skip) {
 	for _, c := range conflicts {
-		warn("conflict: %s: %s", c.Path, c.Reason)
+		console.Warn("conflict: %s: %s", c.Path, c.Reason)
 	}
-	warn("nothing was applied; the ways on:")
+	console.Warn("nothing was applied; the ways on:")
 	if !r.Mode().Traits().InPlace {
-		warn("  resolve it in the room:              %s", r.Command("sync"))
+		console.Warn("  resolve it in the room:              %s", r.Command("sync"))
 	}
-	warn("  take some files:                     %s PATH...", r.Command("apply"))
-	warn("  take the rest, and keep your side:   %s", r.Command("apply", "--keep-mine"))
-	warn("  merge with git, from a branch:       %s", r.Command("export", "--branch", "NAME"))
-	warn("  compare by hand, in another folder:  %s", r.Command("export", "--worktree", "DIR"))
+	console.Warn("  take some files:                     %s PATH...", r.Command("apply"))
+	console.Warn("  take the rest, and keep your side:   %s", r.Command("apply", "--keep-mine"))
+	console.Warn("  merge with git, from a branch:       %s", r.Command("export", "--branch", "NAME"))
+	console.Warn("  compare by hand, in another folder:  %s", r.Command("export", "--worktree", "DIR"))
 }
 
 // sayDeliveries says where commits have gone, or with are as "would be", where they would.
@@ -122,11 +121,11 @@ func (a *app) sayDeliveries(deliveries []workspace.Delivery, are string) {
 		}
 		switch {
 		case d.Count == 0:
-			a.say("the room's commits add nothing to %s", where)
+			a.Say("the room's commits add nothing to %s", where)
 		case d.Rebased:
-			a.say("%s %s on %s, rebased because that has moved", text.Count(d.Count, "commit"), are, where)
+			a.Say("%s %s on %s, rebased because that has moved", text.Count(d.Count, "commit"), are, where)
 		default:
-			a.say("%s %s on %s", text.Count(d.Count, "commit"), are, where)
+			a.Say("%s %s on %s", text.Count(d.Count, "commit"), are, where)
 		}
 		a.sayUnsigned(d.Unsigned)
 	}
@@ -134,13 +133,13 @@ func (a *app) sayDeliveries(deliveries []workspace.Delivery, are string) {
 
 func (a *app) sayUnsigned(reason string) {
 	if reason != "" {
-		a.stress("your git signs commits, and these could not be signed: %s; git rebase --gpg-sign --force-rebase signs them", reason)
+		a.Stress("your git signs commits, and these could not be signed: %s; git rebase --gpg-sign --force-rebase signs them", reason)
 	}
 }
 
 func (a *app) sayTakenIn(review *workspace.Review) {
 	if len(review.TakenIn) > 0 {
-		a.stress("the room's commits take in uncommitted files of yours: %s", text.List(review.TakenIn))
+		a.Stress("the room's commits take in uncommitted files of yours: %s", text.List(review.TakenIn))
 	}
 }
 
@@ -152,21 +151,21 @@ func (a *app) sayApplied(r *room.Room, options workspace.ApplyOptions, review *w
 	if len(result.Applied) > 0 {
 		a.sayFiles(r, result.Applied, options.DryRun)
 	} else if len(result.Deliveries) == 0 {
-		a.say("nothing to apply")
+		a.Say("nothing to apply")
 	}
 	if len(result.Merged) > 0 {
-		a.say("%s with your edits: %s", merged, text.List(result.Merged))
+		a.Say("%s with your edits: %s", merged, text.List(result.Merged))
 	}
 	a.saySkipped(kept, result.Conflicts)
 	a.sayDeliveries(result.Deliveries, are)
 	a.sayTakenIn(review)
 	if len(result.Deliveries) > 0 && len(review.Unseen) > 0 {
-		a.stress("the commits hold other versions of %s than the room's files and its diff; git log -p shows them", text.List(review.Unseen))
+		a.Stress("the commits hold other versions of %s than the room's files and its diff; git log -p shows them", text.List(review.Unseen))
 	}
 	if result.Saved != "" {
-		a.say("the uncommitted versions that this replaced are in %s", result.Saved)
+		a.Say("the uncommitted versions that this replaced are in %s", result.Saved)
 	}
 	if result.Follows {
-		a.say("from its next start, the room follows the project again")
+		a.Say("from its next start, the room follows the project again")
 	}
 }

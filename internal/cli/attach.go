@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -10,6 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/console"
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/terminal"
 )
 
@@ -22,24 +22,24 @@ func (a *app) attach() *cobra.Command {
 terminal, leaves it running. If its command has ended, show the end of its output.
 
 The exit status is the command's, or 0 after detaching.`,
-		Args: arguments(0, 1),
+		Args: portable.Arguments(0, 1),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			key, err := terminal.ParseKey(keyName)
 			if err != nil {
 				return err
 			}
 			if len(names) > 0 {
-				a.name = names[0]
+				a.Name = names[0]
 			}
 			r, err := a.room()
 			if err != nil {
 				return err
 			}
-			outcome, err := r.Attach(cmd.Context(), key, func() { a.say("attached to %s; %s detaches", r.Name, keyName) })
+			outcome, err := r.Attach(cmd.Context(), key, func() { a.Say("attached to %s; %s detaches", r.Name, keyName) })
 			if errors.Is(err, terminal.ErrDetached) {
 				fmt.Fprintln(os.Stderr)
-				a.say("detached; %s goes on: %s, %s", r.Name, r.Command("attach"), r.Command("stop"))
-				return report(a, os.Stderr, attachReport{Room: r.Name, Detached: true})
+				a.Say("detached; %s goes on: %s, %s", r.Name, r.Command("attach"), r.Command("stop"))
+				return a.ReportOnStderr(attachReport{Room: r.Name, Detached: true})
 			} else if err != nil {
 				return err
 			}
@@ -51,11 +51,11 @@ The exit status is the command's, or 0 after detaching.`,
 				when = " at " + outcome.Ended.Local().Format(time.DateTime)
 			}
 			if outcome.Problem != "" {
-				a.stress("%s", outcome.Problem)
+				a.Stress("%s", outcome.Problem)
 			}
-			a.say("%s ended%s with status %d; next: %s", r.Name, when, outcome.Status, r.Command("diff"))
-			_ = report(a, os.Stderr, attachReport{Room: r.Name, Status: &outcome.Status, Problem: outcome.Problem}) // the status is the command's
-			return exit(outcome.Status)
+			a.Say("%s ended%s with status %d; next: %s", r.Name, when, outcome.Status, r.Command("diff"))
+			_ = a.ReportOnStderr(attachReport{Room: r.Name, Status: &outcome.Status, Problem: outcome.Problem}) // the status is the command's
+			return console.Exit(outcome.Status)
 		},
 	}
 	cmd.Flags().StringVar(&keyName, "detach-key", `ctrl-\`, "the `KEY` that detaches")

@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -12,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/room"
 )
@@ -47,9 +46,9 @@ func startInBackground(ctx context.Context) error {
 	}
 	_ = cmd.Wait() // its status is what counts
 	if status := cmd.ProcessState.Sys().(syscall.WaitStatus); status.Signaled() {
-		return exit(128 + status.Signal())
+		return console.Exit(128 + status.Signal())
 	}
-	return exit(cmd.ProcessState.ExitCode())
+	return console.Exit(cmd.ProcessState.ExitCode())
 }
 
 // leaveTerminal lets the command that the user typed return.

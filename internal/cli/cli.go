@@ -1,68 +1,73 @@
-// Package cli is room's command line: flags and output, one file a command. Messages go to standard
-// error, so that standard output is a report, or the command's own.
+// Package cli is room's command line on the systems that run rooms: flags in, text out, and one file a command.
+// What a command does is one call to package room. The commands that Windows has too are in package portable.
 package cli
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"os/signal"
 	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
-	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/cli/console"
+	"github.com/agent-room/room/internal/cli/portable"
+	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/wire"
+	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/packaging"
 )
 
-const statusFinding = 1
+// An app is one run of the command line. Each command is a method of it.
+type app struct{ portable.App }
 
-// An exit ends the program with a status and no further message.
-type exit uint8
-
-func (e exit) Error() string { return fmt.Sprint("exit status ", uint8(e)) }
-
-// app holds the flags that every command takes.
-type app struct {
-	name, dir   string
-	quiet, json bool
+func newApp() *app {
+	system := portable.System{HomeVariable: "HOME", NarrowPath: room.NarrowPaths, ProjectAround: projectAround}
+	if !posix.Mac {
+		system.AppArmorProfile = appArmorProfile
+	}
+	return &app{portable.App{Name: state.Main, System: system}}
 }
 
 // Main runs the command line and returns the exit status.
 func Main(args []string) int {
-	ctx, cancel := context.WithCancelCause(context.Background())
-	signals := make(chan os.Signal, 1)
-	signal.Notify(signals, syscall.SIGINT, syscall.SIGTERM)
-	if !signal.Ignored(syscall.SIGHUP) {
-		signal.Notify(signals, syscall.SIGHUP)
+	ctx := portable.UntilSignal()
+	a := newApp()
+	root := a.commands()
+	if len(args) > 0 && strings.HasPrefix(args[0], cobra.ShellCompRequestCmd) {
+		a.complete(root)
 	}
-	go func() { // the first signal lets a command tidy up, and a second ends it at once
-		cancel(exit(128 + (<-signals).(syscall.Signal)))
-		signal.Stop(signals)
-	}()
-
-	a := new(app)
-	root := a.command()
-	a.fit(root, args)
 	root.SetArgs(args)
-	operations := needingAnswers(ctx)
+	operations := workspace.NeedingAnswers(ctx)
 	err := root.ExecuteContext(operations)
-	if err == nil {
-		return 0
+	if status, silent := portable.SilentStatus(ctx, err); silent {
+		return status
 	}
-	if status, ok := errors.AsType[exit](errors.Join(err, context.Cause(ctx))); ok {
-		return int(status)
-	}
-	err = a.withSpaceAdvice(ctx, withNextStep(err, context.Cause(operations)))
-	warn("%s", strings.ReplaceAll(err.Error(), "\n", "; "))
-	return explainFailure(err)
+	err = withNextStep(err, context.Cause(operations))
+	return fail(a.withSpaceAdvice(ctx, err))
 }
 
-// withNextStep completes the failures that can come at any point of any command.
+// Tree is the command line as data, from which a release makes its manual and completions.
+func Tree() *cobra.Command { return newApp().commands() }
+
+func (a *app) commands() *cobra.Command {
+	root := a.Root()
+	root.AddCommand(
+		a.run(), a.attach(), a.stop(),
+		a.diff(), a.apply(), a.undo(), a.sync(), a.discard(), a.export(),
+		a.snapshot(), a.restore(), a.reset(), a.fork(),
+		a.ls(), a.rm(), a.recover(), a.adopt(),
+		a.allow(), a.deny(), a.log(), a.watch(), a.secret(),
+		a.init(), a.trust(), a.config(), a.image(), a.verify(), a.completion(),
+	)
+	return root
+}
+
+// withNextStep completes the failures that can come at any point of any command. cutOff is why the command's
+// operations were cancelled, if they were.
 func withNextStep(err, cutOff error) error {
 	switch {
 	case cutOff != nil && (!errors.Is(err, cutOff) || !strings.HasSuffix(err.Error(), " again")):
@@ -73,90 +78,57 @@ func withNextStep(err, cutOff error) error {
 	return err
 }
 
-func (a *app) command() *cobra.Command {
-	var version bool
-	root := &cobra.Command{
-		Use:   "room",
-		Short: "Give a coding agent a room, not the whole house",
-		Long: `room runs a command on a private copy of your project, with no view of your other
-files, no network but what you allow, and a placeholder in place of each key.`,
-		Example: `  room run claude -p "fix the bug"   # the agent works unattended
-  room diff                          # see what it changed
-  room apply                         # take it`,
-		SilenceErrors: true, SilenceUsage: true,
-		CompletionOptions:          cobra.CompletionOptions{DisableDefaultCmd: true},
-		SuggestionsMinimumDistance: 2,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 0 {
-				return nil
-			}
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("there is no command %q; did you mean room %s?", args[0], near[0])
-			}
-			return fmt.Errorf("there is no command %q; see room --help, or start it in a room with room run %s", args[0], text.Shell(args[0]))
-		},
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			if version {
-				return a.showVersion()
-			}
-			return cmd.Help()
-		},
+// fail prints the error that has ended a command, and gives the exit status for it.
+func fail(err error) int {
+	console.Fail(err)
+	for _, line := range room.Console(err) {
+		console.Warn("console: %s", line)
 	}
-	root.Flags().BoolVar(&version, "version", false, "show which build of room this is")
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
-	})
-	flags := root.PersistentFlags()
-	flags.StringVarP(&a.name, "name", "n", mainRoom, "use the room `NAME`")
-	flags.StringVarP(&a.dir, "directory", "C", "", "act as if started in `DIR`")
-	flags.BoolVarP(&a.quiet, "quiet", "q", false, "print only errors and what was asked for")
-	flags.BoolVar(&a.json, "json", false, "report as JSON")
-	a.addCommands(root)
-	return root
+	if notRun, ok := errors.AsType[*wire.Failure](err); ok {
+		return int(notRun.Status)
+	}
+	if errors.As(err, new(workspace.Finding)) {
+		return int(console.ExitFinding)
+	}
+	return wire.StatusFailed
 }
 
-// arguments refuses a command line with too few or too many.
-func arguments(least, most int) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) error {
-		if len(args) > most {
-			return fmt.Errorf("%s does not take %.80q; write %s", cmd.CommandPath(), args[most], cmd.UseLine())
-		} else if len(args) < least {
-			return fmt.Errorf("%s needs an argument; write %s", cmd.CommandPath(), cmd.UseLine())
-		}
-		return nil
-	}
+// place finds the project that the command acts on.
+func (a *app) place() (room.Place, error) {
+	place, err := room.Locate(a.Dir)
+	place.Progress, place.Warn = a.Progress(), a.Interject
+	return place, err
 }
 
-func isTerminal(f *os.File) bool { return term.IsTerminal(int(f.Fd())) }
-
-// canAsk reports whether the user has seen what was printed, and can answer.
-func (a *app) canAsk() bool {
-	return !a.json && isTerminal(os.Stdin) && isTerminal(os.Stdout) && isTerminal(os.Stderr)
+// room finds the room that the command acts on, which need not exist.
+func (a *app) room() (*room.Room, error) {
+	place, err := a.place()
+	if err != nil {
+		return nil, err
+	}
+	return place.Room(a.Name)
 }
 
-// warn prints one line. Whatever the arguments hold stays text.
-func warn(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, "room:", text.Line(fmt.Sprintf(format, args...)))
+// inRoom calls f with the room's workspace, while nobody else can sync or apply it.
+func (a *app) inRoom(ctx context.Context, f func(*room.Room, *workspace.Workspace) error) (*room.Room, error) {
+	r, err := a.room()
+	if err != nil {
+		return nil, err
+	}
+	return r, r.Review(ctx, func(w *workspace.Workspace) error { return f(r, w) })
 }
 
-// say is warn for what -q and --json leave out.
-func (a *app) say(format string, args ...any) {
-	if !a.quiet && !a.json {
-		warn(format, args...)
-	}
+// projectAround gives the top of the project that holds a folder, or "".
+func projectAround(dir, home string) string {
+	project, _ := workspace.FindProject(dir, home, func(string) bool { return true })
+	return project.Root
 }
 
-// report prints a value as one line of JSON, if --json asks for it.
-func report[T any](a *app, w io.Writer, value T) error {
-	if !a.json {
-		return nil
+func appArmorProfile() (portable.Profile, error) {
+	program, err := room.Program()
+	if err != nil {
+		return portable.Profile{}, err
 	}
-	var line strings.Builder
-	encoder := json.NewEncoder(&line)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	_, err := io.WriteString(w, text.JSON(line.String()))
-	return err
+	profile, err := packaging.AppArmorProfile(program)
+	return portable.Profile{Program: program, Text: profile}, err
 }

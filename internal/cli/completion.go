@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -13,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
@@ -28,7 +27,7 @@ func (a *app) completion() *cobra.Command {
 		Example: `  source <(room completion bash)   # in ~/.bashrc; needs the package bash-completion
   source <(room completion zsh)    # in ~/.zshrc, after compinit
   room completion fish > ~/.config/fish/completions/room.fish`,
-		Args:                  arguments(1, 1),
+		Args:                  portable.Arguments(1, 1),
 		ValidArgs:             []string{"bash", "zsh", "fish"},
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -125,7 +124,7 @@ func imageNames(*cobra.Command) (names []string) {
 }
 
 func (a *app) removedNames(*cobra.Command) (names []string) {
-	place, err := room.Locate(a.dir)
+	place, err := room.Locate(a.Dir)
 	if err != nil {
 		return nil
 	}
@@ -140,7 +139,7 @@ func (a *app) roomNames(cmd *cobra.Command) []string {
 	if removed, _ := cmd.Flags().GetBool("removed"); removed {
 		return a.removedNames(cmd)
 	}
-	place, err := room.Locate(a.dir)
+	place, err := room.Locate(a.Dir)
 	if err != nil {
 		return nil
 	}
@@ -154,7 +153,7 @@ func (a *app) labels(cmd *cobra.Command) (labels []string) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second) // another command may hold the room
 	defer cancel()
-	a.quiet = true
+	a.Quiet = true
 	_, _ = a.inRoom(ctx, func(_ *room.Room, w *workspace.Workspace) error {
 		snapshots, err := w.Snapshots()
 		for _, s := range snapshots {

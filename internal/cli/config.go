@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -11,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
@@ -23,7 +22,7 @@ func (a *app) config() *cobra.Command {
 		Long: `Show what a run of the room gets without flags: from your own file,
 ~/.config/room/config.toml, from the project's room.toml, from room allow and room deny,
 and by default. A setting that does not hold is shown with the reason.`,
-		Args: arguments(0, 0),
+		Args: portable.Arguments(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			r, err := a.room()
 			if err != nil {
@@ -34,8 +33,8 @@ and by default. A setting that does not hold is shown with the reason.`,
 				return err
 			}
 			user, project := c.Files()
-			if a.json {
-				return report(a, os.Stdout, configReport{r.Name, user, project, c.Trust, c.Settings})
+			if a.JSON {
+				return a.Report(configReport{r.Name, user, project, c.Trust, c.Settings})
 			}
 			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 			fmt.Fprintln(table, "KEY\tVALUE\tFROM")
@@ -49,9 +48,9 @@ and by default. A setting that does not hold is shown with the reason.`,
 			if err := table.Flush(); err != nil {
 				return err
 			}
-			a.say("your file is %s, and the project's is %s (%s)", user, project, trustWords[c.Trust])
+			a.Say("your file is %s, and the project's is %s (%s)", user, project, trustWords[c.Trust])
 			if len(c.Withheld()) > 0 {
-				a.say("it only denies and hides; to review the rest: %s", r.ProjectCommand("trust"))
+				a.Say("it only denies and hides; to review the rest: %s", r.ProjectCommand("trust"))
 			}
 			return nil
 		},

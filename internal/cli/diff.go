@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -11,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
@@ -24,7 +23,7 @@ func (o diffOptions) format() workspace.Format {
 		return workspace.Stat
 	case o.nameStatus:
 		return workspace.NameStatus
-	case isTerminal(os.Stdout):
+	case console.IsTerminal(os.Stdout):
 		return workspace.Readable
 	}
 	return workspace.Patch
@@ -96,18 +95,18 @@ func (a *app) showDiff(ctx context.Context, o diffOptions, paths []string) error
 	})
 	switch {
 	case err != nil:
-	case a.json:
+	case a.JSON:
 		if err = diff.Describe(ctx, review.Files); err == nil {
-			err = report(a, os.Stdout, outlookReport{diffReport{r.Name, review, callOuts}, outlook.Merged, outlook.Conflicts, outlook.Deliveries, outlook.Doubts})
+			err = a.Report(outlookReport{diffReport{r.Name, review, callOuts}, outlook.Merged, outlook.Conflicts, outlook.Deliveries, outlook.Doubts})
 		}
 	case o.commits && len(review.Commits) == 0:
-		a.say("no commits")
+		a.Say("no commits")
 	case o.commits:
-		err = show(func(out io.Writer) error { return review.WriteCommits(ctx, out, o.format()) }, !o.noPager)
+		err = console.ShowDiff(func(out io.Writer) error { return review.WriteCommits(ctx, out, o.format()) }, !o.noPager)
 	case len(review.Files) == 0:
-		a.say("no changes")
+		a.Say("no changes")
 	default:
-		err = show(func(out io.Writer) error { return diff.Write(ctx, out, o.format()) }, !o.noPager)
+		err = console.ShowDiff(func(out io.Writer) error { return diff.Write(ctx, out, o.format()) }, !o.noPager)
 	}
 	if err != nil {
 		return err
@@ -117,9 +116,9 @@ func (a *app) showDiff(ctx context.Context, o diffOptions, paths []string) error
 		for _, c := range review.Commits {
 			subjects = append(subjects, fmt.Sprintf("%.7s %.60s", c.ID, c.Subject))
 		}
-		a.say("with %s: %s", text.Count(len(subjects), "commit"), text.List(subjects))
+		a.Say("with %s: %s", text.Count(len(subjects), "commit"), text.List(subjects))
 		if len(review.Unseen) > 0 {
-			a.stress("the commits hold other versions of %s than this diff shows; see %s", text.List(review.Unseen), r.Command("diff", "--commits"))
+			a.Stress("the commits hold other versions of %s than this diff shows; see %s", text.List(review.Unseen), r.Command("diff", "--commits"))
 		}
 	}
 	a.sayTakenIn(review)
@@ -132,17 +131,17 @@ func (a *app) showDiff(ctx context.Context, o diffOptions, paths []string) error
 // sayOutlook says what an apply would do that a diff does not show.
 func (a *app) sayOutlook(r *room.Room, o workspace.Outlook) {
 	for _, c := range o.Conflicts {
-		a.stress("conflict: %s: %s", c.Path, c.Reason)
+		a.Stress("conflict: %s: %s", c.Path, c.Reason)
 	}
 	if len(o.Conflicts) > 0 {
-		a.stress("apply would change nothing; %s leaves the conflict in the room to resolve", r.Command("sync"))
+		a.Stress("apply would change nothing; %s leaves the conflict in the room to resolve", r.Command("sync"))
 		return
 	}
 	if len(o.Merged) > 0 {
-		a.say("apply would merge with your edits: %s", text.List(o.Merged))
+		a.Say("apply would merge with your edits: %s", text.List(o.Merged))
 	}
 	a.sayDeliveries(o.Deliveries, "would be")
 	for _, doubt := range o.Doubts {
-		a.stress("apply would ask first: %s", doubt)
+		a.Stress("apply would ask first: %s", doubt)
 	}
 }

@@ -1,14 +1,13 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/console"
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
@@ -27,7 +26,7 @@ room has staged. Nothing is kept of the files, so it asks first, or needs --yes.
 		Example: `  room discard out.log
   room discard --yes .
   room discard '~/.cache'`,
-		Args: func(cmd *cobra.Command, args []string) error { return arguments(1, len(args))(cmd, args) },
+		Args: func(cmd *cobra.Command, args []string) error { return portable.Arguments(1, len(args))(cmd, args) },
 		RunE: func(cmd *cobra.Command, paths []string) error { return a.runDiscard(cmd.Context(), paths, yes) },
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
@@ -50,23 +49,23 @@ func (a *app) runDiscard(ctx context.Context, paths []string, yes bool) error {
 			return true
 		}
 		a.showDiscard(plan)
-		return a.canAsk() && agrees(ctx, "discard this for good?")
+		return a.CanAsk() && console.Agrees(ctx, "discard this for good?")
 	})
 	if err != nil {
 		return err
 	}
-	if err := report(a, os.Stdout, discardReport{r.Name, done, plan}); err != nil {
+	if err := a.Report(discardReport{r.Name, done, plan}); err != nil {
 		return err
 	}
 	switch {
-	case !done && a.canAsk():
+	case !done && a.CanAsk():
 		return workspace.Findingf("nothing was discarded")
 	case !done:
 		return workspace.Findingf("nothing was discarded; to go ahead without a terminal, add --yes")
 	}
 	a.sayDiscarded(r, plan)
 	if len(plan.Left) > 0 {
-		return exit(statusFinding)
+		return console.ExitFinding
 	}
 	return nil
 }
@@ -78,13 +77,13 @@ func (a *app) showDiscard(plan *workspace.Discard) {
 		if d.Size >= 1000 {
 			size = fmt.Sprintf(" (%s)", text.Size(d.Size))
 		}
-		a.stress("%-8s %s%s", d.Status, d.Path, size)
+		a.Stress("%-8s %s%s", d.Status, d.Path, size)
 	}
 	if rest := len(plan.Files) - most; rest > 0 {
-		a.stress("and %d more, which --json lists", rest)
+		a.Stress("and %d more, which --json lists", rest)
 	}
 	for _, commit := range plan.Dropped {
-		a.stress("the room's commits, up to %.12s", commit)
+		a.Stress("the room's commits, up to %.12s", commit)
 	}
 }
 
@@ -94,20 +93,20 @@ func (a *app) sayDiscarded(r *room.Room, plan *workspace.Discard) {
 		paths = append(paths, d.Path)
 	}
 	if len(paths) > 0 {
-		a.say("discarded %s: %s", text.Count(len(paths), "change"), text.List(paths))
+		a.Say("discarded %s: %s", text.Count(len(paths), "change"), text.List(paths))
 	} else {
-		a.say("%s has no changed files there", r.Name)
+		a.Say("%s has no changed files there", r.Name)
 	}
 	for _, commit := range plan.Dropped {
-		a.say("took the room's commits off its branch; git in the room still has them, as %.12s", commit)
+		a.Say("took the room's commits off its branch; git in the room still has them, as %.12s", commit)
 	}
 	if plan.Committed && len(paths) > 0 {
-		a.stress("the room's commits stay as they are, and apply brings what they hold of these files; to drop them too, use git in %s", r.Command("run"))
+		a.Stress("the room's commits stay as they are, and apply brings what they hold of these files; to drop them too, use git in %s", r.Command("run"))
 	}
 	if plan.Snapshot != "" {
-		a.say("they are out of the project; to have them again: %s", r.Command("restore", plan.Snapshot))
+		a.Say("they are out of the project; to have them again: %s", r.Command("restore", plan.Snapshot))
 	}
 	for _, kept := range plan.Left {
-		warn("left %s as it is: %s; edit or delete it by hand", kept.Path, kept.Reason)
+		console.Warn("left %s as it is: %s; edit or delete it by hand", kept.Path, kept.Reason)
 	}
 }

@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -14,6 +12,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/console"
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -36,7 +36,7 @@ made in the room.`,
   room export --from ../fix --branch fix
   room export --worktree ../try-it
   room export --patch fix.patch`,
-		Args: arguments(0, 0), DisableFlagsInUseLine: true,
+		Args: portable.Arguments(0, 0), DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			kinds := slices.DeleteFunc([]string{"patch", "bundle", "branch", "worktree"}, func(kind string) bool { return !cmd.Flags().Changed(kind) })
 			if len(kinds) != 1 {
@@ -69,7 +69,7 @@ func (a *app) runExport(ctx context.Context, e export) error {
 	case err != nil || e.kind == "branch":
 	case e.to != "-":
 		e.to, err = r.Output(e.to)
-	case a.json || e.kind == "worktree" || isTerminal(os.Stdout):
+	case a.JSON || e.kind == "worktree" || console.IsTerminal(os.Stdout):
 		err = errors.New("- sends a patch or bundle to a pipe, and not with --json; name a file")
 	}
 	if err != nil {
@@ -90,14 +90,14 @@ func (a *app) runExport(ctx context.Context, e export) error {
 	a.sayExported(e, result)
 	a.sayUnsigned(result.Unsigned)
 	if len(result.Left) > 0 {
-		a.stress("work in submodules is not committed there: %s; %s takes it", text.List(result.Left), r.Command("apply"))
+		a.Stress("work in submodules is not committed there: %s; %s takes it", text.List(result.Left), r.Command("apply"))
 	}
 	if e.kind == "bundle" {
 		result.Elsewhere = slices.DeleteFunc(result.Elsewhere, func(name string) bool { return slices.Contains(result.Refs, name) })
 	}
 	a.sayLeftOut(r, result.Review)
 	a.sayCallOuts(result.CallOuts)
-	return report(a, os.Stdout, result)
+	return a.Report(result)
 }
 
 func (e export) write(ctx context.Context, w *workspace.Workspace, review *workspace.Review) (result workspace.ExportReport, err error) {
@@ -148,20 +148,20 @@ func replaceable(file string) bool {
 func (a *app) sayExported(e export, result exportReport) {
 	switch {
 	case e.kind == "patch":
-		a.say("wrote a patch of %s; take it with git apply %s", text.Count(len(result.Files), "file"), text.Shell(e.to))
+		a.Say("wrote a patch of %s; take it with git apply %s", text.Count(len(result.Files), "file"), text.Shell(e.to))
 		if len(result.Commits) > 0 {
-			a.say("a patch has no commits; --bundle and --branch keep them")
+			a.Say("a patch has no commits; --bundle and --branch keep them")
 		}
 	case e.kind == "bundle":
-		a.say("wrote a bundle; in a clone of the project, take it with git fetch %s %s:%[2]s", text.Shell(e.to), result.Branch)
+		a.Say("wrote a bundle; in a clone of the project, take it with git fetch %s %s:%[2]s", text.Shell(e.to), result.Branch)
 		if len(result.Refs) > 0 {
-			a.say("it also has %s", text.List(result.Refs))
+			a.Say("it also has %s", text.List(result.Refs))
 		}
 	case e.kind == "branch":
-		a.say("made the branch %s, at %.12s", result.Branch, result.Commit)
+		a.Say("made the branch %s, at %.12s", result.Branch, result.Commit)
 	case result.Branch != "":
-		a.say("made the work tree %s, on the branch %s", e.to, result.Branch)
+		a.Say("made the work tree %s, on the branch %s", e.to, result.Branch)
 	default:
-		a.say("copied the room's files to %s", e.to)
+		a.Say("copied the room's files to %s", e.to)
 	}
 }

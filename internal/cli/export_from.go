@@ -1,11 +1,8 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
 	"context"
 	"errors"
-	"os"
 	"path/filepath"
 
 	"github.com/agent-room/room/internal/room"
@@ -33,7 +30,7 @@ func (a *app) exportFromWorkTree(ctx context.Context, e export) error {
 		return err
 	}
 	result.Room, result.CallOuts = r.Name, orEmpty(result.CallOuts)
-	a.say("made the branch %s, at %.12s", result.Branch, result.Commit)
+	a.Say("made the branch %s, at %.12s", result.Branch, result.Commit)
 	a.sayCallOuts(result.CallOuts)
-	return report(a, os.Stdout, result)
+	return a.Report(result)
 }

@@ -1,12 +1,9 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
-	"os"
-
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -19,7 +16,7 @@ func (a *app) fork() *cobra.Command {
 		Long:  "Make the room NAME, with this one's files, history, home folder and rules. The fork of a direct room is a copy.",
 		Example: `  room fork other-idea
   room run -n other-idea claude --continue`,
-		Args: arguments(1, 1),
+		Args: portable.Arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			r, err := a.room()
 			if err == nil && cmd.Flags().Changed("snapshot") {
@@ -32,12 +29,12 @@ func (a *app) fork() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			a.say("made %s from %s; next: %s", fork.Name, r.Name, fork.Command("run"))
+			a.Say("made %s from %s; next: %s", fork.Name, r.Name, fork.Command("run"))
 			if r.Mode().Traits().InPlace {
-				a.say("it is a copy that follows the project, where %s's changes are already, so they count as applied", r.Name)
+				a.Say("it is a copy that follows the project, where %s's changes are already, so they count as applied", r.Name)
 			}
 			a.saySkipped("not copied", skipped)
-			return report(a, os.Stdout, forkReport{fork.Name, r.Name, orEmpty(skipped)})
+			return a.Report(forkReport{fork.Name, r.Name, orEmpty(skipped)})
 		},
 	}
 	cmd.Flags().StringVar(&snapshot, "snapshot", "", "take the files of the snapshot `LABEL`")

@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -8,11 +6,12 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/console"
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/image"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
@@ -59,7 +58,7 @@ func (r imageReport) short() string { return fmt.Sprintf("%.19s", r.Digest) }
 
 func (a *app) images() (image.Store, error) {
 	store, err := room.Images()
-	store.Progress = a.progress()
+	store.Progress = a.Progress()
 	return store, err
 }
 
@@ -80,10 +79,10 @@ func (a *app) addImage(add func(image.Store) (*image.Image, error)) error {
 	if i.Name != image.Usual(i.Desktop) {
 		flags += " --image " + text.Shell(i.Name)
 	}
-	if a.say("the image %s is %s, %s; to use it: room run --boundary %s", r.Name, r.short(), text.Size(r.Bytes), flags); r.Kernel == "" {
-		a.say("it has no kernel, and boots with that of the image %s", image.Default)
+	if a.Say("the image %s is %s, %s; to use it: room run --boundary %s", r.Name, r.short(), text.Size(r.Bytes), flags); r.Kernel == "" {
+		a.Say("it has no kernel, and boots with that of the image %s", image.Default)
 	}
-	return report(a, os.Stdout, r)
+	return a.Report(r)
 }
 
 func (a *app) imageBuild() *cobra.Command {
@@ -97,13 +96,13 @@ minutes, and needs mmdebstrap and no root. Unless you name it, it is default, or
 --desktop desktop.`,
 		Example: `  room image build --package python3 --agent claude
   room image build --desktop`,
-		Args: arguments(0, 1),
+		Args: portable.Arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if r.Name = append(args, image.Usual(r.Desktop))[0]; !a.quiet && !a.json {
+			if r.Name = append(args, image.Usual(r.Desktop))[0]; !a.Quiet && !a.JSON {
 				r.Log = os.Stderr
 			}
 			if cmd.Flags().Changed("name") {
-				return fmt.Errorf("-n names a room; to name the image, write room image build %s", text.Shell(a.name))
+				return fmt.Errorf("-n names a room; to name the image, write room image build %s", text.Shell(a.Name))
 			}
 			for _, name := range slices.Compact(slices.Sorted(slices.Values(agents))) {
 				preset, err := policy.LoadPreset(name)
@@ -112,7 +111,7 @@ minutes, and needs mmdebstrap and no root. Unless you name it, it is default, or
 				}
 				r.Agents = append(r.Agents, image.Agent{Command: name, Package: preset.Package})
 			}
-			a.narrowPath()
+			a.System.NarrowPath(a.Dir)
 			return a.addImage(func(s image.Store) (*image.Image, error) { return s.Build(cmd.Context(), r) })
 		},
 	}
@@ -131,7 +130,7 @@ func (a *app) imagePull() *cobra.Command {
 		Use:     "pull [flags] REFERENCE [NAME]",
 		Short:   "Get an image from a registry",
 		Example: "  room image pull registry.example.com/team/tools:1 tools",
-		Args:    arguments(1, 2),
+		Args:    portable.Arguments(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.addImage(func(s image.Store) (*image.Image, error) { return s.Pull(cmd.Context(), args[0], args[len(args)-1]) })
 		},
@@ -143,7 +142,7 @@ func (a *app) imageImport() *cobra.Command {
 		Use:     "import [flags] FILE NAME",
 		Short:   "Take an image from an OCI layout or a docker archive",
 		Example: "  podman save -o tools.tar localhost/tools && room image import tools.tar tools",
-		Args:    arguments(2, 2),
+		Args:    portable.Arguments(2, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return a.addImage(func(s image.Store) (*image.Image, error) { return s.Import(cmd.Context(), args[0], args[1]) })
 		},
@@ -154,7 +153,7 @@ func (a *app) imageLs() *cobra.Command {
 	return &cobra.Command{
 		Use:   "ls [flags]",
 		Short: "List the images",
-		Args:  arguments(0, 0),
+		Args:  portable.Arguments(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			store, err := a.images()
 			if err != nil {
@@ -165,23 +164,20 @@ func (a *app) imageLs() *cobra.Command {
 				return err
 			}
 			reports := []imageReport{}
+			table := console.Table{
+				Headings: []string{"NAME", "DIGEST", "CREATED", "SIZE", "KERNEL", "WITH"},
+				IfEmpty:  "there are no images; room image build makes one",
+			}
 			for _, i := range images {
-				reports = append(reports, describeImage(i))
-			}
-			if a.json || len(reports) == 0 {
-				a.say("there are no images; room image build makes one")
-				return report(a, os.Stdout, reports)
-			}
-			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "NAME\tDIGEST\tCREATED\tSIZE\tKERNEL\tWITH")
-			for _, r := range reports {
+				r := describeImage(i)
+				reports = append(reports, r)
+				with := slices.Clone(r.Agents)
 				if r.Desktop {
-					r.Agents = append(r.Agents, "desktop")
+					with = append(with, "desktop")
 				}
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", text.Line(r.Name), cmp.Or(r.short(), "damaged"), r.Created.Format(time.DateOnly), text.Size(r.Bytes),
-					text.Line(cmp.Or(r.Kernel, "-")), text.Line(cmp.Or(text.List(r.Agents), "-")))
+				table.Add(r.Name, cmp.Or(r.short(), "damaged"), r.Created.Format(time.DateOnly), text.Size(r.Bytes), cmp.Or(r.Kernel, "-"), cmp.Or(text.List(with), "-"))
 			}
-			return table.Flush()
+			return a.List(table, reports)
 		},
 	}
 }
@@ -191,7 +187,7 @@ func (a *app) imageRm() *cobra.Command {
 		Use:   "rm [flags] NAME",
 		Short: "Remove an image",
 		Long:  "Remove a name, or with a digest all of its names. A room whose machine has a disk over the image keeps its own copy.",
-		Args:  arguments(1, 1),
+		Args:  portable.Arguments(1, 1),
 		RunE: func(_ *cobra.Command, args []string) error {
 			store, err := a.images()
 			if err != nil {
@@ -201,8 +197,8 @@ func (a *app) imageRm() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			a.say("removed the image %s", text.List(names))
-			return report(a, os.Stdout, rmReport{names})
+			a.Say("removed the image %s", text.List(names))
+			return a.Report(rmReport{names})
 		},
 	}
 }

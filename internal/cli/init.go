@@ -1,13 +1,11 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
 	"fmt"
-	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 )
@@ -19,7 +17,7 @@ func (a *app) init() *cobra.Command {
 		Long: `Look at the project, and write a short room.toml at its top that allows downloads from
 the ecosystems it uses, and includes the ignored files that look like generated sources.
 A file that is there already is left alone.`,
-		Args: arguments(0, 0),
+		Args: portable.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			r, err := a.room()
 			if err != nil {
@@ -34,11 +32,11 @@ A file that is there already is left alone.`,
 				presets = append(presets, fmt.Sprintf("%s (%s)", f.Preset, f.Sign))
 			}
 			if len(found) == 0 {
-				a.say("wrote %s, which allows nothing, since no package manager's file was found; next: edit it, then %s", file, r.ProjectCommand("trust"))
+				a.Say("wrote %s, which allows nothing, since no package manager's file was found; next: edit it, then %s", file, r.ProjectCommand("trust"))
 			} else {
-				a.say("wrote %s, which allows %s; next: %s", file, text.List(presets), r.ProjectCommand("trust"))
+				a.Say("wrote %s, which allows %s; next: %s", file, text.List(presets), r.ProjectCommand("trust"))
 			}
-			return report(a, os.Stdout, initReport{file, orEmpty(found)})
+			return a.Report(initReport{file, orEmpty(found)})
 		},
 	}
 }

@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -12,9 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/console"
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/suggest"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -27,38 +28,40 @@ func (a *app) log() *cobra.Command {
 it has ended. The log holds no query, header or body.`,
 		Example: `  room log --denied
   room log --follow --json`,
-		Args: arguments(0, 0),
+		Args: portable.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			r, err := a.room()
 			if err != nil {
 				return err
 			}
-			out, shown, refused := bufio.NewWriter(os.Stdout), false, refusals{}
+			out, shown, refused := bufio.NewWriter(os.Stdout), false, suggest.Refusals{}
 			suggests := denied && !follow
 			var now policy.Policy
 			if suggests {
 				now, _ = r.LastingPolicy() // a run says what is wrong with it
 			}
-			err = r.Log(cmd.Context(), follow, func(e gate.Entry) (err error) {
+			err = r.Log(cmd.Context(), follow, func(e gate.Entry) error {
 				if denied && e.Verdict != gate.Denied {
 					return nil
 				}
-				if suggests && lacksRule(now, e) {
-					refused.add(e)
+				if suggests && suggest.LacksRule(now, e) {
+					refused.Add(e)
 				}
-				if shown = true; !a.json {
-					_, err = fmt.Fprintln(out, text.Line(logLine(r, e)))
+				shown = true
+				if a.JSON {
+					return console.WriteJSON(out, e)
 				}
-				return cmp.Or(err, report(a, out, e))
+				_, err := fmt.Fprintln(out, text.Line(logLine(r, e)))
+				return err
 			}, out.Flush)
 			switch {
 			case err != nil:
 			case shown:
-				a.saySuggestions(r, refused.suggest())
+				a.saySuggestions(r, refused.Rules())
 			case denied:
-				a.say("the gate has refused %s nothing", r.Name)
+				a.Say("the gate has refused %s nothing", r.Name)
 			default:
-				a.say("%s has made no connections", r.Name)
+				a.Say("%s has made no connections", r.Name)
 			}
 			return err
 		},
@@ -110,4 +113,18 @@ func logSize(bytes int64) string {
 		return fmt.Sprint(bytes, " B")
 	}
 	return text.Size(bytes)
+}
+
+func (a *app) saySuggestions(r *room.Room, suggestions []suggest.Suggestion) {
+	const mostSuggestions = 10
+	if len(suggestions) == 0 {
+		return
+	}
+	a.Say("the narrowest rules that would allow these; add --save to keep one for the project:")
+	for _, s := range suggestions[:min(len(suggestions), mostSuggestions)] {
+		a.Say("  %s  # %s", r.Command("allow", s.Rule), text.Count(s.Count, "refusal"))
+	}
+	if more := len(suggestions) - mostSuggestions; more > 0 {
+		a.Say("  and %d more, each refused no more often", more)
+	}
 }

@@ -1,18 +1,15 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
 	"cmp"
 	"context"
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 )
@@ -36,14 +33,11 @@ func (a *app) ls() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			rooms := found.Rooms
-			if a.json || len(rooms) == 0 {
-				a.say("no rooms; room run makes one")
-				return report(a, os.Stdout, found)
+			table := console.Table{
+				Headings: []string{"NAME", "STATE", "CHANGES", "WORKSPACE", "SNAPSHOTS", "DISK", "CREATED", "PROJECT"},
+				IfEmpty:  "no rooms; room run makes one",
 			}
-			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "NAME\tSTATE\tCHANGES\tWORKSPACE\tSNAPSHOTS\tDISK\tCREATED\tPROJECT")
-			for _, e := range rooms {
+			for _, e := range found.Rooms {
 				changes := strconv.Itoa(e.Changes)
 				if e.Committed {
 					changes += "+commits"
@@ -53,12 +47,11 @@ func (a *app) ls() *cobra.Command {
 				}
 				if e.Problem != "" {
 					changes = "?"
-					a.say("%s: %s", e.Name, e.Problem)
+					a.Say("%s: %s", e.Name, e.Problem)
 				}
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%d\t%s\t%s\t%s\n", text.Line(e.Name), e.State, changes,
-					text.Line(string(e.Workspace)), e.Snapshots, text.Size(e.Disk), e.Created.Local().Format(timeLayout), text.Line(e.Project))
+				table.Add(e.Name, e.State, changes, string(e.Workspace), strconv.Itoa(e.Snapshots), text.Size(e.Disk), localTime(e.Created), e.Project)
 			}
-			return table.Flush()
+			return a.List(table, found)
 		},
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "list the rooms of every project")
@@ -76,7 +69,7 @@ func (a *app) list(ctx context.Context, all bool) (found lsReport, err error) {
 		found.Rooms, err = room.ListAll(ctx)
 		return found, err
 	}
-	place, err := room.Locate(a.dir)
+	place, err := room.Locate(a.Dir)
 	if err != nil {
 		return found, err
 	}
@@ -91,7 +84,7 @@ func (a *app) removals(ctx context.Context, all bool) ([]room.Removal, error) {
 	if all {
 		return room.AllRemovals()
 	}
-	place, err := room.Locate(a.dir)
+	place, err := room.Locate(a.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -109,16 +102,13 @@ func (a *app) listRemoved(ctx context.Context, all bool) error {
 	if err != nil {
 		return err
 	}
-	if a.json || len(removals) == 0 {
-		a.say("no removed rooms are kept")
-		return report(a, os.Stdout, removedReport{removals})
+	table := console.Table{
+		Headings: []string{"NAME", "REMOVED", "KEPT UNTIL", "DISK", "PROJECT", "HOLDS"},
+		IfEmpty:  "no removed rooms are kept",
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "NAME\tREMOVED\tKEPT UNTIL\tDISK\tPROJECT\tHOLDS")
 	for _, m := range removals {
 		holds := cmp.Or(m.Problem, strings.Join(m.Holds, ", "))
-		fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", text.Line(m.ID), m.Removed.Local().Format(timeLayout), m.Expires.Local().Format(timeLayout),
-			text.Size(m.Disk), text.Line(m.Project), text.Line(holds))
+		table.Add(m.ID, localTime(m.Removed), localTime(m.Expires), text.Size(m.Disk), m.Project, holds)
 	}
-	return table.Flush()
+	return a.List(table, removedReport{removals})
 }

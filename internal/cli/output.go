@@ -1,28 +1,12 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
 	"fmt"
-	"os"
+	"time"
 
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
-
-// stress is warn for what only --json leaves out.
-func (a *app) stress(format string, args ...any) {
-	if !a.json {
-		warn(format, args...)
-	}
-}
-
-// interject is stress for a terminal that a command may have made raw.
-func (a *app) interject(trouble string) {
-	if a.stress("%s", trouble); !a.json && isTerminal(os.Stderr) {
-		fmt.Fprint(os.Stderr, "\r")
-	}
-}
 
 func (a *app) saySkipped(label string, skips []workspace.Skip) {
 	var items []string
@@ -30,7 +14,7 @@ func (a *app) saySkipped(label string, skips []workspace.Skip) {
 		items = append(items, fmt.Sprintf("%.200s (%s)", s.Path, s.Reason))
 	}
 	if len(items) > 0 {
-		a.say("%s: %s", label, text.List(items))
+		a.Say("%s: %s", label, text.List(items))
 	}
 }
 
@@ -44,4 +28,5 @@ func listed(label string, items []string, otherwise string) string {
 // orEmpty keeps a list a list in JSON.
 func orEmpty[T any](list []T) []T { return append([]T{}, list...) }
 
-const timeLayout = "2006-01-02 15:04"
+// localTime spells a time for a message or a table.
+func localTime(t time.Time) string { return t.Local().Format("2006-01-02 15:04") }

@@ -1,12 +1,9 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
-	"os"
-
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -20,25 +17,25 @@ undo. NAME stands for the last room of that name to be removed; room ls --remove
 each a NAME@NUMBER of its own.`,
 		Example: `  room recover main
   room recover main@1 --as older`,
-		Args: arguments(0, 1),
+		Args: portable.Arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			place, err := a.place()
 			if err != nil {
 				return err
 			}
-			got, err := place.Recover(cmd.Context(), append(args, a.name)[0], newName)
+			got, err := place.Recover(cmd.Context(), append(args, a.Name)[0], newName)
 			if err != nil {
 				return err
 			}
 			r := got.Room
-			a.say("recovered %s, as it was on %s; next: %s", r.Name, got.From.Removed.Local().Format(timeLayout), r.Command("run"))
+			a.Say("recovered %s, as it was on %s; next: %s", r.Name, localTime(got.From.Removed), r.Command("run"))
 			if got.Replaced != "" {
-				a.say("your files that its applies replaced are in %s", got.Replaced)
+				a.Say("your files that its applies replaced are in %s", got.Replaced)
 			}
 			if len(got.Missing) > 0 {
-				a.stress("these ignored files were copies of the project's, which has deleted them since, so they are not back: %s", text.List(got.Missing))
+				a.Stress("these ignored files were copies of the project's, which has deleted them since, so they are not back: %s", text.List(got.Missing))
 			}
-			return report(a, os.Stdout, recoverReport{r.Name, got.From.ID, got.Replaced, orEmpty(got.Missing)})
+			return a.Report(recoverReport{r.Name, got.From.ID, got.Replaced, orEmpty(got.Missing)})
 		},
 	}
 	cmd.Flags().StringVar(&newName, "as", "", "give the room the name `NEW`")

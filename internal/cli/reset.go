@@ -1,12 +1,9 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
-	"os"
-
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -18,7 +15,7 @@ func (a *app) reset() *cobra.Command {
 		Long: `Take away the disk that the room has under --boundary vm, so that its next run starts
 from the image again. The room's files and its home folder stay. The old disk goes
 into a snapshot, and takes space until that is removed.`,
-		Args: arguments(0, 0),
+		Args: portable.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var saved string
 			r, err := a.inRoom(cmd.Context(), func(_ *room.Room, w *workspace.Workspace) (err error) {
@@ -29,11 +26,11 @@ into a snapshot, and takes space until that is removed.`,
 				return err
 			}
 			if saved == "" {
-				a.say("%s has no machine's disk, so there is nothing to reset", r.Name)
+				a.Say("%s has no machine's disk, so there is nothing to reset", r.Name)
 			} else {
-				a.say("the next run starts from the image; to go back: %s; to free the space: %s", r.Command("restore", saved), r.Command("snapshot", "--rm", saved))
+				a.Say("the next run starts from the image; to go back: %s; to free the space: %s", r.Command("restore", saved), r.Command("snapshot", "--rm", saved))
 			}
-			return report(a, os.Stdout, struct {
+			return a.Report(struct {
 				Room  string `json:"room"`
 				Saved string `json:"saved"` // "" if it had no disk
 			}{r.Name, saved})

@@ -1,12 +1,9 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
-	"os"
-
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -17,7 +14,7 @@ func (a *app) restore() *cobra.Command {
 		Short: "Put the room's files back as a snapshot has them",
 		Long: `Put the room's files back as a snapshot has them, after taking a snapshot of what that
 replaces. The project is not touched, unless the room is direct.`,
-		Args: arguments(1, 1),
+		Args: portable.Arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := room.CheckLabel(args[0]); err != nil {
 				return err
@@ -30,9 +27,9 @@ replaces. The project is not touched, unless the room is direct.`,
 			if err != nil {
 				return err
 			}
-			a.say("restored %s; to go back: %s", result.Restored, r.Command("restore", result.Saved))
+			a.Say("restored %s; to go back: %s", result.Restored, r.Command("restore", result.Saved))
 			a.saySkipped("could not be saved, and so left as it is", result.Skipped)
-			return report(a, os.Stdout, restoreReport{r.Name, result})
+			return a.Report(restoreReport{r.Name, result})
 		},
 	}
 }

@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -40,13 +38,13 @@ func (a *app) sayLeftOut(r *room.Room, review *workspace.Review) {
 	a.sayIgnored(r, review.IgnoredPaths)
 	a.sayWorkTrees(r, review.WorkTrees)
 	if len(review.Elsewhere) > 0 {
-		a.say("left out work that is not checked out in the room: %s; merge or pop it there, or use %s", text.List(review.Elsewhere), r.Command("export", "--bundle", "FILE"))
+		a.Say("left out work that is not checked out in the room: %s; merge or pop it there, or use %s", text.List(review.Elsewhere), r.Command("export", "--bundle", "FILE"))
 	}
 	for _, name := range review.Repointed {
-		a.say("the room has another commit of %s checked out, whose files count as changes; after apply, git submodule update --force moves yours", name)
+		a.Say("the room has another commit of %s checked out, whose files count as changes; after apply, git submodule update --force moves yours", name)
 	}
 	for _, problem := range review.Problems {
-		a.stress("%s", problem)
+		a.Stress("%s", problem)
 	}
 	a.sayIfFull(r)
 }
@@ -58,9 +56,9 @@ func (a *app) sayIgnored(r *room.Room, paths []string) {
 	}
 	first := r.Spell(paths[0])
 	if r.Mode().Traits().InPlace {
-		a.say("left out what git ignores, which is in the project: %s; to see one, name it: %s", text.List(paths), r.Command("diff", first))
+		a.Say("left out what git ignores, which is in the project: %s; to see one, name it: %s", text.List(paths), r.Command("diff", first))
 	} else {
-		a.say("left out what git ignores: %s; to take one, name it: %s", text.List(paths), r.Command("apply", first))
+		a.Say("left out what git ignores: %s; to take one, name it: %s", text.List(paths), r.Command("apply", first))
 	}
 }
 
@@ -68,13 +66,13 @@ func (a *app) sayIgnored(r *room.Room, paths []string) {
 func (a *app) sayWorkTrees(r *room.Room, trees []workspace.WorkTree) {
 	for _, t := range trees {
 		if t.HasWork() {
-			a.stress("the room has work in the work tree %s; %s", t.Describe(text.List), t.Advice(r.Command))
+			a.Stress("the room has work in the work tree %s; %s", t.Describe(text.List), t.Advice(r.Command))
 		}
 		if t.InProject && !t.HasWork() {
-			a.stress("the room has put the work tree %.300s in the project; no diff shows its files, and undo leaves them", t.Path)
+			a.Stress("the room has put the work tree %.300s in the project; no diff shows its files, and undo leaves them", t.Path)
 		}
 		if t.Unkept {
-			a.stress("the work tree %.300s is in a folder that the room does not keep, so its uncommitted files do not outlast the run; make work trees inside the project, and forget this one with git worktree prune in the room", t.Path)
+			a.Stress("the work tree %.300s is in a folder that the room does not keep, so its uncommitted files do not outlast the run; make work trees inside the project, and forget this one with git worktree prune in the room", t.Path)
 		}
 	}
 }
@@ -109,22 +107,22 @@ func (a *app) sayFiles(r *room.Room, changes []workspace.Change, dryRun bool) {
 		write, move, remove = "accepted", "accepted the move of", "accepted the deletion of"
 	}
 	if len(written) > 0 {
-		a.say("%s %s: %s", write, text.Count(len(written), "file"), text.List(written))
+		a.Say("%s %s: %s", write, text.Count(len(written), "file"), text.List(written))
 	}
 	if len(moves) > 0 {
-		a.say("%s %s to where git ignores it: %s", move, text.Count(len(moves), "file"), text.List(moves))
+		a.Say("%s %s to where git ignores it: %s", move, text.Count(len(moves), "file"), text.List(moves))
 	}
 	if len(deleted) > 0 {
-		a.say("%s %s: %s", remove, text.Count(len(deleted), "file"), text.List(deleted))
+		a.Say("%s %s: %s", remove, text.Count(len(deleted), "file"), text.List(deleted))
 	}
 	if len(untracked) > 0 {
-		a.stress("of the deleted files, git does not have %s; %s brings back what an apply deletes", text.List(untracked), r.Command("undo"))
+		a.Stress("of the deleted files, git does not have %s; %s brings back what an apply deletes", text.List(untracked), r.Command("undo"))
 	}
 }
 
 // sayCallOuts names every one: a room could otherwise push one out of a short list.
 func (a *app) sayCallOuts(callOuts []workspace.Skip) {
 	for _, c := range callOuts {
-		a.stress("look at %s: %s", c.Path, c.Reason)
+		a.Stress("look at %s: %s", c.Path, c.Reason)
 	}
 }

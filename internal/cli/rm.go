@@ -1,11 +1,8 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
 	"context"
 	"errors"
-	"os"
 	"strings"
 	"time"
 
@@ -27,18 +24,18 @@ What else only the room has is kept for 14 days, and room recover brings it back
   room rm --removed main`,
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if len(names) == 0 || cmd.Flags().Changed("name") {
-				names = append(names, a.name)
+				names = append(names, a.Name)
 			}
 			result := roomsRemovedReport{rmReport{[]string{}}, []*room.Kept{}}
 			var failed error
-			for _, a.name = range names {
+			for _, a.Name = range names {
 				if removed {
 					failed = errors.Join(failed, a.purge(cmd.Context(), &result))
 				} else {
 					failed = errors.Join(failed, a.remove(cmd.Context(), force, &result))
 				}
 			}
-			return errors.Join(failed, report(a, os.Stdout, result))
+			return errors.Join(failed, a.Report(result))
 		},
 	}
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "remove it even with unapplied work, and keep nothing")
@@ -66,7 +63,7 @@ func (a *app) remove(ctx context.Context, force bool, result *roomsRemovedReport
 	}
 	result.Removed = append(result.Removed, r.Name)
 	if kept == nil {
-		a.say("removed %s", r.Name)
+		a.Say("removed %s", r.Name)
 	} else {
 		result.Kept = append(result.Kept, kept)
 		a.sayKept(r, kept)
@@ -75,17 +72,17 @@ func (a *app) remove(ctx context.Context, force bool, result *roomsRemovedReport
 }
 
 func (a *app) sayKept(r *room.Room, kept *room.Kept) {
-	limit, until := text.Size(room.KeptBytes), kept.Expires.Local().Format(timeLayout)
-	a.say("removed %s; kept until %s (%s): %s; to have it back: %s", r.Name, until, text.Size(kept.Disk), strings.Join(kept.Holds, ", "), r.ProjectCommand("recover", r.Name))
+	limit, until := text.Size(room.KeptBytes), localTime(kept.Expires)
+	a.Say("removed %s; kept until %s (%s): %s; to have it back: %s", r.Name, until, text.Size(kept.Disk), strings.Join(kept.Holds, ", "), r.ProjectCommand("recover", r.Name))
 	if kept.CutShort() {
-		a.stress("%s is kept only until %s, since removed rooms get %s in all; to free the space now: %s", r.Name, until, limit, r.ProjectCommand("rm", "--removed", kept.ID))
+		a.Stress("%s is kept only until %s, since removed rooms get %s in all; to free the space now: %s", r.Name, until, limit, r.ProjectCommand("rm", "--removed", kept.ID))
 	}
 	for _, m := range kept.Displaced {
-		fate := "is kept only until " + m.Expires.Local().Format(timeLayout)
+		fate := "is kept only until " + localTime(m.Expires)
 		if m.Expires.Before(time.Now()) {
 			fate = "is now deleted"
 		}
-		a.stress("removed rooms get %s in all, so %s of %s (%s) %s", limit, m.ID, m.Project, text.Size(m.Disk), fate)
+		a.Stress("removed rooms get %s in all, so %s of %s (%s) %s", limit, m.ID, m.Project, text.Size(m.Disk), fate)
 	}
 }
 
@@ -94,9 +91,9 @@ func (a *app) purge(ctx context.Context, result *roomsRemovedReport) error {
 	if err != nil {
 		return err
 	}
-	purged, err := place.Purge(ctx, a.name)
+	purged, err := place.Purge(ctx, a.Name)
 	for _, id := range purged {
-		a.say("deleted %s for good", id)
+		a.Say("deleted %s for good", id)
 	}
 	result.Removed = append(result.Removed, purged...)
 	return err

@@ -1,11 +1,8 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -63,17 +60,17 @@ func (a *app) addRules(allow bool, cmd *cobra.Command) *cobra.Command {
 		var rules room.Rules
 		if saved.Rules != nil {
 			rules = *saved.Rules
-			a.say("%s %s and %s", r.Name, listed("allows", rules.Allow, "allows nothing"), listed("denies", rules.Deny, "denies nothing by name"))
+			a.Say("%s %s and %s", r.Name, listed("allows", rules.Allow, "allows nothing"), listed("denies", rules.Deny, "denies nothing by name"))
 		}
 		if save && saved.Holds {
-			a.say("saved in %s", saved.File)
+			a.Say("saved in %s", saved.File)
 		} else if save {
-			a.stress("saved in %s, which was not trusted and so allows nothing yet; to review it: %s", saved.File, r.ProjectCommand("trust"))
+			a.Stress("saved in %s, which was not trusted and so allows nothing yet; to review it: %s", saved.File, r.ProjectCommand("trust"))
 		}
 		if allow {
 			a.sayDenied(r, texts)
 		}
-		return report(a, os.Stdout, rulesReport{r.Name, orEmpty(rules.Allow), orEmpty(rules.Deny), saved.File})
+		return a.Report(rulesReport{r.Name, orEmpty(rules.Allow), orEmpty(rules.Deny), saved.File})
 	}
 	cmd.Flags().BoolVar(&save, "save", false, "also write them to the project's room.toml, for all its rooms")
 	cmd.Flags().BoolVar(&user, "user", false, "with --save, write them to your own file instead, for every project")
@@ -86,7 +83,7 @@ func (a *app) sayDenied(r *room.Room, allowed []string) {
 	for _, s := range c.Settings {
 		same := func(rule string) bool { return config.Canonical(rule) == config.Canonical(s.Value) }
 		if s.Key == config.Deny && s.File != "" && s.LeftOut == "" && slices.ContainsFunc(allowed, same) {
-			a.stress("%s still denies %s, and deny wins; remove it there", s.Place(), s.Value)
+			a.Stress("%s still denies %s, and deny wins; remove it there", s.Place(), s.Value)
 		}
 	}
 }

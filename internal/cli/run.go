@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -11,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
@@ -43,16 +42,16 @@ room itself fails, and 126 or 127 as in a shell.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if o.Command = args; o.Remove && !cmd.Flags().Changed("name") {
-				a.name = "tmp-" + strings.ToLower(rand.Text()[:8]) // never the lasting room
+				a.Name = "tmp-" + strings.ToLower(rand.Text()[:8]) // never the lasting room
 			} else {
 				a.nameForStack(cmd, o)
 			}
 			if err := readFlags(); err != nil {
 				return err
 			}
-			o.Summary, o.Rehearsal, o.Prove = a.json || !a.quiet, verify.IsProbe(args), a.prove
+			o.Summary, o.Rehearsal, o.Prove = a.JSON || !a.Quiet, verify.IsProbe(args), a.prove
 			o.RehearsalPreset = os.Getenv(verify.PresetVar)
-			if !a.json {
+			if !a.JSON {
 				o.Pulling = os.Stderr
 			}
 			if o.Detach && !inBackground() {
@@ -64,16 +63,16 @@ room itself fails, and 126 or 127 as in a shell.`,
 			if err != nil {
 				return err
 			}
-			o.Waiting = func() { a.stress("the room stays up until the commands that joined it end; Ctrl-C ends them") }
+			o.Waiting = func() { a.Stress("the room stays up until the commands that joined it end; Ctrl-C ends them") }
 			var started room.Started
 			ended, err := r.Run(cmd.Context(), o, func(s room.Started) {
 				started = s
-				if s.New && !a.quiet && !a.json {
+				if s.New && !a.Quiet && !a.JSON {
 					a.sayEarlierPaths(r.Where(), r.Where().EarlierPaths(cmd.Context()))
 				}
 				if a.sayStarted(r, o, s); o.Detach {
-					a.say("running in the background: %s, %s", r.Command("attach"), r.Command("stop"))
-					_ = report(a, os.Stderr, detachedReport{r.Name, r.Project.Root, true, os.Getpid(), orEmpty(s.Published), s.Desktop, s.Notes})
+					a.Say("running in the background: %s, %s", r.Command("attach"), r.Command("stop"))
+					_ = a.ReportOnStderr(detachedReport{r.Name, r.Project.Root, true, os.Getpid(), orEmpty(s.Published), s.Desktop, s.Notes})
 					leaveTerminal()
 				}
 			})
@@ -82,13 +81,13 @@ room itself fails, and 126 or 127 as in a shell.`,
 			}
 			a.sayEnded(r, o, ended)
 			a.sayIfFull(r)
-			_ = report(a, os.Stderr, runReport{ // the status is the command's, whatever happens to standard error
+			_ = a.ReportOnStderr(runReport{ // the status is the command's, whatever happens to standard error
 				Room: r.Name, Project: r.Project.Root, Boundary: started.Boundary, Image: started.Image, Notes: slices.Concat(started.Notes, ended.Remarks), Desktop: started.Desktop, Status: ended.Status, Removed: o.Remove,
 				Secrets: orEmpty(started.Secrets), Hidden: orEmpty(started.Hidden), LeftOut: started.LeftOut, AsCommitted: started.AsCommitted, BothChanged: orEmpty(started.BothChanged), Stayed: started.Stayed,
 				Workspace: r.Mode(), From: started.From, SearchDepth: started.SearchDepth, Changes: ended.Changes, CallOuts: orEmpty(ended.CallOuts), Refused: ended.Refused,
 				Stack: r.Stack(), Echoed: ended.Echoes, Joined: started.Joined, TimedOut: ended.TimedOut, Published: orEmpty(started.Published),
 			})
-			return exit(ended.Status)
+			return console.Exit(ended.Status)
 		},
 	}
 	cmd.Flags().SetInterspersed(false) // flags after the command are the command's

@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -90,6 +88,6 @@ func runFlags(cmd *cobra.Command, o *room.Options) (read func() error) {
 // nameForStack gives a stack with a ceiling a room of its own.
 func (a *app) nameForStack(cmd *cobra.Command, o room.Options) {
 	if (o.Stack == string(policy.Secret) || o.Stack == string(policy.Stranger)) && !cmd.Flags().Changed("name") {
-		a.name = o.Stack
+		a.Name = o.Stack
 	}
 }

@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -11,10 +9,11 @@ import (
 	"io"
 	"math"
 	"os"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/console"
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 )
@@ -58,7 +57,7 @@ func (a *app) secretSet() *cobra.Command {
 			if len(args) > 1 {
 				return errors.New("room secret set takes only a name, since arguments show in ps and your shell's history; type the value at the prompt, or pipe it in")
 			}
-			return arguments(1, 1)(cmd, args)
+			return portable.Arguments(1, 1)(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			secrets, err := room.UserSecrets()
@@ -74,16 +73,16 @@ func (a *app) secretSet() *cobra.Command {
 			case err != nil:
 				return err
 			case e.Path == "":
-				a.say("stored %s in the system's keyring", e.Name)
+				a.Say("stored %s in the system's keyring", e.Name)
 			case inFile:
-				a.say("stored %s in the file %s, which only you can read", e.Name, e.Path)
+				a.Say("stored %s in the file %s, which only you can read", e.Name, e.Path)
 			default:
-				a.stress("there is no system keyring here, so %s is stored in the file %s, which only you can read", e.Name, e.Path)
+				a.Stress("there is no system keyring here, so %s is stored in the file %s, which only you can read", e.Name, e.Path)
 			}
 			if len(e.UsedBy) == 0 {
-				a.say("no secret reads it yet; add [secrets.%s] with its routes to %s, as room secret --help shows", e.Name, secrets.ConfigFile())
+				a.Say("no secret reads it yet; add [secrets.%s] with its routes to %s, as room secret --help shows", e.Name, secrets.ConfigFile())
 			}
-			return report(a, os.Stdout, e)
+			return a.Report(e)
 		},
 	}
 	cmd.Flags().BoolVar(&inFile, "file", false, "use the file even if there is a keyring")
@@ -92,10 +91,10 @@ func (a *app) secretSet() *cobra.Command {
 
 // secretInput prompts if there is a terminal.
 func secretInput(ctx context.Context, name string) (io.Reader, error) {
-	if !isTerminal(os.Stdin) {
+	if !console.IsTerminal(os.Stdin) {
 		return os.Stdin, nil
 	}
-	typed, err := askHidden(ctx, fmt.Sprintf("room: value for %s (not shown): ", text.Variable(name)))
+	typed, err := console.AskHidden(ctx, fmt.Sprintf("room: value for %s (not shown): ", text.Variable(name)))
 	return bytes.NewReader(typed), err
 }
 
@@ -103,7 +102,7 @@ func (a *app) secretLs() *cobra.Command {
 	return &cobra.Command{
 		Use:   "ls [flags]",
 		Short: "List secrets, without their values",
-		Args:  arguments(0, 0),
+		Args:  portable.Arguments(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			secrets, err := room.UserSecrets()
 			if err != nil {
@@ -113,23 +112,21 @@ func (a *app) secretLs() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if a.json || len(entries) == 0 {
-				a.say("no secrets; room secret --help shows how to add one")
-				return report(a, os.Stdout, secretsReport{entries})
+			table := console.Table{
+				Headings: []string{"NAME", "FROM", "STORED", "GOES TO"},
+				IfEmpty:  "no secrets; room secret --help shows how to add one",
 			}
-			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "NAME\tFROM\tSTORED\tGOES TO")
 			for _, e := range entries {
 				goes := text.List(e.Routes)
 				if e.From == "" {
 					goes = listed("as part of", e.UsedBy, "nowhere yet")
 				}
 				for _, name := range e.Lacks {
-					a.say("%s has no value yet; run room secret set %s", e.Name, name)
+					a.Say("%s has no value yet; run room secret set %s", e.Name, name)
 				}
-				fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", text.Line(e.Name), text.Line(cmp.Or(e.From, "-")), cmp.Or(e.Stored, "-"), text.Line(goes))
+				table.Add(e.Name, cmp.Or(e.From, "-"), cmp.Or(e.Stored, "-"), goes)
 			}
-			return table.Flush()
+			return a.List(table, secretsReport{entries})
 		},
 	}
 }
@@ -142,7 +139,7 @@ func (a *app) secretRm() *cobra.Command {
 	return &cobra.Command{
 		Use:   "rm [flags] NAME...",
 		Short: "Remove stored values, from running rooms too",
-		Args:  arguments(1, math.MaxInt),
+		Args:  portable.Arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, names []string) error {
 			secrets, failed := room.UserSecrets()
 			if failed != nil {
@@ -153,10 +150,10 @@ func (a *app) secretRm() *cobra.Command {
 				err := secrets.Remove(cmd.Context(), name)
 				if failed = errors.Join(failed, err); err == nil {
 					removed = append(removed, name)
-					a.say("removed %s", name)
+					a.Say("removed %s", name)
 				}
 			}
-			return errors.Join(failed, report(a, os.Stdout, rmReport{removed}))
+			return errors.Join(failed, a.Report(rmReport{removed}))
 		},
 	}
 }
@@ -175,8 +172,8 @@ func (a *app) secretRevoke() *cobra.Command {
 			if len(revoked) == 0 && err != nil {
 				return err
 			}
-			a.say("%s %s", r.Name, listed("has lost", revoked, "has no secrets"))
-			return errors.Join(err, report(a, os.Stdout, revokeReport{r.Name, orEmpty(revoked)}))
+			a.Say("%s %s", r.Name, listed("has lost", revoked, "has no secrets"))
+			return errors.Join(err, a.Report(revokeReport{r.Name, orEmpty(revoked)}))
 		},
 	}
 }

@@ -1,15 +1,14 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
 	"errors"
 	"fmt"
-	"os"
-	"text/tabwriter"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/console"
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
@@ -26,7 +25,7 @@ takes space. With no label, it gets a number.`,
 		Example: `  room snapshot before-refactor
   room snapshot --list
   room restore before-refactor`,
-		Args: arguments(0, 1),
+		Args: portable.Arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			label := ""
 			if len(args) > 0 {
@@ -46,16 +45,16 @@ takes space. With no label, it gets a number.`,
 					if err := w.RemoveSnapshot(label); err != nil {
 						return err
 					}
-					a.say("removed the snapshot %s", label)
-					return report(a, os.Stdout, rmReport{[]string{label}})
+					a.Say("removed the snapshot %s", label)
+					return a.Report(rmReport{[]string{label}})
 				}
 				s, err := w.Snapshot(cmd.Context(), label)
 				if err != nil {
 					return err
 				}
-				a.say("saved the snapshot %s, with %s changed; to come back: %s", s.Label, text.Count(s.Changes, "file"), r.Command("restore", s.Label))
+				a.Say("saved the snapshot %s, with %s changed; to come back: %s", s.Label, text.Count(s.Changes, "file"), r.Command("restore", s.Label))
 				a.saySkipped("not saved", s.Skipped)
-				return report(a, os.Stdout, snapshotReport{r.Name, s})
+				return a.Report(snapshotReport{r.Name, s})
 			})
 			return err
 		},
@@ -80,14 +79,12 @@ func (a *app) listSnapshots(r *room.Room, w *workspace.Workspace) error {
 	if err != nil {
 		return err
 	}
-	if a.json || len(snapshots) == 0 {
-		a.say("no snapshots; %s takes one", r.Command("snapshot"))
-		return report(a, os.Stdout, snapshotsReport{r.Name, snapshots})
+	table := console.Table{
+		Headings: []string{"LABEL", "CHANGES", "CREATED"},
+		IfEmpty:  fmt.Sprintf("no snapshots; %s takes one", r.Command("snapshot")),
 	}
-	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "LABEL\tCHANGES\tCREATED")
 	for _, s := range snapshots {
-		fmt.Fprintf(table, "%s\t%d\t%s\n", text.Line(s.Label), s.Changes, s.Created.Local().Format(timeLayout))
+		table.Add(s.Label, strconv.Itoa(s.Changes), localTime(s.Created))
 	}
-	return table.Flush()
+	return a.List(table, snapshotsReport{r.Name, snapshots})
 }

@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -7,6 +5,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/room"
 )
 
@@ -33,7 +32,7 @@ func (a *app) withSpaceAdvice(ctx context.Context, failure error) error {
 		}
 		said = said || strings.Contains(line, syscall.ENOSPC.Error())
 	}
-	if place, err := room.Locate(a.dir); err == nil && place.IsStateFailure(failure) {
+	if place, err := room.Locate(a.Dir); err == nil && place.IsStateFailure(failure) {
 		if advice := place.SpaceAdvice(ctx); advice != "" {
 			lines = append(lines, advice)
 		}
@@ -43,10 +42,10 @@ func (a *app) withSpaceAdvice(ctx context.Context, failure error) error {
 
 // sayIfFull is for a command that goes on, or succeeds, on a full disk. The caller may not have a room locked.
 func (a *app) sayIfFull(r *room.Room) {
-	if a.json || !r.Where().DiskIsFull() {
+	if a.JSON || !r.Where().DiskIsFull() {
 		return
 	}
 	if advice := r.Where().SpaceAdvice(context.Background()); advice != "" {
-		warn("the disk that holds room's state is full; %s", advice)
+		console.Warn("the disk that holds room's state is full; %s", advice)
 	}
 }

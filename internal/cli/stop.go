@@ -1,10 +1,7 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
 	"errors"
-	"os"
 
 	"github.com/spf13/cobra"
 )
@@ -16,24 +13,24 @@ func (a *app) stop() *cobra.Command {
 		Long:  "Send the room's command SIGTERM, kill the room if it has not ended ten seconds later, and wait for that.",
 		RunE: func(cmd *cobra.Command, names []string) error {
 			if len(names) == 0 || cmd.Flags().Changed("name") {
-				names = append(names, a.name)
+				names = append(names, a.Name)
 			}
 			stopped := []string{}
 			var failed error
-			for _, a.name = range names {
+			for _, a.Name = range names {
 				r, err := a.room()
 				was := false
 				if err == nil {
 					was, err = r.Stop(cmd.Context())
 				}
 				if failed = errors.Join(failed, err); was && err == nil {
-					stopped = append(stopped, a.name)
-					a.say("stopped %s", a.name)
+					stopped = append(stopped, a.Name)
+					a.Say("stopped %s", a.Name)
 				} else if err == nil {
-					a.say("%s is not running", a.name)
+					a.Say("%s is not running", a.Name)
 				}
 			}
-			return errors.Join(failed, report(a, os.Stdout, stopReport{stopped}))
+			return errors.Join(failed, a.Report(stopReport{stopped}))
 		},
 	}
 }

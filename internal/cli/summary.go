@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -15,7 +13,7 @@ import (
 
 func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	if s.Joined {
-		a.say("joined %s, which keeps its files and policy as they are", r.Name)
+		a.Say("joined %s, which keeps its files and policy as they are", r.Name)
 		return
 	}
 	parts := []string{s.Boundary + " boundary", string(r.Mode()) + " workspace", listed("allows", hosts(s.Policy.Allowed()), "no network")}
@@ -59,40 +57,40 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	if s.New {
 		name += " (new)"
 	}
-	a.say("%s: %s; %s", name, strings.Join(parts, "; "), listed("secrets", grants(s), "no secrets"))
+	a.Say("%s: %s; %s", name, strings.Join(parts, "; "), listed("secrets", grants(s), "no secrets"))
 
 	for _, note := range s.Notes {
-		a.stress("%s", note)
+		a.Stress("%s", note)
 	}
 	if s.Desktop != "" {
-		a.stress("its desktop is on a socket; to see it: vncviewer %s", text.Shell(s.Desktop))
+		a.Stress("its desktop is on a socket; to see it: vncviewer %s", text.Shell(s.Desktop))
 	}
 	if len(s.LeftOut) > 0 && s.FirstLeftOut {
-		a.say("left out, since git ignores them: %s; bring one in with --include GLOB", text.List(s.LeftOut))
+		a.Say("left out, since git ignores them: %s; bring one in with --include GLOB", text.List(s.LeftOut))
 	}
 	if len(s.AsCommitted) > 0 {
-		a.say("only as committed, since they may hold secrets: %s; bring in your version with --include GLOB", text.List(s.AsCommitted))
+		a.Say("only as committed, since they may hold secrets: %s; bring in your version with --include GLOB", text.List(s.AsCommitted))
 	}
 	if len(s.IdleHides) > 0 {
-		a.say("nothing in the project matches --hide %s", text.List(s.IdleHides))
+		a.Say("nothing in the project matches --hide %s", text.List(s.IdleHides))
 	}
 	if s.SearchDepth > 0 {
-		a.stress("the project's build folders are large, so secrets were looked for only in their top %s; hide deeper ones with --hide GLOB", text.Count(s.SearchDepth, "level"))
+		a.Stress("the project's build folders are large, so secrets were looked for only in their top %s; hide deeper ones with --hide GLOB", text.Count(s.SearchDepth, "level"))
 	}
 	if s.From != "" && o.From == nil {
-		a.say("the room stays at that commit, without the project's edits, until %s", r.Command("apply"))
+		a.Say("the room stays at that commit, without the project's edits, until %s", r.Command("apply"))
 	}
 	switch {
 	case s.Stayed != "":
-		a.stress("the room stays where it was, without the project's changes: %s", s.Stayed)
+		a.Stress("the room stays where it was, without the project's changes: %s", s.Stayed)
 	case len(s.BothChanged) > 0 && r.Mode().Traits().InPlace:
-		a.say("you have edited the room's changes to these, so diff and undo now leave them out: %s", text.List(s.BothChanged))
+		a.Say("you have edited the room's changes to these, so diff and undo now leave them out: %s", text.List(s.BothChanged))
 	case len(s.BothChanged) > 0:
-		a.say("changed in both the project and the room, which keeps its own: %s", text.List(s.BothChanged))
+		a.Say("changed in both the project and the room, which keeps its own: %s", text.List(s.BothChanged))
 	}
 	a.saySkipped("not copied into the room", s.Skipped)
 	for _, remark := range s.Remarks {
-		a.say("%s", remark)
+		a.Say("%s", remark)
 	}
 }
 
@@ -164,22 +162,22 @@ func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
 		} else if len(rules) > 0 {
 			next = "; to allow one: " + r.Command("allow", rules[0])
 		}
-		a.say("refused %s%s", text.List(names), next)
+		a.Say("refused %s%s", text.List(names), next)
 	}
 	if e.TimedOut {
-		a.stress("the command reached its time limit and was ended; its files are kept, and --timeout gives it longer")
+		a.Stress("the command reached its time limit and was ended; its files are kept, and --timeout gives it longer")
 	}
 	if e.MemoryKills > 0 {
-		a.stress("%s killed at the limit on memory; --memory gives the room more", map[bool]string{true: "a process was", false: "processes were"}[e.MemoryKills == 1])
+		a.Stress("%s killed at the limit on memory; --memory gives the room more", map[bool]string{true: "a process was", false: "processes were"}[e.MemoryKills == 1])
 	}
 	if len(e.Echoes) > 0 {
-		a.stress("%s sent a secret back, which the gate masked; one in another encoding would pass, so narrow its routes", text.List(e.Echoes))
+		a.Stress("%s sent a secret back, which the gate masked; one in another encoding would pass, so narrow its routes", text.List(e.Echoes))
 	}
 	for _, remark := range e.Remarks {
-		a.stress("%s", remark)
+		a.Stress("%s", remark)
 	}
 	if e.LogFailure != nil {
-		a.stress("the gate's log is incomplete: %v", e.LogFailure)
+		a.Stress("the gate's log is incomplete: %v", e.LogFailure)
 	}
 	changed := text.Count(len(e.Files), "file") + " changed"
 	if len(e.Files) == 0 && !o.Remove {
@@ -191,10 +189,10 @@ func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
 	if r.Mode().Traits().InPlace {
 		a.sayCallOuts(e.CallOuts)
 		for _, s := range e.Skipped {
-			a.stress("%.200s: %s", s.Path, s.Reason)
+			a.Stress("%.200s: %s", s.Path, s.Reason)
 		}
 		if e.Ignored > 0 {
-			a.say("%s that git ignores changed too, which diff and undo do not cover", text.Count(e.Ignored, "path"))
+			a.Say("%s that git ignores changed too, which diff and undo do not cover", text.Count(e.Ignored, "path"))
 		}
 	} else if !o.Remove {
 		a.saySkipped("cannot be applied", e.Skipped)
@@ -204,14 +202,14 @@ func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
 	}
 	switch {
 	case o.Remove && r.Mode().Traits().InPlace:
-		a.stress("%s; the edits stay in the project, and the room is thrown away with its commits and its undo", changed)
+		a.Stress("%s; the edits stay in the project, and the room is thrown away with its commits and its undo", changed)
 	case o.Remove:
-		a.say("%s; the room is thrown away", changed)
+		a.Say("%s; the room is thrown away", changed)
 	case len(e.Files) == 0 && !e.Committed:
-		a.say("%s", changed)
+		a.Say("%s", changed)
 	case r.Mode().Traits().InPlace:
-		a.say("%s, in the project itself; next: %s, then %s to accept that or %s to take it back", changed, r.Command("diff"), r.Command("apply"), r.Command("undo"))
+		a.Say("%s, in the project itself; next: %s, then %s to accept that or %s to take it back", changed, r.Command("diff"), r.Command("apply"), r.Command("undo"))
 	default:
-		a.say("%s; next: %s, then %s", changed, r.Command("diff"), r.Command("apply"))
+		a.Say("%s; next: %s, then %s", changed, r.Command("diff"), r.Command("apply"))
 	}
 }

@@ -1,12 +1,10 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
-	"os"
-
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/console"
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
@@ -24,7 +22,7 @@ A conflict is left in the room as git leaves one, for you or the agent to resolv
 and the exit status is 1. The project is not touched.`,
 		Example: `  room sync
   room run claude -p "resolve the conflicts"`,
-		Args: arguments(0, 0),
+		Args: portable.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			r, err := a.room()
 			if err != nil {
@@ -35,11 +33,11 @@ and the exit status is 1. The project is not touched.`,
 				return err
 			}
 			synced := result.Stayed == "" && len(result.Conflicts) == 0
-			if err := report(a, os.Stdout, syncReport{r.Name, synced, orEmpty(result.Conflicts), result.Stayed, orEmpty(result.Skipped)}); err != nil {
+			if err := a.Report(syncReport{r.Name, synced, orEmpty(result.Conflicts), result.Stayed, orEmpty(result.Skipped)}); err != nil {
 				return err
 			}
 			if a.saySynced(r, result); !synced {
-				return exit(statusFinding)
+				return console.ExitFinding
 			}
 			return nil
 		},
@@ -57,23 +55,23 @@ type syncReport struct {
 func (a *app) saySynced(r *room.Room, result workspace.SyncReport) {
 	a.saySkipped("not copied into the room", result.Skipped)
 	for _, remark := range result.Remarks {
-		a.say("%s", remark)
+		a.Say("%s", remark)
 	}
 	for _, c := range result.Conflicts {
-		a.stress("conflict: %s: %s", c.Path, c.Reason)
+		a.Stress("conflict: %s: %s", c.Path, c.Reason)
 	}
 	switch conflicted := len(result.Conflicts) > 0; {
 	case conflicted && r.Mode().Traits().InPlace:
-		a.stress("the room follows the project, whose files it shares; its commits are on a branch there, to cherry-pick in %s", r.Command("run"))
+		a.Stress("the room follows the project, whose files it shares; its commits are on a branch there, to cherry-pick in %s", r.Command("run"))
 	case conflicted && result.Stayed != "":
-		a.stress("the room is now in the middle of a rebase; in %s, resolve the conflict, git add the files and git rebase --continue", r.Command("run"))
+		a.Stress("the room is now in the middle of a rebase; in %s, resolve the conflict, git add the files and git rebase --continue", r.Command("run"))
 	case conflicted:
-		a.stress("the room is up to date, with conflicts in its files; resolve them in %s, and then %s", r.Command("run"), r.Command("apply"))
+		a.Stress("the room is up to date, with conflicts in its files; resolve them in %s, and then %s", r.Command("run"), r.Command("apply"))
 	case result.Stayed != "":
-		a.stress("nothing was synced: %s", result.Stayed)
+		a.Stress("nothing was synced: %s", result.Stayed)
 	case len(result.BothChanged) > 0:
-		a.stress("the room is up to date, but keeps its own %s", text.List(result.BothChanged))
+		a.Stress("the room is up to date, but keeps its own %s", text.List(result.BothChanged))
 	default:
-		a.say("the room is up to date")
+		a.Say("the room is up to date")
 	}
 }

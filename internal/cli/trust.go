@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -11,6 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/console"
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
@@ -24,7 +24,7 @@ func (a *app) trust() *cobra.Command {
 		Short: "Review the project's room.toml, and let it grant what it asks for",
 		Long: `Show what the project's room.toml asks for, and trust it if you agree. Until then it can
 only deny and hide. Trust is for these bytes at this path, so any change ends it.`,
-		Args: arguments(0, 0),
+		Args: portable.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if yes && revoke {
 				return errors.New("--yes gives trust and --revoke takes it back; drop one of the two")
@@ -39,25 +39,25 @@ only deny and hide. Trust is for these bytes at this path, so any change ends it
 			if err != nil {
 				return err
 			}
-			if !a.json {
+			if !a.JSON {
 				if _, err := os.Stdout.WriteString(grantList(q)); err != nil {
 					return err
 				}
 			}
 			switch {
 			case q.Trust == room.Trusted:
-				a.say("it is trusted already; to take that back: %s", r.ProjectCommand("trust", "--revoke"))
-			case yes || a.canAsk() && agrees(cmd.Context(), "trust it"+grantCounts(q)+"?"):
+				a.Say("it is trusted already; to take that back: %s", r.ProjectCommand("trust", "--revoke"))
+			case yes || a.CanAsk() && console.Agrees(cmd.Context(), "trust it"+grantCounts(q)+"?"):
 				if err := q.Accept(); err != nil {
 					return err
 				}
-				a.say("trusted from the next run on, until it changes; to take that back: %s", r.ProjectCommand("trust", "--revoke"))
-			case a.canAsk():
+				a.Say("trusted from the next run on, until it changes; to take that back: %s", r.ProjectCommand("trust", "--revoke"))
+			case a.CanAsk():
 				err = workspace.Findingf("it is not trusted, so it only denies and hides")
 			default:
 				err = workspace.Findingf("it is not trusted, and there is no terminal to ask at; if you agree, run %s", r.ProjectCommand("trust", "--yes"))
 			}
-			return errors.Join(err, report(a, os.Stdout, trustReport{q.File, q.Trust, q.Grants}))
+			return errors.Join(err, a.Report(trustReport{q.File, q.Trust, q.Grants}))
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "trust it without asking")
@@ -77,11 +77,11 @@ func (a *app) distrust(r *room.Room) error {
 		return err
 	}
 	if had {
-		a.say("%s is no longer trusted; a room that is running keeps what it has until it stops", file)
+		a.Say("%s is no longer trusted; a room that is running keeps what it has until it stops", file)
 	} else {
-		a.say("%s was not trusted", file)
+		a.Say("%s was not trusted", file)
 	}
-	return report(a, os.Stdout, trustReport{file, room.Untrusted, []room.Grant{}})
+	return a.Report(trustReport{file, room.Untrusted, []room.Grant{}})
 }
 
 // grantList shows each value whole and in quotes, so that none can pass for a line of room's own.

@@ -1,12 +1,10 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
-	"os"
-
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/console"
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
@@ -22,7 +20,7 @@ changed in the project while the room ran, by your hand too; a snapshot keeps it
 
 Your later edits are kept. A file in which they overlap stays as it is, and the exit
 status is then 1.`,
-		Args: arguments(0, 0),
+		Args: portable.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var result workspace.UndoReport
 			r, err := a.inRoom(cmd.Context(), func(_ *room.Room, w *workspace.Workspace) (err error) {
@@ -32,28 +30,28 @@ status is then 1.`,
 			if err != nil {
 				return err
 			}
-			if err := report(a, os.Stdout, undoReport{r.Name, result}); err != nil {
+			if err := a.Report(undoReport{r.Name, result}); err != nil {
 				return err
 			}
 			if len(result.Files) > 0 {
-				a.say("took back %s: %s", text.Count(len(result.Files), "file"), text.List(result.Files))
+				a.Say("took back %s: %s", text.Count(len(result.Files), "file"), text.List(result.Files))
 			} else {
-				a.say("took back no files")
+				a.Say("took back no files")
 			}
 			if len(result.Branches) > 0 {
-				a.say("took the room's commits off %s", text.List(result.Branches))
+				a.Say("took the room's commits off %s", text.List(result.Branches))
 			}
 			for _, remark := range result.Remarks {
-				a.stress("%s", remark)
+				a.Stress("%s", remark)
 			}
 			if result.Snapshot != "" {
-				a.say("to have it again: %s", r.Command("restore", result.Snapshot))
+				a.Say("to have it again: %s", r.Command("restore", result.Snapshot))
 			}
 			for _, kept := range result.Kept {
-				warn("left %s as it is: %s; edit it by hand", kept.Path, kept.Reason)
+				console.Warn("left %s as it is: %s; edit it by hand", kept.Path, kept.Reason)
 			}
 			if len(result.Kept)+len(result.Remarks) > 0 {
-				return exit(statusFinding)
+				return console.ExitFinding
 			}
 			return nil
 		},

@@ -1,5 +1,3 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
@@ -14,6 +12,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/cli/console"
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/verify"
@@ -41,7 +41,7 @@ The exit status is 1 if any check is broken.`,
   room verify --wrap 'bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc'
   room verify --wrap 'podman run --rm --network none -v "$PWD:/w" -w /w debian'`,
 		DisableFlagsInUseLine: true,
-		Args:                  arguments(0, 0),
+		Args:                  portable.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := readFlags(); err != nil {
 				return err
@@ -54,13 +54,13 @@ The exit status is 1 if any check is broken.`,
 			if err != nil {
 				return err
 			}
-			if a.json {
-				err = report(a, os.Stdout, found)
+			if a.JSON {
+				err = a.Report(found)
 			} else {
 				err = a.showChecks(os.Stdout, found, subject)
 			}
 			if err == nil && len(found.With(verify.Broken)) > 0 {
-				return exit(statusFinding)
+				return console.ExitFinding
 			}
 			return err
 		},
@@ -141,17 +141,17 @@ func (a *app) prove(ctx context.Context, s room.StandIn) error {
 	case held < leastHeld:
 		return fmt.Errorf("%s could not be verified here, so nothing was run; use another, and see why with %s", part, again)
 	}
-	a.say("%s has not yet been run on real hardware, so it was verified first: %d checks held", part, held)
+	a.Say("%s has not yet been run on real hardware, so it was verified first: %d checks held", part, held)
 	return nil
 }
 
 // standIn works in a folder that cannot be a project too, such as the home folder.
 func (a *app) standIn(o room.Options) (room.StandIn, error) {
 	var r *room.Room
-	place, err := room.Locate(a.dir)
+	place, err := room.Locate(a.Dir)
 	if err == nil {
-		r, err = place.Room(a.name)
-	} else if a.dir == "" {
+		r, err = place.Room(a.Name)
+	} else if a.Dir == "" {
 		empty, errEmpty := os.MkdirTemp("", "room-")
 		if errEmpty != nil {
 			return room.StandIn{}, fmt.Errorf("%w; set TMPDIR to a folder that you can write", errEmpty)
@@ -185,13 +185,13 @@ func describe(s room.StandIn, state string) *verify.Room {
 // showChecks leaves out the checks that held if it is to be quiet.
 func (a *app) showChecks(out *os.File, found verify.Report, subject verify.Subject) error {
 	colours := map[verify.Result]string{}
-	if isTerminal(out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
+	if console.IsTerminal(out) && os.Getenv("NO_COLOR") == "" && os.Getenv("TERM") != "dumb" {
 		colours = map[verify.Result]string{verify.Held: "32", verify.Broken: "31", verify.Untested: "33"}
 	}
 	var page strings.Builder
 	var last verify.Promise
 	for _, c := range found.Checks {
-		if a.quiet && c.Result == verify.Held {
+		if a.Quiet && c.Result == verify.Held {
 			continue
 		}
 		if c.Promise != last {

@@ -1,18 +1,16 @@
-//go:build !windows && !aswindows
-
 package cli
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/room"
@@ -34,13 +32,13 @@ allows waits here for a minute:
   a  add the rule that is shown    q  stop watching
 
 Run it in a terminal of its own, where the room cannot draw.`,
-		Args: arguments(0, 0),
+		Args: portable.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			r, err := a.room()
 			if err != nil {
 				return err
 			}
-			w := &watcher{app: a, room: r, answers: !a.json && terminal.Open().Interactive()}
+			w := &watcher{app: a, room: r, answers: !a.JSON && terminal.Open().Interactive()}
 			return w.run(cmd.Context())
 		},
 	}
@@ -123,7 +121,7 @@ func (w *watcher) sayState(running, asks bool, err error) {
 	if state != w.state {
 		w.setPrompt("")
 		w.state = state
-		w.say("%s %s", w.room.Name, state)
+		w.Say("%s %s", w.room.Name, state)
 	}
 }
 
@@ -194,8 +192,8 @@ func printAbove[T any](w *watcher, line string, value T) (err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	switch {
-	case w.json:
-		return report(w.app, os.Stdout, value)
+	case w.JSON:
+		return w.Report(value)
 	case w.prompt != "":
 		_, err = fmt.Print(clearLine, text.Line(line), "\n", w.prompt)
 	default:

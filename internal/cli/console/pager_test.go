@@ -1,6 +1,6 @@
 //go:build !windows && !aswindows
 
-package cli
+package console
 
 import (
 	"strings"

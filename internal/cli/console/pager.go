@@ -1,6 +1,6 @@
 //go:build !windows && !aswindows
 
-package cli
+package console
 
 import (
 	"bufio"
@@ -18,13 +18,13 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-// show writes a diff exactly to a pipe or file. On a terminal it adds colour and a pager, and escapes
+// ShowDiff writes a diff exactly to a pipe or file. On a terminal it adds colour and a pager, and escapes
 // what could hide a change.
-func show(write func(io.Writer) error, paged bool) error {
-	if !isTerminal(os.Stdout) {
+func ShowDiff(write func(io.Writer) error, paged bool) error {
+	if !IsTerminal(os.Stdout) {
 		err := write(os.Stdout)
 		if errors.Is(err, syscall.EPIPE) {
-			return exit(128 + syscall.SIGPIPE)
+			return Exit(128 + syscall.SIGPIPE)
 		}
 		return err
 	}

@@ -1,6 +1,4 @@
-//go:build !windows && !aswindows
-
-package cli
+package console
 
 import (
 	"fmt"
@@ -53,10 +51,10 @@ func (p *progress) report(what string, done, total int) {
 	}
 }
 
-// progress gives nil if none is to be shown.
-func (a *app) progress() func(what string, done, total int) {
-	if a.quiet || a.json {
+// Progress gives the function that shows how far a step has come, or nil if the flags ask for no such thing.
+func (c *Console) Progress() func(what string, done, total int) {
+	if c.Quiet || c.JSON {
 		return nil
 	}
-	return newProgress(os.Stderr, isTerminal(os.Stderr)).report
+	return newProgress(os.Stderr, IsTerminal(os.Stderr)).report
 }

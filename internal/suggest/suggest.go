@@ -1,6 +1,5 @@
-//go:build !windows && !aswindows
-
-package cli
+// Package suggest finds a few narrow rules that would allow what the gate has refused.
+package suggest
 
 import (
 	"cmp"
@@ -11,30 +10,28 @@ import (
 
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
-	"github.com/agent-room/room/internal/room"
-	"github.com/agent-room/room/internal/text"
 )
 
 const (
-	fewestToFold    = 3  // siblings; two are as easily read one by one
-	mostPerSite     = 5  // patterns for one method of one host
-	mostSuggestions = 10 // in all
-	deepestFold     = 16 // segments
+	fewestToFold = 3  // siblings; two are as easily read one by one
+	mostPerSite  = 5  // patterns for one method of one host
+	deepestFold  = 16 // segments
 )
 
 // A site is one method of one host. It has no method if only the whole host will do.
 type site struct{ method, host string }
 
-// refusals counts what a rule would have allowed, by site and path.
-type refusals map[site]map[string]int
+// Refusals counts what a rule would have allowed, by site and path.
+type Refusals map[site]map[string]int
 
-type suggestion struct {
-	rule  string
-	count int
+// A Suggestion is a rule, and how many refusals it would have allowed.
+type Suggestion struct {
+	Rule  string
+	Count int
 }
 
-// lacksRule reports whether a rule would have allowed what was refused, and the user has neither allowed nor denied it since.
-func lacksRule(now policy.Policy, e gate.Entry) bool {
+// LacksRule reports whether a rule would have allowed what was refused, and the user has neither allowed nor denied it since.
+func LacksRule(now policy.Policy, e gate.Entry) bool {
 	verdict := now.Connection(e.Target())
 	if path, err := policy.ParsePath(e.Path); err == nil && e.Method != "" {
 		verdict = now.Request(policy.Request{Target: e.Target(), Method: e.Method, Path: path})
@@ -42,7 +39,8 @@ func lacksRule(now policy.Policy, e gate.Entry) bool {
 	return e.Suggest != "" && verdict.Action == policy.Refuse && verdict.Rule == ""
 }
 
-func (all refusals) add(e gate.Entry) {
+// Add counts a refusal.
+func (all Refusals) Add(e gate.Entry) {
 	at, path := site{host: e.Suggest}, ""
 	// The gate suggests a whole host if no rule names it, though it has seen the request.
 	if narrow, ok := requestSite(e); ok {
@@ -73,8 +71,8 @@ func literalPath(path string) string {
 	return strings.Join(segments, "/")
 }
 
-// suggest gives few and narrow rules that together allow all the refusals, the most wanted first.
-func (all refusals) suggest() (suggestions []suggestion) {
+// Rules gives few and narrow rules that together allow all the refusals, the most wanted first.
+func (all Refusals) Rules() (suggestions []Suggestion) {
 	methods, counts := map[string][]string{}, map[string]int{}
 	for at, paths := range all {
 		for pattern, count := range fold(paths) {
@@ -86,9 +84,9 @@ func (all refusals) suggest() (suggestions []suggestion) {
 		if slices.Sort(list); list[0] == "" {
 			list = nil
 		}
-		suggestions = append(suggestions, suggestion{strings.TrimSpace(strings.Join(list, ",") + " " + target), counts[target]})
+		suggestions = append(suggestions, Suggestion{strings.TrimSpace(strings.Join(list, ",") + " " + target), counts[target]})
 	}
-	slices.SortFunc(suggestions, func(a, b suggestion) int { return cmp.Or(b.count-a.count, strings.Compare(a.rule, b.rule)) })
+	slices.SortFunc(suggestions, func(a, b Suggestion) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.Rule, b.Rule)) })
 	return suggestions
 }
 
@@ -144,17 +142,4 @@ func merge(paths map[string]int, enough int, widen func(segments []string) []str
 		merged[pattern] += count
 	}
 	return merged
-}
-
-func (a *app) saySuggestions(r *room.Room, suggestions []suggestion) {
-	if len(suggestions) == 0 {
-		return
-	}
-	a.say("the narrowest rules that would allow these; add --save to keep one for the project:")
-	for _, s := range suggestions[:min(len(suggestions), mostSuggestions)] {
-		a.say("  %s  # %s", r.Command("allow", s.rule), text.Count(s.count, "refusal"))
-	}
-	if more := len(suggestions) - mostSuggestions; more > 0 {
-		a.say("  and %d more, each refused no more often", more)
-	}
 }

@@ -1,6 +1,4 @@
-//go:build !windows && !aswindows
-
-package cli
+package suggest
 
 import (
 	"strings"
@@ -21,13 +19,13 @@ func TestSuggestionsAreNarrowAndAllowWhatWasRefused(t *testing.T) {
 		"/p/a/1 /p/b/2 /p/c/3 /p/d/4/5 /p/e /q":  "GET a.com/p/**; GET a.com/q",
 		"/" + strings.Repeat("long", 20) + "...": "a.com",
 	} {
-		refused, target := refusals{}, policy.Target{Scheme: policy.HTTPS, Endpoint: policy.Endpoint{Host: "a.com", Port: 443}}
+		refused, target := Refusals{}, policy.Target{Scheme: policy.HTTPS, Endpoint: policy.Endpoint{Host: "a.com", Port: 443}}
 		for path := range strings.FieldsSeq(paths) {
-			refused.add(gate.Entry{Scheme: target.Scheme, Host: target.Host, Port: target.Port, Method: "GET", Path: path, Suggest: "a.com"})
+			refused.Add(gate.Entry{Scheme: target.Scheme, Host: target.Host, Port: target.Port, Method: "GET", Path: path, Suggest: "a.com"})
 		}
 		var texts []string
-		for _, s := range refused.suggest() {
-			texts = append(texts, s.rule)
+		for _, s := range refused.Rules() {
+			texts = append(texts, s.Rule)
 		}
 		rules, err := policy.ParseRules(texts)
 		if got := strings.Join(texts, "; "); got != want || err != nil {

@@ -1,20 +1,19 @@
-package cli
+package portable
 
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"runtime"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
 )
 
-func (a *app) version() *cobra.Command {
+func (a *App) version() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version [flags]",
 		Short: "Show which build of room this is",
-		Args:  arguments(0, 0),
+		Args:  Arguments(0, 0),
 		RunE:  func(*cobra.Command, []string) error { return a.showVersion() },
 	}
 }
@@ -27,7 +26,7 @@ type versionReport struct {
 }
 
 // showVersion prints what go build has stamped: a tag, or a pseudo-version with the commit in it.
-func (a *app) showVersion() error {
+func (a *App) showVersion() error {
 	v := versionReport{Version: "(devel)", Go: runtime.Version(), Platform: runtime.GOOS + "/" + runtime.GOARCH}
 	if build, ok := debug.ReadBuildInfo(); ok {
 		v.Version = cmp.Or(build.Main.Version, v.Version)
@@ -37,8 +36,8 @@ func (a *app) showVersion() error {
 			}
 		}
 	}
-	if a.json {
-		return report(a, os.Stdout, v)
+	if a.JSON {
+		return a.Report(v)
 	}
 	_, err := fmt.Printf("room %s %s %s\n", v.Version, v.Go, v.Platform)
 	return err

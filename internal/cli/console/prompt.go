@@ -1,6 +1,6 @@
 //go:build !windows && !aswindows
 
-package cli
+package console
 
 import (
 	"bufio"
@@ -17,9 +17,9 @@ import (
 	"github.com/agent-room/room/internal/posix"
 )
 
-// askHidden reads what is typed or pasted at the terminal, without showing it. It edits the line itself, since the
+// AskHidden reads what is typed or pasted at the terminal, without showing it. It edits the line itself, since the
 // terminal's own editor cuts a long token short, and it takes all lines of a paste, or the shell would get the rest.
-func askHidden(ctx context.Context, prompt string) ([]byte, error) {
+func AskHidden(ctx context.Context, prompt string) ([]byte, error) {
 	fd := int(os.Stdin.Fd())
 	state, err := term.MakeRaw(fd)
 	if err != nil {
@@ -48,7 +48,7 @@ func askHidden(ctx context.Context, prompt string) ([]byte, error) {
 		for _, b := range input[:n] {
 			switch b {
 			case interrupt:
-				return nil, exit(128 + unix.SIGINT)
+				return nil, Exit(128 + unix.SIGINT)
 			case '\r', '\n', end:
 				typed, entered = append(typed, '\n'), true
 			case kill:
@@ -64,8 +64,8 @@ func askHidden(ctx context.Context, prompt string) ([]byte, error) {
 	return typed, nil
 }
 
-// agrees asks a question to which the answer is no, unless it is yes.
-func agrees(ctx context.Context, question string) bool {
+// Agrees asks a question to which the answer is no, unless it is yes.
+func Agrees(ctx context.Context, question string) bool {
 	fmt.Fprintf(os.Stderr, "room: %s [y/N] ", question)
 	answer := make(chan string, 1)
 	go func() {

@@ -1,30 +1,40 @@
 //go:build windows || aswindows
 
-package cli
+package portable
 
 import (
-	"context"
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/doctor"
 	"github.com/agent-room/room/internal/wire"
 )
 
-// What the command line has on Windows itself, which runs no rooms.
-
-const mainRoom, homeVar = "main", "USERPROFILE"
-
-func (a *app) addCommands(root *cobra.Command) {
-	root.AddCommand(a.doctor(), a.advise(), a.audit(), a.version())
+// Main runs the command line of Windows itself, which runs no rooms, and returns the exit status.
+func Main(args []string) int {
+	ctx := UntilSignal()
+	a := &App{Name: "main", System: System{
+		HomeVariable:  "USERPROFILE",
+		NarrowPath:    func(string) {}, // no room writes here unasked
+		ProjectAround: projectAround,
+	}}
+	root := a.Root()
+	pointToWSL(root)
+	root.SetArgs(args)
+	err := root.ExecuteContext(ctx)
+	if status, silent := SilentStatus(ctx, err); silent {
+		return status
+	}
+	console.Fail(err)
+	return wire.StatusFailed
 }
 
-// fit sends every other command to WSL, whatever its flags are.
-func (*app) fit(root *cobra.Command, _ []string) {
+// pointToWSL answers every command that Windows lacks with the way to WSL, whatever its flags are.
+func pointToWSL(root *cobra.Command) {
 	root.Long += "\n\nOn Windows, " + doctor.UseWSL + "."
 	root.Flags().SetInterspersed(false)
 	root.Args = func(cmd *cobra.Command, args []string) error {
@@ -37,12 +47,6 @@ func (*app) fit(root *cobra.Command, _ []string) {
 	}
 }
 
-func explainFailure(error) int { return wire.StatusFailed }
-
-func (*app) withSpaceAdvice(_ context.Context, failure error) error { return failure }
-
-func (*app) narrowPath() {} // no room writes here unasked
-
 // projectAround gives the top of the project that holds a folder, or "". A repository of dotfiles is none.
 func projectAround(dir, home string) string {
 	for ; dir != home && dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
@@ -52,10 +56,3 @@ func projectAround(dir, home string) string {
 	}
 	return ""
 }
-
-func (*app) showProfile() error {
-	return errors.New("AppArmor is only on Linux; drop --apparmor-profile")
-}
-
-// No command here runs git.
-func needingAnswers(ctx context.Context) context.Context { return ctx }

@@ -1,6 +1,4 @@
-//go:build !windows && !aswindows
-
-package cli
+package console
 
 import (
 	"strings"

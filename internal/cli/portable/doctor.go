@@ -1,4 +1,4 @@
-package cli
+package portable
 
 import (
 	"errors"
@@ -11,11 +11,12 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/doctor"
 	"github.com/agent-room/room/internal/text"
 )
 
-func (a *app) doctor() *cobra.Command {
+func (a *App) doctor() *cobra.Command {
 	var boundary, probe string
 	var profile bool
 	cmd := &cobra.Command{
@@ -27,9 +28,9 @@ does not work. It needs no project and no network, and changes nothing.
 The exit status is 0 if the default boundary works, and 1 if it does not.`,
 		Example: `  room doctor
   room doctor --apparmor-profile | sudo tee /etc/apparmor.d/room`,
-		Args: arguments(0, 0),
+		Args: Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			a.narrowPath()
+			a.System.NarrowPath(a.Dir)
 			switch {
 			case probe != "":
 				found, err := doctor.Probe(probe)
@@ -40,17 +41,17 @@ The exit status is 0 if the default boundary works, and 1 if it does not.`,
 			case boundary == "" && cmd.Flags().Changed("boundary"):
 				return errors.New("--boundary is empty; name one, or drop the flag to try them all")
 			}
-			r, err := doctor.Examine(cmd.Context(), boundary, a.dir)
+			r, err := doctor.Examine(cmd.Context(), boundary, a.Dir)
 			if err != nil {
 				return err
 			}
-			if a.json {
-				err = report(a, os.Stdout, r)
+			if a.JSON {
+				err = a.Report(r)
 			} else {
 				_, err = os.Stdout.WriteString(checkTable(r) + fixList(r.Checks))
 			}
 			if err == nil && !r.Works {
-				return exit(statusFinding)
+				return console.ExitFinding
 			}
 			return err
 		},
@@ -61,6 +62,27 @@ The exit status is 0 if the default boundary works, and 1 if it does not.`,
 	flags.StringVar(&probe, doctor.ProbeFlag, "", "")
 	_ = flags.MarkHidden(doctor.ProbeFlag)
 	return cmd
+}
+
+// A Profile is the AppArmor profile that lets a program use user namespaces.
+type Profile struct {
+	Program string `json:"program"`
+	Text    string `json:"profile"`
+}
+
+func (a *App) showProfile() error {
+	if a.System.AppArmorProfile == nil {
+		return errors.New("AppArmor is only on Linux; drop --apparmor-profile")
+	}
+	profile, err := a.System.AppArmorProfile()
+	if err != nil {
+		return err
+	}
+	if a.JSON {
+		return a.Report(profile)
+	}
+	_, err = os.Stdout.WriteString(profile.Text)
+	return err
 }
 
 func checkTable(r doctor.Report) string {

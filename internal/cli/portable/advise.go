@@ -1,4 +1,4 @@
-package cli
+package portable
 
 import (
 	"bufio"
@@ -20,7 +20,7 @@ import (
 
 const adviseFlags = "--code own or --code stranger, with any of --unattended, --needs-apis and --gui"
 
-func (a *app) advise() *cobra.Command {
+func (a *App) advise() *cobra.Command {
 	var n advise.Needs
 	var code string
 	codes := []string{"own", "stranger"}
@@ -34,14 +34,14 @@ goes at the end of the advised one.`,
   room advise --code own --needs-apis --unattended -- claude -p "fix the bug"`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			a.narrowPath()
+			a.System.NarrowPath(a.Dir)
 			switch n.Command, n.Stranger = args, code == "stranger"; {
 			case len(args) > 0 && cmd.ArgsLenAtDash() != 0:
 				return fmt.Errorf("room advise does not take %.80q; give %s, and a command after --", args[0], adviseFlags)
 			case slices.Contains(codes, code):
 			case cmd.Flags().Changed("code"):
 				return fmt.Errorf("bad --code %.80q: write own or stranger", code)
-			case !a.canAsk():
+			case !a.CanAsk():
 				return errors.New("room advise asks its questions only at a terminal, and not with --json; give " + adviseFlags)
 			default:
 				if err := interview(cmd.Context(), &n, cmd.Flags().Changed); err != nil {
@@ -51,8 +51,8 @@ goes at the end of the advised one.`,
 			advice, err := giveAdvice(cmd.Context(), n)
 			if err != nil {
 				return err
-			} else if a.json {
-				return report(a, os.Stdout, advice)
+			} else if a.JSON {
+				return a.Report(advice)
 			}
 			_, err = os.Stdout.WriteString(adviceText(advice))
 			return err

@@ -1,4 +1,4 @@
-package cli
+package portable
 
 import (
 	"bufio"
@@ -15,10 +15,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/audit"
+	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/text"
 )
 
-func (a *app) audit() *cobra.Command {
+func (a *App) audit() *cobra.Command {
 	// It quotes nothing, since a container's flags may hold a credential.
 	const dashes = "put -- before a container's command line, as in room audit -- docker run IMAGE; see room audit --help"
 	var request audit.Request
@@ -43,10 +44,10 @@ finding is serious.`,
 			if words := strings.Fields(strings.Join(request.Files, " ")); len(words) > 2 && (slices.Contains(words, "run") || slices.Contains(words, "create")) {
 				return errors.New(dashes)
 			}
-			if slices.Contains(request.Files, "-") && isTerminal(os.Stdin) {
+			if slices.Contains(request.Files, "-") && console.IsTerminal(os.Stdin) {
 				return errors.New("standard input is a terminal; pipe a file into room audit -, or name it")
 			}
-			host, err := auditHost(a.dir)
+			host, err := a.auditHost()
 			if err != nil {
 				return err
 			}
@@ -57,7 +58,7 @@ finding is serious.`,
 			if err := a.showAudit(found); err != nil || found.Serious() == 0 {
 				return err
 			}
-			return exit(statusFinding)
+			return console.ExitFinding
 		},
 	}
 	cmd.Flags().StringArrayVarP(&request.Merged, "file", "f", nil, "lay the Compose file `FILE` over those before it")
@@ -68,28 +69,28 @@ finding is serious.`,
 }
 
 // auditHost takes any folder, also one that could not be a room's project: a command is often typed at home.
-func auditHost(given string) (audit.Host, error) {
-	home := os.Getenv(homeVar)
+func (a *App) auditHost() (audit.Host, error) {
+	home := os.Getenv(a.System.HomeVariable)
 	if !filepath.IsAbs(home) || filepath.Clean(home) == "/" {
-		return audit.Host{}, fmt.Errorf("%s is %q; set it to your home folder", homeVar, home)
+		return audit.Host{}, fmt.Errorf("%s is %q; set it to your home folder", a.System.HomeVariable, home)
 	}
 	if resolved, err := filepath.EvalSymlinks(home); err == nil {
 		home = resolved
 	}
-	dir, err := filepath.Abs(given)
+	dir, err := filepath.Abs(a.Dir)
 	if err == nil {
 		dir, err = filepath.EvalSymlinks(dir + "/.")
 	}
 	if info, errStat := os.Stat(dir); err != nil || errStat != nil || !info.IsDir() {
-		return audit.Host{}, fmt.Errorf("there is no folder %s; cd into a project, or name one with -C DIR", cmp.Or(given, "here"))
+		return audit.Host{}, fmt.Errorf("there is no folder %s; cd into a project, or name one with -C DIR", cmp.Or(a.Dir, "here"))
 	}
-	return audit.Host{Home: filepath.Clean(home), Dir: dir, Project: cmp.Or(projectAround(dir, home), dir)}, nil
+	return audit.Host{Home: filepath.Clean(home), Dir: dir, Project: cmp.Or(a.System.ProjectAround(dir, home), dir)}, nil
 }
 
 // showAudit gives findings that have one reason under one heading.
-func (a *app) showAudit(found audit.Report) error {
-	if a.json {
-		return report(a, os.Stdout, found)
+func (a *App) showAudit(found audit.Report) error {
+	if a.JSON {
+		return a.Report(found)
 	}
 	out, all := bufio.NewWriter(os.Stdout), found.Findings
 	for i, f := range all {
@@ -106,7 +107,7 @@ func (a *app) showAudit(found audit.Report) error {
 	fmt.Fprintf(out, "%s and %s in %s\n", text.Count(serious, "serious finding"), text.Count(len(all)-serious, "warning"), text.Line(text.List(found.Read)))
 	err := out.Flush()
 	if serious == 0 {
-		a.say("the image and the engine's own settings were not read, and a container shares the host's kernel")
+		a.Say("the image and the engine's own settings were not read, and a container shares the host's kernel")
 	}
 	return err
 }
