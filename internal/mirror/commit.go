@@ -14,13 +14,6 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// HostFull is the failure of a sync for which the host has no space.
-const HostFull = "the host's disk is full; free some space"
-
-// Clash is in the failure of a sync that has done all else, and has put the guest's version of a file in the LostAndFound.
-// Another would fail in the same way.
-const Clash = "so the host's version is kept, and the room's is"
-
 // commit carries a sync out, and returns its first failure. It removes last, and only if all has been written and flushed, so that a
 // renamed file is there twice rather than not at all.
 func (a *batch) commit() (err error) {
@@ -50,7 +43,7 @@ func (a *batch) commit() (err error) {
 		}
 	}
 	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
-		return errors.New(HostFull)
+		return HostFull
 	}
 	return err
 }

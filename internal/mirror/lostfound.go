@@ -47,6 +47,6 @@ func (c *committer) saveToLostAndFound(s step) error {
 	if c.Resumed { // by an earlier sync, for all that is known
 		when = "since the run began"
 	}
-	c.conflicts = append(c.conflicts, fmt.Sprintf("%s has changed on the host %s, %s %s", c.Path, when, Clash, c.LostAndFound.describe(c.foundName)))
+	c.conflicts = append(c.conflicts, fmt.Sprintf("%s has changed on the host %s, %s %s", c.Path, when, conflictPhrase, c.LostAndFound.describe(c.foundName)))
 	return nil
 }

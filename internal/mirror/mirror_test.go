@@ -239,7 +239,7 @@ func TestNothingIsRemovedUnlessAllIsWritten(t *testing.T) {
 	r.holds(map[string]string{"a": "", "dir/moved": "files/a"})
 }
 
-func TestAClashOverAMountedFileHoldsNothingElseUp(t *testing.T) {
+func TestAconflictPhraseOverAMountedFileHoldsNothingElseUp(t *testing.T) {
 	r := newRig(t)
 	r.Trees[1] = Tree{Path: r.top + "/outside/canary", Writable: true}
 	guest, inside := r.connect()
@@ -248,12 +248,12 @@ func TestAClashOverAMountedFileHoldsNothingElseUp(t *testing.T) {
 	r.holds(map[string]string{"out/canary": "short"})
 	r.write(r.files+"/out/canary", "the host's")
 	r.write(inside+"/../1", "the room's version")
-	if r.must(os.Remove(inside + "/a")); !strings.Contains(fmt.Sprint(guest.Sync(true)), Clash+" /shown/1-canary") {
+	if r.must(os.Remove(inside + "/a")); !strings.Contains(fmt.Sprint(guest.Sync(true)), conflictPhrase+" /shown/1-canary") {
 		t.Error("the clash is not reported")
 	}
 	r.holds(map[string]string{"out/canary": "the host's", "a": "", "../found/1-canary": "the room's version"})
 	r.must(os.RemoveAll(r.top + "/found"))
-	if err := guest.Sync(true); err == nil || strings.Contains(err.Error(), Clash) {
+	if err := guest.Sync(true); err == nil || strings.Contains(err.Error(), conflictPhrase) {
 		t.Errorf("with nowhere to save it: %v", err)
 	}
 }

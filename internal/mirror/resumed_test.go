@@ -45,7 +45,7 @@ func TestAMountedFilesLastVersionIsSavedAfterAnEarlierSync(t *testing.T) {
 	r.write(inside+"/../1", "first")
 	r.must(guest.Sync(true))
 	r.write(inside+"/../1", "the second")
-	if err := r.resume(guest); !strings.Contains(fmt.Sprint(err), Clash+" /shown/1-canary") {
+	if err := r.resume(guest); !strings.Contains(fmt.Sprint(err), conflictPhrase+" /shown/1-canary") {
 		t.Errorf("got %v", err)
 	}
 	r.holds(map[string]string{"out/canary": "first", "../found/1-canary": "the second"})

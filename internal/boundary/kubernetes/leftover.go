@@ -163,7 +163,7 @@ func (left *leftover) bringBack(ctx context.Context, spec boundary.Spec, k kubec
 	switch err := r.fetch(ctx); {
 	case err == nil:
 		r.pod.warn("fetched the last changes from the pod %s, which an earlier run had left", left.Name)
-	case isClash(err):
+	case isConflict(err):
 		r.pod.warn("an earlier run had left the pod %s: %v", left.Name, err)
 	case errors.Is(err, errBroken), r.pod.ended(ctx) != nil:
 		r.pod.warn("the pod %s, which an earlier run had left, has ended, so the room's files are as of its last sync", left.Name)
@@ -211,7 +211,7 @@ func (r *podRoom) fetch(ctx context.Context) error {
 		return err
 	}
 	if err = r.connectFileSync(); err == nil {
-		_, err = r.attempt(ctx, true)
+		_, err = r.lastSync(ctx)
 	}
 	r.pod.lose(context.Canceled)
 	for _, remark := range r.remarks() {

@@ -8,37 +8,29 @@ import (
 	"io"
 	"net"
 	"os"
-	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/kubernetes/pod"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/remote"
-	"github.com/agent-room/room/internal/mirror"
-	"github.com/agent-room/room/internal/text"
 )
 
-const (
-	syncEvery     = 2 * time.Second
-	longestAnswer = 30 * time.Minute
-)
-
-// A room is a pod and its file sync.
+// A podRoom is the host's side of a room in a pod.
 type podRoom struct {
 	boundary.Spec
 	kubectl    kubectl
 	syncConfig remote.Config
 	files      *remote.FileSync
+	syncer     *remote.Syncer
 	pod        *podConn
-	reaper     io.WriteCloser
+	reaper     io.WriteCloser // reaper is the standard input of the process that begin starts.
 
-	copied   time.Time // the pod has every change that the host made before
-	began    time.Time // the same, if commands may have run
-	finished atomic.Bool
-	outcome  error // of finish
-	isBack   bool  // the pod has no work that the host lacks
+	copied  time.Time // The pod has every change that the host made before this time.
+	began   time.Time // began is copied once commands may have run, and zero until then.
+	outcome error     // outcome is what finish has found, for stop to return.
+	dropped bool      // stop has removed the pod.
+	isBack  bool      // The pod has no work that the host lacks.
 }
 
 func (r *podRoom) startFileSync() (err error) {
@@ -62,12 +54,13 @@ func (r *podRoom) connectFileSync() error {
 		return errors.Join(err, ours.Close())
 	}
 	r.files.Connect(channel.(*net.UnixConn))
+	r.syncer = remote.NewSyncer(r.pod, r.Machine.Warn)
 	p := r.pod
 	context.AfterFunc(p.lost, func() { ours.Close() })
 	go func() { _, _ = io.Copy(ours, p.streams[pod.Files]) }()
 	go func() {
 		_, _ = io.Copy(p.streams[pod.Files], ours)
-		p.lose(cmp.Or(r.files.Failure(), errors.New("the process that brings the pod's files back has ended; they are kept as of their last sync, so run it again")))
+		p.lose(r.files.EndedEarly("pod"))
 	}()
 	return nil
 }
@@ -110,85 +103,11 @@ func (r *podRoom) begin() (err error) {
 	}
 	if err == nil {
 		go func() { _ = reaper.Wait() }()
-		go r.keepInSync()
+		lost := r.pod.lost
+		go func() { _ = r.syncer.Run(lost, nil) }() // An error has ended the link, which reports it.
 	}
 	return err
 }
-
-func (r *podRoom) request(last bool) (pod.Report, error) {
-	ctx, cancel := context.WithTimeoutCause(context.Background(), pod.Patience+longestAnswer, errors.New("the pod has taken too long over its files; they are kept as of their last sync"))
-	defer cancel()
-	report, err := r.pod.ask(ctx, pod.Request{Sync: &pod.SyncRequest{Last: last}})
-	if err == nil && strings.Contains(report.Failure, mirror.Clash) {
-		err = fmt.Errorf("the pod's changes have come back, but %s", report.Failure)
-	} else if err == nil && report.Failure != "" {
-		err = fmt.Errorf("the pod's last changes have not come back: %s", report.Failure)
-	}
-	return report, err
-}
-
-// keepInSync spends at most a tenth of the time on that.
-func (r *podRoom) keepInSync() {
-	const mostWarnings = 5 // the guest chooses the words
-	warned := map[string]bool{}
-	for pause := syncEvery; ; {
-		if time.Sleep(pause); r.finished.Load() || r.pod.lost.Err() != nil {
-			return
-		}
-		began := time.Now()
-		if report, err := r.request(false); report.Failure != "" && !warned[report.Failure] && len(warned) < mostWarnings {
-			warned[report.Failure] = true
-			r.pod.warn("%v", err)
-		}
-		pause = min(max(syncEvery, 10*time.Since(began)), 15*syncEvery)
-	}
-}
-
-// attempt syncs. It does not wait for a link that is down, or past the context's end.
-func (r *podRoom) attempt(ctx context.Context, last bool) (report pod.Report, err error) {
-	type answer struct {
-		pod.Report
-		error
-	}
-	done := make(chan answer, 1)
-	go func() {
-		report, err := r.request(last)
-		done <- answer{report, err}
-	}()
-	for beats := time.Tick(time.Second); ; {
-		select {
-		case a := <-done:
-			return a.Report, a.error
-		case <-ctx.Done():
-			return report, fmt.Errorf("the pod's last changes have not come back: %w", context.Cause(ctx))
-		case <-beats:
-			if r.pod.link.Silence() > 2*deadAfter {
-				return report, errUnreachable
-			}
-		}
-	}
-}
-
-func (r *podRoom) sync(ctx context.Context) error {
-	if r.finished.Load() {
-		return boundary.ErrFinished
-	}
-	_, err := r.attempt(ctx, false)
-	return err
-}
-
-func (r *podRoom) finish(ctx context.Context) error {
-	r.finished.Store(true)
-	report, err := r.attempt(ctx, true)
-	if r.isBack = err == nil || errors.Is(err, errGone) || errors.Is(err, errBroken) || isClash(err); !r.isBack {
-		err = fmt.Errorf("%w; the pod %s %w", err, r.pod.name(), boundary.ErrKept)
-	}
-	r.pod.lose(net.ErrClosed)
-	r.outcome = cmp.Or(err, launch.Failure(fmt.Sprintf("%.500s", text.Block(report.Stderr))))
-	return err
-}
-
-func isClash(err error) bool { return err != nil && strings.Contains(err.Error(), mirror.Clash) }
 
 func (r *podRoom) remarks() []string { return r.files.Remarks() }
 
@@ -217,12 +136,12 @@ func (r *podRoom) stop() error {
 		}
 		r.reaper.Close()
 	}
-	if r.pod != nil && (r.isBack || r.reaper == nil) {
+	if r.pod != nil && !r.dropped && (r.isBack || r.reaper == nil) {
 		if !r.began.IsZero() {
 			_ = r.save(r.pod.name(), time.Time{}) // or a later command fetches what it has again
 		}
 		r.drop(r.pod)
-		r.pod = nil
+		r.dropped = true
 	} else if r.pod != nil {
 		r.pod.lose(net.ErrClosed)
 	}

@@ -1,5 +1,8 @@
-// Package remote is the process that copies a room's mounts to a guest that shares no folder with the host, and back.
-// Its jail has those mounts as a room on this kernel would, so the host's kernel enforces what is covered, overlaid and read-only.
+// Package remote keeps the files of a guest that shares no folder with the host: a virtual machine or a pod.
+//
+// A FileSync is the process that sends the room's mounts to the guest and writes its changes back, with package mirror.
+// It runs in a process.Jail that has those mounts as a room on this kernel would, so the host's kernel enforces what is
+// covered, overlaid and read-only. A Syncer decides when the guest is asked for its changes.
 package remote
 
 import (
@@ -187,6 +190,14 @@ func (p *FileSync) Connect(channel *net.UnixConn) {
 
 // Failure is for a file sync that has ended.
 func (p *FileSync) Failure() error { return launch.Failure(p.Stderr()) }
+
+// EndedEarly is the error for a file sync that has ended while its guest, a "machine" or a "pod", was running.
+func (p *FileSync) EndedEarly(guest string) error {
+	if err := p.Failure(); err != nil {
+		return err
+	}
+	return fmt.Errorf("the process that brings the %s's files back has ended; they are kept as of their last sync, so run it again", guest)
+}
 
 // Stop comes after the channel's end, which the file sync takes as the sign to clear what it had staged.
 func (p *FileSync) Stop() {

@@ -1,7 +1,6 @@
 package vm
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,13 +42,11 @@ type machine struct {
 	console console
 	printed chan struct{} // closed at the console's end
 
-	asking      sync.Mutex
+	syncer      *remote.Syncer
 	reports     func() <-chan inside.Report
 	heard       bool // the init has reported
-	finished    bool
 	memoryKills int
-	outcome     error // of finish
-	warned      map[string]bool
+	outcome     error       // of finish
 	impatient   atomic.Bool // the user no longer waits for space
 
 	failed context.Context // its cause is why the machine was ended, or context.Canceled if that is not known
@@ -57,7 +54,8 @@ type machine struct {
 }
 
 func newMachine(p *plan) *machine {
-	m := &machine{plan: p, printed: make(chan struct{}), warned: map[string]bool{}}
+	m := &machine{plan: p, printed: make(chan struct{})}
+	m.syncer = remote.NewSyncer(m, p.Machine.Warn)
 	m.failed, m.end = context.WithCancelCause(context.Background())
 	m.reports = sync.OnceValue(m.listen)
 	// Not every monitor ends by itself then, and the init does not always get to say more.
@@ -137,7 +135,7 @@ func (m *machine) await(patience int) (inside.Report, error) {
 		case <-beats.C:
 			if silent, all = silent+1, all+1; silent > 2 && m.resumeIfFull() {
 				if full++; !m.awaitsSpace(full) {
-					m.fail(notBack(mirror.HostFull))
+					m.fail(m.SyncError(mirror.HostFull))
 					return inside.Report{}, m.explain(nil)
 				}
 				silent = 2
@@ -167,7 +165,7 @@ func (m *machine) failWithoutFileSync() error {
 			m.fail(m.files.Failure())
 		}
 	default:
-		m.fail(cmp.Or(m.files.Failure(), errors.New("the process that brings the machine's files back has ended; they are kept as of their last sync, so run it again")))
+		m.fail(m.files.EndedEarly("machine"))
 	}
 	return m.explain(nil)
 }
@@ -195,7 +193,7 @@ func (m *machine) populate(setup inside.Setup) error {
 			return errors.New(text.Line(r.Failure))
 		}
 	}
-	go m.keepInSync()
+	go m.syncUntilLost()
 	return nil
 }
 

@@ -2,70 +2,49 @@ package vm
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/remote"
 	"github.com/agent-room/room/internal/boundary/vm/inside"
 	"github.com/agent-room/room/internal/mirror"
 	"github.com/agent-room/room/internal/text"
 )
 
-const (
-	syncEvery     = 2 * time.Second
-	spacePatience = 600 // heartbeats
-)
+// spacePatience is for how many heartbeats a machine waits for space on the host.
+const spacePatience = 600
 
-// keepInSync spends at most a tenth of the machine's time on that.
-func (m *machine) keepInSync() {
-	for pause := syncEvery; ; {
-		select {
-		case <-m.failed.Done():
-			return
-		case <-m.files.Ended: // the sync finds out
-		case <-time.After(pause):
-		}
-		began := time.Now()
-		if _, err := m.request(false); err != nil {
-			if !errors.Is(err, boundary.ErrFinished) {
-				m.fail(err)
-			}
-			return
-		}
-		pause = min(max(syncEvery, 10*time.Since(began)), 15*syncEvery)
-	}
-}
-
-// request syncs. The last one waits for space on the host, since the machine has the only copy of its work.
-func (m *machine) request(last bool) (inside.Report, error) {
-	m.asking.Lock()
-	defer m.asking.Unlock()
-	if m.finished {
-		return inside.Report{}, boundary.ErrFinished
-	}
-	m.finished = last
+// RequestSync implements remote.Guest. The last sync waits for space on the host, because the machine has the only copy
+// of its work.
+func (m *machine) RequestSync(last bool) (remote.Report, error) {
 	for beats := 1; ; beats++ {
 		r, err := ask(m, inside.Request{Now: time.Now(), Last: last, CountKills: last && m.plan.Limits.Memory > 0})
-		switch {
-		case err != nil:
+		if err != nil {
 			m.end(err)
-		case !last && r.Failure != "":
-			m.warn("the machine's changes are not coming back: " + text.Line(r.Failure))
-		case r.Failure == mirror.HostFull && m.awaitsSpace(beats):
-			time.Sleep(inside.Heartbeat)
-			continue
+			return remote.Report{}, err
 		}
-		return r, err
+		failure := mirror.Failure(text.Line(r.Failure))
+		if !last || failure != mirror.HostFull || !m.awaitsSpace(beats) {
+			return remote.Report{Failure: failure, DiskFull: r.DiskFull, MemoryKills: r.MemoryKills}, nil
+		}
+		time.Sleep(inside.Heartbeat)
 	}
 }
 
-// warn says little, since the guest chooses the words.
-func (m *machine) warn(trouble string) {
-	const most = 5
-	if tell := m.plan.Machine.Warn; tell != nil && !m.warned[trouble] && len(m.warned) < most {
-		m.warned[trouble] = true
-		tell(fmt.Sprintf("%.500s", trouble))
+// SyncError implements remote.Guest.
+func (*machine) SyncError(failure mirror.Failure) error { return remote.NotBack("machine", failure) }
+
+// SyncWarning implements remote.Guest.
+func (*machine) SyncWarning(failure mirror.Failure) string {
+	return fmt.Sprintf("%.500s", "the machine's changes are not coming back: "+string(failure))
+}
+
+// syncUntilLost runs the sync loop, and ends the machine if it is lost. The end of the file sync's process wakes the loop,
+// whose next request finds out what has happened.
+func (m *machine) syncUntilLost() {
+	if err := m.syncer.Run(m.failed, m.files.Ended); err != nil {
+		m.fail(err)
 	}
 }
 
@@ -81,40 +60,22 @@ func (m *machine) resumeIfFull() bool {
 	return err == nil
 }
 
+// awaitsSpace warns that the host's disk is full, and reports whether to go on waiting after so many heartbeats.
 func (m *machine) awaitsSpace(beats int) bool {
-	m.warn(fmt.Sprintf("the host's disk is full, so the machine waits; free some space within %s, or its work since the last sync is lost", text.Duration(spacePatience*inside.Heartbeat)))
+	limit := text.Duration(spacePatience * inside.Heartbeat)
+	m.syncer.Warn(fmt.Sprintf("the host's disk is full, so the machine waits; free some space within %s, or its work since the last sync is lost", limit))
 	return beats < spacePatience && !m.impatient.Load()
 }
 
-func notBack(failure string) error {
-	return fmt.Errorf("the machine's last changes have not come back: %s", text.Line(failure))
-}
-
-func synced(r inside.Report, err error) error {
-	if err == nil && r.Failure != "" {
-		return notBack(r.Failure)
-	}
-	return err
-}
-
-func (m *machine) sync(ctx context.Context) error {
-	done := make(chan error, 1)
-	go func() { done <- synced(m.request(false)) }()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
+// finish syncs for the last time and ends the machine. The end of ctx only cuts a wait for space short.
 func (m *machine) finish(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { m.impatient.Store(true) })()
-	r, err := m.request(true)
-	if m.memoryKills, err = r.MemoryKills, synced(r, err); err == nil && r.DiskFull {
+	report, err := m.syncer.Finish(context.WithoutCancel(ctx))
+	if err == nil && report.DiskFull {
 		err = m.diskFull("some of what the room wrote may be cut short")
 	}
 	m.fail(boundary.ErrFinished)
+	m.memoryKills = report.MemoryKills
 	m.outcome = err
 	return err
 }

@@ -90,7 +90,7 @@ func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Inst
 
 func (p *plan) instance(m *machine) *boundary.Instance {
 	instance := &boundary.Instance{
-		Wire: m.wire, Env: p.image.Env, OwnKernel: true, Root: p.full, Sync: m.sync, Finish: m.finish, Remarks: m.files.Remarks, Stop: m.stop,
+		Wire: m.wire, Env: p.image.Env, OwnKernel: true, Root: p.full, Sync: m.syncer.Sync, Finish: m.finish, Remarks: m.files.Remarks, Stop: m.stop,
 	}
 	if p.Limits.Memory > 0 {
 		instance.MemoryKills = func() int { return m.memoryKills }

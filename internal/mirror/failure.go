@@ -1,0 +1,19 @@
+package mirror
+
+import "strings"
+
+// A Failure is the reason why a sync did not succeed. It is text, because the guest relays it from the Host to whoever
+// asked for the sync, and the guest in a pod that a killed run has left may be of an earlier release.
+type Failure string
+
+// HostFull is the Failure of a sync for which the host has no space.
+const HostFull Failure = "the host's disk is full; free some space"
+
+// conflictPhrase marks a Failure as a conflict.
+const conflictPhrase = "so the host's version is kept, and the room's is"
+
+func (f Failure) Error() string { return string(f) }
+
+// IsConflict reports whether the sync brought everything back, but had to put the guest's version of a file in the
+// LostAndFound. Another sync would fail in the same way.
+func (f Failure) IsConflict() bool { return strings.Contains(string(f), conflictPhrase) }
