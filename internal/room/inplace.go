@@ -11,6 +11,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/supervisor"
 )
 
 // Behind Seatbelt a room has no mounts and no network of its own. It has each file at the path that the host has it at:
@@ -20,7 +21,7 @@ func (w Walls) inPlace() bool { return all.Traits(w.Boundary).InPlace }
 
 // An inPlacePlan is what only such a run has.
 type inPlacePlan struct {
-	proxy    []Published // one, once it is open
+	proxy    supervisor.Ports // one, once it is open
 	password string
 }
 

@@ -9,19 +9,19 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/supervisor"
 )
 
 // openProxy takes a port of the host's loopback for the gate, and leaves the room those that it is to listen on itself.
-func (p *plan) openProxy(published []Published) (err error) {
+func (p *plan) openProxy(published supervisor.Ports) (err error) {
 	if !p.traits().InPlace {
 		return nil
 	}
 	for i, port := range published {
 		if port.Host == port.Room {
-			unpublish(published[i : i+1])
-			published[i].listeners = nil
+			port.Close()
+			published[i].Listeners = nil
 		}
 	}
 	for _, port := range published {
@@ -42,14 +42,6 @@ func (p *plan) openProxy(published []Published) (err error) {
 		}
 	}
 	return errors.New("the gate cannot listen on the host's loopback; check that it is up, and start room outside any sandbox")
-}
-
-func (p *plan) serveProxy(g *gate.Gate) {
-	for _, port := range p.proxy {
-		for _, listener := range port.listeners {
-			go acceptAll(listener.AcceptTCP, func(conn *net.TCPConn) { g.Serve(conn, gate.Proxy) })
-		}
-	}
 }
 
 // inPlaceNotes say how the run's ports and raw rules differ from those of a room with a network of its own.

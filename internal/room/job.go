@@ -1,19 +1,15 @@
 package room
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
-	"net"
 	"slices"
-	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
@@ -58,8 +54,6 @@ func (r *Room) jobSpec(ctx context.Context, walls Walls, job workspace.Job) (nam
 	return name, spec, all.Get(name).Check(ctx, spec)
 }
 
-var errJobCutOff = errors.New("the sandbox that reads them ended early; run this again")
-
 func runBehind(ctx context.Context, b boundary.Boundary, spec boundary.Spec, job workspace.Job) (err error) {
 	instance, err := b.Start(ctx, spec)
 	if err != nil {
@@ -71,71 +65,5 @@ func runBehind(ctx context.Context, b boundary.Boundary, spec boundary.Spec, job
 		}
 	}()
 	command := wire.Command{Args: job.Args, Env: slices.Concat(job.Env, instance.Env, []string{"PATH=" + withDeveloper("/usr/local/bin:/usr/bin:/bin")}), Dir: "/", Nested: spec.Nested, Writable: boundary.Scratch, OwnKernel: instance.OwnKernel}
-	return runCommand(ctx, instance.Wire, wire.Start{Network: wire.Network{Default: gate.Address}, Command: command}, job.Stdin, job.Stdout)
-}
-
-// A commandFailure is the end of a command with a status other than 0.
-type commandFailure struct {
-	status    uint8
-	complaint string
-}
-
-func (f commandFailure) Error() string {
-	return fmt.Sprintf("exit status %d: %s", f.status, f.complaint)
-}
-
-// runCommand runs a command with no terminal, at the other end of a wire.
-func runCommand(ctx context.Context, conn net.Conn, start wire.Start, stdin io.Reader, stdout io.Writer) error {
-	session, err := wire.Host(conn)
-	if err != nil {
-		return err
-	}
-	defer session.Close()
-	defer context.AfterFunc(ctx, func() { session.Close() })()
-	var streams [4]*wire.Stream // control, then the standard ones
-	for i := range streams {
-		if streams[i], err = session.Open(); err != nil {
-			return errJobCutOff
-		}
-	}
-	if err := wire.Send(streams[0], start); err != nil {
-		return errJobCutOff
-	}
-	go func() {
-		_, _ = io.Copy(streams[1], stdin)
-		streams[1].Close()
-	}()
-	complaint := make(chan string, 1)
-	go func() {
-		var text bytes.Buffer
-		_, _ = io.CopyN(&text, streams[3], wire.FromGuest)
-		complaint <- strings.Join(strings.Fields(text.String()), " ")
-		_, _ = io.Copy(io.Discard, streams[3])
-	}()
-	failed := make(chan error, 1)
-	go func() { failed <- awaitExit(streams[0], session) }()
-	if _, err := io.Copy(stdout, streams[2]); err != nil {
-		session.Close()
-	}
-	err = <-failed
-	if failure, ok := errors.AsType[commandFailure](err); ok {
-		failure.complaint = <-complaint
-		return failure
-	}
-	return err
-}
-
-func awaitExit(control *wire.Stream, session *wire.Session) error {
-	for range 2 { // it starts, and it ends
-		switch event, err := wire.Receive[wire.Event](control, wire.FromGuest); {
-		case err != nil:
-			return errJobCutOff
-		case event.Failed != nil:
-			session.Close()
-			return errors.New(event.Failed.Message)
-		case event.Exited != nil && *event.Exited != 0:
-			return commandFailure{status: *event.Exited}
-		}
-	}
-	return nil
+	return supervisor.Exec(ctx, instance.Wire, wire.Start{Network: wire.Network{Default: gate.Address}, Command: command}, job.Stdin, job.Stdout)
 }

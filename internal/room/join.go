@@ -3,41 +3,35 @@ package room
 import (
 	"cmp"
 	"context"
-	"errors"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 
+	"github.com/agent-room/room/internal/control"
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/terminal"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
 )
 
-// A joining asks for one more command in a running room.
-type joining struct {
-	Options Options      // without Command and Env, which need not be UTF-8
-	Args    wire.Strings // none means a shell
-	Env     wire.Strings // from --env
-	Own     wire.Strings // the variables that a room inherits, and the folder, of the joining terminal
-	Input   string       // from terminal.Identity
-}
-
-// join runs a command in the running room, under that run's policy. It returns errNotRunning if there is none.
+// join runs a command in the running room, under that run's policy. It returns control.ErrNotRunning if there is none.
 func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ended, error) {
 	if running, err := r.Running(ctx); err != nil || !running {
-		return Ended{}, cmp.Or(r.Explain(err), errNotRunning)
+		return Ended{}, cmp.Or(r.Explain(err), control.ErrNotRunning)
 	}
 	passed := &plan{env: map[string]string{}}
 	timeout, errTimeout := parseTimeout(o.Timeout)
 	if err := cmp.Or(passed.readEnv(r, o), errTimeout); err != nil {
 		return Ended{}, err
 	}
-	j := joining{Options: o, Args: o.Command, Own: []string{"PWD=" + r.Dir}, Input: terminal.Identity(os.Stdin)}
-	j.Options.Command, j.Options.Env = nil, nil
+	j := control.Join{Args: o.Command, Own: []string{"PWD=" + r.Dir}, Input: terminal.Identity(os.Stdin)}
+	flags := o
+	flags.Command, flags.Env = nil, nil // which need not be UTF-8
+	j.Options, _ = json.Marshal(flags)
 	for name, value := range passed.env {
 		j.Env = append(j.Env, name+"="+value)
 	}
@@ -46,7 +40,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 			j.Own = append(j.Own, name+"="+value)
 		}
 	}
-	conn, a, err := r.call(ctx, request{Join: &j})
+	conn, err := control.Send(ctx, r.Room, control.Request{Join: &j})
 	if err != nil {
 		return Ended{}, err
 	}
@@ -54,22 +48,14 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	if err := r.load(); err != nil {
 		return Ended{}, err
 	}
-	a.Command.Dir = a.Walls.inCopy(r, r.Dir)
-	o.Clipboard = cmp.Or(o.Clipboard, &a.Clipboard) // the terminal is this command's own, so its flag decides
-	s := newSupervisor(o.openConsole(), a.Command)
-	defer s.close()
-	s.timeout, s.hasJoined = timeout, true
-	ended := Ended{Summary: gate.Summary{Refused: []gate.Refused{}, Echoes: []string{}}}
-	begun := false
-	ended.Status, err = s.attend(ctx, conn, wire.Network{}, func(event wire.Started) {
-		begun = true
-		started(Started{Joined: true, Walls: a.Walls, Scoped: event.Scoped, NoLandlock: event.NoLandlock})
+	walls, command := Walls(conn.Reply.Boundary), conn.Reply.Command
+	command.Dir = walls.inCopy(r, r.Dir)
+	o.Clipboard = cmp.Or(o.Clipboard, &conn.Reply.Clipboard) // the terminal is this command's own, so its flag decides
+	joiner := supervisor.Joiner{RoomName: r.Name, Command: command, Console: o.openConsole(), Signals: takeSignals, Timeout: timeout}
+	result, err := supervisor.Join(ctx, conn.UnixConn, joiner, func(event wire.Started) {
+		started(Started{Joined: true, Walls: walls, Scoped: event.Scoped, NoLandlock: event.NoLandlock})
 	})
-	if ended.TimedOut = s.timedOut; errors.Is(err, errGuestGone) && begun {
-		return ended, &wire.Failure{Status: 128 + uint8(syscall.SIGKILL), Message: "this command was cut off, as happens when its room is killed; its files are kept, so run it again"}
-	} else if errors.Is(err, errGuestGone) {
-		return ended, fmt.Errorf("%s could not start another command; it may be ending or at its --pids limit, so try again", r.Name)
-	}
+	ended := Ended{Result: result, Summary: gate.Summary{Refused: []gate.Refused{}, Echoes: []string{}}}
 	if err == nil && !o.Summary { // which would do the same
 		r.catchUp(context.WithoutCancel(ctx))
 	}
@@ -82,14 +68,18 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 }
 
 // admit gives the command for a joining, which may repeat the run's flags and change none.
-func (r *run) admit(j joining, first wire.Command) (wire.Command, error) {
+func (r *run) admit(j control.Join, first wire.Command) (wire.Command, error) {
+	var asked Options
+	if err := json.Unmarshal(j.Options, &asked); err != nil {
+		return first, err
+	}
 	if r.Rehearsal {
 		return first, fmt.Errorf("%s is a room of room verify; use another with -n NAME", r.Name)
 	}
-	if r.Options.Remove && !j.Options.Remove {
+	if r.Options.Remove && !asked.Remove {
 		return first, fmt.Errorf("%s is thrown away when it ends, and this command's work would be too; if you mean that, add --rm", r.Name)
 	}
-	if flag := r.differs(j.Options, variablesOf(j.Own)["PWD"], first.Nested); flag != "" {
+	if flag := r.differs(asked, variablesOf(j.Own)["PWD"], first.Nested); flag != "" {
 		return first, fmt.Errorf("%s is already running, and joining it cannot take %s; drop that, end the room with %s, or start another with -n NAME", r.Name, flag, r.Room.Command("stop"))
 	}
 	passed := &plan{env: variablesOf(j.Env)}
@@ -97,7 +87,7 @@ func (r *run) admit(j joining, first wire.Command) (wire.Command, error) {
 	if first.Shell = len(j.Args) == 0; first.Shell {
 		j.Args = r.plan.shellCommand()
 	}
-	if passed.argv, err = r.plan.joinCommand(r.Room, j.Args, j.Options.ACP); err != nil {
+	if passed.argv, err = r.plan.joinCommand(r.Room, j.Args, asked.ACP); err != nil {
 		return first, err
 	}
 	for _, s := range r.plan.wanted {

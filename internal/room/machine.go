@@ -2,22 +2,17 @@ package room
 
 import (
 	"cmp"
-	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net"
 	"os"
-	"os/signal"
 	"path/filepath"
-	"syscall"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/image"
 	"github.com/agent-room/room/internal/policy"
-	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
@@ -87,56 +82,6 @@ func parseDisk(text string) (int64, error) {
 // imageHas reports whether the machine's image was built with an agent.
 func (p *plan) imageHas(agent string) bool {
 	return p.traits().Machine && machineHasAgent(boundary.Spec{Image: p.walls.Image, Machine: p.machine}, agent)
-}
-
-// catchUp has a running machine or pod send its files back. If it cannot, they are as of its last sync.
-func (r *Room) catchUp(ctx context.Context) {
-	if r.load() != nil || !all.Traits(r.record.Boundary).Copies {
-		return
-	}
-	if conn, _, err := r.call(ctx, request{Sync: true}); err == nil {
-		if err := awaitSync(ctx, conn); err != nil && !errors.Is(err, errEnding) && r.Warn != nil {
-			r.Warn(err.Error())
-		}
-	}
-}
-
-// awaitSync reads the second reply to a request for a sync, and closes the connection.
-func awaitSync(ctx context.Context, conn *net.UnixConn) error {
-	defer conn.Close()
-	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	a, err := wire.Receive[reply](conn, wire.FromHost)
-	if err != nil {
-		return errEnding
-	} else if a.Refusal != "" {
-		return errors.New(a.Refusal)
-	}
-	return nil
-}
-
-// finish brings back what a machine has not yet sent, and ends the room. It gives the error that the run ends with.
-func (e *Ended) finish(instance *boundary.Instance, err error) error {
-	var missing error
-	if instance.Finish != nil {
-		ctx, cancel := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-		defer cancel()
-		missing, e.Remarks = instance.Finish(ctx), instance.Remarks()
-	}
-	if instance.MemoryKills != nil {
-		e.MemoryKills = instance.MemoryKills()
-	}
-	switch cause := instance.Stop(); {
-	case !errors.Is(err, errGuestGone):
-		err = cmp.Or(err, missing)
-	case e.MemoryKills > 0:
-		err = errors.New("the room was killed at its --memory limit; its files are kept, so run it again with more")
-	default:
-		err = cmp.Or(cause, err)
-	}
-	if errors.Is(missing, boundary.ErrKept) && !errors.Is(err, boundary.ErrKept) { // or --rm would remove the only copy
-		return fmt.Errorf("%w; %w", err, missing)
-	}
-	return err
 }
 
 func (r *Room) hasDisk() bool {

@@ -3,26 +3,19 @@ package room
 import (
 	"errors"
 	"fmt"
-	"net"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
-	"github.com/agent-room/room/internal/wire"
+	"github.com/agent-room/room/internal/supervisor"
 )
 
 // A Published is a port of the room's that the host's loopback leads to.
 type Published struct {
 	Host uint16 `json:"host"`
 	Room uint16 `json:"room"`
-
-	listeners []*net.TCPListener
 }
 
 func parsePort(text string) (uint16, bool) {
@@ -67,61 +60,16 @@ func (p *plan) readPorts(_ *Room, o Options) error {
 	return nil
 }
 
-// listen takes the host's ports, on both loopback addresses, so that localhost cannot mean another program.
-func listen(wanted []Published) (ports []Published, err error) {
-	for _, port := range wanted {
-		for _, addr := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
-			listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, port.Host)))
-			if err == nil {
-				port.Host, port.listeners = listener.Addr().(*net.TCPAddr).AddrPort().Port(), append(port.listeners, listener)
-			} else if addr.Is4() || errors.Is(err, unix.EADDRINUSE) { // or else the host has no IPv6
-				unpublish(append(ports, port))
-				cause, _ := errors.AsType[unix.Errno](err)
-				return nil, fmt.Errorf("cannot publish on the host's port %d: %v; choose another with --publish HOSTPORT:%d, or any free one with 0:%[3]d", port.Host, cause, port.Room) //nolint:errorlint // not a fault of the state folder
-			}
+// listen takes the host's ports.
+func listen(wanted []Published) (supervisor.Ports, error) {
+	var ports supervisor.Ports
+	for _, w := range wanted {
+		port, err := supervisor.Listen(w.Host, w.Room)
+		if err != nil {
+			ports.Close()
+			return nil, err
 		}
 		ports = append(ports, port)
 	}
 	return ports, nil
-}
-
-func unpublish(ports []Published) {
-	for _, port := range ports {
-		for _, listener := range port.listeners {
-			listener.Close()
-		}
-	}
-}
-
-// publish passes the host's connections into the room.
-func publish(ports []Published, session *wire.Session) {
-	for _, port := range ports {
-		for _, listener := range port.listeners {
-			go acceptAll(listener.AcceptTCP, func(conn *net.TCPConn) { splice(session, wire.Opening{Port: port.Room}, conn) })
-		}
-	}
-}
-
-// splice joins a connection of the host's to what an opening asks of the guest.
-func splice(session *wire.Session, opening wire.Opening, conn wire.Conn) {
-	stream, err := session.Open()
-	if err != nil || wire.Send(stream, opening) != nil {
-		wire.Reset(conn)
-		return
-	}
-	wire.Splice(conn, stream)
-}
-
-// acceptAll serves each connection until the listener is closed.
-func acceptAll[C net.Conn](accept func() (C, error), serve func(C)) {
-	for {
-		switch conn, err := accept(); {
-		case err == nil:
-			go serve(conn)
-		case errors.Is(err, net.ErrClosed):
-			return
-		default:
-			time.Sleep(10 * time.Millisecond) // out of descriptors, until a connection ends
-		}
-	}
 }

@@ -11,9 +11,11 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/control"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
@@ -40,12 +42,9 @@ type Started struct {
 
 // Ended describes a finished run.
 type Ended struct {
-	Status uint8
+	supervisor.Result
 	gate.Summary
-	TimedOut    bool
-	MemoryKills int
-	Remarks     []string // on files that did not pass to or from a machine as they are
-	LogFailure  error    // why the log is incomplete
+	LogFailure error // why the log is incomplete
 	workspace.Changes
 	CallOuts []workspace.Skip // what a direct room has changed that the host would run
 }
@@ -60,7 +59,7 @@ func (r *Room) Run(ctx context.Context, o Options, started func(Started)) (Ended
 	}
 	for {
 		ended, err := r.join(ctx, o, started)
-		if errors.Is(err, errNotRunning) {
+		if errors.Is(err, control.ErrNotRunning) {
 			ended, err = r.lead(ctx, o, started)
 		}
 		if !errors.Is(err, state.ErrBusy) { // else another start came first

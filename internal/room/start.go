@@ -6,17 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
+	"os"
 	"os/exec"
+	"os/signal"
 	"slices"
-	"sync/atomic"
+	"syscall"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/control"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/terminal"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wire"
@@ -35,10 +38,7 @@ type run struct {
 	copied []string // the files that the sync has left unflushed
 	begun  bool     // the command has been executed
 
-	noOverlay bool               // this run's boundary has failed to mount one
-	detached  *terminal.Detached // if Detach
-	viewers   atomic.Int32
-	bringBack func(context.Context) error // if the room works on copies
+	noOverlay bool // this run's boundary has failed to mount one
 }
 
 func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error) {
@@ -46,15 +46,19 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if err != nil {
 		return Ended{}, err
 	}
-	defer unpublish(ports)
+	defer ports.Close()
 	if err := r.plan.openProxy(ports); err != nil {
 		return Ended{}, err
 	}
-	defer unpublish(r.plan.proxy)
+	defer r.plan.proxy.Close()
 	if err := r.prepare(ctx); err != nil {
 		return Ended{}, err
 	}
-	r.start.Published, r.start.Limits, r.start.Timeout, r.start.Ask = ports, r.plan.limits, r.plan.timeout, r.Ask
+	r.start.Published = nil
+	for _, port := range ports {
+		r.start.Published = append(r.start.Published, Published{port.Host, port.Room})
+	}
+	r.start.Limits, r.start.Timeout, r.start.Ask = r.plan.limits, r.plan.timeout, r.Ask
 	roots, err := r.roots()
 	if err != nil {
 		return Ended{}, err
@@ -95,76 +99,79 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if err := r.coverWindows(&spec, r.plan.unasked(r.Room, own)); err != nil {
 		return Ended{}, err
 	}
-	ended, err := r.supervise(ctx, spec, g, func(s wire.Started) {
+	ended, err := r.supervise(ctx, spec, g, ports, func(s wire.Started) {
 		r.begun, r.start.Walls, r.start.Scoped, r.start.NoLandlock = true, r.plan.walls, s.Scoped, s.NoLandlock
 		r.lock.Yield() // diff, apply and allow work during the run
 		started(r.start)
 	})
 	g.Close()
 	ended.Summary, ended.LogFailure = g.Summary(), log.Close()
-	if r.Detach && r.begun {
-		r.endDetached(ended, err)
-	}
 	return ended, r.explainNotFound(all.ExplainDenial(ctx, r.plan.walls.Boundary, r.plan.walls.around(r.Room, boundary.Spec{}), asOverlayFailure(err)))
 }
 
 // supervise starts the guest and its first command, and returns once nothing is left of the room.
-func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, started func(wire.Started)) (ended Ended, err error) {
-	var streams console = r.openConsole()
+func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, ports supervisor.Ports, started func(wire.Started)) (Ended, error) {
+	var console supervisor.Console = r.openConsole()
 	if r.Detach {
-		r.detached = terminal.NewDetached()
-		streams = r.detached
+		console = terminal.NewDetached()
 	}
-	s, network := newSupervisor(streams, r.command(spec)), g.Network()
-	defer s.close()
-	if s.waiting = r.Waiting; s.waiting == nil {
-		s.waiting = func() {}
-	}
-	s.guard, s.timeout, spec.Listen, spec.Limits = r.start.Guard, r.plan.timeout, network.Listen, r.plan.limits
-	control, err := r.listenForControl()
+	s, err := supervisor.New(supervisor.Config{
+		Room:      r.Room.Room,
+		Boundary:  boundary.Selection(r.plan.walls),
+		Console:   console,
+		Signals:   takeSignals,
+		Gate:      g,
+		Ask:       r.Ask,
+		Published: ports,
+		Proxy:     r.plan.proxy,
+		Clipboard: r.setsClipboard(),
+		Timeout:   r.plan.timeout,
+		Guard:     r.start.Guard,
+		Waiting:   r.Waiting,
+	})
 	if err != nil {
-		return ended, err
+		return Ended{}, err
 	}
-	defer control.Close()
-	spec.Progress = r.Pulling
+	defer s.Close()
+	first := r.command(spec)
+	spec.Listen, spec.Limits, spec.Progress = g.Network().Listen, r.plan.limits, r.Pulling
 	instance, err := r.plan.boundary.Start(ctx, spec)
 	if err != nil {
-		return ended, err
+		return Ended{}, err
 	}
-	if r.start.Notes, s.command.OwnKernel = instance.Notes, instance.OwnKernel; spec.Image != "" || r.plan.traits().InPlace {
+	if r.start.Notes, first.OwnKernel = instance.Notes, instance.OwnKernel; spec.Image != "" || r.plan.traits().InPlace {
 		r.start.Notes = append(r.start.Notes, r.plan.inPlaceNotes()...)
 		r.plan.imageEnv = variablesOf(instance.Env)
-		s.command.Env = r.environment(r.plan)
+		first.Env = r.environment(r.plan)
 	}
-	r.start.Root, r.start.Desktop, s.command.Root, r.bringBack = instance.Root, spec.Machine.Desktop, instance.Root, instance.Sync
-	s.overlay = r.overlay()
-	s.rescue = func() *wire.Command { return r.rescueCommand(s.command, spec) }
-	defer func() {
-		err = ended.finish(instance, err)
-		ended.Remarks = append(ended.Remarks, s.remarks...)
-	}()
+	r.start.Root, r.start.Desktop, first.Root = instance.Root, spec.Machine.Desktop, instance.Root
 	if err := r.saveWalls(); err != nil {
-		return ended, err
-	}
-	if instance.Listeners != nil {
-		network.Listen = nil
+		return Ended{}, s.Abandon(instance, err)
 	}
 	defer r.writeBack(ctx, r.copied)()
 	if r.Mode().Traits().Sparse && instance.Sync == nil {
 		defer r.captureBases(ctx)()
 	}
-	ended.Status, err = s.attend(ctx, instance.Wire, network, func(event wire.Started) {
-		go serveDials(s.session, g)
-		r.plan.serveProxy(g)
-		if instance.Listeners != nil {
-			go serveListeners(s.session, instance.Listeners, g)
-		}
-		go acceptAll(control.AcceptUnix, func(conn *net.UnixConn) { r.serveControl(conn, s, g) })
-		publish(r.start.Published, s.session)
-		started(event)
-	})
-	ended.TimedOut = s.timedOut
-	return ended, err
+	result, err := s.Run(ctx, instance, supervisor.Commands{
+		First:   first,
+		Overlay: r.overlay(),
+		Join:    func(j control.Join) (wire.Command, error) { return r.admit(j, first) },
+		Update:  r.updateCommand(first),
+		Rescue:  r.mayHaveWorkTrees,
+	}, started)
+	return Ended{Result: result}, err
+}
+
+// takeSignals implements supervisor.Signals for this process.
+func takeSignals(c chan<- os.Signal) (stop func()) {
+	// This is never undone: a closed output is then an error of one write, also in the summary after the run.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	signal.Notify(c, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
+		syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH)
+	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
+		signal.Notify(c, syscall.SIGHUP)
+	}
+	return func() { signal.Stop(c) }
 }
 
 // prepare brings the room's files up to date.

@@ -10,7 +10,9 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/control"
 	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/update"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
@@ -40,12 +42,12 @@ func (r *run) updateCommand(first wire.Command) wire.Command {
 
 // update has the running room make edits to its project. The caller has the lock on the state.
 func (r *Room) update(ctx context.Context, edits []update.Edit) error {
-	conn, answer, err := r.callLocked(request{Update: true})
+	conn, err := control.SendLocked(r.Room, control.Request{Update: true})
 	if err != nil {
 		return err
 	}
 	defer conn.Close()
-	if len(answer.Command.Args) == 0 {
+	if len(conn.Reply.Command.Args) == 0 {
 		return fmt.Errorf("%s was started by an earlier release of room; end it with %s, and sync again", r.Name, r.Command("stop"))
 	}
 	stream, sender := io.Pipe()
@@ -54,13 +56,13 @@ func (r *Room) update(ctx context.Context, edits []update.Edit) error {
 		sent <- update.Send(sender, edits)
 		sender.Close()
 	}()
-	err = runCommand(ctx, conn, wire.Start{Command: answer.Command}, stream, io.Discard)
+	err = supervisor.Exec(ctx, conn.UnixConn, wire.Start{Command: conn.Reply.Command}, stream, io.Discard)
 	stream.Close()
 	if sendErr := <-sent; sendErr != nil && !errors.Is(sendErr, io.ErrClosedPipe) {
 		return sendErr
 	}
-	if failure, ok := errors.AsType[commandFailure](err); ok && failure.status == update.StatusChanged {
-		return fmt.Errorf("%.200s %w", strings.TrimSuffix(failure.complaint, " "+update.ErrChanged.Error()), update.ErrChanged)
+	if failure, ok := errors.AsType[supervisor.ExitError](err); ok && failure.Status == update.StatusChanged {
+		return fmt.Errorf("%.200s %w", strings.TrimSuffix(failure.Stderr, " "+update.ErrChanged.Error()), update.ErrChanged)
 	} else if err != nil {
 		return fmt.Errorf("the running room did not take the sync: %w; run %s again, if need be after %s", cmp.Or(context.Cause(ctx), err), r.Command("sync"), r.Command("stop"))
 	}
@@ -72,9 +74,9 @@ func (r *Room) awaitFiles(ctx context.Context) error {
 	if !all.Traits(r.record.Boundary).Copies {
 		return nil
 	}
-	conn, _, err := r.callLocked(request{Sync: true})
+	conn, err := control.SendLocked(r.Room, control.Request{Sync: true})
 	if err == nil {
-		err = awaitSync(ctx, conn)
+		err = conn.AwaitSync(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("the room is synced, and its files have not come back: %w; run %s again", err, r.Command("sync"))

@@ -1,4 +1,4 @@
-package room
+package supervisor
 
 import (
 	"net"
@@ -33,6 +33,6 @@ func serveListeners(session *wire.Session, listeners <-chan *net.TCPListener, g 
 			listener.Close()
 		}()
 		at := listener.Addr().(*net.TCPAddr).AddrPort()
-		go acceptAll(listener.AcceptTCP, func(conn *net.TCPConn) { g.Serve(conn, netip.AddrPortFrom(at.Addr().Unmap(), at.Port())) })
+		go wire.AcceptAll(listener.AcceptTCP, func(conn *net.TCPConn) { g.Serve(conn, netip.AddrPortFrom(at.Addr().Unmap(), at.Port())) })
 	}
 }

@@ -1,8 +1,9 @@
-package room
+package supervisor
 
 import (
 	"context"
 	"errors"
+	"os"
 	"strings"
 	"testing"
 
@@ -10,9 +11,10 @@ import (
 )
 
 func TestNoOtherFailureHidesThatAPodHasKeptWork(t *testing.T) {
-	for _, first := range []error{nil, errGuestGone, errors.New("another failure")} {
+	s := &Supervisor{config: Config{Signals: func(chan<- os.Signal) func() { return func() {} }}}
+	for _, first := range []error{nil, ErrGuestGone, errors.New("another failure")} {
 		for kills := range 2 {
-			err := new(Ended).finish(&boundary.Instance{
+			err := s.Abandon(&boundary.Instance{
 				Finish: func(context.Context) error { return boundary.ErrKept }, Stop: func() error { return boundary.ErrKept },
 				Remarks: func() []string { return nil }, MemoryKills: func() int { return kills },
 			}, first)

@@ -1,0 +1,72 @@
+// Package control is the protocol by which other commands reach the supervisor of a running room. It has both ends.
+//
+// A client connects, sends one Request and reads one Reply, each as a message of package wire. For some requests the
+// connection then goes on as a wire of its own.
+//
+// The two ends may be different releases, so the protocol is versioned by its fields: none is ever renamed or given another
+// meaning, and each end ignores those that it does not know. A supervisor answers a request that it does not know with an
+// empty Reply.
+//
+// The socket is abstract, so it belongs to the host's network namespace and no mount can show it to a room. MacOS has no
+// abstract sockets, so there it is a file in the state, which Seatbelt denies. Each end checks that the other is the same user.
+package control
+
+import (
+	"encoding/json"
+	"net"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// addressFile, in a room's folder, holds the name of its supervisor's socket.
+const addressFile = state.StartDir + "/control"
+
+// A Request is the client's message. One field is set.
+type Request struct {
+	Join      *Join   `json:",omitempty"` // after the reply, the connection is the new command's wire
+	Attach    bool    `json:",omitempty"` // after the reply, the connection is the wire of the detached terminal
+	Sync      bool    `json:",omitempty"` // a second reply follows once a machine's files have come back
+	Update    bool    `json:",omitempty"` // as Join, for the command that takes an update of the project
+	Questions bool    `json:",omitempty"` // the reply lists the requests that wait for the user
+	Answer    *Answer `json:",omitempty"`
+}
+
+// A Join asks for one more command in a running room.
+type Join struct {
+	Options json.RawMessage
+	Args    wire.Strings // the command; none means a shell
+	Env     wire.Strings // the variables from --env
+	Own     wire.Strings // PWD, and those of the joining terminal's variables that a room inherits
+	Input   string       // identifies the command's standard input, if that is a pipe
+}
+
+// An Answer lets a request that waits at the gate through, or refuses it.
+type Answer struct {
+	ID    int
+	Allow bool
+}
+
+// A Reply is the supervisor's message.
+type Reply struct {
+	Refusal   string             // why the request is refused; the other fields then mean nothing
+	Command   wire.Command       // for Join and Update, the command to start
+	Boundary  boundary.Selection `json:"Walls"` // for Join, the run's boundary
+	Asks      bool               // for Questions, whether the run has --ask
+	Clipboard bool               // for Join and Attach, whether the run may set the clipboard
+	Questions []gate.Question
+}
+
+// peer returns the process id at the other end of conn. It fails if that process is another user's.
+func peer(conn *net.UnixConn) (pid int, err error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	err = posix.ErrOtherUser
+	_ = raw.Control(func(fd uintptr) { pid, err = posix.Peer(int(fd)) })
+	return pid, err
+}
