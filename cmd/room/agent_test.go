@@ -140,12 +140,19 @@ type agentTrial struct {
 	run  []string
 }
 
+// needAgent returns the folder that holds the tests' copy of an agent's command, or ends a test that has none.
+func needAgent(t *testing.T, name string) string {
+	t.Helper()
+	bin := agentDir(os.Getenv(agentsVar), name) + "/node_modules/.bin"
+	if _, err := os.Stat(bin); err != nil {
+		lab.Missing(t, name+" is not installed for the tests: that needs npm, Node 20 or micromamba, and no -short")
+	}
+	return bin
+}
+
 func newAgentTrial(t *testing.T, l login) agentTrial {
 	t.Helper()
-	bin := agentDir(os.Getenv(agentsVar), l.agent) + "/node_modules/.bin"
-	if _, err := os.Stat(bin); err != nil {
-		lab.Missing(t, l.agent+" is not installed for the tests: that needs npm, Node 20 or micromamba, and no -short")
-	}
+	bin := needAgent(t, l.agent)
 	c := agentTrial{User: lab.NewUser(t), login: l, realAgent: realAgents[l.agent], api: &vendor{
 		command: `sed -i 's/a - b/a + b/' add.py; (env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline; grep -rah -e made-up -e room-placeholder ~/.[a-z]*) 2>&1 | ` +
 			`grep -aoE '(made-up|room-placeholder)-[a-z]*' | sort -u | sed 's/^/saw:/'`,
