@@ -13,7 +13,7 @@ import (
 )
 
 func (a *app) apply() *cobra.Command {
-	options := workspace.ApplyOptions{WithoutReview: true}
+	options := workspace.ApplyOptions{WithoutReview: true} // a user who trusts the agent need not run diff first
 	cmd := &cobra.Command{
 		Use:   "apply [flags] [PATH...]",
 		Short: "Take the room's changes into the project",
@@ -27,43 +27,7 @@ are left, or if the work was made for another branch.`,
 		Example: `  room apply
   room apply src/ README.md
   room apply --dry-run`,
-		RunE: func(cmd *cobra.Command, paths []string) error {
-			ctx, warned := cmd.Context(), false
-			options.Confirm = func(risks workspace.Risks) bool {
-				warned = true
-				return a.confirm(ctx, risks)
-			}
-			var result workspace.ApplyReport
-			r, review, err := a.review(ctx, paths, func(w *workspace.Workspace, review *workspace.Review) (err error) {
-				result, err = w.Apply(ctx, review, options)
-				return err
-			})
-			if err != nil {
-				return err
-			}
-			if err := a.Report(applyReport{
-				diffReport{r.Name, review, orEmpty(result.CallOuts)}, result.Done, result.Outlook, orEmpty(result.Unreviewed), result.Saved,
-			}); err != nil {
-				return err
-			}
-			switch {
-			case len(result.Conflicts) > 0 && !options.KeepMine:
-				sayConflicts(r, result.Conflicts)
-				return console.ExitFinding
-			case !result.Done && !options.DryRun:
-				return workspace.Findingf("nothing was applied; read %s, then confirm with %s, or name the paths that you want", r.Command("diff"), r.Command("apply", "--yes"))
-			case !warned:
-				a.sayRisks(result.Risks())
-			}
-			a.sayApplied(r, options, review, result)
-			if len(paths) > 0 && review.Committed && len(review.Commits)+len(review.Problems) == 0 {
-				a.Say("the room's commits stay in it; %s with no paths takes them", r.Command("apply"))
-			}
-			if a.sayLeftOut(r, review); len(review.Problems) > 0 {
-				return console.ExitFinding
-			}
-			return nil
-		},
+		RunE: func(cmd *cobra.Command, paths []string) error { return a.runApply(cmd.Context(), paths, options) },
 	}
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "say what would happen, and change nothing")
 	cmd.Flags().BoolVar(&options.KeepMine, "keep-mine", false, "in a conflict, keep the project's file and drop the room's")
@@ -71,8 +35,52 @@ are left, or if the work was made for another branch.`,
 	return cmd
 }
 
+func (a *app) runApply(ctx context.Context, paths []string, options workspace.ApplyOptions) error {
+	r, err := a.room()
+	if err != nil {
+		return err
+	}
+	risksSaid := false
+	options.Confirm = func(risks workspace.Risks) bool {
+		risksSaid = true
+		return a.confirm(ctx, risks)
+	}
+	result, err := r.Apply(ctx, paths, options)
+	if err != nil {
+		return err
+	}
+	work := result.Work
+	err = a.Report(applyReport{
+		workReport: workReport{r.Name, work, orEmpty(result.CallOuts)},
+		Applied:    result.Done,
+		Outlook:    result.Outlook,
+		Unreviewed: orEmpty(result.Unreviewed),
+		Saved:      result.Saved,
+	})
+	switch {
+	case err != nil:
+		return err
+	case len(result.Conflicts) > 0 && !options.KeepMine:
+		sayConflicts(r, result.Conflicts)
+		return console.ExitFinding
+	case !result.Done && !options.DryRun:
+		return workspace.Findingf("nothing was applied; read %s, then confirm with %s, or name the paths that you want", r.Command("diff"), r.Command("apply", "--yes"))
+	case !risksSaid:
+		a.sayRisks(result.Risks())
+	}
+	a.sayApplied(r, result, options.DryRun)
+	if len(paths) > 0 && work.Committed && len(work.Commits)+len(work.Problems) == 0 {
+		a.Say("the room's commits stay in it; %s with no paths takes them", r.Command("apply"))
+	}
+	a.sayLeftOut(r, work)
+	if len(work.Problems) > 0 {
+		return console.ExitFinding
+	}
+	return nil
+}
+
 type applyReport struct {
-	diffReport
+	workReport
 	Applied bool `json:"applied"`
 	workspace.Outlook
 	Unreviewed []string `json:"unreviewed"`
@@ -89,7 +97,8 @@ func (a *app) sayRisks(risks workspace.Risks) {
 	a.sayCallOuts(risks.CallOuts)
 }
 
-// confirm asks on a terminal. Without one, only call-outs and doubts stop an apply.
+// confirm names the risks of an apply, and asks whether to go on. With no terminal to ask at, it accepts work that
+// has changed since the last diff, and refuses call-outs and doubts.
 func (a *app) confirm(ctx context.Context, risks workspace.Risks) bool {
 	a.sayRisks(risks)
 	if a.JSON || !console.IsTerminal(os.Stdin) || !console.IsTerminal(os.Stderr) {
@@ -112,8 +121,8 @@ func sayConflicts(r *room.Room, conflicts []workspace.Skip) {
 	console.Warn("  compare by hand, in another folder:  %s", r.Command("export", "--worktree", "DIR"))
 }
 
-// sayDeliveries says where commits have gone, or with are as "would be", where they would.
-func (a *app) sayDeliveries(deliveries []workspace.Delivery, are string) {
+// sayDeliveries says which branches the commits are on. when is "now" after an apply, and "would be" before one.
+func (a *app) sayDeliveries(deliveries []workspace.Delivery, when string) {
 	for _, d := range deliveries {
 		where := d.Branch
 		if d.Submodule != "" {
@@ -123,9 +132,9 @@ func (a *app) sayDeliveries(deliveries []workspace.Delivery, are string) {
 		case d.Count == 0:
 			a.Say("the room's commits add nothing to %s", where)
 		case d.Rebased:
-			a.Say("%s %s on %s, rebased because that has moved", text.Count(d.Count, "commit"), are, where)
+			a.Say("%s %s on %s, rebased because that has moved", text.Count(d.Count, "commit"), when, where)
 		default:
-			a.Say("%s %s on %s", text.Count(d.Count, "commit"), are, where)
+			a.Say("%s %s on %s", text.Count(d.Count, "commit"), when, where)
 		}
 		a.sayUnsigned(d.Unsigned)
 	}
@@ -137,19 +146,20 @@ func (a *app) sayUnsigned(reason string) {
 	}
 }
 
-func (a *app) sayTakenIn(review *workspace.Review) {
-	if len(review.TakenIn) > 0 {
-		a.Stress("the room's commits take in uncommitted files of yours: %s", text.List(review.TakenIn))
+func (a *app) sayTakenIn(work workspace.Review) {
+	if len(work.TakenIn) > 0 {
+		a.Stress("the room's commits take in uncommitted files of yours: %s", text.List(work.TakenIn))
 	}
 }
 
-func (a *app) sayApplied(r *room.Room, options workspace.ApplyOptions, review *workspace.Review, result workspace.ApplyReport) {
-	merged, kept, are := "merged", "kept yours", "now"
-	if options.DryRun {
-		merged, kept, are = "would merge", "would keep yours", "would be"
+func (a *app) sayApplied(r *room.Room, result room.Applied, dryRun bool) {
+	work := result.Work
+	merged, kept, when := "merged", "kept yours", "now"
+	if dryRun {
+		merged, kept, when = "would merge", "would keep yours", "would be"
 	}
 	if len(result.Applied) > 0 {
-		a.sayFiles(r, result.Applied, options.DryRun)
+		a.sayFiles(r, result.Applied, dryRun)
 	} else if len(result.Deliveries) == 0 {
 		a.Say("nothing to apply")
 	}
@@ -157,10 +167,10 @@ func (a *app) sayApplied(r *room.Room, options workspace.ApplyOptions, review *w
 		a.Say("%s with your edits: %s", merged, text.List(result.Merged))
 	}
 	a.saySkipped(kept, result.Conflicts)
-	a.sayDeliveries(result.Deliveries, are)
-	a.sayTakenIn(review)
-	if len(result.Deliveries) > 0 && len(review.Unseen) > 0 {
-		a.Stress("the commits hold other versions of %s than the room's files and its diff; git log -p shows them", text.List(review.Unseen))
+	a.sayDeliveries(result.Deliveries, when)
+	a.sayTakenIn(work)
+	if len(result.Deliveries) > 0 && len(work.Unseen) > 0 {
+		a.Stress("the commits hold other versions of %s than the room's files and its diff; git log -p shows them", text.List(work.Unseen))
 	}
 	if result.Saved != "" {
 		a.Say("the uncommitted versions that this replaced are in %s", result.Saved)

@@ -109,15 +109,6 @@ func (a *app) room() (*room.Room, error) {
 	return place.Room(a.Name)
 }
 
-// inRoom calls f with the room's workspace, while nobody else can sync or apply it.
-func (a *app) inRoom(ctx context.Context, f func(*room.Room, *workspace.Workspace) error) (*room.Room, error) {
-	r, err := a.room()
-	if err != nil {
-		return nil, err
-	}
-	return r, r.Review(ctx, func(w *workspace.Workspace) error { return f(r, w) })
-}
-
 // projectAround gives the top of the project that holds a folder, or "".
 func projectAround(dir, home string) string {
 	project, _ := workspace.FindProject(dir, home, func(string) bool { return true })

@@ -15,7 +15,6 @@ import (
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
@@ -154,13 +153,14 @@ func (a *app) labels(cmd *cobra.Command) (labels []string) {
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second) // another command may hold the room
 	defer cancel()
 	a.Quiet = true
-	_, _ = a.inRoom(ctx, func(_ *room.Room, w *workspace.Workspace) error {
-		snapshots, err := w.Snapshots()
-		for _, s := range snapshots {
-			labels = append(labels, s.Label)
-		}
-		return err
-	})
+	r, err := a.room()
+	if err != nil {
+		return nil
+	}
+	snapshots, _ := r.Snapshots().List(ctx) // there is then nothing to offer
+	for _, s := range snapshots {
+		labels = append(labels, s.Label)
+	}
 	return labels
 }
 

@@ -47,7 +47,7 @@ machine would run unasked. Piped, the output is a patch that git apply takes.`,
 			case o.commits && len(paths) > 0:
 				return errors.New("--commits shows whole commits; drop the paths")
 			}
-			return a.showDiff(cmd.Context(), o, paths)
+			return a.runDiff(cmd.Context(), o, paths)
 		},
 	}
 	cmd.Flags().BoolVar(&o.stat, "stat", false, "show how much each file changed")
@@ -57,75 +57,64 @@ machine would run unasked. Piped, the output is a patch that git apply takes.`,
 	return cmd
 }
 
+// A diffReport has the keys of a workspace.Outlook only where they apply.
 type diffReport struct {
-	Room string `json:"room"`
-	*workspace.Review
-	CallOuts []workspace.Skip `json:"call_outs"`
-}
-
-// An outlookReport has the keys of a workspace.Outlook where they apply.
-type outlookReport struct {
-	diffReport
+	workReport
 	Merged     []string             `json:"merged,omitempty"`
 	Conflicts  []workspace.Skip     `json:"conflicts,omitempty"`
 	Deliveries []workspace.Delivery `json:"branches,omitempty"`
 	Doubts     []string             `json:"doubts,omitempty"`
 }
 
-func (a *app) showDiff(ctx context.Context, o diffOptions, paths []string) error {
-	diff := &workspace.Diff{}
-	defer func() { diff.Close() }()
-	var callOuts []workspace.Skip
-	var outlook workspace.Outlook
-	r, review, err := a.review(ctx, paths, func(w *workspace.Workspace, review *workspace.Review) (err error) {
-		if callOuts, err = w.CallOuts(ctx, review); err != nil {
-			return err
-		}
-		if outlook, err = w.Outlook(ctx, review); err != nil { // which must not keep the files from being seen
-			review.Problems = append(review.Problems, "this could not be applied now: "+err.Error())
-		}
-		d, err := w.Diff(ctx, review)
-		if err != nil {
-			return err
-		}
-		if diff = d; !o.commits {
-			_ = w.NoteReviewed(review, diff) // a full disk must not stop a review, and apply then says more, not less
-		}
-		return nil
-	})
+func (a *app) runDiff(ctx context.Context, o diffOptions, paths []string) error {
+	r, err := a.room()
+	if err != nil {
+		return err
+	}
+	review, diff, err := r.Review(ctx, room.ReviewOptions{Paths: paths, CommitsOnly: o.commits, Details: a.JSON})
+	if err != nil {
+		return err
+	}
+	defer diff.Close()
+	work, outlook := review.Work, review.Outlook
 	switch {
-	case err != nil:
 	case a.JSON:
-		if err = diff.Describe(ctx, review.Files); err == nil {
-			err = a.Report(outlookReport{diffReport{r.Name, review, callOuts}, outlook.Merged, outlook.Conflicts, outlook.Deliveries, outlook.Doubts})
-		}
-	case o.commits && len(review.Commits) == 0:
+		err = a.Report(diffReport{workReport{r.Name, work, review.CallOuts}, outlook.Merged, outlook.Conflicts, outlook.Deliveries, outlook.Doubts})
+	case o.commits && len(work.Commits) == 0:
 		a.Say("no commits")
 	case o.commits:
-		err = console.ShowDiff(func(out io.Writer) error { return review.WriteCommits(ctx, out, o.format()) }, !o.noPager)
-	case len(review.Files) == 0:
+		err = console.ShowDiff(func(out io.Writer) error { return diff.WriteCommits(ctx, out, o.format()) }, !o.noPager)
+	case len(work.Files) == 0:
 		a.Say("no changes")
 	default:
-		err = console.ShowDiff(func(out io.Writer) error { return diff.Write(ctx, out, o.format()) }, !o.noPager)
+		err = console.ShowDiff(func(out io.Writer) error { return diff.WriteFiles(ctx, out, o.format()) }, !o.noPager)
 	}
 	if err != nil {
 		return err
 	}
-	if !o.commits && len(review.Commits) > 0 {
-		var subjects []string
-		for _, c := range review.Commits {
-			subjects = append(subjects, fmt.Sprintf("%.7s %.60s", c.ID, c.Subject))
-		}
-		a.Say("with %s: %s", text.Count(len(subjects), "commit"), text.List(subjects))
-		if len(review.Unseen) > 0 {
-			a.Stress("the commits hold other versions of %s than this diff shows; see %s", text.List(review.Unseen), r.Command("diff", "--commits"))
-		}
+	if !o.commits {
+		a.sayCommits(r, work)
 	}
-	a.sayTakenIn(review)
+	a.sayTakenIn(work)
 	a.sayOutlook(r, outlook)
-	a.sayLeftOut(r, review)
-	a.sayCallOuts(callOuts)
+	a.sayLeftOut(r, work)
+	a.sayCallOuts(review.CallOuts)
 	return nil
+}
+
+// sayCommits names the commits that come with a diff of the files.
+func (a *app) sayCommits(r *room.Room, work workspace.Review) {
+	if len(work.Commits) == 0 {
+		return
+	}
+	var subjects []string
+	for _, c := range work.Commits {
+		subjects = append(subjects, fmt.Sprintf("%.7s %.60s", c.ID, c.Subject))
+	}
+	a.Say("with %s: %s", text.Count(len(subjects), "commit"), text.List(subjects))
+	if len(work.Unseen) > 0 {
+		a.Stress("the commits hold other versions of %s than this diff shows; see %s", text.List(work.Unseen), r.Command("diff", "--commits"))
+	}
 }
 
 // sayOutlook says what an apply would do that a diff does not show.

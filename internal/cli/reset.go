@@ -4,8 +4,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/cli/portable"
-	"github.com/agent-room/room/internal/room"
-	"github.com/agent-room/room/internal/workspace"
 )
 
 func (a *app) reset() *cobra.Command {
@@ -17,11 +15,11 @@ from the image again. The room's files and its home folder stay. The old disk go
 into a snapshot, and takes space until that is removed.`,
 		Args: portable.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var saved string
-			r, err := a.inRoom(cmd.Context(), func(_ *room.Room, w *workspace.Workspace) (err error) {
-				saved, err = w.ResetMachine(cmd.Context())
+			r, err := a.room()
+			if err != nil {
 				return err
-			})
+			}
+			saved, err := r.Snapshots().ResetMachine(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -30,10 +28,12 @@ into a snapshot, and takes space until that is removed.`,
 			} else {
 				a.Say("the next run starts from the image; to go back: %s; to free the space: %s", r.Command("restore", saved), r.Command("snapshot", "--rm", saved))
 			}
-			return a.Report(struct {
-				Room  string `json:"room"`
-				Saved string `json:"saved"` // "" if it had no disk
-			}{r.Name, saved})
+			return a.Report(resetReport{r.Name, saved})
 		},
 	}
+}
+
+type resetReport struct {
+	Room  string `json:"room"`
+	Saved string `json:"saved"` // "" if it had no disk
 }

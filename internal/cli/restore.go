@@ -4,7 +4,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/cli/portable"
-	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/workspace"
 )
 
@@ -16,14 +15,11 @@ func (a *app) restore() *cobra.Command {
 replaces. The project is not touched, unless the room is direct.`,
 		Args: portable.Arguments(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := room.CheckLabel(args[0]); err != nil {
+			r, err := a.room()
+			if err != nil {
 				return err
 			}
-			var result workspace.RestoreReport
-			r, err := a.inRoom(cmd.Context(), func(_ *room.Room, w *workspace.Workspace) (err error) {
-				result, err = w.Restore(cmd.Context(), args[0])
-				return err
-			})
+			result, err := r.Snapshots().Restore(cmd.Context(), args[0])
 			if err != nil {
 				return err
 			}

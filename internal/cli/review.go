@@ -1,49 +1,36 @@
 package cli
 
 import (
-	"context"
-	"fmt"
-
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
 
-// review calls f with the room's changes at the given paths.
-func (a *app) review(ctx context.Context, paths []string, f func(*workspace.Workspace, *workspace.Review) error) (r *room.Room, review *workspace.Review, err error) {
-	r, err = a.inRoom(ctx, func(r *room.Room, w *workspace.Workspace) error {
-		inside, err := r.InProject(paths)
-		if err != nil {
-			return err
-		}
-		if review, err = w.Review(ctx, inside); err != nil {
-			return err
-		}
-		for i, path := range inside {
-			if !w.Knows(path) {
-				return fmt.Errorf("%q is in neither the room nor the project; %s lists the changes", paths[i], r.Command("diff", "--name-status"))
-			}
-		}
-		return f(w, review)
-	})
-	return r, review, err
+// This file has the messages that diff, apply and export share.
+
+// A workReport begins the JSON of each command that shows or takes the room's work.
+type workReport struct {
+	Room string `json:"room"`
+	workspace.Review
+	CallOuts []workspace.Skip `json:"call_outs"`
 }
 
-func (a *app) sayLeftOut(r *room.Room, review *workspace.Review) {
+// sayLeftOut names what the room has that is not among the work under review, and any problem with that work.
+func (a *app) sayLeftOut(r *room.Room, work workspace.Review) {
 	if r.Mode().Traits().InPlace {
-		a.saySkipped("left out, and in the project", review.Skipped)
+		a.saySkipped("left out, and in the project", work.Skipped)
 	} else {
-		a.saySkipped("left out, and kept in "+r.Tree(), review.Skipped)
+		a.saySkipped("left out, and kept in "+r.Tree(), work.Skipped)
 	}
-	a.sayIgnored(r, review.IgnoredPaths)
-	a.sayWorkTrees(r, review.WorkTrees)
-	if len(review.Elsewhere) > 0 {
-		a.Say("left out work that is not checked out in the room: %s; merge or pop it there, or use %s", text.List(review.Elsewhere), r.Command("export", "--bundle", "FILE"))
+	a.sayIgnored(r, work.IgnoredPaths)
+	a.sayWorkTrees(r, work.WorkTrees)
+	if len(work.Elsewhere) > 0 {
+		a.Say("left out work that is not checked out in the room: %s; merge or pop it there, or use %s", text.List(work.Elsewhere), r.Command("export", "--bundle", "FILE"))
 	}
-	for _, name := range review.Repointed {
+	for _, name := range work.Repointed {
 		a.Say("the room has another commit of %s checked out, whose files count as changes; after apply, git submodule update --force moves yours", name)
 	}
-	for _, problem := range review.Problems {
+	for _, problem := range work.Problems {
 		a.Stress("%s", problem)
 	}
 	a.sayIfFull(r)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -37,26 +38,17 @@ takes space. With no label, it gets a number.`,
 			if list && (remove || label != "") || remove && label == "" {
 				return errors.New("write room snapshot [LABEL], room snapshot --list or room snapshot --rm LABEL")
 			}
-			_, err := a.inRoom(cmd.Context(), func(r *room.Room, w *workspace.Workspace) error {
-				switch {
-				case list:
-					return a.listSnapshots(r, w)
-				case remove:
-					if err := w.RemoveSnapshot(label); err != nil {
-						return err
-					}
-					a.Say("removed the snapshot %s", label)
-					return a.Report(rmReport{[]string{label}})
-				}
-				s, err := w.Snapshot(cmd.Context(), label)
-				if err != nil {
-					return err
-				}
-				a.Say("saved the snapshot %s, with %s changed; to come back: %s", s.Label, text.Count(s.Changes, "file"), r.Command("restore", s.Label))
-				a.saySkipped("not saved", s.Skipped)
-				return a.Report(snapshotReport{r.Name, s})
-			})
-			return err
+			r, err := a.room()
+			if err != nil {
+				return err
+			}
+			switch {
+			case list:
+				return a.listSnapshots(cmd.Context(), r)
+			case remove:
+				return a.removeSnapshot(cmd.Context(), r, label)
+			}
+			return a.takeSnapshot(cmd.Context(), r, label)
 		},
 	}
 	cmd.Flags().BoolVarP(&list, "list", "l", false, "list the room's snapshots")
@@ -74,8 +66,26 @@ type snapshotsReport struct {
 	Snapshots []workspace.Snapshot `json:"snapshots"`
 }
 
-func (a *app) listSnapshots(r *room.Room, w *workspace.Workspace) error {
-	snapshots, err := w.Snapshots()
+func (a *app) takeSnapshot(ctx context.Context, r *room.Room, label string) error {
+	s, err := r.Snapshots().Take(ctx, label)
+	if err != nil {
+		return err
+	}
+	a.Say("saved the snapshot %s, with %s changed; to come back: %s", s.Label, text.Count(s.Changes, "file"), r.Command("restore", s.Label))
+	a.saySkipped("not saved", s.Skipped)
+	return a.Report(snapshotReport{r.Name, s})
+}
+
+func (a *app) removeSnapshot(ctx context.Context, r *room.Room, label string) error {
+	if err := r.Snapshots().Remove(ctx, label); err != nil {
+		return err
+	}
+	a.Say("removed the snapshot %s", label)
+	return a.Report(rmReport{[]string{label}})
+}
+
+func (a *app) listSnapshots(ctx context.Context, r *room.Room) error {
+	snapshots, err := r.Snapshots().List(ctx)
 	if err != nil {
 		return err
 	}

@@ -5,7 +5,6 @@ import (
 
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
-	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -22,11 +21,11 @@ Your later edits are kept. A file in which they overlap stays as it is, and the 
 status is then 1.`,
 		Args: portable.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var result workspace.UndoReport
-			r, err := a.inRoom(cmd.Context(), func(_ *room.Room, w *workspace.Workspace) (err error) {
-				result, err = w.Undo(cmd.Context())
+			r, err := a.room()
+			if err != nil {
 				return err
-			})
+			}
+			result, err := r.Undo(cmd.Context())
 			if err != nil {
 				return err
 			}

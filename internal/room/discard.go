@@ -25,10 +25,10 @@ func (r *Room) Discard(ctx context.Context, paths []string, confirm func(*worksp
 		return nil, false, err
 	}
 	r.diskMayBeFull = true
-	err = r.Review(ctx, func(w *workspace.Workspace) error {
+	err = r.withWorkspace(ctx, func(w *workspace.Workspace) error {
 		for _, path := range inProject {
 			if !w.Knows(path) {
-				return fmt.Errorf("%q is in neither the room nor the project; %s lists the changes", path, r.Command("diff", "--name-status"))
+				return unknownPath(r.Room, path)
 			}
 		}
 		if plan, err = w.PlanDiscard(ctx, inProject); err != nil {

@@ -24,7 +24,7 @@ func (r *Room) Fork(ctx context.Context, name, snapshot string) (fork *Room, ski
 	if !errors.Is(fork.load(), state.ErrNoRoom) {
 		return nil, nil, exists
 	}
-	err = r.Review(ctx, func(w *workspace.Workspace) error {
+	err = r.withWorkspace(ctx, func(w *workspace.Workspace) error {
 		l, err := state.Create(ctx, fork.Folder)
 		if err != nil {
 			return err

@@ -60,7 +60,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 		r.catchUp(context.WithoutCancel(ctx))
 	}
 	if ended.Files = []workspace.Change{}; err == nil && o.Summary {
-		if failure := r.Review(context.WithoutCancel(ctx), func(w *workspace.Workspace) error { return ended.sumUp(context.WithoutCancel(ctx), w, r.Mode()) }); failure != nil {
+		if failure := r.withWorkspace(context.WithoutCancel(ctx), func(w *workspace.Workspace) error { return ended.sumUp(context.WithoutCancel(ctx), w, r.Mode()) }); failure != nil {
 			ended.failedToSumUp(failure)
 		}
 	}

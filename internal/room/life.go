@@ -75,10 +75,19 @@ func (r *Room) workspaceConfig(running bool) workspace.Config {
 	}
 }
 
-// Review calls f with the room's workspace. The room may be running.
-func (r *Room) Review(ctx context.Context, f func(*workspace.Workspace) error) error {
+// withWorkspace calls f with the room's workspace, while nobody else can sync or apply it. The room may be running.
+func (r *Room) withWorkspace(ctx context.Context, f func(*workspace.Workspace) error) error {
 	r.catchUp(ctx)
 	return r.locked(ctx, func(l *state.Lock) error { return r.inWorkspace(ctx, l, f) })
+}
+
+// fromWorkspace is withWorkspace for a function that has a result.
+func fromWorkspace[T any](ctx context.Context, r *Room, f func(*workspace.Workspace) (T, error)) (result T, err error) {
+	err = r.withWorkspace(ctx, func(w *workspace.Workspace) (err error) {
+		result, err = f(w)
+		return err
+	})
+	return result, err
 }
 
 // begin readies the locked folder of a room that does not exist yet, and clears what killed starts left behind.

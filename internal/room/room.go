@@ -87,9 +87,6 @@ func (r *Room) Where() Place { return Place{r.Place, r.Reporter} }
 
 func checkName(what, name string) error { return text.CheckName(what, name, name) }
 
-// CheckLabel refuses what cannot be a snapshot's label.
-func CheckLabel(label string) error { return checkName("label", label) }
-
 // Mode is the kind of workspace of a room that has been used.
 func (r *Room) Mode() mode.Name { return r.record.Workspace }
 

@@ -22,7 +22,7 @@ import (
 func (r *Room) Sync(ctx context.Context) (report workspace.SyncReport, err error) {
 	const attempts = 5
 	for range attempts {
-		err = r.Review(ctx, func(w *workspace.Workspace) (err error) {
+		err = r.withWorkspace(ctx, func(w *workspace.Workspace) (err error) {
 			report, err = w.Replay(ctx, !r.record.NoOverlay && !posix.Mac)
 			return err
 		})

@@ -1,0 +1,132 @@
+package room
+
+import (
+	"context"
+	"fmt"
+	"io"
+
+	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// ReviewOptions say what Review looks at. The zero value reviews all of the room's work.
+type ReviewOptions struct {
+	// Paths narrows the review to some files and folders, as the user typed them, and so leaves out the commits.
+	Paths []string
+	// CommitsOnly says that the user will see the commits and not the files, which therefore do not count as reviewed.
+	CommitsOnly bool
+	// Details gives each changed file its modes and its counts of lines.
+	Details bool
+}
+
+// A Review says what a room has done, and what Apply would make of it.
+type Review struct {
+	Work     workspace.Review
+	CallOuts []workspace.Skip // the files that the user's machine would run unasked
+	Outlook  workspace.Outlook
+}
+
+// A Diff is the text of a Review. It needs no lock on the room, so a pager can take its time. It must be closed.
+type Diff struct {
+	files *workspace.Diff
+	work  *workspace.Review
+}
+
+// WriteFiles writes the changes to the files, committed or not.
+func (d Diff) WriteFiles(ctx context.Context, out io.Writer, format workspace.Format) error {
+	return d.files.Write(ctx, out, format)
+}
+
+// WriteCommits writes each commit with what it changes.
+func (d Diff) WriteCommits(ctx context.Context, out io.Writer, format workspace.Format) error {
+	return d.work.WriteCommits(ctx, out, format)
+}
+
+// Close deletes the diff's temporary files.
+func (d Diff) Close() { d.files.Close() }
+
+// Review gathers the room's work, and records it as shown to the user, which is what lets Apply take it.
+// The room may be running.
+func (r *Room) Review(ctx context.Context, o ReviewOptions) (Review, Diff, error) {
+	var review Review
+	var diff Diff
+	err := r.withWork(ctx, o.Paths, func(w *workspace.Workspace, work *workspace.Review) error {
+		callOuts, err := w.CallOuts(ctx, work)
+		if err != nil {
+			return err
+		}
+		outlook, err := w.Outlook(ctx, work)
+		if err != nil { // which must not keep the files from being seen
+			work.Problems = append(work.Problems, "this could not be applied now: "+err.Error())
+		}
+		files, err := w.Diff(ctx, work)
+		if err != nil {
+			return err
+		}
+		if !o.CommitsOnly {
+			_ = w.NoteReviewed(work, files) // a full disk must not stop a review, and apply then says more, not less
+		}
+		review = Review{Work: *work, CallOuts: callOuts, Outlook: outlook}
+		diff = Diff{files, work}
+		return nil
+	})
+	if err != nil {
+		return Review{}, Diff{}, err
+	}
+	if o.Details {
+		if err := diff.files.Describe(ctx, review.Work.Files); err != nil {
+			diff.Close()
+			return Review{}, Diff{}, err
+		}
+	}
+	return review, diff, nil
+}
+
+// Applied says what Apply has done, or why it has done nothing.
+type Applied struct {
+	Work workspace.Review // what it was asked to take
+	workspace.ApplyReport
+}
+
+// Apply takes the room's work into the project: all of it, or the files at some paths as the user typed them.
+//
+// With the zero options it takes only what a Review has shown. If anything else is among the work, or a file is called
+// out, or there is a conflict or a doubt, it changes nothing and the result is not Done. The options can accept each of those.
+func (r *Room) Apply(ctx context.Context, paths []string, o workspace.ApplyOptions) (Applied, error) {
+	var applied Applied
+	err := r.withWork(ctx, paths, func(w *workspace.Workspace, work *workspace.Review) error {
+		report, err := w.Apply(ctx, work, o)
+		applied = Applied{*work, report}
+		return err
+	})
+	return applied, err
+}
+
+// Undo takes the last apply back out of the project. In a direct room it takes back the room's changes.
+func (r *Room) Undo(ctx context.Context) (workspace.UndoReport, error) {
+	return fromWorkspace(ctx, r, func(w *workspace.Workspace) (workspace.UndoReport, error) { return w.Undo(ctx) })
+}
+
+// withWork calls f with the room's workspace and its work at some paths as the user typed them. No paths means all work.
+func (r *Room) withWork(ctx context.Context, typed []string, f func(*workspace.Workspace, *workspace.Review) error) error {
+	return r.withWorkspace(ctx, func(w *workspace.Workspace) error {
+		paths, err := r.InProject(typed)
+		if err != nil {
+			return err
+		}
+		work, err := w.Review(ctx, paths)
+		if err != nil {
+			return err
+		}
+		for i, path := range paths {
+			if !w.Knows(path) {
+				return unknownPath(r.Room, typed[i])
+			}
+		}
+		return f(w, work)
+	})
+}
+
+func unknownPath(r state.Room, path string) error {
+	return fmt.Errorf("%q is in neither the room nor the project; %s lists the changes", path, r.Command("diff", "--name-status"))
+}
