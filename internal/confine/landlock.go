@@ -65,7 +65,8 @@ func applyLandlock(command wire.Command) error {
 		if abi < abiRefer {
 			return errors.New("this kernel's version is too old for file rules")
 		}
-		attr.Handled_access_fs, writable = allWrites, command.Writable
+		attr.Handled_access_fs = allWrites
+		writable = command.Writable
 		if abi < abiTruncate {
 			attr.Handled_access_fs &^= unix.LANDLOCK_ACCESS_FS_TRUNCATE
 		}

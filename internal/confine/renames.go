@@ -15,13 +15,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Renames holds each rename of the workload's until it is let go on. The kernel then judges and performs
-// the workload's own call, so whoever serves them grants no right.
+// Renames intercepts the workload's renames with seccomp, and holds each until Rename.Continue. The kernel then checks and
+// performs the workload's own call, so whoever serves them grants no right.
 type Renames struct{ listener int }
 
 // A Rename is a call that is being held. Its paths lead through /proc to what the caller means.
 type Rename struct {
-	Caller   string // its folder in /proc
+	Caller   string // the calling process's folder in /proc
 	From, To string
 	Exchange bool
 
@@ -55,7 +55,7 @@ func renameFilter(arch uint32) program {
 	)
 }
 
-// The number of rename(2) on amd64. On arm64 there are only its successors.
+// plainRename is the number of rename(2) on amd64. Arm64 has only renameat and renameat2.
 const plainRename = 82
 
 func renameCalls() []uint32 {
@@ -65,7 +65,7 @@ func renameCalls() []uint32 {
 	return []uint32{unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2}
 }
 
-// holdRenames holds those of the calling thread, and of what it goes on to start.
+// holdRenames intercepts the renames of the calling thread, and of all that it goes on to start.
 func holdRenames() (*Renames, error) {
 	if scope, _ := os.ReadFile("/proc/sys/kernel/yama/ptrace_scope"); len(scope) > 0 && scope[0] > '1' {
 		return nil, errors.New("kernel.yama.ptrace_scope forbids reading a call's arguments")
@@ -83,7 +83,7 @@ func holdRenames() (*Renames, error) {
 	return &Renames{listener}, nil
 }
 
-// Next waits for a call, which must then be continued. A path that cannot be read is empty.
+// Next waits for a rename, on which the caller must then call Continue. A path that cannot be read is empty.
 func (r *Renames) Next() (Rename, error) {
 	var n notification
 	for {
@@ -91,7 +91,7 @@ func (r *Renames) Next() (Rename, error) {
 		_, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(r.listener), unix.SECCOMP_IOCTL_NOTIF_RECV, uintptr(unsafe.Pointer(&n)))
 		if errno == 0 {
 			break
-		} else if errno != unix.EINTR && errno != unix.ENOENT { // or the caller has been killed
+		} else if errno != unix.EINTR && errno != unix.ENOENT { // ENOENT means that the caller has been killed.
 			return Rename{}, errno
 		}
 	}
@@ -115,7 +115,8 @@ func (n *notification) path(dir int32, address uint64) string {
 	local := []unix.Iovec{{Base: &buffer[0], Len: unix.PathMax}}
 	size, _ := unix.ProcessVMReadv(int(n.pid), local, []unix.RemoteIovec{{Base: uintptr(address), Len: unix.PathMax}}, 0)
 	text, _, ended := bytes.Cut(buffer[:max(size, 0)], []byte{0})
-	name, caller := string(text), n.caller()
+	name := string(text)
+	caller := n.caller()
 	switch own, isOwn := strings.CutPrefix(name, "/proc/self/"); {
 	case !ended || name == "":
 		return ""

@@ -50,7 +50,8 @@ func fail(errno unix.Errno) program {
 
 func allow() program { return program{bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}} }
 
-// when runs then, which must return, if the loaded word passes the test against any of the values.
+// when tests the loaded word against each of the values, and runs the program then if any test passes. That program must end
+// in a return.
 func when(test bpf.JumpTest, values []uint32, then ...program) program {
 	body := slices.Concat(then...)
 	var p program
@@ -98,7 +99,7 @@ func install(filter func(arch uint32) program) error {
 	return err
 }
 
-// installWith gives the filter's listener, if the flags ask for one.
+// installWith installs a filter on the calling thread. It returns the filter's listener, if the flags ask for one.
 func installWith(filter func(arch uint32) program, flags uintptr) (listener int, err error) {
 	arch, ok := architectures[runtime.GOARCH]
 	if !ok {

@@ -15,24 +15,26 @@ import (
 
 const usualSlack = 50_000 // nanoseconds, as Linux gives its first process
 
-// A Thread is confined, and starts the room's commands.
+// A Thread is an operating system thread that has been confined, and from which the room's commands are forked.
 type Thread struct{ jobs chan<- func() }
 
-// NewThread confines a thread as the command asks, for good.
+// NewThread confines a new thread as the command asks. That cannot be undone.
 func NewThread(command wire.Command) (*Thread, error) {
-	jobs, confined := make(chan func()), make(chan error)
+	jobs := make(chan func())
+	confined := make(chan error)
 	var serve func()
 	serve = func() {
-		runtime.LockOSThread()              // never unlocked, so nothing else runs on it and the runtime makes no thread from it
-		if unix.Gettid() == unix.Getpid() { // a signal to the guest is judged by this thread, so it stays outside
+		runtime.LockOSThread()              // It is never unlocked, so nothing else runs on the thread and the runtime clones no thread from it.
+		if unix.Gettid() == unix.Getpid() { // Landlock judges a signal to the guest by the main thread, so that one stays unconfined.
 			go serve()
 			select {}
 		}
-		if command.OwnKernel { // where the guest's own timers may be slack
-			_ = unix.Prctl(unix.PR_SET_TIMERSLACK, usualSlack, 0, 0, 0) // not every kernel has that
+		if command.OwnKernel { // In a machine, the guest's own timers may have been given more slack.
+			_ = unix.Prctl(unix.PR_SET_TIMERSLACK, usualSlack, 0, 0, 0) // Not every kernel has this setting.
 		}
 		err := Restrict(command)
-		if confined <- err; err != nil {
+		confined <- err
+		if err != nil {
 			return
 		}
 		for job := range jobs {
@@ -55,13 +57,14 @@ func (t *Thread) do(job func()) {
 	<-done
 }
 
-// Fork is syscall.ForkExec, from the thread.
+// Fork calls syscall.ForkExec on the confined thread.
 func (t *Thread) Fork(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
 	t.do(func() { pid, err = syscall.ForkExec(program, argv, attr) })
 	return pid, err
 }
 
-// HoldRenames holds those of all that the thread starts from now on. It fails under gVisor, and where a sandbox around the room has a listener of its own.
+// HoldRenames intercepts the renames of all that the thread starts from now on. It fails under gVisor, and where a sandbox
+// around the room has a seccomp listener of its own.
 func (t *Thread) HoldRenames() (renames *Renames, err error) {
 	t.do(func() { renames, err = holdRenames() })
 	return renames, err

@@ -12,7 +12,8 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// MainUnderInit is Main under a PID 1 that has no other child, and that ends every process once this one has.
+// MainUnderInit is Main for a pod, where the guest is the only child of PID 1. That init ends every process once the guest
+// has ended.
 func MainUnderInit() int {
 	return serveWire(wire.GuestName, os.Getppid() == 1 && unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil, serveRoom)
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// A forkExec is syscall.ForkExec, or a way to it that confines the child.
+// A forkExec is syscall.ForkExec, or a variant that confines the child.
 type forkExec = func(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error)
 
 // execute finds and starts a command as a shell does, with a shell's statuses for failure.
@@ -22,7 +22,8 @@ func execute(command wire.Command, attr syscall.ProcAttr, fork forkExec) (int, e
 		return 0, fmt.Errorf("cannot start in %s: %w; run room from the project's top folder", command.Dir, err)
 	}
 	name := command.Args[0]
-	attr.Dir, attr.Env = command.Dir, command.Env
+	attr.Dir = command.Dir
+	attr.Env = command.Env
 	failure := &wire.Failure{Status: wire.StatusNotFound, Message: name + ": command not found in the room"}
 	for _, file := range candidates(name, command.Env) {
 		path := file

@@ -14,6 +14,8 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
+// serveWire is the main function of the guest and of a session leader. It calls serve with the host's Start, and returns an
+// exit status when the wire ends. It refuses to run unless placed, which says that room has started this process.
 func serveWire(name string, placed bool, serve func(*wire.Session, *wire.Stream, wire.Start) error) int {
 	err := fmt.Errorf("%s is a part of room that only room can start", name)
 	if placed {
@@ -26,7 +28,8 @@ func serveWire(name string, placed bool, serve func(*wire.Session, *wire.Stream,
 	return 0
 }
 
-// CatchSignals does not ignore them, which the workload would inherit. The guest calls it, but it is slow enough to begin early.
+// CatchSignals keeps the workload's signals from ending the guest. It catches them, because the workload would inherit
+// ignored ones. The guest calls it in any case; a stage may call it earlier, since it is slow.
 var CatchSignals = sync.OnceFunc(func() {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGABRT,
 		unix.SIGPIPE, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU, unix.SIGILL, unix.SIGTRAP, unix.SIGSYS,
@@ -67,6 +70,7 @@ func run(serve func(*wire.Session, *wire.Stream, wire.Start) error) error {
 	return nil
 }
 
+// serveRoom sets the room up, and runs its first command.
 func serveRoom(session *wire.Session, control *wire.Stream, start wire.Start) error {
 	fork, err := setUpRoom(session, start)
 	if err != nil {
@@ -81,7 +85,7 @@ func serveRoom(session *wire.Session, control *wire.Stream, start wire.Start) er
 	return serveCommand(control, start.Command, streams, fork, joined.sweep)
 }
 
-// serveCommand runs one command to its end. Sweep then ends all that it left behind.
+// serveCommand runs one command to its end, and then calls sweep to end all that the command has left behind.
 func serveCommand(control *wire.Stream, command wire.Command, streams *stdio, fork forkExec, sweep func()) error {
 	pid, err := launch(command, streams, fork)
 	if err != nil {
@@ -90,7 +94,7 @@ func serveCommand(control *wire.Stream, command wire.Command, streams *stdio, fo
 	if err := wire.Send(control, wire.Event{Started: startedEvent()}); err != nil {
 		return err
 	}
-	if command.Shell && os.Getpid() != 1 { // a leader hears of the room's end as its command does
+	if command.Shell && os.Getpid() != 1 { // A session leader gets the room's SIGTERM too, and hangs up on a shell, which ignores it.
 		ending := make(chan os.Signal, 1)
 		signal.Notify(ending, unix.SIGTERM)
 		go func() {
@@ -108,6 +112,7 @@ func serveCommand(control *wire.Stream, command wire.Command, streams *stdio, fo
 	return wire.Send(control, wire.Event{Exited: &status})
 }
 
+// serveOrders passes the host's signals and terminal sizes on to the command, until the control stream ends.
 func serveOrders(control *wire.Stream, pid int, streams *stdio) {
 	for {
 		order, err := wire.Receive[wire.Order](control, wire.FromHost)
@@ -119,7 +124,7 @@ func serveOrders(control *wire.Stream, pid int, streams *stdio) {
 		case order.ToAll != 0:
 			signalAll(order.ToAll)
 		case unix.Kill(-pid, order.Signal) != nil:
-			_ = unix.Kill(pid, order.Signal) // it has left its process group
+			_ = unix.Kill(pid, order.Signal) // The command has left its process group.
 		}
 	}
 }

@@ -29,7 +29,7 @@ func Main() int {
 	return serveWire(wire.GuestName, os.Getpid() == 1, serveRoom)
 }
 
-// shield keeps the workload from reading our memory and descriptors through /proc/1.
+// makeUndumpable keeps the workload from reading the guest's memory and descriptors through /proc.
 func makeUndumpable() error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return fmt.Errorf("making the guest undumpable: %w", err)
@@ -37,7 +37,7 @@ func makeUndumpable() error {
 	return nil
 }
 
-// ready serves the room's network, and gives the way to start commands.
+// setUpRoom serves the room's network and applies its limits. It returns the function that starts confined commands.
 func setUpRoom(session *wire.Session, start wire.Start) (forkExec, error) {
 	if err := serveNetwork(session, start.Network); err != nil {
 		return nil, err
@@ -55,6 +55,7 @@ func setUpRoom(session *wire.Session, start wire.Start) (forkExec, error) {
 	return thread.Fork, err
 }
 
+// startedEvent says which of the optional layers this kernel has.
 func startedEvent() *wire.Started {
 	return &wire.Started{Scoped: confine.Scoped(), NoLandlock: confine.NoLandlock()}
 }
@@ -62,14 +63,15 @@ func startedEvent() *wire.Started {
 func self() string { return "/proc/self/exe" }
 
 func signalAll(signal unix.Signal) {
-	_ = unix.Kill(-1, signal) // fails when there is nothing left
+	_ = unix.Kill(-1, signal) // This fails when no process is left.
 }
 
 func killSession(leader int) {
 	killWhere(func(_, _, session int) bool { return session == leader })
 }
 
-// RunSessionLeader runs a leader. It returns when its wire ends, and nothing that its command started outlives that.
+// RunSessionLeader runs a command that joins the room. It returns when its wire ends, and nothing that the command has
+// started outlives that.
 func RunSessionLeader() int {
 	placed := underGuest() && unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil
 	defer killDescendants()
@@ -87,7 +89,8 @@ func RunSessionLeader() int {
 
 func killDescendants() { killChildren(nil) }
 
-// killChildren kills children until only the spared are left, since the children of each become ours. It forgets those that end.
+// killChildren kills this process's children until only the spared are left. It repeats, because the children of each become
+// ours. A spared child that ends is deleted from the map.
 func killChildren(spared map[int]bool) {
 	for found := true; found; {
 		found = killWhere(func(pid, parent, _ int) bool { return parent == os.Getpid() && !spared[pid] })
@@ -114,13 +117,13 @@ func killWhere(match func(pid, parent, session int) bool) (found bool) {
 		var parent, group, session int
 		if _, err := fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent, &group, &session); err == nil && match(pid, parent, session) {
 			found = true
-			_ = unix.Kill(pid, unix.SIGKILL) // it may have ended
+			_ = unix.Kill(pid, unix.SIGKILL) // The process may have ended already.
 		}
 	}
 	return found
 }
 
-// leading reports whether a leader is neither gone nor waiting to be reaped.
+// isRunning reports whether a process is neither gone nor a zombie.
 func isRunning(pid int) bool {
 	stat, err := os.ReadFile(fmt.Sprint("/proc/", pid, "/stat"))
 	return err == nil && !bytes.Contains(stat, []byte(") Z "))
@@ -140,7 +143,7 @@ func (l *sessionLeaders) sweep() {
 
 // killAll ends what the command left behind, so that its output ends and its files stop changing.
 func killAll() {
-	_ = unix.Kill(-1, unix.SIGKILL) // fails when there is nothing left
+	_ = unix.Kill(-1, unix.SIGKILL) // This fails when no process is left.
 	for {
 		if _, err := unix.Wait4(-1, nil, unix.WALL, nil); err != nil && !errors.Is(err, unix.EINTR) {
 			return

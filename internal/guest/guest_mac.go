@@ -19,12 +19,15 @@ import (
 
 // Under Seatbelt the guest is no PID 1, and orphans go to launchd. The room's processes are those that it may signal.
 
+// Under Seatbelt the guest is not PID 1, and orphans go to launchd. The room's processes are those that the guest may
+// signal.
 const (
 	otherFault = unix.SIGXFSZ
 	anyChild   = 0
 )
 
-// Main runs the guest, which is given a folder that the profile denies. It ends every process in the room when the wire ends.
+// Main runs the guest, and ends every process in the room when the wire ends. The folder denied is one that the profile
+// denies, by which the guest checks that it is confined.
 func Main(denied string) int {
 	// Without the profile, a sweep would reach processes that are not the room's.
 	_, errFiles := os.ReadDir(denied)
@@ -35,7 +38,8 @@ func Main(denied string) int {
 	return serveWireAndSweep(wire.GuestName, denied != "", serveRoom, func() { killWhere(func(lineage) bool { return true }) })
 }
 
-// RunSessionLeader runs a leader. It returns when its wire ends, and ends what is still in its session or below it.
+// RunSessionLeader runs a command that joins the room. It returns when its wire ends, and ends what is still in its session
+// or below it.
 func RunSessionLeader() int {
 	sweep := func() { killSession(os.Getpid()) }
 	session, _ := unix.Getsid(0)
@@ -48,7 +52,8 @@ func RunSessionLeader() int {
 	}, sweep)
 }
 
-// serveWireAndSweep sweeps only if room has been at the other end of a wire.
+// serveWireAndSweep is serveWire followed by sweep. It sweeps only if the host has sent a Start, so a stray call kills
+// nothing.
 func serveWireAndSweep(name string, placed bool, serve func(*wire.Session, *wire.Stream, wire.Start) error, sweep func()) int {
 	var served atomic.Bool
 	status := serveWire(name, placed, func(session *wire.Session, control *wire.Stream, start wire.Start) error {
@@ -61,15 +66,15 @@ func serveWireAndSweep(name string, placed bool, serve func(*wire.Session, *wire
 	return status
 }
 
-func makeUndumpable() error { return nil } // the profile gives out no task port
+func makeUndumpable() error { return nil } // The profile gives out no task port.
 
-// ready has nothing to set up: the profile confines, and the host serves the proxy.
+// setUpRoom has nothing to do on macOS: the profile confines commands, and the host serves the proxy.
 func setUpRoom(*wire.Session, wire.Start) (forkExec, error) { return syscall.ForkExec, nil }
 
 func startedEvent() *wire.Started { return &wire.Started{} }
 
 func self() string {
-	program, _ := os.Executable() // or the leader does not start
+	program, _ := os.Executable() // If this fails, so does the start of the session leader.
 	return program
 }
 
@@ -89,11 +94,11 @@ func members() map[int]posix.Process {
 
 func signalAll(signal unix.Signal) {
 	for pid := range members() {
-		_ = unix.Kill(pid, signal) // it may have ended
+		_ = unix.Kill(pid, signal) // The process may have ended already.
 	}
 }
 
-// A lineage is the sessions of a process and of those above it in the room.
+// A lineage lists the session ids of a process and of its ancestors in the room.
 type lineage []int
 
 // killWhere kills the room's processes that match, until there are none.

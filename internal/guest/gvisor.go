@@ -20,7 +20,7 @@ var underGVisor = sync.OnceValue(func() bool {
 
 var signalKeys = map[int]unix.Signal{unix.VINTR: unix.SIGINT, unix.VSUSP: unix.SIGTSTP, unix.VQUIT: unix.SIGQUIT}
 
-// A keyboard types into a terminal of gVisor's.
+// A keyboard writes keys to a terminal of gVisor's, and handles the keys that send signals as Linux would.
 type keyboard struct{ *stdio }
 
 func (k keyboard) Write(keys []byte) (n int, err error) {
@@ -30,10 +30,12 @@ func (k keyboard) Write(keys []byte) (n int, err error) {
 		if modes, err = unix.IoctlGetTermios(fd, posix.GetModes); err != nil {
 			break
 		}
-		plain, signals := *modes, map[byte]unix.Signal{}
+		plain := *modes
+		signals := map[byte]unix.Signal{}
 		for index, signal := range signalKeys {
-			if key := modes.Cc[index]; key != 0 { // which turns it off
-				signals[key], plain.Cc[index] = signal, 0
+			if key := modes.Cc[index]; key != 0 { // Zero means that the key is turned off.
+				signals[key] = signal
+				plain.Cc[index] = 0
 			}
 		}
 		switch text := slices.IndexFunc(keys[n:], func(key byte) bool { return signals[key] != 0 }); {
@@ -49,7 +51,7 @@ func (k keyboard) Write(keys []byte) (n int, err error) {
 		default:
 			_ = unix.IoctlSetTermios(fd, posix.SetModes, &plain)
 			_, err = k.master.Write(keys[n : n+1])
-			if now, _ := unix.IoctlGetTermios(fd, posix.GetModes); now != nil && *now == plain { // else the key has made the command set others
+			if now, _ := unix.IoctlGetTermios(fd, posix.GetModes); now != nil && *now == plain { // Otherwise the command has set other modes since.
 				_ = unix.IoctlSetTermios(fd, posix.SetModes, modes)
 			}
 			n++
@@ -60,6 +62,6 @@ func (k keyboard) Write(keys []byte) (n int, err error) {
 
 func (s *stdio) signalForeground(signal unix.Signal) {
 	if group, err := unix.IoctlGetInt(int(s.tty.Fd()), unix.TIOCGPGRP); err == nil && group != unix.Getpgrp() && group > 1 {
-		_ = unix.Kill(-group, signal) // it may have ended
+		_ = unix.Kill(-group, signal) // The process may have ended already.
 	}
 }

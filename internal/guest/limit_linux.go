@@ -11,19 +11,20 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// limitProcesses is done in the guest, so that no process which the workload can reach is ever without the limit.
+// limitProcesses applies --pids to the guest itself, so that no process which the workload can reach is ever without the
+// limit.
 func limitProcesses(pids int) error {
 	if pids == 0 {
 		return nil
 	}
 	reserveThreads()
-	if err := unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: uint64(pids), Max: uint64(pids)}); err != nil && !errors.Is(err, unix.EPERM) { // it is lower already
+	if err := unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: uint64(pids), Max: uint64(pids)}); err != nil && !errors.Is(err, unix.EPERM) { // EPERM means that the limit is lower already.
 		return fmt.Errorf("cannot limit processes: %w; drop --pids", err)
 	}
 	return nil
 }
 
-// reserveThreads has the runtime make its threads now. It would crash for want of one in a room that is at its limit.
+// reserveThreads makes Go's runtime start its threads now. In a room that is at its limit, it would crash for want of one.
 func reserveThreads() {
 	const reserve = 10
 	runtime.GOMAXPROCS(2)

@@ -16,7 +16,7 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// sockets are those on which the guest serves a network.
+// sockets holds the name server's socket and the listeners that lead to the gate.
 type sockets struct {
 	names     *net.UDPConn
 	listeners map[netip.AddrPort]net.Listener
@@ -24,13 +24,14 @@ type sockets struct {
 
 var own = sockets{listeners: map[netip.AddrPort]net.Listener{}}
 
-// Prepare does a part of the guest's start before there is a room, on the guess that its network will be this one.
+// Prepare opens the guest's sockets before the host has sent a Start, on the guess that the room's network will be this one.
+// A machine does that before its state is saved.
 func Prepare(likely wire.Network) {
 	CatchSignals()
-	_ = own.listenFor(likely) // it is tried again
+	_ = own.listenFor(likely) // serveNetwork tries again, and reports a failure.
 }
 
-// fit opens those that are missing, and closes those that are not wanted.
+// listenFor opens the sockets of a network that are missing, and closes those that it does not have.
 func (s *sockets) listenFor(network wire.Network) (err error) {
 	server := netip.AddrPortFrom(network.Default, 53)
 	if s.names != nil && s.names.LocalAddr().(*net.UDPAddr).AddrPort() != server {
@@ -76,20 +77,22 @@ func serveNetwork(session *wire.Session, network wire.Network) error {
 	return nil
 }
 
-// listen names its protocol, which spares the sockets with which Go would find out what the kernel has.
+// listen names the exact protocol, which saves the trial sockets with which Go would find out what the kernel supports.
 func listen(addr netip.AddrPort) (net.Listener, error) {
 	var plain net.ListenConfig
-	if plain.SetMultipathTCP(false); addr.Addr().Is4() {
+	plain.SetMultipathTCP(false)
+	if addr.Addr().Is4() {
 		return plain.Listen(context.Background(), "tcp4", addr.String())
 	}
 	return plain.Listen(context.Background(), "tcp6", addr.String())
 }
 
+// forward relays each connection to the host over a new stream.
 func forward(session *wire.Session, listener net.Listener, addr netip.AddrPort) {
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
-			time.Sleep(10 * time.Millisecond) // out of descriptors, until a connection ends
+			time.Sleep(10 * time.Millisecond) // The guest is out of descriptors until a connection ends.
 			continue
 		}
 		go func() {

@@ -7,7 +7,7 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// serveOpenings joins each further stream of the host's to a port of the room, or to a leader.
+// serveOpenings connects each further stream that the host opens to a port of the room, or to a new session leader.
 func serveOpenings(session *wire.Session, joined *sessionLeaders) {
 	for {
 		stream, err := session.Accept()

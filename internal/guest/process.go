@@ -10,13 +10,14 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// launch starts the command. The guest leads the session and the command gets a process group in it: the kernel drops
-// Ctrl-Z for a session's leader.
+// launch starts the command in a process group of its own. The guest leads the session, because the kernel drops Ctrl-Z for
+// a session's leader.
 func launch(command wire.Command, streams *stdio, fork forkExec) (pid int, err error) {
 	defer streams.closePipes()
 	attr := &syscall.SysProcAttr{Setpgid: true}
 	if streams.controlling {
-		attr.Foreground, attr.Ctty = true, int(streams.tty.Fd())
+		attr.Foreground = true
+		attr.Ctty = int(streams.tty.Fd())
 	}
 	return execute(command, syscall.ProcAttr{Files: []uintptr{streams.files[0].Fd(), streams.files[1].Fd(), streams.files[2].Fd()}, Sys: attr}, fork)
 }
@@ -31,7 +32,7 @@ func wait(command int, stopped func()) (uint8, error) {
 		case err != nil:
 			return 0, fmt.Errorf("waiting for the command: %w", err)
 		case pid != command:
-		case status.Stopped(), status.Continued(): // which on macOS is what Go calls a stop by SIGSTOP
+		case status.Stopped(), status.Continued(): // On macOS, Go reports a stop by SIGSTOP as Continued.
 			stopped()
 		case status.Signaled():
 			return 128 + uint8(status.Signal()), nil

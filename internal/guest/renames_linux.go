@@ -26,7 +26,8 @@ type mover struct {
 	mu     sync.Mutex // one folder at a time
 }
 
-// serveOverlay sees to it that every rename works in the overlay that the command is given, and that the room's end does not wait for it.
+// serveOverlay makes every rename work in the project's overlay, and keeps the room's end from waiting for the overlay's
+// disk.
 func serveOverlay(o wire.Overlay, thread *confine.Thread) error {
 	top := o.Path[0]
 	overlay.ReleaseInBackground(top)
@@ -65,7 +66,7 @@ func (m *mover) serve(renames *confine.Renames) {
 			call.Continue()
 			continue
 		}
-		go func() { // a signal can interrupt a call that nobody has taken, so the next must not wait for this
+		go func() { // A signal can interrupt a call that Next has not taken, so the loop must not wait for this.
 			defer call.Continue()
 			for _, folder := range folders {
 				m.makeMovable(call.Caller, folder)
@@ -74,7 +75,7 @@ func (m *mover) serve(renames *confine.Renames) {
 	}
 }
 
-// parentOf leaves ".." in a path, whose meaning depends on links.
+// parentOf is filepath.Dir without the cleaning, because the meaning of ".." depends on links.
 func parentOf(path string) string {
 	dir, _ := filepath.Split(strings.TrimRight(path, "/"))
 	return dir
@@ -86,7 +87,8 @@ func (m *mover) isFolder(path string) bool {
 	return unix.Lstat(strings.TrimRight(path, "/"), &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFDIR && st.Dev == m.device
 }
 
-// makeMovable reports nothing. If it fails, the caller's rename does, with an EXDEV that many programs can work around.
+// makeMovable rebuilds a folder so that the overlay can rename it. If that fails, the caller's rename fails with EXDEV,
+// which many programs work around.
 func (m *mover) makeMovable(caller, path string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -111,8 +113,8 @@ func isReadOnly(fd int) bool {
 
 var mountEscapes = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 
-// holdsMount reports whether a process may have something mounted at or below a folder. To rebuild
-// that would take the mount off, and with it a wall of a sandbox inside the room.
+// holdsMount reports whether a process may have something mounted at or below a folder. Rebuilding that folder would remove
+// the mount, on which a sandbox inside the room may depend.
 func holdsMount(process, folder string) bool {
 	root, errRoot := os.Readlink(process + "/root")
 	table, errTable := os.ReadFile(process + "/mountinfo")

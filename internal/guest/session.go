@@ -15,11 +15,11 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// SessionLeaderName is the name under which this program stands to a command that joins a room as the guest does to the
-// first. Each terminal needs a session, and so a leader, of its own.
+// SessionLeaderName is the stage that runs a command which joins a room, as the guest runs the first. Each terminal needs a
+// session, and so a leader, of its own.
 const SessionLeaderName = "room:leader"
 
-// leaders are those that the guest has started and whose wires are open.
+// sessionLeaders tracks the session leaders that the guest has started and whose wires are open.
 type sessionLeaders struct {
 	fork forkExec
 
@@ -27,7 +27,7 @@ type sessionLeaders struct {
 	pids map[int]bool
 }
 
-// serve joins a stream to the wire of a new leader, which is as confined as the commands are.
+// serve starts a session leader, as confined as any command, and relays its wire over the stream until either ends.
 func (l *sessionLeaders) serve(stream *wire.Stream) error {
 	pair, err := posix.SocketPair()
 	if err != nil {
@@ -53,7 +53,7 @@ func (l *sessionLeaders) serve(stream *wire.Stream) error {
 		_ = conn.SetReadDeadline(time.Now().Add(time.Second))
 	}()
 	_, _ = io.Copy(stream, conn)
-	for attempts := 100; attempts > 0 && isRunning(pid); attempts-- { // it is sweeping up
+	for attempts := 100; attempts > 0 && isRunning(pid); attempts-- { // The leader gets a second to end what its command has left.
 		time.Sleep(10 * time.Millisecond)
 	}
 	killSession(pid)
@@ -80,7 +80,7 @@ func (l *sessionLeaders) start(itsWire *os.File) (pid int, err error) {
 	return pid, err
 }
 
-// reapForever collects the leaders that end after the first command has.
+// reapForever reaps the session leaders that end after the first command has.
 func reapForever() {
 	ended := make(chan os.Signal, 1)
 	signal.Notify(ended, unix.SIGCHLD)

@@ -78,7 +78,7 @@ func relay(dst io.WriteCloser, src io.ReadCloser) {
 
 func (s *stdio) relayTerminal(stream *wire.Stream) {
 	output := make([]byte, 32<<10)
-	for err := error(nil); err == nil; { // until EIO, which comes after the last output
+	for err := error(nil); err == nil; { // The read fails with EIO after the last output.
 		if s.readable(-1) {
 			s.mu.Lock()
 			var n int
@@ -97,9 +97,9 @@ func (s *stdio) readable(timeout int) bool {
 	return setUpRoom
 }
 
-// flush waits a moment for the terminal's output to be sent, and says how much that is in all.
+// flush waits a moment for the terminal's output to be sent, and returns how many bytes have been sent in all.
 func (s *stdio) flush() int64 {
-	// It looks under the lock: in the middle of a read, the kernel has not yet refilled the terminal's buffer.
+	// The check needs the lock: in the middle of a read, the kernel has not yet refilled the terminal's buffer.
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for attempts := 200; s.master != nil && attempts > 0 && s.readable(0); attempts-- {

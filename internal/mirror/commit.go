@@ -20,14 +20,16 @@ func (a *batch) commit() (err error) {
 	if a.failure == nil && !a.after().fits(a.Limits) {
 		a.failure = a.overLimit()
 	}
-	if err = a.failure; err == nil {
+	err = a.failure
+	if err == nil {
 		var committers []*committer
 		for _, s := range a.states {
 			if !s.Writable {
 				continue
 			}
 			c := &committer{batch: a, treeState: s, modes: map[string]fs.FileMode{}, unflushed: map[string]bool{}}
-			committers, err = append(committers, c), cmp.Or(err, c.writeAll())
+			committers = append(committers, c)
+			err = cmp.Or(err, c.writeAll())
 		}
 		written := err == nil
 		for _, c := range committers {
@@ -48,7 +50,7 @@ func (a *batch) commit() (err error) {
 	return err
 }
 
-// after is the most that the host would hold.
+// after returns the most that the host would hold once the batch is committed.
 func (a *batch) after() (l usage) {
 	type place struct {
 		treeState *treeState
@@ -72,16 +74,17 @@ func (a *batch) after() (l usage) {
 	return l
 }
 
-// A committer changes one tree.
+// A committer carries out the steps of a batch that are in one tree.
 type committer struct {
 	*batch
 	*treeState
-	modes     map[string]fs.FileMode // that folders get at the end; until then this user can write them
+	modes     map[string]fs.FileMode // the modes that folders get at the end; until then they are kept writable
 	removals  []string
 	unflushed map[string]bool // the files that it has written, and their folders
 }
 
-// writeAll goes on past a failure. It removes only what a file takes the place of.
+// writeAll carries out every write, also after one has failed, and returns the first error. It removes only what a file
+// replaces, and leaves the other removals in c.removals.
 func (c *committer) writeAll() (err error) {
 	var writes []step
 	files := map[string]bool{}
@@ -89,7 +92,8 @@ func (c *committer) writeAll() (err error) {
 		if step.treeState == c.treeState && step.kind == removeFrame {
 			c.removals = append(c.removals, step.name)
 		} else if step.treeState == c.treeState {
-			writes, files[step.name] = append(writes, step), step.kind != dirFrame
+			writes = append(writes, step)
+			files[step.name] = step.kind != dirFrame
 		}
 	}
 	c.removals = slices.DeleteFunc(c.removals, func(name string) bool {
@@ -128,7 +132,7 @@ func (c *committer) setMode(name string) error {
 	return c.dir.Chmod(name, mode)
 }
 
-// reach makes the folders above a name writable, as those of Go's module cache are not.
+// makeParentsWritable opens up the read-only folders above a name, such as those of Go's module cache, until setModes.
 func (c *committer) makeParentsWritable(name string) {
 	if name == treeRoot {
 		return
@@ -143,14 +147,15 @@ func (c *committer) makeParentsWritable(name string) {
 	}
 }
 
-// look says what is at a name, and whether that is the guest's to replace: nothing, or what it was last given.
+// inspect returns what is at a name. The guest may replace it, and theirs is true, if nothing is there or it is the version
+// that the guest knows.
 func (c *committer) inspect(name string) (now safefs.Info, exists, theirs bool, err error) {
 	c.makeParentsWritable(name)
 	if now, err = c.dir.Stat(c.inDir(name)); safefs.Absent(err) {
 		return now, false, true, nil
 	}
 	old, had := c.known[name]
-	// Not the change time, which a hard link elsewhere moves.
+	// The change time is not compared, because a new hard link elsewhere moves it.
 	same := now.Mode == old.Mode && now.Size == old.Size && now.Mtime == old.Mtime && now.Inode == old.Inode
 	return now, true, had && (same || now.Mode.IsDir() && old.Mode.IsDir()), err
 }
@@ -163,7 +168,7 @@ func (c *committer) remove(name string) error {
 		c.note(c.describe(name) + " was removed in the room and has changed on the host, so it is kept")
 		return nil
 	case now.Mode.IsDir():
-		if err = c.dir.RemoveDir(name); errors.Is(err, unix.ENOTEMPTY) || errors.Is(err, unix.EBUSY) { // it holds what the guest never had
+		if err = c.dir.RemoveDir(name); errors.Is(err, unix.ENOTEMPTY) || errors.Is(err, unix.EBUSY) { // The folder holds files that the guest never had.
 			return nil
 		}
 	default:

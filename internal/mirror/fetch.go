@@ -17,15 +17,16 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
+// A fetcher receives the trees into a Copy. It trusts the host.
 type fetcher struct {
 	*Copy
-	tree    string         // the current one's name in the Copy's folder
-	trees   []Tree         // their Paths are those names
-	made    [][]change     // in each that is writable
-	folders []func() error // give each its permissions, once it is filled
+	tree    string         // the current tree's name in the Copy's folder
+	trees   []Tree         // the trees so far, with their paths in the room
+	made    [][]change     // the files made so far, for each writable tree
+	folders []func() error // Each sets a read-only folder's permissions, once that is filled.
 }
 
-// NewCopy gives one that has nothing yet. Tree i will land at dir/i.
+// NewCopy returns an empty Copy. Fetch puts tree i at dir/i.
 func NewCopy(stream io.ReadWriter, dir string) (c *Copy, err error) {
 	c = &Copy{buffer: make([]byte, chunk)}
 	c.r, c.w = connect(stream)
@@ -33,7 +34,7 @@ func NewCopy(stream io.ReadWriter, dir string) (c *Copy, err error) {
 	return c, err
 }
 
-// Fetch receives the trees. They and their folder then belong to the given user, or with -1 to this one.
+// Fetch receives the trees. They and their folder then belong to the given user, or to the current one if uid is -1.
 func (c *Copy) Fetch(uid, gid int) (err error) {
 	f := &fetcher{Copy: c}
 	defer unix.Umask(unix.Umask(0))
@@ -48,12 +49,13 @@ func (c *Copy) Fetch(uid, gid int) (err error) {
 	return f.finish()
 }
 
-// actAs has work make its files as another user, which spares each a change of owner.
+// actAs makes the files that work creates belong to another user, which saves a chown for each.
 func actAs(uid, gid int, work func() error) error {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	become := func(uid, gid int) bool {
-		_, _ = unix.Setfsgid(gid), unix.Setfsuid(uid) // they report no failure
+		_ = unix.Setfsgid(gid)
+		_ = unix.Setfsuid(uid) // Neither call reports a failure, so the ids are read back.
 		nowUID, _ := unix.SetfsuidRetUid(-1)
 		nowGID, _ := unix.SetfsgidRetGid(-1)
 		return nowUID == uid && nowGID == gid
@@ -82,17 +84,21 @@ func (f *fetcher) takeAll() error {
 func (f *fetcher) take(next frame) (err error) {
 	if next.kind == treeFrame {
 		f.tree = strconv.FormatInt(next.a, 10)
-		f.trees, f.made = append(f.trees, Tree{Path: next.name, Writable: next.b == 1}), append(f.made, nil)
+		f.trees = append(f.trees, Tree{Path: next.name, Writable: next.b == 1})
+		f.made = append(f.made, nil)
 		return nil
 	}
-	at, name, last := int(f.disk.Fd()), path.Join(f.tree, next.name), len(f.trees)-1
+	at := int(f.disk.Fd())
+	name := path.Join(f.tree, next.name)
+	last := len(f.trees) - 1
 	info := safefs.Info{Mode: fs.ModeDir | next.permissions()}
 	switch next.kind {
 	case coverFrame:
 		f.trees[last].Covered = append(f.trees[last].Covered, next.name)
 		return nil
 	case dirFrame:
-		if err = unix.Mkdirat(at, name, uint32(next.a|0o700)); next.a&0o700 != 0o700 {
+		err = unix.Mkdirat(at, name, uint32(next.a|0o700))
+		if next.a&0o700 != 0o700 {
 			f.folders = append(f.folders, func() error { return unix.Fchmodat(at, name, uint32(next.a), 0) })
 		}
 	case linkFrame:
@@ -150,7 +156,8 @@ func (f *fetcher) fill(fd int) error {
 				if err != nil {
 					return err
 				}
-				data, end = data[n:], end+int64(n)
+				data = data[n:]
+				end += int64(n)
 			}
 		case next.a < 0:
 			return errUnread
@@ -169,7 +176,8 @@ func (f *fetcher) finish() (err error) {
 	}
 	f.states = make([]*treeState, len(f.trees))
 	for i, t := range f.trees {
-		if shown := t.Path; t.Writable && err == nil {
+		if t.Writable && err == nil {
+			shown := t.Path
 			t.Path = path.Join(f.disk.Name(), strconv.Itoa(i))
 			f.states[i], err = open(t)
 			f.states[i].Path = shown
@@ -178,7 +186,7 @@ func (f *fetcher) finish() (err error) {
 			}
 		}
 	}
-	for fileTime() <= made.UnixNano() { // or an edit could leave a file's times as they are
+	for fileTime() <= made.UnixNano() { // Until the clock ticks, an edit could leave a file's times as they are.
 		time.Sleep(time.Millisecond)
 	}
 	return err

@@ -10,7 +10,7 @@ import (
 	"io/fs"
 )
 
-// A frame is a kind, two numbers and two strings. Which of them count depends on the kind.
+// A frame is one message of the protocol: a kind, two numbers and two strings. The kind says what the others mean.
 type frame struct {
 	kind       kind
 	a, b       int64
@@ -33,19 +33,20 @@ const (
 )
 
 const (
-	chunk      = 256 << 10
-	longestAny = 4096 // string
+	chunk         = 256 << 10
+	longestString = 4096
 )
 
-// Each of a guest's system calls is costly, and a port takes up to 32 KiB in one.
+// buffered is the size of each buffer. A guest's system calls are costly, and a virtual serial port takes up to 32 KiB in
+// one.
 const buffered = 64 << 10
 
 type writer struct{ *bufio.Writer }
 
-// put keeps any error for Flush.
+// put buffers a frame. Any error is kept for Flush to return.
 func (w writer) put(f frame) {
 	b := binary.AppendVarint(binary.AppendVarint(append(w.AvailableBuffer(), byte(f.kind)), f.a), f.b)
-	for _, s := range [...]string{f.name, f.text[:min(len(f.text), longestAny)]} {
+	for _, s := range [...]string{f.name, f.text[:min(len(f.text), longestString)]} {
 		b = append(binary.AppendUvarint(b, uint64(len(s))), s...)
 	}
 	_, _ = w.Write(b)
@@ -81,7 +82,7 @@ func (r reader) string() (string, error) {
 	length, err := binary.ReadUvarint(r)
 	if err != nil {
 		return "", err
-	} else if length > longestAny {
+	} else if length > longestString {
 		return "", malformed("a name of %d bytes", length)
 	}
 	data, err := r.Peek(int(length))

@@ -8,28 +8,28 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Copy is the guest's half.
+// A Copy is the guest's half: its copy of the trees.
 type Copy struct {
 	// SharedDisk means that the disk has other users, so that flushing all of it would hold them up.
 	SharedDisk bool
 
 	r      reader
 	w      writer
-	states []*treeState // nil for those that are not writable
+	states []*treeState // one for each tree; nil if the tree is not writable
 	disk   *os.File
 	buffer []byte
-	broken error // the disk has lost a write, so any file may read as something else
+	broken error // Once the disk has lost a write, any file may read wrongly, so nothing more is sent.
 }
 
-// fileTime is the coarse clock that files get their times from.
+// fileTime reads the coarse clock from which files get their times.
 func fileTime() int64 {
 	var now unix.Timespec
-	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // which cannot fail
+	_ = unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now) // This cannot fail.
 	return now.Nano()
 }
 
 // Sync sends what has changed in the writable trees, and returns once the host has it. With nothing changed it sends
-// nothing. Last says that nothing writes there any more.
+// nothing. If last is set, nothing writes to the trees any more.
 func (c *Copy) Sync(last bool) error {
 	// A write through a mapping changes a file's times only if the page was clean. So a file counts as settled only if
 	// it has been written out since its last change.
@@ -79,7 +79,7 @@ func (c *Copy) Sync(last bool) error {
 	}
 	answer, err := c.r.next()
 	for _, f := range settle {
-		if answer.text != "" || err != nil { // the host may have taken any part of it
+		if answer.text != "" || err != nil { // The host may have taken any part of the sync.
 			cleaned = refused
 		}
 		f()
@@ -93,12 +93,13 @@ func (c *Copy) Sync(last bool) error {
 // Reconnect has later syncs go to a Host that is Resumed.
 func (c *Copy) Reconnect(stream io.ReadWriter) { c.r, c.w = connect(stream) }
 
-// clean writes a file out if anything has it open for writing, and so may have it mapped.
+// clean writes a file out if any process has it open for writing, and so may have it mapped. A read lease is granted only if
+// none has.
 func clean(file *os.File) {
 	if _, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK); err == nil {
 		_, _ = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK)
 	} else {
-		_ = unix.Fdatasync(int(file.Fd())) // a failure shows in the room's own writes
+		_ = unix.Fdatasync(int(file.Fd())) // A failure shows in the room's own writes.
 	}
 }
 
@@ -111,18 +112,21 @@ func (c *Copy) flush() {
 	}
 }
 
-// refused stands in for the time of cleaning when the host has not taken a sync.
+// refused is passed to settle in place of a time when the host has not taken a sync.
 const refused = -1
 
-// settle records a sync. What is to be sent again gets a stamp that matches nothing.
+// settle records what a sync has sent. A file that was refused, or that changed after the flush at the time cleaned, gets
+// the zero stamp, so that the next sync sends it again.
 func (s *treeState) settle(gone []string, sent []change, cleaned int64) {
 	for _, name := range gone {
-		if delete(s.known, name); cleaned == refused {
+		delete(s.known, name)
+		if cleaned == refused {
 			s.known[name] = stamp{}
 		}
 	}
 	for _, c := range sent {
-		if s.known[c.name] = c.stamp; cleaned == refused || c.Ctime >= cleaned && !c.Mode.IsDir() {
+		s.known[c.name] = c.stamp
+		if cleaned == refused || c.Ctime >= cleaned && !c.Mode.IsDir() {
 			s.known[c.name] = stamp{}
 		}
 	}

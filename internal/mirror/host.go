@@ -15,18 +15,18 @@ import (
 
 const (
 	mostNotes = 10
-	mostNames = 256 << 20 // bytes, in one sync and in all that is known
+	mostNames = 256 << 20 // the total length of the names in one sync, and of all known names
 )
 
-// A Host is the half that has the originals.
+// A Host is the half that has the original files.
 type Host struct {
 	Trees        []Tree
 	Limits       Limits
-	Resumed      bool                  // the guest has the trees from an earlier Host
-	Spool        *os.File              // holds a sync's data until all of it is there
-	LostAndFound LostAndFound          // needed if a writable tree is one file, or Lost
-	Note         func(string)          // is told of what is left out or kept twice, a few times at most
-	Progress     func(done, total int) // if set, it is told how many files have been sent
+	Resumed      bool                  // The guest already has the trees, from an earlier Host.
+	Spool        *os.File              // Spool holds a sync's data until all of it has arrived.
+	LostAndFound LostAndFound          // It is needed if a writable tree is one file, or is Lost.
+	Note         func(string)          // Note is told, a few times at most, of files that are left out or kept twice.
+	Progress     func(done, total int) // Progress, if set, is told how many files have been sent.
 
 	states []*treeState
 	notes  []string
@@ -49,20 +49,30 @@ func (h *Host) Serve(stream io.ReadWriter) error {
 		err = h.sendAll(w)
 	}
 	for err == nil {
-		var s *batch
-		if s, err = h.receive(r); err == nil {
-			answer := frame{kind: doneFrame}
-			if failure := s.commit(); failure != nil {
-				answer.text = failure.Error()
-			}
-			w.put(answer)
-			err = cmp.Or(h.Spool.Truncate(0), w.Flush())
+		err = h.takeSync(r, w)
+	}
+	for _, end := range []error{io.EOF, io.ErrUnexpectedEOF, unix.EPIPE, unix.ECONNRESET} {
+		if errors.Is(err, end) {
+			return nil
 		}
 	}
-	if slices.ContainsFunc([]error{io.EOF, io.ErrUnexpectedEOF, unix.EPIPE, unix.ECONNRESET}, func(end error) bool { return errors.Is(err, end) }) {
-		return nil
-	}
 	return err
+}
+
+// takeSync receives one sync, commits it and answers the guest. A sync that fails is in the answer, and is no error.
+func (h *Host) takeSync(r reader, w writer) error {
+	received, err := h.receive(r)
+	if err != nil {
+		return err
+	}
+	answer := frame{kind: doneFrame}
+	if failure := received.commit(); failure != nil {
+		answer.text = failure.Error()
+	}
+	w.put(answer)
+	errSpool := h.Spool.Truncate(0)
+	errAnswer := w.Flush()
+	return cmp.Or(errSpool, errAnswer)
 }
 
 func (h *Host) note(note string) {
@@ -77,14 +87,17 @@ func (h *Host) note(note string) {
 	h.notes = append(h.notes, note)
 }
 
-// A load is what some files take.
+// A usage totals the space, the count and the length of the names of some files.
 type usage struct {
 	bytes        int64
 	files, names int
 }
 
+// add counts a file in, or with a sign of -1 counts it out.
 func (l *usage) add(name string, bytes int64, sign int) {
-	l.bytes, l.files, l.names = l.bytes+int64(sign)*bytes, l.files+sign, l.names+sign*len(name)
+	l.bytes += int64(sign) * bytes
+	l.files += sign
+	l.names += sign * len(name)
 }
 
 func (l usage) fits(limits Limits) bool {
@@ -93,12 +106,14 @@ func (l usage) fits(limits Limits) bool {
 
 func (l Limits) String() string { return fmt.Sprintf("%s or %d files", text.Size(l.Bytes), l.Files) }
 
+// add opens a tree and scans it.
 func (h *Host) add(t Tree) (*scan, error) {
 	s, err := open(t)
 	if err != nil {
 		return nil, err
 	}
-	s.foundName, h.states = h.nextFoundName(t), append(h.states, s)
+	s.foundName = h.nextFoundName(t)
+	h.states = append(h.states, s)
 	return s.scan(h.note)
 }
 
@@ -113,13 +128,16 @@ func (h *Host) sendAll(w writer) error {
 		for _, c := range v.changed {
 			all.add(c.name, c.bytes, 1)
 		}
-		if scans = append(scans, v); !all.fits(h.Limits) {
+		scans = append(scans, v)
+		if !all.fits(h.Limits) {
 			return fmt.Errorf("with %s, the room's files are over the limit of %v; give a larger --disk, or show it less", t.Path, h.Limits)
 		}
 	}
-	buffer, done := make([]byte, chunk), 0
+	buffer := make([]byte, chunk)
+	done := 0
 	count := func() {
-		if done++; h.Progress != nil && (done%100 == 0 || done == all.files) {
+		done++
+		if h.Progress != nil && (done%100 == 0 || done == all.files) {
 			h.Progress(done, all.files)
 		}
 	}
@@ -146,7 +164,7 @@ func (h *Host) sendAll(w writer) error {
 	return w.Flush()
 }
 
-// recall works out what the guest has been given.
+// resume works out which files an earlier Host has given the guest: those that have not changed since Tree.Seen.
 func (h *Host) resume() error {
 	for _, t := range h.Trees {
 		if !t.Writable {

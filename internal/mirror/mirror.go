@@ -17,44 +17,45 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// A Tree is a folder or a regular file.
+// A Tree is a folder or a regular file that is mirrored. Pods' records store it as JSON, so its fields keep their names.
 type Tree struct {
 	Path     string
 	Writable bool
-	Covered  []string // mount points in it, which are sent empty and never come back
-	// Seen is for a Host that is Resumed. The guest has seen no change that the host has made from this time on.
+	Covered  []string // Covered lists the mount points in the tree. They are sent empty and never come back.
+	// Seen is for a Resumed Host. The guest has seen no change that the host has made from this time on.
 	Seen time.Time
-	// Lost is for such a Host too. The tree is no longer there, so the guest's changes to it go to the LostAndFound.
+	// Lost tells a Resumed Host that the tree is gone, so the guest's changes to it go to the LostAndFound.
 	Lost bool `json:",omitempty"`
 }
 
-// Limits are on all the trees together: on what is sent, and on what the guest can have the host hold.
+// Limits bound all the trees together: both what is sent and what the guest can make the host hold.
 type Limits struct {
 	Bytes int64
 	Files int
 }
 
 const (
-	treeRoot    = "."              // a tree's own name in it
-	longestPath = 4000             // which leaves room under the kernel's limit
+	treeRoot    = "."              // the name of a tree's top folder, or of a tree that is one file
+	longestPath = 4000             // short enough to leave room under the kernel's limit
 	tempName    = ".room-sync.tmp" // a file is written under this name, and then renamed
 	block       = 4096
 )
 
-// A side is one half's view of a tree.
+// A treeState is what one half, the host or the guest, knows of a tree.
 type treeState struct {
 	Tree
 	dir       *safefs.Dir
-	file      string           // the tree's name in dir, if it is no folder
-	foundName string           // on the host, its name in the LostAndFound
-	known     map[string]stamp // what the other half has, as it was here then
-	noted     map[string]bool
-	diverted  map[string]string // on the host, where the guest's version of a name has gone
+	file      string            // the tree's name in dir, if the tree is one file
+	foundName string            // on the host, the tree's name in the LostAndFound
+	known     map[string]stamp  // the files that the other half has, as they were here when it got them
+	noted     map[string]bool   // the files that the user has been told were not copied
+	diverted  map[string]string // on the host, the name that the guest's version of a conflicting file was given
 }
 
+// A stamp identifies one version of a file. The zero stamp matches none.
 type stamp struct {
 	safefs.Info
-	bytes int64 // that it takes
+	bytes int64 // the space that the file takes, in whole blocks
 }
 
 func open(t Tree) (*treeState, error) {

@@ -10,18 +10,18 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 )
 
-// An arrival is one sync, checked and not yet carried out.
+// A batch is one sync that has been received and checked, and not yet committed.
 type batch struct {
 	*Host
 	steps     []step
 	usage     usage
 	spooled   int64
 	removed   int
-	conflicts []string // over trees that are one file, which hold nothing else up
-	failure   error    // with the spool, or with the limits; the rest of the sync is then dropped
+	conflicts []string // the conflicts over trees that are one file; they do not hold up the other steps
+	failure   error    // an error of the spool or an exceeded limit; the rest of the sync is then dropped
 }
 
-// A step is a frame that changes something.
+// A step is a frame that changes a file, with the places of its data in the spool.
 type step struct {
 	frame
 	treeState *treeState
@@ -63,7 +63,7 @@ func (h *Host) receive(r reader) (*batch, error) {
 	}
 }
 
-// takes reports whether a frame keeps to the tree, and out of what is mounted in it.
+// takes reports whether a frame's name stays within the tree, and out of what is mounted in it.
 func (s *treeState) takes(f frame) bool {
 	switch {
 	case s.file != "":
@@ -77,6 +77,7 @@ func (s *treeState) takes(f frame) bool {
 		!hostpath.WithinAny(f.name, s.Covered)
 }
 
+// add appends a step, after it has spooled the data of a file.
 func (a *batch) add(r reader, s step) error {
 	for s.kind == fileFrame {
 		f, err := r.next()
@@ -91,9 +92,11 @@ func (a *batch) add(r reader, s step) error {
 			return malformed("a frame of kind %d in a file", f.kind)
 		}
 		taken := inBlocks(f.a%block + f.b)
-		s.bytes, a.usage.bytes = s.bytes+taken, a.usage.bytes+taken
+		s.bytes += taken
+		a.usage.bytes += taken
 		spool := &spooler{batch: a}
-		if a.check(); a.failure == nil {
+		a.check()
+		if a.failure == nil {
 			s.extents = append(s.extents, extent{f.a, f.b, a.spooled})
 		}
 		if _, err := io.CopyN(spool, r, f.b); err != nil {
@@ -101,14 +104,18 @@ func (a *batch) add(r reader, s step) error {
 		}
 	}
 	if s.kind == dirFrame || s.kind == linkFrame {
-		s.bytes, a.usage.bytes = block, a.usage.bytes+block
+		s.bytes = block
+		a.usage.bytes += block
 	}
-	if a.usage.add(s.name+s.text, 0, 1); s.kind == removeFrame {
+	a.usage.add(s.name+s.text, 0, 1)
+	if s.kind == removeFrame {
 		if _, known := s.treeState.known[s.name]; known && a.removed < a.Limits.Files {
-			a.removed, a.usage.files = a.removed+1, a.usage.files-1 // those are within the limit already
+			a.removed++
+			a.usage.files-- // Known files are within the limit already, so their removal does not count.
 		}
 	}
-	if a.check(); a.failure == nil && s.size >= 0 {
+	a.check()
+	if a.failure == nil && s.size >= 0 {
 		a.steps = append(a.steps, s)
 	}
 	return nil
@@ -116,7 +123,8 @@ func (a *batch) add(r reader, s step) error {
 
 func (a *batch) check() {
 	if a.failure == nil && !a.usage.fits(a.Limits) {
-		a.failure, a.steps = a.overLimit(), nil
+		a.failure = a.overLimit()
+		a.steps = nil
 	}
 }
 
@@ -127,7 +135,7 @@ func (a *batch) overLimit() error {
 	return fmt.Errorf("they are over the limit of %v, where each hard link counts as a copy; remove some, or give a larger --disk", a.Limits)
 }
 
-// A spooler takes all that it is given, so that the stream stays in step when the disk is full.
+// A spooler writes to the spool and never returns an error, so that the stream stays in step when the disk is full.
 type spooler struct{ *batch }
 
 func (s *spooler) Write(p []byte) (int, error) {

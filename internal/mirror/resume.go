@@ -10,7 +10,8 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// alreadyWritten reports whether a name already has what a step would put there, as it does after an earlier Host has failed midway.
+// alreadyWritten reports whether name already has what the step would put there, as it does after an earlier Host has failed
+// midway.
 func (c *committer) alreadyWritten(name string, now safefs.Info, s step) bool {
 	switch s.kind {
 	case dirFrame:
@@ -35,7 +36,8 @@ func (c *committer) alreadyWritten(name string, now safefs.Info, s step) bool {
 		ours, theirs := make([]byte, e.length), make([]byte, e.length)
 		_, errFile := file.ReadAt(ours, e.offset)
 		_, errSpool := c.Spool.ReadAt(theirs, e.inSpool)
-		if at = e.offset + e.length; errFile != nil || errSpool != nil || !bytes.Equal(ours, theirs) {
+		at = e.offset + e.length
+		if errFile != nil || errSpool != nil || !bytes.Equal(ours, theirs) {
 			return false
 		}
 	}
@@ -58,7 +60,8 @@ func isBlank(file *os.File, from, to int64) bool {
 	return true
 }
 
-// isSpare reports whether a name beside another has nothing, at or below it, that the guest may replace or remove by that name.
+// isSpare reports whether a name with the conflictSuffix is free to reuse: the guest has no file of its own at or below that
+// name, which it could later replace or remove.
 func (c *committer) isSpare(name string) bool {
 	if old, had := c.known[name]; had && !old.Mode.IsDir() {
 		return false

@@ -16,14 +16,14 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// A survey is how a tree differs from what the other half has.
+// A scan lists how a tree differs from what the other half has.
 type scan struct {
 	*treeState
 	changed []change // parents first
 	seen    map[string]bool
-	unread  []string // folders that could not be listed, in which nothing counts as gone
+	unread  []string // the folders that could not be listed; nothing in them counts as gone
 	note    func(string)
-	opened  func(*os.File) // if set, it is called before a file is read
+	opened  func(*os.File) // opened, if set, is called before each file is read.
 }
 
 type change struct {
@@ -43,6 +43,7 @@ func (s *treeState) scan(note func(string)) (*scan, error) {
 	return v, nil
 }
 
+// skip tells the user, once, that a file was not copied.
 func (v *scan) skip(name string, reason error) {
 	if !v.noted[name] {
 		if cause, ok := errors.AsType[*fs.PathError](reason); ok {
@@ -64,7 +65,8 @@ func (v *scan) visit(name string, e safefs.Entry) {
 		v.skip(name, errors.New("it is no file, folder or link"))
 		return
 	case e.Err != nil:
-		v.seen[name], v.unread = true, append(v.unread, name+"/")
+		v.seen[name] = true
+		v.unread = append(v.unread, name+"/")
 		v.skip(name, e.Err)
 		return
 	}
@@ -82,15 +84,16 @@ func (v *scan) visit(name string, e safefs.Entry) {
 		v.skip(name, err)
 	}
 	for _, child := range entries {
-		if full := path.Join(name, child.Name); child.Name != tempName {
+		full := path.Join(name, child.Name)
+		if child.Name != tempName {
 			v.visit(full, child)
 		} else if v.Writable {
-			_ = v.dir.Remove(full) // which a kill has left
+			_ = v.dir.Remove(full) // A killed sync has left it.
 		}
 	}
 }
 
-// gone lists what the other half has and this one no longer does, children first.
+// gone lists the files that the other half has and this one no longer does, children first.
 func (v *scan) gone() []string {
 	var names []string
 	for name := range v.known {
@@ -102,7 +105,7 @@ func (v *scan) gone() []string {
 	return names
 }
 
-// send writes the changes, and gives those that went out whole.
+// send writes the changes, calls count after each, and returns those that went out whole.
 func (v *scan) send(w writer, buffer []byte, count func()) (sent []change) {
 	for _, c := range v.changed {
 		var err error
@@ -120,16 +123,18 @@ func (v *scan) send(w writer, buffer []byte, count func()) (sent []change) {
 		default:
 			c.Info, err = v.sendFile(w, c.name, buffer)
 		}
-		if count(); err == nil {
+		count()
+		if err == nil {
 			sent = append(sent, c)
-		} else if !safefs.Absent(err) { // it has gone since
+		} else if !safefs.Absent(err) { // A file that has gone since the scan needs no note.
 			v.skip(c.name, err)
 		}
 	}
 	return sent
 }
 
-// sendFile gives what the file was like before it was read, so a change during that shows in the next survey.
+// sendFile sends a file. It returns the file's state from before the read, so that a change during the read shows in the
+// next scan.
 func (v *scan) sendFile(w writer, name string, buffer []byte) (safefs.Info, error) {
 	file, info, err := v.dir.OpenFile(v.inDir(name))
 	if err != nil {
@@ -150,7 +155,8 @@ func (v *scan) sendFile(w writer, name string, buffer []byte) (safefs.Info, erro
 		if n, err = file.ReadAt(buffer[:min(chunk, end-offset)], offset); n > 0 {
 			w.put(frame{kind: dataFrame, a: offset, b: int64(n)})
 			_, errWrite := w.Write(buffer[:n])
-			offset, err = offset+int64(n), cmp.Or(err, errWrite)
+			offset += int64(n)
+			err = cmp.Or(err, errWrite)
 		}
 	}
 	if err != nil && !errors.Is(err, io.EOF) {

@@ -17,10 +17,10 @@ import (
 	"github.com/agent-room/room/internal/statefile"
 )
 
-// beside is added to the name of the guest's version of what has changed on the host too.
+// conflictSuffix is added to the name of the guest's version of a file that has changed on the host too.
 const conflictSuffix = ".from-room"
 
-// onHost gives a name of the guest's in the host's folder for it.
+// onHost translates a name of the guest's to the host's. They differ if a folder above it has been diverted.
 func (s *treeState) onHost(name string) string {
 	if len(s.diverted) == 0 {
 		return name
@@ -33,7 +33,7 @@ func (s *treeState) onHost(name string) string {
 	return path.Join(at, path.Base(name))
 }
 
-// restoreFolder makes a folder again that the host has removed or replaced.
+// restoreFolder makes a folder again that the guest writes to, and that the host has removed or replaced.
 func (c *committer) restoreFolder(name string) error {
 	usual := c.onHost(name)
 	at := cmp.Or(c.diverted[usual], usual)
@@ -41,8 +41,9 @@ func (c *committer) restoreFolder(name string) error {
 	if now, _ := c.dir.Stat(at); now.Mode.IsDir() || name == treeRoot || !mode.IsDir() && !c.Resumed {
 		return nil
 	}
-	if !mode.IsDir() { // only the earlier Host knew it
-		if c.usage.add(name, block, 1); !c.usage.fits(c.Limits) {
+	if !mode.IsDir() { // Only the earlier Host knew this folder.
+		c.usage.add(name, block, 1)
+		if !c.usage.fits(c.Limits) {
 			return c.overLimit()
 		}
 		mode = 0o700
@@ -50,8 +51,8 @@ func (c *committer) restoreFolder(name string) error {
 	return c.write(step{frame: frame{kind: dirFrame, name: name, a: int64(mode.Perm())}, bytes: block})
 }
 
-// write makes a new file, since the old one may have other names that are not the room's. It looks at the old one
-// only when the new one is ready.
+// write carries out one step. It makes a new file, because the old one may have hard links that are not the room's. It
+// checks the old one for a conflict only when the new one is ready.
 func (c *committer) write(s step) error {
 	if err := c.restoreFolder(path.Dir(s.name)); err != nil {
 		return err
@@ -59,7 +60,8 @@ func (c *committer) write(s step) error {
 	usual := c.onHost(s.name)
 	fresh := path.Join(path.Dir(usual), tempName)
 	var err error
-	if c.makeParentsWritable(usual); s.kind != dirFrame {
+	c.makeParentsWritable(usual)
+	if s.kind != dirFrame {
 		old, _ := c.dir.Stat(usual)
 		err = c.stage(fresh, s, old.Size > 0)
 	}
@@ -74,34 +76,39 @@ func (c *committer) write(s step) error {
 		err = c.dir.Rename(fresh, c.dir, name)
 	}
 	if err != nil {
-		_ = c.dir.Remove(fresh) // if it was made
+		_ = c.dir.Remove(fresh) // It may not have been made.
 		return err
 	}
-	if delete(c.diverted, usual); name != usual {
+	delete(c.diverted, usual)
+	if name != usual {
 		c.diverted[usual] = name
 		c.note(fmt.Sprintf("%s has changed on the host too, so the room's version is %s", c.describe(usual), path.Base(name)))
 	}
-	if now, err = c.dir.Stat(name); s.kind == dirFrame {
+	now, err = c.dir.Stat(name)
+	if s.kind == dirFrame {
 		now.Mode = fs.ModeDir | s.permissions()
 	}
 	c.known[name] = stamp{now, s.bytes}
-	c.unflushed[name], c.unflushed[path.Dir(name)] = true, true
+	c.unflushed[name] = true
+	c.unflushed[path.Dir(name)] = true
 	return err
 }
 
-// choose gives a name at which nothing of the host's is lost, and what is there.
+// choose returns a name to which the step can write without losing a change of the host's, and what is at that name now. It
+// tries the usual name first, and then adds the conflictSuffix.
 func (c *committer) choose(usual string, s step) (name string, now safefs.Info, err error) {
 	const most = 100
 	isFolder := s.kind == dirFrame
 	for n := range most {
-		if name = usual; n > 0 {
+		name = usual
+		if n > 0 {
 			name += conflictSuffix
 		}
 		if n > 1 {
 			name += fmt.Sprint("-", n)
 		}
 		now, exists, theirs, err := c.inspect(name)
-		if n > 0 && exists { // what an earlier run has put there is the host's by now
+		if n > 0 && exists { // What an earlier run has put there is the host's by now.
 			theirs = theirs && c.diverted[usual] == name
 		}
 		if c.Resumed && err == nil && !theirs {
@@ -121,7 +128,8 @@ func (c *committer) choose(usual string, s step) (name string, now safefs.Info, 
 }
 
 func (c *committer) makeFolder(name string, mode fs.FileMode, now safefs.Info) error {
-	if c.modes[name] = mode; !now.Mode.IsDir() {
+	c.modes[name] = mode
+	if !now.Mode.IsDir() {
 		return c.dir.Mkdir(name, mode|0o700)
 	} else if now.Mode&0o700 != 0o700 {
 		return c.dir.Chmod(name, now.Mode|0o700)
@@ -148,8 +156,8 @@ func (c *committer) stage(fresh string, s step, replaces bool) (err error) {
 	return c.dir.SetMtime(fresh, time.Unix(0, s.b))
 }
 
-// rewrite is for a tree that is one file. It is a mount point, so nothing can be renamed over it, and it goes on showing
-// the old file when the host replaces that.
+// rewrite is write for a tree that is one file. Such a file is a mount point, so nothing can be renamed over it, and the
+// mount goes on showing the old file when the host replaces that.
 func (c *committer) rewrite(s step) error {
 	file, err := os.OpenFile(c.Path, os.O_WRONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
 	if err != nil {
@@ -167,18 +175,28 @@ func (c *committer) rewrite(s step) error {
 	case st.Nlink == 0 || !theirs:
 		return c.saveToLostAndFound(s)
 	}
-	defer func() { // after a failure too, so that the next sync can try again
+	defer func() { // The stamp is taken after a failure too, so that the next sync can try again.
 		now, _ := c.dir.Stat(c.file)
 		c.known[treeRoot] = stamp{now, s.bytes}
 	}()
-	for _, e := range s.extents { // a full disk shows before the old content goes
+	for _, e := range s.extents { // Allocating first shows a full disk before the old content goes.
 		if err := unix.Fallocate(int(file.Fd()), unix.FALLOC_FL_KEEP_SIZE, e.offset, e.length); errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
 			return err
 		}
 	}
-	return cmp.Or(file.Truncate(0), c.fill(file, s), c.dir.SetMtime(c.file, time.Unix(0, s.b)), statefile.Flush(file))
+	if err := file.Truncate(0); err != nil {
+		return err
+	}
+	if err := c.fill(file, s); err != nil {
+		return err
+	}
+	if err := c.dir.SetMtime(c.file, time.Unix(0, s.b)); err != nil {
+		return err
+	}
+	return statefile.Flush(file)
 }
 
+// fill copies a step's data from the spool into a file, and sets its size and permissions.
 func (c *committer) fill(file *os.File, s step) error {
 	for _, e := range s.extents {
 		_, errSpool := c.Spool.Seek(e.inSpool, io.SeekStart)
@@ -190,5 +208,8 @@ func (c *committer) fill(file *os.File, s step) error {
 			return err
 		}
 	}
-	return cmp.Or(file.Truncate(s.size), file.Chmod(s.permissions()))
+	if err := file.Truncate(s.size); err != nil {
+		return err
+	}
+	return file.Chmod(s.permissions())
 }

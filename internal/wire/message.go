@@ -10,7 +10,7 @@ import (
 	"syscall"
 )
 
-// Limits on one message. The host's is above what execve takes; the guest has little to say.
+// These are the limits on the size of one message. The host's is above what execve takes, and the guest has little to say.
 const (
 	FromHost  = 16 << 20
 	FromGuest = 8 << 10
@@ -30,15 +30,15 @@ type Start struct {
 
 // An Overlay is a mount in which the guest has to help with the renaming of folders.
 type Overlay struct {
-	Path        Strings // one
-	Dispensable bool    // the host can do without it, so a guest that cannot help fails
+	Path        Strings // Path has one element. As Strings, it need not be UTF-8.
+	Dispensable bool    // The host can do without the overlay, so a guest that cannot help should fail.
 }
 
 // Network tells the guest where to listen and how to answer names. It says nothing of what is allowed.
 type Network struct {
 	Listen  []netip.AddrPort
 	Default netip.Addr            // the answer for every name, and the address of the name server
-	Names   map[string]netip.Addr // exceptions
+	Names   map[string]netip.Addr // the names that get another answer
 }
 
 // Command is what to run and how to confine it.
@@ -46,12 +46,12 @@ type Command struct {
 	Args      Strings
 	Env       Strings
 	Dir       string
-	Shell     bool     // it is an interactive shell, which ignores SIGTERM and ends on SIGHUP
-	Nested    bool     // it may make sandboxes of its own
-	Writable  []string // otherwise, the only places where Landlock lets it write
-	OwnKernel bool     // the kernel may not be the host's, and need not have Landlock
-	Root      bool     // it is root in a machine of its own, and gets no confinement there
-	Pids      int      // the most processes and threads that the room may have when it makes one; 0 for no limit
+	Shell     bool     // The command is an interactive shell, which ignores SIGTERM and ends on SIGHUP.
+	Nested    bool     // The command may make sandboxes of its own.
+	Writable  []string // Unless the command is Nested, Landlock lets it write only here.
+	OwnKernel bool     // The kernel may not be the host's, and need not have Landlock.
+	Root      bool     // The command is root in a machine of its own, and is not confined there.
+	Pids      int      // the limit on the room's processes and threads; 0 for none
 }
 
 // A Descriptor is the kind of one standard stream.
@@ -81,7 +81,7 @@ type Size struct{ Rows, Cols, Width, Height uint16 }
 type Order struct {
 	Signal syscall.Signal `json:",omitempty"`
 	Resize *Size          `json:",omitempty"`
-	ToAll  syscall.Signal `json:",omitempty"` // for every process in the room
+	ToAll  syscall.Signal `json:",omitempty"` // a signal for every process in the room
 }
 
 // An Event is a message from the guest. One field is set.
@@ -95,12 +95,12 @@ type Event struct {
 // Started says that every required layer is on and the command has been executed.
 type Started struct {
 	Scoped     bool // Landlock's scopes, an extra layer, are on too
-	NoLandlock bool `json:",omitempty"` // a kernel of the room's own has none at all
+	NoLandlock bool `json:",omitempty"` // The room has a kernel of its own, which has no Landlock.
 }
 
 // Stopped says that job control has stopped the command.
 type Stopped struct {
-	Shown int64 // bytes of the terminal's output until then; an editor restores the screen before it stops
+	Shown int64 // Shown counts the terminal's output so far, for the host to wait for: an editor restores the screen before it stops.
 }
 
 // Exit statuses of a command that never ran.
@@ -114,14 +114,14 @@ const (
 type Failure struct {
 	Status    uint8
 	Message   string
-	NoOverlay bool `json:",omitempty"` // it would run without the Overlay
+	NoOverlay bool `json:",omitempty"` // The command would run without the Overlay.
 }
 
 func (f *Failure) Error() string { return f.Message }
 
-// AsFailure gives any error a status and a length that fits a message.
+// AsFailure turns any error into a Failure that is short enough for a message from the guest.
 func AsFailure(err error) *Failure {
-	const longest = FromGuest / 8 // JSON may spend six bytes on one
+	const longest = FromGuest / 8 // JSON may spend six bytes on one.
 	failure := Failure{Status: StatusFailed}
 	if f, ok := errors.AsType[*Failure](err); ok {
 		failure = *f
@@ -135,10 +135,10 @@ func AsFailure(err error) *Failure {
 // on the room's loopback. With none, it is the wire of one more command.
 type Opening struct{ Port uint16 }
 
-// Dial opens each stream that the guest starts: the workload connected to this address in the room.
+// A Dial begins each stream that the guest opens. It says to which address in the room the workload has connected.
 type Dial struct{ To netip.AddrPort }
 
-// Strings survives JSON byte for byte. Arguments and variables need not be UTF-8.
+// Strings is a list that survives JSON byte for byte, since arguments and variables need not be UTF-8.
 type Strings []string
 
 // MarshalJSON implements json.Marshaler.

@@ -49,8 +49,11 @@ func config() *yamux.Config {
 	c := yamux.DefaultConfig()
 	// Ctrl-Z may suspend the host for days, so silence means nothing.
 	const never = 10 * 365 * 24 * time.Hour
-	c.EnableKeepAlive, c.ConnectionWriteTimeout, c.MeasureRTTInterval = false, never, never
-	c.MaxIncomingStreams, c.AcceptBacklog = MaxStreams, MaxStreams
+	c.EnableKeepAlive = false
+	c.ConnectionWriteTimeout = never
+	c.MeasureRTTInterval = never
+	c.MaxIncomingStreams = MaxStreams
+	c.AcceptBacklog = MaxStreams
 	c.MaxStreamWindowSize = c.InitialStreamWindowSize
 	c.LogOutput = io.Discard
 	return c
@@ -95,7 +98,7 @@ func (s *Stream) Read(p []byte) (int, error) {
 		defer func() { _ = s.Stream.SetReadDeadline(s.deadline) }()
 	}
 	n, err := s.Stream.Read(p)
-	if errors.Is(err, yamux.ErrTimeout) { // a stream that has ended keeps its deadline, and needs no credit
+	if errors.Is(err, yamux.ErrTimeout) { // A stream that has ended keeps its deadline, and needs no credit.
 		err = nil
 	}
 	return n, err
@@ -121,10 +124,11 @@ func (s *Stream) SetDeadline(t time.Time) error {
 
 // Close lets the other side read all that was written, and makes its further writes fail.
 func (s *Stream) Close() error {
-	_ = s.CloseWrite() // fails only if the stream is already reset
+	_ = s.CloseWrite() // This fails only if the stream has been reset.
 	return s.Reset()
 }
 
+// standard turns yamux's timeout into the error that users of a net.Conn expect.
 func standard(err error) error {
 	if errors.Is(err, yamux.ErrTimeout) {
 		return os.ErrDeadlineExceeded
@@ -149,7 +153,7 @@ func Splice(a, b Conn) (fromA, fromB int64) {
 		case src.failed:
 			Reset(dst)
 		}
-		return n // if dst failed, it may have left an answer to read, and the other direction ends after that
+		return n // If dst has failed, it may have left an answer to read, and the other direction ends after that.
 	}
 	var wg sync.WaitGroup
 	wg.Go(func() { fromA = pour(b, &source{Conn: a}) })
@@ -160,6 +164,7 @@ func Splice(a, b Conn) (fromA, fromB int64) {
 	return fromA, fromB
 }
 
+// A source remembers whether its last read failed, which io.Copy does not tell from a failed write.
 type source struct {
 	Conn
 	failed bool

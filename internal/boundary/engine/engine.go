@@ -1,7 +1,7 @@
-// Package engine is what the boundaries share whose walls another program puts up.
+// Package engine is shared by the boundaries in which another program, the engine, isolates the room.
 //
-// That program starts this one as the entry stage, with no capability. The stage checks that the walls are as they
-// were asked for, has the host do what needs a capability, and goes on as the guest.
+// The engine starts this program as the entry stage, with no capability. That stage checks that the isolation is as it
+// was asked for, has the host do what needs a capability, and goes on as the guest.
 package engine
 
 import (
@@ -22,10 +22,10 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// orders are the host's first message to the entry stage.
+// An entryConfig is the host's first message to the entry stage.
 type entryConfig struct {
 	Mounts  []boundary.Mount
-	Files   map[string]fileID // what has to be at some of their targets
+	Files   map[string]fileID // the files that have to be at some of the mounts' targets
 	Native  bool
 	Sysctls []string
 	Listen  []netip.AddrPort
@@ -34,12 +34,13 @@ type entryConfig struct {
 // A fileID tells a file from every other under one kernel.
 type fileID struct{ Device, Inode uint64 }
 
-// An arrival is the answer. If Native, descriptors follow: a socket whose peer is the stage, one in the room's network,
-// and each setting's file. The stage then waits for one byte, hands over the listeners if Native, and becomes the guest.
+// An entryReport is the entry stage's answer. If the Run is Native, descriptors follow: a socket whose peer is the stage,
+// one in the room's network, and each sysctl's file. The stage then waits for one byte, sends the listeners if Native, and
+// becomes the guest.
 type entryReport struct {
 	Kernel   string
 	Failure  string
-	Writable bool // the failure is ErrWritable
+	Writable bool // The failure is ErrWritable.
 }
 
 func (a entryReport) Error() string        { return fmt.Sprintf("%.1000s", a.Failure) }
@@ -50,7 +51,7 @@ const maxEntryReport = 1 << 20
 // kernel names the build of the kernel that this process calls. Two that run the same build count as one.
 func kernel() string {
 	var name unix.Utsname
-	_ = unix.Uname(&name) // it fails only for a bad address
+	_ = unix.Uname(&name) // This fails only for a bad address.
 	return unix.ByteSliceToString(name.Version[:])
 }
 
@@ -65,17 +66,17 @@ type Run struct {
 	Native  bool
 	Sysctls []string
 	Group   *cgroup.Group
-	End     func()                    // makes the engine end soon, whatever the guest does
-	Explain func(stderr string) error // turns the engine's standard error into a cause and a fix, or nil
+	End     func()                    // End makes the engine end soon, whatever the guest does.
+	Explain func(stderr string) error // Explain turns the engine's standard error into a cause and a fix, or nil.
 
 	guest *os.Process
 }
 
-// Handshake waits for the entry stage and lets it through. If it fails, nothing is left running.
+// Handshake waits for the entry stage's checks, and lets it go on as the guest. If that fails, nothing is left running.
 func (r *Run) Handshake(ctx context.Context) (*boundary.Instance, error) {
 	go func() {
 		<-r.Child.Ended
-		_ = r.Wire.CloseRead() // something that the engine started may still hold the other end
+		_ = r.Wire.CloseRead() // Something that the engine started may still hold the other end.
 	}()
 	defer context.AfterFunc(ctx, func() { _ = r.Wire.CloseRead() })()
 	files, err := r.identifySources()
@@ -83,7 +84,7 @@ func (r *Run) Handshake(ctx context.Context) (*boundary.Instance, error) {
 		_ = r.stop()
 		return nil, err
 	}
-	go func() { // if this fails, the engine has ended and says why
+	go func() { // If the send fails, the engine has ended and says why.
 		_ = wire.Send(r.Wire, entryConfig{Mounts: r.Mounts, Files: files, Native: r.Native, Sysctls: r.Sysctls, Listen: r.Spec.Listen})
 	}()
 	a, err := wire.Receive[entryReport](r.Wire, maxEntryReport)
@@ -105,7 +106,8 @@ func (r *Run) Handshake(ctx context.Context) (*boundary.Instance, error) {
 	}
 	if r.Native {
 		listeners := make(chan *net.TCPListener, len(r.Spec.Listen))
-		if r.receiveListeners(listeners); len(listeners) < len(r.Spec.Listen) {
+		r.receiveListeners(listeners)
+		if len(listeners) < len(r.Spec.Listen) {
 			return nil, cmp.Or(context.Cause(ctx), r.stop(), errors.New("the room could not listen for the gate; try room doctor"))
 		}
 		instance.Listeners = listeners
@@ -118,7 +120,7 @@ func (r *Run) Reached() bool { return r.guest != nil }
 
 func (r *Run) stop() error {
 	if r.guest != nil {
-		_ = r.guest.Kill() // the end of PID 1 is the end of all in its namespace, and the engine waits for that
+		_ = r.guest.Kill() // Ending PID 1 ends everything in its namespace, and the engine waits for that.
 	}
 	halfClosing{r.Wire}.Close()
 	r.End()
@@ -128,13 +130,14 @@ func (r *Run) stop() error {
 	return r.Explain(stderr)
 }
 
-// A lingering wire is only shut down when it is closed. A socket that is closed with bytes unread resets its peer, and
-// Podman passes an end of input on to the guest, but no reset.
+// A halfClosing wire is shut down, and not closed, by Close. A socket that is closed with bytes unread resets its peer, and
+// Podman passes an end of input on to the guest, but not a reset.
 type halfClosing struct{ *net.UnixConn }
 
 func (l halfClosing) Close() error { return cmp.Or(l.CloseWrite(), l.CloseRead()) }
 
-// LastLine is the last line of a complaint that starts with a prefix, without that, or else its first line.
+// LastLine returns the last line of stderr that starts with prefix, without the prefix. If there is none, it returns the
+// first line.
 func LastLine(stderr, prefix string) string {
 	if i := strings.LastIndex("\n"+stderr, "\n"+prefix); i >= 0 {
 		stderr = stderr[i+len(prefix):]

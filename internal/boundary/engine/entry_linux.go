@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -16,10 +15,11 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// EntryName is the name under which this program is the entry stage, if it is PID 1. Not every engine can choose another than the path.
+// EntryName is the name under which this program, as PID 1, is the entry stage. It is the program's path, because not every
+// engine can choose another name.
 const EntryName = boundary.Program
 
-// RunEntry runs the entry stage, and then the guest. It has no capability to shed, so that takes no exec.
+// RunEntry runs the entry stage, and then the guest. The stage has no capability to shed, so no exec is needed between them.
 func RunEntry(guest func() int) int {
 	runtime.LockOSThread()
 	if err := enter(); err != nil {
@@ -30,7 +30,7 @@ func RunEntry(guest func() int) int {
 }
 
 func enter() error {
-	// This holds even if the guest is taken over. It belongs to a thread, and the engine's went to another.
+	// This signal comes even if the guest is taken over. It is set for each thread, and the engine set it on another.
 	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
 		return err
 	}
@@ -42,7 +42,11 @@ func enter() error {
 	if err != nil {
 		return err
 	}
-	if err = cmp.Or(inspect(o.Mounts), inspectSources(o.Files)); err == nil && o.Native { // another kernel's process has it from its engine
+	err = inspect(o.Mounts)
+	if err == nil {
+		err = inspectSources(o.Files)
+	}
+	if err == nil && o.Native { // Under another kernel, the engine has set the score.
 		err = launch.RaiseOOMScore()
 	}
 	if err != nil {
@@ -65,6 +69,7 @@ func enter() error {
 	return nil
 }
 
+// sendFiles sends the host the descriptors that entryReport lists.
 func sendFiles(sysctls []string) error {
 	pair, errPair := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	socket, errSocket := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
@@ -87,7 +92,7 @@ func sendFiles(sysctls []string) error {
 	return unix.Close(pair[1])
 }
 
-// descriptors are read and written as they are, since an os.File would close them before the guest has them.
+// descriptors reads and writes raw descriptors, since an os.File would close them before the guest has them.
 type descriptors struct{ in, out int }
 
 func (d descriptors) Read(p []byte) (int, error) {
@@ -104,14 +109,15 @@ func (d descriptors) Read(p []byte) (int, error) {
 func (d descriptors) Write(p []byte) (written int, err error) {
 	for written < len(p) {
 		n, err := unix.Write(d.out, p[written:])
-		if written += max(n, 0); err != nil && !await(d.out, unix.POLLOUT, err) {
+		written += max(n, 0)
+		if err != nil && !await(d.out, unix.POLLOUT, err) {
 			return written, err
 		}
 	}
 	return written, nil
 }
 
-// await reports whether a call that failed is worth another try, once it is.
+// await reports whether a call that failed with err is worth another try, and waits until the descriptor is ready for it.
 func await(fd int, event int16, err error) bool {
 	if !errors.Is(err, unix.EAGAIN) && !errors.Is(err, unix.EINTR) {
 		return false

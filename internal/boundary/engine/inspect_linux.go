@@ -14,7 +14,7 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 )
 
-// inspect holds the room against what the engine was asked for. An engine has settings of its own, and follows links.
+// inspect compares the room with what the engine was asked for. An engine has settings of its own, and follows links.
 func inspect(asked []boundary.Mount) error {
 	points, err := MountPoints()
 	if err = cmp.Or(err, inspectPrivileges(), inspectNetwork(), inspectMounts(asked, points)); err != nil {
@@ -49,7 +49,7 @@ func inspectNetwork() error {
 
 func inspectMounts(asked []boundary.Mount, points []Point) error {
 	writable := map[string]bool{}
-	for _, p := range points { // the last at a path is on top
+	for _, p := range points { // The last mount at a path is on top.
 		writable[p.Path] = p.Writable
 	}
 	for _, m := range asked {

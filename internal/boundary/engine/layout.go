@@ -14,7 +14,7 @@ import (
 // A Layout is all that an engine has to show besides /proc and /dev.
 type Layout struct {
 	Program string
-	Mounts  []boundary.Mount // each after those that it lies in; one with no Source is empty scratch space
+	Mounts  []boundary.Mount // Parents come first. A mount with no Source is empty scratch space.
 	Links   [][2]string      // path and target
 }
 
@@ -35,7 +35,7 @@ func NewLayout(spec boundary.Spec) (l Layout, err error) {
 // ErrWritable is the cause of a refusal if something is writable that should not be.
 var ErrWritable = errors.New("is writable")
 
-// What engines mount of their own accord: these, and anything in the folders.
+// Engines mount these of their own accord: the OwnFiles, and anything in the OwnFolders.
 var (
 	OwnFolders = []string{"/proc", "/sys", "/dev"}
 	OwnFiles   = []string{"/etc/hostname", "/etc/hosts", "/etc/resolv.conf", "/run/.containerenv"}

@@ -13,8 +13,8 @@ import (
 	"github.com/agent-room/room/internal/boundary/launch"
 )
 
-// provide does, through the stage's descriptors, what needs a capability in the room's namespaces. The user who owns
-// them has every one from outside, so nothing inside ever needs any.
+// configureNamespaces does what needs a capability in the room's namespaces, through descriptors that the entry stage sends.
+// The user who owns those namespaces has every capability from outside, so nothing inside ever needs one.
 func (r *Run) configureNamespaces() error {
 	steps := []func(fd int) error{
 		r.enclose,
@@ -29,7 +29,8 @@ func (r *Run) configureNamespaces() error {
 			return cmp.Or(r.stop(), err)
 		}
 		err = step(int(file.Fd()))
-		if file.Close(); err != nil {
+		file.Close()
+		if err != nil {
 			return err
 		}
 	}
@@ -43,12 +44,13 @@ func refusal(what string, err error) error {
 	return fmt.Errorf("cannot %s: %v; the engine has to make the namespaces as you, so use one that is not setuid, or another --boundary", what, err) //nolint:errorlint // not a fault of the state folder
 }
 
+// enclose finds the entry stage's process by its socket, checks that it is a PID 1, and puts it in the Run's cgroup.
 func (r *Run) enclose(socket int) error {
 	peer, err := unix.GetsockoptUcred(socket, unix.SOL_SOCKET, unix.SO_PEERCRED)
 	if err != nil || peer.Pid <= 1 {
 		return errors.New("the engine has started the room where room cannot see it; end the engine's other processes, as with podman system migrate")
 	}
-	process, err := os.FindProcess(int(peer.Pid)) // first, so that a number used again leads to no other
+	process, err := os.FindProcess(int(peer.Pid)) // This comes before the check, so that a reused pid cannot lead to another process.
 	if err != nil {
 		return err
 	}
@@ -61,13 +63,14 @@ func (r *Run) enclose(socket int) error {
 
 // pidsOf gives a process's number in each of its pid namespaces, the outermost first.
 func pidsOf(process string) []string {
-	status, _ := os.ReadFile("/proc/" + process + "/status") // one that has ended has none
+	status, _ := os.ReadFile("/proc/" + process + "/status") // A process that has ended has none.
 	_, rest, _ := strings.Cut(string(status), "\nNSpid:")
 	line, _, _ := strings.Cut(rest, "\n")
 	return strings.Fields(line)
 }
 
-// zero writes only to the setting of that name. The root of a mount has the name of what it covers.
+// zero writes 0 to a descriptor, after checking that it is the sysctl of that name. It refuses the root of a mount, which
+// has the name of what it covers.
 func zero(setting int, name string) error {
 	var fs unix.Statfs_t
 	var st unix.Statx_t

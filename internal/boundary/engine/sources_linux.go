@@ -27,7 +27,7 @@ func (r *Run) identifySources() (map[string]fileID, error) {
 		if err != nil {
 			return nil, err
 		}
-		if r.Native && slices.ContainsFunc(r.Mounts, func(asked boundary.Mount) bool { return asked.Target == m.Target }) { // or it is a copy
+		if r.Native && slices.ContainsFunc(r.Mounts, func(asked boundary.Mount) bool { return asked.Target == m.Target }) { // Otherwise the room gets a copy.
 			files[m.Target] = fileID{st.Dev, st.Ino}
 		}
 	}

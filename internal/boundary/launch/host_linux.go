@@ -45,7 +45,8 @@ func denial(err error, program string, setting func(name string) string) error {
 	return fmt.Errorf("%w (%s), and a room needs them: %s", boundary.ErrNoNamespaces, unix.ErrnoName(errno), cause)
 }
 
-// FindGroup plans a cgroup for the limits. An ordinary user's processes are limited by the guest too, so that needs none.
+// FindGroup plans a cgroup for the limits. The guest also limits the number of an ordinary user's processes, so that limit
+// alone needs no cgroup.
 func FindGroup(limits boundary.Limits) (*cgroup.Group, error) {
 	group, err := cgroup.Find(cgroup.Limits(limits))
 	if err != nil && limits.Pids > 0 && os.Geteuid() != 0 {
@@ -57,10 +58,10 @@ func FindGroup(limits boundary.Limits) (*cgroup.Group, error) {
 
 // Sysctls lists the files in /proc/sys to set to 0. Each belongs to one of the room's own namespaces.
 func Sysctls(spec boundary.Spec, group *cgroup.Group) []string {
-	settings := []string{"net/ipv4/ip_unprivileged_port_start"} // for 53, 80 and 443
+	settings := []string{"net/ipv4/ip_unprivileged_port_start"} // The guest listens on ports 53, 80 and 443.
 	if !spec.Nested {
 		settings = append(settings, "user/max_user_namespaces")
-	} else if group.Exists() || ownsCgroup() { // a nested sandbox could mount the cgroup that limits the room, or that it shares with the host
+	} else if group.Exists() || ownsCgroup() { // A nested sandbox could mount the cgroup that limits the room, or one that it shares with the host.
 		settings = append(settings, "user/max_cgroup_namespaces")
 	}
 	return settings

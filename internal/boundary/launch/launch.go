@@ -18,10 +18,10 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// Self is the path of this program.
+// Self returns the path of this program.
 func Self() (string, error) {
 	program, err := os.Executable()
-	if err == nil && posix.Mac { // which gives the path that it was started by
+	if err == nil && posix.Mac { // On macOS, that is the path by which the program was started.
 		if program, err = posix.RealPath(program); err != nil {
 			return "", fmt.Errorf("finding room's own program: %w; install it again", err)
 		}
@@ -32,7 +32,7 @@ func Self() (string, error) {
 	return program, nil
 }
 
-// A Child is a stage or an engine, in a session of its own.
+// A Child is a stage or an engine that has been started, in a session of its own.
 type Child struct {
 	*os.Process
 	Ended <-chan struct{}
@@ -44,18 +44,21 @@ type Child struct {
 // follows the thread and not the process.
 func Start(cmd *exec.Cmd) (*Child, error) { return start(cmd, func(int) {}) }
 
-// StartEngine is Start for a program that, if it is killed, may leave children of its own waiting for it. They are killed too.
+// StartEngine is Start for a program whose own children may be left waiting if it is killed. Those are then killed too.
 func StartEngine(cmd *exec.Cmd) (*Child, error) { return start(cmd, endOrphans) }
 
 func start(cmd *exec.Cmd, watch func(pid int)) (*Child, error) {
 	// What the user's shell left open must not get as far as the guest, whose /proc/self/fd a command's path can lead through.
-	_ = posix.CloseOnExecFrom(wire.FD) // if that fails, the guest refuses to start
-	started, done := make(chan error), make(chan struct{})
+	_ = posix.CloseOnExecFrom(wire.FD) // If this fails, the guest refuses to start.
+	started := make(chan error)
+	done := make(chan struct{})
 	c := &Child{Ended: done}
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = &syscall.SysProcAttr{}
 	}
-	cmd.Stderr, cmd.WaitDelay, cmd.SysProcAttr.Setsid = &c.stderr, time.Second, true
+	cmd.Stderr = &c.stderr
+	cmd.WaitDelay = time.Second
+	cmd.SysProcAttr.Setsid = true
 	go func() {
 		defer close(done)
 		runtime.LockOSThread()
@@ -63,7 +66,7 @@ func start(cmd *exec.Cmd, watch func(pid int)) (*Child, error) {
 		started <- err
 		if err == nil {
 			watch(cmd.Process.Pid)
-			_ = cmd.Wait() // the status that matters is the command's, and comes over the wire
+			_ = cmd.Wait() // The status that matters is the user's command's, which comes over the wire.
 		}
 	}()
 	err := <-started
@@ -71,13 +74,13 @@ func start(cmd *exec.Cmd, watch func(pid int)) (*Child, error) {
 	return c, err
 }
 
-// Stderr waits for the child to end, and gives the start of its standard error.
+// Stderr waits for the child to end, and returns the start of its standard error.
 func (c *Child) Stderr() string {
 	<-c.Ended
 	return string(c.stderr.text)
 }
 
-// Failure turns the first line of a stage's complaint back into an error.
+// Failure turns the first line of a stage's standard error back into an error, or returns nil if that line is empty.
 func Failure(stderr string) error {
 	line, _, _ := strings.Cut(stderr, "\n")
 	for _, known := range []error{boundary.ErrNoOverlay, boundary.ErrNoNamespaces} {
@@ -91,7 +94,7 @@ func Failure(stderr string) error {
 	return errors.New(line)
 }
 
-// SocketPair gives the host's end of a new connection, and a child's.
+// SocketPair returns the two ends of a new connection: one for this process, and one to pass to a child.
 func SocketPair() (*net.UnixConn, *os.File, error) {
 	pair, err := posix.SocketPair()
 	if err != nil {

@@ -2,7 +2,6 @@ package launch
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -12,7 +11,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// SendListeners listens in the room's network, and gives the sockets away over a Unix socket.
+// SendListeners listens on the addresses in the room's network, and sends the listening sockets to the host over the Unix
+// socket to.
 func SendListeners(to int, addrs []netip.AddrPort) error {
 	for _, addr := range addrs {
 		if err := sendListener(to, addr); err != nil {
@@ -23,9 +23,11 @@ func SendListeners(to int, addrs []netip.AddrPort) error {
 }
 
 func sendListener(to int, addr netip.AddrPort) error {
-	family, local := unix.AF_INET6, unix.Sockaddr(&unix.SockaddrInet6{Addr: addr.Addr().As16(), Port: int(addr.Port())})
+	family := unix.AF_INET6
+	local := unix.Sockaddr(&unix.SockaddrInet6{Addr: addr.Addr().As16(), Port: int(addr.Port())})
 	if addr.Addr().Is4() {
-		family, local = unix.AF_INET, &unix.SockaddrInet4{Addr: addr.Addr().As4(), Port: int(addr.Port())}
+		family = unix.AF_INET
+		local = &unix.SockaddrInet4{Addr: addr.Addr().As4(), Port: int(addr.Port())}
 	}
 	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
@@ -41,7 +43,8 @@ func sendListener(to int, addr netip.AddrPort) error {
 	return SendFile(to, fd)
 }
 
-// ReceiveListeners receives what SendListeners sends. If there are fewer, the stage has failed, and says why.
+// ReceiveListeners receives what SendListeners sends, and closes the channel. If fewer than count arrive, the stage has
+// failed, and its standard error says why.
 func ReceiveListeners(conn *net.UnixConn, count int, listeners chan<- *net.TCPListener) {
 	defer close(listeners)
 	for range count {
@@ -82,7 +85,10 @@ func RaiseLoopback(addr netip.Addr) error {
 		defer unix.Close(fd)
 		lo, _ := unix.NewIfreq("lo")
 		lo.SetUint16(unix.IFF_UP)
-		err = errors.Join(unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, lo), AddAddress(fd, addr))
+		err = unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, lo)
+	}
+	if err == nil {
+		err = AddAddress(fd, addr)
 	}
 	if err != nil {
 		return fmt.Errorf("raising the room's loopback interface: %w", err)
@@ -94,5 +100,8 @@ func RaiseLoopback(addr netip.Addr) error {
 // look-ups with AI_ADDRCONFIG fail when 127.0.0.1 is the only one.
 func AddAddress(socket int, addr netip.Addr) error {
 	alias, _ := unix.NewIfreq("lo:room")
-	return errors.Join(alias.SetInet4Addr(addr.AsSlice()), unix.IoctlIfreq(socket, unix.SIOCSIFADDR, alias))
+	if err := alias.SetInet4Addr(addr.AsSlice()); err != nil {
+		return err
+	}
+	return unix.IoctlIfreq(socket, unix.SIOCSIFADDR, alias)
 }

@@ -6,8 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// endOrphans waits for a child to end. If it was killed, so is the rest of its process group. The child is not
-// reaped meanwhile, so the group's number cannot have gone to another.
+// endOrphans waits for a child to end, and if it was killed, kills the rest of its process group. The child is not reaped
+// meanwhile, so the group's number cannot have gone to another.
 func endOrphans(pid int) {
 	const exited = 1 // CLD_EXITED
 	var info unix.Siginfo
@@ -16,6 +16,6 @@ func endOrphans(pid int) {
 		err = unix.Waitid(unix.P_PID, pid, &info, unix.WEXITED|unix.WNOWAIT, nil)
 	}
 	if err == nil && info.Code != exited {
-		_ = unix.Kill(-pid, unix.SIGKILL) // there may be none
+		_ = unix.Kill(-pid, unix.SIGKILL) // The group may be empty.
 	}
 }

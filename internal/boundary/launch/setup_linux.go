@@ -16,30 +16,30 @@ import (
 // A Setup says how to start this program as a setup stage, in new namespaces with the user's own ids.
 type Setup struct {
 	Name         string
-	Capabilities []uintptr // without these, an exec as an ordinary uid would lose what the new user namespace granted
-	Sockets      int       // it gets them from descriptor 3 on
+	Capabilities []uintptr // Without these, an exec as an ordinary uid would lose what the new user namespace grants.
+	Sockets      int       // how many sockets the stage gets, from descriptor 3 on
 }
 
-// A Stage is one that has been started. It does nothing until it has its plan.
+// A Stage is a setup stage or an engine that has been started. It does nothing until SendPlan or SendInput.
 type Stage struct {
 	*Child
 	Sockets []*net.UnixConn
 	input   io.WriteCloser
 }
 
-// NewNamespaces puts a child in new namespaces, with the user's own ids.
+// NewNamespaces returns the attributes that put a child in new namespaces, with the user's own ids.
 func NewNamespaces(capabilities []uintptr) *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Cloneflags: Namespaces, UidMappings: IdentityMap(os.Geteuid()), GidMappings: IdentityMap(os.Getegid()), AmbientCaps: capabilities}
 }
 
-// SpareFDs is the most empty places that a stage gets in its ExtraFiles. It holds a descriptor for each mount, and a process
-// with threads waits 8 ms whenever its table of them grows. The places make it grow before the exec.
+// SpareFDs is how many unused descriptor numbers a stage gets. A stage holds a descriptor for each mount, and a process with
+// threads waits 8 ms whenever its descriptor table grows. The spare numbers make the table grow before the exec.
 const SpareFDs = 300
 
-// WithSpareFDs adds those.
+// WithSpareFDs appends SpareFDs empty entries to a command's ExtraFiles, or fewer under a low limit.
 func WithSpareFDs(files []*os.File) []*os.File {
 	var limit unix.Rlimit
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // which cannot fail
+	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // This cannot fail.
 	return append(files, make([]*os.File, min(SpareFDs, limit.Cur/2))...)
 }
 
@@ -55,7 +55,7 @@ func (s Setup) Start() (_ *Stage, err error) {
 			stage.closeSockets()
 		}
 	}()
-	// It does one thing at a time, and starts sooner with fewer threads.
+	// The stage does one thing at a time, and starts sooner with fewer threads.
 	cmd := &exec.Cmd{Path: program, Args: []string{s.Name}, Env: []string{"GOMAXPROCS=1"}, SysProcAttr: NewNamespaces(s.Capabilities)}
 	for range s.Sockets {
 		ours, theirs, err := SocketPair()
@@ -63,7 +63,8 @@ func (s Setup) Start() (_ *Stage, err error) {
 			return nil, err
 		}
 		defer theirs.Close()
-		stage.Sockets, cmd.ExtraFiles = append(stage.Sockets, ours), append(cmd.ExtraFiles, theirs)
+		stage.Sockets = append(stage.Sockets, ours)
+		cmd.ExtraFiles = append(cmd.ExtraFiles, theirs)
 	}
 	cmd.ExtraFiles = WithSpareFDs(cmd.ExtraFiles)
 	if stage.input, err = cmd.StdinPipe(); err != nil {
@@ -75,7 +76,8 @@ func (s Setup) Start() (_ *Stage, err error) {
 	return stage, nil
 }
 
-// StartWaiting starts an engine as a Stage. It gets one socket as descriptor 3, and waits for what it is told on 4.
+// StartWaiting starts an engine as a Stage. The engine gets one socket as descriptor 3, and reads SendInput's text from
+// descriptor 4.
 func StartWaiting(cmd *exec.Cmd) (*Stage, error) {
 	ours, theirs, err := SocketPair()
 	if err != nil {
@@ -86,7 +88,8 @@ func StartWaiting(cmd *exec.Cmd) (*Stage, error) {
 	told, input, err := os.Pipe()
 	if err == nil {
 		defer told.Close()
-		stage.input, cmd.ExtraFiles = input, []*os.File{theirs, told}
+		stage.input = input
+		cmd.ExtraFiles = []*os.File{theirs, told}
 		if stage.Child, err = StartEngine(cmd); err == nil {
 			return stage, nil
 		}
@@ -98,8 +101,9 @@ func StartWaiting(cmd *exec.Cmd) (*Stage, error) {
 
 // Prewarm starts a stage in the background. Take gives that one first, and then new ones. Drop ends it, unless it has been taken.
 func Prewarm(start func() (*Stage, error)) (take func() (*Stage, error), drop func()) {
-	first, taken := sync.OnceValues(start), false
-	go func() { _, _ = first() }() // take gives both
+	first := sync.OnceValues(start)
+	taken := false
+	go func() { _, _ = first() }() // take returns the result.
 	take = func() (*Stage, error) {
 		if taken {
 			return start()
@@ -114,21 +118,22 @@ func Prewarm(start func() (*Stage, error)) (take func() (*Stage, error), drop fu
 	}
 }
 
-// SendPlan gives a stage its plan. If that fails, the stage has ended and says why.
+// SendPlan gives a stage its plan. It reports no error, because a stage that cannot be written to has ended, and its Stderr
+// says why.
 func SendPlan[Plan any](s *Stage, plan Plan) {
 	_ = wire.Send(s.input, plan)
 	s.input.Close()
 }
 
-// SendInput is SendPlan for an engine.
+// SendInput is SendPlan for an engine, which takes plain text.
 func (s *Stage) SendInput(text []byte) {
 	_, _ = s.input.Write(text)
 	s.input.Close()
 }
 
-// End kills a stage, which as PID 1 is the end of all in its namespaces, and gives its complaint.
+// End kills a stage and returns its standard error. The stage is PID 1, so everything in its namespaces ends with it.
 func (s *Stage) End() string {
-	_ = s.Kill() // it may have ended
+	_ = s.Kill() // The process may have ended already.
 	defer s.closeSockets()
 	defer s.input.Close()
 	return s.Stderr()

@@ -10,7 +10,8 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// BeginStage is how a setup stage starts, on a thread that it has locked: it reads its plan, and takes its mounts apart from the host's.
+// BeginStage is a setup stage's first step, on a locked thread. It reads the stage's plan, and makes the stage's mounts
+// private.
 func BeginStage[Plan any](name string) (p Plan, err error) {
 	if os.Getpid() != 1 {
 		return p, fmt.Errorf("%s is a part of room that only room can start", name)
@@ -22,7 +23,7 @@ func BeginStage[Plan any](name string) (p Plan, err error) {
 	if p, err = wire.Receive[Plan](os.Stdin, wire.FromHost); err != nil {
 		return p, err
 	}
-	// The first use of a capability: where a security module withholds them, it shows here.
+	// This is the first use of a capability, so it fails here if a security module withholds them.
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return p, ExplainDenial(err)
 	}
@@ -33,7 +34,7 @@ func BeginStage[Plan any](name string) (p Plan, err error) {
 const Namespaces = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
 	unix.CLONE_NEWIPC | unix.CLONE_NEWUTS | unix.CLONE_NEWCGROUP
 
-// IdentityMap maps one id to itself.
+// IdentityMap maps one id to itself in a user namespace.
 func IdentityMap(id int) []syscall.SysProcIDMap {
 	return []syscall.SysProcIDMap{{ContainerID: id, HostID: id, Size: 1}}
 }

@@ -17,14 +17,14 @@ const (
 	readOnly = ordinary | unix.MOUNT_ATTR_RDONLY
 )
 
-// A detached mount is not yet in any tree.
+// A detached mount has been made, and is not yet attached anywhere.
 type detached struct {
 	fd     int
 	target string
-	pins   []string // see pin
+	pins   []string // the names in the mount to pass to pin
 }
 
-// clone takes a mount's source with all that is mounted below it, and sets the attributes on every part.
+// clone makes a detached copy of a mount's source with all that is mounted below it, and sets the attributes on every part.
 func clone(m boundary.Mount, attributes uint64) (detached, error) {
 	source, err := OpenSource(m)
 	if err != nil {
@@ -38,9 +38,9 @@ func clone(m boundary.Mount, attributes uint64) (detached, error) {
 	return detached{fd: fd, target: m.Target}, mountError(m.Source, err)
 }
 
-// OpenSource gives a descriptor that only locates a mount's source. It honours NoLinks.
+// OpenSource returns an O_PATH descriptor for a mount's source. It honours Mount.NoLinks.
 func OpenSource(m boundary.Mount) (int, error) {
-	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC | unix.O_DIRECTORY} // which sets off an automount
+	how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC | unix.O_DIRECTORY} // O_DIRECTORY sets off an automount.
 	if m.NoLinks {
 		how.Resolve = unix.RESOLVE_NO_SYMLINKS
 	}
@@ -55,7 +55,7 @@ func OpenSource(m boundary.Mount) (int, error) {
 	return fd, mountError(m.Source, err)
 }
 
-// ReplacedError is the error for a source that is not what was chosen.
+// ReplacedError is the error for a mount's source that is no longer the file that was chosen.
 func ReplacedError(path string) error {
 	return fmt.Errorf("cannot mount %s: it was replaced while the room started; see whether another room writes there, and start again", path)
 }
@@ -84,7 +84,8 @@ func newFilesystem(kind, target string, attributes int, options ...string) (deta
 	return detached{fd: fd, target: target}, mountError(target, err)
 }
 
-// overlay names its layers by descriptor, since a path may hold the option's separators or exceed its length.
+// overlay makes a detached overlay. It names the layers by descriptor, since a path may hold the option's separators or
+// exceed its length.
 func overlay(m boundary.Mount) (detached, error) {
 	var layers []string
 	for _, dir := range append([]string{m.Source, m.Work}, m.Lower...) {
@@ -140,7 +141,7 @@ func pin(mount int, name string) error {
 	}
 	defer unix.Close(point)
 	self, err := unix.OpenTree(point, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH)
-	if errors.Is(err, unix.EINVAL) { // the host has mounted something below it
+	if errors.Is(err, unix.EINVAL) { // The host has mounted something below it.
 		self, err = unix.OpenTree(point, "", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_EMPTY_PATH|unix.AT_RECURSIVE)
 	}
 	if err != nil {
@@ -150,8 +151,8 @@ func pin(mount int, name string) error {
 	return unix.MoveMount(self, "", point, "", unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH)
 }
 
-// mountPoint opens a path of the room, making what is missing of it, from a folder that the room has at top.
-// It follows no link: the room wrote some of these folders.
+// mountPoint opens path, a path of the room, and makes what is missing of it. It starts from dir, which the room sees at
+// top. It follows no link, because the room has written some of these folders.
 func mountPoint(dir, top, path string, isDir bool) (int, error) {
 	fd, err := unix.Open(dir, unix.O_PATH|unix.O_CLOEXEC, 0)
 	if err != nil {

@@ -25,7 +25,7 @@ func Visible(mounts []boundary.Mount) []boundary.Mount {
 	return slices.CompactFunc(mounts, func(a, b boundary.Mount) bool { return a.Target == b.Target })
 }
 
-// Enclosing gives the innermost of the Visible mounts that a path is below.
+// Enclosing returns the innermost mount that a path is below. The mounts must be ordered as by Visible.
 func Enclosing(mounts []boundary.Mount, path string) (boundary.Mount, bool) {
 	for _, m := range slices.Backward(mounts) {
 		if hostpath.Below(path, m.Target) {
@@ -35,12 +35,12 @@ func Enclosing(mounts []boundary.Mount, path string) (boundary.Mount, bool) {
 	return boundary.Mount{}, false
 }
 
-// MakeMountPoints is for an engine that makes the Visible mounts itself. It would follow a link that the room has left in
-// the place of a mount point, and might make a missing one as another user, so they are checked and made here.
+// MakeMountPoints checks and makes the mount points for an engine that makes the Visible mounts itself. The engine would
+// follow a link that the room has left in the place of one, and might make a missing one as another user.
 func MakeMountPoints(mounts []boundary.Mount) error {
 	for _, m := range mounts {
 		parent, ok := Enclosing(mounts, m.Target)
-		if !ok || parent.Source == "" { // which is new and empty
+		if !ok || parent.Source == "" { // A parent with no source is new and empty.
 			continue
 		}
 		info, err := os.Stat(cmp.Or(m.Source, "/"))
@@ -59,9 +59,10 @@ func MakeMountPoints(mounts []boundary.Mount) error {
 	return nil
 }
 
-// checkPoint looks through the layers of a mount that cannot be written from here.
+// checkPoint checks a mount point in a parent that cannot be written from here, by looking through its layers.
 func checkPoint(parent boundary.Mount, target string, isDir bool) error {
-	layers, path := append([]string{parent.Source}, parent.Lower...), parent.Target
+	layers := append([]string{parent.Source}, parent.Lower...)
+	path := parent.Target
 	for name := range strings.SplitSeq(strings.TrimPrefix(target[len(parent.Target):], "/"), "/") {
 		path = filepath.Join(path, name)
 		var deeper []string
@@ -71,16 +72,18 @@ func checkPoint(parent boundary.Mount, target string, isDir bool) error {
 				continue
 			}
 			if st.Mode&unix.S_IFMT != unix.S_IFDIR && (len(deeper) > 0 || len(parent.Lower) > 0 && st.Mode&unix.S_IFMT == unix.S_IFCHR && st.Rdev == 0) {
-				break // it is covered, or a whiteout
+				break // An upper layer covers this entry, or it is a whiteout.
 			}
 			if err := fits(st, isDir || path != target); err != nil {
 				return fmt.Errorf("%s in the room: %w", path, err)
 			}
-			if deeper = append(deeper, layer+"/"+name); st.Mode&unix.S_IFMT != unix.S_IFDIR || isOpaque(layer+"/"+name) {
+			deeper = append(deeper, layer+"/"+name)
+			if st.Mode&unix.S_IFMT != unix.S_IFDIR || isOpaque(layer+"/"+name) {
 				break
 			}
 		}
-		if layers = deeper; len(layers) == 0 && !parent.Writable {
+		layers = deeper
+		if len(layers) == 0 && !parent.Writable {
 			return fmt.Errorf("%s in the room: %w", path, unix.EROFS)
 		}
 	}
@@ -93,7 +96,8 @@ func isOpaque(dir string) bool {
 	return n == 1 && value[0] == 'y'
 }
 
-// placeError keeps no cause but a full disk, since the others are no fault of the state folder.
+// placeError explains a bad mount point. It wraps only a full disk's error, so that callers blame no other on the state
+// folder.
 func placeError(target string, err error) error {
 	if !errors.Is(err, unix.ENOSPC) && !errors.Is(err, unix.EDQUOT) {
 		err = errors.New(err.Error())
@@ -101,7 +105,7 @@ func placeError(target string, err error) error {
 	return fmt.Errorf("cannot mount at %s: %w; choose another place with --mount SRC:DST, or another room with -n NAME", target, err)
 }
 
-// fits says why a file cannot be the mount point of a folder, or of a file.
+// fits returns why a file cannot be the mount point of a folder, or of a file if isDir is false.
 func fits(st unix.Stat_t, isDir bool) error {
 	switch kind := st.Mode & unix.S_IFMT; {
 	case kind == unix.S_IFLNK:

@@ -1,7 +1,6 @@
 package rootmount
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -14,13 +13,13 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 )
 
-// A Plan is what a tree holds.
+// A Plan says what a room's root holds.
 type Plan struct {
 	Mounts  []boundary.Mount
 	Program string
 	System  []string
-	Covered []string // paths in System that are to be empty
-	Devices []string // in /dev, besides the usual ones
+	Covered []string // the paths in System that are to look empty
+	Devices []string // the names of further devices in /dev
 }
 
 var (
@@ -38,7 +37,8 @@ var (
 func (p Plan) Enter() error {
 	l := &layout{}
 	l.addKernel(p.Devices)
-	if l.addFiles(p); l.err != nil {
+	l.addFiles(p)
+	if l.err != nil {
 		return l.err
 	}
 	proc, err := newFilesystem("proc", "/proc", ordinary|unix.MOUNT_ATTR_NOEXEC)
@@ -58,14 +58,16 @@ func (p Plan) Enter() error {
 	return SetReadOnly("/")
 }
 
-// Root is where in its folder Stage builds a tree.
+// Root is the subfolder in which Stage builds the room's root.
 const Root = "/root"
 
-// Stage covers a folder and builds the tree in it, for a kernel that brings its own devices and scratch space.
-// Those get empty folders.
+// Stage covers dir with a tmpfs and builds the room's root in it, without entering it. It is for a kernel that brings its
+// own devices and scratch space, for which it makes the given empty folders.
 func (p Plan) Stage(dir string, folders ...string) error {
-	l, root := &layout{links: [][2]string{mtab}}, dir+Root
-	if l.addFiles(p); l.err != nil {
+	l := &layout{links: [][2]string{mtab}}
+	root := dir + Root
+	l.addFiles(p)
+	if l.err != nil {
 		return l.err
 	}
 	if err := unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, ""); err != nil {
@@ -74,7 +76,10 @@ func (p Plan) Stage(dir string, folders ...string) error {
 	if err := Tmpfs(dir); err != nil {
 		return err
 	}
-	if err := cmp.Or(os.Mkdir(root, 0o755), Tmpfs(root)); err != nil {
+	if err := os.Mkdir(root, 0o755); err != nil {
+		return err
+	}
+	if err := Tmpfs(root); err != nil {
 		return err
 	}
 	for _, folder := range folders {
@@ -100,7 +105,8 @@ func Tmpfs(dir string) error {
 // Attach makes one mount, whose target is below the folder root.
 func Attach(root string, m boundary.Mount) error {
 	l := &layout{}
-	if l.addMount(m); l.err != nil {
+	l.addMount(m)
+	if l.err != nil {
 		return l.err
 	}
 	return l.fill(root)
@@ -124,7 +130,10 @@ func (l *layout) fill(root string) error {
 func makeLinks(root string, links [][2]string) error {
 	for _, link := range links {
 		path := filepath.Join(root, link[0])
-		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.Symlink(link[1], path)); err != nil {
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+		if err := os.Symlink(link[1], path); err != nil {
 			return err
 		}
 	}
@@ -140,7 +149,8 @@ type layout struct {
 
 func (l *layout) add(m detached, err error) {
 	if l.err == nil {
-		l.mounts, l.err = append(l.mounts, m), err
+		l.mounts = append(l.mounts, m)
+		l.err = err
 	}
 }
 
@@ -148,7 +158,7 @@ func (l *layout) addKernel(more []string) {
 	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
 		l.add(inMemory(dir, "1777"))
 	}
-	// Not sticky: there, the kernel refuses "> /dev/null" because the node has another owner.
+	// /dev is not sticky: in a sticky folder, the kernel refuses "> /dev/null" because the node has another owner.
 	l.add(inMemory("/dev", "0755"))
 	l.add(newFilesystem("devpts", "/dev/pts", unix.MOUNT_ATTR_NOSUID, "ptmxmode=0666", "mode=0620"))
 	for _, name := range slices.Concat(devices, more) {
@@ -157,7 +167,8 @@ func (l *layout) addKernel(more []string) {
 	}
 }
 
-// inMemory makes a bounded folder. Files are counted too, since an empty one takes memory and none of the size.
+// inMemory makes a tmpfs of bounded size. It bounds the number of files too, since an empty one takes memory and none of the
+// size.
 func inMemory(dir, mode string) (detached, error) {
 	const bytesPerFile = 8 << 10
 	size := boundary.MemoryFolderSize(dir)
@@ -207,7 +218,7 @@ func enterEmptyRoot() error {
 		func() error { return unix.MoveMount(root.fd, "", unix.AT_FDCWD, "/", unix.MOVE_MOUNT_F_EMPTY_PATH) },
 		func() error { return unix.Fchdir(root.fd) },
 		func() error { return unix.PivotRoot(".", ".") },
-		func() error { return unix.Unmount(".", unix.MNT_DETACH) }, // the old root, now on top
+		func() error { return unix.Unmount(".", unix.MNT_DETACH) }, // The old root is now on top.
 		func() error { return unix.Chdir("/") },
 	} {
 		if err := step(); err != nil {

@@ -18,7 +18,7 @@ const (
 	largestFrame = 64 << 10
 )
 
-// Beat is the longest that an end says nothing.
+// Beat is the longest time for which an end sends nothing.
 const Beat = time.Second
 
 // A frame is a kind and a number.
@@ -38,11 +38,11 @@ type Link struct {
 	mu      sync.Mutex
 	changed *sync.Cond
 	out     []byte // what the other end has not read
-	outAt   uint64 // its place in the stream
+	outAt   uint64 // the offset of out in the stream
 	in      []byte // what has arrived, and has not been read
 	inAt    uint64
 	current io.Closer
-	silent  int // beats, which stand still while this process is suspended
+	silent  int // the Beats since a frame arrived; unlike a clock, they stand still while this process is suspended
 	closed  bool
 }
 
@@ -53,12 +53,16 @@ func New() *Link {
 	go func() {
 		for open := true; open; {
 			time.Sleep(Beat)
-			l.change(func() { l.silent, open = l.silent+1, !l.closed })
+			l.change(func() {
+				l.silent++
+				open = !l.closed
+			})
 		}
 	}()
 	return l
 }
 
+// change calls f under the lock, and wakes all that wait for a change.
 func (l *Link) change(f func()) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -66,7 +70,7 @@ func (l *Link) change(f func()) {
 	l.changed.Broadcast()
 }
 
-// Silence is for how long nothing has arrived.
+// Silence returns for how long nothing has arrived.
 func (l *Link) Silence() time.Duration {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -75,7 +79,7 @@ func (l *Link) Silence() time.Duration {
 
 var errNoHello = errors.New("the connection has not begun as it should")
 
-// A connection is one of a Link's.
+// A connection carries a Link until it fails or is replaced.
 type connection struct {
 	*Link
 	io.ReadWriteCloser
@@ -87,13 +91,19 @@ func (c *connection) Close() error { return c.ReadWriteCloser.Close() }
 
 func (c *connection) inUse() bool { return !c.closed && c.current == c }
 
-// Carry uses a connection in the place of any earlier one, until it fails. It closes it, and calls greeted once the other end has answered.
+// Carry uses conn in place of any earlier connection until it fails, and then closes it. It calls greeted once the other end
+// has answered.
 func (l *Link) Carry(conn io.ReadWriteCloser, greeted func()) error {
 	c := &connection{Link: l, ReadWriteCloser: conn}
 	var earlier io.Closer
 	var arrived uint64
 	var closed bool
-	l.change(func() { earlier, l.current, arrived, closed = l.current, c, l.inAt+uint64(len(l.in)), l.closed })
+	l.change(func() {
+		earlier = l.current
+		l.current = c
+		arrived = l.inAt + uint64(len(l.in))
+		closed = l.closed
+	})
 	if earlier != nil {
 		earlier.Close()
 	}
@@ -103,7 +113,8 @@ func (l *Link) Carry(conn io.ReadWriteCloser, greeted func()) error {
 	go c.send(arrived)
 	err := c.receive(greeted)
 	l.change(func() {
-		if l.closed = l.closed || errors.Is(err, ErrBroken); l.current == c {
+		l.closed = l.closed || errors.Is(err, ErrBroken)
+		if l.current == c {
 			l.current = nil
 		}
 	})
@@ -126,12 +137,15 @@ func (c *connection) send(arrived uint64) {
 		c.mu.Lock()
 		for frames = frames[:0]; c.inUse() && len(frames) == 0; {
 			if c.inAt-told >= window/4 || time.Since(toldAt) >= Beat/2 {
-				frames, told, toldAt = appendFrame(frames, readFrame, c.inAt), c.inAt, time.Now()
+				frames = appendFrame(frames, readFrame, c.inAt)
+				told = c.inAt
+				toldAt = time.Now()
 			}
 			if c.greeted && c.sentTo < c.outAt+uint64(len(c.out)) {
 				data := c.out[c.sentTo-c.outAt:]
 				data = data[:min(len(data), largestFrame)]
-				frames, c.sentTo = append(appendFrame(frames, dataFrame, uint64(len(data))), data...), c.sentTo+uint64(len(data))
+				frames = append(appendFrame(frames, dataFrame, uint64(len(data))), data...)
+				c.sentTo += uint64(len(data))
 			} else if len(frames) == 0 {
 				c.changed.Wait()
 			}
@@ -141,38 +155,45 @@ func (c *connection) send(arrived uint64) {
 }
 
 func (c *connection) receive(greeted func()) (err error) {
-	r, buffer := bufio.NewReaderSize(c.ReadWriteCloser, largestFrame), make([]byte, largestFrame)
+	r := bufio.NewReaderSize(c.ReadWriteCloser, largestFrame)
+	buffer := make([]byte, largestFrame)
 	for err == nil {
 		if _, err := io.ReadFull(r, buffer[:9]); err != nil {
 			return err
 		}
-		kind, number, data := buffer[0], binary.BigEndian.Uint64(buffer[1:]), buffer[:0]
+		kind := buffer[0]
+		number := binary.BigEndian.Uint64(buffer[1:])
+		data := buffer[:0]
 		if kind == dataFrame && number <= largestFrame {
 			data = buffer[:number]
 		}
 		if _, err := io.ReadFull(r, data); err != nil {
 			return err
 		}
-		if c.change(func() { err = c.take(kind, number, data) }); err == nil && kind == helloFrame {
+		c.change(func() { err = c.take(kind, number, data) })
+		if err == nil && kind == helloFrame {
 			greeted()
 		}
 	}
 	return err
 }
 
+// take handles one frame, under the lock.
 func (c *connection) take(kind byte, number uint64, data []byte) error {
 	switch {
 	case !c.inUse():
 		return errReplaced
 	case kind == helloFrame && !c.greeted && number >= c.outAt && number-c.outAt <= uint64(len(c.out)):
-		c.greeted, c.sentTo = true, number
-	case !c.greeted: // it may have been long on its way, or be something else that kubectl has printed
+		c.greeted = true
+		c.sentTo = number
+	case !c.greeted: // The frame may be a late one, or something else that kubectl has printed.
 		return errNoHello
-	case kind == readFrame && number < c.outAt: // a later connection has told of more
+	case kind == readFrame && number < c.outAt: // A later connection has acknowledged more.
 	case kind == dataFrame && len(data) > 0 && len(c.in)+len(data) <= window:
 		c.in = append(c.in, data...)
 	case kind == readFrame && number <= c.sentTo:
-		c.out, c.outAt = c.out[number-c.outAt:], number
+		c.out = c.out[number-c.outAt:]
+		c.outAt = number
 	default:
 		return ErrBroken
 	}
@@ -185,24 +206,30 @@ func (l *Link) Read(p []byte) (n int, err error) {
 		for len(l.in) == 0 && !l.closed {
 			l.changed.Wait()
 		}
-		if n = copy(p, l.in); len(l.in) == 0 {
+		n = copy(p, l.in)
+		if len(l.in) == 0 {
 			err = io.EOF
 		}
-		l.in, l.inAt = l.in[n:], l.inAt+uint64(n)
+		l.in = l.in[n:]
+		l.inAt += uint64(n)
 	})
 	return n, err
 }
 
 func (l *Link) Write(p []byte) (n int, err error) {
 	for piece := range slices.Chunk(p, largestFrame) {
-		if l.change(func() {
+		l.change(func() {
 			for len(l.out)+len(piece) > window && !l.closed {
 				l.changed.Wait()
 			}
-			if err = net.ErrClosed; !l.closed {
-				l.out, n, err = append(l.out, piece...), n+len(piece), nil
+			err = net.ErrClosed
+			if !l.closed {
+				l.out = append(l.out, piece...)
+				n += len(piece)
+				err = nil
 			}
-		}); err != nil {
+		})
+		if err != nil {
 			break
 		}
 	}
@@ -212,7 +239,11 @@ func (l *Link) Write(p []byte) (n int, err error) {
 // Close drops what has not been sent. The other end cannot tell it from a lost connection.
 func (l *Link) Close() error {
 	var current io.Closer
-	if l.change(func() { l.closed, current = true, l.current }); current != nil {
+	l.change(func() {
+		l.closed = true
+		current = l.current
+	})
+	if current != nil {
 		current.Close()
 	}
 	return nil

@@ -33,6 +33,7 @@ func echo() error {
 	return nil
 }
 
+// reach tries each of a canary's addresses by TCP and by UDP, and returns how many tries succeeded.
 func reach(canary []netip.Addr) int {
 	const patience = 700 * time.Millisecond
 	var reached atomic.Int32
@@ -45,7 +46,8 @@ func reach(canary []netip.Addr) int {
 					return
 				}
 				defer conn.Close()
-				if _ = conn.SetDeadline(time.Now().Add(patience)); network == "udp" {
+				_ = conn.SetDeadline(time.Now().Add(patience))
+				if network == "udp" {
 					_, _ = conn.Write([]byte{0})
 					_, err = conn.Read(make([]byte, 1))
 				}

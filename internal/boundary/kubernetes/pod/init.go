@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"os/exec"
 	"os/signal"
@@ -18,12 +19,12 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// Over this descriptor a child gets its Network, and sends a byte once they are up.
+// networkFD is where the init's child reads its Network, and writes a byte once that is set up.
 const networkFD = wire.FD + 1
 
-// watch starts the guest, and ends every process of the room when the guest ends or the sidecar says so.
+// runInit starts the guest, and ends every process of the room when the guest ends or the sidecar closes its connection.
 func runInit() error {
-	signal.Notify(make(chan os.Signal, 1)) // the room can send any
+	signal.Notify(make(chan os.Signal, 1)) // The workload can send any signal, so all are caught.
 	sidecar, errSidecar := net.Dial("unix", initSocket)
 	conn, errConn := net.DialUnix("unix", nil, &net.UnixAddr{Name: initSocket})
 	if err := cmp.Or(errSidecar, errConn); err != nil {
@@ -35,7 +36,7 @@ func runInit() error {
 		return err
 	}
 	guest, err := startGuest(network, file)
-	if err == nil { // not sooner, or it could not have mapped the child's ids
+	if err == nil { // An undumpable process could not have mapped its child's ids, so this comes second.
 		err = unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0)
 	}
 	if err != nil {
@@ -48,10 +49,10 @@ func runInit() error {
 	}
 	go func() {
 		_, _ = io.Copy(io.Discard, sidecar)
-		_ = guest.Kill() // it may have ended
+		_ = guest.Kill() // The process may have ended already.
 	}()
 	<-guest.Ended
-	_ = unix.Kill(-1, unix.SIGKILL) // fails when there is nothing left
+	_ = unix.Kill(-1, unix.SIGKILL) // This fails when no process is left.
 	for {
 		if _, err := unix.Wait4(-1, nil, unix.WALL, nil); errors.Is(err, unix.ECHILD) {
 			_, err = io.WriteString(sidecar, guest.Stderr())
@@ -60,7 +61,7 @@ func runInit() error {
 	}
 }
 
-// startGuest closes the wire here.
+// startGuest starts the child that becomes the guest, and waits until its network is set up. It closes itsWire.
 func startGuest(network Network, itsWire *os.File) (*launch.Child, error) {
 	defer itsWire.Close()
 	ours, theirs, err := launch.SocketPair()
@@ -70,41 +71,42 @@ func startGuest(network Network, itsWire *os.File) (*launch.Child, error) {
 	defer ours.Close()
 	cmd := &exec.Cmd{Path: "/proc/self/exe", Args: []string{wire.GuestName, Name, string(child)}, Env: []string{}, ExtraFiles: []*os.File{itsWire, theirs}}
 	if network.Isolated {
-		cmd.Args[2], cmd.SysProcAttr = string(isolatedChild), &syscall.SysProcAttr{
+		cmd.Args[2] = string(isolatedChild)
+		cmd.SysProcAttr = &syscall.SysProcAttr{
 			Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNET, UidMappings: launch.IdentityMap(os.Geteuid()), GidMappings: launch.IdentityMap(os.Getegid()),
 			AmbientCaps: []uintptr{unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP},
 		}
 	}
 	guest, err := launch.Start(cmd)
-	if theirs.Close(); err != nil {
+	theirs.Close()
+	if err != nil {
 		return nil, cmp.Or(errors.Unwrap(err), err)
 	}
-	_ = wire.Send(ours, network) // the read fails too
+	_ = wire.Send(ours, network) // If this fails, so does the next read.
 	if _, err := ours.Read(make([]byte, 1)); err != nil {
 		return nil, cmp.Or(launch.Failure(guest.Stderr()), err)
 	}
 	return guest, nil
 }
 
-// try reports whether a init could put up these walls. The two containers have the same rights.
+// tryNetwork reports, in the sidecar, whether the init could set up this network. The two containers have the same rights.
 func tryNetwork(network Network) error {
 	ours, theirs, err := launch.SocketPair()
 	if err != nil {
 		return err
 	}
-	defer ours.Close() // which ends the guest
+	defer ours.Close() // The end of its wire ends the guest.
 	_, err = startGuest(network, theirs)
 	return err
 }
 
-// enter is the child's first step.
+// setUpChild sets up the network in the init's child, before that goes on as the guest.
 func setUpChild(isolated bool) error {
 	initConn := os.NewFile(networkFD, "warden")
 	defer initConn.Close()
 	network, err := wire.Receive[Network](initConn, wire.FromHost)
 	if err == nil && isolated {
-		// A container's /proc/sys is read-only, so the guest needs a capability for ports 53, 80 and 443. Commands get none.
-		err = cmp.Or(launch.RaiseLoopback(network.Address), launch.DropBoundingSet(), launch.KeepCapabilities(1<<unix.CAP_NET_BIND_SERVICE))
+		err = isolate(network.Address)
 	}
 	if err == nil {
 		_, err = initConn.Write([]byte{0})
@@ -112,11 +114,23 @@ func setUpChild(isolated bool) error {
 	return err
 }
 
-// limits reads those of the container's cgroup, in either version.
+// isolate brings up the child's own network, and drops its capabilities. The guest keeps the one for ports 53, 80 and 443,
+// because a container's /proc/sys is read-only. Commands get none.
+func isolate(address netip.Addr) error {
+	if err := launch.RaiseLoopback(address); err != nil {
+		return err
+	}
+	if err := launch.DropBoundingSet(); err != nil {
+		return err
+	}
+	return launch.KeepCapabilities(1 << unix.CAP_NET_BIND_SERVICE)
+}
+
+// limits reads the limits of the container's cgroup, of version 1 or 2. Zero means no limit.
 func limits() (memory int64, cpus float64) {
 	read := func(names ...string) (all string) {
 		for _, name := range names {
-			value, _ := os.ReadFile("/sys/fs/cgroup/" + name) // then there is none
+			value, _ := os.ReadFile("/sys/fs/cgroup/" + name) // A missing file means no limit.
 			all += " " + strings.TrimSpace(string(value))
 		}
 		return all

@@ -19,13 +19,13 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// A sidecar with no files yet holds up the kubelet's work on its pod, so it waits less.
+// emptyPatience replaces Patience while the sidecar has no files, since it then holds up the kubelet's work on its pod.
 const emptyPatience = 2 * time.Minute
 
 type sidecar struct {
-	released chan struct{} // for the hook
+	released chan struct{} // When this is closed, the Hook returns.
 	release  func()
-	working  sync.Mutex // on a session
+	working  sync.Mutex // It is held while a session is served.
 	copy     *mirror.Copy
 
 	mu       sync.Mutex
@@ -35,10 +35,11 @@ type sidecar struct {
 	ended    bool
 }
 
-// call gives the sidecar its role's first letter, and its standard streams.
+// callSidecar runs Relay, Hook or End. It sends the role's first letter to the sidecar, and then relays its standard streams
+// or waits for the answer.
 func callSidecar(role Role) error {
 	conn, err := net.Dial("unix", socket)
-	for tries := 0; err != nil && tries < 2000; tries++ { // it is starting
+	for tries := 0; err != nil && tries < 2000; tries++ { // The sidecar is still starting.
 		time.Sleep(5 * time.Millisecond)
 		conn, err = net.Dial("unix", socket)
 	}
@@ -60,6 +61,7 @@ func callSidecar(role Role) error {
 	return nil
 }
 
+// runSidecar serves the other roles until the pod is deleted. It ends the room's processes if the host stays silent.
 func runSidecar() error {
 	listener, err := net.Listen("unix", socket)
 	if err != nil {
@@ -81,7 +83,9 @@ func runSidecar() error {
 		case <-beats:
 		}
 		c.mu.Lock()
-		silence, ended, empty := c.link.Silence(), c.ended, c.initConn == nil
+		silence := c.link.Silence()
+		ended := c.ended
+		empty := c.initConn == nil
 		c.mu.Unlock()
 		if empty && (ended || silence > emptyPatience) {
 			return errors.New("the host has gone before the room started")
@@ -103,7 +107,7 @@ func (c *sidecar) answer(conn net.Conn) {
 	case Relay[0]:
 		var session Session
 		if _, err := io.ReadFull(conn, session[:]); err == nil {
-			_ = c.linkOf(session).Carry(conn, func() {}) // the host tries again
+			_ = c.linkOf(session).Carry(conn, func() {}) // After a failure, the host connects again.
 		}
 		return
 	}
@@ -115,13 +119,14 @@ func (c *sidecar) linkOf(session Session) *link.Link {
 	defer c.mu.Unlock()
 	if session != c.session {
 		c.link.Close()
-		c.session, c.link = session, link.New()
+		c.session = session
+		c.link = link.New()
 		go c.serve(c.link)
 	}
 	return c.link
 }
 
-// end returns when no process is left in the room, with what the guest has complained of.
+// end ends every process in the room and waits for that. It returns the guest's standard error.
 func (c *sidecar) end() string {
 	c.mu.Lock()
 	c.ended = true
@@ -131,10 +136,11 @@ func (c *sidecar) end() string {
 		return ""
 	}
 	_ = initConn.CloseWrite()
-	complaint, _ := io.ReadAll(initConn) // which is short
+	complaint, _ := io.ReadAll(initConn) // The init has bounded it.
 	return string(complaint)
 }
 
+// serve answers the host's Requests over one link.
 func (c *sidecar) serve(l *link.Link) {
 	c.working.Lock()
 	defer c.working.Unlock()
@@ -177,6 +183,7 @@ func (c *sidecar) serve(l *link.Link) {
 	}
 }
 
+// populate fetches the room's files, lets the kubelet start the room's container, and connects its guest to the wire.
 func (c *sidecar) populate(network Network, streams [Streams]*wire.Stream) (r Report, err error) {
 	listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: initSocket})
 	if err != nil {
@@ -206,7 +213,8 @@ func (c *sidecar) populate(network Network, streams [Streams]*wire.Stream) (r Re
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.initConn = initConn; c.ended {
+	c.initConn = initConn
+	if c.ended {
 		initConn.Close()
 	}
 	return r, nil

@@ -1,7 +1,6 @@
 package inside
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,7 +19,8 @@ func startDesktop() error {
 		return err
 	}
 	// There is no udev to announce them.
-	layout, settings := "", "Section \"ServerFlags\"\nOption \"AutoAddDevices\" \"off\"\nOption \"BlankTime\" \"0\"\nEndSection\n"
+	layout := ""
+	settings := "Section \"ServerFlags\"\nOption \"AutoAddDevices\" \"off\"\nOption \"BlankTime\" \"0\"\nEndSection\n"
 	for _, device := range devices {
 		if name, _ := os.ReadFile("/sys/class/input/" + filepath.Base(device) + "/device/name"); strings.Contains(string(name), "Virtio") {
 			settings += fmt.Sprintf("Section \"InputDevice\"\nIdentifier %q\nDriver \"evdev\"\nOption \"Device\" %[1]q\nEndSection\n", device)
@@ -32,11 +32,12 @@ func startDesktop() error {
 		return err
 	}
 	defer ready.Close()
-	err = errors.Join(
-		os.WriteFile(config, []byte(settings+"Section \"ServerLayout\"\nIdentifier \"room\"\n"+layout+"EndSection\n"), 0o644),
-		spawn(signal, "/usr/lib/xorg/Xorg", Display, "vt1", "-config", config, "-logfile", log, "-displayfd", "3", "-noreset", "-nolisten", "tcp"),
-		signal.Close(),
-	)
+	settings += "Section \"ServerLayout\"\nIdentifier \"room\"\n" + layout + "EndSection\n"
+	err = os.WriteFile(config, []byte(settings), 0o644)
+	if err == nil {
+		err = spawn(signal, "/usr/lib/xorg/Xorg", Display, "vt1", "-config", config, "-logfile", log, "-displayfd", "3", "-noreset", "-nolisten", "tcp")
+	}
+	signal.Close()
 	if err == nil {
 		_, err = ready.Read(make([]byte, 16))
 	}
@@ -51,7 +52,7 @@ func startDesktop() error {
 	return nil
 }
 
-// spawn starts a program in a session of its own, with one more descriptor if any.
+// spawn starts a program in a session of its own. If extra is not nil, the program gets it as descriptor 3.
 func spawn(extra *os.File, argv ...string) error {
 	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 	if err != nil {
@@ -60,7 +61,7 @@ func spawn(extra *os.File, argv ...string) error {
 	defer null.Close()
 	_, err = syscall.ForkExec(argv[0], argv, &syscall.ProcAttr{
 		Env:   []string{"DISPLAY=" + Display, "HOME=/root", "LANG=C.UTF-8", "PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin"},
-		Files: []uintptr{null.Fd(), null.Fd(), null.Fd(), extra.Fd()}, // that of no file closes it
+		Files: []uintptr{null.Fd(), null.Fd(), null.Fd(), extra.Fd()}, // A nil extra closes descriptor 3.
 		Sys:   &syscall.SysProcAttr{Setsid: true},
 	})
 	return err

@@ -19,14 +19,14 @@ func loadModules(files []string) error {
 		err = unix.FinitModule(int(file.Fd()), "", 0)
 		file.Close()
 		os.Remove(name)
-		if err != nil && !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENODEV) { // that one is for another processor
+		if err != nil && !errors.Is(err, unix.EEXIST) && !errors.Is(err, unix.ENODEV) { // ENODEV means that the module is for another processor.
 			return fmt.Errorf("loading %s: %w", name, err)
 		}
 	}
 	return nil
 }
 
-// await gives the devices that match a pattern, once there are so many. Drivers find them in their own time.
+// await waits until count devices match a pattern, and returns them. Drivers find their devices in the background.
 func await(pattern string, count int) ([]string, error) {
 	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 		if found, _ := filepath.Glob(pattern); len(found) >= count {
@@ -46,7 +46,10 @@ func (t Transport) open() (channels [Channels]*os.File, err error) {
 		if err == nil && t == Consoles {
 			err = unix.IoctlSetTermios(fd, unix.TCSETS, &unix.Termios{Cflag: unix.CS8 | unix.CREAD | unix.CLOCAL, Cc: [19]uint8{unix.VMIN: 1}})
 		} else if err == nil {
-			err = errors.Join(awaitHost(fd), unix.SetNonblock(fd, true)) // a read that blocks would hold up all else while the runtime dozes
+			err = awaitHost(fd)
+			if err == nil {
+				err = unix.SetNonblock(fd, true) // With slack timers, a read that blocks would hold up every other goroutine.
+			}
 		}
 		if err != nil {
 			return channels, fmt.Errorf("opening %s: %w", name, err)
@@ -75,7 +78,10 @@ func acceptChannels() (channels [Channels]*os.File, err error) {
 		return channels, fmt.Errorf("making a vsock: %w", err)
 	}
 	defer unix.Close(listener)
-	if err := errors.Join(unix.Bind(listener, &unix.SockaddrVM{CID: unix.VMADDR_CID_ANY, Port: VsockPort}), unix.Listen(listener, Channels)); err != nil {
+	if err := unix.Bind(listener, &unix.SockaddrVM{CID: unix.VMADDR_CID_ANY, Port: VsockPort}); err != nil {
+		return channels, fmt.Errorf("listening on a vsock: %w", err)
+	}
+	if err := unix.Listen(listener, Channels); err != nil {
 		return channels, fmt.Errorf("listening on a vsock: %w", err)
 	}
 	for i := range channels {

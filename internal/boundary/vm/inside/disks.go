@@ -1,7 +1,6 @@
 package inside
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -9,7 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Where the init has things. The room sees none of these paths.
+// These paths are the init's. The room sees none of them.
 const (
 	imageDir   = "/image"
 	scratchDir = "/scratch"
@@ -37,8 +36,8 @@ func mountAll(mounts []mount) error {
 	return nil
 }
 
-// findDisks tells the image by its being read-only, since monitors differ in their order. Only a PC has a second
-// writable disk, and there the order is that of the slots.
+// findDisks tells the image from the other disks by its being read-only, since monitors differ in their order. Only a full
+// machine has a second writable disk, and there the order is that of the slots.
 func findDisks() (image string, writable []string, err error) {
 	disks, err := await("/dev/vd?", 2)
 	for _, disk := range disks {
@@ -71,7 +70,8 @@ func mountDisks(filesystem string) error {
 	return os.Mkdir(treesDir, 0o755)
 }
 
-// mountLasting comes after any restore, so a saved state remembers nothing of that disk but its size.
+// mountLasting mounts the disk that lasts between runs. It is called after any restore, so that a saved state knows nothing
+// of that disk but its size.
 func mountLasting() error {
 	_, writable, err := findDisks()
 	if err != nil {
@@ -83,9 +83,12 @@ func mountLasting() error {
 	return nil
 }
 
-// mountRoot lays a disk over the image.
+// mountRoot mounts an overlay of a writable disk over the image at rootDir.
 func mountRoot(disk string) error {
-	if err := errors.Join(os.MkdirAll(disk+"/root", 0o755), os.MkdirAll(disk+"/work", 0o700)); err != nil {
+	if err := os.MkdirAll(disk+"/root", 0o755); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(disk+"/work", 0o700); err != nil {
 		return err
 	}
 	return mountAll([]mount{{"overlay", rootDir, "overlay", 0, "redirect_dir=on,lowerdir=" + imageDir + ",upperdir=" + disk + "/root,workdir=" + disk + "/work"}})
@@ -97,12 +100,13 @@ func isFull(dir string) bool {
 	return unix.Statfs(dir, &st) == nil && (st.Bavail*uint64(st.Bsize) < least || st.Ffree == 0)
 }
 
-// syncDisk flushes the filesystem of a folder. After the last process has gone, so has that mount, and only the device is left.
+// syncDisk flushes the filesystem of a folder. In the last sync it flushes all, since the folder's mount has gone with the
+// room's processes.
 func syncDisk(dir string, last bool) {
 	if last {
 		unix.Sync()
 	} else if fd, err := unix.Open(dir, unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
-		_ = unix.Syncfs(fd) // a failure shows in the room's own writes
+		_ = unix.Syncfs(fd) // A failure shows in the room's own writes.
 		unix.Close(fd)
 	}
 }

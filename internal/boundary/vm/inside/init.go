@@ -42,7 +42,7 @@ func serve() (err error) {
 	if m.Boot, err = readBoot(); err != nil {
 		return err
 	}
-	if m.Emulated && !m.Desktop { // whose server would inherit it
+	if m.Emulated && !m.Desktop { // The desktop's server would inherit the slack.
 		raiseTimerSlack()
 	}
 	if err := m.boot(); err != nil {
@@ -55,7 +55,7 @@ func serve() (err error) {
 	if err != nil {
 		return err
 	}
-	m.report(Report{}) // a restored machine has then shown that it runs
+	m.report(Report{}) // This shows the host that a restored machine runs.
 	m.answer(func(*Report) error { return m.populate(setup) })
 	for {
 		request, err := wire.Receive[Request](m.control, wire.FromHost)
@@ -66,11 +66,12 @@ func serve() (err error) {
 	}
 }
 
-// doze lets this process's timers, and the stage's, be late. One of the runtime's threads wakes every 20 µs while there is
-// work, and an emulator takes longer than that over each waking. Commands get the usual precision back: see confine.
+// raiseTimerSlack lets the timers of this process and of the stage be late. One of the Go runtime's threads wakes every 20
+// µs while there is work, and an emulator takes longer than that over each waking. Package confine gives commands the usual
+// precision back.
 func raiseTimerSlack() {
-	const slack = 4 * time.Millisecond                                                             // a tick of the kernel, which then wakes it
-	_, _, _ = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(slack), 0) // it is only for speed
+	const slack = 4 * time.Millisecond                                                             // This is one tick of the kernel.
+	_, _, _ = syscall.AllThreadsSyscall(unix.SYS_PRCTL, unix.PR_SET_TIMERSLACK, uintptr(slack), 0) // This is only for speed, so a failure is ignored.
 }
 
 func readBoot() (Boot, error) {
@@ -85,16 +86,17 @@ func readBoot() (Boot, error) {
 func (m *machine) report(r Report) {
 	m.sending.Lock()
 	defer m.sending.Unlock()
-	_ = wire.Send(m.control, r) // the next read fails too
+	_ = wire.Send(m.control, r) // If this fails, so does the next read.
 }
 
-// answer does some work, and meanwhile shows the host that the machine lives.
+// answer runs work and reports its outcome. Meanwhile it sends heartbeats, to show the host that the machine lives.
 func (m *machine) answer(work func(*Report) error) {
 	done := make(chan Report)
 	go func() {
 		r := Report{Done: true}
 		if err := work(&r); err != nil {
-			r.Failure, r.DiskFull = wire.AsFailure(err).Message, r.DiskFull || errors.Is(err, unix.ENOSPC)
+			r.Failure = wire.AsFailure(err).Message
+			r.DiskFull = r.DiskFull || errors.Is(err, unix.ENOSPC)
 		}
 		done <- r
 	}()
@@ -121,13 +123,10 @@ func (m *machine) boot() error {
 		return err
 	}
 	m.control = channels[Control]
-	const files = 1 << 19 // as systemd gives
-	if err := errors.Join(
-		mountDisks(m.Filesystem),
-		unix.Sethostname([]byte(m.Hostname)), launch.RaiseLoopback(m.Address),
-		writeSysctl("net/ipv4/ip_unprivileged_port_start", "0"),
-		syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1024, Max: files}),
-	); err != nil {
+	if err := mountDisks(m.Filesystem); err != nil {
+		return err
+	}
+	if err := m.configureKernel(); err != nil {
 		return err
 	}
 	if m.copy, err = mirror.NewCopy(channels[Files], treesDir); err != nil {
@@ -140,11 +139,30 @@ func (m *machine) boot() error {
 	return err
 }
 
+// configureKernel sets the machine's name, its network and its limit on open files.
+func (m *machine) configureKernel() error {
+	const mostFiles = 1 << 19 // This is systemd's limit.
+	if err := unix.Sethostname([]byte(m.Hostname)); err != nil {
+		return err
+	}
+	if err := launch.RaiseLoopback(m.Address); err != nil {
+		return err
+	}
+	if err := writeSysctl("net/ipv4/ip_unprivileged_port_start", "0"); err != nil {
+		return err
+	}
+	return syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 1024, Max: mostFiles})
+}
+
 func writeSysctl(name, value string) error { return os.WriteFile("/proc/sys/"+name, []byte(value), 0) }
 
-// furnish makes the machine one room's. Every restore of a saved state has the same randomness and the same time until then.
+// populate fetches a room's files and starts its guest. It first sets the clock and reseeds the kernel, since every restore
+// of a saved state has the same time and the same randomness.
 func (m *machine) populate(s Setup) error {
-	if err := errors.Join(reseed(s.Seed), setClock(s.Now)); err != nil {
+	if err := reseed(s.Seed); err != nil {
+		return err
+	}
+	if err := setClock(s.Now); err != nil {
 		return err
 	}
 	if !s.Nested && !m.Full {
@@ -181,7 +199,7 @@ func setClock(now time.Time) error {
 }
 
 func (m *machine) sync(request Request, r *Report) error {
-	if time.Until(request.Now) > 2*time.Second { // the host has slept; a request that was slow to arrive must not set it back
+	if time.Until(request.Now) > 2*time.Second { // The host has slept. The clock only moves forward, since a request may be slow to arrive.
 		_ = setClock(request.Now)
 	}
 	if request.CountKills {

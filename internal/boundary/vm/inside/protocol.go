@@ -1,7 +1,7 @@
-// Package inside is this program in a virtual machine: its init, and the stage that becomes the guest.
+// Package inside is what this program does inside a virtual machine: the init, and the stage that becomes the guest.
 //
-// The machine has three channels to the host: the wire, the files, and the control channel whose messages are here.
-// The init does all that it can before it says Ready. The machine's state is saved then, so it knows nothing of any room.
+// The machine has three channels to the host: the wire, the files, and the control channel, whose messages are in this
+// file. The init does all that it can before its first Report. The machine's state is saved then, so it knows no room.
 package inside
 
 import (
@@ -71,10 +71,10 @@ type Request struct {
 	CountKills bool // report MemoryKills
 }
 
-// Heartbeat is how often a busy init reports.
+// Heartbeat is how often the init sends an empty Report while it is at work.
 const Heartbeat = time.Second
 
-// A Report is a message from the init. It is Done once when it is ready, and once for each message from the host.
+// A Report is a message from the init. Done is set in one when the init is ready, and in one for each message from the host.
 type Report struct {
 	Done        bool   `json:",omitempty"`
 	Failure     string `json:",omitempty"`

@@ -15,7 +15,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/launch"
 )
 
-// makeRoom builds the room's files and takes the workload's ids. All that comes before it asks for the Setup is in the saved state.
+// makeRoom builds the room's files and takes the workload's ids. All that it does before it calls ask is in the saved state.
 func makeRoom(ask func() (Setup, error)) error {
 	boot, err := readBoot()
 	if err != nil {
@@ -63,7 +63,7 @@ func makeRoom(ask func() (Setup, error)) error {
 	return becomeUser(setup.UID, setup.GID)
 }
 
-// enterRoot makes the image, under a disk, this process's root, with the kernel's own files in it.
+// enterRoot makes an overlay of disk over the image this process's root, and mounts the kernel's filesystems in it.
 func enterRoot(boot Boot, disk string) error {
 	if err := mountRoot(disk); err != nil {
 		return err
@@ -73,19 +73,39 @@ func enterRoot(boot Boot, disk string) error {
 		return err
 	}
 	defer unix.Close(outside)
-	if err := errors.Join(os.Chdir(rootDir), unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."), os.Chdir("/")); err != nil {
+	if err := switchRoot(rootDir); err != nil {
 		return fmt.Errorf("entering the room's root: %w", err)
 	}
 	if err := mountKernel(boot.Full); err != nil {
 		return err
 	}
-	for i, dir := range []string{"/tmp", "/var/tmp"} { // on the disk, where they take no memory
+	for i, dir := range []string{"/tmp", "/var/tmp"} { // These are on the disk, where they take no memory.
 		source := fmt.Sprint(scratchDir[1:], "/tmp", i)
-		if err := errors.Join(unix.Mkdirat(outside, source, 0), unix.Fchmodat(outside, source, 0o1777, 0), attach(outside, source, Place{dir, true})); err != nil {
+		if err := unix.Mkdirat(outside, source, 0); err != nil {
+			return err
+		}
+		if err := unix.Fchmodat(outside, source, 0o1777, 0); err != nil {
+			return err
+		}
+		if err := attach(outside, source, Place{dir, true}); err != nil {
 			return err
 		}
 	}
 	return attach(outside, InitName[1:], Place{Target: boundary.Program})
+}
+
+// switchRoot moves a mount over the initial filesystem, from which pivot_root cannot be used, and enters it.
+func switchRoot(dir string) error {
+	if err := os.Chdir(dir); err != nil {
+		return err
+	}
+	if err := unix.Mount(".", "/", "", unix.MS_MOVE, ""); err != nil {
+		return err
+	}
+	if err := unix.Chroot("."); err != nil {
+		return err
+	}
+	return os.Chdir("/")
 }
 
 func mountKernel(full bool) error {
@@ -109,7 +129,8 @@ func mountKernel(full bool) error {
 		mount{"devpts", "/dev/pts", "devpts", unix.MS_NOSUID, "ptmxmode=0666,mode=0620"},
 	))
 	for name, number := range devices {
-		err = errors.Join(err, unix.Mknod("/dev/"+name, unix.S_IFCHR, int(number)), os.Chmod("/dev/"+name, 0o666))
+		err = errors.Join(err, unix.Mknod("/dev/"+name, unix.S_IFCHR, int(number)))
+		err = errors.Join(err, os.Chmod("/dev/"+name, 0o666))
 	}
 	for name, target := range links {
 		err = errors.Join(err, os.Symlink(target, "/dev/"+name))
@@ -117,7 +138,8 @@ func mountKernel(full bool) error {
 	return err
 }
 
-// attach shows a file or folder from outside the room's root. The image's links are followed on the way, and lead nowhere else.
+// attach mounts a file or folder from outside the room's root at a Place. It follows the image's links on the way, which
+// cannot lead out of that root.
 func attach(dir int, name string, place Place) (err error) {
 	defer func() {
 		if err != nil {
@@ -129,18 +151,26 @@ func attach(dir int, name string, place Place) (err error) {
 		return err
 	}
 	defer unix.Close(fd)
-	attributes, follow := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV}, 0
+	attributes := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV}
+	follow := 0
 	if !place.Writable {
 		attributes.Attr_set |= unix.MOUNT_ATTR_RDONLY
 	}
 	var st unix.Stat_t
-	if err := errors.Join(unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &attributes), unix.Fstat(fd, &st)); err != nil {
+	if err := unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH, &attributes); err != nil {
+		return err
+	}
+	if err := unix.Fstat(fd, &st); err != nil {
 		return err
 	}
 	if st.Mode&unix.S_IFMT == unix.S_IFDIR {
-		err, follow = os.MkdirAll(place.Target, 0o755), unix.MOVE_MOUNT_T_SYMLINKS
+		err = os.MkdirAll(place.Target, 0o755)
+		follow = unix.MOVE_MOUNT_T_SYMLINKS
 	} else if _, missing := os.Lstat(place.Target); missing != nil {
-		err = errors.Join(os.MkdirAll(filepath.Dir(place.Target), 0o755), unix.Mknod(place.Target, unix.S_IFREG|0o644, 0))
+		if err := os.MkdirAll(filepath.Dir(place.Target), 0o755); err != nil {
+			return err
+		}
+		err = unix.Mknod(place.Target, unix.S_IFREG|0o644, 0)
 	}
 	if err != nil {
 		return err
@@ -164,11 +194,14 @@ func install(dir int, name, target string) error {
 }
 
 func becomeUser(uid, gid int) error {
-	if err := errors.Join(syscall.Setgid(gid), syscall.Setuid(uid)); err != nil {
+	if err := syscall.Setgid(gid); err != nil {
 		return fmt.Errorf("taking the user's ids: %w", err)
 	}
-	if uid == 0 { // any other has lost them by now
-		_ = launch.KeepCapabilities(0) // it is checked below
+	if err := syscall.Setuid(uid); err != nil {
+		return fmt.Errorf("taking the user's ids: %w", err)
+	}
+	if uid == 0 { // Any other user has lost the capabilities by now.
+		_ = launch.KeepCapabilities(0) // The next step checks the result.
 	}
 	if unix.Unshare(unix.CLONE_NEWUTS) == nil {
 		return errors.New("dropping capabilities: they still work")

@@ -16,7 +16,8 @@ import (
 // StageName is the name under which this program makes the room in a machine, and goes on as its guest.
 const StageName = "room:inside"
 
-// A stage is the init's child. It is PID 1 of the room's processes, so its end is theirs, and the init can still sync.
+// A stage is the init's child, which becomes the guest. It is PID 1 of the room's processes, so they end with it, and the
+// init can still sync.
 type stage struct {
 	pid   int
 	conn  *net.UnixConn
@@ -34,7 +35,8 @@ func startStage(itsWire *os.File) (*stage, error) {
 		Files: []uintptr{itsWire.Fd(), itsWire.Fd(), 2, wire.FD: theirs.Fd()},
 		Sys:   &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNS},
 	})
-	if theirs.Close(); err != nil {
+	theirs.Close()
+	if err != nil {
 		return nil, err
 	}
 	go func() {
@@ -63,7 +65,7 @@ func (s *stage) begin(setup Setup) error {
 
 func (s *stage) root() string { return fmt.Sprint("/proc/", s.pid, "/root") }
 
-// exposeModprobe lets the kernel, whose root is the init's, load modules with the image's own program.
+// exposeModprobe links the image's programs into the init's root, where the kernel looks for modprobe.
 func (s *stage) exposeModprobe() (err error) {
 	for _, dir := range []string{"/sbin", "/bin", "/lib", "/lib64", "/usr", "/etc"} {
 		err = errors.Join(err, os.Symlink(s.root()+dir, dir))
@@ -82,12 +84,12 @@ func (s *stage) gone() bool {
 
 func (s *stage) end() {
 	if !s.gone() {
-		_ = unix.Kill(s.pid, unix.SIGKILL) // it may have ended since
+		_ = unix.Kill(s.pid, unix.SIGKILL) // The process may have ended already.
 	}
 	<-s.ended
 }
 
-// RunStage runs the stage, and then the guest. What prepare does for the guest is in the saved state.
+// RunStage builds the room in a machine, and then runs the guest. It calls prepare before the machine's state is saved.
 func RunStage(prepare func(), guest func() int) int {
 	if os.Getpid() != 1 {
 		fmt.Fprintln(os.Stderr, StageName, "is a part of room that only room can start")
@@ -100,7 +102,7 @@ func RunStage(prepare func(), guest func() int) int {
 	warmCodec(wire.Event{})
 	err := makeRoom(func() (Setup, error) {
 		prepare()
-		_ = wire.Send(parent, report) // the read fails too
+		_ = wire.Send(parent, report) // If this fails, so does the next read.
 		return wire.Receive[Setup](parent, wire.FromHost)
 	})
 	if err != nil {

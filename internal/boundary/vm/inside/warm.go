@@ -12,7 +12,8 @@ import (
 
 // What is done here is in the saved state, and so spared every later start. None of it can fail a start, or shows in the room.
 
-// warmRoot reads what nearly every command needs of the image, and has the overlay take over the folders that get mount points.
+// warmRoot reads what nearly every command needs of the image, and has the overlay copy up the folders that get mount
+// points.
 func warmRoot() {
 	for _, name := range []string{"/etc/ld.so.cache", "/lib64/ld-linux-x86-64.so.2", "/lib/x86_64-linux-gnu/libc.so.6", "/bin/sh"} {
 		cache(name)
@@ -25,6 +26,7 @@ func warmRoot() {
 	}
 }
 
+// cache reads the start of a file into the page cache.
 func cache(name string) {
 	const most = 4 << 20
 	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
@@ -37,7 +39,7 @@ func cache(name string) {
 	}
 }
 
-// warmCodec has encoding/json work out a type of message.
+// warmCodec makes encoding/json build its encoder and decoder for a type of message.
 func warmCodec[Message any](sample Message) {
 	var b bytes.Buffer
 	_ = wire.Send(&b, sample)
