@@ -54,7 +54,7 @@ func (a *app) sayEarlierPaths(place room.Place, roots []string) {
 }
 
 func (a *app) earlierPaths(*cobra.Command) []string {
-	place, err := room.Locate(a.Dir)
+	place, err := a.quietHost().Locate()
 	if err != nil {
 		return nil
 	}

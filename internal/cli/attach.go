@@ -31,7 +31,9 @@ The exit status is the command's, or 0 after detaching.`,
 			if len(names) > 0 {
 				a.Name = names[0]
 			}
-			r, err := a.room()
+			host := a.host()
+			host.Console = terminal.Open()
+			r, err := a.roomOn(host)
 			if err != nil {
 				return err
 			}

@@ -25,7 +25,7 @@ import (
 type app struct{ portable.App }
 
 func newApp() *app {
-	system := portable.System{HomeVariable: "HOME", NarrowPath: room.NarrowPaths, ProjectAround: projectAround}
+	system := portable.System{HomeVariable: "HOME", NarrowPath: narrowPath, ProjectAround: projectAround}
 	if !posix.Mac {
 		system.AppArmorProfile = appArmorProfile
 	}
@@ -95,14 +95,15 @@ func fail(err error) int {
 
 // place finds the project that the command acts on.
 func (a *app) place() (room.Place, error) {
-	place, err := room.Locate(a.Dir)
-	place.Progress, place.Warn = a.Progress(), a.Interject
-	return place, err
+	return a.host().Locate()
 }
 
 // room finds the room that the command acts on, which need not exist.
-func (a *app) room() (*room.Room, error) {
-	place, err := a.place()
+func (a *app) room() (*room.Room, error) { return a.roomOn(a.host()) }
+
+// roomOn is room, for a command that gives the room more than host does.
+func (a *app) roomOn(host room.Host) (*room.Room, error) {
+	place, err := host.Locate()
 	if err != nil {
 		return nil, err
 	}

@@ -111,7 +111,7 @@ func presets(*cobra.Command) (names []string) {
 }
 
 func imageNames(*cobra.Command) (names []string) {
-	store, err := room.Images()
+	store, err := userHost().Images()
 	if err != nil {
 		return nil
 	}
@@ -123,7 +123,7 @@ func imageNames(*cobra.Command) (names []string) {
 }
 
 func (a *app) removedNames(*cobra.Command) (names []string) {
-	place, err := room.Locate(a.Dir)
+	place, err := a.quietHost().Locate()
 	if err != nil {
 		return nil
 	}
@@ -138,7 +138,7 @@ func (a *app) roomNames(cmd *cobra.Command) []string {
 	if removed, _ := cmd.Flags().GetBool("removed"); removed {
 		return a.removedNames(cmd)
 	}
-	place, err := room.Locate(a.Dir)
+	place, err := a.quietHost().Locate()
 	if err != nil {
 		return nil
 	}
@@ -166,7 +166,7 @@ func (a *app) labels(cmd *cobra.Command) (labels []string) {
 
 func secretNames(wanted func(room.SecretEntry) bool) choices {
 	return func(*cobra.Command) (names []string) {
-		secrets, err := room.UserSecrets()
+		secrets, err := userHost().UserSecrets()
 		if err != nil {
 			return nil
 		}

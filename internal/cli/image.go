@@ -14,7 +14,6 @@ import (
 	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/image"
 	"github.com/agent-room/room/internal/policy"
-	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -57,7 +56,7 @@ func describeImage(i *image.Image) imageReport {
 func (r imageReport) short() string { return fmt.Sprintf("%.19s", r.Digest) }
 
 func (a *app) images() (image.Store, error) {
-	store, err := room.Images()
+	store, err := userHost().Images()
 	store.Progress = a.Progress()
 	return store, err
 }

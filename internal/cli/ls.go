@@ -66,10 +66,10 @@ type lsReport struct {
 
 func (a *app) list(ctx context.Context, all bool) (found lsReport, err error) {
 	if all {
-		found.Rooms, err = room.ListAll(ctx)
+		found.Rooms, err = userHost().ListAll(ctx)
 		return found, err
 	}
-	place, err := room.Locate(a.Dir)
+	place, err := a.quietHost().Locate()
 	if err != nil {
 		return found, err
 	}
@@ -82,9 +82,9 @@ func (a *app) list(ctx context.Context, all bool) (found lsReport, err error) {
 
 func (a *app) removals(ctx context.Context, all bool) ([]room.Removal, error) {
 	if all {
-		return room.AllRemovals()
+		return userHost().AllRemovals()
 	}
-	place, err := room.Locate(a.Dir)
+	place, err := a.quietHost().Locate()
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"crypto/rand"
 	"os"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/terminal"
 	"github.com/agent-room/room/internal/verify"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
@@ -41,53 +43,19 @@ room itself fails, and 126 or 127 as in a shell.`,
   room run --rm --mount ~/data:/data ./check.sh  # a throwaway room`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if o.Command = args; o.Remove && !cmd.Flags().Changed("name") {
-				a.Name = "tmp-" + strings.ToLower(rand.Text()[:8]) // never the lasting room
+			o.Command = args
+			if o.Remove && !cmd.Flags().Changed("name") {
+				a.Name = "tmp-" + strings.ToLower(rand.Text()[:8]) // a throwaway room is never the lasting one
 			} else {
 				a.nameForStack(cmd, o)
 			}
 			if err := readFlags(); err != nil {
 				return err
 			}
-			o.Summary, o.Rehearsal, o.Prove = a.JSON || !a.Quiet, verify.IsProbe(args), a.prove
+			o.Summary = a.JSON || !a.Quiet
+			o.Rehearsal = verify.IsProbe(args)
 			o.RehearsalPreset = os.Getenv(verify.PresetVar)
-			if !a.JSON {
-				o.Pulling = os.Stderr
-			}
-			if o.Detach && !inBackground() {
-				return startInBackground(cmd.Context())
-			} else if o.Detach {
-				unix.CloseOnExec(readyFD)
-			}
-			r, err := a.room()
-			if err != nil {
-				return err
-			}
-			o.Waiting = func() { a.Stress("the room stays up until the commands that joined it end; Ctrl-C ends them") }
-			var started room.Started
-			ended, err := r.Run(cmd.Context(), o, func(s room.Started) {
-				started = s
-				if s.New && !a.Quiet && !a.JSON {
-					a.sayEarlierPaths(r.Where(), r.Where().EarlierPaths(cmd.Context()))
-				}
-				if a.sayStarted(r, o, s); o.Detach {
-					a.Say("running in the background: %s, %s", r.Command("attach"), r.Command("stop"))
-					_ = a.ReportOnStderr(detachedReport{r.Name, r.Project.Root, true, os.Getpid(), orEmpty(s.Published), s.Desktop, s.Notes})
-					leaveTerminal()
-				}
-			})
-			if err != nil {
-				return err
-			}
-			a.sayEnded(r, o, ended)
-			a.sayIfFull(r)
-			_ = a.ReportOnStderr(runReport{ // the status is the command's, whatever happens to standard error
-				Room: r.Name, Project: r.Project.Root, Boundary: started.Boundary, Image: started.Image, Notes: slices.Concat(started.Notes, ended.Remarks), Desktop: started.Desktop, Status: ended.Status, Removed: o.Remove,
-				Secrets: orEmpty(started.Secrets), Hidden: orEmpty(started.Hidden), LeftOut: started.LeftOut, AsCommitted: started.AsCommitted, BothChanged: orEmpty(started.BothChanged), Stayed: started.Stayed,
-				Workspace: r.Mode(), From: started.From, SearchDepth: started.SearchDepth, Changes: ended.Changes, CallOuts: orEmpty(ended.CallOuts), Refused: ended.Refused,
-				Stack: r.Stack(), Echoed: ended.Echoes, Joined: started.Joined, TimedOut: ended.TimedOut, Published: orEmpty(started.Published),
-			})
-			return console.Exit(ended.Status)
+			return a.runInRoom(cmd.Context(), o)
 		},
 	}
 	cmd.Flags().SetInterspersed(false) // flags after the command are the command's
@@ -96,6 +64,100 @@ room itself fails, and 126 or 127 as in a shell.`,
 	return cmd
 }
 
+// runInRoom is room run once its flags have been read. The work is done by room.Room.Run.
+func (a *app) runInRoom(ctx context.Context, o room.Options) error {
+	if o.Detach {
+		if !inBackground() {
+			return startInBackground(ctx) // which comes back here, in another process
+		}
+		unix.CloseOnExec(readyFD)
+	}
+	var started room.Started
+	host := a.hostOfRun()
+	host.Events.Started = func(r *room.Room, s room.Started) {
+		started = s
+		a.announce(ctx, r, o, s)
+	}
+	r, err := a.roomOn(host)
+	if err != nil {
+		return err
+	}
+	ended, err := r.Run(ctx, o)
+	if err != nil {
+		return err
+	}
+	a.sayEnded(r, o, ended)
+	a.sayIfFull(r)
+	_ = a.ReportOnStderr(newRunReport(r, o, started, ended)) // the status is the command's, whatever happens to standard error
+	return console.Exit(ended.Status)
+}
+
+// hostOfRun adds what only a run needs to host.
+func (a *app) hostOfRun() room.Host {
+	host := a.host()
+	host.Console = terminal.Open()
+	host.Signals = takeSignals
+	host.Prove = a.prove
+	host.Events.Waiting = func() { a.Stress("the room stays up until the commands that joined it end; Ctrl-C ends them") }
+	if !a.JSON {
+		host.Events.Pulling = os.Stderr
+	}
+	return host
+}
+
+// announce describes a room whose command has just begun. With -d, it then leaves the terminal.
+func (a *app) announce(ctx context.Context, r *room.Room, o room.Options, s room.Started) {
+	if s.New && !a.Quiet && !a.JSON {
+		a.sayEarlierPaths(r.Where(), r.Where().EarlierPaths(ctx))
+	}
+	a.sayStarted(r, o, s)
+	if !o.Detach {
+		return
+	}
+	a.Say("running in the background: %s, %s", r.Command("attach"), r.Command("stop"))
+	_ = a.ReportOnStderr(detachedReport{
+		Room:      r.Name,
+		Project:   r.Project.Root,
+		Detached:  true,
+		PID:       os.Getpid(),
+		Published: orEmpty(s.Published),
+		Desktop:   s.Desktop,
+		Notes:     s.Notes,
+	})
+	leaveTerminal()
+}
+
+func newRunReport(r *room.Room, o room.Options, started room.Started, ended room.Ended) runReport {
+	return runReport{
+		Room:        r.Name,
+		Project:     r.Project.Root,
+		Boundary:    started.Boundary,
+		Image:       started.Image,
+		Notes:       slices.Concat(started.Notes, ended.Remarks),
+		Desktop:     started.Desktop,
+		Stack:       r.Stack(),
+		Workspace:   r.Mode(),
+		From:        started.From,
+		SearchDepth: started.SearchDepth,
+		Status:      ended.Status,
+		Removed:     o.Remove,
+		Secrets:     orEmpty(started.Secrets),
+		Hidden:      orEmpty(started.Hidden),
+		LeftOut:     started.LeftOut,
+		AsCommitted: started.AsCommitted,
+		Stayed:      started.Stayed,
+		BothChanged: orEmpty(started.BothChanged),
+		Changes:     ended.Changes,
+		CallOuts:    orEmpty(ended.CallOuts),
+		Refused:     ended.Refused,
+		Echoed:      ended.Echoes,
+		Joined:      started.Joined,
+		TimedOut:    ended.TimedOut,
+		Published:   orEmpty(started.Published),
+	}
+}
+
+// A runReport is what room run --json prints when the command has ended.
 type runReport struct {
 	Room        string       `json:"room"`
 	Project     string       `json:"project"`
@@ -124,6 +186,7 @@ type runReport struct {
 	Published []room.Published `json:"published"`
 }
 
+// A detachedReport is what room run -d --json prints when the command has begun.
 type detachedReport struct {
 	Room      string           `json:"room"`
 	Project   string           `json:"project"`

@@ -60,7 +60,7 @@ func (a *app) secretSet() *cobra.Command {
 			return portable.Arguments(1, 1)(cmd, args)
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			secrets, err := room.UserSecrets()
+			secrets, err := userHost().UserSecrets()
 			if err = cmp.Or(err, room.CheckSecretName(args[0])); err != nil {
 				return err
 			}
@@ -104,7 +104,7 @@ func (a *app) secretLs() *cobra.Command {
 		Short: "List secrets, without their values",
 		Args:  portable.Arguments(0, 0),
 		RunE: func(*cobra.Command, []string) error {
-			secrets, err := room.UserSecrets()
+			secrets, err := userHost().UserSecrets()
 			if err != nil {
 				return err
 			}
@@ -141,7 +141,7 @@ func (a *app) secretRm() *cobra.Command {
 		Short: "Remove stored values, from running rooms too",
 		Args:  portable.Arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, names []string) error {
-			secrets, failed := room.UserSecrets()
+			secrets, failed := userHost().UserSecrets()
 			if failed != nil {
 				return failed
 			}

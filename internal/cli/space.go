@@ -32,7 +32,7 @@ func (a *app) withSpaceAdvice(ctx context.Context, failure error) error {
 		}
 		said = said || strings.Contains(line, syscall.ENOSPC.Error())
 	}
-	if place, err := room.Locate(a.Dir); err == nil && place.IsStateFailure(failure) {
+	if place, err := a.quietHost().Locate(); err == nil && place.IsStateFailure(failure) {
 		if advice := place.SpaceAdvice(ctx); advice != "" {
 			lines = append(lines, advice)
 		}

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -17,22 +18,34 @@ func (a *app) stop() *cobra.Command {
 			}
 			stopped := []string{}
 			var failed error
-			for _, a.Name = range names {
-				r, err := a.room()
-				was := false
-				if err == nil {
-					was, err = r.Stop(cmd.Context())
-				}
-				if failed = errors.Join(failed, err); was && err == nil {
-					stopped = append(stopped, a.Name)
-					a.Say("stopped %s", a.Name)
-				} else if err == nil {
-					a.Say("%s is not running", a.Name)
+			for _, name := range names {
+				wasRunning, err := a.stopRoom(cmd.Context(), name)
+				switch {
+				case err != nil:
+					failed = errors.Join(failed, err)
+				case wasRunning:
+					stopped = append(stopped, name)
+					a.Say("stopped %s", name)
+				default:
+					a.Say("%s is not running", name)
 				}
 			}
 			return errors.Join(failed, a.Report(stopReport{stopped}))
 		},
 	}
+}
+
+// stopRoom ends the room of a name, and reports whether it was running.
+func (a *app) stopRoom(ctx context.Context, name string) (bool, error) {
+	place, err := a.place()
+	if err != nil {
+		return false, err
+	}
+	r, err := place.Room(name)
+	if err != nil {
+		return false, err
+	}
+	return r.Stop(ctx)
 }
 
 type stopReport struct {

@@ -74,7 +74,8 @@ func newSubject() (s verify.Subject, state string, err error) {
 	if s.Program, err = room.Program(); err != nil {
 		return s, "", err
 	}
-	s.Home, state, err = room.User()
+	user, err := userHost().User()
+	s.Home, state = user.Home, user.State
 	return s, state, err
 }
 
@@ -148,7 +149,7 @@ func (a *app) prove(ctx context.Context, s room.StandIn) error {
 // standIn works in a folder that cannot be a project too, such as the home folder.
 func (a *app) standIn(o room.Options) (room.StandIn, error) {
 	var r *room.Room
-	place, err := room.Locate(a.Dir)
+	place, err := a.quietHost().Locate()
 	if err == nil {
 		r, err = place.Room(a.Name)
 	} else if a.Dir == "" {
@@ -157,7 +158,7 @@ func (a *app) standIn(o room.Options) (room.StandIn, error) {
 			return room.StandIn{}, fmt.Errorf("%w; set TMPDIR to a folder that you can write", errEmpty)
 		}
 		defer os.Remove(empty)
-		r, err = room.Anywhere(empty)
+		r, err = a.quietHost().Anywhere(empty)
 	}
 	if err != nil {
 		return room.StandIn{}, err

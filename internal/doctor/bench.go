@@ -18,7 +18,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/image"
-	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -35,7 +34,7 @@ type Bench struct {
 // Open makes a bench. What goes wrong with that shows in its checks.
 func Open(ctx context.Context) *Bench {
 	b := &Bench{facts: gather(ctx)}
-	state, configuration, err := room.TrialFolders()
+	state, configuration, err := hostIn("").TrialFolders()
 	if err != nil {
 		b.state = failed(err)
 	} else if b.dir, err = scratchIn(existing(state)); err != nil {
@@ -51,7 +50,7 @@ func Open(ctx context.Context) *Bench {
 	}
 	b.env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GIT_") })
 	b.env = append(b.env, "XDG_STATE_HOME="+filepath.Join(b.dir, "state"), "XDG_CONFIG_HOME="+b.mirror(configuration))
-	if store, err := room.Images(); err == nil {
+	if store, err := hostIn("").Images(); err == nil {
 		b.env = append(b.env, image.Variable+"="+store.Dir)
 	}
 	if home := filepath.Join(b.dir, "home"); (state == "" || !engineLivesAtHome()) && os.Mkdir(home, 0o700) == nil {

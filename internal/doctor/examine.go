@@ -5,6 +5,7 @@ package doctor
 import (
 	"context"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -22,7 +23,7 @@ func Examine(ctx context.Context, boundary, dir string) (Report, error) {
 	} else if boundary != "" {
 		names = []string{boundary}
 	}
-	place, err := room.Locate(dir)
+	place, err := hostIn(dir).Locate()
 	project := Check{Result: OK, Detail: place.Project.Root}
 	if err != nil && dir != "" {
 		return Report{}, err
@@ -44,9 +45,9 @@ func Examine(ctx context.Context, boundary, dir string) (Report, error) {
 }
 
 func configCheck() Check {
-	if _, _, err := room.TrialFolders(); err != nil {
+	if _, _, err := hostIn("").TrialFolders(); err != nil {
 		return Check{Result: Untested, Detail: "the state's trouble comes first"}
-	} else if err := room.TrialConfig(); err != nil {
+	} else if err := hostIn("").TrialConfig(); err != nil {
 		return Check{Result: No, Detail: err.Error(), Fix: fix("mend that file: every run reads it, though these trials do not")}
 	}
 	return Check{Result: OK}
@@ -60,3 +61,6 @@ func failed(err error) Check {
 	}
 	return Check{Result: No, Detail: cause, Fix: fix(next)}
 }
+
+// hostIn describes this process to package room, as if it had been started in dir.
+func hostIn(dir string) room.Host { return room.Host{Env: os.Environ(), Dir: dir} }

@@ -118,7 +118,7 @@ func (p Place) adoptRoom(ctx context.Context, r *Room, l *state.Lock, force bool
 	if err := r.recoverPods(ctx, l); err != nil || r.podsLeft != nil { // its record has the paths of the room's folder
 		return errors.Join(err, workspace.Findingf("%s may have work in a pod; adopt again when that can be reached", r.Name))
 	}
-	old := &Room{Room: r.Room, Reporter: r.Reporter, record: r.record}
+	old := &Room{Room: r.Room, host: r.host, record: r.record}
 	if err := old.releaseBoundaries(ctx); err != nil {
 		return err
 	}
@@ -166,8 +166,8 @@ func (r *Room) relocate(ctx context.Context) error {
 	if err := w.Relocate(oldRoot, moves); err != nil {
 		return err
 	}
-	if w.Unswept() && r.Warn != nil { // a copy to another filesystem makes each one look new, and so the user's
-		r.Warn(fmt.Sprintf("a direct run of %s had not ended when the project was moved; look in the project for any .git that is not yours", r.Name))
+	if w.Unswept() { // a copy to another filesystem makes each one look new, and so the user's
+		r.host.Events.warn(fmt.Sprintf("a direct run of %s had not ended when the project was moved; look in the project for any .git that is not yours", r.Name))
 	}
 	for _, path := range r.record.Writable {
 		if hostpath.Within(path, oldRoot) {

@@ -18,7 +18,7 @@ func (r *Room) captureBases(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan struct{})
 	own := r.Where().open(r.Room) // since loading it writes to it
-	own.Progress = nil
+	own.host.Events.Progress = nil
 	go func() {
 		defer close(stopped)
 		for pause := shortest; ; {

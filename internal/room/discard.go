@@ -3,7 +3,6 @@ package room
 import (
 	"context"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -63,7 +62,7 @@ func (r *Room) splitPaths(paths []string) (inProject, outside []string, _ error)
 	for _, path := range paths {
 		inside, err := r.InProject([]string{path})
 		full := r.Absolute(path)
-		if home := filepath.Clean(os.Getenv("HOME")); hostpath.Within(full, home) { // which may go through a link
+		if home := filepath.Clean(r.host.getenv("HOME")); hostpath.Within(full, home) { // which may go through a link
 			full = r.Home + full[len(home):]
 		}
 		spelledOut := filepath.IsAbs(path) || path == "~" || strings.HasPrefix(path, homePrefix)

@@ -6,14 +6,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"os"
 	"slices"
 	"strings"
 
 	"github.com/agent-room/room/internal/control"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/supervisor"
-	"github.com/agent-room/room/internal/terminal"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -28,7 +26,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	if err := cmp.Or(passed.readEnv(r, o), errTimeout); err != nil {
 		return Ended{}, err
 	}
-	j := control.Join{Args: o.Command, Own: []string{"PWD=" + r.Dir}, Input: terminal.Identity(os.Stdin)}
+	j := control.Join{Args: o.Command, Own: []string{"PWD=" + r.Dir}, Input: r.host.Console.InputIdentity()}
 	flags := o
 	flags.Command, flags.Env = nil, nil // which need not be UTF-8
 	j.Options, _ = json.Marshal(flags)
@@ -36,7 +34,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 		j.Env = append(j.Env, name+"="+value)
 	}
 	for _, name := range inheritedVars {
-		if value, ok := os.LookupEnv(name); ok {
+		if value, ok := r.host.lookupEnv(name); ok {
 			j.Own = append(j.Own, name+"="+value)
 		}
 	}
@@ -51,7 +49,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	walls, command := Walls(conn.Reply.Boundary), conn.Reply.Command
 	command.Dir = walls.inCopy(r, r.Dir)
 	o.Clipboard = cmp.Or(o.Clipboard, &conn.Reply.Clipboard) // the terminal is this command's own, so its flag decides
-	joiner := supervisor.Joiner{RoomName: r.Name, Command: command, Console: o.openConsole(), Signals: takeSignals, Timeout: timeout}
+	joiner := supervisor.Joiner{RoomName: r.Name, Command: command, Console: o.openConsole(r.host.Console), Signals: r.host.Signals, Timeout: timeout}
 	result, err := supervisor.Join(ctx, conn.UnixConn, joiner, func(event wire.Started) {
 		started(Started{Joined: true, Walls: walls, Scoped: event.Scoped, NoLandlock: event.NoLandlock})
 	})

@@ -70,7 +70,7 @@ func (r *Room) workspaceConfig(running bool) workspace.Config {
 	return workspace.Config{
 		Project: r.Project, Dir: r.Folder, Name: r.Name, Mode: r.record.Workspace, Running: running, OnCopies: all.Traits(r.record.Boundary).Copies,
 		MachineInUse: running && all.Traits(r.record.Boundary).Root && r.hasDisk(),
-		Memory:       &r.memory, JustRan: r.ran, Swept: r.UnmarkLive, Policy: config.Paths(r.Home), Command: r.Command, Inside: r.runJob, Update: r.update, Progress: r.Progress,
+		Memory:       &r.memory, JustRan: r.ran, Swept: r.UnmarkLive, Policy: config.Paths(r.Home), Command: r.Command, Inside: r.runJob, Update: r.update, Progress: r.host.Events.Progress,
 		Places: r.places(), DiskMayBeFull: r.diskMayBeFull,
 	}
 }

@@ -48,8 +48,8 @@ func (p Place) distrustRooms(projects ...string) {
 }
 
 // ListAll describes the rooms of every project.
-func ListAll(ctx context.Context) ([]Entry, error) {
-	p, err := locateUser()
+func (h Host) ListAll(ctx context.Context) ([]Entry, error) {
+	p, err := h.User()
 	if err != nil {
 		return nil, err
 	}

@@ -23,8 +23,8 @@ const (
 )
 
 // Images is the user's store of known images.
-func Images() (image.Store, error) {
-	p, err := locateUser()
+func (h Host) Images() (image.Store, error) {
+	p, err := h.User()
 	return p.images(), err
 }
 
@@ -32,7 +32,7 @@ func (p Place) images() image.Store { return image.Locate(p.State) }
 
 // readMachine comes after readWalls.
 func (p *plan) readMachine(r *Room, o Options) error {
-	if p.machine.Images, p.machine.Progress, p.machine.Warn = r.Where().images().Dir, r.Progress, r.Warn; o.Disk != "" {
+	if p.machine.Images, p.machine.Progress, p.machine.Warn = r.Where().images().Dir, r.host.Events.Progress, r.host.Events.Warn; o.Disk != "" {
 		var err error
 		if p.machine.Disk, err = parseDisk(o.Disk); err != nil {
 			return err

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"slices"
@@ -36,8 +35,7 @@ type Options struct {
 	Namespace, CarrierImage                            string
 	VMM, Disk                                          string
 	Desktop                                            bool
-	Pulling                                            io.Writer `json:"-"` // is shown how the pull of an image is going
-	Stack                                              string    // none means the room's own, or daily for a new one
+	Stack                                              string // none means the room's own, or daily for a new one
 	Allow, Deny, Secrets, ConnectTo, Env, Mounts, Hide []string
 	Include                                            []string
 	Publish, HostPorts                                 []string
@@ -51,10 +49,8 @@ type Options struct {
 	Clipboard                                          *bool  // the command may set it; none means that the configuration decides
 	CopyIgnored                                        bool   // and lend none
 	NoAsk, NoCopyIgnored                               bool   // the flag says false, whatever a file says
-	Waiting                                            func() `json:"-"` // is called if the command has ended and others that joined it have not
 	Rehearsal                                          bool   // the room is a StandIn
 	RehearsalPreset                                    string `json:"-"` // in a Rehearsal, makes the command an agent
-	Prove                                              Prover `json:"-"`
 	Summary                                            bool   // the changes are wanted at the end
 	Remove                                             bool   // throw the room away at the end
 }

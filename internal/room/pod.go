@@ -40,7 +40,7 @@ func (p *plan) complete(r *Room, spec boundary.Spec) boundary.Spec {
 
 // leftSpec is for what earlier runs have left behind.
 func (r *Room) leftSpec() boundary.Spec {
-	return (&plan{machine: boundary.Machine{Warn: r.Warn, Disk: r.askedDisk}}).complete(r, Walls{}.around(r, r.spec()))
+	return (&plan{machine: boundary.Machine{Warn: r.host.Events.Warn, Disk: r.askedDisk}}).complete(r, Walls{}.around(r, r.spec()))
 }
 
 // recoverPods fetches the work in any pod that a run has left. It comes before all that reads or changes the room's files.
@@ -53,8 +53,8 @@ func (r *Room) recoverPods(ctx context.Context, l *state.Lock) error {
 	if errors.Is(r.podsLeft, syscall.ENOSPC) || errors.Is(r.podsLeft, syscall.EDQUOT) {
 		return r.podsLeft
 	}
-	if r.triedPods = true; r.podsLeft != nil && r.Warn != nil {
-		r.Warn(r.podsLeft.Error())
+	if r.triedPods = true; r.podsLeft != nil {
+		r.host.Events.warn(r.podsLeft.Error())
 	}
 	return nil
 }

@@ -95,7 +95,7 @@ func (r *Room) prove(ctx context.Context, p *plan, spec boundary.Spec) error {
 			s.Flags = append(s.Flags, "--"+flag[0]+"="+flag[1])
 		}
 	}
-	if err := p.options.Prove(ctx, s); err != nil {
+	if err := r.host.Prove(ctx, s); err != nil {
 		return err
 	}
 	if os.MkdirAll(dir, 0o700) == nil {

@@ -119,8 +119,8 @@ func (p Place) projectsWithRemovals() []string {
 func (p Place) Removals() []Removal { return removalsIn(p.RemovedRooms()) }
 
 // AllRemovals lists those of every project.
-func AllRemovals() ([]Removal, error) {
-	p, err := locateUser()
+func (h Host) AllRemovals() ([]Removal, error) {
+	p, err := h.User()
 	if err != nil {
 		return nil, err
 	}

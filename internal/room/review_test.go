@@ -22,7 +22,7 @@ func check(t *testing.T, err error) {
 func syncedRoom(t *testing.T) *Room {
 	t.Helper()
 	t.Setenv("XDG_STATE_HOME", t.TempDir())
-	place, err := Locate(t.TempDir())
+	place, err := Host{Env: os.Environ(), Dir: t.TempDir()}.Locate()
 	check(t, err)
 	r, err := place.Room(state.Main)
 	check(t, err)

@@ -5,7 +5,6 @@ package room
 import (
 	"context"
 	"errors"
-	"os"
 
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/gate"
@@ -16,49 +15,13 @@ import (
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
-// A Place is where the user is working, with the means to report on a command that acts there.
-type Place struct {
-	state.Place
-	Reporter
-}
-
-// A Reporter is told what cannot wait for a command's end. Either function may be nil.
-type Reporter struct {
-	// Progress is told how far a long step has come. Calls may be concurrent.
-	Progress func(what string, done, total int)
-	// Warn is told of trouble that does not stop the command.
-	Warn func(string)
-}
-
-// Locate finds the project around dir, or around the current folder if dir is empty.
-func Locate(dir string) (Place, error) {
-	user, err := locateUser()
-	if err != nil {
-		return Place{}, err
-	}
-	place, err := user.Locate(dir)
-	return Place{Place: place}, err
-}
-
-// locateUser returns a Place that has the user's folders and no project.
-func locateUser() (Place, error) {
-	user, err := state.ForUser(os.Getenv)
-	return Place{Place: user}, err
-}
-
-// User returns the user's home folder, and the folder of all their rooms.
-func User() (home, rooms string, err error) {
-	p, err := locateUser()
-	return p.Home, p.State, err
-}
-
 // Program returns the path of this program.
 func Program() (string, error) { return launch.Self() }
 
 // A Room is a room of a project, which need not exist yet. Its methods are the things that a user does with one.
 type Room struct {
 	state.Room
-	Reporter
+	host          Host
 	record        state.Record // as load last read it
 	memory        workspace.Memory
 	ran           bool   // this process has supervised a run of it
@@ -79,11 +42,11 @@ func (p Place) Room(name string) (*Room, error) {
 	return p.open(found), nil
 }
 
-// open returns the Room that acts on a room's state and reports as p does.
-func (p Place) open(stored state.Room) *Room { return &Room{Room: stored, Reporter: p.Reporter} }
+// open returns the Room that acts on a room's state for p's host.
+func (p Place) open(stored state.Room) *Room { return &Room{Room: stored, host: p.host} }
 
 // Where returns the Place that the room is in.
-func (r *Room) Where() Place { return Place{r.Place, r.Reporter} }
+func (r *Room) Where() Place { return Place{r.Place, r.host} }
 
 func checkName(what, name string) error { return text.CheckName(what, name, name) }
 

@@ -52,7 +52,8 @@ type Ended struct {
 // Run joins the room if it is running. Otherwise it makes the room if need be, brings it up to date and runs a command in it. It calls started
 // before any of the command's output. The context can cancel only the start: from then on, signals go
 // to the command. If a new room's walls cannot be put up, no room is left.
-func (r *Room) Run(ctx context.Context, o Options, started func(Started)) (Ended, error) {
+func (r *Room) Run(ctx context.Context, o Options) (Ended, error) {
+	started := func(s Started) { r.host.Events.started(r, s) }
 	o, err := r.withACP(o)
 	if err != nil {
 		return Ended{}, err

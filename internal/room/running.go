@@ -17,7 +17,7 @@ import (
 // Attach shows a detached room on the host's terminal, until its command ends or, with terminal.ErrDetached, the user leaves.
 // If the command had ended already, the Outcome has its output.
 func (r *Room) Attach(ctx context.Context, detach terminal.Key, attached func()) (supervisor.Outcome, error) {
-	console := terminal.Open()
+	console := r.host.Console
 	running, err := r.Running(ctx)
 	if err != nil {
 		return supervisor.Outcome{}, err
@@ -103,7 +103,7 @@ func (r *Room) catchUp(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	if err := conn.AwaitSync(ctx); err != nil && !errors.Is(err, control.ErrEnding) && r.Warn != nil {
-		r.Warn(err.Error())
+	if err := conn.AwaitSync(ctx); err != nil && !errors.Is(err, control.ErrEnding) {
+		r.host.Events.warn(err.Error())
 	}
 }

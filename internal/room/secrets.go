@@ -23,8 +23,8 @@ func (p Place) store() secret.Store { return secret.Store{Dir: filepath.Join(p.S
 type Secrets struct{ user Place }
 
 // UserSecrets finds them.
-func UserSecrets() (Secrets, error) {
-	user, err := locateUser()
+func (h Host) UserSecrets() (Secrets, error) {
+	user, err := h.User()
 	return Secrets{user}, err
 }
 

@@ -44,8 +44,8 @@ func (r *Room) shown(m boundary.Mount) Shown {
 }
 
 // Anywhere is a room that no project has, for a policy made of flags and the user's file alone. Dir has to be an empty folder.
-func Anywhere(dir string) (*Room, error) {
-	p, err := locateUser()
+func (h Host) Anywhere(dir string) (*Room, error) {
+	p, err := h.User()
 	if err != nil {
 		return nil, err
 	}

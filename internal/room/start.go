@@ -6,11 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
 	"os/exec"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
@@ -20,7 +17,6 @@ import (
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/supervisor"
-	"github.com/agent-room/room/internal/terminal"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
@@ -111,15 +107,15 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 
 // supervise starts the guest and its first command, and returns once nothing is left of the room.
 func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, ports supervisor.Ports, started func(wire.Started)) (Ended, error) {
-	var console supervisor.Console = r.openConsole()
+	var console supervisor.Console = r.openConsole(r.host.Console)
 	if r.Detach {
-		console = terminal.NewDetached()
+		console = r.host.Console.Detached()
 	}
 	s, err := supervisor.New(supervisor.Config{
 		Room:      r.Room.Room,
 		Boundary:  boundary.Selection(r.plan.walls),
 		Console:   console,
-		Signals:   takeSignals,
+		Signals:   r.host.Signals,
 		Gate:      g,
 		Ask:       r.Ask,
 		Published: ports,
@@ -127,14 +123,14 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, p
 		Clipboard: r.setsClipboard(),
 		Timeout:   r.plan.timeout,
 		Guard:     r.start.Guard,
-		Waiting:   r.Waiting,
+		Waiting:   r.host.Events.Waiting,
 	})
 	if err != nil {
 		return Ended{}, err
 	}
 	defer s.Close()
 	first := r.command(spec)
-	spec.Listen, spec.Limits, spec.Progress = g.Network().Listen, r.plan.limits, r.Pulling
+	spec.Listen, spec.Limits, spec.Progress = g.Network().Listen, r.plan.limits, r.host.Events.Pulling
 	instance, err := r.plan.boundary.Start(ctx, spec)
 	if err != nil {
 		return Ended{}, err
@@ -160,18 +156,6 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, p
 		Rescue:  r.mayHaveWorkTrees,
 	}, started)
 	return Ended{Result: result}, err
-}
-
-// takeSignals implements supervisor.Signals for this process.
-func takeSignals(c chan<- os.Signal) (stop func()) {
-	// This is never undone: a closed output is then an error of one write, also in the summary after the run.
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-	signal.Notify(c, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2,
-		syscall.SIGTSTP, syscall.SIGCONT, syscall.SIGWINCH)
-	if !signal.Ignored(syscall.SIGHUP) { // as under nohup
-		signal.Notify(c, syscall.SIGHUP)
-	}
-	return func() { signal.Stop(c) }
 }
 
 // prepare brings the room's files up to date.

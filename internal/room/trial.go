@@ -2,12 +2,11 @@ package room
 
 import (
 	"github.com/agent-room/room/internal/config"
-	"github.com/agent-room/room/internal/hostpath"
 )
 
 // TrialFolders gives the user's folders of state and of configuration, which a trial stands in for. They need not exist.
-func TrialFolders() (rooms, configuration string, err error) {
-	p, err := locateUser()
+func (h Host) TrialFolders() (rooms, configuration string, err error) {
+	p, err := h.User()
 	if err != nil {
 		return "", "", err
 	}
@@ -15,18 +14,13 @@ func TrialFolders() (rooms, configuration string, err error) {
 }
 
 // TrialConfig says what is wrong with the user's own file, which a trial does not use and every run does.
-func TrialConfig() error {
-	p, err := locateUser()
+func (h Host) TrialConfig() error {
+	p, err := h.User()
 	if err == nil {
 		_, err = config.Load(p.Home)
 	}
 	return err
 }
 
-// NarrowPaths takes what the rooms of the project around dir can write off this process's PATH. A trial's own project is another.
-func NarrowPaths(dir string) {
-	if p, err := Locate(dir); err == nil {
-		p.distrustRooms(p.Rooms())
-		hostpath.Narrow()
-	}
-}
+// DistrustRooms tells package hostpath of all that the project's rooms can write.
+func (p Place) DistrustRooms() { p.distrustRooms(p.Rooms()) }

@@ -174,14 +174,17 @@ func (c *Console) LeavePipeline(isRead func(identity string) bool) {
 	}
 	defer null.Close()
 	for fd, file := range c.files {
-		if info, err := file.Stat(); err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0 && (fd < 2 || isRead(Identity(file)) || posix.Mac && c.kinds[fd] == wire.SameAsStdout) {
+		if info, err := file.Stat(); err == nil && info.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0 && (fd < 2 || isRead(identity(file)) || posix.Mac && c.kinds[fd] == wire.SameAsStdout) {
 			_ = posix.Dup2(int(null.Fd()), fd)
 		}
 	}
 }
 
-// Identity is the same for both ends of a pipe, except on macOS.
-func Identity(file *os.File) string {
+// InputIdentity identifies the standard input, for the LeavePipeline of the program that writes to it.
+func (c *Console) InputIdentity() string { return identity(c.files[0]) }
+
+// identity is the same for both ends of a pipe, except on macOS.
+func identity(file *os.File) string {
 	info, err := file.Stat()
 	if err != nil {
 		return ""

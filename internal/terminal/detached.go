@@ -42,9 +42,9 @@ type Detached struct {
 
 type viewer struct{ control, screen *wire.Stream }
 
-// NewDetached makes one of the size of this process's terminal, if it has one.
-func NewDetached() *Detached {
-	return &Detached{size: cmp.Or(Open().Size(), wire.Size{Rows: 24, Cols: 80})}
+// Detached returns a terminal for a command in the background. It has the size of c's terminal, if c has one.
+func (c *Console) Detached() *Detached {
+	return &Detached{size: cmp.Or(c.Size(), wire.Size{Rows: 24, Cols: 80})}
 }
 
 // Describe fills in what the guest must know of the streams.

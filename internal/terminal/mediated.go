@@ -14,9 +14,9 @@ import (
 // the command's output has ended, or cannot be written. It must write nothing that a terminal would obey.
 type Mediator func(own [3]*os.File, input io.WriteCloser, output, errors io.Reader) error
 
-// OpenMediated gives a console whose command has three pipes, whatever the standard streams are.
-func OpenMediated(m Mediator) *Console {
-	return &Console{files: [3]*os.File{os.Stdin, os.Stdout, os.Stderr}, kinds: [3]wire.Descriptor{wire.Pipe, wire.Pipe, wire.Pipe}, mediator: m}
+// Mediated returns a console on the same standard streams whose command has three pipes, whatever those streams are.
+func (c *Console) Mediated(m Mediator) *Console {
+	return &Console{files: c.files, kinds: [3]wire.Descriptor{wire.Pipe, wire.Pipe, wire.Pipe}, mediator: m}
 }
 
 func (c *Console) relayMediated() <-chan struct{} {

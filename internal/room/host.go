@@ -1,0 +1,88 @@
+package room
+
+import (
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/supervisor"
+	"github.com/agent-room/room/internal/terminal"
+)
+
+// A Host is all that this package takes from its caller. The package does not itself read the process's environment, take
+// its signals or use its standard streams.
+type Host struct {
+	Env []string // the user's variables, each as NAME=VALUE
+	Dir string   // the folder to act in, as the user named it; "" means the current one
+
+	// Only Run and Attach need these.
+	Console *terminal.Console  // where the command's streams lead; it serves one call
+	Signals supervisor.Signals // which Run passes on to the command
+	Prove   Prover             // verifies a boundary that this machine has not used before
+
+	Events Events
+}
+
+// Events are how the caller hears of what cannot wait for a call's end. Any of them may be nil.
+type Events struct {
+	// Progress is told how far a long step has come. Calls may be concurrent.
+	Progress func(what string, done, total int)
+	// Warn is told of trouble that does not stop the call.
+	Warn func(string)
+	// Pulling is shown how the pull of an image is going.
+	Pulling io.Writer
+	// Started is called when Run has executed its command, before any of that command's output.
+	Started func(*Room, Started)
+	// Waiting is called if Run's command has ended, and the room stays up for others that have joined it.
+	Waiting func()
+}
+
+func (e Events) warn(message string) {
+	if e.Warn != nil {
+		e.Warn(message)
+	}
+}
+
+func (e Events) started(r *Room, s Started) {
+	if e.Started != nil {
+		e.Started(r, s)
+	}
+}
+
+// lookupEnv is os.LookupEnv for h.Env.
+func (h Host) lookupEnv(name string) (string, bool) {
+	i := slices.IndexFunc(h.Env, func(variable string) bool { return strings.HasPrefix(variable, name+"=") })
+	if i < 0 {
+		return "", false
+	}
+	return h.Env[i][len(name)+1:], true
+}
+
+// getenv is os.Getenv for h.Env.
+func (h Host) getenv(name string) string {
+	value, _ := h.lookupEnv(name)
+	return value
+}
+
+// A Place is where the user is working. Its methods act on the project, or on all of its rooms.
+type Place struct {
+	state.Place
+	host Host
+}
+
+// User returns a Place that has the user's home folder and state folder, and no project.
+func (h Host) User() (Place, error) {
+	user, err := state.ForUser(h.getenv)
+	return Place{user, h}, err
+}
+
+// Locate returns the Place of the project around h.Dir.
+func (h Host) Locate() (Place, error) {
+	user, err := h.User()
+	if err != nil {
+		return Place{}, err
+	}
+	place, err := user.Locate(h.Dir)
+	return Place{place, h}, err
+}
