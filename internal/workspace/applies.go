@@ -7,8 +7,6 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 const (
@@ -39,7 +37,7 @@ func (w *writer) openApplication(ctx context.Context, steps []*step, moves []mov
 	a := application{Time: time.Now(), From: w.From, Steps: steps, Moves: moves, Made: map[string]bool{}, Folders: map[string]fs.FileMode{}, Begun: true}
 	for _, s := range busy(steps) {
 		for dir := parent(s.Path); dir != "." && !a.Made[dir] && a.Folders[dir] == 0; dir = parent(dir) {
-			if info, _ := w.host.Stat(dir); info.Mode.IsDir() && (w.config.Mode != mode.Direct || w.Files[dir].Base.Kind == folder) {
+			if info, _ := w.host.Stat(dir); info.Mode.IsDir() && (!w.traits.InPlace || w.Files[dir].Base.Kind == folder) {
 				a.Folders[dir] = info.Mode
 			} else {
 				a.Made[dir] = true
@@ -78,7 +76,7 @@ func (w *writer) closeApplication(ctx context.Context) error {
 	a, applies := applies[len(applies)-1], applies[:len(applies)-1]
 	planned := len(a.Steps)
 	a.Begun, a.Steps = false, slices.DeleteFunc(a.Steps, func(s *step) bool {
-		if s.idle() || w.config.Mode == mode.Direct || w.done[s.Path] {
+		if s.idle() || w.traits.InPlace || w.done[s.Path] {
 			return false
 		}
 		same, info, _ := holds(w.host, s.Path, s.After, noInfo)

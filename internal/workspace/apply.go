@@ -12,8 +12,6 @@ import (
 	"strings"
 	"sync"
 	"time"
-
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // ApplyOptions change what Apply does. With the zero value it applies only what a diff has shown, and nothing at all
@@ -53,6 +51,14 @@ type ApplyReport struct {
 
 // Risks gives the reasons why the apply takes a confirmation.
 func (r ApplyReport) Risks() Risks { return Risks{r.CallOuts, r.Doubts, r.Unreviewed} }
+
+// An accepter is a Mode whose changes are in the project already, so that an apply writes no file.
+type accepter interface {
+	// planAccept fills in the steps with what undo needs to take them back.
+	planAccept(ctx context.Context, r *Review, steps []*step) error
+	// noteAccepted is called when an apply has succeeded, before the manifest is written.
+	noteAccepted()
+}
 
 // Apply brings the changes and commits under review into the project, and they become the base. If any
 // conflicts, or risks are not accepted, it changes nothing and the report is not Done. It first copies the room's files out of the room's reach, so what it
@@ -98,7 +104,7 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 		return report, err
 	}
 	writes := busy(steps)
-	if w.config.Mode == mode.Direct { // they are in the project already
+	if w.traits.InPlace { // they are in the project already
 		writes = nil
 	}
 	if err := turn.stageAll(ctx, writes); err != nil {
@@ -132,7 +138,10 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 			return report, fmt.Errorf("the files are applied, and the commits are not: %w", err)
 		}
 	}
-	report.Done, w.Direct.CallOuts = true, nil
+	report.Done = true
+	if m, ok := w.mode.(accepter); ok {
+		m.noteAccepted()
+	}
 	maps.DeleteFunc(w.Unresolved, func(name string, _ content) bool { return r.covers(name) })
 	if report.Follows = w.From != "" && r.whole(); report.Follows {
 		w.From = ""
@@ -177,8 +186,8 @@ func (w *Workspace) freeze(ctx context.Context, r *Review) ([]*step, error) {
 // planApply fills in the steps and the report, and works out the commits.
 func (w *Workspace) planApply(ctx context.Context, r *Review, steps []*step, options ApplyOptions, report *ApplyReport) (_ []*step, landings []*landing, err error) {
 	var conflicts []Skip
-	if w.config.Mode == mode.Direct {
-		err = w.planAccept(ctx, r, steps)
+	if m, ok := w.mode.(accepter); ok {
+		err = m.planAccept(ctx, r, steps)
 	} else {
 		steps, conflicts, err = w.planChanges(ctx, steps, false)
 	}
@@ -235,21 +244,6 @@ func (w *Workspace) finishLandings(ctx context.Context, r *Review, planned []*la
 		report.Deliveries[i] = l.delivery
 	}
 	return movesOf(landings), nil
-}
-
-// planAccept is plan for a direct room, whose changes are in the project. It gives undo what it needs.
-func (w *Workspace) planAccept(ctx context.Context, r *Review, steps []*step) error {
-	takenBack := map[string]bool{}
-	for _, c := range r.agreed {
-		takenBack[c.Path] = true
-	}
-	var bases []content
-	for _, s := range steps {
-		if !takenBack[s.Path] {
-			s.Before, s.After, s.Perm, bases = s.from, s.to, s.Old.perm(), append(bases, s.from)
-		}
-	}
-	return w.fetch(ctx, bases...)
 }
 
 const replacedLayout = "20060102-150405.000"

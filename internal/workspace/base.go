@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agent-room/room/internal/workspace/mode"
 	"github.com/agent-room/room/internal/workspace/rebase"
 )
 
@@ -153,7 +152,7 @@ func (w *Workspace) advanceBases(ctx context.Context) (advanced bool, err error)
 		if commit == "" {
 			continue
 		}
-		if w.config.Mode != mode.Direct { // whose files have no history
+		if !w.traits.InPlace { // whose files have no history
 			if err := w.shiftFiles(ctx, h, commit); err != nil {
 				return false, err
 			}
@@ -203,7 +202,7 @@ func (w *Workspace) shiftFiles(ctx context.Context, h *history, commit string) e
 	before, after := map[string]blob{}, map[string]blob{}
 	for _, c := range changes {
 		name := h.at + c.Path
-		if !covered(w.Hidden, name) && (w.config.Mode != mode.Overlay || w.Files[name].watched() || w.hasFile(name)) {
+		if !covered(w.Hidden, name) && (!w.traits.Sparse || w.Files[name].watched() || w.hasFile(name)) {
 			before[c.Path], after[c.Path] = parseBlob(c.Old), parseBlob(c.New)
 		}
 	}

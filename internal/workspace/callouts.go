@@ -10,7 +10,6 @@ import (
 
 	"github.com/agent-room/room/internal/callout"
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // CallOuts lists the changes and committed files that the host would run unasked.
@@ -28,7 +27,7 @@ func (w *Workspace) CallOuts(ctx context.Context, r *Review) ([]Skip, error) {
 // An apply gives its steps, so that what is judged is what it will write, whatever the room does meanwhile.
 func (w *Workspace) callOuts(ctx context.Context, changes []Change, links map[string]string, steps []*step, histories []*history) ([]Skip, error) {
 	found, err := w.findCallOuts(ctx, changes, links, steps, histories)
-	return append(append([]Skip{}, w.Direct.CallOuts...), found...), err
+	return append(append([]Skip{}, w.mode.Unlisted().callOuts...), found...), err
 }
 
 func (w *Workspace) findCallOuts(ctx context.Context, changes []Change, links map[string]string, steps []*step, histories []*history) ([]Skip, error) {
@@ -166,7 +165,7 @@ func (f *forecast) choosesFilter(name string) bool {
 		return false
 	}
 	var old []byte
-	if f.config.Mode != mode.Direct {
+	if !f.traits.InPlace {
 		old, _ = f.host.ReadFile(name, maxIgnoreFile)
 	}
 	text, err := f.readChanged(name, maxIgnoreFile)

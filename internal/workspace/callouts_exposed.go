@@ -9,7 +9,6 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // The project's own .gitignore and .gitattributes decide what is kept from a room, and a room can edit them. Once that is
@@ -85,5 +84,5 @@ func (f *forecast) changesFilterLines(name string) bool {
 	}
 	before := filterLines(f.host.ReadFile(name, maxIgnoreFile))
 	after := filterLines(f.readChanged(name, maxIgnoreFile))
-	return f.config.Mode == mode.Direct || !slices.Equal(before, after) // a direct room has overwritten the project's
+	return f.traits.InPlace || !slices.Equal(before, after) // a direct room has overwritten the project's
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/agent-room/room/internal/callout"
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 const (
@@ -108,7 +107,7 @@ func (f *forecast) changedScripts(ctx context.Context, name string) string {
 	if base := f.Files[name].Base; base.Kind.isFile() && f.fetch(ctx, base) == nil {
 		earlier = append(earlier, earlierManifest(name, f.state, base.stored()))
 	}
-	if f.config.Mode != mode.Direct {
+	if !f.traits.InPlace {
 		earlier = append(earlier, earlierManifest(name, f.host, name))
 	}
 	return f.scriptsReason(name, data, earlier...)

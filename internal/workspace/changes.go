@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 	"errors"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // maxChange is the largest file that diff and apply take from a room. A sparse file can claim any size.
@@ -89,27 +89,50 @@ const (
 
 var errLarge = errors.New("it is larger than 1 GiB")
 
+// A runCollector is a Mode whose room writes outside its tree, so that its work must be collected from the project.
+type runCollector interface {
+	// collectChanges brings the tree up to date with what the room has done, and compares it with the base.
+	collectChanges(ctx context.Context) (Changes, error)
+	// ignoredInProject lists the ignored files that the room has made or changed.
+	ignoredInProject(l *roomScan) ([]ignoredFile, error)
+}
+
+// A baseCapturer is a Mode that learns a path's base only once the room has touched that path.
+type baseCapturer interface {
+	// captureListed gives a base to each listed path that needs one. With relist, it has found that more paths count
+	// than were listed, and must be called again with a new listing.
+	captureListed(ctx context.Context, l *roomScan) (relist bool, err error)
+}
+
+// CaptureBases takes the bases of what a running room has touched so far, and reports whether any was new.
+func (w *Workspace) CaptureBases(ctx context.Context) (found bool, err error) {
+	m, ok := w.mode.(baseCapturer)
+	if !ok {
+		return false, nil
+	}
+	for relist := true; relist; {
+		l, err := w.scanAsRoom(ctx, w.tree)
+		if err != nil {
+			return false, err
+		}
+		maps.DeleteFunc(l.items, func(name string, it item) bool { return w.isMountPoint(name, it.Info) })
+		if relist, err = m.captureListed(ctx, l); err != nil {
+			return false, err
+		}
+	}
+	if !w.learned {
+		return false, nil
+	}
+	return true, w.write()
+}
+
 // Changes compares the room with its base. The room may be running.
 func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
-	endsRun := w.Direct.Live && !w.config.Running
-	if w.Direct.Live {
-		if err := w.collect(ctx); err != nil {
-			return Changes{}, err
-		}
+	compare := w.changes
+	if m, ok := w.mode.(runCollector); ok {
+		compare = m.collectChanges
 	}
-	c, err := w.changes(ctx)
-	if err == nil && endsRun {
-		var restored bool
-		if restored, err = w.restoreSmudged(ctx, c.Files); restored && err == nil {
-			c, err = w.changes(ctx)
-		}
-	}
-	if err == nil && w.config.Mode == mode.Direct && !w.config.Running {
-		var accepted bool
-		if accepted, err = w.acceptStaged(ctx, c.Files); accepted {
-			c, err = w.changes(ctx)
-		}
-	}
+	c, err := compare(ctx)
 	if err == nil {
 		err = w.followMoves(ctx, &c)
 	}
@@ -129,7 +152,7 @@ func (w *Workspace) Changes(ctx context.Context) (Changes, error) {
 
 func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 	var untouched func(string, item) bool
-	if w.config.Mode != mode.Overlay {
+	if !w.traits.Sparse {
 		untouched = func(name string, it item) bool {
 			e := w.Files[name]
 			return e.Room == it.Info && e.watched()
@@ -144,14 +167,13 @@ func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 			delete(l.items, name)
 		}
 	}
-	if w.config.Mode == mode.Overlay {
-		if more, err := w.claim(ctx, l); err != nil {
+	if m, ok := w.mode.(baseCapturer); ok {
+		relist, err := m.captureListed(ctx, l)
+		if err != nil {
 			return Changes{}, err
-		} else if more {
-			return w.changes(ctx)
 		}
-		if err := w.capture(ctx, l); err != nil {
-			return Changes{}, err
+		if relist {
+			return w.changes(ctx)
 		}
 	}
 	for _, bulk := range w.bulks() {
@@ -161,7 +183,7 @@ func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 			}
 		}
 	}
-	c := Changes{Files: []Change{}, Skipped: append(l.skips(), w.Direct.Notes...), scan: l}
+	c := Changes{Files: []Change{}, Skipped: append(l.skips(), w.mode.Unlisted().notes...), scan: l}
 	for _, name := range l.reserved {
 		if (name != ".git" || w.Git.Head == "") && w.Subs[strings.TrimSuffix(name, "/.git")] == nil {
 			c.Skipped = append(c.Skipped, Skip{name, reasonReserved})
@@ -175,8 +197,8 @@ func (w *Workspace) changes(ctx context.Context) (Changes, error) {
 			w.Files[name], w.learned = e, true
 		}
 	}
-	if w.config.Mode == mode.Direct {
-		c.Ignored = w.Direct.Ignored
+	if w.traits.InPlace {
+		c.Ignored = w.mode.Unlisted().ignored
 	}
 	return c, err
 }
@@ -190,7 +212,7 @@ func (w *Workspace) judge(ctx context.Context, suspects []Change, c *Changes) (u
 	}
 	err = inParallel(ctx, suspects, func(change Change) error {
 		fromBase, fromProject, err := w.differs(change, spelled)
-		if w.config.Mode == mode.Direct && fromBase {
+		if w.traits.InPlace && fromBase {
 			undone, _, _ := holds(w.host, change.Path, w.Files[change.Path].file(), noInfo)
 			fromProject = !undone
 		}
@@ -300,4 +322,18 @@ func (w *Workspace) differs(c Change, spelled *spellings) (fromBase, fromProject
 	now, _, err := read(w.own(), c.Path)
 	same, _, _ = holds(w.host, c.Path, now, noInfo)
 	return true, !same, err
+}
+
+// checkAssumed reads the project's file after all, once the room has touched its own. The two can
+// differ where git used to convert files and no longer does.
+func (w *Workspace) checkAssumed(name string) {
+	e := w.Files[name]
+	if !e.Assumed {
+		return
+	}
+	if base, info, err := read(w.host, name); err == nil && info == e.Host && base != e.Base && w.keepBase(w.host, name, base) == nil {
+		e.Base, e.InGit = base, false
+	}
+	e.Assumed = false
+	w.Files[name], w.learned = e, true
 }

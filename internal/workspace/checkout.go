@@ -330,3 +330,9 @@ func (s *syncer) editedIndex(ctx context.Context, c *checkout, host *repository,
 	}
 	return file, nil
 }
+
+// outsideSparse reports whether a path is in a folder that the project's sparse checkout leaves out.
+func (w *Workspace) outsideSparse(host *repository, name string) bool {
+	_, err := w.host.Stat(parent(name))
+	return err != nil && host.get("core.sparsecheckout") == "true"
+}

@@ -5,9 +5,6 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Where a path comes only as committed, the room's file and its base are the committed file, and no sync reads the project's.
@@ -21,7 +18,7 @@ func (s *syncer) chooseCommitted() {
 		switch {
 		case err == nil && (info == noInfo || info.Mode.IsDir()): // a deletion tells nothing
 			s.missing = append(s.missing, name)
-		case same && s.config.Mode == mode.Direct, s.isRoomsOwn(name): // the room can have the project's own
+		case same && s.traits.InPlace, s.isRoomsOwn(name): // the room can have the project's own
 		case s.pending[name] && s.Files[name].Base == c.File: // only this direct room has changed it
 		case !c.Filtered && !LooksSecret(s.host, name, false):
 		case c.File.Kind == absent:
@@ -30,7 +27,7 @@ func (s *syncer) chooseCommitted() {
 			if s.asCommitted[name] = c.File; !same {
 				s.report.AsCommitted = append(s.report.AsCommitted, name)
 			}
-			if s.config.Mode == mode.Direct { // where it is a cover
+			if s.traits.InPlace { // where it is a cover
 				s.hidden[name] = true
 			}
 		}
@@ -57,7 +54,7 @@ func (w *Workspace) mayBePrivate(name string) bool {
 
 // showsHost reports whether reading an overlay's view at a path could give a file that is kept out.
 func (s *syncer) showsHost(name string) bool {
-	return s.config.Mode == mode.Overlay && s.keepsOut(name) && !s.inTree(name)
+	return s.traits.Sparse && s.keepsOut(name) && !s.inTree(name)
 }
 
 // A committedUpdate takes one of the room's files to a committed version.
@@ -71,7 +68,7 @@ type committedUpdate struct {
 func (s *syncer) planCommitted(ctx context.Context, files map[string]content) (updates []committedUpdate, err error) {
 	for _, name := range sortedKeys(files) {
 		e, file := s.Files[name], files[name]
-		uncovered := s.config.Mode == mode.Overlay && !e.watched() && !s.covers(name)
+		uncovered := s.traits.Sparse && !e.watched() && !s.covers(name)
 		// An edit of the room's that was applied stays in it, until the user commits or drops that.
 		applied := e.watched() && e.Base == s.HandedOver[name] && s.Given[name] == file && slices.Contains(s.report.AsCommitted, name)
 		if covered(s.hidden, name) || e.watched() && e.Base == file || applied {
@@ -138,7 +135,7 @@ func (s *syncer) committedAtBase(ctx context.Context) (map[string]content, error
 		for name := range s.Git.Committed {
 			_, given := s.Given[name]
 			_, differs := s.asCommitted[name]
-			if path, inside := strings.CutPrefix(name, r.at); inside && !given && (differs || s.config.Mode == mode.Copy && s.Files[name].watched()) {
+			if path, inside := strings.CutPrefix(name, r.at); inside && !given && (differs || !s.traits.SharesFiles && s.Files[name].watched()) {
 				paths = append(paths, path)
 			}
 		}
@@ -158,7 +155,7 @@ func (s *syncer) committedAtBase(ctx context.Context) (map[string]content, error
 
 // giveCommitted writes the committed files into a room that is not running.
 func (s *syncer) giveCommitted(ctx context.Context, stays bool) (err error) {
-	if s.config.Mode == mode.Direct {
+	if s.traits.InPlace {
 		return nil
 	}
 	files := s.asCommitted
@@ -185,8 +182,8 @@ func (s *syncer) giveCommitted(ctx context.Context, stays bool) (err error) {
 func (s *syncer) giveFile(r rewrite) error {
 	if r.write {
 		staging, err := s.staging()
-		if err == nil && s.config.Mode == mode.Overlay {
-			err = s.mkdirMerged(parent(r.path))
+		if err == nil {
+			err = s.steps.makeParent(r.path)
 		}
 		if err == nil {
 			err = s.intend(r.path, r.base)
@@ -199,9 +196,7 @@ func (s *syncer) giveFile(r rewrite) error {
 		}
 	}
 	s.record(r.path, r.base)
-	if s.config.Mode == mode.Overlay {
-		s.Overlay.Seen[r.path] = sighting{Since: s.Since, Taken: true}
-	}
+	s.mode.NoteBase(r.path)
 	return nil
 }
 
@@ -237,51 +232,8 @@ func (s *syncer) committedRewrites(ctx context.Context, moved map[string][]strin
 	return rewrites, err
 }
 
-// judgeStart finds the private paths of a room that has stayed at a commit since before they were recorded.
-func (s *syncer) judgeStart(ctx context.Context) error {
-	if s.Git.Judged {
-		return nil
-	}
-	s.Git.Committed = map[string]committedFile{}
-	for _, r := range s.repos() {
-		if r.gitDir == "" {
-			continue
-		}
-		host, err := r.readRefs(ctx)
-		if err != nil {
-			return err
-		}
-		var paths []string
-		for name := range s.Git.Tracked {
-			if path, inside := strings.CutPrefix(name, r.at); inside {
-				paths = append(paths, path)
-			}
-		}
-		private, err := s.privatePaths(ctx, r, host, paths)
-		if err != nil {
-			return err
-		}
-		for path, filtered := range private {
-			s.Git.Committed[r.at+path] = committedFile{Filtered: filtered}
-		}
-	}
-	s.dirty = true
-	return nil
-}
-
-// coverCommitted lays each committed file over a direct room's project, read-only.
-func (g *guards) coverCommitted(own *safefs.Dir) error {
-	for name, file := range g.asCommitted {
-		if file.Kind == link { // it gets an empty cover
-			continue
-		}
-		cover := file.id() + file.Kind.mode().String()
-		if _, err := own.Stat(cover); err != nil {
-			if err := g.extract(file, file.Kind.mode(), own, cover, nil); err != nil {
-				return err
-			}
-		}
-		g.guard(name, g.path(mountsDir+"/folder"), g.path(mountsDir+"/"+cover))
-	}
-	return nil
+// covers reports whether an overlay's tree decides what the room sees at a path where either side has a file.
+func (w *Workspace) covers(name string) bool {
+	info, err := w.tree.Stat(name)
+	return err == nil && !info.Mode.IsDir() || err != nil && !w.viewLayers().ShowsLower(name)
 }

@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/agent-room/room/internal/workspace/mode"
 	"github.com/agent-room/room/internal/workspace/rebase"
 )
 
@@ -187,7 +186,7 @@ func (w *Workspace) planIndex(ctx context.Context, l *landing, changes []Change)
 		file, info, _ := readFile(w.host, name)
 		id := parseBlob(staged.Blob).id
 		_, inRoom := w.Files[name]
-		inRoom = inRoom || w.config.Mode == mode.Overlay && !w.hasFile(name)
+		inRoom = inRoom || w.traits.Sparse && !w.hasFile(name)
 		switch {
 		// Once tracked, the user's file would be copied into the next room, and replaced by the next checkout.
 		case c.Old == "" && (w.withholds(name) || file.Kind != absent && !inRoom && !applied[name] && staged.Blob == "" && file.id() != parseBlob(c.New).id):

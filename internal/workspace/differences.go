@@ -10,7 +10,6 @@ import (
 
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A Difference is a path at which the room is not as it was given, whether git ignores it or not. A folder that
@@ -36,11 +35,7 @@ type differ struct {
 
 func (w *Workspace) newDiffer(paths []string) (*differ, error) {
 	d := &differ{Workspace: w, given: map[string]entry{}, folders: map[string]bool{}, gits: map[string]bool{}, found: map[string]Difference{}}
-	if w.config.Mode == mode.Overlay {
-		d.below = w.host
-	} else if len(w.Lent) > 0 {
-		d.below = w.lower
-	}
+	d.below = w.mode.Below()
 	for _, r := range w.repos() {
 		d.gits[r.dotGit()] = true
 		addParents(d.folders, r.dotGit())

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // IsFull reports whether an error comes from a lack of disk space.
@@ -33,6 +32,20 @@ type Discard struct {
 	differ  *differ
 	changes Changes  // of a direct room
 	loose   []string // its new files that no diff shows, and that no snapshot can keep
+}
+
+// A projectDiscarder is a Mode whose changes are in the project, and have to be discarded there.
+type projectDiscarder interface {
+	// planProjectDiscard adds to a plan the files that differ at its paths.
+	planProjectDiscard(ctx context.Context, plan *Discard) error
+	// discardInProject carries out a plan that planProjectDiscard has made.
+	discardInProject(ctx context.Context, plan *Discard) error
+}
+
+// A discardNoter is a Mode that keeps its own record of the paths in the tree.
+type discardNoter interface {
+	// noteDiscarded is called when the files at and below the paths have been put back.
+	noteDiscarded(paths []string)
 }
 
 // resetsGit reports whether a discard also takes back what the room has committed and staged.
@@ -57,10 +70,10 @@ func (w *Workspace) PlanDiscard(ctx context.Context, paths []string) (*Discard, 
 			plan.Committed = plan.Committed || w.mayHaveCommitted(paths)
 		}
 	}
-	if w.config.Mode == mode.Direct {
-		return plan, w.planDirectDiscard(ctx, plan)
+	if m, ok := w.mode.(projectDiscarder); ok {
+		return plan, m.planProjectDiscard(ctx, plan)
 	}
-	if w.config.Mode == mode.Overlay { // which learns only now the bases of what it has removed
+	if w.traits.Sparse { // which learns only now the bases of what it has removed
 		if _, err := w.Changes(ctx); err != nil && !IsFull(err) {
 			return nil, err
 		}
@@ -85,8 +98,8 @@ func (w *Workspace) Discard(ctx context.Context, plan *Discard) error {
 	if len(plan.paths) == 0 {
 		return nil
 	}
-	if w.config.Mode == mode.Direct {
-		return w.retry("discard", w.discardDirect(ctx, plan))
+	if m, ok := w.mode.(projectDiscarder); ok {
+		return w.retry("discard", m.discardInProject(ctx, plan))
 	}
 	var based []Difference
 	for _, d := range plan.Files {
@@ -153,7 +166,7 @@ func (w *Workspace) putBack(ctx context.Context, plan *Discard, based []Differen
 	var missing []Difference
 	var bases []content
 	for _, d := range based {
-		if _, given := w.Given[d.Path]; w.config.Mode == mode.Overlay && !given && w.viewLayers().ShowsLower(parent(d.Path)) {
+		if _, given := w.Given[d.Path]; w.traits.Sparse && !given && w.viewLayers().ShowsLower(parent(d.Path)) {
 			err = w.forget(d.Path) // the project's shows through
 		} else if err = w.copyBase(staging, d, false); errors.Is(err, errUnstable) {
 			missing, bases, err = append(missing, d), append(bases, d.base.Base), nil
@@ -240,10 +253,9 @@ func (w *Workspace) forget(name string) error {
 
 // putBackFolders brings back the folders that the room has removed. An ignored one of which nothing is left comes at the next start.
 func (w *Workspace) putBackFolders(plan *Discard) error {
-	maps.DeleteFunc(w.Overlay.Seen, func(name string, _ sighting) bool {
-		info, err := w.tree.Stat(name)
-		return selected(plan.paths, name) && (err != nil || info.Mode.IsDir() && w.viewLayers().ShowsLower(name))
-	})
+	if m, ok := w.mode.(discardNoter); ok {
+		m.noteDiscarded(plan.paths)
+	}
 	for _, name := range sortedKeys(plan.differ.given) {
 		e := plan.differ.given[name]
 		if e.Base.Kind != folder || !selected(plan.paths, name) || covered(w.Hidden, name) {
@@ -320,4 +332,39 @@ func (w *Workspace) resetRepo(ctx context.Context, r repo, git *safefs.Dir) erro
 		return err
 	}
 	return w.checkOut(r, git, head, host.indexFile)
+}
+
+// rewind puts a room's git back at the project's commit, if it is at one of its own.
+func (w *Workspace) rewind(ctx context.Context, r repo) error {
+	head, refs, err := w.roomRefs(ctx, r)
+	if err != nil || r.gitDir == "" || !r.isNew(resolve(head, refs)) {
+		return nil // a broken .git has nothing to take back
+	}
+	host, err := r.readRefs(ctx, func(host *repository) error { return r.readStaged(ctx, host) })
+	if err = errors.Join(err, w.borrowObjects(ctx, r.Project)); err != nil {
+		return err
+	}
+	if err := w.keepIndexToCommitted(ctx, r, host); err != nil {
+		return err
+	}
+	git, err := w.tree.Sub(r.dotGit())
+	if err != nil {
+		return err
+	}
+	defer git.Close()
+	next := cloneMap(refs)
+	for _, name := range []string{branchOf(head), branchOf(host.head)} {
+		if name != "" {
+			next[name] = host.refs[name]
+		}
+	}
+	r.Head, r.Refs, r.Staged = host.head, cloneMap(r.Refs), host.stagedEntries()
+	r.Last, r.Agreed = "", ""
+	r.Refs[branchOf(host.head)] = host.tip()
+	delete(r.Refs, "")
+	mark(&r.Tips, host.tip())
+	if err := w.showCheckout(ctx, r, host); err != nil {
+		return err
+	}
+	return errors.Join(writeRefs(git, refs, next), w.checkOut(r, git, host.head, host.indexFile))
 }

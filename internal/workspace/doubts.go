@@ -9,7 +9,6 @@ import (
 
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // doubtCommits names what a landing would do to history that the user cannot expect from the diff.
@@ -88,7 +87,7 @@ func (w *Workspace) outcomes(r *Review, steps []*step) outcomes {
 		o.applied[c.Path] = true
 	}
 	for _, s := range steps {
-		if w.config.Mode != mode.Direct && (s.Before != s.Old.file() || s.moved) { // a direct room's files are the project's already
+		if !w.traits.InPlace && (s.Before != s.Old.file() || s.moved) { // a direct room's files are the project's already
 			o.merged[s.Path] = s.After
 		}
 	}

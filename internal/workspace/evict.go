@@ -8,7 +8,6 @@ import (
 	"slices"
 
 	"github.com/agent-room/room/internal/hostpath"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // evict removes from the room what an earlier run copied and this one hides. It removes no work of the room's.
@@ -43,7 +42,7 @@ func (s *syncer) evict(ctx context.Context) error {
 		}
 	}
 	names := sortedKeys(targets)
-	if err := s.endLoansAt(ctx, names); err != nil {
+	if err := s.steps.unshare(ctx, names); err != nil {
 		return err
 	}
 	for _, bulk := range s.bulks() {
@@ -86,7 +85,7 @@ func (w *Workspace) hostHasFolder(name string) bool {
 
 // copiesAt lists the room's folders and its copies of the project's files at and below top, parents first.
 func (s *syncer) copiesAt(ctx context.Context, top string) ([]namedItem, error) {
-	if _, based := s.Files[top]; !based && !s.inTree(top) && s.config.Mode != mode.Overlay {
+	if _, based := s.Files[top]; !based && !s.inTree(top) && !s.traits.Sparse {
 		return nil, nil
 	}
 	l, err := scanAll(ctx, s.tree, top)
@@ -111,12 +110,12 @@ func (s *syncer) copiesAt(ctx context.Context, top string) ([]namedItem, error) 
 		now, info, err := read(s.tree, name)
 		onHost, _, _ := holds(s.host, name, now, noInfo)
 		switch {
-		case s.report.Stayed != "" && e.watched() && covered(s.leftOut, name) && (e.InGit || s.config.Mode == mode.Overlay): // its base's commit has it
+		case s.report.Stayed != "" && e.watched() && covered(s.leftOut, name) && (e.InGit || s.traits.Sparse): // its base's commit has it
 		case now.Kind == folder && e.Base.Kind == absent && covered(s.leftOut, name) && !s.hostHasFolder(name): // the room's own
 		case err == nil && (now.Kind == folder && !e.watched() || now.Kind.isFile() && (now == e.Base || onHost)):
 			copies = append(copies, namedItem{name, item{Info: info}})
 		case now.Kind == absent && (onHost || !e.watched()):
-		case (e.Base.Kind.isFile() || s.config.Mode == mode.Overlay && copiedUp(name)) && MatchesAny(s.options.Hide, top):
+		case (e.Base.Kind.isFile() || s.traits.Sparse && copiedUp(name)) && MatchesAny(s.options.Hide, top):
 			return nil, fmt.Errorf("cannot hide %s: the room has its own version of %s; deal with that first, or use another room with -n NAME", top, name)
 		}
 	}

@@ -8,8 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A filter, such as git-crypt, gives a file a stored form that differs from its working form. A room has none of the
@@ -40,7 +38,7 @@ func addAttributes(found map[string]string, checkAttr string) {
 // filtersAt names the user's filter for each of the paths that has one.
 func (w *Workspace) filtersAt(ctx context.Context, r repo, paths []string) (map[string]string, error) {
 	args := []string{"filter"}
-	if w.config.Mode == mode.Direct { // where the room can change the files that hold attributes, and not the index
+	if w.traits.InPlace { // where the room can change the files that hold attributes, and not the index
 		args = []string{"--cached", "filter"}
 	}
 	filters, err := r.attributes(ctx, paths, args...)
@@ -97,7 +95,7 @@ func (h *history) filtersIn(ctx context.Context, tree string, edits map[string]s
 
 // filterGit prepares a git that runs one of the user's filters for a path, and fails if that does.
 func (w *Workspace) filterGit(ctx context.Context, r repo, b bare, path, filter string, args ...string) (*gitCmd, error) {
-	if w.config.Mode == mode.Direct && filter != "lfs" {
+	if w.traits.InPlace && filter != "lfs" {
 		return nil, fmt.Errorf("its filter %.80q may run a file of the project's, which a direct room can change", filter)
 	}
 	settings, err := r.readSettings(ctx)

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // checkOutBlobs stores the files that blobs would become at their paths. Without smudge, the user's filters stay off.
@@ -129,7 +128,7 @@ const reasonStored = "it is in the form that git stores, and not as your filter 
 // planSmudge keeps the stored form of a file from replacing the user's. The room gets the working form, as its git would
 // have written it with the filter. Where that cannot be, the file is left out, with no reason if it is no change at all.
 func (w *Workspace) planSmudge(ctx context.Context, changes []Change) (rewrites []rewrite, leftOut []Skip, err error) {
-	if w.config.Mode == mode.Direct { // see restoreSmudged
+	if w.traits.InPlace { // see restoreSmudged
 		return nil, nil, nil
 	}
 	for _, r := range w.repos() {
@@ -172,40 +171,4 @@ func (w *Workspace) workingForm(ctx context.Context, r repo, path string, file b
 		err = errors.New("git does not have it")
 	}
 	return files[path], err
-}
-
-// restoreSmudged ends a direct run, in which the room's git may have put the stored form of a file in place of the user's.
-// No filter can be run there, so the file goes back to what it was. It reports whether there was any.
-func (w *Workspace) restoreSmudged(ctx context.Context, changes []Change) (restored bool, err error) {
-	var steps []*step
-	for _, r := range w.repos() {
-		stored, err := w.storedChanges(ctx, r, changes)
-		if err != nil {
-			return false, err
-		}
-		for path := range stored {
-			e := w.Files[r.at+path]
-			if now, _, err := readFile(w.tree, r.at+path); err == nil && e.watched() && !e.InGit {
-				steps = append(steps, &step{Path: r.at + path, from: now, to: e.file(), NewPerm: e.perm()})
-			}
-		}
-	}
-	if len(steps) == 0 {
-		return false, nil
-	}
-	turn, err := w.takeTurn()
-	if err != nil {
-		return false, err
-	}
-	defer func() { err = errors.Join(err, turn.end(ctx)) }()
-	if _, err := w.planRestoring(ctx, steps); err != nil {
-		return false, err
-	}
-	if err := turn.writeDirectly(ctx, steps); err != nil {
-		return false, err
-	}
-	for _, s := range busy(steps) {
-		w.Direct.Notes = append(w.Direct.Notes, Skip{s.Path, "the room's git put the form that git stores there, so it is back as it was before the run"})
-	}
-	return true, w.reconcileNow(ctx)
 }

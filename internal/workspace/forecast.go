@@ -43,16 +43,6 @@ func (w *Workspace) forecast(ctx context.Context, changes []Change, links map[st
 	return f, nil
 }
 
-// obeyedByGit lists the project's paths that git's hooks and settings are read from, or through.
-func (w *Workspace) obeyedByGit(ctx context.Context) ([]string, error) {
-	f, err := w.forecast(ctx, nil, nil)
-	if err != nil {
-		return nil, err
-	}
-	delete(f.watched, ".")
-	return sortedKeys(f.watched), nil
-}
-
 func (f *forecast) inside(file string) (string, bool) {
 	if file == f.project.Root {
 		return ".", true

@@ -9,8 +9,13 @@ import (
 
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
+
+// A forkConverter is a Mode whose forks have another mode.
+type forkConverter interface {
+	// convertFork takes out of a fork's manifest what only this mode can use.
+	convertFork(fork *manifest)
+}
 
 // Fork makes the empty folder dir a workspace with the same tree and base, or those of a snapshot. It
 // also copies the other folders of the room's that are named. A direct room's fork is a copy. It
@@ -60,9 +65,9 @@ func (w *Workspace) Fork(ctx context.Context, dir, label string, others ...strin
 		return nil, err
 	}
 	config := w.config
-	if config.Dir, config.Running = dir, false; config.Mode == mode.Direct {
-		config.Mode = mode.Copy
-	}
+	config.Dir = dir
+	config.Running = false
+	config.Mode = config.Mode.OfFork()
 	fork, err := Open(ctx, config)
 	if err != nil {
 		return nil, err
@@ -80,9 +85,8 @@ func (w *Workspace) Fork(ctx context.Context, dir, label string, others ...strin
 		missing[s.Path] = true
 	}
 	maps.DeleteFunc(fork.Files, func(name string, _ entry) bool { return covered(missing, name) })
-	if w.config.Mode == mode.Direct { // whose tree has none of the ignored folders
-		maps.DeleteFunc(fork.Files, func(_ string, e entry) bool { return e.isBulk() })
-		fork.Direct = directState{}
+	if m, ok := w.mode.(forkConverter); ok {
+		m.convertFork(&fork.manifest)
 	}
 	if want == nil {
 		fork.recognise(w.sameAsBase())
@@ -162,4 +166,19 @@ func (w *Workspace) cloneTree(ctx context.Context, name string, into *safefs.Dir
 		return err
 	})
 	return skipped, err
+}
+
+// inFolders opens a folder on each side.
+func inFolders(a *safefs.Dir, nameA string, b *safefs.Dir, nameB string, f func(a, b *safefs.Dir) error) error {
+	subA, err := a.Sub(nameA)
+	if err != nil {
+		return err
+	}
+	defer subA.Close()
+	subB, err := b.Sub(nameB)
+	if err != nil {
+		return err
+	}
+	defer subB.Close()
+	return f(subA, subB)
 }

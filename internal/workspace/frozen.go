@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A lent file is the project's own, which the user can write in place. So a snapshot has a frozen
@@ -61,7 +60,7 @@ func (w *Workspace) freezeLower(ctx context.Context, earlier string) (string, er
 
 // thawLower makes the lower layer equal to a snapshot's. Files that have not changed since stay shared with the project.
 func (w *Workspace) thawLower(ctx context.Context, frozen string) error {
-	if w.config.Mode == mode.Overlay { // whose lower layer each start makes anew
+	if w.traits.Sparse { // whose lower layer each start makes anew
 		return nil
 	} else if now, err := w.frozenName(ctx); err != nil || now == frozen {
 		return err

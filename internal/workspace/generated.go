@@ -30,8 +30,7 @@ func (p Project) GeneratedSources(ctx context.Context) (globs []string) {
 		return nil
 	}
 	defer host.Close()
-	s, done := (&Workspace{project: p, host: host}).newSyncer(SyncOptions{})
-	defer done()
+	s := projectSyncer(p, host)
 	if s.noteTrackedFolders(); p.gitDir != "" {
 		if _, err := s.readTracked(ctx); err != nil {
 			return nil

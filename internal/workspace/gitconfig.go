@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/hostpath"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // The settings that a room's git inherits; * stands for the name of a remote, branch or submodule. None of them
@@ -69,7 +68,7 @@ func (w *Workspace) refuseRoomsSettings(p Project, settings []setting, prefixes 
 
 // roomsFolders lists the host's folders in which a room can write.
 func (w *Workspace) roomsFolders() []string {
-	return slices.DeleteFunc(hostpath.Distrusted(), func(dir string) bool { return dir == w.project.Root && w.config.Mode != mode.Direct })
+	return slices.DeleteFunc(hostpath.Distrusted(), func(dir string) bool { return dir == w.project.Root && !w.traits.InPlace })
 }
 
 // settingPath reads a path in a setting, which is relative to dir.

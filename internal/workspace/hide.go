@@ -2,8 +2,8 @@ package workspace
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
-	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -161,7 +161,34 @@ func (s *syncer) hide(l *listing) {
 	outermost(s.hidden)
 }
 
-// dropHidden leaves in a listing only what goes into the room.
-func (s *syncer) dropHidden(l *listing) {
-	maps.DeleteFunc(l.items, func(name string, it item) bool { return kindOf(it.Mode) == special || s.keepsOut(name) })
+// searchBudget is how many names an overlay's start looks at for secrets and repositories in dependency and build folders.
+const searchBudget = 20_000
+
+// hideUnread hides the folders that a scan could not list, since there is no telling what is in them.
+func (s *syncer) hideUnread(l *listing) {
+	for name, err := range l.unread {
+		if errors.Is(err, errLarge) {
+			continue
+		}
+		for len(name) > maxPath/2 && parent(name) != "." { // a mask there would have too long a path
+			name = parent(name)
+		}
+		s.hidden[name] = true
+	}
+}
+
+// reservedInIgnored finds git's folders in the ignored folders that a scan has entered, where it takes no note of them.
+func (s *syncer) reservedInIgnored(l *listing) (reserved []string) {
+	for dir := range l.entered {
+		if !l.items[dir].ignored {
+			continue
+		}
+		entries, _ := s.host.Glance(dir) // or it is hidden as unread
+		for _, e := range entries {
+			if name := join(dir, e.Name); s.project.reserved(name) {
+				reserved = append(reserved, name)
+			}
+		}
+	}
+	return reserved
 }

@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Limits on taking commits out of a room.
@@ -274,7 +273,7 @@ func (w *Workspace) baseIs(ctx context.Context, r repo, path string, b blob) boo
 	e, known := w.Files[r.at+path]
 	base := e.file()
 	switch {
-	case !known && w.config.Mode == mode.Overlay && !w.hasFile(r.at+path): // the room has the project's own
+	case !known && w.traits.Sparse && !w.hasFile(r.at+path): // the room has the project's own
 		return w.sameBlob(ctx, r, w.host, r.at+path, b)
 	case base.Kind != b.kind:
 		return false

@@ -14,7 +14,6 @@ import (
 
 	"github.com/agent-room/room/internal/githooks"
 	"github.com/agent-room/room/internal/posix"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // hooksFile holds a knownHooks for each repository, so that a start asks git only after a change.
@@ -68,7 +67,7 @@ func (s *syncer) installHooks(r repo, plan githooks.Plan) error {
 	if posix.Mac && len(plan.Links) > 0 { // where a room may have its copy at another path, and never has its .git apart from it
 		root = "../.."
 	}
-	if s.config.Mode == mode.Direct {
+	if s.traits.InPlace {
 		files = s.host
 	}
 	return githooks.Install(git, root, plan.ForRoom(func(name string) bool {

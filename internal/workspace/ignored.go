@@ -4,14 +4,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Ignoring decides only what a plain diff shows. This file finds the room's work among ignored files, so
@@ -76,8 +74,8 @@ func originOf(name, top string) origin {
 // ignoredWork lists the ignored files that the room has made or changed. In caches it looks only at those
 // for which inCaches is true, and with nil it does not enter them. Those it also compares closely, wherever they are.
 func (w *Workspace) ignoredWork(ctx context.Context, l *roomScan, inCaches func(name string) bool) ([]ignoredFile, error) {
-	if w.config.Mode == mode.Direct {
-		return w.ignoredDirectWork(l)
+	if m, ok := w.mode.(runCollector); ok {
+		return m.ignoredInProject(l)
 	}
 	var work []ignoredFile
 	for _, top := range sortedKeys(l.items) {
@@ -214,7 +212,7 @@ func (w *Workspace) standsForIgnored(name string) bool {
 	if name == "." || !w.ignores(name) {
 		return false
 	}
-	if w.config.Mode == mode.Direct || w.ignoredBy(w.host, name) {
+	if w.traits.InPlace || w.ignoredBy(w.host, name) {
 		return true
 	}
 	for file, e := range w.Files {
@@ -298,24 +296,21 @@ func (w *Workspace) changesAt(ctx context.Context, paths []string) (Changes, err
 	return c, err
 }
 
+// An ignoredBaser finds the bases of ignored files, which the manifest lacks until a review needs them. Every Mode is one.
+type ignoredBaser interface {
+	// baseIgnored brings into the manifest what is known of some ignored files. It returns those that can be compared
+	// with a base, and notes in c why the others cannot.
+	baseIgnored(ctx context.Context, c *Changes, names []string) ([]string, error)
+	// baseIgnoredBelow brings into the manifest the ignored files at or below top that the room may have deleted.
+	baseIgnoredBelow(ctx context.Context, top string) error
+}
+
 // ignoredDeletions lists the ignored files at or below some paths that the room was given and no longer has.
 func (w *Workspace) ignoredDeletions(ctx context.Context, named []string) ([]string, error) {
 	given := map[string]bool{}
 	for _, top := range named {
-		if w.config.Mode == mode.Overlay {
-			l, err := scanner{root: w.host, reserved: w.project.reserved}.scan(ctx, top)
-			if err != nil {
-				return nil, err
-			}
-			for _, name := range append(sortedKeys(l.items), top) {
-				if _, err := w.view().Stat(name); safefs.Absent(err) && !LooksSecret(w.host, name, false) {
-					w.takeIgnoredBase(name)
-				}
-			}
-		} else if bulk := w.bulkAt(top); bulk != "" && w.config.Mode == mode.Copy {
-			if err := w.expand(ctx, bulk); err != nil {
-				return nil, err
-			}
+		if err := w.mode.(ignoredBaser).baseIgnoredBelow(ctx, top); err != nil {
+			return nil, err
 		}
 		for name, e := range w.Files {
 			if e.Ignored && e.Base.Kind.isFile() && hostpath.Within(name, top) && !covered(w.Hidden, name) {
@@ -329,28 +324,12 @@ func (w *Workspace) ignoredDeletions(ctx context.Context, named []string) ([]str
 	}), nil
 }
 
-// takeIgnoredBase gives an ignored file of an overlay's the project's version for its base, if that is older than
-// the run in which the room covered it. Otherwise it has none, and apply finds a conflict.
-func (w *Workspace) takeIgnoredBase(name string) {
-	if _, based := w.Files[name]; based || covered(w.Hidden, name) {
-		return
-	}
-	since := w.Since
-	for dir := name; dir != "."; dir = parent(dir) {
-		since = min(since, cmp.Or(w.Overlay.Seen[dir].Since, since))
-	}
-	if base, info, err := read(w.host, name); err == nil && base.Kind.isFile() && !after(info.Ctime, since) {
-		w.Files[name] = entry{Base: base, Host: settled(info), Ignored: true}
-		w.learned = true
-	}
-}
-
 // takeIgnored adds ignored paths to the changes, as far as they differ from their bases.
 func (w *Workspace) takeIgnored(ctx context.Context, c *Changes, names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
-	names, err := w.giveBases(ctx, c, names)
+	names, err := w.mode.(ignoredBaser).baseIgnored(ctx, c, names)
 	if err != nil {
 		return err
 	}
@@ -365,26 +344,6 @@ func (w *Workspace) takeIgnored(ctx context.Context, c *Changes, names []string)
 	}
 	_, err = w.judge(ctx, suspects, c)
 	return err
-}
-
-// giveBases brings into the manifest what is known of ignored files. It returns those that can be compared.
-func (w *Workspace) giveBases(ctx context.Context, c *Changes, names []string) ([]string, error) {
-	if w.config.Mode == mode.Direct {
-		return w.collectIgnored(c, names)
-	}
-	bulks := map[string]bool{}
-	for _, name := range names {
-		if w.config.Mode == mode.Overlay {
-			w.takeIgnoredBase(name)
-		} else if bulk := w.bulkAt(name); bulk != "" {
-			bulks[bulk] = true
-		}
-	}
-	var err error
-	for bulk := range bulks {
-		err = errors.Join(err, w.expand(ctx, bulk))
-	}
-	return names, err
 }
 
 // unlist moves the entries of the steps' paths from the listings of bulks, where a start has put them, to the

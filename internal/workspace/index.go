@@ -45,23 +45,6 @@ func (w *Workspace) roomIndexed(wanted func(name string) bool) map[string]bool {
 	return tracked
 }
 
-// restat rewrites a copy of the project's index so that what was up to date for the project's files is
-// so for the room's. Git would otherwise read every file again, and take one that a filter has
-// changed on its way out of the repository for modified.
-func (w *Workspace) restat(r repo, index []byte) {
-	indexEntries(index, r.hashSize(), func(path, stat []byte) {
-		if e := w.Files[r.at+string(path)]; e.Room.Inode != 0 && e.Host != noInfo && sameStat(stat, e.Host) {
-			room := indexStat(stat, e.Room)
-			copy(stat, room[:])
-		}
-	})
-	if body := len(index) - r.hashSize(); body > 0 {
-		sum := newHash(r.hashSize())
-		sum.Write(index[:body])
-		copy(index[body:], sum.Sum(nil))
-	}
-}
-
 // indexStat gives an entry's stat as it would be for a file. The device, which git ignores, and the mode stay the entry's.
 func indexStat(old []byte, i safefs.Info) (stat [statSize]byte) {
 	const kept = -1

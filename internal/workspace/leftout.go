@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // What git ignores stays out of a room, as it does of a fresh clone. The exceptions are dependency and build folders, what
@@ -164,6 +163,12 @@ func outermost(set map[string]bool) map[string]bool {
 	return set
 }
 
+// An ignoredOwner is a modeSync whose room can make ignored files, and change the ignore rules, in the project itself.
+type ignoredOwner interface {
+	// ignoredPaths returns the ignored paths that the room has made, and those that stay out whatever the rules now say.
+	ignoredPaths() (own []string, barred map[string]bool)
+}
+
 // gatekeeper gives the one for this sync, once the project's git has been read.
 func (s *syncer) gatekeeper() gatekeeper {
 	own, forced := map[string]bool{}, map[string]bool{}
@@ -171,17 +176,11 @@ func (s *syncer) gatekeeper() gatekeeper {
 		own[name] = s.isRoomsOwn(name)
 	}
 	var barred map[string]bool
-	if s.config.Mode == mode.Direct {
-		barred = s.LeftOut
-		for dir := range s.workTreeFolders() {
-			if _, err := s.host.Stat(dir + "/.git" + asideSuffix); err == nil && !covered(barred, dir) {
-				own[dir] = true
-			}
-		}
-		for name, t := range s.readTouched() {
-			if info, _ := s.host.Stat(name); t.New && info == t.Info {
-				own[name] = true
-			}
+	if m, ok := s.steps.(ignoredOwner); ok {
+		var made []string
+		made, barred = m.ignoredPaths()
+		for _, name := range made {
+			own[name] = true
 		}
 	}
 	for _, name := range sortedKeys(own) {
@@ -201,7 +200,7 @@ func (s *syncer) gatekeeper() gatekeeper {
 		}
 	}
 	return gatekeeper{
-		host: s.host, git: &s.Git, include: s.including, inPlace: s.config.Mode == mode.Direct, own: own, barred: barred,
+		host: s.host, git: &s.Git, include: s.including, inPlace: s.traits.InPlace, own: own, barred: barred,
 		tracksInto: func(dir string) bool { return forced[dir] || s.trackedFolders()[dir] },
 		tracks:     func(name string) bool { return s.Git.Tracked[name] || s.isForced(name) },
 	}

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A room's git can have linked work trees, as git worktree add makes them. All that says where they are is the
@@ -86,7 +85,7 @@ func (t linkedTree) inProject() bool { return t.place.Folder == treeDir }
 
 // rootOf gives the folder that a work tree's name is relative to, and its name there.
 func (w *Workspace) rootOf(t linkedTree) (*safefs.Dir, string) {
-	if t.inProject() && w.config.Mode == mode.Direct {
+	if t.inProject() && w.traits.InPlace {
 		return w.host, t.name
 	}
 	return w.state, t.place.Folder + "/" + t.name
@@ -123,26 +122,11 @@ func (w *Workspace) workTreeFolders() map[string]bool {
 		}
 	}
 	for name := range folders {
-		if entries, _ := w.host.Glance(name); based[name] || w.config.Mode == mode.Overlay && len(entries) > 0 && !w.ignores(name) {
+		if entries, _ := w.host.Glance(name); based[name] || w.traits.Sparse && len(entries) > 0 && !w.ignores(name) {
 			delete(folders, name)
 		}
 	}
 	return folders
 }
 
-// rearmWorkTrees gives the work trees of a direct room back the .git that the end of its last run moved aside.
-// It comes after the start has looked for the project's own, so that the end of this run does so again.
-func (w *Workspace) rearmWorkTrees() error {
-	folders := w.workTreeFolders()
-	for _, t := range w.linkedTrees() {
-		if !t.inProject() || !folders[t.name] || !w.leadsBack(t, ".git"+asideSuffix) {
-			continue
-		}
-		if _, err := w.host.Stat(t.name + "/.git"); safefs.Absent(err) {
-			if err := w.host.Rename(t.name+"/.git"+asideSuffix, w.host, t.name+"/.git"); err != nil && !passable(err) {
-				return err
-			}
-		}
-	}
-	return nil
-}
+const asideSuffix = "-from-room"

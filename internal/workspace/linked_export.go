@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // workTreeExportsFile holds, for each state of a work tree that has been exported, the commit that has it.
@@ -133,8 +132,8 @@ func (w *Workspace) commitWorkTree(ctx context.Context, t WorkTree, h *history, 
 	}
 	// The same room with the work tree for its files, which no layer lies under.
 	there := &Workspace{config: w.config, project: w.project, dir: w.dir, host: w.host, state: w.state, tree: dir, lower: w.lower}
-	if there.config.Mode == mode.Overlay {
-		there.config.Mode = mode.Copy
-	}
+	there.mode = plainTree{there}
+	there.traits = w.traits
+	there.traits.Sparse = false
 	return there.commitRest(ctx, review, h, report)
 }

@@ -11,7 +11,6 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A WorkTree is a linked work tree of the room's, with the work in it that is nowhere else.
@@ -84,7 +83,7 @@ func (w *Workspace) workTrees(ctx context.Context) []WorkTree {
 		if len(t.Files) > 0 && w.wasExported(ctx, t) {
 			t.Files = []string{}
 		}
-		t.InProject = w.config.Mode == mode.Direct && t.inProject() && w.exists(t.linkedTree)
+		t.InProject = w.traits.InPlace && t.inProject() && w.exists(t.linkedTree)
 		if t.HasWork() || t.Unkept || t.InProject {
 			t.newBranch = t.freeBranch(ctx)
 			found = append(found, t)

@@ -49,10 +49,6 @@ type entry struct {
 
 func (e entry) isBulk() bool { return e.Ignored && e.Base.Kind == folder }
 
-func folderEntry(mode fs.FileMode) entry {
-	return entry{Base: content{Kind: folder}, Host: safefs.Info{Mode: mode}}
-}
-
 // file gives the base if it is a file or link, and otherwise nothing.
 func (e entry) file() content {
 	if !e.Base.Kind.isFile() {

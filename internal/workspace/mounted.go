@@ -168,8 +168,7 @@ func screen(ctx context.Context, p Project, source string) (screening, error) {
 		return found, err
 	}
 	defer host.Close()
-	s, done := (&Workspace{project: p, host: host}).newSyncer(SyncOptions{})
-	defer done()
+	s := projectSyncer(p, host)
 	private, err := s.readTracked(ctx)
 	if err != nil {
 		return found, err
@@ -323,4 +322,9 @@ func (w *Workspace) keepCovered(ctx context.Context, source string, hidden map[s
 		return nil
 	}
 	return writeGob(w, coveredFile, next)
+}
+
+func (w *Workspace) identify(name string) identity {
+	info, _ := w.host.Stat(name)
+	return identity{info.Inode, w.host.Born(name)}
 }

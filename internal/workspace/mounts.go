@@ -9,7 +9,6 @@ import (
 
 	"github.com/agent-room/room/internal/overlay"
 	"github.com/agent-room/room/internal/posix"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // shownAt gives where a room is shown a folder that it borrows. Git LFS looks for its objects beside git's.
@@ -41,12 +40,8 @@ func (w *Workspace) redirectAlternates() {
 
 // recoverMove puts back the files of a folder that the room was renaming when it was killed.
 func (w *Workspace) recoverMove(context.Context) error {
-	lower := w.lower
-	if w.config.Mode == mode.Overlay {
-		lower = w.host
-	}
 	if w.layered() && !w.config.Running {
-		_ = overlay.Recover(w.tree, lower) // the room can write anything there; what stays shows as a change
+		_ = overlay.Recover(w.tree, w.mode.Below()) // the room can write anything there; what stays shows as a change
 	}
 	return nil
 }
@@ -61,9 +56,8 @@ type Mount struct {
 	Pinned   []string // what the room must not be able to rename or remove
 }
 
-// mounts gives what a synced room needs for one run.
-func (s *syncer) mounts(ctx context.Context) ([]Mount, error) {
-	project := Mount{Source: Tree(s.dir), Target: s.project.Root, Writable: true}
+// gitMounts gives the mounts through which a room borrows the project's git objects.
+func (s *syncer) gitMounts(ctx context.Context) ([]Mount, error) {
 	mounts, err := s.objectMounts(ctx)
 	if err != nil {
 		return nil, err
@@ -71,15 +65,17 @@ func (s *syncer) mounts(ctx context.Context) ([]Mount, error) {
 	if posix.Mac { // a fork's lead to the room that it came from, and an earlier release's to all objects
 		s.redirectAlternates()
 	}
-	switch {
-	case s.config.Mode == mode.Direct:
-		guarded, err := s.guardedMounts(ctx)
-		return append(mounts, guarded...), err
-	case s.config.Mode == mode.Overlay:
-		project.Lower = []string{s.path(lowerDir), s.project.Root}
-	case len(s.Lent) > 0:
-		project.Lower = []string{s.path(lowerDir)}
-	default:
+	return mounts, nil
+}
+
+// treeMounts gives the mounts of a room that works in its tree. With lower folders, the tree is an overlay's upper layer.
+func (s *syncer) treeMounts(ctx context.Context, lower ...string) ([]Mount, error) {
+	mounts, err := s.gitMounts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	project := Mount{Source: Tree(s.dir), Target: s.project.Root, Writable: true, Lower: lower}
+	if len(lower) == 0 {
 		return append(mounts, project), nil
 	}
 	// The kernel may not yet have let go of the last run's.

@@ -10,7 +10,6 @@ import (
 	"sync"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A file that the room has moved to an ignored place looks deleted. Nothing records a move, and a machine's files
@@ -28,7 +27,7 @@ func (w *Workspace) followMoves(ctx context.Context, c *Changes) error {
 	}
 	held := map[string]bool{}
 	for _, s := range c.Skipped {
-		if from, moved := moves[s.Path]; moved && w.config.Mode != mode.Direct {
+		if from, moved := moves[s.Path]; moved && !w.traits.InPlace {
 			held[from] = true
 			c.Skipped = append(c.Skipped, Skip{from, "it was moved to " + s.Path + ", which cannot be applied"})
 		}
@@ -119,7 +118,7 @@ func (w *Workspace) findMoves(ctx context.Context, c *Changes) (map[string]strin
 		return nil, err
 	}
 	room := w.tree
-	if w.config.Mode == mode.Direct { // where the project has lost the deleted files
+	if w.traits.InPlace { // where the project has lost the deleted files
 		room = w.host
 		if err := w.fetch(ctx, bases...); err != nil {
 			return nil, err
@@ -189,7 +188,7 @@ func sharedEnding(a, b string) (n int) {
 func (w *Workspace) deletedEnd(name string) *end {
 	e := w.Files[name]
 	info := e.Room
-	if w.config.Mode != mode.Copy {
+	if w.traits.SharesFiles {
 		info = e.Host
 	}
 	if onHost, err := w.host.Stat(name); err == nil && info.Mtime == 0 {

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // An Outlook is what an apply does besides copying the room's files.
@@ -26,7 +25,7 @@ func (w *Workspace) Outlook(ctx context.Context, r *Review) (Outlook, error) {
 	var steps []*step
 	var conflicts []Skip
 	err := w.refuseRebasing()
-	if err == nil && w.config.Mode != mode.Direct && w.anyContested(r.Changes) {
+	if err == nil && !w.traits.InPlace && w.anyContested(r.Changes) {
 		if steps, err = w.freeze(ctx, r); err == nil {
 			steps, conflicts, err = w.planChanges(ctx, steps, true)
 		}
@@ -89,7 +88,7 @@ func (w *Workspace) doubtBranches(ctx context.Context, r *Review) (doubts []stri
 	}
 	for _, repo := range w.repos() {
 		hasCommits := slices.ContainsFunc(r.histories, func(h *history) bool { return h.at == repo.at })
-		hasFiles := w.config.Mode != mode.Direct && repo.holdsAny(r.Files)
+		hasFiles := !w.traits.InPlace && repo.holdsAny(r.Files)
 		if repo.gitDir != "" && (hasCommits || hasFiles) && !repo.continues(ctx) {
 			head := repo.valueOf(ctx, "HEAD")
 			if branch, err := repo.git(ctx, "symbolic-ref", "--quiet", "HEAD"); err == nil {

@@ -327,12 +327,12 @@ func (r *repair) mend(staging *safefs.Dir, torn []tornFile) error {
 // forget removes torn files whose content is nowhere to be had, together with their entries. The next sync brings the project's.
 func (r *repair) forget(lost []tornFile) error {
 	for _, t := range lost {
-		if !r.Direct.Live { // or what is collected next would seem to be a new file, which undo removes
+		if !r.Unswept() { // or what is collected next would seem to be a new file, which undo removes
 			if err := r.intend(t.origin, entry{}); err != nil {
 				return err
 			}
 			delete(r.Files, t.origin)
-			delete(r.Overlay.Seen, t.origin)
+			r.mode.ForgetBase(t.origin)
 		}
 		if err := r.tree.WhileWritable(parent(t.name), func() error { return r.tree.Remove(t.name) }); err != nil {
 			return err

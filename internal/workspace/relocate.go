@@ -99,9 +99,6 @@ func (m Moves) follow(path string) string {
 	return to + path[len(from):]
 }
 
-// Unswept reports whether a direct run has begun whose end nothing has dealt with.
-func (w *Workspace) Unswept() bool { return w.Direct.Live }
-
 // Relocate mends what holds the path that the project had before it was moved. It can be repeated.
 func (w *Workspace) Relocate(oldRoot string, moves Moves) error {
 	exports, err := w.readExports()

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // mostRenames is how many new files are compared with those that have gone.
@@ -114,22 +113,26 @@ func (w *Workspace) followProjectsRenames(ctx context.Context, gone map[string]*
 	return more, err
 }
 
+// A startRecorder is a Mode whose manifest does not list the files that the room has left alone.
+type startRecorder interface {
+	// committedAtStart lists the committed files that the project had when the last run began.
+	committedAtStart(ctx context.Context) (map[string]blob, error)
+}
+
 // newInProject lists the files that the project has gained since the base, and that a room may see. Each is its own key.
 func (w *Workspace) newInProject(ctx context.Context) (map[string]string, error) {
 	l, err := scanner{
 		root: w.host, reserved: w.project.reserved, excludes: w.Git.Excludes, submodules: w.Git.Submodules,
 		enter: func(_ string, ignored bool) bool { return !ignored },
 	}.scan(ctx, ".")
-	if err != nil || w.config.Mode == mode.Overlay && w.project.gitDir == "" { // nothing says there what is new
+	if err != nil || w.traits.Sparse && w.project.gitDir == "" { // nothing says there what is new
 		return nil, err
 	}
 	var committed map[string]blob
-	if w.config.Mode == mode.Overlay {
-		if committed, err = w.committed(ctx, []string{"."}); err != nil {
+	if m, ok := w.mode.(startRecorder); ok {
+		if committed, err = m.committedAtStart(ctx); err != nil {
 			return nil, err
 		}
-		wasAbsent := w.absentAtStart()
-		maps.DeleteFunc(committed, func(name string, _ blob) bool { return wasAbsent(name) }) // as one is that the user had moved, and has moved back
 	}
 	names := map[string]string{}
 	for name, it := range l.items {

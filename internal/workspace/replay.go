@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace/mode"
 	"github.com/agent-room/room/internal/workspace/rebase"
 )
 
@@ -29,55 +28,6 @@ type checkout struct {
 	head, tip string // the new HEAD, as in that file, and its commit
 	conflict  *rebase.Conflict
 	changes   []Change // the room's, in all its repositories
-}
-
-// needsReplay reports whether the project may have changed in a way that meets work of the room's. Incoming has the
-// files that it may have changed, and top is nil if its git has not.
-func (s *syncer) needsReplay(top *repository, incoming []string) bool {
-	if s.fresh || s.afresh {
-		return false
-	}
-	for _, r := range s.repos() {
-		if top != nil && top.of(r) != nil && !r.unchanged(top.of(r)) || len(incoming) > 0 && s.roomIsBusy(r) {
-			return true
-		}
-	}
-	return s.options.requested || slices.ContainsFunc(incoming, s.touched)
-}
-
-// touched reports whether the room has changed a path, or has put a file in its way.
-func (s *syncer) touched(name string) bool {
-	e := s.Files[name]
-	if untouched, _, _ := holds(s.own(), name, e.file(), e.Room); !untouched {
-		return true
-	}
-	for dir := parent(name); e.file().Kind == absent && dir != "."; dir = parent(dir) {
-		if info, err := s.own().Stat(dir); err == nil {
-			return !info.Mode.IsDir()
-		}
-	}
-	return false
-}
-
-// incoming lists the files that the project may have changed, added or deleted since the base. Ignored ones are no work, and do not count.
-func (s *syncer) incoming(l *listing) (names []string) {
-	if s.fresh || s.config.Mode == mode.Direct {
-		return nil
-	}
-	for name, it := range l.items {
-		if !it.Mode.IsDir() && !it.ignored && s.Files[name].Host != it.Info {
-			names = append(names, name)
-		}
-	}
-	if l.unchanged != nil { // nothing has gone
-		return names
-	}
-	for name, e := range s.Files {
-		if it, listed := l.items[name]; e.watched() && (listed && it.Mode.IsDir() || !listed && !l.unknown(name) && !s.keepsOut(name) && l.bulkAbove(name) == "") {
-			names = append(names, name)
-		}
-	}
-	return names
 }
 
 // planReplay decides whether the room can follow the project, and how.
@@ -107,7 +57,7 @@ func (s *syncer) planReplay(ctx context.Context, top *repository, incoming []str
 			return p, err
 		}
 	}
-	if s.config.Mode == mode.Direct {
+	if s.traits.InPlace {
 		return p, nil
 	}
 	keptOut := func(c Change) bool { return s.keepsOut(c.Path) }
@@ -139,7 +89,7 @@ func (s *syncer) planCheckout(ctx context.Context, p *replay, r repo, host *repo
 	committed := r.mayHaveCommits(tip) && len(h.commits) > 0
 	c := &checkout{history: h, head: head, tip: tip, changes: changes}
 	switch {
-	case !committed && (!edited || s.config.Mode == mode.Direct && !r.continues(ctx)):
+	case !committed && (!edited || s.traits.InPlace && !r.continues(ctx)):
 		return nil
 	case r.midOperation():
 		p.stay = r.about("the project is in the middle of a merge, rebase or bisect; finish or abort that")
@@ -160,7 +110,7 @@ func (s *syncer) planCheckout(ctx context.Context, p *replay, r repo, host *repo
 	switch {
 	case objection == "":
 		p.checkouts[r.at] = c
-	case s.config.Mode == mode.Direct: // whose files are the project's, so it cannot stay; its commits are set aside
+	case s.traits.InPlace: // whose files are the project's, so it cannot stay; its commits are set aside
 		if c.conflict != nil {
 			p.conflicts = append(p.conflicts, h.describe(c.conflict)...)
 		}
@@ -215,7 +165,7 @@ func (s *syncer) rebaseCommits(ctx context.Context, c *checkout, host *repositor
 	switch {
 	case c.conflict != nil:
 		return s.conflictReason(c.describe(c.conflict)), nil
-	case result.Count > 0 && c.tip != c.roomTip && pushed(c.roomTip, c.roomRefs) && !s.options.requested && s.config.Mode != mode.Direct:
+	case result.Count > 0 && c.tip != c.roomTip && pushed(c.roomTip, c.roomRefs) && !s.options.requested && !s.traits.InPlace:
 		return "it has pushed its commits; " + s.command("sync") + " rebases them all the same", nil
 	}
 	return "", nil
@@ -236,7 +186,7 @@ func pathsOf(skips []Skip) []string {
 // beginReplay comes before a replay's first change in the room. From here on, a sync that is killed is finished by the next.
 func (s *syncer) beginReplay(p *replay, top *repository) error {
 	s.report.Stayed, s.report.Conflicts = p.stay, p.conflicts
-	if s.config.Mode != mode.Direct {
+	if !s.traits.InPlace {
 		s.report.BothChanged = append(s.report.BothChanged, pathsOf(p.conflicts)...)
 	}
 	if p.stay != "" || len(p.checkouts)+len(p.files) == 0 {

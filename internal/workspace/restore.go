@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"time"
-
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // restoringFile is there from when a restore begins to change the tree until it has finished.
@@ -26,6 +24,16 @@ type RestoreReport struct {
 	Skipped  []Skip `json:"skipped"` // what could not be saved, and so is left as it is
 }
 
+// A projectRestorer is a Mode whose changes are in the project, so that a restore must change the project too.
+type projectRestorer interface {
+	// checkRestore refuses a snapshot that the project cannot go back to.
+	checkRestore(want *snapshot) error
+	// restoreProject replaces the changes that now records by those of want, in the project.
+	restoreProject(ctx context.Context, now, want *snapshot) error
+	// keepProjectState gives a restored manifest what is known of the project as it is now.
+	keepProjectState(restored *manifest)
+}
+
 // Restore takes a snapshot, and then puts the room's tree and base back as they were in an earlier one.
 // A direct room's changes in the project give way to those of that snapshot.
 func (w *Workspace) Restore(ctx context.Context, label string) (report RestoreReport, err error) {
@@ -36,16 +44,19 @@ func (w *Workspace) Restore(ctx context.Context, label string) (report RestoreRe
 	if err != nil {
 		return report, err
 	}
-	if applies, _ := w.readApplies(); w.config.Mode == mode.Direct && len(applies) > 0 && applies[len(applies)-1].Time.After(want.Created) {
-		return report, Findingf("you have accepted changes since the snapshot %s, and restore leaves those in the project; take them back first with %s", label, w.command("undo"))
+	restorer, restoresProject := w.mode.(projectRestorer)
+	if restoresProject {
+		if err := restorer.checkRestore(want); err != nil {
+			return report, err
+		}
 	}
 	now, err := w.snapshot(ctx, w.freeLabel("before-restore-"), false)
 	if err != nil {
 		return report, fmt.Errorf("nothing was restored, since what it replaces could not be saved: %w", err)
 	}
 	report = RestoreReport{label, now.Label, now.Skipped}
-	if w.config.Mode == mode.Direct {
-		if err := w.restoreProject(ctx, now, want); err != nil {
+	if restoresProject {
+		if err := restorer.restoreProject(ctx, now, want); err != nil {
 			return report, err
 		}
 	}
@@ -53,51 +64,6 @@ func (w *Workspace) Restore(ctx context.Context, label string) (report RestoreRe
 		return report, err
 	}
 	return report, w.finishRestore(ctx)
-}
-
-func (w *Workspace) restoreProject(ctx context.Context, now, want *snapshot) (err error) {
-	edits := map[string]savedChange{}
-	for name, c := range now.Changed {
-		edits[name] = savedChange{c.To, c.From}
-	}
-	for name, c := range want.Changed {
-		if current, ok := now.Changed[name]; ok { // its base has the user's edits since
-			if err := w.fetch(ctx, current.From); err != nil {
-				return err
-			}
-			merged, clean, err := w.merge(ctx, c.From, c.To, current.From)
-			if err != nil {
-				return err
-			} else if !clean {
-				return w.refuseRestore(now, want, Skip{name, "you have changed it since"})
-			}
-			c = savedChange{current.To, merged}
-		}
-		edits[name] = c
-	}
-	var steps []*step
-	for name, c := range edits {
-		if c.From != c.To && !covered(w.Hidden, name) {
-			steps = append(steps, &step{Path: name, from: c.From, to: c.To, NewPerm: want.Items[name].Info.Mode.Perm()})
-		}
-	}
-	turn, err := w.takeTurn()
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, turn.end(ctx)) }()
-	conflicts, err := w.planRestoring(ctx, steps)
-	if err != nil {
-		return err
-	} else if len(conflicts) > 0 {
-		return w.refuseRestore(now, want, conflicts[0])
-	}
-	return turn.writeDirectly(ctx, steps)
-}
-
-func (w *Workspace) refuseRestore(now, want *snapshot, conflict Skip) error {
-	return errors.Join(w.RemoveSnapshot(now.Label), Findingf("nothing was restored: %s would be replaced, and %s; move it aside and try again, or see the snapshot in another room with %s",
-		conflict.Path, conflict.Reason, w.command("fork", "NAME", "--snapshot", want.Label)))
 }
 
 // finishRestore does the work of a restore that has begun. If it is cut short, the next command repeats it.
@@ -147,7 +113,9 @@ func (w *Workspace) become(ctx context.Context, want, now *snapshot, shifts []sh
 		then.Tips, then.Delivered, then.Exported = cloneMap(r.Tips), cloneMap(r.Delivered), cloneMap(r.Exported)
 		then.Offered = cloneMap(r.Offered)
 	}
-	old.Direct, old.Direct.Notes, old.Direct.Fingerprint = w.Direct, nil, ""
+	if m, ok := w.mode.(projectRestorer); ok {
+		m.keepProjectState(&old)
+	}
 	if w.manifest = old; !old.Git.Narrow {
 		w.leaveNarrowView()
 	}
@@ -210,7 +178,7 @@ func (w *Workspace) restoreTree(ctx context.Context, want, now *snapshot) error 
 		switch {
 		case saved.Info.Mode.IsDir():
 			err = errors.Join(err, w.tree.Mkdir(name, 0o700), w.tree.SetOpaque(name, saved.Opaque))
-			if want.Lower != "" || w.config.Mode == mode.Overlay {
+			if want.Lower != "" || w.traits.Sparse {
 				w.tree.MarkMerged(name)
 			}
 		case l.items[name].Info != current.Info || current.Content != saved.Content || current.Info.Mode != saved.Info.Mode || current.Info.Mtime != saved.Info.Mtime:

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/update"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // syncGit writes each .git of the room's as plain files. They have the project's history and none of its credentials.
@@ -110,6 +109,12 @@ func (w *Workspace) lendObjects(r repo, git gitWriter) error {
 	return errors.Join(git.WriteFile(alternatesFile, w.alternates()), copyGitFiles(r.commonDir, git, "shallow"))
 }
 
+// An indexRefresher is a Mode whose files are not the ones that the project's index describes.
+type indexRefresher interface {
+	// refreshIndex rewrites an index of the project's in place, so that the room's git need not read unchanged files.
+	refreshIndex(r repo, index []byte)
+}
+
 // checkOut gives a .git a HEAD and an index of the project's, and the files that say how to read them.
 func (w *Workspace) checkOut(r repo, git gitWriter, head, indexFile string) error {
 	names := []string{"info/sparse-checkout"}
@@ -121,8 +126,8 @@ func (w *Workspace) checkOut(r repo, git gitWriter, head, indexFile string) erro
 	}
 	return errors.Join(
 		copyGitFile(indexFile, git, "index", func(index []byte) {
-			if w.config.Mode == mode.Copy {
-				w.restat(r, index)
+			if m, ok := w.mode.(indexRefresher); ok {
+				m.refreshIndex(r, index)
 			}
 		}),
 		copyGitFiles(r.gitDir, git, names...),

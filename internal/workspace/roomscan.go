@@ -2,12 +2,9 @@ package workspace
 
 import (
 	"context"
-	"strings"
 	"sync"
 
-	"github.com/agent-room/room/internal/callout"
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A roomScan lists a tree by the room's own idea of what is ignored.
@@ -40,10 +37,10 @@ func (w *Workspace) scanChanged(ctx context.Context, root safefs.Reader, unchang
 	s := scanner{
 		root: root, reserved: w.project.reserved, excludes: w.Git.Excludes, submodules: w.Git.Submodules, size: len(w.Files), unchanged: unchanged,
 		enter: func(name string, ignored bool) bool {
-			return !workTrees[name] && (!ignored || w.Overlay.Claimed[name] || watchedFolders()[name])
+			return !workTrees[name] && (!ignored || w.mode.Claims(name) || watchedFolders()[name])
 		},
 	}
-	if w.config.Mode == mode.Overlay {
+	if w.traits.Sparse {
 		s.rules = w.view()
 	}
 	l, err := s.scan(ctx, ".")
@@ -62,18 +59,7 @@ func (l *listing) drop(folders map[string]bool) {
 
 // unwatched reports whether a listed path is ignored, and nothing overrules that.
 func (l *roomScan) unwatched(name string) bool {
-	return l.items[name].ignored && !l.w.Files[name].watched() && !l.w.Overlay.Claimed[name] && !l.tracked()[name]
-}
-
-// isPlainWorkTreeFile reports whether a path is in a linked work tree below .claude/worktrees, and is no call-out by its
-// name there. No program runs what is in that folder, and .claude would otherwise make a call-out of every file.
-func (l *roomScan) isPlainWorkTreeFile(name string) bool {
-	for dir := range l.workTrees {
-		if inside, ok := strings.CutPrefix(name, dir+"/"); ok {
-			return parent(dir) == ".claude/worktrees" && callout.File(inside) == ""
-		}
-	}
-	return false
+	return l.items[name].ignored && !l.w.Files[name].watched() && !l.w.mode.Claims(name) && !l.tracked()[name]
 }
 
 func (l *roomScan) hasFile(name string) bool {

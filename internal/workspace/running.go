@@ -9,14 +9,13 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/update"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Replay is Sync on request, with no run to follow. It puts the room's work on whatever the project has checked out, and
 // leaves a conflict in the room. The room may be running.
 func (w *Workspace) Replay(ctx context.Context, canLend bool) (SyncReport, error) {
 	options := SyncOptions{Hide: w.Hide, Include: w.Include, OnlyReachable: w.Git.Narrow, CanLend: canLend, requested: true, noRun: true}
-	if !w.config.Running && w.config.Mode != mode.Direct {
+	if !w.config.Running && !w.traits.InPlace {
 		return w.Sync(ctx, options)
 	}
 	s, done := w.newSyncer(options)
@@ -40,12 +39,7 @@ func (s *syncer) replayRunning(ctx context.Context) error {
 		return err
 	}
 	maps.Copy(s.hidden, s.Hidden)
-	if s.config.Mode == mode.Overlay { // the project may have gained secrets since the start
-		if _, _, err := s.hideInOverlay(ctx, top != nil); err != nil {
-			return err
-		}
-	}
-	incoming, err := s.listIncoming(ctx, top)
+	incoming, err := s.steps.listIncoming(ctx, top)
 	if err != nil {
 		return err
 	}
@@ -66,7 +60,7 @@ func (s *syncer) replayRunning(ctx context.Context) error {
 	edits, record := slices.Concat(guards, s.editsOf(rewrites)), []func(){}
 	for i, e := range edits {
 		// A mounted overlay may show any version that the project has had since the start.
-		if _, fromProject := incoming[e.Path]; fromProject && s.config.Mode == mode.Overlay && !s.config.OnCopies && !s.inTree(e.Path) {
+		if _, fromProject := incoming[e.Path]; fromProject && s.traits.Sparse && !s.config.OnCopies && !s.inTree(e.Path) {
 			edits[i].Before = began
 		}
 	}
@@ -86,7 +80,7 @@ func (s *syncer) replayRunning(ctx context.Context) error {
 	if err := s.write(); err != nil {
 		return err
 	}
-	if s.config.Mode == mode.Direct { // whose .git is never under another mount
+	if s.traits.InPlace { // whose .git is never under another mount
 		err = update.Apply(s.tree, edits)
 	} else {
 		err = s.config.Update(ctx, edits)
@@ -125,43 +119,6 @@ func (s *syncer) guardGit() (edits []update.Edit) {
 	return edits
 }
 
-// listIncoming gives the files that the project may have changed. For each it gives what else than the base the running
-// room may have there, without having touched it.
-func (s *syncer) listIncoming(ctx context.Context, top *repository) (map[string][]string, error) {
-	incoming := map[string][]string{}
-	switch s.config.Mode {
-	case mode.Copy:
-		l, err := s.scanHost(ctx, false)
-		if err != nil {
-			return nil, err
-		}
-		for _, name := range s.incoming(l) {
-			incoming[name] = nil
-		}
-	case mode.Overlay: // which sees the project's file, or in a machine the one that it started with
-		for name, e := range s.Files {
-			if e.watched() {
-				incoming[name] = nil
-			}
-		}
-		blobs, err := s.changedInGit(ctx, top)
-		if err != nil {
-			return nil, err
-		}
-		for name, old := range blobs {
-			if !s.Files[name].watched() && !covered(s.hidden, name) {
-				incoming[name] = commitsOf(old.id)
-			}
-		}
-		for name, e := range s.Overlay.Start.Uncommitted { // which a room that has stayed may have a whiteout for
-			if !s.Files[name].watched() && !covered(s.hidden, name) {
-				incoming[name] = append(incoming[name], e.Base.hash())
-			}
-		}
-	}
-	return incoming, nil
-}
-
 // planIncoming gives all of a replay's rewrites, with those of the files that only the project has changed.
 func (s *syncer) planIncoming(ctx context.Context, p *replay, incoming map[string][]string) ([]rewrite, error) {
 	rewrites := slices.Concat(p.rescues, p.files)
@@ -177,7 +134,7 @@ func (s *syncer) planIncoming(ctx context.Context, p *replay, incoming map[strin
 	for _, name := range sortedKeys(incoming) {
 		e := s.Files[name]
 		file, info, err := readFile(s.host, name)
-		if err == nil && file == e.file() && (s.config.Mode != mode.Overlay || e.watched() || !s.hasFile(name) && incoming[name] == nil) {
+		if err == nil && file == e.file() && (!s.traits.Sparse || e.watched() || !s.hasFile(name) && incoming[name] == nil) {
 			continue
 		}
 		if err == nil && file.Size > maxChange {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -241,4 +242,12 @@ func (l *listing) skips() []Skip {
 		skips = append(skips, skipFor(name, l.unread[name]))
 	}
 	return skips
+}
+
+// after allows for a filesystem that keeps only whole seconds.
+func after(fileTime, since int64) bool {
+	if fileTime%int64(time.Second) == 0 {
+		fileTime += 2 * int64(time.Second)
+	}
+	return fileTime >= since
 }

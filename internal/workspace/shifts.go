@@ -5,8 +5,6 @@ import (
 	"errors"
 	"slices"
 	"time"
-
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A snapshot's base is the project as it was then. The user's later edits come in at the next start, as
@@ -29,7 +27,7 @@ func (w *Workspace) readShifts(since time.Time) (shifts []shift, err error) {
 
 func (w *Workspace) logShifts(steps []*step) error {
 	snapshots, err := w.Snapshots()
-	if steps = busy(steps); err != nil || len(snapshots) == 0 || len(steps) == 0 || w.config.Mode == mode.Direct {
+	if steps = busy(steps); err != nil || len(snapshots) == 0 || len(steps) == 0 || w.traits.InPlace {
 		return err
 	}
 	shifts, err := w.readShifts(snapshots[0].Created)
@@ -51,7 +49,7 @@ func (w *Workspace) shiftBase(ctx context.Context, shifts []shift) error {
 		r, again := rewrites[s.Path]
 		if !again {
 			r = rewrite{path: s.Path, base: w.Files[s.Path]}
-			if _, err := w.tree.Stat(s.Path); w.config.Mode == mode.Overlay && err != nil && !r.base.watched() && w.viewLayers().ShowsLower(s.Path) {
+			if _, err := w.tree.Stat(s.Path); w.traits.Sparse && err != nil && !r.base.watched() && w.viewLayers().ShowsLower(s.Path) {
 				r = rewrite{path: s.Path, base: entry{Base: s.From}, file: s.From, write: true} // it saw the project's
 			}
 		}

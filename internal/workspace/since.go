@@ -4,8 +4,6 @@ import (
 	"math"
 	"reflect"
 	"strconv"
-
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // sinceLink overrules the manifest's Since, which is all that the start of an unchanged overlay changes. It is a symbolic
@@ -22,9 +20,10 @@ func (w *Workspace) writeSince() error {
 	return w.replaceLink(sinceLink, strconv.FormatInt(w.Since, 10))
 }
 
-// differsOnlyInSince compares an overlay's encoded manifest with the stored one. Their bytes differ anyway, by the order of maps.
+// differsOnlyInSince compares an encoded manifest with the stored one, whose bytes differ anyway by the order of maps.
+// Only the manifest of a sparse tree is small enough for that to pay.
 func (w *Workspace) differsOnlyInSince(data []byte) bool {
-	if w.config.Mode != mode.Overlay {
+	if !w.traits.Sparse {
 		return false
 	}
 	stored, _ := w.state.ReadFile(manifestFile, math.MaxInt64) // or it does not decode

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A removed room is kept without its copies of the project's files, if those take much space. droppedFile
@@ -107,7 +106,7 @@ func (w *Workspace) findCopies(ctx context.Context, remains *Remains) (dropped, 
 			mu.Lock()
 			defer mu.Unlock()
 			onlyCopies = onlyCopies && isCopy
-			if isCopy && info.Mode.IsRegular() && w.config.Mode != mode.Overlay {
+			if isCopy && info.Mode.IsRegular() && !w.traits.Sparse {
 				copies.Files[file] = droppedCopy{info, held}
 			}
 			return nil

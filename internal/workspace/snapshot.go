@@ -141,7 +141,7 @@ func (w *Workspace) snapshot(ctx context.Context, label string, undone bool) (*s
 	for _, c := range changes.Files {
 		s.Changed[c.Path] = savedChange{w.Files[c.Path].file(), entry{Base: s.Items[c.Path].Content}.file()}
 	}
-	bases := w.Overlay.Start.contents()
+	bases := w.mode.NeededContents()
 	for _, e := range w.Files {
 		if !e.InGit {
 			bases = append(bases, e.Base)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/agent-room/room/internal/callout"
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // APFS, as most Macs have it, finds a file by its name in any case and either Unicode form. To such a project, a room that
@@ -83,7 +82,7 @@ func (s *spellings) folds() bool {
 // refuseAliases keeps a room off the project's own files where they have more than one name. What guards .git and the hidden
 // files covers one spelling, and on FUSE, 9p or a network share the kernel does not know that another is the same file.
 func (s *syncer) refuseAliases() error {
-	if s.config.Mode == mode.Copy || !(&spellings{host: s.host}).folds() || s.host.KernelFolds() {
+	if !s.traits.SharesFiles || !(&spellings{host: s.host}).folds() || s.host.KernelFolds() {
 		return nil
 	}
 	return fmt.Errorf("the project's filesystem ignores case, so with --workspace %s a room could reach .git and hidden files under another spelling; use another room with -n NAME --workspace copy", s.config.Mode)
@@ -106,28 +105,6 @@ func (w *Workspace) respell(ctx context.Context, s *step, other string, deleted 
 	}
 	s.After, s.vacated = s.to, other
 	return "", w.host.Writable(parent(other))
-}
-
-// folderSpeller gives a function that spells a folder of the room's as the project now does, if the room's filesystem takes the
-// two for one. Otherwise the project's files would land under the old spelling, which would then be a change of the room's.
-func (s *syncer) folderSpeller(l *listing) func(name string) {
-	added := sync.OnceValue(func() map[string]string {
-		folders := map[string]string{}
-		for name, it := range l.items {
-			if it.Mode.IsDir() && s.Files[name].Base.Kind != folder {
-				folders[fold(name)] = name
-			}
-		}
-		return folders
-	})
-	return func(name string) {
-		if other := added()[fold(name)]; other != "" {
-			old, err := s.tree.Stat(name)
-			if now, _ := s.tree.Stat(other); err == nil && old.Mode.IsDir() && now.Inode == old.Inode {
-				_ = s.tree.Rename(name, s.tree, other) // or the diff shows it
-			}
-		}
-	}
 }
 
 func sameName(where, other string) string {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -89,19 +88,6 @@ func (l stampList) holdsIn(ctx context.Context, root *safefs.Dir) bool {
 	return inParallel(ctx, slices.Collect(slices.Chunk(all, batch)), check) == nil
 }
 
-// writeStamps records how the project's bulk looked when it was listed.
-func (w *Workspace) writeStamps(ctx context.Context, b bulk) error {
-	if len(b.items) == 0 {
-		return writeGob(w, stampsFile(b.name), stamps{Folders: stampList{b.name + "\x00", []uint64{stampOfAbsent}}})
-	}
-	files, err := w.fileStamps(ctx, b)
-	if err != nil {
-		return err
-	}
-	folders := newStampList(b.items, func(name string, it item) bool { return it.Mode.IsDir() && !b.inInnerCache(name) })
-	return writeGob(w, stampsFile(b.name), stamps{Folders: folders, Files: files})
-}
-
 func (w *Workspace) fileStamps(ctx context.Context, b bulk) (stampList, error) {
 	lent, err := w.lentItems(ctx, b.name)
 	return newStampList(b.items, func(name string, it item) bool {
@@ -129,38 +115,4 @@ func (w *Workspace) overlookWrites(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// isStale reports whether the project may have changed a bulk since the room took it.
-func (w *Workspace) isStale(ctx context.Context, bulk string) bool {
-	var s stamps
-	if found, _ := readGob(w, stampsFile(bulk), &s); !found { // a close look makes them anew
-		return true
-	}
-	if !s.Folders.holdsIn(ctx, w.host) || !s.Files.holdsIn(ctx, w.host) {
-		return true
-	}
-	since, lent := w.Lent[bulk]
-	return lent && w.coversWrite(bulk, since)
-}
-
-// coversWrite reports whether the room has its own version of a lent file, in or below a folder, that the project has written in place.
-func (w *Workspace) coversWrite(folder string, since int64) bool {
-	entries, _ := w.tree.Glance(folder) // the room may have changed nothing there
-	return slices.ContainsFunc(entries, func(e safefs.Entry) bool {
-		name := folder + "/" + e.Name
-		switch lent, err := w.lower.Peek(name); {
-		case err != nil || slices.Contains(toolCaches, e.Name):
-			return false
-		case lent.Mode.IsDir():
-			return e.Mode.IsDir() && w.coversWrite(name, since)
-		default:
-			return writtenSince(lent, since)
-		}
-	})
-}
-
-// writtenSince takes a time in the future for one that was set, and not for that of a write.
-func writtenSince(info safefs.Info, since int64) bool {
-	return since < info.Mtime && info.Mtime <= time.Now().UnixNano()
 }

@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/update"
-	"github.com/agent-room/room/internal/workspace/mode"
 	"github.com/agent-room/room/internal/workspace/rebase"
 )
 
@@ -197,7 +196,7 @@ func (s *syncer) planCheckOut(c *checkout, files map[string]content) (edits []up
 			rewrites[len(rewrites)-1].perm = 0
 		}
 		// No mount is there to cover the project's file, and to tell what the base was.
-		if s.config.Mode == mode.Overlay && !s.config.Running && now.Kind != absent && !s.inTree(name) {
+		if s.traits.Sparse && !s.config.Running && now.Kind != absent && !s.inTree(name) {
 			copyUps = append(copyUps, rewrite{path: name, base: entry{Base: now}, file: now, write: true, perm: info.Mode.Perm()})
 			if err := s.keep(s.host, name, now); err != nil {
 				return nil, err

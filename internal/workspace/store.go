@@ -132,7 +132,7 @@ func (w *Workspace) prune() error {
 			needed[e.Base.id()] = true
 		}
 	}
-	for _, c := range w.Overlay.Start.contents() {
+	for _, c := range w.mode.NeededContents() {
 		needed[c.id()] = true
 	}
 	for _, c := range w.Git.Committed {

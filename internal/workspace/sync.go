@@ -3,12 +3,12 @@ package workspace
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"maps"
 	"slices"
 	"sync"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // SyncOptions hold for one run.
@@ -45,8 +45,42 @@ type SyncReport struct {
 	Guard        func() error // to be called at each Heartbeat while the room runs, which must end if it fails
 }
 
+// A syncingMode can bring a room up to the project. Every Mode is one.
+type syncingMode interface {
+	// newSync returns the mode's part of one sync.
+	newSync(s *syncer) modeSync
+}
+
+// A modeSync holds the steps of one sync that differ between the modes.
+type modeSync interface {
+	// bringUp brings the tree and the base of a stopped room up to the project.
+	bringUp(ctx context.Context) error
+	// mounts returns what the room must be shown for one run. It is called after bringUp.
+	mounts(ctx context.Context) ([]Mount, error)
+	// flushBases makes durable what must survive a power cut during the run.
+	flushBases() error
+	// listIncoming gives the files that the project may have changed under a running room. For each it gives what else
+	// than the base the room may have there, without having touched it.
+	listIncoming(ctx context.Context, top *repository) (map[string][]string, error)
+	// makeParent readies the tree for a file that is about to be written at name.
+	makeParent(name string) error
+	// unshare makes the tree hold all that the room has at some paths, which are about to be taken from it.
+	unshare(ctx context.Context, paths []string) error
+}
+
+// A plainSync has the steps of a modeSync that most modes do not need, and does nothing in them.
+type plainSync struct{ *syncer }
+
+func (plainSync) flushBases() error { return nil }
+
+func (plainSync) makeParent(string) error { return nil }
+
+func (plainSync) unshare(context.Context, []string) error { return nil }
+
+// A syncer holds the state of one sync that all modes share.
 type syncer struct {
 	*Workspace
+	steps          modeSync
 	options        SyncOptions
 	hidden         map[string]bool
 	leftOut        map[string]bool    // those of them that are only ignored
@@ -57,8 +91,6 @@ type syncer struct {
 	pending        map[string]bool   // a direct room's changes, which are in the project and not the user's
 	afresh         bool              // the room has no work, and goes to another commit
 	missing        []string          // the paths that come only as committed, and at which the project has no file
-	found          *search
-	following      *follower
 	staging        func() (*safefs.Dir, error)
 
 	mu     sync.Mutex // guards what follows, and Files while copying
@@ -66,6 +98,7 @@ type syncer struct {
 	dirty  bool
 }
 
+// newSyncer begins a sync of the room. The caller calls done at its end.
 func (w *Workspace) newSyncer(options SyncOptions) (s *syncer, done func()) {
 	options.requested = options.requested || w.Replaying
 	s = &syncer{Workspace: w, options: options, hidden: map[string]bool{}, leftOut: map[string]bool{}}
@@ -73,7 +106,16 @@ func (w *Workspace) newSyncer(options SyncOptions) (s *syncer, done func()) {
 	s.dirty = w.fresh || w.Replaying || !w.Git.Judged
 	w.including = options.Include
 	s.staging, done = w.lazyScratch()
+	s.steps = w.mode.(syncingMode).newSync(s)
 	return s, done
+}
+
+// projectSyncer returns a syncer that belongs to no room and has no steps. It serves only to work out what a new room
+// would be kept from in a project, whose folder is host.
+func projectSyncer(p Project, host *safefs.Dir) *syncer {
+	w := &Workspace{project: p, host: host}
+	w.mode = plainTree{w}
+	return &syncer{Workspace: w, hidden: map[string]bool{}, leftOut: map[string]bool{}}
 }
 
 // globsChanged reports whether this sync hides or includes other files than the last.
@@ -95,8 +137,7 @@ func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, 
 		err = s.syncHooks(ctx)
 	}
 	if err == nil && !options.noRun {
-		s.report.Mounts, err = s.mounts(ctx)
-		s.Direct.Live = s.Direct.Live && err == nil
+		s.report.Mounts, err = s.steps.mounts(ctx)
 	}
 	if err == nil {
 		toBeMade := slices.DeleteFunc(slices.Clone(options.MountPoints), func(name string) bool {
@@ -111,7 +152,10 @@ func (w *Workspace) Sync(ctx context.Context, options SyncOptions) (SyncReport, 
 		s.forgetHandedOver()
 	}
 	if err == nil {
-		err = w.flushForRun()
+		err = w.markUnflushed(gitMark) // for what the run's git will write
+	}
+	if err == nil {
+		err = s.steps.flushBases()
 	}
 	if s.dirty || w.learned { // after a failure too: what was copied is the new base
 		if saveErr := w.save(); err == nil {
@@ -142,27 +186,7 @@ func (s *syncer) run(ctx context.Context) error {
 	if err := s.refuseAliases(); err != nil {
 		return err
 	}
-	switch s.config.Mode {
-	case mode.Overlay:
-		return s.syncOverlay(ctx)
-	case mode.Direct:
-		return s.syncDirect(ctx)
-	}
-	if err := s.reviewLoans(ctx); err != nil {
-		return err
-	}
-	switch start := s.options.From; {
-	case start.commit != "" && start.commit != s.From:
-		return s.syncFrom(ctx, start)
-	case s.From != "" && !s.options.requested:
-		return s.stay(ctx)
-	}
-	s.From = ""
-	repo, err := s.beginSync(ctx)
-	if err != nil {
-		return err
-	}
-	return s.syncFiles(ctx, repo)
+	return s.steps.bringUp(ctx)
 }
 
 func (s *syncer) beginSync(ctx context.Context) (*repository, error) {
@@ -193,95 +217,6 @@ func (s *syncer) removeMountPoints() {
 	}
 }
 
-// syncFiles copies what has changed, and then the history if a repository is given. If the room has work that cannot be
-// replayed on that, it copies nothing.
-func (s *syncer) syncFiles(ctx context.Context, repo *repository) error {
-	s.removeMountPoints()
-	// A file that has not changed can still have stopped being tracked or included.
-	brief := !s.fresh && len(s.options.Hide) == 0 && s.Git.Judged && s.config.Mode == mode.Copy && (repo == nil || !s.holdsUntrackedSecret())
-	l, err := s.scanHost(ctx, brief)
-	if err != nil {
-		return err
-	}
-	p := &replay{}
-	if incoming := s.incoming(l); s.needsReplay(repo, incoming) {
-		if p, err = s.planReplay(ctx, repo, incoming); err != nil {
-			return err
-		}
-	}
-	if err := s.beginReplay(p, repo); err != nil {
-		return err
-	}
-	if err := s.replayFiles(p); err != nil {
-		return err
-	}
-	if p.planned && l.unchanged != nil && p.stay == "" { // the base may have changed since the scan
-		if l, err = s.scanHost(ctx, false); err != nil {
-			return err
-		}
-	}
-	switch {
-	case p.stay != "" && s.config.Mode == mode.Copy:
-		if _, err = s.scanBulks(ctx, l); err == nil { // which finds what is hidden in them
-			err = s.evict(ctx)
-		}
-	case l.unchanged != nil: // at most, some files are new or edited
-		if _, err = s.scanBulks(ctx, l); err == nil {
-			err = s.copyChanged(ctx, l)
-		}
-	default:
-		err = s.syncAll(ctx, l, repo)
-	}
-	if err == nil {
-		err = s.giveCommitted(ctx, p.stay != "")
-	}
-	if err != nil || repo == nil {
-		return err
-	}
-	return s.syncGit(ctx, repo, p)
-}
-
-// holdsUntrackedSecret reports whether the room may have a copy of a file that git does not track, and that should be hidden.
-func (s *syncer) holdsUntrackedSecret() bool {
-	for name, e := range s.Files {
-		if e.Base.Kind.isFile() && !s.Git.Tracked[name] && (s.Git.Filters || hasSecretName(name, false)) {
-			return true
-		}
-	}
-	return false
-}
-
-func (s *syncer) syncAll(ctx context.Context, l *listing, repo *repository) error {
-	if err := errors.Join(s.collapse(l), s.dissolveBulks(ctx, l)); err != nil {
-		return err
-	}
-	bulks, err := s.scanBulks(ctx, l)
-	if err != nil {
-		return err
-	}
-	s.dropHidden(l)                                                  // a bulk can hide what is outside it
-	if err := errors.Join(s.evict(ctx), s.collapse(l)); err != nil { // evict looks inside bulks
-		return err
-	}
-	if err := s.removeDeleted(l); err != nil {
-		return err
-	}
-	if s.fresh {
-		err = s.copyAll(ctx, l, repo)
-	} else {
-		err = s.copyChanged(ctx, l)
-	}
-	if err != nil {
-		return err
-	}
-	for _, b := range bulks {
-		if err := s.copyBulk(ctx, b); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 func (s *syncer) skip(name string, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -307,4 +242,14 @@ func (s *syncer) bothChanged(name string, ignored bool) {
 // isMountPoint reports whether a file of the room's is only the empty place where one was mounted.
 func (w *Workspace) isMountPoint(name string, info safefs.Info) bool {
 	return info.Mode.IsRegular() && info.Size == 0 && slices.Contains(w.MountPoints, name)
+}
+
+func (s *syncer) tolerate(name string, err error) error {
+	if !passable(err) {
+		return err
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		s.skip(name, err)
+	}
+	return nil
 }

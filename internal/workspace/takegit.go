@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // readGitIfChanged returns nil if the room's history is up to date.
@@ -19,7 +18,7 @@ func (s *syncer) readGitIfChanged(ctx context.Context) (*repository, error) {
 	fingerprint := s.project.fingerprint(s.Git.Submodules)
 	same := fingerprint == s.Git.Fingerprint && s.Git.Narrow == s.options.OnlyReachable && s.Git.Judged
 	// An overlay does not remember all that is tracked, which --hide is checked against.
-	needed := s.options.requested || s.config.Mode == mode.Overlay && len(s.options.Hide) > 0
+	needed := s.options.requested || s.traits.Sparse && len(s.options.Hide) > 0
 	if same && !needed && !slices.ContainsFunc(s.repos(), s.lacksGit) && !s.lacksCommitted() {
 		return nil, nil
 	}
@@ -34,7 +33,7 @@ func (s *syncer) readGitIfChanged(ctx context.Context) (*repository, error) {
 func (s *syncer) lacksGit(r repo) bool {
 	folder, _ := s.view().Stat(parent(r.dotGit()))
 	info, err := s.tree.Stat(r.dotGit())
-	if s.config.Mode == mode.Direct && err == nil { // there the room can empty its .git, and not remove it
+	if s.traits.InPlace && err == nil { // there the room can empty its .git, and not remove it
 		entries, err := s.tree.Glance(r.dotGit())
 		return err == nil && len(entries) == 0
 	}

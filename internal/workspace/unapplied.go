@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // settleMerged takes the room's changes for applied once the user has merged their export.
@@ -63,7 +62,7 @@ func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (
 			skipped = append(skipped, s.Path)
 		}
 	}
-	if w.config.Mode == mode.Direct { // they are in the project
+	if w.traits.InPlace { // they are in the project
 		files, skipped = nil, nil
 	}
 	switch {

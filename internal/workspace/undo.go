@@ -6,8 +6,6 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // An UndoReport says what Undo did.
@@ -27,11 +25,22 @@ func (r *UndoReport) add(steps []*step, conflicts []Skip) {
 	slices.Sort(r.Files)
 }
 
+// A runUndoer is a Mode whose runs change the project, so that undo takes back runs as well as applies.
+type runUndoer interface {
+	// takeBackRun ends an undo. The room's changes and commits go into a snapshot, and with revert out of the project too.
+	takeBackRun(ctx context.Context, turn *writer, changes Changes, revert bool, report *UndoReport) error
+}
+
+// halfUndone reports whether a direct room's undo was cut short. What then looks like its changes is that apply's.
+func halfUndone(applies []application) bool {
+	return len(applies) > 0 && applies[len(applies)-1].Undoing
+}
+
 // Undo takes the last apply back out of the project, and its changes are the room's again. In a direct
 // room with changes, it takes those back. A file that the user has edited since keeps the edit.
 func (w *Workspace) Undo(ctx context.Context) (report UndoReport, err error) {
 	var changes Changes
-	if w.config.Mode != mode.Copy { // whose manifest is up to date without a look at the room
+	if w.traits.SharesFiles { // whose manifest is up to date without a look at the room
 		if err := w.refuseRunning(); err != nil {
 			return report, err
 		}
@@ -43,7 +52,7 @@ func (w *Workspace) Undo(ctx context.Context) (report UndoReport, err error) {
 	if err != nil {
 		return report, err
 	}
-	own := w.config.Mode == mode.Direct && (len(changes.Files) > 0 || changes.Committed) && !halfUndone(applies)
+	own := w.traits.InPlace && (len(changes.Files) > 0 || changes.Committed) && !halfUndone(applies)
 	if len(applies) == 0 && !own {
 		return report, Findingf("%s has no apply to undo; %s shows what it has not applied", w.config.Name, w.command("diff"))
 	}
@@ -60,8 +69,8 @@ func (w *Workspace) Undo(ctx context.Context) (report UndoReport, err error) {
 			return report, err
 		}
 	}
-	if w.config.Mode == mode.Direct {
-		err = turn.takeBackRun(ctx, changes, own, &report)
+	if m, ok := w.mode.(runUndoer); ok {
+		err = m.takeBackRun(ctx, turn, changes, own, &report)
 	}
 	if err == nil && !own { // last, so that until then another undo goes on with this one
 		err = writeGob(w, appliesFile, applies[:len(applies)-1])
@@ -88,7 +97,8 @@ func (w *writer) takeBack(ctx context.Context, applies []application, report *Un
 	if err := w.stageAll(ctx, busy(steps)); err != nil {
 		return err
 	}
-	if a.Undoing = w.config.Mode == mode.Direct; a.Undoing {
+	a.Undoing = w.traits.InPlace
+	if a.Undoing {
 		if err := writeGob(w.Workspace, appliesFile, applies); err != nil {
 			return err
 		}

@@ -8,8 +8,6 @@ import (
 	"path"
 	"slices"
 	"time"
-
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // Records are flushed as they are written, and so is all that an apply, an undo, a snapshot or a fork depends on. What
@@ -78,7 +76,7 @@ func parseMark(text string) (u unflushed) {
 
 // JustCopied lists the files that this operation may have copied into a copy's tree, ignored ones aside.
 func (w *Workspace) JustCopied() (names []string) {
-	if w.config.Mode != mode.Copy {
+	if w.traits.SharesFiles {
 		return nil
 	}
 	begun := w.begun()
@@ -161,26 +159,4 @@ func (w *Workspace) flushKept(contents []content) error {
 		}
 	}
 	return errors.Join(err, w.state.Flush(names...))
-}
-
-// flushForRun marks what the run's git will leave unflushed. A direct run writes over the project's own files, so before
-// one it flushes all that undo could need.
-func (w *Workspace) flushForRun() error {
-	if err := w.markUnflushed(gitMark); err != nil || w.config.Mode != mode.Direct {
-		return err
-	}
-	var names []string
-	for name, e := range w.Files {
-		if !e.watched() || e.InGit {
-			continue
-		}
-		file := e.Base.stored()
-		if e.Base.Size > maxBase {
-			file = treeDir + "/" + name
-		}
-		if info, err := w.state.Stat(file); err == nil && info.Ctime >= w.begun() {
-			names = append(names, file)
-		}
-	}
-	return w.state.Flush(names...)
 }

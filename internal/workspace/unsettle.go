@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A rewrite gives one path of a room another base, and perhaps another file.
@@ -36,7 +35,7 @@ func (w *Workspace) unsettle(ctx context.Context, steps []*step, report *UndoRep
 	for _, s := range steps {
 		if s.MovedTo != "" && !w.Files[s.Path].watched() {
 			elsewhere[s.Path] = true
-		} else if s.MovedTo != "" && w.config.Mode == mode.Overlay {
+		} else if s.MovedTo != "" && w.traits.Sparse {
 			elsewhere[s.MovedTo] = true
 		}
 	}
@@ -69,10 +68,10 @@ func (w *Workspace) planUnsettle(ctx context.Context, s *step) (r rewrite, ok bo
 	now, applied := w.Files[s.Path], s.New.Base
 	s.Old.Host = noInfo
 	file, info, _ := readFile(w.tree, s.Path)
-	if w.config.Mode == mode.Overlay && !now.watched() && info == noInfo && w.viewLayers().ShowsLower(s.Path) { // a start has let the project's show
+	if w.traits.Sparse && !now.watched() && info == noInfo && w.viewLayers().ShowsLower(s.Path) { // a start has let the project's show
 		return w.planUnsettleShown(ctx, s)
 	}
-	if now.file() == applied || w.config.Mode != mode.Direct && file == applied || w.config.Mode == mode.Direct && now.file() == s.Old.file() {
+	if now.file() == applied || !w.traits.InPlace && file == applied || w.traits.InPlace && now.file() == s.Old.file() {
 		return rewrite{path: s.Path, base: s.Old}, true, nil
 	}
 	if err := errors.Join(w.fetch(ctx, now.file()), w.keep(w.tree, s.Path, file)); err != nil {
@@ -83,7 +82,7 @@ func (w *Workspace) planUnsettle(ctx context.Context, s *step) (r rewrite, ok bo
 	switch r = (rewrite{path: s.Path, base: now}); {
 	case err != nil || fileErr != nil:
 		return r, false, errors.Join(err, fileErr)
-	case w.config.Mode == mode.Direct: // its tree follows the project
+	case w.traits.InPlace: // its tree follows the project
 		if cleanBase {
 			r.base = entry{Base: base, Forced: now.Forced}
 		}
@@ -136,9 +135,8 @@ func (w *Workspace) rewrite(rewrites []rewrite) error {
 				return err
 			}
 		}
-		if w.setBase(r.path, r.base); w.config.Mode == mode.Overlay {
-			w.Overlay.Seen[r.path] = sighting{Since: w.Since, Taken: true}
-		}
+		w.setBase(r.path, r.base)
+		w.mode.NoteBase(r.path)
 	}
 	return w.write()
 }

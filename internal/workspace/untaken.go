@@ -8,14 +8,13 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/hostpath"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // UntakenSnapshots lists the snapshots with work that has not gone on to be applied or exported, and that
 // is not the same as work which has. It is for a room that has no unapplied work of its own.
 func (w *Workspace) UntakenSnapshots(ctx context.Context) ([]string, error) {
 	list, err := w.Snapshots()
-	if err != nil || len(list) == 0 || w.config.Mode == mode.Direct {
+	if err != nil || len(list) == 0 || w.traits.InPlace {
 		return nil, err
 	}
 	n, notesErr := w.readNotes()

@@ -5,7 +5,6 @@ import (
 	"path/filepath"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A Weight is the disk space at and below a path.
@@ -41,18 +40,19 @@ func weigh(root *safefs.Dir, name string, e safefs.Entry) Weight {
 	return Weight{total, name, total}
 }
 
+// A projectWeigher is a Mode whose room makes files in the project that its tree does not have.
+type projectWeigher interface {
+	// weighInProject gives the space that each of those files takes.
+	weighInProject(ctx context.Context) ([]Weight, error)
+}
+
 // Weights gives the space that each of the room's additions and edits takes.
 func (w *Workspace) Weights(ctx context.Context) (weights []Weight, _ error) {
 	everything := []string{"."}
-	if w.config.Mode == mode.Direct {
-		made, err := w.madeInProject(ctx, everything)
-		if err != nil {
+	if m, ok := w.mode.(projectWeigher); ok {
+		var err error
+		if weights, err = m.weighInProject(ctx); err != nil {
 			return nil, err
-		}
-		for name, t := range made {
-			if !w.inTree(name) {
-				weights = append(weights, Weight{t.Info.Size, name, t.Info.Size})
-			}
 		}
 	}
 	d, err := w.newDiffer(everything)

@@ -74,6 +74,8 @@ type Job struct {
 // A Workspace is open for one operation. The caller keeps two from being open at once.
 type Workspace struct {
 	config                   Config
+	mode                     Mode
+	traits                   mode.Traits
 	project                  Project
 	dir                      string
 	host, state, tree, lower *safefs.Dir
@@ -92,10 +94,27 @@ type Workspace struct {
 	}
 }
 
+// modeTable is the one place that leads from a mode's name to its code.
+var modeTable = map[mode.Name]func(*Workspace) Mode{
+	mode.Copy:    newCopyMode,
+	mode.Overlay: newOverlayMode,
+	mode.Direct:  newDirectMode,
+}
+
+// newMode returns the named Mode for w. A name that is not known gives a copy, to match its traits.
+func newMode(name mode.Name, w *Workspace) Mode {
+	if build, ok := modeTable[name]; ok {
+		return build(w)
+	}
+	return newCopyMode(w)
+}
+
 // Open opens a workspace, and finishes or clears what a killed command left. If there is none it starts
 // empty, and Sync fills it.
 func Open(ctx context.Context, c Config) (_ *Workspace, err error) {
 	w := &Workspace{config: c, project: c.Project, dir: c.Dir, opened: time.Now(), awaitFlushes: func() error { return nil }}
+	w.traits = c.Mode.Traits()
+	w.mode = newMode(c.Mode, w)
 	defer func() {
 		if err != nil {
 			w.Close()
@@ -112,7 +131,7 @@ func Open(ctx context.Context, c Config) (_ *Workspace, err error) {
 		return nil, err
 	}
 	w.including = w.Include
-	if w.Direct.Live && w.Git.Head == "" { // a .git there now may be the room's doing
+	if w.Unswept() && w.Git.Head == "" { // a .git there now may be the room's doing
 		w.project = Project{Root: c.Project.Root}
 	}
 	if w.tree, err = w.state.Sub(treeDir); err != nil {
@@ -148,11 +167,14 @@ func (w *Workspace) command(words ...string) string { return w.config.Command(wo
 
 // view is the project as the room sees it, except that an overlay's shows hidden files too.
 func (w *Workspace) view() safefs.Reader {
-	if w.config.Mode == mode.Overlay {
-		return w.viewLayers()
+	if below := w.mode.Below(); below != nil {
+		return safefs.Union{Upper: w.tree, Lower: below}
 	}
-	return w.own()
+	return w.tree
 }
+
+// layered reports whether the tree is the upper layer of an overlay.
+func (w *Workspace) layered() bool { return w.mode.Below() != nil }
 
 // own is the part of the view that is kept in the room's state.
 func (w *Workspace) own() safefs.Reader {
@@ -231,4 +253,12 @@ func (w *Workspace) refuseRunning() error {
 		return Finding{errors.New(w.config.Name + " is running; end its command first")}
 	}
 	return nil
+}
+
+// EndRun does what must be done once a run is over, even if nobody asks for its changes.
+func (w *Workspace) EndRun(ctx context.Context) (err error) {
+	if w.Unswept() {
+		_, err = w.Changes(ctx)
+	}
+	return err
 }

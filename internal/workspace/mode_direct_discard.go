@@ -37,9 +37,9 @@ func (w *Workspace) madeInProject(ctx context.Context, paths []string) (map[stri
 	return made, nil
 }
 
-// planDirectDiscard takes a file that no snapshot can keep only if it is named, or an ignored folder that the room has made.
+// planProjectDiscard takes a file that no snapshot can keep only if it is named, or an ignored folder that the room has made.
 // The user may have made it while the room ran, or it may be one of the user's that an editor has written anew.
-func (w *Workspace) planDirectDiscard(ctx context.Context, plan *Discard) error {
+func (w directMode) planProjectDiscard(ctx context.Context, plan *Discard) error {
 	changes, full := w.Changes(ctx)
 	if full != nil && !IsFull(full) {
 		return full
@@ -70,8 +70,8 @@ func (w *Workspace) planDirectDiscard(ctx context.Context, plan *Discard) error 
 	return nil
 }
 
-// discardDirect takes changes out of the project. They may be the user's own, made while the room ran, so a snapshot keeps them.
-func (w *Workspace) discardDirect(ctx context.Context, plan *Discard) (err error) {
+// discardInProject takes changes out of the project. They may be the user's own, made while the room ran, so a snapshot keeps them.
+func (w directMode) discardInProject(ctx context.Context, plan *Discard) (err error) {
 	turn, err := w.takeTurn()
 	if err != nil {
 		return err
@@ -88,7 +88,7 @@ func (w *Workspace) discardDirect(ctx context.Context, plan *Discard) (err error
 	}
 	plan.Snapshot = saved.Label
 	var report UndoReport
-	if err := turn.revertRun(ctx, plan.changes, saved, &report); err != nil {
+	if err := revertRun(ctx, turn, plan.changes, saved, &report); err != nil {
 		return err
 	}
 	plan.Left = append(plan.Left, report.Kept...)
@@ -118,4 +118,14 @@ func (w *Workspace) deleteAdded(names []string) (err error) {
 		err = errors.Join(err, w.host.Remove(name), w.tree.RemoveAll(name))
 	}
 	return err
+}
+
+func (w directMode) weighInProject(ctx context.Context) (weights []Weight, _ error) {
+	made, err := w.madeInProject(ctx, []string{"."})
+	for name, t := range made {
+		if !w.inTree(name) {
+			weights = append(weights, Weight{t.Info.Size, name, t.Info.Size})
+		}
+	}
+	return weights, err
 }

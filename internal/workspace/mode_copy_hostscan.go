@@ -6,16 +6,14 @@ import (
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // scanHost lists what of the project goes into the room. If brief, and nothing but edits and additions
 // has happened there, the listing leaves out the unchanged files.
-func (s *syncer) scanHost(ctx context.Context, brief bool) (*listing, error) {
+func (s *copySync) scanHost(ctx context.Context, brief bool) (*listing, error) {
 	gate := s.gatekeeper()
 	var workTrees map[string]bool
-	if s.config.Mode == mode.Direct { // those that the room has made in the project
+	if s.traits.InPlace { // those that the room has made in the project
 		workTrees = s.workTreeFolders()
 	}
 	walker := scanner{
@@ -58,7 +56,7 @@ func (s *syncer) scanHost(ctx context.Context, brief bool) (*listing, error) {
 }
 
 // onlyEdits reports whether all that the manifest has is still there, as what it was, and nothing is newly ignored or hidden.
-func (s *syncer) onlyEdits(l *listing) bool {
+func (s *copySync) onlyEdits(l *listing) bool {
 	present := len(l.unchanged)
 	for name, it := range l.items {
 		e, known := s.Files[name]
@@ -80,7 +78,7 @@ func (s *syncer) onlyEdits(l *listing) bool {
 }
 
 // forceEdited keeps the room's edits in review where the project has begun to ignore their files. It reports whether it found any.
-func (s *syncer) forceEdited(l *listing) (found bool) {
+func (s *copySync) forceEdited(l *listing) (found bool) {
 	for name, e := range s.Files {
 		if _, own := s.HandedOver[name]; own || covered(s.LeftOut, name) || !e.watched() || e.Forced || !l.items[name].ignored && l.bulkAbove(name) == "" {
 			continue
@@ -94,7 +92,7 @@ func (s *syncer) forceEdited(l *listing) (found bool) {
 }
 
 // sift finds what is hidden in a listing, and takes it out.
-func (s *syncer) sift(l *listing) {
+func (s *copySync) sift(l *listing) {
 	s.hide(l)
 	for _, name := range s.missing { // which chooseCommitted has not seen
 		if !l.items[name].Mode.IsDir() {
@@ -107,4 +105,58 @@ func (s *syncer) sift(l *listing) {
 			s.skip(name, err)
 		}
 	}
+}
+
+// dropHidden leaves in a listing only what goes into the room.
+func (s *copySync) dropHidden(l *listing) {
+	maps.DeleteFunc(l.items, func(name string, it item) bool { return kindOf(it.Mode) == special || s.keepsOut(name) })
+}
+
+// needsReplay reports whether the project may have changed in a way that meets work of the room's. Incoming has the
+// files that it may have changed, and top is nil if its git has not.
+func (s *copySync) needsReplay(top *repository, incoming []string) bool {
+	if s.fresh || s.afresh {
+		return false
+	}
+	for _, r := range s.repos() {
+		if top != nil && top.of(r) != nil && !r.unchanged(top.of(r)) || len(incoming) > 0 && s.roomIsBusy(r) {
+			return true
+		}
+	}
+	return s.options.requested || slices.ContainsFunc(incoming, s.touched)
+}
+
+// touched reports whether the room has changed a path, or has put a file in its way.
+func (s *copySync) touched(name string) bool {
+	e := s.Files[name]
+	if untouched, _, _ := holds(s.own(), name, e.file(), e.Room); !untouched {
+		return true
+	}
+	for dir := parent(name); e.file().Kind == absent && dir != "."; dir = parent(dir) {
+		if info, err := s.own().Stat(dir); err == nil {
+			return !info.Mode.IsDir()
+		}
+	}
+	return false
+}
+
+// incoming lists the files that the project may have changed, added or deleted since the base. Ignored ones are no work, and do not count.
+func (s *copySync) incoming(l *listing) (names []string) {
+	if s.fresh || s.traits.InPlace {
+		return nil
+	}
+	for name, it := range l.items {
+		if !it.Mode.IsDir() && !it.ignored && s.Files[name].Host != it.Info {
+			names = append(names, name)
+		}
+	}
+	if l.unchanged != nil { // nothing has gone
+		return names
+	}
+	for name, e := range s.Files {
+		if it, listed := l.items[name]; e.watched() && (listed && it.Mode.IsDir() || !listed && !l.unknown(name) && !s.keepsOut(name) && l.bulkAbove(name) == "") {
+			names = append(names, name)
+		}
+	}
+	return names
 }

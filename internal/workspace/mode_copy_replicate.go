@@ -19,7 +19,7 @@ type pair struct {
 
 // replicate makes a listing's folders at and below top in an empty place, and calls f for each of its
 // files. Each worker keeps a folder open on both sides, which spares the files the walk from the top.
-func (s *syncer) replicate(ctx context.Context, what string, l *listing, top string, to *safefs.Dir, place string, f func(name string, p pair) error) error {
+func (s *copySync) replicate(ctx context.Context, what string, l *listing, top string, to *safefs.Dir, place string, f func(name string, p pair) error) error {
 	moved := func(name string) string {
 		if top == "." {
 			return name
@@ -85,19 +85,4 @@ func (s *syncer) replicate(ctx context.Context, what string, l *listing, top str
 			return nil
 		}))
 	})
-}
-
-// inFolders opens a folder on each side.
-func inFolders(a *safefs.Dir, nameA string, b *safefs.Dir, nameB string, f func(a, b *safefs.Dir) error) error {
-	subA, err := a.Sub(nameA)
-	if err != nil {
-		return err
-	}
-	defer subA.Close()
-	subB, err := b.Sub(nameB)
-	if err != nil {
-		return err
-	}
-	defer subB.Close()
-	return f(subA, subB)
 }

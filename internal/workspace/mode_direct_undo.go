@@ -3,19 +3,13 @@ package workspace
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 )
 
-// halfUndone reports whether a direct room's undo was cut short. What then looks like its changes is that apply's.
-func halfUndone(applies []application) bool {
-	return len(applies) > 0 && applies[len(applies)-1].Undoing
-}
-
 // finishUndo comes before a direct room's start, which would take the half of an undo for the user's edits, and drop
 // the room's versions before any snapshot had them.
-func (s *syncer) finishUndo(ctx context.Context) error {
+func (s *directSync) finishUndo(ctx context.Context) error {
 	applies, err := s.readApplies()
 	if err != nil || !halfUndone(applies) {
 		return err
@@ -28,13 +22,13 @@ func (s *syncer) finishUndo(ctx context.Context) error {
 
 // takeBackRun ends a direct room's undo. The room's changes and commits go into a snapshot, and with
 // revert out of the project too.
-func (w *writer) takeBackRun(ctx context.Context, changes Changes, revert bool, report *UndoReport) error {
+func (w directMode) takeBackRun(ctx context.Context, turn *writer, changes Changes, revert bool, report *UndoReport) error {
 	saved, err := w.snapshot(ctx, w.freeLabel("before-undo-"), !revert)
 	if err != nil {
 		return err
 	}
 	if report.Snapshot = saved.Label; revert {
-		if err := w.revertRun(ctx, changes, saved, report); err != nil {
+		if err := revertRun(ctx, turn, changes, saved, report); err != nil {
 			return err
 		}
 	}
@@ -47,7 +41,7 @@ func (w *writer) takeBackRun(ctx context.Context, changes Changes, revert bool, 
 }
 
 // revertRun takes a direct room's changes, which a snapshot has just saved, out of the project.
-func (w *writer) revertRun(ctx context.Context, changes Changes, saved *snapshot, report *UndoReport) error {
+func revertRun(ctx context.Context, w *writer, changes Changes, saved *snapshot, report *UndoReport) error {
 	var steps []*step
 	var older []Skip
 	for _, c := range changes.Files {
@@ -69,11 +63,11 @@ func (w *writer) revertRun(ctx context.Context, changes Changes, saved *snapshot
 		}
 	}
 	report.add(steps, append(conflicts, older...))
-	return w.writeDirectly(ctx, steps)
+	return writeDirectly(ctx, w, steps)
 }
 
 // writeDirectly carries out planned steps in a direct room's project.
-func (w *writer) writeDirectly(ctx context.Context, steps []*step) error {
+func writeDirectly(ctx context.Context, w *writer, steps []*step) error {
 	if err := w.stageAll(ctx, busy(steps)); err != nil {
 		return err
 	}
@@ -91,39 +85,4 @@ func (w *Workspace) reconcileNow(ctx context.Context) error {
 	defer done()
 	_, _, err := w.reconcile(ctx, staging)
 	return err
-}
-
-// rewind puts a room's git back at the project's commit, if it is at one of its own.
-func (w *Workspace) rewind(ctx context.Context, r repo) error {
-	head, refs, err := w.roomRefs(ctx, r)
-	if err != nil || r.gitDir == "" || !r.isNew(resolve(head, refs)) {
-		return nil // a broken .git has nothing to take back
-	}
-	host, err := r.readRefs(ctx, func(host *repository) error { return r.readStaged(ctx, host) })
-	if err = errors.Join(err, w.borrowObjects(ctx, r.Project)); err != nil {
-		return err
-	}
-	if err := w.keepIndexToCommitted(ctx, r, host); err != nil {
-		return err
-	}
-	git, err := w.tree.Sub(r.dotGit())
-	if err != nil {
-		return err
-	}
-	defer git.Close()
-	next := cloneMap(refs)
-	for _, name := range []string{branchOf(head), branchOf(host.head)} {
-		if name != "" {
-			next[name] = host.refs[name]
-		}
-	}
-	r.Head, r.Refs, r.Staged = host.head, cloneMap(r.Refs), host.stagedEntries()
-	r.Last, r.Agreed = "", ""
-	r.Refs[branchOf(host.head)] = host.tip()
-	delete(r.Refs, "")
-	mark(&r.Tips, host.tip())
-	if err := w.showCheckout(ctx, r, host); err != nil {
-		return err
-	}
-	return errors.Join(writeRefs(git, refs, next), w.checkOut(r, git, host.head, host.indexFile))
 }

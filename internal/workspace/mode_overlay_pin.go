@@ -9,7 +9,7 @@ import (
 
 // replayOverlay brings an overlay's tree up to the project, by merging what both have changed and dropping what is no
 // longer a change. If the room has to stay, it drops nothing.
-func (s *syncer) replayOverlay(ctx context.Context, top *repository) (p *replay, err error) {
+func (s *overlaySync) replayOverlay(ctx context.Context, top *repository) (p *replay, err error) {
 	if s.fresh {
 		return &replay{}, nil
 	}
@@ -30,7 +30,7 @@ func (s *syncer) replayOverlay(ctx context.Context, top *repository) (p *replay,
 
 // pin keeps an overlay at its base. The room would see the project's changes in every file that it has not touched, so the
 // tree gets the version that the last start recorded. It comes after this start's own record.
-func (s *syncer) pin(ctx context.Context, top *repository, last startFiles) error {
+func (s *overlaySync) pin(ctx context.Context, top *repository, last startFiles) error {
 	changes, err := s.changes(ctx)
 	if err != nil {
 		return err
@@ -72,7 +72,7 @@ func (s *syncer) pin(ctx context.Context, top *repository, last startFiles) erro
 
 // versionsAtStart stores what a start found in the files that the project may have changed since, and that the room
 // sees there. It leaves out those of which it cannot tell.
-func (s *syncer) versionsAtStart(ctx context.Context, top *repository, last startFiles) (map[string]content, error) {
+func (s *overlaySync) versionsAtStart(ctx context.Context, top *repository, last startFiles) (map[string]content, error) {
 	blobs, err := s.changedInGit(ctx, top)
 	if err != nil {
 		return nil, err
@@ -134,7 +134,7 @@ func (s *syncer) versionsAtStart(ctx context.Context, top *repository, last star
 }
 
 // restaged lists the files that the project's indexes have otherwise than at an earlier start.
-func (s *syncer) restaged(last startFiles) (names []string) {
+func (s *overlaySync) restaged(last startFiles) (names []string) {
 	all := func(string) bool { return true }
 	then, now := s.indexedAt(last, all), s.indexedAt(s.Overlay.Start, all)
 	for name, file := range then {
@@ -146,7 +146,7 @@ func (s *syncer) restaged(last startFiles) (names []string) {
 }
 
 // changedInGit gives the base's commit's version of each file that the project has since committed or staged.
-func (s *syncer) changedInGit(ctx context.Context, top *repository) (map[string]blob, error) {
+func (s *overlaySync) changedInGit(ctx context.Context, top *repository) (map[string]blob, error) {
 	blobs := map[string]blob{}
 	for _, r := range s.repos() {
 		if top == nil || top.of(r) == nil {
@@ -196,16 +196,4 @@ func (w *Workspace) stagedInRoom(ctx context.Context) (map[string]string, error)
 		}
 	}
 	return objects, nil
-}
-
-// covers reports whether an overlay's tree decides what the room sees at a path where either side has a file.
-func (w *Workspace) covers(name string) bool {
-	info, err := w.tree.Stat(name)
-	return err == nil && !info.Mode.IsDir() || err != nil && !w.viewLayers().ShowsLower(name)
-}
-
-// outsideSparse reports whether a path is in a folder that the project's sparse checkout leaves out.
-func (w *Workspace) outsideSparse(host *repository, name string) bool {
-	_, err := w.host.Stat(parent(name))
-	return err != nil && host.get("core.sparsecheckout") == "true"
 }

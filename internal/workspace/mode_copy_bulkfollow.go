@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/hostpath"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 // A follower holds what one sync finds out for the sake of all its bulks. Each part is looked up when it is first needed.
@@ -20,14 +19,14 @@ type follower struct {
 	built func() (int64, error)    // the time of the newest file that the room had before this sync
 }
 
-func (s *syncer) follower(ctx context.Context) *follower {
+func (s *copySync) follower(ctx context.Context) *follower {
 	if s.following != nil {
 		return s.following
 	}
 	f := &follower{began: time.Now()}
 	f.stale = sync.OnceValue(func() map[string]bool {
 		stale := map[string]bool{}
-		if s.config.Mode != mode.Copy || s.options.From.commit != "" {
+		if s.traits.SharesFiles || s.options.From.commit != "" {
 			return stale
 		}
 		for _, name := range s.bulks() {
@@ -64,7 +63,7 @@ func (s *syncer) follower(ctx context.Context) *follower {
 }
 
 // postpones reports whether a bulk must wait because the room is running, and then says so. A mounted layer must not change.
-func (s *syncer) postpones(bulk string) bool {
+func (s *copySync) postpones(bulk string) bool {
 	if s.config.Running {
 		s.report.Remarks = append(s.report.Remarks, bulk+" has changed in the project; the room gets that at its next start")
 	}
@@ -80,7 +79,7 @@ func (f *follower) arrival() time.Time {
 
 // follow gives the room the project's version of a bulk. The room's own changes to it are laid over that, all of
 // them or, if any clashes, none. They are then set aside. A cache is judged by itself, and the room's is dropped if it clashes.
-func (s *syncer) follow(ctx context.Context, b bulk) error {
+func (s *copySync) follow(ctx context.Context, b bulk) error {
 	if dir, err := s.own().Stat(parent(b.name)); err != nil || !dir.Mode.IsDir() { // the room has moved it away
 		return s.leave(ctx, b)
 	}
@@ -138,24 +137,24 @@ func (s *syncer) follow(ctx context.Context, b bulk) error {
 }
 
 // leave lets the room's version of a bulk stand until the project changes it again.
-func (s *syncer) leave(ctx context.Context, b bulk) error {
+func (s *copySync) leave(ctx context.Context, b bulk) error {
 	s.record(b.name, bulkEntry)
 	return s.writeStamps(ctx, b)
 }
 
 // hasNoBase reports whether the room has removed or made its own bulk, and nothing records what the project's was then.
-func (s *syncer) hasNoBase(d *bulkDiff) bool {
+func (s *copySync) hasNoBase(d *bulkDiff) bool {
 	_, err := s.state.Stat(stampsFile(d.name))
 	onlyEmptyFolder := len(d.room.items) == 1
 	return err != nil && !d.isNew && len(d.lent.items)+len(d.listed) == 0 && !onlyEmptyFolder
 }
 
-func (s *syncer) remarkOnBoth(b bulk, outcome string) {
+func (s *copySync) remarkOnBoth(b bulk, outcome string) {
 	s.report.Remarks = append(s.report.Remarks, fmt.Sprintf("%s changed in both the project and the room: %s", b.name, outcome))
 }
 
 // renew makes the room's changed files newer than what the project has built, which was built without those changes.
-func (s *syncer) renew(work []Change) {
+func (s *copySync) renew(work []Change) {
 	now := time.Now()
 	for _, c := range work {
 		_ = s.tree.SetMtime(c.Path, now) // it may be a deletion

@@ -26,7 +26,7 @@ type vouchers struct {
 	written int64
 }
 
-func (s *syncer) readVouchers(host *repository) (v vouchers) {
+func (s *copySync) readVouchers(host *repository) (v vouchers) {
 	if s.Git.HashSize != 0 || !slices.Contains([]string{"", "false"}, host.get("core.autocrlf")) {
 		return v
 	}
@@ -54,7 +54,7 @@ func (v vouchers) hashOf(name string, info safefs.Info) []byte {
 }
 
 // mayConvert reports whether any attribute could make a blob differ from its file.
-func (s *syncer) mayConvert(l *listing, host *repository) bool {
+func (s *copySync) mayConvert(l *listing, host *repository) bool {
 	attributes := []string{"/etc/gitattributes", filepath.Join(s.project.commonDir, "info/attributes"), filepath.Join(filepath.Dir(defaultExcludes()), "attributes")}
 	if file := host.get("core.attributesfile"); file != "" {
 		attributes = append(attributes, settingPath(s.project.Root, file))
@@ -76,18 +76,4 @@ func (s *syncer) mayConvert(l *listing, host *repository) bool {
 		}
 	}
 	return slices.ContainsFunc(attributes, func(file string) bool { return converts().MatchString(readStart(file, maxIgnoreFile)) })
-}
-
-// checkAssumed reads the project's file after all, once the room has touched its own. The two can
-// differ where git used to convert files and no longer does.
-func (w *Workspace) checkAssumed(name string) {
-	e := w.Files[name]
-	if !e.Assumed {
-		return
-	}
-	if base, info, err := read(w.host, name); err == nil && info == e.Host && base != e.Base && w.keepBase(w.host, name, base) == nil {
-		e.Base, e.InGit = base, false
-	}
-	e.Assumed = false
-	w.Files[name], w.learned = e, true
 }

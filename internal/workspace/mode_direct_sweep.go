@@ -8,10 +8,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/callout"
 	"github.com/agent-room/room/internal/hostpath"
 )
-
-const asideSuffix = "-from-room"
 
 // sweep ends a direct run. It looks through all of the project, ignored folders too, for what the room
 // may have left that no diff shows.
@@ -33,7 +32,7 @@ func (w *Workspace) sweep(ctx context.Context, project *roomScan, until int64) e
 	}
 	var unlisted []Change
 	for name, it := range l.items {
-		if project.isPlainWorkTreeFile(name) {
+		if isPlainWorkTreeFile(project, name) {
 			continue
 		}
 		_, listed := project.items[name]
@@ -89,17 +88,6 @@ func (w *Workspace) disarm(reserved []string, until int64) error {
 	return nil
 }
 
-// An identity follows a file through a rename.
-type identity struct {
-	Inode uint64
-	Born  int64
-}
-
-func (w *Workspace) identify(name string) identity {
-	info, _ := w.host.Stat(name)
-	return identity{info.Inode, w.host.Born(name)}
-}
-
 // isUsersWorkTree reports whether a .git is one that the project's own repository, which the room cannot write, vouches for.
 func (w *Workspace) isUsersWorkTree(name string) bool {
 	file := filepath.Join(w.project.Root, name)
@@ -108,4 +96,15 @@ func (w *Workspace) isUsersWorkTree(name string) bool {
 		return false
 	}
 	return readPointer(target, "gitdir", "") == file || w.Git.Submodules[parent(name)]
+}
+
+// isPlainWorkTreeFile reports whether a path is in a linked work tree below .claude/worktrees, and is no call-out by its
+// name there. No program runs what is in that folder, and .claude would otherwise make a call-out of every file.
+func isPlainWorkTreeFile(l *roomScan, name string) bool {
+	for dir := range l.workTrees {
+		if inside, ok := strings.CutPrefix(name, dir+"/"); ok {
+			return parent(dir) == ".claude/worktrees" && callout.File(inside) == ""
+		}
+	}
+	return false
 }

@@ -3,7 +3,6 @@ package workspace
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"path"
 	"slices"
@@ -18,11 +17,8 @@ type survey struct {
 	indexed  map[string]indexed
 }
 
-// searchBudget is how many names an overlay's start looks at for secrets and repositories in dependency and build folders.
-const searchBudget = 20_000
-
 // hideInOverlay finds all that an overlay has to mask. It gives the names of git's folders among that.
-func (s *syncer) hideInOverlay(ctx context.Context, gitChanged bool) (v survey, reserved []string, err error) {
+func (s *overlaySync) hideInOverlay(ctx context.Context, gitChanged bool) (v survey, reserved []string, err error) {
 	if v, err = s.survey(ctx); err != nil {
 		return v, nil, err
 	}
@@ -59,7 +55,7 @@ func (s *syncer) hideInOverlay(ctx context.Context, gitChanged bool) (v survey, 
 }
 
 // searchOverlay is a search within the budget, with what earlier ones have found beyond it.
-func (s *syncer) searchOverlay(ctx context.Context, tops []string) (*search, error) {
+func (s *overlaySync) searchOverlay(ctx context.Context, tops []string) (*search, error) {
 	budget := searchBudget
 	if len(s.options.Hide) > 0 {
 		budget = 0
@@ -86,7 +82,7 @@ func (s *syncer) searchOverlay(ctx context.Context, tops []string) (*search, err
 	return found, nil
 }
 
-func (s *syncer) survey(ctx context.Context) (v survey, err error) {
+func (s *overlaySync) survey(ctx context.Context) (v survey, err error) {
 	readIndexes := sync.OnceValue(func() (err error) {
 		v.indexes, v.indexed, err = s.storeIndexes()
 		return err
@@ -108,37 +104,8 @@ func (s *syncer) survey(ctx context.Context) (v survey, err error) {
 	return v, err
 }
 
-// hideUnread hides the folders that a scan could not list, since there is no telling what is in them.
-func (s *syncer) hideUnread(l *listing) {
-	for name, err := range l.unread {
-		if errors.Is(err, errLarge) {
-			continue
-		}
-		for len(name) > maxPath/2 && parent(name) != "." { // a mask there would have too long a path
-			name = parent(name)
-		}
-		s.hidden[name] = true
-	}
-}
-
-// reservedInIgnored finds git's folders in the ignored folders that a scan has entered, where it takes no note of them.
-func (s *syncer) reservedInIgnored(l *listing) (reserved []string) {
-	for dir := range l.entered {
-		if !l.items[dir].ignored {
-			continue
-		}
-		entries, _ := s.host.Glance(dir) // or it is hidden as unread
-		for _, e := range entries {
-			if name := join(dir, e.Name); s.project.reserved(name) {
-				reserved = append(reserved, name)
-			}
-		}
-	}
-	return reserved
-}
-
 // inQuestion lists the paths that would be hidden or left out unless git tracks them.
-func (s *syncer) inQuestion(v survey) (paths []string) {
+func (s *overlaySync) inQuestion(v survey) (paths []string) {
 	for _, l := range []*listing{&v.found.listing, v.listing} {
 		for name, it := range l.items {
 			if path.Base(name) == "HEAD" && isGitDir(s.host, parent(name)) {

@@ -26,45 +26,17 @@ const (
 	maxStartBytes = 256 << 20
 )
 
-// startFiles is what the project held, ignored files aside, when an overlay's last run began.
-type startFiles struct {
-	Indexes []storedIndex
-	// Uncommitted overrules the indexes. An entry with no base is a tracked file that was absent.
-	Uncommitted map[string]entry
-	Whole       bool // every file that is not ignored is in one of the two
-	// Unrecorded means that tracked files differed from the indexes beyond the budget, so those say nothing for certain.
-	Unrecorded bool
-}
-
-// A storedIndex is a file of one of the project's git indexes, in the store.
-type storedIndex struct {
-	At      string // as in a repo
-	File    safefs.Info
-	Content content
-}
-
-// contents lists what the record needs in the store.
-func (f startFiles) contents() (contents []content) {
-	for _, index := range f.Indexes {
-		contents = append(contents, index.Content)
-	}
-	for _, e := range f.Uncommitted {
-		if !e.InGit {
-			contents = append(contents, e.Base)
-		}
-	}
-	return contents
-}
-
 // An indexed file is an entry of an index: its stat, and then its object's hash.
 type indexed struct {
 	entry   []byte
 	written int64 // when its index was
 }
 
-func (i indexed) kind() kind  { return kind(binary.BigEndian.Uint32(i.entry[24:])) }
+func (i indexed) kind() kind { return kind(binary.BigEndian.Uint32(i.entry[24:])) }
+
 func (i indexed) size() int64 { return int64(binary.BigEndian.Uint32(i.entry[36:])) }
-func (i indexed) id() string  { return hex.EncodeToString(i.entry[statSize:]) }
+
+func (i indexed) id() string { return hex.EncodeToString(i.entry[statSize:]) }
 
 // describes reports whether the entry is up to date for a file. One that is as new as the index could have changed again unseen.
 func (i indexed) describes(info safefs.Info) bool {
@@ -82,7 +54,7 @@ func addIndexed(files map[string]indexed, r repo, index []byte, written int64, w
 }
 
 // recordStart notes what the project holds as a run begins. It reads only the files that it has not read as they are.
-func (s *syncer) recordStart(ctx context.Context, v survey) error {
+func (s *overlaySync) recordStart(ctx context.Context, v survey) error {
 	start := startFiles{Indexes: v.indexes, Uncommitted: map[string]entry{}}
 	l, tracked := v.listing, v.indexed
 	files := s.uncommitted(l, tracked)
@@ -125,7 +97,7 @@ func (s *syncer) recordStart(ctx context.Context, v survey) error {
 }
 
 // storeIndexes keeps the index of each repository, and gives their entries.
-func (s *syncer) storeIndexes() (indexes []storedIndex, tracked map[string]indexed, err error) {
+func (s *overlaySync) storeIndexes() (indexes []storedIndex, tracked map[string]indexed, err error) {
 	tracked = map[string]indexed{}
 	for _, r := range s.repos() {
 		shared, _ := filepath.Glob(Literal(r.gitDir) + "/sharedindex.*") // the pattern is sound
@@ -169,7 +141,7 @@ func readIndexFile(path string) ([]byte, safefs.Info, error) {
 }
 
 // uncommitted lists the files that the indexes do not describe. A tracked one that is absent has no stat.
-func (s *syncer) uncommitted(l *listing, tracked map[string]indexed) (files []namedItem) {
+func (s *overlaySync) uncommitted(l *listing, tracked map[string]indexed) (files []namedItem) {
 	found := len(l.unchanged)
 	for name, it := range l.items {
 		file, isTracked := tracked[name]
@@ -199,7 +171,7 @@ func (s *syncer) uncommitted(l *listing, tracked map[string]indexed) (files []na
 }
 
 // startEntry gives what an uncommitted file holds, which it stores unless git has it.
-func (s *syncer) startEntry(f namedItem, inIndex indexed) (entry, error) {
+func (s *overlaySync) startEntry(f namedItem, inIndex indexed) (entry, error) {
 	if f.Info == noInfo || !kindOf(f.Mode).isFile() {
 		return entry{}, nil
 	}

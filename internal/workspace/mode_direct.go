@@ -13,23 +13,113 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// A direct room's tree is the snapshot that its start takes. During and after a run, collect brings
-// what has happened in the project into the tree and leaves the base alone, so it shows as the room's changes.
-
 // stagedFile has the project's index as a direct room last took it.
 const stagedFile = "staged"
 
-type directState struct {
-	Live         bool              // a run has begun whose changes have not all been collected
-	Repositories map[identity]bool // each .git that the project had as it began
-	Older        map[string]bool   // added files that were there before the run, under a name that git ignored
-	Notes        []Skip            // what it has done that is no part of the changes
-	Ignored      int               // how many ignored paths it has made, changed or removed
-	CallOuts     []Skip            // among the paths that no diff shows, since the last apply
-	Fingerprint  string            // of the project's git when acceptStaged last looked
+// A directMode lets the room work in the project itself. Its tree is the copy that its start takes. During and after
+// a run, collect brings what has happened in the project into the tree and leaves the base alone, so that it shows
+// as the room's changes.
+type directMode struct{ plainTree }
+
+var _ interface {
+	syncingMode
+	ignoredBaser
+	runCollector
+	accepter
+	runUndoer
+	projectDiscarder
+	projectWeigher
+	projectRestorer
+	forkConverter
+} = directMode{}
+
+func newDirectMode(w *Workspace) Mode { return directMode{plainTree{w}} }
+
+// Unlisted returns what collect and sweep have found.
+func (w directMode) Unlisted() unlisted {
+	return unlisted{notes: w.Direct.Notes, ignored: w.Direct.Ignored, callOuts: w.Direct.CallOuts}
 }
 
-func (s *syncer) syncDirect(ctx context.Context) error {
+// planAccept is plan for a direct room, whose changes are in the project. It gives undo what it needs.
+func (w directMode) planAccept(ctx context.Context, r *Review, steps []*step) error {
+	takenBack := map[string]bool{}
+	for _, c := range r.agreed {
+		takenBack[c.Path] = true
+	}
+	var bases []content
+	for _, s := range steps {
+		if !takenBack[s.Path] {
+			s.Before, s.After, s.Perm, bases = s.from, s.to, s.Old.perm(), append(bases, s.from)
+		}
+	}
+	return w.fetch(ctx, bases...)
+}
+
+func (w directMode) noteAccepted() { w.Direct.CallOuts = nil }
+
+// A directSync is one sync of a direct room. It brings the tree up to date as a copy's sync does.
+type directSync struct {
+	*copySync
+	found *search // the secrets and repositories that mounts must cover
+}
+
+var _ ignoredOwner = (*directSync)(nil)
+
+func (directMode) newSync(s *syncer) modeSync { return &directSync{copySync: newCopySync(s)} }
+
+// mounts takes back the record that a run has begun if it fails, since none follows then.
+func (s *directSync) mounts(ctx context.Context) ([]Mount, error) {
+	mounts, err := s.gitMounts(ctx)
+	if err == nil {
+		var guarded []Mount
+		guarded, err = s.guardedMounts(ctx)
+		mounts = append(mounts, guarded...)
+	}
+	if err != nil {
+		s.Direct.Live = false
+	}
+	return mounts, err
+}
+
+// flushBases flushes all that undo could need, because a direct run writes over the project's own files.
+func (s *directSync) flushBases() error {
+	var names []string
+	for name, e := range s.Files {
+		if !e.watched() || e.InGit {
+			continue
+		}
+		file := e.Base.stored()
+		if e.Base.Size > maxBase {
+			file = treeDir + "/" + name
+		}
+		if info, err := s.state.Stat(file); err == nil && info.Ctime >= s.begun() {
+			names = append(names, file)
+		}
+	}
+	return s.state.Flush(names...)
+}
+
+// listIncoming lists nothing, because the room has the project's own files.
+func (*directSync) listIncoming(context.Context, *repository) (map[string][]string, error) {
+	return map[string][]string{}, nil
+}
+
+// ignoredPaths counts as the room's own its work trees, and the new files that are still as a run left them.
+func (s *directSync) ignoredPaths() (own []string, barred map[string]bool) {
+	for dir := range s.workTreeFolders() {
+		if _, err := s.host.Stat(dir + "/.git" + asideSuffix); err == nil && !covered(s.LeftOut, dir) {
+			own = append(own, dir)
+		}
+	}
+	for name, t := range s.readTouched() {
+		if info, _ := s.host.Stat(name); t.New && info == t.Info {
+			own = append(own, name)
+		}
+	}
+	return own, s.LeftOut
+}
+
+func (s *directSync) bringUp(ctx context.Context) error {
 	for _, name := range s.options.MountPoints {
 		if _, err := s.host.Stat(name); err != nil {
 			return errors.New("a mount at " + name + " would create it in the project; choose a place outside a direct room's project, or one that exists")
@@ -75,12 +165,28 @@ func (s *syncer) syncDirect(ctx context.Context) error {
 	return nil
 }
 
-// EndRun does what must be done once a run is over, even if nobody asks for its changes.
-func (w *Workspace) EndRun(ctx context.Context) (err error) {
+// collectChanges also ends a run that is over, and takes out of the changes what the user has staged since.
+func (w directMode) collectChanges(ctx context.Context) (Changes, error) {
+	endsRun := w.Direct.Live && !w.config.Running
 	if w.Direct.Live {
-		_, err = w.Changes(ctx)
+		if err := w.collect(ctx); err != nil {
+			return Changes{}, err
+		}
 	}
-	return err
+	c, err := w.changes(ctx)
+	if err == nil && endsRun {
+		var restored bool
+		if restored, err = w.restoreSmudged(ctx, c.Files); restored && err == nil {
+			c, err = w.changes(ctx)
+		}
+	}
+	if err == nil && !w.config.Running {
+		var accepted bool
+		if accepted, err = w.acceptStaged(ctx, c.Files); accepted {
+			c, err = w.changes(ctx)
+		}
+	}
+	return c, err
 }
 
 // collect makes the tree equal the project.
@@ -238,4 +344,40 @@ func (w *Workspace) keepOld(name string) error {
 		}
 	}
 	return nil
+}
+
+// restoreSmudged ends a direct run, in which the room's git may have put the stored form of a file in place of the user's.
+// No filter can be run there, so the file goes back to what it was. It reports whether there was any.
+func (w *Workspace) restoreSmudged(ctx context.Context, changes []Change) (restored bool, err error) {
+	var steps []*step
+	for _, r := range w.repos() {
+		stored, err := w.storedChanges(ctx, r, changes)
+		if err != nil {
+			return false, err
+		}
+		for path := range stored {
+			e := w.Files[r.at+path]
+			if now, _, err := readFile(w.tree, r.at+path); err == nil && e.watched() && !e.InGit {
+				steps = append(steps, &step{Path: r.at + path, from: now, to: e.file(), NewPerm: e.perm()})
+			}
+		}
+	}
+	if len(steps) == 0 {
+		return false, nil
+	}
+	turn, err := w.takeTurn()
+	if err != nil {
+		return false, err
+	}
+	defer func() { err = errors.Join(err, turn.end(ctx)) }()
+	if _, err := w.planRestoring(ctx, steps); err != nil {
+		return false, err
+	}
+	if err := writeDirectly(ctx, turn, steps); err != nil {
+		return false, err
+	}
+	for _, s := range busy(steps) {
+		w.Direct.Notes = append(w.Direct.Notes, Skip{s.Path, "the room's git put the form that git stores there, so it is back as it was before the run"})
+	}
+	return true, w.reconcileNow(ctx)
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/agent-room/room/internal/safefs"
 )
@@ -18,11 +17,11 @@ import (
 // unknownBase is no file's content, so nothing merges from it.
 var unknownBase = content{Kind: plain, Hash: sha1.Sum([]byte("unknown"))}
 
-// A sighting is what is known of a path in an overlay's tree.
-type sighting struct {
-	Since   int64 // when the run began in which it appeared
-	Taken   bool  // the manifest has the base of all that it covers
-	Ignored bool  // what it covers is ignored
+func (w overlayMode) captureListed(ctx context.Context, l *roomScan) (relist bool, err error) {
+	if relist, err = w.claim(ctx, l); relist || err != nil {
+		return relist, err
+	}
+	return false, w.capture(ctx, l)
 }
 
 // claim finds what the room ignores and the project does not: tracked files, and those that only the
@@ -121,7 +120,7 @@ func (w *Workspace) takeBases(ctx context.Context, room *roomScan, tops map[stri
 		}
 		base, info, err := read(w.host, name)
 		e := entry{Base: base, Host: settled(info), InGit: base.Size > 0 && committed[name].id == base.id()}
-		if err != nil || l.changedSince(name, info, sinceOf(name)) || !e.InGit && w.keepBase(w.host, name, base) != nil {
+		if err != nil || changedSince(l, name, info, sinceOf(name)) || !e.InGit && w.keepBase(w.host, name, base) != nil {
 			late[name] = base
 		} else {
 			w.Files[name] = e
@@ -209,40 +208,14 @@ func (w *Workspace) lateBase(ctx context.Context, name string, started, now cont
 	return entry{Base: started}, err
 }
 
-// CaptureBases takes the bases of what a running overlay has covered so far, and reports whether any was new.
-func (w *Workspace) CaptureBases(ctx context.Context) (found bool, err error) {
-	l, err := w.scanAsRoom(ctx, w.tree)
-	if err != nil {
-		return false, err
-	}
-	maps.DeleteFunc(l.items, func(name string, it item) bool { return w.isMountPoint(name, it.Info) })
-	if more, err := w.claim(ctx, l); err != nil {
-		return false, err
-	} else if more {
-		return w.CaptureBases(ctx)
-	}
-	if err := w.capture(ctx, l); err != nil || !w.learned {
-		return false, err
-	}
-	return true, w.write()
-}
-
 // changedSince reports whether a file may have changed, or been moved here with a folder, since a time.
-func (l *listing) changedSince(name string, info safefs.Info, since int64) bool {
+func changedSince(l *listing, name string, info safefs.Info, since int64) bool {
 	for dir := parent(name); dir != "."; dir = parent(dir) {
 		if it := l.items[dir]; after(it.Ctime, since) && it.Ctime != it.Mtime {
 			return true
 		}
 	}
 	return after(info.Ctime, since)
-}
-
-// after allows for a filesystem that keeps only whole seconds.
-func after(fileTime, since int64) bool {
-	if fileTime%int64(time.Second) == 0 {
-		fileTime += 2 * int64(time.Second)
-	}
-	return fileTime >= since
 }
 
 // committed lists the files at and below the paths in the commits that the room last took from the project.
@@ -264,4 +237,40 @@ func (w *Workspace) committed(ctx context.Context, paths []string) (map[string]b
 		}
 		return err
 	})
+}
+
+// takeIgnoredBase gives an ignored file of an overlay's the project's version for its base, if that is older than
+// the run in which the room covered it. Otherwise it has none, and apply finds a conflict.
+func (w *Workspace) takeIgnoredBase(name string) {
+	if _, based := w.Files[name]; based || covered(w.Hidden, name) {
+		return
+	}
+	since := w.Since
+	for dir := name; dir != "."; dir = parent(dir) {
+		since = min(since, cmp.Or(w.Overlay.Seen[dir].Since, since))
+	}
+	if base, info, err := read(w.host, name); err == nil && base.Kind.isFile() && !after(info.Ctime, since) {
+		w.Files[name] = entry{Base: base, Host: settled(info), Ignored: true}
+		w.learned = true
+	}
+}
+
+func (w overlayMode) baseIgnored(_ context.Context, _ *Changes, names []string) ([]string, error) {
+	for _, name := range names {
+		w.takeIgnoredBase(name)
+	}
+	return names, nil
+}
+
+func (w overlayMode) baseIgnoredBelow(ctx context.Context, top string) error {
+	l, err := scanner{root: w.host, reserved: w.project.reserved}.scan(ctx, top)
+	if err != nil {
+		return err
+	}
+	for _, name := range append(sortedKeys(l.items), top) {
+		if _, err := w.view().Stat(name); safefs.Absent(err) && !LooksSecret(w.host, name, false) {
+			w.takeIgnoredBase(name)
+		}
+	}
+	return nil
 }

@@ -2,6 +2,7 @@ package workspace
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"time"
@@ -91,8 +92,8 @@ func inCache(l *listing, name, top string) bool {
 	return hasPart(parent(name), cacheFolders)
 }
 
-// ignoredDirectWork lists the ignored files that are still as a direct run left them, and are not accepted.
-func (w *Workspace) ignoredDirectWork(l *roomScan) ([]ignoredFile, error) {
+// ignoredInProject lists the ignored files that are still as a direct run left them, and are not accepted.
+func (w directMode) ignoredInProject(l *roomScan) ([]ignoredFile, error) {
 	touched := w.readTouched()
 	var work []ignoredFile
 	listings := map[string]map[string]entry{}
@@ -116,8 +117,8 @@ func (w *Workspace) ignoredDirectWork(l *roomScan) ([]ignoredFile, error) {
 	return work, nil
 }
 
-// collectIgnored brings ignored files of the project's into a direct room's tree. It returns those whose earlier state is known.
-func (w *Workspace) collectIgnored(c *Changes, names []string) ([]string, error) {
+// baseIgnored brings ignored files of the project's into a direct room's tree. It returns those whose earlier state is known.
+func (w directMode) baseIgnored(_ context.Context, c *Changes, names []string) ([]string, error) {
 	touched := w.readTouched()
 	staging, done, err := w.scratch()
 	if err != nil {
@@ -149,3 +150,6 @@ func (w *Workspace) collectIgnored(c *Changes, names []string) ([]string, error)
 	}
 	return collected, nil
 }
+
+// baseIgnoredBelow does nothing, because a direct room does not record what its ignored folders held.
+func (directMode) baseIgnoredBelow(context.Context, string) error { return nil }

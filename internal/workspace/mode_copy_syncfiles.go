@@ -15,7 +15,7 @@ import (
 )
 
 // removeDeleted handles paths that the project lost, or where a file and a folder changed places.
-func (s *syncer) removeDeleted(l *listing) error {
+func (s *copySync) removeDeleted(l *listing) error {
 	var gone []string
 	for name, e := range s.Files {
 		if it, ok := l.items[name]; ok && it.Mode.IsDir() == (e.Base.Kind == folder) || !ok && (l.unknown(name) || e.isBulk()) || s.pending[name] || s.keepsOut(name) {
@@ -60,7 +60,7 @@ func (s *syncer) removeDeleted(l *listing) error {
 
 // coversLeftovers reports whether name is the .gitignore of a folder that the project has lost and the
 // room still has files in. Without it, the room's build output there would turn into changes.
-func (s *syncer) coversLeftovers(l *listing, name string) bool {
+func (s *copySync) coversLeftovers(l *listing, name string) bool {
 	folder, ok := strings.CutSuffix(name, "/.gitignore")
 	if _, inProject := l.items[folder]; !ok || inProject {
 		return false
@@ -70,7 +70,7 @@ func (s *syncer) coversLeftovers(l *listing, name string) bool {
 }
 
 // copyAll fills a new room, in which nothing can be in the way. The listing has only been skimmed.
-func (s *syncer) copyAll(ctx context.Context, l *listing, repo *repository) error {
+func (s *copySync) copyAll(ctx context.Context, l *listing, repo *repository) error {
 	index := sync.OnceValue(func() vouchers {
 		if repo == nil || s.mayConvert(l, repo) {
 			return vouchers{}
@@ -111,7 +111,7 @@ func (s *syncer) copyAll(ctx context.Context, l *listing, repo *repository) erro
 }
 
 // passOver takes a failure to copy a skimmed file for none if a full scan would have left that file out.
-func (s *syncer) passOver(name string, p pair, failure error) error {
+func (s *copySync) passOver(name string, p pair, failure error) error {
 	switch info, err := p.from.Stat(p.base); {
 	case errors.Is(failure, errLarge):
 		s.skip(name, failure)
@@ -123,7 +123,7 @@ func (s *syncer) passOver(name string, p pair, failure error) error {
 	return nil
 }
 
-func (s *syncer) copyChanged(ctx context.Context, l *listing) error {
+func (s *copySync) copyChanged(ctx context.Context, l *listing) error {
 	type job struct {
 		namedItem
 		old entry
@@ -158,18 +158,8 @@ func (s *syncer) copyChanged(ctx context.Context, l *listing) error {
 	return withProgress(ctx, s.Workspace, "copying", jobs, func(j job) error { return s.tolerate(j.name, s.syncFile(j.name, j.ignored, j.old)) })
 }
 
-func (s *syncer) tolerate(name string, err error) error {
-	if !passable(err) {
-		return err
-	}
-	if !errors.Is(err, fs.ErrNotExist) {
-		s.skip(name, err)
-	}
-	return nil
-}
-
 // syncFile handles a file that may be new or changed in the project.
-func (s *syncer) syncFile(name string, ignored bool, old entry) error {
+func (s *copySync) syncFile(name string, ignored bool, old entry) error {
 	e := entry{Ignored: ignored, Forced: old.Forced}
 	var err error
 	if e.Base, e.Host, err = read(s.host, name); err != nil || !e.Base.Kind.isFile() {
@@ -232,7 +222,7 @@ func (s *syncer) syncFile(name string, ignored bool, old entry) error {
 }
 
 // withBase makes sure that a diff can later get at the content of name, which is now in a file.
-func (s *syncer) withBase(dir *safefs.Dir, file, name string, e entry) (entry, error) {
+func (s *copySync) withBase(dir *safefs.Dir, file, name string, e entry) (entry, error) {
 	e.Host = settled(e.Host)
 	e.InGit = e.Base.Size > 0 && s.blobs[name] == e.Base.id() // git does not store the empty blob for add -N
 	if e.InGit || e.Ignored {
@@ -242,7 +232,7 @@ func (s *syncer) withBase(dir *safefs.Dir, file, name string, e entry) (entry, e
 }
 
 // adopt makes a file that is the same on both sides the base.
-func (s *syncer) adopt(name string, e entry) error {
+func (s *copySync) adopt(name string, e entry) error {
 	e, err := s.withBase(s.tree, name, name, e)
 	if err != nil {
 		return err
@@ -251,11 +241,37 @@ func (s *syncer) adopt(name string, e entry) error {
 }
 
 // recordInRoom records an entry whose base the room's file equals now.
-func (s *syncer) recordInRoom(name string, e entry) error {
+func (s *copySync) recordInRoom(name string, e entry) error {
 	room, err := s.tree.Stat(name)
 	if err == nil {
 		e.Room = settled(room)
 		s.record(name, e)
 	}
 	return err
+}
+
+func folderEntry(mode fs.FileMode) entry {
+	return entry{Base: content{Kind: folder}, Host: safefs.Info{Mode: mode}}
+}
+
+// folderSpeller gives a function that spells a folder of the room's as the project now does, if the room's filesystem takes the
+// two for one. Otherwise the project's files would land under the old spelling, which would then be a change of the room's.
+func (s *copySync) folderSpeller(l *listing) func(name string) {
+	added := sync.OnceValue(func() map[string]string {
+		folders := map[string]string{}
+		for name, it := range l.items {
+			if it.Mode.IsDir() && s.Files[name].Base.Kind != folder {
+				folders[fold(name)] = name
+			}
+		}
+		return folders
+	})
+	return func(name string) {
+		if other := added()[fold(name)]; other != "" {
+			old, err := s.tree.Stat(name)
+			if now, _ := s.tree.Stat(other); err == nil && old.Mode.IsDir() && now.Inode == old.Inode {
+				_ = s.tree.Rename(name, s.tree, other) // or the diff shows it
+			}
+		}
+	}
 }

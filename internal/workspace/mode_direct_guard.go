@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"os"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -23,7 +21,7 @@ const emptyGitInRoom = "/run/room/no-git"
 
 // guards is the mounts that do so.
 type guards struct {
-	*syncer
+	*directSync
 	mounts  []Mount
 	covered map[string]bool
 	pinned  map[string]bool // what the room could otherwise rename, taking something guarded along
@@ -36,13 +34,13 @@ func (g *guards) cover(name, source string, writable bool) {
 
 // guardedMounts gives the project with the room's own .git over each of its, nothing over what is
 // hidden, and what git obeys read-only.
-func (s *syncer) guardedMounts(ctx context.Context) ([]Mount, error) {
+func (s *directSync) guardedMounts(ctx context.Context) ([]Mount, error) {
 	own, err := s.emptied(mountsDir)
 	if err != nil {
 		return nil, err
 	}
 	defer own.Close()
-	g := &guards{syncer: s, covered: map[string]bool{}, pinned: map[string]bool{}}
+	g := &guards{directSync: s, covered: map[string]bool{}, pinned: map[string]bool{}}
 	if err := errors.Join(
 		own.Mkdir("folder", 0o555), own.WriteUnflushed("file", nil), own.WriteUnflushed(heartbeatFile, nil), g.coverRepositories(own),
 		// Git must still take another repository for one, or git clean would empty it.
@@ -121,7 +119,7 @@ func (g *guards) guard(name, folder, file string) {
 }
 
 // excludeMasks keeps the room's git from taking the masks for new files.
-func (s *syncer) excludeMasks() error {
+func (s *directSync) excludeMasks() error {
 	const heading, footing = "\n# Hidden from this room:\n", "# End of the hidden files.\n"
 	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?", "\r", "?")
 	names := sortedKeys(s.hidden)
@@ -147,25 +145,9 @@ func (s *syncer) excludeMasks() error {
 	return nil
 }
 
-// heartbeatFile's time says how long a run lasted, if it is killed.
-const heartbeatFile = "heartbeat"
-
-// Heartbeat is how often a direct room's Guard must be called.
-const Heartbeat = 100 * time.Millisecond
-
-// KilledAt gives the time, in nanoseconds, after which the direct run in a workspace's folder cannot have
-// done anything. While it runs, that is in the future.
-func KilledAt(dir string) int64 {
-	beat, err := os.Stat(filepath.Join(dir, mountsDir, heartbeatFile))
-	if err != nil {
-		return math.MaxInt64
-	}
-	return beat.ModTime().Add(5 * Heartbeat).UnixNano()
-}
-
 // watchOver gives a function that fails once a cover has come off, as the kernel has it do when the
 // file under it is replaced from outside. Nothing in the room could put it back.
-func (s *syncer) watchOver(covers map[string]bool, obeyed []string) func() error {
+func (s *directSync) watchOver(covers map[string]bool, obeyed []string) func() error {
 	root, beat, held := s.project.Root, s.path(mountsDir+"/"+heartbeatFile), map[string]*os.File{}
 	for name := range covers {
 		// Held open, or the next file would get its inode's number.
@@ -183,4 +165,48 @@ func (s *syncer) watchOver(covers map[string]bool, obeyed []string) func() error
 		}
 		return nil
 	}
+}
+
+// coverCommitted lays each committed file over a direct room's project, read-only.
+func (g *guards) coverCommitted(own *safefs.Dir) error {
+	for name, file := range g.asCommitted {
+		if file.Kind == link { // it gets an empty cover
+			continue
+		}
+		cover := file.id() + file.Kind.mode().String()
+		if _, err := own.Stat(cover); err != nil {
+			if err := g.extract(file, file.Kind.mode(), own, cover, nil); err != nil {
+				return err
+			}
+		}
+		g.guard(name, g.path(mountsDir+"/folder"), g.path(mountsDir+"/"+cover))
+	}
+	return nil
+}
+
+// obeyedByGit lists the project's paths that git's hooks and settings are read from, or through.
+func (w *Workspace) obeyedByGit(ctx context.Context) ([]string, error) {
+	f, err := w.forecast(ctx, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	delete(f.watched, ".")
+	return sortedKeys(f.watched), nil
+}
+
+// rearmWorkTrees gives the work trees of a direct room back the .git that the end of its last run moved aside.
+// It comes after the start has looked for the project's own, so that the end of this run does so again.
+func (w *Workspace) rearmWorkTrees() error {
+	folders := w.workTreeFolders()
+	for _, t := range w.linkedTrees() {
+		if !t.inProject() || !folders[t.name] || !w.leadsBack(t, ".git"+asideSuffix) {
+			continue
+		}
+		if _, err := w.host.Stat(t.name + "/.git"); safefs.Absent(err) {
+			if err := w.host.Rename(t.name+"/.git"+asideSuffix, w.host, t.name+"/.git"); err != nil && !passable(err) {
+				return err
+			}
+		}
+	}
+	return nil
 }

@@ -8,7 +8,7 @@ import (
 )
 
 // tidy takes out of the tree what is no longer a change, so that the room sees the project's version again.
-func (s *syncer) tidy(ctx context.Context) error {
+func (s *overlaySync) tidy(ctx context.Context) error {
 	changes, err := s.changes(ctx)
 	if err != nil {
 		return err
@@ -87,7 +87,7 @@ func (s *syncer) tidy(ctx context.Context) error {
 }
 
 // markDeletions gives a whiteout to each deleted file that the room would see, and adds it to a set.
-func (s *syncer) markDeletions(changes []Change, marked map[string]bool) error {
+func (s *overlaySync) markDeletions(changes []Change, marked map[string]bool) error {
 	for _, c := range changes {
 		if c.Status != Deleted {
 			continue
@@ -110,7 +110,7 @@ func (w *Workspace) whiteOut(name string) (made bool, err error) {
 	if err := errors.Join(w.mkdirMerged(parent(name)), w.tree.MakeWhiteout(name)); err != nil && !passable(err) {
 		return false, err
 	}
-	w.Overlay.Seen[name] = sighting{Since: w.Since, Taken: true}
+	w.mode.NoteBase(name)
 	return true, nil
 }
 
@@ -127,7 +127,7 @@ func (w *Workspace) mkdirMerged(name string) error {
 
 // outdatedCovers finds the folders that the room has removed or made anew, and in which the project has
 // since got something that the room should see. They have to give way to a whiteout for each deleted file.
-func (s *syncer) outdatedCovers(ctx context.Context, room *roomScan, deletions, pending map[string]bool) (map[string]bool, error) {
+func (s *overlaySync) outdatedCovers(ctx context.Context, room *roomScan, deletions, pending map[string]bool) (map[string]bool, error) {
 	covers, outdated := map[string]bool{}, map[string]bool{}
 	for name, it := range room.items {
 		if deletions[name] && !pending[name] && (it.Whiteout() || it.Mode.IsDir() && s.tree.Opaque(name)) {
@@ -157,7 +157,7 @@ func (s *syncer) outdatedCovers(ctx context.Context, room *roomScan, deletions, 
 }
 
 // reopen shows the room again what it removed while that was ignored, and the project no longer ignores.
-func (s *syncer) reopen(ctx context.Context, gitChanged bool) error {
+func (s *overlaySync) reopen(ctx context.Context, gitChanged bool) error {
 	covers, tracked := map[string]bool{}, map[string]bool{}
 	for name, seen := range s.Overlay.Seen {
 		if info, _ := s.tree.Stat(name); seen.Ignored && (info.Whiteout() || s.tree.Opaque(name)) {
