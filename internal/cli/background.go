@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"io"
 	"os"
 	"os/exec"
@@ -15,16 +14,18 @@ import (
 	"github.com/agent-room/room/internal/room"
 )
 
-// Go cannot fork, so for -d this program runs again under backgroundName, as the supervisor. That starts on the
-// terminal, where it can ask for a password and say what is wrong, and then leaves it and writes to readyFD.
+// Go cannot fork, so for -d this program starts itself again under backgroundName, to be the supervisor. That process starts
+// on the terminal, where it can ask for a password and say what is wrong. It then leaves the terminal and writes to readyFD.
 const (
 	backgroundName = "room:detached"
 	readyFD        = 3
 )
 
+// inBackground reports whether this process is the one that startInBackground has started.
 func inBackground() bool { return os.Args[0] == backgroundName }
 
-// startInBackground returns once the supervisor's command has begun, or with the supervisor's status.
+// startInBackground runs the same command line in a new process. It returns nil once the room's command has begun there,
+// and otherwise that process's exit status.
 func startInBackground(ctx context.Context) error {
 	program, err := room.Program()
 	if err != nil {
@@ -36,11 +37,21 @@ func startInBackground(ctx context.Context) error {
 	}
 	// Whoever waits for a pipe of ours to close must not wait for the room.
 	_ = posix.CloseOnExecFrom(readyFD)
-	cmd := &exec.Cmd{Path: program, Args: append([]string{backgroundName}, os.Args[1:]...), Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, ExtraFiles: []*os.File{theirs}}
-	if err := errors.Join(cmd.Start(), theirs.Close()); err != nil {
+	cmd := &exec.Cmd{
+		Path:       program,
+		Args:       append([]string{backgroundName}, os.Args[1:]...),
+		Stdin:      os.Stdin,
+		Stdout:     os.Stdout,
+		Stderr:     os.Stderr,
+		ExtraFiles: []*os.File{theirs},
+	}
+	err = cmd.Start()
+	theirs.Close()
+	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(ctx, func() { _ = cmd.Process.Signal(syscall.SIGTERM) })()
+	stop := context.AfterFunc(ctx, func() { _ = cmd.Process.Signal(syscall.SIGTERM) })
+	defer stop()
 	if word, _ := io.ReadAll(ready); len(word) > 0 {
 		return nil
 	}
@@ -51,7 +62,7 @@ func startInBackground(ctx context.Context) error {
 	return console.Exit(cmd.ProcessState.ExitCode())
 }
 
-// leaveTerminal lets the command that the user typed return.
+// leaveTerminal detaches this process from its terminal and standard streams, and lets the startInBackground that waits for it return.
 func leaveTerminal() {
 	_, _ = unix.Setsid() // it can fail only for the leader of a process group, which a child is not
 	if null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {

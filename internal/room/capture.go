@@ -8,16 +8,16 @@ import (
 	"github.com/agent-room/room/internal/workspace"
 )
 
-// An overlay on this kernel shows the project as it is now, so a room may begin from an edit that the user has made during
-// the run, and goes on to change again. Only a look between the two can tell.
-
-// captureBases has an overlay's bases taken soon after the room covers each file, until stop is called. It looks less often
-// while nothing happens, and spends at most a fiftieth of its time looking.
+// captureBases notes, until stop is called, what the project's file was when the room first wrote over it.
+//
+// An overlay shows the project as it is now, so the room may begin from an edit that the user makes during the run and then
+// changes again. Only a look between the two edits can tell. The looks get rarer while nothing happens, and take at most a
+// fiftieth of the time.
 func (r *Room) captureBases(ctx context.Context) (stop func()) {
 	const shortest, longest, share = 100 * time.Millisecond, 2 * time.Second, 50
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	stopped := make(chan struct{})
-	own := r.Where().open(r.Room) // since loading it writes to it
+	own := r.Where().open(r.Room) // a Room is for one goroutine
 	own.host.Events.Progress = nil
 	go func() {
 		defer close(stopped)
@@ -28,7 +28,7 @@ func (r *Room) captureBases(ctx context.Context) (stop func()) {
 			case <-time.After(pause):
 			}
 			pause = min(2*pause, longest)
-			_ = own.locked(ctx, func(l *state.Lock) error { // or the end of the run takes them
+			_ = own.locked(ctx, func(l *state.Lock) error { // after a failure, the end of the run captures them
 				began := time.Now()
 				found, err := own.captureOnce(ctx, l)
 				if found {
@@ -45,7 +45,7 @@ func (r *Room) captureBases(ctx context.Context) (stop func()) {
 	}
 }
 
-// captureOnce needs the lock on the state. It reports whether the room had covered anything new.
+// captureOnce is one look of captureBases. It reports whether the room had written over any file since the last.
 func (r *Room) captureOnce(ctx context.Context, l *state.Lock) (found bool, err error) {
 	err = r.inWorkspace(ctx, l, func(w *workspace.Workspace) (err error) {
 		found, err = w.CaptureBases(ctx)

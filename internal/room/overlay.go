@@ -2,7 +2,6 @@ package room
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
@@ -28,7 +27,7 @@ func (r *run) overlay() *wire.Overlay {
 // asOverlayFailure makes a guest's refusal of an overlay the same as a boundary's.
 func asOverlayFailure(err error) error {
 	if failure, ok := errors.AsType[*wire.Failure](err); ok && failure.NoOverlay {
-		return fmt.Errorf("%w: %s", boundary.ErrNoOverlay, failure.Message)
+		return boundary.ParseOverlayError(failure.Message)
 	}
 	return err
 }

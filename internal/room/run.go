@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -131,10 +130,8 @@ func (e *Ended) sumUp(ctx context.Context, w *workspace.Workspace, modeName mode
 
 // withoutOverlay starts a copy again with its large ignored folders copied. The room sees the same either way.
 func (r *run) withoutOverlay(ctx context.Context, started func(Started), cause error) (Ended, error) {
-	for _, full := range []unix.Errno{unix.ENOSPC, unix.EDQUOT} { // the cause is another process's words
-		if strings.Contains(strings.ToLower(cause.Error()), full.Error()) {
-			return Ended{}, full
-		}
+	if errors.Is(cause, unix.ENOSPC) || errors.Is(cause, unix.EDQUOT) {
+		return Ended{}, cause
 	}
 	if r.Mode().Traits().Sparse && !all.Traits(r.Boundary).BuiltIn {
 		return Ended{}, fmt.Errorf("%w; use another --boundary, or a room with --workspace copy", cause)

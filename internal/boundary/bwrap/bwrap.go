@@ -186,7 +186,7 @@ func explain(complaint string) error {
 	case says("Unknown option --size"):
 		return errNoSize
 	case says("overlay mount"):
-		return fmt.Errorf("%w: bwrap: %s", boundary.ErrNoOverlay, line[strings.LastIndex(line, ": ")+2:])
+		return boundary.ParseOverlayError("bwrap: " + line[strings.LastIndex(line, ": ")+2:])
 	case says("Unknown option"):
 		return fmt.Errorf("bwrap: %s; install bubblewrap 0.5 or later", line)
 	case says("RTM_NEWADDR", "uid map"):

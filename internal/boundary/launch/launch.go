@@ -83,10 +83,11 @@ func (c *Child) Stderr() string {
 // Failure turns the first line of a stage's standard error back into an error, or returns nil if that line is empty.
 func Failure(stderr string) error {
 	line, _, _ := strings.Cut(stderr, "\n")
-	for _, known := range []error{boundary.ErrNoOverlay, boundary.ErrNoNamespaces} {
-		if cause, ok := strings.CutPrefix(line, known.Error()); ok {
-			return fmt.Errorf("%w%s", known, cause)
-		}
+	if reason, ok := strings.CutPrefix(line, boundary.ErrNoOverlay.Error()+": "); ok {
+		return boundary.ParseOverlayError(reason)
+	}
+	if rest, ok := strings.CutPrefix(line, boundary.ErrNoNamespaces.Error()); ok {
+		return fmt.Errorf("%w%s", boundary.ErrNoNamespaces, rest)
 	}
 	if line == "" {
 		return nil
