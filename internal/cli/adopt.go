@@ -49,7 +49,7 @@ name is in use here gets another. Trust in the project's room.toml does not come
 // sayEarlierPaths names the vanished projects whose rooms this one could adopt.
 func (a *app) sayEarlierPaths(place room.Place, roots []string) {
 	for _, root := range roots {
-		a.Say("%s", place.AdoptionAdvice(root))
+		a.Say("%s", room.AdoptionAdvice(place.Place, root))
 	}
 }
 

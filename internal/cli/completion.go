@@ -13,6 +13,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/mode"
@@ -127,7 +128,7 @@ func (a *app) removedNames(*cobra.Command) (names []string) {
 	if err != nil {
 		return nil
 	}
-	for _, m := range place.Removals() {
+	for _, m := range removed.List(place.Place) {
 		names = append(names, m.Name, m.ID)
 	}
 	slices.Sort(names)

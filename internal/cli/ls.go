@@ -10,12 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/cli/console"
+	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 )
 
 func (a *app) ls() *cobra.Command {
-	var all, removed bool
+	var all, onlyRemoved bool
 	cmd := &cobra.Command{
 		Use:   "ls [flags]",
 		Short: "List the project's rooms",
@@ -26,7 +27,7 @@ func (a *app) ls() *cobra.Command {
 			if len(args) > 0 {
 				return fmt.Errorf("room ls takes no argument, and got %q; name a project with -C DIR", args[0])
 			}
-			if removed {
+			if onlyRemoved {
 				return a.listRemoved(cmd.Context(), all)
 			}
 			found, err := a.list(cmd.Context(), all)
@@ -55,7 +56,7 @@ func (a *app) ls() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "list the rooms of every project")
-	cmd.Flags().BoolVar(&removed, "removed", false, "list the removed rooms that can be recovered")
+	cmd.Flags().BoolVar(&onlyRemoved, "removed", false, "list the removed rooms that can be recovered")
 	return cmd
 }
 
@@ -73,14 +74,13 @@ func (a *app) list(ctx context.Context, all bool) (found lsReport, err error) {
 	if err != nil {
 		return found, err
 	}
-	place.ExpireRemovals()
+	found.Rooms, err = place.List(ctx)
 	found.Adoptable = place.EarlierPaths(ctx)
 	a.sayEarlierPaths(place, found.Adoptable)
-	found.Rooms, err = place.List(ctx)
 	return found, err
 }
 
-func (a *app) removals(ctx context.Context, all bool) ([]room.Removal, error) {
+func (a *app) removals(ctx context.Context, all bool) ([]removed.Room, error) {
 	if all {
 		return userHost().AllRemovals()
 	}
@@ -88,13 +88,13 @@ func (a *app) removals(ctx context.Context, all bool) ([]room.Removal, error) {
 	if err != nil {
 		return nil, err
 	}
-	place.ExpireRemovals()
+	removals := place.Removals().List()
 	a.sayEarlierPaths(place, place.EarlierPaths(ctx))
-	return place.Removals(), nil
+	return removals, nil
 }
 
 type removedReport struct {
-	Removed []room.Removal `json:"removed"`
+	Removed []removed.Room `json:"removed"`
 }
 
 func (a *app) listRemoved(ctx context.Context, all bool) error {

@@ -23,7 +23,7 @@ each a NAME@NUMBER of its own.`,
 			if err != nil {
 				return err
 			}
-			got, err := place.Recover(cmd.Context(), append(args, a.Name)[0], newName)
+			got, err := place.Removals().Recover(cmd.Context(), append(args, a.Name)[0], newName)
 			if err != nil {
 				return err
 			}

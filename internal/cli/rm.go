@@ -8,12 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 )
 
 func (a *app) rm() *cobra.Command {
-	var force, removed bool
+	var force, purge bool
 	cmd := &cobra.Command{
 		Use:   "rm [flags] [NAME...]",
 		Short: "Remove a room",
@@ -26,20 +27,14 @@ What else only the room has is kept for 14 days, and room recover brings it back
 			if len(names) == 0 || cmd.Flags().Changed("name") {
 				names = append(names, a.Name)
 			}
-			result := roomsRemovedReport{rmReport{[]string{}}, []*room.Kept{}}
-			var failed error
-			for _, a.Name = range names {
-				if removed {
-					failed = errors.Join(failed, a.purge(cmd.Context(), &result))
-				} else {
-					failed = errors.Join(failed, a.remove(cmd.Context(), force, &result))
-				}
+			if purge {
+				return a.purgeRooms(cmd.Context(), names)
 			}
-			return errors.Join(failed, a.Report(result))
+			return a.removeRooms(cmd.Context(), names, force)
 		},
 	}
 	cmd.Flags().BoolVarP(&force, "force", "f", false, "remove it even with unapplied work, and keep nothing")
-	cmd.Flags().BoolVar(&removed, "removed", false, "delete for good what is kept of the removed rooms NAME, or of one NAME@NUMBER")
+	cmd.Flags().BoolVar(&purge, "removed", false, "delete for good what is kept of the removed rooms NAME, or of one NAME@NUMBER")
 	return cmd
 }
 
@@ -52,27 +47,48 @@ type roomsRemovedReport struct {
 	Kept []*room.Kept `json:"kept"`
 }
 
-func (a *app) remove(ctx context.Context, force bool, result *roomsRemovedReport) error {
-	r, err := a.room()
+// removeRooms goes on after a room that it cannot remove.
+func (a *app) removeRooms(ctx context.Context, names []string, force bool) error {
+	result := roomsRemovedReport{rmReport{[]string{}}, []*room.Kept{}}
+	var failed error
+	for _, name := range names {
+		kept, err := a.removeRoom(ctx, name, force)
+		if err != nil {
+			failed = errors.Join(failed, err)
+			continue
+		}
+		result.Removed = append(result.Removed, name)
+		if kept != nil {
+			result.Kept = append(result.Kept, kept)
+		}
+	}
+	return errors.Join(failed, a.Report(result))
+}
+
+func (a *app) removeRoom(ctx context.Context, name string, force bool) (*room.Kept, error) {
+	place, err := a.place()
 	if err != nil {
-		return err
+		return nil, err
+	}
+	r, err := place.Room(name)
+	if err != nil {
+		return nil, err
 	}
 	kept, err := r.Remove(ctx, force)
-	if err != nil {
-		return err
-	}
-	result.Removed = append(result.Removed, r.Name)
-	if kept == nil {
+	switch {
+	case err != nil:
+		return nil, err
+	case kept == nil:
 		a.Say("removed %s", r.Name)
-	} else {
-		result.Kept = append(result.Kept, kept)
+	default:
 		a.sayKept(r, kept)
 	}
-	return nil
+	return kept, nil
 }
 
 func (a *app) sayKept(r *room.Room, kept *room.Kept) {
-	limit, until := text.Size(room.KeptBytes), localTime(kept.Expires)
+	limit := text.Size(removed.KeptBytes)
+	until := localTime(kept.Expires)
 	a.Say("removed %s; kept until %s (%s): %s; to have it back: %s", r.Name, until, text.Size(kept.Disk), strings.Join(kept.Holds, ", "), r.ProjectCommand("recover", r.Name))
 	if kept.CutShort() {
 		a.Stress("%s is kept only until %s, since removed rooms get %s in all; to free the space now: %s", r.Name, until, limit, r.ProjectCommand("rm", "--removed", kept.ID))
@@ -86,15 +102,21 @@ func (a *app) sayKept(r *room.Room, kept *room.Kept) {
 	}
 }
 
-func (a *app) purge(ctx context.Context, result *roomsRemovedReport) error {
+// purgeRooms deletes removed rooms for good, and goes on after one that it cannot delete.
+func (a *app) purgeRooms(ctx context.Context, ids []string) error {
+	result := roomsRemovedReport{rmReport{[]string{}}, []*room.Kept{}}
 	place, err := a.place()
 	if err != nil {
-		return err
+		return errors.Join(err, a.Report(result))
 	}
-	purged, err := place.Purge(ctx, a.Name)
-	for _, id := range purged {
-		a.Say("deleted %s for good", id)
+	var failed error
+	for _, id := range ids {
+		purged, err := place.Removals().Purge(ctx, id)
+		for _, gone := range purged {
+			a.Say("deleted %s for good", gone)
+		}
+		result.Removed = append(result.Removed, purged...)
+		failed = errors.Join(failed, err)
 	}
-	result.Removed = append(result.Removed, purged...)
-	return err
+	return errors.Join(failed, a.Report(result))
 }

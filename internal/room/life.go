@@ -11,9 +11,9 @@ import (
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
-	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
@@ -31,25 +31,22 @@ func (r *Room) locked(ctx context.Context, f func(*state.Lock) error) error {
 	return r.explainAbsence(err)
 }
 
+// explainAbsence turns state.ErrNoRoom into a message with the way to the room. It returns any other error as it is.
 func (r *Room) explainAbsence(err error) error {
 	if !errors.Is(err, state.ErrNoRoom) {
 		return err
 	}
-	hint := r.Where().adoptionHint()
-	if slices.ContainsFunc(r.Where().Removals(), func(m Removal) bool { return m.Name == r.Name }) {
+	hint := adoptionHint(r.Place)
+	if slices.ContainsFunc(removed.List(r.Place), func(m removed.Room) bool { return m.Name == r.Name }) {
 		hint = fmt.Sprintf("; %s brings the removed one back, and %s deletes it for good", r.ProjectCommand("recover", r.Name), r.ProjectCommand("rm", "--removed", r.Name))
 	}
 	return fmt.Errorf("%s has no room named %s; room ls lists its rooms, and room run makes one%s", r.Project.Root, r.Name, hint)
 }
 
-func (p Place) ifMoved() string {
-	return fmt.Sprintf("if you moved the project, run room adopt %s in its new place", text.Shell(p.Project.Root))
-}
-
-// inWorkspace needs the lock on the state.
+// inWorkspace calls f with the room's workspace, for a caller that holds the lock and has loaded the room.
 func (r *Room) inWorkspace(ctx context.Context, l *state.Lock, f func(*workspace.Workspace) error) error {
 	if _, err := os.Stat(r.Project.Root); err != nil {
-		return fmt.Errorf("the project %s is gone; the room's copy is in %s; %s", r.Project.Root, r.Tree(), r.Where().ifMoved())
+		return fmt.Errorf("the project %s is gone; the room's copy is in %s; %s", r.Project.Root, r.Tree(), ifMoved(r.Place))
 	}
 	if err := r.recoverPods(ctx, l); err != nil && !r.diskMayBeFull {
 		return err
@@ -100,40 +97,6 @@ func (r *Room) begin(ctx context.Context, stack policy.Stack, modeName mode.Name
 	return r.newHome(ctx)
 }
 
-// Remove removes the room, and keeps for a while what only it has. It refuses a room with unapplied work. With force
-// it takes any room, and keeps nothing. A later release's room is always refused, since this one cannot know what it
-// has left in the project or elsewhere.
-func (r *Room) Remove(ctx context.Context, force bool) (*Kept, error) {
-	l, err := state.Acquire(ctx, r.Folder)
-	if err != nil {
-		return nil, r.explainAbsence(err)
-	}
-	defer l.Close()
-	if l.Running() {
-		return nil, workspace.Findingf("%s is running; end its command first", r.Name)
-	}
-	if err := r.load(); errors.Is(err, state.ErrNoRoom) || errors.Is(err, statefile.ErrNewer) || err != nil && !force {
-		return nil, r.explainAbsence(err)
-	}
-	if force {
-		r.triedPods = true
-		// This clears what a killed command left in the project, if the room can be read at all.
-		_ = r.inWorkspace(ctx, l, func(w *workspace.Workspace) error { return w.EndRun(ctx) })
-		return nil, r.destroy(ctx)
-	}
-	if err := r.checkApplied(ctx, l); err != nil {
-		return nil, fmt.Errorf("%w, or drop it with %s", err, r.Command("rm", "--force"))
-	}
-	if err := r.release(ctx); err != nil {
-		return nil, err
-	}
-	kept, err := r.keep(ctx, l)
-	if err != nil {
-		return nil, fmt.Errorf("%s is not removed, since it could not be kept (%s keeps nothing): %w", r.Name, r.Command("rm", "--force"), err)
-	}
-	return kept, nil
-}
-
 // release removes what the room's runs have left outside its folder.
 func (r *Room) release(ctx context.Context) error {
 	if err := r.releaseBoundaries(ctx); err != nil {
@@ -153,14 +116,16 @@ func (r *Room) releaseBoundaries(ctx context.Context) error {
 	return nil
 }
 
+// destroy deletes the room and keeps nothing. The caller holds the lock.
 func (r *Room) destroy(ctx context.Context) error {
-	tidyRemoved(r.RemovedRooms()) // a recover that was cut short may have left it empty
+	removed.Tidy(r.Place)
 	if err := r.release(ctx); err != nil {
 		return err
 	}
 	return state.Erase(r.Folder)
 }
 
+// checkApplied fails with a Finding if the room has work that is nowhere else, in its files, its snapshots or a pod.
 func (r *Room) checkApplied(ctx context.Context, l *state.Lock) error {
 	return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error {
 		if r.podsLeft != nil {

@@ -3,12 +3,10 @@ package room
 import (
 	"context"
 	"errors"
-	"io/fs"
-	"os"
-	"path/filepath"
 	"time"
 
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
@@ -33,14 +31,16 @@ type Entry struct {
 
 // List describes the project's rooms.
 func (p Place) List(ctx context.Context) ([]Entry, error) {
+	removed.Expire(p.Place)
 	p.distrustRooms(p.Rooms())
 	return p.list(ctx, p.Rooms())
 }
 
-// distrustRooms is for a command that is about no one room of the projects.
+// distrustRooms keeps this process from running a program that any room in the projects' folders could have written.
+// Loading a room does that for the one room.
 func (p Place) distrustRooms(projects ...string) {
 	for _, project := range projects {
-		dirs, _ := subfolders(project) // there may be none
+		dirs, _ := state.Subfolders(project) // there may be none
 		for _, dir := range dirs {
 			p.InFolder(dir).Peek() // which notes what the room can write
 		}
@@ -53,7 +53,7 @@ func (h Host) ListAll(ctx context.Context) ([]Entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	projects, err := subfolders(p.State)
+	projects, err := state.Subfolders(p.State)
 	p.distrustRooms(projects...)
 	all := []Entry{}
 	for _, dir := range projects {
@@ -66,61 +66,57 @@ func (h Host) ListAll(ctx context.Context) ([]Entry, error) {
 	return all, err
 }
 
-func subfolders(dir string) ([]string, error) {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	var dirs []string
-	for _, entry := range entries {
-		if entry.IsDir() {
-			dirs = append(dirs, filepath.Join(dir, entry.Name()))
-		}
-	}
-	return dirs, err
-}
-
+// list describes the rooms in one project's folder.
 func (p Place) list(ctx context.Context, project string) ([]Entry, error) {
-	dirs, err := subfolders(project)
+	folders, err := state.Subfolders(project)
 	entries := []Entry{}
-	for _, dir := range dirs {
-		r := p.open(p.InFolder(dir))
+	for _, folder := range folders {
+		r := p.open(p.InFolder(folder))
 		if errors.Is(r.load(), state.ErrNoRoom) {
 			continue
 		}
 		r.Project = workspace.ProjectAt(r.record.Project)
-		e := Entry{Name: r.Name, Project: r.record.Project, State: "stopped", Stack: r.record.Stack, Workspace: r.record.Workspace, Created: r.record.Created}
-		if err := r.locked(ctx, func(l *state.Lock) error {
-			if l.Running() {
-				e.State = "running"
-			}
-			return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error {
-				changes, err := w.Changes(ctx)
-				snapshots, listErr := w.Snapshots()
-				e.Changes, e.Committed, e.Snapshots = len(changes.Files), changes.Committed, len(snapshots)
-				for _, t := range changes.WorkTrees {
-					if t.HasWork() {
-						e.WorkTrees++
-					}
-				}
-				return errors.Join(err, listErr)
-			})
-		}); err != nil {
-			e.Problem = err.Error()
-		}
-		_ = inDir(dir, func(d *safefs.Dir) error { e.Disk = d.Usage(); return nil }) // it may just have been removed
-		entries = append(entries, e)
+		entries = append(entries, describeRoom(ctx, r))
 	}
 	return entries, errors.Join(err, context.Cause(ctx))
 }
 
-// Names lists the project's rooms without opening or locking any.
-func (p Place) Names() (names []string, err error) {
-	dirs, err := subfolders(p.Rooms())
-	for _, dir := range dirs {
-		if _, err := os.Stat(filepath.Join(dir, state.RecordFile)); err == nil {
-			names = append(names, filepath.Base(dir))
+// describeRoom describes a loaded room as far as it can. A failure becomes the entry's Problem.
+func describeRoom(ctx context.Context, r *Room) Entry {
+	e := Entry{
+		Name:      r.Name,
+		Project:   r.record.Project,
+		State:     "stopped",
+		Stack:     r.record.Stack,
+		Workspace: r.record.Workspace,
+		Created:   r.record.Created,
+	}
+	err := r.locked(ctx, func(l *state.Lock) error {
+		if l.Running() {
+			e.State = "running"
+		}
+		return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error { return e.countWork(ctx, w) })
+	})
+	if err != nil {
+		e.Problem = err.Error()
+	}
+	if dir, err := safefs.Open(r.Folder); err == nil { // it may just have been removed
+		e.Disk = dir.Usage()
+		dir.Close()
+	}
+	return e
+}
+
+func (e *Entry) countWork(ctx context.Context, w *workspace.Workspace) error {
+	changes, changesErr := w.Changes(ctx)
+	e.Changes = len(changes.Files)
+	e.Committed = changes.Committed
+	for _, t := range changes.WorkTrees {
+		if t.HasWork() {
+			e.WorkTrees++
 		}
 	}
-	return names, err
+	snapshots, snapshotsErr := w.Snapshots()
+	e.Snapshots = len(snapshots)
+	return errors.Join(changesErr, snapshotsErr)
 }

@@ -5,111 +5,118 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 
+	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/state"
-	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/workspace"
 )
+
+// Removals are the removed rooms of one project. A method that takes an id takes NAME@NUMBER, or NAME for all of that name.
+type Removals struct{ place Place }
+
+// Removals gives access to the project's removed rooms.
+func (p Place) Removals() Removals { return Removals{p} }
+
+// AllRemovals lists the removed rooms of every project, the oldest first.
+func (h Host) AllRemovals() ([]removed.Room, error) {
+	user, err := h.User()
+	if err != nil {
+		return nil, err
+	}
+	removed.Expire(user.Place)
+	return removed.ListAll(user.Place), nil
+}
+
+// List returns those whose time is not over, the oldest first.
+func (s Removals) List() []removed.Room {
+	removed.Expire(s.place.Place)
+	return removed.List(s.place.Place)
+}
+
+// find returns the removed rooms that an id stands for, the oldest first. It fails if there is none.
+func (s Removals) find(id string) ([]removed.Room, error) {
+	p := s.place.Place
+	found := slices.DeleteFunc(removed.List(p), func(r removed.Room) bool { return r.ID != id && r.Name != id })
+	if len(found) == 0 {
+		return nil, fmt.Errorf("%s has no removed room %.80q; %s lists those that are kept%s", p.Project.Root, id, p.ProjectCommand("ls", "--removed"), adoptionHint(p))
+	}
+	return found, nil
+}
+
+// Purge deletes removed rooms for good, and returns the NAME@NUMBER of each.
+func (s Removals) Purge(ctx context.Context, id string) (purged []string, err error) {
+	found, err := s.find(id)
+	if err != nil {
+		return nil, err
+	}
+	for _, r := range found {
+		if err := r.Purge(ctx); err != nil {
+			return purged, err
+		}
+		purged = append(purged, r.ID)
+	}
+	return purged, nil
+}
 
 // Recovered describes a room that has come back.
 type Recovered struct {
 	Room     *Room
-	From     Removal
+	From     removed.Room
 	Replaced string   // the folder with the files that its applies replaced, if there are any
 	Missing  []string // ignored files that were copies of the project's, which has deleted them since
 }
 
-// Recover brings back a NAME@NUMBER, or the last removed room of a NAME. With a newName, it comes back under that.
-func (p Place) Recover(ctx context.Context, id, newName string) (Recovered, error) {
-	removals, err := p.removalsOf(id)
+// Recover brings back the last removed room that an id stands for. With a newName, it comes back under that.
+func (s Removals) Recover(ctx context.Context, id, newName string) (Recovered, error) {
+	p := s.place
+	found, err := s.find(id)
 	if err != nil {
 		return Recovered{}, err
 	}
-	m := removals[len(removals)-1]
-	name := cmp.Or(newName, m.Name)
+	from := found[len(found)-1]
+	name := cmp.Or(newName, from.Name)
 	if err := checkName("room name", name); err != nil {
 		return Recovered{}, err
 	}
 	if _, err := os.Stat(p.Project.Root); err != nil {
-		return Recovered{}, fmt.Errorf("the project %s is gone, and its room %s is in %s; %s", p.Project.Root, m.Name, m.dir, p.ifMoved())
+		return Recovered{}, fmt.Errorf("the project %s is gone, and its room %s is in %s; %s", p.Project.Root, from.Name, from.Folder, ifMoved(p.Place))
 	}
-	r := p.open(state.Room{Place: p.Place, Name: name, Folder: m.dir})
-	recovered := Recovered{Room: r, From: m}
-	err = withRemoval(ctx, m, func(l *state.Lock) error {
-		if err := r.load(); err != nil {
-			return err
-		}
-		if err := r.moveIn(ctx); err != nil {
-			return err
-		}
-		tidyRemoved(filepath.Dir(m.dir))
-		_ = os.Remove(r.Path(removalFile)) // in a room that is not removed, it means nothing
-		return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error {
-			recovered.Replaced, recovered.Missing = w.Replaced(), w.NotRefilled()
-			return nil
-		})
-	})
+	r := p.open(state.Room{Place: p.Place, Name: name, Folder: from.Folder})
+	recovered, err := bringBack(ctx, r, from)
 	switch {
 	case errors.Is(err, errNameTaken):
-		err = workspace.Findingf("there is already a room named %s; recover this one beside it with %s", name, p.ProjectCommand("recover", id, "--as", p.freeName(m.Name)))
+		beside := p.ProjectCommand("recover", id, "--as", freeName(p.Place, from.Name))
+		err = workspace.Findingf("there is already a room named %s; recover this one beside it with %s", name, beside)
 	case errors.Is(err, state.ErrNoRoom):
-		err = fmt.Errorf("%s is no longer kept; %s lists the removed rooms that are", m.ID, p.ProjectCommand("ls", "--removed"))
-	case err != nil && r.Folder != m.dir:
+		err = fmt.Errorf("%s is no longer kept; %s lists the removed rooms that are", from.ID, p.ProjectCommand("ls", "--removed"))
+	case err != nil && r.Folder != from.Folder:
 		err = fmt.Errorf("%s is back, and the next command on it finishes filling it: %w", name, err)
 	}
-	return recovered, r.Explain(err)
+	return recovered, p.Explain(err)
 }
 
-var errNameTaken = errors.New("the project has a room of that name")
-
-// moveIn moves a locked and loaded room from wherever it is to its name's place among the project's rooms.
-func (r *Room) moveIn(ctx context.Context) error {
-	target := r.Where().open(r.Named(r.Name))
-	return statefile.Retry(ctx, func() error {
-		if err := target.vacate(); err != nil {
-			return err
-		}
-		if err := r.relocate(ctx); err != nil {
-			return err
-		}
-		err := moveFolder(r.Folder, target.Folder)
-		if errors.Is(err, fs.ErrExist) { // a start has come between
-			return state.ErrBusy
-		} else if err == nil {
-			r.Folder = target.Folder
-		}
-		return err
-	})
-}
-
-// vacate clears what a killed start has left under the room's name. It returns errNameTaken if there is a room.
-func (r *Room) vacate() error {
-	if !errors.Is(r.load(), state.ErrNoRoom) {
-		return errNameTaken
+// bringBack moves a removed room to the project's rooms as r, and opens its workspace, which puts back the files that
+// the removal left out.
+func bringBack(ctx context.Context, r *Room, from removed.Room) (Recovered, error) {
+	lock, err := from.Lock(ctx)
+	if err != nil {
+		return Recovered{}, err
 	}
-	l, err := state.TryAcquire(r.Folder)
-	if errors.Is(err, state.ErrNoRoom) {
+	defer lock.Close()
+	if err := r.load(); err != nil {
+		return Recovered{}, err
+	}
+	if err := moveIn(ctx, r); err != nil {
+		return Recovered{}, err
+	}
+	from.Forget(r.Folder)
+	recovered := Recovered{Room: r, From: from}
+	err = r.inWorkspace(ctx, lock, func(w *workspace.Workspace) error {
+		recovered.Replaced = w.Replaced()
+		recovered.Missing = w.NotRefilled()
 		return nil
-	} else if err != nil {
-		return err
-	}
-	defer l.Close()
-	if !errors.Is(r.load(), state.ErrNoRoom) {
-		return errNameTaken
-	}
-	return state.Erase(r.Folder)
-}
-
-// freeName gives a name like another that no room of the project has.
-func (p Place) freeName(like string) string {
-	taken, _ := p.Names() // if they cannot be read, using the name fails
-	for n := 2; ; n++ {
-		if name := fmt.Sprintf("%.56s-%d", like, n); !slices.Contains(taken, name) {
-			return name
-		}
-	}
+	})
+	return recovered, err
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/agent-room/room/internal/control"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/workspace"
@@ -112,7 +113,7 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 			err = removeErr
 		}
 	}
-	r.Where().ExpireRemovals()
+	removed.Expire(r.Place)
 	return ended, r.Explain(err)
 }
 

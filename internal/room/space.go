@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
@@ -47,8 +48,8 @@ func (p Place) SpaceAdvice(ctx context.Context) string {
 	if store := heaviestStore(rooms); store.size >= worthNaming {
 		advice = append(advice, store.advice)
 	}
-	if removals := removalsIn(p.projectsWithRemovals()...); len(removals) > 0 {
-		if m := slices.MaxFunc(removals, func(a, b Removal) int { return cmp.Compare(a.Disk, b.Disk) }); m.Disk >= worthNaming {
+	if removals := removed.ListAll(p.Place); len(removals) > 0 {
+		if m := slices.MaxFunc(removals, func(a, b removed.Room) int { return cmp.Compare(a.Disk, b.Disk) }); m.Disk >= worthNaming {
 			advice = append(advice, fmt.Sprintf("the removed room %s takes %s; to delete it for good: %s", m.ID, text.Size(m.Disk), p.at(m.Project).ProjectCommand("rm", "--removed", m.ID)))
 		}
 	}
@@ -84,9 +85,9 @@ func (p Place) typed(path string) string {
 
 // everyRoom gives the rooms of all projects, ready to be opened on a full disk.
 func (p Place) everyRoom() (rooms []*Room) {
-	projects, _ := subfolders(p.State) // then there is nothing to name
+	projects, _ := state.Subfolders(p.State) // then there is nothing to name
 	for _, project := range projects {
-		dirs, _ := subfolders(project)
+		dirs, _ := state.Subfolders(project)
 		for _, dir := range dirs {
 			r := &Room{Room: p.InFolder(dir), host: p.host, triedPods: true, diskMayBeFull: true}
 			if r.load() == nil {

@@ -1,4 +1,4 @@
-package room
+package removed
 
 import (
 	"os"
@@ -15,22 +15,22 @@ func TestARemovalOfFormat1IsRead(t *testing.T) {
 		t.Fatal(err)
 	}
 	for content, project := range map[string]string{stored: "/p", stored[:20]: ""} {
-		if err := os.WriteFile(filepath.Join(dir, removalFile), []byte(content), 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, recordFile), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		m, ok := readRemoval(dir)
-		if !ok || m.err != nil || m.Name != "main" || m.number() != 2 || m.Project != project || m.Expires.Sub(m.Removed) != KeptFor {
+		m, ok := read(dir)
+		if !ok || m.newer != nil || m.Name != "main" || m.number() != 2 || m.Project != project || m.Expires.Sub(m.Removed) != KeptFor {
 			t.Errorf("%s gives %+v", content, m)
 		}
 	}
 }
 
 func TestTheOldestRemovalsMakeSpace(t *testing.T) {
-	removal := func(id string, disk int64, keptFor time.Duration) Removal {
-		return Removal{ID: id, Disk: disk, Expires: time.Time{}.Add(keptFor)}
+	removal := func(id string, disk int64, keptFor time.Duration) Room {
+		return Room{ID: id, Disk: disk, Expires: time.Time{}.Add(keptFor)}
 	}
 	for limit, want := range map[int64][]string{12: nil, 11: {"a"}, 7: {"a", "b"}} {
-		removals := []Removal{removal("a", 4, KeptFor), removal("b", 4, KeptFor), removal("going anyway", 100, keptAtLeast), removal("c", 4, KeptFor)}
+		removals := []Room{removal("a", 4, KeptFor), removal("b", 4, KeptFor), removal("going anyway", 100, keptAtLeast), removal("c", 4, KeptFor)}
 		var got []string
 		for _, m := range overLimit(removals, limit) {
 			got = append(got, m.ID)

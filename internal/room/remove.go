@@ -1,0 +1,116 @@
+package room
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/agent-room/room/internal/removed"
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/statefile"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace"
+)
+
+// Kept says what the removal of a room has kept.
+type Kept struct {
+	removed.Room
+	Displaced []removed.Room `json:"displaced"` // the rooms, removed earlier, that go early to make space
+}
+
+// Remove removes the room, and keeps for a while what only it has. It refuses a room with unapplied work. With force
+// it takes any room, and keeps nothing. A later release's room is always refused, since this one cannot know what it
+// has left in the project or elsewhere.
+func (r *Room) Remove(ctx context.Context, force bool) (*Kept, error) {
+	l, err := state.Acquire(ctx, r.Folder)
+	if err != nil {
+		return nil, r.explainAbsence(err)
+	}
+	defer l.Close()
+	if l.Running() {
+		return nil, workspace.Findingf("%s is running; end its command first", r.Name)
+	}
+	if err := r.load(); errors.Is(err, state.ErrNoRoom) || errors.Is(err, statefile.ErrNewer) || err != nil && !force {
+		return nil, r.explainAbsence(err)
+	}
+	if force {
+		r.triedPods = true
+		// This clears what a killed command left in the project, if the room can be read at all.
+		_ = r.inWorkspace(ctx, l, func(w *workspace.Workspace) error { return w.EndRun(ctx) })
+		return nil, r.destroy(ctx)
+	}
+	if err := r.checkApplied(ctx, l); err != nil {
+		return nil, fmt.Errorf("%w, or drop it with %s", err, r.Command("rm", "--force"))
+	}
+	if err := r.release(ctx); err != nil {
+		return nil, err
+	}
+	kept, err := keep(ctx, r, l)
+	if err != nil {
+		return nil, fmt.Errorf("%s is not removed, since it could not be kept (%s keeps nothing): %w", r.Name, r.Command("rm", "--force"), err)
+	}
+	return kept, nil
+}
+
+// keep moves a room that has no unapplied work to the removed ones, without what can be made again. It releases the lock.
+func keep(ctx context.Context, r *Room, l *state.Lock) (*Kept, error) {
+	var remains workspace.Remains
+	err := r.inWorkspace(ctx, l, func(w *workspace.Workspace) (err error) {
+		remains, err = w.Slim(ctx)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	holds := describeRemains(remains)
+	if wroteBeside(r.Room) {
+		holds = append(holds, "what it wrote beside the project")
+	}
+	disk, err := dropScratch(r.Room)
+	if err != nil {
+		return nil, err
+	}
+	kept, err := removed.Add(r.Room, disk, holds)
+	if err != nil {
+		return nil, err
+	}
+	l.Close() // from here on it is one removed room among the others
+	return &Kept{kept, removed.MakeSpace(ctx, r.Place)}, nil
+}
+
+// dropScratch deletes a room's caches and the files of its last run, and returns the size of what is left.
+func dropScratch(r state.Room) (disk int64, err error) {
+	if home, err := safefs.Open(r.Path(state.HomeDir)); err == nil { // or the caches are kept too
+		dropCaches(home)
+		home.Close()
+	}
+	dir, err := safefs.Open(r.Folder)
+	if err != nil {
+		return 0, err
+	}
+	defer dir.Close()
+	for _, name := range []string{state.StartDir, state.EngineDir, shelfDir} {
+		if err := dir.RemoveAll(name); err != nil {
+			return 0, err
+		}
+	}
+	return dir.Usage(), nil
+}
+
+// describeRemains says in words what a removed room has that is nowhere else.
+func describeRemains(remains workspace.Remains) (holds []string) {
+	if len(remains.Ignored) > 0 {
+		holds = append(holds, "ignored work ("+text.List(remains.Ignored)+")")
+	}
+	if remains.Replaced {
+		holds = append(holds, "files that apply replaced")
+	}
+	if remains.Snapshots > 0 {
+		holds = append(holds, text.Count(remains.Snapshots, "snapshot"))
+	}
+	if remains.Disk {
+		holds = append(holds, "its machine's disk")
+	}
+	return append(holds, "its home folder")
+}
