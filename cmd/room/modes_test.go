@@ -88,6 +88,20 @@ func comparedIn(n ast.Node) []ast.Expr {
 	return nil
 }
 
+// stateUses returns the places in a file that reach into what the manifest stores for one mode, as in w.Direct.Live.
+func stateUses(file *ast.File) []token.Pos {
+	var found []token.Pos
+	ast.Inspect(file, func(n ast.Node) bool {
+		if field, ok := n.(*ast.SelectorExpr); ok {
+			if state, ok := field.X.(*ast.SelectorExpr); ok && (state.Sel.Name == "Overlay" || state.Sel.Name == "Direct") {
+				found = append(found, n.Pos())
+			}
+		}
+		return true
+	})
+	return found
+}
+
 func TestOnlyTheModesKnowAMode(t *testing.T) {
 	const root = "../../"
 	files := token.NewFileSet()
@@ -109,6 +123,11 @@ func TestOnlyTheModesKnowAMode(t *testing.T) {
 		for _, at := range modeTests(file, otherMeanings[relative]) {
 			t.Errorf("%s:%d tests a mode's name; read its mode.Traits, or call the workspace's Mode", relative, files.Position(at).Line)
 		}
+		if strings.HasPrefix(relative, "internal/workspace/") && !strings.HasPrefix(d.Name(), "manifest") {
+			for _, at := range stateUses(file) {
+				t.Errorf("%s:%d uses a mode's stored state; call the workspace's Mode", relative, files.Position(at).Line)
+			}
+		}
 		return nil
 	})
 	if err != nil {
@@ -125,6 +144,7 @@ func TestAPlantedTestOfAModeIsFound(t *testing.T) {
 		`switch name { case kinds.Copy: ; case "direct": }`: 2,
 		`_ = slices.Contains([]string{"overlay"}, text)`:    1,
 		`_ = chosen[kinds.Direct]`:                          1,
+		`_ = w.Direct.Live`:                                 1,
 		`name = kinds.Copy`:                                 0,
 		`_ = name.Traits().InPlace`:                         0,
 		`_ = name == stored`:                                0,
@@ -135,7 +155,7 @@ func TestAPlantedTestOfAModeIsFound(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if got := len(modeTests(file, "")); got != want {
+		if got := len(modeTests(file, "")) + len(stateUses(file)); got != want {
 			t.Errorf("%s: found %d tests of a mode, want %d", statement, got, want)
 		}
 	}

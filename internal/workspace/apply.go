@@ -104,7 +104,8 @@ func (w *Workspace) Apply(ctx context.Context, r *Review, options ApplyOptions) 
 		return report, err
 	}
 	writes := busy(steps)
-	if w.traits.InPlace { // they are in the project already
+	// Changes that were made in place are in the project already.
+	if w.traits.InPlace {
 		writes = nil
 	}
 	if err := turn.stageAll(ctx, writes); err != nil {

@@ -152,7 +152,8 @@ func (w *Workspace) advanceBases(ctx context.Context) (advanced bool, err error)
 		if commit == "" {
 			continue
 		}
-		if !w.traits.InPlace { // whose files have no history
+		// Files that are edited in place follow the project, whatever the room has checked out.
+		if !w.traits.InPlace {
 			if err := w.shiftFiles(ctx, h, commit); err != nil {
 				return false, err
 			}

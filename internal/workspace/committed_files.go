@@ -27,7 +27,8 @@ func (s *syncer) chooseCommitted() {
 			if s.asCommitted[name] = c.File; !same {
 				s.report.AsCommitted = append(s.report.AsCommitted, name)
 			}
-			if s.traits.InPlace { // where it is a cover
+			// In place, the committed file is mounted over the project's, which is thereby hidden.
+			if s.traits.InPlace {
 				s.hidden[name] = true
 			}
 		}

@@ -73,7 +73,8 @@ func (w *Workspace) PlanDiscard(ctx context.Context, paths []string) (*Discard, 
 	if m, ok := w.mode.(projectDiscarder); ok {
 		return plan, m.planProjectDiscard(ctx, plan)
 	}
-	if w.traits.Sparse { // which learns only now the bases of what it has removed
+	// A sparse tree learns the bases of what the room has removed only when it is compared.
+	if w.traits.Sparse {
 		if _, err := w.Changes(ctx); err != nil && !IsFull(err) {
 			return nil, err
 		}

@@ -38,7 +38,8 @@ func addAttributes(found map[string]string, checkAttr string) {
 // filtersAt names the user's filter for each of the paths that has one.
 func (w *Workspace) filtersAt(ctx context.Context, r repo, paths []string) (map[string]string, error) {
 	args := []string{"filter"}
-	if w.traits.InPlace { // where the room can change the files that hold attributes, and not the index
+	// A room that works in place can change the files that hold attributes, but not the project's index.
+	if w.traits.InPlace {
 		args = []string{"--cached", "filter"}
 	}
 	filters, err := r.attributes(ctx, paths, args...)

@@ -128,7 +128,8 @@ const reasonStored = "it is in the form that git stores, and not as your filter 
 // planSmudge keeps the stored form of a file from replacing the user's. The room gets the working form, as its git would
 // have written it with the filter. Where that cannot be, the file is left out, with no reason if it is no change at all.
 func (w *Workspace) planSmudge(ctx context.Context, changes []Change) (rewrites []rewrite, leftOut []Skip, err error) {
-	if w.traits.InPlace { // see restoreSmudged
+	// No filter runs for a room that works in place. The end of its run puts such files back instead.
+	if w.traits.InPlace {
 		return nil, nil, nil
 	}
 	for _, r := range w.repos() {

@@ -60,7 +60,8 @@ func (w *Workspace) freezeLower(ctx context.Context, earlier string) (string, er
 
 // thawLower makes the lower layer equal to a snapshot's. Files that have not changed since stay shared with the project.
 func (w *Workspace) thawLower(ctx context.Context, frozen string) error {
-	if w.traits.Sparse { // whose lower layer each start makes anew
+	// The lower layer of a sparse tree holds only masks, which each start makes anew.
+	if w.traits.Sparse {
 		return nil
 	} else if now, err := w.frozenName(ctx); err != nil || now == frozen {
 		return err

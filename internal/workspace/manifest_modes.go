@@ -4,6 +4,7 @@ import "github.com/agent-room/room/internal/safefs"
 
 // The manifest stores these records for the modes. Only the mode that a record is named after changes it.
 
+// An overlayState is what an overlay remembers. Its manifest has entries only for the paths that the room has touched.
 type overlayState struct {
 	Seen         map[string]sighting // the tree's paths that cover something of the project's, or could
 	Claimed      map[string]bool     // those that count although the room ignores them
@@ -36,6 +37,7 @@ type storedIndex struct {
 	Content content
 }
 
+// A directState is what a direct room remembers of its runs in the project.
 type directState struct {
 	Live         bool              // a run has begun whose changes have not all been collected
 	Repositories map[identity]bool // each .git that the project had as it began

@@ -37,7 +37,8 @@ func (w copyMode) baseIgnoredBelow(ctx context.Context, top string) error {
 	return nil
 }
 
-// A copySync is one sync of a tree that is a copy of the project.
+// A copySync is one sync of a tree that is a copy of the project. A directSync uses it too, for a tree that no
+// room works in, and the trait InPlace marks what that one leaves out.
 type copySync struct {
 	plainSync
 	following *follower // made when it is first needed
@@ -106,7 +107,7 @@ func (w copyMode) refreshIndex(r repo, index []byte) {
 func (s *copySync) syncFiles(ctx context.Context, repo *repository) error {
 	s.removeMountPoints()
 	// A file that has not changed can still have stopped being tracked or included.
-	brief := !s.fresh && len(s.options.Hide) == 0 && s.Git.Judged && !s.traits.SharesFiles && (repo == nil || !s.holdsUntrackedSecret())
+	brief := !s.fresh && len(s.options.Hide) == 0 && s.Git.Judged && !s.traits.InPlace && (repo == nil || !s.holdsUntrackedSecret())
 	l, err := s.scanHost(ctx, brief)
 	if err != nil {
 		return err
@@ -129,7 +130,7 @@ func (s *copySync) syncFiles(ctx context.Context, repo *repository) error {
 		}
 	}
 	switch {
-	case p.stay != "" && !s.traits.SharesFiles:
+	case p.stay != "" && !s.traits.InPlace:
 		if _, err = s.scanBulks(ctx, l); err == nil { // which finds what is hidden in them
 			err = s.evict(ctx)
 		}

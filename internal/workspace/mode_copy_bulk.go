@@ -69,7 +69,8 @@ func (s *copySync) scanBulks(ctx context.Context, l *listing) ([]bulk, error) {
 		if !b.isNew || s.traits.InPlace {
 			s.record(name, bulkEntry)
 		}
-		if s.traits.InPlace { // the room has the project's own
+		// A room that works in place has the project's own folder.
+		if s.traits.InPlace {
 			continue
 		}
 		if !b.isNew && !b.stale && s.Git.Judged {

@@ -26,7 +26,7 @@ func (s *copySync) follower(ctx context.Context) *follower {
 	f := &follower{began: time.Now()}
 	f.stale = sync.OnceValue(func() map[string]bool {
 		stale := map[string]bool{}
-		if s.traits.SharesFiles || s.options.From.commit != "" {
+		if s.traits.InPlace || s.options.From.commit != "" {
 			return stale
 		}
 		for _, name := range s.bulks() {

@@ -13,7 +13,8 @@ import (
 func (s *copySync) scanHost(ctx context.Context, brief bool) (*listing, error) {
 	gate := s.gatekeeper()
 	var workTrees map[string]bool
-	if s.traits.InPlace { // those that the room has made in the project
+	// Work trees that the room has made in the project are not the project's files.
+	if s.traits.InPlace {
 		workTrees = s.workTreeFolders()
 	}
 	walker := scanner{

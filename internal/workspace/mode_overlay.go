@@ -12,8 +12,6 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// In an overlay the manifest has only the paths that the room has touched: see capture.
-
 // An overlayMode lays the room's tree over the project, so the tree holds only what the room has touched.
 type overlayMode struct{ plainTree }
 

@@ -118,7 +118,8 @@ func (w *Workspace) findMoves(ctx context.Context, c *Changes) (map[string]strin
 		return nil, err
 	}
 	room := w.tree
-	if w.traits.InPlace { // where the project has lost the deleted files
+	// A deletion in place has taken the file from the project too, so its base must come from the store.
+	if w.traits.InPlace {
 		room = w.host
 		if err := w.fetch(ctx, bases...); err != nil {
 			return nil, err

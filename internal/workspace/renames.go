@@ -125,7 +125,8 @@ func (w *Workspace) newInProject(ctx context.Context) (map[string]string, error)
 		root: w.host, reserved: w.project.reserved, excludes: w.Git.Excludes, submodules: w.Git.Submodules,
 		enter: func(_ string, ignored bool) bool { return !ignored },
 	}.scan(ctx, ".")
-	if err != nil || w.traits.Sparse && w.project.gitDir == "" { // nothing says there what is new
+	// Without git, a sparse tree has no record of which files are new.
+	if err != nil || w.traits.Sparse && w.project.gitDir == "" {
 		return nil, err
 	}
 	var committed map[string]blob

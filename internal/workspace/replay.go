@@ -110,7 +110,8 @@ func (s *syncer) planCheckout(ctx context.Context, p *replay, r repo, host *repo
 	switch {
 	case objection == "":
 		p.checkouts[r.at] = c
-	case s.traits.InPlace: // whose files are the project's, so it cannot stay; its commits are set aside
+	// A room that works in place cannot stay at its base, so its commits are set aside.
+	case s.traits.InPlace:
 		if c.conflict != nil {
 			p.conflicts = append(p.conflicts, h.describe(c.conflict)...)
 		}

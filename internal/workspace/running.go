@@ -80,7 +80,8 @@ func (s *syncer) replayRunning(ctx context.Context) error {
 	if err := s.write(); err != nil {
 		return err
 	}
-	if s.traits.InPlace { // whose .git is never under another mount
+	// In place, the edits are all to the room's .git, which is never under another mount.
+	if s.traits.InPlace {
 		err = update.Apply(s.tree, edits)
 	} else {
 		err = s.config.Update(ctx, edits)

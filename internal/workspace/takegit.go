@@ -33,7 +33,8 @@ func (s *syncer) readGitIfChanged(ctx context.Context) (*repository, error) {
 func (s *syncer) lacksGit(r repo) bool {
 	folder, _ := s.view().Stat(parent(r.dotGit()))
 	info, err := s.tree.Stat(r.dotGit())
-	if s.traits.InPlace && err == nil { // there the room can empty its .git, and not remove it
+	// In place, the room's .git is a mount, which the room can empty but not remove.
+	if s.traits.InPlace && err == nil {
 		entries, err := s.tree.Glance(r.dotGit())
 		return err == nil && len(entries) == 0
 	}

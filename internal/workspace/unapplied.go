@@ -62,7 +62,8 @@ func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (
 			skipped = append(skipped, s.Path)
 		}
 	}
-	if w.traits.InPlace { // they are in the project
+	// Files that were changed in place are safe in the project.
+	if w.traits.InPlace {
 		files, skipped = nil, nil
 	}
 	switch {

@@ -40,7 +40,8 @@ func halfUndone(applies []application) bool {
 // room with changes, it takes those back. A file that the user has edited since keeps the edit.
 func (w *Workspace) Undo(ctx context.Context) (report UndoReport, err error) {
 	var changes Changes
-	if w.traits.SharesFiles { // whose manifest is up to date without a look at the room
+	// Where the room has the project's own files, the manifest is up to date only after a look at the room.
+	if w.traits.SharesFiles {
 		if err := w.refuseRunning(); err != nil {
 			return report, err
 		}

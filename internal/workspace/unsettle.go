@@ -82,7 +82,8 @@ func (w *Workspace) planUnsettle(ctx context.Context, s *step) (r rewrite, ok bo
 	switch r = (rewrite{path: s.Path, base: now}); {
 	case err != nil || fileErr != nil:
 		return r, false, errors.Join(err, fileErr)
-	case w.traits.InPlace: // its tree follows the project
+	// The tree of a room that works in place follows the project, so only the base changes.
+	case w.traits.InPlace:
 		if cleanBase {
 			r.base = entry{Base: base, Forced: now.Forced}
 		}
