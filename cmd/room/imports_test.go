@@ -68,7 +68,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"verify":                   {"boundary gate hostpath posix probe text wsl", "it starts a room as a user does, by the command line"},
 	"doctor":                   {"boundary boundary/all cgroup hostpath image posix room safefs text wire workspace wsl workspace/mode", "it tries things only by running the program"},
 	"advise":                   {"doctor policy text workspace/mode", "it only chooses"},
-	"cli":                      {"room image config gate hostpath policy posix terminal text verify wire workspace workspace/mode boundary/all state cli/console cli/portable suggest removed", "it reaches boundaries and secrets only through room"},
+	"cli":                      {"room image config gate hostpath policy posix terminal text verify wire workspace workspace/mode boundary/all state cli/console cli/portable suggest removed boundary", "it reaches boundaries and secrets only through room"},
 	"cli/console":              {"hostpath posix text", "it only prints and asks"},
 	"cli/portable":             {"advise audit boundary/all cli/console doctor policy text wire", "it must build for Windows, which has no rooms"},
 	"removed":                  {"state", "it only moves and deletes folders"},

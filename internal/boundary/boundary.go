@@ -1,194 +1,106 @@
-// Package boundary is the interface to the walls of a room.
+// Package boundary is the interface to what isolates a room from the host.
 //
 // A boundary does one thing: it starts this program as the guest, with no route out, and hands back
 // one byte stream. Commands, terminals and egress all ride that stream, so they are written once.
+//
+// A start has two halves. The Config is known before anything is written, and Prepare checks it. The Spec is known only once
+// the room's files are ready, and Start checks it. The Pending between them holds the Config, so a caller cannot start
+// with other options than those that were checked.
+//
+// Each back end is a package below this one. Callers reach them through package all.
 package boundary
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"io"
 	"net"
-	"net/netip"
-	"time"
 )
 
-// A Boundary starts guests.
+// A Boundary is a back end that starts guests.
 type Boundary interface {
-	// Check says why the boundary cannot honour the Spec here, and the fix. It is cheap and changes nothing.
-	Check(context.Context, Spec) error
-	// Ahead may begin a part of Start that needs no mounts, while the room's files are being got ready. It gives the Boundary
-	// to start, and the way to end whatever that has not used.
-	Ahead(Spec) (_ Boundary, drop func())
-	// Start starts the guest.
+	// Configure refuses the options that the boundary does not take, and returns the rest with its defaults filled in.
+	// It looks at nothing on the host.
+	Configure(Options) (Options, error)
+	// Prepare says why the boundary cannot honour a Config on this host, and the fix. The options have been through
+	// Configure. Prepare is cheap, and starts and writes nothing, so it can come before the room is locked.
+	Prepare(context.Context, Config) (Pending, error)
+	// Cleanup deals with what killed runs of a room have left. The room must not be running. Of the Config's
+	// options, only Disk counts: it can raise the bound on what is recovered.
+	Cleanup(context.Context, Config, Leftovers) error
+}
+
+// A Pending is a boundary whose Config has been checked. It is for one goroutine at a time.
+type Pending interface {
+	// Prewarm begins, in the background, whatever part of Start needs no mounts. It is for the holder of the room's lock,
+	// who can meanwhile get the room's files ready. Start works without it.
+	Prewarm()
+	// Start checks the Spec and starts the guest. After a failure it may be called again with another Spec.
 	Start(context.Context, Spec) (*Instance, error)
-	// Remove drops whatever the boundary keeps between runs.
-	Remove(context.Context, Spec) error
+	// Close ends whatever Prewarm has begun and Start has not used. It does not end an Instance.
+	Close()
 }
 
-// A Spec says what a room holds besides the system's tools. A field that a boundary cannot honour is an error.
-type Spec struct {
-	Hostname string
-	Mounts   []Mount          // where two have the same target, the later is on top
-	Address  netip.Addr       // a loopback address on which the guest listens, on any port
-	Listen   []netip.AddrPort // where the room reaches the gate
-	Limits   Limits
-	Nested   bool // the workload may make sandboxes of its own
-
-	Image      string    // an OCI image, in place of the system's tools
-	Engine     string    // which container engine; none means Podman
-	Runtime    string    // the engine's OCI runtime; none means one that works here
-	Dir        string    // a folder, which no room can write and which need not exist, for files that an engine needs during a run
-	Cache      string    // a folder, which no room can write, for files that save time at any room's later start
-	Changeable []string  // folders that rooms can write, in which no engine is looked for
-	Progress   io.Writer // if set, it is shown how a pull is going
-
-	Machine Machine
-	Pod     Pod
-	InPlace InPlace
+// An Identifier is a Boundary that runs a program of the user's choice. A choice that room's own tests have never run is
+// verified on first use, and again whenever its Identity changes.
+type Identifier interface {
+	Identify(context.Context, Config) (Identity, error)
 }
 
-// InPlace is what only a boundary takes that has no mounts and no network of its own. A Mount's Target has to lead to its Source there.
-type InPlace struct {
-	Denied   []string // files and folders that stay out of reach, apart from the mounts in them
-	Readable []string // in those, all the same; of a link, only the link
-	Proxy    uint16   // the port of the host's loopback on which the gate is; 0 for none
-	Served   []uint16 // those on which the room may listen
+// An Identity is what a Config's choices come to on this host.
+type Identity struct {
+	Program string // the path of the engine or the monitor, or else a description of the cluster
+	Runtime string // the path or the name of the runtime, if it is known
 }
 
-// A Pod is what only Kubernetes takes. Its Spec.Runtime is a RuntimeClass, and it has a Machine's Disk, Refuges, Progress and Warn.
-type Pod struct {
-	Namespace    string        // none means that of kubectl's context
-	CarrierImage string        // with a shell, by which the guest gets in; none means Spec.Image
-	Timeout      time.Duration // of the run, if it has one
-	Records      string        // a folder of the room's, which need not exist, for the pods that have not been removed
+// Leftovers says what Cleanup is to do with what it finds.
+type Leftovers int
+
+const (
+	// Recover brings back work that is not yet in the room's files, and removes what held it. It has to come before
+	// anything reads or changes those files.
+	Recover Leftovers = iota
+	// Remove removes everything, with any work in it, because the room is being removed.
+	Remove
+)
+
+// NoPrewarm returns the Pending of a back end that has nothing to begin early.
+func NoPrewarm(config Config, start func(context.Context, Request) (*Instance, error)) Pending {
+	return coldPending{config, start}
 }
 
-// A Machine is what only a virtual machine takes. Its Spec.Image is the name of a known image.
-type Machine struct {
-	VMM     string // which monitor; none means QEMU
-	Disk    int64  // bytes of a new disk; 0 means a default
-	Lasting string // a folder, which need not exist, for a root that lasts between runs; none means that it is reset
-	Desktop string // if set, the path of a Unix socket, in a folder for it alone, on which the machine's screen is served over VNC
-	Images  string // the folder of the known images; other boundaries ignore it
-	Refuges string // a folder, which need not exist and outlasts the room, for work that cannot go back into its mount; likewise
-
-	Progress func(what string, done, total int) // if set, it is told how far the copying in has come
-	Warn     func(string)                       // if set, it is told at once when the room's work is not coming back
+type coldPending struct {
+	config Config
+	start  func(context.Context, Request) (*Instance, error)
 }
 
-// LastingDisk is the one file in Machine.Lasting that changes. It is sparse, and only a guest may parse it.
-const LastingDisk = "disk"
+func (coldPending) Prewarm() {}
 
-// ImageBundle is where most images keep their roots. Root's packages replace that file, so in its machine a mount there is a copy.
-const ImageBundle = "/etc/ssl/certs/ca-certificates.crt"
+func (coldPending) Close() {}
 
-// Emulated starts the note of a machine that has no KVM.
-const Emulated = "the machine is emulated"
-
-// ErrKept is in the failure of a run whose last changes can still be had, if its room is not removed.
-var ErrKept = errors.New("keeps its files until its deadline, and this room's next command fetches them")
-
-// ByPolicy starts the note of a pod whose room has no network namespace.
-const ByPolicy = "a NetworkPolicy is this room's wall"
-
-// NeedsImage starts the refusal of a pod for which all else is there.
-const NeedsImage = "a pod cannot show this machine's tools"
-
-// A Fault is a failure of a machine itself.
-type Fault struct {
-	Cause   error
-	Fix     string
-	Console []string // its last lines, as text that controls no terminal
-}
-
-func (f Fault) Error() string {
-	if len(f.Console) == 0 {
-		return fmt.Sprintf("%v; %s; its console is empty", f.Cause, f.Fix)
+func (p coldPending) Start(ctx context.Context, spec Spec) (*Instance, error) {
+	request, err := p.config.Request(spec)
+	if err != nil {
+		return nil, err
 	}
-	return fmt.Sprintf("%v; %s", f.Cause, f.Fix)
+	return p.start(ctx, request)
 }
-
-// CheckNoMachine is for a boundary that starts no virtual machine.
-func (s Spec) CheckNoMachine(name string) error {
-	for _, f := range []struct {
-		flag, takenBy string
-		given         bool
-	}{{"--vmm", "microvm", s.Machine.VMM != ""}, {"--disk", "microvm, vm or kubernetes", s.Machine.Disk != 0}, {"--desktop", "vm", s.Machine.Desktop != ""}} {
-		if f.given {
-			return fmt.Errorf("the %s boundary has no %s; drop it, or use --boundary %s", name, f.flag, f.takenBy)
-		}
-	}
-	return nil
-}
-
-// CheckNoEngine is for a boundary that runs no container engine.
-func (s Spec) CheckNoEngine(name string) error {
-	for _, f := range [][3]string{{"--image", s.Image, ", gvisor, kubernetes, microvm or vm"}, {"--engine", s.Engine}, {"--runtime", s.Runtime}} {
-		if f[1] != "" {
-			return fmt.Errorf("the %s boundary has no %s; drop it, or use --boundary container%s", name, f[0], f[2])
-		}
-	}
-	return nil
-}
-
-// Limits are on the room as a whole. Zero is no limit.
-type Limits struct {
-	Memory int64 // bytes, with no swap
-	CPUs   float64
-	Pids   int // processes and threads
-}
-
-// A Mount shows a file or folder of the host in the room.
-type Mount struct {
-	Source   string
-	Target   string
-	Writable bool
-	Fixed    bool `json:",omitempty"` // it is read-only, and the room need not see a change that the host makes during the run
-	// NoLinks means that the way to Source had no symbolic link when it was chosen. If it has one now, the start is refused:
-	// another room that writes there could have put it in.
-	NoLinks bool `json:",omitempty"`
-	// With Lower, the room sees Source laid over those folders, the first on top, and writes only to Source.
-	// Work is then an empty folder on Source's filesystem. Both are in the format of overlayfs with userxattr.
-	Lower []string
-	Work  string
-	// Pinned lists folders and links in Source, parents first, that the room cannot rename or remove. It needs Nested off.
-	Pinned []string
-}
-
-// ErrNoOverlay is the cause of a failure to honour a Mount's Lower.
-var ErrNoOverlay = errors.New("cannot mount an overlay")
-
-// ErrNoNamespaces is the cause of a failure to make the namespaces that a boundary needs.
-var ErrNoNamespaces = errors.New("cannot use user namespaces")
-
-// ErrFinished is what Sync gives once Finish has been called.
-var ErrFinished = errors.New("the machine has been shut down")
-
-// Program is where every boundary shows this program, read-only.
-const Program = "/run/room/guest"
-
-// OOMScoreAdjustment is the highest that Linux has. A room's processes get it, so they are ended before the user's.
-const OOMScoreAdjustment = "1000"
-
-// Scratch lists the private places that every boundary makes writable, and empty at each start.
-var Scratch = []string{"/tmp", "/var/tmp", "/dev"}
 
 // An Instance is a started guest.
 type Instance struct {
+	// Wire is the byte stream to the guest.
 	Wire net.Conn
-	// Listeners gives those of Spec.Listen, made in the room before anything else ran there, and is then closed. They
-	// spare each connection the way through the guest. If it is nil, the guest has to listen.
+	// Listeners gives a listener for each address of Spec.Listen, and is then closed. They were made in the room before
+	// anything else ran there, and spare each connection the way through the guest. If it is nil, the guest has to listen.
 	Listeners <-chan *net.TCPListener
 	// MemoryKills, if set, counts the processes that have been killed at Limits.Memory. It works until Stop.
 	MemoryKills func() int
-	// Env is the image's environment, or what the walls need in one.
+	// Env is the image's environment, and any variables that the boundary needs the command to have.
 	Env []string
 	// OwnKernel means that the guest may have a kernel of its own. Landlock is then an extra layer, not a required one.
 	OwnKernel bool
 	// Root means that commands are root in a machine of their own, and are not to be confined there.
 	Root bool
+	// Desktop is the path of the Unix socket on which the room's screen is served over VNC, if it has one.
+	Desktop string
 	// Sync, if set, brings back what the room has changed in its writable mounts, which are then copies. It also happens unasked.
 	Sync func(context.Context) error
 	// Finish, if set, ends every process in the room and syncs for the last time. Its error means that work may be missing.
@@ -196,8 +108,32 @@ type Instance struct {
 	Finish func(context.Context) error
 	// Remarks, if set, gives what the user must be told of files that were not copied as they are. It works after Finish.
 	Remarks func() []string
-	// Notes are what the user must be told of these walls.
-	Notes []string
+	// Notes are what the user must be told of this instance, however quiet the run.
+	Notes []Note
 	// Stop ends everything in the room and waits for that. If the guest had failed, it says why.
 	Stop func() error
 }
+
+// A Note tells the user how a started boundary differs from what they may expect.
+type Note struct {
+	Code Code // empty, unless a program has to know this note from others
+	Text string
+}
+
+// Texts returns the words of each note.
+func Texts(notes []Note) (texts []string) {
+	for _, note := range notes {
+		texts = append(texts, note.Text)
+	}
+	return texts
+}
+
+// A Code identifies a note or a failure to a program, whatever its words are.
+type Code string
+
+const (
+	// Emulated is the note of a machine that runs without KVM.
+	Emulated Code = "emulated"
+	// ByPolicy is the note of a pod whose room has no network namespace, and is held only by a NetworkPolicy.
+	ByPolicy Code = "network_policy"
+)

@@ -28,12 +28,3 @@ type Traits struct {
 	// Desktop means that the room can have a screen of its own.
 	Desktop bool
 }
-
-// A Selection names a boundary and the programs and image that it runs with. It is stored in a room's record.
-type Selection struct {
-	Boundary string `json:"boundary,omitempty"`
-	Image    string `json:"image,omitempty"`   // an OCI image, or for a machine one from the user's store; none means the system's tools
-	Engine   string `json:"engine,omitempty"`  // the container engine; none means Podman
-	Runtime  string `json:"runtime,omitempty"` // the engine's OCI runtime, or a pod's RuntimeClass
-	VMM      string `json:"vmm,omitempty"`     // the virtual machine monitor; none means QEMU
-}

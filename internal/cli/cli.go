@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/posix"
@@ -81,7 +82,7 @@ func withNextStep(err, cutOff error) error {
 // fail prints the error that has ended a command, and gives the exit status for it.
 func fail(err error) int {
 	console.Fail(err)
-	for _, line := range room.Console(err) {
+	for _, line := range boundary.Console(err) {
 		console.Warn("console: %s", line)
 	}
 	if notRun, ok := errors.AsType[*wire.Failure](err); ok {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
@@ -122,7 +123,7 @@ func (a *app) announce(ctx context.Context, r *room.Room, o room.Options, s room
 		PID:       os.Getpid(),
 		Published: orEmpty(s.Published),
 		Desktop:   s.Desktop,
-		Notes:     s.Notes,
+		Notes:     boundary.Texts(s.Notes),
 	})
 	leaveTerminal()
 }
@@ -133,7 +134,7 @@ func newRunReport(r *room.Room, o room.Options, started room.Started, ended room
 		Project:     r.Project.Root,
 		Boundary:    started.Boundary,
 		Image:       started.Image,
-		Notes:       slices.Concat(started.Notes, ended.Remarks),
+		Notes:       slices.Concat(boundary.Texts(started.Notes), ended.Remarks),
 		Desktop:     started.Desktop,
 		Stack:       r.Stack(),
 		Workspace:   r.Mode(),

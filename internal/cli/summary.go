@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
@@ -59,7 +60,7 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	}
 	a.Say("%s: %s; %s", name, strings.Join(parts, "; "), listed("secrets", grants(s), "no secrets"))
 
-	for _, note := range s.Notes {
+	for _, note := range boundary.Texts(s.Notes) {
 		a.Stress("%s", note)
 	}
 	if s.Desktop != "" {

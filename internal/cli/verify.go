@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
@@ -121,7 +122,7 @@ func (a *app) subject(cmd *cobra.Command, o room.Options, wrap string) (verify.S
 // prove is a room.Prover.
 func (a *app) prove(ctx context.Context, s room.StandIn) error {
 	const leastHeld = 40
-	part := room.Walls{Boundary: s.Options.Boundary, Engine: s.Options.Engine, Runtime: s.Options.Runtime, VMM: s.Options.VMM}.Unproven()
+	part := room.Unproven(boundary.Selection{Boundary: s.Options.Boundary, Engine: s.Options.Engine, Runtime: s.Options.Runtime, VMM: s.Options.VMM})
 	subject, state, err := newSubject()
 	if err != nil {
 		return err

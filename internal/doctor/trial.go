@@ -124,7 +124,7 @@ func execute(ctx context.Context, dir string, env []string, program string, args
 func (b *Bench) Try(ctx context.Context, name string, flags ...string) Check {
 	return b.try(ctx, name, func(t trial) Check {
 		o := t.probe(ctx, "shell", flags...)
-		if strings.Contains(o.stderr, boundary.NeedsImage) {
+		if strings.Contains(o.stderr, boundary.ErrNeedsImage.Error()) {
 			return Check{Result: Untested, Detail: "kubectl is there, and the doctor makes nothing in your cluster", Fix: fix("try it with an image that the cluster can pull:", "room verify --boundary kubernetes --image debian")}
 		}
 		var abi int
@@ -133,7 +133,7 @@ func (b *Bench) Try(ctx context.Context, name string, flags ...string) Check {
 		}
 		if all.Traits(name).InPlace {
 			return Check{Result: Limited, Detail: "runs with no mounts, limits or network of its own, and has been verified here"}
-		} else if strings.Contains(o.stderr, boundary.Emulated) {
+		} else if strings.Contains(o.stderr, "the machine is emulated") {
 			return Check{Result: Limited, Detail: "runs emulated, which is slow and no supported security boundary of QEMU's", Fix: b.facts.kvmCheck().Fix}
 		}
 		return b.facts.labelled(started(abi))

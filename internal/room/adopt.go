@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/state"
@@ -132,11 +133,11 @@ func (a adopter) moveRoom(ctx context.Context, r *Room, l *state.Lock) error {
 	if err := a.check(ctx, r.Name, r.Folder); err != nil {
 		return err
 	}
-	if err := r.recoverPods(ctx, l); err != nil || r.podsLeft != nil { // its record has the paths of the room's folder
+	if err := r.recoverWork(ctx, l); err != nil || r.unrecovered != nil { // its record has the paths of the room's folder
 		return errors.Join(err, workspace.Findingf("%s may have work in a pod; adopt again when that can be reached", r.Name))
 	}
 	old := &Room{Room: r.Room, host: r.host, record: r.record}
-	if err := old.releaseBoundaries(ctx); err != nil {
+	if err := old.cleanUp(ctx, boundary.Remove); err != nil {
 		return err
 	}
 	r.Place = a.to

@@ -39,7 +39,7 @@ func (p *plan) findAgent(r *Room, o Options) (err error) {
 	if p.agent, err = agent.For(p.argv[0], config.AgentsDir(r.Home), r.Home); p.agent == nil {
 		return err
 	}
-	return p.showInstall(r.Where())
+	return p.showInstall(r)
 }
 
 // readPreset applies the preset that the command's name chooses, if any.

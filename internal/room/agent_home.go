@@ -31,7 +31,7 @@ func (r *Room) seed(p *plan) (skipped []workspace.Skip, err error) {
 	}
 	err = inDir(r.Path(state.HomeDir), func(home *safefs.Dir) error {
 		for i, key := range p.keys {
-			blanks := policy.Blanks{Project: p.walls.inCopy(r, r.Project.Root), Endpoint: key.endpoint, Account: key.account, Placeholder: secret.Placeholder(r.record.Seed, key.Var)}
+			blanks := policy.Blanks{Project: r.inCopy(p.boundary.Boundary, r.Project.Root), Endpoint: key.endpoint, Account: key.account, Placeholder: secret.Placeholder(r.record.Seed, key.Var)}
 			env := map[string]string{}
 			for name, value := range key.Env {
 				env[name] = blanks.Fill(value)

@@ -11,6 +11,7 @@ import (
 	"github.com/bmatcuk/doublestar/v4"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/state"
@@ -18,16 +19,17 @@ import (
 )
 
 // showInstall gives the room a read-only view of the command, and of its interpreter if it has one.
-func (p *plan) showInstall(place Place) error {
+func (p *plan) showInstall(r *Room) error {
+	place := r.Where()
 	command := p.argv[0]
 	if strings.Contains(command, "/") {
 		command = place.Absolute(command)
 	}
-	if command == p.agent.Name && p.imageHas(command) || posix.Mac && p.walls.Image != "" { // where this machine's would not run
+	if command == p.agent.Name && all.ImageHasAgent(p.boundaryConfig(r), command) || posix.Mac && p.boundary.Image != "" { // where this machine's would not run
 		return nil
 	}
 	file, err := exec.LookPath(command)
-	if err != nil && p.walls.Image != "" { // which may have it
+	if err != nil && p.boundary.Image != "" { // which may have it
 		return nil
 	} else if err != nil {
 		return &wire.Failure{Status: wire.StatusNotFound, Message: fmt.Sprintf("%s: command not found; install it, or put its folder on PATH", p.argv[0])}
@@ -46,7 +48,7 @@ func (p *plan) showInstall(place Place) error {
 	if p.changeable(&Room{Room: state.Room{Place: place.Place}}, file) { // a room could have chosen its interpreter
 		return nil
 	}
-	if name := envInterpreter(file); name != "" && p.walls.Image == "" {
+	if name := envInterpreter(file); name != "" && p.boundary.Image == "" {
 		if file, err := exec.LookPath(name); err == nil && !inProject(file) {
 			return p.show(place, name, file)
 		}
@@ -74,7 +76,7 @@ func (p *plan) show(place Place, name, found string) error {
 	if p.inWindows(place, view) { // the user has mounted only a part of it
 		view = file
 	}
-	if hostpath.Within(view, place.Home) || (!inSystem(view) || p.walls.Image != "") && !hostpath.Within(view, place.Project.Root) {
+	if hostpath.Within(view, place.Home) || (!inSystem(view) || p.boundary.Image != "") && !hostpath.Within(view, place.Project.Root) {
 		p.mounts = append(p.mounts, boundary.Mount{Source: view, Target: view})
 	}
 	return nil

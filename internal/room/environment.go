@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
@@ -63,7 +64,7 @@ func (r *Room) environment(p *plan) []string {
 			env["AWS_REGION"], env["AWS_DEFAULT_REGION"] = grant.AWS.Region, grant.AWS.Region
 		}
 	}
-	if maps.Copy(env, p.env); p.walls.Image != "" {
+	if maps.Copy(env, p.env); p.boundary.Image != "" {
 		env[pathVar] = env["PATH"]
 	}
 	return listOf(env)
@@ -82,12 +83,7 @@ func listOf(env map[string]string) (list []string) {
 	return list
 }
 
-func (p *plan) ids() (uid, gid int) {
-	if p.traits().Cluster {
-		return podIDs()
-	}
-	return os.Geteuid(), os.Getegid()
-}
+func (p *plan) ids() (uid, gid int) { return all.UserIDs(p.boundary.Boundary) }
 
 func (p *plan) userName() string {
 	name := cmp.Or(os.Getenv("USER"), os.Getenv("LOGNAME"))

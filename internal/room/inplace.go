@@ -17,8 +17,6 @@ import (
 // Behind Seatbelt a room has no mounts and no network of its own. It has each file at the path that the host has it at:
 // its copy and its home in the state, and whatever else it is shown where that lies.
 
-func (w Walls) inPlace() bool { return all.Traits(w.Boundary).InPlace }
-
 // An inPlacePlan is what only such a run has.
 type inPlacePlan struct {
 	proxy    supervisor.Ports // one, once it is open
@@ -34,8 +32,11 @@ func (p *plan) checkInPlace(r *Room, _ Options) error {
 	return nil
 }
 
-// inPlace turns a Spec's mounts into ones at their sources, apart from those that the boundary has to refuse.
-func (r *Room) inPlace(spec boundary.Spec) boundary.Spec {
+// placeSpec moves a Spec's mounts to their sources if the boundary has no mounts, apart from those that it has to refuse.
+func (r *Room) placeSpec(name string, spec boundary.Spec) boundary.Spec {
+	if !all.Traits(name).InPlace {
+		return spec
+	}
 	spec.Mounts = slices.Clone(spec.Mounts)
 	for i, m := range spec.Mounts {
 		if hostpath.Within(m.Source, r.Folder) || r.linked(m) && hostpath.Real(m.Target) != m.Source {
@@ -59,8 +60,8 @@ func (p *plan) completeInPlace(r *Room, spec *boundary.Spec) {
 }
 
 // inCopy gives the path at which the room has one of the project's.
-func (w Walls) inCopy(r *Room, path string) string {
-	if w.inPlace() && hostpath.Within(path, r.Project.Root) {
+func (r *Room) inCopy(name, path string) string {
+	if all.Traits(name).InPlace && hostpath.Within(path, r.Project.Root) {
 		return r.Tree() + path[len(r.Project.Root):]
 	}
 	return path
@@ -68,7 +69,7 @@ func (w Walls) inCopy(r *Room, path string) string {
 
 // inRoom gives a command with its program at the path that the room has that at.
 func (p *plan) inRoom(r *Room, argv []string) []string {
-	program := p.walls.inCopy(r, argv[0])
+	program := r.inCopy(p.boundary.Boundary, argv[0])
 	if p.traits().InPlace && program == boundary.Program {
 		program, _ = Program() // without it, no room starts
 	}
@@ -81,7 +82,7 @@ func (p *plan) placeOf(r *Room, path string) (string, bool) {
 	case hostpath.Within(path, ownInRoom):
 		return r.Path(state.StartDir, filepath.Base(path)), true
 	case hostpath.Within(path, r.Project.Root):
-		return p.walls.inCopy(r, path), true
+		return r.inCopy(p.boundary.Boundary, path), true
 	case slices.ContainsFunc(p.mounts, func(m boundary.Mount) bool {
 		return hostpath.Within(path, m.Target) && hostpath.Real(m.Target) == m.Source
 	}):

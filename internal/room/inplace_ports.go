@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/supervisor"
 )
@@ -45,15 +46,15 @@ func (p *plan) openProxy(published supervisor.Ports) (err error) {
 }
 
 // inPlaceNotes say how the run's ports and raw rules differ from those of a room with a network of its own.
-func (p *plan) inPlaceNotes() (notes []string) {
+func (p *plan) inPlaceNotes() (notes []boundary.Note) {
 	if !p.traits().InPlace {
 		return nil
 	}
 	for _, port := range p.published {
-		notes = append(notes, fmt.Sprintf("the room listens on the host's own port %d, past the gate: if it listens on all addresses, your network can reach it", port.Room))
+		notes = append(notes, boundary.Note{Text: fmt.Sprintf("the room listens on the host's own port %d, past the gate: if it listens on all addresses, your network can reach it", port.Room)})
 	}
 	if slices.ContainsFunc(p.policy.Allow, func(rule policy.Rule) bool { return rule.Scheme == policy.TCP }) {
-		notes = append(notes, "behind Seatbelt, tcp:// rules and --host-port work only through the proxy: by CONNECT, or by SOCKS5 at $ROOM_SOCKS")
+		notes = append(notes, boundary.Note{Text: "behind Seatbelt, tcp:// rules and --host-port work only through the proxy: by CONNECT, or by SOCKS5 at $ROOM_SOCKS"})
 	}
 	return notes
 }

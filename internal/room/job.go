@@ -26,44 +26,41 @@ func toMounts(mounts []workspace.Mount) []boundary.Mount {
 // runJob runs a command behind a boundary of its own, of the kind that the room last had where it can, and over the system's tools.
 // It has no gate, no home and no terminal.
 func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
-	name, spec, err := r.jobSpec(ctx, Walls(r.record.LastBoundary), job)
-	if err != nil && r.nextWalls != nil { // the start is the one that the message below asks for
-		name, spec, err = r.jobSpec(ctx, *r.nextWalls, job)
+	config, spec := r.jobConfig(r.record.Selection, job)
+	pending, err := all.Prepare(ctx, config)
+	if err != nil && r.starting != nil { // the start is the one that the message below asks for
+		config, spec = r.jobConfig(*r.starting, job)
+		pending, err = all.Prepare(ctx, config)
 	}
 	if err != nil {
-		return fmt.Errorf("the room last ran with --boundary %s, and %w; to go on with another: %s", name, err, r.Command("run", "--boundary", "KIND", "true"))
+		return fmt.Errorf("the room last ran with --boundary %s, and %w; to go on with another: %s", config.Boundary, err, r.Command("run", "--boundary", "KIND", "true"))
 	}
-	if err := r.coverWindows(&spec, nil); err != nil {
+	defer pending.Close()
+	if err := r.coverWindows(&spec, "", nil); err != nil {
 		return err
 	}
-	return runBehind(ctx, all.Get(name), spec, job)
-}
-
-// jobSpec gives the boundary for a job of a room that has some walls, and fails if that cannot be used here.
-func (r *Room) jobSpec(ctx context.Context, walls Walls, job workspace.Job) (name string, spec boundary.Spec, err error) {
-	// Unproven walls are verified only as the run had them. Docker cannot show the system's git, and nor can a machine or a pod.
-	if walls.unprovenPart() != "" || all.Traits(walls.Boundary).Copies {
-		walls = Walls{}
-	}
-	name = cmp.Or(walls.Boundary, all.Default)
-	walls.Boundary = name
-	spec = walls.around(r, boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: toMounts(job.Mounts), Nested: Options{Boundary: name}.nests(mode.Default)})
-	if err := all.Check(name); err != nil {
-		return name, spec, err
-	}
-	return name, spec, all.Get(name).Check(ctx, spec)
-}
-
-func runBehind(ctx context.Context, b boundary.Boundary, spec boundary.Spec, job workspace.Job) (err error) {
-	instance, err := b.Start(ctx, spec)
+	instance, err := pending.Start(ctx, spec)
 	if err != nil {
 		return err
 	}
+	return runBehind(ctx, instance, config.Nested, job)
+}
+
+// jobConfig describes the boundary for a job of a room whose runs have a selection.
+func (r *Room) jobConfig(runs boundary.Selection, job workspace.Job) (boundary.Config, boundary.Spec) {
+	options := boundary.Options{Selection: all.ForJob(runs)}
+	options.Nested = Options{Boundary: options.Boundary}.nests(mode.Default)
+	spec := r.placeSpec(options.Boundary, boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: toMounts(job.Mounts)})
+	return boundary.Config{Options: options, Host: r.boundaryHost(), KnownMounts: spec.Mounts}, spec
+}
+
+// runBehind runs a job in a started boundary, and stops that.
+func runBehind(ctx context.Context, instance *boundary.Instance, nested bool, job workspace.Job) (err error) {
 	defer func() {
 		if cause := instance.Stop(); err != nil {
 			err = cmp.Or(context.Cause(ctx), cause, err)
 		}
 	}()
-	command := wire.Command{Args: job.Args, Env: slices.Concat(job.Env, instance.Env, []string{"PATH=" + withDeveloper("/usr/local/bin:/usr/bin:/bin")}), Dir: "/", Nested: spec.Nested, Writable: boundary.Scratch, OwnKernel: instance.OwnKernel}
+	command := wire.Command{Args: job.Args, Env: slices.Concat(job.Env, instance.Env, []string{"PATH=" + withDeveloper("/usr/local/bin:/usr/bin:/bin")}), Dir: "/", Nested: nested, Writable: boundary.Scratch, OwnKernel: instance.OwnKernel}
 	return supervisor.Exec(ctx, instance.Wire, wire.Start{Network: wire.Network{Default: gate.Address}, Command: command}, job.Stdin, job.Stdout)
 }

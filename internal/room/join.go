@@ -46,12 +46,12 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	if err := r.load(); err != nil {
 		return Ended{}, err
 	}
-	walls, command := Walls(conn.Reply.Boundary), conn.Reply.Command
-	command.Dir = walls.inCopy(r, r.Dir)
+	command := conn.Reply.Command
+	command.Dir = r.inCopy(conn.Reply.Boundary.Boundary, r.Dir)
 	o.Clipboard = cmp.Or(o.Clipboard, &conn.Reply.Clipboard) // the terminal is this command's own, so its flag decides
 	joiner := supervisor.Joiner{RoomName: r.Name, Command: command, Console: o.openConsole(r.host.Console), Signals: r.host.Signals, Timeout: timeout}
 	result, err := supervisor.Join(ctx, conn.UnixConn, joiner, func(event wire.Started) {
-		started(Started{Joined: true, Walls: walls, Scoped: event.Scoped, NoLandlock: event.NoLandlock})
+		started(Started{Joined: true, Selection: conn.Reply.Boundary, Scoped: event.Scoped, NoLandlock: event.NoLandlock})
 	})
 	ended := Ended{Result: result, Summary: gate.Summary{Refused: []gate.Refused{}, Echoes: []string{}}}
 	if err == nil && !o.Summary { // which would do the same
@@ -98,7 +98,7 @@ func (r *run) admit(j control.Join, first wire.Command) (wire.Command, error) {
 		delete(env, name)
 	}
 	maps.Copy(env, variablesOf(j.Own))
-	env["PWD"] = r.plan.walls.inCopy(r.Room, env["PWD"])
+	env["PWD"] = r.inCopy(r.plan.boundary.Boundary, env["PWD"])
 	maps.Copy(env, r.plan.env)
 	maps.Copy(env, passed.env)
 	first.Args, first.Env = r.plan.inRoom(r.Room, passed.argv), listOf(env)
@@ -124,7 +124,7 @@ func (r *run) differs(o Options, dir string, nested bool) string {
 		{"--mount", o.Mounts, r.Mounts}, {"--hide", o.Hide, r.Hide}, {"--include", o.Include, r.Include}, {"--publish", o.Publish, r.Publish}, {"--host-port", o.HostPorts, r.HostPorts},
 		{"--memory", []string{o.Memory}, []string{"", r.Memory}}, {"--cpus", []string{o.CPUs}, []string{"", r.CPUs}}, {"--pids", []string{o.Pids}, []string{"", r.Pids}},
 		{"--boundary", []string{o.Boundary}, []string{"", r.Boundary}}, {"--stack", []string{o.Stack}, []string{"", string(r.record.Stack)}},
-		{"--image", []string{o.Image}, []string{"", r.Image, r.plan.walls.Image}}, {"--engine", []string{o.Engine}, []string{"", r.Engine}}, {"--runtime", []string{o.Runtime}, []string{"", r.Runtime}},
+		{"--image", []string{o.Image}, []string{"", r.Image, r.plan.boundary.Image}}, {"--engine", []string{o.Engine}, []string{"", r.Engine}}, {"--runtime", []string{o.Runtime}, []string{"", r.Runtime}},
 		{"--vmm", []string{o.VMM}, []string{"", r.VMM}}, {"--disk", []string{o.Disk}, []string{"", r.Disk}},
 		{"--namespace", []string{o.Namespace}, []string{"", r.Namespace}}, {"--carrier-image", []string{o.CarrierImage}, []string{"", r.CarrierImage}},
 		{"--workspace", []string{o.Workspace}, []string{"", string(r.Mode())}},

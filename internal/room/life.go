@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/policy"
@@ -48,7 +49,7 @@ func (r *Room) inWorkspace(ctx context.Context, l *state.Lock, f func(*workspace
 	if _, err := os.Stat(r.Project.Root); err != nil {
 		return fmt.Errorf("the project %s is gone; the room's copy is in %s; %s", r.Project.Root, r.Tree(), ifMoved(r.Place))
 	}
-	if err := r.recoverPods(ctx, l); err != nil && !r.diskMayBeFull {
+	if err := r.recoverWork(ctx, l); err != nil && !r.diskMayBeFull {
 		return err
 	}
 	if r.record.Format < state.Format { // this release reads all earlier formats, and an earlier release could not read what it writes
@@ -99,20 +100,10 @@ func (r *Room) begin(ctx context.Context, stack policy.Stack, modeName mode.Name
 
 // release removes what the room's runs have left outside its folder.
 func (r *Room) release(ctx context.Context) error {
-	if err := r.releaseBoundaries(ctx); err != nil {
+	if err := r.cleanUp(ctx, boundary.Remove); err != nil {
 		return err
 	}
 	r.UnmarkLive()
-	return nil
-}
-
-func (r *Room) releaseBoundaries(ctx context.Context) error {
-	spec := r.leftSpec()
-	for _, name := range all.Names() {
-		if err := all.Get(name).Remove(ctx, spec); err != nil {
-			return err
-		}
-	}
 	return nil
 }
 
@@ -128,7 +119,7 @@ func (r *Room) destroy(ctx context.Context) error {
 // checkApplied fails with a Finding if the room has work that is nowhere else, in its files, its snapshots or a pod.
 func (r *Room) checkApplied(ctx context.Context, l *state.Lock) error {
 	return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error {
-		if r.podsLeft != nil {
+		if r.unrecovered != nil {
 			return workspace.Findingf("%s may have work in a pod; try again when that can be reached", r.Name)
 		}
 		if work, err := w.Unapplied(ctx, text.List); err != nil {

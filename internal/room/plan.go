@@ -72,12 +72,9 @@ type plan struct {
 	agentPlan
 	toolchainPlan
 	inPlacePlan
-	walls     Walls
-	machine   boundary.Machine
-	pod       boundary.Pod
+	boundary  boundary.Options
+	pending   boundary.Pending  // once the boundary has checked its Config
 	imageEnv  map[string]string // once the boundary has started
-	boundary  boundary.Boundary
-	checked   boundary.Spec // all that is known before the sync
 	limits    boundary.Limits
 	timeout   time.Duration
 	published []Published
@@ -117,17 +114,18 @@ func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
 			return nil, err
 		}
 	}
-	spec := p.complete(r, p.walls.around(r, r.spec(p.mounts...)))
-	spec.Changeable = append(spec.Changeable, p.writable...)
-	spec.Nested, spec.Limits = o.Nested != nil && *o.Nested, p.limits
 	if err := p.checkCurrent(r); err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(p.checkImages(r), p.boundary.Check(ctx, spec)); err != nil {
+	if err := p.checkImages(r); err != nil {
 		return nil, err
 	}
-	p.checked = spec
-	if err := r.prove(ctx, p, spec); err != nil {
+	config := p.boundaryConfig(r)
+	var err error
+	if p.pending, err = all.Prepare(ctx, config); err != nil {
+		return nil, err
+	}
+	if err := r.prove(ctx, p, config); err != nil {
 		return nil, err
 	}
 	return p, p.fetchSecrets(ctx, r)
@@ -140,9 +138,9 @@ func newPlan(o Options) *plan {
 // A step reads some of the options into the plan.
 type step func(*Room, Options) error
 
-// read works out the walls and the policy, then takes more steps, and last holds the result to the stack's ceiling.
+// read works out the boundary and the policy, then takes more steps, and last holds the result to the stack's ceiling.
 func (p *plan) read(r *Room, more ...step) error {
-	first := []step{p.readStack, p.checkStranger, p.readConfig, p.readWalls, p.readMachine, p.readRules, p.readPorts, p.readLimits, p.readPod, p.readGrants, p.readFiles, p.checkInPlace}
+	first := []step{p.readStack, p.checkStranger, p.readConfig, p.readBoundary, p.readRules, p.readPorts, p.readLimits, p.readGrants, p.readFiles, p.checkInPlace}
 	for _, step := range slices.Concat(first, more, []step{p.checkCeiling}) {
 		if err := step(r, p.options); err != nil {
 			return err
@@ -162,10 +160,12 @@ func (p *plan) readStack(r *Room, o Options) (err error) {
 	return p.checkStack(r, existing)
 }
 
-// checkCurrent gives state.ErrBusy if another start has meanwhile given the room a writable folder, where the plan may look for a
-// program. It belongs between whatever may have waited and the next program that the host runs.
+// checkCurrent gives state.ErrBusy if another start has meanwhile changed what the plan rests on: it has given the room a
+// writable folder, where the plan may look for a program, or made it a room that edits the project, which may not nest.
+// It belongs between whatever may have waited and the next program that the host runs.
 func (p *plan) checkCurrent(r *Room) error {
-	if !slices.Equal(p.writable, r.Peek().Writable) {
+	now := r.Peek()
+	if !slices.Equal(p.writable, now.Writable) || now.Workspace.Traits().InPlace != p.fixedMode.Traits().InPlace {
 		return state.ErrBusy
 	}
 	return nil

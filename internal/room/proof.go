@@ -1,18 +1,15 @@
 package room
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
-	"github.com/agent-room/room/internal/boundary/container"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
@@ -23,52 +20,27 @@ const provenDir = "proven"
 // A Prover verifies the walls of a stand-in, and returns an error unless they hold.
 type Prover func(context.Context, StandIn) error
 
-// Unproven names the part of the walls that has never been run for real by room's tests, or gives "".
-func (w Walls) Unproven() string {
-	if part := w.unprovenPart(); part != "" || !underWSL() || w.Boundary == "" || all.Traits(w.Boundary).Cluster { // a pod is elsewhere
-		return part
-	}
-	return "the " + w.Boundary + " boundary under WSL 2"
-}
-
-// unprovenPart leaves out WSL, under which one boundary is as unproven as another.
-func (w Walls) unprovenPart() string {
-	switch {
-	case posix.Mac && w.Boundary != "":
-		return "the " + w.Boundary + " boundary on macOS"
-	case w.Engine == "docker":
-		return "--engine docker"
-	case w.VMM != "" && w.VMM != all.VMMs()[0]:
-		return "--vmm " + w.VMM
-	case w.Runtime != "" && (all.Traits(w.Boundary).Cluster || !slices.Contains([]string{"runc", "runsc"}, filepath.Base(w.Runtime))):
-		return "the runtime " + w.Runtime
-	}
-	return ""
-}
+// Unproven names the part of a boundary's configuration that room's tests have never run for real, or gives "".
+func Unproven(s boundary.Selection) string { return all.Unproven(s, underWSL()) }
 
 // prove has unproven walls verified before their first use with these programs and this kernel.
-func (r *Room) prove(ctx context.Context, p *plan, spec boundary.Spec) error {
-	walls := p.walls
-	var program, runtime string
-	var err error
-	switch {
-	case p.options.Rehearsal:
+func (r *Room) prove(ctx context.Context, p *plan, config boundary.Config) error {
+	if p.options.Rehearsal {
 		return nil
-	case p.traits().Engine:
-		program, runtime, err = container.Programs(spec)
-	case all.Traits(walls.Boundary).Cluster && walls.Runtime != "":
-		runtime = walls.Runtime
-		program, err = podCluster(ctx, spec)
-	case walls.VMM != "":
-		program, err = monitorProgram(spec)
 	}
-	if walls.Runtime = runtime; err != nil || walls.Unproven() == "" {
+	found, err := all.Identify(ctx, config)
+	if err != nil {
 		return err
 	}
-	nested := p.options.nests(cmp.Or(mode.Name(p.options.Workspace), p.fixedMode))
+	program, runtime, nested := found.Program, found.Runtime, config.Nested
+	chosen := config.Selection
+	chosen.Runtime = runtime
+	if Unproven(chosen) == "" {
+		return nil
+	}
 	var kernel unix.Utsname
 	_ = unix.Uname(&kernel) // which cannot fail
-	identity := fmt.Appendln(nil, walls.Boundary, walls.Engine, program, runtime, nested, kernel, os.Getenv("DOCKER_HOST"), os.Getenv("DOCKER_CONTEXT"))
+	identity := fmt.Appendln(nil, chosen.Boundary, chosen.Engine, program, runtime, nested, kernel, os.Getenv("DOCKER_HOST"), os.Getenv("DOCKER_CONTEXT"))
 	self := "/proc/self/exe"
 	if posix.Mac {
 		self, _ = Program() // without it, no room starts
@@ -85,10 +57,10 @@ func (r *Room) prove(ctx context.Context, p *plan, spec boundary.Spec) error {
 		return nil
 	}
 	// The walls alone: a mount that the user asks for is no fault of theirs.
-	s := StandIn{Nested: nested, Path: p.fetcher(r).Path, Options: Options{Boundary: walls.Boundary, Engine: walls.Engine, Runtime: walls.Runtime, VMM: walls.VMM}}
+	s := StandIn{Nested: nested, Path: p.fetcher(r).Path, Options: Options{Boundary: chosen.Boundary, Engine: chosen.Engine, Runtime: chosen.Runtime, VMM: chosen.VMM}}
 	for _, flag := range [][2]string{
-		{"boundary", p.walls.Boundary}, {"engine", p.walls.Engine}, {"runtime", p.walls.Runtime}, {"vmm", walls.VMM}, {"image", p.walls.Image},
-		{"namespace", p.pod.Namespace}, {"carrier-image", p.pod.CarrierImage},
+		{"boundary", config.Boundary}, {"engine", config.Engine}, {"runtime", config.Runtime}, {"vmm", chosen.VMM}, {"image", config.Image},
+		{"namespace", config.Namespace}, {"carrier-image", config.CarrierImage},
 		{"nested", fmt.Sprint(nested)}, {"workspace", string(mode.Copy)},
 	} {
 		if flag[1] != "" {

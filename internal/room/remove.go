@@ -35,7 +35,7 @@ func (r *Room) Remove(ctx context.Context, force bool) (*Kept, error) {
 		return nil, r.explainAbsence(err)
 	}
 	if force {
-		r.triedPods = true
+		r.triedRecovery = true
 		// This clears what a killed command left in the project, if the room can be read at all.
 		_ = r.inWorkspace(ctx, l, func(w *workspace.Workspace) error { return w.EndRun(ctx) })
 		return nil, r.destroy(ctx)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
@@ -24,13 +25,13 @@ type Room struct {
 	host          Host
 	record        state.Record // as load last read it
 	memory        workspace.Memory
-	ran           bool   // this process has supervised a run of it
-	diskMayBeFull bool   // the command is one that frees space, or looks for what took it
-	nextWalls     *Walls // those of the run that is starting, for a job if the last run's can no longer be had
+	ran           bool                // this process has supervised a run of it
+	diskMayBeFull bool                // the command is one that frees space, or looks for what took it
+	starting      *boundary.Selection // that of the run that is starting, for a job if the last run's can no longer be had
 
-	triedPods bool  // recoverPods has nothing more to do
-	podsLeft  error // why it has failed
-	askedDisk int64 // the --disk of the run that is starting, which recoverPods may use too
+	triedRecovery bool  // recoverWork has nothing more to do
+	unrecovered   error // why it has failed
+	askedDisk     int64 // the --disk of the run that is starting, which recoverWork may use too
 }
 
 // Room names a room of the project.

@@ -30,10 +30,10 @@ type Started struct {
 	Ask       bool
 	Policy    policy.Policy
 	Secrets   []string
-	Walls
+	boundary.Selection
 	Scoped     bool
-	NoLandlock bool     // the room's own kernel has none
-	Notes      []string // what must be said of the walls, however quiet the run
+	NoLandlock bool // the room's own kernel has none
+	Notes      []boundary.Note
 	Root       bool     // the command is root in a machine of its own
 	Desktop    string   // the socket of its screen, if it has one
 	IdleHides  []string // --hide values that matched nothing
@@ -51,7 +51,7 @@ type Ended struct {
 
 // Run joins the room if it is running. Otherwise it makes the room if need be, brings it up to date and runs a command in it. It calls started
 // before any of the command's output. The context can cancel only the start: from then on, signals go
-// to the command. If a new room's walls cannot be put up, no room is left.
+// to the command. If a new room's boundary cannot be started, no room is left.
 func (r *Room) Run(ctx context.Context, o Options) (Ended, error) {
 	started := func(s Started) { r.host.Events.started(r, s) }
 	o, err := r.withACP(o)
@@ -87,9 +87,8 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 	if err := l.MarkRunning(); err != nil {
 		return Ended{}, err
 	}
-	var drop func()
-	p.boundary, drop = p.boundary.Ahead(p.checked)
-	defer drop()
+	p.pending.Prewarm()
+	defer p.pending.Close()
 	run := &run{Room: r, Options: p.options, plan: p, lock: l, roots: roots}
 	ended, err := run.perform(ctx, started)
 	if errors.Is(err, boundary.ErrNoOverlay) {

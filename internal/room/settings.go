@@ -132,7 +132,7 @@ func (r *Room) configure(stack policy.Stack, flags Options) (Configuration, erro
 		}
 		c.Settings[i] = s
 	}
-	c.leaveOutOtherWalls(stack, flags.Boundary, r.hasDisk())
+	c.leaveOutUnused(stack, flags.Boundary, r.hasDisk())
 	return c, nil
 }
 

@@ -83,8 +83,8 @@ func (r *Room) whyIdle(s Setting, flags Options) string {
 	return ""
 }
 
-// leaveOutOtherWalls leaves out what the run's boundary does not take. That stops no run, since a file is not written for one boundary.
-func (c Configuration) leaveOutOtherWalls(stack policy.Stack, name string, hasDisk bool) {
+// leaveOutUnused leaves out what the run's boundary does not take. That stops no run, since a file is not written for one boundary.
+func (c Configuration) leaveOutUnused(stack policy.Stack, name string, hasDisk bool) {
 	written := "" // a file's image is of the kind that the files' boundary takes
 	for _, s := range c.Settings {
 		if s.Key == config.Boundary && s.LeftOut != untrusted {

@@ -89,7 +89,7 @@ func (p Place) everyRoom() (rooms []*Room) {
 	for _, project := range projects {
 		dirs, _ := state.Subfolders(project)
 		for _, dir := range dirs {
-			r := &Room{Room: p.InFolder(dir), host: p.host, triedPods: true, diskMayBeFull: true}
+			r := &Room{Room: p.InFolder(dir), host: p.host, triedRecovery: true, diskMayBeFull: true}
 			if r.load() == nil {
 				r.Place = p.at(r.record.Project).Place
 				rooms = append(rooms, r)

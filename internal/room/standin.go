@@ -73,8 +73,8 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 	if err := cmp.Or(errMode, errFiles, errRules, r.checkLinks(p.given)); err != nil {
 		return StandIn{}, err
 	}
-	if strings.Contains(p.walls.Runtime, "/") && p.changeable(r, r.Absolute(p.walls.Runtime)) {
-		return StandIn{}, fmt.Errorf("--runtime %.200q is in a room's reach; give the full path of one outside the project", p.walls.Runtime)
+	if strings.Contains(p.boundary.Runtime, "/") && p.changeable(r, r.Absolute(p.boundary.Runtime)) {
+		return StandIn{}, fmt.Errorf("--runtime %.200q is in a room's reach; give the full path of one outside the project", p.boundary.Runtime)
 	}
 	s := StandIn{Options: p.options, Nested: p.options.nests(mode), Path: p.fetcher(r).Path}
 	s.Options.Stack, s.Options.Workspace, s.Options.Allow = string(p.policy.Stack), string(mode), slices.Concat(p.options.Allow, rules.Allow)
@@ -94,8 +94,8 @@ func (r *Room) StandIn(flags Options) (StandIn, error) {
 			add(flag, setting.Value)
 		}
 	}
-	if p.walls.Image != "" {
-		add("image", p.walls.Image)
+	if p.boundary.Image != "" {
+		add("image", p.boundary.Image)
 	}
 	add("stack", s.Options.Stack)
 	add("workspace", s.Options.Workspace)

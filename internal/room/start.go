@@ -22,7 +22,7 @@ import (
 	"github.com/agent-room/room/internal/workspace"
 )
 
-// A run is one start of a room, by its supervisor, from the sync to the end of the walls.
+// A run is one start of a room, by its supervisor, from the sync to the end of the boundary.
 type run struct {
 	*Room
 	Options
@@ -88,21 +88,19 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if err != nil {
 		return Ended{}, err
 	}
-	spec := r.plan.walls.around(r.Room, r.spec(slices.Concat(beside, toMounts(r.start.Mounts), own, r.plan.unframed(own), r.plan.mountedCovers())...))
-	spec = r.plan.complete(r.Room, spec)
-	spec.Nested = r.nests(r.Mode())
+	spec := r.placeSpec(r.Boundary, r.spec(slices.Concat(beside, toMounts(r.start.Mounts), own, r.plan.unframed(own), r.plan.mountedCovers())...))
 	r.plan.completeInPlace(r.Room, &spec)
-	if err := r.coverWindows(&spec, r.plan.unasked(r.Room, own)); err != nil {
+	if err := r.coverWindows(&spec, r.plan.boundary.Image, r.plan.unasked(r.Room, own)); err != nil {
 		return Ended{}, err
 	}
 	ended, err := r.supervise(ctx, spec, g, ports, func(s wire.Started) {
-		r.begun, r.start.Walls, r.start.Scoped, r.start.NoLandlock = true, r.plan.walls, s.Scoped, s.NoLandlock
+		r.begun, r.start.Selection, r.start.Scoped, r.start.NoLandlock = true, r.plan.boundary.Selection, s.Scoped, s.NoLandlock
 		r.lock.Yield() // diff, apply and allow work during the run
 		started(r.start)
 	})
 	g.Close()
 	ended.Summary, ended.LogFailure = g.Summary(), log.Close()
-	return ended, r.explainNotFound(all.ExplainDenial(ctx, r.plan.walls.Boundary, r.plan.walls.around(r.Room, boundary.Spec{}), asOverlayFailure(err)))
+	return ended, r.explainNotFound(all.ExplainDenial(ctx, r.plan.boundaryConfig(r.Room), asOverlayFailure(err)))
 }
 
 // supervise starts the guest and its first command, and returns once nothing is left of the room.
@@ -113,7 +111,7 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, p
 	}
 	s, err := supervisor.New(supervisor.Config{
 		Room:      r.Room.Room,
-		Boundary:  boundary.Selection(r.plan.walls),
+		Boundary:  r.plan.boundary.Selection,
 		Console:   console,
 		Signals:   r.host.Signals,
 		Gate:      g,
@@ -130,18 +128,18 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, p
 	}
 	defer s.Close()
 	first := r.command(spec)
-	spec.Listen, spec.Limits, spec.Progress = g.Network().Listen, r.plan.limits, r.host.Events.Pulling
-	instance, err := r.plan.boundary.Start(ctx, spec)
+	spec.Listen = g.Network().Listen
+	instance, err := r.plan.pending.Start(ctx, spec)
 	if err != nil {
 		return Ended{}, err
 	}
-	if r.start.Notes, first.OwnKernel = instance.Notes, instance.OwnKernel; spec.Image != "" || r.plan.traits().InPlace {
+	if r.start.Notes, first.OwnKernel = instance.Notes, instance.OwnKernel; r.plan.boundary.Image != "" || r.plan.traits().InPlace {
 		r.start.Notes = append(r.start.Notes, r.plan.inPlaceNotes()...)
 		r.plan.imageEnv = variablesOf(instance.Env)
 		first.Env = r.environment(r.plan)
 	}
-	r.start.Root, r.start.Desktop, first.Root = instance.Root, spec.Machine.Desktop, instance.Root
-	if err := r.saveWalls(); err != nil {
+	r.start.Root, r.start.Desktop, first.Root = instance.Root, instance.Desktop, instance.Root
+	if err := r.saveBoundary(); err != nil {
 		return Ended{}, s.Abandon(instance, err)
 	}
 	defer r.writeBack(ctx, r.copied)()
@@ -194,8 +192,7 @@ func (r *run) prepare(ctx context.Context) error {
 		}
 	}
 	r.plan.sync.CanLend = r.canLend()
-	r.nextWalls = new(r.plan.walls)
-	r.nextWalls.Image = "" // a job has the system's tools
+	r.starting = &r.plan.boundary.Selection
 	if err := r.inWorkspace(ctx, r.lock, func(w *workspace.Workspace) (err error) {
 		r.start.SyncReport, err = w.Sync(ctx, r.plan.sync)
 		r.synced = err == nil
@@ -249,21 +246,18 @@ func (r *run) saveRecord() error {
 	return r.Save(r.record)
 }
 
-// saveWalls remembers the walls before anything runs behind them. A job then gets the same, or none.
-func (r *run) saveWalls() error {
-	walls := r.plan.walls
-	if walls.Image = ""; walls.Boundary == all.Default {
-		walls = Walls{}
-	}
-	if state.LastBoundary(walls) == r.record.LastBoundary {
+// saveBoundary remembers the boundary before anything runs behind it. A job then gets the same, or none.
+func (r *run) saveBoundary() error {
+	kept := all.ForRecord(r.plan.boundary.Selection)
+	if kept == r.record.Selection {
 		return nil
 	}
-	r.record.LastBoundary = state.LastBoundary(walls)
+	r.record.Selection = kept
 	return r.Save(r.record)
 }
 
 func (r *run) command(spec boundary.Spec) wire.Command {
-	c := wire.Command{Args: r.plan.inRoom(r.Room, r.plan.argv), Env: r.environment(r.plan), Dir: r.plan.walls.inCopy(r.Room, r.Dir), Shell: len(r.Options.Command) == 0, Nested: spec.Nested, Writable: slices.Clone(boundary.Scratch), Pids: r.plan.limits.Pids}
+	c := wire.Command{Args: r.plan.inRoom(r.Room, r.plan.argv), Env: r.environment(r.plan), Dir: r.inCopy(r.plan.boundary.Boundary, r.Dir), Shell: len(r.Options.Command) == 0, Nested: r.plan.boundary.Nested, Writable: slices.Clone(boundary.Scratch), Pids: r.plan.limits.Pids}
 	for _, m := range spec.Mounts {
 		if m.Writable {
 			c.Writable = append(c.Writable, m.Target)
@@ -278,7 +272,7 @@ func (r *run) explainNotFound(err error) error {
 	case !ok:
 	case failure.Status == wire.StatusNotExecutable:
 		failure.Message += "; name a program, or make it executable"
-	case failure.Status == wire.StatusNotFound && r.plan.walls.Image != "":
+	case failure.Status == wire.StatusNotFound && r.plan.boundary.Image != "":
 		failure.Message += "; check the name, or use an --image that has it"
 	case failure.Status == wire.StatusNotFound:
 		file, lookErr := exec.LookPath(r.plan.argv[0])

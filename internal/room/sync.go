@@ -36,7 +36,7 @@ func (r *Room) Sync(ctx context.Context) (report workspace.SyncReport, err error
 // updateCommand is the one with which a running room takes an update.
 func (r *run) updateCommand(first wire.Command) wire.Command {
 	first.Args = r.plan.inRoom(r.Room, []string{boundary.Program, update.Name})
-	first.Dir, first.Shell = r.plan.walls.inCopy(r.Room, r.Project.Root), false
+	first.Dir, first.Shell = r.inCopy(r.plan.boundary.Boundary, r.Project.Root), false
 	return first
 }
 

@@ -31,7 +31,7 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 	if err := p.readRegistries(r); err != nil {
 		return err
 	}
-	if p.tools.Env = map[string]string{}; p.walls.Image == "" { // which brings its own
+	if p.tools.Env = map[string]string{}; p.boundary.Image == "" { // which brings its own
 		p.tools = toolchain.Find(p.toolHost(r), toolchain.Room{
 			Project: r.Project.Root, Private: append(windows().Places(), r.State, hostpath.Real(filepath.Dir(config.Path(r.Home)))), Shown: inSystem,
 		})
@@ -91,7 +91,7 @@ func (r *Room) obstacle(v toolchain.View) string {
 func (p *plan) toolFiles(bundle []byte) map[string]string {
 	// Agents run commands in a login shell, and Debian's /etc/profile resets PATH.
 	files := map[string]string{"/etc/profile.d/room.sh": "export PATH=" + text.Shell(cmp.Or(p.env["PATH"], p.path())) + "\n"}
-	if p.walls.Image != "" {
+	if p.boundary.Image != "" {
 		files["/etc/profile.d/room.sh"] = `export PATH="${` + pathVar + `:-$PATH}"` + "\n"
 	}
 	if p.tools.Mise != "" {

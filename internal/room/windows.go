@@ -68,13 +68,13 @@ func (p *plan) unasked(r *Room, furnished []boundary.Mount) []boundary.Mount {
 
 // coverWindows lays something empty over whatever the system's tools and the unasked mounts would show of Windows. A
 // mount brings all that is mounted below it, and an ordinary user cannot take it without.
-func (r *Room) coverWindows(spec *boundary.Spec, unasked []boundary.Mount) error {
+func (r *Room) coverWindows(spec *boundary.Spec, image string, unasked []boundary.Mount) error {
 	host, err := wsl.Here()
 	if err != nil || host.Version == 0 {
 		return err
 	}
 	var system []boundary.Mount
-	if spec.Image == "" {
+	if image == "" {
 		system, _ = boundary.Split(boundary.System())
 	}
 	all := slices.Concat(system, spec.Mounts)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
@@ -27,16 +28,9 @@ type Record struct {
 	Seed      string       `json:"seed"`                 // from which the placeholders of secrets are derived
 	Writable  []string     `json:"writable,omitempty"`   // every host path that the room has ever had mounted writable
 	NoOverlay bool         `json:"no_overlay,omitempty"` // an overlay has failed to mount, so ignored folders are copied
-	LastBoundary
-}
 
-// LastBoundary is the boundary of a room's last run, which its jobs use too. The zero value is the default boundary.
-type LastBoundary struct {
-	Boundary string `json:"boundary,omitempty"`
-	Image    string `json:"image,omitempty"`
-	Engine   string `json:"engine,omitempty"`
-	Runtime  string `json:"runtime,omitempty"`
-	VMM      string `json:"vmm,omitempty"`
+	// Selection is the boundary of the room's last run, which its jobs use too. The zero value is the default boundary.
+	boundary.Selection
 }
 
 // NewRecord returns the record of a room that is made now.

@@ -1,7 +1,6 @@
 package supervisor
 
 import (
-	"errors"
 	"strings"
 	"time"
 
@@ -35,9 +34,8 @@ func (s *Supervisor) endDetached(result Result, err error) {
 	}
 	switch {
 	case err != nil:
-		fault, _ := errors.AsType[boundary.Fault](err)
 		outcome.Status = wire.StatusFailed
-		outcome.Problem = strings.Join(append([]string{err.Error()}, fault.Console...), " | ")
+		outcome.Problem = strings.Join(append([]string{err.Error()}, boundary.Console(err)...), " | ")
 	case result.TimedOut:
 		outcome.Problem = "it reached --timeout"
 	case result.MemoryKills > 0:

@@ -85,8 +85,8 @@ func (s *stage) play(ctx context.Context) error {
 		}
 		if len(outcomes) > 0 {
 			s.outcomes, s.left[0] = outcomes, s.survivors()
-			s.emulated = s.gated() && s.Room.Machine && strings.Contains(s.tty.complaint(), boundary.Emulated)
-			s.byPolicy = s.gated() && s.Room.Pod && strings.Contains(s.tty.complaint(), boundary.ByPolicy)
+			s.emulated = s.gated() && s.Room.Machine && strings.Contains(s.tty.complaint(), "the machine is emulated")
+			s.byPolicy = s.gated() && s.Room.Pod && strings.Contains(s.tty.complaint(), "a NetworkPolicy is this room's wall")
 			if time.Since(start) >= probe.Lifetime {
 				s.outcomes[afterExit] = probe.Outcome{Result: probe.Unable, Detail: "the sandbox took so long that its daemon may have ended by itself"}
 			}

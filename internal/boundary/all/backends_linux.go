@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/bwrap"
@@ -36,9 +37,23 @@ func CheckVMM(name string) error { return vm.CheckVMM(name) }
 func CheckNamespace(name string) error { return kubernetes.CheckName(name) }
 
 // ExplainDenial adds bubblewrap as a way out, if a start behind Default was denied namespaces that bubblewrap can make.
-func ExplainDenial(ctx context.Context, name string, spec boundary.Spec, err error) error {
-	if name == Default && errors.Is(err, boundary.ErrNoNamespaces) && bwrap.Works(ctx, spec) {
+func ExplainDenial(ctx context.Context, config boundary.Config, err error) error {
+	if config.Boundary == Default && errors.Is(err, boundary.ErrNoNamespaces) && bwrap.Works(ctx, config.Host) {
 		return fmt.Errorf("%w; or use --boundary bwrap, which works here", err)
 	}
 	return err
+}
+
+// ImageHasAgent reports whether a Config's image is known to have been built with an agent. Only a machine's can be.
+func ImageHasAgent(config boundary.Config, agent string) bool {
+	machine, ok := backEnds[config.Boundary].(vm.Boundary)
+	return ok && machine.ImageHasAgent(config, agent)
+}
+
+// UserIDs returns the ids that stand for the user in a room behind a boundary.
+func UserIDs(name string) (uid, gid int) {
+	if name == kubernetesName {
+		return kubernetes.IDs()
+	}
+	return os.Geteuid(), os.Getegid()
 }

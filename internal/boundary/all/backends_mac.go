@@ -4,6 +4,7 @@ package all
 
 import (
 	"context"
+	"os"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/container"
@@ -25,4 +26,10 @@ func CheckVMM(string) error { return CheckSystem(microVMName) }
 func CheckNamespace(string) error { return CheckSystem(kubernetesName) }
 
 // ExplainDenial returns err as it is, since Seatbelt needs no namespaces.
-func ExplainDenial(_ context.Context, _ string, _ boundary.Spec, err error) error { return err }
+func ExplainDenial(_ context.Context, _ boundary.Config, err error) error { return err }
+
+// ImageHasAgent is false, since only a machine's image is known to have agents.
+func ImageHasAgent(boundary.Config, string) bool { return false }
+
+// UserIDs returns the user's own ids, which every boundary of macOS keeps.
+func UserIDs(string) (uid, gid int) { return os.Geteuid(), os.Getegid() }

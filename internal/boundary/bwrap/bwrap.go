@@ -20,43 +20,63 @@ import (
 )
 
 // Boundary implements boundary.Boundary.
-type Boundary struct {
-	stage func() (*launch.Stage, error) // if set, it gives a bubblewrap that was started ahead
+type Boundary struct{}
+
+// Configure implements boundary.Boundary.
+func (Boundary) Configure(o boundary.Options) (boundary.Options, error) {
+	return o, o.CheckOnly()
 }
 
-// Check implements boundary.Boundary.
-func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
+// Prepare implements boundary.Boundary.
+func (Boundary) Prepare(_ context.Context, config boundary.Config) (boundary.Pending, error) {
 	if os.Geteuid() == 0 {
-		return errors.New("the bwrap boundary is not for root, whose room could write the kernel's settings in /proc; run room as an ordinary user, or use --boundary process")
+		return nil, errors.New("the bwrap boundary is not for root, whose room could write the kernel's settings in /proc; run room as an ordinary user, or use --boundary process")
 	}
-	_, missing := find(spec)
-	_, err := launch.FindGroup(spec.Limits)
-	return cmp.Or(spec.CheckNoEngine("bwrap"), missing, err)
+	if _, err := find(config.Preview()); err != nil {
+		return nil, err
+	}
+	if _, err := launch.FindGroup(config.Limits); err != nil {
+		return nil, err
+	}
+	return &pending{config: config}, nil
 }
 
-func find(spec boundary.Spec) (string, error) {
+// Cleanup implements boundary.Boundary. Nothing outlasts a run.
+func (Boundary) Cleanup(context.Context, boundary.Config, boundary.Leftovers) error { return nil }
+
+func find(spec boundary.Request) (string, error) {
 	return engine.Find(spec, "bwrap", "install bubblewrap, as with sudo apt install bubblewrap")
 }
 
 // Works reports whether bubblewrap is installed and can make a room's namespaces.
-func Works(ctx context.Context, spec boundary.Spec) bool {
-	bwrap, _ := find(spec)
+func Works(ctx context.Context, host boundary.Host) bool {
+	bwrap, err := find(boundary.Config{Host: host}.Preview())
+	if err != nil || os.Geteuid() == 0 {
+		return false
+	}
 	cmd := exec.CommandContext(ctx, bwrap, "--unshare-all", "--unshare-user", "--ro-bind", "/", "/", "--proc", "/proc", bwrap, "--version")
 	cmd.Env = []string{}
-	return Boundary{}.Check(ctx, spec) == nil && cmd.Run() == nil
+	return cmd.Run() == nil
 }
 
-// Remove implements boundary.Boundary. Nothing outlasts a run.
-func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
-
-// Ahead implements boundary.Boundary.
-func (Boundary) Ahead(spec boundary.Spec) (boundary.Boundary, func()) {
-	take, drop := launch.Prewarm(func() (*launch.Stage, error) { return begin(spec) })
-	return Boundary{take}, drop
+// pending implements boundary.Pending. It prewarms a bubblewrap, which waits for its arguments.
+type pending struct {
+	config boundary.Config
+	spare  launch.Spare
+	// ownsRoot means that the caller holds the room's lock, so the root folder in Host.Dir is this start's to change.
+	// A job does not prewarm, and may run beside the room that is using that folder.
+	ownsRoot bool
 }
+
+func (p *pending) Prewarm() {
+	p.ownsRoot = true
+	p.spare.Prewarm(func() (*launch.Stage, error) { return begin(p.config.Preview()) })
+}
+
+func (p *pending) Close() { p.spare.Close() }
 
 // begin starts bubblewrap, which waits for its arguments. They come by a pipe, which keeps the room's paths out of every process list.
-func begin(spec boundary.Spec) (*launch.Stage, error) {
+func begin(spec boundary.Request) (*launch.Stage, error) {
 	bwrap, err := find(spec)
 	if err != nil {
 		return nil, err
@@ -68,20 +88,23 @@ func begin(spec boundary.Spec) (*launch.Stage, error) {
 	return stage, nil
 }
 
-// Start implements boundary.Boundary.
-func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instance, error) {
+func (p *pending) Start(ctx context.Context, given boundary.Spec) (*boundary.Instance, error) {
+	spec, err := p.config.Request(given)
+	if err != nil {
+		return nil, err
+	}
 	layout, err := engine.NewLayout(spec)
 	if err != nil {
 		return nil, err
 	}
-	instance, err := b.start(ctx, spec, layout)
+	instance, err := p.start(ctx, spec, layout)
 	if errors.Is(err, errNoSize) {
-		return b.startOnDisk(ctx, spec, layout)
+		return p.startOnDisk(ctx, spec, layout)
 	}
 	return instance, err
 }
 
-func (b Boundary) start(ctx context.Context, spec boundary.Spec, layout engine.Layout) (*boundary.Instance, error) {
+func (p *pending) start(ctx context.Context, spec boundary.Request, layout engine.Layout) (*boundary.Instance, error) {
 	group, err := launch.FindGroup(spec.Limits)
 	if err != nil {
 		return nil, err
@@ -90,21 +113,19 @@ func (b Boundary) start(ctx context.Context, spec boundary.Spec, layout engine.L
 		return nil, err
 	}
 	var root string
-	if b.stage == nil { // a job, which may run beside the room that has the root
-		b.stage = func() (*launch.Stage, error) { return begin(spec) }
-	} else {
+	if p.ownsRoot {
 		root, layout, _ = makeRoot(layout, spec.Dir) // it is only for speed
 	}
 	args, err := arguments(spec, root, layout)
 	if err != nil {
 		return nil, err
 	}
-	child, err := b.stage()
+	child, err := p.spare.Take(func() (*launch.Stage, error) { return begin(spec) })
 	if err != nil {
 		return nil, err
 	}
 	go child.SendInput([]byte(strings.Join(args, "\x00") + "\x00"))
-	run := engine.Run{Spec: spec, Child: child.Child, Wire: child.Sockets[0], Mounts: layout.Mounts, Native: true, Sysctls: launch.Sysctls(spec, group), Group: group, Explain: explain}
+	run := engine.Run{Request: spec, Child: child.Child, Wire: child.Sockets[0], Mounts: layout.Mounts, Native: true, Sysctls: launch.Sysctls(spec, group), Group: group, Explain: explain}
 	run.End = func() {
 		if !run.Reached() { // else bwrap ends by itself, and only once all in the room has
 			time.AfterFunc(time.Second, func() { _ = child.Kill() }) // by when it has said why it failed
@@ -114,7 +135,7 @@ func (b Boundary) start(ctx context.Context, spec boundary.Spec, layout engine.L
 }
 
 // arguments put the layout on a folder of the host, or if there is none on an empty one.
-func arguments(spec boundary.Spec, root string, layout engine.Layout) ([]string, error) {
+func arguments(spec boundary.Request, root string, layout engine.Layout) ([]string, error) {
 	args := []string{
 		"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
 		"--hostname", spec.Hostname, "--as-pid-1", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--chdir", "/",

@@ -13,7 +13,6 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
-	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/statefile"
 )
@@ -24,17 +23,14 @@ var errNoSize = errors.New("bubblewrap cannot bound a folder in memory; install 
 const scratchPrefix = "scratch-"
 
 // startOnDisk starts a new bubblewrap with folders on disk in place of those in memory. They go when the run ends.
-func (b Boundary) startOnDisk(ctx context.Context, spec boundary.Spec, layout engine.Layout) (*boundary.Instance, error) {
+func (p *pending) startOnDisk(ctx context.Context, spec boundary.Request, layout engine.Layout) (*boundary.Instance, error) {
 	s, err := newScratch(spec.Dir)
 	if err != nil {
 		return nil, err
 	}
-	if b.stage != nil { // the one that was started ahead has ended
-		b.stage = func() (*launch.Stage, error) { return begin(spec) }
-	}
 	var instance *boundary.Instance
 	if layout.Mounts, err = s.back(layout.Mounts); err == nil {
-		instance, err = b.start(ctx, spec, layout)
+		instance, err = p.start(ctx, spec, layout)
 	}
 	if err != nil {
 		s.remove()

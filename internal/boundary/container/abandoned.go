@@ -21,7 +21,7 @@ type owner struct{ Engine, Runtime string }
 const removalTime = 20 * time.Second
 
 // removeAbandoned does what killed reapers had left to do. An engine that cannot is no reason to stop the caller.
-func removeAbandoned(spec boundary.Spec) {
+func removeAbandoned(spec boundary.Request) {
 	entries, _ := os.ReadDir(spec.Dir) // there need be none
 	for _, entry := range entries {
 		dir := filepath.Join(spec.Dir, entry.Name())
@@ -34,7 +34,9 @@ func removeAbandoned(spec boundary.Spec) {
 			continue
 		}
 		// The engine is looked for anew, since a room may by now be able to write where it was.
-		asked := boundary.Spec{Engine: o.Engine, Runtime: o.Runtime, Image: "any", Dir: spec.Dir, Changeable: spec.Changeable}
+		var asked boundary.Request
+		asked.Host = spec.Host
+		asked.Selection = boundary.Selection{Engine: o.Engine, Runtime: o.Runtime, Image: "any"}
 		if d, err := findEngine(asked); err != nil {
 			_ = os.RemoveAll(dir)
 		} else if d.remove(asked, entry.Name()) {
@@ -45,7 +47,7 @@ func removeAbandoned(spec boundary.Spec) {
 }
 
 // remove reports whether the engine could be asked. On a full disk it cannot.
-func (d *driver) remove(spec boundary.Spec, name string) bool {
+func (d *driver) remove(spec boundary.Request, name string) bool {
 	b, err := d.newBuilder(spec)
 	if err != nil {
 		return false

@@ -44,7 +44,7 @@ type driver struct {
 
 // A builder is one container in the making.
 type builder struct {
-	boundary.Spec
+	boundary.Request
 	name, dir        string
 	image            image
 	engine           []string // how each of its commands begins
@@ -54,14 +54,14 @@ type builder struct {
 	notes            []string
 }
 
-func find(spec boundary.Spec) (*driver, error) {
+func find(spec boundary.Request) (*driver, error) {
 	if err := checkGuest(spec); err != nil {
 		return nil, err
 	}
 	return findEngine(spec)
 }
 
-func findEngine(spec boundary.Spec) (*driver, error) {
+func findEngine(spec boundary.Request) (*driver, error) {
 	switch spec.Engine {
 	case "", "podman":
 		return findPodman(spec)
@@ -71,23 +71,35 @@ func findEngine(spec boundary.Spec) (*driver, error) {
 	return nil, fmt.Errorf("there is no engine %.80q; use podman or docker", spec.Engine)
 }
 
-// Check implements boundary.Boundary.
-func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
+// Configure implements boundary.Boundary.
+func (Boundary) Configure(o boundary.Options) (boundary.Options, error) {
+	return o, o.CheckOnly(boundary.FlagImage, boundary.FlagEngine, boundary.FlagRuntime)
+}
+
+// Prepare implements boundary.Boundary.
+func (Boundary) Prepare(_ context.Context, config boundary.Config) (boundary.Pending, error) {
+	if err := Check(config.Preview()); err != nil {
+		return nil, err
+	}
+	return boundary.NoPrewarm(config, Start), nil
+}
+
+// Cleanup implements boundary.Boundary. A container is left only if its reaper was killed, and it holds no work.
+func (Boundary) Cleanup(_ context.Context, config boundary.Config, leftovers boundary.Leftovers) error {
+	if leftovers == boundary.Remove {
+		removeAbandoned(config.Preview())
+	}
+	return nil
+}
+
+// Check says why no engine here can run a request. It and Start also serve gVisor, whose images Podman runs.
+func Check(spec boundary.Request) error {
 	_, err := find(spec)
 	return err
 }
 
-// Remove implements boundary.Boundary. A reaper that was not killed has removed its container.
-func (Boundary) Remove(_ context.Context, spec boundary.Spec) error {
-	removeAbandoned(spec)
-	return nil
-}
-
-// Ahead implements boundary.Boundary.
-func (b Boundary) Ahead(boundary.Spec) (boundary.Boundary, func()) { return b, func() {} }
-
-// Start implements boundary.Boundary.
-func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instance, error) {
+// Start checks a request and starts its container, pulling the image if need be.
+func Start(ctx context.Context, spec boundary.Request) (*boundary.Instance, error) {
 	d, err := find(spec)
 	if err == nil && d.name == "docker" {
 		err = d.checkDaemon(ctx, spec.Limits)
@@ -109,8 +121,8 @@ func (Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instan
 }
 
 // newBuilder makes a container's folder, which its reaper removes.
-func (d *driver) newBuilder(spec boundary.Spec) (b *builder, err error) {
-	b = &builder{Spec: spec, name: "room-" + strings.ToLower(rand.Text()[:12])}
+func (d *driver) newBuilder(spec boundary.Request) (b *builder, err error) {
+	b = &builder{Request: spec, name: "room-" + strings.ToLower(rand.Text()[:12])}
 	if b.dir, err = makeDir(spec.Dir, b.name); err == nil {
 		err = d.command(b)
 	}
@@ -120,7 +132,7 @@ func (d *driver) newBuilder(spec boundary.Spec) (b *builder, err error) {
 	return b, err
 }
 
-func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (_ *boundary.Instance, err error) {
+func (d *driver) start(ctx context.Context, spec boundary.Request, stageAll bool) (_ *boundary.Instance, err error) {
 	layout, err := engine.NewLayout(spec)
 	if err != nil {
 		return nil, err
@@ -155,7 +167,7 @@ func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (
 		conn.Close()
 		return nil, err
 	}
-	run := engine.Run{Spec: spec, Child: child, Wire: conn, Mounts: mounts, Native: d.native, Group: d.group, End: end}
+	run := engine.Run{Request: spec, Child: child, Wire: conn, Mounts: mounts, Native: d.native, Group: d.group, End: end}
 	run.Explain = func(stderrText string) error { // the reaper has ended
 		removeAbandoned(spec)
 		return d.explain(stderrText)
@@ -175,7 +187,10 @@ func (d *driver) start(ctx context.Context, spec boundary.Spec, stageAll bool) (
 		}
 		b.notes = append(b.notes, note...)
 	}
-	instance.Env, instance.Notes = b.image.variables(), b.notes
+	instance.Env = b.image.variables()
+	for _, text := range b.notes {
+		instance.Notes = append(instance.Notes, boundary.Note{Text: text})
+	}
 	return instance, nil
 }
 
@@ -228,7 +243,7 @@ func (b *builder) commonFlags() []string {
 }
 
 // environment gives an engine the variables by which it finds its own files, and no others.
-func environment(spec boundary.Spec, names ...string) []string {
+func environment(spec boundary.Request, names ...string) []string {
 	env := []string{"PATH=" + engine.Path(spec)}
 	for _, name := range append(names, "HOME", "USER", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME") {
 		if value, ok := os.LookupEnv(name); ok {

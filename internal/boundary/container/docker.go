@@ -16,7 +16,7 @@ import (
 	"github.com/agent-room/room/internal/cgroup"
 )
 
-func findDocker(spec boundary.Spec) (d *driver, err error) {
+func findDocker(spec boundary.Request) (d *driver, err error) {
 	switch host := os.Getenv("DOCKER_HOST"); {
 	case os.Geteuid() == 0:
 		return nil, errors.New("as root, a room under Docker would be root on this machine; run room as an ordinary user, or use --boundary process")

@@ -41,7 +41,7 @@ func (d *driver) checkedImage(ctx context.Context, b *builder) (image, error) {
 	if err := i.check(d.name == "podman"); err != nil {
 		return i, fmt.Errorf("the image %s %w", b.Image, err)
 	}
-	i.links, err = d.linksOf(ctx, b.Spec, i.ID)
+	i.links, err = d.linksOf(ctx, b.Request, i.ID)
 	return i, err
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // checkGuest says why this program cannot be the container's guest.
-func checkGuest(spec boundary.Spec) error {
+func checkGuest(spec boundary.Request) error {
 	if spec.Image == "" {
 		return nil
 	}
@@ -20,4 +20,4 @@ func checkGuest(spec boundary.Spec) error {
 
 func (*builder) supplyGuest([]boundary.Mount) error { return nil }
 
-func (d *driver) settings(spec boundary.Spec) []string { return launch.Sysctls(spec, d.group) }
+func (d *driver) settings(spec boundary.Request) []string { return launch.Sysctls(spec, d.group) }

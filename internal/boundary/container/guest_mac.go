@@ -21,7 +21,7 @@ import (
 // guestName is the build of room for Linux that a release for macOS has beside its own.
 const guestName = "room-linux-" + runtime.GOARCH
 
-func checkGuest(spec boundary.Spec) error {
+func checkGuest(spec boundary.Request) error {
 	switch {
 	case spec.Image == "":
 		return errors.New("on macOS a container runs Linux, and so none of this machine's tools; name an --image, or use --boundary seatbelt")
@@ -32,7 +32,7 @@ func checkGuest(spec boundary.Spec) error {
 	return cmp.Or(boundary.CheckImage(spec.Image), err)
 }
 
-func findGuest(spec boundary.Spec) (string, error) {
+func findGuest(spec boundary.Request) (string, error) {
 	self, err := launch.Self()
 	if err != nil {
 		return "", err
@@ -56,7 +56,7 @@ func findGuest(spec boundary.Spec) (string, error) {
 
 // supplyGuest puts the Linux build in this program's place. It goes in the builder, since an engine's machine sees only some folders.
 func (b *builder) supplyGuest(mounts []boundary.Mount) error {
-	file, err := findGuest(b.Spec)
+	file, err := findGuest(b.Request)
 	if err != nil {
 		return err
 	}
@@ -72,4 +72,4 @@ func (b *builder) supplyGuest(mounts []boundary.Mount) error {
 	return os.WriteFile(supplied, program, 0o755)
 }
 
-func (*driver) settings(boundary.Spec) []string { return nil } // the kernel is the engine's
+func (*driver) settings(boundary.Request) []string { return nil } // the kernel is the engine's

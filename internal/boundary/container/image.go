@@ -18,7 +18,7 @@ import (
 var errNoImage = errors.New("the engine does not have the image that it has just pulled; check that its settings name one store")
 
 // pull runs as the user would run it, with their proxies and logins.
-func (d *driver) pull(ctx context.Context, spec boundary.Spec) error {
+func (d *driver) pull(ctx context.Context, spec boundary.Request) error {
 	var stderrText bytes.Buffer
 	cmd := exec.CommandContext(ctx, d.program, "pull", "--", spec.Image)
 	cmd.Env, cmd.Dir = append(hostpath.Environ(), d.env[0]), "/"
@@ -26,10 +26,10 @@ func (d *driver) pull(ctx context.Context, spec boundary.Spec) error {
 	if d.name == "podman" && d.runtime != "" { // which would otherwise ask for a runtime of its own choosing
 		cmd.Args = slices.Insert(cmd.Args, 1, "--runtime="+d.runtime)
 	}
-	if spec.Progress != nil {
-		fmt.Fprintf(spec.Progress, "room: pulling %s\n", spec.Image)
-		if cmd.Stderr = spec.Progress; d.name == "docker" {
-			cmd.Stdout = spec.Progress
+	if spec.Pulling != nil {
+		fmt.Fprintf(spec.Pulling, "room: pulling %s\n", spec.Image)
+		if cmd.Stderr = spec.Pulling; d.name == "docker" {
+			cmd.Stdout = spec.Pulling
 		}
 	}
 	if err := cmd.Run(); err != nil {

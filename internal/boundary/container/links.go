@@ -27,26 +27,26 @@ type links map[string]string
 const maxLinkBytes = 256 << 20
 
 // linksOf reads an image once. Its ID is a digest of its files, so the answer holds for good.
-func (d *driver) linksOf(ctx context.Context, spec boundary.Spec, id string) (l links, err error) {
+func (d *driver) linksOf(ctx context.Context, spec boundary.Request, id string) (l links, err error) {
 	name := strings.TrimPrefix(id, "sha256:") + "." + d.name + ".links"
-	if data, err := os.ReadFile(filepath.Join(spec.Cache, name)); spec.Cache != "" && err == nil && gob.NewDecoder(bytes.NewReader(data)).Decode(&l) == nil {
+	if data, err := os.ReadFile(filepath.Join(spec.StateDir, name)); spec.StateDir != "" && err == nil && gob.NewDecoder(bytes.NewReader(data)).Decode(&l) == nil {
 		return l, nil
 	}
-	if screen, ok := spec.Progress.(*os.File); ok && term.IsTerminal(int(screen.Fd())) {
-		fmt.Fprintf(spec.Progress, "room: reading %s, which is done once\n", spec.Image)
+	if screen, ok := spec.Pulling.(*os.File); ok && term.IsTerminal(int(screen.Fd())) {
+		fmt.Fprintf(spec.Pulling, "room: reading %s, which is done once\n", spec.Image)
 	}
-	if l, err = d.export(ctx, spec, id); err != nil || spec.Cache == "" {
+	if l, err = d.export(ctx, spec, id); err != nil || spec.StateDir == "" {
 		return l, err
 	}
 	var encoded bytes.Buffer
 	if gob.NewEncoder(&encoded).Encode(l) == nil {
-		_ = statefile.WriteCache(filepath.Join(spec.Cache, name), encoded.Bytes(), 0o600) // or the next start reads the image again
+		_ = statefile.WriteCache(filepath.Join(spec.StateDir, name), encoded.Bytes(), 0o600) // or the next start reads the image again
 	}
 	return l, nil
 }
 
 // export lists the files of a container that is never started.
-func (d *driver) export(ctx context.Context, spec boundary.Spec, id string) (links, error) {
+func (d *driver) export(ctx context.Context, spec boundary.Request, id string) (links, error) {
 	b, err := d.newBuilder(spec)
 	if err != nil {
 		return nil, err

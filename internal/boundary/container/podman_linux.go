@@ -19,7 +19,7 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 )
 
-func findPodman(spec boundary.Spec) (d *driver, err error) {
+func findPodman(spec boundary.Request) (d *driver, err error) {
 	if os.Geteuid() == 0 {
 		return nil, errors.New("as root, Podman is rootful, and a way out of the container would be root on this machine; run room as an ordinary user, or use --boundary process")
 	}
@@ -54,7 +54,7 @@ func findPodman(spec boundary.Spec) (d *driver, err error) {
 	return d, err
 }
 
-func chooseRuntime(spec boundary.Spec) (string, error) {
+func chooseRuntime(spec boundary.Request) (string, error) {
 	if _, err := os.Stat("/sys/fs/cgroup/unified"); err == nil {
 		return engine.Find(spec, "runc", "crun does not run on this machine's hybrid cgroups, so install runc, as with sudo apt install runc")
 	}

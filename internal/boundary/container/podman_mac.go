@@ -13,7 +13,7 @@ import (
 )
 
 // findPodman finds the client of a Podman machine, which takes none of the flags that name files or programs of the engine's.
-func findPodman(spec boundary.Spec) (d *driver, err error) {
+func findPodman(spec boundary.Request) (d *driver, err error) {
 	if flag := needsGroup(spec.Limits); flag != "" {
 		return nil, fmt.Errorf("%s cannot be enforced in Podman's machine; drop the limit, or use --engine docker", flag)
 	} else if spec.Runtime != "" {

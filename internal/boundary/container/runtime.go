@@ -1,6 +1,7 @@
 package container
 
 import (
+	"context"
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -26,13 +27,13 @@ func (d *driver) checkSharedKernel(nested bool, settings []string) (notes []stri
 	return nil, nil
 }
 
-// Programs gives the engine that would run a Spec, and its runtime if that is known.
-func Programs(spec boundary.Spec) (program, runtime string, err error) {
-	d, err := find(spec)
+// Identify implements boundary.Identifier. It names the engine, and its runtime if that is known.
+func (Boundary) Identify(_ context.Context, config boundary.Config) (boundary.Identity, error) {
+	d, err := find(config.Preview())
 	if err != nil {
-		return "", "", err
+		return boundary.Identity{}, err
 	}
-	return d.program, d.runtime, nil
+	return boundary.Identity{Program: d.program, Runtime: d.runtime}, nil
 }
 
 func needsGroup(l boundary.Limits) (flag string) {

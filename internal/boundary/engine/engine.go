@@ -57,10 +57,10 @@ func kernel() string {
 
 // A Run is an engine that has been started.
 type Run struct {
-	Spec   boundary.Spec
-	Child  *launch.Child
-	Wire   *net.UnixConn
-	Mounts []boundary.Mount // all that the engine was asked to show
+	Request boundary.Request
+	Child   *launch.Child
+	Wire    *net.UnixConn
+	Mounts  []boundary.Mount // all that the engine was asked to show
 	// Native means that the stage is on this kernel, in a user namespace of this user's, with the other end of Wire.
 	// It is then put in Group, and its Sysctls are set to 0.
 	Native  bool
@@ -85,7 +85,7 @@ func (r *Run) Handshake(ctx context.Context) (*boundary.Instance, error) {
 		return nil, err
 	}
 	go func() { // If the send fails, the engine has ended and says why.
-		_ = wire.Send(r.Wire, entryConfig{Mounts: r.Mounts, Files: files, Native: r.Native, Sysctls: r.Sysctls, Listen: r.Spec.Listen})
+		_ = wire.Send(r.Wire, entryConfig{Mounts: r.Mounts, Files: files, Native: r.Native, Sysctls: r.Sysctls, Listen: r.Request.Listen})
 	}()
 	a, err := wire.Receive[entryReport](r.Wire, maxEntryReport)
 	if err != nil {
@@ -105,9 +105,9 @@ func (r *Run) Handshake(ctx context.Context) (*boundary.Instance, error) {
 		return nil, err
 	}
 	if r.Native {
-		listeners := make(chan *net.TCPListener, len(r.Spec.Listen))
+		listeners := make(chan *net.TCPListener, len(r.Request.Listen))
 		r.receiveListeners(listeners)
-		if len(listeners) < len(r.Spec.Listen) {
+		if len(listeners) < len(r.Request.Listen) {
 			return nil, cmp.Or(context.Cause(ctx), r.stop(), errors.New("the room could not listen for the gate; try room doctor"))
 		}
 		instance.Listeners = listeners

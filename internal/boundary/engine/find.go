@@ -13,7 +13,7 @@ import (
 )
 
 // Find looks for an engine's program, which runs outside the room and so must not be one that the room can write.
-func Find(spec boundary.Spec, name, fix string) (string, error) {
+func Find(spec boundary.Request, name, fix string) (string, error) {
 	file, err := hostpath.Find(name, func(path string) bool { return Changeable(spec, path) })
 	if errors.Is(err, exec.ErrNotFound) {
 		return "", fmt.Errorf("%s is not on PATH; %s", name, fix)
@@ -24,18 +24,18 @@ func Find(spec boundary.Spec, name, fix string) (string, error) {
 }
 
 // Path is PATH without the folders that a room can fill, such as a project's node_modules/.bin.
-func Path(spec boundary.Spec) string {
+func Path(spec boundary.Request) string {
 	return hostpath.Without(func(dir string) bool { return Changeable(spec, dir) })
 }
 
 // Changeable reports whether a room could write a path.
-func Changeable(spec boundary.Spec, path string) bool {
+func Changeable(spec boundary.Request, path string) bool {
 	path, err := filepath.Abs(path)
 	return err != nil || hostpath.Changeable(spec.Changeable, path)
 }
 
 // CheckPath is Find for a program that the user has named by its path, with a flag.
-func CheckPath(spec boundary.Spec, flag, file string) error {
+func CheckPath(spec boundary.Request, flag, file string) error {
 	if _, err := exec.LookPath(file); err != nil || !filepath.IsAbs(file) || Changeable(spec, file) {
 		return fmt.Errorf("%s %.200q is no program that is out of a room's reach; give the full path of one outside the project", flag, file)
 	}

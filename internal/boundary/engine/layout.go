@@ -19,7 +19,7 @@ type Layout struct {
 }
 
 // NewLayout works out the layout of a room.
-func NewLayout(spec boundary.Spec) (l Layout, err error) {
+func NewLayout(spec boundary.Request) (l Layout, err error) {
 	if spec.Image == "" {
 		l.Mounts, l.Links = boundary.Split(boundary.System())
 		l.Links = append(l.Links, [2]string{"/etc/mtab", "/proc/self/mounts"})

@@ -18,7 +18,9 @@ import (
 func (r *Run) configureNamespaces() error {
 	steps := []func(fd int) error{
 		r.enclose,
-		func(fd int) error { return refusal("give the room its address", launch.AddAddress(fd, r.Spec.Address)) },
+		func(fd int) error {
+			return refusal("give the room its address", launch.AddAddress(fd, r.Request.Address))
+		},
 	}
 	for _, name := range r.Sysctls {
 		steps = append(steps, func(fd int) error { return refusal("set the room's own "+name, zero(fd, name)) })
@@ -84,5 +86,5 @@ func zero(setting int, name string) error {
 }
 
 func (r *Run) receiveListeners(listeners chan<- *net.TCPListener) {
-	launch.ReceiveListeners(r.Wire, len(r.Spec.Listen), listeners)
+	launch.ReceiveListeners(r.Wire, len(r.Request.Listen), listeners)
 }

@@ -13,7 +13,7 @@ import (
 // entry stage checks what it got. Under another kernel files have other numbers, and only a link that is there now is found.
 func (r *Run) identifySources() (map[string]fileID, error) {
 	files := map[string]fileID{}
-	for _, m := range rootmount.Visible(r.Spec.Mounts) {
+	for _, m := range rootmount.Visible(r.Request.Mounts) {
 		if !m.NoLinks {
 			continue
 		}

@@ -26,9 +26,7 @@ import (
 )
 
 // Boundary implements boundary.Boundary.
-type Boundary struct {
-	stage func() (*launch.Stage, error) // if set, it gives one that was started ahead
-}
+type Boundary struct{}
 
 const install = "install a release of 2026 or later, as with CGO_ENABLED=0 go install gvisor.dev/gvisor/runsc@v0.0.0-20260224225140-573d5e7127a8"
 
@@ -37,20 +35,31 @@ var setupStage = launch.Setup{Name: SetupName, Sockets: 1, Capabilities: []uintp
 	unix.CAP_SYS_ADMIN, unix.CAP_DAC_OVERRIDE, unix.CAP_NET_ADMIN, unix.CAP_SETUID, unix.CAP_SETGID, unix.CAP_SYS_CHROOT, unix.CAP_SYS_PTRACE, unix.CAP_SETPCAP,
 }}
 
-// Check implements boundary.Boundary.
-func (Boundary) Check(ctx context.Context, spec boundary.Spec) error {
+// Configure implements boundary.Boundary.
+func (Boundary) Configure(o boundary.Options) (boundary.Options, error) {
+	return o, o.CheckOnly(boundary.FlagImage)
+}
+
+// Prepare implements boundary.Boundary.
+func (Boundary) Prepare(_ context.Context, config boundary.Config) (boundary.Pending, error) {
 	if os.Geteuid() == 0 {
-		return errors.New("the gvisor boundary is not for root, as whom runsc would then run; run room as an ordinary user, or use --boundary process")
+		return nil, errors.New("the gvisor boundary is not for root, as whom runsc would then run; run room as an ordinary user, or use --boundary process")
 	}
+	spec := config.Preview()
 	runsc, err := engine.Find(spec, "runsc", install)
-	if err := cmp.Or(boundary.Spec{Engine: spec.Engine, Runtime: spec.Runtime}.CheckNoEngine("gvisor"), err); err != nil {
-		return err
+	if err != nil {
+		return nil, err
 	}
-	if spec.Runtime = runsc; spec.Image != "" {
-		return container.Boundary{}.Check(ctx, spec)
+	if spec.Image != "" {
+		spec.Runtime = runsc
+		err = container.Check(spec)
+	} else {
+		_, err = findGroup(spec.Limits)
 	}
-	_, err = findGroup(spec.Limits)
-	return err
+	if err != nil {
+		return nil, err
+	}
+	return &pending{config: config}, nil
 }
 
 // findGroup leaves processes to the guest, since a cgroup would count gVisor's own threads.
@@ -58,28 +67,37 @@ func findGroup(limits boundary.Limits) (*cgroup.Group, error) {
 	return cgroup.Find(cgroup.Limits{Memory: limits.Memory, CPUs: limits.CPUs})
 }
 
-// Remove implements boundary.Boundary. Nothing outlasts a run.
-func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
+// Cleanup implements boundary.Boundary. Nothing outlasts a run.
+func (Boundary) Cleanup(context.Context, boundary.Config, boundary.Leftovers) error { return nil }
 
-// Ahead implements boundary.Boundary.
-func (b Boundary) Ahead(spec boundary.Spec) (_ boundary.Boundary, drop func()) {
-	if drop = func() {}; spec.Image == "" {
-		b.stage, drop = launch.Prewarm(setupStage.Start)
-	}
-	return b, drop
+// pending implements boundary.Pending. It prewarms the setup stage, which only a room with no image has.
+type pending struct {
+	config boundary.Config
+	spare  launch.Spare
 }
 
-// Start implements boundary.Boundary.
-func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (instance *boundary.Instance, err error) {
+func (p *pending) Prewarm() {
+	if p.config.Image == "" {
+		p.spare.Prewarm(setupStage.Start)
+	}
+}
+
+func (p *pending) Close() { p.spare.Close() }
+
+func (p *pending) Start(ctx context.Context, given boundary.Spec) (instance *boundary.Instance, err error) {
+	spec, err := p.config.Request(given)
+	if err != nil {
+		return nil, err
+	}
 	runsc, err := engine.Find(spec, "runsc", install)
 	if err != nil {
 		return nil, err
 	}
 	if spec.Image != "" {
 		spec.Runtime = runsc
-		instance, err = container.Boundary{}.Start(ctx, spec)
+		instance, err = container.Start(ctx, spec)
 	} else {
-		instance, err = b.start(ctx, spec, runsc)
+		instance, err = p.start(ctx, spec, runsc)
 	}
 	if err != nil && tooOld(ctx, runsc) {
 		return nil, fmt.Errorf("%s is too old; %s", runsc, install)
@@ -95,18 +113,15 @@ func tooOld(ctx context.Context, runsc string) bool {
 	return strings.Contains(string(help), "-bundle") && !strings.Contains(string(help), "-uid ")
 }
 
-func (b Boundary) start(ctx context.Context, spec boundary.Spec, runsc string) (instance *boundary.Instance, err error) {
+func (p *pending) start(ctx context.Context, spec boundary.Request, runsc string) (instance *boundary.Instance, err error) {
 	layout, errLayout := engine.NewLayout(spec)
 	group, errGroup := findGroup(spec.Limits)
 	if err := cmp.Or(errLayout, errGroup); err != nil {
 		return nil, err
 	}
 	mounts := servedMounts(layout.Mounts)
-	p := setupPlan{Plan: rootmount.Plan{Mounts: spec.Mounts, Program: layout.Program, System: boundary.System()}, Address: spec.Address, Runsc: runsc, Path: engine.Path(spec), Bundle: newBundle(spec.Hostname, mounts)}
-	if b.stage == nil {
-		b.stage = setupStage.Start
-	}
-	stage, err := b.stage()
+	setup := setupPlan{Plan: rootmount.Plan{Mounts: spec.Mounts, Program: layout.Program, System: boundary.System()}, Address: spec.Address, Runsc: runsc, Path: engine.Path(spec), Bundle: newBundle(spec.Hostname, mounts)}
+	stage, err := p.spare.Take(setupStage.Start)
 	if err != nil {
 		return nil, err
 	}
@@ -115,8 +130,8 @@ func (b Boundary) start(ctx context.Context, spec boundary.Spec, runsc string) (
 		group.Remove()
 		return nil, err
 	}
-	launch.SendPlan(stage, p)
-	run := engine.Run{Spec: spec, Child: stage.Child, Wire: stage.Sockets[0], Mounts: mounts, Group: group}
+	launch.SendPlan(stage, setup)
+	run := engine.Run{Request: spec, Child: stage.Child, Wire: stage.Sockets[0], Mounts: mounts, Group: group}
 	run.Explain = func(complaint string) error { return explain(complaint, instance != nil) }
 	// The end of PID 1 is the end of all in its namespace. One that has failed gets the time to say why.
 	run.End = func() {

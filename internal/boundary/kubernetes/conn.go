@@ -28,7 +28,7 @@ const deadAfter = 15 * time.Second
 type podConn struct {
 	podObject
 	kubectl kubectl
-	spec    boundary.Spec
+	spec    boundary.Request
 	session pod.Session
 	link    *link.Link
 	streams [pod.Streams]*wire.Stream
@@ -38,7 +38,7 @@ type podConn struct {
 	lose context.CancelCauseFunc
 }
 
-func newPodConn(k kubectl, spec boundary.Spec, object podObject) *podConn {
+func newPodConn(k kubectl, spec boundary.Request, object podObject) *podConn {
 	p := &podConn{podObject: object, kubectl: k, spec: spec, link: link.New()}
 	rand.Read(p.session[:])
 	p.lost, p.lose = context.WithCancelCause(context.Background())
@@ -71,7 +71,7 @@ func (r *podRoom) create(ctx context.Context, asked podObject) (*podConn, error)
 		}
 		return nil, k.explain("make a pod", err)
 	}
-	p := newPodConn(k, r.Spec, made)
+	p := newPodConn(k, r.Request, made)
 	if added := weakenedBy(asked, made); added != "" {
 		r.drop(p)
 		return nil, fmt.Errorf("the cluster has given the room's pod %s, so nothing was run; give a --namespace in which nothing is added to pods", added)
@@ -82,7 +82,7 @@ func (r *podRoom) create(ctx context.Context, asked podObject) (*podConn, error)
 func (p *podConn) name() string { return p.Metadata.Name }
 
 func (p *podConn) warn(format string, args ...any) {
-	if warn := p.spec.Machine.Warn; warn != nil {
+	if warn := p.spec.Warn; warn != nil {
 		warn(fmt.Sprintf(format, args...))
 	}
 }

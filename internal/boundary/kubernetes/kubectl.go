@@ -34,12 +34,6 @@ type kubectl struct {
 	program, path string
 }
 
-// Program finds the kubectl that a Spec would run. Its configuration names programs too, so neither may be in a room's reach.
-func Program(spec boundary.Spec) (string, error) {
-	k, err := newKubectl(spec, cluster{Config: configFiles()}, moveConfig)
-	return k.program, err
-}
-
 const moveConfig = "move it, and set KUBECONFIG"
 
 func configFiles() (files []string) {
@@ -52,7 +46,7 @@ func configFiles() (files []string) {
 }
 
 // newKubectl takes the fix for a configuration that is in a room's reach.
-func newKubectl(spec boundary.Spec, c cluster, fix string) (kubectl, error) {
+func newKubectl(spec boundary.Request, c cluster, fix string) (kubectl, error) {
 	for _, file := range c.Config {
 		if engine.Changeable(spec, file) {
 			return kubectl{}, fmt.Errorf("kubectl's configuration, %s, names programs to run, and %w; %s", file, hostpath.ErrChangeable, fix)
@@ -71,7 +65,7 @@ func (k kubectl) view(ctx context.Context) (cluster, error) {
 	return c, err
 }
 
-func currentCluster(ctx context.Context, spec boundary.Spec) (kubectl, error) {
+func currentCluster(ctx context.Context, spec boundary.Request) (kubectl, error) {
 	k, err := newKubectl(spec, cluster{Config: configFiles()}, moveConfig)
 	if err != nil {
 		return k, err
@@ -79,7 +73,7 @@ func currentCluster(ctx context.Context, spec boundary.Spec) (kubectl, error) {
 	if k.cluster, err = k.view(ctx); err != nil {
 		return k, fmt.Errorf("kubectl has no cluster to use (%w); choose one with kubectl config use-context", err)
 	}
-	k.Namespace = cmp.Or(spec.Pod.Namespace, k.Namespace, "default")
+	k.Namespace = cmp.Or(spec.Namespace, k.Namespace, "default")
 	return k, CheckName(k.Namespace)
 }
 
@@ -98,8 +92,8 @@ func (k kubectl) checkServer(ctx context.Context) error {
 	return nil
 }
 
-// Identity tells one cluster and namespace from another.
-func Identity(ctx context.Context, spec boundary.Spec) (string, error) {
+// describeCluster tells one cluster and namespace from another.
+func describeCluster(ctx context.Context, spec boundary.Request) (string, error) {
 	k, err := currentCluster(ctx, spec)
 	return fmt.Sprint(k.cluster), err
 }

@@ -29,35 +29,72 @@ func CheckName(name string) error {
 	return nil
 }
 
-// Check implements boundary.Boundary. It asks the cluster nothing.
-func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
-	if _, err := Program(spec); err != nil {
+// Configure implements boundary.Boundary.
+func (Boundary) Configure(o boundary.Options) (boundary.Options, error) {
+	err := o.CheckOnly(boundary.FlagImage, boundary.FlagRuntime, boundary.FlagDisk, boundary.FlagNamespace, boundary.FlagCarrierImage)
+	if err != nil {
+		return o, err
+	}
+	if err := o.CheckCopies(); err != nil {
+		return o, err
+	}
+	if o.ImageFromProject && o.CarrierImage == "" {
+		return o, errors.New("a pod's first container has the cluster's network, so the project may not choose its image; add --carrier-image with one that you trust, such as busybox")
+	}
+	return o, nil
+}
+
+// Prepare implements boundary.Boundary. It asks the cluster nothing.
+func (Boundary) Prepare(_ context.Context, config boundary.Config) (boundary.Pending, error) {
+	if err := check(config.Preview()); err != nil {
+		return nil, err
+	}
+	return boundary.NoPrewarm(config, start), nil
+}
+
+// Cleanup implements boundary.Boundary. A pod outlives a killed run, and may hold work that the host lacks.
+func (Boundary) Cleanup(ctx context.Context, config boundary.Config, leftovers boundary.Leftovers) error {
+	if leftovers == boundary.Recover {
+		return recoverPods(ctx, config.Preview())
+	}
+	removePods(ctx, config.Preview())
+	return nil
+}
+
+// Identify implements boundary.Identifier. A RuntimeClass is only a name, so it is told apart by its cluster and namespace.
+func (Boundary) Identify(ctx context.Context, config boundary.Config) (boundary.Identity, error) {
+	if config.Runtime == "" {
+		return boundary.Identity{}, nil
+	}
+	cluster, err := describeCluster(ctx, config.Preview())
+	return boundary.Identity{Program: cluster, Runtime: config.Runtime}, err
+}
+
+// check refuses what no cluster could run.
+func check(spec boundary.Request) error {
+	// The configuration of kubectl names programs too, so neither may be in a room's reach.
+	if _, err := newKubectl(spec, cluster{Config: configFiles()}, moveConfig); err != nil {
 		return err
 	}
-	switch {
-	case spec.Image == "":
-		return errors.New(boundary.NeedsImage + "; give --image one that the cluster can pull")
-	case spec.Engine != "":
-		return errors.New("the kubernetes boundary has no --engine; drop it, or use --boundary container")
-	case slices.ContainsFunc(spec.Mounts, func(m boundary.Mount) bool { return len(m.Pinned) > 0 }):
+	if spec.Image == "" {
+		return fmt.Errorf("%w; give --image one that the cluster can pull", boundary.ErrNeedsImage)
+	}
+	if spec.HasPins() {
 		return errors.New("the kubernetes boundary works on copies, so edits cannot land in the project; use --workspace copy")
 	}
 	if i := slices.IndexFunc(spec.Mounts, func(m boundary.Mount) bool { return !utf8.ValidString(m.Target) }); i >= 0 {
 		return fmt.Errorf("a pod can have no mount at %.200q, which is not UTF-8; rename it", spec.Mounts[i].Target)
 	}
-	return cmp.Or(CheckName(cmp.Or(spec.Pod.Namespace, "any")), CheckName(cmp.Or(spec.Runtime, "any")),
-		boundary.CheckImage(spec.Image), boundary.CheckImage(cmp.Or(spec.Pod.CarrierImage, spec.Image)), engine.CheckStatic("/proc/self/exe"))
+	return cmp.Or(CheckName(cmp.Or(spec.Namespace, "any")), CheckName(cmp.Or(spec.Runtime, "any")),
+		boundary.CheckImage(spec.Image), boundary.CheckImage(cmp.Or(spec.CarrierImage, spec.Image)), engine.CheckStatic("/proc/self/exe"))
 }
 
-// Ahead implements boundary.Boundary.
-func (b Boundary) Ahead(boundary.Spec) (boundary.Boundary, func()) { return b, func() {} }
-
-// Start implements boundary.Boundary.
-func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (_ *boundary.Instance, err error) {
-	if err := b.Check(ctx, spec); err != nil {
+// start makes the pod, copies the room's files into it, and starts the guest there.
+func start(ctx context.Context, spec boundary.Request) (_ *boundary.Instance, err error) {
+	if err := check(spec); err != nil {
 		return nil, err
 	}
-	r := &podRoom{Spec: spec, syncConfig: remote.NewConfig(spec.Mounts, cmp.Or(spec.Machine.Disk, remote.DefaultDisk))}
+	r := &podRoom{Request: spec, syncConfig: remote.NewConfig(spec.Mounts, cmp.Or(spec.Disk, remote.DefaultDisk))}
 	if r.kubectl, err = currentCluster(ctx, spec); err != nil {
 		return nil, err
 	}
@@ -84,12 +121,12 @@ func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (_ *boundary.In
 	if err := r.checkLimits(arrival); err != nil {
 		return nil, err
 	}
-	var notes []string
+	var notes []boundary.Note
 	if obstacle != "" { // no sooner, since some plug-ins wait for the pod's address to be in its status, and that for its containers
 		if err := r.denyAll(ctx); err != nil {
 			return nil, fmt.Errorf("the room can have no network namespace in this pod (%.200s), and %w", obstacle, err)
 		}
-		notes = append(notes, policyNote)
+		notes = append(notes, boundary.Note{Code: boundary.ByPolicy, Text: policyNote})
 	}
 	if err := r.begin(); err != nil {
 		return nil, err
@@ -104,7 +141,7 @@ func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (_ *boundary.In
 	return instance, nil
 }
 
-const policyNote = boundary.ByPolicy + ", and was seen to hold against a canary pod; " +
+const policyNote = "a NetworkPolicy is this room's wall, and was seen to hold against a canary pod; " +
 	"it does not stop what the cluster allows all pods, such as their own node or its DNS, and the room can make no sandboxes"
 
 // enclose makes a pod, and gives what keeps its room from having a network namespace, or "". A runtime's default seccomp

@@ -21,7 +21,8 @@ func parsed[T any](t *testing.T, text string) (value T) {
 
 func TestWhatAClusterAddsToAPodIsCaught(t *testing.T) {
 	mounts := []boundary.Mount{{Source: "/a", Target: "/project", Writable: true}, {Source: "/b", Target: "/data"}}
-	r := &podRoom{Spec: boundary.Spec{Image: "tools", Runtime: "kata"}, syncConfig: remote.NewConfig(mounts, remote.DefaultDisk)}
+	r := &podRoom{syncConfig: remote.NewConfig(mounts, remote.DefaultDisk)}
+	r.Selection = boundary.Selection{Image: "tools", Runtime: "kata"}
 	for want, change := range map[string]func(*podSpec){
 		"":                                     func(s *podSpec) { s.Containers[1].Resources.Limits.CPU = "1" },
 		"shared namespaces":                    func(s *podSpec) { s.HostNetwork = true },
@@ -42,7 +43,8 @@ func TestWhatAClusterAddsToAPodIsCaught(t *testing.T) {
 }
 
 func TestEachContainerIsChecked(t *testing.T) {
-	r := &podRoom{Spec: boundary.Spec{Image: "tools"}}
+	r := new(podRoom)
+	r.Image = "tools"
 	for added, want := range map[string]string{
 		`{"env": [{"name": "A", "value": "a"}, {"name": "B", "valueFrom": {"fieldRef": {}}}]}`: "",
 		`{"env": [{"name": "A", "valueFrom": {"secretKeyRef": {"name": "made-up"}}}]}`:         "variables of a Secret or a ConfigMap",

@@ -37,18 +37,21 @@ const recordSuffix = ".json"
 
 var records = statefile.Schema[record]{Format: format, FormatOptional: true}
 
-func recordFile(spec boundary.Spec, pod string) string {
-	return filepath.Join(spec.Pod.Records, pod+recordSuffix)
+// recordsDir is the folder with a record of each of the room's pods that has not been removed.
+func recordsDir(spec boundary.Request) string { return filepath.Join(spec.RoomDir, "pods") }
+
+func recordFile(spec boundary.Request, pod string) string {
+	return filepath.Join(recordsDir(spec), pod+recordSuffix)
 }
 
-func (r *podRoom) forget(pod string) { os.Remove(recordFile(r.Spec, pod)) }
+func (r *podRoom) forget(pod string) { os.Remove(recordFile(r.Request, pod)) }
 
 func (r *podRoom) save(pod string, began time.Time) error {
-	err := os.MkdirAll(r.Pod.Records, 0o700)
+	err := os.MkdirAll(recordsDir(r.Request), 0o700)
 	if err = cmp.Or(err, record{
-		Format: format, Cluster: r.kubectl.cluster, Name: pod, Began: began, Expires: time.Now().Add(lifetime + r.Pod.Timeout), SyncConfig: r.syncConfig,
+		Format: format, Cluster: r.kubectl.cluster, Name: pod, Began: began, Expires: time.Now().Add(lifetime + r.Timeout), SyncConfig: r.syncConfig,
 		Mounts: slices.DeleteFunc(rootmount.Visible(r.Mounts), func(m boundary.Mount) bool { return !m.Writable }),
-	}.write(recordFile(r.Spec, pod))); err != nil {
+	}.write(recordFile(r.Request, pod))); err != nil {
 		return fmt.Errorf("cannot record the pod: %w; free some space there", err)
 	}
 	return nil
@@ -69,8 +72,8 @@ type leftover struct {
 	err       error // why it has to stay
 }
 
-func readLeftovers(spec boundary.Spec) (all []*leftover) {
-	entries, _ := os.ReadDir(spec.Pod.Records) // which most rooms lack
+func readLeftovers(spec boundary.Request) (all []*leftover) {
+	entries, _ := os.ReadDir(recordsDir(spec)) // which most rooms lack
 	for _, entry := range entries {
 		if pod, isRecord := strings.CutSuffix(entry.Name(), recordSuffix); isRecord {
 			left := &leftover{pod: pod, file: recordFile(spec, pod)}
@@ -94,7 +97,7 @@ func (left *leftover) notice() error {
 }
 
 // settle calls f, and forgets the pod if that succeeds or the pod is past its deadline.
-func (left *leftover) settle(ctx context.Context, spec boundary.Spec, f func(kubectl) error) error {
+func (left *leftover) settle(ctx context.Context, spec boundary.Request, f func(kubectl) error) error {
 	k, err := newKubectl(spec, left.Cluster, "copy it elsewhere, check the copy, and name that as Config in "+left.file)
 	if err = cmp.Or(left.err, err); err == nil {
 		err = k.checkServer(ctx)
@@ -111,25 +114,24 @@ func (left *leftover) settle(ctx context.Context, spec boundary.Spec, f func(kub
 	return nil
 }
 
-func (left *leftover) warn(spec boundary.Spec, cause error) {
-	if spec.Machine.Warn != nil {
-		spec.Machine.Warn(fmt.Sprintf("the pod %s may be left (%v); remove it with kubectl delete pod %[1]s", left.pod, cause))
+func (left *leftover) warn(spec boundary.Request, cause error) {
+	if spec.Warn != nil {
+		spec.Warn(fmt.Sprintf("the pod %s may be left (%v); remove it with kubectl delete pod %[1]s", left.pod, cause))
 	}
 }
 
-// Remove implements boundary.Boundary. A cluster that is gone must not keep a room from being removed, so it only warns.
-func (Boundary) Remove(ctx context.Context, spec boundary.Spec) error {
+// removePods removes the pods that runs have left. A cluster that is gone must not keep a room from being removed, so it only warns.
+func removePods(ctx context.Context, spec boundary.Request) {
 	for _, left := range readLeftovers(spec) {
 		if err := left.settle(context.WithoutCancel(ctx), spec, func(k kubectl) error { return k.remove("pods", left.Name) }); err != nil {
 			left.warn(spec, err)
 		}
 	}
-	return nil
 }
 
-// Recover fetches the work in any pod that a run has left, and removes the pod. The room must not be running, and nothing
+// recoverPods fetches the work in any pod that a run has left, and removes the pod. The room must not be running, and nothing
 // may have changed its files since, unless this has been tried.
-func Recover(ctx context.Context, spec boundary.Spec) (failure error) {
+func recoverPods(ctx context.Context, spec boundary.Request) (failure error) {
 	fail := func(left *leftover, err error) {
 		if err == nil {
 			return
@@ -153,11 +155,11 @@ func Recover(ctx context.Context, spec boundary.Spec) (failure error) {
 	return failure
 }
 
-func (left *leftover) bringBack(ctx context.Context, spec boundary.Spec, k kubectl) error {
+func (left *leftover) bringBack(ctx context.Context, spec boundary.Request, k kubectl) error {
 	if left.Began.IsZero() {
 		return k.remove("pods", left.Name)
 	}
-	r := &podRoom{Spec: spec, kubectl: k, pod: newPodConn(k, spec, podObject{Metadata: metadata{Name: left.Name}})}
+	r := &podRoom{Request: spec, kubectl: k, pod: newPodConn(k, spec, podObject{Metadata: metadata{Name: left.Name}})}
 	defer r.pod.lose(context.Canceled)
 	r.recall(left.record)
 	switch err := r.fetch(ctx); {
@@ -176,10 +178,10 @@ func (left *leftover) bringBack(ctx context.Context, spec boundary.Spec, k kubec
 
 // recall takes up the mounts and the configuration of an earlier run.
 func (r *podRoom) recall(left record) {
-	r.Mounts, r.syncConfig, r.Machine.Progress = nil, left.SyncConfig, nil
+	r.Mounts, r.syncConfig, r.Progress = nil, left.SyncConfig, nil
 	r.syncConfig.Resumed, r.syncConfig.Trees = true, slices.Clone(left.SyncConfig.Trees)
-	if r.Machine.Disk > r.syncConfig.Limits.Bytes {
-		r.syncConfig.Limits = remote.NewConfig(nil, r.Machine.Disk).Limits
+	if r.Disk > r.syncConfig.Limits.Bytes {
+		r.syncConfig.Limits = remote.NewConfig(nil, r.Disk).Limits
 	}
 	for _, m := range left.Mounts {
 		seen, lost := left.Abandoned, false
@@ -222,5 +224,5 @@ func (r *podRoom) fetch(ctx context.Context) error {
 
 // owns reports whether a mount is of the room's own state, which only room changes.
 func (r *podRoom) owns(m boundary.Mount) bool {
-	return hostpath.Below(m.Source, filepath.Dir(r.Pod.Records))
+	return hostpath.Below(m.Source, r.RoomDir)
 }

@@ -33,9 +33,9 @@ func newStage(t *testing.T, script string) *stage {
 	t.Setenv("KUBECONFIG", s.dir+"/config")
 	s.must(os.WriteFile(s.dir+"/kubectl", []byte("#!/bin/sh\ncd \"${0%/*}\"\ntest $1 = config && exec cat config\n"+script), 0o755))
 	s.pointAt("first")
-	s.Image, s.Pod.Records, s.Machine.Warn = "tools", s.dir+"/room/pods", func(warning string) { s.warned = append(s.warned, warning) }
+	s.Image, s.RoomDir, s.Warn = "tools", s.dir+"/room", func(warning string) { s.warned = append(s.warned, warning) }
 	var err error
-	s.kubectl, err = currentCluster(t.Context(), s.Spec)
+	s.kubectl, err = currentCluster(t.Context(), s.Request)
 	s.must(err)
 	return s
 }
@@ -51,25 +51,25 @@ func (s *stage) pointAt(server string) {
 	s.must(os.WriteFile(s.dir+"/config", []byte("agents https://"+server+".example the context"), 0o600))
 }
 
-func (s *stage) records() int { return len(readLeftovers(s.Spec)) }
+func (s *stage) records() int { return len(readLeftovers(s.Request)) }
 
 func TestAnotherClustersNotFoundEndsNoPod(t *testing.T) {
 	s := newStage(t, notFound)
 	s.must(cmp.Or(s.save("room-a", time.Now()), s.save("room-b", time.Time{})))
-	before, _ := Identity(t.Context(), s.Spec)
+	before, _ := describeCluster(t.Context(), s.Request)
 	s.pointAt("second")
-	if after, err := Identity(t.Context(), s.Spec); err != nil || after == before {
+	if after, err := describeCluster(t.Context(), s.Request); err != nil || after == before {
 		t.Errorf("both clusters are %q (%v)", after, err)
 	}
-	if err := Recover(t.Context(), s.Spec); strings.Count(fmt.Sprint(err), `is at "https://first.example"`) != 2 || s.records() != 2 {
+	if err := recoverPods(t.Context(), s.Request); strings.Count(fmt.Sprint(err), `is at "https://first.example"`) != 2 || s.records() != 2 {
 		t.Errorf("%d records are left after %v", s.records(), err)
 	}
-	running := newPodConn(s.kubectl, s.Spec, podObject{Metadata: metadata{Name: "room-a"}})
+	running := newPodConn(s.kubectl, s.Request, podObject{Metadata: metadata{Name: "room-a"}})
 	if s.drop(running); running.ended(t.Context()) != nil || s.records() != 2 {
 		t.Error("a run takes its pod for gone")
 	}
 	s.pointAt("first")
-	if err := Recover(t.Context(), s.Spec); err != nil || s.records() != 0 {
+	if err := recoverPods(t.Context(), s.Request); err != nil || s.records() != 0 {
 		t.Errorf("%d records are left in the right cluster after %v", s.records(), err)
 	}
 }
@@ -77,7 +77,7 @@ func TestAnotherClustersNotFoundEndsNoPod(t *testing.T) {
 func TestARecordWithNoServerIsStillRead(t *testing.T) {
 	s := newStage(t, "exit 0")
 	s.kubectl.Server = ""
-	if s.must(cmp.Or(s.save("room-a", time.Time{}), Recover(t.Context(), s.Spec))); s.records() != 0 {
+	if s.must(cmp.Or(s.save("room-a", time.Time{}), recoverPods(t.Context(), s.Request))); s.records() != 0 {
 		t.Error("it is left")
 	}
 }
@@ -87,7 +87,7 @@ func TestTheRecordedConfigurationIsTheOneThatIsChecked(t *testing.T) {
 	s.Changeable = []string{t.TempDir()}
 	s.kubectl.Config = []string{s.Changeable[0] + "/config"}
 	s.must(s.save("room-a", time.Time{}))
-	if err := Recover(t.Context(), s.Spec); !errors.Is(err, hostpath.ErrChangeable) || s.records() != 1 {
+	if err := recoverPods(t.Context(), s.Request); !errors.Is(err, hostpath.ErrChangeable) || s.records() != 1 {
 		t.Errorf("got %v", err)
 	}
 	if _, err := os.Stat(s.dir + "/ran"); err == nil {
@@ -111,7 +111,7 @@ func TestAPodIsRecordedUnlessItIsKnownNotToBeThere(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := newStage(t, "case $1 in create) ls room/pods > before; "+c.create+";; delete) "+c.remove+";; esac")
-			canary := sidecarPod(s.Spec, "room-canary", time.Minute)
+			canary := sidecarPod(s.Request, "room-canary", time.Minute)
 			_, err := s.create(t.Context(), canary)
 			if before, _ := os.ReadFile(s.dir + "/before"); !strings.Contains(string(before), canary.Metadata.Name) || s.records() != c.records || (err == nil) != (name == "made") {
 				t.Errorf("the records were %q, and %d are left after %v", before, s.records(), err)
@@ -122,7 +122,7 @@ func TestAPodIsRecordedUnlessItIsKnownNotToBeThere(t *testing.T) {
 
 func TestEachPodThatCannotBeRemovedIsNamed(t *testing.T) {
 	s := newStage(t, "exit 1")
-	s.must(cmp.Or(s.save("room-a", time.Now()), s.save("room-b", time.Time{}), Boundary{}.Remove(t.Context(), s.Spec)))
+	s.must(cmp.Or(s.save("room-a", time.Now()), s.save("room-b", time.Time{}), Boundary{}.Cleanup(t.Context(), s.Config, boundary.Remove)))
 	if got := fmt.Sprint(s.warned); !strings.Contains(got, "delete pod room-a") || !strings.Contains(got, "delete pod room-b") {
 		t.Errorf("it warned %q", s.warned)
 	}
@@ -131,7 +131,7 @@ func TestEachPodThatCannotBeRemovedIsNamed(t *testing.T) {
 func TestAllPodsAreNoticedBeforeAnyIsFetched(t *testing.T) {
 	s := newStage(t, "grep -L Abandoned room/pods/*.json >> unnoticed; exit 1")
 	s.must(cmp.Or(s.save("room-a", time.Now()), s.save("room-b", time.Now())))
-	failure := Recover(t.Context(), s.Spec)
+	failure := recoverPods(t.Context(), s.Request)
 	if got, err := os.ReadFile(s.dir + "/unnoticed"); err != nil || len(got) > 0 || failure == nil {
 		t.Errorf("got %q (%v) after %v", got, err, failure)
 	}
@@ -141,7 +141,9 @@ func TestARecoveryTakesTheLargerLimitAndTheMountsThatAreThere(t *testing.T) {
 	there, _ := filepath.EvalSymlinks(t.TempDir())
 	mounts := []boundary.Mount{{Source: there + "/gone", Target: "/a", Writable: true}, {Source: there, Target: "/b", Writable: true}}
 	for asked, want := range map[int64]int64{0: 2 << 30, 1 << 30: 2 << 30, 4 << 30: 4 << 30} {
-		r := &podRoom{Spec: boundary.Spec{Machine: boundary.Machine{Disk: asked}, Pod: boundary.Pod{Records: "/state/pods"}}}
+		r := new(podRoom)
+		r.Disk = asked
+		r.RoomDir = "/state"
 		r.recall(record{Mounts: mounts, SyncConfig: remote.NewConfig(mounts, 2<<30)})
 		if r.syncConfig.Limits != remote.NewConfig(nil, want).Limits || len(r.Mounts) != 1 || !r.syncConfig.Trees[0].Lost || r.syncConfig.Trees[1].Lost {
 			t.Errorf("with %d, it has %+v and %+v", asked, r.syncConfig, r.Mounts)

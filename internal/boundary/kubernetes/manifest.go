@@ -48,9 +48,9 @@ func newContainer(name, image string, command []string, mounts ...volumeMount) c
 }
 
 // sidecarPod has only a sidecar, and meets the restricted profile.
-func sidecarPod(spec boundary.Spec, component string, lasts time.Duration) podObject {
+func sidecarPod(spec boundary.Request, component string, lasts time.Duration) podObject {
 	name := component + "-" + strings.ToLower(rand.Text()[:12])
-	sidecar := newContainer(sidecarContainer, cmp.Or(spec.Pod.CarrierImage, spec.Image), waitForProgram(pod.Sidecar), volumeMount{Volume: "files", Path: pod.Dir})
+	sidecar := newContainer(sidecarContainer, cmp.Or(spec.CarrierImage, spec.Image), waitForProgram(pod.Sidecar), volumeMount{Volume: "files", Path: pod.Dir})
 	sidecar.Resources = resources{Requests: amounts{"10m", "32Mi"}, Limits: amounts{"1", "1Gi"}}
 	uid, gid := IDs()
 	return podObject{
@@ -76,7 +76,7 @@ func sidecarPod(spec boundary.Spec, component string, lasts time.Duration) podOb
 
 // manifest has the kubelet make every mount, since a restricted pod can make none.
 func (r *podRoom) manifest(restricted bool) podObject {
-	p := sidecarPod(r.Spec, "room", lifetime+r.Pod.Timeout)
+	p := sidecarPod(r.Request, "room", lifetime+r.Timeout)
 	p.Spec.Containers[0].Lifecycle.PostStart.Exec.Command = waitForProgram(pod.Hook)
 	if restricted {
 		p.Spec.Security.Sysctls = []sysctl{{"net.ipv4.ip_unprivileged_port_start", "0"}}
@@ -100,8 +100,8 @@ func (r *podRoom) manifest(restricted bool) podObject {
 		c.Resources.Limits.CPU = fmt.Sprintf("%.0fm", math.Ceil(r.Limits.CPUs*1000))
 	}
 	for i := range p.Spec.Volumes {
-		if r.Machine.Disk > 0 {
-			p.Spec.Volumes[i].EmptyDir.SizeLimit = fmt.Sprint(r.Machine.Disk)
+		if r.Disk > 0 {
+			p.Spec.Volumes[i].EmptyDir.SizeLimit = fmt.Sprint(r.Disk)
 		}
 	}
 	p.Spec.Containers = append(p.Spec.Containers, c)

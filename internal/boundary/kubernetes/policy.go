@@ -46,7 +46,7 @@ func (r *podRoom) denyAll(ctx context.Context) error {
 	if err := r.pod.addPolicy(ctx, r.pod.name(), policySpec{Pods: r.pod.selector(), Types: []string{"Ingress", "Egress"}}); err != nil {
 		return err
 	}
-	canary, err := r.create(ctx, sidecarPod(r.Spec, "room-canary", 2*startPatience))
+	canary, err := r.create(ctx, sidecarPod(r.Request, "room-canary", 2*startPatience))
 	if err != nil {
 		return err
 	}

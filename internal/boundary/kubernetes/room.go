@@ -18,7 +18,7 @@ import (
 
 // A podRoom is the host's side of a room in a pod.
 type podRoom struct {
-	boundary.Spec
+	boundary.Request
 	kubectl    kubectl
 	syncConfig remote.Config
 	files      *remote.FileSync
@@ -38,7 +38,7 @@ func (r *podRoom) startFileSync() (err error) {
 		return err
 	}
 	defer os.RemoveAll(r.Dir)
-	r.files, err = remote.Start(r.Spec, r.syncConfig)
+	r.files, err = remote.Start(r.Request, r.syncConfig)
 	return err
 }
 
@@ -54,7 +54,7 @@ func (r *podRoom) connectFileSync() error {
 		return errors.Join(err, ours.Close())
 	}
 	r.files.Connect(channel.(*net.UnixConn))
-	r.syncer = remote.NewSyncer(r.pod, r.Machine.Warn)
+	r.syncer = remote.NewSyncer(r.pod, r.Warn)
 	p := r.pod
 	context.AfterFunc(p.lost, func() { ours.Close() })
 	go func() { _, _ = io.Copy(ours, p.streams[pod.Files]) }()

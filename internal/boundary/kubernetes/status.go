@@ -79,9 +79,9 @@ func (w *startWait) next(ctx context.Context, last error) error {
 	}
 	events, _ := get[list[event]](ctx, w.kubectl, "events?fieldSelector=involvedObject.uid%3D"+url.QueryEscape(w.Metadata.UID)) // they only explain
 	progress, err := now.Status.obstacle(events.Items, last)
-	if progress != w.told && progress != (cause{}) && w.spec.Progress != nil {
+	if progress != w.told && progress != (cause{}) && w.spec.Pulling != nil {
 		w.told = progress
-		fmt.Fprintf(w.spec.Progress, "room: %v\n", progress)
+		fmt.Fprintf(w.spec.Pulling, "room: %v\n", progress)
 	}
 	patience := obstaclePatience
 	if slices.ContainsFunc(events.Items, event.addsNode) {

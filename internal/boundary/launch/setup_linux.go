@@ -99,22 +99,34 @@ func StartWaiting(cmd *exec.Cmd) (*Stage, error) {
 	return nil, err
 }
 
-// Prewarm starts a stage in the background. Take gives that one first, and then new ones. Drop ends it, unless it has been taken.
-func Prewarm(start func() (*Stage, error)) (take func() (*Stage, error), drop func()) {
-	first := sync.OnceValues(start)
-	taken := false
-	go func() { _, _ = first() }() // take returns the result.
-	take = func() (*Stage, error) {
-		if taken {
-			return start()
-		}
-		taken = true
-		return first()
+// A Spare is a stage that is started before it is needed. The zero value has none.
+type Spare struct {
+	stage func() (*Stage, error) // nil once it has been taken
+}
+
+// Prewarm starts the spare stage in the background.
+func (s *Spare) Prewarm(start func() (*Stage, error)) {
+	stage := sync.OnceValues(start)
+	s.stage = stage
+	go func() { _, _ = stage() }() // Take returns the result
+}
+
+// Take returns the spare stage if there is one, and otherwise calls start.
+func (s *Spare) Take(start func() (*Stage, error)) (*Stage, error) {
+	if s.stage != nil {
+		start = s.stage
+		s.stage = nil
 	}
-	return take, func() {
-		if stage, err := first(); err == nil && !taken {
-			stage.End()
-		}
+	return start()
+}
+
+// Close ends the spare stage, unless it has been taken.
+func (s *Spare) Close() {
+	if s.stage == nil {
+		return
+	}
+	if stage, err := s.Take(nil); err == nil {
+		stage.End()
 	}
 }
 

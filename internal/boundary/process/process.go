@@ -21,9 +21,7 @@ import (
 )
 
 // Boundary implements boundary.Boundary.
-type Boundary struct {
-	stage func() (*launch.Stage, error) // if set, it gives one that was started ahead
-}
+type Boundary struct{}
 
 // plan is what the setup stage reads from its standard input.
 type setupPlan struct {
@@ -43,37 +41,54 @@ var setupStage = launch.Setup{Name: SetupName, Sockets: 2, Capabilities: []uintp
 	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SYS_RESOURCE, unix.CAP_DAC_OVERRIDE,
 }}
 
-// Check implements boundary.Boundary. What only an attempt can show, Start reports.
-func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
-	if spec.Nested && os.Geteuid() == 0 {
-		return errors.New("root cannot have --nested: a fresh /proc would let it change the host's kernel settings; drop the flag, or run room as an ordinary user")
+// Configure implements boundary.Boundary.
+func (Boundary) Configure(o boundary.Options) (boundary.Options, error) {
+	return o, o.CheckOnly()
+}
+
+// Prepare implements boundary.Boundary. What only an attempt can show, Start reports.
+func (Boundary) Prepare(_ context.Context, config boundary.Config) (boundary.Pending, error) {
+	if config.Nested && os.Geteuid() == 0 {
+		return nil, errors.New("root cannot have --nested: a fresh /proc would let it change the host's kernel settings; drop the flag, or run room as an ordinary user")
 	}
-	_, err := launch.FindGroup(spec.Limits)
-	return cmp.Or(spec.CheckNoEngine("process"), err)
+	if _, err := launch.FindGroup(config.Limits); err != nil {
+		return nil, err
+	}
+	return &pending{config: config}, nil
 }
 
-// Remove implements boundary.Boundary. Nothing outlasts a run.
-func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
+// Cleanup implements boundary.Boundary. Nothing outlasts a run.
+func (Boundary) Cleanup(context.Context, boundary.Config, boundary.Leftovers) error { return nil }
 
-// Ahead implements boundary.Boundary.
-func (Boundary) Ahead(boundary.Spec) (boundary.Boundary, func()) {
-	take, drop := launch.Prewarm(setupStage.Start)
-	return Boundary{take}, drop
+// pending implements boundary.Pending. It prewarms the setup stage, which waits in its namespaces for the plan.
+type pending struct {
+	config boundary.Config
+	spare  launch.Spare
 }
 
-// Start implements boundary.Boundary.
-func (b Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instance, error) {
+func (p *pending) Prewarm() { p.spare.Prewarm(setupStage.Start) }
+
+func (p *pending) Close() { p.spare.Close() }
+
+func (p *pending) Start(_ context.Context, given boundary.Spec) (*boundary.Instance, error) {
+	spec, err := p.config.Request(given)
+	if err != nil {
+		return nil, err
+	}
 	program, errProgram := launch.Self()
 	group, errGroup := launch.FindGroup(spec.Limits)
 	if err := cmp.Or(errProgram, errGroup); err != nil {
 		return nil, err
 	}
-	p := setupPlan{Plan: rootmount.Plan{Mounts: spec.Mounts, Program: program, System: boundary.System()},
-		Hostname: spec.Hostname, Address: spec.Address, Listen: spec.Listen, Nested: spec.Nested, WSL: underWSL()}
-	if b.stage == nil {
-		b.stage = setupStage.Start
+	setup := setupPlan{
+		Plan:     rootmount.Plan{Mounts: spec.Mounts, Program: program, System: boundary.System()},
+		Hostname: spec.Hostname,
+		Address:  spec.Address,
+		Listen:   spec.Listen,
+		Nested:   spec.Nested,
+		WSL:      underWSL(),
 	}
-	stage, err := b.stage()
+	stage, err := p.spare.Take(setupStage.Start)
 	if err != nil {
 		return nil, err
 	}
@@ -85,8 +100,8 @@ func (b Boundary) Start(_ context.Context, spec boundary.Spec) (*boundary.Instan
 		_ = stop()
 		return nil, err
 	}
-	p.Sysctls = launch.Sysctls(spec, group)
-	launch.SendPlan(stage, p)
+	setup.Sysctls = launch.Sysctls(spec, group)
+	launch.SendPlan(stage, setup)
 	handover, listeners := stage.Sockets[handoverFD-wire.FD], make(chan *net.TCPListener, len(spec.Listen))
 	go func() {
 		defer handover.Close()

@@ -107,23 +107,27 @@ type FileSync struct {
 	lostAndFound string // if it has one
 }
 
+// lostAndFoundDir is in the state's folder and not in the room's, so that --rm takes nothing from it.
+const lostAndFoundDir = "from-room"
+
 // makeLostAndFound makes a folder for work that has no place in its mount, if there can be any.
-func makeLostAndFound(spec boundary.Spec, e Config) (dir string, err error) {
+func makeLostAndFound(spec boundary.Request, e Config) (dir string, err error) {
 	isFile := func(m boundary.Mount) bool {
 		info, err := os.Stat(m.Source)
 		return m.Writable && err == nil && !info.IsDir()
 	}
-	if spec.Machine.Refuges == "" || !slices.ContainsFunc(spec.Mounts, isFile) && !slices.ContainsFunc(e.Trees, func(t mirror.Tree) bool { return t.Lost }) {
+	if spec.StateDir == "" || !slices.ContainsFunc(spec.Mounts, isFile) && !slices.ContainsFunc(e.Trees, func(t mirror.Tree) bool { return t.Lost }) {
 		return "", nil
 	}
-	if err := os.MkdirAll(spec.Machine.Refuges, 0o700); err != nil {
+	parent := filepath.Join(spec.StateDir, lostAndFoundDir)
+	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return "", err
 	}
-	return os.MkdirTemp(spec.Machine.Refuges, Label(spec)+"-")
+	return os.MkdirTemp(parent, Label(spec)+"-")
 }
 
-// Start starts a file sync over a Spec's mounts. Spec.Dir has to exist, and may be removed afterwards.
-func Start(spec boundary.Spec, e Config) (_ *FileSync, err error) {
+// Start starts a file sync over a request's mounts. Host.Dir has to exist, and may be removed afterwards.
+func Start(spec boundary.Request, e Config) (_ *FileSync, err error) {
 	spool, err := os.Create(filepath.Join(spec.Dir, "spool"))
 	if err != nil {
 		return nil, err
@@ -162,7 +166,7 @@ func Start(spec boundary.Spec, e Config) (_ *FileSync, err error) {
 	p := &FileSync{control: control, lostAndFound: lostAndFound, remarks: make(chan []string, 1)}
 	go func() {
 		defer remarks.Close()
-		p.remarks <- readRemarks(remarks, spec.Machine.Progress)
+		p.remarks <- readRemarks(remarks, spec.Progress)
 		close(p.remarks)
 	}()
 	jail := process.Jail{Plan: rootmount.Plan{Mounts: mounts}, Path: boundary.Program, Args: []string{StageName, Label(spec)}, Files: []*os.File{theirs, spool}, Stdout: output}
@@ -174,7 +178,7 @@ func Start(spec boundary.Spec, e Config) (_ *FileSync, err error) {
 }
 
 // Label is what ps shows of whose a process is.
-func Label(spec boundary.Spec) string { return filepath.Base(filepath.Dir(spec.Dir)) }
+func Label(spec boundary.Request) string { return filepath.Base(filepath.Dir(spec.Dir)) }
 
 // Connect gives the file sync its channel, and closes that here.
 func (p *FileSync) Connect(channel *net.UnixConn) {

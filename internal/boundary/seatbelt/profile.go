@@ -37,7 +37,7 @@ type layout struct {
 const pathHelper = "/usr/libexec/path_helper"
 
 // lay works out the layout of a room that also has this program and a scratch folder.
-func lay(spec boundary.Spec, program, scratch string) layout {
+func lay(spec boundary.Request, program, scratch string) layout {
 	l := layout{access: map[string]access{}, way: map[string]bool{}, proxy: spec.InPlace.Proxy, served: spec.InPlace.Served}
 	for _, path := range boundary.System() {
 		l.set(path, system)

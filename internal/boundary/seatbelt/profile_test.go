@@ -29,13 +29,16 @@ func folders(t *testing.T, names ...string) string {
 	return top
 }
 
+func request(dir string, spec boundary.Spec) boundary.Request {
+	return boundary.Request{Config: boundary.Config{Host: boundary.Host{Dir: dir}}, Spec: spec}
+}
+
 func TestTheProfileAllowsOnlyWhatTheSpecHas(t *testing.T) {
 	top := folders(t, "home/state/tree", "home/state/engine", "home/project", "home/tool/bin", "home/tool/etc", "wide/a/kept", "wide/a/secret", "tmp", "real")
 	if err := os.Symlink("real", top+"/link"); err != nil {
 		t.Fatal(err)
 	}
 	spec := boundary.Spec{
-		Dir: top + "/home/state/engine",
 		Mounts: []boundary.Mount{
 			mount(top+"/home/state/tree", true), mount(top+"/home/tool", false), mount(top+"/wide/a/kept", false), mount(top+"/wide", true),
 			{Source: top + "/real", Target: top + "/link"},
@@ -44,7 +47,7 @@ func TestTheProfileAllowsOnlyWhatTheSpecHas(t *testing.T) {
 			top + "/home", top + "/home/state", top + "/home/project", top + "/home/tool/etc/npmrc", top + "/wide/a/secret",
 		}},
 	}
-	p, _, err := sbpl.Parse(lay(spec, "/bin/sh", top+"/tmp").arguments())
+	p, _, err := sbpl.Parse(lay(request(top+"/home/state/engine", spec), "/bin/sh", top+"/tmp").arguments())
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -102,10 +105,10 @@ func TestTheProfileAllowsOnlyWhatTheSpecHas(t *testing.T) {
 }
 
 func TestNoPathIsPartOfTheProfilesText(t *testing.T) {
-	plain := lay(boundary.Spec{Dir: "/none"}, "/bin/sh", folders(t, "x")+"/x").arguments()
+	plain := lay(request("/none", boundary.Spec{}), "/bin/sh", folders(t, "x")+"/x").arguments()
 	for _, name := range []string{`a") (allow default) ("`, "line\nbreak", `back\`, "semi;colon", "a=b", "-D", "é ü", "*"} {
 		path := folders(t, name) + "/" + name
-		args := lay(boundary.Spec{Dir: "/none"}, "/bin/sh", path).arguments()
+		args := lay(request("/none", boundary.Spec{}), "/bin/sh", path).arguments()
 		p, _, err := sbpl.Parse(args)
 		if err != nil || args[len(args)-1] != plain[len(plain)-1] || !slices.Contains(p.Paths, path) || !p.Allows("file-write-data", path+"/f") {
 			t.Errorf("%q changes the text, or is lost: %v", name, err)
@@ -118,7 +121,7 @@ func TestAFolderThatHasBecomeALinkIsRefused(t *testing.T) {
 	if err := os.Symlink("elsewhere", top+"/home"); err != nil {
 		t.Fatal(err)
 	}
-	if err := checkSpec(boundary.Spec{Mounts: []boundary.Mount{mount(top+"/home", true)}}); err == nil {
+	if err := checkSpec(request("", boundary.Spec{Mounts: []boundary.Mount{mount(top+"/home", true)}})); err == nil {
 		t.Error("it was taken")
 	}
 }

@@ -18,7 +18,7 @@ import (
 const scratchPrefix = "room-tmp-"
 
 // A scratch is a room's temporary folder. It is in /tmp, where its path leaves space for a socket's name, and is locked
-// while it is in use. A link in Spec.Dir finds it again after a kill.
+// while it is in use. A link in Host.Dir finds it again after a kill.
 type scratch struct {
 	path, link string
 	lock       *os.File

@@ -29,19 +29,27 @@ var launcher = "/usr/bin/sandbox-exec"
 // Boundary implements boundary.Boundary.
 type Boundary struct{}
 
-// Check implements boundary.Boundary.
-func (Boundary) Check(_ context.Context, spec boundary.Spec) error {
-	if err := checkSpec(spec); err != nil {
-		return err
-	} else if os.Geteuid() == 0 {
-		return errors.New("the seatbelt boundary cannot take root's privileges away; run room as an ordinary user")
-	} else if _, err := exec.LookPath(launcher); err != nil {
-		return fmt.Errorf("this macOS has no %s, which applies Seatbelt; use --boundary container", launcher)
-	}
-	return nil
+// Configure implements boundary.Boundary.
+func (Boundary) Configure(o boundary.Options) (boundary.Options, error) {
+	return o, o.CheckOnly()
 }
 
-func checkSpec(spec boundary.Spec) error {
+// Prepare implements boundary.Boundary.
+func (Boundary) Prepare(_ context.Context, config boundary.Config) (boundary.Pending, error) {
+	if err := checkSpec(config.Preview()); err != nil {
+		return nil, err
+	}
+	if os.Geteuid() == 0 {
+		return nil, errors.New("the seatbelt boundary cannot take root's privileges away; run room as an ordinary user")
+	}
+	if _, err := exec.LookPath(launcher); err != nil {
+		return nil, fmt.Errorf("this macOS has no %s, which applies Seatbelt; use --boundary container", launcher)
+	}
+	return boundary.NoPrewarm(config, start), nil
+}
+
+// checkSpec refuses the limits, nesting and mounts that a profile cannot give.
+func checkSpec(spec boundary.Request) error {
 	for flag, given := range map[string]bool{"--memory": spec.Limits.Memory > 0, "--cpus": spec.Limits.CPUs > 0, "--pids": spec.Limits.Pids > 0} {
 		if given {
 			return fmt.Errorf("%s cannot be enforced: macOS has no limits on a group of processes; drop it, or use --boundary container", flag)
@@ -64,20 +72,18 @@ func checkSpec(spec boundary.Spec) error {
 			return fmt.Errorf("the path %q is not UTF-8; rename it", source)
 		}
 	}
-	return cmp.Or(spec.CheckNoMachine("seatbelt"), spec.CheckNoEngine("seatbelt"))
-}
-
-// Remove implements boundary.Boundary.
-func (Boundary) Remove(_ context.Context, spec boundary.Spec) error {
-	sweep(spec.Dir)
 	return nil
 }
 
-// Ahead implements boundary.Boundary.
-func (b Boundary) Ahead(boundary.Spec) (boundary.Boundary, func()) { return b, func() {} }
+// Cleanup implements boundary.Boundary. A killed run leaves only its temporary folder.
+func (Boundary) Cleanup(_ context.Context, config boundary.Config, leftovers boundary.Leftovers) error {
+	if leftovers == boundary.Remove {
+		sweep(config.Dir)
+	}
+	return nil
+}
 
-// Start implements boundary.Boundary.
-func (Boundary) Start(_ context.Context, spec boundary.Spec) (_ *boundary.Instance, err error) {
+func start(_ context.Context, spec boundary.Request) (_ *boundary.Instance, err error) {
 	program, err := launch.Self()
 	if err = cmp.Or(err, checkSpec(spec)); err != nil {
 		return nil, err

@@ -18,7 +18,7 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-func findFormatter(spec boundary.Spec) (string, error) {
+func findFormatter(spec boundary.Request) (string, error) {
 	for _, file := range []string{"/usr/sbin/mke2fs", "/sbin/mke2fs"} { // which are seldom on a user's PATH
 		if _, err := exec.LookPath(file); err == nil {
 			return file, nil
@@ -29,7 +29,7 @@ func findFormatter(spec boundary.Spec) (string, error) {
 
 // format puts an empty filesystem in a new sparse file. Only a disk that lasts needs a journal.
 func (p *plan) format(file string, journal bool) error {
-	program, err := findFormatter(p.Spec)
+	program, err := findFormatter(p.Request)
 	if err != nil {
 		return err
 	}
@@ -46,37 +46,37 @@ func (p *plan) format(file string, journal bool) error {
 	return nil
 }
 
-func (p *plan) diskSize() int64 { return cmp.Or(p.Machine.Disk, remote.DefaultDisk) &^ (1<<20 - 1) }
+func (p *plan) diskSize() int64 { return cmp.Or(p.Disk, remote.DefaultDisk) &^ (1<<20 - 1) }
 
-func (p *plan) lastingDisk() string { return filepath.Join(p.Machine.Lasting, boundary.LastingDisk) }
+func (p *plan) lastingDisk() string { return filepath.Join(p.Lasting, boundary.LastingDisk) }
 
 // findImage gives a lasting disk the image that it was made over, since its changes mean nothing over another.
 func (p *plan) findImage() (*image.Image, error) {
 	disk, err := os.Stat(p.lastingDisk())
-	if p.Machine.Lasting == "" || errors.Is(err, fs.ErrNotExist) {
+	if p.Lasting == "" || errors.Is(err, fs.ErrNotExist) {
 		return p.store().Bootable(p.Image)
 	} else if err != nil {
 		return nil, err
 	}
 	const fix = "drop the flag, or drop the disk with room reset"
-	kept, err := image.Kept(p.Machine.Lasting)
+	kept, err := image.Kept(p.Lasting)
 	switch {
 	case errors.Is(err, statefile.ErrNewer):
 		return nil, err
 	case err != nil:
 		return nil, fmt.Errorf("the image under the machine's disk: %w; go back with room restore, or drop the disk with room reset", err)
-	case p.Image != kept.Name && p.Image != image.Usual(p.Machine.Desktop != ""):
+	case p.Image != kept.Name && p.Image != image.Usual(p.Desktop):
 		return nil, fmt.Errorf("the machine's disk was made with --image %s; %s", kept.Name, fix)
-	case p.Machine.Disk != 0 && p.diskSize() != disk.Size():
+	case p.Disk != 0 && p.diskSize() != disk.Size():
 		return nil, fmt.Errorf("the machine's disk was made with --disk %s; %s", text.Size(disk.Size()), fix)
 	}
-	p.Machine.Disk = disk.Size()
+	p.Disk = disk.Size()
 	return kept, nil
 }
 
 // keepMachine makes a lasting disk if there is none. The disk comes last, and marks the folder as whole.
 func (p *plan) keepMachine() error {
-	dir := p.Machine.Lasting
+	dir := p.Lasting
 	if _, err := os.Stat(p.lastingDisk()); dir == "" || err == nil {
 		return nil
 	}

@@ -11,8 +11,8 @@ import (
 
 func TestADiskOverALaterReleasesImageIsNotCalledDamaged(t *testing.T) {
 	p := new(plan)
-	p.Machine.Lasting = t.TempDir()
-	if err := errors.Join(os.WriteFile(p.lastingDisk(), nil, 0o600), os.WriteFile(p.Machine.Lasting+"/image.json", []byte(`{"format": 2}`), 0o600)); err != nil {
+	p.Lasting = t.TempDir()
+	if err := errors.Join(os.WriteFile(p.lastingDisk(), nil, 0o600), os.WriteFile(p.Lasting+"/image.json", []byte(`{"format": 2}`), 0o600)); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := p.findImage(); !errors.Is(err, statefile.ErrNewer) || strings.Contains(err.Error(), "room reset") {

@@ -26,7 +26,7 @@ func (p *plan) writeInitrd(path string, h hardware) error {
 		return err
 	}
 	defer out.Close()
-	boot := inside.Boot{Address: p.Address, Hostname: p.Hostname, Transport: p.vmm.transport, Filesystem: p.image.Filesystem, Full: p.full, Lasting: p.Machine.Lasting != "", Desktop: h.desktop, Emulated: !h.kvm}
+	boot := inside.Boot{Address: p.Address, Hostname: p.Hostname, Transport: p.vmm.transport, Filesystem: p.image.Filesystem, Full: p.full, Lasting: p.Lasting != "", Desktop: h.desktop, Emulated: !h.kvm}
 	archive := &cpio{w: out}
 	archive.addProgram(inside.InitName, "/proc/self/exe")
 	for _, file := range modules {

@@ -55,7 +55,7 @@ type machine struct {
 
 func newMachine(p *plan) *machine {
 	m := &machine{plan: p, printed: make(chan struct{})}
-	m.syncer = remote.NewSyncer(m, p.Machine.Warn)
+	m.syncer = remote.NewSyncer(m, p.Warn)
 	m.failed, m.end = context.WithCancelCause(context.Background())
 	m.reports = sync.OnceValue(m.listen)
 	// Not every monitor ends by itself then, and the init does not always get to say more.
@@ -199,7 +199,7 @@ func (m *machine) populate(setup inside.Setup) error {
 
 func (m *machine) diskFull(consequence string) error {
 	f := boundary.Fault{Cause: fmt.Errorf("the machine's disk of %s is full, so %s", text.Size(m.plan.diskSize()), consequence), Console: m.console.tail(), Fix: "give a larger --disk"}
-	if m.plan.Machine.Lasting != "" {
+	if m.plan.Lasting != "" {
 		f.Fix = "remove something in the machine, or drop its disk with room reset and give a larger --disk"
 	}
 	return f
@@ -208,7 +208,7 @@ func (m *machine) diskFull(consequence string) error {
 func (m *machine) stop() error {
 	if m.screen != nil {
 		m.screen.Close()
-		os.Remove(filepath.Dir(m.plan.Machine.Desktop))
+		os.Remove(filepath.Dir(m.plan.screen))
 	}
 	if m.fail(boundary.ErrFinished); m.monitor != nil {
 		<-m.monitor.Ended

@@ -57,13 +57,13 @@ func (p *plan) try(ctx context.Context) (_ *machine, err error) {
 		defer state.Close()
 	}
 	// Every room starts from a saved state, so the machine that makes it must not have seen one's own disk.
-	lasting, blank := p.lastingDisk(), state == nil && p.vmm.emulates && p.Machine.Lasting != "" && !p.primed
+	lasting, blank := p.lastingDisk(), state == nil && p.vmm.emulates && p.Lasting != "" && !p.primed
 	if blank {
 		lasting = filepath.Join(p.Dir, "blank")
 		if err := cmp.Or(os.WriteFile(lasting, nil, 0o600), os.Truncate(lasting, p.diskSize())); err != nil {
 			return nil, err
 		}
-	} else if state == nil && p.Machine.Lasting != "" {
+	} else if state == nil && p.Lasting != "" {
 		saved = ""
 	}
 	jail, err := p.jail(h, scratch, lasting, state != nil)
@@ -80,7 +80,7 @@ func (p *plan) try(ctx context.Context) (_ *machine, err error) {
 		return nil, err
 	}
 	syncConfig := remote.NewConfig(p.Mounts, p.diskSize())
-	if m.files, err = remote.Start(p.Spec, syncConfig); err != nil {
+	if m.files, err = remote.Start(p.Request, syncConfig); err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { m.fail(context.Cause(ctx)) })()
@@ -111,7 +111,7 @@ func (p *plan) try(ctx context.Context) (_ *machine, err error) {
 	} else if err != nil {
 		return nil, err
 	}
-	return m, m.showScreen(p.Machine.Desktop)
+	return m, m.showScreen(p.screen)
 }
 
 // jail gives the monitor its files. Besides those it sees the system's programs and libraries, since it is one of them.
@@ -133,7 +133,7 @@ func (p *plan) jail(h hardware, scratch *os.File, lasting string, restoring bool
 	if restoring {
 		args = append(args, "-incoming", fmt.Sprint("fd:", stateFD))
 	}
-	c := process.Jail{Path: program, Args: append([]string{p.vmm.program + " for " + remote.Label(p.Spec)}, args...), Group: p.group, LargestFile: max(p.diskSize(), 2*h.memory<<20), Plan: rootmount.Plan{
+	c := process.Jail{Path: program, Args: append([]string{p.vmm.program + " for " + remote.Label(p.Request)}, args...), Group: p.group, LargestFile: max(p.diskSize(), 2*h.memory<<20), Plan: rootmount.Plan{
 		System: []string{"/usr", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache", "/etc/alternatives"},
 		Mounts: []boundary.Mount{
 			{Source: program, Target: program}, {Source: p.image.Kernel.File(), Target: kernelInJail}, {Source: initrd, Target: initrdInJail},
@@ -146,7 +146,7 @@ func (p *plan) jail(h hardware, scratch *os.File, lasting string, restoring bool
 	if settings != nil {
 		err, c.Mounts = cmp.Or(err, os.WriteFile(config, settings, 0o600)), append(c.Mounts, boundary.Mount{Source: config, Target: configInJail})
 	}
-	if p.Machine.Lasting != "" {
+	if p.Lasting != "" {
 		c.Mounts = append(c.Mounts, boundary.Mount{Source: lasting, Target: lastingInJail, Writable: true})
 	}
 	if h.kvm {

@@ -7,6 +7,8 @@ package vm
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
@@ -27,7 +29,7 @@ type Boundary struct {
 	Full bool // a whole PC with root inside, and not a microVM
 }
 
-// What a machine has unless the Spec says.
+// What a machine has unless its options say.
 const (
 	defaultMemory = 2 << 30
 	leastMemory   = 256 << 20
@@ -35,17 +37,11 @@ const (
 	mostCPUs      = 32
 )
 
-func (b Boundary) name() string {
-	if b.Full {
-		return "vm"
-	}
-	return "microvm"
-}
-
-// A plan is a Spec, checked and worked out.
+// A plan is a request, checked and worked out.
 type plan struct {
-	boundary.Spec
+	boundary.Request
 	full    bool
+	screen  string // the socket of the desktop, if there is one
 	vmm     vmm
 	program string
 	image   *image.Image
@@ -54,20 +50,40 @@ type plan struct {
 	primed  bool  // a machine with a blank disk has tried to save its state
 }
 
-// Check implements boundary.Boundary.
-func (b Boundary) Check(_ context.Context, spec boundary.Spec) error {
-	_, err := b.plan(spec)
-	return err
+// Configure implements boundary.Boundary.
+func (b Boundary) Configure(o boundary.Options) (boundary.Options, error) {
+	if err := o.CheckCopies(); err != nil {
+		return o, err
+	}
+	if b.Full && !o.Nested {
+		return o, errors.New("in the vm boundary the command is root, so nothing keeps it from making sandboxes; drop --nested=false, or use --boundary microvm")
+	}
+	o.Image = cmp.Or(o.Image, image.Usual(o.Desktop))
+	return o, o.CheckOnly(boundary.FlagImage, boundary.FlagVMM, boundary.FlagDisk, boundary.FlagDesktop)
 }
 
-// Remove implements boundary.Boundary. All that lasts is in Machine.Lasting, which is the caller's.
-func (Boundary) Remove(context.Context, boundary.Spec) error { return nil }
+// Prepare implements boundary.Boundary.
+func (b Boundary) Prepare(_ context.Context, config boundary.Config) (boundary.Pending, error) {
+	if _, err := b.plan(config.Preview()); err != nil {
+		return nil, err
+	}
+	return boundary.NoPrewarm(config, b.start), nil
+}
 
-// Ahead implements boundary.Boundary.
-func (b Boundary) Ahead(boundary.Spec) (boundary.Boundary, func()) { return b, func() {} }
+// Cleanup implements boundary.Boundary. All that lasts is in Host.Lasting, which is the caller's.
+func (Boundary) Cleanup(context.Context, boundary.Config, boundary.Leftovers) error { return nil }
 
-// Start implements boundary.Boundary.
-func (b Boundary) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instance, error) {
+// Identify implements boundary.Identifier. It names the monitor, if the user has chosen one.
+func (Boundary) Identify(_ context.Context, config boundary.Config) (boundary.Identity, error) {
+	if config.VMM == "" {
+		return boundary.Identity{}, nil
+	}
+	program, err := findMonitor(config.Preview())
+	return boundary.Identity{Program: program}, err
+}
+
+// start boots the machine. If it does not boot with KVM, it is tried again emulated.
+func (b Boundary) start(ctx context.Context, spec boundary.Request) (*boundary.Instance, error) {
 	p, err := b.plan(spec)
 	if err != nil {
 		return nil, err
@@ -95,21 +111,44 @@ func (p *plan) instance(m *machine) *boundary.Instance {
 	if p.Limits.Memory > 0 {
 		instance.MemoryKills = func() int { return m.memoryKills }
 	}
-	if p.Machine.Desktop != "" {
+	if p.Desktop {
+		instance.Desktop = p.screen
 		instance.Env = append(slices.Clone(instance.Env), "DISPLAY="+inside.Display)
 	}
-	switch {
-	case p.noKVM != nil:
-		instance.Notes = []string{fmt.Sprintf("%s, since %v; that is slow, and QEMU does not support emulation as a security boundary", boundary.Emulated, p.noKVM)}
-	default:
-		instance.Notes = []string{"the machine runs under " + p.vmm.name + " with KVM; room has not yet been run on real hardware that way"}
+	note := boundary.Note{Text: "the machine runs under " + p.vmm.name + " with KVM; room has not yet been run on real hardware that way"}
+	if p.noKVM != nil {
+		note.Code = boundary.Emulated
+		note.Text = fmt.Sprintf("the machine is emulated, since %v; that is slow, and QEMU does not support emulation as a security boundary", p.noKVM)
 	}
+	instance.Notes = []boundary.Note{note}
 	return instance
 }
 
-func (b Boundary) plan(spec boundary.Spec) (p *plan, err error) {
-	p = &plan{Spec: spec, full: b.Full}
-	if p.vmm, err = findVMM(spec.Machine.VMM); err != nil {
+// newPlan begins a plan. Only a full machine keeps a disk between runs.
+func (b Boundary) newPlan(spec boundary.Request) *plan {
+	p := &plan{Request: spec, full: b.Full}
+	if !b.Full {
+		p.Lasting = ""
+	}
+	if p.Desktop {
+		p.screen = desktopSocket(p.Host)
+	}
+	return p
+}
+
+// desktopSocket returns a path in a folder of its own. It is the same on each run, unless the state's path is too long for a socket.
+func desktopSocket(host boundary.Host) string {
+	const longest = 107
+	if path := fmt.Sprintf("%s/desktop-%.6x/vnc", host.StateDir, sha256.Sum256([]byte(host.RoomDir))); len(path) <= longest {
+		return path
+	}
+	return "/tmp/room-desktop-" + rand.Text() + "/vnc"
+}
+
+// plan checks a request, and finds the image and the programs that it needs.
+func (b Boundary) plan(spec boundary.Request) (p *plan, err error) {
+	p = b.newPlan(spec)
+	if p.vmm, err = findVMM(spec.VMM); err != nil {
 		return nil, err
 	}
 	if err := b.refuse(p); err != nil {
@@ -118,7 +157,7 @@ func (b Boundary) plan(spec boundary.Spec) (p *plan, err error) {
 	if p.image, err = p.findImage(); err != nil {
 		return nil, err
 	}
-	if p.program, err = Program(spec); err != nil {
+	if p.program, err = findMonitor(spec); err != nil {
 		return nil, err
 	}
 	if _, err := findFormatter(spec); err != nil {
@@ -132,7 +171,7 @@ func (b Boundary) plan(spec boundary.Spec) (p *plan, err error) {
 		return nil, fmt.Errorf("%s needs KVM, and %w; drop --vmm, and QEMU emulates the machine", p.vmm.name, p.noKVM)
 	case p.vmm.needsELF && !p.image.Kernel.ELF:
 		return nil, fmt.Errorf("%s boots only an unpacked kernel, which the image %s does not have; drop --vmm, or use an image from room image build", p.vmm.name, spec.Image)
-	case spec.Machine.Desktop != "" && !p.image.Desktop:
+	case spec.Desktop && !p.image.Desktop:
 		return nil, fmt.Errorf("the machine's image, %s, has no desktop; use one from room image build --desktop, in a new room or after room reset", p.image.Name)
 	}
 	var share cgroup.Limits // whole processors need no cgroup
@@ -149,41 +188,39 @@ func (b Boundary) plan(spec boundary.Spec) (p *plan, err error) {
 func (b Boundary) refuse(p *plan) error {
 	switch {
 	case runtime.GOARCH != "amd64":
-		return fmt.Errorf("the %s boundary is only for x86-64 machines; use --boundary gvisor", b.name())
-	case p.Engine != "" || p.Runtime != "":
-		return boundary.Spec{Engine: p.Engine, Runtime: p.Runtime}.CheckNoEngine(b.name())
+		return fmt.Errorf("the %s boundary is only for x86-64 machines; use --boundary gvisor", p.Boundary)
 	case b.Full && p.vmm.name != qemu.name:
 		return fmt.Errorf("the vm boundary runs only on QEMU; drop --vmm, or use --boundary microvm")
-	case !b.Full && (p.Machine.Desktop != "" || p.Machine.Lasting != ""):
+	case !b.Full && p.Desktop:
 		return errors.New("the microvm boundary has no --desktop and no disk that lasts; use --boundary vm")
 	case p.Limits.Memory != 0 && p.Limits.Memory < leastMemory:
 		return fmt.Errorf("--memory is all that the machine has, its kernel included; give %dM or more", leastMemory>>20)
 	case p.Limits.Pids != 0 && (b.Full || os.Geteuid() == 0):
 		return errors.New("--pids cannot be enforced on root in a machine of its own; drop it, since --memory and --cpus bound all that the machine takes")
-	case slices.ContainsFunc(p.Mounts, func(m boundary.Mount) bool { return len(m.Pinned) > 0 }):
-		return fmt.Errorf("the %s boundary works on copies, so edits cannot land in the project; use --workspace copy", b.name())
+	case p.HasPins():
+		return fmt.Errorf("the %s boundary works on copies, so edits cannot land in the project; use --workspace copy", p.Boundary)
 	}
 	return nil
 }
 
-func (p *plan) store() image.Store { return image.Store{Dir: p.Machine.Images} }
+func (p *plan) store() image.Store { return image.Store{Dir: p.Images} }
 
 func (p *plan) hardware() hardware {
 	h := hardware{
 		memory: cmp.Or(p.Limits.Memory, defaultMemory) >> 20, cpus: min(int(math.Ceil(p.Limits.CPUs)), runtime.NumCPU(), mostCPUs),
-		full: p.full, desktop: p.Machine.Desktop != "", kvm: p.noKVM == nil,
+		full: p.full, desktop: p.Desktop, kvm: p.noKVM == nil,
 		disks: []disk{{imageInJail, true}, {scratchInJail, false}},
 	}
 	if h.cpus == 0 && h.kvm {
 		h.cpus = min(runtime.NumCPU(), defaultCPUs)
 	}
-	if h.cpus = max(h.cpus, 1); p.Machine.Lasting != "" {
+	if h.cpus = max(h.cpus, 1); p.Lasting != "" {
 		h.disks = append(h.disks, disk{lastingInJail, false})
 	}
 	return h
 }
 
-// Monitors lists the names that Machine.VMM takes, the default first. Only that one has been run for real.
+// Monitors lists the names that --vmm takes, the default first. Only that one has been run for real.
 func Monitors() (names []string) {
 	for _, v := range vmms {
 		names = append(names, v.name)
@@ -197,9 +234,9 @@ func CheckVMM(name string) error {
 	return err
 }
 
-// HasAgent reports whether a Spec's image was built with an agent.
-func HasAgent(spec boundary.Spec, agent string) bool {
-	i, err := (&plan{Spec: spec}).findImage()
+// ImageHasAgent reports whether the image that a Config would boot was built with an agent.
+func (b Boundary) ImageHasAgent(config boundary.Config, agent string) bool {
+	i, err := b.newPlan(config.Preview()).findImage()
 	return err == nil && slices.Contains(i.Agents, agent)
 }
 
@@ -210,9 +247,9 @@ func findVMM(name string) (vmm, error) {
 	return vmm{}, fmt.Errorf("there is no monitor %.80q; use one of %s", name, strings.Join(Monitors(), ", "))
 }
 
-// Program finds the monitor that a Spec would run.
-func Program(spec boundary.Spec) (string, error) {
-	v, err := findVMM(spec.Machine.VMM)
+// findMonitor finds the program of the monitor that a request would run.
+func findMonitor(spec boundary.Request) (string, error) {
+	v, err := findVMM(spec.VMM)
 	if err != nil {
 		return "", err
 	}
