@@ -20,9 +20,13 @@ import (
 func TestMain(m *testing.M) { lab.Main(m, lab.Build("./cmd/room"), installAgents, lab.MachineImage) }
 
 // TestScripts runs testdata/*.txtar. Each starts in the folder p, has a home with a git identity, and
-// has a mock service at $MOCK (TLS, trusted upstream) and $PLAIN.
+// has a mock service at $MOCK (TLS, trusted upstream) and $PLAIN. Files that several scripts share are in $TESTDATA.
 func TestScripts(t *testing.T) {
 	lab.NewUser(t)
+	testdata, err := filepath.Abs("testdata")
+	if err != nil {
+		t.Fatal(err)
+	}
 	testscript.Run(t, testscript.Params{
 		Dir:                 "testdata",
 		RequireExplicitExec: true,
@@ -32,7 +36,7 @@ func TestScripts(t *testing.T) {
 			env.Values[tKey{}] = env.T()
 			env.Values[mockKey{}], env.Cd = mock, filepath.Join(env.WorkDir, "p")
 			env.Vars = append(env.Vars, "HOME="+home, "GIT_CONFIG_NOSYSTEM=1", "MOCK="+mock.Addr, "PLAIN="+mock.PlainAddr,
-				"SSL_CERT_FILE="+filepath.Join(env.WorkDir, "ca.pem"), "SMALL="+lab.SmallDisk(), "SCANT="+lab.ScantDisk())
+				"SSL_CERT_FILE="+filepath.Join(env.WorkDir, "ca.pem"), "SMALL="+lab.SmallDisk(), "SCANT="+lab.ScantDisk(), "TESTDATA="+testdata)
 			return errors.Join(
 				os.MkdirAll(env.Cd, 0o755), os.MkdirAll(home, 0o755),
 				os.WriteFile(filepath.Join(env.WorkDir, "ca.pem"), mock.CA, 0o644),
