@@ -37,6 +37,8 @@ type Mount struct {
 	// NoLinks means that the way to Source had no symbolic link when it was chosen. If it has one now, the start is refused:
 	// another room that writes there could have put it in.
 	NoLinks bool `json:",omitempty"`
+	// AsWritten is the absolute path that the user gave for Source, before its links were followed. Only their mounts have one.
+	AsWritten string `json:"-"`
 	// Lower makes the mount an overlay: the room sees Source laid over these folders, the first on top, and writes only to
 	// Source. Work is then an empty folder on Source's filesystem. Both are in the format of overlayfs with userxattr.
 	Lower []string

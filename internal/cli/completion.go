@@ -10,13 +10,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 func (a *app) completion() *cobra.Command {
@@ -49,12 +48,8 @@ type choices func(*cobra.Command) []string
 
 // complete teaches a command, and those below it, what its flags and arguments can be.
 func (a *app) complete(cmd *cobra.Command) {
-	flags := map[string]choices{
-		"secret": secretNames(func(e room.SecretEntry) bool { return e.From != "" }), "allow": presets, "deny": presets,
-		"vmm": fixed(all.VMMs()...), "agent": fixed(policy.PresetNames()...), "image": imageNames,
-		"stack": fixed(string(policy.Daily), string(policy.Stranger), string(policy.Secret)), "engine": fixed(all.Engines()...), "boundary": fixed(slices.Sorted(slices.Values(all.Names()))...),
-		"workspace": fixed(mode.Names()...),
-	}
+	flags := settingChoices()
+	flags["agent"] = fixed(policy.PresetNames()...)
 	if !cmd.HasParent() {
 		flags["name"] = a.roomNames
 		_ = cmd.MarkPersistentFlagDirname("directory")
@@ -73,7 +68,7 @@ func (a *app) complete(cmd *cobra.Command) {
 	case path == "restore" || path == "snapshot":
 		cmd.ValidArgsFunction = offer(a.labels, false)
 	case path == "allow" || path == "deny":
-		cmd.ValidArgsFunction = offer(presets, true)
+		cmd.ValidArgsFunction = offer(flags[path], true) // as the flag of the same name
 	case path == "secret set":
 		cmd.ValidArgsFunction = offer(secretNames(func(room.SecretEntry) bool { return true }), false)
 	case path == "secret rm":
@@ -90,6 +85,22 @@ func (a *app) complete(cmd *cobra.Command) {
 	}
 }
 
+// settingChoices returns what the flag of each setting can be, by the flag's name.
+func settingChoices() map[string]choices {
+	flags := map[string]choices{}
+	for _, spec := range settings.FlagSpecs() {
+		switch {
+		case spec.Lookup == settings.SecretNames:
+			flags[spec.Name] = secretNames(func(e room.SecretEntry) bool { return e.From != "" })
+		case spec.Lookup == settings.ImageNames:
+			flags[spec.Name] = imageNames
+		case spec.Choices != nil:
+			flags[spec.Name] = func(*cobra.Command) []string { return spec.Choices() }
+		}
+	}
+	return flags
+}
+
 // offer gives a shell only plain names, since some expand what they are given.
 func offer(list choices, many bool) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) (words []string, _ cobra.ShellCompDirective) {
@@ -103,13 +114,6 @@ func offer(list choices, many bool) cobra.CompletionFunc {
 }
 
 func fixed(words ...string) choices { return func(*cobra.Command) []string { return words } }
-
-func presets(*cobra.Command) (names []string) {
-	for _, name := range slices.Concat(policy.EcosystemNames(), policy.PresetNames()) {
-		names = append(names, "@"+name)
-	}
-	return names
-}
 
 func imageNames(*cobra.Command) (names []string) {
 	store, err := userHost().Images()

@@ -11,7 +11,7 @@ import (
 
 	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/config"
-	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -28,28 +28,28 @@ and by default. A setting that does not hold is shown with the reason.`,
 			if err != nil {
 				return err
 			}
-			c, err := r.Configuration()
+			sources, err := r.Configuration()
 			if err != nil {
 				return err
 			}
-			user, project := c.Files()
+			user, project := sources.UserFile, sources.ProjectFile
 			if a.JSON {
-				return a.Report(configReport{r.Name, user, project, c.Trust, c.Settings})
+				return a.Report(configReport{r.Name, user, project, sources.Trust, sources.Values})
 			}
 			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 			fmt.Fprintln(table, "KEY\tVALUE\tFROM")
-			for _, s := range c.Settings {
-				from := origin(s)
-				if s.LeftOut != "" {
-					from += " (left out: " + s.LeftOut + ")"
+			for _, v := range sources.Values {
+				from := origin(v)
+				if v.LeftOut != "" {
+					from += " (left out: " + v.LeftOut + ")"
 				}
-				fmt.Fprintf(table, "%s\t%s\t%s\n", s.Key, text.Line(cmp.Or(s.Value, "-")), text.Line(shortPaths(from, user, project)))
+				fmt.Fprintf(table, "%s\t%s\t%s\n", v.Key, text.Line(cmp.Or(v.Text, "-")), text.Line(shortPaths(from, user, project)))
 			}
 			if err := table.Flush(); err != nil {
 				return err
 			}
-			a.Say("your file is %s, and the project's is %s (%s)", user, project, trustWords[c.Trust])
-			if len(c.Withheld()) > 0 {
+			a.Say("your file is %s, and the project's is %s (%s)", user, project, trustWords[sources.Trust])
+			if len(sources.Withheld()) > 0 {
 				a.Say("it only denies and hides; to review the rest: %s", r.ProjectCommand("trust"))
 			}
 			return nil
@@ -57,30 +57,30 @@ and by default. A setting that does not hold is shown with the reason.`,
 	}
 }
 
-var trustWords = map[room.Trust]string{
-	room.NoFile: "there is none", room.Untrusted: "not trusted", room.Changed: "changed since you trusted it", room.Trusted: "trusted",
+var trustWords = map[settings.Trust]string{
+	settings.NoFile: "there is none", settings.Untrusted: "not trusted", settings.Changed: "changed since you trusted it", settings.Trusted: "trusted",
 }
 
-func origin(s room.Setting) string {
+func origin(v settings.Value) string {
 	switch {
-	case s.File != "":
-		return s.Place()
-	case s.Origin != room.FromRoom:
-		return string(s.Origin)
-	case s.Key == config.Allow || s.Key == config.Deny:
-		return "room " + string(s.Key)
+	case v.File != "":
+		return v.Location()
+	case v.Origin != settings.FromRoom:
+		return string(v.Origin)
+	case v.Key == settings.KeyAllow || v.Key == settings.KeyDeny:
+		return "room " + v.Key
 	}
 	return "fixed when the room was made"
 }
 
-func shortPaths(s, user, project string) string {
-	return strings.NewReplacer(user, "config.toml", project, config.ProjectFile).Replace(s)
+func shortPaths(line, user, project string) string {
+	return strings.NewReplacer(user, "config.toml", project, config.ProjectFile).Replace(line)
 }
 
 type configReport struct {
-	Room        string         `json:"room"`
-	UserFile    string         `json:"user_file"`
-	ProjectFile string         `json:"project_file"`
-	Trust       room.Trust     `json:"trust"`
-	Settings    []room.Setting `json:"settings"`
+	Room        string           `json:"room"`
+	UserFile    string           `json:"user_file"`
+	ProjectFile string           `json:"project_file"`
+	Trust       settings.Trust   `json:"trust"`
+	Settings    []settings.Value `json:"settings"`
 }

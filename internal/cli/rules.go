@@ -3,12 +3,11 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/spf13/cobra"
 
-	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/settings"
 )
 
 func (a *app) allow() *cobra.Command {
@@ -47,9 +46,9 @@ func (a *app) addRules(allow bool, cmd *cobra.Command) *cobra.Command {
 		var saved room.Saved
 		switch {
 		case user:
-			saved, err = r.SaveRules(cmd.Context(), room.FromUser, allow, texts)
+			saved, err = r.SaveRules(cmd.Context(), settings.FromUser, allow, texts)
 		case save:
-			saved, err = r.SaveRules(cmd.Context(), room.FromProject, allow, texts)
+			saved, err = r.SaveRules(cmd.Context(), settings.FromProject, allow, texts)
 		default:
 			saved.Rules = new(room.Rules)
 			*saved.Rules, err = r.AddRules(cmd.Context(), allow, texts)
@@ -79,12 +78,9 @@ func (a *app) addRules(allow bool, cmd *cobra.Command) *cobra.Command {
 
 // sayDenied points at a file's deny rule that is the exact opposite of a new allow rule, which it beats.
 func (a *app) sayDenied(r *room.Room, allowed []string) {
-	c, _ := r.Configuration() // a run says what is wrong with a file
-	for _, s := range c.Settings {
-		same := func(rule string) bool { return config.Canonical(rule) == config.Canonical(s.Value) }
-		if s.Key == config.Deny && s.File != "" && s.LeftOut == "" && slices.ContainsFunc(allowed, same) {
-			a.Stress("%s still denies %s, and deny wins; remove it there", s.Place(), s.Value)
-		}
+	sources, _ := r.Configuration() // a run says what is wrong with a file
+	for _, v := range sources.Denying(allowed) {
+		a.Stress("%s still denies %s, and deny wins; remove it there", v.Location(), v.Text)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/terminal"
 	"github.com/agent-room/room/internal/verify"
 	"github.com/agent-room/room/internal/workspace"
@@ -23,7 +24,6 @@ import (
 
 func (a *app) run() *cobra.Command {
 	var o room.Options
-	var readFlags func() error
 	cmd := &cobra.Command{
 		Use:   "run [flags] [--] [COMMAND...]",
 		Short: "Run a command, or a shell, in the project's room",
@@ -44,14 +44,16 @@ room itself fails, and 126 or 127 as in a shell.`,
   room run --rm --mount ~/data:/data ./check.sh  # a throwaway room`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			flags, err := typedSettings(cmd)
+			if err != nil {
+				return err
+			}
 			o.Command = args
+			o.Flags = flags
 			if o.Remove && !cmd.Flags().Changed("name") {
 				a.Name = "tmp-" + strings.ToLower(rand.Text()[:8]) // a throwaway room is never the lasting one
 			} else {
-				a.nameForStack(cmd, o)
-			}
-			if err := readFlags(); err != nil {
-				return err
+				a.nameForStack(cmd, flags)
 			}
 			o.Summary = a.JSON || !a.Quiet
 			o.Rehearsal = verify.IsProbe(args)
@@ -60,7 +62,7 @@ room itself fails, and 126 or 127 as in a shell.`,
 		},
 	}
 	cmd.Flags().SetInterspersed(false) // flags after the command are the command's
-	readFlags = runFlags(cmd, &o)
+	addRunFlags(cmd, &o)
 	cmd.Flags().BoolVar(&o.ACP, "acp", false, "the command speaks the Agent Client Protocol: keep the editor's files, terminal and MCP servers from it")
 	return cmd
 }
@@ -184,16 +186,16 @@ type runReport struct {
 	Echoed    []string         `json:"echoed"`
 	Joined    bool             `json:"joined"`
 	TimedOut  bool             `json:"timed_out"`
-	Published []room.Published `json:"published"`
+	Published []settings.Port  `json:"published"`
 }
 
 // A detachedReport is what room run -d --json prints when the command has begun.
 type detachedReport struct {
-	Room      string           `json:"room"`
-	Project   string           `json:"project"`
-	Detached  bool             `json:"detached"`
-	PID       int              `json:"pid"`
-	Published []room.Published `json:"published"`
-	Desktop   string           `json:"desktop,omitempty"`
-	Notes     []string         `json:"notes,omitempty"`
+	Room      string          `json:"room"`
+	Project   string          `json:"project"`
+	Detached  bool            `json:"detached"`
+	PID       int             `json:"pid"`
+	Published []settings.Port `json:"published"`
+	Desktop   string          `json:"desktop,omitempty"`
+	Notes     []string        `json:"notes,omitempty"`
 }

@@ -78,7 +78,7 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	if s.SearchDepth > 0 {
 		a.Stress("the project's build folders are large, so secrets were looked for only in their top %s; hide deeper ones with --hide GLOB", text.Count(s.SearchDepth, "level"))
 	}
-	if s.From != "" && o.From == nil {
+	if _, named := o.Flags.Get("from"); s.From != "" && !named {
 		a.Say("the room stays at that commit, without the project's edits, until %s", r.Command("apply"))
 	}
 	switch {

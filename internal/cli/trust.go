@@ -11,8 +11,8 @@ import (
 
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
-	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -35,7 +35,7 @@ only deny and hide. Trust is for these bytes at this path, so any change ends it
 			} else if revoke {
 				return a.distrust(r)
 			}
-			q, err := r.Where().Request()
+			q, err := r.SettingsPlace().Request()
 			if err != nil {
 				return err
 			}
@@ -45,7 +45,7 @@ only deny and hide. Trust is for these bytes at this path, so any change ends it
 				}
 			}
 			switch {
-			case q.Trust == room.Trusted:
+			case q.Trust == settings.Trusted:
 				a.Say("it is trusted already; to take that back: %s", r.ProjectCommand("trust", "--revoke"))
 			case yes || a.CanAsk() && console.Agrees(cmd.Context(), "trust it"+grantCounts(q)+"?"):
 				if err := q.Accept(); err != nil {
@@ -66,13 +66,15 @@ only deny and hide. Trust is for these bytes at this path, so any change ends it
 }
 
 type trustReport struct {
-	File   string       `json:"file"`
-	Trust  room.Trust   `json:"trust"`
-	Grants []room.Grant `json:"grants"`
+	File   string           `json:"file"`
+	Trust  settings.Trust   `json:"trust"`
+	Grants []settings.Grant `json:"grants"`
 }
 
 func (a *app) distrust(r *room.Room) error {
-	file, had, err := r.Where().Distrust()
+	place := r.SettingsPlace()
+	file := place.ProjectFile()
+	had, err := place.Distrust()
 	if err != nil {
 		return err
 	}
@@ -81,11 +83,11 @@ func (a *app) distrust(r *room.Room) error {
 	} else {
 		a.Say("%s was not trusted", file)
 	}
-	return a.Report(trustReport{file, room.Untrusted, []room.Grant{}})
+	return a.Report(trustReport{file, settings.Untrusted, []settings.Grant{}})
 }
 
 // grantList shows each value whole and in quotes, so that none can pass for a line of room's own.
-func grantList(q *room.Request) string {
+func grantList(q *settings.Request) string {
 	if len(q.Grants) == 0 {
 		return text.Line(q.File) + " asks for nothing that needs trust.\n"
 	}
@@ -96,17 +98,17 @@ func grantList(q *room.Request) string {
 		if g.LeftOut != "" {
 			meaning = "never granted: " + g.LeftOut
 		}
-		what := strings.TrimSuffix(fmt.Sprintf("%s %q", g.Key, g.Value), ` ""`)
+		what := strings.TrimSuffix(fmt.Sprintf("%s %q", g.Key, g.Text), ` ""`)
 		fmt.Fprintf(&b, "  line %d: %s\n      %s\n", g.Line, text.Line(what), text.Line(meaning))
 	}
 	return b.String()
 }
 
 // grantCounts goes in the question, where a long list cannot push it off the screen.
-func grantCounts(q *room.Request) string {
+func grantCounts(q *settings.Request) string {
 	var counts []string
-	for _, key := range config.Keys() {
-		other := func(g room.Grant) bool { return g.Key != key || g.LeftOut != "" }
+	for _, key := range settings.Keys() {
+		other := func(g settings.Grant) bool { return g.Key != key || g.LeftOut != "" }
 		if n := len(slices.DeleteFunc(slices.Clone(q.Grants), other)); n > 0 {
 			counts = append(counts, fmt.Sprint(n, " ", key))
 		}

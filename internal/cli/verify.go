@@ -11,19 +11,16 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/verify"
-	"github.com/agent-room/room/internal/workspace/mode"
 )
 
 func (a *app) verify() *cobra.Command {
-	var o room.Options
-	var readFlags func() error
 	var wrap string
 	cmd := &cobra.Command{
 		Use:   "verify [run's flags] [--wrap 'PREFIX']",
@@ -44,10 +41,11 @@ The exit status is 1 if any check is broken.`,
 		DisableFlagsInUseLine: true,
 		Args:                  portable.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if err := readFlags(); err != nil {
+			flags, err := typedSettings(cmd)
+			if err != nil {
 				return err
 			}
-			subject, err := a.subject(cmd, o, wrap)
+			subject, err := a.subject(cmd, flags, wrap)
 			if err != nil {
 				return err
 			}
@@ -66,7 +64,7 @@ The exit status is 1 if any check is broken.`,
 			return err
 		},
 	}
-	readFlags = runFlags(cmd, &o)
+	addRunFlags(cmd, new(room.Options)) // -d and --rm are accepted, and change nothing
 	cmd.Flags().StringVar(&wrap, "wrap", "", "test the sandbox that the command line `PREFIX` starts, and no room")
 	return cmd
 }
@@ -80,7 +78,7 @@ func newSubject() (s verify.Subject, state string, err error) {
 	return s, state, err
 }
 
-func (a *app) subject(cmd *cobra.Command, o room.Options, wrap string) (verify.Subject, error) {
+func (a *app) subject(cmd *cobra.Command, flags settings.Flags, wrap string) (verify.Subject, error) {
 	subject, state, err := newSubject()
 	if err != nil {
 		return subject, err
@@ -99,30 +97,19 @@ func (a *app) subject(cmd *cobra.Command, o room.Options, wrap string) (verify.S
 		}
 		return subject, nil
 	}
-	a.nameForStack(cmd, o)
-	standIn, err := a.standIn(o)
+	a.nameForStack(cmd, flags)
+	standIn, err := a.standIn(flags)
 	if err != nil {
 		return subject, err
 	}
 	subject.Room = describe(standIn, state)
-	for _, f := range given {
-		values := []string{f.Value.String()}
-		if list, ok := f.Value.(pflag.SliceValue); ok {
-			values = list.GetSlice()
-		}
-		for _, value := range values {
-			if !room.NotPassedOn(f.Name) {
-				subject.Room.Flags = append(subject.Room.Flags, "--"+f.Name+"="+value)
-			}
-		}
-	}
 	return subject, nil
 }
 
 // prove is a room.Prover.
 func (a *app) prove(ctx context.Context, s room.StandIn) error {
 	const leastHeld = 40
-	part := room.Unproven(boundary.Selection{Boundary: s.Options.Boundary, Engine: s.Options.Engine, Runtime: s.Options.Runtime, VMM: s.Options.VMM})
+	part := room.Unproven(s.Options.Selection)
 	subject, state, err := newSubject()
 	if err != nil {
 		return err
@@ -133,7 +120,7 @@ func (a *app) prove(ctx context.Context, s room.StandIn) error {
 		return err
 	}
 	again := "room verify"
-	for _, flag := range s.Flags {
+	for _, flag := range s.Flags.Arguments() {
 		again += " " + text.Shell(flag)
 	}
 	broken, held := found.With(verify.Broken), len(found.With(verify.Held))
@@ -148,7 +135,7 @@ func (a *app) prove(ctx context.Context, s room.StandIn) error {
 }
 
 // standIn works in a folder that cannot be a project too, such as the home folder.
-func (a *app) standIn(o room.Options) (room.StandIn, error) {
+func (a *app) standIn(flags settings.Flags) (room.StandIn, error) {
 	var r *room.Room
 	place, err := a.quietHost().Locate()
 	if err == nil {
@@ -164,22 +151,29 @@ func (a *app) standIn(o room.Options) (room.StandIn, error) {
 	if err != nil {
 		return room.StandIn{}, err
 	}
-	return r.StandIn(o)
+	return r.StandIn(flags)
 }
 
 func describe(s room.StandIn, state string) *verify.Room {
-	o := s.Options
+	traits := all.Traits(s.Options.Boundary)
 	r := &verify.Room{
-		Flags: s.Flags, Path: s.Path, State: state, EditsProject: mode.Name(o.Workspace).Traits().InPlace, Nested: s.Nested, OwnKernel: all.Traits(o.Boundary).OwnKernel,
-		Machine: all.Traits(o.Boundary).Machine, Pod: all.Traits(o.Boundary).Cluster, Root: all.Traits(o.Boundary).Root, InPlace: all.Traits(o.Boundary).InPlace, Limited: o.Memory != "" && o.Pids != "", Allowed: o.Allow, Routes: s.Routes,
+		Flags:        s.Flags.Arguments(),
+		Path:         s.Path,
+		State:        state,
+		EditsProject: s.Options.EditsProject,
+		Nested:       s.Options.Nested,
+		OwnKernel:    traits.OwnKernel,
+		Machine:      traits.Machine,
+		Pod:          traits.Cluster,
+		Root:         traits.Root,
+		InPlace:      traits.InPlace,
+		Limited:      s.Options.Limits.Memory != 0 && s.Options.Limits.Pids != 0,
+		Allowed:      s.Allowed,
+		Routes:       s.Routes,
+		Variables:    s.HostVariables,
 	}
 	for _, m := range s.Mounts {
 		r.Mounts = append(r.Mounts, verify.Mount(m))
-	}
-	for _, variable := range o.Env {
-		if !strings.Contains(variable, "=") {
-			r.Variables = append(r.Variables, variable)
-		}
 	}
 	return r
 }

@@ -1,5 +1,6 @@
-// Package config reads and edits the two configuration files: the user's own, and a project's. It says what a file
-// asks for, and package room decides what it gets. Only the user's says where a secret comes from or goes.
+// Package config reads and edits the two configuration files: the user's own, and a project's. It checks their TOML
+// against a Schema and returns each value as text, with its line. Package settings says what the values mean and which of
+// them hold. Only the tables of secrets are checked here in full, and only the user's file has any.
 package config
 
 import (
@@ -18,16 +19,27 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-const maxSize = 256 << 10
+// The limits of a file. Every start reads a project's, even when it is not trusted.
+const (
+	maxSize           = 256 << 10
+	maxProjectEntries = 1000
+)
 
-// A Config is one file, checked.
-type Config struct {
-	Path     string
-	Data     []byte            // as it was saved; nil if there is no file
-	Settings []Setting         // in the file's order
-	Secrets  map[string]Secret // a project's file has none
+// A File is one configuration file that fits its schema.
+type File struct {
+	Path    string
+	Data    []byte  // as it was saved; nil if there is no file
+	Entries []Entry // in the file's order
+	Secrets Secrets // a project's file has none
 
-	project bool
+	schema    Schema
+	isProject bool
+}
+
+// An Entry is a key's value, or one item of its list, as a flag would take it. A secret's Value is its name.
+type Entry struct {
+	Key, Value string
+	Line       int
 }
 
 // Dir is where the user with this home folder keeps the file, and agents of their own.
@@ -56,94 +68,108 @@ func Paths(home string) []string {
 	return paths
 }
 
-// Load reads the user's file. Having none is no error, and having one that cannot be read is, since it may deny things.
-func Load(home string) (Config, error) { return Config{Path: Path(home)}.load(home, 0) }
-
 // ProjectFile is the name of a project's file, at its top.
 const ProjectFile = "room.toml"
 
-// LoadProject is Load for a project's file. It follows no link.
-func LoadProject(root string) (Config, error) {
-	return Config{Path: filepath.Join(root, ProjectFile), project: true}.load("", syscall.O_NOFOLLOW)
+// LoadUser reads the user's file. Having none is no error. Having one that cannot be read is, since it may deny things.
+func LoadUser(home string, schema Schema) (File, error) {
+	return File{Path: Path(home), schema: schema}.load(home)
 }
 
-func (c Config) load(home string, flags int) (Config, error) {
-	if _, err := os.Lstat(c.Path); errors.Is(err, fs.ErrNotExist) {
-		return c, nil
+// LoadProject is LoadUser for the file of the project at root. It follows no link.
+func LoadProject(root string, schema Schema) (File, error) {
+	return File{Path: filepath.Join(root, ProjectFile), schema: schema, isProject: true}.load("")
+}
+
+// Parse checks the content of a user's file.
+func Parse(content, home string, schema Schema) (File, error) {
+	return File{Data: []byte(content), schema: schema}.parse(home)
+}
+
+func (f File) load(home string) (File, error) {
+	if _, err := os.Lstat(f.Path); errors.Is(err, fs.ErrNotExist) {
+		return f, nil
 	}
-	file, err := os.OpenFile(c.Path, os.O_RDONLY|syscall.O_NONBLOCK|syscall.O_NOCTTY|flags, 0)
-	if c.project && errors.Is(err, syscall.ELOOP) {
-		return Config{}, fmt.Errorf("%s is a link, and room follows none in a project; put the file itself there, or remove it", c.Path)
-	} else if err != nil {
-		return Config{}, fmt.Errorf("%w; make it a file that you can read, or remove it", err)
+	var err error
+	if f.Data, err = f.read(); err != nil {
+		return File{}, err
+	}
+	parsed, err := f.parse(home)
+	return parsed, under(f.Path, err)
+}
+
+// read returns the file's bytes, up to one more than maxSize. It does not block on a pipe or take a terminal.
+func (f File) read() ([]byte, error) {
+	flags := os.O_RDONLY | syscall.O_NONBLOCK | syscall.O_NOCTTY
+	if f.isProject {
+		flags |= syscall.O_NOFOLLOW
+	}
+	file, err := os.OpenFile(f.Path, flags, 0)
+	if f.isProject && errors.Is(err, syscall.ELOOP) {
+		return nil, fmt.Errorf("%s is a link, and room follows none in a project; put the file itself there, or remove it", f.Path)
+	}
+	if err != nil {
+		return nil, unreadable(err)
 	}
 	defer file.Close()
-	// The user's may be a link to /dev/null.
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() && (c.project || info.Mode()&fs.ModeCharDevice == 0) {
-		return Config{}, fmt.Errorf("%s is not a regular file; make it one, or remove it", c.Path)
+	if info, err := file.Stat(); err != nil || !f.canBe(info.Mode()) {
+		return nil, fmt.Errorf("%s is not a regular file; make it one, or remove it", f.Path)
 	}
-	if c.Data, err = io.ReadAll(io.LimitReader(file, maxSize+1)); err != nil {
-		return Config{}, fmt.Errorf("%w; make it a file that you can read, or remove it", err)
+	data, err := io.ReadAll(io.LimitReader(file, maxSize+1))
+	if err != nil {
+		return nil, unreadable(err)
 	}
-	if err := c.parse(home); err != nil {
-		return Config{}, fmt.Errorf("%s: %w", c.Path, err)
-	}
-	return c, nil
+	return data, nil
 }
 
-func (c Config) content() (string, error) {
-	content, err := text.Read(bytes.NewReader(c.Data), maxSize)
+// canBe reports whether the file can be of a type. The user's may be a link to /dev/null.
+func (f File) canBe(mode fs.FileMode) bool {
+	return mode.IsRegular() || !f.isProject && mode&fs.ModeCharDevice != 0
+}
+
+func unreadable(err error) error {
+	return fmt.Errorf("%w; make it a file that you can read, or remove it", err)
+}
+
+// content returns Data as UTF-8 text.
+func (f File) content() (string, error) {
+	content, err := text.Read(bytes.NewReader(f.Data), maxSize)
 	if err != nil {
 		return "", fmt.Errorf("%w; make it a TOML file within that size", err)
 	}
 	return content, nil
 }
 
-// Parse checks the content of a user's file.
-func Parse(content, home string) (Config, error) {
-	c := Config{Data: []byte(content)}
-	if err := c.parse(home); err != nil {
-		return Config{}, err
-	}
-	return c, nil
-}
-
-const maxProjectSettings = 1000
-
-// parse checks all of the file, also the secrets that a run does not use.
-func (c *Config) parse(home string) error {
-	content, err := c.content()
+// parse returns f with the Entries and Secrets that its Data has. It checks the secrets that a run does not use, too.
+func (f File) parse(home string) (File, error) {
+	content, err := f.content()
 	if err != nil {
-		return err
+		return File{}, err
 	}
-	var tables map[string]secretTable
-	if c.Settings, tables, err = decode(content, c.project); err != nil {
-		return err
+	entries, tables, err := decode(content, f.schema, f.isProject)
+	if err != nil {
+		return File{}, err
 	}
-	if c.project && len(c.Settings) > maxProjectSettings {
-		return fmt.Errorf("it has over %d values, which would hold up every start; shorten its lists with wildcards", maxProjectSettings)
+	if f.isProject && len(entries) > maxProjectEntries {
+		return File{}, fmt.Errorf("it has over %d values, which would hold up every start; shorten its lists with wildcards", maxProjectEntries)
 	}
-	for _, s := range c.Settings {
-		if err := s.check(); err != nil {
-			return fmt.Errorf("line %d: %s: %w", s.Line, s.Key, err)
-		}
-	}
-	c.Secrets = map[string]Secret{}
+	f.Entries = entries
+	f.Secrets = Secrets{}
 	for _, name := range slices.Sorted(maps.Keys(tables)) {
 		if err := secret.CheckName(name); err != nil {
-			return err
+			return File{}, err
 		}
-		if c.Secrets[name], err = tables[name].check(name, home); err != nil {
-			return under("[secrets."+name+"]", err)
+		if f.Secrets[name], err = tables[name].check(name, home); err != nil {
+			return File{}, under("[secrets."+name+"]", err)
 		}
 	}
-	return nil
+	return f, nil
 }
 
-// under says which key an error is about.
-func under(key string, err error) error {
+// under says which file or key an error is about. It returns nil for nil.
+func under(name string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %w", key, err)
+	return fmt.Errorf("%s: %w", name, err)
 }

@@ -11,6 +11,13 @@ import (
 	"unicode/utf16"
 )
 
+// schema has a key of each kind.
+var schema = Schema{
+	{"allow", Texts}, {"deny", Texts}, {"private_networks", Texts}, {"hide", SparseTexts}, {"env", Assignments},
+	{"publish", Ports}, {"host_ports", Ports}, {"memory", Number}, {"pids", Number}, {"ask", Switch}, {"workspace", Text},
+	{SecretsKey, SecretTables},
+}
+
 const sample = `allow = ["GET docs.example.com/**"]
 private_networks = ["10.1.2.3/8"]
 
@@ -25,19 +32,19 @@ max_requests = 500
 git = { repo = "https://git.example.com/team/app.git", push = ["refs/heads/agent/**"] }
 `
 
-func load(t *testing.T, content string) (Config, error) {
+func load(t *testing.T, content string) (File, error) {
 	t.Helper()
 	t.Setenv("XDG_CONFIG_HOME", t.TempDir())
 	if err := errors.Join(os.MkdirAll(filepath.Dir(Path("")), 0o755), os.WriteFile(Path(""), []byte(content), 0o644)); err != nil {
 		t.Fatal(err)
 	}
-	return Load("/home/me")
+	return LoadUser("/home/me", schema)
 }
 
 func TestAFileMeansTheSameHoweverItIsSaved(t *testing.T) {
 	want, err := load(t, sample)
 	billing, forge := want.Secrets["billing"], want.Secrets["forge"]
-	if got := fmt.Sprint(want.Settings, billing.From, billing.Key, billing.TTL, billing.MaxRequests, forge.From, forge.Destinations()); err != nil ||
+	if got := fmt.Sprint(want.Entries, billing.From, billing.Key, billing.TTL, billing.MaxRequests, forge.From, forge.Destinations()); err != nil ||
 		got != "[{allow GET docs.example.com/** 1} {private_networks 10.1.2.3/8 2} {secrets billing 4} {secrets forge 11}] file:/home/me/key { X-Api-Key   } 1h30m0s 500 keyring:forge [git git.example.com/team/app]" {
 		t.Fatalf("got %s, %v", got, err)
 	}
@@ -49,9 +56,17 @@ func TestAFileMeansTheSameHoweverItIsSaved(t *testing.T) {
 		"\uFEFF" + sample, string(wide), strings.ReplaceAll(sample, "\n", "\r\n"), strings.ReplaceAll(sample, "\n", "\r"),
 		strings.NewReplacer(`= "`, `= " `, `["`, `[" `, `"]`, ` "]`).Replace(sample),
 	} {
-		if got, err := load(t, saved); err != nil || !reflect.DeepEqual(got.Settings, want.Settings) || !reflect.DeepEqual(got.Secrets, want.Secrets) {
+		if got, err := load(t, saved); err != nil || !reflect.DeepEqual(got.Entries, want.Entries) || !reflect.DeepEqual(got.Secrets, want.Secrets) {
 			t.Errorf("%.40q: got %+v, %v", saved, got, err)
 		}
+	}
+}
+
+func TestSpacesAreDroppedUnlessAValueKeepsThem(t *testing.T) {
+	f, err := load(t, "hide = [' ', ' a ']\nenv = [' A ', ' B=b ']\npids = 1_000\nallow = ['']")
+	want := []Entry{{"hide", "a", 1}, {"env", "A", 2}, {"env", "B=b ", 2}, {"pids", "1000", 3}, {"allow", "", 4}}
+	if err != nil || !reflect.DeepEqual(f.Entries, want) {
+		t.Errorf("got %#v, %v", f.Entries, err)
 	}
 }
 
@@ -69,24 +84,17 @@ func TestMistakesAreNamedAndNoValueIsQuoted(t *testing.T) {
 		routed + "ttl = 60":                                     "line 3: ttl must be text",
 		"allow = [“a.com”]":                                     "line 1: ",
 		routed + "from = made-up":                               "line 3: ",
-		"allow = ['a.com/../b']":                                "allow: bad rule",
-		"deny = [\n'a.com',\n'a b']":                            "line 3: deny: bad rule",
 		"deny = []\ndeny = []":                                  "line 2: key deny is already defined; keep one",
 		"host-port = [1]":                                       "did you mean host_ports?",
 		"stack = 'daily'":                                       "only the flag --stack",
 		"publish = 3000":                                        "publish must be a list of ports",
 		"memory = true":                                         "memory must be a number, or text",
-		"memory = ''":                                           "line 1: memory: it is empty",
 		"ask = 'yes'":                                           "ask must be true or false",
-		"workspace = 'mine'":                                    "use copy, overlay or direct",
-		"env = ['A B=made-up']":                                 "line 1: env: ",
 		"[env]":                                                 "line 1: a table stands where there must be a list",
 		"deny = []\nDeny = []":                                  "did you mean deny?",
-		"hide = ['/lib/key']":                                   "write a glob from a project's top",
 		routed + "aws = {services = ['s3', 'sts']}":             "give S3 a secret of its own",
 		secret + "routes = ['a.com/v1?key=made-up']":            "do not match a query",
 		secret + "git = {repo = 'https://made-up@a.com/b'}":     "takes no user name or password",
-		"private_networks = ['office']":                         "is no network",
 		"[secrets.'a b']":                                       "bad secret name",
 		secret:                                                  "it goes nowhere",
 		secret + "routes = ['http://a.com']":                    "only over HTTPS",
@@ -117,11 +125,11 @@ func TestALinkToNoFileIsNotTakenForNoConfiguration(t *testing.T) {
 	if _, err := load(t, ""); err != nil || os.Remove(Path("")) != nil {
 		t.Fatal(err)
 	}
-	if _, err := Load("/"); err != nil {
+	if _, err := LoadUser("/", schema); err != nil {
 		t.Errorf("with no file: %v", err)
 	}
 	_ = os.Symlink("moved", Path(""))
-	if _, err := Load("/"); err == nil {
+	if _, err := LoadUser("/", schema); err == nil {
 		t.Error("a dangling link passed")
 	}
 }
@@ -130,7 +138,7 @@ func FuzzParse(f *testing.F) {
 	f.Add(sample)
 	f.Add(`secrets.a = {routes = ["a.com"], oauth = {token_url = "a.com/t"}}` + "\n" + `secrets.b = {routes = ["a.com"], aws = {services = ["s3"]}}`)
 	f.Fuzz(func(t *testing.T, content string) {
-		c, _ := Parse(content, "/")
+		c, _ := Parse(content, "/", schema)
 		for name, s := range c.Secrets {
 			if s.Header == "" || len(s.Destinations()) == 0 || s.From.String() == "" || strings.ContainsAny(s.Header+s.Prefix+s.Suffix, "\r\n") {
 				t.Errorf("%s is %+v", name, s)

@@ -17,9 +17,9 @@ import (
 
 // decode gives errors that name a line and quote no value, since a key may have been pasted there. Of a project's
 // secrets it notes only where they start.
-func decode(content string, project bool) ([]Setting, map[string]secretTable, error) {
+func decode(content string, schema Schema, project bool) ([]Entry, map[string]secretTable, error) {
 	data := []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(content))
-	s := shape{project: project}
+	s := shape{schema: schema, top: schema.goType(), project: project}
 	if err := s.check(data); err != nil {
 		return nil, nil, err
 	}
@@ -40,36 +40,36 @@ func decode(content string, project bool) ([]Setting, map[string]secretTable, er
 		}
 		err = fmt.Errorf("line %d: %.200s; %s", line, strings.TrimPrefix(bad.Error(), "toml: "), next)
 	}
-	return s.settings, tables.Secrets, err
+	return s.entries, tables.Secrets, err
 }
 
 // A shape holds keys and values against the document's types, and notes each setting with its line. The decoder would
 // find the same mistakes, but it names Go's types, and loses its place in an inline table.
 type shape struct {
 	unstable.Parser
-	project  bool
-	settings []Setting
+	schema  Schema
+	top     reflect.Type // of the whole file
+	project bool
+	entries []Entry
 
 	counted, breaks int // the bytes up to the last node that was placed, and the line breaks in them
 }
 
-var top = reflect.TypeFor[document]()
-
 func (s *shape) check(data []byte) (err error) {
 	s.Reset(data)
-	for table := top; err == nil && s.NextExpression(); { // the decoder reports bad syntax
+	for table := s.top; err == nil && s.NextExpression(); { // the decoder reports bad syntax
 		e := s.Expression()
 		first, isPair := firstKey(e), e.Kind == unstable.KeyValue
 		switch {
 		case isPair && table == nil:
-		case s.project && (!isPair || table == top) && Key(first.Data) == Secrets:
-			if s.note(Secrets, "", first); !isPair {
+		case s.project && (!isPair || table == s.top) && string(first.Data) == SecretsKey:
+			if s.note(SecretsKey, "", first); !isPair {
 				table = nil
 			}
 		case isPair:
 			err = s.checkPair(table, e)
 		default:
-			if table, _, err = s.follow(top, e.Key()); err == nil && table.Kind() != reflect.Struct && table.Kind() != reflect.Map {
+			if table, _, err = s.follow(s.top, e.Key()); err == nil && table.Kind() != reflect.Struct && table.Kind() != reflect.Map {
 				err = s.at(first, "a table stands where there must be "+describe(table))
 			}
 		}
@@ -83,15 +83,16 @@ func firstKey(expression *unstable.Node) *unstable.Node {
 	return key.Node()
 }
 
-func (s *shape) note(key Key, value string, at *unstable.Node) {
-	if key != Env || !strings.Contains(value, "=") {
+func (s *shape) note(key, value string, at *unstable.Node) {
+	kind := s.schema.kindOf(key)
+	if kind != Assignments || !strings.Contains(value, "=") {
 		value = strings.TrimSpace(value)
 	}
-	noted := func(other Setting) bool { return other.Key == Secrets && other.Value == value }
-	if key == Hide && value == "" || key == Secrets && slices.ContainsFunc(s.settings, noted) {
+	noted := func(other Entry) bool { return other.Key == SecretsKey && other.Value == value }
+	if kind == SparseTexts && value == "" || key == SecretsKey && slices.ContainsFunc(s.entries, noted) {
 		return
 	}
-	s.settings = append(s.settings, Setting{Key: key, Value: strings.TrimLeft(value, " \t"), Line: s.line(at)})
+	s.entries = append(s.entries, Entry{Key: key, Value: strings.TrimLeft(value, " \t"), Line: s.line(at)})
 }
 
 // follow gives the type at the end of a dotted key, and the key's last part.
@@ -104,9 +105,9 @@ func (s *shape) follow(t reflect.Type, key unstable.Iterator) (_ reflect.Type, p
 		switch next, ok := fields(t)[string(part.Data)]; {
 		case t.Kind() == reflect.Map:
 			t = t.Elem()
-			s.note(Secrets, string(part.Data), part)
+			s.note(SecretsKey, string(part.Data), part)
 		case !ok:
-			return nil, nil, s.at(part, unknownKey(t, string(part.Data)))
+			return nil, nil, s.at(part, s.unknownKey(t, string(part.Data)))
 		case next.Kind() == reflect.Pointer:
 			t = next.Elem()
 		default:
@@ -136,8 +137,8 @@ func (s *shape) checkPair(table reflect.Type, pair *unstable.Node) error {
 		if item.Kind == unstable.Integer {
 			written = strings.ReplaceAll(written, "_", "")
 		}
-		if table == top && Key(firstKey(pair).Data) != Secrets {
-			s.note(Key(key.Data), written, item)
+		if table == s.top && string(firstKey(pair).Data) != SecretsKey {
+			s.note(string(key.Data), written, item)
 		}
 	}
 	ok := fits(t, value)
@@ -182,13 +183,13 @@ func fields(t reflect.Type) map[string]reflect.Type {
 	return all
 }
 
-func unknownKey(table reflect.Type, key string) string {
+func (s *shape) unknownKey(table reflect.Type, key string) string {
 	known := slices.Sorted(maps.Keys(fields(table)))
 	message := fmt.Sprintf("there is no key %.80q here; ", text.Variable(key))
-	if _, misplaced := fields(top)[key]; misplaced {
+	if _, misplaced := fields(s.top)[key]; misplaced {
 		return message + "move it above the first [table]"
 	}
-	if table == top && slices.Contains([]string{"stack", "secret", "name", "rm"}, key) {
+	if table == s.top && slices.Contains([]string{"stack", "secret", "name", "rm"}, key) {
 		return message + "only the flag --" + key + " says that"
 	}
 	if near := text.Nearest(strings.ToLower(key), known); near != "" {

@@ -14,20 +14,16 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-// WithRules gives the file's bytes with rules added under Allow or Deny, each in place of its exact opposite. All
+// WithRules gives the file's bytes with rules added to the list under key, and taken out of the list under opposite. All
 // else stays as it was saved, comments, line ends and encoding included.
-func (c Config) WithRules(key Key, rules []string) ([]byte, error) {
-	content, err := c.content()
+func (f File) WithRules(key, opposite string, rules []string) ([]byte, error) {
+	content, err := f.content()
 	if err != nil {
 		return nil, err
 	}
-	encoding := text.EncodingOf(c.Data)
-	if !bytes.Equal(encoding.Encode(content), c.Data) {
-		return nil, fmt.Errorf("%s is in an encoding that room cannot write; save it as UTF-8", c.Path)
-	}
-	opposite := Deny
-	if key == Deny {
-		opposite = Allow
+	encoding := text.EncodingOf(f.Data)
+	if !bytes.Equal(encoding.Encode(content), f.Data) {
+		return nil, fmt.Errorf("%s is in an encoding that room cannot write; save it as UTF-8", f.Path)
 	}
 	for _, rule := range rules {
 		if _, err := policy.ParseRules([]string{rule}); err != nil {
@@ -43,9 +39,9 @@ func (c Config) WithRules(key Key, rules []string) ([]byte, error) {
 			content = l.with(key, strconv.Quote(rule))
 		}
 	}
-	edited := Config{Data: encoding.Encode(content), project: c.project}
-	if err := edited.parse("/"); err != nil {
-		return nil, fmt.Errorf("%s is left as it is, since with that added: %w", c.Path, err)
+	edited := File{Data: encoding.Encode(content), schema: f.schema, isProject: f.isProject}
+	if _, err := edited.parse("/"); err != nil {
+		return nil, fmt.Errorf("%s is left as it is, since with that added: %w", f.Path, err)
 	}
 	return edited.Data, nil
 }
@@ -76,7 +72,7 @@ type item struct {
 	start, end int
 }
 
-func findList(content string, key Key) list {
+func findList(content, key string) list {
 	l := list{content: content, plain: strings.NewReplacer("\r\n", " \n", "\r", "\n", "\u00a0", "  ").Replace(content), end: len(content)}
 	var p unstable.Parser
 	p.Reset([]byte(l.plain))
@@ -89,7 +85,7 @@ func findList(content string, key Key) list {
 			break
 		}
 		end := int(e.Raw.Offset + e.Raw.Length)
-		if l.found = Key(firstKey(e).Data) == key; !l.found {
+		if l.found = string(firstKey(e).Data) == key; !l.found {
 			l.end = l.nextLine(end)
 			continue
 		}
@@ -149,9 +145,9 @@ func (l list) lineEnd() string {
 }
 
 // with adds an item in the list's own layout: on a line of its own if the closing bracket has one.
-func (l list) with(key Key, quoted string) string {
+func (l list) with(key, quoted string) string {
 	if !l.found {
-		line := string(key) + " = [" + quoted + "]" + l.lineEnd()
+		line := key + " = [" + quoted + "]" + l.lineEnd()
 		if l.lineStart(l.end) != l.end {
 			line = l.lineEnd() + line
 		}

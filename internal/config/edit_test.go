@@ -27,7 +27,7 @@ var edits = map[string]string{
 
 func TestAnEditChangesNothingButItsRule(t *testing.T) {
 	for before, want := range edits {
-		if got, err := (Config{Data: []byte(before)}).WithRules(Allow, []string{" https://n.com "}); err != nil || string(got) != want {
+		if got, err := (File{Data: []byte(before), schema: schema}).WithRules("allow", "deny", []string{" https://n.com "}); err != nil || string(got) != want {
 			t.Errorf("%q became %q, %v", before, got, err)
 		}
 	}
@@ -35,7 +35,7 @@ func TestAnEditChangesNothingButItsRule(t *testing.T) {
 
 func TestAnEditThatWouldSpoilTheFileIsRefused(t *testing.T) {
 	for before, rule := range map[string]string{"": "a.com\"]\nmount = [\"/", strings.Repeat("#", maxSize-5): "a.com", "#": "a.com/\xff"} {
-		if got, err := (Config{Data: []byte(before)}).WithRules(Allow, []string{rule}); err == nil {
+		if got, err := (File{Data: []byte(before), schema: schema}).WithRules("allow", "deny", []string{rule}); err == nil {
 			t.Errorf("%q gave %.80q", rule, got)
 		}
 	}
@@ -45,26 +45,26 @@ func FuzzEdit(f *testing.F) {
 	for before := range edits {
 		f.Add(before)
 	}
-	others := func(c Config) (kept []Setting) {
-		for _, s := range c.Settings {
-			if s.Line = 0; s.Key != Allow && s.Key != Deny || Canonical(s.Value) != "n.com" {
+	others := func(c File) (kept []Entry) {
+		for _, s := range c.Entries {
+			if s.Line = 0; s.Key != "allow" && s.Key != "deny" || Canonical(s.Value) != "n.com" {
 				kept = append(kept, s)
 			}
 		}
 		return kept
 	}
 	f.Fuzz(func(t *testing.T, content string) {
-		before := Config{Data: []byte(content)}
-		if before.parse("/") != nil {
+		before, err := Parse(content, "/", schema)
+		if err != nil {
 			return
 		}
-		data, err := before.WithRules(Allow, []string{"n.com"})
+		data, err := before.WithRules("allow", "deny", []string{"n.com"})
 		if err != nil && strings.Contains(err.Error(), "encoding") {
 			return
 		}
-		after := Config{Data: data}
-		added := func(s Setting) bool { return s.Key == Allow && Canonical(s.Value) == "n.com" }
-		if err != nil || after.parse("/") != nil || !slices.Equal(others(before), others(after)) || !slices.ContainsFunc(after.Settings, added) {
+		after, errAfter := Parse(string(data), "/", schema)
+		added := func(s Entry) bool { return s.Key == "allow" && Canonical(s.Value) == "n.com" }
+		if err != nil || errAfter != nil || !slices.Equal(others(before), others(after)) || !slices.ContainsFunc(after.Entries, added) {
 			t.Errorf("%q became %q, %v", content, data, err)
 		}
 	})

@@ -25,9 +25,12 @@ func (s Secret) Sources() []secret.Source {
 	return slices.DeleteFunc([]secret.Source{s.From, s.ClientSecret, s.KeyID, s.SessionToken}, func(s secret.Source) bool { return s.Kind == "" })
 }
 
-// SecretFiles lists the files that the secrets are read from, as they are written.
-func (c Config) SecretFiles() (files []string) {
-	for _, s := range c.Secrets {
+// Secrets are the secrets of the user's file, by name.
+type Secrets map[string]Secret
+
+// Files lists the files that the secrets are read from, as they are written.
+func (secrets Secrets) Files() (files []string) {
+	for _, s := range secrets {
 		for _, source := range s.Sources() {
 			if source.Kind == secret.File {
 				files = append(files, source.Ref)

@@ -12,12 +12,12 @@
 package control
 
 import (
-	"encoding/json"
 	"net"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/wire"
 )
@@ -37,11 +37,17 @@ type Request struct {
 
 // A Join asks for one more command in a running room.
 type Join struct {
-	Options json.RawMessage
-	Args    wire.Strings // the command; none means a shell
-	Env     wire.Strings // the variables from --env
-	Own     wire.Strings // PWD, and those of the joining terminal's variables that a room inherits
-	Input   string       // identifies the command's standard input, if that is a pipe
+	Flags *Flags       // nil from an earlier release, which sent them in a form that is no longer read
+	Args  wire.Strings // the command; none means a shell
+	Env   wire.Strings // the variables from --env
+	Own   wire.Strings // PWD, and those of the joining terminal's variables that a room inherits
+	Input string       // identifies the command's standard input, if that is a pipe
+}
+
+// Flags are those of a joining command that the supervisor has to agree to.
+type Flags struct {
+	Settings            settings.Flags
+	Detach, ACP, Remove bool
 }
 
 // An Answer lets a request that waits at the gate through, or refuses it.
@@ -55,6 +61,7 @@ type Reply struct {
 	Refusal   string             // why the request is refused; the other fields then mean nothing
 	Command   wire.Command       // for Join and Update, the command to start
 	Boundary  boundary.Selection `json:"Walls"` // for Join, the run's boundary
+	SawFlags  bool               // for Join, the supervisor has checked Join.Flags, which an earlier release ignores
 	Asks      bool               // for Questions, whether the run has --ask
 	Clipboard bool               // for Join and Attach, whether the run may set the clipboard
 	Questions []gate.Question

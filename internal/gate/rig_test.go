@@ -60,7 +60,7 @@ func rigWith(t *testing.T, upstream Upstream, texts ...string) rig {
 	b := new(bench)
 	for _, text := range texts {
 		if strings.Contains(text, "=") {
-			c := must(config.Parse(text, "/"))(t)
+			c := must(config.Parse(text, "/", schema))(t)
 			for _, name := range slices.Sorted(maps.Keys(c.Secrets)) {
 				b.policy.Grants = append(b.policy.Grants, c.Secrets[name].Grant)
 			}
@@ -193,16 +193,24 @@ func bothVersions(t *testing.T, test func(t *testing.T, h2 bool)) {
 	t.Run("HTTP/2", func(t *testing.T) { test(t, true) })
 }
 
+// schema has the keys of a configuration file that concern the gate.
+var schema = config.Schema{
+	{Name: "allow", Kind: config.Texts},
+	{Name: "deny", Kind: config.Texts},
+	{Name: "private_networks", Kind: config.Texts},
+	{Name: config.SecretsKey, Kind: config.SecretTables},
+}
+
 // policyOf gives a configuration file's rules and networks.
-func policyOf(t *testing.T, c config.Config) (p policy.Policy) {
-	for _, s := range c.Settings {
-		switch s.Key {
-		case config.Allow:
-			p.Allow = append(p.Allow, must(policy.ParseRule(s.Value))(t))
-		case config.Deny:
-			p.Deny = append(p.Deny, must(policy.ParseRule(s.Value))(t))
-		case config.PrivateNetworks:
-			p.Networks = append(p.Networks, must(config.ParseNetwork(s.Value))(t))
+func policyOf(t *testing.T, f config.File) (p policy.Policy) {
+	for _, e := range f.Entries {
+		switch e.Key {
+		case "allow":
+			p.Allow = append(p.Allow, must(policy.ParseRule(e.Value))(t))
+		case "deny":
+			p.Deny = append(p.Deny, must(policy.ParseRule(e.Value))(t))
+		case "private_networks":
+			p.Networks = append(p.Networks, must(netip.ParsePrefix(e.Value))(t))
 		}
 	}
 	return p

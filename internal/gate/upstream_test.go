@@ -52,12 +52,12 @@ func TestWhichAddressesANameMayLeadTo(t *testing.T) {
 		{``, "", "11.0.0.1", "10.0.0.1 127.0.0.1"},
 		{`private_networks = ["10.0.0.0/8", "fd00::/8"]`, "", "10.0.0.1 ::ffff:10.0.0.1 fd00::1", "10.0.0.9 192.168.0.1 fd00:ec2::1"},
 		{`private_networks = ["0.0.0.0/0", "::/0"]`, "", "10.0.0.1", "10.0.0.9 127.0.0.1 0.0.0.0 169.254.0.7 ::1 :: fe80::1 64:ff9b::a9fe:7"},
-		{`private_networks = ["127.0.0.0/8", "10.0.0.9"]`, "", "127.0.0.1 10.0.0.9", "::1"},
-		{`private_networks = ["127.0.0.0/8", "10.0.0.9", "10.1.0.0/16"]`, policy.Secret, "10.1.0.1", "127.0.0.1 127.0.0.2 10.0.0.9"},
+		{`private_networks = ["127.0.0.0/8", "10.0.0.9/32"]`, "", "127.0.0.1 10.0.0.9", "::1"},
+		{`private_networks = ["127.0.0.0/8", "10.0.0.9/32", "10.1.0.0/16"]`, policy.Secret, "10.1.0.1", "127.0.0.1 127.0.0.2 10.0.0.9"},
 		{`allow = ["10.0.0.1", "10.0.0.2:8443", "GET 10.0.0.3", "http://10.0.0.4:443"]`, "", "10.0.0.1", "10.0.0.2 10.0.0.3 10.0.0.4"},
 		{"allow = ['10.0.0.1']\ndeny = ['POST 10.0.0.1', '11.0.0.1']", "", "11.0.0.2", "10.0.0.1 11.0.0.1 ::ffff:11.0.0.1"},
 	} {
-		parsed := policyOf(t, must(config.Parse(c.config, "/"))(t))
+		parsed := policyOf(t, must(config.Parse(c.config, "/", schema))(t))
 		p := policy.Policy{Stack: c.stack, Allow: parsed.Allow, Deny: parsed.Deny, Networks: parsed.Networks}
 		for want, list := range map[bool]string{true: c.yes, false: c.no} {
 			for _, addr := range addrs(list) {

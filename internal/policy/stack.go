@@ -18,6 +18,9 @@ const (
 // LongestGrant is the life of a grant in the Secret stack, unless its own is shorter.
 const LongestGrant = 8 * time.Hour
 
+// StackNames lists the stacks, the default first.
+func StackNames() []string { return []string{string(Daily), string(Stranger), string(Secret)} }
+
 // ParseStack reads a stack's name.
 func ParseStack(name string) (Stack, error) {
 	switch stack := Stack(name); stack {

@@ -50,12 +50,12 @@ func (p *plan) readPreset(r *Room, o Options) error {
 	settings, err := p.agent.ReadSettings(agent.Start{
 		Dir: r.Dir, Root: r.Project.Root, Args: p.argv[1:],
 		Changeable: func(path string) bool { return p.changeable(r, path) },
-		Passed:     func(name string) string { return passedValue(o, name) },
+		Passed:     func(name string) string { return p.passedValue(name) },
 	})
 	if err != nil {
 		return err
 	}
-	if err := p.chooseKeys(r, o, settings); errors.As(err, new(noKeyError)) && p.bringsItsOwn(o) {
+	if err := p.chooseKeys(r, settings); errors.As(err, new(noKeyError)) && p.bringsItsOwn() {
 		p.remarks = append(p.remarks, fmt.Sprintf("%s has none of its usual keys, so it runs as any command does, without its preset; otherwise %v", p.agent.Name, err))
 		p.agent, p.plain = nil, p.agent.Name
 		return nil

@@ -33,9 +33,9 @@ func (r *Room) withACP(o Options) (Options, error) {
 }
 
 // openConsole joins this process's standard streams to the command.
-func (o Options) openConsole(console *terminal.Console) *terminal.Console {
+func (o Options) openConsole(console *terminal.Console, clipboard bool) *terminal.Console {
 	if !o.ACP {
-		return console.WithClipboard(o.setsClipboard())
+		return console.WithClipboard(clipboard)
 	}
 	return console.Mediated(func(own [3]*os.File, input io.WriteCloser, output, errors io.Reader) error {
 		return acp.Relay(acp.Editor{Input: own[0], Output: own[1], Errors: own[2]}, acp.Agent{Input: input, Output: output, Errors: errors})

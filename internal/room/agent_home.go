@@ -103,7 +103,7 @@ func (p *plan) forbidder(r *Room) func(path string) string {
 			private = append(private, login.Path)
 		}
 	}
-	private = append(private, p.config.SecretFiles()...)
+	private = append(private, p.settings.DefinedSecrets.Files()...)
 	for i := range private {
 		private[i] = hostpath.Real(private[i])
 	}

@@ -43,7 +43,7 @@ type keyFinder func(agent.Way) (name string, from secret.Source, err error)
 type noKeyError struct{ error }
 
 // chooseKeys takes a key for each service that the user has one for, and uses with the agent.
-func (p *plan) chooseKeys(r *Room, o Options, settings *agent.Settings) error {
+func (p *plan) chooseKeys(r *Room, settings *agent.Settings) error {
 	var chosen []foundKey
 	var taken, inUse, unused []agent.Way
 	var unusable []error
@@ -54,7 +54,7 @@ func (p *plan) chooseKeys(r *Room, o Options, settings *agent.Settings) error {
 		inUse, unused = append(inUse, used...), append(unused, ruledOut...)
 
 		// A secret that the run is given has routes of its own, which no setting of the agent's changes.
-		key, err := firstKey(slices.Concat(used, ruledOut), p.configured(o.Secrets...))
+		key, err := firstKey(slices.Concat(used, ruledOut), p.configured(p.settings.NamedSecrets()...))
 		if key.name != "" {
 			deliberate = true
 		} else if key, err = firstKey(used, p.keyFinders(r, settings)...); key.name != "" && key.Disputed != nil {
@@ -77,7 +77,7 @@ func (p *plan) chooseKeys(r *Room, o Options, settings *agent.Settings) error {
 		return noKeyError{cmp.Or(append(unusable, err)...)}
 	}
 	for _, key := range chosen {
-		if err := p.useKey(r, o, key); err != nil {
+		if err := p.useKey(r, key); err != nil {
 			return err
 		}
 	}
@@ -106,23 +106,14 @@ func (p *plan) explainNoKey(r *Room, settings *agent.Settings, inUse, unused []a
 }
 
 // bringsItsOwn reports whether a run with none of the agent's keys has been given some other way to a model.
-func (p *plan) bringsItsOwn(o Options) bool {
-	return len(o.Secrets) > 0 || p.portFlags || slices.ContainsFunc(p.agent.Keys, func(key policy.PresetKey) bool {
-		return slices.ContainsFunc(append(key.Names(), key.Endpoint.Var), func(name string) bool { return passedValue(o, name) != "" })
+func (p *plan) bringsItsOwn() bool {
+	return len(p.settings.Secrets) > 0 || p.settings.HasHostPortFlag() || slices.ContainsFunc(p.agent.Keys, func(key policy.PresetKey) bool {
+		return slices.ContainsFunc(append(key.Names(), key.Endpoint.Var), func(name string) bool { return p.passedValue(name) != "" })
 	})
 }
 
 // passedValue is what --env or a file gives a variable in the room.
-func passedValue(o Options, name string) (value string) {
-	for _, variable := range o.Env {
-		if given, ok := strings.CutPrefix(variable, name+"="); ok {
-			value = given
-		} else if variable == name {
-			value = os.Getenv(name)
-		}
-	}
-	return strings.TrimSpace(value)
-}
+func (p *plan) passedValue(name string) string { return strings.TrimSpace(p.settings.Env[name]) }
 
 func firstKey(ways []agent.Way, finders ...keyFinder) (foundKey, error) {
 	for _, find := range finders {
@@ -138,7 +129,7 @@ func firstKey(ways []agent.Way, finders ...keyFinder) (foundKey, error) {
 // configured looks among these secrets of the configuration.
 func (p *plan) configured(names ...string) keyFinder {
 	return func(way agent.Way) (string, secret.Source, error) {
-		return firstOf(names, func(name string) bool { return slices.Contains(way.Vars, p.config.Secrets[name].Var) }), secret.Source{}, nil
+		return firstOf(names, func(name string) bool { return slices.Contains(way.Vars, p.settings.DefinedSecrets[name].Var) }), secret.Source{}, nil
 	}
 }
 
@@ -218,7 +209,7 @@ func (p *plan) hostLogin(key agent.Way) (string, secret.Source, error) {
 	return p.keyName(key, "login"), secret.Source{Kind: secret.File, Ref: login.Path, Login: login}, nil
 }
 
-func (p *plan) useKey(r *Room, o Options, key foundKey) (err error) {
+func (p *plan) useKey(r *Room, key foundKey) (err error) {
 	name, from, moved := key.name, key.from, key.Moved.Value()
 	if address, _ := url.Parse(moved); address == nil {
 		return fmt.Errorf("%s is no address; write https://HOST/PATH", key.Moved)
@@ -227,7 +218,7 @@ func (p *plan) useKey(r *Room, o Options, key foundKey) (err error) {
 	} else if moved != "" && key.Endpoint.Var != "" {
 		p.env[key.Endpoint.Var] = moved
 	}
-	inside := passedValue(o, key.Endpoint.Var)
+	inside := p.passedValue(key.Endpoint.Var)
 	chosen := agentKey{Way: key.Way, endpoint: cmp.Or(inside, moved, key.Endpoint.Default), account: strings.TrimSpace(os.Getenv(key.AccountVar))}
 	if chosen.account == "" && key.Login.Account != "" {
 		chosen.account = p.agent.Login(key.PresetKey).Field(key.Login.Account)
@@ -237,10 +228,10 @@ func (p *plan) useKey(r *Room, o Options, key foundKey) (err error) {
 	}
 	p.keys = append(p.keys, chosen)
 
-	wanted := p.config.Secrets[name]
+	wanted := p.settings.DefinedSecrets[name]
 	earlier := slices.IndexFunc(p.wanted, func(s config.Secret) bool { return s.Name == name })
 	switch {
-	case from.Kind == "" && slices.Contains(o.Secrets, name):
+	case from.Kind == "" && slices.Contains(p.settings.NamedSecrets(), name):
 		return nil
 	case from.Kind != "":
 		wanted = config.Secret{From: from}

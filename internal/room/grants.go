@@ -9,55 +9,20 @@ import (
 	"os"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/secret"
-	"github.com/agent-room/room/internal/text"
 )
 
-// readGrants reads each --secret: the name of one in the user's configuration, or VAR@RULE.
-func (p *plan) readGrants(r *Room, o Options) error {
-	for _, flag := range o.Secrets {
-		if named, ok := p.config.Secrets[flag]; ok {
-			if !slices.ContainsFunc(p.wanted, func(s config.Secret) bool { return s.Name == flag }) {
-				p.wanted = append(p.wanted, named)
-			}
-			continue
-		}
-		if !strings.Contains(flag, "@") {
-			return r.Where().noSuchSecret(flag, slices.Sorted(maps.Keys(p.config.Secrets)))
-		}
-		grant, err := policy.ParseGrant(flag)
-		if err != nil {
-			return err
-		}
-		if err := p.wantVariable(r, o, grant); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // wantVariable adds a grant whose value is in the host's variable of its name.
-func (p *plan) wantVariable(r *Room, o Options, grant policy.Grant) error {
-	if _, named := p.config.Secrets[grant.Name]; named && slices.Contains(o.Secrets, grant.Name) {
-		return fmt.Errorf("two secrets are named %s; drop one, or rename the one in %s", grant.Name, config.Path(r.Home))
+func (p *plan) wantVariable(r *Room, grant policy.Grant) error {
+	if err := p.settings.CheckSecretName(r.Home, grant.Name); err != nil {
+		return err
 	}
 	p.wanted = append(p.wanted, config.Secret{Grant: grant, From: secret.Source{Kind: secret.Env, Ref: grant.Var}})
 	return nil
-}
-
-func (p Place) noSuchSecret(name string, known []string) error {
-	next := "define it as [secrets.NAME] in " + config.Path(p.Home)
-	if near := text.Nearest(name, known); near != "" {
-		next = "name one in " + config.Path(p.Home) + ", such as " + near
-	} else if len(known) > 0 {
-		next = "name one in " + config.Path(p.Home) + ": " + text.List(known)
-	}
-	return fmt.Errorf("bad secret %.80q: write VAR@RULE, or %s", text.Variable(name), next)
 }
 
 // fetchSecrets comes last, since a source may ask the user something.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -59,11 +60,11 @@ func (p Place) Init(ctx context.Context) (file string, found []Finding, err erro
 		return err
 	})
 	if errors.Is(err, fs.ErrExist) {
-		err = fmt.Errorf("%s exists already and is left as it is; edit it, or see what it does with %s", p.projectFile(), p.ProjectCommand("config"))
+		err = fmt.Errorf("%s exists already and is left as it is; edit it, or see what it does with %s", filepath.Join(p.Project.Root, config.ProjectFile), p.ProjectCommand("config"))
 	} else if err != nil {
 		err = fmt.Errorf("%w; check that you can write to the project", err)
 	}
-	return p.projectFile(), found, err
+	return filepath.Join(p.Project.Root, config.ProjectFile), found, err
 }
 
 // topFiles lists the files of a project's first levels, the highest first, which is deep enough for a monorepo's packages.

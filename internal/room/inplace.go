@@ -24,7 +24,7 @@ type inPlacePlan struct {
 }
 
 func (p *plan) checkInPlace(r *Room, _ Options) error {
-	for _, m := range p.given {
+	for _, m := range p.settings.Mounts {
 		if p.traits().InPlace && hostpath.Within(m.Target, r.Project.Root) {
 			return fmt.Errorf("the seatbelt boundary has no mounts, so it cannot put %s into the room's copy; move it out of the project and mount it there, or use --boundary container", m.Target)
 		}
@@ -54,7 +54,7 @@ func (p *plan) completeInPlace(r *Room, spec *boundary.Spec) {
 	spec.InPlace.Proxy = p.proxy[0].Host
 	denied, readable := r.partialsInPlace(p)
 	spec.InPlace.Denied, spec.InPlace.Readable = slices.Concat(spec.InPlace.Denied, denied, p.coveredPaths()), readable
-	for _, port := range p.published {
+	for _, port := range p.settings.Publish {
 		spec.InPlace.Served = append(spec.InPlace.Served, port.Room)
 	}
 }
@@ -107,7 +107,7 @@ func (p *plan) moveIn(r *Room, env map[string]string) {
 	env["HOME"], env["PATH"] = r.Path(state.HomeDir), withDeveloper(strings.Join(path, ":"))
 	env["ROOM_SOCKS"] = fmt.Sprintf("room:%s@127.0.0.1:%d", p.password, p.proxy[0].Host)
 	proxy, direct := "http://"+env["ROOM_SOCKS"], ""
-	if len(p.published) > 0 { // or else localhost is the host's, and so behind the gate
+	if len(p.settings.Publish) > 0 { // or else localhost is the host's, and so behind the gate
 		direct = "localhost,127.0.0.1,::1"
 	}
 	setProxy(env, proxy, direct)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/supervisor"
 )
 
@@ -38,7 +39,7 @@ func (p *plan) openProxy(published supervisor.Ports) (err error) {
 	}
 	p.password = rand.Text()
 	for range 5 { // the port that IPv4 gives may be taken on IPv6
-		if p.proxy, err = listen([]Published{{}}); err == nil {
+		if p.proxy, err = listen([]settings.Port{{}}); err == nil {
 			return nil
 		}
 	}
@@ -50,7 +51,7 @@ func (p *plan) inPlaceNotes() (notes []boundary.Note) {
 	if !p.traits().InPlace {
 		return nil
 	}
-	for _, port := range p.published {
+	for _, port := range p.settings.Publish {
 		notes = append(notes, boundary.Note{Text: fmt.Sprintf("the room listens on the host's own port %d, past the gate: if it listens on all addresses, your network can reach it", port.Room)})
 	}
 	if slices.ContainsFunc(p.policy.Allow, func(rule policy.Rule) bool { return rule.Scheme == policy.TCP }) {

@@ -9,6 +9,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
@@ -49,7 +50,7 @@ func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
 // jobConfig describes the boundary for a job of a room whose runs have a selection.
 func (r *Room) jobConfig(runs boundary.Selection, job workspace.Job) (boundary.Config, boundary.Spec) {
 	options := boundary.Options{Selection: all.ForJob(runs)}
-	options.Nested = Options{Boundary: options.Boundary}.nests(mode.Default)
+	options.Nested = settings.NestsByDefault(options.Boundary, mode.Default)
 	spec := r.placeSpec(options.Boundary, boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: toMounts(job.Mounts)})
 	return boundary.Config{Options: options, Host: r.boundaryHost(), KnownMounts: spec.Mounts}, spec
 }

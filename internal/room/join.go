@@ -3,14 +3,13 @@ package room
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
-	"slices"
 	"strings"
 
 	"github.com/agent-room/room/internal/control"
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
@@ -21,16 +20,13 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	if running, err := r.Running(ctx); err != nil || !running {
 		return Ended{}, cmp.Or(r.Explain(err), control.ErrNotRunning)
 	}
-	passed := &plan{env: map[string]string{}}
-	timeout, errTimeout := parseTimeout(o.Timeout)
-	if err := cmp.Or(passed.readEnv(r, o), errTimeout); err != nil {
+	own, err := settings.ResolveCommand(o.Flags, r.host.lookupEnv)
+	if err != nil {
 		return Ended{}, err
 	}
 	j := control.Join{Args: o.Command, Own: []string{"PWD=" + r.Dir}, Input: r.host.Console.InputIdentity()}
-	flags := o
-	flags.Command, flags.Env = nil, nil // which need not be UTF-8
-	j.Options, _ = json.Marshal(flags)
-	for name, value := range passed.env {
+	j.Flags = &control.Flags{Settings: o.Flags.Shared(), Detach: o.Detach, ACP: o.ACP, Remove: o.Remove}
+	for name, value := range own.Env {
 		j.Env = append(j.Env, name+"="+value)
 	}
 	for _, name := range inheritedVars {
@@ -43,13 +39,16 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 		return Ended{}, err
 	}
 	defer conn.Close()
+	if !conn.Reply.SawFlags {
+		return Ended{}, r.otherRelease()
+	}
 	if err := r.load(); err != nil {
 		return Ended{}, err
 	}
 	command := conn.Reply.Command
 	command.Dir = r.inCopy(conn.Reply.Boundary.Boundary, r.Dir)
-	o.Clipboard = cmp.Or(o.Clipboard, &conn.Reply.Clipboard) // the terminal is this command's own, so its flag decides
-	joiner := supervisor.Joiner{RoomName: r.Name, Command: command, Console: o.openConsole(r.host.Console), Signals: r.host.Signals, Timeout: timeout}
+	clipboard := *cmp.Or(own.Clipboard, &conn.Reply.Clipboard) // the terminal is this command's own, so its flag decides
+	joiner := supervisor.Joiner{RoomName: r.Name, Command: command, Console: o.openConsole(r.host.Console, clipboard), Signals: r.host.Signals, Timeout: own.Timeout}
 	result, err := supervisor.Join(ctx, conn.UnixConn, joiner, func(event wire.Started) {
 		started(Started{Joined: true, Selection: conn.Reply.Boundary, Scoped: event.Scoped, NoLandlock: event.NoLandlock})
 	})
@@ -65,11 +64,16 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	return ended, err
 }
 
+// otherRelease refuses a join between releases that cannot check each other's flags, since a flag might then not hold.
+func (r *Room) otherRelease() error {
+	return fmt.Errorf("%s is running under another release of room, which this one cannot join; end it with %s, or start another with -n NAME", r.Name, r.Command("stop"))
+}
+
 // admit gives the command for a joining, which may repeat the run's flags and change none.
 func (r *run) admit(j control.Join, first wire.Command) (wire.Command, error) {
-	var asked Options
-	if err := json.Unmarshal(j.Options, &asked); err != nil {
-		return first, err
+	asked := j.Flags
+	if asked == nil {
+		return first, r.otherRelease()
 	}
 	if r.Rehearsal {
 		return first, fmt.Errorf("%s is a room of room verify; use another with -n NAME", r.Name)
@@ -77,7 +81,7 @@ func (r *run) admit(j control.Join, first wire.Command) (wire.Command, error) {
 	if r.Options.Remove && !asked.Remove {
 		return first, fmt.Errorf("%s is thrown away when it ends, and this command's work would be too; if you mean that, add --rm", r.Name)
 	}
-	if flag := r.differs(asked, variablesOf(j.Own)["PWD"], first.Nested); flag != "" {
+	if flag := r.conflict(asked, variablesOf(j.Own)["PWD"]); flag != "" {
 		return first, fmt.Errorf("%s is already running, and joining it cannot take %s; drop that, end the room with %s, or start another with -n NAME", r.Name, flag, r.Room.Command("stop"))
 	}
 	passed := &plan{env: variablesOf(j.Env)}
@@ -114,47 +118,15 @@ func variablesOf(list []string) map[string]string {
 	return env
 }
 
-// differs names a flag of o that the run does not have. One that would narrow it counts too, since it would not hold.
-func (r *run) differs(o Options, dir string, nested bool) string {
-	for _, list := range []struct {
-		flag        string
-		asked, have []string
-	}{
-		{"--allow", o.Allow, r.Allow}, {"--deny", o.Deny, r.Deny}, {"--secret", o.Secrets, r.Secrets}, {"--connect-to", o.ConnectTo, r.ConnectTo},
-		{"--mount", o.Mounts, r.Mounts}, {"--hide", o.Hide, r.Hide}, {"--include", o.Include, r.Include}, {"--publish", o.Publish, r.Publish}, {"--host-port", o.HostPorts, r.HostPorts},
-		{"--memory", []string{o.Memory}, []string{"", r.Memory}}, {"--cpus", []string{o.CPUs}, []string{"", r.CPUs}}, {"--pids", []string{o.Pids}, []string{"", r.Pids}},
-		{"--boundary", []string{o.Boundary}, []string{"", r.Boundary}}, {"--stack", []string{o.Stack}, []string{"", string(r.record.Stack)}},
-		{"--image", []string{o.Image}, []string{"", r.Image, r.plan.boundary.Image}}, {"--engine", []string{o.Engine}, []string{"", r.Engine}}, {"--runtime", []string{o.Runtime}, []string{"", r.Runtime}},
-		{"--vmm", []string{o.VMM}, []string{"", r.VMM}}, {"--disk", []string{o.Disk}, []string{"", r.Disk}},
-		{"--namespace", []string{o.Namespace}, []string{"", r.Namespace}}, {"--carrier-image", []string{o.CarrierImage}, []string{"", r.CarrierImage}},
-		{"--workspace", []string{o.Workspace}, []string{"", string(r.Mode())}},
-	} {
-		if slices.ContainsFunc(list.asked, func(value string) bool { return !slices.Contains(list.have, value) }) {
-			return "another " + list.flag
-		}
-	}
-	switch {
-	case o.Nested != nil && *o.Nested != nested:
-		return "another --nested"
-	case o.From != nil && (r.From == nil || *o.From != *r.From):
-		return "another --from"
-	case o.Ask && !r.Ask, o.NoAsk && r.Ask:
-		return "another --ask"
-	case o.CopyIgnored && !r.CopyIgnored, o.NoCopyIgnored && r.CopyIgnored:
-		return "another --copy-ignored"
-	case dir != r.Dir && slices.ContainsFunc(slices.Concat(o.Mounts, slices.DeleteFunc(slices.Concat(o.Hide, o.Include), isBareName)), func(path string) bool { return !strings.HasPrefix(path, "/") && !strings.HasPrefix(path, "~") }):
-		return "a relative --mount, --hide or --include from another folder"
-	case o.Remove && !r.Options.Remove:
+// conflict names a flag of a joining command that the run cannot honour, or returns "". The flags were typed in dir.
+func (r *run) conflict(asked *control.Flags, dir string) string {
+	switch flag := r.plan.settings.Conflict(asked.Settings, dir); {
+	case flag != "":
+		return flag
+	case asked.Remove && !r.Options.Remove:
 		return "--rm"
-	case o.Desktop && !r.Desktop:
-		return "--desktop"
-	case o.Detach:
+	case asked.Detach:
 		return "-d"
 	}
 	return ""
-}
-
-// isBareName reports whether a glob means the same in every folder.
-func isBareName(glob string) bool {
-	return !strings.Contains(glob, "/") && strings.Trim(glob, ".") != ""
 }

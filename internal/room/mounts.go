@@ -2,19 +2,14 @@ package room
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"io/fs"
-	"maps"
-	"os"
 	"path/filepath"
 	"slices"
-	"strings"
-	"unicode/utf8"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
@@ -33,48 +28,9 @@ func (r *Room) spec(more ...boundary.Mount) boundary.Spec {
 	return boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: append([]boundary.Mount{home}, more...)}
 }
 
-// A mount is one --mount.
-type mount struct {
-	boundary.Mount
-	typed string // the source before its links were followed
-}
-
-// parseMount reads SRC[:DST][:rw].
-func (p Place) parseMount(text string) (mount, error) {
-	var m mount
-	parts := strings.Split(text, ":")
-	if last := parts[len(parts)-1]; len(parts) > 1 && (last == "rw" || last == "ro") {
-		m.Writable, parts = last == "rw", parts[:len(parts)-1]
-	}
-	if len(parts) > 2 || slices.Contains(parts, "") {
-		return m, errors.New("write SRC[:DST][:rw], as in ~/data:/data")
-	}
-	source := p.Absolute(parts[0])
-	m.Source, m.Target = hostpath.Real(source), filepath.Join(hostpath.Real(filepath.Dir(source)), filepath.Base(source))
-	m.NoLinks = true
-	if m.typed = source; len(parts) == 2 {
-		m.Target = p.Absolute(parts[1])
-	}
-	switch _, err := os.Stat(m.Source); {
-	case errors.Is(err, fs.ErrNotExist):
-		return m, fmt.Errorf("%s does not exist; create it, or correct the path", source)
-	case err != nil:
-		return m, fmt.Errorf("%w; mount something that you can read", err)
-	case !utf8.ValidString(m.Source + m.Target):
-		return m, errors.New("the path is not UTF-8; rename it")
-	case hostpath.Overlap(ownInRoom, m.Target) || hostpath.Within(m.Target, "/proc") || m.Target == "/dev" || m.Target == "/etc":
-		return m, fmt.Errorf("the room needs %s for itself; choose another place with SRC:DST", m.Target)
-	case windows().HasDisplay(m.Source):
-		return m, errors.New("WSLg's folder has this distribution's whole disk and your session's sockets mounted in it; mount only the socket that you need, such as /mnt/wslg/.X11-unix")
-	case m.Writable && hostpath.Overlap(p.State, m.Source):
-		return m, fmt.Errorf("the room could then rewrite its own rules in %s; mount a narrower folder, or drop :rw", p.State)
-	}
-	return m, nil
-}
-
 // checkLinks refuses a mount whose source is chosen by a link that this room could have made: one in
 // the project, or in a folder that it has or ever had writable.
-func (r *Room) checkLinks(mounts []mount) error {
+func (r *Room) checkLinks(mounts []boundary.Mount) error {
 	changeable := append([]string{r.Project.Root}, r.record.Writable...)
 	for _, m := range mounts { // another room may have had these same mounts
 		if m.Writable {
@@ -82,8 +38,8 @@ func (r *Room) checkLinks(mounts []mount) error {
 		}
 	}
 	for _, m := range mounts {
-		if link := hostpath.FirstLinkIn(changeable, m.typed); link != "" {
-			return fmt.Errorf("--mount %s goes through the link %s, which a room could have made; if you mean where it leads, write --mount %s", m.typed, link, text.Shell(m.Source+":"+m.Target))
+		if link := hostpath.FirstLinkIn(changeable, m.AsWritten); link != "" {
+			return fmt.Errorf("--mount %s goes through the link %s, which a room could have made; if you mean where it leads, write --mount %s", m.AsWritten, link, text.Shell(m.Source+":"+m.Target))
 		}
 	}
 	return nil
@@ -105,18 +61,20 @@ func (r *Room) checkHidden(p *plan, hidden []string) (unseen, idle []string, err
 			return nil, nil, fmt.Errorf("--mount %s would show %s, which --hide hides; mount something narrower", p.mounts[i].Source, name)
 		}
 	}
-	for _, text := range slices.Sorted(maps.Keys(p.hides)) {
-		if !slices.ContainsFunc(hidden, func(name string) bool { return workspace.MatchesAny(p.hides[text], name) }) {
-			idle = append(idle, text)
+	for _, glob := range p.settings.Hide {
+		matches := func(name string) bool { return workspace.MatchesAny(glob.Patterns, name) }
+		if glob.Origin == settings.FromFlag && !slices.ContainsFunc(hidden, matches) {
+			idle = append(idle, glob.Text)
 		}
 	}
-	return unseen, idle, nil
+	slices.Sort(idle)
+	return unseen, slices.Compact(idle), nil
 }
 
 // coverMounts works out what hides the secrets of the repositories that the user has mounted, and says what that is.
 func (r *run) coverMounts(ctx context.Context, w *workspace.Workspace) error {
 	var given []workspace.Mount
-	for _, m := range r.plan.given {
+	for _, m := range r.plan.settings.Mounts {
 		given = append(given, workspace.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable})
 	}
 	covers, err := w.CoverMounts(ctx, given, r.Home)
@@ -160,7 +118,7 @@ func (p *plan) mountOf(path string) (boundary.Mount, bool) {
 
 // isGiven reports whether a path in the room is in something that the user has mounted.
 func (p *plan) isGiven(target string) bool {
-	return slices.ContainsFunc(p.given, func(m mount) bool { return hostpath.Within(target, m.Target) })
+	return slices.ContainsFunc(p.settings.Mounts, func(m boundary.Mount) bool { return hostpath.Within(target, m.Target) })
 }
 
 // topMount gives the mount that the room sees at a path.

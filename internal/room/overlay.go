@@ -11,13 +11,13 @@ import (
 
 // canLend reports whether this run may have an overlay in which every rename works, as far as is known before it starts.
 func (r *run) canLend() bool {
-	return !r.record.NoOverlay && !r.noOverlay && !r.CopyIgnored && !posix.Mac && all.Traits(r.Boundary).Overlay
+	return !r.record.NoOverlay && !r.noOverlay && !r.plan.settings.CopyIgnored && !posix.Mac && all.Traits(r.plan.boundary.Boundary).Overlay
 }
 
 // overlay describes the project's mount to the guest, if it is an overlay there. A machine or a pod has a plain copy.
 func (r *run) overlay() *wire.Overlay {
 	for _, m := range r.start.Mounts {
-		if len(m.Lower) > 0 && !all.Traits(r.Boundary).Copies {
+		if len(m.Lower) > 0 && !all.Traits(r.plan.boundary.Boundary).Copies {
 			return &wire.Overlay{Path: wire.Strings{m.Target}, Dispensable: !r.Mode().Traits().Sparse}
 		}
 	}

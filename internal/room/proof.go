@@ -11,7 +11,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/posix"
-	"github.com/agent-room/room/internal/workspace/mode"
+	"github.com/agent-room/room/internal/settings"
 )
 
 // provenDir holds a file for each set of walls that has been verified on this machine.
@@ -57,15 +57,10 @@ func (r *Room) prove(ctx context.Context, p *plan, config boundary.Config) error
 		return nil
 	}
 	// The walls alone: a mount that the user asks for is no fault of theirs.
-	s := StandIn{Nested: nested, Path: p.fetcher(r).Path, Options: Options{Boundary: chosen.Boundary, Engine: chosen.Engine, Runtime: chosen.Runtime, VMM: chosen.VMM}}
-	for _, flag := range [][2]string{
-		{"boundary", config.Boundary}, {"engine", config.Engine}, {"runtime", config.Runtime}, {"vmm", chosen.VMM}, {"image", config.Image},
-		{"namespace", config.Namespace}, {"carrier-image", config.CarrierImage},
-		{"nested", fmt.Sprint(nested)}, {"workspace", string(mode.Copy)},
-	} {
-		if flag[1] != "" {
-			s.Flags = append(s.Flags, "--"+flag[0]+"="+flag[1])
-		}
+	s := StandIn{
+		Probe:   settings.Probe{Flags: p.settings.BoundaryFlags()},
+		Options: boundary.Options{Selection: chosen, Nested: nested},
+		Path:    p.fetcher(r).Path,
 	}
 	if err := r.host.Prove(ctx, s); err != nil {
 		return err

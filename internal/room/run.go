@@ -14,6 +14,7 @@ import (
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/removed"
+	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/workspace"
@@ -24,7 +25,7 @@ import (
 type Started struct {
 	New       bool
 	Joined    bool // the room was running already, and nothing else here is set
-	Published []Published
+	Published []settings.Port
 	Limits    boundary.Limits
 	Timeout   time.Duration
 	Ask       bool
@@ -133,13 +134,13 @@ func (r *run) withoutOverlay(ctx context.Context, started func(Started), cause e
 	if errors.Is(cause, unix.ENOSPC) || errors.Is(cause, unix.EDQUOT) {
 		return Ended{}, cause
 	}
-	if r.Mode().Traits().Sparse && !all.Traits(r.Boundary).BuiltIn {
+	if r.Mode().Traits().Sparse && !all.Traits(r.plan.boundary.Boundary).BuiltIn {
 		return Ended{}, fmt.Errorf("%w; use another --boundary, or a room with --workspace copy", cause)
 	} else if r.Mode().Traits().Sparse {
 		return Ended{}, fmt.Errorf("%w; that happens if something is mounted inside the project, or if %s is on a filesystem that cannot hold one; use a room with --workspace copy", cause, r.State)
 	}
 	// Another boundary's failure may be its engine's, and says nothing of the next run.
-	r.noOverlay, r.record.NoOverlay = true, r.record.NoOverlay || all.Traits(r.Boundary).BuiltIn
+	r.noOverlay, r.record.NoOverlay = true, r.record.NoOverlay || all.Traits(r.plan.boundary.Boundary).BuiltIn
 	if err := r.Save(r.record); err != nil {
 		return Ended{}, err
 	}

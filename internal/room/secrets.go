@@ -11,6 +11,7 @@ import (
 
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/secret"
+	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -61,8 +62,8 @@ func (s Secrets) Set(ctx context.Context, name string, input io.Reader, inFile b
 	if err != nil {
 		return SecretEntry{}, err
 	}
-	c, _ := config.Load(s.user.Home) // the value is stored, and a run will say what is wrong with the file
-	return s.describe(name, c, []secret.Stored{stored}), nil
+	defined, _ := settings.UserSecrets(s.user.Home) // the value is stored, and a run will say what is wrong with the file
+	return s.describe(name, defined, []secret.Stored{stored}), nil
 }
 
 // Remove deletes a stored value, which revokes it in running rooms too.
@@ -75,24 +76,24 @@ func (s Secrets) Remove(ctx context.Context, name string) error {
 
 // List describes every secret. It fetches no value.
 func (s Secrets) List() ([]SecretEntry, error) {
-	c, err := config.Load(s.user.Home)
+	defined, err := settings.UserSecrets(s.user.Home)
 	if err != nil {
 		return nil, err
 	}
 	stored, err := s.user.store().List()
-	names := slices.Collect(maps.Keys(c.Secrets))
+	names := slices.Collect(maps.Keys(defined))
 	for _, item := range stored {
 		names = append(names, item.Name)
 	}
 	slices.Sort(names)
 	entries := []SecretEntry{}
 	for _, name := range slices.Compact(names) {
-		entries = append(entries, s.describe(name, c, stored))
+		entries = append(entries, s.describe(name, defined, stored))
 	}
 	return entries, err
 }
 
-func (s Secrets) describe(name string, c config.Config, stored []secret.Stored) SecretEntry {
+func (s Secrets) describe(name string, defined config.Secrets, stored []secret.Stored) SecretEntry {
 	e := SecretEntry{Name: name, Routes: []string{}, UsedBy: []string{}, Lacks: []string{}}
 	find := func(name string) int {
 		return slices.IndexFunc(stored, func(item secret.Stored) bool { return item.Name == name })
@@ -102,12 +103,12 @@ func (s Secrets) describe(name string, c config.Config, stored []secret.Stored) 
 			e.Path = s.user.store().Path(name)
 		}
 	}
-	for _, user := range slices.Sorted(maps.Keys(c.Secrets)) {
-		if slices.Contains(storedNames(c.Secrets[user]), name) {
+	for _, user := range slices.Sorted(maps.Keys(defined)) {
+		if slices.Contains(storedNames(defined[user]), name) {
 			e.UsedBy = append(e.UsedBy, user)
 		}
 	}
-	if configured, ok := c.Secrets[name]; ok {
+	if configured, ok := defined[name]; ok {
 		e.From, e.Routes = configured.From.String(), configured.Destinations()
 		e.Lacks = append(e.Lacks, slices.DeleteFunc(storedNames(configured), func(name string) bool { return find(name) >= 0 })...)
 	}

@@ -1,7 +1,6 @@
 package room
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +14,7 @@ import (
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/text"
@@ -38,7 +38,7 @@ type run struct {
 }
 
 func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error) {
-	ports, err := listen(r.plan.published)
+	ports, err := listen(r.plan.settings.Publish)
 	if err != nil {
 		return Ended{}, err
 	}
@@ -52,9 +52,9 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	}
 	r.start.Published = nil
 	for _, port := range ports {
-		r.start.Published = append(r.start.Published, Published{port.Host, port.Room})
+		r.start.Published = append(r.start.Published, settings.Port{Host: port.Host, Room: port.Room})
 	}
-	r.start.Limits, r.start.Timeout, r.start.Ask = r.plan.limits, r.plan.timeout, r.Ask
+	r.start.Limits, r.start.Timeout, r.start.Ask = r.plan.settings.Limits, r.plan.settings.Timeout, r.plan.settings.Ask
 	roots, err := r.roots()
 	if err != nil {
 		return Ended{}, err
@@ -70,7 +70,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 		Log:          log.Add,
 		Upstream:     r.plan.upstream,
 		Authority:    roots.authority,
-		Ask:          r.Ask,
+		Ask:          r.plan.settings.Ask,
 		Password:     r.plan.password,
 	})
 	if err != nil {
@@ -88,7 +88,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	if err != nil {
 		return Ended{}, err
 	}
-	spec := r.placeSpec(r.Boundary, r.spec(slices.Concat(beside, toMounts(r.start.Mounts), own, r.plan.unframed(own), r.plan.mountedCovers())...))
+	spec := r.placeSpec(r.plan.boundary.Boundary, r.spec(slices.Concat(beside, toMounts(r.start.Mounts), own, r.plan.unframed(own), r.plan.mountedCovers())...))
 	r.plan.completeInPlace(r.Room, &spec)
 	if err := r.coverWindows(&spec, r.plan.boundary.Image, r.plan.unasked(r.Room, own)); err != nil {
 		return Ended{}, err
@@ -105,7 +105,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 
 // supervise starts the guest and its first command, and returns once nothing is left of the room.
 func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, ports supervisor.Ports, started func(wire.Started)) (Ended, error) {
-	var console supervisor.Console = r.openConsole(r.host.Console)
+	var console supervisor.Console = r.openConsole(r.host.Console, r.plan.settings.Clipboard)
 	if r.Detach {
 		console = r.host.Console.Detached()
 	}
@@ -115,11 +115,11 @@ func (r *run) supervise(ctx context.Context, spec boundary.Spec, g *gate.Gate, p
 		Console:   console,
 		Signals:   r.host.Signals,
 		Gate:      g,
-		Ask:       r.Ask,
+		Ask:       r.plan.settings.Ask,
 		Published: ports,
 		Proxy:     r.plan.proxy,
-		Clipboard: r.setsClipboard(),
-		Timeout:   r.plan.timeout,
+		Clipboard: r.plan.settings.Clipboard,
+		Timeout:   r.plan.settings.Timeout,
 		Guard:     r.start.Guard,
 		Waiting:   r.host.Events.Waiting,
 	})
@@ -162,10 +162,8 @@ func (r *run) prepare(ctx context.Context) error {
 	if r.start.New = errors.Is(err, state.ErrNoRoom); err != nil && !r.start.New {
 		return err
 	}
-	mode, err := r.mode(r.Options, r.start.New)
-	if err == nil {
-		err = cmp.Or(r.plan.checkStack(r.Room, r.record), r.plan.checkReach(r.Room, mode))
-	}
+	mode := r.plan.settings.Mode
+	err = r.plan.checkReach(r.Room, mode)
 	switch {
 	case err != nil:
 	case r.start.New:
@@ -178,7 +176,7 @@ func (r *run) prepare(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := r.checkLinks(r.plan.given); err != nil {
+	if err := r.checkLinks(r.plan.settings.Mounts); err != nil {
 		return err
 	}
 	if r.Mode().Traits().InPlace {
@@ -257,7 +255,7 @@ func (r *run) saveBoundary() error {
 }
 
 func (r *run) command(spec boundary.Spec) wire.Command {
-	c := wire.Command{Args: r.plan.inRoom(r.Room, r.plan.argv), Env: r.environment(r.plan), Dir: r.inCopy(r.plan.boundary.Boundary, r.Dir), Shell: len(r.Options.Command) == 0, Nested: r.plan.boundary.Nested, Writable: slices.Clone(boundary.Scratch), Pids: r.plan.limits.Pids}
+	c := wire.Command{Args: r.plan.inRoom(r.Room, r.plan.argv), Env: r.environment(r.plan), Dir: r.inCopy(r.plan.boundary.Boundary, r.Dir), Shell: len(r.Options.Command) == 0, Nested: r.plan.boundary.Nested, Writable: slices.Clone(boundary.Scratch), Pids: r.plan.settings.Limits.Pids}
 	for _, m := range spec.Mounts {
 		if m.Writable {
 			c.Writable = append(c.Writable, m.Target)

@@ -59,7 +59,7 @@ func (p *plan) readToolchains(r *Room, _ Options) error {
 		mounts = append(mounts, boundary.Mount{Source: v.Source, Target: v.Target, NoLinks: true})
 	}
 	p.mounts = append(mounts, p.mounts...)
-	for _, m := range p.given {
+	for _, m := range p.settings.Mounts {
 		p.tools.TrustStores = append(p.tools.TrustStores, toolchain.TrustStores(m.Source)...)
 	}
 	return nil

@@ -2,6 +2,7 @@ package room
 
 import (
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/settings"
 )
 
 // TrialFolders gives the user's folders of state and of configuration, which a trial stands in for. They need not exist.
@@ -17,7 +18,7 @@ func (h Host) TrialFolders() (rooms, configuration string, err error) {
 func (h Host) TrialConfig() error {
 	p, err := h.User()
 	if err == nil {
-		_, err = config.Load(p.Home)
+		_, err = settings.UserSecrets(p.Home)
 	}
 	return err
 }

@@ -43,7 +43,7 @@ func (p *plan) inWindows(place Place, path string) bool {
 }
 
 func (p *plan) isChosen(place Place, path string) bool {
-	return hostpath.Within(path, place.Project.Root) || slices.ContainsFunc(p.given, func(m mount) bool { return hostpath.Within(path, m.Source) })
+	return hostpath.Within(path, place.Project.Root) || slices.ContainsFunc(p.settings.Mounts, func(m boundary.Mount) bool { return hostpath.Within(path, m.Source) })
 }
 
 // linuxEnv is the host's environment, without Windows's folders, which WSL adds to PATH.

@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/hostpath"
@@ -102,16 +101,8 @@ func (p Place) ProjectCommand(words ...string) string {
 	return Room{Place: p, Name: Main}.Command(words...)
 }
 
-// Absolute resolves a path that the user typed in Dir. It expands ~, which a shell leaves alone in --mount=~/x and in a:~/b.
-func (p Place) Absolute(path string) string {
-	switch {
-	case path == "~" || strings.HasPrefix(path, "~/"):
-		return filepath.Join(p.Home, path[1:])
-	case filepath.IsAbs(path):
-		return filepath.Clean(path)
-	}
-	return filepath.Join(p.Dir, path)
-}
+// Absolute resolves a path that the user typed in Dir.
+func (p Place) Absolute(path string) string { return hostpath.Absolute(path, p.Dir, p.Home) }
 
 // Output resolves the path at which the user wants an export. It refuses one in the state, or through a link that a room could have made.
 func (p Place) Output(path string) (string, error) {

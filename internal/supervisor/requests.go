@@ -40,7 +40,7 @@ func (s *Supervisor) admit(call control.Call, input string, choose func() (wire.
 	command, err := choose()
 	if err != nil {
 		call.Refuse(err)
-	} else if call.Reply(control.Reply{Command: command, Boundary: s.config.Boundary, Clipboard: s.config.Clipboard}) {
+	} else if call.Reply(control.Reply{Command: command, Boundary: s.config.Boundary, SawFlags: true, Clipboard: s.config.Clipboard}) {
 		splice(s.session.guest, wire.Opening{}, call.Conn)
 	}
 }

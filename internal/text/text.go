@@ -54,6 +54,11 @@ func escape(s, keep string) string {
 	return b.String()
 }
 
+// Glob quotes s as a glob that matches only s.
+func Glob(s string) string { return globQuoter.Replace(s) }
+
+var globQuoter = strings.NewReplacer("*", `\*`, "?", `\?`, "[", `\[`, "{", `\{`, `\`, `\\`)
+
 // Shell quotes s as one word of a command that the user may paste.
 func Shell(s string) string {
 	special := func(r rune) bool {

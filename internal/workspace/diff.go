@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/text"
 )
 
 // A Format is a way to show changes.
@@ -69,7 +70,7 @@ func (w *Workspace) Diff(ctx context.Context, r *Review) (*Diff, error) {
 	}
 	for _, c := range changes {
 		if w.disguised(c.Path) {
-			d.texts += quotePath("/"+globEscaper.Replace(c.Path)) + " diff\n"
+			d.texts += quotePath("/"+text.Glob(c.Path)) + " diff\n"
 		}
 	}
 	if slices.ContainsFunc(changes, func(c Change) bool { return folders[c.Path] }) {

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/callout"
+	"github.com/agent-room/room/internal/text"
 )
 
 const maxScript = 64 << 10
@@ -127,7 +128,7 @@ func (f *forecast) watchGit(ctx context.Context, r repo) error {
 // noteHookFiles notes the files of hook managers and their kin in the folder at, which is "" or ends in a slash.
 func (f *forecast) noteHookFiles(at string) {
 	for pattern := range strings.FieldsSeq(callout.HookFiles) {
-		files, _ := filepath.Glob(globEscaper.Replace(f.project.Root+"/"+at) + pattern) // the patterns are sound
+		files, _ := filepath.Glob(text.Glob(f.project.Root+"/"+at) + pattern) // the patterns are sound
 		for _, file := range files {
 			f.noteHook(at, readStart(file, maxScript))
 		}

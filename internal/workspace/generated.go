@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/text"
 )
 
 // How generators name their output, and how they sign it.
@@ -54,7 +55,7 @@ func (p Project) GeneratedSources(ctx context.Context) (globs []string) {
 func isOdd(c rune) bool { return !unicode.IsPrint(c) || c == unicode.ReplacementChar }
 
 func (p Project) generatedGlob(name string, it item) string {
-	base, exact := path.Base(name), Literal(name)
+	base, exact := path.Base(name), text.Glob(name)
 	if !strings.Contains(name, "/") { // or it would match at any depth
 		exact = "./" + exact
 	}

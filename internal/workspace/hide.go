@@ -10,7 +10,6 @@ import (
 
 	"github.com/bmatcuk/doublestar/v4"
 
-	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -78,48 +77,6 @@ func isSecretFile(name string) bool {
 	return slices.Contains(secretFiles, base) || slices.ContainsFunc(secretSuffixes, endsWith) || slices.ContainsFunc(secretPaths, isAt) ||
 		endsWith(".json") && slices.ContainsFunc(secretWords, contains) ||
 		startsWith(".") && slices.ContainsFunc(secretPrefixes, startsWith) && !slices.ContainsFunc(exampleSuffixes, endsWith)
-}
-
-var globEscaper = strings.NewReplacer("*", `\*`, "?", `\?`, "[", `\[`, "{", `\{`, `\`, `\\`)
-
-// Literal gives the glob that matches one path.
-func Literal(name string) string { return globEscaper.Replace(name) }
-
-// HidePattern turns what the user wrote in the folder dir into globs over the project. A glob with no
-// slash matches at any depth. One with a slash is taken from both dir and the top, since either may be meant.
-func (p Project) HidePattern(text, dir string) ([]string, error) {
-	return p.pattern("--hide", text, dir)
-}
-
-func (p Project) pattern(flag, text, dir string) ([]string, error) {
-	if Alternatives(text) > mostAlternatives {
-		return nil, fmt.Errorf("bad %s %.80q: its braces give over %d alternatives; write several globs", flag, text, mostAlternatives)
-	}
-	glob := path.Clean(text)
-	if hostpath.Within(glob, p.Root) {
-		glob, dir = "."+glob[len(p.Root):], p.Root
-	}
-	here := globEscaper.Replace(dir[len(p.Root):])
-	globs := []string{path.Join("."+here, glob), path.Clean(glob)}
-	if !strings.Contains(strings.TrimSuffix(text, "/"), "/") && glob != "." && glob != ".." {
-		globs = []string{"**/" + glob}
-	}
-	globs = slices.DeleteFunc(slices.Compact(globs), func(g string) bool { return g == "." || hostpath.Within(g, "..") })
-	if len(globs) == 0 || path.IsAbs(glob) || !doublestar.ValidatePattern(glob) {
-		return nil, fmt.Errorf("bad %s %q: write a glob for files inside the project, as in 'certs/*.key'", flag, text)
-	}
-	return globs, nil
-}
-
-const mostAlternatives = 256
-
-// Alternatives is about how many times over a glob's braces multiply the work of a match.
-func Alternatives(glob string) int {
-	alternatives := 1
-	for _, group := range strings.Split(glob, "{")[1:] {
-		alternatives = min(alternatives*(1+max(1, strings.Count(group, ","))), mostAlternatives+1)
-	}
-	return alternatives
 }
 
 // MatchesAny reports whether any of the globs matches a path.

@@ -11,11 +11,6 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 )
 
-// IncludePattern is HidePattern for --include.
-func (p Project) IncludePattern(text, dir string) ([]string, error) {
-	return p.pattern("--include", text, dir)
-}
-
 // includes are the globs with which the user has named files that would otherwise stay out.
 type includes []string
 

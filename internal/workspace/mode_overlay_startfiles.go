@@ -15,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/text"
 )
 
 // An overlay shows the project's own files, so by the time that a base is needed the user may have replaced it. Each
@@ -100,8 +101,8 @@ func (s *overlaySync) recordStart(ctx context.Context, v survey) error {
 func (s *overlaySync) storeIndexes() (indexes []storedIndex, tracked map[string]indexed, err error) {
 	tracked = map[string]indexed{}
 	for _, r := range s.repos() {
-		shared, _ := filepath.Glob(Literal(r.gitDir) + "/sharedindex.*") // the pattern is sound
-		if r.gitDir == "" || len(shared) > 0 {                           // a split index does not say plainly which entries hold
+		shared, _ := filepath.Glob(text.Glob(r.gitDir) + "/sharedindex.*") // the pattern is sound
+		if r.gitDir == "" || len(shared) > 0 {                             // a split index does not say plainly which entries hold
 			continue
 		}
 		data, info, err := readIndexFile(filepath.Join(r.gitDir, "index"))

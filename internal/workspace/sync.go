@@ -13,8 +13,8 @@ import (
 
 // SyncOptions hold for one run.
 type SyncOptions struct {
-	Hide        []string // from HidePattern
-	Include     []string // from IncludePattern
+	Hide        []string // doublestar patterns from the project's top
+	Include     []string // likewise
 	MountPoints []string // paths in the project over which a file will be mounted
 	From        Start    // for a copy
 	CanLend     bool     // the room can be given an overlay

@@ -1,0 +1,84 @@
+package settings
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/secret"
+	"github.com/agent-room/room/internal/text"
+)
+
+// parseDefinedSecret takes one [secrets.NAME] table, which package config has checked.
+func parseDefinedSecret(r raw) (config.Secrets, error) {
+	return config.Secrets{r.Text: r.secrets[r.Text]}, nil
+}
+
+// parseSecret reads a --secret: the name of one in the user's file, or VAR@RULE.
+func parseSecret(r raw) ([]config.Secret, error) {
+	if defined, ok := r.secrets[r.Text]; ok {
+		return []config.Secret{defined}, nil
+	}
+	if !strings.Contains(r.Text, "@") {
+		return nil, noSuchSecret(r.Text, config.Path(r.in.Home), slices.Sorted(maps.Keys(r.secrets)))
+	}
+	grant, err := policy.ParseGrant(r.Text)
+	if err != nil {
+		return nil, err
+	}
+	return []config.Secret{variableSecret(grant)}, nil
+}
+
+func variableSecret(grant policy.Grant) config.Secret {
+	return config.Secret{Grant: grant, From: secret.Source{Kind: secret.Env, Ref: grant.Var}}
+}
+
+func noSuchSecret(name, userFile string, defined []string) error {
+	next := "define it as [secrets.NAME] in " + userFile
+	if near := text.Nearest(name, defined); near != "" {
+		next = "name one in " + userFile + ", such as " + near
+	} else if len(defined) > 0 {
+		next = "name one in " + userFile + ": " + text.List(defined)
+	}
+	return fmt.Errorf("bad secret %.80q: write VAR@RULE, or %s", text.Variable(name), next)
+}
+
+// distinctSecrets returns the run's secrets with each named one once. A VAR@RULE can come again, with another rule.
+func distinctSecrets(home string, s Settings) ([]config.Secret, error) {
+	var secrets []config.Secret
+	for _, v := range s.Sources.holding(keySecret) {
+		wanted := v.parsed.Secrets[0]
+		if _, named := s.DefinedSecrets[v.Text]; !named {
+			if err := s.CheckSecretName(home, wanted.Name); err != nil {
+				return nil, err
+			}
+		} else if slices.ContainsFunc(secrets, func(other config.Secret) bool { return other.Name == wanted.Name }) {
+			continue
+		}
+		secrets = append(secrets, wanted)
+	}
+	return secrets, nil
+}
+
+// CheckSecretName refuses a name for a secret that is read from a variable, if the run has a named secret of that name.
+func (s Settings) CheckSecretName(home, name string) error {
+	if slices.Contains(s.NamedSecrets(), name) {
+		return fmt.Errorf("two secrets are named %s; drop one, or rename the one in %s", name, config.Path(home))
+	}
+	return nil
+}
+
+// secretFileGlobs hides the files in the project that secrets are read from, also from a run that has none of those secrets.
+func secretFileGlobs(root string, defined config.Secrets) Globs {
+	var globs Globs
+	for _, file := range defined.Files() {
+		if name, inProject := strings.CutPrefix(hostpath.Real(file), root+"/"); inProject {
+			globs = append(globs, Glob{Text: file, Origin: FromUser, Patterns: []string{text.Glob(name)}})
+		}
+	}
+	return globs
+}
