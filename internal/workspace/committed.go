@@ -138,7 +138,7 @@ func (w *Workspace) readPrivate(ctx context.Context, r repo, host *repository) (
 }
 
 // keepToCommitted records a repository's private paths, and makes host say of them only what is committed.
-func (s *syncer) keepToCommitted(ctx context.Context, r repo, host *repository) error {
+func (s *screener) keepToCommitted(ctx context.Context, r repo, host *repository) error {
 	found, err := s.readPrivate(ctx, r, host)
 	if err != nil {
 		return err
@@ -175,7 +175,7 @@ func (w *Workspace) keepIndexToCommitted(ctx context.Context, r repo, host *repo
 
 // outdateEntries finds where the room's index still has what it was given for a file that it has had in its working form.
 // Those entries count as staged in the base, so this sync replaces them.
-func (s *syncer) outdateEntries(r repo, host *repository, edits map[string]string) {
+func (s *screener) outdateEntries(r repo, host *repository, edits map[string]string) {
 	if len(edits) == 0 {
 		return
 	}
@@ -230,7 +230,7 @@ func mayRecordResolved(indexFile string) bool {
 }
 
 // hideFiltered hides the untracked files that git would store through a filter which may encrypt them.
-func (s *syncer) hideFiltered(ctx context.Context, l *listing) error {
+func (s *screener) hideFiltered(ctx context.Context, l *listing) error {
 	if !s.Git.Filters {
 		return nil
 	}

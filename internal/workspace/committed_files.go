@@ -11,7 +11,7 @@ import (
 // An apply merges the room's edit from that base into the project's file, like any other.
 
 // chooseCommitted picks the paths at which this sync gives the room the committed file in place of the project's.
-func (s *syncer) chooseCommitted() {
+func (s *screener) chooseCommitted() {
 	s.asCommitted = map[string]content{}
 	for name, c := range s.Git.Committed {
 		same, info, err := holds(s.host, name, c.File, noInfo)
@@ -25,7 +25,7 @@ func (s *syncer) chooseCommitted() {
 			s.hidden[name] = true
 		default:
 			if s.asCommitted[name] = c.File; !same {
-				s.report.AsCommitted = append(s.report.AsCommitted, name)
+				s.differing = append(s.differing, name)
 			}
 			// In place, the committed file is mounted over the project's, which is thereby hidden.
 			if s.traits.InPlace {
@@ -33,11 +33,11 @@ func (s *syncer) chooseCommitted() {
 			}
 		}
 	}
-	slices.Sort(s.report.AsCommitted)
+	slices.Sort(s.differing)
 }
 
 // keepsOut reports whether this sync must not let the room have the project's file at a path.
-func (s *syncer) keepsOut(name string) bool {
+func (s *screener) keepsOut(name string) bool {
 	_, asCommitted := s.asCommitted[name]
 	return asCommitted || covered(s.hidden, name)
 }
@@ -54,7 +54,7 @@ func (w *Workspace) mayBePrivate(name string) bool {
 }
 
 // showsHost reports whether reading an overlay's view at a path could give a file that is kept out.
-func (s *syncer) showsHost(name string) bool {
+func (s *screener) showsHost(name string) bool {
 	return s.traits.Sparse && s.keepsOut(name) && !s.inTree(name)
 }
 
@@ -71,7 +71,7 @@ func (s *syncer) planCommitted(ctx context.Context, files map[string]content) (u
 		e, file := s.Files[name], files[name]
 		uncovered := s.traits.Sparse && !e.watched() && !s.covers(name)
 		// An edit of the room's that was applied stays in it, until the user commits or drops that.
-		applied := e.watched() && e.Base == s.HandedOver[name] && s.Given[name] == file && slices.Contains(s.report.AsCommitted, name)
+		applied := e.watched() && e.Base == s.HandedOver[name] && s.Given[name] == file && slices.Contains(s.differing, name)
 		if covered(s.hidden, name) || e.watched() && e.Base == file || applied {
 			continue
 		}

@@ -31,7 +31,7 @@ func (p Project) GeneratedSources(ctx context.Context) (globs []string) {
 		return nil
 	}
 	defer host.Close()
-	s := projectSyncer(p, host)
+	s := projectScreener(p, host)
 	if s.noteTrackedFolders(); p.gitDir != "" {
 		if _, err := s.readTracked(ctx); err != nil {
 			return nil

@@ -99,10 +99,10 @@ func (w *Workspace) refuseTracked(globs []string) error {
 }
 
 // hide adds to s.hidden what the room must not see of a listing of the project.
-func (s *syncer) hide(l *listing) {
+func (s *screener) hide(l *listing) {
 	untracked := func(name string) bool { return !s.Git.Tracked[name] && !s.trackedFolders()[name] }
 	for name, it := range l.items {
-		if MatchesAny(s.options.Hide, name) || LooksSecret(s.host, name, it.Mode.IsDir()) && untracked(name) && !s.isRoomsOwn(name) && !s.including.names(name) {
+		if MatchesAny(s.hideGlobs, name) || LooksSecret(s.host, name, it.Mode.IsDir()) && untracked(name) && !s.isRoomsOwn(name) && !s.including.names(name) {
 			s.hidden[name] = true
 			// Hiding a link means hiding what it leads to.
 			if target, ok := s.project.linkTarget(name, it); ok && untracked(target) {
@@ -122,7 +122,7 @@ func (s *syncer) hide(l *listing) {
 const searchBudget = 20_000
 
 // hideUnread hides the folders that a scan could not list, since there is no telling what is in them.
-func (s *syncer) hideUnread(l *listing) {
+func (s *screener) hideUnread(l *listing) {
 	for name, err := range l.unread {
 		if errors.Is(err, errLarge) {
 			continue
@@ -135,7 +135,7 @@ func (s *syncer) hideUnread(l *listing) {
 }
 
 // reservedInIgnored finds git's folders in the ignored folders that a scan has entered, where it takes no note of them.
-func (s *syncer) reservedInIgnored(l *listing) (reserved []string) {
+func (s *screener) reservedInIgnored(l *listing) (reserved []string) {
 	for dir := range l.entered {
 		if !l.items[dir].ignored {
 			continue

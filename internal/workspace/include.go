@@ -70,7 +70,7 @@ func (w *Workspace) isRoomsOwn(name string) bool {
 }
 
 // forgetHandedOver drops the files that the user has changed since, and those that come in anyway.
-func (s *syncer) forgetHandedOver() {
+func (s *screener) forgetHandedOver() {
 	maps.DeleteFunc(s.HandedOver, func(name string, _ content) bool {
 		_, onlyCommitted := s.Git.Committed[name]
 		return !onlyCommitted && (s.Git.Tracked[name] || !s.isRoomsOwn(name))

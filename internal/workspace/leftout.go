@@ -170,15 +170,15 @@ type ignoredOwner interface {
 }
 
 // gatekeeper gives the one for this sync, once the project's git has been read.
-func (s *syncer) gatekeeper() gatekeeper {
+func (s *screener) gatekeeper() gatekeeper {
 	own, forced := map[string]bool{}, map[string]bool{}
 	for name := range s.HandedOver {
 		own[name] = s.isRoomsOwn(name)
 	}
 	var barred map[string]bool
-	if m, ok := s.steps.(ignoredOwner); ok {
+	if s.owner != nil {
 		var made []string
-		made, barred = m.ignoredPaths()
+		made, barred = s.owner.ignoredPaths()
 		for _, name := range made {
 			own[name] = true
 		}
@@ -207,7 +207,7 @@ func (s *syncer) gatekeeper() gatekeeper {
 }
 
 // isForced reports whether the room has added or edited an ignored file, and the user has put nothing in it since.
-func (s *syncer) isForced(name string) bool {
+func (s *screener) isForced(name string) bool {
 	e := s.Files[name]
 	if !e.Forced {
 		return false
@@ -217,7 +217,7 @@ func (s *syncer) isForced(name string) bool {
 }
 
 // leaveOut hides what a listing has left out. What is hidden for another reason stays so.
-func (s *syncer) leaveOut(l *listing) {
+func (s *screener) leaveOut(l *listing) {
 	for name := range l.leftOut {
 		if !covered(s.hidden, name) {
 			s.hidden[name], s.leftOut[name] = true, true
@@ -237,6 +237,7 @@ func (w *Workspace) withholds(name string) bool {
 
 // reportHidden sorts what is out of the room's sight into the report.
 func (s *syncer) reportHidden() {
+	s.report.AsCommitted = s.differing
 	for _, name := range sortedKeys(s.hidden) {
 		if s.leftOut[name] {
 			s.report.LeftOut = append(s.report.LeftOut, name)

@@ -168,7 +168,7 @@ func screen(ctx context.Context, p Project, source string) (screening, error) {
 		return found, err
 	}
 	defer host.Close()
-	s := projectSyncer(p, host)
+	s := projectScreener(p, host)
 	private, err := s.readTracked(ctx)
 	if err != nil {
 		return found, err
@@ -220,7 +220,7 @@ type privateBlob struct {
 }
 
 // readTracked is takeGit for a repository of which no room has a copy.
-func (s *syncer) readTracked(ctx context.Context) (blobs []privateBlob, err error) {
+func (s *screener) readTracked(ctx context.Context) (blobs []privateBlob, err error) {
 	top, err := s.project.readRepository(ctx)
 	if err != nil {
 		return nil, err

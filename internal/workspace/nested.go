@@ -11,7 +11,7 @@ import (
 // .gitignore. Its own git folder can hold more rules: patterns in info/exclude, and filters that decrypt.
 
 // hideInNested hides what those rules keep out, in the repositories that a scan has met.
-func (s *syncer) hideInNested(ctx context.Context, l *listing) error {
+func (s *screener) hideInNested(ctx context.Context, l *listing) error {
 	for _, dotGit := range l.reserved {
 		dir := parent(dotGit)
 		if path.Base(dotGit) != ".git" || dir == "." || s.Subs[dir] != nil || s.including.covers(dir) {

@@ -17,10 +17,10 @@ type search struct {
 
 // search goes down from some folders level by level, and reads only names. With a budget, it stops after that many. Packages
 // come last, since only a .git is looked for there.
-func (s *syncer) search(ctx context.Context, budget int, tops ...string) (*search, error) {
+func (s *screener) search(ctx context.Context, budget int, tops ...string) (*search, error) {
 	found := &search{listing: listing{items: map[string]item{}}, folders: map[string]bool{}}
 	var packages []string
-	names, inPackages := 0, len(s.options.Hide) > 0
+	names, inPackages := 0, len(s.hideGlobs) > 0
 	var level []string
 	for _, top := range tops {
 		if !inPackages && hasPart(top, packageFolders) {
@@ -57,7 +57,7 @@ func (s *syncer) search(ctx context.Context, budget int, tops ...string) (*searc
 				case s.project.reserved(name):
 					found.reserved, found.folders[name] = append(found.reserved, name), isFolder
 					continue
-				case e.Name == "HEAD" && !hasPart(name, packageFolders) || MatchesAny(s.options.Hide, name) || hasSecretName(name, isFolder):
+				case e.Name == "HEAD" && !hasPart(name, packageFolders) || MatchesAny(s.hideGlobs, name) || hasSecretName(name, isFolder):
 					found.items[name], found.folders[name], found.folders[dir] = item{Info: e.Info}, isFolder, true
 				}
 				if e.Mode.IsDir() && !inPackages && slices.Contains(packageFolders, e.Name) {

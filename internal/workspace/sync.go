@@ -79,19 +79,13 @@ func (plainSync) unshare(context.Context, []string) error { return nil }
 
 // A syncer holds the state of one sync that all modes share.
 type syncer struct {
-	*Workspace
-	steps          modeSync
-	options        SyncOptions
-	hidden         map[string]bool
-	leftOut        map[string]bool    // those of them that are only ignored
-	asCommitted    map[string]content // what the room gets in place of some of the project's files
-	trackedFolders func() map[string]bool
-	dissolved      []string          // bulks whose listings the manifest has taken over
-	blobs          map[string]string // the index's object for each tracked path, if git was asked
-	pending        map[string]bool   // a direct room's changes, which are in the project and not the user's
-	afresh         bool              // the room has no work, and goes to another commit
-	missing        []string          // the paths that come only as committed, and at which the project has no file
-	staging        func() (*safefs.Dir, error)
+	*screener
+	steps     modeSync
+	options   SyncOptions
+	dissolved []string          // bulks whose listings the manifest has taken over
+	blobs     map[string]string // the index's object for each tracked path, if git was asked
+	afresh    bool              // the room has no work, and goes to another commit
+	staging   func() (*safefs.Dir, error)
 
 	mu     sync.Mutex // guards what follows, and Files while copying
 	report SyncReport
@@ -101,21 +95,14 @@ type syncer struct {
 // newSyncer begins a sync of the room. The caller calls done at its end.
 func (w *Workspace) newSyncer(options SyncOptions) (s *syncer, done func()) {
 	options.requested = options.requested || w.Replaying
-	s = &syncer{Workspace: w, options: options, hidden: map[string]bool{}, leftOut: map[string]bool{}}
+	s = &syncer{screener: newScreener(w, options.Hide), options: options}
 	w.Git.Judged = w.Git.Judged && !s.globsChanged() // until this sync has ended
 	s.dirty = w.fresh || w.Replaying || !w.Git.Judged
 	w.including = options.Include
 	s.staging, done = w.lazyScratch()
 	s.steps = w.mode.(syncingMode).newSync(s)
+	s.owner, _ = s.steps.(ignoredOwner)
 	return s, done
-}
-
-// projectSyncer returns a syncer that belongs to no room and has no steps. It serves only to work out what a new room
-// would be kept from in a project, whose folder is host.
-func projectSyncer(p Project, host *safefs.Dir) *syncer {
-	w := &Workspace{project: p, host: host}
-	w.mode = plainTree{w}
-	return &syncer{Workspace: w, hidden: map[string]bool{}, leftOut: map[string]bool{}}
 }
 
 // globsChanged reports whether this sync hides or includes other files than the last.
@@ -199,7 +186,7 @@ func (s *syncer) beginSync(ctx context.Context) (*repository, error) {
 	return repo, s.refuseTracked(s.options.Hide)
 }
 
-func (s *syncer) noteTrackedFolders() {
+func (s *screener) noteTrackedFolders() {
 	s.trackedFolders = sync.OnceValue(func() map[string]bool {
 		folders := map[string]bool{}
 		for name := range s.Git.Tracked {
