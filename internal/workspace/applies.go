@@ -18,7 +18,7 @@ const (
 type application struct {
 	Time    time.Time
 	From    string // the commit that the room stayed at
-	Steps   []*step
+	Steps   []*effect
 	Moves   []move
 	Made    map[string]bool        // folders that the project did not have
 	Folders map[string]fs.FileMode // those that it had, and may have lost
@@ -28,13 +28,26 @@ type application struct {
 	Undoing        bool // a direct room's undo has begun to take it back
 }
 
+// An effect is what an apply or undo does to one path of the project and to its base.
+type effect struct {
+	Path          string
+	Before, After content     // the project's file
+	Perm          fs.FileMode // its permissions before
+	NewPerm       fs.FileMode // those for a file that it does not have; zero for the usual ones
+	Old, New      entry       // the base before and after an apply
+	MovedTo       string      // where the user has moved the file; another effect changes it there
+}
+
+// Idle reports whether the project's file stays as it is.
+func (e *effect) Idle() bool { return e.Before == e.After }
+
 func (w *Workspace) readApplies() (applies []application, err error) {
 	_, err = readGob(w, appliesFile, &applies)
 	return applies, err
 }
 
 func (w *writer) openApplication(ctx context.Context, steps []*step, moves []move) error {
-	a := application{Time: time.Now(), From: w.From, Steps: steps, Moves: moves, Made: map[string]bool{}, Folders: map[string]fs.FileMode{}, Begun: true}
+	a := application{Time: time.Now(), From: w.From, Steps: effectsOf(steps), Moves: moves, Made: map[string]bool{}, Folders: map[string]fs.FileMode{}, Begun: true}
 	for _, s := range busy(steps) {
 		for dir := parent(s.Path); dir != "." && !a.Made[dir] && a.Folders[dir] == 0; dir = parent(dir) {
 			if info, _ := w.host.Stat(dir); info.Mode.IsDir() && (!w.traits.InPlace || w.Files[dir].Base.Kind == folder) {
@@ -75,8 +88,8 @@ func (w *writer) closeApplication(ctx context.Context) error {
 	}
 	a, applies := applies[len(applies)-1], applies[:len(applies)-1]
 	planned := len(a.Steps)
-	a.Begun, a.Steps = false, slices.DeleteFunc(a.Steps, func(s *step) bool {
-		if s.idle() || w.traits.InPlace || w.done[s.Path] {
+	a.Begun, a.Steps = false, slices.DeleteFunc(a.Steps, func(s *effect) bool {
+		if s.Idle() || w.traits.InPlace || w.done[s.Path] {
 			return false
 		}
 		same, info, _ := holds(w.host, s.Path, s.After, noInfo)
@@ -128,7 +141,7 @@ func (w *writer) closeApplication(ctx context.Context) error {
 
 // then joins an apply that was cut short to the one that went on from there.
 func (a application) then(next application) application {
-	later := map[string]*step{}
+	later := map[string]*effect{}
 	for _, s := range next.Steps {
 		later[s.Path] = s
 	}

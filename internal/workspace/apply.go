@@ -156,7 +156,7 @@ func (w *Workspace) freeze(ctx context.Context, r *Review) ([]*step, error) {
 	var steps []*step
 	for _, c := range slices.Concat(r.Files, r.agreed) {
 		old := w.Files[c.Path]
-		steps = append(steps, &step{Path: c.Path, change: c, from: old.file(), Old: old})
+		steps = append(steps, &step{effect: effect{Path: c.Path, Old: old}, change: c, from: old.file()})
 	}
 	indexed := sync.OnceValue(func() map[string]bool { return w.roomIndexed(func(string) bool { return true }) })
 	if err := withProgress(ctx, w, "reading", steps, func(s *step) (err error) {
@@ -203,7 +203,7 @@ func (w *Workspace) planApply(ctx context.Context, r *Review, steps []*step, opt
 	}
 	links, frozen := map[string]string{}, map[string]content{}
 	for _, s := range steps {
-		if frozen[s.Path] = s.New.Base; s.idle() {
+		if frozen[s.Path] = s.New.Base; s.Idle() {
 			continue
 		}
 		report.Applied = append(report.Applied, s.change)

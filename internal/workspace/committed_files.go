@@ -114,7 +114,7 @@ func (s *syncer) planCommittedMerges(ctx context.Context, p *replay) error {
 			p.stay = s.conflictReason(p.conflicts)
 			continue
 		}
-		step := &step{Path: u.path, NewPerm: u.perm, New: entry{Base: u.room}}
+		step := &step{effect: effect{Path: u.path, NewPerm: u.perm, New: entry{Base: u.room}}}
 		if u.room.Kind == absent {
 			s.noteUnmerged(p, u.path, u.versions)
 			err = s.planFile(p, step, u.project, u.project)

@@ -2,7 +2,6 @@ package workspace
 
 import (
 	"context"
-	"io/fs"
 	"slices"
 	"strings"
 
@@ -12,13 +11,7 @@ import (
 // A step makes one change in the project, and keeps whatever else the user has done to the file.
 // Apply, undo and a direct room's restore are all lists of steps.
 type step struct {
-	Path          string
-	Before, After content     // the project's file
-	Perm          fs.FileMode // its permissions before
-	NewPerm       fs.FileMode // those for a file that it does not have; zero for the usual ones
-	Old, New      entry       // the base before and after an apply
-
-	MovedTo string // where the user has moved the file; another step changes it there
+	effect
 
 	change   Change
 	from, to content
@@ -34,10 +27,17 @@ type step struct {
 	deletedInProject string // the path from which the room has moved this file, and at which the user has deleted it
 }
 
-func (s *step) idle() bool { return s.Before == s.After }
+// effectsOf gives the part of each step that is stored.
+func effectsOf(steps []*step) []*effect {
+	effects := make([]*effect, len(steps))
+	for i, s := range steps {
+		effects[i] = &s.effect
+	}
+	return effects
+}
 
 // merged reports whether the result is neither side's.
-func (s *step) merged() bool { return (s.After != s.New.Base || s.moved) && !s.idle() }
+func (s *step) merged() bool { return (s.After != s.New.Base || s.moved) && !s.Idle() }
 
 // planChanges is plan for the room's changes. It gives more steps where the user has moved a file.
 func (w *Workspace) planChanges(ctx context.Context, steps []*step, unwritten bool) ([]*step, []Skip, error) {
@@ -111,7 +111,7 @@ func (w *Workspace) plan(ctx context.Context, steps []*step) ([]Skip, error) {
 	}
 	// Undo and KeepMine go on past conflicts, and a file that cannot take its new spelling must keep the old.
 	for _, s := range steps {
-		if len(unplaced) > 0 && deleted[s.Path] && !s.idle() && unplaced[fold(s.Path)] != "" {
+		if len(unplaced) > 0 && deleted[s.Path] && !s.Idle() && unplaced[fold(s.Path)] != "" {
 			s.Before, s.After, conflicts = content{}, content{}, append(conflicts, Skip{s.Path, unplaced[fold(s.Path)]})
 		}
 	}
@@ -134,7 +134,7 @@ func (w *Workspace) conflict(ctx context.Context, s *step, deleted map[string]bo
 	if s.Before.Kind.isFile() {
 		s.found, s.Perm = info, info.Mode.Perm()
 	}
-	if s.idle() {
+	if s.Idle() {
 		return "", nil
 	}
 	folder, blocker := w.nearestFolder(s.Path)

@@ -67,6 +67,14 @@ type hash = [sha1.Size]byte
 
 func (c content) id() string { return hex.EncodeToString(c.Hash[:]) }
 
+// file gives c if it is a file or link, and otherwise nothing.
+func (c content) file() content {
+	if !c.Kind.isFile() {
+		return content{}
+	}
+	return c
+}
+
 // noInfo is what is known of a file that must be read.
 var noInfo safefs.Info
 
@@ -219,7 +227,7 @@ func replace(staging, from *safefs.Dir, name string, to *safefs.Dir) (content, e
 // readFile is read for a caller to which a folder is as good as nothing.
 func readFile(dir safefs.Reader, name string) (content, safefs.Info, error) {
 	c, info, err := read(dir, name)
-	return entry{Base: c}.file(), info, err
+	return c.file(), info, err
 }
 
 // read says what is at a path now. Only files and links get a size and a hash.

@@ -348,7 +348,7 @@ func (w *Workspace) takeIgnored(ctx context.Context, c *Changes, names []string)
 
 // unlist moves the entries of the steps' paths from the listings of bulks, where a start has put them, to the
 // manifest. A base that undo takes back would otherwise still be found there.
-func (w *Workspace) unlist(steps []*step) error {
+func (w *Workspace) unlist(steps []*effect) error {
 	var names []string
 	for _, s := range steps {
 		names = append(names, s.Path)

@@ -50,12 +50,7 @@ type entry struct {
 func (e entry) isBulk() bool { return e.Ignored && e.Base.Kind == folder }
 
 // file gives the base if it is a file or link, and otherwise nothing.
-func (e entry) file() content {
-	if !e.Base.Kind.isFile() {
-		return content{}
-	}
-	return e.Base
-}
+func (e entry) file() content { return e.Base.file() }
 
 // perm gives the permissions that the project's file had, or zero if they are not known.
 func (e entry) perm() fs.FileMode { return cmp.Or(e.Host.Mode, e.Room.Mode).Perm() }

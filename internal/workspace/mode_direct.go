@@ -358,7 +358,7 @@ func (w *Workspace) restoreSmudged(ctx context.Context, changes []Change) (resto
 		for path := range stored {
 			e := w.Files[r.at+path]
 			if now, _, err := readFile(w.tree, r.at+path); err == nil && e.watched() && !e.InGit {
-				steps = append(steps, &step{Path: r.at + path, from: now, to: e.file(), NewPerm: e.perm()})
+				steps = append(steps, &step{effect: effect{Path: r.at + path, NewPerm: e.perm()}, from: now, to: e.file()})
 			}
 		}
 	}

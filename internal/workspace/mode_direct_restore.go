@@ -37,7 +37,7 @@ func (w directMode) restoreProject(ctx context.Context, now, want *snapshot) (er
 	var steps []*step
 	for name, c := range edits {
 		if c.From != c.To && !covered(w.Hidden, name) {
-			steps = append(steps, &step{Path: name, from: c.From, to: c.To, NewPerm: want.Items[name].Info.Mode.Perm()})
+			steps = append(steps, &step{effect: effect{Path: name, NewPerm: want.Items[name].Info.Mode.Perm()}, from: c.From, to: c.To})
 		}
 	}
 	turn, err := w.takeTurn()

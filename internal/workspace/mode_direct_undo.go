@@ -50,7 +50,7 @@ func revertRun(ctx context.Context, w *writer, changes Changes, saved *snapshot,
 			older = append(older, Skip{c.Path, "it was there before the run, under a name that git ignores"})
 			continue
 		}
-		steps = append(steps, &step{Path: c.Path, from: saved.Changed[c.Path].To, to: e.file(), NewPerm: e.perm()})
+		steps = append(steps, &step{effect: effect{Path: c.Path, NewPerm: e.perm()}, from: saved.Changed[c.Path].To, to: e.file()})
 	}
 	conflicts, err := w.planRestoring(ctx, steps)
 	if err != nil {

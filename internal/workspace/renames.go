@@ -105,7 +105,7 @@ func (w *Workspace) followProjectsRenames(ctx context.Context, gone map[string]*
 		default:
 			s.MovedTo = name
 			more = append(more, &step{
-				Path: name, NewPerm: s.NewPerm, Old: w.Files[name], New: w.Files[name],
+				effect: effect{Path: name, NewPerm: s.NewPerm, Old: w.Files[name], New: w.Files[name]},
 				change: Change{Path: name, Status: Modified}, from: s.from, to: s.to, moved: true,
 			})
 		}

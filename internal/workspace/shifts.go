@@ -25,7 +25,7 @@ func (w *Workspace) readShifts(since time.Time) (shifts []shift, err error) {
 	return slices.DeleteFunc(shifts, func(s shift) bool { return s.Time.Before(since) }), err
 }
 
-func (w *Workspace) logShifts(steps []*step) error {
+func (w *Workspace) logShifts(steps []*effect) error {
 	snapshots, err := w.Snapshots()
 	if steps = busy(steps); err != nil || len(snapshots) == 0 || len(steps) == 0 || w.traits.InPlace {
 		return err

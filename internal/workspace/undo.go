@@ -84,7 +84,7 @@ func (w *writer) takeBack(ctx context.Context, applies []application, report *Un
 	a := &applies[len(applies)-1]
 	var steps []*step
 	for _, s := range busy(a.Steps) {
-		steps = append(steps, &step{Path: s.Path, from: s.After, to: s.Before, NewPerm: s.Perm})
+		steps = append(steps, &step{effect: effect{Path: s.Path, NewPerm: s.Perm}, from: s.After, to: s.Before})
 	}
 	conflicts, err := w.planRestoring(ctx, steps)
 	if err != nil {
@@ -108,7 +108,7 @@ func (w *writer) takeBack(ctx context.Context, applies []application, report *Un
 	for _, c := range conflicts {
 		kept[c.Path] = true
 	}
-	if err := w.unsettle(ctx, slices.DeleteFunc(slices.Clone(a.Steps), func(s *step) bool { return kept[s.Path] }), report); err != nil {
+	if err := w.unsettle(ctx, slices.DeleteFunc(slices.Clone(a.Steps), func(s *effect) bool { return kept[s.Path] }), report); err != nil {
 		return err
 	}
 	for _, m := range backs {
@@ -117,7 +117,7 @@ func (w *writer) takeBack(ctx context.Context, applies []application, report *Un
 	if a.From != "" && w.Git.Fingerprint == a.From { // no start has moved the room from there
 		w.From = a.From
 	}
-	if err := errors.Join(w.write(), w.logShifts(steps)); err != nil {
+	if err := errors.Join(w.write(), w.logShifts(effectsOf(steps))); err != nil {
 		return err
 	}
 	if err := w.carryOutRestoring(busy(steps), a.Folders, func(dir string) bool { return a.Made[dir] }); err != nil {

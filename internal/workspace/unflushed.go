@@ -108,7 +108,7 @@ func (w *Workspace) flushBelow(folders ...string) error {
 
 // flushForUndo flushes what it takes to undo some steps, before they are carried out: the contents on both sides of each, the
 // room's own file, the copies of what is replaced, and the records. The project may be on another disk than these.
-func (w *Workspace) flushForUndo(steps []*step) error {
+func (w *Workspace) flushForUndo(steps []*effect) error {
 	applies, err := w.readApplies()
 	if err != nil {
 		return err

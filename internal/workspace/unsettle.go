@@ -26,7 +26,7 @@ type rewrite struct {
 // unsettle gives the room back what an apply took: its versions become changes again. Where a start
 // has since replaced one with the project's, it is put back. It comes before the project is touched,
 // so that an undo that is cut short leaves the work in both places, and never in neither.
-func (w *Workspace) unsettle(ctx context.Context, steps []*step, report *UndoReport) error {
+func (w *Workspace) unsettle(ctx context.Context, steps []*effect, report *UndoReport) error {
 	if err := w.unlist(steps); err != nil {
 		return err
 	}
@@ -64,7 +64,7 @@ func (w *Workspace) unsettle(ctx context.Context, steps []*step, report *UndoRep
 }
 
 // planUnsettle is not ok if the room's applied version cannot be put back.
-func (w *Workspace) planUnsettle(ctx context.Context, s *step) (r rewrite, ok bool, err error) {
+func (w *Workspace) planUnsettle(ctx context.Context, s *effect) (r rewrite, ok bool, err error) {
 	now, applied := w.Files[s.Path], s.New.Base
 	s.Old.Host = noInfo
 	file, info, _ := readFile(w.tree, s.Path)
@@ -101,9 +101,9 @@ func (w *Workspace) planUnsettle(ctx context.Context, s *step) (r rewrite, ok bo
 }
 
 // planUnsettleShown gives an overlay its own copy of the project's file, with what undo will leave there as the base.
-func (w *Workspace) planUnsettleShown(ctx context.Context, s *step) (r rewrite, ok bool, err error) {
+func (w *Workspace) planUnsettleShown(ctx context.Context, s *effect) (r rewrite, ok bool, err error) {
 	r = rewrite{path: s.Path, base: s.Old, file: s.New.Base, write: true}
-	if s.idle() || w.isPrivate(s.Path) {
+	if s.Idle() || w.isPrivate(s.Path) {
 		return r, true, nil
 	}
 	shown, _, err := readFile(w.host, s.Path)

@@ -39,7 +39,9 @@ func (w *writer) end(ctx context.Context) error {
 }
 
 // busy gives the steps that change something in the project.
-func busy(steps []*step) []*step { return slices.DeleteFunc(slices.Clone(steps), (*step).idle) }
+func busy[S interface{ Idle() bool }](steps []S) []S {
+	return slices.DeleteFunc(slices.Clone(steps), S.Idle)
+}
 
 // stageAll writes every new file in full before the first is put in place, so that a full disk changes nothing.
 func (w *writer) stageAll(ctx context.Context, steps []*step) error {
@@ -127,7 +129,7 @@ func (w *Workspace) recheck(s *step) error {
 
 // carryOutAll puts staged steps in place. After a deletion it removes the folders that are left empty, where unwanted says so.
 func (w *writer) carryOutAll(steps []*step, unwanted func(dir string) bool) error {
-	if err := w.flushForUndo(steps); err != nil {
+	if err := w.flushForUndo(effectsOf(steps)); err != nil {
 		return err
 	}
 	folders := map[string]bool{".": true}
