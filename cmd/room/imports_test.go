@@ -57,10 +57,12 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"config":                   {"policy secret text", "it only reads and edits the two files"},
 	"gate":                     {"bodyscan gitpush policy secret text wire", "it knows no room and no file of one"},
 	"workspace":                {"callout githooks hostpath overlay posix safefs text update workspace/reachable workspace/rebase workspace/mode", "it knows no boundary and no secret's value"},
-	"room":                     {"settings boundary boundary/all boundary/launch boundary/container boundary/kubernetes boundary/vm image acp agent config devcontainer gate hostpath policy posix safefs secret terminal text toolchain wire workspace wsl update workspace/mode boundary/bwrap boundary/gvisor boundary/process state control supervisor removed", "it prints nothing and runs no stage"},
-	"state":                    {"boundary gate hostpath policy safefs statefile text workspace workspace/mode", "it only keeps rooms' files, and starts nothing"},
+	"room":                     {"settings boundary boundary/all boundary/launch boundary/container boundary/kubernetes boundary/vm image acp agent config devcontainer gate hostpath policy posix safefs secret terminal text toolchain wire workspace wsl update workspace/mode boundary/bwrap boundary/gvisor boundary/process state control supervisor removed workspace/apply workspace/changes workspace/discard workspace/export workspace/git workspace/relocate workspace/review workspace/scan workspace/screen workspace/snapshot workspace/space workspace/store workspace/syncer", "it prints nothing and runs no stage"},
+	"parallel":                 {"", "it is a leaf"},
+	"xmaps":                    {"", "it is a leaf"},
+	"state":                    {"boundary gate hostpath policy safefs statefile text workspace workspace/mode workspace/git workspace/store", "it only keeps rooms' files, and starts nothing"},
 	"control":                  {"settings boundary gate posix state wire", "it only carries requests"},
-	"supervisor":               {"boundary control gate state terminal wire workspace", "it is given a started boundary and finished commands, and knows no setting"},
+	"supervisor":               {"boundary control gate state terminal wire workspace workspace/store", "it is given a started boundary and finished commands, and knows no setting"},
 	"update":                   {"safefs", "it runs in the room too"},
 	"workspace/mode":           {"", "it only names the modes and their traits"},
 	"workspace/reachable":      {"safefs", "it only chooses objects, with the git that it is given"},
@@ -69,7 +71,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"verify":                   {"boundary gate hostpath posix probe text wsl", "it starts a room as a user does, by the command line"},
 	"doctor":                   {"boundary boundary/all cgroup hostpath image posix room safefs text wire workspace wsl workspace/mode", "it tries things only by running the program"},
 	"advise":                   {"doctor policy text workspace/mode", "it only chooses"},
-	"cli":                      {"settings room image config gate hostpath policy posix terminal text verify wire workspace workspace/mode boundary/all state cli/console cli/portable suggest removed boundary", "it reaches boundaries and secrets only through room"},
+	"cli":                      {"settings room image config gate hostpath policy posix terminal text verify wire workspace workspace/mode boundary/all state cli/console cli/portable suggest removed boundary workspace/apply workspace/changes workspace/discard workspace/export workspace/git workspace/review workspace/scan workspace/snapshot workspace/store workspace/syncer", "it reaches boundaries and secrets only through room"},
 	"cli/console":              {"hostpath posix text", "it only prints and asks"},
 	"cli/portable":             {"advise audit boundary/all cli/console doctor policy text wire", "it must build for Windows, which has no rooms"},
 	"removed":                  {"state", "it only moves and deletes folders"},
@@ -80,6 +82,18 @@ var mayImport = map[string]struct{ packages, reason string }{
 // anyoneMayImport is the package that stores and locks files, so that no other has a reason to do that in its own way.
 const anyoneMayImport = "statefile"
 
+// workspaceLayers lists the packages of the workspace from the bottom up. Each may import those before it.
+var workspaceLayers = strings.Fields(`
+	workspace/relpath workspace/content workspace/git workspace/scan workspace/store
+	workspace/objects workspace/history workspace/deps workspace/changes workspace/merge workspace/review
+	workspace/relocate workspace/snapshot workspace/apply workspace/export workspace/screen workspace/unapplied
+	workspace/syncer workspace/replay workspace/discard workspace/space workspace/repair
+	workspace/mode/copy workspace/mode/overlay workspace/mode/direct workspace
+`)
+
+// workspaceLeaves is what any layer of the workspace may import.
+const workspaceLeaves = "callout githooks hostpath overlay parallel posix safefs statefile text update xmaps workspace/mode workspace/reachable workspace/rebase"
+
 func TestImportsRunOneWay(t *testing.T) {
 	const prefix = "github.com/agent-room/room/internal/"
 	err := filepath.WalkDir("../../internal", func(dir string, d os.DirEntry, err error) error {
@@ -89,6 +103,11 @@ func TestImportsRunOneWay(t *testing.T) {
 		}
 		pkg, _ := build.ImportDir(dir, 0)
 		rule, known := mayImport[name]
+		if layer := slices.Index(workspaceLayers, name); layer >= 0 {
+			known = true
+			rule.packages = workspaceLeaves + " " + strings.Join(workspaceLayers[:layer], " ")
+			rule.reason = "it uses only the layers below it, and knows no boundary and no secret's value"
+		}
 		if len(pkg.GoFiles) > 0 && !known {
 			t.Errorf("%s is not in mayImport", name)
 		}

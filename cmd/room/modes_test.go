@@ -24,7 +24,7 @@ var otherMeanings = map[string]string{
 
 // isModeCode reports whether a file belongs to package mode or to one of the modes.
 func isModeCode(file string) bool {
-	return strings.HasPrefix(file, "internal/workspace/mode/") || strings.HasPrefix(file, "internal/workspace/mode_")
+	return strings.HasPrefix(file, "internal/workspace/mode/")
 }
 
 // modeTests returns the places in a file at which a mode's name, as a constant or a string, is compared, switched on,

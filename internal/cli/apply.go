@@ -9,11 +9,14 @@ import (
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/apply"
+	"github.com/agent-room/room/internal/workspace/review"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 func (a *app) apply() *cobra.Command {
-	options := workspace.ApplyOptions{WithoutReview: true} // a user who trusts the agent need not run diff first
+	options := apply.Options{WithoutReview: true} // a user who trusts the agent need not run diff first
 	cmd := &cobra.Command{
 		Use:   "apply [flags] [PATH...]",
 		Short: "Take the room's changes into the project",
@@ -35,13 +38,13 @@ are left, or if the work was made for another branch.`,
 	return cmd
 }
 
-func (a *app) runApply(ctx context.Context, paths []string, options workspace.ApplyOptions) error {
+func (a *app) runApply(ctx context.Context, paths []string, options apply.Options) error {
 	r, err := a.room()
 	if err != nil {
 		return err
 	}
 	risksSaid := false
-	options.Confirm = func(risks workspace.Risks) bool {
+	options.Confirm = func(risks apply.Risks) bool {
 		risksSaid = true
 		return a.confirm(ctx, risks)
 	}
@@ -64,7 +67,7 @@ func (a *app) runApply(ctx context.Context, paths []string, options workspace.Ap
 		sayConflicts(r, result.Conflicts)
 		return console.ExitFinding
 	case !result.Done && !options.DryRun:
-		return workspace.Findingf("nothing was applied; read %s, then confirm with %s, or name the paths that you want", r.Command("diff"), r.Command("apply", "--yes"))
+		return store.Findingf("nothing was applied; read %s, then confirm with %s, or name the paths that you want", r.Command("diff"), r.Command("apply", "--yes"))
 	case !risksSaid:
 		a.sayRisks(result.Risks())
 	}
@@ -82,12 +85,12 @@ func (a *app) runApply(ctx context.Context, paths []string, options workspace.Ap
 type applyReport struct {
 	workReport
 	Applied bool `json:"applied"`
-	workspace.Outlook
+	apply.Outlook
 	Unreviewed []string `json:"unreviewed"`
 	Saved      string   `json:"saved,omitempty"`
 }
 
-func (a *app) sayRisks(risks workspace.Risks) {
+func (a *app) sayRisks(risks apply.Risks) {
 	if len(risks.Unreviewed) > 0 {
 		a.Stress("the room changed after your last diff, or that left these out: %s", text.List(risks.Unreviewed))
 	}
@@ -99,7 +102,7 @@ func (a *app) sayRisks(risks workspace.Risks) {
 
 // confirm names the risks of an apply, and asks whether to go on. With no terminal to ask at, it accepts work that
 // has changed since the last diff, and refuses call-outs and doubts.
-func (a *app) confirm(ctx context.Context, risks workspace.Risks) bool {
+func (a *app) confirm(ctx context.Context, risks apply.Risks) bool {
 	a.sayRisks(risks)
 	if a.JSON || !console.IsTerminal(os.Stdin) || !console.IsTerminal(os.Stderr) {
 		return len(risks.CallOuts)+len(risks.Doubts) == 0
@@ -107,7 +110,7 @@ func (a *app) confirm(ctx context.Context, risks workspace.Risks) bool {
 	return console.Agrees(ctx, "apply all the same?")
 }
 
-func sayConflicts(r *room.Room, conflicts []workspace.Skip) {
+func sayConflicts(r *room.Room, conflicts []scan.Skip) {
 	for _, c := range conflicts {
 		console.Warn("conflict: %s: %s", c.Path, c.Reason)
 	}
@@ -122,7 +125,7 @@ func sayConflicts(r *room.Room, conflicts []workspace.Skip) {
 }
 
 // sayDeliveries says which branches the commits are on. when is "now" after an apply, and "would be" before one.
-func (a *app) sayDeliveries(deliveries []workspace.Delivery, when string) {
+func (a *app) sayDeliveries(deliveries []apply.Delivery, when string) {
 	for _, d := range deliveries {
 		where := d.Branch
 		if d.Submodule != "" {
@@ -146,7 +149,7 @@ func (a *app) sayUnsigned(reason string) {
 	}
 }
 
-func (a *app) sayTakenIn(work workspace.Review) {
+func (a *app) sayTakenIn(work review.Review) {
 	if len(work.TakenIn) > 0 {
 		a.Stress("the room's commits take in uncommitted files of yours: %s", text.List(work.TakenIn))
 	}

@@ -18,7 +18,8 @@ import (
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/wire"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/store"
 	"github.com/agent-room/room/packaging"
 )
 
@@ -42,7 +43,7 @@ func Main(args []string) int {
 		a.complete(root)
 	}
 	root.SetArgs(args)
-	operations := workspace.NeedingAnswers(ctx)
+	operations := git.NeedingAnswers(ctx)
 	err := root.ExecuteContext(operations)
 	if status, silent := portable.SilentStatus(ctx, err); silent {
 		return status
@@ -88,7 +89,7 @@ func fail(err error) int {
 	if notRun, ok := errors.AsType[*wire.Failure](err); ok {
 		return int(notRun.Status)
 	}
-	if errors.As(err, new(workspace.Finding)) {
+	if errors.As(err, new(store.Finding)) {
 		return int(console.ExitFinding)
 	}
 	return wire.StatusFailed
@@ -113,7 +114,7 @@ func (a *app) roomOn(host room.Host) (*room.Room, error) {
 
 // projectAround gives the top of the project that holds a folder, or "".
 func projectAround(dir, home string) string {
-	project, _ := workspace.FindProject(dir, home, func(string) bool { return true })
+	project, _ := git.FindProject(dir, home, func(string) bool { return true })
 	return project.Root
 }
 

@@ -12,21 +12,23 @@ import (
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/apply"
+	"github.com/agent-room/room/internal/workspace/review"
+	"github.com/agent-room/room/internal/workspace/scan"
 )
 
 type diffOptions struct{ stat, nameStatus, commits, noPager bool }
 
-func (o diffOptions) format() workspace.Format {
+func (o diffOptions) format() review.Format {
 	switch {
 	case o.stat:
-		return workspace.Stat
+		return review.Stat
 	case o.nameStatus:
-		return workspace.NameStatus
+		return review.NameStatus
 	case console.IsTerminal(os.Stdout):
-		return workspace.Readable
+		return review.Readable
 	}
-	return workspace.Patch
+	return review.Patch
 }
 
 func (a *app) diff() *cobra.Command {
@@ -57,13 +59,13 @@ machine would run unasked. Piped, the output is a patch that git apply takes.`,
 	return cmd
 }
 
-// A diffReport has the keys of a workspace.Outlook only where they apply.
+// A diffReport has the keys of a apply.Outlook only where they apply.
 type diffReport struct {
 	workReport
-	Merged     []string             `json:"merged,omitempty"`
-	Conflicts  []workspace.Skip     `json:"conflicts,omitempty"`
-	Deliveries []workspace.Delivery `json:"branches,omitempty"`
-	Doubts     []string             `json:"doubts,omitempty"`
+	Merged     []string         `json:"merged,omitempty"`
+	Conflicts  []scan.Skip      `json:"conflicts,omitempty"`
+	Deliveries []apply.Delivery `json:"branches,omitempty"`
+	Doubts     []string         `json:"doubts,omitempty"`
 }
 
 func (a *app) runDiff(ctx context.Context, o diffOptions, paths []string) error {
@@ -103,7 +105,7 @@ func (a *app) runDiff(ctx context.Context, o diffOptions, paths []string) error 
 }
 
 // sayCommits names the commits that come with a diff of the files.
-func (a *app) sayCommits(r *room.Room, work workspace.Review) {
+func (a *app) sayCommits(r *room.Room, work review.Review) {
 	if len(work.Commits) == 0 {
 		return
 	}
@@ -118,7 +120,7 @@ func (a *app) sayCommits(r *room.Room, work workspace.Review) {
 }
 
 // sayOutlook says what an apply would do that a diff does not show.
-func (a *app) sayOutlook(r *room.Room, o workspace.Outlook) {
+func (a *app) sayOutlook(r *room.Room, o apply.Outlook) {
 	for _, c := range o.Conflicts {
 		a.Stress("conflict: %s: %s", c.Path, c.Reason)
 	}

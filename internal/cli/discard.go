@@ -10,7 +10,8 @@ import (
 	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/discard"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 func (a *app) discard() *cobra.Command {
@@ -36,7 +37,7 @@ room has staged. Nothing is kept of the files, so it asks first, or needs --yes.
 type discardReport struct {
 	Room string `json:"room"`
 	Done bool   `json:"done"`
-	*workspace.Discard
+	*discard.Plan
 }
 
 func (a *app) runDiscard(ctx context.Context, paths []string, yes bool) error {
@@ -44,7 +45,7 @@ func (a *app) runDiscard(ctx context.Context, paths []string, yes bool) error {
 	if err != nil {
 		return err
 	}
-	plan, done, err := r.Discard(ctx, paths, func(plan *workspace.Discard) bool {
+	plan, done, err := r.Discard(ctx, paths, func(plan *discard.Plan) bool {
 		if yes {
 			return true
 		}
@@ -59,9 +60,9 @@ func (a *app) runDiscard(ctx context.Context, paths []string, yes bool) error {
 	}
 	switch {
 	case !done && a.CanAsk():
-		return workspace.Findingf("nothing was discarded")
+		return store.Findingf("nothing was discarded")
 	case !done:
-		return workspace.Findingf("nothing was discarded; to go ahead without a terminal, add --yes")
+		return store.Findingf("nothing was discarded; to go ahead without a terminal, add --yes")
 	}
 	a.sayDiscarded(r, plan)
 	if len(plan.Left) > 0 {
@@ -70,7 +71,7 @@ func (a *app) runDiscard(ctx context.Context, paths []string, yes bool) error {
 	return nil
 }
 
-func (a *app) showDiscard(plan *workspace.Discard) {
+func (a *app) showDiscard(plan *discard.Plan) {
 	const most = 40
 	for _, d := range plan.Files[:min(most, len(plan.Files))] {
 		size := ""
@@ -87,7 +88,7 @@ func (a *app) showDiscard(plan *workspace.Discard) {
 	}
 }
 
-func (a *app) sayDiscarded(r *room.Room, plan *workspace.Discard) {
+func (a *app) sayDiscarded(r *room.Room, plan *discard.Plan) {
 	var paths []string
 	for _, d := range plan.Files {
 		paths = append(paths, d.Path)

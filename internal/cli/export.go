@@ -12,7 +12,8 @@ import (
 	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/export"
+	"github.com/agent-room/room/internal/workspace/scan"
 )
 
 func (a *app) export() *cobra.Command {
@@ -56,7 +57,7 @@ made in the room.`,
 type exportReport struct {
 	workReport
 	Path string `json:"path,omitempty"`
-	workspace.ExportReport
+	export.Report
 }
 
 func (a *app) runExport(ctx context.Context, o room.ExportOptions) error {
@@ -81,13 +82,13 @@ func (a *app) runExport(ctx context.Context, o room.ExportOptions) error {
 	}
 	a.sayLeftOut(r, result.Work)
 	a.sayCallOuts(result.CallOuts)
-	return a.Report(exportReport{workReport{r.Name, result.Work, result.CallOuts}, result.Path, result.ExportReport})
+	return a.Report(exportReport{workReport{r.Name, result.Work, result.CallOuts}, result.Path, result.Report})
 }
 
 type workTreeExportReport struct {
-	Room     string           `json:"room"`
-	CallOuts []workspace.Skip `json:"call_outs"`
-	workspace.ExportReport
+	Room     string      `json:"room"`
+	CallOuts []scan.Skip `json:"call_outs"`
+	export.Report
 }
 
 func (a *app) exportFromWorkTree(ctx context.Context, workTree string, o room.ExportOptions) error {
@@ -104,7 +105,7 @@ func (a *app) exportFromWorkTree(ctx context.Context, workTree string, o room.Ex
 	}
 	a.sayExported(o.Kind, result)
 	a.sayCallOuts(result.CallOuts)
-	return a.Report(workTreeExportReport{r.Name, orEmpty(result.CallOuts), result.ExportReport})
+	return a.Report(workTreeExportReport{r.Name, orEmpty(result.CallOuts), result.Report})
 }
 
 func (a *app) sayExported(kind room.ExportKind, result room.Exported) {

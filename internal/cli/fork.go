@@ -5,7 +5,7 @@ import (
 
 	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/scan"
 )
 
 func (a *app) fork() *cobra.Command {
@@ -42,7 +42,7 @@ func (a *app) fork() *cobra.Command {
 }
 
 type forkReport struct {
-	Room    string           `json:"room"`
-	From    string           `json:"from"`
-	Skipped []workspace.Skip `json:"skipped"`
+	Room    string      `json:"room"`
+	From    string      `json:"from"`
+	Skipped []scan.Skip `json:"skipped"`
 }

@@ -5,10 +5,10 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/scan"
 )
 
-func (a *app) saySkipped(label string, skips []workspace.Skip) {
+func (a *app) saySkipped(label string, skips []scan.Skip) {
 	var items []string
 	for _, s := range skips {
 		items = append(items, fmt.Sprintf("%.200s (%s)", s.Path, s.Reason))

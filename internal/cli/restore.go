@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/cli/portable"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/snapshot"
 )
 
 func (a *app) restore() *cobra.Command {
@@ -32,5 +32,5 @@ replaces. The project is not touched, unless the room is direct.`,
 
 type restoreReport struct {
 	Room string `json:"room"`
-	workspace.RestoreReport
+	snapshot.RestoreReport
 }

@@ -3,7 +3,9 @@ package cli
 import (
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/changes"
+	"github.com/agent-room/room/internal/workspace/review"
+	"github.com/agent-room/room/internal/workspace/scan"
 )
 
 // This file has the messages that diff, apply and export share.
@@ -11,12 +13,12 @@ import (
 // A workReport begins the JSON of each command that shows or takes the room's work.
 type workReport struct {
 	Room string `json:"room"`
-	workspace.Review
-	CallOuts []workspace.Skip `json:"call_outs"`
+	review.Review
+	CallOuts []scan.Skip `json:"call_outs"`
 }
 
 // sayLeftOut names what the room has that is not among the work under review, and any problem with that work.
-func (a *app) sayLeftOut(r *room.Room, work workspace.Review) {
+func (a *app) sayLeftOut(r *room.Room, work review.Review) {
 	if r.Mode().Traits().InPlace {
 		a.saySkipped("left out, and in the project", work.Skipped)
 	} else {
@@ -50,7 +52,7 @@ func (a *app) sayIgnored(r *room.Room, paths []string) {
 }
 
 // sayWorkTrees names the work in the room's linked work trees, which no diff shows and no apply takes.
-func (a *app) sayWorkTrees(r *room.Room, trees []workspace.WorkTree) {
+func (a *app) sayWorkTrees(r *room.Room, trees []changes.WorkTree) {
 	for _, t := range trees {
 		if t.HasWork() {
 			a.Stress("the room has work in the work tree %s; %s", t.Describe(text.List), t.Advice(r.Command))
@@ -65,19 +67,19 @@ func (a *app) sayWorkTrees(r *room.Room, trees []workspace.WorkTree) {
 }
 
 // sayFiles names the files of an apply: those that it writes, those that it moves to ignored places, and those that it deletes.
-func (a *app) sayFiles(r *room.Room, changes []workspace.Change, dryRun bool) {
+func (a *app) sayFiles(r *room.Room, changed []changes.Change, dryRun bool) {
 	var written, moves, deleted, untracked []string
 	moved := map[string]bool{}
-	for _, c := range changes {
+	for _, c := range changed {
 		if c.MovedFrom != "" {
 			moved[c.MovedFrom] = true
 		}
 	}
-	for _, c := range changes {
+	for _, c := range changed {
 		switch {
 		case c.MovedFrom != "":
 			moves = append(moves, c.MovedFrom+" to "+c.Path)
-		case c.Status != workspace.Deleted:
+		case c.Status != changes.Deleted:
 			written = append(written, c.Path)
 		case !moved[c.Path]:
 			deleted = append(deleted, c.Path)
@@ -108,7 +110,7 @@ func (a *app) sayFiles(r *room.Room, changes []workspace.Change, dryRun bool) {
 }
 
 // sayCallOuts names every one: a room could otherwise push one out of a short list.
-func (a *app) sayCallOuts(callOuts []workspace.Skip) {
+func (a *app) sayCallOuts(callOuts []scan.Skip) {
 	for _, c := range callOuts {
 		a.Stress("look at %s: %s", c.Path, c.Reason)
 	}

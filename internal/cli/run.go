@@ -18,8 +18,9 @@ import (
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/terminal"
 	"github.com/agent-room/room/internal/verify"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/mode"
+	"github.com/agent-room/room/internal/workspace/scan"
 )
 
 func (a *app) run() *cobra.Command {
@@ -150,7 +151,7 @@ func newRunReport(r *room.Room, o room.Options, started room.Started, ended room
 		AsCommitted: started.AsCommitted,
 		Stayed:      started.Stayed,
 		BothChanged: orEmpty(started.BothChanged),
-		Changes:     ended.Changes,
+		Set:         ended.Set,
 		CallOuts:    orEmpty(ended.CallOuts),
 		Refused:     ended.Refused,
 		Echoed:      ended.Echoes,
@@ -180,13 +181,13 @@ type runReport struct {
 	AsCommitted []string     `json:"as_committed,omitempty"`
 	Stayed      string       `json:"stayed,omitempty"`
 	BothChanged []string     `json:"both_changed"`
-	workspace.Changes
-	CallOuts  []workspace.Skip `json:"call_outs"` // only a direct room's
-	Refused   []gate.Refused   `json:"refused"`
-	Echoed    []string         `json:"echoed"`
-	Joined    bool             `json:"joined"`
-	TimedOut  bool             `json:"timed_out"`
-	Published []settings.Port  `json:"published"`
+	changes.Set
+	CallOuts  []scan.Skip     `json:"call_outs"` // only a direct room's
+	Refused   []gate.Refused  `json:"refused"`
+	Echoed    []string        `json:"echoed"`
+	Joined    bool            `json:"joined"`
+	TimedOut  bool            `json:"timed_out"`
+	Published []settings.Port `json:"published"`
 }
 
 // A detachedReport is what room run -d --json prints when the command has begun.

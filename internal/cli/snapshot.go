@@ -12,7 +12,7 @@ import (
 	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/snapshot"
 )
 
 func (a *app) snapshot() *cobra.Command {
@@ -58,12 +58,12 @@ takes space. With no label, it gets a number.`,
 
 type snapshotReport struct {
 	Room string `json:"room"`
-	workspace.Snapshot
+	snapshot.Snapshot
 }
 
 type snapshotsReport struct {
-	Room      string               `json:"room"`
-	Snapshots []workspace.Snapshot `json:"snapshots"`
+	Room      string              `json:"room"`
+	Snapshots []snapshot.Snapshot `json:"snapshots"`
 }
 
 func (a *app) takeSnapshot(ctx context.Context, r *room.Room, label string) error {

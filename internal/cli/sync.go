@@ -7,7 +7,8 @@ import (
 	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/syncer"
 )
 
 func (a *app) sync() *cobra.Command {
@@ -45,14 +46,14 @@ and the exit status is 1. The project is not touched.`,
 }
 
 type syncReport struct {
-	Room      string           `json:"room"`
-	Synced    bool             `json:"synced"`
-	Conflicts []workspace.Skip `json:"conflicts"`
-	Stayed    string           `json:"stayed,omitempty"`
-	Skipped   []workspace.Skip `json:"skipped"`
+	Room      string      `json:"room"`
+	Synced    bool        `json:"synced"`
+	Conflicts []scan.Skip `json:"conflicts"`
+	Stayed    string      `json:"stayed,omitempty"`
+	Skipped   []scan.Skip `json:"skipped"`
 }
 
-func (a *app) saySynced(r *room.Room, result workspace.SyncReport) {
+func (a *app) saySynced(r *room.Room, result syncer.Report) {
 	a.saySkipped("not copied into the room", result.Skipped)
 	for _, remark := range result.Remarks {
 		a.Say("%s", remark)

@@ -14,7 +14,7 @@ import (
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 func (a *app) trust() *cobra.Command {
@@ -53,9 +53,9 @@ only deny and hide. Trust is for these bytes at this path, so any change ends it
 				}
 				a.Say("trusted from the next run on, until it changes; to take that back: %s", r.ProjectCommand("trust", "--revoke"))
 			case a.CanAsk():
-				err = workspace.Findingf("it is not trusted, so it only denies and hides")
+				err = store.Findingf("it is not trusted, so it only denies and hides")
 			default:
-				err = workspace.Findingf("it is not trusted, and there is no terminal to ask at; if you agree, run %s", r.ProjectCommand("trust", "--yes"))
+				err = store.Findingf("it is not trusted, and there is no terminal to ask at; if you agree, run %s", r.ProjectCommand("trust", "--yes"))
 			}
 			return errors.Join(err, a.Report(trustReport{q.File, q.Trust, q.Grants}))
 		},

@@ -6,7 +6,7 @@ import (
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/apply"
 )
 
 func (a *app) undo() *cobra.Command {
@@ -59,5 +59,5 @@ status is then 1.`,
 
 type undoReport struct {
 	Room string `json:"room"`
-	workspace.UndoReport
+	apply.UndoReport
 }

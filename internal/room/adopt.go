@@ -13,6 +13,9 @@ import (
 	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/relocate"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // An Adoption is one room that has been taken over.
@@ -66,7 +69,7 @@ func earlierPlace(p Place, path string) (Place, error) {
 	full := p.Absolute(path)
 	for _, root := range []string{full, filepath.Join(hostpath.Real(filepath.Dir(full)), filepath.Base(full)), hostpath.Real(full)} {
 		old := p
-		old.Project = workspace.Project{Root: root}
+		old.Project = git.Project{Root: root}
 		old.Dir = root
 		old.Given = root
 		names, _ := old.Names()
@@ -105,15 +108,15 @@ func (a adopter) names() ([]string, error) {
 // check refuses the room in a folder if its project is still at the earlier place, or is not the present one.
 func (a adopter) check(ctx context.Context, name, folder string) error {
 	oldRoot := a.from.Project.Root
-	here := a.to.Project.Likeness(ctx, folder)
+	here := relocate.Compare(ctx, a.to.Project, folder)
 	if !vanished(a.to, oldRoot) {
-		there := workspace.ProjectAt(oldRoot).Likeness(ctx, folder)
-		if there == workspace.Like || there == workspace.Unknown && here != workspace.Like {
-			return workspace.Findingf("the project of %s is still in %s; adopt is for one that was moved, and room export takes a room's work elsewhere", name, oldRoot)
+		there := relocate.Compare(ctx, git.ProjectAt(oldRoot), folder)
+		if there == relocate.Like || there == relocate.Unknown && here != relocate.Like {
+			return store.Findingf("the project of %s is still in %s; adopt is for one that was moved, and room export takes a room's work elsewhere", name, oldRoot)
 		}
 	}
-	if here == workspace.Unlike && !a.force {
-		return workspace.Findingf("%s does not look like a room of this project, which lacks its commits or files; check the path, or add --force", name)
+	if here == relocate.Unlike && !a.force {
+		return store.Findingf("%s does not look like a room of this project, which lacks its commits or files; check the path, or add --force", name)
 	}
 	return nil
 }
@@ -128,13 +131,13 @@ func (a adopter) takeRoom(ctx context.Context, name string) (string, error) {
 // moveRoom moves a locked and loaded room to the present place, and changes r to match.
 func (a adopter) moveRoom(ctx context.Context, r *Room, l *state.Lock) error {
 	if l.Running() {
-		return workspace.Findingf("%s is running; end it with %s, and adopt again", r.Name, r.Command("stop"))
+		return store.Findingf("%s is running; end it with %s, and adopt again", r.Name, r.Command("stop"))
 	}
 	if err := a.check(ctx, r.Name, r.Folder); err != nil {
 		return err
 	}
 	if err := r.recoverWork(ctx, l); err != nil || r.unrecovered != nil { // its record has the paths of the room's folder
-		return errors.Join(err, workspace.Findingf("%s may have work in a pod; adopt again when that can be reached", r.Name))
+		return errors.Join(err, store.Findingf("%s may have work in a pod; adopt again when that can be reached", r.Name))
 	}
 	old := &Room{Room: r.Room, host: r.host, record: r.record}
 	if err := old.cleanUp(ctx, boundary.Remove); err != nil {

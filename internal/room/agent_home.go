@@ -15,19 +15,19 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/secret"
 	"github.com/agent-room/room/internal/state"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/scan"
 )
 
 // shelfDir holds the last run's copies of the user's instructions.
 const shelfDir = "instructions"
 
 // seed readies the room's home for the agent, if the command is one. It returns the files that it had to leave.
-func (r *Room) seed(p *plan) (skipped []workspace.Skip, err error) {
+func (r *Room) seed(p *plan) (skipped []scan.Skip, err error) {
 	if p.agent == nil {
 		return nil, nil
 	}
 	leave := func(name, reason string) {
-		skipped = append(skipped, workspace.Skip{Path: "~/" + name, Reason: reason})
+		skipped = append(skipped, scan.Skip{Path: "~/" + name, Reason: reason})
 	}
 	err = inDir(r.Path(state.HomeDir), func(home *safefs.Dir) error {
 		for i, key := range p.keys {
@@ -69,7 +69,7 @@ func (r *Room) showInstructions(p *plan, home *safefs.Dir, leave func(name, reas
 	}
 	given := p.mounts
 	return inDir(shelf, func(to *safefs.Dir) error {
-		for _, name := range p.agent.Shelve(agent.Shelf{To: to, Forbids: p.forbidder(r), Secret: workspace.LooksSecret, Left: leave}) {
+		for _, name := range p.agent.Shelve(agent.Shelf{To: to, Forbids: p.forbidder(r), Secret: scan.LooksSecret, Left: leave}) {
 			m := boundary.Mount{Source: filepath.Join(shelf, name), Target: filepath.Join(r.Home, name)}
 			switch {
 			case slices.ContainsFunc(given, func(g boundary.Mount) bool {
@@ -114,7 +114,7 @@ func (p *plan) forbidder(r *Room) func(path string) string {
 			return "it is in the project, or a room could have changed it"
 		case hostpath.Within(hostpath.Real(r.Home), resolved) || hostpath.Within(r.Project.Root, resolved):
 			return "it holds your home folder or the project"
-		case workspace.LooksSecret(nil, resolved[1:], true), // as a folder, it is judged by name alone
+		case scan.LooksSecret(nil, resolved[1:], true), // as a folder, it is judged by name alone
 			slices.ContainsFunc(private, func(file string) bool { return hostpath.Overlap(file, resolved) }):
 			return "it would show a credential or room's own files"
 		}

@@ -12,7 +12,7 @@ import (
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/state"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // Agents make work trees beside the project. In the home folder those last, since the room has a home of its own. For a
@@ -47,13 +47,13 @@ func (r *Room) besideMounts(others []boundary.Mount) ([]boundary.Mount, error) {
 }
 
 // places says where the room keeps what it writes outside the project.
-func (r *Room) places() []workspace.Place {
-	home := workspace.Place{Path: r.Home, Folder: state.HomeDir, Emptied: r.record.Stack == policy.Stranger}
+func (r *Room) places() []store.Place {
+	home := store.Place{Path: r.Home, Folder: state.HomeDir, Emptied: r.record.Stack == policy.Stranger}
 	unmounted := home // as it is behind Seatbelt
 	unmounted.Path = r.Path(state.HomeDir)
-	places := []workspace.Place{unmounted, home}
+	places := []store.Place{unmounted, home}
 	if path := r.besidePath(); path != "" {
-		places = append(places, workspace.Place{Path: path, Folder: besideDir})
+		places = append(places, store.Place{Path: path, Folder: besideDir})
 	}
 	return places
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/agent-room/room/internal/image"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/state"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/snapshot"
 )
 
 // traits are those of the run's boundary.
@@ -24,7 +24,7 @@ func (p *plan) boundaryConfig(r *Room) boundary.Config {
 	config.Pulling = r.host.Events.Pulling
 	config.Changeable = append(config.Changeable, p.writable...)
 	if p.policy.Stack != policy.Stranger {
-		config.Lasting = workspace.Machine(r.Folder)
+		config.Lasting = snapshot.Machine(r.Folder)
 	}
 	return config
 }
@@ -73,7 +73,7 @@ func (h Host) Images() (image.Store, error) {
 func (p Place) images() image.Store { return image.Locate(p.State) }
 
 func (r *Room) hasDisk() bool {
-	_, err := os.Stat(filepath.Join(workspace.Machine(r.Folder), boundary.LastingDisk))
+	_, err := os.Stat(filepath.Join(snapshot.Machine(r.Folder), boundary.LastingDisk))
 	return err == nil
 }
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/changes"
 )
 
 // knownCaches are the folders of a home in which tools keep downloads without marking them with a CACHEDIR.TAG.
@@ -21,7 +21,7 @@ func dropCaches(home *safefs.Dir) {
 		for _, e := range entries {
 			switch name := path.Join(folders[0], e.Name); {
 			case !e.Mode.IsDir():
-			case slices.Contains(knownCaches, name) || workspace.IsTaggedCache(home, name):
+			case slices.Contains(knownCaches, name) || changes.IsTaggedCache(home, name):
 				_ = home.RemoveAll(name)
 			default:
 				folders = append(folders, name)

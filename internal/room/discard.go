@@ -11,6 +11,9 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/changes"
+	"github.com/agent-room/room/internal/workspace/discard"
+	"github.com/agent-room/room/internal/workspace/scan"
 )
 
 // homePrefix starts a path in the room's home folder, in reports.
@@ -18,7 +21,7 @@ const homePrefix = "~/"
 
 // Discard drops the room's changes at some paths of the project, and deletes what it has at paths outside, if confirm agrees.
 // It works on a full disk.
-func (r *Room) Discard(ctx context.Context, paths []string, confirm func(*workspace.Discard) bool) (plan *workspace.Discard, done bool, err error) {
+func (r *Room) Discard(ctx context.Context, paths []string, confirm func(*discard.Plan) bool) (plan *discard.Plan, done bool, err error) {
 	inProject, outside, err := r.splitPaths(paths)
 	if err != nil {
 		return nil, false, err
@@ -98,7 +101,7 @@ func namesIn(dir *safefs.Dir, folder string) (names []string) {
 }
 
 // findOutside describes what splitPaths has named. The home folder itself stands for all in it but git's settings.
-func (r *Room) findOutside(dir *safefs.Dir, names []string) (found []string, described []workspace.Difference, _ error) {
+func (r *Room) findOutside(dir *safefs.Dir, names []string) (found []string, described []discard.Difference, _ error) {
 	if slices.Contains(names, state.HomeDir) {
 		names = slices.DeleteFunc(append(names, namesIn(dir, state.HomeDir)...), func(name string) bool {
 			return name == state.HomeDir || name == state.HomeDir+"/.gitconfig"
@@ -110,7 +113,7 @@ func (r *Room) findOutside(dir *safefs.Dir, names []string) (found []string, des
 		if _, err := dir.Stat(name); safefs.Absent(err) {
 			return nil, nil, fmt.Errorf("the room has no %q; %s shows what it has", r.shownAs(name), r.Command("run"))
 		}
-		described = append(described, workspace.Difference{Path: r.shownAs(name), Status: workspace.Added, Size: workspace.Weigh(dir, name).Total})
+		described = append(described, discard.Difference{Path: r.shownAs(name), Status: changes.Added, Size: scan.Weigh(dir, name).Total})
 	}
 	return names, described, nil
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/relocate"
 )
 
 // EarlierPaths lists the vanished projects whose rooms look like this project's, and which Adopt could take over.
@@ -26,8 +26,8 @@ func earlierPaths(ctx context.Context, p state.Place) []string {
 			continue
 		}
 		nearby := filepath.Base(root) == filepath.Base(p.Project.Root) || filepath.Dir(root) == filepath.Dir(p.Project.Root)
-		likeness := p.Project.Likeness(ctx, other.folder)
-		if likeness == workspace.Like || likeness == workspace.Unknown && nearby {
+		likeness := relocate.Compare(ctx, p.Project, other.folder)
+		if likeness == relocate.Like || likeness == relocate.Unknown && nearby {
 			roots = append(roots, root)
 		}
 	}

@@ -13,6 +13,10 @@ import (
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/export"
+	"github.com/agent-room/room/internal/workspace/review"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // An ExportKind is a form in which a room's work can leave it without touching the project's files.
@@ -37,10 +41,10 @@ type ExportOptions struct {
 
 // Exported says what an export has made.
 type Exported struct {
-	workspace.ExportReport
-	Work     workspace.Review // what it was made of
-	CallOuts []workspace.Skip // the files in it that the user's machine would run unasked
-	Path     string           // the file or folder that it made, "-" for a pipe, or "" for a branch
+	export.Report
+	Work     review.Review // what it was made of
+	CallOuts []scan.Skip   // the files in it that the user's machine would run unasked
+	Path     string        // the file or folder that it made, "-" for a pipe, or "" for a branch
 }
 
 // Export writes all of the room's work as a patch, a bundle, a branch or a work tree. The room may be running.
@@ -50,7 +54,7 @@ func (r *Room) Export(ctx context.Context, o ExportOptions) (Exported, error) {
 		return Exported{}, err
 	}
 	exported := Exported{Path: output.Path}
-	err = r.withWork(ctx, nil, func(w *workspace.Workspace, work *workspace.Review) (err error) {
+	err = r.withWork(ctx, nil, func(w *workspace.Workspace, work *review.Review) (err error) {
 		if exported.CallOuts, err = w.CallOuts(ctx, work); err != nil {
 			return err
 		}
@@ -58,12 +62,12 @@ func (r *Room) Export(ctx context.Context, o ExportOptions) (Exported, error) {
 		case ExportPatch:
 			err = w.ExportPatch(ctx, work, output)
 		case ExportBundle:
-			exported.ExportReport, err = w.ExportBundle(ctx, work, output)
+			exported.Report, err = w.ExportBundle(ctx, work, output)
 			work.Elsewhere = slices.DeleteFunc(work.Elsewhere, func(ref string) bool { return slices.Contains(exported.Refs, ref) })
 		case ExportBranch:
-			exported.ExportReport, err = w.ExportBranch(ctx, work, o.To)
+			exported.Report, err = w.ExportBranch(ctx, work, o.To)
 		case ExportWorkTree:
-			exported.ExportReport, err = w.ExportWorktree(ctx, work, output.Path)
+			exported.Report, err = w.ExportWorktree(ctx, work, output.Path)
 		default:
 			err = fmt.Errorf("%q is no kind of export; choose patch, bundle, branch or worktree", o.Kind)
 		}
@@ -79,26 +83,26 @@ func (r *Room) ExportFromWorkTree(ctx context.Context, workTree, branch string) 
 	return fromWorkspace(ctx, r, func(w *workspace.Workspace) (Exported, error) {
 		spellings := []string{filepath.Clean(workTree), filepath.Join(r.Dir, workTree)}
 		report, callOuts, err := w.ExportFromWorkTree(ctx, spellings, branch)
-		return Exported{ExportReport: report, CallOuts: callOuts}, err
+		return Exported{Report: report, CallOuts: callOuts}, err
 	})
 }
 
 // output resolves where the export goes. A branch has no output.
-func (o ExportOptions) output(place state.Place) (workspace.Output, error) {
+func (o ExportOptions) output(place state.Place) (export.Output, error) {
 	switch {
 	case o.Kind == ExportBranch:
-		return workspace.Output{}, nil
+		return export.Output{}, nil
 	case o.Pipe != nil && o.Kind != ExportWorkTree:
-		return workspace.Output{Path: "-", Save: func(write func(io.Writer) error) error { return write(o.Pipe) }}, nil
+		return export.Output{Path: "-", Save: func(write func(io.Writer) error) error { return write(o.Pipe) }}, nil
 	}
 	path, err := place.Output(o.To)
-	return workspace.Output{Path: path, Save: func(write func(io.Writer) error) error { return saveExport(path, write) }}, err
+	return export.Output{Path: path, Save: func(write func(io.Writer) error) error { return saveExport(path, write) }}, err
 }
 
 // saveExport makes a file whole or not at all. It replaces only an earlier export, since a slip could name a file of the user's.
 func saveExport(path string, write func(io.Writer) error) error {
 	if !freeForExport(path) {
-		return workspace.Findingf("%s is there already, and is no patch or bundle; name another file, or remove it", path)
+		return store.Findingf("%s is there already, and is no patch or bundle; name another file, or remove it", path)
 	}
 	draft, err := statefile.NewDraft(path, 0o600)
 	if err != nil {

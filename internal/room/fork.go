@@ -11,16 +11,18 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // Fork makes a new room with this one's files, or those of one of its snapshots, and with its home
 // folder and rules. It returns what it could not copy.
-func (r *Room) Fork(ctx context.Context, name, snapshot string) (fork *Room, skipped []workspace.Skip, err error) {
+func (r *Room) Fork(ctx context.Context, name, snapshot string) (fork *Room, skipped []scan.Skip, err error) {
 	if err := checkName("room name", name); err != nil {
 		return nil, nil, err
 	}
 	fork = r.Where().open(r.Named(name))
-	exists := workspace.Findingf("there is already a room named %s; choose another name, or remove it with %s", name, fork.Command("rm"))
+	exists := store.Findingf("there is already a room named %s; choose another name, or remove it with %s", name, fork.Command("rm"))
 	if !errors.Is(fork.load(), state.ErrNoRoom) {
 		return nil, nil, exists
 	}
@@ -41,7 +43,7 @@ func (r *Room) Fork(ctx context.Context, name, snapshot string) (fork *Room, ski
 	return fork, skipped, r.Explain(err)
 }
 
-func (r *Room) fill(ctx context.Context, w *workspace.Workspace, fork *Room, snapshot string) ([]workspace.Skip, error) {
+func (r *Room) fill(ctx context.Context, w *workspace.Workspace, fork *Room, snapshot string) ([]scan.Skip, error) {
 	if err := state.Empty(fork.Folder); err != nil {
 		return nil, err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace/screen"
 )
 
 // The files that show which ecosystems a project downloads from.
@@ -41,7 +42,7 @@ type Finding struct {
 
 // Init writes a first file for the project. It replaces none, and trusts nothing.
 func (p Place) Init(ctx context.Context) (file string, found []Finding, err error) {
-	generated := p.Project.GeneratedSources(ctx)
+	generated := screen.GeneratedSources(ctx, p.Project)
 	err = inDir(p.Project.Root, func(dir *safefs.Dir) error {
 		names := topFiles(dir)
 		for _, e := range ecosystems {

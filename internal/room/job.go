@@ -12,11 +12,11 @@ import (
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/wire"
-	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
-func toMounts(mounts []workspace.Mount) []boundary.Mount {
+func toMounts(mounts []store.Mount) []boundary.Mount {
 	converted := make([]boundary.Mount, len(mounts))
 	for i, m := range mounts {
 		converted[i] = boundary.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable, Lower: m.Lower, Work: m.Work, Pinned: m.Pinned}
@@ -26,7 +26,7 @@ func toMounts(mounts []workspace.Mount) []boundary.Mount {
 
 // runJob runs a command behind a boundary of its own, of the kind that the room last had where it can, and over the system's tools.
 // It has no gate, no home and no terminal.
-func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
+func (r *Room) runJob(ctx context.Context, job store.Job) error {
 	config, spec := r.jobConfig(r.record.Selection, job)
 	pending, err := all.Prepare(ctx, config)
 	if err != nil && r.starting != nil { // the start is the one that the message below asks for
@@ -48,7 +48,7 @@ func (r *Room) runJob(ctx context.Context, job workspace.Job) error {
 }
 
 // jobConfig describes the boundary for a job of a room whose runs have a selection.
-func (r *Room) jobConfig(runs boundary.Selection, job workspace.Job) (boundary.Config, boundary.Spec) {
+func (r *Room) jobConfig(runs boundary.Selection, job store.Job) (boundary.Config, boundary.Spec) {
 	options := boundary.Options{Selection: all.ForJob(runs)}
 	options.Nested = settings.NestsByDefault(options.Boundary, mode.Default)
 	spec := r.placeSpec(options.Boundary, boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: toMounts(job.Mounts)})
@@ -56,7 +56,7 @@ func (r *Room) jobConfig(runs boundary.Selection, job workspace.Job) (boundary.C
 }
 
 // runBehind runs a job in a started boundary, and stops that.
-func runBehind(ctx context.Context, instance *boundary.Instance, nested bool, job workspace.Job) (err error) {
+func runBehind(ctx context.Context, instance *boundary.Instance, nested bool, job store.Job) (err error) {
 	defer func() {
 		if cause := instance.Stop(); err != nil {
 			err = cmp.Or(context.Cause(ctx), cause, err)

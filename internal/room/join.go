@@ -13,6 +13,7 @@ import (
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/changes"
 )
 
 // join runs a command in the running room, under that run's policy. It returns control.ErrNotRunning if there is none.
@@ -56,7 +57,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	if err == nil && !o.Summary { // which would do the same
 		r.catchUp(context.WithoutCancel(ctx))
 	}
-	if ended.Files = []workspace.Change{}; err == nil && o.Summary {
+	if ended.Files = []changes.Change{}; err == nil && o.Summary {
 		if failure := r.withWorkspace(context.WithoutCancel(ctx), func(w *workspace.Workspace) error { return ended.sumUp(context.WithoutCancel(ctx), w, r.Mode()) }); failure != nil {
 			ended.failedToSumUp(failure)
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // locked calls f with the existing room loaded and its state locked.
@@ -64,8 +65,8 @@ func (r *Room) inWorkspace(ctx context.Context, l *state.Lock, f func(*workspace
 	return f(w)
 }
 
-func (r *Room) workspaceConfig(running bool) workspace.Config {
-	return workspace.Config{
+func (r *Room) workspaceConfig(running bool) store.Config {
+	return store.Config{
 		Project: r.Project, Dir: r.Folder, Name: r.Name, Mode: r.record.Workspace, Running: running, OnCopies: all.Traits(r.record.Boundary).Copies,
 		MachineInUse: running && all.Traits(r.record.Boundary).Root && r.hasDisk(),
 		Memory:       &r.memory, JustRan: r.ran, Swept: r.UnmarkLive, Policy: config.Paths(r.Home), Command: r.Command, Inside: r.runJob, Update: r.update, Progress: r.host.Events.Progress,
@@ -120,16 +121,16 @@ func (r *Room) destroy(ctx context.Context) error {
 func (r *Room) checkApplied(ctx context.Context, l *state.Lock) error {
 	return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error {
 		if r.unrecovered != nil {
-			return workspace.Findingf("%s may have work in a pod; try again when that can be reached", r.Name)
+			return store.Findingf("%s may have work in a pod; try again when that can be reached", r.Name)
 		}
 		if work, err := w.Unapplied(ctx, text.List); err != nil {
 			return err
 		} else if work != "" {
-			return workspace.Findingf("%s has %s", r.Name, work)
+			return store.Findingf("%s has %s", r.Name, work)
 		}
 		labels, err := w.UntakenSnapshots(ctx)
 		if err == nil && len(labels) > 0 {
-			err = workspace.Findingf("%s has unapplied work in snapshots (%s); bring one back with %s", r.Name, text.List(labels), r.Command("restore", labels[0]))
+			err = store.Findingf("%s has unapplied work in snapshots (%s); bring one back with %s", r.Name, text.List(labels), r.Command("restore", labels[0]))
 		}
 		return err
 	})

@@ -10,6 +10,7 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
@@ -75,7 +76,7 @@ func (p Place) list(ctx context.Context, project string) ([]Entry, error) {
 		if errors.Is(r.load(), state.ErrNoRoom) {
 			continue
 		}
-		r.Project = workspace.ProjectAt(r.record.Project)
+		r.Project = git.ProjectAt(r.record.Project)
 		entries = append(entries, describeRoom(ctx, r))
 	}
 	return entries, errors.Join(err, context.Cause(ctx))

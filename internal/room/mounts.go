@@ -13,6 +13,8 @@ import (
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // Room's own files, as the workload sees them.
@@ -57,12 +59,12 @@ func (r *Room) checkHidden(p *plan, hidden []string) (unseen, idle []string, err
 		switch {
 		case i < 0:
 			unseen = append(unseen, name)
-		case workspace.MatchesAny(p.sync.Hide, name):
+		case scan.MatchesAny(p.sync.Hide, name):
 			return nil, nil, fmt.Errorf("--mount %s would show %s, which --hide hides; mount something narrower", p.mounts[i].Source, name)
 		}
 	}
 	for _, glob := range p.settings.Hide {
-		matches := func(name string) bool { return workspace.MatchesAny(glob.Patterns, name) }
+		matches := func(name string) bool { return scan.MatchesAny(glob.Patterns, name) }
 		if glob.Origin == settings.FromFlag && !slices.ContainsFunc(hidden, matches) {
 			idle = append(idle, glob.Text)
 		}
@@ -73,9 +75,9 @@ func (r *Room) checkHidden(p *plan, hidden []string) (unseen, idle []string, err
 
 // coverMounts works out what hides the secrets of the repositories that the user has mounted, and says what that is.
 func (r *run) coverMounts(ctx context.Context, w *workspace.Workspace) error {
-	var given []workspace.Mount
+	var given []store.Mount
 	for _, m := range r.plan.settings.Mounts {
-		given = append(given, workspace.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable})
+		given = append(given, store.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable})
 	}
 	covers, err := w.CoverMounts(ctx, given, r.Home)
 	r.plan.covers = toMounts(covers)

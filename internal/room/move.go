@@ -13,6 +13,7 @@ import (
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/relocate"
 )
 
 // This file moves a room's folder into a project's rooms, which both recover and adopt do.
@@ -26,7 +27,7 @@ func moveIn(ctx context.Context, r *Room) error {
 		if err := vacate(target); err != nil {
 			return err
 		}
-		if err := relocate(ctx, r); err != nil {
+		if err := followMove(ctx, r); err != nil {
 			return err
 		}
 		err := state.MoveFolder(r.Folder, target.Folder)
@@ -67,8 +68,8 @@ func freeName(p state.Place, like string) string {
 	}
 }
 
-// relocate rewrites the paths in a locked room whose record names an earlier path of the project.
-func relocate(ctx context.Context, r *Room) error {
+// followMove rewrites the paths in a locked room whose record names an earlier path of the project.
+func followMove(ctx context.Context, r *Room) error {
 	oldRoot := r.record.Project
 	if oldRoot == r.Project.Root {
 		return nil
@@ -103,8 +104,8 @@ const strandedDir = "beside-old-project"
 
 // moveBeside keeps what the room had written beside the project within its reach. It returns the new path of each
 // folder that the room's git may name.
-func moveBeside(r *Room, oldRoot string) (workspace.Moves, error) {
-	moves := workspace.Moves{oldRoot: r.Project.Root, r.Home: r.Home}
+func moveBeside(r *Room, oldRoot string) (relocate.Moves, error) {
+	moves := relocate.Moves{oldRoot: r.Project.Root, r.Home: r.Home}
 	before, now := filepath.Dir(oldRoot), r.besidePath()
 	if !wroteBeside(r.Room) || hostpath.Within(before, r.Home) {
 		return moves, nil

@@ -18,7 +18,7 @@ import (
 	"github.com/agent-room/room/internal/secret"
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/state"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/syncer"
 )
 
 // Options are what the caller asks of one run.
@@ -59,7 +59,7 @@ type plan struct {
 	mounts    []boundary.Mount  // from the preset and --mount
 	covers    []boundary.Mount  // over the secrets in those, once the room is synced
 	links     map[string]string // commands to put on the room's PATH
-	sync      workspace.SyncOptions
+	sync      syncer.Options
 }
 
 func (r *Room) plan(ctx context.Context, o Options) (*plan, error) {
@@ -129,7 +129,7 @@ func (p *plan) readSettings(r *Room, o Options) error {
 	p.policy = policy.Policy{Stack: s.Stack, Allow: s.Allow, Deny: s.Deny, Networks: s.PrivateNetworks}
 	p.wanted = s.Secrets
 	p.mounts = slices.Clone(s.Mounts)
-	p.sync = workspace.SyncOptions{Hide: s.Hide.Patterns(), Include: s.Include.Patterns(), OnlyReachable: p.traits().Copies}
+	p.sync = syncer.Options{Hide: s.Hide.Patterns(), Include: s.Include.Patterns(), OnlyReachable: p.traits().Copies}
 	for _, m := range s.Mounts {
 		if m.Writable {
 			hostpath.Distrust(m.Source)

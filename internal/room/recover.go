@@ -11,6 +11,7 @@ import (
 	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // Removals are the removed rooms of one project. A method that takes an id takes NAME@NUMBER, or NAME for all of that name.
@@ -88,7 +89,7 @@ func (s Removals) Recover(ctx context.Context, id, newName string) (Recovered, e
 	switch {
 	case errors.Is(err, errNameTaken):
 		beside := p.ProjectCommand("recover", id, "--as", freeName(p.Place, from.Name))
-		err = workspace.Findingf("there is already a room named %s; recover this one beside it with %s", name, beside)
+		err = store.Findingf("there is already a room named %s; recover this one beside it with %s", name, beside)
 	case errors.Is(err, state.ErrNoRoom):
 		err = fmt.Errorf("%s is no longer kept; %s lists the removed rooms that are", from.ID, p.ProjectCommand("ls", "--removed"))
 	case err != nil && r.Folder != from.Folder:

@@ -11,6 +11,8 @@ import (
 	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/space"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // Kept says what the removal of a room has kept.
@@ -29,7 +31,7 @@ func (r *Room) Remove(ctx context.Context, force bool) (*Kept, error) {
 	}
 	defer l.Close()
 	if l.Running() {
-		return nil, workspace.Findingf("%s is running; end its command first", r.Name)
+		return nil, store.Findingf("%s is running; end its command first", r.Name)
 	}
 	if err := r.load(); errors.Is(err, state.ErrNoRoom) || errors.Is(err, statefile.ErrNewer) || err != nil && !force {
 		return nil, r.explainAbsence(err)
@@ -55,7 +57,7 @@ func (r *Room) Remove(ctx context.Context, force bool) (*Kept, error) {
 
 // keep moves a room that has no unapplied work to the removed ones, without what can be made again. It releases the lock.
 func keep(ctx context.Context, r *Room, l *state.Lock) (*Kept, error) {
-	var remains workspace.Remains
+	var remains space.Remains
 	err := r.inWorkspace(ctx, l, func(w *workspace.Workspace) (err error) {
 		remains, err = w.Slim(ctx)
 		return err
@@ -99,7 +101,7 @@ func dropScratch(r state.Room) (disk int64, err error) {
 }
 
 // describeRemains says in words what a removed room has that is nowhere else.
-func describeRemains(remains workspace.Remains) (holds []string) {
+func describeRemains(remains space.Remains) (holds []string) {
 	if len(remains.Ignored) > 0 {
 		holds = append(holds, "ignored work ("+text.List(remains.Ignored)+")")
 	}

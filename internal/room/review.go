@@ -7,6 +7,9 @@ import (
 
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/apply"
+	"github.com/agent-room/room/internal/workspace/review"
+	"github.com/agent-room/room/internal/workspace/scan"
 )
 
 // ReviewOptions say what Review looks at. The zero value reviews all of the room's work.
@@ -21,24 +24,24 @@ type ReviewOptions struct {
 
 // A Review says what a room has done, and what Apply would make of it.
 type Review struct {
-	Work     workspace.Review
-	CallOuts []workspace.Skip // the files that the user's machine would run unasked
-	Outlook  workspace.Outlook
+	Work     review.Review
+	CallOuts []scan.Skip // the files that the user's machine would run unasked
+	Outlook  apply.Outlook
 }
 
 // A Diff is the text of a Review. It needs no lock on the room, so a pager can take its time. It must be closed.
 type Diff struct {
-	files *workspace.Diff
-	work  *workspace.Review
+	files *review.Diff
+	work  *review.Review
 }
 
 // WriteFiles writes the changes to the files, committed or not.
-func (d Diff) WriteFiles(ctx context.Context, out io.Writer, format workspace.Format) error {
+func (d Diff) WriteFiles(ctx context.Context, out io.Writer, format review.Format) error {
 	return d.files.Write(ctx, out, format)
 }
 
 // WriteCommits writes each commit with what it changes.
-func (d Diff) WriteCommits(ctx context.Context, out io.Writer, format workspace.Format) error {
+func (d Diff) WriteCommits(ctx context.Context, out io.Writer, format review.Format) error {
 	return d.work.WriteCommits(ctx, out, format)
 }
 
@@ -48,9 +51,9 @@ func (d Diff) Close() { d.files.Close() }
 // Review gathers the room's work, and records it as shown to the user, which is what lets Apply take it.
 // The room may be running.
 func (r *Room) Review(ctx context.Context, o ReviewOptions) (Review, Diff, error) {
-	var review Review
+	var reviewed Review
 	var diff Diff
-	err := r.withWork(ctx, o.Paths, func(w *workspace.Workspace, work *workspace.Review) error {
+	err := r.withWork(ctx, o.Paths, func(w *workspace.Workspace, work *review.Review) error {
 		callOuts, err := w.CallOuts(ctx, work)
 		if err != nil {
 			return err
@@ -66,7 +69,7 @@ func (r *Room) Review(ctx context.Context, o ReviewOptions) (Review, Diff, error
 		if !o.CommitsOnly {
 			_ = w.NoteReviewed(work, files) // a full disk must not stop a review, and apply then says more, not less
 		}
-		review = Review{Work: *work, CallOuts: callOuts, Outlook: outlook}
+		reviewed = Review{Work: *work, CallOuts: callOuts, Outlook: outlook}
 		diff = Diff{files, work}
 		return nil
 	})
@@ -74,27 +77,27 @@ func (r *Room) Review(ctx context.Context, o ReviewOptions) (Review, Diff, error
 		return Review{}, Diff{}, err
 	}
 	if o.Details {
-		if err := diff.files.Describe(ctx, review.Work.Files); err != nil {
+		if err := diff.files.Describe(ctx, reviewed.Work.Files); err != nil {
 			diff.Close()
 			return Review{}, Diff{}, err
 		}
 	}
-	return review, diff, nil
+	return reviewed, diff, nil
 }
 
 // Applied says what Apply has done, or why it has done nothing.
 type Applied struct {
-	Work workspace.Review // what it was asked to take
-	workspace.ApplyReport
+	Work review.Review // what it was asked to take
+	apply.Report
 }
 
 // Apply takes the room's work into the project: all of it, or the files at some paths as the user typed them.
 //
 // With the zero options it takes only what a Review has shown. If anything else is among the work, or a file is called
 // out, or there is a conflict or a doubt, it changes nothing and the result is not Done. The options can accept each of those.
-func (r *Room) Apply(ctx context.Context, paths []string, o workspace.ApplyOptions) (Applied, error) {
+func (r *Room) Apply(ctx context.Context, paths []string, o apply.Options) (Applied, error) {
 	var applied Applied
-	err := r.withWork(ctx, paths, func(w *workspace.Workspace, work *workspace.Review) error {
+	err := r.withWork(ctx, paths, func(w *workspace.Workspace, work *review.Review) error {
 		report, err := w.Apply(ctx, work, o)
 		applied = Applied{*work, report}
 		return err
@@ -103,12 +106,12 @@ func (r *Room) Apply(ctx context.Context, paths []string, o workspace.ApplyOptio
 }
 
 // Undo takes the last apply back out of the project. In a direct room it takes back the room's changes.
-func (r *Room) Undo(ctx context.Context) (workspace.UndoReport, error) {
-	return fromWorkspace(ctx, r, func(w *workspace.Workspace) (workspace.UndoReport, error) { return w.Undo(ctx) })
+func (r *Room) Undo(ctx context.Context) (apply.UndoReport, error) {
+	return fromWorkspace(ctx, r, func(w *workspace.Workspace) (apply.UndoReport, error) { return w.Undo(ctx) })
 }
 
 // withWork calls f with the room's workspace and its work at some paths as the user typed them. No paths means all work.
-func (r *Room) withWork(ctx context.Context, typed []string, f func(*workspace.Workspace, *workspace.Review) error) error {
+func (r *Room) withWork(ctx context.Context, typed []string, f func(*workspace.Workspace, *review.Review) error) error {
 	return r.withWorkspace(ctx, func(w *workspace.Workspace) error {
 		paths, err := r.InProject(typed)
 		if err != nil {

@@ -8,7 +8,9 @@ import (
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/apply"
 	"github.com/agent-room/room/internal/workspace/mode"
+	"github.com/agent-room/room/internal/workspace/syncer"
 )
 
 func check(t *testing.T, err error) {
@@ -29,33 +31,33 @@ func syncedRoom(t *testing.T) *Room {
 	check(t, os.MkdirAll(r.Folder, 0o700))
 	check(t, r.Save(r.NewRecord(policy.Daily, mode.Copy)))
 	check(t, r.withWorkspace(t.Context(), func(w *workspace.Workspace) error {
-		_, err := w.Sync(t.Context(), workspace.SyncOptions{})
+		_, err := w.Sync(t.Context(), syncer.Options{})
 		return err
 	}))
 	return r
 }
 
 func TestApplyTakesOnlyWhatWasShownOrAccepted(t *testing.T) {
-	answer := func(yes bool) workspace.ApplyOptions {
-		return workspace.ApplyOptions{Confirm: func(workspace.Risks) bool { return yes }}
+	answer := func(yes bool) apply.Options {
+		return apply.Options{Confirm: func(apply.Risks) bool { return yes }}
 	}
 	for _, test := range []struct {
 		name, file string
 		review     *ReviewOptions
 		editAgain  bool
-		options    workspace.ApplyOptions
+		options    apply.Options
 		want       bool
 	}{
 		{name: "shown", file: "notes", review: &ReviewOptions{}, want: true},
 		{name: "never shown", file: "notes"},
 		{name: "only the commits shown", file: "notes", review: &ReviewOptions{CommitsOnly: true}},
 		{name: "changed since it was shown", file: "notes", review: &ReviewOptions{}, editAgain: true},
-		{name: "no review needed", file: "notes", options: workspace.ApplyOptions{WithoutReview: true}, want: true},
+		{name: "no review needed", file: "notes", options: apply.Options{WithoutReview: true}, want: true},
 		{name: "called out", file: ".envrc", review: &ReviewOptions{}},
-		{name: "called out, and no review needed", file: ".envrc", options: workspace.ApplyOptions{WithoutReview: true}},
+		{name: "called out, and no review needed", file: ".envrc", options: apply.Options{WithoutReview: true}},
 		{name: "called out and declined", file: ".envrc", options: answer(false)},
 		{name: "called out and confirmed", file: ".envrc", options: answer(true), want: true},
-		{name: "called out and accepted", file: ".envrc", options: workspace.ApplyOptions{AcceptRisks: true}, want: true},
+		{name: "called out and accepted", file: ".envrc", options: apply.Options{AcceptRisks: true}, want: true},
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			r := syncedRoom(t)

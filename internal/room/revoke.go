@@ -14,7 +14,7 @@ import (
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // grantsDir holds a file for each grant of the current run. Deleting one revokes it.
@@ -60,7 +60,7 @@ func (r *Room) Held() (names []string) {
 func (r *Room) Revoke(ctx context.Context, names []string) (revoked []string, err error) {
 	err = r.locked(ctx, func(l *state.Lock) error {
 		if !l.Running() {
-			return workspace.Findingf("%s is not running, so it has no secrets; a run has only those that --secret names", r.Name)
+			return store.Findingf("%s is not running, so it has no secrets; a run has only those that --secret names", r.Name)
 		}
 		held := r.Held()
 		if len(names) == 0 {

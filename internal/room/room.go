@@ -12,8 +12,8 @@ import (
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // Program returns the path of this program.
@@ -24,7 +24,7 @@ type Room struct {
 	state.Room
 	host          Host
 	record        state.Record // as load last read it
-	memory        workspace.Memory
+	memory        store.Memory
 	ran           bool                // this process has supervised a run of it
 	diskMayBeFull bool                // the command is one that frees space, or looks for what took it
 	starting      *boundary.Selection // that of the run that is starting, for a job if the last run's can no longer be had

@@ -18,7 +18,11 @@ import (
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/mode"
+	"github.com/agent-room/room/internal/workspace/review"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/syncer"
 )
 
 // Started describes a room whose command has just begun.
@@ -38,7 +42,7 @@ type Started struct {
 	Root       bool     // the command is root in a machine of its own
 	Desktop    string   // the socket of its screen, if it has one
 	IdleHides  []string // --hide values that matched nothing
-	workspace.SyncReport
+	syncer.Report
 }
 
 // Ended describes a finished run.
@@ -46,8 +50,8 @@ type Ended struct {
 	supervisor.Result
 	gate.Summary
 	LogFailure error // why the log is incomplete
-	workspace.Changes
-	CallOuts []workspace.Skip // what a direct room has changed that the host would run
+	changes.Set
+	CallOuts []scan.Skip // what a direct room has changed that the host would run
 }
 
 // Run joins the room if it is running. Otherwise it makes the room if need be, brings it up to date and runs a command in it. It calls started
@@ -119,12 +123,12 @@ func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ende
 
 // failedToSumUp is no error, since the command's status matters more than the summary.
 func (e *Ended) failedToSumUp(err error) {
-	e.Changes = workspace.Changes{Files: []workspace.Change{}, Skipped: []workspace.Skip{{Path: ".", Reason: err.Error()}}}
+	e.Set = changes.Set{Files: []changes.Change{}, Skipped: []scan.Skip{{Path: ".", Reason: err.Error()}}}
 }
 
 func (e *Ended) sumUp(ctx context.Context, w *workspace.Workspace, modeName mode.Name) (err error) {
-	if e.Changes, err = w.Changes(ctx); err == nil && modeName.Traits().InPlace {
-		e.CallOuts, err = w.CallOuts(ctx, &workspace.Review{Changes: e.Changes})
+	if e.Set, err = w.Changes(ctx); err == nil && modeName.Traits().InPlace {
+		e.CallOuts, err = w.CallOuts(ctx, &review.Review{Set: e.Set})
 	}
 	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/snapshot"
 )
 
 // Snapshots are the saved states of one room's files.
@@ -16,16 +17,16 @@ func (r *Room) Snapshots() Snapshots { return Snapshots{r} }
 func CheckLabel(label string) error { return checkName("label", label) }
 
 // Take saves the room's files under a label, or under the next number if the label is empty.
-func (s Snapshots) Take(ctx context.Context, label string) (workspace.Snapshot, error) {
+func (s Snapshots) Take(ctx context.Context, label string) (snapshot.Snapshot, error) {
 	if err := CheckLabel(label); label != "" && err != nil {
-		return workspace.Snapshot{}, err
+		return snapshot.Snapshot{}, err
 	}
-	return fromWorkspace(ctx, s.room, func(w *workspace.Workspace) (workspace.Snapshot, error) { return w.Snapshot(ctx, label) })
+	return fromWorkspace(ctx, s.room, func(w *workspace.Workspace) (snapshot.Snapshot, error) { return w.Snapshot(ctx, label) })
 }
 
 // List describes the snapshots.
-func (s Snapshots) List(ctx context.Context) ([]workspace.Snapshot, error) {
-	return fromWorkspace(ctx, s.room, func(w *workspace.Workspace) ([]workspace.Snapshot, error) { return w.Snapshots() })
+func (s Snapshots) List(ctx context.Context) ([]snapshot.Snapshot, error) {
+	return fromWorkspace(ctx, s.room, func(w *workspace.Workspace) ([]snapshot.Snapshot, error) { return w.Snapshots() })
 }
 
 // Remove deletes a snapshot.
@@ -37,11 +38,11 @@ func (s Snapshots) Remove(ctx context.Context, label string) error {
 }
 
 // Restore puts the room's files back as a snapshot has them. It first takes a snapshot of what that replaces.
-func (s Snapshots) Restore(ctx context.Context, label string) (workspace.RestoreReport, error) {
+func (s Snapshots) Restore(ctx context.Context, label string) (snapshot.RestoreReport, error) {
 	if err := CheckLabel(label); err != nil {
-		return workspace.RestoreReport{}, err
+		return snapshot.RestoreReport{}, err
 	}
-	return fromWorkspace(ctx, s.room, func(w *workspace.Workspace) (workspace.RestoreReport, error) { return w.Restore(ctx, label) })
+	return fromWorkspace(ctx, s.room, func(w *workspace.Workspace) (snapshot.RestoreReport, error) { return w.Restore(ctx, label) })
 }
 
 // ResetMachine moves the disk of the room's virtual machine into a new snapshot, so that the next run starts from the

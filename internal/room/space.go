@@ -16,6 +16,10 @@ import (
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/space"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // worthNaming is the least size of something that is named as having filled a disk.
@@ -24,7 +28,7 @@ const worthNaming = 256 << 10
 // LacksSpace reports whether a failure came from a full disk. It may be in the words of another process.
 func LacksSpace(err error) bool {
 	words := strings.ToLower(err.Error())
-	return workspace.IsFull(err) || strings.Contains(words, "no space left") || strings.Contains(words, "quota exceeded") || strings.Contains(words, "host's disk is full")
+	return store.IsFull(err) || strings.Contains(words, "no space left") || strings.Contains(words, "quota exceeded") || strings.Contains(words, "host's disk is full")
 }
 
 // IsStateFailure reports whether a failure for lack of space is on the state's disk, and not only on the project's.
@@ -70,7 +74,7 @@ func freeBytes(path string) uint64 {
 // at gives the place of a project that need not be the user's present one.
 func (p Place) at(root string) Place {
 	if root != p.Project.Root {
-		p.Project, p.Dir, p.Given = workspace.ProjectAt(root), root, root
+		p.Project, p.Dir, p.Given = git.ProjectAt(root), root, root
 	}
 	return p
 }
@@ -100,7 +104,7 @@ func (p Place) everyRoom() (rooms []*Room) {
 }
 
 // heaviestRoom gives the room that has made the largest file or folder, and its few largest.
-func heaviestRoom(ctx context.Context, rooms []*Room) (heaviest *Room, largest []workspace.Weight) {
+func heaviestRoom(ctx context.Context, rooms []*Room) (heaviest *Room, largest []scan.Weight) {
 	for _, r := range rooms {
 		if weights := r.largest(ctx); len(weights) > 0 && (heaviest == nil || weights[0].Size > largest[0].Size) {
 			heaviest, largest = r, weights
@@ -109,14 +113,14 @@ func heaviestRoom(ctx context.Context, rooms []*Room) (heaviest *Room, largest [
 	return heaviest, largest
 }
 
-// A store is space of a room's that discard does not free.
-type store struct {
+// A storeWeight is space of a room's that discard does not free.
+type storeWeight struct {
 	size   int64
 	advice string
 }
 
 // heaviestStore gives the largest store of any of the rooms.
-func heaviestStore(rooms []*Room) (heaviest store) {
+func heaviestStore(rooms []*Room) (heaviest storeWeight) {
 	for _, r := range rooms {
 		for _, s := range r.stores() {
 			if s.size > heaviest.size {
@@ -127,20 +131,20 @@ func heaviestStore(rooms []*Room) (heaviest store) {
 	return heaviest
 }
 
-func (r *Room) stores() []store {
-	sizes := workspace.WeighStores(r.Folder)
-	describe := func(what string, size int64, remedy string) store {
-		return store{size, fmt.Sprintf("the room %s has %s in %s; %s", r.Name, text.Size(size), what, remedy)}
+func (r *Room) stores() []storeWeight {
+	sizes := space.WeighStores(r.Folder)
+	describe := func(what string, size int64, remedy string) storeWeight {
+		return storeWeight{size, fmt.Sprintf("the room %s has %s in %s; %s", r.Name, text.Size(size), what, remedy)}
 	}
-	return []store{
+	return []storeWeight{
 		describe("its git", sizes.Git, "to drop what no commit needs: "+r.Command("run", "git", "gc", "--prune=now")),
 		describe("snapshots", sizes.Snapshots, fmt.Sprintf("%s lists them, and %s deletes one", r.Command("snapshot", "--list"), r.Command("snapshot", "--rm", "LABEL"))),
-		describe("ignored folders that were set aside", sizes.Aside, "to delete them: rm -rf "+text.Shell(workspace.Aside(r.Folder))),
+		describe("ignored folders that were set aside", sizes.Aside, "to delete them: rm -rf "+text.Shell(space.Aside(r.Folder))),
 	}
 }
 
 // largest gives the few largest files and folders of the room's making, as far as they can be found.
-func (r *Room) largest(ctx context.Context) (weights []workspace.Weight) {
+func (r *Room) largest(ctx context.Context) (weights []scan.Weight) {
 	const few, patience = 3, 2 * time.Second
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
@@ -158,13 +162,13 @@ func (r *Room) largest(ctx context.Context) (weights []workspace.Weight) {
 	}
 	_ = inDir(r.Folder, func(dir *safefs.Dir) error {
 		for _, name := range append(namesIn(dir, state.HomeDir), namesIn(dir, besideDir)...) {
-			w := workspace.Weigh(dir, name)
+			w := scan.Weigh(dir, name)
 			w.Path = r.shownAs(w.Path)
 			weights = append(weights, w)
 		}
 		return nil
 	})
-	weights = slices.DeleteFunc(weights, func(w workspace.Weight) bool { return w.Size < worthNaming })
-	slices.SortFunc(weights, func(a, b workspace.Weight) int { return cmp.Compare(b.Size, a.Size) })
+	weights = slices.DeleteFunc(weights, func(w scan.Weight) bool { return w.Size < worthNaming })
+	slices.SortFunc(weights, func(a, b scan.Weight) int { return cmp.Compare(b.Size, a.Size) })
 	return weights[:min(few, len(weights))]
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/state"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/git"
 )
 
 // A StandIn is what a room of another project needs in order to have this room's policy, without its secrets.
@@ -47,7 +47,7 @@ func (h Host) Anywhere(dir string) (*Room, error) {
 	if p.Dir, err = os.Getwd(); err != nil {
 		p.Dir = dir
 	}
-	p.Project = workspace.Project{Root: dir}
+	p.Project = git.Project{Root: dir}
 	return p.open(state.Room{Place: p.Place, Name: state.Main, Folder: dir}), nil
 }
 

@@ -192,7 +192,7 @@ func (r *run) prepare(ctx context.Context) error {
 	r.plan.sync.CanLend = r.canLend()
 	r.starting = &r.plan.boundary.Selection
 	if err := r.inWorkspace(ctx, r.lock, func(w *workspace.Workspace) (err error) {
-		r.start.SyncReport, err = w.Sync(ctx, r.plan.sync)
+		r.start.Report, err = w.Sync(ctx, r.plan.sync)
 		r.synced = err == nil
 		r.copied = w.JustCopied()
 		if err == nil {

@@ -16,10 +16,11 @@ import (
 	"github.com/agent-room/room/internal/update"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/syncer"
 )
 
 // Sync replays the room's work on the project as it is now, and leaves any conflict in the room. The room may be running.
-func (r *Room) Sync(ctx context.Context) (report workspace.SyncReport, err error) {
+func (r *Room) Sync(ctx context.Context) (report syncer.Report, err error) {
 	const attempts = 5
 	for range attempts {
 		err = r.withWorkspace(ctx, func(w *workspace.Workspace) (err error) {

@@ -11,7 +11,7 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // A liveMark is a file in the state folder that says that a room is at work directly in its project.
@@ -100,5 +100,5 @@ func (m liveMark) mayHaveMadeGit(dir string) bool {
 		born = d.Born(".git")
 		d.Close()
 	}
-	return born < workspace.KilledAt(m.Folder)
+	return born < store.KilledAt(m.Folder)
 }

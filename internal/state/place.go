@@ -12,7 +12,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/git"
 )
 
 // RemovedDir is the folder of removed rooms, beside those of the projects.
@@ -22,7 +22,7 @@ const RemovedDir = "removed"
 type Place struct {
 	Home    string // the user's home folder
 	State   string // the folder of all the user's rooms
-	Project workspace.Project
+	Project git.Project
 	Dir     string // the working folder, which is in the project
 	Given   string // Dir as -C named it, or "" without that flag
 }
@@ -53,7 +53,7 @@ func (p Place) Locate(dir string) (Place, error) {
 	}
 	p.Dir = hostpath.Real(absolute)
 	p.Given = dir
-	p.Project = workspace.Project{Root: p.Dir}
+	p.Project = git.Project{Root: p.Dir}
 	info, err := os.Stat(p.Dir)
 	if errors.Is(err, fs.ErrNotExist) && (exists(p.Rooms()) || exists(p.RemovedRooms())) {
 		return p, nil // the rooms of a project that has been deleted can still be listed and removed
@@ -64,7 +64,7 @@ func (p Place) Locate(dir string) (Place, error) {
 	if err != nil {
 		return Place{}, err
 	}
-	project, err := workspace.FindProject(p.Dir, p.Home, trustsGit(marks))
+	project, err := git.FindProject(p.Dir, p.Home, trustsGit(marks))
 	switch {
 	case err == nil:
 		p.Project = project

@@ -16,7 +16,8 @@ import (
 
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // Main is the name of the room that each project has unless another is named.
@@ -59,7 +60,7 @@ func (p Place) Find(name string) (Room, error) {
 		return Room{}, err
 	}
 	plain := p
-	plain.Project = workspace.Project{Root: p.Dir}
+	plain.Project = git.Project{Root: p.Dir}
 	if r := plain.Named(name); p.Dir != p.Project.Root && r.Exists() {
 		return r, nil
 	}
@@ -72,7 +73,7 @@ func (r Room) Path(names ...string) string {
 }
 
 // Tree returns the folder in which the room's copy of the project is kept.
-func (r Room) Tree() string { return workspace.Tree(r.Folder) }
+func (r Room) Tree() string { return store.Tree(r.Folder) }
 
 // Exists reports whether the room has a record.
 func (r Room) Exists() bool {

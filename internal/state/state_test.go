@@ -7,7 +7,7 @@ import (
 
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/statefile"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
@@ -20,7 +20,7 @@ func must(t *testing.T, err error) {
 
 func newPlace(t *testing.T) Place {
 	root := t.TempDir()
-	return Place{Home: t.TempDir(), State: t.TempDir(), Project: workspace.Project{Root: root}, Dir: root}
+	return Place{Home: t.TempDir(), State: t.TempDir(), Project: git.Project{Root: root}, Dir: root}
 }
 
 func TestASupervisorYieldsTheStateAndStaysRunning(t *testing.T) {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/wire"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // A Joiner is one more command for a room that another process supervises.
@@ -68,7 +68,7 @@ func (s *Supervisor) outlastJoined() error {
 			graceOver = time.After(grace)
 		}
 		select {
-		case <-time.After(min(workspace.Heartbeat, 20*time.Millisecond)):
+		case <-time.After(min(store.Heartbeat, 20*time.Millisecond)):
 		case <-first.expired:
 			first.timedOut = true
 			first.endsRoom = true

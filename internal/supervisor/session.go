@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/wire"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // grace is how long a command has after SIGTERM or SIGHUP before the room is killed.
@@ -113,7 +113,7 @@ func (s *session) heartbeats() <-chan time.Time {
 	if s.guard == nil {
 		return nil
 	}
-	return time.Tick(workspace.Heartbeat)
+	return time.Tick(store.Heartbeat)
 }
 
 // checkGuard calls the guard, if there is one.

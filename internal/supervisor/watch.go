@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/wire"
-	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // wait relays the command's streams, signals and job control until it has ended and its output is out. It returns the exit status.
@@ -123,7 +123,7 @@ func (s *session) suspend(stopped wire.Stopped) error {
 		return nil
 	}
 	s.order(wire.Order{ToAll: syscall.SIGSTOP})
-	time.Sleep(workspace.Heartbeat) // for the order to go out
+	time.Sleep(store.Heartbeat) // for the order to go out
 	s.console.Suspend(stopped)
 	if err := s.checkGuard(); err != nil {
 		return err

@@ -8,33 +8,37 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/agent-room/room/internal/workspace/deps"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // Quick fills every field, so one that is added to an entry and not to its record fails here.
 func TestTheManifestKeepsEveryField(t *testing.T) {
 	random := rand.New(rand.NewSource(1))
-	want := manifest{Files: map[string]entry{}, Git: gitState{Head: "h", Tracked: map[string]bool{"a": true, "\xff\n": true}}, From: "f"}
+	want := store.Manifest{Files: map[string]store.Entry{}, Git: store.GitState{Head: "h", Tracked: map[string]bool{"a": true, "\xff\n": true}}, From: "f"}
 	for _, name := range []string{"a", "b/c", "\xff\n"} {
-		value, _ := quick.Value(reflect.TypeFor[entry](), random)
-		want.Files[name] = value.Interface().(entry)
+		value, _ := quick.Value(reflect.TypeFor[store.Entry](), random)
+		want.Files[name] = value.Interface().(store.Entry)
 	}
-	data, err := encodeManifest(want)
-	got, ok := decodeManifest(data)
+	data, err := store.EncodeManifest(want)
+	got, ok := store.DecodeManifest(data)
 	if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); err != nil || !ok || diff != "" {
 		t.Fatalf("%v, %v (-want +got):\n%s", err, ok, diff)
 	}
 	for size := range data {
-		if _, ok := decodeManifest(data[:size]); ok {
+		if _, ok := store.DecodeManifest(data[:size]); ok {
 			t.Fatalf("the first %d of %d bytes passed for a manifest", size, len(data))
 		}
 	}
 }
 
 func FuzzManifest(f *testing.F) {
-	data, _ := encodeManifest(manifest{Files: map[string]entry{"a": bulkEntry}, Git: gitState{Tracked: map[string]bool{"a": true}}})
+	data, _ := store.EncodeManifest(store.Manifest{Files: map[string]store.Entry{"a": deps.BulkEntry}, Git: store.GitState{Tracked: map[string]bool{"a": true}}})
 	f.Add(data)
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if m, ok := decodeManifest(data); ok && len(m.Files) > len(data) {
+		if m, ok := store.DecodeManifest(data); ok && len(m.Files) > len(data) {
 			t.Errorf("%d entries from %d bytes", len(m.Files), len(data))
 		}
 	})
@@ -44,7 +48,7 @@ func FuzzParseRaw(f *testing.F) {
 	f.Add("\n:000000 100644 0 1 A\x00: a b c d e\x00")
 	f.Fuzz(func(t *testing.T, out string) {
 		const first = ":100644 000000 1 0 D\x00"
-		if got := parseRaw(first + ": a b c d\x00" + out); got[0] != (treeChange{": a b c d", "100644 1", ""}) {
+		if got := git.ParseRaw(first + ": a b c d\x00" + out); got[0] != (git.TreeChange{Path: ": a b c d", Old: "100644 1", New: ""}) {
 			t.Errorf("got %q", got)
 		}
 	})

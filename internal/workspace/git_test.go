@@ -12,6 +12,10 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
 )
 
 func TestIgnoreRulesAgreeWithGit(t *testing.T) {
@@ -43,13 +47,13 @@ func TestIgnoreRulesAgreeWithGit(t *testing.T) {
 			b.Write(dir+"/.gitignore", file)
 		}
 		w := b.open()
-		l, err := scanner{root: w.host, reserved: w.project.reserved, enter: func(_ string, ignored bool) bool { return !ignored }}.scan(context.Background(), ".")
+		l, err := scan.Scanner{Root: w.Host, Reserved: w.Project.Reserved, Enter: func(_ string, ignored bool) bool { return !ignored }}.Scan(context.Background(), ".")
 		b.check(err)
-		b.check(w.save())
+		b.check(w.Save())
 		w.Close()
 		got := []string{""}
-		for name, it := range l.items {
-			if !it.ignored && !it.Mode.IsDir() {
+		for name, it := range l.Items {
+			if !it.Ignored && !it.Mode.IsDir() {
 				got = append(got, name)
 			}
 		}
@@ -64,7 +68,7 @@ func TestIgnoreRulesAgreeWithGit(t *testing.T) {
 func FuzzIgnoreRules(f *testing.F) {
 	f.Add("/a/**/[!b]*\\ \n!c/", "a/b/c")
 	f.Fuzz(func(t *testing.T, file, name string) {
-		if !(ignoreRules{}).with(".", file+"\n*").match(name, false) {
+		if !(git.IgnoreRules{}).With(".", file+"\n*").Match(name, false) {
 			t.Error("the last rule did not win")
 		}
 	})
@@ -82,7 +86,7 @@ func TestIndexPathsAgreeWithGit(t *testing.T) {
 			data, err := os.ReadFile(filepath.Join(b.Project, ".git/index"))
 			b.check(err)
 			got := ""
-			indexEntries(data, size, func(path, _ []byte) { got += string(path) + "\x00" })
+			git.IndexEntries(data, size, func(path, _ []byte) { got += string(path) + "\x00" })
 			if want := b.Must("git", "ls-files", "-z"); got != want {
 				t.Errorf("%s after %q: got %q, want %q", hash, step, got, want)
 			}
@@ -95,8 +99,8 @@ func FuzzIndexPaths(f *testing.F) {
 		f.Add([]byte("DIRC\x00\x00\x00" + string(version) + "\xff\xff\xff\xff" + strings.Repeat(strings.Repeat("\x00", 62)+"\x00a\x00", 2)))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		indexEntries(data, 20, func(path, _ []byte) {
-			if len(path) > 2*maxPath || slices.Contains(path, 0) {
+		git.IndexEntries(data, 20, func(path, _ []byte) {
+			if len(path) > 2*relpath.MaxPath || slices.Contains(path, 0) {
 				t.Errorf("yielded %q", path)
 			}
 		})
@@ -111,7 +115,7 @@ func TestRemotesLoseTheirCredentials(t *testing.T) {
 		"ssh://git:pw@example.com/a.git":            "ssh://git@example.com/a.git",
 		"git@example.com:a.git":                     "git@example.com:a.git",
 	} {
-		if got := withoutCredentials(in); got != want {
+		if got := git.WithoutCredentials(in); got != want {
 			t.Errorf("%q: got %q", in, got)
 		}
 	}
@@ -119,9 +123,9 @@ func TestRemotesLoseTheirCredentials(t *testing.T) {
 
 func TestSettingsStayTextInTheRoomsConfig(t *testing.T) {
 	b := newBench(t)
-	settings := []setting{{key: "user.name", value: "a\"\n[core]\n\tpager = x \\ # ;"}, {key: "core.pager", value: "x"}, {key: `branch.a"b.c.merge`, value: "refs/heads/a"}}
-	file := b.Write("config", string(formatSettings(settings)))
-	want := settings[0].key + "\n" + settings[0].value + "\x00" + settings[2].key + "\n" + settings[2].value + "\x00"
+	settings := []git.Setting{{Key: "user.name", Value: "a\"\n[core]\n\tpager = x \\ # ;"}, {Key: "core.pager", Value: "x"}, {Key: `branch.a"b.c.merge`, Value: "refs/heads/a"}}
+	file := b.Write("config", string(git.FormatSettings(settings)))
+	want := settings[0].Key + "\n" + settings[0].Value + "\x00" + settings[2].Key + "\n" + settings[2].Value + "\x00"
 	if got := b.Must("git", "config", "--file", file, "--list", "-z"); got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
@@ -129,11 +133,11 @@ func TestSettingsStayTextInTheRoomsConfig(t *testing.T) {
 
 func TestEverySpellingOfGitIsReserved(t *testing.T) {
 	for want, list := range map[bool][]string{
-		true:  {".git", "a/.GIT", ".git. .", "GIT~1", ".g\u200cit", ".git::$INDEX_ALLOCATION", `a\.git`, "a/" + stagingPrefix + "1"},
+		true:  {".git", "a/.GIT", ".git. .", "GIT~1", ".g\u200cit", ".git::$INDEX_ALLOCATION", `a\.git`, "a/" + git.StagingPrefix + "1"},
 		false: {".gitignore", ".github", "a.git", "git"},
 	} {
 		for _, name := range list {
-			if (Project{}).reserved(name) != want {
+			if (git.Project{}).Reserved(name) != want {
 				t.Errorf("%q: want %v", name, want)
 			}
 		}

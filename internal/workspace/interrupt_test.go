@@ -7,6 +7,12 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"github.com/agent-room/room/internal/workspace/objects"
+	"github.com/agent-room/room/internal/workspace/replay"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/workspace/syncer"
+	"github.com/agent-room/room/internal/workspace/unapplied"
 )
 
 // A countdown is a context that is cancelled once it has been looked at some number of times.
@@ -36,13 +42,13 @@ func TestAnInterruptionDoesNotHideUnappliedCommits(t *testing.T) {
 	b := newBench(t)
 	b.Must("git", "init", "-q")
 	b.sync()
-	b.inTree("rm .git/" + alternatesFile + "; " + commitNothing)
+	b.inTree("rm .git/" + objects.AlternatesFile + "; " + commitNothing)
 	w := b.open()
 	defer w.Close()
-	w.config.Inside = func(context.Context, Job) error { return errors.New("there is no boundary") }
+	w.Config.Inside = func(context.Context, store.Job) error { return errors.New("there is no boundary") }
 	for looks := int64(0); ; looks++ {
 		ctx := cancelledAfter(looks)
-		work, err := w.Unapplied(ctx, func(names []string) string { return names[0] })
+		work, err := unapplied.Describe(ctx, w, func(names []string) string { return names[0] })
 		if err == nil && !strings.HasPrefix(work, "unapplied commits") {
 			t.Fatalf("interrupted after %d looks, it gives %q and no error", looks, work)
 		} else if ctx.looks.Load() >= 0 {
@@ -56,10 +62,10 @@ func TestADamagedRepositoryCountsAsWork(t *testing.T) {
 	b := newBench(t)
 	b.Must("git", "init", "-q")
 	b.sync()
-	for _, c := range [][2]string{{"rm .git/" + alternatesFile + "; " + commitNothing + "; rm .git/HEAD", "a repository"}, {"rm -rf .git", ""}} {
+	for _, c := range [][2]string{{"rm .git/" + objects.AlternatesFile + "; " + commitNothing + "; rm .git/HEAD", "a repository"}, {"rm -rf .git", ""}} {
 		b.inTree(c[0])
 		w := b.open()
-		work, err := w.Unapplied(context.Background(), func(names []string) string { return names[0] })
+		work, err := unapplied.Describe(context.Background(), w, func(names []string) string { return names[0] })
 		w.Close()
 		if b.check(err); !strings.HasPrefix(work, c[1]) || c[1] == "" && work != "" {
 			t.Errorf("after %s: got %q", c[0], work)
@@ -74,11 +80,11 @@ func TestRefsThatCannotBeListedCountAsWork(t *testing.T) {
 	b := newBench(t)
 	b.Must("git", "init", "-q")
 	b.sync()
-	b.inTree("rm .git/" + alternatesFile + "; " + commitNothing)
+	b.inTree("rm .git/" + objects.AlternatesFile + "; " + commitNothing)
 	for _, dir := range []string{".git/refs", ".git/refs/heads"} {
 		b.inTree("chmod 0 " + dir)
 		w := b.open()
-		work, err := w.Unapplied(context.Background(), func(names []string) string { return names[0] })
+		work, err := unapplied.Describe(context.Background(), w, func(names []string) string { return names[0] })
 		w.Close()
 		b.inTree("chmod 700 " + dir)
 		if b.check(err); !strings.HasPrefix(work, "a repository") {
@@ -93,10 +99,10 @@ func TestAnInterruptionDoesNotDropASubmodulesCommits(t *testing.T) {
 	b.inTree("git init -q sub; cd sub; " + commitNothing)
 	w := b.open()
 	defer w.Close()
-	s, done := w.newSyncer(SyncOptions{})
+	s, done := syncer.New(w, syncer.Options{})
 	defer done()
-	s.dropSubmodule(cancelledAfter(0), repo{gitState: &gitState{}, at: "sub/"})
-	if !w.inTree("sub/.git") {
+	replay.DropSubmodule(cancelledAfter(0), s, store.Repo{GitState: &store.GitState{}, At: "sub/"})
+	if !w.InTree("sub/.git") {
 		t.Error("the room's repository is gone")
 	}
 }

@@ -10,32 +10,41 @@ import (
 	"testing"
 
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/apply"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/deps"
+	"github.com/agent-room/room/internal/workspace/mode/direct"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/snapshot"
+	"github.com/agent-room/room/internal/workspace/space"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/workspace/syncer"
 )
 
 // storedTypes are the types that are stored with gob, and the parts that several of them share. The
 // labels are those of testdata/fields.txt, so a type itself may be renamed or moved.
 var storedTypes = map[reflect.Type]string{
-	reflect.TypeFor[manifest]():    "manifest",
-	reflect.TypeFor[intent]():      "journal",
-	reflect.TypeFor[application](): "applies",
-	reflect.TypeFor[litter]():      "litter",
-	reflect.TypeFor[export]():      "exports",
-	reflect.TypeFor[dropped]():     "dropped",
-	reflect.TypeFor[touch]():       "touched",
-	reflect.TypeFor[knownHooks]():  "hooks",
-	reflect.TypeFor[notes]():       "notes",
-	reflect.TypeFor[restoring]():   "restoring",
-	reflect.TypeFor[swap]():        "swap",
-	reflect.TypeFor[stamps]():      "stamps",
-	reflect.TypeFor[shift]():       "shifts",
-	reflect.TypeFor[snapshot]():    "list",
-	reflect.TypeFor[Snapshot]():    "about",
-	reflect.TypeFor[entry]():       "entry",
-	reflect.TypeFor[content]():     "content",
-	reflect.TypeFor[gitState]():    "git",
-	reflect.TypeFor[move]():        "move",
-	reflect.TypeFor[Skip]():        "skip",
-	reflect.TypeFor[safefs.Info](): "stat",
+	reflect.TypeFor[store.Manifest]():      "manifest",
+	reflect.TypeFor[store.Intent]():        "journal",
+	reflect.TypeFor[store.AppliedRecord](): "applies",
+	reflect.TypeFor[apply.Litter]():        "litter",
+	reflect.TypeFor[store.ExportRecord]():  "exports",
+	reflect.TypeFor[space.Dropped]():       "dropped",
+	reflect.TypeFor[direct.Touch]():        "touched",
+	reflect.TypeFor[syncer.KnownHooks]():   "hooks",
+	reflect.TypeFor[store.Notes]():         "notes",
+	reflect.TypeFor[snapshot.Restoring]():  "restoring",
+	reflect.TypeFor[deps.Swap]():           "swap",
+	reflect.TypeFor[deps.Stamps]():         "stamps",
+	reflect.TypeFor[snapshot.Shift]():      "shifts",
+	reflect.TypeFor[snapshot.Saved]():      "list",
+	reflect.TypeFor[snapshot.Snapshot]():   "about",
+	reflect.TypeFor[store.Entry]():         "entry",
+	reflect.TypeFor[content.Digest]():      "content",
+	reflect.TypeFor[store.GitState]():      "git",
+	reflect.TypeFor[store.Move]():          "move",
+	reflect.TypeFor[scan.Skip]():           "skip",
+	reflect.TypeFor[safefs.Info]():         "stat",
 }
 
 // Gob drops a stored field that the type no longer has, and says nothing.

@@ -6,7 +6,12 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agent-room/room/internal/workspace/apply"
+	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/mode"
+	"github.com/agent-room/room/internal/workspace/review"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/workspace/syncer"
 )
 
 const composed, decomposed = "caf\u00e9", "cafe\u0301"
@@ -32,15 +37,15 @@ func onFoldingDisk(t *testing.T, test func(b bench)) {
 }
 
 func (b bench) inTree(script string) {
-	b.Must("sh", "-ec", `cd "$0"; mv() { command mv "$1" aside; command mv aside "$2"; }; `+script, Tree(b.dir))
+	b.Must("sh", "-ec", `cd "$0"; mv() { command mv "$1" aside; command mv aside "$2"; }; `+script, store.Tree(b.dir))
 }
 
-func (b bench) applyAll() ApplyReport {
+func (b bench) applyAll() apply.Report {
 	w := b.open()
 	defer w.Close()
-	r, err := w.Review(context.Background(), nil)
+	r, err := review.New(context.Background(), w, nil)
 	b.check(err)
-	report, err := w.Apply(context.Background(), r, ApplyOptions{AcceptRisks: true})
+	report, err := apply.Do(context.Background(), w, r, apply.Options{AcceptRisks: true})
 	b.check(err)
 	return report
 }
@@ -65,12 +70,12 @@ func TestANewSpellingIsAppliedAndUndone(t *testing.T) {
 		const renamed = decomposed + "=" + composed + " readme=README src/a=edited src/deep/b=Src/deep/b"
 		b.expectFiles(b.Project, renamed)
 		b.sync()
-		if b.expectFiles(Tree(b.dir), renamed); len(b.review().Files) > 0 {
+		if b.expectFiles(store.Tree(b.dir), renamed); len(b.review().Files) > 0 {
 			b.t.Errorf("still to apply: %+v", b.review().Files)
 		}
 		w := b.open()
 		defer w.Close()
-		_, err := w.Undo(context.Background())
+		_, err := apply.Undo(context.Background(), w)
 		b.check(err)
 		b.expectFiles(b.Project, untouched)
 	})
@@ -126,7 +131,7 @@ func TestHalfARenameIsNeverCarriedOut(t *testing.T) {
 		b.Write("Src/notes", "mine")
 		w := b.open()
 		defer w.Close()
-		_, err := w.Apply(context.Background(), b.review(), ApplyOptions{KeepMine: true, AcceptRisks: true})
+		_, err := apply.Do(context.Background(), w, b.review(), apply.Options{KeepMine: true, AcceptRisks: true})
 		b.check(err)
 		b.expectFiles(b.Project, "README=README Src/a=Src/a Src/deep/b=Src/deep/b Src/notes=mine "+composed+"="+composed)
 	})
@@ -136,7 +141,7 @@ func TestHalfARenameIsNeverCarriedOut(t *testing.T) {
 		b.Write("src/notes", "mine")
 		w := b.open()
 		defer w.Close()
-		_, err := w.Undo(context.Background())
+		_, err := apply.Undo(context.Background(), w)
 		b.check(err)
 		b.expectFiles(b.Project, "README=README "+composed+"="+composed+" src/a=Src/a src/deep/b=Src/deep/b src/notes=mine")
 	})
@@ -188,9 +193,9 @@ func TestPromise2OnlyACopyRunsWhereNamesHaveAliases(t *testing.T) {
 	onFoldingDisk(t, func(b bench) {
 		b.Must("test", "-f", ".GIT/config", "-a", "-f", ".ENV")
 		for _, name := range []mode.Name{mode.Overlay, mode.Direct} {
-			w, err := Open(context.Background(), Config{Project: ProjectAt(b.Project), Dir: b.t.TempDir(), Mode: name})
+			w, err := openStore(context.Background(), store.Config{Project: git.ProjectAt(b.Project), Dir: b.t.TempDir(), Mode: name})
 			b.check(err)
-			if _, err := w.Sync(context.Background(), SyncOptions{}); err == nil || !strings.Contains(err.Error(), "ignores case") {
+			if _, err := syncer.Run(context.Background(), w, syncer.Options{}); err == nil || !strings.Contains(err.Error(), "ignores case") {
 				b.t.Errorf("%s: got %v", name, err)
 			}
 			w.Close()

@@ -10,7 +10,13 @@ import (
 
 	"github.com/agent-room/room/internal/lab"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/apply"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/mode"
+	"github.com/agent-room/room/internal/workspace/review"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/workspace/syncer"
 )
 
 func TestMain(m *testing.M) { lab.Main(m, lab.Folding) }
@@ -36,8 +42,8 @@ func (b bench) check(err error) {
 }
 
 // open opens the workspace anew, as each command does.
-func (b bench) open() *Workspace {
-	w, err := Open(context.Background(), Config{Project: ProjectAt(b.Project), Dir: b.dir, Mode: mode.Copy, Command: func(words ...string) string { return strings.Join(words, " ") }})
+func (b bench) open() *store.Workspace {
+	w, err := openStore(context.Background(), store.Config{Project: git.ProjectAt(b.Project), Dir: b.dir, Mode: mode.Copy, Command: func(words ...string) string { return strings.Join(words, " ") }})
 	b.check(err)
 	return w
 }
@@ -45,14 +51,14 @@ func (b bench) open() *Workspace {
 func (b bench) sync() {
 	w := b.open()
 	defer w.Close()
-	_, err := w.Sync(context.Background(), SyncOptions{})
+	_, err := syncer.Run(context.Background(), w, syncer.Options{})
 	b.check(err)
 }
 
-func (b bench) review() *Review {
+func (b bench) review() *review.Review {
 	w := b.open()
 	defer w.Close()
-	r, err := w.Review(context.Background(), nil)
+	r, err := review.New(context.Background(), w, nil)
 	b.check(err)
 	return r
 }
@@ -65,8 +71,8 @@ func TestAKilledSyncLeavesNoFalseChanges(t *testing.T) {
 		b.sync()
 		b.Edit(random, 5)
 		w := b.open()
-		s, _ := w.newSyncer(SyncOptions{})
-		b.check(s.run(context.Background()))
+		s, _ := syncer.New(w, syncer.Options{})
+		b.check(s.Run(context.Background()))
 		w.Close()
 
 		b.Edit(random, 5)
@@ -74,7 +80,7 @@ func TestAKilledSyncLeavesNoFalseChanges(t *testing.T) {
 			t.Fatalf("seed %d: the room did nothing, and has %v", seed, changes)
 		}
 		b.sync()
-		lab.Same(t, "the room after the next sync", b.Tree(b.Project), b.Tree(Tree(b.dir)))
+		lab.Same(t, "the room after the next sync", b.Tree(b.Project), b.Tree(store.Tree(b.dir)))
 	}
 }
 
@@ -86,7 +92,7 @@ func TestAnEditDuringApplyIsKept(t *testing.T) {
 	w := b.open()
 	defer w.Close()
 	b.Write("../state/tree/.envrc", "") // so that there is a question, during which the user can edit
-	_, err := w.Apply(context.Background(), b.review(), ApplyOptions{Confirm: func(Risks) bool {
+	_, err := apply.Do(context.Background(), w, b.review(), apply.Options{Confirm: func(apply.Risks) bool {
 		b.Write("file", "mine")
 		return true
 	}})
@@ -114,16 +120,16 @@ func TestApplyWithNoOptionsTakesOnlyWhatIsSafeAndShown(t *testing.T) {
 			w := b.open()
 			defer w.Close()
 			if test.diff {
-				review := b.review()
-				diff, err := w.Diff(t.Context(), review)
+				reviewed := b.review()
+				diff, err := review.NewDiff(t.Context(), w, reviewed)
 				b.check(err)
 				defer diff.Close()
-				b.check(w.NoteReviewed(review, diff))
+				b.check(review.NoteReviewed(w, reviewed, diff))
 			}
 			if test.editAfterDiff {
 				b.Write("../state/tree/"+test.file, "swapped")
 			}
-			report, err := w.Apply(t.Context(), b.review(), ApplyOptions{})
+			report, err := apply.Do(t.Context(), w, b.review(), apply.Options{})
 			b.check(err)
 			if arrived := b.Must("ls", "-A") != ""; report.Done != test.want || arrived != test.want {
 				t.Errorf("done is %v, and the file has arrived: %v", report.Done, arrived)
@@ -138,7 +144,7 @@ func TestWhatIsConfirmedIsWhatIsApplied(t *testing.T) {
 	b.Write("../state/tree/.envrc", "shown")
 	w := b.open()
 	defer w.Close()
-	_, err := w.Apply(context.Background(), b.review(), ApplyOptions{Confirm: func(Risks) bool {
+	_, err := apply.Do(context.Background(), w, b.review(), apply.Options{Confirm: func(apply.Risks) bool {
 		b.Write("../state/tree/.envrc", "swapped")
 		return true
 	}})
@@ -163,7 +169,7 @@ func TestSyncLeavesEmptyFoldersInsideTheRoomsOwnFolder(t *testing.T) {
 
 func TestAFileWrittenJustNowKeepsItsPermissionsAndIsReadAgain(t *testing.T) {
 	info := safefs.Info{Mode: 0o600, Inode: 1, Mtime: time.Now().Truncate(time.Second).UnixNano()} // whole seconds take three to settle
-	if e := (entry{Host: settled(info)}); e.Host == info || e.perm() != 0o600 {
+	if e := (store.Entry{Host: content.Settled(info)}); e.Host == info || e.Perm() != 0o600 {
 		t.Errorf("got %+v", e.Host)
 	}
 }

@@ -1,0 +1,253 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/history"
+	"github.com/agent-room/room/internal/workspace/objects"
+	"github.com/agent-room/room/internal/workspace/store"
+)
+
+// All that room puts into a repository of the user's is written here, by host git: objects, an index and a ref.
+
+// In the repository while that happens.
+const (
+	stagedIndex = git.StagingPrefix + "index"
+	quarantine  = "objects/" + git.StagingPrefix + "objects"
+)
+
+// WriteGit runs a git that changes a repository. It has its own process group and shares the turn, so
+// that if room is killed it finishes, and the next command waits for that.
+func (w *Writer) WriteGit(ctx context.Context, p git.Project, input *os.File, env []string, args ...string) error {
+	// Git may look at files as it writes an index, and the room's .gitattributes could choose a filter for that.
+	cmd, err := p.GitWithoutFilters(context.WithoutCancel(ctx), "", args...)
+	if err != nil {
+		return err
+	}
+	cmd.Env, cmd.ExtraFiles = append(cmd.Env, env...), []*os.File{w.lock}
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	if input != nil {
+		cmd.Stdin = input
+	}
+	return git.Run(cmd)
+}
+
+func (w *Writer) expect(m store.Move) error {
+	w.Moves, w.Since = append(w.Moves, m), time.Now().UnixNano()
+	return w.noteLitter()
+}
+
+// SendHistories gives the project the objects that the moves need.
+func (w *Writer) SendHistories(ctx context.Context, histories []*history.History, moves []store.Move) error {
+	for _, m := range moves {
+		h := histories[slices.IndexFunc(histories, func(h *history.History) bool { return h.At == m.At })]
+		if err := errors.Join(w.expect(m), w.sendObjects(ctx, h, m.New), sendLFS(ctx, w.Workspace, h)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Writer) sendObjects(ctx context.Context, h *history.History, commit string) error {
+	host, err := h.ReadRefs(ctx)
+	if err = errors.Join(err, objects.BorrowObjects(ctx, w.Workspace, h.Project)); err != nil {
+		return err
+	}
+	spare, err := h.Bare.Walk(ctx, []string{commit}, host.Tips(), "rev-list", "--objects", "--no-object-names")
+	if err != nil || spare == "" {
+		return err
+	}
+	pack, err := history.Spool(w.Workspace, func(f *os.File) error {
+		cmd := h.Bare.Git(ctx, "pack-objects", "-q", "--stdout")
+		cmd.Stdin, cmd.Stdout = strings.NewReader(spare+"\n"), f
+		return git.Run(cmd)
+	})
+	if err != nil {
+		return err
+	}
+	defer pack.Close()
+	dir := filepath.Join(h.CommonDir, quarantine)
+	if err := os.MkdirAll(dir+"/pack", 0o777); err != nil {
+		return err
+	}
+	if err := w.WriteGit(ctx, h.Project, pack, []string{"GIT_OBJECT_DIRECTORY=" + dir}, "index-pack", "--stdin"); err != nil {
+		return err
+	}
+	return errors.Join(releaseQuarantine(h.Repo), objects.BorrowObjects(ctx, w.Workspace, h.Project))
+}
+
+// releaseQuarantine moves a pack that git has finished in among the others, and removes one that it has not.
+func releaseQuarantine(r store.Repo) error {
+	dir, packs := filepath.Join(r.CommonDir, quarantine), filepath.Join(r.CommonDir, "objects/pack")
+	entries, _ := os.ReadDir(dir + "/pack")
+	for _, e := range entries {
+		name, finished := strings.CutSuffix(e.Name(), ".idx")
+		if !finished || !strings.HasPrefix(name, "pack-") {
+			continue
+		}
+		if err := os.MkdirAll(packs, 0o777); err != nil {
+			return err
+		}
+		for _, part := range []string{".pack", ".rev", ".idx"} { // git finds a pack by its index, so that goes last
+			if err := os.Rename(dir+"/pack/"+name+part, packs+"/"+name+part); err != nil && !errors.Is(err, fs.ErrNotExist) {
+				return err
+			}
+		}
+	}
+	return os.RemoveAll(dir)
+}
+
+// Move edits the index and then sets the ref. Doing it again is harmless.
+func (w *Writer) Move(ctx context.Context, m store.Move, message string) error {
+	r, ok := w.RepoAt(m.At)
+	if !ok {
+		return fmt.Errorf("%s is no longer a repository", r.Root)
+	}
+	if err := w.expect(m); err != nil {
+		return err
+	}
+	if now, err := r.LookUp(ctx, m.Ref); errors.Is(err, git.ErrNoAnswer) {
+		return err
+	} else if now != m.Old {
+		return fmt.Errorf("%s moved just now", git.ShortRef(m.Ref))
+	}
+	if m.Current && len(m.Index) > 0 {
+		if err := w.editIndex(ctx, r, m.Index); err != nil {
+			return err
+		}
+	}
+	args := []string{m.Ref, m.New, m.Old}
+	switch m.New {
+	case m.Old:
+		return nil
+	case "":
+		args = []string{"-d", m.Ref, m.Old}
+	}
+	if err := w.expect(m); err != nil { // the index may have taken a while
+		return err
+	}
+	err := w.WriteGit(ctx, r.Project, nil, nil, append([]string{"update-ref", "--no-deref", "-m", message}, args...)...)
+	if errors.Is(err, git.ErrNoAnswer) {
+		removeStaleLocks(r, m, time.Unix(0, w.Since))
+	}
+	return err
+}
+
+// editIndex makes those of the edits whose old entry is still there. Git works on a copy, which then
+// takes the index's lock by a link. So a lock that a kill leaves behind is known to be ours.
+func (w *Writer) editIndex(ctx context.Context, r store.Repo, edits []store.IndexEdit) error {
+	index, staged := filepath.Join(r.GitDir, "index"), filepath.Join(r.GitDir, stagedIndex)
+	defer removeStagedIndex(r)
+	before, _ := os.Stat(index)
+	if data, err := os.ReadFile(index); err == nil && before != nil {
+		if err := errors.Join(os.WriteFile(staged, data, before.Mode()), os.Chtimes(staged, time.Time{}, before.ModTime())); err != nil {
+			return err
+		}
+	}
+	entries, err := r.StagedEntries(ctx, staged)
+	if err != nil {
+		return err
+	}
+	var removals, additions, sparse string
+	for _, e := range edits {
+		switch {
+		case entries[e.Path].Blob != e.Old.Blob:
+		case e.New.Blob == "":
+			removals += "0 " + strings.Repeat("00", r.IDSize()) + "\t" + e.Path + "\x00"
+		case e.New.Sparse:
+			sparse += e.Path + "\x00"
+			fallthrough
+		default:
+			additions += e.New.Blob + "\t" + e.Path + "\x00"
+		}
+	}
+	if removals+additions == "" {
+		return nil
+	}
+	env := []string{"GIT_INDEX_FILE=" + staged}
+	for _, update := range [][2]string{{removals + additions, "-z --index-info"}, {sparse, "--skip-worktree -z --stdin"}} {
+		input, err := history.Spool(w.Workspace, func(f *os.File) error { _, err := f.WriteString(update[0]); return err })
+		if err != nil {
+			return err
+		}
+		err = w.WriteGit(ctx, r.Project, input, env, strings.Fields("update-index "+update[1])...)
+		if input.Close(); err != nil {
+			return err
+		}
+	}
+	_ = w.WriteGit(ctx, r.Project, nil, env, "update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh") // or the next git status does
+	if err := git.LockWith(staged, index+".lock"); err != nil {
+		return err
+	}
+	if now, _ := os.Stat(index); (now != nil || before != nil) && (!os.SameFile(now, before) || now.ModTime() != before.ModTime()) {
+		os.Remove(index + ".lock")
+		return errors.New("another git changed the index just now")
+	}
+	return os.Rename(index+".lock", index)
+}
+
+func removeStagedIndex(r store.Repo) {
+	staged, lock := filepath.Join(r.GitDir, stagedIndex), filepath.Join(r.GitDir, "index.lock")
+	ours, _ := os.Lstat(staged)
+	if held, _ := os.Lstat(lock); os.SameFile(ours, held) {
+		os.Remove(lock)
+	}
+	os.Remove(staged + ".lock")
+	os.Remove(staged)
+}
+
+// sendLFS gives the project the files that the room's commits point at. Git LFS stores each under its own hash of it.
+func sendLFS(ctx context.Context, w *store.Workspace, h *history.History) error {
+	if _, err := w.Tree.Stat(w.GitOf(h.Repo) + "/lfs/objects"); err != nil {
+		return nil //nolint:nilerr // the room has none of its own
+	}
+	var ids []string
+	for _, c := range h.Touched {
+		if b := git.ParseBlob(c.New); b.Kind.IsFile() {
+			ids = append(ids, b.Id)
+		}
+	}
+	if len(ids) == 0 {
+		return nil
+	}
+	checkSettings := sync.OnceValue(func() error {
+		settings, err := h.ReadSettings(ctx)
+		return cmp.Or(history.RefuseRoomsSettings(w, h.Project, settings, objects.LfsExtensions, "alias.lfs"), err)
+	})
+	return h.Bare.Blobs(ctx, ids, func(_ string, _ int64, data io.Reader) error {
+		text, err := io.ReadAll(io.LimitReader(data, git.MaxLFSPointer))
+		oid := git.LfsPointer().FindStringSubmatch(string(text))
+		if err != nil || oid == nil || !git.IsObjectName(oid[1]) {
+			return err
+		}
+		name := "lfs/objects/" + oid[2] + "/" + oid[3] + "/" + oid[1]
+		if _, err := os.Stat(filepath.Join(h.CommonDir, name)); err == nil {
+			return nil
+		}
+		object, err := content.OpenChange(w.Tree, w.GitOf(h.Repo)+"/"+name)
+		if err != nil {
+			return nil // it is only a pointer in the room too
+		}
+		defer object.Close()
+		if err := checkSettings(); err != nil {
+			return err
+		}
+		cmd := h.GitCommand(ctx, "lfs", "clean")
+		cmd.Stdin = io.LimitReader(object, object.Size)
+		return git.Run(cmd)
+	})
+}

@@ -1,0 +1,163 @@
+package apply
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/merge"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// A Writer has its turn at changing the project. All that it may leave half done is listed in a file
+// first, so that the next command can clear it away.
+type Writer struct {
+	*store.Workspace
+	lock *os.File // on the project
+	Litter
+	done map[string]bool // the paths of the steps that it has carried out
+}
+
+// TakeTurn waits until no other room is changing the project.
+func TakeTurn(w *store.Workspace) (*Writer, error) {
+	lock, err := w.Host.Lock()
+	return &Writer{Workspace: w, lock: lock}, err
+}
+
+// End clears up, whether or not all went well.
+func (w *Writer) End(ctx context.Context) error {
+	defer w.lock.Close()
+	if err := w.clear(context.WithoutCancel(ctx)); err != nil {
+		return err
+	}
+	return w.State.Flush(".")
+}
+
+// StageAll writes every new file in full before the first is put in place, so that a full disk changes nothing.
+func (w *Writer) StageAll(ctx context.Context, steps []*merge.Step) error {
+	var contents []content.Digest
+	for _, s := range steps {
+		if contents = append(contents, s.After); s.After.Kind != content.Absent {
+			dir, _ := merge.NearestFolder(w.Workspace, cmp.Or(s.Vacated, s.Path)) // on the filesystem where it will stay
+			s.Staged = relpath.Join(dir, fmt.Sprintf("%s%.8x", git.StagingPrefix, sha256.Sum256([]byte(w.Dir+"\x00"+s.Path))))
+			w.Staged = append(w.Staged, s.Staged)
+		}
+	}
+	if err := errors.Join(w.Fetch(ctx, contents...), w.noteLitter()); err != nil {
+		return err
+	}
+	if err := store.WithProgress(ctx, w.Workspace, "writing", steps, w.stage); err != nil {
+		return err
+	}
+	for _, s := range steps {
+		if err := recheck(w.Workspace, s); err != nil && s.Vacated == "" { // which is still there
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Writer) stage(s *merge.Step) error {
+	if s.After.Kind == content.Absent {
+		return nil
+	}
+	src, err := w.OpenStored(s.After)
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+	exists := s.Found != content.NoInfo
+	if s.NewPerm != 0 && s.After.Kind != content.Link {
+		src.Mode = s.NewPerm
+	}
+	_ = w.Host.Remove(s.Staged) // an earlier release may have left it
+	got, err := src.Create(w.Host, s.Staged, func(f *os.File) (err error) {
+		if exists && s.Found.Mode.IsRegular() {
+			err = f.Chmod(content.KeepPermissions(s.Found.Mode, src.Mode, s.After.Kind))
+		} else if s.Change.Status == "" && s.NewPerm != 0 { // the user's own file comes back, whatever the umask
+			err = f.Chmod(s.NewPerm)
+		}
+		return errors.Join(err, f.Sync())
+	})
+	if err == nil && got.Hash != s.After.Hash {
+		return w.Damaged(store.Stored(s.After))
+	}
+	if exists && (int(s.Found.UID) != os.Geteuid() || int(s.Found.GID) != os.Getegid()) {
+		_ = w.Host.Chown(s.Staged, s.Found.UID, s.Found.GID) // as far as this user may
+	}
+	return err
+}
+
+// recheck makes sure that the project's file is still what the plan found.
+func recheck(w *store.Workspace, s *merge.Step) error {
+	now, err := w.Host.Stat(s.Path)
+	switch {
+	case err != nil && !safefs.Absent(err):
+		return err
+	case now == s.Found || s.Before.Kind == content.Absent && now.Mode.IsDir():
+		return nil
+	}
+	// Stat also differs after an earlier step has replaced another hard link to the file.
+	if same, _, _ := content.Holds(w.Host, s.Path, s.Before, content.NoInfo); same && now.Inode == s.Found.Inode && now.Mode == s.Found.Mode {
+		return nil
+	}
+	return fmt.Errorf("%s changed in the project just now", s.Path)
+}
+
+// carryOutAll puts staged steps in place. After a deletion it removes the folders that are left empty, where unwanted says so.
+func (w *Writer) carryOutAll(steps []*merge.Step, unwanted func(dir string) bool) error {
+	if err := flushForUndo(w.Workspace, merge.EffectsOf(steps)); err != nil {
+		return err
+	}
+	folders := map[string]bool{".": true}
+	for _, s := range steps {
+		relpath.AddParents(folders, s.Path)
+	}
+	// The project's disk must have the new names before the manifest says that it has.
+	return errors.Join(w.carryOutEach(steps, unwanted), w.Host.Flush(xmaps.SortedKeys(folders)...))
+}
+
+func (w *Writer) carryOutEach(steps []*merge.Step, unwanted func(dir string) bool) error {
+	cleared := map[string]bool{"": true}
+	for i, s := range steps {
+		if !cleared[s.Vacated] {
+			cleared[s.Vacated] = true
+			_ = scan.RemoveEmpty(w.Host, s.Vacated) // if it is a folder, and the deletions have left it
+		}
+		if err := carryOut(w.Workspace, s); err != nil {
+			return fmt.Errorf("stopped after %d of %d files: %w", i, len(steps), err)
+		}
+		xmaps.Mark(&w.done, s.Path)
+		for dir := relpath.Parent(s.Path); s.After.Kind == content.Absent && dir != "." && unwanted(dir) && w.Host.RemoveDir(dir) == nil; {
+			dir = relpath.Parent(dir)
+		}
+	}
+	return nil
+}
+
+func carryOut(w *store.Workspace, s *merge.Step) error {
+	if err := recheck(w, s); err != nil {
+		return err
+	}
+	if s.After.Kind == content.Absent {
+		return w.Host.Remove(s.Path)
+	}
+	if now, _ := w.Host.Stat(s.Path); now.Mode.IsDir() {
+		if err := scan.RemoveEmpty(w.Host, s.Path); err != nil {
+			return err
+		}
+	}
+	if err := w.Host.MkdirAll(relpath.Parent(s.Path)); err != nil {
+		return err
+	}
+	return w.Host.Rename(s.Staged, w.Host, s.Path)
+}

@@ -1,0 +1,247 @@
+package changes
+
+import (
+	"bytes"
+	"context"
+	"hash/crc32"
+	"io"
+	"path"
+	"slices"
+	"sync"
+
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// A file that the room has moved to an ignored place looks deleted. Nothing records a move, and a machine's files
+// come back as copies, so this file pairs deletions with new files by what they hold and what they are called.
+
+// followMoves adds to the changes each ignored file that a deleted one has become. A deletion whose new
+// file cannot be applied is held back with it.
+func followMoves(ctx context.Context, w *store.Workspace, c *Set) error {
+	moves, err := findMoves(ctx, w, c)
+	if err != nil || len(moves) == 0 {
+		return err
+	}
+	if err := takeIgnored(ctx, w, c, xmaps.SortedKeys(moves)); err != nil {
+		return err
+	}
+	held := map[string]bool{}
+	for _, s := range c.Skipped {
+		if from, moved := moves[s.Path]; moved && !w.Traits.InPlace {
+			held[from] = true
+			c.Skipped = append(c.Skipped, scan.Skip{Path: from, Reason: "it was moved to " + s.Path + ", which cannot be applied"})
+		}
+	}
+	scan.SortSkips(c.Skipped)
+	c.Files = slices.DeleteFunc(c.Files, func(f Change) bool { return held[f.Path] })
+	for i, f := range c.Files {
+		c.Files[i].MovedFrom = moves[f.Path]
+	}
+	return nil
+}
+
+// An end is a deleted file, or a file that one may have become.
+type end struct {
+	name   string
+	origin origin
+	safefs.Info
+	content func() content.Digest
+	lines   func() lineSet
+	paired  bool
+}
+
+// A pairing is one kind of evidence for a move. It is tried on the files of some origin that share a key.
+type pairing struct {
+	origin origin
+	key    func(*end) any
+	holds  func(from, to *end) bool
+}
+
+func byName(e *end) any { return path.Base(e.name) }
+
+func bySize(e *end) any { return e.Size }
+
+func byExtension(e *end) any { return path.Ext(e.name) }
+
+func together(*end) any { return nil }
+
+func always(_, _ *end) bool { return true }
+
+func identical(from, to *end) bool {
+	return from.Size == to.Size && from.content().Hash == to.content().Hash && (from.Size > 0 || byName(from) == byName(to))
+}
+
+func unwritten(from, to *end) bool { return from.Mtime == to.Mtime && identical(from, to) }
+
+// similar reports whether the new file holds at least half of the old one, and is not mostly something else.
+func similar(from, to *end) bool {
+	if from.Size == 0 || to.Size < from.Size/2 || to.Size > 4*from.Size+4096 {
+		return false
+	}
+	total, kept := 0, 0
+	for line, size := range from.lines() {
+		total += size
+		kept += min(size, to.lines()[line])
+	}
+	return total > 0 && 2*kept >= total
+}
+
+// pairings has the best evidence first. Tools copy sources into their output, so it takes more to
+// call that a move, and a file that a plain diff shows is the likelier end.
+var pairings = []pairing{
+	{notIgnored, byName, identical}, {handMade, byName, identical},
+	{notIgnored, bySize, identical}, {handMade, bySize, identical},
+	{buildOutput, byName, unwritten}, {cached, byName, unwritten},
+	{handMade, byName, similar}, {notIgnored, byName, similar},
+	{buildOutput, byName, identical}, {buildOutput, bySize, identical},
+	{notIgnored, byExtension, similar}, {buildOutput, byName, similar},
+	{handMade, byName, always}, {handMade, together, similar}, {buildOutput, byExtension, similar},
+}
+
+// findMoves gives, for each ignored file that is a deleted one under another name, that one's path.
+func findMoves(ctx context.Context, w *store.Workspace, c *Set) (map[string]string, error) {
+	var deleted, added []*end
+	var bases []content.Digest
+	names := map[string]bool{}
+	for _, f := range c.Files {
+		switch info, _ := w.Own().Stat(f.Path); f.Status {
+		case Deleted:
+			deleted = append(deleted, deletedEnd(w, f.Path))
+			bases = append(bases, w.Files[f.Path].Base)
+			names[path.Base(f.Path)] = true
+		case Added:
+			added = append(added, newEnd(w.Own(), IgnoredFile{Name: f.Path, Info: info}))
+		}
+	}
+	if len(deleted) == 0 {
+		return nil, nil
+	}
+	work, err := ignoredWork(ctx, w, c.scan, func(name string) bool { return names[path.Base(name)] })
+	if err != nil || len(work) == 0 {
+		return nil, err
+	}
+	room := w.Tree
+	// A deletion in place has taken the file from the project too, so its base must come from the store.
+	if w.Traits.InPlace {
+		room = w.Host
+		if err := w.Fetch(ctx, bases...); err != nil {
+			return nil, err
+		}
+	}
+	for _, f := range work {
+		added = append(added, newEnd(room, f))
+	}
+	moves := map[string]string{}
+	pair := func(from, to *end) {
+		from.paired, to.paired = true, true
+		if to.origin != notIgnored {
+			moves[to.name] = from.name
+		}
+	}
+	sameFile := func(from, to *end) bool { // and not a later one that was given its inode
+		born := room.Born(to.name)
+		return from.Inode != 0 && born != 0 && born <= from.Ctime
+	}
+	for origin := range cached + 1 {
+		pairing{origin, func(e *end) any { return e.Inode }, sameFile}.try(deleted, added, pair)
+	}
+	for _, p := range pairings {
+		p.try(deleted, added, pair)
+	}
+	return moves, context.Cause(ctx)
+}
+
+// try pairs each deleted file that is still single with the match whose path ends most like its own.
+func (p pairing) try(deleted, added []*end, pair func(from, to *end)) {
+	const mostComparisons = 1 << 20 // a room could otherwise keep a review busy for ever
+	groups := map[any][]*end{}
+	for _, to := range added {
+		if !to.paired && to.origin == p.origin {
+			groups[p.key(to)] = append(groups[p.key(to)], to)
+		}
+	}
+	comparisons := 0
+	for _, from := range deleted {
+		if from.paired {
+			continue
+		}
+		var best *end
+		for _, to := range groups[p.key(from)] {
+			if to.paired || best != nil && sharedEnding(from.name, to.name) <= sharedEnding(from.name, best.name) {
+				continue
+			}
+			if p.holds(from, to) {
+				best = to
+			} else if comparisons++; comparisons > mostComparisons {
+				return
+			}
+		}
+		if best != nil {
+			pair(from, best)
+		}
+	}
+}
+
+func sharedEnding(a, b string) (n int) {
+	for n < min(len(a), len(b)) && a[len(a)-1-n] == b[len(b)-1-n] {
+		n++
+	}
+	return n
+}
+
+func deletedEnd(w *store.Workspace, name string) *end {
+	e := w.Files[name]
+	info := e.Room
+	if w.Traits.SharesFiles {
+		info = e.Host
+	}
+	if onHost, err := w.Host.Stat(name); err == nil && info.Mtime == 0 {
+		info.Mtime = onHost.Mtime
+	}
+	info.Size = e.Base.Size
+	return &end{
+		name: name, Info: info,
+		content: func() content.Digest { return e.Base },
+		lines: sync.OnceValue(func() lineSet {
+			if w.Has(e.Base) {
+				return readLines(w.State, store.Stored(e.Base))
+			}
+			return readLines(w.Host, name)
+		}),
+	}
+}
+
+func newEnd(room safefs.Reader, f IgnoredFile) *end {
+	return &end{
+		name: f.Name, origin: f.Origin, Info: f.Info,
+		content: sync.OnceValue(func() content.Digest {
+			c, _, _ := content.Read(room, f.Name) // an unreadable file equals no other
+			return c
+		}),
+		lines: sync.OnceValue(func() lineSet { return readLines(room, f.Name) }),
+	}
+}
+
+// A lineSet says how many bytes of a file's start each distinct line takes up, by the line's checksum.
+type lineSet map[uint32]int
+
+func readLines(dir safefs.Reader, name string) lineSet {
+	const sample, longestLine = 32 << 10, 64
+	s, err := content.Open(dir, name)
+	if err != nil {
+		return nil
+	}
+	defer s.Close()
+	data, _ := io.ReadAll(io.LimitReader(s, sample))
+	lines := lineSet{}
+	for line := range bytes.Lines(data) {
+		for piece := range slices.Chunk(bytes.TrimSpace(line), longestLine) {
+			lines[crc32.ChecksumIEEE(piece)] += len(piece)
+		}
+	}
+	return lines
+}

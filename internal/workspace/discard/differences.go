@@ -1,0 +1,168 @@
+package discard
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/changes"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/deps"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+)
+
+// A Difference is a path at which the room is not as it was given, whether git ignores it or not. A folder that
+// the room has made is one Difference.
+type Difference struct {
+	Path   string         `json:"path"`
+	Status changes.Status `json:"status"`
+	Size   int64          `json:"size"` // bytes of the room's version
+
+	base store.Entry // what the room was given, if that is recorded
+	Mark bool        `json:"-"` // the tree only has an overlay's mark there
+}
+
+// A differ compares the tree with its base. Unlike Changes it writes nothing, so it works on a full disk.
+type differ struct {
+	*store.Workspace
+	given   map[string]store.Entry // the manifest's entries, and those of the ignored folders
+	folders map[string]bool        // the folders above those
+	below   *safefs.Dir            // the layer under the tree, if there is one
+	gits    map[string]bool        // the room's twins of the project's repositories
+	found   map[string]Difference
+}
+
+func NewDiffer(w *store.Workspace, paths []string) (*differ, error) {
+	d := &differ{Workspace: w, given: map[string]store.Entry{}, folders: map[string]bool{}, gits: map[string]bool{}, found: map[string]Difference{}}
+	d.below = w.Mode.Below()
+	for _, r := range w.Repos() {
+		d.gits[r.DotGit()] = true
+		relpath.AddParents(d.folders, r.DotGit())
+	}
+	for _, bulk := range deps.Bulks(w) {
+		if slices.ContainsFunc(paths, func(p string) bool { return hostpath.Overlap(p, bulk) }) {
+			entries, err := deps.ReadListing(w, bulk)
+			if err != nil {
+				return nil, err
+			}
+			maps.Copy(d.given, entries)
+		}
+	}
+	// A listing may still have what has been hidden since, which must not be put back.
+	maps.DeleteFunc(d.given, func(name string, _ store.Entry) bool { return relpath.Covered(w.Hidden, name) })
+	maps.Copy(d.given, w.Files)
+	for name, e := range d.given {
+		if e.Base.Kind == content.Folder {
+			d.folders[name] = true
+		}
+	}
+	for name := range d.given {
+		relpath.AddParents(d.folders, name)
+	}
+	return d, nil
+}
+
+// Differences lists those at and below the paths, in order.
+func (d *differ) Differences(ctx context.Context, paths []string) ([]Difference, error) {
+	for _, top := range paths {
+		if relpath.Covered(d.gits, top) {
+			return nil, fmt.Errorf("%s is the room's git; change that with git, in %s", top, d.Command("run"))
+		}
+		if cover := d.coverAbove(top); cover != "" && d.given[top].Base.Kind == content.Absent && !d.folders[top] {
+			return nil, fmt.Errorf("the room has removed or replaced %s as a whole; name that", cover)
+		}
+		if info, err := d.Tree.Stat(top); err == nil {
+			if err := d.visit(ctx, top, info); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for name, e := range d.given {
+		if !relpath.Selected(paths, name) || relpath.Covered(d.Hidden, name) || d.found[name].Status == changes.Modified {
+			continue
+		}
+		info, err := d.Own().Stat(name)
+		if e.Base.Kind.IsFile() && (safefs.Absent(err) || info.Mode.IsDir()) || e.IsBulk() && safefs.Absent(err) {
+			d.found[name] = Difference{Path: name, Status: changes.Deleted, Size: d.found[name].Size, base: e}
+		}
+	}
+	list := slices.Collect(maps.Values(d.found))
+	slices.SortFunc(list, func(a, b Difference) int { return strings.Compare(a.Path, b.Path) })
+	return list, nil
+}
+
+// coverAbove names the folder above a path that keeps the lower layer's version of that path from showing, or gives "".
+func (d *differ) coverAbove(name string) (cover string) {
+	if d.infoBelow(name) == content.NoInfo {
+		return ""
+	}
+	layers := safefs.Union{Upper: d.Tree, Lower: d.below}
+	for dir := relpath.Parent(name); !layers.ShowsLower(dir); dir = relpath.Parent(dir) {
+		cover = dir
+	}
+	return cover
+}
+
+func (d *differ) infoBelow(name string) safefs.Info {
+	if d.below == nil || relpath.Covered(d.Hidden, name) {
+		return content.NoInfo
+	}
+	info, _ := d.below.Stat(name)
+	return info
+}
+
+func (d *differ) visit(ctx context.Context, name string, info safefs.Info) error {
+	base, below := d.given[name], d.infoBelow(name)
+	change := Difference{Path: name, Status: changes.Added, Size: info.Size, base: base}
+	if base.Base.Kind.IsFile() || content.KindOf(below.Mode).IsFile() && below != content.NoInfo {
+		change.Status = changes.Modified
+	}
+	switch {
+	case d.gits[name] || d.IsMountPoint(name, info):
+		return nil
+	case info.Whiteout():
+		change.Status, change.Mark = changes.Deleted, true
+	case info.Mode.IsDir() && (name == "." || d.folders[name] || below.Mode.IsDir()):
+		if below.Mode.IsDir() && d.Tree.Opaque(name) {
+			d.found[name] = Difference{Path: name, Status: changes.Modified, Mark: true}
+		}
+		return d.visitFolder(ctx, name)
+	case info.Mode.IsDir():
+		change.Size = scan.Weigh(d.Tree, name).Total
+	case d.isAsGiven(name, base):
+		return nil
+	}
+	d.found[name] = change
+	return nil
+}
+
+func (d *differ) visitFolder(ctx context.Context, name string) error {
+	entries, err := d.Tree.List(name, nil)
+	if err != nil {
+		return fmt.Errorf("%w; give yourself access with chmod -R u+rwX", err)
+	}
+	for _, e := range entries {
+		if err := cmp.Or(context.Cause(ctx), e.Err); err != nil {
+			return err
+		}
+		if err := d.visit(ctx, relpath.Join(name, e.Name), e.Info); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *differ) isAsGiven(name string, base store.Entry) bool {
+	if !base.Base.Kind.IsFile() {
+		return false
+	}
+	same, _, _ := content.Holds(d.Tree, name, base.Base, base.Room)
+	return same
+}

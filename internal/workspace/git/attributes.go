@@ -1,0 +1,66 @@
+package git
+
+import (
+	"context"
+	"slices"
+	"strings"
+)
+
+// PrivateFilters lists the user's filters that may decrypt.
+func PrivateFilters(settings []Setting) map[string]bool {
+	filters := map[string]bool{}
+	for _, s := range settings {
+		rest, isFilter := strings.CutPrefix(s.Key, "filter.")
+		if dot := strings.LastIndexByte(rest, '.'); isFilter && dot > 0 && s.Value != "" && rest[dot:] != ".required" && rest[:dot] != "lfs" {
+			filters[rest[:dot]] = true
+		}
+	}
+	return filters
+}
+
+// FilteredPaths finds the paths to which the attributes of the work tree, or those of an index, give one of some filters.
+func (p Project) FilteredPaths(ctx context.Context, indexFile string, filters map[string]bool, paths []string) (map[string]bool, error) {
+	filtered := map[string]bool{}
+	if len(filters) == 0 || len(paths) == 0 {
+		return filtered, nil
+	}
+	for _, source := range [][]string{nil, {"--cached"}} {
+		cmd := p.GitCommand(ctx, slices.Concat([]string{"check-attr", "-z", "--stdin"}, source, []string{"filter"})...)
+		cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+indexFile)
+		cmd.Stdin = strings.NewReader(strings.Join(paths, "\x00") + "\x00")
+		out, err := Output(cmd)
+		if err != nil {
+			return nil, err
+		}
+		found := map[string]string{}
+		AddAttributes(found, out)
+		for path, filter := range found {
+			if filters[filter] {
+				filtered[path] = true
+			}
+		}
+	}
+	return filtered, nil
+}
+
+func AddAttributes(found map[string]string, checkAttr string) {
+	for record := range slices.Chunk(strings.Split(checkAttr, "\x00"), 3) {
+		if len(record) == 3 && record[2] != "unspecified" && record[2] != "unset" {
+			found[record[0]] = record[2]
+		}
+	}
+}
+
+// GitWithoutFilters is gitCommand with each of the user's filters off, but for the one that is spared.
+func (p Project) GitWithoutFilters(ctx context.Context, spared string, args ...string) (*Cmd, error) {
+	settings, err := p.ReadSettings(ctx)
+	var off []string
+	for _, s := range settings {
+		if rest, ok := strings.CutPrefix(s.Key, "filter."); ok && strings.Contains(rest, ".") && (spared == "" || rest[:strings.LastIndexByte(rest, '.')] != spared) {
+			off = append(off, "--config-env="+s.Key+"=ROOM_NOTHING")
+		}
+	}
+	cmd := p.GitCommand(ctx, append(off, args...)...)
+	cmd.Env = append(cmd.Env, "ROOM_NOTHING=")
+	return cmd, err
+}

@@ -1,0 +1,127 @@
+package git
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os/exec"
+	"strings"
+	"syscall"
+
+	"github.com/agent-room/room/internal/hostpath"
+)
+
+// Git answers many questions by failing: there is no such ref, that is no ancestor, these do not merge. A git that
+// is killed, as for want of memory, has not said no. So that nothing acts as if it had, it ends the whole operation.
+
+// ErrNoAnswer is the cause of that end.
+var ErrNoAnswer = errors.New("git was cut off")
+
+type giveUpKey struct{}
+
+// NeedingAnswers gives the context for a command's operations, which is cancelled when a git gives no answer.
+func NeedingAnswers(ctx context.Context) context.Context {
+	ctx, cancel := context.WithCancelCause(ctx)
+	return context.WithValue(ctx, giveUpKey{}, cancel)
+}
+
+// A Cmd is a prepared run of host git.
+type Cmd struct {
+	*exec.Cmd
+	ctx context.Context
+}
+
+func NewCmd(ctx context.Context, args ...string) *Cmd {
+	return &Cmd{hostpath.Command(ctx, "git", args...), ctx}
+}
+
+// Run gives an exec.ExitError only if git ended by itself, or its reader left.
+func (c *Cmd) Run() error {
+	err := c.Cmd.Run()
+	cutOff := errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EMFILE)
+	switch signal := c.signal(); {
+	case err != nil && c.ctx.Err() != nil:
+		return context.Cause(c.ctx)
+	case cutOff || signal > 0 && signal != syscall.SIGPIPE:
+		err = fmt.Errorf("%w (%v), as happens when memory or processes run short", ErrNoAnswer, err) //nolint:errorlint // it is no exit of git's own
+	case !errors.Is(err, hostpath.ErrChangeable):
+		return err
+	}
+	if giveUp, ok := c.ctx.Value(giveUpKey{}).(context.CancelCauseFunc); ok {
+		giveUp(err)
+	}
+	return err
+}
+
+// signal is the one that ended it, or less than 1.
+func (c *Cmd) signal() syscall.Signal {
+	if c.ProcessState == nil {
+		return 0
+	}
+	return c.ProcessState.Sys().(syscall.WaitStatus).Signal()
+}
+
+// Run runs a prepared command, and turns a failure into git's own words.
+func Run(cmd *Cmd) error {
+	var complaint bytes.Buffer
+	cmd.Stderr = &complaint
+	switch err := cmd.Run(); {
+	case errors.Is(err, exec.ErrNotFound):
+		return errors.New("git is not on PATH; install it")
+	case err != nil && cmd.signal() == syscall.SIGPIPE:
+		return syscall.EPIPE
+	case err != nil && (strings.Contains(complaint.String(), "Out of diskspace") || strings.Contains(complaint.String(), "No space left on device")):
+		return fmt.Errorf("git failed: %w", syscall.ENOSPC)
+	case err != nil && complaint.Len() > 0 && !errors.Is(err, ErrNoAnswer):
+		return fmt.Errorf("git failed: %s", strings.Join(strings.Fields(complaint.String()), " "))
+	default:
+		return err
+	}
+}
+
+func Output(cmd *Cmd) (string, error) {
+	var out strings.Builder
+	cmd.Stdout = &out
+	err := Run(cmd)
+	return strings.TrimSuffix(out.String(), "\n"), err
+}
+
+// Feed runs git with what write writes as its input.
+func Feed(cmd *Cmd, write func(*bufio.Writer) error) error {
+	reader, writer := io.Pipe()
+	wrote := make(chan error, 1)
+	go func() {
+		out := bufio.NewWriter(writer)
+		err := write(out)
+		if err == nil {
+			err = out.Flush()
+		}
+		writer.CloseWithError(err)
+		wrote <- err
+	}()
+	cmd.Stdin = reader
+	err := Run(cmd)
+	reader.Close()
+	if writeErr := <-wrote; writeErr != nil && !errors.Is(writeErr, io.ErrClosedPipe) {
+		return writeErr
+	}
+	return err
+}
+
+// Stream runs git, and has read take its output.
+func Stream(cmd *Cmd, read func(*bufio.Reader) error) error {
+	reader, writer := io.Pipe()
+	ran := make(chan struct{})
+	cmd.Stdout = writer
+	go func() {
+		writer.CloseWithError(Run(cmd))
+		close(ran)
+	}()
+	err := read(bufio.NewReader(reader))
+	reader.Close()
+	<-ran
+	return err
+}

@@ -1,0 +1,67 @@
+package git
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// A Writer is a .git that is being written: a folder, or the edits for one.
+type Writer interface {
+	WriteFile(name string, data []byte) error
+	Remove(name string) error
+	SetMtime(name string, mtime time.Time) error
+}
+
+// ImportedCommit begins, for git fast-import, the only commit of the branch that it is given.
+const ImportedCommit = "commit refs/heads/%s\ncommitter room <> 0 +0000\ndata 0\n"
+
+func LockWith(file, lock string) error {
+	err := os.Link(file, lock)
+	if err != nil && !errors.Is(err, fs.ErrExist) { // this filesystem has no links
+		var f *os.File
+		if f, err = os.OpenFile(lock, os.O_CREATE|os.O_EXCL, 0o666); err == nil {
+			err = cmp.Or(f.Close(), os.Rename(file, lock))
+		}
+	}
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("another git holds %s", lock)
+	}
+	return err
+}
+
+func MidOperation(git *safefs.Dir) bool {
+	return slices.ContainsFunc([]string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG", "rebase-merge", "rebase-apply"}, func(name string) bool {
+		_, err := git.Stat(name)
+		return err == nil
+	})
+}
+
+// CopyGitFiles copies those of the files that exist.
+func CopyGitFiles(gitDir string, to Writer, names ...string) (err error) {
+	for _, name := range names {
+		err = errors.Join(err, CopyGitFile(filepath.Join(gitDir, name), to, name, func([]byte) {}))
+	}
+	return err
+}
+
+func CopyGitFile(file string, to Writer, name string, edit func([]byte)) error {
+	info, err := os.Stat(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	data, readErr := os.ReadFile(file)
+	if err = cmp.Or(err, readErr); err != nil {
+		return err
+	}
+	edit(data)
+	// Git trusts an entry of the index only if the index is newer than the file.
+	return errors.Join(to.WriteFile(name, data), to.SetMtime(name, info.ModTime()))
+}

@@ -1,0 +1,126 @@
+package git
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
+
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace/relpath"
+)
+
+// IgnoreRules are gitignore patterns, the deepest file's last. They are read here and not by git,
+// because host git may not run on a room's tree.
+type IgnoreRules []ignoreRule
+
+type ignoreRule struct {
+	base                         string // the folder of the file that it is from, with a final slash
+	glob                         string
+	negated, onlyFolders, rooted bool
+	// Most patterns are a name or *SUFFIX, and these are much quicker to compare than a glob.
+	literal, suffix bool
+}
+
+var posixClasses = strings.NewReplacer(
+	"[:alnum:]", "a-zA-Z0-9", "[:alpha:]", "a-zA-Z", "[:digit:]", "0-9", "[:lower:]", "a-z", "[:upper:]", "A-Z",
+	"[:xdigit:]", "0-9a-fA-F", "[:space:]", " \t\r\n", "[:blank:]", " \t",
+)
+
+// With adds the patterns of a file in the folder dir.
+func (rules IgnoreRules) With(dir, file string) IgnoreRules {
+	base := dir + "/"
+	if dir == "." {
+		base = ""
+	}
+	rules = slices.Clip(rules)
+	for line := range strings.SplitSeq(text.TrimBOM(file), "\n") {
+		line, _, _ = strings.Cut(strings.TrimSuffix(line, "\r"), "\x00")
+		trimmed := strings.TrimRight(line, " ")
+		if escapes := len(trimmed) - len(strings.TrimRight(trimmed, `\`)); escapes%2 == 1 && trimmed != line {
+			trimmed += " "
+		}
+		if trimmed == "" || trimmed[0] == '#' {
+			continue
+		}
+		r := ignoreRule{base: base}
+		trimmed, r.negated = strings.CutPrefix(trimmed, "!")
+		trimmed, r.onlyFolders = strings.CutSuffix(trimmed, "/")
+		r.rooted, r.glob = strings.Contains(trimmed, "/"), strings.TrimPrefix(trimmed, "/")
+		switch wild := strings.LastIndexAny(r.glob, `*?[\`); {
+		case wild < 0:
+			r.literal = true
+		case wild == 0 && r.glob[0] == '*' && !r.rooted:
+			r.suffix, r.glob = true, r.glob[1:]
+		default:
+			if r.glob = toDoublestar(r.glob); strings.HasSuffix(r.glob, "/") || !doublestar.ValidatePattern(r.glob) {
+				continue
+			}
+		}
+		rules = append(rules, r)
+	}
+	return rules
+}
+
+// toDoublestar bridges the two dialects. For git, braces are literal, more stars mean the same as two,
+// [!a] is never a slash, and a/** is not a itself.
+func toDoublestar(glob string) string {
+	segments := strings.Split(posixClasses.Replace(glob), "/")
+	for i, segment := range segments {
+		if segments[i] = "**"; len(segment) > 1 && strings.Trim(segment, "*") == "" {
+			continue
+		}
+		var b strings.Builder
+		for j := 0; j < len(segment); j++ {
+			switch c := segment[j]; {
+			case c == '\\' && j+1 < len(segment):
+				b.WriteByte(c)
+				j++
+			case c == '{' || c == '}':
+				b.WriteByte('\\')
+			case strings.HasPrefix(segment[j:], "**"):
+				continue
+			case strings.HasPrefix(segment[j:], "[!") || strings.HasPrefix(segment[j:], "[^"):
+				b.WriteString("[!/-/")
+				j++
+				continue
+			}
+			b.WriteByte(segment[j])
+		}
+		segments[i] = b.String()
+	}
+	if segments[len(segments)-1] == "**" {
+		segments = append(segments, "*")
+	}
+	return strings.Join(segments, "/")
+}
+
+// Match reports whether a path whose parents are not ignored is.
+func (rules IgnoreRules) Match(path string, isFolder bool) bool {
+	name := path[strings.LastIndexByte(path, '/')+1:]
+	for i := len(rules) - 1; i >= 0; i-- {
+		r, subject := &rules[i], name
+		if r.rooted {
+			subject = path[len(r.base):]
+		}
+		switch {
+		case r.onlyFolders && !isFolder:
+		case r.literal && subject == r.glob,
+			r.suffix && strings.HasSuffix(subject, r.glob),
+			!r.literal && !r.suffix && doublestar.MatchUnvalidated(r.glob, subject):
+			return !r.negated
+		}
+	}
+	return false
+}
+
+// HasRulesOfItsOwn reports, without starting git, whether a repository may exclude files or define a filter.
+func (p Project) HasRulesOfItsOwn() bool {
+	if !p.IsRepository() {
+		return false
+	}
+	excludes := IgnoreRules{}.With(".", ReadStart(filepath.Join(p.CommonDir, "info/exclude"), relpath.MaxIgnoreFile))
+	config := strings.ToLower(ReadStart(filepath.Join(p.CommonDir, "config"), relpath.MaxIgnoreFile))
+	return len(excludes) > 0 || strings.Contains(config, "[filter") || strings.Contains(config, "[include") || strings.Contains(config, "excludesfile")
+}

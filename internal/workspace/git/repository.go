@@ -1,0 +1,250 @@
+package git
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// A Repository is what host git says of the project. Asking changes nothing in it.
+type Repository struct {
+	Fingerprint string
+	Head        string            // as in the file HEAD
+	Refs        map[string]string // branches, tags and remotes: an object, or "ref: NAME"
+	Settings    []Setting
+	IndexFile   string
+	Blobs       map[string]string      // the index
+	Staged      []TreeChange           // where that differs from HEAD
+	Submodules  []string               // those in it
+	Subs        map[string]*Repository // those that are checked out, at any depth, by their path in the project
+}
+
+func (r *Repository) Tip() string { return Resolve(r.Head, r.Refs) }
+
+// Tips lists the objects at the end of HEAD and of each ref.
+func (r *Repository) Tips() []string {
+	return slices.DeleteFunc(append(slices.Collect(maps.Values(r.Refs)), r.Tip()), func(s string) bool { return !IsObjectName(s) })
+}
+
+// Get gives a setting's last value.
+func (r *Repository) Get(key string) string {
+	for _, s := range slices.Backward(r.Settings) {
+		if s.Key == key {
+			return s.Value
+		}
+	}
+	return ""
+}
+
+// redirectsGit knows the variables that would point git at another repository, as they do in a hook.
+func redirectsGit(variable string) bool {
+	return strings.HasPrefix(variable, "GIT_") && !strings.HasPrefix(variable, "GIT_CONFIG_")
+}
+
+// GitCommand prepares host git in the project.
+func (p Project) GitCommand(ctx context.Context, args ...string) *Cmd {
+	// Hooks and monitors can be tracked files, which a room may have edited.
+	safe := []string{"-C", p.Root, "--no-optional-locks", "--literal-pathspecs", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}
+	safe = append(safe, "-c", "core.fsync=all") // or a power cut after an apply could empty a ref or the index
+	if p.Foreign {                              // which may be another user's
+		safe = append(safe, "-c", "safe.directory="+p.Root)
+	}
+	cmd := NewCmd(ctx, append(safe, args...)...)
+	cmd.Env = slices.DeleteFunc(cmd.Env, redirectsGit)
+	if p.Foreign { // to fetch an object that a partial clone lacks, git would run what the settings say
+		cmd.Env = append(cmd.Env, "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1")
+	}
+	return cmd
+}
+
+func (p Project) Git(ctx context.Context, args ...string) (string, error) {
+	return Output(p.GitCommand(ctx, args...))
+}
+
+// ReadRefs reads all of a repository but its index.
+func (p Project) ReadRefs(ctx context.Context, also ...func(*Repository) error) (*Repository, error) {
+	r := &Repository{Refs: map[string]string{}, Blobs: map[string]string{}, Subs: map[string]*Repository{}, IndexFile: filepath.Join(p.GitDir, "index")}
+	var group errgroup.Group
+	for _, read := range also {
+		group.Go(func() error { return read(r) })
+	}
+	group.Go(func() error {
+		const format = "--format=%(refname) %(if)%(symref)%(then)ref: %(symref)%(else)%(objectname)%(end)"
+		out, err := p.Git(ctx, "for-each-ref", format, "refs/heads", "refs/tags", "refs/remotes")
+		for record := range strings.SplitSeq(out, "\n") {
+			if name, value, ok := strings.Cut(record, " "); ok {
+				r.Refs[name] = value
+			}
+		}
+		return err
+	})
+	group.Go(func() (err error) {
+		r.Settings, err = p.ReadSettings(ctx)
+		return err
+	})
+	group.Go(func() error {
+		branch, err := p.Git(ctx, "symbolic-ref", "--quiet", "HEAD")
+		if r.Head = Symbolic + branch; err != nil && !errors.Is(err, ErrNoAnswer) {
+			r.Head, err = p.Git(ctx, "rev-parse", "--verify", "HEAD")
+		}
+		return err
+	})
+	return r, group.Wait()
+}
+
+// ReadRepository reads a repository and its submodules.
+func (p Project) ReadRepository(ctx context.Context) (*Repository, error) {
+	r, err := p.ReadRefs(ctx, func(r *Repository) error { return p.ReadIndex(ctx, r) }, func(r *Repository) error { return p.ReadStaged(ctx, r) })
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range r.Submodules {
+		if sub, ok := p.Submodule(name); ok {
+			inner, err := sub.ReadRepository(ctx)
+			if err != nil {
+				return nil, err
+			}
+			r.Adopt(name, inner)
+		}
+	}
+	return r, nil
+}
+
+// AllBlobs adds the submodules' indexes to the repository's, and gives that.
+func (r *Repository) AllBlobs() map[string]string {
+	for name, sub := range r.Subs {
+		for file, id := range sub.Blobs {
+			r.Blobs[name+"/"+file] = id
+		}
+	}
+	return r.Blobs
+}
+
+func (r *Repository) Adopt(name string, sub *Repository) {
+	r.Subs[name] = sub
+	for deeper, other := range sub.Subs {
+		r.Subs[name+"/"+deeper] = other
+	}
+}
+
+// Submodule gives the submodule at a path, if it is checked out.
+func (p Project) Submodule(name string) (Project, bool) {
+	root := filepath.Join(p.Root, name)
+	if resolved, _ := filepath.EvalSymlinks(root); resolved != root || !filepath.IsLocal(name) || root == p.Root {
+		return Project{}, false
+	}
+	sub := ProjectAt(root)
+	sub.Foreign = p.Foreign
+	return sub, sub.GitDir != "" && sub.GitDir != p.GitDir
+}
+
+const Gitlink = "160000"
+
+// ReadIndex reads what a repository tracks.
+func (p Project) ReadIndex(ctx context.Context, r *Repository) error {
+	cmd := p.GitCommand(ctx, "ls-files", "--stage", "-z")
+	cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.IndexFile)
+	out, err := Output(cmd)
+	r.Blobs = make(map[string]string, strings.Count(out, "\x00"))
+	for record := range strings.SplitSeq(out, "\x00") {
+		mode, rest, _ := strings.Cut(record, " ")
+		id, rest, _ := strings.Cut(rest, " ")
+		if _, name, ok := strings.Cut(rest, "\t"); ok {
+			if r.Blobs[name] = id; mode == Gitlink {
+				r.Submodules = append(r.Submodules, name)
+			}
+		}
+	}
+	return err
+}
+
+// ReadStaged reads how the index differs from HEAD.
+func (p Project) ReadStaged(ctx context.Context, r *Repository) error {
+	compare := func(tree string) (string, error) {
+		return p.Git(ctx, "diff-index", "--cached", "--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none", tree, "--")
+	}
+	out, err := compare("HEAD")
+	if err != nil && !errors.Is(err, ErrNoAnswer) { // the branch is unborn
+		var empty string
+		if empty, err = p.Git(ctx, "hash-object", "-t", "tree", "--stdin"); err == nil {
+			out, err = compare(empty)
+		}
+	}
+	r.Staged = ParseRaw(out)
+	return err
+}
+
+// StagedEntries gives the index's entry for each path at which it differs from HEAD.
+func (r *Repository) StagedEntries() map[string]string {
+	entries := make(map[string]string, len(r.Staged))
+	for _, c := range r.Staged {
+		entries[c.Path] = c.New
+	}
+	return entries
+}
+
+// Fingerprint changes when the index, a ref or the list of excludes does. Git replaces a ref by a
+// rename, so the times of the folders are enough.
+func (p Project) Fingerprint(submodules map[string]bool) string {
+	hash := sha256.New()
+	add := func(path string) {
+		var st unix.Stat_t
+		_ = unix.Stat(path, &st) // missing is a state too
+		fmt.Fprintln(hash, path, st.Ino, st.Size, st.Mtim, st.Ctim)
+	}
+	fmt.Fprintln(hash, "staged") // which a room of format 2 has yet to record
+	add(DefaultExcludes())
+	for _, name := range append(xmaps.SortedKeys(submodules), ".") {
+		repo := ProjectAt(filepath.Join(p.Root, name))
+		if repo.GitDir == "" {
+			continue
+		}
+		for _, name := range []string{"HEAD", "index", "reftable/tables.list"} {
+			add(filepath.Join(repo.GitDir, name))
+		}
+		for _, name := range []string{"packed-refs", "shallow", "config", "info/exclude", "reftable/tables.list"} {
+			add(filepath.Join(repo.CommonDir, name))
+		}
+		_ = filepath.WalkDir(filepath.Join(repo.CommonDir, "refs"), func(path string, d fs.DirEntry, err error) error {
+			if err == nil && d.IsDir() {
+				add(path)
+			}
+			return nil
+		})
+	}
+	return string(hash.Sum(nil))
+}
+
+func DefaultExcludes() string {
+	return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), os.Getenv("HOME")+"/.config"), "git/ignore")
+}
+
+// ReadExcludes joins the user's and the repository's ignore patterns, the weaker first.
+func (p Project) ReadExcludes(r *Repository) string {
+	global := SettingPath(p.Root, cmp.Or(r.Get("core.excludesfile"), DefaultExcludes()))
+	var all string
+	for _, file := range []string{global, filepath.Join(p.CommonDir, "info/exclude")} {
+		data, _ := os.ReadFile(file) // as git does, take a missing file for an empty one
+		all += text.TrimBOM(string(data)) + "\n"
+	}
+	return all
+}
+
+// Signs reports whether the user's git signs its commits.
+func (r *Repository) Signs() bool {
+	return !slices.Contains([]string{"", "false", "no", "off", "0"}, strings.ToLower(r.Get("commit.gpgsign")))
+}

@@ -1,0 +1,105 @@
+package history
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+func IsRebasing(w *store.Workspace, r store.Repo) bool {
+	return w.InTree(w.GitOf(r)+"/rebase-merge") || w.InTree(w.GitOf(r)+"/rebase-apply")
+}
+
+// WithStashes gives a ref of its own to each entry of the stash below the top one, and to each detached work tree.
+func WithStashes(w *store.Workspace, r store.Repo, refs map[string]string) map[string]string {
+	log, _ := w.Tree.ReadFile(w.GitOf(r)+"/logs/refs/stash", relpath.MaxIgnoreFile) // there may be none
+	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
+	for i, line := range lines[:len(lines)-1] {
+		if fields := strings.Fields(line); len(fields) > 1 && git.IsObjectName(fields[1]) {
+			refs[fmt.Sprint(git.OlderStashes, len(lines)-1-i)] = fields[1]
+		}
+	}
+	for _, rebase := range []string{"/rebase-merge", "/rebase-apply"} {
+		if autostash := content.ReadLine(w.Tree, w.GitOf(r)+rebase+"/autostash"); git.IsObjectName(autostash) {
+			refs[git.OlderStashes+"autostash"] = autostash
+		}
+	}
+	return withWorkTrees(w, r, refs)
+}
+
+// RoomRefs reads the room's HEAD and refs as text. Of all that it returns, only object names are given to git.
+// It fails for a repository in which git could find commits that these do not lead to.
+func RoomRefs(ctx context.Context, w *store.Workspace, r store.Repo) (head string, refs map[string]string, err error) {
+	gitDir, err := w.Tree.Sub(w.GitOf(r))
+	if err != nil {
+		return "", nil, git.DamagedGit(r.DotGit())
+	}
+	defer gitDir.Close()
+	damaged := func(name string) error { return git.DamagedGit(w.GitOf(r) + "/" + name) }
+	if head = content.ReadLine(gitDir, "HEAD"); head == git.Symbolic+git.Branches+".invalid" { // which a reftable keeps there for older gits
+		return "", nil, git.ErrReftable
+	} else if !git.IsRefValue(head) {
+		return "", nil, damaged("HEAD")
+	}
+	if _, err := gitDir.Stat("commondir"); err == nil {
+		return "", nil, damaged("commondir")
+	}
+	refs = map[string]string{}
+	packed, err := gitDir.ReadFile("packed-refs", git.MaxRefs)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return "", nil, damaged("packed-refs")
+	}
+	for record := range strings.SplitSeq(string(packed), "\n") {
+		if value, name, _ := strings.Cut(record, " "); git.IsObjectName(value) && strings.HasPrefix(name, "refs/") && fs.ValidPath(strings.ToValidUTF8(name, "_")) {
+			refs[name] = value
+		} else if record != "" && record[0] != '#' && record[0] != '^' {
+			return "", nil, damaged("packed-refs")
+		}
+	}
+	if info, _ := gitDir.Stat("refs"); !info.Mode.IsDir() {
+		return "", nil, damaged("refs")
+	}
+	loose, err := scan.All(ctx, gitDir, "refs")
+	if err != nil {
+		return "", nil, err
+	} else if len(loose.Unread) > 0 {
+		return "", nil, damaged(xmaps.SortedKeys(loose.Unread)[0])
+	}
+	for name, it := range loose.Items {
+		if it.Mode.IsDir() || strings.HasSuffix(name, ".lock") || strings.Contains(name, "/.") { // git passes over these
+			continue
+		}
+		if value := content.ReadLine(gitDir, name); git.IsRefValue(value) {
+			refs[name] = value
+		} else if _, err := gitDir.Stat(name); !safefs.Absent(err) || !w.Config.Running {
+			return "", nil, damaged(name)
+		}
+	}
+	return head, refs, nil
+}
+
+// RefsProblem says why a review lacks the commits of a repository whose refs cannot be read. It gives nothing
+// if the room has removed that repository.
+func RefsProblem(w *store.Workspace, r store.Repo, err error) []string {
+	if !HasObjects(w, r) {
+		return nil
+	}
+	return []string{r.About("any commits of the room's are left behind, because " + err.Error())}
+}
+
+// HasObjects reports whether anything is left of the room's repository that commits could be recovered from.
+func HasObjects(w *store.Workspace, r store.Repo) bool {
+	_, err := w.Tree.Stat(w.GitOf(r) + "/objects")
+	info, _ := w.Tree.Stat(w.GitOf(r))
+	return !safefs.Absent(err) || content.KindOf(info.Mode).IsFile() && info != content.NoInfo // which leads to where the room has moved it
+}

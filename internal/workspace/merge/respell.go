@@ -1,0 +1,44 @@
+package merge
+
+import (
+	"context"
+
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+)
+
+// respell is conflict for a step whose path the project has under another spelling.
+func respell(ctx context.Context, w *store.Workspace, s *Step, other string, deleted map[string]bool) (string, error) {
+	if s.To.Kind == content.Absent {
+		return "", nil // it is gone already
+	}
+	if reason := inGitFolder(w, s, relpath.Parent(other)); reason != "" {
+		return reason, nil
+	}
+	leaves := deleted[other]
+	if info, _ := w.Host.Stat(other); info.Mode.IsDir() {
+		_, leaves = scan.OnlyFolders(ctx, w.Host, other, deleted)
+	}
+	if !leaves || s.From.Kind != content.Absent {
+		return sameName("project", other), nil
+	}
+	s.After, s.Vacated = s.To, other
+	return "", w.Host.Writable(relpath.Parent(other))
+}
+
+func sameName(where, other string) string {
+	return "the " + where + " has " + other + ", which the project's filesystem takes for the same name; rename one of the two"
+}
+
+// claimSpelling notes a path that is to be written, and the folders above it. It says if another has taken one of their names.
+func claimSpelling(claimed map[string]string, name string) string {
+	for ; name != "."; name = relpath.Parent(name) {
+		if earlier, taken := claimed[scan.Fold(name)]; taken && earlier != name {
+			return sameName("room", earlier)
+		}
+		claimed[scan.Fold(name)] = name
+	}
+	return ""
+}

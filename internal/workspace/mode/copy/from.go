@@ -1,0 +1,145 @@
+package copy
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/changes"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/history"
+	"github.com/agent-room/room/internal/workspace/objects"
+	"github.com/agent-room/room/internal/workspace/replay"
+	"github.com/agent-room/room/internal/workspace/screen"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/workspace/unapplied"
+)
+
+// syncFrom is an ordinary sync, from a checkout of the commit in place of the project.
+func (s *Sync) syncFrom(ctx context.Context, start git.Start) error {
+	if !s.Fresh {
+		work, err := unapplied.Describe(ctx, s.PlainSync.Sync.Screener.Workspace, func(names []string) string { return names[0] })
+		if changes, _ := changes.Compare(ctx, s.PlainSync.Sync.Screener.Workspace); work == "" && len(changes.Files) > 0 {
+			work = "changes that were exported and not applied; remove it with " + s.Command("rm")
+		}
+		if err != nil {
+			return err
+		} else if work != "" {
+			return fmt.Errorf("--from would start %s afresh, and it has %s, or use another room with -n NAME", s.Config.Name, work)
+		}
+	}
+	staging, err := s.Staging()
+	if err != nil {
+		return err
+	}
+	name := rand.Text()
+	repo, err := checkOutTo(ctx, s.PlainSync.Sync.Screener.Workspace, s.Project, start, s.Path(store.ScratchDir+"/"+name), s.Path(store.ScratchDir))
+	if err != nil {
+		return fmt.Errorf("cannot check out %s: %w", git.ShortRef(start.Commit), err)
+	}
+	clean, err := staging.Sub(name)
+	if err != nil {
+		return err
+	}
+	defer clean.Close()
+	defer func(project *safefs.Dir) { s.Host = project }(s.Host)
+	s.Host, repo.Fingerprint = clean, start.Commit
+	if err := errors.Join(s.TakeGit(ctx, repo), screen.RefuseTracked(s.PlainSync.Sync.Screener.Workspace, s.Options.Hide)); err != nil {
+		return err
+	}
+	s.NoteTrackedFolders()
+	s.ChooseCommitted()
+	for _, r := range s.Repos() {
+		gitDir, err := s.Tree.Sub(r.DotGit())
+		if err != nil {
+			continue
+		}
+		unfinished := git.MidOperation(gitDir)
+		if gitDir.Close(); unfinished {
+			return fmt.Errorf("--from would start %s afresh, and it is in the middle of a merge or rebase; finish that, or use another room with -n NAME", s.Config.Name)
+		}
+	}
+	s.Afresh = true
+	if err := s.SyncFiles(ctx, repo); err != nil {
+		return err
+	}
+	s.From, s.Git.Fingerprint, s.Report.Remarks = start.Commit, start.Commit, nil
+	return nil
+}
+
+// checkOutTo writes a commit's files into a new folder, with those of each submodule that has its commit.
+func checkOutTo(ctx context.Context, w *store.Workspace, p git.Project, start git.Start, dir, scratch string) (*git.Repository, error) {
+	r, err := p.ReadRefs(ctx)
+	if err = cmp.Or(err, history.RefuseRoomsSettings(w, p, r.Settings, "filter.", objects.LfsExtensions), os.MkdirAll(dir, 0o777)); err != nil {
+		return nil, err
+	}
+	r.Head, r.IndexFile = start.Head, scratch+"/"+rand.Text()
+	cmd := p.GitCommand(ctx, "--work-tree="+dir, "-c", "core.splitIndex=false", "read-tree", "--reset", "-u", "--no-recurse-submodules", start.Commit)
+	cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.IndexFile)
+	if err := git.Run(cmd); err != nil {
+		return nil, err
+	}
+	if err := p.ReadIndex(ctx, r); err != nil {
+		return nil, err
+	}
+	for _, name := range r.Submodules {
+		commit := r.Blobs[name]
+		if sub, ok := p.Submodule(name); ok && sub.GitCommand(ctx, "cat-file", "-e", commit).Run() == nil {
+			inner, err := checkOutTo(ctx, w, sub, git.Start{Commit: commit, Head: commit}, dir+"/"+name, scratch)
+			if err != nil {
+				return nil, err
+			}
+			r.Adopt(name, inner)
+		}
+	}
+	return r, nil
+}
+
+// stay is the sync of a room that stays at its commit.
+func (s *Sync) stay(ctx context.Context) error {
+	s.RemoveMountPoints()
+	if err := screen.RefuseTracked(s.PlainSync.Sync.Screener.Workspace, s.Options.Hide); err != nil {
+		return err
+	}
+	if err := s.judgeStart(ctx); err != nil {
+		return err
+	}
+	return errors.Join(s.Evict(ctx), replay.GiveCommitted(ctx, s.PlainSync.Sync, true))
+}
+
+// judgeStart finds the private paths of a room that has stayed at a commit since before they were recorded.
+func (s *Sync) judgeStart(ctx context.Context) error {
+	if s.Git.Judged {
+		return nil
+	}
+	s.Git.Committed = map[string]store.CommittedFile{}
+	for _, r := range s.Repos() {
+		if r.GitDir == "" {
+			continue
+		}
+		host, err := r.ReadRefs(ctx)
+		if err != nil {
+			return err
+		}
+		var paths []string
+		for name := range s.Git.Tracked {
+			if path, inside := strings.CutPrefix(name, r.At); inside {
+				paths = append(paths, path)
+			}
+		}
+		private, err := screen.PrivatePaths(ctx, s.PlainSync.Sync.Screener.Workspace, r, host, paths)
+		if err != nil {
+			return err
+		}
+		for path, filtered := range private {
+			s.Git.Committed[r.At+path] = store.CommittedFile{Filtered: filtered}
+		}
+	}
+	s.Dirty = true
+	return nil
+}

@@ -1,0 +1,282 @@
+package copy
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+)
+
+// removeDeleted handles paths that the project lost, or where a file and a folder changed places.
+func (s *Sync) removeDeleted(l *scan.Listing) error {
+	var gone []string
+	for name, e := range s.Files {
+		if it, ok := l.Items[name]; ok && it.Mode.IsDir() == (e.Base.Kind == content.Folder) || !ok && (l.Unknown(name) || e.IsBulk()) || s.Pending[name] || s.KeepsOut(name) {
+			continue
+		}
+		gone = append(gone, name)
+	}
+	order := strings.NewReplacer("/.gitignore", "/\x00")
+	slices.SortFunc(gone, func(a, b string) int { return strings.Compare(order.Replace(a), order.Replace(b)) })
+	respell := s.folderSpeller(l)
+	for _, name := range slices.Backward(gone) { // a folder's files, then its .gitignore, then itself
+		e := s.Files[name]
+		untouched, info, _ := content.Holds(s.Tree, name, e.Base, e.Room)
+		switch {
+		case e.Base.Kind == content.Folder:
+			if s.Tree.RemoveDir(name) != nil { // it stays if the room has files in it
+				respell(name)
+			}
+		case untouched && s.coversLeftovers(l, name):
+			e.Ignored, e.Host = true, content.NoInfo
+			s.Record(name, e)
+			continue
+		case untouched:
+			if err := s.Intend(name, store.Entry{}); err != nil {
+				return err
+			}
+			if err := s.Tree.Remove(name); errors.Is(err, fs.ErrPermission) {
+				s.Skip(name, err)
+				continue
+			} else if err != nil {
+				return err
+			}
+		case info != content.NoInfo && !info.Mode.IsDir() && !e.Ignored:
+			s.BothChanged(name, false)
+			continue
+		}
+		delete(s.Files, name)
+		s.Dirty = true
+	}
+	return nil
+}
+
+// coversLeftovers reports whether name is the .gitignore of a folder that the project has lost and the
+// room still has files in. Without it, the room's build output there would turn into changes.
+func (s *Sync) coversLeftovers(l *scan.Listing, name string) bool {
+	folder, ok := strings.CutSuffix(name, "/.gitignore")
+	if _, inProject := l.Items[folder]; !ok || inProject {
+		return false
+	}
+	_, empty := scan.OnlyFolders(context.Background(), s.Tree, folder, map[string]bool{name: true})
+	return !empty
+}
+
+// copyAll fills a new room, in which nothing can be in the way. The listing has only been skimmed.
+func (s *Sync) copyAll(ctx context.Context, l *scan.Listing, repo *git.Repository) error {
+	index := sync.OnceValue(func() vouchers {
+		if repo == nil || s.mayConvert(l, repo) {
+			return vouchers{}
+		}
+		return s.readVouchers(repo)
+	})
+	go index()
+	defer index() // it reads the listing
+	files := make(map[string]store.Entry, len(l.Items))
+	maps.Copy(files, s.Files)
+	s.Files, s.Dirty = files, true
+	for name, it := range l.Items {
+		if it.Mode.IsDir() && !it.Ignored {
+			files[name] = folderEntry(it.Mode)
+		}
+	}
+	return s.replicate(ctx, "copying", l, ".", s.Tree, ".", func(name string, p pair) error {
+		var indexed []byte
+		c, err := content.CopyKnowing(p.from, p.base, p.to, p.base, func(e safefs.Entry) ([]byte, error) {
+			indexed = index().hashOf(name, e.Info)
+			return indexed, scan.RefuseHollow(e)
+		})
+		e := store.Entry{Base: c.Digest, Host: content.Settled(c.Original), Room: content.Settled(c.Made), InGit: true, Assumed: true}
+		switch {
+		case err != nil:
+			return s.passOver(name, p, err)
+		case indexed == nil:
+			e.Ignored, e.Assumed = l.Items[name].Ignored, false
+			e, err = s.withBase(p.to, p.base, name, e)
+		}
+		if err == nil {
+			s.Mu.Lock()
+			defer s.Mu.Unlock()
+			files[name] = e
+		}
+		return err
+	})
+}
+
+// passOver takes a failure to copy a skimmed file for none if a full scan would have left that file out.
+func (s *Sync) passOver(name string, p pair, failure error) error {
+	switch info, err := p.from.Stat(p.base); {
+	case errors.Is(failure, content.ErrTooLarge):
+		s.Skip(name, failure)
+	case err != nil && !safefs.Absent(err):
+		s.Skip(name, err)
+	case err != nil || content.KindOf(info.Mode) != content.Special: // as one is that has a device or socket mounted over it
+		return failure
+	}
+	return nil
+}
+
+func (s *Sync) copyChanged(ctx context.Context, l *scan.Listing) error {
+	type job struct {
+		scan.NamedItem
+		old store.Entry
+	}
+	var folders []string
+	var jobs []job
+	pendingFolders := map[string]bool{}
+	for name, pending := range s.Pending {
+		if pending {
+			relpath.AddParents(pendingFolders, name)
+		}
+	}
+	for name, it := range l.Items {
+		switch e := s.Files[name]; {
+		case s.Pending[name] || it.Mode.IsDir() && e.Base.Kind == content.Absent && pendingFolders[name]:
+		case it.Mode.IsDir() && !it.Ignored && (e.Base.Kind != content.Folder || e.Ignored):
+			folders = append(folders, name)
+		case !it.Mode.IsDir() && (e.Host != it.Info || e.Ignored != it.Ignored):
+			jobs = append(jobs, job{scan.NamedItem{Name: name, Item: it}, e})
+		}
+	}
+	slices.Sort(folders)
+	for _, name := range folders {
+		// Where the room has put a file in the way, the folder's files are reported instead.
+		if err := s.Tree.Mkdir(name, l.Items[name].Mode.Perm()|0o700); err == nil {
+			s.Record(name, folderEntry(l.Items[name].Mode))
+		} else if !scan.Passable(err) {
+			return err
+		}
+	}
+	slices.SortFunc(jobs, func(a, b job) int { return strings.Compare(a.Name, b.Name) })
+	return store.WithProgress(ctx, s.Workspace, "copying", jobs, func(j job) error { return s.Tolerate(j.Name, s.syncFile(j.Name, j.Ignored, j.old)) })
+}
+
+// syncFile handles a file that may be new or changed in the project.
+func (s *Sync) syncFile(name string, ignored bool, old store.Entry) error {
+	e := store.Entry{Ignored: ignored, Forced: old.Forced}
+	var err error
+	if e.Base, e.Host, err = content.Read(s.Host, name); err != nil || !e.Base.Kind.IsFile() {
+		return err
+	}
+	if e.Base == old.Base && ignored == old.Ignored {
+		old.Host = content.Settled(e.Host)
+		s.Record(name, old)
+		return nil
+	}
+	if same, _, _ := content.Holds(s.Tree, name, e.Base, content.NoInfo); same {
+		return s.adopt(name, e)
+	}
+	if e.Base == old.Base { // it has only stopped or started being ignored
+		if e, err = s.withBase(s.Host, name, name, e); err == nil {
+			s.Record(name, e)
+		}
+		return err
+	}
+	if old.Ignored && !ignored && !s.InTree(name) { // removing an ignored file was no work
+		old = store.Entry{}
+	}
+	if old.Base.Kind == content.Absent {
+		_ = scan.RemoveEmpty(s.Tree, name) // empty folders are no work
+	}
+	if untouched, _, _ := content.Holds(s.Tree, name, old.Base, old.Room); !untouched || s.Tree.MkdirAll(relpath.Parent(name)) != nil {
+		s.BothChanged(name, ignored)
+		return nil //nolint:nilerr // a parent that cannot be made is the room's change
+	}
+	// Through a rename, so that an interrupted copy never looks like the room's own edit.
+	staging, err := s.Staging()
+	if err != nil {
+		return err
+	}
+	temporary := rand.Text()
+	c, err := content.Copy(s.Host, name, staging, temporary)
+	if err != nil {
+		return err
+	}
+	e.Base, e.Host = c.Digest, c.Original
+	// With the time of the user's edit, it could look older than what the room has since built from the last version.
+	if err := staging.SetMtime(temporary, time.Now()); err != nil {
+		return err
+	}
+	if e, err = s.withBase(staging, temporary, name, e); err != nil {
+		return err
+	}
+	if err := s.Intend(name, e); err != nil {
+		return err
+	}
+	if err := staging.Rename(temporary, s.Tree, name); err != nil {
+		return err
+	}
+	// The kernel's clock for files is coarser than the time just set, so where that was kept, any write changes it.
+	if e.Room, err = s.Tree.Stat(name); e.Room.Mtime%int64(time.Millisecond) == 0 {
+		e.Room = content.Settled(e.Room)
+	}
+	s.Record(name, e)
+	return err
+}
+
+// withBase makes sure that a diff can later get at the content of name, which is now in a file.
+func (s *Sync) withBase(dir *safefs.Dir, file, name string, e store.Entry) (store.Entry, error) {
+	e.Host = content.Settled(e.Host)
+	e.InGit = e.Base.Size > 0 && s.Blobs[name] == e.Base.Id() // git does not store the empty blob for add -N
+	if e.InGit || e.Ignored {
+		return e, nil
+	}
+	return e, s.KeepBase(dir, file, e.Base)
+}
+
+// adopt makes a file that is the same on both sides the base.
+func (s *Sync) adopt(name string, e store.Entry) error {
+	e, err := s.withBase(s.Tree, name, name, e)
+	if err != nil {
+		return err
+	}
+	return s.recordInRoom(name, e)
+}
+
+// recordInRoom records an entry whose base the room's file equals now.
+func (s *Sync) recordInRoom(name string, e store.Entry) error {
+	room, err := s.Tree.Stat(name)
+	if err == nil {
+		e.Room = content.Settled(room)
+		s.Record(name, e)
+	}
+	return err
+}
+
+func folderEntry(mode fs.FileMode) store.Entry {
+	return store.Entry{Base: content.Digest{Kind: content.Folder}, Host: safefs.Info{Mode: mode}}
+}
+
+// folderSpeller gives a function that spells a folder of the room's as the project now does, if the room's filesystem takes the
+// two for one. Otherwise the project's files would land under the old spelling, which would then be a change of the room's.
+func (s *Sync) folderSpeller(l *scan.Listing) func(name string) {
+	added := sync.OnceValue(func() map[string]string {
+		folders := map[string]string{}
+		for name, it := range l.Items {
+			if it.Mode.IsDir() && s.Files[name].Base.Kind != content.Folder {
+				folders[scan.Fold(name)] = name
+			}
+		}
+		return folders
+	})
+	return func(name string) {
+		if other := added()[scan.Fold(name)]; other != "" {
+			old, err := s.Tree.Stat(name)
+			if now, _ := s.Tree.Stat(other); err == nil && old.Mode.IsDir() && now.Inode == old.Inode {
+				_ = s.Tree.Rename(name, s.Tree, other) // or the diff shows it
+			}
+		}
+	}
+}

@@ -1,0 +1,220 @@
+package direct
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/history"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/review"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// A direct room has the project itself, so mounts cover what it must not read or change there.
+
+const emptyGitInRoom = "/run/room/no-git"
+
+// guards is the mounts that do so.
+type guards struct {
+	*directSync
+	mounts  []store.Mount
+	covered map[string]bool
+	pinned  map[string]bool // what the room could otherwise rename, taking something guarded along
+}
+
+func (g *guards) cover(name, source string, writable bool) {
+	relpath.AddParents(g.pinned, name)
+	g.covered[name], g.mounts = true, append(g.mounts, store.Mount{Source: source, Target: g.Project.Root + "/" + name, Writable: writable})
+}
+
+// guardedMounts gives the project with the room's own .git over each of its, nothing over what is
+// hidden, and what git obeys read-only.
+func (s *directSync) guardedMounts(ctx context.Context) ([]store.Mount, error) {
+	own, err := s.Emptied(store.MountsDir)
+	if err != nil {
+		return nil, err
+	}
+	defer own.Close()
+	g := &guards{directSync: s, covered: map[string]bool{}, pinned: map[string]bool{}}
+	if err := errors.Join(
+		own.Mkdir("folder", 0o555), own.WriteUnflushed("file", nil), own.WriteUnflushed(store.HeartbeatFile, nil), g.coverRepositories(own),
+		// Git must still take another repository for one, or git clean would empty it.
+		own.MkdirAll("git/objects"), own.MkdirAll("git/refs"), own.WriteUnflushed("git/HEAD", []byte(git.Symbolic+git.Branches+"hidden\n")),
+		own.WriteUnflushed("pointer", []byte("gitdir: "+emptyGitInRoom+"\n")),
+	); err != nil {
+		return nil, err
+	}
+	if err := g.coverCommitted(own); err != nil {
+		return nil, err
+	}
+	masks := slices.Concat(s.found.Reserved, xmaps.SortedKeys(s.Out))
+	for name := range s.Git.Submodules {
+		if _, empty := scan.OnlyFolders(ctx, s.Host, name, nil); empty { // git would obey a .git made there
+			masks = append(masks, name)
+		}
+	}
+	slices.Sort(masks)
+	for _, name := range masks {
+		if path.Base(name) == ".git" {
+			g.guard(name, s.Path(store.MountsDir+"/git"), s.Path(store.MountsDir+"/pointer"))
+		} else {
+			g.guard(name, s.Path(store.MountsDir+"/folder"), s.Path(store.MountsDir+"/file"))
+		}
+	}
+	obeyed, err := obeyedByGit(ctx, s.Sync.PlainSync.Sync.Screener.Workspace)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range obeyed {
+		g.guard(name, s.Project.Root+"/"+name, s.Project.Root+"/"+name)
+	}
+	for _, name := range slices.Concat(xmaps.SortedKeys(g.covered), xmaps.SortedKeys(g.pinned)) {
+		if !utf8.ValidString(name) {
+			return nil, fmt.Errorf("cannot protect %q, because its path is not UTF-8; rename it, or use --workspace copy", name)
+		}
+	}
+	s.Report.Guard = s.watchOver(g.covered, obeyed)
+	project := store.Mount{Source: s.Project.Root, Target: s.Project.Root, Writable: true, Pinned: xmaps.SortedKeys(g.pinned)}
+	return append([]store.Mount{project, {Source: s.Path(store.MountsDir + "/git"), Target: emptyGitInRoom}}, g.mounts...), errors.Join(s.excludeMasks(), rearmWorkTrees(s.Sync.PlainSync.Sync.Screener.Workspace))
+}
+
+func (g *guards) coverRepositories(own *safefs.Dir) error {
+	for i, r := range g.Repos() {
+		theirs, _ := g.Host.Stat(r.DotGit())
+		switch ours, _ := g.Tree.Stat(r.DotGit()); {
+		case r.GitDir == "" || !ours.Mode.IsDir():
+		case content.KindOf(theirs.Mode) == content.Link:
+			return fmt.Errorf("%s is a symbolic link, which a direct room cannot cover; use --workspace copy", r.DotGit())
+		case theirs.Mode.IsDir():
+			g.cover(r.DotGit(), store.Tree(g.Dir)+"/"+r.DotGit(), true)
+		default: // a file can be covered only by a file
+			pointer := fmt.Sprint("git", i)
+			g.mounts = append(g.mounts, store.Mount{Source: store.Tree(g.Dir) + "/" + r.DotGit(), Target: "/run/room/" + pointer, Writable: true})
+			g.cover(r.DotGit(), g.Path(store.MountsDir+"/"+pointer), false)
+			if err := own.WriteUnflushed(pointer, []byte("gitdir: /run/room/"+pointer+"\n")); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// guard covers a path, read-only, with one of two sources. A link is only pinned: its target has a guard of its own.
+func (g *guards) guard(name, folder, file string) {
+	switch info, err := g.Host.Stat(name); {
+	case relpath.Covered(g.covered, name) || safefs.Absent(err):
+	case content.KindOf(info.Mode) == content.Link:
+		g.pinned[name] = true
+		relpath.AddParents(g.pinned, name)
+	case info.Mode.IsDir() || err != nil && g.found.Folders[name]:
+		g.cover(name, folder, false)
+	default:
+		g.cover(name, file, false)
+	}
+}
+
+// excludeMasks keeps the room's git from taking the masks for new files.
+func (s *directSync) excludeMasks() error {
+	const heading, footing = "\n# Hidden from this room:\n", "# End of the hidden files.\n"
+	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?", "\r", "?")
+	names := xmaps.SortedKeys(s.Out)
+	for _, name := range s.found.Reserved {
+		if dir := relpath.Parent(name); path.Base(name) == ".git" && dir != "." && !s.Git.Submodules[dir] && !s.TrackedFolders()[dir] {
+			names = append(names, dir)
+		}
+	}
+	for _, r := range s.Repos() {
+		old, _ := s.Tree.ReadFile(r.DotGit()+"/info/exclude", relpath.MaxIgnoreFile)
+		before, rest, _ := strings.Cut(string(old), heading)
+		_, later, _ := strings.Cut(rest, footing)
+		list := before + later + heading
+		for _, name := range names {
+			if rest, ok := strings.CutPrefix(name, r.At); ok {
+				list += "/" + literal.Replace(rest) + "\n"
+			}
+		}
+		if err := s.Tree.WriteFile(r.DotGit()+"/info/exclude", []byte(list+footing)); err != nil && !scan.Passable(err) {
+			return err
+		}
+	}
+	return nil
+}
+
+// watchOver gives a function that fails once a cover has come off, as the kernel has it do when the
+// file under it is replaced from outside. Nothing in the room could put it back.
+func (s *directSync) watchOver(covers map[string]bool, obeyed []string) func() error {
+	root, beat, held := s.Project.Root, s.Path(store.MountsDir+"/"+store.HeartbeatFile), map[string]*os.File{}
+	for name := range covers {
+		// Held open, or the next file would get its inode's number.
+		if f, err := os.OpenFile(root+"/"+name, posix.OpenToHold, 0); err == nil && !slices.Contains(s.Options.MountPoints, name) {
+			held[name] = f
+		}
+	}
+	return func() error {
+		_ = os.Chtimes(beat, time.Time{}, time.Now()) // without it, less counts as the room's after a kill
+		for name, f := range held {
+			was, _ := f.Stat()
+			if now, err := os.Lstat(root + "/" + name); !os.SameFile(was, now) && (err == nil || slices.Contains(obeyed, name)) {
+				return fmt.Errorf("the room was stopped, because %s was replaced in the project, as an editor or a checkout does, and a direct room is not kept from the new one; its work is kept, so run it again", name)
+			}
+		}
+		return nil
+	}
+}
+
+// coverCommitted lays each committed file over a direct room's project, read-only.
+func (g *guards) coverCommitted(own *safefs.Dir) error {
+	for name, file := range g.AsCommitted {
+		if file.Kind == content.Link { // it gets an empty cover
+			continue
+		}
+		cover := file.Id() + file.Kind.Mode().String()
+		if _, err := own.Stat(cover); err != nil {
+			if err := g.Extract(file, file.Kind.Mode(), own, cover, nil); err != nil {
+				return err
+			}
+		}
+		g.guard(name, g.Path(store.MountsDir+"/folder"), g.Path(store.MountsDir+"/"+cover))
+	}
+	return nil
+}
+
+// obeyedByGit lists the project's paths that git's hooks and settings are read from, or through.
+func obeyedByGit(ctx context.Context, w *store.Workspace) ([]string, error) {
+	f, err := review.Forecast(ctx, w, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	delete(f.Watched, ".")
+	return xmaps.SortedKeys(f.Watched), nil
+}
+
+// rearmWorkTrees gives the work trees of a direct room back the .git that the end of its last run moved aside.
+// It comes after the start has looked for the project's own, so that the end of this run does so again.
+func rearmWorkTrees(w *store.Workspace) error {
+	folders := history.WorkTreeFolders(w)
+	for _, t := range history.LinkedTrees(w) {
+		if !t.ProjectPath() || !folders[t.Name] || !history.LeadsBack(w, t, ".git"+history.AsideSuffix) {
+			continue
+		}
+		if _, err := w.Host.Stat(t.Name + "/.git"); safefs.Absent(err) {
+			if err := w.Host.Rename(t.Name+"/.git"+history.AsideSuffix, w.Host, t.Name+"/.git"); err != nil && !scan.Passable(err) {
+				return err
+			}
+		}
+	}
+	return nil
+}

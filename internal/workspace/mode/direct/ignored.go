@@ -1,0 +1,161 @@
+package direct
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"time"
+
+	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/changes"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// A direct room's tree follows only the files that a plain diff shows. For the others, the end of each run
+// notes in touchedFile what it has written, and a review collects those that it needs.
+const touchedFile = "touched"
+
+// A Touch is an ignored file as a direct run left it.
+type Touch struct {
+	Info safefs.Info
+	Top  string // the outermost ignored path on the way to it
+	New  bool   // a run made it, or moved it here from a path that diff shows
+	// InOlder says that Top is a folder from before that run. Nothing lists those, so the file may have replaced one of the user's.
+	InOlder bool
+}
+
+// readTouched gives nothing for a damaged file, since the files that it lists are safe in the project.
+func readTouched(w *store.Workspace) map[string]Touch {
+	touched := map[string]Touch{}
+	if _, err := store.ReadGob(w, touchedFile, &touched); err != nil {
+		clear(touched)
+	}
+	return touched
+}
+
+// noteTouched records the ignored files that the run has written or moved, given a listing of all of the project.
+func noteTouched(w *store.Workspace, all *scan.Listing, project *changes.RoomScan, until int64) error {
+	touched := readTouched(w)
+	earlier := len(touched)
+	wasMoved := movedTest(w, all)
+	for name, it := range all.Items {
+		written, moved := scan.After(it.Ctime, w.Since) && it.Ctime < until, wasMoved(name, it)
+		if !content.KindOf(it.Mode).IsFile() || !written && !moved || relpath.Covered(project.WorkTrees, name) || relpath.Covered(w.Hidden, name) {
+			continue
+		}
+		top := cmp.Or(project.BulkAbove(name), name)
+		if !project.Unwatched(top) || !moved && inCache(all, name, top) {
+			continue
+		}
+		born := cmp.Or(w.Host.Born(name), it.Mtime)
+		t := Touch{Info: it.Info, Top: top, New: touched[name].New || moved || scan.After(born, w.Since), InOlder: touched[name].InOlder}
+		if !touched[name].New {
+			t.InOlder = top != name && !scan.After(w.Host.Born(top), w.Since)
+		}
+		touched[name] = t
+	}
+	maps.DeleteFunc(touched, func(name string, t Touch) bool { return all.Items[name].Info != t.Info })
+	if earlier+len(touched) == 0 {
+		return nil
+	}
+	return store.WriteGob(w, touchedFile, touched)
+}
+
+// movedTest gives a function that reports whether a file is one that the listing lacks at its old path. It goes by the
+// inode. A file that was written just before the run has none on record, and goes by its size and last write.
+func movedTest(w *store.Workspace, all *scan.Listing) func(name string, it scan.Item) bool {
+	inodes, recent := map[uint64]bool{}, map[int64]bool{}
+	for name, e := range w.Files {
+		if _, present := all.Items[name]; !e.Watched() || present {
+			continue
+		} else if e.Host.Inode != 0 {
+			inodes[e.Host.Inode] = true
+		} else {
+			recent[e.Base.Size] = true
+		}
+	}
+	return func(name string, it scan.Item) bool {
+		_, based := w.Files[name]
+		return inodes[it.Inode] || !based && recent[it.Size] && scan.After(it.Mtime, w.Since-int64(time.Second)) && !scan.After(it.Mtime, w.Since)
+	}
+}
+
+// inCache reports whether a folder between top and a listed file is a cache.
+func inCache(l *scan.Listing, name, top string) bool {
+	for dir := relpath.Parent(name); dir != "." && hostpath.Within(dir, top); dir = relpath.Parent(dir) {
+		for _, marker := range changes.CacheMarkers {
+			if _, marked := l.Items[dir+"/"+marker]; marked {
+				return true
+			}
+		}
+	}
+	return relpath.HasPart(relpath.Parent(name), changes.CacheFolders)
+}
+
+// IgnoredInProject lists the ignored files that are still as a direct run left them, and are not accepted.
+func (w Mode) IgnoredInProject(l *changes.RoomScan) ([]changes.IgnoredFile, error) {
+	touched := readTouched(w.PlainTree.Workspace)
+	var work []changes.IgnoredFile
+	listings := map[string]map[string]store.Entry{}
+	for _, name := range xmaps.SortedKeys(touched) {
+		t := touched[name]
+		if info, _ := w.Host.Stat(name); info != t.Info || w.Files[name].Watched() || l.Tracked()[name] || scan.LooksSecret(w.Host, name, false) {
+			continue
+		}
+		if _, known := listings[t.Top]; !known {
+			listed, err := changes.ListedAbove(w.PlainTree.Workspace, t.Top)
+			if err != nil {
+				return nil, err
+			}
+			listings[t.Top] = listed
+		}
+		base := cmp.Or(w.Files[name], listings[t.Top][name])
+		if same, _, _ := content.Holds(w.Host, name, base.Base, base.Host); !same {
+			work = append(work, changes.IgnoredFile{Name: name, Top: t.Top, Info: t.Info, Origin: changes.OriginOf(name, t.Top)})
+		}
+	}
+	return work, nil
+}
+
+// BaseIgnored brings ignored files of the project's into a direct room's tree. It returns those whose earlier state is known.
+func (w Mode) BaseIgnored(_ context.Context, c *changes.Set, names []string) ([]string, error) {
+	touched := readTouched(w.PlainTree.Workspace)
+	staging, done, err := w.Scratch()
+	if err != nil {
+		return nil, err
+	}
+	defer done()
+	var collected []string
+	for _, name := range names {
+		base := w.Files[name].File()
+		if base.Kind == content.Absent && !touched[name].New {
+			c.Skipped = append(c.Skipped, scan.Skip{Path: name, Reason: "it is in an ignored folder, whose earlier content a direct room does not record"})
+			continue
+		}
+		if touched[name].Info.Size > content.MaxChange {
+			c.Skipped = append(c.Skipped, scan.SkipFor(name, content.ErrTooLarge))
+			continue
+		}
+		if err := w.KeepBase(w.Tree, name, base); err != nil && !scan.Passable(err) {
+			return nil, err
+		}
+		switch _, err := collectFile(w.PlainTree.Workspace, staging, name); {
+		case err == nil:
+			collected = append(collected, name)
+		case scan.Passable(err) || errors.Is(err, content.ErrIsFolder):
+			c.Skipped = append(c.Skipped, scan.SkipFor(name, err))
+		default:
+			return nil, err
+		}
+	}
+	return collected, nil
+}
+
+// BaseIgnoredBelow does nothing, because a direct room does not record what its ignored folders held.
+func (Mode) BaseIgnoredBelow(context.Context, string) error { return nil }

@@ -1,0 +1,121 @@
+package direct
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/changes"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/merge"
+	"github.com/agent-room/room/internal/workspace/objects"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// acceptStaged takes out of the changes those that the user has since staged, committed or checked out.
+// It reports whether there were any.
+func acceptStaged(ctx context.Context, w *store.Workspace, changes []changes.Change) (accepted bool, err error) {
+	if len(changes) == 0 || w.Git.Head == "" || w.Project.GitDir == "" {
+		return false, nil
+	}
+	fingerprint := w.Project.Fingerprint(w.Git.Submodules)
+	if fingerprint == w.Git.Fingerprint || fingerprint == w.Direct.Fingerprint {
+		return false, nil
+	}
+	top, err := w.Project.ReadRepository(ctx)
+	if err != nil {
+		return false, err
+	}
+	staged, before := top.AllBlobs(), map[string]string{}
+	if _, err := store.ReadGob(w, stagedFile, &before); err != nil {
+		return false, err
+	}
+	converted := top.Get("core.autocrlf") != "" || slices.ContainsFunc(top.Settings, func(s git.Setting) bool { return strings.HasPrefix(s.Key, "filter.") })
+	further := map[string][]string{} // by the user's version, the files that the room has changed further
+	for _, c := range changes {
+		id, e := staged[c.Path], w.Files[c.Path]
+		switch room, _, err := content.ReadFile(w.Tree, c.Path); {
+		case err != nil || id == before[c.Path]:
+		case (id == room.Id() || id == "" && room.Kind == content.Absent) && w.Keep(w.Tree, c.Path, room) == nil:
+			w.SetBase(c.Path, store.Entry{Base: room})
+			accepted = true
+		case id != "" && room.Kind.IsFile() && (e.InGit || !converted):
+			further[id] = append(further[id], c.Path)
+		}
+	}
+	for _, r := range w.Repos() {
+		if len(further) > 0 && r.GitDir != "" {
+			err = errors.Join(err, objects.BorrowObjects(ctx, w, r.Project))
+		}
+	}
+	if err = errors.Join(err, w.FetchBlobs(ctx, xmaps.SortedKeys(further), func(id string, c content.Digest) {
+		for _, name := range further[id] {
+			info, _ := w.Tree.Stat(name)
+			c.Kind = cmp.Or(w.Files[name].File().Kind, content.KindOf(info.Mode))
+			w.Files[name], accepted = store.Entry{Base: c}, true
+		}
+	})); err != nil {
+		return false, err
+	}
+	w.Direct.Fingerprint, w.Learned = fingerprint, true
+	return accepted, nil
+}
+
+// reconcile deals with what the user has done, since the last run, to files that the room changed. The
+// base takes the user's edit, so that it is no part of the diff or of an undo. Where the two overlap, the
+// room's change counts as accepted. It returns the paths that are still changes, and those that overlapped.
+func reconcile(ctx context.Context, w *store.Workspace, staging func() (*safefs.Dir, error)) (pending map[string]bool, overlapped []string, err error) {
+	changes, err := changes.List(ctx, w)
+	if err != nil {
+		return nil, nil, err
+	}
+	pending = map[string]bool{}
+	var stale []string
+	for _, c := range slices.Concat(changes.Files, changes.Agreed) {
+		e := w.Files[c.Path]
+		room, _, errRoom := content.ReadFile(w.Tree, c.Path)
+		now, _, errNow := content.ReadFile(w.Host, c.Path)
+		base := e.File()
+		if errRoom != nil || errNow != nil || now.Size > content.MaxChange {
+			pending[c.Path] = true
+			continue
+		}
+		if now != room {
+			stale = append(stale, c.Path)
+			if err := errors.Join(w.Keep(w.Tree, c.Path, room), w.Keep(w.Host, c.Path, now)); err != nil {
+				return nil, nil, err
+			}
+			var clean bool
+			if base, clean, err = merge.Merge(ctx, w, room, base, now); err != nil {
+				return nil, nil, err
+			} else if !clean {
+				base, overlapped = now, append(overlapped, c.Path)
+			}
+		}
+		if base != e.File() {
+			w.SetBase(c.Path, store.Entry{Base: base, Host: safefs.Info{Mode: e.Perm()}, Forced: e.Forced})
+			w.Learned = true
+		}
+		pending[c.Path] = base != now
+	}
+	if len(stale) == 0 {
+		return pending, nil, nil
+	}
+	dir, err := staging()
+	if err = errors.Join(err, w.Write()); err != nil { // first, or a kill would make the user's edits the room's
+		return nil, nil, err
+	}
+	slices.Sort(stale)
+	for _, name := range slices.Concat(stale, stale) { // the second round finds the way clear where files and folders changed places
+		if _, err := collectFile(w, dir, name); err != nil && !scan.Passable(err) && !errors.Is(err, content.ErrIsFolder) {
+			return nil, nil, err
+		}
+	}
+	return pending, overlapped, nil
+}

@@ -1,0 +1,79 @@
+package direct
+
+import (
+	"context"
+	"errors"
+	"maps"
+
+	"github.com/agent-room/room/internal/workspace/apply"
+	"github.com/agent-room/room/internal/workspace/merge"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/snapshot"
+	"github.com/agent-room/room/internal/workspace/store"
+)
+
+// CheckRestore refuses a snapshot from before the last apply, whose changes a restore would leave in the project.
+func (w Mode) CheckRestore(want *snapshot.Saved) error {
+	if applies, _ := w.ReadApplies(); len(applies) > 0 && applies[len(applies)-1].Time.After(want.Created) {
+		return store.Findingf("you have accepted changes since the snapshot %s, and restore leaves those in the project; take them back first with %s", want.Label, w.Command("undo"))
+	}
+	return nil
+}
+
+func (w Mode) RestoreProject(ctx context.Context, now, want *snapshot.Saved) (err error) {
+	edits := map[string]snapshot.SavedChange{}
+	for name, c := range now.Changed {
+		edits[name] = snapshot.SavedChange{From: c.To, To: c.From}
+	}
+	for name, c := range want.Changed {
+		if current, ok := now.Changed[name]; ok { // its base has the user's edits since
+			if err := w.Fetch(ctx, current.From); err != nil {
+				return err
+			}
+			merged, clean, err := merge.Merge(ctx, w.PlainTree.Workspace, c.From, c.To, current.From)
+			if err != nil {
+				return err
+			} else if !clean {
+				return refuseRestore(w.PlainTree.Workspace, now, want, scan.Skip{Path: name, Reason: "you have changed it since"})
+			}
+			c = snapshot.SavedChange{From: current.To, To: merged}
+		}
+		edits[name] = c
+	}
+	var steps []*merge.Step
+	for name, c := range edits {
+		if c.From != c.To && !relpath.Covered(w.Hidden, name) {
+			steps = append(steps, &merge.Step{Effect: store.Effect{Path: name, NewPerm: want.Items[name].Info.Mode.Perm()}, From: c.From, To: c.To})
+		}
+	}
+	turn, err := apply.TakeTurn(w.PlainTree.Workspace)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, turn.End(ctx)) }()
+	conflicts, err := apply.PlanRestoring(ctx, w.PlainTree.Workspace, steps)
+	if err != nil {
+		return err
+	} else if len(conflicts) > 0 {
+		return refuseRestore(w.PlainTree.Workspace, now, want, conflicts[0])
+	}
+	return writeDirectly(ctx, turn, steps)
+}
+
+func refuseRestore(w *store.Workspace, now, want *snapshot.Saved, conflict scan.Skip) error {
+	return errors.Join(snapshot.Remove(w, now.Label), store.Findingf("nothing was restored: %s would be replaced, and %s; move it aside and try again, or see the snapshot in another room with %s",
+		conflict.Path, conflict.Reason, w.Command("fork", "NAME", "--snapshot", want.Label)))
+}
+
+func (w Mode) KeepProjectState(restored *store.Manifest) {
+	restored.Direct = w.Direct
+	restored.Direct.Notes = nil
+	restored.Direct.Fingerprint = ""
+}
+
+// ConvertFork drops the entries of the ignored folders, which a direct room's tree does not have, and the record of its runs.
+func (Mode) ConvertFork(fork *store.Manifest) {
+	maps.DeleteFunc(fork.Files, func(_ string, e store.Entry) bool { return e.IsBulk() })
+	fork.Direct = store.DirectState{}
+}

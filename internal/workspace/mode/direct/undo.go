@@ -1,0 +1,97 @@
+package direct
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io/fs"
+
+	"github.com/agent-room/room/internal/workspace/apply"
+	"github.com/agent-room/room/internal/workspace/changes"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/discard"
+	"github.com/agent-room/room/internal/workspace/merge"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/snapshot"
+	"github.com/agent-room/room/internal/workspace/store"
+)
+
+// finishUndo comes before a direct room's start, which would take the half of an undo for the user's edits, and drop
+// the room's versions before any snapshot had them.
+func (s *directSync) finishUndo(ctx context.Context) error {
+	applies, err := s.ReadApplies()
+	if err != nil || !apply.HalfUndone(applies) {
+		return err
+	}
+	report, err := apply.Undo(ctx, s.Sync.PlainSync.Sync.Screener.Workspace)
+	s.Report.Skipped = append(s.Report.Skipped, report.Kept...)
+	s.Report.Remarks = append(append(s.Report.Remarks, "an undo that was cut short is now finished; what it took back is in the snapshots"), report.Remarks...)
+	return err
+}
+
+// TakeBackRun ends a direct room's undo. The room's changes and commits go into a snapshot, and with
+// revert out of the project too.
+func (w Mode) TakeBackRun(ctx context.Context, turn *apply.Writer, changes changes.Set, revert bool, report *apply.UndoReport) error {
+	saved, err := snapshot.Save(ctx, w.PlainTree.Workspace, snapshot.FreeLabel(w.PlainTree.Workspace, "before-undo-"), !revert)
+	if err != nil {
+		return err
+	}
+	if report.Snapshot = saved.Label; revert {
+		if err := revertRun(ctx, turn, changes, saved, report); err != nil {
+			return err
+		}
+	}
+	for _, r := range w.Repos() {
+		if err := discard.Rewind(ctx, w.PlainTree.Workspace, r); err != nil {
+			return fmt.Errorf("the files are back, and the room's git is not: %w", err)
+		}
+	}
+	return reconcileNow(ctx, w.PlainTree.Workspace)
+}
+
+// revertRun takes a direct room's changes, which a snapshot has just saved, out of the project.
+func revertRun(ctx context.Context, w *apply.Writer, changes changes.Set, saved *snapshot.Saved, report *apply.UndoReport) error {
+	var steps []*merge.Step
+	var older []scan.Skip
+	for _, c := range changes.Files {
+		e := w.Files[c.Path]
+		if w.Direct.Older[c.Path] {
+			older = append(older, scan.Skip{Path: c.Path, Reason: "it was there before the run, under a name that git ignores"})
+			continue
+		}
+		steps = append(steps, &merge.Step{Effect: store.Effect{Path: c.Path, NewPerm: e.Perm()}, From: saved.Changed[c.Path].To, To: e.File()})
+	}
+	conflicts, err := apply.PlanRestoring(ctx, w.Workspace, steps)
+	if err != nil {
+		return err
+	}
+	for _, kept := range older { // they are the user's, so the next undo goes further back
+		base := saved.Changed[kept.Path].To
+		if w.SetBase(kept.Path, store.Entry{Base: base}); w.Fetch(ctx, base) != nil {
+			delete(w.Files, kept.Path)
+		}
+	}
+	report.Add(steps, append(conflicts, older...))
+	return writeDirectly(ctx, w, steps)
+}
+
+// writeDirectly carries out planned steps in a direct room's project.
+func writeDirectly(ctx context.Context, w *apply.Writer, steps []*merge.Step) error {
+	if err := w.StageAll(ctx, store.Busy(steps)); err != nil {
+		return err
+	}
+	folders := map[string]fs.FileMode{}
+	for name, e := range w.Files {
+		if _, err := w.Tree.Stat(name); e.Base.Kind == content.Folder && !e.Ignored && (err != nil || w.HasFile(name)) { // the room has removed it
+			folders[name] = cmp.Or(e.Perm(), 0o777)
+		}
+	}
+	return w.CarryOutRestoring(store.Busy(steps), folders, func(dir string) bool { return w.Files[dir].Base.Kind != content.Folder })
+}
+
+func reconcileNow(ctx context.Context, w *store.Workspace) error {
+	staging, done := w.LazyScratch()
+	defer done()
+	_, _, err := reconcile(ctx, w, staging)
+	return err
+}

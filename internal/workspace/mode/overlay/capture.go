@@ -1,0 +1,284 @@
+package overlay
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha1"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/changes"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/merge"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// An overlay takes a base when it first sees that the room has covered a path. That is the project's file if it is older
+// than the run, and otherwise what the run's start has recorded: see startFiles. Where neither tells, apply finds a conflict.
+
+// unknownBase is no file's content, so nothing merges from it.
+var unknownBase = content.Digest{Kind: content.Plain, Hash: sha1.Sum([]byte("unknown"))}
+
+func (w Mode) CaptureListed(ctx context.Context, l *changes.RoomScan) (relist bool, err error) {
+	if relist, err = claim(ctx, w.PlainTree.Workspace, l); relist || err != nil {
+		return relist, err
+	}
+	return false, capture(ctx, w.PlainTree.Workspace, l)
+}
+
+// claim finds what the room ignores and the project does not: tracked files, and those that only the
+// room's own rules match. It reports whether there is any that is new, for which the room must be listed again.
+func claim(ctx context.Context, w *store.Workspace, room *changes.RoomScan) (found bool, err error) {
+	paths := map[string]bool{}
+	for name := range room.Items {
+		if _, seen := w.Overlay.Seen[name]; !seen && !room.Entered[name] && room.Unwatched(name) {
+			paths[name] = true
+		}
+	}
+	if len(paths) == 0 {
+		return false, nil
+	}
+	l, committed, err := scanAround(ctx, w, paths, false)
+	if err != nil {
+		return false, err
+	}
+	for name := range paths {
+		_, inCommit := committed[name]
+		if it, present := l.Items[name]; inCommit || l.Entered[name] || present && !it.Ignored && !relpath.Covered(w.Hidden, name) {
+			xmaps.Mark(&w.Overlay.Claimed, name)
+			found, w.Learned = true, true
+		}
+	}
+	return found, nil
+}
+
+// scanAround lists the project on the way to some paths, and with below what it does not ignore under
+// them. It also gives their files in the commit, which count whatever is ignored.
+func scanAround(ctx context.Context, w *store.Workspace, paths map[string]bool, below bool) (*scan.Listing, map[string]git.Blob, error) {
+	committed, err := committed(ctx, w, xmaps.SortedKeys(paths))
+	if err != nil {
+		return nil, nil, err
+	}
+	onTheWay := map[string]bool{}
+	for _, name := range slices.Concat(xmaps.SortedKeys(paths), xmaps.SortedKeys(committed)) {
+		relpath.AddParents(onTheWay, name)
+	}
+	l, err := scan.Scanner{
+		Root: w.Host, Reserved: w.Project.Reserved, Excludes: w.Git.Excludes, Submodules: w.Git.Submodules,
+		Enter: func(name string, ignored bool) bool {
+			return onTheWay[name] || below && !ignored && relpath.Covered(paths, name)
+		},
+	}.Scan(ctx, ".")
+	return l, committed, err
+}
+
+// capture gives a base to what the room has newly covered, and takes the whiteouts out of the listing.
+func capture(ctx context.Context, w *store.Workspace, l *changes.RoomScan) error {
+	tops := map[string]int64{}
+	for name := range l.Items {
+		since, taken := w.Since, false
+		for dir := name; dir != "."; dir = relpath.Parent(dir) {
+			seen := w.Overlay.Seen[dir]
+			since, taken = min(since, cmp.Or(seen.Since, since)), taken || seen.Taken
+		}
+		switch _, seen := w.Overlay.Seen[name]; {
+		case taken || l.Entered[name] && !w.Tree.Opaque(name):
+		case !l.Entered[name] && l.Unwatched(name):
+			w.Overlay.Seen[name], w.Learned = store.Sighting{Since: since, Ignored: true}, w.Learned || !seen
+		default:
+			tops[name] = since
+		}
+	}
+	if len(tops) > 0 {
+		if err := takeBases(ctx, w, l, tops); err != nil {
+			return err
+		}
+	}
+	maps.DeleteFunc(l.Items, func(_ string, it scan.Item) bool { return it.Whiteout() })
+	return nil
+}
+
+func takeBases(ctx context.Context, w *store.Workspace, room *changes.RoomScan, tops map[string]int64) error {
+	isTop := map[string]bool{}
+	for name := range tops {
+		isTop[name] = true
+	}
+	l, committed, err := scanAround(ctx, w, isTop, true)
+	if err != nil {
+		return err
+	}
+	sinceOf := func(name string) int64 {
+		for !isTop[name] {
+			name = relpath.Parent(name)
+		}
+		return tops[name]
+	}
+	late := map[string]content.Digest{} // what the project has now, where that is newer than the run
+	for name, it := range l.Items {
+		_, inCommit := committed[name]
+		_, based := w.Files[name]
+		if based || !relpath.Covered(isTop, name) || !content.KindOf(it.Mode).IsFile() || relpath.Covered(w.Hidden, name) || it.Ignored && !inCommit && (!room.HasFile(name) || room.Unwatched(name)) {
+			continue
+		}
+		base, info, err := content.Read(w.Host, name)
+		e := store.Entry{Base: base, Host: content.Settled(info), InGit: base.Size > 0 && committed[name].Id == base.Id()}
+		if err != nil || changedSince(l, name, info, sinceOf(name)) || !e.InGit && w.KeepBase(w.Host, name, base) != nil {
+			late[name] = base
+		} else {
+			w.Files[name] = e
+		}
+	}
+	uncommitted, tracked := atStart(w, w.Overlay.Start, isTop)
+	for _, name := range slices.Concat(xmaps.SortedKeys(uncommitted), xmaps.SortedKeys(tracked)) {
+		_, based := w.Files[name]
+		if _, isLate := late[name]; based || isLate || relpath.Covered(w.Hidden, name) {
+			continue
+		}
+		if info, err := w.Host.Stat(name); safefs.Absent(err) || err == nil && info.Mode.IsDir() { // the user has deleted it since
+			late[name] = content.Digest{}
+		}
+	}
+	started, err := startedFrom(ctx, w, late, uncommitted, tracked)
+	if err != nil {
+		return err
+	}
+	for name, now := range late {
+		_, touched := room.Items[name]
+		base, known := started[name]
+		switch thisRun := sinceOf(name) == w.Since; {
+		case thisRun && known:
+			if w.Files[name], err = lateBase(ctx, w, name, base, now); err != nil {
+				return err
+			}
+		case thisRun && w.Overlay.Start.Whole && !l.Items[name].Ignored && room.HasFile(name): // both have added it
+		case touched: // a deletion needs some base too, to be a conflict and not nothing
+			w.Files[name] = store.Entry{Base: unknownBase}
+		}
+	}
+	for name, since := range tops {
+		w.Overlay.Seen[name], w.Learned = store.Sighting{Since: since, Taken: true, Ignored: l.Items[name].Ignored && !l.Entered[name] && !w.Files[name].Watched()}, true
+	}
+	return nil
+}
+
+// startedFrom gives what each of the late files held when the run began, where that is certain, and has it in the store.
+func startedFrom(ctx context.Context, w *store.Workspace, late map[string]content.Digest, uncommitted map[string]store.Entry, tracked map[string]Indexed) (map[string]content.Digest, error) {
+	var ids []string
+	var contents []content.Digest
+	for name := range late {
+		if file, ok := tracked[name]; ok && !w.Overlay.Start.Unrecorded {
+			ids = append(ids, file.Id())
+		}
+		contents = append(contents, uncommitted[name].Base)
+	}
+	blobs := map[string]content.Digest{}
+	if err := errors.Join(w.Fetch(ctx, contents...), w.FetchBlobs(ctx, ids, func(id string, c content.Digest) { blobs[id] = c })); err != nil {
+		return nil, err
+	}
+	started := map[string]content.Digest{}
+	for name := range late {
+		if e, ok := uncommitted[name]; ok {
+			started[name] = e.Base
+		} else if file, ok := tracked[name]; ok {
+			c, fetched := blobs[file.Id()]
+			if c.Kind = file.Kind(); !fetched || c.Size != file.size() { // git had converted the file
+				c = unknownBase
+			}
+			started[name] = c
+		}
+	}
+	return started, nil
+}
+
+// lateBase chooses between what a file held when the run began and what it holds now, since the room may have seen either.
+func lateBase(ctx context.Context, w *store.Workspace, name string, started, now content.Digest) (store.Entry, error) {
+	inRoom, _, _ := content.ReadFile(w.Tree, name) // one that cannot be read has taken in no edit
+	switch {
+	case started == now && (w.Config.Running || w.Config.JustRan) && inRoom.Kind.IsFile() && inRoom != now:
+		// The user has changed it and changed it back during the run, and the room's version may have what was dropped.
+		return store.Entry{Base: unknownBase}, nil
+	case started == now, !merge.Mergeable(started, inRoom, now), max(inRoom.Size, now.Size) > content.MaxBase:
+		return store.Entry{Base: started}, nil
+	}
+	if errors.Join(w.Keep(w.Tree, name, inRoom), w.Keep(w.Host, name, now)) != nil { // one of them is being written
+		return store.Entry{Base: started}, nil //nolint:nilerr // from which both still merge
+	}
+	merged, clean, err := merge.Merge(ctx, w, started, inRoom, now)
+	if clean && merged == inRoom { // the room's version has the user's edit in it
+		return store.Entry{Base: now}, err
+	}
+	return store.Entry{Base: started}, err
+}
+
+// changedSince reports whether a file may have changed, or been moved here with a folder, since a time.
+func changedSince(l *scan.Listing, name string, info safefs.Info, since int64) bool {
+	for dir := relpath.Parent(name); dir != "."; dir = relpath.Parent(dir) {
+		if it := l.Items[dir]; scan.After(it.Ctime, since) && it.Ctime != it.Mtime {
+			return true
+		}
+	}
+	return scan.After(info.Ctime, since)
+}
+
+// committed lists the files at and below the paths in the commits that the room last took from the project.
+func committed(ctx context.Context, w *store.Workspace, paths []string) (map[string]git.Blob, error) {
+	files := map[string]git.Blob{}
+	return files, w.EachRepo(paths, func(r store.Repo, paths []string) error {
+		if r.Tip() == "" {
+			return nil
+		}
+		b, err := w.OpenBare("blobs", r.IDSize())
+		if err != nil {
+			return err
+		}
+		changes, err := b.Compare(ctx, "", r.Tip(), paths...)
+		for _, c := range changes {
+			if file := git.ParseBlob(c.New); file.Kind.IsFile() {
+				files[r.At+c.Path] = file
+			}
+		}
+		return err
+	})
+}
+
+// takeIgnoredBase gives an ignored file of an overlay's the project's version for its base, if that is older than
+// the run in which the room covered it. Otherwise it has none, and apply finds a conflict.
+func takeIgnoredBase(w *store.Workspace, name string) {
+	if _, based := w.Files[name]; based || relpath.Covered(w.Hidden, name) {
+		return
+	}
+	since := w.Since
+	for dir := name; dir != "."; dir = relpath.Parent(dir) {
+		since = min(since, cmp.Or(w.Overlay.Seen[dir].Since, since))
+	}
+	if base, info, err := content.Read(w.Host, name); err == nil && base.Kind.IsFile() && !scan.After(info.Ctime, since) {
+		w.Files[name] = store.Entry{Base: base, Host: content.Settled(info), Ignored: true}
+		w.Learned = true
+	}
+}
+
+func (w Mode) BaseIgnored(_ context.Context, _ *changes.Set, names []string) ([]string, error) {
+	for _, name := range names {
+		takeIgnoredBase(w.PlainTree.Workspace, name)
+	}
+	return names, nil
+}
+
+func (w Mode) BaseIgnoredBelow(ctx context.Context, top string) error {
+	l, err := scan.Scanner{Root: w.Host, Reserved: w.Project.Reserved}.Scan(ctx, top)
+	if err != nil {
+		return err
+	}
+	for _, name := range append(xmaps.SortedKeys(l.Items), top) {
+		if _, err := w.View().Stat(name); safefs.Absent(err) && !scan.LooksSecret(w.Host, name, false) {
+			takeIgnoredBase(w.PlainTree.Workspace, name)
+		}
+	}
+	return nil
+}

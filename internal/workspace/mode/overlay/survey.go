@@ -1,0 +1,151 @@
+package overlay
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"path"
+	"slices"
+	"sync"
+
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/screen"
+	"github.com/agent-room/room/internal/workspace/store"
+)
+
+// A survey is the one look that an overlay's start takes at the project.
+type survey struct {
+	*scan.Listing                // without the files that an index describes
+	found         *screen.Search // in the ignored folders that come in
+	indexes       []store.StoredIndex
+	indexed       map[string]Indexed
+}
+
+// hideInOverlay finds all that an overlay has to mask. It gives the names of git's folders among that.
+func (s *overlaySync) hideInOverlay(ctx context.Context, gitChanged bool) (v survey, reserved []string, err error) {
+	if v, err = s.survey(ctx); err != nil {
+		return v, nil, err
+	}
+	// Between starts, an overlay remembers only what git tracks at the paths that are in question.
+	asked := s.inQuestion(v)
+	if !gitChanged && !slices.Equal(asked, s.Overlay.Asked) {
+		if s.Git.Tracked, err = allTracked(ctx, s.PlainSync.Sync.Screener.Workspace); err != nil {
+			return v, nil, err
+		}
+		s.NoteTrackedFolders()
+		if slices.ContainsFunc(asked, func(name string) bool { return !v.Entered[name] && s.TrackedFolders()[name] }) {
+			if v, err = s.survey(ctx); err != nil {
+				return v, nil, err
+			}
+			asked = s.inQuestion(v)
+		}
+	}
+	v.LeftOut = s.Gatekeeper().LeftOut(v.Listing)
+	if err := s.HideInNested(ctx, v.Listing); err != nil {
+		return v, nil, err
+	}
+	s.Screen(&v.found.Listing)
+	s.Screen(v.Listing)
+	s.HideUnread(v.Listing)
+	err = s.HideFiltered(ctx, v.Listing)
+	isAsked := map[string]bool{}
+	for _, name := range asked {
+		isAsked[name] = true
+	}
+	maps.DeleteFunc(s.Git.Tracked, func(name string, _ bool) bool { return !relpath.Covered(isAsked, name) })
+	reserved = slices.Compact(slices.Sorted(slices.Values(slices.Concat(v.found.Reserved, v.Reserved, s.ReservedInIgnored(v.Listing)))))
+	s.Overlay.Asked, s.Overlay.Repositories, s.Report.SearchDepth = asked, reserved, v.found.Depth
+	return v, reserved, err
+}
+
+// searchOverlay is a search within the budget, with what earlier ones have found beyond it.
+func (s *overlaySync) searchOverlay(ctx context.Context, tops []string) (*screen.Search, error) {
+	budget := screen.SearchBudget
+	if len(s.Options.Hide) > 0 {
+		budget = 0
+	}
+	found, err := s.Search(ctx, budget, tops...)
+	if err != nil {
+		return nil, err
+	}
+	for name := range s.Hidden {
+		if s.LeftOut[name] {
+			continue
+		}
+		if info, err := s.Host.Stat(name); err == nil {
+			if found.Items[name] = (scan.Item{Info: info}); git.IsGitDir(s.Host, name) {
+				found.Items[name+"/HEAD"] = scan.Item{}
+			}
+		}
+	}
+	for _, name := range s.Overlay.Repositories {
+		if _, err := s.Host.Stat(name); err == nil {
+			found.Reserved = append(found.Reserved, name)
+		}
+	}
+	return found, nil
+}
+
+func (s *overlaySync) survey(ctx context.Context) (v survey, err error) {
+	readIndexes := sync.OnceValue(func() (err error) {
+		v.indexes, v.indexed, err = s.storeIndexes()
+		return err
+	})
+	go readIndexes() //nolint:errcheck // it is asked again below
+	s.NoteTrackedFolders()
+	gate := s.Gatekeeper()
+	l, err := scan.Scanner{
+		Root: s.Host, Reserved: s.Project.Reserved, Excludes: s.Git.Excludes, Submodules: s.Git.Submodules, Enter: gate.Enters,
+		Unchanged: func(name string, it scan.Item) bool {
+			return readIndexes() == nil && v.indexed[name].describes(it.Info) && !s.Git.Uncommitted[name]
+		},
+	}.Scan(ctx, ".")
+	if err = cmp.Or(readIndexes(), err); err != nil {
+		return v, err
+	}
+	v.Listing = l
+	v.found, err = s.searchOverlay(ctx, gate.AdmittedFolders(l))
+	return v, err
+}
+
+// inQuestion lists the paths that would be hidden or left out unless git tracks them.
+func (s *overlaySync) inQuestion(v survey) (paths []string) {
+	for _, l := range []*scan.Listing{&v.found.Listing, v.Listing} {
+		for name, it := range l.Items {
+			if path.Base(name) == "HEAD" && git.IsGitDir(s.Host, relpath.Parent(name)) {
+				paths = append(paths, relpath.Parent(name))
+			}
+			if l == v.Listing && !it.Ignored && !scan.MatchesAny(s.Options.Hide, name) && !scan.HasSecretName(name, it.Mode.IsDir()) && (!s.Git.Filters || it.Mode.IsDir()) {
+				continue
+			}
+			paths = append(paths, name)
+			if target, ok := scan.LinkTarget(s.Project, name, it); ok {
+				paths = append(paths, target)
+			}
+		}
+	}
+	slices.Sort(paths)
+	return slices.Compact(paths)
+}
+
+// allTracked lists what counts as tracked in the project and its submodules.
+func allTracked(ctx context.Context, w *store.Workspace) (map[string]bool, error) {
+	tracked := map[string]bool{}
+	for _, r := range w.Repos() {
+		if r.GitDir == "" {
+			continue
+		}
+		index := &git.Repository{IndexFile: r.GitDir + "/index"}
+		if err := r.ReadIndex(ctx, index); err != nil {
+			return nil, err
+		}
+		for path := range index.Blobs {
+			if !w.Git.Uncommitted[r.At+path] {
+				tracked[r.At+path] = true
+			}
+		}
+	}
+	return tracked, nil
+}

@@ -1,0 +1,43 @@
+package objects
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path/filepath"
+
+	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+)
+
+// borrowLFS links the project's LFS objects as borrowObjects does git's. They can be huge, so it copies none.
+func borrowLFS(ctx context.Context, w *store.Workspace, p git.Project) error {
+	theirs, err := safefs.Open(filepath.Join(p.CommonDir, "lfs"))
+	if err != nil {
+		return nil // there are none
+	}
+	defer theirs.Close()
+	l, err := scan.All(ctx, theirs, "objects")
+	if err != nil {
+		return err
+	}
+	for name, it := range l.Items {
+		if _, err := w.State.Stat(store.LfsDir + "/" + name); errors.Is(err, fs.ErrNotExist) && it.Mode.IsRegular() {
+			if err := w.State.MkdirAll(relpath.Parent(store.LfsDir + "/" + name)); err != nil {
+				return err
+			}
+			if posix.Mac {
+				_ = share(filepath.Join(p.CommonDir, "lfs", name), w.Path(store.LfsDir+"/"+name))
+			} else {
+				_ = theirs.Link(name, w.State, store.LfsDir+"/"+name)
+			}
+		}
+	}
+	return nil
+}
+
+const LfsExtensions = "lfs.extension." // the settings that name programs for git lfs clean

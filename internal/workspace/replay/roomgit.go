@@ -1,0 +1,126 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/agent-room/room/internal/update"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/history"
+	"github.com/agent-room/room/internal/workspace/objects"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/workspace/syncer"
+)
+
+// SyncGit writes each .git of the room's as plain files. They have the project's history and none of its credentials.
+func SyncGit(ctx context.Context, s *syncer.Sync, top *git.Repository, p *Plan) error {
+	complete := p.Stay == ""
+	for _, r := range s.Repos() {
+		host := store.Of(top, r)
+		var err error
+		switch _, missing := s.Tree.Stat(r.DotGit()); {
+		case host == nil:
+			if p.Stay == "" {
+				DropSubmodule(ctx, s, r)
+			}
+		case s.LacksGit(r) && p.Stay != "":
+		case s.LacksGit(r):
+			if err = createGit(s, r, host); err == nil {
+				r.Follow(host)
+			}
+		case missing == nil:
+			var u gitUpdate
+			if u, err = planGit(ctx, s, r, host, p); err == nil {
+				if err = update.Apply(s.Tree, u.edits); err == nil {
+					u.record()
+				}
+			}
+		default:
+			r.Follow(host)
+		}
+		if errors.As(err, new(git.Delay)) || scan.Passable(err) {
+			// The old state stays the base, so the next start tries again.
+			s.Remark(r, "the room's git history does not follow the project's: "+scan.SkipFor("", err).Reason)
+			complete = false
+		} else if err != nil {
+			return err
+		}
+	}
+	if s.Git.Narrow = s.Options.OnlyReachable; complete {
+		s.Git.Fingerprint = top.Fingerprint
+	} else if s.From == "" {
+		s.Git.Fingerprint = ""
+	}
+	return nil
+}
+
+// DropSubmodule removes the room's repository for a submodule that the project no longer has, unless it holds
+// work, or an interruption or damage has kept it from looking.
+func DropSubmodule(ctx context.Context, s *syncer.Sync, r store.Repo) {
+	head, refs, err := history.RoomRefs(ctx, s.Screener.Workspace, r)
+	if ctx.Err() != nil || err != nil && history.HasObjects(s.Screener.Workspace, r) || err == nil && (r.IsNew(git.Resolve(head, refs)) || len(r.Stranded(head, refs)) > 0) {
+		return
+	}
+	if s.Tree.RemoveAll(r.DotGit()) == nil {
+		delete(s.Subs, r.Name())
+		if _, inProject := s.Files[r.Name()]; !inProject {
+			_ = scan.RemoveEmpty(s.Tree, r.Name()) // stays if the room has files in it
+		}
+	}
+}
+
+func createGit(s *syncer.Sync, r store.Repo, host *git.Repository) error {
+	staging, err := s.Staging()
+	if err != nil {
+		return err
+	}
+	for _, dir := range []string{"refs/heads", "refs/tags", "hooks"} {
+		if err := staging.MkdirAll(".git/" + dir); err != nil {
+			return err
+		}
+	}
+	gitDir, err := staging.Sub(".git")
+	if err != nil {
+		return err
+	}
+	defer gitDir.Close()
+	if err := errors.Join(
+		gitDir.WriteFile("config", git.RoomConfig(host.Settings)), gitDir.WriteFile("info/exclude", []byte(r.ReadExcludes(host))),
+		objects.LendObjects(s.Screener.Workspace, r, gitDir), git.WriteRefs(gitDir, nil, host.Refs), CheckOut(s.Screener.Workspace, r, gitDir, host.Head, host.IndexFile),
+		s.Tree.MkdirAll(relpath.Parent(r.DotGit())), s.Tree.RemoveAll(r.DotGit()), // a whiteout
+	); err != nil {
+		return err
+	}
+	return staging.Rename(".git", s.Tree, r.DotGit())
+}
+
+// An IndexRefresher is a Mode whose files are not the ones that the project's index describes.
+type IndexRefresher interface {
+	// RefreshIndex rewrites an index of the project's in place, so that the room's git need not read unchanged files.
+	RefreshIndex(r store.Repo, index []byte)
+}
+
+// CheckOut gives a .git a HEAD and an index of the project's, and the files that say how to read them.
+func CheckOut(w *store.Workspace, r store.Repo, gitDir git.Writer, head, indexFile string) error {
+	names := []string{"info/sparse-checkout"}
+	entries, _ := os.ReadDir(r.GitDir)
+	for _, e := range entries {
+		if strings.HasPrefix(e.Name(), "sharedindex.") {
+			names = append(names, e.Name())
+		}
+	}
+	return errors.Join(
+		git.CopyGitFile(indexFile, gitDir, "index", func(index []byte) {
+			if m, ok := w.Mode.(IndexRefresher); ok {
+				m.RefreshIndex(r, index)
+			}
+		}),
+		git.CopyGitFiles(r.GitDir, gitDir, names...),
+		git.CopyGitFiles(r.CommonDir, gitDir, "info/attributes"),
+		gitDir.WriteFile("HEAD", []byte(head+"\n")),
+	)
+}

@@ -1,0 +1,176 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/agent-room/room/internal/update"
+	"github.com/agent-room/room/internal/workspace/changes"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/history"
+	"github.com/agent-room/room/internal/workspace/merge"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/workspace/syncer"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// Now is Sync on request, with no run to follow. It puts the room's work on whatever the project has checked out, and
+// leaves a conflict in the room. The room may be running.
+func Now(ctx context.Context, w *store.Workspace, canLend bool) (syncer.Report, error) {
+	options := syncer.Options{Hide: w.Hide, Include: w.Include, OnlyReachable: w.Git.Narrow, CanLend: canLend, Requested: true, NoRun: true}
+	if !w.Config.Running && !w.Traits.InPlace {
+		return syncer.Run(ctx, w, options)
+	}
+	s, done := syncer.New(w, options)
+	defer done()
+	err := replayRunning(ctx, s)
+	s.Report.BothChanged = slices.Compact(slices.Sorted(slices.Values(s.Report.BothChanged)))
+	scan.SortSkips(s.Report.Skipped)
+	return s.Report, err
+}
+
+// replayRunning makes all of a replay one update, which the room takes whole or, if it has just changed one of the files,
+// not at all. What git ignores waits for the next start.
+func replayRunning(ctx context.Context, s *syncer.Sync) error {
+	const tick = 20 * time.Millisecond // of the clock that stamps files
+	began, guards := time.Now().Add(-tick), guardGit(s)
+	if _, err := changes.List(ctx, s.Screener.Workspace); err != nil { // which a direct room works out from the git that it last had
+		return err
+	}
+	top, err := s.BeginSync(ctx)
+	if err != nil {
+		return err
+	}
+	maps.Copy(s.Out, s.Hidden)
+	incoming, err := s.Steps.ListIncoming(ctx, top)
+	if err != nil {
+		return err
+	}
+	p, err := PlanReplay(ctx, s, top, xmaps.SortedKeys(incoming))
+	if err != nil {
+		return err
+	}
+	s.Report.Stayed, s.Report.Conflicts = p.Stay, p.conflicts
+	if p.Stay != "" && p.stopped == nil {
+		return nil
+	}
+	var rewrites []merge.Rewrite
+	if p.Stay == "" {
+		if rewrites, err = planIncoming(ctx, s, p, incoming); err != nil {
+			return err
+		}
+	}
+	edits, record := slices.Concat(guards, editsOf(s.Screener.Workspace, rewrites)), []func(){}
+	for i, e := range edits {
+		// A mounted overlay may show any version that the project has had since the start.
+		if _, fromProject := incoming[e.Path]; fromProject && s.Traits.Sparse && !s.Config.OnCopies && !s.InTree(e.Path) {
+			edits[i].Before = began
+		}
+	}
+	for _, r := range s.Repos() {
+		if _, _, unreadable := history.RoomRefs(ctx, s.Screener.Workspace, r); top == nil || store.Of(top, r) == nil || unreadable != nil { // the next start sees to it
+			continue
+		}
+		u, err := planGit(ctx, s, r, store.Of(top, r), p)
+		if err != nil {
+			return err
+		}
+		edits, record = append(edits, u.edits...), append(record, u.record)
+	}
+	for _, c := range p.checkouts { // so that advanceBases makes up for a kill after the update
+		c.Onto = store.Of(top, c.Repo).Tip()
+	}
+	if err := s.Write(); err != nil {
+		return err
+	}
+	// In place, the edits are all to the room's .git, which is never under another mount.
+	if s.Traits.InPlace {
+		err = update.Apply(s.Tree, edits)
+	} else {
+		err = s.Config.Update(ctx, edits)
+	}
+	if err != nil {
+		return err
+	}
+	for _, f := range record {
+		f()
+	}
+	for i := range rewrites {
+		rewrites[i].Write = false
+	}
+	if p.Stay == "" {
+		s.From = ""
+	}
+	return errors.Join(merge.RewriteAll(s.Screener.Workspace, rewrites), s.Prune())
+}
+
+// guardGit gives the edits that hold an update back if the room's git does anything from now on.
+func guardGit(s *syncer.Sync) (edits []update.Edit) {
+	for _, r := range s.Repos() {
+		gitDir := s.GitOf(r)
+		if !s.InTree(gitDir + "/HEAD") {
+			continue
+		}
+		if s.Config.Running {
+			edits = append(edits, update.Edit{Action: update.Lock, Path: gitDir + "/index.lock"})
+		}
+		for _, name := range []string{"HEAD", "index", "packed-refs", git.BranchOf(content.ReadLine(s.Tree, gitDir+"/HEAD"))} {
+			if name != "" {
+				edits = append(edits, update.Edit{Action: update.Check, Path: gitDir + "/" + name, Was: []string{update.Hash(s.Tree, gitDir+"/"+name)}})
+			}
+		}
+	}
+	return edits
+}
+
+// planIncoming gives all of a replay's rewrites, with those of the files that only the project has changed.
+func planIncoming(ctx context.Context, s *syncer.Sync, p *Plan, incoming map[string][]string) ([]merge.Rewrite, error) {
+	rewrites := slices.Concat(p.rescues, p.files)
+	committed, err := committedRewrites(ctx, s, incoming)
+	if err != nil {
+		return nil, err
+	}
+	rewrites = append(rewrites, committed...)
+	for _, r := range rewrites {
+		delete(incoming, r.Path)
+	}
+	maps.DeleteFunc(incoming, func(name string, _ []string) bool { return s.KeepsOut(name) })
+	for _, name := range xmaps.SortedKeys(incoming) {
+		e := s.Files[name]
+		file, info, err := content.ReadFile(s.Host, name)
+		if err == nil && file == e.File() && (!s.Traits.Sparse || e.Watched() || !s.HasFile(name) && incoming[name] == nil) {
+			continue
+		}
+		if err == nil && file.Size > content.MaxChange {
+			err = content.ErrTooLarge
+		}
+		if err == nil {
+			err = s.Keep(s.Host, name, file)
+		}
+		if scan.Passable(err) || errors.Is(err, content.ErrTooLarge) {
+			s.Skip(name, err)
+			continue
+		} else if err != nil {
+			return nil, fmt.Errorf("reading %s: %w", name, err)
+		}
+		if same, _, _ := content.Holds(s.Own(), name, file, content.NoInfo); !same && touchedFile(s, name) {
+			s.BothChanged(name, e.Ignored)
+			continue
+		}
+		base := store.Entry{Base: file, Host: content.Settled(info), Forced: e.Forced, InGit: file.Size > 0 && s.Blobs[name] == file.Id()}
+		rewrites = append(rewrites, merge.Rewrite{Path: name, Base: base, File: file, Write: true, Perm: info.Mode.Perm(), Was: append(incoming[name], e.File().HexID())})
+	}
+	return rewrites, nil
+}
+
+// touchedFile reports whether the room has changed the file at a path. A folder there is as good as none.
+func touchedFile(s *syncer.Sync, name string) bool {
+	now, _, err := content.ReadFile(s.Own(), name)
+	return err != nil || now != s.Files[name].File()
+}

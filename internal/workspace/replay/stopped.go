@@ -1,0 +1,235 @@
+package replay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/update"
+	"github.com/agent-room/room/internal/workspace/changes"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/history"
+	"github.com/agent-room/room/internal/workspace/merge"
+	"github.com/agent-room/room/internal/workspace/rebase"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/workspace/syncer"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// A commit that conflicts is left in the room as git rebase --autostash leaves it. The host writes that state, because it may
+// run nothing of a room's. The base stays as it is: an abort goes back to it, and advanceBases sees a rebase that has ended.
+
+// planStoppedRebase adds that state to an update, with the room's files as they are at the conflict.
+func planStoppedRebase(ctx context.Context, s *syncer.Sync, u *gitUpdate, c *checkout, host *git.Repository) error {
+	objects := store.Objects(c.Bare, c.Repo)
+	committed, err := objects.Entries(ctx, c.RoomTip)
+	if err != nil {
+		return err
+	}
+	wanted, err := objects.Entries(ctx, c.conflict.Tree)
+	if err != nil {
+		return err
+	}
+	unmarked := unmarkedConflicts(c.conflict, wanted)
+	maps.Copy(wanted, unmarked)
+	uncommitted, err := storeUncommitted(ctx, s, c, host, committed, wanted)
+	if err != nil {
+		return err
+	}
+	stopped := rebase.Stopped{Conflict: c.conflict, Branch: git.BranchOf(c.RoomHead), Tip: c.RoomTip, Onto: host.Tip()}
+	if stopped.Autostash, err = stash(ctx, objects, c.RoomTip, uncommitted); err != nil {
+		return err
+	}
+	blobs := map[string]git.Blob{}
+	for _, entries := range []map[string]string{committed, wanted, uncommitted} {
+		for path := range entries {
+			if _, stashed := uncommitted[path]; (stashed || committed[path] != wanted[path] || unmarked[path] != "") && !relpath.Covered(s.Hidden, c.At+path) && !s.ShowsHost(c.At+path) && !history.OutsideSparse(s.Screener.Workspace, host, c.At+path) {
+				blobs[path] = git.ParseBlob(wanted[path])
+			}
+		}
+	}
+	files, err := history.CheckOutBlobs(ctx, s.Screener.Workspace, c.Repo, c.Bare, blobs, false)
+	if err != nil {
+		return err
+	}
+	for path := range unmarked {
+		xmaps.Ensure(&s.Unresolved)
+		s.Unresolved[c.At+path] = files[path]
+	}
+	edits, err := planCheckOut(s, c, files)
+	if err != nil {
+		return err
+	}
+	index, err := indexOfTree(ctx, s, c, host)
+	if err != nil {
+		return err
+	}
+	needed := git.CommitsOf(c.tip, c.conflict.Tree, stopped.Autostash)
+	for _, commit := range c.conflict.Todo {
+		needed = append(needed, commit.ID)
+	}
+	for _, stage := range c.conflict.Stages {
+		if b := git.ParseBlob(stage.Entry); b.Kind.IsFile() {
+			needed = append(needed, b.Id)
+		}
+	}
+	state := stopped.Files()
+	state["ORIG_HEAD"] = c.RoomTip + "\n"
+	for _, name := range xmaps.SortedKeys(state) {
+		err = errors.Join(err, u.WriteFile(name, []byte(state[name])))
+	}
+	err = errors.Join(err, addPack(ctx, s, u, c.Repo, append(unseenTips(s, host), needed...), c.RoomTip, host.Tip()), CheckOut(s.Screener.Workspace, c.Repo, u, c.tip, index))
+	u.edits = append(u.edits, edits...) // last, so that the stash is there before what it holds is not
+	return err
+}
+
+// unmarkedConflicts gives the room's version of each file that both sides have edited and that can hold no markers.
+// Git would leave the project's there, and a git add would drop the room's without a word.
+func unmarkedConflicts(conflict *rebase.Conflict, merged map[string]string) map[string]string {
+	projects, rooms := map[string]string{}, map[string]string{}
+	for _, stage := range conflict.Stages { // which are in order
+		switch {
+		case stage.Number == "2":
+			projects[stage.Path] = stage.Entry
+		case stage.Number == "3" && git.ParseBlob(stage.Entry).Kind.IsFile() && projects[stage.Path] != "" && projects[stage.Path] == merged[stage.Path]:
+			rooms[stage.Path] = stage.Entry
+		}
+	}
+	return rooms
+}
+
+// inTheWay lists the room's new files that are where a tree has a folder, or below one of its files.
+func (c *checkout) inTheWay(tree map[string]string) (paths []string) {
+	files, folders := map[string]bool{}, map[string]bool{}
+	for path, entry := range tree {
+		files[path] = !strings.HasPrefix(entry, git.Gitlink)
+		for dir := relpath.Parent(path); dir != "." && !folders[dir]; dir = relpath.Parent(dir) {
+			folders[dir] = true
+		}
+	}
+	for _, change := range c.changes {
+		if path, inside := strings.CutPrefix(change.Path, c.At); inside && change.Status != changes.Deleted && (folders[path] || relpath.Covered(files, relpath.Parent(path))) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
+}
+
+// overlooked gives the paths whose files the room's index says not to look at, as after git update-index --skip-worktree.
+func overlooked(s *syncer.Sync, r store.Repo) map[string]bool {
+	paths := map[string]bool{}
+	index, _ := s.Tree.ReadFile(s.GitOf(r)+"/index", git.MaxIndex) // then it has none
+	git.IndexEntries(index, r.IDSize(), func(path, entry []byte) {
+		if flags := git.FlagsOf(entry); flags.AssumeUnchanged || flags.SkipWorkTree {
+			paths[string(path)] = true
+		}
+	})
+	return paths
+}
+
+// storeUncommitted stores the room's files that differ from its last commit, or that are in the way of the tree that it is to have.
+// It gives their entries, and "" for each that is missing.
+func storeUncommitted(ctx context.Context, s *syncer.Sync, c *checkout, host *git.Repository, committed, wanted map[string]string) (map[string]string, error) {
+	entries, overlooked := map[string]string{}, overlooked(s, c.Repo)
+	for _, path := range slices.Concat(xmaps.SortedKeys(committed), xmaps.SortedKeys(wanted), c.inTheWay(wanted)) {
+		name, b := c.At+path, git.ParseBlob(committed[path])
+		e := s.Files[name]
+		info, _ := s.View().Stat(name)
+		_, done := entries[path]
+		switch exists := content.KindOf(info.Mode).IsFile() && info != content.NoInfo; {
+		case done || s.Git.Submodules[name] || relpath.Covered(s.Hidden, name) || s.ShowsHost(name) || exists && info == e.Room && e.Base.Kind == b.Kind && e.Base.Id() == b.Id:
+		case overlooked[path] && committed[path] == wanted[path]: // git would not bring it back from a stash
+		case !exists:
+			if b.Kind.IsFile() && !history.OutsideSparse(s.Screener.Workspace, host, name) {
+				entries[path] = ""
+			}
+		case !history.SameBlob(ctx, s.Screener.Workspace, c.Repo, s.View(), name, b):
+			file, _, err := s.Store(s.View(), name)
+			if err != nil {
+				return nil, err
+			}
+			args := []string{"-c", "core.safecrlf=false", "hash-object", "-w", "--path=" + path, "--", s.Path(store.Stored(file))}
+			if file.Kind == content.Link {
+				args[4] = "--no-filters"
+			}
+			cmd, err := c.GitWithoutFilters(ctx, "", args...)
+			if err != nil {
+				return nil, err
+			}
+			cmd.Env = append(cmd.Env, "GIT_OBJECT_DIRECTORY="+c.Bare.Dir+"/objects")
+			id, err := git.Output(cmd)
+			if err != nil {
+				return nil, err
+			}
+			entries[path] = fmt.Sprintf("%o %s", file.Kind, id)
+		}
+	}
+	return entries, context.Cause(ctx)
+}
+
+// stash commits changes to a commit's tree as git stash does, if there are any.
+func stash(ctx context.Context, objects rebase.Repository, head string, changes map[string]string) (string, error) {
+	if len(changes) == 0 {
+		return "", nil
+	}
+	tree, err := objects.Git(ctx, "", "rev-parse", head+"^{tree}")
+	if err != nil {
+		return "", err
+	}
+	index, err := objects.StoreTree(tree, "index of the room\n", head)
+	if err != nil {
+		return "", err
+	}
+	if tree, err = objects.EditTree(ctx, tree, changes); err != nil {
+		return "", err
+	}
+	return objects.StoreTree(tree, "autostash\n", head, index)
+}
+
+// planCheckOut gives the edits that put some files in the room, and leave their bases as they are.
+func planCheckOut(s *syncer.Sync, c *checkout, files map[string]content.Digest) (edits []update.Edit, err error) {
+	var rewrites, copyUps []merge.Rewrite
+	for _, path := range slices.Sorted(maps.Keys(files)) {
+		name := c.At + path
+		now, info, err := content.ReadFile(s.View(), name)
+		if err != nil {
+			return nil, err
+		}
+		rewrites = append(rewrites, merge.Rewrite{Path: name, File: files[path], Write: now != files[path], Perm: info.Mode.Perm() & 0o666, Was: []string{now.HexID()}})
+		if info.Mode.IsDir() || now.Kind == content.Link {
+			rewrites[len(rewrites)-1].Perm = 0
+		}
+		// No mount is there to cover the project's file, and to tell what the base was.
+		if s.Traits.Sparse && !s.Config.Running && now.Kind != content.Absent && !s.InTree(name) {
+			copyUps = append(copyUps, merge.Rewrite{Path: name, Base: store.Entry{Base: now}, File: now, Write: true, Perm: info.Mode.Perm()})
+			if err := s.Keep(s.Host, name, now); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if len(copyUps) > 0 {
+		err = merge.RewriteAll(s.Screener.Workspace, copyUps)
+	}
+	return editsOf(s.Screener.Workspace, rewrites), err
+}
+
+// indexOfTree gives the file of an index that has the tree of a conflict, and its stages.
+func indexOfTree(ctx context.Context, s *syncer.Sync, c *checkout, host *git.Repository) (string, error) {
+	changes, err := c.Bare.Compare(ctx, host.Tip(), c.conflict.Tree)
+	if err != nil {
+		return "", err
+	}
+	entries := map[string]string{}
+	for _, change := range host.Staged {
+		entries[change.Path] = change.Old
+	}
+	for _, change := range changes {
+		entries[change.Path] = change.New
+	}
+	return editedIndex(ctx, s, c, host, entries, c.conflict.Stages)
+}

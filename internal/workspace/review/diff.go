@@ -1,0 +1,208 @@
+package review
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace/changes"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/merge"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/store"
+)
+
+// A Format is a way to show changes.
+type Format []string
+
+// The formats of a diff.
+var (
+	Patch      = Format{"--patch", "--binary"}
+	Readable   = Format{"--patch"} // as Patch, without the contents of files that are really binary
+	Stat       = Format{"--stat"}
+	NameStatus = Format{"--name-status"}
+)
+
+// A Diff is two trees in a throwaway repository, the base and the room's version of some changes. Git formats it.
+type Diff struct {
+	git.Bare
+	renames string
+	Shown   map[string]content.Digest // the room's side
+	texts   string                    // attributes for files that git takes for binary, and that are nearly all text
+}
+
+// NewDiff reads the changed files. The result no longer needs the workspace, and must be closed.
+func NewDiff(ctx context.Context, w *store.Workspace, r *Review) (*Diff, error) {
+	d := &Diff{renames: "--find-renames", Shown: map[string]content.Digest{}}
+	if w.Config.Running { // a file that shrank or went away would break git's input off
+		steps, err := Freeze(ctx, w, r)
+		if err != nil {
+			return nil, err
+		}
+		for _, s := range steps {
+			if s.Change.Status != changes.Deleted {
+				d.Shown[s.Path] = s.To
+			}
+		}
+	}
+	changed := r.Files
+	if len(changed) == 0 {
+		return d, nil
+	}
+	folders, borrowed := map[string]bool{}, ""
+	for _, c := range changed {
+		if relpath.AddParents(folders, c.Path); w.Files[c.Path].InGit {
+			borrowed = w.Path(store.ObjectsDir)
+		}
+	}
+	for _, c := range changed {
+		if disguised(w, c.Path) {
+			d.texts += git.QuotePath("/"+text.Glob(c.Path)) + " diff\n"
+		}
+	}
+	if slices.ContainsFunc(changed, func(c changes.Change) bool { return folders[c.Path] }) {
+		d.renames = "--no-renames" // git apply trips over a renamed link whose place a folder takes
+	}
+	dir, err := os.MkdirTemp("", "room-diff-")
+	if err != nil {
+		return nil, err
+	}
+	if d.Bare, err = git.MakeBare(dir, 0, borrowed); err == nil {
+		// Not unpacked, which would take another process.
+		err = git.Feed(d.Git(ctx, "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", "--done"), func(out *bufio.Writer) error {
+			return exportTrees(w, out, changed, d.Shown)
+		})
+	}
+	if err != nil {
+		os.RemoveAll(dir)
+		return nil, err
+	}
+	return d, nil
+}
+
+// disguised reports whether a file is text with a few zero bytes, which would keep a script out of a diff.
+func disguised(w *store.Workspace, name string) bool {
+	f, _, err := w.Own().OpenFile(name)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	start, _ := io.ReadAll(io.LimitReader(f, 8000)) // as far as git looks
+	odd := 0
+	for _, c := range start {
+		if c < '\t' || c > '\r' && c < ' ' {
+			odd++
+		}
+	}
+	return slices.Contains(start, 0) && (bytes.HasPrefix(start, []byte("#!")) || odd <= len(start)/20)
+}
+
+// Close removes the throwaway repository.
+func (d *Diff) Close() { os.RemoveAll(d.Dir) }
+
+// Write shows the changes. A Patch is one that git apply takes.
+func (d *Diff) Write(ctx context.Context, out io.Writer, format Format) error {
+	if d.Dir == "" {
+		return nil
+	}
+	attributes := ""
+	if slices.Equal(format, Readable) {
+		attributes = d.texts
+	}
+	if err := os.WriteFile(d.Dir+"/attributes", []byte(attributes), 0o600); err != nil {
+		return err
+	}
+	cmd := d.Git(ctx, slices.Concat([]string{"-c", "core.attributesFile=attributes", "diff-tree", "-r", d.renames}, format, []string{"refs/heads/base", "refs/heads/room"})...)
+	cmd.Stdout = out
+	return git.Run(cmd)
+}
+
+// Describe gives each of the diff's changes its Detail.
+func (d *Diff) Describe(ctx context.Context, changed []changes.Change) error {
+	var out strings.Builder
+	if err := d.Write(ctx, &out, Format{"-z", "--raw", "--numstat"}); err != nil {
+		return err
+	}
+	details := map[string]*changes.Detail{}
+	for i := range changed {
+		changed[i].Detail = &changes.Detail{}
+		details[changed[i].Path] = changed[i].Detail
+	}
+	mode := func(s string) string { return strings.TrimPrefix(strings.TrimPrefix(s, ":"), "000000") }
+	var inOrder []*changes.Detail // the counts follow the raw records, in the same order
+	for fields := strings.Split(out.String(), "\x00"); len(fields) > 1; fields = fields[1:] {
+		if raw := strings.Fields(fields[0]); strings.HasPrefix(fields[0], ":") {
+			detail := changes.Detail{OldMode: mode(raw[0]), Mode: mode(raw[1])}
+			if fields = fields[1:]; raw[4][0] == 'R' {
+				details[fields[0]].OldMode, detail.RenamedFrom, fields = detail.OldMode, fields[0], fields[1:]
+			}
+			*details[fields[0]], inOrder = detail, append(inOrder, details[fields[0]])
+			continue
+		}
+		detail := inOrder[0]
+		_, err := fmt.Sscan(fields[0], &detail.Insertions, &detail.Deletions)
+		if detail.Binary, inOrder = err != nil, inOrder[1:]; detail.RenamedFrom != "" {
+			fields = fields[2:]
+		}
+	}
+	return nil
+}
+
+// WriteCommits shows each commit under review with what it changes. It no longer needs the workspace.
+func (r *Review) WriteCommits(ctx context.Context, out io.Writer, format Format) error {
+	for _, h := range r.Histories {
+		cmd := h.Bare.Git(ctx, slices.Concat([]string{"log", "--reverse", "--topo-order", "--root", "-m", "--src-prefix=a/" + h.At, "--dst-prefix=b/" + h.At}, format, []string{"--ignore-missing", "--stdin"})...)
+		cmd.Stdin, cmd.Stdout = git.Revisions([]string{h.RoomTip}, h.Since), out
+		if err := git.Run(cmd); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// exportTrees writes a stream for git fast-import, and notes what the room's side of it is.
+func exportTrees(w *store.Workspace, out *bufio.Writer, changed []changes.Change, shown map[string]content.Digest) (err error) {
+	fmt.Fprintf(out, git.ImportedCommit, "base")
+	for _, c := range changed {
+		switch e := w.Files[c.Path]; {
+		case c.Status == changes.Added:
+		case e.InGit:
+			fmt.Fprintf(out, "M %o %s %s\n", e.Base.Kind, e.Base.Id(), git.QuotePath(c.Path))
+		case w.Has(e.Base) && e.Base.Size <= content.MaxChange:
+			_, err = merge.ExportFile(out, c.Path, e.Base.Kind, w.State, store.Stored(e.Base))
+		default:
+			// No base is stored. If the project's file is no longer it, an empty one gives a patch that undoes no edit of the user's.
+			if same, info, _ := content.Holds(w.Host, c.Path, e.Base, e.Host); same && info.Size <= content.MaxChange {
+				_, err = merge.ExportFile(out, c.Path, content.Absent, w.Host, c.Path)
+			} else {
+				fmt.Fprintf(out, "M %o inline %s\ndata 0\n", content.Plain, git.QuotePath(c.Path))
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	fmt.Fprintf(out, git.ImportedCommit, "room")
+	for _, c := range changed {
+		switch frozen, ok := shown[c.Path]; {
+		case c.Status == changes.Deleted:
+			shown[c.Path] = content.Digest{}
+		case ok:
+			_, err = merge.ExportFile(out, c.Path, frozen.Kind, w.State, store.Stored(frozen))
+		default:
+			shown[c.Path], err = merge.ExportFile(out, c.Path, content.Absent, w.Own(), c.Path)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	fmt.Fprintln(out, "done")
+	return nil
+}

@@ -1,0 +1,41 @@
+package scan
+
+import (
+	"errors"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/content"
+)
+
+// A Skip is a path that was passed over.
+type Skip struct {
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
+}
+
+func SkipFor(name string, err error) Skip {
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = pathErr.Err
+	}
+	return Skip{name, err.Error()}
+}
+
+func SortSkips(skips []Skip) {
+	slices.SortFunc(skips, func(a, b Skip) int { return strings.Compare(a.Path, b.Path) })
+}
+
+// Passable reports whether an error concerns one file, and not the disk or the whole sync.
+func Passable(err error) bool {
+	return safefs.Absent(err) || errors.Is(err, fs.ErrPermission) || errors.Is(err, content.ErrUnstable) || errors.Is(err, safefs.ErrNotRegular)
+}
+
+func PathsOf(skips []Skip) []string {
+	paths := make([]string, len(skips))
+	for i, s := range skips {
+		paths[i] = s.Path
+	}
+	return paths
+}

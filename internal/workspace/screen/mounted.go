@@ -1,0 +1,331 @@
+package screen
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// A repository that the user mounts is held to the project's rules. The room has the folder itself, so what it must not
+// see there is covered, as in a direct room: secrets, what git ignores, and git's own folder with its stashes and tokens.
+
+const (
+	coversDir   = "covers"  // what this run's covers show
+	coveredFile = "covered" // what earlier runs have covered in writable mounts
+	// A mounted folder that is in no repository is searched for some, this many levels down.
+	repositoryDepth = 2
+)
+
+// CoverMounts gives the read-only mounts that go over the secrets of the repositories in the user's mounts.
+// What the user has mounted by its own name is shown.
+func CoverMounts(ctx context.Context, w *store.Workspace, given []store.Mount, home string) (covers []store.Mount, err error) {
+	if len(given) == 0 {
+		return nil, nil
+	}
+	dir, err := w.Emptied(coversDir)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	for _, m := range given {
+		if info, err := os.Stat(m.Source); err != nil || !info.IsDir() || hostpath.Within(m.Source, w.Project.Root) {
+			continue
+		}
+		hidden, err := hiddenInMount(ctx, w, m, home)
+		if err != nil {
+			return nil, fmt.Errorf("cannot tell which files of --mount %s are secret: %w; mend the repository there, or mount single files", m.Source, err)
+		}
+		for _, file := range xmaps.SortedKeys(hidden) {
+			cover := store.Mount{Source: w.Path(fmt.Sprint(coversDir, "/", len(covers))), Target: m.Target + file[len(m.Source):]}
+			info, err := os.Lstat(file)
+			switch {
+			case errors.Is(err, os.ErrNotExist) || err == nil && !info.IsDir() && !info.Mode().IsRegular():
+				continue
+			case slices.ContainsFunc(given, func(other store.Mount) bool {
+				return hostpath.Within(cover.Target, other.Target) && len(other.Target) > len(m.Target)
+			}):
+				continue
+			case !utf8.ValidString(file):
+				return nil, fmt.Errorf("cannot hide %q, because its path is not UTF-8; rename it", file)
+			case err != nil:
+				return nil, fmt.Errorf("%w; mount something that you can read", err)
+			case info.IsDir():
+				err = makeCoverFolder(dir, filepath.Base(cover.Source), cover.Target, given)
+			default:
+				err = os.WriteFile(cover.Source, hidden[file], info.Mode().Perm()|0o400)
+			}
+			if err != nil {
+				return nil, err
+			}
+			covers = append(covers, cover)
+		}
+	}
+	return covers, nil
+}
+
+// makeCoverFolder makes an empty folder, but for the points of the user's mounts below its target.
+func makeCoverFolder(dir *safefs.Dir, name, target string, given []store.Mount) error {
+	err := dir.Mkdir(name, 0o755)
+	for _, m := range given {
+		below, ok := strings.CutPrefix(m.Target, target+"/")
+		if info, _ := os.Stat(m.Source); ok && info != nil && info.IsDir() {
+			err = errors.Join(err, dir.MkdirAll(name+"/"+below))
+		} else if ok {
+			err = errors.Join(err, dir.MkdirAll(relpath.Parent(name+"/"+below)), dir.WriteUnflushed(name+"/"+below, nil))
+		}
+	}
+	return err
+}
+
+// hiddenInMount gives the host's paths below a mount's source that get a cover, each with the content to show there.
+func hiddenInMount(ctx context.Context, w *store.Workspace, m store.Mount, home string) (map[string][]byte, error) {
+	var repositories []string
+	if around, err := git.FindProject(m.Source, home, func(string) bool { return true }); err == nil && around.GitDir != "" {
+		repositories = []string{around.Root}
+	} else {
+		repositories = findRepositories(m.Source, repositoryDepth)
+	}
+	hidden, public := map[string][]byte{}, map[string]bool{}
+	for i := 0; i < len(repositories); i++ {
+		root := repositories[i]
+		if hostpath.Within(root, w.Project.Root) {
+			continue
+		}
+		found, err := screen(ctx, git.ProjectAt(root), m.Source)
+		if err != nil {
+			return nil, err
+		}
+		for name, data := range found.hidden {
+			if _, already := hidden[root+"/"+name]; !already {
+				hidden[root+"/"+name] = data
+			}
+		}
+		maps.Copy(public, found.public)
+		repositories = append(repositories, found.nested...)
+	}
+	if m.Writable {
+		if err := keepCovered(ctx, w, m.Source, hidden, public); err != nil {
+			return nil, err
+		}
+	}
+	maps.DeleteFunc(hidden, func(file string, _ []byte) bool {
+		for dir := filepath.Dir(file); hostpath.Within(dir, m.Source) && dir != m.Source; dir = filepath.Dir(dir) {
+			if _, above := hidden[dir]; above {
+				return true
+			}
+		}
+		return !hostpath.Below(file, m.Source) || hostpath.Overlap(file, w.Project.Root)
+	})
+	return hidden, nil
+}
+
+// findRepositories lists the work trees in a folder. It passes over folders with a dot, in which tools keep themselves.
+func findRepositories(dir string, depth int) (roots []string) {
+	if depth == 0 {
+		return nil
+	}
+	entries, _ := os.ReadDir(dir) // what cannot be listed here cannot be in the room
+	for _, e := range entries {
+		switch sub := filepath.Join(dir, e.Name()); {
+		case !e.IsDir() || e.Name()[0] == '.':
+		case git.ProjectAt(sub).GitDir != "":
+			roots = append(roots, sub)
+		default:
+			roots = append(roots, findRepositories(sub, depth-1)...)
+		}
+	}
+	return roots
+}
+
+// A screening is what the rules for a project make of a mounted repository.
+type screening struct {
+	hidden map[string][]byte // by their paths in it, with the committed content if there is any
+	public map[string]bool   // the private files that are as they are committed, by their paths on the host
+	nested []string          // the tops of other repositories in it, submodules aside
+}
+
+// screen looks at the part of a repository that a mount of source shows. If that is itself kept out, the user has named it.
+func screen(ctx context.Context, p git.Project, source string) (screening, error) {
+	found := screening{hidden: map[string][]byte{}, public: map[string]bool{}}
+	shown, isPart := strings.CutPrefix(source, p.Root+"/")
+	if !isPart {
+		shown = "."
+	}
+	if p.Foreign = true; p.InReserved(shown) {
+		return found, nil
+	}
+	host, err := safefs.Open(p.Root)
+	if err != nil {
+		return found, err
+	}
+	defer host.Close()
+	s := projectScreener(p, host)
+	private, err := s.readTracked(ctx)
+	if err != nil {
+		return found, err
+	}
+	for _, f := range private {
+		if now, err := host.ReadFile(f.name, content.MaxBase); err == nil && f.repo.BlobID(now) == f.id {
+			found.public[p.Root+"/"+f.name] = true
+		} else if hostpath.Within(f.name, shown) {
+			found.hidden[f.name] = blobContent(ctx, f.repo, f.id)
+		}
+	}
+	gate := s.Gatekeeper()
+	l, err := scan.Scanner{
+		Root: host, Reserved: p.Reserved, Excludes: s.Git.Excludes, Submodules: s.Git.Submodules,
+		Enter: func(dir string, ignored bool) bool { return hostpath.Overlap(dir, shown) && gate.Enters(dir, ignored) },
+	}.Scan(ctx, ".")
+	if err != nil {
+		return found, err
+	}
+	l.LeftOut = gate.LeftOut(l)
+	s.Screen(l)
+	s.HideUnread(l)
+	if err := s.HideFiltered(ctx, l); err != nil || relpath.Covered(s.Out, shown) {
+		return screening{}, err
+	}
+	maps.DeleteFunc(l.Items, func(name string, _ scan.Item) bool { return !hostpath.Overlap(name, shown) })
+	within, err := s.Search(ctx, SearchBudget, gate.AdmittedFolders(l)...)
+	if err != nil {
+		return found, err
+	}
+	s.Screen(&within.Listing)
+	for _, name := range slices.Concat(xmaps.SortedKeys(s.Out), l.Reserved, s.ReservedInIgnored(l), within.Reserved) {
+		if hostpath.Within(name, shown) {
+			found.hidden[name] = nil
+		}
+	}
+	for _, name := range l.Reserved {
+		if dir := relpath.Parent(name); dir != "." && hostpath.Within(dir, shown) && s.Subs[dir] == nil && !relpath.Covered(s.Out, dir) && git.ProjectAt(p.Root+"/"+dir).GitDir != "" {
+			found.nested = append(found.nested, p.Root+"/"+dir)
+		}
+	}
+	return found, nil
+}
+
+// A privateBlob is the committed version of a file that comes only so.
+type privateBlob struct {
+	repo     store.Repo
+	name, id string
+}
+
+// readTracked is takeGit for a repository of which no room has a copy.
+func (s *Screener) readTracked(ctx context.Context) (blobs []privateBlob, err error) {
+	top, err := s.Project.ReadRepository(ctx)
+	if err != nil {
+		return nil, err
+	}
+	s.Git = store.GitState{Excludes: s.Project.ReadExcludes(top), Submodules: map[string]bool{}, Tracked: map[string]bool{}}
+	s.Subs = map[string]*store.GitState{}
+	for name := range top.Subs {
+		s.Subs[name], s.Git.Submodules[name] = &store.GitState{}, true
+	}
+	for _, r := range s.Repos() {
+		host := store.Of(top, r)
+		s.Git.Filters = s.Git.Filters || len(git.PrivateFilters(host.Settings)) > 0
+		private, err := PrivatePaths(ctx, s.Workspace, r, host, xmaps.SortedKeys(host.Blobs))
+		if err != nil {
+			return nil, err
+		}
+		for _, c := range host.Staged {
+			if _, isPrivate := private[c.Path]; isPrivate {
+				host.Blobs[c.Path] = git.ParseBlob(c.Old).Id
+			}
+		}
+		for path, id := range host.Blobs {
+			if id == "" { // it has never been committed
+				continue
+			}
+			s.Git.Tracked[r.At+path], r.HashSize = true, len(id)/2
+			if filtered, isPrivate := private[path]; filtered || isPrivate && scan.LooksSecret(s.Host, r.At+path, false) {
+				blobs = append(blobs, privateBlob{r, r.At + path, id})
+			}
+		}
+	}
+	s.NoteTrackedFolders()
+	return blobs, nil
+}
+
+// blobContent gives nothing for a blob that git does not have.
+func blobContent(ctx context.Context, r store.Repo, id string) []byte {
+	var data strings.Builder
+	cmd := r.GitCommand(ctx, "cat-file", "blob", id)
+	cmd.Stdout = &data
+	if git.Run(cmd) != nil {
+		return nil
+	}
+	return []byte(data.String())
+}
+
+// keepCovered adds to hidden what earlier runs have covered in a writable mount, and records the result. A room can
+// rewrite the ignore rules there, or move the folder above a cover, so those files are known by their identity too.
+func keepCovered(ctx context.Context, w *store.Workspace, source string, hidden map[string][]byte, public map[string]bool) error {
+	earlier := map[string]store.Identity{}
+	if _, err := store.ReadGob(w, coveredFile, &earlier); err != nil {
+		return err
+	}
+	dir, err := safefs.Open(source)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	mounted := &store.Workspace{Host: dir}
+	cover := func(file string) {
+		if _, already := hidden[file]; !already {
+			hidden[file] = nil
+		}
+	}
+	next, moved := map[string]store.Identity{}, map[uint64]store.Identity{}
+	for file, was := range earlier {
+		name, inside := strings.CutPrefix(file, source+"/")
+		if !inside {
+			next[file] = was
+			continue
+		}
+		if mounted.Identify(name) != was {
+			moved[was.Inode] = was
+		}
+		if _, err := dir.Stat(name); err == nil && !public[file] {
+			cover(file)
+		}
+	}
+	if len(moved) > 0 {
+		l, err := scan.All(ctx, dir, ".")
+		if err != nil {
+			return err
+		}
+		for name, it := range l.Items {
+			if was, ok := moved[it.Inode]; ok && mounted.Identify(name) == was {
+				cover(source + "/" + name)
+			}
+		}
+		for name := range l.Unread { // there is no telling what is in it
+			cover(source + "/" + name)
+		}
+	}
+	for file := range hidden {
+		if name, inside := strings.CutPrefix(file, source+"/"); inside {
+			next[file] = mounted.Identify(name)
+		}
+	}
+	if maps.Equal(earlier, next) {
+		return nil
+	}
+	return store.WriteGob(w, coveredFile, next)
+}

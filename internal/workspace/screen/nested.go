@@ -1,0 +1,42 @@
+package screen
+
+import (
+	"context"
+	"path"
+	"path/filepath"
+
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+)
+
+// A repository in the project that is no submodule comes as plain files, judged by the project's rules and by each
+// .gitignore. Its own git folder can hold more rules: patterns in info/exclude, and filters that decrypt.
+
+// HideInNested hides what those rules keep out, in the repositories that a scan has met.
+func (s *Screener) HideInNested(ctx context.Context, l *scan.Listing) error {
+	for _, dotGit := range l.Reserved {
+		dir := relpath.Parent(dotGit)
+		if path.Base(dotGit) != ".git" || dir == "." || s.Subs[dir] != nil || s.Including.Covers(dir) {
+			continue
+		}
+		nested := git.ProjectAt(filepath.Join(s.Project.Root, dir))
+		if !nested.HasRulesOfItsOwn() {
+			continue
+		}
+		found, err := screen(ctx, nested, nested.Root)
+		if ctx.Err() != nil {
+			return context.Cause(ctx)
+		} else if err != nil { // there is no telling what is private in it
+			s.Out[dir] = true
+		}
+		for name := range found.hidden {
+			name = relpath.Join(dir, name)
+			judgedElsewhere := l.Items[name].Ignored || s.Project.InReserved(name) || scan.HasSecretName(name, l.Items[name].Mode.IsDir())
+			if !judgedElsewhere && !s.Git.Tracked[name] && !s.Including.Covers(name) && !s.Pending[name] && !s.IsRoomsOwn(name) {
+				s.Out[name] = true
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,68 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+)
+
+// A virtual machine's lasting root is a flat folder, of which only one sparse file changes. Nothing here looks into that.
+const (
+	MachineDir  = "machine"
+	machineDisk = "disk"
+)
+
+// Machine is the folder for the lasting root of a room's virtual machine. Snapshots and forks have it too.
+func Machine(dir string) string { return filepath.Join(dir, MachineDir) }
+
+// unsavedMachine stands among a snapshot's skips for a disk that was in use.
+var unsavedMachine = scan.Skip{Path: "../" + MachineDir, Reason: "the machine's disk is in use; stop the room to save that too"}
+
+func HasMachine(w *store.Workspace, folder string) bool {
+	_, err := w.State.Stat(folder + "/" + machineDisk)
+	return err == nil
+}
+
+// copyMachine makes a folder a twin of a machine's, or removes it if there is none. A copy that is cut short has no disk.
+func copyMachine(ctx context.Context, w *store.Workspace, from string, into *safefs.Dir, to string) error {
+	if err := removeMachine(into, to); err != nil || !HasMachine(w, from) {
+		return err
+	}
+	entries, err := w.State.Glance(from)
+	if err = errors.Join(err, into.MkdirAll(to)); err != nil {
+		return err
+	}
+	for _, e := range entries {
+		if e.Name != machineDisk {
+			err = errors.Join(err, w.State.Link(from+"/"+e.Name, into, to+"/"+e.Name))
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return w.State.CopySparse(ctx, from+"/"+machineDisk, into, to+"/"+machineDisk)
+}
+
+func removeMachine(dir *safefs.Dir, folder string) error {
+	if err := dir.RemoveAll(folder + "/" + machineDisk); err != nil && !safefs.Absent(err) {
+		return err
+	}
+	return dir.RemoveAll(folder)
+}
+
+// ResetMachine moves the machine's disk into a new snapshot, whose label it gives, so that the next run has a fresh one.
+func ResetMachine(ctx context.Context, w *store.Workspace) (label string, err error) {
+	if err := w.RefuseRunning(); err != nil || !HasMachine(w, MachineDir) {
+		return "", err
+	}
+	w.MovingMachine = true
+	s, err := Save(ctx, w, FreeLabel(w, "before-reset-"), false)
+	if err != nil {
+		return "", store.Retry(w, "reset", err)
+	}
+	return s.Label, w.State.Rename(MachineDir, w.State, snapshotFile(s.Label, MachineDir))
+}

@@ -1,0 +1,24 @@
+package store
+
+import (
+	"math"
+	"os"
+	"path/filepath"
+	"time"
+)
+
+// HeartbeatFile's time says how long a run lasted, if it is killed.
+const HeartbeatFile = "heartbeat"
+
+// Heartbeat is how often a direct room's Guard must be called.
+const Heartbeat = 100 * time.Millisecond
+
+// KilledAt gives the time, in nanoseconds, after which the direct run in a workspace's folder cannot have
+// done anything. While it runs, that is in the future.
+func KilledAt(dir string) int64 {
+	beat, err := os.Stat(filepath.Join(dir, MountsDir, HeartbeatFile))
+	if err != nil {
+		return math.MaxInt64
+	}
+	return beat.ModTime().Add(5 * Heartbeat).UnixNano()
+}

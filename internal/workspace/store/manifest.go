@@ -1,0 +1,154 @@
+package store
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+type Manifest struct {
+	Files       map[string]Entry
+	Hide        []string                  // the patterns of the last sync
+	Hidden      map[string]bool           // the project's paths that were kept from the room then
+	Include     []string                  // the patterns of the last sync
+	LeftOut     map[string]bool           // those of the hidden paths that are only ignored
+	Given       map[string]content.Digest // the committed version that the room was last given in place of the project's file
+	HandedOver  map[string]content.Digest // what the room has made and had applied, at paths that could be kept from it
+	MountPoints []string                  // files that the boundary may have made then
+	Git         GitState
+	Subs        map[string]*GitState      // of the submodules that are checked out
+	From        string                    // the commit that the room stays at, instead of following the project
+	Lent        map[string]int64          // the bulks that are in the lower layer, and since when
+	Since       int64                     // when the last run began, unless the room is a copy
+	Line        []string                  // the snapshots that the room's files have come through, each by its id
+	Replaying   bool                      // a replay of the room's work has begun, and the next sync must finish it
+	Unresolved  map[string]content.Digest // what a sync has left at each conflict that can have no markers
+	// OnlyShown is set from the room's first start with the objects in shownDir. An earlier release gave it all of the project's.
+	OnlyShown bool
+	Overlay   overlayState
+	Direct    DirectState
+}
+
+// An Entry is one path's base.
+type Entry struct {
+	Base content.Digest
+	// What each side looked like while it was known to equal the base. With no inode, it must be read.
+	Host, Room safefs.Info
+	// An ignored file is synced, and is no change unless the room stops ignoring it. An ignored folder is a bulk.
+	Ignored bool
+	Forced  bool // ignore rules do not count: the room added it by force, or edited it before they matched
+	InGit   bool // the base is among the borrowed objects
+	Assumed bool // on the index's word
+}
+
+func (e Entry) IsBulk() bool { return e.Ignored && e.Base.Kind == content.Folder }
+
+// File gives the base if it is a file or link, and otherwise nothing.
+func (e Entry) File() content.Digest { return e.Base.File() }
+
+// Perm gives the permissions that the project's file had, or zero if they are not known.
+func (e Entry) Perm() fs.FileMode { return cmp.Or(e.Host.Mode, e.Room.Mode).Perm() }
+
+// Watched reports whether any difference from the entry is a change.
+func (e Entry) Watched() bool { return !e.Ignored && e.Base.Kind.IsFile() }
+
+func (w *Workspace) Damaged(name string) error {
+	return fmt.Errorf("the room's file %s is missing or damaged; save what you need from %s, then run %s", name, Tree(w.Dir), w.Command("rm", "--force"))
+}
+
+func (w *Workspace) ReadManifest(name string) (Manifest, error) {
+	data, err := w.State.ReadFile(name, math.MaxInt64)
+	m, ok := DecodeManifest(data)
+	if err == nil && !ok {
+		err = cmp.Or(w.checkFormat(name, data, manifestHeader), w.Damaged(name))
+	}
+	xmaps.Ensure(&m.Files)
+	xmaps.Ensure(&m.Subs)
+	xmaps.Ensure(&m.Lent)
+	xmaps.Ensure(&m.Overlay.Seen)
+	return m, err
+}
+
+// A Memory spares the end of a short run from reading the manifest that its start has just had.
+type Memory struct{ kept atomic.Pointer[remembered] }
+
+type remembered struct {
+	Manifest
+	file safefs.Info
+}
+
+// Remember needs the manifest to be as it is stored.
+func (w *Workspace) Remember() {
+	const short = 2 * time.Second // after which it is not worth the space
+	if file, err := w.State.Stat(ManifestFile); err == nil && w.Config.Memory != nil {
+		memory := w.Config.Memory
+		memory.kept.Store(&remembered{w.Manifest, file})
+		time.AfterFunc(short, func() { memory.kept.Store(nil) })
+	}
+}
+
+func (w *Workspace) Load() (err error) {
+	if w.Config.Memory != nil {
+		kept := w.Config.Memory.kept.Swap(nil)
+		if file, _ := w.State.Stat(ManifestFile); kept != nil && file == kept.file {
+			w.Manifest = kept.Manifest
+			return nil
+		}
+	}
+	if w.Manifest, err = w.ReadManifest(ManifestFile); !errors.Is(err, fs.ErrNotExist) {
+		w.Since = max(w.Since, w.readSince())
+		return err
+	}
+	if _, err := w.State.Stat(TreeDir); err == nil {
+		return w.Damaged(ManifestFile)
+	}
+	w.Fresh, w.AwaitFlushes = true, w.State.FlushInBackground()
+	w.OnlyShown = true
+	for _, name := range []string{TreeDir, ObjectsDir, BaseDir} {
+		if err := w.State.Mkdir(name, 0o755); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Write stores the manifest in the middle of an operation.
+func (w *Workspace) Write() error {
+	data, err := EncodeManifest(w.Manifest)
+	if err == nil {
+		err = w.MarkUnflushed(CopiesMark)
+	}
+	if err == nil && w.differsOnlyInSince(data) {
+		err = w.writeSince()
+	} else if err == nil {
+		err = errors.Join(w.State.WriteFile(ManifestFile, data), w.State.RemoveAll(sinceLink))
+	}
+	if err != nil {
+		return err
+	}
+	w.Learned = false
+	return errors.Join(w.AwaitFlushes(), w.endJournal())
+}
+
+// Save stores the manifest at the end of one.
+func (w *Workspace) Save() error {
+	if err := w.Write(); err != nil {
+		return err
+	}
+	return w.Prune()
+}
+
+// SetBase records an entry, or for one with no base forgets the path.
+func (w *Workspace) SetBase(name string, e Entry) {
+	if w.Files[name] = e; e.Base.Kind == content.Absent {
+		delete(w.Files, name)
+	}
+}

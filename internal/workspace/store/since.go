@@ -1,0 +1,37 @@
+package store
+
+import (
+	"math"
+	"reflect"
+	"strconv"
+)
+
+// sinceLink overrules the manifest's Since, which is all that the start of an unchanged overlay changes. It is a symbolic
+// link, so unlike the manifest it needs no flush.
+const sinceLink = "since"
+
+func (w *Workspace) readSince() int64 {
+	text, _ := w.State.Readlink(sinceLink) // there may be none
+	since, _ := strconv.ParseInt(text, 10, 64)
+	return since
+}
+
+func (w *Workspace) writeSince() error {
+	return w.ReplaceLink(sinceLink, strconv.FormatInt(w.Since, 10))
+}
+
+// differsOnlyInSince compares an encoded manifest with the stored one, whose bytes differ anyway by the order of maps.
+// Only the manifest of a sparse tree is small enough for that to pay.
+func (w *Workspace) differsOnlyInSince(data []byte) bool {
+	if !w.Traits.Sparse {
+		return false
+	}
+	stored, _ := w.State.ReadFile(ManifestFile, math.MaxInt64) // or it does not decode
+	if len(stored) != len(data) {
+		return false
+	}
+	old, ok := DecodeManifest(stored)
+	now, _ := DecodeManifest(data)
+	old.Since = now.Since
+	return ok && reflect.DeepEqual(old, now)
+}

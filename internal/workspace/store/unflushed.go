@@ -1,0 +1,106 @@
+package store
+
+import (
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"time"
+)
+
+// Records are flushed as they are written, and so is all that an apply, an undo, a snapshot or a fork depends on. What
+// a sync copies is not, since that would take longer than the copying. It is marked, and checked once the filesystem has been
+// mounted anew, which is the only sign of a power cut that there is: see repairAfterPowerCut.
+//
+// A mark is a symbolic link. A filesystem keeps that as it keeps names, so it reaches the disk before what it stands for.
+const (
+	CopiesMark = "unflushed"     // the room's files, the store and the borrowed objects
+	GitMark    = "unflushed-git" // what git has written in a run
+)
+
+// An unflushed is what a mark says.
+type unflushed struct {
+	Mounting string // of the state's filesystem, when the mark was made
+	Since    int64  // no file with an earlier change time is meant
+}
+
+func (w *Workspace) Mounting() string {
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(w.State.Mounting())))
+}
+
+// Begun gives a time that is earlier than the change time of all that this operation writes.
+func (w *Workspace) Begun() int64 {
+	const coarsest = 3 * time.Second // of the clocks that filesystems have
+	return w.Opened.Add(-coarsest).UnixNano()
+}
+
+func (w *Workspace) MarkText() string { return fmt.Sprint(w.Mounting(), " ", w.Begun()) }
+
+// ReplaceLink makes a symbolic link in the state, in one step with removing the old one.
+func (w *Workspace) ReplaceLink(name, text string) error {
+	temporary := name + ".new"
+	if err := errors.Join(w.State.RemoveAll(temporary), w.State.Symlink(text, temporary)); err != nil {
+		return err
+	}
+	return w.State.Rename(temporary, w.State, name)
+}
+
+// MarkUnflushed makes a mark, unless it is there.
+func (w *Workspace) MarkUnflushed(mark string) error {
+	if _, err := w.State.Stat(mark); err == nil {
+		return nil
+	}
+	err := w.State.Symlink(w.MarkText(), mark)
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
+
+// StaleMark reads a mark, and reports whether the power may have failed since it was made.
+func (w *Workspace) StaleMark(mark string) (u unflushed, stale bool) {
+	text, err := w.State.Readlink(mark)
+	if err != nil || w.Config.Running { // a start has looked, and the power has been on since
+		return u, false
+	}
+	u = ParseMark(text)
+	return u, u.Mounting != w.Mounting()
+}
+
+func ParseMark(text string) (u unflushed) {
+	_, _ = fmt.Sscan(text, &u.Mounting, &u.Since) // or everything is checked
+	return u
+}
+
+// JustCopied lists the files that this operation may have copied into a copy's tree, ignored ones aside.
+func (w *Workspace) JustCopied() (names []string) {
+	if w.Traits.SharesFiles {
+		return nil
+	}
+	begun := w.Begun()
+	for name, e := range w.Files {
+		if e.Watched() && max(e.Room.Ctime, e.Room.Mtime) >= begun {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// FlushBelow flushes all that is in some folders of the state, and then the state's own list of names.
+func (w *Workspace) FlushBelow(folders ...string) error {
+	var names []string
+	for len(folders) > 0 {
+		dir := folders[0]
+		folders, names = folders[1:], append(names, dir)
+		entries, _ := w.State.Glance(dir) // what cannot be listed has not been copied either
+		for _, e := range entries {
+			if name := path.Join(dir, e.Name); e.Mode.IsDir() {
+				folders = append(folders, name)
+			} else {
+				names = append(names, name)
+			}
+		}
+	}
+	return errors.Join(w.State.Flush(names...), w.State.Flush("."))
+}

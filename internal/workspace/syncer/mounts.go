@@ -1,0 +1,85 @@
+package syncer
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+
+	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/workspace/objects"
+	"github.com/agent-room/room/internal/workspace/store"
+)
+
+// GitMounts gives the mounts through which a room borrows the project's git objects.
+func (s *Sync) GitMounts(ctx context.Context) ([]store.Mount, error) {
+	mounts, err := s.objectMounts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if posix.Mac { // a fork's lead to the room that it came from, and an earlier release's to all objects
+		objects.RedirectAlternates(s.Screener.Workspace)
+	}
+	return mounts, nil
+}
+
+// TreeMounts gives the mounts of a room that works in its tree. With lower folders, the tree is an overlay's upper layer.
+func (s *Sync) TreeMounts(ctx context.Context, lower ...string) ([]store.Mount, error) {
+	mounts, err := s.GitMounts(ctx)
+	if err != nil {
+		return nil, err
+	}
+	project := store.Mount{Source: store.Tree(s.Dir), Target: s.Project.Root, Writable: true, Lower: lower}
+	if len(lower) == 0 {
+		return append(mounts, project), nil
+	}
+	// The kernel may not yet have let go of the last run's.
+	project.Work = filepath.Join(s.Dir, store.MountsDir)
+	return append(mounts, project), errors.Join(s.State.RemoveAll(store.MountsDir), s.State.Mkdir(store.MountsDir, 0o700))
+}
+
+// objectMounts gives a run its view of the objects.
+func (s *Sync) objectMounts(ctx context.Context) ([]store.Mount, error) {
+	if err := objects.ShowRecorded(ctx, s.Screener.Workspace, objects.ShownDir, objects.RecordedTips); err != nil {
+		return nil, err
+	}
+	if !s.OnlyShown {
+		seen, err := objects.SeenObjects(ctx, s.Screener.Workspace)
+		if err != nil {
+			return nil, err
+		}
+		if err := s.keepWork(ctx, seen, objects.ShownDir, objects.RecordedTips); err != nil {
+			return nil, err
+		}
+		s.OnlyShown, s.Dirty = true, true
+	}
+	view := objects.ShownDir
+	if s.Options.OnlyReachable {
+		view = objects.NarrowDir
+		if err := s.enterNarrowView(ctx); err != nil {
+			return nil, err
+		}
+	} else {
+		objects.LeaveNarrowView(s.Screener.Workspace)
+	}
+	mounts := []store.Mount{{Source: s.Path(view + "/" + store.ObjectsDir), Target: objects.ShownAt(s.Screener.Workspace, store.ObjectsDir)}}
+	if _, err := s.State.Stat(view + "/" + store.LfsDir); err == nil {
+		mounts = append(mounts, store.Mount{Source: s.Path(view + "/" + store.LfsDir), Target: objects.ShownAt(s.Screener.Workspace, store.LfsDir)})
+	}
+	return mounts, nil
+}
+
+// enterNarrowView readies the narrow view for a run.
+func (s *Sync) enterNarrowView(ctx context.Context) error {
+	if err := objects.ShowRecorded(ctx, s.Screener.Workspace, objects.NarrowDir, objects.GivenTips); err != nil {
+		return err
+	}
+	if _, err := s.State.Stat(objects.NarrowMark); err == nil {
+		return nil
+	}
+	if !s.Fresh {
+		if err := s.keepWork(ctx, s.Path(objects.ShownDir+"/"+store.ObjectsDir), objects.NarrowDir, objects.GivenTips); err != nil {
+			return err
+		}
+	}
+	return s.State.WriteFile(objects.NarrowMark, nil)
+}

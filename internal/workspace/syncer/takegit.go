@@ -1,0 +1,129 @@
+package syncer
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/history"
+	"github.com/agent-room/room/internal/workspace/objects"
+	"github.com/agent-room/room/internal/workspace/reachable"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/screen"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// ReadGitIfChanged returns nil if the room's history is up to date.
+func (s *Sync) ReadGitIfChanged(ctx context.Context) (*git.Repository, error) {
+	if s.Project.GitDir == "" {
+		s.Git.Tracked, s.Git.Fingerprint = nil, ""
+		s.Git.Committed, s.Git.Uncommitted, s.Git.Filters = nil, nil, false
+		return nil, nil
+	}
+	fingerprint := s.Project.Fingerprint(s.Git.Submodules)
+	same := fingerprint == s.Git.Fingerprint && s.Git.Narrow == s.Options.OnlyReachable && s.Git.Judged
+	// An overlay does not remember all that is tracked, which --hide is checked against.
+	needed := s.Options.Requested || s.Traits.Sparse && len(s.Options.Hide) > 0
+	if same && !needed && !slices.ContainsFunc(s.Repos(), s.LacksGit) && !screen.LacksCommitted(s.Screener.Workspace) {
+		return nil, nil
+	}
+	repo, err := s.Project.ReadRepository(ctx)
+	if err != nil {
+		return nil, err
+	}
+	repo.Fingerprint = fingerprint
+	return repo, s.TakeGit(ctx, repo)
+}
+
+func (s *Sync) LacksGit(r store.Repo) bool {
+	folder, _ := s.View().Stat(relpath.Parent(r.DotGit()))
+	info, err := s.Tree.Stat(r.DotGit())
+	// In place, the room's .git is a mount, which the room can empty but not remove.
+	if s.Traits.InPlace && err == nil {
+		entries, err := s.Tree.Glance(r.DotGit())
+		return err == nil && len(entries) == 0
+	}
+	return folder.Mode.IsDir() && (safefs.Absent(err) || info.Whiteout())
+}
+
+// TakeGit borrows a repository's objects, shows the room its part of them, and notes what it tracks and ignores.
+func (s *Sync) TakeGit(ctx context.Context, top *git.Repository) error {
+	s.Dirty = true
+	s.Git.Committed, s.Git.Uncommitted, s.Git.Filters = map[string]store.CommittedFile{}, map[string]bool{}, false
+	s.Git.Excludes, s.Git.Submodules = s.Project.ReadExcludes(top), map[string]bool{}
+	for name := range top.Subs {
+		if s.Subs[name] == nil {
+			s.Subs[name] = &store.GitState{}
+		}
+	}
+	if s.Fresh {
+		defer objects.AwaitPeers(ctx, s.Screener.Workspace)()
+	}
+	for _, r := range s.Repos() {
+		host := store.Of(top, r)
+		if host == nil {
+			continue
+		}
+		if err := objects.BorrowObjects(ctx, s.Screener.Workspace, r.Project); err != nil {
+			return err
+		}
+		if s.Options.OnlyReachable {
+			if err := objects.NarrowRefs(ctx, r, host); err != nil {
+				return err
+			}
+		}
+		for _, name := range host.Submodules {
+			s.Git.Submodules[r.At+name] = true
+		}
+		if host.Get("extensions.objectformat") == "sha256" {
+			r.HashSize = sha256.Size
+		}
+		if err := s.KeepToCommitted(ctx, r, host); err != nil {
+			return err
+		}
+		xmaps.Ensure(&r.Tips)
+		for _, tip := range host.Tips() {
+			r.Tips[tip] = true
+		}
+		for commit := range r.Offered {
+			if r.Merged(ctx, commit) {
+				r.Tips[commit] = true
+				delete(r.Offered, commit)
+			}
+		}
+		if err := objects.ShowGiven(ctx, s.Screener.Workspace, r, host, s.Options.OnlyReachable); err != nil {
+			return err
+		}
+	}
+	s.Blobs = top.AllBlobs()
+	s.Git.Tracked = make(map[string]bool, len(s.Blobs))
+	for name := range s.Blobs {
+		s.Git.Tracked[name] = true
+	}
+	return nil
+}
+
+// keepWork is for a room that goes from one folder of objects to a view with fewer. Git stores no object that it can
+// borrow, so the room's commits, stashes and index may rest on any in that folder, and the view gets those on which they
+// do. The room chooses them, but only among those that it has seen.
+func (s *Sync) keepWork(ctx context.Context, seen, view string, tipsOf func(store.Repo) []string) error {
+	for _, r := range s.Repos() {
+		if !history.HasObjects(s.Screener.Workspace, r) {
+			continue
+		}
+		ids, err := history.ListWork(ctx, s.Screener.Workspace, r, seen, tipsOf(r))
+		if err != nil {
+			return fmt.Errorf("finding the objects on which the room's work rests: %w", err)
+		}
+		v := objects.ObjectView(s.Screener.Workspace, view)
+		v.Source = seen
+		if err := objects.Show(ctx, s.Screener.Workspace, v, r, reachable.Selection{Objects: ids}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
