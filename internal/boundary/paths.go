@@ -11,11 +11,14 @@ import (
 // System lists the system's tools and settings. Some of the paths may not exist.
 func System() []string { return system() }
 
-// Split gives read-only mounts for those of the paths that exist, and the path and target of those that are links.
-func Split(paths []string) (mounts []Mount, links [][2]string) {
+// A Link is a symbolic link to make in a room.
+type Link struct{ Path, Target string }
+
+// Split returns a read-only mount for each of the paths that exists, or a Link if the path is one.
+func Split(paths []string) (mounts []Mount, links []Link) {
 	for _, path := range paths {
 		if target, err := os.Readlink(path); err == nil {
-			links = append(links, [2]string{path, target})
+			links = append(links, Link{Path: path, Target: target})
 		} else if errors.Is(err, syscall.EINVAL) {
 			mounts = append(mounts, Mount{Source: path, Target: path, Fixed: true})
 		}

@@ -19,7 +19,8 @@ func launch(command wire.Command, streams *stdio, fork forkExec) (pid int, err e
 		attr.Foreground = true
 		attr.Ctty = int(streams.tty.Fd())
 	}
-	return execute(command, syscall.ProcAttr{Files: []uintptr{streams.files[0].Fd(), streams.files[1].Fd(), streams.files[2].Fd()}, Sys: attr}, fork)
+	files := []uintptr{streams.files[0].Fd(), streams.files[1].Fd(), streams.files[2].Fd()}
+	return execute(command, syscall.ProcAttr{Files: files, Sys: attr}, fork)
 }
 
 // wait reaps every child, orphans included, until the command ends, and gives its status as a shell would.

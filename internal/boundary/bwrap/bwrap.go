@@ -114,7 +114,7 @@ func (p *pending) start(ctx context.Context, spec boundary.Request, layout engin
 	}
 	var root string
 	if p.ownsRoot {
-		root, layout, _ = makeRoot(layout, spec.Dir) // it is only for speed
+		root, layout, _ = makeRoot(layout, spec.Dir) // This is only for speed, so a failure is ignored.
 	}
 	args, err := arguments(spec, root, layout)
 	if err != nil {
@@ -125,16 +125,25 @@ func (p *pending) start(ctx context.Context, spec boundary.Request, layout engin
 		return nil, err
 	}
 	go child.SendInput([]byte(strings.Join(args, "\x00") + "\x00"))
-	run := engine.Run{Request: spec, Child: child.Child, Wire: child.Sockets[0], Mounts: layout.Mounts, Native: true, Sysctls: launch.Sysctls(spec, group), Group: group, Explain: explain}
+	run := engine.Run{
+		Request: spec,
+		Child:   child.Child,
+		Wire:    child.Sockets[0],
+		Mounts:  layout.Mounts,
+		Native:  true,
+		Sysctls: launch.Sysctls(spec, group),
+		Group:   group,
+		Explain: explain,
+	}
 	run.End = func() {
-		if !run.Reached() { // else bwrap ends by itself, and only once all in the room has
-			time.AfterFunc(time.Second, func() { _ = child.Kill() }) // by when it has said why it failed
+		if !run.Reached() { // Otherwise bwrap ends by itself, once everything in the room has.
+			time.AfterFunc(time.Second, func() { _ = child.Kill() }) // By then it has said why it failed.
 		}
 	}
 	return run.Handshake(ctx)
 }
 
-// arguments put the layout on a folder of the host, or if there is none on an empty one.
+// arguments returns bubblewrap's arguments. They put the layout on the host's folder root, or on an empty one if root is "".
 func arguments(spec boundary.Request, root string, layout engine.Layout) ([]string, error) {
 	args := []string{
 		"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
@@ -142,18 +151,20 @@ func arguments(spec boundary.Request, root string, layout engine.Layout) ([]stri
 	}
 	last := []string{"--remount-ro", "/"}
 	if root != "" {
-		args, last = append(args, "--ro-bind", root, "/"), nil
+		args = append(args, "--ro-bind", root, "/")
+		last = nil
 	}
 	args = append(args, "--proc", "/proc", "--dev", "/dev")
 	for _, link := range layout.Links {
-		args = append(args, "--symlink", link[1], link[0])
+		args = append(args, "--symlink", link.Target, link.Path)
 	}
 	for _, m := range layout.Mounts {
 		pins, err := pin(m)
 		if err != nil {
 			return nil, err
 		}
-		switch args = append(args, pins...); {
+		args = append(args, pins...)
+		switch {
 		case m.Source == "":
 			args = append(args, "--perms", "1777", "--size", fmt.Sprint(boundary.MemoryFolderSize(m.Target)), "--tmpfs", m.Target)
 		case len(m.Lower) > 0:
@@ -167,7 +178,7 @@ func arguments(spec boundary.Request, root string, layout engine.Layout) ([]stri
 			args = append(args, "--ro-bind", m.Source, m.Target)
 		}
 	}
-	if !spec.Nested { // any cover makes the kernel refuse a nested /proc
+	if !spec.Nested { // Any cover makes the kernel refuse a nested /proc.
 		files, err := launch.PrivateProcFiles()
 		if err != nil {
 			return nil, err
@@ -176,7 +187,7 @@ func arguments(spec boundary.Request, root string, layout engine.Layout) ([]stri
 			args = append(args, "--dev-bind", "/dev/null", file)
 		}
 	}
-	args = append(args, "--remount-ro", "/dev") // which cannot be given a size
+	args = append(args, "--remount-ro", "/dev") // Bubblewrap cannot bound the size of /dev.
 	return append(args, last...), nil
 }
 
@@ -194,14 +205,14 @@ func pin(m boundary.Mount) (args []string, err error) {
 	return args, nil
 }
 
-func explain(complaint string) error {
-	line := strings.TrimSuffix(engine.LastLine(complaint, "bwrap: "), ".")
+func explain(stderr string) error {
+	line := strings.TrimSuffix(engine.LastLine(stderr, "bwrap: "), ".")
 	says := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(line, word) })
 	}
 	switch {
-	case !strings.Contains(complaint, "bwrap: "): // it is the stage's or the guest's
-		return launch.Failure(complaint)
+	case !strings.Contains(stderr, "bwrap: "): // The failure is the entry stage's or the guest's.
+		return launch.Failure(stderr)
 	case says("Unknown option --overlay"):
 		return fmt.Errorf("%w: bubblewrap has them from version 0.11", boundary.ErrNoOverlay)
 	case says("Unknown option --size"):

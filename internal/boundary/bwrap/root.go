@@ -27,32 +27,34 @@ const (
 	mostInFolder = 16
 
 	rootDir  = "bwrap"
-	listFile = "bwrap-list" // what that holds, or nothing while it is being made
+	listFile = "bwrap-list" // lists what rootDir holds; it is absent while that is being made
 )
 
 // A part of the root is a folder, a link, a copy, or else an empty file.
 type part struct {
 	path, link, source string
 	isDir              bool
-	version            string // of the source; none if it may still change unseen
+	version            string // the source's version; empty if the source may still change unseen
 }
 
 // makeRoot brings a layout's root in dir up to date. It gives its path, and what is left to mount on it.
 func makeRoot(l engine.Layout, dir string) (root string, rest engine.Layout, err error) {
 	parts := []part{{path: "/proc", isDir: true}, {path: "/dev", isDir: true}}
 	for _, link := range l.Links {
-		parts = append(parts, part{path: link[0], link: link[1]})
+		parts = append(parts, part{path: link.Path, link: link.Target})
 	}
 	for _, m := range l.Mounts {
 		_, held := rootmount.Enclosing(l.Mounts, m.Target)
 		holds := slices.ContainsFunc(l.Mounts, func(other boundary.Mount) bool { return hostpath.Below(other.Target, m.Target) })
-		if held = held || hostpath.Below(m.Target, "/dev"); m.Fixed && !held && !holds {
+		held = held || hostpath.Below(m.Target, "/dev")
+		if m.Fixed && !held && !holds {
 			if copies := copiesOf(m.Source, m.Target); copies != nil {
 				parts = append(parts, copies...)
 				continue
 			}
 		}
-		if rest.Mounts = append(rest.Mounts, m); !held {
+		rest.Mounts = append(rest.Mounts, m)
+		if !held {
 			info, err := os.Stat(cmp.Or(m.Source, "/"))
 			if err != nil {
 				return "", l, err
@@ -66,7 +68,8 @@ func makeRoot(l engine.Layout, dir string) (root string, rest engine.Layout, err
 	return dir + "/" + rootDir, rest, nil
 }
 
-// copiesOf gives nil for all but a small text that is anyone's or the user's, or a folder of a few such texts and links.
+// copiesOf returns the parts that copy source to target, or nil if it has to be mounted. It copies only a small file that
+// anyone or the user may read, or a folder of a few such files and links.
 func copiesOf(source, target string) []part {
 	const block = 4096
 	info, err := safefs.StatAt(unix.AT_FDCWD, source)
@@ -79,7 +82,7 @@ func copiesOf(source, target string) []part {
 			p.version = fmt.Sprint(info.Inode, info.Size, info.Ctime)
 		}
 		return []part{p}
-	case !info.Mode.IsDir() || info.Size > block: // which spares reading most large ones
+	case !info.Mode.IsDir() || info.Size > block: // A large folder is ruled out without being read.
 		return nil
 	}
 	entries, err := os.ReadDir(source)
@@ -95,14 +98,16 @@ func copiesOf(source, target string) []part {
 		} else if link, err := os.Readlink(from); err == nil {
 			more = []part{{path: to, link: link}}
 		}
-		if parts = append(parts, more...); more == nil {
+		parts = append(parts, more...)
+		if more == nil {
 			return nil
 		}
 	}
 	return parts
 }
 
-// keep copies the files that have changed since the last start, or if anything else has, makes the root anew.
+// keep brings the root up to date. It copies the files that have changed since the last start, or makes the root anew if
+// anything else has changed.
 func keep(dir string, parts []part) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
@@ -112,10 +117,11 @@ func keep(dir string, parts []part) error {
 		return err
 	}
 	defer state.Close()
-	boot := []byte(state.Mounting() + "\n")   // a loss of power may have emptied the copies
-	old, _ := state.ReadFile(listFile, 1<<20) // if there is none, all is made
+	boot := []byte(state.Mounting() + "\n")   // After a restart the root is made anew, since a loss of power may have emptied the copies.
+	old, _ := state.ReadFile(listFile, 1<<20) // Without a list, everything is made.
 	old, same := bytes.CutPrefix(old, boot)
-	had, list := strings.SplitAfter(string(old), "\n"), boot
+	had := strings.SplitAfter(string(old), "\n")
+	list := boot
 	same = same && len(had) == len(parts)+1 && !slices.ContainsFunc(parts, func(p part) bool {
 		_, missing := safefs.StatAt(unix.AT_FDCWD, dir+"/"+rootDir+p.path)
 		return missing != nil
@@ -124,13 +130,18 @@ func keep(dir string, parts []part) error {
 	for i, p := range parts {
 		shape := fmt.Sprintf("%q %q %q %v ", p.path, p.link, p.source, p.isDir)
 		line := shape + p.version + "\n"
-		if same = same && strings.HasPrefix(had[i], shape); same && p.source != "" && (p.version == "" || had[i] != line) {
+		same = same && strings.HasPrefix(had[i], shape)
+		if same && p.source != "" && (p.version == "" || had[i] != line) {
 			stale = append(stale, p)
 		}
 		list = append(list, line...)
 	}
 	if !same {
-		stale, err = parts, cmp.Or(state.RemoveAll(listFile), state.RemoveAll(rootDir))
+		stale = parts
+		err = state.RemoveAll(listFile)
+		if err == nil {
+			err = state.RemoveAll(rootDir)
+		}
 	}
 	for i := 0; i < len(stale) && err == nil; i++ {
 		err = stale[i].make(state)
@@ -148,7 +159,10 @@ func (p part) make(state *safefs.Dir) error {
 	case p.isDir:
 		return makeFolder(state, name)
 	case p.link != "":
-		return cmp.Or(makeFolder(state, path.Dir(name)), state.Symlink(p.link, name))
+		if err := makeFolder(state, path.Dir(name)); err != nil {
+			return err
+		}
+		return state.Symlink(p.link, name)
 	case p.source == "":
 		return put(state, name, nil)
 	default:
@@ -157,7 +171,7 @@ func (p part) make(state *safefs.Dir) error {
 	}
 }
 
-// put replaces no link.
+// put writes a file in dir. It never replaces a link.
 func put(dir *safefs.Dir, name string, text []byte) error {
 	if dir.Overwrite(name, text) {
 		return nil
@@ -178,5 +192,11 @@ func makeFolder(dir *safefs.Dir, name string) error {
 	if info, _ := dir.Stat(name); name == "." || info.Mode.IsDir() {
 		return nil
 	}
-	return cmp.Or(makeFolder(dir, path.Dir(name)), dir.Mkdir(name, 0o755), dir.Chmod(name, 0o755))
+	if err := makeFolder(dir, path.Dir(name)); err != nil {
+		return err
+	}
+	if err := dir.Mkdir(name, 0o755); err != nil {
+		return err
+	}
+	return dir.Chmod(name, 0o755)
 }

@@ -35,7 +35,7 @@ func TestOnlySmallFixedFilesOfTheRootAreCopied(t *testing.T) {
 		kept = append(kept, boundary.Mount{Source: dir + "/" + name, Target: "/k/" + name, Fixed: true})
 	}
 	kept = append(kept, boundary.Mount{Source: dir + "/few", Target: "/usr", Fixed: true}, boundary.Mount{Source: dir + "/small", Target: "/usr/file", Fixed: true})
-	root, rest, err := makeRoot(engine.Layout{Links: [][2]string{{"/lib", "usr/lib"}}, Mounts: slices.Concat(
+	root, rest, err := makeRoot(engine.Layout{Links: []boundary.Link{{Path: "/lib", Target: "usr/lib"}}, Mounts: slices.Concat(
 		[]boundary.Mount{{Source: dir + "/small", Target: "/copied", Fixed: true}}, kept, []boundary.Mount{{Source: dir + "/few", Target: "/var/few", Fixed: true}},
 	)}, dir+"/state")
 	if err != nil || root != dir+"/state/bwrap" || !reflect.DeepEqual(rest, engine.Layout{Mounts: kept}) {
@@ -76,7 +76,7 @@ func TestNoPointOfARootIsMadeThroughALink(t *testing.T) {
 	dir := t.TempDir()
 	shell(t, dir, "mkdir outside; touch outside/file; echo canary > outside/canary")
 	for _, target := range []string{"/link/new", "/link/canary", "/link", "/file"} {
-		layout := engine.Layout{Links: [][2]string{{"/link", dir + "/outside"}, {"/file", dir + "/outside/canary"}}, Mounts: []boundary.Mount{{Source: dir + "/outside/file", Target: target}}}
+		layout := engine.Layout{Links: []boundary.Link{{Path: "/link", Target: dir + "/outside"}, {Path: "/file", Target: dir + "/outside/canary"}}, Mounts: []boundary.Mount{{Source: dir + "/outside/file", Target: target}}}
 		root, rest, err := makeRoot(layout, dir+"/state")
 		if err == nil || root != "" || !reflect.DeepEqual(rest, layout) {
 			t.Errorf("%s: got %q, %v", target, root, err)

@@ -1,7 +1,6 @@
 package bwrap
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -50,7 +49,7 @@ type scratch struct {
 	lock *os.File
 }
 
-// newScratch makes one in dir, and removes those that killed runs have left there.
+// newScratch makes a scratch in dir, and removes those that killed runs have left there.
 func newScratch(dir string) (scratch, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return scratch{}, err
@@ -60,7 +59,7 @@ func newScratch(dir string) (scratch, error) {
 		return scratch{}, err
 	}
 	defer parent.Close()
-	turn, err := parent.Lock() // so that none is taken for a leftover before it is locked
+	turn, err := parent.Lock() // This keeps a new folder from being taken for a leftover before it is locked.
 	if err != nil {
 		return scratch{}, err
 	}
@@ -87,7 +86,7 @@ func claim(path string) (scratch, error) {
 	if err != nil {
 		return scratch{}, err
 	}
-	if err := statefile.TryLock(lock); errors.Is(err, statefile.ErrLocked) { // not every filesystem can lock
+	if err := statefile.TryLock(lock); errors.Is(err, statefile.ErrLocked) { // Other errors are ignored, since not every filesystem can lock.
 		lock.Close()
 		return scratch{}, err
 	}
@@ -102,7 +101,10 @@ func (s scratch) back(mounts []boundary.Mount) ([]boundary.Mount, error) {
 			continue
 		}
 		dir := filepath.Join(s.path, strconv.Itoa(i))
-		if err := cmp.Or(os.Mkdir(dir, 0o700), os.Chmod(dir, os.ModeSticky|0o777)); err != nil {
+		if err := os.Mkdir(dir, 0o700); err != nil {
+			return nil, err
+		}
+		if err := os.Chmod(dir, os.ModeSticky|0o777); err != nil {
 			return nil, err
 		}
 		mounts[i].Source = dir
@@ -114,6 +116,6 @@ func (s scratch) remove() {
 	defer s.lock.Close()
 	if parent, err := safefs.Open(filepath.Dir(s.path)); err == nil {
 		defer parent.Close()
-		_ = parent.RemoveAll(filepath.Base(s.path)) // or the next start does
+		_ = parent.RemoveAll(filepath.Base(s.path)) // If this fails, a later start tries again.
 	}
 }

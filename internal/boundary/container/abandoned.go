@@ -11,8 +11,8 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 )
 
-// ownerFile is in a container's folder from when its reaper holds that, and says whose container it is.
-// If nobody holds a folder that has it, the reaper was killed.
+// ownerFile names the engine of a container. The reaper writes it once it has locked the container's folder, so an unlocked
+// folder that has it means that the reaper was killed.
 const ownerFile = "room-kept"
 
 type owner struct{ Engine, Runtime string }
@@ -20,9 +20,9 @@ type owner struct{ Engine, Runtime string }
 // removalTime bounds one removal, since the room's next command waits for it.
 const removalTime = 20 * time.Second
 
-// removeAbandoned does what killed reapers had left to do. An engine that cannot is no reason to stop the caller.
+// removeAbandoned removes the containers of reapers that were killed. A failure does not stop the caller.
 func removeAbandoned(spec boundary.Request) {
-	entries, _ := os.ReadDir(spec.Dir) // there need be none
+	entries, _ := os.ReadDir(spec.Dir) // The folder need not exist.
 	for _, entry := range entries {
 		dir := filepath.Join(spec.Dir, entry.Name())
 		var o owner
@@ -46,7 +46,7 @@ func removeAbandoned(spec boundary.Request) {
 	}
 }
 
-// remove reports whether the engine could be asked. On a full disk it cannot.
+// remove removes a container by its name, and reports whether the engine could be asked. On a full disk it cannot.
 func (d *driver) remove(spec boundary.Request, name string) bool {
 	b, err := d.newBuilder(spec)
 	if err != nil {
@@ -56,7 +56,7 @@ func (d *driver) remove(spec boundary.Request, name string) bool {
 	ctx, cancel := context.WithTimeout(context.Background(), removalTime)
 	defer cancel()
 	b.remove[slices.Index(b.remove, b.name)] = name
-	_, _, _ = d.ask(ctx, b, b.remove...) // there may be no container yet, or any more
+	_, _, _ = d.ask(ctx, b, b.remove...) // The container may not exist yet, or any more.
 	endMonitor(name)
 	return true
 }

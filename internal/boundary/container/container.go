@@ -38,19 +38,19 @@ type driver struct {
 	runtime       string
 	native        bool // see engine.Run
 	group         *cgroup.Group
-	// command fills in what runs the container, short of its variables, mounts and root, and what removes it by force.
+	// command sets the builder's commands: run, without its variables, mounts and root, and remove.
 	command func(*builder) error
 }
 
-// A builder is one container in the making.
+// A builder collects the commands and mounts for one container.
 type builder struct {
 	boundary.Request
 	name, dir        string
 	image            image
-	engine           []string // how each of its commands begins
+	engine           []string // how each of the engine's commands begins
 	run, remove, env []string
 	staged           []boundary.Mount // what the engine cannot mount itself, with targets below stageDir
-	stageAll         bool             // every read-only mount is among those
+	stageAll         bool             // Every read-only mount is staged too.
 	notes            []string
 }
 
@@ -114,7 +114,7 @@ func Start(ctx context.Context, spec boundary.Request) (*boundary.Instance, erro
 			instance, err = d.start(ctx, spec, false)
 		}
 	}
-	if errors.Is(err, engine.ErrWritable) && d.name == "podman" && !posix.Mac { // a mount may hold Podman's own, which only Podman sees
+	if errors.Is(err, engine.ErrWritable) && d.name == "podman" && !posix.Mac { // A mount may hold one of Podman's own, which only Podman sees.
 		return d.start(ctx, spec, true)
 	}
 	return instance, err
@@ -146,7 +146,8 @@ func (d *driver) start(ctx context.Context, spec boundary.Request, stageAll bool
 			_ = os.RemoveAll(b.dir)
 		}
 	}()
-	if b.stageAll = stageAll; spec.Image != "" {
+	b.stageAll = stageAll
+	if spec.Image != "" {
 		if b.image, err = d.checkedImage(ctx, b); err != nil {
 			return nil, err
 		}
@@ -162,17 +163,23 @@ func (d *driver) start(ctx context.Context, spec boundary.Request, stageAll bool
 	if err != nil {
 		return nil, err
 	}
-	child, end, err := d.startReaper(b, guestEnd, reaperConfig{Run: b.run, Remove: b.remove, Stdio: !d.native, Staged: b.staged, Mounts: mounts})
+	child, end, err := d.startReaper(b, guestEnd, reaperConfig{
+		Run:    b.run,
+		Remove: b.remove,
+		Stdio:  !d.native,
+		Staged: b.staged,
+		Mounts: mounts,
+	})
 	if err != nil {
 		conn.Close()
 		return nil, err
 	}
 	run := engine.Run{Request: spec, Child: child, Wire: conn, Mounts: mounts, Native: d.native, Group: d.group, End: end}
-	run.Explain = func(stderrText string) error { // the reaper has ended
+	run.Explain = func(stderrText string) error { // The reaper has ended by now.
 		removeAbandoned(spec)
 		return d.explain(stderrText)
 	}
-	if spec.Nested { // otherwise the engine has made /proc/sys read-only
+	if spec.Nested { // Otherwise the engine has made /proc/sys read-only.
 		run.Sysctls = d.settings(spec)
 	}
 	instance, err := run.Handshake(ctx)
@@ -209,20 +216,23 @@ func (d *driver) prepare(b *builder, layout engine.Layout) ([]boundary.Mount, er
 	}
 	for _, m := range mounts {
 		m.Target = cmp.Or(named[m.Target], m.Target)
-		if strings.Contains(m.Source+m.Target, "\r\n") { // which CSV reads as a plain newline
+		if strings.Contains(m.Source+m.Target, "\r\n") { // CSV reads that as a plain newline.
 			return nil, fmt.Errorf("%s cannot mount %q, which has a carriage return in its path; rename it, or use another --boundary", d.name, m.Source)
 		}
 		b.run = append(b.run, mountFlag(m, d.name == "podman"))
 	}
-	root, held := append(envFlags(d.name == "podman"), "--", b.image.ID), layout.Mounts
+	root := append(envFlags(d.name == "podman"), "--", b.image.ID)
+	held := layout.Mounts
 	if b.Image == "" {
 		skeleton := filepath.Join(b.dir, "root")
 		if err := makeSkeleton(skeleton, layout.Links); err != nil {
 			return nil, err
 		}
-		root, held = []string{"--rootfs", "--", skeleton}, append([]boundary.Mount{{Source: skeleton, Target: "/", Writable: true}}, held...)
+		root = []string{"--rootfs", "--", skeleton}
+		held = append([]boundary.Mount{{Source: skeleton, Target: "/", Writable: true}}, held...)
 	}
-	if b.run = append(b.run, root...); !d.native {
+	b.run = append(b.run, root...)
+	if !d.native {
 		b.run = append(b.run, wire.OverStdio)
 	}
 	if err := rootmount.MakeMountPoints(held); err != nil || b.Image != "" {
@@ -231,12 +241,12 @@ func (d *driver) prepare(b *builder, layout engine.Layout) ([]boundary.Mount, er
 	return mounts, openFolders(held[0].Source)
 }
 
-// commonFlags are those of run that both engines take.
+// commonFlags returns the start of the run command, with the flags that both engines take.
 func (b *builder) commonFlags() []string {
 	return []string{
 		"run", "--rm", "--name", b.name, "--pull=never", "--network=none", "--cgroupns=private", "--ipc=none", "--hostname", b.Hostname,
 		"--user", fmt.Sprint(os.Geteuid(), ":", os.Getegid()), "--cap-drop=all", "--security-opt=no-new-privileges", "--read-only",
-		"--security-opt=label=disable", // or SELinux would need the user's files relabelled
+		"--security-opt=label=disable", // Otherwise SELinux would need the user's files relabelled.
 		"--sysctl=net.ipv4.ip_unprivileged_port_start=0", "--log-driver=none", "--no-healthcheck", "--init=false", "--sig-proxy=false",
 		"--oom-score-adj=" + boundary.OOMScoreAdjustment, "--workdir=/", "--entrypoint", boundary.Program,
 	}
@@ -253,13 +263,16 @@ func environment(spec boundary.Request, names ...string) []string {
 	return env
 }
 
-// ask runs a command that ends by itself, in the folder of a builder.
+// ask runs a short command of the engine's in the builder's folder, and returns its output.
 func (d *driver) ask(ctx context.Context, b *builder, args ...string) (answer []byte, stderrText string, err error) {
 	var stderr strings.Builder
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Env, cmd.Dir, cmd.Stderr, cmd.WaitDelay = slices.Concat(d.env, b.env), cmp.Or(b.dir, "/"), &stderr, time.Second
+	cmd.Env = slices.Concat(d.env, b.env)
+	cmd.Dir = cmp.Or(b.dir, "/")
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	// The first command may leave a process behind for good, which must not hold what the user's shell left open.
-	_ = posix.CloseOnExecFrom(3) // where this fails, the reaper says so
+	_ = posix.CloseOnExecFrom(3) // If this fails, so does the reaper, which says why.
 	cmd.SysProcAttr = &unix.SysProcAttr{Setsid: true}
 	answer, err = cmd.Output()
 	return answer, stderr.String(), err

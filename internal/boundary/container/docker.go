@@ -24,7 +24,7 @@ func findDocker(spec boundary.Request) (d *driver, err error) {
 		return nil, errors.New("--engine docker cannot run the host's tools; name an --image, or use --engine podman")
 	case host != "" && !strings.HasPrefix(host, "unix://"):
 		return nil, errors.New("DOCKER_HOST names a daemon that may not have this machine's files; unset it, or use --engine podman")
-	case spec.Limits.Pids > 0: // the guest's own limit would count all of this user's processes on the host
+	case spec.Limits.Pids > 0: // The guest's own limit would count all of this user's processes on the host.
 		return nil, errors.New("--pids cannot be enforced under Docker, where a room has no user namespace; drop the limit, or use --engine podman")
 	}
 	d = &driver{name: "docker", runtime: spec.Runtime, group: &cgroup.Group{}, env: environment(spec, "DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG")}
@@ -39,7 +39,8 @@ type daemon struct {
 	MemoryLimit, SwapLimit, CPUCfsQuota bool
 }
 
-// checkDaemon comes before anything else is asked of Docker.
+// checkDaemon refuses a daemon that is remote, rootless or unable to enforce the limits. It is called before anything else
+// is asked of Docker.
 func (d *driver) checkDaemon(ctx context.Context, limits boundary.Limits) error {
 	host, stderrText, err := d.ask(ctx, &builder{}, d.program, "context", "inspect", "--format", "{{.Endpoints.docker.Host}}")
 	if err != nil {
@@ -60,7 +61,8 @@ func (d *driver) checkDaemon(ctx context.Context, limits boundary.Limits) error 
 func (d *driver) dockerCommand(b *builder) error {
 	b.notes = []string{"Docker is rootful: its daemon runs as root and the room has no user namespace; this engine has not yet been run against a real daemon"}
 	b.engine = []string{d.program}
-	b.remove, b.run = []string{d.program, "rm", "--force", "--volumes", b.name}, append([]string{d.program}, b.commonFlags()...)
+	b.remove = []string{d.program, "rm", "--force", "--volumes", b.name}
+	b.run = append([]string{d.program}, b.commonFlags()...)
 	b.run = append(b.run, "--interactive", "--userns=host")
 	// Named with no value, these keep the client from filling in the proxies of its own settings.
 	for _, name := range []string{"HTTP_PROXY", "HTTPS_PROXY", "FTP_PROXY", "ALL_PROXY", "NO_PROXY"} {

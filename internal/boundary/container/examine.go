@@ -11,10 +11,10 @@ import (
 	"strings"
 )
 
-// An image is what room knows of one before any runtime sees it.
+// An image is what room learns about a container's image before any runtime sees it.
 type image struct {
 	ID          string
-	Annotations map[string]string // of the manifest, which Podman hands to the runtime; labels it does not
+	Annotations map[string]string // the manifest's, which Podman hands to the runtime, as it does not the labels
 	Config      struct {
 		Env     []string
 		Volumes map[string]struct{}
@@ -22,8 +22,8 @@ type image struct {
 	links links
 }
 
-// Annotations that only describe an image. Runtimes take others as settings, over their flags: dev.gvisor.*, run.oci.*,
-// io.katacontainers.*, org.systemd.property.*, org.opencontainers.runc.*.
+// descriptive lists the prefixes of annotations that only describe an image. Runtimes take others as settings, over their
+// flags: dev.gvisor.*, run.oci.*, io.katacontainers.*, org.systemd.property.*, org.opencontainers.runc.*.
 var descriptive = []string{
 	"org.opencontainers.image.", "org.label-schema.", "com.docker.official-images.", "com.docker.dhi.", "vnd.docker.reference.",
 	"io.buildah.version", "io.artifacthub.package.", "dev.chainguard.",
@@ -32,7 +32,7 @@ var descriptive = []string{
 // examine finds the image of a builder, and refuses one that would act on the host.
 func (d *driver) checkedImage(ctx context.Context, b *builder) (image, error) {
 	i, err := d.inspect(ctx, b, b.Image)
-	if err == nil && strings.Contains(b.Image, "@") { // an ID can have several manifests, and a digest may name another than runs
+	if err == nil && strings.Contains(b.Image, "@") { // An ID can have several manifests, and a digest may name another than the one that runs.
 		i, err = d.inspect(ctx, b, i.ID)
 	}
 	if err != nil {
@@ -50,7 +50,7 @@ func (d *driver) inspect(ctx context.Context, b *builder, name string) (image, e
 	var found []image
 	if err = cmp.Or(err, json.Unmarshal(out, &found)); err == nil && len(found) == 1 {
 		if id := strings.TrimPrefix(found[0].ID, "sha256:"); len(id) == 64 && strings.Trim(id, "0123456789abcdef") == "" {
-			found[0].ID = "sha256:" + id // which no image's name can stand for
+			found[0].ID = "sha256:" + id // No image's name can be taken for an ID in this form.
 			return found[0], nil
 		}
 	}
@@ -70,7 +70,7 @@ func (i image) check(podman bool) error {
 	return nil
 }
 
-// variables are the image's, with the PATH that an engine gives one that has none.
+// variables returns the image's environment, with the PATH that an engine gives an image which has none.
 func (i image) variables() []string {
 	if i.ID == "" {
 		return nil
@@ -79,7 +79,8 @@ func (i image) variables() []string {
 	return append([]string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}, own...)
 }
 
-// envFlags keep those variables from room's own stages. Docker can only empty one, so it empties those that Go reads.
+// envFlags returns the flags that keep an image's variables from room's own stages. Docker can only empty a variable, so it
+// empties those that Go reads.
 func envFlags(podman bool) (flags []string) {
 	if podman {
 		return []string{"--unsetenv-all"}

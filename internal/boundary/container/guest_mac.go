@@ -72,4 +72,4 @@ func (b *builder) supplyGuest(mounts []boundary.Mount) error {
 	return os.WriteFile(supplied, program, 0o755)
 }
 
-func (*driver) settings(boundary.Request) []string { return nil } // the kernel is the engine's
+func (*driver) settings(boundary.Request) []string { return nil } // The kernel is the engine's, so there are no sysctls to set.

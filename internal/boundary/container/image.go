@@ -17,18 +17,21 @@ import (
 
 var errNoImage = errors.New("the engine does not have the image that it has just pulled; check that its settings name one store")
 
-// pull runs as the user would run it, with their proxies and logins.
+// pull pulls the image as the user would, with their proxies and logins.
 func (d *driver) pull(ctx context.Context, spec boundary.Request) error {
 	var stderrText bytes.Buffer
 	cmd := exec.CommandContext(ctx, d.program, "pull", "--", spec.Image)
-	cmd.Env, cmd.Dir = append(hostpath.Environ(), d.env[0]), "/"
-	cmd.Stderr, cmd.Cancel = &stderrText, func() error { return cmd.Process.Signal(syscall.SIGTERM) }
-	if d.name == "podman" && d.runtime != "" { // which would otherwise ask for a runtime of its own choosing
+	cmd.Env = append(hostpath.Environ(), d.env[0])
+	cmd.Dir = "/"
+	cmd.Stderr = &stderrText
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	if d.name == "podman" && d.runtime != "" { // Podman would otherwise ask for a runtime of its own choosing.
 		cmd.Args = slices.Insert(cmd.Args, 1, "--runtime="+d.runtime)
 	}
 	if spec.Pulling != nil {
 		fmt.Fprintf(spec.Pulling, "room: pulling %s\n", spec.Image)
-		if cmd.Stderr = spec.Pulling; d.name == "docker" {
+		cmd.Stderr = spec.Pulling
+		if d.name == "docker" {
 			cmd.Stdout = spec.Pulling
 		}
 	}

@@ -21,16 +21,18 @@ import (
 	"github.com/agent-room/room/internal/statefile"
 )
 
-// links are an image's symbolic links: each one's text, by its path.
+// links maps the path of each symbolic link in an image to its target.
 type links map[string]string
 
 const maxLinkBytes = 256 << 20
 
-// linksOf reads an image once. Its ID is a digest of its files, so the answer holds for good.
+// linksOf returns an image's links. They are cached for good, since the image's ID is a digest of its files.
 func (d *driver) linksOf(ctx context.Context, spec boundary.Request, id string) (l links, err error) {
 	name := strings.TrimPrefix(id, "sha256:") + "." + d.name + ".links"
-	if data, err := os.ReadFile(filepath.Join(spec.StateDir, name)); spec.StateDir != "" && err == nil && gob.NewDecoder(bytes.NewReader(data)).Decode(&l) == nil {
-		return l, nil
+	if cached, err := os.ReadFile(filepath.Join(spec.StateDir, name)); spec.StateDir != "" && err == nil {
+		if err := gob.NewDecoder(bytes.NewReader(cached)).Decode(&l); err == nil {
+			return l, nil
+		}
 	}
 	if screen, ok := spec.Pulling.(*os.File); ok && term.IsTerminal(int(screen.Fd())) {
 		fmt.Fprintf(spec.Pulling, "room: reading %s, which is done once\n", spec.Image)
@@ -40,12 +42,12 @@ func (d *driver) linksOf(ctx context.Context, spec boundary.Request, id string) 
 	}
 	var encoded bytes.Buffer
 	if gob.NewEncoder(&encoded).Encode(l) == nil {
-		_ = statefile.WriteCache(filepath.Join(spec.StateDir, name), encoded.Bytes(), 0o600) // or the next start reads the image again
+		_ = statefile.WriteCache(filepath.Join(spec.StateDir, name), encoded.Bytes(), 0o600) // If this fails, the next start reads the image again.
 	}
 	return l, nil
 }
 
-// export lists the files of a container that is never started.
+// export reads an image's links from the archive of a container that is never started.
 func (d *driver) export(ctx context.Context, spec boundary.Request, id string) (links, error) {
 	b, err := d.newBuilder(spec)
 	if err != nil {
@@ -61,7 +63,12 @@ func (d *driver) export(ctx context.Context, spec boundary.Request, id string) (
 		return nil, err
 	}
 	defer archive.Close()
-	child, end, err := d.startReaper(b, far, reaperConfig{Create: append(create, "--", id), Run: slices.Concat(b.engine, []string{"export", b.name}), Remove: b.remove, Stdio: true})
+	child, end, err := d.startReaper(b, far, reaperConfig{
+		Create: append(create, "--", id),
+		Run:    slices.Concat(b.engine, []string{"export", b.name}),
+		Remove: b.remove,
+		Stdio:  true,
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -70,19 +77,21 @@ func (d *driver) export(ctx context.Context, spec boundary.Request, id string) (
 	if err == nil {
 		_, err = io.Copy(io.Discard, archive)
 	}
-	if archive.Close(); err != nil {
+	archive.Close()
+	if err != nil {
 		end()
 	}
 	stderrText := child.Stderr()
 	end()
-	if err = cmp.Or(d.explain(stderrText), err); err != nil { // an engine may leave out a file that it cannot read, and only complain
+	if err = cmp.Or(d.explain(stderrText), err); err != nil { // An engine may leave out a file that it cannot read, and only complain.
 		return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("cannot list the files of the image %s: %v; check that %s export works on a container of it", spec.Image, err, d.name)) //nolint:errorlint // not a fault of the state folder
 	}
 	return l, nil
 }
 
 func readLinks(archive io.Reader) (links, error) {
-	l, files := links{}, tar.NewReader(archive)
+	l := links{}
+	files := tar.NewReader(archive)
 	for count, size := 0, 0; size < maxLinkBytes; count++ {
 		header, err := files.Next()
 		if errors.Is(err, io.EOF) && count > 0 {
@@ -90,8 +99,9 @@ func readLinks(archive io.Reader) (links, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		text, isLink := header.Linkname, header.Typeflag == tar.TypeSymlink
-		if header.Typeflag == tar.TypeLink { // another name of what may be a symbolic link
+		text := header.Linkname
+		isLink := header.Typeflag == tar.TypeSymlink
+		if header.Typeflag == tar.TypeLink { // A hard link may be another name of a symbolic link.
 			text, isLink = l[path.Join("/", header.Linkname)]
 		}
 		if isLink {

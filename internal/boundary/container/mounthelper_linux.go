@@ -1,7 +1,6 @@
 package container
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"runtime"
@@ -16,7 +15,7 @@ import (
 
 // RunMountHelper runs the mount helper, in the folder of its container. It returns only if Podman could not be executed.
 func RunMountHelper() int {
-	runtime.LockOSThread() // this thread alone gets the new mount namespace, and the exec ends the others
+	runtime.LockOSThread() // This thread alone gets the new mount namespace, and the exec ends the others.
 	fmt.Fprintln(os.Stderr, stageMounts())
 	return wire.StatusFailed
 }
@@ -27,15 +26,19 @@ func stageMounts() error {
 		return fmt.Errorf("%s is a part of room that only room can start", MountHelperName)
 	}
 	c, err := wire.Receive[reaperConfig](file, wire.FromHost)
-	if file.Close(); err != nil {
+	file.Close()
+	if err != nil {
 		return err
 	}
-	// The mounts then end with the container, however that ends.
+	// In a namespace of their own, the mounts end with the container, however that ends.
 	if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 		return fmt.Errorf("making a mount namespace for the container: %w", err)
 	}
 	const dir = "." + stageDir
-	if err := cmp.Or(unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""), os.Mkdir(dir, 0o755)); err != nil {
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_SLAVE, ""); err != nil {
+		return err
+	}
+	if err := os.Mkdir(dir, 0o755); err != nil {
 		return err
 	}
 	if err := rootmount.Tmpfs(dir); err != nil {
@@ -48,12 +51,15 @@ func stageMounts() error {
 		overlay.ReleaseAfter(dir+m.Target, anchorSocket)
 		// Pins hold from anywhere in the room's namespace. The copy that bears them has none of the project's covers, so it is covered whole.
 		if len(m.Pinned) > 0 {
-			if err := cmp.Or(rootmount.Tmpfs(dir+m.Target), rootmount.SetReadOnly(dir+m.Target)); err != nil {
+			if err := rootmount.Tmpfs(dir + m.Target); err != nil {
+				return err
+			}
+			if err := rootmount.SetReadOnly(dir + m.Target); err != nil {
 				return err
 			}
 		}
 	}
-	if err := rootmount.MakeMountPoints(c.Mounts); err != nil { // now those in overlays too
+	if err := rootmount.MakeMountPoints(c.Mounts); err != nil { // The mount points in overlays can be made only now.
 		return err
 	}
 	if !c.Stdio {
@@ -71,5 +77,13 @@ func moveWire() error {
 		return err
 	}
 	spare, err := unix.FcntlInt(0, unix.F_DUPFD_CLOEXEC, wire.FD+1)
-	return cmp.Or(err, unix.Dup3(null, 0, 0), unix.Dup3(null, 1, 0), unix.Dup3(spare, wire.FD, 0))
+	if err != nil {
+		return err
+	}
+	for fd := range 2 {
+		if err := unix.Dup3(null, fd, 0); err != nil {
+			return err
+		}
+	}
+	return unix.Dup3(spare, wire.FD, 0)
 }

@@ -1,7 +1,6 @@
 package container
 
 import (
-	"cmp"
 	"encoding/csv"
 	"errors"
 	"fmt"
@@ -24,19 +23,22 @@ const (
 	pinsInRoom = "/run/room" + pinsDir
 )
 
-// arrange turns a layout's mounts into plain ones, and notes in the builder what has to be staged for that.
+// plainMounts turns a layout's mounts into ones that an engine can make, and adds to b.staged what the mount helper has to
+// prepare for that.
 func (b *builder) plainMounts(layout []boundary.Mount) ([]boundary.Mount, error) {
-	if posix.Mac { // the rest is for this kernel's mounts and /sys
+	if posix.Mac { // The rest concerns the mounts and the /sys of a Linux host.
 		return layout, nil
 	}
 	points, err := engine.MountPoints()
 	if err != nil {
 		return nil, err
 	}
-	// Empty, where an engine would show the host's devices and cgroups. Runtimes size themselves by the list of processors.
+	// /sys is empty, where an engine would show the host's devices and cgroups. Runtimes need its list of processors.
 	below := []boundary.Mount{{Target: "/sys"}, {Target: "/sys/fs/cgroup"}, {Source: processors, Target: processors}}
 	if isRunsc(b.Runtime) {
-		below, layout = nil, slices.DeleteFunc(slices.Clone(layout), func(m boundary.Mount) bool { return m.Source == processors && m.Target == processors && !m.Writable })
+		below = nil
+		isProcessors := func(m boundary.Mount) bool { return m.Source == processors && m.Target == processors && !m.Writable }
+		layout = slices.DeleteFunc(slices.Clone(layout), isProcessors)
 		if i := slices.IndexFunc(layout, func(m boundary.Mount) bool { return hostpath.Within(m.Target, "/sys") }); i >= 0 {
 			return nil, fmt.Errorf("cannot mount at %s, since gVisor has a /sys of its own; choose another place with --mount SRC:DST", layout[i].Target)
 		}
@@ -53,7 +55,7 @@ func (b *builder) plainMounts(layout []boundary.Mount) ([]boundary.Mount, error)
 		case m.Source != "" && !m.Writable && b.stageAll:
 			b.staged = append(b.staged, boundary.Mount{Source: m.Source, Target: place})
 			m.Source = b.dir + stageDir + place
-		case m.Source != "" && !m.Writable: // an engine makes only the top of a mount read-only
+		case m.Source != "" && !m.Writable: // An engine makes only the top of a mount read-only.
 			source, _ := filepath.EvalSymlinks(m.Source)
 			for _, p := range points {
 				if !p.Writable || source == "" || !hostpath.Below(p.Path, source) {
@@ -96,22 +98,23 @@ func mountFlag(m boundary.Mount, podman bool) string {
 		fields = append(fields, "notmpcopyup", "exec")
 	}
 	var record strings.Builder
-	_ = csv.NewWriter(&record).WriteAll([][]string{fields}) // a Builder takes all
+	_ = csv.NewWriter(&record).WriteAll([][]string{fields}) // Writing to a Builder cannot fail.
 	return "--mount=" + strings.TrimSuffix(record.String(), "\n")
 }
 
 // makeSkeleton makes the root of a container with no image. A folder that the runtime made there would be another user's.
-func makeSkeleton(root string, links [][2]string) (err error) {
-	for _, dir := range []string{"/proc", "/sys", "/dev", "/etc", pinsInRoom} {
-		err = cmp.Or(err, os.MkdirAll(root+dir, 0o755))
+func makeSkeleton(root string, links []boundary.Link) error {
+	for _, dir := range []string{"/proc", "/sys", "/dev", "/etc", pinsInRoom, "/tmp", "/var/tmp"} {
+		if err := os.MkdirAll(root+dir, 0o755); err != nil {
+			return err
+		}
 	}
-	for _, dir := range []string{"/tmp", "/var/tmp"} { // runc gives a tmpfs the mode of its mount point
-		err = cmp.Or(err, os.MkdirAll(root+dir, 0o755), os.Chmod(root+dir, os.ModeSticky|0o777))
+	for _, dir := range []string{"/tmp", "/var/tmp"} { // Runc gives a tmpfs the mode of its mount point.
+		if err := os.Chmod(root+dir, os.ModeSticky|0o777); err != nil {
+			return err
+		}
 	}
-	for _, link := range links {
-		err = cmp.Or(err, os.MkdirAll(filepath.Dir(root+link[0]), 0o755), os.Symlink(link[1], root+link[0]))
-	}
-	return err
+	return rootmount.MakeLinks(root, links)
 }
 
 // openFolders gives a skeleton's folders a system's permissions, whatever the umask.

@@ -18,13 +18,13 @@ import (
 func endGroup() {
 	for _, pid := range posix.PIDs() {
 		if group, _ := unix.Getpgid(pid); group == os.Getpid() && pid != group {
-			_ = unix.Kill(pid, unix.SIGKILL) // it may have ended
+			_ = unix.Kill(pid, unix.SIGKILL) // The process may have ended already.
 		}
 	}
 }
 
 // endMonitor kills what is left of a container that Podman has removed. If Podman was killed before it had noted that the
-// runtime was at work, its monitor and the runtime wait for a start for ever. The monitor is known by the container's random name.
+// runtime was at work, conmon and the runtime wait for ever. Conmon is found by the container's random name.
 func endMonitor(name string) {
 	for _, pid := range posix.PIDs() {
 		line, _ := posix.Arguments(pid)
@@ -32,7 +32,7 @@ func endMonitor(name string) {
 		if filepath.Base(string(program)) != "conmon" || !bytes.Contains(line, []byte("\x00-n\x00"+name+"\x00")) || unix.Kill(pid, unix.SIGSTOP) != nil {
 			continue
 		}
-		// It adopts its children's orphans, and while it is stopped reaps none, so no number goes to another process.
+		// Conmon adopts its children's orphans, and reaps none while it is stopped, so no pid is reused.
 		for attempts := 1000; attempts > 0 && killChildren(pid); attempts-- {
 			time.Sleep(time.Millisecond)
 		}
@@ -40,7 +40,7 @@ func endMonitor(name string) {
 	}
 }
 
-// killChildren reports whether any was still alive.
+// killChildren kills a process's children, and reports whether any was still alive.
 func killChildren(parent int) (alive bool) {
 	for _, pid := range posix.PIDs() {
 		stat, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/stat"))

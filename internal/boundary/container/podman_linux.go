@@ -48,7 +48,7 @@ func findPodman(spec boundary.Request) (d *driver, err error) {
 	if flag := needsGroup(spec.Limits); !d.native && flag != "" {
 		return nil, fmt.Errorf("%s cannot be enforced on a container under %s; drop the limit", flag, filepath.Base(d.runtime))
 	} else if !d.native {
-		spec.Limits.Pids = 0 // the guest limits them
+		spec.Limits.Pids = 0 // The guest limits the processes.
 	}
 	d.group, err = launch.FindGroup(spec.Limits)
 	return d, err
@@ -71,13 +71,13 @@ func chooseRuntime(spec boundary.Request) (string, error) {
 }
 
 func readFile(name string) string {
-	data, _ := os.ReadFile(name) // one that cannot be read lists nothing
+	data, _ := os.ReadFile(name) // A file that cannot be read lists nothing.
 	return string(data)
 }
 
-// checkSubordinates refuses a user whom the system's files give no further ids, which Podman needs to keep their own.
+// checkSubordinates refuses a user who has no subordinate ids, which Podman needs to keep the user's own id.
 func checkSubordinates(read func(string) string, uid int, name string) error {
-	if strings.Contains("\n"+read("/etc/nsswitch.conf"), "\nsubid:") { // a directory service has them
+	if strings.Contains("\n"+read("/etc/nsswitch.conf"), "\nsubid:") { // A directory service has the ids.
 		return nil
 	}
 	id := strconv.Itoa(uid)
@@ -88,7 +88,9 @@ func checkSubordinates(read func(string) string, uid int, name string) error {
 		}
 	}
 	for _, file := range []string{"/etc/subuid", "/etc/subgid"} {
-		if list := "\n" + read(file); !slices.ContainsFunc([]string{name, id}, func(owner string) bool { return owner != "" && strings.Contains(list, "\n"+owner+":") }) {
+		list := "\n" + read(file)
+		isListed := func(owner string) bool { return owner != "" && strings.Contains(list, "\n"+owner+":") }
+		if !isListed(name) && !isListed(id) {
 			return fmt.Errorf("%s gives you no ids, and rootless Podman needs some; with a range that nobody there has, run sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 %s, then podman system migrate", file, cmp.Or(name, "YOUR-NAME"))
 		}
 	}
@@ -96,12 +98,16 @@ func checkSubordinates(read func(string) string, uid int, name string) error {
 }
 
 func (d *driver) podmanCommand(b *builder) error {
-	settings, hooks := filepath.Join(b.dir, "containers.conf"), filepath.Join(b.dir, "hooks")
+	settings := filepath.Join(b.dir, "containers.conf")
+	hooks := filepath.Join(b.dir, "hooks")
 	kept, err := keptSettings(settingsFiles())
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(os.WriteFile(settings, kept, 0o600), os.Mkdir(hooks, 0o700)); err != nil {
+	if err := os.WriteFile(settings, kept, 0o600); err != nil {
+		return err
+	}
+	if err := os.Mkdir(hooks, 0o700); err != nil {
 		return err
 	}
 	b.env = []string{"CONTAINERS_CONF=" + settings}
@@ -111,14 +117,15 @@ func (d *driver) podmanCommand(b *builder) error {
 			podman = append(podman, "--runtime-flag="+flag)
 		}
 	}
-	b.engine, b.remove = podman, slices.Concat(podman, []string{"rm", "--force", "--ignore", "--time=0", b.name})
+	b.engine = podman
+	b.remove = slices.Concat(podman, []string{"rm", "--force", "--ignore", "--time=0", b.name})
 	b.run = slices.Concat(podman, b.commonFlags(), podmanFlags)
 	if d.native {
 		b.run = append(b.run, "--preserve-fds=1")
 	} else {
 		b.run = append(b.run, "--interactive", "--detach-keys=")
 	}
-	if b.Nested { // any cover makes the kernel refuse a nested /proc, and the engine's filter denies what a browser's sandbox needs
+	if b.Nested { // Any cover makes the kernel refuse a nested /proc, and the engine's filter denies what a browser's sandbox needs.
 		b.run = append(b.run, "--security-opt=unmask=ALL", "--security-opt=seccomp=unconfined")
 	} else if !isRunsc(d.runtime) {
 		private, err := launch.PrivateProcFiles()

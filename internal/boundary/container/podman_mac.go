@@ -21,7 +21,8 @@ func findPodman(spec boundary.Request) (d *driver, err error) {
 	}
 	d = &driver{name: "podman", group: &cgroup.Group{}, env: environment(spec, "XDG_DATA_HOME", "CONTAINER_CONNECTION", "CONTAINERS_STORAGE_CONF", "TMPDIR")}
 	d.command = func(b *builder) error {
-		b.engine, b.remove = []string{d.program}, []string{d.program, "rm", "--force", "--ignore", "--time=0", b.name}
+		b.engine = []string{d.program}
+		b.remove = []string{d.program, "rm", "--force", "--ignore", "--time=0", b.name}
 		b.run = slices.Concat(b.engine, b.commonFlags(), podmanFlags, []string{"--interactive", "--detach-keys="})
 		if b.Nested {
 			b.run = append(b.run, "--security-opt=unmask=ALL", "--security-opt=seccomp=unconfined")

@@ -2,7 +2,6 @@ package container
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,16 +22,16 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// ReaperName is the name under which this program runs an engine. A container is no child of the engine's command, so
-// nothing in the kernel ends it with room.
+// ReaperName is the stage that runs an engine and removes its container afterwards. A container is no child of the engine's
+// command, so nothing in the kernel ends it with room.
 const ReaperName = "room:keeper"
 
-// A reaperConfig is what the reaper reads from its standard input, whose end is then the sign that the room is over.
-// A byte before that end says that room has stopped the guest itself.
+// A reaperConfig is what the reaper reads from its standard input. The end of that input then means that the room is over. A
+// byte before the end says that room has stopped the guest itself.
 type reaperConfig struct {
-	Create         wire.Strings // if set, it comes first, and Run leaves the container to Remove
+	Create         wire.Strings // Create, if set, is run first, and then Remove is always run.
 	Run, Remove    wire.Strings
-	Stdio          bool // the wire is the container's standard input and output
+	Stdio          bool // The wire is the container's standard input and output.
 	Staged, Mounts []boundary.Mount
 	Owner          owner
 }
@@ -43,7 +42,8 @@ const configFile = "room-charge"
 // anchorSocket, in that folder, is where the mount helper leaves its overlays with the reaper: see overlay.ReleaseAfter.
 const anchorSocket = "./room-anchor"
 
-// startReaper gives a reaperConfig and the far end of its stream, which it closes, to a new reaper. End is the clean stop.
+// startReaper starts a reaper with its configuration and the guest's end of the stream, which it closes. Calling end tells
+// the reaper that the room has stopped cleanly.
 func (d *driver) startReaper(b *builder, stream *os.File, c reaperConfig) (child *launch.Child, end func(), err error) {
 	defer stream.Close()
 	program, err := launch.Self()
@@ -59,14 +59,14 @@ func (d *driver) startReaper(b *builder, stream *os.File, c reaperConfig) (child
 		return nil, nil, fmt.Errorf("starting %s: %w", d.name, err)
 	}
 	c.Owner = owner{b.Engine, b.Runtime}
-	_ = wire.Send(lifeline, c) // or it has ended, and says why
+	_ = wire.Send(lifeline, c) // If this fails, the reaper has ended and says why.
 	return child, func() {
 		_, _ = lifeline.Write([]byte{0})
 		lifeline.Close()
 	}, nil
 }
 
-// RunReaper runs the reaper, in the folder of its container. It returns when both are gone.
+// RunReaper runs the reaper, in its container's folder. It returns when the container and the folder are gone.
 func RunReaper() int {
 	if err := reap(); err != nil {
 		fmt.Fprintln(safeStderr{}, err)
@@ -84,7 +84,7 @@ func reap() error {
 	if err != nil {
 		return err
 	}
-	defer held.Close() // last, so that the room's next user finds no folder half removed
+	defer held.Close() // The lock goes last, so that the room's next user finds no folder half removed.
 	defer os.RemoveAll(dir)
 	// The engine leaves a process behind for good, which must not hold what the user's shell left open.
 	if err := posix.CloseOnExecFrom(wire.FD); err != nil {
@@ -95,13 +95,16 @@ func reap() error {
 		return err
 	}
 	kept, err := json.Marshal(c.Owner)
-	if err := cmp.Or(err, os.WriteFile(ownerFile, kept, 0o600)); err != nil {
+	if err != nil {
+		return stateWriteError(err)
+	}
+	if err := os.WriteFile(ownerFile, kept, 0o600); err != nil {
 		return stateWriteError(err)
 	}
 	remove := func() {
 		ctx, cancel := context.WithTimeout(context.Background(), removalTime)
 		defer cancel()
-		_ = exec.CommandContext(ctx, c.Remove[0], c.Remove[1:]...).Run() // there may be no container yet, or any more
+		_ = exec.CommandContext(ctx, c.Remove[0], c.Remove[1:]...).Run() // The container may not exist yet, or any more.
 	}
 	if len(c.Create) > 0 {
 		defer remove()
@@ -110,7 +113,7 @@ func reap() error {
 		}
 	}
 	if len(c.Staged) > 0 {
-		if anchors, err := net.Listen("unix", anchorSocket); err == nil { // or the engine's end waits for the disk
+		if anchors, err := net.Listen("unix", anchorSocket); err == nil { // Without this socket, the engine's end waits for the disk.
 			defer anchors.Close()
 		}
 	}
@@ -118,9 +121,10 @@ func reap() error {
 	if err != nil {
 		return err
 	}
-	ended, over := make(chan bool, 1), make(chan bool, 1)
+	ended := make(chan bool, 1)
+	over := make(chan bool, 1)
 	go func() {
-		_ = cmd.Wait() // it has said on standard error why it failed
+		_ = cmd.Wait() // The engine has said on standard error why it failed.
 		ended <- true
 	}()
 	go func() {
@@ -131,7 +135,7 @@ func reap() error {
 	for attempts := 0; ; {
 		select {
 		case <-ended:
-			if cmd.ProcessState.ExitCode() < 0 { // it was killed
+			if cmd.ProcessState.ExitCode() < 0 { // The engine was killed.
 				endGroup()
 				remove()
 				endMonitor(filepath.Base(dir))
@@ -142,13 +146,15 @@ func reap() error {
 				return errors.New(cmd.ProcessState.String())
 			}
 			return nil
-		case stopped := <-over: // a guest that is still itself exits now
-			if overdue = time.Tick(2 * time.Second); !stopped {
+		case stopped := <-over: // A guest that has not been taken over exits now.
+			overdue = time.Tick(2 * time.Second)
+			if !stopped {
 				attempts++
 				remove()
 			}
 		case <-overdue:
-			if attempts++; attempts > 10 {
+			attempts++
+			if attempts > 10 {
 				_ = cmd.Process.Kill()
 			}
 			remove()
@@ -160,6 +166,7 @@ func stateWriteError(err error) error {
 	return fmt.Errorf("%w; check that the disk with room's state has free space", err)
 }
 
+// start starts the engine, by way of the mount helper if any mounts are staged.
 func (c reaperConfig) start() (*exec.Cmd, error) {
 	guestEnd := os.NewFile(wire.FD, "wire")
 	defer guestEnd.Close()
@@ -167,7 +174,16 @@ func (c reaperConfig) start() (*exec.Cmd, error) {
 	if len(c.Staged) > 0 {
 		var copied bytes.Buffer
 		self, err := os.Executable()
-		if err := cmp.Or(err, wire.Send(&copied, c), os.WriteFile(configFile, copied.Bytes(), 0o600), os.Symlink(self, MountHelperName)); err != nil {
+		if err != nil {
+			return nil, stateWriteError(err)
+		}
+		if err := wire.Send(&copied, c); err != nil {
+			return nil, stateWriteError(err)
+		}
+		if err := os.WriteFile(configFile, copied.Bytes(), 0o600); err != nil {
+			return nil, stateWriteError(err)
+		}
+		if err := os.Symlink(self, MountHelperName); err != nil {
 			return nil, stateWriteError(err)
 		}
 		cmd.Args = []string{c.Run[0], "unshare", MountHelperName}
@@ -180,32 +196,35 @@ func (c reaperConfig) start() (*exec.Cmd, error) {
 	return cmd, cmd.Start()
 }
 
-// relay passes the engine's complaints on, and takes them also when room is gone: a broken pipe would end the engine
-// before it had cleared up.
+// safeStderr passes the engine's standard error on, and keeps accepting it when room is gone: a broken pipe would end the
+// engine before it had cleaned up.
 type safeStderr struct{}
 
 func (safeStderr) Write(p []byte) (int, error) {
-	_, _ = unix.Write(2, p) // os.Stderr would end this process instead
+	_, _ = unix.Write(2, p) // On a broken pipe, os.Stderr would end this process.
 	return len(p), nil
 }
 
-// makeDir makes a container's folder, and removes those that never had a reaper at work.
+// makeDir makes a container's folder, and removes old folders whose reaper never began its work.
 func makeDir(parent, name string) (string, error) {
 	if parent == "" {
 		return "", errors.New("a container needs a folder for its engine's files")
 	}
-	entries, _ := os.ReadDir(parent) // there need be none
+	entries, _ := os.ReadDir(parent) // The folder need not exist.
 	for _, entry := range entries {
 		kept, _ := os.ReadFile(filepath.Join(parent, entry.Name(), ownerFile))
 		if info, err := entry.Info(); err == nil && len(kept) == 0 && time.Since(info.ModTime()) > time.Minute {
 			if held, err := lockDir(filepath.Join(parent, entry.Name())); err == nil {
-				_ = os.RemoveAll(held.Name()) // or a later start does
+				_ = os.RemoveAll(held.Name()) // If this fails, a later start tries again.
 				held.Close()
 			}
 		}
 	}
 	dir := filepath.Join(parent, name)
-	return dir, cmp.Or(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, configFile), nil, 0o600))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return dir, err
+	}
+	return dir, os.WriteFile(filepath.Join(dir, configFile), nil, 0o600)
 }
 
 func lockDir(dir string) (*os.File, error) {
@@ -220,8 +239,8 @@ func lockDir(dir string) (*os.File, error) {
 	return file, nil
 }
 
-// MountHelperName is the name under which this program makes the mounts that Podman has no flag for, and then becomes
-// Podman. It runs under podman unshare, which starts a program by its path.
+// MountHelperName is the stage that makes the mounts for which Podman has no flag, and then executes Podman. It is a path,
+// because podman unshare starts it and can give it no other name.
 const MountHelperName = "./room:stager"
 
 const stageDir = "/stage"

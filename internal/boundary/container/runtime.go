@@ -12,12 +12,13 @@ import (
 // isRunsc reports whether a runtime brings its own /proc and /sys. Any other gets the covers that this kernel needs.
 func isRunsc(runtime string) bool { return filepath.Base(runtime) == "runsc" }
 
-// shortfall judges a room that has turned out to be on this kernel, with namespaces that the host cannot reach to apply the settings.
+// checkSharedKernel handles a room that has turned out to share this kernel, in namespaces whose sysctls the host cannot
+// set. It refuses the room, or returns what the user must be told.
 func (d *driver) checkSharedKernel(nested bool, settings []string) (notes []string, err error) {
 	switch {
 	case isRunsc(d.runtime):
 		return nil, fmt.Errorf("%s has started the room on this machine's kernel, so it is not gVisor; install the real one, or give that runtime its own name", d.runtime)
-	case d.name == "docker" && nested: // its cgroup is the daemon's, and root's
+	case d.name == "docker" && nested: // The container's cgroup is the daemon's, and only root can write it.
 		return []string{"under Docker, a nested sandbox can make cgroup namespaces; --nested=false denies them"}, nil
 	case d.name == "docker":
 		return []string{"under Docker, /proc has Docker's covers and not room's"}, nil
@@ -46,7 +47,7 @@ func needsGroup(l boundary.Limits) (flag string) {
 	return ""
 }
 
-// podmanFlags are those of run that Podman takes wherever its containers are.
+// podmanFlags are the flags of podman run that apply on every system.
 var podmanFlags = []string{
 	"--userns=keep-id", "--pid=private", "--uts=private", "--read-only-tmpfs=false", "--image-volume=ignore", "--systemd=false",
 	"--http-proxy=false", "--no-hosts", "--passwd=false", "--sdnotify=ignore",

@@ -37,7 +37,7 @@ type settings struct {
 	} `toml:"network"`
 }
 
-// settingsFiles lists those that Podman would read, of which each beats those before it.
+// settingsFiles lists the files that Podman would read. Each overrides those before it.
 func settingsFiles() (files []string) {
 	own := os.Getenv("XDG_CONFIG_HOME")
 	if !filepath.IsAbs(own) {
@@ -46,7 +46,7 @@ func settingsFiles() (files []string) {
 	for _, dir := range []string{"/usr/share", "/etc", own} {
 		file := dir + "/containers/containers.conf"
 		files = append(files, file)
-		entries, _ := os.ReadDir(file + ".d") // there need be none
+		entries, _ := os.ReadDir(file + ".d") // The folder need not exist.
 		for _, entry := range entries {
 			if filepath.Ext(entry.Name()) == ".conf" {
 				files = append(files, file+".d/"+entry.Name())
@@ -56,7 +56,7 @@ func settingsFiles() (files []string) {
 	if only := os.Getenv("CONTAINERS_CONF"); only != "" {
 		files = []string{only}
 	}
-	return append(files, os.Getenv("CONTAINERS_CONF_OVERRIDE")) // no file has the empty name
+	return append(files, os.Getenv("CONTAINERS_CONF_OVERRIDE")) // If the variable is not set, the file is not found.
 }
 
 func keptSettings(files []string) ([]byte, error) {
@@ -70,6 +70,6 @@ func keptSettings(files []string) ([]byte, error) {
 			return nil, fmt.Errorf("cannot read Podman's settings in %s: %v; mend the file, or name another in CONTAINERS_CONF", file, err) //nolint:errorlint // not a fault of the state folder
 		}
 	}
-	s.Containers.PidsLimit = 0 // a room has only the limits that it was given
+	s.Containers.PidsLimit = 0 // A room has only the limits that it was given.
 	return toml.Marshal(s)
 }

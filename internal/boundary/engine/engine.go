@@ -91,7 +91,12 @@ func (r *Run) Handshake(ctx context.Context) (*boundary.Instance, error) {
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), r.stop(), errors.New("the engine ended before the room began, and gave no reason; try room doctor"))
 	}
-	instance := &boundary.Instance{Wire: halfClosing{r.Wire}, MemoryKills: r.Group.MemoryKills, Stop: r.stop, OwnKernel: !r.Native && a.Kernel != kernel()}
+	instance := &boundary.Instance{
+		Wire:        halfClosing{r.Wire},
+		MemoryKills: r.Group.MemoryKills,
+		Stop:        r.stop,
+		OwnKernel:   !r.Native && a.Kernel != kernel(),
+	}
 	if a.Failure != "" {
 		err = a
 	} else if r.Native {

@@ -23,7 +23,7 @@ func Find(spec boundary.Request, name, fix string) (string, error) {
 	return file, nil
 }
 
-// Path is PATH without the folders that a room can fill, such as a project's node_modules/.bin.
+// Path returns PATH without the folders that a room can fill, such as a project's node_modules/.bin.
 func Path(spec boundary.Request) string {
 	return hostpath.Without(func(dir string) bool { return Changeable(spec, dir) })
 }
@@ -42,7 +42,8 @@ func CheckPath(spec boundary.Request, flag, file string) error {
 	return nil
 }
 
-// RunscFlags are what gVisor runs a room with, whoever starts it. Sockets and FIFOs work in mounts, as on any boundary.
+// RunscFlags returns the flags with which gVisor runs a room, whoever starts it. Sockets and FIFOs work in mounts, as on any
+// boundary.
 func RunscFlags(mounts []boundary.Mount) []string {
 	// A pin holds only against a process in whose namespace it is. That is the gofer, which directfs goes around.
 	pinned := slices.ContainsFunc(mounts, func(m boundary.Mount) bool { return len(m.Pinned) > 0 })

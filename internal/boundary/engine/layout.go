@@ -15,20 +15,21 @@ import (
 type Layout struct {
 	Program string
 	Mounts  []boundary.Mount // Parents come first. A mount with no Source is empty scratch space.
-	Links   [][2]string      // path and target
+	Links   []boundary.Link
 }
 
 // NewLayout works out the layout of a room.
 func NewLayout(spec boundary.Request) (l Layout, err error) {
 	if spec.Image == "" {
 		l.Mounts, l.Links = boundary.Split(boundary.System())
-		l.Links = append(l.Links, [2]string{"/etc/mtab", "/proc/self/mounts"})
+		l.Links = append(l.Links, rootmount.Mtab)
 	}
 	for _, dir := range []string{"/tmp", "/var/tmp", "/dev/shm"} {
 		l.Mounts = append(l.Mounts, boundary.Mount{Target: dir, Writable: true})
 	}
 	l.Program, err = launch.Self()
-	l.Mounts = rootmount.Visible(slices.Concat(l.Mounts, []boundary.Mount{{Source: l.Program, Target: boundary.Program, Fixed: true}}, spec.Mounts))
+	l.Mounts = append(l.Mounts, boundary.Mount{Source: l.Program, Target: boundary.Program, Fixed: true})
+	l.Mounts = rootmount.Visible(append(l.Mounts, spec.Mounts...))
 	return l, err
 }
 

@@ -63,15 +63,20 @@ func servedMounts(layout []boundary.Mount) (mounts []boundary.Mount) {
 	return mounts
 }
 
-// newBundle takes every mount from the staged tree, where the host's kernel has it as it should be already.
+// newBundle describes a room to runsc. Every mount is taken from the staged root, where the host's kernel already enforces
+// it.
 func newBundle(hostname string, mounts []boundary.Mount) bundle {
 	b := bundle{Version: "1.0.0", Hostname: hostname}
-	b.Root.Path, b.Root.ReadOnly = rootDir, true
+	b.Root.Path = rootDir
+	b.Root.ReadOnly = true
 	uid, gid := os.Geteuid(), os.Getegid()
 	b.Process.User.UID, b.Process.User.GID = uid, gid
-	b.Process.Args, b.Process.Cwd, b.Process.NoNewPrivileges = []string{boundary.Program}, "/", true
+	b.Process.Args = []string{boundary.Program}
+	b.Process.Cwd = "/"
+	b.Process.NoNewPrivileges = true
 	b.Linux.Namespaces = []namespace{{Type: "user"}, {Type: "pid"}, {Type: "mount"}, {Type: "ipc"}, {Type: "uts"}, {Type: "network", Path: "/proc/1/ns/net"}}
-	b.Linux.UIDMappings, b.Linux.GIDMappings = []mapping{{uid, uid, 1}}, []mapping{{gid, gid, 1}}
+	b.Linux.UIDMappings = []mapping{{uid, uid, 1}}
+	b.Linux.GIDMappings = []mapping{{gid, gid, 1}}
 	for _, m := range mounts {
 		switch {
 		case m.Source == "":

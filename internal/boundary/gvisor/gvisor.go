@@ -105,11 +105,11 @@ func (p *pending) Start(ctx context.Context, given boundary.Spec) (instance *bou
 	return instance, err
 }
 
-// tooOld goes by the flag with which runsc keeps a user's uid, since a build from source has no version.
+// tooOld reports whether runsc lacks the flag with which it keeps a user's uid. A build from source has no version to go by.
 func tooOld(ctx context.Context, runsc string) bool {
 	cmd := exec.CommandContext(ctx, runsc, "gofer", "-help")
 	cmd.Env = []string{}
-	help, _ := cmd.CombinedOutput() // it fails either way
+	help, _ := cmd.CombinedOutput() // Runsc exits with a failure after printing its help.
 	return strings.Contains(string(help), "-bundle") && !strings.Contains(string(help), "-uid ")
 }
 
@@ -120,7 +120,13 @@ func (p *pending) start(ctx context.Context, spec boundary.Request, runsc string
 		return nil, err
 	}
 	mounts := servedMounts(layout.Mounts)
-	setup := setupPlan{Plan: rootmount.Plan{Mounts: spec.Mounts, Program: layout.Program, System: boundary.System()}, Address: spec.Address, Runsc: runsc, Path: engine.Path(spec), Bundle: newBundle(spec.Hostname, mounts)}
+	setup := setupPlan{
+		Plan:    rootmount.Plan{Mounts: spec.Mounts, Program: layout.Program, System: boundary.System()},
+		Address: spec.Address,
+		Runsc:   runsc,
+		Path:    engine.Path(spec),
+		Bundle:  newBundle(spec.Hostname, mounts),
+	}
 	stage, err := p.spare.Take(setupStage.Start)
 	if err != nil {
 		return nil, err
@@ -132,8 +138,8 @@ func (p *pending) start(ctx context.Context, spec boundary.Request, runsc string
 	}
 	launch.SendPlan(stage, setup)
 	run := engine.Run{Request: spec, Child: stage.Child, Wire: stage.Sockets[0], Mounts: mounts, Group: group}
-	run.Explain = func(complaint string) error { return explain(complaint, instance != nil) }
-	// The end of PID 1 is the end of all in its namespace. One that has failed gets the time to say why.
+	run.Explain = func(stderr string) error { return explain(stderr, instance != nil) }
+	// Killing PID 1 ends everything in its namespace. A stage that has failed gets a second to say why.
 	run.End = func() {
 		if instance != nil {
 			_ = stage.Kill()
@@ -147,15 +153,15 @@ func (p *pending) start(ctx context.Context, spec boundary.Request, runsc string
 	return instance, nil
 }
 
-func explain(complaint string, guestBegan bool) error {
-	complaint, isStaged := strings.CutPrefix(complaint, staged)
-	complaint = strings.Join(slices.DeleteFunc(strings.Split(complaint, "\n"), isMembarrierWarning), "\n")
-	line, _, _ := strings.Cut(complaint, "\n")
+func explain(stderr string, guestBegan bool) error {
+	stderr, isStaged := strings.CutPrefix(stderr, staged)
+	stderr = strings.Join(slices.DeleteFunc(strings.Split(stderr, "\n"), isMembarrierWarning), "\n")
+	line, _, _ := strings.Cut(stderr, "\n")
 	if cause, ofRun := strings.CutPrefix(line, "running container: "); ofRun || line != "" && isStaged && !guestBegan {
 		return errors.New("runsc: " + cause + "; check that runsc works here, or use another --boundary")
 	}
-	return launch.Failure(complaint)
+	return launch.Failure(stderr)
 }
 
-// isMembarrierWarning knows the warning that runsc gives at each start, for what the setup stage refuses it.
+// isMembarrierWarning recognises the warning that runsc gives at each start because of confine.RefuseQuickBarriers.
 func isMembarrierWarning(line string) bool { return strings.Contains(line, "] membarrier(") }

@@ -9,7 +9,7 @@ func TestAComplaintIsPutDownToWhoMadeIt(t *testing.T) {
 	const warning = "W0101 00:00:00.000000       1 membarrier.go:49] membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED) failed: operation not permitted\n"
 	const ofRunsc = "runsc: no luck; check that runsc works here, or use another --boundary"
 	for _, c := range []struct {
-		complaint  string
+		stderr     string
 		guestBegan bool
 		want       string
 	}{
@@ -20,8 +20,8 @@ func TestAComplaintIsPutDownToWhoMadeIt(t *testing.T) {
 		{staged + warning + "running container: no luck\n", true, ofRunsc},
 		{staged + warning + "the guest failed\n", true, "the guest failed"},
 	} {
-		if got := fmt.Sprint(explain(c.complaint, c.guestBegan)); got != c.want {
-			t.Errorf("%q: got %q", c.complaint, got)
+		if got := fmt.Sprint(explain(c.stderr, c.guestBegan)); got != c.want {
+			t.Errorf("%q: got %q", c.stderr, got)
 		}
 	}
 }

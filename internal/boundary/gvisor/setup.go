@@ -1,7 +1,6 @@
 package gvisor
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -22,25 +21,25 @@ import (
 // SetupName is the name under which this program is the setup stage.
 const SetupName = "room:gvisor"
 
-// The stage covers this folder, in its own namespace. Runsc's sockets need a short path.
+// The setup stage covers stageDir in its own namespace, and builds the root there. Runsc's sockets need a short path.
 const (
 	stageDir = "/dev/shm"
 	rootDir  = stageDir + rootmount.Root
 )
 
-// GVisor's kernel moves its streams to descriptor 256 and up, and waits some 10 ms while its table of them grows. A child's
-// table is as large as its parent's highest descriptor needs, so runsc is left this one, the plan's spent pipe.
+// highFD is a descriptor that runsc is left only to make its descriptor table large. GVisor's kernel moves its streams to
+// 256 and up, and would wait some 10 ms for the table to grow.
 const highFD = launch.SpareFDs
 
-// staged is the stage's last word on its standard error. What follows is runsc's, and later the guest's.
+// staged is the last line that the setup stage writes to standard error. What follows is runsc's, and later the guest's.
 const staged = "room: staged\n"
 
-// plan is what the setup stage reads from its standard input.
+// A setupPlan is what the setup stage reads from its standard input.
 type setupPlan struct {
 	rootmount.Plan
 	Address netip.Addr
 	Runsc   string
-	Path    string // for a runsc that is a script
+	Path    string // PATH, for a runsc that is a script
 	Bundle  bundle
 }
 
@@ -66,11 +65,21 @@ func setup() error {
 		return err
 	}
 	config, err := json.Marshal(p.Bundle)
-	if err := cmp.Or(err, os.WriteFile(stageDir+"/config.json", config, 0o600), writeMappers(), os.Chdir("/")); err != nil {
+	if err != nil {
 		return err
 	}
-	// Both are only for speed. Runsc starts itself three times in a row, and each registers for barriers that only its KVM platform uses.
-	_, _ = unix.Dup3(0, highFD, 0), confine.RefuseQuickBarriers()
+	if err := os.WriteFile(stageDir+"/config.json", config, 0o600); err != nil {
+		return err
+	}
+	if err := writeMappers(); err != nil {
+		return err
+	}
+	if err := os.Chdir("/"); err != nil {
+		return err
+	}
+	// The next two calls are only for speed. Runsc starts itself three times, and each registers for barriers that only its KVM platform uses.
+	_ = unix.Dup3(0, highFD, 0)
+	_ = confine.RefuseQuickBarriers()
 	args := []string{"runsc", "--root=" + stageDir + "/state"}
 	for _, flag := range engine.RunscFlags(p.Mounts) {
 		args = append(args, "--"+flag)
@@ -86,5 +95,8 @@ func writeMappers() error {
 	write := func(kind string) error {
 		return os.WriteFile(stageDir+"/new"+kind+"map", []byte("#!/bin/sh\necho \"$2 $3 $4\" > \"/proc/$1/"+kind+"_map\"\n"), 0o700)
 	}
-	return cmp.Or(write("uid"), write("gid"))
+	if err := write("uid"); err != nil {
+		return err
+	}
+	return write("gid")
 }

@@ -21,7 +21,7 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// A connection that has been silent for this long is made anew.
+// deadAfter is how long a connection may be silent before it is replaced.
 const deadAfter = 15 * time.Second
 
 // A podConn is a pod, and the link to its sidecar.
@@ -34,7 +34,7 @@ type podConn struct {
 	streams [pod.Streams]*wire.Stream
 	asking  sync.Mutex
 
-	lost context.Context // its cause is why the link has ended
+	lost context.Context // Its cause says why the link has ended.
 	lose context.CancelCauseFunc
 }
 
@@ -54,16 +54,17 @@ func isRefusal(err error) bool {
 		"was refused", "dial tcp", "x509: ", "TLS handshake")
 }
 
-// create records a pod before it asks for it, and forgets it only if it is known not to be there.
+// create makes a pod. It records the pod before it asks for it, and forgets it only if it is known not to exist.
 func (r *podRoom) create(ctx context.Context, asked podObject) (*podConn, error) {
-	k, name := r.kubectl, asked.Metadata.Name
+	k := r.kubectl
+	name := asked.Metadata.Name
 	if err := r.save(name, time.Time{}); err != nil {
 		return nil, err
 	}
 	made, err := post(ctx, k, "pods", asked)
 	if err != nil {
 		notAdmitted := kubectlSays(err, "PodSecurity", "denied", "eccomp")
-		if notAdmitted || isRefusal(err) || k.delete("pods", name) == nil { // one that is not found may be on its way
+		if notAdmitted || isRefusal(err) || k.delete("pods", name) == nil { // A pod that is not found may still be on its way.
 			r.forget(name)
 		}
 		if notAdmitted {
@@ -91,14 +92,14 @@ func (p *podConn) execArgs(command ...string) []string {
 	return append([]string{"exec", "--stdin", "--container=" + sidecarContainer, p.name(), "--"}, command...)
 }
 
-// An execution is the standard streams of a kubectl exec.
+// An execStream is the standard input and output of a kubectl exec.
 type execStream struct {
 	*net.UnixConn
 	child *launch.Child
 }
 
 func (e execStream) Close() error {
-	_ = e.child.Kill() // it may have ended
+	_ = e.child.Kill() // The process may have ended already.
 	return e.UnixConn.Close()
 }
 
@@ -119,7 +120,9 @@ func (p *podConn) exec(command ...string) (execStream, error) {
 	}
 	defer theirs.Close()
 	cmd := p.kubectl.command(p.lost, p.execArgs(command...)...)
-	cmd.Stdin, cmd.Stdout, cmd.SysProcAttr.Pdeathsig = theirs, theirs, syscall.SIGKILL
+	cmd.Stdin = theirs
+	cmd.Stdout = theirs
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
 	child, err := launch.Start(cmd)
 	if err != nil {
 		return execStream{}, errors.Join(err, ours.Close())
@@ -127,10 +130,12 @@ func (p *podConn) exec(command ...string) (execStream, error) {
 	return execStream{ours, child}, nil
 }
 
-// The script says when it runs, and when it has the program. Nothing more is sent until then, since head may read too much.
+// receive is the script that takes this program into a pod and executes it. It prints a line when it runs, and another when
+// it has the program. Nothing more is sent until then, since head may read too much.
 const receive = `echo; head -c "$0" > "$1.part" && chmod 555 "$1.part" && mv "$1.part" "$1" && echo && exec "$@"`
 
-// upload reports whether the container was there to run the script.
+// upload copies this program into the sidecar's container, and starts a Relay there. It reports in reached whether the
+// container was there to run the script.
 func (p *podConn) upload() (e execStream, reached bool, err error) {
 	program, err := os.Open("/proc/self/exe")
 	if err != nil {
@@ -150,7 +155,8 @@ func (p *podConn) upload() (e execStream, reached bool, err error) {
 	if !said() {
 		return e, false, e.failure()
 	}
-	if _, _ = io.Copy(e, io.NewSectionReader(program, 0, size)); !said() {
+	_, _ = io.Copy(e, io.NewSectionReader(program, 0, size))
+	if !said() {
 		return e, true, fmt.Errorf("room could not be copied into the pod (%w); %s", e.failure(), needsShell)
 	}
 	return e, true, e.SetDeadline(time.Time{})
@@ -179,9 +185,10 @@ func (p *podConn) relay() (execStream, error) {
 	return p.exec(pod.Program, pod.Name, string(pod.Relay))
 }
 
-// open starts a session over a first connection.
+// open starts a session over a first connection, and opens its streams.
 func (p *podConn) open(first execStream) error {
-	greeted, ended := make(chan struct{}), make(chan error, 1)
+	greeted := make(chan struct{})
+	ended := make(chan error, 1)
 	go func() {
 		err := p.carry(first, func() { close(greeted) })
 		select {
@@ -200,7 +207,7 @@ func (p *podConn) open(first execStream) error {
 	for i := 0; i < pod.Streams && err == nil; i++ {
 		p.streams[i], err = session.Open()
 	}
-	go func() { // a sidecar opens none
+	go func() { // A sidecar opens no streams, so any that arrives is reset.
 		for stream, err := session.Accept(); err == nil; stream, err = session.Accept() {
 			_ = stream.Reset()
 		}
@@ -211,7 +218,7 @@ func (p *podConn) open(first execStream) error {
 
 var errBroken = errors.New("the pod has sent something that no guest of room's would, so it was ended; its files are kept as of their last sync")
 
-// carry returns when the connection has ended or gone silent.
+// carry runs the link over one connection, until that ends or goes silent.
 func (p *podConn) carry(e execStream, greeted func()) error {
 	done := make(chan struct{})
 	defer close(done)
@@ -227,7 +234,7 @@ func (p *podConn) carry(e execStream, greeted func()) error {
 			}
 		}
 	}()
-	_, _ = e.Write(p.session[:]) // the next step fails too
+	_, _ = e.Write(p.session[:]) // If this fails, so does the next step.
 	if err := p.link.Carry(struct {
 		io.ReadWriter
 		io.Closer
@@ -240,7 +247,7 @@ func (p *podConn) carry(e execStream, greeted func()) error {
 
 var errUnreachable = errors.New("the pod cannot be reached")
 
-// resume makes connection after connection, and gives the reason for which it has stopped.
+// resume reconnects whenever the connection fails, and returns why it has stopped doing so.
 func (p *podConn) resume(last error) error {
 	const first, longest = 100 * time.Millisecond, 10 * time.Second
 	for pause, warned := time.Duration(0), false; p.lost.Err() == nil && !errors.Is(last, errBroken); {
@@ -258,12 +265,14 @@ func (p *podConn) resume(last error) error {
 		time.Sleep(pause)
 		pause = min(max(first, 2*pause), longest)
 		e, err := p.relay()
-		if last = err; err == nil {
+		last = err
+		if err == nil {
 			last = p.carry(e, func() {
 				if warned {
 					p.warn("the connection to the pod is back")
 				}
-				pause, warned = 0, false
+				pause = 0
+				warned = false
 			})
 			time.Sleep(first)
 		}
@@ -271,7 +280,7 @@ func (p *podConn) resume(last error) error {
 	return cmp.Or(context.Cause(p.lost), last)
 }
 
-// ask gives up on the link if the context ends first.
+// ask sends the sidecar a request and waits for its report. If ctx ends first, or the exchange fails, the link is ended.
 func (p *podConn) ask(ctx context.Context, q pod.Request) (r pod.Report, err error) {
 	defer context.AfterFunc(ctx, func() { p.lose(context.Cause(ctx)) })()
 	p.asking.Lock()
@@ -280,7 +289,7 @@ func (p *podConn) ask(ctx context.Context, q pod.Request) (r pod.Report, err err
 		r, err = wire.Receive[pod.Report](p.streams[pod.Control], pod.LargestReport)
 	}
 	if err != nil {
-		p.lose(errBroken) // unless it has a cause
+		p.lose(errBroken) // An earlier cause is kept.
 		return r, context.Cause(p.lost)
 	}
 	r.Failure = fmt.Sprintf("%.1000s", text.Line(r.Failure))
@@ -288,10 +297,10 @@ func (p *podConn) ask(ctx context.Context, q pod.Request) (r pod.Report, err err
 }
 
 func (p *podConn) remove() error {
-	if p.streams[pod.Control] != nil { // the kubelet does not see a deletion while it waits for the sidecar's hook
+	if p.streams[pod.Control] != nil { // The kubelet does not see a deletion while it waits for the sidecar's hook.
 		ctx, cancel := context.WithTimeout(context.Background(), link.Beat)
 		defer cancel()
-		_, _ = p.ask(ctx, pod.Request{Release: true}) // or it gives up by itself
+		_, _ = p.ask(ctx, pod.Request{Release: true}) // If this fails, the sidecar gives up by itself.
 	}
 	p.lose(net.ErrClosed)
 	return p.kubectl.remove("pods", p.name())

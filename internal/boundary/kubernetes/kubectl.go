@@ -21,14 +21,14 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-// A cluster is where a pod is. It stays the same if the user goes on to another context.
+// A cluster says where a pod is. It stays the same if the user switches to another context.
 type cluster struct {
 	Config             []string // the files of KUBECONFIG
 	Context, Namespace string
-	Server             string `json:",omitempty"` // its address, which older records lack
+	Server             string `json:",omitempty"` // the API server's address; older records lack it
 }
 
-// A kubectl is the user's own, with their environment, which a login plug-in may need.
+// A kubectl runs the user's own kubectl, with their environment, which a login plug-in may need.
 type kubectl struct {
 	cluster
 	program, path string
@@ -45,7 +45,7 @@ func configFiles() (files []string) {
 	return files
 }
 
-// newKubectl takes the fix for a configuration that is in a room's reach.
+// newKubectl finds kubectl, and refuses a configuration that a room could change. The refusal ends with fix.
 func newKubectl(spec boundary.Request, c cluster, fix string) (kubectl, error) {
 	for _, file := range c.Config {
 		if engine.Changeable(spec, file) {
@@ -56,7 +56,7 @@ func newKubectl(spec boundary.Request, c cluster, fix string) (kubectl, error) {
 	return kubectl{c, program, engine.Path(spec)}, err
 }
 
-// view gives what the configuration says now, of the current context if the kubectl has none.
+// view returns what the configuration says now of k's context, or of the current one if k has none.
 func (k kubectl) view(ctx context.Context) (cluster, error) {
 	out, err := k.run(ctx, nil, "config", "view", "--minify", "--output=jsonpath={.contexts[0].context.namespace} {.clusters[0].cluster.server} {.current-context}")
 	c := cluster{Config: k.Config}
@@ -104,14 +104,17 @@ func (k kubectl) command(ctx context.Context, args ...string) *exec.Cmd {
 	}
 	cmd := exec.CommandContext(ctx, k.program, args...)
 	cmd.Env = append(hostpath.Environ(), "PATH="+k.path, "KUBECONFIG="+strings.Join(k.Config, ":"))
-	cmd.Dir, cmd.SysProcAttr, cmd.WaitDelay = "/", &syscall.SysProcAttr{Setsid: true}, time.Second // the terminal is the room's
+	cmd.Dir = "/"
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	cmd.WaitDelay = time.Second // The user's terminal belongs to the room.
 	return cmd
 }
 
-// A complaint is what kubectl has said of a failure.
+// A kubectlError is what kubectl has printed about a failure.
 type kubectlError string
 
-// parseKubectlError takes all that the server has said last, or else the last line that is no log line and no warning.
+// parseKubectlError takes the server's last error from kubectl's standard error, or else the last line that is no log line
+// and no warning.
 func parseKubectlError(stderr string) kubectlError {
 	if i := strings.LastIndex("\n"+stderr, "\nError from server"); i >= 0 {
 		stderr = strings.Join(strings.Fields(stderr[i:]), " ")
@@ -128,13 +131,14 @@ func (c kubectlError) Error() string {
 	return fmt.Sprintf("%.500s", cmp.Or(string(c), "kubectl has ended"))
 }
 
-// is reports whether an error is a complaint with any of these words.
+// kubectlSays reports whether err is a kubectlError with any of these words. Kubectl gives its failures no codes.
 func kubectlSays(err error, words ...string) bool {
 	c, ok := errors.AsType[kubectlError](err)
 	return ok && slices.ContainsFunc(words, func(word string) bool { return strings.Contains(string(c), word) })
 }
 
-// isGone goes by the API's own words, since a proxy in front of it may answer 404 too.
+// isGone reports whether the API says that the named object does not exist. It goes by the API's own words, since a proxy in
+// front of it may answer 404 too.
 func isGone(err error, name string) bool { return kubectlSays(err, fmt.Sprintf("%q not found", name)) }
 
 func (k kubectl) run(ctx context.Context, input []byte, args ...string) ([]byte, error) {
@@ -142,7 +146,8 @@ func (k kubectl) run(ctx context.Context, input []byte, args ...string) ([]byte,
 	defer cancel()
 	var stderr bytes.Buffer
 	cmd := k.command(ctx, args...)
-	cmd.Stdin, cmd.Stderr = bytes.NewReader(input), &stderr
+	cmd.Stdin = bytes.NewReader(input)
+	cmd.Stderr = &stderr
 	out, err := cmd.Output()
 	if errors.As(err, new(*exec.ExitError)) {
 		err = cmp.Or(context.Cause(ctx), error(parseKubectlError(stderr.String())))
@@ -150,7 +155,7 @@ func (k kubectl) run(ctx context.Context, input []byte, args ...string) ([]byte,
 	return out, err
 }
 
-// url is for a raw request, which spares kubectl the fetching of the cluster's kinds and schemas.
+// url returns the flag for a raw request, which saves kubectl from fetching the cluster's kinds and schemas.
 func (k kubectl) url(resource string) string {
 	group := "api/v1"
 	if strings.HasPrefix(resource, "networkpolicies") {
@@ -167,22 +172,22 @@ func get[T any](ctx context.Context, k kubectl, resource string) (object T, err 
 	return object, err
 }
 
-// post gives the object as the cluster has admitted it.
+// post creates an object, and returns it as the cluster has admitted it.
 func post[T any](ctx context.Context, k kubectl, kinds string, object T) (made T, err error) {
-	out, _ := json.Marshal(object) // which cannot fail
+	out, _ := json.Marshal(object) // This cannot fail.
 	if out, err = k.run(ctx, out, "create", "--filename=-", k.url(kinds)); err == nil {
 		err = json.Unmarshal(out, &made)
 	}
 	return made, err
 }
 
-// erase goes on even if the run has been interrupted.
+// delete deletes an object, even if the run has been interrupted.
 func (k kubectl) delete(kinds, name string) error {
-	_, err := k.run(context.Background(), nil, "delete", "--interactive=false", k.url(kinds+"/"+name)) // whatever the user's kuberc says
+	_, err := k.run(context.Background(), nil, "delete", "--interactive=false", k.url(kinds+"/"+name)) // The user's kuberc may turn prompts on.
 	return err
 }
 
-// remove is erase, for which what is gone already is no failure.
+// remove is delete, except that an object which is already gone is no failure.
 func (k kubectl) remove(kinds, name string) error {
 	err := k.delete(kinds, name)
 	if isGone(err, name) {

@@ -100,7 +100,7 @@ func start(ctx context.Context, spec boundary.Request) (_ *boundary.Instance, er
 	}
 	defer func() {
 		if err != nil {
-			_ = r.stop() // err says more
+			_ = r.stop() // The first error says more.
 			err = cmp.Or(context.Cause(ctx), err)
 		}
 	}()
@@ -114,15 +114,15 @@ func start(ctx context.Context, spec boundary.Request) (_ *boundary.Instance, er
 	if obstacle != "" && r.Limits.Pids > 0 && r.Runtime == "" {
 		return nil, errors.New("--pids cannot be enforced: with no user namespace, it would count all that has your uid on the node; drop it, or " + otherWay)
 	}
-	arrival, err := r.populate(ctx, pod.Network{Isolated: obstacle == "", Address: r.Address})
+	report, err := r.populate(ctx, pod.Network{Isolated: obstacle == "", Address: r.Address})
 	if err != nil {
 		return nil, err
 	}
-	if err := r.checkLimits(arrival); err != nil {
+	if err := r.checkLimits(report); err != nil {
 		return nil, err
 	}
 	var notes []boundary.Note
-	if obstacle != "" { // no sooner, since some plug-ins wait for the pod's address to be in its status, and that for its containers
+	if obstacle != "" { // This comes after populate: some network plug-ins wait for the pod's address, which waits for its containers.
 		if err := r.denyAll(ctx); err != nil {
 			return nil, fmt.Errorf("the room can have no network namespace in this pod (%.200s), and %w", obstacle, err)
 		}
@@ -132,8 +132,14 @@ func start(ctx context.Context, spec boundary.Request) (_ *boundary.Instance, er
 		return nil, err
 	}
 	instance := &boundary.Instance{
-		Wire: r.pod.streams[pod.Wire], Env: r.imageEnv(arrival.Env), OwnKernel: true, Notes: notes,
-		Sync: r.sync, Finish: r.finish, Remarks: r.remarks, Stop: r.stop,
+		Wire:      r.pod.streams[pod.Wire],
+		Env:       r.imageEnv(report.Env),
+		OwnKernel: true,
+		Notes:     notes,
+		Sync:      r.sync,
+		Finish:    r.finish,
+		Remarks:   r.files.Remarks,
+		Stop:      r.stop,
 	}
 	if spec.Limits.Memory > 0 {
 		instance.MemoryKills = r.memoryKills
@@ -144,8 +150,8 @@ func start(ctx context.Context, spec boundary.Request) (_ *boundary.Instance, er
 const policyNote = "a NetworkPolicy is this room's wall, and was seen to hold against a canary pod; " +
 	"it does not stop what the cluster allows all pods, such as their own node or its DNS, and the room can make no sandboxes"
 
-// enclose makes a pod, and gives what keeps its room from having a network namespace, or "". A runtime's default seccomp
-// profile seldom allows one, so the pod does without that profile if it has to and may.
+// createPod makes a pod and connects to it. It returns what keeps the room from having a network namespace there, or "". A
+// runtime's default seccomp profile seldom allows one, so the pod does without that profile if it has to and may.
 func (r *podRoom) createPod(ctx context.Context) (obstacle string, err error) {
 	const restricted, relaxed = true, false
 	tries := []bool{relaxed, restricted}
@@ -166,7 +172,8 @@ func (r *podRoom) createPod(ctx context.Context) (obstacle string, err error) {
 			return "", err
 		}
 		tried, err := r.pod.ask(ctx, pod.Request{Try: &pod.Network{Isolated: true, Address: r.Address}})
-		if obstacle = tried.Failure; err != nil || obstacle == "" {
+		obstacle = tried.Failure
+		if err != nil || obstacle == "" {
 			return "", err
 		}
 	}
@@ -190,10 +197,11 @@ func (r *podRoom) checkLimits(found pod.Report) error {
 	return nil
 }
 
-// imageEnv leaves out what the cluster has added.
+// imageEnv returns the image's own variables: those of the container, less what the cluster has added.
 func (r *podRoom) imageEnv(env []string) []string {
 	return slices.DeleteFunc(env, func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
-		return strings.HasPrefix(name, "KUBERNETES_") || name == "HOSTNAME" || slices.ContainsFunc(r.pod.container(roomContainer).Env, func(v envVar) bool { return v.Name == name })
+		injected := slices.ContainsFunc(r.pod.container(roomContainer).Env, func(v envVar) bool { return v.Name == name })
+		return injected || strings.HasPrefix(name, "KUBERNETES_") || name == "HOSTNAME"
 	})
 }

@@ -21,13 +21,13 @@ import (
 
 const format = 1
 
-// A record is of a pod that has been asked for, and has not been removed.
+// A record stands for a pod that has been asked for and has not been removed. It lets a later command fetch the pod's work.
 type record struct {
 	Format     int
 	Cluster    cluster
 	Name       string
-	Began      time.Time `json:",omitzero"` // if it may have work that the host lacks
-	Abandoned  time.Time `json:",omitzero"` // when that was first noticed, and so before the room's files were changed again
+	Began      time.Time `json:",omitzero"` // set while the pod may have work that the host lacks; see podRoom.began
+	Abandoned  time.Time `json:",omitzero"` // when a later command first found the pod left, which is before the room's files changed again
 	Expires    time.Time
 	Mounts     []boundary.Mount `json:",omitempty"` // the writable ones
 	SyncConfig remote.Config    `json:"Errand"`
@@ -47,11 +47,20 @@ func recordFile(spec boundary.Request, pod string) string {
 func (r *podRoom) forget(pod string) { os.Remove(recordFile(r.Request, pod)) }
 
 func (r *podRoom) save(pod string, began time.Time) error {
+	saved := record{
+		Format:     format,
+		Cluster:    r.kubectl.cluster,
+		Name:       pod,
+		Began:      began,
+		Expires:    time.Now().Add(lifetime + r.Timeout),
+		Mounts:     slices.DeleteFunc(rootmount.Visible(r.Mounts), func(m boundary.Mount) bool { return !m.Writable }),
+		SyncConfig: r.syncConfig,
+	}
 	err := os.MkdirAll(recordsDir(r.Request), 0o700)
-	if err = cmp.Or(err, record{
-		Format: format, Cluster: r.kubectl.cluster, Name: pod, Began: began, Expires: time.Now().Add(lifetime + r.Timeout), SyncConfig: r.syncConfig,
-		Mounts: slices.DeleteFunc(rootmount.Visible(r.Mounts), func(m boundary.Mount) bool { return !m.Writable }),
-	}.write(recordFile(r.Request, pod))); err != nil {
+	if err == nil {
+		err = saved.write(recordFile(r.Request, pod))
+	}
+	if err != nil {
 		return fmt.Errorf("cannot record the pod: %w; free some space there", err)
 	}
 	return nil
@@ -62,18 +71,18 @@ func (left record) write(file string) error {
 	if err != nil {
 		return err
 	}
-	return statefile.WriteFile(file, data, 0o600) // after a power cut, it is the only way to the pod's work
+	return statefile.WriteFile(file, data, 0o600) // After a power cut, the record is the only way to the pod's work.
 }
 
 // A leftover is a record as a later command finds it.
 type leftover struct {
 	record
 	pod, file string
-	err       error // why it has to stay
+	err       error // why the record cannot be read
 }
 
 func readLeftovers(spec boundary.Request) (all []*leftover) {
-	entries, _ := os.ReadDir(recordsDir(spec)) // which most rooms lack
+	entries, _ := os.ReadDir(recordsDir(spec)) // Most rooms have no such folder.
 	for _, entry := range entries {
 		if pod, isRecord := strings.CutSuffix(entry.Name(), recordSuffix); isRecord {
 			left := &leftover{pod: pod, file: recordFile(spec, pod)}
@@ -87,7 +96,7 @@ func readLeftovers(spec boundary.Request) (all []*leftover) {
 	return all
 }
 
-// notice notes from when on the room's files may be newer than the pod's.
+// notice sets Abandoned, the time from which the room's files may be newer than the pod's.
 func (left *leftover) notice() error {
 	if left.err != nil || left.Began.IsZero() || !left.Abandoned.IsZero() {
 		return nil //nolint:nilerr // settle reports it
@@ -96,7 +105,7 @@ func (left *leftover) notice() error {
 	return left.write(left.file)
 }
 
-// settle calls f, and forgets the pod if that succeeds or the pod is past its deadline.
+// settle calls f with the pod's cluster, and removes the record if that succeeds or the pod is past its deadline.
 func (left *leftover) settle(ctx context.Context, spec boundary.Request, f func(kubectl) error) error {
 	k, err := newKubectl(spec, left.Cluster, "copy it elsewhere, check the copy, and name that as Config in "+left.file)
 	if err = cmp.Or(left.err, err); err == nil {
@@ -143,7 +152,7 @@ func recoverPods(ctx context.Context, spec boundary.Request) (failure error) {
 		failure = err
 	}
 	all := readLeftovers(spec)
-	for _, left := range all { // before any pod's files land, which another's must not replace
+	for _, left := range all { // All are noticed before any pod's files land, so that another pod's do not replace those.
 		fail(left, left.notice())
 	}
 	if failure != nil {
@@ -155,6 +164,7 @@ func recoverPods(ctx context.Context, spec boundary.Request) (failure error) {
 	return failure
 }
 
+// bringBack fetches the pod's work, if it may have any, and removes the pod.
 func (left *leftover) bringBack(ctx context.Context, spec boundary.Request, k kubectl) error {
 	if left.Began.IsZero() {
 		return k.remove("pods", left.Name)
@@ -173,33 +183,43 @@ func (left *leftover) bringBack(ctx context.Context, spec boundary.Request, k ku
 		return err
 	}
 	left.Began = time.Time{}
-	return cmp.Or(left.write(left.file), r.pod.remove())
+	errRecord := left.write(left.file)
+	errRemove := r.pod.remove() // The work is back, so the pod goes even if the record cannot be written.
+	return cmp.Or(errRecord, errRemove)
 }
 
-// recall takes up the mounts and the configuration of an earlier run.
+// recall takes the mounts and the file sync's configuration from an earlier run's record, and marks the mounts that have
+// gone since as Lost.
 func (r *podRoom) recall(left record) {
-	r.Mounts, r.syncConfig, r.Progress = nil, left.SyncConfig, nil
-	r.syncConfig.Resumed, r.syncConfig.Trees = true, slices.Clone(left.SyncConfig.Trees)
+	r.Mounts = nil
+	r.syncConfig = left.SyncConfig
+	r.Progress = nil
+	r.syncConfig.Resumed = true
+	r.syncConfig.Trees = slices.Clone(left.SyncConfig.Trees)
 	if r.Disk > r.syncConfig.Limits.Bytes {
 		r.syncConfig.Limits = remote.NewConfig(nil, r.Disk).Limits
 	}
 	for _, m := range left.Mounts {
-		seen, lost := left.Abandoned, false
+		seen := left.Abandoned
+		lost := false
 		if !r.owns(m) {
 			now, _ := filepath.EvalSymlinks(m.Source)
-			seen, lost = left.Began, now != m.Source
+			seen = left.Began
+			lost = now != m.Source
 		}
 		if !lost {
 			r.Mounts = append(r.Mounts, m)
 		}
 		for i := range r.syncConfig.Trees {
 			if t := &r.syncConfig.Trees[i]; t.Path == m.Target {
-				t.Seen, t.Lost = seen, lost
+				t.Seen = seen
+				t.Lost = lost
 			}
 		}
 	}
 }
 
+// fetch connects to a pod that an earlier run has left, and syncs for the last time.
 func (r *podRoom) fetch(ctx context.Context) error {
 	first, err := r.pod.relay()
 	if err != nil {
@@ -216,7 +236,7 @@ func (r *podRoom) fetch(ctx context.Context) error {
 		_, err = r.lastSync(ctx)
 	}
 	r.pod.lose(context.Canceled)
-	for _, remark := range r.remarks() {
+	for _, remark := range r.files.Remarks() {
 		r.pod.warn("%s", remark)
 	}
 	return err

@@ -26,7 +26,7 @@ const (
 // lifetime is how long a pod may last beyond the run's own time limit.
 const lifetime = 24 * time.Hour
 
-// IDs gives those of a room's user. The restricted profile allows no root.
+// IDs returns the uid and gid of a room's user in a pod. The restricted profile allows no root.
 func IDs() (uid, gid int) {
 	if os.Geteuid() == 0 {
 		return 1000, 1000
@@ -34,7 +34,8 @@ func IDs() (uid, gid int) {
 	return os.Geteuid(), os.Getegid()
 }
 
-// waitForProgram is the command of a role that has to wait for this program to arrive, which may take some minutes.
+// waitForProgram returns the command that waits for this program to arrive in the pod, which may take some minutes, and then
+// runs a role.
 func waitForProgram(role pod.Role) []string {
 	return []string{"sh", "-c", `n=0; until test -e "$0"; do
 	if test $n -lt 100; then sleep 0.05 || sleep 1; elif test $n -lt 700; then sleep 1; else exit 1; fi; n=$((n+1))
@@ -43,26 +44,28 @@ done; exec "$0" "$@"`, pod.Program, pod.Name, string(role)}
 
 func newContainer(name, image string, command []string, mounts ...volumeMount) container {
 	c := container{Name: name, Image: image, Command: command, Dir: "/", Mounts: mounts, MessagePolicy: "FallbackToLogsOnError"}
-	c.Security.ReadOnlyRoot, c.Security.Capabilities.Drop = true, []string{"ALL"}
+	c.Security.ReadOnlyRoot = true
+	c.Security.Capabilities.Drop = []string{"ALL"}
 	return c
 }
 
-// sidecarPod has only a sidecar, and meets the restricted profile.
+// sidecarPod returns a pod that has only the sidecar's container, and meets the restricted profile.
 func sidecarPod(spec boundary.Request, component string, lasts time.Duration) podObject {
 	name := component + "-" + strings.ToLower(rand.Text()[:12])
-	sidecar := newContainer(sidecarContainer, cmp.Or(spec.CarrierImage, spec.Image), waitForProgram(pod.Sidecar), volumeMount{Volume: "files", Path: pod.Dir})
+	files := volumeMount{Volume: "files", Path: pod.Dir}
+	sidecar := newContainer(sidecarContainer, cmp.Or(spec.CarrierImage, spec.Image), waitForProgram(pod.Sidecar), files)
 	sidecar.Resources = resources{Requests: amounts{"10m", "32Mi"}, Limits: amounts{"1", "1Gi"}}
 	uid, gid := IDs()
 	return podObject{
 		typeOf: typeOf{"v1", "Pod"},
 		Metadata: metadata{
 			Name: name,
-			// A mesh's proxy would take the pod's traffic, and a drained node the room's latest work.
+			// These keep away a service mesh, whose proxy would take the pod's traffic, and evictions, which would lose work.
 			Labels: map[string]string{"app.kubernetes.io/managed-by": "room", "app.kubernetes.io/component": component, podLabel: name, "sidecar.istio.io/inject": "false"},
 			Annotations: map[string]string{
 				"kubernetes.io/description": "the room " + remote.Label(spec), "linkerd.io/inject": "disabled",
 				"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true",
-				"dev.gvisor.empty-dir.files.force-shared": "true", // or it keeps the files where the kubelet cannot mount them
+				"dev.gvisor.empty-dir.files.force-shared": "true", // Otherwise gVisor keeps the files where the kubelet cannot mount them.
 			},
 		},
 		Spec: podSpec{
@@ -74,22 +77,25 @@ func sidecarPod(spec boundary.Request, component string, lasts time.Duration) po
 	}
 }
 
-// manifest has the kubelet make every mount, since a restricted pod can make none.
+// manifest returns the room's pod. The kubelet makes every mount, since a restricted pod can make none.
 func (r *podRoom) manifest(restricted bool) podObject {
 	p := sidecarPod(r.Request, "room", lifetime+r.Timeout)
 	p.Spec.Containers[0].Lifecycle.PostStart.Exec.Command = waitForProgram(pod.Hook)
 	if restricted {
 		p.Spec.Security.Sysctls = []sysctl{{"net.ipv4.ip_unprivileged_port_start", "0"}}
 	} else {
-		p.Spec.Security.Seccomp.Type = "Unconfined" // the guest has its own
+		p.Spec.Security.Seccomp.Type = "Unconfined" // The guest applies its own filter.
 	}
-	c := newContainer(roomContainer, r.Image, []string{boundary.Program, pod.Name, string(pod.Init)}, volumeMount{"files", boundary.Program, path.Base(pod.Program), true})
+	program := volumeMount{"files", boundary.Program, path.Base(pod.Program), true}
+	c := newContainer(roomContainer, r.Image, []string{boundary.Program, pod.Name, string(pod.Init)}, program)
 	for i, t := range r.syncConfig.Trees {
 		c.Mounts = append(c.Mounts, volumeMount{"files", t.Path, fmt.Sprint(pod.TreesDir, "/", i), !t.Writable})
 	}
 	for i, dir := range []string{"/tmp", "/var/tmp"} {
-		if name := fmt.Sprint("tmp", i); !slices.ContainsFunc(c.Mounts, func(m volumeMount) bool { return m.Path == dir }) {
-			c.Mounts, p.Spec.Volumes = append(c.Mounts, volumeMount{Volume: name, Path: dir}), append(p.Spec.Volumes, volume{name, &emptyDir{}})
+		name := fmt.Sprint("tmp", i)
+		if !slices.ContainsFunc(c.Mounts, func(m volumeMount) bool { return m.Path == dir }) {
+			c.Mounts = append(c.Mounts, volumeMount{Volume: name, Path: dir})
+			p.Spec.Volumes = append(p.Spec.Volumes, volume{name, &emptyDir{}})
 		}
 	}
 	slices.SortFunc(c.Mounts, func(a, b volumeMount) int { return strings.Compare(a.Path, b.Path) })

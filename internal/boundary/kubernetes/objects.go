@@ -144,7 +144,7 @@ type amounts struct {
 	Memory string `json:"memory,omitempty"`
 }
 
-// A cause is in a status, a condition, a container's state or an event.
+// A cause is the reason and the message in a status, a condition, a container's state or an event.
 type cause struct {
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
@@ -205,7 +205,7 @@ type selector struct {
 	} `json:"matchExpressions,omitempty"`
 }
 
-// selects takes an operator that it does not know to match.
+// selects reports whether the selector matches a pod's labels. An operator that it does not know counts as a match.
 func (s selector) selects(labels map[string]string) bool {
 	for key, want := range s.Labels {
 		if value, has := labels[key]; !has || value != want {

@@ -10,17 +10,16 @@ import (
 	"github.com/agent-room/room/internal/boundary/kubernetes/pod"
 )
 
-// How long a policy may take to come into force, and how many tries in a row have to fail.
 const (
-	policyPatience = 10 * time.Second
-	blockedTries   = 3
+	policyPatience = 10 * time.Second // how long a NetworkPolicy may take to come into force
+	blockedTries   = 3                // how many tries in a row have to fail before the canary counts as blocked
 )
 
 const otherWay = "give a --namespace whose pods may have the seccomp profile Unconfined, or a --runtime such as gVisor"
 
 func (p *podConn) selector() selector { return selector{Labels: map[string]string{podLabel: p.name()}} }
 
-// addPolicy makes one that goes with the pod.
+// addPolicy makes a NetworkPolicy that the pod owns, so that it is deleted with the pod.
 func (p *podConn) addPolicy(ctx context.Context, name string, spec policySpec) error {
 	_, err := post(ctx, p.kubectl, "networkpolicies", policyObject{
 		typeOf{"networking.k8s.io/v1", "NetworkPolicy"},
@@ -32,13 +31,14 @@ func (p *podConn) addPolicy(ctx context.Context, name string, spec policySpec) e
 	return nil
 }
 
-// denyAll cuts the room's pod off, and shows that. The pod first reaches a canary by an exception, and then must not without it.
+// denyAll cuts the room's pod off with a NetworkPolicy, and proves that it holds. The pod first has to reach a canary by an
+// exception, and then must not reach it without one.
 func (r *podRoom) denyAll(ctx context.Context) error {
 	policies, err := get[list[policyObject]](ctx, r.kubectl, "networkpolicies")
 	if err != nil {
 		return r.kubectl.explain("read the NetworkPolicies", err)
 	}
-	for _, other := range policies.Items { // which add up, and may allow all but the canary
+	for _, other := range policies.Items { // Policies add up, so another may allow everything but the canary.
 		if other.Spec.Pods.selects(r.pod.Metadata.Labels) && len(other.Spec.Egress)+len(other.Spec.Ingress) > 0 {
 			return fmt.Errorf("the NetworkPolicy %.200s would let its traffic through; have that leave out pods labelled app.kubernetes.io/managed-by=room, or %s", other.Metadata.Name, otherWay)
 		}
@@ -52,10 +52,12 @@ func (r *podRoom) denyAll(ctx context.Context) error {
 	}
 	defer r.drop(canary)
 	exception := canary.name() + "-exception"
-	if err := canary.addPolicy(ctx, canary.name(), policySpec{Pods: canary.selector(), Types: []string{"Ingress"}, Ingress: []rule{{From: []peer{{r.pod.selector()}}}}}); err != nil {
+	fromRoom := policySpec{Pods: canary.selector(), Types: []string{"Ingress"}, Ingress: []rule{{From: []peer{{r.pod.selector()}}}}}
+	if err := canary.addPolicy(ctx, canary.name(), fromRoom); err != nil {
 		return err
 	}
-	if err := canary.addPolicy(ctx, exception, policySpec{Pods: r.pod.selector(), Types: []string{"Egress"}, Egress: []rule{{To: []peer{{canary.selector()}}}}}); err != nil {
+	toCanary := policySpec{Pods: r.pod.selector(), Types: []string{"Egress"}, Egress: []rule{{To: []peer{{canary.selector()}}}}}
+	if err := canary.addPolicy(ctx, exception, toCanary); err != nil {
 		return err
 	}
 	addrs, err := canary.echo(ctx)
@@ -71,7 +73,7 @@ func (r *podRoom) denyAll(ctx context.Context) error {
 	if err := r.pod.awaitReach(ctx, addrs, 0, blockedTries, "this cluster does not enforce NetworkPolicy: it reached a canary pod through one that denies all"); err != nil {
 		return err
 	}
-	if _, err := canary.ask(ctx, pod.Request{}); err != nil { // the silence may have been the canary's own
+	if _, err := canary.ask(ctx, pod.Request{}); err != nil { // The canary must still be alive, or its silence has proved nothing.
 		return fmt.Errorf("its canary was lost: %w", err)
 	}
 	return nil
@@ -103,10 +105,13 @@ func (p *podConn) echo(ctx context.Context) (addrs []netip.Addr, err error) {
 	return addrs, nil
 }
 
+// awaitReach waits until exactly want tries reach the canary, so many times in a row. If that takes too long, it fails with
+// the message otherwise.
 func (p *podConn) awaitReach(ctx context.Context, addrs []netip.Addr, want, times int, otherwise string) error {
 	for began, inARow := time.Now(), 0; inARow < times; time.Sleep(50 * time.Millisecond) {
 		r, err := p.ask(ctx, pod.Request{Reach: addrs})
-		if inARow++; err != nil {
+		inARow++
+		if err != nil {
 			return err
 		} else if r.Reached != want && time.Since(began) > policyPatience {
 			return errors.New(otherwise + "; " + otherWay)

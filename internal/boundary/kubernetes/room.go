@@ -1,7 +1,6 @@
 package kubernetes
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,7 +33,10 @@ type podRoom struct {
 }
 
 func (r *podRoom) startFileSync() (err error) {
-	if err := cmp.Or(os.RemoveAll(r.Dir), os.MkdirAll(r.Dir, 0o700)); err != nil {
+	if err := os.RemoveAll(r.Dir); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(r.Dir, 0o700); err != nil {
 		return err
 	}
 	defer os.RemoveAll(r.Dir)
@@ -42,7 +44,8 @@ func (r *podRoom) startFileSync() (err error) {
 	return err
 }
 
-// connectFileSync ends the link if the file sync fails, since no work could then come back.
+// connectFileSync relays between the file sync and the pod's files stream. It ends the link if the file sync ends, since no
+// work could then come back.
 func (r *podRoom) connectFileSync() error {
 	ours, theirs, err := launch.SocketPair()
 	if err != nil {
@@ -65,16 +68,17 @@ func (r *podRoom) connectFileSync() error {
 	return nil
 }
 
-// furnish sends the files, and waits for the room's container.
+// populate sends the room's files to the pod, and waits for the room's container to start.
 func (r *podRoom) populate(ctx context.Context, network pod.Network) (pod.Report, error) {
-	r.copied = time.Now().Add(-20 * time.Millisecond) // files get their times from a coarse clock
+	r.copied = time.Now().Add(-20 * time.Millisecond) // Files get their times from a coarse clock.
 	if err := r.connectFileSync(); err != nil {
 		return pod.Report{}, err
 	}
 	watching, stop := context.WithCancel(ctx)
 	defer stop()
 	go func() {
-		w, err := startWait{podConn: r.pod, began: time.Now(), copying: true}, error(nil)
+		w := startWait{podConn: r.pod, began: time.Now(), copying: true}
+		var err error
 		for err == nil {
 			err = w.next(watching, nil)
 		}
@@ -82,22 +86,25 @@ func (r *podRoom) populate(ctx context.Context, network pod.Network) (pod.Report
 			r.pod.lose(err)
 		}
 	}()
-	arrival, err := r.pod.ask(ctx, pod.Request{Populate: &network})
-	if err == nil && arrival.Failure != "" {
-		err = fmt.Errorf("the pod could not be made a room: %s; check the node's disk, and each --mount", arrival.Failure)
+	report, err := r.pod.ask(ctx, pod.Request{Populate: &network})
+	if err == nil && report.Failure != "" {
+		err = fmt.Errorf("the pod could not be made a room: %s; check the node's disk, and each --mount", report.Failure)
 	}
-	return arrival, err
+	return report, err
 }
 
-// begin comes before any command. From now on the pod may have the only copy of some work.
+// begin is called before any command runs. From then on the pod may have the only copy of some work, so it records that, and
+// starts the reaper and the sync loop.
 func (r *podRoom) begin() (err error) {
 	r.began = r.copied
 	if err := r.save(r.pod.name(), r.began); err != nil {
 		return err
 	}
-	// The sidecar cannot tell a killed room from a lost connection, so this tells it.
+	// The sidecar cannot tell a killed room from a lost connection. The reaper is a shell that tells it, with the role End,
+	// if its standard input ends without a line.
 	reaper := r.kubectl.command(context.Background(), r.pod.execArgs(pod.Program, pod.Name, string(pod.End))...)
-	reaper.Path, reaper.Args = "/bin/sh", append([]string{"room:keeper", "-c", `read x || exec "$@"`, "sh"}, reaper.Args...)
+	reaper.Path = "/bin/sh"
+	reaper.Args = append([]string{"room:keeper", "-c", `read x || exec "$@"`, "sh"}, reaper.Args...)
 	if r.reaper, err = reaper.StdinPipe(); err == nil {
 		err = reaper.Start()
 	}
@@ -109,11 +116,10 @@ func (r *podRoom) begin() (err error) {
 	return err
 }
 
-func (r *podRoom) remarks() []string { return r.files.Remarks() }
-
-// memoryKills can see only the end of the whole container, which is how most nodes enforce the limit.
+// memoryKills returns 1 if the container was killed at its memory limit. Most nodes enforce the limit by ending the whole
+// container.
 func (r *podRoom) memoryKills() int {
-	now, _ := get[podObject](context.Background(), r.kubectl, "pods/"+r.pod.name()) // then none is known
+	now, _ := get[podObject](context.Background(), r.kubectl, "pods/"+r.pod.name()) // If this fails, no kill is known.
 	for _, c := range now.Status.Containers {
 		if c.State.Terminated != nil && c.State.Terminated.Reason == "OOMKilled" {
 			return 1
@@ -129,6 +135,7 @@ func (r *podRoom) drop(p *podConn) {
 	}
 }
 
+// stop ends the link, and removes the pod unless it may hold work that the host lacks.
 func (r *podRoom) stop() error {
 	if r.reaper != nil {
 		if r.isBack {
@@ -138,7 +145,7 @@ func (r *podRoom) stop() error {
 	}
 	if r.pod != nil && !r.dropped && (r.isBack || r.reaper == nil) {
 		if !r.began.IsZero() {
-			_ = r.save(r.pod.name(), time.Time{}) // or a later command fetches what it has again
+			_ = r.save(r.pod.name(), time.Time{}) // If this fails, a later command only fetches the same work again.
 		}
 		r.drop(r.pod)
 		r.dropped = true

@@ -13,12 +13,10 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-// How long a pod may take to start, how long with no sign that the cluster is doing something about an obstacle, and the
-// same on a node that was added for it, whose network and certificate come late.
 const (
-	startPatience    = 10 * time.Minute
-	obstaclePatience = 20 * time.Second
-	newNodePatience  = 2 * time.Minute
+	startPatience    = 10 * time.Minute // how long a pod may take to start
+	obstaclePatience = 20 * time.Second // how long an obstacle may last with no sign that the cluster is at work on it
+	newNodePatience  = 2 * time.Minute  // the same on a node that was added for the pod, whose network and certificate come late
 )
 
 const needsShell = "its image needs sh, sleep, head, chmod and mv, so give --carrier-image one that has them, such as busybox"
@@ -32,14 +30,17 @@ var errGone = errors.New("the room's pod has ended")
 // ended says why a pod's sidecar no longer runs. It gives nil if it does, or if that is not known.
 func (p *podConn) ended(ctx context.Context) error {
 	now, err := get[podObject](ctx, p.kubectl, "pods/"+p.name())
-	why, over := now.Status.cause, now.Status.Phase == "Failed" || now.Status.Phase == "Succeeded"
+	why := now.Status.cause
+	over := now.Status.Phase == "Failed" || now.Status.Phase == "Succeeded"
 	for _, c := range now.Status.Containers {
 		if c.Name == sidecarContainer && c.State.Terminated != nil {
-			why, over = cmp.Or(why, *c.State.Terminated), true
+			why = cmp.Or(why, *c.State.Terminated)
+			over = true
 		}
 	}
 	if isGone(err, p.name()) && p.kubectl.checkServer(ctx) == nil || now.Metadata.Deleted != "" {
-		why, over = cause{Reason: "it was deleted"}, true
+		why = cause{Reason: "it was deleted"}
+		over = true
 	}
 	if !over {
 		return nil
@@ -47,12 +48,12 @@ func (p *podConn) ended(ctx context.Context) error {
 	return fmt.Errorf("%w (%v); its files are kept as of their last sync, so run it again", errGone, why)
 }
 
-// A wait is for a container to start.
+// A startWait watches a pod while one of its containers starts.
 type startWait struct {
 	*podConn
 	began, blocked time.Time
 	told           cause
-	copying        bool // the room's files, which may take any time
+	copying        bool // The room's files are being copied, which may take any time.
 }
 
 // next pauses, and gives the reason why the container will not start, if there is one by now.
@@ -70,14 +71,14 @@ func (w *startWait) next(ctx context.Context, last error) error {
 		return fmt.Errorf("the pod has not started in %s (%w); see what holds it up with kubectl get events", text.Duration(startPatience), last)
 	}
 	now, err := get[podObject](ctx, w.kubectl, "pods/"+w.name())
-	if err != nil && w.copying { // the link tells of that
+	if err != nil && w.copying { // The link reports a cluster that cannot be reached.
 		return nil
 	} else if err != nil {
 		return w.kubectl.explain("look at the pod", err)
 	} else if err := now.Status.failure(); err != nil {
 		return err
 	}
-	events, _ := get[list[event]](ctx, w.kubectl, "events?fieldSelector=involvedObject.uid%3D"+url.QueryEscape(w.Metadata.UID)) // they only explain
+	events, _ := get[list[event]](ctx, w.kubectl, "events?fieldSelector=involvedObject.uid%3D"+url.QueryEscape(w.Metadata.UID)) // The events only explain, so they may be missing.
 	progress, err := now.Status.obstacle(events.Items, last)
 	if progress != w.told && progress != (cause{}) && w.spec.Pulling != nil {
 		w.told = progress
@@ -95,7 +96,7 @@ func (w *startWait) next(ctx context.Context, last error) error {
 	return nil
 }
 
-// failure is one that no waiting mends.
+// failure returns an error if the pod has failed in a way that no waiting mends.
 func (s podStatus) failure() error {
 	for _, c := range s.Containers {
 		switch waiting := c.State.Waiting; {
@@ -115,7 +116,8 @@ func (s podStatus) failure() error {
 
 func (e event) addsNode() bool { return e.Reason == "TriggeredScaleUp" || e.Reason == "Nominated" }
 
-// obstacle is what holds a pod up, unless the cluster is at work on it. If kubectl exec has been tried, last is its failure.
+// obstacle returns as err what holds a pod up, or as progress what the cluster is doing for it. If kubectl exec has been
+// tried, last is its failure.
 func (s podStatus) obstacle(events []event, last error) (progress cause, err error) {
 	for _, e := range events {
 		if e.addsNode() {
@@ -123,13 +125,15 @@ func (s podStatus) obstacle(events []event, last error) (progress cause, err err
 		}
 		switch e.Reason {
 		case "Pulling":
-			progress, err = e.cause, nil
+			progress = e.cause
+			err = nil
 		case "FailedCreatePodSandBox", "FailedMount":
 			err = fmt.Errorf("the node cannot start the pod (%v); check --runtime, or ask whoever runs the cluster", e.cause)
 		case "Created", "Pulled":
 			err = nil
 		case "Started":
-			if err = nil; last != nil {
+			err = nil
+			if last != nil {
 				err = fmt.Errorf("the pod runs, and cannot be reached (%w); check that kubectl exec works in this cluster", last)
 			}
 		}

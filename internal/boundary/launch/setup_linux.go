@@ -29,7 +29,12 @@ type Stage struct {
 
 // NewNamespaces returns the attributes that put a child in new namespaces, with the user's own ids.
 func NewNamespaces(capabilities []uintptr) *syscall.SysProcAttr {
-	return &syscall.SysProcAttr{Cloneflags: Namespaces, UidMappings: IdentityMap(os.Geteuid()), GidMappings: IdentityMap(os.Getegid()), AmbientCaps: capabilities}
+	return &syscall.SysProcAttr{
+		Cloneflags:  Namespaces,
+		UidMappings: IdentityMap(os.Geteuid()),
+		GidMappings: IdentityMap(os.Getegid()),
+		AmbientCaps: capabilities,
+	}
 }
 
 // SpareFDs is how many unused descriptor numbers a stage gets. A stage holds a descriptor for each mount, and a process with

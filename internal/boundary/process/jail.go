@@ -20,16 +20,16 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// JailName is the name under which this program builds a jail.
+// JailName is the stage that builds a Jail and executes its program.
 const JailName = "room:cell"
 
-// A Jail is these same walls around a program of the host's that has to deal with a hostile guest. It has no network,
-// not even loopback, and ends with room.
+// A Jail confines a program of the host's that has to deal with a hostile guest, in the same way as this boundary confines a
+// room. It has no network, not even loopback, and ends with room.
 type Jail struct {
 	rootmount.Plan
 	Path        string
 	Args        wire.Strings
-	LargestFile int64 // that it may write; 0 for no limit
+	LargestFile int64 // the size of the largest file that the program may write; 0 for no limit
 
 	Files  []*os.File    `json:"-"` // from descriptor 3 on
 	Stdout *os.File      `json:"-"`
@@ -41,7 +41,7 @@ type jailPlan struct {
 	Descriptors int
 }
 
-// Start starts the program. If the jail cannot be built, the child ends and its complaint says why.
+// Start starts the program. If the jail cannot be built, the child ends and its Stderr says why.
 func (c Jail) Start() (child *launch.Child, err error) {
 	if c.Program, err = launch.Self(); err != nil {
 		return nil, err
@@ -50,7 +50,8 @@ func (c Jail) Start() (child *launch.Child, err error) {
 		return nil, err
 	}
 	cmd := &exec.Cmd{Path: c.Program, Args: []string{JailName}, Env: []string{}, SysProcAttr: launch.NewNamespaces(setupStage.Capabilities)}
-	if cmd.ExtraFiles = launch.WithSpareFDs(slices.Clone(c.Files)); c.Stdout != nil {
+	cmd.ExtraFiles = launch.WithSpareFDs(slices.Clone(c.Files))
+	if c.Stdout != nil {
 		cmd.Stdout = c.Stdout
 	}
 	input, err := cmd.StdinPipe()
@@ -61,11 +62,11 @@ func (c Jail) Start() (child *launch.Child, err error) {
 	if child, err = launch.Start(cmd); err != nil {
 		return nil, launch.ExplainDenial(err)
 	}
-	if err := cmp.Or(c.Group, &cgroup.Group{}).Enclose(child.Pid); err != nil { // the stage does nothing until it has its plan
+	if err := cmp.Or(c.Group, &cgroup.Group{}).Enclose(child.Pid); err != nil { // The stage does nothing until it has its plan.
 		_ = child.Kill()
 		return nil, err
 	}
-	_ = wire.Send(input, jailPlan{c, len(c.Files)}) // if this fails the stage has ended
+	_ = wire.Send(input, jailPlan{c, len(c.Files)}) // If this fails, the stage has ended and says why.
 	return child, nil
 }
 
@@ -94,7 +95,7 @@ func enterJail() error {
 		return fmt.Errorf("cannot apply close_range: %w; use Linux 5.13 or later, outside any sandbox that blocks it", err)
 	}
 	if limit := uint64(p.LargestFile); limit > 0 {
-		_ = unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: limit, Max: limit}) // it may be lower already
+		_ = unix.Setrlimit(unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: limit, Max: limit}) // The limit may be lower already.
 	}
 	layers := wire.Command{Writable: boundary.Scratch}
 	for _, m := range p.Mounts {

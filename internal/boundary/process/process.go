@@ -23,7 +23,7 @@ import (
 // Boundary implements boundary.Boundary.
 type Boundary struct{}
 
-// plan is what the setup stage reads from its standard input.
+// A setupPlan is what the setup stage reads from its standard input.
 type setupPlan struct {
 	rootmount.Plan
 	Hostname string
@@ -34,7 +34,7 @@ type setupPlan struct {
 	WSL      bool
 }
 
-// The setup stage hands its listeners to the host over this descriptor, which it closes before the guest starts.
+// handoverFD is where the setup stage sends its listeners to the host. It is closed before the guest starts.
 const handoverFD = wire.FD + 1
 
 var setupStage = launch.Setup{Name: SetupName, Sockets: 2, Capabilities: []uintptr{
@@ -81,12 +81,17 @@ func (p *pending) Start(_ context.Context, given boundary.Spec) (*boundary.Insta
 		return nil, err
 	}
 	setup := setupPlan{
-		Plan:     rootmount.Plan{Mounts: spec.Mounts, Program: program, System: boundary.System()},
+		Plan: rootmount.Plan{Mounts: spec.Mounts, Program: program, System: boundary.System()},
+
 		Hostname: spec.Hostname,
-		Address:  spec.Address,
-		Listen:   spec.Listen,
-		Nested:   spec.Nested,
-		WSL:      underWSL(),
+
+		Address: spec.Address,
+
+		Listen: spec.Listen,
+
+		Nested: spec.Nested,
+
+		WSL: underWSL(),
 	}
 	stage, err := p.spare.Take(setupStage.Start)
 	if err != nil {
@@ -102,7 +107,8 @@ func (p *pending) Start(_ context.Context, given boundary.Spec) (*boundary.Insta
 	}
 	setup.Sysctls = launch.Sysctls(spec, group)
 	launch.SendPlan(stage, setup)
-	handover, listeners := stage.Sockets[handoverFD-wire.FD], make(chan *net.TCPListener, len(spec.Listen))
+	handover := stage.Sockets[handoverFD-wire.FD]
+	listeners := make(chan *net.TCPListener, len(spec.Listen))
 	go func() {
 		defer handover.Close()
 		launch.ReceiveListeners(handover, len(spec.Listen), listeners)

@@ -48,7 +48,10 @@ func setup() error {
 	if err := finishProc(p); err != nil {
 		return err
 	}
-	if err := errors.Join(launch.SendListeners(handoverFD, p.Listen), unix.Close(handoverFD)); err != nil {
+	if err := launch.SendListeners(handoverFD, p.Listen); err != nil {
+		return err
+	}
+	if err := unix.Close(handoverFD); err != nil {
 		return err
 	}
 	if err := dropPrivileges(); err != nil {
@@ -57,8 +60,8 @@ func setup() error {
 	return fmt.Errorf("starting the guest: %w", syscall.Exec(boundary.Program, []string{wire.GuestName}, nil))
 }
 
-// finishProc sets the namespaces' own settings. Unless the room may nest, it then covers what /proc
-// tells of the host; any cover makes the kernel refuse a nested /proc.
+// finishProc sets the sysctls of the room's namespaces. Unless the room may nest, it then covers what /proc tells of the
+// host. Any cover makes the kernel refuse a nested /proc.
 func finishProc(p setupPlan) error {
 	for _, name := range p.Sysctls {
 		if err := os.WriteFile("/proc/sys/"+name, []byte("0"), 0); err != nil {
@@ -89,14 +92,14 @@ func dropPrivileges() error {
 	}
 	for capability := uintptr(0); ; capability++ {
 		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
-		if errors.Is(err, unix.EINVAL) && capability > unix.CAP_SYS_ADMIN { // past this kernel's last
+		if errors.Is(err, unix.EINVAL) && capability > unix.CAP_SYS_ADMIN { // The loop has passed this kernel's last capability.
 			break
 		}
 		if err != nil {
 			return err
 		}
 	}
-	var none [2]unix.CapUserData // the ambient set empties with these
+	var none [2]unix.CapUserData // The ambient set is emptied along with these.
 	if err := unix.Capset(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &none[0]); err != nil {
 		return err
 	}

@@ -34,13 +34,13 @@ func dropHandlers() error {
 
 func hasOwnHandlers() bool {
 	var name unix.Utsname
-	_ = unix.Uname(&name) // it fails only for a bad address
+	_ = unix.Uname(&name) // This fails only for a bad address.
 	var major, minor int
 	_, err := fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &major, &minor)
 	return err != nil || slices.Compare([]int{major, minor}, []int{6, 7}) >= 0
 }
 
-// windowsIn lists what these paths of the system would show of Windows.
+// windowsIn lists the parts of Windows that these paths of the system would show under WSL.
 func windowsIn(paths []string) (shown []string, err error) {
 	host, err := wsl.Here()
 	if host.Version == 0 {
@@ -48,7 +48,8 @@ func windowsIn(paths []string) (shown []string, err error) {
 	}
 	for _, path := range paths {
 		info, missing := os.Lstat(path)
-		if source, _ := filepath.EvalSymlinks(path); missing == nil && info.Mode()&os.ModeSymlink == 0 {
+		if missing == nil && info.Mode()&os.ModeSymlink == 0 {
+			source, _ := filepath.EvalSymlinks(path)
 			shown = append(shown, host.Shown(source, path)...)
 		}
 	}

@@ -28,44 +28,47 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// StageName is the name under which this program is the file sync.
+// StageName is the name under which this program is the file sync. Process lists show it.
 const StageName = "room:porter"
 
-// Over this descriptor, the file sync gets its configuration and then the files channel.
-const controlFD = wire.FD
+// These are the file sync's descriptors.
+const (
+	controlFD = wire.FD       // carries the Config, and then the descriptor of the files channel
+	spoolFD   = controlFD + 1 // see mirror.Host.Spool
+)
 
-const spoolFD = controlFD + 1
+// progressLine is the format of a report of progress. Remarks go through text.Line, so none can begin with a NUL.
+const progressLine = "\x00%d %d\n"
 
-const progressLine = "\x00%d %d\n" // which no remark can look like
-
-// An Config is what to carry.
+// A Config says what a file sync copies. A pod's record stores it as JSON, so its keys do not change.
 type Config struct {
 	Trees        []mirror.Tree
 	Limits       mirror.Limits
 	Resumed      bool                // see mirror.Host
-	LostAndFound mirror.LostAndFound `json:"Refuge,omitzero"` // which Start sets
+	LostAndFound mirror.LostAndFound `json:"Refuge,omitzero"` // Start sets it.
 }
 
-// DefaultDisk is what a guest's files may take, unless the user says.
+// DefaultDisk is how many bytes a guest's files may take, unless the user gives --disk.
 const DefaultDisk = 32 << 30
 
-// NewConfig has each mount that shows, parents first, with the mount points that it has in it.
+// NewConfig returns a Config with one tree for each visible mount, parents first, and with the limits for a disk of that
+// size.
 func NewConfig(mounts []boundary.Mount, disk int64) Config {
 	const bytesPerFile, mostFiles = 4 << 10, 2 << 20
-	e := Config{Limits: mirror.Limits{Bytes: disk, Files: int(min(disk/bytesPerFile, mostFiles))}}
+	config := Config{Limits: mirror.Limits{Bytes: disk, Files: int(min(disk/bytesPerFile, mostFiles))}}
 	for _, m := range rootmount.Visible(mounts) {
-		for i, parent := range slices.Backward(e.Trees) {
+		for i, parent := range slices.Backward(config.Trees) {
 			if rest, ok := strings.CutPrefix(m.Target, parent.Path+"/"); ok {
-				e.Trees[i].Covered = append(e.Trees[i].Covered, rest)
+				config.Trees[i].Covered = append(config.Trees[i].Covered, rest)
 				break
 			}
 		}
-		e.Trees = append(e.Trees, mirror.Tree{Path: m.Target, Writable: m.Writable})
+		config.Trees = append(config.Trees, mirror.Tree{Path: m.Target, Writable: m.Writable})
 	}
-	return e
+	return config
 }
 
-// RunFileSync runs the file sync. Its standard output is remarks and progress, a line each.
+// RunFileSync is the file sync's stage. It writes remarks and progress to standard output, a line each.
 func RunFileSync() int {
 	err := fmt.Errorf("%s is a part of room that only room can start", StageName)
 	if os.Getpid() == 1 {
@@ -79,44 +82,53 @@ func RunFileSync() int {
 }
 
 func serveFiles() error {
-	conn, err := net.FileConn(os.NewFile(controlFD, "errand"))
+	conn, err := net.FileConn(os.NewFile(controlFD, "control"))
 	if err != nil {
 		return err
 	}
-	e, err := wire.Receive[Config](conn, wire.FromHost)
+	config, err := wire.Receive[Config](conn, wire.FromHost)
 	if err != nil {
 		return err
 	}
-	for _, t := range e.Trees {
+	for _, t := range config.Trees {
 		overlay.ReleaseInBackground(t.Path)
 	}
 	channel, err := launch.ReceiveFile(conn.(*net.UnixConn))
 	if err != nil {
 		return nil //nolint:nilerr // the guest has not started
 	}
-	host := mirror.Host{Trees: e.Trees, Limits: e.Limits, Resumed: e.Resumed, LostAndFound: e.LostAndFound, Spool: os.NewFile(spoolFD, "spool"), Note: func(remark string) { fmt.Println(text.Line(remark)) }}
-	host.Progress = func(done, total int) { fmt.Printf(progressLine, done, total) }
+	host := mirror.Host{
+		Trees:        config.Trees,
+		Limits:       config.Limits,
+		Resumed:      config.Resumed,
+		LostAndFound: config.LostAndFound,
+		Spool:        os.NewFile(spoolFD, "spool"),
+		Note:         func(remark string) { fmt.Println(text.Line(remark)) },
+		Progress:     func(done, total int) { fmt.Printf(progressLine, done, total) },
+	}
 	return host.Serve(channel)
 }
 
-// A FileSync is one that has been started.
+// A FileSync is the host's handle on a file sync's process.
 type FileSync struct {
 	*launch.Child
 	control      *net.UnixConn
 	remarks      chan []string
-	lostAndFound string // if it has one
+	lostAndFound string // the folder's path, or "" if none is needed
 }
 
 // lostAndFoundDir is in the state's folder and not in the room's, so that --rm takes nothing from it.
 const lostAndFoundDir = "from-room"
 
 // makeLostAndFound makes a folder for work that has no place in its mount, if there can be any.
-func makeLostAndFound(spec boundary.Request, e Config) (dir string, err error) {
+func makeLostAndFound(spec boundary.Request, config Config) (dir string, err error) {
 	isFile := func(m boundary.Mount) bool {
 		info, err := os.Stat(m.Source)
 		return m.Writable && err == nil && !info.IsDir()
 	}
-	if spec.StateDir == "" || !slices.ContainsFunc(spec.Mounts, isFile) && !slices.ContainsFunc(e.Trees, func(t mirror.Tree) bool { return t.Lost }) {
+	isLost := func(t mirror.Tree) bool { return t.Lost }
+	needed := slices.ContainsFunc(spec.Mounts, isFile) || slices.ContainsFunc(config.Trees, isLost)
+	if spec.StateDir == "" || !needed {
 		return "", nil
 	}
 	parent := filepath.Join(spec.StateDir, lostAndFoundDir)
@@ -127,7 +139,7 @@ func makeLostAndFound(spec boundary.Request, e Config) (dir string, err error) {
 }
 
 // Start starts a file sync over a request's mounts. Host.Dir has to exist, and may be removed afterwards.
-func Start(spec boundary.Request, e Config) (_ *FileSync, err error) {
+func Start(spec boundary.Request, config Config) (_ *FileSync, err error) {
 	spool, err := os.Create(filepath.Join(spec.Dir, "spool"))
 	if err != nil {
 		return nil, err
@@ -135,18 +147,18 @@ func Start(spec boundary.Request, e Config) (_ *FileSync, err error) {
 	defer spool.Close()
 	mounts := slices.Clone(spec.Mounts)
 	for i, m := range mounts {
-		if m.Work != "" { // this may be a second file sync, and the kernel may still have the first one's
+		if m.Work != "" { // The kernel may still hold the overlay's work folder for an earlier file sync.
 			if mounts[i].Work, err = os.MkdirTemp(m.Work, ""); err != nil {
 				return nil, err
 			}
 		}
 	}
-	lostAndFound, err := makeLostAndFound(spec, e)
+	lostAndFound, err := makeLostAndFound(spec, config)
 	if err != nil {
 		return nil, err
 	} else if lostAndFound != "" {
-		e.LostAndFound = mirror.LostAndFound{Path: "/" + filepath.Base(lostAndFound), Shown: lostAndFound}
-		mounts = append(mounts, boundary.Mount{Source: lostAndFound, Target: e.LostAndFound.Path, Writable: true})
+		config.LostAndFound = mirror.LostAndFound{Path: "/" + filepath.Base(lostAndFound), Shown: lostAndFound}
+		mounts = append(mounts, boundary.Mount{Source: lostAndFound, Target: config.LostAndFound.Path, Writable: true})
 		defer func() {
 			if err != nil {
 				os.Remove(lostAndFound)
@@ -169,30 +181,36 @@ func Start(spec boundary.Request, e Config) (_ *FileSync, err error) {
 		p.remarks <- readRemarks(remarks, spec.Progress)
 		close(p.remarks)
 	}()
-	jail := process.Jail{Plan: rootmount.Plan{Mounts: mounts}, Path: boundary.Program, Args: []string{StageName, Label(spec)}, Files: []*os.File{theirs, spool}, Stdout: output}
+	jail := process.Jail{
+		Plan:   rootmount.Plan{Mounts: mounts},
+		Path:   boundary.Program,
+		Args:   []string{StageName, Label(spec)},
+		Files:  []*os.File{theirs, spool},
+		Stdout: output,
+	}
 	if p.Child, err = jail.Start(); err != nil {
 		return nil, errors.Join(err, control.Close())
 	}
-	_ = wire.Send(control, e) // if this fails it has ended, and says why
+	_ = wire.Send(control, config) // If this fails, the process has ended, and Failure says why.
 	return p, nil
 }
 
-// Label is what ps shows of whose a process is.
+// Label returns the room's name, by which a process list shows whose a process is.
 func Label(spec boundary.Request) string { return filepath.Base(filepath.Dir(spec.Dir)) }
 
-// Connect gives the file sync its channel, and closes that here.
+// Connect passes the guest's files channel to the file sync, and closes it in this process.
 func (p *FileSync) Connect(channel *net.UnixConn) {
 	defer channel.Close()
 	ours, errOurs := p.control.SyscallConn()
 	theirs, errTheirs := channel.SyscallConn()
 	if cmp.Or(errOurs, errTheirs) == nil {
 		_ = ours.Control(func(to uintptr) {
-			_ = theirs.Control(func(fd uintptr) { _ = launch.SendFile(int(to), int(fd)) }) // if this fails it has ended, and says why
+			_ = theirs.Control(func(fd uintptr) { _ = launch.SendFile(int(to), int(fd)) }) // If this fails, the process has ended, and Failure says why.
 		})
 	}
 }
 
-// Failure is for a file sync that has ended.
+// Failure waits for the file sync to end, and returns its error, if it had one.
 func (p *FileSync) Failure() error { return launch.Failure(p.Stderr()) }
 
 // EndedEarly is the error for a file sync that has ended while its guest, a "machine" or a "pod", was running.
@@ -203,7 +221,8 @@ func (p *FileSync) EndedEarly(guest string) error {
 	return fmt.Errorf("the process that brings the %s's files back has ended; they are kept as of their last sync, so run it again", guest)
 }
 
-// Stop comes after the channel's end, which the file sync takes as the sign to clear what it had staged.
+// Stop waits for the file sync to end, and kills it if it does not. Close the files channel first, so that it can clear what
+// it had staged.
 func (p *FileSync) Stop() {
 	p.control.Close()
 	select {
@@ -213,7 +232,7 @@ func (p *FileSync) Stop() {
 		<-p.Ended
 	}
 	if p.lostAndFound != "" {
-		os.Remove(p.lostAndFound) // if it is empty
+		os.Remove(p.lostAndFound) // This removes only an empty folder.
 	}
 }
 

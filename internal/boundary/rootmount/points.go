@@ -59,6 +59,23 @@ func MakeMountPoints(mounts []boundary.Mount) error {
 	return nil
 }
 
+// Mtab is the link by which programs find the table of mounts.
+var Mtab = boundary.Link{Path: "/etc/mtab", Target: "/proc/self/mounts"}
+
+// MakeLinks makes the links, and the folders above them, below the folder root.
+func MakeLinks(root string, links []boundary.Link) error {
+	for _, link := range links {
+		path := filepath.Join(root, link.Path)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+		if err := os.Symlink(link.Target, path); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // checkPoint checks a mount point in a parent that cannot be written from here, by looking through its layers.
 func checkPoint(parent boundary.Mount, target string, isDir bool) error {
 	layers := append([]string{parent.Source}, parent.Lower...)
@@ -71,8 +88,10 @@ func checkPoint(parent boundary.Mount, target string, isDir bool) error {
 			if unix.Lstat(layer+"/"+name, &st) != nil {
 				continue
 			}
-			if st.Mode&unix.S_IFMT != unix.S_IFDIR && (len(deeper) > 0 || len(parent.Lower) > 0 && st.Mode&unix.S_IFMT == unix.S_IFCHR && st.Rdev == 0) {
-				break // An upper layer covers this entry, or it is a whiteout.
+			covered := st.Mode&unix.S_IFMT != unix.S_IFDIR && len(deeper) > 0
+			whiteout := len(parent.Lower) > 0 && st.Mode&unix.S_IFMT == unix.S_IFCHR && st.Rdev == 0
+			if covered || whiteout {
+				break
 			}
 			if err := fits(st, isDir || path != target); err != nil {
 				return fmt.Errorf("%s in the room: %w", path, err)

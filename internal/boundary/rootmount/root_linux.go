@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -24,10 +23,13 @@ type Plan struct {
 
 var (
 	devices  = []string{"null", "zero", "full", "random", "urandom", "tty"}
-	mtab     = [2]string{"/etc/mtab", "/proc/self/mounts"}
-	ownLinks = [][2]string{
-		{"/dev/fd", "/proc/self/fd"}, {"/dev/ptmx", "pts/ptmx"}, {"/dev/stdin", "/proc/self/fd/0"},
-		{"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"}, mtab,
+	ownLinks = []boundary.Link{
+		{Path: "/dev/fd", Target: "/proc/self/fd"},
+		{Path: "/dev/ptmx", Target: "pts/ptmx"},
+		{Path: "/dev/stdin", Target: "/proc/self/fd/0"},
+		{Path: "/dev/stdout", Target: "/proc/self/fd/1"},
+		{Path: "/dev/stderr", Target: "/proc/self/fd/2"},
+		Mtab,
 	}
 )
 
@@ -52,7 +54,7 @@ func (p Plan) Enter() error {
 	if err := l.fill("/"); err != nil {
 		return err
 	}
-	if err := makeLinks("/", ownLinks); err != nil {
+	if err := MakeLinks("/", ownLinks); err != nil {
 		return err
 	}
 	return SetReadOnly("/")
@@ -64,7 +66,7 @@ const Root = "/root"
 // Stage covers dir with a tmpfs and builds the room's root in it, without entering it. It is for a kernel that brings its
 // own devices and scratch space, for which it makes the given empty folders.
 func (p Plan) Stage(dir string, folders ...string) error {
-	l := &layout{links: [][2]string{mtab}}
+	l := &layout{links: []boundary.Link{Mtab}}
 	root := dir + Root
 	l.addFiles(p)
 	if l.err != nil {
@@ -115,7 +117,7 @@ func Attach(root string, m boundary.Mount) error {
 func (l *layout) fill(root string) error {
 	umask := unix.Umask(0o022)
 	defer unix.Umask(umask)
-	if err := makeLinks(root, l.links); err != nil {
+	if err := MakeLinks(root, l.links); err != nil {
 		return err
 	}
 	slices.SortStableFunc(l.mounts, func(a, b detached) int { return strings.Compare(a.target, b.target) })
@@ -127,23 +129,10 @@ func (l *layout) fill(root string) error {
 	return nil
 }
 
-func makeLinks(root string, links [][2]string) error {
-	for _, link := range links {
-		path := filepath.Join(root, link[0])
-		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
-			return err
-		}
-		if err := os.Symlink(link[1], path); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // A layout is all that goes into the empty root.
 type layout struct {
 	mounts []detached
-	links  [][2]string // path and target
+	links  []boundary.Link
 	err    error
 }
 

@@ -33,10 +33,11 @@ type layout struct {
 	served []uint16
 }
 
-// The system's profiles run this, and it would put the system's folders first on a login shell's PATH.
+// pathHelper is denied, because the system's profiles run it, and it would put the system's folders first on a login shell's
+// PATH.
 const pathHelper = "/usr/libexec/path_helper"
 
-// lay works out the layout of a room that also has this program and a scratch folder.
+// lay works out what a room may do where. Besides its mounts, it gets this program and a scratch folder.
 func lay(spec boundary.Request, program, scratch string) layout {
 	l := layout{access: map[string]access{}, way: map[string]bool{}, proxy: spec.InPlace.Proxy, served: spec.InPlace.Served}
 	for _, path := range boundary.System() {
@@ -62,7 +63,7 @@ func lay(spec boundary.Request, program, scratch string) layout {
 func (l layout) set(path string, a access) {
 	if resolved, err := posix.RealPath(path); err == nil {
 		l.access[resolved] = a
-	} else if a == denied { // it may be made later
+	} else if a == denied { // The path may be made later.
 		l.access[path] = a
 	}
 	if a != denied {
@@ -110,7 +111,8 @@ func (l layout) pinned() []string {
 	return slices.Sorted(maps.Keys(pins))
 }
 
-// arguments gives sandbox-exec's. The profile's text holds no path: each is a parameter, so that none is read as code.
+// arguments returns the arguments of sandbox-exec. The profile's text holds no path: each is a parameter, so that none is
+// read as code.
 func (l layout) arguments() (args []string) {
 	var profile strings.Builder
 	names := map[string]string{}
@@ -131,7 +133,7 @@ func (l layout) arguments() (args []string) {
 		rule(writable, "(%s file-write* file-link (subpath %s))")
 		rule(writable, "(%s network-bind network-inbound (local unix-socket (subpath %s)))")
 	}
-	profile.WriteString("(deny file-clone (vnode-type DIRECTORY))\n") // which would take what is denied in it along
+	profile.WriteString("(deny file-clone (vnode-type DIRECTORY))\n") // Cloning a folder would take along what is denied in it.
 	for _, path := range slices.Sorted(maps.Keys(l.way)) {
 		if l.at(path) == denied {
 			fmt.Fprintf(&profile, "(allow file-read-metadata (literal %s))\n", param(path))

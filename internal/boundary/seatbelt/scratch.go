@@ -32,7 +32,14 @@ func newScratch(dir string) (s scratch, err error) {
 	s.link = filepath.Join(dir, filepath.Base(s.path))
 	resolved, errPath := posix.RealPath(s.path)
 	s.lock, err = statefile.TryLockDir(s.path)
-	if err = cmp.Or(err, errPath, os.MkdirAll(dir, 0o700), os.Symlink(resolved, s.link)); err != nil {
+	err = cmp.Or(err, errPath)
+	if err == nil {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err == nil {
+		err = os.Symlink(resolved, s.link)
+	}
+	if err != nil {
 		s.remove()
 	}
 	s.path = resolved
@@ -43,7 +50,7 @@ func (s scratch) remove() {
 	defer s.lock.Close()
 	if parent, err := safefs.Open(filepath.Dir(s.path)); err == nil {
 		defer parent.Close()
-		if parent.RemoveAll(filepath.Base(s.path)) == nil { // or a later sweep does
+		if parent.RemoveAll(filepath.Base(s.path)) == nil { // If this fails, a later sweep tries again.
 			_ = os.Remove(s.link)
 		}
 	}
@@ -51,7 +58,7 @@ func (s scratch) remove() {
 
 // sweep removes the scratch folders of runs that were killed.
 func sweep(dir string) {
-	entries, _ := os.ReadDir(dir) // there need be none
+	entries, _ := os.ReadDir(dir) // The folder need not exist.
 	for _, entry := range entries {
 		s := scratch{link: filepath.Join(dir, entry.Name())}
 		var st unix.Stat_t

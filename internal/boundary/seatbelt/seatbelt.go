@@ -103,7 +103,9 @@ func start(_ context.Context, spec boundary.Request) (_ *boundary.Instance, err 
 	}
 	defer guestEnd.Close()
 	cmd := exec.Command(launcher, append(lay(spec, program, tmp.path).arguments(), program, wire.GuestName, spec.Dir)...)
-	cmd.Env, cmd.Dir, cmd.ExtraFiles = []string{}, "/", []*os.File{guestEnd}
+	cmd.Env = []string{}
+	cmd.Dir = "/"
+	cmd.ExtraFiles = []*os.File{guestEnd}
 	child, err := launch.Start(cmd)
 	if err != nil {
 		conn.Close()
@@ -117,10 +119,11 @@ func start(_ context.Context, spec boundary.Request) (_ *boundary.Instance, err 
 	}}, nil
 }
 
-// end lets the guest sweep the room, as it does when its wire ends. Of what it leaves, only its session can be found from here.
+// end waits for the guest to end the room's processes, as it does when its wire ends. It then kills what is left in the
+// guest's session, since nothing else of the room can be found from here.
 func end(guest *launch.Child) {
 	const patience = 5 * time.Second
-	_ = guest.Signal(unix.SIGCONT) // the workload can stop it
+	_ = guest.Signal(unix.SIGCONT) // The workload can have stopped the guest.
 	select {
 	case <-guest.Ended:
 	case <-time.After(patience):
@@ -137,8 +140,8 @@ func end(guest *launch.Child) {
 	}
 }
 
-func explain(complaint string, state *os.ProcessState) error {
-	switch line, _, _ := strings.Cut(complaint, "\n"); {
+func explain(stderr string, state *os.ProcessState) error {
+	switch line, _, _ := strings.Cut(stderr, "\n"); {
 	case strings.Contains(line, "sandbox_apply"):
 		return errors.New("room is in a sandbox itself, and macOS applies one profile to a process; start it outside that one")
 	case strings.HasPrefix(line, "sandbox-exec:"):
@@ -146,10 +149,10 @@ func explain(complaint string, state *os.ProcessState) error {
 	case line == "" && state.ExitCode() < 0:
 		return fmt.Errorf("the room's first process has ended (%s), so others that left its session may still run, behind the same walls; end them in Activity Monitor", state)
 	}
-	return launch.Failure(complaint)
+	return launch.Failure(stderr)
 }
 
-// environment keeps programs from the folders that all of the user's share.
+// environment returns the variables that keep programs out of the temporary folders which all of the user's programs share.
 func environment(tmp string) []string {
 	env := []string{
 		"TMPDIR=" + tmp + "/", "TMPPREFIX=" + tmp + "/zsh", "CLAUDE_CODE_TMPDIR=" + tmp, "xcrun_db=" + tmp + "/xcrun_db", "CLANG_MODULE_CACHE_PATH=" + tmp + "/clang",

@@ -33,7 +33,8 @@ func (c *console) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// tail gives the last lines, as text that controls no terminal. After a panic those are the ones up to its cause, and not the stack that follows.
+// tail returns the last lines, as text that controls no terminal. After a panic, it ends at the line with the cause and
+// leaves out the stack.
 func (c *console) tail() (lines []string) {
 	const most, widest = 12, 200
 	c.mu.Lock()

@@ -19,7 +19,7 @@ import (
 )
 
 func findFormatter(spec boundary.Request) (string, error) {
-	for _, file := range []string{"/usr/sbin/mke2fs", "/sbin/mke2fs"} { // which are seldom on a user's PATH
+	for _, file := range []string{"/usr/sbin/mke2fs", "/sbin/mke2fs"} { // These folders are seldom on a user's PATH.
 		if _, err := exec.LookPath(file); err == nil {
 			return file, nil
 		}
@@ -28,7 +28,7 @@ func findFormatter(spec boundary.Request) (string, error) {
 }
 
 // format puts an empty filesystem in a new sparse file. Only a disk that lasts needs a journal.
-func (p *plan) format(file string, journal bool) error {
+func (p *machinePlan) format(file string, journal bool) error {
 	program, err := findFormatter(p.Request)
 	if err != nil {
 		return err
@@ -46,12 +46,13 @@ func (p *plan) format(file string, journal bool) error {
 	return nil
 }
 
-func (p *plan) diskSize() int64 { return cmp.Or(p.Disk, remote.DefaultDisk) &^ (1<<20 - 1) }
+func (p *machinePlan) diskSize() int64 { return cmp.Or(p.Disk, remote.DefaultDisk) &^ (1<<20 - 1) }
 
-func (p *plan) lastingDisk() string { return filepath.Join(p.Lasting, boundary.LastingDisk) }
+func (p *machinePlan) lastingDisk() string { return filepath.Join(p.Lasting, boundary.LastingDisk) }
 
-// findImage gives a lasting disk the image that it was made over, since its changes mean nothing over another.
-func (p *plan) findImage() (*image.Image, error) {
+// findImage returns the image to boot. For a lasting disk that is the image which it was made over, since its changes mean
+// nothing over another.
+func (p *machinePlan) findImage() (*image.Image, error) {
 	disk, err := os.Stat(p.lastingDisk())
 	if p.Lasting == "" || errors.Is(err, fs.ErrNotExist) {
 		return p.store().Bootable(p.Image)
@@ -74,13 +75,17 @@ func (p *plan) findImage() (*image.Image, error) {
 	return kept, nil
 }
 
-// keepMachine makes a lasting disk if there is none. The disk comes last, and marks the folder as whole.
-func (p *plan) keepMachine() error {
+// keepMachine makes the lasting disk, if one is wanted and there is none. The disk is named last, so its presence marks the
+// folder as complete.
+func (p *machinePlan) keepMachine() error {
 	dir := p.Lasting
 	if _, err := os.Stat(p.lastingDisk()); dir == "" || err == nil {
 		return nil
 	}
-	if err := cmp.Or(os.RemoveAll(dir), os.MkdirAll(dir, 0o700)); err != nil {
+	if err := os.RemoveAll(dir); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
 	if err := p.image.Keep(dir); err != nil {

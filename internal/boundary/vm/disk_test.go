@@ -10,7 +10,7 @@ import (
 )
 
 func TestADiskOverALaterReleasesImageIsNotCalledDamaged(t *testing.T) {
-	p := new(plan)
+	p := new(machinePlan)
 	p.Lasting = t.TempDir()
 	if err := errors.Join(os.WriteFile(p.lastingDisk(), nil, 0o600), os.WriteFile(p.Lasting+"/image.json", []byte(`{"format": 2}`), 0o600)); err != nil {
 		t.Fatal(err)

@@ -16,7 +16,7 @@ import (
 )
 
 // writeInitrd writes the machine's first filesystem: this program, the drivers, and what to do with them.
-func (p *plan) writeInitrd(path string, h hardware) error {
+func (p *machinePlan) writeInitrd(path string, h hardware) error {
 	modules, err := p.image.Kernel.Modules(append(p.vmm.modules(h), p.image.Filesystem)...)
 	if err != nil {
 		return err
@@ -26,7 +26,16 @@ func (p *plan) writeInitrd(path string, h hardware) error {
 		return err
 	}
 	defer out.Close()
-	boot := inside.Boot{Address: p.Address, Hostname: p.Hostname, Transport: p.vmm.transport, Filesystem: p.image.Filesystem, Full: p.full, Lasting: p.Lasting != "", Desktop: h.desktop, Emulated: !h.kvm}
+	boot := inside.Boot{
+		Address:    p.Address,
+		Hostname:   p.Hostname,
+		Transport:  p.vmm.transport,
+		Filesystem: p.image.Filesystem,
+		Full:       p.full,
+		Lasting:    p.Lasting != "",
+		Desktop:    h.desktop,
+		Emulated:   !h.kvm,
+	}
 	archive := &cpio{w: out}
 	archive.addProgram(inside.InitName, "/proc/self/exe")
 	for _, file := range modules {
@@ -34,7 +43,7 @@ func (p *plan) writeInitrd(path string, h hardware) error {
 		archive.addModule("/"+filepath.Base(file), file)
 	}
 	var message bytes.Buffer
-	_ = wire.Send(&message, boot) // which cannot fail
+	_ = wire.Send(&message, boot) // This cannot fail.
 	archive.add(inside.BootFile, int64(message.Len()), &message)
 	archive.add("/TRAILER!!!", 0, &message)
 	return cmp.Or(archive.err, out.Close())
@@ -46,7 +55,8 @@ type cpio struct {
 	err error
 }
 
-// addModule leaves out the mark of its signature. The image's digest vouches for it, and checking is slow.
+// addModule adds a kernel module without the marker of its signature. The image's digest vouches for the module, and
+// checking the signature is slow.
 func (c *cpio) addModule(name, source string) {
 	data, err := os.ReadFile(source)
 	data = bytes.TrimSuffix(data, []byte("~Module signature appended~\n"))
@@ -54,15 +64,17 @@ func (c *cpio) addModule(name, source string) {
 	c.add(name, int64(len(data)), bytes.NewReader(data))
 }
 
-// addProgram leaves out the symbols, which are a third of it and come after all that is loaded.
+// addProgram adds an ELF program without its symbols, which are a third of its size and come after all that is loaded.
 func (c *cpio) addProgram(name, source string) {
 	file, err := os.Open(source)
-	if c.err = cmp.Or(c.err, err); err != nil {
+	c.err = cmp.Or(c.err, err)
+	if err != nil {
 		return
 	}
 	defer file.Close()
 	program, err := elf.NewFile(file)
-	if c.err = cmp.Or(c.err, err); err != nil {
+	c.err = cmp.Or(c.err, err)
+	if err != nil {
 		return
 	}
 	var end uint64

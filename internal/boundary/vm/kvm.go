@@ -30,14 +30,17 @@ func Accelerated() error {
 	return nil
 }
 
-// Some nested hosts have a /dev/kvm under which no kernel boots. That takes a while to find out, so it is remembered until the host restarts.
-func (p *plan) kvmMark() string { return filepath.Join(p.store().Saved(p.image), "no-kvm-"+hostBoot()) }
+// kvmMark is the file that remembers, until the host restarts, that no kernel boots under its /dev/kvm. Some nested hosts
+// are like that, and finding out takes a while.
+func (p *machinePlan) kvmMark() string {
+	return filepath.Join(p.store().Saved(p.image), "no-kvm-"+hostBoot())
+}
 
-func (p *plan) knowsKVMFails() bool {
+func (p *machinePlan) knowsKVMFails() bool {
 	_, err := os.Stat(p.kvmMark())
 	return err == nil
 }
 
-func (p *plan) rememberKVMFails() {
-	_ = os.WriteFile(p.kvmMark(), nil, 0o600) // or the next start finds out again
+func (p *machinePlan) rememberKVMFails() {
+	_ = os.WriteFile(p.kvmMark(), nil, 0o600) // If this fails, the next start finds out again.
 }

@@ -21,18 +21,20 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// Waits are counted in heartbeats and not by the clock, so the time that room spends suspended is no part of them.
-var patience = 120 // for any sign of life
+// patience is for how many heartbeats a machine may give no sign of life. Waits are counted in heartbeats and not by the
+// clock, so that the time which room spends suspended is no part of them.
+var patience = 120
 
-const longestAnswer = 1800 // for a sync, however lively
+// longestAnswer is for how many heartbeats a machine may work on one request, even if it gives signs of life.
+const longestAnswer = 1800
 
 func silence(beats int) error {
 	return fmt.Errorf("it has not answered for %s", text.Duration(time.Duration(beats)*inside.Heartbeat))
 }
 
-// A machine is a monitor and its file sync.
+// A machine is the host's side of a running virtual machine: its monitor, its channels and its file sync.
 type machine struct {
-	plan    *plan
+	plan    *machinePlan
 	monitor *launch.Child
 	files   *remote.FileSync
 	sockets []*net.UnixConn // the other ends of the monitor's descriptors, the channels first
@@ -40,39 +42,41 @@ type machine struct {
 	qmp     *qmp
 	screen  *net.UnixListener
 	console console
-	printed chan struct{} // closed at the console's end
+	printed chan struct{} // closed when the console's output has ended
 
 	syncer      *remote.Syncer
 	reports     func() <-chan inside.Report
-	heard       bool // the init has reported
+	heard       bool // The init has sent at least one report.
 	memoryKills int
-	outcome     error       // of finish
-	impatient   atomic.Bool // the user no longer waits for space
+	outcome     error       // what finish has found, for stop to return
+	impatient   atomic.Bool // The user no longer wants to wait for space on the host.
 
-	failed context.Context // its cause is why the machine was ended, or context.Canceled if that is not known
+	failed context.Context // Its cause says why the machine was ended, or is context.Canceled if that is not known.
 	end    context.CancelCauseFunc
 }
 
-func newMachine(p *plan) *machine {
+func newMachine(p *machinePlan) *machine {
 	m := &machine{plan: p, printed: make(chan struct{})}
 	m.syncer = remote.NewSyncer(m, p.Warn)
 	m.failed, m.end = context.WithCancelCause(context.Background())
 	m.reports = sync.OnceValue(m.listen)
-	// Not every monitor ends by itself then, and the init does not always get to say more.
+	// After a kernel panic not every monitor ends by itself, and the init may say nothing more.
 	m.console.onPanic = func() { time.AfterFunc(inside.Heartbeat, func() { m.fail(nil) }) }
 	return m
 }
 
-// fail ends the machine. The first cause stays.
+// fail ends the machine. If it is called twice, the first cause is kept.
 func (m *machine) fail(cause error) {
-	if m.end(cause); m.monitor != nil {
-		_ = m.monitor.Kill() // it may have ended
+	m.end(cause)
+	if m.monitor != nil {
+		_ = m.monitor.Kill() // The process may have ended already.
 	}
 }
 
 func (m *machine) isOwnFault(err error) bool { return errors.As(err, new(boundary.Fault)) }
 
-// explain ends a machine that has failed, and says how. Without a cause, it looks for one.
+// explain ends a machine that has failed, and returns the error for the user. If cause is nil, it looks for one in the
+// console and in the monitor's standard error.
 func (m *machine) explain(cause error) error {
 	m.fail(nil)
 	stderr := m.monitor.Stderr()
@@ -91,7 +95,7 @@ func (m *machine) explain(cause error) error {
 	case stderr == "":
 		f.Cause = errors.New("the machine has stopped")
 	case len(f.Console) == 0 && !strings.Contains(stderr, m.plan.vmm.program):
-		return launch.Failure(stderr) // the jail's
+		return launch.Failure(stderr) // The jail has failed before the monitor started.
 	default:
 		f.Cause = fmt.Errorf("the monitor has ended: %s", text.Line(strings.Join(strings.Fields(stderr), " ")))
 	}
@@ -117,7 +121,7 @@ func (m *machine) listen() <-chan inside.Report {
 	return reports
 }
 
-// await waits for the init to be done. An error means that the machine has been ended.
+// await waits for the init's next Report that is Done. An error means that the machine has been ended.
 func (m *machine) await(patience int) (inside.Report, error) {
 	beats := time.NewTicker(inside.Heartbeat)
 	defer beats.Stop()
@@ -127,14 +131,20 @@ func (m *machine) await(patience int) (inside.Report, error) {
 			if !ok {
 				m.awaitEnd()
 				return r, m.explain(nil)
-			} else if silent, m.heard = 0, true; r.Done {
+			}
+			silent = 0
+			m.heard = true
+			if r.Done {
 				return r, nil
 			}
 		case <-m.files.Ended:
 			return inside.Report{}, m.failWithoutFileSync()
 		case <-beats.C:
-			if silent, all = silent+1, all+1; silent > 2 && m.resumeIfFull() {
-				if full++; !m.awaitsSpace(full) {
+			silent++
+			all++
+			if silent > 2 && m.resumeIfFull() {
+				full++
+				if !m.awaitsSpace(full) {
 					m.fail(m.SyncError(mirror.HostFull))
 					return inside.Report{}, m.explain(nil)
 				}
@@ -161,7 +171,7 @@ func (m *machine) failWithoutFileSync() error {
 	m.awaitEnd()
 	select {
 	case <-m.monitor.Ended:
-		if !m.heard && m.files.Failure() != nil { // it has failed by itself, since it has no channel yet
+		if !m.heard && m.files.Failure() != nil { // The file sync has no channel yet, so the monitor's end did not cause its failure.
 			m.fail(m.files.Failure())
 		}
 	default:
@@ -172,10 +182,11 @@ func (m *machine) failWithoutFileSync() error {
 
 // ask sends the init a message, and waits for its answer.
 func ask[Message inside.Setup | inside.Request](m *machine, message Message) (inside.Report, error) {
-	go func() { _ = wire.Send(m.sockets[inside.Control], message) }() // a guest that does not read has not answered
+	go func() { _ = wire.Send(m.sockets[inside.Control], message) }() // A guest that does not read counts as one that does not answer.
 	return m.await(patience)
 }
 
+// populate sends the init the room's setup and files, and starts the sync loop.
 func (m *machine) populate(setup inside.Setup) error {
 	m.wire = m.sockets[inside.Wire]
 	m.files.Connect(m.sockets[inside.Files])
@@ -198,7 +209,11 @@ func (m *machine) populate(setup inside.Setup) error {
 }
 
 func (m *machine) diskFull(consequence string) error {
-	f := boundary.Fault{Cause: fmt.Errorf("the machine's disk of %s is full, so %s", text.Size(m.plan.diskSize()), consequence), Console: m.console.tail(), Fix: "give a larger --disk"}
+	f := boundary.Fault{
+		Cause:   fmt.Errorf("the machine's disk of %s is full, so %s", text.Size(m.plan.diskSize()), consequence),
+		Console: m.console.tail(),
+		Fix:     "give a larger --disk",
+	}
 	if m.plan.Lasting != "" {
 		f.Fix = "remove something in the machine, or drop its disk with room reset and give a larger --disk"
 	}
@@ -210,7 +225,8 @@ func (m *machine) stop() error {
 		m.screen.Close()
 		os.Remove(filepath.Dir(m.plan.screen))
 	}
-	if m.fail(boundary.ErrFinished); m.monitor != nil {
+	m.fail(boundary.ErrFinished)
+	if m.monitor != nil {
 		<-m.monitor.Ended
 	}
 	for _, socket := range m.sockets {

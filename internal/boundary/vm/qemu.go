@@ -16,14 +16,18 @@ var qemu = vmm{
 
 func configureQEMU(h hardware, cmdline string) ([]string, []byte) {
 	// Emulation copies a byte at a time if the kernel is told of fast strings, and is slow to walk five levels of pages.
-	board, bus, processor := "microvm,rtc=on -global virtio-mmio.force-legacy=false", "device", "-accel tcg -cpu max,erms=off,fsrm=off,la57=off"
-	if cmdline += " reboot=t"; h.full {
-		board, bus = "q35,sata=off,smbus=off,vmport=off", "pci"
+	board := "microvm,rtc=on -global virtio-mmio.force-legacy=false"
+	bus := "device"
+	processor := "-accel tcg -cpu max,erms=off,fsrm=off,la57=off"
+	cmdline += " reboot=t"
+	if h.full {
+		board = "q35,sata=off,smbus=off,vmport=off"
+		bus = "pci"
 	} else {
 		cmdline += " pci=off"
 	}
 	if h.kvm {
-		processor = "-accel kvm -cpu host,vmx=off,svm=off" // no hypervisor inside: that part of KVM has had the most faults
+		processor = "-accel kvm -cpu host,vmx=off,svm=off" // Nested virtualization is off, since that part of KVM has had the most faults.
 	}
 	words := fmt.Sprintf(`-M %s %s -m %d -smp %d -nodefaults -no-user-config -display none -no-reboot
 		-sandbox on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny
@@ -40,21 +44,23 @@ func configureQEMU(h hardware, cmdline string) ([]string, []byte) {
 		}
 		words += fmt.Sprintf(" -device virtio-blk-%s,drive=%s", bus, filepath.Base(d.path))
 	}
-	if h.desktop { // with no agent for it, this VNC server shares no clipboard with the guest
+	if h.desktop { // With no agent in the guest, this VNC server shares no clipboard with it.
 		words += " -device VGA,xres=1280,yres=800 -device virtio-keyboard-pci -device virtio-tablet-pci -vnc none"
 	}
 	return append(strings.Fields(words), "-kernel", kernelInJail, "-initrd", initrdInJail, "-append", cmdline), nil
 }
 
-// clockRate tells an emulated kernel how fast its time stamp counter, which is the host's, runs. Measuring that
-// itself, it often fails and hangs.
+// clockRate returns the kernel options that say how fast the time stamp counter, which is the host's, runs. An emulated
+// kernel that measures that itself often fails and hangs.
 func clockRate() string {
 	read := func() (at time.Time, count uint64) {
-		for closest, tries := time.Hour, 8; tries > 0; tries-- { // this thread may be put aside between the two
+		for closest, tries := time.Hour, 8; tries > 0; tries-- { // The thread may be descheduled between the two readings, so the closest pair is kept.
 			before := time.Now()
 			n := cycles()
 			if gap := time.Since(before); gap < closest {
-				closest, at, count = gap, before, n
+				closest = gap
+				at = before
+				count = n
 			}
 		}
 		return at, count

@@ -24,13 +24,14 @@ type qmp struct {
 
 func newQMP(conn *net.UnixConn) *qmp { return &qmp{conn: conn, lines: bufio.NewScanner(conn)} }
 
-// A command names a descriptor that comes with it, if any, "given".
+// A command is one request to QEMU. If it comes with a file, QEMU knows that descriptor by the name "given".
 type command struct {
 	Execute   string          `json:"execute"`
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 	file      *os.File
 }
 
+// give returns the command that passes a file's descriptor to QEMU.
 func give(file *os.File) command {
 	return command{"getfd", json.RawMessage(`{"fdname": "given"}`), file}
 }
@@ -40,7 +41,8 @@ func (q *qmp) run(commands ...command) (status string, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if !q.greeted {
-		q.greeted, commands = true, append([]command{{Execute: "qmp_capabilities"}}, commands...)
+		q.greeted = true
+		commands = append([]command{{Execute: "qmp_capabilities"}}, commands...)
 	}
 	for _, c := range commands {
 		if status, err = q.execute(c); err != nil {
@@ -52,7 +54,7 @@ func (q *qmp) run(commands ...command) (status string, err error) {
 
 func (q *qmp) execute(c command) (string, error) {
 	_ = q.conn.SetDeadline(time.Now().Add(time.Minute))
-	line, _ := json.Marshal(c) // which cannot fail
+	line, _ := json.Marshal(c) // This cannot fail.
 	var rights []byte
 	if c.file != nil {
 		rights = unix.UnixRights(int(c.file.Fd()))
@@ -61,7 +63,7 @@ func (q *qmp) execute(c command) (string, error) {
 		return "", err
 	}
 	for q.lines.Scan() {
-		var reply struct { // or the greeting, or an event
+		var reply struct { // The line may also be QEMU's greeting or an event.
 			Return *struct{ Status string }
 			Error  *struct{ Desc string }
 		}
@@ -91,7 +93,7 @@ func (q *qmp) migrate(to *os.File) error {
 	return err
 }
 
-// resume lets a restored machine, which was saved stopped, run. QEMU waits with that until it has read the state.
+// resume waits until QEMU has read a saved state, and lets the machine run, since it was saved stopped.
 func (q *qmp) resume() error {
 	for {
 		if status, err := q.run(command{Execute: "query-status"}); err != nil {
@@ -104,7 +106,7 @@ func (q *qmp) resume() error {
 	}
 }
 
-// serveScreen hands each connection to QEMU's VNC server, which so needs no folder of the host's for a socket.
+// serveScreen hands each connection to QEMU's VNC server, so that QEMU needs no folder of the host for a socket.
 func (q *qmp) serveScreen(listener *net.UnixListener) {
 	for {
 		conn, err := listener.AcceptUnix()
@@ -112,7 +114,7 @@ func (q *qmp) serveScreen(listener *net.UnixListener) {
 			return
 		}
 		if file, err := conn.File(); err == nil {
-			_, _ = q.run(give(file), command{Execute: "add_client", Arguments: json.RawMessage(`{"protocol": "vnc", "fdname": "given"}`)}) // or the viewer finds it closed
+			_, _ = q.run(give(file), command{Execute: "add_client", Arguments: json.RawMessage(`{"protocol": "vnc", "fdname": "given"}`)}) // If this fails, the viewer finds its connection closed.
 			file.Close()
 		}
 		conn.Close()

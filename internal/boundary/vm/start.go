@@ -1,7 +1,6 @@
 package vm
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -16,7 +15,6 @@ import (
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/process"
 	"github.com/agent-room/room/internal/boundary/remote"
-	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/boundary/vm/inside"
 	"github.com/agent-room/room/internal/hostpath"
 )
@@ -27,10 +25,11 @@ var (
 	errPrimed      = errors.New("the machine has booted only to save its state")
 )
 
-// start boots or restores a machine, and fills it.
-func (p *plan) start(ctx context.Context) (*machine, error) {
+// start boots or restores a machine, and gives it the room's files. It tries again if the saved state was bad, or if the
+// first boot only served to save one.
+func (p *machinePlan) start(ctx context.Context) (*machine, error) {
 	m, err := p.try(ctx)
-	if errors.Is(err, errNotRestored) { // the state has been dropped
+	if errors.Is(err, errNotRestored) { // The bad state has been removed.
 		m, err = p.try(ctx)
 	}
 	if p.primed = errors.Is(err, errPrimed); p.primed {
@@ -39,8 +38,12 @@ func (p *plan) start(ctx context.Context) (*machine, error) {
 	return m, err
 }
 
-func (p *plan) try(ctx context.Context) (_ *machine, err error) {
-	if err := cmp.Or(os.RemoveAll(p.Dir), os.MkdirAll(p.Dir, 0o700)); err != nil {
+// try makes one attempt to start a machine.
+func (p *machinePlan) try(ctx context.Context) (_ *machine, err error) {
+	if err := os.RemoveAll(p.Dir); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(p.Dir, 0o700); err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(p.Dir)
@@ -53,14 +56,18 @@ func (p *plan) try(ctx context.Context) (_ *machine, err error) {
 	saved := p.savedPath(h)
 	var state *os.File
 	if p.vmm.emulates {
-		state, _ = openSaved(saved, scratch, p.diskSize()) // without one, it boots
+		state, _ = openSaved(saved, scratch, p.diskSize()) // Without a saved state, the machine boots.
 		defer state.Close()
 	}
-	// Every room starts from a saved state, so the machine that makes it must not have seen one's own disk.
-	lasting, blank := p.lastingDisk(), state == nil && p.vmm.emulates && p.Lasting != "" && !p.primed
+	// All rooms share a saved state, so the machine that makes it gets a blank disk in place of the room's.
+	lasting := p.lastingDisk()
+	blank := state == nil && p.vmm.emulates && p.Lasting != "" && !p.primed
 	if blank {
 		lasting = filepath.Join(p.Dir, "blank")
-		if err := cmp.Or(os.WriteFile(lasting, nil, 0o600), os.Truncate(lasting, p.diskSize())); err != nil {
+		if err := os.WriteFile(lasting, nil, 0o600); err != nil {
+			return nil, err
+		}
+		if err := os.Truncate(lasting, p.diskSize()); err != nil {
 			return nil, err
 		}
 	} else if state == nil && p.Lasting != "" {
@@ -73,7 +80,7 @@ func (p *plan) try(ctx context.Context) (_ *machine, err error) {
 	m := newMachine(p)
 	defer func() {
 		if err != nil {
-			_ = m.stop() // err says more
+			_ = m.stop() // The first error says more.
 		}
 	}()
 	if err := m.startMonitor(jail, state); err != nil {
@@ -87,7 +94,7 @@ func (p *plan) try(ctx context.Context) (_ *machine, err error) {
 	if state == nil {
 		err = m.boot(saved, scratch)
 	} else if m.qmp.resume() != nil {
-		m.fail(nil) // it is explained below
+		m.fail(nil) // populate finds the cause.
 	}
 	if err == nil && blank {
 		err = errPrimed
@@ -95,56 +102,90 @@ func (p *plan) try(ctx context.Context) (_ *machine, err error) {
 	if err != nil {
 		return nil, err
 	}
-	os.RemoveAll(p.Dir) // the jail has its mounts, so nothing is left however the run ends, and the machine is not sent its own disk
-	seed := make([]byte, 64)
-	rand.Read(seed)
-	setup := inside.Setup{Seed: seed, Now: time.Now(), Nested: p.Nested}
-	for _, t := range syncConfig.Trees {
-		setup.Places = append(setup.Places, inside.Place{Target: t.Path, Writable: t.Writable})
-	}
-	if !p.full {
-		setup.UID, setup.GID = os.Geteuid(), os.Getegid()
-	}
-	if err := m.populate(setup); err != nil && state != nil && !m.heard && m.isOwnFault(err) {
+	// The jail has its mounts by now. Without the folder, a killed run leaves nothing, and the machine is not sent its own disk.
+	os.RemoveAll(p.Dir)
+	err = m.populate(p.setup(syncConfig))
+	if err != nil && state != nil && !m.heard && m.isOwnFault(err) {
 		os.Remove(saved)
 		return nil, fmt.Errorf("%w: %w", errNotRestored, err)
-	} else if err != nil {
+	}
+	if err != nil {
 		return nil, err
 	}
 	return m, m.showScreen(p.screen)
 }
 
-// jail gives the monitor its files. Besides those it sees the system's programs and libraries, since it is one of them.
-func (p *plan) jail(h hardware, scratch *os.File, lasting string, restoring bool) (process.Jail, error) {
+// setup returns the message that makes a booted or restored machine this room's.
+func (p *machinePlan) setup(files remote.Config) inside.Setup {
+	seed := make([]byte, 64)
+	rand.Read(seed)
+	setup := inside.Setup{Seed: seed, Now: time.Now(), Nested: p.Nested}
+	for _, t := range files.Trees {
+		setup.Places = append(setup.Places, inside.Place{Target: t.Path, Writable: t.Writable})
+	}
+	if !p.full {
+		setup.UID, setup.GID = os.Geteuid(), os.Getegid()
+	}
+	return setup
+}
+
+// writeBootFiles formats the scratch disk and writes the initial filesystem, for a machine that has no saved state.
+func (p *machinePlan) writeBootFiles(h hardware, scratch *os.File, initrd string) error {
+	if err := scratch.Truncate(0); err != nil {
+		return err
+	}
+	if err := p.format(scratch.Name(), false); err != nil {
+		return err
+	}
+	return p.writeInitrd(initrd, h)
+}
+
+// jail writes the monitor's files, and returns the Jail that runs it. Besides those files it sees the system's programs and
+// libraries.
+func (p *machinePlan) jail(h hardware, scratch *os.File, lasting string, restoring bool) (process.Jail, error) {
 	program, err := filepath.EvalSymlinks(p.program)
 	if err != nil {
 		return process.Jail{}, err
 	}
-	cmdline, initrd, config := h.cmdline(), filepath.Join(p.Dir, "initrd"), filepath.Join(p.Dir, "config")
-	if restoring { // QEMU wants the same options, and takes their contents from the state
+	cmdline := h.cmdline()
+	initrd := filepath.Join(p.Dir, "initrd")
+	config := filepath.Join(p.Dir, "config")
+	if restoring { // QEMU wants the same options as at the boot, and takes the files' contents from the state.
 		err = os.WriteFile(initrd, []byte{0}, 0o600)
 	} else {
 		if !h.kvm {
 			cmdline += clockRate()
 		}
-		err = cmp.Or(scratch.Truncate(0), p.format(scratch.Name(), false), p.writeInitrd(initrd, h))
+		err = p.writeBootFiles(h, scratch, initrd)
+	}
+	if err != nil {
+		return process.Jail{}, err
 	}
 	args, settings := p.vmm.configure(h, cmdline)
 	if restoring {
 		args = append(args, "-incoming", fmt.Sprint("fd:", stateFD))
 	}
-	c := process.Jail{Path: program, Args: append([]string{p.vmm.program + " for " + remote.Label(p.Request)}, args...), Group: p.group, LargestFile: max(p.diskSize(), 2*h.memory<<20), Plan: rootmount.Plan{
-		System: []string{"/usr", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache", "/etc/alternatives"},
-		Mounts: []boundary.Mount{
-			{Source: program, Target: program}, {Source: p.image.Kernel.File(), Target: kernelInJail}, {Source: initrd, Target: initrdInJail},
-			{Source: p.image.Root(), Target: imageInJail}, {Source: scratch.Name(), Target: scratchInJail, Writable: true},
-		},
-	}}
-	if prefix := filepath.Dir(filepath.Dir(program)); !hostpath.Below(program, "/usr") { // an installation of its own has its libraries and firmware beside it
+	c := process.Jail{
+		Path:        program,
+		Args:        append([]string{p.vmm.program + " for " + remote.Label(p.Request)}, args...),
+		Group:       p.group,
+		LargestFile: max(p.diskSize(), 2*h.memory<<20),
+	}
+	c.System = []string{"/usr", "/lib", "/lib64", "/nix/store", "/etc/ld.so.cache", "/etc/alternatives"}
+	c.Mounts = []boundary.Mount{
+		{Source: program, Target: program},
+		{Source: p.image.Kernel.File(), Target: kernelInJail},
+		{Source: initrd, Target: initrdInJail},
+		{Source: p.image.Root(), Target: imageInJail},
+		{Source: scratch.Name(), Target: scratchInJail, Writable: true},
+	}
+	if !hostpath.Below(program, "/usr") { // An installation elsewhere has its firmware under its own prefix.
+		prefix := filepath.Dir(filepath.Dir(program))
 		c.System = append(c.System, prefix+"/share/qemu")
 	}
 	if settings != nil {
-		err, c.Mounts = cmp.Or(err, os.WriteFile(config, settings, 0o600)), append(c.Mounts, boundary.Mount{Source: config, Target: configInJail})
+		err = os.WriteFile(config, settings, 0o600)
+		c.Mounts = append(c.Mounts, boundary.Mount{Source: config, Target: configInJail})
 	}
 	if p.Lasting != "" {
 		c.Mounts = append(c.Mounts, boundary.Mount{Source: lasting, Target: lastingInJail, Writable: true})
@@ -155,7 +196,8 @@ func (p *plan) jail(h hardware, scratch *os.File, lasting string, restoring bool
 	return c, err
 }
 
-// startMonitor gives every monitor the same descriptors. One with a vsock uses only its standard output.
+// startMonitor starts the monitor with its sockets, and with the saved state if there is one. Every monitor gets the same
+// descriptors, although one with a vsock uses only its standard output.
 func (m *machine) startMonitor(jail process.Jail, state *os.File) (err error) {
 	for range qmpFD - channelFD + 1 {
 		ours, theirs, err := launch.SocketPair()
@@ -163,9 +205,11 @@ func (m *machine) startMonitor(jail process.Jail, state *os.File) (err error) {
 			return err
 		}
 		defer theirs.Close()
-		m.sockets, jail.Files = append(m.sockets, ours), append(jail.Files, theirs)
+		m.sockets = append(m.sockets, ours)
+		jail.Files = append(jail.Files, theirs)
 	}
-	if jail.Stdout = jail.Files[consoleFD-channelFD]; state != nil {
+	jail.Stdout = jail.Files[consoleFD-channelFD]
+	if state != nil {
 		jail.Files = append(jail.Files, state)
 	}
 	if m.monitor, err = jail.Start(); err != nil {
@@ -179,7 +223,7 @@ func (m *machine) startMonitor(jail process.Jail, state *os.File) (err error) {
 	return nil
 }
 
-// boot waits for the init to be ready, and saves that state.
+// boot waits for the init to be ready, and saves the machine's state at the path saved, unless that is empty.
 func (m *machine) boot(saved string, scratch *os.File) (err error) {
 	if m.plan.vmm.transport == inside.Vsock {
 		err = m.dialChannels()
@@ -205,6 +249,7 @@ func (m *machine) bootPatience() int {
 	return patience
 }
 
+// dialChannels replaces the channels' sockets with connections over the monitor's vsock.
 func (m *machine) dialChannels() error {
 	ctx, cancel := context.WithTimeoutCause(context.Background(), time.Duration(m.bootPatience())*inside.Heartbeat, silence(m.bootPatience()))
 	defer cancel()
@@ -225,12 +270,13 @@ func (m *machine) dialChannels() error {
 	return nil
 }
 
+// showScreen serves the machine's screen over VNC on a Unix socket at path, unless that is empty.
 func (m *machine) showScreen(path string) (err error) {
 	if path == "" {
 		return nil
 	}
-	os.Remove(path)                            // which a killed run leaves
-	_ = os.MkdirAll(filepath.Dir(path), 0o700) // the next step fails too
+	os.Remove(path)                            // A killed run may have left the socket.
+	_ = os.MkdirAll(filepath.Dir(path), 0o700) // If this fails, so does the next step.
 	if m.screen, err = net.ListenUnix("unix", &net.UnixAddr{Name: path}); err != nil {
 		return fmt.Errorf("making the desktop's socket: %w", err)
 	}

@@ -33,16 +33,17 @@ const (
 	pageSize = 4096
 )
 
+// A thinner parses QEMU's stream while it copies it.
 type thinner struct {
 	from *bufio.Reader
 	to   *bufio.Writer
-	lost bool // the stream has ended, or is not as expected
+	lost bool // The stream has ended, or is not as expected.
 
-	inMain  bool   // the block is the machine's main memory
-	written uint64 // no page of that from here on has had a record that was kept
+	inMain  bool   // The current block is the machine's main memory.
+	written uint64 // No page of main memory from this offset on has had a record that was kept.
 }
 
-// thin copies a stream without its blank pages. From the first thing that it does not know, it copies all.
+// thin copies QEMU's stream without its blank pages. From the first thing that it cannot parse, it copies everything.
 func thin(to io.Writer, from io.Reader) error {
 	const buffer = 1 << 20
 	t := &thinner{from: bufio.NewReaderSize(from, buffer), to: bufio.NewWriterSize(to, buffer)}
@@ -53,14 +54,15 @@ func thin(to io.Writer, from io.Reader) error {
 	return cmp.Or(err, t.to.Flush())
 }
 
-// pass copies some bytes, and gives them until the next read.
+// pass copies n bytes and returns them. They are valid until the next read.
 func (t *thinner) pass(n int) []byte {
 	data, err := t.from.Peek(n)
-	if t.lost = t.lost || err != nil; t.lost {
+	t.lost = t.lost || err != nil
+	if t.lost {
 		return nil
 	}
 	_, err = t.to.Write(data)
-	_, _ = t.from.Discard(n) // they are in the buffer
+	_, _ = t.from.Discard(n) // The bytes are in the buffer, so this cannot fail.
 	t.lost = err != nil
 	return data
 }
@@ -82,7 +84,7 @@ func (t *thinner) section() {
 		t.pass(4)
 	case sectionStart:
 		t.pass(4)
-		t.lost = t.name() != "ram" || t.lost // so every later part is memory's too
+		t.lost = t.name() != "ram" || t.lost // Only memory's section is parsed, so every later part is memory's too.
 		t.pass(8)
 		t.records()
 	case sectionPart, sectionEnd:
@@ -94,16 +96,17 @@ func (t *thinner) section() {
 }
 
 func (t *thinner) records() {
-	const length = 9 // of a blank page's
+	const length = 9 // the length of a blank page's record
 	for !t.lost {
 		if next, _ := t.from.Peek(length); len(next) == length && t.inMain && next[length-1] == 0 {
 			if head := binary.BigEndian.Uint64(next); head%pageSize == recordFilled|recordSame && head >= t.written {
-				_, _ = t.from.Discard(length) // they are in the buffer
+				_, _ = t.from.Discard(length) // The bytes are in the buffer, so this cannot fail.
 				continue
 			}
 		}
 		head := t.number(8)
-		offset, flags := head&^(pageSize-1), head%pageSize
+		offset := head &^ (pageSize - 1)
+		flags := head % pageSize
 		switch flags {
 		case recordLast:
 			return
@@ -126,7 +129,8 @@ func (t *thinner) page(offset, flags uint64, size int) {
 	if flags&recordSame == 0 {
 		t.inMain = strings.HasSuffix(t.name(), ".ram")
 	}
-	if t.pass(size); t.inMain {
+	t.pass(size)
+	if t.inMain {
 		t.written = max(t.written, offset+pageSize)
 	}
 }

@@ -37,8 +37,8 @@ const (
 	mostCPUs      = 32
 )
 
-// A plan is a request, checked and worked out.
-type plan struct {
+// A machinePlan is a request that has been checked, with the image and the programs that it needs.
+type machinePlan struct {
 	boundary.Request
 	full    bool
 	screen  string // the socket of the desktop, if there is one
@@ -47,7 +47,7 @@ type plan struct {
 	image   *image.Image
 	group   *cgroup.Group
 	noKVM   error // why the machine is emulated
-	primed  bool  // a machine with a blank disk has tried to save its state
+	primed  bool  // A machine with a blank lasting disk has already tried to save its state.
 }
 
 // Configure implements boundary.Boundary.
@@ -104,9 +104,16 @@ func (b Boundary) start(ctx context.Context, spec boundary.Request) (*boundary.I
 	return p.instance(m), nil
 }
 
-func (p *plan) instance(m *machine) *boundary.Instance {
+func (p *machinePlan) instance(m *machine) *boundary.Instance {
 	instance := &boundary.Instance{
-		Wire: m.wire, Env: p.image.Env, OwnKernel: true, Root: p.full, Sync: m.syncer.Sync, Finish: m.finish, Remarks: m.files.Remarks, Stop: m.stop,
+		Wire:      m.wire,
+		Env:       p.image.Env,
+		OwnKernel: true,
+		Root:      p.full,
+		Sync:      m.syncer.Sync,
+		Finish:    m.finish,
+		Remarks:   m.files.Remarks,
+		Stop:      m.stop,
 	}
 	if p.Limits.Memory > 0 {
 		instance.MemoryKills = func() int { return m.memoryKills }
@@ -125,8 +132,8 @@ func (p *plan) instance(m *machine) *boundary.Instance {
 }
 
 // newPlan begins a plan. Only a full machine keeps a disk between runs.
-func (b Boundary) newPlan(spec boundary.Request) *plan {
-	p := &plan{Request: spec, full: b.Full}
+func (b Boundary) newPlan(spec boundary.Request) *machinePlan {
+	p := &machinePlan{Request: spec, full: b.Full}
 	if !b.Full {
 		p.Lasting = ""
 	}
@@ -146,7 +153,7 @@ func desktopSocket(host boundary.Host) string {
 }
 
 // plan checks a request, and finds the image and the programs that it needs.
-func (b Boundary) plan(spec boundary.Request) (p *plan, err error) {
+func (b Boundary) plan(spec boundary.Request) (p *machinePlan, err error) {
 	p = b.newPlan(spec)
 	if p.vmm, err = findVMM(spec.VMM); err != nil {
 		return nil, err
@@ -174,7 +181,7 @@ func (b Boundary) plan(spec boundary.Request) (p *plan, err error) {
 	case spec.Desktop && !p.image.Desktop:
 		return nil, fmt.Errorf("the machine's image, %s, has no desktop; use one from room image build --desktop, in a new room or after room reset", p.image.Name)
 	}
-	var share cgroup.Limits // whole processors need no cgroup
+	var share cgroup.Limits // Whole processors need no cgroup.
 	if cpus := spec.Limits.CPUs; cpus != math.Trunc(cpus) {
 		share.CPUs = cpus
 	}
@@ -185,7 +192,7 @@ func (b Boundary) plan(spec boundary.Request) (p *plan, err error) {
 }
 
 // refuse names what a machine cannot honour.
-func (b Boundary) refuse(p *plan) error {
+func (b Boundary) refuse(p *machinePlan) error {
 	switch {
 	case runtime.GOARCH != "amd64":
 		return fmt.Errorf("the %s boundary is only for x86-64 machines; use --boundary gvisor", p.Boundary)
@@ -203,18 +210,22 @@ func (b Boundary) refuse(p *plan) error {
 	return nil
 }
 
-func (p *plan) store() image.Store { return image.Store{Dir: p.Images} }
+func (p *machinePlan) store() image.Store { return image.Store{Dir: p.Images} }
 
-func (p *plan) hardware() hardware {
+func (p *machinePlan) hardware() hardware {
 	h := hardware{
-		memory: cmp.Or(p.Limits.Memory, defaultMemory) >> 20, cpus: min(int(math.Ceil(p.Limits.CPUs)), runtime.NumCPU(), mostCPUs),
-		full: p.full, desktop: p.Desktop, kvm: p.noKVM == nil,
-		disks: []disk{{imageInJail, true}, {scratchInJail, false}},
+		memory:  cmp.Or(p.Limits.Memory, defaultMemory) >> 20,
+		cpus:    min(int(math.Ceil(p.Limits.CPUs)), runtime.NumCPU(), mostCPUs),
+		full:    p.full,
+		desktop: p.Desktop,
+		kvm:     p.noKVM == nil,
+		disks:   []disk{{imageInJail, true}, {scratchInJail, false}},
 	}
 	if h.cpus == 0 && h.kvm {
 		h.cpus = min(runtime.NumCPU(), defaultCPUs)
 	}
-	if h.cpus = max(h.cpus, 1); p.Lasting != "" {
+	h.cpus = max(h.cpus, 1)
+	if p.Lasting != "" {
 		h.disks = append(h.disks, disk{lastingInJail, false})
 	}
 	return h
@@ -228,7 +239,7 @@ func Monitors() (names []string) {
 	return names
 }
 
-// CheckVMM refuses a name that is not one of them.
+// CheckVMM refuses a name that is not one of the Monitors.
 func CheckVMM(name string) error {
 	_, err := findVMM(name)
 	return err

@@ -127,7 +127,7 @@ func played(t *testing.T) (*machine, io.Writer) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _, _ = ours.Close(), theirs.Close() })
-	m := newMachine(&plan{vmm: qemu})
+	m := newMachine(&machinePlan{vmm: qemu})
 	m.monitor, m.files, m.sockets = start(), &remote.FileSync{Child: start()}, []*net.UnixConn{ours}
 	close(m.printed)
 	return m, theirs
@@ -158,7 +158,7 @@ func TestTheScreenIsOnAPrivateSocket(t *testing.T) {
 	lab.Need(t, qemu.program)
 	args, _ := configureQEMU(hardware{memory: 256, cpus: 1, full: true, desktop: true}, "")
 	cmd := exec.CommandContext(t.Context(), qemu.program, append(args[:slices.Index(args, "-kernel")], "-S")...)
-	m := newMachine(&plan{})
+	m := newMachine(&machinePlan{})
 	for range qmpFD - channelFD + 1 {
 		ours, theirs, err := launch.SocketPair()
 		if err != nil {

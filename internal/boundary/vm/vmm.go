@@ -9,7 +9,7 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// What a monitor finds in its jail.
+// These are the paths of the monitor's files in its jail.
 const (
 	kernelInJail  = "/machine/kernel"
 	initrdInJail  = "/machine/initrd"
@@ -17,19 +17,19 @@ const (
 	imageInJail   = "/machine/image"
 	scratchInJail = "/machine/scratch"
 	lastingInJail = "/machine/lasting"
-	// The monitor makes this one. In /dev nobody else can have made it first, before the jail has its own root.
+	// The monitor makes this socket. It is in the jail's own /dev, where no other user can have made it first.
 	vsockInJail = "/dev/room-vsock"
 )
 
-// A monitor's descriptors. Its standard output is the console too.
+// These are the monitor's descriptors. Its standard output leads to the console too.
 const (
-	channelFD = wire.FD // and one more for each further channel
+	channelFD = wire.FD // Each further channel has the next descriptor.
 	consoleFD = channelFD + inside.Channels
 	qmpFD     = consoleFD + 1
 	stateFD   = qmpFD + 1
 )
 
-// Hardware is what a monitor is asked to make.
+// hardware describes the machine that a monitor is asked to make.
 type hardware struct {
 	memory             int64 // MiB
 	cpus               int
@@ -46,19 +46,40 @@ type disk struct {
 type vmm struct {
 	name, program, install string
 	transport              inside.Transport
-	pci                    bool // its microVM's devices are on that bus
-	emulates               bool // it runs without KVM, and saves and restores a machine
+	pci                    bool // Its microVM's devices are on a PCI bus.
+	emulates               bool // It can run without KVM, and can save and restore a machine.
 	needsELF               bool
-	// configure gives its arguments, and what it is to find at configInJail.
+	// configure returns the monitor's arguments, and the content of the file configInJail, if it needs one.
 	configure func(h hardware, cmdline string) (args []string, config []byte)
 }
 
 var vmms = []vmm{
 	qemu,
-	{name: "firecracker", program: "firecracker", install: "get a release, 1.8 or later, from the Firecracker project", transport: inside.Vsock, needsELF: true, configure: firecracker},
-	{name: "cloud-hypervisor", program: "cloud-hypervisor", install: "get a release that has --disk image_type from the Cloud Hypervisor project", transport: inside.Vsock, pci: true, configure: cloudHypervisor},
-	// Its vsock is the host kernel's, which would lead to every service of the host's that listens on one.
-	{name: "crosvm", program: "crosvm", install: "install your distribution's crosvm, or build it", transport: inside.Consoles, pci: true, configure: crosvm},
+	{
+		name:      "firecracker",
+		program:   "firecracker",
+		install:   "get a release, 1.8 or later, from the Firecracker project",
+		transport: inside.Vsock,
+		needsELF:  true,
+		configure: firecracker,
+	},
+	{
+		name:      "cloud-hypervisor",
+		program:   "cloud-hypervisor",
+		install:   "get a release that has --disk image_type from the Cloud Hypervisor project",
+		transport: inside.Vsock,
+		pci:       true,
+		configure: cloudHypervisor,
+	},
+	{
+		name:    "crosvm",
+		program: "crosvm",
+		install: "install your distribution's crosvm, or build it",
+		// Crosvm's vsock is the host kernel's, which would lead to every service of the host that listens on one.
+		transport: inside.Consoles,
+		pci:       true,
+		configure: crosvm,
+	},
 }
 
 const guestCID = 3
@@ -86,18 +107,23 @@ func firecracker(h hardware, cmdline string) ([]string, []byte) {
 			Path string `json:"uds_path"`
 		} `json:"vsock"`
 	}
-	c.Boot.Kernel, c.Boot.Initrd, c.Boot.Cmdline = kernelInJail, initrdInJail, cmdline+" reboot=k"
-	c.Machine.CPUs, c.Machine.Memory, c.Vsock.CID, c.Vsock.Path = max(1, h.cpus&^1), h.memory, guestCID, vsockInJail // it takes 1 or an even number
+	c.Boot.Kernel = kernelInJail
+	c.Boot.Initrd = initrdInJail
+	c.Boot.Cmdline = cmdline + " reboot=k"
+	c.Machine.CPUs = max(1, h.cpus&^1) // Firecracker takes one processor or an even number.
+	c.Machine.Memory = h.memory
+	c.Vsock.CID = guestCID
+	c.Vsock.Path = vsockInJail
 	for _, d := range h.disks {
 		c.Drives = append(c.Drives, drive{ID: filepath.Base(d.path), Path: d.path, ReadOnly: d.readOnly})
 	}
-	config, _ := json.Marshal(c) // which cannot fail
+	config, _ := json.Marshal(c) // This cannot fail.
 	return []string{"--no-api", "--config-file", configInJail}, config
 }
 
 func cloudHypervisor(h hardware, cmdline string) ([]string, []byte) {
 	args := []string{
-		"--kernel", kernelInJail, "--initramfs", initrdInJail, "--cmdline", cmdline + " panic=0", // it would boot again, and not end
+		"--kernel", kernelInJail, "--initramfs", initrdInJail, "--cmdline", cmdline + " panic=0", // After a panic it would otherwise boot again, and never end.
 		"--cpus", fmt.Sprint("boot=", h.cpus), "--memory", fmt.Sprint("size=", h.memory, "M"),
 		"--serial", "tty", "--console", "off", "--vsock", fmt.Sprint("cid=", guestCID, ",socket=", vsockInJail), "--disk",
 	}
@@ -109,7 +135,7 @@ func cloudHypervisor(h hardware, cmdline string) ([]string, []byte) {
 
 func crosvm(h hardware, cmdline string) ([]string, []byte) {
 	args := []string{
-		"run", "--disable-sandbox", // which needs namespaces of its own; the jail takes its place
+		"run", "--disable-sandbox", // Crosvm's sandbox needs namespaces of its own. The jail takes its place.
 		"--no-balloon", "--no-usb", "--cpus", fmt.Sprint(h.cpus), "--mem", fmt.Sprint(h.memory),
 		"--initrd", initrdInJail, "--params", cmdline, "--serial", "type=stdout,hardware=serial,num=1",
 	}
@@ -129,14 +155,16 @@ func onOff(on bool) string {
 	return "off"
 }
 
-// cmdline is the kernel's. A panic restarts the machine, which ends the monitor. The rest saves time.
+// cmdline returns the kernel's command line. A panic restarts the machine, which ends the monitor. The other options shorten
+// the boot.
 func (h hardware) cmdline() string {
-	unused, skipped := "", "trace_eval_init,ftrace_check_for_weak_functions,crypto_kdf108_init,slab_sysfs_init"
-	if !h.full { // where nobody may trace the kernel, and only the init loads modules
+	unused := ""
+	skipped := "trace_eval_init,ftrace_check_for_weak_functions,crypto_kdf108_init,slab_sysfs_init"
+	if !h.full { // In a microVM nobody may trace the kernel, and only the init loads modules.
 		skipped += ",tracer_init_tracefs,init_kprobe_trace,init_blk_tracer,load_system_certificate_list"
 		// Each of these would parse the kernel's description of its own types, for BPF, which nobody may use there either.
 		skipped += ",btf_module_init,kfunc_init,bpf_rstat_kfunc_init,bpf_key_sig_kfuncs_init,bpf_prog_test_run_init,bpf_tcp_ca_kfunc_init,cubictcp_register"
-		skipped += ",nvme_core_init,nvme_init,vga_arb_device_init,ledtrig_cpu_init,acpi_thermal_init" // it has no such devices
+		skipped += ",nvme_core_init,nvme_init,vga_arb_device_init,ledtrig_cpu_init,acpi_thermal_init" // A microVM has no such devices.
 		// Nor can anyone mount cgroups, or load a policy for another security module.
 		unused = " psi=0 cgroup_disable=memory,cpu,io lsm=landlock,lockdown,yama"
 	}

@@ -30,7 +30,8 @@ func dialVsock(ctx context.Context, path string) (*net.UnixConn, error) {
 	}
 }
 
-// shakeHands reads a byte at a time, since the guest's own follow.
+// shakeHands asks the monitor for the init's port. It reads the answer a byte at a time, since the guest's own bytes follow
+// it.
 func shakeHands(conn io.ReadWriter) error {
 	if _, err := fmt.Fprintf(conn, "CONNECT %d\n", inside.VsockPort); err != nil {
 		return err

@@ -73,7 +73,10 @@ func startGuest(network Network, itsWire *os.File) (*launch.Child, error) {
 	if network.Isolated {
 		cmd.Args[2] = string(isolatedChild)
 		cmd.SysProcAttr = &syscall.SysProcAttr{
-			Cloneflags: unix.CLONE_NEWUSER | unix.CLONE_NEWNET, UidMappings: launch.IdentityMap(os.Geteuid()), GidMappings: launch.IdentityMap(os.Getegid()),
+			Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWNET,
+			UidMappings: launch.IdentityMap(os.Geteuid()),
+			GidMappings: launch.IdentityMap(os.Getegid()),
+
 			AmbientCaps: []uintptr{unix.CAP_NET_ADMIN, unix.CAP_NET_BIND_SERVICE, unix.CAP_SETPCAP},
 		}
 	}
@@ -102,7 +105,7 @@ func tryNetwork(network Network) error {
 
 // setUpChild sets up the network in the init's child, before that goes on as the guest.
 func setUpChild(isolated bool) error {
-	initConn := os.NewFile(networkFD, "warden")
+	initConn := os.NewFile(networkFD, "init")
 	defer initConn.Close()
 	network, err := wire.Receive[Network](initConn, wire.FromHost)
 	if err == nil && isolated {

@@ -136,8 +136,8 @@ func (c *sidecar) end() string {
 		return ""
 	}
 	_ = initConn.CloseWrite()
-	complaint, _ := io.ReadAll(initConn) // The init has bounded it.
-	return string(complaint)
+	stderr, _ := io.ReadAll(initConn) // The init has bounded it.
+	return string(stderr)
 }
 
 // serve answers the host's Requests over one link.
