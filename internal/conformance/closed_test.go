@@ -51,7 +51,7 @@ func TestPromise6ALayerThatFailsStopsTheRun(t *testing.T) {
 		}
 		s.Must("room", "rm")
 		// gVisor's guest is on another kernel. A machine's is too, and its monitor has the same layers on this one.
-		// A pod has only its porter here.
+		// A pod has only its file sync here.
 		all, here := "process bwrap container gvisor microvm vm kubernetes", "process bwrap container microvm vm kubernetes"
 		for _, c := range []struct {
 			call              uint32

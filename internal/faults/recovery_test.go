@@ -105,7 +105,7 @@ func TestAKilledEngineLeavesNoChildWaiting(t *testing.T) {
 	wantNothingLeft(t, u.Home)
 }
 
-func TestAContainerWhoseKeeperWasKilledIsRemovedWithTheRoomOrAtItsNextStart(t *testing.T) {
+func TestAContainerWhoseReaperWasKilledIsRemovedWithTheRoomOrAtItsNextStart(t *testing.T) {
 	for _, next := range []string{"room rm --force", "room run --boundary container true"} {
 		w := newWorld(t, 0, setting{mode: "copy", boundary: "container"})
 		cmd := w.Command(w.run("echo; sleep 600")...)

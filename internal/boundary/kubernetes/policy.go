@@ -110,12 +110,14 @@ func (p *podConn) echo(ctx context.Context) (addrs []netip.Addr, err error) {
 func (p *podConn) awaitReach(ctx context.Context, addrs []netip.Addr, want, times int, otherwise string) error {
 	for began, inARow := time.Now(), 0; inARow < times; time.Sleep(50 * time.Millisecond) {
 		r, err := p.ask(ctx, pod.Request{Reach: addrs})
-		inARow++
-		if err != nil {
+		switch {
+		case err != nil:
 			return err
-		} else if r.Reached != want && time.Since(began) > policyPatience {
+		case r.Reached == want:
+			inARow++
+		case time.Since(began) > policyPatience:
 			return errors.New(otherwise + "; " + otherWay)
-		} else if r.Reached != want {
+		default:
 			inARow = 0
 		}
 	}

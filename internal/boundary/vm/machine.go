@@ -142,16 +142,17 @@ func (m *machine) await(patience int) (inside.Report, error) {
 		case <-beats.C:
 			silent++
 			all++
-			if silent > 2 && m.resumeIfFull() {
+			switch {
+			case silent > 2 && m.resumeIfFull():
 				full++
 				if !m.awaitsSpace(full) {
 					m.fail(m.SyncError(mirror.HostFull))
 					return inside.Report{}, m.explain(nil)
 				}
 				silent = 2
-			} else if silent > patience {
+			case silent > patience:
 				return inside.Report{}, m.explain(fmt.Errorf("the machine hangs: %w", silence(patience)))
-			} else if all > longestAnswer {
+			case all > longestAnswer:
 				return inside.Report{}, m.explain(errors.New("the machine has taken half an hour over its files"))
 			}
 		}

@@ -24,9 +24,10 @@ func (m *machine) RequestSync(last bool) (remote.Report, error) {
 			m.end(err)
 			return remote.Report{}, err
 		}
-		failure := mirror.Failure(text.Line(r.Failure))
-		if !last || failure != mirror.HostFull || !m.awaitsSpace(beats) {
-			return remote.Report{Failure: failure, DiskFull: r.DiskFull, MemoryKills: r.MemoryKills}, nil
+		report := remote.Report{Failure: mirror.Failure(text.Line(r.Failure)), DiskFull: r.DiskFull, MemoryKills: r.MemoryKills}
+		tryAgain := last && report.Failure == mirror.HostFull && m.awaitsSpace(beats)
+		if !tryAgain {
+			return report, nil
 		}
 		time.Sleep(inside.Heartbeat)
 	}
