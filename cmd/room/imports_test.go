@@ -16,6 +16,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"posix":                    {"", "it is a leaf"},
 	"boundary/seatbelt":        {"boundary boundary/launch posix safefs wire", "a boundary starts a guest and nothing else"},
 	"safefs":                   {"", "it is a leaf"},
+	"failure":                  {"", "it is a leaf"},
 	"statefile":                {"posix", "it only stores and locks files"},
 	"callout":                  {"text", "it only knows names and formats"},
 	"overlay":                  {"safefs", "it also runs in the room"},
@@ -79,8 +80,8 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"wsl":                      {"hostpath text", "it only describes the host"},
 }
 
-// anyoneMayImport is the package that stores and locks files, so that no other has a reason to do that in its own way.
-const anyoneMayImport = "statefile"
+// anyoneMayImport has the packages that store files and mark failures, so that no other has a reason to do that in its own way.
+var anyoneMayImport = []string{"statefile", "failure"}
 
 // workspaceLayers lists the packages of the workspace from the bottom up. Each may import those before it.
 var workspaceLayers = strings.Fields(`
@@ -112,7 +113,7 @@ func TestImportsRunOneWay(t *testing.T) {
 			t.Errorf("%s is not in mayImport", name)
 		}
 		for _, imported := range pkg.Imports {
-			if ours, ok := strings.CutPrefix(imported, prefix); ok && ours != anyoneMayImport && !slices.Contains(strings.Fields(rule.packages), ours) {
+			if ours, ok := strings.CutPrefix(imported, prefix); ok && !slices.Contains(anyoneMayImport, ours) && !slices.Contains(strings.Fields(rule.packages), ours) {
 				t.Errorf("%s may not import %s: %s", name, ours, rule.reason)
 			}
 		}

@@ -3,14 +3,16 @@ package boundary
 import (
 	"errors"
 	"fmt"
+
+	"github.com/agent-room/room/internal/failure"
 )
 
 // Callers tell these causes apart with errors.Is. Each is worded to fit the message that wraps it.
 var (
 	// ErrNoOverlay is the cause of a failure to honour a Mount's Lower.
-	ErrNoOverlay = errors.New("cannot mount an overlay")
+	ErrNoOverlay = failure.Mark(errors.New("cannot mount an overlay"), failure.NoOverlay)
 	// ErrNoNamespaces is the cause of a failure to make the namespaces that a boundary needs.
-	ErrNoNamespaces = errors.New("cannot use user namespaces")
+	ErrNoNamespaces = failure.Mark(errors.New("cannot use user namespaces"), failure.NoNamespaces)
 	// ErrNeedsImage is the refusal of a boundary that cannot show the system's tools, and lacks nothing but an image.
 	ErrNeedsImage = errors.New("a pod cannot show this machine's tools")
 	// ErrFinished is what Instance.Sync returns once Instance.Finish has been called.

@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/failure"
 )
 
 // Limits are on a group as a whole. Zero is no limit.
@@ -62,8 +64,8 @@ func find(l Limits, groups, mounts string) (*Group, error) {
 		}
 		var parent string
 		if parent, p.unified = findParent(p.controller, groups, mounts); parent == "" {
-			return nil, fmt.Errorf("%s cannot be enforced: no cgroup with the %s controller is delegated to you here; on a system with cgroup v2, "+
-				"start it as systemd-run --user --scope room run ..., or drop the limit", p.flag, p.controller)
+			return nil, failure.Mark(fmt.Errorf("%s cannot be enforced: no cgroup with the %s controller is delegated to you here; on a system with cgroup v2, "+
+				"start it as systemd-run --user --scope room run ..., or drop the limit", p.flag, p.controller), failure.NoCgroup)
 		}
 		p.dir, p.settings = filepath.Join(parent, name), l.settings(p.controller, p.unified)
 		if p.unified && !slices.ContainsFunc(g.parts, func(other part) bool { return other.unified }) {
@@ -162,7 +164,7 @@ func (g *Group) Exists() bool { return len(g.parts) > 0 }
 func (g *Group) Enclose(pid int) error {
 	for _, p := range g.parts {
 		if err := p.enclose(pid); err != nil {
-			return fmt.Errorf("%s cannot be enforced: %v; give a smaller limit, start it as systemd-run --user --scope room run ..., or drop the limit", p.flag, err) //nolint:errorlint // not a fault of the state folder
+			return failure.Mark(fmt.Errorf("%s cannot be enforced: %v; give a smaller limit, start it as systemd-run --user --scope room run ..., or drop the limit", p.flag, err), failure.CgroupRefused) //nolint:errorlint // not a fault of the state folder
 		}
 	}
 	return nil

@@ -4,34 +4,31 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
-	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/state"
-	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace/git"
-	"github.com/agent-room/room/internal/workspace/store"
 	"github.com/agent-room/room/packaging"
 )
 
 // An app is one run of the command line. Each command is a method of it.
-type app struct{ portable.App }
+type app struct {
+	portable.App
+	showCodes bool // see failure.Flag
+}
 
 func newApp() *app {
 	system := portable.System{HomeVariable: "HOME", NarrowPath: narrowPath, ProjectAround: projectAround}
 	if !posix.Mac {
 		system.AppArmorProfile = appArmorProfile
 	}
-	return &app{portable.App{Name: state.Main, System: system}}
+	return &app{App: portable.App{Name: state.Main, System: system}}
 }
 
 // Main runs the command line and returns the exit status.
@@ -49,7 +46,7 @@ func Main(args []string) int {
 		return status
 	}
 	err = withNextStep(err, context.Cause(operations))
-	return fail(a.withSpaceAdvice(ctx, err))
+	return a.fail(a.withSpaceAdvice(ctx, err))
 }
 
 // Tree is the command line as data, from which a release makes its manual and completions.
@@ -57,6 +54,8 @@ func Tree() *cobra.Command { return newApp().commands() }
 
 func (a *app) commands() *cobra.Command {
 	root := a.Root()
+	root.PersistentFlags().BoolVar(&a.showCodes, failure.Flag, false, "")
+	_ = root.PersistentFlags().MarkHidden(failure.Flag) // it is there
 	root.AddCommand(
 		a.run(), a.attach(), a.stop(),
 		a.diff(), a.apply(), a.undo(), a.sync(), a.discard(), a.export(),
@@ -66,33 +65,6 @@ func (a *app) commands() *cobra.Command {
 		a.init(), a.trust(), a.config(), a.image(), a.verify(), a.completion(),
 	)
 	return root
-}
-
-// withNextStep completes the failures that can come at any point of any command. cutOff is why the command's
-// operations were cancelled, if they were.
-func withNextStep(err, cutOff error) error {
-	switch {
-	case cutOff != nil && (!errors.Is(err, cutOff) || !strings.HasSuffix(err.Error(), " again")):
-		return fmt.Errorf("%w; run this again", cutOff) // whatever else failed followed from it
-	case errors.Is(err, syscall.ENOSPC) && !strings.Contains(err.Error(), "free some"):
-		return fmt.Errorf("%w; free some space, and run this again", err)
-	}
-	return err
-}
-
-// fail prints the error that has ended a command, and gives the exit status for it.
-func fail(err error) int {
-	console.Fail(err)
-	for _, line := range boundary.Console(err) {
-		console.Warn("console: %s", line)
-	}
-	if notRun, ok := errors.AsType[*wire.Failure](err); ok {
-		return int(notRun.Status)
-	}
-	if errors.As(err, new(store.Finding)) {
-		return int(console.ExitFinding)
-	}
-	return wire.StatusFailed
 }
 
 // place finds the project that the command acts on.

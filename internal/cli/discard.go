@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"math"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +28,7 @@ room has staged. Nothing is kept of the files, so it asks first, or needs --yes.
 		Example: `  room discard out.log
   room discard --yes .
   room discard '~/.cache'`,
-		Args: func(cmd *cobra.Command, args []string) error { return portable.Arguments(1, len(args))(cmd, args) },
+		Args: portable.Arguments(1, math.MaxInt),
 		RunE: func(cmd *cobra.Command, paths []string) error { return a.runDiscard(cmd.Context(), paths, yes) },
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "do not ask")
@@ -36,8 +37,7 @@ room has staged. Nothing is kept of the files, so it asks first, or needs --yes.
 
 type discardReport struct {
 	Room string `json:"room"`
-	Done bool   `json:"done"`
-	*discard.Plan
+	room.Discarded
 }
 
 func (a *app) runDiscard(ctx context.Context, paths []string, yes bool) error {
@@ -45,7 +45,7 @@ func (a *app) runDiscard(ctx context.Context, paths []string, yes bool) error {
 	if err != nil {
 		return err
 	}
-	plan, done, err := r.Discard(ctx, paths, func(plan *discard.Plan) bool {
+	result, err := r.Discard(ctx, paths, func(plan discard.Plan) bool {
 		if yes {
 			return true
 		}
@@ -55,23 +55,23 @@ func (a *app) runDiscard(ctx context.Context, paths []string, yes bool) error {
 	if err != nil {
 		return err
 	}
-	if err := a.Report(discardReport{r.Name, done, plan}); err != nil {
+	if err := a.Report(discardReport{r.Name, result}); err != nil {
 		return err
 	}
 	switch {
-	case !done && a.CanAsk():
+	case !result.Done && a.CanAsk():
 		return store.Findingf("nothing was discarded")
-	case !done:
+	case !result.Done:
 		return store.Findingf("nothing was discarded; to go ahead without a terminal, add --yes")
 	}
-	a.sayDiscarded(r, plan)
-	if len(plan.Left) > 0 {
+	a.sayDiscarded(r, result.Plan)
+	if len(result.Left) > 0 {
 		return console.ExitFinding
 	}
 	return nil
 }
 
-func (a *app) showDiscard(plan *discard.Plan) {
+func (a *app) showDiscard(plan discard.Plan) {
 	const most = 40
 	for _, d := range plan.Files[:min(most, len(plan.Files))] {
 		size := ""
@@ -88,7 +88,7 @@ func (a *app) showDiscard(plan *discard.Plan) {
 	}
 }
 
-func (a *app) sayDiscarded(r *room.Room, plan *discard.Plan) {
+func (a *app) sayDiscarded(r *room.Room, plan discard.Plan) {
 	var paths []string
 	for _, d := range plan.Files {
 		paths = append(paths, d.Path)

@@ -73,7 +73,7 @@ func (w *watcher) run(ctx context.Context) error {
 	go func() { cancel(w.followLog(ctx)) }()
 	for ctx.Err() == nil {
 		questions, running, asks, err := w.room.Questions(ctx)
-		w.sayState(running, asks, err)
+		w.sayState(w.describeState(running, asks, err))
 		if !running {
 			w.shown = 0
 		}
@@ -106,18 +106,23 @@ func (w *watcher) followLog(ctx context.Context) error {
 	return nil
 }
 
-func (w *watcher) sayState(running, asks bool, err error) {
-	state := "is not running"
+// describeState completes a sentence about the room, from the results of Questions.
+func (w *watcher) describeState(running, asks bool, err error) string {
 	switch {
 	case err != nil:
-		state = "cannot be reached: " + err.Error()
+		return "cannot be reached: " + err.Error()
 	case running && asks && w.answers:
-		state = "is running, and will ask here; q quits"
+		return "is running, and will ask here; q quits"
 	case running && asks:
-		state = "is running and asks; with no terminal here, answer with " + w.room.Command("allow", "RULE")
+		return "is running and asks; with no terminal here, answer with " + w.room.Command("allow", "RULE")
 	case running:
-		state = "is running without --ask, so it refuses what no rule allows"
+		return "is running without --ask, so it refuses what no rule allows"
 	}
+	return "is not running"
+}
+
+// sayState says how the room is, if that has changed.
+func (w *watcher) sayState(state string) {
 	if state != w.state {
 		w.setPrompt("")
 		w.state = state

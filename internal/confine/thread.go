@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -79,7 +80,7 @@ func Restrict(command wire.Command) error {
 		return layerError("no_new_privs", err)
 	}
 	if err := applyLandlock(command); err != nil {
-		return layerError("Landlock", err)
+		return failure.Mark(layerError("Landlock", err), failure.NoLandlock)
 	}
 	if err := applySeccomp(command.Nested); err != nil {
 		return layerError("seccomp", err)

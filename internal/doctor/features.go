@@ -4,6 +4,7 @@ package doctor
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -13,6 +14,7 @@ import (
 	"syscall"
 
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
@@ -52,7 +54,7 @@ func (t trial) workspace(ctx context.Context, name mode.Name) Check {
 	}
 	if o := t.run(ctx, "--workspace", string(name), "--", "sh", "-ec", "test -s .gitignore; echo made > edit"); o.status != 0 {
 		c := t.facts.explain(o.err())
-		if strings.Contains(c.Detail, "cannot mount an overlay") {
+		if errors.Is(o.err(), failure.NoOverlay) {
 			c.Fix = fix(overlayFix)
 		}
 		return c
@@ -119,7 +121,7 @@ func (t trial) pids(ctx context.Context) Check {
 func (t trial) memory(ctx context.Context) Check {
 	o := t.probe(ctx, "memory", "--memory", strconv.Itoa(trialMemory))
 	// Under a kernel of its own, the whole room may be what is killed.
-	killed := o.status == 128+int(syscall.SIGKILL) || strings.Contains(o.stderr, "killed at its --memory limit")
+	killed := o.status == 128+int(syscall.SIGKILL) || errors.Is(o.err(), failure.MemoryLimit)
 	return t.facts.limit("memory", o, o.stdout == "filling" && killed)
 }
 
@@ -144,16 +146,16 @@ func (f facts) limit(controller string, o outcome, holds bool) Check {
 		return Check{Result: No, Detail: "accepted, but not enforced: " + o.stdout[strings.LastIndexByte(o.stdout, '\n')+1:], Fix: fix(fault)}
 	}
 	c := failed(o.err())
-	if strings.Contains(c.Detail, "no cgroup") {
+	if errors.Is(o.err(), failure.NoCgroup) {
 		c.Detail, c.Fix = "no cgroup with the "+controller+" controller is yours", f.cgroupFix(controller)
-	} else if strings.Contains(c.Detail, "cgroup") {
+	} else if errors.Is(o.err(), failure.CgroupRefused) {
 		c.Fix = f.cgroupFix(controller)
 	}
 	return c
 }
 
 func (t trial) nesting(ctx context.Context) Check {
-	if o := t.probe(ctx, "nest", "--nested"); strings.Contains(o.stderr, "root cannot") {
+	if o := t.probe(ctx, "nest", "--nested"); errors.Is(o.err(), failure.NestedAsRoot) {
 		return Check{Result: No, Detail: "never for root", Fix: fix("for an agent's or a browser's own sandbox, run room as an ordinary user")}
 	} else if o.status != 0 {
 		return t.facts.explain(o.err())

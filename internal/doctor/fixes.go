@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/packaging"
@@ -23,21 +24,18 @@ const windowsDriveFix = "clone the project into the Linux filesystem, under ~: o
 // explain makes a check of a room that did not start, with a more exact fix than its own where the facts give one.
 func (f facts) explain(err error) Check {
 	c := failed(err)
-	says := func(words ...string) bool {
-		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(strings.ToLower(err.Error()), word) })
-	}
-	denied := says("eperm", "eacces", "not permitted", "permission denied", "no permission") && says("namespace", "uid map", "uid_map", "mount", "loopback", "room's root")
+	denied := errors.Is(err, errMountsDenied)
 	switch {
 	case posix.Mac: // the rest are for Linux
 	case f.wsl() == 1:
 		c.Fix = f.wslFix()
-	case says("landlock") && f.landlockErr != nil:
+	case errors.Is(err, failure.NoLandlock) && f.landlockErr != nil:
 		c.Fix = f.landlockFix()
-	case says("landlock") && f.landlock < abiRefer, says("needs linux") && !atLeast(f.kernel, 5, 13):
+	case errors.Is(err, failure.NoLandlock) && f.landlock < abiRefer, errors.Is(err, failure.OldKernel) && !atLeast(f.kernel, 5, 13):
 		c.Fix = f.kernelFix("5.19")
-	case says("subuid", "newuidmap", "subordinate") && f.subuidCheck().Fix != nil:
+	case errors.Is(err, failure.NoIDRanges) && f.subuidCheck().Fix != nil:
 		c.Fix = f.subuidCheck().Fix
-	case f.inRoom && (denied || says("namespace")):
+	case f.inRoom && (denied || errors.Is(err, failure.NoNamespaces)):
 		c.Fix = fix("the room around this one allows no sandboxes; start that one as an ordinary user, with a copy or overlay workspace and without --nested=false")
 	case denied && f.container != "":
 		c.Fix = f.containerFix()

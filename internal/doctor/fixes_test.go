@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/failure"
 )
 
 // healthy gives a machine on which all is well, but for a change.
@@ -123,8 +125,15 @@ func TestTheMachineIsDescribed(t *testing.T) {
 	}
 }
 
+// failedWith gives the standard error of a room that has failed.
+func failedWith(message string, code failure.Code) string {
+	var stderr strings.Builder
+	failure.Print(&stderr, failure.Mark(errors.New("room: "+message), code))
+	return stderr.String()
+}
+
 func TestAFailureGetsTheFixForItsCause(t *testing.T) {
-	const denied = "cannot use user namespaces (EPERM), and a room needs them: something forbids them; its own fix"
+	denied := failedWith("cannot use user namespaces (EPERM), and a room needs them: something forbids them; its own fix", failure.NoNamespaces)
 	restricted := func(f *facts) { f.restricted = true }
 	for _, c := range []struct {
 		message string
@@ -143,16 +152,16 @@ func TestAFailureGetsTheFixForItsCause(t *testing.T) {
 		{denied, func(f *facts) { f.container = "lxc" }, "have lxc allow"},
 		{denied, func(f *facts) { f.inRoom = true }, "the room around this one"},
 		{denied, wsl1, "--set-version"},
-		{"cannot apply Landlock: too old", func(f *facts) { f.landlock = 1 }, "boot Linux 5.19"},
-		{"no subuid ranges found", func(f *facts) { f.subuid = "" }, "--add-subuids"},
+		{failedWith("cannot apply Landlock: too old", failure.NoLandlock), func(f *facts) { f.landlock = 1 }, "boot Linux 5.19"},
+		{failedWith("no subuid ranges found", failure.NoIDRanges), func(f *facts) { f.subuid = "" }, "--add-subuids"},
 		{"something new", func(*facts) {}, "room run --rm"},
 	} {
-		wantSaid(t, healthy(c.change).explain(errors.New(c.message)), No, c.words)
+		wantSaid(t, healthy(c.change).explain(outcome{status: 125, stderr: c.message}.err()), No, c.words)
 	}
 }
 
 func TestALimitWithoutACgroupGetsOne(t *testing.T) {
-	refused := outcome{status: 125, stderr: "room: --cpus cannot be enforced: no cgroup with the cpu controller is delegated to you here; drop it"}
+	refused := outcome{status: 125, stderr: failedWith("--cpus cannot be enforced: no cgroup with the cpu controller is delegated to you here; drop it", failure.NoCgroup)}
 	for words, change := range map[string]func(*facts){
 		"as over SSH":                     func(*facts) {},
 		"user@1000.service.d/room.conf":   func(f *facts) { f.cgroups.delegated = []string{"memory", "pids"} },

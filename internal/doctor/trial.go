@@ -17,6 +17,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wire"
@@ -66,7 +67,7 @@ func (t *trial) makeProject(ctx context.Context) (err error) {
 }
 
 func (t trial) room(ctx context.Context, command string, args ...string) outcome {
-	return execute(ctx, t.project, t.env, t.facts.program, slices.Concat([]string{command, "--quiet", trialRoom}, args)...)
+	return execute(ctx, t.project, t.env, t.facts.program, slices.Concat([]string{command, "--quiet", "--" + failure.Flag, trialRoom}, args)...)
 }
 
 func (t trial) run(ctx context.Context, args ...string) outcome {
@@ -84,18 +85,35 @@ type outcome struct {
 	stdout, stderr string
 }
 
-// err gives the last that room had to say, or else the first that anything did.
+// errMountsDenied is the code of a trial in which the system has refused a namespace or a mount.
+const errMountsDenied failure.Code = "mounts_denied"
+
+// err describes how the program failed, with the codes that it has printed.
 func (o outcome) err() error {
+	message := o.message()
+	err := failure.FromOutput(errors.New(message), o.stderr)
+	// The refusal can come from the kernel or from any engine, so there is only their wording to go by.
+	says := func(words ...string) bool {
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(strings.ToLower(message), word) })
+	}
+	if says("eperm", "eacces", "not permitted", "permission denied", "no permission") && says("namespace", "uid map", "uid_map", "mount", "loopback", "room's root") {
+		return failure.Mark(err, errMountsDenied)
+	}
+	return err
+}
+
+// message gives the last that room had to say, or else the first that anything did.
+func (o outcome) message() string {
 	lines := strings.Split(o.stderr, "\n")
 	for _, line := range slices.Backward(lines) {
 		if message, ok := strings.CutPrefix(line, "room: "); ok && !strings.HasPrefix(message, "console: ") {
-			return errors.New(message)
+			return message
 		}
 	}
 	if lines[0] != "" {
-		return errors.New(lines[0])
+		return lines[0]
 	}
-	return fmt.Errorf("the trial ended with status %d and the output %.80q", o.status, o.stdout)
+	return fmt.Sprintf("the trial ended with status %d and the output %.80q", o.status, o.stdout)
 }
 
 func execute(ctx context.Context, dir string, env []string, program string, args ...string) outcome {

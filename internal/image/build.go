@@ -21,6 +21,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/text"
 )
@@ -86,7 +87,7 @@ func (s Store) Build(ctx context.Context, r Recipe) (*Image, error) {
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the image %s is made, and %s is not: %w; free some space, and build it again", r.Name, r.Output, err)
+		return nil, failure.Mark(fmt.Errorf("the image %s is made, and %s is not: %w; free some space, and build it again", r.Name, r.Output, err), failure.AdvisesSpace)
 	}
 	return i, nil
 }

@@ -1,6 +1,10 @@
 package mirror
 
-import "strings"
+import (
+	"strings"
+
+	"github.com/agent-room/room/internal/failure"
+)
 
 // A Failure is the reason why a sync did not succeed. It is text, because the guest relays it from the Host to whoever
 // asked for the sync, and the guest in a pod that a killed run has left may be of an earlier release.
@@ -13,6 +17,9 @@ const HostFull Failure = "the host's disk is full; free some space"
 const conflictPhrase = "so the host's version is kept, and the room's is"
 
 func (f Failure) Error() string { return string(f) }
+
+// Is gives HostFull the code failure.DiskFull.
+func (f Failure) Is(target error) bool { return f == HostFull && target == failure.DiskFull }
 
 // IsConflict reports whether the sync brought everything back, but had to put the guest's version of a file in the
 // LostAndFound. Another sync would fail in the same way.

@@ -11,6 +11,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/config"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/safefs"
@@ -42,7 +43,7 @@ func (r *Room) explainAbsence(err error) error {
 	if slices.ContainsFunc(removed.List(r.Place), func(m removed.Room) bool { return m.Name == r.Name }) {
 		hint = fmt.Sprintf("; %s brings the removed one back, and %s deletes it for good", r.ProjectCommand("recover", r.Name), r.ProjectCommand("rm", "--removed", r.Name))
 	}
-	return fmt.Errorf("%s has no room named %s; room ls lists its rooms, and room run makes one%s", r.Project.Root, r.Name, hint)
+	return failure.Mark(fmt.Errorf("%s has no room named %s; room ls lists its rooms, and room run makes one%s", r.Project.Root, r.Name, hint), failure.NoRoom)
 }
 
 // inWorkspace calls f with the room's workspace, for a caller that holds the lock and has loaded the room.

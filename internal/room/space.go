@@ -3,7 +3,9 @@ package room
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io/fs"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,58 +13,41 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/failure"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/removed"
-	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/space"
-	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // worthNaming is the least size of something that is named as having filled a disk.
 const worthNaming = 256 << 10
 
-// LacksSpace reports whether a failure came from a full disk. It may be in the words of another process.
-func LacksSpace(err error) bool {
-	words := strings.ToLower(err.Error())
-	return store.IsFull(err) || strings.Contains(words, "no space left") || strings.Contains(words, "quota exceeded") || strings.Contains(words, "host's disk is full")
-}
+// Space is the disk that holds the state of all of the user's rooms, as seen from one project.
+type Space struct{ place Place }
 
-// IsStateFailure reports whether a failure for lack of space is on the state's disk, and not only on the project's.
-func (p Place) IsStateFailure(failure error) bool {
-	return strings.Contains(failure.Error(), p.State) || freeBytes(p.State) <= freeBytes(p.Project.Root)
-}
+// Space gives access to that disk.
+func (p Place) Space() Space { return Space{p} }
 
-// SpaceAdvice names what takes most of the state's disk and the commands that free it. It gives "" if no room has
-// anything large.
-func (p Place) SpaceAdvice(ctx context.Context) string {
-	var advice []string
-	rooms := p.everyRoom()
-	if r, weights := heaviestRoom(ctx, rooms); len(weights) > 0 {
-		var named, paths []string
-		for _, w := range weights {
-			named = append(named, fmt.Sprintf("%s (%s)", w.Path, text.Size(w.Size)))
-			paths = append(paths, r.Where().typed(w.Path))
+// IsFull reports whether the disk has next to no space left.
+func (s Space) IsFull() bool { return freeBytes(s.place.State) < worthNaming }
+
+// Caused reports whether a failure for lack of space is on this disk, and not only on the project's.
+func (s Space) Caused(err error) bool {
+	inState := errors.Is(err, failure.StateDiskFull)
+	failure.Walk(err, func(cause error) {
+		if onFile, ok := errors.AsType[*fs.PathError](cause); ok && hostpath.Within(onFile.Path, s.place.State) {
+			inState = true
 		}
-		advice = append(advice, fmt.Sprintf("the largest that the room %s has made: %s; to drop %s: %s", r.Name, strings.Join(named, ", "), weights[0].Path, r.Command("discard", paths[0])))
-	}
-	if store := heaviestStore(rooms); store.size >= worthNaming {
-		advice = append(advice, store.advice)
-	}
-	if removals := removed.ListAll(p.Place); len(removals) > 0 {
-		if m := slices.MaxFunc(removals, func(a, b removed.Room) int { return cmp.Compare(a.Disk, b.Disk) }); m.Disk >= worthNaming {
-			advice = append(advice, fmt.Sprintf("the removed room %s takes %s; to delete it for good: %s", m.ID, text.Size(m.Disk), p.at(m.Project).ProjectCommand("rm", "--removed", m.ID)))
-		}
-	}
-	return strings.Join(advice, "; ")
+	})
+	return inState || freeBytes(s.place.State) <= freeBytes(s.place.Project.Root)
 }
 
-// DiskIsFull reports whether the state's disk has next to no space left.
-func (p Place) DiskIsFull() bool { return freeBytes(p.State) < worthNaming }
-
+// freeBytes returns the space left on the disk that holds a path. A disk that has run out of inodes has none.
 func freeBytes(path string) uint64 {
 	var disk unix.Statfs_t
 	if unix.Statfs(path, &disk) != nil || disk.Files > 0 && disk.Ffree < 16 {
@@ -71,31 +56,36 @@ func freeBytes(path string) uint64 {
 	return disk.Bavail * uint64(disk.Bsize)
 }
 
-// at gives the place of a project that need not be the user's present one.
-func (p Place) at(root string) Place {
+// Advice names what takes most of the disk, and the commands that free it. It returns "" if no room has anything large.
+// The caller must not hold a room's lock.
+func (s Space) Advice(ctx context.Context) string {
+	rooms := s.everyRoom()
+	advice := []string{adviseOnFiles(ctx, rooms), adviseOnStores(rooms), s.adviseOnRemoved()}
+	return strings.Join(slices.DeleteFunc(advice, func(part string) bool { return part == "" }), "; ")
+}
+
+// placeOf returns the place of any project, from which commands are spelled so that they work where the user is.
+func (s Space) placeOf(root string) state.Place {
+	p := s.place.Place
 	if root != p.Project.Root {
-		p.Project, p.Dir, p.Given = git.ProjectAt(root), root, root
+		p.Project = git.ProjectAt(root)
+		p.Dir = root
+		p.Given = root
 	}
 	return p
 }
 
-// typed spells a path from a report as the user would give it to a command.
-func (p Place) typed(path string) string {
-	if strings.HasPrefix(path, homePrefix) || filepath.IsAbs(path) {
-		return path
-	}
-	return p.Spell(path)
-}
-
-// everyRoom gives the rooms of all projects, ready to be opened on a full disk.
-func (p Place) everyRoom() (rooms []*Room) {
-	projects, _ := state.Subfolders(p.State) // then there is nothing to name
+// everyRoom returns the rooms of all projects, ready to be opened on a full disk.
+func (s Space) everyRoom() (rooms []*Room) {
+	projects, _ := state.Subfolders(s.place.State) // what cannot be read is not named
 	for _, project := range projects {
-		dirs, _ := state.Subfolders(project)
-		for _, dir := range dirs {
-			r := &Room{Room: p.InFolder(dir), host: p.host, triedRecovery: true, diskMayBeFull: true}
+		folders, _ := state.Subfolders(project)
+		for _, folder := range folders {
+			r := s.place.open(s.place.InFolder(folder))
+			r.triedRecovery = true
+			r.diskMayBeFull = true
 			if r.load() == nil {
-				r.Place = p.at(r.record.Project).Place
+				r.Place = s.placeOf(r.record.Project)
 				rooms = append(rooms, r)
 			}
 		}
@@ -103,72 +93,90 @@ func (p Place) everyRoom() (rooms []*Room) {
 	return rooms
 }
 
-// heaviestRoom gives the room that has made the largest file or folder, and its few largest.
-func heaviestRoom(ctx context.Context, rooms []*Room) (heaviest *Room, largest []scan.Weight) {
-	for _, r := range rooms {
-		if weights := r.largest(ctx); len(weights) > 0 && (heaviest == nil || weights[0].Size > largest[0].Size) {
-			heaviest, largest = r, weights
+// adviseOnFiles names the few largest files and folders of the room that has made the very largest.
+func adviseOnFiles(ctx context.Context, rooms []*Room) string {
+	var r *Room
+	var largest []scan.Weight
+	for _, candidate := range rooms {
+		weights := largestMade(ctx, candidate)
+		if len(weights) > 0 && (r == nil || weights[0].Size > largest[0].Size) {
+			r, largest = candidate, weights
 		}
 	}
-	return heaviest, largest
-}
-
-// A storeWeight is space of a room's that discard does not free.
-type storeWeight struct {
-	size   int64
-	advice string
-}
-
-// heaviestStore gives the largest store of any of the rooms.
-func heaviestStore(rooms []*Room) (heaviest storeWeight) {
-	for _, r := range rooms {
-		for _, s := range r.stores() {
-			if s.size > heaviest.size {
-				heaviest = s
-			}
-		}
+	if r == nil {
+		return ""
 	}
-	return heaviest
+	var named []string
+	for _, w := range largest {
+		named = append(named, fmt.Sprintf("%s (%s)", w.Path, text.Size(w.Size)))
+	}
+	first := largest[0].Path
+	argument := first
+	if !strings.HasPrefix(first, homePrefix) && !filepath.IsAbs(first) {
+		argument = r.Spell(first)
+	}
+	return fmt.Sprintf("the largest that the room %s has made: %s; to drop %s: %s", r.Name, strings.Join(named, ", "), first, r.Command("discard", argument))
 }
 
-func (r *Room) stores() []storeWeight {
-	sizes := space.WeighStores(r.Folder)
-	describe := func(what string, size int64, remedy string) storeWeight {
-		return storeWeight{size, fmt.Sprintf("the room %s has %s in %s; %s", r.Name, text.Size(size), what, remedy)}
-	}
-	return []storeWeight{
-		describe("its git", sizes.Git, "to drop what no commit needs: "+r.Command("run", "git", "gc", "--prune=now")),
-		describe("snapshots", sizes.Snapshots, fmt.Sprintf("%s lists them, and %s deletes one", r.Command("snapshot", "--list"), r.Command("snapshot", "--rm", "LABEL"))),
-		describe("ignored folders that were set aside", sizes.Aside, "to delete them: rm -rf "+text.Shell(space.Aside(r.Folder))),
-	}
+// largestMade returns the few largest files and folders that a room has made, as far as they can be found.
+func largestMade(ctx context.Context, r *Room) []scan.Weight {
+	const few = 3
+	weights := slices.Concat(weighProject(ctx, r), outsideOf(r).weigh())
+	weights = slices.DeleteFunc(weights, func(w scan.Weight) bool { return w.Size < worthNaming })
+	slices.SortFunc(weights, func(a, b scan.Weight) int { return cmp.Compare(b.Size, a.Size) })
+	return weights[:min(few, len(weights))]
 }
 
-// largest gives the few largest files and folders of the room's making, as far as they can be found.
-func (r *Room) largest(ctx context.Context) (weights []scan.Weight) {
-	const few, patience = 3, 2 * time.Second
+// weighProject weighs what a room has made in its copy of the project. It does not wait long for a room that is in use.
+func weighProject(ctx context.Context, r *Room) (weights []scan.Weight) {
+	const patience = 2 * time.Second
 	waiting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	if l, err := state.Acquire(waiting, r.Folder); err == nil {
-		defer l.Close()
-		_ = r.inWorkspace(ctx, l, func(w *workspace.Workspace) (err error) {
-			weights, err = w.Weights(ctx)
-			return err
-		})
+	lock, err := state.Acquire(waiting, r.Folder)
+	if err != nil {
+		return nil
 	}
+	defer lock.Close()
+	_ = r.inWorkspace(ctx, lock, func(w *workspace.Workspace) (err error) { // advice can do without it
+		weights, err = w.Weights(ctx)
+		return err
+	})
 	for i, w := range weights {
 		if strings.HasPrefix(w.Path, "~") { // which would be read as the home folder
 			weights[i].Path = "./" + w.Path
 		}
 	}
-	_ = inDir(r.Folder, func(dir *safefs.Dir) error {
-		for _, name := range append(namesIn(dir, state.HomeDir), namesIn(dir, besideDir)...) {
-			w := scan.Weigh(dir, name)
-			w.Path = r.shownAs(w.Path)
-			weights = append(weights, w)
+	return weights
+}
+
+// adviseOnStores names the largest use of space, in any room, that discard does not free.
+func adviseOnStores(rooms []*Room) (advice string) {
+	var largest int64 = worthNaming - 1
+	for _, r := range rooms {
+		consider := func(what string, size int64, remedy string) {
+			if size > largest {
+				largest = size
+				advice = fmt.Sprintf("the room %s has %s in %s; %s", r.Name, text.Size(size), what, remedy)
+			}
 		}
-		return nil
-	})
-	weights = slices.DeleteFunc(weights, func(w scan.Weight) bool { return w.Size < worthNaming })
-	slices.SortFunc(weights, func(a, b scan.Weight) int { return cmp.Compare(b.Size, a.Size) })
-	return weights[:min(few, len(weights))]
+		sizes := space.WeighStores(r.Folder)
+		consider("its git", sizes.Git, "to drop what no commit needs: "+r.Command("run", "git", "gc", "--prune=now"))
+		consider("snapshots", sizes.Snapshots, fmt.Sprintf("%s lists them, and %s deletes one", r.Command("snapshot", "--list"), r.Command("snapshot", "--rm", "LABEL")))
+		consider("ignored folders that were set aside", sizes.Aside, "to delete them: rm -rf "+text.Shell(space.Aside(r.Folder)))
+	}
+	return advice
+}
+
+// adviseOnRemoved names the largest removed room.
+func (s Space) adviseOnRemoved() string {
+	rooms := removed.ListAll(s.place.Place)
+	if len(rooms) == 0 {
+		return ""
+	}
+	r := slices.MaxFunc(rooms, func(a, b removed.Room) int { return cmp.Compare(a.Disk, b.Disk) })
+	if r.Disk < worthNaming {
+		return ""
+	}
+	purge := s.placeOf(r.Project).ProjectCommand("rm", "--removed", r.ID)
+	return fmt.Sprintf("the removed room %s takes %s; to delete it for good: %s", r.ID, text.Size(r.Disk), purge)
 }

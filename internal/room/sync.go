@@ -6,11 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/control"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/update"
@@ -62,13 +62,22 @@ func (r *Room) update(ctx context.Context, edits []update.Edit) error {
 	if sendErr := <-sent; sendErr != nil && !errors.Is(sendErr, io.ErrClosedPipe) {
 		return sendErr
 	}
-	if failure, ok := errors.AsType[supervisor.ExitError](err); ok && failure.Status == update.StatusChanged {
-		return fmt.Errorf("%.200s %w", strings.TrimSuffix(failure.Stderr, " "+update.ErrChanged.Error()), update.ErrChanged)
-	} else if err != nil {
+	exit, _ := errors.AsType[supervisor.ExitError](err)
+	switch {
+	case exit.Status == update.StatusChanged:
+		return changedMeanwhile(exit.Stderr)
+	case err != nil:
+		err = failure.FromOutput(err, exit.Stderr)
 		return fmt.Errorf("the running room did not take the sync: %w; run %s again, if need be after %s", cmp.Or(context.Cause(ctx), err), r.Command("sync"), r.Command("stop"))
 	}
 	return r.awaitFiles(ctx)
 }
+
+// changedMeanwhile is update.ErrChanged in the words of the running room, which name the file.
+type changedMeanwhile string
+
+func (e changedMeanwhile) Error() string { return fmt.Sprintf("%.220s", string(e)) }
+func (changedMeanwhile) Unwrap() error   { return update.ErrChanged }
 
 // awaitFiles has a running machine or pod send its files back, for a caller that has the lock on the state.
 func (r *Room) awaitFiles(ctx context.Context) error {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/text"
 )
@@ -140,7 +141,7 @@ func (s Store) List() ([]Stored, error) {
 // before it calls content, whose result may be the only copy of a token.
 func writePrivate(path string, content func() ([]byte, error)) error {
 	explain := func(err error) error {
-		return fmt.Errorf("cannot write to %s (%v); free some space or make it writable", filepath.Dir(path), err) //nolint:errorlint // explained already
+		return failure.Mark(fmt.Errorf("cannot write to %s (%v); free some space or make it writable", filepath.Dir(path), err), failure.Codes(err)...) //nolint:errorlint // explained already
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return explain(err)

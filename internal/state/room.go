@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/git"
@@ -175,7 +176,7 @@ func (r Room) unfinished() bool {
 func (p Place) Explain(err error) error {
 	switch {
 	case errors.Is(err, unix.ENOSPC), errors.Is(err, unix.EDQUOT):
-		return fmt.Errorf("the disk that holds %s is full (no space left); free some, or set XDG_STATE_HOME to another disk", p.State)
+		return failure.Mark(fmt.Errorf("the disk that holds %s is full (no space left); free some, or set XDG_STATE_HOME to another disk", p.State), failure.DiskFull, failure.StateDiskFull)
 	case errors.Is(err, unix.EROFS), errors.Is(err, unix.EACCES), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.EFBIG):
 		return fmt.Errorf("%w; check that you can read the project and write to %s, or set XDG_STATE_HOME to another folder", err, p.State)
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/control"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/terminal"
@@ -172,7 +173,7 @@ func (s *Supervisor) shutDown(instance *boundary.Instance, result Result, err er
 	case !errors.Is(err, ErrGuestGone):
 		err = cmp.Or(err, missing)
 	case result.MemoryKills > 0:
-		err = errors.New("the room was killed at its --memory limit; its files are kept, so run it again with more")
+		err = failure.Mark(errors.New("the room was killed at its --memory limit; its files are kept, so run it again with more"), failure.MemoryLimit)
 	default:
 		err = cmp.Or(guestFailure, err)
 	}

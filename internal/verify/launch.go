@@ -17,6 +17,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/probe"
@@ -233,9 +234,10 @@ func (s Subject) removeRoom(ctx context.Context, base string) error {
 	if _, err := os.Stat(project); err != nil {
 		return nil //nolint:nilerr // a folder of canaries alone
 	}
-	output, err := exec.CommandContext(ctx, s.Program, "rm", "--force", "-q", "-C", project, "-n", roomName).CombinedOutput()
-	if err != nil && !bytes.Contains(output, []byte("has no room named")) {
-		return fmt.Errorf("the throwaway room is left: %s; remove it with room rm --force -C %s -n %s", bytes.TrimSpace(output), project, roomName)
+	output, err := exec.CommandContext(ctx, s.Program, "rm", "--force", "-q", "--"+failure.Flag, "-C", project, "-n", roomName).CombinedOutput()
+	if err != nil && !errors.Is(failure.FromOutput(err, string(output)), failure.NoRoom) {
+		message, _, _ := bytes.Cut(output, []byte("\n"))
+		return fmt.Errorf("the throwaway room is left: %s; remove it with room rm --force -C %s -n %s", message, project, roomName)
 	}
 	return nil
 }

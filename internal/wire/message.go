@@ -8,6 +8,8 @@ import (
 	"io"
 	"net/netip"
 	"syscall"
+
+	"github.com/agent-room/room/internal/failure"
 )
 
 // These are the limits on the size of one message. The host's is above what execve takes, and the guest has little to say.
@@ -114,21 +116,31 @@ const (
 type Failure struct {
 	Status    uint8
 	Message   string
-	NoOverlay bool `json:",omitempty"` // The command would run without the Overlay.
+	NoOverlay bool           `json:",omitempty"` // The command would run without the Overlay.
+	Codes     []failure.Code `json:",omitempty"`
 }
 
 func (f *Failure) Error() string { return f.Message }
 
+// Unwrap returns the failure's codes.
+func (f *Failure) Unwrap() (codes []error) {
+	for _, code := range f.Codes {
+		codes = append(codes, code)
+	}
+	return codes
+}
+
 // AsFailure turns any error into a Failure that is short enough for a message from the guest.
 func AsFailure(err error) *Failure {
 	const longest = FromGuest / 8 // JSON may spend six bytes on one.
-	failure := Failure{Status: StatusFailed}
+	sent := Failure{Status: StatusFailed}
 	if f, ok := errors.AsType[*Failure](err); ok {
-		failure = *f
+		sent = *f
 	}
 	message := err.Error()
-	failure.Message = message[:min(len(message), longest)]
-	return &failure
+	sent.Message = message[:min(len(message), longest)]
+	sent.Codes = failure.Codes(err)
+	return &sent
 }
 
 // An Opening begins each further stream that the host starts. With a Port, the stream is a connection to that port

@@ -24,6 +24,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/cgroup"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
 )
@@ -290,7 +291,7 @@ func (d *driver) explain(stderrText string) error {
 	case says("cannot clone"):
 		return fmt.Errorf("%w (%s: %.120s); end other sandboxes, or start room outside the container or service that forbids them", boundary.ErrNoNamespaces, d.name, engine.LastLine(stderrText, "cannot clone: "))
 	case says("newuidmap", "newgidmap", "subuid"):
-		return fmt.Errorf("%s: %.300s; check /etc/subuid, /etc/subgid and that newuidmap is setuid, then run podman system migrate", d.name, line)
+		return failure.Mark(fmt.Errorf("%s: %.300s; check /etc/subuid, /etc/subgid and that newuidmap is setuid, then run podman system migrate", d.name, line), failure.NoIDRanges)
 	case says(prefix):
 		return fmt.Errorf("%s: %.600s; mend that, or use another --boundary", d.name, line)
 	}

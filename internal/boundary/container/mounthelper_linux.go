@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary/rootmount"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/overlay"
 	"github.com/agent-room/room/internal/wire"
 )
@@ -16,7 +17,7 @@ import (
 // RunMountHelper runs the mount helper, in the folder of its container. It returns only if Podman could not be executed.
 func RunMountHelper() int {
 	runtime.LockOSThread() // This thread alone gets the new mount namespace, and the exec ends the others.
-	fmt.Fprintln(os.Stderr, stageMounts())
+	failure.Print(os.Stderr, stageMounts())
 	return wire.StatusFailed
 }
 

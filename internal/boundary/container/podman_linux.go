@@ -16,6 +16,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/launch"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/hostpath"
 )
 
@@ -91,7 +92,7 @@ func checkSubordinates(read func(string) string, uid int, name string) error {
 		list := "\n" + read(file)
 		isListed := func(owner string) bool { return owner != "" && strings.Contains(list, "\n"+owner+":") }
 		if !isListed(name) && !isListed(id) {
-			return fmt.Errorf("%s gives you no ids, and rootless Podman needs some; with a range that nobody there has, run sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 %s, then podman system migrate", file, cmp.Or(name, "YOUR-NAME"))
+			return failure.Mark(fmt.Errorf("%s gives you no ids, and rootless Podman needs some; with a range that nobody there has, run sudo usermod --add-subuids 100000-165535 --add-subgids 100000-165535 %s, then podman system migrate", file, cmp.Or(name, "YOUR-NAME")), failure.NoIDRanges)
 		}
 	}
 	return nil

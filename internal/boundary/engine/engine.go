@@ -19,6 +19,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/cgroup"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -132,7 +133,7 @@ func (r *Run) stop() error {
 	stderr := r.Child.Stderr()
 	r.Wire.Close()
 	r.Group.Remove()
-	return r.Explain(stderr)
+	return failure.FromOutput(r.Explain(stderr), stderr)
 }
 
 // A halfClosing wire is shut down, and not closed, by Close. A socket that is closed with bytes unread resets its peer, and

@@ -15,6 +15,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/confine"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -46,7 +47,7 @@ type setupPlan struct {
 // RunSetup runs the setup stage. It returns only if runsc could not be executed.
 func RunSetup() int {
 	runtime.LockOSThread() // the parent-death signal belongs to a thread
-	fmt.Fprintln(os.Stderr, setup())
+	failure.Print(os.Stderr, setup())
 	return wire.StatusFailed
 }
 

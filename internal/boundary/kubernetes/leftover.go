@@ -15,6 +15,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/remote"
 	"github.com/agent-room/room/internal/boundary/rootmount"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/statefile"
 )
@@ -61,7 +62,7 @@ func (r *podRoom) save(pod string, began time.Time) error {
 		err = saved.write(recordFile(r.Request, pod))
 	}
 	if err != nil {
-		return fmt.Errorf("cannot record the pod: %w; free some space there", err)
+		return failure.Mark(fmt.Errorf("cannot record the pod: %w; free some space there", err), failure.AdvisesSpace)
 	}
 	return nil
 }

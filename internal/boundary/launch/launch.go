@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
 )
@@ -92,7 +93,7 @@ func Failure(stderr string) error {
 	if line == "" {
 		return nil
 	}
-	return errors.New(line)
+	return failure.FromOutput(errors.New(line), stderr)
 }
 
 // SocketPair returns the two ends of a new connection: one for this process, and one to pass to a child.

@@ -17,6 +17,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/cgroup"
 	"github.com/agent-room/room/internal/confine"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -73,7 +74,7 @@ func (c Jail) Start() (child *launch.Child, err error) {
 // RunJail runs the stage that builds a jail. It returns only if the program could not be executed.
 func RunJail() int {
 	runtime.LockOSThread()
-	fmt.Fprintln(os.Stderr, enterJail())
+	failure.Print(os.Stderr, enterJail())
 	return wire.StatusFailed
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/rootmount"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -49,7 +50,7 @@ func (Boundary) Configure(o boundary.Options) (boundary.Options, error) {
 // Prepare implements boundary.Boundary. What only an attempt can show, Start reports.
 func (Boundary) Prepare(_ context.Context, config boundary.Config) (boundary.Pending, error) {
 	if config.Nested && os.Geteuid() == 0 {
-		return nil, errors.New("root cannot have --nested: a fresh /proc would let it change the host's kernel settings; drop the flag, or run room as an ordinary user")
+		return nil, failure.Mark(errors.New("root cannot have --nested: a fresh /proc would let it change the host's kernel settings; drop the flag, or run room as an ordinary user"), failure.NestedAsRoot)
 	}
 	if _, err := launch.FindGroup(config.Limits); err != nil {
 		return nil, err

@@ -12,6 +12,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/rootmount"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -22,7 +23,7 @@ const SetupName = "room:setup"
 func RunSetup() int {
 	// Capabilities belong to a thread. This one drops them, and the exec ends the others.
 	runtime.LockOSThread()
-	fmt.Fprintln(os.Stderr, setup())
+	failure.Print(os.Stderr, setup())
 	return wire.StatusFailed
 }
 

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/hostpath"
 )
 
@@ -142,7 +143,7 @@ func mountError(path string, err error) error {
 	case err == nil:
 		return nil
 	case errors.Is(err, unix.ENOSYS):
-		return fmt.Errorf("cannot mount %s: %w; room needs Linux 5.13 or later", path, err)
+		return failure.Mark(fmt.Errorf("cannot mount %s: %w; room needs Linux 5.13 or later", path, err), failure.OldKernel)
 	}
 	return fmt.Errorf("cannot mount %s: %w", path, err)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/remote"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/image"
 	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/text"
@@ -41,7 +42,7 @@ func (p *machinePlan) format(file string, journal bool) error {
 		"-E", "lazy_itable_init=1,lazy_journal_init=1,nodiscard,num_backup_sb=0", file, fmt.Sprint(p.diskSize()>>10, "k"))
 	cmd.Env = []string{}
 	if out, err := cmd.CombinedOutput(); err != nil {
-		return fmt.Errorf("making the machine's disk: %s (%w); free some space, or give a smaller --disk", text.Line(strings.Join(strings.Fields(string(out)), " ")), err)
+		return failure.FromOutput(fmt.Errorf("making the machine's disk: %s (%w); free some space, or give a smaller --disk", text.Line(strings.Join(strings.Fields(string(out)), " ")), err), string(out))
 	}
 	return nil
 }

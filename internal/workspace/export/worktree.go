@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/apply"
@@ -52,7 +53,7 @@ func WorkTree(ctx context.Context, w *store.Workspace, r *review.Review, dir str
 		err = turn.WriteGit(ctx, git.ProjectAt(dir), nil, nil, "reset", "--quiet", "--no-recurse-submodules")
 	}
 	if err != nil {
-		return report, fmt.Errorf("%w; remove %s, and export again", err, dir)
+		return report, failure.Mark(fmt.Errorf("%w; remove %s, and export again", err, dir), failure.AdvisesRetry)
 	}
 	for _, c := range r.Files {
 		if relpath.Covered(w.Git.Submodules, c.Path) { // it is there, in a plain folder that git does not look into

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/hostpath"
 )
 
@@ -76,10 +77,22 @@ func Run(cmd *Cmd) error {
 	case err != nil && (strings.Contains(complaint.String(), "Out of diskspace") || strings.Contains(complaint.String(), "No space left on device")):
 		return fmt.Errorf("git failed: %w", syscall.ENOSPC)
 	case err != nil && complaint.Len() > 0 && !errors.Is(err, ErrNoAnswer):
-		return fmt.Errorf("git failed: %s", strings.Join(strings.Fields(complaint.String()), " "))
+		return parseFailure(complaint.String())
 	default:
 		return err
 	}
+}
+
+// ErrInputEnded is the cause of a failure of a git whose input ended in the middle of a pack.
+const ErrInputEnded failure.Code = "git_input_ended"
+
+// parseFailure turns the standard error of a git that has failed into an error. Git has one exit status for all causes.
+func parseFailure(stderr string) error {
+	err := failure.FromOutput(fmt.Errorf("git failed: %s", strings.Join(strings.Fields(stderr), " ")), stderr)
+	if strings.Contains(stderr, "early EOF") {
+		return failure.Mark(err, ErrInputEnded)
+	}
+	return err
 }
 
 func Output(cmd *Cmd) (string, error) {

@@ -190,7 +190,7 @@ func receivePack(ctx context.Context, w *store.Workspace, r store.Repo, b git.Ba
 	err := git.Run(cmd)
 	reader.Close()
 	defer time.AfterFunc(time.Second, cancel).Stop() // it has nothing more to do
-	if sendErr := <-sent; err != nil && strings.Contains(err.Error(), "early EOF") {
+	if sendErr := <-sent; errors.Is(err, git.ErrInputEnded) {
 		return cmp.Or(sendErr, err)
 	}
 	return err

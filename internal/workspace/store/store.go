@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/update"
 	"github.com/agent-room/room/internal/workspace/content"
@@ -257,8 +258,9 @@ func Retry(w *Workspace, command string, err error) error {
 		return err
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		first = "free some space, and "
+		err = failure.Mark(err, failure.AdvisesSpace)
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
 		first = "give yourself access, and "
 	}
-	return fmt.Errorf("%w; %srun %s again", err, first, w.Command(command))
+	return failure.Mark(fmt.Errorf("%w; %srun %s again", err, first, w.Command(command)), failure.AdvisesRetry)
 }

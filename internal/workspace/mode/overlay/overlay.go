@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/content"
@@ -184,7 +185,7 @@ func (s *overlaySync) writeMasks(ctx context.Context, names []string) error {
 		}
 	}
 	if errors.Is(err, unix.EPERM) { // as on an overlay, which is what a container's root is
-		return errors.New("cannot mount an overlay: room's state is on a filesystem that cannot hold one; set XDG_STATE_HOME to another, or use a room with --workspace copy")
+		return failure.Mark(errors.New("cannot mount an overlay: room's state is on a filesystem that cannot hold one; set XDG_STATE_HOME to another, or use a room with --workspace copy"), failure.NoOverlay)
 	}
 	for name := range folders { // the room sees these folders' permissions, not the project's
 		if info, _ := s.Host.Stat(name); info.Mode.IsDir() {
