@@ -78,7 +78,8 @@ func (a *app) addImage(add func(image.Store) (*image.Image, error)) error {
 	if i.Name != image.Usual(i.Desktop) {
 		flags += " --image " + text.Shell(i.Name)
 	}
-	if a.Say("the image %s is %s, %s; to use it: room run --boundary %s", r.Name, r.short(), text.Size(r.Bytes), flags); r.Kernel == "" {
+	a.Say("the image %s is %s, %s; to use it: room run --boundary %s", r.Name, r.short(), text.Size(r.Bytes), flags)
+	if r.Kernel == "" {
 		a.Say("it has no kernel, and boots with that of the image %s", image.Default)
 	}
 	return a.Report(r)
@@ -97,7 +98,11 @@ minutes, and needs mmdebstrap and no root. Unless you name it, it is default, or
   room image build --desktop`,
 		Args: portable.Arguments(0, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if r.Name = append(args, image.Usual(r.Desktop))[0]; !a.Quiet && !a.JSON {
+			r.Name = image.Usual(r.Desktop)
+			if len(args) > 0 {
+				r.Name = args[0]
+			}
+			if !a.Quiet && !a.JSON {
 				r.Log = os.Stderr
 			}
 			if cmd.Flags().Changed("name") {

@@ -23,7 +23,11 @@ each a NAME@NUMBER of its own.`,
 			if err != nil {
 				return err
 			}
-			got, err := place.Removals().Recover(cmd.Context(), append(args, a.Name)[0], newName)
+			id := a.Name
+			if len(args) > 0 {
+				id = args[0]
+			}
+			got, err := place.Removals().Recover(cmd.Context(), id, newName)
 			if err != nil {
 				return err
 			}

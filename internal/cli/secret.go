@@ -147,11 +147,12 @@ func (a *app) secretRm() *cobra.Command {
 			}
 			removed := []string{}
 			for _, name := range names {
-				err := secrets.Remove(cmd.Context(), name)
-				if failed = errors.Join(failed, err); err == nil {
-					removed = append(removed, name)
-					a.Say("removed %s", name)
+				if err := secrets.Remove(cmd.Context(), name); err != nil {
+					failed = errors.Join(failed, err)
+					continue
 				}
+				removed = append(removed, name)
+				a.Say("removed %s", name)
 			}
 			return errors.Join(failed, a.Report(rmReport{removed}))
 		},

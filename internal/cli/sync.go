@@ -37,7 +37,8 @@ and the exit status is 1. The project is not touched.`,
 			if err := a.Report(syncReport{r.Name, synced, orEmpty(result.Conflicts), result.Stayed, orEmpty(result.Skipped)}); err != nil {
 				return err
 			}
-			if a.saySynced(r, result); !synced {
+			a.saySynced(r, result)
+			if !synced {
 				return console.ExitFinding
 			}
 			return nil

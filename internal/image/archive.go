@@ -31,7 +31,7 @@ func (s Store) Import(ctx context.Context, file, name string) (_ *Image, err err
 	if err != nil || !info.IsDir() && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%.200q is no file or folder; name an OCI layout, or an archive from room image build --output, podman save or docker save", file)
 	}
-	w, err := s.newWorkshop()
+	w, err := s.newStaging()
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func openFolder(_ context.Context, folder string) (finder, func(), error) {
 
 var errNoArchive = errors.New("it is no OCI layout and no docker archive; make one with room image build --output, podman save or docker save")
 
-func (w *workshop) openArchive(ctx context.Context, name string) (_ finder, _ func(), err error) {
+func (w *staging) openArchive(ctx context.Context, name string) (_ finder, _ func(), err error) {
 	file, err := w.openPlain(ctx, name)
 	if err != nil {
 		return nil, nil, err
@@ -106,7 +106,7 @@ func (w *workshop) openArchive(ctx context.Context, name string) (_ finder, _ fu
 }
 
 // openPlain opens a file, or a copy of it that is not compressed.
-func (w *workshop) openPlain(ctx context.Context, name string) (*os.File, error) {
+func (w *staging) openPlain(ctx context.Context, name string) (*os.File, error) {
 	file, err := os.Open(name)
 	if err != nil {
 		return nil, err
@@ -121,7 +121,8 @@ func (w *workshop) openPlain(ctx context.Context, name string) (*os.File, error)
 	}
 	left := mostBytes
 	if err := create(w.path("archive"), watched{plain, func(p []byte, _ bool) error {
-		if left -= int64(len(p)); left < 0 {
+		left -= int64(len(p))
+		if left < 0 {
 			return tooLarge()
 		}
 		return context.Cause(ctx)

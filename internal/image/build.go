@@ -65,7 +65,7 @@ func (s Store) Build(ctx context.Context, r Recipe) (*Image, error) {
 		}
 		defer output.Close()
 	}
-	w, err := s.newWorkshop()
+	w, err := s.newStaging()
 	if err != nil {
 		return nil, err
 	}
@@ -123,7 +123,8 @@ func (r Recipe) commands() (commands []string) {
 func (r Recipe) config(layer v1.Hash) []byte {
 	c := v1.ConfigFile{OS: "linux", Architecture: runtime.GOARCH, Created: v1.Time{Time: time.Now().UTC()}, RootFS: v1.RootFS{Type: "layers", DiffIDs: []v1.Hash{layer}}}
 	c.Config.Env = []string{"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
-	if c.Config.Labels = map[string]string{agentsLabel: strings.Join(r.commands(), " ")}; r.Desktop {
+	c.Config.Labels = map[string]string{agentsLabel: strings.Join(r.commands(), " ")}
+	if r.Desktop {
 		c.Config.Labels[desktopLabel] = "true"
 	}
 	data, _ := json.Marshal(c) // which cannot fail
@@ -131,15 +132,21 @@ func (r Recipe) config(layer v1.Hash) []byte {
 }
 
 // bootstrap writes the root as a tar file.
-func (w *workshop) bootstrap(ctx context.Context, r Recipe) (layer v1.Descriptor, err error) {
-	packages, kernel := slices.Concat(basics, r.Packages), "linux-image-cloud-amd64"
+func (w *staging) bootstrap(ctx context.Context, r Recipe) (layer v1.Descriptor, err error) {
+	packages := slices.Concat(basics, r.Packages)
+	kernel := "linux-image-cloud-amd64"
 	if !r.NoCompiler {
 		packages = append(packages, compiler...)
 	}
 	if r.Desktop { // the cloud kernel has no graphics
-		packages, kernel = append(packages, desktop...), "linux-image-amd64"
+		packages = append(packages, desktop...)
+		kernel = "linux-image-amd64"
 	}
-	args := []string{"--variant=essential", "--format=tar", "--mode=" + map[bool]string{true: "root", false: "unshare"}[os.Geteuid() == 0], "--dpkgopt=force-unsafe-io"}
+	mode := "unshare"
+	if os.Geteuid() == 0 {
+		mode = "root"
+	}
+	args := []string{"--variant=essential", "--format=tar", "--mode=" + mode, "--dpkgopt=force-unsafe-io"}
 	for _, dir := range []string{"doc", "man", "info", "locale"} {
 		args = append(args, "--dpkgopt=path-exclude=/usr/share/"+dir+"/*")
 	}
@@ -182,7 +189,8 @@ func tool(ctx context.Context, name string, args ...string) *exec.Cmd {
 
 func (r Recipe) run(cmd *exec.Cmd, fix string) error {
 	var said strings.Builder
-	if cmd.Stderr = &said; r.Log != nil {
+	cmd.Stderr = &said
+	if r.Log != nil {
 		cmd.Stderr = io.MultiWriter(&said, r.Log)
 	}
 	if err := cmd.Run(); err != nil {

@@ -59,7 +59,7 @@ func tooLarge() error {
 }
 
 // add converts a source and names it.
-func (w *workshop) add(ctx context.Context, src source, name string) (*Image, error) {
+func (w *staging) add(ctx context.Context, src source, name string) (*Image, error) {
 	config, err := v1.ParseConfigFile(bytes.NewReader(src.config))
 	switch {
 	case err != nil:
@@ -70,18 +70,25 @@ func (w *workshop) add(ctx context.Context, src source, name string) (*Image, er
 		return nil, fmt.Errorf("it has %d layers, its configuration names %d, and the limit is %d; make it again", len(src.layers), len(config.RootFS.DiffIDs), mostLayers)
 	}
 	i := &Image{
-		Format: format, Digest: digestOf(src.config), Created: cmp.Or(config.Created.Time, time.Now()).UTC().Truncate(time.Second), Filesystem: "ext4", Env: config.Config.Env,
-		Desktop: config.Config.Labels[desktopLabel] != "", Agents: strings.Fields(config.Config.Labels[agentsLabel]), Files: map[string]file{}, dir: w.path("image"),
+		Format:     format,
+		Digest:     digestOf(src.config),
+		Created:    cmp.Or(config.Created.Time, time.Now()).UTC().Truncate(time.Second),
+		Filesystem: "ext4",
+		Env:        config.Config.Env,
+		Desktop:    config.Config.Labels[desktopLabel] != "",
+		Agents:     strings.Fields(config.Config.Labels[agentsLabel]),
+		Files:      map[string]file{},
+		dir:        w.path("image"),
 	}
 	if _, err := Kept(w.dirOf(i.Digest)); err != nil {
 		if err := w.convert(ctx, i, src.layers, config.RootFS.DiffIDs); err != nil {
 			return nil, cmp.Or(context.Cause(ctx), err)
 		}
 	}
-	return w.shelve(i.dir, i.Digest, name)
+	return w.commit(i.dir, i.Digest, name)
 }
 
-func (w *workshop) convert(ctx context.Context, i *Image, blobs []blob, digests []v1.Hash) error {
+func (w *staging) convert(ctx context.Context, i *Image, blobs []blob, digests []v1.Hash) error {
 	if err := os.Mkdir(i.dir, 0o755); err != nil {
 		return err
 	}
@@ -154,8 +161,11 @@ func screen(flat io.Reader, to io.Writer, kernels *kernelFinder) error {
 			h.Typeflag = tar.TypeReg
 		}
 		const inode = 256
-		entries, bytes = entries+1, bytes+min(h.Size, mostBytes+1)+inode*int64(strings.Count(h.Name, "/"))
-		switch h.Name, h.Format = path.Clean("/" + h.Name)[1:], tar.FormatPAX; {
+		entries++
+		bytes += min(h.Size, mostBytes+1) + inode*int64(strings.Count(h.Name, "/"))
+		h.Name = path.Clean("/" + h.Name)[1:]
+		h.Format = tar.FormatPAX
+		switch {
 		case entries > mostEntries || bytes > mostBytes:
 			return tooLarge()
 		case len(h.Name) > longestName || len(h.Linkname) > longestName:

@@ -24,7 +24,7 @@ const (
 	Desktop = "desktop" // if it has a screen
 )
 
-// Usual gives one of those.
+// Usual returns the name of the image that a machine has unless another is named.
 func Usual(desktop bool) string {
 	if desktop {
 		return Desktop
@@ -76,7 +76,7 @@ type file struct {
 // Root is the path of the image's disk.
 func (i *Image) Root() string { return filepath.Join(i.dir, rootFile) }
 
-// Size is that of all its files.
+// Size is the size of all of the image's files.
 func (i *Image) Size() (bytes int64) {
 	for _, f := range i.paths() {
 		bytes += f.Size
@@ -106,6 +106,7 @@ func (k *Kernel) Modules(drivers ...string) (paths []string, err error) {
 	return paths, nil
 }
 
+// paths returns each of the image's files by its path.
 func (i *Image) paths() map[string]file {
 	paths := map[string]file{i.Root(): i.Files[rootFile]}
 	if i.Kernel != nil {
@@ -138,7 +139,7 @@ func (i *Image) writeRecord(dir string) error {
 	return statefile.WriteFile(filepath.Join(dir, recordFile), data, 0o444)
 }
 
-// check reads only the files whose size or time has changed, since it is on the way of every start.
+// check compares the image's files with their digests. It runs at every start, so it reads only those whose size or time has changed.
 func (i *Image) check() error {
 	paths := i.paths()
 	for _, path := range slices.Sorted(maps.Keys(paths)) {
@@ -155,6 +156,7 @@ func (i *Image) check() error {
 	return nil
 }
 
+// measure reads a file for its size and digest.
 func measure(path string) (file, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -174,7 +176,21 @@ func seal(path string) (file, error) {
 	}
 	defer f.Close()
 	measured, err := measure(path)
-	return measured, cmp.Or(err, f.Sync(), f.Chmod(0o444), os.Chtimes(path, time.Time{}, sealed))
+	if err != nil {
+		return file{}, err
+	}
+	if err := f.Sync(); err != nil {
+		return file{}, err
+	}
+	return measured, markSealed(path)
+}
+
+// markSealed makes a file read-only, and gives it the time by which check knows that it has not been written since.
+func markSealed(path string) error {
+	if err := os.Chmod(path, 0o444); err != nil {
+		return err
+	}
+	return os.Chtimes(path, time.Time{}, sealed)
 }
 
 func sealAll(dir string, names []string) (files map[string]file, err error) {
@@ -187,7 +203,7 @@ func sealAll(dir string, names []string) (files map[string]file, err error) {
 	return files, nil
 }
 
-// Keep puts all that the image boots with into a folder, which then outlasts it in the store.
+// Keep puts all that the image boots with into a folder, which stays usable if the image is removed from the store.
 func (i *Image) Keep(dir string) error {
 	for path := range i.paths() {
 		kept := filepath.Join(dir, filepath.Base(path))
@@ -207,7 +223,10 @@ func copyFile(from, to string) error {
 		return err
 	}
 	defer in.Close()
-	return cmp.Or(create(to, in), os.Chmod(to, 0o444), os.Chtimes(to, time.Time{}, sealed))
+	if err := create(to, in); err != nil {
+		return err
+	}
+	return markSealed(to)
 }
 
 func create(path string, content io.Reader) error {

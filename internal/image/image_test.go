@@ -332,7 +332,7 @@ func FuzzLayer(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		digest, size, _ := v1.SHA256(bytes.NewReader(data))
 		s := newStore(t)
-		w := must(s.newWorkshop())
+		w := must(s.newStaging())
 		_, err := w.add(t.Context(), source{Recipe{}.config(digest), []blob{{size, func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(data)), nil }}}}, "x")
 		if w.close(); (err == nil) != (s.holds() != nil) {
 			t.Errorf("got %v, and the store holds %q", err, s.holds())

@@ -56,7 +56,8 @@ func (k *kernelFinder) read(name string) ([]byte, error) {
 		return nil, fmt.Errorf("its kernel lacks %.200q; install that kernel in it again", name)
 	}
 	data, err := unpack(io.NewSectionReader(k.files[name], 0, k.files[name].Size()))
-	if k.taken += int64(len(data)); k.taken > min(mostBytes, 2*largestKernel) {
+	k.taken += int64(len(data))
+	if k.taken > min(mostBytes, 2*largestKernel) {
 		return nil, tooLarge()
 	}
 	return data, err
@@ -74,12 +75,18 @@ func unpack(r io.Reader) ([]byte, error) {
 	return data, err
 }
 
+// isNewer orders two releases of Linux by their numbers, and then as text.
+func isNewer(release, than string) bool {
+	return cmp.Or(slices.Compare(numbers(release), numbers(than)), strings.Compare(release, than)) > 0
+}
+
 // extract writes the newest kernel that has its modules, if there is one, and what it needs of them.
 func (k *kernelFinder) extract(dir string) (*Kernel, error) {
 	kernel := &Kernel{Drivers: map[string][]string{}, dir: dir}
 	for name := range k.files {
 		release, ok := strings.CutPrefix(name, "boot/vmlinuz-")
-		if ok && k.files["lib/modules/"+release+"/modules.dep"] != nil && cmp.Or(slices.Compare(numbers(release), numbers(kernel.Release)), strings.Compare(release, kernel.Release)) > 0 {
+		hasModules := k.files["lib/modules/"+release+"/modules.dep"] != nil
+		if ok && hasModules && isNewer(release, kernel.Release) {
 			kernel.Release = release
 		}
 	}
@@ -94,10 +101,13 @@ func (k *kernelFinder) extract(dir string) (*Kernel, error) {
 		return nil, err
 	}
 	if plain := unpackKernel(packed); plain != nil {
-		packed, kernel.ELF = plain, true
+		packed = plain
+		kernel.ELF = true
 	}
 	names := []string{kernelFile}
-	err := os.WriteFile(kernel.File(), packed, 0o600)
+	if err := os.WriteFile(kernel.File(), packed, 0o600); err != nil {
+		return nil, err
+	}
 	for _, driver := range drivers {
 		files, found := loadOrder(driver, string(needs), string(builtIn))
 		if driver == "ext4" && len(files) > 0 { // which it asks for only when it mounts
@@ -110,17 +120,22 @@ func (k *kernelFinder) extract(dir string) (*Kernel, error) {
 		kernel.Drivers[driver] = []string{}
 		for _, source := range files {
 			name := moduleName(source) + ".ko"
-			if kernel.Drivers[driver] = append(kernel.Drivers[driver], name); !slices.Contains(names, name) && err == nil {
-				var data []byte
-				if data, err = k.read(modules + source); err == nil {
-					names, err = append(names, name), os.WriteFile(filepath.Join(dir, name), data, 0o600)
-				}
+			kernel.Drivers[driver] = append(kernel.Drivers[driver], name)
+			if slices.Contains(names, name) {
+				continue
 			}
+			data, err := k.read(modules + source)
+			if err != nil {
+				return nil, err
+			}
+			if err := os.WriteFile(filepath.Join(dir, name), data, 0o600); err != nil {
+				return nil, err
+			}
+			names = append(names, name)
 		}
 	}
-	if err == nil {
-		kernel.Files, err = sealAll(dir, names)
-	}
+	var err error
+	kernel.Files, err = sealAll(dir, names)
 	return kernel, err
 }
 

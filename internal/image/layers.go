@@ -70,7 +70,8 @@ func (l layer) Uncompressed() (io.ReadCloser, error) {
 	hash := sha256.New()
 	checked := watched{plain, func(p []byte, ended bool) error {
 		hash.Write(p)
-		if l.of.left -= int64(len(p)); l.of.left < 0 {
+		l.of.left -= int64(len(p))
+		if l.of.left < 0 {
 			return tooLarge()
 		} else if ended && fmt.Sprintf("%s%x", digestPrefix, hash.Sum(nil)) != l.digest.String() {
 			return errors.New("a layer does not match its digest; get the image again")
@@ -96,7 +97,8 @@ func (l *layers) count(layer io.Reader) error {
 			return err
 		}
 		const usual = 256
-		if l.names += int64(max(len(h.Name), usual)); l.names > 2*usual*int64(mostEntries) {
+		l.names += int64(max(len(h.Name), usual))
+		if l.names > 2*usual*int64(mostEntries) {
 			return tooLarge()
 		}
 	}

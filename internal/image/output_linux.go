@@ -1,7 +1,6 @@
 package image
 
 import (
-	"cmp"
 	"crypto/rand"
 	"fmt"
 	"os"
@@ -27,7 +26,10 @@ func openUnnamed(path string) (*os.File, error) {
 func giveName(file *os.File, path string) error {
 	fresh := filepath.Join(filepath.Dir(path), statefile.DraftPrefix+rand.Text())
 	defer os.Remove(fresh) // if it is still there
-	if err := cmp.Or(file.Sync(), unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", file.Fd()), unix.AT_FDCWD, fresh, unix.AT_SYMLINK_FOLLOW)); err != nil {
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	if err := unix.Linkat(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", file.Fd()), unix.AT_FDCWD, fresh, unix.AT_SYMLINK_FOLLOW); err != nil {
 		return err
 	}
 	return os.Rename(fresh, path)

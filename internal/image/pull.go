@@ -30,7 +30,7 @@ func (s Store) Pull(ctx context.Context, reference, as string) (*Image, error) {
 		}
 		return nil, fmt.Errorf("cannot pull %s: %.400v; %s", reference, err, fix) //nolint:errorlint // the registry chooses its length
 	}
-	w, err := s.newWorkshop()
+	w, err := s.newStaging()
 	if err != nil {
 		return nil, err
 	}

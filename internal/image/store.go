@@ -1,7 +1,6 @@
 package image
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -117,10 +116,12 @@ func (s Store) resolve(name string) (names []string, digest string, err error) {
 			if digest != "" && digest != its {
 				return nil, "", fmt.Errorf("more than one image starts with %s; give more of the digest", name)
 			}
-			names, digest = append(names, other), its
+			names = append(names, other)
+			digest = its
 		}
 	}
-	if slices.Sort(names); names == nil {
+	slices.Sort(names)
+	if names == nil {
 		err = notFound(name)
 	}
 	return names, digest, err
@@ -169,7 +170,8 @@ func (s Store) List() ([]*Image, error) {
 		} else if err != nil {
 			i = &Image{}
 		}
-		i.Name, images = name, append(images, i)
+		i.Name = name
+		images = append(images, i)
 	}
 	slices.SortFunc(images, func(a, b *Image) int { return strings.Compare(a.Name, b.Name) })
 	return images, err
@@ -185,9 +187,11 @@ func (s Store) Remove(name string) (names []string, err error) {
 			return err
 		}
 		for _, name := range names {
-			err = cmp.Or(err, os.Remove(s.tagFile(name)))
+			if err := os.Remove(s.tagFile(name)); err != nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	})
 	return names, err
 }
@@ -213,6 +217,11 @@ func (s Store) change(f func() error) error {
 	if err := f(); err != nil {
 		return err
 	}
+	return s.collectGarbage(dir)
+}
+
+// collectGarbage deletes the images that have no name, and the staging folders of killed commands. The caller holds the lock.
+func (s Store) collectGarbage(dir *safefs.Dir) error {
 	tags, err := s.tags()
 	if err != nil {
 		return err
@@ -243,15 +252,15 @@ func abandoned(dir string) bool {
 	return true
 }
 
-// A workshop is a folder in which an image is made. Its lock shows that it is in use.
-type workshop struct {
+// A staging is the folder in which an image is made before it joins the store. Its lock shows that it is in use.
+type staging struct {
 	Store
 	dir  string
 	lock *os.File
 }
 
-func (s Store) newWorkshop() (*workshop, error) {
-	w := &workshop{Store: s}
+func (s Store) newStaging() (*staging, error) {
+	w := &staging{Store: s}
 	return w, s.change(func() (err error) {
 		if w.dir, err = os.MkdirTemp(s.Dir, partialDirs); err == nil {
 			w.lock, err = os.Open(w.dir)
@@ -263,22 +272,25 @@ func (s Store) newWorkshop() (*workshop, error) {
 	})
 }
 
-func (w *workshop) path(name string) string { return filepath.Join(w.dir, name) }
+func (w *staging) path(name string) string { return filepath.Join(w.dir, name) }
 
-func (w *workshop) close() {
+func (w *staging) close() {
 	os.RemoveAll(w.dir)
 	w.lock.Close()
 }
 
-// shelve moves a finished folder into the store and names it. An image that had the name loses it only then.
-func (w *workshop) shelve(dir, digest, name string) (*Image, error) {
+// commit moves a finished folder into the store and names it. An image that had the name loses it only then.
+func (w *staging) commit(dir, digest, name string) (*Image, error) {
 	data, _ := json.Marshal(tag{format, digest}) // which cannot fail
 	if err := statefile.WriteFile(w.path("tag"), append(data, '\n'), 0o444); err != nil {
 		return nil, err
 	}
 	if err := w.change(func() error {
 		if _, damage := Kept(w.dirOf(digest)); damage != nil {
-			if err := cmp.Or(os.RemoveAll(w.dirOf(digest)), os.Rename(dir, w.dirOf(digest))); err != nil {
+			if err := os.RemoveAll(w.dirOf(digest)); err != nil {
+				return err
+			}
+			if err := os.Rename(dir, w.dirOf(digest)); err != nil {
 				return err
 			}
 		}

@@ -35,7 +35,7 @@ func (r *Room) Fork(ctx context.Context, name, snapshot string) (fork *Room, ski
 		if !errors.Is(fork.load(), state.ErrNoRoom) {
 			return exists
 		}
-		if skipped, err = r.fill(ctx, w, fork, snapshot); err != nil {
+		if skipped, err = fillFork(ctx, r, w, fork, snapshot); err != nil {
 			_ = state.Erase(fork.Folder) // or the next new room does
 		}
 		return err
@@ -43,7 +43,8 @@ func (r *Room) Fork(ctx context.Context, name, snapshot string) (fork *Room, ski
 	return fork, skipped, r.Explain(err)
 }
 
-func (r *Room) fill(ctx context.Context, w *workspace.Workspace, fork *Room, snapshot string) ([]scan.Skip, error) {
+// fillFork copies the room r, whose workspace is w, into the locked folder of fork. The record comes last, and makes it a room.
+func fillFork(ctx context.Context, r *Room, w *workspace.Workspace, fork *Room, snapshot string) ([]store.Skip, error) {
 	if err := state.Empty(fork.Folder); err != nil {
 		return nil, err
 	}
@@ -59,7 +60,8 @@ func (r *Room) fill(ctx context.Context, w *workspace.Workspace, fork *Room, sna
 		return nil, err
 	}
 	fork.record = r.record
-	fork.record.Created, fork.record.Seed = time.Now().UTC().Truncate(time.Second), rand.Text()
+	fork.record.Created = time.Now().UTC().Truncate(time.Second)
+	fork.record.Seed = rand.Text()
 	fork.record.Workspace = r.Mode().OfFork()
 	return skipped, fork.Save(fork.record)
 }

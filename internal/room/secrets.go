@@ -93,13 +93,16 @@ func (s Secrets) List() ([]SecretEntry, error) {
 	return entries, err
 }
 
+// describe gathers what the user's configuration and the store say about one name.
 func (s Secrets) describe(name string, defined config.Secrets, stored []secret.Stored) SecretEntry {
 	e := SecretEntry{Name: name, Routes: []string{}, UsedBy: []string{}, Lacks: []string{}}
 	find := func(name string) int {
 		return slices.IndexFunc(stored, func(item secret.Stored) bool { return item.Name == name })
 	}
 	if i := find(name); i >= 0 {
-		if e.Stored, e.Set = string(stored[i].Place), stored[i].Set; stored[i].Place == secret.File {
+		e.Stored = string(stored[i].Place)
+		e.Set = stored[i].Set
+		if stored[i].Place == secret.File {
 			e.Path = s.user.store().Path(name)
 		}
 	}
@@ -109,12 +112,14 @@ func (s Secrets) describe(name string, defined config.Secrets, stored []secret.S
 		}
 	}
 	if configured, ok := defined[name]; ok {
-		e.From, e.Routes = configured.From.String(), configured.Destinations()
+		e.From = configured.From.String()
+		e.Routes = configured.Destinations()
 		e.Lacks = append(e.Lacks, slices.DeleteFunc(storedNames(configured), func(name string) bool { return find(name) >= 0 })...)
 	}
 	return e
 }
 
+// storedNames returns the names of the values that a secret reads from the store.
 func storedNames(s config.Secret) (names []string) {
 	for _, source := range s.Sources() {
 		if source.Kind == secret.Keyring {

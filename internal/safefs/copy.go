@@ -38,7 +38,8 @@ func (d *Dir) Copy(name string, to *Dir, newName string, look func(Entry) (io.Wr
 	var st unix.Stat_t
 	var tee io.Writer
 	err = unix.Fstat(in, &st)
-	if original = infoOf(&st); err == nil && !original.Mode.IsRegular() {
+	original = infoOf(&st)
+	if err == nil && !original.Mode.IsRegular() {
 		err = ErrNotRegular
 	} else if err == nil && look != nil {
 		tee, err = look(entryOf(name, &st))

@@ -28,7 +28,8 @@ func (d *Dir) openByParts(name string, flags int, perm fs.FileMode) (int, error)
 		if i > 0 {
 			unix.Close(fd)
 		}
-		if fd = next; err != nil {
+		fd = next
+		if err != nil {
 			return -1, err
 		}
 	}

@@ -114,7 +114,8 @@ func infoOf(st *unix.Stat_t) Info {
 	case unix.S_IFLNK:
 		mode |= fs.ModeSymlink
 	case unix.S_IFCHR:
-		if mode |= fs.ModeIrregular; st.Rdev == 0 {
+		mode |= fs.ModeIrregular
+		if st.Rdev == 0 {
 			mode |= whiteoutMode
 		}
 	default:
@@ -155,7 +156,8 @@ func (d *Dir) OpenFile(name string) (*os.File, Info, error) {
 		return nil, Info{}, d.wrap("open", name, err)
 	}
 	var st unix.Stat_t
-	if err = unix.Fstat(fd, &st); err == nil && st.Mode&unix.S_IFMT != unix.S_IFREG {
+	err = unix.Fstat(fd, &st)
+	if err == nil && st.Mode&unix.S_IFMT != unix.S_IFREG {
 		err = ErrNotRegular
 	}
 	if err == nil {

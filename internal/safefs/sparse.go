@@ -22,15 +22,28 @@ func (d *Dir) CopySparse(ctx context.Context, name string, to *Dir, newName stri
 	if err != nil {
 		return err
 	}
-	if Clone(out, in) != nil {
-		err = cmp.Or(out.Truncate(info.Size), copyData(ctx, in, out, info.Size))
-	}
-	if err = cmp.Or(err, out.Sync(), out.Close()); err != nil {
+	fillErr := fill(ctx, in, out, info.Size)
+	closeErr := out.Close()
+	if err := cmp.Or(fillErr, closeErr); err != nil {
 		return errors.Join(err, to.Remove(partial))
 	}
 	return to.Rename(partial, to, newName)
 }
 
+// fill gives an empty file the content of another, and flushes it.
+func fill(ctx context.Context, in, out *os.File, size int64) error {
+	if Clone(out, in) != nil {
+		if err := out.Truncate(size); err != nil {
+			return err
+		}
+		if err := copyData(ctx, in, out, size); err != nil {
+			return err
+		}
+	}
+	return out.Sync()
+}
+
+// copyData copies the parts of a file that are not holes.
 func copyData(ctx context.Context, in, out *os.File, size int64) error {
 	const step = 64 << 20
 	for offset := int64(0); offset < size; {

@@ -20,7 +20,8 @@ func Clone(out, in *os.File) error { return unix.IoctlFileClone(int(out.Fd()), i
 
 // createLike makes a new file, which with clone shares the blocks of an open one if it can.
 func (d *Dir) createLike(in int, name string, perm fs.FileMode, clone bool) (out int, cloned bool, err error) {
-	if out, err = d.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, perm); err != nil || !clone {
+	out, err = d.open(name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL, perm)
+	if err != nil || !clone {
 		return out, false, err
 	}
 	if err = unix.IoctlFileClone(out, in); errors.Is(err, unix.EOPNOTSUPP) {

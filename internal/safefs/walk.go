@@ -76,7 +76,8 @@ func (d *Dir) Usage() (bytes int64) {
 			if e.Mode.IsDir() {
 				folders = append(folders, folders[0]+"/"+e.Name)
 			} else if e.Links > 1 {
-				if names[e.Inode]++; names[e.Inode] < e.Links {
+				names[e.Inode]++
+				if names[e.Inode] < e.Links {
 					continue
 				}
 			}

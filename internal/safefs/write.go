@@ -62,7 +62,8 @@ func (d *Dir) Overwrite(name string, data []byte) bool {
 	}
 	var st unix.Stat_t
 	var n int
-	if err = unix.Fstat(fd, &st); err != nil || st.Mode&unix.S_IFMT != unix.S_IFREG || st.Nlink != 1 {
+	err = unix.Fstat(fd, &st)
+	if err != nil || st.Mode&unix.S_IFMT != unix.S_IFREG || st.Nlink != 1 {
 		err = ErrNotRegular
 	} else if n, err = unix.Write(fd, data); err == nil && st.Size > int64(n) {
 		err = unix.Ftruncate(fd, int64(n))

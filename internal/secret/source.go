@@ -131,7 +131,8 @@ func (f Fetcher) Files(s Source) (files []string) {
 // Read takes a value as people save one: in UTF-8 or UTF-16, with spaces and line ends around it.
 func Read(r io.Reader) (Value, error) {
 	value, err := text.Read(r, MaxValue)
-	if value = strings.TrimSpace(value); err == nil && value == "" {
+	value = strings.TrimSpace(value)
+	if err == nil && value == "" {
 		err = errors.New("it is empty")
 	}
 	return New(value), err

@@ -118,7 +118,8 @@ func (t *Tokens) renew(ctx context.Context, rejected Value, exchange Exchange) e
 	var failure error
 	err = writePrivate(t.path, func() ([]byte, error) {
 		var issued Issued
-		if issued, failure = exchange(New(stored.Refresh)); failure != nil && issued.Refresh.Reveal() == "" {
+		issued, failure = exchange(New(stored.Refresh))
+		if failure != nil && issued.Refresh.Reveal() == "" {
 			return nil, failure
 		}
 		now := time.Now().Round(0) // the wall clock runs on while the machine sleeps

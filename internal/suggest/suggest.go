@@ -81,7 +81,8 @@ func (all Refusals) Rules() (suggestions []Suggestion) {
 		}
 	}
 	for target, list := range methods {
-		if slices.Sort(list); list[0] == "" {
+		slices.Sort(list)
+		if list[0] == "" {
 			list = nil
 		}
 		suggestions = append(suggestions, Suggestion{strings.TrimSpace(strings.Join(list, ",") + " " + target), counts[target]})

@@ -102,7 +102,8 @@ func paint(out io.Writer, patch io.Reader, colour bool) error {
 		case line[0] == '-':
 			style = "31"
 		}
-		if line = text.Block(strings.TrimSuffix(line, "\n")); colour && style != "" {
+		line = text.Block(strings.TrimSuffix(line, "\n"))
+		if colour && style != "" {
 			line = "\x1b[" + style + "m" + line + "\x1b[m"
 		}
 		if _, err := fmt.Fprintln(out, line); err != nil {

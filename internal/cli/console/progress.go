@@ -43,7 +43,9 @@ func (p *progress) report(what string, done, total int) {
 		p.shown = false
 	case !now.Before(p.next):
 		line := fmt.Sprintf("room: %.40s: %d%% (%d of %d)", text.Line(what), 100*done/total, done, total)
-		if p.shown, p.next = true, now.Add(p.every); p.terminal {
+		p.shown = true
+		p.next = now.Add(p.every)
+		if p.terminal {
 			fmt.Fprint(p.out, erase+line)
 		} else {
 			fmt.Fprintln(p.out, line)

@@ -35,7 +35,9 @@ goes at the end of the advised one.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			a.System.NarrowPath(a.Dir)
-			switch n.Command, n.Stranger = args, code == "stranger"; {
+			n.Command = args
+			n.Stranger = code == "stranger"
+			switch {
 			case len(args) > 0 && cmd.ArgsLenAtDash() != 0:
 				return fmt.Errorf("room advise does not take %.80q; give %s, and a command after --", args[0], adviseFlags)
 			case slices.Contains(codes, code):
@@ -118,7 +120,8 @@ func interview(ctx context.Context, n *advise.Needs, given func(flag string) boo
 					return errors.New("the input ended before the questions did; answer them, or give " + adviseFlags)
 				}
 				*q.answer = slices.Contains(q.yes, word)
-				if answered = *q.answer || slices.Contains(q.no, word); !answered {
+				answered = *q.answer || slices.Contains(q.no, word)
+				if !answered {
 					fmt.Fprintf(os.Stderr, "Answer %s or %s.\n", q.no[0], q.yes[0])
 				}
 			}
@@ -145,7 +148,8 @@ func adviceText(a advise.Advice) string {
 		section("Add", a.Next)
 		return b.String()
 	}
-	if section("It cannot be run here", []string{a.Here}); a.Fix != nil {
+	section("It cannot be run here", []string{a.Here})
+	if a.Fix != nil {
 		section("Fix", nil)
 		writeFix(&b, a.Fix)
 	}
