@@ -1,65 +1,26 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 )
 
+// sayStarted describes a room as its command begins.
 func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	if s.Joined {
 		a.Say("joined %s, which keeps its files and policy as they are", r.Name)
 		return
 	}
-	parts := []string{s.Boundary + " boundary", string(r.Mode()) + " workspace", listed("allows", hosts(s.Policy.Allowed()), "no network")}
-	if s.Image != "" {
-		parts[0] += " in " + map[bool]string{true: "the image "}[all.Traits(s.Boundary).Machine] + s.Image
-	}
-	switch {
-	case all.Traits(s.Boundary).InPlace:
-		parts[0] += " (weaker than on Linux: see room verify)"
-	case s.Root:
-		parts[0] += " (as its root)"
-	case s.NoLandlock:
-		parts[0] += " (no Landlock in its kernel)"
-	case !s.Scoped:
-		parts[0] += " (no Landlock scopes on " + map[bool]string{true: "its", false: "this"}[all.Traits(s.Boundary).Copies] + " kernel)"
-	}
-	if s.From != "" {
-		parts[1] += " from " + s.From
-	} else if r.Mode().Traits().InPlace {
-		parts[1] += " (edits land in the project, and yours meanwhile count as the room's)"
-	}
-	if len(s.Hidden) > 0 {
-		parts[1] += " without " + text.List(s.Hidden)
-	}
-	if len(s.Policy.Deny) > 0 {
-		parts = append(parts, listed("denies", hosts(s.Policy.Deny), ""))
-	}
-	if r.Stack() != policy.Daily {
-		parts = slices.Insert(parts, 0, string(r.Stack())+" stack")
-	}
-	if s.Ask {
-		parts = append(parts, "asks in "+r.Command("watch"))
-	}
-	for _, port := range s.Published {
-		parts = append(parts, fmt.Sprintf("port %d at localhost:%d", port.Room, port.Host))
-	}
-	if limits := limits(s); len(limits) > 0 {
-		parts = append(parts, "limits "+strings.Join(limits, ", "))
-	}
-	name := r.Name
-	if s.New {
-		name += " (new)"
-	}
-	a.Say("%s: %s; %s", name, strings.Join(parts, "; "), listed("secrets", grants(s), "no secrets"))
-
+	a.Say("%s", headline(r, s))
 	for _, note := range boundary.Texts(s.Notes) {
 		a.Stress("%s", note)
 	}
@@ -93,6 +54,71 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	for _, remark := range s.Remarks {
 		a.Say("%s", remark)
 	}
+}
+
+// headline sums up in one line what the room is and what it may do.
+func headline(r *room.Room, s room.Started) string {
+	var parts []string
+	if r.Stack() != policy.Daily {
+		parts = append(parts, string(r.Stack())+" stack")
+	}
+	parts = append(parts, describeBoundary(s), describeWorkspace(r, s), listed("allows", hosts(s.Policy.Allowed()), "no network"))
+	if len(s.Policy.Deny) > 0 {
+		parts = append(parts, "denies "+text.List(hosts(s.Policy.Deny)))
+	}
+	if s.Ask {
+		parts = append(parts, "asks in "+r.Command("watch"))
+	}
+	for _, port := range s.Published {
+		parts = append(parts, fmt.Sprintf("port %d at localhost:%d", port.Room, port.Host))
+	}
+	if limits := limits(s); len(limits) > 0 {
+		parts = append(parts, "limits "+strings.Join(limits, ", "))
+	}
+	parts = append(parts, listed("secrets", grants(s), "no secrets"))
+	name := r.Name
+	if s.New {
+		name += " (new)"
+	}
+	return name + ": " + strings.Join(parts, "; ")
+}
+
+// describeBoundary names the boundary, its image, and the layer that it lacks, if any.
+func describeBoundary(s room.Started) string {
+	traits := all.Traits(s.Boundary)
+	words := s.Boundary + " boundary"
+	switch {
+	case s.Image != "" && traits.Machine:
+		words += " in the image " + s.Image
+	case s.Image != "":
+		words += " in " + s.Image
+	}
+	switch {
+	case traits.InPlace:
+		words += " (weaker than on Linux: see room verify)"
+	case s.Root:
+		words += " (as its root)"
+	case s.NoLandlock:
+		words += " (no Landlock in its kernel)"
+	case !s.Scoped && traits.Copies:
+		words += " (no Landlock scopes on its kernel)"
+	case !s.Scoped:
+		words += " (no Landlock scopes on this kernel)"
+	}
+	return words
+}
+
+func describeWorkspace(r *room.Room, s room.Started) string {
+	words := string(r.Mode()) + " workspace"
+	if s.From != "" {
+		words += " from " + s.From
+	} else if r.Mode().Traits().InPlace {
+		words += " (edits land in the project, and yours meanwhile count as the room's)"
+	}
+	if len(s.Hidden) > 0 {
+		words += " without " + text.List(s.Hidden)
+	}
+	return words
 }
 
 func limits(s room.Started) (list []string) {
@@ -130,7 +156,7 @@ func grants(s room.Started) []string {
 	return names
 }
 
-// hosts names each host once: by its rule, or by how many it has.
+// hosts names each host of some rules once: by its rule if it has one, and else by how many it has.
 func hosts(rules []policy.Rule) []string {
 	var names []string
 	for i, rule := range rules {
@@ -147,29 +173,43 @@ func hosts(rules []policy.Rule) []string {
 	return names
 }
 
-func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
-	if len(e.Refused) > 0 {
-		var names, rules []string
-		for _, refused := range e.Refused {
-			if refused.Rule == "" {
-				names = append(names, fmt.Sprintf("%s (%s)", refused.Host, refused.Reason))
-			} else {
-				names, rules = append(names, refused.Host), append(rules, refused.Rule)
-			}
-		}
-		next := ""
-		if len(rules) > 0 && o.Remove {
-			next = "; to allow one, add --allow " + text.Shell(rules[0])
-		} else if len(rules) > 0 {
-			next = "; to allow one: " + r.Command("allow", rules[0])
-		}
-		a.Say("refused %s%s", text.List(names), next)
+// sayRefused names the hosts that the gate has refused, and how to allow the first that a rule could.
+func (a *app) sayRefused(r *room.Room, refusals []gate.Refused, throwaway bool) {
+	if len(refusals) == 0 {
+		return
 	}
+	var names []string
+	rule := ""
+	for _, refused := range refusals {
+		if refused.Rule == "" {
+			names = append(names, fmt.Sprintf("%s (%s)", refused.Host, refused.Reason))
+		} else {
+			names = append(names, refused.Host)
+			rule = cmp.Or(rule, refused.Rule)
+		}
+	}
+	switch {
+	case rule == "":
+		a.Say("refused %s", text.List(names))
+	case throwaway:
+		a.Say("refused %s; to allow one, add --allow %s", text.List(names), text.Shell(rule))
+	default:
+		a.Say("refused %s; to allow one: %s", text.List(names), r.Command("allow", rule))
+	}
+}
+
+// sayEnded sums up a run, and names the next step.
+func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
+	a.sayRefused(r, e.Refused, o.Remove)
 	if e.TimedOut {
 		a.Stress("the command reached its time limit and was ended; its files are kept, and --timeout gives it longer")
 	}
 	if e.MemoryKills > 0 {
-		a.Stress("%s killed at the limit on memory; --memory gives the room more", map[bool]string{true: "a process was", false: "processes were"}[e.MemoryKills == 1])
+		killed := "processes were"
+		if e.MemoryKills == 1 {
+			killed = "a process was"
+		}
+		a.Stress("%s killed at the limit on memory; --memory gives the room more", killed)
 	}
 	if len(e.Echoes) > 0 {
 		a.Stress("%s sent a secret back, which the gate masked; one in another encoding would pass, so narrow its routes", text.List(e.Echoes))
