@@ -14,7 +14,7 @@ var (
 	// ErrNoNamespaces is the cause of a failure to make the namespaces that a boundary needs.
 	ErrNoNamespaces = failure.Mark(errors.New("cannot use user namespaces"), failure.NoNamespaces)
 	// ErrNeedsImage is the refusal of a boundary that cannot show the system's tools, and lacks nothing but an image.
-	ErrNeedsImage = errors.New("a pod cannot show this machine's tools")
+	ErrNeedsImage = failure.Mark(errors.New("a pod cannot show this machine's tools"), failure.NeedsImage)
 	// ErrFinished is what Instance.Sync returns once Instance.Finish has been called.
 	ErrFinished = errors.New("the machine has been shut down")
 	// ErrKept is in the failure of a run whose last changes can still be recovered, so long as its room is not removed.

@@ -15,7 +15,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/hostpath"
@@ -142,7 +141,7 @@ func execute(ctx context.Context, dir string, env []string, program string, args
 func (b *Bench) Try(ctx context.Context, name string, flags ...string) Check {
 	return b.try(ctx, name, func(t trial) Check {
 		o := t.probe(ctx, "shell", flags...)
-		if strings.Contains(o.stderr, boundary.ErrNeedsImage.Error()) {
+		if errors.Is(o.err(), failure.NeedsImage) {
 			return Check{Result: Untested, Detail: "kubectl is there, and the doctor makes nothing in your cluster", Fix: fix("try it with an image that the cluster can pull:", "room verify --boundary kubernetes --image debian")}
 		}
 		var abi int

@@ -30,6 +30,7 @@ const (
 	NoIDRanges    Code = "no_id_ranges"   // the user has no subordinate ids, or cannot map them
 	NoCgroup      Code = "no_cgroup"      // a limit needs a cgroup controller that is not delegated to the user
 	CgroupRefused Code = "cgroup_refused" // the room could not be put in the cgroup that holds a limit
+	NeedsImage    Code = "needs_image"    // the boundary lacks nothing but an image
 	NestedAsRoot  Code = "nested_as_root" // root has asked for nested sandboxes
 	MemoryLimit   Code = "memory_limit"   // the whole room was killed at its limit on memory
 )

@@ -44,7 +44,7 @@ func (r *Room) Fork(ctx context.Context, name, snapshot string) (fork *Room, ski
 }
 
 // fillFork copies the room r, whose workspace is w, into the locked folder of fork. The record comes last, and makes it a room.
-func fillFork(ctx context.Context, r *Room, w *workspace.Workspace, fork *Room, snapshot string) ([]store.Skip, error) {
+func fillFork(ctx context.Context, r *Room, w *workspace.Workspace, fork *Room, snapshot string) ([]scan.Skip, error) {
 	if err := state.Empty(fork.Folder); err != nil {
 		return nil, err
 	}
