@@ -1,4 +1,7 @@
-// Package agent finds what the host has for a coding agent: its preset, its settings, its login, and the user's instructions.
+// Package agent sets a coding agent up for a run, from its preset and from what the host has for it: its program, its settings,
+// its keys and the user's instructions.
+//
+// SetUp returns what the agent contributes to the plan. Once the room exists, the resulting Setup prepares the room's home.
 package agent
 
 import (
@@ -11,6 +14,7 @@ import (
 	"slices"
 	"syscall"
 
+	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/secret"
 	"github.com/agent-room/room/internal/text"
@@ -18,19 +22,19 @@ import (
 
 const maxFileSize = 256 << 10
 
-// An Agent is a preset, for one user.
-type Agent struct {
+// An agent is a preset, for one user.
+type agent struct {
 	*policy.Preset
 	home string
 }
 
-// For gives the agent that a command's name chooses, or nil. The user's file in dir replaces a built-in one.
-func For(command, dir, home string) (*Agent, error) {
+// find returns the agent that a command's name chooses, or nil. A preset of the user's replaces the built-in one of its name.
+func find(command, home string) (*agent, error) {
 	name := path.Base(command)
 	if text.CheckName("agent", name, name) != nil {
 		return nil, nil //nolint:nilerr // it is some other command
 	}
-	file := filepath.Join(dir, name+".toml")
+	file := filepath.Join(config.AgentsDir(home), name+".toml")
 	var preset *policy.Preset
 	_, err := os.Lstat(file)
 	switch {
@@ -44,16 +48,7 @@ func For(command, dir, home string) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Agent{preset, home}, nil
-}
-
-// Parse gives the agent that a preset's text describes.
-func Parse(name, content, home string) (*Agent, error) {
-	preset, err := policy.ParsePreset(name, content)
-	if err != nil {
-		return nil, err
-	}
-	return &Agent{preset, home}, nil
+	return &agent{preset, home}, nil
 }
 
 func load(name, path string) (*policy.Preset, error) {
@@ -73,8 +68,8 @@ func load(name, path string) (*policy.Preset, error) {
 	return preset, nil
 }
 
-// OnHost says where a path that starts with ~/ is for the agent on the host.
-func (a *Agent) OnHost(name string) string {
+// onHost says where a path that starts with ~/ is for the agent on the host.
+func (a *agent) onHost(name string) string {
 	for folder := name; folder != "."; folder = path.Dir(folder) {
 		if moved := os.Getenv(a.Moved[folder]); filepath.IsAbs(moved) {
 			return filepath.Join(moved, name[len(folder):])
@@ -83,8 +78,8 @@ func (a *Agent) OnHost(name string) string {
 	return filepath.Join(a.home, name[1:])
 }
 
-// movedRelatively names the variable that moves a path to a place that OnHost does not follow, or gives "".
-func (a *Agent) movedRelatively(name string) string {
+// movedRelatively names the variable that moves a path to a place that onHost does not follow, or gives "".
+func (a *agent) movedRelatively(name string) string {
 	for folder := name; folder != "."; folder = path.Dir(folder) {
 		if moved := os.Getenv(a.Moved[folder]); moved != "" && !filepath.IsAbs(moved) {
 			return a.Moved[folder]
@@ -93,10 +88,21 @@ func (a *Agent) movedRelatively(name string) string {
 	return ""
 }
 
-// Login gives the host's login for a key, or nil if the preset names none.
-func (a *Agent) Login(key policy.PresetKey) *secret.Login {
+// login returns the host's login for a key, or nil if the preset names none.
+func (a *agent) login(key policy.PresetKey) *secret.Login {
 	if key.Login.File == "" {
 		return nil
 	}
-	return &secret.Login{Program: a.Name, Path: a.OnHost(key.Login.File), Token: key.Login.Token, Expires: key.Login.Expires}
+	return &secret.Login{Program: a.Name, Path: a.onHost(key.Login.File), Token: key.Login.Token, Expires: key.Login.Expires}
+}
+
+// loginFiles lists the files in which the agent keeps its logins on the host. They need not exist.
+func (a *agent) loginFiles() []string {
+	var files []string
+	for _, key := range a.Keys {
+		if login := a.login(key); login != nil {
+			files = append(files, login.Path)
+		}
+	}
+	return files
 }

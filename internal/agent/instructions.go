@@ -22,47 +22,43 @@ const (
 
 var errTooLarge = fmt.Errorf("it has over %d files or %d MiB", maxFiles, maxBytes>>20)
 
-// A Shelf takes copies of the user's instructions. A room is shown those and not the originals, since a mount would
-// also show what is kept among them, such as a repository's credentials or a socket, and all that is put there later.
-type Shelf struct {
-	To *safefs.Dir // laid out as the home folder is
-	// Forbids says why a path of the host, which may go through links, must stay out of the room, or gives "".
-	Forbids func(path string) string
-	// Secret reports whether a file looks like a credential.
-	Secret func(dir *safefs.Dir, name string, isFolder bool) bool
-	// Left is told of what the user may miss, by its path from the home folder.
-	Left func(name, reason string)
+// A copier copies the user's instructions to the staging folder.
+type copier struct {
+	to          *safefs.Dir              // laid out as the home folder is
+	forbids     func(path string) string // says why a path of the host must stay out of the room, or returns ""
+	looksSecret func(dir *safefs.Dir, name string, isFolder bool) bool
 
-	logins       []fs.FileInfo
-	files, bytes int64
+	logins       []fs.FileInfo // the agent's login files, which may have hard links among the instructions
+	files, bytes int64         // the size so far of the entry that is being copied
+	omitted      []Omission
 }
 
-// Shelve copies the agent's instructions, and gives the paths to mount, from the home folder.
-func (a *Agent) Shelve(s Shelf) (mounts []string) {
-	for _, key := range a.Keys {
-		if login := a.Login(key); login != nil {
-			if info, err := os.Stat(login.Path); err == nil {
-				s.logins = append(s.logins, info)
-			}
+func (c *copier) omit(name, reason string) { c.omitted = append(c.omitted, Omission{name, reason}) }
+
+// copyInstructions copies all that the preset lists, and returns the paths to mount, from the home folder.
+func (c *copier) copyInstructions(a *agent) (mounts []string) {
+	for _, file := range a.loginFiles() {
+		if info, err := os.Stat(file); err == nil {
+			c.logins = append(c.logins, info)
 		}
 	}
 	for _, listed := range a.Instructions {
 		listed, each := strings.CutSuffix(listed, "/*")
 		listed = path.Clean(listed)
-		source, name := a.OnHost(listed), listed[len("~/"):]
+		source, name := a.onHost(listed), listed[len("~/"):]
 		info, err := os.Stat(source)
 		if safefs.Absent(err) {
 			continue
 		} else if err != nil || !info.IsDir() {
-			if s.take(source, name, true) {
+			if c.take(source, name, true) {
 				mounts = append(mounts, name)
 			}
 			continue
 		}
-		taken, err := s.takeFolder(source, name)
+		taken, err := c.takeFolder(source, name)
 		switch {
 		case err != nil:
-			s.Left(name, reason(err))
+			c.omit(name, reason(err))
 		case each:
 			mounts = append(mounts, taken...)
 		default:
@@ -72,8 +68,8 @@ func (a *Agent) Shelve(s Shelf) (mounts []string) {
 	return mounts
 }
 
-func (s *Shelf) takeFolder(source, name string) (taken []string, err error) {
-	if why := s.Forbids(source); why != "" {
+func (c *copier) takeFolder(source, name string) (taken []string, err error) {
+	if why := c.forbids(source); why != "" {
 		return nil, errors.New(why)
 	}
 	entries, err := os.ReadDir(source)
@@ -81,34 +77,34 @@ func (s *Shelf) takeFolder(source, name string) (taken []string, err error) {
 		return nil, err
 	}
 	for _, entry := range entries {
-		if inner := path.Join(name, entry.Name()); !hidden(entry.Name()) && s.take(filepath.Join(source, entry.Name()), inner, false) {
+		if inner := path.Join(name, entry.Name()); !hidden(entry.Name()) && c.take(filepath.Join(source, entry.Name()), inner, false) {
 			taken = append(taken, inner)
 		}
 	}
-	return taken, s.To.MkdirAll(name)
+	return taken, c.to.MkdirAll(name)
 }
 
 // take copies a listed file, or something directly in a listed folder, whole or not at all.
-func (s *Shelf) take(source, name string, listed bool) bool {
-	from, base, err := s.open(source, listed)
+func (c *copier) take(source, name string, listed bool) bool {
+	from, base, err := c.open(source, listed)
 	if err == nil {
 		defer from.Close()
-		s.files, s.bytes = 0, 0
-		if err = s.To.MkdirAll(path.Dir(name)); err == nil {
-			err = s.copy(from, base, name)
+		c.files, c.bytes = 0, 0
+		if err = c.to.MkdirAll(path.Dir(name)); err == nil {
+			err = c.copy(from, base, name)
 		}
 	}
 	if err != nil {
-		_ = s.To.RemoveAll(name) // a part that stays has passed every check
-		s.Left(name, reason(err))
+		_ = c.to.RemoveAll(name) // a part that stays has passed every check
+		c.omit(name, reason(err))
 	}
-	_, err = s.To.Stat(name)
+	_, err = c.to.Stat(name)
 	return err == nil
 }
 
-// open follows a link only to instructions. The folder may be a stranger's collection, with a link to a key in it.
-func (s *Shelf) open(source string, listed bool) (parent *safefs.Dir, name string, err error) {
-	if why := s.Forbids(source); why != "" {
+// open opens the folder that holds source, and follows a link only if that leads to instructions. The folder may be a stranger's collection, with a link to a key in it.
+func (c *copier) open(source string, listed bool) (parent *safefs.Dir, name string, err error) {
+	if why := c.forbids(source); why != "" {
 		return nil, "", errors.New(why)
 	}
 	resolved, err := filepath.EvalSymlinks(source)
@@ -125,43 +121,45 @@ func (s *Shelf) open(source string, listed bool) (parent *safefs.Dir, name strin
 	return parent, filepath.Base(resolved), err
 }
 
-// copy follows no link. It makes the same link, which leads only to what the room has anyway.
-func (s *Shelf) copy(from *safefs.Dir, source, name string) error {
+// copy copies a file or a tree. It follows no link, but makes the same link, which leads only to what the room has anyway.
+func (c *copier) copy(from *safefs.Dir, source, name string) error {
 	info, err := from.Stat(source)
 	if err != nil {
 		return err
 	}
-	if s.files, s.bytes = s.files+1, s.bytes+info.Size; s.files > maxFiles || s.bytes > maxBytes {
+	c.files++
+	c.bytes += info.Size
+	if c.files > maxFiles || c.bytes > maxBytes {
 		return errTooLarge
 	}
 	switch {
-	case s.Secret(from, source, info.Mode.IsDir()) || slices.ContainsFunc(s.logins, func(login fs.FileInfo) bool { return sameFile(login, info) }):
-		s.Left(name, "it looks like a credential")
+	case c.looksSecret(from, source, info.Mode.IsDir()) || slices.ContainsFunc(c.logins, func(login fs.FileInfo) bool { return sameFile(login, info) }):
+		c.omit(name, "it looks like a credential")
 	case info.Mode.IsRegular():
-		_, _, err = from.Copy(source, s.To, name, nil)
+		_, _, err = from.Copy(source, c.to, name, nil)
 	case info.Mode&fs.ModeSymlink != 0:
 		var target string
 		if target, err = from.Readlink(source); err == nil {
-			err = s.To.Symlink(target, name)
+			err = c.to.Symlink(target, name)
 		}
 	case info.Mode.IsDir():
 		var entries []safefs.Entry
 		if entries, err = from.Glance(source); err == nil {
-			err = s.To.Mkdir(name, 0o755)
+			err = c.to.Mkdir(name, 0o755)
 		}
 		for _, entry := range entries {
 			if err == nil && !hidden(entry.Name) {
-				err = s.copy(from, path.Join(source, entry.Name), path.Join(name, entry.Name))
+				err = c.copy(from, path.Join(source, entry.Name), path.Join(name, entry.Name))
 			}
 		}
 	}
 	return err
 }
 
-// hidden names are where repositories and tools keep their settings and tokens.
+// hidden reports whether a name starts with a dot. Such names are where repositories and tools keep their settings and tokens.
 func hidden(name string) bool { return strings.HasPrefix(name, ".") }
 
-// sameFile finds a hard link.
+// sameFile reports whether a and b are hard links to one file.
 func sameFile(a fs.FileInfo, b safefs.Info) bool {
 	return a.Size() == b.Size && a.ModTime().UnixNano() == b.Mtime && a.Sys().(*syscall.Stat_t).Ino == b.Inode
 }

@@ -17,9 +17,9 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// Sow merges a seed into its file in a room's home, keeping what the agent has stored there. If it has to leave the file
+// mergeSeed merges a seed into its file in a room's home, keeping what the agent has stored there. If it has to leave the file
 // alone, since the room has put something else in its place, it says why.
-func Sow(home *safefs.Dir, s policy.Seed, blanks policy.Blanks) (obstacle string, err error) {
+func mergeSeed(home *safefs.Dir, s policy.Seed, blanks policy.Blanks) (obstacle string, err error) {
 	merge, format, template, largest := mergeJSON, "JSON", s.JSON, int64(16<<20)
 	if s.TOML != "" {
 		merge, format, template, largest = mergeTOML, "TOML", s.TOML, 64<<10 // its parser takes quadratic time

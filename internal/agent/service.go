@@ -14,8 +14,8 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-// A Way is one of the preset's keys, as the user's settings have it.
-type Way struct {
+// A way is a way to log in: one of the preset's keys, as the user's settings have it.
+type way struct {
 	policy.PresetKey
 	Vars   []string // the host's variables that may hold the key
 	Stored Setting  // the key itself, if a setting is its one place
@@ -26,41 +26,42 @@ type Way struct {
 	Disputed error
 }
 
-// Services groups the ways to log in, in their order. A run uses one of each group.
-func (s *Settings) Services() (services [][]Way) {
+// services groups the ways to log in, in their order. A run uses one of each group.
+func (s *hostSettings) services() (services [][]way) {
 	for _, key := range s.agent.Keys {
-		way, exists := s.way(key)
+		w, exists := s.wayOf(key)
 		if !exists {
 			continue
 		}
-		i := slices.IndexFunc(services, func(ways []Way) bool { return ways[0].Service == key.Service })
+		i := slices.IndexFunc(services, func(ways []way) bool { return ways[0].Service == key.Service })
 		if i < 0 {
-			i, services = len(services), append(services, nil)
+			i = len(services)
+			services = append(services, nil)
 		}
-		if way.Gateway && way.Moved.Value() != "" {
-			services[i] = slices.Insert(services[i], 0, way)
+		if w.Gateway && w.Moved.Value() != "" {
+			services[i] = slices.Insert(services[i], 0, w)
 		} else {
-			services[i] = append(services[i], way)
+			services[i] = append(services[i], w)
 		}
 	}
 	return services
 }
 
-// way reports false for a key of a provider that the settings would have to define, and do not.
-func (s *Settings) way(key policy.PresetKey) (way Way, exists bool) {
-	way = Way{PresetKey: key, Vars: key.Names(), Stored: s.own.get(key.Setting), Moved: s.own.endpoint(key)}
+// wayOf applies the settings to one of the preset's keys. It reports false for a key of a provider that the settings would have to define, and do not.
+func (s *hostSettings) wayOf(key policy.PresetKey) (w way, exists bool) {
+	w = way{PresetKey: key, Vars: key.Names(), Stored: s.own.get(key.Setting), Moved: s.own.endpoint(key)}
 	named := s.own.get(key.NamedBy).Value()
 	switch {
-	case key.Endpoint.Setting != "" && cmp.Or(way.Moved.Value(), key.Endpoint.Default) == "":
-		return way, false
+	case key.Endpoint.Setting != "" && cmp.Or(w.Moved.Value(), key.Endpoint.Default) == "":
+		return w, false
 	case named != "":
-		way.Vars, way.Stored = []string{named}, Setting{}
-	case key.NamedBy != "" && way.Stored.Name == "":
-		return way, false
+		w.Vars, w.Stored = []string{named}, Setting{}
+	case key.NamedBy != "" && w.Stored.Name == "":
+		return w, false
 	}
-	way.RuledOut = cmp.Or(s.check(s.agent.Conditions), s.check(key.Conditions))
-	way.Disputed = s.dispute(way)
-	return way, true
+	w.RuledOut = cmp.Or(s.check(s.agent.Conditions), s.check(key.Conditions))
+	w.Disputed = s.dispute(w)
+	return w, true
 }
 
 func (ls layers) endpoint(key policy.PresetKey) Setting {
@@ -71,25 +72,25 @@ func (ls layers) endpoint(key policy.PresetKey) Setting {
 }
 
 // dispute compares the user's endpoint with the one that the agent would use in this project.
-func (s *Settings) dispute(way Way) error {
+func (s *hostSettings) dispute(w way) error {
 	host := func(moved Setting) string {
-		address, err := url.Parse(cmp.Or(moved.Value(), way.Endpoint.Default))
+		address, err := url.Parse(cmp.Or(moved.Value(), w.Endpoint.Default))
 		if err != nil {
 			return moved.Value()
 		}
 		return strings.ToLower(address.Host)
 	}
-	projects := s.all.endpoint(way.PresetKey)
+	projects := s.all.endpoint(w.PresetKey)
 	next := "put the address in your own settings"
-	if way.Endpoint.Var != "" {
-		next = "export " + way.Endpoint.Var + " with the address that your key is for"
+	if w.Endpoint.Var != "" {
+		next = "export " + w.Endpoint.Var + " with the address that your key is for"
 	}
 	switch {
-	case way.Moved.File != "" && s.start.Changeable(way.Moved.File):
-		return fmt.Errorf("%s comes from a file that a room can change, which cannot say where a key goes; %s", way.Moved, next)
-	case way.Moved.Value() == "" && way.Moved.Name != "" && way.Moved.Name != way.Endpoint.Var:
-		return fmt.Errorf("%s is empty, or names a variable or file that is; give it an address, or remove it", way.Moved)
-	case host(projects) == host(way.Moved), strings.TrimSpace(os.Getenv(way.Endpoint.Var)) != "":
+	case w.Moved.File != "" && s.run.Writable.Changeable(w.Moved.File):
+		return fmt.Errorf("%s comes from a file that a room can change, which cannot say where a key goes; %s", w.Moved, next)
+	case w.Moved.Value() == "" && w.Moved.Name != "" && w.Moved.Name != w.Endpoint.Var:
+		return fmt.Errorf("%s is empty, or names a variable or file that is; give it an address, or remove it", w.Moved)
+	case host(projects) == host(w.Moved), strings.TrimSpace(os.Getenv(w.Endpoint.Var)) != "":
 		return nil
 	}
 	return fmt.Errorf("%s names another service than your own settings do, and a project cannot say where a key goes; %s", projects, next)
@@ -97,7 +98,7 @@ func (s *Settings) dispute(way Way) error {
 
 // check holds the conditions against the user's own settings, the project's, and the room's variables. It names
 // the setting that fails one, or gives "".
-func (s *Settings) check(c policy.Conditions) string {
+func (s *hostSettings) check(c policy.Conditions) string {
 	for _, name := range slices.Sorted(maps.Keys(c.Only)) {
 		for _, setting := range s.readings(name) {
 			if !hasAny(setting, c.Only[name]) {
@@ -115,10 +116,10 @@ func (s *Settings) check(c policy.Conditions) string {
 	return ""
 }
 
-func (s *Settings) readings(name string) []Setting {
+func (s *hostSettings) readings(name string) []Setting {
 	readings := []Setting{s.own.get(name), s.all.get(name)}
-	if variable, ok := strings.CutPrefix(name, "$"); ok && s.start.Passed(variable) != "" {
-		readings = append(readings, Setting{Name: "--env " + variable, Values: []string{s.start.Passed(variable)}})
+	if variable, ok := strings.CutPrefix(name, "$"); ok && s.run.passed(variable) != "" {
+		readings = append(readings, Setting{Name: "--env " + variable, Values: []string{s.run.passed(variable)}})
 	}
 	return readings
 }
@@ -133,26 +134,23 @@ func hasAny(setting Setting, listed []string) bool {
 	})
 }
 
-// CheckChosen returns an error if the settings choose a service for which the run has no key, since the agent would take another.
-func (s *Settings) CheckChosen(taken []Way) error {
+// checkChosen returns an error if the settings choose a service for which the run has no key, since the agent would take another.
+func (s *hostSettings) checkChosen(taken []foundKey) error {
 	chosen := s.all.get(s.agent.ChosenBy)
 	if chosen.Value() == "" {
 		return nil
 	}
 	for _, value := range chosen.Values {
 		service, _, _ := strings.Cut(value, "/")
-		if slices.ContainsFunc(taken, func(way Way) bool { return way.Service == service }) {
+		if slices.ContainsFunc(taken, func(w foundKey) bool { return w.Service == service }) {
 			return nil
 		}
 	}
 	return fmt.Errorf("%s chooses a provider for which %s has no key in a room, and no other takes its place; choose a model of one that has a key, or bring that provider's with --secret", chosen, s.agent.Name)
 }
 
-// Carried gives the JSON that tells the agent in the room of the user's choice of service, or "" if the preset has none.
-func (s *Settings) Carried(taken []Way) string {
-	if s.agent.Carry.Var == "" {
-		return ""
-	}
+// carried gives the JSON that tells the agent in the room of the user's choice of service.
+func (s *hostSettings) carried(taken []chosenKey) string {
 	carried := json.RawMessage("{}")
 	add := func(name string, value any) {
 		data, _ := json.Marshal(nested(name, value)) // it holds only text
@@ -163,28 +161,28 @@ func (s *Settings) Carried(taken []Way) string {
 			add(name, own.Value())
 		}
 	}
-	for _, way := range taken {
-		if name, _, _ := strings.Cut(way.Endpoint.Setting, "|"); name != "" && way.Moved.Value() != "" {
-			add(strings.TrimSpace(name), way.Moved.Value())
+	for _, w := range taken {
+		if name, _, _ := strings.Cut(w.Endpoint.Setting, "|"); name != "" && w.Moved.Value() != "" {
+			add(strings.TrimSpace(name), w.Moved.Value())
 		}
 	}
 	return string(overJSON(carried, []byte(cmp.Or(s.agent.Env[s.agent.Carry.Var], "{}"))))
 }
 
-// NoKey says how to give the agent a key, by one of the ways.
-func (a *Agent) NoKey(ways []Way) error {
+// askForKey says how to give the agent a key, by one of the ways.
+func (a *agent) askForKey(ways []way) error {
 	var names []string
 	login := ""
-	for _, way := range ways {
-		if way.Stored.Name != "" {
-			return fmt.Errorf("%s needs a key, and %s gives none; fill that in, or export the variable that it names", a.Name, way.Stored)
+	for _, w := range ways {
+		if w.Stored.Name != "" {
+			return fmt.Errorf("%s needs a key, and %s gives none; fill that in, or export the variable that it names", a.Name, w.Stored)
 		}
-		for _, name := range way.Vars {
+		for _, name := range w.Vars {
 			if name = text.Variable(name); !slices.Contains(names, name) { // a key may have been pasted in a name's place
 				names = append(names, name)
 			}
 		}
-		if way.Login.File != "" {
+		if w.Login.File != "" {
 			login = ", or log in with " + a.Name + " on the host"
 		}
 	}

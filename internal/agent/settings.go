@@ -16,20 +16,10 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// A Start is where and how the agent is started, which decides the settings that it has.
-type Start struct {
-	Dir, Root string   // the current folder, and the top of the project
-	Args      []string // after the command
-	// Changeable reports whether a path is in the project, or a room could have changed it.
-	Changeable func(path string) bool
-	// Passed gives the value that --env gives a variable in the room, or "".
-	Passed func(name string) string
-}
-
-// Settings are what the agent on the host would start with.
-type Settings struct {
-	agent *Agent
-	start Start
+// hostSettings are what the agent on the host would start with.
+type hostSettings struct {
+	agent *agent
+	run   Run
 	own   layers // only these can say where a key goes
 	all   layers // with the project's
 }
@@ -63,9 +53,9 @@ type layer struct {
 // layers are in order, the strongest first.
 type layers []layer
 
-// ReadSettings reads all that the preset names. One that cannot be read is an error, since it could name another service.
-func (a *Agent) ReadSettings(start Start) (*Settings, error) {
-	s := &Settings{agent: a, start: start}
+// readSettings reads all that the preset names. One that cannot be read is an error, since it could name another service.
+func (a *agent) readSettings(run Run) (*hostSettings, error) {
+	s := &hostSettings{agent: a, run: run}
 	for _, source := range a.Settings {
 		found, err := s.read(source)
 		if err != nil {
@@ -77,8 +67,8 @@ func (a *Agent) ReadSettings(start Start) (*Settings, error) {
 	return s, nil
 }
 
-func (s *Settings) read(source policy.SettingsSource) (layers, error) {
-	arguments := flagValues(s.start.Args, source.Flags)
+func (s *hostSettings) read(source policy.SettingsSource) (layers, error) {
+	arguments := flagValues(s.run.Command[1:], source.Flags)
 	argument := cmp.Or(arguments...)
 	switch {
 	case source.Flags != nil && argument == "":
@@ -120,12 +110,12 @@ func (s *Settings) read(source policy.SettingsSource) (layers, error) {
 	return found, nil
 }
 
-func (s *Settings) readFiles(source policy.SettingsSource, paths []string, projects bool) (found layers, err error) {
+func (s *hostSettings) readFiles(source policy.SettingsSource, paths []string, projects bool) (found layers, err error) {
 	for _, path := range paths {
 		if _, err := os.Lstat(path); safefs.Absent(err) {
 			continue
 		}
-		l := layer{SettingsSource: source, file: path, projects: projects || s.start.Changeable(path)}
+		l := layer{SettingsSource: source, file: path, projects: projects || s.run.Writable.Changeable(path)}
 		l.values, err = readSettings(path, !l.projects)
 		switch variable := s.agent.Endpoint.Var; {
 		case err == nil:
@@ -141,19 +131,19 @@ func (s *Settings) readFiles(source policy.SettingsSource, paths []string, proje
 	return found, nil
 }
 
-func (s *Settings) unreadable(path string, err error) error {
+func (s *hostSettings) unreadable(path string, err error) error {
 	return fmt.Errorf("cannot tell which service you use %s with, since %s cannot be read: %s; mend it, or move it away", s.agent.Name, path, reason(err))
 }
 
 // projectPaths lists the places of a project's own settings, the nearest first. The home folder's are the user's.
-func (s *Settings) projectPaths(source policy.SettingsSource) (paths []string) {
-	for dir := s.start.Dir; ; dir = filepath.Dir(dir) {
+func (s *hostSettings) projectPaths(source policy.SettingsSource) (paths []string) {
+	for dir := s.run.Dir; ; dir = filepath.Dir(dir) {
 		if !sameFolder(dir, s.agent.home) {
 			for _, name := range source.Project {
 				paths = append(paths, filepath.Join(dir, name))
 			}
 		}
-		if dir == filepath.Dir(dir) || dir == s.start.Root && !source.Above {
+		if dir == filepath.Dir(dir) || dir == s.run.Project && !source.Above {
 			return paths
 		}
 	}
@@ -166,7 +156,7 @@ func sameFolder(a, b string) bool {
 }
 
 // paths says where one of a source's files is on the host. Of several that * or {a,b} matches, the last by name is the strongest.
-func (s *Settings) paths(name, argument string) ([]string, error) {
+func (s *hostSettings) paths(name, argument string) ([]string, error) {
 	pattern := filepath.Base(name)
 	if rest, ok := strings.CutPrefix(name, "$"); ok {
 		variable, _, _ := strings.Cut(rest, "/")
@@ -178,10 +168,10 @@ func (s *Settings) paths(name, argument string) ([]string, error) {
 		if variable := s.agent.movedRelatively(name); variable != "" {
 			return nil, fmt.Errorf("cannot tell where %s has its settings, since %s is a relative path; export the full one", s.agent.Name, variable)
 		}
-		name = s.agent.OnHost(name)
+		name = s.agent.onHost(name)
 	}
 	if name = strings.ReplaceAll(name, "{}", argument); !filepath.IsAbs(name) {
-		name = filepath.Join(s.start.Dir, name)
+		name = filepath.Join(s.run.Dir, name)
 	}
 	if !strings.ContainsAny(pattern, "*,") {
 		return []string{name}, nil
@@ -241,9 +231,6 @@ func nested(name string, value any) table {
 	}
 	return table{first: value}
 }
-
-// Variable gives what the agent has in a variable, by the shell or by the user's own settings.
-func (s *Settings) Variable(name string) Setting { return s.own.variable(name) }
 
 // get looks up a name as presets write it: $VARIABLE, a dotted field, or several with | between them, of which the
 // first that has a value counts. If none has, it gives one that is set and empty.

@@ -58,3 +58,14 @@ const OOMScoreAdjustment = "1000"
 
 // Scratch lists the private places that every boundary makes writable, and empty at each start.
 var Scratch = []string{"/tmp", "/var/tmp", "/dev"}
+
+// WritableSources lists the host's files and folders that the mounts let a room write.
+func WritableSources(mounts []Mount) []string {
+	var sources []string
+	for _, m := range mounts {
+		if m.Writable {
+			sources = append(sources, m.Source)
+		}
+	}
+	return sources
+}

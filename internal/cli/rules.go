@@ -8,6 +8,7 @@ import (
 
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/settings"
+	"github.com/agent-room/room/internal/state"
 )
 
 func (a *app) allow() *cobra.Command {
@@ -50,13 +51,13 @@ func (a *app) addRules(allow bool, cmd *cobra.Command) *cobra.Command {
 		case save:
 			saved, err = r.SaveRules(cmd.Context(), settings.FromProject, allow, texts)
 		default:
-			saved.Rules = new(room.Rules)
+			saved.Rules = new(state.Rules)
 			*saved.Rules, err = r.AddRules(cmd.Context(), allow, texts)
 		}
 		if err != nil {
 			return err
 		}
-		var rules room.Rules
+		var rules state.Rules
 		if saved.Rules != nil {
 			rules = *saved.Rules
 			a.Say("%s %s and %s", r.Name, listed("allows", rules.Allow, "allows nothing"), listed("denies", rules.Deny, "denies nothing by name"))

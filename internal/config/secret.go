@@ -198,3 +198,13 @@ func (t *awsTable) check(s *Secret, home string) error {
 	}
 	return cmp.Or(readSource("key_id", t.KeyID, home, &s.KeyID), readSource("session_token", t.SessionToken, home, &s.SessionToken))
 }
+
+// StoredNames lists the values that the secret reads from the user's store.
+func (s Secret) StoredNames() (names []string) {
+	for _, source := range s.Sources() {
+		if source.Kind == secret.Keyring {
+			names = append(names, source.Ref)
+		}
+	}
+	return names
+}

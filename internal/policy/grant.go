@@ -141,3 +141,15 @@ func ValidVar(name string) bool {
 	return name != "" && !strings.Contains(digits, name[:1]) &&
 		strings.Trim(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz_"+digits) == ""
 }
+
+// Variables lists the variables in which a room gets a placeholder for the grant.
+func (g Grant) Variables() []string {
+	names := []string{g.Var}
+	if g.OAuth != nil {
+		names = append(names, g.OAuth.RefreshVar)
+	}
+	if g.AWS != nil {
+		names = append(names, "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+	}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
+}

@@ -36,7 +36,7 @@ func (r *Room) besidePath() string {
 // besideMounts gives the mount of besideDir, unless one of the others shows something at its path.
 func (r *Room) besideMounts(others []boundary.Mount) ([]boundary.Mount, error) {
 	target := r.besidePath()
-	if target == "" || topMount(others, target).Target != "" {
+	if _, taken := boundary.TopMount(others, target); target == "" || taken {
 		return nil, nil
 	}
 	source := r.Path(besideDir)

@@ -10,36 +10,21 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/image"
-	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace/snapshot"
 )
 
-// traits are those of the run's boundary.
-func (p *plan) traits() boundary.Traits { return all.Traits(p.boundary.Boundary) }
-
-// boundaryConfig is all that the run's boundary is told before the room is locked.
-func (p *plan) boundaryConfig(r *Room) boundary.Config {
-	config := boundary.Config{Options: p.boundary, Host: r.boundaryHost(), KnownMounts: r.placeSpec(p.boundary.Boundary, r.spec(p.mounts...)).Mounts}
-	config.Pulling = r.host.Events.Pulling
-	config.Changeable = append(config.Changeable, p.writable...)
-	if p.policy.Stack != policy.Stranger {
-		config.Lasting = snapshot.Machine(r.Folder)
-	}
-	return config
+// boundaryHost says where a boundary may keep files for this room, what the room can write, and how the user is told of progress.
+func (r *Room) boundaryHost() boundary.Host {
+	return r.host.Events.reportTo(plan.BoundaryHost(r.Room, r.Writable(r.record).With(r.Path(state.HomeDir))))
 }
 
-// boundaryHost says where a boundary may keep files for this room, and what the room can write.
-func (r *Room) boundaryHost() boundary.Host {
-	return boundary.Host{
-		StateDir:   r.State,
-		RoomDir:    r.Folder,
-		Dir:        r.Path(state.EngineDir),
-		Images:     r.Where().images().Dir,
-		Changeable: append([]string{r.Project.Root, r.Path(state.HomeDir)}, r.record.Writable...),
-		Progress:   r.host.Events.Progress,
-		Warn:       r.host.Events.Warn,
-	}
+// reportTo returns host with the events that a boundary reports.
+func (e Events) reportTo(host boundary.Host) boundary.Host {
+	host.Progress = e.Progress
+	host.Warn = e.Warn
+	return host
 }
 
 // cleanUp has the boundaries deal with what killed runs have left.
@@ -75,20 +60,4 @@ func (p Place) images() image.Store { return image.Locate(p.State) }
 func (r *Room) hasDisk() bool {
 	_, err := os.Stat(filepath.Join(snapshot.Machine(r.Folder), boundary.LastingDisk))
 	return err == nil
-}
-
-// shell is the room's login shell. An image may have no other.
-func (p *plan) shell() string {
-	if p.boundary.Image != "" {
-		return "/bin/sh"
-	}
-	return shell()
-}
-
-// shellCommand is what a run with no command runs.
-func (p *plan) shellCommand() []string {
-	if p.boundary.Image != "" {
-		return []string{"/bin/sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"}
-	}
-	return []string{shell()}
 }

@@ -10,15 +10,23 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/rootfs"
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/supervisor"
 )
 
+// A proxy is where a room with no network of its own reaches the gate. Other rooms have the zero value.
+type proxy struct {
+	rootfs.Proxy
+	ports supervisor.Ports
+}
+
 // openProxy takes a port of the host's loopback for the gate, and leaves the room those that it is to listen on itself.
-func (p *plan) openProxy(published supervisor.Ports) (err error) {
-	if !p.traits().InPlace {
-		return nil
+func openProxy(p plan.Plan, published supervisor.Ports) (proxy, error) {
+	if !p.Traits.InPlace {
+		return proxy{}, nil
 	}
 	for i, port := range published {
 		if port.Host == port.Room {
@@ -33,28 +41,27 @@ func (p *plan) openProxy(published supervisor.Ports) (err error) {
 			if err == nil {
 				free.Close()
 			} else if address != "::1" || errors.Is(err, unix.EADDRINUSE) {
-				return fmt.Errorf("the seatbelt boundary shares the host's ports, and %d is not free; have the room serve on another", port.Room)
+				return proxy{}, fmt.Errorf("the seatbelt boundary shares the host's ports, and %d is not free; have the room serve on another", port.Room)
 			}
 		}
 	}
-	p.password = rand.Text()
 	for range 5 { // the port that IPv4 gives may be taken on IPv6
-		if p.proxy, err = listen([]settings.Port{{}}); err == nil {
-			return nil
+		if ports, err := listen([]settings.Port{{}}); err == nil {
+			return proxy{rootfs.Proxy{Port: ports[0].Host, Password: rand.Text()}, ports}, nil
 		}
 	}
-	return errors.New("the gate cannot listen on the host's loopback; check that it is up, and start room outside any sandbox")
+	return proxy{}, errors.New("the gate cannot listen on the host's loopback; check that it is up, and start room outside any sandbox")
 }
 
 // inPlaceNotes say how the run's ports and raw rules differ from those of a room with a network of its own.
-func (p *plan) inPlaceNotes() (notes []boundary.Note) {
-	if !p.traits().InPlace {
+func inPlaceNotes(p plan.Plan) (notes []boundary.Note) {
+	if !p.Traits.InPlace {
 		return nil
 	}
-	for _, port := range p.settings.Publish {
+	for _, port := range p.Settings.Publish {
 		notes = append(notes, boundary.Note{Text: fmt.Sprintf("the room listens on the host's own port %d, past the gate: if it listens on all addresses, your network can reach it", port.Room)})
 	}
-	if slices.ContainsFunc(p.policy.Allow, func(rule policy.Rule) bool { return rule.Scheme == policy.TCP }) {
+	if slices.ContainsFunc(p.Policy.Allow, func(rule policy.Rule) bool { return rule.Scheme == policy.TCP }) {
 		notes = append(notes, boundary.Note{Text: "behind Seatbelt, tcp:// rules and --host-port work only through the proxy: by CONNECT, or by SOCKS5 at $ROOM_SOCKS"})
 	}
 	return notes

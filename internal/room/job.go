@@ -9,6 +9,8 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/plan"
+	"github.com/agent-room/room/internal/rootfs"
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/wire"
@@ -37,9 +39,11 @@ func (r *Room) runJob(ctx context.Context, job store.Job) error {
 		return fmt.Errorf("the room last ran with --boundary %s, and %w; to go on with another: %s", config.Boundary, err, r.Command("run", "--boundary", "KIND", "true"))
 	}
 	defer pending.Close()
-	if err := r.coverWindows(&spec, "", nil); err != nil {
+	covers, err := rootfs.CoverWindows(r.Room, false, spec.Mounts, nil)
+	if err != nil {
 		return err
 	}
+	spec.Mounts = append(spec.Mounts, covers...)
 	instance, err := pending.Start(ctx, spec)
 	if err != nil {
 		return err
@@ -51,7 +55,7 @@ func (r *Room) runJob(ctx context.Context, job store.Job) error {
 func (r *Room) jobConfig(runs boundary.Selection, job store.Job) (boundary.Config, boundary.Spec) {
 	options := boundary.Options{Selection: all.ForJob(runs)}
 	options.Nested = settings.NestsByDefault(options.Boundary, mode.Default)
-	spec := r.placeSpec(options.Boundary, boundary.Spec{Hostname: hostname, Address: gate.Address, Mounts: toMounts(job.Mounts)})
+	spec := plan.NewSpec(r.Room, all.Traits(options.Boundary), toMounts(job.Mounts))
 	return boundary.Config{Options: options, Host: r.boundaryHost(), KnownMounts: spec.Mounts}, spec
 }
 
@@ -62,6 +66,6 @@ func runBehind(ctx context.Context, instance *boundary.Instance, nested bool, jo
 			err = cmp.Or(context.Cause(ctx), cause, err)
 		}
 	}()
-	command := wire.Command{Args: job.Args, Env: slices.Concat(job.Env, instance.Env, []string{"PATH=" + withDeveloper("/usr/local/bin:/usr/bin:/bin")}), Dir: "/", Nested: nested, Writable: boundary.Scratch, OwnKernel: instance.OwnKernel}
+	command := wire.Command{Args: job.Args, Env: slices.Concat(job.Env, instance.Env, []string{"PATH=" + rootfs.WithDeveloperTools("/usr/local/bin:/usr/bin:/bin")}), Dir: "/", Nested: nested, Writable: boundary.Scratch, OwnKernel: instance.OwnKernel}
 	return supervisor.Exec(ctx, instance.Wire, wire.Start{Network: wire.Network{Default: gate.Address}, Command: command}, job.Stdin, job.Stdout)
 }

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"strings"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/control"
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/rootfs"
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/wire"
@@ -30,11 +30,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 	for name, value := range own.Env {
 		j.Env = append(j.Env, name+"="+value)
 	}
-	for _, name := range inheritedVars {
-		if value, ok := r.host.lookupEnv(name); ok {
-			j.Own = append(j.Own, name+"="+value)
-		}
-	}
+	j.Own = append(j.Own, rootfs.Inherited(r.host.Env)...)
 	conn, err := control.Send(ctx, r.Room, control.Request{Join: &j})
 	if err != nil {
 		return Ended{}, err
@@ -47,7 +43,7 @@ func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ende
 		return Ended{}, err
 	}
 	command := conn.Reply.Command
-	command.Dir = r.inCopy(conn.Reply.Boundary.Boundary, r.Dir)
+	command.Dir = rootfs.PathInRoom(r.Room, all.Traits(conn.Reply.Boundary.Boundary), r.Dir)
 	clipboard := *cmp.Or(own.Clipboard, &conn.Reply.Clipboard) // the terminal is this command's own, so its flag decides
 	joiner := supervisor.Joiner{RoomName: r.Name, Command: command, Console: o.openConsole(r.host.Console, clipboard), Signals: r.host.Signals, Timeout: own.Timeout}
 	result, err := supervisor.Join(ctx, conn.UnixConn, joiner, func(event wire.Started) {
@@ -76,52 +72,37 @@ func (r *run) admit(j control.Join, first wire.Command) (wire.Command, error) {
 	if asked == nil {
 		return first, r.otherRelease()
 	}
-	if r.Rehearsal {
+	if r.probe {
 		return first, fmt.Errorf("%s is a room of room verify; use another with -n NAME", r.Name)
 	}
 	if r.Options.Remove && !asked.Remove {
 		return first, fmt.Errorf("%s is thrown away when it ends, and this command's work would be too; if you mean that, add --rm", r.Name)
 	}
-	if flag := r.conflict(asked, variablesOf(j.Own)["PWD"]); flag != "" {
+	dir := rootfs.Variables(j.Own)["PWD"]
+	if flag := r.conflict(asked, dir); flag != "" {
 		return first, fmt.Errorf("%s is already running, and joining it cannot take %s; drop that, end the room with %s, or start another with -n NAME", r.Name, flag, r.Room.Command("stop"))
 	}
-	passed := &plan{env: variablesOf(j.Env)}
-	var err error
-	if first.Shell = len(j.Args) == 0; first.Shell {
-		j.Args = r.plan.shellCommand()
+	command := j.Args
+	first.Shell = len(command) == 0
+	if first.Shell {
+		command = r.plan.ShellCommand()
 	}
-	if passed.argv, err = r.plan.joinCommand(r.Room, j.Args, asked.ACP); err != nil {
+	command, err := r.plan.Agent.JoinCommand(command, asked.ACP)
+	if err != nil {
 		return first, err
 	}
-	for _, s := range r.plan.wanted {
-		if err := cmp.Or(passed.checkNames(s), passed.checkUnseen(s, r.plan.secrets[s.Name])); err != nil {
-			return first, err
-		}
+	passed := rootfs.Variables(j.Env)
+	if err := r.credentials.CheckCommand(command, passed); err != nil {
+		return first, err
 	}
-	env := variablesOf(r.environment(r.plan))
-	for _, name := range inheritedVars {
-		delete(env, name)
-	}
-	maps.Copy(env, variablesOf(j.Own))
-	env["PWD"] = r.inCopy(r.plan.boundary.Boundary, env["PWD"])
-	maps.Copy(env, r.plan.env)
-	maps.Copy(env, passed.env)
-	first.Args, first.Env = r.plan.inRoom(r.Room, passed.argv), listOf(env)
+	first.Args = rootfs.CommandInRoom(r.plan, command)
+	first.Env = r.env.For(dir, rootfs.Inherited(j.Own), passed)
 	return first, nil
-}
-
-func variablesOf(list []string) map[string]string {
-	env := map[string]string{}
-	for _, variable := range list {
-		name, value, _ := strings.Cut(variable, "=")
-		env[name] = value
-	}
-	return env
 }
 
 // conflict names a flag of a joining command that the run cannot honour, or returns "". The flags were typed in dir.
 func (r *run) conflict(asked *control.Flags, dir string) string {
-	switch flag := r.plan.settings.Conflict(asked.Settings, dir); {
+	switch flag := r.plan.Settings.Conflict(asked.Settings, dir); {
 	case flag != "":
 		return flag
 	case asked.Remove && !r.Options.Remove:

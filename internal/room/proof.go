@@ -10,8 +10,10 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/settings"
+	"github.com/agent-room/room/internal/wsl"
 )
 
 // provenDir holds a file for each set of walls that has been verified on this machine.
@@ -21,13 +23,13 @@ const provenDir = "proven"
 type Prover func(context.Context, StandIn) error
 
 // Unproven names the part of a boundary's configuration that room's tests have never run for real, or gives "".
-func Unproven(s boundary.Selection) string { return all.Unproven(s, underWSL()) }
+func Unproven(s boundary.Selection) string {
+	host, _ := wsl.Here() // a run is refused if that cannot be told
+	return all.Unproven(s, host.Version > 0)
+}
 
 // prove has unproven walls verified before their first use with these programs and this kernel.
-func (r *Room) prove(ctx context.Context, p *plan, config boundary.Config) error {
-	if p.options.Rehearsal {
-		return nil
-	}
+func (r *Room) prove(ctx context.Context, p plan.Plan, config boundary.Config) error {
 	found, err := all.Identify(ctx, config)
 	if err != nil {
 		return err
@@ -58,9 +60,9 @@ func (r *Room) prove(ctx context.Context, p *plan, config boundary.Config) error
 	}
 	// The walls alone: a mount that the user asks for is no fault of theirs.
 	s := StandIn{
-		Probe:   settings.Probe{Flags: p.settings.BoundaryFlags()},
+		Probe:   settings.Probe{Flags: p.Settings.BoundaryFlags()},
 		Options: boundary.Options{Selection: chosen, Nested: nested},
-		Path:    p.fetcher(r).Path,
+		Path:    plan.SafePath(p.Writable),
 	}
 	if err := r.host.Prove(ctx, s); err != nil {
 		return err

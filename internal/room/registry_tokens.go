@@ -13,13 +13,13 @@ import (
 // that room allow has added during the run, the user's tool is asked again.
 func (l *livePolicy) findTokens() {
 	var addresses []toolchain.TokenAddress
-	for _, answer := range l.plan.answers {
+	for _, answer := range l.plan.Registries {
 		addresses = append(addresses, answer.Tokens...)
 	}
-	stored, _ := l.room.rules() // a fault in them refuses every request
+	stored, _ := l.room.Rules() // a fault in them refuses every request
 	for name, registries := range stored.Registries {
-		if slices.ContainsFunc(registries, policy.HasPathPlaceholder) && !slices.Equal(registries, l.plan.answers[name].Registries) {
-			answer, _ := l.room.Where().askRegistries(context.Background(), l.plan.toolHost(l.room), name) // without it, the registry gets the placeholder
+		if slices.ContainsFunc(registries, policy.HasPathPlaceholder) && !slices.Equal(registries, l.plan.Registries[name].Registries) {
+			answer, _ := l.plan.ToolHost().Ask(context.Background(), name) // without it, the registry gets the placeholder
 			addresses = slices.Concat(answer.Tokens, addresses)
 		}
 	}

@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/agent-room/room/internal/agent"
 	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/toolchain"
 	"github.com/agent-room/room/internal/workspace"
+	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/space"
 	"github.com/agent-room/room/internal/workspace/store"
 )
@@ -84,7 +87,7 @@ func keep(ctx context.Context, r *Room, l *state.Lock) (*Kept, error) {
 // dropScratch deletes a room's caches and the files of its last run, and returns the size of what is left.
 func dropScratch(r state.Room) (disk int64, err error) {
 	if home, err := safefs.Open(r.Path(state.HomeDir)); err == nil { // or the caches are kept too
-		dropCaches(home)
+		toolchain.DropCaches(home, changes.IsTaggedCache)
 		home.Close()
 	}
 	dir, err := safefs.Open(r.Folder)
@@ -92,7 +95,7 @@ func dropScratch(r state.Room) (disk int64, err error) {
 		return 0, err
 	}
 	defer dir.Close()
-	for _, name := range []string{state.StartDir, state.EngineDir, shelfDir} {
+	for _, name := range []string{state.StartDir, state.EngineDir, agent.StagingDir} {
 		if err := dir.RemoveAll(name); err != nil {
 			return 0, err
 		}

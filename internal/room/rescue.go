@@ -6,10 +6,10 @@ import (
 
 // mayHaveWorkTrees reports whether a room that is ending can have git work trees in its temporary folders.
 func (r *run) mayHaveWorkTrees() bool {
-	if r.Options.Remove || r.plan.traits().InPlace || !r.Project.IsRepository() {
+	if r.Options.Remove || r.plan.Traits.InPlace || !r.Project.IsRepository() {
 		return false
 	}
-	if r.plan.traits().Copies { // what a machine has made may not be here yet
+	if r.plan.Traits.Copies { // what a machine has made may not be here yet
 		return true
 	}
 	return inDir(r.Tree(), func(tree *safefs.Dir) error {

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
@@ -21,8 +22,8 @@ import (
 const grantsDir = state.StartDir + "/grants"
 
 // listGrants gives each of the run's grants its file.
-func (r *Room) listGrants(p *plan) error {
-	for name := range p.secrets {
+func (r *Room) listGrants(names []string) error {
+	for _, name := range names {
 		if err := state.Write(r.Room, filepath.Join(grantsDir, name), struct{}{}); err != nil {
 			return err
 		}
@@ -31,16 +32,12 @@ func (r *Room) listGrants(p *plan) error {
 }
 
 // standing gives the run's grants, with those marked as ended that the user has revoked or removed since.
-func (r *Room) standing(p *plan) []policy.Grant {
-	changed := func(name string) bool {
-		now, _ := os.Stat(r.Where().store().Path(name))
-		return !os.SameFile(now, p.stored[name]) || !now.ModTime().Equal(p.stored[name].ModTime())
-	}
-	grants := slices.Clone(p.policy.Grants)
-	for i, s := range p.wanted {
+func (r *Room) standing(p plan.Plan, credentials plan.Credentials) []policy.Grant {
+	grants := slices.Clone(p.Policy.Grants)
+	for i, s := range p.Secrets {
 		if _, err := os.Stat(r.Path(grantsDir, s.Name)); err != nil {
 			grants[i].Ended = "has been revoked"
-		} else if slices.ContainsFunc(storedNames(s), changed) {
+		} else if credentials.Replaced(s) {
 			grants[i].Ended = "has been removed or replaced"
 		}
 	}

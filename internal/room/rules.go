@@ -5,71 +5,45 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/toolchain"
 )
 
-// Rules are those that stay with a room.
-type Rules struct {
-	Format int      `json:"format"`
-	Allow  []string `json:"allow"`
-	Deny   []string `json:"deny"`
-	// Registries are those of the ecosystems among the rules, as last found, so that the gate never waits for a tool.
-	Registries map[string][]string `json:"registries,omitempty"`
-}
-
-// locate takes the registries that the rules need, and reports whether that changed any.
-func (rules *Rules) locate(found map[string][]string) (changed bool) {
-	located := map[string][]string{}
-	for _, known := range []map[string][]string{rules.Registries, found} {
-		for name, urls := range known {
-			if slices.Contains(rules.Allow, "@"+name) || slices.Contains(rules.Deny, "@"+name) {
-				located[name] = urls
-			}
-		}
-	}
-	changed, rules.Registries = !maps.EqualFunc(located, rules.Registries, slices.Equal), located
-	return changed
-}
-
-func (r *Room) rules() (Rules, error) {
-	rules, err := state.Read[Rules](r.Room, state.RulesFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		return Rules{Format: state.Format, Allow: []string{}, Deny: []string{}}, nil
-	}
-	return rules, err
-}
-
 // AddRules stores allow rules, or else deny rules, each in place of its exact opposite. It returns all that are stored.
-func (r *Room) AddRules(ctx context.Context, allow bool, texts []string) (rules Rules, err error) {
+func (r *Room) AddRules(ctx context.Context, allow bool, texts []string) (rules state.Rules, err error) {
 	parsed, err := policy.ParseRules(texts)
 	if err != nil {
 		return rules, err
 	}
 	err = r.locked(ctx, func(*state.Lock) (err error) {
-		if rules, err = r.rules(); err != nil {
+		if rules, err = r.Rules(); err != nil {
 			return err
 		}
-		p := &plan{writable: r.record.Writable}
-		p.answers = map[string]toolchain.Answer{}
+		host := plan.ToolHost(r.Room, r.record)
+		registries := toolchain.Registries{}
 		for _, name := range policy.Ecosystems(parsed) {
-			if p.answers[name], err = r.Where().askRegistries(ctx, p.toolHost(r), name); err != nil {
+			if registries[name], err = host.Ask(ctx, name); err != nil {
 				return fmt.Errorf("@%s: %w", name, err)
 			}
 		}
-		expanded, err := policy.Expand(parsed, !allow, p.registries())
+		expanded, err := policy.Expand(parsed, !allow, registries.URLs())
 		if err == nil && allow {
-			if err = r.record.Stack.Check(expanded); err == nil {
-				err = r.writeSettings(p)
-			}
+			err = r.record.Stack.Check(expanded)
+		}
+		if err == nil && allow {
+			err = inDir(r.Path(state.HomeDir), func(home *safefs.Dir) error {
+				registries.WriteSettings(home) // the next start remarks on a file that the room has made its own
+				return nil
+			})
 		}
 		if err != nil {
 			return err
@@ -83,15 +57,27 @@ func (r *Room) AddRules(ctx context.Context, allow bool, texts []string) (rules 
 				rules.Deny = append(rules.Deny, rule.String())
 			}
 		}
-		rules.locate(p.registries())
+		rules.Locate(registries.URLs())
 		return state.Write(r.Room, state.RulesFile, rules)
 	})
 	return rules, err
 }
 
+// saveRegistries points the room's stored rules at the registries that a run has found. It needs the lock on the state.
+func (r *Room) saveRegistries(found toolchain.Registries) error {
+	if len(found) == 0 {
+		return nil
+	}
+	rules, err := r.Rules()
+	if err != nil || !rules.Locate(found.URLs()) {
+		return err
+	}
+	return state.Write(r.Room, state.RulesFile, rules)
+}
+
 // policyWith joins one run's policy to the stored rules as they are now.
 func (r *Room) policyWith(run policy.Policy) (policy.Policy, error) {
-	stored, err := r.rules()
+	stored, err := r.Rules()
 	if err != nil {
 		return policy.Policy{}, err
 	}
@@ -110,8 +96,9 @@ func (r *Room) policyWith(run policy.Policy) (policy.Policy, error) {
 
 // A livePolicy is what the gate asks for every decision, which is how another process's command reaches a running room.
 type livePolicy struct {
-	room *Room
-	plan *plan
+	room        *Room
+	plan        plan.Plan
+	credentials plan.Credentials
 
 	mu     sync.Mutex
 	file   *os.File    // held open, so that no later rules file gets its inode
@@ -131,13 +118,13 @@ func (l *livePolicy) get() (policy.Policy, error) {
 		l.file.Close()
 		l.file, _ = os.Open(path) // the read below reports a failure
 		l.seen, _ = l.file.Stat()
-		l.joined, err = l.room.policyWith(l.plan.policy)
+		l.joined, err = l.room.policyWith(l.plan.Policy)
 		if l.loaded = err == nil; err != nil {
 			return policy.Policy{}, err
 		}
 		l.findTokens()
 	}
 	p := l.joined
-	p.Grants = l.room.standing(l.plan)
+	p.Grants = l.room.standing(l.plan, l.credentials)
 	return p, nil
 }

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/control"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
@@ -76,25 +75,24 @@ func (r *Room) Run(ctx context.Context, o Options) (Ended, error) {
 
 // lead is a run as the room's supervisor.
 func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ended, error) {
-	p, err := r.plan(ctx, o)
+	prepared, err := r.prepareRun(ctx, o)
 	if err != nil {
 		return Ended{}, err
 	}
-	roots := p.finishRoots()
 	l, err := state.Create(ctx, r.Folder)
 	if err != nil {
 		return Ended{}, r.Explain(err)
 	}
 	defer l.Close()
-	if err := p.checkCurrent(r); err != nil {
+	if err := prepared.plan.CheckCurrent(); err != nil {
 		return Ended{}, err
 	}
 	if err := l.MarkRunning(); err != nil {
 		return Ended{}, err
 	}
-	p.pending.Prewarm()
-	defer p.pending.Close()
-	run := &run{Room: r, Options: p.options, plan: p, lock: l, roots: roots}
+	prepared.pending.Prewarm()
+	defer prepared.pending.Close()
+	run := &run{Room: r, Options: o, preparation: prepared, lock: l}
 	ended, err := run.perform(ctx, started)
 	if errors.Is(err, boundary.ErrNoOverlay) {
 		ended, err = run.withoutOverlay(ctx, started, err)
@@ -138,13 +136,13 @@ func (r *run) withoutOverlay(ctx context.Context, started func(Started), cause e
 	if errors.Is(cause, unix.ENOSPC) || errors.Is(cause, unix.EDQUOT) {
 		return Ended{}, cause
 	}
-	if r.Mode().Traits().Sparse && !all.Traits(r.plan.boundary.Boundary).BuiltIn {
+	if r.Mode().Traits().Sparse && !r.plan.Traits.BuiltIn {
 		return Ended{}, fmt.Errorf("%w; use another --boundary, or a room with --workspace copy", cause)
 	} else if r.Mode().Traits().Sparse {
 		return Ended{}, fmt.Errorf("%w; that happens if something is mounted inside the project, or if %s is on a filesystem that cannot hold one; use a room with --workspace copy", cause, r.State)
 	}
 	// Another boundary's failure may be its engine's, and says nothing of the next run.
-	r.noOverlay, r.record.NoOverlay = true, r.record.NoOverlay || all.Traits(r.plan.boundary.Boundary).BuiltIn
+	r.noOverlay, r.record.NoOverlay = true, r.record.NoOverlay || r.plan.Traits.BuiltIn
 	if err := r.Save(r.record); err != nil {
 		return Ended{}, err
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
@@ -15,7 +16,7 @@ import (
 func TestAFullDiskIsNotTakenForOneWithoutOverlays(t *testing.T) {
 	for _, name := range []mode.Name{mode.Copy, mode.Overlay} {
 		for _, words := range []string{"no space left on device", "bwrap: No space left on device", "disk quota exceeded"} {
-			r := &run{Room: &Room{Room: state.Room{Folder: t.TempDir()}, record: state.Record{Workspace: name}}, plan: &plan{boundary: boundary.Options{Selection: boundary.Selection{Boundary: all.Default}}}}
+			r := &run{Room: &Room{Room: state.Room{Folder: t.TempDir()}, record: state.Record{Workspace: name}}, preparation: preparation{plan: plan.Plan{Traits: all.Traits(all.Default)}}}
 			_, err := r.withoutOverlay(context.Background(), nil, boundary.ParseOverlayError(words))
 			if err = r.Explain(err); !strings.Contains(fmt.Sprint(err), "is full") || r.record.NoOverlay {
 				t.Errorf("%s, %s: got %v, and NoOverlay %v", name, words, err, r.record.NoOverlay)

@@ -13,8 +13,8 @@ import (
 // Saved says where rules were written.
 type Saved struct {
 	File  string
-	Holds bool   // false if they wait for the file to be trusted
-	Rules *Rules // the room's, if there is one yet
+	Holds bool         // false if they wait for the file to be trusted
+	Rules *state.Rules // the room's, if there is one yet
 }
 
 // SaveRules is AddRules that also writes the rules to the project's file or the user's, and needs no room. If either the

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"path/filepath"
 	"slices"
 	"time"
 
@@ -14,11 +13,6 @@ import (
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/text"
 )
-
-// The store's folder, beside those of the projects. Their names end in a hash.
-const storeDir = "secrets"
-
-func (p Place) store() secret.Store { return secret.Store{Dir: filepath.Join(p.State, storeDir)} }
 
 // Secrets are the user's, whatever the project.
 type Secrets struct{ user Place }
@@ -58,7 +52,7 @@ func (s Secrets) Set(ctx context.Context, name string, input io.Reader, inFile b
 	if err != nil {
 		return SecretEntry{}, fmt.Errorf("nothing is stored for %s: %w", text.Variable(name), err)
 	}
-	stored, err := s.user.store().Set(ctx, name, value, inFile)
+	stored, err := s.user.SecretStore().Set(ctx, name, value, inFile)
 	if err != nil {
 		return SecretEntry{}, err
 	}
@@ -71,7 +65,7 @@ func (s Secrets) Remove(ctx context.Context, name string) error {
 	if err := secret.CheckName(name); err != nil {
 		return err
 	}
-	return s.user.store().Remove(ctx, name)
+	return s.user.SecretStore().Remove(ctx, name)
 }
 
 // List describes every secret. It fetches no value.
@@ -80,7 +74,7 @@ func (s Secrets) List() ([]SecretEntry, error) {
 	if err != nil {
 		return nil, err
 	}
-	stored, err := s.user.store().List()
+	stored, err := s.user.SecretStore().List()
 	names := slices.Collect(maps.Keys(defined))
 	for _, item := range stored {
 		names = append(names, item.Name)
@@ -103,28 +97,18 @@ func (s Secrets) describe(name string, defined config.Secrets, stored []secret.S
 		e.Stored = string(stored[i].Place)
 		e.Set = stored[i].Set
 		if stored[i].Place == secret.File {
-			e.Path = s.user.store().Path(name)
+			e.Path = s.user.SecretStore().Path(name)
 		}
 	}
 	for _, user := range slices.Sorted(maps.Keys(defined)) {
-		if slices.Contains(storedNames(defined[user]), name) {
+		if slices.Contains(defined[user].StoredNames(), name) {
 			e.UsedBy = append(e.UsedBy, user)
 		}
 	}
 	if configured, ok := defined[name]; ok {
 		e.From = configured.From.String()
 		e.Routes = configured.Destinations()
-		e.Lacks = append(e.Lacks, slices.DeleteFunc(storedNames(configured), func(name string) bool { return find(name) >= 0 })...)
+		e.Lacks = append(e.Lacks, slices.DeleteFunc(configured.StoredNames(), func(name string) bool { return find(name) >= 0 })...)
 	}
 	return e
-}
-
-// storedNames returns the names of the values that a secret reads from the store.
-func storedNames(s config.Secret) (names []string) {
-	for _, source := range s.Sources() {
-		if source.Kind == secret.Keyring {
-			names = append(names, source.Ref)
-		}
-	}
-	return names
 }

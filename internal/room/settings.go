@@ -35,7 +35,7 @@ func (r *Room) Configuration() (settings.Sources, error) {
 	if err := r.load(); err != nil && !errors.Is(err, state.ErrNoRoom) {
 		return settings.Sources{}, err
 	}
-	rules, err := r.rules()
+	rules, err := r.Rules()
 	if err != nil {
 		return settings.Sources{}, err
 	}

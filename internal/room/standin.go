@@ -8,6 +8,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace/git"
@@ -56,25 +57,26 @@ func (r *Room) StandIn(flags settings.Flags) (StandIn, error) {
 	if err := r.load(); err != nil && !errors.Is(err, state.ErrNoRoom) {
 		return StandIn{}, err
 	}
-	p := newPlan(Options{Flags: flags})
-	if err := p.read(r); err != nil {
-		return StandIn{}, err
-	}
-	s := p.settings
-	rules, err := r.rules()
+	s, err := settings.Resolve(r.settingsInput(r.record, flags))
 	if err != nil {
 		return StandIn{}, err
 	}
-	if err := r.checkLinks(s.Mounts); err != nil {
+	hostpath.Distrust(boundary.WritableSources(s.Mounts)...)
+	writable := r.Writable(r.record, s.Mounts...)
+	if err := plan.CheckSettings(r.Room, s, writable); err != nil {
 		return StandIn{}, err
 	}
-	if strings.Contains(s.Runtime, "/") && p.changeable(r, r.Absolute(s.Runtime)) {
+	rules, err := r.Rules()
+	if err != nil {
+		return StandIn{}, err
+	}
+	if strings.Contains(s.Runtime, "/") && writable.Changeable(r.Absolute(s.Runtime)) {
 		return StandIn{}, fmt.Errorf("--runtime %.200q is in a room's reach; give the full path of one outside the project", s.Runtime)
 	}
 	standIn := StandIn{
 		Probe:   s.ForProbe(settings.StoredRules{Allow: rules.Allow, Deny: rules.Deny}),
 		Options: s.Options,
-		Path:    p.fetcher(r).Path,
+		Path:    plan.SafePath(writable),
 	}
 	for _, m := range s.Mounts {
 		standIn.Mounts = append(standIn.Mounts, r.shown(m))

@@ -12,6 +12,7 @@ import (
 	"github.com/agent-room/room/internal/control"
 	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/rootfs"
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/update"
 	"github.com/agent-room/room/internal/wire"
@@ -36,8 +37,9 @@ func (r *Room) Sync(ctx context.Context) (report syncer.Report, err error) {
 
 // updateCommand is the one with which a running room takes an update.
 func (r *run) updateCommand(first wire.Command) wire.Command {
-	first.Args = r.plan.inRoom(r.Room, []string{boundary.Program, update.Name})
-	first.Dir, first.Shell = r.inCopy(r.plan.boundary.Boundary, r.Project.Root), false
+	first.Args = rootfs.CommandInRoom(r.plan, []string{boundary.Program, update.Name})
+	first.Dir = rootfs.PathInRoom(r.plan.Room, r.plan.Traits, r.Project.Root)
+	first.Shell = false
 	return first
 }
 

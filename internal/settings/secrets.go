@@ -53,7 +53,7 @@ func distinctSecrets(home string, s Settings) ([]config.Secret, error) {
 	for _, v := range s.Sources.holding(keySecret) {
 		wanted := v.parsed.Secrets[0]
 		if _, named := s.DefinedSecrets[v.Text]; !named {
-			if err := s.CheckSecretName(home, wanted.Name); err != nil {
+			if err := s.checkSecretName(home, wanted.Name); err != nil {
 				return nil, err
 			}
 		} else if slices.ContainsFunc(secrets, func(other config.Secret) bool { return other.Name == wanted.Name }) {
@@ -64,8 +64,8 @@ func distinctSecrets(home string, s Settings) ([]config.Secret, error) {
 	return secrets, nil
 }
 
-// CheckSecretName refuses a name for a secret that is read from a variable, if the run has a named secret of that name.
-func (s Settings) CheckSecretName(home, name string) error {
+// checkSecretName refuses a name for a secret that is read from a variable, if the run has a named secret of that name.
+func (s Settings) checkSecretName(home, name string) error {
 	if slices.Contains(s.NamedSecrets(), name) {
 		return fmt.Errorf("two secrets are named %s; drop one, or rename the one in %s", name, config.Path(home))
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/secret"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/git"
 )
@@ -141,4 +142,9 @@ func (p Place) InProject(paths []string) ([]string, error) {
 		inside[i] = filepath.Clean("." + full[len(p.Project.Root):])
 	}
 	return inside, nil
+}
+
+// SecretStore returns the user's stored secrets. Their folder is beside those of the projects, whose names end in a hash.
+func (p Place) SecretStore() secret.Store {
+	return secret.Store{Dir: filepath.Join(p.State, "secrets")}
 }

@@ -20,7 +20,7 @@ APT::Sandbox::User "root";
 `
 
 // askApt asks where the sources are, and copies them without comments and passwords.
-func (q *Question) askApt(ctx context.Context) error {
+func (q *question) askApt(ctx context.Context) error {
 	out, err := q.run(ctx, nil, "shell", "LIST", "Dir::Etc::sourcelist/f", "PARTS", "Dir::Etc::sourceparts/d")
 	if err != nil {
 		return err
@@ -67,7 +67,7 @@ func (q *Question) askApt(ctx context.Context) error {
 }
 
 // addApt adds the archives of one source, and gives it without passwords, or "" if one is not on the web.
-func (q *Question) addApt(source string) string {
+func (q *question) addApt(source string) string {
 	found, usable := false, true
 	source = regexp.MustCompile(`[\w+]+:/\S+`).ReplaceAllStringFunc(source, func(address string) string {
 		if list, ok := strings.CutPrefix(address, "mirror+file:"); ok { // as on cloud images

@@ -29,11 +29,11 @@ type Answer struct {
 	Tokens     []TokenAddress    `json:"-"`                  // for the gate alone; all else has their placeholders
 }
 
-// ErrUnknown is the cause when the user has no tool to ask, or none whose answer a room could not have chosen.
-var ErrUnknown = errors.New("its registries are not known")
+// errUnknown is the cause when the user has no tool to ask, or none whose answer a room could not have chosen.
+var errUnknown = errors.New("its registries are not known")
 
 func changeableError(path string) error {
-	return fmt.Errorf("%w, since a room can change %s; name the registry in a rule of its own", ErrUnknown, path)
+	return fmt.Errorf("%w, since a room can change %s; name the registry in a rule of its own", errUnknown, path)
 }
 
 // A source is how one ecosystem's registries are found.
@@ -41,21 +41,21 @@ type source struct {
 	programs string // the first on PATH is asked
 	vars     string // prefixes of the variables that bear on the answer, in any case
 	files    string // and the files that do
-	ask      func(*Question, context.Context) error
+	ask      func(*question, context.Context) error
 }
 
 var sources = map[string]source{
-	"go":     {"go", "GOPROXY GOSUMDB GOPRIVATE GONO GOENV GOROOT", "$GOENV $XDG_CONFIG_HOME/go/env", (*Question).askGo},
-	"npm":    {"npm", "NPM_CONFIG_", "$NPM_CONFIG_USERCONFIG $npm_config_userconfig $NPM_CONFIG_GLOBALCONFIG ~/.npmrc /etc/npmrc /usr/etc/npmrc /usr/local/etc/npmrc", (*Question).askNpm},
-	"pypi":   {"pip3 pip", "PIP_ UV_", "$PIP_CONFIG_FILE $XDG_CONFIG_HOME/pip/pip.conf ~/.pip/pip.conf /etc/pip.conf /etc/xdg/pip/pip.conf " + uvFiles, (*Question).askPython},
-	"cargo":  {"", "CARGO_HOME CARGO_REGISTRIES_", cargoFiles, (*Question).askCargo},
-	"maven":  {"mvn", "MAVEN_HOME M2_HOME", "~/.m2/settings.xml /etc/maven/settings.xml", (*Question).askMaven},
-	"apt":    {"apt-config", "APT_CONFIG", "$APT_CONFIG /etc/apt/sources.list /etc/apt/sources.list.d", (*Question).askApt},
-	"github": {"", "GH_HOST", "", (*Question).askGitHub},
+	"go":     {"go", "GOPROXY GOSUMDB GOPRIVATE GONO GOENV GOROOT", "$GOENV $XDG_CONFIG_HOME/go/env", (*question).askGo},
+	"npm":    {"npm", "NPM_CONFIG_", "$NPM_CONFIG_USERCONFIG $npm_config_userconfig $NPM_CONFIG_GLOBALCONFIG ~/.npmrc /etc/npmrc /usr/etc/npmrc /usr/local/etc/npmrc", (*question).askNpm},
+	"pypi":   {"pip3 pip", "PIP_ UV_", "$PIP_CONFIG_FILE $XDG_CONFIG_HOME/pip/pip.conf ~/.pip/pip.conf /etc/pip.conf /etc/xdg/pip/pip.conf " + uvFiles, (*question).askPython},
+	"cargo":  {"", "CARGO_HOME CARGO_REGISTRIES_", cargoFiles, (*question).askCargo},
+	"maven":  {"mvn", "MAVEN_HOME M2_HOME", "~/.m2/settings.xml /etc/maven/settings.xml", (*question).askMaven},
+	"apt":    {"apt-config", "APT_CONFIG", "$APT_CONFIG /etc/apt/sources.list /etc/apt/sources.list.d", (*question).askApt},
+	"github": {"", "GH_HOST", "", (*question).askGitHub},
 }
 
-// A Question asks the user's tools for one ecosystem's registries.
-type Question struct {
+// A question asks the user's tools for one ecosystem's registries.
+type question struct {
 	host      Host // with nothing in its environment that leads into the project
 	source    source
 	ecosystem policy.Ecosystem
@@ -65,16 +65,16 @@ type Question struct {
 	dropped   bool     // an address, since a password could not be told from it
 }
 
-// NewQuestion prepares a question. It starts no program.
-func NewQuestion(h Host, ecosystem string) (*Question, error) {
+// newQuestion prepares a question. It starts no program.
+func newQuestion(h Host, ecosystem string) (*question, error) {
 	e, err := policy.LoadEcosystem(ecosystem)
 	if err != nil {
 		return nil, err
 	}
-	q := &Question{host: h.outsideProject(), source: sources[ecosystem], ecosystem: e}
+	q := &question{host: h.outsideProject(), source: sources[ecosystem], ecosystem: e}
 	for name := range strings.FieldsSeq(q.source.programs) {
 		for _, dir := range filepath.SplitList(q.host.getenv("PATH")) {
-			if file, err := exec.LookPath(filepath.Join(dir, name)); err == nil && q.program == "" && !h.Changeable(file) {
+			if file, err := exec.LookPath(filepath.Join(dir, name)); err == nil && q.program == "" && !h.Writable.Changeable(file) {
 				q.program = file
 			}
 		}
@@ -84,13 +84,13 @@ func NewQuestion(h Host, ecosystem string) (*Question, error) {
 
 // outsideProject drops what would have a tool run or read something of the project's.
 func (h Host) outsideProject() Host {
-	changeable := func(word string) bool { return filepath.IsAbs(word) && h.Changeable(word) }
+	changeable := func(word string) bool { return filepath.IsAbs(word) && h.Writable.Changeable(word) }
 	inScript := h.getenv("npm_lifecycle_event") != "" // the project's .npmrc is then in the environment
 	var env []string
 	for _, variable := range h.Env {
 		name, value, _ := strings.Cut(variable, "=")
 		if name == "PATH" {
-			dirs := slices.DeleteFunc(filepath.SplitList(value), func(dir string) bool { return !filepath.IsAbs(dir) || h.Changeable(dir) })
+			dirs := slices.DeleteFunc(filepath.SplitList(value), func(dir string) bool { return !filepath.IsAbs(dir) || h.Writable.Changeable(dir) })
 			env = append(env, "PATH="+strings.Join(dirs, ":"))
 			continue
 		}
@@ -106,7 +106,7 @@ func (h Host) outsideProject() Host {
 // macSettings is where Go and pip keep theirs on macOS, in the home folder or at the root.
 const macSettings = "/Library/Application Support/"
 
-func (q *Question) files() (paths []string) {
+func (q *question) files() (paths []string) {
 	for name := range strings.FieldsSeq(q.source.files) {
 		if path := q.host.expand(name); path != "" {
 			paths = append(append(paths, path), glob(path, "*")...)
@@ -118,8 +118,8 @@ func (q *Question) files() (paths []string) {
 	return paths
 }
 
-// Key changes when the tool, its settings or its variables do. It is an error if a room could have changed those.
-func (q *Question) Key() (string, error) {
+// key returns a digest that changes when the tool, its settings or its variables do. It is an error if a room could have changed those.
+func (q *question) key() (string, error) {
 	hash := sha256.New()
 	fmt.Fprintln(hash, "without tokens", q.host.Home) // an earlier release's answer may hold one
 	for _, variable := range slices.Sorted(slices.Values(q.host.Env)) {
@@ -131,7 +131,7 @@ func (q *Question) Key() (string, error) {
 		info, err := os.Stat(path)
 		if err != nil {
 			continue
-		} else if q.host.Changeable(path) {
+		} else if q.host.Writable.Changeable(path) {
 			return "", changeableError(path)
 		}
 		fmt.Fprintln(hash, path, info.Size(), info.ModTime().UnixNano())
@@ -139,13 +139,13 @@ func (q *Question) Key() (string, error) {
 	return fmt.Sprintf("%x", hash.Sum(nil)), nil
 }
 
-// Ask asks the user's tool, or reads its settings if it has no way to be asked.
-func (q *Question) Ask(ctx context.Context) (Answer, error) {
-	if _, err := q.Key(); err != nil {
+// ask asks the user's tool, or reads its settings if it has no way to be asked.
+func (q *question) ask(ctx context.Context) (Answer, error) {
+	if _, err := q.key(); err != nil {
 		return Answer{}, err
 	}
 	if q.program == "" && q.ecosystem.Default == "" {
-		return Answer{}, fmt.Errorf("%w, since %s is not on PATH outside the project; install it, or name the registry in a rule of its own", ErrUnknown, q.source.programs)
+		return Answer{}, fmt.Errorf("%w, since %s is not on PATH outside the project; install it, or name the registry in a rule of its own", errUnknown, q.source.programs)
 	}
 	q.answer = Answer{Registries: []string{}}
 	if err := q.source.ask(q, ctx); err != nil {
@@ -158,12 +158,14 @@ func (q *Question) Ask(ctx context.Context) (Answer, error) {
 }
 
 // run starts the tool in the root folder, where it finds no project's settings.
-func (q *Question) run(ctx context.Context, env []string, args ...string) ([]byte, error) {
+func (q *question) run(ctx context.Context, env []string, args ...string) ([]byte, error) {
 	const patience = 30 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, q.program, args...)
-	cmd.Dir, cmd.Env, cmd.WaitDelay = "/", slices.Concat(q.toolEnv(), env, []string{"PWD=/"}), time.Second
+	cmd.Dir = "/"
+	cmd.Env = slices.Concat(q.toolEnv(), env, []string{"PWD=/"})
+	cmd.WaitDelay = time.Second
 	out, err := cmd.Output()
 	if err != nil { // what it printed may quote a password
 		return nil, q.failed(args, err)
@@ -172,7 +174,7 @@ func (q *Question) run(ctx context.Context, env []string, args ...string) ([]byt
 }
 
 // toolEnv is what any program of the host gets, with the variables that bear on the answer or that the tool's settings name.
-func (q *Question) toolEnv() []string {
+func (q *question) toolEnv() []string {
 	var named []string
 	for _, path := range append(q.files(), filepath.Join(q.program, "../../etc/npmrc")) {
 		content, _ := q.host.read(path) // the tool reports what it cannot read
@@ -186,20 +188,21 @@ func (q *Question) toolEnv() []string {
 	return hostpath.Allowed(q.host.Env, named...)
 }
 
-func (q *Question) bearsOn(variable string) bool {
+func (q *question) bearsOn(variable string) bool {
 	return slices.ContainsFunc(strings.Fields(q.source.vars), func(prefix string) bool { return strings.HasPrefix(strings.ToUpper(variable), prefix) })
 }
 
-func (q *Question) failed(args []string, err error) error {
+func (q *question) failed(args []string, err error) error {
 	return fmt.Errorf("%s %s failed in /: %w; run it there to see why, or name the registry in a rule of its own", q.program, strings.Join(args[:2], " "), err)
 }
 
 // add takes a registry's address, and gives it back without a password, a query or a token. It gives "" for one that is not on
 // the web, such as a folder.
-func (q *Question) add(address string) string {
+func (q *question) add(address string) string {
 	u, err := url.Parse(strings.TrimSpace(address))
 	if strings.Contains(address, "@") && (err != nil || mayHidePassword(u)) {
-		q.answer.Stripped, q.dropped = true, true
+		q.answer.Stripped = true
+		q.dropped = true
 		return ""
 	}
 	if err != nil || u.Scheme != "https" && u.Scheme != "http" || u.Host == "" {
@@ -221,7 +224,7 @@ func mayHidePassword(u *url.URL) bool {
 	return strings.Contains(u.Fragment, "@") || inPath && (u.Port() != "" || !strings.Contains(u.Host, ".") || strings.ContainsAny(host, ".:@"))
 }
 
-func (q *Question) askGitHub(context.Context) error {
+func (q *question) askGitHub(context.Context) error {
 	if host := q.host.getenv("GH_HOST"); host == "" || q.add("https://"+host) == "" {
 		q.add(q.ecosystem.Default)
 	}

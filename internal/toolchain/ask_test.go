@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 // These need no real tool; cmd/room has those that do.
@@ -79,12 +81,12 @@ func TestAnswers(t *testing.T) {
 					t.Fatal("cannot write", file)
 				}
 			}
-			host := Host{Home: home, Env: append(strings.Fields(c.env), "HOME="+home, "PATH="+home+"/bin"), Changeable: func(string) bool { return false }}
-			q, err := NewQuestion(host, c.ecosystem)
+			host := Host{Home: home, Env: append(strings.Fields(c.env), "HOME="+home, "PATH="+home+"/bin"), Writable: hostpath.NewWritable()}
+			q, err := newQuestion(host, c.ecosystem)
 			if err != nil {
 				t.Fatal(err)
 			}
-			answer, err := q.Ask(t.Context())
+			answer, err := q.ask(t.Context())
 			var settings string
 			for _, s := range answer.Settings {
 				settings += s.Text
@@ -105,8 +107,8 @@ func TestPipIsNeverSentToThePublicIndexByMistake(t *testing.T) {
 		}
 	}
 	for index, want := range map[string]string{"": "https://a.example.com", "https://me:a/canary@b.example.com": ""} {
-		q, _ := NewQuestion(Host{Home: home, Env: []string{"PATH=" + home + "/shims", "PIP_INDEX_URL=" + index}, Changeable: func(string) bool { return false }}, "pypi")
-		if answer, err := q.Ask(t.Context()); strings.Join(answer.Registries, " ") != want || (err == nil) != (want != "") {
+		q, _ := newQuestion(Host{Home: home, Env: []string{"PATH=" + home + "/shims", "PIP_INDEX_URL=" + index}, Writable: hostpath.NewWritable()}, "pypi")
+		if answer, err := q.ask(t.Context()); strings.Join(answer.Registries, " ") != want || (err == nil) != (want != "") {
 			t.Errorf("with %q: %v, %v", index, answer.Registries, err)
 		}
 	}
@@ -129,7 +131,7 @@ func TestSettingsKeepWhatTheRoomWrote(t *testing.T) {
 		{none, ours.Text, "", true},
 		{none, "own\n", "own\n", true},
 	} {
-		if got, holds := c.setting.Over(c.old); got != c.want || holds != c.holds {
+		if got, holds := c.setting.over(c.old); got != c.want || holds != c.holds {
 			t.Errorf("%+v over %q gives %q, %v", c.setting, c.old, got, holds)
 		}
 	}

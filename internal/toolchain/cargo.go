@@ -13,7 +13,7 @@ import (
 const cargoFiles = "$CARGO_HOME/config $CARGO_HOME/config.toml ~/.cargo/config ~/.cargo/config.toml"
 
 // askCargo reads Cargo's settings, since only a nightly Cargo prints them.
-func (q *Question) askCargo(context.Context) error {
+func (q *question) askCargo(context.Context) error {
 	var config struct {
 		Source map[string]struct {
 			ReplaceWith string `toml:"replace-with"`
@@ -59,7 +59,7 @@ func (q *Question) askCargo(context.Context) error {
 }
 
 // addCargo is add for an index, whose address may start with its protocol.
-func (q *Question) addCargo(index string) string {
+func (q *question) addCargo(index string) string {
 	address, sparse := strings.CutPrefix(index, "sparse+")
 	if address = q.add(address); sparse && address != "" {
 		return "sparse+" + address

@@ -7,7 +7,7 @@ import (
 	"strings"
 )
 
-func (q *Question) askGo(ctx context.Context) error {
+func (q *question) askGo(ctx context.Context) error {
 	args := []string{"env", "-json", "GOPROXY", "GOSUMDB", "GOPRIVATE", "GONOPROXY", "GONOSUMDB"}
 	out, err := q.run(ctx, []string{"GOTOOLCHAIN=local"}, args...)
 	if err != nil {
@@ -38,7 +38,7 @@ func (q *Question) askGo(ctx context.Context) error {
 }
 
 // addGo is add for an address that, as Go allows, may have no scheme.
-func (q *Question) addGo(address string) string {
+func (q *question) addGo(address string) string {
 	if !strings.Contains(address, ":/") {
 		address = "https://" + address
 	}

@@ -34,7 +34,7 @@ type (
 )
 
 // askMaven reads Maven's settings, since Maven prints them only with a plugin that it would have to download.
-func (q *Question) askMaven(context.Context) error {
+func (q *question) askMaven(context.Context) error {
 	files := []string{q.host.expand("~/.m2/settings.xml")}
 	if program, err := filepath.EvalSymlinks(q.program); err == nil && q.program != "" {
 		files = append(files, filepath.Join(program, "../../conf/settings.xml"))
@@ -74,7 +74,7 @@ func (q *Question) askMaven(context.Context) error {
 }
 
 // addMaven adds the places that no mirror stands in for, and gives all that are in use without their passwords.
-func (q *Question) addMaven(places, mirrors []mavenPlace) (kept []mavenPlace) {
+func (q *question) addMaven(places, mirrors []mavenPlace) (kept []mavenPlace) {
 	variable := regexp.MustCompile(`^\s*\$\{env\.(\w+)\}`) // anywhere else in an address, it may be a token
 	for _, p := range places {
 		if i := slices.IndexFunc(mirrors, func(m mavenPlace) bool { return m.mirrors(p.ID) }); i >= 0 {

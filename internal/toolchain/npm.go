@@ -9,7 +9,7 @@ import (
 	"strings"
 )
 
-func (q *Question) askNpm(ctx context.Context) error {
+func (q *question) askNpm(ctx context.Context) error {
 	cache, err := os.MkdirTemp("", "room-npm-") // npm writes to its cache whatever it is asked
 	if err != nil {
 		return err
@@ -49,7 +49,7 @@ func (q *Question) askNpm(ctx context.Context) error {
 }
 
 // readNpmrc lays the files, and then the environment, over each other.
-func (q *Question) readNpmrc(files ...string) (map[string]string, error) {
+func (q *question) readNpmrc(files ...string) (map[string]string, error) {
 	config := map[string]string{}
 	for _, file := range files {
 		content, err := q.host.read(file)

@@ -43,8 +43,8 @@ func (f *finder) apply(root string, rule filter) {
 	}
 	for pattern := range strings.FieldsSeq(rule.at) {
 		for _, dir := range glob(top, pattern) {
-			if rule.means(dir) && !slices.ContainsFunc(f.Partials, func(p Partial) bool { return p.Dir == dir }) {
-				f.Partials = append(f.Partials, rule.read(dir))
+			if rule.means(dir) && !f.found.IsPartial(dir) {
+				f.found.Partials = append(f.found.Partials, rule.read(dir))
 			}
 		}
 	}
@@ -91,4 +91,18 @@ func (rule filter) shows(e Entry) bool {
 		}
 	}
 	return false
+}
+
+// IsPartial reports whether the room sees only some entries of a folder of the host.
+func (t Tools) IsPartial(dir string) bool {
+	return slices.ContainsFunc(t.Partials, func(p Partial) bool { return p.Dir == dir })
+}
+
+// IsLeftOut reports whether a file of the host is in an entry of a Partial that the room does not see.
+func (t Tools) IsLeftOut(file string) bool {
+	return slices.ContainsFunc(t.Partials, func(p Partial) bool {
+		rest, below := strings.CutPrefix(file, p.Dir+"/")
+		first, _, _ := strings.Cut(rest, "/")
+		return below && !slices.ContainsFunc(p.Entries, func(e Entry) bool { return e.Name == first })
+	})
 }

@@ -20,7 +20,7 @@ type indexes struct {
 }
 
 // askPython gives pip and uv each its own indexes, or the other's if it has none.
-func (q *Question) askPython(context.Context) error {
+func (q *question) askPython(context.Context) error {
 	pip, err := q.readPip()
 	if err != nil {
 		return err
@@ -57,7 +57,7 @@ func (q *Question) askPython(context.Context) error {
 	return nil
 }
 
-func (q *Question) addIndexes(given indexes) (clean indexes) {
+func (q *question) addIndexes(given indexes) (clean indexes) {
 	if clean.main = q.add(given.main); clean.main == "" {
 		clean.main = q.add(q.ecosystem.Default)
 	}
@@ -70,7 +70,7 @@ func (q *Question) addIndexes(given indexes) (clean indexes) {
 }
 
 // readPip reads pip's settings itself. A Python that has the project installed as editable would run the project's code.
-func (q *Question) readPip() (indexes, error) {
+func (q *question) readPip() (indexes, error) {
 	config := map[string]string{}
 	for _, path := range q.pipFiles() {
 		content, err := q.host.read(path)
@@ -86,7 +86,7 @@ func (q *Question) readPip() (indexes, error) {
 }
 
 // pipFiles lists them with the last on top, as pip does.
-func (q *Question) pipFiles() []string {
+func (q *question) pipFiles() []string {
 	named := q.host.expand("$PIP_CONFIG_FILE")
 	if named == os.DevNull {
 		return nil
@@ -135,7 +135,7 @@ func readINI(content string, into map[string]string) {
 	}
 }
 
-func (q *Question) readUv() (indexes, error) {
+func (q *question) readUv() (indexes, error) {
 	uv := indexes{main: cmp.Or(q.host.getenv("UV_DEFAULT_INDEX"), q.host.getenv("UV_INDEX_URL"))}
 	for _, index := range strings.Fields(q.host.getenv("UV_INDEX") + " " + q.host.getenv("UV_EXTRA_INDEX_URL")) {
 		if name, address, named := strings.Cut(index, "="); named && !strings.Contains(name, "/") {

@@ -1,8 +1,12 @@
 package toolchain
 
 import (
+	"errors"
+	"io/fs"
 	"slices"
 	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
 )
 
 // A Setting is a file in the room's home that points a tool at the user's registries. Being the user's level of
@@ -31,14 +35,15 @@ func wholeFile(path, text string) Setting {
 
 // set adds a line. An empty value only removes the key's old one.
 func (s *Setting) set(key, value string) {
-	if s.Keys = append(s.Keys, key); value != "" && !strings.ContainsAny(key+value, "\r\n") {
+	s.Keys = append(s.Keys, key)
+	if value != "" && !strings.ContainsAny(key+value, "\r\n") {
 		s.Text += key + "=" + value + "\n"
 	}
 }
 
-// Over gives what the file should hold, given what it does. It reports false if the room has made the file its own, so
+// over returns what the file should hold, given what it does. It reports false if the room has made the file its own, so
 // that the setting cannot be made.
-func (s Setting) Over(old string) (string, bool) {
+func (s Setting) over(old string) (string, bool) {
 	if len(s.Keys) == 0 {
 		if old != "" && !strings.Contains(old, marker) {
 			return old, s.Text == ""
@@ -52,4 +57,22 @@ func (s Setting) Over(old string) (string, bool) {
 		}
 	}
 	return kept.String() + s.Text, true
+}
+
+// write brings the setting's file in a room's home up to date, and reports whether the setting then holds. The room can put
+// anything in its way.
+func (s Setting) write(home *safefs.Dir) bool {
+	const largest = 1 << 20
+	old, err := home.ReadFile(s.Path, largest)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return s.Text == ""
+	}
+	content, ok := s.over(string(old))
+	switch {
+	case content == string(old):
+		return ok
+	case content == "":
+		return home.Remove(s.Path) == nil
+	}
+	return home.WriteFile(s.Path, []byte(content)) == nil
 }

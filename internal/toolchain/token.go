@@ -41,7 +41,7 @@ func isName(segment, before string) bool {
 }
 
 // withoutTokens gives the address of a registry with a placeholder for each segment that is not plainly a name.
-func (q *Question) withoutTokens(origin, escapedPath string) string {
+func (q *question) withoutTokens(origin, escapedPath string) string {
 	segments := strings.Split(escapedPath, "/")
 	shown, end := slices.Clone(segments), 0
 	for i := 1; i < len(segments); i++ {

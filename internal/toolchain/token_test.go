@@ -20,7 +20,7 @@ func TestOnlyNamesInARegistrysPathComeIn(t *testing.T) {
 		"/t/plainword/made-up-token/s3cr3t/made-up-token/a":             "/t/roomp0xxx/roomp1xxxxxxx/roomp2/roomp1xxxxxxx/a",
 		"/qwhdkzmvbxlrtpsnfjgy":                                         "/roomp0xxxxxxxxxxxxxx",
 	} {
-		q := &Question{ecosystem: policy.Ecosystem{Name: "pypi"}}
+		q := &question{ecosystem: policy.Ecosystem{Name: "pypi"}}
 		got := q.withoutTokens("", path)
 		if hidden := want != ""; hidden && got != want || !hidden && got != path || hidden != (len(q.answer.Tokens) == 1) {
 			t.Errorf("%s: got %s and %v", path, got, q.answer.Tokens)

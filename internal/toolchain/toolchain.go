@@ -1,7 +1,8 @@
 // Package toolchain finds the user's compilers and the registries that their tools use.
 //
-// Find looks in a table of known folders and starts no program. Ask does start programs, outside the project, and its
-// answers hold no credential but for the gate. Neither uses a path that a room could have chosen.
+// Find looks in a table of known folders and starts no program. Host.Ask does start the user's tools, outside the project, and
+// only the gate gets the credentials in their answers. Neither uses a path that a room could have chosen. What each adds
+// to a run is a contrib.Contribution.
 package toolchain
 
 import (
@@ -12,15 +13,17 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/text"
 )
 
-// A Host is the user's side of a room.
+// A Host is the user's machine, as far as a room has not been able to change it.
 type Host struct {
-	Home string
-	Env  []string
-	// Changeable reports whether a room or its project could have chosen what is at a path.
-	Changeable func(path string) bool
+	Home      string
+	Env       []string
+	Writable  hostpath.Writable      // nothing in it is run, read or shown
+	InWindows func(path string) bool // under WSL, the path leads to a part of Windows that the room may not reach
+	Cache     string                 // a folder that no room can write, in which the tools' answers are kept
 }
 
 func (h Host) getenv(name string) string {
@@ -58,7 +61,7 @@ func (h Host) read(path string) (string, error) {
 	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
 		return "", nil // the user's tools find no settings there either
 	}
-	if h.Changeable(path) {
+	if h.Writable.Changeable(path) {
 		return "", changeableError(path)
 	}
 	f, err := os.Open(path)

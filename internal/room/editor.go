@@ -7,23 +7,14 @@ import (
 
 	"github.com/agent-room/room/internal/acp"
 	"github.com/agent-room/room/internal/agent"
-	"github.com/agent-room/room/internal/config"
-	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/terminal"
 )
 
-// withACP sets ACP if the command's preset says that it speaks that with these arguments. That holds too where the
-// command joins a room, or runs without its preset. A command that has none is judged by the usual flags.
-func (r *Room) withACP(o Options) (Options, error) {
+// withACP sets ACP if the command speaks that protocol with these arguments, and refuses that in the background.
+func (r *Room) withACP(o Options) (_ Options, err error) {
 	if len(o.Command) > 0 && !o.ACP {
-		a, err := agent.For(o.Command[0], config.AgentsDir(r.Home), r.Home)
-		if err != nil {
+		if o.ACP, err = agent.SpeaksACP(o.Command, r.Home); err != nil {
 			return o, err
-		}
-		if a != nil {
-			o.ACP = a.SpeaksACP(o.Command)
-		} else {
-			o.ACP = policy.HasACPFlag(o.Command)
 		}
 	}
 	if o.ACP && o.Detach {

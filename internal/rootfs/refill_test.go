@@ -1,4 +1,4 @@
-package room
+package rootfs
 
 import (
 	"os"
@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/agent-room/room/internal/lab"
-	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
 )
 
@@ -16,7 +15,7 @@ func TestAStartKeepsOnlyTheFilesThatAreRight(t *testing.T) {
 		printf same > ../elsewhere; ln -s ../elsewhere link; mkdir -p folder/deep grants; mkfifo fifo; touch stray; ln same ../first; printf old > shared; ln shared ../second`)
 	files := map[string][]byte{"/etc/same": []byte("same"), "/etc/changed": []byte("new"), "/etc/longer": []byte("short"),
 		"/etc/link": []byte("same"), "/etc/folder": []byte("file"), "/etc/fifo": {}, "/etc/shared": []byte("new"), "/run/absent": []byte("made")}
-	if err := inDir(u.Project, func(dir *safefs.Dir) error { return refill(dir, files, nil) }); err != nil {
+	if err := refill(u.Project, files, nil); err != nil {
 		t.Fatal(err)
 	}
 	if got := u.Must("sh", "-ec", `test first -ef start/same; grep -qx old second; cd start; find . -mindepth 1 ! -type f; ls -A | xargs`); got != "absent changed fifo folder link longer same shared\n" {
@@ -29,15 +28,15 @@ func TestAStartKeepsOnlyTheFilesThatAreRight(t *testing.T) {
 	}
 }
 
-func TestAStartKeepsOnlyTheFramesThatAreRight(t *testing.T) {
+func TestAStartKeepsOnlyTheFoldersThatAreRight(t *testing.T) {
 	u := lab.NewUser(t)
 	u.Must("sh", "-ec", `mkdir start; cd start; for name in same filled relinked more fewer; do mkdir -p $name/folder; touch $name/file; ln -s there $name/link; done
 		ln same/file ../first; echo text > filled/file; ln -sf elsewhere relinked/link; touch more/stray; rm fewer/file; ln -s same link; touch file`)
-	frames := map[string]frame{}
+	folders := map[string]folder{}
 	for _, name := range []string{"same", "filled", "relinked", "more", "fewer", "link", "file", "absent"} {
-		frames["/run/"+name] = frame{"folder": {isDir: true}, "file": {}, "link": {target: "there"}}
+		folders["/run/"+name] = folder{"folder": {isDir: true}, "file": {}, "link": {target: "there"}}
 	}
-	if err := inDir(u.Project, func(dir *safefs.Dir) error { return refill(dir, nil, frames) }); err != nil {
+	if err := refill(u.Project, nil, folders); err != nil {
 		t.Fatal(err)
 	}
 	got := u.Must("sh", "-ec", `test first -ef start/same/file; cd start; find . -mindepth 2 ! -type f -printf '%f %y%l\n' -o -type f -printf '%f %s\n' | sort | uniq -c | xargs`)

@@ -1,0 +1,60 @@
+package rootfs
+
+import (
+	"slices"
+
+	"github.com/agent-room/room/internal/agent"
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/plan"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/workspace/scan"
+)
+
+// A Home is the room's home folder, made ready for one run.
+type Home struct {
+	Instructions []boundary.Mount // copies of the user's instructions for the agent
+	Skipped      []scan.Skip      // the files that the agent goes without
+	Remarks      []string
+}
+
+// PrepareHome gives the room's home what the plan's agent and registries need there. Seed is that of the room's placeholders.
+func PrepareHome(p plan.Plan, seed string) (Home, error) {
+	dir, err := safefs.Open(p.Room.Path(state.HomeDir))
+	if err != nil {
+		return Home{}, err
+	}
+	defer dir.Close()
+	unlinkHome(dir)
+	unseeded, err := p.Agent.SeedHome(dir, agentRoom(p, seed))
+	if err != nil {
+		return Home{}, err
+	}
+	instructions, unstaged, err := stageInstructions(p, dir)
+	if err != nil {
+		return Home{}, err
+	}
+	home := Home{Instructions: instructions, Remarks: p.Registries.WriteSettings(dir)}
+	for _, omitted := range slices.Concat(unseeded, unstaged) {
+		home.Skipped = append(home.Skipped, scan.Skip{Path: "~/" + omitted.Name, Reason: omitted.Reason})
+	}
+	return home, nil
+}
+
+func agentRoom(p plan.Plan, seed string) agent.Room {
+	return agent.Room{Project: PathInRoom(p.Room, p.Traits, p.Room.Project.Root), Seed: seed}
+}
+
+func stageInstructions(p plan.Plan, home *safefs.Dir) ([]boundary.Mount, []agent.Omission, error) {
+	if p.Settings.Stack == policy.Stranger { // a stranger's code is not to read them
+		return nil, nil, nil
+	}
+	return p.Agent.StageInstructions(agent.Staging{
+		Folder:      p.Room.Folder,
+		Home:        home,
+		Mounts:      p.Mounts,
+		Private:     append(p.Settings.DefinedSecrets.Files(), p.Room.State),
+		LooksSecret: scan.LooksSecret,
+	})
+}
