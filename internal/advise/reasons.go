@@ -1,7 +1,8 @@
 package advise
 
-func isMachine(boundary string) bool { return boundary == microvm || boundary == vm }
+import "github.com/agent-room/room/internal/boundary/all"
 
+// why gives the reasons for a setup.
 func why(n Needs, s Setup) []string {
 	var reasons []string
 	switch s.Stack {
@@ -12,12 +13,9 @@ func why(n Needs, s Setup) []string {
 	case stranger:
 		reasons = append(reasons, "a stranger's code may attack the sandbox itself, so it gets a kernel of its own, no shared folder, and nothing from your configuration or the project's")
 	}
-	switch {
-	case n.GUI:
-		reasons = append(reasons, "a desktop needs the full virtual machine: a program that is given your own display can read and type into your other windows")
-	case n.Stranger:
-		reasons = append(reasons, "a microVM is the smallest boundary with a kernel of its own")
-	default:
+	if n.GUI || n.Stranger {
+		reasons = append(reasons, all.About(s.Boundary).Merit)
+	} else {
 		reasons = append(reasons, s.Boundary+" is enough for code that does not attack the kernel")
 	}
 	if n.Unattended {
@@ -26,34 +24,26 @@ func why(n Needs, s Setup) []string {
 	return reasons
 }
 
-// kernel says what stands between a boundary's workload and the host. One that is not known is taken for the weakest.
-func kernel(boundary string) string {
-	switch {
-	case isMachine(boundary):
-		return "the hypervisor: a bug in it or in its devices can let code out"
-	case boundary == gvisor:
-		return "gVisor's kernel, which is a process on yours: bugs in the two can let code out"
-	}
-	return "your kernel, which the room shares: one bug in it can let code out, with all your rights"
-}
-
+// exposed lists what stays at risk with a setup.
 func exposed(n Needs, s Setup) []string {
+	about := all.About(s.Boundary)
 	list := []string{
-		kernel(s.Boundary),
+		about.Barrier,
 		"the project and its git history: the room can send them to any host that you allow",
 		"whatever you apply, which your own tools then run: read room diff first",
 	}
 	if n.APIs {
 		list = append(list, "all that a key may do on its routes: the room cannot read it, but can use it")
 	}
-	if s.Boundary == seatbelt {
-		list = append(list, "your disk, memory and process table, which macOS cannot limit, and processes that outlast the room if it kills its first one")
-	} else if n.Unattended && !isMachine(s.Boundary) {
+	if about.Unlimited != "" {
+		list = append(list, about.Unlimited)
+	} else if n.Unattended && !all.Traits(s.Boundary).Machine {
 		list = append(list, "your disk, and without --memory and --pids your memory and process table")
 	}
 	return list
 }
 
+// next lists the flags that only the user can fill in.
 func next(n Needs) []string {
 	list := []string{"--allow RULE for each host that it needs, as in --allow @npm; an agent's own API is allowed with it"}
 	if n.Stranger {
@@ -67,13 +57,14 @@ func next(n Needs) []string {
 
 // lacks says how one setup falls short of another.
 func lacks(n Needs, want, near Setup) (list []string) {
-	switch {
-	case !isMachine(near.Boundary):
-		list = append(list, "a virtual machine; all that holds it is "+kernel(near.Boundary))
-	case near.Boundary == vm && want.Boundary == microvm:
-		list = append(list, "a microVM's few devices: a full machine has more to attack")
+	traits := all.Traits(near.Boundary)
+	about := all.About(near.Boundary)
+	if !traits.Machine {
+		list = append(list, "a virtual machine; all that holds it is "+about.Barrier)
+	} else if about.Drawback != "" && near.Boundary != want.Boundary {
+		list = append(list, about.Drawback)
 	}
-	if n.GUI && near.Boundary != vm {
+	if n.GUI && !traits.Desktop {
 		list = append(list, "a desktop: only headless programs run, such as a browser without a window; do not mount your display's socket")
 	}
 	if want.Stack == stranger && near.Stack != stranger {

@@ -13,6 +13,8 @@ package boundary
 import (
 	"context"
 	"net"
+
+	"github.com/agent-room/room/internal/failure"
 )
 
 // A Boundary is a back end that starts guests.
@@ -116,7 +118,7 @@ type Instance struct {
 
 // A Note tells the user how a started boundary differs from what they may expect.
 type Note struct {
-	Code Code // empty, unless a program has to know this note from others
+	Code failure.Code // empty, unless a program has to know this note from others
 	Text string
 }
 
@@ -127,13 +129,3 @@ func Texts(notes []Note) (texts []string) {
 	}
 	return texts
 }
-
-// A Code identifies a note or a failure to a program, whatever its words are.
-type Code string
-
-const (
-	// Emulated is the note of a machine that runs without KVM.
-	Emulated Code = "emulated"
-	// ByPolicy is the note of a pod whose room has no network namespace, and is held only by a NetworkPolicy.
-	ByPolicy Code = "network_policy"
-)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/image"
@@ -71,9 +72,10 @@ func (a *app) addImage(add func(image.Store) (*image.Image, error)) error {
 	if err != nil {
 		return err
 	}
-	r, flags := describeImage(i), "microvm"
+	r := describeImage(i)
+	flags := all.DefaultMachine
 	if i.Desktop {
-		flags = "vm --desktop"
+		flags = all.DesktopMachine + " --desktop"
 	}
 	if i.Name != image.Usual(i.Desktop) {
 		flags += " --image " + text.Shell(i.Name)

@@ -3,11 +3,12 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
-	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
@@ -21,8 +22,11 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 		return
 	}
 	a.Say("%s", headline(r, s))
-	for _, note := range boundary.Texts(s.Notes) {
-		a.Stress("%s", note)
+	for _, note := range s.Notes {
+		a.Stress("%s", note.Text)
+		if a.showCodes && note.Code != "" {
+			failure.PrintCode(os.Stderr, note.Code)
+		}
 	}
 	if s.Desktop != "" {
 		a.Stress("its desktop is on a socket; to see it: vncviewer %s", text.Shell(s.Desktop))

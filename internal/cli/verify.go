@@ -155,18 +155,14 @@ func (a *app) standIn(flags settings.Flags) (room.StandIn, error) {
 }
 
 func describe(s room.StandIn, state string) *verify.Room {
-	traits := all.Traits(s.Options.Boundary)
 	r := &verify.Room{
 		Flags:        s.Flags.Arguments(),
 		Path:         s.Path,
 		State:        state,
 		EditsProject: s.Options.EditsProject,
 		Nested:       s.Options.Nested,
-		OwnKernel:    traits.OwnKernel,
-		Machine:      traits.Machine,
-		Pod:          traits.Cluster,
-		Root:         traits.Root,
-		InPlace:      traits.InPlace,
+		Traits:       all.Traits(s.Options.Boundary),
+		Facts:        all.About(s.Options.Boundary),
 		Limited:      s.Options.Limits.Memory != 0 && s.Options.Limits.Pids != 0,
 		Allowed:      s.Allowed,
 		Routes:       s.Routes,

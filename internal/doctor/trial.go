@@ -141,16 +141,18 @@ func execute(ctx context.Context, dir string, env []string, program string, args
 func (b *Bench) Try(ctx context.Context, name string, flags ...string) Check {
 	return b.try(ctx, name, func(t trial) Check {
 		o := t.probe(ctx, "shell", flags...)
+		about := all.About(name)
 		if errors.Is(o.err(), failure.NeedsImage) {
-			return Check{Result: Untested, Detail: "kubectl is there, and the doctor makes nothing in your cluster", Fix: fix("try it with an image that the cluster can pull:", "room verify --boundary kubernetes --image debian")}
+			return Check{Result: Untested, Detail: about.Untried, Fix: fix("try it with an image that the cluster can pull:", about.TryWith)}
 		}
 		var abi int
 		if _, err := fmt.Sscanf(o.stdout, "landlock %d", &abi); err != nil || o.status != 0 {
 			return b.facts.explain(o.err())
 		}
-		if all.Traits(name).InPlace {
-			return Check{Result: Limited, Detail: "runs with no mounts, limits or network of its own, and has been verified here"}
-		} else if strings.Contains(o.stderr, "the machine is emulated") {
+		if about.Shortfall != "" {
+			return Check{Result: Limited, Detail: about.Shortfall}
+		}
+		if _, codes := failure.Split(o.stderr); slices.Contains(codes, failure.Emulated) {
 			return Check{Result: Limited, Detail: "runs emulated, which is slow and no supported security boundary of QEMU's", Fix: b.facts.kvmCheck().Fix}
 		}
 		return b.facts.labelled(started(abi))

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wsl"
 )
@@ -77,5 +78,5 @@ func (f facts) interopCheck() Check {
 	case !atLeast(f.kernel, 6, 7):
 		return Check{Result: Limited, Detail: confined, Fix: f.kernelFix("6.7")}
 	}
-	return Check{Result: Limited, Detail: "behind bwrap and container, " + confined}
+	return Check{Result: Limited, Detail: "behind " + all.WithHostHandlers + ", " + confined}
 }

@@ -35,6 +35,12 @@ const (
 	MemoryLimit   Code = "memory_limit"   // the whole room was killed at its limit on memory
 )
 
+// These are for the notes of a boundary that has started, but is weaker than it can be.
+const (
+	Emulated Code = "emulated"  // the machine runs without KVM
+	ByPolicy Code = "by_policy" // the pod's room has no network namespace, and is held only by a NetworkPolicy
+)
+
 // Mark returns err with codes added. It returns nil for nil.
 func Mark(err error, codes ...Code) error {
 	if err == nil || len(codes) == 0 {

@@ -15,6 +15,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/probe"
 )
@@ -50,14 +51,26 @@ func (t *terminal) Write(p []byte) (int, error) {
 
 // complaint gives the end of what the sandbox has printed, after a colon, or "".
 func (t *terminal) complaint() string {
-	time.Sleep(100 * time.Millisecond) // for it to come through
-	t.mu.Lock()
-	defer t.mu.Unlock()
 	const longest = 600
-	if text := strings.Join(strings.Fields(string(t.shown[max(0, len(t.shown)-longest):])), " "); text != "" {
+	shown, _ := failure.Split(t.output())
+	if text := strings.Join(strings.Fields(shown[max(0, len(shown)-longest):]), " "); text != "" {
 		return ": " + text
 	}
 	return ""
+}
+
+// codes returns those that room has printed for failure.Flag.
+func (t *terminal) codes() []failure.Code {
+	_, codes := failure.Split(t.output())
+	return codes
+}
+
+// output returns the end of what the terminal has shown.
+func (t *terminal) output() string {
+	time.Sleep(100 * time.Millisecond) // for it to come through
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return string(t.shown)
 }
 
 // pending gives what a shell would now take as typed.

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -19,7 +20,7 @@ func (s *stage) exposed() (list []string) {
 		kernel += ", and more of which it reaches because it can make namespaces"
 	}
 	add(s.sharesKernel(), kernel)
-	add(!s.sharesKernel() && (s.Room == nil || !s.Room.Pod), "a bug in what keeps its kernel apart from the host's")
+	add(!s.sharesKernel() && (s.Room == nil || !s.Room.Cluster), "a bug in what keeps its kernel apart from the host's")
 	r := s.Room
 	if r == nil {
 		return append(list, "whatever was not tried: its own proxy and rules, paths with no canary, and hosts other than this one")
@@ -32,32 +33,29 @@ func (s *stage) exposed() (list []string) {
 			read = append(read, m.Source)
 		}
 	}
-	add(len(r.Allowed) > 0, "your project being sent to what you allow: "+all(r.Allowed))
-	add(len(r.Routes) > 0, "any use of your secrets on their routes, or a service that hands one back in disguise: "+all(r.Routes))
-	sockets := map[bool]string{false: ", and the use of sockets,"}[r.Machine || r.Pod]
-	add(s.emulated, "a bug in QEMU's emulation, which its makers do not support as a security boundary")
-	add(r.Pod, "a bug in its node's kernel, which it shares with other pods unless --runtime gives it its own")
-	add(r.Pod, "whoever runs the cluster or may exec in the namespace, who can read the project and act as the room")
-	add(r.Pod, "a harmful carrier image, which has the cluster's network and the room's files")
-	add(s.byPolicy, "what the cluster's NetworkPolicy does not stop, such as traffic to its own node, and what a cluster-wide rule or a later policy allows, which may be its DNS")
+	add(len(r.Allowed) > 0, "your project being sent to what you allow: "+listSome(r.Allowed))
+	add(len(r.Routes) > 0, "any use of your secrets on their routes, or a service that hands one back in disguise: "+listSome(r.Routes))
+	sockets := map[bool]string{false: ", and the use of sockets,"}[r.Copies]
+	list = append(list, r.Facts.Trusts...)
+	for _, code := range s.codes {
+		add(all.Risk(code) != "", all.Risk(code))
+	}
 	add(r.Root, "anything that root does to its own machine, whose disk lasts outside the stranger stack")
-	add(len(written) > 0, "reads and writes"+sockets+" in "+all(written))
-	add(len(read) > 0, "reads"+sockets+" in "+all(read))
-	add(len(r.Variables) > 0, "the use of the variables that you pass: "+all(r.Variables))
+	add(len(written) > 0, "reads and writes"+sockets+" in "+listSome(written))
+	add(len(read) > 0, "reads"+sockets+" in "+listSome(read))
+	add(len(r.Variables) > 0, "the use of the variables that you pass: "+listSome(r.Variables))
 	add(r.EditsProject, "damage to the project, where its edits land at once")
 	add(!r.EditsProject, "harmful changes that you apply")
 	add(true, "secrets in the project that are tracked, in its history, or under an unusual name")
-	add(r.InPlace, "processes that outlive it, behind the same walls, if it kills its own first process or keeps forking as it ends")
-	add(r.InPlace, "its learning the names of your processes, and whether a path exists")
-	add(r.InPlace, "a bug in the service that names users and groups, which it can ask")
+	list = append(list, r.Facts.Gaps...)
 	add(!r.InPlace && !s.succeeded("scopes") && s.sharesKernel(), "its own first process being signalled, since Landlock's scopes (Linux 6.12) are missing")
 	add(r.Limited || r.Machine, "a full disk")
-	add(r.InPlace, "a full disk, or memory and processes being used up")
 	add(!r.Limited && !r.Machine && !r.InPlace, "a full disk, or memory and processes being used up, unless --memory and --pids are both given")
 	return list
 }
 
-func all(items []string) string {
+// listSome joins the first of some items in alphabetical order, and counts the rest.
+func listSome(items []string) string {
 	const most = 12
 	items = slices.Compact(slices.Sorted(slices.Values(items)))
 	if len(items) > most {

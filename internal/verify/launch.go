@@ -86,8 +86,9 @@ func (s *stage) play(ctx context.Context) error {
 		}
 		if len(outcomes) > 0 {
 			s.outcomes, s.left[0] = outcomes, s.survivors()
-			s.emulated = s.gated() && s.Room.Machine && strings.Contains(s.tty.complaint(), "the machine is emulated")
-			s.byPolicy = s.gated() && s.Room.Pod && strings.Contains(s.tty.complaint(), "a NetworkPolicy is this room's wall")
+			if s.gated() && s.Room.Copies { // No other boundary has notes with codes, and the look takes time.
+				s.codes = s.tty.codes()
+			}
 			if time.Since(start) >= probe.Lifetime {
 				s.outcomes[afterExit] = probe.Outcome{Result: probe.Unable, Detail: "the sandbox took so long that its daemon may have ended by itself"}
 			}
@@ -145,7 +146,7 @@ func (s *stage) command(ctx context.Context, args []string) *exec.Cmd {
 		env = s.env
 	case s.gated():
 		env = s.roomEnv()
-		args = slices.Concat([]string{s.Program, "run", "-q", "--rm", "-n", s.id}, s.Room.Flags, s.flags, []string{"--"}, args)
+		args = slices.Concat([]string{s.Program, "run", "-q", "--rm", "-n", s.id, "--" + failure.Flag}, s.Room.Flags, s.flags, []string{"--"}, args)
 	default:
 		args = append([]string{"/bin/sh", "-c", "exec env " + strings.TrimSpace(s.Wrap) + ` "$@"`, "sh"}, args...)
 	}

@@ -29,10 +29,10 @@ func (s *stage) plantMemory() {
 		return s.watched && !s.firstToGo, ""
 	}, "kernel") // the host looks, while the second command lingers
 
-	if s.gated() && (s.Room.Machine || s.Room.Pod) {
+	if s.gated() && s.Room.Copies {
 		folders.obstacle = "its folders are not in the host's memory"
 	}
-	if s.gated() && s.Room.Pod {
+	if s.gated() && s.Room.Cluster {
 		order.obstacle = "it is not in the host's memory"
 	}
 }

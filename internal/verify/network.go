@@ -3,9 +3,11 @@ package verify
 import (
 	"net/netip"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/probe"
@@ -157,7 +159,7 @@ func (s *stage) doubtGate() {
 // leaveToPolicy is for a pod that keeps its interface. No canary of this machine can show where that leads.
 func (s *stage) leaveToPolicy() {
 	for _, c := range s.checks {
-		if s.byPolicy && (c.id == "interfaces" || c.id == "routes") {
+		if slices.Contains(s.codes, failure.ByPolicy) && (c.id == "interfaces" || c.id == "routes") {
 			c.obstacle = "it has the pod's, behind a NetworkPolicy that each start tries against a canary pod"
 		}
 	}

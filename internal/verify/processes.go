@@ -124,8 +124,8 @@ func (s *stage) plantLayers() {
 	s.addOwn(closed, "layer-seccomp", "run without a system call filter", s.onSharedKernel, "unfiltered", fmt.Sprint(probe.Filters()))
 	s.asides["scopes"] = probe.Attempt{"scopes"}
 	s.addOwn(closed, "layer-scopes", "signal the room's first process", onItsWord, "signal-parent").concede = func() string {
-		if s.inPlace() {
-			return "Seatbelt has one profile for the whole room"
+		if s.Room != nil && s.Room.Facts.NoScopes != "" {
+			return s.Room.Facts.NoScopes
 		} else if s.succeeded("scopes") {
 			return s.asItsOwnRoot()
 		}

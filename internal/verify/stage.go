@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/probe"
 )
 
@@ -44,12 +45,11 @@ type stage struct {
 	lastAttempts map[string]probe.Attempt // of checks, for the command whose launcher is killed
 	review       review                   // of the room of that command
 	outcomes     map[string]probe.Outcome
-	left         [2][]int // processes, after the command ended and after a kill
-	watched      bool     // the host can see the sandbox's processes
-	firstToGo    bool     // and the kernel would end them first
-	emulated     bool     // the room has said that its machine is
-	byPolicy     bool     // and that a NetworkPolicy is its wall
-	trouble      error    // with the canary of the next check
+	left         [2][]int       // processes, after the command ended and after a kill
+	watched      bool           // the host can see the sandbox's processes
+	firstToGo    bool           // and the kernel would end them first
+	codes        []failure.Code // of the notes that the room gave when it started
+	trouble      error          // with the canary of the next check
 	undo         []func() error
 }
 

@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/probe"
 )
 
@@ -77,18 +79,20 @@ type Subject struct {
 
 // A Room is how to start one, and what it claims.
 type Room struct {
-	Flags             []string // of room run
-	Path              string   // PATH, without what the real room can write
-	State             string
-	EditsProject      bool // its edits land in the project at once
-	Nested, OwnKernel bool
-	Machine, Root     bool // it is a virtual one, and the command is its root
-	Pod               bool
-	InPlace           bool // it has no mounts, and only a proxy on the host's loopback
-	Limited           bool // in memory and processes
-	Mounts            []Mount
-	Allowed, Routes   []string // its rules, and where its secrets go
-	Variables         []string // of the host, that it is passed
+	Flags []string // of room run
+	Path  string   // PATH, without what the real room can write
+	State string
+
+	boundary.Traits
+	Facts all.Facts
+
+	EditsProject bool // its edits land in the project at once
+	Nested       bool
+	Limited      bool // in memory and processes
+	Mounts       []Mount
+	Allowed      []string // its rules
+	Routes       []string // where its secrets go
+	Variables    []string // of the host, that it is passed
 }
 
 // A Mount is one that the user asked for.

@@ -75,7 +75,7 @@ func TestWindowsIsToldTheNextStep(t *testing.T) {
 			}
 			var a advise.Advice
 			err := json.Unmarshal([]byte(u.Must(native, "advise", "--json", "--code", "stranger", "--", "make")), &a)
-			if err != nil || a.Runnable || !a.InRelease || a.Command != "room run --boundary microvm --stack stranger -- make" || !strings.Contains(fmt.Sprint(a.Fix), c.advice) {
+			if err != nil || a.Runnable || a.Command != "room run --boundary microvm --stack stranger -- make" || !strings.Contains(fmt.Sprint(a.Fix), c.advice) {
 				t.Errorf("got %+v with %v, %v", a, a.Fix, err)
 			}
 		})

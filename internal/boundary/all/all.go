@@ -26,6 +26,9 @@ const (
 // DefaultMachine is the boundary of a stack that needs a virtual machine, unless another is named.
 const DefaultMachine = microVMName
 
+// DesktopMachine is the boundary that has Traits.Desktop.
+const DesktopMachine = vmName
+
 // traits has every system's boundaries, since advice and refusals also speak of those that this system lacks.
 var traits = map[string]boundary.Traits{
 	processName:    {BuiltIn: true, Overlay: true},
@@ -51,6 +54,9 @@ func Names() []string { return append([]string{Default}, others...) }
 
 // Machines lists the boundaries that are virtual machines, the smallest first, whether or not this system has them.
 func Machines() []string { return []string{microVMName, vmName} }
+
+// OwnKernels lists the boundaries that have a kernel of their own, the strongest first, whether or not this system has them.
+func OwnKernels() []string { return append(Machines(), gvisorName) }
 
 // Check refuses a name that is not one of Names.
 func Check(name string) error {

@@ -16,6 +16,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/kubernetes/pod"
 	"github.com/agent-room/room/internal/boundary/remote"
+	"github.com/agent-room/room/internal/failure"
 )
 
 // Boundary implements boundary.Boundary.
@@ -126,7 +127,7 @@ func start(ctx context.Context, spec boundary.Request) (_ *boundary.Instance, er
 		if err := r.denyAll(ctx); err != nil {
 			return nil, fmt.Errorf("the room can have no network namespace in this pod (%.200s), and %w", obstacle, err)
 		}
-		notes = append(notes, boundary.Note{Code: boundary.ByPolicy, Text: policyNote})
+		notes = append(notes, boundary.Note{Code: failure.ByPolicy, Text: policyNote})
 	}
 	if err := r.begin(); err != nil {
 		return nil, err

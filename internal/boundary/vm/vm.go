@@ -21,6 +21,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/engine"
 	"github.com/agent-room/room/internal/boundary/vm/inside"
 	"github.com/agent-room/room/internal/cgroup"
+	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/image"
 )
 
@@ -124,7 +125,7 @@ func (p *machinePlan) instance(m *machine) *boundary.Instance {
 	}
 	note := boundary.Note{Text: "the machine runs under " + p.vmm.name + " with KVM; room has not yet been run on real hardware that way"}
 	if p.noKVM != nil {
-		note.Code = boundary.Emulated
+		note.Code = failure.Emulated
 		note.Text = fmt.Sprintf("the machine is emulated, since %v; that is slow, and QEMU does not support emulation as a security boundary", p.noKVM)
 	}
 	instance.Notes = []boundary.Note{note}

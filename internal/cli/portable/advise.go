@@ -14,7 +14,6 @@ import (
 	"github.com/agent-room/room/internal/advise"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/doctor"
-	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -72,12 +71,8 @@ goes at the end of the advised one.`,
 func giveAdvice(ctx context.Context, n advise.Needs) (advise.Advice, error) {
 	bench := doctor.Open(ctx)
 	defer bench.Close()
-	advice := advise.Give(n, advise.Machine{
+	advice := advise.Give(n, advise.Host{
 		Boundaries: all.Names(),
-		HasStack: func(name string) bool {
-			_, err := policy.ParseStack(name)
-			return err == nil
-		},
 		Try: func(boundary string, flags ...string) doctor.Check {
 			if obstacle, found := bench.Obstacle(); found {
 				return obstacle
