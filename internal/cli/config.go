@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"text/tabwriter"
@@ -32,23 +33,13 @@ and by default. A setting that does not hold is shown with the reason.`,
 			if err != nil {
 				return err
 			}
-			user, project := sources.UserFile, sources.ProjectFile
 			if a.JSON {
-				return a.Report(configReport{r.Name, user, project, sources.Trust, sources.Values})
+				return a.Report(configReport{r.Name, sources.UserFile, sources.ProjectFile, sources.Trust, sources.Values})
 			}
-			table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "KEY\tVALUE\tFROM")
-			for _, v := range sources.Values {
-				from := origin(v)
-				if v.LeftOut != "" {
-					from += " (left out: " + v.LeftOut + ")"
-				}
-				fmt.Fprintf(table, "%s\t%s\t%s\n", v.Key, text.Line(cmp.Or(v.Text, "-")), text.Line(shortPaths(from, user, project)))
-			}
-			if err := table.Flush(); err != nil {
+			if err := writeSettings(os.Stdout, sources); err != nil {
 				return err
 			}
-			a.Say("your file is %s, and the project's is %s (%s)", user, project, trustWords[sources.Trust])
+			a.Say("your file is %s, and the project's is %s (%s)", sources.UserFile, sources.ProjectFile, trustWords[sources.Trust])
 			if len(sources.Withheld()) > 0 {
 				a.Say("it only denies and hides; to review the rest: %s", r.ProjectCommand("trust"))
 			}
@@ -58,9 +49,28 @@ and by default. A setting that does not hold is shown with the reason.`,
 }
 
 var trustWords = map[settings.Trust]string{
-	settings.NoFile: "there is none", settings.Untrusted: "not trusted", settings.Changed: "changed since you trusted it", settings.Trusted: "trusted",
+	settings.NoFile:    "there is none",
+	settings.Untrusted: "not trusted",
+	settings.Changed:   "changed since you trusted it",
+	settings.Trusted:   "trusted",
 }
 
+// writeSettings writes the table of room config. It names the two files without their folders.
+func writeSettings(out io.Writer, sources settings.Sources) error {
+	shorten := strings.NewReplacer(sources.UserFile, "config.toml", sources.ProjectFile, config.ProjectFile)
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "KEY\tVALUE\tFROM")
+	for _, v := range sources.Values {
+		from := origin(v)
+		if v.LeftOut != "" {
+			from += " (left out: " + v.LeftOut + ")"
+		}
+		fmt.Fprintf(table, "%s\t%s\t%s\n", v.Key, text.Line(cmp.Or(v.Text, "-")), text.Line(shorten.Replace(from)))
+	}
+	return table.Flush()
+}
+
+// origin says where a value comes from.
 func origin(v settings.Value) string {
 	switch {
 	case v.File != "":
@@ -71,10 +81,6 @@ func origin(v settings.Value) string {
 		return "room " + v.Key
 	}
 	return "fixed when the room was made"
-}
-
-func shortPaths(line, user, project string) string {
-	return strings.NewReplacer(user, "config.toml", project, config.ProjectFile).Replace(line)
 }
 
 type configReport struct {

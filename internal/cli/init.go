@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/cli/portable"
-	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/text"
 )
 
@@ -23,7 +23,8 @@ A file that is there already is left alone.`,
 			if err != nil {
 				return err
 			}
-			file, found, err := r.Where().Init(cmd.Context())
+			file := r.SettingsPlace().ProjectFile()
+			found, err := r.Init(cmd.Context())
 			if err != nil {
 				return err
 			}
@@ -42,6 +43,6 @@ A file that is there already is left alone.`,
 }
 
 type initReport struct {
-	File  string         `json:"file"`
-	Found []room.Finding `json:"found"`
+	File  string             `json:"file"`
+	Found []settings.Finding `json:"found"`
 }

@@ -1,17 +1,16 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
-	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/store"
@@ -32,32 +31,11 @@ only deny and hide. Trust is for these bytes at this path, so any change ends it
 			r, err := a.room()
 			if err != nil {
 				return err
-			} else if revoke {
-				return a.distrust(r)
 			}
-			q, err := r.SettingsPlace().Request()
-			if err != nil {
-				return err
+			if revoke {
+				return a.distrust(r.SettingsPlace())
 			}
-			if !a.JSON {
-				if _, err := os.Stdout.WriteString(grantList(q)); err != nil {
-					return err
-				}
-			}
-			switch {
-			case q.Trust == settings.Trusted:
-				a.Say("it is trusted already; to take that back: %s", r.ProjectCommand("trust", "--revoke"))
-			case yes || a.CanAsk() && console.Agrees(cmd.Context(), "trust it"+grantCounts(q)+"?"):
-				if err := q.Accept(); err != nil {
-					return err
-				}
-				a.Say("trusted from the next run on, until it changes; to take that back: %s", r.ProjectCommand("trust", "--revoke"))
-			case a.CanAsk():
-				err = store.Findingf("it is not trusted, so it only denies and hides")
-			default:
-				err = store.Findingf("it is not trusted, and there is no terminal to ask at; if you agree, run %s", r.ProjectCommand("trust", "--yes"))
-			}
-			return errors.Join(err, a.Report(trustReport{q.File, q.Trust, q.Grants}))
+			return a.askForTrust(cmd.Context(), r.SettingsPlace(), yes)
 		},
 	}
 	cmd.Flags().BoolVarP(&yes, "yes", "y", false, "trust it without asking")
@@ -71,8 +49,36 @@ type trustReport struct {
 	Grants []settings.Grant `json:"grants"`
 }
 
-func (a *app) distrust(r *room.Room) error {
-	place := r.SettingsPlace()
+// askForTrust shows what the project's file asks for, and trusts it if the user agrees or has said yes already.
+func (a *app) askForTrust(ctx context.Context, place settings.Place, yes bool) error {
+	q, err := place.Request()
+	if err != nil {
+		return err
+	}
+	if !a.JSON {
+		if _, err := os.Stdout.WriteString(grantList(q)); err != nil {
+			return err
+		}
+	}
+	var refusal error
+	switch {
+	case q.Trust == settings.Trusted:
+		a.Say("it is trusted already; to take that back: %s", place.Command("trust", "--revoke"))
+	case yes || a.CanAsk() && console.Agrees(ctx, "trust it"+grantCounts(q)+"?"):
+		if err := q.Accept(); err != nil {
+			return err
+		}
+		a.Say("trusted from the next run on, until it changes; to take that back: %s", place.Command("trust", "--revoke"))
+	case a.CanAsk():
+		refusal = store.Findingf("it is not trusted, so it only denies and hides")
+	default:
+		refusal = store.Findingf("it is not trusted, and there is no terminal to ask at; if you agree, run %s", place.Command("trust", "--yes"))
+	}
+	reportErr := a.Report(trustReport{q.File, q.Trust, q.Grants})
+	return errors.Join(refusal, reportErr)
+}
+
+func (a *app) distrust(place settings.Place) error {
 	file := place.ProjectFile()
 	had, err := place.Distrust()
 	if err != nil {
@@ -104,13 +110,18 @@ func grantList(q *settings.Request) string {
 	return b.String()
 }
 
-// grantCounts goes in the question, where a long list cannot push it off the screen.
+// grantCounts sums up what trust would grant. It is part of the question, where a long list cannot push it off the screen.
 func grantCounts(q *settings.Request) string {
+	granted := map[string]int{}
+	for _, g := range q.Grants {
+		if g.LeftOut == "" {
+			granted[g.Key]++
+		}
+	}
 	var counts []string
 	for _, key := range settings.Keys() {
-		other := func(g settings.Grant) bool { return g.Key != key || g.LeftOut != "" }
-		if n := len(slices.DeleteFunc(slices.Clone(q.Grants), other)); n > 0 {
-			counts = append(counts, fmt.Sprint(n, " ", key))
+		if granted[key] > 0 {
+			counts = append(counts, fmt.Sprint(granted[key], " ", key))
 		}
 	}
 	if len(counts) == 0 {

@@ -15,99 +15,145 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-// decode gives errors that name a line and quote no value, since a key may have been pasted there. Of a project's
-// secrets it notes only where they start.
-func decode(content string, schema Schema, project bool) ([]Entry, map[string]secretTable, error) {
+// decode returns a file's entries, and the tables of its secrets. A project's secrets are not read: they give one entry.
+// An error names a line and quotes no value, since a key may have been pasted there.
+func decode(content string, schema Schema, isProject bool) ([]Entry, map[string]secretTable, error) {
 	data := []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(content))
-	s := shape{schema: schema, top: schema.goType(), project: project}
-	if err := s.check(data); err != nil {
+	w := walker{schema: schema, top: schema.goType(), isProject: isProject}
+	if err := w.walk(data); err != nil {
 		return nil, nil, err
 	}
-	var tables struct {
+	// The decoder finds what the walker does not: bad syntax, and a key that is given twice.
+	var document struct {
 		Secrets map[string]secretTable `toml:"secrets"`
 	}
 	var err error
-	if project {
+	if isProject {
 		err = toml.Unmarshal(data, &struct{}{})
 	} else {
-		err = toml.Unmarshal(data, &tables)
+		err = toml.Unmarshal(data, &document)
 	}
-	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := bad.Position()
-		next := `write TOML, with plain quotes around text, as in allow = ["example.com"]`
-		if strings.Contains(bad.Error(), "already") {
-			next = "keep one of the two"
+	return w.entries, document.Secrets, explainSyntax(err)
+}
+
+// explainSyntax gives an error of the TOML decoder its line and a next step.
+func explainSyntax(err error) error {
+	bad, ok := errors.AsType[*toml.DecodeError](err)
+	if !ok {
+		return err
+	}
+	line, _ := bad.Position()
+	next := `write TOML, with plain quotes around text, as in allow = ["example.com"]`
+	if strings.Contains(bad.Error(), "already") { // the decoder has no error type for a repeated key
+		next = "keep one of the two"
+	}
+	return fmt.Errorf("line %d: %.200s; %s", line, strings.TrimPrefix(bad.Error(), "toml: "), next)
+}
+
+// A walker checks a file's keys and values against the Go types that they stand for, and collects the entries with their
+// lines. The decoder would find the same mistakes, but it names Go's types, and loses its place in an inline table.
+type walker struct {
+	parser    unstable.Parser
+	schema    Schema
+	top       reflect.Type // of the whole file
+	isProject bool
+	entries   []Entry
+
+	counted int // the offset of the last node whose line was asked for
+	breaks  int // the line breaks before that offset
+}
+
+// walk goes through the file's pairs and table headers. It stops without an error at bad syntax.
+func (w *walker) walk(data []byte) error {
+	w.parser.Reset(data)
+	table := w.top // that the next pair is in; nil in a project's secrets
+	for w.parser.NextExpression() {
+		var err error
+		if e := w.parser.Expression(); e.Kind != unstable.KeyValue {
+			table, err = w.header(e)
+		} else if table == w.top && w.isProjectSecrets(e) {
+			w.add(SecretsKey, "", firstKey(e))
+		} else if table != nil {
+			err = w.pair(table, e)
 		}
-		err = fmt.Errorf("line %d: %.200s; %s", line, strings.TrimPrefix(bad.Error(), "toml: "), next)
-	}
-	return s.entries, tables.Secrets, err
-}
-
-// A shape holds keys and values against the document's types, and notes each setting with its line. The decoder would
-// find the same mistakes, but it names Go's types, and loses its place in an inline table.
-type shape struct {
-	unstable.Parser
-	schema  Schema
-	top     reflect.Type // of the whole file
-	project bool
-	entries []Entry
-
-	counted, breaks int // the bytes up to the last node that was placed, and the line breaks in them
-}
-
-func (s *shape) check(data []byte) (err error) {
-	s.Reset(data)
-	for table := s.top; err == nil && s.NextExpression(); { // the decoder reports bad syntax
-		e := s.Expression()
-		first, isPair := firstKey(e), e.Kind == unstable.KeyValue
-		switch {
-		case isPair && table == nil:
-		case s.project && (!isPair || table == s.top) && string(first.Data) == SecretsKey:
-			if s.note(SecretsKey, "", first); !isPair {
-				table = nil
-			}
-		case isPair:
-			err = s.checkPair(table, e)
-		default:
-			if table, _, err = s.follow(s.top, e.Key()); err == nil && table.Kind() != reflect.Struct && table.Kind() != reflect.Map {
-				err = s.at(first, "a table stands where there must be "+describe(table))
-			}
+		if err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
-func firstKey(expression *unstable.Node) *unstable.Node {
-	key := expression.Key()
-	key.Next()
-	return key.Node()
+// isProjectSecrets reports whether an expression at the top of a file is about the secrets of a project.
+func (w *walker) isProjectSecrets(e *unstable.Node) bool {
+	return w.isProject && string(firstKey(e).Data) == SecretsKey
 }
 
-func (s *shape) note(key, value string, at *unstable.Node) {
-	kind := s.schema.kindOf(key)
-	if kind != Assignments || !strings.Contains(value, "=") {
-		value = strings.TrimSpace(value)
+// header returns the type of the table that a [header] opens, or nil for a project's secrets.
+func (w *walker) header(e *unstable.Node) (reflect.Type, error) {
+	if w.isProjectSecrets(e) {
+		w.add(SecretsKey, "", firstKey(e))
+		return nil, nil
 	}
-	noted := func(other Entry) bool { return other.Key == SecretsKey && other.Value == value }
-	if kind == SparseTexts && value == "" || key == SecretsKey && slices.ContainsFunc(s.entries, noted) {
-		return
+	table, _, err := w.follow(w.top, e.Key())
+	if err != nil {
+		return nil, err
 	}
-	s.entries = append(s.entries, Entry{Key: key, Value: strings.TrimLeft(value, " \t"), Line: s.line(at)})
+	if !isTable(table) {
+		return nil, w.notTable(firstKey(e), table)
+	}
+	return table, nil
 }
 
-// follow gives the type at the end of a dotted key, and the key's last part.
-func (s *shape) follow(t reflect.Type, key unstable.Iterator) (_ reflect.Type, part *unstable.Node, _ error) {
+// pair checks one key = value of a table, and collects its entries if that is the file's top.
+func (w *walker) pair(table reflect.Type, pair *unstable.Node) error {
+	t, key, err := w.follow(table, pair.Key())
+	if err != nil {
+		return err
+	}
+	value := pair.Value()
+	if !fits(t, value) {
+		return w.wrongKind(key, t)
+	}
+	isEntry := table == w.top && string(firstKey(pair).Data) != SecretsKey
+	switch items := value.Children(); value.Kind {
+	case unstable.InlineTable:
+		for items.Next() {
+			if err := w.pair(t, items.Node()); err != nil {
+				return err
+			}
+		}
+	case unstable.Array:
+		for items.Next() {
+			if !fits(t.Elem(), items.Node()) {
+				return w.wrongKind(key, t)
+			}
+			if isEntry {
+				w.add(string(key.Data), textOf(items.Node()), items.Node())
+			}
+		}
+	default:
+		if isEntry {
+			w.add(string(key.Data), textOf(value), value)
+		}
+	}
+	return nil
+}
+
+// follow returns the type at the end of a dotted key that starts in the table t, and the key's last part.
+// It collects an entry for each secret that the key names.
+func (w *walker) follow(t reflect.Type, key unstable.Iterator) (reflect.Type, *unstable.Node, error) {
+	var part *unstable.Node
 	for key.Next() {
-		if t.Kind() != reflect.Struct && t.Kind() != reflect.Map {
-			return nil, nil, s.at(key.Node(), "a table stands where there must be "+describe(t))
-		}
 		part = key.Node()
-		switch next, ok := fields(t)[string(part.Data)]; {
-		case t.Kind() == reflect.Map:
+		if !isTable(t) {
+			return nil, nil, w.notTable(part, t)
+		}
+		switch next, known := fields(t)[string(part.Data)]; {
+		case t.Kind() == reflect.Map: // the only map is that of the secrets
+			w.add(SecretsKey, string(part.Data), part)
 			t = t.Elem()
-			s.note(SecretsKey, string(part.Data), part)
-		case !ok:
-			return nil, nil, s.at(part, s.unknownKey(t, string(part.Data)))
+		case !known:
+			return nil, nil, w.unknownKey(t, part)
 		case next.Kind() == reflect.Pointer:
 			t = next.Elem()
 		default:
@@ -117,62 +163,98 @@ func (s *shape) follow(t reflect.Type, key unstable.Iterator) (_ reflect.Type, p
 	return t, part, nil
 }
 
-var written = map[reflect.Kind]unstable.Kind{
-	reflect.String: unstable.String, reflect.Int64: unstable.Integer, reflect.Bool: unstable.Bool,
-	reflect.Slice: unstable.Array, reflect.Struct: unstable.InlineTable, reflect.Map: unstable.InlineTable,
+// add collects an entry, trimmed as its kind says. A secret gets one entry, however often it is named.
+func (w *walker) add(key, value string, at *unstable.Node) {
+	kind := w.schema.kindOf(key)
+	if kind == Assignments && strings.Contains(value, "=") {
+		value = strings.TrimLeft(value, " \t")
+	} else {
+		value = strings.TrimSpace(value)
+	}
+	if kind == SparseTexts && value == "" {
+		return
+	}
+	same := func(other Entry) bool { return other.Key == key && other.Value == value }
+	if key == SecretsKey && slices.ContainsFunc(w.entries, same) {
+		return
+	}
+	w.entries = append(w.entries, Entry{Key: key, Value: value, Line: w.line(at)})
 }
 
-func fits(t reflect.Type, value *unstable.Node) bool {
-	return value.Kind == written[t.Kind()] || t == reflect.TypeFor[number]() && (value.Kind == unstable.Integer || value.Kind == unstable.Float)
-}
-
-func (s *shape) checkPair(table reflect.Type, pair *unstable.Node) error {
-	t, key, err := s.follow(table, pair.Key())
-	if err != nil {
-		return err
-	}
-	value := pair.Value()
-	take := func(item *unstable.Node) {
-		written := string(item.Data)
-		if item.Kind == unstable.Integer {
-			written = strings.ReplaceAll(written, "_", "")
-		}
-		if table == s.top && string(firstKey(pair).Data) != SecretsKey {
-			s.note(string(key.Data), written, item)
-		}
-	}
-	ok := fits(t, value)
-	if ok && value.Kind != unstable.Array && value.Kind != unstable.InlineTable {
-		take(value)
-	}
-	for items := value.Children(); ok && err == nil && items.Next(); {
-		if t.Kind() != reflect.Slice {
-			err = s.checkPair(t, items.Node())
-		} else if ok = fits(t.Elem(), items.Node()); ok {
-			take(items.Node())
-		}
-	}
-	if !ok {
-		return s.at(key, fmt.Sprintf("%.80s must be %s", text.Variable(string(key.Data)), describe(t)))
-	}
-	return err
-}
-
-func (s *shape) at(key *unstable.Node, problem string) error {
-	return fmt.Errorf("line %d: %s", s.line(key), problem)
-}
-
-// line counts on from the last node, so that a long list does not take quadratic time.
-func (s *shape) line(n *unstable.Node) int {
+// line returns the line of a node. It counts on from the last one, so that a long list does not take quadratic time.
+func (w *walker) line(n *unstable.Node) int {
 	offset := int(n.Raw.Offset)
-	if offset < s.counted {
-		s.counted, s.breaks = 0, 0
+	if offset < w.counted {
+		w.counted, w.breaks = 0, 0
 	}
-	s.breaks += bytes.Count(s.Data()[s.counted:offset], []byte("\n"))
-	s.counted = offset
-	return s.breaks + 1
+	w.breaks += bytes.Count(w.parser.Data()[w.counted:offset], []byte("\n"))
+	w.counted = offset
+	return w.breaks + 1
 }
 
+func (w *walker) notTable(key *unstable.Node, want reflect.Type) error {
+	return fmt.Errorf("line %d: a table stands where there must be %s", w.line(key), describe(want))
+}
+
+func (w *walker) wrongKind(key *unstable.Node, want reflect.Type) error {
+	return fmt.Errorf("line %d: %.80s must be %s", w.line(key), text.Variable(string(key.Data)), describe(want))
+}
+
+// flagsTakenForKeys are the flags that people most often look for in a file.
+var flagsTakenForKeys = []string{"stack", "secret", "name", "rm"}
+
+func (w *walker) unknownKey(table reflect.Type, node *unstable.Node) error {
+	key := string(node.Data)
+	known := slices.Sorted(maps.Keys(fields(table)))
+	var next string
+	switch near := text.Nearest(strings.ToLower(key), known); {
+	case w.schema.kindOf(key) != 0:
+		next = "move it above the first [table]"
+	case table == w.top && slices.Contains(flagsTakenForKeys, key):
+		next = "only the flag --" + key + " says that"
+	case near != "":
+		next = "did you mean " + near + "?"
+	default:
+		next = "the keys are " + strings.Join(known, ", ")
+	}
+	return fmt.Errorf("line %d: there is no key %.80q here; %s", w.line(node), text.Variable(key), next)
+}
+
+func firstKey(expression *unstable.Node) *unstable.Node {
+	key := expression.Key()
+	key.Next()
+	return key.Node()
+}
+
+// textOf returns a value as a flag would take it.
+func textOf(value *unstable.Node) string {
+	if value.Kind == unstable.Integer {
+		return strings.ReplaceAll(string(value.Data), "_", "")
+	}
+	return string(value.Data)
+}
+
+func isTable(t reflect.Type) bool { return t.Kind() == reflect.Struct || t.Kind() == reflect.Map }
+
+// tomlKinds says how a value of each of Go's kinds is written.
+var tomlKinds = map[reflect.Kind]unstable.Kind{
+	reflect.String: unstable.String,
+	reflect.Int64:  unstable.Integer,
+	reflect.Bool:   unstable.Bool,
+	reflect.Slice:  unstable.Array,
+	reflect.Struct: unstable.InlineTable,
+	reflect.Map:    unstable.InlineTable,
+}
+
+// fits reports whether a value is written as the type t needs. It does not look into a list or a table.
+func fits(t reflect.Type, value *unstable.Node) bool {
+	if t == reflect.TypeFor[number]() && (value.Kind == unstable.Integer || value.Kind == unstable.Float) {
+		return true
+	}
+	return value.Kind == tomlKinds[t.Kind()]
+}
+
+// fields returns the types of a struct's fields by their keys. Any other type has none.
 func fields(t reflect.Type) map[string]reflect.Type {
 	all := map[string]reflect.Type{}
 	if t.Kind() == reflect.Struct {
@@ -183,21 +265,7 @@ func fields(t reflect.Type) map[string]reflect.Type {
 	return all
 }
 
-func (s *shape) unknownKey(table reflect.Type, key string) string {
-	known := slices.Sorted(maps.Keys(fields(table)))
-	message := fmt.Sprintf("there is no key %.80q here; ", text.Variable(key))
-	if _, misplaced := fields(s.top)[key]; misplaced {
-		return message + "move it above the first [table]"
-	}
-	if table == s.top && slices.Contains([]string{"stack", "secret", "name", "rm"}, key) {
-		return message + "only the flag --" + key + " says that"
-	}
-	if near := text.Nearest(strings.ToLower(key), known); near != "" {
-		return message + "did you mean " + near + "?"
-	}
-	return message + "the keys are " + strings.Join(known, ", ")
-}
-
+// describe says how a value of the type t is written, in the user's words.
 func describe(t reflect.Type) string {
 	switch t {
 	case reflect.TypeFor[number]():

@@ -28,7 +28,8 @@ func (f File) WithRules(key, opposite string, rules []string) ([]byte, error) {
 	for _, rule := range rules {
 		if _, err := policy.ParseRules([]string{rule}); err != nil {
 			return nil, err
-		} else if !utf8.ValidString(rule) {
+		}
+		if !utf8.ValidString(rule) {
 			return nil, fmt.Errorf("the rule %.80q is not UTF-8; write each such byte as %%XX", rule)
 		}
 		rule = Canonical(rule)
@@ -48,7 +49,8 @@ func (f File) WithRules(key, opposite string, rules []string) ([]byte, error) {
 
 // Canonical gives the one spelling of a valid rule or preset.
 func Canonical(rule string) string {
-	if rule = strings.TrimSpace(rule); strings.HasPrefix(rule, "@") {
+	rule = strings.TrimSpace(rule)
+	if strings.HasPrefix(rule, "@") {
 		return rule
 	}
 	parsed, err := policy.ParseRule(rule)
@@ -58,34 +60,36 @@ func Canonical(rule string) string {
 	return parsed.String()
 }
 
-// A list is where a top-level key's array is in a valid file.
+// A list locates the array of a top-level key in the content of a valid file. Its methods return edited content.
 type list struct {
 	content string
-	plain   string // content with the same offsets, as the parser takes it
+	plain   string // content with plain line ends and spaces, as the parser needs it, and the same offsets
 	found   bool
-	end     int // the closing bracket; without one, where a line can be added
+	end     int // the offset of the closing bracket; if the key is not found, where a line can be added
 	items   []item
 }
 
+// An item is one value of a list, with the offsets of its quotes.
 type item struct {
 	value      string
 	start, end int
 }
 
 func findList(content, key string) list {
-	l := list{content: content, plain: strings.NewReplacer("\r\n", " \n", "\r", "\n", "\u00a0", "  ").Replace(content), end: len(content)}
+	sameLength := strings.NewReplacer("\r\n", " \n", "\r", "\n", "\u00a0", "  ")
+	l := list{content: content, plain: sameLength.Replace(content), end: len(content)}
 	var p unstable.Parser
 	p.Reset([]byte(l.plain))
 	for pairs := 0; p.NextExpression(); pairs++ {
 		e := p.Expression()
-		if e.Kind != unstable.KeyValue {
+		if e.Kind != unstable.KeyValue { // the first table ends the top-level keys
 			if pairs == 0 {
 				l.end = l.aboveComments(int(firstKey(e).Raw.Offset))
 			}
 			break
 		}
 		end := int(e.Raw.Offset + e.Raw.Length)
-		if l.found = string(firstKey(e).Data) == key; !l.found {
+		if string(firstKey(e).Data) != key {
 			l.end = l.nextLine(end)
 			continue
 		}
@@ -93,6 +97,7 @@ func findList(content, key string) list {
 			raw := items.Node().Raw
 			l.items = append(l.items, item{string(items.Node().Data), int(raw.Offset), int(raw.Offset + raw.Length)})
 		}
+		l.found = true
 		l.end = end - 1
 		break
 	}
@@ -108,7 +113,7 @@ func (l list) nextLine(offset int) int {
 	return len(l.plain)
 }
 
-// aboveComments gives the start of a line, or of the comments that belong to it. One at the top belongs to the file.
+// aboveComments returns the start of the line at offset, or of the comment lines right above it.
 func (l list) aboveComments(offset int) int {
 	start := l.lineStart(offset)
 	for start > 0 && strings.HasPrefix(strings.TrimSpace(l.plain[l.lineStart(start-1):start]), "#") {
@@ -117,11 +122,12 @@ func (l list) aboveComments(offset int) int {
 	return start
 }
 
+// index finds the item that is a canonical rule, however it is spelled, or returns -1.
 func (l list) index(rule string) int {
 	return slices.IndexFunc(l.items, func(it item) bool { return Canonical(it.value) == rule })
 }
 
-// comma finds the one that follows an item, past any comments, or gives -1.
+// comma returns the offset of the comma that follows an item, past any comments, or -1.
 func (l list) comma(it item) int {
 	for i := it.end; i < l.end; i++ {
 		switch l.plain[i] {
@@ -134,6 +140,7 @@ func (l list) comma(it item) int {
 	return -1
 }
 
+// lineEnd returns the line end that the file uses.
 func (l list) lineEnd() string {
 	switch {
 	case strings.Contains(l.content, "\r\n"):
@@ -165,10 +172,11 @@ func (l list) with(key, quoted string) string {
 	if !ownLine {
 		return l.content[:last.end] + ", " + quoted + l.content[last.end:]
 	}
-	indent, comma := l.plain[l.lineStart(last.start):last.start], ""
+	indent := l.plain[l.lineStart(last.start):last.start]
 	if strings.TrimSpace(indent) != "" {
 		indent = "  "
 	}
+	comma := ""
 	if l.comma(last) < 0 {
 		comma = ","
 	}
@@ -177,10 +185,12 @@ func (l list) with(key, quoted string) string {
 
 // without drops an item and its comma, and its line if that leaves nothing on it.
 func (l list) without(i int) string {
-	it, between := l.items[i], ""
+	it := l.items[i]
+	between := "" // a comment between the item and its comma, which stays
 	start, end := it.start, it.end
 	if comma := l.comma(it); comma >= 0 {
-		between, end = strings.TrimLeft(l.content[end:comma], " \t"), comma+1
+		between = strings.TrimLeft(l.content[end:comma], " \t")
+		end = comma + 1
 		end += len(l.plain[end:]) - len(strings.TrimLeft(l.content[end:], " \t"))
 	} else if i > 0 && strings.Trim(l.plain[l.items[i-1].end:start], ", \t") == "" {
 		start = l.items[i-1].end

@@ -40,6 +40,7 @@ func (secrets Secrets) Files() (files []string) {
 	return files
 }
 
+// A secretTable is one [secrets.NAME] table as it is written. A pointer tells a missing key from an empty one.
 type secretTable struct {
 	From        *string     `toml:"from"`
 	Env         string      `toml:"env"`
@@ -77,32 +78,65 @@ type awsTable struct {
 	AnyOperation bool     `toml:"any_operation"`
 }
 
+// check returns the Secret that the table defines. Without a source, the value is the one stored under its name.
 func (t secretTable) check(name, home string) (Secret, error) {
 	s := Secret{From: secret.Source{Kind: secret.Keyring, Ref: name}}
-	if err := readSource("from", t.From, home, &s.From); err != nil {
-		return s, err
+	var err error
+	if t.From != nil {
+		if s.From, err = parseSource("from", t.From, home); err != nil {
+			return Secret{}, err
+		}
 	}
 	key, err := t.key(s.From)
 	if err != nil {
-		return s, err
+		return Secret{}, err
 	}
 	if s.Grant, err = policy.NewGrant(name, key, t.Routes); err != nil {
-		return s, under("routes", err)
+		return Secret{}, under("routes", err)
 	}
 	switch {
 	case len(t.Routes) == 0 && t.Git == nil:
-		return s, errors.New(`it goes nowhere; add routes = ["GET api.example.com/v1/**"], or git = { repo = "HOST/PATH" }`)
+		return Secret{}, errors.New(`it goes nowhere; add routes = ["GET api.example.com/v1/**"], or git = { repo = "HOST/PATH" }`)
 	case t.AWS != nil && (t.Git != nil || t.OAuth != nil || t.Header != "" || t.User != "" || t.Env != ""):
-		return s, errors.New("aws signs requests, so it takes no git, oauth, header, user or env; drop those")
+		return Secret{}, errors.New("aws signs requests, so it takes no git, oauth, header, user or env; drop those")
 	}
-	return s, cmp.Or(t.limits(&s.Grant), under("git", t.Git.check(&s)), under("oauth", t.OAuth.check(&s, home)), under("aws", t.AWS.check(&s, home)))
+	if s.TTL, err = t.ttl(); err != nil {
+		return Secret{}, err
+	}
+	if s.MaxRequests, err = t.maxRequests(); err != nil {
+		return Secret{}, err
+	}
+	if t.Git != nil {
+		if s.Git, err = t.Git.check(s.User); err != nil {
+			return Secret{}, under("git", err)
+		}
+	}
+	if t.OAuth != nil {
+		if s.OAuth, s.ClientSecret, err = t.OAuth.check(home); err != nil {
+			return Secret{}, under("oauth", err)
+		}
+	}
+	if t.AWS != nil {
+		if s.AWS, err = t.AWS.check(); err != nil {
+			return Secret{}, under("aws", err)
+		}
+		if s.KeyID, err = parseSource("key_id", t.AWS.KeyID, home); err != nil {
+			return Secret{}, under("aws", err)
+		}
+		if s.SessionToken, err = parseSource("session_token", t.AWS.SessionToken, home); err != nil {
+			return Secret{}, under("aws", err)
+		}
+	}
+	return s, nil
 }
 
-func readSource(key string, written *string, home string, into *secret.Source) (err error) {
-	if written != nil {
-		*into, err = secret.ParseSource(*written, home)
+// parseSource reads the source under a key. A missing key gives the zero Source.
+func parseSource(key string, written *string, home string) (secret.Source, error) {
+	if written == nil {
+		return secret.Source{}, nil
 	}
-	return under(key, err)
+	source, err := secret.ParseSource(*written, home)
+	return source, under(key, err)
 }
 
 func checkVar(key, name string) error {
@@ -112,6 +146,7 @@ func checkVar(key, name string) error {
 	return nil
 }
 
+// key says how the value is sent, and in which variable the room has its placeholder.
 func (t secretTable) key(from secret.Source) (policy.Key, error) {
 	variable := strings.TrimSpace(t.Env)
 	if variable == "" && from.Kind == secret.Env && t.OAuth == nil && t.AWS == nil {
@@ -138,29 +173,45 @@ func checkUser(user string) error {
 	return nil
 }
 
-// limits refuses zero, which could be meant as none or as no limit.
-func (t secretTable) limits(g *policy.Grant) (err error) {
-	if t.TTL != nil {
-		if g.TTL, err = time.ParseDuration(strings.ReplaceAll(*t.TTL, " ", "")); err != nil || g.TTL <= 0 {
-			return fmt.Errorf(`ttl: %.80q is no length of time; write one like "45m" or "36h", or drop the key`, *t.TTL)
-		}
+// ttl returns 0 if there is no limit. It refuses a written zero, which could be meant as none or as no limit.
+func (t secretTable) ttl() (time.Duration, error) {
+	if t.TTL == nil {
+		return 0, nil
 	}
-	if t.MaxRequests != nil {
-		if g.MaxRequests = *t.MaxRequests; g.MaxRequests <= 0 {
-			return errors.New("max_requests: write 1 or more, or drop the key")
-		}
+	ttl, err := time.ParseDuration(strings.ReplaceAll(*t.TTL, " ", ""))
+	if err != nil || ttl <= 0 {
+		return 0, fmt.Errorf(`ttl: %.80q is no length of time; write one like "45m" or "36h", or drop the key`, *t.TTL)
 	}
-	return nil
+	return ttl, nil
 }
 
-func (t *gitTable) check(s *Secret) (err error) {
-	if t == nil {
-		return nil
-	} else if strings.TrimSpace(t.Repo) == "" {
-		return errors.New(`add repo = "HOST/PATH"`)
+// maxRequests returns 0 if there is no limit, and refuses a written zero as ttl does.
+func (t secretTable) maxRequests() (int64, error) {
+	if t.MaxRequests == nil {
+		return 0, nil
 	}
-	s.Git, err = policy.NewGit(t.Repo, policy.Git{User: cmp.Or(t.User, s.User), Push: trimmed(t.Push), Force: trimmed(t.Force), Options: trimmed(t.Options), Remotes: trimmed(t.Remotes)})
-	return cmp.Or(err, checkUser(t.User))
+	if *t.MaxRequests <= 0 {
+		return 0, errors.New("max_requests: write 1 or more, or drop the key")
+	}
+	return *t.MaxRequests, nil
+}
+
+// check returns what the table allows git. The secret's own user stands in if the table names none.
+func (t gitTable) check(user string) (*policy.Git, error) {
+	if strings.TrimSpace(t.Repo) == "" {
+		return nil, errors.New(`add repo = "HOST/PATH"`)
+	}
+	git, err := policy.NewGit(t.Repo, policy.Git{
+		User:    cmp.Or(t.User, user),
+		Push:    trimmed(t.Push),
+		Force:   trimmed(t.Force),
+		Options: trimmed(t.Options),
+		Remotes: trimmed(t.Remotes),
+	})
+	if err != nil {
+		return nil, err
+	}
+	return git, checkUser(t.User)
 }
 
 // trimmed drops the spaces around items, and the items that are only spaces.
@@ -173,30 +224,36 @@ func trimmed(items []string) (kept []string) {
 	return kept
 }
 
-func (t *oauthTable) check(s *Secret, home string) (err error) {
-	if t == nil {
-		return nil
-	} else if t.TokenURL == "" {
-		return errors.New(`add token_url = "https://HOST/PATH"`)
+// check returns how the token is refreshed, and the source of the client's secret, which may be absent.
+func (t oauthTable) check(home string) (*policy.OAuth, secret.Source, error) {
+	if t.TokenURL == "" {
+		return nil, secret.Source{}, errors.New(`add token_url = "https://HOST/PATH"`)
 	}
-	s.OAuth, err = policy.NewOAuth(t.TokenURL, strings.TrimSpace(t.ClientID), strings.TrimSpace(t.RefreshEnv))
-	return cmp.Or(under("token_url", err), checkVar("refresh_env", s.OAuth.RefreshVar), readSource("client_secret", t.ClientSecret, home, &s.ClientSecret))
+	oauth, err := policy.NewOAuth(t.TokenURL, strings.TrimSpace(t.ClientID), strings.TrimSpace(t.RefreshEnv))
+	if err != nil {
+		return nil, secret.Source{}, under("token_url", err)
+	}
+	if err := checkVar("refresh_env", oauth.RefreshVar); err != nil {
+		return nil, secret.Source{}, err
+	}
+	clientSecret, err := parseSource("client_secret", t.ClientSecret, home)
+	return oauth, clientSecret, err
 }
 
-func (t *awsTable) check(s *Secret, home string) error {
-	if t == nil {
-		return nil
-	}
-	s.AWS = &policy.AWS{Services: trimmed(t.Services), Region: strings.TrimSpace(t.Region), AnyOperation: t.AnyOperation}
+// check returns which requests the gate signs.
+func (t awsTable) check() (*policy.AWS, error) {
+	aws := &policy.AWS{Services: trimmed(t.Services), Region: strings.TrimSpace(t.Region), AnyOperation: t.AnyOperation}
+	invalid := func(name string) bool { return !policy.ValidAWSName(name) }
+	notS3 := func(name string) bool { return !policy.IsS3(name) }
 	switch {
-	case len(s.AWS.Services) == 0 || slices.ContainsFunc(s.AWS.Services, func(name string) bool { return !policy.ValidAWSName(name) }):
-		return errors.New(`name the services as they sign, in lower case, as in services = ["s3"]`)
-	case !t.AnyOperation && slices.ContainsFunc(s.AWS.Services, func(name string) bool { return policy.IsS3(name) != policy.IsS3(s.AWS.Services[0]) }):
-		return errors.New("a room could sign an S3 request for the other service to get it past S3's checks; give S3 a secret of its own")
-	case s.AWS.Region != "" && !policy.ValidAWSName(s.AWS.Region):
-		return errors.New(`region: write one like "eu-west-1"`)
+	case len(aws.Services) == 0 || slices.ContainsFunc(aws.Services, invalid):
+		return nil, errors.New(`name the services as they sign, in lower case, as in services = ["s3"]`)
+	case !t.AnyOperation && slices.ContainsFunc(aws.Services, policy.IsS3) && slices.ContainsFunc(aws.Services, notS3):
+		return nil, errors.New("a room could sign an S3 request for the other service to get it past S3's checks; give S3 a secret of its own")
+	case aws.Region != "" && invalid(aws.Region):
+		return nil, errors.New(`region: write one like "eu-west-1"`)
 	}
-	return cmp.Or(readSource("key_id", t.KeyID, home, &s.KeyID), readSource("session_token", t.SessionToken, home, &s.SessionToken))
+	return aws, nil
 }
 
 // StoredNames lists the values that the secret reads from the user's store.

@@ -19,9 +19,9 @@ var presets embed.FS
 // A Preset is what one agent needs from a room. Each is a file named as the command is: in presets/, or the user's own.
 type Preset struct {
 	Name       string                     `toml:"-"`
-	Routes     []string                   `toml:"routes"`   // for each key that has none of its own
-	Endpoint   PresetEndpoint             `toml:"endpoint"` // likewise
-	API        string                     `toml:"api"`      // likewise: one of APIs, or of presets/apis
+	Routes     []string                   `toml:"routes"`   // the routes of each key that has none of its own
+	Endpoint   PresetEndpoint             `toml:"endpoint"` // the endpoint of those keys, unless they name one
+	API        string                     `toml:"api"`      // the API of each key that names none: one of APIs, or of presets/apis
 	APIs       map[string]bodyscan.Fields `toml:"apis"`
 	Allow      []string                   `toml:"allow"` // rules that get no key
 	Keys       []PresetKey                `toml:"keys"`
@@ -37,7 +37,7 @@ type Preset struct {
 	Seeds        []Seed            `toml:"seeds"`
 
 	Settings   []SettingsSource `toml:"settings"` // the strongest first
-	Conditions                  // for every key
+	Conditions                  // those that hold for every key
 	ChosenBy   string           `toml:"chosen_by"` // the setting whose value, up to a slash, is the service in use
 	Carry      Carry            `toml:"carry"`
 }
@@ -45,7 +45,7 @@ type Preset struct {
 // A PresetEndpoint is the URL that stands for {endpoint}.
 type PresetEndpoint struct {
 	Var     string `toml:"var"`     // the host's variable that moves it
-	Setting string `toml:"setting"` // moves it too, and comes first
+	Setting string `toml:"setting"` // the agent's setting that moves it, which beats Var
 	Default string `toml:"default"`
 }
 
@@ -55,12 +55,12 @@ type PresetKey struct {
 	Var      string         `toml:"var"`     // holds the key on the host, and the placeholder in the room
 	Also     []string       `toml:"also"`    // its other names on the host
 	Header   string         `toml:"header"`
-	Gateway  bool           `toml:"gateway"` // it comes first where the endpoint has been moved
+	Gateway  bool           `toml:"gateway"` // the key is preferred if the endpoint has been moved
 	Routes   []string       `toml:"routes"`
 	Endpoint PresetEndpoint `toml:"endpoint"`
 	API      string         `toml:"api"`
 	Login    PresetLogin    `toml:"login"`
-	Setting  string         `toml:"setting"`  // where it is set, it holds the key, and no variable or login does
+	Setting  string         `toml:"setting"`  // the agent's setting that holds the key; if it is set, no variable or login is used
 	NamedBy  string         `toml:"named_by"` // the setting that names the host's variable, in place of Var and Also
 	Conditions
 	// AccountVar, if set, means that the key is of no use without {account}, and names the host's variable that can give it.
@@ -77,7 +77,7 @@ type PresetLogin struct {
 	Token   string            `toml:"token"`
 	Expires string            `toml:"expires"`
 	Unless  map[string]string `toml:"unless"`  // fields, and values that mean that the token is not in use
-	Account string            `toml:"account"` // no secret: it stands for {account}
+	Account string            `toml:"account"` // the field that stands for {account}; the room gets it as it is
 }
 
 // A Seed is merged into a file in the room's home folder before each run. It has either JSON or TOML.

@@ -29,45 +29,93 @@ func ParsePreset(name, content string) (*Preset, error) {
 		return nil, explainTOML(err)
 	}
 	trim(reflect.ValueOf(p).Elem())
-	if len(p.Keys) == 0 {
-		return nil, errors.New(`it names no key; add [[keys]] with var = "NAME_OF_THE_VARIABLE"`)
-	}
 	for i := range p.Keys {
 		key := &p.Keys[i]
 		if key.Routes == nil {
-			key.Routes, key.Endpoint = p.Routes, cmp.Or(key.Endpoint, p.Endpoint)
+			key.Routes = p.Routes
+			key.Endpoint = cmp.Or(key.Endpoint, p.Endpoint)
 		}
 		key.API = cmp.Or(key.API, p.API)
+	}
+	if err := p.check(); err != nil {
+		return nil, err
+	}
+	if err := p.compileAPIs(); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+// check returns the preset's first mistake.
+func (p *Preset) check() error {
+	return cmp.Or(
+		p.checkKeys(),
+		p.checkInstall(),
+		p.checkInstructions(),
+		p.checkAllow(),
+		p.checkMoved(),
+		checkVars("pass", p.Pass...),
+		checkVars("[env]", slices.Sorted(maps.Keys(p.Env))...),
+		checkVars("[moved]", slices.Sorted(maps.Values(p.Moved))...),
+		checkSeeds(p.Seeds),
+		p.checkSettings(),
+	)
+}
+
+func (p *Preset) checkKeys() error {
+	if len(p.Keys) == 0 {
+		return errors.New(`it names no key; add [[keys]] with var = "NAME_OF_THE_VARIABLE"`)
+	}
+	for i, key := range p.Keys {
 		if err := key.check(); err != nil {
-			return nil, fmt.Errorf("[[keys]] number %d: %w", i+1, err)
+			return fmt.Errorf("[[keys]] number %d: %w", i+1, err)
 		}
-		if i := slices.IndexFunc(key.Names(), func(name string) bool { _, set := p.Env[name]; return set || slices.Contains(p.Pass, name) }); i >= 0 {
-			return nil, fmt.Errorf("%s is a key, so the room gets a placeholder for it; drop it from pass and [env]", key.Names()[i])
+		for _, name := range key.Names() {
+			if _, set := p.Env[name]; set || slices.Contains(p.Pass, name) {
+				return fmt.Errorf("%s is a key, so the room gets a placeholder for it; drop it from pass and [env]", name)
+			}
 		}
 	}
-	if i := slices.IndexFunc(p.Install, func(glob string) bool {
+	return nil
+}
+
+func (p *Preset) checkInstall() error {
+	for _, glob := range p.Install {
 		rooted := inHome(glob) || strings.HasPrefix(glob, "/") || strings.HasPrefix(glob, "**/")
-		return !rooted || !doublestar.ValidatePattern(glob) || strings.Trim(path.Base(glob), "*/.") == "" // that would match every folder
-	}); i >= 0 {
-		return nil, fmt.Errorf(`install: %.80q is no folder of a program; write one like "~/.agent/bin" or "**/node_modules/agent"`, p.Install[i])
-	}
-	for _, name := range p.Instructions {
-		if name = strings.TrimSuffix(name, "/*"); !inHome(strings.TrimSuffix(name, "/")) || strings.Contains(name, "*") {
-			return nil, fmt.Errorf(`instructions: %.80q is no file or folder in your home folder; write one like "~/.agent/AGENTS.md"`, name)
+		matchesEveryFolder := strings.Trim(path.Base(glob), "*/.") == ""
+		if !rooted || matchesEveryFolder || !doublestar.ValidatePattern(glob) {
+			return fmt.Errorf(`install: %.80q is no folder of a program; write one like "~/.agent/bin" or "**/node_modules/agent"`, glob)
 		}
 	}
+	return nil
+}
+
+func (p *Preset) checkInstructions() error {
+	for _, written := range p.Instructions {
+		name := strings.TrimSuffix(written, "/*")
+		if !inHome(strings.TrimSuffix(name, "/")) || strings.Contains(name, "*") {
+			return fmt.Errorf(`instructions: %.80q is no file or folder in your home folder; write one like "~/.agent/AGENTS.md"`, name)
+		}
+	}
+	return nil
+}
+
+func (p *Preset) checkAllow() error {
 	for _, rule := range p.Allow {
 		if _, err := ParseRule(rule); err != nil {
-			return nil, fmt.Errorf("allow: %w", err)
+			return fmt.Errorf("allow: %w", err)
 		}
 	}
+	return nil
+}
+
+func (p *Preset) checkMoved() error {
 	for folder := range p.Moved {
 		if folder != "~" && !inHome(folder) {
-			return nil, fmt.Errorf(`[moved]: %.80q is not in your home folder; write a line like "~/.agent" = "AGENT_HOME"`, folder)
+			return fmt.Errorf(`[moved]: %.80q is not in your home folder; write a line like "~/.agent" = "AGENT_HOME"`, folder)
 		}
 	}
-	return p, cmp.Or(checkVars("pass", p.Pass...), checkVars("[env]", slices.Sorted(maps.Keys(p.Env))...),
-		checkVars("[moved]", slices.Sorted(maps.Values(p.Moved))...), checkSeeds(p.Seeds), p.checkSettings(), p.compileAPIs())
+	return nil
 }
 
 func (k PresetKey) check() error {
@@ -88,10 +136,17 @@ func (k PresetKey) check() error {
 			return err
 		}
 	}
-	_, err := k.Grant(k.Var, cmp.Or(k.Endpoint.Default, "https://example.com"))
-	return cmp.Or(checkVars("var", k.Var), checkVars("also", k.Also...), checkVars("env", slices.Sorted(maps.Keys(k.Env))...), err, checkSeeds(k.Seeds))
+	_, badGrant := k.Grant(k.Var, cmp.Or(k.Endpoint.Default, "https://example.com"))
+	return cmp.Or(
+		checkVars("var", k.Var),
+		checkVars("also", k.Also...),
+		checkVars("env", slices.Sorted(maps.Keys(k.Env))...),
+		badGrant,
+		checkSeeds(k.Seeds),
+	)
 }
 
+// inHome reports whether a name is ~/ and a clean path below the home folder.
 func inHome(name string) bool {
 	rest, ok := strings.CutPrefix(name, "~/")
 	return ok && rest != "." && fs.ValidPath(rest)
@@ -120,7 +175,7 @@ func checkSeeds(seeds []Seed) error {
 	return nil
 }
 
-// Headers that frame or route a request.
+// reservedHeaders frame or route a request, so none can carry a secret.
 var reservedHeaders = strings.Fields("Host Content-Length Transfer-Encoding Connection Upgrade Te Trailer Keep-Alive Accept-Encoding Proxy-Connection")
 
 // HeaderKey reads a header with {} where the value goes.
@@ -153,12 +208,13 @@ func trim(v reflect.Value) {
 	}
 }
 
-// explainTOML names a line and quotes no value, since a key may have been pasted there.
+// explainTOML rewords an error of the TOML decoder. It names a line and quotes no value, since a key may have been pasted there.
 func explainTOML(err error) error {
 	if unknown, ok := errors.AsType[*toml.StrictMissingError](err); ok {
 		line, _ := unknown.Errors[0].Position()
 		path := unknown.Errors[0].Key()
-		key, next := path[len(path)-1], "see docs/agents.md for the keys"
+		key := path[len(path)-1]
+		next := "see docs/agents.md for the keys"
 		switch near := text.Nearest(strings.ToLower(key), keysOf(reflect.TypeFor[Preset]())); {
 		case near == key:
 			next = "move it to its own table, or above the first one"
@@ -170,7 +226,8 @@ func explainTOML(err error) error {
 	problem := strings.TrimPrefix(err.Error(), "toml: ")
 	next := `write TOML, with plain quotes around text, as in routes = ["example.com"]`
 	if strings.HasPrefix(problem, "cannot ") { // the rest names Go's types
-		problem, next = "the value is of the wrong kind", `write text in quotes, a list as ["one", "two"], and each key under [[keys]]`
+		problem = "the value is of the wrong kind"
+		next = `write text in quotes, a list as ["one", "two"], and each key under [[keys]]`
 	}
 	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
 		line, _ := bad.Position()
@@ -186,7 +243,8 @@ func keysOf(t reflect.Type) (keys []string) {
 	}
 	if t.Kind() == reflect.Struct {
 		for field := range t.Fields() {
-			keys = append(append(keys, field.Tag.Get("toml")), keysOf(field.Type)...)
+			keys = append(keys, field.Tag.Get("toml"))
+			keys = append(keys, keysOf(field.Type)...)
 		}
 	}
 	return keys

@@ -1,11 +1,13 @@
 package room
 
 import (
+	"context"
 	"errors"
 
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/workspace/screen"
 )
 
 // SettingsPlace returns the room's place as package settings takes it.
@@ -50,4 +52,9 @@ func (r *Room) LastingPolicy() (policy.Policy, error) {
 	}
 	allow, deny := sources.FileRules()
 	return r.policyWith(policy.Policy{Stack: r.record.Stack, Allow: allow, Deny: deny})
+}
+
+// Init writes a first room.toml for the project, and returns the presets that it allows.
+func (r *Room) Init(ctx context.Context) ([]settings.Finding, error) {
+	return r.SettingsPlace().Init(screen.GeneratedSources(ctx, r.Project))
 }

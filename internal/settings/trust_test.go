@@ -2,6 +2,7 @@ package settings
 
 import (
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -174,4 +175,22 @@ func TestARunSaysEachReasonOnce(t *testing.T) {
 	if got := strings.Join(s.Remarks(in.Place), "\n"); got != want {
 		t.Errorf("got %s", got)
 	}
+}
+
+// FuzzUntrustedFile holds the promise that a project's file can only narrow a run until it is trusted.
+func FuzzUntrustedFile(f *testing.F) {
+	f.Add("allow = ['a.com']\ndeny = ['@npm']\nhide = ['{a,b}/*']\nenv = ['A=1']\nmount = ['../near:rw']\nworkspace = 'direct'")
+	f.Add("publish = [80]\nhost_ports = ['81']\nnested = false\nboundary = 'vm'\nmemory = 1.5\n[secrets.s]\nfrom = 'env:SET'")
+	f.Fuzz(func(t *testing.T, content string) {
+		got, err := Resolve(scene{project: content}.input(t))
+		if err != nil {
+			return
+		}
+		want, err := Resolve(scene{}.input(t))
+		must(t, err)
+		got.Deny, got.Hide, got.Sources = nil, nil, want.Sources
+		if !reflect.DeepEqual(got, want) {
+			t.Errorf("got %+v", got)
+		}
+	})
 }

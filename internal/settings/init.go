@@ -1,23 +1,20 @@
-package room
+package settings
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace/screen"
 )
 
-// The files that show which ecosystems a project downloads from.
+// ecosystems has, for each preset, the globs of the files that show that a project downloads from it.
 var ecosystems = []struct{ preset, signs string }{
 	{"@go", "go.mod go.work"},
 	{"@npm", "package.json deno.json deno.jsonc"},
@@ -26,12 +23,16 @@ var ecosystems = []struct{ preset, signs string }{
 	{"@maven", "pom.xml build.gradle build.gradle.kts settings.gradle settings.gradle.kts build.sbt"},
 }
 
-// The files that show a dev server, and its usual port.
+// devServers has, for each dev server, its usual port and the globs of the files that show it. The first that is found wins.
 var devServers = []struct{ port, signs string }{
-	{"5173", "vite.config.*"}, {"3000", "next.config.* nuxt.config.*"}, {"4321", "astro.config.*"}, {"4200", "angular.json"}, {"8000", "manage.py"},
+	{"5173", "vite.config.*"},
+	{"3000", "next.config.* nuxt.config.*"},
+	{"4321", "astro.config.*"},
+	{"4200", "angular.json"},
+	{"8000", "manage.py"},
 }
 
-// Folders whose manifests are not the project's own.
+// notOwn names the folders whose manifests are not the project's own.
 var notOwn = strings.Fields("node_modules vendor third_party testdata fixtures target build dist venv")
 
 // A Finding is a preset that a project seems to need.
@@ -40,35 +41,62 @@ type Finding struct {
 	Sign   string `json:"sign"` // the file that shows it
 }
 
-// Init writes a first file for the project. It replaces none, and trusts nothing.
-func (p Place) Init(ctx context.Context) (file string, found []Finding, err error) {
-	generated := screen.GeneratedSources(ctx, p.Project)
-	err = inDir(p.Project.Root, func(dir *safefs.Dir) error {
-		names := topFiles(dir)
-		for _, e := range ecosystems {
-			if sign := firstSign(names, e.signs); sign != "" {
-				found = append(found, Finding{e.preset, sign})
-			}
-		}
-		f, err := dir.Create(config.ProjectFile, 0o666)
-		if err != nil {
-			return err
-		}
-		_, err = f.WriteString(firstFile(found, names, generated))
-		if err = cmp.Or(err, f.Close()); err != nil {
-			_ = dir.Remove(config.ProjectFile)
-		}
-		return err
-	})
-	if errors.Is(err, fs.ErrExist) {
-		err = fmt.Errorf("%s exists already and is left as it is; edit it, or see what it does with %s", filepath.Join(p.Project.Root, config.ProjectFile), p.ProjectCommand("config"))
-	} else if err != nil {
-		err = fmt.Errorf("%w; check that you can write to the project", err)
+// Init writes a first file for the project, and returns the presets that it allows. Generated has the globs of ignored
+// files that the file is to include. Init replaces no file, and trusts none.
+func (p Place) Init(generated []string) ([]Finding, error) {
+	found, err := writeFirstFile(p.Root, generated)
+	switch {
+	case errors.Is(err, fs.ErrExist):
+		return nil, fmt.Errorf("%s exists already and is left as it is; edit it, or see what it does with %s", p.ProjectFile(), p.Command("config"))
+	case err != nil:
+		return nil, fmt.Errorf("%w; check that you can write to the project", err)
 	}
-	return filepath.Join(p.Project.Root, config.ProjectFile), found, err
+	return found, nil
 }
 
-// topFiles lists the files of a project's first levels, the highest first, which is deep enough for a monorepo's packages.
+func writeFirstFile(root string, generated []string) ([]Finding, error) {
+	dir, err := safefs.Open(root)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	names := topFiles(dir)
+	found := findEcosystems(names)
+
+	file, err := dir.Create(config.ProjectFile, 0o666)
+	if err != nil {
+		return nil, err
+	}
+	_, writeErr := file.WriteString(firstFile(found, devServerPort(names), generated))
+	closeErr := file.Close()
+	if err := cmp.Or(writeErr, closeErr); err != nil {
+		_ = dir.Remove(config.ProjectFile)
+		return nil, err
+	}
+	return found, nil
+}
+
+func findEcosystems(names []string) []Finding {
+	var found []Finding
+	for _, e := range ecosystems {
+		if sign := firstSign(names, e.signs); sign != "" {
+			found = append(found, Finding{Preset: e.preset, Sign: sign})
+		}
+	}
+	return found
+}
+
+// devServerPort returns the port for the file's example of publish.
+func devServerPort(names []string) string {
+	for _, server := range devServers {
+		if firstSign(names, server.signs) != "" {
+			return server.port
+		}
+	}
+	return "3000"
+}
+
+// topFiles lists the files of a project's first levels, the highest first. Three levels reach a monorepo's packages.
 func topFiles(dir *safefs.Dir) (files []string) {
 	const levels, mostFolders = 3, 2000
 	folders := []string{"."}
@@ -86,6 +114,7 @@ func topFiles(dir *safefs.Dir) (files []string) {
 	return files
 }
 
+// firstSign returns the first of names that matches one of signs, which are globs with spaces between them.
 func firstSign(names []string, signs string) string {
 	for _, name := range names {
 		for glob := range strings.FieldsSeq(signs) {
@@ -97,17 +126,12 @@ func firstSign(names []string, signs string) string {
 	return ""
 }
 
-func firstFile(found []Finding, names, generated []string) string {
+// firstFile returns the content of the file that Init writes.
+func firstFile(found []Finding, port string, generated []string) string {
 	var b strings.Builder
 	b.WriteString("# What rooms of this project get. Until you run room trust, only deny and hide hold.\nallow = [\n")
 	for _, f := range found {
 		fmt.Fprintf(&b, "  %q, # %s\n", f.Preset, text.Line(f.Sign))
-	}
-	port := "3000"
-	for _, server := range slices.Backward(devServers) {
-		if firstSign(names, server.signs) != "" {
-			port = server.port
-		}
 	}
 	b.WriteString(`  # "@github",
   # "GET docs.example.com/**",
