@@ -40,7 +40,7 @@ func Main(args []string) int {
 		a.complete(root)
 	}
 	root.SetArgs(args)
-	operations := git.NeedingAnswers(ctx)
+	operations := git.CancelOnNoAnswer(ctx)
 	err := root.ExecuteContext(operations)
 	if status, silent := portable.SilentStatus(ctx, err); silent {
 		return status

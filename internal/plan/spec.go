@@ -34,7 +34,7 @@ func BoundaryHost(room state.Room, writable hostpath.Writable) boundary.Host {
 func (p Plan) Config() boundary.Config {
 	host := BoundaryHost(p.Room, p.Writable)
 	if p.Settings.Stack != policy.Stranger { // a stranger's code leaves nothing for the next run
-		host.Lasting = snapshot.Machine(p.Room.Folder)
+		host.Lasting = snapshot.MachinePath(p.Room.Folder)
 	}
 	return boundary.Config{Options: p.Settings.Options, Host: host, KnownMounts: p.Spec(Late{}).Mounts}
 }

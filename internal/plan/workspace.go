@@ -32,7 +32,7 @@ func syncOptions(ctx context.Context, in Input) (syncer.Options, error) {
 		return options, nil
 	}
 	var err error
-	options.From, err = project.FindStart(ctx, *s.From)
+	options.From, err = project.FindStartPoint(ctx, *s.From)
 	return options, err
 }
 

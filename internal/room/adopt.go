@@ -108,9 +108,9 @@ func (a adopter) names() ([]string, error) {
 // check refuses the room in a folder if its project is still at the earlier place, or is not the present one.
 func (a adopter) check(ctx context.Context, name, folder string) error {
 	oldRoot := a.from.Project.Root
-	here := relocate.Compare(ctx, a.to.Project, folder)
+	here := relocate.CompareProject(ctx, a.to.Project, folder)
 	if !vanished(a.to, oldRoot) {
-		there := relocate.Compare(ctx, git.ProjectAt(oldRoot), folder)
+		there := relocate.CompareProject(ctx, git.ProjectAt(oldRoot), folder)
 		if there == relocate.Like || there == relocate.Unknown && here != relocate.Like {
 			return store.Findingf("the project of %s is still in %s; adopt is for one that was moved, and room export takes a room's work elsewhere", name, oldRoot)
 		}

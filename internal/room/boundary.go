@@ -58,6 +58,6 @@ func (h Host) Images() (image.Store, error) {
 func (p Place) images() image.Store { return image.Locate(p.State) }
 
 func (r *Room) hasDisk() bool {
-	_, err := os.Stat(filepath.Join(snapshot.Machine(r.Folder), boundary.LastingDisk))
+	_, err := os.Stat(filepath.Join(snapshot.MachinePath(r.Folder), boundary.LastingDisk))
 	return err == nil
 }

@@ -26,7 +26,7 @@ func earlierPaths(ctx context.Context, p state.Place) []string {
 			continue
 		}
 		nearby := filepath.Base(root) == filepath.Base(p.Project.Root) || filepath.Dir(root) == filepath.Dir(p.Project.Root)
-		likeness := relocate.Compare(ctx, p.Project, other.folder)
+		likeness := relocate.CompareProject(ctx, p.Project, other.folder)
 		if likeness == relocate.Like || likeness == relocate.Unknown && nearby {
 			roots = append(roots, root)
 		}

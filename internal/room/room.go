@@ -24,7 +24,7 @@ type Room struct {
 	state.Room
 	host          Host
 	record        state.Record // as load last read it
-	memory        store.Memory
+	memory        store.ManifestCache
 	ran           bool                // this process has supervised a run of it
 	diskMayBeFull bool                // the command is one that frees space, or looks for what took it
 	starting      *boundary.Selection // that of the run that is starting, for a job if the last run's can no longer be had

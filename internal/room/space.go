@@ -162,7 +162,7 @@ func adviseOnStores(rooms []*Room) (advice string) {
 		sizes := space.WeighStores(r.Folder)
 		consider("its git", sizes.Git, "to drop what no commit needs: "+r.Command("run", "git", "gc", "--prune=now"))
 		consider("snapshots", sizes.Snapshots, fmt.Sprintf("%s lists them, and %s deletes one", r.Command("snapshot", "--list"), r.Command("snapshot", "--rm", "LABEL")))
-		consider("ignored folders that were set aside", sizes.Aside, "to delete them: rm -rf "+text.Shell(space.Aside(r.Folder)))
+		consider("ignored folders that were set aside", sizes.Aside, "to delete them: rm -rf "+text.Shell(space.AsidePath(r.Folder)))
 	}
 	return advice
 }

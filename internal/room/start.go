@@ -199,7 +199,7 @@ func (r *run) prepare(ctx context.Context) error {
 		}
 	}
 	syncOptions := r.plan.Sync
-	syncOptions.CanLend = r.canLend()
+	syncOptions.CanLink = r.canLend()
 	r.starting = &r.plan.Settings.Selection
 	if err := r.inWorkspace(ctx, r.lock, func(w *workspace.Workspace) (err error) {
 		r.start.Report, err = w.Sync(ctx, syncOptions)

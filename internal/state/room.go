@@ -74,7 +74,7 @@ func (r Room) Path(names ...string) string {
 }
 
 // Tree returns the folder in which the room's copy of the project is kept.
-func (r Room) Tree() string { return store.Tree(r.Folder) }
+func (r Room) Tree() string { return store.TreePath(r.Folder) }
 
 // Exists reports whether the room has a record.
 func (r Room) Exists() bool {

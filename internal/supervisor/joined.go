@@ -68,7 +68,7 @@ func (s *Supervisor) outlastJoined() error {
 			graceOver = time.After(grace)
 		}
 		select {
-		case <-time.After(min(store.Heartbeat, 20*time.Millisecond)):
+		case <-time.After(min(store.HeartbeatInterval, 20*time.Millisecond)):
 		case <-first.expired:
 			first.timedOut = true
 			first.endsRoom = true

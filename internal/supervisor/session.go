@@ -113,7 +113,7 @@ func (s *session) heartbeats() <-chan time.Time {
 	if s.guard == nil {
 		return nil
 	}
-	return time.Tick(store.Heartbeat)
+	return time.Tick(store.HeartbeatInterval)
 }
 
 // checkGuard calls the guard, if there is one.

@@ -123,7 +123,7 @@ func (s *session) suspend(stopped wire.Stopped) error {
 		return nil
 	}
 	s.order(wire.Order{ToAll: syscall.SIGSTOP})
-	time.Sleep(store.Heartbeat) // for the order to go out
+	time.Sleep(store.HeartbeatInterval) // for the order to go out
 	s.console.Suspend(stopped)
 	if err := s.checkGuard(); err != nil {
 		return err

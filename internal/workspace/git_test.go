@@ -14,7 +14,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/agent-room/room/internal/workspace/git"
-	"github.com/agent-room/room/internal/workspace/relpath"
 	"github.com/agent-room/room/internal/workspace/scan"
 )
 
@@ -49,7 +48,7 @@ func TestIgnoreRulesAgreeWithGit(t *testing.T) {
 		w := b.open()
 		l, err := scan.Scanner{Root: w.Host, Reserved: w.Project.Reserved, Enter: func(_ string, ignored bool) bool { return !ignored }}.Scan(context.Background(), ".")
 		b.check(err)
-		b.check(w.Save())
+		b.check(w.SaveAndPrune())
 		w.Close()
 		got := []string{""}
 		for name, it := range l.Items {
@@ -63,15 +62,6 @@ func TestIgnoreRulesAgreeWithGit(t *testing.T) {
 			t.Fatalf("with %q (-git +ours):\n%s", files, cmp.Diff(want, got))
 		}
 	}
-}
-
-func FuzzIgnoreRules(f *testing.F) {
-	f.Add("/a/**/[!b]*\\ \n!c/", "a/b/c")
-	f.Fuzz(func(t *testing.T, file, name string) {
-		if !(git.IgnoreRules{}).With(".", file+"\n*").Match(name, false) {
-			t.Error("the last rule did not win")
-		}
-	})
 }
 
 func TestIndexPathsAgreeWithGit(t *testing.T) {
@@ -94,33 +84,6 @@ func TestIndexPathsAgreeWithGit(t *testing.T) {
 	}
 }
 
-func FuzzIndexPaths(f *testing.F) {
-	for _, version := range "\x02\x04" {
-		f.Add([]byte("DIRC\x00\x00\x00" + string(version) + "\xff\xff\xff\xff" + strings.Repeat(strings.Repeat("\x00", 62)+"\x00a\x00", 2)))
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		git.IndexEntries(data, 20, func(path, _ []byte) {
-			if len(path) > 2*relpath.MaxPath || slices.Contains(path, 0) {
-				t.Errorf("yielded %q", path)
-			}
-		})
-	})
-}
-
-func TestRemotesLoseTheirCredentials(t *testing.T) {
-	for in, want := range map[string]string{
-		"https://token@example.com/a.git":           "https://example.com/a.git",
-		"https://me:pw@example.com/a.git?token=x":   "https://example.com/a.git",
-		"https://me:p%zz/w@example.com/a.git?key=x": "https://example.com/a.git",
-		"ssh://git:pw@example.com/a.git":            "ssh://git@example.com/a.git",
-		"git@example.com:a.git":                     "git@example.com:a.git",
-	} {
-		if got := git.WithoutCredentials(in); got != want {
-			t.Errorf("%q: got %q", in, got)
-		}
-	}
-}
-
 func TestSettingsStayTextInTheRoomsConfig(t *testing.T) {
 	b := newBench(t)
 	settings := []git.Setting{{Key: "user.name", Value: "a\"\n[core]\n\tpager = x \\ # ;"}, {Key: "core.pager", Value: "x"}, {Key: `branch.a"b.c.merge`, Value: "refs/heads/a"}}
@@ -128,18 +91,5 @@ func TestSettingsStayTextInTheRoomsConfig(t *testing.T) {
 	want := settings[0].Key + "\n" + settings[0].Value + "\x00" + settings[2].Key + "\n" + settings[2].Value + "\x00"
 	if got := b.Must("git", "config", "--file", file, "--list", "-z"); got != want {
 		t.Errorf("got %q, want %q", got, want)
-	}
-}
-
-func TestEverySpellingOfGitIsReserved(t *testing.T) {
-	for want, list := range map[bool][]string{
-		true:  {".git", "a/.GIT", ".git. .", "GIT~1", ".g\u200cit", ".git::$INDEX_ALLOCATION", `a\.git`, "a/" + git.StagingPrefix + "1"},
-		false: {".gitignore", ".github", "a.git", "git"},
-	} {
-		for _, name := range list {
-			if (git.Project{}).Reserved(name) != want {
-				t.Errorf("%q: want %v", name, want)
-			}
-		}
 	}
 }

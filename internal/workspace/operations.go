@@ -29,7 +29,7 @@ func (w *Workspace) Sync(ctx context.Context, options syncer.Options) (syncer.Re
 // Replay is Sync on request, with no run to follow. It puts the room's work on whatever the project has checked out, and
 // leaves a conflict in the room. The room may be running.
 func (w *Workspace) Replay(ctx context.Context, canLend bool) (syncer.Report, error) {
-	return replay.Now(ctx, w.store, canLend)
+	return replay.OnRequest(ctx, w.store, canLend)
 }
 
 // CoverMounts gives the read-only mounts that go over the secrets of the repositories in the user's mounts.
@@ -60,7 +60,7 @@ func (w *Workspace) EndRun(ctx context.Context) error {
 
 // Knows reports whether a path is in the room, the project or the base.
 func (w *Workspace) Knows(name string) bool {
-	return changes.Knows(w.store, name)
+	return changes.IsKnownPath(w.store, name)
 }
 
 // Changes compares the room with its base. The room may be running.
@@ -90,14 +90,14 @@ func (w *Workspace) CallOuts(ctx context.Context, r *review.Review) ([]scan.Skip
 
 // Outlook says what an apply of the work under review would do. It runs no filter of the user's.
 func (w *Workspace) Outlook(ctx context.Context, r *review.Review) (apply.Outlook, error) {
-	return apply.Foresee(ctx, w.store, r)
+	return apply.Preview(ctx, w.store, r)
 }
 
 // Apply brings the changes and commits under review into the project, and they become the base. If any
 // conflicts, or risks are not accepted, it changes nothing and the report is not Done. It first copies the room's files out of the room's reach, so what it
 // checks and asks about is what it writes.
 func (w *Workspace) Apply(ctx context.Context, r *review.Review, options apply.Options) (apply.Report, error) {
-	return apply.Do(ctx, w.store, r, options)
+	return apply.Run(ctx, w.store, r, options)
 }
 
 // Undo takes the last apply back out of the project, and its changes are the room's again. In a direct
@@ -113,7 +113,7 @@ func (w *Workspace) PlanDiscard(ctx context.Context, paths []string) (*discard.P
 
 // Discard carries a plan out. It deletes before it writes, so that it works on a full disk.
 func (w *Workspace) Discard(ctx context.Context, plan *discard.Plan) error {
-	return discard.Do(ctx, w.store, plan)
+	return discard.Run(ctx, w.store, plan)
 }
 
 // ExportPatch writes the changes as a patch.
@@ -183,7 +183,7 @@ func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (
 // UntakenSnapshots lists the snapshots with work that has not gone on to be applied or exported, and that
 // is not the same as work which has. It is for a room that has no unapplied work of its own.
 func (w *Workspace) UntakenSnapshots(ctx context.Context) ([]string, error) {
-	return unapplied.UntakenSnapshots(ctx, w.store)
+	return unapplied.Snapshots(ctx, w.store)
 }
 
 // Weights gives the space that each of the room's additions and edits takes.
@@ -203,10 +203,10 @@ func (w *Workspace) NotRefilled() []string {
 
 // Replaced gives the folder with the user's files that applies have replaced, or "" if there are none.
 func (w *Workspace) Replaced() string {
-	return space.Replaced(w.store)
+	return space.ReplacedPath(w.store)
 }
 
 // Relocate mends what holds the path that the project had before it was moved. It can be repeated.
 func (w *Workspace) Relocate(oldRoot string, moves relocate.Moves) error {
-	return relocate.Do(w.store, oldRoot, moves)
+	return relocate.FixPaths(w.store, oldRoot, moves)
 }

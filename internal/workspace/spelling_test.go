@@ -37,7 +37,7 @@ func onFoldingDisk(t *testing.T, test func(b bench)) {
 }
 
 func (b bench) inTree(script string) {
-	b.Must("sh", "-ec", `cd "$0"; mv() { command mv "$1" aside; command mv aside "$2"; }; `+script, store.Tree(b.dir))
+	b.Must("sh", "-ec", `cd "$0"; mv() { command mv "$1" aside; command mv aside "$2"; }; `+script, store.TreePath(b.dir))
 }
 
 func (b bench) applyAll() apply.Report {
@@ -45,7 +45,7 @@ func (b bench) applyAll() apply.Report {
 	defer w.Close()
 	r, err := review.New(context.Background(), w, nil)
 	b.check(err)
-	report, err := apply.Do(context.Background(), w, r, apply.Options{AcceptRisks: true})
+	report, err := apply.Run(context.Background(), w, r, apply.Options{AcceptRisks: true})
 	b.check(err)
 	return report
 }
@@ -70,7 +70,7 @@ func TestANewSpellingIsAppliedAndUndone(t *testing.T) {
 		const renamed = decomposed + "=" + composed + " readme=README src/a=edited src/deep/b=Src/deep/b"
 		b.expectFiles(b.Project, renamed)
 		b.sync()
-		if b.expectFiles(store.Tree(b.dir), renamed); len(b.review().Files) > 0 {
+		if b.expectFiles(store.TreePath(b.dir), renamed); len(b.review().Files) > 0 {
 			b.t.Errorf("still to apply: %+v", b.review().Files)
 		}
 		w := b.open()
@@ -131,7 +131,7 @@ func TestHalfARenameIsNeverCarriedOut(t *testing.T) {
 		b.Write("Src/notes", "mine")
 		w := b.open()
 		defer w.Close()
-		_, err := apply.Do(context.Background(), w, b.review(), apply.Options{KeepMine: true, AcceptRisks: true})
+		_, err := apply.Run(context.Background(), w, b.review(), apply.Options{KeepMine: true, AcceptRisks: true})
 		b.check(err)
 		b.expectFiles(b.Project, "README=README Src/a=Src/a Src/deep/b=Src/deep/b Src/notes=mine "+composed+"="+composed)
 	})

@@ -9,13 +9,9 @@ package workspace
 
 import (
 	"context"
-	"fmt"
-	"time"
 
-	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/apply"
 	"github.com/agent-room/room/internal/workspace/deps"
-	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/mode"
 	"github.com/agent-room/room/internal/workspace/mode/copy"
 	"github.com/agent-room/room/internal/workspace/mode/direct"
@@ -57,46 +53,24 @@ func Open(ctx context.Context, c store.Config) (*Workspace, error) {
 // recoveries finish or clear what a killed command or a power cut has left. Each relies on those before it.
 var recoveries = []func(context.Context, *store.Workspace) error{
 	space.Refill,
-	func(ctx context.Context, w *store.Workspace) error { return w.ReplayJournal(ctx) },
+	func(ctx context.Context, w *store.Workspace) error { return w.Journal().Recover(ctx) },
 	deps.FinishSwap,
-	repair.RepairAfterPowerCut,
-	repair.RecoverMove,
-	snapshot.FreezeLinked,
-	apply.ClearLitter,
+	repair.AfterPowerCut,
+	repair.InterruptedMove,
+	snapshot.ReplaceLinksByCopies,
+	apply.RecoverWriter,
 	snapshot.FinishRestore,
 }
 
-func openStore(ctx context.Context, c store.Config) (_ *store.Workspace, err error) {
-	w := &store.Workspace{Config: c, Project: c.Project, Dir: c.Dir, Opened: time.Now(), AwaitFlushes: func() error { return nil }}
-	w.Traits = c.Mode.Traits()
-	w.Mode = newMode(c.Mode, w)
-	defer func() {
-		if err != nil {
-			w.Close()
-		}
-	}()
-	if w.Host, err = safefs.Open(c.Project.Root); err != nil {
-		return nil, err
-	}
-	if w.State, err = safefs.Open(c.Dir); err != nil {
-		return nil, err
-	}
-	w.State.RemoveUnfinished()
-	if err := w.Load(); err != nil {
-		return nil, err
-	}
-	w.Including = w.Include
-	if w.Unswept() && w.Git.Head == "" { // a .git there now may be the room's doing
-		w.Project = git.Project{Root: c.Project.Root}
-	}
-	if w.Tree, err = w.State.Sub(store.TreeDir); err != nil {
-		return nil, fmt.Errorf("%w; if the room took its own access away, give it back with chmod u+rwx", err)
-	}
-	if w.Lower, err = w.Sub(store.LowerDir); err != nil {
+// openStore opens the store and runs the recoveries.
+func openStore(ctx context.Context, c store.Config) (*store.Workspace, error) {
+	w, err := store.Open(c, newMode)
+	if err != nil {
 		return nil, err
 	}
 	for _, finish := range recoveries {
-		if err := finish(ctx, w); err != nil && (!c.DiskMayBeFull || !store.IsFull(err)) {
+		if err := finish(ctx, w); err != nil && (!c.DiskMayBeFull || !store.IsDiskFull(err)) {
+			w.Close()
 			return nil, err
 		}
 	}

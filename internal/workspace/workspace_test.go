@@ -80,7 +80,7 @@ func TestAKilledSyncLeavesNoFalseChanges(t *testing.T) {
 			t.Fatalf("seed %d: the room did nothing, and has %v", seed, changes)
 		}
 		b.sync()
-		lab.Same(t, "the room after the next sync", b.Tree(b.Project), b.Tree(store.Tree(b.dir)))
+		lab.Same(t, "the room after the next sync", b.Tree(b.Project), b.Tree(store.TreePath(b.dir)))
 	}
 }
 
@@ -92,7 +92,7 @@ func TestAnEditDuringApplyIsKept(t *testing.T) {
 	w := b.open()
 	defer w.Close()
 	b.Write("../state/tree/.envrc", "") // so that there is a question, during which the user can edit
-	_, err := apply.Do(context.Background(), w, b.review(), apply.Options{Confirm: func(apply.Risks) bool {
+	_, err := apply.Run(context.Background(), w, b.review(), apply.Options{Confirm: func(apply.Risks) bool {
 		b.Write("file", "mine")
 		return true
 	}})
@@ -129,7 +129,7 @@ func TestApplyWithNoOptionsTakesOnlyWhatIsSafeAndShown(t *testing.T) {
 			if test.editAfterDiff {
 				b.Write("../state/tree/"+test.file, "swapped")
 			}
-			report, err := apply.Do(t.Context(), w, b.review(), apply.Options{})
+			report, err := apply.Run(t.Context(), w, b.review(), apply.Options{})
 			b.check(err)
 			if arrived := b.Must("ls", "-A") != ""; report.Done != test.want || arrived != test.want {
 				t.Errorf("done is %v, and the file has arrived: %v", report.Done, arrived)
@@ -144,7 +144,7 @@ func TestWhatIsConfirmedIsWhatIsApplied(t *testing.T) {
 	b.Write("../state/tree/.envrc", "shown")
 	w := b.open()
 	defer w.Close()
-	_, err := apply.Do(context.Background(), w, b.review(), apply.Options{Confirm: func(apply.Risks) bool {
+	_, err := apply.Run(context.Background(), w, b.review(), apply.Options{Confirm: func(apply.Risks) bool {
 		b.Write("../state/tree/.envrc", "swapped")
 		return true
 	}})
@@ -169,7 +169,7 @@ func TestSyncLeavesEmptyFoldersInsideTheRoomsOwnFolder(t *testing.T) {
 
 func TestAFileWrittenJustNowKeepsItsPermissionsAndIsReadAgain(t *testing.T) {
 	info := safefs.Info{Mode: 0o600, Inode: 1, Mtime: time.Now().Truncate(time.Second).UnixNano()} // whole seconds take three to settle
-	if e := (store.Entry{Host: content.Settled(info)}); e.Host == info || e.Perm() != 0o600 {
+	if e := (store.Entry{Host: content.SettledInfo(info)}); e.Host == info || e.Perm() != 0o600 {
 		t.Errorf("got %+v", e.Host)
 	}
 }

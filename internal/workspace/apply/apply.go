@@ -70,14 +70,14 @@ type Accepter interface {
 	NoteAccepted()
 }
 
-// Do brings the changes and commits under review into the project, and they become the base. If any
+// Run brings the changes and commits under review into the project, and they become the base. If any
 // conflicts, or risks are not accepted, it changes nothing and the report is not Done. It first copies the room's files out of the room's reach, so what it
 // checks and asks about is what it writes.
-func Do(ctx context.Context, w *store.Workspace, r *review.Review, options Options) (report Report, err error) {
+func Run(ctx context.Context, w *store.Workspace, r *review.Review, options Options) (report Report, err error) {
 	outcome := "nothing was applied: "
 	defer func() {
 		if err != nil {
-			err = store.Retry(w, "apply", fmt.Errorf("%s%w", outcome, err))
+			err = store.WithRetryAdvice(w, "apply", fmt.Errorf("%s%w", outcome, err))
 		}
 	}()
 	if _, err := w.ReadApplies(); err != nil { // before anything is written that only those records could close
@@ -86,15 +86,15 @@ func Do(ctx context.Context, w *store.Workspace, r *review.Review, options Optio
 	if err := refuseRebasing(w); err != nil {
 		return report, err
 	}
-	steps, err := review.Freeze(ctx, w, r)
+	steps, err := review.StoreChanges(ctx, w, r)
 	if err != nil {
 		return report, err
 	}
-	turn, err := TakeTurn(w)
+	turn, err := LockProject(w)
 	if err != nil {
 		return report, err
 	}
-	defer func() { err = errors.Join(err, turn.End(ctx)) }()
+	defer func() { err = errors.Join(err, turn.Finish(ctx)) }()
 	steps, landings, err := planApply(ctx, w, r, steps, options, &report)
 	if err = cmp.Or(context.Cause(ctx), err); err != nil || options.DryRun || len(report.Conflicts) > 0 && !options.KeepMine {
 		return report, err
@@ -113,7 +113,7 @@ func Do(ctx context.Context, w *store.Workspace, r *review.Review, options Optio
 	if err != nil {
 		return report, err
 	}
-	writes := store.Busy(steps)
+	writes := store.WithoutIdle(steps)
 	// Changes that were made in place are in the project already.
 	if w.Traits.InPlace {
 		writes = nil
@@ -138,14 +138,14 @@ func Do(ctx context.Context, w *store.Workspace, r *review.Review, options Optio
 		}
 	}
 	ctx, outcome = context.WithoutCancel(ctx), "" // the rest is quick, and best finished
-	if err := turn.carryOutAll(writes, func(dir string) bool {
+	if err := turn.writeAll(writes, func(dir string) bool {
 		info, _ := w.View().Stat(dir)
 		return !info.Mode.IsDir()
 	}); err != nil {
 		return report, err
 	}
 	for _, m := range moves {
-		if err := turn.Move(ctx, m, "room apply"); err != nil {
+		if err := turn.MoveRef(ctx, m, "room apply"); err != nil {
 			return report, fmt.Errorf("the files are applied, and the commits are not: %w", err)
 		}
 	}
@@ -154,10 +154,10 @@ func Do(ctx context.Context, w *store.Workspace, r *review.Review, options Optio
 		m.NoteAccepted()
 	}
 	maps.DeleteFunc(w.Unresolved, func(name string, _ content.Digest) bool { return r.Covers(name) })
-	if report.Follows = w.From != "" && r.Whole(); report.Follows {
+	if report.Follows = w.From != "" && r.IsWhole(); report.Follows {
 		w.From = ""
 	}
-	return report, errors.Join(w.Write(), review.NoteApplied(w, r))
+	return report, errors.Join(w.Checkpoint(), review.NoteApplied(w, r))
 }
 
 // planApply fills in the steps and the report, and works out the commits.
@@ -184,7 +184,7 @@ func planApply(ctx context.Context, w *store.Workspace, r *review.Review, steps 
 		}
 		report.Applied = append(report.Applied, s.Change)
 		if s.After.Kind == content.Link {
-			target, err := w.State.ReadFile(store.Stored(s.After), content.MaxChange)
+			target, err := w.State.ReadFile(store.ContentPath(s.After), content.MaxChangeSize)
 			if err != nil {
 				return nil, nil, err
 			}
@@ -199,7 +199,7 @@ func planApply(ctx context.Context, w *store.Workspace, r *review.Review, steps 
 	return steps, landings, cmp.Or(err, checkMoves(w, movesOf(landings)))
 }
 
-func movesOf(landings []*landing) (moves []store.Move) {
+func movesOf(landings []*landing) (moves []store.RefMove) {
 	for _, l := range landings {
 		moves = append(moves, l.move)
 	}
@@ -207,7 +207,7 @@ func movesOf(landings []*landing) (moves []store.Move) {
 }
 
 // finishLandings signs the commits that are now sure to be applied, and gives the moves to them.
-func finishLandings(ctx context.Context, w *store.Workspace, r *review.Review, planned []*landing, options Options, report *Report) (_ []store.Move, err error) {
+func finishLandings(ctx context.Context, w *store.Workspace, r *review.Review, planned []*landing, options Options, report *Report) (_ []store.RefMove, err error) {
 	landings := planned
 	if slices.ContainsFunc(planned, func(l *landing) bool { return l.host.Signs() }) {
 		if landings, err = planLandings(ctx, w, r, landingOptions{keepMine: options.KeepMine, filter: true, sign: true}); err != nil {
@@ -215,7 +215,7 @@ func finishLandings(ctx context.Context, w *store.Workspace, r *review.Review, p
 		}
 	}
 	for i, l := range landings {
-		if m := planned[i].move; l.move.Ref != m.Ref || l.ValueOf(ctx, "HEAD") != m.Old { // a question or a passphrase takes a while
+		if m := planned[i].move; l.move.Ref != m.Ref || l.CommitAt(ctx, "HEAD") != m.Old { // a question or a passphrase takes a while
 			return nil, fmt.Errorf("%s moved just now", git.ShortRef(m.Ref))
 		}
 		report.Deliveries[i] = l.delivery
@@ -229,7 +229,7 @@ const replacedLayout = "20060102-150405.000"
 // get a copy under their own names: an agent's git clean or git checkout is a change like any other, and
 // would otherwise take the user's only copy with it.
 func saveReplaced(ctx context.Context, w *store.Workspace, steps []*merge.Step) (dir string, err error) {
-	if err := parallel.Each(ctx, steps, func(s *merge.Step) error { return w.Keep(w.Host, s.Path, s.Before) }); err != nil {
+	if err := parallel.Each(ctx, steps, func(s *merge.Step) error { return w.Contents().AddIfUnchanged(w.Host, s.Path, s.Before) }); err != nil {
 		return "", err
 	}
 	var paths []string
@@ -243,7 +243,7 @@ func saveReplaced(ctx context.Context, w *store.Workspace, steps []*merge.Step) 
 		return "", err
 	}
 	for _, s := range steps {
-		if s.Before.Kind == content.Absent || staged[s.Path] == s.Before.Id() {
+		if s.Before.Kind == content.Absent || staged[s.Path] == s.Before.ID() {
 			continue
 		}
 		if dir == "" {
@@ -273,7 +273,7 @@ func noteHandedOver(w *store.Workspace, steps []*merge.Step) {
 		if !ownBase || !s.To.Kind.IsFile() || !s.After.Kind.IsFile() {
 			continue
 		}
-		if _, again := w.HandedOver[s.Path]; again || s.Change.Forced || w.Git.Filters || scan.HasSecretName(s.Path, false) || store.Ignores(w, s.Path) {
+		if _, again := w.HandedOver[s.Path]; again || s.Change.Forced || w.Git.Filters || scan.HasSecretName(s.Path, false) || store.IgnoredInRoom(w, s.Path) {
 			xmaps.Ensure(&w.HandedOver)
 			w.HandedOver[s.Path] = s.To
 		}

@@ -36,7 +36,7 @@ type landing struct {
 	plan      rebase.Plan
 	result    rebase.Result
 	changes   []git.TreeChange // that it makes to the project's HEAD
-	move      store.Move
+	move      store.RefMove
 	delivery  Delivery
 	conflicts []scan.Skip
 }
@@ -54,13 +54,13 @@ func planLandings(ctx context.Context, w *store.Workspace, r *review.Review, o l
 	for _, h := range r.Histories {
 		l := &landing{History: h}
 		if l.host, err = h.ReadRefs(ctx); err == nil && l.host.Tip() != h.ProjectTip {
-			err = objects.BorrowObjects(ctx, w, h.Project)
+			err = objects.Borrow(ctx, w, h.Project)
 		}
 		if err != nil {
 			return nil, err
 		}
 		if h.MidOperation() {
-			return nil, store.Findingf("%s; finish or abort it, and apply again", h.About("the project is in the middle of a merge, rebase or bisect, and cannot take commits"))
+			return nil, store.Findingf("%s; finish or abort it, and apply again", h.MessagePrefix("the project is in the middle of a merge, rebase or bisect, and cannot take commits"))
 		}
 		if l.plan, err = history.PlanRebase(ctx, w, h, l.host.Tip(), renamed); err == nil && o.filter {
 			if err = RefuseUnfiltered(ctx, w, h, r.Files, h.Touched); err == nil {
@@ -91,7 +91,7 @@ func planLanding(ctx context.Context, w *store.Workspace, l *landing, r *review.
 		}
 		mine := map[string]string{}
 		if l.host.Tip() != "" {
-			if mine, err = store.Objects(l.Bare, l.Repo).Entries(ctx, l.host.Tip()); err != nil {
+			if mine, err = store.RebaseRepo(l.Bare, l.Repo).Entries(ctx, l.host.Tip()); err != nil {
 				return err
 			}
 		}
@@ -111,16 +111,16 @@ func tryLanding(ctx context.Context, w *store.Workspace, l *landing, r *review.R
 	tip := l.host.Tip()
 	l.delivery = Delivery{Rebased: l.plan.Onto != "" && tip != l.ProjectBase(), Submodule: l.Name()}
 	if sign {
-		l.result, l.delivery.Unsigned, err = history.RewriteSigned(ctx, w, l.History, l.host, l.plan)
+		l.result, l.delivery.Unsigned, err = history.RewriteAndSign(ctx, w, l.History, l.host, l.plan)
 	} else {
-		l.result, err = store.Objects(l.Bare, l.Repo).Rewrite(ctx, l.plan)
+		l.result, err = store.RebaseRepo(l.Bare, l.Repo).Rewrite(ctx, l.plan)
 	}
 	if err != nil {
 		return nil, err
 	} else if l.result.Conflict != nil {
-		return l.Describe(l.result.Conflict), nil
+		return l.Conflicts(l.result.Conflict), nil
 	}
-	l.move = store.Move{
+	l.move = store.RefMove{
 		At: l.At, Ref: cmp.Or(git.BranchOf(l.host.Head), "HEAD"), Old: tip, New: l.result.Tip, Current: true,
 		Room: l.RoomTip, LastBefore: l.Last, AgreedBefore: l.Agreed,
 	}
@@ -150,27 +150,27 @@ func planIndex(ctx context.Context, w *store.Workspace, l *landing, changed []ch
 		file, info, _ := content.ReadFile(w.Host, name)
 		id := git.ParseBlob(staged.Blob).Id
 		_, inRoom := w.Files[name]
-		inRoom = inRoom || w.Traits.Sparse && !w.HasFile(name)
+		inRoom = inRoom || w.Traits.Sparse && !w.TreeHasFile(name)
 		switch {
 		// Once tracked, the user's file would be copied into the next room, and replaced by the next checkout.
-		case c.Old == "" && (w.Withholds(name) || file.Kind != content.Absent && !inRoom && !applied[name] && staged.Blob == "" && file.Id() != git.ParseBlob(c.New).Id):
+		case c.Old == "" && (w.Withholds(name) || file.Kind != content.Absent && !inRoom && !applied[name] && staged.Blob == "" && file.ID() != git.ParseBlob(c.New).Id):
 			conflicts = append(conflicts, scan.Skip{Path: name, Reason: "the room's commits add it, and the project has a file there that the room never saw"})
 		case strings.HasPrefix(c.New, git.Gitlink) && !strings.HasPrefix(staged.Blob, git.Gitlink) && git.ProjectAt(filepath.Join(w.Project.Root, name)).GitDir != "":
 			conflicts = append(conflicts, scan.Skip{Path: name, Reason: "the room's commits make it a submodule, and git would then obey a repository that it does not now"})
 		case staged.Blob == c.Old || staged.Blob == c.New:
 		case staged.Blob == "" && file.Kind == content.Absent: // the user has staged a deletion, which stays so
 			continue
-		case staged.Blob == "" || !committed[staged.Blob] && id != file.Id() && id != l.BlobID(nil):
+		case staged.Blob == "" || !committed[staged.Blob] && id != file.ID() && id != l.BlobID(nil):
 			conflicts = append(conflicts, scan.Skip{Path: name, Reason: "the room's commits change it, and you have staged a version that exists nowhere else; commit or unstage that"})
 		}
-		sparse := l.host.Get("core.sparsecheckout") == "true" && (staged.Sparse || c.Old == "") && info == content.NoInfo && !applied[name]
+		sparse := l.host.Setting("core.sparsecheckout") == "true" && (staged.Sparse || c.Old == "") && info == content.NoInfo && !applied[name]
 		edits = append(edits, store.IndexEdit{Path: c.Path, Old: staged, New: store.IndexEntry{Blob: c.New, Sparse: c.New != "" && (sparse || staged.Sparse && file.Kind != content.Absent)}})
 	}
 	return edits, conflicts, nil
 }
 
 // checkMoves refuses early what git would refuse after the files have changed.
-func checkMoves(w *store.Workspace, moves []store.Move) error {
+func checkMoves(w *store.Workspace, moves []store.RefMove) error {
 	for _, m := range moves {
 		r, ok := w.RepoAt(m.At)
 		locks := []string{filepath.Join(r.CommonDir, m.Ref+".lock")}

@@ -19,8 +19,8 @@ import (
 
 // doubtCommits names what a landing would do to history that the user cannot expect from the diff.
 func doubtCommits(ctx context.Context, w *store.Workspace, l *landing, r *review.Review, steps []*merge.Step) (doubts []string, err error) {
-	if departure := l.Departure(ctx, l.host); departure != "" {
-		doubts = append(doubts, l.About(departure))
+	if departure := l.DescribeDeparture(ctx, l.host); departure != "" {
+		doubts = append(doubts, l.MessagePrefix(departure))
 	}
 	unshown, err := unshownChanges(ctx, w, l, r, steps)
 	if len(unshown) > 0 {
@@ -69,7 +69,7 @@ func unshownChanges(ctx context.Context, w *store.Workspace, l *landing, r *revi
 		return nil, err
 	}
 	for path, result := range results {
-		merged, clean, err := merge.Merge(ctx, w, from[path], to[path], result)
+		merged, clean, err := merge.Files(ctx, w, from[path], to[path], result)
 		if err != nil {
 			return nil, err
 		} else if clean && merged.Hash != result.Hash {
@@ -113,7 +113,7 @@ func (o outcomes) is(r store.Repo, name string, b git.Blob) bool {
 	if !merged {
 		return r.IsBlob(o.side(name), name, b)
 	}
-	s, err := o.OpenStored(c)
+	s, err := o.Contents().Open(c)
 	if err != nil {
 		return c.Kind == content.Absent && b.Kind == content.Absent
 	}
@@ -125,10 +125,10 @@ func (o outcomes) store(name string) (content.Digest, error) {
 	if c, merged := o.merged[name]; merged {
 		return c, nil
 	}
-	if info, err := o.side(name).Stat(name); err != nil || info.Size > content.MaxBase { // which does not merge
+	if info, err := o.side(name).Stat(name); err != nil || info.Size > content.MaxBaseSize { // which does not merge
 		return content.Digest{}, err
 	}
-	c, _, err := o.Workspace.Store(o.side(name), name)
+	c, _, err := o.Workspace.Contents().Add(o.side(name), name)
 	return c, err
 }
 

@@ -30,11 +30,11 @@ const (
 	quarantine  = "objects/" + git.StagingPrefix + "objects"
 )
 
-// WriteGit runs a git that changes a repository. It has its own process group and shares the turn, so
+// RunGit runs a git that changes a repository. It has its own process group and shares the turn, so
 // that if room is killed it finishes, and the next command waits for that.
-func (w *Writer) WriteGit(ctx context.Context, p git.Project, input *os.File, env []string, args ...string) error {
+func (w *Writer) RunGit(ctx context.Context, p git.Project, input *os.File, env []string, args ...string) error {
 	// Git may look at files as it writes an index, and the room's .gitattributes could choose a filter for that.
-	cmd, err := p.GitWithoutFilters(context.WithoutCancel(ctx), "", args...)
+	cmd, err := p.CommandWithoutFilters(context.WithoutCancel(ctx), "", args...)
 	if err != nil {
 		return err
 	}
@@ -46,13 +46,13 @@ func (w *Writer) WriteGit(ctx context.Context, p git.Project, input *os.File, en
 	return git.Run(cmd)
 }
 
-func (w *Writer) expect(m store.Move) error {
+func (w *Writer) expect(m store.RefMove) error {
 	w.Moves, w.Since = append(w.Moves, m), time.Now().UnixNano()
-	return w.noteLitter()
+	return w.recordIntent()
 }
 
 // SendHistories gives the project the objects that the moves need.
-func (w *Writer) SendHistories(ctx context.Context, histories []*history.History, moves []store.Move) error {
+func (w *Writer) SendHistories(ctx context.Context, histories []*history.History, moves []store.RefMove) error {
 	for _, m := range moves {
 		h := histories[slices.IndexFunc(histories, func(h *history.History) bool { return h.At == m.At })]
 		if err := errors.Join(w.expect(m), w.sendObjects(ctx, h, m.New), sendLFS(ctx, w.Workspace, h)); err != nil {
@@ -64,7 +64,7 @@ func (w *Writer) SendHistories(ctx context.Context, histories []*history.History
 
 func (w *Writer) sendObjects(ctx context.Context, h *history.History, commit string) error {
 	host, err := h.ReadRefs(ctx)
-	if err = errors.Join(err, objects.BorrowObjects(ctx, w.Workspace, h.Project)); err != nil {
+	if err = errors.Join(err, objects.Borrow(ctx, w.Workspace, h.Project)); err != nil {
 		return err
 	}
 	spare, err := h.Bare.Walk(ctx, []string{commit}, host.Tips(), "rev-list", "--objects", "--no-object-names")
@@ -84,10 +84,10 @@ func (w *Writer) sendObjects(ctx context.Context, h *history.History, commit str
 	if err := os.MkdirAll(dir+"/pack", 0o777); err != nil {
 		return err
 	}
-	if err := w.WriteGit(ctx, h.Project, pack, []string{"GIT_OBJECT_DIRECTORY=" + dir}, "index-pack", "--stdin"); err != nil {
+	if err := w.RunGit(ctx, h.Project, pack, []string{"GIT_OBJECT_DIRECTORY=" + dir}, "index-pack", "--stdin"); err != nil {
 		return err
 	}
-	return errors.Join(releaseQuarantine(h.Repo), objects.BorrowObjects(ctx, w.Workspace, h.Project))
+	return errors.Join(releaseQuarantine(h.Repo), objects.Borrow(ctx, w.Workspace, h.Project))
 }
 
 // releaseQuarantine moves a pack that git has finished in among the others, and removes one that it has not.
@@ -111,8 +111,8 @@ func releaseQuarantine(r store.Repo) error {
 	return os.RemoveAll(dir)
 }
 
-// Move edits the index and then sets the ref. Doing it again is harmless.
-func (w *Writer) Move(ctx context.Context, m store.Move, message string) error {
+// MoveRef edits the index and then sets the ref. Doing it again is harmless.
+func (w *Writer) MoveRef(ctx context.Context, m store.RefMove, message string) error {
 	r, ok := w.RepoAt(m.At)
 	if !ok {
 		return fmt.Errorf("%s is no longer a repository", r.Root)
@@ -140,7 +140,7 @@ func (w *Writer) Move(ctx context.Context, m store.Move, message string) error {
 	if err := w.expect(m); err != nil { // the index may have taken a while
 		return err
 	}
-	err := w.WriteGit(ctx, r.Project, nil, nil, append([]string{"update-ref", "--no-deref", "-m", message}, args...)...)
+	err := w.RunGit(ctx, r.Project, nil, nil, append([]string{"update-ref", "--no-deref", "-m", message}, args...)...)
 	if errors.Is(err, git.ErrNoAnswer) {
 		removeStaleLocks(r, m, time.Unix(0, w.Since))
 	}
@@ -184,12 +184,12 @@ func (w *Writer) editIndex(ctx context.Context, r store.Repo, edits []store.Inde
 		if err != nil {
 			return err
 		}
-		err = w.WriteGit(ctx, r.Project, input, env, strings.Fields("update-index "+update[1])...)
+		err = w.RunGit(ctx, r.Project, input, env, strings.Fields("update-index "+update[1])...)
 		if input.Close(); err != nil {
 			return err
 		}
 	}
-	_ = w.WriteGit(ctx, r.Project, nil, env, "update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh") // or the next git status does
+	_ = w.RunGit(ctx, r.Project, nil, env, "update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh") // or the next git status does
 	if err := git.LockWith(staged, index+".lock"); err != nil {
 		return err
 	}
@@ -212,7 +212,7 @@ func removeStagedIndex(r store.Repo) {
 
 // sendLFS gives the project the files that the room's commits point at. Git LFS stores each under its own hash of it.
 func sendLFS(ctx context.Context, w *store.Workspace, h *history.History) error {
-	if _, err := w.Tree.Stat(w.GitOf(h.Repo) + "/lfs/objects"); err != nil {
+	if _, err := w.Tree.Stat(w.GitDirOf(h.Repo) + "/lfs/objects"); err != nil {
 		return nil //nolint:nilerr // the room has none of its own
 	}
 	var ids []string
@@ -226,11 +226,11 @@ func sendLFS(ctx context.Context, w *store.Workspace, h *history.History) error 
 	}
 	checkSettings := sync.OnceValue(func() error {
 		settings, err := h.ReadSettings(ctx)
-		return cmp.Or(history.RefuseRoomsSettings(w, h.Project, settings, objects.LfsExtensions, "alias.lfs"), err)
+		return cmp.Or(history.RefuseRoomsSettings(w, h.Project, settings, objects.LFSExtensions, "alias.lfs"), err)
 	})
 	return h.Bare.Blobs(ctx, ids, func(_ string, _ int64, data io.Reader) error {
 		text, err := io.ReadAll(io.LimitReader(data, git.MaxLFSPointer))
-		oid := git.LfsPointer().FindStringSubmatch(string(text))
+		oid := git.LFSPointer().FindStringSubmatch(string(text))
 		if err != nil || oid == nil || !git.IsObjectName(oid[1]) {
 			return err
 		}
@@ -238,7 +238,7 @@ func sendLFS(ctx context.Context, w *store.Workspace, h *history.History) error 
 		if _, err := os.Stat(filepath.Join(h.CommonDir, name)); err == nil {
 			return nil
 		}
-		object, err := content.OpenChange(w.Tree, w.GitOf(h.Repo)+"/"+name)
+		object, err := content.OpenLimited(w.Tree, w.GitDirOf(h.Repo)+"/"+name)
 		if err != nil {
 			return nil // it is only a pointer in the room too
 		}
@@ -246,7 +246,7 @@ func sendLFS(ctx context.Context, w *store.Workspace, h *history.History) error 
 		if err := checkSettings(); err != nil {
 			return err
 		}
-		cmd := h.GitCommand(ctx, "lfs", "clean")
+		cmd := h.Command(ctx, "lfs", "clean")
 		cmd.Stdin = io.LimitReader(object, object.Size)
 		return git.Run(cmd)
 	})

@@ -28,13 +28,13 @@ type Outlook struct {
 	Doubts []string `json:"doubts,omitempty"`
 }
 
-// Foresee says what an apply of the work under review would do. It runs no filter of the user's.
-func Foresee(ctx context.Context, w *store.Workspace, r *review.Review) (Outlook, error) {
+// Preview says what an apply of the work under review would do. It runs no filter of the user's.
+func Preview(ctx context.Context, w *store.Workspace, r *review.Review) (Outlook, error) {
 	var steps []*merge.Step
 	var conflicts []scan.Skip
 	err := refuseRebasing(w)
 	if err == nil && !w.Traits.InPlace && merge.AnyContested(w, r.Set) {
-		if steps, err = review.Freeze(ctx, w, r); err == nil {
+		if steps, err = review.StoreChanges(ctx, w, r); err == nil {
 			steps, conflicts, err = merge.PlanChanges(ctx, w, steps, true)
 		}
 	}
@@ -51,7 +51,7 @@ func refuseRebasing(w *store.Workspace) error {
 	for _, repo := range w.Repos() {
 		if history.IsRebasing(w, repo) {
 			return store.Findingf("%s; in %s, resolve its conflict and finish it with git rebase --continue, or end it with git rebase --abort",
-				repo.About("the room is in the middle of a rebase"), w.Command("run"))
+				repo.MessagePrefix("the room is in the middle of a rebase"), w.Command("run"))
 		}
 	}
 	return nil
@@ -60,7 +60,7 @@ func refuseRebasing(w *store.Workspace) error {
 func outlook(ctx context.Context, w *store.Workspace, r *review.Review, steps []*merge.Step, conflicts []scan.Skip, landings []*landing) (Outlook, error) {
 	o := Outlook{Merged: []string{}, Conflicts: append([]scan.Skip{}, conflicts...), Deliveries: []Delivery{}}
 	for _, s := range steps {
-		if s.Merged() {
+		if s.IsMerged() {
 			o.Merged = append(o.Merged, s.Path)
 		}
 	}
@@ -92,13 +92,13 @@ func doubtBranches(ctx context.Context, w *store.Workspace, r *review.Review) (d
 	}
 	for _, repo := range w.Repos() {
 		hasCommits := slices.ContainsFunc(r.Histories, func(h *history.History) bool { return h.At == repo.At })
-		hasFiles := !w.Traits.InPlace && changes.HoldsAny(repo, r.Files)
-		if repo.GitDir != "" && (hasCommits || hasFiles) && !history.Continues(ctx, repo) {
-			head := repo.ValueOf(ctx, "HEAD")
+		hasFiles := !w.Traits.InPlace && changes.AnyInRepo(repo, r.Files)
+		if repo.GitDir != "" && (hasCommits || hasFiles) && !history.ContinuesBase(ctx, repo) {
+			head := repo.CommitAt(ctx, "HEAD")
 			if branch, err := repo.Git(ctx, "symbolic-ref", "--quiet", "HEAD"); err == nil {
-				head = git.Symbolic + branch
+				head = git.SymbolicPrefix + branch
 			}
-			doubts = append(doubts, repo.About(history.Discontinuity(repo, head)))
+			doubts = append(doubts, repo.MessagePrefix(history.DescribeDiscontinuity(repo, head)))
 		}
 	}
 	return doubts
@@ -109,12 +109,12 @@ func doubtConflicts(w *store.Workspace, r *review.Review) (doubts []string) {
 	var marked, unresolved []string
 	for _, c := range r.Files {
 		if left, ok := w.Unresolved[c.Path]; ok {
-			if same, _, _ := content.Holds(w.Own(), c.Path, left, content.NoInfo); same {
+			if same, _, _ := content.Matches(w.OwnView(), c.Path, left, content.NoInfo); same {
 				unresolved = append(unresolved, c.Path)
 			}
 		}
-		if room, _ := w.Own().ReadFile(c.Path, content.MaxBase); countMarkers(room) > 0 { // a deletion or a link has none
-			if project, _ := w.Host.ReadFile(c.Path, content.MaxBase); countMarkers(room) > countMarkers(project) {
+		if room, _ := w.OwnView().ReadFile(c.Path, content.MaxBaseSize); countMarkers(room) > 0 { // a deletion or a link has none
+			if project, _ := w.Host.ReadFile(c.Path, content.MaxBaseSize); countMarkers(room) > countMarkers(project) {
 				marked = append(marked, c.Path)
 			}
 		}

@@ -30,7 +30,7 @@ type UndoReport struct {
 
 func (r *UndoReport) Add(steps []*merge.Step, conflicts []scan.Skip) {
 	r.Files, r.Kept, r.Branches, r.Remarks = []string{}, conflicts, []string{}, []string{}
-	for _, s := range store.Busy(steps) {
+	for _, s := range store.WithoutIdle(steps) {
 		r.Files = append(r.Files, s.Path)
 	}
 	slices.Sort(r.Files)
@@ -43,7 +43,7 @@ type RunUndoer interface {
 }
 
 // HalfUndone reports whether a direct room's undo was cut short. What then looks like its changes is that apply's.
-func HalfUndone(applies []store.AppliedRecord) bool {
+func HalfUndone(applies []store.ApplyRecord) bool {
 	return len(applies) > 0 && applies[len(applies)-1].Undoing
 }
 
@@ -68,16 +68,16 @@ func Undo(ctx context.Context, w *store.Workspace) (report UndoReport, err error
 	if len(applies) == 0 && !own {
 		return report, store.Findingf("%s has no apply to undo; %s shows what it has not applied", w.Config.Name, w.Command("diff"))
 	}
-	turn, err := TakeTurn(w)
+	turn, err := LockProject(w)
 	if err != nil {
 		return report, err
 	}
-	defer func() { err = store.Retry(w, "undo", errors.Join(err, turn.End(ctx))) }()
+	defer func() { err = store.WithRetryAdvice(w, "undo", errors.Join(err, turn.Finish(ctx))) }()
 	if !own {
 		if err := turn.takeBack(ctx, applies, &report); err != nil {
 			return report, err
 		}
-		if err := w.Write(); err != nil {
+		if err := w.Checkpoint(); err != nil {
 			return report, err
 		}
 	}
@@ -87,17 +87,17 @@ func Undo(ctx context.Context, w *store.Workspace) (report UndoReport, err error
 	if err == nil && !own { // last, so that until then another undo goes on with this one
 		err = store.WriteGob(w, store.AppliesFile, applies[:len(applies)-1])
 	}
-	return report, errors.Join(err, w.Save())
+	return report, errors.Join(err, w.SaveAndPrune())
 }
 
 // takeBack takes back the last of the applies.
-func (w *Writer) takeBack(ctx context.Context, applies []store.AppliedRecord, report *UndoReport) error {
+func (w *Writer) takeBack(ctx context.Context, applies []store.ApplyRecord, report *UndoReport) error {
 	a := &applies[len(applies)-1]
 	var steps []*merge.Step
-	for _, s := range store.Busy(a.Steps) {
+	for _, s := range store.WithoutIdle(a.Steps) {
 		steps = append(steps, &merge.Step{Effect: store.Effect{Path: s.Path, NewPerm: s.Perm}, From: s.After, To: s.Before})
 	}
-	conflicts, err := PlanRestoring(ctx, w.Workspace, steps)
+	conflicts, err := PlanRestore(ctx, w.Workspace, steps)
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func (w *Writer) takeBack(ctx context.Context, applies []store.AppliedRecord, re
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return err
 	}
-	if err := w.StageAll(ctx, store.Busy(steps)); err != nil {
+	if err := w.StageAll(ctx, store.WithoutIdle(steps)); err != nil {
 		return err
 	}
 	a.Undoing = w.Traits.InPlace
@@ -119,7 +119,7 @@ func (w *Writer) takeBack(ctx context.Context, applies []store.AppliedRecord, re
 	for _, c := range conflicts {
 		kept[c.Path] = true
 	}
-	if err := unsettle(ctx, w.Workspace, slices.DeleteFunc(slices.Clone(a.Steps), func(s *store.Effect) bool { return kept[s.Path] }), report); err != nil {
+	if err := revertBase(ctx, w.Workspace, slices.DeleteFunc(slices.Clone(a.Steps), func(s *store.Effect) bool { return kept[s.Path] }), report); err != nil {
 		return err
 	}
 	for _, m := range backs {
@@ -128,62 +128,62 @@ func (w *Writer) takeBack(ctx context.Context, applies []store.AppliedRecord, re
 	if a.From != "" && w.Git.Fingerprint == a.From { // no start has moved the room from there
 		w.From = a.From
 	}
-	if err := errors.Join(w.Write(), snapshot.LogShifts(w.Workspace, merge.EffectsOf(steps))); err != nil {
+	if err := errors.Join(w.Checkpoint(), snapshot.AppendApplyLog(w.Workspace, merge.EffectsOf(steps))); err != nil {
 		return err
 	}
-	if err := w.CarryOutRestoring(store.Busy(steps), a.Folders, func(dir string) bool { return a.Made[dir] }); err != nil {
+	if err := w.Restore(store.WithoutIdle(steps), a.Folders, func(dir string) bool { return a.Made[dir] }); err != nil {
 		return err
 	}
 	for _, dir := range slices.Backward(xmaps.SortedKeys(a.Made)) {
 		_ = w.Host.RemoveDir(dir) // stays if the user has files in it
 	}
 	for _, m := range backs {
-		if err := w.Move(ctx, m.Move, "room undo"); err != nil {
+		if err := w.MoveRef(ctx, m.RefMove, "room undo"); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// PlanRestoring is plan for steps that bring back an earlier content, which may not have been stored.
-func PlanRestoring(ctx context.Context, w *store.Workspace, steps []*merge.Step) ([]scan.Skip, error) {
+// PlanRestore is plan for steps that bring back an earlier content, which may not have been stored.
+func PlanRestore(ctx context.Context, w *store.Workspace, steps []*merge.Step) ([]scan.Skip, error) {
 	var contents []content.Digest
 	for _, s := range steps {
 		contents = append(contents, s.To)
 	}
-	if err := w.Fetch(ctx, contents...); err != nil {
+	if err := w.Contents().Fetch(ctx, contents...); err != nil {
 		return nil, err
 	}
-	conflicts, err := merge.Plan(ctx, w, steps)
+	conflicts, err := merge.PlanSteps(ctx, w, steps)
 	for i := range conflicts {
 		conflicts[i].Reason = "you have changed it since"
 	}
-	for _, s := range store.Busy(steps) {
-		if s.After.Kind.IsFile() && !w.Has(s.After) {
+	for _, s := range store.WithoutIdle(steps) {
+		if s.After.Kind.IsFile() && !w.Contents().Has(s.After) {
 			s.After, conflicts = s.Before, append(conflicts, scan.Skip{Path: s.Path, Reason: "its earlier content was not recorded"})
 		}
 	}
 	return conflicts, err
 }
 
-// CarryOutRestoring is carryOutAll that also brings folders back: after the deletions, which make way for
+// Restore is carryOutAll that also brings folders back: after the deletions, which make way for
 // them, and before the files, which would give them the usual permissions.
-func (w *Writer) CarryOutRestoring(steps []*merge.Step, folders map[string]fs.FileMode, unwanted func(dir string) bool) error {
+func (w *Writer) Restore(steps []*merge.Step, folders map[string]fs.FileMode, unwanted func(dir string) bool) error {
 	deletions := slices.DeleteFunc(slices.Clone(steps), func(s *merge.Step) bool { return s.After.Kind != content.Absent })
-	if err := w.carryOutAll(deletions, unwanted); err != nil {
+	if err := w.writeAll(deletions, unwanted); err != nil {
 		return err
 	}
 	for _, dir := range xmaps.SortedKeys(folders) {
 		_ = w.Host.Mkdir(dir, folders[dir].Perm()) // unless a file of the user's is there now
 	}
-	return w.carryOutAll(steps[len(deletions):], unwanted)
+	return w.writeAll(steps[len(deletions):], unwanted)
 }
 
-// unsettle gives the room back what an apply took: its versions become changes again. Where a start
+// revertBase gives the room back what an apply took: its versions become changes again. Where a start
 // has since replaced one with the project's, it is put back. It comes before the project is touched,
 // so that an undo that is cut short leaves the work in both places, and never in neither.
-func unsettle(ctx context.Context, w *store.Workspace, steps []*store.Effect, report *UndoReport) error {
-	if err := merge.Unlist(w, steps); err != nil {
+func revertBase(ctx context.Context, w *store.Workspace, steps []*store.Effect, report *UndoReport) error {
+	if err := merge.ExpandListed(w, steps); err != nil {
 		return err
 	}
 	// Of the two steps for a file that the user has moved, the room has one: a start moves the room's file too.
@@ -200,7 +200,7 @@ func unsettle(ctx context.Context, w *store.Workspace, steps []*store.Effect, re
 		if elsewhere[s.Path] {
 			continue
 		}
-		r, ok, err := merge.PlanUnsettle(ctx, w, s)
+		r, ok, err := merge.PlanRevertBase(ctx, w, s)
 		if err != nil {
 			return err
 		} else if r.Write && w.Config.Running {
@@ -211,7 +211,7 @@ func unsettle(ctx context.Context, w *store.Workspace, steps []*store.Effect, re
 			continue
 		}
 		kept := fmt.Sprintf("%s/%s/%s", store.ReplacedDir, time.Now().UTC().Format(replacedLayout), s.Path)
-		if err := errors.Join(w.State.MkdirAll(relpath.Parent(kept)), w.State.RemoveAll(kept), w.Unstore(s.New.Base, s.New.Base.Kind.Mode(), w.State, kept)); err != nil {
+		if err := errors.Join(w.State.MkdirAll(relpath.Parent(kept)), w.State.RemoveAll(kept), w.Contents().ExtractAndFlush(s.New.Base, s.New.Base.Kind.Mode(), w.State, kept)); err != nil {
 			return err
 		}
 		report.Remarks = append(report.Remarks, "the room has changed "+s.Path+" again, so its applied version is in "+w.Path(kept))

@@ -31,7 +31,7 @@ func newlyFiltered(ctx context.Context, w *store.Workspace, h *history.History, 
 	for _, c := range changes {
 		if path, inside := strings.CutPrefix(c.Path, h.At); inside && isAttributes(path) {
 			data, _ := w.View().ReadFile(c.Path, relpath.MaxIgnoreFile) // it may be gone
-			id, err := store.Objects(h.Bare, h.Repo).Store("blob", data)
+			id, err := store.RebaseRepo(h.Bare, h.Repo).Store("blob", data)
 			if edits[path] = fmt.Sprintf("%o %s", content.Plain, id); err != nil {
 				return nil, err
 			}
@@ -43,7 +43,7 @@ func newlyFiltered(ctx context.Context, w *store.Workspace, h *history.History, 
 	rooms, err := h.FiltersIn(ctx, h.RoomTip, edits, paths)
 	projects, projectsErr := history.FiltersToStore(ctx, w, h, paths)
 	maps.DeleteFunc(rooms, func(path, filter string) bool { return filter == projects[path] })
-	return relpath.Prefixed(h.At, xmaps.SortedKeys(rooms)), errors.Join(err, projectsErr)
+	return relpath.WithPrefix(h.At, xmaps.SortedKeys(rooms)), errors.Join(err, projectsErr)
 }
 
 // RefuseUnfiltered keeps a new file from being stored bare that the room means to be filtered. It may be a secret.

@@ -23,18 +23,18 @@ import (
 type Writer struct {
 	*store.Workspace
 	lock *os.File // on the project
-	Litter
+	IntentRecord
 	done map[string]bool // the paths of the steps that it has carried out
 }
 
-// TakeTurn waits until no other room is changing the project.
-func TakeTurn(w *store.Workspace) (*Writer, error) {
+// LockProject waits until no other room is changing the project.
+func LockProject(w *store.Workspace) (*Writer, error) {
 	lock, err := w.Host.Lock()
 	return &Writer{Workspace: w, lock: lock}, err
 }
 
-// End clears up, whether or not all went well.
-func (w *Writer) End(ctx context.Context) error {
+// Finish clears up, whether or not all went well.
+func (w *Writer) Finish(ctx context.Context) error {
 	defer w.lock.Close()
 	if err := w.clear(context.WithoutCancel(ctx)); err != nil {
 		return err
@@ -52,7 +52,7 @@ func (w *Writer) StageAll(ctx context.Context, steps []*merge.Step) error {
 			w.Staged = append(w.Staged, s.Staged)
 		}
 	}
-	if err := errors.Join(w.Fetch(ctx, contents...), w.noteLitter()); err != nil {
+	if err := errors.Join(w.Contents().Fetch(ctx, contents...), w.recordIntent()); err != nil {
 		return err
 	}
 	if err := store.WithProgress(ctx, w.Workspace, "writing", steps, w.stage); err != nil {
@@ -70,7 +70,7 @@ func (w *Writer) stage(s *merge.Step) error {
 	if s.After.Kind == content.Absent {
 		return nil
 	}
-	src, err := w.OpenStored(s.After)
+	src, err := w.Contents().Open(s.After)
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (w *Writer) stage(s *merge.Step) error {
 		return errors.Join(err, f.Sync())
 	})
 	if err == nil && got.Hash != s.After.Hash {
-		return w.Damaged(store.Stored(s.After))
+		return w.DamagedError(store.ContentPath(s.After))
 	}
 	if exists && (int(s.Found.UID) != os.Geteuid() || int(s.Found.GID) != os.Getegid()) {
 		_ = w.Host.Chown(s.Staged, s.Found.UID, s.Found.GID) // as far as this user may
@@ -107,14 +107,14 @@ func recheck(w *store.Workspace, s *merge.Step) error {
 		return nil
 	}
 	// Stat also differs after an earlier step has replaced another hard link to the file.
-	if same, _, _ := content.Holds(w.Host, s.Path, s.Before, content.NoInfo); same && now.Inode == s.Found.Inode && now.Mode == s.Found.Mode {
+	if same, _, _ := content.Matches(w.Host, s.Path, s.Before, content.NoInfo); same && now.Inode == s.Found.Inode && now.Mode == s.Found.Mode {
 		return nil
 	}
 	return fmt.Errorf("%s changed in the project just now", s.Path)
 }
 
-// carryOutAll puts staged steps in place. After a deletion it removes the folders that are left empty, where unwanted says so.
-func (w *Writer) carryOutAll(steps []*merge.Step, unwanted func(dir string) bool) error {
+// writeAll puts staged steps in place. After a deletion it removes the folders that are left empty, where unwanted says so.
+func (w *Writer) writeAll(steps []*merge.Step, unwanted func(dir string) bool) error {
 	if err := flushForUndo(w.Workspace, merge.EffectsOf(steps)); err != nil {
 		return err
 	}
@@ -123,17 +123,17 @@ func (w *Writer) carryOutAll(steps []*merge.Step, unwanted func(dir string) bool
 		relpath.AddParents(folders, s.Path)
 	}
 	// The project's disk must have the new names before the manifest says that it has.
-	return errors.Join(w.carryOutEach(steps, unwanted), w.Host.Flush(xmaps.SortedKeys(folders)...))
+	return errors.Join(w.writeEach(steps, unwanted), w.Host.Flush(xmaps.SortedKeys(folders)...))
 }
 
-func (w *Writer) carryOutEach(steps []*merge.Step, unwanted func(dir string) bool) error {
+func (w *Writer) writeEach(steps []*merge.Step, unwanted func(dir string) bool) error {
 	cleared := map[string]bool{"": true}
 	for i, s := range steps {
 		if !cleared[s.Vacated] {
 			cleared[s.Vacated] = true
 			_ = scan.RemoveEmpty(w.Host, s.Vacated) // if it is a folder, and the deletions have left it
 		}
-		if err := carryOut(w.Workspace, s); err != nil {
+		if err := writeStep(w.Workspace, s); err != nil {
 			return fmt.Errorf("stopped after %d of %d files: %w", i, len(steps), err)
 		}
 		xmaps.Mark(&w.done, s.Path)
@@ -144,7 +144,7 @@ func (w *Writer) carryOutEach(steps []*merge.Step, unwanted func(dir string) boo
 	return nil
 }
 
-func carryOut(w *store.Workspace, s *merge.Step) error {
+func writeStep(w *store.Workspace, s *merge.Step) error {
 	if err := recheck(w, s); err != nil {
 		return err
 	}

@@ -65,15 +65,15 @@ type Set struct {
 // with its deletion.
 func (c Set) Select(paths []string) Set {
 	c.Files = slices.DeleteFunc(slices.Clone(c.Files), func(f Change) bool {
-		return !relpath.Selected(paths, f.Path) && (f.MovedFrom == "" || !relpath.Selected(paths, f.MovedFrom))
+		return !relpath.IsSelected(paths, f.Path) && (f.MovedFrom == "" || !relpath.IsSelected(paths, f.MovedFrom))
 	})
-	c.Agreed = slices.DeleteFunc(slices.Clone(c.Agreed), func(f Change) bool { return !relpath.Selected(paths, f.Path) })
-	c.Skipped = slices.DeleteFunc(slices.Clone(c.Skipped), func(s scan.Skip) bool { return !relpath.Selected(paths, s.Path) })
+	c.Agreed = slices.DeleteFunc(slices.Clone(c.Agreed), func(f Change) bool { return !relpath.IsSelected(paths, f.Path) })
+	c.Skipped = slices.DeleteFunc(slices.Clone(c.Skipped), func(s scan.Skip) bool { return !relpath.IsSelected(paths, s.Path) })
 	return c
 }
 
-// Knows reports whether a path is in the room, the project or the base.
-func Knows(w *store.Workspace, name string) bool {
+// IsKnownPath reports whether a path is in the room, the project or the base.
+func IsKnownPath(w *store.Workspace, name string) bool {
 	_, based := w.Files[name]
 	_, errRoom := w.View().Stat(name)
 	_, errHost := w.Host.Stat(name)
@@ -117,10 +117,10 @@ func CaptureBases(ctx context.Context, w *store.Workspace) (found bool, err erro
 			return false, err
 		}
 	}
-	if !w.Learned {
+	if !w.ManifestChanged {
 		return false, nil
 	}
-	return true, w.Write()
+	return true, w.Checkpoint()
 }
 
 // List compares the room with its base. The room may be running.
@@ -138,11 +138,11 @@ func List(ctx context.Context, w *store.Workspace) (Set, error) {
 	}
 	for _, r := range w.Repos() {
 		head, refs, _ := history.RoomRefs(ctx, w, r) // a broken .git has no commits to give
-		c.Committed = c.Committed || r.IsNew(git.Resolve(head, refs))
+		c.Committed = c.Committed || r.IsNew(git.ResolveHead(head, refs))
 	}
 	c.WorkTrees = workTrees(ctx, w)
-	if w.Learned {
-		_ = w.Write() // or it is learned again; a full disk must not stop a review
+	if w.ManifestChanged {
+		_ = w.Checkpoint() // or it is learned again; a full disk must not stop a review
 	}
 	return c, nil
 }
@@ -155,7 +155,7 @@ func Compare(ctx context.Context, w *store.Workspace) (Set, error) {
 			return e.Room == it.Info && e.Watched()
 		}
 	}
-	l, err := scanChanged(ctx, w, w.Own(), untouched)
+	l, err := scanChanged(ctx, w, w.OwnView(), untouched)
 	if err != nil {
 		return Set{}, err
 	}
@@ -173,9 +173,9 @@ func Compare(ctx context.Context, w *store.Workspace) (Set, error) {
 			return Compare(ctx, w)
 		}
 	}
-	for _, bulk := range deps.Bulks(w) {
+	for _, bulk := range deps.FolderNames(w) {
 		if l.Entered[bulk] {
-			if err := deps.Expand(ctx, w, bulk); err != nil {
+			if err := deps.ExpandListing(ctx, w, bulk); err != nil {
 				return Set{}, err
 			}
 		}
@@ -191,7 +191,7 @@ func Compare(ctx context.Context, w *store.Workspace) (Set, error) {
 	for _, name := range unchanged { // so that they are not read again
 		if e, info := w.Files[name], l.Items[name].Info; info.Settled() {
 			e.Room = info
-			w.Files[name], w.Learned = e, true
+			w.Files[name], w.ManifestChanged = e, true
 		}
 	}
 	if w.Traits.InPlace {
@@ -210,7 +210,7 @@ func judge(ctx context.Context, w *store.Workspace, suspects []Change, c *Set) (
 	err = parallel.Each(ctx, suspects, func(change Change) error {
 		fromBase, fromProject, err := differs(w, change, spelled)
 		if w.Traits.InPlace && fromBase {
-			undone, _, _ := content.Holds(w.Host, change.Path, w.Files[change.Path].File(), content.NoInfo)
+			undone, _, _ := content.Matches(w.Host, change.Path, w.Files[change.Path].File(), content.NoInfo)
 			fromProject = !undone
 		}
 		mu.Lock()
@@ -220,7 +220,7 @@ func judge(ctx context.Context, w *store.Workspace, suspects []Change, c *Set) (
 			c.Skipped = append(c.Skipped, scan.SkipFor(change.Path, err))
 		case fromBase && fromProject:
 			if e := w.Files[change.Path]; e.Ignored { // no sync has stored its base, which the project may still have
-				_ = w.KeepBase(w.Host, change.Path, e.Base)
+				_ = w.Contents().AddBase(w.Host, change.Path, e.Base)
 			}
 			c.Files = append(c.Files, change)
 		case fromBase:
@@ -242,7 +242,7 @@ func suspect(w *store.Workspace, name string, it scan.Item, c *Set) (Change, boo
 	case k == content.Folder:
 	case k == content.Special:
 		c.Skipped = append(c.Skipped, scan.Skip{Path: name, Reason: ReasonSpecial})
-	case k == content.Link && git.IsGitName(path.Base(name), ".gitmodules", "gitmod~1"):
+	case k == content.Link && git.IsDotGit(path.Base(name), ".gitmodules", "gitmod~1"):
 		c.Skipped = append(c.Skipped, scan.Skip{Path: name, Reason: reasonReserved})
 	case w.Withholds(name):
 		c.Skipped = append(c.Skipped, scan.Skip{Path: name, Reason: ReasonHidden})
@@ -261,7 +261,7 @@ func suspects(w *store.Workspace, l *RoomScan, c *Set) []Change {
 		switch e := w.Files[name]; {
 		case it.Info == e.Room || l.Entered[name]:
 		case l.Unwatched(name):
-			if same, _, _ := content.Holds(w.Own(), name, e.Base, e.Room); !same {
+			if same, _, _ := content.Matches(w.OwnView(), name, e.Base, e.Room); !same {
 				c.Ignored++
 			}
 		default:
@@ -303,21 +303,21 @@ func differs(w *store.Workspace, c Change, spelled *scan.Spellings) (fromBase, f
 		return true, !safefs.Absent(err) && !onHost.Mode.IsDir(), nil
 	}
 	e := w.Files[c.Path]
-	same, inRoom, err := content.Holds(w.Own(), c.Path, e.Base, e.Room)
+	same, inRoom, err := content.Matches(w.OwnView(), c.Path, e.Base, e.Room)
 	switch {
 	case err != nil || same:
 		return false, false, err
-	case inRoom.Size > content.MaxChange:
+	case inRoom.Size > content.MaxChangeSize:
 		return false, false, content.ErrTooLarge
 	case onHost == content.NoInfo || onHost == e.Host || onHost.Size != inRoom.Size:
-		s, err := content.Open(w.Own(), c.Path)
+		s, err := content.Open(w.OwnView(), c.Path)
 		if err != nil {
 			return false, false, err
 		}
 		return true, true, s.Close()
 	}
-	now, _, err := content.Read(w.Own(), c.Path)
-	same, _, _ = content.Holds(w.Host, c.Path, now, content.NoInfo)
+	now, _, err := content.Read(w.OwnView(), c.Path)
+	same, _, _ = content.Matches(w.Host, c.Path, now, content.NoInfo)
 	return true, !same, err
 }
 
@@ -328,15 +328,15 @@ func checkAssumed(w *store.Workspace, name string) {
 	if !e.Assumed {
 		return
 	}
-	if base, info, err := content.Read(w.Host, name); err == nil && info == e.Host && base != e.Base && w.KeepBase(w.Host, name, base) == nil {
+	if base, info, err := content.Read(w.Host, name); err == nil && info == e.Host && base != e.Base && w.Contents().AddBase(w.Host, name, base) == nil {
 		e.Base, e.InGit = base, false
 	}
 	e.Assumed = false
-	w.Files[name], w.Learned = e, true
+	w.Files[name], w.ManifestChanged = e, true
 }
 
-// HoldsAny reports whether any of the changes is in the repository's folder.
-func HoldsAny(r store.Repo, changes []Change) bool {
+// AnyInRepo reports whether any of the changes is in the repository's folder.
+func AnyInRepo(r store.Repo, changes []Change) bool {
 	return slices.ContainsFunc(changes, func(c Change) bool { return strings.HasPrefix(c.Path, r.At) })
 }
 

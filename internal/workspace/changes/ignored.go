@@ -95,7 +95,7 @@ func ignoredWork(ctx context.Context, w *store.Workspace, l *RoomScan, inCaches 
 		} else if len(files) == 0 {
 			continue
 		}
-		listed, err := ListedAbove(w, top)
+		listed, err := DepListingAbove(w, top)
 		if err != nil {
 			return nil, err
 		}
@@ -140,19 +140,19 @@ func filesBelow(ctx context.Context, w *store.Workspace, l *RoomScan, top string
 	return files, nil
 }
 
-// BulkAt names the bulk that is at or above a path, or gives "".
-func BulkAt(w *store.Workspace, name string) string {
+// DepFolderAt names the bulk that is at or above a path, or gives "".
+func DepFolderAt(w *store.Workspace, name string) string {
 	for ; name != "."; name = relpath.Parent(name) {
-		if w.Files[name].IsBulk() {
+		if w.Files[name].IsDepFolder() {
 			return name
 		}
 	}
 	return ""
 }
 
-// ListedAbove gives the entries of the bulk that a path is in, if it is in one.
-func ListedAbove(w *store.Workspace, name string) (map[string]store.Entry, error) {
-	if bulk := BulkAt(w, name); bulk != "" {
+// DepListingAbove gives the entries of the bulk that a path is in, if it is in one.
+func DepListingAbove(w *store.Workspace, name string) (map[string]store.Entry, error) {
+	if bulk := DepFolderAt(w, name); bulk != "" {
 		return deps.ReadListing(w, bulk)
 	}
 	return nil, nil
@@ -170,7 +170,7 @@ func isWork(w *store.Workspace, f IgnoredFile, base store.Entry, quick bool) boo
 			return false
 		}
 	}
-	if same, _, _ := content.Holds(w.Tree, f.Name, base.Base, base.Room); same {
+	if same, _, _ := content.Matches(w.Tree, f.Name, base.Base, base.Room); same {
 		return false
 	}
 	if info, err := w.Host.Stat(f.Name); err != nil || info.Size != f.Size {
@@ -182,7 +182,7 @@ func isWork(w *store.Workspace, f IgnoredFile, base store.Entry, quick bool) boo
 // sameContent reports whether another folder has at a path what the tree has.
 func sameContent(w *store.Workspace, other *safefs.Dir, name string) bool {
 	ours, _, err := content.Read(w.Tree, name)
-	same, _, _ := content.Holds(other, name, ours, content.NoInfo)
+	same, _, _ := content.Matches(other, name, ours, content.NoInfo)
 	return err == nil && same
 }
 
@@ -213,7 +213,7 @@ func leftOut(work []IgnoredFile) []string {
 // standsForIgnored reports whether to name a path is to ask for the ignored files there. For a folder with files of the
 // project's, the project's own rules must say so. The room could otherwise make any folder's name take more than a diff showed.
 func standsForIgnored(w *store.Workspace, name string) bool {
-	if name == "." || !store.Ignores(w, name) {
+	if name == "." || !store.IgnoredInRoom(w, name) {
 		return false
 	}
 	if w.Traits.InPlace || store.IgnoredBy(w, w.Host, name) {
@@ -234,7 +234,7 @@ func ListAt(ctx context.Context, w *store.Workspace, paths []string) (Set, error
 		return c, err
 	}
 	named := slices.DeleteFunc(slices.Clone(paths), func(name string) bool { return !standsForIgnored(w, name) })
-	isNamed := func(name string) bool { return len(named) > 0 && relpath.Selected(named, name) }
+	isNamed := func(name string) bool { return len(named) > 0 && relpath.IsSelected(named, name) }
 	var inCaches func(string) bool
 	if len(named) > 0 {
 		inCaches = isNamed
@@ -254,7 +254,7 @@ func ListAt(ctx context.Context, w *store.Workspace, paths []string) (Set, error
 		case listed[f.Name]:
 		case isNamed(f.Name):
 			taken = append(taken, f.Name)
-		case relpath.Selected(paths, f.Name) && (!relpath.Covered(w.Hidden, f.Name) || relpath.Covered(w.LeftOut, f.Name)):
+		case relpath.IsSelected(paths, f.Name) && (!relpath.IsCovered(w.Hidden, f.Name) || relpath.IsCovered(w.LeftOut, f.Name)):
 			rest = append(rest, f)
 		}
 	}
@@ -270,24 +270,24 @@ func ListAt(ctx context.Context, w *store.Workspace, paths []string) (Set, error
 	return c, err
 }
 
-// An IgnoredBaser finds the bases of ignored files, which the manifest lacks until a review needs them. Every Mode is one.
-type IgnoredBaser interface {
-	// BaseIgnored brings into the manifest what is known of some ignored files. It returns those that can be compared
+// An IgnoredBaseFinder finds the bases of ignored files, which the manifest lacks until a review needs them. Every Mode is one.
+type IgnoredBaseFinder interface {
+	// FindIgnoredBases brings into the manifest what is known of some ignored files. It returns those that can be compared
 	// with a base, and notes in c why the others cannot.
-	BaseIgnored(ctx context.Context, c *Set, names []string) ([]string, error)
-	// BaseIgnoredBelow brings into the manifest the ignored files at or below top that the room may have deleted.
-	BaseIgnoredBelow(ctx context.Context, top string) error
+	FindIgnoredBases(ctx context.Context, c *Set, names []string) ([]string, error)
+	// FindIgnoredBasesBelow brings into the manifest the ignored files at or below top that the room may have deleted.
+	FindIgnoredBasesBelow(ctx context.Context, top string) error
 }
 
 // ignoredDeletions lists the ignored files at or below some paths that the room was given and no longer has.
 func ignoredDeletions(ctx context.Context, w *store.Workspace, named []string) ([]string, error) {
 	given := map[string]bool{}
 	for _, top := range named {
-		if err := w.Mode.(IgnoredBaser).BaseIgnoredBelow(ctx, top); err != nil {
+		if err := w.Mode.(IgnoredBaseFinder).FindIgnoredBasesBelow(ctx, top); err != nil {
 			return nil, err
 		}
 		for name, e := range w.Files {
-			if e.Ignored && e.Base.Kind.IsFile() && hostpath.Within(name, top) && !relpath.Covered(w.Hidden, name) {
+			if e.Ignored && e.Base.Kind.IsFile() && hostpath.Within(name, top) && !relpath.IsCovered(w.Hidden, name) {
 				given[name] = true
 			}
 		}
@@ -303,7 +303,7 @@ func takeIgnored(ctx context.Context, w *store.Workspace, c *Set, names []string
 	if len(names) == 0 {
 		return nil
 	}
-	names, err := w.Mode.(IgnoredBaser).BaseIgnored(ctx, c, names)
+	names, err := w.Mode.(IgnoredBaseFinder).FindIgnoredBases(ctx, c, names)
 	if err != nil {
 		return err
 	}
@@ -324,7 +324,7 @@ func takeIgnored(ctx context.Context, w *store.Workspace, c *Set, names []string
 func TakeFromListings(w *store.Workspace, names []string, take func(name string, listed store.Entry)) error {
 	inBulk := map[string][]string{}
 	for _, name := range names {
-		if bulk := BulkAt(w, relpath.Parent(name)); bulk != "" {
+		if bulk := DepFolderAt(w, relpath.Parent(name)); bulk != "" {
 			inBulk[bulk] = append(inBulk[bulk], name)
 		}
 	}

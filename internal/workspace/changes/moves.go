@@ -108,13 +108,13 @@ func findMoves(ctx context.Context, w *store.Workspace, c *Set) (map[string]stri
 	var bases []content.Digest
 	names := map[string]bool{}
 	for _, f := range c.Files {
-		switch info, _ := w.Own().Stat(f.Path); f.Status {
+		switch info, _ := w.OwnView().Stat(f.Path); f.Status {
 		case Deleted:
 			deleted = append(deleted, deletedEnd(w, f.Path))
 			bases = append(bases, w.Files[f.Path].Base)
 			names[path.Base(f.Path)] = true
 		case Added:
-			added = append(added, newEnd(w.Own(), IgnoredFile{Name: f.Path, Info: info}))
+			added = append(added, newEnd(w.OwnView(), IgnoredFile{Name: f.Path, Info: info}))
 		}
 	}
 	if len(deleted) == 0 {
@@ -128,7 +128,7 @@ func findMoves(ctx context.Context, w *store.Workspace, c *Set) (map[string]stri
 	// A deletion in place has taken the file from the project too, so its base must come from the store.
 	if w.Traits.InPlace {
 		room = w.Host
-		if err := w.Fetch(ctx, bases...); err != nil {
+		if err := w.Contents().Fetch(ctx, bases...); err != nil {
 			return nil, err
 		}
 	}
@@ -207,8 +207,8 @@ func deletedEnd(w *store.Workspace, name string) *end {
 		name: name, Info: info,
 		content: func() content.Digest { return e.Base },
 		lines: sync.OnceValue(func() lineSet {
-			if w.Has(e.Base) {
-				return readLines(w.State, store.Stored(e.Base))
+			if w.Contents().Has(e.Base) {
+				return readLines(w.State, store.ContentPath(e.Base))
 			}
 			return readLines(w.Host, name)
 		}),

@@ -67,7 +67,7 @@ type Digest struct {
 
 type Hash = [sha1.Size]byte
 
-func (c Digest) Id() string { return hex.EncodeToString(c.Hash[:]) }
+func (c Digest) ID() string { return hex.EncodeToString(c.Hash[:]) }
 
 // File gives c if it is a file or link, and otherwise nothing.
 func (c Digest) File() Digest {
@@ -173,11 +173,11 @@ type Copied struct {
 
 // Copy copies a file or link with its mode and time, which build tools go by.
 func Copy(from *safefs.Dir, name string, to *safefs.Dir, newName string) (Copied, error) {
-	return CopyKnowing(from, name, to, newName, func(safefs.Entry) ([]byte, error) { return nil, nil })
+	return CopyWithKnownHash(from, name, to, newName, func(safefs.Entry) ([]byte, error) { return nil, nil })
 }
 
-// CopyKnowing first shows a regular file to known, which may refuse it, or give its hash so that it need not be read.
-func CopyKnowing(from *safefs.Dir, name string, to *safefs.Dir, newName string, known func(safefs.Entry) ([]byte, error)) (c Copied, err error) {
+// CopyWithKnownHash first shows a regular file to known, which may refuse it, or give its hash so that it need not be read.
+func CopyWithKnownHash(from *safefs.Dir, name string, to *safefs.Dir, newName string, known func(safefs.Entry) ([]byte, error)) (c Copied, err error) {
 	var id []byte
 	var sum stdhash.Hash
 	c.Original, c.Made, err = from.Copy(name, to, newName, func(e safefs.Entry) (_ io.Writer, err error) {
@@ -250,9 +250,9 @@ func Read(dir safefs.Reader, name string) (Digest, safefs.Info, error) {
 	return c, s.Info, err
 }
 
-// Holds reports whether a path has the wanted content, reading it only if it must. Known is how the
+// Matches reports whether a path has the wanted content, reading it only if it must. Known is how the
 // path looked when it last had.
-func Holds(dir safefs.Reader, name string, want Digest, known safefs.Info) (bool, safefs.Info, error) {
+func Matches(dir safefs.Reader, name string, want Digest, known safefs.Info) (bool, safefs.Info, error) {
 	info, err := dir.Stat(name)
 	switch {
 	case safefs.Absent(err):
@@ -266,18 +266,18 @@ func Holds(dir safefs.Reader, name string, want Digest, known safefs.Info) (bool
 	return err == nil && got == want, info, err
 }
 
-// Settled gives info if a later write would be sure to change it, and otherwise only its mode and time, which match no file.
-func Settled(info safefs.Info) safefs.Info {
+// SettledInfo gives info if a later write would be sure to change it, and otherwise only its mode and time, which match no file.
+func SettledInfo(info safefs.Info) safefs.Info {
 	if !info.Settled() {
 		return safefs.Info{Mode: info.Mode, Mtime: info.Mtime}
 	}
 	return info
 }
 
-// OpenChange opens a file that was within maxChange a moment ago. A running room may have grown it since.
-func OpenChange(dir safefs.Reader, name string) (Source, error) {
+// OpenLimited opens a file that was within maxChange a moment ago. A running room may have grown it since.
+func OpenLimited(dir safefs.Reader, name string) (Source, error) {
 	s, err := Open(dir, name)
-	if err == nil && s.Size > MaxChange {
+	if err == nil && s.Size > MaxChangeSize {
 		s.Close()
 		return s, ErrUnstable
 	}
@@ -295,12 +295,12 @@ func Exists(path string) bool {
 	return err == nil
 }
 
-// HexID is the content as an update names it.
-func (c Digest) HexID() string {
+// UpdateID is the content as an update names it.
+func (c Digest) UpdateID() string {
 	if !c.Kind.IsFile() {
 		return update.Absent
 	}
-	return c.Id()
+	return c.ID()
 }
 
 // KeepPermissions gives the project's permissions, executable or not as the new kind is.

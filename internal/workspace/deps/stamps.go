@@ -67,8 +67,8 @@ func NewStampList(items map[string]scan.Item, watched func(name string, it scan.
 
 var errStampDiffers = errors.New("it has changed")
 
-// HoldsIn reports whether every path still has its stamp.
-func (l StampList) HoldsIn(ctx context.Context, root *safefs.Dir) bool {
+// MatchesIn reports whether every path still has its stamp.
+func (l StampList) MatchesIn(ctx context.Context, root *safefs.Dir) bool {
 	type stamp struct {
 		name string
 		sum  uint64
@@ -93,26 +93,26 @@ func (l StampList) HoldsIn(ctx context.Context, root *safefs.Dir) bool {
 	return parallel.Each(ctx, slices.Collect(slices.Chunk(all, batch)), check) == nil
 }
 
-func FileStamps(ctx context.Context, w *store.Workspace, b Bulk) (StampList, error) {
-	lent, err := LentItems(ctx, w, b.Name)
+func FileStamps(ctx context.Context, w *store.Workspace, b Folder) (StampList, error) {
+	lent, err := LinkedItems(ctx, w, b.Name)
 	return NewStampList(b.Items, func(name string, it scan.Item) bool {
 		return !it.Mode.IsDir() && lent[name].Inode != it.Inode && !b.InInnerCache(name)
 	}), err
 }
 
-// OverlookWrites is for a room that has just become a snapshot. What the project has so far written in place in its
+// IgnoreWrites is for a room that has just become a snapshot. What the project has so far written in place in its
 // bulks does not count as a change to them, so the next start leaves the snapshot's files. An install still does.
-func OverlookWrites(ctx context.Context, w *store.Workspace) error {
-	for _, name := range Bulks(w) {
+func IgnoreWrites(ctx context.Context, w *store.Workspace) error {
+	for _, name := range FolderNames(w) {
 		var s Stamps
-		if found, _ := store.ReadGob(w, StampsFile(name), &s); !found || !s.Folders.HoldsIn(ctx, w.Host) {
+		if found, _ := store.ReadGob(w, StampsFile(name), &s); !found || !s.Folders.MatchesIn(ctx, w.Host) {
 			continue
 		}
 		l, err := scan.Scanner{Root: w.Host, Reserved: w.Project.Reserved}.Scan(ctx, name)
 		if err != nil {
 			return err
 		}
-		if s.Files, err = FileStamps(ctx, w, Bulk{Name: name, Listing: l}); err != nil {
+		if s.Files, err = FileStamps(ctx, w, Folder{Name: name, Listing: l}); err != nil {
 			return err
 		}
 		if err := store.WriteGob(w, StampsFile(name), s); err != nil {

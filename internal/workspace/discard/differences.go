@@ -46,7 +46,7 @@ func NewDiffer(w *store.Workspace, paths []string) (*differ, error) {
 		d.gits[r.DotGit()] = true
 		relpath.AddParents(d.folders, r.DotGit())
 	}
-	for _, bulk := range deps.Bulks(w) {
+	for _, bulk := range deps.FolderNames(w) {
 		if slices.ContainsFunc(paths, func(p string) bool { return hostpath.Overlap(p, bulk) }) {
 			entries, err := deps.ReadListing(w, bulk)
 			if err != nil {
@@ -56,7 +56,7 @@ func NewDiffer(w *store.Workspace, paths []string) (*differ, error) {
 		}
 	}
 	// A listing may still have what has been hidden since, which must not be put back.
-	maps.DeleteFunc(d.given, func(name string, _ store.Entry) bool { return relpath.Covered(w.Hidden, name) })
+	maps.DeleteFunc(d.given, func(name string, _ store.Entry) bool { return relpath.IsCovered(w.Hidden, name) })
 	maps.Copy(d.given, w.Files)
 	for name, e := range d.given {
 		if e.Base.Kind == content.Folder {
@@ -72,7 +72,7 @@ func NewDiffer(w *store.Workspace, paths []string) (*differ, error) {
 // Differences lists those at and below the paths, in order.
 func (d *differ) Differences(ctx context.Context, paths []string) ([]Difference, error) {
 	for _, top := range paths {
-		if relpath.Covered(d.gits, top) {
+		if relpath.IsCovered(d.gits, top) {
 			return nil, fmt.Errorf("%s is the room's git; change that with git, in %s", top, d.Command("run"))
 		}
 		if cover := d.coverAbove(top); cover != "" && d.given[top].Base.Kind == content.Absent && !d.folders[top] {
@@ -85,11 +85,11 @@ func (d *differ) Differences(ctx context.Context, paths []string) ([]Difference,
 		}
 	}
 	for name, e := range d.given {
-		if !relpath.Selected(paths, name) || relpath.Covered(d.Hidden, name) || d.found[name].Status == changes.Modified {
+		if !relpath.IsSelected(paths, name) || relpath.IsCovered(d.Hidden, name) || d.found[name].Status == changes.Modified {
 			continue
 		}
-		info, err := d.Own().Stat(name)
-		if e.Base.Kind.IsFile() && (safefs.Absent(err) || info.Mode.IsDir()) || e.IsBulk() && safefs.Absent(err) {
+		info, err := d.OwnView().Stat(name)
+		if e.Base.Kind.IsFile() && (safefs.Absent(err) || info.Mode.IsDir()) || e.IsDepFolder() && safefs.Absent(err) {
 			d.found[name] = Difference{Path: name, Status: changes.Deleted, Size: d.found[name].Size, base: e}
 		}
 	}
@@ -111,7 +111,7 @@ func (d *differ) coverAbove(name string) (cover string) {
 }
 
 func (d *differ) infoBelow(name string) safefs.Info {
-	if d.below == nil || relpath.Covered(d.Hidden, name) {
+	if d.below == nil || relpath.IsCovered(d.Hidden, name) {
 		return content.NoInfo
 	}
 	info, _ := d.below.Stat(name)
@@ -163,6 +163,6 @@ func (d *differ) isAsGiven(name string, base store.Entry) bool {
 	if !base.Base.Kind.IsFile() {
 		return false
 	}
-	same, _, _ := content.Holds(d.Tree, name, base.Base, base.Room)
+	same, _, _ := content.Matches(d.Tree, name, base.Base, base.Room)
 	return same
 }

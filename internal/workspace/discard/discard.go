@@ -51,8 +51,8 @@ type ProjectDiscarder interface {
 	DiscardInProject(ctx context.Context, plan *Plan) error
 }
 
-// A DiscardNoter is a Mode that keeps its own record of the paths in the tree.
-type DiscardNoter interface {
+// A Noter is a Mode that keeps its own record of the paths in the tree.
+type Noter interface {
 	// NoteDiscarded is called when the files at and below the paths have been put back.
 	NoteDiscarded(paths []string)
 }
@@ -73,7 +73,7 @@ func NewPlan(ctx context.Context, w *store.Workspace, paths []string) (*Plan, er
 	}
 	for _, r := range w.Repos() {
 		head, refs, _ := history.RoomRefs(ctx, w, r) // a broken .git has no commits
-		if tip := git.Resolve(cmp.Or(rebasedHead(w, r), head), refs); r.IsNew(tip) && ResetsGit(w, paths) {
+		if tip := git.ResolveHead(cmp.Or(rebasedHead(w, r), head), refs); r.IsNew(tip) && ResetsGit(w, paths) {
 			plan.Dropped = append(plan.Dropped, tip)
 		} else if r.IsNew(tip) {
 			plan.Committed = plan.Committed || mayHaveCommitted(w, paths)
@@ -84,7 +84,7 @@ func NewPlan(ctx context.Context, w *store.Workspace, paths []string) (*Plan, er
 	}
 	// A sparse tree learns the bases of what the room has removed only when it is compared.
 	if w.Traits.Sparse {
-		if _, err := changes.List(ctx, w); err != nil && !store.IsFull(err) {
+		if _, err := changes.List(ctx, w); err != nil && !store.IsDiskFull(err) {
 			return nil, err
 		}
 	}
@@ -99,17 +99,17 @@ func NewPlan(ctx context.Context, w *store.Workspace, paths []string) (*Plan, er
 
 // mayHaveCommitted reports whether the room's git, or the project's, tracks anything at or below the paths.
 func mayHaveCommitted(w *store.Workspace, paths []string) bool {
-	isSelected := func(name string) bool { return relpath.Selected(paths, name) }
+	isSelected := func(name string) bool { return relpath.IsSelected(paths, name) }
 	return len(history.RoomIndexed(w, isSelected)) > 0 || slices.ContainsFunc(xmaps.SortedKeys(w.Git.Tracked), isSelected)
 }
 
-// Do carries a plan out. It deletes before it writes, so that it works on a full disk.
-func Do(ctx context.Context, w *store.Workspace, plan *Plan) error {
+// Run carries a plan out. It deletes before it writes, so that it works on a full disk.
+func Run(ctx context.Context, w *store.Workspace, plan *Plan) error {
 	if len(plan.Paths) == 0 {
 		return nil
 	}
 	if m, ok := w.Mode.(ProjectDiscarder); ok {
-		return store.Retry(w, "discard", m.DiscardInProject(ctx, plan))
+		return store.WithRetryAdvice(w, "discard", m.DiscardInProject(ctx, plan))
 	}
 	var based []Difference
 	for _, d := range plan.Files {
@@ -117,13 +117,13 @@ func Do(ctx context.Context, w *store.Workspace, plan *Plan) error {
 			based = append(based, d)
 		}
 		if err := clearAway(w, d); err != nil {
-			return store.Retry(w, "discard", err)
+			return store.WithRetryAdvice(w, "discard", err)
 		}
 	}
 	err := putBack(ctx, w, plan, based)
-	if store.IsFull(err) {
+	if store.IsDiskFull(err) {
 		for _, d := range based {
-			if same, _, _ := content.Holds(w.Tree, d.Path, d.base.Base, content.NoInfo); !same {
+			if same, _, _ := content.Matches(w.Tree, d.Path, d.base.Base, content.NoInfo); !same {
 				w.Tree.Overwrite(d.Path, nil) // and not removed, which would look like a deletion if this failed again
 			}
 		}
@@ -133,10 +133,10 @@ func Do(ctx context.Context, w *store.Workspace, plan *Plan) error {
 		err = ResetGit(ctx, w)
 	}
 	if err == nil {
-		maps.DeleteFunc(w.Unresolved, func(name string, _ content.Digest) bool { return relpath.Selected(plan.Paths, name) })
-		err = w.Save()
+		maps.DeleteFunc(w.Unresolved, func(name string, _ content.Digest) bool { return relpath.IsSelected(plan.Paths, name) })
+		err = w.SaveAndPrune()
 	}
-	return store.Retry(w, "discard", err)
+	return store.WithRetryAdvice(w, "discard", err)
 }
 
 // clearAway takes out of the tree what the room has put at a path, unless that is a file which its base will replace.
@@ -165,7 +165,7 @@ func makeWritable(w *store.Workspace, folder string) {
 
 // putBack gives paths their bases again. It can be repeated.
 func putBack(ctx context.Context, w *store.Workspace, plan *Plan, based []Difference) error {
-	if err := w.Write(); err != nil { // which ends the journal of a sync that found the disk full
+	if err := w.Checkpoint(); err != nil { // which ends the journal of a sync that found the disk full
 		return err
 	}
 	staging, done, err := w.Scratch()
@@ -176,7 +176,7 @@ func putBack(ctx context.Context, w *store.Workspace, plan *Plan, based []Differ
 	var missing []Difference
 	var bases []content.Digest
 	for _, d := range based {
-		if _, given := w.Given[d.Path]; w.Traits.Sparse && !given && w.ViewLayers().ShowsLower(relpath.Parent(d.Path)) {
+		if _, given := w.Given[d.Path]; w.Traits.Sparse && !given && w.TreeOverProject().ShowsLower(relpath.Parent(d.Path)) {
 			err = forget(w, d.Path) // the project's shows through
 		} else if err = copyBase(w, staging, d, false); errors.Is(err, content.ErrUnstable) {
 			missing, bases, err = append(missing, d), append(bases, d.base.Base), nil
@@ -185,7 +185,7 @@ func putBack(ctx context.Context, w *store.Workspace, plan *Plan, based []Differ
 			return err
 		}
 	}
-	if err := w.Fetch(ctx, bases...); err != nil {
+	if err := w.Contents().Fetch(ctx, bases...); err != nil {
 		return err
 	}
 	for _, d := range missing {
@@ -202,10 +202,10 @@ func putBack(ctx context.Context, w *store.Workspace, plan *Plan, based []Differ
 
 // putBackChanged is for a file that the project has changed since the room was given it.
 func putBackChanged(w *store.Workspace, staging *safefs.Dir, d Difference) error {
-	if w.Has(d.base.Base) {
-		return merge.Place(w, staging, d.Path, d.base.Base, d.base.Perm())
+	if w.Contents().Has(d.base.Base) {
+		return merge.WriteToTree(w, staging, d.Path, d.base.Base, d.base.Perm())
 	}
-	if _, inManifest := w.Files[d.Path]; !inManifest && !relpath.Covered(w.Hidden, d.Path) && !scan.LooksSecret(w.Host, d.Path, false) { // no start looks at it
+	if _, inManifest := w.Files[d.Path]; !inManifest && !relpath.IsCovered(w.Hidden, d.Path) && !scan.LooksSecret(w.Host, d.Path, false) { // no start looks at it
 		if err := copyBase(w, staging, d, true); !errors.Is(err, content.ErrUnstable) {
 			return err
 		}
@@ -216,12 +216,12 @@ func putBackChanged(w *store.Workspace, staging *safefs.Dir, d Difference) error
 // copyBase copies the project's file into the tree, with the time of now so that what was built from the room's
 // is built again. It returns errUnstable if there is none, or unless anyVersion, if that is not the base.
 func copyBase(w *store.Workspace, staging *safefs.Dir, d Difference, anyVersion bool) error {
-	if same, _, _ := content.Holds(w.Host, d.Path, d.base.Base, d.base.Host); !same && !anyVersion {
+	if same, _, _ := content.Matches(w.Host, d.Path, d.base.Base, d.base.Host); !same && !anyVersion {
 		return content.ErrUnstable
 	}
 	temporary := rand.Text()
 	c, err := content.Copy(w.Host, d.Path, staging, temporary)
-	if scan.Passable(err) || err == nil && !anyVersion && c.Digest != d.base.Base {
+	if scan.IsSkippable(err) || err == nil && !anyVersion && c.Digest != d.base.Base {
 		return content.ErrUnstable
 	} else if err != nil {
 		return err
@@ -254,7 +254,7 @@ func makeFolder(w *store.Workspace, name string) error {
 
 // forget takes a file out of the tree and the base, so that the room gets the project's.
 func forget(w *store.Workspace, name string) error {
-	if err := w.Intend(name, store.Entry{}); err != nil {
+	if err := w.Journal().Add(name, store.Entry{}); err != nil {
 		return err
 	}
 	delete(w.Files, name)
@@ -263,16 +263,16 @@ func forget(w *store.Workspace, name string) error {
 
 // putBackFolders brings back the folders that the room has removed. An ignored one of which nothing is left comes at the next start.
 func putBackFolders(w *store.Workspace, plan *Plan) error {
-	if m, ok := w.Mode.(DiscardNoter); ok {
+	if m, ok := w.Mode.(Noter); ok {
 		m.NoteDiscarded(plan.Paths)
 	}
 	for _, name := range xmaps.SortedKeys(plan.differ.given) {
 		e := plan.differ.given[name]
-		if e.Base.Kind != content.Folder || !relpath.Selected(plan.Paths, name) || relpath.Covered(w.Hidden, name) {
+		if e.Base.Kind != content.Folder || !relpath.IsSelected(plan.Paths, name) || relpath.IsCovered(w.Hidden, name) {
 			continue
 		}
 		_, lent := w.Lent[name]
-		if entries, _ := w.Own().List(name, nil); e.IsBulk() && !lent && len(entries) == 0 {
+		if entries, _ := w.OwnView().List(name, nil); e.IsDepFolder() && !lent && len(entries) == 0 {
 			delete(w.Files, name)
 			if err := errors.Join(w.Tree.RemoveAll(name), deps.RemoveListing(w, name)); err != nil {
 				return err
@@ -289,7 +289,7 @@ func putBackFolders(w *store.Workspace, plan *Plan) error {
 // ResetGit puts each repository of the room's back at the project's commit and index, and ends any merge or rebase there.
 func ResetGit(ctx context.Context, w *store.Workspace) error {
 	for _, r := range w.Repos() {
-		git, err := w.Tree.Sub(w.GitOf(r))
+		git, err := w.Tree.Sub(w.GitDirOf(r))
 		if err != nil || r.GitDir == "" {
 			continue // the next start makes a missing one
 		}
@@ -305,8 +305,8 @@ func ResetGit(ctx context.Context, w *store.Workspace) error {
 // rebasedHead gives the HEAD that a repository of the room's had before an unfinished rebase of a branch, or "".
 func rebasedHead(w *store.Workspace, r store.Repo) string {
 	for _, folder := range []string{"/rebase-merge", "/rebase-apply"} {
-		if ref := content.ReadLine(w.Tree, w.GitOf(r)+folder+"/head-name"); strings.HasPrefix(ref, git.Branches) {
-			return git.Symbolic + ref
+		if ref := content.ReadLine(w.Tree, w.GitDirOf(r)+folder+"/head-name"); strings.HasPrefix(ref, git.BranchPrefix) {
+			return git.SymbolicPrefix + ref
 		}
 	}
 	return ""
@@ -324,18 +324,18 @@ func resetRepo(ctx context.Context, w *store.Workspace, r store.Repo, gitDir *sa
 			return err
 		}
 	}
-	if err := Rewind(ctx, w, r); err != nil {
+	if err := RewindGit(ctx, w, r); err != nil {
 		return err
 	}
 	head, refs, unreadable := history.RoomRefs(ctx, w, r)
 	host, err := r.ReadRefs(ctx)
-	if err != nil || unreadable != nil || git.Resolve(head, refs) != host.Tip() { // the next start brings the project's index with its commit
+	if err != nil || unreadable != nil || git.ResolveHead(head, refs) != host.Tip() { // the next start brings the project's index with its commit
 		return err
 	}
-	if err := objects.BorrowObjects(ctx, w, r.Project); err != nil {
+	if err := objects.Borrow(ctx, w, r.Project); err != nil {
 		return err
 	}
-	if err := screen.KeepIndexToCommitted(ctx, w, r, host); err != nil {
+	if err := screen.LimitIndexToCommitted(ctx, w, r, host); err != nil {
 		return err
 	}
 	if err := objects.ShowCheckout(ctx, w, r, host); err != nil {
@@ -344,17 +344,17 @@ func resetRepo(ctx context.Context, w *store.Workspace, r store.Repo, gitDir *sa
 	return replay.CheckOut(w, r, gitDir, head, host.IndexFile)
 }
 
-// Rewind puts a room's git back at the project's commit, if it is at one of its own.
-func Rewind(ctx context.Context, w *store.Workspace, r store.Repo) error {
+// RewindGit puts a room's git back at the project's commit, if it is at one of its own.
+func RewindGit(ctx context.Context, w *store.Workspace, r store.Repo) error {
 	head, refs, err := history.RoomRefs(ctx, w, r)
-	if err != nil || r.GitDir == "" || !r.IsNew(git.Resolve(head, refs)) {
+	if err != nil || r.GitDir == "" || !r.IsNew(git.ResolveHead(head, refs)) {
 		return nil // a broken .git has nothing to take back
 	}
 	host, err := r.ReadRefs(ctx, func(host *git.Repository) error { return r.ReadStaged(ctx, host) })
-	if err = errors.Join(err, objects.BorrowObjects(ctx, w, r.Project)); err != nil {
+	if err = errors.Join(err, objects.Borrow(ctx, w, r.Project)); err != nil {
 		return err
 	}
-	if err := screen.KeepIndexToCommitted(ctx, w, r, host); err != nil {
+	if err := screen.LimitIndexToCommitted(ctx, w, r, host); err != nil {
 		return err
 	}
 	gitDir, err := w.Tree.Sub(r.DotGit())

@@ -73,7 +73,7 @@ func noteExported(w *store.Workspace, e store.ExportRecord, commits ...string) e
 			xmaps.Mark(&w.Git.Offered, commit)
 		}
 	}
-	return errors.Join(addExport(w, e), w.Write(), review.EditNotes(w, func(n *store.Notes) {
+	return errors.Join(addExport(w, e), w.Checkpoint(), review.EditNotes(w, func(n *store.Notes) {
 		n.Exported, n.Export = e.Files, e.Where
 		n.Commit, n.RoomTip = e.Commit, e.MadeFrom[e.Commit]
 		xmaps.Ensure(&n.Taken)
@@ -112,15 +112,15 @@ func topHistory(ctx context.Context, w *store.Workspace, r *review.Review, flag 
 func cleanHistory(ctx context.Context, w *store.Workspace, h *history.History) error {
 	h.Originals = map[string]string{}
 	clean := func(tip string) (string, error) {
-		cleaned, err := cleanCommits(ctx, w, h, tip, h.Shared())
+		cleaned, err := cleanCommits(ctx, w, h, tip, h.SharedCommits())
 		if cleaned != tip {
 			h.Originals[cleaned] = tip
 		}
 		return cleaned, err
 	}
 	var err error
-	for _, name := range h.Stranded(h.RoomHead, h.RoomRefs) {
-		if err == nil && h.Bare.Has(ctx, h.RoomRefs[name]) {
+	for _, name := range h.StrandedRefs(h.RoomHead, h.RoomRefs) {
+		if err == nil && h.Bare.HasObject(ctx, h.RoomRefs[name]) {
 			h.RoomRefs[name], err = clean(h.RoomRefs[name])
 		}
 	}
@@ -135,7 +135,7 @@ func cleanCommits(ctx context.Context, w *store.Workspace, h *history.History, t
 	if err := history.CleanBlobs(ctx, w, h, tip, since, plan.Substitutes); err != nil || len(plan.Substitutes) == 0 {
 		return tip, err
 	}
-	result, err := store.Objects(h.Bare, h.Repo).Rewrite(ctx, plan)
+	result, err := store.RebaseRepo(h.Bare, h.Repo).Rewrite(ctx, plan)
 	return result.Tip, err
 }
 
@@ -145,7 +145,7 @@ func signExport(ctx context.Context, w *store.Workspace, h *history.History, rep
 	if err != nil || !host.Signs() {
 		return err
 	}
-	signed, unsigned, err := history.RewriteSigned(ctx, w, h, host, rebase.Plan{Tip: report.Commit, Since: h.Shared()})
+	signed, unsigned, err := history.RewriteAndSign(ctx, w, h, host, rebase.Plan{Tip: report.Commit, Since: h.SharedCommits()})
 	report.Commit, report.Unsigned = signed.Tip, unsigned
 	return err
 }
@@ -163,10 +163,10 @@ func Branch(ctx context.Context, w *store.Workspace, r *review.Review, name stri
 	if err != nil {
 		return report, err
 	}
-	if _, err := h.Git(ctx, "check-ref-format", git.Branches+name); err != nil || name == "HEAD" || strings.HasPrefix(name, "-") {
+	if _, err := h.Git(ctx, "check-ref-format", git.BranchPrefix+name); err != nil || name == "HEAD" || strings.HasPrefix(name, "-") {
 		return report, fmt.Errorf("%.200q cannot be the name of a branch; choose another", name)
 	}
-	if h.ValueOf(ctx, git.Branches+name) != "" || h.CheckedOut(ctx)[git.Branches+name] {
+	if h.CommitAt(ctx, git.BranchPrefix+name) != "" || h.CheckedOutBranches(ctx)[git.BranchPrefix+name] {
 		return report, store.Findingf("the project already has a branch %s; choose another name, or delete it first", name)
 	}
 	files, err := commitRest(ctx, w, r, h, &report)
@@ -176,16 +176,16 @@ func Branch(ctx context.Context, w *store.Workspace, r *review.Review, name stri
 	if err := signExport(ctx, w, h, &report); err != nil {
 		return report, err
 	}
-	turn, err := apply.TakeTurn(w)
+	turn, err := apply.LockProject(w)
 	if err != nil {
 		return report, err
 	}
-	defer func() { err = errors.Join(err, turn.End(ctx)) }()
-	m := store.Move{Ref: git.Branches + name, New: report.Commit}
-	if err := turn.SendHistories(ctx, []*history.History{h}, []store.Move{m}); err != nil {
+	defer func() { err = errors.Join(err, turn.Finish(ctx)) }()
+	m := store.RefMove{Ref: git.BranchPrefix + name, New: report.Commit}
+	if err := turn.SendHistories(ctx, []*history.History{h}, []store.RefMove{m}); err != nil {
 		return report, err
 	}
-	if err := turn.Move(ctx, m, "room export"); err != nil {
+	if err := turn.MoveRef(ctx, m, "room export"); err != nil {
 		return report, fmt.Errorf("%w; choose another name", err)
 	}
 	report.Branch = name
@@ -205,7 +205,7 @@ func Bundle(ctx context.Context, w *store.Workspace, r *review.Review, out Outpu
 	own := exportBranch(ctx, w, h, &git.Repository{}, report.Commit)
 	report.Branch = git.ShortRef(own)
 	refs := map[string]string{own: report.Commit}
-	for _, name := range h.Stranded(h.RoomHead, h.RoomRefs) {
+	for _, name := range h.StrandedRefs(h.RoomHead, h.RoomRefs) {
 		if name != own && h.Bare.Git(ctx, "check-ref-format", name).Run() == nil {
 			refs[name], report.Refs = h.RoomRefs[name], append(report.Refs, name)
 		}
@@ -216,11 +216,11 @@ func Bundle(ctx context.Context, w *store.Workspace, r *review.Review, out Outpu
 		return report, err
 	}
 	defer repo.Close()
-	if err := errors.Join(git.WriteRefs(repo, nil, refs), repo.WriteFile("HEAD", []byte(git.Symbolic+own+"\n"))); err != nil {
+	if err := errors.Join(git.WriteRefs(repo, nil, refs), repo.WriteFile("HEAD", []byte(git.SymbolicPrefix+own+"\n"))); err != nil {
 		return report, err
 	}
 	// The bundle begins where the project's history ends.
-	list, err := h.Bare.Walk(ctx, tips, h.Shared(), "rev-list", "--boundary")
+	list, err := h.Bare.Walk(ctx, tips, h.SharedCommits(), "rev-list", "--boundary")
 	if err != nil {
 		return report, err
 	} else if list == "" {
@@ -247,7 +247,7 @@ func Bundle(ctx context.Context, w *store.Workspace, r *review.Review, out Outpu
 func commitRest(ctx context.Context, w *store.Workspace, r *review.Review, h *history.History, report *Report) (map[string]content.Digest, error) {
 	paths := map[string]bool{}
 	for _, c := range r.Files {
-		if relpath.Covered(w.Git.Submodules, c.Path) {
+		if relpath.IsCovered(w.Git.Submodules, c.Path) {
 			report.Left = append(report.Left, c.Path)
 		} else {
 			paths[c.Path] = true
@@ -255,7 +255,7 @@ func commitRest(ctx context.Context, w *store.Workspace, r *review.Review, h *hi
 	}
 	_, notSparse := w.Tree.Stat(".git/info/sparse-checkout")
 	for _, name := range r.Unseen {
-		if info, err := w.View().Stat(name); !relpath.Covered(w.Git.Submodules, name) && !relpath.Covered(w.Hidden, name) && (err == nil || notSparse != nil) && info.Size <= content.MaxChange {
+		if info, err := w.View().Stat(name); !relpath.IsCovered(w.Git.Submodules, name) && !relpath.IsCovered(w.Hidden, name) && (err == nil || notSparse != nil) && info.Size <= content.MaxChangeSize {
 			paths[name] = true
 		}
 	}
@@ -312,19 +312,19 @@ func writeRest(ctx context.Context, w *store.Workspace, h *history.History, out 
 		if _, deleted := files[name]; deleted {
 			continue
 		}
-		c, _, err := w.Store(w.View(), name)
+		c, _, err := w.Contents().Add(w.View(), name)
 		if err != nil {
 			return err
 		}
 		files[name] = c
-		if text, _ := w.State.ReadFile(store.Stored(c), content.MaxBase); c.Kind == content.Link || filters[name] != "" || converted[name] == "" && !bytes.Contains(text, []byte("\r\n")) {
-			if _, err := merge.ExportFile(out, name, c.Kind, w.State, store.Stored(c)); err != nil {
+		if text, _ := w.State.ReadFile(store.ContentPath(c), content.MaxBaseSize); c.Kind == content.Link || filters[name] != "" || converted[name] == "" && !bytes.Contains(text, []byte("\r\n")) {
+			if _, err := merge.ExportFile(out, name, c.Kind, w.State, store.ContentPath(c)); err != nil {
 				return err
 			}
 			continue
 		}
 		// As git add would in the project, by the project's attributes and not the room's.
-		cmd, err := h.GitWithoutFilters(ctx, "", "-c", "core.safecrlf=false", "hash-object", "-w", "--path="+name, "--", w.Path(store.Stored(c)))
+		cmd, err := h.CommandWithoutFilters(ctx, "", "-c", "core.safecrlf=false", "hash-object", "-w", "--path="+name, "--", w.Path(store.ContentPath(c)))
 		if err != nil {
 			return err
 		}

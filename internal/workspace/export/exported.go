@@ -49,7 +49,7 @@ func FindHeldWork(ctx context.Context, w *store.Workspace) (heldWork, error) {
 	maps.DeleteFunc(commits, func(commit string, _ bool) bool { return !git.IsObjectName(commit) })
 	top, _ := w.RepoAt("")
 	for commit := range commits {
-		held.Commits[commit] = top.Keeps(ctx, commit)
+		held.Commits[commit] = top.Reaches(ctx, commit)
 	}
 	for _, e := range exports {
 		if e.Commit != "" && filepath.IsAbs(e.Where) {
@@ -61,7 +61,7 @@ func FindHeldWork(ctx context.Context, w *store.Workspace) (heldWork, error) {
 	}
 	for _, e := range exports {
 		for commit, original := range e.MadeFrom {
-			held.Commits[original] = held.Commits[original] || held.Commits[commit] || top.Keeps(ctx, commit)
+			held.Commits[original] = held.Commits[original] || held.Commits[commit] || top.Reaches(ctx, commit)
 		}
 		files := e.Files
 		if !held.Commits[e.Commit] {
@@ -89,7 +89,7 @@ func (h heldWork) HoldsFile(dir safefs.Reader, name string) bool {
 
 // inBundle gives those of the commits that the project could fetch from a bundle.
 func inBundle(ctx context.Context, w *store.Workspace, top store.Repo, file string, commits []string) []string {
-	if len(commits) == 0 || top.GitDir == "" || !strings.HasPrefix(git.ReadStart(file, 8), "# v") {
+	if len(commits) == 0 || top.GitDir == "" || !strings.HasPrefix(git.ReadPrefix(file, 8), "# v") {
 		return nil
 	}
 	_, done, err := w.Scratch()
@@ -184,7 +184,7 @@ func committedVersions(ctx context.Context, r store.Repo, files map[string]conte
 	raw, _ := r.Git(ctx, args...) // then none is found
 	for _, change := range git.ParseRaw(raw) {
 		c, wanted := files[change.Path]
-		if b := git.ParseBlob(change.New); wanted && b.Kind == c.Kind && (b.Kind == content.Absent || b.Id == c.Id()) {
+		if b := git.ParseBlob(change.New); wanted && b.Kind == c.Kind && (b.Kind == content.Absent || b.Id == c.ID()) {
 			found[change.Path] = c
 		}
 	}

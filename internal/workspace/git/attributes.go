@@ -25,7 +25,7 @@ func (p Project) FilteredPaths(ctx context.Context, indexFile string, filters ma
 		return filtered, nil
 	}
 	for _, source := range [][]string{nil, {"--cached"}} {
-		cmd := p.GitCommand(ctx, slices.Concat([]string{"check-attr", "-z", "--stdin"}, source, []string{"filter"})...)
+		cmd := p.Command(ctx, slices.Concat([]string{"check-attr", "-z", "--stdin"}, source, []string{"filter"})...)
 		cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+indexFile)
 		cmd.Stdin = strings.NewReader(strings.Join(paths, "\x00") + "\x00")
 		out, err := Output(cmd)
@@ -51,8 +51,8 @@ func AddAttributes(found map[string]string, checkAttr string) {
 	}
 }
 
-// GitWithoutFilters is gitCommand with each of the user's filters off, but for the one that is spared.
-func (p Project) GitWithoutFilters(ctx context.Context, spared string, args ...string) (*Cmd, error) {
+// CommandWithoutFilters is gitCommand with each of the user's filters off, but for the one that is spared.
+func (p Project) CommandWithoutFilters(ctx context.Context, spared string, args ...string) (*Cmd, error) {
 	settings, err := p.ReadSettings(ctx)
 	var off []string
 	for _, s := range settings {
@@ -60,7 +60,7 @@ func (p Project) GitWithoutFilters(ctx context.Context, spared string, args ...s
 			off = append(off, "--config-env="+s.Key+"=ROOM_NOTHING")
 		}
 	}
-	cmd := p.GitCommand(ctx, append(off, args...)...)
+	cmd := p.Command(ctx, append(off, args...)...)
 	cmd.Env = append(cmd.Env, "ROOM_NOTHING=")
 	return cmd, err
 }

@@ -38,7 +38,7 @@ func MakeBare(dir string, hashSize int, borrowed string) (Bare, error) {
 		borrowed = QuotePath(borrowed) + "\n"
 	}
 	return Bare{dir}, errors.Join(
-		repo.WriteFile("HEAD", []byte(Symbolic+"refs/heads/none\n")), repo.WriteFile("config", []byte(config)),
+		repo.WriteFile("HEAD", []byte(SymbolicPrefix+"refs/heads/none\n")), repo.WriteFile("config", []byte(config)),
 		repo.MkdirAll("refs"), repo.MkdirAll("objects/pack"), repo.WriteFile("objects/info/alternates", []byte(borrowed)),
 	)
 }
@@ -69,10 +69,10 @@ func Revisions(tips, known []string) io.Reader {
 // Reaches reports whether commit is in the history of any of the tips.
 func (b Bare) Reaches(ctx context.Context, commit string, tips ...string) bool {
 	out, err := b.Walk(ctx, []string{commit}, tips, "rev-list", "-n1")
-	return err == nil && out == "" && b.Has(ctx, commit)
+	return err == nil && out == "" && b.HasObject(ctx, commit)
 }
 
-func (b Bare) Has(ctx context.Context, id string) bool {
+func (b Bare) HasObject(ctx context.Context, id string) bool {
 	return b.Git(ctx, "cat-file", "-e", id).Run() == nil
 }
 

@@ -23,8 +23,8 @@ var ErrNoAnswer = errors.New("git was cut off")
 
 type giveUpKey struct{}
 
-// NeedingAnswers gives the context for a command's operations, which is cancelled when a git gives no answer.
-func NeedingAnswers(ctx context.Context) context.Context {
+// CancelOnNoAnswer gives the context for a command's operations, which is cancelled when a git gives no answer.
+func CancelOnNoAnswer(ctx context.Context) context.Context {
 	ctx, cancel := context.WithCancelCause(ctx)
 	return context.WithValue(ctx, giveUpKey{}, cancel)
 }

@@ -62,7 +62,7 @@ func SettingPath(dir, value string) string {
 
 // UserConfig gives a ~/.gitconfig for a room: the user's name and address, for repositories made inside.
 func (p Project) UserConfig(ctx context.Context) []byte {
-	settings, _ := p.ReadSettings(NeedingAnswers(ctx)) // a plain folder needs no git, so a failure ends only this
+	settings, _ := p.ReadSettings(CancelOnNoAnswer(ctx)) // a plain folder needs no git, so a failure ends only this
 	return FormatSettings(slices.DeleteFunc(settings, func(s Setting) bool {
 		return !strings.HasPrefix(s.Key, "user.") && !strings.HasPrefix(s.Key, "init.")
 	}))

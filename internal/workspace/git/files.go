@@ -44,15 +44,15 @@ func MidOperation(git *safefs.Dir) bool {
 	})
 }
 
-// CopyGitFiles copies those of the files that exist.
-func CopyGitFiles(gitDir string, to Writer, names ...string) (err error) {
+// CopyFiles copies those of the files that exist.
+func CopyFiles(gitDir string, to Writer, names ...string) (err error) {
 	for _, name := range names {
-		err = errors.Join(err, CopyGitFile(filepath.Join(gitDir, name), to, name, func([]byte) {}))
+		err = errors.Join(err, CopyFile(filepath.Join(gitDir, name), to, name, func([]byte) {}))
 	}
 	return err
 }
 
-func CopyGitFile(file string, to Writer, name string, edit func([]byte)) error {
+func CopyFile(file string, to Writer, name string, edit func([]byte)) error {
 	info, err := os.Stat(file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

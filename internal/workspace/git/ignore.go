@@ -115,12 +115,12 @@ func (rules IgnoreRules) Match(path string, isFolder bool) bool {
 	return false
 }
 
-// HasRulesOfItsOwn reports, without starting git, whether a repository may exclude files or define a filter.
-func (p Project) HasRulesOfItsOwn() bool {
+// MayHaveOwnRules reports, without starting git, whether a repository may exclude files or define a filter.
+func (p Project) MayHaveOwnRules() bool {
 	if !p.IsRepository() {
 		return false
 	}
-	excludes := IgnoreRules{}.With(".", ReadStart(filepath.Join(p.CommonDir, "info/exclude"), relpath.MaxIgnoreFile))
-	config := strings.ToLower(ReadStart(filepath.Join(p.CommonDir, "config"), relpath.MaxIgnoreFile))
+	excludes := IgnoreRules{}.With(".", ReadPrefix(filepath.Join(p.CommonDir, "info/exclude"), relpath.MaxIgnoreFile))
+	config := strings.ToLower(ReadPrefix(filepath.Join(p.CommonDir, "config"), relpath.MaxIgnoreFile))
 	return len(excludes) > 0 || strings.Contains(config, "[filter") || strings.Contains(config, "[include") || strings.Contains(config, "excludesfile")
 }

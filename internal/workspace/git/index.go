@@ -82,8 +82,8 @@ const UnmergedEntry = "unmerged"
 
 type indexFlags struct{ Unmerged, AssumeUnchanged, SkipWorkTree bool }
 
-// FlagsOf reads the flags after an entry that indexEntries has given, which has seen them to be there.
-func FlagsOf(entry []byte) indexFlags {
+// IndexFlags reads the flags after an entry that indexEntries has given, which has seen them to be there.
+func IndexFlags(entry []byte) indexFlags {
 	const assumeUnchanged, extended, stage, skipWorkTree = 0x8000_0000, 0x4000_0000, 0x3000_0000, 0x4000
 	flags := binary.BigEndian.Uint32(entry[len(entry) : len(entry)+4])
 	return indexFlags{flags&stage != 0, flags&assumeUnchanged != 0, flags&extended != 0 && flags&skipWorkTree != 0}

@@ -22,11 +22,11 @@ func usesLFS(settings []Setting) bool {
 	return slices.ContainsFunc(settings, func(s Setting) bool { return strings.HasPrefix(s.Key, "filter.lfs.") })
 }
 
-var LfsPointer = sync.OnceValue(func() *regexp.Regexp {
+var LFSPointer = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\Aversion \S+\n(?:ext-.*\n)*oid sha256:((..)(..)[0-9a-f]{60})\n`)
 })
 
-const LfsPointerFormat = "version https://git-lfs.github.com/spec/v1\noid sha256:%x\nsize %d\n"
+const LFSPointerFormat = "version https://git-lfs.github.com/spec/v1\noid sha256:%x\nsize %d\n"
 
 const MaxLFSPointer = 1024
 
@@ -34,7 +34,7 @@ func (b Bare) IsLFSPointer(ctx context.Context, id string) (is bool) {
 	_ = b.Blobs(ctx, []string{id}, func(_ string, size int64, data io.Reader) error { // then the filter decides
 		var text bytes.Buffer
 		_, _ = io.CopyN(&text, data, MaxLFSPointer)
-		is = size < MaxLFSPointer && LfsPointer().Match(text.Bytes())
+		is = size < MaxLFSPointer && LFSPointer().Match(text.Bytes())
 		return nil
 	})
 	return is

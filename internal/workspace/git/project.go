@@ -39,7 +39,7 @@ func FindProject(dir, home string, trusted func(dir string) bool) (Project, erro
 	}
 	if d, err := safefs.Open(dir); err == nil {
 		defer d.Close()
-		if IsGitDir(d, ".") && trusted(dir) {
+		if IsRepositoryDir(d, ".") && trusted(dir) {
 			return Project{}, fmt.Errorf("%s is a git folder and has no files to work on; cd into a work tree, or name one with -C DIR", dir)
 		}
 	}
@@ -71,7 +71,7 @@ func ProjectAt(root string) Project {
 // IsRepository reports whether the project is a git work tree.
 func (p Project) IsRepository() bool { return p.GitDir != "" }
 
-func IsGitDir(root safefs.Reader, name string) bool {
+func IsRepositoryDir(root safefs.Reader, name string) bool {
 	for _, part := range []string{"HEAD", "objects", "refs"} {
 		if _, err := root.Stat(filepath.Join(name, part)); err != nil {
 			return false
@@ -82,7 +82,7 @@ func IsGitDir(root safefs.Reader, name string) bool {
 
 // ReadPointer reads one of git's files that name a folder, or gives "".
 func ReadPointer(dir, name, prefix string) string {
-	data := ReadStart(filepath.Join(dir, name), relpath.MaxPath)
+	data := ReadPrefix(filepath.Join(dir, name), relpath.MaxPath)
 	target, ok := strings.CutPrefix(strings.TrimRight(data, "\r\n"), prefix)
 	if data == "" || !ok {
 		return ""
@@ -94,8 +94,8 @@ func ReadPointer(dir, name, prefix string) string {
 	return target
 }
 
-// ReadStart gives the start of a regular file, or nothing. It does not wait on a FIFO.
-func ReadStart(file string, limit int64) string {
+// ReadPrefix gives the start of a regular file, or nothing. It does not wait on a FIFO.
+func ReadPrefix(file string, limit int64) string {
 	f, err := os.OpenFile(file, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return ""
@@ -115,7 +115,7 @@ const StagingPrefix = ".room-apply-"
 // own folders under every spelling that some filesystem takes for .git, and apply's temporary files.
 func (p Project) Reserved(rel string) bool {
 	name := rel[strings.LastIndexByte(rel, '/')+1:]
-	if IsGitName(name, ".git", "git~1") || strings.HasPrefix(name, StagingPrefix) {
+	if IsDotGit(name, ".git", "git~1") || strings.HasPrefix(name, StagingPrefix) {
 		return true
 	}
 	for _, dir := range []string{p.GitDir, p.CommonDir} {
@@ -136,7 +136,7 @@ func (p Project) InReserved(name string) bool {
 	return false
 }
 
-func IsGitName(name, long, short string) bool {
+func IsDotGit(name, long, short string) bool {
 	if name == "" || name[0] != '.' && name[0]|0x20 != 'g' && name[0] < utf8.RuneSelf && strings.IndexByte(name, '\\') < 0 {
 		return false
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// Pushed reports whether a remote's branch is at a commit.
-func Pushed(commit string, refs map[string]string) bool {
+// IsPushed reports whether a remote's branch is at a commit.
+func IsPushed(commit string, refs map[string]string) bool {
 	for name, tip := range refs {
 		if tip == commit && strings.HasPrefix(name, "refs/remotes/") {
 			return true
@@ -28,17 +28,17 @@ const (
 )
 
 const (
-	Symbolic    = "ref: "
-	Branches    = "refs/heads/"
-	AppliedRefs = "refs/room/applied/"
-	MaxRefs     = 64 << 20 // bytes of packed-refs
+	SymbolicPrefix = "ref: "
+	BranchPrefix   = "refs/heads/"
+	AppliedRefs    = "refs/room/applied/"
+	MaxRefs        = 64 << 20 // bytes of packed-refs
 )
 
-// Resolve gives the commit of a HEAD, or "" on an unborn branch.
-func Resolve(head string, refs map[string]string) string {
+// ResolveHead gives the commit of a HEAD, or "" on an unborn branch.
+func ResolveHead(head string, refs map[string]string) string {
 	const deepest = 5 // as git follows symbolic refs
 	for range deepest {
-		if branch, ok := strings.CutPrefix(head, Symbolic); ok {
+		if branch, ok := strings.CutPrefix(head, SymbolicPrefix); ok {
 			head = refs[branch]
 		}
 	}
@@ -47,7 +47,7 @@ func Resolve(head string, refs map[string]string) string {
 
 // BranchOf gives the ref that a HEAD is on, or "".
 func BranchOf(head string) string {
-	if branch, ok := strings.CutPrefix(head, Symbolic); ok {
+	if branch, ok := strings.CutPrefix(head, SymbolicPrefix); ok {
 		return branch
 	}
 	return ""
@@ -61,31 +61,33 @@ func ShortRef(ref string) string {
 	if IsObjectName(ref) {
 		return ref[:12]
 	}
-	return strings.TrimPrefix(strings.TrimPrefix(ref, Symbolic), Branches)
+	return strings.TrimPrefix(strings.TrimPrefix(ref, SymbolicPrefix), BranchPrefix)
 }
 
 func IsObjectName(s string) bool {
 	return (len(s) == 40 || len(s) == 64) && strings.Trim(s, "0123456789abcdef") == ""
 }
 
-// An unreadable is why a repository of the room's cannot be read, with the next step.
-type unreadable struct{ cause, fix string }
+// An unreadableError is why a repository of the room's cannot be read, with the next step.
+type unreadableError struct{ cause, fix string }
 
-func (u unreadable) Error() string { return u.cause + "; " + u.fix }
+func (u unreadableError) Error() string { return u.cause + "; " + u.fix }
 
 // Is makes each an errUnreadable.
-func (unreadable) Is(target error) bool { return target == error(ErrUnreadable) }
+func (unreadableError) Is(target error) bool { return target == error(ErrUnreadable) }
 
-var ErrReftable = Delay{unreadable{"its .git has become a reftable, which room cannot read", "run git refs migrate --ref-format=files in the room"}}
+var ErrReftable = DelayError{unreadableError{"its .git has become a reftable, which room cannot read", "run git refs migrate --ref-format=files in the room"}}
 
-func DamagedGit(file string) error {
-	return Delay{unreadable{fmt.Sprintf("its .git cannot be read, for a fault in %.200q", file), "mend that in the room, or delete its .git there to get a new one and lose its commits"}}
+func Damaged(file string) error {
+	return DelayError{unreadableError{fmt.Sprintf("its .git cannot be read, for a fault in %.200q", file), "mend that in the room, or delete its .git there to get a new one and lose its commits"}}
 }
 
 // Unwrap lets errors.Is see the cause of a delay.
-func (d Delay) Unwrap() error { return d.error }
+func (d DelayError) Unwrap() error { return d.error }
 
-func IsRefValue(s string) bool { return IsObjectName(s) || strings.HasPrefix(s, Symbolic+"refs/") }
+func IsRefValue(s string) bool {
+	return IsObjectName(s) || strings.HasPrefix(s, SymbolicPrefix+"refs/")
+}
 
 // WriteRefs changes a .git's refs from old to next, in which "" means none.
 func WriteRefs(git Writer, old, next map[string]string) error {
@@ -106,7 +108,7 @@ func WriteRefs(git Writer, old, next map[string]string) error {
 		var err error
 		switch value := next[name]; {
 		case value == old[name]:
-		case strings.HasPrefix(value, Symbolic):
+		case strings.HasPrefix(value, SymbolicPrefix):
 			err = git.WriteFile(name, []byte(value+"\n"))
 		case old[name] != "":
 			err = git.Remove(name) // a loose ref would shadow the packed one
@@ -123,7 +125,7 @@ func CommitsOf(names ...string) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return !IsObjectName(name) })
 }
 
-// A Delay is why the room's git cannot follow the project's yet.
-type Delay struct{ error }
+// A DelayError is why the room's git cannot follow the project's yet.
+type DelayError struct{ error }
 
-var ErrUnreadable = Delay{errors.New("its .git cannot be read; delete that in the room to get a new one")}
+var ErrUnreadable = DelayError{errors.New("its .git cannot be read; delete that in the room to get a new one")}

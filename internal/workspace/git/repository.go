@@ -33,15 +33,15 @@ type Repository struct {
 	Subs        map[string]*Repository // those that are checked out, at any depth, by their path in the project
 }
 
-func (r *Repository) Tip() string { return Resolve(r.Head, r.Refs) }
+func (r *Repository) Tip() string { return ResolveHead(r.Head, r.Refs) }
 
 // Tips lists the objects at the end of HEAD and of each ref.
 func (r *Repository) Tips() []string {
 	return slices.DeleteFunc(append(slices.Collect(maps.Values(r.Refs)), r.Tip()), func(s string) bool { return !IsObjectName(s) })
 }
 
-// Get gives a setting's last value.
-func (r *Repository) Get(key string) string {
+// Setting gives a setting's last value.
+func (r *Repository) Setting(key string) string {
 	for _, s := range slices.Backward(r.Settings) {
 		if s.Key == key {
 			return s.Value
@@ -55,8 +55,8 @@ func redirectsGit(variable string) bool {
 	return strings.HasPrefix(variable, "GIT_") && !strings.HasPrefix(variable, "GIT_CONFIG_")
 }
 
-// GitCommand prepares host git in the project.
-func (p Project) GitCommand(ctx context.Context, args ...string) *Cmd {
+// Command prepares host git in the project.
+func (p Project) Command(ctx context.Context, args ...string) *Cmd {
 	// Hooks and monitors can be tracked files, which a room may have edited.
 	safe := []string{"-C", p.Root, "--no-optional-locks", "--literal-pathspecs", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}
 	safe = append(safe, "-c", "core.fsync=all") // or a power cut after an apply could empty a ref or the index
@@ -72,7 +72,7 @@ func (p Project) GitCommand(ctx context.Context, args ...string) *Cmd {
 }
 
 func (p Project) Git(ctx context.Context, args ...string) (string, error) {
-	return Output(p.GitCommand(ctx, args...))
+	return Output(p.Command(ctx, args...))
 }
 
 // ReadRefs reads all of a repository but its index.
@@ -98,7 +98,7 @@ func (p Project) ReadRefs(ctx context.Context, also ...func(*Repository) error) 
 	})
 	group.Go(func() error {
 		branch, err := p.Git(ctx, "symbolic-ref", "--quiet", "HEAD")
-		if r.Head = Symbolic + branch; err != nil && !errors.Is(err, ErrNoAnswer) {
+		if r.Head = SymbolicPrefix + branch; err != nil && !errors.Is(err, ErrNoAnswer) {
 			r.Head, err = p.Git(ctx, "rev-parse", "--verify", "HEAD")
 		}
 		return err
@@ -156,7 +156,7 @@ const Gitlink = "160000"
 
 // ReadIndex reads what a repository tracks.
 func (p Project) ReadIndex(ctx context.Context, r *Repository) error {
-	cmd := p.GitCommand(ctx, "ls-files", "--stage", "-z")
+	cmd := p.Command(ctx, "ls-files", "--stage", "-z")
 	cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.IndexFile)
 	out, err := Output(cmd)
 	r.Blobs = make(map[string]string, strings.Count(out, "\x00"))
@@ -235,7 +235,7 @@ func DefaultExcludes() string {
 
 // ReadExcludes joins the user's and the repository's ignore patterns, the weaker first.
 func (p Project) ReadExcludes(r *Repository) string {
-	global := SettingPath(p.Root, cmp.Or(r.Get("core.excludesfile"), DefaultExcludes()))
+	global := SettingPath(p.Root, cmp.Or(r.Setting("core.excludesfile"), DefaultExcludes()))
 	var all string
 	for _, file := range []string{global, filepath.Join(p.CommonDir, "info/exclude")} {
 		data, _ := os.ReadFile(file) // as git does, take a missing file for an empty one
@@ -246,5 +246,5 @@ func (p Project) ReadExcludes(r *Repository) string {
 
 // Signs reports whether the user's git signs its commits.
 func (r *Repository) Signs() bool {
-	return !slices.Contains([]string{"", "false", "no", "off", "0"}, strings.ToLower(r.Get("commit.gpgsign")))
+	return !slices.Contains([]string{"", "false", "no", "off", "0"}, strings.ToLower(r.Setting("commit.gpgsign")))
 }

@@ -24,7 +24,7 @@ func Attributes(ctx context.Context, r store.Repo, paths []string, args ...strin
 	if len(paths) == 0 {
 		return found, nil
 	}
-	cmd := r.GitCommand(ctx, append([]string{"check-attr", "-z", "--stdin"}, args...)...)
+	cmd := r.Command(ctx, append([]string{"check-attr", "-z", "--stdin"}, args...)...)
 	cmd.Stdin = strings.NewReader(strings.Join(paths, "\x00") + "\x00")
 	out, err := git.Output(cmd)
 	git.AddAttributes(found, out)
@@ -74,7 +74,7 @@ func (h *History) FiltersIn(ctx context.Context, tree string, edits map[string]s
 	}) {
 		return filters, err
 	}
-	objects := store.Objects(h.Bare, h.Repo)
+	objects := store.RebaseRepo(h.Bare, h.Repo)
 	if tree == "" {
 		tree, err = objects.Store("tree", nil)
 	}
@@ -96,7 +96,7 @@ func filterGit(ctx context.Context, w *store.Workspace, r store.Repo, b git.Bare
 		return nil, fmt.Errorf("its filter %.80q may run a file of the project's, which a direct room can change", filter)
 	}
 	settings, err := r.ReadSettings(ctx)
-	if err = errors.Join(err, RefuseRoomsSettings(w, r.Project, settings, "filter."+filter+".", objects.LfsExtensions)); err != nil {
+	if err = errors.Join(err, RefuseRoomsSettings(w, r.Project, settings, "filter."+filter+".", objects.LFSExtensions)); err != nil {
 		return nil, err
 	}
 	if now, err := Attributes(ctx, r, []string{path}, "filter"); err != nil {
@@ -107,19 +107,19 @@ func filterGit(ctx context.Context, w *store.Workspace, r store.Repo, b git.Bare
 		}
 		args = append([]string{"-c", "core.attributesFile=" + b.Dir + "/attributes"}, args...)
 	}
-	cmd, err := r.GitWithoutFilters(ctx, filter, append([]string{"-c", "core.safecrlf=false", "--config-env=filter." + filter + ".required=ROOM_TRUE"}, args...)...)
+	cmd, err := r.CommandWithoutFilters(ctx, filter, append([]string{"-c", "core.safecrlf=false", "--config-env=filter." + filter + ".required=ROOM_TRUE"}, args...)...)
 	cmd.Env = append(cmd.Env, "ROOM_TRUE=true", "GIT_OBJECT_DIRECTORY="+b.Dir+"/objects")
 	return cmd, err
 }
 
-// IsStored reports whether a blob is what the user's git has stored for this path, or for another with a filter.
-func IsStored(ctx context.Context, w *store.Workspace, r store.Repo, path, id string) (bool, error) {
+// IsStoredForm reports whether a blob is what the user's git has stored for this path, or for another with a filter.
+func IsStoredForm(ctx context.Context, w *store.Workspace, r store.Repo, path, id string) (bool, error) {
 	staged, err := StagedAt(ctx, w, []string{r.At + path})
 	if err != nil || staged[r.At+path] == id || git.ParseBlob(r.Staged[path]).Id == id {
 		return err == nil, err
 	}
 	borrowed, err := w.OpenBare("blobs", r.IDSize())
-	if err != nil || !borrowed.Has(ctx, id) {
+	if err != nil || !borrowed.HasObject(ctx, id) {
 		return false, errors.Join(err, context.Cause(ctx))
 	}
 	names, err := r.Git(ctx, "log", "--branches", "--tags", "--remotes", "--ignore-missing", "HEAD", "-m", "-n20", "--find-object="+id, "--format=", "--name-only", "-z", "--no-renames", "--no-show-signature", "--")

@@ -59,12 +59,12 @@ func clean(ctx context.Context, w *store.Workspace, h *History, path, filter, id
 	if filter == "lfs" && h.Bare.IsLFSPointer(ctx, id) {
 		return id, nil
 	}
-	if is, err := IsStored(ctx, w, h.Repo, path, id); is || err != nil {
+	if is, err := IsStoredForm(ctx, w, h.Repo, path, id); is || err != nil {
 		return id, err
 	}
 	if filter != "lfs" && survivesFilter(ctx, w, h, path, filter, id) { // as one does that the room has pulled
 		// Any text survives a filter that only swaps bytes.
-		probe, err := store.Objects(h.Bare, h.Repo).Store("blob", []byte("Any text at all, 0123456789.\n"))
+		probe, err := store.RebaseRepo(h.Bare, h.Repo).Store("blob", []byte("Any text at all, 0123456789.\n"))
 		if err != nil || !survivesFilter(ctx, w, h, path, filter, probe) {
 			return id, err
 		}

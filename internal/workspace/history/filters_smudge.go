@@ -26,7 +26,7 @@ func CheckOutBlobs(ctx context.Context, w *store.Workspace, r store.Repo, b git.
 	}
 	raw := map[string]content.Digest{}
 	if err := b.Blobs(ctx, ids, func(id string, size int64, data io.Reader) (err error) {
-		raw[id], err = w.Put(content.Source{ReadCloser: io.NopCloser(data), Info: safefs.Info{Size: size}}, store.BaseDir)
+		raw[id], err = w.Contents().CopyInto(content.Source{ReadCloser: io.NopCloser(data), Info: safefs.Info{Size: size}}, store.ContentsDir)
 		return err
 	}); err != nil {
 		return nil, err
@@ -50,7 +50,7 @@ func CheckOutBlobs(ctx context.Context, w *store.Workspace, r store.Repo, b git.
 		if c.Kind = file.Kind; !file.Kind.IsFile() {
 			c, found = content.Digest{}, true
 		} else if found && file.Kind != content.Link && (autocrlf == "true" || converted[path] != "" || filters[path] != "") {
-			if asProject, _, _ := content.Holds(w.Host, r.At+path, c, content.NoInfo); !asProject {
+			if asProject, _, _ := content.Matches(w.Host, r.At+path, c, content.NoInfo); !asProject {
 				if c, err = convert(ctx, w, r, b, path, filters[path], file); err != nil {
 					return nil, fmt.Errorf("checking out %s: %w", r.At+path, err)
 				}
@@ -65,7 +65,7 @@ func CheckOutBlobs(ctx context.Context, w *store.Workspace, r store.Repo, b git.
 
 // MaySmudge reports whether the room may have a file as a filter gives it. Any but Git LFS could decrypt.
 func MaySmudge(w *store.Workspace, name, filter string) bool {
-	return filter == "lfs" || w.Including.Covers(name)
+	return filter == "lfs" || w.ActiveIncludes.Covers(name)
 }
 
 // convert stores a blob as git would check it out: with its line ends, and through the filter if one is named.
@@ -75,7 +75,7 @@ func convert(ctx context.Context, w *store.Workspace, r store.Repo, b git.Bare, 
 	if filter != "" {
 		cmd, err = filterGit(ctx, w, r, b, path, filter, args...)
 	} else {
-		cmd, err = r.GitWithoutFilters(ctx, "", args...)
+		cmd, err = r.CommandWithoutFilters(ctx, "", args...)
 		cmd.Env = append(cmd.Env, "GIT_OBJECT_DIRECTORY="+b.Dir+"/objects")
 	}
 	if err != nil {
@@ -93,16 +93,16 @@ func convert(ctx context.Context, w *store.Workspace, r store.Repo, b git.Bare, 
 	if err != nil {
 		return c, err
 	}
-	c, err = w.Put(content.Source{ReadCloser: io.NopCloser(output), Info: safefs.Info{Size: info.Size()}}, store.BaseDir)
+	c, err = w.Contents().CopyInto(content.Source{ReadCloser: io.NopCloser(output), Info: safefs.Info{Size: info.Size()}}, store.ContentsDir)
 	c.Kind = file.Kind
 	return c, err
 }
 
-const ReasonStored = "it is in the form that git stores, and not as your filter gives it"
+const ReasonStoredForm = "it is in the form that git stores, and not as your filter gives it"
 
 // Spool gives a file with no name that holds what fill writes. Unlike a pipe, it is whole even if room is killed.
 func Spool(w *store.Workspace, fill func(*os.File) error) (*os.File, error) {
-	f, err := os.CreateTemp(w.Path(store.BaseDir), "")
+	f, err := os.CreateTemp(w.Path(store.ContentsDir), "")
 	if err != nil {
 		return nil, err
 	}

@@ -60,20 +60,20 @@ func Take(ctx context.Context, w *store.Workspace, r store.Repo, all bool) (h *H
 		return nil, err
 	}
 	var tips []string
-	if h.RoomTip = git.Resolve(h.RoomHead, h.RoomRefs); git.IsObjectName(h.RoomTip) {
+	if h.RoomTip = git.ResolveHead(h.RoomHead, h.RoomRefs); git.IsObjectName(h.RoomTip) {
 		tips = append(tips, h.RoomTip)
 	} else {
 		h.RoomTip = ""
 	}
 	if all {
 		h.RoomRefs = WithStashes(w, r, h.RoomRefs)
-		for _, name := range r.Stranded(h.RoomHead, h.RoomRefs) {
+		for _, name := range r.StrandedRefs(h.RoomHead, h.RoomRefs) {
 			tips = append(tips, h.RoomRefs[name])
 		}
 	}
 	if r.GitDir != "" {
-		if h.ProjectTip = r.ValueOf(ctx, "HEAD"); !r.Tips[h.ProjectTip] {
-			if err := objects.BorrowObjects(ctx, w, r.Project); err != nil {
+		if h.ProjectTip = r.CommitAt(ctx, "HEAD"); !r.Tips[h.ProjectTip] {
+			if err := objects.Borrow(ctx, w, r.Project); err != nil {
 				return nil, err
 			}
 		}
@@ -132,7 +132,7 @@ func TakeObjects(ctx context.Context, w *store.Workspace, r store.Repo, tips []s
 	if err != nil || complete {
 		return b, err
 	}
-	objects, err := scan.All(ctx, w.Tree, w.GitOf(r)+"/objects")
+	objects, err := scan.ListAll(ctx, w.Tree, w.GitDirOf(r)+"/objects")
 	if err != nil {
 		return b, err
 	}
@@ -153,7 +153,7 @@ func TakeObjects(ctx context.Context, w *store.Workspace, r store.Repo, tips []s
 // receiveChecked fills an empty repository with what the tips reach, and leaves it borrowing only the objects that the room sees.
 // So commits that name any other object of the project's are refused, and no replay or apply can fetch that for the room.
 func receiveChecked(ctx context.Context, w *store.Workspace, r store.Repo, b git.Bare, tips []string) error {
-	seen, err := objects.SeenObjects(ctx, w)
+	seen, err := objects.SeenDir(ctx, w)
 	if err != nil {
 		return err
 	}
@@ -165,7 +165,7 @@ func receiveChecked(ctx context.Context, w *store.Workspace, r store.Repo, b git
 		return err
 	}
 	for _, tip := range tips {
-		if !b.Has(ctx, tip) {
+		if !b.HasObject(ctx, tip) {
 			return fmt.Errorf("the room's git does not have %s", tip)
 		}
 	}
@@ -177,7 +177,7 @@ func receivePack(ctx context.Context, w *store.Workspace, r store.Repo, b git.Ba
 	ctx, cancel := context.WithTimeoutCause(ctx, packTime, errors.New("the room's git took more than ten minutes to send them"))
 	defer cancel()
 	reader, writer := io.Pipe()
-	job := GitJob(w, r, b, seen, "git -c core.commitGraph=false rev-list --objects --ignore-missing --stdin | git pack-objects -q --stdout")
+	job := NewJob(w, r, b, seen, "git -c core.commitGraph=false rev-list --objects --ignore-missing --stdin | git pack-objects -q --stdout")
 	job.Stdin, job.Stdout = revisions, writer
 	sent := make(chan error, 1)
 	go func() {
@@ -196,8 +196,8 @@ func receivePack(ctx context.Context, w *store.Workspace, r store.Repo, b git.Ba
 	return err
 }
 
-// TakenIn lists the user's uncommitted files, as the base has them, that the commits hold or have changed further.
-func TakenIn(ctx context.Context, w *store.Workspace, h *History) ([]string, error) {
+// CommittedUserFiles lists the user's uncommitted files, as the base has them, that the commits hold or have changed further.
+func CommittedUserFiles(ctx context.Context, w *store.Workspace, h *History) ([]string, error) {
 	moved, err := h.Bare.Compare(ctx, h.ProjectBase(), h.ProjectTip)
 	if err != nil {
 		return nil, err
@@ -219,19 +219,19 @@ func TakenIn(ctx context.Context, w *store.Workspace, h *History) ([]string, err
 		}
 	}
 	if base := h.RoomBase(); len(paths) > 0 && base != "" { // after an amend, the commits set out from another
-		committed, err := store.Objects(h.Bare, h.Repo).Entries(ctx, base)
+		committed, err := store.RebaseRepo(h.Bare, h.Repo).Entries(ctx, base)
 		if err != nil {
 			return nil, err
 		}
 		paths = slices.DeleteFunc(paths, func(path string) bool { return baseIs(ctx, w, h.Repo, path, git.ParseBlob(committed[path])) })
 	}
 	filters, err := FiltersAt(ctx, w, h.Repo, paths)
-	tracked, trackedErr := TrackedAt(ctx, w, relpath.Prefixed(h.At, xmaps.SortedKeys(filters)))
+	tracked, trackedErr := TrackedAt(ctx, w, relpath.WithPrefix(h.At, xmaps.SortedKeys(filters)))
 	paths = slices.DeleteFunc(paths, func(path string) bool { // only its filter could tell whether such a file is edited
 		return filters[path] != "" && filters[path] != "lfs" && tracked[h.At+path]
 	})
 	slices.Sort(paths)
-	return relpath.Prefixed(h.At, paths), errors.Join(err, trackedErr)
+	return relpath.WithPrefix(h.At, paths), errors.Join(err, trackedErr)
 }
 
 // baseIs reports whether the base has a blob as its file at a path of a repository.
@@ -239,18 +239,18 @@ func baseIs(ctx context.Context, w *store.Workspace, r store.Repo, path string, 
 	e, known := w.Files[r.At+path]
 	base := e.File()
 	switch {
-	case !known && w.Traits.Sparse && !w.HasFile(r.At+path): // the room has the project's own
+	case !known && w.Traits.Sparse && !w.TreeHasFile(r.At+path): // the room has the project's own
 		return SameBlob(ctx, w, r, w.Host, r.At+path, b)
 	case base.Kind != b.Kind:
 		return false
-	case base.Kind == content.Absent || base.Id() == b.Id:
+	case base.Kind == content.Absent || base.ID() == b.Id:
 		return true
 	}
-	if s, err := w.OpenStored(base); err == nil {
+	if s, err := w.Contents().Open(base); err == nil {
 		defer s.Close()
 		return r.ReadsAs(s, b)
 	}
-	current, _, _ := content.Holds(w.Host, r.At+path, base, e.Host)
+	current, _, _ := content.Matches(w.Host, r.At+path, base, e.Host)
 	return current && SameBlob(ctx, w, r, w.Host, r.At+path, b)
 }
 
@@ -258,13 +258,13 @@ func baseIs(ctx context.Context, w *store.Workspace, r store.Repo, path string, 
 func SameBlob(ctx context.Context, w *store.Workspace, r store.Repo, dir safefs.Reader, name string, b git.Blob) bool {
 	if state := w.Subs[name]; state != nil && b.Kind != content.Absent {
 		head, refs, _ := RoomRefs(ctx, w, store.Repo{GitState: state, At: name + "/"})
-		return git.Resolve(head, refs) == b.Id
+		return git.ResolveHead(head, refs) == b.Id
 	}
 	return r.IsBlob(dir, name, b)
 }
 
-// Describe gives the paths at which a commit of the room's does not merge.
-func (h *History) Describe(conflict *rebase.Conflict) (conflicts []scan.Skip) {
+// Conflicts gives the paths at which a commit of the room's does not merge.
+func (h *History) Conflicts(conflict *rebase.Conflict) (conflicts []scan.Skip) {
 	reason := fmt.Sprintf("the room's commit %.7s and the project's commits do not merge there", conflict.Commit.ID)
 	for _, path := range conflict.Paths() {
 		conflicts = append(conflicts, scan.Skip{Path: h.At + path, Reason: reason})

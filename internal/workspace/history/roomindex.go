@@ -14,7 +14,7 @@ import (
 // OutsideSparse reports whether a path is in a folder that the project's sparse checkout leaves out.
 func OutsideSparse(w *store.Workspace, host *git.Repository, name string) bool {
 	_, err := w.Host.Stat(relpath.Parent(name))
-	return err != nil && host.Get("core.sparsecheckout") == "true"
+	return err != nil && host.Setting("core.sparsecheckout") == "true"
 }
 
 // RoomTracked lists the paths in the room's git indexes that the manifest does not watch. Git tracks a
@@ -27,12 +27,12 @@ func RoomIndexed(w *store.Workspace, wanted func(name string) bool) map[string]b
 	tracked := map[string]bool{}
 	budget := int64(git.MaxIndex)
 	for _, r := range w.Repos() {
-		entries, _ := w.Tree.Glance(w.GitOf(r))
+		entries, _ := w.Tree.Glance(w.GitDirOf(r))
 		for _, e := range entries {
 			if e.Name != "index" && !strings.HasPrefix(e.Name, "sharedindex.") {
 				continue
 			}
-			data, _ := w.Tree.ReadFile(w.GitOf(r)+"/"+e.Name, budget) // with no index, the ignore rules decide alone
+			data, _ := w.Tree.ReadFile(w.GitDirOf(r)+"/"+e.Name, budget) // with no index, the ignore rules decide alone
 			budget -= int64(len(data))
 			git.IndexEntries(data, r.IDSize(), func(path, _ []byte) {
 				if name := r.At + string(path); wanted(name) && fs.ValidPath(strings.ToValidUTF8(name, "_")) {

@@ -17,12 +17,12 @@ import (
 )
 
 func IsRebasing(w *store.Workspace, r store.Repo) bool {
-	return w.InTree(w.GitOf(r)+"/rebase-merge") || w.InTree(w.GitOf(r)+"/rebase-apply")
+	return w.InTree(w.GitDirOf(r)+"/rebase-merge") || w.InTree(w.GitDirOf(r)+"/rebase-apply")
 }
 
 // WithStashes gives a ref of its own to each entry of the stash below the top one, and to each detached work tree.
 func WithStashes(w *store.Workspace, r store.Repo, refs map[string]string) map[string]string {
-	log, _ := w.Tree.ReadFile(w.GitOf(r)+"/logs/refs/stash", relpath.MaxIgnoreFile) // there may be none
+	log, _ := w.Tree.ReadFile(w.GitDirOf(r)+"/logs/refs/stash", relpath.MaxIgnoreFile) // there may be none
 	lines := strings.Split(strings.TrimSpace(string(log)), "\n")
 	for i, line := range lines[:len(lines)-1] {
 		if fields := strings.Fields(line); len(fields) > 1 && git.IsObjectName(fields[1]) {
@@ -30,7 +30,7 @@ func WithStashes(w *store.Workspace, r store.Repo, refs map[string]string) map[s
 		}
 	}
 	for _, rebase := range []string{"/rebase-merge", "/rebase-apply"} {
-		if autostash := content.ReadLine(w.Tree, w.GitOf(r)+rebase+"/autostash"); git.IsObjectName(autostash) {
+		if autostash := content.ReadLine(w.Tree, w.GitDirOf(r)+rebase+"/autostash"); git.IsObjectName(autostash) {
 			refs[git.OlderStashes+"autostash"] = autostash
 		}
 	}
@@ -40,13 +40,13 @@ func WithStashes(w *store.Workspace, r store.Repo, refs map[string]string) map[s
 // RoomRefs reads the room's HEAD and refs as text. Of all that it returns, only object names are given to git.
 // It fails for a repository in which git could find commits that these do not lead to.
 func RoomRefs(ctx context.Context, w *store.Workspace, r store.Repo) (head string, refs map[string]string, err error) {
-	gitDir, err := w.Tree.Sub(w.GitOf(r))
+	gitDir, err := w.Tree.Sub(w.GitDirOf(r))
 	if err != nil {
-		return "", nil, git.DamagedGit(r.DotGit())
+		return "", nil, git.Damaged(r.DotGit())
 	}
 	defer gitDir.Close()
-	damaged := func(name string) error { return git.DamagedGit(w.GitOf(r) + "/" + name) }
-	if head = content.ReadLine(gitDir, "HEAD"); head == git.Symbolic+git.Branches+".invalid" { // which a reftable keeps there for older gits
+	damaged := func(name string) error { return git.Damaged(w.GitDirOf(r) + "/" + name) }
+	if head = content.ReadLine(gitDir, "HEAD"); head == git.SymbolicPrefix+git.BranchPrefix+".invalid" { // which a reftable keeps there for older gits
 		return "", nil, git.ErrReftable
 	} else if !git.IsRefValue(head) {
 		return "", nil, damaged("HEAD")
@@ -69,7 +69,7 @@ func RoomRefs(ctx context.Context, w *store.Workspace, r store.Repo) (head strin
 	if info, _ := gitDir.Stat("refs"); !info.Mode.IsDir() {
 		return "", nil, damaged("refs")
 	}
-	loose, err := scan.All(ctx, gitDir, "refs")
+	loose, err := scan.ListAll(ctx, gitDir, "refs")
 	if err != nil {
 		return "", nil, err
 	} else if len(loose.Unread) > 0 {
@@ -94,12 +94,12 @@ func RefsProblem(w *store.Workspace, r store.Repo, err error) []string {
 	if !HasObjects(w, r) {
 		return nil
 	}
-	return []string{r.About("any commits of the room's are left behind, because " + err.Error())}
+	return []string{r.MessagePrefix("any commits of the room's are left behind, because " + err.Error())}
 }
 
 // HasObjects reports whether anything is left of the room's repository that commits could be recovered from.
 func HasObjects(w *store.Workspace, r store.Repo) bool {
-	_, err := w.Tree.Stat(w.GitOf(r) + "/objects")
-	info, _ := w.Tree.Stat(w.GitOf(r))
+	_, err := w.Tree.Stat(w.GitDirOf(r) + "/objects")
+	info, _ := w.Tree.Stat(w.GitDirOf(r))
 	return !safefs.Absent(err) || content.KindOf(info.Mode).IsFile() && info != content.NoInfo // which leads to where the room has moved it
 }

@@ -15,9 +15,9 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// RewriteSigned carries out a plan, and signs the room's commits with the user's git. If it cannot sign them all, it says why.
-func RewriteSigned(ctx context.Context, w *store.Workspace, h *History, host *git.Repository, plan rebase.Plan) (result rebase.Result, unsigned string, err error) {
-	objects := store.Objects(h.Bare, h.Repo)
+// RewriteAndSign carries out a plan, and signs the room's commits with the user's git. If it cannot sign them all, it says why.
+func RewriteAndSign(ctx context.Context, w *store.Workspace, h *History, host *git.Repository, plan rebase.Plan) (result rebase.Result, unsigned string, err error) {
+	objects := store.RebaseRepo(h.Bare, h.Repo)
 	if !host.Signs() {
 		result, err = objects.Rewrite(ctx, plan)
 		return result, "", err
@@ -82,7 +82,7 @@ func (h *History) sign(ctx context.Context, c rebase.Commit) (string, error) {
 		args = append(args, "-p", parent)
 	}
 	name, address, date := rebase.SplitIdent(c.Author)
-	cmd := h.GitCommand(ctx, args...)
+	cmd := h.Command(ctx, args...)
 	cmd.Stdin = strings.NewReader(c.Message)
 	cmd.Env = append(cmd.Env, "GIT_OBJECT_DIRECTORY="+h.Bare.Dir+"/objects", "GIT_AUTHOR_NAME="+name, "GIT_AUTHOR_EMAIL="+address, "GIT_AUTHOR_DATE=@"+date)
 	return git.Output(cmd)

@@ -16,18 +16,18 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// Merge makes in now the change that leads from one content to another, and stores the result. It is not
+// Files makes in now the change that leads from one content to another, and stores the result. It is not
 // clean where the two touch the same lines, or one is not text. The caller has stored now.
-func Merge(ctx context.Context, w *store.Workspace, from, to, now content.Digest, options ...string) (merged content.Digest, clean bool, err error) {
+func Files(ctx context.Context, w *store.Workspace, from, to, now content.Digest, options ...string) (merged content.Digest, clean bool, err error) {
 	switch {
 	case now == from:
-		return to, true, w.Fetch(ctx, to)
+		return to, true, w.Contents().Fetch(ctx, to)
 	case now == to || from == to:
 		return now, true, nil
-	case !Mergeable(from, to, now):
+	case !CanMerge(from, to, now):
 		return content.Digest{}, false, nil
 	}
-	if err := w.Fetch(ctx, from, to); err != nil {
+	if err := w.Contents().Fetch(ctx, from, to); err != nil {
 		return content.Digest{}, false, err
 	}
 	switch {
@@ -35,30 +35,30 @@ func Merge(ctx context.Context, w *store.Workspace, from, to, now content.Digest
 		merged = to
 	case to.Hash == from.Hash || to.Hash == now.Hash:
 		merged = now
-	case !w.Has(from) || !w.Has(to):
+	case !w.Contents().Has(from) || !w.Contents().Has(to):
 		return content.Digest{}, false, nil
 	default:
 		var text bytes.Buffer
-		cmd := git.Bare{Dir: w.Path(store.BaseDir)}.Git(ctx, slices.Concat([]string{"merge-file", "--stdout", "--quiet"}, options, []string{now.Id(), from.Id(), to.Id()})...)
+		cmd := git.Bare{Dir: w.Path(store.ContentsDir)}.Git(ctx, slices.Concat([]string{"merge-file", "--stdout", "--quiet"}, options, []string{now.ID(), from.ID(), to.ID()})...)
 		cmd.Stdout = &text
 		if err := cmd.Run(); errors.As(err, new(*exec.ExitError)) || errors.Is(err, exec.ErrNotFound) {
 			return content.Digest{}, false, context.Cause(ctx)
 		} else if err != nil {
 			return content.Digest{}, false, err
 		}
-		if merged, err = w.Put(content.Source{ReadCloser: io.NopCloser(&text), Info: safefs.Info{Size: int64(text.Len())}}, store.BaseDir); err != nil {
+		if merged, err = w.Contents().CopyInto(content.Source{ReadCloser: io.NopCloser(&text), Info: safefs.Info{Size: int64(text.Len())}}, store.ContentsDir); err != nil {
 			return content.Digest{}, false, err
 		}
 	}
 	if merged.Kind = now.Kind; to.Kind != from.Kind {
 		merged.Kind = to.Kind
 	}
-	return merged, w.Has(merged), nil
+	return merged, w.Contents().Has(merged), nil
 }
 
 // mergeStep is merge for a step. The room's work keeps both sides' lines where the project's attributes say so.
 func mergeStep(ctx context.Context, w *store.Workspace, s *Step, now content.Digest) (merged content.Digest, clean bool, err error) {
-	if merged, clean, err = Merge(ctx, w, s.From, s.To, now); err != nil || clean || !s.work {
+	if merged, clean, err = Files(ctx, w, s.From, s.To, now); err != nil || clean || !s.work {
 		return merged, clean, err
 	}
 	for _, r := range slices.Backward(w.Repos()) { // submodules first
@@ -67,15 +67,15 @@ func mergeStep(ctx context.Context, w *store.Workspace, s *Step, now content.Dig
 			if err != nil || drivers[path] != "union" {
 				return merged, false, err
 			}
-			return Merge(ctx, w, s.From, s.To, now, "--union")
+			return Files(ctx, w, s.From, s.To, now, "--union")
 		}
 	}
 	return merged, false, nil
 }
 
-func Mergeable(contents ...content.Digest) bool {
+func CanMerge(contents ...content.Digest) bool {
 	for _, c := range contents {
-		if c.Kind != content.Plain && c.Kind != content.Executable || c.Size > content.MaxBase {
+		if c.Kind != content.Plain && c.Kind != content.Executable || c.Size > content.MaxBaseSize {
 			return false
 		}
 	}

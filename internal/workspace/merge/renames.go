@@ -26,11 +26,11 @@ const mostRenames = 2000
 func followRenames(ctx context.Context, w *store.Workspace, steps []*Step) ([]*Step, error) {
 	goneFromProject, goneFromRoom, added := map[string]*Step{}, map[string]*Step{}, map[string]*Step{}
 	for _, s := range steps {
-		unchanged, info, _ := content.Holds(w.Host, s.Path, s.From, s.Old.Host)
+		unchanged, info, _ := content.Matches(w.Host, s.Path, s.From, s.Old.Host)
 		switch inProject := info != content.NoInfo && !info.Mode.IsDir(); {
-		case s.From.Kind == content.Absent && !inProject && Mergeable(s.To):
+		case s.From.Kind == content.Absent && !inProject && CanMerge(s.To):
 			added[s.Path] = s
-		case unchanged || !Mergeable(s.From):
+		case unchanged || !CanMerge(s.From):
 		case inProject && w.IsPrivate(s.Path): // under its new name, the user's version would come into the room
 		case !inProject:
 			goneFromProject[s.Path] = s
@@ -64,7 +64,7 @@ func findRoomsRenames(ctx context.Context, w *store.Workspace, gone, added map[s
 	}
 	candidates := map[string]string{}
 	for name, s := range added {
-		candidates[name] = store.Stored(s.To)
+		candidates[name] = store.ContentPath(s.To)
 	}
 	return findRenames(ctx, w, gone, w.State, candidates)
 }
@@ -77,11 +77,11 @@ func followRoomsRenames(ctx context.Context, w *store.Workspace, gone, added map
 	}
 	for old, name := range renames {
 		deletion, addition := gone[old], added[name]
-		now, _, err := w.Store(w.Host, old)
+		now, _, err := w.Contents().Add(w.Host, old)
 		if err != nil {
 			return err
 		}
-		merged, clean, err := Merge(ctx, w, deletion.From, addition.To, now)
+		merged, clean, err := Files(ctx, w, deletion.From, addition.To, now)
 		if err != nil {
 			return err
 		}
@@ -145,7 +145,7 @@ func newInProject(ctx context.Context, w *store.Workspace) (map[string]string, e
 	names := map[string]string{}
 	for name, it := range l.Items {
 		_, old := committed[name]
-		if !old && !it.Ignored && it.Mode.IsRegular() && it.Size <= content.MaxBase && !w.Files[name].Watched() &&
+		if !old && !it.Ignored && it.Mode.IsRegular() && it.Size <= content.MaxBaseSize && !w.Files[name].Watched() &&
 			!w.IsPrivate(name) && !scan.MatchesAny(w.Hide, name) && !scan.LooksSecret(w.Host, name, false) {
 			names[name] = name
 		}
@@ -162,7 +162,7 @@ func findRenames(ctx context.Context, w *store.Workspace, gone map[string]*Step,
 	for _, s := range gone {
 		bases = append(bases, s.From)
 	}
-	if err := w.Fetch(ctx, bases...); err != nil {
+	if err := w.Contents().Fetch(ctx, bases...); err != nil {
 		return nil, err
 	}
 	os.RemoveAll(w.Path(store.HistoryDir + "/renames")) // of a command that was killed
@@ -174,8 +174,8 @@ func findRenames(ctx context.Context, w *store.Workspace, gone map[string]*Step,
 	if err := git.Feed(b.Git(ctx, "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", "--done"), func(out *bufio.Writer) error {
 		fmt.Fprintf(out, git.ImportedCommit, "before")
 		for name, s := range gone {
-			if w.Has(s.From) && s.From.Size > 0 {
-				if _, err := ExportFile(out, name, content.Plain, w.State, store.Stored(s.From)); err != nil {
+			if w.Contents().Has(s.From) && s.From.Size > 0 {
+				if _, err := ExportFile(out, name, content.Plain, w.State, store.ContentPath(s.From)); err != nil {
 					return err
 				}
 			}
@@ -205,13 +205,13 @@ func findRenames(ctx context.Context, w *store.Workspace, gone map[string]*Step,
 
 // ExportFile sends a file as the path name, with the kind k or else its own.
 func ExportFile(out io.Writer, name string, k content.Kind, dir safefs.Reader, file string) (c content.Digest, err error) {
-	s, err := content.OpenChange(dir, file)
+	s, err := content.OpenLimited(dir, file)
 	if err == nil {
 		defer s.Close()
 		fmt.Fprintf(out, "M %o inline %s\ndata %d\n", cmp.Or(k, content.KindOf(s.Mode)), git.QuotePath(name), s.Size)
 		c, err = s.CopyTo(out)
 	}
-	if scan.Passable(err) {
+	if scan.IsSkippable(err) {
 		return c, fmt.Errorf("cannot read %s: %s; try again", name, scan.SkipFor(name, err).Reason)
 	}
 	return c, err

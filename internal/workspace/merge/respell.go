@@ -35,10 +35,10 @@ func sameName(where, other string) string {
 // claimSpelling notes a path that is to be written, and the folders above it. It says if another has taken one of their names.
 func claimSpelling(claimed map[string]string, name string) string {
 	for ; name != "."; name = relpath.Parent(name) {
-		if earlier, taken := claimed[scan.Fold(name)]; taken && earlier != name {
+		if earlier, taken := claimed[scan.FoldName(name)]; taken && earlier != name {
 			return sameName("room", earlier)
 		}
-		claimed[scan.Fold(name)] = name
+		claimed[scan.FoldName(name)] = name
 	}
 	return ""
 }

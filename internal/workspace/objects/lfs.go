@@ -21,23 +21,23 @@ func borrowLFS(ctx context.Context, w *store.Workspace, p git.Project) error {
 		return nil // there are none
 	}
 	defer theirs.Close()
-	l, err := scan.All(ctx, theirs, "objects")
+	l, err := scan.ListAll(ctx, theirs, "objects")
 	if err != nil {
 		return err
 	}
 	for name, it := range l.Items {
-		if _, err := w.State.Stat(store.LfsDir + "/" + name); errors.Is(err, fs.ErrNotExist) && it.Mode.IsRegular() {
-			if err := w.State.MkdirAll(relpath.Parent(store.LfsDir + "/" + name)); err != nil {
+		if _, err := w.State.Stat(store.LFSDir + "/" + name); errors.Is(err, fs.ErrNotExist) && it.Mode.IsRegular() {
+			if err := w.State.MkdirAll(relpath.Parent(store.LFSDir + "/" + name)); err != nil {
 				return err
 			}
 			if posix.Mac {
-				_ = share(filepath.Join(p.CommonDir, "lfs", name), w.Path(store.LfsDir+"/"+name))
+				_ = share(filepath.Join(p.CommonDir, "lfs", name), w.Path(store.LFSDir+"/"+name))
 			} else {
-				_ = theirs.Link(name, w.State, store.LfsDir+"/"+name)
+				_ = theirs.Link(name, w.State, store.LFSDir+"/"+name)
 			}
 		}
 	}
 	return nil
 }
 
-const LfsExtensions = "lfs.extension." // the settings that name programs for git lfs clean
+const LFSExtensions = "lfs.extension." // the settings that name programs for git lfs clean

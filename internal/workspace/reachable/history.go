@@ -28,7 +28,7 @@ func (f *filler) addHistory(ctx context.Context, tips []string, head string) err
 	ids = slices.DeleteFunc(ids, has.contains)
 	var unsettled func() ([]string, error)
 	if len(had.Tips) == 0 && slices.Contains(fresh, head) {
-		unsettled = func() ([]string, error) { return f.unsettled(ctx, fresh, head) }
+		unsettled = func() ([]string, error) { return f.mayBecomeUnreachable(ctx, fresh, head) }
 	}
 	if added.Files, err = f.place(ctx, ids, has, unsettled); err != nil {
 		return err
@@ -44,9 +44,9 @@ func (f *filler) addHistory(ctx context.Context, tips []string, head string) err
 	return nil
 }
 
-// unsettled lists the objects that an amend, a rebase or a deleted branch may well make unreachable: all but the older
+// mayBecomeUnreachable lists the objects that an amend, a rebase or a deleted branch may well make unreachable: all but the older
 // history of the head. They get a pack of their own, so that the large one stays fit for new views.
-func (f *filler) unsettled(ctx context.Context, tips []string, head string) ([]string, error) {
+func (f *filler) mayBecomeUnreachable(ctx context.Context, tips []string, head string) ([]string, error) {
 	out, err := f.git(ctx, []string{head}, "rev-list", "--first-parent", "--max-count=40", "--stdin")
 	recent := strings.Fields(out)
 	if err != nil || len(recent) == 0 {

@@ -19,11 +19,11 @@ import (
 
 // Names in a view's folder. Only the first two are for a room to see.
 const (
-	ObjectsDir = "objects"
-	LFSDir     = "lfs"
-	recordFile = "record"
-	shelfFile  = "shelved"
-	gitDir     = "git" // a repository in which git reads the source, while objects are being added
+	ObjectsDir  = "objects"
+	LFSDir      = "lfs"
+	recordFile  = "record"
+	emptiedFile = "shelved"
+	gitDir      = "git" // a repository in which git reads the source, while objects are being added
 )
 
 // A View is a folder with a part of the objects in Source. One process at a time may change it.
@@ -64,7 +64,7 @@ func (v View) Add(ctx context.Context, repo Repository, selected Selection) erro
 	if err := f.addHistory(ctx, sortedSet(selected.Tips), selected.Head); err != nil {
 		return err
 	}
-	if err := f.unshelve(ctx); err != nil {
+	if err := f.refill(ctx); err != nil {
 		return err
 	}
 	if err := f.addSingly(ctx, selected.Objects); err != nil {

@@ -164,7 +164,7 @@ func TestAShelvedViewComesBackWhole(t *testing.T) {
 	p := newProject(t, "sha1")
 	single := p.sh("git gc -q; echo single | git hash-object -w --stdin")
 	p.add("view", single)
-	if err := p.view("view").Shelve([]int{20, 32}); err != nil {
+	if err := p.view("view").Empty([]int{20, 32}); err != nil {
 		t.Fatal(err)
 	}
 	p.sh("test ! -e ~/views/view/objects")

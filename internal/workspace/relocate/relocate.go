@@ -25,9 +25,9 @@ const (
 	Like
 )
 
-// Compare compares the project with the room in dir: by its commits, or where either has none by the files of its base.
+// CompareProject compares the project with the room in dir: by its commits, or where either has none by the files of its base.
 // It goes by names and contents only, which a move to another filesystem keeps.
-func Compare(ctx context.Context, p git.Project, dir string) Likeness {
+func CompareProject(ctx context.Context, p git.Project, dir string) Likeness {
 	state, err := safefs.Open(dir)
 	if err != nil {
 		return Unknown
@@ -46,7 +46,7 @@ func Compare(ctx context.Context, p git.Project, dir string) Likeness {
 	}
 	if len(commits) > 0 && p.GitDir != "" {
 		// Without --missing, a partial clone would ask its remote for the commits of any other project.
-		cmd := p.GitCommand(ctx, "rev-list", "-n1", "--ignore-missing", "--missing=allow-any", "--stdin")
+		cmd := p.Command(ctx, "rev-list", "-n1", "--ignore-missing", "--missing=allow-any", "--stdin")
 		cmd.Stdin = git.Revisions(commits, nil)
 		if found, _ := git.Output(cmd); found != "" {
 			return Like
@@ -66,9 +66,9 @@ func likenessOfFiles(p git.Project, files map[string]store.Entry) Likeness {
 	defer root.Close()
 	var looked, present, same int
 	for _, name := range xmaps.SortedKeys(files) {
-		if e := files[name]; e.Watched() && e.Base.Size <= content.MaxBase && looked < sample {
+		if e := files[name]; e.Watched() && e.Base.Size <= content.MaxBaseSize && looked < sample {
 			looked++
-			if equal, info, _ := content.Holds(root, name, e.Base, content.NoInfo); equal {
+			if equal, info, _ := content.Matches(root, name, e.Base, content.NoInfo); equal {
 				same++
 				present++
 			} else if info != content.NoInfo {
@@ -103,8 +103,8 @@ func (m Moves) follow(path string) string {
 	return to + path[len(from):]
 }
 
-// Do mends what holds the path that the project had before it was moved. It can be repeated.
-func Do(w *store.Workspace, oldRoot string, moves Moves) error {
+// FixPaths mends what holds the path that the project had before it was moved. It can be repeated.
+func FixPaths(w *store.Workspace, oldRoot string, moves Moves) error {
 	exports, err := w.ReadExports()
 	if err != nil {
 		return err
@@ -133,8 +133,8 @@ func readMoves(w *store.Workspace) (history []Moves, err error) {
 	return history, err
 }
 
-// RelocateRestored mends the work trees of a workspace that has just become one of this one's snapshots.
-func RelocateRestored(w *store.Workspace, restored *store.Workspace) error {
+// FixRestored mends the work trees of a workspace that has just become one of this one's snapshots.
+func FixRestored(w *store.Workspace, restored *store.Workspace) error {
 	history, err := readMoves(w)
 	for _, moves := range history {
 		err = errors.Join(err, repointWorkTrees(restored, moves))
@@ -144,10 +144,10 @@ func RelocateRestored(w *store.Workspace, restored *store.Workspace) error {
 
 // repointWorkTrees does what git worktree repair would.
 func repointWorkTrees(w *store.Workspace, moves Moves) (err error) {
-	for _, t := range history.LinkedTrees(w) {
+	for _, t := range history.WorkTrees(w) {
 		err = errors.Join(err, repoint(w.Tree, t.Admin+"/gitdir", "", moves))
-		if t = history.Locate(w, t.Repo, t.Admin); history.Exists(w, t) { // in a direct room, any other .git is the user's
-			root, name := history.RootOf(w, t)
+		if t = history.LocateWorkTree(w, t.Repo, t.Admin); history.WorkTreeExists(w, t) { // in a direct room, any other .git is the user's
+			root, name := history.WorkTreeRoot(w, t)
 			err = errors.Join(err, repoint(root, name+"/.git", "gitdir: ", moves), repoint(root, name+"/.git"+history.AsideSuffix, "gitdir: ", moves))
 		}
 	}

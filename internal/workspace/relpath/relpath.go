@@ -29,8 +29,8 @@ func AddParents(set map[string]bool, name string) {
 	}
 }
 
-// Covered reports whether name or a folder above it is in a set.
-func Covered(set map[string]bool, name string) bool {
+// IsCovered reports whether name or a folder above it is in a set.
+func IsCovered(set map[string]bool, name string) bool {
 	for ; len(set) > 0 && name != "."; name = Parent(name) {
 		if set[name] {
 			return true
@@ -48,11 +48,11 @@ func HasPart(name string, parts []string) bool {
 	return false
 }
 
-func Selected(paths []string, name string) bool {
+func IsSelected(paths []string, name string) bool {
 	return len(paths) == 0 || hostpath.WithinAny(name, paths)
 }
 
-func Prefixed(prefix string, names []string) []string {
+func WithPrefix(prefix string, names []string) []string {
 	all := make([]string, len(names))
 	for i, name := range names {
 		all[i] = prefix + name
@@ -60,10 +60,10 @@ func Prefixed(prefix string, names []string) []string {
 	return all
 }
 
-// Outermost drops from a set the paths that are below another.
-func Outermost(set map[string]bool) map[string]bool {
+// KeepOutermost drops from a set the paths that are below another.
+func KeepOutermost(set map[string]bool) map[string]bool {
 	for name := range set {
-		if Covered(set, Parent(name)) {
+		if IsCovered(set, Parent(name)) {
 			delete(set, name)
 		}
 	}

@@ -25,15 +25,15 @@ import (
 // A file is torn if a power cut has taken some of its content. It keeps its inode and its times, and any write by the room would have
 // changed those. So a torn file is told from one that the room has emptied by how it looked while it was known to be whole.
 
-// RepairAfterPowerCut mends what was not flushed, if the power may have failed since it was written.
-func RepairAfterPowerCut(ctx context.Context, w *store.Workspace) error {
-	if mark, stale := w.StaleMark(store.CopiesMark); stale {
+// AfterPowerCut mends what was not flushed, if the power may have failed since it was written.
+func AfterPowerCut(ctx context.Context, w *store.Workspace) error {
+	if mark, stale := w.Unflushed().Stale(store.CopiesMark); stale {
 		r := &repair{Workspace: w, since: mark.Since}
 		if err := r.run(ctx); err != nil {
 			return err
 		}
 	}
-	if _, stale := w.StaleMark(store.GitMark); !stale {
+	if _, stale := w.Unflushed().Stale(store.GitMark); !stale {
 		return nil
 	}
 	for _, r := range w.Repos() {
@@ -67,15 +67,15 @@ func (r *repair) run(ctx context.Context) error {
 	if !r.mended.Load() {
 		return r.State.Remove(store.CopiesMark)
 	}
-	if err := r.Write(); err != nil {
+	if err := r.Checkpoint(); err != nil {
 		return err
 	}
-	return r.ReplaceLink(store.CopiesMark, r.MarkText()) // for what has been written now
+	return r.ReplaceLink(store.CopiesMark, r.Unflushed().MarkText()) // for what has been written now
 }
 
 // eachFile calls check for the regular files below a folder of the state, in parallel, and tells it which are recent.
 func (r *repair) eachFile(ctx context.Context, top string, check func(name string, info safefs.Info, recent bool) error) error {
-	l, err := scan.All(ctx, r.State, top)
+	l, err := scan.ListAll(ctx, r.State, top)
 	if err != nil {
 		return err
 	}
@@ -124,7 +124,7 @@ func (r *repair) checkViews(ctx context.Context) error {
 			continue
 		}
 		torn, err := r.tornObjects(ctx, view+"/"+store.ObjectsDir)
-		if err = errors.Join(err, objects.MendView(r.Workspace, view, torn)); err != nil {
+		if err = errors.Join(err, objects.RepairView(r.Workspace, view, torn)); err != nil {
 			return err
 		}
 	}
@@ -142,16 +142,16 @@ func (r *repair) checkObjects(ctx context.Context) error {
 		return err
 	}
 	for _, repo := range repos { // even if none is torn, since an earlier repair may have been cut short here
-		if err := objects.BorrowObjects(ctx, r.Workspace, repo.Project); err != nil && !scan.Passable(err) {
+		if err := objects.Borrow(ctx, r.Workspace, repo.Project); err != nil && !scan.IsSkippable(err) {
 			return err
 		}
 	}
-	l, err := scan.All(ctx, r.State, store.ObjectsDir)
+	l, err := scan.ListAll(ctx, r.State, store.ObjectsDir)
 	if err != nil {
 		return err
 	}
 	for name, it := range l.Items {
-		if it.Ctime >= r.Begun() {
+		if it.Ctime >= r.Unflushed().Begun() {
 			r.recent = append(r.recent, name)
 		}
 	}
@@ -174,12 +174,12 @@ func (r *repair) checkHistory(ctx context.Context) error {
 // checkStore removes the stored contents that are torn, and stores those again that the room or the project still has.
 func (r *repair) checkStore(ctx context.Context) error {
 	var err error
-	for _, dir := range []string{store.BaseDir, store.KeptDir} {
+	for _, dir := range []string{store.ContentsDir, store.SnapshotContentsDir} {
 		err = errors.Join(err, r.eachFile(ctx, dir, func(id string, info safefs.Info, recent bool) error {
 			if !recent && info.Size > 0 {
 				return nil
 			}
-			if c, _, err := content.Read(r.State, dir+"/"+id); err != nil || c.Id() == id {
+			if c, _, err := content.Read(r.State, dir+"/"+id); err != nil || c.ID() == id {
 				return err
 			}
 			r.mended.Store(true)
@@ -187,8 +187,8 @@ func (r *repair) checkStore(ctx context.Context) error {
 		}))
 	}
 	for name, e := range r.Files {
-		if e.Watched() && !e.InGit && r.KeepBase(r.Host, name, e.Base) != nil {
-			_ = r.KeepBase(r.Tree, name, e.Base) // with no base, an edit on both sides is a conflict
+		if e.Watched() && !e.InGit && r.Contents().AddBase(r.Host, name, e.Base) != nil {
+			_ = r.Contents().AddBase(r.Tree, name, e.Base) // with no base, an edit on both sides is a conflict
 		}
 	}
 	return err
@@ -237,7 +237,7 @@ func (r *repair) checkTree(ctx context.Context) error {
 	for _, t := range torn {
 		bases = append(bases, r.Files[t.origin].Base)
 	}
-	if err := r.Fetch(ctx, bases...); err != nil {
+	if err := r.Contents().Fetch(ctx, bases...); err != nil {
 		return err
 	}
 	staging, done, err := r.Scratch()
@@ -301,13 +301,13 @@ func (r *repair) mend(staging *safefs.Dir, torn []tornFile) error {
 	for _, t := range torn {
 		r.mended.Store(true)
 		base := r.Files[t.origin].Base
-		_ = r.Keep(r.Host, t.origin, base) // the project may have another content by now
-		if !r.Has(base) {
+		_ = r.Contents().AddIfUnchanged(r.Host, t.origin, base) // the project may have another content by now
+		if !r.Contents().Has(base) {
 			lost = append(lost, t)
 			continue
 		}
 		temporary := rand.Text()
-		if err := r.Extract(base, t.info.Mode, staging, temporary, nil); err != nil {
+		if err := r.Contents().Extract(base, t.info.Mode, staging, temporary, nil); err != nil {
 			return err
 		}
 		if err := staging.SetMtime(temporary, time.Unix(0, t.info.Mtime)); err != nil {
@@ -324,7 +324,7 @@ func (r *repair) mend(staging *safefs.Dir, torn []tornFile) error {
 		}
 		e := r.Files[t.origin]
 		if now, err := r.Tree.Stat(t.name); err == nil && t.name == t.origin && content.KindOf(now.Mode) == e.Base.Kind {
-			e.Room = content.Settled(now)
+			e.Room = content.SettledInfo(now)
 			r.Files[t.name] = e
 		}
 	}
@@ -335,7 +335,7 @@ func (r *repair) mend(staging *safefs.Dir, torn []tornFile) error {
 func (r *repair) forget(lost []tornFile) error {
 	for _, t := range lost {
 		if !r.Unswept() { // or what is collected next would seem to be a new file, which undo removes
-			if err := r.Intend(t.origin, store.Entry{}); err != nil {
+			if err := r.Journal().Add(t.origin, store.Entry{}); err != nil {
 				return err
 			}
 			delete(r.Files, t.origin)
@@ -377,7 +377,7 @@ func (r *repair) copyAgain(staging, layer *safefs.Dir, names []string) error {
 			_, err := content.Replace(staging, r.Host, name, layer)
 			return err
 		})
-		if err != nil && !scan.Passable(err) {
+		if err != nil && !scan.IsSkippable(err) {
 			return err
 		}
 	}

@@ -47,12 +47,12 @@ func (u *gitUpdate) SetMtime(_ string, mtime time.Time) error {
 }
 
 // planGit moves each ref that the room has left alone, and takes its HEAD and index where a replay says.
-func planGit(ctx context.Context, s *syncer.Sync, r store.Repo, host *git.Repository, p *Plan) (u gitUpdate, err error) {
-	head, refs, err := history.RoomRefs(ctx, s.Screener.Workspace, r)
+func planGit(ctx context.Context, s *syncer.Pass, r store.Repo, host *git.Repository, p *Plan) (u gitUpdate, err error) {
+	head, refs, err := history.RoomRefs(ctx, s.Workspace, r)
 	if err != nil {
 		return u, err
 	}
-	u = gitUpdate{dir: s.GitOf(r), record: func() { r.Follow(host) }}
+	u = gitUpdate{dir: s.GitDirOf(r), record: func() { r.SetBaseFrom(host) }}
 	given, c := host.Refs, p.checkouts[r.At]
 	if p.Stay != "" {
 		given = xmaps.CloneMap(given)
@@ -62,11 +62,11 @@ func planGit(ctx context.Context, s *syncer.Sync, r store.Repo, host *git.Reposi
 		u.record = func() { r.Refs = given }
 	}
 	next := mergeRefs(s, r, head, refs, given)
-	if err := objects.LendObjects(s.Screener.Workspace, r, &u); err != nil {
+	if err := objects.WriteAlternates(s.Workspace, r, &u); err != nil {
 		return u, err
 	}
 	unseen := unseenTips(s, host)
-	switch tip := git.Resolve(head, refs); {
+	switch tip := git.ResolveHead(head, refs); {
 	case p.stopped != nil && p.stopped.At == r.At:
 		u.record = func() { r.Refs, r.Onto = given, host.Tip() }
 		return u, errors.Join(git.WriteRefs(&u, refs, next), planStoppedRebase(ctx, s, &u, p.stopped, host))
@@ -85,7 +85,7 @@ func planGit(ctx context.Context, s *syncer.Sync, r store.Repo, host *git.Reposi
 		}
 	default:
 		u.record = func() {
-			if r.Follow(host); c.tip == host.Tip() && c.tip != tip && tip != "" { // the project had all that its commits did
+			if r.SetBaseFrom(host); c.tip == host.Tip() && c.tip != tip && tip != "" { // the project had all that its commits did
 				xmaps.Mark(&r.Delivered, tip)
 			}
 		}
@@ -109,11 +109,11 @@ func planGit(ctx context.Context, s *syncer.Sync, r store.Repo, host *git.Reposi
 	if c.RoomTip != "" && c.tip != c.RoomTip {
 		err = u.WriteFile("ORIG_HEAD", []byte(c.RoomTip+"\n"))
 	}
-	return u, errors.Join(err, addPack(ctx, s, &u, r, append(unseen, objects...), c.RoomTip, host.Tip()), CheckOut(s.Screener.Workspace, r, &u, c.head, index), git.WriteRefs(&u, refs, next))
+	return u, errors.Join(err, addPack(ctx, s, &u, r, append(unseen, objects...), c.RoomTip, host.Tip()), CheckOut(s.Workspace, r, &u, c.head, index), git.WriteRefs(&u, refs, next))
 }
 
 // mergeRefs gives the room's refs with those that it has left alone as the project now gives them. None moves under its feet.
-func mergeRefs(s *syncer.Sync, r store.Repo, head string, refs, given map[string]string) map[string]string {
+func mergeRefs(s *syncer.Pass, r store.Repo, head string, refs, given map[string]string) map[string]string {
 	next := maps.Clone(refs)
 	for _, names := range []map[string]string{r.Refs, given} {
 		for name := range names {
@@ -123,7 +123,7 @@ func mergeRefs(s *syncer.Sync, r store.Repo, head string, refs, given map[string
 		}
 	}
 	inUse := []string{head}
-	for _, t := range history.LinkedTrees(s.Screener.Workspace) {
+	for _, t := range history.WorkTrees(s.Workspace) {
 		if t.At == r.At {
 			inUse = append(inUse, content.ReadLine(s.Tree, t.Admin+"/HEAD"))
 		}
@@ -138,9 +138,9 @@ func mergeRefs(s *syncer.Sync, r store.Repo, head string, refs, given map[string
 
 // vacate takes the room's linked work trees off the branch of a checkout. Their files stay as they are, so if the branch
 // moved under one, its next commit would take back all that the branch had gained.
-func vacate(s *syncer.Sync, c *checkout, refs map[string]string) (edits []update.Edit) {
+func vacate(s *syncer.Pass, c *checkout, refs map[string]string) (edits []update.Edit) {
 	branch := git.BranchOf(c.head)
-	for _, t := range history.LinkedTrees(s.Screener.Workspace) {
+	for _, t := range history.WorkTrees(s.Workspace) {
 		if t.At == c.At && c.head != c.RoomHead && git.IsObjectName(refs[branch]) && content.ReadLine(s.Tree, t.Admin+"/HEAD") == c.head {
 			edits = append(edits, update.File(t.Admin+"/HEAD", refs[branch]+"\n"))
 			s.Remark(c.Repo, fmt.Sprintf("the room is now on %.100s, so its work tree %.300s has left that branch and stays at its commit", git.ShortRef(branch), t.Location))
@@ -151,7 +151,7 @@ func vacate(s *syncer.Sync, c *checkout, refs map[string]string) (edits []update
 
 // moveBranch points the branch of a checkout at its commit. Commits of the room's that this would leave behind get a ref,
 // unless they have been replayed.
-func moveBranch(s *syncer.Sync, c *checkout, replayed bool, next map[string]string) {
+func moveBranch(s *syncer.Pass, c *checkout, replayed bool, next map[string]string) {
 	branch := git.BranchOf(c.head)
 	displaced := next[branch]
 	if branch != "" {
@@ -164,7 +164,7 @@ func moveBranch(s *syncer.Sync, c *checkout, replayed bool, next map[string]stri
 		if !c.IsNew(tip) || tip == c.tip || tip == c.RoomTip && replayed || slices.Contains(slices.Collect(maps.Values(next)), tip) {
 			continue
 		}
-		ref := git.Branches + "room-kept-" + tip[:12]
+		ref := git.BranchPrefix + "room-kept-" + tip[:12]
 		if tip == c.RoomTip && s.Afresh { // they have been exported or pushed
 			ref = git.AppliedRefs + tip[:12]
 		}
@@ -174,7 +174,7 @@ func moveBranch(s *syncer.Sync, c *checkout, replayed bool, next map[string]stri
 }
 
 // unseenTips lists what a room must be sent of the project's. One that is not running gets that with the borrowed objects.
-func unseenTips(s *syncer.Sync, host *git.Repository) []string {
+func unseenTips(s *syncer.Pass, host *git.Repository) []string {
 	if !s.Config.Running {
 		return nil
 	}
@@ -188,14 +188,14 @@ func unseenTips(s *syncer.Sync, host *git.Repository) []string {
 }
 
 // addPack gives the room's repository what some objects lead to, less what some commits that it has do.
-func addPack(ctx context.Context, s *syncer.Sync, u *gitUpdate, r store.Repo, objects []string, known ...string) error {
+func addPack(ctx context.Context, s *syncer.Pass, u *gitUpdate, r store.Repo, objects []string, known ...string) error {
 	if len(objects) == 0 {
 		return nil
 	}
 	if s.Config.Running { // it has only what it has been given so far
 		known = append((&git.Repository{Head: r.Head, Refs: r.Refs}).Tips(), known[0])
 	}
-	b, err := history.TakeObjects(ctx, s.Screener.Workspace, r, nil)
+	b, err := history.TakeObjects(ctx, s.Workspace, r, nil)
 	if err != nil {
 		return err
 	}
@@ -206,7 +206,7 @@ func addPack(ctx context.Context, s *syncer.Sync, u *gitUpdate, r store.Repo, ob
 	if _, err := s.Staging(); err != nil {
 		return err
 	}
-	name, err := store.Objects(b, r).Git(ctx, list+"\n", "pack-objects", "-q", s.Path(store.ScratchDir+"/pack"))
+	name, err := store.RebaseRepo(b, r).Git(ctx, list+"\n", "pack-objects", "-q", s.Path(store.ScratchDir+"/pack"))
 	if err != nil {
 		return err
 	}
@@ -228,7 +228,7 @@ func addPack(ctx context.Context, s *syncer.Sync, u *gitUpdate, r store.Repo, ob
 
 // planRoomIndex gives the file of the index for a checkout, and the objects in it that the room lacks. That is the project's
 // index, with the room's commits and with what the room has staged in files that the replay leaves alone.
-func planRoomIndex(ctx context.Context, s *syncer.Sync, c *checkout, host *git.Repository, p *Plan) (file string, objects []string, err error) {
+func planRoomIndex(ctx context.Context, s *syncer.Pass, c *checkout, host *git.Repository, p *Plan) (file string, objects []string, err error) {
 	if c.Bare.Dir == "" { // the room has no work here
 		return host.IndexFile, nil, nil
 	}
@@ -251,7 +251,7 @@ func planRoomIndex(ctx context.Context, s *syncer.Sync, c *checkout, host *git.R
 			entries[change.Path] = change.New
 		}
 	}
-	stages, err := unmergedStages(s, p, c.Repo, store.Objects(c.Bare, c.Repo), func(path string) bool { return project[path] != "" || entries[path] != "" })
+	stages, err := unmergedStages(s, p, c.Repo, store.RebaseRepo(c.Bare, c.Repo), func(path string) bool { return project[path] != "" || entries[path] != "" })
 	if err != nil {
 		return "", nil, err
 	}
@@ -263,8 +263,8 @@ func planRoomIndex(ctx context.Context, s *syncer.Sync, c *checkout, host *git.R
 }
 
 // roomsEntries gives the room's index where it differs from the project's, other than by what the user has staged or unstaged.
-func roomsEntries(s *syncer.Sync, c *checkout, project map[string]string, host *git.Repository) map[string]string {
-	data, _ := s.Tree.ReadFile(s.GitOf(c.Repo)+"/index", git.MaxIndex) // then nothing is staged
+func roomsEntries(s *syncer.Pass, c *checkout, project map[string]string, host *git.Repository) map[string]string {
+	data, _ := s.Tree.ReadFile(s.GitDirOf(c.Repo)+"/index", git.MaxIndex) // then nothing is staged
 	room, entries := c.IndexByPath(data), map[string]string{}
 	if len(room) == 0 || project == nil {
 		return entries
@@ -292,7 +292,7 @@ func roomsEntries(s *syncer.Sync, c *checkout, project map[string]string, host *
 }
 
 // editedIndex gives a copy of the project's index with other entries, and with the stages of conflicts.
-func editedIndex(ctx context.Context, s *syncer.Sync, c *checkout, host *git.Repository, entries map[string]string, stages []rebase.Stage) (string, error) {
+func editedIndex(ctx context.Context, s *syncer.Pass, c *checkout, host *git.Repository, entries map[string]string, stages []rebase.Stage) (string, error) {
 	if len(entries)+len(stages) == 0 {
 		return host.IndexFile, nil
 	}
@@ -300,7 +300,7 @@ func editedIndex(ctx context.Context, s *syncer.Sync, c *checkout, host *git.Rep
 	if err != nil {
 		return "", err
 	}
-	if err := errors.Join(staging.RemoveAll("index"), git.CopyGitFile(host.IndexFile, staging, "index", func([]byte) {})); err != nil {
+	if err := errors.Join(staging.RemoveAll("index"), git.CopyFile(host.IndexFile, staging, "index", func([]byte) {})); err != nil {
 		return "", err
 	}
 	var unmerged strings.Builder
@@ -310,16 +310,16 @@ func editedIndex(ctx context.Context, s *syncer.Sync, c *checkout, host *git.Rep
 	}
 	var sparse strings.Builder
 	for path, entry := range entries {
-		if entry != "" && history.OutsideSparse(s.Screener.Workspace, host, c.At+path) && !s.InTree(c.At+path) {
+		if entry != "" && history.OutsideSparse(s.Workspace, host, c.At+path) && !s.InTree(c.At+path) {
 			sparse.WriteString(path + "\x00")
 		}
 	}
 	file := s.Path(store.ScratchDir + "/index")
-	for _, edit := range [][2]string{{store.Objects(c.Bare, c.Repo).IndexInfo(entries) + unmerged.String(), "-z --index-info"}, {sparse.String(), "--skip-worktree -z --stdin"}} {
+	for _, edit := range [][2]string{{store.RebaseRepo(c.Bare, c.Repo).IndexInfo(entries) + unmerged.String(), "-z --index-info"}, {sparse.String(), "--skip-worktree -z --stdin"}} {
 		if edit[0] == "" {
 			continue
 		}
-		cmd, err := c.GitWithoutFilters(ctx, "", strings.Fields("-c core.splitIndex=false -c index.sparse=false update-index "+edit[1])...)
+		cmd, err := c.CommandWithoutFilters(ctx, "", strings.Fields("-c core.splitIndex=false -c index.sparse=false update-index "+edit[1])...)
 		if err != nil {
 			return "", err
 		}

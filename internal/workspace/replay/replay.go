@@ -38,26 +38,26 @@ type checkout struct {
 	changes   []changes.Change // the room's, in all its repositories
 }
 
-// PlanReplay decides whether the room can follow the project, and how.
-func PlanReplay(ctx context.Context, s *syncer.Sync, top *git.Repository, incoming []string) (*Plan, error) {
+// NewPlan decides whether the room can follow the project, and how.
+func NewPlan(ctx context.Context, s *syncer.Pass, top *git.Repository, incoming []string) (*Plan, error) {
 	p := &Plan{Planned: true, checkouts: map[string]*checkout{}}
-	changed, err := merge.Work(ctx, s.Screener.Workspace, func(ctx context.Context) (changes.Set, error) { return changes.List(ctx, s.Workspace) })
+	changed, err := merge.RoomChanges(ctx, s.Workspace, func(ctx context.Context) (changes.Set, error) { return changes.List(ctx, s.Workspace) })
 	if err != nil {
 		return nil, err
 	}
 	differs := func(name string) bool {
-		same, _, _ := content.Holds(s.Host, name, s.Files[name].File(), content.NoInfo)
+		same, _, _ := content.Matches(s.Host, name, s.Files[name].File(), content.NoInfo)
 		return !same
 	}
 	renamed := map[string]map[string]string{}
 	for _, r := range slices.Backward(s.Repos()) { // submodules first, since their commits may get other names
 		var host *git.Repository
 		if top != nil {
-			host = store.Of(top, r)
+			host = store.ProjectRepository(top, r)
 		}
 		moved := host != nil && (!r.Unchanged(host) || s.Options.Requested)
-		if history.RoomIsBusy(s.Screener.Workspace, r) && (host != nil && !r.Unmoved(host) || slices.ContainsFunc(incoming, differs)) {
-			p.Stay = r.About("it is in the middle of a merge, rebase or bisect; finish or abort that there")
+		if history.RoomIsBusy(s.Workspace, r) && (host != nil && !r.Unmoved(host) || slices.ContainsFunc(incoming, differs)) {
+			p.Stay = r.MessagePrefix("it is in the middle of a merge, rebase or bisect; finish or abort that there")
 		} else if moved {
 			err = planCheckout(ctx, s, p, r, host, changed.Files, renamed)
 		}
@@ -68,9 +68,9 @@ func PlanReplay(ctx context.Context, s *syncer.Sync, top *git.Repository, incomi
 	if s.Traits.InPlace {
 		return p, nil
 	}
-	keptOut := func(c changes.Change) bool { return s.KeepsOut(c.Path) }
+	keptOut := func(c changes.Change) bool { return s.Excludes(c.Path) }
 	changed.Files, changed.Agreed = slices.DeleteFunc(changed.Files, keptOut), slices.DeleteFunc(changed.Agreed, keptOut)
-	if merge.AnyContested(s.Screener.Workspace, changed) {
+	if merge.AnyContested(s.Workspace, changed) {
 		err = planMerges(ctx, s, p, changed)
 	}
 	if err == nil && p.Stay == "" {
@@ -80,29 +80,29 @@ func PlanReplay(ctx context.Context, s *syncer.Sync, top *git.Repository, incomi
 }
 
 // planCheckout adds to a replay what happens to one repository that has changed in the project.
-func planCheckout(ctx context.Context, s *syncer.Sync, p *Plan, r store.Repo, host *git.Repository, work []changes.Change, renamed map[string]map[string]string) error {
-	head, refs, err := history.RoomRefs(ctx, s.Screener.Workspace, r)
+func planCheckout(ctx context.Context, s *syncer.Pass, p *Plan, r store.Repo, host *git.Repository, work []changes.Change, renamed map[string]map[string]string) error {
+	head, refs, err := history.RoomRefs(ctx, s.Workspace, r)
 	if err != nil {
 		return nil //nolint:nilerr // syncGit makes a new .git, or says what is wrong with this one
 	}
-	tip, edited := git.Resolve(head, refs), changes.HoldsAny(r, work)
+	tip, edited := git.ResolveHead(head, refs), changes.AnyInRepo(r, work)
 	if !edited && !r.MayHaveCommits(tip) {
 		return nil
 	}
-	h, err := history.Take(ctx, s.Screener.Workspace, r, false)
+	h, err := history.Take(ctx, s.Workspace, r, false)
 	if err != nil {
-		p.Stay = r.About(fmt.Sprintf("its commits cannot be read (%.300s); mend them in %s", err, s.Command("run")))
+		p.Stay = r.MessagePrefix(fmt.Sprintf("its commits cannot be read (%.300s); mend them in %s", err, s.Command("run")))
 		return context.Cause(ctx)
 	}
 	committed := r.MayHaveCommits(tip) && len(h.Commits) > 0
 	c := &checkout{History: h, head: head, tip: tip, changes: work}
 	switch {
-	case !committed && (!edited || s.Traits.InPlace && !history.Continues(ctx, r)):
+	case !committed && (!edited || s.Traits.InPlace && !history.ContinuesBase(ctx, r)):
 		return nil
 	case r.MidOperation():
-		p.Stay = r.About("the project is in the middle of a merge, rebase or bisect; finish or abort that")
+		p.Stay = r.MessagePrefix("the project is in the middle of a merge, rebase or bisect; finish or abort that")
 		return nil
-	case r.Unmoved(host) && (!s.Options.Requested || !committed || h.Departure(ctx, host) == ""): // only the index has changed
+	case r.Unmoved(host) && (!s.Options.Requested || !committed || h.DescribeDeparture(ctx, host) == ""): // only the index has changed
 		p.checkouts[r.At] = c
 		return nil
 	}
@@ -121,27 +121,27 @@ func planCheckout(ctx context.Context, s *syncer.Sync, p *Plan, r store.Repo, ho
 	// A room that works in place cannot stay at its base, so its commits are set aside.
 	case s.Traits.InPlace:
 		if c.conflict != nil {
-			p.conflicts = append(p.conflicts, h.Describe(c.conflict)...)
+			p.conflicts = append(p.conflicts, h.Conflicts(c.conflict)...)
 		}
 	case c.conflict != nil:
-		p.Stay, p.conflicts = r.About(objection), h.Describe(c.conflict)
+		p.Stay, p.conflicts = r.MessagePrefix(objection), h.Conflicts(c.conflict)
 		if s.Options.Requested {
 			p.stopped = c
 		}
 	default:
-		p.Stay = r.About(objection)
+		p.Stay = r.MessagePrefix(objection)
 	}
 	return nil
 }
 
 // objection says why a start does not move a room's work unasked, or gives "".
-func objection(ctx context.Context, s *syncer.Sync, h *history.History, host *git.Repository) string {
+func objection(ctx context.Context, s *syncer.Pass, h *history.History, host *git.Repository) string {
 	if s.Options.Requested {
 		return ""
 	}
-	reason := h.Departure(ctx, host)
-	if !history.Continues(ctx, h.Repo) {
-		reason = history.Discontinuity(h.Repo, host.Head)
+	reason := h.DescribeDeparture(ctx, host)
+	if !history.ContinuesBase(ctx, h.Repo) {
+		reason = history.DescribeDiscontinuity(h.Repo, host.Head)
 	}
 	if reason == "" {
 		return ""
@@ -150,9 +150,9 @@ func objection(ctx context.Context, s *syncer.Sync, h *history.History, host *gi
 }
 
 // rebaseCommits gives a checkout the room's commits on top of the project's, or says why not.
-func rebaseCommits(ctx context.Context, s *syncer.Sync, c *checkout, host *git.Repository, renamed map[string]map[string]string) (objection string, err error) {
-	objects := store.Objects(c.Bare, c.Repo)
-	plan, err := history.PlanRebase(ctx, s.Screener.Workspace, c.History, host.Tip(), renamed)
+func rebaseCommits(ctx context.Context, s *syncer.Pass, c *checkout, host *git.Repository, renamed map[string]map[string]string) (objection string, err error) {
+	objects := store.RebaseRepo(c.Bare, c.Repo)
+	plan, err := history.PlanRebase(ctx, s.Workspace, c.History, host.Tip(), renamed)
 	if err != nil {
 		return "", err
 	}
@@ -167,38 +167,38 @@ func rebaseCommits(ctx context.Context, s *syncer.Sync, c *checkout, host *git.R
 	c.tip, c.conflict, renamed[c.At] = result.Tip, result.Conflict, result.Renamed
 	switch {
 	case c.conflict != nil:
-		return conflictReason(s, c.Describe(c.conflict)), nil
-	case result.Count > 0 && c.tip != c.RoomTip && git.Pushed(c.RoomTip, c.RoomRefs) && !s.Options.Requested && !s.Traits.InPlace:
+		return conflictReason(s, c.Conflicts(c.conflict)), nil
+	case result.Count > 0 && c.tip != c.RoomTip && git.IsPushed(c.RoomTip, c.RoomRefs) && !s.Options.Requested && !s.Traits.InPlace:
 		return "it has pushed its commits; " + s.Command("sync") + " rebases them all the same", nil
 	}
 	return "", nil
 }
 
-func conflictReason(s *syncer.Sync, conflicts []scan.Skip) string {
-	return fmt.Sprintf("its work conflicts with the project's in %s; %s leaves that in the room to resolve", text.List(scan.PathsOf(conflicts)), s.Command("sync"))
+func conflictReason(s *syncer.Pass, conflicts []scan.Skip) string {
+	return fmt.Sprintf("its work conflicts with the project's in %s; %s leaves that in the room to resolve", text.List(scan.SkippedPaths(conflicts)), s.Command("sync"))
 }
 
-// BeginReplay comes before a replay's first change in the room. From here on, a sync that is killed is finished by the next.
-func BeginReplay(s *syncer.Sync, p *Plan, top *git.Repository) error {
+// Begin comes before a replay's first change in the room. From here on, a sync that is killed is finished by the next.
+func Begin(s *syncer.Pass, p *Plan, top *git.Repository) error {
 	s.Report.Stayed, s.Report.Conflicts = p.Stay, p.conflicts
 	if !s.Traits.InPlace {
-		s.Report.BothChanged = append(s.Report.BothChanged, scan.PathsOf(p.conflicts)...)
+		s.Report.BothChanged = append(s.Report.BothChanged, scan.SkippedPaths(p.conflicts)...)
 	}
 	if p.Stay != "" || len(p.checkouts)+len(p.files) == 0 {
 		return nil
 	}
 	for _, c := range p.checkouts {
-		c.Onto = store.Of(top, c.Repo).Tip()
+		c.Onto = store.ProjectRepository(top, c.Repo).Tip()
 	}
 	s.Replaying, s.Dirty = true, true
-	return s.Write()
+	return s.Checkpoint()
 }
 
-// ReplayFiles makes a replay's changes to the files of a room that is not running.
-func ReplayFiles(s *syncer.Sync, p *Plan) error {
+// WriteFiles makes a replay's changes to the files of a room that is not running.
+func WriteFiles(s *syncer.Pass, p *Plan) error {
 	for _, rewrites := range [][]merge.Rewrite{p.rescues, p.files} {
 		if len(rewrites) > 0 && p.Stay == "" {
-			if err := merge.RewriteAll(s.Screener.Workspace, rewrites); err != nil {
+			if err := merge.RewriteAll(s.Workspace, rewrites); err != nil {
 				return err
 			}
 		}

@@ -16,11 +16,11 @@ import (
 	"github.com/agent-room/room/internal/workspace/syncer"
 )
 
-// SyncGit writes each .git of the room's as plain files. They have the project's history and none of its credentials.
-func SyncGit(ctx context.Context, s *syncer.Sync, top *git.Repository, p *Plan) error {
+// WriteGit writes each .git of the room's as plain files. They have the project's history and none of its credentials.
+func WriteGit(ctx context.Context, s *syncer.Pass, top *git.Repository, p *Plan) error {
 	complete := p.Stay == ""
 	for _, r := range s.Repos() {
-		host := store.Of(top, r)
+		host := store.ProjectRepository(top, r)
 		var err error
 		switch _, missing := s.Tree.Stat(r.DotGit()); {
 		case host == nil:
@@ -30,7 +30,7 @@ func SyncGit(ctx context.Context, s *syncer.Sync, top *git.Repository, p *Plan) 
 		case s.LacksGit(r) && p.Stay != "":
 		case s.LacksGit(r):
 			if err = createGit(s, r, host); err == nil {
-				r.Follow(host)
+				r.SetBaseFrom(host)
 			}
 		case missing == nil:
 			var u gitUpdate
@@ -40,9 +40,9 @@ func SyncGit(ctx context.Context, s *syncer.Sync, top *git.Repository, p *Plan) 
 				}
 			}
 		default:
-			r.Follow(host)
+			r.SetBaseFrom(host)
 		}
-		if errors.As(err, new(git.Delay)) || scan.Passable(err) {
+		if errors.As(err, new(git.DelayError)) || scan.IsSkippable(err) {
 			// The old state stays the base, so the next start tries again.
 			s.Remark(r, "the room's git history does not follow the project's: "+scan.SkipFor("", err).Reason)
 			complete = false
@@ -60,9 +60,9 @@ func SyncGit(ctx context.Context, s *syncer.Sync, top *git.Repository, p *Plan) 
 
 // DropSubmodule removes the room's repository for a submodule that the project no longer has, unless it holds
 // work, or an interruption or damage has kept it from looking.
-func DropSubmodule(ctx context.Context, s *syncer.Sync, r store.Repo) {
-	head, refs, err := history.RoomRefs(ctx, s.Screener.Workspace, r)
-	if ctx.Err() != nil || err != nil && history.HasObjects(s.Screener.Workspace, r) || err == nil && (r.IsNew(git.Resolve(head, refs)) || len(r.Stranded(head, refs)) > 0) {
+func DropSubmodule(ctx context.Context, s *syncer.Pass, r store.Repo) {
+	head, refs, err := history.RoomRefs(ctx, s.Workspace, r)
+	if ctx.Err() != nil || err != nil && history.HasObjects(s.Workspace, r) || err == nil && (r.IsNew(git.ResolveHead(head, refs)) || len(r.StrandedRefs(head, refs)) > 0) {
 		return
 	}
 	if s.Tree.RemoveAll(r.DotGit()) == nil {
@@ -73,7 +73,7 @@ func DropSubmodule(ctx context.Context, s *syncer.Sync, r store.Repo) {
 	}
 }
 
-func createGit(s *syncer.Sync, r store.Repo, host *git.Repository) error {
+func createGit(s *syncer.Pass, r store.Repo, host *git.Repository) error {
 	staging, err := s.Staging()
 	if err != nil {
 		return err
@@ -90,7 +90,7 @@ func createGit(s *syncer.Sync, r store.Repo, host *git.Repository) error {
 	defer gitDir.Close()
 	if err := errors.Join(
 		gitDir.WriteFile("config", git.RoomConfig(host.Settings)), gitDir.WriteFile("info/exclude", []byte(r.ReadExcludes(host))),
-		objects.LendObjects(s.Screener.Workspace, r, gitDir), git.WriteRefs(gitDir, nil, host.Refs), CheckOut(s.Screener.Workspace, r, gitDir, host.Head, host.IndexFile),
+		objects.WriteAlternates(s.Workspace, r, gitDir), git.WriteRefs(gitDir, nil, host.Refs), CheckOut(s.Workspace, r, gitDir, host.Head, host.IndexFile),
 		s.Tree.MkdirAll(relpath.Parent(r.DotGit())), s.Tree.RemoveAll(r.DotGit()), // a whiteout
 	); err != nil {
 		return err
@@ -114,13 +114,13 @@ func CheckOut(w *store.Workspace, r store.Repo, gitDir git.Writer, head, indexFi
 		}
 	}
 	return errors.Join(
-		git.CopyGitFile(indexFile, gitDir, "index", func(index []byte) {
+		git.CopyFile(indexFile, gitDir, "index", func(index []byte) {
 			if m, ok := w.Mode.(IndexRefresher); ok {
 				m.RefreshIndex(r, index)
 			}
 		}),
-		git.CopyGitFiles(r.GitDir, gitDir, names...),
-		git.CopyGitFiles(r.CommonDir, gitDir, "info/attributes"),
+		git.CopyFiles(r.GitDir, gitDir, names...),
+		git.CopyFiles(r.CommonDir, gitDir, "info/attributes"),
 		gitDir.WriteFile("HEAD", []byte(head+"\n")),
 	)
 }

@@ -20,10 +20,10 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// Now is Sync on request, with no run to follow. It puts the room's work on whatever the project has checked out, and
+// OnRequest is Sync on request, with no run to follow. It puts the room's work on whatever the project has checked out, and
 // leaves a conflict in the room. The room may be running.
-func Now(ctx context.Context, w *store.Workspace, canLend bool) (syncer.Report, error) {
-	options := syncer.Options{Hide: w.Hide, Include: w.Include, OnlyReachable: w.Git.Narrow, CanLend: canLend, Requested: true, NoRun: true}
+func OnRequest(ctx context.Context, w *store.Workspace, canLend bool) (syncer.Report, error) {
+	options := syncer.Options{Hide: w.Hide, Include: w.Include, OnlyReachable: w.Git.Narrow, CanLink: canLend, Requested: true, NoRun: true}
 	if !w.Config.Running && !w.Traits.InPlace {
 		return syncer.Run(ctx, w, options)
 	}
@@ -37,22 +37,22 @@ func Now(ctx context.Context, w *store.Workspace, canLend bool) (syncer.Report, 
 
 // replayRunning makes all of a replay one update, which the room takes whole or, if it has just changed one of the files,
 // not at all. What git ignores waits for the next start.
-func replayRunning(ctx context.Context, s *syncer.Sync) error {
+func replayRunning(ctx context.Context, s *syncer.Pass) error {
 	const tick = 20 * time.Millisecond // of the clock that stamps files
 	began, guards := time.Now().Add(-tick), guardGit(s)
-	if _, err := changes.List(ctx, s.Screener.Workspace); err != nil { // which a direct room works out from the git that it last had
+	if _, err := changes.List(ctx, s.Workspace); err != nil { // which a direct room works out from the git that it last had
 		return err
 	}
-	top, err := s.BeginSync(ctx)
+	top, err := s.Begin(ctx)
 	if err != nil {
 		return err
 	}
-	maps.Copy(s.Out, s.Hidden)
+	maps.Copy(s.Excluded, s.Hidden)
 	incoming, err := s.Steps.ListIncoming(ctx, top)
 	if err != nil {
 		return err
 	}
-	p, err := PlanReplay(ctx, s, top, xmaps.SortedKeys(incoming))
+	p, err := NewPlan(ctx, s, top, xmaps.SortedKeys(incoming))
 	if err != nil {
 		return err
 	}
@@ -66,7 +66,7 @@ func replayRunning(ctx context.Context, s *syncer.Sync) error {
 			return err
 		}
 	}
-	edits, record := slices.Concat(guards, editsOf(s.Screener.Workspace, rewrites)), []func(){}
+	edits, record := slices.Concat(guards, editsOf(s.Workspace, rewrites)), []func(){}
 	for i, e := range edits {
 		// A mounted overlay may show any version that the project has had since the start.
 		if _, fromProject := incoming[e.Path]; fromProject && s.Traits.Sparse && !s.Config.OnCopies && !s.InTree(e.Path) {
@@ -74,19 +74,19 @@ func replayRunning(ctx context.Context, s *syncer.Sync) error {
 		}
 	}
 	for _, r := range s.Repos() {
-		if _, _, unreadable := history.RoomRefs(ctx, s.Screener.Workspace, r); top == nil || store.Of(top, r) == nil || unreadable != nil { // the next start sees to it
+		if _, _, unreadable := history.RoomRefs(ctx, s.Workspace, r); top == nil || store.ProjectRepository(top, r) == nil || unreadable != nil { // the next start sees to it
 			continue
 		}
-		u, err := planGit(ctx, s, r, store.Of(top, r), p)
+		u, err := planGit(ctx, s, r, store.ProjectRepository(top, r), p)
 		if err != nil {
 			return err
 		}
 		edits, record = append(edits, u.edits...), append(record, u.record)
 	}
 	for _, c := range p.checkouts { // so that advanceBases makes up for a kill after the update
-		c.Onto = store.Of(top, c.Repo).Tip()
+		c.Onto = store.ProjectRepository(top, c.Repo).Tip()
 	}
-	if err := s.Write(); err != nil {
+	if err := s.Checkpoint(); err != nil {
 		return err
 	}
 	// In place, the edits are all to the room's .git, which is never under another mount.
@@ -107,13 +107,13 @@ func replayRunning(ctx context.Context, s *syncer.Sync) error {
 	if p.Stay == "" {
 		s.From = ""
 	}
-	return errors.Join(merge.RewriteAll(s.Screener.Workspace, rewrites), s.Prune())
+	return errors.Join(merge.RewriteAll(s.Workspace, rewrites), s.Contents().Prune())
 }
 
 // guardGit gives the edits that hold an update back if the room's git does anything from now on.
-func guardGit(s *syncer.Sync) (edits []update.Edit) {
+func guardGit(s *syncer.Pass) (edits []update.Edit) {
 	for _, r := range s.Repos() {
-		gitDir := s.GitOf(r)
+		gitDir := s.GitDirOf(r)
 		if !s.InTree(gitDir + "/HEAD") {
 			continue
 		}
@@ -130,7 +130,7 @@ func guardGit(s *syncer.Sync) (edits []update.Edit) {
 }
 
 // planIncoming gives all of a replay's rewrites, with those of the files that only the project has changed.
-func planIncoming(ctx context.Context, s *syncer.Sync, p *Plan, incoming map[string][]string) ([]merge.Rewrite, error) {
+func planIncoming(ctx context.Context, s *syncer.Pass, p *Plan, incoming map[string][]string) ([]merge.Rewrite, error) {
 	rewrites := slices.Concat(p.rescues, p.files)
 	committed, err := committedRewrites(ctx, s, incoming)
 	if err != nil {
@@ -140,37 +140,37 @@ func planIncoming(ctx context.Context, s *syncer.Sync, p *Plan, incoming map[str
 	for _, r := range rewrites {
 		delete(incoming, r.Path)
 	}
-	maps.DeleteFunc(incoming, func(name string, _ []string) bool { return s.KeepsOut(name) })
+	maps.DeleteFunc(incoming, func(name string, _ []string) bool { return s.Excludes(name) })
 	for _, name := range xmaps.SortedKeys(incoming) {
 		e := s.Files[name]
 		file, info, err := content.ReadFile(s.Host, name)
-		if err == nil && file == e.File() && (!s.Traits.Sparse || e.Watched() || !s.HasFile(name) && incoming[name] == nil) {
+		if err == nil && file == e.File() && (!s.Traits.Sparse || e.Watched() || !s.TreeHasFile(name) && incoming[name] == nil) {
 			continue
 		}
-		if err == nil && file.Size > content.MaxChange {
+		if err == nil && file.Size > content.MaxChangeSize {
 			err = content.ErrTooLarge
 		}
 		if err == nil {
-			err = s.Keep(s.Host, name, file)
+			err = s.Contents().AddIfUnchanged(s.Host, name, file)
 		}
-		if scan.Passable(err) || errors.Is(err, content.ErrTooLarge) {
+		if scan.IsSkippable(err) || errors.Is(err, content.ErrTooLarge) {
 			s.Skip(name, err)
 			continue
 		} else if err != nil {
 			return nil, fmt.Errorf("reading %s: %w", name, err)
 		}
-		if same, _, _ := content.Holds(s.Own(), name, file, content.NoInfo); !same && touchedFile(s, name) {
-			s.BothChanged(name, e.Ignored)
+		if same, _, _ := content.Matches(s.OwnView(), name, file, content.NoInfo); !same && touchedFile(s, name) {
+			s.NoteBothChanged(name, e.Ignored)
 			continue
 		}
-		base := store.Entry{Base: file, Host: content.Settled(info), Forced: e.Forced, InGit: file.Size > 0 && s.Blobs[name] == file.Id()}
-		rewrites = append(rewrites, merge.Rewrite{Path: name, Base: base, File: file, Write: true, Perm: info.Mode.Perm(), Was: append(incoming[name], e.File().HexID())})
+		base := store.Entry{Base: file, Host: content.SettledInfo(info), Forced: e.Forced, InGit: file.Size > 0 && s.Blobs[name] == file.ID()}
+		rewrites = append(rewrites, merge.Rewrite{Path: name, Base: base, File: file, Write: true, Perm: info.Mode.Perm(), Was: append(incoming[name], e.File().UpdateID())})
 	}
 	return rewrites, nil
 }
 
 // touchedFile reports whether the room has changed the file at a path. A folder there is as good as none.
-func touchedFile(s *syncer.Sync, name string) bool {
-	now, _, err := content.ReadFile(s.Own(), name)
+func touchedFile(s *syncer.Pass, name string) bool {
+	now, _, err := content.ReadFile(s.OwnView(), name)
 	return err != nil || now != s.Files[name].File()
 }

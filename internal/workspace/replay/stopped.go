@@ -25,8 +25,8 @@ import (
 // run nothing of a room's. The base stays as it is: an abort goes back to it, and advanceBases sees a rebase that has ended.
 
 // planStoppedRebase adds that state to an update, with the room's files as they are at the conflict.
-func planStoppedRebase(ctx context.Context, s *syncer.Sync, u *gitUpdate, c *checkout, host *git.Repository) error {
-	objects := store.Objects(c.Bare, c.Repo)
+func planStoppedRebase(ctx context.Context, s *syncer.Pass, u *gitUpdate, c *checkout, host *git.Repository) error {
+	objects := store.RebaseRepo(c.Bare, c.Repo)
 	committed, err := objects.Entries(ctx, c.RoomTip)
 	if err != nil {
 		return err
@@ -48,12 +48,12 @@ func planStoppedRebase(ctx context.Context, s *syncer.Sync, u *gitUpdate, c *che
 	blobs := map[string]git.Blob{}
 	for _, entries := range []map[string]string{committed, wanted, uncommitted} {
 		for path := range entries {
-			if _, stashed := uncommitted[path]; (stashed || committed[path] != wanted[path] || unmarked[path] != "") && !relpath.Covered(s.Hidden, c.At+path) && !s.ShowsHost(c.At+path) && !history.OutsideSparse(s.Screener.Workspace, host, c.At+path) {
+			if _, stashed := uncommitted[path]; (stashed || committed[path] != wanted[path] || unmarked[path] != "") && !relpath.IsCovered(s.Hidden, c.At+path) && !s.ShowsHost(c.At+path) && !history.OutsideSparse(s.Workspace, host, c.At+path) {
 				blobs[path] = git.ParseBlob(wanted[path])
 			}
 		}
 	}
-	files, err := history.CheckOutBlobs(ctx, s.Screener.Workspace, c.Repo, c.Bare, blobs, false)
+	files, err := history.CheckOutBlobs(ctx, s.Workspace, c.Repo, c.Bare, blobs, false)
 	if err != nil {
 		return err
 	}
@@ -83,7 +83,7 @@ func planStoppedRebase(ctx context.Context, s *syncer.Sync, u *gitUpdate, c *che
 	for _, name := range xmaps.SortedKeys(state) {
 		err = errors.Join(err, u.WriteFile(name, []byte(state[name])))
 	}
-	err = errors.Join(err, addPack(ctx, s, u, c.Repo, append(unseenTips(s, host), needed...), c.RoomTip, host.Tip()), CheckOut(s.Screener.Workspace, c.Repo, u, c.tip, index))
+	err = errors.Join(err, addPack(ctx, s, u, c.Repo, append(unseenTips(s, host), needed...), c.RoomTip, host.Tip()), CheckOut(s.Workspace, c.Repo, u, c.tip, index))
 	u.edits = append(u.edits, edits...) // last, so that the stash is there before what it holds is not
 	return err
 }
@@ -113,7 +113,7 @@ func (c *checkout) inTheWay(tree map[string]string) (paths []string) {
 		}
 	}
 	for _, change := range c.changes {
-		if path, inside := strings.CutPrefix(change.Path, c.At); inside && change.Status != changes.Deleted && (folders[path] || relpath.Covered(files, relpath.Parent(path))) {
+		if path, inside := strings.CutPrefix(change.Path, c.At); inside && change.Status != changes.Deleted && (folders[path] || relpath.IsCovered(files, relpath.Parent(path))) {
 			paths = append(paths, path)
 		}
 	}
@@ -121,11 +121,11 @@ func (c *checkout) inTheWay(tree map[string]string) (paths []string) {
 }
 
 // overlooked gives the paths whose files the room's index says not to look at, as after git update-index --skip-worktree.
-func overlooked(s *syncer.Sync, r store.Repo) map[string]bool {
+func overlooked(s *syncer.Pass, r store.Repo) map[string]bool {
 	paths := map[string]bool{}
-	index, _ := s.Tree.ReadFile(s.GitOf(r)+"/index", git.MaxIndex) // then it has none
+	index, _ := s.Tree.ReadFile(s.GitDirOf(r)+"/index", git.MaxIndex) // then it has none
 	git.IndexEntries(index, r.IDSize(), func(path, entry []byte) {
-		if flags := git.FlagsOf(entry); flags.AssumeUnchanged || flags.SkipWorkTree {
+		if flags := git.IndexFlags(entry); flags.AssumeUnchanged || flags.SkipWorkTree {
 			paths[string(path)] = true
 		}
 	})
@@ -134,7 +134,7 @@ func overlooked(s *syncer.Sync, r store.Repo) map[string]bool {
 
 // storeUncommitted stores the room's files that differ from its last commit, or that are in the way of the tree that it is to have.
 // It gives their entries, and "" for each that is missing.
-func storeUncommitted(ctx context.Context, s *syncer.Sync, c *checkout, host *git.Repository, committed, wanted map[string]string) (map[string]string, error) {
+func storeUncommitted(ctx context.Context, s *syncer.Pass, c *checkout, host *git.Repository, committed, wanted map[string]string) (map[string]string, error) {
 	entries, overlooked := map[string]string{}, overlooked(s, c.Repo)
 	for _, path := range slices.Concat(xmaps.SortedKeys(committed), xmaps.SortedKeys(wanted), c.inTheWay(wanted)) {
 		name, b := c.At+path, git.ParseBlob(committed[path])
@@ -142,22 +142,22 @@ func storeUncommitted(ctx context.Context, s *syncer.Sync, c *checkout, host *gi
 		info, _ := s.View().Stat(name)
 		_, done := entries[path]
 		switch exists := content.KindOf(info.Mode).IsFile() && info != content.NoInfo; {
-		case done || s.Git.Submodules[name] || relpath.Covered(s.Hidden, name) || s.ShowsHost(name) || exists && info == e.Room && e.Base.Kind == b.Kind && e.Base.Id() == b.Id:
+		case done || s.Git.Submodules[name] || relpath.IsCovered(s.Hidden, name) || s.ShowsHost(name) || exists && info == e.Room && e.Base.Kind == b.Kind && e.Base.ID() == b.Id:
 		case overlooked[path] && committed[path] == wanted[path]: // git would not bring it back from a stash
 		case !exists:
-			if b.Kind.IsFile() && !history.OutsideSparse(s.Screener.Workspace, host, name) {
+			if b.Kind.IsFile() && !history.OutsideSparse(s.Workspace, host, name) {
 				entries[path] = ""
 			}
-		case !history.SameBlob(ctx, s.Screener.Workspace, c.Repo, s.View(), name, b):
-			file, _, err := s.Store(s.View(), name)
+		case !history.SameBlob(ctx, s.Workspace, c.Repo, s.View(), name, b):
+			file, _, err := s.Contents().Add(s.View(), name)
 			if err != nil {
 				return nil, err
 			}
-			args := []string{"-c", "core.safecrlf=false", "hash-object", "-w", "--path=" + path, "--", s.Path(store.Stored(file))}
+			args := []string{"-c", "core.safecrlf=false", "hash-object", "-w", "--path=" + path, "--", s.Path(store.ContentPath(file))}
 			if file.Kind == content.Link {
 				args[4] = "--no-filters"
 			}
-			cmd, err := c.GitWithoutFilters(ctx, "", args...)
+			cmd, err := c.CommandWithoutFilters(ctx, "", args...)
 			if err != nil {
 				return nil, err
 			}
@@ -192,7 +192,7 @@ func stash(ctx context.Context, objects rebase.Repository, head string, changes 
 }
 
 // planCheckOut gives the edits that put some files in the room, and leave their bases as they are.
-func planCheckOut(s *syncer.Sync, c *checkout, files map[string]content.Digest) (edits []update.Edit, err error) {
+func planCheckOut(s *syncer.Pass, c *checkout, files map[string]content.Digest) (edits []update.Edit, err error) {
 	var rewrites, copyUps []merge.Rewrite
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		name := c.At + path
@@ -200,26 +200,26 @@ func planCheckOut(s *syncer.Sync, c *checkout, files map[string]content.Digest) 
 		if err != nil {
 			return nil, err
 		}
-		rewrites = append(rewrites, merge.Rewrite{Path: name, File: files[path], Write: now != files[path], Perm: info.Mode.Perm() & 0o666, Was: []string{now.HexID()}})
+		rewrites = append(rewrites, merge.Rewrite{Path: name, File: files[path], Write: now != files[path], Perm: info.Mode.Perm() & 0o666, Was: []string{now.UpdateID()}})
 		if info.Mode.IsDir() || now.Kind == content.Link {
 			rewrites[len(rewrites)-1].Perm = 0
 		}
 		// No mount is there to cover the project's file, and to tell what the base was.
 		if s.Traits.Sparse && !s.Config.Running && now.Kind != content.Absent && !s.InTree(name) {
 			copyUps = append(copyUps, merge.Rewrite{Path: name, Base: store.Entry{Base: now}, File: now, Write: true, Perm: info.Mode.Perm()})
-			if err := s.Keep(s.Host, name, now); err != nil {
+			if err := s.Contents().AddIfUnchanged(s.Host, name, now); err != nil {
 				return nil, err
 			}
 		}
 	}
 	if len(copyUps) > 0 {
-		err = merge.RewriteAll(s.Screener.Workspace, copyUps)
+		err = merge.RewriteAll(s.Workspace, copyUps)
 	}
-	return editsOf(s.Screener.Workspace, rewrites), err
+	return editsOf(s.Workspace, rewrites), err
 }
 
 // indexOfTree gives the file of an index that has the tree of a conflict, and its stages.
-func indexOfTree(ctx context.Context, s *syncer.Sync, c *checkout, host *git.Repository) (string, error) {
+func indexOfTree(ctx context.Context, s *syncer.Pass, c *checkout, host *git.Repository) (string, error) {
 	changes, err := c.Bare.Compare(ctx, host.Tip(), c.conflict.Tree)
 	if err != nil {
 		return "", err

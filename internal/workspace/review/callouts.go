@@ -25,7 +25,7 @@ import (
 func CallOuts(ctx context.Context, w *store.Workspace, r *Review) ([]scan.Skip, error) {
 	links := map[string]string{}
 	for _, c := range r.Files {
-		if target, err := w.Own().Readlink(c.Path); err == nil {
+		if target, err := w.OwnView().Readlink(c.Path); err == nil {
 			links[c.Path] = target
 		}
 	}
@@ -44,7 +44,7 @@ func FindCallOuts(ctx context.Context, w *store.Workspace, changes []changes.Cha
 	if len(changes)+len(histories) == 0 {
 		return found, nil
 	}
-	f, err := Forecast(ctx, w, changes, links)
+	f, err := NewForecast(ctx, w, changes, links)
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +110,7 @@ func (f *forecast) addCommitted(ctx context.Context, h *history.History, reasons
 		name, b := h.At+c.Path, git.ParseBlob(c.New)
 		reason := f.reason(name, targets[b.Id], b.Kind == content.Link)
 		switch {
-		case relpath.Covered(f.hidden, f.spell(name)):
+		case relpath.IsCovered(f.hidden, f.spell(name)):
 			reason = changes.ReasonHidden
 		case strings.HasPrefix(c.New, git.Gitlink) && !f.Git.Submodules[name]:
 			reason = "it makes a folder a submodule, and git obeys a .git in one"
@@ -195,7 +195,7 @@ func (f *forecast) linkReason(name, target string) string {
 	switch {
 	case !ok || first >= 0 && slices.Contains(parts[first:], ".."):
 		return callout.LinkOut
-	case relpath.Covered(f.hidden, f.spell(inside)) || slices.ContainsFunc(append(parts, strings.Split(inside, "/")...), f.Project.Reserved):
+	case relpath.IsCovered(f.hidden, f.spell(inside)) || slices.ContainsFunc(append(parts, strings.Split(inside, "/")...), f.Project.Reserved):
 		return callout.LinkPrivate
 	}
 	return callout.Link(name)

@@ -43,14 +43,14 @@ func (f *forecast) noLongerIgnored(ctx context.Context, dir string) (files []str
 	l, err := scan.Scanner{
 		Root: f.Host, Rules: forecastFiles{f.Host, f}, Reserved: f.Project.Reserved, Excludes: f.Git.Excludes, Submodules: f.Git.Submodules,
 		Enter: func(name string, ignored bool) bool {
-			return !ignored && (above[name] || relpath.Covered(f.LeftOut, name))
+			return !ignored && (above[name] || relpath.IsCovered(f.LeftOut, name))
 		},
 	}.Scan(ctx, ".")
 	if err != nil {
 		return nil, err
 	}
 	for name, it := range l.Items {
-		if !it.Ignored && !it.Mode.IsDir() && hostpath.Within(name, dir) && relpath.Covered(f.LeftOut, name) && !f.changed[f.spell(name)] {
+		if !it.Ignored && !it.Mode.IsDir() && hostpath.Within(name, dir) && relpath.IsCovered(f.LeftOut, name) && !f.changed[f.spell(name)] {
 			files = append(files, name)
 		}
 	}

@@ -95,9 +95,9 @@ func earlierManifest(name string, dir safefs.Reader, file string) callout.Manife
 // readChanged reads a changed file as it would land.
 func (f *forecast) readChanged(name string, limit int64) ([]byte, error) {
 	if c := f.frozen[name]; c.Kind.IsFile() {
-		return f.State.ReadFile(store.Stored(c), limit)
+		return f.State.ReadFile(store.ContentPath(c), limit)
 	}
-	return f.Own().ReadFile(name, limit)
+	return f.OwnView().ReadFile(name, limit)
 }
 
 // changedScripts says why a changed manifest is called out, or gives "". A script that is as in the base, or as the
@@ -110,8 +110,8 @@ func (f *forecast) changedScripts(ctx context.Context, name string) string {
 		return reasonUnreadable
 	}
 	var earlier []callout.Manifest
-	if base := f.Files[name].Base; base.Kind.IsFile() && f.Fetch(ctx, base) == nil {
-		earlier = append(earlier, earlierManifest(name, f.State, store.Stored(base)))
+	if base := f.Files[name].Base; base.Kind.IsFile() && f.Contents().Fetch(ctx, base) == nil {
+		earlier = append(earlier, earlierManifest(name, f.State, store.ContentPath(base)))
 	}
 	if !f.Traits.InPlace {
 		earlier = append(earlier, earlierManifest(name, f.Host, name))

@@ -42,7 +42,7 @@ type Diff struct {
 func NewDiff(ctx context.Context, w *store.Workspace, r *Review) (*Diff, error) {
 	d := &Diff{renames: "--find-renames", Shown: map[string]content.Digest{}}
 	if w.Config.Running { // a file that shrank or went away would break git's input off
-		steps, err := Freeze(ctx, w, r)
+		steps, err := StoreChanges(ctx, w, r)
 		if err != nil {
 			return nil, err
 		}
@@ -89,7 +89,7 @@ func NewDiff(ctx context.Context, w *store.Workspace, r *Review) (*Diff, error) 
 
 // disguised reports whether a file is text with a few zero bytes, which would keep a script out of a diff.
 func disguised(w *store.Workspace, name string) bool {
-	f, _, err := w.Own().OpenFile(name)
+	f, _, err := w.OwnView().OpenFile(name)
 	if err != nil {
 		return false
 	}
@@ -174,12 +174,12 @@ func exportTrees(w *store.Workspace, out *bufio.Writer, changed []changes.Change
 		switch e := w.Files[c.Path]; {
 		case c.Status == changes.Added:
 		case e.InGit:
-			fmt.Fprintf(out, "M %o %s %s\n", e.Base.Kind, e.Base.Id(), git.QuotePath(c.Path))
-		case w.Has(e.Base) && e.Base.Size <= content.MaxChange:
-			_, err = merge.ExportFile(out, c.Path, e.Base.Kind, w.State, store.Stored(e.Base))
+			fmt.Fprintf(out, "M %o %s %s\n", e.Base.Kind, e.Base.ID(), git.QuotePath(c.Path))
+		case w.Contents().Has(e.Base) && e.Base.Size <= content.MaxChangeSize:
+			_, err = merge.ExportFile(out, c.Path, e.Base.Kind, w.State, store.ContentPath(e.Base))
 		default:
 			// No base is stored. If the project's file is no longer it, an empty one gives a patch that undoes no edit of the user's.
-			if same, info, _ := content.Holds(w.Host, c.Path, e.Base, e.Host); same && info.Size <= content.MaxChange {
+			if same, info, _ := content.Matches(w.Host, c.Path, e.Base, e.Host); same && info.Size <= content.MaxChangeSize {
 				_, err = merge.ExportFile(out, c.Path, content.Absent, w.Host, c.Path)
 			} else {
 				fmt.Fprintf(out, "M %o inline %s\ndata 0\n", content.Plain, git.QuotePath(c.Path))
@@ -195,9 +195,9 @@ func exportTrees(w *store.Workspace, out *bufio.Writer, changed []changes.Change
 		case c.Status == changes.Deleted:
 			shown[c.Path] = content.Digest{}
 		case ok:
-			_, err = merge.ExportFile(out, c.Path, frozen.Kind, w.State, store.Stored(frozen))
+			_, err = merge.ExportFile(out, c.Path, frozen.Kind, w.State, store.ContentPath(frozen))
 		default:
-			shown[c.Path], err = merge.ExportFile(out, c.Path, content.Absent, w.Own(), c.Path)
+			shown[c.Path], err = merge.ExportFile(out, c.Path, content.Absent, w.OwnView(), c.Path)
 		}
 		if err != nil {
 			return err

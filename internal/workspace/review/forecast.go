@@ -34,10 +34,10 @@ type forecast struct {
 	spell   func(name string) string // as all of those are keyed; watched and named only after spellAsProject
 }
 
-func Forecast(ctx context.Context, w *store.Workspace, changes []changes.Change, links map[string]string) (*forecast, error) {
+func NewForecast(ctx context.Context, w *store.Workspace, changes []changes.Change, links map[string]string) (*forecast, error) {
 	f := &forecast{Workspace: w, changed: map[string]bool{}, Watched: map[string]string{}, named: map[string]bool{}, frozen: map[string]content.Digest{}}
-	if f.spell = func(name string) string { return name }; (&scan.Spellings{Host: w.Host}).Folds() {
-		f.spell = scan.Fold
+	if f.spell = func(name string) string { return name }; (&scan.Spellings{Host: w.Host}).FoldsNames() {
+		f.spell = scan.FoldName
 	}
 	f.links, f.hidden = spellKeys(links, f.spell), spellKeys(w.Hidden, f.spell)
 	for _, c := range changes {
@@ -69,7 +69,7 @@ func (f *forecast) follow(file string) (end string, links []string) {
 			return next, links
 		}
 		target, _ := os.Readlink(next)
-		if name, ok := f.inside(next); ok && relpath.Covered(f.changed, f.spell(name)) {
+		if name, ok := f.inside(next); ok && relpath.IsCovered(f.changed, f.spell(name)) {
 			target = f.links[f.spell(name)]
 		}
 		if target == "" {
@@ -126,7 +126,7 @@ func (f *forecast) watchGit(ctx context.Context, r store.Repo) error {
 			if strings.Contains(e.Name(), ".") { // a sample, or a helper that counts only if a hook names it
 				continue
 			}
-			f.noteHook(r.At, git.ReadStart(f.watch(dir+"/"+e.Name(), callout.Hook), maxScript))
+			f.noteHook(r.At, git.ReadPrefix(f.watch(dir+"/"+e.Name(), callout.Hook), maxScript))
 		}
 	}
 	return err
@@ -137,7 +137,7 @@ func (f *forecast) noteHookFiles(at string) {
 	for pattern := range strings.FieldsSeq(callout.HookFiles) {
 		files, _ := filepath.Glob(text.Glob(f.Project.Root+"/"+at) + pattern) // the patterns are sound
 		for _, file := range files {
-			f.noteHook(at, git.ReadStart(file, maxScript))
+			f.noteHook(at, git.ReadPrefix(file, maxScript))
 		}
 	}
 }
@@ -193,7 +193,7 @@ func (f *forecast) watchStartFiles() {
 	}
 	expand := strings.NewReplacer("~/", home+"/", "$HOME", home, "${HOME}", home, `"`, "")
 	for name := range strings.FieldsSeq(callout.StartFiles) {
-		words := callout.Words(expand.Replace(git.ReadStart(f.watch(home+"/"+name, callout.StartFile), maxScript)))
+		words := callout.Words(expand.Replace(git.ReadPrefix(f.watch(home+"/"+name, callout.StartFile), maxScript)))
 		for i := 1; i < len(words); i++ {
 			if (words[i-1] == "source" || words[i-1] == ".") && filepath.IsAbs(words[i]) {
 				f.watch(words[i], callout.StartFile)

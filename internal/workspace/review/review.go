@@ -38,16 +38,16 @@ type Review struct {
 	Histories []*history.History `json:"-"` // submodules first
 }
 
-func (r *Review) Whole() bool { return len(r.paths) == 0 }
+func (r *Review) IsWhole() bool { return len(r.paths) == 0 }
 
 // New gathers the changes at the paths. With no paths, it gathers all, and the commits.
 func New(ctx context.Context, w *store.Workspace, paths []string) (*Review, error) {
-	changes, err := merge.Work(ctx, w, func(ctx context.Context) (changes.Set, error) { return changes.ListAt(ctx, w, paths) })
+	changes, err := merge.RoomChanges(ctx, w, func(ctx context.Context) (changes.Set, error) { return changes.ListAt(ctx, w, paths) })
 	if slices.Contains(paths, ".") {
 		paths = nil
 	}
 	r := &Review{Set: changes.Select(paths), paths: paths, Commits: []history.Commit{}, Unseen: []string{}, Problems: []string{}, Elsewhere: []string{}}
-	if err != nil || !r.Whole() {
+	if err != nil || !r.IsWhole() {
 		return r, err
 	}
 	for _, repo := range slices.Backward(w.Repos()) {
@@ -60,7 +60,7 @@ func New(ctx context.Context, w *store.Workspace, paths []string) (*Review, erro
 			_, elsewhere := UnappliedHistory(ctx, w, repo, head, refs, false)
 			r.Elsewhere = append(r.Elsewhere, elsewhere...)
 		}
-		tip := git.Resolve(head, refs)
+		tip := git.ResolveHead(head, refs)
 		if repo.At != "" && git.IsObjectName(tip) && tip != repo.RoomBase() {
 			r.Repointed = append(r.Repointed, repo.Name())
 		}
@@ -73,18 +73,18 @@ func New(ctx context.Context, w *store.Workspace, paths []string) (*Review, erro
 		}
 		switch {
 		case err != nil:
-			r.Problems = append(r.Problems, repo.About(fmt.Sprintf("the room's commits cannot be taken: %.500s", err)))
+			r.Problems = append(r.Problems, repo.MessagePrefix(fmt.Sprintf("the room's commits cannot be taken: %.500s", err)))
 		case len(h.Commits) > 0:
 			r.Histories, r.Commits, r.Unseen = append(r.Histories, h), append(r.Commits, h.Commits...), append(r.Unseen, unseen(ctx, w, h, r.Files)...)
 			r.Repointed = slices.DeleteFunc(r.Repointed, func(name string) bool { return name == repo.Name() })
-			takenIn, err := history.TakenIn(ctx, w, h)
+			takenIn, err := history.CommittedUserFiles(ctx, w, h)
 			if r.TakenIn = append(r.TakenIn, takenIn...); err != nil {
 				return r, err
 			}
 		case repo.IsNew(tip): // it has gone back to one that the project has
 			xmaps.Mark(&repo.Delivered, tip)
 			delete(repo.Offered, tip)
-			w.Learned = true
+			w.ManifestChanged = true
 		}
 	}
 	return r, context.Cause(ctx)
@@ -99,14 +99,14 @@ func EditNotes(w *store.Workspace, edit func(*store.Notes)) error {
 	return store.WriteGob(w, store.NotesFile, n)
 }
 
-func (r *Review) Covers(name string) bool { return relpath.Selected(r.paths, name) }
+func (r *Review) Covers(name string) bool { return relpath.IsSelected(r.paths, name) }
 
 // NoteReviewed records that the user is being shown a diff.
 func NoteReviewed(w *store.Workspace, r *Review, d *Diff) error {
 	return EditNotes(w, func(n *store.Notes) {
 		maps.DeleteFunc(n.Reviewed, func(name string, _ content.Digest) bool { return r.Covers(name) })
 		maps.Copy(n.Reviewed, d.Shown)
-		if n.Looked = true; r.Whole() {
+		if n.Looked = true; r.IsWhole() {
 			n.Commits = nil
 		}
 		for _, c := range r.Commits {
@@ -118,7 +118,7 @@ func NoteReviewed(w *store.Workspace, r *Review, d *Diff) error {
 func NoteApplied(w *store.Workspace, r *Review) error {
 	return EditNotes(w, func(n *store.Notes) {
 		maps.DeleteFunc(n.Reviewed, func(name string, _ content.Digest) bool { return r.Covers(name) })
-		if r.Whole() && len(r.Files)+len(r.Commits) > 0 {
+		if r.IsWhole() && len(r.Files)+len(r.Commits) > 0 {
 			for _, id := range w.Line {
 				xmaps.Mark(&n.Taken, id)
 			}
@@ -153,9 +153,9 @@ func Unreviewed(w *store.Workspace, r *Review, frozen map[string]content.Digest,
 	return names, nil
 }
 
-// Freeze stores the room's version of each change, and gives the steps to it. One that a running room
+// StoreChanges stores the room's version of each change, and gives the steps to it. One that a running room
 // has taken away meanwhile moves to the skipped ones.
-func Freeze(ctx context.Context, w *store.Workspace, r *Review) ([]*merge.Step, error) {
+func StoreChanges(ctx context.Context, w *store.Workspace, r *Review) ([]*merge.Step, error) {
 	var steps []*merge.Step
 	for _, c := range slices.Concat(r.Files, r.Agreed) {
 		old := w.Files[c.Path]
@@ -164,13 +164,13 @@ func Freeze(ctx context.Context, w *store.Workspace, r *Review) ([]*merge.Step, 
 	indexed := sync.OnceValue(func() map[string]bool { return history.RoomIndexed(w, func(string) bool { return true }) })
 	if err := store.WithProgress(ctx, w, "reading", steps, func(s *merge.Step) (err error) {
 		for attempts := 5; s.Change.Status != changes.Deleted && attempts > 0; attempts-- {
-			to, info, storeErr := w.Store(w.Own(), s.Path)
+			to, info, storeErr := w.Contents().Add(w.OwnView(), s.Path)
 			if err = storeErr; err == nil {
-				s.To, s.NewPerm, s.New = to, info.Mode.Perm()&^0o022|0o600, store.Entry{Base: to, Room: content.Settled(info), Forced: s.Change.Forced && indexed()[s.Path]}
+				s.To, s.NewPerm, s.New = to, info.Mode.Perm()&^0o022|0o600, store.Entry{Base: to, Room: content.SettledInfo(info), Forced: s.Change.Forced && indexed()[s.Path]}
 				break
 			}
 		}
-		if scan.Passable(err) {
+		if scan.IsSkippable(err) {
 			s.Change.Status, err = "", nil
 		}
 		return err
@@ -210,10 +210,10 @@ func unseen(ctx context.Context, w *store.Workspace, h *history.History, changes
 // UnappliedHistory lists the commit that is checked out, if asked and if it is new, and the refs whose
 // commits neither it nor the project's include.
 func UnappliedHistory(ctx context.Context, w *store.Workspace, r store.Repo, head string, all map[string]string, checkedOut bool) (commits, refs []string) {
-	tip, stranded := git.Resolve(head, all), r.Stranded(head, history.WithStashes(w, r, all))
-	inWorkTrees := history.WorkTreeRefsOf(w, r) // which are named with their files
+	tip, stranded := git.ResolveHead(head, all), r.StrandedRefs(head, history.WithStashes(w, r, all))
+	inWorkTrees := history.WorkTreeRefs(w, r) // which are named with their files
 	stranded = slices.DeleteFunc(stranded, func(name string) bool { return inWorkTrees[name] })
-	own := checkedOut && r.IsNew(tip) && !r.Exported[tip] && !git.Pushed(tip, all)
+	own := checkedOut && r.IsNew(tip) && !r.Exported[tip] && !git.IsPushed(tip, all)
 	if !own && len(stranded) == 0 {
 		return nil, nil
 	}
@@ -221,7 +221,7 @@ func UnappliedHistory(ctx context.Context, w *store.Workspace, r store.Repo, hea
 	if own && (err != nil || len(h.Commits) > 0) {
 		commits = append(commits, r.At+git.ShortRef(tip))
 	}
-	safe := slices.Concat(r.Known(), xmaps.SortedKeys(r.Exported))
+	safe := slices.Concat(r.KnownCommits(), xmaps.SortedKeys(r.Exported))
 	if git.IsObjectName(tip) {
 		safe = append(safe, tip)
 	}

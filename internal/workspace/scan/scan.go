@@ -23,18 +23,18 @@ const IgnoreFile = ".gitignore"
 // TooDeep keeps the time that goes into a path's ancestors in bounds.
 func TooDeep(folder string) bool { return strings.Count(folder, "/") >= 200 }
 
-// RefuseHollow is for a sparse file, which can claim any size.
-func RefuseHollow(e safefs.Entry) error {
-	if e.Size > content.MaxChange && e.Allocated < e.Size/16 {
+// RefuseSparse is for a sparse file, which can claim any size.
+func RefuseSparse(e safefs.Entry) error {
+	if e.Size > content.MaxChangeSize && e.Allocated < e.Size/16 {
 		return content.ErrTooLarge
 	}
 	return nil
 }
 
-// A Skimmed folder lists its regular files by name alone, for a caller that will open each anyway.
-type Skimmed struct{ *safefs.Dir }
+// A NamesOnly folder lists its regular files by name alone, for a caller that will open each anyway.
+type NamesOnly struct{ *safefs.Dir }
 
-func (s Skimmed) List(name string, buffer []safefs.Entry) ([]safefs.Entry, error) {
+func (s NamesOnly) List(name string, buffer []safefs.Entry) ([]safefs.Entry, error) {
 	return s.Skim(name, buffer)
 }
 
@@ -100,8 +100,8 @@ func (s Scanner) Scan(ctx context.Context, top string) (*Listing, error) {
 	return &w.Listing, w.Unread["."]
 }
 
-// All lists everything below top.
-func All(ctx context.Context, root safefs.Reader, top string) (*Listing, error) {
+// ListAll lists everything below top.
+func ListAll(ctx context.Context, root safefs.Reader, top string) (*Listing, error) {
 	return Scanner{Root: root, Reserved: func(string) bool { return false }}.Scan(ctx, top)
 }
 
@@ -174,7 +174,7 @@ func (w *walk) list(name string, rules git.IgnoreRules, ignored bool) ([]NamedIt
 			w.fail(child, errors.New("it is more than 200 folders deep"))
 		case e.Err != nil:
 			w.fail(child, e.Err)
-		case RefuseHollow(e) != nil:
+		case RefuseSparse(e) != nil:
 			w.fail(child, content.ErrTooLarge)
 		default:
 			it := NamedItem{child, Item{e.Info, ignored || rules.Match(child, e.Mode.IsDir())}}
@@ -211,7 +211,7 @@ func (w *walk) fail(name string, err error) {
 
 // OnlyFolders reports whether nothing but folders is below top, apart from some files, and lists all that is there.
 func OnlyFolders(ctx context.Context, root safefs.Reader, top string, apartFrom map[string]bool) ([]string, bool) {
-	l, err := All(ctx, root, top)
+	l, err := ListAll(ctx, root, top)
 	if err != nil || len(l.Unread) > 0 {
 		return nil, false
 	}
@@ -243,16 +243,16 @@ func (l *Listing) Skips() []Skip {
 	return skips
 }
 
-// After allows for a filesystem that keeps only whole seconds.
-func After(fileTime, since int64) bool {
+// TimeAfter allows for a filesystem that keeps only whole seconds.
+func TimeAfter(fileTime, since int64) bool {
 	if fileTime%int64(time.Second) == 0 {
 		fileTime += 2 * int64(time.Second)
 	}
 	return fileTime >= since
 }
 
-// BulkAbove names the bulk that a path is in, or gives "".
-func (l *Listing) BulkAbove(name string) string {
+// DepFolderAbove names the bulk that a path is in, or gives "".
+func (l *Listing) DepFolderAbove(name string) string {
 	if _, listed := l.Items[name]; listed {
 		return ""
 	}

@@ -27,12 +27,12 @@ func SortSkips(skips []Skip) {
 	slices.SortFunc(skips, func(a, b Skip) int { return strings.Compare(a.Path, b.Path) })
 }
 
-// Passable reports whether an error concerns one file, and not the disk or the whole sync.
-func Passable(err error) bool {
+// IsSkippable reports whether an error concerns one file, and not the disk or the whole sync.
+func IsSkippable(err error) bool {
 	return safefs.Absent(err) || errors.Is(err, fs.ErrPermission) || errors.Is(err, content.ErrUnstable) || errors.Is(err, safefs.ErrNotRegular)
 }
 
-func PathsOf(skips []Skip) []string {
+func SkippedPaths(skips []Skip) []string {
 	paths := make([]string, len(skips))
 	for i, s := range skips {
 		paths[i] = s.Path

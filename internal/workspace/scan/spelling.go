@@ -16,7 +16,7 @@ import (
 // APFS, as most Macs have it, finds a file by its name in any case and either Unicode form. To such a project, a room that
 // renames README to readme has deleted a file and added one that is there already.
 
-func Fold(name string) string {
+func FoldName(name string) string {
 	return norm.NFD.String(callout.Fold(norm.NFD.String(name)))
 }
 
@@ -55,7 +55,7 @@ func (s *Spellings) Other(name string) string {
 			dir = relpath.Join(dir, base)
 			continue
 		}
-		i := slices.IndexFunc(entries, func(e safefs.Entry) bool { return Fold(e.Name) == Fold(base) })
+		i := slices.IndexFunc(entries, func(e safefs.Entry) bool { return FoldName(e.Name) == FoldName(base) })
 		if i < 0 { // the filesystem folds more than we do
 			i = slices.IndexFunc(entries, func(e safefs.Entry) bool { return e.Inode == found.Inode })
 		}
@@ -67,8 +67,8 @@ func (s *Spellings) Other(name string) string {
 	return ""
 }
 
-// Folds reports whether the project's filesystem is of that kind, going by a name at its top.
-func (s *Spellings) Folds() bool {
+// FoldsNames reports whether the project's filesystem is of that kind, going by a name at its top.
+func (s *Spellings) FoldsNames() bool {
 	for name := range s.in(".") {
 		if upper := strings.ToUpper(name); !s.in(".")[upper] && len(upper) == utf8.RuneCountInString(name) {
 			_, err := s.Host.Stat(upper)

@@ -35,17 +35,17 @@ func PrivatePaths(ctx context.Context, w *store.Workspace, r store.Repo, host *g
 	if err != nil {
 		return nil, err
 	}
-	maps.DeleteFunc(private, func(path string, _ bool) bool { return w.Including.Covers(r.At + path) })
+	maps.DeleteFunc(private, func(path string, _ bool) bool { return w.ActiveIncludes.Covers(r.At + path) })
 	for _, path := range paths {
-		if !private[path] && scan.HasSecretName(r.At+path, false) && !w.Including.Names(r.At+path) {
+		if !private[path] && scan.HasSecretName(r.At+path, false) && !w.ActiveIncludes.Names(r.At+path) {
 			private[path] = false
 		}
 	}
 	return private, nil
 }
 
-// FilesIn stores what a commit has at some paths, with no filter run. It gives their entries too.
-func FilesIn(ctx context.Context, w *store.Workspace, r store.Repo, commit string, paths []string) (files map[string]content.Digest, entries map[string]string, err error) {
+// StoreCommitted stores what a commit has at some paths, with no filter run. It gives their entries too.
+func StoreCommitted(ctx context.Context, w *store.Workspace, r store.Repo, commit string, paths []string) (files map[string]content.Digest, entries map[string]string, err error) {
 	entries = map[string]string{}
 	if !git.IsObjectName(commit) || len(paths) == 0 {
 		return nil, entries, nil
@@ -85,7 +85,7 @@ func readPrivate(ctx context.Context, w *store.Workspace, r store.Repo, host *gi
 	for _, name := range host.Submodules {
 		delete(private, name)
 	}
-	files, inHead, err := FilesIn(ctx, w, r, host.Tip(), xmaps.SortedKeys(private))
+	files, inHead, err := StoreCommitted(ctx, w, r, host.Tip(), xmaps.SortedKeys(private))
 	staged := host.StagedEntries()
 	for path, filtered := range private {
 		if inHead[path] != "" {
@@ -93,7 +93,7 @@ func readPrivate(ctx context.Context, w *store.Workspace, r store.Repo, host *gi
 		}
 		_, isStaged := staged[path]
 		// Git would take a file whose size is not the one in the index for modified.
-		same, info, _ := content.Holds(w.Host, r.At+path, files[path], content.NoInfo)
+		same, info, _ := content.Matches(w.Host, r.At+path, files[path], content.NoInfo)
 		if isStaged || inHead[path] == "" || !same && info != content.NoInfo {
 			found.edits[path] = inHead[path]
 		}
@@ -101,8 +101,8 @@ func readPrivate(ctx context.Context, w *store.Workspace, r store.Repo, host *gi
 	return found, err
 }
 
-// KeepToCommitted records a repository's private paths, and makes host say of them only what is committed.
-func (s *Screener) KeepToCommitted(ctx context.Context, r store.Repo, host *git.Repository) error {
+// LimitToCommitted records a repository's private paths, and makes host say of them only what is committed.
+func (s *Screener) LimitToCommitted(ctx context.Context, r store.Repo, host *git.Repository) error {
 	found, err := readPrivate(ctx, s.Workspace, r, host)
 	if err != nil {
 		return err
@@ -125,8 +125,8 @@ func (s *Screener) KeepToCommitted(ctx context.Context, r store.Repo, host *git.
 	return editHostIndex(ctx, s.Workspace, r, host, found.edits)
 }
 
-// KeepIndexToCommitted is keepToCommitted for a caller that has read only the refs, and gives the room only the index.
-func KeepIndexToCommitted(ctx context.Context, w *store.Workspace, r store.Repo, host *git.Repository) error {
+// LimitIndexToCommitted is keepToCommitted for a caller that has read only the refs, and gives the room only the index.
+func LimitIndexToCommitted(ctx context.Context, w *store.Workspace, r store.Repo, host *git.Repository) error {
 	if err := errors.Join(r.ReadIndex(ctx, host), r.ReadStaged(ctx, host)); err != nil {
 		return err
 	}
@@ -143,11 +143,11 @@ func (s *Screener) outdateEntries(r store.Repo, host *git.Repository, edits map[
 	if len(edits) == 0 {
 		return
 	}
-	data, _ := s.Tree.ReadFile(s.GitOf(r)+"/index", git.MaxIndex) // a new room has none
+	data, _ := s.Tree.ReadFile(s.GitDirOf(r)+"/index", git.MaxIndex) // a new room has none
 	room := r.IndexByPath(data)
 	for path := range edits {
 		_, given := s.Given[r.At+path]
-		if id := git.ParseBlob(room[path]).Id; !given && id != "" && (id == host.Blobs[path] || id == s.Files[r.At+path].Base.Id()) {
+		if id := git.ParseBlob(room[path]).Id; !given && id != "" && (id == host.Blobs[path] || id == s.Files[r.At+path].Base.ID()) {
 			xmaps.Ensure(&r.Staged)
 			r.Staged[path] = room[path]
 		}
@@ -161,7 +161,7 @@ func editHostIndex(ctx context.Context, w *store.Workspace, r store.Repo, host *
 		return nil
 	}
 	name := fmt.Sprintf("%s/%.16x", indexesDir, sha256.Sum256([]byte(r.At)))
-	err := errors.Join(w.State.MkdirAll(indexesDir), w.State.RemoveAll(name+".lock"), git.CopyGitFile(host.IndexFile, w.State, name, func([]byte) {}))
+	err := errors.Join(w.State.MkdirAll(indexesDir), w.State.RemoveAll(name+".lock"), git.CopyFile(host.IndexFile, w.State, name, func([]byte) {}))
 	if err != nil {
 		return err
 	}
@@ -171,7 +171,7 @@ func editHostIndex(ctx context.Context, w *store.Workspace, r store.Repo, host *
 	}
 	host.IndexFile = w.Path(name)
 	update := func(input string, args ...string) error {
-		cmd, err := r.GitWithoutFilters(ctx, "", append([]string{"-c", "core.splitIndex=false", "-c", "index.sparse=false", "update-index"}, args...)...)
+		cmd, err := r.CommandWithoutFilters(ctx, "", append([]string{"-c", "core.splitIndex=false", "-c", "index.sparse=false", "update-index"}, args...)...)
 		if err != nil {
 			return err
 		}
@@ -200,7 +200,7 @@ func (s *Screener) HideFiltered(ctx context.Context, l *scan.Listing) error {
 	}
 	byRepo, repos := map[string][]string{}, s.Repos()
 	for name, it := range l.Items {
-		if it.Mode.IsDir() || it.Ignored || s.Git.Tracked[name] || relpath.Covered(s.Out, name) || s.Including.Covers(name) || s.IsRoomsOwn(name) {
+		if it.Mode.IsDir() || it.Ignored || s.Git.Tracked[name] || relpath.IsCovered(s.Excluded, name) || s.ActiveIncludes.Covers(name) || s.IsRoomsOwn(name) {
 			continue
 		}
 		if s.Pending[name] && !s.Files[name].Watched() { // a direct room has made it
@@ -224,7 +224,7 @@ func (s *Screener) HideFiltered(ctx context.Context, l *scan.Listing) error {
 			return err
 		}
 		for path := range filtered {
-			s.Out[at+path] = true
+			s.Excluded[at+path] = true
 		}
 	}
 	return nil
@@ -233,7 +233,7 @@ func (s *Screener) HideFiltered(ctx context.Context, l *scan.Listing) error {
 // LacksCommitted reports whether the store has lost a committed file, as after the restore of a snapshot.
 func LacksCommitted(w *store.Workspace) bool {
 	for _, c := range w.Git.Committed {
-		if c.File.Kind.IsFile() && !w.Has(c.File) {
+		if c.File.Kind.IsFile() && !w.Contents().Has(c.File) {
 			return true
 		}
 	}
@@ -247,7 +247,7 @@ func LacksCommitted(w *store.Workspace) bool {
 func (s *Screener) ChooseCommitted() {
 	s.AsCommitted = map[string]content.Digest{}
 	for name, c := range s.Git.Committed {
-		same, info, err := content.Holds(s.Host, name, c.File, content.NoInfo)
+		same, info, err := content.Matches(s.Host, name, c.File, content.NoInfo)
 		switch {
 		case err == nil && (info == content.NoInfo || info.Mode.IsDir()): // a deletion tells nothing
 			s.Missing = append(s.Missing, name)
@@ -255,14 +255,14 @@ func (s *Screener) ChooseCommitted() {
 		case s.Pending[name] && s.Files[name].Base == c.File: // only this direct room has changed it
 		case !c.Filtered && !scan.LooksSecret(s.Host, name, false):
 		case c.File.Kind == content.Absent:
-			s.Out[name] = true
+			s.Excluded[name] = true
 		default:
 			if s.AsCommitted[name] = c.File; !same {
 				s.Differing = append(s.Differing, name)
 			}
 			// In place, the committed file is mounted over the project's, which is thereby hidden.
 			if s.Traits.InPlace {
-				s.Out[name] = true
+				s.Excluded[name] = true
 			}
 		}
 	}

@@ -39,7 +39,7 @@ func GeneratedSources(ctx context.Context, p git.Project) (globs []string) {
 			return nil
 		}
 	}
-	gate := s.Gatekeeper()
+	gate := s.IgnoredFilter()
 	l, err := scan.Scanner{Root: host, Reserved: p.Reserved, Excludes: s.Git.Excludes, Submodules: s.Git.Submodules, Enter: gate.Enters}.Scan(ctx, ".")
 	if err != nil {
 		return nil
@@ -70,7 +70,7 @@ func generatedGlob(p git.Project, name string, it scan.Item) string {
 		return strings.TrimSuffix(generatedGlobs[i], ".*") + path.Ext(base)
 	case i >= 0:
 		return generatedGlobs[i]
-	case generatedMark().MatchString(git.ReadStart(p.Root+"/"+name, 1024)):
+	case generatedMark().MatchString(git.ReadPrefix(p.Root+"/"+name, 1024)):
 		return exact
 	}
 	return ""

@@ -37,7 +37,7 @@ func CoverMounts(ctx context.Context, w *store.Workspace, given []store.Mount, h
 	if len(given) == 0 {
 		return nil, nil
 	}
-	dir, err := w.Emptied(coversDir)
+	dir, err := w.EmptyStateDir(coversDir)
 	if err != nil {
 		return nil, err
 	}
@@ -180,13 +180,13 @@ func screen(ctx context.Context, p git.Project, source string) (screening, error
 		return found, err
 	}
 	for _, f := range private {
-		if now, err := host.ReadFile(f.name, content.MaxBase); err == nil && f.repo.BlobID(now) == f.id {
+		if now, err := host.ReadFile(f.name, content.MaxBaseSize); err == nil && f.repo.BlobID(now) == f.id {
 			found.public[p.Root+"/"+f.name] = true
 		} else if hostpath.Within(f.name, shown) {
 			found.hidden[f.name] = blobContent(ctx, f.repo, f.id)
 		}
 	}
-	gate := s.Gatekeeper()
+	gate := s.IgnoredFilter()
 	l, err := scan.Scanner{
 		Root: host, Reserved: p.Reserved, Excludes: s.Git.Excludes, Submodules: s.Git.Submodules,
 		Enter: func(dir string, ignored bool) bool { return hostpath.Overlap(dir, shown) && gate.Enters(dir, ignored) },
@@ -195,9 +195,9 @@ func screen(ctx context.Context, p git.Project, source string) (screening, error
 		return found, err
 	}
 	l.LeftOut = gate.LeftOut(l)
-	s.Screen(l)
+	s.HideInListing(l)
 	s.HideUnread(l)
-	if err := s.HideFiltered(ctx, l); err != nil || relpath.Covered(s.Out, shown) {
+	if err := s.HideFiltered(ctx, l); err != nil || relpath.IsCovered(s.Excluded, shown) {
 		return screening{}, err
 	}
 	maps.DeleteFunc(l.Items, func(name string, _ scan.Item) bool { return !hostpath.Overlap(name, shown) })
@@ -205,14 +205,14 @@ func screen(ctx context.Context, p git.Project, source string) (screening, error
 	if err != nil {
 		return found, err
 	}
-	s.Screen(&within.Listing)
-	for _, name := range slices.Concat(xmaps.SortedKeys(s.Out), l.Reserved, s.ReservedInIgnored(l), within.Reserved) {
+	s.HideInListing(&within.Listing)
+	for _, name := range slices.Concat(xmaps.SortedKeys(s.Excluded), l.Reserved, s.ReservedInIgnored(l), within.Reserved) {
 		if hostpath.Within(name, shown) {
 			found.hidden[name] = nil
 		}
 	}
 	for _, name := range l.Reserved {
-		if dir := relpath.Parent(name); dir != "." && hostpath.Within(dir, shown) && s.Subs[dir] == nil && !relpath.Covered(s.Out, dir) && git.ProjectAt(p.Root+"/"+dir).GitDir != "" {
+		if dir := relpath.Parent(name); dir != "." && hostpath.Within(dir, shown) && s.Subs[dir] == nil && !relpath.IsCovered(s.Excluded, dir) && git.ProjectAt(p.Root+"/"+dir).GitDir != "" {
 			found.nested = append(found.nested, p.Root+"/"+dir)
 		}
 	}
@@ -237,7 +237,7 @@ func (s *Screener) readTracked(ctx context.Context) (blobs []privateBlob, err er
 		s.Subs[name], s.Git.Submodules[name] = &store.GitState{}, true
 	}
 	for _, r := range s.Repos() {
-		host := store.Of(top, r)
+		host := store.ProjectRepository(top, r)
 		s.Git.Filters = s.Git.Filters || len(git.PrivateFilters(host.Settings)) > 0
 		private, err := PrivatePaths(ctx, s.Workspace, r, host, xmaps.SortedKeys(host.Blobs))
 		if err != nil {
@@ -265,7 +265,7 @@ func (s *Screener) readTracked(ctx context.Context) (blobs []privateBlob, err er
 // blobContent gives nothing for a blob that git does not have.
 func blobContent(ctx context.Context, r store.Repo, id string) []byte {
 	var data strings.Builder
-	cmd := r.GitCommand(ctx, "cat-file", "blob", id)
+	cmd := r.Command(ctx, "cat-file", "blob", id)
 	cmd.Stdout = &data
 	if git.Run(cmd) != nil {
 		return nil
@@ -276,7 +276,7 @@ func blobContent(ctx context.Context, r store.Repo, id string) []byte {
 // keepCovered adds to hidden what earlier runs have covered in a writable mount, and records the result. A room can
 // rewrite the ignore rules there, or move the folder above a cover, so those files are known by their identity too.
 func keepCovered(ctx context.Context, w *store.Workspace, source string, hidden map[string][]byte, public map[string]bool) error {
-	earlier := map[string]store.Identity{}
+	earlier := map[string]store.FileIdentity{}
 	if _, err := store.ReadGob(w, coveredFile, &earlier); err != nil {
 		return err
 	}
@@ -291,7 +291,7 @@ func keepCovered(ctx context.Context, w *store.Workspace, source string, hidden 
 			hidden[file] = nil
 		}
 	}
-	next, moved := map[string]store.Identity{}, map[uint64]store.Identity{}
+	next, moved := map[string]store.FileIdentity{}, map[uint64]store.FileIdentity{}
 	for file, was := range earlier {
 		name, inside := strings.CutPrefix(file, source+"/")
 		if !inside {
@@ -306,7 +306,7 @@ func keepCovered(ctx context.Context, w *store.Workspace, source string, hidden 
 		}
 	}
 	if len(moved) > 0 {
-		l, err := scan.All(ctx, dir, ".")
+		l, err := scan.ListAll(ctx, dir, ".")
 		if err != nil {
 			return err
 		}

@@ -17,24 +17,24 @@ import (
 func (s *Screener) HideInNested(ctx context.Context, l *scan.Listing) error {
 	for _, dotGit := range l.Reserved {
 		dir := relpath.Parent(dotGit)
-		if path.Base(dotGit) != ".git" || dir == "." || s.Subs[dir] != nil || s.Including.Covers(dir) {
+		if path.Base(dotGit) != ".git" || dir == "." || s.Subs[dir] != nil || s.ActiveIncludes.Covers(dir) {
 			continue
 		}
 		nested := git.ProjectAt(filepath.Join(s.Project.Root, dir))
-		if !nested.HasRulesOfItsOwn() {
+		if !nested.MayHaveOwnRules() {
 			continue
 		}
 		found, err := screen(ctx, nested, nested.Root)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
 		} else if err != nil { // there is no telling what is private in it
-			s.Out[dir] = true
+			s.Excluded[dir] = true
 		}
 		for name := range found.hidden {
 			name = relpath.Join(dir, name)
 			judgedElsewhere := l.Items[name].Ignored || s.Project.InReserved(name) || scan.HasSecretName(name, l.Items[name].Mode.IsDir())
-			if !judgedElsewhere && !s.Git.Tracked[name] && !s.Including.Covers(name) && !s.Pending[name] && !s.IsRoomsOwn(name) {
-				s.Out[name] = true
+			if !judgedElsewhere && !s.Git.Tracked[name] && !s.ActiveIncludes.Covers(name) && !s.Pending[name] && !s.IsRoomsOwn(name) {
+				s.Excluded[name] = true
 			}
 		}
 	}

@@ -20,7 +20,7 @@ import (
 type Screener struct {
 	*store.Workspace
 	hideGlobs      []string                  // from --hide
-	Out            map[string]bool           // the paths that stay out
+	Excluded       map[string]bool           // the paths that stay out
 	Ignored        map[string]bool           // those of them that are only ignored
 	AsCommitted    map[string]content.Digest // what the room gets in place of some of the project's files
 	Differing      []string                  // those of them at which the project has something else, sorted
@@ -31,26 +31,26 @@ type Screener struct {
 }
 
 func New(w *store.Workspace, hideGlobs []string) *Screener {
-	return &Screener{Workspace: w, hideGlobs: hideGlobs, Out: map[string]bool{}, Ignored: map[string]bool{}}
+	return &Screener{Workspace: w, hideGlobs: hideGlobs, Excluded: map[string]bool{}, Ignored: map[string]bool{}}
 }
 
 // projectScreener returns a screener that belongs to no room. It works out what a new room would be kept from in a
 // project, whose folder is host.
 func projectScreener(p git.Project, host *safefs.Dir) *Screener {
 	w := &store.Workspace{Project: p, Host: host}
-	w.Mode = store.PlainTree{Workspace: w}
+	w.Mode = store.BaseMode{Workspace: w}
 	return New(w, nil)
 }
 
-// KeepsOut reports whether this sync must not let the room have the project's file at a path.
-func (s *Screener) KeepsOut(name string) bool {
+// Excludes reports whether this sync must not let the room have the project's file at a path.
+func (s *Screener) Excludes(name string) bool {
 	_, asCommitted := s.AsCommitted[name]
-	return asCommitted || relpath.Covered(s.Out, name)
+	return asCommitted || relpath.IsCovered(s.Excluded, name)
 }
 
 // ShowsHost reports whether reading an overlay's view at a path could give a file that is kept out.
 func (s *Screener) ShowsHost(name string) bool {
-	return s.Traits.Sparse && s.KeepsOut(name) && !s.InTree(name)
+	return s.Traits.Sparse && s.Excludes(name) && !s.InTree(name)
 }
 
 func RefuseTracked(w *store.Workspace, globs []string) error {
@@ -67,24 +67,24 @@ func RefuseTracked(w *store.Workspace, globs []string) error {
 	return nil
 }
 
-// Screen adds to s.hidden what the room must not see of a listing of the project.
-func (s *Screener) Screen(l *scan.Listing) {
+// HideInListing adds to s.hidden what the room must not see of a listing of the project.
+func (s *Screener) HideInListing(l *scan.Listing) {
 	untracked := func(name string) bool { return !s.Git.Tracked[name] && !s.TrackedFolders()[name] }
 	for name, it := range l.Items {
-		if scan.MatchesAny(s.hideGlobs, name) || scan.LooksSecret(s.Host, name, it.Mode.IsDir()) && untracked(name) && !s.IsRoomsOwn(name) && !s.Including.Names(name) {
-			s.Out[name] = true
+		if scan.MatchesAny(s.hideGlobs, name) || scan.LooksSecret(s.Host, name, it.Mode.IsDir()) && untracked(name) && !s.IsRoomsOwn(name) && !s.ActiveIncludes.Names(name) {
+			s.Excluded[name] = true
 			// Hiding a link means hiding what it leads to.
 			if target, ok := scan.LinkTarget(s.Project, name, it); ok && untracked(target) {
-				s.Out[target] = true
+				s.Excluded[target] = true
 			}
 		}
 		// A bare repository has hooks and credentials, as a .git does.
-		if dir, ok := strings.CutSuffix(name, "/HEAD"); ok && untracked(dir) && git.IsGitDir(s.Host, dir) {
-			s.Out[dir] = true
+		if dir, ok := strings.CutSuffix(name, "/HEAD"); ok && untracked(dir) && git.IsRepositoryDir(s.Host, dir) {
+			s.Excluded[dir] = true
 		}
 	}
 	s.leaveOut(l)
-	relpath.Outermost(s.Out)
+	relpath.KeepOutermost(s.Excluded)
 }
 
 // HideUnread hides the folders that a scan could not list, since there is no telling what is in them.
@@ -96,7 +96,7 @@ func (s *Screener) HideUnread(l *scan.Listing) {
 		for len(name) > relpath.MaxPath/2 && relpath.Parent(name) != "." { // a mask there would have too long a path
 			name = relpath.Parent(name)
 		}
-		s.Out[name] = true
+		s.Excluded[name] = true
 	}
 }
 

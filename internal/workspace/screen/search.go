@@ -48,7 +48,7 @@ func (s *Screener) Search(ctx context.Context, budget int, tops ...string) (*Sea
 			if dir == "." && err != nil {
 				return nil, err
 			} else if err != nil && !safefs.Absent(err) || len(dir) > relpath.MaxPath/2 || scan.TooDeep(dir) { // there is no telling what is in it
-				s.Out[dir], found.Folders[dir] = true, true
+				s.Excluded[dir], found.Folders[dir] = true, true
 				continue
 			}
 			names += len(entries)

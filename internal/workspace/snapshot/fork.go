@@ -29,7 +29,7 @@ type ForkConverter interface {
 // also copies the other folders of the room's that are named. A direct room's fork is a copy. It
 // returns what could not be copied.
 func Fork(ctx context.Context, w *store.Workspace, open func(context.Context, store.Config) (*store.Workspace, error), dir, label string, others ...string) (skipped []scan.Skip, err error) {
-	var want *Saved
+	var want *Listing
 	if label != "" {
 		if want, err = Read(w, label); err != nil {
 			return nil, err
@@ -43,9 +43,9 @@ func Fork(ctx context.Context, w *store.Workspace, open func(context.Context, st
 		return nil, err
 	}
 	defer to.Close()
-	shared := []string{store.ObjectsDir, store.LfsDir, objects.ShownDir, objects.NarrowDir, store.BaseDir, store.BulksDir, store.LowerDir}
+	shared := []string{store.ObjectsDir, store.LFSDir, objects.ShownDir, objects.NarrowDir, store.ContentsDir, store.DepListingsDir, store.LowerDir}
 	if want != nil {
-		shared = append(shared, store.KeptDir, store.SnapshotsDir+"/"+label, want.Lower)
+		shared = append(shared, store.SnapshotContentsDir, store.SnapshotsDir+"/"+label, want.Lower)
 	} else {
 		others = append(others, store.TreeDir)
 	}
@@ -69,7 +69,7 @@ func Fork(ctx context.Context, w *store.Workspace, open func(context.Context, st
 	default:
 		skipped = append(skipped, unsavedMachine)
 	}
-	if err := errors.Join(err, w.Write(), w.State.Link(store.ManifestFile, to, store.ManifestFile), to.Mkdir(store.TreeDir, 0o755)); err != nil {
+	if err := errors.Join(err, w.Checkpoint(), w.State.Link(store.ManifestFile, to, store.ManifestFile), to.Mkdir(store.TreeDir, 0o755)); err != nil {
 		return nil, err
 	}
 	config := w.Config
@@ -82,8 +82,8 @@ func Fork(ctx context.Context, w *store.Workspace, open func(context.Context, st
 	}
 	defer fork.Close()
 	if want != nil {
-		shifts, err := readShifts(w, want.Created)
-		if err = errors.Join(err, become(ctx, fork, want, &Saved{}, shifts), relocate.RelocateRestored(w, fork), to.RemoveAll(store.SnapshotsDir)); err != nil {
+		shifts, err := readApplyLog(w, want.Created)
+		if err = errors.Join(err, become(ctx, fork, want, &Listing{}, shifts), relocate.FixRestored(w, fork), to.RemoveAll(store.SnapshotsDir)); err != nil {
 			return nil, err
 		}
 		skipped = append(skipped, want.Skipped...)
@@ -92,22 +92,22 @@ func Fork(ctx context.Context, w *store.Workspace, open func(context.Context, st
 	for _, s := range skipped {
 		missing[s.Path] = true
 	}
-	maps.DeleteFunc(fork.Files, func(name string, _ store.Entry) bool { return relpath.Covered(missing, name) })
+	maps.DeleteFunc(fork.Files, func(name string, _ store.Entry) bool { return relpath.IsCovered(missing, name) })
 	if m, ok := w.Mode.(ForkConverter); ok {
 		m.ConvertFork(&fork.Manifest)
 	}
 	if want == nil {
 		recognise(fork, sameAsBase(w))
 	}
-	return skipped, errors.Join(fork.Save(), fork.FlushBelow("."))
+	return skipped, errors.Join(fork.SaveAndPrune(), fork.FlushBelow("."))
 }
 
 // sameAsBase lists the tree's files that stat alone shows to equal their base.
-func sameAsBase(w *store.Workspace) map[string]savedItem {
-	items := map[string]savedItem{}
+func sameAsBase(w *store.Workspace) map[string]listedItem {
+	items := map[string]listedItem{}
 	for name, e := range w.Files {
 		if info, err := w.Tree.Stat(name); err == nil && info == e.Room {
-			items[name] = savedItem{Info: info, Content: e.Base}
+			items[name] = listedItem{Info: info, Content: e.Base}
 		}
 	}
 	return items
@@ -134,8 +134,8 @@ func cloneTree(ctx context.Context, w *store.Workspace, name string, into *safef
 		return nil, err
 	}
 	var skipped []scan.Skip
-	err := InFolders(w.State, name, into, newName, func(from, to *safefs.Dir) error {
-		l, err := scan.All(ctx, from, ".")
+	err := OpenFolders(w.State, name, into, newName, func(from, to *safefs.Dir) error {
+		l, err := scan.ListAll(ctx, from, ".")
 		if err != nil {
 			return err
 		}
@@ -158,11 +158,11 @@ func cloneTree(ctx context.Context, w *store.Workspace, name string, into *safef
 			case content.KindOf(it.Mode) == content.Special || link && !posix.Mac && from.Link(name, to, name) == nil:
 				return nil
 			}
-			if _, err = content.Copy(from, name, to, name); scan.Passable(err) && !safefs.Absent(err) {
+			if _, err = content.Copy(from, name, to, name); scan.IsSkippable(err) && !safefs.Absent(err) {
 				mu.Lock()
 				defer mu.Unlock()
 				l.Unread[name] = err
-			} else if !scan.Passable(err) {
+			} else if !scan.IsSkippable(err) {
 				return err
 			}
 			return nil
@@ -176,8 +176,8 @@ func cloneTree(ctx context.Context, w *store.Workspace, name string, into *safef
 	return skipped, err
 }
 
-// InFolders opens a folder on each side.
-func InFolders(a *safefs.Dir, nameA string, b *safefs.Dir, nameB string, f func(a, b *safefs.Dir) error) error {
+// OpenFolders opens a folder on each side.
+func OpenFolders(a *safefs.Dir, nameA string, b *safefs.Dir, nameB string, f func(a, b *safefs.Dir) error) error {
 	subA, err := a.Sub(nameA)
 	if err != nil {
 		return err

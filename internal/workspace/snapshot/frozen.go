@@ -30,7 +30,7 @@ func frozenName(ctx context.Context, w *store.Workspace) (string, error) {
 	if len(w.Lent) == 0 {
 		return "", nil
 	}
-	l, err := scan.All(ctx, w.Lower, ".")
+	l, err := scan.ListAll(ctx, w.Lower, ".")
 	if err != nil {
 		return "", err
 	}
@@ -85,8 +85,8 @@ func thawLower(ctx context.Context, w *store.Workspace, frozen string) error {
 	return err
 }
 
-// FreezeLinked gives the snapshots of earlier releases copies in place of their links.
-func FreezeLinked(ctx context.Context, w *store.Workspace) error {
+// ReplaceLinksByCopies gives the snapshots of earlier releases copies in place of their links.
+func ReplaceLinksByCopies(ctx context.Context, w *store.Workspace) error {
 	entries, _ := w.State.Glance(store.SnapshotsDir) // there may be none
 	for _, e := range entries {
 		done := store.SnapshotsDir + "/" + copiedMark(e.Name)
@@ -105,7 +105,7 @@ func replaceByCopies(ctx context.Context, w *store.Workspace, layer string) erro
 	if err := repeatLayer(ctx, w, layer, "", copyOf); err != nil {
 		return err
 	}
-	l, err := scan.All(ctx, w.State, nextLayer)
+	l, err := scan.ListAll(ctx, w.State, nextLayer)
 	if err = errors.Join(err, w.FlushBelow(nextLayer)); err != nil {
 		return err
 	}
@@ -141,7 +141,7 @@ func repeatLayer(ctx context.Context, w *store.Workspace, from, like string, oth
 	if err := errors.Join(w.State.RemoveAll(nextLayer), w.State.Mkdir(nextLayer, 0o755)); err != nil || from == "" {
 		return err
 	}
-	l, err := scan.All(ctx, w.State, from)
+	l, err := scan.ListAll(ctx, w.State, from)
 	if err != nil {
 		return err
 	}
@@ -175,6 +175,6 @@ func identical(w *store.Workspace, name string, info safefs.Info, other string) 
 		return true
 	}
 	c, _, err := content.Read(w.State, name)
-	same, _, _ := content.Holds(w.State, other, c, content.NoInfo)
+	same, _, _ := content.Matches(w.State, other, c, content.NoInfo)
 	return err == nil && same
 }

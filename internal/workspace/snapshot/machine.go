@@ -16,8 +16,8 @@ const (
 	machineDisk = "disk"
 )
 
-// Machine is the folder for the lasting root of a room's virtual machine. Snapshots and forks have it too.
-func Machine(dir string) string { return filepath.Join(dir, MachineDir) }
+// MachinePath is the folder for the lasting root of a room's virtual machine. Snapshots and forks have it too.
+func MachinePath(dir string) string { return filepath.Join(dir, MachineDir) }
 
 // unsavedMachine stands among a snapshot's skips for a disk that was in use.
 var unsavedMachine = scan.Skip{Path: "../" + MachineDir, Reason: "the machine's disk is in use; stop the room to save that too"}
@@ -62,7 +62,7 @@ func ResetMachine(ctx context.Context, w *store.Workspace) (label string, err er
 	w.MovingMachine = true
 	s, err := Save(ctx, w, FreeLabel(w, "before-reset-"), false)
 	if err != nil {
-		return "", store.Retry(w, "reset", err)
+		return "", store.WithRetryAdvice(w, "reset", err)
 	}
 	return s.Label, w.State.Rename(MachineDir, w.State, snapshotFile(s.Label, MachineDir))
 }

@@ -21,7 +21,7 @@ import (
 // restoringFile is there from when a restore begins to change the tree until it has finished.
 const restoringFile = "restoring"
 
-type Restoring struct {
+type RestoreRecord struct {
 	Label string
 	Saved string // the snapshot of what is being replaced
 }
@@ -36,9 +36,9 @@ type RestoreReport struct {
 // A ProjectRestorer is a Mode whose changes are in the project, so that a restore must change the project too.
 type ProjectRestorer interface {
 	// CheckRestore refuses a snapshot that the project cannot go back to.
-	CheckRestore(want *Saved) error
+	CheckRestore(want *Listing) error
 	// RestoreProject replaces the changes that now records by those of want, in the project.
-	RestoreProject(ctx context.Context, now, want *Saved) error
+	RestoreProject(ctx context.Context, now, want *Listing) error
 	// KeepProjectState gives a restored manifest what is known of the project as it is now.
 	KeepProjectState(restored *store.Manifest)
 }
@@ -69,7 +69,7 @@ func Restore(ctx context.Context, w *store.Workspace, label string) (report Rest
 			return report, err
 		}
 	}
-	if err := store.WriteGob(w, restoringFile, Restoring{label, now.Label}); err != nil {
+	if err := store.WriteGob(w, restoringFile, RestoreRecord{label, now.Label}); err != nil {
 		return report, err
 	}
 	return report, FinishRestore(ctx, w)
@@ -77,15 +77,15 @@ func Restore(ctx context.Context, w *store.Workspace, label string) (report Rest
 
 // FinishRestore does the work of a restore that has begun. If it is cut short, the next command repeats it.
 func FinishRestore(ctx context.Context, w *store.Workspace) error {
-	var r Restoring
+	var r RestoreRecord
 	if found, err := store.ReadGob(w, restoringFile, &r); !found {
 		return err
 	}
 	want, err := Read(w, r.Label)
 	saved, savedErr := Read(w, r.Saved)
-	shifts, shiftsErr := readShifts(w, want.Created)
+	shifts, shiftsErr := readApplyLog(w, want.Created)
 	if err = errors.Join(err, savedErr, shiftsErr); err == nil {
-		err = errors.Join(become(ctx, w, want, saved, shifts), relocate.RelocateRestored(w, w))
+		err = errors.Join(become(ctx, w, want, saved, shifts), relocate.FixRestored(w, w))
 	}
 	if err == nil && !slices.Contains(want.Skipped, unsavedMachine) {
 		err = copyMachine(ctx, w, snapshotFile(r.Label, MachineDir), w.State, MachineDir)
@@ -97,18 +97,18 @@ func FinishRestore(ctx context.Context, w *store.Workspace) error {
 }
 
 // become makes the tree and manifest those of a snapshot. The other snapshot says what the tree holds now.
-func become(ctx context.Context, w *store.Workspace, want, now *Saved, shifts []Shift) error {
+func become(ctx context.Context, w *store.Workspace, want, now *Listing, shifts []ApplyLogEntry) error {
 	old, err := w.ReadManifest(snapshotFile(want.Label, store.ManifestFile))
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(w.Fetch(ctx, want.Bases...), restoreWorkTrees(ctx, w, want, now), restoreTree(ctx, w, want, now)); err != nil {
+	if err := errors.Join(w.Contents().Fetch(ctx, want.Bases...), restoreWorkTrees(ctx, w, want, now), restoreTree(ctx, w, want, now)); err != nil {
 		return err
 	}
 	if err := thawLower(ctx, w, want.Lower); err != nil {
 		return err
 	}
-	if err := replaceByLinks(ctx, w, snapshotFile(want.Label, store.BulksDir), store.BulksDir); err != nil {
+	if err := replaceByLinks(ctx, w, snapshotFile(want.Label, store.DepListingsDir), store.DepListingsDir); err != nil {
 		return err
 	}
 	// What is known of the project, as opposed to the room, stays.
@@ -129,32 +129,32 @@ func become(ctx context.Context, w *store.Workspace, want, now *Saved, shifts []
 		objects.LeaveNarrowView(w)
 	}
 	recognise(w, want.Items)
-	if err := deps.OverlookWrites(ctx, w); err != nil {
+	if err := deps.IgnoreWrites(ctx, w); err != nil {
 		return err
 	}
-	if err := shiftBase(ctx, w, shifts); err != nil {
+	if err := advanceBase(ctx, w, shifts); err != nil {
 		return err
 	}
-	return w.Save()
+	return w.SaveAndPrune()
 }
 
 // recognise records what the tree's files look like where they are known to equal the base.
-func recognise(w *store.Workspace, items map[string]savedItem) {
+func recognise(w *store.Workspace, items map[string]listedItem) {
 	for name, e := range w.Files {
 		if e.Room = content.NoInfo; e.Base.Kind.IsFile() && items[name].Content == e.Base {
 			if info, err := w.Tree.Stat(name); err == nil && info.Mtime == items[name].Info.Mtime {
-				e.Room = content.Settled(info)
+				e.Room = content.SettledInfo(info)
 			}
 		}
 		w.Files[name] = e
 	}
 }
 
-func restoreTree(ctx context.Context, w *store.Workspace, want, now *Saved) error {
+func restoreTree(ctx context.Context, w *store.Workspace, want, now *Listing) error {
 	if top, _ := w.Tree.Stat("."); top.Mode&0o700 != 0o700 {
 		_ = w.Tree.Chmod(".", top.Mode|0o700) // or what follows says why not
 	}
-	l, err := scan.All(ctx, w.Tree, ".")
+	l, err := scan.ListAll(ctx, w.Tree, ".")
 	if err != nil {
 		return err
 	}
@@ -172,7 +172,7 @@ func restoreTree(ctx context.Context, w *store.Workspace, want, now *Saved) erro
 	}
 	for _, name := range slices.Backward(names) {
 		switch saved, ok := want.Items[name]; {
-		case ok && saved.Info.Mode.IsDir() == l.Items[name].Mode.IsDir() || relpath.Covered(unsaved, name):
+		case ok && saved.Info.Mode.IsDir() == l.Items[name].Mode.IsDir() || relpath.IsCovered(unsaved, name):
 		case l.Items[name].Mode.IsDir():
 			_ = w.Tree.RemoveDir(name) // stays if it holds something that could not be saved
 		default:
@@ -181,7 +181,7 @@ func restoreTree(ctx context.Context, w *store.Workspace, want, now *Saved) erro
 	}
 	var files []string
 	var contents []content.Digest
-	wanted := slices.DeleteFunc(xmaps.SortedKeys(want.Items), func(name string) bool { return relpath.Covered(unsaved, name) })
+	wanted := slices.DeleteFunc(xmaps.SortedKeys(want.Items), func(name string) bool { return relpath.IsCovered(unsaved, name) })
 	for _, name := range wanted {
 		saved, current := want.Items[name], now.Items[name]
 		switch {
@@ -194,7 +194,7 @@ func restoreTree(ctx context.Context, w *store.Workspace, want, now *Saved) erro
 			files, contents = append(files, name), append(contents, saved.Content)
 		}
 	}
-	if err = errors.Join(err, w.Fetch(ctx, contents...), restoreFiles(ctx, w, want, files)); err != nil {
+	if err = errors.Join(err, w.Contents().Fetch(ctx, contents...), restoreFiles(ctx, w, want, files)); err != nil {
 		return err
 	}
 	for _, name := range slices.Backward(wanted) {
@@ -205,7 +205,7 @@ func restoreTree(ctx context.Context, w *store.Workspace, want, now *Saved) erro
 	return err
 }
 
-func restoreFiles(ctx context.Context, w *store.Workspace, want *Saved, names []string) error {
+func restoreFiles(ctx context.Context, w *store.Workspace, want *Listing, names []string) error {
 	staging, done, err := w.Scratch()
 	if err != nil {
 		return err
@@ -215,7 +215,7 @@ func restoreFiles(ctx context.Context, w *store.Workspace, want *Saved, names []
 		saved, temporary := want.Items[name], rand.Text()
 		if saved.Info.Whiteout() {
 			err = staging.MakeWhiteout(temporary)
-		} else if err = w.Extract(saved.Content, saved.Info.Mode, staging, temporary, nil); err == nil {
+		} else if err = w.Contents().Extract(saved.Content, saved.Info.Mode, staging, temporary, nil); err == nil {
 			err = staging.SetMtime(temporary, time.Unix(0, saved.Info.Mtime))
 		}
 		if err == nil {

@@ -28,24 +28,24 @@ type Snapshot struct {
 	Skipped   []scan.Skip `json:"skipped"` // what it does not hold
 }
 
-func (s Snapshot) Id() string { return fmt.Sprint(s.Created.UnixNano()) }
+func (s Snapshot) ID() string { return fmt.Sprint(s.Created.UnixNano()) }
 
-type Saved struct {
+type Listing struct {
 	Snapshot
-	Items   map[string]savedItem
-	Changed map[string]SavedChange
+	Items   map[string]listedItem
+	Changed map[string]ListedChange
 	Bases   []content.Digest // those that the manifest needs stored
 	Lower   string           // the folder with its lent bulks, if it has any
 }
 
-type savedItem struct {
+type listedItem struct {
 	Info    safefs.Info
 	Settled bool // while the file looks like Info, it holds Content
 	Content content.Digest
 	Opaque  bool
 }
 
-type SavedChange struct{ From, To content.Digest }
+type ListedChange struct{ From, To content.Digest }
 
 func snapshotFile(label, name string) string { return store.SnapshotsDir + "/" + label + "/" + name }
 
@@ -57,7 +57,7 @@ func List(w *store.Workspace) ([]Snapshot, error) {
 		var s Snapshot
 		if e.Name[0] == '.' {
 			continue
-		} else if found, err := store.ReadGob(w, snapshotFile(e.Name, store.AboutFile), &s); err != nil {
+		} else if found, err := store.ReadGob(w, snapshotFile(e.Name, store.SnapshotAboutFile), &s); err != nil {
 			return nil, err
 		} else if found {
 			s.Skipped = append([]scan.Skip{}, s.Skipped...)
@@ -68,9 +68,9 @@ func List(w *store.Workspace) ([]Snapshot, error) {
 	return list, nil
 }
 
-func Read(w *store.Workspace, label string) (*Saved, error) {
-	s := &Saved{}
-	found, err := store.ReadGob(w, snapshotFile(label, store.ListFile), s)
+func Read(w *store.Workspace, label string) (*Listing, error) {
+	s := &Listing{}
+	found, err := store.ReadGob(w, snapshotFile(label, store.SnapshotListFile), s)
 	if err == nil && !found {
 		err = fmt.Errorf("%s has no snapshot %s; %s lists them", w.Config.Name, label, w.Command("snapshot", "--list"))
 	}
@@ -78,13 +78,13 @@ func Read(w *store.Workspace, label string) (*Saved, error) {
 }
 
 // newest gives the latest snapshot, whose listing saves reading most files again, or an empty one.
-func newest(w *store.Workspace) *Saved {
+func newest(w *store.Workspace) *Listing {
 	if list, _ := List(w); len(list) > 0 {
 		if s, err := Read(w, list[len(list)-1].Label); err == nil {
 			return s
 		}
 	}
-	return &Saved{}
+	return &Listing{}
 }
 
 // FreeLabel gives the prefix with a number above all that it has had and still has.
@@ -110,32 +110,32 @@ func Take(ctx context.Context, w *store.Workspace, label string) (Snapshot, erro
 	}
 	s, err := Save(ctx, w, label, false)
 	if err != nil {
-		return Snapshot{}, store.Retry(w, "snapshot", err)
+		return Snapshot{}, store.WithRetryAdvice(w, "snapshot", err)
 	}
 	return s.Snapshot, nil
 }
 
 // Save counts, with undone, the changes of a direct room that have just been taken out of the project.
-func Save(ctx context.Context, w *store.Workspace, label string, undone bool) (*Saved, error) {
+func Save(ctx context.Context, w *store.Workspace, label string, undone bool) (*Listing, error) {
 	changes, err := changes.List(ctx, w)
 	if undone {
 		changes.Files = append(changes.Files, changes.Agreed...)
 	}
-	s := &Saved{Snapshot: Snapshot{Label: label, Created: time.Now(), Changes: len(changes.Files), Committed: changes.Committed}}
-	w.Line = append(w.Line, s.Id())
-	if err = errors.Join(err, w.State.MkdirAll(store.KeptDir), w.Write()); err != nil {
+	s := &Listing{Snapshot: Snapshot{Label: label, Created: time.Now(), Changes: len(changes.Files), Committed: changes.Committed}}
+	w.Line = append(w.Line, s.ID())
+	if err = errors.Join(err, w.State.MkdirAll(store.SnapshotContentsDir), w.Checkpoint()); err != nil {
 		return nil, err
 	}
 	for _, r := range w.Repos() {
 		head, refs, _ := history.RoomRefs(ctx, w, r)
-		s.Committed = s.Committed || len(r.Stranded(head, refs)) > 0
+		s.Committed = s.Committed || len(r.StrandedRefs(head, refs)) > 0
 	}
 	if err := saveTree(ctx, w, s); err != nil {
 		return nil, err
 	}
-	s.Changed = map[string]SavedChange{}
+	s.Changed = map[string]ListedChange{}
 	for _, c := range changes.Files {
-		s.Changed[c.Path] = SavedChange{w.Files[c.Path].File(), store.Entry{Base: s.Items[c.Path].Content}.File()}
+		s.Changed[c.Path] = ListedChange{w.Files[c.Path].File(), store.Entry{Base: s.Items[c.Path].Content}.File()}
 	}
 	bases := w.Mode.NeededContents()
 	for _, e := range w.Files {
@@ -144,7 +144,7 @@ func Save(ctx context.Context, w *store.Workspace, label string, undone bool) (*
 		}
 	}
 	for _, base := range bases {
-		if base.Kind.IsFile() && w.Has(base) {
+		if base.Kind.IsFile() && w.Contents().Has(base) {
 			if s.Bases = append(s.Bases, base); !shareWithSnapshots(w, base) {
 				return nil, fmt.Errorf("cannot link files in %s", w.Dir)
 			}
@@ -166,9 +166,9 @@ func Save(ctx context.Context, w *store.Workspace, label string, undone bool) (*
 		return nil, errors.Join(err, w.State.RemoveAll(store.SnapshotsDir+"/"+unfinished))
 	}
 	if err := errors.Join(
-		store.WriteGob(w, snapshotFile(unfinished, store.ListFile), s), store.WriteGob(w, snapshotFile(unfinished, store.AboutFile), s.Snapshot),
+		store.WriteGob(w, snapshotFile(unfinished, store.SnapshotListFile), s), store.WriteGob(w, snapshotFile(unfinished, store.SnapshotAboutFile), s.Snapshot),
 		w.State.Link(store.ManifestFile, w.State, snapshotFile(unfinished, store.ManifestFile)),
-		replaceByLinks(ctx, w, store.BulksDir, snapshotFile(unfinished, store.BulksDir)),
+		replaceByLinks(ctx, w, store.DepListingsDir, snapshotFile(unfinished, store.DepListingsDir)),
 	); err != nil {
 		return nil, err
 	}
@@ -180,18 +180,18 @@ func Save(ctx context.Context, w *store.Workspace, label string, undone bool) (*
 
 // shareWithSnapshots reports whether keptDir has a content, once it has linked it from the store if it can.
 func shareWithSnapshots(w *store.Workspace, c content.Digest) bool {
-	_, err := w.State.Stat(store.KeptDir + "/" + c.Id())
-	return err == nil || w.State.Link(store.Stored(c), w.State, store.KeptDir+"/"+c.Id()) == nil
+	_, err := w.State.Stat(store.SnapshotContentsDir + "/" + c.ID())
+	return err == nil || w.State.Link(store.ContentPath(c), w.State, store.SnapshotContentsDir+"/"+c.ID()) == nil
 }
 
-func saveTree(ctx context.Context, w *store.Workspace, s *Saved) error {
-	l, err := scan.All(ctx, w.Tree, ".")
+func saveTree(ctx context.Context, w *store.Workspace, s *Listing) error {
+	l, err := scan.ListAll(ctx, w.Tree, ".")
 	if err != nil {
 		return err
 	}
 	var mu sync.Mutex
 	earlier := newest(w).Items
-	s.Items = make(map[string]savedItem, len(l.Items))
+	s.Items = make(map[string]listedItem, len(l.Items))
 	err = store.WithProgress(ctx, w, "saving", xmaps.SortedKeys(l.Items), func(name string) error {
 		saved, err := saveItem(w, name, l.Items[name].Info, earlier[name])
 		mu.Lock()
@@ -200,7 +200,7 @@ func saveTree(ctx context.Context, w *store.Workspace, s *Saved) error {
 		case err == nil && (saved.Content.Kind != content.Special || saved.Info.Whiteout()):
 			s.Items[name] = saved
 		case err == nil || safefs.Absent(err): // a socket or FIFO, or gone by now
-		case scan.Passable(err):
+		case scan.IsSkippable(err):
 			l.Unread[name] = err
 		default:
 			return err
@@ -211,8 +211,8 @@ func saveTree(ctx context.Context, w *store.Workspace, s *Saved) error {
 	return err
 }
 
-func saveItem(w *store.Workspace, name string, info safefs.Info, earlier savedItem) (savedItem, error) {
-	saved, e := savedItem{Info: info, Settled: info.Settled(), Content: content.Digest{Kind: content.KindOf(info.Mode)}}, w.Files[name]
+func saveItem(w *store.Workspace, name string, info safefs.Info, earlier listedItem) (listedItem, error) {
+	saved, e := listedItem{Info: info, Settled: info.Settled(), Content: content.Digest{Kind: content.KindOf(info.Mode)}}, w.Files[name]
 	switch {
 	case !saved.Content.Kind.IsFile():
 		saved.Opaque = info.Mode.IsDir() && w.Layered() && w.Tree.Opaque(name)
@@ -220,7 +220,7 @@ func saveItem(w *store.Workspace, name string, info safefs.Info, earlier savedIt
 	case earlier.Settled && earlier.Info == info:
 		return earlier, nil
 	}
-	if same, now, _ := content.Holds(w.Tree, name, e.Base, e.Room); same && now == info && (e.InGit || shareWithSnapshots(w, e.Base)) {
+	if same, now, _ := content.Matches(w.Tree, name, e.Base, e.Room); same && now == info && (e.InGit || shareWithSnapshots(w, e.Base)) {
 		saved.Content = e.Base
 		return saved, nil
 	}
@@ -230,7 +230,7 @@ func saveItem(w *store.Workspace, name string, info safefs.Info, earlier savedIt
 	}
 	defer src.Close()
 	saved.Info, saved.Settled = src.Info, src.Settled()
-	saved.Content, err = w.Put(src, store.KeptDir)
+	saved.Content, err = w.Contents().CopyInto(src, store.SnapshotContentsDir)
 	return saved, err
 }
 
@@ -251,14 +251,14 @@ func Remove(w *store.Workspace, label string) error {
 	if err != nil {
 		return err
 	}
-	contents, folders := map[string]bool{}, map[string]bool{path.Base(store.KeptDir): true}
+	contents, folders := map[string]bool{}, map[string]bool{path.Base(store.SnapshotContentsDir): true}
 	if len(list) > 0 {
-		shifts, err := readShifts(w, list[0].Created)
-		if folders[path.Base(shiftsFile)] = true; err != nil {
+		shifts, err := readApplyLog(w, list[0].Created)
+		if folders[path.Base(applyLogFile)] = true; err != nil {
 			return err
 		}
 		for _, s := range shifts {
-			contents[s.From.Id()], contents[s.To.Id()] = true, true
+			contents[s.From.ID()], contents[s.To.ID()] = true, true
 		}
 	}
 	for _, about := range list {
@@ -267,21 +267,21 @@ func Remove(w *store.Workspace, label string) error {
 			return err
 		}
 		for _, it := range s.Items {
-			contents[it.Content.Id()] = true
+			contents[it.Content.ID()] = true
 		}
 		for _, c := range s.Bases {
-			contents[c.Id()] = true
+			contents[c.ID()] = true
 		}
 		if folders[s.Label] = true; s.Lower != "" {
 			folders[path.Base(s.Lower)] = true
 			folders[copiedMark(path.Base(s.Lower))] = true
 		}
 	}
-	return errors.Join(w.RemoveAllBut(store.KeptDir, contents), w.RemoveAllBut(store.SnapshotsDir, folders))
+	return errors.Join(w.RemoveAllBut(store.SnapshotContentsDir, contents), w.RemoveAllBut(store.SnapshotsDir, folders))
 }
 
 // contents lists those that a snapshot needs.
-func (s *Saved) contents() []content.Digest {
+func (s *Listing) contents() []content.Digest {
 	contents := slices.Clone(s.Bases)
 	for _, it := range s.Items {
 		contents = append(contents, it.Content)
@@ -293,13 +293,13 @@ func (s *Saved) contents() []content.Digest {
 func flushKept(w *store.Workspace, contents []content.Digest) error {
 	needed := map[string]bool{}
 	for _, c := range contents {
-		needed[c.Id()] = true
+		needed[c.ID()] = true
 	}
-	kept, err := w.State.Glance(store.KeptDir)
+	kept, err := w.State.Glance(store.SnapshotContentsDir)
 	var names []string
 	for _, e := range kept {
 		if needed[e.Name] {
-			names = append(names, store.KeptDir+"/"+e.Name)
+			names = append(names, store.SnapshotContentsDir+"/"+e.Name)
 		}
 	}
 	return errors.Join(err, w.State.Flush(names...))

@@ -29,7 +29,7 @@ const droppedFile = "dropped"
 // cheapCopies is how many bytes of copies are not worth dropping.
 const cheapCopies = 16 << 20
 
-type Dropped struct {
+type DroppedRecord struct {
 	Files   map[string]droppedCopy
 	Folders map[string]bool // the ignored folders that held nothing but copies
 	Objects bool            // some of the borrowed objects are gone too
@@ -56,7 +56,7 @@ func Slim(ctx context.Context, w *store.Workspace) (Remains, error) {
 	if err != nil {
 		return Remains{}, err
 	}
-	remains := Remains{Replaced: Replaced(w) != "", Snapshots: len(snapshots), Disk: snapshot.HasMachine(w, snapshot.MachineDir)}
+	remains := Remains{Replaced: ReplacedPath(w) != "", Snapshots: len(snapshots), Disk: snapshot.HasMachine(w, snapshot.MachineDir)}
 	if aside, _ := w.State.Glance(deps.AsideDir); len(aside) > 0 {
 		remains.Ignored = append(remains.Ignored, "folders that were set aside")
 	}
@@ -83,12 +83,12 @@ func Slim(ctx context.Context, w *store.Workspace) (Remains, error) {
 		_ = w.Tree.Remove(name) // likewise
 		return nil
 	})
-	return remains, errors.Join(err, objects.ShelveViews(w))
+	return remains, errors.Join(err, objects.EmptyViews(w))
 }
 
 // findCopies lists the tree's files that the project or its history has too, and notes the other ignored ones in remains.
-func findCopies(ctx context.Context, w *store.Workspace, remains *Remains) (Dropped, error) {
-	copies := Dropped{Files: map[string]droppedCopy{}, Folders: map[string]bool{}}
+func findCopies(ctx context.Context, w *store.Workspace, remains *Remains) (DroppedRecord, error) {
+	copies := DroppedRecord{Files: map[string]droppedCopy{}, Folders: map[string]bool{}}
 	top, err := changes.ScanAsRoom(ctx, w, w.Tree)
 	if err != nil {
 		return copies, err
@@ -99,7 +99,7 @@ func findCopies(ctx context.Context, w *store.Workspace, remains *Remains) (Drop
 		}
 		files := map[string]scan.Item{name: top.Items[name]}
 		if top.Items[name].Mode.IsDir() {
-			below, err := scan.All(ctx, w.Tree, name)
+			below, err := scan.ListAll(ctx, w.Tree, name)
 			if err != nil {
 				return copies, err
 			}
@@ -126,7 +126,7 @@ func findCopies(ctx context.Context, w *store.Workspace, remains *Remains) (Drop
 		switch {
 		case !onlyCopies && top.Unwatched(name):
 			remains.Ignored = append(remains.Ignored, name)
-		case onlyCopies && w.Files[name].IsBulk():
+		case onlyCopies && w.Files[name].IsDepFolder():
 			copies.Folders[name] = true
 		}
 	}
@@ -136,35 +136,35 @@ func findCopies(ctx context.Context, w *store.Workspace, remains *Remains) (Drop
 // copyOfProject reports whether a file of the tree can be had again, and if so gives what it holds.
 func copyOfProject(w *store.Workspace, name string, room safefs.Info) (held content.Digest, isCopy bool) {
 	if e := w.Files[name]; e.Base.Kind.IsFile() {
-		if same, _, _ := content.Holds(w.Tree, name, e.Base, e.Room); !same {
+		if same, _, _ := content.Matches(w.Tree, name, e.Base, e.Room); !same {
 			return held, false
-		} else if e.InGit || w.Has(e.Base) {
+		} else if e.InGit || w.Contents().Has(e.Base) {
 			return e.Base, true
 		}
-		isCopy, _, _ = content.Holds(w.Host, name, e.Base, e.Host)
+		isCopy, _, _ = content.Matches(w.Host, name, e.Base, e.Host)
 		return e.Base, isCopy
 	}
 	if project, _ := w.Host.Stat(name); content.KindOf(project.Mode) != content.KindOf(room.Mode) || project.Size != room.Size {
 		return held, false
 	}
 	held, _, err := content.Read(w.Tree, name)
-	isCopy, _, _ = content.Holds(w.Host, name, held, content.NoInfo)
+	isCopy, _, _ = content.Matches(w.Host, name, held, content.NoInfo)
 	return held, isCopy && err == nil
 }
 
 // Refill puts back what Slim has dropped. A file that the project has since changed, and whose old content nothing
 // has, leaves the base too, so that it is no deletion and the next start brings the new one.
 func Refill(ctx context.Context, w *store.Workspace) error {
-	var d Dropped
+	var d DroppedRecord
 	if found, err := store.ReadGob(w, droppedFile, &d); !found {
 		return err
 	}
-	if err := w.MarkUnflushed(store.CopiesMark); err != nil {
+	if err := w.Unflushed().Mark(store.CopiesMark); err != nil {
 		return err
 	}
 	for _, r := range w.Repos() {
 		if d.Objects && r.GitDir != "" {
-			if err := objects.BorrowObjects(ctx, w, r.Project); err != nil {
+			if err := objects.Borrow(ctx, w, r.Project); err != nil {
 				return err
 			}
 		}
@@ -175,7 +175,7 @@ func Refill(ctx context.Context, w *store.Workspace) error {
 	}
 	for _, name := range gone {
 		_, based := w.Files[name]
-		if _, err := w.Host.Stat(name); err != nil && !based && !relpath.Covered(d.Folders, name) {
+		if _, err := w.Host.Stat(name); err != nil && !based && !relpath.IsCovered(d.Folders, name) {
 			w.NotRefilled = append(w.NotRefilled, name)
 		}
 	}
@@ -196,7 +196,7 @@ func dropBases(w *store.Workspace, names []string) error {
 	if err := changes.TakeFromListings(w, names, func(string, store.Entry) {}); err != nil {
 		return err
 	}
-	return w.Write()
+	return w.Checkpoint()
 }
 
 // NotRefilled lists the ignored files that a recovered room lacks: they were copies of the project's, which has since deleted them.
@@ -233,7 +233,7 @@ func refillFiles(ctx context.Context, w *store.Workspace, files map[string]dropp
 			}
 			return err
 		})
-		if scan.Passable(err) {
+		if scan.IsSkippable(err) {
 			return nil
 		}
 		return err
@@ -245,13 +245,15 @@ func refillFiles(ctx context.Context, w *store.Workspace, files map[string]dropp
 	for _, name := range missing {
 		bases = append(bases, w.Files[name].File())
 	}
-	if err := w.Fetch(ctx, bases...); err != nil {
+	if err := w.Contents().Fetch(ctx, bases...); err != nil {
 		return nil, err
 	}
 	for _, name := range missing {
-		if base := w.Files[name].File(); base.Kind == content.Absent || !w.Has(base) {
+		if base := w.Files[name].File(); base.Kind == content.Absent || !w.Contents().Has(base) {
 			gone = append(gone, name)
-		} else if err := put(name, func(temporary string) error { return w.Unstore(base, base.Kind.Mode(), staging, temporary) }); err != nil {
+		} else if err := put(name, func(temporary string) error {
+			return w.Contents().ExtractAndFlush(base, base.Kind.Mode(), staging, temporary)
+		}); err != nil {
 			return nil, err
 		}
 	}
@@ -263,8 +265,8 @@ func (d droppedCopy) matches(c content.Copied, e store.Entry) bool {
 	return c.Digest == d.Content || e.Assumed && c.Original == e.Host
 }
 
-// Replaced gives the folder with the user's files that applies have replaced, or "" if there are none.
-func Replaced(w *store.Workspace) string {
+// ReplacedPath gives the folder with the user's files that applies have replaced, or "" if there are none.
+func ReplacedPath(w *store.Workspace) string {
 	if sets, _ := w.State.Glance(store.ReplacedDir); len(sets) == 0 {
 		return ""
 	}

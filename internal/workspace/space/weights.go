@@ -41,14 +41,14 @@ func Weights(ctx context.Context, w *store.Workspace) (weights []scan.Weight, _ 
 	return weights, err
 }
 
-// Stores gives the bytes that a room has beside its files.
-type Stores struct{ Git, Snapshots, Aside int64 }
+// StoreSizes gives the bytes that a room has beside its files.
+type StoreSizes struct{ Git, Snapshots, Aside int64 }
 
 // WeighStores needs no open workspace, only the room's folder.
-func WeighStores(dir string) Stores {
+func WeighStores(dir string) StoreSizes {
 	state, err := safefs.Open(dir)
 	if err != nil {
-		return Stores{}
+		return StoreSizes{}
 	}
 	defer state.Close()
 	usage := func(name string) int64 {
@@ -59,8 +59,8 @@ func WeighStores(dir string) Stores {
 		defer folder.Close()
 		return folder.Usage()
 	}
-	return Stores{Git: usage(store.TreeDir + "/.git"), Snapshots: usage(store.SnapshotsDir), Aside: usage(deps.AsideDir)}
+	return StoreSizes{Git: usage(store.TreeDir + "/.git"), Snapshots: usage(store.SnapshotsDir), Aside: usage(deps.AsideDir)}
 }
 
-// Aside is the folder with the room's versions of ignored folders that have given way to the project's.
-func Aside(dir string) string { return filepath.Join(dir, deps.AsideDir) }
+// AsidePath is the folder with the room's versions of ignored folders that have given way to the project's.
+func AsidePath(dir string) string { return filepath.Join(dir, deps.AsideDir) }

@@ -15,12 +15,12 @@ const (
 	KeptApplies = 10
 )
 
-// An AppliedRecord is what one apply did. It is written before the project is touched.
-type AppliedRecord struct {
+// An ApplyRecord is what one apply did. It is written before the project is touched.
+type ApplyRecord struct {
 	Time    time.Time
 	From    string // the commit that the room stayed at
 	Steps   []*Effect
-	Moves   []Move
+	Moves   []RefMove
 	Made    map[string]bool        // folders that the project did not have
 	Folders map[string]fs.FileMode // those that it had, and may have lost
 	// Begun means that the steps are only a plan so far. Partial means that not all were carried out,
@@ -42,13 +42,13 @@ type Effect struct {
 // Idle reports whether the project's file stays as it is.
 func (e *Effect) Idle() bool { return e.Before == e.After }
 
-func (w *Workspace) ReadApplies() (applies []AppliedRecord, err error) {
+func (w *Workspace) ReadApplies() (applies []ApplyRecord, err error) {
 	_, err = ReadGob(w, AppliesFile, &applies)
 	return applies, err
 }
 
-// A Move points one of the project's refs at a commit of the room's.
-type Move struct {
+// A RefMove points one of the project's refs at a commit of the room's.
+type RefMove struct {
 	At       string // which repository
 	Ref      string
 	Old, New string // "" where there is no such ref
@@ -59,8 +59,8 @@ type Move struct {
 	LastBefore, AgreedBefore string // the gitState's, for undo
 }
 
-// Arrive records that a move has been made.
-func (m Move) Arrive(r Repo) {
+// NoteDone records that a move has been made.
+func (m RefMove) NoteDone(r Repo) {
 	if m.Current {
 		r.NoteDelivered(cmp.Or(m.Room, m.New), m.New)
 	} else {
@@ -79,7 +79,7 @@ type IndexEntry struct {
 	Sparse bool   // it is outside a sparse checkout
 }
 
-// Busy gives the steps that change something in the project.
-func Busy[S interface{ Idle() bool }](steps []S) []S {
+// WithoutIdle gives the steps that change something in the project.
+func WithoutIdle[S interface{ Idle() bool }](steps []S) []S {
 	return slices.DeleteFunc(slices.Clone(steps), S.Idle)
 }

@@ -49,7 +49,7 @@ func ReadGob[T any](w *Workspace, name string, into *T) (found bool, err error) 
 	}
 	body, ok := bytes.CutPrefix(data, []byte(gobHeader))
 	if !ok || gob.NewDecoder(bytes.NewReader(body)).Decode(into) != nil {
-		return false, w.Damaged(name)
+		return false, w.DamagedError(name)
 	}
 	return true, nil
 }
@@ -69,7 +69,7 @@ const (
 
 var order = binary.LittleEndian
 
-func EncodeManifest(m Manifest) ([]byte, error) {
+func encodeManifest(m Manifest) ([]byte, error) {
 	files, tracked := m.Files, m.Git.Tracked
 	m.Files, m.Git.Tracked = nil, nil
 	buffer := bytes.NewBufferString(manifestHeader)
@@ -100,7 +100,7 @@ func EncodeManifest(m Manifest) ([]byte, error) {
 	return data, nil
 }
 
-func DecodeManifest(data []byte) (m Manifest, ok bool) {
+func decodeManifest(data []byte) (m Manifest, ok bool) {
 	body := bytes.NewReader(data[min(len(data), len(manifestHeader)):])
 	if gob.NewDecoder(body).Decode(&m) != nil {
 		return m, false

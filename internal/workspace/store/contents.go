@@ -13,45 +13,52 @@ import (
 	"github.com/agent-room/room/internal/workspace/content"
 )
 
-func Stored(c content.Digest) string { return BaseDir + "/" + c.Id() }
+// Contents is the room's store of file contents. Each content is a file in ContentsDir, named by its hash.
+type Contents struct{ w *Workspace }
 
-func (w *Workspace) Has(c content.Digest) bool {
-	_, err := w.State.Stat(Stored(c))
+// Contents returns the room's store of file contents.
+func (w *Workspace) Contents() Contents { return Contents{w} }
+
+// ContentPath returns the path of a stored content, relative to the room's folder.
+func ContentPath(c content.Digest) string { return ContentsDir + "/" + c.ID() }
+
+func (cs Contents) Has(c content.Digest) bool {
+	_, err := cs.w.State.Stat(ContentPath(c))
 	return err == nil
 }
 
-// Put copies a source into a folder of the state, under its hash.
-func (w *Workspace) Put(s content.Source, dir string) (content.Digest, error) {
-	if err := w.MarkUnflushed(CopiesMark); err != nil {
+// CopyInto copies a source into a folder of the state, under its hash.
+func (cs Contents) CopyInto(s content.Source, dir string) (content.Digest, error) {
+	if err := cs.w.Unflushed().Mark(CopiesMark); err != nil {
 		return content.Digest{}, err
 	}
 	k := content.KindOf(s.Mode)
 	s.Mode = 0o600
 	temporary := dir + "/" + rand.Text()
-	c, err := s.Create(w.State, temporary, nil)
+	c, err := s.Create(cs.w.State, temporary, nil)
 	if c.Kind = k; err != nil {
 		return c, err
 	}
-	if info, err := w.State.Stat(dir + "/" + c.Id()); err == nil && info.Size == c.Size { // and it may be shared
-		return c, w.State.Remove(temporary)
+	if info, err := cs.w.State.Stat(dir + "/" + c.ID()); err == nil && info.Size == c.Size { // and it may be shared
+		return c, cs.w.State.Remove(temporary)
 	}
-	return c, w.State.Rename(temporary, w.State, dir+"/"+c.Id())
+	return c, cs.w.State.Rename(temporary, cs.w.State, dir+"/"+c.ID())
 }
 
-// Store stores whatever a file holds now.
-func (w *Workspace) Store(from safefs.Reader, name string) (content.Digest, safefs.Info, error) {
-	s, err := content.OpenChange(from, name)
+// Add stores whatever a file holds now.
+func (cs Contents) Add(from safefs.Reader, name string) (content.Digest, safefs.Info, error) {
+	s, err := content.OpenLimited(from, name)
 	if err != nil {
 		return content.Digest{}, content.NoInfo, err
 	}
 	defer s.Close()
-	c, err := w.Put(s, BaseDir)
+	c, err := cs.CopyInto(s, ContentsDir)
 	return c, s.Info, err
 }
 
-// Keep stores a file's content, if that is still c.
-func (w *Workspace) Keep(from safefs.Reader, name string, c content.Digest) error {
-	if !c.Kind.IsFile() || w.Has(c) {
+// AddIfUnchanged stores a file's content, if that is still c.
+func (cs Contents) AddIfUnchanged(from safefs.Reader, name string, c content.Digest) error {
+	if !c.Kind.IsFile() || cs.Has(c) {
 		return nil
 	}
 	s, err := content.Open(from, name)
@@ -62,85 +69,85 @@ func (w *Workspace) Keep(from safefs.Reader, name string, c content.Digest) erro
 	if s.Size != c.Size {
 		return content.ErrUnstable
 	}
-	got, err := w.Put(s, BaseDir)
+	got, err := cs.CopyInto(s, ContentsDir)
 	if err == nil && got.Hash != c.Hash {
 		err = content.ErrUnstable
 	}
 	return err
 }
 
-// KeepBase is keep for files up to maxBase.
-func (w *Workspace) KeepBase(from safefs.Reader, name string, c content.Digest) error {
-	if c.Size > content.MaxBase {
+// AddBase is keep for files up to maxBase.
+func (cs Contents) AddBase(from safefs.Reader, name string, c content.Digest) error {
+	if c.Size > content.MaxBaseSize {
 		return nil
 	}
-	return w.Keep(from, name, c)
+	return cs.AddIfUnchanged(from, name, c)
 }
 
-// OpenStored opens a content as a file or link of its kind.
-func (w *Workspace) OpenStored(c content.Digest) (content.Source, error) {
-	s, err := content.Open(w.State, Stored(c))
+// Open opens a content as a file or link of its kind.
+func (cs Contents) Open(c content.Digest) (content.Source, error) {
+	s, err := content.Open(cs.w.State, ContentPath(c))
 	s.Mode = c.Kind.Mode()
 	return s, err
 }
 
 // Fetch brings into the store those of the contents that a snapshot or git has.
-func (w *Workspace) Fetch(ctx context.Context, contents ...content.Digest) error {
+func (cs Contents) Fetch(ctx context.Context, contents ...content.Digest) error {
 	var ids []string
 	for _, c := range contents {
-		if c.Kind.IsFile() && !w.Has(c) && w.State.Link(KeptDir+"/"+c.Id(), w.State, Stored(c)) != nil {
-			ids = append(ids, c.Id())
+		if c.Kind.IsFile() && !cs.Has(c) && cs.w.State.Link(SnapshotContentsDir+"/"+c.ID(), cs.w.State, ContentPath(c)) != nil {
+			ids = append(ids, c.ID())
 		}
 	}
-	return w.FetchBlobs(ctx, ids, func(string, content.Digest) {})
+	return cs.FetchBlobs(ctx, ids, func(string, content.Digest) {})
 }
 
 // FetchBlobs stores blobs of the project's history. It passes over those that are not there.
-func (w *Workspace) FetchBlobs(ctx context.Context, ids []string, got func(id string, c content.Digest)) error {
+func (cs Contents) FetchBlobs(ctx context.Context, ids []string, got func(id string, c content.Digest)) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	b, err := w.OpenBare("blobs", len(ids[0])/2)
+	b, err := cs.w.OpenBare("blobs", len(ids[0])/2)
 	if err != nil {
 		return err
 	}
 	return b.Blobs(ctx, ids, func(id string, size int64, data io.Reader) error {
-		c, err := w.Put(content.Source{ReadCloser: io.NopCloser(data), Info: safefs.Info{Size: size}}, BaseDir)
+		c, err := cs.CopyInto(content.Source{ReadCloser: io.NopCloser(data), Info: safefs.Info{Size: size}}, ContentsDir)
 		got(id, c)
 		return err
 	})
 }
 
 // Prune removes from the store what nothing needs.
-func (w *Workspace) Prune() error {
-	stored, err := w.State.Glance(BaseDir)
+func (cs Contents) Prune() error {
+	stored, err := cs.w.State.Glance(ContentsDir)
 	if err != nil || len(stored) == 0 {
 		return err
 	}
-	applies, err := w.ReadApplies()
+	applies, err := cs.w.ReadApplies()
 	if err != nil {
 		return err
 	}
 	needed := map[string]bool{}
-	for _, e := range w.Files {
+	for _, e := range cs.w.Files {
 		if !e.InGit && e.Base.Kind.IsFile() {
-			needed[e.Base.Id()] = true
+			needed[e.Base.ID()] = true
 		}
 	}
-	for _, c := range w.Mode.NeededContents() {
-		needed[c.Id()] = true
+	for _, c := range cs.w.Mode.NeededContents() {
+		needed[c.ID()] = true
 	}
-	for _, c := range w.Git.Committed {
-		needed[c.File.Id()] = true
+	for _, c := range cs.w.Git.Committed {
+		needed[c.File.ID()] = true
 	}
 	for _, a := range applies {
 		for _, s := range a.Steps {
 			for _, c := range []content.Digest{s.Before, s.After, s.Old.Base, s.New.Base} {
-				needed[c.Id()] = true
+				needed[c.ID()] = true
 			}
 		}
 	}
-	return w.RemoveAllBut(BaseDir, needed)
+	return cs.w.RemoveAllBut(ContentsDir, needed)
 }
 
 func (w *Workspace) RemoveAllBut(dir string, needed map[string]bool) error {
@@ -153,14 +160,14 @@ func (w *Workspace) RemoveAllBut(dir string, needed map[string]bool) error {
 	return err
 }
 
-// Unstore makes a file or link with a stored content, and flushes it.
-func (w *Workspace) Unstore(c content.Digest, mode fs.FileMode, dir *safefs.Dir, name string) error {
-	return w.Extract(c, mode, dir, name, statefile.Flush)
+// ExtractAndFlush makes a file or link with a stored content, and flushes it.
+func (cs Contents) ExtractAndFlush(c content.Digest, mode fs.FileMode, dir *safefs.Dir, name string) error {
+	return cs.Extract(c, mode, dir, name, statefile.Flush)
 }
 
 // Extract is unstore for a caller that flushes many files at once. It calls finish, if any, before closing a file.
-func (w *Workspace) Extract(c content.Digest, mode fs.FileMode, dir *safefs.Dir, name string, finish func(*os.File) error) error {
-	s, err := w.OpenStored(c)
+func (cs Contents) Extract(c content.Digest, mode fs.FileMode, dir *safefs.Dir, name string, finish func(*os.File) error) error {
+	s, err := cs.Open(c)
 	if err != nil {
 		return err
 	}
@@ -172,7 +179,7 @@ func (w *Workspace) Extract(c content.Digest, mode fs.FileMode, dir *safefs.Dir,
 		return finish(f)
 	})
 	if err == nil && got.Hash != c.Hash {
-		err = w.Damaged(Stored(c))
+		err = cs.w.DamagedError(ContentPath(c))
 	}
 	return err
 }

@@ -10,8 +10,8 @@ import (
 // HeartbeatFile's time says how long a run lasted, if it is killed.
 const HeartbeatFile = "heartbeat"
 
-// Heartbeat is how often a direct room's Guard must be called.
-const Heartbeat = 100 * time.Millisecond
+// HeartbeatInterval is how often a direct room's Guard must be called.
+const HeartbeatInterval = 100 * time.Millisecond
 
 // KilledAt gives the time, in nanoseconds, after which the direct run in a workspace's folder cannot have
 // done anything. While it runs, that is in the future.
@@ -20,5 +20,5 @@ func KilledAt(dir string) int64 {
 	if err != nil {
 		return math.MaxInt64
 	}
-	return beat.ModTime().Add(5 * Heartbeat).UnixNano()
+	return beat.ModTime().Add(5 * HeartbeatInterval).UnixNano()
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/agent-room/room/internal/workspace/scan"
 )
 
-// Ignores reports whether the room's rules match a path, or for a folder whatever is put in it.
-func Ignores(w *Workspace, name string) bool { return IgnoredBy(w, w.View(), name) }
+// IgnoredInRoom reports whether the room's rules match a path, or for a folder whatever is put in it.
+func IgnoredInRoom(w *Workspace, name string) bool { return IgnoredBy(w, w.View(), name) }
 
 // IgnoredBy is ignores for the rules in one side's files.
 func IgnoredBy(w *Workspace, side safefs.Reader, name string) bool {

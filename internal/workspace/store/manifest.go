@@ -49,7 +49,7 @@ type Entry struct {
 	Assumed bool // on the index's word
 }
 
-func (e Entry) IsBulk() bool { return e.Ignored && e.Base.Kind == content.Folder }
+func (e Entry) IsDepFolder() bool { return e.Ignored && e.Base.Kind == content.Folder }
 
 // File gives the base if it is a file or link, and otherwise nothing.
 func (e Entry) File() content.Digest { return e.Base.File() }
@@ -60,15 +60,15 @@ func (e Entry) Perm() fs.FileMode { return cmp.Or(e.Host.Mode, e.Room.Mode).Perm
 // Watched reports whether any difference from the entry is a change.
 func (e Entry) Watched() bool { return !e.Ignored && e.Base.Kind.IsFile() }
 
-func (w *Workspace) Damaged(name string) error {
-	return fmt.Errorf("the room's file %s is missing or damaged; save what you need from %s, then run %s", name, Tree(w.Dir), w.Command("rm", "--force"))
+func (w *Workspace) DamagedError(name string) error {
+	return fmt.Errorf("the room's file %s is missing or damaged; save what you need from %s, then run %s", name, TreePath(w.Dir), w.Command("rm", "--force"))
 }
 
 func (w *Workspace) ReadManifest(name string) (Manifest, error) {
 	data, err := w.State.ReadFile(name, math.MaxInt64)
-	m, ok := DecodeManifest(data)
+	m, ok := decodeManifest(data)
 	if err == nil && !ok {
-		err = cmp.Or(w.checkFormat(name, data, manifestHeader), w.Damaged(name))
+		err = cmp.Or(w.checkFormat(name, data, manifestHeader), w.DamagedError(name))
 	}
 	xmaps.Ensure(&m.Files)
 	xmaps.Ensure(&m.Subs)
@@ -77,27 +77,29 @@ func (w *Workspace) ReadManifest(name string) (Manifest, error) {
 	return m, err
 }
 
-// A Memory spares the end of a short run from reading the manifest that its start has just had.
-type Memory struct{ kept atomic.Pointer[remembered] }
+// A ManifestCache spares the end of a short run from reading the manifest that its start has just had.
+type ManifestCache struct {
+	kept atomic.Pointer[cachedManifest]
+}
 
-type remembered struct {
+type cachedManifest struct {
 	Manifest
 	file safefs.Info
 }
 
-// Remember needs the manifest to be as it is stored.
-func (w *Workspace) Remember() {
+// CacheManifest needs the manifest to be as it is stored.
+func (w *Workspace) CacheManifest() {
 	const short = 2 * time.Second // after which it is not worth the space
-	if file, err := w.State.Stat(ManifestFile); err == nil && w.Config.Memory != nil {
-		memory := w.Config.Memory
-		memory.kept.Store(&remembered{w.Manifest, file})
+	if file, err := w.State.Stat(ManifestFile); err == nil && w.Config.ManifestCache != nil {
+		memory := w.Config.ManifestCache
+		memory.kept.Store(&cachedManifest{w.Manifest, file})
 		time.AfterFunc(short, func() { memory.kept.Store(nil) })
 	}
 }
 
-func (w *Workspace) Load() (err error) {
-	if w.Config.Memory != nil {
-		kept := w.Config.Memory.kept.Swap(nil)
+func (w *Workspace) loadManifest() (err error) {
+	if w.Config.ManifestCache != nil {
+		kept := w.Config.ManifestCache.kept.Swap(nil)
 		if file, _ := w.State.Stat(ManifestFile); kept != nil && file == kept.file {
 			w.Manifest = kept.Manifest
 			return nil
@@ -108,11 +110,11 @@ func (w *Workspace) Load() (err error) {
 		return err
 	}
 	if _, err := w.State.Stat(TreeDir); err == nil {
-		return w.Damaged(ManifestFile)
+		return w.DamagedError(ManifestFile)
 	}
-	w.Fresh, w.AwaitFlushes = true, w.State.FlushInBackground()
+	w.Fresh, w.awaitFlushes = true, w.State.FlushInBackground()
 	w.OnlyShown = true
-	for _, name := range []string{TreeDir, ObjectsDir, BaseDir} {
+	for _, name := range []string{TreeDir, ObjectsDir, ContentsDir} {
 		if err := w.State.Mkdir(name, 0o755); err != nil {
 			return err
 		}
@@ -120,11 +122,11 @@ func (w *Workspace) Load() (err error) {
 	return nil
 }
 
-// Write stores the manifest in the middle of an operation.
-func (w *Workspace) Write() error {
-	data, err := EncodeManifest(w.Manifest)
+// Checkpoint stores the manifest in the middle of an operation.
+func (w *Workspace) Checkpoint() error {
+	data, err := encodeManifest(w.Manifest)
 	if err == nil {
-		err = w.MarkUnflushed(CopiesMark)
+		err = w.Unflushed().Mark(CopiesMark)
 	}
 	if err == nil && w.differsOnlyInSince(data) {
 		err = w.writeSince()
@@ -134,16 +136,16 @@ func (w *Workspace) Write() error {
 	if err != nil {
 		return err
 	}
-	w.Learned = false
-	return errors.Join(w.AwaitFlushes(), w.endJournal())
+	w.ManifestChanged = false
+	return errors.Join(w.awaitFlushes(), w.Journal().clear())
 }
 
-// Save stores the manifest at the end of one.
-func (w *Workspace) Save() error {
-	if err := w.Write(); err != nil {
+// SaveAndPrune stores the manifest at the end of one.
+func (w *Workspace) SaveAndPrune() error {
+	if err := w.Checkpoint(); err != nil {
 		return err
 	}
-	return w.Prune()
+	return w.Contents().Prune()
 }
 
 // SetBase records an entry, or for one with no base forgets the path.

@@ -33,23 +33,23 @@ type Unlisted struct {
 	CallOuts []scan.Skip // from all runs since the last apply
 }
 
-// A PlainTree is the Mode of a tree that holds all of the room's files. Each mode embeds it and overrides what differs.
-type PlainTree struct{ *Workspace }
+// A BaseMode is the Mode of a tree that holds all of the room's files. Each mode embeds it and overrides what differs.
+type BaseMode struct{ *Workspace }
 
 // Below returns the lower layer if any ignored folder is lent through it.
-func (w PlainTree) Below() *safefs.Dir {
+func (w BaseMode) Below() *safefs.Dir {
 	if len(w.Lent) > 0 {
 		return w.Lower
 	}
 	return nil
 }
 
-func (PlainTree) Claims(string) bool { return false }
+func (BaseMode) Claims(string) bool { return false }
 
-func (PlainTree) NoteBase(string) {}
+func (BaseMode) NoteBase(string) {}
 
-func (PlainTree) ForgetBase(string) {}
+func (BaseMode) ForgetBase(string) {}
 
-func (PlainTree) NeededContents() []content.Digest { return nil }
+func (BaseMode) NeededContents() []content.Digest { return nil }
 
-func (PlainTree) Unlisted() Unlisted { return Unlisted{} }
+func (BaseMode) Unlisted() Unlisted { return Unlisted{} }

@@ -7,8 +7,8 @@ import (
 	"github.com/agent-room/room/internal/parallel"
 )
 
-// Counter reports the progress of a step. Call add as items are done, and end in any case.
-func (w *Workspace) Counter(what string, total int) (add func(int), end func()) {
+// StartProgress reports the progress of a step. Call add as items are done, and end in any case.
+func (w *Workspace) StartProgress(what string, total int) (add func(int), end func()) {
 	report := w.Config.Progress
 	if report == nil || total == 0 {
 		return func(int) {}, func() {}
@@ -20,7 +20,7 @@ func (w *Workspace) Counter(what string, total int) (add func(int), end func()) 
 
 // WithProgress is inParallel for a step that can be long.
 func WithProgress[T any](ctx context.Context, w *Workspace, what string, items []T, f func(T) error) error {
-	add, end := w.Counter(what, len(items))
+	add, end := w.StartProgress(what, len(items))
 	defer end()
 	return parallel.Each(ctx, items, func(item T) error {
 		defer add(1)

@@ -111,10 +111,10 @@ func (r Repo) DotGit() string { return r.At + ".git" }
 
 func (r Repo) IDSize() int { return max(r.HashSize, sha1.Size) }
 
-func (r Repo) Tip() string { return git.Resolve(r.Head, r.Refs) }
+func (r Repo) Tip() string { return git.ResolveHead(r.Head, r.Refs) }
 
-// About says which submodule a message is about, if any.
-func (r Repo) About(text string) string {
+// MessagePrefix says which submodule a message is about, if any.
+func (r Repo) MessagePrefix(text string) string {
 	if r.At == "" {
 		return text
 	}
@@ -135,8 +135,8 @@ func (r Repo) NoteDelivered(commit, as string) {
 	r.Last, r.Agreed = as, commit
 }
 
-// GitOf says where in the tree a repository of the room's is. Git moves a submodule's before it moves or removes the submodule.
-func (w *Workspace) GitOf(r Repo) string {
+// GitDirOf says where in the tree a repository of the room's is. Git moves a submodule's before it moves or removes the submodule.
+func (w *Workspace) GitDirOf(r Repo) string {
 	if info, _ := w.Tree.Stat(r.DotGit()); r.At != "" && !info.Mode.IsDir() {
 		if info, _ := w.Tree.Stat(".git/modules/" + r.Name()); info.Mode.IsDir() {
 			return ".git/modules/" + r.Name()
@@ -145,8 +145,8 @@ func (w *Workspace) GitOf(r Repo) string {
 	return r.DotGit()
 }
 
-// ValueOf gives the commit that a ref is at, or "".
-func (r Repo) ValueOf(ctx context.Context, ref string) string {
+// CommitAt gives the commit that a ref is at, or "".
+func (r Repo) CommitAt(ctx context.Context, ref string) string {
 	value, _ := r.LookUp(ctx, ref) // it may not exist
 	return value
 }
@@ -155,8 +155,8 @@ func (r Repo) LookUp(ctx context.Context, ref string) (string, error) {
 	return r.Git(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", ref)
 }
 
-// CheckedOut lists the branches that some work tree of the repository is on.
-func (r Repo) CheckedOut(ctx context.Context) map[string]bool {
+// CheckedOutBranches lists the branches that some work tree of the repository is on.
+func (r Repo) CheckedOutBranches(ctx context.Context) map[string]bool {
 	list, _ := r.Git(ctx, "worktree", "list", "--porcelain") // git refuses nothing later for the lack of it
 	found := map[string]bool{}
 	for line := range strings.SplitSeq(list, "\n") {
@@ -167,9 +167,9 @@ func (r Repo) CheckedOut(ctx context.Context) map[string]bool {
 	return found
 }
 
-// Merged reports whether a commit is in the history of what the project has checked out.
-func (r Repo) Merged(ctx context.Context, commit string) bool {
-	return r.GitDir != "" && git.IsObjectName(commit) && r.GitCommand(ctx, "merge-base", "--is-ancestor", commit, "HEAD").Run() == nil
+// IsMerged reports whether a commit is in the history of what the project has checked out.
+func (r Repo) IsMerged(ctx context.Context, commit string) bool {
+	return r.GitDir != "" && git.IsObjectName(commit) && r.Command(ctx, "merge-base", "--is-ancestor", commit, "HEAD").Run() == nil
 }
 
 // MidOperation reports whether the project's repository is in a merge, a rebase or the like.
@@ -184,12 +184,12 @@ func (r Repo) MidOperation() bool {
 
 // OpenBare gives a repository in the state that has the project's objects.
 func (w *Workspace) OpenBare(name string, hashSize int) (git.Bare, error) {
-	_ = w.MarkUnflushed(CopiesMark) // a full disk takes no objects either, and must not stop a review
+	_ = w.Unflushed().Mark(CopiesMark) // a full disk takes no objects either, and must not stop a review
 	return git.MakeBare(w.Path(HistoryDir+"/"+name), hashSize, w.Path(ObjectsDir))
 }
 
-// Objects gives the repository as package rebase takes it. It holds objects of r's.
-func Objects(b git.Bare, r Repo) rebase.Repository {
+// RebaseRepo gives the repository as package rebase takes it. It holds objects of r's.
+func RebaseRepo(b git.Bare, r Repo) rebase.Repository {
 	return rebase.Repository{Dir: b.Dir, HashSize: r.IDSize(), Git: func(ctx context.Context, input string, args ...string) (string, error) {
 		cmd := b.Git(ctx, args...)
 		cmd.Stdin = strings.NewReader(input)
@@ -235,8 +235,8 @@ type CommittedFile struct {
 	Filtered bool
 }
 
-// Keeps reports whether a ref or a HEAD of the project's leads to a commit, so that git will not collect it.
-func (r Repo) Keeps(ctx context.Context, commit string) bool {
+// Reaches reports whether a ref or a HEAD of the project's leads to a commit, so that git will not collect it.
+func (r Repo) Reaches(ctx context.Context, commit string) bool {
 	if r.GitDir == "" {
 		return false
 	}
@@ -246,7 +246,7 @@ func (r Repo) Keeps(ctx context.Context, commit string) bool {
 
 // StagedEntries reads an index, at the paths if any are given. An unmerged path gets an entry that equals no other.
 func (r Repo) StagedEntries(ctx context.Context, file string, paths ...string) (map[string]IndexEntry, error) {
-	cmd := r.GitCommand(ctx, append([]string{"ls-files", "--stage", "-t", "-z", "--"}, paths...)...)
+	cmd := r.Command(ctx, append([]string{"ls-files", "--stage", "-t", "-z", "--"}, paths...)...)
 	cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+file)
 	out, err := git.Output(cmd)
 	entries := map[string]IndexEntry{}
@@ -261,21 +261,21 @@ func (r Repo) StagedEntries(ctx context.Context, file string, paths ...string) (
 	return entries, err
 }
 
-// Known lists the commits that the project has had.
-func (r Repo) Known() []string {
+// KnownCommits lists the commits that the project has had.
+func (r Repo) KnownCommits() []string {
 	return slices.DeleteFunc(slices.Concat(xmaps.SortedKeys(r.Tips), xmaps.SortedKeys(r.Delivered)), func(tip string) bool {
 		return !git.IsObjectName(tip) || r.Offered[tip] && !r.Delivered[tip]
 	})
 }
 
-// Shared is known without the commits that the project has only under other names.
-func (r Repo) Shared() []string {
-	return slices.DeleteFunc(r.Known(), func(commit string) bool { return !r.Tips[commit] && commit != r.Last })
+// SharedCommits is known without the commits that the project has only under other names.
+func (r Repo) SharedCommits() []string {
+	return slices.DeleteFunc(r.KnownCommits(), func(commit string) bool { return !r.Tips[commit] && commit != r.Last })
 }
 
 // IsBlob is sameBlob for a path that is no submodule.
 func (r Repo) IsBlob(dir safefs.Reader, name string, b git.Blob) bool {
-	s, err := content.OpenChange(dir, name)
+	s, err := content.OpenLimited(dir, name)
 	if err != nil {
 		return b.Kind == content.Absent
 	}
@@ -289,13 +289,13 @@ func (r Repo) ReadsAs(s content.Source, b git.Blob) bool {
 	raw, lfs := git.NewHash(r.IDSize()), sha256.New()
 	raw.Write(content.BlobHeader(s.Size))
 	out := io.MultiWriter(raw, lfs)
-	if s.Size <= content.MaxBase {
+	if s.Size <= content.MaxBaseSize {
 		out = io.MultiWriter(out, &text)
 	}
 	if _, err := io.CopyN(out, s, s.Size); err != nil || content.KindOf(s.Mode) != b.Kind {
 		return false
 	}
-	pointer := fmt.Sprintf(git.LfsPointerFormat, lfs.Sum(nil), s.Size)
+	pointer := fmt.Sprintf(git.LFSPointerFormat, lfs.Sum(nil), s.Size)
 	return hex.EncodeToString(raw.Sum(nil)) == b.Id || r.BlobID([]byte(pointer)) == b.Id ||
 		text.Len() > 0 && r.BlobID(bytes.ReplaceAll(text.Bytes(), []byte("\r\n"), []byte("\n"))) == b.Id
 }
@@ -326,9 +326,9 @@ func (r Repo) IndexByPath(index []byte) map[string]string {
 	return entries
 }
 
-// Stranded lists the room's stash, branches and tags that are at a commit of its own which is neither checked out nor pushed.
-func (r Repo) Stranded(head string, refs map[string]string) []string {
-	safe := map[string]bool{git.Resolve(head, refs): true}
+// StrandedRefs lists the room's stash, branches and tags that are at a commit of its own which is neither checked out nor pushed.
+func (r Repo) StrandedRefs(head string, refs map[string]string) []string {
+	safe := map[string]bool{git.ResolveHead(head, refs): true}
 	for name, tip := range refs {
 		if strings.HasPrefix(name, git.AppliedRefs) || strings.HasPrefix(name, "refs/remotes/") {
 			safe[tip] = true
@@ -340,14 +340,14 @@ func (r Repo) Stranded(head string, refs map[string]string) []string {
 	})
 }
 
-// Follow makes the project's HEAD and index the base.
-func (r Repo) Follow(host *git.Repository) {
+// SetBaseFrom makes the project's HEAD and index the base.
+func (r Repo) SetBaseFrom(host *git.Repository) {
 	r.Head, r.Refs, r.Staged = host.Head, host.Refs, host.StagedEntries()
 	r.Last, r.Agreed, r.Onto = "", "", ""
 }
 
-// Of gives what the project has for one of the room's repositories, or nil.
-func Of(r *git.Repository, room Repo) *git.Repository {
+// ProjectRepository gives what the project has for one of the room's repositories, or nil.
+func ProjectRepository(r *git.Repository, room Repo) *git.Repository {
 	if room.At == "" {
 		return r
 	}

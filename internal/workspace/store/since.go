@@ -30,8 +30,8 @@ func (w *Workspace) differsOnlyInSince(data []byte) bool {
 	if len(stored) != len(data) {
 		return false
 	}
-	old, ok := DecodeManifest(stored)
-	now, _ := DecodeManifest(data)
+	old, ok := decodeManifest(stored)
+	now, _ := decodeManifest(data)
 	old.Since = now.Since
 	return ok && reflect.DeepEqual(old, now)
 }

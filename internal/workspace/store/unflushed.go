@@ -19,23 +19,32 @@ const (
 	GitMark    = "unflushed-git" // what git has written in a run
 )
 
-// An unflushed is what a mark says.
-type unflushed struct {
+// A Mark is what a mark says.
+type Mark struct {
 	Mounting string // of the state's filesystem, when the mark was made
 	Since    int64  // no file with an earlier change time is meant
 }
 
-func (w *Workspace) Mounting() string {
-	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(w.State.Mounting())))
+// Unflushed makes and reads the marks of files that may not have reached the disk.
+type Unflushed struct{ w *Workspace }
+
+// Unflushed returns the room's marks of unflushed files.
+func (w *Workspace) Unflushed() Unflushed { return Unflushed{w} }
+
+// MountID identifies the present mount of the state's filesystem. It changes when that is mounted anew.
+func (un Unflushed) MountID() string {
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(un.w.State.Mounting())))
 }
 
 // Begun gives a time that is earlier than the change time of all that this operation writes.
-func (w *Workspace) Begun() int64 {
+func (un Unflushed) Begun() int64 {
 	const coarsest = 3 * time.Second // of the clocks that filesystems have
-	return w.Opened.Add(-coarsest).UnixNano()
+	return un.w.opened.Add(-coarsest).UnixNano()
 }
 
-func (w *Workspace) MarkText() string { return fmt.Sprint(w.Mounting(), " ", w.Begun()) }
+func (un Unflushed) MarkText() string {
+	return fmt.Sprint(un.MountID(), " ", un.Begun())
+}
 
 // ReplaceLink makes a symbolic link in the state, in one step with removing the old one.
 func (w *Workspace) ReplaceLink(name, text string) error {
@@ -46,29 +55,29 @@ func (w *Workspace) ReplaceLink(name, text string) error {
 	return w.State.Rename(temporary, w.State, name)
 }
 
-// MarkUnflushed makes a mark, unless it is there.
-func (w *Workspace) MarkUnflushed(mark string) error {
-	if _, err := w.State.Stat(mark); err == nil {
+// Mark makes a mark, unless it is there.
+func (un Unflushed) Mark(mark string) error {
+	if _, err := un.w.State.Stat(mark); err == nil {
 		return nil
 	}
-	err := w.State.Symlink(w.MarkText(), mark)
+	err := un.w.State.Symlink(un.MarkText(), mark)
 	if errors.Is(err, fs.ErrExist) {
 		return nil
 	}
 	return err
 }
 
-// StaleMark reads a mark, and reports whether the power may have failed since it was made.
-func (w *Workspace) StaleMark(mark string) (u unflushed, stale bool) {
-	text, err := w.State.Readlink(mark)
-	if err != nil || w.Config.Running { // a start has looked, and the power has been on since
+// Stale reads a mark, and reports whether the power may have failed since it was made.
+func (un Unflushed) Stale(mark string) (u Mark, stale bool) {
+	text, err := un.w.State.Readlink(mark)
+	if err != nil || un.w.Config.Running { // a start has looked, and the power has been on since
 		return u, false
 	}
 	u = ParseMark(text)
-	return u, u.Mounting != w.Mounting()
+	return u, u.Mounting != un.MountID()
 }
 
-func ParseMark(text string) (u unflushed) {
+func ParseMark(text string) (u Mark) {
 	_, _ = fmt.Sscan(text, &u.Mounting, &u.Since) // or everything is checked
 	return u
 }
@@ -78,7 +87,7 @@ func (w *Workspace) JustCopied() (names []string) {
 	if w.Traits.SharesFiles {
 		return nil
 	}
-	begun := w.Begun()
+	begun := w.Unflushed().Begun()
 	for name, e := range w.Files {
 		if e.Watched() && max(e.Room.Ctime, e.Room.Mtime) >= begun {
 			names = append(names, name)

@@ -22,15 +22,15 @@ import (
 // hooksFile holds a knownHooks for each repository, so that a start asks git only after a change.
 const hooksFile = "hooks"
 
-type KnownHooks struct {
+type HooksRecord struct {
 	Plan    githooks.Plan
 	Sources []string // the host's files that the plan was made from
 	Stamp   string   // how they looked
 }
 
 // syncHooks gives each of the room's repositories the hooks that come with the project.
-func (s *Sync) syncHooks(ctx context.Context) error {
-	known := map[string]KnownHooks{}
+func (s *Pass) syncHooks(ctx context.Context) error {
+	known := map[string]HooksRecord{}
 	if _, err := store.ReadGob(s.Workspace, hooksFile, &known); err != nil {
 		clear(known) // it can all be read again
 	}
@@ -60,8 +60,8 @@ func (s *Sync) syncHooks(ctx context.Context) error {
 	return store.WriteGob(s.Workspace, hooksFile, known)
 }
 
-func (s *Sync) installHooks(r store.Repo, plan githooks.Plan) error {
-	git, err := s.Tree.Sub(s.GitOf(r))
+func (s *Pass) installHooks(r store.Repo, plan githooks.Plan) error {
+	git, err := s.Tree.Sub(s.GitDirOf(r))
 	if err != nil {
 		return nil // a review names a .git that cannot be read
 	}
@@ -88,10 +88,10 @@ func hookSettings(r store.Repo) []string {
 	}
 }
 
-func readHooks(ctx context.Context, r store.Repo) (KnownHooks, error) {
+func readHooks(ctx context.Context, r store.Repo) (HooksRecord, error) {
 	settings, err := r.ReadSettings(ctx)
 	if err != nil {
-		return KnownHooks{}, err
+		return HooksRecord{}, err
 	}
 	source := githooks.Source{Root: r.Root, Hooks: filepath.Join(r.CommonDir, "hooks"), Private: r.InReserved}
 	source.Tracks = func(script []byte) bool {
@@ -111,7 +111,7 @@ func readHooks(ctx context.Context, r store.Repo) (KnownHooks, error) {
 	}
 	plan, read := githooks.Read(source)
 	sources := append(xmaps.SortedKeys(origins), read...)
-	return KnownHooks{plan, sources, stamp(append(hookSettings(r), sources...))}, nil
+	return HooksRecord{plan, sources, stamp(append(hookSettings(r), sources...))}, nil
 }
 
 // stamp changes when any of the files does, or what it is a link to.

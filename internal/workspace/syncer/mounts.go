@@ -11,24 +11,24 @@ import (
 )
 
 // GitMounts gives the mounts through which a room borrows the project's git objects.
-func (s *Sync) GitMounts(ctx context.Context) ([]store.Mount, error) {
+func (s *Pass) GitMounts(ctx context.Context) ([]store.Mount, error) {
 	mounts, err := s.objectMounts(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if posix.Mac { // a fork's lead to the room that it came from, and an earlier release's to all objects
-		objects.RedirectAlternates(s.Screener.Workspace)
+		objects.RedirectAlternates(s.Workspace)
 	}
 	return mounts, nil
 }
 
 // TreeMounts gives the mounts of a room that works in its tree. With lower folders, the tree is an overlay's upper layer.
-func (s *Sync) TreeMounts(ctx context.Context, lower ...string) ([]store.Mount, error) {
+func (s *Pass) TreeMounts(ctx context.Context, lower ...string) ([]store.Mount, error) {
 	mounts, err := s.GitMounts(ctx)
 	if err != nil {
 		return nil, err
 	}
-	project := store.Mount{Source: store.Tree(s.Dir), Target: s.Project.Root, Writable: true, Lower: lower}
+	project := store.Mount{Source: store.TreePath(s.Dir), Target: s.Project.Root, Writable: true, Lower: lower}
 	if len(lower) == 0 {
 		return append(mounts, project), nil
 	}
@@ -38,12 +38,12 @@ func (s *Sync) TreeMounts(ctx context.Context, lower ...string) ([]store.Mount, 
 }
 
 // objectMounts gives a run its view of the objects.
-func (s *Sync) objectMounts(ctx context.Context) ([]store.Mount, error) {
-	if err := objects.ShowRecorded(ctx, s.Screener.Workspace, objects.ShownDir, objects.RecordedTips); err != nil {
+func (s *Pass) objectMounts(ctx context.Context) ([]store.Mount, error) {
+	if err := objects.ShowRecorded(ctx, s.Workspace, objects.ShownDir, objects.RecordedTips); err != nil {
 		return nil, err
 	}
 	if !s.OnlyShown {
-		seen, err := objects.SeenObjects(ctx, s.Screener.Workspace)
+		seen, err := objects.SeenDir(ctx, s.Workspace)
 		if err != nil {
 			return nil, err
 		}
@@ -59,18 +59,18 @@ func (s *Sync) objectMounts(ctx context.Context) ([]store.Mount, error) {
 			return nil, err
 		}
 	} else {
-		objects.LeaveNarrowView(s.Screener.Workspace)
+		objects.LeaveNarrowView(s.Workspace)
 	}
-	mounts := []store.Mount{{Source: s.Path(view + "/" + store.ObjectsDir), Target: objects.ShownAt(s.Screener.Workspace, store.ObjectsDir)}}
-	if _, err := s.State.Stat(view + "/" + store.LfsDir); err == nil {
-		mounts = append(mounts, store.Mount{Source: s.Path(view + "/" + store.LfsDir), Target: objects.ShownAt(s.Screener.Workspace, store.LfsDir)})
+	mounts := []store.Mount{{Source: s.Path(view + "/" + store.ObjectsDir), Target: objects.MountTarget(s.Workspace, store.ObjectsDir)}}
+	if _, err := s.State.Stat(view + "/" + store.LFSDir); err == nil {
+		mounts = append(mounts, store.Mount{Source: s.Path(view + "/" + store.LFSDir), Target: objects.MountTarget(s.Workspace, store.LFSDir)})
 	}
 	return mounts, nil
 }
 
 // enterNarrowView readies the narrow view for a run.
-func (s *Sync) enterNarrowView(ctx context.Context) error {
-	if err := objects.ShowRecorded(ctx, s.Screener.Workspace, objects.NarrowDir, objects.GivenTips); err != nil {
+func (s *Pass) enterNarrowView(ctx context.Context) error {
+	if err := objects.ShowRecorded(ctx, s.Workspace, objects.NarrowDir, objects.GivenTips); err != nil {
 		return err
 	}
 	if _, err := s.State.Stat(objects.NarrowMark); err == nil {

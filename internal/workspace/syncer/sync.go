@@ -23,11 +23,11 @@ import (
 
 // Options hold for one run.
 type Options struct {
-	Hide        []string  // doublestar patterns from the project's top
-	Include     []string  // likewise
-	MountPoints []string  // paths in the project over which a file will be mounted
-	From        git.Start // for a copy
-	CanLend     bool      // the room can be given an overlay
+	Hide        []string       // doublestar patterns from the project's top
+	Include     []string       // likewise
+	MountPoints []string       // paths in the project over which a file will be mounted
+	From        git.StartPoint // for a copy
+	CanLink     bool           // the room can be given an overlay
 	// OnlyReachable gives the room the history of what is checked out, and no other branch or tag.
 	OnlyReachable bool
 
@@ -55,16 +55,16 @@ type Report struct {
 	Guard        func() error // to be called at each Heartbeat while the room runs, which must end if it fails
 }
 
-// A SyncingMode can bring a room up to the project. Every Mode is one.
-type SyncingMode interface {
-	// NewSync returns the mode's part of one sync.
-	NewSync(s *Sync) ModeSync
+// A Mode can bring a room up to the project. Every Mode is one.
+type Mode interface {
+	// SyncSteps returns the mode's part of one sync.
+	SyncSteps(s *Pass) Steps
 }
 
-// A ModeSync holds the steps of one sync that differ between the modes.
-type ModeSync interface {
-	// BringUp brings the tree and the base of a stopped room up to the project.
-	BringUp(ctx context.Context) error
+// A Steps holds the steps of one sync that differ between the modes.
+type Steps interface {
+	// Update brings the tree and the base of a stopped room up to the project.
+	Update(ctx context.Context) error
 	// Mounts returns what the room must be shown for one run. It is called after bringUp.
 	Mounts(ctx context.Context) ([]store.Mount, error)
 	// FlushBases makes durable what must survive a power cut during the run.
@@ -74,28 +74,28 @@ type ModeSync interface {
 	ListIncoming(ctx context.Context, top *git.Repository) (map[string][]string, error)
 	// MakeParent readies the tree for a file that is about to be written at name.
 	MakeParent(name string) error
-	// Unshare makes the tree hold all that the room has at some paths, which are about to be taken from it.
-	Unshare(ctx context.Context, paths []string) error
+	// CopyUp makes the tree hold all that the room has at some paths, which are about to be taken from it.
+	CopyUp(ctx context.Context, paths []string) error
 }
 
-// A PlainSync has the steps of a modeSync that most modes do not need, and does nothing in them.
-type PlainSync struct{ *Sync }
+// A BaseSteps has the steps of a modeSync that most modes do not need, and does nothing in them.
+type BaseSteps struct{ *Pass }
 
-func (PlainSync) FlushBases() error { return nil }
+func (BaseSteps) FlushBases() error { return nil }
 
-func (PlainSync) MakeParent(string) error { return nil }
+func (BaseSteps) MakeParent(string) error { return nil }
 
-func (PlainSync) Unshare(context.Context, []string) error { return nil }
+func (BaseSteps) CopyUp(context.Context, []string) error { return nil }
 
-// A Sync holds the state of one sync that all modes share.
-type Sync struct {
+// A Pass holds the state of one sync that all modes share.
+type Pass struct {
 	*screen.Screener
-	Steps     ModeSync
-	Options   Options
-	Dissolved []string          // bulks whose listings the manifest has taken over
-	Blobs     map[string]string // the index's object for each tracked path, if git was asked
-	Afresh    bool              // the room has no work, and goes to another commit
-	Staging   func() (*safefs.Dir, error)
+	Steps    Steps
+	Options  Options
+	Expanded []string          // bulks whose listings the manifest has taken over
+	Blobs    map[string]string // the index's object for each tracked path, if git was asked
+	Afresh   bool              // the room has no work, and goes to another commit
+	Staging  func() (*safefs.Dir, error)
 
 	Mu     sync.Mutex // guards what follows, and Files while copying
 	Report Report
@@ -103,20 +103,20 @@ type Sync struct {
 }
 
 // New begins a sync of the room. The caller calls done at its end.
-func New(w *store.Workspace, options Options) (s *Sync, done func()) {
+func New(w *store.Workspace, options Options) (s *Pass, done func()) {
 	options.Requested = options.Requested || w.Replaying
-	s = &Sync{Screener: screen.New(w, options.Hide), Options: options}
+	s = &Pass{Screener: screen.New(w, options.Hide), Options: options}
 	w.Git.Judged = w.Git.Judged && !s.globsChanged() // until this sync has ended
 	s.Dirty = w.Fresh || w.Replaying || !w.Git.Judged
-	w.Including = options.Include
+	w.ActiveIncludes = options.Include
 	s.Staging, done = w.LazyScratch()
-	s.Steps = w.Mode.(SyncingMode).NewSync(s)
+	s.Steps = w.Mode.(Mode).SyncSteps(s)
 	s.Owner, _ = s.Steps.(screen.IgnoredOwner)
 	return s, done
 }
 
 // globsChanged reports whether this sync hides or includes other files than the last.
-func (s *Sync) globsChanged() bool {
+func (s *Pass) globsChanged() bool {
 	return !slices.Equal(s.Options.Hide, s.Hide) || !slices.Equal(s.Options.Include, s.Include)
 }
 
@@ -141,31 +141,31 @@ func Run(ctx context.Context, w *store.Workspace, options Options) (Report, erro
 			_, err := w.Tree.Stat(name)
 			return err == nil
 		})
-		s.Dirty = s.Dirty || !maps.Equal(s.Out, w.Hidden) || !slices.Equal(toBeMade, w.MountPoints)
+		s.Dirty = s.Dirty || !maps.Equal(s.Excluded, w.Hidden) || !slices.Equal(toBeMade, w.MountPoints)
 		s.Dirty = s.Dirty || !maps.Equal(s.Ignored, w.LeftOut)
 		s.Report.FirstLeftOut = s.Report.FirstLeftOut || len(w.LeftOut) == 0 && len(s.Ignored) > 0
-		w.Hide, w.Hidden, w.MountPoints = options.Hide, s.Out, toBeMade
+		w.Hide, w.Hidden, w.MountPoints = options.Hide, s.Excluded, toBeMade
 		w.Include, w.LeftOut, w.Git.Judged = options.Include, s.Ignored, true
 		s.ForgetHandedOver()
 	}
 	if err == nil {
-		err = w.MarkUnflushed(store.GitMark) // for what the run's git will write
+		err = w.Unflushed().Mark(store.GitMark) // for what the run's git will write
 	}
 	if err == nil {
 		err = s.Steps.FlushBases()
 	}
-	if s.Dirty || w.Learned { // after a failure too: what was copied is the new base
-		if saveErr := w.Save(); err == nil {
+	if s.Dirty || w.ManifestChanged { // after a failure too: what was copied is the new base
+		if saveErr := w.SaveAndPrune(); err == nil {
 			err = saveErr
 		}
 	}
-	for _, name := range s.Dissolved {
+	for _, name := range s.Expanded {
 		if err == nil {
 			err = deps.RemoveListing(w, name)
 		}
 	}
 	if w.Fresh = false; err == nil {
-		w.Remember()
+		w.CacheManifest()
 	}
 	s.reportHidden()
 	if w.From != "" {
@@ -176,27 +176,27 @@ func Run(ctx context.Context, w *store.Workspace, options Options) (Report, erro
 	return s.Report, err
 }
 
-func (s *Sync) Run(ctx context.Context) error {
+func (s *Pass) Run(ctx context.Context) error {
 	if err := s.settleMerged(ctx); err != nil {
 		return err
 	}
 	if err := s.refuseAliases(); err != nil {
 		return err
 	}
-	return s.Steps.BringUp(ctx)
+	return s.Steps.Update(ctx)
 }
 
-func (s *Sync) BeginSync(ctx context.Context) (*git.Repository, error) {
+func (s *Pass) Begin(ctx context.Context) (*git.Repository, error) {
 	repo, err := s.ReadGitIfChanged(ctx)
 	if err != nil {
 		return nil, err
 	}
 	s.NoteTrackedFolders()
 	s.ChooseCommitted()
-	return repo, screen.RefuseTracked(s.Screener.Workspace, s.Options.Hide)
+	return repo, screen.RefuseTracked(s.Workspace, s.Options.Hide)
 }
 
-func (s *Sync) RemoveMountPoints() {
+func (s *Pass) RemoveMountPoints() {
 	for _, name := range s.MountPoints {
 		if info, err := s.Tree.Stat(name); err == nil && s.IsMountPoint(name, info) {
 			_ = s.Tree.Remove(name) // if it stays, Changes shows it
@@ -204,13 +204,13 @@ func (s *Sync) RemoveMountPoints() {
 	}
 }
 
-func (s *Sync) Skip(name string, err error) {
+func (s *Pass) Skip(name string, err error) {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
 	s.Report.Skipped = append(s.Report.Skipped, scan.SkipFor(name, err))
 }
 
-func (s *Sync) Record(name string, e store.Entry) {
+func (s *Pass) Record(name string, e store.Entry) {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
 	if s.Files[name] != e {
@@ -218,7 +218,7 @@ func (s *Sync) Record(name string, e store.Entry) {
 	}
 }
 
-func (s *Sync) BothChanged(name string, ignored bool) {
+func (s *Pass) NoteBothChanged(name string, ignored bool) {
 	s.Mu.Lock()
 	defer s.Mu.Unlock()
 	if !ignored {
@@ -226,8 +226,8 @@ func (s *Sync) BothChanged(name string, ignored bool) {
 	}
 }
 
-func (s *Sync) Tolerate(name string, err error) error {
-	if !scan.Passable(err) {
+func (s *Pass) SkipOnError(name string, err error) error {
+	if !scan.IsSkippable(err) {
 		return err
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
@@ -237,9 +237,9 @@ func (s *Sync) Tolerate(name string, err error) error {
 }
 
 // reportHidden sorts what is out of the room's sight into the report.
-func (s *Sync) reportHidden() {
+func (s *Pass) reportHidden() {
 	s.Report.AsCommitted = s.Differing
-	for _, name := range xmaps.SortedKeys(s.Out) {
+	for _, name := range xmaps.SortedKeys(s.Excluded) {
 		if s.Ignored[name] {
 			s.Report.LeftOut = append(s.Report.LeftOut, name)
 		} else if _, given := s.AsCommitted[name]; !given {
@@ -248,41 +248,41 @@ func (s *Sync) reportHidden() {
 	}
 }
 
-func (s *Sync) Remark(r store.Repo, text string) {
-	s.Report.Remarks = append(s.Report.Remarks, r.About(text))
+func (s *Pass) Remark(r store.Repo, text string) {
+	s.Report.Remarks = append(s.Report.Remarks, r.MessagePrefix(text))
 }
 
 // refuseAliases keeps a room off the project's own files where they have more than one name. What guards .git and the hidden
 // files covers one spelling, and on FUSE, 9p or a network share the kernel does not know that another is the same file.
-func (s *Sync) refuseAliases() error {
-	if !s.Traits.SharesFiles || !(&scan.Spellings{Host: s.Host}).Folds() || s.Host.KernelFolds() {
+func (s *Pass) refuseAliases() error {
+	if !s.Traits.SharesFiles || !(&scan.Spellings{Host: s.Host}).FoldsNames() || s.Host.KernelFolds() {
 		return nil
 	}
 	return fmt.Errorf("the project's filesystem ignores case, so with --workspace %s a room could reach .git and hidden files under another spelling; use another room with -n NAME --workspace copy", s.Config.Mode)
 }
 
 // settleMerged takes the room's changes for applied once the user has merged their export.
-func (s *Sync) settleMerged(ctx context.Context) error {
+func (s *Pass) settleMerged(ctx context.Context) error {
 	if len(s.Git.Exported) == 0 {
 		return nil
 	}
 	n, err := s.ReadNotes()
-	if top, _ := s.RepoAt(""); err != nil || !s.Git.Exported[n.Commit] || !top.Merged(ctx, n.Commit) {
+	if top, _ := s.RepoAt(""); err != nil || !s.Git.Exported[n.Commit] || !top.IsMerged(ctx, n.Commit) {
 		return err
 	}
 	for name, c := range n.Exported {
-		if now, _, err := content.ReadFile(s.Own(), name); err == nil && now == c && s.Keep(s.Own(), name, c) == nil {
+		if now, _, err := content.ReadFile(s.OwnView(), name); err == nil && now == c && s.Contents().AddIfUnchanged(s.OwnView(), name, c) == nil {
 			s.SetBase(name, store.Entry{Base: c})
 		}
 	}
 	top, _ := s.RepoAt("")
-	if head, refs, err := history.RoomRefs(ctx, s.Screener.Workspace, top); err == nil && n.RoomTip != "" && git.Resolve(head, refs) == n.RoomTip {
+	if head, refs, err := history.RoomRefs(ctx, s.Workspace, top); err == nil && n.RoomTip != "" && git.ResolveHead(head, refs) == n.RoomTip {
 		top.NoteDelivered(n.RoomTip, n.Commit)
 	}
-	if err := s.Write(); err != nil {
+	if err := s.Checkpoint(); err != nil {
 		return err
 	}
-	return review.EditNotes(s.Screener.Workspace, func(n *store.Notes) {
+	return review.EditNotes(s.Workspace, func(n *store.Notes) {
 		n.Exported, n.Export, n.Commit = nil, "", ""
 		for id := range n.Taken {
 			n.Taken[id] = true

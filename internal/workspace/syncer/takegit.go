@@ -18,7 +18,7 @@ import (
 )
 
 // ReadGitIfChanged returns nil if the room's history is up to date.
-func (s *Sync) ReadGitIfChanged(ctx context.Context) (*git.Repository, error) {
+func (s *Pass) ReadGitIfChanged(ctx context.Context) (*git.Repository, error) {
 	if s.Project.GitDir == "" {
 		s.Git.Tracked, s.Git.Fingerprint = nil, ""
 		s.Git.Committed, s.Git.Uncommitted, s.Git.Filters = nil, nil, false
@@ -28,7 +28,7 @@ func (s *Sync) ReadGitIfChanged(ctx context.Context) (*git.Repository, error) {
 	same := fingerprint == s.Git.Fingerprint && s.Git.Narrow == s.Options.OnlyReachable && s.Git.Judged
 	// An overlay does not remember all that is tracked, which --hide is checked against.
 	needed := s.Options.Requested || s.Traits.Sparse && len(s.Options.Hide) > 0
-	if same && !needed && !slices.ContainsFunc(s.Repos(), s.LacksGit) && !screen.LacksCommitted(s.Screener.Workspace) {
+	if same && !needed && !slices.ContainsFunc(s.Repos(), s.LacksGit) && !screen.LacksCommitted(s.Workspace) {
 		return nil, nil
 	}
 	repo, err := s.Project.ReadRepository(ctx)
@@ -39,7 +39,7 @@ func (s *Sync) ReadGitIfChanged(ctx context.Context) (*git.Repository, error) {
 	return repo, s.TakeGit(ctx, repo)
 }
 
-func (s *Sync) LacksGit(r store.Repo) bool {
+func (s *Pass) LacksGit(r store.Repo) bool {
 	folder, _ := s.View().Stat(relpath.Parent(r.DotGit()))
 	info, err := s.Tree.Stat(r.DotGit())
 	// In place, the room's .git is a mount, which the room can empty but not remove.
@@ -51,7 +51,7 @@ func (s *Sync) LacksGit(r store.Repo) bool {
 }
 
 // TakeGit borrows a repository's objects, shows the room its part of them, and notes what it tracks and ignores.
-func (s *Sync) TakeGit(ctx context.Context, top *git.Repository) error {
+func (s *Pass) TakeGit(ctx context.Context, top *git.Repository) error {
 	s.Dirty = true
 	s.Git.Committed, s.Git.Uncommitted, s.Git.Filters = map[string]store.CommittedFile{}, map[string]bool{}, false
 	s.Git.Excludes, s.Git.Submodules = s.Project.ReadExcludes(top), map[string]bool{}
@@ -61,14 +61,14 @@ func (s *Sync) TakeGit(ctx context.Context, top *git.Repository) error {
 		}
 	}
 	if s.Fresh {
-		defer objects.AwaitPeers(ctx, s.Screener.Workspace)()
+		defer objects.AwaitPeers(ctx, s.Workspace)()
 	}
 	for _, r := range s.Repos() {
-		host := store.Of(top, r)
+		host := store.ProjectRepository(top, r)
 		if host == nil {
 			continue
 		}
-		if err := objects.BorrowObjects(ctx, s.Screener.Workspace, r.Project); err != nil {
+		if err := objects.Borrow(ctx, s.Workspace, r.Project); err != nil {
 			return err
 		}
 		if s.Options.OnlyReachable {
@@ -79,10 +79,10 @@ func (s *Sync) TakeGit(ctx context.Context, top *git.Repository) error {
 		for _, name := range host.Submodules {
 			s.Git.Submodules[r.At+name] = true
 		}
-		if host.Get("extensions.objectformat") == "sha256" {
+		if host.Setting("extensions.objectformat") == "sha256" {
 			r.HashSize = sha256.Size
 		}
-		if err := s.KeepToCommitted(ctx, r, host); err != nil {
+		if err := s.LimitToCommitted(ctx, r, host); err != nil {
 			return err
 		}
 		xmaps.Ensure(&r.Tips)
@@ -90,12 +90,12 @@ func (s *Sync) TakeGit(ctx context.Context, top *git.Repository) error {
 			r.Tips[tip] = true
 		}
 		for commit := range r.Offered {
-			if r.Merged(ctx, commit) {
+			if r.IsMerged(ctx, commit) {
 				r.Tips[commit] = true
 				delete(r.Offered, commit)
 			}
 		}
-		if err := objects.ShowGiven(ctx, s.Screener.Workspace, r, host, s.Options.OnlyReachable); err != nil {
+		if err := objects.ShowGiven(ctx, s.Workspace, r, host, s.Options.OnlyReachable); err != nil {
 			return err
 		}
 	}
@@ -110,18 +110,18 @@ func (s *Sync) TakeGit(ctx context.Context, top *git.Repository) error {
 // keepWork is for a room that goes from one folder of objects to a view with fewer. Git stores no object that it can
 // borrow, so the room's commits, stashes and index may rest on any in that folder, and the view gets those on which they
 // do. The room chooses them, but only among those that it has seen.
-func (s *Sync) keepWork(ctx context.Context, seen, view string, tipsOf func(store.Repo) []string) error {
+func (s *Pass) keepWork(ctx context.Context, seen, view string, tipsOf func(store.Repo) []string) error {
 	for _, r := range s.Repos() {
-		if !history.HasObjects(s.Screener.Workspace, r) {
+		if !history.HasObjects(s.Workspace, r) {
 			continue
 		}
-		ids, err := history.ListWork(ctx, s.Screener.Workspace, r, seen, tipsOf(r))
+		ids, err := history.ListWork(ctx, s.Workspace, r, seen, tipsOf(r))
 		if err != nil {
 			return fmt.Errorf("finding the objects on which the room's work rests: %w", err)
 		}
-		v := objects.ObjectView(s.Screener.Workspace, view)
+		v := objects.OpenView(s.Workspace, view)
 		v.Source = seen
-		if err := objects.Show(ctx, s.Screener.Workspace, v, r, reachable.Selection{Objects: ids}); err != nil {
+		if err := objects.Show(ctx, s.Workspace, v, r, reachable.Selection{Objects: ids}); err != nil {
 			return err
 		}
 	}

@@ -28,7 +28,7 @@ func Describe(ctx context.Context, w *store.Workspace, list func([]string) strin
 	defer func() { w.Git.Exported = recorded }()
 	var files, skipped []string
 	for _, f := range found.Files {
-		if !held.HoldsFile(w.Own(), f.Path) {
+		if !held.HoldsFile(w.OwnView(), f.Path) {
 			files = append(files, f.Path)
 		}
 	}
@@ -45,7 +45,7 @@ func Describe(ctx context.Context, w *store.Workspace, list func([]string) strin
 	case len(files) > 0:
 		return fmt.Sprintf("unapplied work (%s); take it with %s", list(files), w.Command("apply")), nil
 	case len(skipped) > 0:
-		return fmt.Sprintf("files that cannot be applied (%s); copy them from %s", list(skipped), store.Tree(w.Dir)), nil
+		return fmt.Sprintf("files that cannot be applied (%s); copy them from %s", list(skipped), store.TreePath(w.Dir)), nil
 	}
 	if work := changes.UnappliedWorkTree(ctx, w, list); work != "" {
 		return work, nil

@@ -16,9 +16,9 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// UntakenSnapshots lists the snapshots with work that has not gone on to be applied or exported, and that
+// Snapshots lists the snapshots with work that has not gone on to be applied or exported, and that
 // is not the same as work which has. It is for a room that has no unapplied work of its own.
-func UntakenSnapshots(ctx context.Context, w *store.Workspace) ([]string, error) {
+func Snapshots(ctx context.Context, w *store.Workspace) ([]string, error) {
 	list, err := snapshot.List(w)
 	if err != nil || len(list) == 0 || w.Traits.InPlace {
 		return nil, err
@@ -37,7 +37,7 @@ func UntakenSnapshots(ctx context.Context, w *store.Workspace) ([]string, error)
 	}
 	var labels []string
 	for _, about := range list {
-		if about.Changes == 0 && !about.Committed || n.Taken[about.Id()] || held.Snapshots[about.Id()] {
+		if about.Changes == 0 && !about.Committed || n.Taken[about.ID()] || held.Snapshots[about.ID()] {
 			continue
 		}
 		s, err := snapshot.Read(w, about.Label)
@@ -52,7 +52,7 @@ func UntakenSnapshots(ctx context.Context, w *store.Workspace) ([]string, error)
 }
 
 // filesTaken reports whether each change in a snapshot is one of the taken versions, or is in the project.
-func filesTaken(w *store.Workspace, s *snapshot.Saved, taken map[string][]content.Digest) bool {
+func filesTaken(w *store.Workspace, s *snapshot.Listing, taken map[string][]content.Digest) bool {
 	for name, c := range s.Changed {
 		if slices.Contains(taken[name], c.To) {
 			continue
@@ -66,16 +66,16 @@ func filesTaken(w *store.Workspace, s *snapshot.Saved, taken map[string][]conten
 
 // commitsTaken reports whether all that a snapshot's HEAD and refs lead to is exported, in the project, or where
 // the room's own refs are now.
-func commitsTaken(ctx context.Context, w *store.Workspace, s *snapshot.Saved, exported map[string]bool) bool {
+func commitsTaken(ctx context.Context, w *store.Workspace, s *snapshot.Listing, exported map[string]bool) bool {
 	for _, r := range w.Repos() {
-		tips, ok := savedTips(ctx, w, s, w.GitOf(r))
+		tips, ok := savedTips(ctx, w, s, w.GitDirOf(r))
 		if !ok {
 			return false
 		}
 		head, refs, _ := history.RoomRefs(ctx, w, r) // with none, fewer commits count as taken
 		current := append(slices.Collect(maps.Values(refs)), head)
 		for _, tip := range tips {
-			if r.IsNew(tip) && !exported[tip] && !slices.Contains(current, tip) && !r.Keeps(ctx, tip) {
+			if r.IsNew(tip) && !exported[tip] && !slices.Contains(current, tip) && !r.Reaches(ctx, tip) {
 				return false
 			}
 		}
@@ -84,17 +84,17 @@ func commitsTaken(ctx context.Context, w *store.Workspace, s *snapshot.Saved, ex
 }
 
 // savedTips lists the commits that are named in a snapshot's HEAD, refs and stash.
-func savedTips(ctx context.Context, w *store.Workspace, s *snapshot.Saved, gitDir string) (tips []string, ok bool) {
+func savedTips(ctx context.Context, w *store.Workspace, s *snapshot.Listing, gitDir string) (tips []string, ok bool) {
 	for name, it := range s.Items {
 		file, inGit := strings.CutPrefix(name, gitDir+"/")
 		isRef := file == "HEAD" || file == "packed-refs" || file == "logs/refs/stash" || hostpath.Within(file, "refs") && !hostpath.Within(file, "refs/remotes")
 		if !inGit || !isRef || !it.Content.Kind.IsFile() {
 			continue
 		}
-		if w.Fetch(ctx, it.Content) != nil {
+		if w.Contents().Fetch(ctx, it.Content) != nil {
 			return nil, false
 		}
-		data, err := w.State.ReadFile(store.Stored(it.Content), git.MaxRefs)
+		data, err := w.State.ReadFile(store.ContentPath(it.Content), git.MaxRefs)
 		if err != nil {
 			return nil, false
 		}

@@ -15,50 +15,50 @@ import (
 )
 
 // A Mode gives the room a copy of the project. Large ignored folders are lent by hard links instead of copied.
-type Mode struct{ store.PlainTree }
+type Mode struct{ store.BaseMode }
 
 var _ interface {
-	syncer.SyncingMode
-	changes.IgnoredBaser
+	syncer.Mode
+	changes.IgnoredBaseFinder
 	replay.IndexRefresher
 } = Mode{}
 
-func New(w *store.Workspace) store.Mode { return Mode{store.PlainTree{Workspace: w}} }
+func New(w *store.Workspace) store.Mode { return Mode{store.BaseMode{Workspace: w}} }
 
-func (w Mode) BaseIgnored(ctx context.Context, _ *changes.Set, names []string) ([]string, error) {
+func (w Mode) FindIgnoredBases(ctx context.Context, _ *changes.Set, names []string) ([]string, error) {
 	bulks := map[string]bool{}
 	for _, name := range names {
-		if bulk := changes.BulkAt(w.PlainTree.Workspace, name); bulk != "" {
+		if bulk := changes.DepFolderAt(w.Workspace, name); bulk != "" {
 			bulks[bulk] = true
 		}
 	}
 	var err error
 	for bulk := range bulks {
-		err = errors.Join(err, deps.Expand(ctx, w.PlainTree.Workspace, bulk))
+		err = errors.Join(err, deps.ExpandListing(ctx, w.Workspace, bulk))
 	}
 	return names, err
 }
 
-func (w Mode) BaseIgnoredBelow(ctx context.Context, top string) error {
-	if bulk := changes.BulkAt(w.PlainTree.Workspace, top); bulk != "" {
-		return deps.Expand(ctx, w.PlainTree.Workspace, bulk)
+func (w Mode) FindIgnoredBasesBelow(ctx context.Context, top string) error {
+	if bulk := changes.DepFolderAt(w.Workspace, top); bulk != "" {
+		return deps.ExpandListing(ctx, w.Workspace, bulk)
 	}
 	return nil
 }
 
-// A Sync is one sync of a tree that is a copy of the project. A directSync uses it too, for a tree that no
+// A SyncSteps is one sync of a tree that is a copy of the project. A directSync uses it too, for a tree that no
 // room works in, and the trait InPlace marks what that one leaves out.
-type Sync struct {
-	syncer.PlainSync
+type SyncSteps struct {
+	syncer.BaseSteps
 	following *follower // made when it is first needed
 }
 
-func NewCopySync(s *syncer.Sync) *Sync { return &Sync{PlainSync: syncer.PlainSync{Sync: s}} }
+func NewSyncSteps(s *syncer.Pass) *SyncSteps { return &SyncSteps{BaseSteps: syncer.BaseSteps{Pass: s}} }
 
-func (Mode) NewSync(s *syncer.Sync) syncer.ModeSync { return NewCopySync(s) }
+func (Mode) SyncSteps(s *syncer.Pass) syncer.Steps { return NewSyncSteps(s) }
 
-func (s *Sync) BringUp(ctx context.Context) error {
-	if err := s.reviewLoans(ctx); err != nil {
+func (s *SyncSteps) Update(ctx context.Context) error {
+	if err := s.reviewLinked(ctx); err != nil {
 		return err
 	}
 	switch start := s.Options.From; {
@@ -68,21 +68,21 @@ func (s *Sync) BringUp(ctx context.Context) error {
 		return s.stay(ctx)
 	}
 	s.From = ""
-	repo, err := s.BeginSync(ctx)
+	repo, err := s.Begin(ctx)
 	if err != nil {
 		return err
 	}
 	return s.SyncFiles(ctx, repo)
 }
 
-func (s *Sync) Mounts(ctx context.Context) ([]store.Mount, error) {
+func (s *SyncSteps) Mounts(ctx context.Context) ([]store.Mount, error) {
 	if len(s.Lent) > 0 {
 		return s.TreeMounts(ctx, s.Path(store.LowerDir))
 	}
 	return s.TreeMounts(ctx)
 }
 
-func (s *Sync) ListIncoming(ctx context.Context, _ *git.Repository) (map[string][]string, error) {
+func (s *SyncSteps) ListIncoming(ctx context.Context, _ *git.Repository) (map[string][]string, error) {
 	incoming := map[string][]string{}
 	l, err := s.scanHost(ctx, false)
 	if err != nil {
@@ -113,7 +113,7 @@ func (w Mode) RefreshIndex(r store.Repo, index []byte) {
 
 // SyncFiles copies what has changed, and then the history if a repository is given. If the room has work that cannot be
 // replayed on that, it copies nothing.
-func (s *Sync) SyncFiles(ctx context.Context, repo *git.Repository) error {
+func (s *SyncSteps) SyncFiles(ctx context.Context, repo *git.Repository) error {
 	s.RemoveMountPoints()
 	// A file that has not changed can still have stopped being tracked or included.
 	brief := !s.Fresh && len(s.Options.Hide) == 0 && s.Git.Judged && !s.Traits.InPlace && (repo == nil || !s.holdsUntrackedSecret())
@@ -123,14 +123,14 @@ func (s *Sync) SyncFiles(ctx context.Context, repo *git.Repository) error {
 	}
 	p := &replay.Plan{}
 	if incoming := s.incoming(l); s.needsReplay(repo, incoming) {
-		if p, err = replay.PlanReplay(ctx, s.PlainSync.Sync, repo, incoming); err != nil {
+		if p, err = replay.NewPlan(ctx, s.BaseSteps.Pass, repo, incoming); err != nil {
 			return err
 		}
 	}
-	if err := replay.BeginReplay(s.PlainSync.Sync, p, repo); err != nil {
+	if err := replay.Begin(s.BaseSteps.Pass, p, repo); err != nil {
 		return err
 	}
-	if err := replay.ReplayFiles(s.PlainSync.Sync, p); err != nil {
+	if err := replay.WriteFiles(s.BaseSteps.Pass, p); err != nil {
 		return err
 	}
 	if p.Planned && l.Unchanged != nil && p.Stay == "" { // the base may have changed since the scan
@@ -140,27 +140,27 @@ func (s *Sync) SyncFiles(ctx context.Context, repo *git.Repository) error {
 	}
 	switch {
 	case p.Stay != "" && !s.Traits.InPlace:
-		if _, err = s.scanBulks(ctx, l); err == nil { // which finds what is hidden in them
-			err = s.Evict(ctx)
+		if _, err = s.scanDepFolders(ctx, l); err == nil { // which finds what is hidden in them
+			err = s.RemoveHidden(ctx)
 		}
 	case l.Unchanged != nil: // at most, some files are new or edited
-		if _, err = s.scanBulks(ctx, l); err == nil {
+		if _, err = s.scanDepFolders(ctx, l); err == nil {
 			err = s.copyChanged(ctx, l)
 		}
 	default:
 		err = s.syncAll(ctx, l, repo)
 	}
 	if err == nil {
-		err = replay.GiveCommitted(ctx, s.PlainSync.Sync, p.Stay != "")
+		err = replay.WriteCommitted(ctx, s.BaseSteps.Pass, p.Stay != "")
 	}
 	if err != nil || repo == nil {
 		return err
 	}
-	return replay.SyncGit(ctx, s.PlainSync.Sync, repo, p)
+	return replay.WriteGit(ctx, s.BaseSteps.Pass, repo, p)
 }
 
 // holdsUntrackedSecret reports whether the room may have a copy of a file that git does not track, and that should be hidden.
-func (s *Sync) holdsUntrackedSecret() bool {
+func (s *SyncSteps) holdsUntrackedSecret() bool {
 	for name, e := range s.Files {
 		if e.Base.Kind.IsFile() && !s.Git.Tracked[name] && (s.Git.Filters || scan.HasSecretName(name, false)) {
 			return true
@@ -169,16 +169,16 @@ func (s *Sync) holdsUntrackedSecret() bool {
 	return false
 }
 
-func (s *Sync) syncAll(ctx context.Context, l *scan.Listing, repo *git.Repository) error {
-	if err := errors.Join(s.collapse(l), s.dissolveBulks(ctx, l)); err != nil {
+func (s *SyncSteps) syncAll(ctx context.Context, l *scan.Listing, repo *git.Repository) error {
+	if err := errors.Join(s.collapse(l), s.expandDepFolders(ctx, l)); err != nil {
 		return err
 	}
-	bulks, err := s.scanBulks(ctx, l)
+	bulks, err := s.scanDepFolders(ctx, l)
 	if err != nil {
 		return err
 	}
-	s.dropHidden(l)                                                  // a bulk can hide what is outside it
-	if err := errors.Join(s.Evict(ctx), s.collapse(l)); err != nil { // evict looks inside bulks
+	s.dropHidden(l)                                                         // a bulk can hide what is outside it
+	if err := errors.Join(s.RemoveHidden(ctx), s.collapse(l)); err != nil { // evict looks inside bulks
 		return err
 	}
 	if err := s.removeDeleted(l); err != nil {
@@ -193,7 +193,7 @@ func (s *Sync) syncAll(ctx context.Context, l *scan.Listing, repo *git.Repositor
 		return err
 	}
 	for _, b := range bulks {
-		if err := s.copyBulk(ctx, b); err != nil {
+		if err := s.copyDepFolder(ctx, b); err != nil {
 			return err
 		}
 	}

@@ -21,10 +21,10 @@ import (
 )
 
 // syncFrom is an ordinary sync, from a checkout of the commit in place of the project.
-func (s *Sync) syncFrom(ctx context.Context, start git.Start) error {
+func (s *SyncSteps) syncFrom(ctx context.Context, start git.StartPoint) error {
 	if !s.Fresh {
-		work, err := unapplied.Describe(ctx, s.PlainSync.Sync.Screener.Workspace, func(names []string) string { return names[0] })
-		if changes, _ := changes.Compare(ctx, s.PlainSync.Sync.Screener.Workspace); work == "" && len(changes.Files) > 0 {
+		work, err := unapplied.Describe(ctx, s.Workspace, func(names []string) string { return names[0] })
+		if changes, _ := changes.Compare(ctx, s.Workspace); work == "" && len(changes.Files) > 0 {
 			work = "changes that were exported and not applied; remove it with " + s.Command("rm")
 		}
 		if err != nil {
@@ -38,7 +38,7 @@ func (s *Sync) syncFrom(ctx context.Context, start git.Start) error {
 		return err
 	}
 	name := rand.Text()
-	repo, err := checkOutTo(ctx, s.PlainSync.Sync.Screener.Workspace, s.Project, start, s.Path(store.ScratchDir+"/"+name), s.Path(store.ScratchDir))
+	repo, err := checkOutTo(ctx, s.Workspace, s.Project, start, s.Path(store.ScratchDir+"/"+name), s.Path(store.ScratchDir))
 	if err != nil {
 		return fmt.Errorf("cannot check out %s: %w", git.ShortRef(start.Commit), err)
 	}
@@ -49,7 +49,7 @@ func (s *Sync) syncFrom(ctx context.Context, start git.Start) error {
 	defer clean.Close()
 	defer func(project *safefs.Dir) { s.Host = project }(s.Host)
 	s.Host, repo.Fingerprint = clean, start.Commit
-	if err := errors.Join(s.TakeGit(ctx, repo), screen.RefuseTracked(s.PlainSync.Sync.Screener.Workspace, s.Options.Hide)); err != nil {
+	if err := errors.Join(s.TakeGit(ctx, repo), screen.RefuseTracked(s.Workspace, s.Options.Hide)); err != nil {
 		return err
 	}
 	s.NoteTrackedFolders()
@@ -73,13 +73,13 @@ func (s *Sync) syncFrom(ctx context.Context, start git.Start) error {
 }
 
 // checkOutTo writes a commit's files into a new folder, with those of each submodule that has its commit.
-func checkOutTo(ctx context.Context, w *store.Workspace, p git.Project, start git.Start, dir, scratch string) (*git.Repository, error) {
+func checkOutTo(ctx context.Context, w *store.Workspace, p git.Project, start git.StartPoint, dir, scratch string) (*git.Repository, error) {
 	r, err := p.ReadRefs(ctx)
-	if err = cmp.Or(err, history.RefuseRoomsSettings(w, p, r.Settings, "filter.", objects.LfsExtensions), os.MkdirAll(dir, 0o777)); err != nil {
+	if err = cmp.Or(err, history.RefuseRoomsSettings(w, p, r.Settings, "filter.", objects.LFSExtensions), os.MkdirAll(dir, 0o777)); err != nil {
 		return nil, err
 	}
 	r.Head, r.IndexFile = start.Head, scratch+"/"+rand.Text()
-	cmd := p.GitCommand(ctx, "--work-tree="+dir, "-c", "core.splitIndex=false", "read-tree", "--reset", "-u", "--no-recurse-submodules", start.Commit)
+	cmd := p.Command(ctx, "--work-tree="+dir, "-c", "core.splitIndex=false", "read-tree", "--reset", "-u", "--no-recurse-submodules", start.Commit)
 	cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.IndexFile)
 	if err := git.Run(cmd); err != nil {
 		return nil, err
@@ -89,8 +89,8 @@ func checkOutTo(ctx context.Context, w *store.Workspace, p git.Project, start gi
 	}
 	for _, name := range r.Submodules {
 		commit := r.Blobs[name]
-		if sub, ok := p.Submodule(name); ok && sub.GitCommand(ctx, "cat-file", "-e", commit).Run() == nil {
-			inner, err := checkOutTo(ctx, w, sub, git.Start{Commit: commit, Head: commit}, dir+"/"+name, scratch)
+		if sub, ok := p.Submodule(name); ok && sub.Command(ctx, "cat-file", "-e", commit).Run() == nil {
+			inner, err := checkOutTo(ctx, w, sub, git.StartPoint{Commit: commit, Head: commit}, dir+"/"+name, scratch)
 			if err != nil {
 				return nil, err
 			}
@@ -101,19 +101,19 @@ func checkOutTo(ctx context.Context, w *store.Workspace, p git.Project, start gi
 }
 
 // stay is the sync of a room that stays at its commit.
-func (s *Sync) stay(ctx context.Context) error {
+func (s *SyncSteps) stay(ctx context.Context) error {
 	s.RemoveMountPoints()
-	if err := screen.RefuseTracked(s.PlainSync.Sync.Screener.Workspace, s.Options.Hide); err != nil {
+	if err := screen.RefuseTracked(s.Workspace, s.Options.Hide); err != nil {
 		return err
 	}
 	if err := s.judgeStart(ctx); err != nil {
 		return err
 	}
-	return errors.Join(s.Evict(ctx), replay.GiveCommitted(ctx, s.PlainSync.Sync, true))
+	return errors.Join(s.RemoveHidden(ctx), replay.WriteCommitted(ctx, s.BaseSteps.Pass, true))
 }
 
 // judgeStart finds the private paths of a room that has stayed at a commit since before they were recorded.
-func (s *Sync) judgeStart(ctx context.Context) error {
+func (s *SyncSteps) judgeStart(ctx context.Context) error {
 	if s.Git.Judged {
 		return nil
 	}
@@ -132,7 +132,7 @@ func (s *Sync) judgeStart(ctx context.Context) error {
 				paths = append(paths, path)
 			}
 		}
-		private, err := screen.PrivatePaths(ctx, s.PlainSync.Sync.Screener.Workspace, r, host, paths)
+		private, err := screen.PrivatePaths(ctx, s.Workspace, r, host, paths)
 		if err != nil {
 			return err
 		}

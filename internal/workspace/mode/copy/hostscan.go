@@ -18,24 +18,24 @@ import (
 
 // scanHost lists what of the project goes into the room. If brief, and nothing but edits and additions
 // has happened there, the listing leaves out the unchanged files.
-func (s *Sync) scanHost(ctx context.Context, brief bool) (*scan.Listing, error) {
-	gate := s.Gatekeeper()
+func (s *SyncSteps) scanHost(ctx context.Context, brief bool) (*scan.Listing, error) {
+	gate := s.IgnoredFilter()
 	var workTrees map[string]bool
 	// Work trees that the room has made in the project are not the project's files.
 	if s.Traits.InPlace {
-		workTrees = history.WorkTreeFolders(s.PlainSync.Sync.Screener.Workspace)
+		workTrees = history.WorkTreeFolders(s.Workspace)
 	}
 	walker := scan.Scanner{
 		Root: s.Host, Reserved: s.Project.Reserved, Excludes: s.Git.Excludes, Submodules: s.Git.Submodules, Size: max(len(s.Files), len(s.Git.Tracked)),
 		Enter: func(name string, ignored bool) bool { return !workTrees[name] && gate.Enters(name, ignored) },
 	}
 	if s.Fresh {
-		walker.Root = scan.Skimmed{Dir: s.Host}
+		walker.Root = scan.NamesOnly{Dir: s.Host}
 	}
 	if brief {
 		walker.Unchanged = func(name string, it scan.Item) bool {
 			e := s.Files[name]
-			return e.Host == it.Info && !e.Ignored && !it.Ignored && !e.Forced && !s.KeepsOut(name) && !strings.HasSuffix(name, "/HEAD")
+			return e.Host == it.Info && !e.Ignored && !it.Ignored && !e.Forced && !s.Excludes(name) && !strings.HasSuffix(name, "/HEAD")
 		}
 	}
 	l, err := walker.Scan(ctx, ".")
@@ -62,12 +62,12 @@ func (s *Sync) scanHost(ctx context.Context, brief bool) (*scan.Listing, error) 
 	if l.Unchanged == nil && s.forceEdited(l) {
 		return s.scanHost(ctx, false)
 	}
-	s.sift(l)
+	s.dropExcluded(l)
 	return l, nil
 }
 
 // onlyEdits reports whether all that the manifest has is still there, as what it was, and nothing is newly ignored or hidden.
-func (s *Sync) onlyEdits(l *scan.Listing) bool {
+func (s *SyncSteps) onlyEdits(l *scan.Listing) bool {
 	present := len(l.Unchanged)
 	for name, it := range l.Items {
 		e, known := s.Files[name]
@@ -78,23 +78,23 @@ func (s *Sync) onlyEdits(l *scan.Listing) bool {
 			return false
 		}
 	}
-	before, leftOut := maps.Clone(s.Out), maps.Clone(s.Ignored)
-	s.Screen(l)
-	found := s.Out
-	s.Out, s.Ignored = before, leftOut
+	before, leftOut := maps.Clone(s.Excluded), maps.Clone(s.Ignored)
+	s.HideInListing(l)
+	found := s.Excluded
+	s.Excluded, s.Ignored = before, leftOut
 	return present == len(s.Files) && !slices.ContainsFunc(xmaps.SortedKeys(found), func(name string) bool {
 		_, copied := s.Files[name]
 		return copied || !s.Hidden[name]
-	}) && len(found) == len(slices.DeleteFunc(xmaps.SortedKeys(s.Hidden), func(name string) bool { return l.BulkAbove(name) != "" && !found[name] }))
+	}) && len(found) == len(slices.DeleteFunc(xmaps.SortedKeys(s.Hidden), func(name string) bool { return l.DepFolderAbove(name) != "" && !found[name] }))
 }
 
 // forceEdited keeps the room's edits in review where the project has begun to ignore their files. It reports whether it found any.
-func (s *Sync) forceEdited(l *scan.Listing) (found bool) {
+func (s *SyncSteps) forceEdited(l *scan.Listing) (found bool) {
 	for name, e := range s.Files {
-		if _, own := s.HandedOver[name]; own || relpath.Covered(s.LeftOut, name) || !e.Watched() || e.Forced || !l.Items[name].Ignored && l.BulkAbove(name) == "" {
+		if _, own := s.HandedOver[name]; own || relpath.IsCovered(s.LeftOut, name) || !e.Watched() || e.Forced || !l.Items[name].Ignored && l.DepFolderAbove(name) == "" {
 			continue
 		}
-		if untouched, _, _ := content.Holds(s.Tree, name, e.Base, e.Room); !untouched {
+		if untouched, _, _ := content.Matches(s.Tree, name, e.Base, e.Room); !untouched {
 			e.Forced, found = true, true
 			s.Record(name, e)
 		}
@@ -102,9 +102,9 @@ func (s *Sync) forceEdited(l *scan.Listing) (found bool) {
 	return found
 }
 
-// sift finds what is hidden in a listing, and takes it out.
-func (s *Sync) sift(l *scan.Listing) {
-	s.Screen(l)
+// dropExcluded finds what is hidden in a listing, and takes it out.
+func (s *SyncSteps) dropExcluded(l *scan.Listing) {
+	s.HideInListing(l)
 	for _, name := range s.Missing { // which chooseCommitted has not seen
 		if !l.Items[name].Mode.IsDir() {
 			delete(l.Items, name)
@@ -112,27 +112,27 @@ func (s *Sync) sift(l *scan.Listing) {
 	}
 	s.dropHidden(l)
 	for name, err := range l.Unread {
-		if !relpath.Covered(s.Out, name) {
+		if !relpath.IsCovered(s.Excluded, name) {
 			s.Skip(name, err)
 		}
 	}
 }
 
 // dropHidden leaves in a listing only what goes into the room.
-func (s *Sync) dropHidden(l *scan.Listing) {
+func (s *SyncSteps) dropHidden(l *scan.Listing) {
 	maps.DeleteFunc(l.Items, func(name string, it scan.Item) bool {
-		return content.KindOf(it.Mode) == content.Special || s.KeepsOut(name)
+		return content.KindOf(it.Mode) == content.Special || s.Excludes(name)
 	})
 }
 
 // needsReplay reports whether the project may have changed in a way that meets work of the room's. Incoming has the
 // files that it may have changed, and top is nil if its git has not.
-func (s *Sync) needsReplay(top *git.Repository, incoming []string) bool {
+func (s *SyncSteps) needsReplay(top *git.Repository, incoming []string) bool {
 	if s.Fresh || s.Afresh {
 		return false
 	}
 	for _, r := range s.Repos() {
-		if top != nil && store.Of(top, r) != nil && !r.Unchanged(store.Of(top, r)) || len(incoming) > 0 && history.RoomIsBusy(s.PlainSync.Sync.Screener.Workspace, r) {
+		if top != nil && store.ProjectRepository(top, r) != nil && !r.Unchanged(store.ProjectRepository(top, r)) || len(incoming) > 0 && history.RoomIsBusy(s.Workspace, r) {
 			return true
 		}
 	}
@@ -140,13 +140,13 @@ func (s *Sync) needsReplay(top *git.Repository, incoming []string) bool {
 }
 
 // touched reports whether the room has changed a path, or has put a file in its way.
-func (s *Sync) touched(name string) bool {
+func (s *SyncSteps) touched(name string) bool {
 	e := s.Files[name]
-	if untouched, _, _ := content.Holds(s.Own(), name, e.File(), e.Room); !untouched {
+	if untouched, _, _ := content.Matches(s.OwnView(), name, e.File(), e.Room); !untouched {
 		return true
 	}
 	for dir := relpath.Parent(name); e.File().Kind == content.Absent && dir != "."; dir = relpath.Parent(dir) {
-		if info, err := s.Own().Stat(dir); err == nil {
+		if info, err := s.OwnView().Stat(dir); err == nil {
 			return !info.Mode.IsDir()
 		}
 	}
@@ -154,7 +154,7 @@ func (s *Sync) touched(name string) bool {
 }
 
 // incoming lists the files that the project may have changed, added or deleted since the base. Ignored ones are no work, and do not count.
-func (s *Sync) incoming(l *scan.Listing) (names []string) {
+func (s *SyncSteps) incoming(l *scan.Listing) (names []string) {
 	if s.Fresh || s.Traits.InPlace {
 		return nil
 	}
@@ -167,7 +167,7 @@ func (s *Sync) incoming(l *scan.Listing) (names []string) {
 		return names
 	}
 	for name, e := range s.Files {
-		if it, listed := l.Items[name]; e.Watched() && (listed && it.Mode.IsDir() || !listed && !l.Unknown(name) && !s.KeepsOut(name) && l.BulkAbove(name) == "") {
+		if it, listed := l.Items[name]; e.Watched() && (listed && it.Mode.IsDir() || !listed && !l.Unknown(name) && !s.Excludes(name) && l.DepFolderAbove(name) == "") {
 			names = append(names, name)
 		}
 	}

@@ -24,7 +24,7 @@ type pair struct {
 
 // replicate makes a listing's folders at and below top in an empty place, and calls f for each of its
 // files. Each worker keeps a folder open on both sides, which spares the files the walk from the top.
-func (s *Sync) replicate(ctx context.Context, what string, l *scan.Listing, top string, to *safefs.Dir, place string, f func(name string, p pair) error) error {
+func (s *SyncSteps) replicate(ctx context.Context, what string, l *scan.Listing, top string, to *safefs.Dir, place string, f func(name string, p pair) error) error {
 	moved := func(name string) string {
 		if top == "." {
 			return name
@@ -74,15 +74,15 @@ func (s *Sync) replicate(ctx context.Context, what string, l *scan.Listing, top 
 			batches = append(batches, batch{name, files})
 		}
 	}
-	add, end := s.Counter(what, total)
+	add, end := s.StartProgress(what, total)
 	defer end()
 	return parallel.Each(ctx, batches, func(b batch) error {
 		if err := folders[b.folder].make(); err != nil || b.files == nil {
 			return err
 		}
-		return s.Tolerate(b.folder, snapshot.InFolders(s.Host, b.folder, to, moved(b.folder), func(from, to *safefs.Dir) error {
+		return s.SkipOnError(b.folder, snapshot.OpenFolders(s.Host, b.folder, to, moved(b.folder), func(from, to *safefs.Dir) error {
 			for _, name := range b.files {
-				if err := cmp.Or(s.Tolerate(name, f(name, pair{from, to, path.Base(name)})), ctx.Err()); err != nil {
+				if err := cmp.Or(s.SkipOnError(name, f(name, pair{from, to, path.Base(name)})), ctx.Err()); err != nil {
 					return err
 				}
 				add(1)

@@ -20,10 +20,10 @@ import (
 )
 
 // removeDeleted handles paths that the project lost, or where a file and a folder changed places.
-func (s *Sync) removeDeleted(l *scan.Listing) error {
+func (s *SyncSteps) removeDeleted(l *scan.Listing) error {
 	var gone []string
 	for name, e := range s.Files {
-		if it, ok := l.Items[name]; ok && it.Mode.IsDir() == (e.Base.Kind == content.Folder) || !ok && (l.Unknown(name) || e.IsBulk()) || s.Pending[name] || s.KeepsOut(name) {
+		if it, ok := l.Items[name]; ok && it.Mode.IsDir() == (e.Base.Kind == content.Folder) || !ok && (l.Unknown(name) || e.IsDepFolder()) || s.Pending[name] || s.Excludes(name) {
 			continue
 		}
 		gone = append(gone, name)
@@ -33,7 +33,7 @@ func (s *Sync) removeDeleted(l *scan.Listing) error {
 	respell := s.folderSpeller(l)
 	for _, name := range slices.Backward(gone) { // a folder's files, then its .gitignore, then itself
 		e := s.Files[name]
-		untouched, info, _ := content.Holds(s.Tree, name, e.Base, e.Room)
+		untouched, info, _ := content.Matches(s.Tree, name, e.Base, e.Room)
 		switch {
 		case e.Base.Kind == content.Folder:
 			if s.Tree.RemoveDir(name) != nil { // it stays if the room has files in it
@@ -44,7 +44,7 @@ func (s *Sync) removeDeleted(l *scan.Listing) error {
 			s.Record(name, e)
 			continue
 		case untouched:
-			if err := s.Intend(name, store.Entry{}); err != nil {
+			if err := s.Journal().Add(name, store.Entry{}); err != nil {
 				return err
 			}
 			if err := s.Tree.Remove(name); errors.Is(err, fs.ErrPermission) {
@@ -54,7 +54,7 @@ func (s *Sync) removeDeleted(l *scan.Listing) error {
 				return err
 			}
 		case info != content.NoInfo && !info.Mode.IsDir() && !e.Ignored:
-			s.BothChanged(name, false)
+			s.NoteBothChanged(name, false)
 			continue
 		}
 		delete(s.Files, name)
@@ -65,7 +65,7 @@ func (s *Sync) removeDeleted(l *scan.Listing) error {
 
 // coversLeftovers reports whether name is the .gitignore of a folder that the project has lost and the
 // room still has files in. Without it, the room's build output there would turn into changes.
-func (s *Sync) coversLeftovers(l *scan.Listing, name string) bool {
+func (s *SyncSteps) coversLeftovers(l *scan.Listing, name string) bool {
 	folder, ok := strings.CutSuffix(name, "/.gitignore")
 	if _, inProject := l.Items[folder]; !ok || inProject {
 		return false
@@ -75,12 +75,12 @@ func (s *Sync) coversLeftovers(l *scan.Listing, name string) bool {
 }
 
 // copyAll fills a new room, in which nothing can be in the way. The listing has only been skimmed.
-func (s *Sync) copyAll(ctx context.Context, l *scan.Listing, repo *git.Repository) error {
-	index := sync.OnceValue(func() vouchers {
+func (s *SyncSteps) copyAll(ctx context.Context, l *scan.Listing, repo *git.Repository) error {
+	index := sync.OnceValue(func() indexHashes {
 		if repo == nil || s.mayConvert(l, repo) {
-			return vouchers{}
+			return indexHashes{}
 		}
-		return s.readVouchers(repo)
+		return s.readIndexHashes(repo)
 	})
 	go index()
 	defer index() // it reads the listing
@@ -94,11 +94,11 @@ func (s *Sync) copyAll(ctx context.Context, l *scan.Listing, repo *git.Repositor
 	}
 	return s.replicate(ctx, "copying", l, ".", s.Tree, ".", func(name string, p pair) error {
 		var indexed []byte
-		c, err := content.CopyKnowing(p.from, p.base, p.to, p.base, func(e safefs.Entry) ([]byte, error) {
+		c, err := content.CopyWithKnownHash(p.from, p.base, p.to, p.base, func(e safefs.Entry) ([]byte, error) {
 			indexed = index().hashOf(name, e.Info)
-			return indexed, scan.RefuseHollow(e)
+			return indexed, scan.RefuseSparse(e)
 		})
-		e := store.Entry{Base: c.Digest, Host: content.Settled(c.Original), Room: content.Settled(c.Made), InGit: true, Assumed: true}
+		e := store.Entry{Base: c.Digest, Host: content.SettledInfo(c.Original), Room: content.SettledInfo(c.Made), InGit: true, Assumed: true}
 		switch {
 		case err != nil:
 			return s.passOver(name, p, err)
@@ -116,7 +116,7 @@ func (s *Sync) copyAll(ctx context.Context, l *scan.Listing, repo *git.Repositor
 }
 
 // passOver takes a failure to copy a skimmed file for none if a full scan would have left that file out.
-func (s *Sync) passOver(name string, p pair, failure error) error {
+func (s *SyncSteps) passOver(name string, p pair, failure error) error {
 	switch info, err := p.from.Stat(p.base); {
 	case errors.Is(failure, content.ErrTooLarge):
 		s.Skip(name, failure)
@@ -128,7 +128,7 @@ func (s *Sync) passOver(name string, p pair, failure error) error {
 	return nil
 }
 
-func (s *Sync) copyChanged(ctx context.Context, l *scan.Listing) error {
+func (s *SyncSteps) copyChanged(ctx context.Context, l *scan.Listing) error {
 	type job struct {
 		scan.NamedItem
 		old store.Entry
@@ -155,27 +155,27 @@ func (s *Sync) copyChanged(ctx context.Context, l *scan.Listing) error {
 		// Where the room has put a file in the way, the folder's files are reported instead.
 		if err := s.Tree.Mkdir(name, l.Items[name].Mode.Perm()|0o700); err == nil {
 			s.Record(name, folderEntry(l.Items[name].Mode))
-		} else if !scan.Passable(err) {
+		} else if !scan.IsSkippable(err) {
 			return err
 		}
 	}
 	slices.SortFunc(jobs, func(a, b job) int { return strings.Compare(a.Name, b.Name) })
-	return store.WithProgress(ctx, s.Workspace, "copying", jobs, func(j job) error { return s.Tolerate(j.Name, s.syncFile(j.Name, j.Ignored, j.old)) })
+	return store.WithProgress(ctx, s.Workspace, "copying", jobs, func(j job) error { return s.SkipOnError(j.Name, s.syncFile(j.Name, j.Ignored, j.old)) })
 }
 
 // syncFile handles a file that may be new or changed in the project.
-func (s *Sync) syncFile(name string, ignored bool, old store.Entry) error {
+func (s *SyncSteps) syncFile(name string, ignored bool, old store.Entry) error {
 	e := store.Entry{Ignored: ignored, Forced: old.Forced}
 	var err error
 	if e.Base, e.Host, err = content.Read(s.Host, name); err != nil || !e.Base.Kind.IsFile() {
 		return err
 	}
 	if e.Base == old.Base && ignored == old.Ignored {
-		old.Host = content.Settled(e.Host)
+		old.Host = content.SettledInfo(e.Host)
 		s.Record(name, old)
 		return nil
 	}
-	if same, _, _ := content.Holds(s.Tree, name, e.Base, content.NoInfo); same {
+	if same, _, _ := content.Matches(s.Tree, name, e.Base, content.NoInfo); same {
 		return s.adopt(name, e)
 	}
 	if e.Base == old.Base { // it has only stopped or started being ignored
@@ -190,8 +190,8 @@ func (s *Sync) syncFile(name string, ignored bool, old store.Entry) error {
 	if old.Base.Kind == content.Absent {
 		_ = scan.RemoveEmpty(s.Tree, name) // empty folders are no work
 	}
-	if untouched, _, _ := content.Holds(s.Tree, name, old.Base, old.Room); !untouched || s.Tree.MkdirAll(relpath.Parent(name)) != nil {
-		s.BothChanged(name, ignored)
+	if untouched, _, _ := content.Matches(s.Tree, name, old.Base, old.Room); !untouched || s.Tree.MkdirAll(relpath.Parent(name)) != nil {
+		s.NoteBothChanged(name, ignored)
 		return nil //nolint:nilerr // a parent that cannot be made is the room's change
 	}
 	// Through a rename, so that an interrupted copy never looks like the room's own edit.
@@ -212,7 +212,7 @@ func (s *Sync) syncFile(name string, ignored bool, old store.Entry) error {
 	if e, err = s.withBase(staging, temporary, name, e); err != nil {
 		return err
 	}
-	if err := s.Intend(name, e); err != nil {
+	if err := s.Journal().Add(name, e); err != nil {
 		return err
 	}
 	if err := staging.Rename(temporary, s.Tree, name); err != nil {
@@ -220,24 +220,24 @@ func (s *Sync) syncFile(name string, ignored bool, old store.Entry) error {
 	}
 	// The kernel's clock for files is coarser than the time just set, so where that was kept, any write changes it.
 	if e.Room, err = s.Tree.Stat(name); e.Room.Mtime%int64(time.Millisecond) == 0 {
-		e.Room = content.Settled(e.Room)
+		e.Room = content.SettledInfo(e.Room)
 	}
 	s.Record(name, e)
 	return err
 }
 
 // withBase makes sure that a diff can later get at the content of name, which is now in a file.
-func (s *Sync) withBase(dir *safefs.Dir, file, name string, e store.Entry) (store.Entry, error) {
-	e.Host = content.Settled(e.Host)
-	e.InGit = e.Base.Size > 0 && s.Blobs[name] == e.Base.Id() // git does not store the empty blob for add -N
+func (s *SyncSteps) withBase(dir *safefs.Dir, file, name string, e store.Entry) (store.Entry, error) {
+	e.Host = content.SettledInfo(e.Host)
+	e.InGit = e.Base.Size > 0 && s.Blobs[name] == e.Base.ID() // git does not store the empty blob for add -N
 	if e.InGit || e.Ignored {
 		return e, nil
 	}
-	return e, s.KeepBase(dir, file, e.Base)
+	return e, s.Contents().AddBase(dir, file, e.Base)
 }
 
 // adopt makes a file that is the same on both sides the base.
-func (s *Sync) adopt(name string, e store.Entry) error {
+func (s *SyncSteps) adopt(name string, e store.Entry) error {
 	e, err := s.withBase(s.Tree, name, name, e)
 	if err != nil {
 		return err
@@ -246,10 +246,10 @@ func (s *Sync) adopt(name string, e store.Entry) error {
 }
 
 // recordInRoom records an entry whose base the room's file equals now.
-func (s *Sync) recordInRoom(name string, e store.Entry) error {
+func (s *SyncSteps) recordInRoom(name string, e store.Entry) error {
 	room, err := s.Tree.Stat(name)
 	if err == nil {
-		e.Room = content.Settled(room)
+		e.Room = content.SettledInfo(room)
 		s.Record(name, e)
 	}
 	return err
@@ -261,18 +261,18 @@ func folderEntry(mode fs.FileMode) store.Entry {
 
 // folderSpeller gives a function that spells a folder of the room's as the project now does, if the room's filesystem takes the
 // two for one. Otherwise the project's files would land under the old spelling, which would then be a change of the room's.
-func (s *Sync) folderSpeller(l *scan.Listing) func(name string) {
+func (s *SyncSteps) folderSpeller(l *scan.Listing) func(name string) {
 	added := sync.OnceValue(func() map[string]string {
 		folders := map[string]string{}
 		for name, it := range l.Items {
 			if it.Mode.IsDir() && s.Files[name].Base.Kind != content.Folder {
-				folders[scan.Fold(name)] = name
+				folders[scan.FoldName(name)] = name
 			}
 		}
 		return folders
 	})
 	return func(name string) {
-		if other := added()[scan.Fold(name)]; other != "" {
+		if other := added()[scan.FoldName(name)]; other != "" {
 			old, err := s.Tree.Stat(name)
 			if now, _ := s.Tree.Stat(other); err == nil && old.Mode.IsDir() && now.Inode == old.Inode {
 				_ = s.Tree.Rename(name, s.Tree, other) // or the diff shows it

@@ -37,11 +37,11 @@ const stagedFile = "staged"
 // A Mode lets the room work in the project itself. Its tree is the copy that its start takes. During and after
 // a run, collect brings what has happened in the project into the tree and leaves the base alone, so that it shows
 // as the room's changes.
-type Mode struct{ store.PlainTree }
+type Mode struct{ store.BaseMode }
 
 var _ interface {
-	syncer.SyncingMode
-	changes.IgnoredBaser
+	syncer.Mode
+	changes.IgnoredBaseFinder
 	changes.RunCollector
 	apply.Accepter
 	apply.RunUndoer
@@ -51,7 +51,7 @@ var _ interface {
 	snapshot.ForkConverter
 } = Mode{}
 
-func New(w *store.Workspace) store.Mode { return Mode{store.PlainTree{Workspace: w}} }
+func New(w *store.Workspace) store.Mode { return Mode{store.BaseMode{Workspace: w}} }
 
 // Unlisted returns what collect and sweep have found.
 func (w Mode) Unlisted() store.Unlisted {
@@ -70,23 +70,25 @@ func (w Mode) PlanAccept(ctx context.Context, r *review.Review, steps []*merge.S
 			s.Before, s.After, s.Perm, bases = s.From, s.To, s.Old.Perm(), append(bases, s.From)
 		}
 	}
-	return w.Fetch(ctx, bases...)
+	return w.Contents().Fetch(ctx, bases...)
 }
 
 func (w Mode) NoteAccepted() { w.Direct.CallOuts = nil }
 
-// A directSync is one sync of a direct room. It brings the tree up to date as a copy's sync does.
-type directSync struct {
-	*copy.Sync
+// A syncSteps is one sync of a direct room. It brings the tree up to date as a copy's sync does.
+type syncSteps struct {
+	*copy.SyncSteps
 	found *screen.Search // the secrets and repositories that mounts must cover
 }
 
-var _ screen.IgnoredOwner = (*directSync)(nil)
+var _ screen.IgnoredOwner = (*syncSteps)(nil)
 
-func (Mode) NewSync(s *syncer.Sync) syncer.ModeSync { return &directSync{Sync: copy.NewCopySync(s)} }
+func (Mode) SyncSteps(s *syncer.Pass) syncer.Steps {
+	return &syncSteps{SyncSteps: copy.NewSyncSteps(s)}
+}
 
 // Mounts takes back the record that a run has begun if it fails, since none follows then.
-func (s *directSync) Mounts(ctx context.Context) ([]store.Mount, error) {
+func (s *syncSteps) Mounts(ctx context.Context) ([]store.Mount, error) {
 	mounts, err := s.GitMounts(ctx)
 	if err == nil {
 		var guarded []store.Mount
@@ -100,17 +102,17 @@ func (s *directSync) Mounts(ctx context.Context) ([]store.Mount, error) {
 }
 
 // FlushBases flushes all that undo could need, because a direct run writes over the project's own files.
-func (s *directSync) FlushBases() error {
+func (s *syncSteps) FlushBases() error {
 	var names []string
 	for name, e := range s.Files {
 		if !e.Watched() || e.InGit {
 			continue
 		}
-		file := store.Stored(e.Base)
-		if e.Base.Size > content.MaxBase {
+		file := store.ContentPath(e.Base)
+		if e.Base.Size > content.MaxBaseSize {
 			file = store.TreeDir + "/" + name
 		}
-		if info, err := s.State.Stat(file); err == nil && info.Ctime >= s.Begun() {
+		if info, err := s.State.Stat(file); err == nil && info.Ctime >= s.Unflushed().Begun() {
 			names = append(names, file)
 		}
 	}
@@ -118,18 +120,18 @@ func (s *directSync) FlushBases() error {
 }
 
 // ListIncoming lists nothing, because the room has the project's own files.
-func (*directSync) ListIncoming(context.Context, *git.Repository) (map[string][]string, error) {
+func (*syncSteps) ListIncoming(context.Context, *git.Repository) (map[string][]string, error) {
 	return map[string][]string{}, nil
 }
 
 // IgnoredPaths counts as the room's own its work trees, and the new files that are still as a run left them.
-func (s *directSync) IgnoredPaths() (own []string, barred map[string]bool) {
-	for dir := range history.WorkTreeFolders(s.Sync.PlainSync.Sync.Screener.Workspace) {
-		if _, err := s.Host.Stat(dir + "/.git" + history.AsideSuffix); err == nil && !relpath.Covered(s.LeftOut, dir) {
+func (s *syncSteps) IgnoredPaths() (own []string, barred map[string]bool) {
+	for dir := range history.WorkTreeFolders(s.Workspace) {
+		if _, err := s.Host.Stat(dir + "/.git" + history.AsideSuffix); err == nil && !relpath.IsCovered(s.LeftOut, dir) {
 			own = append(own, dir)
 		}
 	}
-	for name, t := range readTouched(s.Sync.PlainSync.Sync.Screener.Workspace) {
+	for name, t := range readTouched(s.Workspace) {
 		if info, _ := s.Host.Stat(name); t.New && info == t.Info {
 			own = append(own, name)
 		}
@@ -137,7 +139,7 @@ func (s *directSync) IgnoredPaths() (own []string, barred map[string]bool) {
 	return own, s.LeftOut
 }
 
-func (s *directSync) BringUp(ctx context.Context) error {
+func (s *syncSteps) Update(ctx context.Context) error {
 	for _, name := range s.Options.MountPoints {
 		if _, err := s.Host.Stat(name); err != nil {
 			return errors.New("a mount at " + name + " would create it in the project; choose a place outside a direct room's project, or one that exists")
@@ -147,18 +149,18 @@ func (s *directSync) BringUp(ctx context.Context) error {
 		return err
 	}
 	if s.Direct.Live {
-		if err := collect(ctx, s.Sync.PlainSync.Sync.Screener.Workspace); err != nil {
+		if err := collect(ctx, s.Workspace); err != nil {
 			return err
 		}
 		s.Report.Skipped = append(s.Report.Skipped, s.Direct.Notes...)
 	}
 	var err error
 	if !s.Fresh {
-		if s.Pending, s.Report.BothChanged, err = reconcile(ctx, s.Sync.PlainSync.Sync.Screener.Workspace, s.Staging); err != nil {
+		if s.Pending, s.Report.BothChanged, err = reconcile(ctx, s.Workspace, s.Staging); err != nil {
 			return err
 		}
 	}
-	repo, err := s.BeginSync(ctx)
+	repo, err := s.Begin(ctx)
 	if err != nil {
 		return err
 	}
@@ -170,11 +172,11 @@ func (s *directSync) BringUp(ctx context.Context) error {
 	if s.found, err = s.Search(ctx, 0, "."); err != nil { // in ignored folders too
 		return err
 	}
-	s.Screen(&s.found.Listing)
+	s.HideInListing(&s.found.Listing)
 	if err := s.SyncFiles(ctx, repo); err != nil {
 		return err
 	}
-	s.Direct.Live, s.Direct.Repositories, s.Direct.Notes, s.Direct.Ignored, s.Direct.Fingerprint = true, map[store.Identity]bool{}, nil, 0, ""
+	s.Direct.Live, s.Direct.Repositories, s.Direct.Notes, s.Direct.Ignored, s.Direct.Fingerprint = true, map[store.FileIdentity]bool{}, nil, 0, ""
 	for _, name := range s.found.Reserved {
 		s.Direct.Repositories[s.Identify(name)] = true
 	}
@@ -187,21 +189,21 @@ func (s *directSync) BringUp(ctx context.Context) error {
 func (w Mode) CollectChanges(ctx context.Context) (changes.Set, error) {
 	endsRun := w.Direct.Live && !w.Config.Running
 	if w.Direct.Live {
-		if err := collect(ctx, w.PlainTree.Workspace); err != nil {
+		if err := collect(ctx, w.Workspace); err != nil {
 			return changes.Set{}, err
 		}
 	}
-	c, err := changes.Compare(ctx, w.PlainTree.Workspace)
+	c, err := changes.Compare(ctx, w.Workspace)
 	if err == nil && endsRun {
 		var restored bool
-		if restored, err = restoreSmudged(ctx, w.PlainTree.Workspace, c.Files); restored && err == nil {
-			c, err = changes.Compare(ctx, w.PlainTree.Workspace)
+		if restored, err = restoreSmudged(ctx, w.Workspace, c.Files); restored && err == nil {
+			c, err = changes.Compare(ctx, w.Workspace)
 		}
 	}
 	if err == nil && !w.Config.Running {
 		var accepted bool
-		if accepted, err = acceptStaged(ctx, w.PlainTree.Workspace, c.Files); accepted {
-			c, err = changes.Compare(ctx, w.PlainTree.Workspace)
+		if accepted, err = acceptStaged(ctx, w.Workspace, c.Files); accepted {
+			c, err = changes.Compare(ctx, w.Workspace)
 		}
 	}
 	return c, err
@@ -221,7 +223,7 @@ func collect(ctx context.Context, w *store.Workspace) error {
 	for name, it := range project.Items {
 		_, based := w.Files[name]
 		switch {
-		case relpath.Covered(w.Hidden, name) || content.KindOf(it.Mode) == content.Special:
+		case relpath.IsCovered(w.Hidden, name) || content.KindOf(it.Mode) == content.Special:
 			delete(project.Items, name)
 		case !based && !it.Ignored && scan.LooksSecret(w.Host, name, it.Mode.IsDir()) && !project.Tracked()[name]:
 			// It may be the user's, and the next start hides it.
@@ -236,7 +238,7 @@ func collect(ctx context.Context, w *store.Workspace) error {
 	}
 	for _, name := range slices.Backward(xmaps.SortedKeys(tree.Items)) {
 		it, present := project.Items[name]
-		if present && it.Mode.IsDir() == tree.Items[name].Mode.IsDir() || project.Unknown(name) || project.BulkAbove(name) != "" {
+		if present && it.Mode.IsDir() == tree.Items[name].Mode.IsDir() || project.Unknown(name) || project.DepFolderAbove(name) != "" {
 			continue
 		}
 		if tree.Items[name].Mode.IsDir() {
@@ -249,13 +251,13 @@ func collect(ctx context.Context, w *store.Workspace) error {
 		return err
 	}
 	if w.Direct.Notes = append(w.Direct.Notes, project.Skips()...); w.Config.Running {
-		return w.Write()
+		return w.Checkpoint()
 	}
 	if err := sweep(ctx, w, project, until); err != nil {
 		return err
 	}
 	w.Direct.Live = false
-	if err := w.Write(); err != nil {
+	if err := w.Checkpoint(); err != nil {
 		return err
 	}
 	w.Config.Swept()
@@ -264,7 +266,7 @@ func collect(ctx context.Context, w *store.Workspace) error {
 
 func collectFiles(ctx context.Context, w *store.Workspace, project *changes.RoomScan, tree *scan.Listing, until int64) error {
 	bulks := map[string]bool{}
-	for _, name := range deps.Bulks(w) {
+	for _, name := range deps.FolderNames(w) {
 		bulks[name] = true
 	}
 	var names []string
@@ -272,10 +274,10 @@ func collectFiles(ctx context.Context, w *store.Workspace, project *changes.Room
 		switch e := w.Files[name]; {
 		case it.Info == e.Host && tree.Items[name].Info == e.Room || project.Entered[name] || it.Ctime >= until:
 		case project.Unwatched(name):
-			if scan.After(it.Ctime, w.Since) {
+			if scan.TimeAfter(it.Ctime, w.Since) {
 				w.Direct.Ignored++
 			}
-		case it.Size > content.MaxChange && !it.Mode.IsDir():
+		case it.Size > content.MaxChangeSize && !it.Mode.IsDir():
 			project.Unread[name] = content.ErrTooLarge
 		case !it.Mode.IsDir():
 			names = append(names, name)
@@ -294,12 +296,12 @@ func collectFiles(ctx context.Context, w *store.Workspace, project *changes.Room
 		now, err := collectFile(w, staging, name)
 		_, based := w.Files[name]
 		// The room has stopped ignoring a folder of the user's. What it has not written there is not its own.
-		if err == nil && !based && relpath.Covered(bulks, name) && !scan.After(project.Items[name].Ctime, w.Since) {
-			err = w.KeepBase(w.Tree, name, now)
+		if err == nil && !based && relpath.IsCovered(bulks, name) && !scan.TimeAfter(project.Items[name].Ctime, w.Since) {
+			err = w.Contents().AddBase(w.Tree, name, now)
 			mu.Lock()
 			defer mu.Unlock()
 			older[name] = store.Entry{Base: now}
-		} else if scan.Passable(err) {
+		} else if scan.IsSkippable(err) {
 			mu.Lock()
 			defer mu.Unlock()
 			project.Unread[name], err = err, nil
@@ -327,7 +329,7 @@ func noteOlder(w *store.Workspace, names []string, project *changes.RoomScan, tr
 			continue
 		}
 		it, born := project.Items[name], cmp.Or(w.Host.Born(name), project.Items[name].Mtime)
-		if looks, inodes := known(); !scan.After(born, w.Since) && !looks[look{it.Size, it.Mtime}] && !inodes[it.Inode] {
+		if looks, inodes := known(); !scan.TimeAfter(born, w.Since) && !looks[look{it.Size, it.Mtime}] && !inodes[it.Inode] {
 			xmaps.Mark(&w.Direct.Older, name)
 		}
 	}
@@ -336,7 +338,7 @@ func noteOlder(w *store.Workspace, names []string, project *changes.RoomScan, tr
 // collectFile gives the tree the project's version of a file, or takes it out if the project has none.
 func collectFile(w *store.Workspace, staging *safefs.Dir, name string) (content.Digest, error) {
 	now, _, err := content.Read(w.Host, name)
-	if same, _, _ := content.Holds(w.Tree, name, now, content.NoInfo); err != nil || same {
+	if same, _, _ := content.Matches(w.Tree, name, now, content.NoInfo); err != nil || same {
 		return now, err
 	}
 	if err := keepOld(w, name); err != nil {
@@ -355,9 +357,9 @@ func collectFile(w *store.Workspace, staging *safefs.Dir, name string) (content.
 // keepOld stores a base that was too large for a sync to store, before the tree loses it.
 func keepOld(w *store.Workspace, name string) error {
 	if e := w.Files[name]; e.Watched() && !e.InGit {
-		if err := w.Keep(w.Tree, name, e.Base); err == nil && e.Base.Size > content.MaxBase {
-			return w.State.Flush(store.Stored(e.Base))
-		} else if !scan.Passable(err) {
+		if err := w.Contents().AddIfUnchanged(w.Tree, name, e.Base); err == nil && e.Base.Size > content.MaxBaseSize {
+			return w.State.Flush(store.ContentPath(e.Base))
+		} else if !scan.IsSkippable(err) {
 			return err
 		}
 	}
@@ -369,7 +371,7 @@ func keepOld(w *store.Workspace, name string) error {
 func restoreSmudged(ctx context.Context, w *store.Workspace, changes []changes.Change) (restored bool, err error) {
 	var steps []*merge.Step
 	for _, r := range w.Repos() {
-		stored, err := merge.StoredChanges(ctx, w, r, changes)
+		stored, err := merge.ChangesInStoredForm(ctx, w, r, changes)
 		if err != nil {
 			return false, err
 		}
@@ -383,18 +385,18 @@ func restoreSmudged(ctx context.Context, w *store.Workspace, changes []changes.C
 	if len(steps) == 0 {
 		return false, nil
 	}
-	turn, err := apply.TakeTurn(w)
+	turn, err := apply.LockProject(w)
 	if err != nil {
 		return false, err
 	}
-	defer func() { err = errors.Join(err, turn.End(ctx)) }()
-	if _, err := apply.PlanRestoring(ctx, w, steps); err != nil {
+	defer func() { err = errors.Join(err, turn.Finish(ctx)) }()
+	if _, err := apply.PlanRestore(ctx, w, steps); err != nil {
 		return false, err
 	}
 	if err := writeDirectly(ctx, turn, steps); err != nil {
 		return false, err
 	}
-	for _, s := range store.Busy(steps) {
+	for _, s := range store.WithoutIdle(steps) {
 		w.Direct.Notes = append(w.Direct.Notes, scan.Skip{Path: s.Path, Reason: "the room's git put the form that git stores there, so it is back as it was before the run"})
 	}
 	return true, reconcileNow(ctx, w)

@@ -20,8 +20,8 @@ import (
 
 // madeInProject lists the files at or below the paths that a direct run has made, and that the tree does not have: the
 // ignored ones, and all of them if the disk was too full to end that run. It writes nothing.
-func madeInProject(ctx context.Context, w *store.Workspace, paths []string) (map[string]Touch, error) {
-	made := map[string]Touch{}
+func madeInProject(ctx context.Context, w *store.Workspace, paths []string) (map[string]TouchRecord, error) {
+	made := map[string]TouchRecord{}
 	for name, t := range readTouched(w) {
 		if info, _ := w.Host.Stat(name); t.New && info == t.Info {
 			made[name] = t
@@ -33,13 +33,13 @@ func madeInProject(ctx context.Context, w *store.Workspace, paths []string) (map
 			return nil, err
 		}
 		for name, it := range l.Items {
-			if it.Mode.IsRegular() && scan.After(it.Ctime, w.Since) && it.Ctime < until && w.Host.Born(name) >= w.Since {
-				made[name] = Touch{Info: it.Info, New: true, InOlder: true} // for all that is known
+			if it.Mode.IsRegular() && scan.TimeAfter(it.Ctime, w.Since) && it.Ctime < until && w.Host.Born(name) >= w.Since {
+				made[name] = TouchRecord{Info: it.Info, New: true, InOlder: true} // for all that is known
 			}
 		}
 	}
 	for name := range made {
-		if !relpath.Selected(paths, name) || w.Files[name].Base.Kind != content.Absent || relpath.Covered(w.Hidden, name) || scan.LooksSecret(w.Host, name, false) {
+		if !relpath.IsSelected(paths, name) || w.Files[name].Base.Kind != content.Absent || relpath.IsCovered(w.Hidden, name) || scan.LooksSecret(w.Host, name, false) {
 			delete(made, name)
 		}
 	}
@@ -49,8 +49,8 @@ func madeInProject(ctx context.Context, w *store.Workspace, paths []string) (map
 // PlanProjectDiscard takes a file that no snapshot can keep only if it is named, or an ignored folder that the room has made.
 // The user may have made it while the room ran, or it may be one of the user's that an editor has written anew.
 func (w Mode) PlanProjectDiscard(ctx context.Context, plan *discard.Plan) error {
-	changed, full := changes.List(ctx, w.PlainTree.Workspace)
-	if full != nil && !store.IsFull(full) {
+	changed, full := changes.List(ctx, w.Workspace)
+	if full != nil && !store.IsDiskFull(full) {
 		return full
 	}
 	plan.Changes = changed.Select(plan.Paths)
@@ -58,13 +58,13 @@ func (w Mode) PlanProjectDiscard(ctx context.Context, plan *discard.Plan) error 
 		info, _ := w.Tree.Stat(c.Path)
 		plan.Files = append(plan.Files, discard.Difference{Path: c.Path, Status: c.Status, Size: info.Size})
 	}
-	made, err := madeInProject(ctx, w.PlainTree.Workspace, plan.Paths)
+	made, err := madeInProject(ctx, w.Workspace, plan.Paths)
 	if err != nil {
 		return err
 	}
 	for _, name := range xmaps.SortedKeys(made) {
 		inNamedFolder := slices.ContainsFunc(plan.Paths, func(p string) bool {
-			return p != "." && hostpath.Within(name, p) && store.Ignores(w.PlainTree.Workspace, p)
+			return p != "." && hostpath.Within(name, p) && store.IgnoredInRoom(w.Workspace, p)
 		})
 		switch {
 		case slices.ContainsFunc(plan.Changes.Files, func(c changes.Change) bool { return c.Path == name }):
@@ -83,17 +83,17 @@ func (w Mode) PlanProjectDiscard(ctx context.Context, plan *discard.Plan) error 
 
 // DiscardInProject takes changes out of the project. They may be the user's own, made while the room ran, so a snapshot keeps them.
 func (w Mode) DiscardInProject(ctx context.Context, plan *discard.Plan) (err error) {
-	turn, err := apply.TakeTurn(w.PlainTree.Workspace)
+	turn, err := apply.LockProject(w.Workspace)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, turn.End(ctx)) }()
-	if err := deleteAdded(w.PlainTree.Workspace, plan.Loose); err != nil || len(plan.Changes.Files)+len(plan.Dropped) == 0 {
+	defer func() { err = errors.Join(err, turn.Finish(ctx)) }()
+	if err := deleteAdded(w.Workspace, plan.Loose); err != nil || len(plan.Changes.Files)+len(plan.Dropped) == 0 {
 		return err
 	}
-	saved, err := snapshot.Save(ctx, w.PlainTree.Workspace, snapshot.FreeLabel(w.PlainTree.Workspace, "before-discard-"), false)
-	if names, ok := onlyNamedAdditions(w.PlainTree.Workspace, plan); ok && store.IsFull(err) {
-		return deleteAdded(w.PlainTree.Workspace, names)
+	saved, err := snapshot.Save(ctx, w.Workspace, snapshot.FreeLabel(w.Workspace, "before-discard-"), false)
+	if names, ok := onlyNamedAdditions(w.Workspace, plan); ok && store.IsDiskFull(err) {
+		return deleteAdded(w.Workspace, names)
 	} else if err != nil {
 		return err
 	}
@@ -106,17 +106,17 @@ func (w Mode) DiscardInProject(ctx context.Context, plan *discard.Plan) (err err
 	plan.Files = slices.DeleteFunc(plan.Files, func(d discard.Difference) bool {
 		return slices.ContainsFunc(plan.Left, func(kept scan.Skip) bool { return kept.Path == d.Path })
 	})
-	if discard.ResetsGit(w.PlainTree.Workspace, plan.Paths) {
-		err = discard.ResetGit(ctx, w.PlainTree.Workspace)
+	if discard.ResetsGit(w.Workspace, plan.Paths) {
+		err = discard.ResetGit(ctx, w.Workspace)
 	}
-	return errors.Join(err, reconcileNow(ctx, w.PlainTree.Workspace), w.Save())
+	return errors.Join(err, reconcileNow(ctx, w.Workspace), w.SaveAndPrune())
 }
 
 // onlyNamedAdditions gives a plan's changes, if each is a new file that the user has named and has not edited since.
 func onlyNamedAdditions(w *store.Workspace, plan *discard.Plan) (names []string, ok bool) {
 	for _, c := range plan.Changes.Files {
 		ours, _, err := content.ReadFile(w.Tree, c.Path)
-		if same, _, _ := content.Holds(w.Host, c.Path, ours, content.NoInfo); err != nil || !same || c.Status != changes.Added || w.Direct.Older[c.Path] || !slices.Contains(plan.Paths, c.Path) {
+		if same, _, _ := content.Matches(w.Host, c.Path, ours, content.NoInfo); err != nil || !same || c.Status != changes.Added || w.Direct.Older[c.Path] || !slices.Contains(plan.Paths, c.Path) {
 			return nil, false
 		}
 		names = append(names, c.Path)
@@ -132,7 +132,7 @@ func deleteAdded(w *store.Workspace, names []string) (err error) {
 }
 
 func (w Mode) WeighInProject(ctx context.Context) (weights []scan.Weight, _ error) {
-	made, err := madeInProject(ctx, w.PlainTree.Workspace, []string{"."})
+	made, err := madeInProject(ctx, w.Workspace, []string{"."})
 	for name, t := range made {
 		if !w.InTree(name) {
 			weights = append(weights, scan.Weight{Total: t.Info.Size, Path: name, Size: t.Info.Size})

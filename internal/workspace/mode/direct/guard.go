@@ -29,7 +29,7 @@ const emptyGitInRoom = "/run/room/no-git"
 
 // guards is the mounts that do so.
 type guards struct {
-	*directSync
+	*syncSteps
 	mounts  []store.Mount
 	covered map[string]bool
 	pinned  map[string]bool // what the room could otherwise rename, taking something guarded along
@@ -42,17 +42,17 @@ func (g *guards) cover(name, source string, writable bool) {
 
 // guardedMounts gives the project with the room's own .git over each of its, nothing over what is
 // hidden, and what git obeys read-only.
-func (s *directSync) guardedMounts(ctx context.Context) ([]store.Mount, error) {
-	own, err := s.Emptied(store.MountsDir)
+func (s *syncSteps) guardedMounts(ctx context.Context) ([]store.Mount, error) {
+	own, err := s.EmptyStateDir(store.MountsDir)
 	if err != nil {
 		return nil, err
 	}
 	defer own.Close()
-	g := &guards{directSync: s, covered: map[string]bool{}, pinned: map[string]bool{}}
+	g := &guards{syncSteps: s, covered: map[string]bool{}, pinned: map[string]bool{}}
 	if err := errors.Join(
 		own.Mkdir("folder", 0o555), own.WriteUnflushed("file", nil), own.WriteUnflushed(store.HeartbeatFile, nil), g.coverRepositories(own),
 		// Git must still take another repository for one, or git clean would empty it.
-		own.MkdirAll("git/objects"), own.MkdirAll("git/refs"), own.WriteUnflushed("git/HEAD", []byte(git.Symbolic+git.Branches+"hidden\n")),
+		own.MkdirAll("git/objects"), own.MkdirAll("git/refs"), own.WriteUnflushed("git/HEAD", []byte(git.SymbolicPrefix+git.BranchPrefix+"hidden\n")),
 		own.WriteUnflushed("pointer", []byte("gitdir: "+emptyGitInRoom+"\n")),
 	); err != nil {
 		return nil, err
@@ -60,7 +60,7 @@ func (s *directSync) guardedMounts(ctx context.Context) ([]store.Mount, error) {
 	if err := g.coverCommitted(own); err != nil {
 		return nil, err
 	}
-	masks := slices.Concat(s.found.Reserved, xmaps.SortedKeys(s.Out))
+	masks := slices.Concat(s.found.Reserved, xmaps.SortedKeys(s.Excluded))
 	for name := range s.Git.Submodules {
 		if _, empty := scan.OnlyFolders(ctx, s.Host, name, nil); empty { // git would obey a .git made there
 			masks = append(masks, name)
@@ -74,7 +74,7 @@ func (s *directSync) guardedMounts(ctx context.Context) ([]store.Mount, error) {
 			g.guard(name, s.Path(store.MountsDir+"/folder"), s.Path(store.MountsDir+"/file"))
 		}
 	}
-	obeyed, err := obeyedByGit(ctx, s.Sync.PlainSync.Sync.Screener.Workspace)
+	obeyed, err := obeyedByGit(ctx, s.Workspace)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +88,7 @@ func (s *directSync) guardedMounts(ctx context.Context) ([]store.Mount, error) {
 	}
 	s.Report.Guard = s.watchOver(g.covered, obeyed)
 	project := store.Mount{Source: s.Project.Root, Target: s.Project.Root, Writable: true, Pinned: xmaps.SortedKeys(g.pinned)}
-	return append([]store.Mount{project, {Source: s.Path(store.MountsDir + "/git"), Target: emptyGitInRoom}}, g.mounts...), errors.Join(s.excludeMasks(), rearmWorkTrees(s.Sync.PlainSync.Sync.Screener.Workspace))
+	return append([]store.Mount{project, {Source: s.Path(store.MountsDir + "/git"), Target: emptyGitInRoom}}, g.mounts...), errors.Join(s.excludeMasks(), rearmWorkTrees(s.Workspace))
 }
 
 func (g *guards) coverRepositories(own *safefs.Dir) error {
@@ -99,10 +99,10 @@ func (g *guards) coverRepositories(own *safefs.Dir) error {
 		case content.KindOf(theirs.Mode) == content.Link:
 			return fmt.Errorf("%s is a symbolic link, which a direct room cannot cover; use --workspace copy", r.DotGit())
 		case theirs.Mode.IsDir():
-			g.cover(r.DotGit(), store.Tree(g.Dir)+"/"+r.DotGit(), true)
+			g.cover(r.DotGit(), store.TreePath(g.Dir)+"/"+r.DotGit(), true)
 		default: // a file can be covered only by a file
 			pointer := fmt.Sprint("git", i)
-			g.mounts = append(g.mounts, store.Mount{Source: store.Tree(g.Dir) + "/" + r.DotGit(), Target: "/run/room/" + pointer, Writable: true})
+			g.mounts = append(g.mounts, store.Mount{Source: store.TreePath(g.Dir) + "/" + r.DotGit(), Target: "/run/room/" + pointer, Writable: true})
 			g.cover(r.DotGit(), g.Path(store.MountsDir+"/"+pointer), false)
 			if err := own.WriteUnflushed(pointer, []byte("gitdir: /run/room/"+pointer+"\n")); err != nil {
 				return err
@@ -115,7 +115,7 @@ func (g *guards) coverRepositories(own *safefs.Dir) error {
 // guard covers a path, read-only, with one of two sources. A link is only pinned: its target has a guard of its own.
 func (g *guards) guard(name, folder, file string) {
 	switch info, err := g.Host.Stat(name); {
-	case relpath.Covered(g.covered, name) || safefs.Absent(err):
+	case relpath.IsCovered(g.covered, name) || safefs.Absent(err):
 	case content.KindOf(info.Mode) == content.Link:
 		g.pinned[name] = true
 		relpath.AddParents(g.pinned, name)
@@ -127,10 +127,10 @@ func (g *guards) guard(name, folder, file string) {
 }
 
 // excludeMasks keeps the room's git from taking the masks for new files.
-func (s *directSync) excludeMasks() error {
+func (s *syncSteps) excludeMasks() error {
 	const heading, footing = "\n# Hidden from this room:\n", "# End of the hidden files.\n"
 	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?", "\r", "?")
-	names := xmaps.SortedKeys(s.Out)
+	names := xmaps.SortedKeys(s.Excluded)
 	for _, name := range s.found.Reserved {
 		if dir := relpath.Parent(name); path.Base(name) == ".git" && dir != "." && !s.Git.Submodules[dir] && !s.TrackedFolders()[dir] {
 			names = append(names, dir)
@@ -146,7 +146,7 @@ func (s *directSync) excludeMasks() error {
 				list += "/" + literal.Replace(rest) + "\n"
 			}
 		}
-		if err := s.Tree.WriteFile(r.DotGit()+"/info/exclude", []byte(list+footing)); err != nil && !scan.Passable(err) {
+		if err := s.Tree.WriteFile(r.DotGit()+"/info/exclude", []byte(list+footing)); err != nil && !scan.IsSkippable(err) {
 			return err
 		}
 	}
@@ -155,7 +155,7 @@ func (s *directSync) excludeMasks() error {
 
 // watchOver gives a function that fails once a cover has come off, as the kernel has it do when the
 // file under it is replaced from outside. Nothing in the room could put it back.
-func (s *directSync) watchOver(covers map[string]bool, obeyed []string) func() error {
+func (s *syncSteps) watchOver(covers map[string]bool, obeyed []string) func() error {
 	root, beat, held := s.Project.Root, s.Path(store.MountsDir+"/"+store.HeartbeatFile), map[string]*os.File{}
 	for name := range covers {
 		// Held open, or the next file would get its inode's number.
@@ -181,9 +181,9 @@ func (g *guards) coverCommitted(own *safefs.Dir) error {
 		if file.Kind == content.Link { // it gets an empty cover
 			continue
 		}
-		cover := file.Id() + file.Kind.Mode().String()
+		cover := file.ID() + file.Kind.Mode().String()
 		if _, err := own.Stat(cover); err != nil {
-			if err := g.Extract(file, file.Kind.Mode(), own, cover, nil); err != nil {
+			if err := g.Contents().Extract(file, file.Kind.Mode(), own, cover, nil); err != nil {
 				return err
 			}
 		}
@@ -194,7 +194,7 @@ func (g *guards) coverCommitted(own *safefs.Dir) error {
 
 // obeyedByGit lists the project's paths that git's hooks and settings are read from, or through.
 func obeyedByGit(ctx context.Context, w *store.Workspace) ([]string, error) {
-	f, err := review.Forecast(ctx, w, nil, nil)
+	f, err := review.NewForecast(ctx, w, nil, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -206,12 +206,12 @@ func obeyedByGit(ctx context.Context, w *store.Workspace) ([]string, error) {
 // It comes after the start has looked for the project's own, so that the end of this run does so again.
 func rearmWorkTrees(w *store.Workspace) error {
 	folders := history.WorkTreeFolders(w)
-	for _, t := range history.LinkedTrees(w) {
-		if !t.ProjectPath() || !folders[t.Name] || !history.LeadsBack(w, t, ".git"+history.AsideSuffix) {
+	for _, t := range history.WorkTrees(w) {
+		if !t.IsInProject() || !folders[t.Name] || !history.IsWorkTreeGitFile(w, t, ".git"+history.AsideSuffix) {
 			continue
 		}
 		if _, err := w.Host.Stat(t.Name + "/.git"); safefs.Absent(err) {
-			if err := w.Host.Rename(t.Name+"/.git"+history.AsideSuffix, w.Host, t.Name+"/.git"); err != nil && !scan.Passable(err) {
+			if err := w.Host.Rename(t.Name+"/.git"+history.AsideSuffix, w.Host, t.Name+"/.git"); err != nil && !scan.IsSkippable(err) {
 				return err
 			}
 		}

@@ -21,8 +21,8 @@ import (
 // notes in touchedFile what it has written, and a review collects those that it needs.
 const touchedFile = "touched"
 
-// A Touch is an ignored file as a direct run left it.
-type Touch struct {
+// A TouchRecord is an ignored file as a direct run left it.
+type TouchRecord struct {
 	Info safefs.Info
 	Top  string // the outermost ignored path on the way to it
 	New  bool   // a run made it, or moved it here from a path that diff shows
@@ -31,8 +31,8 @@ type Touch struct {
 }
 
 // readTouched gives nothing for a damaged file, since the files that it lists are safe in the project.
-func readTouched(w *store.Workspace) map[string]Touch {
-	touched := map[string]Touch{}
+func readTouched(w *store.Workspace) map[string]TouchRecord {
+	touched := map[string]TouchRecord{}
 	if _, err := store.ReadGob(w, touchedFile, &touched); err != nil {
 		clear(touched)
 	}
@@ -45,22 +45,22 @@ func noteTouched(w *store.Workspace, all *scan.Listing, project *changes.RoomSca
 	earlier := len(touched)
 	wasMoved := movedTest(w, all)
 	for name, it := range all.Items {
-		written, moved := scan.After(it.Ctime, w.Since) && it.Ctime < until, wasMoved(name, it)
-		if !content.KindOf(it.Mode).IsFile() || !written && !moved || relpath.Covered(project.WorkTrees, name) || relpath.Covered(w.Hidden, name) {
+		written, moved := scan.TimeAfter(it.Ctime, w.Since) && it.Ctime < until, wasMoved(name, it)
+		if !content.KindOf(it.Mode).IsFile() || !written && !moved || relpath.IsCovered(project.WorkTrees, name) || relpath.IsCovered(w.Hidden, name) {
 			continue
 		}
-		top := cmp.Or(project.BulkAbove(name), name)
+		top := cmp.Or(project.DepFolderAbove(name), name)
 		if !project.Unwatched(top) || !moved && inCache(all, name, top) {
 			continue
 		}
 		born := cmp.Or(w.Host.Born(name), it.Mtime)
-		t := Touch{Info: it.Info, Top: top, New: touched[name].New || moved || scan.After(born, w.Since), InOlder: touched[name].InOlder}
+		t := TouchRecord{Info: it.Info, Top: top, New: touched[name].New || moved || scan.TimeAfter(born, w.Since), InOlder: touched[name].InOlder}
 		if !touched[name].New {
-			t.InOlder = top != name && !scan.After(w.Host.Born(top), w.Since)
+			t.InOlder = top != name && !scan.TimeAfter(w.Host.Born(top), w.Since)
 		}
 		touched[name] = t
 	}
-	maps.DeleteFunc(touched, func(name string, t Touch) bool { return all.Items[name].Info != t.Info })
+	maps.DeleteFunc(touched, func(name string, t TouchRecord) bool { return all.Items[name].Info != t.Info })
 	if earlier+len(touched) == 0 {
 		return nil
 	}
@@ -82,7 +82,7 @@ func movedTest(w *store.Workspace, all *scan.Listing) func(name string, it scan.
 	}
 	return func(name string, it scan.Item) bool {
 		_, based := w.Files[name]
-		return inodes[it.Inode] || !based && recent[it.Size] && scan.After(it.Mtime, w.Since-int64(time.Second)) && !scan.After(it.Mtime, w.Since)
+		return inodes[it.Inode] || !based && recent[it.Size] && scan.TimeAfter(it.Mtime, w.Since-int64(time.Second)) && !scan.TimeAfter(it.Mtime, w.Since)
 	}
 }
 
@@ -100,7 +100,7 @@ func inCache(l *scan.Listing, name, top string) bool {
 
 // IgnoredInProject lists the ignored files that are still as a direct run left them, and are not accepted.
 func (w Mode) IgnoredInProject(l *changes.RoomScan) ([]changes.IgnoredFile, error) {
-	touched := readTouched(w.PlainTree.Workspace)
+	touched := readTouched(w.Workspace)
 	var work []changes.IgnoredFile
 	listings := map[string]map[string]store.Entry{}
 	for _, name := range xmaps.SortedKeys(touched) {
@@ -109,23 +109,23 @@ func (w Mode) IgnoredInProject(l *changes.RoomScan) ([]changes.IgnoredFile, erro
 			continue
 		}
 		if _, known := listings[t.Top]; !known {
-			listed, err := changes.ListedAbove(w.PlainTree.Workspace, t.Top)
+			listed, err := changes.DepListingAbove(w.Workspace, t.Top)
 			if err != nil {
 				return nil, err
 			}
 			listings[t.Top] = listed
 		}
 		base := cmp.Or(w.Files[name], listings[t.Top][name])
-		if same, _, _ := content.Holds(w.Host, name, base.Base, base.Host); !same {
+		if same, _, _ := content.Matches(w.Host, name, base.Base, base.Host); !same {
 			work = append(work, changes.IgnoredFile{Name: name, Top: t.Top, Info: t.Info, Origin: changes.OriginOf(name, t.Top)})
 		}
 	}
 	return work, nil
 }
 
-// BaseIgnored brings ignored files of the project's into a direct room's tree. It returns those whose earlier state is known.
-func (w Mode) BaseIgnored(_ context.Context, c *changes.Set, names []string) ([]string, error) {
-	touched := readTouched(w.PlainTree.Workspace)
+// FindIgnoredBases brings ignored files of the project's into a direct room's tree. It returns those whose earlier state is known.
+func (w Mode) FindIgnoredBases(_ context.Context, c *changes.Set, names []string) ([]string, error) {
+	touched := readTouched(w.Workspace)
 	staging, done, err := w.Scratch()
 	if err != nil {
 		return nil, err
@@ -138,17 +138,17 @@ func (w Mode) BaseIgnored(_ context.Context, c *changes.Set, names []string) ([]
 			c.Skipped = append(c.Skipped, scan.Skip{Path: name, Reason: "it is in an ignored folder, whose earlier content a direct room does not record"})
 			continue
 		}
-		if touched[name].Info.Size > content.MaxChange {
+		if touched[name].Info.Size > content.MaxChangeSize {
 			c.Skipped = append(c.Skipped, scan.SkipFor(name, content.ErrTooLarge))
 			continue
 		}
-		if err := w.KeepBase(w.Tree, name, base); err != nil && !scan.Passable(err) {
+		if err := w.Contents().AddBase(w.Tree, name, base); err != nil && !scan.IsSkippable(err) {
 			return nil, err
 		}
-		switch _, err := collectFile(w.PlainTree.Workspace, staging, name); {
+		switch _, err := collectFile(w.Workspace, staging, name); {
 		case err == nil:
 			collected = append(collected, name)
-		case scan.Passable(err) || errors.Is(err, content.ErrIsFolder):
+		case scan.IsSkippable(err) || errors.Is(err, content.ErrIsFolder):
 			c.Skipped = append(c.Skipped, scan.SkipFor(name, err))
 		default:
 			return nil, err
@@ -157,5 +157,5 @@ func (w Mode) BaseIgnored(_ context.Context, c *changes.Set, names []string) ([]
 	return collected, nil
 }
 
-// BaseIgnoredBelow does nothing, because a direct room does not record what its ignored folders held.
-func (Mode) BaseIgnoredBelow(context.Context, string) error { return nil }
+// FindIgnoredBasesBelow does nothing, because a direct room does not record what its ignored folders held.
+func (Mode) FindIgnoredBasesBelow(context.Context, string) error { return nil }

@@ -36,13 +36,13 @@ func acceptStaged(ctx context.Context, w *store.Workspace, changes []changes.Cha
 	if _, err := store.ReadGob(w, stagedFile, &before); err != nil {
 		return false, err
 	}
-	converted := top.Get("core.autocrlf") != "" || slices.ContainsFunc(top.Settings, func(s git.Setting) bool { return strings.HasPrefix(s.Key, "filter.") })
+	converted := top.Setting("core.autocrlf") != "" || slices.ContainsFunc(top.Settings, func(s git.Setting) bool { return strings.HasPrefix(s.Key, "filter.") })
 	further := map[string][]string{} // by the user's version, the files that the room has changed further
 	for _, c := range changes {
 		id, e := staged[c.Path], w.Files[c.Path]
 		switch room, _, err := content.ReadFile(w.Tree, c.Path); {
 		case err != nil || id == before[c.Path]:
-		case (id == room.Id() || id == "" && room.Kind == content.Absent) && w.Keep(w.Tree, c.Path, room) == nil:
+		case (id == room.ID() || id == "" && room.Kind == content.Absent) && w.Contents().AddIfUnchanged(w.Tree, c.Path, room) == nil:
 			w.SetBase(c.Path, store.Entry{Base: room})
 			accepted = true
 		case id != "" && room.Kind.IsFile() && (e.InGit || !converted):
@@ -51,10 +51,10 @@ func acceptStaged(ctx context.Context, w *store.Workspace, changes []changes.Cha
 	}
 	for _, r := range w.Repos() {
 		if len(further) > 0 && r.GitDir != "" {
-			err = errors.Join(err, objects.BorrowObjects(ctx, w, r.Project))
+			err = errors.Join(err, objects.Borrow(ctx, w, r.Project))
 		}
 	}
-	if err = errors.Join(err, w.FetchBlobs(ctx, xmaps.SortedKeys(further), func(id string, c content.Digest) {
+	if err = errors.Join(err, w.Contents().FetchBlobs(ctx, xmaps.SortedKeys(further), func(id string, c content.Digest) {
 		for _, name := range further[id] {
 			info, _ := w.Tree.Stat(name)
 			c.Kind = cmp.Or(w.Files[name].File().Kind, content.KindOf(info.Mode))
@@ -63,7 +63,7 @@ func acceptStaged(ctx context.Context, w *store.Workspace, changes []changes.Cha
 	})); err != nil {
 		return false, err
 	}
-	w.Direct.Fingerprint, w.Learned = fingerprint, true
+	w.Direct.Fingerprint, w.ManifestChanged = fingerprint, true
 	return accepted, nil
 }
 
@@ -82,17 +82,17 @@ func reconcile(ctx context.Context, w *store.Workspace, staging func() (*safefs.
 		room, _, errRoom := content.ReadFile(w.Tree, c.Path)
 		now, _, errNow := content.ReadFile(w.Host, c.Path)
 		base := e.File()
-		if errRoom != nil || errNow != nil || now.Size > content.MaxChange {
+		if errRoom != nil || errNow != nil || now.Size > content.MaxChangeSize {
 			pending[c.Path] = true
 			continue
 		}
 		if now != room {
 			stale = append(stale, c.Path)
-			if err := errors.Join(w.Keep(w.Tree, c.Path, room), w.Keep(w.Host, c.Path, now)); err != nil {
+			if err := errors.Join(w.Contents().AddIfUnchanged(w.Tree, c.Path, room), w.Contents().AddIfUnchanged(w.Host, c.Path, now)); err != nil {
 				return nil, nil, err
 			}
 			var clean bool
-			if base, clean, err = merge.Merge(ctx, w, room, base, now); err != nil {
+			if base, clean, err = merge.Files(ctx, w, room, base, now); err != nil {
 				return nil, nil, err
 			} else if !clean {
 				base, overlapped = now, append(overlapped, c.Path)
@@ -100,7 +100,7 @@ func reconcile(ctx context.Context, w *store.Workspace, staging func() (*safefs.
 		}
 		if base != e.File() {
 			w.SetBase(c.Path, store.Entry{Base: base, Host: safefs.Info{Mode: e.Perm()}, Forced: e.Forced})
-			w.Learned = true
+			w.ManifestChanged = true
 		}
 		pending[c.Path] = base != now
 	}
@@ -108,12 +108,12 @@ func reconcile(ctx context.Context, w *store.Workspace, staging func() (*safefs.
 		return pending, nil, nil
 	}
 	dir, err := staging()
-	if err = errors.Join(err, w.Write()); err != nil { // first, or a kill would make the user's edits the room's
+	if err = errors.Join(err, w.Checkpoint()); err != nil { // first, or a kill would make the user's edits the room's
 		return nil, nil, err
 	}
 	slices.Sort(stale)
 	for _, name := range slices.Concat(stale, stale) { // the second round finds the way clear where files and folders changed places
-		if _, err := collectFile(w, dir, name); err != nil && !scan.Passable(err) && !errors.Is(err, content.ErrIsFolder) {
+		if _, err := collectFile(w, dir, name); err != nil && !scan.IsSkippable(err) && !errors.Is(err, content.ErrIsFolder) {
 			return nil, nil, err
 		}
 	}

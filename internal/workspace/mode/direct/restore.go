@@ -14,54 +14,54 @@ import (
 )
 
 // CheckRestore refuses a snapshot from before the last apply, whose changes a restore would leave in the project.
-func (w Mode) CheckRestore(want *snapshot.Saved) error {
+func (w Mode) CheckRestore(want *snapshot.Listing) error {
 	if applies, _ := w.ReadApplies(); len(applies) > 0 && applies[len(applies)-1].Time.After(want.Created) {
 		return store.Findingf("you have accepted changes since the snapshot %s, and restore leaves those in the project; take them back first with %s", want.Label, w.Command("undo"))
 	}
 	return nil
 }
 
-func (w Mode) RestoreProject(ctx context.Context, now, want *snapshot.Saved) (err error) {
-	edits := map[string]snapshot.SavedChange{}
+func (w Mode) RestoreProject(ctx context.Context, now, want *snapshot.Listing) (err error) {
+	edits := map[string]snapshot.ListedChange{}
 	for name, c := range now.Changed {
-		edits[name] = snapshot.SavedChange{From: c.To, To: c.From}
+		edits[name] = snapshot.ListedChange{From: c.To, To: c.From}
 	}
 	for name, c := range want.Changed {
 		if current, ok := now.Changed[name]; ok { // its base has the user's edits since
-			if err := w.Fetch(ctx, current.From); err != nil {
+			if err := w.Contents().Fetch(ctx, current.From); err != nil {
 				return err
 			}
-			merged, clean, err := merge.Merge(ctx, w.PlainTree.Workspace, c.From, c.To, current.From)
+			merged, clean, err := merge.Files(ctx, w.Workspace, c.From, c.To, current.From)
 			if err != nil {
 				return err
 			} else if !clean {
-				return refuseRestore(w.PlainTree.Workspace, now, want, scan.Skip{Path: name, Reason: "you have changed it since"})
+				return refuseRestore(w.Workspace, now, want, scan.Skip{Path: name, Reason: "you have changed it since"})
 			}
-			c = snapshot.SavedChange{From: current.To, To: merged}
+			c = snapshot.ListedChange{From: current.To, To: merged}
 		}
 		edits[name] = c
 	}
 	var steps []*merge.Step
 	for name, c := range edits {
-		if c.From != c.To && !relpath.Covered(w.Hidden, name) {
+		if c.From != c.To && !relpath.IsCovered(w.Hidden, name) {
 			steps = append(steps, &merge.Step{Effect: store.Effect{Path: name, NewPerm: want.Items[name].Info.Mode.Perm()}, From: c.From, To: c.To})
 		}
 	}
-	turn, err := apply.TakeTurn(w.PlainTree.Workspace)
+	turn, err := apply.LockProject(w.Workspace)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, turn.End(ctx)) }()
-	conflicts, err := apply.PlanRestoring(ctx, w.PlainTree.Workspace, steps)
+	defer func() { err = errors.Join(err, turn.Finish(ctx)) }()
+	conflicts, err := apply.PlanRestore(ctx, w.Workspace, steps)
 	if err != nil {
 		return err
 	} else if len(conflicts) > 0 {
-		return refuseRestore(w.PlainTree.Workspace, now, want, conflicts[0])
+		return refuseRestore(w.Workspace, now, want, conflicts[0])
 	}
 	return writeDirectly(ctx, turn, steps)
 }
 
-func refuseRestore(w *store.Workspace, now, want *snapshot.Saved, conflict scan.Skip) error {
+func refuseRestore(w *store.Workspace, now, want *snapshot.Listing, conflict scan.Skip) error {
 	return errors.Join(snapshot.Remove(w, now.Label), store.Findingf("nothing was restored: %s would be replaced, and %s; move it aside and try again, or see the snapshot in another room with %s",
 		conflict.Path, conflict.Reason, w.Command("fork", "NAME", "--snapshot", want.Label)))
 }
@@ -74,6 +74,6 @@ func (w Mode) KeepProjectState(restored *store.Manifest) {
 
 // ConvertFork drops the entries of the ignored folders, which a direct room's tree does not have, and the record of its runs.
 func (Mode) ConvertFork(fork *store.Manifest) {
-	maps.DeleteFunc(fork.Files, func(_ string, e store.Entry) bool { return e.IsBulk() })
+	maps.DeleteFunc(fork.Files, func(_ string, e store.Entry) bool { return e.IsDepFolder() })
 	fork.Direct = store.DirectState{}
 }

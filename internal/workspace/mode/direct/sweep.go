@@ -28,10 +28,10 @@ func sweep(ctx context.Context, w *store.Workspace, project *changes.RoomScan, u
 		return err
 	}
 	for name := range l.Unread { // the room may have locked a folder to keep this out of it
-		if info, _ := w.Host.Stat(name); info.Mode.IsDir() && info.Mode&0o500 != 0o500 && scan.After(info.Ctime, w.Since) && w.Host.Chmod(name, info.Mode|0o500) == nil {
+		if info, _ := w.Host.Stat(name); info.Mode.IsDir() && info.Mode&0o500 != 0o500 && scan.TimeAfter(info.Ctime, w.Since) && w.Host.Chmod(name, info.Mode|0o500) == nil {
 			return sweep(ctx, w, project, until)
 		}
-		if info, _ := w.Host.Stat(relpath.Parent(name)); info.Mode&0o100 == 0 && scan.After(info.Ctime, w.Since) && w.Host.Chmod(relpath.Parent(name), info.Mode|0o500) == nil {
+		if info, _ := w.Host.Stat(relpath.Parent(name)); info.Mode&0o100 == 0 && scan.TimeAfter(info.Ctime, w.Since) && w.Host.Chmod(relpath.Parent(name), info.Mode|0o500) == nil {
 			return sweep(ctx, w, project, until)
 		}
 	}
@@ -44,7 +44,7 @@ func sweep(ctx context.Context, w *store.Workspace, project *changes.RoomScan, u
 			continue
 		}
 		_, listed := project.Items[name]
-		if (!listed || project.Unwatched(name)) && !it.Mode.IsDir() && scan.After(it.Ctime, w.Since) && it.Ctime < until && !relpath.HasPart(name, scan.PackageFolders) {
+		if (!listed || project.Unwatched(name)) && !it.Mode.IsDir() && scan.TimeAfter(it.Ctime, w.Since) && it.Ctime < until && !relpath.HasPart(name, scan.PackageFolders) {
 			unlisted = append(unlisted, changes.Change{Path: name})
 		}
 	}
@@ -60,7 +60,7 @@ func sweep(ctx context.Context, w *store.Workspace, project *changes.RoomScan, u
 		}
 	}
 	for _, name := range xmaps.SortedKeys(l.Unread) {
-		if info, _ := w.Host.Stat(name); info.Mode.IsDir() && !relpath.Covered(w.Hidden, name) {
+		if info, _ := w.Host.Stat(name); info.Mode.IsDir() && !relpath.IsCovered(w.Hidden, name) {
 			w.Direct.Notes = append(w.Direct.Notes, scan.Skip{Path: name, Reason: "it cannot be searched, so look in it for a .git that the room has made"})
 		}
 	}

@@ -18,12 +18,12 @@ import (
 
 // finishUndo comes before a direct room's start, which would take the half of an undo for the user's edits, and drop
 // the room's versions before any snapshot had them.
-func (s *directSync) finishUndo(ctx context.Context) error {
+func (s *syncSteps) finishUndo(ctx context.Context) error {
 	applies, err := s.ReadApplies()
 	if err != nil || !apply.HalfUndone(applies) {
 		return err
 	}
-	report, err := apply.Undo(ctx, s.Sync.PlainSync.Sync.Screener.Workspace)
+	report, err := apply.Undo(ctx, s.Workspace)
 	s.Report.Skipped = append(s.Report.Skipped, report.Kept...)
 	s.Report.Remarks = append(append(s.Report.Remarks, "an undo that was cut short is now finished; what it took back is in the snapshots"), report.Remarks...)
 	return err
@@ -32,7 +32,7 @@ func (s *directSync) finishUndo(ctx context.Context) error {
 // TakeBackRun ends a direct room's undo. The room's changes and commits go into a snapshot, and with
 // revert out of the project too.
 func (w Mode) TakeBackRun(ctx context.Context, turn *apply.Writer, changes changes.Set, revert bool, report *apply.UndoReport) error {
-	saved, err := snapshot.Save(ctx, w.PlainTree.Workspace, snapshot.FreeLabel(w.PlainTree.Workspace, "before-undo-"), !revert)
+	saved, err := snapshot.Save(ctx, w.Workspace, snapshot.FreeLabel(w.Workspace, "before-undo-"), !revert)
 	if err != nil {
 		return err
 	}
@@ -42,15 +42,15 @@ func (w Mode) TakeBackRun(ctx context.Context, turn *apply.Writer, changes chang
 		}
 	}
 	for _, r := range w.Repos() {
-		if err := discard.Rewind(ctx, w.PlainTree.Workspace, r); err != nil {
+		if err := discard.RewindGit(ctx, w.Workspace, r); err != nil {
 			return fmt.Errorf("the files are back, and the room's git is not: %w", err)
 		}
 	}
-	return reconcileNow(ctx, w.PlainTree.Workspace)
+	return reconcileNow(ctx, w.Workspace)
 }
 
 // revertRun takes a direct room's changes, which a snapshot has just saved, out of the project.
-func revertRun(ctx context.Context, w *apply.Writer, changes changes.Set, saved *snapshot.Saved, report *apply.UndoReport) error {
+func revertRun(ctx context.Context, w *apply.Writer, changes changes.Set, saved *snapshot.Listing, report *apply.UndoReport) error {
 	var steps []*merge.Step
 	var older []scan.Skip
 	for _, c := range changes.Files {
@@ -61,13 +61,13 @@ func revertRun(ctx context.Context, w *apply.Writer, changes changes.Set, saved 
 		}
 		steps = append(steps, &merge.Step{Effect: store.Effect{Path: c.Path, NewPerm: e.Perm()}, From: saved.Changed[c.Path].To, To: e.File()})
 	}
-	conflicts, err := apply.PlanRestoring(ctx, w.Workspace, steps)
+	conflicts, err := apply.PlanRestore(ctx, w.Workspace, steps)
 	if err != nil {
 		return err
 	}
 	for _, kept := range older { // they are the user's, so the next undo goes further back
 		base := saved.Changed[kept.Path].To
-		if w.SetBase(kept.Path, store.Entry{Base: base}); w.Fetch(ctx, base) != nil {
+		if w.SetBase(kept.Path, store.Entry{Base: base}); w.Contents().Fetch(ctx, base) != nil {
 			delete(w.Files, kept.Path)
 		}
 	}
@@ -77,16 +77,16 @@ func revertRun(ctx context.Context, w *apply.Writer, changes changes.Set, saved 
 
 // writeDirectly carries out planned steps in a direct room's project.
 func writeDirectly(ctx context.Context, w *apply.Writer, steps []*merge.Step) error {
-	if err := w.StageAll(ctx, store.Busy(steps)); err != nil {
+	if err := w.StageAll(ctx, store.WithoutIdle(steps)); err != nil {
 		return err
 	}
 	folders := map[string]fs.FileMode{}
 	for name, e := range w.Files {
-		if _, err := w.Tree.Stat(name); e.Base.Kind == content.Folder && !e.Ignored && (err != nil || w.HasFile(name)) { // the room has removed it
+		if _, err := w.Tree.Stat(name); e.Base.Kind == content.Folder && !e.Ignored && (err != nil || w.TreeHasFile(name)) { // the room has removed it
 			folders[name] = cmp.Or(e.Perm(), 0o777)
 		}
 	}
-	return w.CarryOutRestoring(store.Busy(steps), folders, func(dir string) bool { return w.Files[dir].Base.Kind != content.Folder })
+	return w.Restore(store.WithoutIdle(steps), folders, func(dir string) bool { return w.Files[dir].Base.Kind != content.Folder })
 }
 
 func reconcileNow(ctx context.Context, w *store.Workspace) error {

@@ -26,10 +26,10 @@ import (
 var unknownBase = content.Digest{Kind: content.Plain, Hash: sha1.Sum([]byte("unknown"))}
 
 func (w Mode) CaptureListed(ctx context.Context, l *changes.RoomScan) (relist bool, err error) {
-	if relist, err = claim(ctx, w.PlainTree.Workspace, l); relist || err != nil {
+	if relist, err = claim(ctx, w.Workspace, l); relist || err != nil {
 		return relist, err
 	}
-	return false, capture(ctx, w.PlainTree.Workspace, l)
+	return false, capture(ctx, w.Workspace, l)
 }
 
 // claim finds what the room ignores and the project does not: tracked files, and those that only the
@@ -50,9 +50,9 @@ func claim(ctx context.Context, w *store.Workspace, room *changes.RoomScan) (fou
 	}
 	for name := range paths {
 		_, inCommit := committed[name]
-		if it, present := l.Items[name]; inCommit || l.Entered[name] || present && !it.Ignored && !relpath.Covered(w.Hidden, name) {
+		if it, present := l.Items[name]; inCommit || l.Entered[name] || present && !it.Ignored && !relpath.IsCovered(w.Hidden, name) {
 			xmaps.Mark(&w.Overlay.Claimed, name)
-			found, w.Learned = true, true
+			found, w.ManifestChanged = true, true
 		}
 	}
 	return found, nil
@@ -72,7 +72,7 @@ func scanAround(ctx context.Context, w *store.Workspace, paths map[string]bool, 
 	l, err := scan.Scanner{
 		Root: w.Host, Reserved: w.Project.Reserved, Excludes: w.Git.Excludes, Submodules: w.Git.Submodules,
 		Enter: func(name string, ignored bool) bool {
-			return onTheWay[name] || below && !ignored && relpath.Covered(paths, name)
+			return onTheWay[name] || below && !ignored && relpath.IsCovered(paths, name)
 		},
 	}.Scan(ctx, ".")
 	return l, committed, err
@@ -90,7 +90,7 @@ func capture(ctx context.Context, w *store.Workspace, l *changes.RoomScan) error
 		switch _, seen := w.Overlay.Seen[name]; {
 		case taken || l.Entered[name] && !w.Tree.Opaque(name):
 		case !l.Entered[name] && l.Unwatched(name):
-			w.Overlay.Seen[name], w.Learned = store.Sighting{Since: since, Ignored: true}, w.Learned || !seen
+			w.Overlay.Seen[name], w.ManifestChanged = store.SeenPath{Since: since, Ignored: true}, w.ManifestChanged || !seen
 		default:
 			tops[name] = since
 		}
@@ -123,12 +123,12 @@ func takeBases(ctx context.Context, w *store.Workspace, room *changes.RoomScan, 
 	for name, it := range l.Items {
 		_, inCommit := committed[name]
 		_, based := w.Files[name]
-		if based || !relpath.Covered(isTop, name) || !content.KindOf(it.Mode).IsFile() || relpath.Covered(w.Hidden, name) || it.Ignored && !inCommit && (!room.HasFile(name) || room.Unwatched(name)) {
+		if based || !relpath.IsCovered(isTop, name) || !content.KindOf(it.Mode).IsFile() || relpath.IsCovered(w.Hidden, name) || it.Ignored && !inCommit && (!room.HasFile(name) || room.Unwatched(name)) {
 			continue
 		}
 		base, info, err := content.Read(w.Host, name)
-		e := store.Entry{Base: base, Host: content.Settled(info), InGit: base.Size > 0 && committed[name].Id == base.Id()}
-		if err != nil || changedSince(l, name, info, sinceOf(name)) || !e.InGit && w.KeepBase(w.Host, name, base) != nil {
+		e := store.Entry{Base: base, Host: content.SettledInfo(info), InGit: base.Size > 0 && committed[name].Id == base.ID()}
+		if err != nil || changedSince(l, name, info, sinceOf(name)) || !e.InGit && w.Contents().AddBase(w.Host, name, base) != nil {
 			late[name] = base
 		} else {
 			w.Files[name] = e
@@ -137,7 +137,7 @@ func takeBases(ctx context.Context, w *store.Workspace, room *changes.RoomScan, 
 	uncommitted, tracked := atStart(w, w.Overlay.Start, isTop)
 	for _, name := range slices.Concat(xmaps.SortedKeys(uncommitted), xmaps.SortedKeys(tracked)) {
 		_, based := w.Files[name]
-		if _, isLate := late[name]; based || isLate || relpath.Covered(w.Hidden, name) {
+		if _, isLate := late[name]; based || isLate || relpath.IsCovered(w.Hidden, name) {
 			continue
 		}
 		if info, err := w.Host.Stat(name); safefs.Absent(err) || err == nil && info.Mode.IsDir() { // the user has deleted it since
@@ -162,23 +162,23 @@ func takeBases(ctx context.Context, w *store.Workspace, room *changes.RoomScan, 
 		}
 	}
 	for name, since := range tops {
-		w.Overlay.Seen[name], w.Learned = store.Sighting{Since: since, Taken: true, Ignored: l.Items[name].Ignored && !l.Entered[name] && !w.Files[name].Watched()}, true
+		w.Overlay.Seen[name], w.ManifestChanged = store.SeenPath{Since: since, Taken: true, Ignored: l.Items[name].Ignored && !l.Entered[name] && !w.Files[name].Watched()}, true
 	}
 	return nil
 }
 
 // startedFrom gives what each of the late files held when the run began, where that is certain, and has it in the store.
-func startedFrom(ctx context.Context, w *store.Workspace, late map[string]content.Digest, uncommitted map[string]store.Entry, tracked map[string]Indexed) (map[string]content.Digest, error) {
+func startedFrom(ctx context.Context, w *store.Workspace, late map[string]content.Digest, uncommitted map[string]store.Entry, tracked map[string]indexedFile) (map[string]content.Digest, error) {
 	var ids []string
 	var contents []content.Digest
 	for name := range late {
 		if file, ok := tracked[name]; ok && !w.Overlay.Start.Unrecorded {
-			ids = append(ids, file.Id())
+			ids = append(ids, file.id())
 		}
 		contents = append(contents, uncommitted[name].Base)
 	}
 	blobs := map[string]content.Digest{}
-	if err := errors.Join(w.Fetch(ctx, contents...), w.FetchBlobs(ctx, ids, func(id string, c content.Digest) { blobs[id] = c })); err != nil {
+	if err := errors.Join(w.Contents().Fetch(ctx, contents...), w.Contents().FetchBlobs(ctx, ids, func(id string, c content.Digest) { blobs[id] = c })); err != nil {
 		return nil, err
 	}
 	started := map[string]content.Digest{}
@@ -186,8 +186,8 @@ func startedFrom(ctx context.Context, w *store.Workspace, late map[string]conten
 		if e, ok := uncommitted[name]; ok {
 			started[name] = e.Base
 		} else if file, ok := tracked[name]; ok {
-			c, fetched := blobs[file.Id()]
-			if c.Kind = file.Kind(); !fetched || c.Size != file.size() { // git had converted the file
+			c, fetched := blobs[file.id()]
+			if c.Kind = file.kind(); !fetched || c.Size != file.size() { // git had converted the file
 				c = unknownBase
 			}
 			started[name] = c
@@ -203,13 +203,13 @@ func lateBase(ctx context.Context, w *store.Workspace, name string, started, now
 	case started == now && (w.Config.Running || w.Config.JustRan) && inRoom.Kind.IsFile() && inRoom != now:
 		// The user has changed it and changed it back during the run, and the room's version may have what was dropped.
 		return store.Entry{Base: unknownBase}, nil
-	case started == now, !merge.Mergeable(started, inRoom, now), max(inRoom.Size, now.Size) > content.MaxBase:
+	case started == now, !merge.CanMerge(started, inRoom, now), max(inRoom.Size, now.Size) > content.MaxBaseSize:
 		return store.Entry{Base: started}, nil
 	}
-	if errors.Join(w.Keep(w.Tree, name, inRoom), w.Keep(w.Host, name, now)) != nil { // one of them is being written
+	if errors.Join(w.Contents().AddIfUnchanged(w.Tree, name, inRoom), w.Contents().AddIfUnchanged(w.Host, name, now)) != nil { // one of them is being written
 		return store.Entry{Base: started}, nil //nolint:nilerr // from which both still merge
 	}
-	merged, clean, err := merge.Merge(ctx, w, started, inRoom, now)
+	merged, clean, err := merge.Files(ctx, w, started, inRoom, now)
 	if clean && merged == inRoom { // the room's version has the user's edit in it
 		return store.Entry{Base: now}, err
 	}
@@ -219,11 +219,11 @@ func lateBase(ctx context.Context, w *store.Workspace, name string, started, now
 // changedSince reports whether a file may have changed, or been moved here with a folder, since a time.
 func changedSince(l *scan.Listing, name string, info safefs.Info, since int64) bool {
 	for dir := relpath.Parent(name); dir != "."; dir = relpath.Parent(dir) {
-		if it := l.Items[dir]; scan.After(it.Ctime, since) && it.Ctime != it.Mtime {
+		if it := l.Items[dir]; scan.TimeAfter(it.Ctime, since) && it.Ctime != it.Mtime {
 			return true
 		}
 	}
-	return scan.After(info.Ctime, since)
+	return scan.TimeAfter(info.Ctime, since)
 }
 
 // committed lists the files at and below the paths in the commits that the room last took from the project.
@@ -250,34 +250,34 @@ func committed(ctx context.Context, w *store.Workspace, paths []string) (map[str
 // takeIgnoredBase gives an ignored file of an overlay's the project's version for its base, if that is older than
 // the run in which the room covered it. Otherwise it has none, and apply finds a conflict.
 func takeIgnoredBase(w *store.Workspace, name string) {
-	if _, based := w.Files[name]; based || relpath.Covered(w.Hidden, name) {
+	if _, based := w.Files[name]; based || relpath.IsCovered(w.Hidden, name) {
 		return
 	}
 	since := w.Since
 	for dir := name; dir != "."; dir = relpath.Parent(dir) {
 		since = min(since, cmp.Or(w.Overlay.Seen[dir].Since, since))
 	}
-	if base, info, err := content.Read(w.Host, name); err == nil && base.Kind.IsFile() && !scan.After(info.Ctime, since) {
-		w.Files[name] = store.Entry{Base: base, Host: content.Settled(info), Ignored: true}
-		w.Learned = true
+	if base, info, err := content.Read(w.Host, name); err == nil && base.Kind.IsFile() && !scan.TimeAfter(info.Ctime, since) {
+		w.Files[name] = store.Entry{Base: base, Host: content.SettledInfo(info), Ignored: true}
+		w.ManifestChanged = true
 	}
 }
 
-func (w Mode) BaseIgnored(_ context.Context, _ *changes.Set, names []string) ([]string, error) {
+func (w Mode) FindIgnoredBases(_ context.Context, _ *changes.Set, names []string) ([]string, error) {
 	for _, name := range names {
-		takeIgnoredBase(w.PlainTree.Workspace, name)
+		takeIgnoredBase(w.Workspace, name)
 	}
 	return names, nil
 }
 
-func (w Mode) BaseIgnoredBelow(ctx context.Context, top string) error {
+func (w Mode) FindIgnoredBasesBelow(ctx context.Context, top string) error {
 	l, err := scan.Scanner{Root: w.Host, Reserved: w.Project.Reserved}.Scan(ctx, top)
 	if err != nil {
 		return err
 	}
 	for _, name := range append(xmaps.SortedKeys(l.Items), top) {
 		if _, err := w.View().Stat(name); safefs.Absent(err) && !scan.LooksSecret(w.Host, name, false) {
-			takeIgnoredBase(w.PlainTree.Workspace, name)
+			takeIgnoredBase(w.Workspace, name)
 		}
 	}
 	return nil

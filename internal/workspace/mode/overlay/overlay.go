@@ -26,17 +26,17 @@ import (
 )
 
 // An Mode lays the room's tree over the project, so the tree holds only what the room has touched.
-type Mode struct{ store.PlainTree }
+type Mode struct{ store.BaseMode }
 
 var _ interface {
-	syncer.SyncingMode
-	changes.IgnoredBaser
+	syncer.Mode
+	changes.IgnoredBaseFinder
 	changes.BaseCapturer
 	merge.StartRecorder
-	discard.DiscardNoter
+	discard.Noter
 } = Mode{}
 
-func New(w *store.Workspace) store.Mode { return Mode{store.PlainTree{Workspace: w}} }
+func New(w *store.Workspace) store.Mode { return Mode{store.BaseMode{Workspace: w}} }
 
 // Below returns the project.
 func (w Mode) Below() *safefs.Dir { return w.Host }
@@ -46,7 +46,7 @@ func (w Mode) Claims(name string) bool { return w.Overlay.Claimed[name] }
 
 // NoteBase keeps capture from taking another base for a path.
 func (w Mode) NoteBase(name string) {
-	w.Overlay.Seen[name] = store.Sighting{Since: w.Since, Taken: true}
+	w.Overlay.Seen[name] = store.SeenPath{Since: w.Since, Taken: true}
 }
 
 // ForgetBase lets capture take a base for a path again.
@@ -56,38 +56,38 @@ func (w Mode) ForgetBase(name string) { delete(w.Overlay.Seen, name) }
 func (w Mode) NeededContents() []content.Digest { return w.Overlay.Start.Contents() }
 
 func (w Mode) NoteDiscarded(paths []string) {
-	maps.DeleteFunc(w.Overlay.Seen, func(name string, _ store.Sighting) bool {
+	maps.DeleteFunc(w.Overlay.Seen, func(name string, _ store.SeenPath) bool {
 		info, err := w.Tree.Stat(name)
-		return relpath.Selected(paths, name) && (err != nil || info.Mode.IsDir() && w.ViewLayers().ShowsLower(name))
+		return relpath.IsSelected(paths, name) && (err != nil || info.Mode.IsDir() && w.TreeOverProject().ShowsLower(name))
 	})
 }
 
 // CommittedAtStart leaves out a file that the user had moved away at the start, and may since have moved back.
 func (w Mode) CommittedAtStart(ctx context.Context) (map[string]git.Blob, error) {
-	committed, err := committed(ctx, w.PlainTree.Workspace, []string{"."})
+	committed, err := committed(ctx, w.Workspace, []string{"."})
 	if err != nil {
 		return nil, err
 	}
-	wasAbsent := absentAtStart(w.PlainTree.Workspace)
+	wasAbsent := absentAtStart(w.Workspace)
 	maps.DeleteFunc(committed, func(name string, _ git.Blob) bool { return wasAbsent(name) })
 	return committed, nil
 }
 
-// An overlaySync is one sync of an overlay. It copies nothing, and masks what the room must not see.
-type overlaySync struct{ syncer.PlainSync }
+// An syncSteps is one sync of an overlay. It copies nothing, and masks what the room must not see.
+type syncSteps struct{ syncer.BaseSteps }
 
-func (Mode) NewSync(s *syncer.Sync) syncer.ModeSync { return &overlaySync{syncer.PlainSync{Sync: s}} }
+func (Mode) SyncSteps(s *syncer.Pass) syncer.Steps { return &syncSteps{syncer.BaseSteps{Pass: s}} }
 
-func (s *overlaySync) Mounts(ctx context.Context) ([]store.Mount, error) {
+func (s *syncSteps) Mounts(ctx context.Context) ([]store.Mount, error) {
 	return s.TreeMounts(ctx, s.Path(store.LowerDir), s.Project.Root)
 }
 
-func (s *overlaySync) MakeParent(name string) error {
-	return mkdirMerged(s.PlainSync.Sync.Screener.Workspace, relpath.Parent(name))
+func (s *syncSteps) MakeParent(name string) error {
+	return mkdirMerged(s.Workspace, relpath.Parent(name))
 }
 
 // ListIncoming allows for a room that sees the project's file, and for a machine that has the one that it started with.
-func (s *overlaySync) ListIncoming(ctx context.Context, top *git.Repository) (map[string][]string, error) {
+func (s *syncSteps) ListIncoming(ctx context.Context, top *git.Repository) (map[string][]string, error) {
 	// The project may have gained secrets since the start.
 	if _, _, err := s.hideInOverlay(ctx, top != nil); err != nil {
 		return nil, err
@@ -103,22 +103,22 @@ func (s *overlaySync) ListIncoming(ctx context.Context, top *git.Repository) (ma
 		return nil, err
 	}
 	for name, old := range blobs {
-		if !s.Files[name].Watched() && !relpath.Covered(s.Out, name) {
+		if !s.Files[name].Watched() && !relpath.IsCovered(s.Excluded, name) {
 			incoming[name] = git.CommitsOf(old.Id)
 		}
 	}
 	for name, e := range s.Overlay.Start.Uncommitted { // which a room that has stayed may have a whiteout for
-		if !s.Files[name].Watched() && !relpath.Covered(s.Out, name) {
-			incoming[name] = append(incoming[name], e.Base.HexID())
+		if !s.Files[name].Watched() && !relpath.IsCovered(s.Excluded, name) {
+			incoming[name] = append(incoming[name], e.Base.UpdateID())
 		}
 	}
 	return incoming, nil
 }
 
-func (s *overlaySync) BringUp(ctx context.Context) error {
+func (s *syncSteps) Update(ctx context.Context) error {
 	s.RemoveMountPoints()
 	repo, err := s.ReadGitIfChanged(ctx)
-	if err = errors.Join(err, screen.RefuseTracked(s.PlainSync.Sync.Screener.Workspace, s.Options.Hide)); err != nil {
+	if err = errors.Join(err, screen.RefuseTracked(s.Workspace, s.Options.Hide)); err != nil {
 		return err
 	}
 	s.ChooseCommitted()
@@ -133,13 +133,13 @@ func (s *overlaySync) BringUp(ctx context.Context) error {
 	if err := s.reopen(ctx, repo != nil); err != nil {
 		return err
 	}
-	if err := s.Evict(ctx); err != nil {
+	if err := s.RemoveHidden(ctx); err != nil {
 		return err
 	}
-	if err := replay.GiveCommitted(ctx, s.PlainSync.Sync, p.Stay != ""); err != nil {
+	if err := replay.WriteCommitted(ctx, s.BaseSteps.Pass, p.Stay != ""); err != nil {
 		return err
 	}
-	masks := slices.Concat(reserved, xmaps.SortedKeys(s.Out), xmaps.SortedKeys(s.AsCommitted))
+	masks := slices.Concat(reserved, xmaps.SortedKeys(s.Excluded), xmaps.SortedKeys(s.AsCommitted))
 	for _, r := range s.Repos() {
 		masks = append(masks, r.DotGit())
 	}
@@ -157,19 +157,19 @@ func (s *overlaySync) BringUp(ctx context.Context) error {
 		}
 	}
 	if repo != nil {
-		err = replay.SyncGit(ctx, s.PlainSync.Sync, repo, p)
+		err = replay.WriteGit(ctx, s.BaseSteps.Pass, repo, p)
 	}
 	s.Since, s.Dirty = time.Now().UnixNano(), true
 	return err
 }
 
 // writeMasks fills the layer between the tree and the project with whiteouts.
-func (s *overlaySync) writeMasks(ctx context.Context, names []string) error {
+func (s *syncSteps) writeMasks(ctx context.Context, names []string) error {
 	masks, folders := map[string]bool{}, map[string]bool{}
 	for _, name := range names {
 		masks[name] = true
 	}
-	for name := range relpath.Outermost(masks) {
+	for name := range relpath.KeepOutermost(masks) {
 		relpath.AddParents(folders, name)
 	}
 	if s.hasMasks(ctx, masks, folders) {
@@ -196,8 +196,8 @@ func (s *overlaySync) writeMasks(ctx context.Context, names []string) error {
 }
 
 // hasMasks reports whether the layer is as writeMasks would leave it, which is far quicker to see than to bring about.
-func (s *overlaySync) hasMasks(ctx context.Context, masks, folders map[string]bool) bool {
-	l, err := scan.All(ctx, s.Lower, ".")
+func (s *syncSteps) hasMasks(ctx context.Context, masks, folders map[string]bool) bool {
+	l, err := scan.ListAll(ctx, s.Lower, ".")
 	if err != nil || len(l.Items) != len(masks)+len(folders) {
 		return false
 	}

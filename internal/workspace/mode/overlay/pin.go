@@ -19,12 +19,12 @@ import (
 
 // replayOverlay brings an overlay's tree up to the project, by merging what both have changed and dropping what is no
 // longer a change. If the room has to stay, it drops nothing.
-func (s *overlaySync) replayOverlay(ctx context.Context, top *git.Repository) (p *replay.Plan, err error) {
+func (s *syncSteps) replayOverlay(ctx context.Context, top *git.Repository) (p *replay.Plan, err error) {
 	if s.Fresh {
 		return &replay.Plan{}, nil
 	}
-	if p, err = replay.PlanReplay(ctx, s.PlainSync.Sync, top, nil); err == nil {
-		err = replay.BeginReplay(s.PlainSync.Sync, p, top)
+	if p, err = replay.NewPlan(ctx, s.BaseSteps.Pass, top, nil); err == nil {
+		err = replay.Begin(s.BaseSteps.Pass, p, top)
 	}
 	if err != nil {
 		return nil, err
@@ -32,7 +32,7 @@ func (s *overlaySync) replayOverlay(ctx context.Context, top *git.Repository) (p
 	if p.Stay != "" {
 		return p, nil
 	}
-	if err := replay.ReplayFiles(s.PlainSync.Sync, p); err != nil {
+	if err := replay.WriteFiles(s.BaseSteps.Pass, p); err != nil {
 		return nil, err
 	}
 	return p, s.tidy(ctx)
@@ -40,8 +40,8 @@ func (s *overlaySync) replayOverlay(ctx context.Context, top *git.Repository) (p
 
 // pin keeps an overlay at its base. The room would see the project's changes in every file that it has not touched, so the
 // tree gets the version that the last start recorded. It comes after this start's own record.
-func (s *overlaySync) pin(ctx context.Context, top *git.Repository, last store.StartFiles) error {
-	changes, err := changes.Compare(ctx, s.PlainSync.Sync.Screener.Workspace)
+func (s *syncSteps) pin(ctx context.Context, top *git.Repository, last store.StartFiles) error {
+	changes, err := changes.Compare(ctx, s.Workspace)
 	if err != nil {
 		return err
 	}
@@ -52,7 +52,7 @@ func (s *overlaySync) pin(ctx context.Context, top *git.Repository, last store.S
 	if err != nil {
 		return err
 	}
-	staged, err := stagedInRoom(ctx, s.PlainSync.Sync.Screener.Workspace)
+	staged, err := stagedInRoom(ctx, s.Workspace)
 	if err != nil {
 		return err
 	}
@@ -61,7 +61,7 @@ func (s *overlaySync) pin(ctx context.Context, top *git.Repository, last store.S
 	for name, file := range files {
 		switch now, _, _ := content.ReadFile(s.Host, name); {
 		case now == file:
-		case now.Kind != content.Absent && staged[name] == now.Id():
+		case now.Kind != content.Absent && staged[name] == now.ID():
 			// The room has seen the user's edit during its run, and taken it in. Without it, its next commit would be a revert.
 		case file.Kind == content.Absent:
 			absences = append(absences, name)
@@ -69,11 +69,11 @@ func (s *overlaySync) pin(ctx context.Context, top *git.Repository, last store.S
 			rewrites = append(rewrites, merge.Rewrite{Path: name, Base: store.Entry{Base: file}, File: file, Write: true, Perm: last.Uncommitted[name].Perm()})
 		}
 	}
-	if err := merge.RewriteAll(s.PlainSync.Sync.Screener.Workspace, rewrites); err != nil {
+	if err := merge.RewriteAll(s.Workspace, rewrites); err != nil {
 		return err
 	}
 	for _, name := range absences {
-		if _, err := whiteOut(s.PlainSync.Sync.Screener.Workspace, name); err != nil {
+		if _, err := whiteOut(s.Workspace, name); err != nil {
 			return err
 		}
 	}
@@ -82,18 +82,18 @@ func (s *overlaySync) pin(ctx context.Context, top *git.Repository, last store.S
 
 // versionsAtStart stores what a start found in the files that the project may have changed since, and that the room
 // sees there. It leaves out those of which it cannot tell.
-func (s *overlaySync) versionsAtStart(ctx context.Context, top *git.Repository, last store.StartFiles) (map[string]content.Digest, error) {
+func (s *syncSteps) versionsAtStart(ctx context.Context, top *git.Repository, last store.StartFiles) (map[string]content.Digest, error) {
 	blobs, err := s.changedInGit(ctx, top)
 	if err != nil {
 		return nil, err
 	}
 	paths := map[string]bool{}
 	for _, name := range slices.Concat(xmaps.SortedKeys(blobs), s.restaged(last), xmaps.SortedKeys(last.Uncommitted), xmaps.SortedKeys(s.Overlay.Start.Uncommitted)) {
-		if !s.Files[name].Watched() && !relpath.Covered(s.Out, name) && !relpath.Covered(s.Hidden, name) && !s.Covers(name) {
+		if !s.Files[name].Watched() && !relpath.IsCovered(s.Excluded, name) && !relpath.IsCovered(s.Hidden, name) && !s.TreeCovers(name) {
 			paths[name] = true
 		}
 	}
-	_, tracked := atStart(s.PlainSync.Sync.Screener.Workspace, last, paths)
+	_, tracked := atStart(s.Workspace, last, paths)
 	files, wanted := map[string]content.Digest{}, map[string]git.Blob{}
 	for name := range paths {
 		e, uncommitted := last.Uncommitted[name]
@@ -106,17 +106,17 @@ func (s *overlaySync) versionsAtStart(ctx context.Context, top *git.Repository, 
 		case uncommitted && e.Base != unknownBase:
 			files[name] = e.Base
 		case indexed:
-			wanted[name] = git.Blob{Kind: file.Kind(), Id: file.Id()}
+			wanted[name] = git.Blob{Kind: file.kind(), Id: file.id()}
 		case last.Whole && !uncommitted:
 			files[name] = content.Digest{}
 		case moved:
 			wanted[name] = committed
 		}
 	}
-	if err := s.Fetch(ctx, slices.Collect(maps.Values(files))...); err != nil {
+	if err := s.Contents().Fetch(ctx, slices.Collect(maps.Values(files))...); err != nil {
 		return nil, err
 	}
-	maps.DeleteFunc(files, func(_ string, c content.Digest) bool { return c.Kind != content.Absent && !s.Has(c) })
+	maps.DeleteFunc(files, func(_ string, c content.Digest) bool { return c.Kind != content.Absent && !s.Contents().Has(c) })
 	for _, r := range slices.Backward(s.Repos()) { // submodules first
 		inside := map[string]git.Blob{}
 		for name, file := range wanted {
@@ -132,7 +132,7 @@ func (s *overlaySync) versionsAtStart(ctx context.Context, top *git.Repository, 
 		if err != nil {
 			return nil, err
 		}
-		checkedOut, err := history.CheckOutBlobs(ctx, s.PlainSync.Sync.Screener.Workspace, r, b, inside, true)
+		checkedOut, err := history.CheckOutBlobs(ctx, s.Workspace, r, b, inside, true)
 		if err != nil {
 			return nil, err
 		}
@@ -144,11 +144,11 @@ func (s *overlaySync) versionsAtStart(ctx context.Context, top *git.Repository, 
 }
 
 // restaged lists the files that the project's indexes have otherwise than at an earlier start.
-func (s *overlaySync) restaged(last store.StartFiles) (names []string) {
+func (s *syncSteps) restaged(last store.StartFiles) (names []string) {
 	all := func(string) bool { return true }
-	then, now := indexedAt(s.PlainSync.Sync.Screener.Workspace, last, all), indexedAt(s.PlainSync.Sync.Screener.Workspace, s.Overlay.Start, all)
+	then, now := indexedAt(s.Workspace, last, all), indexedAt(s.Workspace, s.Overlay.Start, all)
 	for name, file := range then {
-		if other, indexed := now[name]; !indexed || other.Id() != file.Id() || other.Kind() != file.Kind() {
+		if other, indexed := now[name]; !indexed || other.id() != file.id() || other.kind() != file.kind() {
 			names = append(names, name)
 		}
 	}
@@ -156,13 +156,13 @@ func (s *overlaySync) restaged(last store.StartFiles) (names []string) {
 }
 
 // changedInGit gives the base's commit's version of each file that the project has since committed or staged.
-func (s *overlaySync) changedInGit(ctx context.Context, top *git.Repository) (map[string]git.Blob, error) {
+func (s *syncSteps) changedInGit(ctx context.Context, top *git.Repository) (map[string]git.Blob, error) {
 	blobs := map[string]git.Blob{}
 	for _, r := range s.Repos() {
-		if top == nil || store.Of(top, r) == nil {
+		if top == nil || store.ProjectRepository(top, r) == nil {
 			continue
 		}
-		host := store.Of(top, r)
+		host := store.ProjectRepository(top, r)
 		b, err := s.OpenBare("blobs", r.IDSize())
 		if err != nil {
 			return nil, err
@@ -177,7 +177,7 @@ func (s *overlaySync) changedInGit(ctx context.Context, top *git.Repository) (ma
 			}
 		}
 		for _, c := range slices.Concat(host.Staged, moved) {
-			if !history.OutsideSparse(s.PlainSync.Sync.Screener.Workspace, host, r.At+c.Path) && !s.Git.Submodules[r.At+c.Path] {
+			if !history.OutsideSparse(s.Workspace, host, r.At+c.Path) && !s.Git.Submodules[r.At+c.Path] {
 				blobs[r.At+c.Path] = git.ParseBlob(c.Old)
 			}
 		}
@@ -191,14 +191,14 @@ func stagedInRoom(ctx context.Context, w *store.Workspace) (map[string]string, e
 	for _, r := range w.Repos() {
 		b, err := w.OpenBare("blobs", r.IDSize())
 		given := map[string]string{}
-		if err == nil && r.Tip() != "" && b.Has(ctx, r.Tip()) {
-			given, err = store.Objects(b, r).Entries(ctx, r.Tip())
+		if err == nil && r.Tip() != "" && b.HasObject(ctx, r.Tip()) {
+			given, err = store.RebaseRepo(b, r).Entries(ctx, r.Tip())
 		}
 		if err != nil {
 			return nil, err
 		}
 		maps.Copy(given, r.Staged)
-		data, _ := w.Tree.ReadFile(w.GitOf(r)+"/index", git.MaxIndex) // then it has none
+		data, _ := w.Tree.ReadFile(w.GitDirOf(r)+"/index", git.MaxIndex) // then it has none
 		for path, entry := range r.IndexByPath(data) {
 			if entry != given[path] {
 				objects[r.At+path] = git.ParseBlob(entry).Id

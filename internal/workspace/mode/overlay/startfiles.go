@@ -32,35 +32,35 @@ const (
 	maxStartBytes = 256 << 20
 )
 
-// An Indexed file is an entry of an index: its stat, and then its object's hash.
-type Indexed struct {
+// An indexedFile file is an entry of an index: its stat, and then its object's hash.
+type indexedFile struct {
 	entry   []byte
 	written int64 // when its index was
 }
 
-func (i Indexed) Kind() content.Kind { return content.Kind(binary.BigEndian.Uint32(i.entry[24:])) }
+func (i indexedFile) kind() content.Kind { return content.Kind(binary.BigEndian.Uint32(i.entry[24:])) }
 
-func (i Indexed) size() int64 { return int64(binary.BigEndian.Uint32(i.entry[36:])) }
+func (i indexedFile) size() int64 { return int64(binary.BigEndian.Uint32(i.entry[36:])) }
 
-func (i Indexed) Id() string { return hex.EncodeToString(i.entry[git.StatSize:]) }
+func (i indexedFile) id() string { return hex.EncodeToString(i.entry[git.StatSize:]) }
 
 // describes reports whether the entry is up to date for a file. One that is as new as the index could have changed again unseen.
-func (i Indexed) describes(info safefs.Info) bool {
-	return i.entry != nil && info.Mtime < i.written && git.SameStat(i.entry, info) && i.Kind() == content.KindOf(info.Mode)
+func (i indexedFile) describes(info safefs.Info) bool {
+	return i.entry != nil && info.Mtime < i.written && git.SameStat(i.entry, info) && i.kind() == content.KindOf(info.Mode)
 }
 
-// AddIndexed adds the files that an index says are checked out, if they are wanted.
-func AddIndexed(files map[string]Indexed, r store.Repo, index []byte, written int64, wanted func(name string) bool) {
+// addIndexed adds the files that an index says are checked out, if they are wanted.
+func addIndexed(files map[string]indexedFile, r store.Repo, index []byte, written int64, wanted func(name string) bool) {
 	git.IndexEntries(index, r.IDSize(), func(path, entry []byte) {
-		file, name, flags := Indexed{entry, written}, r.At+string(path), git.FlagsOf(entry)
-		if !flags.Unmerged && !flags.SkipWorkTree && file.Kind().IsFile() && len(path) > 0 && wanted(name) {
+		file, name, flags := indexedFile{entry, written}, r.At+string(path), git.IndexFlags(entry)
+		if !flags.Unmerged && !flags.SkipWorkTree && file.kind().IsFile() && len(path) > 0 && wanted(name) {
 			files[name] = file
 		}
 	})
 }
 
 // recordStart notes what the project holds as a run begins. It reads only the files that it has not read as they are.
-func (s *overlaySync) recordStart(ctx context.Context, v survey) error {
+func (s *syncSteps) recordStart(ctx context.Context, v survey) error {
 	start := store.StartFiles{Indexes: v.indexes, Uncommitted: map[string]store.Entry{}}
 	l, tracked := v.Listing, v.indexed
 	files := s.uncommitted(l, tracked)
@@ -81,7 +81,7 @@ func (s *overlaySync) recordStart(ctx context.Context, v survey) error {
 		switch {
 		case len(chosen) >= maxStartFiles:
 			start.Unrecorded = start.Unrecorded || isTracked
-		case f.Size <= content.MaxBase && total+f.Size <= maxStartBytes:
+		case f.Size <= content.MaxBaseSize && total+f.Size <= maxStartBytes:
 			chosen, total = append(chosen, f), total+f.Size
 		case isTracked:
 			start.Uncommitted[f.Name] = store.Entry{Base: unknownBase}
@@ -103,8 +103,8 @@ func (s *overlaySync) recordStart(ctx context.Context, v survey) error {
 }
 
 // storeIndexes keeps the index of each repository, and gives their entries.
-func (s *overlaySync) storeIndexes() (indexes []store.StoredIndex, tracked map[string]Indexed, err error) {
-	tracked = map[string]Indexed{}
+func (s *syncSteps) storeIndexes() (indexes []store.StoredIndex, tracked map[string]indexedFile, err error) {
+	tracked = map[string]indexedFile{}
 	for _, r := range s.Repos() {
 		shared, _ := filepath.Glob(text.Glob(r.GitDir) + "/sharedindex.*") // the pattern is sound
 		if r.GitDir == "" || len(shared) > 0 {                             // a split index does not say plainly which entries hold
@@ -118,15 +118,15 @@ func (s *overlaySync) storeIndexes() (indexes []store.StoredIndex, tracked map[s
 		if i := slices.IndexFunc(s.Overlay.Start.Indexes, func(old store.StoredIndex) bool { return old.At == r.At && old.File == info }); i >= 0 {
 			index.Content = s.Overlay.Start.Indexes[i].Content
 		}
-		if !s.Has(index.Content) {
-			if index.Content, err = s.Put(content.Source{ReadCloser: io.NopCloser(bytes.NewReader(data)), Info: info}, store.BaseDir); err != nil {
+		if !s.Contents().Has(index.Content) {
+			if index.Content, err = s.Contents().CopyInto(content.Source{ReadCloser: io.NopCloser(bytes.NewReader(data)), Info: info}, store.ContentsDir); err != nil {
 				return nil, nil, err
 			}
 		}
 		if indexes = append(indexes, index); len(tracked) == 0 {
-			tracked = make(map[string]Indexed, len(data)/100)
+			tracked = make(map[string]indexedFile, len(data)/100)
 		}
-		AddIndexed(tracked, r, data, info.Mtime, func(string) bool { return true })
+		addIndexed(tracked, r, data, info.Mtime, func(string) bool { return true })
 	}
 	return indexes, tracked, nil
 }
@@ -147,14 +147,14 @@ func readIndexFile(path string) ([]byte, safefs.Info, error) {
 }
 
 // uncommitted lists the files that the indexes do not describe. A tracked one that is absent has no stat.
-func (s *overlaySync) uncommitted(l *scan.Listing, tracked map[string]Indexed) (files []scan.NamedItem) {
+func (s *syncSteps) uncommitted(l *scan.Listing, tracked map[string]indexedFile) (files []scan.NamedItem) {
 	found := len(l.Unchanged)
 	for name, it := range l.Items {
 		file, isTracked := tracked[name]
 		if isTracked {
 			found++
 		}
-		if isTracked && !file.describes(it.Info) || !isTracked && content.KindOf(it.Mode).IsFile() && !it.Ignored && !relpath.Covered(s.Out, name) {
+		if isTracked && !file.describes(it.Info) || !isTracked && content.KindOf(it.Mode).IsFile() && !it.Ignored && !relpath.IsCovered(s.Excluded, name) {
 			files = append(files, scan.NamedItem{Name: name, Item: it})
 		}
 	}
@@ -177,45 +177,45 @@ func (s *overlaySync) uncommitted(l *scan.Listing, tracked map[string]Indexed) (
 }
 
 // startEntry gives what an uncommitted file holds, which it stores unless git has it.
-func (s *overlaySync) startEntry(f scan.NamedItem, inIndex Indexed) (store.Entry, error) {
+func (s *syncSteps) startEntry(f scan.NamedItem, inIndex indexedFile) (store.Entry, error) {
 	if f.Info == content.NoInfo || !content.KindOf(f.Mode).IsFile() {
 		return store.Entry{}, nil
 	}
 	e := s.Overlay.Start.Uncommitted[f.Name]
-	if e.Host == f.Info && (e.InGit || s.Has(e.Base)) {
+	if e.Host == f.Info && (e.InGit || s.Contents().Has(e.Base)) {
 		return e, nil
 	}
 	base, info, err := content.ReadFile(s.Host, f.Name)
-	e = store.Entry{Base: base, Host: content.Settled(info), InGit: base.Size > 0 && inIndex.entry != nil && inIndex.Id() == base.Id()}
+	e = store.Entry{Base: base, Host: content.SettledInfo(info), InGit: base.Size > 0 && inIndex.entry != nil && inIndex.id() == base.ID()}
 	if err == nil && !e.InGit {
-		err = s.Keep(s.Host, f.Name, base)
+		err = s.Contents().AddIfUnchanged(s.Host, f.Name, base)
 	}
-	if scan.Passable(err) {
+	if scan.IsSkippable(err) {
 		return store.Entry{Base: unknownBase}, nil
 	}
 	return e, err
 }
 
 // atStart gives what the project held at and below some paths when a run began, as far as that is known.
-func atStart(w *store.Workspace, start store.StartFiles, tops map[string]bool) (uncommitted map[string]store.Entry, tracked map[string]Indexed) {
+func atStart(w *store.Workspace, start store.StartFiles, tops map[string]bool) (uncommitted map[string]store.Entry, tracked map[string]indexedFile) {
 	uncommitted, tracked = map[string]store.Entry{}, indexedAt(w, start, func(name string) bool {
 		_, overruled := start.Uncommitted[name]
-		return !overruled && relpath.Covered(tops, name)
+		return !overruled && relpath.IsCovered(tops, name)
 	})
 	for name, e := range start.Uncommitted {
-		if e.Base.Kind.IsFile() && relpath.Covered(tops, name) {
+		if e.Base.Kind.IsFile() && relpath.IsCovered(tops, name) {
 			uncommitted[name] = e
 		}
 	}
 	return uncommitted, tracked
 }
 
-func indexedAt(w *store.Workspace, start store.StartFiles, wanted func(name string) bool) map[string]Indexed {
-	files := map[string]Indexed{}
+func indexedAt(w *store.Workspace, start store.StartFiles, wanted func(name string) bool) map[string]indexedFile {
+	files := map[string]indexedFile{}
 	for _, index := range start.Indexes {
 		r, _ := w.RepoAt(index.At)
-		if data, err := w.State.ReadFile(store.Stored(index.Content), git.MaxIndex); err == nil && r.GitState != nil {
-			AddIndexed(files, r, data, index.File.Mtime, wanted)
+		if data, err := w.State.ReadFile(store.ContentPath(index.Content), git.MaxIndex); err == nil && r.GitState != nil {
+			addIndexed(files, r, data, index.File.Mtime, wanted)
 		}
 	}
 	return files

@@ -20,18 +20,18 @@ type survey struct {
 	*scan.Listing                // without the files that an index describes
 	found         *screen.Search // in the ignored folders that come in
 	indexes       []store.StoredIndex
-	indexed       map[string]Indexed
+	indexed       map[string]indexedFile
 }
 
 // hideInOverlay finds all that an overlay has to mask. It gives the names of git's folders among that.
-func (s *overlaySync) hideInOverlay(ctx context.Context, gitChanged bool) (v survey, reserved []string, err error) {
+func (s *syncSteps) hideInOverlay(ctx context.Context, gitChanged bool) (v survey, reserved []string, err error) {
 	if v, err = s.survey(ctx); err != nil {
 		return v, nil, err
 	}
 	// Between starts, an overlay remembers only what git tracks at the paths that are in question.
 	asked := s.inQuestion(v)
 	if !gitChanged && !slices.Equal(asked, s.Overlay.Asked) {
-		if s.Git.Tracked, err = allTracked(ctx, s.PlainSync.Sync.Screener.Workspace); err != nil {
+		if s.Git.Tracked, err = allTracked(ctx, s.Workspace); err != nil {
 			return v, nil, err
 		}
 		s.NoteTrackedFolders()
@@ -42,26 +42,26 @@ func (s *overlaySync) hideInOverlay(ctx context.Context, gitChanged bool) (v sur
 			asked = s.inQuestion(v)
 		}
 	}
-	v.LeftOut = s.Gatekeeper().LeftOut(v.Listing)
+	v.LeftOut = s.IgnoredFilter().LeftOut(v.Listing)
 	if err := s.HideInNested(ctx, v.Listing); err != nil {
 		return v, nil, err
 	}
-	s.Screen(&v.found.Listing)
-	s.Screen(v.Listing)
+	s.HideInListing(&v.found.Listing)
+	s.HideInListing(v.Listing)
 	s.HideUnread(v.Listing)
 	err = s.HideFiltered(ctx, v.Listing)
 	isAsked := map[string]bool{}
 	for _, name := range asked {
 		isAsked[name] = true
 	}
-	maps.DeleteFunc(s.Git.Tracked, func(name string, _ bool) bool { return !relpath.Covered(isAsked, name) })
+	maps.DeleteFunc(s.Git.Tracked, func(name string, _ bool) bool { return !relpath.IsCovered(isAsked, name) })
 	reserved = slices.Compact(slices.Sorted(slices.Values(slices.Concat(v.found.Reserved, v.Reserved, s.ReservedInIgnored(v.Listing)))))
 	s.Overlay.Asked, s.Overlay.Repositories, s.Report.SearchDepth = asked, reserved, v.found.Depth
 	return v, reserved, err
 }
 
 // searchOverlay is a search within the budget, with what earlier ones have found beyond it.
-func (s *overlaySync) searchOverlay(ctx context.Context, tops []string) (*screen.Search, error) {
+func (s *syncSteps) searchOverlay(ctx context.Context, tops []string) (*screen.Search, error) {
 	budget := screen.SearchBudget
 	if len(s.Options.Hide) > 0 {
 		budget = 0
@@ -75,7 +75,7 @@ func (s *overlaySync) searchOverlay(ctx context.Context, tops []string) (*screen
 			continue
 		}
 		if info, err := s.Host.Stat(name); err == nil {
-			if found.Items[name] = (scan.Item{Info: info}); git.IsGitDir(s.Host, name) {
+			if found.Items[name] = (scan.Item{Info: info}); git.IsRepositoryDir(s.Host, name) {
 				found.Items[name+"/HEAD"] = scan.Item{}
 			}
 		}
@@ -88,14 +88,14 @@ func (s *overlaySync) searchOverlay(ctx context.Context, tops []string) (*screen
 	return found, nil
 }
 
-func (s *overlaySync) survey(ctx context.Context) (v survey, err error) {
+func (s *syncSteps) survey(ctx context.Context) (v survey, err error) {
 	readIndexes := sync.OnceValue(func() (err error) {
 		v.indexes, v.indexed, err = s.storeIndexes()
 		return err
 	})
 	go readIndexes() //nolint:errcheck // it is asked again below
 	s.NoteTrackedFolders()
-	gate := s.Gatekeeper()
+	gate := s.IgnoredFilter()
 	l, err := scan.Scanner{
 		Root: s.Host, Reserved: s.Project.Reserved, Excludes: s.Git.Excludes, Submodules: s.Git.Submodules, Enter: gate.Enters,
 		Unchanged: func(name string, it scan.Item) bool {
@@ -111,10 +111,10 @@ func (s *overlaySync) survey(ctx context.Context) (v survey, err error) {
 }
 
 // inQuestion lists the paths that would be hidden or left out unless git tracks them.
-func (s *overlaySync) inQuestion(v survey) (paths []string) {
+func (s *syncSteps) inQuestion(v survey) (paths []string) {
 	for _, l := range []*scan.Listing{&v.found.Listing, v.Listing} {
 		for name, it := range l.Items {
-			if path.Base(name) == "HEAD" && git.IsGitDir(s.Host, relpath.Parent(name)) {
+			if path.Base(name) == "HEAD" && git.IsRepositoryDir(s.Host, relpath.Parent(name)) {
 				paths = append(paths, relpath.Parent(name))
 			}
 			if l == v.Listing && !it.Ignored && !scan.MatchesAny(s.Options.Hide, name) && !scan.HasSecretName(name, it.Mode.IsDir()) && (!s.Git.Filters || it.Mode.IsDir()) {

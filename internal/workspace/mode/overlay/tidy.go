@@ -16,8 +16,8 @@ import (
 )
 
 // tidy takes out of the tree what is no longer a change, so that the room sees the project's version again.
-func (s *overlaySync) tidy(ctx context.Context) error {
-	changed, err := changes.Compare(ctx, s.PlainSync.Sync.Screener.Workspace)
+func (s *syncSteps) tidy(ctx context.Context) error {
+	changed, err := changes.Compare(ctx, s.Workspace)
 	if err != nil {
 		return err
 	}
@@ -31,7 +31,7 @@ func (s *overlaySync) tidy(ctx context.Context) error {
 	for _, skipped := range changed.Skipped {
 		pending[skipped.Path] = true
 	}
-	l, err := changes.ScanAsRoom(ctx, s.PlainSync.Sync.Screener.Workspace, s.Tree)
+	l, err := changes.ScanAsRoom(ctx, s.Workspace, s.Tree)
 	if err != nil {
 		return err
 	}
@@ -43,10 +43,10 @@ func (s *overlaySync) tidy(ctx context.Context) error {
 	names := xmaps.SortedKeys(l.Items)
 	for _, name := range names {
 		switch it := l.Items[name]; {
-		case relpath.Covered(kept, relpath.Parent(name)) || pending[name] && !it.Mode.IsDir():
+		case relpath.IsCovered(kept, relpath.Parent(name)) || pending[name] && !it.Mode.IsDir():
 			kept[name] = true
 		case it.Mode.IsDir() && !l.Entered[name]:
-			if relpath.Covered(opened, name) { // the room made it from nothing
+			if relpath.IsCovered(opened, name) { // the room made it from nothing
 				_ = s.Tree.SetOpaque(name, true)
 			}
 		case it.Mode.IsDir() && !s.Tree.Opaque(name):
@@ -58,7 +58,7 @@ func (s *overlaySync) tidy(ctx context.Context) error {
 		case l.Unwatched(name) || !it.Whiteout() && s.AsCommitted[name].Kind != content.Absent:
 			kept[name] = true
 		default:
-			if err := s.Intend(name, store.Entry{}); err != nil {
+			if err := s.Journal().Add(name, store.Entry{}); err != nil {
 				return err
 			}
 			kept[name] = s.Tree.Remove(name) != nil
@@ -69,7 +69,7 @@ func (s *overlaySync) tidy(ctx context.Context) error {
 		if opened[name] {
 			kept[name] = s.Tree.SetOpaque(name, false) != nil
 		}
-		if !l.Entered[name] || relpath.Covered(kept, name) {
+		if !l.Entered[name] || relpath.IsCovered(kept, name) {
 			continue
 		}
 		if info, err := s.Host.Stat(name); err == nil && !info.Mode.IsDir() && !pending[name] {
@@ -85,9 +85,9 @@ func (s *overlaySync) tidy(ctx context.Context) error {
 	maps.DeleteFunc(s.Overlay.Claimed, func(name string, _ bool) bool { return !s.InTree(name) })
 	maps.DeleteFunc(s.Files, func(name string, _ store.Entry) bool {
 		_, inTree := l.Items[name]
-		return !pending[name] && !l.Unknown(name) && (!inTree || l.Items[name].Whiteout() || !relpath.Covered(kept, name))
+		return !pending[name] && !l.Unknown(name) && (!inTree || l.Items[name].Whiteout() || !relpath.IsCovered(kept, name))
 	})
-	maps.DeleteFunc(s.Overlay.Seen, func(name string, seen store.Sighting) bool {
+	maps.DeleteFunc(s.Overlay.Seen, func(name string, seen store.SeenPath) bool {
 		return !s.InTree(name) || seen.Taken && !kept[name]
 	})
 	s.Dirty = true
@@ -95,12 +95,12 @@ func (s *overlaySync) tidy(ctx context.Context) error {
 }
 
 // markDeletions gives a whiteout to each deleted file that the room would see, and adds it to a set.
-func (s *overlaySync) markDeletions(changed []changes.Change, marked map[string]bool) error {
+func (s *syncSteps) markDeletions(changed []changes.Change, marked map[string]bool) error {
 	for _, c := range changed {
 		if c.Status != changes.Deleted {
 			continue
 		}
-		made, err := whiteOut(s.PlainSync.Sync.Screener.Workspace, c.Path)
+		made, err := whiteOut(s.Workspace, c.Path)
 		if err != nil {
 			return err
 		} else if made {
@@ -115,7 +115,7 @@ func whiteOut(w *store.Workspace, name string) (made bool, err error) {
 	if info, err := w.View().Stat(name); err != nil || info.Mode.IsDir() {
 		return false, nil //nolint:nilerr // the room sees no file there
 	}
-	if err := errors.Join(mkdirMerged(w, relpath.Parent(name)), w.Tree.MakeWhiteout(name)); err != nil && !scan.Passable(err) {
+	if err := errors.Join(mkdirMerged(w, relpath.Parent(name)), w.Tree.MakeWhiteout(name)); err != nil && !scan.IsSkippable(err) {
 		return false, err
 	}
 	w.Mode.NoteBase(name)
@@ -135,7 +135,7 @@ func mkdirMerged(w *store.Workspace, name string) error {
 
 // outdatedCovers finds the folders that the room has removed or made anew, and in which the project has
 // since got something that the room should see. They have to give way to a whiteout for each deleted file.
-func (s *overlaySync) outdatedCovers(ctx context.Context, room *changes.RoomScan, deletions, pending map[string]bool) (map[string]bool, error) {
+func (s *syncSteps) outdatedCovers(ctx context.Context, room *changes.RoomScan, deletions, pending map[string]bool) (map[string]bool, error) {
 	covers, outdated := map[string]bool{}, map[string]bool{}
 	for name, it := range room.Items {
 		if deletions[name] && !pending[name] && (it.Whiteout() || it.Mode.IsDir() && s.Tree.Opaque(name)) {
@@ -145,19 +145,19 @@ func (s *overlaySync) outdatedCovers(ctx context.Context, room *changes.RoomScan
 	if len(covers) == 0 {
 		return nil, nil
 	}
-	l, _, err := scanAround(ctx, s.PlainSync.Sync.Screener.Workspace, covers, true)
+	l, _, err := scanAround(ctx, s.Workspace, covers, true)
 	if err != nil {
 		return nil, err
 	}
 	for name, it := range l.Items {
-		if e := s.Files[name]; relpath.Covered(covers, name) && content.KindOf(it.Mode).IsFile() && !it.Ignored && !pending[name] && !relpath.Covered(s.Hidden, name) {
-			if same, _, _ := content.Holds(s.Tree, name, e.Base, e.Room); !same || !e.Watched() || it.Info != e.Host {
+		if e := s.Files[name]; relpath.IsCovered(covers, name) && content.KindOf(it.Mode).IsFile() && !it.Ignored && !pending[name] && !relpath.IsCovered(s.Hidden, name) {
+			if same, _, _ := content.Matches(s.Tree, name, e.Base, e.Room); !same || !e.Watched() || it.Info != e.Host {
 				relpath.AddParents(outdated, name)
 			}
 		}
 	}
 	for name := range s.Files {
-		if _, present := l.Items[name]; !present && !pending[name] && relpath.Covered(covers, name) && s.HasFile(name) {
+		if _, present := l.Items[name]; !present && !pending[name] && relpath.IsCovered(covers, name) && s.TreeHasFile(name) {
 			relpath.AddParents(outdated, name)
 		}
 	}
@@ -165,7 +165,7 @@ func (s *overlaySync) outdatedCovers(ctx context.Context, room *changes.RoomScan
 }
 
 // reopen shows the room again what it removed while that was ignored, and the project no longer ignores.
-func (s *overlaySync) reopen(ctx context.Context, gitChanged bool) error {
+func (s *syncSteps) reopen(ctx context.Context, gitChanged bool) error {
 	covers, tracked := map[string]bool{}, map[string]bool{}
 	for name, seen := range s.Overlay.Seen {
 		if info, _ := s.Tree.Stat(name); seen.Ignored && (info.Whiteout() || s.Tree.Opaque(name)) {
@@ -175,9 +175,9 @@ func (s *overlaySync) reopen(ctx context.Context, gitChanged bool) error {
 	if len(covers) == 0 {
 		return nil
 	}
-	l, _, err := scanAround(ctx, s.PlainSync.Sync.Screener.Workspace, covers, false)
+	l, _, err := scanAround(ctx, s.Workspace, covers, false)
 	if err == nil && gitChanged {
-		tracked, err = history.TrackedAt(ctx, s.PlainSync.Sync.Screener.Workspace, xmaps.SortedKeys(covers))
+		tracked, err = history.TrackedAt(ctx, s.Workspace, xmaps.SortedKeys(covers))
 	}
 	if err != nil {
 		return err
@@ -193,7 +193,7 @@ func (s *overlaySync) reopen(ctx context.Context, gitChanged bool) error {
 			delete(s.Overlay.Seen, name)
 		} else if s.Tree.SetOpaque(name, false) == nil {
 			s.Tree.MarkMerged(name)
-			s.Overlay.Seen[name] = store.Sighting{Since: s.Overlay.Seen[name].Since}
+			s.Overlay.Seen[name] = store.SeenPath{Since: s.Overlay.Seen[name].Since}
 		}
 	}
 	return nil

@@ -1,0 +1,156 @@
+package export
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/failure"
+	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/apply"
+	"github.com/agent-room/room/internal/workspace/changes"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/git"
+	"github.com/agent-room/room/internal/workspace/history"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/review"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// WorkTree puts the room's files in a new folder. In a repository that is a linked work tree, on
+// a new branch with the room's commits; what the room has not committed is uncommitted there.
+func WorkTree(ctx context.Context, w *store.Workspace, r *review.Review, dir string) (report Report, err error) {
+	if entries, err := os.ReadDir(dir); len(entries) > 0 || err != nil && !errors.Is(err, os.ErrNotExist) {
+		return report, store.Findingf("%s is there already; name a new or empty folder", dir)
+	}
+	if slices.ContainsFunc(strings.Split(dir, "/"), w.Project.Reserved) || hostpath.Within(dir, w.Project.CommonDir) {
+		return report, fmt.Errorf("%s is in a git folder; choose another place", dir)
+	}
+	turn, err := apply.LockProject(w)
+	if err != nil {
+		return report, err
+	}
+	defer func() { err = errors.Join(err, turn.Finish(ctx)) }()
+	l, err := changes.ScanAsRoom(ctx, w, w.View()) // before the folder exists, since it may be in the project
+	if err != nil {
+		return report, err
+	}
+	var madeFrom map[string]string
+	if w.Project.GitDir != "" {
+		if report, madeFrom, err = addWorktree(ctx, turn, r, dir); err != nil {
+			return report, err
+		}
+	}
+	files, err := copyOut(ctx, w, r, l, dir)
+	if err == nil && report.Commit != "" {
+		err = turn.RunGit(ctx, git.ProjectAt(dir), nil, nil, "reset", "--quiet", "--no-recurse-submodules")
+	}
+	if err != nil {
+		return report, failure.Mark(fmt.Errorf("%w; remove %s, and export again", err, dir), failure.AdvisesRetry)
+	}
+	for _, c := range r.Files {
+		if relpath.IsCovered(w.Git.Submodules, c.Path) { // it is there, in a plain folder that git does not look into
+			report.Left = append(report.Left, c.Path)
+			delete(files, c.Path)
+		}
+	}
+	return report, noteExported(w, store.ExportRecord{Where: dir, Files: files, MadeFrom: madeFrom}, report.Commit)
+}
+
+func addWorktree(ctx context.Context, w *apply.Writer, r *review.Review, dir string) (_ Report, origins map[string]string, _ error) {
+	h, report, err := topHistory(ctx, w.Workspace, r, "--worktree", false)
+	if err != nil || h.RoomTip == "" { // with no commit there can be no work tree, only the files
+		return report, nil, err
+	}
+	host, err := h.ReadRefs(ctx)
+	if err != nil {
+		return report, nil, err
+	}
+	m := store.RefMove{Ref: exportBranch(ctx, w.Workspace, h, host, h.RoomTip), New: h.RoomTip}
+	m.Old, report.Branch, report.Commit = host.Refs[m.Ref], git.ShortRef(m.Ref), m.New
+	if err := errors.Join(os.MkdirAll(dir, 0o777), w.SendHistories(ctx, []*history.History{h}, []store.RefMove{m})); err != nil {
+		return report, nil, err
+	}
+	if err := w.MoveRef(ctx, m, "room export"); err != nil {
+		return report, nil, err
+	}
+	return report, madeFrom(h, m.New), w.RunGit(ctx, h.Project, nil, nil, "worktree", "add", "--quiet", "--no-checkout", "--", dir, report.Branch)
+}
+
+// copyOut copies the listed files that git does not ignore into a folder, and returns what the changed ones held.
+func copyOut(ctx context.Context, w *store.Workspace, r *review.Review, l *changes.RoomScan, dir string) (map[string]content.Digest, error) {
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
+	}
+	to, err := safefs.Open(filepath.Clean(dir))
+	if err != nil {
+		return nil, err
+	}
+	defer to.Close()
+	left := xmaps.CloneMap(w.Hidden)
+	for _, s := range r.Skipped {
+		left[s.Path] = true
+	}
+	var names []string
+	for name, it := range l.Items {
+		if content.KindOf(it.Mode).IsFile() && !l.Unwatched(name) && !relpath.IsCovered(left, name) {
+			names = append(names, name)
+		}
+	}
+	for _, c := range r.Files {
+		if c.MovedFrom != "" || c.Status != changes.Deleted && relpath.IsCovered(w.LeftOut, c.Path) {
+			names = append(names, c.Path)
+		}
+	}
+	slices.Sort(names)
+	if err := store.WithProgress(ctx, w, "copying", names, func(name string) error {
+		s, err := content.Open(w.View(), name)
+		if err == nil {
+			defer s.Close()
+			s.Mode &^= 0o022
+			if err = to.MkdirAll(relpath.Parent(name)); err == nil {
+				_, err = s.Create(to, name, nil)
+			}
+		}
+		if scan.IsSkippable(err) && w.Config.Running { // it is then no part of what counts as exported
+			return nil
+		}
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	files := map[string]content.Digest{}
+	for _, c := range r.Files {
+		if files[c.Path], _, err = content.ReadFile(to, c.Path); err != nil {
+			return nil, err
+		}
+	}
+	return files, nil
+}
+
+// exportBranch names a branch that can take a commit and lose nothing: room/NAME if it can.
+func exportBranch(ctx context.Context, w *store.Workspace, h *history.History, host *git.Repository, commit string) string {
+	// A room's name can have what a ref cannot: two dots together, or a last dot or ".lock".
+	name := w.Config.Name
+	if strings.Contains(name, "..") || strings.HasSuffix(name, ".") || strings.HasSuffix(name, ".lock") {
+		name = strings.ReplaceAll(name, ".", "-")
+	}
+	first := git.BranchPrefix + "room/" + name
+	if host.Refs[git.BranchPrefix+"room"] != "" {
+		first = git.BranchPrefix + "room-" + name
+	}
+	checkedOut := h.CheckedOutBranches(ctx)
+	for n, ref := 2, first; ; n, ref = n+1, fmt.Sprint(first, "-", n) {
+		inTheWay := slices.ContainsFunc(xmaps.SortedKeys(host.Refs), func(other string) bool { return strings.HasPrefix(other, ref+"/") })
+		if old := host.Refs[ref]; !inTheWay && !checkedOut[ref] && (old == "" || h.Bare.Reaches(ctx, old, commit)) {
+			return ref
+		}
+	}
+}

@@ -1,0 +1,141 @@
+package copy
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/deps"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// A smaller bulk is quickly copied, and spares the room an overlay.
+const minFilesToLink, minBytesToLink = 1000, 32 << 20
+
+func (s *SyncSteps) worthLinking(b deps.Folder) bool {
+	var bytes int64
+	for _, it := range b.Items {
+		bytes += it.Size
+	}
+	large := len(b.Items) >= minFilesToLink || bytes >= minBytesToLink
+	return s.Options.CanLink && large && s.canLayer()
+}
+
+// canLayer reports whether the state can be an upper layer, and take links to the project's files.
+func (s *SyncSteps) canLayer() bool {
+	var project, state unix.Stat_t
+	if unix.Stat(s.Project.Root, &project) != nil || unix.Stat(s.Dir, &state) != nil || project.Dev != state.Dev {
+		return false
+	}
+	return s.State.SetOpaque(store.ContentsDir, true) == nil && s.State.SetOpaque(store.ContentsDir, false) == nil
+}
+
+// isOwn reports whether a file can be lent. An overlay cannot give the room one of another owner or group to write.
+func isOwn(info safefs.Info) bool { return info.UID == ownUID && info.GID == ownGID }
+
+var ownUID, ownGID = uint32(os.Geteuid()), uint32(os.Getegid())
+
+// reviewLinked ends those that the room has removed, or all if there can be no overlay.
+func (s *SyncSteps) reviewLinked(ctx context.Context) error {
+	for _, name := range xmaps.SortedKeys(s.Lent) {
+		if _, err := s.Lower.Stat(name); err != nil || !s.Options.CanLink || !s.TreeOverLinks().ShowsLower(name) {
+			if err := s.stopLinking(ctx, name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// stopLinking copies into the tree what the room still sees of a lent bulk. If it is cut short, it can be repeated.
+func (s *SyncSteps) stopLinking(ctx context.Context, name string) error {
+	if _, lent := s.Lent[name]; !lent {
+		return nil
+	}
+	_, errLent := s.Lower.Stat(name)
+	if _, errSeen := s.TreeOverLinks().Stat(name); errLent == nil && errSeen == nil {
+		// The listing is the base from now on, and the stamps must come to cover every file.
+		if err := errors.Join(deps.WriteLinkedListing(ctx, s.Workspace, name), s.State.RemoveAll(deps.StampsFile(name))); err != nil {
+			return err
+		}
+		if s.TreeOverLinks().ShowsLower(name) {
+			if err := s.copyUpFolder(ctx, name); err != nil {
+				return err
+			}
+		}
+	}
+	if err := deps.RemoveLinked(s.Workspace, name); err != nil {
+		return err
+	}
+	l, err := scan.ListAll(ctx, s.Tree, name)
+	if err != nil {
+		return err
+	}
+	marks := xmaps.SortedKeys(l.Items)
+	for dir := name; dir != "."; dir = relpath.Parent(dir) {
+		if _, err := s.Lower.Stat(dir); err != nil { // or another loan is still under it
+			info, _ := s.Tree.Stat(dir)
+			marks, l.Items[dir] = append(marks, dir), scan.Item{Info: info}
+		}
+	}
+	for _, mark := range marks {
+		if l.Items[mark].Whiteout() {
+			_ = s.Tree.Remove(mark) // in a read-only folder it stays, as a device that cannot be opened
+		}
+	}
+	delete(s.Lent, name)
+	s.Dirty = true
+	return nil
+}
+
+func (s *SyncSteps) copyUpFolder(ctx context.Context, top string) error {
+	staging, err := s.Staging()
+	if err != nil {
+		return err
+	}
+	l, err := scan.ListAll(ctx, s.TreeOverLinks(), top)
+	if err != nil {
+		return err
+	}
+	names := xmaps.SortedKeys(l.Items)
+	err = s.Tree.MkdirAll(top)
+	for _, name := range names {
+		if mode := l.Items[name].Mode; mode.IsDir() && err == nil {
+			err = errors.Join(s.Tree.Mkdir(name, 0o700), s.Tree.Chmod(name, mode|0o700))
+		}
+	}
+	return errors.Join(err, store.WithProgress(ctx, s.Workspace, "copying "+top, names, func(name string) error {
+		if s.InTree(name) {
+			return nil
+		}
+		_, err := content.Replace(staging, s.Lower, name, s.Tree)
+		return s.SkipOnError(name, err)
+	}))
+}
+
+// CopyUp ends the loans that hold any of the paths, or lie below one.
+func (s *SyncSteps) CopyUp(ctx context.Context, paths []string) error {
+	for _, bulk := range xmaps.SortedKeys(s.Lent) {
+		if slices.ContainsFunc(paths, func(name string) bool {
+			if !hostpath.Overlap(bulk, name) {
+				return false
+			}
+			_, err := s.Lower.Stat(name)
+			return err == nil
+		}) {
+			if err := s.stopLinking(ctx, bulk); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,223 @@
+package screen
+
+import (
+	"errors"
+	"io"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/changes"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/deps"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// What git ignores stays out of a room, as it does of a fresh clone. The exceptions are dependency and build folders, what
+// the user includes, and what the room has made itself. A path that is left out is hidden, but the room may have its own there.
+
+var (
+	// toolFolders are filled by tools wherever they are, as cacheFolders and toolCaches are.
+	toolFolders = []string{
+		"jspm_packages", "__pypackages__", ".eggs", ".nox", ".pixi", ".dart_tool", ".angular", ".astro", ".docusaurus", "elm-stuff",
+		".stack-work", "dist-newstyle", ".zig-cache", "zig-cache", "zig-out", "DerivedData", "lake-packages", ".lake", "_opam",
+	}
+	// buildFolders, like outputFolders, have names that sources can have too. They count only if they are ignored as a whole.
+	buildFolders = []string{"deps", "Pods", "Carthage", ".build", ".output", "venv", "htmlcov"}
+	buildMarkers = []string{"CMakeCache.txt", "build.ninja", "conda-meta"}
+	// loaderFiles stand in for node_modules under Yarn's Plug'n'Play.
+	loaderFiles = []string{".pnp.cjs", ".pnp.loader.mjs", ".pnp.data.json"}
+	// Where a room works in the user's own folder, an empty cover over a compiled file would break each build.
+	compiledSuffixes = []string{".o", ".a", ".so", ".d", ".lo", ".la", ".obj", ".pyc", ".class", ".tsbuildinfo"}
+)
+
+// A IgnoredFilter decides which of a project's ignored paths come in.
+type IgnoredFilter struct {
+	host    *safefs.Dir
+	git     *store.GitState
+	include scan.Includes
+	inPlace bool            // the room writes in the project itself
+	own     map[string]bool // the files that are as the room made them, and the folders above those
+	// barred is what a direct room's last start left out. The room could since have changed the ignore rules or planted a
+	// marker, so that stays out until git tracks it or the user includes it.
+	barred     map[string]bool
+	tracksInto func(dir string) bool  // the folder holds a file that counts whatever is ignored
+	tracks     func(name string) bool // the file is one of those
+}
+
+// isDependencyFolder reports whether all that is ignored in a folder comes in.
+func (g IgnoredFilter) isDependencyFolder(dir string) bool {
+	name := path.Base(dir)
+	switch {
+	case slices.Contains(changes.CacheFolders, name), slices.Contains(toolFolders, name), strings.HasSuffix(name, ".egg-info"):
+		return true
+	case strings.HasSuffix("/"+dir, "/.husky/_"): // which runs the project's hooks
+		return true
+	}
+	known := slices.Contains(changes.OutputFolders, name) || slices.Contains(buildFolders, name) || slices.Contains(deps.ToolCaches, name)
+	marked := func(marker string) bool {
+		_, err := g.host.Stat(dir + "/" + marker)
+		return err == nil && !g.tracks(dir+"/"+marker) && !g.own[dir+"/"+marker] // or a room may have put it there
+	}
+	return (known || slices.ContainsFunc(changes.CacheMarkers, marked) || slices.ContainsFunc(buildMarkers, marked)) && g.git.Ignores(g.host, dir, true)
+}
+
+// admitsWhole reports whether a folder comes in with all that is in it. Known saves the answers for a caller that asks often.
+func (g IgnoredFilter) admitsWhole(dir string, known map[string]bool) bool {
+	if dir == "." {
+		return false
+	}
+	admitted, ok := known[dir]
+	if !ok {
+		admitted = g.include.Covers(dir) || !relpath.IsCovered(g.barred, dir) && (g.isDependencyFolder(dir) || !g.git.Submodules[dir] && g.admitsWhole(relpath.Parent(dir), known))
+		known[dir] = admitted
+	}
+	return admitted
+}
+
+// Enters reports whether a scan has to look into a folder. An ignored one that it passes by comes in whole or not at all.
+func (g IgnoredFilter) Enters(dir string, ignored bool) bool {
+	return !ignored && !relpath.IsCovered(g.barred, dir) || g.tracksInto(dir) || (g.own[dir] || g.include.ReachInto(dir)) && !g.admitsWhole(dir, map[string]bool{})
+}
+
+func (g IgnoredFilter) admits(name string, it scan.Item, known map[string]bool) bool {
+	base := path.Base(name)
+	switch {
+	case it.Mode.IsDir() && g.inPlace && isEmpty(g.host, name):
+		return true
+	case it.Mode.IsDir():
+		return g.own[name] || g.admitsWhole(name, known)
+	case g.tracks(name), g.own[name], g.include.Covers(name), slices.Contains(loaderFiles, base):
+		return true
+	case g.inPlace && (slices.Contains(compiledSuffixes, path.Ext(base)) || it.Mode.IsRegular() && isCompiledProgram(g.host, name)):
+		return true
+	case relpath.IsCovered(g.barred, name):
+		return false
+	case content.KindOf(it.Mode) == content.Link && g.isDependencyFolder(name):
+		return true
+	}
+	return g.admitsWhole(relpath.Parent(name), known)
+}
+
+// AdmittedFolders lists the ignored folders that come in whole, and that a scan has therefore passed by.
+func (g IgnoredFilter) AdmittedFolders(l *scan.Listing) (folders []string) {
+	known := map[string]bool{}
+	for name, it := range l.Items {
+		if it.Mode.IsDir() && !l.Entered[name] && g.admitsWhole(name, known) {
+			folders = append(folders, name)
+		}
+	}
+	slices.Sort(folders)
+	return folders
+}
+
+// isCompiledProgram reports whether a file is an executable in the format of Linux or macOS.
+func isCompiledProgram(root *safefs.Dir, name string) bool {
+	file, info, err := root.OpenFile(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	magic, _ := io.ReadAll(io.LimitReader(file, 4))                                                    // what cannot be read is no program
+	return info.Mode&0o100 != 0 && (string(magic) == "\x7fELF" || string(magic) == "\xcf\xfa\xed\xfe") // a core dump is not executable
+}
+
+func isEmpty(root *safefs.Dir, dir string) bool {
+	entries, err := root.Glance(dir)
+	return err == nil && len(entries) == 0
+}
+
+// LeftOut gives the outermost ignored paths that stay out, from a listing that was made with enters.
+func (g IgnoredFilter) LeftOut(l *scan.Listing) map[string]bool {
+	out, needed, known := map[string]bool{}, map[string]bool{}, map[string]bool{}
+	var searched []string // the ignored folders that were entered only in case something in them comes in
+	for name, it := range l.Items {
+		switch {
+		case !it.Ignored && !relpath.IsCovered(g.barred, name) || l.Entered[name] && (g.tracksInto(name) || g.git.Submodules[name]):
+		case l.Entered[name]:
+			searched = append(searched, name)
+		case path.Base(name) == scan.IgnoreFile && !it.Mode.IsDir(): // without it, the room would not ignore what is beside it
+		case g.admits(name, it, known):
+			relpath.AddParents(needed, name)
+		default:
+			out[name] = true
+		}
+	}
+	for name, err := range l.Unread {
+		if errors.Is(err, content.ErrTooLarge) && !g.tracks(name) && g.git.Ignores(g.host, name, false) && !g.admits(name, scan.Item{}, known) {
+			out[name] = true
+		}
+	}
+	for _, dir := range searched {
+		if !needed[dir] && (!g.inPlace || !isEmpty(g.host, dir)) {
+			out[dir] = true
+		}
+	}
+	return relpath.KeepOutermost(out)
+}
+
+// An IgnoredOwner is a modeSync whose room can make ignored files, and change the ignore rules, in the project itself.
+type IgnoredOwner interface {
+	// IgnoredPaths returns the ignored paths that the room has made, and those that stay out whatever the rules now say.
+	IgnoredPaths() (own []string, barred map[string]bool)
+}
+
+// IgnoredFilter gives the one for this sync, once the project's git has been read.
+func (s *Screener) IgnoredFilter() IgnoredFilter {
+	own, forced := map[string]bool{}, map[string]bool{}
+	for name := range s.HandedOver {
+		own[name] = s.IsRoomsOwn(name)
+	}
+	var barred map[string]bool
+	if s.Owner != nil {
+		var made []string
+		made, barred = s.Owner.IgnoredPaths()
+		for _, name := range made {
+			own[name] = true
+		}
+	}
+	for _, name := range xmaps.SortedKeys(own) {
+		if own[name] {
+			relpath.AddParents(own, name)
+		}
+	}
+	for name, e := range s.Files {
+		if e.Forced {
+			relpath.AddParents(forced, name)
+		}
+	}
+	for name, pending := range s.Pending { // what a direct room has made and then ignored
+		if pending {
+			own[name] = true
+			relpath.AddParents(own, name)
+		}
+	}
+	return IgnoredFilter{
+		host: s.Host, git: &s.Git, include: s.ActiveIncludes, inPlace: s.Traits.InPlace, own: own, barred: barred,
+		tracksInto: func(dir string) bool { return forced[dir] || s.TrackedFolders()[dir] },
+		tracks:     func(name string) bool { return s.Git.Tracked[name] || s.isForced(name) },
+	}
+}
+
+// isForced reports whether the room has added or edited an ignored file, and the user has put nothing in it since.
+func (s *Screener) isForced(name string) bool {
+	e := s.Files[name]
+	if !e.Forced {
+		return false
+	}
+	same, _, _ := content.Matches(s.Host, name, e.Base, e.Host)
+	return same
+}
+
+// leaveOut hides what a listing has left out. What is hidden for another reason stays so.
+func (s *Screener) leaveOut(l *scan.Listing) {
+	for name := range l.LeftOut {
+		if !relpath.IsCovered(s.Excluded, name) {
+			s.Excluded[name], s.Ignored[name] = true, true
+		}
+	}
+}

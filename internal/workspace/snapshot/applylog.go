@@ -1,0 +1,77 @@
+package snapshot
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/merge"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// A snapshot's base is the project as it was then. The user's later edits come in at the next start, as
+// ever. This room's own later applies and undos must not, or they would replace what was just restored.
+// So while there are snapshots each is logged, and a restore moves the base past them.
+
+const applyLogFile = store.SnapshotsDir + "/.shifts"
+
+// A ApplyLogEntry is what an apply or undo did to one of the project's files.
+type ApplyLogEntry struct {
+	Time     time.Time
+	Path     string
+	From, To content.Digest
+}
+
+func readApplyLog(w *store.Workspace, since time.Time) (shifts []ApplyLogEntry, err error) {
+	_, err = store.ReadGob(w, applyLogFile, &shifts)
+	return slices.DeleteFunc(shifts, func(s ApplyLogEntry) bool { return s.Time.Before(since) }), err
+}
+
+func AppendApplyLog(w *store.Workspace, steps []*store.Effect) error {
+	snapshots, err := List(w)
+	if steps = store.WithoutIdle(steps); err != nil || len(snapshots) == 0 || len(steps) == 0 || w.Traits.InPlace {
+		return err
+	}
+	shifts, err := readApplyLog(w, snapshots[0].Created)
+	for _, s := range steps {
+		if w.MayBePrivate(s.Path) { // a restore would give the room the user's version
+			continue
+		}
+		if (s.Before.Kind == content.Absent || shareWithSnapshots(w, s.Before)) && (s.After.Kind == content.Absent || shareWithSnapshots(w, s.After)) {
+			shifts = append(shifts, ApplyLogEntry{time.Now(), s.Path, s.Before, s.After})
+		}
+	}
+	return errors.Join(err, store.WriteGob(w, applyLogFile, shifts))
+}
+
+// advanceBase moves a restored base past the shifts, and leaves what the room sees as it is.
+func advanceBase(ctx context.Context, w *store.Workspace, shifts []ApplyLogEntry) error {
+	rewrites := map[string]merge.Rewrite{}
+	for _, s := range shifts {
+		r, again := rewrites[s.Path]
+		if !again {
+			r = merge.Rewrite{Path: s.Path, Base: w.Files[s.Path]}
+			if _, err := w.Tree.Stat(s.Path); w.Traits.Sparse && err != nil && !r.Base.Watched() && w.TreeOverProject().ShowsLower(s.Path) {
+				r = merge.Rewrite{Path: s.Path, Base: store.Entry{Base: s.From}, File: s.From, Write: true} // it saw the project's
+			}
+		}
+		if err := w.Contents().Fetch(ctx, r.Base.File()); err != nil {
+			return err
+		}
+		base, clean, err := merge.Files(ctx, w, s.From, s.To, r.Base.File())
+		if err != nil {
+			return err
+		} else if clean && base != r.Base.File() {
+			r.Base = store.Entry{Base: base, Forced: r.Base.Forced}
+			rewrites[s.Path] = r
+		}
+	}
+	var all []merge.Rewrite
+	for _, name := range xmaps.SortedKeys(rewrites) {
+		all = append(all, rewrites[name])
+	}
+	return merge.RewriteAll(w, all)
+}

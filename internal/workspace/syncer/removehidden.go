@@ -1,0 +1,129 @@
+package syncer
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/workspace/content"
+	"github.com/agent-room/room/internal/workspace/deps"
+	"github.com/agent-room/room/internal/workspace/relpath"
+	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
+)
+
+// RemoveHidden removes from the room what an earlier run copied and this one hides. It removes no work of the room's.
+func (s *Pass) RemoveHidden(ctx context.Context) error {
+	if s.Fresh {
+		return nil
+	}
+	targets := map[string]bool{}
+	for name := range s.Excluded {
+		if _, copied := s.Files[name]; copied || !s.Hidden[name] {
+			targets[name] = true
+		}
+	}
+	for name := range s.Files {
+		if relpath.IsCovered(s.Ignored, relpath.Parent(name)) {
+			targets[name] = true
+		}
+	}
+	if len(s.Options.Hide) > 0 {
+		// The room is searched, not the project: it can hold what the project no longer does.
+		l, err := scan.Scanner{Root: s.OwnView(), Reserved: s.Project.Reserved}.Scan(ctx, ".")
+		if err != nil {
+			return err
+		}
+		for name := range l.Unread {
+			return fmt.Errorf("cannot hide anything while %s in the room cannot be read; make it readable, or use another room with -n NAME", name)
+		}
+		for name, it := range l.Items {
+			if (scan.MatchesAny(s.Options.Hide, name) || s.Excluded[name]) && !it.Whiteout() {
+				targets[name] = true
+			}
+		}
+	}
+	names := xmaps.SortedKeys(targets)
+	if err := s.Steps.CopyUp(ctx, names); err != nil {
+		return err
+	}
+	for _, bulk := range deps.FolderNames(s.Workspace) {
+		if slices.ContainsFunc(names, func(name string) bool { return hostpath.Overlap(name, bulk) }) {
+			if err := deps.ExpandListing(ctx, s.Workspace, bulk); err != nil {
+				return err
+			}
+		}
+	}
+	var doomed []scan.NamedItem
+	for _, name := range names {
+		if !relpath.IsCovered(targets, relpath.Parent(name)) {
+			copies, err := s.copiesAt(ctx, name)
+			if err != nil {
+				return err
+			}
+			doomed = append(doomed, copies...)
+		}
+	}
+	for _, it := range slices.Backward(doomed) {
+		if it.Mode.IsDir() {
+			_ = s.Tree.RemoveDir(it.Name) // stays if the room has files of its own in it
+		} else if err := errors.Join(s.Journal().Add(it.Name, store.Entry{}), s.Tree.Remove(it.Name)); err != nil {
+			return err
+		}
+	}
+	before := len(s.Files)
+	maps.DeleteFunc(s.Files, func(name string, e store.Entry) bool {
+		edited := relpath.IsCovered(s.Ignored, name) && e.Base.Kind.IsFile() && s.TreeHasFile(name) // which keeps its base, to be applied
+		return relpath.IsCovered(targets, name) && !edited
+	})
+	s.Dirty = s.Dirty || len(s.Files) < before
+	return nil
+}
+
+func hostHasFolder(w *store.Workspace, name string) bool {
+	info, _ := w.Host.Stat(name)
+	return info.Mode.IsDir()
+}
+
+// copiesAt lists the room's folders and its copies of the project's files at and below top, parents first.
+func (s *Pass) copiesAt(ctx context.Context, top string) ([]scan.NamedItem, error) {
+	if _, based := s.Files[top]; !based && !s.InTree(top) && !s.Traits.Sparse {
+		return nil, nil
+	}
+	l, err := scan.ListAll(ctx, s.Tree, top)
+	if err != nil {
+		return nil, err
+	}
+	l.Items[top] = scan.Item{}
+	if !s.Files[top].Base.Kind.IsFile() {
+		for name, e := range s.Files {
+			if e.Watched() && hostpath.Within(name, top) {
+				l.Items[name] = scan.Item{} // a deletion is a change too
+			}
+		}
+	}
+	copiedUp := func(name string) bool { // as far as can be known of a file with no base
+		_, err := s.Host.Stat(name)
+		return err == nil && !relpath.IsCovered(s.Hidden, name) && s.TreeHasFile(name)
+	}
+	var copies []scan.NamedItem
+	for _, name := range xmaps.SortedKeys(l.Items) {
+		e := s.Files[name]
+		now, info, err := content.Read(s.Tree, name)
+		onHost, _, _ := content.Matches(s.Host, name, now, content.NoInfo)
+		switch {
+		case s.Report.Stayed != "" && e.Watched() && relpath.IsCovered(s.Ignored, name) && (e.InGit || s.Traits.Sparse): // its base's commit has it
+		case now.Kind == content.Folder && e.Base.Kind == content.Absent && relpath.IsCovered(s.Ignored, name) && !hostHasFolder(s.Workspace, name): // the room's own
+		case err == nil && (now.Kind == content.Folder && !e.Watched() || now.Kind.IsFile() && (now == e.Base || onHost)):
+			copies = append(copies, scan.NamedItem{Name: name, Item: scan.Item{Info: info}})
+		case now.Kind == content.Absent && (onHost || !e.Watched()):
+		case (e.Base.Kind.IsFile() || s.Traits.Sparse && copiedUp(name)) && scan.MatchesAny(s.Options.Hide, top):
+			return nil, fmt.Errorf("cannot hide %s: the room has its own version of %s; deal with that first, or use another room with -n NAME", top, name)
+		}
+	}
+	return copies, nil
+}
