@@ -95,8 +95,8 @@ var workspaceLayers = strings.Fields(`
 	workspace/mode/copy workspace/mode/overlay workspace/mode/direct workspace
 `)
 
-// workspaceLeaves is what any layer of the workspace may import.
-const workspaceLeaves = "callout githooks hostpath overlay parallel posix safefs statefile text update xmaps workspace/mode workspace/reachable workspace/rebase"
+// workspaceLeaves is what any layer of the workspace may import. Package boundary is there for its type Mount.
+const workspaceLeaves = "boundary callout githooks hostpath overlay parallel posix safefs statefile text update xmaps workspace/mode workspace/reachable workspace/rebase"
 
 func TestImportsRunOneWay(t *testing.T) {
 	const prefix = "github.com/agent-room/room/internal/"
@@ -110,7 +110,7 @@ func TestImportsRunOneWay(t *testing.T) {
 		if layer := slices.Index(workspaceLayers, name); layer >= 0 {
 			known = true
 			rule.packages = workspaceLeaves + " " + strings.Join(workspaceLayers[:layer], " ")
-			rule.reason = "it uses only the layers below it, and knows no boundary and no secret's value"
+			rule.reason = "it uses only the layers below it, and knows no back end and no secret's value"
 		}
 		if len(pkg.GoFiles) > 0 && !known {
 			t.Errorf("%s is not in mayImport", name)

@@ -18,14 +18,6 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-func toMounts(mounts []store.Mount) []boundary.Mount {
-	converted := make([]boundary.Mount, len(mounts))
-	for i, m := range mounts {
-		converted[i] = boundary.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable, Lower: m.Lower, Work: m.Work, Pinned: m.Pinned}
-	}
-	return converted
-}
-
 // runJob runs a command behind a boundary of its own, of the kind that the room last had where it can, and over the system's tools.
 // It has no gate, no home and no terminal.
 func (r *Room) runJob(ctx context.Context, job store.Job) error {
@@ -55,7 +47,7 @@ func (r *Room) runJob(ctx context.Context, job store.Job) error {
 func (r *Room) jobConfig(runs boundary.Selection, job store.Job) (boundary.Config, boundary.Spec) {
 	options := boundary.Options{Selection: all.ForJob(runs)}
 	options.Nested = settings.NestsByDefault(options.Boundary, mode.Default)
-	spec := plan.NewSpec(r.Room, all.Traits(options.Boundary), toMounts(job.Mounts))
+	spec := plan.NewSpec(r.Room, all.Traits(options.Boundary), job.Mounts)
 	return boundary.Config{Options: options, Host: r.boundaryHost(), KnownMounts: spec.Mounts}, spec
 }
 

@@ -22,7 +22,6 @@ import (
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
-	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // A run is one start of a room, by its supervisor, from the sync to the end of the boundary.
@@ -92,7 +91,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	spec, err := rootfs.Write(r.plan, rootfs.Parts{
 		Roots:     roots,
 		Home:      r.home,
-		Workspace: slices.Concat(beside, toMounts(r.start.Mounts)),
+		Workspace: slices.Concat(beside, r.start.Mounts),
 		Covers:    r.covers,
 		Proxy:     r.proxy.Proxy,
 	})
@@ -264,12 +263,8 @@ func (r *run) saveBoundary() error {
 
 // coverMounts works out what hides the secrets of the repositories that the user has mounted, and says what that is.
 func (r *run) coverMounts(ctx context.Context, w *workspace.Workspace) error {
-	var given []store.Mount
-	for _, m := range r.plan.Settings.Mounts {
-		given = append(given, store.Mount{Source: m.Source, Target: m.Target, Writable: m.Writable})
-	}
-	covers, err := w.CoverMounts(ctx, given, r.Home)
-	r.covers = toMounts(covers)
+	covers, err := w.CoverMounts(ctx, r.plan.Settings.Mounts, r.Home)
+	r.covers = covers
 	var names []string
 	for _, m := range covers {
 		names = append(names, m.Target)

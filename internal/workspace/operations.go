@@ -3,6 +3,7 @@ package workspace
 import (
 	"context"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/workspace/apply"
 	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/discard"
@@ -14,7 +15,6 @@ import (
 	"github.com/agent-room/room/internal/workspace/screen"
 	"github.com/agent-room/room/internal/workspace/snapshot"
 	"github.com/agent-room/room/internal/workspace/space"
-	"github.com/agent-room/room/internal/workspace/store"
 	"github.com/agent-room/room/internal/workspace/syncer"
 	"github.com/agent-room/room/internal/workspace/unapplied"
 )
@@ -34,7 +34,7 @@ func (w *Workspace) Replay(ctx context.Context, canLend bool) (syncer.Report, er
 
 // CoverMounts gives the read-only mounts that go over the secrets of the repositories in the user's mounts.
 // What the user has mounted by its own name is shown.
-func (w *Workspace) CoverMounts(ctx context.Context, given []store.Mount, home string) ([]store.Mount, error) {
+func (w *Workspace) CoverMounts(ctx context.Context, given []boundary.Mount, home string) ([]boundary.Mount, error) {
 	return screen.CoverMounts(ctx, w.store, given, home)
 }
 

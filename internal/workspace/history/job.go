@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/objects"
@@ -27,10 +28,10 @@ func NewJob(w *store.Workspace, r store.Repo, b git.Bare, seen, script string, a
 		},
 	}
 	for _, dir := range []string{b.Dir, store.TreePath(w.Dir), seen} {
-		job.Mounts = append(job.Mounts, store.Mount{Source: dir, Target: dir})
+		job.Mounts = append(job.Mounts, boundary.Mount{Source: dir, Target: dir})
 	}
 	if !posix.Mac { // where the room's own file of alternates leads
-		job.Mounts = append(job.Mounts, store.Mount{Source: seen, Target: objects.MountTarget(w, store.ObjectsDir)})
+		job.Mounts = append(job.Mounts, boundary.Mount{Source: seen, Target: objects.MountTarget(w, store.ObjectsDir)})
 	}
 	return job
 }

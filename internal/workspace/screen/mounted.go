@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/content"
@@ -33,7 +34,7 @@ const (
 
 // CoverMounts gives the read-only mounts that go over the secrets of the repositories in the user's mounts.
 // What the user has mounted by its own name is shown.
-func CoverMounts(ctx context.Context, w *store.Workspace, given []store.Mount, home string) (covers []store.Mount, err error) {
+func CoverMounts(ctx context.Context, w *store.Workspace, given []boundary.Mount, home string) (covers []boundary.Mount, err error) {
 	if len(given) == 0 {
 		return nil, nil
 	}
@@ -51,12 +52,12 @@ func CoverMounts(ctx context.Context, w *store.Workspace, given []store.Mount, h
 			return nil, fmt.Errorf("cannot tell which files of --mount %s are secret: %w; mend the repository there, or mount single files", m.Source, err)
 		}
 		for _, file := range xmaps.SortedKeys(hidden) {
-			cover := store.Mount{Source: w.Path(fmt.Sprint(coversDir, "/", len(covers))), Target: m.Target + file[len(m.Source):]}
+			cover := boundary.Mount{Source: w.Path(fmt.Sprint(coversDir, "/", len(covers))), Target: m.Target + file[len(m.Source):]}
 			info, err := os.Lstat(file)
 			switch {
 			case errors.Is(err, os.ErrNotExist) || err == nil && !info.IsDir() && !info.Mode().IsRegular():
 				continue
-			case slices.ContainsFunc(given, func(other store.Mount) bool {
+			case slices.ContainsFunc(given, func(other boundary.Mount) bool {
 				return hostpath.Within(cover.Target, other.Target) && len(other.Target) > len(m.Target)
 			}):
 				continue
@@ -79,7 +80,7 @@ func CoverMounts(ctx context.Context, w *store.Workspace, given []store.Mount, h
 }
 
 // makeCoverFolder makes an empty folder, but for the points of the user's mounts below its target.
-func makeCoverFolder(dir *safefs.Dir, name, target string, given []store.Mount) error {
+func makeCoverFolder(dir *safefs.Dir, name, target string, given []boundary.Mount) error {
 	err := dir.Mkdir(name, 0o755)
 	for _, m := range given {
 		below, ok := strings.CutPrefix(m.Target, target+"/")
@@ -93,7 +94,7 @@ func makeCoverFolder(dir *safefs.Dir, name, target string, given []store.Mount) 
 }
 
 // hiddenInMount gives the host's paths below a mount's source that get a cover, each with the content to show there.
-func hiddenInMount(ctx context.Context, w *store.Workspace, m store.Mount, home string) (map[string][]byte, error) {
+func hiddenInMount(ctx context.Context, w *store.Workspace, m boundary.Mount, home string) (map[string][]byte, error) {
 	var repositories []string
 	if around, err := git.FindProject(m.Source, home, func(string) bool { return true }); err == nil && around.GitDir != "" {
 		repositories = []string{around.Root}

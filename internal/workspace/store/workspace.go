@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/update"
@@ -66,7 +67,7 @@ type Config struct {
 // A Job is a command that has to read the room's files.
 type Job struct {
 	Args, Env []string
-	Mounts    []Mount
+	Mounts    []boundary.Mount
 	Stdin     io.Reader
 	Stdout    io.Writer
 }
@@ -259,16 +260,6 @@ type Place struct {
 func (w *Workspace) Identify(name string) FileIdentity {
 	info, _ := w.Host.Stat(name)
 	return FileIdentity{info.Inode, w.Host.Born(name)}
-}
-
-// A Mount is a file or folder that the room must be shown. With Lower it is an overlay, whose upper layer is Source.
-type Mount struct {
-	Source   string
-	Target   string
-	Writable bool
-	Lower    []string
-	Work     string
-	Pinned   []string // what the room must not be able to rename or remove
 }
 
 // A snapshot is a folder in snapshotsDir with a listing of the room's tree and a copy of its manifest.

@@ -5,13 +5,14 @@ import (
 	"errors"
 	"path/filepath"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/workspace/objects"
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // GitMounts gives the mounts through which a room borrows the project's git objects.
-func (s *Pass) GitMounts(ctx context.Context) ([]store.Mount, error) {
+func (s *Pass) GitMounts(ctx context.Context) ([]boundary.Mount, error) {
 	mounts, err := s.objectMounts(ctx)
 	if err != nil {
 		return nil, err
@@ -23,12 +24,12 @@ func (s *Pass) GitMounts(ctx context.Context) ([]store.Mount, error) {
 }
 
 // TreeMounts gives the mounts of a room that works in its tree. With lower folders, the tree is an overlay's upper layer.
-func (s *Pass) TreeMounts(ctx context.Context, lower ...string) ([]store.Mount, error) {
+func (s *Pass) TreeMounts(ctx context.Context, lower ...string) ([]boundary.Mount, error) {
 	mounts, err := s.GitMounts(ctx)
 	if err != nil {
 		return nil, err
 	}
-	project := store.Mount{Source: store.TreePath(s.Dir), Target: s.Project.Root, Writable: true, Lower: lower}
+	project := boundary.Mount{Source: store.TreePath(s.Dir), Target: s.Project.Root, Writable: true, Lower: lower}
 	if len(lower) == 0 {
 		return append(mounts, project), nil
 	}
@@ -38,7 +39,7 @@ func (s *Pass) TreeMounts(ctx context.Context, lower ...string) ([]store.Mount, 
 }
 
 // objectMounts gives a run its view of the objects.
-func (s *Pass) objectMounts(ctx context.Context) ([]store.Mount, error) {
+func (s *Pass) objectMounts(ctx context.Context) ([]boundary.Mount, error) {
 	if err := objects.ShowRecorded(ctx, s.Workspace, objects.ShownDir, objects.RecordedTips); err != nil {
 		return nil, err
 	}
@@ -61,9 +62,9 @@ func (s *Pass) objectMounts(ctx context.Context) ([]store.Mount, error) {
 	} else {
 		objects.LeaveNarrowView(s.Workspace)
 	}
-	mounts := []store.Mount{{Source: s.Path(view + "/" + store.ObjectsDir), Target: objects.MountTarget(s.Workspace, store.ObjectsDir)}}
+	mounts := []boundary.Mount{{Source: s.Path(view + "/" + store.ObjectsDir), Target: objects.MountTarget(s.Workspace, store.ObjectsDir)}}
 	if _, err := s.State.Stat(view + "/" + store.LFSDir); err == nil {
-		mounts = append(mounts, store.Mount{Source: s.Path(view + "/" + store.LFSDir), Target: objects.MountTarget(s.Workspace, store.LFSDir)})
+		mounts = append(mounts, boundary.Mount{Source: s.Path(view + "/" + store.LFSDir), Target: objects.MountTarget(s.Workspace, store.LFSDir)})
 	}
 	return mounts, nil
 }

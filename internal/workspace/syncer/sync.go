@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/content"
 	"github.com/agent-room/room/internal/workspace/deps"
@@ -37,7 +38,7 @@ type Options struct {
 
 // A Report says what the room must be shown after a sync, and what the user should know.
 type Report struct {
-	Mounts       []store.Mount
+	Mounts       []boundary.Mount
 	Hidden       []string
 	LeftOut      []string    // the ignored paths that have not come in
 	AsCommitted  []string    // the files that the room has as they are committed, which is not as the project has them
@@ -66,7 +67,7 @@ type Steps interface {
 	// Update brings the tree and the base of a stopped room up to the project.
 	Update(ctx context.Context) error
 	// Mounts returns what the room must be shown for one run. It is called after bringUp.
-	Mounts(ctx context.Context) ([]store.Mount, error)
+	Mounts(ctx context.Context) ([]boundary.Mount, error)
 	// FlushBases makes durable what must survive a power cut during the run.
 	FlushBases() error
 	// ListIncoming gives the files that the project may have changed under a running room. For each it gives what else

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/content"
 	"github.com/agent-room/room/internal/workspace/deps"
@@ -75,7 +76,7 @@ func (s *SyncSteps) Update(ctx context.Context) error {
 	return s.SyncFiles(ctx, repo)
 }
 
-func (s *SyncSteps) Mounts(ctx context.Context) ([]store.Mount, error) {
+func (s *SyncSteps) Mounts(ctx context.Context) ([]boundary.Mount, error) {
 	if len(s.Lent) > 0 {
 		return s.TreeMounts(ctx, s.Path(store.LowerDir))
 	}

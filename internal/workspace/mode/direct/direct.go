@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/apply"
 	"github.com/agent-room/room/internal/workspace/changes"
@@ -88,10 +89,10 @@ func (Mode) SyncSteps(s *syncer.Pass) syncer.Steps {
 }
 
 // Mounts takes back the record that a run has begun if it fails, since none follows then.
-func (s *syncSteps) Mounts(ctx context.Context) ([]store.Mount, error) {
+func (s *syncSteps) Mounts(ctx context.Context) ([]boundary.Mount, error) {
 	mounts, err := s.GitMounts(ctx)
 	if err == nil {
-		var guarded []store.Mount
+		var guarded []boundary.Mount
 		guarded, err = s.guardedMounts(ctx)
 		mounts = append(mounts, guarded...)
 	}

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/content"
@@ -30,19 +31,19 @@ const emptyGitInRoom = "/run/room/no-git"
 // guards is the mounts that do so.
 type guards struct {
 	*syncSteps
-	mounts  []store.Mount
+	mounts  []boundary.Mount
 	covered map[string]bool
 	pinned  map[string]bool // what the room could otherwise rename, taking something guarded along
 }
 
 func (g *guards) cover(name, source string, writable bool) {
 	relpath.AddParents(g.pinned, name)
-	g.covered[name], g.mounts = true, append(g.mounts, store.Mount{Source: source, Target: g.Project.Root + "/" + name, Writable: writable})
+	g.covered[name], g.mounts = true, append(g.mounts, boundary.Mount{Source: source, Target: g.Project.Root + "/" + name, Writable: writable})
 }
 
 // guardedMounts gives the project with the room's own .git over each of its, nothing over what is
 // hidden, and what git obeys read-only.
-func (s *syncSteps) guardedMounts(ctx context.Context) ([]store.Mount, error) {
+func (s *syncSteps) guardedMounts(ctx context.Context) ([]boundary.Mount, error) {
 	own, err := s.EmptyStateDir(store.MountsDir)
 	if err != nil {
 		return nil, err
@@ -87,8 +88,8 @@ func (s *syncSteps) guardedMounts(ctx context.Context) ([]store.Mount, error) {
 		}
 	}
 	s.Report.Guard = s.watchOver(g.covered, obeyed)
-	project := store.Mount{Source: s.Project.Root, Target: s.Project.Root, Writable: true, Pinned: xmaps.SortedKeys(g.pinned)}
-	return append([]store.Mount{project, {Source: s.Path(store.MountsDir + "/git"), Target: emptyGitInRoom}}, g.mounts...), errors.Join(s.excludeMasks(), rearmWorkTrees(s.Workspace))
+	project := boundary.Mount{Source: s.Project.Root, Target: s.Project.Root, Writable: true, Pinned: xmaps.SortedKeys(g.pinned)}
+	return append([]boundary.Mount{project, {Source: s.Path(store.MountsDir + "/git"), Target: emptyGitInRoom}}, g.mounts...), errors.Join(s.excludeMasks(), rearmWorkTrees(s.Workspace))
 }
 
 func (g *guards) coverRepositories(own *safefs.Dir) error {
@@ -102,7 +103,7 @@ func (g *guards) coverRepositories(own *safefs.Dir) error {
 			g.cover(r.DotGit(), store.TreePath(g.Dir)+"/"+r.DotGit(), true)
 		default: // a file can be covered only by a file
 			pointer := fmt.Sprint("git", i)
-			g.mounts = append(g.mounts, store.Mount{Source: store.TreePath(g.Dir) + "/" + r.DotGit(), Target: "/run/room/" + pointer, Writable: true})
+			g.mounts = append(g.mounts, boundary.Mount{Source: store.TreePath(g.Dir) + "/" + r.DotGit(), Target: "/run/room/" + pointer, Writable: true})
 			g.cover(r.DotGit(), g.Path(store.MountsDir+"/"+pointer), false)
 			if err := own.WriteUnflushed(pointer, []byte("gitdir: /run/room/"+pointer+"\n")); err != nil {
 				return err

@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/changes"
@@ -78,7 +79,7 @@ type syncSteps struct{ syncer.BaseSteps }
 
 func (Mode) SyncSteps(s *syncer.Pass) syncer.Steps { return &syncSteps{syncer.BaseSteps{Pass: s}} }
 
-func (s *syncSteps) Mounts(ctx context.Context) ([]store.Mount, error) {
+func (s *syncSteps) Mounts(ctx context.Context) ([]boundary.Mount, error) {
 	return s.TreeMounts(ctx, s.Path(store.LowerDir), s.Project.Root)
 }
 
