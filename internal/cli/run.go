@@ -57,8 +57,8 @@ room itself fails, and 126 or 127 as in a shell.`,
 				a.nameForStack(cmd, flags)
 			}
 			o.Summary = a.JSON || !a.Quiet
-			o.Rehearsal = verify.IsProbe(args)
-			o.RehearsalPreset = os.Getenv(verify.PresetVar)
+			o.Probe = verify.IsProbe(args)
+			o.ProbePreset = os.Getenv(verify.PresetVar)
 			return a.runInRoom(cmd.Context(), o)
 		},
 	}

@@ -98,16 +98,16 @@ func (a *app) subject(cmd *cobra.Command, flags settings.Flags, wrap string) (ve
 		return subject, nil
 	}
 	a.nameForStack(cmd, flags)
-	standIn, err := a.standIn(flags)
+	probe, err := a.probeRoom(flags)
 	if err != nil {
 		return subject, err
 	}
-	subject.Room = describe(standIn, state)
+	subject.Room = describe(probe, state)
 	return subject, nil
 }
 
 // prove is a room.Prover.
-func (a *app) prove(ctx context.Context, s room.StandIn) error {
+func (a *app) prove(ctx context.Context, s room.ProbeRoom) error {
 	const leastHeld = 40
 	part := room.Unproven(s.Options.Selection)
 	subject, state, err := newSubject()
@@ -134,8 +134,8 @@ func (a *app) prove(ctx context.Context, s room.StandIn) error {
 	return nil
 }
 
-// standIn works in a folder that cannot be a project too, such as the home folder.
-func (a *app) standIn(flags settings.Flags) (room.StandIn, error) {
+// probeRoom describes the probe of a run with these flags. It also works in a folder that cannot be a project, such as the home folder.
+func (a *app) probeRoom(flags settings.Flags) (room.ProbeRoom, error) {
 	var r *room.Room
 	place, err := a.quietHost().Locate()
 	if err == nil {
@@ -143,18 +143,18 @@ func (a *app) standIn(flags settings.Flags) (room.StandIn, error) {
 	} else if a.Dir == "" {
 		empty, errEmpty := os.MkdirTemp("", "room-")
 		if errEmpty != nil {
-			return room.StandIn{}, fmt.Errorf("%w; set TMPDIR to a folder that you can write", errEmpty)
+			return room.ProbeRoom{}, fmt.Errorf("%w; set TMPDIR to a folder that you can write", errEmpty)
 		}
 		defer os.Remove(empty)
 		r, err = a.quietHost().Anywhere(empty)
 	}
 	if err != nil {
-		return room.StandIn{}, err
+		return room.ProbeRoom{}, err
 	}
-	return r.StandIn(flags)
+	return r.ProbeRoom(flags)
 }
 
-func describe(s room.StandIn, state string) *verify.Room {
+func describe(s room.ProbeRoom, state string) *verify.Room {
 	r := &verify.Room{
 		Flags:        s.Flags.Arguments(),
 		Path:         s.Path,

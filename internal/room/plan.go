@@ -21,8 +21,8 @@ type Options struct {
 	Summary bool           // the changes are wanted at the end
 	Remove  bool           // throw the room away at the end
 
-	Rehearsal       bool   // the room is a StandIn
-	RehearsalPreset string // in a Rehearsal, makes the command an agent
+	Probe       bool   // room verify has started the run, as a ProbeRoom describes it
+	ProbePreset string // for a Probe, the preset that makes the command an agent
 }
 
 // A preparation is all that a run has before it locks the room.
@@ -40,7 +40,7 @@ type preparation struct {
 func (r *Room) prepareRun(ctx context.Context, o Options) (preparation, error) {
 	pendingRoots := rootfs.BeginRoots()
 	record := r.Peek()
-	probe := o.Rehearsal && o.Remove && record.Format == 0
+	probe := o.Probe && o.Remove && record.Format == 0
 	p, err := r.makePlan(ctx, o, record, probe)
 	if err != nil {
 		return preparation{}, err
@@ -80,7 +80,7 @@ func (r *Room) makePlan(ctx context.Context, o Options, record state.Record, pro
 	r.askedDisk = s.Disk
 	in := plan.Input{Room: r.Room, Record: record, Settings: s, Command: o.Command, UnderEditor: o.ACP}
 	if probe {
-		in.Preset = o.RehearsalPreset
+		in.Preset = o.ProbePreset
 	}
 	return plan.New(ctx, in)
 }

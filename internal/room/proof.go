@@ -19,8 +19,8 @@ import (
 // provenDir holds a file for each set of walls that has been verified on this machine.
 const provenDir = "proven"
 
-// A Prover verifies the walls of a stand-in, and returns an error unless they hold.
-type Prover func(context.Context, StandIn) error
+// A Prover verifies the boundary of a ProbeRoom, and returns an error unless it holds.
+type Prover func(context.Context, ProbeRoom) error
 
 // Unproven names the part of a boundary's configuration that room's tests have never run for real, or gives "".
 func Unproven(s boundary.Selection) string {
@@ -59,7 +59,7 @@ func (r *Room) prove(ctx context.Context, p plan.Plan, config boundary.Config) e
 		return nil
 	}
 	// The walls alone: a mount that the user asks for is no fault of theirs.
-	s := StandIn{
+	s := ProbeRoom{
 		Probe:   settings.Probe{Flags: p.Settings.BoundaryFlags()},
 		Options: boundary.Options{Selection: chosen, Nested: nested},
 		Path:    plan.SafePath(p.Writable),

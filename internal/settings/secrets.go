@@ -30,11 +30,7 @@ func parseSecret(r raw) ([]config.Secret, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []config.Secret{variableSecret(grant)}, nil
-}
-
-func variableSecret(grant policy.Grant) config.Secret {
-	return config.Secret{Grant: grant, From: secret.Source{Kind: secret.Env, Ref: grant.Var}}
+	return []config.Secret{{Grant: grant, From: secret.Source{Kind: secret.Env, Ref: grant.Var}}}, nil
 }
 
 func noSuchSecret(name, userFile string, defined []string) error {
@@ -52,24 +48,16 @@ func distinctSecrets(home string, s Settings) ([]config.Secret, error) {
 	var secrets []config.Secret
 	for _, v := range s.Sources.holding(keySecret) {
 		wanted := v.parsed.Secrets[0]
-		if _, named := s.DefinedSecrets[v.Text]; !named {
-			if err := s.checkSecretName(home, wanted.Name); err != nil {
-				return nil, err
-			}
-		} else if slices.ContainsFunc(secrets, func(other config.Secret) bool { return other.Name == wanted.Name }) {
+		_, named := s.DefinedSecrets[v.Text]
+		if !named && slices.Contains(s.NamedSecrets(), wanted.Name) {
+			return nil, fmt.Errorf("two secrets are named %s; drop one, or rename the one in %s", wanted.Name, config.Path(home))
+		}
+		if named && slices.ContainsFunc(secrets, func(other config.Secret) bool { return other.Name == wanted.Name }) {
 			continue
 		}
 		secrets = append(secrets, wanted)
 	}
 	return secrets, nil
-}
-
-// checkSecretName refuses a name for a secret that is read from a variable, if the run has a named secret of that name.
-func (s Settings) checkSecretName(home, name string) error {
-	if slices.Contains(s.NamedSecrets(), name) {
-		return fmt.Errorf("two secrets are named %s; drop one, or rename the one in %s", name, config.Path(home))
-	}
-	return nil
 }
 
 // secretFileGlobs hides the files in the project that secrets are read from, also from a run that has none of those secrets.

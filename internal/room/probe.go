@@ -14,32 +14,38 @@ import (
 	"github.com/agent-room/room/internal/workspace/git"
 )
 
-// A StandIn is what a room of another project needs in order to have this room's policy, without its secrets.
-type StandIn struct {
+// A ProbeRoom describes the room in which room verify runs its probe. That room is in a scratch project, and has a real
+// room's policy without its secrets.
+type ProbeRoom struct {
 	settings.Probe
 	Options boundary.Options
-	Mounts  []Shown
+	Mounts  []ProbeMount
 	Routes  []string // of the secrets that are left out
 	Path    string   // PATH, without what this room can write
 }
 
-// A Shown is a mount, and what it shows of the project itself.
-type Shown struct {
+// A ProbeMount is one of the user's mounts, with what it shows of the real project.
+type ProbeMount struct {
 	Source, Target                   string
 	Writable                         bool
 	AllOfProject, PartOfProject, Git bool
 }
 
-func (r *Room) shown(m boundary.Mount) Shown {
+func (r *Room) probeMount(m boundary.Mount) ProbeMount {
 	root := r.Project.Root
 	coveredByCopy := m.Source == m.Target && m.Source != root
-	return Shown{
-		m.Source, m.Target, m.Writable,
-		hostpath.Within(root, m.Source) && !coveredByCopy, hostpath.Within(m.Source, root), hostpath.Within(m.Source, root+"/.git"),
+	return ProbeMount{
+		Source:        m.Source,
+		Target:        m.Target,
+		Writable:      m.Writable,
+		AllOfProject:  hostpath.Within(root, m.Source) && !coveredByCopy,
+		PartOfProject: hostpath.Within(m.Source, root),
+		Git:           hostpath.Within(m.Source, root+"/.git"),
 	}
 }
 
-// Anywhere is a room that no project has, for a policy made of flags and the user's file alone. Dir has to be an empty folder.
+// Anywhere returns a room that no project has, for a policy made of flags and the user's file alone.
+// dir has to be an empty folder.
 func (h Host) Anywhere(dir string) (*Room, error) {
 	p, err := h.User()
 	if err != nil {
@@ -52,37 +58,37 @@ func (h Host) Anywhere(dir string) (*Room, error) {
 	return p.open(state.Room{Place: p.Place, Name: state.Main, Folder: dir}), nil
 }
 
-// StandIn checks the flags as a run would. It fetches no secret, and changes nothing.
-func (r *Room) StandIn(flags settings.Flags) (StandIn, error) {
+// ProbeRoom describes the probe of a run with these flags, which it checks as that run would. It fetches no secret, and changes nothing.
+func (r *Room) ProbeRoom(flags settings.Flags) (ProbeRoom, error) {
 	if err := r.load(); err != nil && !errors.Is(err, state.ErrNoRoom) {
-		return StandIn{}, err
+		return ProbeRoom{}, err
 	}
 	s, err := settings.Resolve(r.settingsInput(r.record, flags))
 	if err != nil {
-		return StandIn{}, err
+		return ProbeRoom{}, err
 	}
 	hostpath.Distrust(boundary.WritableSources(s.Mounts)...)
 	writable := r.Writable(r.record, s.Mounts...)
 	if err := plan.CheckSettings(r.Room, s, writable); err != nil {
-		return StandIn{}, err
+		return ProbeRoom{}, err
 	}
 	rules, err := r.Rules()
 	if err != nil {
-		return StandIn{}, err
+		return ProbeRoom{}, err
 	}
 	if strings.Contains(s.Runtime, "/") && writable.Changeable(r.Absolute(s.Runtime)) {
-		return StandIn{}, fmt.Errorf("--runtime %.200q is in a room's reach; give the full path of one outside the project", s.Runtime)
+		return ProbeRoom{}, fmt.Errorf("--runtime %.200q is in a room's reach; give the full path of one outside the project", s.Runtime)
 	}
-	standIn := StandIn{
+	probe := ProbeRoom{
 		Probe:   s.ForProbe(settings.StoredRules{Allow: rules.Allow, Deny: rules.Deny}),
 		Options: s.Options,
 		Path:    plan.SafePath(writable),
 	}
 	for _, m := range s.Mounts {
-		standIn.Mounts = append(standIn.Mounts, r.shown(m))
+		probe.Mounts = append(probe.Mounts, r.probeMount(m))
 	}
 	for _, secret := range s.Secrets {
-		standIn.Routes = append(standIn.Routes, secret.Destinations()...)
+		probe.Routes = append(probe.Routes, secret.Destinations()...)
 	}
-	return standIn, nil
+	return probe, nil
 }
