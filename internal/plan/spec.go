@@ -1,12 +1,12 @@
 package plan
 
 import (
-	"fmt"
 	"os"
 	"slices"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/boundary/inplace"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/image"
@@ -66,10 +66,7 @@ func (p Plan) Spec(late Late) boundary.Spec {
 	spec.InPlace.Proxy = late.InPlace.Proxy
 	spec.InPlace.Readable = late.InPlace.Readable
 	spec.InPlace.Denied = append(spec.InPlace.Denied, late.InPlace.Denied...)
-	for _, cover := range late.Covers { // nothing can be laid over a path, so the path is denied
-		below, _ := boundary.TopMount(p.Mounts, cover.Target)
-		spec.InPlace.Denied = append(spec.InPlace.Denied, below.Source+cover.Target[len(below.Target):])
-	}
+	spec.InPlace.Denied = append(spec.InPlace.Denied, inplace.Covered(p.Mounts, late.Covers)...)
 	for _, port := range p.Settings.Publish {
 		spec.InPlace.Served = append(spec.InPlace.Served, port.Room)
 	}
@@ -77,32 +74,20 @@ func (p Plan) Spec(late Late) boundary.Spec {
 }
 
 // NewSpec returns the Spec of any sandbox of a room's that has these mounts.
-//
-// A boundary with Traits.InPlace has each file at the host's path. What comes from the room's folder, and what a link in its home
-// stands for, is therefore at its source. Any other mount that is not at its source is left for the boundary to refuse.
 func NewSpec(room state.Room, traits boundary.Traits, mounts []boundary.Mount) boundary.Spec {
 	spec := boundary.Spec{Hostname: Hostname, Address: gate.Address, Mounts: slices.Clone(mounts)}
-	if !traits.InPlace {
-		return spec
+	if traits.InPlace {
+		return inplace.Spec(room, spec)
 	}
-	for i, m := range mounts {
-		isLinked := hostpath.Below(m.Target, room.Home) && hostpath.Real(m.Target) != m.Source
-		if isLinked || hostpath.Within(m.Source, room.Folder) {
-			spec.Mounts[i].Target = m.Source
-		}
-	}
-	spec.InPlace.Denied = []string{room.Home, room.State, room.Project.Root} // even where a wider mount holds them
 	return spec
 }
 
-// checkInPlace refuses a mount into the project behind a boundary that has no mounts.
+// checkInPlace refuses the mounts that a boundary with Traits.InPlace cannot have.
 func checkInPlace(room state.Room, s settings.Settings) error {
-	for _, m := range s.Mounts {
-		if all.Traits(s.Boundary).InPlace && hostpath.Within(m.Target, room.Project.Root) {
-			return fmt.Errorf("the %s boundary has no mounts, so it cannot put %s into the room's copy; move it out of the project and mount it there, or use --boundary container", s.Boundary, m.Target)
-		}
+	if !all.Traits(s.Boundary).InPlace {
+		return nil
 	}
-	return nil
+	return inplace.CheckMounts(room, s.Mounts)
 }
 
 // UserMounted reports whether a path in the room is in something that the user has mounted.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/boundary/inplace"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/rootfs"
@@ -58,6 +59,6 @@ func runBehind(ctx context.Context, instance *boundary.Instance, nested bool, jo
 			err = cmp.Or(context.Cause(ctx), cause, err)
 		}
 	}()
-	command := wire.Command{Args: job.Args, Env: slices.Concat(job.Env, instance.Env, []string{"PATH=" + rootfs.WithDeveloperTools("/usr/local/bin:/usr/bin:/bin")}), Dir: "/", Nested: nested, Writable: boundary.Scratch, OwnKernel: instance.OwnKernel}
+	command := wire.Command{Args: job.Args, Env: slices.Concat(job.Env, instance.Env, []string{"PATH=" + inplace.WithDeveloperTools("/usr/local/bin:/usr/bin:/bin")}), Dir: "/", Nested: nested, Writable: boundary.Scratch, OwnKernel: instance.OwnKernel}
 	return supervisor.Exec(ctx, instance.Wire, wire.Start{Network: wire.Network{Default: gate.Address}, Command: command}, job.Stdin, job.Stdout)
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/boundary/inplace"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/policy"
@@ -42,7 +43,7 @@ type Environment struct {
 	Seed  string            // the room's, from which placeholders are derived
 	Git   map[string]string // plan.Credentials.GitEnv
 	Image []string          // the variables of the room's image, or those that its boundary needs
-	Proxy Proxy
+	Proxy inplace.Proxy
 }
 
 // For returns the whole environment of a command that the user has started in dir. Inherited is what the room takes from that

@@ -5,6 +5,7 @@ import (
 
 	"github.com/agent-room/room/internal/agent"
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/inplace"
 	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
@@ -26,7 +27,7 @@ func PrepareHome(p plan.Plan, seed string) (Home, error) {
 		return Home{}, err
 	}
 	defer dir.Close()
-	unlinkHome(dir)
+	inplace.UnlinkHome(dir)
 	unseeded, err := p.Agent.SeedHome(dir, agentRoom(p, seed))
 	if err != nil {
 		return Home{}, err

@@ -14,6 +14,7 @@ import (
 	"slices"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/inplace"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/plan"
@@ -35,7 +36,7 @@ type Parts struct {
 	Home      Home
 	Workspace []boundary.Mount // the project as the room has it, and the folder around that
 	Covers    []boundary.Mount // over the secrets of the repositories that the user has mounted
-	Proxy     Proxy
+	Proxy     inplace.Proxy
 }
 
 // A layout is a plan with all the mounts that its room has of the user's files.
@@ -65,7 +66,7 @@ func Write(p plan.Plan, parts Parts) (boundary.Spec, error) {
 	if p.Traits.InPlace { // all of the state folder is denied there, so the store needs no cover
 		late.InPlace = l.denyPartials()
 		late.InPlace.Proxy = parts.Proxy.Port
-		return p.Spec(late), l.linkHome()
+		return p.Spec(late), inplace.LinkHome(p.Room, l.shown, p.UserMounted)
 	}
 	late.Own = slices.Concat(late.Own, l.coverSystemRoots(), narrowed, l.coverJavaRoots(), storeCovers)
 	unasked := slices.DeleteFunc(slices.Concat(late.Own, l.shown), func(m boundary.Mount) bool {
