@@ -76,7 +76,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"verify":                   {"boundary boundary/all gate hostpath posix probe text wsl", "it starts a room as a user does, by the command line"},
 	"doctor":                   {"boundary boundary/all cgroup hostpath image posix room safefs text wire workspace wsl workspace/mode", "it tries things only by running the program"},
 	"advise":                   {"doctor policy text workspace/mode boundary/all", "it only chooses"},
-	"cli":                      {"boundary boundary/all cli/console cli/portable config gate hostpath image policy posix removed room settings state suggest terminal text verify wire workspace/apply workspace/changes workspace/discard workspace/export workspace/git workspace/mode workspace/review workspace/scan workspace/snapshot workspace/store workspace/syncer workspace", "it reaches boundaries and secrets only through room"},
+	"cli":                      {"boundary boundary/all cli/console cli/portable config gate hostpath image policy posix removed room settings state suggest terminal text verify wire workspace/apply workspace/changes workspace/discard workspace/export workspace/git workspace/mode workspace/merge workspace/review workspace/scan workspace/snapshot workspace/store workspace/syncer workspace", "it reaches boundaries and secrets only through room"},
 	"cli/console":              {"hostpath posix text", "it only prints and asks"},
 	"cli/portable":             {"advise audit boundary/all cli/console doctor policy text wire", "it must build for Windows, which has no rooms"},
 	"removed":                  {"state", "it only moves and deletes folders"},

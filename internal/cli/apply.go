@@ -10,6 +10,7 @@ import (
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/apply"
+	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/review"
 	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/store"
@@ -110,7 +111,7 @@ func (a *app) confirm(ctx context.Context, risks apply.Risks) bool {
 	return console.Agrees(ctx, "apply all the same?")
 }
 
-func sayConflicts(r *room.Room, conflicts []scan.Skip) {
+func sayConflicts(r *room.Room, conflicts []merge.Conflict) {
 	for _, c := range conflicts {
 		console.Warn("conflict: %s: %s", c.Path, c.Reason)
 	}
@@ -169,7 +170,11 @@ func (a *app) sayApplied(r *room.Room, result room.Applied, dryRun bool) {
 	if len(result.Merged) > 0 {
 		a.Say("%s with your edits: %s", merged, text.List(result.Merged))
 	}
-	a.saySkipped(kept, result.Conflicts)
+	var skipped []scan.Skip
+	for _, conflict := range result.Conflicts {
+		skipped = append(skipped, scan.Skip(conflict))
+	}
+	a.saySkipped(kept, skipped)
 	a.sayDeliveries(result.Deliveries, when)
 	a.sayTakenIn(work)
 	if len(result.Deliveries) > 0 && len(work.Unseen) > 0 {

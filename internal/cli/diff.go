@@ -13,8 +13,8 @@ import (
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/apply"
+	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/review"
-	"github.com/agent-room/room/internal/workspace/scan"
 )
 
 type diffOptions struct{ stat, nameStatus, commits, noPager bool }
@@ -63,7 +63,7 @@ machine would run unasked. Piped, the output is a patch that git apply takes.`,
 type diffReport struct {
 	workReport
 	Merged     []string         `json:"merged,omitempty"`
-	Conflicts  []scan.Skip      `json:"conflicts,omitempty"`
+	Conflicts  []merge.Conflict `json:"conflicts,omitempty"`
 	Deliveries []apply.Delivery `json:"branches,omitempty"`
 	Doubts     []string         `json:"doubts,omitempty"`
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/export"
-	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/review"
 )
 
 func (a *app) export() *cobra.Command {
@@ -86,8 +86,8 @@ func (a *app) runExport(ctx context.Context, o room.ExportOptions) error {
 }
 
 type workTreeExportReport struct {
-	Room     string      `json:"room"`
-	CallOuts []scan.Skip `json:"call_outs"`
+	Room     string           `json:"room"`
+	CallOuts []review.CallOut `json:"call_outs"`
 	export.Report
 }
 

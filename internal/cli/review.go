@@ -5,7 +5,6 @@ import (
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/review"
-	"github.com/agent-room/room/internal/workspace/scan"
 )
 
 // This file has the messages that diff, apply and export share.
@@ -14,7 +13,7 @@ import (
 type workReport struct {
 	Room string `json:"room"`
 	review.Review
-	CallOuts []scan.Skip `json:"call_outs"`
+	CallOuts []review.CallOut `json:"call_outs"`
 }
 
 // sayLeftOut names what the room has that is not among the work under review, and any problem with that work.
@@ -110,7 +109,7 @@ func (a *app) sayFiles(r *room.Room, changed []changes.Change, dryRun bool) {
 }
 
 // sayCallOuts names every one: a room could otherwise push one out of a short list.
-func (a *app) sayCallOuts(callOuts []scan.Skip) {
+func (a *app) sayCallOuts(callOuts []review.CallOut) {
 	for _, c := range callOuts {
 		a.Stress("look at %s: %s", c.Path, c.Reason)
 	}

@@ -20,7 +20,7 @@ import (
 	"github.com/agent-room/room/internal/verify"
 	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/mode"
-	"github.com/agent-room/room/internal/workspace/scan"
+	"github.com/agent-room/room/internal/workspace/review"
 )
 
 func (a *app) run() *cobra.Command {
@@ -182,12 +182,12 @@ type runReport struct {
 	Stayed      string       `json:"stayed,omitempty"`
 	BothChanged []string     `json:"both_changed"`
 	changes.Set
-	CallOuts  []scan.Skip     `json:"call_outs"` // only a direct room's
-	Refused   []gate.Refused  `json:"refused"`
-	Echoed    []string        `json:"echoed"`
-	Joined    bool            `json:"joined"`
-	TimedOut  bool            `json:"timed_out"`
-	Published []settings.Port `json:"published"`
+	CallOuts  []review.CallOut `json:"call_outs"` // only a direct room's
+	Refused   []gate.Refused   `json:"refused"`
+	Echoed    []string         `json:"echoed"`
+	Joined    bool             `json:"joined"`
+	TimedOut  bool             `json:"timed_out"`
+	Published []settings.Port  `json:"published"`
 }
 
 // A detachedReport is what room run -d --json prints when the command has begun.

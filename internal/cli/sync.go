@@ -7,6 +7,7 @@ import (
 	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/syncer"
 )
@@ -47,11 +48,11 @@ and the exit status is 1. The project is not touched.`,
 }
 
 type syncReport struct {
-	Room      string      `json:"room"`
-	Synced    bool        `json:"synced"`
-	Conflicts []scan.Skip `json:"conflicts"`
-	Stayed    string      `json:"stayed,omitempty"`
-	Skipped   []scan.Skip `json:"skipped"`
+	Room      string           `json:"room"`
+	Synced    bool             `json:"synced"`
+	Conflicts []merge.Conflict `json:"conflicts"`
+	Stayed    string           `json:"stayed,omitempty"`
+	Skipped   []scan.Skip      `json:"skipped"`
 }
 
 func (a *app) saySynced(r *room.Room, result syncer.Report) {

@@ -15,7 +15,6 @@ import (
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/export"
 	"github.com/agent-room/room/internal/workspace/review"
-	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
@@ -42,9 +41,9 @@ type ExportOptions struct {
 // Exported says what an export has made.
 type Exported struct {
 	export.Report
-	Work     review.Review // what it was made of
-	CallOuts []scan.Skip   // the files in it that the user's machine would run unasked
-	Path     string        // the file or folder that it made, "-" for a pipe, or "" for a branch
+	Work     review.Review    // what it was made of
+	CallOuts []review.CallOut // the files in it that the user's machine would run unasked
+	Path     string           // the file or folder that it made, "-" for a pipe, or "" for a branch
 }
 
 // Export writes all of the room's work as a patch, a bundle, a branch or a work tree. The room may be running.

@@ -9,7 +9,6 @@ import (
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/apply"
 	"github.com/agent-room/room/internal/workspace/review"
-	"github.com/agent-room/room/internal/workspace/scan"
 )
 
 // ReviewOptions say what Review looks at. The zero value reviews all of the room's work.
@@ -25,7 +24,7 @@ type ReviewOptions struct {
 // A Review says what a room has done, and what Apply would make of it.
 type Review struct {
 	Work     review.Review
-	CallOuts []scan.Skip // the files that the user's machine would run unasked
+	CallOuts []review.CallOut // the files that the user's machine would run unasked
 	Outlook  apply.Outlook
 }
 

@@ -50,7 +50,7 @@ type Ended struct {
 	gate.Summary
 	LogFailure error // why the log is incomplete
 	changes.Set
-	CallOuts []scan.Skip // what a direct room has changed that the host would run
+	CallOuts []review.CallOut // what a direct room has changed that the host would run
 }
 
 // Run joins the room if it is running. Otherwise it makes the room if need be, brings it up to date and runs a command in it. It calls started

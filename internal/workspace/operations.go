@@ -28,8 +28,8 @@ func (w *Workspace) Sync(ctx context.Context, options syncer.Options) (syncer.Re
 
 // Replay is Sync on request, with no run to follow. It puts the room's work on whatever the project has checked out, and
 // leaves a conflict in the room. The room may be running.
-func (w *Workspace) Replay(ctx context.Context, canLend bool) (syncer.Report, error) {
-	return replay.OnRequest(ctx, w.store, canLend)
+func (w *Workspace) Replay(ctx context.Context, canLink bool) (syncer.Report, error) {
+	return replay.OnRequest(ctx, w.store, canLink)
 }
 
 // CoverMounts gives the read-only mounts that go over the secrets of the repositories in the user's mounts.
@@ -84,7 +84,7 @@ func (w *Workspace) NoteReviewed(r *review.Review, d *review.Diff) error {
 }
 
 // CallOuts lists the changes and committed files that the host would run unasked.
-func (w *Workspace) CallOuts(ctx context.Context, r *review.Review) ([]scan.Skip, error) {
+func (w *Workspace) CallOuts(ctx context.Context, r *review.Review) ([]review.CallOut, error) {
 	return review.CallOuts(ctx, w.store, r)
 }
 
@@ -139,7 +139,7 @@ func (w *Workspace) ExportWorktree(ctx context.Context, r *review.Review, dir st
 
 // ExportFromWorkTree makes a new branch in the project with the commits of one of the room's work trees, and one more for
 // what is not committed there. The work tree goes by its path in the room, its folder's name or its branch.
-func (w *Workspace) ExportFromWorkTree(ctx context.Context, which []string, branch string) (export.Report, []scan.Skip, error) {
+func (w *Workspace) ExportFromWorkTree(ctx context.Context, which []string, branch string) (export.Report, []review.CallOut, error) {
 	return export.FromWorkTree(ctx, w.store, which, branch)
 }
 

@@ -41,9 +41,9 @@ type Options struct {
 
 // Risks are the reasons why an apply takes a confirmation.
 type Risks struct {
-	CallOuts   []scan.Skip // the files that the user's machine would run unasked
-	Doubts     []string    // as in Outlook
-	Unreviewed []string    // what is not as the last diff showed it
+	CallOuts   []review.CallOut // the files that the user's machine would run unasked
+	Doubts     []string         // as in Outlook
+	Unreviewed []string         // what is not as the last diff showed it
 }
 
 func (r Risks) any() bool { return len(r.CallOuts)+len(r.Doubts)+len(r.Unreviewed) > 0 }
@@ -53,7 +53,7 @@ type Report struct {
 	Outlook
 	Done       bool
 	Applied    []changes.Change
-	CallOuts   []scan.Skip
+	CallOuts   []review.CallOut
 	Unreviewed []string // what is not as the last diff showed it
 	Saved      string   // where the user's uncommitted versions of replaced files are, if there were any
 	Follows    bool     // the room has stopped staying at a commit
@@ -162,7 +162,7 @@ func Run(ctx context.Context, w *store.Workspace, r *review.Review, options Opti
 
 // planApply fills in the steps and the report, and works out the commits.
 func planApply(ctx context.Context, w *store.Workspace, r *review.Review, steps []*merge.Step, options Options, report *Report) (_ []*merge.Step, landings []*landing, err error) {
-	var conflicts []scan.Skip
+	var conflicts []merge.Conflict
 	if m, ok := w.Mode.(Accepter); ok {
 		err = m.PlanAccept(ctx, r, steps)
 	} else {

@@ -12,10 +12,10 @@ import (
 	"github.com/agent-room/room/internal/workspace/content"
 	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/history"
+	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/objects"
 	"github.com/agent-room/room/internal/workspace/rebase"
 	"github.com/agent-room/room/internal/workspace/review"
-	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
@@ -38,7 +38,7 @@ type landing struct {
 	changes   []git.TreeChange // that it makes to the project's HEAD
 	move      store.RefMove
 	delivery  Delivery
-	conflicts []scan.Skip
+	conflicts []merge.Conflict
 }
 
 // landingOptions say how much of a landing is worked out.
@@ -107,7 +107,7 @@ func planLanding(ctx context.Context, w *store.Workspace, l *landing, r *review.
 }
 
 // tryLanding carries out a landing's plan, and gives what stands in its way.
-func tryLanding(ctx context.Context, w *store.Workspace, l *landing, r *review.Review, sign bool) (conflicts []scan.Skip, err error) {
+func tryLanding(ctx context.Context, w *store.Workspace, l *landing, r *review.Review, sign bool) (conflicts []merge.Conflict, err error) {
 	tip := l.host.Tip()
 	l.delivery = Delivery{Rebased: l.plan.Onto != "" && tip != l.ProjectBase(), Submodule: l.Name()}
 	if sign {
@@ -118,7 +118,7 @@ func tryLanding(ctx context.Context, w *store.Workspace, l *landing, r *review.R
 	if err != nil {
 		return nil, err
 	} else if l.result.Conflict != nil {
-		return l.Conflicts(l.result.Conflict), nil
+		return merge.CommitConflicts(l.History, l.result.Conflict), nil
 	}
 	l.move = store.RefMove{
 		At: l.At, Ref: cmp.Or(git.BranchOf(l.host.Head), "HEAD"), Old: tip, New: l.result.Tip, Current: true,
@@ -133,7 +133,7 @@ func tryLanding(ctx context.Context, w *store.Workspace, l *landing, r *review.R
 }
 
 // planIndex gives the edits that take the project's index along with its branch, and the paths at which it cannot go.
-func planIndex(ctx context.Context, w *store.Workspace, l *landing, changed []changes.Change) (edits []store.IndexEdit, conflicts []scan.Skip, err error) {
+func planIndex(ctx context.Context, w *store.Workspace, l *landing, changed []changes.Change) (edits []store.IndexEdit, conflicts []merge.Conflict, err error) {
 	index, err := l.StagedEntries(ctx, l.host.IndexFile)
 	if err != nil {
 		return nil, nil, err
@@ -154,14 +154,14 @@ func planIndex(ctx context.Context, w *store.Workspace, l *landing, changed []ch
 		switch {
 		// Once tracked, the user's file would be copied into the next room, and replaced by the next checkout.
 		case c.Old == "" && (w.Withholds(name) || file.Kind != content.Absent && !inRoom && !applied[name] && staged.Blob == "" && file.ID() != git.ParseBlob(c.New).Id):
-			conflicts = append(conflicts, scan.Skip{Path: name, Reason: "the room's commits add it, and the project has a file there that the room never saw"})
+			conflicts = append(conflicts, merge.Conflict{Path: name, Reason: "the room's commits add it, and the project has a file there that the room never saw"})
 		case strings.HasPrefix(c.New, git.Gitlink) && !strings.HasPrefix(staged.Blob, git.Gitlink) && git.ProjectAt(filepath.Join(w.Project.Root, name)).GitDir != "":
-			conflicts = append(conflicts, scan.Skip{Path: name, Reason: "the room's commits make it a submodule, and git would then obey a repository that it does not now"})
+			conflicts = append(conflicts, merge.Conflict{Path: name, Reason: "the room's commits make it a submodule, and git would then obey a repository that it does not now"})
 		case staged.Blob == c.Old || staged.Blob == c.New:
 		case staged.Blob == "" && file.Kind == content.Absent: // the user has staged a deletion, which stays so
 			continue
 		case staged.Blob == "" || !committed[staged.Blob] && id != file.ID() && id != l.BlobID(nil):
-			conflicts = append(conflicts, scan.Skip{Path: name, Reason: "the room's commits change it, and you have staged a version that exists nowhere else; commit or unstage that"})
+			conflicts = append(conflicts, merge.Conflict{Path: name, Reason: "the room's commits change it, and you have staged a version that exists nowhere else; commit or unstage that"})
 		}
 		sparse := l.host.Setting("core.sparsecheckout") == "true" && (staged.Sparse || c.Old == "") && info == content.NoInfo && !applied[name]
 		edits = append(edits, store.IndexEdit{Path: c.Path, Old: staged, New: store.IndexEntry{Blob: c.New, Sparse: c.New != "" && (sparse || staged.Sparse && file.Kind != content.Absent)}})

@@ -15,15 +15,14 @@ import (
 	"github.com/agent-room/room/internal/workspace/history"
 	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/review"
-	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // An Outlook is what an apply does besides copying the room's files.
 type Outlook struct {
-	Merged     []string    `json:"merged"` // the files that the user has changed too
-	Conflicts  []scan.Skip `json:"conflicts"`
-	Deliveries []Delivery  `json:"branches"`
+	Merged     []string         `json:"merged"` // the files that the user has changed too
+	Conflicts  []merge.Conflict `json:"conflicts"`
+	Deliveries []Delivery       `json:"branches"`
 	// Doubts are why the apply takes a confirmation, apart from its call-outs.
 	Doubts []string `json:"doubts,omitempty"`
 }
@@ -31,7 +30,7 @@ type Outlook struct {
 // Preview says what an apply of the work under review would do. It runs no filter of the user's.
 func Preview(ctx context.Context, w *store.Workspace, r *review.Review) (Outlook, error) {
 	var steps []*merge.Step
-	var conflicts []scan.Skip
+	var conflicts []merge.Conflict
 	err := refuseRebasing(w)
 	if err == nil && !w.Traits.InPlace && merge.AnyContested(w, r.Set) {
 		if steps, err = review.StoreChanges(ctx, w, r); err == nil {
@@ -57,8 +56,8 @@ func refuseRebasing(w *store.Workspace) error {
 	return nil
 }
 
-func outlook(ctx context.Context, w *store.Workspace, r *review.Review, steps []*merge.Step, conflicts []scan.Skip, landings []*landing) (Outlook, error) {
-	o := Outlook{Merged: []string{}, Conflicts: append([]scan.Skip{}, conflicts...), Deliveries: []Delivery{}}
+func outlook(ctx context.Context, w *store.Workspace, r *review.Review, steps []*merge.Step, conflicts []merge.Conflict, landings []*landing) (Outlook, error) {
+	o := Outlook{Merged: []string{}, Conflicts: append([]merge.Conflict{}, conflicts...), Deliveries: []Delivery{}}
 	for _, s := range steps {
 		if s.IsMerged() {
 			o.Merged = append(o.Merged, s.Path)
@@ -67,7 +66,7 @@ func outlook(ctx context.Context, w *store.Workspace, r *review.Review, steps []
 	slices.Sort(o.Merged)
 	for _, l := range landings {
 		for _, c := range l.conflicts {
-			if !slices.ContainsFunc(o.Conflicts, func(other scan.Skip) bool { return other.Path == c.Path }) {
+			if !slices.ContainsFunc(o.Conflicts, func(other merge.Conflict) bool { return other.Path == c.Path }) {
 				o.Conflicts = append(o.Conflicts, c)
 			}
 		}
@@ -80,7 +79,7 @@ func outlook(ctx context.Context, w *store.Workspace, r *review.Review, steps []
 		}
 		o.Deliveries, o.Doubts = append(o.Deliveries, l.delivery), append(o.Doubts, doubts...)
 	}
-	scan.SortSkips(o.Conflicts)
+	merge.SortConflicts(o.Conflicts)
 	o.Doubts = slices.Concat(doubtBranches(ctx, w, r), o.Doubts, doubtConflicts(w, r))
 	return o, context.Cause(ctx)
 }

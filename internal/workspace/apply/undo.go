@@ -13,7 +13,6 @@ import (
 	"github.com/agent-room/room/internal/workspace/content"
 	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/relpath"
-	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/snapshot"
 	"github.com/agent-room/room/internal/workspace/store"
 	"github.com/agent-room/room/internal/xmaps"
@@ -21,14 +20,14 @@ import (
 
 // An UndoReport says what Undo did.
 type UndoReport struct {
-	Files    []string    `json:"undone"`
-	Kept     []scan.Skip `json:"kept"`               // files that stay as they are, for an edit of the user's
-	Branches []string    `json:"branches"`           // those that are back where they were
-	Snapshot string      `json:"snapshot,omitempty"` // which holds a direct room's changes
-	Remarks  []string    `json:"problems"`           // what else is not as it was
+	Files    []string         `json:"undone"`
+	Kept     []merge.Conflict `json:"kept"`               // files that stay as they are, for an edit of the user's
+	Branches []string         `json:"branches"`           // those that are back where they were
+	Snapshot string           `json:"snapshot,omitempty"` // which holds a direct room's changes
+	Remarks  []string         `json:"problems"`           // what else is not as it was
 }
 
-func (r *UndoReport) Add(steps []*merge.Step, conflicts []scan.Skip) {
+func (r *UndoReport) Add(steps []*merge.Step, conflicts []merge.Conflict) {
 	r.Files, r.Kept, r.Branches, r.Remarks = []string{}, conflicts, []string{}, []string{}
 	for _, s := range store.WithoutIdle(steps) {
 		r.Files = append(r.Files, s.Path)
@@ -146,7 +145,7 @@ func (w *Writer) takeBack(ctx context.Context, applies []store.ApplyRecord, repo
 }
 
 // PlanRestore is plan for steps that bring back an earlier content, which may not have been stored.
-func PlanRestore(ctx context.Context, w *store.Workspace, steps []*merge.Step) ([]scan.Skip, error) {
+func PlanRestore(ctx context.Context, w *store.Workspace, steps []*merge.Step) ([]merge.Conflict, error) {
 	var contents []content.Digest
 	for _, s := range steps {
 		contents = append(contents, s.To)
@@ -160,7 +159,7 @@ func PlanRestore(ctx context.Context, w *store.Workspace, steps []*merge.Step) (
 	}
 	for _, s := range store.WithoutIdle(steps) {
 		if s.After.Kind.IsFile() && !w.Contents().Has(s.After) {
-			s.After, conflicts = s.Before, append(conflicts, scan.Skip{Path: s.Path, Reason: "its earlier content was not recorded"})
+			s.After, conflicts = s.Before, append(conflicts, merge.Conflict{Path: s.Path, Reason: "its earlier content was not recorded"})
 		}
 	}
 	return conflicts, err

@@ -33,9 +33,9 @@ type Plan struct {
 	// Dropped holds the commits at which the room's repositories are, where it takes them back to the project's.
 	Dropped []string `json:"dropped_commits"`
 	// Committed says that the room has commits which stay, and may hold some of what is discarded.
-	Committed bool        `json:"commits_stay"`
-	Snapshot  string      `json:"snapshot,omitempty"` // has what was taken out of a direct room's project
-	Left      []scan.Skip `json:"kept"`               // what stays there, since it is the user's
+	Committed bool             `json:"commits_stay"`
+	Snapshot  string           `json:"snapshot,omitempty"` // has what was taken out of a direct room's project
+	Left      []merge.Conflict `json:"kept"`               // what stays there, since it is the user's
 
 	Paths   []string `json:"-"`
 	differ  *differ
@@ -67,7 +67,7 @@ func NewPlan(ctx context.Context, w *store.Workspace, paths []string) (*Plan, er
 	if err := w.RefuseRunning(); err != nil {
 		return nil, err
 	}
-	plan := &Plan{Files: []Difference{}, Dropped: []string{}, Left: []scan.Skip{}, Paths: paths}
+	plan := &Plan{Files: []Difference{}, Dropped: []string{}, Left: []merge.Conflict{}, Paths: paths}
 	if len(paths) == 0 {
 		return plan, nil
 	}

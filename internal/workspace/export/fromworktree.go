@@ -15,13 +15,12 @@ import (
 	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/history"
 	"github.com/agent-room/room/internal/workspace/review"
-	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
 // FromWorkTree makes a new branch in the project with the commits of one of the room's work trees, and one more for
 // what is not committed there. The work tree goes by its path in the room, its folder's name or its branch.
-func FromWorkTree(ctx context.Context, w *store.Workspace, which []string, branch string) (report Report, callOuts []scan.Skip, err error) {
+func FromWorkTree(ctx context.Context, w *store.Workspace, which []string, branch string) (report Report, callOuts []review.CallOut, err error) {
 	t, err := findWorkTree(ctx, w, which)
 	if err != nil {
 		return report, nil, err

@@ -44,7 +44,7 @@ func MakeBare(dir string, hashSize int, borrowed string) (Bare, error) {
 }
 
 func (b Bare) Git(ctx context.Context, args ...string) *Cmd {
-	cmd := NewCmd(ctx, append([]string{"-c", "core.quotePath=false", "-c", "pack.compression=1", "--literal-pathspecs"}, args...)...)
+	cmd := newCmd(ctx, append([]string{"-c", "core.quotePath=false", "-c", "pack.compression=1", "--literal-pathspecs"}, args...)...)
 	cmd.Dir = b.Dir
 	cmd.Env = slices.DeleteFunc(cmd.Env, func(variable string) bool { return !strings.HasPrefix(variable, "PATH=") })
 	cmd.Env = append(cmd.Env, "GIT_DIR="+b.Dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1")

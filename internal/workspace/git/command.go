@@ -35,7 +35,7 @@ type Cmd struct {
 	ctx context.Context
 }
 
-func NewCmd(ctx context.Context, args ...string) *Cmd {
+func newCmd(ctx context.Context, args ...string) *Cmd {
 	return &Cmd{hostpath.Command(ctx, "git", args...), ctx}
 }
 

@@ -102,15 +102,15 @@ func FormatSettings(settings []Setting) []byte {
 			body, current = append(body, header+"\n"...), header
 		}
 		if strings.HasSuffix(name, "url") || name == "remote" {
-			s.Value = WithoutCredentials(s.Value)
+			s.Value = withoutCredentials(s.Value)
 		}
 		body = fmt.Appendf(body, "\t%s = \"%s\"\n", name, quote.Replace(s.Value))
 	}
 	return body
 }
 
-// WithoutCredentials drops from a remote's address whatever may be a token. Over HTTP that includes the user name.
-func WithoutCredentials(address string) string {
+// withoutCredentials drops from a remote's address whatever may be a token. Over HTTP that includes the user name.
+func withoutCredentials(address string) string {
 	scheme, rest, isURL := strings.Cut(address, "://")
 	if !isURL {
 		return address
@@ -134,7 +134,7 @@ func (p Project) Remotes(ctx context.Context) (addresses []string) {
 	settings, _ := p.ReadSettings(ctx) // a plain folder has none
 	for _, s := range settings {
 		if section, _, _ := strings.Cut(s.Key, "."); (section == "remote" || section == "submodule") && strings.HasSuffix(s.Key, "url") {
-			addresses = append(addresses, WithoutCredentials(s.Value))
+			addresses = append(addresses, withoutCredentials(s.Value))
 		}
 	}
 	return addresses

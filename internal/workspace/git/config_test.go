@@ -1,8 +1,6 @@
 package git
 
-import (
-	"testing"
-)
+import "testing"
 
 func TestRemotesLoseTheirCredentials(t *testing.T) {
 	for in, want := range map[string]string{
@@ -12,7 +10,7 @@ func TestRemotesLoseTheirCredentials(t *testing.T) {
 		"ssh://git:pw@example.com/a.git":            "ssh://git@example.com/a.git",
 		"git@example.com:a.git":                     "git@example.com:a.git",
 	} {
-		if got := WithoutCredentials(in); got != want {
+		if got := withoutCredentials(in); got != want {
 			t.Errorf("%q: got %q", in, got)
 		}
 	}

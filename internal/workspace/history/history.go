@@ -17,7 +17,6 @@ import (
 	"github.com/agent-room/room/internal/workspace/content"
 	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/objects"
-	"github.com/agent-room/room/internal/workspace/rebase"
 	"github.com/agent-room/room/internal/workspace/relpath"
 	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/store"
@@ -261,18 +260,6 @@ func SameBlob(ctx context.Context, w *store.Workspace, r store.Repo, dir safefs.
 		return git.ResolveHead(head, refs) == b.Id
 	}
 	return r.IsBlob(dir, name, b)
-}
-
-// Conflicts gives the paths at which a commit of the room's does not merge.
-func (h *History) Conflicts(conflict *rebase.Conflict) (conflicts []scan.Skip) {
-	reason := fmt.Sprintf("the room's commit %.7s and the project's commits do not merge there", conflict.Commit.ID)
-	for _, path := range conflict.Paths() {
-		conflicts = append(conflicts, scan.Skip{Path: h.At + path, Reason: reason})
-	}
-	if len(conflicts) == 0 {
-		conflicts = append(conflicts, scan.Skip{Path: h.At + ".", Reason: reason})
-	}
-	return conflicts
 }
 
 // OnOwnBranch reports whether the room has left the base's branch for one that the project does not have, or for none.

@@ -54,12 +54,12 @@ func LocateWorkTree(w *store.Workspace, r store.Repo, admin string) WorkTree {
 		pointer = path.Join(w.Project.Root, admin, pointer)
 	}
 	t.Location = path.Dir(pointer)
-	t.Place, t.Name = PlaceOf(t.Location, places(w))
+	t.Place, t.Name = placeOf(t.Location, places(w))
 	return t
 }
 
-// PlaceOf gives the first of the places that a clean path is in, and its name there. A place itself has none.
-func PlaceOf(path string, places []store.Place) (store.Place, string) {
+// placeOf gives the first of the places that a clean path is in, and its name there. A place itself has none.
+func placeOf(path string, places []store.Place) (store.Place, string) {
 	for _, place := range places {
 		if name, ok := strings.CutPrefix(path, place.Path+"/"); ok {
 			return place, name

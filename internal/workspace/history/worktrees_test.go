@@ -15,7 +15,7 @@ func FuzzAWorkTreesPathNamesOnlyWhatIsInsideAPlace(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, pointer string) {
 		dir := path.Dir(pointer)
-		place, name := PlaceOf(dir, places)
+		place, name := placeOf(dir, places)
 		if place.Folder != "" && (!filepath.IsLocal(name) || name == "." || dir == "/src/p" || path.Join(place.Path, name) != dir) {
 			t.Errorf("%q is %q in %+v", pointer, name, place)
 		}

@@ -46,7 +46,7 @@ func EffectsOf(steps []*Step) []*store.Effect {
 func (s *Step) IsMerged() bool { return (s.After != s.New.Base || s.Moved) && !s.Idle() }
 
 // PlanChanges is plan for the room's changes. It gives more steps where the user has moved a file.
-func PlanChanges(ctx context.Context, w *store.Workspace, steps []*Step, unwritten bool) ([]*Step, []scan.Skip, error) {
+func PlanChanges(ctx context.Context, w *store.Workspace, steps []*Step, unwritten bool) ([]*Step, []Conflict, error) {
 	steps, err := followRenames(ctx, w, steps)
 	if err != nil {
 		return nil, nil, err
@@ -76,7 +76,7 @@ func AnyContested(w *store.Workspace, changed changes.Set) bool {
 }
 
 // PlanSteps works out each step's Before and After. It leaves a step that conflicts idle.
-func PlanSteps(ctx context.Context, w *store.Workspace, steps []*Step) ([]scan.Skip, error) {
+func PlanSteps(ctx context.Context, w *store.Workspace, steps []*Step) ([]Conflict, error) {
 	// Deletions come first, to make way.
 	slices.SortFunc(steps, func(a, b *Step) int {
 		if (a.To.Kind == content.Absent) != (b.To.Kind == content.Absent) {
@@ -84,7 +84,7 @@ func PlanSteps(ctx context.Context, w *store.Workspace, steps []*Step) ([]scan.S
 		}
 		return strings.Compare(a.Path, b.Path)
 	})
-	conflicts, deleted := []scan.Skip{}, map[string]bool{}
+	conflicts, deleted := []Conflict{}, map[string]bool{}
 	spelled, claimed := &scan.Spellings{Host: w.Host}, map[string]string{}
 	folds, unplaced := spelled.FoldsNames(), map[string]string{}
 	for _, s := range steps {
@@ -110,7 +110,7 @@ func PlanSteps(ctx context.Context, w *store.Workspace, steps []*Step) ([]scan.S
 		case err != nil:
 			return nil, err
 		case reason != "":
-			s.Before, s.After, conflicts = content.Digest{}, content.Digest{}, append(conflicts, scan.Skip{Path: s.Path, Reason: reason})
+			s.Before, s.After, conflicts = content.Digest{}, content.Digest{}, append(conflicts, Conflict{Path: s.Path, Reason: reason})
 		case s.After.Kind == content.Absent:
 			deleted[s.Path] = true
 		}
@@ -118,10 +118,10 @@ func PlanSteps(ctx context.Context, w *store.Workspace, steps []*Step) ([]scan.S
 	// Undo and KeepMine go on past conflicts, and a file that cannot take its new spelling must keep the old.
 	for _, s := range steps {
 		if len(unplaced) > 0 && deleted[s.Path] && !s.Idle() && unplaced[scan.FoldName(s.Path)] != "" {
-			s.Before, s.After, conflicts = content.Digest{}, content.Digest{}, append(conflicts, scan.Skip{Path: s.Path, Reason: unplaced[scan.FoldName(s.Path)]})
+			s.Before, s.After, conflicts = content.Digest{}, content.Digest{}, append(conflicts, Conflict{Path: s.Path, Reason: unplaced[scan.FoldName(s.Path)]})
 		}
 	}
-	scan.SortSkips(conflicts)
+	SortConflicts(conflicts)
 	return conflicts, nil
 }
 

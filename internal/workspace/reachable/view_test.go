@@ -160,7 +160,7 @@ func TestAViewFollowsAShallowOrPartialClone(t *testing.T) {
 	}
 }
 
-func TestAShelvedViewComesBackWhole(t *testing.T) {
+func TestAnEmptiedViewComesBackWhole(t *testing.T) {
 	p := newProject(t, "sha1")
 	single := p.sh("git gc -q; echo single | git hash-object -w --stdin")
 	p.add("view", single)

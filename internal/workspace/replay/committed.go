@@ -9,7 +9,6 @@ import (
 	"github.com/agent-room/room/internal/workspace/content"
 	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/relpath"
-	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/screen"
 	"github.com/agent-room/room/internal/workspace/store"
 	"github.com/agent-room/room/internal/workspace/syncer"
@@ -67,7 +66,7 @@ func planCommittedMerges(ctx context.Context, s *syncer.Pass, p *Plan) error {
 		if u.clean || !given && u.versions.base.Kind != content.Absent { // the room's edit of the working form stays, to be applied
 			continue
 		}
-		p.conflicts = append(p.conflicts, scan.Skip{Path: u.Path, Reason: "it was changed in the project too, and the two do not merge"})
+		p.conflicts = append(p.conflicts, merge.Conflict{Path: u.Path, Reason: "it was changed in the project too, and the two do not merge"})
 		if !s.Options.Requested {
 			p.Stay = conflictReason(s, p.conflicts)
 			continue

@@ -170,7 +170,7 @@ func moveAside(s *syncer.Pass, p *Plan, step *merge.Step, blocker string) error 
 	p.rescues = append(p.rescues, merge.Rewrite{Path: aside, File: step.To, Write: true, Perm: step.NewPerm, Was: []string{update.Absent}})
 	xmaps.Ensure(&s.Unresolved)
 	s.Unresolved[aside] = step.To
-	i := slices.IndexFunc(p.conflicts, func(c scan.Skip) bool { return c.Path == step.Path })
+	i := slices.IndexFunc(p.conflicts, func(c merge.Conflict) bool { return c.Path == step.Path })
 	p.conflicts[i].Reason += "; the room's is now " + aside
 	return planFile(s, p, step, content.Digest{}, content.Digest{})
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/agent-room/room/internal/workspace/history"
 	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/rebase"
-	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/store"
 	"github.com/agent-room/room/internal/workspace/syncer"
 )
@@ -22,7 +21,7 @@ import (
 type Plan struct {
 	Planned   bool   // the room has been looked at
 	Stay      string // why the room stays at its base instead
-	conflicts []scan.Skip
+	conflicts []merge.Conflict
 	rescues   []merge.Rewrite      // give the room's versions new names, before files drops the old ones
 	files     []merge.Rewrite      // the paths that both sides have changed
 	unmerged  []unmergedFile       // those of them that are left with a conflict
@@ -121,10 +120,10 @@ func planCheckout(ctx context.Context, s *syncer.Pass, p *Plan, r store.Repo, ho
 	// A room that works in place cannot stay at its base, so its commits are set aside.
 	case s.Traits.InPlace:
 		if c.conflict != nil {
-			p.conflicts = append(p.conflicts, h.Conflicts(c.conflict)...)
+			p.conflicts = append(p.conflicts, merge.CommitConflicts(h, c.conflict)...)
 		}
 	case c.conflict != nil:
-		p.Stay, p.conflicts = r.MessagePrefix(objection), h.Conflicts(c.conflict)
+		p.Stay, p.conflicts = r.MessagePrefix(objection), merge.CommitConflicts(h, c.conflict)
 		if s.Options.Requested {
 			p.stopped = c
 		}
@@ -167,22 +166,22 @@ func rebaseCommits(ctx context.Context, s *syncer.Pass, c *checkout, host *git.R
 	c.tip, c.conflict, renamed[c.At] = result.Tip, result.Conflict, result.Renamed
 	switch {
 	case c.conflict != nil:
-		return conflictReason(s, c.Conflicts(c.conflict)), nil
+		return conflictReason(s, merge.CommitConflicts(c.History, c.conflict)), nil
 	case result.Count > 0 && c.tip != c.RoomTip && git.IsPushed(c.RoomTip, c.RoomRefs) && !s.Options.Requested && !s.Traits.InPlace:
 		return "it has pushed its commits; " + s.Command("sync") + " rebases them all the same", nil
 	}
 	return "", nil
 }
 
-func conflictReason(s *syncer.Pass, conflicts []scan.Skip) string {
-	return fmt.Sprintf("its work conflicts with the project's in %s; %s leaves that in the room to resolve", text.List(scan.SkippedPaths(conflicts)), s.Command("sync"))
+func conflictReason(s *syncer.Pass, conflicts []merge.Conflict) string {
+	return fmt.Sprintf("its work conflicts with the project's in %s; %s leaves that in the room to resolve", text.List(merge.ConflictPaths(conflicts)), s.Command("sync"))
 }
 
 // Begin comes before a replay's first change in the room. From here on, a sync that is killed is finished by the next.
 func Begin(s *syncer.Pass, p *Plan, top *git.Repository) error {
 	s.Report.Stayed, s.Report.Conflicts = p.Stay, p.conflicts
 	if !s.Traits.InPlace {
-		s.Report.BothChanged = append(s.Report.BothChanged, scan.SkippedPaths(p.conflicts)...)
+		s.Report.BothChanged = append(s.Report.BothChanged, merge.ConflictPaths(p.conflicts)...)
 	}
 	if p.Stay != "" || len(p.checkouts)+len(p.files) == 0 {
 		return nil

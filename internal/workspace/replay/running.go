@@ -22,8 +22,8 @@ import (
 
 // OnRequest is Sync on request, with no run to follow. It puts the room's work on whatever the project has checked out, and
 // leaves a conflict in the room. The room may be running.
-func OnRequest(ctx context.Context, w *store.Workspace, canLend bool) (syncer.Report, error) {
-	options := syncer.Options{Hide: w.Hide, Include: w.Include, OnlyReachable: w.Git.Narrow, CanLink: canLend, Requested: true, NoRun: true}
+func OnRequest(ctx context.Context, w *store.Workspace, canLink bool) (syncer.Report, error) {
+	options := syncer.Options{Hide: w.Hide, Include: w.Include, OnlyReachable: w.Git.Narrow, CanLink: canLink, Requested: true, NoRun: true}
 	if !w.Config.Running && !w.Traits.InPlace {
 		return syncer.Run(ctx, w, options)
 	}

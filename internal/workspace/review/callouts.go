@@ -16,13 +16,18 @@ import (
 	"github.com/agent-room/room/internal/workspace/history"
 	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/relpath"
-	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/store"
 	"github.com/agent-room/room/internal/xmaps"
 )
 
+// A CallOut is a changed file that the user's machine would run unasked, with the reason why it would.
+type CallOut struct {
+	Path   string `json:"path"`
+	Reason string `json:"reason"`
+}
+
 // CallOuts lists the changes and committed files that the host would run unasked.
-func CallOuts(ctx context.Context, w *store.Workspace, r *Review) ([]scan.Skip, error) {
+func CallOuts(ctx context.Context, w *store.Workspace, r *Review) ([]CallOut, error) {
 	links := map[string]string{}
 	for _, c := range r.Files {
 		if target, err := w.OwnView().Readlink(c.Path); err == nil {
@@ -34,13 +39,17 @@ func CallOuts(ctx context.Context, w *store.Workspace, r *Review) ([]scan.Skip, 
 
 // CallOutsOf adds to those of the changes the ones that a direct room's runs have left.
 // An apply gives its steps, so that what is judged is what it will write, whatever the room does meanwhile.
-func CallOutsOf(ctx context.Context, w *store.Workspace, changes []changes.Change, links map[string]string, steps []*merge.Step, histories []*history.History) ([]scan.Skip, error) {
+func CallOutsOf(ctx context.Context, w *store.Workspace, changes []changes.Change, links map[string]string, steps []*merge.Step, histories []*history.History) ([]CallOut, error) {
 	found, err := FindCallOuts(ctx, w, changes, links, steps, histories)
-	return append(append([]scan.Skip{}, w.Mode.Unlisted().CallOuts...), found...), err
+	all := []CallOut{}
+	for _, stored := range w.Mode.Unlisted().CallOuts {
+		all = append(all, CallOut(stored))
+	}
+	return append(all, found...), err
 }
 
-func FindCallOuts(ctx context.Context, w *store.Workspace, changes []changes.Change, links map[string]string, steps []*merge.Step, histories []*history.History) ([]scan.Skip, error) {
-	var found []scan.Skip
+func FindCallOuts(ctx context.Context, w *store.Workspace, changes []changes.Change, links map[string]string, steps []*merge.Step, histories []*history.History) ([]CallOut, error) {
+	var found []CallOut
 	if len(changes)+len(histories) == 0 {
 		return found, nil
 	}
@@ -82,7 +91,7 @@ func FindCallOuts(ctx context.Context, w *store.Workspace, changes []changes.Cha
 	}
 	for _, name := range xmaps.SortedKeys(reasons) {
 		if reasons[name] != "" {
-			found = append(found, scan.Skip{Path: name, Reason: reasons[name]})
+			found = append(found, CallOut{Path: name, Reason: reasons[name]})
 		}
 	}
 	return found, nil

@@ -31,11 +31,3 @@ func SortSkips(skips []Skip) {
 func IsSkippable(err error) bool {
 	return safefs.Absent(err) || errors.Is(err, fs.ErrPermission) || errors.Is(err, content.ErrUnstable) || errors.Is(err, safefs.ErrNotRegular)
 }
-
-func SkippedPaths(skips []Skip) []string {
-	paths := make([]string, len(skips))
-	for i, s := range skips {
-		paths[i] = s.Path
-	}
-	return paths
-}

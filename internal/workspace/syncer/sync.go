@@ -15,6 +15,7 @@ import (
 	"github.com/agent-room/room/internal/workspace/deps"
 	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/history"
+	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/review"
 	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/screen"
@@ -40,14 +41,14 @@ type Options struct {
 type Report struct {
 	Mounts       []boundary.Mount
 	Hidden       []string
-	LeftOut      []string    // the ignored paths that have not come in
-	AsCommitted  []string    // the files that the room has as they are committed, which is not as the project has them
-	FirstLeftOut bool        // the user has yet to hear of those two
-	SearchDepth  int         // the levels of folders in which secrets were looked for, if that is not all
-	From         string      // the commit that the room stays at, if any
-	Stayed       string      // why the room has stayed at its base, if it has
-	Conflicts    []scan.Skip // that made it stay, or that have been left in it
-	BothChanged  []string    // the paths of those; in a direct room, the user's edit has accepted it
+	LeftOut      []string         // the ignored paths that have not come in
+	AsCommitted  []string         // the files that the room has as they are committed, which is not as the project has them
+	FirstLeftOut bool             // the user has yet to hear of those two
+	SearchDepth  int              // the levels of folders in which secrets were looked for, if that is not all
+	From         string           // the commit that the room stays at, if any
+	Stayed       string           // why the room has stayed at its base, if it has
+	Conflicts    []merge.Conflict // that made it stay, or that have been left in it
+	BothChanged  []string         // the paths of those; in a direct room, the user's edit has accepted it
 	Skipped      []scan.Skip
 	Remarks      []string // on the room's history, and on what it is lent
 

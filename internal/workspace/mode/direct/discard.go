@@ -11,6 +11,7 @@ import (
 	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/content"
 	"github.com/agent-room/room/internal/workspace/discard"
+	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/relpath"
 	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/snapshot"
@@ -72,7 +73,7 @@ func (w Mode) PlanProjectDiscard(ctx context.Context, plan *discard.Plan) error 
 			plan.Loose = append(plan.Loose, name)
 			plan.Files = append(plan.Files, discard.Difference{Path: name, Status: changes.Added, Size: made[name].Info.Size})
 		case inNamedFolder:
-			plan.Left = append(plan.Left, scan.Skip{Path: name, Reason: "it may have taken the place of a file of yours"})
+			plan.Left = append(plan.Left, merge.Conflict{Path: name, Reason: "it may have taken the place of a file of yours"})
 		}
 	}
 	if full != nil && slices.ContainsFunc(plan.Paths, func(p string) bool { return !slices.Contains(plan.Loose, p) }) {
@@ -104,7 +105,7 @@ func (w Mode) DiscardInProject(ctx context.Context, plan *discard.Plan) (err err
 	}
 	plan.Left = append(plan.Left, report.Kept...)
 	plan.Files = slices.DeleteFunc(plan.Files, func(d discard.Difference) bool {
-		return slices.ContainsFunc(plan.Left, func(kept scan.Skip) bool { return kept.Path == d.Path })
+		return slices.ContainsFunc(plan.Left, func(kept merge.Conflict) bool { return kept.Path == d.Path })
 	})
 	if discard.ResetsGit(w.Workspace, plan.Paths) {
 		err = discard.ResetGit(ctx, w.Workspace)

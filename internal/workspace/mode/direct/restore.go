@@ -8,7 +8,6 @@ import (
 	"github.com/agent-room/room/internal/workspace/apply"
 	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/relpath"
-	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/snapshot"
 	"github.com/agent-room/room/internal/workspace/store"
 )
@@ -35,7 +34,7 @@ func (w Mode) RestoreProject(ctx context.Context, now, want *snapshot.Listing) (
 			if err != nil {
 				return err
 			} else if !clean {
-				return refuseRestore(w.Workspace, now, want, scan.Skip{Path: name, Reason: "you have changed it since"})
+				return refuseRestore(w.Workspace, now, want, merge.Conflict{Path: name, Reason: "you have changed it since"})
 			}
 			c = snapshot.ListedChange{From: current.To, To: merged}
 		}
@@ -61,7 +60,7 @@ func (w Mode) RestoreProject(ctx context.Context, now, want *snapshot.Listing) (
 	return writeDirectly(ctx, turn, steps)
 }
 
-func refuseRestore(w *store.Workspace, now, want *snapshot.Listing, conflict scan.Skip) error {
+func refuseRestore(w *store.Workspace, now, want *snapshot.Listing, conflict merge.Conflict) error {
 	return errors.Join(snapshot.Remove(w, now.Label), store.Findingf("nothing was restored: %s would be replaced, and %s; move it aside and try again, or see the snapshot in another room with %s",
 		conflict.Path, conflict.Reason, w.Command("fork", "NAME", "--snapshot", want.Label)))
 }

@@ -55,8 +55,9 @@ func sweep(ctx context.Context, w *store.Workspace, project *changes.RoomScan, u
 	}
 	found, err := review.FindCallOuts(ctx, w, unlisted, nil, nil, nil)
 	for _, c := range found {
-		if c.Reason += " (no diff shows it, and undo leaves it)"; !slices.Contains(w.Direct.CallOuts, c) {
-			w.Direct.CallOuts = append(w.Direct.CallOuts, c)
+		stored := scan.Skip{Path: c.Path, Reason: c.Reason + " (no diff shows it, and undo leaves it)"}
+		if !slices.Contains(w.Direct.CallOuts, stored) {
+			w.Direct.CallOuts = append(w.Direct.CallOuts, stored)
 		}
 	}
 	for _, name := range xmaps.SortedKeys(l.Unread) {

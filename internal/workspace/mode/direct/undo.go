@@ -24,7 +24,9 @@ func (s *syncSteps) finishUndo(ctx context.Context) error {
 		return err
 	}
 	report, err := apply.Undo(ctx, s.Workspace)
-	s.Report.Skipped = append(s.Report.Skipped, report.Kept...)
+	for _, kept := range report.Kept {
+		s.Report.Skipped = append(s.Report.Skipped, scan.Skip(kept))
+	}
 	s.Report.Remarks = append(append(s.Report.Remarks, "an undo that was cut short is now finished; what it took back is in the snapshots"), report.Remarks...)
 	return err
 }
@@ -52,11 +54,11 @@ func (w Mode) TakeBackRun(ctx context.Context, turn *apply.Writer, changes chang
 // revertRun takes a direct room's changes, which a snapshot has just saved, out of the project.
 func revertRun(ctx context.Context, w *apply.Writer, changes changes.Set, saved *snapshot.Listing, report *apply.UndoReport) error {
 	var steps []*merge.Step
-	var older []scan.Skip
+	var older []merge.Conflict
 	for _, c := range changes.Files {
 		e := w.Files[c.Path]
 		if w.Direct.Older[c.Path] {
-			older = append(older, scan.Skip{Path: c.Path, Reason: "it was there before the run, under a name that git ignores"})
+			older = append(older, merge.Conflict{Path: c.Path, Reason: "it was there before the run, under a name that git ignores"})
 			continue
 		}
 		steps = append(steps, &merge.Step{Effect: store.Effect{Path: c.Path, NewPerm: e.Perm()}, From: saved.Changed[c.Path].To, To: e.File()})
