@@ -1,3 +1,5 @@
+//go:build linux && !asmac
+
 package settings
 
 import (
@@ -9,7 +11,7 @@ func TestAJoiningCommandCanOnlyRepeatTheRunsSettings(t *testing.T) {
 	const elsewhere = "a relative --mount, --hide or --include from another folder"
 	in := scene{
 		user:  "allow = ['file.com']\nhide = ['file/*']\nmount = ['~/data']\nmemory = '1G'\npids = 100\nask = true",
-		flags: "--allow=flag.com --memory=2G --hide=a/* --hide=*.key --mount=../near --nested=false --from=HEAD",
+		flags: "--allow=flag.com --memory=2G --hide=a/* --hide=*.key --mount=../near --mount=~/data:lib --nested=false --from=HEAD",
 	}.input(t)
 	s, err := Resolve(in)
 	must(t, err)
@@ -33,6 +35,7 @@ func TestAJoiningCommandCanOnlyRepeatTheRunsSettings(t *testing.T) {
 		{"--desktop", "", "--desktop"},
 		{"--unknown", "", "--unknown"},
 		{"--mount=../near", "web", elsewhere},
+		{"--mount=~/data:lib", "web", elsewhere},
 		{"--hide=a/*", "web", elsewhere},
 	} {
 		if got := s.Conflict(flagsOf(c.flags), filepath.Join(in.Root, c.dir)); got != c.want {

@@ -1,3 +1,5 @@
+//go:build linux && !asmac
+
 package settings
 
 import "testing"
