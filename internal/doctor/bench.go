@@ -31,42 +31,62 @@ type Bench struct {
 	env   []string
 }
 
-// Open makes a bench. What goes wrong with that shows in its checks.
+// Open makes a bench. It does not fail: what goes wrong shows in the checks that are made on it.
 func Open(ctx context.Context) *Bench {
 	b := &Bench{facts: gather(ctx)}
 	state, configuration, err := hostIn("").TrialFolders()
 	if err != nil {
 		b.state = failed(err)
-	} else if b.dir, err = scratchIn(existing(state)); err != nil {
-		b.state = Check{Result: No, Detail: fmt.Sprintf("cannot write to %s: %v", state, errors.Unwrap(err)),
-			Fix: fix("no room starts without its state: make that folder yours and free some space, or set XDG_STATE_HOME to another one")}
 	} else {
-		b.state = Check{Result: OK, Detail: state + ", on " + b.facts.filesystem(state).kind}
+		b.dir, b.state = b.facts.scratchBeside(state)
 	}
 	if b.dir == "" {
-		if b.dir, err = scratchIn(os.TempDir()); err != nil {
-			return b
-		}
+		b.dir, _ = scratchIn(os.TempDir()) // Without a folder, each trial says that there is nowhere to write.
 	}
-	b.env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GIT_") })
-	b.env = append(b.env, "XDG_STATE_HOME="+filepath.Join(b.dir, "state"), "XDG_CONFIG_HOME="+b.mirror(configuration))
-	if store, err := hostIn("").Images(); err == nil {
-		b.env = append(b.env, image.Variable+"="+store.Dir)
-	}
-	if home := filepath.Join(b.dir, "home"); (state == "" || !engineLivesAtHome()) && os.Mkdir(home, 0o700) == nil {
-		b.env = append(b.env, "HOME="+home, "XDG_DATA_HOME=", "XDG_CACHE_HOME=")
+	if b.dir != "" {
+		b.env = b.environment(state, configuration)
 	}
 	return b
 }
 
-// engineLivesAtHome reports whether a container engine needs the real home folder: it must not have two stores at
-// once. Any other would set itself up there, and leave that behind.
+// scratchBeside makes a folder for the trials on the filesystem of the user's state. The check says whether that can be written.
+func (f facts) scratchBeside(state string) (string, Check) {
+	dir, err := scratchIn(existing(state))
+	if err != nil {
+		return "", Check{
+			Result: No,
+			Detail: fmt.Sprintf("cannot write to %s: %v", state, errors.Unwrap(err)),
+			Fix:    fix("no room starts without its state: make that folder yours and free some space, or set XDG_STATE_HOME to another one"),
+		}
+	}
+	return dir, Check{Result: OK, Detail: state + ", on " + f.filesystem(state).kind}
+}
+
+// environment returns the variables that give a trial its own state, configuration and home, and the user's images.
+func (b *Bench) environment(state, configuration string) []string {
+	env := slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "GIT_") })
+	env = append(env, "XDG_STATE_HOME="+filepath.Join(b.dir, "state"), "XDG_CONFIG_HOME="+b.mirror(configuration))
+	if store, err := hostIn("").Images(); err == nil {
+		env = append(env, image.Variable+"="+store.Dir)
+	}
+	if state != "" && engineLivesAtHome() {
+		return env
+	}
+	home := filepath.Join(b.dir, "home")
+	if err := os.Mkdir(home, 0o700); err != nil {
+		return env
+	}
+	return append(env, "HOME="+home, "XDG_DATA_HOME=", "XDG_CACHE_HOME=")
+}
+
+// engineLivesAtHome reports whether a container engine has a store in the user's home folder. Trials then keep that
+// home, since an engine must not have two stores at once. Without one, an engine would set itself up there and leave that behind.
 func engineLivesAtHome() bool {
 	home := os.Getenv("HOME")
 	return exists(cmp.Or(os.Getenv("XDG_DATA_HOME"), home+"/.local/share") + "/containers")
 }
 
-// Obstacle gives what stops every run of the user's, though it stops no trial.
+// Obstacle returns a fault in the user's state or configuration, which stops every real run although it stops no trial.
 func (b *Bench) Obstacle() (Check, bool) {
 	if !b.state.Works() {
 		return b.state, true
@@ -82,7 +102,7 @@ func (b *Bench) Close() {
 	}
 }
 
-// mirror stands in for the folder of all configuration, with every program's but room's own.
+// mirror makes a folder to use as XDG_CONFIG_HOME. It links to every program's configuration but room's own.
 func (b *Bench) mirror(own string) string {
 	mirror := filepath.Join(b.dir, "config")
 	if own == "" || os.Mkdir(mirror, 0o700) != nil {
@@ -97,7 +117,7 @@ func (b *Bench) mirror(own string) string {
 	return mirror
 }
 
-// existing is as much of a path as exists. A bench there makes no folder that would have to stay.
+// existing returns as much of a path as exists, so that a bench there makes no folder that would have to stay.
 func existing(path string) string {
 	for {
 		if _, err := os.Lstat(path); !errors.Is(err, fs.ErrNotExist) {
@@ -124,7 +144,7 @@ func scratchIn(parent string) (string, error) {
 	return dir, nil
 }
 
-// sweep removes the benches of doctors that were killed. No live one gets that old.
+// sweep removes the benches that killed doctors have left. No doctor runs for as long as an hour.
 func sweep(parent string) {
 	entries, _ := os.ReadDir(parent)
 	for _, entry := range entries {
@@ -137,7 +157,7 @@ func sweep(parent string) {
 	}
 }
 
-// remove also takes an overlay's folders, which nobody may read.
+// remove removes a folder, even with an overlay's folders in it, which nobody may read.
 func remove(path string) {
 	if parent, err := safefs.Open(filepath.Dir(path)); err == nil {
 		_ = parent.RemoveAll(filepath.Base(path)) // or a later sweep does

@@ -17,7 +17,7 @@ import (
 	"github.com/agent-room/room/internal/wsl"
 )
 
-// How long wsl.exe may take, which includes booting its machine.
+// These bound a command of wsl.exe, which may first have to boot its machine, and a whole room doctor in it.
 const (
 	patience      = time.Minute
 	longestDoctor = 10 * time.Minute
@@ -32,9 +32,10 @@ type Bench struct {
 
 // Open looks at wsl.exe, at its distributions, and for room in the one to use.
 func Open(ctx context.Context) *Bench {
-	b := &Bench{checks: []Check{{"windows", "native", No, "there is no AppContainer boundary, so rooms run under WSL 2", nil}}}
+	b := &Bench{checks: []Check{{Group: "windows", Name: "native", Result: No, Detail: "there is no AppContainer boundary, so rooms run under WSL 2"}}}
 	step := func(name string, c Check) bool {
-		b.checks, b.steps = append(b.checks, c.as("windows", name)), append(b.steps, c)
+		b.checks = append(b.checks, c.as("windows", name))
+		b.steps = append(b.steps, c)
 		return c.Works()
 	}
 	all, c := listDistributions(ctx)
@@ -47,6 +48,7 @@ func Open(ctx context.Context) *Bench {
 	return b
 }
 
+// firstObstacle returns the first of the steps that does not work, if there is one.
 func (b *Bench) firstObstacle() (Check, bool) {
 	if i := slices.IndexFunc(b.steps, func(c Check) bool { return !c.Works() }); i >= 0 {
 		return b.steps[i], true
@@ -54,6 +56,7 @@ func (b *Bench) firstObstacle() (Check, bool) {
 	return Check{}, false
 }
 
+// listDistributions asks wsl.exe for its distributions. The check says whether that worked.
 func listDistributions(ctx context.Context) ([]wsl.Distribution, Check) {
 	output, err := wslExe(ctx, "", patience, "--list", "--verbose")
 	all := wsl.ParseList(output)
@@ -66,6 +69,7 @@ func listDistributions(ctx context.Context) ([]wsl.Distribution, Check) {
 	return all, Check{Result: OK, Detail: text.Count(len(all), "distribution")}
 }
 
+// describe says whether a distribution can hold rooms.
 func describe(d wsl.Distribution) Check {
 	switch {
 	case d.OfAnEngine():
@@ -78,7 +82,7 @@ func describe(d wsl.Distribution) Check {
 	return Check{Result: OK, Detail: "WSL 2"}
 }
 
-// choose takes the default if that can hold rooms, or else the first that can.
+// choose sets b.distribution to the default if that can hold rooms, or else to the first that can.
 func (b *Bench) choose(all []wsl.Distribution) Check {
 	none := Check{Result: No, Detail: "WSL has no distribution for you on version 2"}
 	for _, d := range all {
@@ -95,6 +99,7 @@ func (b *Bench) choose(all []wsl.Distribution) Check {
 	return Check{Result: OK, Detail: b.distribution}
 }
 
+// findRoom looks for room's Linux build in the chosen distribution.
 func (b *Bench) findRoom(ctx context.Context) Check {
 	const notFound = 127
 	output, err := b.room(ctx, "", patience, "version")
@@ -108,6 +113,7 @@ func (b *Bench) findRoom(ctx context.Context) Check {
 	return Check{Result: Limited, Detail: lines[len(lines)-1] + ", in " + b.distribution + "; not yet run on real hardware there"}
 }
 
+// open returns the command that opens the chosen distribution.
 func (b *Bench) open() string { return "wsl -d " + b.distribution }
 
 // room runs the Linux build as a login shell finds it, or where go install puts it. WSL starts it in the same folder.
@@ -116,13 +122,16 @@ func (b *Bench) room(ctx context.Context, dir string, limit time.Duration, args 
 	return wslExe(ctx, dir, limit, append([]string{"--distribution", b.distribution, "--exec", "sh", "-lc", script, "sh"}, args...)...)
 }
 
-// wslExe gives the output. Its error has what was said, on either stream.
+// wslExe runs wsl.exe and returns its standard output. An error includes what it printed on either stream.
 func wslExe(ctx context.Context, dir string, limit time.Duration, args ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, "wsl.exe", args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = dir, &stdout, &stderr, time.Second
+	cmd.Dir = dir
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	cmd.WaitDelay = time.Second
 	err := cmd.Run()
 	output := wsl.Decode(stdout.Bytes())
 	switch said := strings.Join(strings.Fields(output+" "+wsl.Decode(stderr.Bytes())), " "); {

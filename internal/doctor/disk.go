@@ -13,7 +13,7 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 )
 
-// reflinks tries one within the state's filesystem, and one from the project, whose file it only reads.
+// reflinks tries to clone a file within the state's filesystem, and then one of the project's, which it only reads.
 func (b *Bench) reflinks(project string) Check {
 	if !b.state.Works() {
 		return Check{Result: Untested, Detail: "the state cannot be written"}
@@ -29,7 +29,8 @@ func (b *Bench) reflinks(project string) Check {
 	sample := sampleOf(project)
 	if sample == "" {
 		return Check{Result: OK, Detail: "within the state; there is no project's file here to try"}
-	} else if err := b.clone(sample); err != nil {
+	}
+	if err := b.clone(sample); err != nil {
 		return Check{Result: Limited, Detail: "within the state, and not from this project: " + err.Error(), Fix: b.facts.sameDiskFix(project)}
 	}
 	return Check{Result: OK, Detail: "also from this project"}
@@ -41,11 +42,12 @@ func (b *Bench) clone(file string) error {
 	return safefs.CloneFile(file, made)
 }
 
-// sampleOf finds a readable file with something in it among a project's first names.
+// sampleOf returns a readable file that is not empty from among a project's first thousand names, or "".
 func sampleOf(project string) (sample string) {
 	budget := 1000
 	_ = filepath.WalkDir(project, func(path string, entry fs.DirEntry, err error) error {
-		if budget--; err == nil && entry.Type().IsRegular() {
+		budget--
+		if err == nil && entry.Type().IsRegular() {
 			if info, err := entry.Info(); err == nil && info.Size() > 0 && unix.Access(path, unix.R_OK) == nil {
 				sample = path
 			}

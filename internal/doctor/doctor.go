@@ -14,10 +14,10 @@ const ProbeFlag = "probe"
 // A Result is how a check came out.
 type Result string
 
-// The results.
+// These are the results that a check can have.
 const (
 	OK       Result = "ok"
-	Limited  Result = "limited" // it works, and lacks something
+	Limited  Result = "limited" // it works, but lacks something
 	No       Result = "no"
 	Untested Result = "untested"
 )
@@ -40,18 +40,21 @@ type Fix struct {
 	Commands []string `json:"commands,omitempty"`
 }
 
-func fix(text string, commands ...string) *Fix { return &Fix{text, commands} }
+func fix(text string, commands ...string) *Fix { return &Fix{Text: text, Commands: commands} }
 
+// convertFix is the fix for a distribution that is on WSL 1.
 func convertFix(distribution string) *Fix {
 	return fix("convert this distribution to WSL 2, from Windows:", `wsl --set-version "`+distribution+`" 2`)
 }
 
+// as returns the check as the row with this group and name.
 func (c Check) as(group, name string) Check {
-	c.Group, c.Name = group, name
+	c.Group = group
+	c.Name = name
 	return c
 }
 
-// A Report is all that was found.
+// A Report is all that Examine has found.
 type Report struct {
 	Boundary string  `json:"boundary"` // the default, or the one that was asked for
 	Works    bool    `json:"works"`    // whether that one does
@@ -59,13 +62,13 @@ type Report struct {
 	Checks   []Check `json:"checks"`
 }
 
-// Each makes a check of every item, all at once.
+// Each calls try with every item at once, and returns the checks in the order of the items.
 func Each[T any](items []T, try func(T) Check) []Check {
 	checks := make([]Check, len(items))
-	var all sync.WaitGroup
+	var running sync.WaitGroup
 	for i, item := range items {
-		all.Go(func() { checks[i] = try(item) })
+		running.Go(func() { checks[i] = try(item) })
 	}
-	all.Wait()
+	running.Wait()
 	return checks
 }

@@ -25,8 +25,10 @@ func Examine(ctx context.Context, boundary, dir string) (Report, error) {
 	args := []string{"doctor", "--json"}
 	if boundary != "" && !slices.Contains(all.Names(), boundary) {
 		return Report{}, fmt.Errorf("there is no boundary %.80q under WSL; use %s", boundary, strings.Join(all.Names(), " or "))
-	} else if boundary != "" {
-		r.Boundary, args = boundary, append(args, "--boundary", boundary)
+	}
+	if boundary != "" {
+		r.Boundary = boundary
+		args = append(args, "--boundary", boundary)
 	}
 	if info, err := os.Stat(dir); dir != "" && (err != nil || !info.IsDir()) {
 		return Report{}, fmt.Errorf("-C %s: there is no such folder; name a project's folder", dir)
@@ -41,10 +43,11 @@ func Examine(ctx context.Context, boundary, dir string) (Report, error) {
 		}
 		obstacle = Check{Detail: err.Error(), Fix: fix("see all of the failure in that distribution:", b.open(), "room doctor")}
 	}
-	r.Checks = append([]Check{{"boundary", r.Boundary, No, obstacle.Detail, obstacle.Fix}}, b.checks...)
+	r.Checks = append([]Check{{Group: "boundary", Name: r.Boundary, Result: No, Detail: obstacle.Detail, Fix: obstacle.Fix}}, b.checks...)
 	return r, context.Cause(ctx)
 }
 
+// report runs the doctor of the Linux build in WSL, and reads its report.
 func (b *Bench) report(ctx context.Context, dir string, args []string) (r Report, err error) {
 	output, err := b.room(ctx, dir, longestDoctor, args...)
 	for line := range strings.Lines(output) { // a login shell may print too
@@ -62,14 +65,15 @@ func (b *Bench) report(ctx context.Context, dir string, args []string) (r Report
 func (b *Bench) Obstacle() (Check, bool) {
 	c := Check{Result: No, Detail: "rooms run only under WSL 2, which is not yet run on real hardware"}
 	if first, found := b.firstObstacle(); found {
-		c.Detail, c.Fix = c.Detail+"; "+first.Detail, first.Fix
+		c.Detail += "; " + first.Detail
+		c.Fix = first.Fix
 	} else {
 		c.Fix = fix("open "+b.distribution+", which has room, and run the command there; room advise there tries it first:", b.open())
 	}
 	return c, true
 }
 
-// Try starts no room.
+// Try returns the Obstacle, since no room starts on Windows itself.
 func (b *Bench) Try(context.Context, string, ...string) Check {
 	c, _ := b.Obstacle()
 	return c
@@ -78,7 +82,7 @@ func (b *Bench) Try(context.Context, string, ...string) Check {
 // Close has nothing to remove.
 func (*Bench) Close() {}
 
-// Probe is for a room, and Windows has none.
+// Probe fails, since a probe runs in a room and Windows has none.
 func Probe(string) (string, error) {
 	return "", errors.New("a probe runs only in a room; use room doctor")
 }

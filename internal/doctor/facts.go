@@ -23,11 +23,11 @@ import (
 	"github.com/agent-room/room/internal/wsl"
 )
 
-// facts are what can be read of the machine without changing it. All that is made of them is pure.
+// facts are what can be read of the machine without changing it. Their methods read nothing more, so tests can make up a machine.
 type facts struct {
 	program   string
 	uid       int
-	user      string // its name, or else its number
+	user      string // the user's name, or else their id
 	kernel    string
 	mounts    []mount
 	wslDistro string
@@ -43,7 +43,7 @@ type facts struct {
 	landlockErr error
 	lsms        string
 
-	subuid, subgid string // the two files
+	subuid, subgid string // the text of /etc/subuid and /etc/subgid
 	idMappers      bool   // newuidmap and newgidmap are installed
 
 	cgroups cgroupFacts
@@ -55,19 +55,20 @@ type mount struct{ source, dir, kind string }
 
 type cgroupFacts struct {
 	own       map[string]string // for each controller on version 1, this process's group
-	top       string            // of version 2
-	available []string          // its controllers
+	top       string            // where version 2 is mounted
+	available []string          // the controllers of version 2
 	systemd   bool
 	manager   bool     // the user's own systemd is running
-	delegated []string // its controllers
+	delegated []string // the controllers that the user's systemd has
 }
 
 type kvmFacts struct {
 	exists, usable bool
 	group          string // one whose members may use it
-	module         string // that the processor would take
+	module         string // the kernel's module for this processor
 }
 
+// read returns the text of a file, or "" if it cannot be read.
 func read(file string) string {
 	data, _ := os.ReadFile(file) // what cannot be read is not known
 	return strings.TrimSpace(string(data))
@@ -83,25 +84,30 @@ func installed(program string) bool {
 	return err == nil
 }
 
+// gather reads the facts of this machine.
 func gather(ctx context.Context) facts {
 	var system unix.Utsname
 	_ = unix.Uname(&system)
 	mounts := mountTable()
 	f := facts{
-		uid: os.Geteuid(), user: nameOf(read("/etc/passwd"), os.Geteuid()), kernel: unix.ByteSliceToString(system.Release[:]),
-		mounts: parseMounts(mounts), wslDistro: os.Getenv("WSL_DISTRO_NAME"), container: containerKind(),
-		inRoom:     os.Getenv("ROOM") != "" && exists("/run/room"),
+		uid:        os.Geteuid(),
+		user:       nameOf(read("/etc/passwd"), os.Geteuid()),
+		kernel:     unix.ByteSliceToString(system.Release[:]),
+		mounts:     parseMounts(mounts),
+		wslDistro:  os.Getenv("WSL_DISTRO_NAME"),
+		wslMarked:  wsl.Marked(),
+		container:  containerKind(),
+		inRoom:     os.Getenv("ROOM") != "" && (posix.Mac || exists("/run/room")), // A room on macOS has no such folder.
 		restricted: read("/proc/sys/kernel/apparmor_restrict_unprivileged_userns") == "1",
 		profiled:   strings.HasPrefix(read("/proc/self/attr/apparmor/current"), "room "),
 		lsms:       read("/sys/kernel/security/lsm"),
-		subuid:     read("/etc/subuid"), subgid: read("/etc/subgid"), idMappers: installed("newuidmap") && installed("newgidmap"),
-		cgroups: gatherCgroups(mounts), kvm: gatherKVM(),
+		subuid:     read("/etc/subuid"),
+		subgid:     read("/etc/subgid"),
+		idMappers:  installed("newuidmap") && installed("newgidmap"),
+		cgroups:    gatherCgroups(mounts),
+		kvm:        gatherKVM(),
 	}
-	f.program, _ = os.Executable() // without it each trial fails, and says so
-	if posix.Mac {                 // a room there has no /run/room
-		f.inRoom = os.Getenv("ROOM") != ""
-	}
-	f.wslMarked = wsl.Marked()
+	f.program, _ = os.Executable() // Without it each trial fails, and says so.
 	f.windows, f.handlers = gatherWindows()
 	f.landlock, f.landlockErr = landlockABI()
 	if o := execute(ctx, "/", []string{"PATH=" + os.Getenv("PATH")}, "git", "version"); o.status == 0 {
@@ -122,6 +128,7 @@ func nameOf(table string, id int) string {
 	return strconv.Itoa(id)
 }
 
+// containerKind names the kind of container that this process is in, or returns "".
 func containerKind() string {
 	switch {
 	case os.Getenv("KUBERNETES_SERVICE_HOST") != "":
@@ -137,6 +144,7 @@ func containerKind() string {
 	return ""
 }
 
+// parseMounts reads a table in the form of /proc/self/mounts.
 func parseMounts(table string) (mounts []mount) {
 	unescape := strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 	for line := range strings.Lines(table) {
@@ -169,19 +177,22 @@ func gatherCgroups(mounts string) cgroupFacts {
 			}
 		}
 	}
-	if c.top, _, _ = cgroup.Mount(mounts, ""); c.top != "" {
+	c.top, _, _ = cgroup.Mount(mounts, "")
+	if c.top != "" {
 		manager := fmt.Sprintf("%s/user.slice/user-%d.slice/user@%[2]d.service", c.top, os.Geteuid())
-		c.available, c.manager = strings.Fields(read(c.top+"/cgroup.controllers")), exists(manager)
+		c.available = strings.Fields(read(c.top + "/cgroup.controllers"))
+		c.manager = exists(manager)
 		c.delegated = strings.Fields(read(manager + "/cgroup.controllers"))
 	}
 	return c
 }
 
-// gatherKVM does not open the device.
+// gatherKVM looks at /dev/kvm without opening it.
 func gatherKVM() (k kvmFacts) {
 	const device = "/dev/kvm"
 	info, err := os.Stat(device)
-	k.exists, k.usable = !errors.Is(err, fs.ErrNotExist), unix.Access(device, unix.R_OK|unix.W_OK) == nil
+	k.exists = !errors.Is(err, fs.ErrNotExist)
+	k.usable = unix.Access(device, unix.R_OK|unix.W_OK) == nil
 	if err == nil && info.Mode()&0o060 == 0o060 {
 		if gid := int(info.Sys().(*syscall.Stat_t).Gid); gid != 0 {
 			k.group = nameOf(read("/etc/group"), gid)

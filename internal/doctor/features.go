@@ -25,25 +25,29 @@ type feature struct {
 	try         func(trial, context.Context) Check
 }
 
+// tryFeatures tries the workspaces, the limits and nesting behind a boundary, which is empty if none works.
 func (b *Bench) tryFeatures(ctx context.Context, boundary, project string) []Check {
-	var features []feature
-	for _, name := range mode.Names() {
-		features = append(features, feature{"workspace", name, func(t trial, ctx context.Context) Check { return t.workspace(ctx, mode.Name(name)) }})
-	}
 	try := func(f feature) Check {
 		if boundary == "" {
-			return Check{f.group, f.name, Untested, "it needs a boundary that works", nil}
+			return Check{Result: Untested, Detail: "it needs a boundary that works"}.as(f.group, f.name)
 		}
-		return b.try(ctx, boundary, func(t trial) Check { return f.try(t, ctx) }).as(f.group, f.name)
+		return b.inTrial(ctx, boundary, func(t trial) Check { return f.try(t, ctx) }).as(f.group, f.name)
 	}
-	checks := Each(append(features, []feature{
-		{"workspace", "lending", func(t trial, ctx context.Context) Check { return t.lending(ctx, project) }},
-		{"limit", "timeout", trial.timeout}, {"limit", "pids", trial.pids}, {"limit", "memory", trial.memory},
-		{"sandbox", "nesting", trial.nesting},
-	}...), try)
-	// Alone, or the other trials would slow it as a limit does.
-	checks = slices.Insert(checks, len(checks)-1, try(feature{"limit", "cpus", trial.cpus}))
-	return slices.Insert(checks, slices.IndexFunc(checks, func(c Check) bool { return c.Group == "limit" }), b.reflinks(project).as("workspace", "reflinks"))
+	var workspaces []feature
+	for _, name := range mode.Names() {
+		workspaces = append(workspaces, feature{"workspace", name, func(t trial, ctx context.Context) Check { return t.workspace(ctx, mode.Name(name)) }})
+	}
+	workspaces = append(workspaces, feature{"workspace", "lending", func(t trial, ctx context.Context) Check { return t.lending(ctx, project) }})
+	limits := []feature{{"limit", "timeout", trial.timeout}, {"limit", "pids", trial.pids}, {"limit", "memory", trial.memory}}
+	nesting := []feature{{"sandbox", "nesting", trial.nesting}}
+
+	together := Each(slices.Concat(workspaces, limits, nesting), try)
+	cpus := try(feature{"limit", "cpus", trial.cpus}) // This one runs alone, since other trials would slow it as a limit does.
+	reflinks := b.reflinks(project).as("workspace", "reflinks")
+
+	// In the report, each row follows the others of its group.
+	checks := slices.Insert(together, len(workspaces)+len(limits), cpus)
+	return slices.Insert(checks, len(workspaces), reflinks)
 }
 
 // workspace takes an edit from the room to the project, and sees that it arrives no sooner than it should.
@@ -64,7 +68,8 @@ func (t trial) workspace(ctx context.Context, name mode.Name) Check {
 	}
 	if o := t.room(ctx, "apply", "--yes"); o.status != 0 {
 		return failed(o.err())
-	} else if !arrived() {
+	}
+	if !arrived() {
 		return Check{Result: No, Detail: "room apply did not bring an edit", Fix: fix(fault)}
 	}
 	return Check{Result: OK}
@@ -80,7 +85,8 @@ func (t trial) lending(ctx context.Context, project string) Check {
 	const large = 1000 // files
 	if posix.Mac {
 		return Check{Result: No, Detail: "it needs an overlay, so large ignored folders are cloned"}
-	} else if !t.facts.gitCheck().Works() {
+	}
+	if !t.facts.gitCheck().Works() {
 		return Check{Result: Untested, Detail: "it needs git"}
 	}
 	first := filepath.Join(t.project, "node_modules", "0")
@@ -103,21 +109,26 @@ func (t trial) lending(ctx context.Context, project string) Check {
 	return Check{Result: OK}
 }
 
+// timeout sees whether --timeout ends a command.
 func (t trial) timeout(ctx context.Context) Check {
 	const timedOut = 124
-	if o := t.run(ctx, "--timeout", "50ms", "--", "sleep", "10"); o.status == 0 {
+	o := t.run(ctx, "--timeout", "50ms", "--", "sleep", "10")
+	if o.status == 0 {
 		return Check{Result: No, Detail: "accepted, but the command outlasted it", Fix: fix(fault)}
-	} else if o.status != timedOut {
+	}
+	if o.status != timedOut {
 		return failed(o.err())
 	}
 	return Check{Result: OK}
 }
 
+// pids sees whether --pids holds.
 func (t trial) pids(ctx context.Context) Check {
 	o := t.probe(ctx, "pids", "--pids", strconv.Itoa(trialPids))
 	return t.facts.limit("pids", o, o.stdout == held)
 }
 
+// memory sees whether --memory holds.
 func (t trial) memory(ctx context.Context) Check {
 	o := t.probe(ctx, "memory", "--memory", strconv.Itoa(trialMemory))
 	// Under a kernel of its own, the whole room may be what is killed.
@@ -125,14 +136,16 @@ func (t trial) memory(ctx context.Context) Check {
 	return t.facts.limit("memory", o, o.stdout == "filling" && killed)
 }
 
+// cpus sees whether --cpus holds.
 func (t trial) cpus(ctx context.Context) Check {
 	o := t.probe(ctx, "cpus", "--cpus", fmt.Sprint(trialCPUs))
-	if o.stdout == held && spin() == held { // out here, with no limit
+	if o.stdout == held && spin() == held { // The same work is as slow out here, where there is no limit.
 		return Check{Result: Limited, Detail: "accepted, but the machine is too busy to see it hold"}
 	}
 	c := t.facts.limit("cpu", o, o.stdout == held)
 	if o.status != 0 && all.Traits(t.boundary).Machine {
-		c.Result, c.Detail = Limited, "only whole processors: "+c.Detail
+		c.Result = Limited
+		c.Detail = "only whole processors: " + c.Detail
 	}
 	return c
 }
@@ -147,17 +160,21 @@ func (f facts) limit(controller string, o outcome, holds bool) Check {
 	}
 	c := failed(o.err())
 	if errors.Is(o.err(), failure.NoCgroup) {
-		c.Detail, c.Fix = "no cgroup with the "+controller+" controller is yours", f.cgroupFix(controller)
+		c.Detail = "no cgroup with the " + controller + " controller is yours"
+		c.Fix = f.cgroupFix(controller)
 	} else if errors.Is(o.err(), failure.CgroupRefused) {
 		c.Fix = f.cgroupFix(controller)
 	}
 	return c
 }
 
+// nesting sees whether a command can make a sandbox of its own.
 func (t trial) nesting(ctx context.Context) Check {
-	if o := t.probe(ctx, "nest", "--nested"); errors.Is(o.err(), failure.NestedAsRoot) {
+	o := t.probe(ctx, "nest", "--nested")
+	if errors.Is(o.err(), failure.NestedAsRoot) {
 		return Check{Result: No, Detail: "never for root", Fix: fix("for an agent's or a browser's own sandbox, run room as an ordinary user")}
-	} else if o.status != 0 {
+	}
+	if o.status != 0 {
 		return t.facts.explain(o.err())
 	}
 	return Check{Result: OK}

@@ -45,19 +45,23 @@ func (f facts) explain(err error) Check {
 	return c
 }
 
+// appArmorFix lets room make user namespaces where AppArmor restricts them.
 func (f facts) appArmorFix() *Fix {
 	if _, err := packaging.AppArmorProfile(f.program); err != nil {
 		return fix(err.Error())
-	} else if f.container != "" {
+	}
+	if f.container != "" {
 		return fix("put what room doctor --apparmor-profile prints in the host's /etc/apparmor.d/room, load it there with sudo apparmor_parser -r, " +
 			"and start this one container with --security-opt apparmor=room in place of any other profile")
-	} else if strings.Contains(f.program, "/go-build") {
+	}
+	if strings.Contains(f.program, "/go-build") {
 		return fix("an AppArmor profile is for one path, and go run keeps changing it; install room and ask again:", "go install ./cmd/room", "room doctor")
 	}
 	return fix("give room alone an AppArmor profile; it is for whatever is at this path, so one that only root can write is safest:",
 		text.Shell(f.program)+" doctor --apparmor-profile | sudo tee /etc/apparmor.d/room", "sudo apparmor_parser -r /etc/apparmor.d/room")
 }
 
+// containerFix lets room make namespaces and mounts inside the container that it runs in.
 func (f facts) containerFix() *Fix {
 	const start = "run room outside this container, or weaken this one container (never with --privileged): "
 	switch f.container {
@@ -76,6 +80,7 @@ func (f facts) wslFix() *Fix {
 	return convertFix(cmp.Or(f.wslDistro, "NAME"))
 }
 
+// kernelFix says how to get a version of Linux on this kind of machine.
 func (f facts) kernelFix(version string) *Fix {
 	switch {
 	case f.wsl() == 1:
@@ -88,6 +93,7 @@ func (f facts) kernelFix(version string) *Fix {
 	return fix("boot Linux " + version + " or later, such as Ubuntu's HWE kernel or one from Debian's backports")
 }
 
+// landlockFix says how to get Landlock, by the reason that it is missing.
 func (f facts) landlockFix() *Fix {
 	switch {
 	case errors.Is(f.landlockErr, unix.EOPNOTSUPP) && f.lsms != "":
@@ -105,7 +111,8 @@ func (f facts) landlockFix() *Fix {
 // cgroupFix gets the user a group in which room can make one with the controller.
 func (f facts) cgroupFix(controller string) *Fix {
 	const scope = "systemd-run --user --scope -p Delegate=yes room doctor"
-	c, own := f.cgroups, fmt.Sprint("/room-", f.uid)
+	c := f.cgroups
+	own := fmt.Sprint("/room-", f.uid)
 	switch {
 	case f.inRoom:
 		return fix("a room has no cgroups; put the limit on the room around this one")

@@ -4,7 +4,6 @@ package doctor
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -12,13 +11,13 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-// Versions of Landlock's interface.
+// These versions of Landlock's interface added the right to move files between folders, and scopes for signals.
 const (
 	abiRefer  = 2
 	abiScopes = 6
 )
 
-// checks describes the machine. What few machines have gets a row only on those.
+// checks describes the machine. AppArmor, WSL and a surrounding container get a row only where they are found.
 func (f facts) checks(project string) []Check {
 	var checks []Check
 	add := func(name string, c Check) { checks = append(checks, c.as("machine", name)) }
@@ -49,11 +48,11 @@ func (f facts) checks(project string) []Check {
 	return checks
 }
 
-// atLeast compares the first two numbers of a version.
+// atLeast reports whether a version is major.minor or later.
 func atLeast(version string, major, minor int) bool {
-	var has [2]int
-	_, _ = fmt.Sscanf(version, "%d.%d", &has[0], &has[1]) // what cannot be read is 0
-	return slices.Compare(has[:], []int{major, minor}) >= 0
+	var hasMajor, hasMinor int
+	_, _ = fmt.Sscanf(version, "%d.%d", &hasMajor, &hasMinor) // A number that cannot be read is 0.
+	return hasMajor > major || hasMajor == major && hasMinor >= minor
 }
 
 func (f facts) gitCheck() Check {
@@ -108,7 +107,8 @@ func (f facts) appArmorCheck() Check {
 	return Check{Result: Limited, Detail: "restricts user namespaces, and room has no profile", Fix: f.appArmorFix()}
 }
 
-// subordinate reads /etc/subuid or /etc/subgid: how many ids the user has, and the first above everyone's.
+// subordinate reads the text of /etc/subuid or /etc/subgid. It returns how many ids the user has, and the first id that
+// is above those of every user.
 func (f facts) subordinate(table string) (owned, free int) {
 	free = 100_000
 	for line := range strings.SplitSeq(table, "\n") {
@@ -118,7 +118,8 @@ func (f facts) subordinate(table string) (owned, free int) {
 		}
 		first, _ := strconv.Atoi(fields[1])
 		count, _ := strconv.Atoi(fields[2])
-		if free = max(free, first+count); fields[0] == f.user || fields[0] == strconv.Itoa(f.uid) {
+		free = max(free, first+count)
+		if fields[0] == f.user || fields[0] == strconv.Itoa(f.uid) {
 			owned += count
 		}
 	}
@@ -136,7 +137,8 @@ func (f facts) subuidCheck() Check {
 		commands = append(commands, fmt.Sprintf("sudo usermod --add-subuids %d-%d --add-subgids %[1]d-%[2]d %s", first, first+enough-1, text.Shell(f.user)))
 	}
 	if !f.idMappers {
-		lacks, commands = append(lacks, "no newuidmap"), append(commands, "sudo apt install uidmap   # shadow-utils on Fedora")
+		lacks = append(lacks, "no newuidmap")
+		commands = append(commands, "sudo apt install uidmap   # shadow-utils on Fedora")
 	}
 	switch {
 	case f.uid == 0:
@@ -154,7 +156,9 @@ func (f facts) kvmCheck() Check {
 	absent := func(text string, commands ...string) Check {
 		return Check{Result: No, Detail: "there is no /dev/kvm", Fix: fix(why+text, commands...)}
 	}
-	switch k, user := f.kvm, text.Shell(f.user); {
+	k := f.kvm
+	user := text.Shell(f.user)
+	switch {
 	case k.usable:
 		return Check{Result: OK, Detail: "you may open /dev/kvm"}
 	case f.inRoom:

@@ -16,7 +16,7 @@ import (
 	"github.com/agent-room/room/internal/posix"
 )
 
-// The limits that are tried, and what a probe prints if it finds that one holds.
+// These are the limits that the trials set. A probe prints held if it finds that its limit holds.
 const (
 	trialPids   = 96
 	trialMemory = 256 << 20 // the least that a virtual machine takes
@@ -24,6 +24,7 @@ const (
 	held        = "held"
 )
 
+// probeCommand returns the command that runs a probe in a room. On Linux, the program that starts a command there is room itself.
 func probeCommand(name string) []string {
 	if posix.Mac {
 		return []string{boundary.Program, "doctor", "--" + ProbeFlag, name}
@@ -54,6 +55,7 @@ func Probe(name string) (string, error) {
 	return "", fmt.Errorf("there is no probe %.80q; use room doctor", name)
 }
 
+// run runs a command of a probe. If that fails, the error is the first line that it printed.
 func run(cmd *exec.Cmd) error {
 	if output, err := cmd.CombinedOutput(); err != nil && len(output) > 0 {
 		return outcome{stderr: string(output)}.err()
@@ -63,7 +65,7 @@ func run(cmd *exec.Cmd) error {
 	return nil
 }
 
-// forkPastLimit leaves its children unreaped, which count against the limit, until it has its answer.
+// forkPastLimit starts one process more than trialPids. It reaps none until it has its answer, so all count against the limit.
 func forkPastLimit() (string, error) {
 	shell, err := exec.LookPath("sh")
 	if err != nil {
@@ -81,7 +83,7 @@ func forkPastLimit() (string, error) {
 	return fmt.Sprint("it started ", trialPids+1, " processes"), nil
 }
 
-// fillPastLimit is meant to be killed.
+// fillPastLimit uses more memory than trialMemory, and returns only if it is not killed for that.
 func fillPastLimit() (string, error) {
 	fmt.Println("filling")
 	memory, err := unix.Mmap(-1, 0, trialMemory*3/2, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON)
@@ -94,7 +96,8 @@ func fillPastLimit() (string, error) {
 	return fmt.Sprint("it filled ", len(memory)>>20, " MiB"), nil
 }
 
-// spin works for four of the kernel's periods' worth of the limit. A busy machine can slow it as a limit does.
+// spin keeps a processor busy, and returns held if it got no more than about trialCPUs of it. The work spans four of the
+// kernel's periods at that limit. A busy machine can slow it as a limit does.
 func spin() string {
 	const work = 100 * time.Millisecond
 	used := func() time.Duration {
@@ -102,7 +105,8 @@ func spin() string {
 		_ = unix.ClockGettime(unix.CLOCK_PROCESS_CPUTIME_ID, &t)
 		return time.Duration(t.Nano())
 	}
-	began, before := time.Now(), used()
+	began := time.Now()
+	before := used()
 	var got time.Duration
 	for got < work && time.Since(began) < 20*work {
 		got = used() - before

@@ -22,7 +22,7 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// How long one command of a trial may take, and how long it has to tidy up when it is told to end.
+// One command of a trial may take as long as patience. When it is told to end, it has grace in which to tidy up.
 const (
 	patience = 45 * time.Second
 	grace    = 15 * time.Second
@@ -36,44 +36,57 @@ type trial struct {
 
 const trialRoom = "--name=trial"
 
-// try gives f a trial, and removes its room as a user would, since a boundary may keep something outside the state.
-func (b *Bench) try(ctx context.Context, boundary string, f func(trial) Check) Check {
+// inTrial calls f with a new trial. It then removes the room as a user would, since a boundary may keep something outside the state.
+func (b *Bench) inTrial(ctx context.Context, boundary string, f func(trial) Check) Check {
 	if b.dir == "" {
 		return Check{Result: Untested, Detail: "there is nowhere to write", Fix: fix("set XDG_STATE_HOME or TMPDIR to a folder that you can write")}
 	}
-	t := trial{Bench: b, boundary: boundary}
-	if err := t.makeProject(ctx); err != nil {
+	project, err := b.makeProject(ctx)
+	if err != nil {
 		return Check{Result: Untested, Detail: "cannot make a scratch project: " + err.Error()}
 	}
+	t := trial{Bench: b, project: project, boundary: boundary}
 	defer t.room(context.WithoutCancel(ctx), "rm", "--force")
 	return f(t)
 }
 
-func (t *trial) makeProject(ctx context.Context) (err error) {
-	if t.project, err = os.MkdirTemp(t.dir, "project"); err != nil {
-		return err
+// makeProject makes a scratch project, which is a repository if git works here.
+func (b *Bench) makeProject(ctx context.Context) (string, error) {
+	project, err := os.MkdirTemp(b.dir, "project")
+	if err != nil {
+		return "", err
 	}
-	if err := os.WriteFile(filepath.Join(t.project, ".gitignore"), []byte("node_modules/\n"), 0o644); err != nil || !t.facts.gitCheck().Works() {
-		return err
+	if err := os.WriteFile(filepath.Join(project, ".gitignore"), []byte("node_modules/\n"), 0o644); err != nil {
+		return "", err
 	}
-	for _, args := range [][]string{{"init", "-q", "--template="}, {"add", ".gitignore"}, {"-c", "user.name=room", "-c", "user.email=room@localhost", "commit", "-qm", "trial"}} {
-		// None of the user's hooks or signing keys.
-		if o := execute(ctx, t.project, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.dir, "GIT_CONFIG_NOSYSTEM=1"}, "git", args...); o.status != 0 {
-			return o.err()
+	if !b.facts.gitCheck().Works() {
+		return project, nil
+	}
+	// This environment keeps out the user's hooks and signing keys.
+	env := []string{"PATH=" + os.Getenv("PATH"), "HOME=" + b.dir, "GIT_CONFIG_NOSYSTEM=1"}
+	for _, args := range [][]string{
+		{"init", "-q", "--template="},
+		{"add", ".gitignore"},
+		{"-c", "user.name=room", "-c", "user.email=room@localhost", "commit", "-qm", "trial"},
+	} {
+		if o := execute(ctx, project, env, "git", args...); o.status != 0 {
+			return "", o.err()
 		}
 	}
-	return nil
+	return project, nil
 }
 
+// room runs one of room's commands on the trial's room.
 func (t trial) room(ctx context.Context, command string, args ...string) outcome {
 	return execute(ctx, t.project, t.env, t.facts.program, slices.Concat([]string{command, "--quiet", "--" + failure.Flag, trialRoom}, args)...)
 }
 
+// run is room run behind the trial's boundary.
 func (t trial) run(ctx context.Context, args ...string) outcome {
 	return t.room(ctx, "run", append([]string{"--boundary", t.boundary}, args...)...)
 }
 
-// probe runs one of the probes in the room. There the program that starts a command is room itself, on every boundary.
+// probe runs one of Probe's probes in the room, with more flags of room run.
 func (t trial) probe(ctx context.Context, name string, flags ...string) outcome {
 	return t.run(ctx, slices.Concat(flags, []string{"--"}, probeCommand(name))...)
 }
@@ -101,7 +114,7 @@ func (o outcome) err() error {
 	return err
 }
 
-// message gives the last that room had to say, or else the first that anything did.
+// message returns room's own last message, or else the first line that anything printed.
 func (o outcome) message() string {
 	lines := strings.Split(o.stderr, "\n")
 	for _, line := range slices.Backward(lines) {
@@ -115,20 +128,27 @@ func (o outcome) message() string {
 	return fmt.Sprintf("the trial ended with status %d and the output %.80q", o.status, o.stdout)
 }
 
+// execute runs a program to its end, or for as long as patience. A failure to run it becomes an outcome too.
 func execute(ctx context.Context, dir string, env []string, program string, args ...string) outcome {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)
 	if !filepath.IsAbs(program) {
-		cmd, env = hostpath.Command(ctx, program, args...), hostpath.Allowed(env)
+		cmd = hostpath.Command(ctx, program, args...)
+		env = hostpath.Allowed(env)
 	}
-	cmd.Args[0] = filepath.Base(program) // room takes its stage from this name, and in a room its path may be that of one
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = dir, env, &stdout, &stderr
-	// Away from the terminal, it gets one signal and not two, the second of which would cut its tidying short.
+	cmd.Args[0] = filepath.Base(program) // Room takes its stage from this name, and inside a room its full path may be a stage's name.
+	cmd.Dir = dir
+	cmd.Env = env
+	cmd.Stdout = &stdout
+	cmd.Stderr = &stderr
+	// In a session of its own, the program does not also get the terminal's Ctrl-C. A second signal would cut its tidying short.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, grace
-	switch err := cmd.Run(); {
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = grace
+	err := cmd.Run()
+	switch {
 	case ctx.Err() != nil:
 		return outcome{status: wire.StatusFailed, stderr: "no answer in " + text.Duration(patience) + "; try again when the machine is less busy, or watch it with room run --rm true"}
 	case cmd.ProcessState == nil:
@@ -139,7 +159,7 @@ func execute(ctx context.Context, dir string, env []string, program string, args
 
 // Try starts a throwaway room behind a boundary, with more of run's flags, and runs a shell in it.
 func (b *Bench) Try(ctx context.Context, name string, flags ...string) Check {
-	return b.try(ctx, name, func(t trial) Check {
+	return b.inTrial(ctx, name, func(t trial) Check {
 		o := t.probe(ctx, "shell", flags...)
 		about := all.About(name)
 		if errors.Is(o.err(), failure.NeedsImage) {

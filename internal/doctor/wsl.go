@@ -14,6 +14,7 @@ import (
 	"github.com/agent-room/room/internal/wsl"
 )
 
+// wsl returns the version of WSL that this is, or 0.
 func (f facts) wsl() int {
 	return wsl.Version(f.kernel, f.filesystem("/").kind, f.wslMarked || f.wslDistro != "")
 }
@@ -34,10 +35,11 @@ func (f facts) wslCheck(project string) Check {
 	return Check{Result: Limited, Detail: "WSL 2" + unproven}
 }
 
-// labelled adds to a room that has started what must be said of it under WSL.
+// labelled marks the check of a room that has started as Limited under WSL 2.
 func (f facts) labelled(c Check) Check {
 	if f.wsl() == 2 {
-		c.Result, c.Detail = Limited, cmp.Or(c.Detail, "runs")+"; under WSL 2 it is not yet run on real hardware"
+		c.Result = Limited
+		c.Detail = cmp.Or(c.Detail, "runs") + "; under WSL 2 it is not yet run on real hardware"
 	}
 	return c
 }
