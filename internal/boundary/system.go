@@ -10,12 +10,12 @@ import (
 	"sync"
 )
 
-// The host's files that a room on a shared kernel reads, at their own paths.
+// These are the host's files that a room with no image reads, at their own paths.
 var (
 	systemTools = []string{
 		"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store", "/sys/devices/system/cpu",
 	}
-	// Only what tools need in order to run. Files that often hold a password or token are not
+	// These are in /etc, and are only what tools need in order to run. Files that often hold a password or token are not
 	// here: gitconfig, npmrc, pip.conf, environment, profile.d, apt, Maven's settings, ssl/private.
 	systemSettings = []string{
 		"alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "localtime", "timezone", "locale.alias",
@@ -28,7 +28,7 @@ var (
 	versionedSettings = []string{"java", "python3"} // prefixes of names in /etc
 )
 
-// One start asks several times, and each answer would read /etc.
+// system is System. It is worked out once, since one start asks several times and each answer would read /etc.
 var system = sync.OnceValue(func() []string {
 	paths := slices.Clone(systemTools)
 	for _, name := range systemSettings {

@@ -7,7 +7,8 @@ import (
 	"sync"
 )
 
-// The host's files that a room reads. All of /System would include the data volume, and all of /usr/local a database's files.
+// systemPaths are the host's files that a room reads. They are listed in parts, since all of
+// /System would include the data volume, and all of /usr/local a database's files.
 var systemPaths = []string{
 	"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/lib", "/usr/libexec", "/usr/share", "/nix/store",
 	"/usr/local/bin", "/usr/local/sbin", "/usr/local/lib", "/usr/local/libexec", "/usr/local/include", "/usr/local/share", "/usr/local/go",

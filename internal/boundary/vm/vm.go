@@ -59,6 +59,9 @@ func (b Boundary) Configure(o boundary.Options) (boundary.Options, error) {
 	if b.Full && !o.Nested {
 		return o, errors.New("in the vm boundary the command is root, so nothing keeps it from making sandboxes; drop --nested=false, or use --boundary microvm")
 	}
+	if !b.Full && o.Desktop {
+		return o, errors.New("the microvm boundary has no --desktop and no disk that lasts; use --boundary vm")
+	}
 	o.Image = cmp.Or(o.Image, image.Usual(o.Desktop))
 	return o, o.CheckOnly(boundary.FlagImage, boundary.FlagVMM, boundary.FlagDisk, boundary.FlagDesktop)
 }
@@ -199,8 +202,6 @@ func (b Boundary) refuse(p *machinePlan) error {
 		return fmt.Errorf("the %s boundary is only for x86-64 machines; use --boundary gvisor", p.Boundary)
 	case b.Full && p.vmm.name != qemu.name:
 		return fmt.Errorf("the vm boundary runs only on QEMU; drop --vmm, or use --boundary microvm")
-	case !b.Full && p.Desktop:
-		return errors.New("the microvm boundary has no --desktop and no disk that lasts; use --boundary vm")
 	case p.Limits.Memory != 0 && p.Limits.Memory < leastMemory:
 		return fmt.Errorf("--memory is all that the machine has, its kernel included; give %dM or more", leastMemory>>20)
 	case p.Limits.Pids != 0 && (b.Full || os.Geteuid() == 0):
