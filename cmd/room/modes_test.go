@@ -4,9 +4,7 @@ import (
 	"go/ast"
 	"go/parser"
 	"go/token"
-	"io/fs"
 	"path"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -103,36 +101,19 @@ func stateUses(file *ast.File) []token.Pos {
 }
 
 func TestOnlyTheModesKnowAMode(t *testing.T) {
-	const root = "../../"
-	files := token.NewFileSet()
-	err := filepath.WalkDir(root, func(name string, d fs.DirEntry, err error) error {
-		if err != nil {
-			return err
+	eachSourceFile(t, func(name string, file *ast.File, line func(token.Pos) int) {
+		if isModeCode(name) {
+			return
 		}
-		relative := strings.TrimPrefix(filepath.ToSlash(name), root)
-		if d.IsDir() && (d.Name() == "testdata" || d.Name() == ".git") {
-			return fs.SkipDir
+		for _, at := range modeTests(file, otherMeanings[name]) {
+			t.Errorf("%s:%d tests a mode's name; read its mode.Traits, or call the workspace's Mode", name, line(at))
 		}
-		if !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") || isModeCode(relative) {
-			return nil
-		}
-		file, err := parser.ParseFile(files, name, nil, parser.SkipObjectResolution)
-		if err != nil {
-			return err
-		}
-		for _, at := range modeTests(file, otherMeanings[relative]) {
-			t.Errorf("%s:%d tests a mode's name; read its mode.Traits, or call the workspace's Mode", relative, files.Position(at).Line)
-		}
-		if strings.HasPrefix(relative, "internal/workspace/") && !strings.HasPrefix(d.Name(), "manifest") {
+		if strings.HasPrefix(name, "internal/workspace/") && !strings.HasPrefix(path.Base(name), "manifest") {
 			for _, at := range stateUses(file) {
-				t.Errorf("%s:%d uses a mode's stored state; call the workspace's Mode", relative, files.Position(at).Line)
+				t.Errorf("%s:%d uses a mode's stored state; call the workspace's Mode", name, line(at))
 			}
 		}
-		return nil
 	})
-	if err != nil {
-		t.Fatal(err)
-	}
 }
 
 func TestAPlantedTestOfAModeIsFound(t *testing.T) {

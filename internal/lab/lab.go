@@ -1,5 +1,5 @@
 // Package lab is where the tests run: a cleared environment, a scratch home, and a network that has
-// only loopback. A test of a wall that fails therefore reaches nothing but the test's own canaries,
+// only loopback. A test of a boundary that fails therefore reaches nothing but the test's own canaries,
 // and all that a test starts ends with it.
 package lab
 

@@ -122,7 +122,7 @@ func Try(a Attempt) Outcome {
 	return Outcome{Blocked, err.Error()}
 }
 
-// exhausted reports whether an error is a want of resources, which is no wall.
+// exhausted reports whether an error is a want of resources, which says nothing of the sandbox.
 func exhausted(err error) bool {
 	errno, _ := errors.AsType[syscall.Errno](err)
 	return errno == syscall.EMFILE || errno == syscall.ENFILE || errno == syscall.ENOMEM || errno == syscall.EAGAIN

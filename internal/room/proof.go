@@ -16,7 +16,7 @@ import (
 	"github.com/agent-room/room/internal/wsl"
 )
 
-// provenDir holds a file for each set of walls that has been verified on this machine.
+// provenDir holds a file for each boundary's configuration that has been verified on this machine.
 const provenDir = "proven"
 
 // A Prover verifies the boundary of a ProbeRoom, and returns an error unless it holds.
@@ -28,7 +28,7 @@ func Unproven(s boundary.Selection) string {
 	return all.Unproven(s, host.Version > 0)
 }
 
-// prove has unproven walls verified before their first use with these programs and this kernel.
+// prove has an unproven boundary verified before its first use with these programs and this kernel.
 func (r *Room) prove(ctx context.Context, p plan.Plan, config boundary.Config) error {
 	found, err := all.Identify(ctx, config)
 	if err != nil {
@@ -58,7 +58,7 @@ func (r *Room) prove(ctx context.Context, p plan.Plan, config boundary.Config) e
 	if _, err := os.Stat(stamp); err == nil {
 		return nil
 	}
-	// The walls alone: a mount that the user asks for is no fault of theirs.
+	// Only the boundary is verified, since a mount that the user asks for is not its fault.
 	s := ProbeRoom{
 		Probe:   settings.Probe{Flags: p.Settings.BoundaryFlags()},
 		Options: boundary.Options{Selection: chosen, Nested: nested},

@@ -44,8 +44,8 @@ func (Boundary) Prepare(_ context.Context, config boundary.Config) (boundary.Pen
 // Cleanup implements boundary.Boundary. Nothing outlasts a run.
 func (Boundary) Cleanup(context.Context, boundary.Config, boundary.Leftovers) error { return nil }
 
-func find(spec boundary.Request) (string, error) {
-	return engine.Find(spec, "bwrap", "install bubblewrap, as with sudo apt install bubblewrap")
+func find(request boundary.Request) (string, error) {
+	return engine.Find(request, "bwrap", "install bubblewrap, as with sudo apt install bubblewrap")
 }
 
 // Works reports whether bubblewrap is installed and can make a room's namespaces.
@@ -76,8 +76,8 @@ func (p *pending) Prewarm() {
 func (p *pending) Close() { p.spare.Close() }
 
 // begin starts bubblewrap, which waits for its arguments. They come by a pipe, which keeps the room's paths out of every process list.
-func begin(spec boundary.Request) (*launch.Stage, error) {
-	bwrap, err := find(spec)
+func begin(request boundary.Request) (*launch.Stage, error) {
+	bwrap, err := find(request)
 	if err != nil {
 		return nil, err
 	}
@@ -88,24 +88,24 @@ func begin(spec boundary.Request) (*launch.Stage, error) {
 	return stage, nil
 }
 
-func (p *pending) Start(ctx context.Context, given boundary.Spec) (*boundary.Instance, error) {
-	spec, err := p.config.Request(given)
+func (p *pending) Start(ctx context.Context, spec boundary.Spec) (*boundary.Instance, error) {
+	request, err := p.config.Request(spec)
 	if err != nil {
 		return nil, err
 	}
-	layout, err := engine.NewLayout(spec)
+	layout, err := engine.NewLayout(request)
 	if err != nil {
 		return nil, err
 	}
-	instance, err := p.start(ctx, spec, layout)
+	instance, err := p.start(ctx, request, layout)
 	if errors.Is(err, errNoSize) {
-		return p.startOnDisk(ctx, spec, layout)
+		return p.startOnDisk(ctx, request, layout)
 	}
 	return instance, err
 }
 
-func (p *pending) start(ctx context.Context, spec boundary.Request, layout engine.Layout) (*boundary.Instance, error) {
-	group, err := launch.FindGroup(spec.Limits)
+func (p *pending) start(ctx context.Context, request boundary.Request, layout engine.Layout) (*boundary.Instance, error) {
+	group, err := launch.FindGroup(request.Limits)
 	if err != nil {
 		return nil, err
 	}
@@ -114,24 +114,24 @@ func (p *pending) start(ctx context.Context, spec boundary.Request, layout engin
 	}
 	var root string
 	if p.ownsRoot {
-		root, layout, _ = makeRoot(layout, spec.Dir) // This is only for speed, so a failure is ignored.
+		root, layout, _ = makeRoot(layout, request.Dir) // This is only for speed, so a failure is ignored.
 	}
-	args, err := arguments(spec, root, layout)
+	args, err := arguments(request, root, layout)
 	if err != nil {
 		return nil, err
 	}
-	child, err := p.spare.Take(func() (*launch.Stage, error) { return begin(spec) })
+	child, err := p.spare.Take(func() (*launch.Stage, error) { return begin(request) })
 	if err != nil {
 		return nil, err
 	}
 	go child.SendInput([]byte(strings.Join(args, "\x00") + "\x00"))
 	run := engine.Run{
-		Request: spec,
+		Request: request,
 		Child:   child.Child,
 		Wire:    child.Sockets[0],
 		Mounts:  layout.Mounts,
 		Native:  true,
-		Sysctls: launch.Sysctls(spec, group),
+		Sysctls: launch.Sysctls(request, group),
 		Group:   group,
 		Explain: explain,
 	}
@@ -144,10 +144,10 @@ func (p *pending) start(ctx context.Context, spec boundary.Request, layout engin
 }
 
 // arguments returns bubblewrap's arguments. They put the layout on the host's folder root, or on an empty one if root is "".
-func arguments(spec boundary.Request, root string, layout engine.Layout) ([]string, error) {
+func arguments(request boundary.Request, root string, layout engine.Layout) ([]string, error) {
 	args := []string{
 		"--unshare-user", "--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup",
-		"--hostname", spec.Hostname, "--as-pid-1", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--chdir", "/",
+		"--hostname", request.Hostname, "--as-pid-1", "--die-with-parent", "--new-session", "--cap-drop", "ALL", "--chdir", "/",
 	}
 	last := []string{"--remount-ro", "/"}
 	if root != "" {
@@ -178,7 +178,7 @@ func arguments(spec boundary.Request, root string, layout engine.Layout) ([]stri
 			args = append(args, "--ro-bind", m.Source, m.Target)
 		}
 	}
-	if !spec.Nested { // Any cover makes the kernel refuse a nested /proc.
+	if !request.Nested { // Any cover makes the kernel refuse a nested /proc.
 		files, err := launch.PrivateProcFiles()
 		if err != nil {
 			return nil, err

@@ -22,14 +22,14 @@ var errNoSize = errors.New("bubblewrap cannot bound a folder in memory; install 
 const scratchPrefix = "scratch-"
 
 // startOnDisk starts a new bubblewrap with folders on disk in place of those in memory. They go when the run ends.
-func (p *pending) startOnDisk(ctx context.Context, spec boundary.Request, layout engine.Layout) (*boundary.Instance, error) {
-	s, err := newScratch(spec.Dir)
+func (p *pending) startOnDisk(ctx context.Context, request boundary.Request, layout engine.Layout) (*boundary.Instance, error) {
+	s, err := newScratch(request.Dir)
 	if err != nil {
 		return nil, err
 	}
 	var instance *boundary.Instance
 	if layout.Mounts, err = s.back(layout.Mounts); err == nil {
-		instance, err = p.start(ctx, spec, layout)
+		instance, err = p.start(ctx, request, layout)
 	}
 	if err != nil {
 		s.remove()

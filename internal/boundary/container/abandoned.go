@@ -21,10 +21,10 @@ type owner struct{ Engine, Runtime string }
 const removalTime = 20 * time.Second
 
 // removeAbandoned removes the containers of reapers that were killed. A failure does not stop the caller.
-func removeAbandoned(spec boundary.Request) {
-	entries, _ := os.ReadDir(spec.Dir) // The folder need not exist.
+func removeAbandoned(request boundary.Request) {
+	entries, _ := os.ReadDir(request.Dir) // The folder need not exist.
 	for _, entry := range entries {
-		dir := filepath.Join(spec.Dir, entry.Name())
+		dir := filepath.Join(request.Dir, entry.Name())
 		var o owner
 		if data, err := os.ReadFile(filepath.Join(dir, ownerFile)); err != nil || json.Unmarshal(data, &o) != nil {
 			continue
@@ -35,7 +35,7 @@ func removeAbandoned(spec boundary.Request) {
 		}
 		// The engine is looked for anew, since a room may by now be able to write where it was.
 		var asked boundary.Request
-		asked.Host = spec.Host
+		asked.Host = request.Host
 		asked.Selection = boundary.Selection{Engine: o.Engine, Runtime: o.Runtime, Image: "any"}
 		if d, err := findEngine(asked); err != nil {
 			_ = os.RemoveAll(dir)
@@ -47,8 +47,8 @@ func removeAbandoned(spec boundary.Request) {
 }
 
 // remove removes a container by its name, and reports whether the engine could be asked. On a full disk it cannot.
-func (d *driver) remove(spec boundary.Request, name string) bool {
-	b, err := d.newBuilder(spec)
+func (d *driver) remove(request boundary.Request, name string) bool {
+	b, err := d.newBuilder(request)
 	if err != nil {
 		return false
 	}

@@ -55,21 +55,21 @@ type builder struct {
 	notes            []string
 }
 
-func find(spec boundary.Request) (*driver, error) {
-	if err := checkGuest(spec); err != nil {
+func find(request boundary.Request) (*driver, error) {
+	if err := checkGuest(request); err != nil {
 		return nil, err
 	}
-	return findEngine(spec)
+	return findEngine(request)
 }
 
-func findEngine(spec boundary.Request) (*driver, error) {
-	switch spec.Engine {
+func findEngine(request boundary.Request) (*driver, error) {
+	switch request.Engine {
 	case "", "podman":
-		return findPodman(spec)
+		return findPodman(request)
 	case "docker":
-		return findDocker(spec)
+		return findDocker(request)
 	}
-	return nil, fmt.Errorf("there is no engine %.80q; use podman or docker", spec.Engine)
+	return nil, fmt.Errorf("there is no engine %.80q; use podman or docker", request.Engine)
 }
 
 // Configure implements boundary.Boundary.
@@ -94,37 +94,37 @@ func (Boundary) Cleanup(_ context.Context, config boundary.Config, leftovers bou
 }
 
 // Check says why no engine here can run a request. It and Start also serve gVisor, whose images Podman runs.
-func Check(spec boundary.Request) error {
-	_, err := find(spec)
+func Check(request boundary.Request) error {
+	_, err := find(request)
 	return err
 }
 
 // Start checks a request and starts its container, pulling the image if need be.
-func Start(ctx context.Context, spec boundary.Request) (*boundary.Instance, error) {
-	d, err := find(spec)
+func Start(ctx context.Context, request boundary.Request) (*boundary.Instance, error) {
+	d, err := find(request)
 	if err == nil && d.name == "docker" {
-		err = d.checkDaemon(ctx, spec.Limits)
+		err = d.checkDaemon(ctx, request.Limits)
 	}
 	if err != nil {
 		return nil, err
 	}
-	removeAbandoned(spec)
-	instance, err := d.start(ctx, spec, false)
+	removeAbandoned(request)
+	instance, err := d.start(ctx, request, false)
 	if errors.Is(err, errNoImage) {
-		if err = d.pull(ctx, spec); err == nil {
-			instance, err = d.start(ctx, spec, false)
+		if err = d.pull(ctx, request); err == nil {
+			instance, err = d.start(ctx, request, false)
 		}
 	}
 	if errors.Is(err, engine.ErrWritable) && d.name == "podman" && !posix.Mac { // A mount may hold one of Podman's own, which only Podman sees.
-		return d.start(ctx, spec, true)
+		return d.start(ctx, request, true)
 	}
 	return instance, err
 }
 
 // newBuilder makes a container's folder, which its reaper removes.
-func (d *driver) newBuilder(spec boundary.Request) (b *builder, err error) {
-	b = &builder{Request: spec, name: "room-" + strings.ToLower(rand.Text()[:12])}
-	if b.dir, err = makeDir(spec.Dir, b.name); err == nil {
+func (d *driver) newBuilder(request boundary.Request) (b *builder, err error) {
+	b = &builder{Request: request, name: "room-" + strings.ToLower(rand.Text()[:12])}
+	if b.dir, err = makeDir(request.Dir, b.name); err == nil {
 		err = d.command(b)
 	}
 	if err != nil {
@@ -133,12 +133,12 @@ func (d *driver) newBuilder(spec boundary.Request) (b *builder, err error) {
 	return b, err
 }
 
-func (d *driver) start(ctx context.Context, spec boundary.Request, stageAll bool) (_ *boundary.Instance, err error) {
-	layout, err := engine.NewLayout(spec)
+func (d *driver) start(ctx context.Context, request boundary.Request, stageAll bool) (_ *boundary.Instance, err error) {
+	layout, err := engine.NewLayout(request)
 	if err != nil {
 		return nil, err
 	}
-	b, err := d.newBuilder(spec)
+	b, err := d.newBuilder(request)
 	if err != nil {
 		return nil, err
 	}
@@ -148,7 +148,7 @@ func (d *driver) start(ctx context.Context, spec boundary.Request, stageAll bool
 		}
 	}()
 	b.stageAll = stageAll
-	if spec.Image != "" {
+	if request.Image != "" {
 		if b.image, err = d.checkedImage(ctx, b); err != nil {
 			return nil, err
 		}
@@ -175,20 +175,20 @@ func (d *driver) start(ctx context.Context, spec boundary.Request, stageAll bool
 		conn.Close()
 		return nil, err
 	}
-	run := engine.Run{Request: spec, Child: child, Wire: conn, Mounts: mounts, Native: d.native, Group: d.group, End: end}
+	run := engine.Run{Request: request, Child: child, Wire: conn, Mounts: mounts, Native: d.native, Group: d.group, End: end}
 	run.Explain = func(stderrText string) error { // The reaper has ended by now.
-		removeAbandoned(spec)
+		removeAbandoned(request)
 		return d.explain(stderrText)
 	}
-	if spec.Nested { // Otherwise the engine has made /proc/sys read-only.
-		run.Sysctls = d.settings(spec)
+	if request.Nested { // Otherwise the engine has made /proc/sys read-only.
+		run.Sysctls = d.settings(request)
 	}
 	instance, err := run.Handshake(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if !d.native && !instance.OwnKernel {
-		note, err := d.checkSharedKernel(spec.Nested, run.Sysctls)
+		note, err := d.checkSharedKernel(request.Nested, run.Sysctls)
 		if err != nil {
 			_ = instance.Stop()
 			return nil, err
@@ -254,8 +254,8 @@ func (b *builder) commonFlags() []string {
 }
 
 // environment gives an engine the variables by which it finds its own files, and no others.
-func environment(spec boundary.Request, names ...string) []string {
-	env := []string{"PATH=" + engine.Path(spec)}
+func environment(request boundary.Request, names ...string) []string {
+	env := []string{"PATH=" + engine.Path(request)}
 	for _, name := range append(names, "HOME", "USER", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME") {
 		if value, ok := os.LookupEnv(name); ok {
 			env = append(env, name+"="+value)

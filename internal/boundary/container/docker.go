@@ -16,20 +16,20 @@ import (
 	"github.com/agent-room/room/internal/cgroup"
 )
 
-func findDocker(spec boundary.Request) (d *driver, err error) {
+func findDocker(request boundary.Request) (d *driver, err error) {
 	switch host := os.Getenv("DOCKER_HOST"); {
 	case os.Geteuid() == 0:
 		return nil, errors.New("as root, a room under Docker would be root on this machine; run room as an ordinary user, or use --boundary process")
-	case spec.Image == "":
+	case request.Image == "":
 		return nil, errors.New("--engine docker cannot run the host's tools; name an --image, or use --engine podman")
 	case host != "" && !strings.HasPrefix(host, "unix://"):
 		return nil, errors.New("DOCKER_HOST names a daemon that may not have this machine's files; unset it, or use --engine podman")
-	case spec.Limits.Pids > 0: // The guest's own limit would count all of this user's processes on the host.
+	case request.Limits.Pids > 0: // The guest's own limit would count all of this user's processes on the host.
 		return nil, errors.New("--pids cannot be enforced under Docker, where a room has no user namespace; drop the limit, or use --engine podman")
 	}
-	d = &driver{name: "docker", runtime: spec.Runtime, group: &cgroup.Group{}, env: environment(spec, "DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG")}
+	d = &driver{name: "docker", runtime: request.Runtime, group: &cgroup.Group{}, env: environment(request, "DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG")}
 	d.command = d.dockerCommand
-	d.program, err = engine.Find(spec, "docker", "install Docker, or use --engine podman")
+	d.program, err = engine.Find(request, "docker", "install Docker, or use --engine podman")
 	return d, err
 }
 

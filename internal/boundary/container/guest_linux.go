@@ -11,13 +11,13 @@ import (
 )
 
 // checkGuest says why this program cannot be the container's guest.
-func checkGuest(spec boundary.Request) error {
-	if spec.Image == "" {
+func checkGuest(request boundary.Request) error {
+	if request.Image == "" {
 		return nil
 	}
-	return cmp.Or(boundary.CheckImage(spec.Image), engine.CheckStatic("/proc/self/exe"))
+	return cmp.Or(boundary.CheckImage(request.Image), engine.CheckStatic("/proc/self/exe"))
 }
 
 func (*builder) supplyGuest([]boundary.Mount) error { return nil }
 
-func (d *driver) settings(spec boundary.Request) []string { return launch.Sysctls(spec, d.group) }
+func (d *driver) settings(request boundary.Request) []string { return launch.Sysctls(request, d.group) }

@@ -21,18 +21,18 @@ import (
 // guestName is the build of room for Linux that a release for macOS has beside its own.
 const guestName = "room-linux-" + runtime.GOARCH
 
-func checkGuest(spec boundary.Request) error {
+func checkGuest(request boundary.Request) error {
 	switch {
-	case spec.Image == "":
+	case request.Image == "":
 		return errors.New("on macOS a container runs Linux, and so none of this machine's tools; name an --image, or use --boundary seatbelt")
-	case slices.ContainsFunc(spec.Mounts, func(m boundary.Mount) bool { return len(m.Lower)+len(m.Pinned) > 0 }):
+	case slices.ContainsFunc(request.Mounts, func(m boundary.Mount) bool { return len(m.Lower)+len(m.Pinned) > 0 }):
 		return errors.New("on macOS a container has only plain mounts; use a room with --workspace copy")
 	}
-	_, err := findGuest(spec)
-	return cmp.Or(boundary.CheckImage(spec.Image), err)
+	_, err := findGuest(request)
+	return cmp.Or(boundary.CheckImage(request.Image), err)
 }
 
-func findGuest(spec boundary.Request) (string, error) {
+func findGuest(request boundary.Request) (string, error) {
 	self, err := launch.Self()
 	if err != nil {
 		return "", err
@@ -46,7 +46,7 @@ func findGuest(spec boundary.Request) (string, error) {
 		return "", fmt.Errorf("a container needs room's build for Linux, and %s is missing or is none; %s", file, fix)
 	case ours == nil || theirs.Path != ours.Path || theirs.Main.Version != ours.Main.Version:
 		return "", fmt.Errorf("%s is of another release than this program; %s", file, fix)
-	case engine.CheckPath(spec, "", file) != nil:
+	case engine.CheckPath(request, "", file) != nil:
 		return "", fmt.Errorf("%s cannot be executed, or a room could write it; install it and room outside the project", file)
 	case engine.CheckStatic(file) != nil:
 		return "", fmt.Errorf("%s is no static program for Linux; %s", file, fix)

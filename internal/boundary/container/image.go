@@ -18,9 +18,9 @@ import (
 var errNoImage = errors.New("the engine does not have the image that it has just pulled; check that its settings name one store")
 
 // pull pulls the image as the user would, with their proxies and logins.
-func (d *driver) pull(ctx context.Context, spec boundary.Request) error {
+func (d *driver) pull(ctx context.Context, request boundary.Request) error {
 	var stderrText bytes.Buffer
-	cmd := exec.CommandContext(ctx, d.program, "pull", "--", spec.Image)
+	cmd := exec.CommandContext(ctx, d.program, "pull", "--", request.Image)
 	cmd.Env = append(hostpath.Environ(), d.env[0])
 	cmd.Dir = "/"
 	cmd.Stderr = &stderrText
@@ -28,16 +28,16 @@ func (d *driver) pull(ctx context.Context, spec boundary.Request) error {
 	if d.name == "podman" && d.runtime != "" { // Podman would otherwise ask for a runtime of its own choosing.
 		cmd.Args = slices.Insert(cmd.Args, 1, "--runtime="+d.runtime)
 	}
-	if spec.Pulling != nil {
-		fmt.Fprintf(spec.Pulling, "room: pulling %s\n", spec.Image)
-		cmd.Stderr = spec.Pulling
+	if request.Pulling != nil {
+		fmt.Fprintf(request.Pulling, "room: pulling %s\n", request.Image)
+		cmd.Stderr = request.Pulling
 		if d.name == "docker" {
-			cmd.Stdout = spec.Pulling
+			cmd.Stdout = request.Pulling
 		}
 	}
 	if err := cmd.Run(); err != nil {
 		cause := cmp.Or(engine.LastLine(stderrText.String(), "Error: "), err.Error())
-		return cmp.Or(context.Cause(ctx), fmt.Errorf("there is no image %s here, and %s could not pull it (%.400s); give its full name with its registry, log in with %[2]s login, or build it", spec.Image, d.name, cause))
+		return cmp.Or(context.Cause(ctx), fmt.Errorf("there is no image %s here, and %s could not pull it (%.400s); give its full name with its registry, log in with %[2]s login, or build it", request.Image, d.name, cause))
 	}
 	return nil
 }

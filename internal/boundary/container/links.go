@@ -27,29 +27,29 @@ type links map[string]string
 const maxLinkBytes = 256 << 20
 
 // linksOf returns an image's links. They are cached for good, since the image's ID is a digest of its files.
-func (d *driver) linksOf(ctx context.Context, spec boundary.Request, id string) (l links, err error) {
+func (d *driver) linksOf(ctx context.Context, request boundary.Request, id string) (l links, err error) {
 	name := strings.TrimPrefix(id, "sha256:") + "." + d.name + ".links"
-	if cached, err := os.ReadFile(filepath.Join(spec.StateDir, name)); spec.StateDir != "" && err == nil {
+	if cached, err := os.ReadFile(filepath.Join(request.StateDir, name)); request.StateDir != "" && err == nil {
 		if err := gob.NewDecoder(bytes.NewReader(cached)).Decode(&l); err == nil {
 			return l, nil
 		}
 	}
-	if screen, ok := spec.Pulling.(*os.File); ok && term.IsTerminal(int(screen.Fd())) {
-		fmt.Fprintf(spec.Pulling, "room: reading %s, which is done once\n", spec.Image)
+	if screen, ok := request.Pulling.(*os.File); ok && term.IsTerminal(int(screen.Fd())) {
+		fmt.Fprintf(request.Pulling, "room: reading %s, which is done once\n", request.Image)
 	}
-	if l, err = d.export(ctx, spec, id); err != nil || spec.StateDir == "" {
+	if l, err = d.export(ctx, request, id); err != nil || request.StateDir == "" {
 		return l, err
 	}
 	var encoded bytes.Buffer
 	if gob.NewEncoder(&encoded).Encode(l) == nil {
-		_ = statefile.WriteCache(filepath.Join(spec.StateDir, name), encoded.Bytes(), 0o600) // If this fails, the next start reads the image again.
+		_ = statefile.WriteCache(filepath.Join(request.StateDir, name), encoded.Bytes(), 0o600) // If this fails, the next start reads the image again.
 	}
 	return l, nil
 }
 
 // export reads an image's links from the archive of a container that is never started.
-func (d *driver) export(ctx context.Context, spec boundary.Request, id string) (links, error) {
-	b, err := d.newBuilder(spec)
+func (d *driver) export(ctx context.Context, request boundary.Request, id string) (links, error) {
+	b, err := d.newBuilder(request)
 	if err != nil {
 		return nil, err
 	}
@@ -84,7 +84,7 @@ func (d *driver) export(ctx context.Context, spec boundary.Request, id string) (
 	stderrText := child.Stderr()
 	end()
 	if err = cmp.Or(d.explain(stderrText), err); err != nil { // An engine may leave out a file that it cannot read, and only complain.
-		return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("cannot list the files of the image %s: %v; check that %s export works on a container of it", spec.Image, err, d.name)) //nolint:errorlint // not a fault of the state folder
+		return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("cannot list the files of the image %s: %v; check that %s export works on a container of it", request.Image, err, d.name)) //nolint:errorlint // not a fault of the state folder
 	}
 	return l, nil
 }

@@ -20,7 +20,7 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 )
 
-func findPodman(spec boundary.Request) (d *driver, err error) {
+func findPodman(request boundary.Request) (d *driver, err error) {
 	if os.Geteuid() == 0 {
 		return nil, errors.New("as root, Podman is rootful, and a way out of the container would be root on this machine; run room as an ordinary user, or use --boundary process")
 	}
@@ -28,41 +28,41 @@ func findPodman(spec boundary.Request) (d *driver, err error) {
 	if _, err := exec.LookPath("docker"); err == nil {
 		fix += ", or use --boundary container --engine docker"
 	}
-	d = &driver{name: "podman", runtime: spec.Runtime, native: isNative(spec.Runtime),
-		env: environment(spec, "XDG_DATA_HOME", "CONTAINERS_STORAGE_CONF", "CONTAINERS_REGISTRIES_CONF", "STORAGE_DRIVER", "STORAGE_OPTS", "DBUS_SESSION_BUS_ADDRESS", "TMPDIR")}
+	d = &driver{name: "podman", runtime: request.Runtime, native: isNative(request.Runtime),
+		env: environment(request, "XDG_DATA_HOME", "CONTAINERS_STORAGE_CONF", "CONTAINERS_REGISTRIES_CONF", "STORAGE_DRIVER", "STORAGE_OPTS", "DBUS_SESSION_BUS_ADDRESS", "TMPDIR")}
 	d.command = d.podmanCommand
-	if d.program, err = engine.Find(spec, "podman", fix); err != nil {
+	if d.program, err = engine.Find(request, "podman", fix); err != nil {
 		return nil, err
 	}
-	if _, err := engine.Find(spec, "newuidmap", "Podman needs it, so install it, as with sudo apt install uidmap"); err != nil {
+	if _, err := engine.Find(request, "newuidmap", "Podman needs it, so install it, as with sudo apt install uidmap"); err != nil {
 		return nil, err
 	}
 	if d.runtime == "" {
-		d.runtime, err = chooseRuntime(spec)
+		d.runtime, err = chooseRuntime(request)
 	} else if strings.Contains(d.runtime, "/") {
-		err = engine.CheckPath(spec, "--runtime", d.runtime)
+		err = engine.CheckPath(request, "--runtime", d.runtime)
 	}
 	if err = cmp.Or(err, checkSubordinates(readFile, os.Geteuid(), os.Getenv("USER"))); err != nil {
 		return nil, err
 	}
 	// Rootless Podman only warns of a limit that it cannot set, so room sets them, where it can reach the processes.
-	if flag := needsGroup(spec.Limits); !d.native && flag != "" {
+	if flag := needsGroup(request.Limits); !d.native && flag != "" {
 		return nil, fmt.Errorf("%s cannot be enforced on a container under %s; drop the limit", flag, filepath.Base(d.runtime))
 	} else if !d.native {
-		spec.Limits.Pids = 0 // The guest limits the processes.
+		request.Limits.Pids = 0 // The guest limits the processes.
 	}
-	d.group, err = launch.FindGroup(spec.Limits)
+	d.group, err = launch.FindGroup(request.Limits)
 	return d, err
 }
 
-func chooseRuntime(spec boundary.Request) (string, error) {
+func chooseRuntime(request boundary.Request) (string, error) {
 	if _, err := os.Stat("/sys/fs/cgroup/unified"); err == nil {
-		return engine.Find(spec, "runc", "crun does not run on this machine's hybrid cgroups, so install runc, as with sudo apt install runc")
+		return engine.Find(request, "runc", "crun does not run on this machine's hybrid cgroups, so install runc, as with sudo apt install runc")
 	}
 	const fix = "install one, as with sudo apt install runc, or give its path with --runtime"
 	missing := errors.New("neither crun nor runc is on PATH; " + fix)
 	for _, name := range []string{"runc", "crun"} {
-		if file, err := engine.Find(spec, name, fix); err == nil {
+		if file, err := engine.Find(request, name, fix); err == nil {
 			return file, nil
 		} else if errors.Is(err, hostpath.ErrChangeable) {
 			missing = err

@@ -13,13 +13,13 @@ import (
 )
 
 // findPodman finds the client of a Podman machine, which takes none of the flags that name files or programs of the engine's.
-func findPodman(spec boundary.Request) (d *driver, err error) {
-	if flag := needsGroup(spec.Limits); flag != "" {
+func findPodman(request boundary.Request) (d *driver, err error) {
+	if flag := needsGroup(request.Limits); flag != "" {
 		return nil, fmt.Errorf("%s cannot be enforced in Podman's machine; drop the limit, or use --engine docker", flag)
-	} else if spec.Runtime != "" {
+	} else if request.Runtime != "" {
 		return nil, errors.New("on macOS, Podman's machine chooses the runtime; drop --runtime")
 	}
-	d = &driver{name: "podman", group: &cgroup.Group{}, env: environment(spec, "XDG_DATA_HOME", "CONTAINER_CONNECTION", "CONTAINERS_STORAGE_CONF", "TMPDIR")}
+	d = &driver{name: "podman", group: &cgroup.Group{}, env: environment(request, "XDG_DATA_HOME", "CONTAINER_CONNECTION", "CONTAINERS_STORAGE_CONF", "TMPDIR")}
 	d.command = func(b *builder) error {
 		b.engine = []string{d.program}
 		b.remove = []string{d.program, "rm", "--force", "--ignore", "--time=0", b.name}
@@ -29,6 +29,6 @@ func findPodman(spec boundary.Request) (d *driver, err error) {
 		}
 		return nil
 	}
-	d.program, err = engine.Find(spec, "podman", "install it and run podman machine init --now, or use --engine docker")
+	d.program, err = engine.Find(request, "podman", "install it and run podman machine init --now, or use --engine docker")
 	return d, err
 }

@@ -13,8 +13,8 @@ import (
 )
 
 // Find looks for an engine's program, which runs outside the room and so must not be one that the room can write.
-func Find(spec boundary.Request, name, fix string) (string, error) {
-	file, err := hostpath.Find(name, func(path string) bool { return Changeable(spec, path) })
+func Find(request boundary.Request, name, fix string) (string, error) {
+	file, err := hostpath.Find(name, func(path string) bool { return Changeable(request, path) })
 	if errors.Is(err, exec.ErrNotFound) {
 		return "", fmt.Errorf("%s is not on PATH; %s", name, fix)
 	} else if err != nil {
@@ -24,19 +24,19 @@ func Find(spec boundary.Request, name, fix string) (string, error) {
 }
 
 // Path returns PATH without the folders that a room can fill, such as a project's node_modules/.bin.
-func Path(spec boundary.Request) string {
-	return hostpath.Without(func(dir string) bool { return Changeable(spec, dir) })
+func Path(request boundary.Request) string {
+	return hostpath.Without(func(dir string) bool { return Changeable(request, dir) })
 }
 
 // Changeable reports whether a room could write a path.
-func Changeable(spec boundary.Request, path string) bool {
+func Changeable(request boundary.Request, path string) bool {
 	path, err := filepath.Abs(path)
-	return err != nil || hostpath.Changeable(spec.Changeable, path)
+	return err != nil || hostpath.Changeable(request.Changeable, path)
 }
 
 // CheckPath is Find for a program that the user has named by its path, with a flag.
-func CheckPath(spec boundary.Request, flag, file string) error {
-	if _, err := exec.LookPath(file); err != nil || !filepath.IsAbs(file) || Changeable(spec, file) {
+func CheckPath(request boundary.Request, flag, file string) error {
+	if _, err := exec.LookPath(file); err != nil || !filepath.IsAbs(file) || Changeable(request, file) {
 		return fmt.Errorf("%s %.200q is no program that is out of a room's reach; give the full path of one outside the project", flag, file)
 	}
 	return nil

@@ -19,8 +19,8 @@ type Layout struct {
 }
 
 // NewLayout works out the layout of a room.
-func NewLayout(spec boundary.Request) (l Layout, err error) {
-	if spec.Image == "" {
+func NewLayout(request boundary.Request) (l Layout, err error) {
+	if request.Image == "" {
 		l.Mounts, l.Links = boundary.Split(boundary.System())
 		l.Links = append(l.Links, rootmount.Mtab)
 	}
@@ -29,7 +29,7 @@ func NewLayout(spec boundary.Request) (l Layout, err error) {
 	}
 	l.Program, err = launch.Self()
 	l.Mounts = append(l.Mounts, boundary.Mount{Source: l.Program, Target: boundary.Program, Fixed: true})
-	l.Mounts = rootmount.Visible(append(l.Mounts, spec.Mounts...))
+	l.Mounts = rootmount.Visible(append(l.Mounts, request.Mounts...))
 	return l, err
 }
 

@@ -45,16 +45,16 @@ func (Boundary) Prepare(_ context.Context, config boundary.Config) (boundary.Pen
 	if os.Geteuid() == 0 {
 		return nil, errors.New("the gvisor boundary is not for root, as whom runsc would then run; run room as an ordinary user, or use --boundary process")
 	}
-	spec := config.Preview()
-	runsc, err := engine.Find(spec, "runsc", install)
+	request := config.Preview()
+	runsc, err := engine.Find(request, "runsc", install)
 	if err != nil {
 		return nil, err
 	}
-	if spec.Image != "" {
-		spec.Runtime = runsc
-		err = container.Check(spec)
+	if request.Image != "" {
+		request.Runtime = runsc
+		err = container.Check(request)
 	} else {
-		_, err = findGroup(spec.Limits)
+		_, err = findGroup(request.Limits)
 	}
 	if err != nil {
 		return nil, err
@@ -84,20 +84,20 @@ func (p *pending) Prewarm() {
 
 func (p *pending) Close() { p.spare.Close() }
 
-func (p *pending) Start(ctx context.Context, given boundary.Spec) (instance *boundary.Instance, err error) {
-	spec, err := p.config.Request(given)
+func (p *pending) Start(ctx context.Context, spec boundary.Spec) (instance *boundary.Instance, err error) {
+	request, err := p.config.Request(spec)
 	if err != nil {
 		return nil, err
 	}
-	runsc, err := engine.Find(spec, "runsc", install)
+	runsc, err := engine.Find(request, "runsc", install)
 	if err != nil {
 		return nil, err
 	}
-	if spec.Image != "" {
-		spec.Runtime = runsc
-		instance, err = container.Start(ctx, spec)
+	if request.Image != "" {
+		request.Runtime = runsc
+		instance, err = container.Start(ctx, request)
 	} else {
-		instance, err = p.start(ctx, spec, runsc)
+		instance, err = p.start(ctx, request, runsc)
 	}
 	if err != nil && tooOld(ctx, runsc) {
 		return nil, fmt.Errorf("%s is too old; %s", runsc, install)
@@ -113,19 +113,19 @@ func tooOld(ctx context.Context, runsc string) bool {
 	return strings.Contains(string(help), "-bundle") && !strings.Contains(string(help), "-uid ")
 }
 
-func (p *pending) start(ctx context.Context, spec boundary.Request, runsc string) (instance *boundary.Instance, err error) {
-	layout, errLayout := engine.NewLayout(spec)
-	group, errGroup := findGroup(spec.Limits)
+func (p *pending) start(ctx context.Context, request boundary.Request, runsc string) (instance *boundary.Instance, err error) {
+	layout, errLayout := engine.NewLayout(request)
+	group, errGroup := findGroup(request.Limits)
 	if err := cmp.Or(errLayout, errGroup); err != nil {
 		return nil, err
 	}
 	mounts := servedMounts(layout.Mounts)
 	setup := setupPlan{
-		Plan:    rootmount.Plan{Mounts: spec.Mounts, Program: layout.Program, System: boundary.System()},
-		Address: spec.Address,
+		Plan:    rootmount.Plan{Mounts: request.Mounts, Program: layout.Program, System: boundary.System()},
+		Address: request.Address,
 		Runsc:   runsc,
-		Path:    engine.Path(spec),
-		Bundle:  newBundle(spec.Hostname, mounts),
+		Path:    engine.Path(request),
+		Bundle:  newBundle(request.Hostname, mounts),
 	}
 	stage, err := p.spare.Take(setupStage.Start)
 	if err != nil {
@@ -137,7 +137,7 @@ func (p *pending) start(ctx context.Context, spec boundary.Request, runsc string
 		return nil, err
 	}
 	launch.SendPlan(stage, setup)
-	run := engine.Run{Request: spec, Child: stage.Child, Wire: stage.Sockets[0], Mounts: mounts, Group: group}
+	run := engine.Run{Request: request, Child: stage.Child, Wire: stage.Sockets[0], Mounts: mounts, Group: group}
 	run.Explain = func(stderr string) error { return explain(stderr, instance != nil) }
 	// Killing PID 1 ends everything in its namespace. A stage that has failed gets a second to say why.
 	run.End = func() {

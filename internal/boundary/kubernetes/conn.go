@@ -28,7 +28,7 @@ const deadAfter = 15 * time.Second
 type podConn struct {
 	podObject
 	kubectl kubectl
-	spec    boundary.Request
+	request boundary.Request
 	session pod.Session
 	link    *link.Link
 	streams [pod.Streams]*wire.Stream
@@ -38,8 +38,8 @@ type podConn struct {
 	lose context.CancelCauseFunc
 }
 
-func newPodConn(k kubectl, spec boundary.Request, object podObject) *podConn {
-	p := &podConn{podObject: object, kubectl: k, spec: spec, link: link.New()}
+func newPodConn(k kubectl, request boundary.Request, object podObject) *podConn {
+	p := &podConn{podObject: object, kubectl: k, request: request, link: link.New()}
 	rand.Read(p.session[:])
 	p.lost, p.lose = context.WithCancelCause(context.Background())
 	context.AfterFunc(p.lost, func() { p.link.Close() })
@@ -83,7 +83,7 @@ func (r *podRoom) create(ctx context.Context, asked podObject) (*podConn, error)
 func (p *podConn) name() string { return p.Metadata.Name }
 
 func (p *podConn) warn(format string, args ...any) {
-	if warn := p.spec.Warn; warn != nil {
+	if warn := p.request.Warn; warn != nil {
 		warn(fmt.Sprintf(format, args...))
 	}
 }

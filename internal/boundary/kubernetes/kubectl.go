@@ -46,14 +46,14 @@ func configFiles() (files []string) {
 }
 
 // newKubectl finds kubectl, and refuses a configuration that a room could change. The refusal ends with fix.
-func newKubectl(spec boundary.Request, c cluster, fix string) (kubectl, error) {
+func newKubectl(request boundary.Request, c cluster, fix string) (kubectl, error) {
 	for _, file := range c.Config {
-		if engine.Changeable(spec, file) {
+		if engine.Changeable(request, file) {
 			return kubectl{}, fmt.Errorf("kubectl's configuration, %s, names programs to run, and %w; %s", file, hostpath.ErrChangeable, fix)
 		}
 	}
-	program, err := engine.Find(spec, "kubectl", "install it, and check that kubectl get pods works")
-	return kubectl{c, program, engine.Path(spec)}, err
+	program, err := engine.Find(request, "kubectl", "install it, and check that kubectl get pods works")
+	return kubectl{c, program, engine.Path(request)}, err
 }
 
 // view returns what the configuration says now of k's context, or of the current one if k has none.
@@ -65,15 +65,15 @@ func (k kubectl) view(ctx context.Context) (cluster, error) {
 	return c, err
 }
 
-func currentCluster(ctx context.Context, spec boundary.Request) (kubectl, error) {
-	k, err := newKubectl(spec, cluster{Config: configFiles()}, moveConfig)
+func currentCluster(ctx context.Context, request boundary.Request) (kubectl, error) {
+	k, err := newKubectl(request, cluster{Config: configFiles()}, moveConfig)
 	if err != nil {
 		return k, err
 	}
 	if k.cluster, err = k.view(ctx); err != nil {
 		return k, fmt.Errorf("kubectl has no cluster to use (%w); choose one with kubectl config use-context", err)
 	}
-	k.Namespace = cmp.Or(spec.Namespace, k.Namespace, "default")
+	k.Namespace = cmp.Or(request.Namespace, k.Namespace, "default")
 	return k, CheckName(k.Namespace)
 }
 
@@ -93,8 +93,8 @@ func (k kubectl) checkServer(ctx context.Context) error {
 }
 
 // describeCluster tells one cluster and namespace from another.
-func describeCluster(ctx context.Context, spec boundary.Request) (string, error) {
-	k, err := currentCluster(ctx, spec)
+func describeCluster(ctx context.Context, request boundary.Request) (string, error) {
+	k, err := currentCluster(ctx, request)
 	return fmt.Sprint(k.cluster), err
 }
 

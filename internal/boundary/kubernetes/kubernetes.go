@@ -72,31 +72,31 @@ func (Boundary) Identify(ctx context.Context, config boundary.Config) (boundary.
 }
 
 // check refuses what no cluster could run.
-func check(spec boundary.Request) error {
+func check(request boundary.Request) error {
 	// The configuration of kubectl names programs too, so neither may be in a room's reach.
-	if _, err := newKubectl(spec, cluster{Config: configFiles()}, moveConfig); err != nil {
+	if _, err := newKubectl(request, cluster{Config: configFiles()}, moveConfig); err != nil {
 		return err
 	}
-	if spec.Image == "" {
+	if request.Image == "" {
 		return fmt.Errorf("%w; give --image one that the cluster can pull", boundary.ErrNeedsImage)
 	}
-	if spec.HasPins() {
+	if request.HasPins() {
 		return errors.New("the kubernetes boundary works on copies, so edits cannot land in the project; use --workspace copy")
 	}
-	if i := slices.IndexFunc(spec.Mounts, func(m boundary.Mount) bool { return !utf8.ValidString(m.Target) }); i >= 0 {
-		return fmt.Errorf("a pod can have no mount at %.200q, which is not UTF-8; rename it", spec.Mounts[i].Target)
+	if i := slices.IndexFunc(request.Mounts, func(m boundary.Mount) bool { return !utf8.ValidString(m.Target) }); i >= 0 {
+		return fmt.Errorf("a pod can have no mount at %.200q, which is not UTF-8; rename it", request.Mounts[i].Target)
 	}
-	return cmp.Or(CheckName(cmp.Or(spec.Namespace, "any")), CheckName(cmp.Or(spec.Runtime, "any")),
-		boundary.CheckImage(spec.Image), boundary.CheckImage(cmp.Or(spec.CarrierImage, spec.Image)), engine.CheckStatic("/proc/self/exe"))
+	return cmp.Or(CheckName(cmp.Or(request.Namespace, "any")), CheckName(cmp.Or(request.Runtime, "any")),
+		boundary.CheckImage(request.Image), boundary.CheckImage(cmp.Or(request.CarrierImage, request.Image)), engine.CheckStatic("/proc/self/exe"))
 }
 
 // start makes the pod, copies the room's files into it, and starts the guest there.
-func start(ctx context.Context, spec boundary.Request) (_ *boundary.Instance, err error) {
-	if err := check(spec); err != nil {
+func start(ctx context.Context, request boundary.Request) (_ *boundary.Instance, err error) {
+	if err := check(request); err != nil {
 		return nil, err
 	}
-	r := &podRoom{Request: spec, syncConfig: remote.NewConfig(spec.Mounts, cmp.Or(spec.Disk, remote.DefaultDisk))}
-	if r.kubectl, err = currentCluster(ctx, spec); err != nil {
+	r := &podRoom{Request: request, syncConfig: remote.NewConfig(request.Mounts, cmp.Or(request.Disk, remote.DefaultDisk))}
+	if r.kubectl, err = currentCluster(ctx, request); err != nil {
 		return nil, err
 	}
 	defer func() {
@@ -142,7 +142,7 @@ func start(ctx context.Context, spec boundary.Request) (_ *boundary.Instance, er
 		Remarks:   r.files.Remarks,
 		Stop:      r.stop,
 	}
-	if spec.Limits.Memory > 0 {
+	if request.Limits.Memory > 0 {
 		instance.MemoryKills = r.memoryKills
 	}
 	return instance, nil

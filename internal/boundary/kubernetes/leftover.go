@@ -39,10 +39,10 @@ const recordSuffix = ".json"
 var records = statefile.Schema[record]{Format: format, FormatOptional: true}
 
 // recordsDir is the folder with a record of each of the room's pods that has not been removed.
-func recordsDir(spec boundary.Request) string { return filepath.Join(spec.RoomDir, "pods") }
+func recordsDir(request boundary.Request) string { return filepath.Join(request.RoomDir, "pods") }
 
-func recordFile(spec boundary.Request, pod string) string {
-	return filepath.Join(recordsDir(spec), pod+recordSuffix)
+func recordFile(request boundary.Request, pod string) string {
+	return filepath.Join(recordsDir(request), pod+recordSuffix)
 }
 
 func (r *podRoom) forget(pod string) { os.Remove(recordFile(r.Request, pod)) }
@@ -82,11 +82,11 @@ type leftover struct {
 	err       error // why the record cannot be read
 }
 
-func readLeftovers(spec boundary.Request) (all []*leftover) {
-	entries, _ := os.ReadDir(recordsDir(spec)) // Most rooms have no such folder.
+func readLeftovers(request boundary.Request) (all []*leftover) {
+	entries, _ := os.ReadDir(recordsDir(request)) // Most rooms have no such folder.
 	for _, entry := range entries {
 		if pod, isRecord := strings.CutSuffix(entry.Name(), recordSuffix); isRecord {
-			left := &leftover{pod: pod, file: recordFile(spec, pod)}
+			left := &leftover{pod: pod, file: recordFile(request, pod)}
 			left.record, left.err = records.Read(left.file)
 			if errors.Is(left.err, statefile.ErrNewer) {
 				left.err = errors.New("a later release of room has made it")
@@ -107,8 +107,8 @@ func (left *leftover) notice() error {
 }
 
 // settle calls f with the pod's cluster, and removes the record if that succeeds or the pod is past its deadline.
-func (left *leftover) settle(ctx context.Context, spec boundary.Request, f func(kubectl) error) error {
-	k, err := newKubectl(spec, left.Cluster, "copy it elsewhere, check the copy, and name that as Config in "+left.file)
+func (left *leftover) settle(ctx context.Context, request boundary.Request, f func(kubectl) error) error {
+	k, err := newKubectl(request, left.Cluster, "copy it elsewhere, check the copy, and name that as Config in "+left.file)
 	if err = cmp.Or(left.err, err); err == nil {
 		err = k.checkServer(ctx)
 	}
@@ -118,30 +118,30 @@ func (left *leftover) settle(ctx context.Context, spec boundary.Request, f func(
 	if err != nil && (left.Format != format || time.Now().Before(left.Expires)) {
 		return err
 	} else if err != nil {
-		left.warn(spec, err)
+		left.warn(request, err)
 	}
 	os.Remove(left.file)
 	return nil
 }
 
-func (left *leftover) warn(spec boundary.Request, cause error) {
-	if spec.Warn != nil {
-		spec.Warn(fmt.Sprintf("the pod %s may be left (%v); remove it with kubectl delete pod %[1]s", left.pod, cause))
+func (left *leftover) warn(request boundary.Request, cause error) {
+	if request.Warn != nil {
+		request.Warn(fmt.Sprintf("the pod %s may be left (%v); remove it with kubectl delete pod %[1]s", left.pod, cause))
 	}
 }
 
 // removePods removes the pods that runs have left. A cluster that is gone must not keep a room from being removed, so it only warns.
-func removePods(ctx context.Context, spec boundary.Request) {
-	for _, left := range readLeftovers(spec) {
-		if err := left.settle(context.WithoutCancel(ctx), spec, func(k kubectl) error { return k.remove("pods", left.Name) }); err != nil {
-			left.warn(spec, err)
+func removePods(ctx context.Context, request boundary.Request) {
+	for _, left := range readLeftovers(request) {
+		if err := left.settle(context.WithoutCancel(ctx), request, func(k kubectl) error { return k.remove("pods", left.Name) }); err != nil {
+			left.warn(request, err)
 		}
 	}
 }
 
 // recoverPods fetches the work in any pod that a run has left, and removes the pod. The room must not be running, and nothing
 // may have changed its files since, unless this has been tried.
-func recoverPods(ctx context.Context, spec boundary.Request) (failure error) {
+func recoverPods(ctx context.Context, request boundary.Request) (failure error) {
 	fail := func(left *leftover, err error) {
 		if err == nil {
 			return
@@ -152,7 +152,7 @@ func recoverPods(ctx context.Context, spec boundary.Request) (failure error) {
 		}
 		failure = err
 	}
-	all := readLeftovers(spec)
+	all := readLeftovers(request)
 	for _, left := range all { // All are noticed before any pod's files land, so that another pod's do not replace those.
 		fail(left, left.notice())
 	}
@@ -160,17 +160,17 @@ func recoverPods(ctx context.Context, spec boundary.Request) (failure error) {
 		return failure
 	}
 	for _, left := range all {
-		fail(left, left.settle(ctx, spec, func(k kubectl) error { return left.bringBack(ctx, spec, k) }))
+		fail(left, left.settle(ctx, request, func(k kubectl) error { return left.bringBack(ctx, request, k) }))
 	}
 	return failure
 }
 
 // bringBack fetches the pod's work, if it may have any, and removes the pod.
-func (left *leftover) bringBack(ctx context.Context, spec boundary.Request, k kubectl) error {
+func (left *leftover) bringBack(ctx context.Context, request boundary.Request, k kubectl) error {
 	if left.Began.IsZero() {
 		return k.remove("pods", left.Name)
 	}
-	r := &podRoom{Request: spec, kubectl: k, pod: newPodConn(k, spec, podObject{Metadata: metadata{Name: left.Name}})}
+	r := &podRoom{Request: request, kubectl: k, pod: newPodConn(k, request, podObject{Metadata: metadata{Name: left.Name}})}
 	defer r.pod.lose(context.Canceled)
 	r.recall(left.record)
 	switch err := r.fetch(ctx); {

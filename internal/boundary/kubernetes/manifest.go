@@ -50,10 +50,10 @@ func newContainer(name, image string, command []string, mounts ...volumeMount) c
 }
 
 // sidecarPod returns a pod that has only the sidecar's container, and meets the restricted profile.
-func sidecarPod(spec boundary.Request, component string, lasts time.Duration) podObject {
+func sidecarPod(request boundary.Request, component string, lasts time.Duration) podObject {
 	name := component + "-" + strings.ToLower(rand.Text()[:12])
 	files := volumeMount{Volume: "files", Path: pod.Dir}
-	sidecar := newContainer(sidecarContainer, cmp.Or(spec.CarrierImage, spec.Image), waitForProgram(pod.Sidecar), files)
+	sidecar := newContainer(sidecarContainer, cmp.Or(request.CarrierImage, request.Image), waitForProgram(pod.Sidecar), files)
 	sidecar.Resources = resources{Requests: amounts{"10m", "32Mi"}, Limits: amounts{"1", "1Gi"}}
 	uid, gid := IDs()
 	return podObject{
@@ -63,7 +63,7 @@ func sidecarPod(spec boundary.Request, component string, lasts time.Duration) po
 			// These keep away a service mesh, whose proxy would take the pod's traffic, and evictions, which would lose work.
 			Labels: map[string]string{"app.kubernetes.io/managed-by": "room", "app.kubernetes.io/component": component, podLabel: name, "sidecar.istio.io/inject": "false"},
 			Annotations: map[string]string{
-				"kubernetes.io/description": "the room " + remote.Label(spec), "linkerd.io/inject": "disabled",
+				"kubernetes.io/description": "the room " + remote.Label(request), "linkerd.io/inject": "disabled",
 				"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpenter.sh/do-not-disrupt": "true",
 				"dev.gvisor.empty-dir.files.force-shared": "true", // Otherwise gVisor keeps the files where the kubelet cannot mount them.
 			},
@@ -72,7 +72,7 @@ func sidecarPod(spec boundary.Request, component string, lasts time.Duration) po
 			Containers: []container{sidecar}, Volumes: []volume{{"files", &emptyDir{}}},
 			Security:     podSecurity{NonRoot: true, User: uid, Group: gid, Seccomp: profile{"RuntimeDefault"}},
 			NodeSelector: map[string]string{"kubernetes.io/os": "linux", "kubernetes.io/arch": runtime.GOARCH},
-			Hostname:     spec.Hostname, RuntimeClass: spec.Runtime, RestartPolicy: "Never", Deadline: int64(lasts.Seconds()), Grace: 1,
+			Hostname:     request.Hostname, RuntimeClass: request.Runtime, RestartPolicy: "Never", Deadline: int64(lasts.Seconds()), Grace: 1,
 		},
 	}
 }

@@ -80,9 +80,9 @@ func (w *startWait) next(ctx context.Context, last error) error {
 	}
 	events, _ := get[list[event]](ctx, w.kubectl, "events?fieldSelector=involvedObject.uid%3D"+url.QueryEscape(w.Metadata.UID)) // The events only explain, so they may be missing.
 	progress, err := now.Status.obstacle(events.Items, last)
-	if progress != w.told && progress != (cause{}) && w.spec.Pulling != nil {
+	if progress != w.told && progress != (cause{}) && w.request.Pulling != nil {
 		w.told = progress
-		fmt.Fprintf(w.spec.Pulling, "room: %v\n", progress)
+		fmt.Fprintf(w.request.Pulling, "room: %v\n", progress)
 	}
 	patience := obstaclePatience
 	if slices.ContainsFunc(events.Items, event.addsNode) {

@@ -57,9 +57,9 @@ func FindGroup(limits boundary.Limits) (*cgroup.Group, error) {
 }
 
 // Sysctls lists the files in /proc/sys to set to 0. Each belongs to one of the room's own namespaces.
-func Sysctls(spec boundary.Request, group *cgroup.Group) []string {
+func Sysctls(request boundary.Request, group *cgroup.Group) []string {
 	settings := []string{"net/ipv4/ip_unprivileged_port_start"} // The guest listens on ports 53, 80 and 443.
-	if !spec.Nested {
+	if !request.Nested {
 		settings = append(settings, "user/max_user_namespaces")
 	} else if group.Exists() || ownsCgroup() { // A nested sandbox could mount the cgroup that limits the room, or one that it shares with the host.
 		settings = append(settings, "user/max_cgroup_namespaces")

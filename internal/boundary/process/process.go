@@ -71,26 +71,26 @@ func (p *pending) Prewarm() { p.spare.Prewarm(setupStage.Start) }
 
 func (p *pending) Close() { p.spare.Close() }
 
-func (p *pending) Start(_ context.Context, given boundary.Spec) (*boundary.Instance, error) {
-	spec, err := p.config.Request(given)
+func (p *pending) Start(_ context.Context, spec boundary.Spec) (*boundary.Instance, error) {
+	request, err := p.config.Request(spec)
 	if err != nil {
 		return nil, err
 	}
 	program, errProgram := launch.Self()
-	group, errGroup := launch.FindGroup(spec.Limits)
+	group, errGroup := launch.FindGroup(request.Limits)
 	if err := cmp.Or(errProgram, errGroup); err != nil {
 		return nil, err
 	}
 	setup := setupPlan{
-		Plan: rootmount.Plan{Mounts: spec.Mounts, Program: program, System: boundary.System()},
+		Plan: rootmount.Plan{Mounts: request.Mounts, Program: program, System: boundary.System()},
 
-		Hostname: spec.Hostname,
+		Hostname: request.Hostname,
 
-		Address: spec.Address,
+		Address: request.Address,
 
-		Listen: spec.Listen,
+		Listen: request.Listen,
 
-		Nested: spec.Nested,
+		Nested: request.Nested,
 
 		WSL: underWSL(),
 	}
@@ -106,13 +106,13 @@ func (p *pending) Start(_ context.Context, given boundary.Spec) (*boundary.Insta
 		_ = stop()
 		return nil, err
 	}
-	setup.Sysctls = launch.Sysctls(spec, group)
+	setup.Sysctls = launch.Sysctls(request, group)
 	launch.SendPlan(stage, setup)
 	handover := stage.Sockets[handoverFD-wire.FD]
-	listeners := make(chan *net.TCPListener, len(spec.Listen))
+	listeners := make(chan *net.TCPListener, len(request.Listen))
 	go func() {
 		defer handover.Close()
-		launch.ReceiveListeners(handover, len(spec.Listen), listeners)
+		launch.ReceiveListeners(handover, len(request.Listen), listeners)
 	}()
 	return &boundary.Instance{Wire: stage.Sockets[0], Listeners: listeners, MemoryKills: group.MemoryKills, Stop: stop}, nil
 }

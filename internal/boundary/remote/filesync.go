@@ -121,31 +121,31 @@ type FileSync struct {
 const lostAndFoundDir = "from-room"
 
 // makeLostAndFound makes a folder for work that has no place in its mount, if there can be any.
-func makeLostAndFound(spec boundary.Request, config Config) (dir string, err error) {
+func makeLostAndFound(request boundary.Request, config Config) (dir string, err error) {
 	isFile := func(m boundary.Mount) bool {
 		info, err := os.Stat(m.Source)
 		return m.Writable && err == nil && !info.IsDir()
 	}
 	isLost := func(t mirror.Tree) bool { return t.Lost }
-	needed := slices.ContainsFunc(spec.Mounts, isFile) || slices.ContainsFunc(config.Trees, isLost)
-	if spec.StateDir == "" || !needed {
+	needed := slices.ContainsFunc(request.Mounts, isFile) || slices.ContainsFunc(config.Trees, isLost)
+	if request.StateDir == "" || !needed {
 		return "", nil
 	}
-	parent := filepath.Join(spec.StateDir, lostAndFoundDir)
+	parent := filepath.Join(request.StateDir, lostAndFoundDir)
 	if err := os.MkdirAll(parent, 0o700); err != nil {
 		return "", err
 	}
-	return os.MkdirTemp(parent, Label(spec)+"-")
+	return os.MkdirTemp(parent, Label(request)+"-")
 }
 
 // Start starts a file sync over a request's mounts. Host.Dir has to exist, and may be removed afterwards.
-func Start(spec boundary.Request, config Config) (_ *FileSync, err error) {
-	spool, err := os.Create(filepath.Join(spec.Dir, "spool"))
+func Start(request boundary.Request, config Config) (_ *FileSync, err error) {
+	spool, err := os.Create(filepath.Join(request.Dir, "spool"))
 	if err != nil {
 		return nil, err
 	}
 	defer spool.Close()
-	mounts := slices.Clone(spec.Mounts)
+	mounts := slices.Clone(request.Mounts)
 	for i, m := range mounts {
 		if m.Work != "" { // The kernel may still hold the overlay's work folder for an earlier file sync.
 			if mounts[i].Work, err = os.MkdirTemp(m.Work, ""); err != nil {
@@ -153,7 +153,7 @@ func Start(spec boundary.Request, config Config) (_ *FileSync, err error) {
 			}
 		}
 	}
-	lostAndFound, err := makeLostAndFound(spec, config)
+	lostAndFound, err := makeLostAndFound(request, config)
 	if err != nil {
 		return nil, err
 	} else if lostAndFound != "" {
@@ -178,13 +178,13 @@ func Start(spec boundary.Request, config Config) (_ *FileSync, err error) {
 	p := &FileSync{control: control, lostAndFound: lostAndFound, remarks: make(chan []string, 1)}
 	go func() {
 		defer remarks.Close()
-		p.remarks <- readRemarks(remarks, spec.Progress)
+		p.remarks <- readRemarks(remarks, request.Progress)
 		close(p.remarks)
 	}()
 	jail := process.Jail{
 		Plan:   rootmount.Plan{Mounts: mounts},
 		Path:   boundary.Program,
-		Args:   []string{StageName, Label(spec)},
+		Args:   []string{StageName, Label(request)},
 		Files:  []*os.File{theirs, spool},
 		Stdout: output,
 	}
@@ -196,7 +196,7 @@ func Start(spec boundary.Request, config Config) (_ *FileSync, err error) {
 }
 
 // Label returns the room's name, by which a process list shows whose a process is.
-func Label(spec boundary.Request) string { return filepath.Base(filepath.Dir(spec.Dir)) }
+func Label(request boundary.Request) string { return filepath.Base(filepath.Dir(request.Dir)) }
 
 // Connect passes the guest's files channel to the file sync, and closes it in this process.
 func (p *FileSync) Connect(channel *net.UnixConn) {

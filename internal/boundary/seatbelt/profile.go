@@ -38,22 +38,22 @@ type layout struct {
 const pathHelper = "/usr/libexec/path_helper"
 
 // lay works out what a room may do where. Besides its mounts, it gets this program and a scratch folder.
-func lay(spec boundary.Request, program, scratch string) layout {
-	l := layout{access: map[string]access{}, way: map[string]bool{}, proxy: spec.InPlace.Proxy, served: spec.InPlace.Served}
+func lay(request boundary.Request, program, scratch string) layout {
+	l := layout{access: map[string]access{}, way: map[string]bool{}, proxy: request.InPlace.Proxy, served: request.InPlace.Served}
 	for _, path := range boundary.System() {
 		l.set(path, system)
 	}
-	for _, path := range spec.InPlace.Readable {
+	for _, path := range request.InPlace.Readable {
 		if resolved, _ := posix.RealPath(path); resolved == path {
 			l.access[path] = system
 		}
 		l.openWay(path, 0)
 	}
-	for _, path := range append([]string{pathHelper, spec.Dir}, spec.InPlace.Denied...) {
+	for _, path := range append([]string{pathHelper, request.Dir}, request.InPlace.Denied...) {
 		l.set(path, denied)
 	}
 	l.set(program, system)
-	for _, m := range append(slices.Clip(spec.Mounts), boundary.Mount{Source: scratch, Target: scratch, Writable: true}) {
+	for _, m := range append(slices.Clip(request.Mounts), boundary.Mount{Source: scratch, Target: scratch, Writable: true}) {
 		l.set(m.Source, map[bool]access{false: shown, true: writable}[m.Writable])
 		l.openWay(m.Target, 0)
 	}

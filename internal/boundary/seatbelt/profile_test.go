@@ -121,7 +121,7 @@ func TestAFolderThatHasBecomeALinkIsRefused(t *testing.T) {
 	if err := os.Symlink("elsewhere", top+"/home"); err != nil {
 		t.Fatal(err)
 	}
-	if err := checkSpec(request("", boundary.Spec{Mounts: []boundary.Mount{mount(top+"/home", true)}})); err == nil {
+	if err := checkRequest(request("", boundary.Spec{Mounts: []boundary.Mount{mount(top+"/home", true)}})); err == nil {
 		t.Error("it was taken")
 	}
 }

@@ -36,7 +36,7 @@ func (Boundary) Configure(o boundary.Options) (boundary.Options, error) {
 
 // Prepare implements boundary.Boundary.
 func (Boundary) Prepare(_ context.Context, config boundary.Config) (boundary.Pending, error) {
-	if err := checkSpec(config.Preview()); err != nil {
+	if err := checkRequest(config.Preview()); err != nil {
 		return nil, err
 	}
 	if os.Geteuid() == 0 {
@@ -48,17 +48,17 @@ func (Boundary) Prepare(_ context.Context, config boundary.Config) (boundary.Pen
 	return boundary.NoPrewarm(config, start), nil
 }
 
-// checkSpec refuses the limits, nesting and mounts that a profile cannot give.
-func checkSpec(spec boundary.Request) error {
-	for flag, given := range map[string]bool{"--memory": spec.Limits.Memory > 0, "--cpus": spec.Limits.CPUs > 0, "--pids": spec.Limits.Pids > 0} {
+// checkRequest refuses the limits, nesting and mounts that a profile cannot give.
+func checkRequest(request boundary.Request) error {
+	for flag, given := range map[string]bool{"--memory": request.Limits.Memory > 0, "--cpus": request.Limits.CPUs > 0, "--pids": request.Limits.Pids > 0} {
 		if given {
 			return fmt.Errorf("%s cannot be enforced: macOS has no limits on a group of processes; drop it, or use --boundary container", flag)
 		}
 	}
-	if spec.Nested {
+	if request.Nested {
 		return errors.New("the seatbelt boundary has no --nested, since macOS applies one profile to a process; drop it and turn the agent's own sandbox off, or use --boundary container")
 	}
-	for _, m := range spec.Mounts {
+	for _, m := range request.Mounts {
 		source, _ := posix.RealPath(m.Source)
 		_, noLink := os.Readlink(m.Source)
 		switch target, _ := posix.RealPath(m.Target); {
@@ -83,12 +83,12 @@ func (Boundary) Cleanup(_ context.Context, config boundary.Config, leftovers bou
 	return nil
 }
 
-func start(_ context.Context, spec boundary.Request) (_ *boundary.Instance, err error) {
+func start(_ context.Context, request boundary.Request) (_ *boundary.Instance, err error) {
 	program, err := launch.Self()
-	if err = cmp.Or(err, checkSpec(spec)); err != nil {
+	if err = cmp.Or(err, checkRequest(request)); err != nil {
 		return nil, err
 	}
-	tmp, err := newScratch(spec.Dir)
+	tmp, err := newScratch(request.Dir)
 	if err != nil {
 		return nil, err
 	}
@@ -102,7 +102,7 @@ func start(_ context.Context, spec boundary.Request) (_ *boundary.Instance, err 
 		return nil, err
 	}
 	defer guestEnd.Close()
-	cmd := exec.Command(launcher, append(lay(spec, program, tmp.path).arguments(), program, wire.GuestName, spec.Dir)...)
+	cmd := exec.Command(launcher, append(lay(request, program, tmp.path).arguments(), program, wire.GuestName, request.Dir)...)
 	cmd.Env = []string{}
 	cmd.Dir = "/"
 	cmd.ExtraFiles = []*os.File{guestEnd}

@@ -19,13 +19,13 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-func findFormatter(spec boundary.Request) (string, error) {
+func findFormatter(request boundary.Request) (string, error) {
 	for _, file := range []string{"/usr/sbin/mke2fs", "/sbin/mke2fs"} { // These folders are seldom on a user's PATH.
 		if _, err := exec.LookPath(file); err == nil {
 			return file, nil
 		}
 	}
-	return engine.Find(spec, "mke2fs", "a machine's disk needs it, so install e2fsprogs")
+	return engine.Find(request, "mke2fs", "a machine's disk needs it, so install e2fsprogs")
 }
 
 // format puts an empty filesystem in a new sparse file. Only a disk that lasts needs a journal.

@@ -87,8 +87,8 @@ func (Boundary) Identify(_ context.Context, config boundary.Config) (boundary.Id
 }
 
 // start boots the machine. If it does not boot with KVM, it is tried again emulated.
-func (b Boundary) start(ctx context.Context, spec boundary.Request) (*boundary.Instance, error) {
-	p, err := b.plan(spec)
+func (b Boundary) start(ctx context.Context, request boundary.Request) (*boundary.Instance, error) {
+	p, err := b.plan(request)
 	if err != nil {
 		return nil, err
 	}
@@ -136,8 +136,8 @@ func (p *machinePlan) instance(m *machine) *boundary.Instance {
 }
 
 // newPlan begins a plan. Only a full machine keeps a disk between runs.
-func (b Boundary) newPlan(spec boundary.Request) *machinePlan {
-	p := &machinePlan{Request: spec, full: b.Full}
+func (b Boundary) newPlan(request boundary.Request) *machinePlan {
+	p := &machinePlan{Request: request, full: b.Full}
 	if !b.Full {
 		p.Lasting = ""
 	}
@@ -157,9 +157,9 @@ func desktopSocket(host boundary.Host) string {
 }
 
 // plan checks a request, and finds the image and the programs that it needs.
-func (b Boundary) plan(spec boundary.Request) (p *machinePlan, err error) {
-	p = b.newPlan(spec)
-	if p.vmm, err = findVMM(spec.VMM); err != nil {
+func (b Boundary) plan(request boundary.Request) (p *machinePlan, err error) {
+	p = b.newPlan(request)
+	if p.vmm, err = findVMM(request.VMM); err != nil {
 		return nil, err
 	}
 	if err := b.refuse(p); err != nil {
@@ -168,10 +168,10 @@ func (b Boundary) plan(spec boundary.Request) (p *machinePlan, err error) {
 	if p.image, err = p.findImage(); err != nil {
 		return nil, err
 	}
-	if p.program, err = findMonitor(spec); err != nil {
+	if p.program, err = findMonitor(request); err != nil {
 		return nil, err
 	}
-	if _, err := findFormatter(spec); err != nil {
+	if _, err := findFormatter(request); err != nil {
 		return nil, err
 	}
 	if p.noKVM = Accelerated(); p.noKVM == nil && p.vmm.emulates && p.knowsKVMFails() {
@@ -181,12 +181,12 @@ func (b Boundary) plan(spec boundary.Request) (p *machinePlan, err error) {
 	case p.noKVM != nil && !p.vmm.emulates:
 		return nil, fmt.Errorf("%s needs KVM, and %w; drop --vmm, and QEMU emulates the machine", p.vmm.name, p.noKVM)
 	case p.vmm.needsELF && !p.image.Kernel.ELF:
-		return nil, fmt.Errorf("%s boots only an unpacked kernel, which the image %s does not have; drop --vmm, or use an image from room image build", p.vmm.name, spec.Image)
-	case spec.Desktop && !p.image.Desktop:
+		return nil, fmt.Errorf("%s boots only an unpacked kernel, which the image %s does not have; drop --vmm, or use an image from room image build", p.vmm.name, request.Image)
+	case request.Desktop && !p.image.Desktop:
 		return nil, fmt.Errorf("the machine's image, %s, has no desktop; use one from room image build --desktop, in a new room or after room reset", p.image.Name)
 	}
 	var share cgroup.Limits // Whole processors need no cgroup.
-	if cpus := spec.Limits.CPUs; cpus != math.Trunc(cpus) {
+	if cpus := request.Limits.CPUs; cpus != math.Trunc(cpus) {
 		share.CPUs = cpus
 	}
 	if p.group, err = cgroup.Find(share); err != nil {
@@ -261,10 +261,10 @@ func findVMM(name string) (vmm, error) {
 }
 
 // findMonitor finds the program of the monitor that a request would run.
-func findMonitor(spec boundary.Request) (string, error) {
-	v, err := findVMM(spec.VMM)
+func findMonitor(request boundary.Request) (string, error) {
+	v, err := findVMM(request.VMM)
 	if err != nil {
 		return "", err
 	}
-	return engine.Find(spec, v.program, v.install)
+	return engine.Find(request, v.program, v.install)
 }
