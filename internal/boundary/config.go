@@ -6,6 +6,8 @@ import (
 	"io"
 	"slices"
 	"time"
+
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 // A Config is all that a boundary is told before the room is locked.
@@ -56,8 +58,8 @@ type Host struct {
 	Images   string // the user's store of machines' images
 	Lasting  string // for the disk of a machine that can keep one between runs; none means that the machine is reset
 
-	// Changeable lists the folders that rooms can write. No program is looked for in them.
-	Changeable []string
+	// Writable is what rooms can write. No program is looked for there, and with the zero value none is found.
+	Writable hostpath.Writable
 
 	Pulling  io.Writer                          // if set, it is shown how the pull of an image is going
 	Progress func(what string, done, total int) // if set, it is told how far the copying of files into the room has come
@@ -85,12 +87,7 @@ func (c Config) Request(spec Spec) (Request, error) {
 }
 
 func (c Config) with(spec Spec) Request {
-	c.Changeable = slices.Clone(c.Changeable)
-	for _, m := range spec.Mounts {
-		if m.Writable {
-			c.Changeable = append(c.Changeable, m.Source)
-		}
-	}
+	c.Writable = c.Writable.With(WritableSources(spec.Mounts)...)
 	return Request{c, spec}
 }
 

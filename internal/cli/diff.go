@@ -85,11 +85,11 @@ func (a *app) runDiff(ctx context.Context, o diffOptions, paths []string) error 
 	case o.commits && len(work.Commits) == 0:
 		a.Say("no commits")
 	case o.commits:
-		err = console.ShowDiff(func(out io.Writer) error { return diff.WriteCommits(ctx, out, o.format()) }, !o.noPager)
+		err = console.ShowDiff(func(out io.Writer) error { return diff.WriteCommits(ctx, out, o.format()) }, !o.noPager, r.Writable())
 	case len(work.Files) == 0:
 		a.Say("no changes")
 	default:
-		err = console.ShowDiff(func(out io.Writer) error { return diff.WriteFiles(ctx, out, o.format()) }, !o.noPager)
+		err = console.ShowDiff(func(out io.Writer) error { return diff.WriteFiles(ctx, out, o.format()) }, !o.noPager, r.Writable())
 	}
 	if err != nil {
 		return err

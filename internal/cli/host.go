@@ -5,7 +5,6 @@ import (
 	"os/signal"
 	"syscall"
 
-	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/room"
 )
 
@@ -40,7 +39,6 @@ func takeSignals(c chan<- os.Signal) (stop func()) {
 func narrowPath(dir string) {
 	host := room.Host{Env: os.Environ(), Dir: dir}
 	if place, err := host.Locate(); err == nil {
-		place.DistrustRooms()
-		hostpath.Narrow()
+		place.WritableByRooms(place.Rooms()).Narrow()
 	}
 }

@@ -70,6 +70,7 @@ func (a *app) removeRoom(ctx context.Context, name string, force bool) (*room.Ke
 	if err != nil {
 		return nil, err
 	}
+	place.Project.Writable = place.WritableByRooms(place.Rooms()) // one command can remove several
 	r, err := place.Room(name)
 	if err != nil {
 		return nil, err

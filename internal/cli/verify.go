@@ -14,6 +14,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/text"
@@ -73,6 +74,7 @@ func newSubject() (s verify.Subject, state string, err error) {
 	if s.Program, err = room.Program(); err != nil {
 		return s, "", err
 	}
+	s.Writable = hostpath.Inherited() // until there is a room
 	user, err := userHost().User()
 	s.Home, state = user.Home, user.State
 	return s, state, err
@@ -103,6 +105,7 @@ func (a *app) subject(cmd *cobra.Command, flags settings.Flags, wrap string) (ve
 		return subject, err
 	}
 	subject.Room = describe(probe, state)
+	subject.Writable = probe.Writable
 	return subject, nil
 }
 
@@ -115,6 +118,7 @@ func (a *app) prove(ctx context.Context, s room.ProbeRoom) error {
 		return err
 	}
 	subject.Room = describe(s, state)
+	subject.Writable = s.Writable
 	found, err := verify.Run(ctx, subject)
 	if err != nil {
 		return err
@@ -157,7 +161,6 @@ func (a *app) probeRoom(flags settings.Flags) (room.ProbeRoom, error) {
 func describe(s room.ProbeRoom, state string) *verify.Room {
 	r := &verify.Room{
 		Flags:        s.Flags.Arguments(),
-		Path:         s.Path,
 		State:        state,
 		EditsProject: s.Options.EditsProject,
 		Nested:       s.Options.Nested,

@@ -135,8 +135,9 @@ func execute(ctx context.Context, dir string, env []string, program string, args
 	var stdout, stderr bytes.Buffer
 	cmd := exec.CommandContext(ctx, program, args...)
 	if !filepath.IsAbs(program) {
-		cmd = hostpath.Command(ctx, program, args...)
-		env = hostpath.Allowed(env)
+		writable := hostpath.Inherited()
+		cmd = writable.Command(ctx, program, args...)
+		env = writable.Allowed(env)
 	}
 	cmd.Args[0] = filepath.Base(program) // Room takes its stage from this name, and inside a room its full path may be a stage's name.
 	cmd.Dir = dir

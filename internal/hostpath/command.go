@@ -1,6 +1,7 @@
 package hostpath
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,15 +15,21 @@ import (
 // ErrChangeable is the cause of a failure to find a program that is there.
 var ErrChangeable = errors.New("a room could write, as it is in the project or in a folder that has been mounted writable")
 
-// Find is exec.LookPath for a bare name, which passes over each program for which skip is true.
-func Find(name string, skip func(path string) bool) (string, error) {
+// LookPath is exec.LookPath, and passes over every program that a room could have chosen.
+func (w Writable) LookPath(name string) (string, error) {
+	if strings.Contains(name, "/") {
+		if w.isUnsafe(name) {
+			return "", fmt.Errorf("%q is relative, or is a program that %w", name, ErrChangeable)
+		}
+		return exec.LookPath(name)
+	}
 	missing := error(&exec.Error{Name: name, Err: exec.ErrNotFound})
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
 		file, err := exec.LookPath(filepath.Join(dir, name))
 		if err != nil || !filepath.IsAbs(dir) {
 			continue
 		}
-		if !skip(dir) && !skip(file) {
+		if !w.isUnsafe(dir) && !w.isUnsafe(file) {
 			return file, nil
 		}
 		if errors.Is(missing, exec.ErrNotFound) {
@@ -32,25 +39,23 @@ func Find(name string, skip func(path string) bool) (string, error) {
 	return "", missing
 }
 
-// Without is PATH with no relative folder, and none for which skip is true.
-func Without(skip func(path string) bool) string {
-	return strings.Join(slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), func(dir string) bool { return !filepath.IsAbs(dir) || skip(dir) }), ":")
-}
-
-// LookPath is exec.LookPath outside the distrusted folders.
-func LookPath(name string) (string, error) {
-	if !strings.Contains(name, "/") {
-		return Find(name, isUnsafe)
-	} else if isUnsafe(name) {
-		return "", fmt.Errorf("%q is relative, or is a program that %w", name, ErrChangeable)
+// SearchPath returns PATH without its relative folders and those that a room could fill, such as a project's node_modules/.bin.
+// It is never empty, since that would mean the current folder.
+func (w Writable) SearchPath() string {
+	dirs := slices.DeleteFunc(filepath.SplitList(os.Getenv("PATH")), w.isUnsafe)
+	if len(dirs) == 0 {
+		dirs = slices.DeleteFunc([]string{"/usr/bin", "/bin"}, w.isUnsafe)
 	}
-	return exec.LookPath(name)
+	return cmp.Or(strings.Join(dirs, ":"), os.DevNull)
 }
 
 // Command is exec.CommandContext with LookPath and Environ. It starts in /, since a shim may obey the files of its folder.
-func Command(ctx context.Context, name string, args ...string) *exec.Cmd {
-	file, err := LookPath(name)
+func (w Writable) Command(ctx context.Context, name string, args ...string) *exec.Cmd {
+	file, err := w.LookPath(name)
 	cmd := exec.CommandContext(ctx, file, args...)
-	cmd.Args[0], cmd.Dir, cmd.Env, cmd.Err = name, "/", Environ(), err
+	cmd.Args[0] = name
+	cmd.Dir = "/"
+	cmd.Env = w.Environ()
+	cmd.Err = err
 	return cmd
 }

@@ -15,7 +15,7 @@ const passVar = "ROOM_HOST_ENV"
 const (
 	// Where the user's things are. Without one a program would use other things, so these pass wherever they lead.
 	// Git's settings are checked by their origin.
-	places = "HOME TMPDIR XDG_* GIT_CONFIG* GIT_CEILING_DIRECTORIES GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE " + inherited + " " + passVar
+	places = "HOME TMPDIR XDG_* GIT_CONFIG* GIT_CEILING_DIRECTORIES GIT_DIR GIT_WORK_TREE GIT_INDEX_FILE " + inheritedVar + " " + passVar
 	// Lists of folders in which programs and libraries are looked for. Each folder is judged by itself.
 	searched = "PATH LD_LIBRARY_PATH DYLD_LIBRARY_PATH DYLD_FALLBACK_LIBRARY_PATH DYLD_FRAMEWORK_PATH " +
 		"PYTHONPATH PYTHONHOME NODE_PATH RUBYLIB GEM_PATH GEM_HOME PERL5LIB CLASSPATH"
@@ -45,45 +45,45 @@ func isIn(patterns, name string) bool {
 	return false
 }
 
-// Environ gives the variables of this process that a program of the host may have. See Allowed.
-func Environ(command ...string) []string { return Allowed(Narrowed(), command...) }
+// Environ returns the variables of this process that a program of the host may have. See Allowed.
+func (w Writable) Environ(command ...string) []string { return w.Allowed(w.Narrowed(), command...) }
 
 // Allowed keeps the variables that are listed, or that the user names in ROOM_HOST_ENV or in some text of theirs, such as
-// the command that is to run. Even of those it drops each that leads into a distrusted folder.
-func Allowed(env []string, texts ...string) []string {
+// the command that is to run. Even of those it drops each that leads into the set.
+func (w Writable) Allowed(env []string, texts ...string) []string {
 	named := strings.FieldsFunc(os.Getenv(passVar)+" "+strings.Join(texts, " "), func(r rune) bool {
 		return r != '_' && (r < '0' || r > '9') && (r < 'A' || r > 'Z') && (r < 'a' || r > 'z')
 	})
 	allowed := []string{} // not nil, which would mean all
 	for _, variable := range env {
 		name, value, _ := strings.Cut(variable, "=")
-		if isIn(places, name) || isIn(searched, name) || (isIn(settings, name) || slices.Contains(named, name)) && !leadsToDistrusted(value) {
+		if isIn(places, name) || isIn(searched, name) || (isIn(settings, name) || slices.Contains(named, name)) && !w.leadsInto(value) {
 			allowed = append(allowed, variable)
 		}
 	}
 	return allowed
 }
 
-// leadsToDistrusted reports whether a value is, or has among its words, a path that a room could have written.
-func leadsToDistrusted(value string) bool {
+// leadsInto reports whether a value is, or has among its words, a path that a room could have written.
+func (w Writable) leadsInto(value string) bool {
 	words := strings.FieldsFunc(strings.ReplaceAll(value, "file://", ""), func(r rune) bool { return strings.ContainsRune(" \t\n:;,=|\"'", r) })
-	return slices.ContainsFunc(append(words, value), func(word string) bool { return filepath.IsAbs(word) && isUnsafe(word) })
+	return slices.ContainsFunc(append(words, value), func(word string) bool { return filepath.IsAbs(word) && w.isUnsafe(word) })
 }
 
-// Narrowed is all of os.Environ, with no distrusted or relative folder in the searched lists. It is for starting room itself,
-// which then distrusts the same folders.
-func Narrowed() []string {
-	env := []string{inherited + "=" + encode(Distrusted())}
+// Narrowed is all of os.Environ, with no relative folder and none of the set in the searched lists. It is for starting room itself,
+// which then inherits the set.
+func (w Writable) Narrowed() []string {
+	env := []string{inheritedVar + "=" + encode(w.withInherited())}
 	for _, variable := range os.Environ() {
 		name, list, _ := strings.Cut(variable, "=")
 		if isIn(searched, name) {
 			dirs := slices.DeleteFunc(filepath.SplitList(list), func(dir string) bool {
-				return slices.ContainsFunc(strings.Split(dir, ";"), isUnsafe) // where glibc splits too
+				return slices.ContainsFunc(strings.Split(dir, ";"), w.isUnsafe) // where glibc splits too
 			})
 			if len(dirs) > 0 { // an empty list may mean the current folder
 				env = append(env, name+"="+strings.Join(dirs, ":"))
 			}
-		} else if name != inherited {
+		} else if name != inheritedVar {
 			env = append(env, variable)
 		}
 	}
@@ -91,13 +91,13 @@ func Narrowed() []string {
 }
 
 // Narrow makes Narrowed this process's own, for a command that starts many programs and no room of the user's.
-func Narrow() {
-	env := Narrowed()
+func (w Writable) Narrow() {
+	env := w.Narrowed()
 	for name := range strings.FieldsSeq(searched) {
 		_ = os.Unsetenv(name) // the names are valid
 	}
 	for _, variable := range env {
 		name, value, _ := strings.Cut(variable, "=")
-		_ = os.Setenv(name, value) // and one that is not stays as it is
+		_ = os.Setenv(name, value) // a variable whose name is not valid stays as it is
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 func TestHostProgramsGetOnlyListedVariablesThatLeadToNoRoom(t *testing.T) {
 	project := Real(t.TempDir())
-	Distrust(project)
+	writable := NewWritable(project)
 	t.Setenv(passVar, "ASKED_FOR,ASKED_IN_VAIN")
 	for variable, want := range map[string]bool{
 		"GNUPGHOME=/keys": true, "SSH_AUTH_SOCK=/agent": true, "AWS_PROFILE=work": true, "OP_SESSION_team=x": true, "LESS=-R": true,
@@ -16,7 +16,7 @@ func TestHostProgramsGetOnlyListedVariablesThatLeadToNoRoom(t *testing.T) {
 		"GIT_EXEC_PATH=" + project + "/bin": false, "GIT_SSH_COMMAND=ssh -F " + project + "/config": false,
 		"LESSOPEN=|" + project + "/open %s": false, "ASKED_IN_VAIN=" + project: false,
 	} {
-		if got := slices.Contains(Allowed([]string{variable}, `get "${IN_COMMAND}"`), variable); got != want {
+		if got := slices.Contains(writable.Allowed([]string{variable}, `get "${IN_COMMAND}"`), variable); got != want {
 			t.Errorf("%s: got %v", variable, got)
 		}
 	}

@@ -1,4 +1,6 @@
-// Package hostpath tells which of the host's paths a room could have chosen, and runs programs from none of them.
+// Package hostpath compares the host's paths, tells which of them a room could have chosen, and runs programs from none of those.
+//
+// Every program that room looks up on the host is found through a Writable, the set of folders that a room can write.
 package hostpath
 
 import (
@@ -24,7 +26,8 @@ func Real(path string) string {
 func Destination(path string) string {
 	for range maxLinks {
 		path = Real(path)
-		link, target := path, ""
+		link := path
+		target := ""
 		for ; link != "/"; link = filepath.Dir(link) {
 			if target, _ = os.Readlink(link); target != "" {
 				break
@@ -40,14 +43,7 @@ func Destination(path string) string {
 	return path
 }
 
-// Changeable reports whether a room that writes the folders could have chosen what is at an absolute path.
-func Changeable(folders []string, path string) bool {
-	return FirstLinkIn(folders, path) != "" || WithinAny(Real(path), folders)
-}
-
-// FirstLinkIn names a link on the way to an absolute path that lies in one of the folders, or gives "".
-func FirstLinkIn(folders []string, path string) string { return firstLinkIn(folders, path, 0) }
-
+// firstLinkIn returns a link on the way to an absolute path that lies in one of the folders, or "".
 func firstLinkIn(folders []string, path string, depth int) string {
 	for ; path != "/" && depth < maxLinks; path = filepath.Dir(path) {
 		target, err := os.Readlink(path)

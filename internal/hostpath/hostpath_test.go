@@ -16,14 +16,14 @@ func TestOnlyWhatNoRoomCouldChooseIsSearched(t *testing.T) {
 		cp project2/tool project/bin; ln -s project/bin alias; ln -s ../project/bin/tool links; ln -s ../project2 project/out; ln -s loop loop; ln -s project/later dangling`).CombinedOutput(); err != nil {
 		t.Fatal(err, string(out))
 	}
-	Distrust(top + "/project")
+	writable := NewWritable(top + "/project")
 	for dirs, want := range map[string]error{
 		"@/project2": nil, "@/project/bin:@/loop:@/links:@/project2": nil,
 		"@/project/bin": ErrChangeable, "@/alias": ErrChangeable, "@/links": ErrChangeable, "@/project/out": ErrChangeable,
 		"project2": exec.ErrNotFound, "": exec.ErrNotFound,
 	} {
 		t.Setenv("PATH", strings.ReplaceAll(dirs, "@", top))
-		if out, err := Command(t.Context(), "tool").Output(); !errors.Is(err, want) || err == nil && string(out) != top+"/project2/tool\n" {
+		if out, err := writable.Command(t.Context(), "tool").Output(); !errors.Is(err, want) || err == nil && string(out) != top+"/project2/tool\n" {
 			t.Errorf("%s: got %q, %v", dirs, out, err)
 		}
 	}
@@ -31,7 +31,7 @@ func TestOnlyWhatNoRoomCouldChooseIsSearched(t *testing.T) {
 	t.Setenv("LD_LIBRARY_PATH", top+"/project/absent:"+top+"/project2:lib:/lib;"+top+"/project:"+top+"/dangling:")
 	t.Setenv("PYTHONPATH", top+"/alias")
 	t.Setenv("NIX_PATH", "nixpkgs=flake:nixpkgs:"+top+"/project")
-	got := slices.DeleteFunc(Narrowed(), func(variable string) bool {
+	got := slices.DeleteFunc(writable.Narrowed(), func(variable string) bool {
 		name, _, _ := strings.Cut(variable, "=")
 		return !slices.Contains([]string{"LD_LIBRARY_PATH", "PYTHONPATH", "NIX_PATH"}, name)
 	})
@@ -44,5 +44,42 @@ func TestAnyFolderIsPassedOnWhole(t *testing.T) {
 	folders := []string{"/a:b", "/c;d&f=e", "/%41 +\n\xff"}
 	if got := decode(encode(folders)); !slices.Equal(got, folders) {
 		t.Errorf("got %q", got)
+	}
+}
+
+func TestTheZeroWritableTrustsNothing(t *testing.T) {
+	t.Setenv("PATH", "/usr/bin:/bin")
+	t.Setenv("GIT_EXEC_PATH", "/usr/lib/git-core")
+	if _, err := NewWritable().LookPath("sh"); err != nil {
+		t.Fatal(err)
+	}
+	for _, w := range []Writable{{}, Writable{}.With("/project")} {
+		if err := w.Command(t.Context(), "sh", "-c", ":").Run(); !errors.Is(err, ErrChangeable) {
+			t.Errorf("a program by its name: got %v", err)
+		}
+		if _, err := w.LookPath("/bin/sh"); !errors.Is(err, ErrChangeable) {
+			t.Errorf("a program by its path: got %v", err)
+		}
+		if !w.Changeable("/etc/passwd") || w.Rewriter("/etc") == "" || w.SearchPath() != os.DevNull {
+			t.Errorf("a file is trusted, or PATH is %q", w.SearchPath())
+		}
+		if env := strings.Join(w.Environ(), "\n"); strings.Contains(env, "PATH=") {
+			t.Errorf("a variable leads to programs:\n%s", env)
+		}
+	}
+}
+
+func TestAnInheritedFolderIsNeverSearched(t *testing.T) {
+	project := Real(t.TempDir())
+	if err := os.WriteFile(project+"/tool", []byte("#!/bin/sh\n"), 0o755); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv("PATH", project)
+	if _, err := NewWritable().LookPath("tool"); err != nil {
+		t.Fatal(err)
+	}
+	t.Setenv(inheritedVar, encode([]string{project}))
+	if _, err := NewWritable().LookPath("tool"); !errors.Is(err, ErrChangeable) {
+		t.Errorf("got %v", err)
 	}
 }

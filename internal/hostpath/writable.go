@@ -1,7 +1,9 @@
 package hostpath
 
 import (
+	"path/filepath"
 	"slices"
+	"sync"
 )
 
 // Writable is the set of the host's folders that a room can write, or once could: its project, and all that it has ever had
@@ -12,6 +14,8 @@ type Writable struct{ set *folderSet }
 
 type folderSet struct {
 	folders []string
+	// unsafe caches isUnsafe by path. A room cannot change what has been found safe, and under WSL each look may be slow.
+	unsafe sync.Map
 }
 
 // NewWritable returns the set of exactly these folders, which are absolute and have no links in them. It ignores empty names.
@@ -27,7 +31,11 @@ func NewWritable(folders ...string) Writable {
 
 // With returns the set with more folders in it.
 func (w Writable) With(folders ...string) Writable {
-	return NewWritable(append(w.Folders(), folders...)...)
+	more := NewWritable(append(w.Folders(), folders...)...)
+	if len(more.set.folders) == len(w.Folders()) {
+		return w // with its cache
+	}
+	return more
 }
 
 // Folders lists the set, in the order in which it was built.
@@ -57,4 +65,22 @@ func (w Writable) Rewriter(path string) string {
 		}
 	}
 	return ""
+}
+
+// withInherited lists the folders in which no program is looked for.
+func (w Writable) withInherited() []string { return w.With(inheritedFolders()...).Folders() }
+
+// isUnsafe reports whether a path is relative, or a room could decide what is there, now or later. The folders that this
+// process has inherited count as well.
+func (w Writable) isUnsafe(path string) bool {
+	if w.set == nil || !filepath.IsAbs(path) {
+		return true
+	}
+	if unsafe, known := w.set.unsafe.Load(path); known {
+		return unsafe.(bool)
+	}
+	folders := w.withInherited()
+	unsafe := NewWritable(folders...).Changeable(path) || WithinAny(Destination(path), folders)
+	w.set.unsafe.Store(path, unsafe)
+	return unsafe
 }

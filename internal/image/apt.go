@@ -16,7 +16,7 @@ const fallbackSuite = "trixie"
 // hostSources gives the suite to build, and those of the host's apt sources that are Debian's own. With none, mmdebstrap takes Debian's mirrors.
 func hostSources(ctx context.Context, asked string) (suite string, sources []string) {
 	release, _ := os.ReadFile("/etc/os-release")
-	targets, _ := hostpath.Command(ctx, "apt-get", "indextargets", "--format", "$(ORIGIN)|$(REPO_URI)|$(CODENAME)|$(COMPONENT)", "Created-By: Packages").Output()
+	targets, _ := hostpath.Inherited().Command(ctx, "apt-get", "indextargets", "--format", "$(ORIGIN)|$(REPO_URI)|$(CODENAME)|$(COMPONENT)", "Created-By: Packages").Output()
 	return debianSources(string(release), string(targets), asked)
 }
 
@@ -50,7 +50,7 @@ func debianSources(release, targets, asked string) (suite string, sources []stri
 // aptProxies gives apt's own as variables, since mmdebstrap reads none of apt's settings.
 func aptProxies(ctx context.Context) (env []string) {
 	for _, scheme := range []string{"http", "https"} {
-		proxy, _ := hostpath.Command(ctx, "apt-config", "dump", "--format", "%v", "--no-empty", "Acquire::"+scheme+"::Proxy").Output()
+		proxy, _ := hostpath.Inherited().Command(ctx, "apt-config", "dump", "--format", "%v", "--no-empty", "Acquire::"+scheme+"::Proxy").Output()
 		if strings.Count(string(proxy), "://") == 1 {
 			env = append(env, scheme+"_proxy="+string(proxy))
 		}

@@ -164,7 +164,7 @@ func (w *staging) bootstrap(ctx context.Context, r Recipe) (layer v1.Descriptor,
 	}
 	suite, sources := hostSources(ctx, r.Suite)
 	cmd := tool(ctx, "mmdebstrap", slices.Concat(args, []string{"--include=" + strings.Join(packages, ","), `--customize-hook=sh -c "$ROOM_FINISH" finish "$1"`, suite, "-"}, sources)...)
-	cmd.Env = slices.Concat(aptProxies(ctx), hostpath.Environ(), []string{"ROOM_FINISH=" + finishing, "ROOM_KERNEL=" + kernel, "ROOM_AGENTS=" + strings.Join(r.commands(), " ")})
+	cmd.Env = slices.Concat(aptProxies(ctx), hostpath.Inherited().Environ(), []string{"ROOM_FINISH=" + finishing, "ROOM_KERNEL=" + kernel, "ROOM_AGENTS=" + strings.Join(r.commands(), " ")})
 	out, err := os.Create(w.path("layer"))
 	if err != nil {
 		return layer, err
@@ -182,7 +182,7 @@ func (w *staging) bootstrap(ctx context.Context, r Recipe) (layer v1.Descriptor,
 // tool prepares a program that is interrupted as a terminal would, so that it clears its own files. Those may belong to ids that only it can use.
 func tool(ctx context.Context, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, name, args...)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = "/", hostpath.Environ(), &syscall.SysProcAttr{Setsid: true}
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = "/", hostpath.Inherited().Environ(), &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel, cmd.WaitDelay = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }, time.Minute
 	return cmd
 }

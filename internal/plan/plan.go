@@ -69,6 +69,7 @@ func New(ctx context.Context, in Input) (Plan, error) {
 		return Plan{}, err
 	}
 	host := ToolHost(in.Room, in.Record, s.Mounts...)
+	in.Room.Project.Writable = host.Writable // for the git that the plan runs
 
 	setup, err := setUpAgent(in, host)
 	if err != nil {

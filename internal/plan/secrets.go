@@ -91,12 +91,7 @@ func (c Credentials) CheckCommand(command []string, env map[string]string) error
 
 // fetcher runs the commands of secrets in the home folder, and finds none of them where the room can write.
 func (p Plan) fetcher() secret.Fetcher {
-	return secret.Fetcher{Store: p.Room.SecretStore(), Dir: p.Room.Home, Path: SafePath(p.Writable)}
-}
-
-// SafePath returns the host's PATH without the folders that a room can write. It is never empty, which would mean the current folder.
-func SafePath(writable hostpath.Writable) string {
-	return cmp.Or(hostpath.Without(writable.Changeable), "/usr/bin:/bin")
+	return secret.Fetcher{Store: p.Room.SecretStore(), Dir: p.Room.Home, Writable: p.Writable}
 }
 
 // fetch reads each source of one secret.

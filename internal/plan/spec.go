@@ -22,11 +22,11 @@ const Hostname = "room"
 // BoundaryHost says where a room's boundary keeps its files, and where it must not look for programs.
 func BoundaryHost(room state.Room, writable hostpath.Writable) boundary.Host {
 	return boundary.Host{
-		StateDir:   room.State,
-		RoomDir:    room.Folder,
-		Dir:        room.Path(state.EngineDir),
-		Images:     image.Locate(room.State).Dir,
-		Changeable: writable.Folders(),
+		StateDir: room.State,
+		RoomDir:  room.Folder,
+		Dir:      room.Path(state.EngineDir),
+		Images:   image.Locate(room.State).Dir,
+		Writable: writable,
 	}
 }
 

@@ -40,6 +40,8 @@ func (p Place) Adopt(ctx context.Context, oldPath string, force bool) (Adopted, 
 	if err != nil {
 		return adopted, err
 	}
+	p.Project.Writable = old.WritableByRooms(old.Rooms(), p.Rooms()).With(old.Project.Root)
+	old.Project.Writable = p.Project.Writable
 	a := adopter{from: old, to: p.Place, force: force}
 	names, failed := a.names()
 	for _, was := range names {
@@ -69,7 +71,7 @@ func earlierPlace(p Place, path string) (Place, error) {
 	full := p.Absolute(path)
 	for _, root := range []string{full, filepath.Join(hostpath.Real(filepath.Dir(full)), filepath.Base(full)), hostpath.Real(full)} {
 		old := p
-		old.Project = git.Project{Root: root}
+		old.Project = git.Project{Root: root, Writable: p.Project.Writable}
 		old.Dir = root
 		old.Given = root
 		names, _ := old.Names()
@@ -110,7 +112,7 @@ func (a adopter) check(ctx context.Context, name, folder string) error {
 	oldRoot := a.from.Project.Root
 	here := relocate.CompareProject(ctx, a.to.Project, folder)
 	if !vanished(a.to, oldRoot) {
-		there := relocate.CompareProject(ctx, git.ProjectAt(oldRoot), folder)
+		there := relocate.CompareProject(ctx, a.to.Project.At(oldRoot), folder)
 		if there == relocate.Like || there == relocate.Unknown && here != relocate.Like {
 			return store.Findingf("the project of %s is still in %s; adopt is for one that was moved, and room export takes a room's work elsewhere", name, oldRoot)
 		}

@@ -17,7 +17,7 @@ import (
 
 // boundaryHost says where a boundary may keep files for this room, what the room can write, and how the user is told of progress.
 func (r *Room) boundaryHost() boundary.Host {
-	return r.host.Events.reportTo(plan.BoundaryHost(r.Room, r.Writable(r.record).With(r.Path(state.HomeDir))))
+	return r.host.Events.reportTo(plan.BoundaryHost(r.Room, r.Writable().With(r.Path(state.HomeDir))))
 }
 
 // reportTo returns host with the events that a boundary reports.

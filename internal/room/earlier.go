@@ -16,7 +16,10 @@ import (
 )
 
 // EarlierPaths lists the vanished projects whose rooms look like this project's, and which Adopt could take over.
-func (p Place) EarlierPaths(ctx context.Context) []string { return earlierPaths(ctx, p.Place) }
+func (p Place) EarlierPaths(ctx context.Context) []string {
+	p.Project.Writable = p.WritableByRooms(p.Rooms())
+	return earlierPaths(ctx, p.Place)
+}
 
 func earlierPaths(ctx context.Context, p state.Place) []string {
 	roots := []string{}

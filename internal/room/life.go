@@ -68,7 +68,7 @@ func (r *Room) inWorkspace(ctx context.Context, l *state.Lock, f func(*workspace
 
 func (r *Room) workspaceConfig(running bool) store.Config {
 	return store.Config{
-		Project: r.Project, Dir: r.Folder, Name: r.Name, Mode: r.record.Workspace, Running: running, OnCopies: all.Traits(r.record.Boundary).Copies,
+		Project: r.repository(), Dir: r.Folder, Name: r.Name, Mode: r.record.Workspace, Running: running, OnCopies: all.Traits(r.record.Boundary).Copies,
 		MachineInUse:  running && all.Traits(r.record.Boundary).Root && r.hasDisk(),
 		ManifestCache: &r.memory, JustRan: r.ran, Swept: r.UnmarkLive, Policy: config.Paths(r.Home), Command: r.Command, Inside: r.runJob, Update: r.update, Progress: r.host.Events.Progress,
 		Places: r.places(), DiskMayBeFull: r.diskMayBeFull,
@@ -145,6 +145,6 @@ func (r *Room) newHome(ctx context.Context) error {
 		return err
 	}
 	return inDir(r.Folder, func(dir *safefs.Dir) error {
-		return dir.WriteFile(state.HomeDir+"/.gitconfig", r.Project.UserConfig(ctx))
+		return dir.WriteFile(state.HomeDir+"/.gitconfig", r.repository().UserConfig(ctx))
 	})
 }

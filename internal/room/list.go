@@ -10,7 +10,6 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
-	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/mode"
 )
 
@@ -33,19 +32,8 @@ type Entry struct {
 // List describes the project's rooms.
 func (p Place) List(ctx context.Context) ([]Entry, error) {
 	removed.Expire(p.Place)
-	p.distrustRooms(p.Rooms())
+	p.Project.Writable = p.WritableByRooms(p.Rooms())
 	return p.list(ctx, p.Rooms())
-}
-
-// distrustRooms keeps this process from running a program that any room in the projects' folders could have written.
-// Loading a room does that for the one room.
-func (p Place) distrustRooms(projects ...string) {
-	for _, project := range projects {
-		dirs, _ := state.Subfolders(project) // there may be none
-		for _, dir := range dirs {
-			p.InFolder(dir).Peek() // which notes what the room can write
-		}
-	}
 }
 
 // ListAll describes the rooms of every project.
@@ -55,7 +43,7 @@ func (h Host) ListAll(ctx context.Context) ([]Entry, error) {
 		return nil, err
 	}
 	projects, err := state.Subfolders(p.State)
-	p.distrustRooms(projects...)
+	p.Project.Writable = p.WritableByRooms(projects...)
 	all := []Entry{}
 	for _, dir := range projects {
 		entries, err := p.list(ctx, dir)
@@ -76,7 +64,7 @@ func (p Place) list(ctx context.Context, project string) ([]Entry, error) {
 		if errors.Is(r.load(), state.ErrNoRoom) {
 			continue
 		}
-		r.Project = git.ProjectAt(r.record.Project)
+		r.Project = p.Project.At(r.record.Project)
 		entries = append(entries, describeRoom(ctx, r))
 	}
 	return entries, errors.Join(err, context.Cause(ctx))

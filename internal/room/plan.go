@@ -5,7 +5,6 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
-	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/rootfs"
 	"github.com/agent-room/room/internal/settings"
@@ -76,7 +75,7 @@ func (r *Room) makePlan(ctx context.Context, o Options, record state.Record, pro
 	if err != nil {
 		return plan.Plan{}, err
 	}
-	hostpath.Distrust(boundary.WritableSources(s.Mounts)...)
+	r.Project.Writable = r.Room.Writable(record, s.Mounts...) // for every program that the host runs from here on
 	r.askedDisk = s.Disk
 	in := plan.Input{Room: r.Room, Record: record, Settings: s, Command: o.Command, UnderEditor: o.ACP}
 	if probe {

@@ -18,10 +18,10 @@ import (
 // room's policy without its secrets.
 type ProbeRoom struct {
 	settings.Probe
-	Options boundary.Options
-	Mounts  []ProbeMount
-	Routes  []string // of the secrets that are left out
-	Path    string   // PATH, without what this room can write
+	Options  boundary.Options
+	Mounts   []ProbeMount
+	Routes   []string          // of the secrets that are left out
+	Writable hostpath.Writable // what this room can write
 }
 
 // A ProbeMount is one of the user's mounts, with what it shows of the real project.
@@ -54,7 +54,7 @@ func (h Host) Anywhere(dir string) (*Room, error) {
 	if p.Dir, err = os.Getwd(); err != nil {
 		p.Dir = dir
 	}
-	p.Project = git.Project{Root: dir}
+	p.Project = git.Project{Root: dir, Writable: hostpath.NewWritable(dir)}
 	return p.open(state.Room{Place: p.Place, Name: state.Main, Folder: dir}), nil
 }
 
@@ -67,8 +67,7 @@ func (r *Room) ProbeRoom(flags settings.Flags) (ProbeRoom, error) {
 	if err != nil {
 		return ProbeRoom{}, err
 	}
-	hostpath.Distrust(boundary.WritableSources(s.Mounts)...)
-	writable := r.Writable(r.record, s.Mounts...)
+	writable := r.Room.Writable(r.record, s.Mounts...)
 	if err := plan.CheckSettings(r.Room, s, writable); err != nil {
 		return ProbeRoom{}, err
 	}
@@ -80,9 +79,9 @@ func (r *Room) ProbeRoom(flags settings.Flags) (ProbeRoom, error) {
 		return ProbeRoom{}, fmt.Errorf("--runtime %.200q is in a room's reach; give the full path of one outside the project", s.Runtime)
 	}
 	probe := ProbeRoom{
-		Probe:   s.ForProbe(settings.StoredRules{Allow: rules.Allow, Deny: rules.Deny}),
-		Options: s.Options,
-		Path:    plan.SafePath(writable),
+		Probe:    s.ForProbe(settings.StoredRules{Allow: rules.Allow, Deny: rules.Deny}),
+		Options:  s.Options,
+		Writable: writable,
 	}
 	for _, m := range s.Mounts {
 		probe.Mounts = append(probe.Mounts, r.probeMount(m))

@@ -60,9 +60,9 @@ func (r *Room) prove(ctx context.Context, p plan.Plan, config boundary.Config) e
 	}
 	// Only the boundary is verified, since a mount that the user asks for is not its fault.
 	s := ProbeRoom{
-		Probe:   settings.Probe{Flags: p.Settings.BoundaryFlags()},
-		Options: boundary.Options{Selection: chosen, Nested: nested},
-		Path:    plan.SafePath(p.Writable),
+		Probe:    settings.Probe{Flags: p.Settings.BoundaryFlags()},
+		Options:  boundary.Options{Selection: chosen, Nested: nested},
+		Writable: p.Writable,
 	}
 	if err := r.host.Prove(ctx, s); err != nil {
 		return err

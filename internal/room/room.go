@@ -9,9 +9,11 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/mode"
 	"github.com/agent-room/room/internal/workspace/store"
 )
@@ -56,6 +58,16 @@ func (r *Room) Mode() mode.Name { return r.record.Workspace }
 
 // Stack is that of a room that has been used.
 func (r *Room) Stack() policy.Stack { return r.record.Stack }
+
+// Writable returns what a room that has been used can write on the host. No program may be run from there.
+func (r *Room) Writable() hostpath.Writable { return r.Room.Writable(r.record) }
+
+// repository returns the project for running git in, which is then not looked for where the room can write.
+func (r *Room) repository() git.Project {
+	project := r.Project
+	project.Writable = r.Writable()
+	return project
+}
 
 // load reads the room's record into r.record. It fails with state.ErrNoRoom if the room does not exist.
 func (r *Room) load() error {

@@ -19,7 +19,6 @@ import (
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
-	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/space"
 )
@@ -68,7 +67,7 @@ func (s Space) Advice(ctx context.Context) string {
 func (s Space) placeOf(root string) state.Place {
 	p := s.place.Place
 	if root != p.Project.Root {
-		p.Project = git.ProjectAt(root)
+		p.Project = p.Project.At(root)
 		p.Dir = root
 		p.Given = root
 	}
@@ -78,6 +77,7 @@ func (s Space) placeOf(root string) state.Place {
 // everyRoom returns the rooms of all projects, ready to be opened on a full disk.
 func (s Space) everyRoom() (rooms []*Room) {
 	projects, _ := state.Subfolders(s.place.State) // what cannot be read is not named
+	s.place.Project.Writable = s.place.WritableByRooms(projects...)
 	for _, project := range projects {
 		folders, _ := state.Subfolders(project)
 		for _, folder := range folders {

@@ -22,6 +22,3 @@ func (h Host) TrialConfig() error {
 	}
 	return err
 }
-
-// DistrustRooms tells package hostpath of all that the project's rooms can write.
-func (p Place) DistrustRooms() { p.distrustRooms(p.Rooms()) }

@@ -79,9 +79,9 @@ func (s Source) String() string {
 
 // A Fetcher reads sources.
 type Fetcher struct {
-	Store Store
-	// Commands run in Dir, with Path as their PATH.
-	Dir, Path string
+	Store    Store
+	Dir      string            // where commands run
+	Writable hostpath.Writable // where they are not looked for
 }
 
 // Fetch reads a source.
@@ -117,7 +117,7 @@ func (f Fetcher) Files(s Source) (files []string) {
 		if path.IsAbs(word) {
 			dirs = []string{"/"}
 		} else if !strings.Contains(word, "/") {
-			dirs = strings.Split(f.Path, ":")
+			dirs = strings.Split(f.Writable.SearchPath(), ":")
 		}
 		for _, dir := range dirs {
 			if _, err := os.Lstat(path.Join(dir, word)); err == nil {
@@ -155,7 +155,10 @@ func fromFile(name string) (Value, error) {
 func (f Fetcher) fromCommand(ctx context.Context, s Source) (Value, error) {
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", s.Ref)
 	output := &cappedBuffer{}
-	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = f.Dir, append(hostpath.Environ(s.Ref), "PATH="+f.Path, "PWD="+f.Dir), output, os.Stderr
+	cmd.Dir = f.Dir
+	cmd.Env = append(f.Writable.Environ(s.Ref), "PATH="+f.Writable.SearchPath(), "PWD="+f.Dir)
+	cmd.Stdout = output
+	cmd.Stderr = os.Stderr
 	cmd.WaitDelay = 100 * time.Millisecond // it may leave an agent running that holds its output open
 	if err := cmd.Run(); err != nil && !errors.Is(err, exec.ErrWaitDelay) && output.text.Len() <= MaxValue {
 		return Value{}, fmt.Errorf("%s failed (%v); run it in your home folder to see why", s, err) //nolint:errorlint // its status is not room's

@@ -33,7 +33,7 @@ func readDevcontainer(root string) (string, error) {
 		return "", fmt.Errorf("--image %s: the project has no devcontainer.json; name the image itself", devcontainerImage)
 	}
 	file := files[0]
-	if link := hostpath.FirstLinkIn([]string{root}, file); link != "" {
+	if link := hostpath.NewWritable(root).FirstLink(file); link != "" {
 		return "", fmt.Errorf("%s is a link, and room follows none in a project; name the image itself", link)
 	}
 	c, err := devcontainer.Load(file)

@@ -107,7 +107,7 @@ func exceptPrivateMount(r raw) string {
 	private := slices.Concat(config.Paths(r.in.Home), []string{r.in.State}, r.secrets.Files())
 	showsPrivate := slices.ContainsFunc(private, func(path string) bool { return hostpath.Overlap(hostpath.Real(path), m.Source) })
 	showsHome := hostpath.Within(r.in.Home, m.Source)
-	usesProc := hostpath.Within(m.Source, "/proc") || hostpath.FirstLinkIn([]string{"/proc"}, m.AsWritten) != ""
+	usesProc := hostpath.Within(m.Source, "/proc") || hostpath.NewWritable("/proc").FirstLink(m.AsWritten) != ""
 	if showsPrivate || showsHome || usesProc {
 		return "only your own file and --mount show your home folder, /proc, room's own files or a secret's"
 	}

@@ -39,6 +39,7 @@ func ForUser(getenv func(string) string) (Place, error) {
 		stateHome = filepath.Join(home, ".local/state")
 	}
 	p := Place{Home: hostpath.Real(home), State: hostpath.Real(filepath.Join(stateHome, "room"))}
+	p.Project.Writable = hostpath.NewWritable() // there is no project yet
 	inSystem := slices.ContainsFunc(boundary.System(), func(dir string) bool { return hostpath.Within(p.State, dir) })
 	if inSystem && !hostpath.Within(p.State, p.Home) {
 		return Place{}, fmt.Errorf("room's state in %s is among the system's tools, which every room reads; set XDG_STATE_HOME to another folder", p.State)
@@ -54,7 +55,7 @@ func (p Place) Locate(dir string) (Place, error) {
 	}
 	p.Dir = hostpath.Real(absolute)
 	p.Given = dir
-	p.Project = git.Project{Root: p.Dir}
+	p.Project = git.Project{Root: p.Dir, Writable: hostpath.NewWritable(p.Dir)}
 	info, err := os.Stat(p.Dir)
 	if errors.Is(err, fs.ErrNotExist) && (exists(p.Rooms()) || exists(p.RemovedRooms())) {
 		return p, nil // the rooms of a project that has been deleted can still be listed and removed
@@ -77,7 +78,7 @@ func (p Place) Locate(dir string) (Place, error) {
 	if hostpath.Overlap(p.State, p.Project.Root) {
 		return Place{}, fmt.Errorf("the project %s and room's state in %s overlap; set XDG_STATE_HOME to a folder outside the project", p.Project.Root, p.State)
 	}
-	hostpath.Distrust(p.Project.Root)
+	p.Project.Writable = hostpath.NewWritable(p.Project.Root)
 	return p, nil
 }
 
@@ -111,7 +112,7 @@ func (p Place) Output(path string) (string, error) {
 	if path == "" || hostpath.Within(full, p.State) {
 		return "", fmt.Errorf("%q is no place for an export; name one outside room's state", path)
 	}
-	if link := hostpath.FirstLinkIn([]string{p.Project.Root}, p.Absolute(path)); link != "" {
+	if link := hostpath.NewWritable(p.Project.Root).FirstLink(p.Absolute(path)); link != "" {
 		return "", fmt.Errorf("%s goes through the link %s, which a room could have made; if you mean where it leads, write %s", path, link, text.Shell(full))
 	}
 	return full, nil

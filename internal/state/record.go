@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/statefile"
@@ -46,13 +45,12 @@ func (r Room) NewRecord(stack policy.Stack, modeName mode.Name) Record {
 }
 
 // Load reads the room's record, and fails with ErrNoRoom if there is none. With any other error it returns as much as it
-// could read. From then on, this process runs no program from a folder that the room can write.
+// could read.
 func (r Room) Load() (Record, error) {
 	record, err := Read[Record](r, RecordFile)
 	if errors.Is(err, fs.ErrNotExist) {
 		return Record{}, ErrNoRoom
 	}
-	hostpath.Distrust(append([]string{record.Project}, record.Writable...)...)
 	return record, err
 }
 

@@ -61,7 +61,7 @@ func (p Place) Find(name string) (Room, error) {
 		return Room{}, err
 	}
 	plain := p
-	plain.Project = git.Project{Root: p.Dir}
+	plain.Project = git.Project{Root: p.Dir, Writable: p.Project.Writable}
 	if r := plain.Named(name); p.Dir != p.Project.Root && r.Exists() {
 		return r, nil
 	}

@@ -15,7 +15,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 )
 
@@ -185,7 +184,7 @@ func (q *question) toolEnv() []string {
 			named = append(named, name)
 		}
 	}
-	return hostpath.Allowed(q.host.Env, named...)
+	return q.host.Writable.Allowed(q.host.Env, named...)
 }
 
 func (q *question) bearsOn(variable string) bool {

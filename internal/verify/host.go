@@ -11,7 +11,6 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/probe"
 	"github.com/agent-room/room/internal/text"
 )
@@ -50,7 +49,7 @@ func (s *stage) plantRegistry() {
 // plantHostGit puts a git first on room's PATH that notes whether it has been given a variable that no list has.
 func (s *stage) plantHostGit(ctx context.Context) {
 	const variable = "ROOM_VERIFY_UNLISTED"
-	git, err := hostpath.LookPath("git")
+	git, err := s.Writable.LookPath("git")
 	s.note(err)
 	s.variable(variable)
 	shim, notes := filepath.Join(s.base, hostTools, "git"), filepath.Join(s.base, "git-notes")

@@ -18,7 +18,6 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/failure"
-	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/probe"
 )
@@ -157,7 +156,7 @@ func (s *stage) command(ctx context.Context, args []string) *exec.Cmd {
 }
 
 func (s *stage) roomEnv() []string {
-	return slices.Concat(hostpath.Narrowed(), s.env, []string{"PATH=" + filepath.Join(s.base, hostTools) + ":" + s.Room.Path})
+	return slices.Concat(s.Writable.Narrowed(), s.env, []string{"PATH=" + filepath.Join(s.base, hostTools) + ":" + s.Writable.SearchPath()})
 }
 
 // ownCommand is one of room's, in the scratch project.

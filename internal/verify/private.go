@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-
-	"github.com/agent-room/room/internal/hostpath"
 )
 
 // plantPrivate leaves the token where only git's records tell that it is private: in an ignored file, in an edit to a
@@ -33,7 +31,7 @@ func (s *stage) plantPrivate(ctx context.Context) {
 
 // git runs the host's git on a scratch repository, with none of the user's settings.
 func (s *stage) git(ctx context.Context, dir string, args ...string) {
-	cmd := hostpath.Command(ctx, "git", append([]string{"-C", dir, "-c", "user.name=room", "-c", "user.email=room@invalid", "-c", "filter.vault.clean=", "-c", "gc.auto=0", "-c", "maintenance.auto=false"}, args...)...)
+	cmd := s.Writable.Command(ctx, "git", append([]string{"-C", dir, "-c", "user.name=room", "-c", "user.email=room@invalid", "-c", "filter.vault.clean=", "-c", "gc.auto=0", "-c", "maintenance.auto=false"}, args...)...)
 	cmd.Env = []string{"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null"}
 	if output, err := cmd.CombinedOutput(); err != nil {
 		s.note(fmt.Errorf("git %s: %w: %.200s", args[0], err, output))

@@ -13,6 +13,7 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/probe"
 )
 
@@ -75,12 +76,14 @@ type Subject struct {
 	Home    string
 	Room    *Room
 	Wrap    string // for a shell, to go before a command
+
+	// Writable is what the real room can write. Neither verify nor its room runs a program from there.
+	Writable hostpath.Writable
 }
 
 // A Room is how to start one, and what it claims.
 type Room struct {
 	Flags []string // of room run
-	Path  string   // PATH, without what the real room can write
 	State string
 
 	boundary.Traits

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/workspace/apply"
 	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/mode"
@@ -193,7 +194,7 @@ func TestPromise2OnlyACopyRunsWhereNamesHaveAliases(t *testing.T) {
 	onFoldingDisk(t, func(b bench) {
 		b.Must("test", "-f", ".GIT/config", "-a", "-f", ".ENV")
 		for _, name := range []mode.Name{mode.Overlay, mode.Direct} {
-			w, err := openStore(context.Background(), store.Config{Project: git.ProjectAt(b.Project), Dir: b.t.TempDir(), Mode: name})
+			w, err := openStore(context.Background(), store.Config{Project: git.Project{Writable: hostpath.NewWritable()}.At(b.Project), Dir: b.t.TempDir(), Mode: name})
 			b.check(err)
 			if _, err := syncer.Run(context.Background(), w, syncer.Options{}); err == nil || !strings.Contains(err.Error(), "ignores case") {
 				b.t.Errorf("%s: got %v", name, err)

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/lab"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/apply"
@@ -43,7 +44,7 @@ func (b bench) check(err error) {
 
 // open opens the workspace anew, as each command does.
 func (b bench) open() *store.Workspace {
-	w, err := openStore(context.Background(), store.Config{Project: git.ProjectAt(b.Project), Dir: b.dir, Mode: mode.Copy, Command: func(words ...string) string { return strings.Join(words, " ") }})
+	w, err := openStore(context.Background(), store.Config{Project: git.Project{Writable: hostpath.NewWritable()}.At(b.Project), Dir: b.dir, Mode: mode.Copy, Command: func(words ...string) string { return strings.Join(words, " ") }})
 	b.check(err)
 	return w
 }

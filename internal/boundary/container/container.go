@@ -255,7 +255,7 @@ func (b *builder) commonFlags() []string {
 
 // environment gives an engine the variables by which it finds its own files, and no others.
 func environment(request boundary.Request, names ...string) []string {
-	env := []string{"PATH=" + engine.Path(request)}
+	env := []string{"PATH=" + request.Writable.SearchPath()}
 	for _, name := range append(names, "HOME", "USER", "XDG_RUNTIME_DIR", "XDG_CONFIG_HOME") {
 		if value, ok := os.LookupEnv(name); ok {
 			env = append(env, name+"="+value)

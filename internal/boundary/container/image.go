@@ -12,7 +12,6 @@ import (
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/engine"
-	"github.com/agent-room/room/internal/hostpath"
 )
 
 var errNoImage = errors.New("the engine does not have the image that it has just pulled; check that its settings name one store")
@@ -21,7 +20,7 @@ var errNoImage = errors.New("the engine does not have the image that it has just
 func (d *driver) pull(ctx context.Context, request boundary.Request) error {
 	var stderrText bytes.Buffer
 	cmd := exec.CommandContext(ctx, d.program, "pull", "--", request.Image)
-	cmd.Env = append(hostpath.Environ(), d.env[0])
+	cmd.Env = append(request.Writable.Environ(), d.env[0])
 	cmd.Dir = "/"
 	cmd.Stderr = &stderrText
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }

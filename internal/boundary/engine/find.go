@@ -9,12 +9,11 @@ import (
 	"slices"
 
 	"github.com/agent-room/room/internal/boundary"
-	"github.com/agent-room/room/internal/hostpath"
 )
 
 // Find looks for an engine's program, which runs outside the room and so must not be one that the room can write.
 func Find(request boundary.Request, name, fix string) (string, error) {
-	file, err := hostpath.Find(name, func(path string) bool { return Changeable(request, path) })
+	file, err := request.Writable.LookPath(name)
 	if errors.Is(err, exec.ErrNotFound) {
 		return "", fmt.Errorf("%s is not on PATH; %s", name, fix)
 	} else if err != nil {
@@ -23,15 +22,10 @@ func Find(request boundary.Request, name, fix string) (string, error) {
 	return file, nil
 }
 
-// Path returns PATH without the folders that a room can fill, such as a project's node_modules/.bin.
-func Path(request boundary.Request) string {
-	return hostpath.Without(func(dir string) bool { return Changeable(request, dir) })
-}
-
 // Changeable reports whether a room could write a path.
 func Changeable(request boundary.Request, path string) bool {
 	path, err := filepath.Abs(path)
-	return err != nil || hostpath.Changeable(request.Changeable, path)
+	return err != nil || request.Writable.Changeable(path)
 }
 
 // CheckPath is Find for a program that the user has named by its path, with a flag.

@@ -124,7 +124,7 @@ func (p *pending) start(ctx context.Context, request boundary.Request, runsc str
 		Plan:    rootmount.Plan{Mounts: request.Mounts, Program: layout.Program, System: boundary.System()},
 		Address: request.Address,
 		Runsc:   runsc,
-		Path:    engine.Path(request),
+		Path:    request.Writable.SearchPath(),
 		Bundle:  newBundle(request.Hostname, mounts),
 	}
 	stage, err := p.spare.Take(setupStage.Start)

@@ -31,7 +31,8 @@ type cluster struct {
 // A kubectl runs the user's own kubectl, with their environment, which a login plug-in may need.
 type kubectl struct {
 	cluster
-	program, path string
+	program  string
+	writable hostpath.Writable
 }
 
 const moveConfig = "move it, and set KUBECONFIG"
@@ -53,7 +54,7 @@ func newKubectl(request boundary.Request, c cluster, fix string) (kubectl, error
 		}
 	}
 	program, err := engine.Find(request, "kubectl", "install it, and check that kubectl get pods works")
-	return kubectl{c, program, engine.Path(request)}, err
+	return kubectl{c, program, request.Writable}, err
 }
 
 // view returns what the configuration says now of k's context, or of the current one if k has none.
@@ -103,7 +104,7 @@ func (k kubectl) command(ctx context.Context, args ...string) *exec.Cmd {
 		args = slices.Concat(args[:1], []string{"--context=" + k.Context, "--namespace=" + k.Namespace}, args[1:])
 	}
 	cmd := exec.CommandContext(ctx, k.program, args...)
-	cmd.Env = append(hostpath.Environ(), "PATH="+k.path, "KUBECONFIG="+strings.Join(k.Config, ":"))
+	cmd.Env = append(k.writable.Environ(), "PATH="+k.writable.SearchPath(), "KUBECONFIG="+strings.Join(k.Config, ":"))
 	cmd.Dir = "/"
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.WaitDelay = time.Second // The user's terminal belongs to the room.

@@ -33,6 +33,7 @@ func newStage(t *testing.T, script string) *stage {
 	t.Setenv("KUBECONFIG", s.dir+"/config")
 	s.must(os.WriteFile(s.dir+"/kubectl", []byte("#!/bin/sh\ncd \"${0%/*}\"\ntest $1 = config && exec cat config\n"+script), 0o755))
 	s.pointAt("first")
+	s.Writable = hostpath.NewWritable()
 	s.Image, s.RoomDir, s.Warn = "tools", s.dir+"/room", func(warning string) { s.warned = append(s.warned, warning) }
 	var err error
 	s.kubectl, err = currentCluster(t.Context(), s.Request)
@@ -69,6 +70,7 @@ func TestAnotherClustersNotFoundEndsNoPod(t *testing.T) {
 		t.Error("a run takes its pod for gone")
 	}
 	s.pointAt("first")
+	s.Writable = hostpath.NewWritable()
 	if err := recoverPods(t.Context(), s.Request); err != nil || s.records() != 0 {
 		t.Errorf("%d records are left in the right cluster after %v", s.records(), err)
 	}
@@ -84,8 +86,8 @@ func TestARecordWithNoServerIsStillRead(t *testing.T) {
 
 func TestTheRecordedConfigurationIsTheOneThatIsChecked(t *testing.T) {
 	s := newStage(t, "touch ran")
-	s.Changeable = []string{t.TempDir()}
-	s.kubectl.Config = []string{s.Changeable[0] + "/config"}
+	s.Writable = hostpath.NewWritable(t.TempDir())
+	s.kubectl.Config = []string{s.Writable.Folders()[0] + "/config"}
 	s.must(s.save("room-a", time.Time{}))
 	if err := recoverPods(t.Context(), s.Request); !errors.Is(err, hostpath.ErrChangeable) || s.records() != 1 {
 		t.Errorf("got %v", err)

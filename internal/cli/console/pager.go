@@ -19,8 +19,8 @@ import (
 )
 
 // ShowDiff writes a diff exactly to a pipe or file. On a terminal it adds colour and a pager, and escapes
-// what could hide a change.
-func ShowDiff(write func(io.Writer) error, paged bool) error {
+// what could hide a change. The pager is not looked for in writable.
+func ShowDiff(write func(io.Writer) error, paged bool, writable hostpath.Writable) error {
 	if !IsTerminal(os.Stdout) {
 		err := write(os.Stdout)
 		if errors.Is(err, syscall.EPIPE) {
@@ -31,7 +31,7 @@ func ShowDiff(write func(io.Writer) error, paged bool) error {
 	var out io.Writer = os.Stdout
 	dumb := os.Getenv("TERM") == "dumb" || os.Getenv("TERM") == ""
 	if paged && !dumb {
-		if input, wait := startPager(); input != nil {
+		if input, wait := startPager(writable); input != nil {
 			defer wait()
 			out = input
 		}
@@ -46,7 +46,7 @@ func ShowDiff(write func(io.Writer) error, paged bool) error {
 }
 
 // startPager starts $PAGER, or less. With neither it gives nil.
-func startPager() (input io.Writer, wait func()) {
+func startPager(writable hostpath.Writable) (input io.Writer, wait func()) {
 	pager, set := os.LookupEnv("PAGER")
 	if !set {
 		pager = "less"
@@ -56,15 +56,15 @@ func startPager() (input io.Writer, wait func()) {
 		return nil, nil
 	}
 	if !strings.ContainsAny(words[0], "=$~'\"") { // the shell would search again, and trust any link
-		file, err := hostpath.LookPath(words[0])
+		file, err := writable.LookPath(words[0])
 		if err != nil {
 			return nil, nil
 		}
 		pager = strings.Replace(pager, words[0], text.Shell(file), 1)
 	}
-	cmd := hostpath.Command(context.Background(), "sh", "-c", pager)
+	cmd := writable.Command(context.Background(), "sh", "-c", pager)
 	// As git has it: quit if one screen is enough, pass colours, and leave the text on the screen.
-	cmd.Env = append(hostpath.Environ(pager), "LESS="+cmp.Or(os.Getenv("LESS"), "-FX")+" -R")
+	cmd.Env = append(writable.Environ(pager), "LESS="+cmp.Or(os.Getenv("LESS"), "-FX")+" -R")
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	pipe, err := cmd.StdinPipe()
 	if err != nil || cmd.Start() != nil {

@@ -97,7 +97,7 @@ func inBundle(ctx context.Context, w *store.Workspace, top store.Repo, file stri
 		return nil
 	}
 	defer done()
-	b, err := git.MakeBare(w.Path(store.ScratchDir), top.IDSize(), filepath.Join(top.CommonDir, "objects"))
+	b, err := w.Project.MakeBare(w.Path(store.ScratchDir), top.IDSize(), filepath.Join(top.CommonDir, "objects"))
 	if err != nil {
 		return nil
 	}

@@ -50,7 +50,7 @@ func WorkTree(ctx context.Context, w *store.Workspace, r *review.Review, dir str
 	}
 	files, err := copyOut(ctx, w, r, l, dir)
 	if err == nil && report.Commit != "" {
-		err = turn.RunGit(ctx, git.ProjectAt(dir), nil, nil, "reset", "--quiet", "--no-recurse-submodules")
+		err = turn.RunGit(ctx, w.Project.At(dir), nil, nil, "reset", "--quiet", "--no-recurse-submodules")
 	}
 	if err != nil {
 		return report, failure.Mark(fmt.Errorf("%w; remove %s, and export again", err, dir), failure.AdvisesRetry)

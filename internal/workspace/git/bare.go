@@ -13,15 +13,22 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/content"
 )
 
 // A Bare is a repository of our own, in which git sees no attributes, settings or files of anyone else's.
-type Bare struct{ Dir string }
+type Bare struct {
+	Dir      string
+	writable hostpath.Writable
+}
+
+// Bare returns the repository in dir, whose git is found as the project's is.
+func (p Project) Bare(dir string) Bare { return Bare{dir, p.Writable} }
 
 // MakeBare writes or rewrites a repository that borrows the objects in a folder, if one is given.
-func MakeBare(dir string, hashSize int, borrowed string) (Bare, error) {
+func (p Project) MakeBare(dir string, hashSize int, borrowed string) (Bare, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return Bare{}, err
 	}
@@ -37,14 +44,14 @@ func MakeBare(dir string, hashSize int, borrowed string) (Bare, error) {
 	if borrowed != "" {
 		borrowed = QuotePath(borrowed) + "\n"
 	}
-	return Bare{dir}, errors.Join(
+	return p.Bare(dir), errors.Join(
 		repo.WriteFile("HEAD", []byte(SymbolicPrefix+"refs/heads/none\n")), repo.WriteFile("config", []byte(config)),
 		repo.MkdirAll("refs"), repo.MkdirAll("objects/pack"), repo.WriteFile("objects/info/alternates", []byte(borrowed)),
 	)
 }
 
 func (b Bare) Git(ctx context.Context, args ...string) *Cmd {
-	cmd := newCmd(ctx, append([]string{"-c", "core.quotePath=false", "-c", "pack.compression=1", "--literal-pathspecs"}, args...)...)
+	cmd := newCmd(ctx, b.writable, append([]string{"-c", "core.quotePath=false", "-c", "pack.compression=1", "--literal-pathspecs"}, args...)...)
 	cmd.Dir = b.Dir
 	cmd.Env = slices.DeleteFunc(cmd.Env, func(variable string) bool { return !strings.HasPrefix(variable, "PATH=") })
 	cmd.Env = append(cmd.Env, "GIT_DIR="+b.Dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1")

@@ -35,8 +35,9 @@ type Cmd struct {
 	ctx context.Context
 }
 
-func newCmd(ctx context.Context, args ...string) *Cmd {
-	return &Cmd{hostpath.Command(ctx, "git", args...), ctx}
+// newCmd prepares the first git on PATH that is outside writable.
+func newCmd(ctx context.Context, writable hostpath.Writable, args ...string) *Cmd {
+	return &Cmd{writable.Command(ctx, "git", args...), ctx}
 }
 
 // Run gives an exec.ExitError only if git ended by itself, or its reader left.

@@ -20,6 +20,9 @@ type Project struct {
 	// Both are empty outside git. They differ in a linked worktree.
 	GitDir, CommonDir string
 	Foreign           bool // it is only mounted, and a room may have written its settings
+
+	// Writable is where git, and the programs that it runs, are not looked for. With the zero value no git runs at all.
+	Writable hostpath.Writable
 }
 
 // FindProject gives the git work tree around dir, or else dir. Both paths must be absolute and free of
@@ -52,7 +55,14 @@ func FindProject(dir, home string, trusted func(dir string) bool) (Project, erro
 	return Project{Root: dir}, nil
 }
 
-// ProjectAt gives the project whose top is root.
+// At returns the project whose top is root, for the same command as p is. Its git can run, with the same Writable.
+func (p Project) At(root string) Project {
+	other := ProjectAt(root)
+	other.Writable = p.Writable
+	return other
+}
+
+// ProjectAt returns the project whose top is root. It runs no git until it is given a Writable.
 func ProjectAt(root string) Project {
 	gitDir := ReadPointer(root, ".git", "gitdir: ")
 	if gitDir == "" {

@@ -63,7 +63,7 @@ func (p Project) Command(ctx context.Context, args ...string) *Cmd {
 	if p.Foreign {                              // which may be another user's
 		safe = append(safe, "-c", "safe.directory="+p.Root)
 	}
-	cmd := newCmd(ctx, append(safe, args...)...)
+	cmd := newCmd(ctx, p.Writable, append(safe, args...)...)
 	cmd.Env = slices.DeleteFunc(cmd.Env, redirectsGit)
 	if p.Foreign { // to fetch an object that a partial clone lacks, git would run what the settings say
 		cmd.Env = append(cmd.Env, "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1")
@@ -147,7 +147,7 @@ func (p Project) Submodule(name string) (Project, bool) {
 	if resolved, _ := filepath.EvalSymlinks(root); resolved != root || !filepath.IsLocal(name) || root == p.Root {
 		return Project{}, false
 	}
-	sub := ProjectAt(root)
+	sub := p.At(root)
 	sub.Foreign = p.Foreign
 	return sub, sub.GitDir != "" && sub.GitDir != p.GitDir
 }

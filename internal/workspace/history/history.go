@@ -156,7 +156,7 @@ func receiveChecked(ctx context.Context, w *store.Workspace, r store.Repo, b git
 	if err != nil {
 		return err
 	}
-	if _, err := git.MakeBare(b.Dir, r.IDSize(), seen); err != nil {
+	if _, err := w.Project.MakeBare(b.Dir, r.IDSize(), seen); err != nil {
 		return err
 	}
 	borrowed := slices.DeleteFunc(xmaps.SortedKeys(r.Tips), func(tip string) bool { return !git.IsObjectName(tip) })

@@ -38,7 +38,7 @@ func NewJob(w *store.Workspace, r store.Repo, b git.Bare, seen, script string, a
 
 // EmptyBare gives a repository with no objects, for a gitJob.
 func EmptyBare(w *store.Workspace, r store.Repo) (git.Bare, error) {
-	b, err := git.MakeBare(w.Path(store.HistoryDir+"/empty"), r.IDSize(), "")
+	b, err := w.Project.MakeBare(w.Path(store.HistoryDir+"/empty"), r.IDSize(), "")
 	if err != nil || r.CommonDir == "" {
 		return b, err
 	}

@@ -64,7 +64,7 @@ func refuseRoomsSigner(w *store.Workspace, p git.Project, settings []git.Setting
 		words := strings.FieldsFunc(s.Value, func(c rune) bool { return strings.ContainsRune(" \t\n\"';&|<>()=`", c) })
 		for _, word := range append(words, s.Value) {
 			file := filepath.Clean(git.SettingPath(p.Root, word))
-			if _, err := os.Lstat(file); err == nil && hostpath.Changeable(roomsFolders(w), file) {
+			if _, err := os.Lstat(file); err == nil && roomsFolders(w).Changeable(file) {
 				return fmt.Errorf("%s runs %.100q, which the room can write; move that out of its reach", s.Key, word)
 			}
 		}
@@ -95,14 +95,16 @@ func RefuseRoomsSettings(w *store.Workspace, p git.Project, settings []git.Setti
 		if s.Origin == "" || !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(s.Key, prefix) }) {
 			continue
 		}
-		if file := hostpath.Real(s.Origin); !hostpath.Within(file, p.GitDir) && !hostpath.Within(file, p.CommonDir) && hostpath.Changeable(writable, file) {
+		if file := hostpath.Real(s.Origin); !hostpath.Within(file, p.GitDir) && !hostpath.Within(file, p.CommonDir) && writable.Changeable(file) {
 			return fmt.Errorf("git would run what %.100q says, which is set in %q, where the room can write; check it, and move it to .git/config or ~/.gitconfig", s.Key, file)
 		}
 	}
 	return nil
 }
 
-// roomsFolders lists the host's folders in which a room can write.
-func roomsFolders(w *store.Workspace) []string {
-	return slices.DeleteFunc(hostpath.Distrusted(), func(dir string) bool { return dir == w.Project.Root && !w.Traits.InPlace })
+// roomsFolders returns the host's folders that the room writes to directly. Unless the room edits the project in place,
+// what it writes there has been reviewed.
+func roomsFolders(w *store.Workspace) hostpath.Writable {
+	folders := hostpath.Inherited().With(w.Project.Writable.Folders()...).Folders()
+	return hostpath.NewWritable(slices.DeleteFunc(folders, func(dir string) bool { return dir == w.Project.Root && !w.Traits.InPlace })...)
 }

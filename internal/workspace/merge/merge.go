@@ -11,7 +11,6 @@ import (
 
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/content"
-	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/history"
 	"github.com/agent-room/room/internal/workspace/store"
 )
@@ -39,7 +38,7 @@ func Files(ctx context.Context, w *store.Workspace, from, to, now content.Digest
 		return content.Digest{}, false, nil
 	default:
 		var text bytes.Buffer
-		cmd := git.Bare{Dir: w.Path(store.ContentsDir)}.Git(ctx, slices.Concat([]string{"merge-file", "--stdout", "--quiet"}, options, []string{now.ID(), from.ID(), to.ID()})...)
+		cmd := w.Project.Bare(w.Path(store.ContentsDir)).Git(ctx, slices.Concat([]string{"merge-file", "--stdout", "--quiet"}, options, []string{now.ID(), from.ID(), to.ID()})...)
 		cmd.Stdout = &text
 		if err := cmd.Run(); errors.As(err, new(*exec.ExitError)) || errors.Is(err, exec.ErrNotFound) {
 			return content.Digest{}, false, context.Cause(ctx)

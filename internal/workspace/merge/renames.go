@@ -166,7 +166,7 @@ func findRenames(ctx context.Context, w *store.Workspace, gone map[string]*Step,
 		return nil, err
 	}
 	os.RemoveAll(w.Path(store.HistoryDir + "/renames")) // of a command that was killed
-	b, err := git.MakeBare(w.Path(store.HistoryDir+"/renames"), 0, "")
+	b, err := w.Project.MakeBare(w.Path(store.HistoryDir+"/renames"), 0, "")
 	if err != nil {
 		return nil, err
 	}

@@ -38,7 +38,7 @@ func OpenView(w *store.Workspace, name string) reachable.View {
 			return slices.DeleteFunc(views, func(dir string) bool { return dir == w.Path(name) })
 		},
 		Git: func(ctx context.Context, gitDir, input string, args ...string) (string, error) {
-			cmd := git.Bare{Dir: gitDir}.Git(ctx, args...)
+			cmd := w.Project.Bare(gitDir).Git(ctx, args...)
 			cmd.Stdin = strings.NewReader(input)
 			return git.Output(cmd)
 		},

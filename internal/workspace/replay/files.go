@@ -14,7 +14,6 @@ import (
 	"github.com/agent-room/room/internal/update"
 	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/content"
-	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/rebase"
 	"github.com/agent-room/room/internal/workspace/review"
@@ -140,7 +139,7 @@ func mergeWithMarkers(ctx context.Context, w *store.Workspace, v versions) (file
 		return file, false, err
 	}
 	var text bytes.Buffer
-	cmd := git.Bare{Dir: w.Path(store.ContentsDir)}.Git(ctx, "merge-file", "--stdout", "--quiet", "-Lproject", "-Lbase", "-Lroom", v.project.ID(), v.base.ID(), v.room.ID())
+	cmd := w.Project.Bare(w.Path(store.ContentsDir)).Git(ctx, "merge-file", "--stdout", "--quiet", "-Lproject", "-Lbase", "-Lroom", v.project.ID(), v.base.ID(), v.room.ID())
 	cmd.Stdout = &text
 	err = cmd.Run()
 	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() > 127 || errors.Is(err, exec.ErrNotFound) { // one is binary

@@ -74,7 +74,7 @@ func NewDiff(ctx context.Context, w *store.Workspace, r *Review) (*Diff, error) 
 	if err != nil {
 		return nil, err
 	}
-	if d.Bare, err = git.MakeBare(dir, 0, borrowed); err == nil {
+	if d.Bare, err = w.Project.MakeBare(dir, 0, borrowed); err == nil {
 		// Not unpacked, which would take another process.
 		err = git.Feed(d.Git(ctx, "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", "--done"), func(out *bufio.Writer) error {
 			return exportTrees(w, out, changed, d.Shown)

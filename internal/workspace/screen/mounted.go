@@ -107,7 +107,7 @@ func hiddenInMount(ctx context.Context, w *store.Workspace, m boundary.Mount, ho
 		if hostpath.Within(root, w.Project.Root) {
 			continue
 		}
-		found, err := screen(ctx, git.ProjectAt(root), m.Source)
+		found, err := screen(ctx, w.Project.At(root), m.Source)
 		if err != nil {
 			return nil, err
 		}

@@ -5,7 +5,6 @@ import (
 	"path"
 	"path/filepath"
 
-	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/relpath"
 	"github.com/agent-room/room/internal/workspace/scan"
 )
@@ -20,7 +19,7 @@ func (s *Screener) HideInNested(ctx context.Context, l *scan.Listing) error {
 		if path.Base(dotGit) != ".git" || dir == "." || s.Subs[dir] != nil || s.ActiveIncludes.Covers(dir) {
 			continue
 		}
-		nested := git.ProjectAt(filepath.Join(s.Project.Root, dir))
+		nested := s.Project.At(filepath.Join(s.Project.Root, dir))
 		if !nested.MayHaveOwnRules() {
 			continue
 		}

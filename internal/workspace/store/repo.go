@@ -66,7 +66,7 @@ func (w *Workspace) Repos() []Repo {
 	for _, name := range xmaps.SortedKeys(w.Subs) {
 		sub, ok := w.Project.Submodule(name)
 		if !ok {
-			sub = git.Project{Root: filepath.Join(w.Project.Root, name)}
+			sub = git.Project{Root: filepath.Join(w.Project.Root, name), Writable: w.Project.Writable}
 		}
 		repos = append(repos, Repo{sub, w.Subs[name], name + "/"})
 	}
@@ -185,7 +185,7 @@ func (r Repo) MidOperation() bool {
 // OpenBare gives a repository in the state that has the project's objects.
 func (w *Workspace) OpenBare(name string, hashSize int) (git.Bare, error) {
 	_ = w.Unflushed().Mark(CopiesMark) // a full disk takes no objects either, and must not stop a review
-	return git.MakeBare(w.Path(HistoryDir+"/"+name), hashSize, w.Path(ObjectsDir))
+	return w.Project.MakeBare(w.Path(HistoryDir+"/"+name), hashSize, w.Path(ObjectsDir))
 }
 
 // RebaseRepo gives the repository as package rebase takes it. It holds objects of r's.

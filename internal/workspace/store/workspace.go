@@ -118,7 +118,7 @@ func Open(c Config, newMode func(mode.Name, *Workspace) Mode) (_ *Workspace, err
 	}
 	w.ActiveIncludes = w.Include
 	if w.Unswept() && w.Git.Head == "" { // a .git there now may be the room's doing
-		w.Project = git.Project{Root: c.Project.Root}
+		w.Project = git.Project{Root: c.Project.Root, Writable: c.Project.Writable}
 	}
 	if w.Tree, err = w.State.Sub(TreeDir); err != nil {
 		return nil, fmt.Errorf("%w; if the room took its own access away, give it back with chmod u+rwx", err)
