@@ -174,7 +174,7 @@ func TestRefusals(t *testing.T) {
 		{scene{flags: "--stack=stranger --image=devcontainer"}, "takes no configuration from the project"},
 		{scene{flags: "--stack=stranger --memory=lots --mount=absent:rw"}, "has no writable mount"},
 		{scene{flags: "--stack=secret --publish=80"}, "the secret stack has no ports"},
-		{scene{flags: "--colour=red"}, "there is no flag --colour"},
+		{scene{flags: "--made-up=red"}, "there is no flag --made-up"},
 		{scene{flags: "--memory="}, "--memory is empty; give a limit"},
 		{scene{flags: "--memory=1M"}, `bad --memory "1M"`},
 		{scene{flags: "--cpus=NaN"}, `bad --cpus "NaN"`},

@@ -82,24 +82,24 @@ func withRow(t *testing.T, r row) {
 }
 
 func TestARowThatSaysNothingMoreIsSafe(t *testing.T) {
-	withRow(t, row{key: "colour", file: config.Text, flag: "colour", field: name(asWritten, func(s *Settings) *string { return &s.Engine })})
+	withRow(t, row{key: "made-up", file: config.Text, flag: "made-up", field: name(asWritten, func(s *Settings) *string { return &s.Engine })})
 
-	s, err := Resolve(scene{project: "colour = 'red'", trusted: true}.input(t))
-	if got := leftOut(s.Sources); err != nil || got != "colour=red: only your own file and a flag set it" {
+	s, err := Resolve(scene{project: "made-up = 'red'", trusted: true}.input(t))
+	if got := leftOut(s.Sources); err != nil || got != "made-up=red: only your own file and a flag set it" {
 		t.Errorf("a trusted project: %q, %v", got, err)
 	}
-	stranger, err := Describe(scene{user: "colour = 'red'", room: Room{Stack: policy.Stranger}}.input(t), StoredRules{})
-	if got := leftOut(stranger); err != nil || got != "colour=red: "+notForStranger {
+	stranger, err := Describe(scene{user: "made-up = 'red'", room: Room{Stack: policy.Stranger}}.input(t), StoredRules{})
+	if got := leftOut(stranger); err != nil || got != "made-up=red: "+notForStranger {
 		t.Errorf("the stranger stack: %q, %v", got, err)
 	}
-	if got := s.Conflict(flagsOf("--colour=red"), s.Sources.dir); got != "another --colour" {
+	if got := s.Conflict(flagsOf("--made-up=red"), s.Sources.dir); got != "another --made-up" {
 		t.Errorf("joining: %q", got)
 	}
 }
 
 func TestAFileCannotSetARowThatNamesNoKind(t *testing.T) {
-	withRow(t, row{key: "colour", flag: "colour", field: name(asWritten, func(s *Settings) *string { return &s.Engine })})
-	if _, err := Resolve(scene{user: "colour = 'red'"}.input(t)); err == nil || !strings.Contains(err.Error(), `there is no key "colour"`) {
+	withRow(t, row{key: "made-up", flag: "made-up", field: name(asWritten, func(s *Settings) *string { return &s.Engine })})
+	if _, err := Resolve(scene{user: "made-up = 'red'"}.input(t)); err == nil || !strings.Contains(err.Error(), `there is no key "made-up"`) {
 		t.Errorf("got %v", err)
 	}
 }
