@@ -4,12 +4,14 @@ import (
 	"context"
 	"slices"
 	"testing"
+
+	"github.com/agent-room/room/internal/hostpath"
 )
 
 func TestAPendingStartsWithTheConfigThatWasChecked(t *testing.T) {
 	var config Config
 	config.Image = "checked"
-	config.Changeable = make([]string, 1, 2)
+	config.Writable = hostpath.NewWritable("/project")
 	var got []Request
 	pending := NoPrewarm(config, func(_ context.Context, r Request) (*Instance, error) {
 		got = append(got, r)
@@ -23,8 +25,8 @@ func TestAPendingStartsWithTheConfigThatWasChecked(t *testing.T) {
 		}
 	}
 	for i, source := range []string{"/first", "/second"} {
-		if got[i].Image != "checked" || !slices.Equal(got[i].Changeable[1:], []string{source}) {
-			t.Errorf("start %d has the image %q, and takes %q to be changeable", i, got[i].Image, got[i].Changeable)
+		if got[i].Image != "checked" || !slices.Equal(got[i].Writable.Folders()[1:], []string{source}) {
+			t.Errorf("start %d has the image %q, and takes %q to be changeable", i, got[i].Image, got[i].Writable.Folders())
 		}
 	}
 }
