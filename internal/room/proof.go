@@ -2,6 +2,8 @@ package room
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -34,41 +36,46 @@ func (r *Room) prove(ctx context.Context, p plan.Plan, config boundary.Config) e
 	if err != nil {
 		return err
 	}
-	program, runtime, nested := found.Program, found.Runtime, config.Nested
 	chosen := config.Selection
-	chosen.Runtime = runtime
+	chosen.Runtime = found.Runtime
 	if Unproven(chosen) == "" {
 		return nil
 	}
-	var kernel unix.Utsname
-	_ = unix.Uname(&kernel) // which cannot fail
-	identity := fmt.Appendln(nil, chosen.Boundary, chosen.Engine, program, runtime, nested, kernel, os.Getenv("DOCKER_HOST"), os.Getenv("DOCKER_CONTEXT"))
-	self := "/proc/self/exe"
-	if posix.Mac {
-		self, _ = Program() // without it, no room starts
-		identity = append(identity, self...)
-	}
-	for _, file := range []string{self, program, runtime} {
-		if info, err := os.Stat(file); err == nil { // a runtime may be only a name in the engine's settings
-			identity = fmt.Appendln(identity, info.Size(), info.ModTime().UnixNano())
-		}
-	}
-	dir := filepath.Join(r.State, provenDir)
-	stamp := filepath.Join(dir, digest(identity))
+	stamp := filepath.Join(r.State, provenDir, stampName(config, found))
 	if _, err := os.Stat(stamp); err == nil {
 		return nil
 	}
 	// Only the boundary is verified, since a mount that the user asks for is not its fault.
-	s := ProbeRoom{
+	probe := ProbeRoom{
 		Probe:    settings.Probe{Flags: p.Settings.BoundaryFlags()},
-		Options:  boundary.Options{Selection: chosen, Nested: nested},
+		Options:  boundary.Options{Selection: chosen, Nested: config.Nested},
 		Writable: p.Writable,
 	}
-	if err := r.host.Prove(ctx, s); err != nil {
+	if err := r.host.Prove(ctx, probe); err != nil {
 		return err
 	}
-	if os.MkdirAll(dir, 0o700) == nil {
-		_ = os.WriteFile(stamp, nil, 0o600) // or they are verified again
+	if os.MkdirAll(filepath.Dir(stamp), 0o700) == nil {
+		_ = os.WriteFile(stamp, nil, 0o600) // without the stamp, the next run verifies the boundary again
 	}
 	return nil
+}
+
+// stampName names the file that says that a boundary has been verified. The name changes with the boundary's programs, with
+// this program and with the kernel.
+func stampName(config boundary.Config, found boundary.Identity) string {
+	var kernel unix.Utsname
+	_ = unix.Uname(&kernel) // it fails only on a bad address
+	hash := sha256.New()
+	fmt.Fprintln(hash, config.Boundary, config.Engine, found.Program, found.Runtime, config.Nested, kernel, os.Getenv("DOCKER_HOST"), os.Getenv("DOCKER_CONTEXT"))
+	self := "/proc/self/exe"
+	if posix.Mac {
+		self, _ = Program() // without it, no room starts
+		fmt.Fprint(hash, self)
+	}
+	for _, file := range []string{self, found.Program, found.Runtime} {
+		if info, err := os.Stat(file); err == nil { // a runtime may be only a name in the engine's settings
+			fmt.Fprintln(hash, info.Size(), info.ModTime().UnixNano())
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil))
 }

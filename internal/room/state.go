@@ -1,9 +1,6 @@
 package room
 
 import (
-	"crypto/sha256"
-	"fmt"
-
 	"github.com/agent-room/room/internal/safefs"
 )
 
@@ -15,5 +12,3 @@ func inDir(path string, f func(*safefs.Dir) error) error {
 	defer dir.Close()
 	return f(dir)
 }
-
-func digest(data []byte) string { return fmt.Sprintf("%x", sha256.Sum256(data)) }

@@ -5,7 +5,8 @@ import (
 	"github.com/agent-room/room/internal/settings"
 )
 
-// TrialFolders gives the user's folders of state and of configuration, which a trial stands in for. They need not exist.
+// TrialFolders returns the user's folders of state and of configuration, in place of which room doctor's trial runs have their own.
+// They need not exist.
 func (h Host) TrialFolders() (rooms, configuration string, err error) {
 	p, err := h.User()
 	if err != nil {
@@ -14,7 +15,7 @@ func (h Host) TrialFolders() (rooms, configuration string, err error) {
 	return p.State, config.Dir(p.Home), nil
 }
 
-// TrialConfig says what is wrong with the user's own file, which a trial does not use and every run does.
+// TrialConfig says what is wrong with the user's own file, which room doctor's trial runs do not read and every other run does.
 func (h Host) TrialConfig() error {
 	p, err := h.User()
 	if err == nil {
