@@ -1,9 +1,6 @@
 package room
 
 import (
-	"errors"
-
-	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/wire"
 )
@@ -21,12 +18,4 @@ func (r *run) overlay() *wire.Overlay {
 		}
 	}
 	return nil
-}
-
-// asOverlayFailure makes a guest's refusal of an overlay the same as a boundary's.
-func asOverlayFailure(err error) error {
-	if failure, ok := errors.AsType[*wire.Failure](err); ok && failure.NoOverlay {
-		return boundary.ParseOverlayError(failure.Message)
-	}
-	return err
 }

@@ -111,7 +111,7 @@ func (r *run) perform(ctx context.Context, started func(Started)) (Ended, error)
 	})
 	g.Close()
 	ended.Summary, ended.LogFailure = g.Summary(), log.Close()
-	return ended, r.explainNotFound(all.ExplainDenial(ctx, r.config, asOverlayFailure(err)))
+	return ended, r.explainNotFound(all.ExplainDenial(ctx, r.config, err))
 }
 
 // supervise starts the guest and its first command, and returns once nothing is left of the room.

@@ -126,7 +126,7 @@ func (s *Supervisor) runCommands(ctx context.Context, instance *boundary.Instanc
 	defer first.hangUp()
 	event, err := first.start(ctx, instance.Wire, wire.Start{Network: network, Command: commands.First, Overlay: commands.Overlay})
 	if err != nil {
-		return Result{}, err
+		return Result{}, asOverlayError(err)
 	}
 	s.serve(instance, commands)
 	started(event)
@@ -141,6 +141,15 @@ func (s *Supervisor) runCommands(ctx context.Context, instance *boundary.Instanc
 		result.Remarks, err = first.rescueWorkTrees(rescueCommand(s.config.Room, commands.First))
 	}
 	return first.withTimeout(result), err
+}
+
+// asOverlayError makes a guest's refusal of an overlay the same error as a boundary's, on which the caller may start again.
+// It is only for a command that has not begun. A later claim is a lie, and must not get the command run twice.
+func asOverlayError(err error) error {
+	if refusal, ok := errors.AsType[*wire.Failure](err); ok && refusal.NoOverlay {
+		return boundary.ParseOverlayError(refusal.Message)
+	}
+	return err
 }
 
 // serve starts to take connections from the room, to its published ports, and to the control socket.
