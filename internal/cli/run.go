@@ -24,7 +24,7 @@ import (
 )
 
 func (a *app) run() *cobra.Command {
-	var o room.Options
+	var request room.Request
 	cmd := &cobra.Command{
 		Use:   "run [flags] [--] [COMMAND...]",
 		Short: "Run a command, or a shell, in the project's room",
@@ -49,28 +49,28 @@ room itself fails, and 126 or 127 as in a shell.`,
 			if err != nil {
 				return err
 			}
-			o.Command = args
-			o.Flags = flags
-			if o.Remove && !cmd.Flags().Changed("name") {
+			request.Command = args
+			request.Flags = flags
+			if request.Remove && !cmd.Flags().Changed("name") {
 				a.Name = "tmp-" + strings.ToLower(rand.Text()[:8]) // a throwaway room is never the lasting one
 			} else {
 				a.nameForStack(cmd, flags)
 			}
-			o.Summary = a.JSON || !a.Quiet
-			o.Probe = verify.IsProbe(args)
-			o.ProbePreset = os.Getenv(verify.PresetVar)
-			return a.runInRoom(cmd.Context(), o)
+			request.Summary = a.JSON || !a.Quiet
+			request.Probe = verify.IsProbe(args)
+			request.ProbePreset = os.Getenv(verify.PresetVar)
+			return a.runInRoom(cmd.Context(), request)
 		},
 	}
 	cmd.Flags().SetInterspersed(false) // flags after the command are the command's
-	addRunFlags(cmd, &o)
-	cmd.Flags().BoolVar(&o.ACP, "acp", false, "the command speaks the Agent Client Protocol: keep the editor's files, terminal and MCP servers from it")
+	addRunFlags(cmd, &request)
+	cmd.Flags().BoolVar(&request.ACP, "acp", false, "the command speaks the Agent Client Protocol: keep the editor's files, terminal and MCP servers from it")
 	return cmd
 }
 
 // runInRoom is room run once its flags have been read. The work is done by room.Room.Run.
-func (a *app) runInRoom(ctx context.Context, o room.Options) error {
-	if o.Detach {
+func (a *app) runInRoom(ctx context.Context, request room.Request) error {
+	if request.Detach {
 		if !inBackground() {
 			return startInBackground(ctx) // which comes back here, in another process
 		}
@@ -80,19 +80,19 @@ func (a *app) runInRoom(ctx context.Context, o room.Options) error {
 	host := a.hostOfRun()
 	host.Events.Started = func(r *room.Room, s room.Started) {
 		started = s
-		a.announce(ctx, r, o, s)
+		a.announce(ctx, r, request, s)
 	}
 	r, err := a.roomOn(host)
 	if err != nil {
 		return err
 	}
-	ended, err := r.Run(ctx, o)
+	ended, err := r.Run(ctx, request)
 	if err != nil {
 		return err
 	}
-	a.sayEnded(r, o, ended)
+	a.sayEnded(r, request, ended)
 	a.sayIfFull(r)
-	_ = a.ReportOnStderr(newRunReport(r, o, started, ended)) // the status is the command's, whatever happens to standard error
+	_ = a.ReportOnStderr(newRunReport(r, request, started, ended)) // the status is the command's, whatever happens to standard error
 	return console.Exit(ended.Status)
 }
 
@@ -110,12 +110,12 @@ func (a *app) hostOfRun() room.Host {
 }
 
 // announce describes a room whose command has just begun. With -d, it then leaves the terminal.
-func (a *app) announce(ctx context.Context, r *room.Room, o room.Options, s room.Started) {
+func (a *app) announce(ctx context.Context, r *room.Room, request room.Request, s room.Started) {
 	if s.New && !a.Quiet && !a.JSON {
 		a.sayEarlierPaths(r.Where(), r.Where().EarlierPaths(ctx))
 	}
-	a.sayStarted(r, o, s)
-	if !o.Detach {
+	a.sayStarted(r, request, s)
+	if !request.Detach {
 		return
 	}
 	a.Say("running in the background: %s, %s", r.Command("attach"), r.Command("stop"))
@@ -131,7 +131,7 @@ func (a *app) announce(ctx context.Context, r *room.Room, o room.Options, s room
 	leaveTerminal()
 }
 
-func newRunReport(r *room.Room, o room.Options, started room.Started, ended room.Ended) runReport {
+func newRunReport(r *room.Room, request room.Request, started room.Started, ended room.Ended) runReport {
 	return runReport{
 		Room:        r.Name,
 		Project:     r.Project.Root,
@@ -144,7 +144,7 @@ func newRunReport(r *room.Room, o room.Options, started room.Started, ended room
 		From:        started.From,
 		SearchDepth: started.SearchDepth,
 		Status:      ended.Status,
-		Removed:     o.Remove,
+		Removed:     request.Remove,
 		Secrets:     orEmpty(started.Secrets),
 		Hidden:      orEmpty(started.Hidden),
 		LeftOut:     started.LeftOut,

@@ -10,7 +10,7 @@ import (
 )
 
 // addRunFlags gives a command the flags of run: one for each setting that has one, and those about the run's life.
-func addRunFlags(cmd *cobra.Command, o *room.Options) {
+func addRunFlags(cmd *cobra.Command, request *room.Request) {
 	flags := cmd.Flags()
 	for _, spec := range settings.FlagSpecs() {
 		switch spec.Shape {
@@ -23,8 +23,8 @@ func addRunFlags(cmd *cobra.Command, o *room.Options) {
 		}
 		flags.Lookup(spec.Name).Hidden = spec.Hidden
 	}
-	flags.BoolVarP(&o.Detach, "detach", "d", false, "run in the background, on a terminal that room attach shows")
-	flags.BoolVar(&o.Remove, "rm", false, "use a throwaway room; with -n, remove that room at the end")
+	flags.BoolVarP(&request.Detach, "detach", "d", false, "run in the background, on a terminal that room attach shows")
+	flags.BoolVar(&request.Remove, "rm", false, "use a throwaway room; with -n, remove that room at the end")
 }
 
 // typedSettings returns the settings that were given to a command that has the flags of run.

@@ -16,7 +16,7 @@ import (
 )
 
 // sayStarted describes a room as its command begins.
-func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
+func (a *app) sayStarted(r *room.Room, request room.Request, s room.Started) {
 	if s.Joined {
 		a.Say("joined %s, which keeps its files and policy as they are", r.Name)
 		return
@@ -43,7 +43,7 @@ func (a *app) sayStarted(r *room.Room, o room.Options, s room.Started) {
 	if s.SearchDepth > 0 {
 		a.Stress("the project's build folders are large, so secrets were looked for only in their top %s; hide deeper ones with --hide GLOB", text.Count(s.SearchDepth, "level"))
 	}
-	if _, named := o.Flags.Get("from"); s.From != "" && !named {
+	if _, named := request.Flags.Get("from"); s.From != "" && !named {
 		a.Say("the room stays at that commit, without the project's edits, until %s", r.Command("apply"))
 	}
 	switch {
@@ -203,8 +203,8 @@ func (a *app) sayRefused(r *room.Room, refusals []gate.Refused, throwaway bool) 
 }
 
 // sayEnded sums up a run, and names the next step.
-func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
-	a.sayRefused(r, e.Refused, o.Remove)
+func (a *app) sayEnded(r *room.Room, request room.Request, e room.Ended) {
+	a.sayRefused(r, e.Refused, request.Remove)
 	if e.TimedOut {
 		a.Stress("the command reached its time limit and was ended; its files are kept, and --timeout gives it longer")
 	}
@@ -225,7 +225,7 @@ func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
 		a.Stress("the gate's log is incomplete: %v", e.LogFailure)
 	}
 	changed := text.Count(len(e.Files), "file") + " changed"
-	if len(e.Files) == 0 && !o.Remove {
+	if len(e.Files) == 0 && !request.Remove {
 		changed = "no files changed"
 	}
 	if e.Committed {
@@ -239,16 +239,16 @@ func (a *app) sayEnded(r *room.Room, o room.Options, e room.Ended) {
 		if e.Ignored > 0 {
 			a.Say("%s that git ignores changed too, which diff and undo do not cover", text.Count(e.Ignored, "path"))
 		}
-	} else if !o.Remove {
+	} else if !request.Remove {
 		a.saySkipped("cannot be applied", e.Skipped)
 	}
-	if !o.Remove {
+	if !request.Remove {
 		a.sayWorkTrees(r, e.WorkTrees)
 	}
 	switch {
-	case o.Remove && r.Mode().Traits().InPlace:
+	case request.Remove && r.Mode().Traits().InPlace:
 		a.Stress("%s; the edits stay in the project, and the room is thrown away with its commits and its undo", changed)
-	case o.Remove:
+	case request.Remove:
 		a.Say("%s; the room is thrown away", changed)
 	case len(e.Files) == 0 && !e.Committed:
 		a.Say("%s", changed)

@@ -65,7 +65,7 @@ The exit status is 1 if any check is broken.`,
 			return err
 		},
 	}
-	addRunFlags(cmd, new(room.Options)) // -d and --rm are accepted, and change nothing
+	addRunFlags(cmd, new(room.Request)) // -d and --rm are accepted, and change nothing
 	cmd.Flags().StringVar(&wrap, "wrap", "", "test the sandbox that the command line `PREFIX` starts, and no room")
 	return cmd
 }

@@ -5,7 +5,7 @@
 //
 // The two ends may be different releases, so the protocol is versioned by its fields: none is ever renamed or given another
 // meaning, and each end ignores those that it does not know. A supervisor answers a request that it does not know with an
-// empty Reply.
+// empty Reply. Where an ignored field would weaken a room, the Reply says that it was read, as SawFlags does.
 //
 // The socket is abstract, so it belongs to the host's network namespace and no mount can show it to a room. MacOS has no
 // abstract sockets, so there it is a file in the state, which Seatbelt denies. Each end checks that the other is the same user.

@@ -15,15 +15,15 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// Agents make work trees beside the project. In the home folder those last, since the room has a home of its own. For a
-// project elsewhere, besideDir in the room's folder stands in for the project's parent in the same way.
+// besideDir, in a room's folder, stands in for the project's parent folder, so that the work trees that agents make beside
+// the project last between runs. A project in the home folder needs none, since the room has a home of its own.
 const besideDir = "beside"
 
-// sharedFolders hold files of an image's or of the boundary's, which a folder of the room's own would cover.
+// sharedFolders hold files of an image's or of the boundary's, so besideDir must not cover them.
 var sharedFolders = []string{"/", "/opt", "/run", "/usr", "/usr/local", "/var", "/var/lib"}
 
 // besidePath gives the path at which the room has besideDir, or "" if it cannot have that.
-func (r *Room) besidePath() string {
+func besidePath(r state.Room) string {
 	dir := filepath.Dir(r.Project.Root)
 	taken := slices.Contains(sharedFolders, dir) || slices.Contains(boundary.Scratch, dir) || hostpath.Within(dir, r.Home) ||
 		slices.ContainsFunc(boundary.System(), func(system string) bool { return hostpath.Overlap(dir, system) })
@@ -34,8 +34,8 @@ func (r *Room) besidePath() string {
 }
 
 // besideMounts gives the mount of besideDir, unless one of the others shows something at its path.
-func (r *Room) besideMounts(others []boundary.Mount) ([]boundary.Mount, error) {
-	target := r.besidePath()
+func besideMounts(r state.Room, others []boundary.Mount) ([]boundary.Mount, error) {
+	target := besidePath(r)
 	if _, taken := boundary.TopMount(others, target); target == "" || taken {
 		return nil, nil
 	}
@@ -47,13 +47,13 @@ func (r *Room) besideMounts(others []boundary.Mount) ([]boundary.Mount, error) {
 }
 
 // places says where the room keeps what it writes outside the project.
-func (r *Room) places() []store.Place {
+func places(r *Room) []store.Place {
 	home := store.Place{Path: r.Home, Folder: state.HomeDir, Emptied: r.record.Stack == policy.Stranger}
 	unmounted := home // as it is behind Seatbelt
 	unmounted.Path = r.Path(state.HomeDir)
-	places := []store.Place{unmounted, home}
-	if path := r.besidePath(); path != "" {
-		places = append(places, store.Place{Path: path, Folder: besideDir})
+	kept := []store.Place{unmounted, home}
+	if path := besidePath(r.Room); path != "" {
+		kept = append(kept, store.Place{Path: path, Folder: besideDir})
 	}
-	return places
+	return kept
 }

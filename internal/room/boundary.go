@@ -16,7 +16,7 @@ import (
 )
 
 // boundaryHost says where a boundary may keep files for this room, what the room can write, and how the user is told of progress.
-func (r *Room) boundaryHost() boundary.Host {
+func boundaryHost(r *Room) boundary.Host {
 	return r.host.Events.reportTo(plan.BoundaryHost(r.Room, r.Writable().With(r.Path(state.HomeDir))))
 }
 
@@ -29,7 +29,11 @@ func (e Events) reportTo(host boundary.Host) boundary.Host {
 
 // cleanUp has the boundaries deal with what killed runs have left.
 func (r *Room) cleanUp(ctx context.Context, leftovers boundary.Leftovers) error {
-	return all.Cleanup(ctx, boundary.Config{Options: boundary.Options{Disk: r.askedDisk}, Host: r.boundaryHost()}, leftovers)
+	config := boundary.Config{Host: boundaryHost(r)}
+	if r.starting != nil {
+		config.Disk = r.starting.Disk
+	}
+	return all.Cleanup(ctx, config, leftovers)
 }
 
 // recoverWork fetches any work that a killed run has left outside the room's folder. It comes before all that reads or changes
@@ -57,7 +61,7 @@ func (h Host) Images() (image.Store, error) {
 
 func (p Place) images() image.Store { return image.Locate(p.State) }
 
-func (r *Room) hasDisk() bool {
+func hasDisk(r state.Room) bool {
 	_, err := os.Stat(filepath.Join(snapshot.MachinePath(r.Folder), boundary.LastingDisk))
 	return err == nil
 }

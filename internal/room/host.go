@@ -1,9 +1,12 @@
 package room
 
 import (
+	"cmp"
 	"io"
 	"slices"
 	"strings"
+
+	"golang.org/x/net/http/httpproxy"
 
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/supervisor"
@@ -11,7 +14,8 @@ import (
 )
 
 // A Host is all that this package takes from its caller. The package does not itself read the process's environment, take
-// its signals or use its standard streams.
+// its signals or use its standard streams. The packages below it that look for the host's programs and secrets, or run
+// them, still do so in the process's environment.
 type Host struct {
 	Env []string // the user's variables, each as NAME=VALUE
 	Dir string   // the folder to act in, as the user named it; "" means the current one
@@ -63,6 +67,17 @@ func (h Host) lookupEnv(name string) (string, bool) {
 func (h Host) getenv(name string) string {
 	value, _ := h.lookupEnv(name)
 	return value
+}
+
+// proxies is httpproxy.FromEnvironment for h.Env.
+func (h Host) proxies() *httpproxy.Config {
+	either := func(name string) string { return cmp.Or(h.getenv(name), h.getenv(strings.ToUpper(name))) }
+	return &httpproxy.Config{
+		HTTPProxy:  either("http_proxy"),
+		HTTPSProxy: either("https_proxy"),
+		NoProxy:    either("no_proxy"),
+		CGI:        h.getenv("REQUEST_METHOD") != "",
+	}
 }
 
 // A Place is where the user is working. Its methods act on the project, or on all of its rooms.

@@ -19,13 +19,13 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// runJob runs a command behind a boundary of its own, of the kind that the room last had where it can, and over the system's tools.
-// It has no gate, no home and no terminal.
+// runJob runs a command of the workspace's that must not run on the host. The command gets a boundary of its own, where possible
+// of the kind that the room last had. It has the system's tools, and no gate, no home and no terminal.
 func (r *Room) runJob(ctx context.Context, job store.Job) error {
-	config, spec := r.jobConfig(r.record.Selection, job)
+	config, spec := jobConfig(r, r.record.Selection, job)
 	pending, err := all.Prepare(ctx, config)
-	if err != nil && r.starting != nil { // the start is the one that the message below asks for
-		config, spec = r.jobConfig(*r.starting, job)
+	if err != nil && r.starting != nil { // this run may be the one that the message below asks for
+		config, spec = jobConfig(r, r.starting.Selection, job)
 		pending, err = all.Prepare(ctx, config)
 	}
 	if err != nil {
@@ -45,20 +45,29 @@ func (r *Room) runJob(ctx context.Context, job store.Job) error {
 }
 
 // jobConfig describes the boundary for a job of a room whose runs have a selection.
-func (r *Room) jobConfig(runs boundary.Selection, job store.Job) (boundary.Config, boundary.Spec) {
+func jobConfig(r *Room, runs boundary.Selection, job store.Job) (boundary.Config, boundary.Spec) {
 	options := boundary.Options{Selection: all.ForJob(runs)}
 	options.Nested = settings.NestsByDefault(options.Boundary, mode.Default)
 	spec := plan.NewSpec(r.Room, all.Traits(options.Boundary), job.Mounts)
-	return boundary.Config{Options: options, Host: r.boundaryHost(), KnownMounts: spec.Mounts}, spec
+	return boundary.Config{Options: options, Host: boundaryHost(r), KnownMounts: spec.Mounts}, spec
 }
 
 // runBehind runs a job in a started boundary, and stops that.
 func runBehind(ctx context.Context, instance *boundary.Instance, nested bool, job store.Job) (err error) {
 	defer func() {
-		if cause := instance.Stop(); err != nil {
+		cause := instance.Stop()
+		if err != nil {
 			err = cmp.Or(context.Cause(ctx), cause, err)
 		}
 	}()
-	command := wire.Command{Args: job.Args, Env: slices.Concat(job.Env, instance.Env, []string{"PATH=" + inplace.WithDeveloperTools("/usr/local/bin:/usr/bin:/bin")}), Dir: "/", Nested: nested, Writable: boundary.Scratch, OwnKernel: instance.OwnKernel}
+	path := "PATH=" + inplace.WithDeveloperTools("/usr/local/bin:/usr/bin:/bin")
+	command := wire.Command{
+		Args:      job.Args,
+		Env:       slices.Concat(job.Env, instance.Env, []string{path}),
+		Dir:       "/",
+		Nested:    nested,
+		Writable:  boundary.Scratch,
+		OwnKernel: instance.OwnKernel,
+	}
 	return supervisor.Exec(ctx, instance.Wire, wire.Start{Network: wire.Network{Default: gate.Address}, Command: command}, job.Stdin, job.Stdout)
 }

@@ -1,7 +1,6 @@
 package room
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 
@@ -10,105 +9,145 @@ import (
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/rootfs"
 	"github.com/agent-room/room/internal/settings"
+	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/wire"
-	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/changes"
 )
 
-// join runs a command in the running room, under that run's policy. It returns control.ErrNotRunning if there is none.
-func (r *Room) join(ctx context.Context, o Options, started func(Started)) (Ended, error) {
-	if running, err := r.Running(ctx); err != nil || !running {
-		return Ended{}, cmp.Or(r.Explain(err), control.ErrNotRunning)
+// join is Run for a room that another process supervises. The command runs under that run's policy.
+// It fails with control.ErrNotRunning if there is no such process.
+func (r *Room) join(ctx context.Context, request Request) (Ended, error) {
+	if running, err := r.Running(ctx); err != nil {
+		return Ended{}, r.Explain(err)
+	} else if !running {
+		return Ended{}, control.ErrNotRunning
 	}
-	own, err := settings.ResolveCommand(o.Flags, r.host.lookupEnv)
+	own, err := settings.ResolveCommand(request.Flags, r.host.lookupEnv)
 	if err != nil {
 		return Ended{}, err
 	}
-	j := control.Join{Args: o.Command, Own: []string{"PWD=" + r.Dir}, Input: r.host.Console.InputIdentity()}
-	j.Flags = &control.Flags{Settings: o.Flags.Shared(), Detach: o.Detach, ACP: o.ACP, Remove: o.Remove}
-	for name, value := range own.Env {
-		j.Env = append(j.Env, name+"="+value)
-	}
-	j.Own = append(j.Own, rootfs.Inherited(r.host.Env)...)
-	conn, err := control.Send(ctx, r.Room, control.Request{Join: &j})
+	conn, err := control.Send(ctx, r.Room, control.Request{Join: joinRequest(r, request, own.Env)})
 	if err != nil {
 		return Ended{}, err
 	}
 	defer conn.Close()
-	if !conn.Reply.SawFlags {
-		return Ended{}, r.otherRelease()
+	reply := conn.Reply
+	if !reply.SawFlags {
+		return Ended{}, otherRelease(r.Room)
 	}
 	if err := r.load(); err != nil {
 		return Ended{}, err
 	}
-	command := conn.Reply.Command
-	command.Dir = rootfs.PathInRoom(r.Room, all.Traits(conn.Reply.Boundary.Boundary), r.Dir)
-	clipboard := *cmp.Or(own.Clipboard, &conn.Reply.Clipboard) // the terminal is this command's own, so its flag decides
-	joiner := supervisor.Joiner{RoomName: r.Name, Command: command, Console: o.openConsole(r.host.Console, clipboard), Signals: r.host.Signals, Timeout: own.Timeout}
+	clipboard := reply.Clipboard
+	if own.Clipboard != nil { // the terminal is this command's own, so its flag decides
+		clipboard = *own.Clipboard
+	}
+	joiner := supervisor.Joiner{
+		RoomName: r.Name,
+		Command:  reply.Command,
+		Console:  consoleFor(request, r.host.Console, clipboard),
+		Signals:  r.host.Signals,
+		Timeout:  own.Timeout,
+	}
+	joiner.Command.Dir = rootfs.PathInRoom(r.Room, all.Traits(reply.Boundary.Boundary), r.Dir)
 	result, err := supervisor.Join(ctx, conn.UnixConn, joiner, func(event wire.Started) {
-		started(Started{Joined: true, Selection: conn.Reply.Boundary, Scoped: event.Scoped, NoLandlock: event.NoLandlock})
+		r.host.Events.started(r, Started{Joined: true, Selection: reply.Boundary, Scoped: event.Scoped, NoLandlock: event.NoLandlock})
 	})
-	ended := Ended{Result: result, Summary: gate.Summary{Refused: []gate.Refused{}, Echoes: []string{}}}
-	if err == nil && !o.Summary { // which would do the same
-		r.catchUp(context.WithoutCancel(ctx))
+	if err != nil {
+		return Ended{Result: result}, err
 	}
-	if ended.Files = []changes.Change{}; err == nil && o.Summary {
-		if failure := r.withWorkspace(context.WithoutCancel(ctx), func(w *workspace.Workspace) error { return ended.sumUp(context.WithoutCancel(ctx), w, r.Mode()) }); failure != nil {
-			ended.failedToSumUp(failure)
-		}
+	return finishJoined(context.WithoutCancel(ctx), r, request, result), nil
+}
+
+// joinRequest describes a command to the room's supervisor. Env has the variables that its flags pass.
+func joinRequest(r *Room, request Request, env map[string]string) *control.Join {
+	j := &control.Join{
+		Flags: &control.Flags{Settings: request.Flags.Shared(), Detach: request.Detach, ACP: request.ACP, Remove: request.Remove},
+		Args:  request.Command,
+		Own:   append([]string{"PWD=" + r.Dir}, rootfs.Inherited(r.host.Env)...),
+		Input: r.host.Console.InputIdentity(),
 	}
-	return ended, err
+	for name, value := range env {
+		j.Env = append(j.Env, name+"="+value)
+	}
+	return j
+}
+
+// finishJoined has a machine send back what a joined command has changed, and sums that up if the request asks for it.
+// The gate is the supervisor's, so its summary is empty here.
+func finishJoined(ctx context.Context, r *Room, request Request, result supervisor.Result) Ended {
+	ended := Ended{
+		Result:  result,
+		Summary: gate.Summary{Refused: []gate.Refused{}, Echoes: []string{}},
+		Set:     changes.Set{Files: []changes.Change{}},
+	}
+	r.catchUp(ctx)
+	if !request.Summary {
+		return ended
+	}
+	err := r.locked(ctx, func(lock *state.Lock) error {
+		ended.Set, ended.CallOuts = sumUp(ctx, r, lock)
+		return nil
+	})
+	if err != nil {
+		ended.Set = unknownChanges(err)
+	}
+	return ended
+}
+
+// admit is the supervisor's side of join. It returns the command to start, which is confined as the first one is.
+func (held *reservation) admit(j control.Join, first wire.Command, env rootfs.Environment) (wire.Command, error) {
+	p := held.plan
+	dir := rootfs.Variables(j.Own)["PWD"]
+	if err := held.checkJoiningFlags(j.Flags, dir); err != nil {
+		return wire.Command{}, err
+	}
+	isShell := len(j.Args) == 0
+	args := j.Args
+	if isShell {
+		args = p.ShellCommand()
+	}
+	args, err := p.Agent.JoinCommand(args, j.Flags.ACP)
+	if err != nil {
+		return wire.Command{}, err
+	}
+	passed := rootfs.Variables(j.Env)
+	if err := held.credentials.CheckCommand(args, passed); err != nil {
+		return wire.Command{}, err
+	}
+	command := first
+	command.Args = rootfs.CommandInRoom(p, args)
+	command.Env = env.For(dir, rootfs.Inherited(j.Own), passed)
+	command.Shell = isShell
+	return command, nil
+}
+
+// checkJoiningFlags refuses a joining command's flags, typed in dir, unless they only repeat the run's.
+func (held *reservation) checkJoiningFlags(asked *control.Flags, dir string) error {
+	r := held.plan.Room
+	switch {
+	case asked == nil:
+		return otherRelease(r)
+	case held.request.Probe:
+		return fmt.Errorf("%s is a room of room verify; use another with -n NAME", r.Name)
+	case held.request.Remove && !asked.Remove:
+		return fmt.Errorf("%s is thrown away when it ends, and this command's work would be too; if you mean that, add --rm", r.Name)
+	}
+	flag := held.plan.Settings.Conflict(asked.Settings, dir)
+	switch {
+	case flag != "":
+	case asked.Remove && !held.request.Remove:
+		flag = "--rm"
+	case asked.Detach:
+		flag = "-d"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%s is already running, and joining it cannot take %s; drop that, end the room with %s, or start another with -n NAME", r.Name, flag, r.Command("stop"))
 }
 
 // otherRelease refuses a join between releases that cannot check each other's flags, since a flag might then not hold.
-func (r *Room) otherRelease() error {
+func otherRelease(r state.Room) error {
 	return fmt.Errorf("%s is running under another release of room, which this one cannot join; end it with %s, or start another with -n NAME", r.Name, r.Command("stop"))
-}
-
-// admit gives the command for a joining, which may repeat the run's flags and change none.
-func (r *run) admit(j control.Join, first wire.Command) (wire.Command, error) {
-	asked := j.Flags
-	if asked == nil {
-		return first, r.otherRelease()
-	}
-	if r.probe {
-		return first, fmt.Errorf("%s is a room of room verify; use another with -n NAME", r.Name)
-	}
-	if r.Options.Remove && !asked.Remove {
-		return first, fmt.Errorf("%s is thrown away when it ends, and this command's work would be too; if you mean that, add --rm", r.Name)
-	}
-	dir := rootfs.Variables(j.Own)["PWD"]
-	if flag := r.conflict(asked, dir); flag != "" {
-		return first, fmt.Errorf("%s is already running, and joining it cannot take %s; drop that, end the room with %s, or start another with -n NAME", r.Name, flag, r.Room.Command("stop"))
-	}
-	command := j.Args
-	first.Shell = len(command) == 0
-	if first.Shell {
-		command = r.plan.ShellCommand()
-	}
-	command, err := r.plan.Agent.JoinCommand(command, asked.ACP)
-	if err != nil {
-		return first, err
-	}
-	passed := rootfs.Variables(j.Env)
-	if err := r.credentials.CheckCommand(command, passed); err != nil {
-		return first, err
-	}
-	first.Args = rootfs.CommandInRoom(r.plan, command)
-	first.Env = r.env.For(dir, rootfs.Inherited(j.Own), passed)
-	return first, nil
-}
-
-// conflict names a flag of a joining command that the run cannot honour, or returns "". The flags were typed in dir.
-func (r *run) conflict(asked *control.Flags, dir string) string {
-	switch flag := r.plan.Settings.Conflict(asked.Settings, dir); {
-	case flag != "":
-		return flag
-	case asked.Remove && !r.Options.Remove:
-		return "--rm"
-	case asked.Detach:
-		return "-d"
-	}
-	return ""
 }

@@ -1,7 +1,6 @@
 package room
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,13 +11,10 @@ import (
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/failure"
-	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/removed"
-	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
-	"github.com/agent-room/room/internal/workspace/mode"
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
@@ -67,11 +63,25 @@ func (r *Room) inWorkspace(ctx context.Context, l *state.Lock, f func(*workspace
 }
 
 func (r *Room) workspaceConfig(running bool) store.Config {
+	traits := all.Traits(r.record.Boundary)
 	return store.Config{
-		Project: r.repository(), Dir: r.Folder, Name: r.Name, Mode: r.record.Workspace, Running: running, OnCopies: all.Traits(r.record.Boundary).Copies,
-		MachineInUse:  running && all.Traits(r.record.Boundary).Root && r.hasDisk(),
-		ManifestCache: &r.memory, JustRan: r.ran, Swept: r.UnmarkLive, Policy: config.Paths(r.Home), Command: r.Command, Inside: r.runJob, Update: r.update, Progress: r.host.Events.Progress,
-		Places: r.places(), DiskMayBeFull: r.diskMayBeFull,
+		Project:       r.repository(),
+		Dir:           r.Folder,
+		Name:          r.Name,
+		Mode:          r.record.Workspace,
+		Running:       running,
+		OnCopies:      traits.Copies,
+		MachineInUse:  running && traits.Root && hasDisk(r.Room),
+		ManifestCache: &r.memory,
+		JustRan:       r.syncedForRun,
+		Swept:         r.UnmarkLive,
+		Policy:        config.Paths(r.Home),
+		Command:       r.Command,
+		Inside:        r.runJob,
+		Update:        r.update,
+		Progress:      r.host.Events.Progress,
+		Places:        places(r),
+		DiskMayBeFull: r.diskMayBeFull,
 	}
 }
 
@@ -88,16 +98,6 @@ func fromWorkspace[T any](ctx context.Context, r *Room, f func(*workspace.Worksp
 		return err
 	})
 	return result, err
-}
-
-// begin readies the locked folder of a room that does not exist yet, and clears what killed starts left behind.
-func (r *Room) begin(ctx context.Context, stack policy.Stack, modeName mode.Name) error {
-	r.EraseUnfinished()
-	r.record = r.NewRecord(stack, modeName)
-	if err := state.Empty(r.Folder); err != nil {
-		return err
-	}
-	return r.newHome(ctx)
 }
 
 // release removes what the room's runs have left outside its folder.
@@ -134,17 +134,5 @@ func (r *Room) checkApplied(ctx context.Context, l *state.Lock) error {
 			err = store.Findingf("%s has unapplied work in snapshots (%s); bring one back with %s", r.Name, text.List(labels), r.Command("restore", labels[0]))
 		}
 		return err
-	})
-}
-
-// newHome gives the room a home with nothing in it but the settings that git needs.
-func (r *Room) newHome(ctx context.Context) error {
-	if err := inDir(r.Folder, func(dir *safefs.Dir) error {
-		return cmp.Or(dir.RemoveAll(state.HomeDir), dir.Mkdir(state.HomeDir, 0o700))
-	}); err != nil {
-		return err
-	}
-	return inDir(r.Folder, func(dir *safefs.Dir) error {
-		return dir.WriteFile(state.HomeDir+"/.gitconfig", r.repository().UserConfig(ctx))
 	})
 }

@@ -106,7 +106,7 @@ const strandedDir = "beside-old-project"
 // folder that the room's git may name.
 func moveBeside(r *Room, oldRoot string) (relocate.Moves, error) {
 	moves := relocate.Moves{oldRoot: r.Project.Root, r.Home: r.Home}
-	before, now := filepath.Dir(oldRoot), r.besidePath()
+	before, now := filepath.Dir(oldRoot), besidePath(r.Room)
 	if !wroteBeside(r.Room) || hostpath.Within(before, r.Home) {
 		return moves, nil
 	}

@@ -31,8 +31,7 @@ type ProbeMount struct {
 	AllOfProject, PartOfProject, Git bool
 }
 
-func (r *Room) probeMount(m boundary.Mount) ProbeMount {
-	root := r.Project.Root
+func probeMount(m boundary.Mount, root string) ProbeMount {
 	coveredByCopy := m.Source == m.Target && m.Source != root
 	return ProbeMount{
 		Source:        m.Source,
@@ -63,7 +62,7 @@ func (r *Room) ProbeRoom(flags settings.Flags) (ProbeRoom, error) {
 	if err := r.load(); err != nil && !errors.Is(err, state.ErrNoRoom) {
 		return ProbeRoom{}, err
 	}
-	s, err := settings.Resolve(r.settingsInput(r.record, flags))
+	s, err := r.resolveSettings(r.record, flags, false)
 	if err != nil {
 		return ProbeRoom{}, err
 	}
@@ -84,7 +83,7 @@ func (r *Room) ProbeRoom(flags settings.Flags) (ProbeRoom, error) {
 		Writable: writable,
 	}
 	for _, m := range s.Mounts {
-		probe.Mounts = append(probe.Mounts, r.probeMount(m))
+		probe.Mounts = append(probe.Mounts, probeMount(m, r.Project.Root))
 	}
 	for _, secret := range s.Secrets {
 		probe.Routes = append(probe.Routes, secret.Destinations()...)

@@ -18,10 +18,10 @@ import (
 	"github.com/agent-room/room/internal/wsl"
 )
 
-// provenDir holds a file for each boundary's configuration that has been verified on this machine.
+// provenDir holds a file for each configuration of a boundary that has been verified on this machine.
 const provenDir = "proven"
 
-// A Prover verifies the boundary of a ProbeRoom, and returns an error unless it holds.
+// A Prover verifies the boundary that a ProbeRoom describes, and returns an error unless it holds.
 type Prover func(context.Context, ProbeRoom) error
 
 // Unproven names the part of a boundary's configuration that room's tests have never run for real, or gives "".
@@ -30,8 +30,8 @@ func Unproven(s boundary.Selection) string {
 	return all.Unproven(s, host.Version > 0)
 }
 
-// prove has an unproven boundary verified before its first use with these programs and this kernel.
-func (r *Room) prove(ctx context.Context, p plan.Plan, config boundary.Config) error {
+// prove has a boundary that is Unproven verified before its first use with these programs and this kernel.
+func prove(ctx context.Context, host Host, p plan.Plan, config boundary.Config) error {
 	found, err := all.Identify(ctx, config)
 	if err != nil {
 		return err
@@ -41,7 +41,7 @@ func (r *Room) prove(ctx context.Context, p plan.Plan, config boundary.Config) e
 	if Unproven(chosen) == "" {
 		return nil
 	}
-	stamp := filepath.Join(r.State, provenDir, stampName(config, found))
+	stamp := filepath.Join(p.Room.State, provenDir, stampName(host, config, found))
 	if _, err := os.Stat(stamp); err == nil {
 		return nil
 	}
@@ -51,7 +51,7 @@ func (r *Room) prove(ctx context.Context, p plan.Plan, config boundary.Config) e
 		Options:  boundary.Options{Selection: chosen, Nested: config.Nested},
 		Writable: p.Writable,
 	}
-	if err := r.host.Prove(ctx, probe); err != nil {
+	if err := host.Prove(ctx, probe); err != nil {
 		return err
 	}
 	if os.MkdirAll(filepath.Dir(stamp), 0o700) == nil {
@@ -62,11 +62,11 @@ func (r *Room) prove(ctx context.Context, p plan.Plan, config boundary.Config) e
 
 // stampName names the file that says that a boundary has been verified. The name changes with the boundary's programs, with
 // this program and with the kernel.
-func stampName(config boundary.Config, found boundary.Identity) string {
+func stampName(host Host, config boundary.Config, found boundary.Identity) string {
 	var kernel unix.Utsname
 	_ = unix.Uname(&kernel) // it fails only on a bad address
 	hash := sha256.New()
-	fmt.Fprintln(hash, config.Boundary, config.Engine, found.Program, found.Runtime, config.Nested, kernel, os.Getenv("DOCKER_HOST"), os.Getenv("DOCKER_CONTEXT"))
+	fmt.Fprintln(hash, config.Boundary, config.Engine, found.Program, found.Runtime, config.Nested, kernel, host.getenv("DOCKER_HOST"), host.getenv("DOCKER_CONTEXT"))
 	self := "/proc/self/exe"
 	if posix.Mac {
 		self, _ = Program() // without it, no room starts

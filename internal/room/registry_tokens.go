@@ -16,7 +16,7 @@ func (l *livePolicy) findTokens() {
 	for _, answer := range l.plan.Registries {
 		addresses = append(addresses, answer.Tokens...)
 	}
-	stored, _ := l.room.Rules() // a fault in them refuses every request
+	stored, _ := l.plan.Room.Rules() // a fault in them refuses every request
 	for name, registries := range stored.Registries {
 		if slices.ContainsFunc(registries, policy.HasPathPlaceholder) && !slices.Equal(registries, l.plan.Registries[name].Registries) {
 			answer, _ := l.plan.ToolHost().Ask(context.Background(), name) // without it, the registry gets the placeholder

@@ -22,17 +22,17 @@ import (
 const grantsDir = state.StartDir + "/grants"
 
 // listGrants gives each of the run's grants its file.
-func (r *Room) listGrants(names []string) error {
+func listGrants(r state.Room, names []string) error {
 	for _, name := range names {
-		if err := state.Write(r.Room, filepath.Join(grantsDir, name), struct{}{}); err != nil {
+		if err := state.Write(r, filepath.Join(grantsDir, name), struct{}{}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// standing gives the run's grants, with those marked as ended that the user has revoked or removed since.
-func (r *Room) standing(p plan.Plan, credentials plan.Credentials) []policy.Grant {
+// standingGrants gives the run's grants, with those marked as ended that the user has revoked or removed since.
+func standingGrants(r state.Room, p plan.Plan, credentials plan.Credentials) []policy.Grant {
 	grants := slices.Clone(p.Policy.Grants)
 	for i, s := range p.Secrets {
 		if _, err := os.Stat(r.Path(grantsDir, s.Name)); err != nil {

@@ -1,5 +1,7 @@
-// Package room is one room's life: its state on disk, a run from the options to the exit status, and
-// the review of what it changed. There is no daemon; the process that calls Run is the supervisor.
+// Package room offers each thing that a user does with a room as one call: Run, Review, Apply, Sync, Fork, Remove and the rest.
+//
+// A caller describes itself as a Host, locates a Place in a project, and names a Room there. The calls put the packages below
+// in order and print nothing. To follow room run, start at Room.Run in run.go.
 package room
 
 import (
@@ -24,16 +26,17 @@ func Program() (string, error) { return launch.Self() }
 // A Room is a room of a project, which need not exist yet. Its methods are the things that a user does with one.
 type Room struct {
 	state.Room
-	host          Host
-	record        state.Record // as load last read it
-	memory        store.ManifestCache
-	ran           bool                // this process has supervised a run of it
-	diskMayBeFull bool                // the command is one that frees space, or looks for what took it
-	starting      *boundary.Selection // that of the run that is starting, for a job if the last run's can no longer be had
+	host   Host
+	record state.Record        // as load last read it
+	memory store.ManifestCache // what one opening of the workspace keeps for the next
 
+	diskMayBeFull bool  // the command is one that frees space, or looks for what took it
 	triedRecovery bool  // recoverWork has nothing more to do
-	unrecovered   error // why it has failed
-	askedDisk     int64 // the --disk of the run that is starting, which recoverWork may use too
+	unrecovered   error // why recoverWork has failed
+
+	// These are set only in the process that supervises a run of the room.
+	starting     *boundary.Options // the run's boundary, which a job or recoverWork may use before the record has it
+	syncedForRun bool              // the workspace has been synced for the run
 }
 
 // Room names a room of the project.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 
@@ -64,7 +63,7 @@ func (r *Room) AddRules(ctx context.Context, allow bool, texts []string) (rules 
 }
 
 // saveRegistries points the room's stored rules at the registries that a run has found. It needs the lock on the state.
-func (r *Room) saveRegistries(found toolchain.Registries) error {
+func saveRegistries(r state.Room, found toolchain.Registries) error {
 	if len(found) == 0 {
 		return nil
 	}
@@ -72,11 +71,11 @@ func (r *Room) saveRegistries(found toolchain.Registries) error {
 	if err != nil || !rules.Locate(found.URLs()) {
 		return err
 	}
-	return state.Write(r.Room, state.RulesFile, rules)
+	return state.Write(r, state.RulesFile, rules)
 }
 
-// policyWith joins one run's policy to the stored rules as they are now.
-func (r *Room) policyWith(run policy.Policy) (policy.Policy, error) {
+// withStoredRules joins one run's policy to the stored rules as they are now.
+func withStoredRules(r state.Room, run policy.Policy) (policy.Policy, error) {
 	stored, err := r.Rules()
 	if err != nil {
 		return policy.Policy{}, err
@@ -96,7 +95,6 @@ func (r *Room) policyWith(run policy.Policy) (policy.Policy, error) {
 
 // A livePolicy is what the gate asks for every decision, which is how another process's command reaches a running room.
 type livePolicy struct {
-	room        *Room
 	plan        plan.Plan
 	credentials plan.Credentials
 
@@ -111,20 +109,20 @@ type livePolicy struct {
 func (l *livePolicy) get() (policy.Policy, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	path := filepath.Join(l.room.Folder, state.RulesFile)
+	path := l.plan.Room.Path(state.RulesFile)
 	now, err := os.Stat(path)
 	same := errors.Is(err, fs.ErrNotExist) && l.seen == nil || os.SameFile(now, l.seen) && now.ModTime().Equal(l.seen.ModTime()) && now.Size() == l.seen.Size()
 	if !same || !l.loaded {
 		l.file.Close()
 		l.file, _ = os.Open(path) // the read below reports a failure
 		l.seen, _ = l.file.Stat()
-		l.joined, err = l.room.policyWith(l.plan.Policy)
+		l.joined, err = withStoredRules(l.plan.Room, l.plan.Policy)
 		if l.loaded = err == nil; err != nil {
 			return policy.Policy{}, err
 		}
 		l.findTokens()
 	}
 	p := l.joined
-	p.Grants = l.room.standing(l.plan, l.credentials)
+	p.Grants = standingGrants(l.plan.Room, l.plan, l.credentials)
 	return p, nil
 }

@@ -3,153 +3,133 @@ package room
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/control"
 	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/policy"
-	"github.com/agent-room/room/internal/removed"
+	"github.com/agent-room/room/internal/rootfs"
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/supervisor"
-	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/changes"
-	"github.com/agent-room/room/internal/workspace/mode"
 	"github.com/agent-room/room/internal/workspace/review"
-	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/syncer"
 )
 
+// A Request is what the caller asks of one run.
+type Request struct {
+	Command []string       // none means a shell
+	Flags   settings.Flags // the settings that were typed
+	Detach  bool           // the command gets a terminal that can be attached to, in place of the host's console
+	ACP     bool           // the command speaks the Agent Client Protocol to an editor
+	Summary bool           // the caller wants the room's changes at the end
+	Remove  bool           // the room is thrown away at the end
+
+	Probe       bool   // the command is room verify's probe; this counts only in a new room with Remove
+	ProbePreset string // for a Probe, the text of an agent's preset to treat it with
+}
+
 // Started describes a room whose command has just begun.
 type Started struct {
-	New       bool
-	Joined    bool // the room was running already, and nothing else here is set
+	boundary.Selection
+	Joined     bool // the room was running already, so of the fields below only Scoped and NoLandlock are set
+	Scoped     bool // Landlock's scopes are on
+	NoLandlock bool // the room has a kernel of its own, which lacks Landlock
+
+	syncer.Report
+	New       bool // this run has made the room
 	Published []settings.Port
 	Limits    boundary.Limits
 	Timeout   time.Duration
 	Ask       bool
 	Policy    policy.Policy
-	Secrets   []string
-	boundary.Selection
-	Scoped     bool
-	NoLandlock bool // the room's own kernel has none
-	Notes      []boundary.Note
-	Root       bool     // the command is root in a machine of its own
-	Desktop    string   // the socket of its screen, if it has one
-	IdleHides  []string // --hide values that matched nothing
-	syncer.Report
+	Secrets   []string // their names
+	Notes     []boundary.Note
+	Root      bool     // the command is root in a machine of its own
+	Desktop   string   // the socket of the room's screen, if it has one
+	IdleHides []string // the values of --hide that matched nothing
 }
 
 // Ended describes a finished run.
 type Ended struct {
 	supervisor.Result
 	gate.Summary
-	LogFailure error // why the log is incomplete
-	changes.Set
-	CallOuts []review.CallOut // what a direct room has changed that the host would run
+	LogFailure  error            // why the log is incomplete
+	changes.Set                  // the room's changes, for a Request with Summary and for a room that edits the project in place
+	CallOuts    []review.CallOut // what a room that edits in place has changed that the host would run
 }
 
-// Run joins the room if it is running. Otherwise it makes the room if need be, brings it up to date and runs a command in it. It calls started
-// before any of the command's output. The context can cancel only the start: from then on, signals go
-// to the command. If a new room's boundary cannot be started, no room is left.
-func (r *Room) Run(ctx context.Context, o Options) (Ended, error) {
-	started := func(s Started) { r.host.Events.started(r, s) }
-	o, err := r.withACP(o)
+// Run runs a command in the room, and returns when that has ended. If the room is running, the command joins it. Otherwise
+// Run makes the room if need be, brings it up to date, and supervises it from this process.
+//
+// The context can cancel only the start. Once the command has begun, the host's signals go to it.
+func (r *Room) Run(ctx context.Context, request Request) (Ended, error) {
+	request, err := withACP(request, r.Home)
 	if err != nil {
 		return Ended{}, err
 	}
 	for {
-		ended, err := r.join(ctx, o, started)
+		ended, err := r.join(ctx, request)
 		if errors.Is(err, control.ErrNotRunning) {
-			ended, err = r.lead(ctx, o, started)
+			ended, err = r.start(ctx, request)
 		}
-		if !errors.Is(err, state.ErrBusy) { // else another start came first
+		if !errors.Is(err, state.ErrBusy) { // ErrBusy means that another start came first
 			return ended, err
 		}
 	}
 }
 
-// lead is a run as the room's supervisor.
-func (r *Room) lead(ctx context.Context, o Options, started func(Started)) (Ended, error) {
-	prepared, err := r.prepareRun(ctx, o)
+// start is Run for a room that is not running. Its steps are the settings, the plan, the workspace, the boundary and the
+// supervision. Each step after the plan has a file whose name begins with run_.
+func (r *Room) start(ctx context.Context, request Request) (Ended, error) {
+	roots := rootfs.BeginRoots() // in the background
+	record := r.Peek()
+	request = request.forRoom(record)
+
+	s, err := r.resolveSettings(record, request.Flags, request.Probe)
 	if err != nil {
 		return Ended{}, err
 	}
-	l, err := state.Create(ctx, r.Folder)
-	if err != nil {
-		return Ended{}, r.Explain(err)
-	}
-	defer l.Close()
-	if err := prepared.plan.CheckCurrent(); err != nil {
-		return Ended{}, err
-	}
-	if err := l.MarkRunning(); err != nil {
-		return Ended{}, err
-	}
-	prepared.pending.Prewarm()
-	defer prepared.pending.Close()
-	run := &run{Room: r, Options: o, preparation: prepared, lock: l}
-	ended, err := run.perform(ctx, started)
-	if errors.Is(err, boundary.ErrNoOverlay) {
-		ended, err = run.withoutOverlay(ctx, started, err)
-	}
-
-	ctx, r.ran = context.WithoutCancel(ctx), run.synced
-	if lockErr := l.Resume(ctx); lockErr != nil {
-		return ended, errors.Join(err, lockErr)
-	}
-	// A direct room is always summed up, because what happens in the project from now on is the user's.
-	if err == nil && o.Summary || r.Mode().Traits().InPlace && run.synced {
-		if summaryErr := r.inWorkspace(ctx, l, func(w *workspace.Workspace) error { return ended.sumUp(ctx, w, r.Mode()) }); summaryErr != nil {
-			ended.failedToSumUp(summaryErr)
-		}
-	} else if r.Mode().Traits().Sparse && run.begun && !o.Remove {
-		_, _ = r.captureOnce(ctx, l) // or the next command does
-	}
-	if run.start.New && !run.begun || o.Remove && run.begun && !errors.Is(err, boundary.ErrKept) {
-		if removeErr := r.destroy(ctx); err == nil {
-			err = removeErr
-		}
-	}
-	removed.Expire(r.Place)
-	return ended, r.Explain(err)
-}
-
-// failedToSumUp is no error, since the command's status matters more than the summary.
-func (e *Ended) failedToSumUp(err error) {
-	e.Set = changes.Set{Files: []changes.Change{}, Skipped: []scan.Skip{{Path: ".", Reason: err.Error()}}}
-}
-
-func (e *Ended) sumUp(ctx context.Context, w *workspace.Workspace, modeName mode.Name) (err error) {
-	if e.Set, err = w.Changes(ctx); err == nil && modeName.Traits().InPlace {
-		e.CallOuts, err = w.CallOuts(ctx, &review.Review{Set: e.Set})
-	}
-	return err
-}
-
-// withoutOverlay starts a copy again with its large ignored folders copied. The room sees the same either way.
-func (r *run) withoutOverlay(ctx context.Context, started func(Started), cause error) (Ended, error) {
-	if errors.Is(cause, unix.ENOSPC) || errors.Is(cause, unix.EDQUOT) {
-		return Ended{}, cause
-	}
-	if r.Mode().Traits().Sparse && !r.plan.Traits.BuiltIn {
-		return Ended{}, fmt.Errorf("%w; use another --boundary, or a room with --workspace copy", cause)
-	} else if r.Mode().Traits().Sparse {
-		return Ended{}, fmt.Errorf("%w; that happens if something is mounted inside the project, or if %s is on a filesystem that cannot hold one; use a room with --workspace copy", cause, r.State)
-	}
-	// Another boundary's failure may be its engine's, and says nothing of the next run.
-	r.noOverlay, r.record.NoOverlay = true, r.record.NoOverlay || r.plan.Traits.BuiltIn
-	if err := r.Save(r.record); err != nil {
-		return Ended{}, err
-	}
-	isNew := r.start.New
-	defer func() { r.start.New = isNew }()
-	return r.perform(ctx, func(s Started) {
-		s.New = isNew
-		started(s)
+	p, err := plan.New(ctx, plan.Input{
+		Room:        r.Room,
+		Record:      record,
+		Settings:    s,
+		Command:     request.Command,
+		UnderEditor: request.ACP,
+		Preset:      request.ProbePreset,
 	})
+	if err != nil {
+		return Ended{}, err
+	}
+	held, err := reserve(ctx, r, request, p, roots)
+	if err != nil {
+		return Ended{}, err
+	}
+	defer held.release()
+
+	ended, err := held.retryWithoutOverlay(func(allowOverlay bool) (Ended, error) {
+		files, err := held.syncWorkspace(ctx, allowOverlay)
+		if err != nil {
+			return Ended{}, err
+		}
+		box, err := held.startBoundary(ctx, files)
+		if err != nil {
+			return Ended{}, err
+		}
+		return held.supervise(ctx, files, box)
+	})
+	return held.finish(ctx, ended, err)
+}
+
+// forRoom returns the request as it holds for the room that has this record. Only a new room that is thrown away can be a
+// probe's, since a probe goes without some of the user's settings.
+func (request Request) forRoom(record state.Record) Request {
+	if isNew := record.Format == 0; !request.Probe || !request.Remove || !isNew {
+		request.Probe = false
+		request.ProbePreset = ""
+	}
+	return request
 }

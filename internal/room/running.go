@@ -26,7 +26,7 @@ func (r *Room) Attach(ctx context.Context, detach terminal.Key, attached func())
 	}
 	conn, err := control.Send(ctx, r.Room, control.Request{Attach: true})
 	if errors.Is(err, control.ErrNotRunning) {
-		return r.outcome()
+		return lastOutcome(r)
 	} else if err != nil {
 		return supervisor.Outcome{}, err
 	}
@@ -47,12 +47,12 @@ func (r *Room) Attach(ctx context.Context, detach terminal.Key, attached func())
 	if err := control.AwaitEnd(ctx, r.Room, conn.PID); err != nil {
 		return supervisor.Outcome{}, err
 	}
-	stored, _ := r.outcome() // a room that is thrown away has none
+	stored, _ := lastOutcome(r) // a room that is thrown away has none
 	return supervisor.Outcome{Status: status, Problem: stored.Problem}, nil
 }
 
-// outcome returns how the room's last run ended, if that was detached.
-func (r *Room) outcome() (supervisor.Outcome, error) {
+// lastOutcome returns how the room's last run ended, if that was detached.
+func lastOutcome(r *Room) (supervisor.Outcome, error) {
 	if err := r.load(); err != nil {
 		return supervisor.Outcome{}, r.explainAbsence(err)
 	}

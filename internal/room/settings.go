@@ -16,7 +16,7 @@ func (r *Room) SettingsPlace() settings.Place {
 }
 
 // settingsInput gathers what decides the settings of a run with these flags, in the room as record describes it.
-func (r *Room) settingsInput(record state.Record, flags settings.Flags) settings.Input {
+func settingsInput(r *Room, record state.Record, flags settings.Flags) settings.Input {
 	return settings.Input{
 		Place: r.SettingsPlace(),
 		Room: settings.Room{
@@ -24,12 +24,25 @@ func (r *Room) settingsInput(record state.Record, flags settings.Flags) settings
 			Exists:        r.Exists(),
 			Stack:         record.Stack,
 			Mode:          record.Workspace,
-			HasDisk:       r.hasDisk(),
+			HasDisk:       hasDisk(r.Room),
 			RemoveCommand: r.Command("rm"),
 		},
 		Flags:     flags,
 		LookupEnv: r.host.lookupEnv,
 	}
+}
+
+// resolveSettings returns the settings of a run with these flags. From then on, r runs no program from a folder that
+// they mount writable.
+func (r *Room) resolveSettings(record state.Record, flags settings.Flags, isProbe bool) (settings.Settings, error) {
+	input := settingsInput(r, record, flags)
+	input.Probe = isProbe
+	s, err := settings.Resolve(input)
+	if err != nil {
+		return settings.Settings{}, err
+	}
+	r.Project.Writable = r.Room.Writable(record, s.Mounts...)
+	return s, nil
 }
 
 // Configuration returns all that a run of the room gets without flags, with the room's own rules and the defaults.
@@ -41,7 +54,7 @@ func (r *Room) Configuration() (settings.Sources, error) {
 	if err != nil {
 		return settings.Sources{}, err
 	}
-	return settings.Describe(r.settingsInput(r.record, nil), settings.StoredRules{Allow: rules.Allow, Deny: rules.Deny})
+	return settings.Describe(settingsInput(r, r.record, nil), settings.StoredRules{Allow: rules.Allow, Deny: rules.Deny})
 }
 
 // LastingPolicy returns the rules that hold without flags, apart from the files' presets, which only a run expands.
@@ -51,7 +64,7 @@ func (r *Room) LastingPolicy() (policy.Policy, error) {
 		return policy.Policy{}, err
 	}
 	allow, deny := sources.FileRules()
-	return r.policyWith(policy.Policy{Stack: r.record.Stack, Allow: allow, Deny: deny})
+	return withStoredRules(r.Room, policy.Policy{Stack: r.record.Stack, Allow: allow, Deny: deny})
 }
 
 // Init writes a first room.toml for the project, and returns the presets that it allows.

@@ -11,6 +11,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/control"
 	"github.com/agent-room/room/internal/failure"
+	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/rootfs"
 	"github.com/agent-room/room/internal/supervisor"
@@ -35,10 +36,10 @@ func (r *Room) Sync(ctx context.Context) (report syncer.Report, err error) {
 	return report, fmt.Errorf("nothing was synced, because the room keeps changing the same files (%w); run %s again when it is idle", err, r.Command("sync"))
 }
 
-// updateCommand is the one with which a running room takes an update.
-func (r *run) updateCommand(first wire.Command) wire.Command {
-	first.Args = rootfs.CommandInRoom(r.plan, []string{boundary.Program, update.Name})
-	first.Dir = rootfs.PathInRoom(r.plan.Room, r.plan.Traits, r.Project.Root)
+// updateCommand returns the command with which a running room takes an update. It is confined as the room's first command is.
+func updateCommand(p plan.Plan, first wire.Command) wire.Command {
+	first.Args = rootfs.CommandInRoom(p, []string{boundary.Program, update.Name})
+	first.Dir = rootfs.PathInRoom(p.Room, p.Traits, p.Room.Project.Root)
 	first.Shell = false
 	return first
 }
@@ -72,7 +73,7 @@ func (r *Room) update(ctx context.Context, edits []update.Edit) error {
 		err = failure.FromOutput(err, exit.Stderr)
 		return fmt.Errorf("the running room did not take the sync: %w; run %s again, if need be after %s", cmp.Or(context.Cause(ctx), err), r.Command("sync"), r.Command("stop"))
 	}
-	return r.awaitFiles(ctx)
+	return awaitFiles(ctx, r)
 }
 
 // changedMeanwhile is update.ErrChanged in the words of the running room, which name the file.
@@ -82,7 +83,7 @@ func (e changedMeanwhile) Error() string { return fmt.Sprintf("%.220s", string(e
 func (changedMeanwhile) Unwrap() error   { return update.ErrChanged }
 
 // awaitFiles has a running machine or pod send its files back, for a caller that has the lock on the state.
-func (r *Room) awaitFiles(ctx context.Context) error {
+func awaitFiles(ctx context.Context, r *Room) error {
 	if !all.Traits(r.record.Boundary).Copies {
 		return nil
 	}

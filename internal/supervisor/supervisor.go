@@ -43,7 +43,7 @@ type Config struct {
 
 	Clipboard bool          // viewers and commands that join may set the clipboard
 	Timeout   time.Duration // 0 means none
-	Guard     func() error  // if set, it is called at every workspace.Heartbeat, and its error ends the room
+	Guard     func() error  // if set, it is called at every store.HeartbeatInterval, and its error ends the room
 	Waiting   func()        // if set, it is called when the first command has ended and others that joined have not
 }
 
@@ -79,7 +79,7 @@ type Supervisor struct {
 	viewers  atomic.Int32
 }
 
-// New takes the caller's signals and opens the room's control socket, until Run returns or Close is called. It comes before
+// New takes the caller's signals and opens the room's control socket, until Close, Run or Abandon returns. It comes before
 // the start of the boundary, so that the command gets a signal that arrives meanwhile.
 func New(config Config) (*Supervisor, error) {
 	server, err := control.Listen(config.Room)
@@ -112,6 +112,7 @@ func (s *Supervisor) Run(ctx context.Context, instance *boundary.Instance, comma
 
 // Abandon is for a failure between the start of the boundary and Run. It ends the room, and returns the error to report.
 func (s *Supervisor) Abandon(instance *boundary.Instance, cause error) error {
+	defer s.Close()
 	_, err := s.shutDown(instance, Result{}, cause)
 	return err
 }

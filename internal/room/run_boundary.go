@@ -1,0 +1,177 @@
+package room
+
+import (
+	"context"
+	"errors"
+	"os/exec"
+	"slices"
+
+	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/all"
+	"github.com/agent-room/room/internal/gate"
+	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/plan"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/rootfs"
+	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/supervisor"
+	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/wire"
+)
+
+// A sandbox is a started boundary whose guest waits for its first command, with all that serves it from outside.
+type sandbox struct {
+	instance   *boundary.Instance
+	spec       boundary.Spec // what it was started with
+	supervisor *supervisor.Supervisor
+	gate       *gate.Gate
+	log        *state.LogWriter // of the gate's decisions
+}
+
+// startBoundary opens the gate, writes the room's own files and starts the boundary. The caller passes the result to supervise.
+func (held *reservation) startBoundary(ctx context.Context, files roomFiles) (_ sandbox, err error) {
+	roots, err := held.roots()
+	if err != nil {
+		return sandbox{}, err
+	}
+	log := held.room.LogWriter()
+	g, err := gate.New(held.gateConfig(roots, log))
+	if err != nil {
+		return sandbox{}, err
+	}
+	defer func() {
+		if err != nil {
+			g.Close()
+		}
+	}()
+	spec, err := held.writeRootFiles(files, roots)
+	if err != nil {
+		return sandbox{}, err
+	}
+	spec.Listen = g.Network().Listen
+	if err := held.saveRecord(); err != nil {
+		return sandbox{}, err
+	}
+	s, err := supervisor.New(held.supervisorConfig(files, g))
+	if err != nil {
+		return sandbox{}, err
+	}
+	instance, err := held.pending.Start(ctx, spec)
+	if err != nil {
+		s.Close()
+		return sandbox{}, held.explain(ctx, err)
+	}
+	if err := held.saveBoundary(); err != nil {
+		return sandbox{}, s.Abandon(instance, err)
+	}
+	return sandbox{instance: instance, spec: spec, supervisor: s, gate: g, log: log}, nil
+}
+
+func (held *reservation) gateConfig(roots rootfs.Roots, log *state.LogWriter) gate.Config {
+	r, s := held.room, held.plan.Settings
+	seed := r.record.Seed
+	live := &livePolicy{plan: held.plan, credentials: held.credentials}
+	return gate.Config{
+		Policy:       live.get,
+		PathTokens:   live.pathTokens,
+		Secrets:      held.credentials.Values,
+		Placeholder:  func(g policy.Grant) (string, string) { return rootfs.OAuthPlaceholders(seed, g) },
+		AllowCommand: func(rule string) string { return r.Command("allow", rule) },
+		Log:          log.Add,
+		Upstream:     gate.Upstream{Roots: roots.Host, ConnectTo: s.ConnectTo, Proxy: r.host.proxies().ProxyFunc()},
+		Authority:    roots.Authority,
+		Ask:          s.Ask,
+		Password:     held.ports.proxy.Password,
+	}
+}
+
+// writeRootFiles writes the files that the room has in place of the host's, and returns the Spec of all that it holds.
+func (held *reservation) writeRootFiles(files roomFiles, roots rootfs.Roots) (boundary.Spec, error) {
+	p := held.plan
+	beside, err := besideMounts(p.Room, p.Mounts)
+	if err != nil {
+		return boundary.Spec{}, err
+	}
+	spec, err := rootfs.Write(p, rootfs.Parts{
+		Roots:     roots,
+		Home:      files.home,
+		Workspace: slices.Concat(beside, files.report.Mounts),
+		Covers:    files.covers,
+		Proxy:     held.ports.proxy,
+	})
+	if err != nil {
+		return boundary.Spec{}, err
+	}
+	return spec, listGrants(p.Room, held.credentials.Names())
+}
+
+func (held *reservation) supervisorConfig(files roomFiles, g *gate.Gate) supervisor.Config {
+	host, s := held.room.host, held.plan.Settings
+	return supervisor.Config{
+		Room:      held.plan.Room,
+		Boundary:  s.Selection,
+		Console:   consoleFor(held.request, host.Console, s.Clipboard),
+		Signals:   host.Signals,
+		Gate:      g,
+		Ask:       s.Ask,
+		Published: held.ports.published,
+		Proxy:     held.ports.proxyListeners,
+		Clipboard: s.Clipboard,
+		Timeout:   s.Timeout,
+		Guard:     files.report.Guard,
+		Waiting:   host.Events.Waiting,
+	}
+}
+
+// saveRecord makes a new room real, and remembers what this run can write before it can.
+func (held *reservation) saveRecord() error {
+	r := held.room
+	changed := !r.Exists()
+	for _, source := range boundary.WritableSources(held.plan.Mounts) {
+		if !slices.Contains(r.record.Writable, source) {
+			r.record.Writable = append(r.record.Writable, source)
+			changed = true
+		}
+	}
+	if !changed {
+		return nil
+	}
+	return r.Save(r.record)
+}
+
+// saveBoundary remembers the boundary before anything runs behind it, so that a job gets the same one.
+func (held *reservation) saveBoundary() error {
+	r := held.room
+	kept := all.ForRecord(held.plan.Settings.Selection)
+	if kept == r.record.Selection {
+		return nil
+	}
+	r.record.Selection = kept
+	return r.Save(r.record)
+}
+
+// explain adds the next step to a failure to start the boundary or to execute the command.
+func (held *reservation) explain(ctx context.Context, err error) error {
+	err = all.ExplainDenial(ctx, held.config, err)
+	notRun, ok := errors.AsType[*wire.Failure](err)
+	switch {
+	case ok && notRun.Status == wire.StatusNotExecutable:
+		notRun.Message += "; name a program, or make it executable"
+	case ok && notRun.Status == wire.StatusNotFound:
+		notRun.Message += "; " + adviceForMissingCommand(held.plan)
+	}
+	return err
+}
+
+// adviceForMissingCommand says what to do about a command that the room does not have.
+func adviceForMissingCommand(p plan.Plan) string {
+	if p.Settings.Image != "" {
+		return "check the name, or use an --image that has it"
+	}
+	file, err := exec.LookPath(p.Command[0])
+	path := p.Room.Absolute(file)
+	if err == nil && !boundary.InSystem(hostpath.Real(path)) && !hostpath.Within(path, p.Room.Project.Root) {
+		return "it is outside the system's folders, so add it with --mount " + text.Shell(file)
+	}
+	return "check the name, and --mount whatever is installed outside the system's folders"
+}
