@@ -46,13 +46,14 @@ const (
 	Content
 	Server
 	Domain
+	Pages // downloads from any host, by a Fetcher that was given no domains
 )
 
 // A Destination is where a request has the service connect.
 type Destination struct {
 	Kind    Kind
 	Cause   string // the field or tool, as in "the field mcp_servers.url"
-	Address string // as the request has it; none for Anywhere
+	Address string // as the request has it; none for Anywhere and Pages
 }
 
 // A Scanner is Fields, ready for use. It is safe for concurrent use.

@@ -188,7 +188,11 @@ func (w *walk) judgeTool(kind string, tool details) {
 	if slices.Equal(tool[fetcher.Switch], []string{"false"}) {
 		return
 	}
-	if len(tool[fetcher.Server])+len(tool[fetcher.Domains]) == 0 {
+	switch {
+	case len(tool[fetcher.Server])+len(tool[fetcher.Domains]) > 0:
+	case fetcher.Server == "" && fetcher.Domains != "":
+		w.add(Destination{Pages, cause, ""})
+	default:
 		w.add(Destination{Anywhere, cause, ""})
 	}
 	for _, address := range tool[fetcher.Server] {

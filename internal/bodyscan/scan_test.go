@@ -46,9 +46,9 @@ var bodies = map[string]string{
 	`{"tools": [{"url": "a", "type": "mcp"}]}`:                             "server a",
 	`{"tools": [{"type": "function", "url": "a"}, {"type": "mcp"}]}`:       "anywhere",
 	`{"tools": [{"type": "fetch_1", "filters": {"domains": ["a", "b"]}}]}`: "domain a, domain b",
-	`{"tools": [{"type": "fetch_1", "filters": {"domains": []}}]}`:         "anywhere",
+	`{"tools": [{"type": "fetch_1", "filters": {"domains": []}}]}`:         "pages",
 	`{"tools": [{"type": "fetch_1", "live": false}]}`:                      "",
-	`{"tools": [{"type": "fetch_1", "live": "false"}]}`:                    "anywhere",
+	`{"tools": [{"type": "fetch_1", "live": "false"}]}`:                    "pages",
 
 	`{"tools": [{"type": "fetch_1", "Live": false}]}`:                   `"Live" for a tool's live`,
 	`{"tools": [{"type": "fetch_1", "live": [false]}]}`:                 "wrong kind",
@@ -74,7 +74,7 @@ func TestScanFindsEachDestinationOrRefuses(t *testing.T) {
 		destinations, err := scanner(t).Scan([]byte(body))
 		var got []string
 		for _, d := range destinations {
-			got = append(got, strings.TrimSpace([]string{"anywhere", "content", "server", "domain"}[d.Kind]+" "+d.Address))
+			got = append(got, strings.TrimSpace([]string{"anywhere", "content", "server", "domain", "pages"}[d.Kind]+" "+d.Address))
 		}
 		if err == nil && strings.Join(got, ", ") != want || err != nil && (want == "" || !strings.Contains(err.Error(), want)) {
 			t.Errorf("%.100s: got %q, %v; want %q", body, got, err, want)

@@ -164,7 +164,7 @@ func grants(s room.Started) []string {
 func hosts(rules []policy.Rule) []string {
 	var names []string
 	for i, rule := range rules {
-		sameHost := func(other policy.Rule) bool { return other.Host == rule.Host && other.Subdomains == rule.Subdomains }
+		sameHost := func(other policy.Rule) bool { return other.Hosts() == rule.Hosts() }
 		if slices.IndexFunc(rules, sameHost) != i {
 			continue
 		}

@@ -30,8 +30,12 @@ var (
 // send does the round trip. On a host with a secret it takes the room's credentials out and puts those of the
 // grants in. It never substitutes in a URL or a body, from where a service could hand the value back.
 func (g *Gate) send(x *exchange, out *http.Request) (*http.Response, error) {
+	transport := g.transport
+	if x.PublicOnly {
+		transport = g.webTransport
+	}
 	if !x.Brokered() {
-		return g.transport().RoundTrip(out)
+		return transport().RoundTrip(out)
 	}
 	for name := range out.Header {
 		folded := foldHeader(name)
@@ -50,7 +54,7 @@ func (g *Gate) send(x *exchange, out *http.Request) (*http.Response, error) {
 
 	last := func(out *http.Request) (*http.Response, error) {
 		x.wentOut = true
-		return g.transport().RoundTrip(out)
+		return transport().RoundTrip(out)
 	}
 	for _, grant := range x.Grants {
 		switch next := last; {

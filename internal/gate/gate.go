@@ -56,12 +56,14 @@ type Gate struct {
 	server    *http.Server
 	listener  *handoff
 	transport func() *transport
-	ledger    ledger
-	flows     flows
-	tally     tally
-	questions questions
-	ctx       context.Context
-	cancel    context.CancelCauseFunc
+	// webTransport reaches only public addresses. It has connections of its own, since the other's may lead to private ones.
+	webTransport func() *transport
+	ledger       ledger
+	flows        flows
+	tally        tally
+	questions    questions
+	ctx          context.Context
+	cancel       context.CancelCauseFunc
 
 	connections, holding    *semaphore.Weighted
 	scanning                *semaphore.Weighted // bytes of bodies
@@ -84,6 +86,11 @@ func New(c Config) (*Gate, error) {
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	g.Upstream.rules, g.Upstream.dials = g.current, semaphore.NewWeighted(maxConnections)
 	g.transport = sync.OnceValue(func() *transport { return newTransport(g.Upstream) })
+	g.webTransport = sync.OnceValue(func() *transport {
+		upstream := g.Upstream
+		upstream.publicOnly = true
+		return newTransport(upstream)
+	})
 	g.server = &http.Server{
 		Handler:                      http.HandlerFunc(g.serveHTTP),
 		BaseContext:                  func(net.Listener) context.Context { return g.ctx },

@@ -133,7 +133,7 @@ func (g *Gate) judge(x *exchange) error {
 	}
 	holds := stillHolds(x.Request, x.Verdict)
 	x.keepWhile(func(p policy.Policy) error { return holds(with(p, once)) })
-	if x.r.ContentLength != 0 || x.r.Header.Get("Upgrade") != "" {
+	if x.Sends {
 		x.scanner = p.Scanner(x.Request, x.Verdict)
 	}
 	if x.r.ContentLength != 0 {
@@ -196,5 +196,6 @@ func read(r *http.Request, o origin) (policy.Request, error) {
 		r.Header.Del("Upgrade")
 		r.Header.Del("Http2-Settings")
 	}
+	q.Sends = r.ContentLength != 0 || r.Header.Get("Upgrade") != ""
 	return q, checkOverrides(r)
 }

@@ -160,6 +160,9 @@ func (g *Gate) judgeDestination(x *exchange, d bodyscan.Destination) error {
 			return nil
 		}
 		what := fmt.Sprintf("%.200s (%d bytes), by way of %s", d.Address, len(d.Address), x.Authority())
+		if d.Kind == bodyscan.Pages {
+			what = "any page, by way of " + x.Authority()
+		}
 		allowed, err := g.ask(x.ctx, string(host), what, v, decide)
 		if refused, ok := errors.AsType[refusal](err); ok {
 			refused.Onward = host

@@ -69,7 +69,7 @@ func rigWith(t *testing.T, upstream Upstream, texts ...string) rig {
 		} else if grant, err := policy.ParseGrant(text); err == nil {
 			b.policy.Grants = append(b.policy.Grants, grant)
 		} else {
-			b.policy.Allow = append(b.policy.Allow, must(policy.ParseRule(text))(t))
+			b.policy.Allow = append(b.policy.Allow, must(policy.ParseRules([]string{text}))(t)...)
 		}
 	}
 	secrets := map[string]secret.Credential{}

@@ -64,7 +64,7 @@ func (t *transport) proxyFor(r *http.Request) (*url.URL, error) {
 	if err != nil {
 		return nil, err
 	}
-	return t.upstream.proxyFor(policy.Target{Scheme: policy.HTTP, Endpoint: to})
+	return t.upstream.proxyFor(r.Context(), policy.Target{Scheme: policy.HTTP, Endpoint: to})
 }
 
 func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {

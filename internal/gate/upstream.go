@@ -39,6 +39,8 @@ type Upstream struct {
 
 	rules func() (policy.Policy, error)
 	dials *semaphore.Weighted
+	// publicOnly closes the private addresses that rules and networks open. ConnectTo still holds.
+	publicOnly bool
 
 	// Tests replace these.
 	lookup  func(ctx context.Context, network, host string) ([]netip.Addr, error)
@@ -72,7 +74,7 @@ func (u Upstream) dial(ctx context.Context, t policy.Target) (wire.Conn, error) 
 		if given, ok := u.ConnectTo[t.Endpoint]; ok {
 			return u.open(ctx, given.String())
 		}
-		if proxy, err := u.proxyFor(t); err != nil {
+		if proxy, err := u.proxyFor(ctx, t); err != nil {
 			return nil, err
 		} else if proxy != nil {
 			return u.throughProxy(ctx, proxy, t.Endpoint)
@@ -97,7 +99,7 @@ func (u Upstream) limited(ctx context.Context, dial func(context.Context) (wire.
 }
 
 // proxyFor gives the host's own proxy if that is the way to t.
-func (u Upstream) proxyFor(t policy.Target) (*url.URL, error) {
+func (u Upstream) proxyFor(ctx context.Context, t policy.Target) (*url.URL, error) {
 	if _, given := u.ConnectTo[t.Endpoint]; given || u.Proxy == nil || t.Scheme == policy.TCP {
 		return nil, nil
 	}
@@ -107,12 +109,19 @@ func (u Upstream) proxyFor(t policy.Target) (*url.URL, error) {
 		return nil, errors.New("the host's proxy setting cannot be read")
 	case proxy != nil && proxy.Scheme != "http" && proxy.Scheme != "https":
 		return nil, fmt.Errorf("the host's proxy is of the kind %s, and the gate speaks only to http and https proxies", proxy.Scheme)
+	case proxy != nil && u.publicOnly: // the proxy could reach the networks that it is in
+		if _, err := u.resolvePublic(ctx, t); err != nil {
+			return nil, err
+		}
 	}
 	return proxy, nil
 }
 
 // resolve gives the addresses that may be dialled. They are dialled as they are, never looked up again.
 func (u Upstream) resolve(ctx context.Context, t policy.Target) ([]netip.Addr, error) {
+	if u.publicOnly {
+		return u.resolvePublic(ctx, t)
+	}
 	p, errRules := u.rules()
 	own, err := ownAddresses()
 	if err = cmp.Or(errRules, err); err != nil {
@@ -130,19 +139,50 @@ func (u Upstream) resolve(ctx context.Context, t policy.Target) ([]netip.Addr, e
 		}
 		return []netip.Addr{addr}, nil
 	}
-	lookup := u.lookup
-	if lookup == nil {
-		lookup = net.DefaultResolver.LookupNetIP
-	}
-	addrs, err := lookup(ctx, "ip", string(t.Host)+".") // the dot keeps search domains out
+	addrs, err := u.lookUp(ctx, t.Host)
 	if err != nil {
-		return nil, errors.New("its name does not resolve")
+		return nil, err
 	}
 	if addrs = slices.DeleteFunc(addrs, func(addr netip.Addr) bool { return !reachable(p, t, addr, own) }); len(addrs) == 0 {
 		return nil, refusal{Reason: fmt.Sprintf("it resolves only to addresses that are denied or not public; if that is intended, "+
 			"the user can add the network to private_networks, or start the room with --connect-to %s=ADDR:%d", t.Endpoint, t.Port)}
 	}
 	return addrs[:min(len(addrs), maxAddresses)], nil
+}
+
+// resolvePublic is resolve for a host that no rule names. One address that is denied or not public refuses it.
+func (u Upstream) resolvePublic(ctx context.Context, t policy.Target) ([]netip.Addr, error) {
+	p, errRules := u.rules()
+	own, err := ownAddresses()
+	if err = cmp.Or(errRules, err); err != nil {
+		return nil, err
+	}
+	addrs, err := u.lookUp(ctx, t.Host)
+	if err != nil {
+		return nil, fmt.Errorf("%w on the host, where %s has to see that it is public; if only a proxy knows it, it needs a rule of its own", err, policy.Web)
+	}
+	for _, addr := range addrs {
+		if _, denied := p.Address(t, addr); denied || !policy.Public(addr, own) {
+			return nil, refusal{Reason: "it leads to an address that is denied or not public, which " + policy.Web + " never reaches; it needs a rule of its own"}
+		}
+	}
+	return addrs[:min(len(addrs), maxAddresses)], nil
+}
+
+// lookUp gives at least one address of a host.
+func (u Upstream) lookUp(ctx context.Context, host policy.Host) ([]netip.Addr, error) {
+	if addr, literal := host.Addr(); literal {
+		return []netip.Addr{addr}, nil
+	}
+	lookup := u.lookup
+	if lookup == nil {
+		lookup = net.DefaultResolver.LookupNetIP
+	}
+	addrs, err := lookup(ctx, "ip", string(host)+".") // the dot keeps search domains out
+	if err != nil || len(addrs) == 0 {
+		return nil, errors.New("its name does not resolve")
+	}
+	return addrs, nil
 }
 
 // race tries the addresses in order, starting the next when one fails or is slow, so that a broken

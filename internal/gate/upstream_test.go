@@ -35,7 +35,7 @@ func TestWhichAddressesArePublic(t *testing.T) {
 			2600::1%eth0 11.0.0.9 ::ffff:11.0.0.9`,
 	} {
 		for _, addr := range addrs(list) {
-			if public(addr, own) != want {
+			if policy.Public(addr, own) != want {
 				t.Errorf("%s: want %v", addr, want)
 			}
 		}

@@ -24,7 +24,7 @@ func makePolicy(s settings.Settings, total contrib.Contribution, registries tool
 	}
 	rules = policy.Policy{Stack: s.Stack, Networks: s.PrivateNetworks, Deny: deny, APIs: total.APIs}
 	for _, rule := range allow {
-		reason := s.Stack.Forbids(rule.Scheme, rule.Host)
+		reason := s.Stack.Forbids(rule)
 		isSame := func(written policy.Rule) bool { return written.String() == rule.String() }
 		if reason == "" || slices.ContainsFunc(total.Allow, isSame) {
 			rules.Allow = append(rules.Allow, rule)

@@ -18,7 +18,7 @@ func decideURL(t *testing.T, p Policy, request string) bool {
 	if errEndpoint != nil || errPath != nil {
 		t.Fatal(errEndpoint, errPath)
 	}
-	return p.Request(Request{Target{HTTPS, endpoint}, method, path}).Action == Forward
+	return p.Request(Request{Target: Target{HTTPS, endpoint}, Method: method, Path: path}).Action == Forward
 }
 
 func TestEcosystemsOnlyDownload(t *testing.T) {

@@ -106,8 +106,11 @@ func (p Policy) Scanner(q Request, v Verdict) *bodyscan.Scanner {
 
 // Onward decides on a connection that a service would make for the room, as on one of the room's own.
 func (p Policy) Onward(d bodyscan.Destination) Verdict {
-	if d.Kind == bodyscan.Anywhere {
+	switch d.Kind {
+	case bodyscan.Anywhere:
 		return Verdict{Reason: d.Cause + " lets the service connect to hosts that the request does not name, so no rule can allow it; leave it out"}
+	case bodyscan.Pages:
+		return p.pages(d.Cause)
 	}
 	q, err := onwardRequest(d)
 	if err != nil {
@@ -132,6 +135,21 @@ func (p Policy) Onward(d bodyscan.Destination) Verdict {
 		v.Reason = d.Cause + " has the service connect to " + where + ", and " + v.Reason
 	}
 	return v
+}
+
+// pages decides on downloads from wherever a service likes.
+func (p Policy) pages(cause string) Verdict {
+	if p.HasWholeWeb() {
+		return Verdict{Action: Forward, Rule: Web}
+	}
+	reason := cause + " lets the service read any page, "
+	if i := slices.IndexFunc(p.Deny, func(r Rule) bool { return r.web || r.deniesPages() }); i >= 0 {
+		return Verdict{Rule: p.Deny[i].String(), Reason: fmt.Sprintf("%sand it would not keep to the deny rule %q; leave it out", reason, p.Deny[i])}
+	}
+	if ceiling := p.Stack.Forbids(webRule); ceiling != "" {
+		return Verdict{Reason: reason + "and " + ceiling + "; leave it out"}
+	}
+	return Verdict{Reason: reason + "which only " + Web + " allows", Missing: Web}
 }
 
 // OnwardHost gives the host of a destination, or "" if it has no valid one.
@@ -183,12 +201,15 @@ func (p Policy) server(q Request) Verdict {
 func (p Policy) domain(q Request) Verdict {
 	concerns := func(r Rule) bool { return r.names(q.Host) || strings.HasSuffix("."+string(r.Host), "."+string(q.Host)) }
 	for _, r := range p.Deny {
-		if r.ecosystem != "" || concerns(r) && r.hasMethod(q.Method) {
+		if r.ecosystem != "" || !r.web && concerns(r) && r.hasMethod(q.Method) {
 			return denied(r)
 		}
 	}
 	if slices.ContainsFunc(p.Grants, func(g Grant) bool { return slices.ContainsFunc(g.rules(), concerns) }) {
 		return Verdict{Reason: "one of those has a secret"}
+	}
+	if p.HasWeb() && onWeb(q.Target) {
+		return Verdict{Action: Forward, Rule: Web}
 	}
 	for _, subdomains := range []bool{false, true} {
 		covers := func(r Rule) bool {

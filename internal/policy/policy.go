@@ -35,6 +35,7 @@ type Request struct {
 	Target
 	Method string
 	Path   Path
+	Sends  bool // it has a body, or asks to go on in another protocol
 }
 
 // An Action is what the gate does with a connection or request.
@@ -58,6 +59,10 @@ type Verdict struct {
 	Missing string   // the rule that would allow it, if one would
 	Slots   []string // the headers of the host's secrets; if it has any, the room's own credentials stay behind
 	Grants  []Grant  // the secrets to add, each in a header of its own
+
+	// PublicOnly means that only the preset Web allows it, so the host's name must lead to a public address,
+	// whichever private ones are open to other rules.
+	PublicOnly bool
 }
 
 // Brokered reports whether the host has a secret.
@@ -74,7 +79,7 @@ func (p Policy) Allowed() []Rule {
 
 // Connection decides on a connection, before anything is resolved.
 func (p Policy) Connection(t Target) Verdict {
-	if reason := p.Stack.Forbids(t.Scheme, t.Host); reason != "" {
+	if reason := p.Stack.Forbids(t.rule()); reason != "" {
 		return Verdict{Reason: reason}
 	}
 	inspect := t.Scheme == HTTP || p.Stack == Secret || slices.ContainsFunc(p.Grants, func(g Grant) bool { return g.brokers(t) })
@@ -90,7 +95,7 @@ func (p Policy) Connection(t Target) Verdict {
 	opening := slices.DeleteFunc(p.Allowed(), func(r Rule) bool { return !r.opens(t) })
 	whole := slices.IndexFunc(opening, func(r Rule) bool { return !r.narrow() })
 	switch {
-	case len(opening) == 0:
+	case len(opening) == 0 && !(p.HasWeb() && onWeb(t)):
 		return unlisted(t.rule())
 	case inspect && t.Scheme == TCP:
 		return Verdict{Reason: "it has a secret, so it takes no raw TCP"}
@@ -196,6 +201,13 @@ func (p Policy) plainRequest(grants []Grant, q Request) Verdict {
 	var ok bool
 	if v.Rule, ok = allowing(p.Allow, q); ok {
 		return v
+	}
+	switch {
+	case !p.HasWeb() || !onWeb(q.Target):
+	case q.IsDownload():
+		return Verdict{Action: Forward, Rule: Web, PublicOnly: true}
+	case refusal.Missing != "":
+		refusal.Reason += ", and " + Web + " takes only GET and HEAD, with no body or WebSocket"
 	}
 	return refusal
 }

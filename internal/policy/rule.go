@@ -31,7 +31,7 @@ func (s Scheme) DefaultPort() uint16 {
 // A Rule names destinations: [METHODS ]HOST[:PORT][/PATH], or tcp://HOST:PORT.
 //
 // It can also stand for an ecosystem, such as @npm, whose registries only the user's tools know. Until Expand has replaced
-// such a rule, it allows nothing and denies everything.
+// such a rule, it allows nothing and denies everything. The preset Web is a Rule too, which names no host.
 type Rule struct {
 	Scheme     Scheme
 	Host       Host
@@ -43,6 +43,7 @@ type Rule struct {
 	pattern pattern
 
 	ecosystem string
+	web       bool
 }
 
 const maxRule = 2048
@@ -57,12 +58,16 @@ func ParseRules(texts []string) ([]Rule, error) {
 	for _, text := range texts {
 		expanded := []string{text}
 		if name, ok := strings.CutPrefix(strings.TrimSpace(text), "@"); ok {
+			if "@"+name == Web {
+				rules = append(rules, webRule)
+				continue
+			}
 			if slices.Contains(EcosystemNames(), name) {
 				rules = append(rules, Rule{ecosystem: name})
 				continue
 			}
 			if !slices.Contains(PresetNames(), name) {
-				return nil, fmt.Errorf("there is no preset %.80q; use one of @%s, or name a host", "@"+name, strings.Join(slices.Concat(PresetNames(), EcosystemNames()), ", @"))
+				return nil, fmt.Errorf("there is no preset %.80q; use one of %s, or name a host", "@"+name, strings.Join(RulePresets(), ", "))
 			}
 			preset, err := LoadPreset(name)
 			if err != nil {
@@ -79,6 +84,15 @@ func ParseRules(texts []string) ([]Rule, error) {
 		}
 	}
 	return rules, nil
+}
+
+// RulePresets lists every preset, as it is written in a rule.
+func RulePresets() []string {
+	var names []string
+	for _, name := range slices.Concat(EcosystemNames(), PresetNames()) {
+		names = append(names, "@"+name)
+	}
+	return append(names, Web)
 }
 
 // ParseRule reads one rule that is not a preset.
@@ -157,6 +171,9 @@ func (r Rule) String() string {
 	if r.ecosystem != "" {
 		return "@" + r.ecosystem
 	}
+	if r.web {
+		return Web
+	}
 	var b strings.Builder
 	if len(r.methods) > 0 {
 		b.WriteString(strings.Join(r.methods, ",") + " ")
@@ -175,7 +192,7 @@ func (r Rule) URL() string { return string(r.Scheme) + "://" + r.Host.withPort(r
 
 // Hosts gives the rule's host, or its wildcard.
 func (r Rule) Hosts() string {
-	if r.ecosystem != "" {
+	if r.ecosystem != "" || r.web {
 		return r.String()
 	}
 	if r.Subdomains {
@@ -197,9 +214,9 @@ func (r Rule) names(host Host) bool {
 	return host == r.Host
 }
 
-// opens reports whether r, as an allow rule, concerns t.
+// opens reports whether r, as an allow rule that names hosts, concerns t.
 func (r Rule) opens(t Target) bool {
-	return r.ecosystem == "" && r.Scheme == t.Scheme && r.Port() == t.Port && r.names(t.Host)
+	return r.ecosystem == "" && !r.web && r.Scheme == t.Scheme && r.Port() == t.Port && r.names(t.Host)
 }
 
 // closes reports whether r, as a deny rule, concerns t. What a deny rule leaves unsaid it covers:
@@ -208,7 +225,7 @@ func (r Rule) closes(t Target) bool {
 	if r.ecosystem != "" {
 		return true
 	}
-	if r.port == 0 && r.Scheme == HTTP && t.Scheme == HTTPS {
+	if r.web || r.port == 0 && r.Scheme == HTTP && t.Scheme == HTTPS {
 		return false
 	}
 	return (r.port == 0 || r.port == t.Port) && r.names(t.Host)

@@ -30,12 +30,14 @@ func ParseStack(name string) (Stack, error) {
 	return "", fmt.Errorf("there is no stack %.80q; use %s, %s or %s", name, Daily, Stranger, Secret)
 }
 
-// Forbids says why the stack does not have a destination, or gives "".
-func (s Stack) Forbids(scheme Scheme, host Host) string {
-	addr, literal := host.Addr()
+// Forbids says why the stack does not have an allow rule, or gives "".
+func (s Stack) Forbids(r Rule) string {
+	addr, literal := r.Host.Addr()
 	switch {
 	case s != Secret:
-	case scheme == TCP:
+	case r.web:
+		return "the secret stack reaches only hosts that are named, since an address can carry data out"
+	case r.Scheme == TCP:
 		return "the secret stack has no raw TCP"
 	case literal && (addr.IsLoopback() || addr.IsUnspecified()):
 		return NoHostPorts
@@ -49,7 +51,7 @@ const NoHostPorts = "the secret stack reaches no port of the host"
 // Check refuses allow rules that are above the ceiling.
 func (s Stack) Check(rules []Rule) error {
 	for _, r := range rules {
-		if reason := s.Forbids(r.Scheme, r.Host); reason != "" {
+		if reason := s.Forbids(r); reason != "" {
 			return fmt.Errorf("the rule %q cannot hold: %s; drop it, or use a room with --stack %s", r, reason, Daily)
 		}
 	}

@@ -24,17 +24,11 @@ func parseRules(r raw) ([]policy.Rule, error) {
 // isPreset reports whether a file's rule is a preset.
 func isPreset(v Value) bool { return strings.HasPrefix(v.Text, "@") }
 
-// presets lists the presets as they are written in a rule.
-func presets() []string {
-	var names []string
-	for _, name := range slices.Concat(policy.EcosystemNames(), policy.PresetNames()) {
-		names = append(names, "@"+name)
-	}
-	return names
-}
-
 // allowMeaning spells the host as the gate reads it, so that a look-alike name shows as one.
 func allowMeaning(v Value) string {
+	if strings.TrimSpace(v.Text) == policy.Web {
+		return "the room can read any public host, and send it the project in an address"
+	}
 	if isPreset(v) {
 		return "the room can reach the routes of the preset " + v.Text
 	}

@@ -66,7 +66,7 @@ func checkCeiling(stack policy.Stack, flags []Value) error {
 
 func allowCeiling(stack policy.Stack, v Value) string {
 	for _, rule := range v.parsed.Allow {
-		if reason := stack.Forbids(rule.Scheme, rule.Host); reason != "" {
+		if reason := stack.Forbids(rule); reason != "" {
 			return reason
 		}
 	}
