@@ -10,7 +10,7 @@ import (
 	"github.com/agent-room/room/internal/room"
 )
 
-func (a *app) adopt() *cobra.Command {
+func adoptCommand(a *app) *cobra.Command {
 	var force bool
 	cmd := &cobra.Command{
 		Use:   "adopt [flags] OLD-PATH",

@@ -8,15 +8,11 @@ import (
 
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/room"
-	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/apply"
-	"github.com/agent-room/room/internal/workspace/merge"
-	"github.com/agent-room/room/internal/workspace/review"
-	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-func (a *app) apply() *cobra.Command {
+func applyCommand(a *app) *cobra.Command {
 	options := apply.Options{WithoutReview: true} // a user who trusts the agent need not run diff first
 	cmd := &cobra.Command{
 		Use:   "apply [flags] [PATH...]",
@@ -47,7 +43,7 @@ func (a *app) runApply(ctx context.Context, paths []string, options apply.Option
 	risksSaid := false
 	options.Confirm = func(risks apply.Risks) bool {
 		risksSaid = true
-		return a.confirm(ctx, risks)
+		return a.confirm(ctx, r, risks)
 	}
 	result, err := r.Apply(ctx, paths, options)
 	if err != nil {
@@ -65,18 +61,18 @@ func (a *app) runApply(ctx context.Context, paths []string, options apply.Option
 	case err != nil:
 		return err
 	case len(result.Conflicts) > 0 && !options.KeepMine:
-		sayConflicts(r, result.Conflicts)
+		a.about(r).Conflicts(result.Conflicts)
 		return console.ExitFinding
 	case !result.Done && !options.DryRun:
 		return store.Findingf("nothing was applied; read %s, then confirm with %s, or name the paths that you want", r.Command("diff"), r.Command("apply", "--yes"))
 	case !risksSaid:
-		a.sayRisks(result.Risks())
+		a.about(r).Risks(result.Risks())
 	}
-	a.sayApplied(r, result, options.DryRun)
+	a.about(r).Applied(result, options.DryRun)
 	if len(paths) > 0 && work.Committed && len(work.Commits)+len(work.Problems) == 0 {
 		a.Say("the room's commits stay in it; %s with no paths takes them", r.Command("apply"))
 	}
-	a.sayLeftOut(r, work)
+	a.about(r).LeftOut(work)
 	if len(work.Problems) > 0 {
 		return console.ExitFinding
 	}
@@ -91,99 +87,12 @@ type applyReport struct {
 	Saved      string   `json:"saved,omitempty"`
 }
 
-func (a *app) sayRisks(risks apply.Risks) {
-	if len(risks.Unreviewed) > 0 {
-		a.Stress("the room changed after your last diff, or that left these out: %s", text.List(risks.Unreviewed))
-	}
-	for _, doubt := range risks.Doubts {
-		a.Stress("%s", doubt)
-	}
-	a.sayCallOuts(risks.CallOuts)
-}
-
 // confirm names the risks of an apply, and asks whether to go on. With no terminal to ask at, it accepts work that
 // has changed since the last diff, and refuses call-outs and doubts.
-func (a *app) confirm(ctx context.Context, risks apply.Risks) bool {
-	a.sayRisks(risks)
+func (a *app) confirm(ctx context.Context, r *room.Room, risks apply.Risks) bool {
+	a.about(r).Risks(risks)
 	if a.JSON || !console.IsTerminal(os.Stdin) || !console.IsTerminal(os.Stderr) {
 		return len(risks.CallOuts)+len(risks.Doubts) == 0
 	}
 	return console.Agrees(ctx, "apply all the same?")
-}
-
-func sayConflicts(r *room.Room, conflicts []merge.Conflict) {
-	for _, c := range conflicts {
-		console.Warn("conflict: %s: %s", c.Path, c.Reason)
-	}
-	console.Warn("nothing was applied; the ways on:")
-	if !r.Mode().Traits().InPlace {
-		console.Warn("  resolve it in the room:              %s", r.Command("sync"))
-	}
-	console.Warn("  take some files:                     %s PATH...", r.Command("apply"))
-	console.Warn("  take the rest, and keep your side:   %s", r.Command("apply", "--keep-mine"))
-	console.Warn("  merge with git, from a branch:       %s", r.Command("export", "--branch", "NAME"))
-	console.Warn("  compare by hand, in another folder:  %s", r.Command("export", "--worktree", "DIR"))
-}
-
-// sayDeliveries says which branches the commits are on. when is "now" after an apply, and "would be" before one.
-func (a *app) sayDeliveries(deliveries []apply.Delivery, when string) {
-	for _, d := range deliveries {
-		where := d.Branch
-		if d.Submodule != "" {
-			where += " of " + d.Submodule
-		}
-		switch {
-		case d.Count == 0:
-			a.Say("the room's commits add nothing to %s", where)
-		case d.Rebased:
-			a.Say("%s %s on %s, rebased because that has moved", text.Count(d.Count, "commit"), when, where)
-		default:
-			a.Say("%s %s on %s", text.Count(d.Count, "commit"), when, where)
-		}
-		a.sayUnsigned(d.Unsigned)
-	}
-}
-
-func (a *app) sayUnsigned(reason string) {
-	if reason != "" {
-		a.Stress("your git signs commits, and these could not be signed: %s; git rebase --gpg-sign --force-rebase signs them", reason)
-	}
-}
-
-func (a *app) sayTakenIn(work review.Review) {
-	if len(work.TakenIn) > 0 {
-		a.Stress("the room's commits take in uncommitted files of yours: %s", text.List(work.TakenIn))
-	}
-}
-
-func (a *app) sayApplied(r *room.Room, result room.Applied, dryRun bool) {
-	work := result.Work
-	merged, kept, when := "merged", "kept yours", "now"
-	if dryRun {
-		merged, kept, when = "would merge", "would keep yours", "would be"
-	}
-	if len(result.Applied) > 0 {
-		a.sayFiles(r, result.Applied, dryRun)
-	} else if len(result.Deliveries) == 0 {
-		a.Say("nothing to apply")
-	}
-	if len(result.Merged) > 0 {
-		a.Say("%s with your edits: %s", merged, text.List(result.Merged))
-	}
-	var skipped []scan.Skip
-	for _, conflict := range result.Conflicts {
-		skipped = append(skipped, scan.Skip(conflict))
-	}
-	a.saySkipped(kept, skipped)
-	a.sayDeliveries(result.Deliveries, when)
-	a.sayTakenIn(work)
-	if len(result.Deliveries) > 0 && len(work.Unseen) > 0 {
-		a.Stress("the commits hold other versions of %s than the room's files and its diff; git log -p shows them", text.List(work.Unseen))
-	}
-	if result.Saved != "" {
-		a.Say("the uncommitted versions that this replaced are in %s", result.Saved)
-	}
-	if result.Follows {
-		a.Say("from its next start, the room follows the project again")
-	}
 }

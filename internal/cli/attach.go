@@ -13,7 +13,7 @@ import (
 	"github.com/agent-room/room/internal/terminal"
 )
 
-func (a *app) attach() *cobra.Command {
+func attachCommand(a *app) *cobra.Command {
 	var keyName string
 	cmd := &cobra.Command{
 		Use:   "attach [flags] [NAME]",

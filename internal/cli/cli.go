@@ -1,5 +1,6 @@
 // Package cli is room's command line on the systems that run rooms: flags in, text out, and one file a command.
-// What a command does is one call to package room. The commands that Windows has too are in package portable.
+// What a command does is one call to package room, and package report has the longer messages. The commands that Windows
+// has too are in package portable.
 package cli
 
 import (
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/cli/portable"
+	"github.com/agent-room/room/internal/cli/report"
 	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/room"
@@ -17,11 +19,8 @@ import (
 	"github.com/agent-room/room/packaging"
 )
 
-// An app is one run of the command line. Each command is a method of it.
-type app struct {
-	portable.App
-	showCodes bool // see failure.Flag
-}
+// An app is one run of the command line. Each command is given it.
+type app struct{ portable.App }
 
 func newApp() *app {
 	system := portable.System{HomeVariable: "HOME", NarrowPath: narrowPath, ProjectAround: projectAround}
@@ -54,18 +53,21 @@ func Tree() *cobra.Command { return newApp().commands() }
 
 func (a *app) commands() *cobra.Command {
 	root := a.Root()
-	root.PersistentFlags().BoolVar(&a.showCodes, failure.Flag, false, "")
+	root.PersistentFlags().BoolVar(&a.ShowCodes, failure.Flag, false, "")
 	_ = root.PersistentFlags().MarkHidden(failure.Flag) // it is there
 	root.AddCommand(
-		a.run(), a.attach(), a.stop(),
-		a.diff(), a.apply(), a.undo(), a.sync(), a.discard(), a.export(),
-		a.snapshot(), a.restore(), a.reset(), a.fork(),
-		a.ls(), a.rm(), a.recover(), a.adopt(),
-		a.allow(), a.deny(), a.log(), a.watch(), a.secret(),
-		a.init(), a.trust(), a.config(), a.image(), a.verify(), a.completion(),
+		runCommand(a), attachCommand(a), stopCommand(a),
+		diffCommand(a), applyCommand(a), undoCommand(a), syncCommand(a), discardCommand(a), exportCommand(a),
+		snapshotCommand(a), restoreCommand(a), resetCommand(a), forkCommand(a),
+		lsCommand(a), rmCommand(a), recoverCommand(a), adoptCommand(a),
+		allowCommand(a), denyCommand(a), logCommand(a), watchCommand(a), secretCommand(a),
+		initCommand(a), trustCommand(a), configCommand(a), imageCommand(a), verifyCommand(a), completionCommand(a),
 	)
 	return root
 }
+
+// about gives the printer of messages about a room.
+func (a *app) about(r *room.Room) report.Printer { return report.Printer{Console: &a.Console, Room: r} }
 
 // place finds the project that the command acts on.
 func (a *app) place() (room.Place, error) {
@@ -98,3 +100,6 @@ func appArmorProfile() (portable.Profile, error) {
 	profile, err := packaging.AppArmorProfile(program)
 	return portable.Profile{Program: program, Text: profile}, err
 }
+
+// orEmpty keeps a list a list in JSON.
+func orEmpty[T any](list []T) []T { return append([]T{}, list...) }

@@ -18,7 +18,7 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-func (a *app) completion() *cobra.Command {
+func completionCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "completion bash|zsh|fish",
 		Short: "Print a shell's completion script",

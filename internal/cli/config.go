@@ -16,7 +16,7 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-func (a *app) config() *cobra.Command {
+func configCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "config [flags]",
 		Short: "Show each setting, and where it comes from",

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"os"
 
@@ -11,7 +10,6 @@ import (
 
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/room"
-	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/apply"
 	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/review"
@@ -31,7 +29,7 @@ func (o diffOptions) format() review.Format {
 	return review.Patch
 }
 
-func (a *app) diff() *cobra.Command {
+func diffCommand(a *app) *cobra.Command {
 	var o diffOptions
 	cmd := &cobra.Command{
 		Use:   "diff [flags] [PATH...]",
@@ -57,6 +55,13 @@ machine would run unasked. Piped, the output is a patch that git apply takes.`,
 	cmd.Flags().BoolVar(&o.commits, "commits", false, "show the room's commits one by one, in place of its files")
 	cmd.Flags().BoolVar(&o.noPager, "no-pager", false, "do not use $PAGER or less")
 	return cmd
+}
+
+// A workReport begins the JSON of each command that shows or takes the room's work.
+type workReport struct {
+	Room string `json:"room"`
+	review.Review
+	CallOuts []review.CallOut `json:"call_outs"`
 }
 
 // A diffReport has the keys of a apply.Outlook only where they apply.
@@ -95,44 +100,11 @@ func (a *app) runDiff(ctx context.Context, o diffOptions, paths []string) error 
 		return err
 	}
 	if !o.commits {
-		a.sayCommits(r, work)
+		a.about(r).Commits(work)
 	}
-	a.sayTakenIn(work)
-	a.sayOutlook(r, outlook)
-	a.sayLeftOut(r, work)
-	a.sayCallOuts(review.CallOuts)
+	a.about(r).TakenIn(work)
+	a.about(r).Outlook(outlook)
+	a.about(r).LeftOut(work)
+	a.about(r).CallOuts(review.CallOuts)
 	return nil
-}
-
-// sayCommits names the commits that come with a diff of the files.
-func (a *app) sayCommits(r *room.Room, work review.Review) {
-	if len(work.Commits) == 0 {
-		return
-	}
-	var subjects []string
-	for _, c := range work.Commits {
-		subjects = append(subjects, fmt.Sprintf("%.7s %.60s", c.ID, c.Subject))
-	}
-	a.Say("with %s: %s", text.Count(len(subjects), "commit"), text.List(subjects))
-	if len(work.Unseen) > 0 {
-		a.Stress("the commits hold other versions of %s than this diff shows; see %s", text.List(work.Unseen), r.Command("diff", "--commits"))
-	}
-}
-
-// sayOutlook says what an apply would do that a diff does not show.
-func (a *app) sayOutlook(r *room.Room, o apply.Outlook) {
-	for _, c := range o.Conflicts {
-		a.Stress("conflict: %s: %s", c.Path, c.Reason)
-	}
-	if len(o.Conflicts) > 0 {
-		a.Stress("apply would change nothing; %s leaves the conflict in the room to resolve", r.Command("sync"))
-		return
-	}
-	if len(o.Merged) > 0 {
-		a.Say("apply would merge with your edits: %s", text.List(o.Merged))
-	}
-	a.sayDeliveries(o.Deliveries, "would be")
-	for _, doubt := range o.Doubts {
-		a.Stress("apply would ask first: %s", doubt)
-	}
 }

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"math"
 
 	"github.com/spf13/cobra"
@@ -10,12 +9,11 @@ import (
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/room"
-	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/discard"
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-func (a *app) discard() *cobra.Command {
+func discardCommand(a *app) *cobra.Command {
 	var yes bool
 	cmd := &cobra.Command{
 		Use:   "discard [flags] PATH...",
@@ -49,7 +47,7 @@ func (a *app) runDiscard(ctx context.Context, paths []string, yes bool) error {
 		if yes {
 			return true
 		}
-		a.showDiscard(plan)
+		a.about(r).WouldDiscard(plan)
 		return a.CanAsk() && console.Agrees(ctx, "discard this for good?")
 	})
 	if err != nil {
@@ -64,50 +62,9 @@ func (a *app) runDiscard(ctx context.Context, paths []string, yes bool) error {
 	case !result.Done:
 		return store.Findingf("nothing was discarded; to go ahead without a terminal, add --yes")
 	}
-	a.sayDiscarded(r, result.Plan)
+	a.about(r).Discarded(result.Plan)
 	if len(result.Left) > 0 {
 		return console.ExitFinding
 	}
 	return nil
-}
-
-func (a *app) showDiscard(plan discard.Plan) {
-	const most = 40
-	for _, d := range plan.Files[:min(most, len(plan.Files))] {
-		size := ""
-		if d.Size >= 1000 {
-			size = fmt.Sprintf(" (%s)", text.Size(d.Size))
-		}
-		a.Stress("%-8s %s%s", d.Status, d.Path, size)
-	}
-	if rest := len(plan.Files) - most; rest > 0 {
-		a.Stress("and %d more, which --json lists", rest)
-	}
-	for _, commit := range plan.Dropped {
-		a.Stress("the room's commits, up to %.12s", commit)
-	}
-}
-
-func (a *app) sayDiscarded(r *room.Room, plan discard.Plan) {
-	var paths []string
-	for _, d := range plan.Files {
-		paths = append(paths, d.Path)
-	}
-	if len(paths) > 0 {
-		a.Say("discarded %s: %s", text.Count(len(paths), "change"), text.List(paths))
-	} else {
-		a.Say("%s has no changed files there", r.Name)
-	}
-	for _, commit := range plan.Dropped {
-		a.Say("took the room's commits off its branch; git in the room still has them, as %.12s", commit)
-	}
-	if plan.Committed && len(paths) > 0 {
-		a.Stress("the room's commits stay as they are, and apply brings what they hold of these files; to drop them too, use git in %s", r.Command("run"))
-	}
-	if plan.Snapshot != "" {
-		a.Say("they are out of the project; to have them again: %s", r.Command("restore", plan.Snapshot))
-	}
-	for _, kept := range plan.Left {
-		console.Warn("left %s as it is: %s; edit or delete it by hand", kept.Path, kept.Reason)
-	}
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/agent-room/room/internal/workspace/review"
 )
 
-func (a *app) export() *cobra.Command {
+func exportCommand(a *app) *cobra.Command {
 	var from string
 	cmd := &cobra.Command{
 		Use:   "export --patch FILE | --bundle FILE | --branch NAME | --worktree DIR",
@@ -75,13 +75,13 @@ func (a *app) runExport(ctx context.Context, o room.ExportOptions) error {
 	if err != nil {
 		return err
 	}
-	a.sayExported(o.Kind, result)
-	a.sayUnsigned(result.Unsigned)
+	a.about(r).Exported(o.Kind, result)
+	a.about(r).Unsigned(result.Unsigned)
 	if len(result.Left) > 0 {
 		a.Stress("work in submodules is not committed there: %s; %s takes it", text.List(result.Left), r.Command("apply"))
 	}
-	a.sayLeftOut(r, result.Work)
-	a.sayCallOuts(result.CallOuts)
+	a.about(r).LeftOut(result.Work)
+	a.about(r).CallOuts(result.CallOuts)
 	return a.Report(exportReport{workReport{r.Name, result.Work, result.CallOuts}, result.Path, result.Report})
 }
 
@@ -103,28 +103,7 @@ func (a *app) exportFromWorkTree(ctx context.Context, workTree string, o room.Ex
 	if err != nil {
 		return err
 	}
-	a.sayExported(o.Kind, result)
-	a.sayCallOuts(result.CallOuts)
+	a.about(r).Exported(o.Kind, result)
+	a.about(r).CallOuts(result.CallOuts)
 	return a.Report(workTreeExportReport{r.Name, orEmpty(result.CallOuts), result.Report})
-}
-
-func (a *app) sayExported(kind room.ExportKind, result room.Exported) {
-	switch {
-	case kind == room.ExportPatch:
-		a.Say("wrote a patch of %s; take it with git apply %s", text.Count(len(result.Work.Files), "file"), text.Shell(result.Path))
-		if len(result.Work.Commits) > 0 {
-			a.Say("a patch has no commits; --bundle and --branch keep them")
-		}
-	case kind == room.ExportBundle:
-		a.Say("wrote a bundle; in a clone of the project, take it with git fetch %s %s:%[2]s", text.Shell(result.Path), result.Branch)
-		if len(result.Refs) > 0 {
-			a.Say("it also has %s", text.List(result.Refs))
-		}
-	case kind == room.ExportBranch:
-		a.Say("made the branch %s, at %.12s", result.Branch, result.Commit)
-	case result.Branch != "":
-		a.Say("made the work tree %s, on the branch %s", result.Path, result.Branch)
-	default:
-		a.Say("copied the room's files to %s", result.Path)
-	}
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/failure"
-	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace/store"
 )
@@ -35,7 +34,7 @@ func (a *app) fail(err error) int {
 	for _, line := range boundary.Console(err) {
 		console.Warn("console: %s", line)
 	}
-	if a.showCodes {
+	if a.ShowCodes {
 		failure.PrintCodes(os.Stderr, err)
 	}
 	if notRun, ok := errors.AsType[*wire.Failure](err); ok {
@@ -92,13 +91,3 @@ type reworded struct {
 
 func (e reworded) Error() string { return e.message }
 func (e reworded) Unwrap() error { return e.cause }
-
-// sayIfFull is for a command that goes on, or succeeds, on a full disk. The caller must not hold a room's lock.
-func (a *app) sayIfFull(r *room.Room) {
-	if a.JSON || !r.Where().Space().IsFull() {
-		return
-	}
-	if advice := r.Where().Space().Advice(context.Background()); advice != "" {
-		console.Warn("the disk that holds room's state is full; %s", advice)
-	}
-}

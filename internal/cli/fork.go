@@ -8,7 +8,7 @@ import (
 	"github.com/agent-room/room/internal/workspace/scan"
 )
 
-func (a *app) fork() *cobra.Command {
+func forkCommand(a *app) *cobra.Command {
 	var snapshot string
 	cmd := &cobra.Command{
 		Use:   "fork [flags] NAME",
@@ -33,7 +33,7 @@ func (a *app) fork() *cobra.Command {
 			if r.Mode().Traits().InPlace {
 				a.Say("it is a copy that follows the project, where %s's changes are already, so they count as applied", r.Name)
 			}
-			a.saySkipped("not copied", skipped)
+			a.about(r).Skipped("not copied", skipped)
 			return a.Report(forkReport{fork.Name, r.Name, orEmpty(skipped)})
 		},
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-func (a *app) image() *cobra.Command {
+func imageCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "image COMMAND",
 		Short: "Build, pull, import, list and remove the images of virtual machines",
@@ -32,7 +32,7 @@ default, or the one that --image names by its name or digest.`,
 		},
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(a.imageBuild(), a.imagePull(), a.imageImport(), a.imageLs(), a.imageRm())
+	cmd.AddCommand(imageBuildCommand(a), imagePullCommand(a), imageImportCommand(a), imageLsCommand(a), imageRmCommand(a))
 	return cmd
 }
 
@@ -87,7 +87,7 @@ func (a *app) addImage(add func(image.Store) (*image.Image, error)) error {
 	return a.Report(r)
 }
 
-func (a *app) imageBuild() *cobra.Command {
+func imageBuildCommand(a *app) *cobra.Command {
 	var r image.Recipe
 	var agents []string
 	cmd := &cobra.Command{
@@ -131,7 +131,7 @@ minutes, and needs mmdebstrap and no root. Unless you name it, it is default, or
 	return cmd
 }
 
-func (a *app) imagePull() *cobra.Command {
+func imagePullCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "pull [flags] REFERENCE [NAME]",
 		Short:   "Get an image from a registry",
@@ -143,7 +143,7 @@ func (a *app) imagePull() *cobra.Command {
 	}
 }
 
-func (a *app) imageImport() *cobra.Command {
+func imageImportCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "import [flags] FILE NAME",
 		Short:   "Take an image from an OCI layout or a docker archive",
@@ -155,7 +155,7 @@ func (a *app) imageImport() *cobra.Command {
 	}
 }
 
-func (a *app) imageLs() *cobra.Command {
+func imageLsCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "ls [flags]",
 		Short: "List the images",
@@ -188,7 +188,7 @@ func (a *app) imageLs() *cobra.Command {
 	}
 }
 
-func (a *app) imageRm() *cobra.Command {
+func imageRmCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "rm [flags] NAME",
 		Short: "Remove an image",

@@ -10,7 +10,7 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-func (a *app) init() *cobra.Command {
+func initCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "init [flags]",
 		Short: "Write a first room.toml for the project",

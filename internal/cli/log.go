@@ -19,7 +19,7 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-func (a *app) log() *cobra.Command {
+func logCommand(a *app) *cobra.Command {
 	var denied, follow bool
 	cmd := &cobra.Command{
 		Use:   "log [flags]",
@@ -57,7 +57,7 @@ it has ended. The log holds no query, header or body.`,
 			switch {
 			case err != nil:
 			case shown:
-				a.saySuggestions(r, refused.Rules())
+				a.about(r).Suggestions(refused.Rules())
 			case denied:
 				a.Say("the gate has refused %s nothing", r.Name)
 			default:
@@ -113,18 +113,4 @@ func logSize(bytes int64) string {
 		return fmt.Sprint(bytes, " B")
 	}
 	return text.Size(bytes)
-}
-
-func (a *app) saySuggestions(r *room.Room, suggestions []suggest.Suggestion) {
-	const mostSuggestions = 10
-	if len(suggestions) == 0 {
-		return
-	}
-	a.Say("the narrowest rules that would allow these; add --save to keep one for the project:")
-	for _, s := range suggestions[:min(len(suggestions), mostSuggestions)] {
-		a.Say("  %s  # %s", r.Command("allow", s.Rule), text.Count(s.Count, "refusal"))
-	}
-	if more := len(suggestions) - mostSuggestions; more > 0 {
-		a.Say("  and %d more, each refused no more often", more)
-	}
 }

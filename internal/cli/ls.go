@@ -10,12 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/cli/console"
+	"github.com/agent-room/room/internal/cli/report"
 	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 )
 
-func (a *app) ls() *cobra.Command {
+func lsCommand(a *app) *cobra.Command {
 	var all, onlyRemoved bool
 	cmd := &cobra.Command{
 		Use:   "ls [flags]",
@@ -50,7 +51,7 @@ func (a *app) ls() *cobra.Command {
 					changes = "?"
 					a.Say("%s: %s", e.Name, e.Problem)
 				}
-				table.Add(e.Name, e.State, changes, string(e.Workspace), strconv.Itoa(e.Snapshots), text.Size(e.Disk), localTime(e.Created), e.Project)
+				table.Add(e.Name, e.State, changes, string(e.Workspace), strconv.Itoa(e.Snapshots), text.Size(e.Disk), report.Time(e.Created), e.Project)
 			}
 			return a.List(table, found)
 		},
@@ -108,7 +109,7 @@ func (a *app) listRemoved(ctx context.Context, all bool) error {
 	}
 	for _, m := range removals {
 		holds := cmp.Or(m.Problem, strings.Join(m.Holds, ", "))
-		table.Add(m.ID, localTime(m.Removed), localTime(m.Expires), text.Size(m.Disk), m.Project, holds)
+		table.Add(m.ID, report.Time(m.Removed), report.Time(m.Expires), text.Size(m.Disk), m.Project, holds)
 	}
 	return a.List(table, removedReport{removals})
 }

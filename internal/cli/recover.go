@@ -4,10 +4,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/cli/portable"
+	"github.com/agent-room/room/internal/cli/report"
 	"github.com/agent-room/room/internal/text"
 )
 
-func (a *app) recover() *cobra.Command {
+func recoverCommand(a *app) *cobra.Command {
 	var newName string
 	cmd := &cobra.Command{
 		Use:   "recover [flags] [NAME]",
@@ -32,7 +33,7 @@ each a NAME@NUMBER of its own.`,
 				return err
 			}
 			r := got.Room
-			a.Say("recovered %s, as it was on %s; next: %s", r.Name, localTime(got.From.Removed), r.Command("run"))
+			a.Say("recovered %s, as it was on %s; next: %s", r.Name, report.Time(got.From.Removed), r.Command("run"))
 			if got.Replaced != "" {
 				a.Say("your files that its applies replaced are in %s", got.Replaced)
 			}

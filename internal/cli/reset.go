@@ -6,7 +6,7 @@ import (
 	"github.com/agent-room/room/internal/cli/portable"
 )
 
-func (a *app) reset() *cobra.Command {
+func resetCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "reset [flags]",
 		Short: "Give the room's virtual machine a fresh disk",

@@ -7,7 +7,7 @@ import (
 	"github.com/agent-room/room/internal/workspace/snapshot"
 )
 
-func (a *app) restore() *cobra.Command {
+func restoreCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "restore [flags] LABEL",
 		Short: "Put the room's files back as a snapshot has them",
@@ -24,7 +24,7 @@ replaces. The project is not touched, unless the room is direct.`,
 				return err
 			}
 			a.Say("restored %s; to go back: %s", result.Restored, r.Command("restore", result.Saved))
-			a.saySkipped("could not be saved, and so left as it is", result.Skipped)
+			a.about(r).Skipped("could not be saved, and so left as it is", result.Skipped)
 			return a.Report(restoreReport{r.Name, result})
 		},
 	}

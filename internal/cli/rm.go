@@ -3,17 +3,13 @@ package cli
 import (
 	"context"
 	"errors"
-	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/room"
-	"github.com/agent-room/room/internal/text"
 )
 
-func (a *app) rm() *cobra.Command {
+func rmCommand(a *app) *cobra.Command {
 	var force, purge bool
 	cmd := &cobra.Command{
 		Use:   "rm [flags] [NAME...]",
@@ -82,25 +78,9 @@ func (a *app) removeRoom(ctx context.Context, name string, force bool) (*room.Ke
 	case kept == nil:
 		a.Say("removed %s", r.Name)
 	default:
-		a.sayKept(r, kept)
+		a.about(r).Kept(kept)
 	}
 	return kept, nil
-}
-
-func (a *app) sayKept(r *room.Room, kept *room.Kept) {
-	limit := text.Size(removed.KeptBytes)
-	until := localTime(kept.Expires)
-	a.Say("removed %s; kept until %s (%s): %s; to have it back: %s", r.Name, until, text.Size(kept.Disk), strings.Join(kept.Holds, ", "), r.ProjectCommand("recover", r.Name))
-	if kept.CutShort() {
-		a.Stress("%s is kept only until %s, since removed rooms get %s in all; to free the space now: %s", r.Name, until, limit, r.ProjectCommand("rm", "--removed", kept.ID))
-	}
-	for _, m := range kept.Displaced {
-		fate := "is kept only until " + localTime(m.Expires)
-		if m.Expires.Before(time.Now()) {
-			fate = "is now deleted"
-		}
-		a.Stress("removed rooms get %s in all, so %s of %s (%s) %s", limit, m.ID, m.Project, text.Size(m.Disk), fate)
-	}
 }
 
 // purgeRooms deletes removed rooms for good, and goes on after one that it cannot delete.

@@ -6,12 +6,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/agent-room/room/internal/cli/report"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/state"
 )
 
-func (a *app) allow() *cobra.Command {
+func allowCommand(a *app) *cobra.Command {
 	return a.addRules(true, &cobra.Command{
 		Use:   "allow [flags] RULE...",
 		Short: "Let the room reach something, now and in later runs",
@@ -22,7 +23,7 @@ func (a *app) allow() *cobra.Command {
 	})
 }
 
-func (a *app) deny() *cobra.Command {
+func denyCommand(a *app) *cobra.Command {
 	return a.addRules(false, &cobra.Command{
 		Use:   "deny [flags] RULE...",
 		Short: "Refuse something, now and in later runs",
@@ -60,7 +61,7 @@ func (a *app) addRules(allow bool, cmd *cobra.Command) *cobra.Command {
 		var rules state.Rules
 		if saved.Rules != nil {
 			rules = *saved.Rules
-			a.Say("%s %s and %s", r.Name, listed("allows", rules.Allow, "allows nothing"), listed("denies", rules.Deny, "denies nothing by name"))
+			a.Say("%s %s and %s", r.Name, report.Listed("allows", rules.Allow, "allows nothing"), report.Listed("denies", rules.Deny, "denies nothing by name"))
 		}
 		if save && saved.Holds {
 			a.Say("saved in %s", saved.File)

@@ -23,7 +23,7 @@ import (
 	"github.com/agent-room/room/internal/workspace/review"
 )
 
-func (a *app) run() *cobra.Command {
+func runCommand(a *app) *cobra.Command {
 	var request room.Request
 	cmd := &cobra.Command{
 		Use:   "run [flags] [--] [COMMAND...]",
@@ -90,8 +90,8 @@ func (a *app) runInRoom(ctx context.Context, request room.Request) error {
 	if err != nil {
 		return err
 	}
-	a.sayEnded(r, request, ended)
-	a.sayIfFull(r)
+	a.about(r).Ended(request, ended)
+	a.about(r).IfDiskFull()
 	_ = a.ReportOnStderr(newRunReport(r, request, started, ended)) // the status is the command's, whatever happens to standard error
 	return console.Exit(ended.Status)
 }
@@ -114,7 +114,7 @@ func (a *app) announce(ctx context.Context, r *room.Room, request room.Request, 
 	if s.New && !a.Quiet && !a.JSON {
 		a.sayEarlierPaths(r.Where(), r.Where().EarlierPaths(ctx))
 	}
-	a.sayStarted(r, request, s)
+	a.about(r).Started(request, s)
 	if !request.Detach {
 		return
 	}

@@ -14,11 +14,12 @@ import (
 
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
+	"github.com/agent-room/room/internal/cli/report"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 )
 
-func (a *app) secret() *cobra.Command {
+func secretCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "secret COMMAND",
 		Short: "Store, list, remove and revoke secrets",
@@ -41,11 +42,11 @@ func (a *app) secret() *cobra.Command {
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, _ error) error {
 		return fmt.Errorf("%s does not take one of those flags, and takes a value only from the prompt or standard input; see %[1]s --help", cmd.CommandPath())
 	})
-	cmd.AddCommand(a.secretSet(), a.secretLs(), a.secretRm(), a.secretRevoke())
+	cmd.AddCommand(secretSetCommand(a), secretLsCommand(a), secretRmCommand(a), secretRevokeCommand(a))
 	return cmd
 }
 
-func (a *app) secretSet() *cobra.Command {
+func secretSetCommand(a *app) *cobra.Command {
 	var inFile bool
 	cmd := &cobra.Command{
 		Use:   "set [flags] NAME",
@@ -98,7 +99,7 @@ func secretInput(ctx context.Context, name string) (io.Reader, error) {
 	return bytes.NewReader(typed), err
 }
 
-func (a *app) secretLs() *cobra.Command {
+func secretLsCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "ls [flags]",
 		Short: "List secrets, without their values",
@@ -119,7 +120,7 @@ func (a *app) secretLs() *cobra.Command {
 			for _, e := range entries {
 				goes := text.List(e.Routes)
 				if e.From == "" {
-					goes = listed("as part of", e.UsedBy, "nowhere yet")
+					goes = report.Listed("as part of", e.UsedBy, "nowhere yet")
 				}
 				for _, name := range e.Lacks {
 					a.Say("%s has no value yet; run room secret set %s", e.Name, name)
@@ -135,7 +136,7 @@ type secretsReport struct {
 	Secrets []room.SecretEntry `json:"secrets"`
 }
 
-func (a *app) secretRm() *cobra.Command {
+func secretRmCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "rm [flags] NAME...",
 		Short: "Remove stored values, from running rooms too",
@@ -159,7 +160,7 @@ func (a *app) secretRm() *cobra.Command {
 	}
 }
 
-func (a *app) secretRevoke() *cobra.Command {
+func secretRevokeCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "revoke [flags] [NAME...]",
 		Short: "Take secrets from a running room, and end their open streams",
@@ -173,7 +174,7 @@ func (a *app) secretRevoke() *cobra.Command {
 			if len(revoked) == 0 && err != nil {
 				return err
 			}
-			a.Say("%s %s", r.Name, listed("has lost", revoked, "has no secrets"))
+			a.Say("%s %s", r.Name, report.Listed("has lost", revoked, "has no secrets"))
 			return errors.Join(err, a.Report(revokeReport{r.Name, orEmpty(revoked)}))
 		},
 	}

@@ -10,12 +10,13 @@ import (
 
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
+	"github.com/agent-room/room/internal/cli/report"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/snapshot"
 )
 
-func (a *app) snapshot() *cobra.Command {
+func snapshotCommand(a *app) *cobra.Command {
 	var list, remove bool
 	cmd := &cobra.Command{
 		Use:   "snapshot [flags] [LABEL]",
@@ -72,7 +73,7 @@ func (a *app) takeSnapshot(ctx context.Context, r *room.Room, label string) erro
 		return err
 	}
 	a.Say("saved the snapshot %s, with %s changed; to come back: %s", s.Label, text.Count(s.Changes, "file"), r.Command("restore", s.Label))
-	a.saySkipped("not saved", s.Skipped)
+	a.about(r).Skipped("not saved", s.Skipped)
 	return a.Report(snapshotReport{r.Name, s})
 }
 
@@ -94,7 +95,7 @@ func (a *app) listSnapshots(ctx context.Context, r *room.Room) error {
 		IfEmpty:  fmt.Sprintf("no snapshots; %s takes one", r.Command("snapshot")),
 	}
 	for _, s := range snapshots {
-		table.Add(s.Label, strconv.Itoa(s.Changes), localTime(s.Created))
+		table.Add(s.Label, strconv.Itoa(s.Changes), report.Time(s.Created))
 	}
 	return a.List(table, snapshotsReport{r.Name, snapshots})
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-func (a *app) trust() *cobra.Command {
+func trustCommand(a *app) *cobra.Command {
 	var yes, revoke bool
 	cmd := &cobra.Command{
 		Use:   "trust [flags]",

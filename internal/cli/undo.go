@@ -9,7 +9,7 @@ import (
 	"github.com/agent-room/room/internal/workspace/apply"
 )
 
-func (a *app) undo() *cobra.Command {
+func undoCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "undo [flags]",
 		Short: "Take the last apply back out of the project",

@@ -21,7 +21,7 @@ import (
 	"github.com/agent-room/room/internal/verify"
 )
 
-func (a *app) verify() *cobra.Command {
+func verifyCommand(a *app) *cobra.Command {
 	var wrap string
 	cmd := &cobra.Command{
 		Use:   "verify [run's flags] [--wrap 'PREFIX']",

@@ -21,7 +21,7 @@ import (
 // settle is how long keys are ignored after a question appears, so that one meant for another answers nothing.
 const settle = 400 * time.Millisecond
 
-func (a *app) watch() *cobra.Command {
+func watchCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "watch [flags]",
 		Short: "Show the gate live, and answer what a room run with --ask asks",

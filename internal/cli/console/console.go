@@ -26,6 +26,8 @@ const ExitFinding Exit = 1
 // A Console prints as much as --quiet and --json ask for.
 type Console struct {
 	Quiet, JSON bool
+	// ShowCodes follows each failure and note with its code, as failure.Flag asks.
+	ShowCodes bool
 }
 
 // Warn prints a message of one line, whatever the flags are.

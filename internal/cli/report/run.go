@@ -1,4 +1,4 @@
-package cli
+package report
 
 import (
 	"cmp"
@@ -15,48 +15,48 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-// sayStarted describes a room as its command begins.
-func (a *app) sayStarted(r *room.Room, request room.Request, s room.Started) {
+// Started describes a room as its command begins.
+func (p Printer) Started(request room.Request, s room.Started) {
 	if s.Joined {
-		a.Say("joined %s, which keeps its files and policy as they are", r.Name)
+		p.Say("joined %s, which keeps its files and policy as they are", p.Room.Name)
 		return
 	}
-	a.Say("%s", headline(r, s))
+	p.Say("%s", headline(p.Room, s))
 	for _, note := range s.Notes {
-		a.Stress("%s", note.Text)
-		if a.showCodes && note.Code != "" {
+		p.Stress("%s", note.Text)
+		if p.ShowCodes && note.Code != "" {
 			failure.PrintCode(os.Stderr, note.Code)
 		}
 	}
 	if s.Desktop != "" {
-		a.Stress("its desktop is on a socket; to see it: vncviewer %s", text.Shell(s.Desktop))
+		p.Stress("its desktop is on a socket; to see it: vncviewer %s", text.Shell(s.Desktop))
 	}
 	if len(s.LeftOut) > 0 && s.FirstLeftOut {
-		a.Say("left out, since git ignores them: %s; bring one in with --include GLOB", text.List(s.LeftOut))
+		p.Say("left out, since git ignores them: %s; bring one in with --include GLOB", text.List(s.LeftOut))
 	}
 	if len(s.AsCommitted) > 0 {
-		a.Say("only as committed, since they may hold secrets: %s; bring in your version with --include GLOB", text.List(s.AsCommitted))
+		p.Say("only as committed, since they may hold secrets: %s; bring in your version with --include GLOB", text.List(s.AsCommitted))
 	}
 	if len(s.IdleHides) > 0 {
-		a.Say("nothing in the project matches --hide %s", text.List(s.IdleHides))
+		p.Say("nothing in the project matches --hide %s", text.List(s.IdleHides))
 	}
 	if s.SearchDepth > 0 {
-		a.Stress("the project's build folders are large, so secrets were looked for only in their top %s; hide deeper ones with --hide GLOB", text.Count(s.SearchDepth, "level"))
+		p.Stress("the project's build folders are large, so secrets were looked for only in their top %s; hide deeper ones with --hide GLOB", text.Count(s.SearchDepth, "level"))
 	}
 	if _, named := request.Flags.Get("from"); s.From != "" && !named {
-		a.Say("the room stays at that commit, without the project's edits, until %s", r.Command("apply"))
+		p.Say("the room stays at that commit, without the project's edits, until %s", p.Room.Command("apply"))
 	}
 	switch {
 	case s.Stayed != "":
-		a.Stress("the room stays where it was, without the project's changes: %s", s.Stayed)
-	case len(s.BothChanged) > 0 && r.Mode().Traits().InPlace:
-		a.Say("you have edited the room's changes to these, so diff and undo now leave them out: %s", text.List(s.BothChanged))
+		p.Stress("the room stays where it was, without the project's changes: %s", s.Stayed)
+	case len(s.BothChanged) > 0 && p.Room.Mode().Traits().InPlace:
+		p.Say("you have edited the room's changes to these, so diff and undo now leave them out: %s", text.List(s.BothChanged))
 	case len(s.BothChanged) > 0:
-		a.Say("changed in both the project and the room, which keeps its own: %s", text.List(s.BothChanged))
+		p.Say("changed in both the project and the room, which keeps its own: %s", text.List(s.BothChanged))
 	}
-	a.saySkipped("not copied into the room", s.Skipped)
+	p.Skipped("not copied into the room", s.Skipped)
 	for _, remark := range s.Remarks {
-		a.Say("%s", remark)
+		p.Say("%s", remark)
 	}
 }
 
@@ -66,7 +66,7 @@ func headline(r *room.Room, s room.Started) string {
 	if r.Stack() != policy.Daily {
 		parts = append(parts, string(r.Stack())+" stack")
 	}
-	parts = append(parts, describeBoundary(s), describeWorkspace(r, s), listed("allows", hosts(s.Policy.Allowed()), "no network"))
+	parts = append(parts, describeBoundary(s), describeWorkspace(r, s), Listed("allows", hosts(s.Policy.Allowed()), "no network"))
 	if len(s.Policy.Deny) > 0 {
 		parts = append(parts, "denies "+text.List(hosts(s.Policy.Deny)))
 	}
@@ -79,7 +79,7 @@ func headline(r *room.Room, s room.Started) string {
 	if limits := limits(s); len(limits) > 0 {
 		parts = append(parts, "limits "+strings.Join(limits, ", "))
 	}
-	parts = append(parts, listed("secrets", grants(s), "no secrets"))
+	parts = append(parts, Listed("secrets", grants(s), "no secrets"))
 	name := r.Name
 	if s.New {
 		name += " (new)"
@@ -177,8 +177,8 @@ func hosts(rules []policy.Rule) []string {
 	return names
 }
 
-// sayRefused names the hosts that the gate has refused, and how to allow the first that a rule could.
-func (a *app) sayRefused(r *room.Room, refusals []gate.Refused, throwaway bool) {
+// refused names the hosts that the gate has refused, and how to allow the first that a rule could.
+func (p Printer) refused(refusals []gate.Refused, throwaway bool) {
 	if len(refusals) == 0 {
 		return
 	}
@@ -194,35 +194,35 @@ func (a *app) sayRefused(r *room.Room, refusals []gate.Refused, throwaway bool) 
 	}
 	switch {
 	case rule == "":
-		a.Say("refused %s", text.List(names))
+		p.Say("refused %s", text.List(names))
 	case throwaway:
-		a.Say("refused %s; to allow one, add --allow %s", text.List(names), text.Shell(rule))
+		p.Say("refused %s; to allow one, add --allow %s", text.List(names), text.Shell(rule))
 	default:
-		a.Say("refused %s; to allow one: %s", text.List(names), r.Command("allow", rule))
+		p.Say("refused %s; to allow one: %s", text.List(names), p.Room.Command("allow", rule))
 	}
 }
 
-// sayEnded sums up a run, and names the next step.
-func (a *app) sayEnded(r *room.Room, request room.Request, e room.Ended) {
-	a.sayRefused(r, e.Refused, request.Remove)
+// Ended sums up a run, and names the next step.
+func (p Printer) Ended(request room.Request, e room.Ended) {
+	p.refused(e.Refused, request.Remove)
 	if e.TimedOut {
-		a.Stress("the command reached its time limit and was ended; its files are kept, and --timeout gives it longer")
+		p.Stress("the command reached its time limit and was ended; its files are kept, and --timeout gives it longer")
 	}
 	if e.MemoryKills > 0 {
 		killed := "processes were"
 		if e.MemoryKills == 1 {
 			killed = "a process was"
 		}
-		a.Stress("%s killed at the limit on memory; --memory gives the room more", killed)
+		p.Stress("%s killed at the limit on memory; --memory gives the room more", killed)
 	}
 	if len(e.Echoes) > 0 {
-		a.Stress("%s sent a secret back, which the gate masked; one in another encoding would pass, so narrow its routes", text.List(e.Echoes))
+		p.Stress("%s sent a secret back, which the gate masked; one in another encoding would pass, so narrow its routes", text.List(e.Echoes))
 	}
 	for _, remark := range e.Remarks {
-		a.Stress("%s", remark)
+		p.Stress("%s", remark)
 	}
 	if e.LogFailure != nil {
-		a.Stress("the gate's log is incomplete: %v", e.LogFailure)
+		p.Stress("the gate's log is incomplete: %v", e.LogFailure)
 	}
 	changed := text.Count(len(e.Files), "file") + " changed"
 	if len(e.Files) == 0 && !request.Remove {
@@ -231,30 +231,30 @@ func (a *app) sayEnded(r *room.Room, request room.Request, e room.Ended) {
 	if e.Committed {
 		changed += ", with new commits"
 	}
-	if r.Mode().Traits().InPlace {
-		a.sayCallOuts(e.CallOuts)
+	if p.Room.Mode().Traits().InPlace {
+		p.CallOuts(e.CallOuts)
 		for _, s := range e.Skipped {
-			a.Stress("%.200s: %s", s.Path, s.Reason)
+			p.Stress("%.200s: %s", s.Path, s.Reason)
 		}
 		if e.Ignored > 0 {
-			a.Say("%s that git ignores changed too, which diff and undo do not cover", text.Count(e.Ignored, "path"))
+			p.Say("%s that git ignores changed too, which diff and undo do not cover", text.Count(e.Ignored, "path"))
 		}
 	} else if !request.Remove {
-		a.saySkipped("cannot be applied", e.Skipped)
+		p.Skipped("cannot be applied", e.Skipped)
 	}
 	if !request.Remove {
-		a.sayWorkTrees(r, e.WorkTrees)
+		p.workTrees(e.WorkTrees)
 	}
 	switch {
-	case request.Remove && r.Mode().Traits().InPlace:
-		a.Stress("%s; the edits stay in the project, and the room is thrown away with its commits and its undo", changed)
+	case request.Remove && p.Room.Mode().Traits().InPlace:
+		p.Stress("%s; the edits stay in the project, and the room is thrown away with its commits and its undo", changed)
 	case request.Remove:
-		a.Say("%s; the room is thrown away", changed)
+		p.Say("%s; the room is thrown away", changed)
 	case len(e.Files) == 0 && !e.Committed:
-		a.Say("%s", changed)
-	case r.Mode().Traits().InPlace:
-		a.Say("%s, in the project itself; next: %s, then %s to accept that or %s to take it back", changed, r.Command("diff"), r.Command("apply"), r.Command("undo"))
+		p.Say("%s", changed)
+	case p.Room.Mode().Traits().InPlace:
+		p.Say("%s, in the project itself; next: %s, then %s to accept that or %s to take it back", changed, p.Room.Command("diff"), p.Room.Command("apply"), p.Room.Command("undo"))
 	default:
-		a.Say("%s; next: %s, then %s", changed, r.Command("diff"), r.Command("apply"))
+		p.Say("%s; next: %s, then %s", changed, p.Room.Command("diff"), p.Room.Command("apply"))
 	}
 }
