@@ -14,7 +14,7 @@ import (
 	"github.com/agent-room/room/internal/secret"
 )
 
-// StagingDir, in a room's folder, holds the last run's copies of the user's instructions.
+// StagingDir is the folder, in a room's own, that holds the last run's copies of the user's instructions.
 const StagingDir = "instructions"
 
 // A Room is what an agent's variables and seed files say of the room.
