@@ -149,6 +149,14 @@ func TestPromise4ARestrictedPodIsBehindAPolicyThatWasSeenToHold(t *testing.T) {
 	}
 }
 
+func TestVerifySaysWhenAPodIsHeldOnlyByAPolicy(t *testing.T) {
+	s := newPod(t).with("--namespace", "enforced")
+	got := s.Try(append([]string{"room", "verify"}, s.flags...)...)
+	if said := strings.Join(strings.Fields(got.Stdout), " "); !strings.Contains(said, "what the cluster's NetworkPolicy does not stop") {
+		t.Errorf("status %d\n%s%s", got.Status, got.Stdout, got.Stderr)
+	}
+}
+
 func readLines(from *bufio.Reader, n int) (lines string) {
 	for range n {
 		line, _ := from.ReadString('\n')
