@@ -1,3 +1,12 @@
+// Package apply writes a room's reviewed work into the project, and takes it back out.
+//
+// [Run] plans one [merge.Step] for each changed file, and one landing for each repository in which the room has
+// commits: the rebase of those commits onto what the project has checked out. [Preview] stops after the plan, and
+// [Undo] reverses the last apply.
+//
+// Every write goes through a [Writer], which holds the project's lock. Two records make a kill at any moment safe. The
+// [IntentRecord] lists the temporary files and git locks that may be left behind. The [store.ApplyRecord] lists the
+// planned steps before the first is taken, and is then cut down to those that happened, which become the room's base.
 package apply
 
 import (
@@ -6,27 +15,20 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
-	"path"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/agent-room/room/internal/parallel"
 	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/content"
-	"github.com/agent-room/room/internal/workspace/git"
-	"github.com/agent-room/room/internal/workspace/history"
 	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/review"
-	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/store"
-	"github.com/agent-room/room/internal/xmaps"
 )
 
 // Options change what Apply does. With the zero value it applies only what a diff has shown, and nothing at all
 // if the work has a conflict or one of the report's Risks.
 type Options struct {
+	// DryRun fills in the report and writes nothing to the project.
 	DryRun bool
 	// KeepMine settles each conflict for the project. The room's version goes at its next start.
 	KeepMine bool
@@ -48,7 +50,7 @@ type Risks struct {
 
 func (r Risks) any() bool { return len(r.CallOuts)+len(r.Doubts)+len(r.Unreviewed) > 0 }
 
-// An Report says what Apply did, or in a dry run would do.
+// A Report says what Run did, or in a dry run would do.
 type Report struct {
 	Outlook
 	Done       bool
@@ -56,11 +58,17 @@ type Report struct {
 	CallOuts   []review.CallOut
 	Unreviewed []string // what is not as the last diff showed it
 	Saved      string   // where the user's uncommitted versions of replaced files are, if there were any
-	Follows    bool     // the room has stopped staying at a commit
+	Follows    bool     // the room was pinned to a commit, and from now on follows the project
 }
 
 // Risks gives the reasons why the apply takes a confirmation.
-func (r Report) Risks() Risks { return Risks{r.CallOuts, r.Doubts, r.Unreviewed} }
+func (r Report) Risks() Risks {
+	return Risks{CallOuts: r.CallOuts, Doubts: r.Doubts, Unreviewed: r.Unreviewed}
+}
+
+func (r Report) blockedByConflicts(options Options) bool {
+	return len(r.Conflicts) > 0 && !options.KeepMine
+}
 
 // An Accepter is a Mode whose changes are in the project already, so that an apply writes no file.
 type Accepter interface {
@@ -70,17 +78,18 @@ type Accepter interface {
 	NoteAccepted()
 }
 
-// Run brings the changes and commits under review into the project, and they become the base. If any
-// conflicts, or risks are not accepted, it changes nothing and the report is not Done. It first copies the room's files out of the room's reach, so what it
-// checks and asks about is what it writes.
+// Run brings the changes and commits under review into the project, and makes them the room's base. If there is a
+// conflict or a risk that is not accepted, it changes nothing and the report is not Done. Run first copies the room's
+// files out of the room's reach, so that what it checks and asks about is what it writes.
 func Run(ctx context.Context, w *store.Workspace, r *review.Review, options Options) (report Report, err error) {
-	outcome := "nothing was applied: "
+	errorPrefix := "nothing was applied: "
 	defer func() {
 		if err != nil {
-			err = store.WithRetryAdvice(w, "apply", fmt.Errorf("%s%w", outcome, err))
+			err = store.WithRetryAdvice(w, "apply", fmt.Errorf("%s%w", errorPrefix, err))
 		}
 	}()
-	if _, err := w.ReadApplies(); err != nil { // before anything is written that only those records could close
+	// Damaged apply records must stop Run before it writes anything that only those records could close.
+	if _, err := w.ReadApplies(); err != nil {
 		return report, err
 	}
 	if err := refuseRebasing(w); err != nil {
@@ -90,22 +99,22 @@ func Run(ctx context.Context, w *store.Workspace, r *review.Review, options Opti
 	if err != nil {
 		return report, err
 	}
-	turn, err := LockProject(w)
+	writer, err := LockProject(w)
 	if err != nil {
 		return report, err
 	}
-	defer func() { err = errors.Join(err, turn.Finish(ctx)) }()
+	defer func() { err = errors.Join(err, writer.Finish(ctx)) }()
+
 	steps, landings, err := planApply(ctx, w, r, steps, options, &report)
-	if err = cmp.Or(context.Cause(ctx), err); err != nil || options.DryRun || len(report.Conflicts) > 0 && !options.KeepMine {
+	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return report, err
 	}
-	if !options.AcceptRisks && report.Risks().any() && len(report.Applied)+len(landings) > 0 {
-		if options.Confirm == nil {
-			return report, nil
-		}
-		turn.lock.Close() // other rooms need not wait for the answer, since each step checks again
-		confirmed := options.Confirm(report.Risks())
-		if turn.lock, err = w.Host.Lock(); err != nil || !confirmed {
+	if options.DryRun || report.blockedByConflicts(options) {
+		return report, nil
+	}
+	hasWork := len(report.Applied)+len(landings) > 0
+	if hasWork && report.Risks().any() && !options.AcceptRisks {
+		if confirmed, err := writer.confirm(options.Confirm, report.Risks()); err != nil || !confirmed {
 			return report, err
 		}
 	}
@@ -113,54 +122,90 @@ func Run(ctx context.Context, w *store.Workspace, r *review.Review, options Opti
 	if err != nil {
 		return report, err
 	}
-	writes := store.WithoutIdle(steps)
-	// Changes that were made in place are in the project already.
-	if w.Traits.InPlace {
-		writes = nil
-	}
-	if err := turn.StageAll(ctx, writes); err != nil {
+	writes, err := writer.prepare(ctx, r, steps, moves, &report)
+	if err != nil {
 		return report, err
 	}
-	if report.Saved, err = saveReplaced(ctx, w, writes); err != nil {
+
+	// The project changes from here on. The rest is quick, so an interrupt does not stop it.
+	ctx = context.WithoutCancel(ctx)
+	errorPrefix = ""
+	if err := writer.commit(ctx, writes, moves); err != nil {
 		return report, err
-	}
-	if err := turn.SendHistories(ctx, r.Histories, moves); err != nil {
-		return report, err
-	}
-	noteHandedOver(w, steps)
-	if len(report.Applied)+len(report.Conflicts)+len(moves) > 0 {
-		if err := turn.openApplication(ctx, steps, moves); err != nil {
-			return report, err
-		}
-	} else { // there is nothing that undo could take back
-		for _, s := range steps {
-			w.SetBase(s.Path, s.New)
-		}
-	}
-	ctx, outcome = context.WithoutCancel(ctx), "" // the rest is quick, and best finished
-	if err := turn.writeAll(writes, func(dir string) bool {
-		info, _ := w.View().Stat(dir)
-		return !info.Mode.IsDir()
-	}); err != nil {
-		return report, err
-	}
-	for _, m := range moves {
-		if err := turn.MoveRef(ctx, m, "room apply"); err != nil {
-			return report, fmt.Errorf("the files are applied, and the commits are not: %w", err)
-		}
 	}
 	report.Done = true
+	report.Follows = w.From != "" && r.IsWhole()
+	return report, noteDone(w, r)
+}
+
+// confirm asks whether to go on despite the risks; with nobody to ask, the answer is no. The project is unlocked
+// meanwhile so that other rooms need not wait, which is safe because each step checks its file again.
+func (w *Writer) confirm(ask func(Risks) bool, risks Risks) (confirmed bool, err error) {
+	if ask == nil {
+		return false, nil
+	}
+	w.lock.Close()
+	confirmed = ask(risks)
+	w.lock, err = w.Host.Lock()
+	return confirmed, err
+}
+
+// prepare does all of an apply that leaves the project's files and refs as they are: it stages the new files, saves
+// the old ones, sends the git objects and begins the apply record. It returns the steps that write a file.
+func (w *Writer) prepare(ctx context.Context, r *review.Review, steps []*merge.Step, moves []store.RefMove, report *Report) (writes []*merge.Step, err error) {
+	if !w.Traits.InPlace { // changes that were made in place are in the project already
+		writes = store.WithoutIdle(steps)
+	}
+	if err := w.StageAll(ctx, writes); err != nil {
+		return nil, err
+	}
+	if report.Saved, err = saveReplaced(ctx, w.Workspace, writes); err != nil {
+		return nil, err
+	}
+	if err := w.SendHistories(ctx, r.Histories, moves); err != nil {
+		return nil, err
+	}
+	noteHandedOver(w.Workspace, steps)
+	if len(report.Applied)+len(report.Conflicts)+len(moves) > 0 {
+		return writes, w.beginRecord(ctx, steps, moves)
+	}
+	// Undo would have nothing to take back, so the base advances without a record.
+	for _, s := range steps {
+		w.SetBase(s.Path, s.New)
+	}
+	return writes, nil
+}
+
+// commit puts the staged files in place, and then moves the refs.
+func (w *Writer) commit(ctx context.Context, writes []*merge.Step, moves []store.RefMove) error {
+	goneFromRoom := func(dir string) bool {
+		info, _ := w.View().Stat(dir)
+		return !info.Mode.IsDir()
+	}
+	if err := w.writeAll(writes, goneFromRoom); err != nil {
+		return err
+	}
+	for _, m := range moves {
+		if err := w.MoveRef(ctx, m, "room apply"); err != nil {
+			return fmt.Errorf("the files are applied, and the commits are not: %w", err)
+		}
+	}
+	return nil
+}
+
+// noteDone updates the manifest and the review notes after an apply has succeeded.
+func noteDone(w *store.Workspace, r *review.Review) error {
 	if m, ok := w.Mode.(Accepter); ok {
 		m.NoteAccepted()
 	}
 	maps.DeleteFunc(w.Unresolved, func(name string, _ content.Digest) bool { return r.Covers(name) })
-	if report.Follows = w.From != "" && r.IsWhole(); report.Follows {
+	if r.IsWhole() {
 		w.From = ""
 	}
-	return report, errors.Join(w.Checkpoint(), review.NoteApplied(w, r))
+	return errors.Join(w.Checkpoint(), review.NoteApplied(w, r)) // the work is applied, so each record is worth having
 }
 
-// planApply fills in the steps and the report, and works out the commits.
+// planApply plans the steps and the landings, and describes them in the report. It changes nothing in the project.
 func planApply(ctx context.Context, w *store.Workspace, r *review.Review, steps []*merge.Step, options Options, report *Report) (_ []*merge.Step, landings []*landing, err error) {
 	var conflicts []merge.Conflict
 	if m, ok := w.Mode.(Accepter); ok {
@@ -168,18 +213,22 @@ func planApply(ctx context.Context, w *store.Workspace, r *review.Review, steps 
 	} else {
 		steps, conflicts, err = merge.PlanChanges(ctx, w, steps, false)
 	}
-	if err == nil {
-		landings, err = planLandings(ctx, w, r, landingOptions{keepMine: options.KeepMine, filter: !options.DryRun})
-	}
-	if err == nil {
-		report.Outlook, err = outlook(ctx, w, r, steps, conflicts, landings)
-	}
-	if err != nil || len(report.Conflicts) > 0 && !options.KeepMine {
+	if err != nil {
 		return nil, nil, err
 	}
-	links, frozen := map[string]string{}, map[string]content.Digest{}
+	landings, err = planLandings(ctx, w, r, landingOptions{keepMine: options.KeepMine, filter: !options.DryRun})
+	if err != nil {
+		return nil, nil, err
+	}
+	report.Outlook, err = newOutlook(ctx, w, r, steps, conflicts, landings)
+	if err != nil || report.blockedByConflicts(options) {
+		return nil, nil, err
+	}
+	links := map[string]string{}
+	stored := map[string]content.Digest{}
 	for _, s := range steps {
-		if frozen[s.Path] = s.New.Base; s.Idle() {
+		stored[s.Path] = s.New.Base
+		if s.Idle() {
 			continue
 		}
 		report.Applied = append(report.Applied, s.Change)
@@ -195,87 +244,8 @@ func planApply(ctx context.Context, w *store.Workspace, r *review.Review, steps 
 	if report.CallOuts, err = review.CallOutsOf(ctx, w, report.Applied, links, steps, r.Histories); err != nil {
 		return nil, nil, err
 	}
-	report.Unreviewed, err = review.Unreviewed(w, r, frozen, options.WithoutReview)
-	return steps, landings, cmp.Or(err, checkMoves(w, movesOf(landings)))
-}
-
-func movesOf(landings []*landing) (moves []store.RefMove) {
-	for _, l := range landings {
-		moves = append(moves, l.move)
+	if report.Unreviewed, err = review.Unreviewed(w, r, stored, options.WithoutReview); err != nil {
+		return nil, nil, err
 	}
-	return moves
-}
-
-// finishLandings signs the commits that are now sure to be applied, and gives the moves to them.
-func finishLandings(ctx context.Context, w *store.Workspace, r *review.Review, planned []*landing, options Options, report *Report) (_ []store.RefMove, err error) {
-	landings := planned
-	if slices.ContainsFunc(planned, func(l *landing) bool { return l.host.Signs() }) {
-		if landings, err = planLandings(ctx, w, r, landingOptions{keepMine: options.KeepMine, filter: true, sign: true}); err != nil {
-			return nil, err
-		}
-	}
-	for i, l := range landings {
-		if m := planned[i].move; l.move.Ref != m.Ref || l.CommitAt(ctx, "HEAD") != m.Old { // a question or a passphrase takes a while
-			return nil, fmt.Errorf("%s moved just now", git.ShortRef(m.Ref))
-		}
-		report.Deliveries[i] = l.delivery
-	}
-	return movesOf(landings), nil
-}
-
-const replacedLayout = "20060102-150405.000"
-
-// saveReplaced stores the files that the steps replace, for undo. Those that git does not have also
-// get a copy under their own names: an agent's git clean or git checkout is a change like any other, and
-// would otherwise take the user's only copy with it.
-func saveReplaced(ctx context.Context, w *store.Workspace, steps []*merge.Step) (dir string, err error) {
-	if err := parallel.Each(ctx, steps, func(s *merge.Step) error { return w.Contents().AddIfUnchanged(w.Host, s.Path, s.Before) }); err != nil {
-		return "", err
-	}
-	var paths []string
-	for _, s := range steps {
-		if s.Before.Kind != content.Absent {
-			paths = append(paths, s.Path)
-		}
-	}
-	staged, err := history.StagedAt(ctx, w, paths)
-	if err != nil {
-		return "", err
-	}
-	for _, s := range steps {
-		if s.Before.Kind == content.Absent || staged[s.Path] == s.Before.ID() {
-			continue
-		}
-		if dir == "" {
-			dir = path.Join(store.ReplacedDir, time.Now().UTC().Format(replacedLayout))
-		}
-		if err := w.State.MkdirAll(path.Dir(path.Join(dir, s.Path))); err != nil {
-			return "", err
-		}
-		if _, err := content.Copy(w.Host, s.Path, w.State, path.Join(dir, s.Path)); err != nil {
-			return "", err
-		}
-	}
-	if dir == "" {
-		return "", nil
-	}
-	earlier, err := os.ReadDir(w.Path(store.ReplacedDir))
-	for _, e := range earlier[:max(0, len(earlier)-store.KeptApplies)] {
-		err = errors.Join(err, w.State.RemoveAll(path.Join(store.ReplacedDir, e.Name())))
-	}
-	return w.Path(dir), err
-}
-
-// noteHandedOver records the applied files whose whole content is the room's own, among those that could be kept from it later.
-func noteHandedOver(w *store.Workspace, steps []*merge.Step) {
-	for _, s := range steps {
-		ownBase := s.From.Kind == content.Absent || s.From == w.HandedOver[s.Path] || s.From == w.Git.Committed[s.Path].File
-		if !ownBase || !s.To.Kind.IsFile() || !s.After.Kind.IsFile() {
-			continue
-		}
-		if _, again := w.HandedOver[s.Path]; again || s.Change.Forced || w.Git.Filters || scan.HasSecretName(s.Path, false) || store.IgnoredInRoom(w, s.Path) {
-			xmaps.Ensure(&w.HandedOver)
-			w.HandedOver[s.Path] = s.To
-		}
-	}
+	return steps, landings, refuseLockedRefs(w, refMovesOf(landings))
 }

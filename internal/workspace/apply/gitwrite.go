@@ -22,23 +22,24 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// All that room puts into a repository of the user's is written here, by host git: objects, an index and a ref.
+// Room writes only objects, an index and refs into a repository of the user's, and always with the host's git.
 
-// In the repository while that happens.
+// The temporary names that a Writer uses inside a git folder.
 const (
 	stagedIndex = git.StagingPrefix + "index"
 	quarantine  = "objects/" + git.StagingPrefix + "objects"
 )
 
-// RunGit runs a git that changes a repository. It has its own process group and shares the turn, so
-// that if room is killed it finishes, and the next command waits for that.
+// RunGit runs a git command that changes a repository. Git gets its own process group and inherits the project's lock,
+// so that if room is killed git finishes, and the next command waits for it.
 func (w *Writer) RunGit(ctx context.Context, p git.Project, input *os.File, env []string, args ...string) error {
 	// Git may look at files as it writes an index, and the room's .gitattributes could choose a filter for that.
 	cmd, err := p.CommandWithoutFilters(context.WithoutCancel(ctx), "", args...)
 	if err != nil {
 		return err
 	}
-	cmd.Env, cmd.ExtraFiles = append(cmd.Env, env...), []*os.File{w.lock}
+	cmd.Env = append(cmd.Env, env...)
+	cmd.ExtraFiles = []*os.File{w.lock}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if input != nil {
 		cmd.Stdin = input
@@ -46,8 +47,10 @@ func (w *Writer) RunGit(ctx context.Context, p git.Project, input *os.File, env 
 	return git.Run(cmd)
 }
 
-func (w *Writer) expect(m store.RefMove) error {
-	w.Moves, w.Since = append(w.Moves, m), time.Now().UnixNano()
+// recordMove adds a ref move to the intent record, before git takes any lock for it.
+func (w *Writer) recordMove(m store.RefMove) error {
+	w.Moves = append(w.Moves, m)
+	w.Since = time.Now().UnixNano()
 	return w.recordIntent()
 }
 
@@ -55,16 +58,27 @@ func (w *Writer) expect(m store.RefMove) error {
 func (w *Writer) SendHistories(ctx context.Context, histories []*history.History, moves []store.RefMove) error {
 	for _, m := range moves {
 		h := histories[slices.IndexFunc(histories, func(h *history.History) bool { return h.At == m.At })]
-		if err := errors.Join(w.expect(m), w.sendObjects(ctx, h, m.New), sendLFS(ctx, w.Workspace, h)); err != nil {
+		if err := w.recordMove(m); err != nil {
+			return err
+		}
+		if err := w.sendObjects(ctx, h, m.New); err != nil {
+			return err
+		}
+		if err := sendLFS(ctx, w.Workspace, h); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
+// sendObjects copies the objects of commit that the project lacks. The pack is indexed in a quarantine folder, so that
+// the project never has half of one.
 func (w *Writer) sendObjects(ctx context.Context, h *history.History, commit string) error {
 	host, err := h.ReadRefs(ctx)
-	if err = errors.Join(err, objects.Borrow(ctx, w.Workspace, h.Project)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := objects.Borrow(ctx, w.Workspace, h.Project); err != nil {
 		return err
 	}
 	spare, err := h.Bare.Walk(ctx, []string{commit}, host.Tips(), "rev-list", "--objects", "--no-object-names")
@@ -87,7 +101,10 @@ func (w *Writer) sendObjects(ctx context.Context, h *history.History, commit str
 	if err := w.RunGit(ctx, h.Project, pack, []string{"GIT_OBJECT_DIRECTORY=" + dir}, "index-pack", "--stdin"); err != nil {
 		return err
 	}
-	return errors.Join(releaseQuarantine(h.Repo), objects.Borrow(ctx, w.Workspace, h.Project))
+	if err := releaseQuarantine(h.Repo); err != nil {
+		return err
+	}
+	return objects.Borrow(ctx, w.Workspace, h.Project)
 }
 
 // releaseQuarantine moves a pack that git has finished in among the others, and removes one that it has not.
@@ -117,7 +134,7 @@ func (w *Writer) MoveRef(ctx context.Context, m store.RefMove, message string) e
 	if !ok {
 		return fmt.Errorf("%s is no longer a repository", r.Root)
 	}
-	if err := w.expect(m); err != nil {
+	if err := w.recordMove(m); err != nil {
 		return err
 	}
 	if now, err := r.LookUp(ctx, m.Ref); errors.Is(err, git.ErrNoAnswer) {
@@ -137,7 +154,7 @@ func (w *Writer) MoveRef(ctx context.Context, m store.RefMove, message string) e
 	case "":
 		args = []string{"-d", m.Ref, m.Old}
 	}
-	if err := w.expect(m); err != nil { // the index may have taken a while
+	if err := w.recordMove(m); err != nil { // the index may have taken a while
 		return err
 	}
 	err := w.RunGit(ctx, r.Project, nil, nil, append([]string{"update-ref", "--no-deref", "-m", message}, args...)...)
@@ -147,14 +164,17 @@ func (w *Writer) MoveRef(ctx context.Context, m store.RefMove, message string) e
 	return err
 }
 
-// editIndex makes those of the edits whose old entry is still there. Git works on a copy, which then
-// takes the index's lock by a link. So a lock that a kill leaves behind is known to be ours.
+// editIndex makes each edit whose old entry is still in the index. Git works on a copy, which is then hard-linked as
+// index.lock, so that a lock which a kill leaves behind can be recognised as room's.
 func (w *Writer) editIndex(ctx context.Context, r store.Repo, edits []store.IndexEdit) error {
 	index, staged := filepath.Join(r.GitDir, "index"), filepath.Join(r.GitDir, stagedIndex)
 	defer removeStagedIndex(r)
 	before, _ := os.Stat(index)
 	if data, err := os.ReadFile(index); err == nil && before != nil {
-		if err := errors.Join(os.WriteFile(staged, data, before.Mode()), os.Chtimes(staged, time.Time{}, before.ModTime())); err != nil {
+		if err := os.WriteFile(staged, data, before.Mode()); err != nil {
+			return err
+		}
+		if err := os.Chtimes(staged, time.Time{}, before.ModTime()); err != nil {
 			return err
 		}
 	}
@@ -179,27 +199,39 @@ func (w *Writer) editIndex(ctx context.Context, r store.Repo, edits []store.Inde
 		return nil
 	}
 	env := []string{"GIT_INDEX_FILE=" + staged}
-	for _, update := range [][2]string{{removals + additions, "-z --index-info"}, {sparse, "--skip-worktree -z --stdin"}} {
-		input, err := history.Spool(w.Workspace, func(f *os.File) error { _, err := f.WriteString(update[0]); return err })
-		if err != nil {
-			return err
-		}
-		err = w.RunGit(ctx, r.Project, input, env, strings.Fields("update-index "+update[1])...)
-		if input.Close(); err != nil {
-			return err
-		}
+	if err := w.updateIndex(ctx, r, env, removals+additions, "-z", "--index-info"); err != nil {
+		return err
 	}
-	_ = w.RunGit(ctx, r.Project, nil, env, "update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh") // or the next git status does
+	if err := w.updateIndex(ctx, r, env, sparse, "--skip-worktree", "-z", "--stdin"); err != nil {
+		return err
+	}
+	// If the refresh fails, the next git status does it.
+	_ = w.RunGit(ctx, r.Project, nil, env, "update-index", "-q", "--ignore-submodules", "--unmerged", "--refresh")
 	if err := git.LockWith(staged, index+".lock"); err != nil {
 		return err
 	}
-	if now, _ := os.Stat(index); (now != nil || before != nil) && (!os.SameFile(now, before) || now.ModTime() != before.ModTime()) {
+	now, _ := os.Stat(index)
+	if (now != nil || before != nil) && (!os.SameFile(now, before) || now.ModTime() != before.ModTime()) {
 		os.Remove(index + ".lock")
 		return errors.New("another git changed the index just now")
 	}
 	return os.Rename(index+".lock", index)
 }
 
+// updateIndex runs git update-index. The input is spooled to a file, so that git gets all of it even if room is killed.
+func (w *Writer) updateIndex(ctx context.Context, r store.Repo, env []string, input string, args ...string) error {
+	file, err := history.Spool(w.Workspace, func(f *os.File) error {
+		_, err := f.WriteString(input)
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return w.RunGit(ctx, r.Project, file, env, append([]string{"update-index"}, args...)...)
+}
+
+// removeStagedIndex removes the copy that editIndex works on, and index.lock if that is a link to the copy.
 func removeStagedIndex(r store.Repo) {
 	staged, lock := filepath.Join(r.GitDir, stagedIndex), filepath.Join(r.GitDir, "index.lock")
 	ours, _ := os.Lstat(staged)
@@ -250,4 +282,25 @@ func sendLFS(ctx context.Context, w *store.Workspace, h *history.History) error 
 		cmd.Stdin = io.LimitReader(object, object.Size)
 		return git.Run(cmd)
 	})
+}
+
+// refuseLockedRefs fails if git holds a lock that one of the moves needs. Git would refuse too, but only after the
+// files have changed.
+func refuseLockedRefs(w *store.Workspace, moves []store.RefMove) error {
+	for _, m := range moves {
+		r, ok := w.RepoAt(m.At)
+		locks := []string{filepath.Join(r.CommonDir, m.Ref+".lock")}
+		if m.Current {
+			locks = append(locks, filepath.Join(r.GitDir, "index.lock"), filepath.Join(r.GitDir, "HEAD.lock"))
+		}
+		if m.New == "" {
+			locks = append(locks, filepath.Join(r.CommonDir, "packed-refs.lock"))
+		}
+		for _, lock := range locks {
+			if _, err := os.Lstat(lock); ok && err == nil {
+				return fmt.Errorf("another git is at work in the project; wait for it, or if there is none remove %s", lock)
+			}
+		}
+	}
+	return nil
 }

@@ -13,18 +13,20 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
+// intentFile holds the IntentRecord in the room's state. Rooms on disk have it under this name.
 const intentFile = "litter"
 
-// IntentRecord is what a writer that is killed may leave in the project.
+// An IntentRecord lists what a Writer may leave in the project if it is killed.
 type IntentRecord struct {
-	Staged []string
+	Staged []string        // the temporary files
 	Moves  []store.RefMove // the refs that git is about to lock
-	Since  int64           // from when
+	Since  int64           // when the last of Moves began, in Unix nanoseconds
 }
 
 func (w *Writer) recordIntent() error { return store.WriteGob(w.Workspace, intentFile, w.IntentRecord) }
 
-// RecoverWriter deals with a writer that was killed. Taking a turn waits for any git that has outlived it.
+// RecoverWriter cleans up after a Writer that was killed, if there was one. Locking the project waits for any git
+// command that has outlived it.
 func RecoverWriter(ctx context.Context, w *store.Workspace) error {
 	if _, err := w.State.Stat(intentFile); err != nil {
 		return nil //nolint:nilerr // there is none
@@ -45,7 +47,8 @@ func RecoverWriter(ctx context.Context, w *store.Workspace) error {
 	return dead.Finish(ctx)
 }
 
-func (w *Writer) clear(ctx context.Context) error {
+// cleanUp removes what the intent record lists, closes the apply record, and last removes the intent record.
+func (w *Writer) cleanUp(ctx context.Context) error {
 	for _, name := range w.Staged {
 		_ = w.Host.Remove(name) // most have been put in place
 	}
@@ -57,7 +60,7 @@ func (w *Writer) clear(ctx context.Context) error {
 			flushNames(r, m.Ref)
 		}
 	}
-	if err = errors.Join(err, w.closeApplication(ctx)); err != nil {
+	if err = errors.Join(err, w.closeRecord(ctx)); err != nil {
 		return err
 	}
 	return w.State.RemoveAll(intentFile)
@@ -87,7 +90,8 @@ func removeStaleLocks(r store.Repo, m store.RefMove, since time.Time) {
 		}
 		time.Sleep(min(patience, patience-time.Since(info.ModTime())))
 		data, _ := os.ReadFile(file + ".lock")
-		if again, _ := os.Lstat(file + ".lock"); os.SameFile(info, again) && slices.Contains([]string{"", m.Old, m.New}, strings.TrimSpace(string(data))) {
+		again, _ := os.Lstat(file + ".lock")
+		if os.SameFile(info, again) && slices.Contains([]string{"", m.Old, m.New}, strings.TrimSpace(string(data))) {
 			os.Remove(file + ".lock")
 		}
 	}

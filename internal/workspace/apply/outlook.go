@@ -1,17 +1,10 @@
 package apply
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
-	"github.com/agent-room/room/internal/text"
-	"github.com/agent-room/room/internal/workspace/changes"
-	"github.com/agent-room/room/internal/workspace/content"
-	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/history"
 	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/review"
@@ -41,7 +34,7 @@ func Preview(ctx context.Context, w *store.Workspace, r *review.Review) (Outlook
 	if err == nil {
 		landings, err = planLandings(ctx, w, r, landingOptions{})
 	}
-	o, outlookErr := outlook(ctx, w, r, steps, conflicts, landings)
+	o, outlookErr := newOutlook(ctx, w, r, steps, conflicts, landings)
 	return o, errors.Join(err, outlookErr)
 }
 
@@ -56,7 +49,8 @@ func refuseRebasing(w *store.Workspace) error {
 	return nil
 }
 
-func outlook(ctx context.Context, w *store.Workspace, r *review.Review, steps []*merge.Step, conflicts []merge.Conflict, landings []*landing) (Outlook, error) {
+// newOutlook sums up planned steps and landings for the user.
+func newOutlook(ctx context.Context, w *store.Workspace, r *review.Review, steps []*merge.Step, conflicts []merge.Conflict, landings []*landing) (Outlook, error) {
 	o := Outlook{Merged: []string{}, Conflicts: append([]merge.Conflict{}, conflicts...), Deliveries: []Delivery{}}
 	for _, s := range steps {
 		if s.IsMerged() {
@@ -73,67 +67,14 @@ func outlook(ctx context.Context, w *store.Workspace, r *review.Review, steps []
 		if l.result.Conflict != nil {
 			continue
 		}
-		doubts, err := doubtCommits(ctx, w, l, r, steps)
+		doubts, err := commitDoubts(ctx, w, l, r, steps)
 		if err != nil {
 			return o, err
 		}
-		o.Deliveries, o.Doubts = append(o.Deliveries, l.delivery), append(o.Doubts, doubts...)
+		o.Deliveries = append(o.Deliveries, l.delivery)
+		o.Doubts = append(o.Doubts, doubts...)
 	}
 	merge.SortConflicts(o.Conflicts)
-	o.Doubts = slices.Concat(doubtBranches(ctx, w, r), o.Doubts, doubtConflicts(w, r))
+	o.Doubts = slices.Concat(branchDoubts(ctx, w, r), o.Doubts, conflictDoubts(w, r))
 	return o, context.Cause(ctx)
-}
-
-// doubtBranches names each repository of the project's that would get work which was made for another branch.
-func doubtBranches(ctx context.Context, w *store.Workspace, r *review.Review) (doubts []string) {
-	if w.Git.Fingerprint == w.Project.Fingerprint(w.Git.Submodules) {
-		return nil
-	}
-	for _, repo := range w.Repos() {
-		hasCommits := slices.ContainsFunc(r.Histories, func(h *history.History) bool { return h.At == repo.At })
-		hasFiles := !w.Traits.InPlace && changes.AnyInRepo(repo, r.Files)
-		if repo.GitDir != "" && (hasCommits || hasFiles) && !history.ContinuesBase(ctx, repo) {
-			head := repo.CommitAt(ctx, "HEAD")
-			if branch, err := repo.Git(ctx, "symbolic-ref", "--quiet", "HEAD"); err == nil {
-				head = git.SymbolicPrefix + branch
-			}
-			doubts = append(doubts, repo.MessagePrefix(history.DescribeDiscontinuity(repo, head)))
-		}
-	}
-	return doubts
-}
-
-// doubtConflicts names the changes in which a conflict has been left as it was.
-func doubtConflicts(w *store.Workspace, r *review.Review) (doubts []string) {
-	var marked, unresolved []string
-	for _, c := range r.Files {
-		if left, ok := w.Unresolved[c.Path]; ok {
-			if same, _, _ := content.Matches(w.OwnView(), c.Path, left, content.NoInfo); same {
-				unresolved = append(unresolved, c.Path)
-			}
-		}
-		if room, _ := w.OwnView().ReadFile(c.Path, content.MaxBaseSize); countMarkers(room) > 0 { // a deletion or a link has none
-			if project, _ := w.Host.ReadFile(c.Path, content.MaxBaseSize); countMarkers(room) > countMarkers(project) {
-				marked = append(marked, c.Path)
-			}
-		}
-	}
-	if len(marked) > 0 {
-		doubts = append(doubts, "conflict markers are still in "+text.List(marked))
-	}
-	if len(unresolved) > 0 {
-		doubts = append(doubts, fmt.Sprintf("a sync left a conflict at %s, and the room's version would take the place of yours", text.List(unresolved)))
-	}
-	return doubts
-}
-
-// countMarkers counts the lines that begin or end a conflict.
-func countMarkers(file []byte) (count int) {
-	for _, sign := range []string{"<", ">"} {
-		marker := []byte(strings.Repeat(sign, 7) + " ")
-		if count += bytes.Count(file, append([]byte("\n"), marker...)); bytes.HasPrefix(file, marker) {
-			count++
-		}
-	}
-	return count
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"slices"
 	"time"
 
@@ -27,8 +26,10 @@ type UndoReport struct {
 	Remarks  []string         `json:"problems"`           // what else is not as it was
 }
 
+// Add starts the report afresh, with the files that the steps change and those that conflicts keep as they are.
 func (r *UndoReport) Add(steps []*merge.Step, conflicts []merge.Conflict) {
-	r.Files, r.Kept, r.Branches, r.Remarks = []string{}, conflicts, []string{}, []string{}
+	r.Kept = conflicts
+	r.Files, r.Branches, r.Remarks = []string{}, []string{}, []string{} // JSON shows an empty list, not null
 	for _, s := range store.WithoutIdle(steps) {
 		r.Files = append(r.Files, s.Path)
 	}
@@ -38,10 +39,11 @@ func (r *UndoReport) Add(steps []*merge.Step, conflicts []merge.Conflict) {
 // A RunUndoer is a Mode whose runs change the project, so that undo takes back runs as well as applies.
 type RunUndoer interface {
 	// TakeBackRun ends an undo. The room's changes and commits go into a snapshot, and with revert out of the project too.
-	TakeBackRun(ctx context.Context, turn *Writer, changes changes.Set, revert bool, report *UndoReport) error
+	TakeBackRun(ctx context.Context, writer *Writer, changed changes.Set, revert bool, report *UndoReport) error
 }
 
-// HalfUndone reports whether a direct room's undo was cut short. What then looks like its changes is that apply's.
+// HalfUndone reports whether a direct room's undo was cut short. What then looks like the room's changes is the rest of
+// the apply that was being undone.
 func HalfUndone(applies []store.ApplyRecord) bool {
 	return len(applies) > 0 && applies[len(applies)-1].Undoing
 }
@@ -50,7 +52,7 @@ func HalfUndone(applies []store.ApplyRecord) bool {
 // room with changes, it takes those back. A file that the user has edited since keeps the edit.
 func Undo(ctx context.Context, w *store.Workspace) (report UndoReport, err error) {
 	var changed changes.Set
-	// Where the room has the project's own files, the manifest is up to date only after a look at the room.
+	// Where the room has the project's undoesRun files, the manifest is up to date only after a look at the room.
 	if w.Traits.SharesFiles {
 		if err := w.RefuseRunning(); err != nil {
 			return report, err
@@ -63,17 +65,17 @@ func Undo(ctx context.Context, w *store.Workspace) (report UndoReport, err error
 	if err != nil {
 		return report, err
 	}
-	own := w.Traits.InPlace && (len(changed.Files) > 0 || changed.Committed) && !HalfUndone(applies)
-	if len(applies) == 0 && !own {
+	undoesRun := w.Traits.InPlace && (len(changed.Files) > 0 || changed.Committed) && !HalfUndone(applies)
+	if len(applies) == 0 && !undoesRun {
 		return report, store.Findingf("%s has no apply to undo; %s shows what it has not applied", w.Config.Name, w.Command("diff"))
 	}
-	turn, err := LockProject(w)
+	writer, err := LockProject(w)
 	if err != nil {
 		return report, err
 	}
-	defer func() { err = store.WithRetryAdvice(w, "undo", errors.Join(err, turn.Finish(ctx))) }()
-	if !own {
-		if err := turn.takeBack(ctx, applies, &report); err != nil {
+	defer func() { err = store.WithRetryAdvice(w, "undo", errors.Join(err, writer.Finish(ctx))) }()
+	if !undoesRun {
+		if err := writer.takeBack(ctx, applies, &report); err != nil {
 			return report, err
 		}
 		if err := w.Checkpoint(); err != nil {
@@ -81,9 +83,9 @@ func Undo(ctx context.Context, w *store.Workspace) (report UndoReport, err error
 		}
 	}
 	if m, ok := w.Mode.(RunUndoer); ok {
-		err = m.TakeBackRun(ctx, turn, changed, own, &report)
+		err = m.TakeBackRun(ctx, writer, changed, undoesRun, &report)
 	}
-	if err == nil && !own { // last, so that until then another undo goes on with this one
+	if err == nil && !undoesRun { // last, so that until then another undo goes on with this one
 		err = store.WriteGob(w, store.AppliesFile, applies[:len(applies)-1])
 	}
 	return report, errors.Join(err, w.SaveAndPrune())
@@ -114,15 +116,17 @@ func (w *Writer) takeBack(ctx context.Context, applies []store.ApplyRecord, repo
 			return err
 		}
 	}
-	ctx, kept := context.WithoutCancel(ctx), map[string]bool{}
+	ctx = context.WithoutCancel(ctx)
+	kept := map[string]bool{}
 	for _, c := range conflicts {
 		kept[c.Path] = true
 	}
-	if err := revertBase(ctx, w.Workspace, slices.DeleteFunc(slices.Clone(a.Steps), func(s *store.Effect) bool { return kept[s.Path] }), report); err != nil {
+	undone := slices.DeleteFunc(slices.Clone(a.Steps), func(s *store.Effect) bool { return kept[s.Path] })
+	if err := revertBase(ctx, w.Workspace, undone, report); err != nil {
 		return err
 	}
 	for _, m := range backs {
-		undeliver(w.Workspace, m)
+		markUndelivered(w.Workspace, m)
 	}
 	if a.From != "" && w.Git.Fingerprint == a.From { // no start has moved the room from there
 		w.From = a.From
@@ -144,7 +148,8 @@ func (w *Writer) takeBack(ctx context.Context, applies []store.ApplyRecord, repo
 	return nil
 }
 
-// PlanRestore is plan for steps that bring back an earlier content, which may not have been stored.
+// PlanRestore is [merge.PlanSteps] for steps that bring back an earlier content. A content that was never stored is a
+// conflict.
 func PlanRestore(ctx context.Context, w *store.Workspace, steps []*merge.Step) ([]merge.Conflict, error) {
 	var contents []content.Digest
 	for _, s := range steps {
@@ -159,23 +164,11 @@ func PlanRestore(ctx context.Context, w *store.Workspace, steps []*merge.Step) (
 	}
 	for _, s := range store.WithoutIdle(steps) {
 		if s.After.Kind.IsFile() && !w.Contents().Has(s.After) {
-			s.After, conflicts = s.Before, append(conflicts, merge.Conflict{Path: s.Path, Reason: "its earlier content was not recorded"})
+			s.After = s.Before
+			conflicts = append(conflicts, merge.Conflict{Path: s.Path, Reason: "its earlier content was not recorded"})
 		}
 	}
 	return conflicts, err
-}
-
-// Restore is carryOutAll that also brings folders back: after the deletions, which make way for
-// them, and before the files, which would give them the usual permissions.
-func (w *Writer) Restore(steps []*merge.Step, folders map[string]fs.FileMode, unwanted func(dir string) bool) error {
-	deletions := slices.DeleteFunc(slices.Clone(steps), func(s *merge.Step) bool { return s.After.Kind != content.Absent })
-	if err := w.writeAll(deletions, unwanted); err != nil {
-		return err
-	}
-	for _, dir := range xmaps.SortedKeys(folders) {
-		_ = w.Host.Mkdir(dir, folders[dir].Perm()) // unless a file of the user's is there now
-	}
-	return w.writeAll(steps[len(deletions):], unwanted)
 }
 
 // revertBase gives the room back what an apply took: its versions become changes again. Where a start
@@ -206,11 +199,18 @@ func revertBase(ctx context.Context, w *store.Workspace, steps []*store.Effect, 
 			return w.RefuseRunning()
 		}
 		r.Perm = s.NewPerm
-		if rewrites = append(rewrites, r); ok {
+		rewrites = append(rewrites, r)
+		if ok {
 			continue
 		}
 		kept := fmt.Sprintf("%s/%s/%s", store.ReplacedDir, time.Now().UTC().Format(replacedLayout), s.Path)
-		if err := errors.Join(w.State.MkdirAll(relpath.Parent(kept)), w.State.RemoveAll(kept), w.Contents().ExtractAndFlush(s.New.Base, s.New.Base.Kind.Mode(), w.State, kept)); err != nil {
+		if err := w.State.MkdirAll(relpath.Parent(kept)); err != nil {
+			return err
+		}
+		if err := w.State.RemoveAll(kept); err != nil {
+			return err
+		}
+		if err := w.Contents().ExtractAndFlush(s.New.Base, s.New.Base.Kind.Mode(), w.State, kept); err != nil {
 			return err
 		}
 		report.Remarks = append(report.Remarks, "the room has changed "+s.Path+" again, so its applied version is in "+w.Path(kept))

@@ -9,15 +9,15 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// A moveBack undoes the move that went to a commit.
+// A moveBack is the ref move that reverses one of an apply's.
 type moveBack struct {
 	store.RefMove
-	of store.RefMove
+	original store.RefMove
 }
 
 // planMovesBack reverses an apply's moves, except those that the user has built on.
 func planMovesBack(ctx context.Context, w *store.Workspace, moves []store.RefMove, report *UndoReport) (backs []moveBack, err error) {
-	values := map[string]string{} // as the earlier ones of them leave each ref
+	values := map[string]string{} // where the moves back that are planned so far leave each ref
 	for _, m := range slices.Backward(moves) {
 		r, ok := w.RepoAt(m.At)
 		if !ok {
@@ -37,7 +37,9 @@ func planMovesBack(ctx context.Context, w *store.Workspace, moves []store.RefMov
 		back := store.RefMove{At: m.At, Ref: m.Ref, Old: value, New: m.Old, Current: m.Current && here}
 		builtOn := value != m.New && value != m.Old || m.Current && !here && r.IsMerged(ctx, m.New)
 		if builtOn || !back.Current && (m.Ref == "HEAD" || r.CheckedOutBranches(ctx)[m.Ref]) {
-			report.Remarks = append(report.Remarks, r.MessagePrefix(git.ShortRef(m.Ref)+" keeps the room's commits, because you have built on them or checked it out since; to take them back, commit the files as they are now"))
+			remark := git.ShortRef(m.Ref) + " keeps the room's commits, because you have built on them or checked it out since; " +
+				"to take them back, commit the files as they are now"
+			report.Remarks = append(report.Remarks, r.MessagePrefix(remark))
 			continue
 		}
 		for _, e := range m.Index {
@@ -46,17 +48,18 @@ func planMovesBack(ctx context.Context, w *store.Workspace, moves []store.RefMov
 		if name := r.At + git.ShortRef(m.Ref); m.Old != m.New && !slices.Contains(report.Branches, name) {
 			report.Branches = append(report.Branches, name)
 		}
-		if err := checkMoves(w, []store.RefMove{back}); err != nil {
+		if err := refuseLockedRefs(w, []store.RefMove{back}); err != nil {
 			return nil, err
 		}
-		backs, values[m.At+m.Ref] = append(backs, moveBack{back, m}), m.Old
+		backs = append(backs, moveBack{RefMove: back, original: m})
+		values[m.At+m.Ref] = m.Old
 	}
 	return backs, nil
 }
 
-// undeliver makes commits the room's own again, also if a sync has seen them in the project.
-func undeliver(w *store.Workspace, back moveBack) {
-	m := back.of
+// markUndelivered makes a move's commits count as unapplied again, even if a sync has seen them in the project.
+func markUndelivered(w *store.Workspace, back moveBack) {
+	m := back.original
 	r, _ := w.RepoAt(m.At)
 	for _, commit := range git.CommitsOf(m.Room, m.New) {
 		if commit != m.Old {
@@ -68,7 +71,8 @@ func undeliver(w *store.Workspace, back moveBack) {
 		r.Last, r.Agreed = m.LastBefore, m.AgreedBefore
 	}
 	if r.Refs[m.Ref] == m.New {
-		if r.Refs[m.Ref] = m.Old; m.Old == "" {
+		r.Refs[m.Ref] = m.Old
+		if m.Old == "" {
 			delete(r.Refs, m.Ref)
 		}
 	}

@@ -19,7 +19,7 @@ import (
 )
 
 // newlyFiltered lists those of the files to which only the room's own attributes, committed or not, give a filter of the user's.
-func newlyFiltered(ctx context.Context, w *store.Workspace, h *history.History, changes []changes.Change, files []git.TreeChange) ([]string, error) {
+func newlyFiltered(ctx context.Context, w *store.Workspace, h *history.History, changed []changes.Change, files []git.TreeChange) ([]string, error) {
 	isAttributes := func(path string) bool { return strings.HasSuffix("/"+path, "/.gitattributes") }
 	var paths []string
 	for _, c := range files {
@@ -28,13 +28,14 @@ func newlyFiltered(ctx context.Context, w *store.Workspace, h *history.History, 
 		}
 	}
 	edits := map[string]string{}
-	for _, c := range changes {
+	for _, c := range changed {
 		if path, inside := strings.CutPrefix(c.Path, h.At); inside && isAttributes(path) {
 			data, _ := w.View().ReadFile(c.Path, relpath.MaxIgnoreFile) // it may be gone
 			id, err := store.RebaseRepo(h.Bare, h.Repo).Store("blob", data)
-			if edits[path] = fmt.Sprintf("%o %s", content.Plain, id); err != nil {
+			if err != nil {
 				return nil, err
 			}
+			edits[path] = fmt.Sprintf("%o %s", content.Plain, id)
 		}
 	}
 	if len(edits) == 0 && !slices.ContainsFunc(h.Touched, func(c git.TreeChange) bool { return isAttributes(c.Path) }) {
@@ -46,10 +47,11 @@ func newlyFiltered(ctx context.Context, w *store.Workspace, h *history.History, 
 	return relpath.WithPrefix(h.At, xmaps.SortedKeys(rooms)), errors.Join(err, projectsErr)
 }
 
-// RefuseUnfiltered keeps a new file from being stored bare that the room means to be filtered. It may be a secret.
-func RefuseUnfiltered(ctx context.Context, w *store.Workspace, h *history.History, changes []changes.Change, files []git.TreeChange) error {
+// RefuseUnfiltered fails if a commit adds a file to which only the room's attributes give a filter. Git would store
+// that file unfiltered, and it may be a secret.
+func RefuseUnfiltered(ctx context.Context, w *store.Workspace, h *history.History, changed []changes.Change, files []git.TreeChange) error {
 	added := slices.DeleteFunc(slices.Clone(files), func(c git.TreeChange) bool { return c.Old != "" })
-	names, err := newlyFiltered(ctx, w, h, changes, added)
+	names, err := newlyFiltered(ctx, w, h, changed, added)
 	if len(names) > 0 {
 		return store.Findingf("%s", adviseUnfiltered(names))
 	}
@@ -57,5 +59,6 @@ func RefuseUnfiltered(ctx context.Context, w *store.Workspace, h *history.Histor
 }
 
 func adviseUnfiltered(names []string) string {
-	return fmt.Sprintf("only the room's attributes give %s a filter, so git would store that unfiltered; first apply .gitattributes by its path", text.List(names))
+	return fmt.Sprintf("only the room's attributes give %s a filter, so git would store that unfiltered; "+
+		"first apply .gitattributes by its path", text.List(names))
 }

@@ -6,7 +6,9 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/content"
@@ -18,8 +20,8 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// A Writer has its turn at changing the project. All that it may leave half done is listed in a file
-// first, so that the next command can clear it away.
+// A Writer holds the project's lock and changes the project. It first lists in its IntentRecord all that it may leave
+// half done, so that the next command can clean up.
 type Writer struct {
 	*store.Workspace
 	lock *os.File // on the project
@@ -27,16 +29,16 @@ type Writer struct {
 	done map[string]bool // the paths of the steps that it has carried out
 }
 
-// LockProject waits until no other room is changing the project.
+// LockProject waits until no other room is changing the project. The caller must call Finish on the Writer.
 func LockProject(w *store.Workspace) (*Writer, error) {
 	lock, err := w.Host.Lock()
 	return &Writer{Workspace: w, lock: lock}, err
 }
 
-// Finish clears up, whether or not all went well.
+// Finish cleans up and unlocks the project, whether or not all went well.
 func (w *Writer) Finish(ctx context.Context) error {
 	defer w.lock.Close()
-	if err := w.clear(context.WithoutCancel(ctx)); err != nil {
+	if err := w.cleanUp(context.WithoutCancel(ctx)); err != nil {
 		return err
 	}
 	return w.State.Flush(".")
@@ -46,26 +48,32 @@ func (w *Writer) Finish(ctx context.Context) error {
 func (w *Writer) StageAll(ctx context.Context, steps []*merge.Step) error {
 	var contents []content.Digest
 	for _, s := range steps {
-		if contents = append(contents, s.After); s.After.Kind != content.Absent {
+		contents = append(contents, s.After)
+		if s.After.Kind != content.Absent {
 			dir, _ := merge.NearestFolder(w.Workspace, cmp.Or(s.Vacated, s.Path)) // on the filesystem where it will stay
 			s.Staged = relpath.Join(dir, fmt.Sprintf("%s%.8x", git.StagingPrefix, sha256.Sum256([]byte(w.Dir+"\x00"+s.Path))))
 			w.Staged = append(w.Staged, s.Staged)
 		}
 	}
-	if err := errors.Join(w.Contents().Fetch(ctx, contents...), w.recordIntent()); err != nil {
+	if err := w.Contents().Fetch(ctx, contents...); err != nil {
+		return err
+	}
+	if err := w.recordIntent(); err != nil {
 		return err
 	}
 	if err := store.WithProgress(ctx, w.Workspace, "writing", steps, w.stage); err != nil {
 		return err
 	}
 	for _, s := range steps {
-		if err := recheck(w.Workspace, s); err != nil && s.Vacated == "" { // which is still there
+		if err := recheck(w.Workspace, s); err != nil && s.Vacated == "" { // a path that is to be vacated is still taken
 			return err
 		}
 	}
 	return nil
 }
 
+// stage writes and flushes a step's new content under its temporary name, with the permissions and owner that it will
+// have.
 func (w *Writer) stage(s *merge.Step) error {
 	if s.After.Kind == content.Absent {
 		return nil
@@ -137,13 +145,24 @@ func (w *Writer) writeEach(steps []*merge.Step, unwanted func(dir string) bool) 
 			return fmt.Errorf("stopped after %d of %d files: %w", i, len(steps), err)
 		}
 		xmaps.Mark(&w.done, s.Path)
-		for dir := relpath.Parent(s.Path); s.After.Kind == content.Absent && dir != "." && unwanted(dir) && w.Host.RemoveDir(dir) == nil; {
-			dir = relpath.Parent(dir)
+		if s.After.Kind == content.Absent {
+			removeEmptyParents(w.Workspace, s.Path, unwanted)
 		}
 	}
 	return nil
 }
 
+// removeEmptyParents removes the project's folders above name, up to the first that is wanted or not empty.
+func removeEmptyParents(w *store.Workspace, name string, unwanted func(dir string) bool) {
+	for dir := relpath.Parent(name); dir != "." && unwanted(dir); dir = relpath.Parent(dir) {
+		if err := w.Host.RemoveDir(dir); err != nil {
+			return
+		}
+	}
+}
+
+// writeStep deletes one file or renames its staged content into place, unless the project's file has changed since the
+// plan.
 func writeStep(w *store.Workspace, s *merge.Step) error {
 	if err := recheck(w, s); err != nil {
 		return err
@@ -160,4 +179,17 @@ func writeStep(w *store.Workspace, s *merge.Step) error {
 		return err
 	}
 	return w.Host.Rename(s.Staged, w.Host, s.Path)
+}
+
+// Restore puts staged steps in place and brings folders back. The folders are made after the deletions, which make way
+// for them, and before the files, which would give them the default permissions.
+func (w *Writer) Restore(steps []*merge.Step, folders map[string]fs.FileMode, unwanted func(dir string) bool) error {
+	deletions := slices.DeleteFunc(slices.Clone(steps), func(s *merge.Step) bool { return s.After.Kind != content.Absent })
+	if err := w.writeAll(deletions, unwanted); err != nil {
+		return err
+	}
+	for _, dir := range xmaps.SortedKeys(folders) {
+		_ = w.Host.Mkdir(dir, folders[dir].Perm()) // unless a file of the user's is there now
+	}
+	return w.writeAll(steps[len(deletions):], unwanted)
 }
