@@ -33,24 +33,24 @@ func WorkTree(ctx context.Context, w *store.Workspace, r *review.Review, dir str
 	if slices.ContainsFunc(strings.Split(dir, "/"), w.Project.Reserved) || hostpath.Within(dir, w.Project.CommonDir) {
 		return report, fmt.Errorf("%s is in a git folder; choose another place", dir)
 	}
-	turn, err := apply.LockProject(w)
+	writer, err := apply.LockProject(w)
 	if err != nil {
 		return report, err
 	}
-	defer func() { err = errors.Join(err, turn.Finish(ctx)) }()
+	defer func() { err = errors.Join(err, writer.Finish(ctx)) }()
 	l, err := changes.ScanAsRoom(ctx, w, w.View()) // before the folder exists, since it may be in the project
 	if err != nil {
 		return report, err
 	}
-	var madeFrom map[string]string
+	var originals map[string]string
 	if w.Project.GitDir != "" {
-		if report, madeFrom, err = addWorktree(ctx, turn, r, dir); err != nil {
+		if report, originals, err = addWorkTree(ctx, writer, r, dir); err != nil {
 			return report, err
 		}
 	}
 	files, err := copyOut(ctx, w, r, l, dir)
 	if err == nil && report.Commit != "" {
-		err = turn.RunGit(ctx, w.Project.At(dir), nil, nil, "reset", "--quiet", "--no-recurse-submodules")
+		err = writer.RunGit(ctx, w.Project.At(dir), nil, nil, "reset", "--quiet", "--no-recurse-submodules")
 	}
 	if err != nil {
 		return report, failure.Mark(fmt.Errorf("%w; remove %s, and export again", err, dir), failure.AdvisesRetry)
@@ -61,10 +61,12 @@ func WorkTree(ctx context.Context, w *store.Workspace, r *review.Review, dir str
 			delete(files, c.Path)
 		}
 	}
-	return report, noteExported(w, store.ExportRecord{Where: dir, Files: files, MadeFrom: madeFrom}, report.Commit)
+	return report, noteExported(w, store.ExportRecord{Where: dir, Files: files, MadeFrom: originals}, report.Commit)
 }
 
-func addWorktree(ctx context.Context, w *apply.Writer, r *review.Review, dir string) (_ Report, origins map[string]string, _ error) {
+// addWorkTree sends the room's commits to a branch of the project, and adds dir as a work tree on it with no files
+// checked out. origins is as from madeFrom.
+func addWorkTree(ctx context.Context, w *apply.Writer, r *review.Review, dir string) (_ Report, origins map[string]string, _ error) {
 	h, report, err := topHistory(ctx, w.Workspace, r, "--worktree", false)
 	if err != nil || h.RoomTip == "" { // with no commit there can be no work tree, only the files
 		return report, nil, err
@@ -73,15 +75,21 @@ func addWorktree(ctx context.Context, w *apply.Writer, r *review.Review, dir str
 	if err != nil {
 		return report, nil, err
 	}
-	m := store.RefMove{Ref: exportBranch(ctx, w.Workspace, h, host, h.RoomTip), New: h.RoomTip}
-	m.Old, report.Branch, report.Commit = host.Refs[m.Ref], git.ShortRef(m.Ref), m.New
-	if err := errors.Join(os.MkdirAll(dir, 0o777), w.SendHistories(ctx, []*history.History{h}, []store.RefMove{m})); err != nil {
+	m := store.RefMove{Ref: chooseBranch(ctx, w.Workspace, h, host, h.RoomTip), New: h.RoomTip}
+	m.Old = host.Refs[m.Ref]
+	report.Branch = git.ShortRef(m.Ref)
+	report.Commit = m.New
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return report, nil, err
+	}
+	if err := w.SendHistories(ctx, []*history.History{h}, []store.RefMove{m}); err != nil {
 		return report, nil, err
 	}
 	if err := w.MoveRef(ctx, m, "room export"); err != nil {
 		return report, nil, err
 	}
-	return report, madeFrom(h, m.New), w.RunGit(ctx, h.Project, nil, nil, "worktree", "add", "--quiet", "--no-checkout", "--", dir, report.Branch)
+	err = w.RunGit(ctx, h.Project, nil, nil, "worktree", "add", "--quiet", "--no-checkout", "--", dir, report.Branch)
+	return report, madeFrom(h, m.New), err
 }
 
 // copyOut copies the listed files that git does not ignore into a folder, and returns what the changed ones held.
@@ -111,14 +119,7 @@ func copyOut(ctx context.Context, w *store.Workspace, r *review.Review, l *chang
 	}
 	slices.Sort(names)
 	if err := store.WithProgress(ctx, w, "copying", names, func(name string) error {
-		s, err := content.Open(w.View(), name)
-		if err == nil {
-			defer s.Close()
-			s.Mode &^= 0o022
-			if err = to.MkdirAll(relpath.Parent(name)); err == nil {
-				_, err = s.Create(to, name, nil)
-			}
-		}
+		err := copyFile(w.View(), to, name)
 		if scan.IsSkippable(err) && w.Config.Running { // it is then no part of what counts as exported
 			return nil
 		}
@@ -135,22 +136,17 @@ func copyOut(ctx context.Context, w *store.Workspace, r *review.Review, l *chang
 	return files, nil
 }
 
-// exportBranch names a branch that can take a commit and lose nothing: room/NAME if it can.
-func exportBranch(ctx context.Context, w *store.Workspace, h *history.History, host *git.Repository, commit string) string {
-	// A room's name can have what a ref cannot: two dots together, or a last dot or ".lock".
-	name := w.Config.Name
-	if strings.Contains(name, "..") || strings.HasSuffix(name, ".") || strings.HasSuffix(name, ".lock") {
-		name = strings.ReplaceAll(name, ".", "-")
+// copyFile copies one file or link. Only its owner may write the copy.
+func copyFile(from safefs.Reader, to *safefs.Dir, name string) error {
+	src, err := content.Open(from, name)
+	if err != nil {
+		return err
 	}
-	first := git.BranchPrefix + "room/" + name
-	if host.Refs[git.BranchPrefix+"room"] != "" {
-		first = git.BranchPrefix + "room-" + name
+	defer src.Close()
+	src.Mode &^= 0o022
+	if err := to.MkdirAll(relpath.Parent(name)); err != nil {
+		return err
 	}
-	checkedOut := h.CheckedOutBranches(ctx)
-	for n, ref := 2, first; ; n, ref = n+1, fmt.Sprint(first, "-", n) {
-		inTheWay := slices.ContainsFunc(xmaps.SortedKeys(host.Refs), func(other string) bool { return strings.HasPrefix(other, ref+"/") })
-		if old := host.Refs[ref]; !inTheWay && !checkedOut[ref] && (old == "" || h.Bare.Reaches(ctx, old, commit)) {
-			return ref
-		}
-	}
+	_, err = src.Create(to, name, nil)
+	return err
 }

@@ -37,10 +37,9 @@ func CallOuts(ctx context.Context, w *store.Workspace, r *Review) ([]CallOut, er
 	return CallOutsOf(ctx, w, r.Files, links, nil, r.Histories)
 }
 
-// CallOutsOf adds to those of the changes the ones that a direct room's runs have left.
-// An apply gives its steps, so that what is judged is what it will write, whatever the room does meanwhile.
-func CallOutsOf(ctx context.Context, w *store.Workspace, changes []changes.Change, links map[string]string, steps []*merge.Step, histories []*history.History) ([]CallOut, error) {
-	found, err := FindCallOuts(ctx, w, changes, links, steps, histories)
+// CallOutsOf returns the call-outs that a direct room's runs have left, followed by those of [FindCallOuts].
+func CallOutsOf(ctx context.Context, w *store.Workspace, changed []changes.Change, links map[string]string, steps []*merge.Step, histories []*history.History) ([]CallOut, error) {
+	found, err := FindCallOuts(ctx, w, changed, links, steps, histories)
 	all := []CallOut{}
 	for _, stored := range w.Mode.Unlisted().CallOuts {
 		all = append(all, CallOut(stored))
@@ -48,40 +47,32 @@ func CallOutsOf(ctx context.Context, w *store.Workspace, changes []changes.Chang
 	return append(all, found...), err
 }
 
-func FindCallOuts(ctx context.Context, w *store.Workspace, changes []changes.Change, links map[string]string, steps []*merge.Step, histories []*history.History) ([]CallOut, error) {
+// FindCallOuts returns the call-outs among some changes and commits, sorted by path. links has the target of each
+// change that is a link. An apply passes its steps, so that what is judged is what it will write, whatever the room
+// does meanwhile.
+func FindCallOuts(ctx context.Context, w *store.Workspace, changed []changes.Change, links map[string]string, steps []*merge.Step, histories []*history.History) ([]CallOut, error) {
 	var found []CallOut
-	if len(changes)+len(histories) == 0 {
+	if len(changed)+len(histories) == 0 {
 		return found, nil
 	}
-	f, err := NewForecast(ctx, w, changes, links)
+	f, err := NewForecast(ctx, w, changed, links)
 	if err != nil {
 		return nil, err
 	}
 	for _, s := range steps {
-		f.frozen[s.Path] = s.After
+		f.stored[s.Path] = s.After
 	}
 	f.watchKnownLinks()
 	f.watchStartFiles()
-	f.followScripts(changes, histories)
+	f.followScripts(changed, histories)
 	for _, file := range w.Config.Policy {
 		f.watch(file, callout.Policy)
 	}
 	f.spellAsProject()
 	reasons := map[string]string{}
-	for _, c := range changes {
-		target, isLink := links[c.Path]
-		if reasons[c.Path] = f.reason(c.Path, target, isLink); reasons[c.Path] == "" && f.choosesFilter(c.Path) {
-			reasons[c.Path] = "it chooses filters for git to run"
-		} else if reasons[c.Path] == "" && callout.IsManifest(c.Path) {
-			reasons[c.Path] = f.changedScripts(ctx, c.Path)
-		}
-		if reasons[c.Path] == "" && f.hasPlaceholder(c.Path) {
-			reasons[c.Path] = callout.Placeholder
-		}
-		if reasons[c.Path] == "" {
-			if reasons[c.Path], err = f.exposes(ctx, c.Path); err != nil {
-				return nil, err
-			}
+	for _, c := range changed {
+		if reasons[c.Path], err = f.changeReason(ctx, c.Path, links); err != nil {
+			return nil, err
 		}
 	}
 	for _, h := range histories {
@@ -97,8 +88,28 @@ func FindCallOuts(ctx context.Context, w *store.Workspace, changes []changes.Cha
 	return found, nil
 }
 
+// changeReason says why a changed file is called out, or returns "".
+func (f *Forecast) changeReason(ctx context.Context, name string, links map[string]string) (string, error) {
+	target, isLink := links[name]
+	if reason := f.pathReason(name, target, isLink); reason != "" {
+		return reason, nil
+	}
+	if f.choosesFilter(name) {
+		return "it chooses filters for git to run", nil
+	}
+	if callout.IsManifest(name) {
+		if reason := f.changedScripts(ctx, name); reason != "" {
+			return reason, nil
+		}
+	}
+	if f.hasPlaceholder(name) {
+		return callout.Placeholder, nil
+	}
+	return f.exposureReason(ctx, name)
+}
+
 // addCommitted judges every version in the commits, since a checkout can bring any of them into the project.
-func (f *forecast) addCommitted(ctx context.Context, h *history.History, reasons map[string]string) error {
+func (f *Forecast) addCommitted(ctx context.Context, h *history.History, reasons map[string]string) error {
 	var ids []string
 	for _, c := range h.Touched {
 		if b := git.ParseBlob(c.New); b.Kind == content.Link {
@@ -117,7 +128,7 @@ func (f *forecast) addCommitted(ctx context.Context, h *history.History, reasons
 	}
 	for _, c := range h.Touched {
 		name, b := h.At+c.Path, git.ParseBlob(c.New)
-		reason := f.reason(name, targets[b.Id], b.Kind == content.Link)
+		reason := f.pathReason(name, targets[b.Id], b.Kind == content.Link)
 		switch {
 		case relpath.IsCovered(f.hidden, f.spell(name)):
 			reason = changes.ReasonHidden
@@ -136,7 +147,9 @@ func (f *forecast) addCommitted(ctx context.Context, h *history.History, reasons
 	return nil
 }
 
-func (f *forecast) reason(name, target string, isLink bool) string {
+// pathReason says why a file is called out for its name or place, or for its target if it is a link. It returns "" if
+// it is not.
+func (f *Forecast) pathReason(name, target string, isLink bool) string {
 	if isLink {
 		if reason := f.linkReason(name, target); reason != "" {
 			return reason
@@ -145,30 +158,47 @@ func (f *forecast) reason(name, target string, isLink bool) string {
 	if reason := callout.File(name); reason != "" {
 		return reason
 	}
-	for dir := name; ; dir = relpath.Parent(dir) {
-		if reason := f.Watched[f.spell(dir)]; reason != "" && (dir != "." || relpath.Parent(name) == "." && !strings.Contains(name, ".")) {
-			return reason
-		} else if dir == "." {
-			break
-		}
+	if reason := f.watchedReason(name); reason != "" {
+		return reason
 	}
 	if f.named[f.spell(name)] {
 		return "a hook or setting of the project's names it"
 	}
-	// Git takes any folder with these for a repository, and a shell's prompt runs git in each folder that it enters.
-	if base := callout.Fold(path.Base(name)); base == "config" || base == "head" || base == "commondir" {
-		_, noHead := f.View().Stat(relpath.Join(relpath.Parent(name), "HEAD"))
-		_, noCommon := f.View().Stat(relpath.Join(relpath.Parent(name), "commondir"))
-		_, noConfig := f.View().Stat(relpath.Join(relpath.Parent(name), "config"))
-		if noHead == nil && (noCommon == nil || noConfig == nil) {
-			return callout.GitSettings
-		}
+	if f.makesGitFolder(name) {
+		return callout.GitSettings
 	}
 	return ""
 }
 
-// hasPlaceholder reports whether a changed lock file has a registry's address as only a room can use it.
-func (f *forecast) hasPlaceholder(name string) bool {
+// watchedReason returns the reason for which a path or a folder above it is watched, or "".
+func (f *Forecast) watchedReason(name string) string {
+	for dir := name; dir != "."; dir = relpath.Parent(dir) {
+		if reason := f.Watched[f.spell(dir)]; reason != "" {
+			return reason
+		}
+	}
+	// Where the project's root is itself the hooks folder, only a file that is named like a hook counts.
+	if relpath.Parent(name) == "." && !strings.Contains(name, ".") {
+		return f.Watched[f.spell(".")]
+	}
+	return ""
+}
+
+// makesGitFolder reports whether name is one of the files for which git takes its folder for a repository. A shell's
+// prompt runs git in each folder that it enters, and git would obey the settings there.
+func (f *Forecast) makesGitFolder(name string) bool {
+	if base := callout.Fold(path.Base(name)); base != "config" && base != "head" && base != "commondir" {
+		return false
+	}
+	has := func(sibling string) bool {
+		_, err := f.View().Stat(relpath.Join(relpath.Parent(name), sibling))
+		return err == nil
+	}
+	return has("HEAD") && (has("commondir") || has("config"))
+}
+
+// hasPlaceholder reports whether a changed lock file has a registry address that works only inside a room.
+func (f *Forecast) hasPlaceholder(name string) bool {
 	const maxLockFile = 32 << 20
 	if !callout.RecordsAddresses(name) {
 		return false
@@ -178,7 +208,7 @@ func (f *forecast) hasPlaceholder(name string) bool {
 }
 
 // choosesFilter reports whether a .gitattributes names a filter in a line that the project's does not have.
-func (f *forecast) choosesFilter(name string) bool {
+func (f *Forecast) choosesFilter(name string) bool {
 	if !strings.EqualFold(path.Base(name), ".gitattributes") {
 		return false
 	}
@@ -187,24 +217,30 @@ func (f *forecast) choosesFilter(name string) bool {
 		old, _ = f.Host.ReadFile(name, relpath.MaxIgnoreFile)
 	}
 	text, err := f.readChanged(name, relpath.MaxIgnoreFile)
-	return err != nil && !safefs.Absent(err) || slices.ContainsFunc(strings.Split(string(text), "\n"), func(line string) bool {
-		return strings.Count(line, "filter=") > strings.Count(line+" ", "filter=lfs ") && !slices.Contains(strings.Split(string(old), "\n"), line)
+	if err != nil && !safefs.Absent(err) {
+		return true // what cannot be read may choose anything
+	}
+	return slices.ContainsFunc(strings.Split(string(text), "\n"), func(line string) bool {
+		namesOtherThanLFS := strings.Count(line, "filter=") > strings.Count(line+" ", "filter=lfs ")
+		return namesOtherThanLFS && !slices.Contains(strings.Split(string(old), "\n"), line)
 	})
 }
 
-func (f *forecast) linkReason(name, target string) string {
+// linkReason says why a link is called out, or returns "".
+func (f *Forecast) linkReason(name, target string) string {
 	parts := strings.Split(target, "/")
 	if !filepath.IsAbs(target) {
 		target = filepath.Join(f.Project.Root, relpath.Parent(name)) + "/" + target
 	}
-	end, _ := f.follow(target)
-	inside, ok := f.inside(end)
+	end, _ := f.resolve(target)
+	inside, ok := f.inProject(end)
 	// Where "a/.." leads depends on what a is, which a later change can alter.
 	first := slices.IndexFunc(parts, func(part string) bool { return part != ".." && part != "." })
 	switch {
 	case !ok || first >= 0 && slices.Contains(parts[first:], ".."):
 		return callout.LinkOut
-	case relpath.IsCovered(f.hidden, f.spell(inside)) || slices.ContainsFunc(append(parts, strings.Split(inside, "/")...), f.Project.Reserved):
+	case relpath.IsCovered(f.hidden, f.spell(inside)),
+		slices.ContainsFunc(append(parts, strings.Split(inside, "/")...), f.Project.Reserved):
 		return callout.LinkPrivate
 	}
 	return callout.Link(name)

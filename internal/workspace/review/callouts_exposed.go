@@ -16,8 +16,8 @@ import (
 // The project's own .gitignore and .gitattributes decide what is kept from a room, and a room can edit them. Once that is
 // applied, the next start would bring the user's files in, and git add would take them as they are.
 
-// exposes gives the reason to call out a change that ends the protection of some of the user's files, or "".
-func (f *forecast) exposes(ctx context.Context, name string) (string, error) {
+// exposureReason says why a change ends the protection of some of the user's files, or returns "".
+func (f *Forecast) exposureReason(ctx context.Context, name string) (string, error) {
 	switch base := path.Base(name); {
 	case strings.EqualFold(base, scan.IgnoreFile):
 		files, err := f.noLongerIgnored(ctx, relpath.Parent(name))
@@ -32,7 +32,7 @@ func (f *forecast) exposes(ctx context.Context, name string) (string, error) {
 }
 
 // noLongerIgnored lists the user's files in a folder that were left out, and that the changed rules do not match.
-func (f *forecast) noLongerIgnored(ctx context.Context, dir string) (files []string, err error) {
+func (f *Forecast) noLongerIgnored(ctx context.Context, dir string) (files []string, err error) {
 	if len(f.LeftOut) == 0 {
 		return nil, nil
 	}
@@ -41,7 +41,11 @@ func (f *forecast) noLongerIgnored(ctx context.Context, dir string) (files []str
 		relpath.AddParents(above, name)
 	}
 	l, err := scan.Scanner{
-		Root: f.Host, Rules: forecastFiles{f.Host, f}, Reserved: f.Project.Reserved, Excludes: f.Git.Excludes, Submodules: f.Git.Submodules,
+		Root:       f.Host,
+		Rules:      forecastFiles{f.Host, f},
+		Reserved:   f.Project.Reserved,
+		Excludes:   f.Git.Excludes,
+		Submodules: f.Git.Submodules,
 		Enter: func(name string, ignored bool) bool {
 			return !ignored && (above[name] || relpath.IsCovered(f.LeftOut, name))
 		},
@@ -50,7 +54,8 @@ func (f *forecast) noLongerIgnored(ctx context.Context, dir string) (files []str
 		return nil, err
 	}
 	for name, it := range l.Items {
-		if !it.Ignored && !it.Mode.IsDir() && hostpath.Within(name, dir) && relpath.IsCovered(f.LeftOut, name) && !f.changed[f.spell(name)] {
+		visibleFile := !it.Ignored && !it.Mode.IsDir()
+		if visibleFile && hostpath.Within(name, dir) && relpath.IsCovered(f.LeftOut, name) && !f.changed[f.spell(name)] {
 			files = append(files, name)
 		}
 	}
@@ -61,7 +66,7 @@ func (f *forecast) noLongerIgnored(ctx context.Context, dir string) (files []str
 // forecastFiles reads the project's files as the changes would leave them.
 type forecastFiles struct {
 	safefs.Reader
-	forecast *forecast
+	forecast *Forecast
 }
 
 func (r forecastFiles) ReadFile(name string, limit int64) ([]byte, error) {
@@ -71,8 +76,8 @@ func (r forecastFiles) ReadFile(name string, limit int64) ([]byte, error) {
 	return r.Reader.ReadFile(name, limit)
 }
 
-// hasFilteredIn reports whether a folder has a file that comes only as stored, because of a filter.
-func (f *forecast) hasFilteredIn(dir string) bool {
+// hasFilteredIn reports whether dir has a file that rooms get only as git stores it, because it has a filter.
+func (f *Forecast) hasFilteredIn(dir string) bool {
 	for name, file := range f.Git.Committed {
 		if file.Filtered && hostpath.Within(name, dir) {
 			return true
@@ -82,7 +87,7 @@ func (f *forecast) hasFilteredIn(dir string) bool {
 }
 
 // changesFilterLines reports whether a changed .gitattributes says anything else of filters than the project's.
-func (f *forecast) changesFilterLines(name string) bool {
+func (f *Forecast) changesFilterLines(name string) bool {
 	filterLines := func(file []byte, _ error) []string { // one that is absent has none
 		return slices.DeleteFunc(strings.Split(string(file), "\n"), func(line string) bool { return !strings.Contains(line, "filter") })
 	}

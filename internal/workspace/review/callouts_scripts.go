@@ -25,9 +25,9 @@ const (
 
 // followScripts adds to the hooks all that they and an install run: the scripts of the project's manifests, and the
 // shell scripts that any of those name.
-func (f *forecast) followScripts(changes []changes.Change, histories []*history.History) {
+func (f *Forecast) followScripts(changed []changes.Change, histories []*history.History) {
 	f.noteHookFiles("") // also where the project is no repository
-	manifests := f.manifestsAbove(changes, histories)
+	manifests := f.manifestsAbove(changed, histories)
 	followed := map[string]bool{}
 	for known := -1; known != len(f.hooks); {
 		known = len(f.hooks)
@@ -45,7 +45,8 @@ func (f *forecast) followScripts(changes []changes.Change, histories []*history.
 	}
 }
 
-func (f *forecast) followShellScript(name string) {
+// followShellScript notes the project's file at name as a hook, if it is a shell script.
+func (f *Forecast) followShellScript(name string) {
 	data, _ := f.Host.ReadFile(name, maxScript) // most words name no file
 	first, _, _ := strings.Cut(string(data), "\n")
 	if strings.HasSuffix(name, ".sh") || strings.HasPrefix(first, "#!") && strings.Contains(first, "sh") {
@@ -55,14 +56,14 @@ func (f *forecast) followShellScript(name string) {
 }
 
 // manifestsAbove reads the project's own manifests in each folder that has a change below it.
-func (f *forecast) manifestsAbove(changes []changes.Change, histories []*history.History) map[string]callout.Manifest {
+func (f *Forecast) manifestsAbove(changed []changes.Change, histories []*history.History) map[string]callout.Manifest {
 	folders := map[string]bool{".": true}
 	note := func(name string) {
 		for dir := relpath.Parent(name); !folders[dir]; dir = relpath.Parent(dir) {
 			folders[dir] = true
 		}
 	}
-	for _, c := range changes {
+	for _, c := range changed {
 		note(c.Path)
 	}
 	for _, h := range histories {
@@ -93,8 +94,8 @@ func earlierManifest(name string, dir safefs.Reader, file string) callout.Manife
 }
 
 // readChanged reads a changed file as it would land.
-func (f *forecast) readChanged(name string, limit int64) ([]byte, error) {
-	if c := f.frozen[name]; c.Kind.IsFile() {
+func (f *Forecast) readChanged(name string, limit int64) ([]byte, error) {
+	if c := f.stored[name]; c.Kind.IsFile() {
 		return f.State.ReadFile(store.ContentPath(c), limit)
 	}
 	return f.OwnView().ReadFile(name, limit)
@@ -102,7 +103,7 @@ func (f *forecast) readChanged(name string, limit int64) ([]byte, error) {
 
 // changedScripts says why a changed manifest is called out, or gives "". A script that is as in the base, or as the
 // user has it now, is not the room's doing.
-func (f *forecast) changedScripts(ctx context.Context, name string) string {
+func (f *Forecast) changedScripts(ctx context.Context, name string) string {
 	data, err := f.readChanged(name, maxManifestFile)
 	if safefs.Absent(err) {
 		return ""
@@ -120,7 +121,7 @@ func (f *forecast) changedScripts(ctx context.Context, name string) string {
 }
 
 // committedScripts is changedScripts for what one commit does to a manifest.
-func (f *forecast) committedScripts(ctx context.Context, h *history.History, c git.TreeChange) (string, error) {
+func (f *Forecast) committedScripts(ctx context.Context, h *history.History, c git.TreeChange) (string, error) {
 	before, after := git.ParseBlob(c.Old), git.ParseBlob(c.New)
 	if !after.Kind.IsFile() {
 		return "", nil
@@ -148,7 +149,9 @@ func (f *forecast) committedScripts(ctx context.Context, h *history.History, c g
 	return f.scriptsReason(c.Path, data), nil
 }
 
-func (f *forecast) scriptsReason(name string, data []byte, earlier ...callout.Manifest) string {
+// scriptsReason names the scripts in a manifest that run unasked and that are in none of its earlier versions, or
+// returns "".
+func (f *Forecast) scriptsReason(name string, data []byte, earlier ...callout.Manifest) string {
 	const mostNamed = 8
 	m, err := callout.ReadManifest(name, data)
 	if err != nil {

@@ -19,7 +19,7 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// A Format is a way to show changes.
+// A Format is the flags with which git shows changes.
 type Format []string
 
 // The formats of a diff.
@@ -33,14 +33,15 @@ var (
 // A Diff is two trees in a throwaway repository, the base and the room's version of some changes. Git formats it.
 type Diff struct {
 	git.Bare
-	renames string
-	Shown   map[string]content.Digest // the room's side
-	texts   string                    // attributes for files that git takes for binary, and that are nearly all text
+	Shown map[string]content.Digest // the room's version of each change
+
+	renameFlag     string // whether git looks for renames
+	textAttributes string // marks as text the files that git takes for binary, and that are nearly all text
 }
 
 // NewDiff reads the changed files. The result no longer needs the workspace, and must be closed.
 func NewDiff(ctx context.Context, w *store.Workspace, r *Review) (*Diff, error) {
-	d := &Diff{renames: "--find-renames", Shown: map[string]content.Digest{}}
+	d := &Diff{renameFlag: "--find-renames", Shown: map[string]content.Digest{}}
 	if w.Config.Running { // a file that shrank or went away would break git's input off
 		steps, err := StoreChanges(ctx, w, r)
 		if err != nil {
@@ -58,26 +59,27 @@ func NewDiff(ctx context.Context, w *store.Workspace, r *Review) (*Diff, error) 
 	}
 	folders, borrowed := map[string]bool{}, ""
 	for _, c := range changed {
-		if relpath.AddParents(folders, c.Path); w.Files[c.Path].InGit {
+		relpath.AddParents(folders, c.Path)
+		if w.Files[c.Path].InGit {
 			borrowed = w.Path(store.ObjectsDir)
 		}
 	}
 	for _, c := range changed {
-		if disguised(w, c.Path) {
-			d.texts += git.QuotePath("/"+text.Glob(c.Path)) + " diff\n"
+		if isDisguisedText(w, c.Path) {
+			d.textAttributes += git.QuotePath("/"+text.Glob(c.Path)) + " diff\n"
 		}
 	}
 	if slices.ContainsFunc(changed, func(c changes.Change) bool { return folders[c.Path] }) {
-		d.renames = "--no-renames" // git apply trips over a renamed link whose place a folder takes
+		d.renameFlag = "--no-renames" // git apply trips over a renamed link whose place a folder takes
 	}
 	dir, err := os.MkdirTemp("", "room-diff-")
 	if err != nil {
 		return nil, err
 	}
 	if d.Bare, err = w.Project.MakeBare(dir, 0, borrowed); err == nil {
-		// Not unpacked, which would take another process.
+		// The pack is left as it is, since unpacking it would take another process.
 		err = git.Feed(d.Git(ctx, "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", "--done"), func(out *bufio.Writer) error {
-			return exportTrees(w, out, changed, d.Shown)
+			return writeTrees(w, out, changed, d.Shown)
 		})
 	}
 	if err != nil {
@@ -88,7 +90,7 @@ func NewDiff(ctx context.Context, w *store.Workspace, r *Review) (*Diff, error) 
 }
 
 // disguised reports whether a file is text with a few zero bytes, which would keep a script out of a diff.
-func disguised(w *store.Workspace, name string) bool {
+func isDisguisedText(w *store.Workspace, name string) bool {
 	f, _, err := w.OwnView().OpenFile(name)
 	if err != nil {
 		return false
@@ -114,17 +116,18 @@ func (d *Diff) Write(ctx context.Context, out io.Writer, format Format) error {
 	}
 	attributes := ""
 	if slices.Equal(format, Readable) {
-		attributes = d.texts
+		attributes = d.textAttributes
 	}
 	if err := os.WriteFile(d.Dir+"/attributes", []byte(attributes), 0o600); err != nil {
 		return err
 	}
-	cmd := d.Git(ctx, slices.Concat([]string{"-c", "core.attributesFile=attributes", "diff-tree", "-r", d.renames}, format, []string{"refs/heads/base", "refs/heads/room"})...)
+	diffTree := []string{"-c", "core.attributesFile=attributes", "diff-tree", "-r", d.renameFlag}
+	cmd := d.Git(ctx, slices.Concat(diffTree, format, []string{"refs/heads/base", "refs/heads/room"})...)
 	cmd.Stdout = out
 	return git.Run(cmd)
 }
 
-// Describe gives each of the diff's changes its Detail.
+// Describe sets the Detail of each of the diff's changes: its modes, its line counts and whether it is a rename.
 func (d *Diff) Describe(ctx context.Context, changed []changes.Change) error {
 	var out strings.Builder
 	if err := d.Write(ctx, &out, Format{"-z", "--raw", "--numstat"}); err != nil {
@@ -140,35 +143,30 @@ func (d *Diff) Describe(ctx context.Context, changed []changes.Change) error {
 	for fields := strings.Split(out.String(), "\x00"); len(fields) > 1; fields = fields[1:] {
 		if raw := strings.Fields(fields[0]); strings.HasPrefix(fields[0], ":") {
 			detail := changes.Detail{OldMode: mode(raw[0]), Mode: mode(raw[1])}
-			if fields = fields[1:]; raw[4][0] == 'R' {
-				details[fields[0]].OldMode, detail.RenamedFrom, fields = detail.OldMode, fields[0], fields[1:]
+			fields = fields[1:]
+			if raw[4][0] == 'R' { // a rename has the old path, and then the new one
+				detail.RenamedFrom = fields[0]
+				details[detail.RenamedFrom].OldMode = detail.OldMode
+				fields = fields[1:]
 			}
-			*details[fields[0]], inOrder = detail, append(inOrder, details[fields[0]])
+			*details[fields[0]] = detail
+			inOrder = append(inOrder, details[fields[0]])
 			continue
 		}
 		detail := inOrder[0]
+		inOrder = inOrder[1:]
 		_, err := fmt.Sscan(fields[0], &detail.Insertions, &detail.Deletions)
-		if detail.Binary, inOrder = err != nil, inOrder[1:]; detail.RenamedFrom != "" {
+		detail.Binary = err != nil // git has a dash for each count
+		if detail.RenamedFrom != "" {
 			fields = fields[2:]
 		}
 	}
 	return nil
 }
 
-// WriteCommits shows each commit under review with what it changes. It no longer needs the workspace.
-func (r *Review) WriteCommits(ctx context.Context, out io.Writer, format Format) error {
-	for _, h := range r.Histories {
-		cmd := h.Bare.Git(ctx, slices.Concat([]string{"log", "--reverse", "--topo-order", "--root", "-m", "--src-prefix=a/" + h.At, "--dst-prefix=b/" + h.At}, format, []string{"--ignore-missing", "--stdin"})...)
-		cmd.Stdin, cmd.Stdout = git.Revisions([]string{h.RoomTip}, h.Since), out
-		if err := git.Run(cmd); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// exportTrees writes a stream for git fast-import, and notes what the room's side of it is.
-func exportTrees(w *store.Workspace, out *bufio.Writer, changed []changes.Change, shown map[string]content.Digest) (err error) {
+// writeTrees writes a git fast-import stream with two commits, "base" and "room". It takes the room's version of a
+// change from shown if it is there, and otherwise reads the room's file and adds it to shown.
+func writeTrees(w *store.Workspace, out *bufio.Writer, changed []changes.Change, shown map[string]content.Digest) (err error) {
 	fmt.Fprintf(out, git.ImportedCommit, "base")
 	for _, c := range changed {
 		switch e := w.Files[c.Path]; {
@@ -191,11 +189,11 @@ func exportTrees(w *store.Workspace, out *bufio.Writer, changed []changes.Change
 	}
 	fmt.Fprintf(out, git.ImportedCommit, "room")
 	for _, c := range changed {
-		switch frozen, ok := shown[c.Path]; {
+		switch stored, ok := shown[c.Path]; {
 		case c.Status == changes.Deleted:
 			shown[c.Path] = content.Digest{}
 		case ok:
-			_, err = merge.ExportFile(out, c.Path, frozen.Kind, w.State, store.ContentPath(frozen))
+			_, err = merge.ExportFile(out, c.Path, stored.Kind, w.State, store.ContentPath(stored))
 		default:
 			shown[c.Path], err = merge.ExportFile(out, c.Path, content.Absent, w.OwnView(), c.Path)
 		}

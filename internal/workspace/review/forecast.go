@@ -19,28 +19,43 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
+// maxScript is how many bytes of a hook or script are read.
 const maxScript = 64 << 10
 
-// A forecast is the project as it would be after some changes, as far as its links and hooks go.
-type forecast struct {
+// A Forecast is the project as it would be after some changes, as far as its links and hooks go.
+type Forecast struct {
 	*store.Workspace
+	// Watched has the paths that a hook, a setting or a well-known name leads to, each with the reason to call it out.
+	Watched map[string]string
+
 	changed map[string]bool
-	links   map[string]string         // the changes that are links, and their targets
-	Watched map[string]string         // paths that a hook, setting or known name leads to, and why they count
-	named   map[string]bool           // paths that a hook or setting mentions
-	hooks   []string                  // the text of each, and of what it runs
-	frozen  map[string]content.Digest // what an apply will write
-	hidden  map[string]bool
-	spell   func(name string) string // as all of those are keyed; watched and named only after spellAsProject
+	links   map[string]string         // the target of each change that is a link
+	named   map[string]bool           // the paths that a hook or setting mentions
+	hooks   []string                  // the text of each hook, and of the scripts that it runs
+	stored  map[string]content.Digest // what an apply will write at each path
+	hidden  map[string]bool           // the paths that are kept from the room
+
+	// spell folds a name if the project's filesystem does. The keys of changed, links and hidden are folded from the
+	// start, and those of Watched and named after spellAsProject.
+	spell func(name string) string
 }
 
-func NewForecast(ctx context.Context, w *store.Workspace, changes []changes.Change, links map[string]string) (*forecast, error) {
-	f := &forecast{Workspace: w, changed: map[string]bool{}, Watched: map[string]string{}, named: map[string]bool{}, frozen: map[string]content.Digest{}}
-	if f.spell = func(name string) string { return name }; (&scan.Spellings{Host: w.Host}).FoldsNames() {
+// NewForecast reads the git settings and hooks of each of the project's repositories, as the changes would leave them.
+// links has the target of each change that is a link.
+func NewForecast(ctx context.Context, w *store.Workspace, changed []changes.Change, links map[string]string) (*Forecast, error) {
+	f := &Forecast{
+		Workspace: w,
+		Watched:   map[string]string{},
+		changed:   map[string]bool{},
+		named:     map[string]bool{},
+		stored:    map[string]content.Digest{},
+		spell:     func(name string) string { return name },
+	}
+	if (&scan.Spellings{Host: w.Host}).FoldsNames() {
 		f.spell = scan.FoldName
 	}
 	f.links, f.hidden = spellKeys(links, f.spell), spellKeys(w.Hidden, f.spell)
-	for _, c := range changes {
+	for _, c := range changed {
 		f.changed[f.spell(c.Path)] = true
 	}
 	for _, r := range w.Repos() {
@@ -51,15 +66,17 @@ func NewForecast(ctx context.Context, w *store.Workspace, changes []changes.Chan
 	return f, nil
 }
 
-func (f *forecast) inside(file string) (string, bool) {
+// inProject returns an absolute path relative to the project's root, and reports whether it is inside the project.
+func (f *Forecast) inProject(file string) (string, bool) {
 	if file == f.Project.Root {
 		return ".", true
 	}
 	return strings.CutPrefix(file, f.Project.Root+"/")
 }
 
-// follow resolves an absolute path, which need not exist, and lists the links on the way.
-func (f *forecast) follow(file string) (end string, links []string) {
+// resolve follows the links in an absolute path, which need not exist. It returns where the path ends and the links on
+// the way.
+func (f *Forecast) resolve(file string) (end string, links []string) {
 	const maxLinks = 40
 	end = "/"
 	for rest := strings.Split(file, "/"); len(rest) > 0 && len(links) < maxLinks; {
@@ -69,32 +86,35 @@ func (f *forecast) follow(file string) (end string, links []string) {
 			return next, links
 		}
 		target, _ := os.Readlink(next)
-		if name, ok := f.inside(next); ok && relpath.IsCovered(f.changed, f.spell(name)) {
+		if name, ok := f.inProject(next); ok && relpath.IsCovered(f.changed, f.spell(name)) {
 			target = f.links[f.spell(name)]
 		}
 		if target == "" {
 			end = next
 			continue
 		}
-		if links, rest = append(links, next), append(strings.Split(target, "/"), rest...); filepath.IsAbs(target) {
+		links = append(links, next)
+		rest = append(strings.Split(target, "/"), rest...)
+		if filepath.IsAbs(target) {
 			end = "/"
 		}
 	}
 	return end, links
 }
 
-// watch makes a file count, wherever in the project its path leads.
-func (f *forecast) watch(file, reason string) (end string) {
-	end, links := f.follow(file)
+// watch adds to Watched each place in the project that an absolute path leads to or through, and returns where it ends.
+func (f *Forecast) watch(file, reason string) (end string) {
+	end, links := f.resolve(file)
 	for _, step := range append(links, end) {
-		if name, ok := f.inside(step); ok {
+		if name, ok := f.inProject(step); ok {
 			f.Watched[name] = reason
 		}
 	}
 	return end
 }
 
-func (f *forecast) watchGit(ctx context.Context, r store.Repo) error {
+// watchGit watches a repository's settings files and hooks, and notes the commands in them.
+func (f *Forecast) watchGit(ctx context.Context, r store.Repo) error {
 	if r.GitDir == "" {
 		return nil
 	}
@@ -108,7 +128,7 @@ func (f *forecast) watchGit(ctx context.Context, r store.Repo) error {
 			hooks = append(hooks, git.SettingPath(r.Root, s.Value))
 		case section == "include" || section == "includeif":
 			f.watch(git.SettingPath(filepath.Dir(s.Origin), s.Value), callout.GitSettings)
-		case slices.Contains([]string{"core", "filter", "diff", "merge", "credential", "hook", "gpg"}, section) && !strings.HasSuffix(s.Key, "file") && s.Key != "core.worktree":
+		case mayHoldCommand(section, s.Key):
 			f.noteHook(r.At, s.Value)
 		}
 	}
@@ -132,8 +152,17 @@ func (f *forecast) watchGit(ctx context.Context, r store.Repo) error {
 	return err
 }
 
+// mayHoldCommand reports whether git may run the value of a setting.
+func mayHoldCommand(section, key string) bool {
+	switch section {
+	case "core", "filter", "diff", "merge", "credential", "hook", "gpg":
+		return !strings.HasSuffix(key, "file") && key != "core.worktree"
+	}
+	return false
+}
+
 // noteHookFiles notes the files of hook managers and their kin in the folder at, which is "" or ends in a slash.
-func (f *forecast) noteHookFiles(at string) {
+func (f *Forecast) noteHookFiles(at string) {
 	for pattern := range strings.FieldsSeq(callout.HookFiles) {
 		files, _ := filepath.Glob(text.Glob(f.Project.Root+"/"+at) + pattern) // the patterns are sound
 		for _, file := range files {
@@ -144,12 +173,14 @@ func (f *forecast) noteHookFiles(at string) {
 
 // noteHook keeps a script that runs unasked in the folder at, and takes its words that look like paths, such as ./lint.sh
 // or "$top"/tools/lint.
-func (f *forecast) noteHook(at, script string) {
+func (f *Forecast) noteHook(at, script string) {
 	if !slices.Contains(f.hooks, script) {
 		f.hooks = append(f.hooks, script)
 	}
 	for line := range strings.Lines(script) {
-		if line = strings.TrimSpace(line); strings.HasPrefix(line, "#") || strings.HasPrefix(line, "echo ") && !strings.ContainsAny(line, "|;&`(") {
+		line = strings.TrimSpace(line)
+		onlyPrints := strings.HasPrefix(line, "echo ") && !strings.ContainsAny(line, "|;&`(")
+		if onlyPrints || strings.HasPrefix(line, "#") {
 			continue
 		}
 		for _, word := range callout.Words(line) {
@@ -164,7 +195,7 @@ func (f *forecast) noteHook(at, script string) {
 }
 
 // watchKnownLinks follows links such as ".vscode -> tools/editor".
-func (f *forecast) watchKnownLinks() {
+func (f *Forecast) watchKnownLinks() {
 	names := xmaps.SortedKeys(f.links)
 	for name, e := range f.Files {
 		if e.Base.Kind == content.Link {
@@ -184,9 +215,9 @@ func (f *forecast) watchKnownLinks() {
 	}
 }
 
-// watchStartFiles follows the user's own into the project, as when that is a repository of dotfiles: by links, and by the
-// files that they source.
-func (f *forecast) watchStartFiles() {
+// watchStartFiles follows the user's shell start files into the project, by links and by the files that they source.
+// They lead there when the project is a repository of dotfiles.
+func (f *Forecast) watchStartFiles() {
 	home := os.Getenv("HOME")
 	if !filepath.IsAbs(home) {
 		return
@@ -202,8 +233,9 @@ func (f *forecast) watchStartFiles() {
 	}
 }
 
-// spellAsProject has names count in any spelling, if the project's filesystem does.
-func (f *forecast) spellAsProject() {
+// spellAsProject folds the keys of Watched and named, so that any spelling of a name counts where the project's
+// filesystem ignores case.
+func (f *Forecast) spellAsProject() {
 	f.Watched, f.named = spellKeys(f.Watched, f.spell), spellKeys(f.named, f.spell)
 }
 

@@ -1,29 +1,34 @@
+// Package review gathers a room's work and shows it to the user.
+//
+// A [Review] is the changed files and new commits that a diff shows, and that an apply or export then takes. A [Diff]
+// formats the files. The room's notes record what each diff showed, so that [Unreviewed] can name whatever has changed
+// since.
+//
+// A [CallOut] is a changed file that the user's machine would run unasked, such as a git hook or an install script.
+// Package callout knows such files by name. This package adds what depends on the project: where its links lead, and
+// what its hooks and settings mention.
 package review
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
+	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/content"
-	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/history"
 	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/relpath"
 	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/store"
-	"github.com/agent-room/room/internal/xmaps"
 )
 
 // A Review is the work of a room that a diff shows, or that an apply or export takes.
 type Review struct {
 	changes.Set
 	Commits []history.Commit `json:"commits"`
-	// Unseen holds the files of which the commits have another version than the room's tree, and so than a diff.
+	// Unseen holds the files that differ between the commits and the room's tree. A diff shows only the tree's version.
 	Unseen []string `json:"committed_differently"`
 	// TakenIn holds the user's uncommitted files that the commits include.
 	TakenIn []string `json:"taken_in,omitempty"`
@@ -34,127 +39,49 @@ type Review struct {
 	// Repointed names the submodules in which the room has checked out another of their own commits.
 	Repointed []string `json:"-"`
 
-	paths     []string
-	Histories []*history.History `json:"-"` // submodules first
+	// Histories has one entry for each repository with new commits, submodules first.
+	Histories []*history.History `json:"-"`
+
+	paths []string // what the review is limited to; none if it is whole
 }
 
+// IsWhole reports whether the review covers all of the room's work, and not only some paths.
 func (r *Review) IsWhole() bool { return len(r.paths) == 0 }
 
-// New gathers the changes at the paths. With no paths, it gathers all, and the commits.
+// New gathers the room's changes at the paths. With no paths, it gathers all changes, and the commits too.
 func New(ctx context.Context, w *store.Workspace, paths []string) (*Review, error) {
-	changes, err := merge.RoomChanges(ctx, w, func(ctx context.Context) (changes.Set, error) { return changes.ListAt(ctx, w, paths) })
+	list := func(ctx context.Context) (changes.Set, error) { return changes.ListAt(ctx, w, paths) }
+	changed, err := merge.RoomChanges(ctx, w, list)
 	if slices.Contains(paths, ".") {
 		paths = nil
 	}
-	r := &Review{Set: changes.Select(paths), paths: paths, Commits: []history.Commit{}, Unseen: []string{}, Problems: []string{}, Elsewhere: []string{}}
+	r := &Review{ // JSON shows an empty list, not null
+		Set:       changed.Select(paths),
+		Commits:   []history.Commit{},
+		Unseen:    []string{},
+		Problems:  []string{},
+		Elsewhere: []string{},
+		paths:     paths,
+	}
 	if err != nil || !r.IsWhole() {
 		return r, err
 	}
 	for _, repo := range slices.Backward(w.Repos()) {
-		head, refs, unreadable := history.RoomRefs(ctx, w, repo)
-		if unreadable != nil {
-			r.Problems = append(r.Problems, history.RefsProblem(w, repo, unreadable)...)
-			continue
-		}
-		if !history.IsRebasing(w, repo) { // or its branch would be one
-			_, elsewhere := UnappliedHistory(ctx, w, repo, head, refs, false)
-			r.Elsewhere = append(r.Elsewhere, elsewhere...)
-		}
-		tip := git.ResolveHead(head, refs)
-		if repo.At != "" && git.IsObjectName(tip) && tip != repo.RoomBase() {
-			r.Repointed = append(r.Repointed, repo.Name())
-		}
-		if !repo.MayHaveCommits(tip) {
-			continue
-		}
-		h, err := history.Take(ctx, w, repo, false)
-		if err == nil && repo.GitDir == "" {
-			err = errors.New("the project's repository is not there to take them")
-		}
-		switch {
-		case err != nil:
-			r.Problems = append(r.Problems, repo.MessagePrefix(fmt.Sprintf("the room's commits cannot be taken: %.500s", err)))
-		case len(h.Commits) > 0:
-			r.Histories, r.Commits, r.Unseen = append(r.Histories, h), append(r.Commits, h.Commits...), append(r.Unseen, unseen(ctx, w, h, r.Files)...)
-			r.Repointed = slices.DeleteFunc(r.Repointed, func(name string) bool { return name == repo.Name() })
-			takenIn, err := history.CommittedUserFiles(ctx, w, h)
-			if r.TakenIn = append(r.TakenIn, takenIn...); err != nil {
-				return r, err
-			}
-		case repo.IsNew(tip): // it has gone back to one that the project has
-			xmaps.Mark(&repo.Delivered, tip)
-			delete(repo.Offered, tip)
-			w.ManifestChanged = true
+		if err := r.addCommits(ctx, w, repo); err != nil {
+			return r, err
 		}
 	}
 	return r, context.Cause(ctx)
 }
 
-func EditNotes(w *store.Workspace, edit func(*store.Notes)) error {
-	n, err := w.ReadNotes()
-	if err != nil {
-		return err
-	}
-	edit(&n)
-	return store.WriteGob(w, store.NotesFile, n)
-}
-
+// Covers reports whether name is at or below one of the paths under review.
 func (r *Review) Covers(name string) bool { return relpath.IsSelected(r.paths, name) }
 
-// NoteReviewed records that the user is being shown a diff.
-func NoteReviewed(w *store.Workspace, r *Review, d *Diff) error {
-	return EditNotes(w, func(n *store.Notes) {
-		maps.DeleteFunc(n.Reviewed, func(name string, _ content.Digest) bool { return r.Covers(name) })
-		maps.Copy(n.Reviewed, d.Shown)
-		if n.Looked = true; r.IsWhole() {
-			n.Commits = nil
-		}
-		for _, c := range r.Commits {
-			xmaps.Mark(&n.Commits, c.ID)
-		}
-	})
-}
+// storeAttempts is how often StoreChanges reads a file that a running room keeps changing.
+const storeAttempts = 5
 
-func NoteApplied(w *store.Workspace, r *Review) error {
-	return EditNotes(w, func(n *store.Notes) {
-		maps.DeleteFunc(n.Reviewed, func(name string, _ content.Digest) bool { return r.Covers(name) })
-		if r.IsWhole() && len(r.Files)+len(r.Commits) > 0 {
-			for _, id := range w.Line {
-				xmaps.Mark(&n.Taken, id)
-			}
-		}
-	})
-}
-
-// Unreviewed lists what an apply of these contents would take, or lack, that the last diff did not show so.
-// If there has been no diff, that is everything, or with withoutReview nothing.
-func Unreviewed(w *store.Workspace, r *Review, frozen map[string]content.Digest, withoutReview bool) ([]string, error) {
-	n, err := w.ReadNotes()
-	if err != nil || !n.Looked && withoutReview {
-		return nil, err
-	}
-	var names []string
-	for _, c := range r.Files {
-		if shown, ok := n.Reviewed[c.Path]; !ok || shown != frozen[c.Path] {
-			names = append(names, c.Path)
-		}
-	}
-	for name, shown := range n.Reviewed {
-		if _, changed := frozen[name]; !changed && r.Covers(name) && shown != w.Files[name].File() {
-			names = append(names, name)
-		}
-	}
-	slices.Sort(names)
-	for _, c := range r.Commits {
-		if !n.Commits[c.ID] {
-			names = append(names, "commit "+git.ShortRef(c.ID))
-		}
-	}
-	return names, nil
-}
-
-// StoreChanges stores the room's version of each change, and gives the steps to it. One that a running room
-// has taken away meanwhile moves to the skipped ones.
+// StoreChanges copies the room's version of each change into the content store, and returns the steps that would write
+// them. A file that a running room takes away meanwhile moves from r.Files to r.Skipped.
 func StoreChanges(ctx context.Context, w *store.Workspace, r *Review) ([]*merge.Step, error) {
 	var steps []*merge.Step
 	for _, c := range slices.Concat(r.Files, r.Agreed) {
@@ -163,15 +90,22 @@ func StoreChanges(ctx context.Context, w *store.Workspace, r *Review) ([]*merge.
 	}
 	indexed := sync.OnceValue(func() map[string]bool { return history.RoomIndexed(w, func(string) bool { return true }) })
 	if err := store.WithProgress(ctx, w, "reading", steps, func(s *merge.Step) (err error) {
-		for attempts := 5; s.Change.Status != changes.Deleted && attempts > 0; attempts-- {
-			to, info, storeErr := w.Contents().Add(w.OwnView(), s.Path)
-			if err = storeErr; err == nil {
-				s.To, s.NewPerm, s.New = to, info.Mode.Perm()&^0o022|0o600, store.Entry{Base: to, Room: content.SettledInfo(info), Forced: s.Change.Forced && indexed()[s.Path]}
-				break
+		if s.Change.Status == changes.Deleted {
+			return nil
+		}
+		var info safefs.Info
+		var stored content.Digest
+		for range storeAttempts {
+			if stored, info, err = w.Contents().Add(w.OwnView(), s.Path); err == nil {
+				s.To = stored
+				s.NewPerm = info.Mode.Perm()&^0o022 | 0o600
+				s.New = store.Entry{Base: stored, Room: content.SettledInfo(info), Forced: s.Change.Forced && indexed()[s.Path]}
+				return nil
 			}
 		}
 		if scan.IsSkippable(err) {
-			s.Change.Status, err = "", nil
+			s.Change.Status = "" // marks the step as skipped
+			return nil
 		}
 		return err
 	}); err != nil {
@@ -179,56 +113,12 @@ func StoreChanges(ctx context.Context, w *store.Workspace, r *Review) ([]*merge.
 	}
 	gone := map[string]bool{}
 	for _, s := range steps {
-		if gone[s.Path] = s.Change.Status == "" || s.From == s.To; s.Change.Status == "" {
+		skipped := s.Change.Status == ""
+		gone[s.Path] = skipped || s.From == s.To
+		if skipped {
 			r.Skipped = append(r.Skipped, scan.SkipFor(s.Path, content.ErrUnstable))
 		}
 	}
 	r.Files = slices.DeleteFunc(r.Files, func(c changes.Change) bool { return gone[c.Path] })
 	return slices.DeleteFunc(steps, func(s *merge.Step) bool { return gone[s.Path] }), nil
-}
-
-// unseen lists the files that the commits hold otherwise than the room's tree, which is what a diff
-// shows: in the end, or for a while if they then take the change back.
-func unseen(ctx context.Context, w *store.Workspace, h *history.History, changes []changes.Change) []string {
-	seen, listed := map[string]bool{}, map[string]bool{}
-	for _, c := range changes {
-		listed[c.Path] = true
-	}
-	for _, c := range h.Net {
-		name, b := h.At+c.Path, git.ParseBlob(c.New)
-		seen[c.Path] = history.SameBlob(ctx, w, h.Repo, w.View(), name, b) && (listed[name] || history.SameBlob(ctx, w, h.Repo, w.Host, name, b))
-	}
-	names := map[string]bool{}
-	for _, c := range h.Touched {
-		if !seen[c.Path] {
-			names[h.At+c.Path] = true
-		}
-	}
-	return xmaps.SortedKeys(names)
-}
-
-// UnappliedHistory lists the commit that is checked out, if asked and if it is new, and the refs whose
-// commits neither it nor the project's include.
-func UnappliedHistory(ctx context.Context, w *store.Workspace, r store.Repo, head string, all map[string]string, checkedOut bool) (commits, refs []string) {
-	tip, stranded := git.ResolveHead(head, all), r.StrandedRefs(head, history.WithStashes(w, r, all))
-	inWorkTrees := history.WorkTreeRefs(w, r) // which are named with their files
-	stranded = slices.DeleteFunc(stranded, func(name string) bool { return inWorkTrees[name] })
-	own := checkedOut && r.IsNew(tip) && !r.Exported[tip] && !git.IsPushed(tip, all)
-	if !own && len(stranded) == 0 {
-		return nil, nil
-	}
-	h, err := history.Take(ctx, w, r, true)
-	if own && (err != nil || len(h.Commits) > 0) {
-		commits = append(commits, r.At+git.ShortRef(tip))
-	}
-	safe := slices.Concat(r.KnownCommits(), xmaps.SortedKeys(r.Exported))
-	if git.IsObjectName(tip) {
-		safe = append(safe, tip)
-	}
-	for _, name := range stranded {
-		if err != nil || !h.Bare.Reaches(ctx, all[name], safe...) {
-			refs = append(refs, r.At+name)
-		}
-	}
-	return commits, refs
 }

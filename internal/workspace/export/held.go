@@ -19,25 +19,17 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-func addExport(w *store.Workspace, e store.ExportRecord) error {
-	exports, err := w.ReadExports()
-	if err != nil {
-		return err
-	}
-	e.Snapshots = w.Line
-	exports = slices.DeleteFunc(exports, func(earlier store.ExportRecord) bool { return earlier.Where == e.Where })
-	return store.WriteGob(w, store.ExportsFile, append(exports[max(0, len(exports)+1-store.KeptExports):], e))
-}
-
-// heldWork is the work of the room's that its exports hold now.
-type heldWork struct {
+// HeldWork is the work of a room that its exports still hold.
+type HeldWork struct {
 	Commits   map[string]bool
-	Files     map[string][]content.Digest
-	Snapshots map[string]bool
+	Files     map[string][]content.Digest // the exported versions of each path
+	Snapshots map[string]bool             // by id, whether an export holds all the work that the snapshot led to
 }
 
-func FindHeldWork(ctx context.Context, w *store.Workspace) (heldWork, error) {
-	held := heldWork{map[string]bool{}, map[string][]content.Digest{}, map[string]bool{}}
+// FindHeldWork looks at each recorded export, since the user may have changed or deleted it, and returns the work that
+// is still there or that the project's history has.
+func FindHeldWork(ctx context.Context, w *store.Workspace) (HeldWork, error) {
+	held := HeldWork{Commits: map[string]bool{}, Files: map[string][]content.Digest{}, Snapshots: map[string]bool{}}
 	exports, err := w.ReadExports()
 	if err != nil {
 		return held, err
@@ -70,8 +62,9 @@ func FindHeldWork(ctx context.Context, w *store.Workspace) (heldWork, error) {
 		for name, c := range files {
 			held.Files[name] = append(held.Files[name], c)
 		}
+		intact := len(files) == len(e.Files) && (e.Commit == "" || held.Commits[e.Commit])
 		for _, id := range e.Snapshots {
-			held.Snapshots[id] = held.Snapshots[id] || len(files) == len(e.Files) && (e.Commit == "" || held.Commits[e.Commit])
+			held.Snapshots[id] = held.Snapshots[id] || intact
 		}
 	}
 	maps.DeleteFunc(held.Commits, func(_ string, found bool) bool { return !found })
@@ -79,7 +72,7 @@ func FindHeldWork(ctx context.Context, w *store.Workspace) (heldWork, error) {
 }
 
 // HoldsFile reports whether an export has the version of a path that is in dir.
-func (h heldWork) HoldsFile(dir safefs.Reader, name string) bool {
+func (h HeldWork) HoldsFile(dir safefs.Reader, name string) bool {
 	if len(h.Files[name]) == 0 {
 		return false
 	}
@@ -123,7 +116,7 @@ func stillExported(ctx context.Context, w *store.Workspace, top store.Repo, e st
 		return found
 	}
 	defer dir.Close()
-	if names, _ := dir.Names(); len(names) == 0 { // in which every deletion would seem to be kept
+	if names, _ := dir.Names(); len(names) == 0 { // an empty folder would seem to hold every deletion
 		return found
 	}
 	for name, c := range e.Files {
@@ -134,6 +127,7 @@ func stillExported(ctx context.Context, w *store.Workspace, top store.Repo, e st
 	return found
 }
 
+// isIntactPatch reports whether an export is a patch file that is still as it was written.
 func isIntactPatch(ctx context.Context, w *store.Workspace, e store.ExportRecord) bool {
 	file, err := os.OpenFile(e.Where, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
