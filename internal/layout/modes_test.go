@@ -1,4 +1,4 @@
-package main
+package layout
 
 import (
 	"go/ast"
@@ -19,6 +19,9 @@ const modePackage = "github.com/agent-room/room/internal/workspace/mode"
 var otherMeanings = map[string]string{
 	"internal/toolchain/golang.go": "direct", // a value of GOPROXY
 }
+
+// storesModeState lists the files that read and write the manifest, which has a part for each mode.
+var storesModeState = []string{"internal/workspace/store/manifest.go", "internal/workspace/store/modestate.go"}
 
 // isModeCode reports whether a file belongs to package mode or to one of the modes.
 func isModeCode(file string) bool {
@@ -108,7 +111,7 @@ func TestOnlyTheModesKnowAMode(t *testing.T) {
 		for _, at := range modeTests(file, otherMeanings[name]) {
 			t.Errorf("%s:%d tests a mode's name; read its mode.Traits, or call the workspace's Mode", name, line(at))
 		}
-		if strings.HasPrefix(name, "internal/workspace/") && !strings.HasPrefix(path.Base(name), "manifest") {
+		if strings.HasPrefix(name, "internal/workspace/") && !slices.Contains(storesModeState, name) {
 			for _, at := range stateUses(file) {
 				t.Errorf("%s:%d uses a mode's stored state; call the workspace's Mode", name, line(at))
 			}

@@ -1,4 +1,4 @@
-package main
+package layout
 
 import (
 	"go/build"
@@ -12,6 +12,7 @@ import (
 // What each package may import of this module, and why no more.
 var mayImport = map[string]struct{ packages, reason string }{
 	"text":                     {"", "it is a leaf"},
+	"layout":                   {"", "it has only tests"},
 	"hostpath":                 {"posix", "it only looks at paths"},
 	"posix":                    {"", "it is a leaf"},
 	"boundary/seatbelt":        {"boundary boundary/launch posix safefs wire", "a boundary starts a guest and nothing else"},

@@ -1,4 +1,4 @@
-package main
+package layout
 
 import (
 	"go/ast"
@@ -14,7 +14,7 @@ import (
 
 // The functions that may look into an error's message, and why nothing else will do.
 var mayReadMessages = map[string]string{
-	"config.decode":              "the TOML library has one type for all mistakes of syntax",
+	"config.explainSyntax":       "the TOML library has one type for all mistakes of syntax",
 	"policy.explainTOML":         "the TOML library has no type for a value of the wrong kind",
 	"launch.Failure":             "it is where a stage's standard error becomes an error again",
 	"boundary.ParseOverlayError": "it is where an engine's words for an errno become that errno",
