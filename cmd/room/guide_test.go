@@ -150,7 +150,7 @@ func (r recipe) newUser(t *testing.T) *lab.User {
 	internet.model.command = r.modelCommand
 	mock := u.Mock(internet)
 	internet.fallback.mock = mock
-	u.Env = append(u.Env, "PATH="+path, "HTTPS_PROXY=http://me:made-up-proxy-password@"+mock.PlainAddr)
+	u.Env = append(u.Env, "PATH="+path, "MOCK="+mock.Addr, "HTTPS_PROXY=http://me:made-up-proxy-password@"+mock.PlainAddr)
 	return u
 }
 

@@ -78,6 +78,12 @@ func TestScripts(t *testing.T) {
 			"await": func(ts *testscript.TestScript, _ bool, args []string) {
 				ts.Check(ts.Exec("timeout", "60", "sh", "-c", "until "+args[0]+"; do sleep 0.02; done"))
 			},
+			// onpath PROGRAM: like need, for one that may be installed anywhere.
+			"onpath": func(ts *testscript.TestScript, _ bool, args []string) {
+				if _, err := exec.LookPath(args[0]); err != nil {
+					lab.Missing(ts.Value(tKey{}).(testing.TB), args[0]+" is not on PATH")
+				}
+			},
 			// need PROGRAM...: skips the script, or fails it in CI, unless they are installed.
 			"need": func(ts *testscript.TestScript, _ bool, args []string) {
 				lab.Need(ts.Value(tKey{}).(testing.TB), args...)

@@ -9,7 +9,9 @@ import (
 	"net"
 	"net/http"
 	"net/http/cgi"
+	"os"
 	"os/exec"
+	"path"
 	"strings"
 
 	"github.com/agent-room/room/internal/lab"
@@ -19,6 +21,8 @@ import (
 // A service is the scripts' mock. It says what it was asked, apart from these:
 //
 //	*.git/...  git's own server for $WORK/forge; below /team it wants the password made-up-forge-token
+//	?go-get=1  names the repository of a Go package below /team, for that password
+//	api.github.com  is GitHub's API: see serveGitHub
 //	/echo      gives the Authorization header back
 //	/stream    sends a line, and stays open
 //	CONNECT    is a company's proxy with the password made-up-proxy-password, which answers every name itself
@@ -43,6 +47,8 @@ func (s *service) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		inner, _ := net.Dial("tcp", s.mock.Addr)
 		fmt.Fprint(client, "HTTP/1.1 200 OK\r\n\r\n")
 		wire.Splice(client.(wire.Conn), inner.(wire.Conn))
+	case r.Host == "api.github.com":
+		serveGitHub(w, r)
 	case strings.Contains(r.URL.Path, ".git/") || strings.HasPrefix(r.URL.Path, "/team/"):
 		s.git(w, r)
 	case r.URL.Path == "/echo":
@@ -63,6 +69,10 @@ func (s *service) git(w http.ResponseWriter, r *http.Request) {
 		w.WriteHeader(http.StatusUnauthorized)
 		return
 	}
+	if r.URL.RawQuery == "go-get=1" {
+		s.goImport(w, r)
+		return
+	}
 	body, err := io.ReadAll(r.Body) // CGI needs a length
 	if err != nil {
 		return
@@ -74,4 +84,14 @@ func (s *service) git(w http.ResponseWriter, r *http.Request) {
 		Env: []string{"GIT_PROJECT_ROOT=" + s.work + "/forge", "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=test"},
 	}
 	backend.ServeHTTP(w, r)
+}
+
+func (s *service) goImport(w http.ResponseWriter, r *http.Request) {
+	for repo := r.URL.Path; repo != "/"; repo = path.Dir(repo) {
+		if _, err := os.Stat(s.work + "/forge" + repo + ".git"); err == nil {
+			fmt.Fprintf(w, `<meta name="go-import" content="%[1]s git https://%[1]s.git">`, r.Host+repo)
+			return
+		}
+	}
+	http.NotFound(w, r)
 }

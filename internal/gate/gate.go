@@ -40,9 +40,11 @@ type Config struct {
 	Placeholder func(policy.Grant) (access, refresh string)
 	// AllowCommand gives the command that adds a rule, for a refusal to name.
 	AllowCommand func(rule string) string
-	Log          func(Entry) // calls may be concurrent
-	Upstream     Upstream
-	Authority    *Authority
+	// Registries gives the addresses of an ecosystem's registries, so that a refusal can name its preset. It may be nil.
+	Registries func(ctx context.Context, ecosystem string) []string
+	Log        func(Entry) // calls may be concurrent
+	Upstream   Upstream
+	Authority  *Authority
 	// Password, if set, is asked of the proxy's clients, since it is on a loopback that other users share.
 	Password string
 	Ask      bool // what no rule allows waits for an Answer
@@ -76,6 +78,9 @@ func New(c Config) (*Gate, error) {
 	p, err := c.Policy()
 	if err != nil {
 		return nil, err
+	}
+	if c.Registries == nil {
+		c.Registries = func(context.Context, string) []string { return nil }
 	}
 	g := &Gate{
 		Config: c, plan: newPlan(p), users: basicUsers(p.Grants), listener: newHandoff(),

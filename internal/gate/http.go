@@ -108,10 +108,19 @@ func (g *Gate) judge(x *exchange) error {
 	if err != nil {
 		return err
 	}
+	var notQuery error
+	if p.MayBeGraphQL(x.Request) {
+		notQuery = checkGraphQL(x.r)
+		x.GraphQL = notQuery == nil
+		x.entry.GraphQL = x.GraphQL
+		if p, err = g.current(); err != nil { // the body may have taken long
+			return err
+		}
+	}
 	var once []policy.Rule
 	if x.Verdict = g.ledger.admit(p, x.Request); x.Missing != "" {
 		if once, err = g.ask(x.ctx, x.Authority(), x.describe(), x.Verdict, func(p policy.Policy) policy.Verdict { return p.Request(x.Request) }); err != nil {
-			return err
+			return g.advise(p, x, err, notQuery)
 		}
 		if p, err = g.current(); err != nil {
 			return err
@@ -197,5 +206,6 @@ func read(r *http.Request, o origin) (policy.Request, error) {
 		r.Header.Del("Http2-Settings")
 	}
 	q.Sends = r.ContentLength != 0 || r.Header.Get("Upgrade") != ""
+	q.GoGet = r.URL.RawQuery == "go-get=1" && !q.Sends
 	return q, checkOverrides(r)
 }

@@ -57,7 +57,7 @@ func methodMatters(p policy.Policy, q policy.Request, v policy.Verdict) bool {
 	return slices.ContainsFunc([]string{http.MethodGet, http.MethodPut, http.MethodPatch, http.MethodDelete}, func(method string) bool {
 		q.Method = method
 		other := p.Request(q)
-		return other.Action == policy.Refuse || !slices.EqualFunc(other.Grants, v.Grants, func(a, b policy.Grant) bool { return a.Name == b.Name })
+		return other.Action == policy.Refuse || !policy.SameGrants(other, v)
 	})
 }
 

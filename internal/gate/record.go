@@ -25,6 +25,7 @@ type Entry struct {
 	Port     uint16        `json:"port,omitempty"`
 	Method   string        `json:"method,omitempty"` // none if the gate saw no request
 	Path     string        `json:"path,omitempty"`
+	GraphQL  bool          `json:"graphql,omitempty"` // its body was found to be one GraphQL query
 	Refs     []string      `json:"refs,omitempty"`
 	Onward   []policy.Host `json:"onward,omitempty"` // the first hosts that the request has its service connect to
 	Rule     string        `json:"rule,omitempty"`

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -18,6 +19,7 @@ import (
 type refusal struct {
 	Rule, Reason, Missing string
 	Onward                policy.Host // to which the service was to connect
+	Advice                string      // for the room alone, after the rule that is missing
 }
 
 func refusalOf(v policy.Verdict) refusal {
@@ -25,6 +27,25 @@ func refusalOf(v policy.Verdict) refusal {
 }
 
 func (r refusal) Error() string { return r.Reason }
+
+// advise completes the refusal of a request that lacks a rule. NotQuery is why it is no GraphQL query, if that was checked.
+func (g *Gate) advise(p policy.Policy, x *exchange, err, notQuery error) error {
+	r, refused := errors.AsType[refusal](err)
+	if !refused || r.Missing == "" {
+		return err
+	}
+	if notQuery != nil {
+		r.Reason += "; it does not count as a GraphQL query, since " + unquoted(notQuery)
+	}
+	r.Missing = p.Suggest(x.Request, x.r.UserAgent(), func(ecosystem string) []string { return g.Registries(g.ctx, ecosystem) })
+	switch {
+	case x.Brokered():
+		r.Advice = "That host has a secret, but an allow rule carries no key. If the request needs the key, it has to be one of the secret's routes."
+	case !strings.HasPrefix(r.Missing, "@") && p.WithWeb().Request(x.Request).Action == policy.Forward:
+		r.Advice = "To let the room read any public host, which lets data out too: " + g.AllowCommand(policy.Web)
+	}
+	return r
+}
 
 // fail notes why a flow went nowhere.
 func (f *flow) fail(err error) {
@@ -74,17 +95,42 @@ func (g *Gate) answer(w http.ResponseWriter, request *http.Request, f *flow, err
 	r, refused := errors.AsType[refusal](err)
 	if !refused {
 		f.entry.Status = http.StatusBadGateway
-		http.Error(w, text.Line(fmt.Sprintf("room: %s is allowed, but the gate got no answer from it: %s", where, g.needles().maskString(err.Error()))), f.entry.Status)
+		writeError(w, request, text.Line(fmt.Sprintf("room: %s is allowed, but the gate got no answer from it: %s", where, g.needles().maskString(err.Error()))), f.entry.Status)
 		return
 	}
 	message := text.Line(fmt.Sprintf("room: refused %s: %s.", where, r.Reason))
 	if r.Missing != "" {
 		message += "\nTo allow it, the user can run this outside the room: " + g.AllowCommand(r.Missing)
 	}
+	if r.Advice != "" {
+		message += "\n" + r.Advice
+	}
 	f.entry.Status = http.StatusForbidden
 	if !answerAsAWS(w, request, message) {
-		http.Error(w, message, f.entry.Status)
+		writeError(w, request, message, f.entry.Status)
 	}
+}
+
+// writeError is http.Error, but in JSON for a client that wants it, since such a client may show nothing else.
+func writeError(w http.ResponseWriter, r *http.Request, message string, status int) {
+	if !wantsJSON(r.Header) {
+		http.Error(w, message, status)
+		return
+	}
+	w.Header().Set("Content-Type", "application/json; charset=utf-8")
+	w.WriteHeader(status)
+	encoder := json.NewEncoder(w)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(map[string]string{"message": message}) // the client has gone
+}
+
+// wantsJSON reports whether a client accepts JSON by name, or accepts anything and speaks JSON itself.
+func wantsJSON(header http.Header) bool {
+	types := strings.Join(header.Values("Accept"), ",")
+	if types == "" || types == "*/*" {
+		types = header.Get("Content-Type")
+	}
+	return strings.Contains(strings.ToLower(types), "json")
 }
 
 // drain reads for a while what is left of a request, since some clients read no answer until they have sent everything.

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"slices"
+	"unicode"
 
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/wire"
@@ -14,23 +15,37 @@ import (
 // route handles a connection to an endpoint. Its Host is empty if the client has yet to name it.
 func (g *Gate) route(c *client, to policy.Endpoint) {
 	raw := policy.Target{Scheme: policy.TCP, Endpoint: to}
-	if v := g.connection(raw); v.Action == policy.Tunnel {
+	v := g.connection(raw)
+	if v.Action == policy.Tunnel {
 		if err := g.tunnel(c, raw, v); err != nil {
 			g.refuse(raw, err)
 			c.Close()
 		}
 		return
-	} else if g.plan.raw[to] && !g.servesWeb(to) { // its rule has gone, and its client may be waiting for the server to speak
+	}
+	if g.plan.raw[to] && !g.servesWeb(to) { // its rule has gone, and its client may be waiting for the server to speak
 		g.refuse(raw, refusalOf(v))
 		c.Close()
 		return
 	}
+	refuseRaw := func() {
+		if to.Host != "" {
+			g.refuse(raw, refusalOf(v))
+		}
+	}
 	hello, err := c.greeting()
 	switch {
 	case err != nil:
+		if !g.servesWeb(to) { // its client has waited for the server to speak
+			refuseRaw()
+		}
+		c.Close()
+	case hello == nil && !unicode.IsLetter(rune(c.unread[0])): // which no HTTP method starts with
+		refuseRaw()
 		c.Close()
 	case hello == nil:
 		c.origin.Target = policy.Target{Scheme: policy.HTTP, Endpoint: to}
+		c.unanswered.Store(&refuseRaw)
 		g.listener.give(c)
 	default:
 		g.routeTLS(c, to, hello.ServerName)

@@ -37,6 +37,10 @@ func (p Plan) FetchSecrets(ctx context.Context) (Credentials, error) {
 		stored:  map[string]fs.FileInfo{},
 	}
 	env := maps.Clone(p.Env)
+	if rewrites := p.forgeRewrites(ctx); len(rewrites) > 0 {
+		maps.Copy(c.GitEnv, gitConfig(env, rewrites))
+		maps.Copy(env, c.GitEnv)
+	}
 	for _, s := range p.Secrets {
 		if _, done := c.Values[s.Name]; done {
 			continue

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"fmt"
 	"io/fs"
@@ -23,8 +24,15 @@ type Ecosystem struct {
 	Routes        []string
 	IndexFolders  []string `toml:"index_folders"`
 	Default       string   // the public registry, unless the ecosystem's tool always names one
-	DefaultRoutes []string `toml:"default_routes"` // what that one needs besides
+	Public        string   // the public registry, if it does
+	DefaultRoutes []string `toml:"default_routes"` // what the public one needs besides
+	// Hints are words in a request's address or User-Agent that make it worth asking the ecosystem's tool whether the request is
+	// for one of its registries. With none, asking costs nothing.
+	Hints []string
 }
+
+// NoToken is what a tool in a room gets if it does not start without a token. The gate takes it out of requests.
+const NoToken = "room-has-no-token"
 
 // EcosystemNames lists the ecosystems.
 func EcosystemNames() []string {
@@ -64,7 +72,7 @@ func (e Ecosystem) Rules(registries []string) ([]Rule, error) {
 		for _, route := range e.Routes {
 			texts = append(texts, strings.NewReplacer("{registry}", registry, "{index}", index).Replace(route))
 		}
-		if index == e.Default {
+		if index == cmp.Or(e.Default, e.Public) {
 			texts = append(texts, e.DefaultRoutes...)
 		}
 	}
@@ -105,7 +113,8 @@ func Expand(rules []Rule, deny bool, registries map[string][]string) ([]Rule, er
 				if r, err = r.anyForPlaceholders(); err != nil {
 					return nil, err
 				}
-				if r.methods = nil; r.path == "/**" {
+				r.methods, r.only = nil, anyRequests
+				if r.path == "/**" {
 					r.path, r.pattern = "", pattern{}
 				}
 			}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"net/url"
 	"strings"
 	"testing"
@@ -28,15 +29,15 @@ func TestEcosystemsOnlyDownload(t *testing.T) {
 			t.Fatal(err)
 		}
 		registries := []string{"https://mirror.example.com/ours/"}
-		if e.Default != "" {
-			registries = append(registries, e.Default)
+		if public := cmp.Or(e.Default, e.Public); public != "" {
+			registries = append(registries, public)
 		}
 		rules, err := e.Rules(registries)
 		if err != nil || len(rules) < len(registries)+len(e.DefaultRoutes) {
 			t.Fatal(name, rules, err)
 		}
 		for _, r := range rules {
-			if methods := strings.Join(r.methods, ","); methods != "GET,HEAD" && (methods != "POST" || !strings.HasSuffix(r.path, "/git-upload-pack")) {
+			if methods := strings.Join(r.methods, ","); methods != "GET,HEAD" && r.only != graphQLQueries && (methods != "POST" || !strings.HasSuffix(r.path, "/git-upload-pack")) {
 				t.Errorf("@%s has %q", name, r)
 			}
 		}

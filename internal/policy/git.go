@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 )
 
-// Git is a grant's access to one repository over HTTPS.
+// Git is a grant's access over HTTPS to one repository, or for fetching to all of an organisation's.
 type Git struct {
 	User    string   // goes with the secret as its password
 	Push    []string // refs that may be created and fast-forwarded
@@ -16,20 +17,31 @@ type Git struct {
 	Options []string // push options, which can make a forge merge or deploy
 	Remotes []string // more addresses that mean the repository
 
-	repo            Rule // its path has no .git
+	repo            Rule   // its path has no .git
+	below           string // "/*" or "/**" if repo is an organisation
 	fetches, pushes []Rule
 }
 
-// NewGit checks the patterns in g and binds it to a repository, named by its HTTPS or SSH address.
+// NewGit checks the patterns in g and binds it to a repository, named by its HTTPS or SSH address. An address that ends
+// in /* is an organisation's, and one that ends in /** takes in its subgroups.
 func NewGit(repo string, g Git) (*Git, error) {
 	address := strings.TrimSpace(repo)
 	if host, path, ok := splitSSH(address); ok {
 		address = host + "/" + path
 	}
 	address = strings.TrimSuffix(strings.TrimRight(address, "/"), ".git")
+	for _, wildcard := range []string{"/*", "/**"} {
+		if strings.HasSuffix(address, wildcard) {
+			g.below = wildcard
+		}
+	}
 	var err error
-	if g.repo, err = parsePlace(address); err != nil {
-		return nil, err
+	if g.repo, err = parsePlace(strings.TrimSuffix(address, g.below)); err != nil {
+		return nil, fmt.Errorf("%w, or HOST/ORGANISATION/* for all of its repositories", err)
+	}
+	g.User = cmp.Or(g.User, "x-access-token")
+	if g.below != "" {
+		return &g, g.bindOrganisation()
 	}
 	for _, suffix := range []string{".git", ""} {
 		base := g.repo.String() + suffix
@@ -44,8 +56,32 @@ func NewGit(repo string, g Git) (*Git, error) {
 			return nil, fmt.Errorf("bad ref pattern %q: %w", pattern, err)
 		}
 	}
-	g.User = cmp.Or(g.User, "x-access-token")
 	return &g, nil
+}
+
+func (g *Git) bindOrganisation() (err error) {
+	if g.Pushes() {
+		return fmt.Errorf("%s can only be fetched from; give each repository that takes pushes a secret of its own", g)
+	}
+	repos := g.repo.String() + strings.Replace(g.below, "/**", "/*/**", 1)
+	g.fetches, err = ParseRules([]string{"GET " + g.repo.String() + "/**", "GET " + repos + "/info/refs", "POST " + repos + "/git-upload-pack"})
+	if err == nil {
+		g.fetches[0].only = goGetLookups
+	}
+	return err
+}
+
+// String gives the address of the repository, or the pattern of the organisation's.
+func (g *Git) String() string { return g.repo.String() + g.below }
+
+// isAbove reports whether q is Go's question about a path that the organisation is below. Go asks about every prefix
+// of a package's name, and needs no secret for those.
+func (g *Git) isAbove(q Request) bool {
+	if g.below == "" || !q.GoGet || q.Method != http.MethodGet || !g.repo.opens(q.Target) {
+		return false
+	}
+	own, asked := g.repo.pattern.strict, q.Path.strict
+	return slices.Equal(asked, []string{""}) || len(asked) < len(own) && slices.Equal(asked, own[:len(asked)])
 }
 
 func checkRefPattern(pattern string) error {
@@ -78,6 +114,9 @@ func splitSSH(address string) (host, path string, ok bool) {
 // Rewrites maps each SSH address of the repository to the HTTPS address that stands for it. It covers the usual
 // spellings, and those among the project's remotes.
 func (g *Git) Rewrites(remotes []string) map[string]string {
+	if g.below != "" {
+		return g.organisationRewrites(remotes)
+	}
 	host, path, url := string(g.repo.Host), g.repo.path[1:], g.repo.URL()
 	rewrites := map[string]string{}
 	// Git replaces a prefix, so a name without .git covers the one with it.
@@ -92,6 +131,27 @@ func (g *Git) Rewrites(remotes []string) map[string]string {
 	for _, remote := range remotes {
 		if h, p, ok := splitSSH(remote); ok && strings.EqualFold(h, host) && strings.EqualFold(strings.TrimSuffix(strings.TrimRight(p, "/"), ".git"), path) {
 			add(remote)
+		}
+	}
+	return rewrites
+}
+
+func (g *Git) organisationRewrites(remotes []string) map[string]string {
+	rewrites := g.repo.Rewrites(remotes)
+	for _, remote := range g.Remotes {
+		rewrites[strings.TrimRight(remote, "/*")+"/"] = g.repo.URL() + "/"
+	}
+	return rewrites
+}
+
+// Rewrites maps the start of the SSH addresses of all repositories below a rule's host and path to the start of their HTTPS
+// addresses. It covers the usual spellings, and those among the project's remotes.
+func (r Rule) Rewrites(remotes []string) map[string]string {
+	host, folder, url := string(r.Host), strings.TrimPrefix(r.path+"/", "/"), r.URL()+"/"
+	rewrites := map[string]string{"git@" + host + ":" + folder: url, "ssh://git@" + host + "/" + folder: url}
+	for _, remote := range remotes {
+		if h, path, ok := splitSSH(remote); ok && strings.EqualFold(h, host) && strings.HasPrefix(path, folder) {
+			rewrites[strings.TrimSuffix(remote, path)+folder] = url
 		}
 	}
 	return rewrites

@@ -45,3 +45,29 @@ func TestOnlyTheRepositorysOwnAddressesAreRewritten(t *testing.T) {
 		t.Errorf("got %v", got)
 	}
 }
+
+func TestAnOrganisationIsOnlyFetchedFrom(t *testing.T) {
+	for _, repo := range []string{"a.com/*", "a.com/**", "a.com/*/app", "a.com/team/a*", "a.com/team/*/*", "*.a.com/team/*"} {
+		if _, err := NewGit(repo, Git{}); err == nil {
+			t.Errorf("%s was taken", repo)
+		}
+	}
+	if _, err := NewGit("a.com/team/*", Git{Push: []string{"refs/heads/x"}}); err == nil {
+		t.Error("an organisation takes pushes")
+	}
+	git, _ := NewGit("a.com/top/team/*", Git{})
+	p := Policy{Grants: []Grant{{Key: Bearer("KEY"), Git: git}}}
+	for path, want := range map[string]struct {
+		action  Action
+		secrets int
+	}{"/top/team/app/x": {Forward, 1}, "/top": {Forward, 0}, "/": {Forward, 0}, "/top/other": {}, "/other": {}} {
+		q, _ := request("GET https://a.com" + path)
+		if got := p.Request(q); got.Action != Refuse {
+			t.Errorf("%s passes as a page", path)
+		}
+		q.GoGet = true
+		if got := p.Request(q); got.Action != want.action || len(got.Grants) != want.secrets {
+			t.Errorf("%s: got %+v", path, got)
+		}
+	}
+}

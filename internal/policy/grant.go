@@ -102,7 +102,7 @@ func (g Grant) Destinations() []string {
 		places = append(places, r.String())
 	}
 	if g.Git != nil {
-		places = append(places, "git "+g.Git.repo.String())
+		places = append(places, "git "+g.Git.String())
 	}
 	return places
 }

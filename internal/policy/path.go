@@ -41,6 +41,10 @@ func ParsePath(escaped string) (Path, error) {
 	return p, nil
 }
 
+func (p Path) endsIn(segment string) bool {
+	return len(p.strict) > 0 && p.strict[len(p.strict)-1] == segment
+}
+
 func isDots(segment string) bool { return segment == "." || segment == ".." }
 
 func looseSegments(decoded string) []string {

@@ -36,6 +36,9 @@ type Request struct {
 	Method string
 	Path   Path
 	Sends  bool // it has a body, or asks to go on in another protocol
+
+	GraphQL bool // its body is one GraphQL query; see Policy.MayBeGraphQL
+	GoGet   bool // its query is go-get=1, by which Go asks where a package's repository is
 }
 
 // An Action is what the gate does with a connection or request.
@@ -172,6 +175,8 @@ func gitRequest(grants []Grant, q Request) (v Verdict, decided bool) {
 				v.Action, v.Rule = Push, push
 			}
 			return v, true
+		case g.Ended == "" && !decided && g.Git.isAbove(q):
+			return Verdict{Action: Forward, Rule: "git " + g.Git.String()}, true
 		case pushes:
 			v, decided = ended(g), true
 		case !decided && anyPush.possibly(q.Path):
@@ -258,6 +263,9 @@ func (q Request) rule() Rule {
 	}
 	if len(r.path) > maxRule/2 || r.path == "/" {
 		r.path = ""
+	}
+	if q.GraphQL && r.path != "" {
+		r.only = graphQLQueries
 	}
 	return r
 }

@@ -41,6 +41,7 @@ func TestRulesHaveOneSpelling(t *testing.T) {
 		"  HTTPS://Example.COM./ \r\n":       "example.com",
 		"get, head\tapi.example.com/v1/**":   "GET,HEAD api.example.com/v1/**",
 		"*.bücher.example:8443":              "*.xn--bcher-kva.example:8443",
+		"graphql api.example.com/graphql":    "GRAPHQL api.example.com/graphql",
 		"http://[0:0::1]:80/a":               "http://[::1]:80/a",
 		"[::ffff:192.0.2.1]":                 "192.0.2.1",
 		"tcp://db_1.example.com:5432":        "tcp://db_1.example.com:5432",
@@ -59,6 +60,7 @@ func TestMalformedRulesAreRefused(t *testing.T) {
 		"example.com:", "example.com:0", "example.com:65536", "example.com:+1", "::1", "[::1", "[fe80::1%eth0]", "*.192.0.2.1",
 		"127.1", "0x7f000001", "2130706433", "a.com,b.com", "a.com b.com", "GET, example.com", "ftp://example.com", "user@example.com",
 		"example.com/a?b=c", "example.com/a**", "example.com/../a", "example.com/%zz", "example.com/%00", "example.com/\x1b",
+		"GRAPHQL example.com", "GRAPHQL example.com/*", "GET,GRAPHQL example.com/graphql",
 		"tcp://example.com", "tcp://*.example.com:22", "GET tcp://example.com:22", "tcp://example.com:22/a",
 		strings.Repeat("a", 64) + ".com", "example.com/" + strings.Repeat("a", maxRule),
 	} {

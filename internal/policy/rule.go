@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,9 +42,23 @@ type Rule struct {
 	methods []string // none means all
 	path    string   // "" means all
 	pattern pattern
+	only    requestKind
 
 	ecosystem string
 	web       bool
+}
+
+// A requestKind narrows an allow rule by more than a method and a path. A deny rule takes no notice of it.
+type requestKind int
+
+const (
+	anyRequests requestKind = iota
+	graphQLQueries
+	goGetLookups // only a git secret has such a rule
+)
+
+func (k requestKind) has(q Request) bool {
+	return k == anyRequests || k == graphQLQueries && q.GraphQL || k == goGetLookups && q.GoGet
 }
 
 const maxRule = 2048
@@ -143,8 +158,16 @@ func parseRule(text string) (Rule, error) {
 			return Rule{}, err
 		}
 	}
-	if len(fields) > 1 {
-		if r.methods, err = parseMethods(strings.Join(fields[:len(fields)-1], " ")); err != nil {
+	switch methods := strings.Join(fields[:len(fields)-1], " "); {
+	case methods == "":
+	case strings.Contains(strings.ToUpper(methods), graphQLMethod):
+		// Any other endpoint would take a query for an ordinary POST.
+		if !strings.EqualFold(methods, graphQLMethod) || r.path == "" || strings.Contains(r.path, "*") {
+			return Rule{}, errors.New(graphQLMethod + " takes no other method, and one path without a wildcard")
+		}
+		r.methods, r.only = []string{http.MethodPost}, graphQLQueries
+	default:
+		if r.methods, err = parseMethods(methods); err != nil {
 			return Rule{}, err
 		}
 	}
@@ -175,7 +198,9 @@ func (r Rule) String() string {
 		return Web
 	}
 	var b strings.Builder
-	if len(r.methods) > 0 {
+	if r.only == graphQLQueries {
+		b.WriteString(graphQLMethod + " ")
+	} else if len(r.methods) > 0 {
 		b.WriteString(strings.Join(r.methods, ",") + " ")
 	}
 	if r.Scheme != HTTPS {
@@ -232,7 +257,7 @@ func (r Rule) closes(t Target) bool {
 }
 
 func (r Rule) allows(q Request) bool {
-	return r.opens(q.Target) && r.hasMethod(q.Method) && (r.path == "" || r.pattern.surely(q.Path))
+	return r.opens(q.Target) && r.hasMethod(q.Method) && r.only.has(q) && (r.path == "" || r.pattern.surely(q.Path))
 }
 
 func (r Rule) denies(q Request) bool {

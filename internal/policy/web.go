@@ -25,6 +25,12 @@ func (p Policy) HasWholeWeb() bool {
 	return p.HasWeb() && !slices.ContainsFunc(p.Deny, Rule.deniesPages)
 }
 
+// WithWeb gives the policy with the preset Web among its allow rules.
+func (p Policy) WithWeb() Policy {
+	p.Allow = append(slices.Clip(p.Allow), webRule)
+	return p
+}
+
 func (r Rule) deniesPages() bool { return !r.web && r.hasMethod(http.MethodGet) }
 
 // onWeb reports whether t may be a public web server. Where a name leads is for the gate to check: see Verdict.PublicOnly.

@@ -77,6 +77,7 @@ func (held *reservation) gateConfig(roots rootfs.Roots, log *state.LogWriter) ga
 		Secrets:      held.credentials.Values,
 		Placeholder:  func(g policy.Grant) (string, string) { return rootfs.OAuthPlaceholders(seed, g) },
 		AllowCommand: func(rule string) string { return r.Command("allow", rule) },
+		Registries:   held.plan.ToolHost().Locator(),
 		Log:          log.Add,
 		Upstream:     gate.Upstream{Roots: roots.Host, ConnectTo: s.ConnectTo, Proxy: r.host.proxies().ProxyFunc()},
 		Authority:    roots.Authority,

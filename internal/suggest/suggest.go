@@ -18,7 +18,7 @@ const (
 	deepestFold  = 16 // segments
 )
 
-// A site is one method of one host. It has no method if only the whole host will do.
+// A site is one method of one host. With no method, host is a whole rule or a preset.
 type site struct{ method, host string }
 
 // Refusals counts what a rule would have allowed, by site and path.
@@ -34,7 +34,7 @@ type Suggestion struct {
 func LacksRule(now policy.Policy, e gate.Entry) bool {
 	verdict := now.Connection(e.Target())
 	if path, err := policy.ParsePath(e.Path); err == nil && e.Method != "" {
-		verdict = now.Request(policy.Request{Target: e.Target(), Method: e.Method, Path: path})
+		verdict = now.Request(policy.Request{Target: e.Target(), Method: e.Method, Path: path, GraphQL: e.GraphQL})
 	}
 	return e.Suggest != "" && verdict.Action == policy.Refuse && verdict.Rule == ""
 }
@@ -42,8 +42,8 @@ func LacksRule(now policy.Policy, e gate.Entry) bool {
 // Add counts a refusal.
 func (all Refusals) Add(e gate.Entry) {
 	at, path := site{host: e.Suggest}, ""
-	// The gate suggests a whole host if no rule names it, though it has seen the request.
-	if narrow, ok := requestSite(e); ok {
+	// Where the gate has named no preset, the paths of all the refusals give a narrower rule than it could for one.
+	if narrow, ok := requestSite(e); ok && !strings.HasPrefix(e.Suggest, "@") && !e.GraphQL {
 		at, path = narrow, literalPath(e.Path)
 	}
 	if all[at] == nil {

@@ -25,6 +25,7 @@ type Answer struct {
 	Env        map[string]string `json:"env,omitempty"`
 	Show       []string          `json:"show,omitempty"`     // public keys of the host
 	Stripped   bool              `json:"stripped,omitempty"` // an address had a credential in it
+	Forges     []string          `json:"forges,omitempty"`   // registries whose SSH remotes the room's git reaches over HTTPS
 	Tokens     []TokenAddress    `json:"-"`                  // for the gate alone; all else has their placeholders
 }
 
@@ -221,11 +222,4 @@ func mayHidePassword(u *url.URL) bool {
 	_, after, inPath := strings.Cut(strings.ReplaceAll(u.Path, "/@", "/"), "@")
 	host, _, _ := strings.Cut(after, "/")
 	return strings.Contains(u.Fragment, "@") || inPath && (u.Port() != "" || !strings.Contains(u.Host, ".") || strings.ContainsAny(host, ".:@"))
-}
-
-func (q *question) askGitHub(context.Context) error {
-	if host := q.host.getenv("GH_HOST"); host == "" || q.add("https://"+host) == "" {
-		q.add(q.ecosystem.Default)
-	}
-	return nil
 }

@@ -31,7 +31,7 @@ type cachedAnswer struct {
 }
 
 const (
-	cacheFormat = 3
+	cacheFormat = 4
 	// cacheLife bounds how long a change goes unseen that a question's key does not cover.
 	cacheLife = 24 * time.Hour
 )

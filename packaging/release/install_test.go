@@ -83,7 +83,7 @@ func (n newcomer) tryExample(t *testing.T, folder, room string) {
 	t.Helper()
 	n.Write("../canary", "")
 	got := n.sh("cd " + folder + "\n" + room + " " + firstExample(t) + "\ntest ! -e new.txt")
-	expect(t, got, `main \(new\): process boundary`, `(?m)^\.gitconfig$`, `room allow example\.com`, `1 file changed`)
+	expect(t, got, `main \(new\): process boundary`, `(?m)^\.gitconfig$`, `room allow 'GET,HEAD example\.com'`, `1 file changed`)
 	if strings.Contains(got, "canary") {
 		t.Errorf("the room saw the home folder:\n%s", got)
 	}
