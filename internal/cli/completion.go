@@ -190,5 +190,5 @@ func (a *app) heldSecrets(*cobra.Command) []string {
 	if err != nil {
 		return nil
 	}
-	return r.Held()
+	return r.Grants().Held()
 }

@@ -48,12 +48,12 @@ func (a *app) addRules(allow bool, cmd *cobra.Command) *cobra.Command {
 		var saved room.Saved
 		switch {
 		case user:
-			saved, err = r.SaveRules(cmd.Context(), settings.FromUser, allow, texts)
+			saved, err = r.StoredRules().Save(cmd.Context(), settings.FromUser, allow, texts)
 		case save:
-			saved, err = r.SaveRules(cmd.Context(), settings.FromProject, allow, texts)
+			saved, err = r.StoredRules().Save(cmd.Context(), settings.FromProject, allow, texts)
 		default:
 			saved.Rules = new(state.Rules)
-			*saved.Rules, err = r.AddRules(cmd.Context(), allow, texts)
+			*saved.Rules, err = r.StoredRules().Add(cmd.Context(), allow, texts)
 		}
 		if err != nil {
 			return err

@@ -170,7 +170,7 @@ func secretRevokeCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			revoked, err := r.Revoke(cmd.Context(), names)
+			revoked, err := r.Grants().Revoke(cmd.Context(), names)
 			if len(revoked) == 0 && err != nil {
 				return err
 			}

@@ -157,7 +157,7 @@ func (w *watcher) turn(ctx context.Context, questions []gate.Question) (quit boo
 	case 'y', 'n':
 		err = w.room.Answer(ctx, q.ID, key == 'y')
 	case 'a':
-		if _, err = w.room.AddRules(ctx, true, []string{q.Rule}); err == nil {
+		if _, err = w.room.StoredRules().Add(ctx, true, []string{q.Rule}); err == nil {
 			err = w.room.Answer(ctx, q.ID, true)
 		}
 	case 'q':

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/agent-room/room/internal/agent"
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
@@ -56,6 +57,43 @@ func (r *Room) Remove(ctx context.Context, force bool) (*Kept, error) {
 		return nil, fmt.Errorf("%s is not removed, since it could not be kept (%s keeps nothing): %w", r.Name, r.Command("rm", "--force"), err)
 	}
 	return kept, nil
+}
+
+// release removes what the room's runs have left outside its folder.
+func (r *Room) release(ctx context.Context) error {
+	if err := r.cleanUp(ctx, boundary.Remove); err != nil {
+		return err
+	}
+	r.UnmarkLive()
+	return nil
+}
+
+// destroy deletes the room and keeps nothing. The caller holds the lock.
+func (r *Room) destroy(ctx context.Context) error {
+	removed.Tidy(r.Place)
+	if err := r.release(ctx); err != nil {
+		return err
+	}
+	return state.Erase(r.Folder)
+}
+
+// checkApplied fails with a Finding if the room has work that is nowhere else, in its files, its snapshots or a pod.
+func (r *Room) checkApplied(ctx context.Context, l *state.Lock) error {
+	return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error {
+		if r.unrecovered != nil {
+			return store.Findingf("%s may have work in a pod; try again when that can be reached", r.Name)
+		}
+		if work, err := w.Unapplied(ctx, text.List); err != nil {
+			return err
+		} else if work != "" {
+			return store.Findingf("%s has %s", r.Name, work)
+		}
+		labels, err := w.UntakenSnapshots(ctx)
+		if err == nil && len(labels) > 0 {
+			err = store.Findingf("%s has unapplied work in snapshots (%s); bring one back with %s", r.Name, text.List(labels), r.Command("restore", labels[0]))
+		}
+		return err
+	})
 }
 
 // keep moves a room that has no unapplied work to the removed ones, without what can be made again. It releases the lock.

@@ -4,62 +4,125 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
-	"sync"
 
-	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/toolchain"
 )
 
-// AddRules stores allow rules, or else deny rules, each in place of its exact opposite. It returns all that are stored.
-func (r *Room) AddRules(ctx context.Context, allow bool, texts []string) (rules state.Rules, err error) {
-	parsed, err := policy.ParseRules(texts)
+// StoredRules are the rules that stay with one room, and hold in all its runs beside those of the run itself.
+type StoredRules struct{ room *Room }
+
+// StoredRules gives access to the room's own rules.
+func (r *Room) StoredRules() StoredRules { return StoredRules{r} }
+
+// Add stores allow rules, or else deny rules, each in place of its exact opposite. It returns all that are stored.
+func (s StoredRules) Add(ctx context.Context, allow bool, texts []string) (rules state.Rules, err error) {
+	added, err := policy.ParseRules(texts)
 	if err != nil {
-		return rules, err
+		return state.Rules{}, err
 	}
-	err = r.locked(ctx, func(*state.Lock) (err error) {
-		if rules, err = r.Rules(); err != nil {
-			return err
-		}
-		host := plan.ToolHost(r.Room, r.record)
-		registries := toolchain.Registries{}
-		for _, name := range policy.Ecosystems(parsed) {
-			if registries[name], err = host.Ask(ctx, name); err != nil {
-				return fmt.Errorf("@%s: %w", name, err)
-			}
-		}
-		expanded, err := policy.Expand(parsed, !allow, registries.URLs())
-		if err == nil && allow {
-			err = r.record.Stack.Check(expanded)
-		}
-		if err == nil && allow {
-			err = inDir(r.Path(state.HomeDir), func(home *safefs.Dir) error {
-				registries.WriteSettings(home) // the next start remarks on a file that the room has made its own
-				return nil
-			})
-		}
-		if err != nil {
-			return err
-		}
-		for _, rule := range parsed {
-			same := func(stored string) bool { return stored == rule.String() }
-			rules.Allow, rules.Deny = slices.DeleteFunc(rules.Allow, same), slices.DeleteFunc(rules.Deny, same)
-			if allow {
-				rules.Allow = append(rules.Allow, rule.String())
-			} else {
-				rules.Deny = append(rules.Deny, rule.String())
-			}
-		}
-		rules.Locate(registries.URLs())
-		return state.Write(r.Room, state.RulesFile, rules)
+	err = s.room.locked(ctx, func(*state.Lock) (err error) {
+		rules, err = s.addLocked(ctx, allow, added)
+		return err
 	})
 	return rules, err
+}
+
+func (s StoredRules) addLocked(ctx context.Context, allow bool, added []policy.Rule) (state.Rules, error) {
+	r := s.room
+	rules, err := r.Rules()
+	if err != nil {
+		return state.Rules{}, err
+	}
+	registries, err := s.askRegistries(ctx, added)
+	if err != nil {
+		return state.Rules{}, err
+	}
+	expanded, err := policy.Expand(added, !allow, registries.URLs())
+	if err != nil {
+		return state.Rules{}, err
+	}
+	if allow {
+		if err := r.record.Stack.Check(expanded); err != nil {
+			return state.Rules{}, err
+		}
+		home, err := safefs.Open(r.Path(state.HomeDir))
+		if err != nil {
+			return state.Rules{}, err
+		}
+		defer home.Close()
+		registries.WriteSettings(home) // the next start remarks on a file that the room has made its own
+	}
+	for _, rule := range added {
+		same := func(stored string) bool { return stored == rule.String() }
+		rules.Allow = slices.DeleteFunc(rules.Allow, same)
+		rules.Deny = slices.DeleteFunc(rules.Deny, same)
+		if allow {
+			rules.Allow = append(rules.Allow, rule.String())
+		} else {
+			rules.Deny = append(rules.Deny, rule.String())
+		}
+	}
+	rules.Locate(registries.URLs())
+	return rules, state.Write(r.Room, state.RulesFile, rules)
+}
+
+// askRegistries asks the user's tools for the registries of each ecosystem among some rules.
+func (s StoredRules) askRegistries(ctx context.Context, rules []policy.Rule) (toolchain.Registries, error) {
+	host := plan.ToolHost(s.room.Room, s.room.record)
+	registries := toolchain.Registries{}
+	for _, name := range policy.Ecosystems(rules) {
+		answer, err := host.Ask(ctx, name)
+		if err != nil {
+			return nil, fmt.Errorf("@%s: %w", name, err)
+		}
+		registries[name] = answer
+	}
+	return registries, nil
+}
+
+// Saved says where rules were written.
+type Saved struct {
+	File  string
+	Holds bool         // false if they wait for the file to be trusted
+	Rules *state.Rules // the room's, if there is one yet
+}
+
+// Save is Add that also writes the rules to the project's file or the user's, and needs no room. If either the
+// room or the file would refuse them, neither changes.
+func (s StoredRules) Save(ctx context.Context, to settings.Origin, allow bool, texts []string) (Saved, error) {
+	r := s.room
+	if _, err := policy.ParseRules(texts); err != nil {
+		return Saved{}, err
+	}
+	place := r.SettingsPlace()
+	edit := settings.RuleEdit{To: to, Allow: allow, Rules: texts}
+	file, err := place.CheckEdit(edit)
+	if err != nil {
+		return Saved{}, err
+	}
+	saved := Saved{File: file}
+	if err := r.load(); !errors.Is(err, state.ErrNoRoom) {
+		rules, err := s.Add(ctx, allow, texts)
+		if err != nil {
+			return Saved{}, err
+		}
+		saved.Rules = &rules
+	}
+	// SaveEdit locks the file's folder. That has to come after the room's lock, since apply takes the two in this order.
+	saved.Holds, err = place.SaveEdit(edit)
+	switch {
+	case err == nil:
+		return saved, nil
+	case saved.Rules != nil:
+		return Saved{}, fmt.Errorf("%s has the rules, but saving them failed: %w; mend that, and run this again", r.Name, err)
+	}
+	return Saved{}, fmt.Errorf("saving the rules failed: %w; mend that, and run this again", err)
 }
 
 // saveRegistries points the room's stored rules at the registries that a run has found. It needs the lock on the state.
@@ -89,40 +152,7 @@ func withStoredRules(r state.Room, run policy.Policy) (policy.Policy, error) {
 	}
 	allow, errAllow := read(stored.Allow, false)
 	deny, errDeny := read(stored.Deny, true)
-	run.Allow, run.Deny = slices.Concat(run.Allow, allow), slices.Concat(run.Deny, deny)
+	run.Allow = slices.Concat(run.Allow, allow)
+	run.Deny = slices.Concat(run.Deny, deny)
 	return run, errors.Join(errAllow, errDeny)
-}
-
-// A livePolicy is what the gate asks for every decision, which is how another process's command reaches a running room.
-type livePolicy struct {
-	plan        plan.Plan
-	credentials plan.Credentials
-
-	mu     sync.Mutex
-	file   *os.File    // held open, so that no later rules file gets its inode
-	seen   fs.FileInfo // nil if there was none
-	loaded bool
-	joined policy.Policy
-	tokens []gate.PathToken
-}
-
-func (l *livePolicy) get() (policy.Policy, error) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	path := l.plan.Room.Path(state.RulesFile)
-	now, err := os.Stat(path)
-	same := errors.Is(err, fs.ErrNotExist) && l.seen == nil || os.SameFile(now, l.seen) && now.ModTime().Equal(l.seen.ModTime()) && now.Size() == l.seen.Size()
-	if !same || !l.loaded {
-		l.file.Close()
-		l.file, _ = os.Open(path) // the read below reports a failure
-		l.seen, _ = l.file.Stat()
-		l.joined, err = withStoredRules(l.plan.Room, l.plan.Policy)
-		if l.loaded = err == nil; err != nil {
-			return policy.Policy{}, err
-		}
-		l.findTokens()
-	}
-	p := l.joined
-	p.Grants = standingGrants(l.plan.Room, l.plan, l.credentials)
-	return p, nil
 }

@@ -32,10 +32,10 @@ func listGrants(r state.Room, names []string) error {
 }
 
 // standingGrants gives the run's grants, with those marked as ended that the user has revoked or removed since.
-func standingGrants(r state.Room, p plan.Plan, credentials plan.Credentials) []policy.Grant {
+func standingGrants(p plan.Plan, credentials plan.Credentials) []policy.Grant {
 	grants := slices.Clone(p.Policy.Grants)
 	for i, s := range p.Secrets {
-		if _, err := os.Stat(r.Path(grantsDir, s.Name)); err != nil {
+		if _, err := os.Stat(p.Room.Path(grantsDir, s.Name)); err != nil {
 			grants[i].Ended = "has been revoked"
 		} else if credentials.Replaced(s) {
 			grants[i].Ended = "has been removed or replaced"
@@ -44,9 +44,15 @@ func standingGrants(r state.Room, p plan.Plan, credentials plan.Credentials) []p
 	return grants
 }
 
+// Grants are the secrets that one room's run has been given.
+type Grants struct{ room *Room }
+
+// Grants gives access to the secrets of the room's run.
+func (r *Room) Grants() Grants { return Grants{r} }
+
 // Held lists the secrets of the room's last run that have not been revoked.
-func (r *Room) Held() (names []string) {
-	files, _ := os.ReadDir(r.Path(grantsDir)) // a run with no secrets has no folder
+func (g Grants) Held() (names []string) {
+	files, _ := os.ReadDir(g.room.Path(grantsDir)) // a run with no secrets has no folder
 	for _, file := range files {
 		names = append(names, file.Name())
 	}
@@ -54,12 +60,13 @@ func (r *Room) Held() (names []string) {
 }
 
 // Revoke takes secrets from the room's current run, or all of them if none is named. It returns those that it took.
-func (r *Room) Revoke(ctx context.Context, names []string) (revoked []string, err error) {
+func (g Grants) Revoke(ctx context.Context, names []string) (revoked []string, err error) {
+	r := g.room
 	err = r.locked(ctx, func(l *state.Lock) error {
 		if !l.Running() {
 			return store.Findingf("%s is not running, so it has no secrets; a run has only those that --secret names", r.Name)
 		}
-		held := r.Held()
+		held := g.Held()
 		if len(names) == 0 {
 			names = held
 		}

@@ -7,16 +7,17 @@ import (
 	"os"
 	"slices"
 
-	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/removed"
+	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
-	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/store"
 )
+
+// This file locks a room and opens its workspace, as nearly every command does first.
 
 // locked calls f with the existing room loaded and its state locked.
 func (r *Room) locked(ctx context.Context, f func(*state.Lock) error) error {
@@ -50,7 +51,8 @@ func (r *Room) inWorkspace(ctx context.Context, l *state.Lock, f func(*workspace
 	if err := r.recoverWork(ctx, l); err != nil && !r.diskMayBeFull {
 		return err
 	}
-	if r.record.Format < state.Format { // this release reads all earlier formats, and an earlier release could not read what it writes
+	// The workspace is about to write in this release's format, so an earlier release must refuse the room from now on.
+	if r.record.Format < state.Format {
 		r.record.Format = state.Format
 		_ = r.Save(r.record) // on a full disk nothing else gets written either
 	}
@@ -62,6 +64,7 @@ func (r *Room) inWorkspace(ctx context.Context, l *state.Lock, f func(*workspace
 	return f(w)
 }
 
+// workspaceConfig describes the room to its workspace. running says that a supervisor has the room.
 func (r *Room) workspaceConfig(running bool) store.Config {
 	traits := all.Traits(r.record.Boundary)
 	return store.Config{
@@ -100,39 +103,12 @@ func fromWorkspace[T any](ctx context.Context, r *Room, f func(*workspace.Worksp
 	return result, err
 }
 
-// release removes what the room's runs have left outside its folder.
-func (r *Room) release(ctx context.Context) error {
-	if err := r.cleanUp(ctx, boundary.Remove); err != nil {
+// inDir calls f with a folder opened so that no link in it is followed.
+func inDir(path string, f func(*safefs.Dir) error) error {
+	dir, err := safefs.Open(path)
+	if err != nil {
 		return err
 	}
-	r.UnmarkLive()
-	return nil
-}
-
-// destroy deletes the room and keeps nothing. The caller holds the lock.
-func (r *Room) destroy(ctx context.Context) error {
-	removed.Tidy(r.Place)
-	if err := r.release(ctx); err != nil {
-		return err
-	}
-	return state.Erase(r.Folder)
-}
-
-// checkApplied fails with a Finding if the room has work that is nowhere else, in its files, its snapshots or a pod.
-func (r *Room) checkApplied(ctx context.Context, l *state.Lock) error {
-	return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error {
-		if r.unrecovered != nil {
-			return store.Findingf("%s may have work in a pod; try again when that can be reached", r.Name)
-		}
-		if work, err := w.Unapplied(ctx, text.List); err != nil {
-			return err
-		} else if work != "" {
-			return store.Findingf("%s has %s", r.Name, work)
-		}
-		labels, err := w.UntakenSnapshots(ctx)
-		if err == nil && len(labels) > 0 {
-			err = store.Findingf("%s has unapplied work in snapshots (%s); bring one back with %s", r.Name, text.List(labels), r.Command("restore", labels[0]))
-		}
-		return err
-	})
+	defer dir.Close()
+	return f(dir)
 }
