@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/statefile"
 )
 
 // ownerFile names the engine of a container. The reaper writes it once it has locked the container's folder, so an unlocked
@@ -29,7 +30,7 @@ func removeAbandoned(request boundary.Request) {
 		if data, err := os.ReadFile(filepath.Join(dir, ownerFile)); err != nil || json.Unmarshal(data, &o) != nil {
 			continue
 		}
-		held, err := lockDir(dir)
+		held, err := statefile.TryLockDir(dir)
 		if err != nil {
 			continue
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/wire"
 )
 
@@ -80,7 +81,7 @@ func reap() error {
 	if _, err := os.Stat(configFile); err != nil {
 		return fmt.Errorf("%s is a part of room that only room can start", ReaperName)
 	}
-	held, err := lockDir(dir)
+	held, err := statefile.TryLockDir(dir)
 	if err != nil {
 		return err
 	}
@@ -214,7 +215,7 @@ func makeDir(parent, name string) (string, error) {
 	for _, entry := range entries {
 		kept, _ := os.ReadFile(filepath.Join(parent, entry.Name(), ownerFile))
 		if info, err := entry.Info(); err == nil && len(kept) == 0 && time.Since(info.ModTime()) > time.Minute {
-			if held, err := lockDir(filepath.Join(parent, entry.Name())); err == nil {
+			if held, err := statefile.TryLockDir(filepath.Join(parent, entry.Name())); err == nil {
 				_ = os.RemoveAll(held.Name()) // If this fails, a later start tries again.
 				held.Close()
 			}
@@ -225,18 +226,6 @@ func makeDir(parent, name string) (string, error) {
 		return dir, err
 	}
 	return dir, os.WriteFile(filepath.Join(dir, configFile), nil, 0o600)
-}
-
-func lockDir(dir string) (*os.File, error) {
-	file, err := os.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
-		file.Close()
-		return nil, err
-	}
-	return file, nil
 }
 
 // MountHelperName is the stage that makes the mounts for which Podman has no flag, and then executes Podman. It is a path,
