@@ -73,7 +73,7 @@ func TestAKilledSyncLeavesNoFalseChanges(t *testing.T) {
 		b.Edit(random, 5)
 		w := b.open()
 		s, _ := syncer.New(w, syncer.Options{})
-		b.check(s.Run(context.Background()))
+		b.check(s.CatchUp(context.Background()))
 		w.Close()
 
 		b.Edit(random, 5)

@@ -128,7 +128,7 @@ func WriteCommitted(ctx context.Context, s *syncer.Pass, stays bool) (err error)
 	}
 	for _, u := range updates {
 		if !u.clean {
-			s.NoteBothChanged(u.Path, false)
+			s.NoteBothChanged(u.Path)
 		} else if err := s.SkipOnError(u.Path, giveFile(s, u.Rewrite)); err != nil {
 			return err
 		}

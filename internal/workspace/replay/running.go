@@ -30,8 +30,7 @@ func OnRequest(ctx context.Context, w *store.Workspace, canLink bool) (syncer.Re
 	s, done := syncer.New(w, options)
 	defer done()
 	err := replayRunning(ctx, s)
-	s.Report.BothChanged = slices.Compact(slices.Sorted(slices.Values(s.Report.BothChanged)))
-	scan.SortSkips(s.Report.Skipped)
+	s.Report.Sort()
 	return s.Report, err
 }
 
@@ -160,7 +159,9 @@ func planIncoming(ctx context.Context, s *syncer.Pass, p *Plan, incoming map[str
 			return nil, fmt.Errorf("reading %s: %w", name, err)
 		}
 		if same, _, _ := content.Matches(s.OwnView(), name, file, content.NoInfo); !same && touchedFile(s, name) {
-			s.NoteBothChanged(name, e.Ignored)
+			if !e.Ignored {
+				s.NoteBothChanged(name)
+			}
 			continue
 		}
 		base := store.Entry{Base: file, Host: content.SettledInfo(info), Forced: e.Forced, InGit: file.Size > 0 && s.Blobs[name] == file.ID()}

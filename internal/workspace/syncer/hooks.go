@@ -19,9 +19,10 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// hooksFile holds a knownHooks for each repository, so that a start asks git only after a change.
+// hooksFile holds a HooksRecord for each repository, so that a start asks git only after a change.
 const hooksFile = "hooks"
 
+// A HooksRecord says which hooks a repository had when git was last asked.
 type HooksRecord struct {
 	Plan    githooks.Plan
 	Sources []string // the host's files that the plan was made from
@@ -45,10 +46,13 @@ func (s *Pass) syncHooks(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if left := slices.DeleteFunc(slices.Clone(now.Plan.Left), func(file string) bool { return slices.Contains(old.Plan.Left, file) }); len(left) > 0 {
-				s.Remark(r, "your own git hooks do not run in the room, since a script may hold a key: "+strings.Join(left, ", ")+"; to have one run there, move it into the project and link to it")
+			left := slices.DeleteFunc(slices.Clone(now.Plan.Left), func(file string) bool { return slices.Contains(old.Plan.Left, file) })
+			if len(left) > 0 {
+				s.Remark(r, "your own git hooks do not run in the room, since a script may hold a key: "+strings.Join(left, ", ")+
+					"; to have one run there, move it into the project and link to it")
 			}
-			known[r.At], changed = now, true
+			known[r.At] = now
+			changed = true
 		}
 		if err := s.installHooks(r, known[r.At].Plan); err != nil {
 			s.Remark(r, "the project's git hooks cannot be set up in the room: "+strings.ReplaceAll(err.Error(), "\n", "; ")+"; mend its .git")
@@ -60,20 +64,22 @@ func (s *Pass) syncHooks(ctx context.Context) error {
 	return store.WriteGob(s.Workspace, hooksFile, known)
 }
 
+// installHooks writes the hooks into one of the room's repositories, less those whose scripts the room does not have.
 func (s *Pass) installHooks(r store.Repo, plan githooks.Plan) error {
-	git, err := s.Tree.Sub(s.GitDirOf(r))
+	gitDir, err := s.Tree.Sub(s.GitDirOf(r))
 	if err != nil {
 		return nil // a review names a .git that cannot be read
 	}
-	defer git.Close()
-	root, files := r.Root, s.View()
+	defer gitDir.Close()
+	root := r.Root
+	files := s.View()
 	if posix.Mac && len(plan.Links) > 0 { // where a room may have its copy at another path, and never has its .git apart from it
 		root = "../.."
 	}
 	if s.Traits.InPlace {
 		files = s.Host
 	}
-	return githooks.Install(git, root, plan.ForRoom(func(name string) bool {
+	return githooks.Install(gitDir, root, plan.ForRoom(func(name string) bool {
 		_, err := files.Stat(r.At + name)
 		return err == nil
 	}))
@@ -88,6 +94,7 @@ func hookSettings(r store.Repo) []string {
 	}
 }
 
+// readHooks asks git where a repository's hooks are, and reads them.
 func readHooks(ctx context.Context, r store.Repo) (HooksRecord, error) {
 	settings, err := r.ReadSettings(ctx)
 	if err != nil {

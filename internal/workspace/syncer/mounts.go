@@ -2,7 +2,6 @@ package syncer
 
 import (
 	"context"
-	"errors"
 	"path/filepath"
 
 	"github.com/agent-room/room/internal/boundary"
@@ -17,7 +16,7 @@ func (s *Pass) GitMounts(ctx context.Context) ([]boundary.Mount, error) {
 	if err != nil {
 		return nil, err
 	}
-	if posix.Mac { // a fork's lead to the room that it came from, and an earlier release's to all objects
+	if posix.Mac { // a fork's alternates lead to the room that it came from, and an older room's to all objects
 		objects.RedirectAlternates(s.Workspace)
 	}
 	return mounts, nil
@@ -33,9 +32,15 @@ func (s *Pass) TreeMounts(ctx context.Context, lower ...string) ([]boundary.Moun
 	if len(lower) == 0 {
 		return append(mounts, project), nil
 	}
-	// The kernel may not yet have let go of the last run's.
+	// The overlay gets a new work folder, because the kernel may still hold the last run's.
 	project.Work = filepath.Join(s.Dir, store.MountsDir)
-	return append(mounts, project), errors.Join(s.State.RemoveAll(store.MountsDir), s.State.Mkdir(store.MountsDir, 0o700))
+	if err := s.State.RemoveAll(store.MountsDir); err != nil {
+		return nil, err
+	}
+	if err := s.State.Mkdir(store.MountsDir, 0o700); err != nil {
+		return nil, err
+	}
+	return append(mounts, project), nil
 }
 
 // objectMounts gives a run its view of the objects.
@@ -51,7 +56,8 @@ func (s *Pass) objectMounts(ctx context.Context) ([]boundary.Mount, error) {
 		if err := s.keepWork(ctx, seen, objects.ShownDir, objects.RecordedTips); err != nil {
 			return nil, err
 		}
-		s.OnlyShown, s.Dirty = true, true
+		s.OnlyShown = true
+		s.Dirty = true
 	}
 	view := objects.ShownDir
 	if s.Options.OnlyReachable {
@@ -62,9 +68,12 @@ func (s *Pass) objectMounts(ctx context.Context) ([]boundary.Mount, error) {
 	} else {
 		objects.LeaveNarrowView(s.Workspace)
 	}
-	mounts := []boundary.Mount{{Source: s.Path(view + "/" + store.ObjectsDir), Target: objects.MountTarget(s.Workspace, store.ObjectsDir)}}
+	mountOf := func(dir string) boundary.Mount {
+		return boundary.Mount{Source: s.Path(view + "/" + dir), Target: objects.MountTarget(s.Workspace, dir)}
+	}
+	mounts := []boundary.Mount{mountOf(store.ObjectsDir)}
 	if _, err := s.State.Stat(view + "/" + store.LFSDir); err == nil {
-		mounts = append(mounts, boundary.Mount{Source: s.Path(view + "/" + store.LFSDir), Target: objects.MountTarget(s.Workspace, store.LFSDir)})
+		mounts = append(mounts, mountOf(store.LFSDir))
 	}
 	return mounts, nil
 }

@@ -17,11 +17,14 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// ReadGitIfChanged returns nil if the room's history is up to date.
+// ReadGitIfChanged reads the project's repository and calls TakeGit. It returns nil if the room's history is up to date.
 func (s *Pass) ReadGitIfChanged(ctx context.Context) (*git.Repository, error) {
 	if s.Project.GitDir == "" {
-		s.Git.Tracked, s.Git.Fingerprint = nil, ""
-		s.Git.Committed, s.Git.Uncommitted, s.Git.Filters = nil, nil, false
+		s.Git.Tracked = nil
+		s.Git.Fingerprint = ""
+		s.Git.Committed = nil
+		s.Git.Uncommitted = nil
+		s.Git.Filters = false
 		return nil, nil
 	}
 	fingerprint := s.Project.Fingerprint(s.Git.Submodules)
@@ -39,6 +42,7 @@ func (s *Pass) ReadGitIfChanged(ctx context.Context) (*git.Repository, error) {
 	return repo, s.TakeGit(ctx, repo)
 }
 
+// LacksGit reports whether the room has a repository's folder but no .git in it.
 func (s *Pass) LacksGit(r store.Repo) bool {
 	folder, _ := s.View().Stat(relpath.Parent(r.DotGit()))
 	info, err := s.Tree.Stat(r.DotGit())
@@ -53,8 +57,11 @@ func (s *Pass) LacksGit(r store.Repo) bool {
 // TakeGit borrows a repository's objects, shows the room its part of them, and notes what it tracks and ignores.
 func (s *Pass) TakeGit(ctx context.Context, top *git.Repository) error {
 	s.Dirty = true
-	s.Git.Committed, s.Git.Uncommitted, s.Git.Filters = map[string]store.CommittedFile{}, map[string]bool{}, false
-	s.Git.Excludes, s.Git.Submodules = s.Project.ReadExcludes(top), map[string]bool{}
+	s.Git.Committed = map[string]store.CommittedFile{}
+	s.Git.Uncommitted = map[string]bool{}
+	s.Git.Filters = false
+	s.Git.Excludes = s.Project.ReadExcludes(top)
+	s.Git.Submodules = map[string]bool{}
 	for name := range top.Subs {
 		if s.Subs[name] == nil {
 			s.Subs[name] = &store.GitState{}
@@ -68,34 +75,7 @@ func (s *Pass) TakeGit(ctx context.Context, top *git.Repository) error {
 		if host == nil {
 			continue
 		}
-		if err := objects.Borrow(ctx, s.Workspace, r.Project); err != nil {
-			return err
-		}
-		if s.Options.OnlyReachable {
-			if err := objects.NarrowRefs(ctx, r, host); err != nil {
-				return err
-			}
-		}
-		for _, name := range host.Submodules {
-			s.Git.Submodules[r.At+name] = true
-		}
-		if host.Setting("extensions.objectformat") == "sha256" {
-			r.HashSize = sha256.Size
-		}
-		if err := s.LimitToCommitted(ctx, r, host); err != nil {
-			return err
-		}
-		xmaps.Ensure(&r.Tips)
-		for _, tip := range host.Tips() {
-			r.Tips[tip] = true
-		}
-		for commit := range r.Offered {
-			if r.IsMerged(ctx, commit) {
-				r.Tips[commit] = true
-				delete(r.Offered, commit)
-			}
-		}
-		if err := objects.ShowGiven(ctx, s.Workspace, r, host, s.Options.OnlyReachable); err != nil {
+		if err := s.takeRepo(ctx, r, host); err != nil {
 			return err
 		}
 	}
@@ -105,6 +85,38 @@ func (s *Pass) TakeGit(ctx context.Context, top *git.Repository) error {
 		s.Git.Tracked[name] = true
 	}
 	return nil
+}
+
+// takeRepo does TakeGit's work for one repository, which the project has as host.
+func (s *Pass) takeRepo(ctx context.Context, r store.Repo, host *git.Repository) error {
+	if err := objects.Borrow(ctx, s.Workspace, r.Project); err != nil {
+		return err
+	}
+	if s.Options.OnlyReachable {
+		if err := objects.NarrowRefs(ctx, r, host); err != nil {
+			return err
+		}
+	}
+	for _, name := range host.Submodules {
+		s.Git.Submodules[r.At+name] = true
+	}
+	if host.Setting("extensions.objectformat") == "sha256" {
+		r.HashSize = sha256.Size
+	}
+	if err := s.LimitToCommitted(ctx, r, host); err != nil {
+		return err
+	}
+	xmaps.Ensure(&r.Tips)
+	for _, tip := range host.Tips() {
+		r.Tips[tip] = true
+	}
+	for commit := range r.Offered {
+		if r.IsMerged(ctx, commit) {
+			r.Tips[commit] = true
+			delete(r.Offered, commit)
+		}
+	}
+	return objects.ShowGiven(ctx, s.Workspace, r, host, s.Options.OnlyReachable)
 }
 
 // keepWork is for a room that goes from one folder of objects to a view with fewer. Git stores no object that it can

@@ -14,23 +14,29 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// A depDiff says how the project and the room have changed a bulk since the room took it.
+// A depDiff says how the project and the room have changed a dependency folder since the room took it.
 type depDiff struct {
 	deps.Folder
 	project, room deps.Version
-	linked        deps.Version           // the base, as far as it is lent
+	linked        deps.Version           // the base, as far as the link layer has it
 	listed        map[string]store.Entry // the rest of the base
-	theirs, ours  map[string]bool        // the paths that the project has changed, and those where only the room's version is new
+	theirs        map[string]bool        // the paths that the project has changed
+	ours          map[string]bool        // the paths that the room has changed, and at which the project has something else
 	unreadable    bool                   // the room has more there than could be listed
 }
 
+// outsideCaches is what Folder.CacheOf returns for a path that is in no cache.
+const outsideCaches = ""
+
+// diffDepFolder compares the project's and the room's version of a dependency folder with its base.
 func (f *follower) diffDepFolder(ctx context.Context, b deps.Folder) (*depDiff, error) {
 	d := &depDiff{Folder: b, project: deps.Version{Files: f.Host, Items: b.Items}, theirs: map[string]bool{}, ours: map[string]bool{}}
 	room, whole, err := deps.ScanVersion(ctx, f.OwnView(), b.Name)
 	if err != nil {
 		return nil, err
 	}
-	d.room, d.unreadable = room, !whole
+	d.room = room
+	d.unreadable = !whole
 	if !b.IsNew {
 		d.linked.Files = f.Lower
 		if d.linked.Items, err = deps.LinkedItems(ctx, f.Workspace, b.Name); err != nil {
@@ -40,13 +46,17 @@ func (f *follower) diffDepFolder(ctx context.Context, b deps.Folder) (*depDiff, 
 			return nil, err
 		}
 	}
-	names := slices.Concat(xmaps.SortedKeys(d.project.Items), xmaps.SortedKeys(d.room.Items), xmaps.SortedKeys(d.linked.Items), xmaps.SortedKeys(d.listed))
+	names := slices.Concat(
+		xmaps.SortedKeys(d.project.Items), xmaps.SortedKeys(d.room.Items),
+		xmaps.SortedKeys(d.linked.Items), xmaps.SortedKeys(d.listed),
+	)
 	slices.Sort(names)
 	var mu sync.Mutex
 	since := f.Lent[b.Name]
 	return d, store.WithProgress(ctx, f.Workspace, "comparing "+b.Name, slices.Compact(names), func(name string) error {
-		lent, e := d.linked.Items[name], d.listed[name]
-		writtenInPlace := lent.Mode.IsRegular() && writtenSince(lent.Info, since)
+		linked := d.linked.Items[name]
+		e := d.listed[name]
+		writtenInPlace := linked.Mode.IsRegular() && writtenSince(linked.Info, since)
 		theirs := (writtenInPlace || !d.isBase(d.project, name, e.Host)) && !relpath.IsCovered(f.Excluded, name)
 		ours := !d.isBase(d.room, name, e.Room) && !d.room.Agrees(d.project, name)
 		mu.Lock()
@@ -63,7 +73,8 @@ func (f *follower) diffDepFolder(ctx context.Context, b deps.Folder) (*depDiff, 
 
 // isBase reports whether a version has at a path what the room was given. Known is how its file looked then.
 func (d *depDiff) isBase(v deps.Version, name string, known safefs.Info) bool {
-	base, it := d.listed[name].Base, v.Items[name]
+	base := d.listed[name].Base
+	it := v.Items[name]
 	switch {
 	case d.linked.Has(name) && v.Agrees(d.linked, name):
 		return true
@@ -82,12 +93,12 @@ func (d *depDiff) isBase(v deps.Version, name string, known safefs.Info) bool {
 	return same
 }
 
-// clashes gives the caches in which the two sides' changes cannot both hold, and "" if that is so outside the caches.
+// clashes gives the caches in which the two sides' changes cannot both hold, and outsideCaches if that is so outside the caches.
 // Two installs nearly always clash, since each rewrites the installer's own record.
 func (d *depDiff) clashes() map[string]bool {
 	clashes := map[string]bool{}
 	if d.unreadable {
-		clashes[""] = true
+		clashes[outsideCaches] = true
 	}
 	// find looks for what one side has put where the other has changed the path, or taken away a folder above it.
 	find := func(changed map[string]bool, in deps.Version, otherChanged map[string]bool, other deps.Version) {
@@ -111,15 +122,16 @@ func (d *depDiff) beyondCaches(changed map[string]bool) []string {
 	return slices.DeleteFunc(xmaps.SortedKeys(changed), func(name string) bool { return d.CacheOf(name) != "" })
 }
 
-// worthFollowing reports whether the project has changed more than the caches inside the bulk, or has replaced a lent file.
+// worthFollowing reports whether the project has changed more than the caches inside the dependency folder, or has
+// replaced a linked file.
 func (d *depDiff) worthFollowing() bool {
 	for name := range d.theirs {
 		if !d.InInnerCache(name) {
 			return true
 		}
 	}
-	for name, lent := range d.linked.Items {
-		if !lent.Mode.IsDir() && lent.Inode != d.Items[name].Inode && !d.InInnerCache(name) {
+	for name, linked := range d.linked.Items {
+		if !linked.Mode.IsDir() && linked.Inode != d.Items[name].Inode && !d.InInnerCache(name) {
 			return true
 		}
 	}

@@ -22,70 +22,78 @@ import (
 type follower struct {
 	*SyncSteps
 	began time.Time
-	stale func() map[string]bool           // the bulks that the project may have changed
+	stale func() map[string]bool           // the dependency folders that the project may have changed
 	work  func() ([]changes.Change, error) // the room's changes that a diff shows
 	built func() (int64, error)            // the time of the newest file that the room had before this sync
 }
 
+// follower returns this sync's one follower.
 func (s *SyncSteps) follower(ctx context.Context) *follower {
 	if s.following != nil {
 		return s.following
 	}
 	f := &follower{SyncSteps: s, began: time.Now()}
-	f.stale = sync.OnceValue(func() map[string]bool {
-		stale := map[string]bool{}
-		if s.Traits.InPlace || s.Options.From.Commit != "" {
-			return stale
-		}
-		for _, name := range deps.FolderNames(s.Workspace) {
-			if isStale(ctx, s.Workspace, name) && !f.postpones(name) {
-				stale[name] = true
-			}
-		}
-		return stale
-	})
+	f.stale = sync.OnceValue(func() map[string]bool { return f.findStale(ctx) })
 	f.work = sync.OnceValues(func() ([]changes.Change, error) {
 		if s.Fresh {
 			return nil, nil
 		}
-		changes, err := changes.Compare(ctx, s.Workspace)
-		return changes.Files, err
+		changed, err := changes.Compare(ctx, s.Workspace)
+		return changed.Files, err
 	})
-	f.built = sync.OnceValues(func() (newest int64, err error) {
-		if s.Fresh {
-			return 0, nil
-		}
-		l, err := scan.Scanner{Root: s.Tree, Reserved: s.Project.Reserved}.Scan(ctx, ".")
-		if err != nil {
-			return 0, err
-		}
-		for _, it := range l.Items {
-			if content.KindOf(it.Mode).IsFile() && it.Mtime < f.arrival().UnixNano() {
-				newest = max(newest, it.Mtime)
-			}
-		}
-		return newest, nil
-	})
+	f.built = sync.OnceValues(func() (int64, error) { return f.newestInRoom(ctx) })
 	s.following = f
 	return f
 }
 
-// postpones reports whether a bulk must wait because the room is running, and then says so. A mounted layer must not change.
-func (f *follower) postpones(bulk string) bool {
+// findStale returns the dependency folders that the project may have changed, and that can be followed now.
+func (f *follower) findStale(ctx context.Context) map[string]bool {
+	stale := map[string]bool{}
+	if f.variant.SkipDepFolders || f.Options.From.Commit != "" {
+		return stale
+	}
+	for _, name := range deps.FolderNames(f.Workspace) {
+		if isStale(ctx, f.Workspace, name) && !f.postpones(name) {
+			stale[name] = true
+		}
+	}
+	return stale
+}
+
+// newestInRoom returns the time of the newest file that the room had before this sync.
+func (f *follower) newestInRoom(ctx context.Context) (newest int64, err error) {
+	if f.Fresh {
+		return 0, nil
+	}
+	l, err := scan.Scanner{Root: f.Tree, Reserved: f.Project.Reserved}.Scan(ctx, ".")
+	if err != nil {
+		return 0, err
+	}
+	for _, it := range l.Items {
+		if content.KindOf(it.Mode).IsFile() && it.Mtime < f.arrival().UnixNano() {
+			newest = max(newest, it.Mtime)
+		}
+	}
+	return newest, nil
+}
+
+// postpones reports whether a dependency folder must wait because the room is running, and then says so. A mounted
+// layer must not change.
+func (f *follower) postpones(depFolder string) bool {
 	if f.Config.Running {
-		f.Report.Remarks = append(f.Report.Remarks, bulk+" has changed in the project; the room gets that at its next start")
+		f.Report.Remarks = append(f.Report.Remarks, depFolder+" has changed in the project; the room gets that at its next start")
 	}
 	return f.Config.Running
 }
 
-// arrival is the time for a bulk's files that would seem older than what the room has built. It is before that of
-// the sources which come in the same sync, since the bulk may hold the products of their earlier versions.
+// arrival is the time for a dependency folder's files that would seem older than what the room has built. It is before that of
+// the sources which come in the same sync, since the dependency folder may hold the products of their earlier versions.
 func (f *follower) arrival() time.Time {
 	const tick = 11 * time.Millisecond // by which the clock of file times may lag
 	return f.began.Add(-tick)
 }
 
-// follow gives the room the project's version of a bulk. The room's own changes to it are laid over that, all of
+// follow gives the room the project's version of a dependency folder. The room's own changes to it are laid over that, all of
 // them or, if any clashes, none. They are then set aside. A cache is judged by itself, and the room's is dropped if it clashes.
 func (f *follower) follow(ctx context.Context, b deps.Folder) error {
 	if dir, err := f.OwnView().Stat(relpath.Parent(b.Name)); err != nil || !dir.Mode.IsDir() { // the room has moved it away
@@ -102,41 +110,40 @@ func (f *follower) follow(ctx context.Context, b deps.Folder) error {
 	if err != nil {
 		return err
 	}
-	ours, clashes := d.beyondCaches(d.ours), d.clashes()
-	own := slices.DeleteFunc(slices.Clone(ours), func(name string) bool { return !d.room.Has(name) })
-	holdsWork := slices.ContainsFunc(work, func(c changes.Change) bool { return hostpath.Within(c.Path, b.Name) })
-	holdsWorkTree := slices.ContainsFunc(history.WorkTrees(f.Workspace), func(t history.WorkTree) bool {
-		return t.IsInProject() && hostpath.Within(t.Name, b.Name) && history.WorkTreeExists(f.Workspace, t)
-	})
+	clashes := d.clashes()
 	next := deps.Swap{Bulk: b.Name}
 	var outcome string
-	switch {
-	case len(b.Items) == 0 && (len(own) > 0 || holdsWork || holdsWorkTree || d.unreadable):
+	switch decideDepFolder(f.depFacts(d, clashes, work)) {
+	case keepRemoved:
 		f.remarkOnBoth(b, "the project has removed it, and the room keeps its own")
 		return f.leave(ctx, b)
-	case len(clashes) > 0 && holdsWork:
+	case waitForApply:
 		f.remarkOnBoth(b, "the room keeps its own, which has changes to apply; it follows after "+f.Command("apply"))
 		return nil
-	case len(clashes) > 0 && holdsWorkTree:
-		f.remarkOnBoth(b, "the room keeps its own, which has a work tree in it; it follows after git worktree move or remove, in "+f.Command("run"))
+	case waitForWorkTree:
+		f.remarkOnBoth(b, "the room keeps its own, which has a work tree in it; "+
+			"it follows after git worktree move or remove, in "+f.Command("run"))
 		return nil
-	case clashes[""] && (len(own) > 0 || d.unreadable):
+	case setRoomsAside:
 		next.Aside = f.asidePlace(b)
-		outcome = "the room now has the project's, so install or build there again if you need to; its own files are in " + f.Path(next.Aside)
-	case clashes[""]:
+		outcome = "the room now has the project's, so install or build there again if you need to; " +
+			"its own files are in " + f.Path(next.Aside)
+	case undoRemovals:
 		outcome = "the room now has the project's, with what the room had removed"
-	case len(ours) > 0 && len(d.beyondCaches(d.theirs)) > 0:
+	case takeProjects:
+	case mergeBoth:
 		outcome = "the room now has the project's, with its own changes on top"
 	}
 	kept := maps.Clone(d.ours)
-	maps.DeleteFunc(kept, func(name string, _ bool) bool { return clashes[""] || clashes[d.CacheOf(name)] })
+	maps.DeleteFunc(kept, func(name string, _ bool) bool { return clashes[outsideCaches] || clashes[d.CacheOf(name)] })
 	if next.LentAt, err = f.stageDepFolder(ctx, d, kept); err != nil {
 		return err
 	}
 	if len(d.beyondCaches(d.theirs)) > 0 {
 		f.renew(work)
 	}
-	next.Gone, f.Dirty = len(b.Items) == 0, true
+	next.Gone = len(b.Items) == 0
+	f.Dirty = true
 	if err := swapDepFolder(ctx, f.Workspace, next); err != nil || next.Gone {
 		return err
 	}
@@ -146,13 +153,29 @@ func (f *follower) follow(ctx context.Context, b deps.Folder) error {
 	return writeStamps(ctx, f.Workspace, b)
 }
 
-// leave lets the room's version of a bulk stand until the project changes it again.
+// depFacts gathers what decideDepFolder goes by. Work is the room's changes that a diff shows.
+func (f *follower) depFacts(d *depDiff, clashes map[string]bool, work []changes.Change) depFacts {
+	ours := d.beyondCaches(d.ours)
+	return depFacts{
+		removed:   len(d.Items) == 0,
+		ownFiles:  d.unreadable || slices.ContainsFunc(ours, d.room.Has),
+		holdsWork: slices.ContainsFunc(work, func(c changes.Change) bool { return hostpath.Within(c.Path, d.Name) }),
+		holdsWorkTree: slices.ContainsFunc(history.WorkTrees(f.Workspace), func(t history.WorkTree) bool {
+			return t.IsInProject() && hostpath.Within(t.Name, d.Name) && history.WorkTreeExists(f.Workspace, t)
+		}),
+		anyClash:    len(clashes) > 0,
+		clash:       clashes[outsideCaches],
+		bothChanged: len(ours) > 0 && len(d.beyondCaches(d.theirs)) > 0,
+	}
+}
+
+// leave lets the room's version of a dependency folder stand until the project changes it again.
 func (f *follower) leave(ctx context.Context, b deps.Folder) error {
 	f.Record(b.Name, deps.FolderEntry)
 	return writeStamps(ctx, f.Workspace, b)
 }
 
-// hasNoBase reports whether the room has removed or made its own bulk, and nothing records what the project's was then.
+// hasNoBase reports whether the room has removed or made its own dependency folder, and nothing records what the project's was then.
 func (f *follower) hasNoBase(d *depDiff) bool {
 	_, err := f.State.Stat(deps.StampsFile(d.Name))
 	onlyEmptyFolder := len(d.room.Items) == 1

@@ -3,10 +3,7 @@ package copy
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"maps"
-	"slices"
-	"time"
 
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
@@ -17,37 +14,42 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// collapse moves the entries that are inside the project's bulks out of the manifest.
+// collapse moves the entries that are inside the project's dependency folders out of the manifest.
 func (s *SyncSteps) collapse(l *scan.Listing) error {
 	inside := map[string]map[string]store.Entry{}
 	for name, e := range s.Files {
-		if bulk := l.DepFolderAbove(name); bulk != "" {
-			if inside[bulk] == nil {
-				inside[bulk] = map[string]store.Entry{}
+		if depFolder := l.DepFolderAbove(name); depFolder != "" {
+			if inside[depFolder] == nil {
+				inside[depFolder] = map[string]store.Entry{}
 			}
-			inside[bulk][name] = e
+			inside[depFolder][name] = e
 		}
 	}
-	for bulk, entries := range inside {
-		if err := deps.AddToListing(s.Workspace, bulk, entries); err != nil {
+	for depFolder, entries := range inside {
+		if err := deps.AddToListing(s.Workspace, depFolder, entries); err != nil {
 			return err
 		}
-		maps.DeleteFunc(s.Files, func(name string, _ store.Entry) bool { return name != bulk && hostpath.Within(name, bulk) })
+		maps.DeleteFunc(s.Files, func(name string, _ store.Entry) bool { return name != depFolder && hostpath.Within(name, depFolder) })
 		s.Dirty = true
 	}
 	return nil
 }
 
-// expandDepFolders hands to the ordinary sync each bulk that the project has stopped ignoring, or has
+// expandDepFolders hands to the ordinary sync each dependency folder that the project has stopped ignoring, or has
 // moved away with its parent. One that was only deleted is left to follow.
 func (s *SyncSteps) expandDepFolders(ctx context.Context, l *scan.Listing) error {
 	for _, name := range deps.FolderNames(s.Workspace) {
 		it, present := l.Items[name]
 		_, parentPresent := l.Items[relpath.Parent(name)]
-		if present && it.Mode.IsDir() && !l.Entered[name] || l.Unknown(name) || !present && (parentPresent || relpath.Parent(name) == ".") {
+		stillIgnored := present && it.Mode.IsDir() && !l.Entered[name]
+		onlyDeleted := !present && (parentPresent || relpath.Parent(name) == ".")
+		if stillIgnored || onlyDeleted || l.Unknown(name) {
 			continue
 		}
-		if err := errors.Join(s.CopyUp(ctx, []string{name}), deps.ExpandListing(ctx, s.Workspace, name)); err != nil {
+		if err := s.CopyUp(ctx, []string{name}); err != nil {
+			return err
+		}
+		if err := deps.ExpandListing(ctx, s.Workspace, name); err != nil {
 			return err
 		}
 		s.Record(name, store.Entry{Base: content.Digest{Kind: content.Folder}})
@@ -58,11 +60,11 @@ func (s *SyncSteps) expandDepFolders(ctx context.Context, l *scan.Listing) error
 
 // scanDepFolders lists the ignored folders that need work: the new and the stale ones, and all if what is hidden may have changed.
 func (s *SyncSteps) scanDepFolders(ctx context.Context, l *scan.Listing) ([]deps.Folder, error) {
-	var bulks []deps.Folder
+	var depFolders []deps.Folder
 	stale := s.follower(ctx).stale()
 	for name := range stale {
 		if _, present := l.Items[name]; !present && s.Files[name].IsDepFolder() && !l.Unknown(name) && !relpath.IsCovered(s.Excluded, name) {
-			bulks = append(bulks, deps.Folder{Name: name, Stale: true, Listing: &scan.Listing{}})
+			depFolders = append(depFolders, deps.Folder{Name: name, Stale: true, Listing: &scan.Listing{}})
 		}
 	}
 	for name, it := range l.Items {
@@ -71,11 +73,10 @@ func (s *SyncSteps) scanDepFolders(ctx context.Context, l *scan.Listing) ([]deps
 		}
 		b := deps.Folder{Name: name, IsNew: s.Files[name].Base.Kind != content.Folder, Stale: stale[name]}
 		b.Stale = b.Stale || !b.IsNew && !s.Files[name].Ignored // it has just begun to be ignored
-		if !b.IsNew || s.Traits.InPlace {
+		if !b.IsNew || s.variant.SkipDepFolders {
 			s.Record(name, deps.FolderEntry)
 		}
-		// A room that works in place has the project's own folder.
-		if s.Traits.InPlace {
+		if s.variant.SkipDepFolders {
 			continue
 		}
 		if !b.IsNew && !b.Stale && s.Git.Judged {
@@ -92,14 +93,15 @@ func (s *SyncSteps) scanDepFolders(ctx context.Context, l *scan.Listing) ([]deps
 		}
 		s.dropExcluded(b.Listing)
 		b.Items[name] = it
-		bulks = append(bulks, b)
+		depFolders = append(depFolders, b)
 	}
-	return bulks, nil
+	return depFolders, nil
 }
 
-// copyDepFolder brings a bulk that scanBulks has listed up to date.
+// copyDepFolder brings a dependency folder that scanDepFolders has listed up to date.
 func (s *SyncSteps) copyDepFolder(ctx context.Context, b deps.Folder) error {
-	if s.dropHidden(b.Listing); relpath.IsCovered(s.Excluded, b.Name) || s.follower(ctx).postpones(b.Name) {
+	s.dropHidden(b.Listing)
+	if relpath.IsCovered(s.Excluded, b.Name) || s.follower(ctx).postpones(b.Name) {
 		return nil
 	}
 	if b.IsNew {
@@ -121,7 +123,7 @@ func (s *SyncSteps) copyDepFolder(ctx context.Context, b deps.Folder) error {
 
 // copyMissing copies top unless the room has made its own. A folder that was hidden is filled up again.
 func (s *SyncSteps) copyMissing(ctx context.Context, b deps.Folder, top string) error {
-	if _, err := s.Lower.Stat(top); err != nil { // over a loan, an empty folder may be the mark of a deletion
+	if _, err := s.Lower.Stat(top); err != nil { // over the link layer, an empty folder may be the mark of a deletion
 		_ = scan.RemoveEmpty(s.Tree, top)
 	}
 	info, err := s.OwnView().Stat(top)
@@ -159,7 +161,9 @@ func (s *SyncSteps) copyWhole(ctx context.Context, b deps.Folder, top string) er
 		return err
 	}
 	if b.Items[top].Mode.IsDir() {
-		err = s.replicate(ctx, "copying "+top, b.Listing, top, staging, temporary, func(name string, p pair) error { return copyFile(name, p, p.base) })
+		err = s.replicate(ctx, "copying "+top, b.Listing, top, staging, temporary, func(name string, p pair) error {
+			return copyFile(name, p, p.base)
+		})
 	} else {
 		err = copyFile(top, pair{s.Host, staging, top}, temporary)
 	}
@@ -171,55 +175,11 @@ func (s *SyncSteps) copyWhole(ctx context.Context, b deps.Folder, top string) er
 			entries[name] = store.Entry{Base: content.Digest{Kind: content.Folder}}
 		}
 	}
-	if err := errors.Join(deps.AddToListing(s.Workspace, b.Name, entries), s.Tree.MkdirAll(relpath.Parent(top))); err != nil {
+	if err := deps.AddToListing(s.Workspace, b.Name, entries); err != nil {
+		return err
+	}
+	if err := s.Tree.MkdirAll(relpath.Parent(top)); err != nil {
 		return err
 	}
 	return staging.Rename(temporary, s.Tree, top)
-}
-
-// writeStamps records how the project's bulk looked when it was listed.
-func writeStamps(ctx context.Context, w *store.Workspace, b deps.Folder) error {
-	if len(b.Items) == 0 {
-		return store.WriteGob(w, deps.StampsFile(b.Name), deps.Stamps{Folders: deps.StampList{Names: b.Name + "\x00", Sums: []uint64{deps.StampOfAbsent}}})
-	}
-	files, err := deps.FileStamps(ctx, w, b)
-	if err != nil {
-		return err
-	}
-	folders := deps.NewStampList(b.Items, func(name string, it scan.Item) bool { return it.Mode.IsDir() && !b.InInnerCache(name) })
-	return store.WriteGob(w, deps.StampsFile(b.Name), deps.Stamps{Folders: folders, Files: files})
-}
-
-// isStale reports whether the project may have changed a bulk since the room took it.
-func isStale(ctx context.Context, w *store.Workspace, bulk string) bool {
-	var s deps.Stamps
-	if found, _ := store.ReadGob(w, deps.StampsFile(bulk), &s); !found { // a close look makes them anew
-		return true
-	}
-	if !s.Folders.MatchesIn(ctx, w.Host) || !s.Files.MatchesIn(ctx, w.Host) {
-		return true
-	}
-	since, lent := w.Lent[bulk]
-	return lent && coversWrite(w, bulk, since)
-}
-
-// coversWrite reports whether the room has its own version of a lent file, in or below a folder, that the project has written in place.
-func coversWrite(w *store.Workspace, folder string, since int64) bool {
-	entries, _ := w.Tree.Glance(folder) // the room may have changed nothing there
-	return slices.ContainsFunc(entries, func(e safefs.Entry) bool {
-		name := folder + "/" + e.Name
-		switch lent, err := w.Lower.Peek(name); {
-		case err != nil || slices.Contains(deps.ToolCaches, e.Name):
-			return false
-		case lent.Mode.IsDir():
-			return e.Mode.IsDir() && coversWrite(w, name, since)
-		default:
-			return writtenSince(lent, since)
-		}
-	})
-}
-
-// writtenSince takes a time in the future for one that was set, and not for that of a write.
-func writtenSince(info safefs.Info, since int64) bool {
-	return since < info.Mtime && info.Mtime <= time.Now().UnixNano()
 }

@@ -2,7 +2,6 @@ package copy
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"sync"
 	"time"
@@ -17,7 +16,7 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// asidePlace says where to keep the room's version of a bulk. Of one that calls itself a cache, as
+// asidePlace says where to keep the room's version of a dependency folder. Of one that calls itself a cache, as
 // Cargo's target does, only the last is kept: both sides change it with every build.
 func (f *follower) asidePlace(b deps.Folder) string {
 	if changes.IsTaggedCache(f.OwnView(), b.Name) {
@@ -26,10 +25,17 @@ func (f *follower) asidePlace(b deps.Folder) string {
 	return deps.AsideDir + "/" + f.began.UTC().Format(deps.AsideLayout) + "/" + b.Name
 }
 
-// stageDepFolder puts together the project's version of a bulk with some of the room's changes, and says when it was lent, if it was.
-func (f *follower) stageDepFolder(ctx context.Context, d *depDiff, kept map[string]bool) (lentAt int64, err error) {
-	if err := errors.Join(f.State.RemoveAll(deps.SwapDir), f.State.Mkdir(deps.SwapDir, 0o700)); err != nil || len(d.Items) == 0 {
+// stageDepFolder puts together the project's version of a dependency folder with some of the room's changes, and says
+// when it was linked, if it was.
+func (f *follower) stageDepFolder(ctx context.Context, d *depDiff, kept map[string]bool) (linkedAt int64, err error) {
+	if err := f.State.RemoveAll(deps.SwapDir); err != nil {
 		return 0, err
+	}
+	if err := f.State.Mkdir(deps.SwapDir, 0o700); err != nil {
+		return 0, err
+	}
+	if len(d.Items) == 0 {
+		return 0, nil
 	}
 	if err := f.Unflushed().Mark(store.CopiesMark); err != nil {
 		return 0, err
@@ -40,7 +46,7 @@ func (f *follower) stageDepFolder(ctx context.Context, d *depDiff, kept map[stri
 	}
 	st := &stagedFolder{SyncSteps: f.SyncSteps, depDiff: d, kept: kept, built: built, arrival: f.arrival()}
 	if f.worthLinking(d.Folder) {
-		lentAt = time.Now().UnixNano()
+		linkedAt = time.Now().UnixNano()
 		err = f.replicate(ctx, "linking "+d.Name, d.Listing, d.Name, f.State, deps.SwapLower, st.linkFile)
 	} else {
 		err = st.copyAll(ctx)
@@ -49,19 +55,22 @@ func (f *follower) stageDepFolder(ctx context.Context, d *depDiff, kept map[stri
 		return 0, err
 	}
 	staging := deps.SwapTree
-	if lentAt != 0 {
+	if linkedAt != 0 {
 		staging = deps.SwapLower
 	}
-	return lentAt, errors.Join(st.flushRetimed(staging), st.addRoomsChanges(lentAt != 0))
+	if err := st.flushRetimed(staging); err != nil {
+		return 0, err
+	}
+	return linkedAt, st.addRoomsChanges(linkedAt != 0)
 }
 
-// stagedFolder is a bulk's next version in the making.
+// stagedFolder is a dependency folder's next version in the making.
 type stagedFolder struct {
 	*SyncSteps
 	*depDiff
 	kept    map[string]bool // the room's changes that it will have
-	built   int64
-	arrival time.Time
+	built   int64           // see follower.built
+	arrival time.Time       // see follower.arrival
 }
 
 // arrives reports whether the room gets a file that it did not have like that.
@@ -72,6 +81,7 @@ func (st *stagedFolder) seemsOld(name string) bool {
 	return !st.Fresh && st.arrives(name) && st.Items[name].Mtime <= st.built
 }
 
+// copyFile copies one of the project's files, and gives it the time of its arrival if it would seem old.
 func (st *stagedFolder) copyFile(name string, p pair) (content.Copied, error) {
 	c, err := content.Copy(p.from, p.base, p.to, p.base)
 	if err == nil && st.seemsOld(name) {
@@ -93,12 +103,13 @@ func (st *stagedFolder) flushRetimed(staging string) error {
 	return st.State.Flush(names...)
 }
 
-// linkFile links to the project's file, unless the room's must have a time of its own. Nothing was built from a new bulk.
+// linkFile links to the project's file, unless the room's must have a time of its own. Nothing was built from a new
+// dependency folder.
 func (st *stagedFolder) linkFile(name string, p pair) error {
 	it := st.Items[name]
-	switch last, wasLent := st.linked.Items[name]; {
+	switch last, wasLinked := st.linked.Items[name]; {
 	case st.seemsOld(name) && !st.IsNew:
-	case wasLent && !st.arrives(name) && last.Mtime > it.Mtime:
+	case wasLinked && !st.arrives(name) && last.Mtime > it.Mtime:
 		return st.Lower.Link(name, p.to, p.base)
 	case isOwn(it.Info) && p.from.Link(p.base, p.to, p.base) == nil:
 		return nil
@@ -111,7 +122,8 @@ func (st *stagedFolder) linkFile(name string, p pair) error {
 func (st *stagedFolder) copyAll(ctx context.Context) error {
 	replaced := maps.Clone(st.kept)
 	maps.DeleteFunc(replaced, func(name string, _ bool) bool { return st.room.HasFolder(name) && st.Items[name].Mode.IsDir() })
-	wanted, entries := &scan.Listing{Items: map[string]scan.Item{}}, map[string]store.Entry{}
+	wanted := &scan.Listing{Items: map[string]scan.Item{}}
+	entries := map[string]store.Entry{}
 	for name, it := range st.Items {
 		if !relpath.IsCovered(replaced, name) {
 			wanted.Items[name] = it
@@ -151,7 +163,7 @@ func (st *stagedFolder) copyAll(ctx context.Context) error {
 }
 
 // addRoomsChanges repeats the kept changes in the next version's part of the tree.
-func (st *stagedFolder) addRoomsChanges(lent bool) error {
+func (st *stagedFolder) addRoomsChanges(linked bool) error {
 	moved := func(name string) string { return deps.SwapTree + name[len(st.Name):] }
 	names := maps.Clone(st.kept)
 	for name := range st.kept {
@@ -163,13 +175,13 @@ func (st *stagedFolder) addRoomsChanges(lent bool) error {
 		case !hostpath.Within(name, st.Name) || name != st.Name && !st.room.HasFolder(relpath.Parent(name)):
 		case st.room.HasFolder(name) && (st.kept[name] || inProject):
 			err = st.State.Mkdir(moved(name), st.room.Items[name].Mode.Perm()|0o700)
-			if lent && inProject {
+			if linked && inProject {
 				st.State.MarkMerged(moved(name))
 			}
 		case !st.kept[name]:
 		case st.room.Has(name):
 			err = st.Tree.Link(name, st.State, moved(name))
-		case lent && inProject:
+		case linked && inProject:
 			err = st.State.MakeWhiteout(moved(name))
 		}
 		if err != nil {
@@ -179,7 +191,7 @@ func (st *stagedFolder) addRoomsChanges(lent bool) error {
 	return nil
 }
 
-// swapDepFolder puts what has been staged in the place of a bulk.
+// swapDepFolder puts what has been staged in the place of a dependency folder.
 func swapDepFolder(ctx context.Context, w *store.Workspace, s deps.Swap) error {
 	if err := store.WriteGob(w, deps.ClearingFile, s); err != nil {
 		return err

@@ -1,12 +1,11 @@
 package copy
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
-	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/agent-room/room/internal/safefs"
@@ -22,16 +21,8 @@ import (
 
 // syncFrom is an ordinary sync, from a checkout of the commit in place of the project.
 func (s *SyncSteps) syncFrom(ctx context.Context, start git.StartPoint) error {
-	if !s.Fresh {
-		work, err := unapplied.Describe(ctx, s.Workspace, func(names []string) string { return names[0] })
-		if changes, _ := changes.Compare(ctx, s.Workspace); work == "" && len(changes.Files) > 0 {
-			work = "changes that were exported and not applied; remove it with " + s.Command("rm")
-		}
-		if err != nil {
-			return err
-		} else if work != "" {
-			return fmt.Errorf("--from would start %s afresh, and it has %s, or use another room with -n NAME", s.Config.Name, work)
-		}
+	if err := s.refuseWork(ctx); err != nil {
+		return err
 	}
 	staging, err := s.Staging()
 	if err != nil {
@@ -48,38 +39,71 @@ func (s *SyncSteps) syncFrom(ctx context.Context, start git.StartPoint) error {
 	}
 	defer clean.Close()
 	defer func(project *safefs.Dir) { s.Host = project }(s.Host)
-	s.Host, repo.Fingerprint = clean, start.Commit
-	if err := errors.Join(s.TakeGit(ctx, repo), screen.RefuseTracked(s.Workspace, s.Options.Hide)); err != nil {
+	s.Host = clean
+	repo.Fingerprint = start.Commit
+	if err := s.TakeGit(ctx, repo); err != nil {
+		return err
+	}
+	if err := screen.RefuseTracked(s.Workspace, s.Options.Hide); err != nil {
 		return err
 	}
 	s.NoteTrackedFolders()
 	s.ChooseCommitted()
-	for _, r := range s.Repos() {
-		gitDir, err := s.Tree.Sub(r.DotGit())
-		if err != nil {
-			continue
-		}
-		unfinished := git.MidOperation(gitDir)
-		if gitDir.Close(); unfinished {
-			return fmt.Errorf("--from would start %s afresh, and it is in the middle of a merge or rebase; finish that, or use another room with -n NAME", s.Config.Name)
-		}
+	if slices.ContainsFunc(s.Repos(), s.isMidOperation) {
+		return fmt.Errorf("--from would start %s afresh, and it is in the middle of a merge or rebase; "+
+			"finish that, or use another room with -n NAME", s.Config.Name)
 	}
 	s.Afresh = true
 	if err := s.SyncFiles(ctx, repo); err != nil {
 		return err
 	}
-	s.From, s.Git.Fingerprint, s.Report.Remarks = start.Commit, start.Commit, nil
+	s.From = start.Commit
+	s.Git.Fingerprint = start.Commit
+	s.Report.Remarks = nil
 	return nil
+}
+
+// refuseWork fails if the room has work that a start from another commit would lose.
+func (s *SyncSteps) refuseWork(ctx context.Context) error {
+	if s.Fresh {
+		return nil
+	}
+	work, err := unapplied.Describe(ctx, s.Workspace, func(names []string) string { return names[0] })
+	if changed, _ := changes.Compare(ctx, s.Workspace); work == "" && len(changed.Files) > 0 {
+		work = "changes that were exported and not applied; remove it with " + s.Command("rm")
+	}
+	if err != nil || work == "" {
+		return err
+	}
+	return fmt.Errorf("--from would start %s afresh, and it has %s, or use another room with -n NAME", s.Config.Name, work)
+}
+
+// isMidOperation reports whether one of the room's repositories is in the middle of a merge or rebase.
+func (s *SyncSteps) isMidOperation(r store.Repo) bool {
+	gitDir, err := s.Tree.Sub(r.DotGit())
+	if err != nil {
+		return false
+	}
+	defer gitDir.Close()
+	return git.MidOperation(gitDir)
 }
 
 // checkOutTo writes a commit's files into a new folder, with those of each submodule that has its commit.
 func checkOutTo(ctx context.Context, w *store.Workspace, p git.Project, start git.StartPoint, dir, scratch string) (*git.Repository, error) {
 	r, err := p.ReadRefs(ctx)
-	if err = cmp.Or(err, history.RefuseRoomsSettings(w, p, r.Settings, "filter.", objects.LFSExtensions), os.MkdirAll(dir, 0o777)); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	r.Head, r.IndexFile = start.Head, scratch+"/"+rand.Text()
-	cmd := p.Command(ctx, "--work-tree="+dir, "-c", "core.splitIndex=false", "read-tree", "--reset", "-u", "--no-recurse-submodules", start.Commit)
+	if err := history.RefuseRoomsSettings(w, p, r.Settings, "filter.", objects.LFSExtensions); err != nil {
+		return nil, err
+	}
+	if err := os.MkdirAll(dir, 0o777); err != nil {
+		return nil, err
+	}
+	r.Head = start.Head
+	r.IndexFile = scratch + "/" + rand.Text()
+	cmd := p.Command(ctx, "--work-tree="+dir, "-c", "core.splitIndex=false",
+		"read-tree", "--reset", "-u", "--no-recurse-submodules", start.Commit)
 	cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.IndexFile)
 	if err := git.Run(cmd); err != nil {
 		return nil, err
@@ -106,14 +130,18 @@ func (s *SyncSteps) stay(ctx context.Context) error {
 	if err := screen.RefuseTracked(s.Workspace, s.Options.Hide); err != nil {
 		return err
 	}
-	if err := s.judgeStart(ctx); err != nil {
+	if err := s.findPrivatePaths(ctx); err != nil {
 		return err
 	}
-	return errors.Join(s.RemoveHidden(ctx), replay.WriteCommitted(ctx, s.BaseSteps.Pass, true))
+	if err := s.RemoveHidden(ctx); err != nil {
+		return err
+	}
+	const stays = true
+	return replay.WriteCommitted(ctx, s.Pass, stays)
 }
 
-// judgeStart finds the private paths of a room that has stayed at a commit since before they were recorded.
-func (s *SyncSteps) judgeStart(ctx context.Context) error {
+// findPrivatePaths finds the private paths of a room that has stayed at a commit since before they were recorded.
+func (s *SyncSteps) findPrivatePaths(ctx context.Context) error {
 	if s.Git.Judged {
 		return nil
 	}

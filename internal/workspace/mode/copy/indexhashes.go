@@ -20,6 +20,7 @@ import (
 // A new room need not read a file to learn its hash if git's index says that it is unchanged, and git
 // converts nothing in this project. The kernel can then do the copy alone, or with reflinks not at all.
 
+// converts matches the attributes that make git convert a file.
 var converts = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\s(text|crlf|eol|ident|filter|working-tree-encoding)\b`)
 })
@@ -30,6 +31,7 @@ type indexHashes struct {
 	written int64
 }
 
+// readIndexHashes reads the project's index. It returns no entries where their hashes would not be the files'.
 func (s *SyncSteps) readIndexHashes(host *git.Repository) (v indexHashes) {
 	if s.Git.HashSize != 0 || !slices.Contains([]string{"", "false"}, host.Setting("core.autocrlf")) {
 		return v
@@ -42,7 +44,8 @@ func (s *SyncSteps) readIndexHashes(host *git.Repository) (v indexHashes) {
 	v = indexHashes{make(map[string][]byte, len(host.Blobs)), info.ModTime().UnixNano()}
 	git.IndexEntries(index, len(content.Hash{}), func(name, entry []byte) {
 		var id [2 * len(content.Hash{})]byte
-		if hex.Encode(id[:], entry[git.StatSize:]); string(id[:]) == host.Blobs[string(name)] {
+		hex.Encode(id[:], entry[git.StatSize:])
+		if string(id[:]) == host.Blobs[string(name)] {
 			v.entries[string(name)] = entry
 		}
 	})
@@ -59,7 +62,11 @@ func (v indexHashes) hashOf(name string, info safefs.Info) []byte {
 
 // mayConvert reports whether any attribute could make a blob differ from its file.
 func (s *SyncSteps) mayConvert(l *scan.Listing, host *git.Repository) bool {
-	attributes := []string{"/etc/gitattributes", filepath.Join(s.Project.CommonDir, "info/attributes"), filepath.Join(filepath.Dir(git.DefaultExcludes()), "attributes")}
+	attributes := []string{
+		"/etc/gitattributes",
+		filepath.Join(s.Project.CommonDir, "info/attributes"),
+		filepath.Join(filepath.Dir(git.DefaultExcludes()), "attributes"),
+	}
 	if file := host.Setting("core.attributesfile"); file != "" {
 		attributes = append(attributes, git.SettingPath(s.Project.Root, file))
 	}
@@ -79,5 +86,7 @@ func (s *SyncSteps) mayConvert(l *scan.Listing, host *git.Repository) bool {
 			}
 		}
 	}
-	return slices.ContainsFunc(attributes, func(file string) bool { return converts().MatchString(git.ReadPrefix(file, relpath.MaxIgnoreFile)) })
+	return slices.ContainsFunc(attributes, func(file string) bool {
+		return converts().MatchString(git.ReadPrefix(file, relpath.MaxIgnoreFile))
+	})
 }

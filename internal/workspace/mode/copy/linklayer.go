@@ -18,9 +18,10 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// A smaller bulk is quickly copied, and spares the room an overlay.
+// A smaller dependency folder is quickly copied, and spares the room an overlay.
 const minFilesToLink, minBytesToLink = 1000, 32 << 20
 
+// worthLinking reports whether a dependency folder should go into the link layer, and can.
 func (s *SyncSteps) worthLinking(b deps.Folder) bool {
 	var bytes int64
 	for _, it := range b.Items {
@@ -39,13 +40,13 @@ func (s *SyncSteps) canLayer() bool {
 	return s.State.SetOpaque(store.ContentsDir, true) == nil && s.State.SetOpaque(store.ContentsDir, false) == nil
 }
 
-// isOwn reports whether a file can be lent. An overlay cannot give the room one of another owner or group to write.
+// isOwn reports whether a file can be linked. An overlay cannot give the room one of another owner or group to write.
 func isOwn(info safefs.Info) bool { return info.UID == ownUID && info.GID == ownGID }
 
 var ownUID, ownGID = uint32(os.Geteuid()), uint32(os.Getegid())
 
-// reviewLinked ends those that the room has removed, or all if there can be no overlay.
-func (s *SyncSteps) reviewLinked(ctx context.Context) error {
+// pruneLinkLayer stops linking the folders that the room has removed, or all of them if there can be no overlay.
+func (s *SyncSteps) pruneLinkLayer(ctx context.Context) error {
 	for _, name := range xmaps.SortedKeys(s.Lent) {
 		if _, err := s.Lower.Stat(name); err != nil || !s.Options.CanLink || !s.TreeOverLinks().ShowsLower(name) {
 			if err := s.stopLinking(ctx, name); err != nil {
@@ -56,15 +57,18 @@ func (s *SyncSteps) reviewLinked(ctx context.Context) error {
 	return nil
 }
 
-// stopLinking copies into the tree what the room still sees of a lent bulk. If it is cut short, it can be repeated.
+// stopLinking copies into the tree what the room still sees of a linked dependency folder. If it is cut short, it can be repeated.
 func (s *SyncSteps) stopLinking(ctx context.Context, name string) error {
-	if _, lent := s.Lent[name]; !lent {
+	if _, linked := s.Lent[name]; !linked {
 		return nil
 	}
-	_, errLent := s.Lower.Stat(name)
-	if _, errSeen := s.TreeOverLinks().Stat(name); errLent == nil && errSeen == nil {
+	_, errLinked := s.Lower.Stat(name)
+	if _, errSeen := s.TreeOverLinks().Stat(name); errLinked == nil && errSeen == nil {
 		// The listing is the base from now on, and the stamps must come to cover every file.
-		if err := errors.Join(deps.WriteLinkedListing(ctx, s.Workspace, name), s.State.RemoveAll(deps.StampsFile(name))); err != nil {
+		if err := deps.WriteLinkedListing(ctx, s.Workspace, name); err != nil {
+			return err
+		}
+		if err := s.State.RemoveAll(deps.StampsFile(name)); err != nil {
 			return err
 		}
 		if s.TreeOverLinks().ShowsLower(name) {
@@ -82,9 +86,10 @@ func (s *SyncSteps) stopLinking(ctx context.Context, name string) error {
 	}
 	marks := xmaps.SortedKeys(l.Items)
 	for dir := name; dir != "."; dir = relpath.Parent(dir) {
-		if _, err := s.Lower.Stat(dir); err != nil { // or another loan is still under it
+		if _, err := s.Lower.Stat(dir); err != nil { // or another linked folder is still under it
 			info, _ := s.Tree.Stat(dir)
-			marks, l.Items[dir] = append(marks, dir), scan.Item{Info: info}
+			marks = append(marks, dir)
+			l.Items[dir] = scan.Item{Info: info}
 		}
 	}
 	for _, mark := range marks {
@@ -97,6 +102,7 @@ func (s *SyncSteps) stopLinking(ctx context.Context, name string) error {
 	return nil
 }
 
+// copyUpFolder copies into the tree each file at or below top that the room sees only in the link layer.
 func (s *SyncSteps) copyUpFolder(ctx context.Context, top string) error {
 	staging, err := s.Staging()
 	if err != nil {
@@ -122,19 +128,21 @@ func (s *SyncSteps) copyUpFolder(ctx context.Context, top string) error {
 	}))
 }
 
-// CopyUp ends the loans that hold any of the paths, or lie below one.
+// CopyUp stops linking each dependency folder that holds one of the paths, or lies below one.
 func (s *SyncSteps) CopyUp(ctx context.Context, paths []string) error {
-	for _, bulk := range xmaps.SortedKeys(s.Lent) {
-		if slices.ContainsFunc(paths, func(name string) bool {
-			if !hostpath.Overlap(bulk, name) {
+	for _, folder := range xmaps.SortedKeys(s.Lent) {
+		isLinkedThere := func(name string) bool {
+			if !hostpath.Overlap(folder, name) {
 				return false
 			}
 			_, err := s.Lower.Stat(name)
 			return err == nil
-		}) {
-			if err := s.stopLinking(ctx, bulk); err != nil {
-				return err
-			}
+		}
+		if !slices.ContainsFunc(paths, isLinkedThere) {
+			continue
+		}
+		if err := s.stopLinking(ctx, folder); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -1,7 +1,6 @@
 package copy
 
 import (
-	"cmp"
 	"context"
 	"path"
 	"slices"
@@ -24,28 +23,30 @@ type pair struct {
 
 // replicate makes a listing's folders at and below top in an empty place, and calls f for each of its
 // files. Each worker keeps a folder open on both sides, which spares the files the walk from the top.
-func (s *SyncSteps) replicate(ctx context.Context, what string, l *scan.Listing, top string, to *safefs.Dir, place string, f func(name string, p pair) error) error {
+func (s *SyncSteps) replicate(
+	ctx context.Context, what string, l *scan.Listing, top string, to *safefs.Dir, place string, f func(name string, p pair) error,
+) error {
 	moved := func(name string) string {
 		if top == "." {
 			return name
 		}
 		return place + name[len(top):]
 	}
-	// A folder is made by the first worker that needs it, after its parent.
-	type folder struct {
-		files []string
-		make  func() error
-	}
-	folders, total := map[string]*folder{}, 0
-	var find func(name string) *folder
-	find = func(name string) *folder {
+	folders := map[string]*newFolder{}
+	total := 0
+	var find func(name string) *newFolder
+	find = func(name string) *newFolder {
 		f := folders[name]
 		if f == nil {
-			f = &folder{make: func() error { return nil }}
-			if folders[name] = f; name != "." && hostpath.Within(name, top) {
+			f = &newFolder{make: func() error { return nil }}
+			folders[name] = f
+			if name != "." && hostpath.Within(name, top) {
 				above := find(relpath.Parent(name))
 				f.make = sync.OnceValue(func() error {
-					return cmp.Or(above.make(), to.Mkdir(moved(name), l.Items[name].Mode.Perm()|0o700))
+					if err := above.make(); err != nil {
+						return err
+					}
+					return to.Mkdir(moved(name), l.Items[name].Mode.Perm()|0o700)
 				})
 			}
 		}
@@ -56,16 +57,47 @@ func (s *SyncSteps) replicate(ctx context.Context, what string, l *scan.Listing,
 		case !hostpath.Within(name, top):
 		case !it.Mode.IsDir():
 			f := find(relpath.Parent(name))
-			f.files, total = append(f.files, name), total+1
+			f.files = append(f.files, name)
+			total++
 		case !it.Ignored || top != ".":
 			find(name)
 		}
 	}
-	type batch struct {
-		folder string
-		files  []string
-	}
-	var batches []batch
+	add, end := s.StartProgress(what, total)
+	defer end()
+	return parallel.Each(ctx, inBatches(folders), func(b batch) error {
+		if err := folders[b.folder].make(); err != nil || b.files == nil {
+			return err
+		}
+		return s.SkipOnError(b.folder, snapshot.OpenFolders(s.Host, b.folder, to, moved(b.folder), func(from, to *safefs.Dir) error {
+			for _, name := range b.files {
+				if err := s.SkipOnError(name, f(name, pair{from, to, path.Base(name)})); err != nil {
+					return err
+				}
+				if err := ctx.Err(); err != nil {
+					return err
+				}
+				add(1)
+			}
+			return nil
+		}))
+	})
+}
+
+// A newFolder is a folder that replicate fills. The first worker that needs it makes it, after its parent.
+type newFolder struct {
+	files []string
+	make  func() error
+}
+
+// A batch is some files of one folder, which one worker handles.
+type batch struct {
+	folder string
+	files  []string
+}
+
+// inBatches divides the folders' files among batches. A folder without files gets an empty one, so that it is made.
+func inBatches(folders map[string]*newFolder) (batches []batch) {
 	for _, name := range xmaps.SortedKeys(folders) {
 		if len(folders[name].files) == 0 {
 			batches = append(batches, batch{folder: name})
@@ -74,20 +106,5 @@ func (s *SyncSteps) replicate(ctx context.Context, what string, l *scan.Listing,
 			batches = append(batches, batch{name, files})
 		}
 	}
-	add, end := s.StartProgress(what, total)
-	defer end()
-	return parallel.Each(ctx, batches, func(b batch) error {
-		if err := folders[b.folder].make(); err != nil || b.files == nil {
-			return err
-		}
-		return s.SkipOnError(b.folder, snapshot.OpenFolders(s.Host, b.folder, to, moved(b.folder), func(from, to *safefs.Dir) error {
-			for _, name := range b.files {
-				if err := cmp.Or(s.SkipOnError(name, f(name, pair{from, to, path.Base(name)})), ctx.Err()); err != nil {
-					return err
-				}
-				add(1)
-			}
-			return nil
-		}))
-	})
+	return batches
 }

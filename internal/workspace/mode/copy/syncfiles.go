@@ -23,44 +23,77 @@ import (
 func (s *SyncSteps) removeDeleted(l *scan.Listing) error {
 	var gone []string
 	for name, e := range s.Files {
-		if it, ok := l.Items[name]; ok && it.Mode.IsDir() == (e.Base.Kind == content.Folder) || !ok && (l.Unknown(name) || e.IsDepFolder()) || s.Pending[name] || s.Excludes(name) {
-			continue
+		if isGone(l, name, e) && !s.Pending[name] && !s.Excludes(name) {
+			gone = append(gone, name)
 		}
-		gone = append(gone, name)
 	}
 	order := strings.NewReplacer("/.gitignore", "/\x00")
 	slices.SortFunc(gone, func(a, b string) int { return strings.Compare(order.Replace(a), order.Replace(b)) })
 	respell := s.folderSpeller(l)
 	for _, name := range slices.Backward(gone) { // a folder's files, then its .gitignore, then itself
 		e := s.Files[name]
-		untouched, info, _ := content.Matches(s.Tree, name, e.Base, e.Room)
-		switch {
-		case e.Base.Kind == content.Folder:
-			if s.Tree.RemoveDir(name) != nil { // it stays if the room has files in it
-				respell(name)
-			}
-		case untouched && s.coversLeftovers(l, name):
-			e.Ignored, e.Host = true, content.NoInfo
-			s.Record(name, e)
-			continue
-		case untouched:
-			if err := s.Journal().Add(name, store.Entry{}); err != nil {
+		if e.Base.Kind != content.Folder {
+			if err := s.removeFile(l, name, e); err != nil {
 				return err
 			}
-			if err := s.Tree.Remove(name); errors.Is(err, fs.ErrPermission) {
-				s.Skip(name, err)
-				continue
-			} else if err != nil {
-				return err
-			}
-		case info != content.NoInfo && !info.Mode.IsDir() && !e.Ignored:
-			s.NoteBothChanged(name, false)
 			continue
 		}
-		delete(s.Files, name)
-		s.Dirty = true
+		if s.Tree.RemoveDir(name) != nil { // it stays if the room has files in it
+			respell(name)
+		}
+		s.forget(name)
 	}
 	return nil
+}
+
+// isGone reports whether a listing of the project lacks the file or folder that an entry describes.
+// A dependency folder that has gone is left to the follower.
+func isGone(l *scan.Listing, name string, e store.Entry) bool {
+	if it, listed := l.Items[name]; listed {
+		return it.Mode.IsDir() != (e.Base.Kind == content.Folder)
+	}
+	return !l.Unknown(name) && !e.IsDepFolder()
+}
+
+// removeFile handles a file that the project has deleted.
+func (s *SyncSteps) removeFile(l *scan.Listing, name string, e store.Entry) error {
+	untouched, info, _ := content.Matches(s.Tree, name, e.Base, e.Room)
+	facts := deletionFacts{
+		untouched:       untouched,
+		roomHasFile:     info != content.NoInfo && !info.Mode.IsDir(),
+		ignored:         e.Ignored,
+		coversLeftovers: untouched && s.coversLeftovers(l, name),
+	}
+	switch decideDeletion(facts) {
+	case keepAsIgnored:
+		e.Ignored = true
+		e.Host = content.NoInfo
+		s.Record(name, e)
+	case keepEdit:
+		s.NoteBothChanged(name)
+	case forgetBase:
+		s.forget(name)
+	case deleteFile:
+		if err := s.Journal().Add(name, store.Entry{}); err != nil {
+			return err
+		}
+		err := s.Tree.Remove(name)
+		if errors.Is(err, fs.ErrPermission) {
+			s.Skip(name, err)
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		s.forget(name)
+	}
+	return nil
+}
+
+// forget drops a path's base.
+func (s *SyncSteps) forget(name string) {
+	delete(s.Files, name)
+	s.Dirty = true
 }
 
 // coversLeftovers reports whether name is the .gitignore of a folder that the project has lost and the
@@ -74,7 +107,7 @@ func (s *SyncSteps) coversLeftovers(l *scan.Listing, name string) bool {
 	return !empty
 }
 
-// copyAll fills a new room, in which nothing can be in the way. The listing has only been skimmed.
+// copyAll fills a new room, in which nothing can be in the way. The listing has only names and kinds.
 func (s *SyncSteps) copyAll(ctx context.Context, l *scan.Listing, repo *git.Repository) error {
 	index := sync.OnceValue(func() indexHashes {
 		if repo == nil || s.mayConvert(l, repo) {
@@ -86,7 +119,8 @@ func (s *SyncSteps) copyAll(ctx context.Context, l *scan.Listing, repo *git.Repo
 	defer index() // it reads the listing
 	files := make(map[string]store.Entry, len(l.Items))
 	maps.Copy(files, s.Files)
-	s.Files, s.Dirty = files, true
+	s.Files = files
+	s.Dirty = true
 	for name, it := range l.Items {
 		if it.Mode.IsDir() && !it.Ignored {
 			files[name] = folderEntry(it.Mode)
@@ -98,12 +132,15 @@ func (s *SyncSteps) copyAll(ctx context.Context, l *scan.Listing, repo *git.Repo
 			indexed = index().hashOf(name, e.Info)
 			return indexed, scan.RefuseSparse(e)
 		})
-		e := store.Entry{Base: c.Digest, Host: content.SettledInfo(c.Original), Room: content.SettledInfo(c.Made), InGit: true, Assumed: true}
+		e := store.Entry{Base: c.Digest, Host: content.SettledInfo(c.Original), Room: content.SettledInfo(c.Made)}
+		e.InGit = true
+		e.Assumed = true
 		switch {
 		case err != nil:
 			return s.passOver(name, p, err)
 		case indexed == nil:
-			e.Ignored, e.Assumed = l.Items[name].Ignored, false
+			e.Ignored = l.Items[name].Ignored
+			e.Assumed = false
 			e, err = s.withBase(p.to, p.base, name, e)
 		}
 		if err == nil {
@@ -115,7 +152,7 @@ func (s *SyncSteps) copyAll(ctx context.Context, l *scan.Listing, repo *git.Repo
 	})
 }
 
-// passOver takes a failure to copy a skimmed file for none if a full scan would have left that file out.
+// passOver drops the failure to copy a file of which only the name was listed, if a full scan would have left it out.
 func (s *SyncSteps) passOver(name string, p pair, failure error) error {
 	switch info, err := p.from.Stat(p.base); {
 	case errors.Is(failure, content.ErrTooLarge):
@@ -128,6 +165,7 @@ func (s *SyncSteps) passOver(name string, p pair, failure error) error {
 	return nil
 }
 
+// copyChanged makes the listed folders that are new, and syncs each listed file that does not look as it last did.
 func (s *SyncSteps) copyChanged(ctx context.Context, l *scan.Listing) error {
 	type job struct {
 		scan.NamedItem
@@ -160,7 +198,9 @@ func (s *SyncSteps) copyChanged(ctx context.Context, l *scan.Listing) error {
 		}
 	}
 	slices.SortFunc(jobs, func(a, b job) int { return strings.Compare(a.Name, b.Name) })
-	return store.WithProgress(ctx, s.Workspace, "copying", jobs, func(j job) error { return s.SkipOnError(j.Name, s.syncFile(j.Name, j.Ignored, j.old)) })
+	return store.WithProgress(ctx, s.Workspace, "copying", jobs, func(j job) error {
+		return s.SkipOnError(j.Name, s.syncFile(j.Name, j.Ignored, j.old))
+	})
 }
 
 // syncFile handles a file that may be new or changed in the project.
@@ -170,31 +210,51 @@ func (s *SyncSteps) syncFile(name string, ignored bool, old store.Entry) error {
 	if e.Base, e.Host, err = content.Read(s.Host, name); err != nil || !e.Base.Kind.IsFile() {
 		return err
 	}
-	if e.Base == old.Base && ignored == old.Ignored {
+	// Each look at the room's file costs a read, so it is taken only where the decision depends on it.
+	facts := fileFacts{projectEdited: e.Base != old.Base, ignoreChanged: ignored != old.Ignored}
+	if facts.projectEdited || facts.ignoreChanged {
+		facts.roomAgrees, _, _ = content.Matches(s.Tree, name, e.Base, content.NoInfo)
+	}
+	if facts.projectEdited && !facts.roomAgrees {
+		facts.roomEdited = !s.makeWay(name, old, e)
+	}
+	switch decideFile(facts) {
+	case refreshStat:
 		old.Host = content.SettledInfo(e.Host)
 		s.Record(name, old)
-		return nil
-	}
-	if same, _, _ := content.Matches(s.Tree, name, e.Base, content.NoInfo); same {
+	case adoptAsBase:
 		return s.adopt(name, e)
-	}
-	if e.Base == old.Base { // it has only stopped or started being ignored
-		if e, err = s.withBase(s.Host, name, name, e); err == nil {
-			s.Record(name, e)
+	case updateIgnored:
+		if e, err = s.withBase(s.Host, name, name, e); err != nil {
+			return err
 		}
-		return err
+		s.Record(name, e)
+	case keepRooms:
+		if !ignored {
+			s.NoteBothChanged(name)
+		}
+	case copyProjects:
+		return s.replaceFile(name, e)
 	}
-	if old.Ignored && !ignored && !s.InTree(name) { // removing an ignored file was no work
+	return nil
+}
+
+// makeWay readies the tree for the project's next version of a file. It reports false if the room has changed the
+// file, or has put something where its folder should be.
+func (s *SyncSteps) makeWay(name string, old, next store.Entry) bool {
+	if old.Ignored && !next.Ignored && !s.InTree(name) { // removing an ignored file was no work
 		old = store.Entry{}
 	}
 	if old.Base.Kind == content.Absent {
 		_ = scan.RemoveEmpty(s.Tree, name) // empty folders are no work
 	}
-	if untouched, _, _ := content.Matches(s.Tree, name, old.Base, old.Room); !untouched || s.Tree.MkdirAll(relpath.Parent(name)) != nil {
-		s.NoteBothChanged(name, ignored)
-		return nil //nolint:nilerr // a parent that cannot be made is the room's change
-	}
-	// Through a rename, so that an interrupted copy never looks like the room's own edit.
+	untouched, _, _ := content.Matches(s.Tree, name, old.Base, old.Room)
+	return untouched && s.Tree.MkdirAll(relpath.Parent(name)) == nil
+}
+
+// replaceFile gives the room the project's file. It goes through a rename, so that an interrupted copy never looks
+// like the room's own edit.
+func (s *SyncSteps) replaceFile(name string, e store.Entry) error {
 	staging, err := s.Staging()
 	if err != nil {
 		return err
@@ -204,7 +264,8 @@ func (s *SyncSteps) syncFile(name string, ignored bool, old store.Entry) error {
 	if err != nil {
 		return err
 	}
-	e.Base, e.Host = c.Digest, c.Original
+	e.Base = c.Digest
+	e.Host = c.Original
 	// With the time of the user's edit, it could look older than what the room has since built from the last version.
 	if err := staging.SetMtime(temporary, time.Now()); err != nil {
 		return err
@@ -219,7 +280,8 @@ func (s *SyncSteps) syncFile(name string, ignored bool, old store.Entry) error {
 		return err
 	}
 	// The kernel's clock for files is coarser than the time just set, so where that was kept, any write changes it.
-	if e.Room, err = s.Tree.Stat(name); e.Room.Mtime%int64(time.Millisecond) == 0 {
+	e.Room, err = s.Tree.Stat(name)
+	if e.Room.Mtime%int64(time.Millisecond) == 0 {
 		e.Room = content.SettledInfo(e.Room)
 	}
 	s.Record(name, e)
@@ -242,11 +304,6 @@ func (s *SyncSteps) adopt(name string, e store.Entry) error {
 	if err != nil {
 		return err
 	}
-	return s.recordInRoom(name, e)
-}
-
-// recordInRoom records an entry whose base the room's file equals now.
-func (s *SyncSteps) recordInRoom(name string, e store.Entry) error {
 	room, err := s.Tree.Stat(name)
 	if err == nil {
 		e.Room = content.SettledInfo(room)

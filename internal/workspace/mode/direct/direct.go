@@ -85,7 +85,14 @@ type syncSteps struct {
 var _ screen.IgnoredOwner = (*syncSteps)(nil)
 
 func (Mode) SyncSteps(s *syncer.Pass) syncer.Steps {
-	return &syncSteps{SyncSteps: copy.NewSyncSteps(s)}
+	return &syncSteps{SyncSteps: copy.NewSyncSteps(s, copy.Variant{
+		ScanAll: true,
+		// The room has the project's own files, so it cannot stay behind, and needs no copy of a dependency folder.
+		AlwaysFollow:   true,
+		SkipDepFolders: true,
+		// Work trees that the room has made in the project are not the project's files.
+		ForeignFolders: func() map[string]bool { return history.WorkTreeFolders(s.Workspace) },
+	})}
 }
 
 // Mounts takes back the record that a run has begun if it fails, since none follows then.
