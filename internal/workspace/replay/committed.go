@@ -15,7 +15,8 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// A committedUpdate takes one of the room's files to a committed version.
+// A committedUpdate takes one of the room's files to a committed version. That is how the room gets a private file,
+// which is one that comes only as it is committed: see package screen.
 type committedUpdate struct {
 	merge.Rewrite
 	versions
@@ -25,7 +26,8 @@ type committedUpdate struct {
 // planCommitted gives the updates that bring the room's files to some committed versions.
 func planCommitted(ctx context.Context, s *syncer.Pass, files map[string]content.Digest) (updates []committedUpdate, err error) {
 	for _, name := range xmaps.SortedKeys(files) {
-		e, file := s.Files[name], files[name]
+		e := s.Files[name]
+		file := files[name]
 		uncovered := s.Traits.Sparse && !e.Watched() && !s.TreeCovers(name)
 		// An edit of the room's that was applied stays in it, until the user commits or drops that.
 		applied := e.Watched() && e.Base == s.HandedOver[name] && s.Given[name] == file && slices.Contains(s.Differing, name)
@@ -73,7 +75,7 @@ func planCommittedMerges(ctx context.Context, s *syncer.Pass, p *Plan) error {
 		}
 		step := &merge.Step{Effect: store.Effect{Path: u.Path, NewPerm: u.Perm, New: store.Entry{Base: u.room}}}
 		if u.room.Kind == content.Absent {
-			noteUnmerged(s, p, u.Path, u.versions)
+			p.noteUnmerged(u.Path, u.versions)
 			err = planFile(s, p, step, u.project, u.project)
 		} else {
 			err = leaveMarkers(ctx, s, p, step, u.project, u.versions)
@@ -93,7 +95,8 @@ func committedAtBase(ctx context.Context, s *syncer.Pass) (map[string]content.Di
 		for name := range s.Git.Committed {
 			_, given := s.Given[name]
 			_, differs := s.AsCommitted[name]
-			if path, inside := strings.CutPrefix(name, r.At); inside && !given && (differs || !s.Traits.SharesFiles && s.Files[name].Watched()) {
+			copied := !s.Traits.SharesFiles && s.Files[name].Watched()
+			if path, inside := strings.CutPrefix(name, r.At); inside && !given && (differs || copied) {
 				paths = append(paths, path)
 			}
 		}
@@ -111,7 +114,7 @@ func committedAtBase(ctx context.Context, s *syncer.Pass) (map[string]content.Di
 	return files, nil
 }
 
-// WriteCommitted writes the committed files into a room that is not running.
+// WriteCommitted writes the committed files into a room that is not running. A room that stays gets those of its base.
 func WriteCommitted(ctx context.Context, s *syncer.Pass, stays bool) (err error) {
 	if s.Traits.InPlace {
 		return nil
@@ -129,7 +132,9 @@ func WriteCommitted(ctx context.Context, s *syncer.Pass, stays bool) (err error)
 	for _, u := range updates {
 		if !u.clean {
 			s.NoteBothChanged(u.Path)
-		} else if err := s.SkipOnError(u.Path, giveFile(s, u.Rewrite)); err != nil {
+			continue
+		}
+		if err := s.SkipOnError(u.Path, giveFile(s, u.Rewrite)); err != nil {
 			return err
 		}
 	}
@@ -137,19 +142,20 @@ func WriteCommitted(ctx context.Context, s *syncer.Pass, stays bool) (err error)
 	return nil
 }
 
+// giveFile carries out one rewrite in a stopped room, and records its base.
 func giveFile(s *syncer.Pass, r merge.Rewrite) error {
 	if r.Write {
 		staging, err := s.Staging()
-		if err == nil {
-			err = s.Steps.MakeParent(r.Path)
-		}
-		if err == nil {
-			err = s.Journal().Add(r.Path, r.Base)
-		}
-		if err == nil {
-			err = merge.WriteToTree(s.Workspace, staging, r.Path, r.File, r.Perm)
-		}
 		if err != nil {
+			return err
+		}
+		if err := s.Steps.MakeParent(r.Path); err != nil {
+			return err
+		}
+		if err := s.Journal().Add(r.Path, r.Base); err != nil {
+			return err
+		}
+		if err := merge.WriteToTree(s.Workspace, staging, r.Path, r.File, r.Perm); err != nil {
 			return err
 		}
 	}
@@ -171,7 +177,7 @@ func noteGiven(s *syncer.Pass, files map[string]content.Digest, stays bool) {
 	s.Given = given
 }
 
-// committedRewrites gives what giveCommitted would write, for a running room. Moved has, for each path that the project's
+// committedRewrites gives what WriteCommitted would write, for a running room. Moved has, for each path that the project's
 // commits have changed, what else an overlay may show there.
 func committedRewrites(ctx context.Context, s *syncer.Pass, moved map[string][]string) (rewrites []merge.Rewrite, err error) {
 	updates, err := planCommitted(ctx, s, s.AsCommitted)

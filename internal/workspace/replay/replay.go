@@ -1,3 +1,12 @@
+// Package replay puts a room's work on top of what the project has become.
+//
+// A room meets a change of the project's in one of three ways (decide.go). If it has no work, it follows. If it has,
+// its commits are rebased and its files are merged, which is a replay. If that cannot be done, it stays at its base,
+// whole. The user can then request the sync, which leaves the conflict in the room as git would.
+//
+// NewPlan decides, and Begin, WriteFiles, WriteCommitted and WriteGit carry the plan out in a stopped room. OnRequest
+// also handles a running room, which is sent all edits as one update. The host writes a room's .git as plain files,
+// because it may run nothing that the room has configured.
 package replay
 
 import (
@@ -16,10 +25,10 @@ import (
 	"github.com/agent-room/room/internal/workspace/syncer"
 )
 
-// A Plan is the plan that puts the room's work on the project's present state. It is carried out whole or not at all.
+// A Plan puts the room's work on the project's present state. It is carried out whole or not at all.
 // What the room has not touched needs no plan, and is simply copied.
 type Plan struct {
-	Planned   bool   // the room has been looked at
+	Planned   bool   // the plan comes from NewPlan; the zero Plan simply follows
 	Stay      string // why the room stays at its base instead
 	conflicts []merge.Conflict
 	rescues   []merge.Rewrite      // give the room's versions new names, before files drops the old ones
@@ -37,10 +46,16 @@ type checkout struct {
 	changes   []changes.Change // the room's, in all its repositories
 }
 
-// NewPlan decides whether the room can follow the project, and how.
+// renamedCommits gives, for each repository by its place, the new name of each commit that has been rebased.
+type renamedCommits = map[string]map[string]string
+
+// NewPlan decides whether the room can follow the project, and how. Top is the project's repository, or nil if that is
+// unchanged, and incoming has the files that the project may have changed.
 func NewPlan(ctx context.Context, s *syncer.Pass, top *git.Repository, incoming []string) (*Plan, error) {
 	p := &Plan{Planned: true, checkouts: map[string]*checkout{}}
-	changed, err := merge.RoomChanges(ctx, s.Workspace, func(ctx context.Context) (changes.Set, error) { return changes.List(ctx, s.Workspace) })
+	changed, err := merge.RoomChanges(ctx, s.Workspace, func(ctx context.Context) (changes.Set, error) {
+		return changes.List(ctx, s.Workspace)
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -48,7 +63,7 @@ func NewPlan(ctx context.Context, s *syncer.Pass, top *git.Repository, incoming 
 		same, _, _ := content.Matches(s.Host, name, s.Files[name].File(), content.NoInfo)
 		return !same
 	}
-	renamed := map[string]map[string]string{}
+	renamed := renamedCommits{}
 	for _, r := range slices.Backward(s.Repos()) { // submodules first, since their commits may get other names
 		var host *git.Repository
 		if top != nil {
@@ -68,7 +83,8 @@ func NewPlan(ctx context.Context, s *syncer.Pass, top *git.Repository, incoming 
 		return p, nil
 	}
 	keptOut := func(c changes.Change) bool { return s.Excludes(c.Path) }
-	changed.Files, changed.Agreed = slices.DeleteFunc(changed.Files, keptOut), slices.DeleteFunc(changed.Agreed, keptOut)
+	changed.Files = slices.DeleteFunc(changed.Files, keptOut)
+	changed.Agreed = slices.DeleteFunc(changed.Agreed, keptOut)
 	if merge.AnyContested(s.Workspace, changed) {
 		err = planMerges(ctx, s, p, changed)
 	}
@@ -79,12 +95,15 @@ func NewPlan(ctx context.Context, s *syncer.Pass, top *git.Repository, incoming 
 }
 
 // planCheckout adds to a replay what happens to one repository that has changed in the project.
-func planCheckout(ctx context.Context, s *syncer.Pass, p *Plan, r store.Repo, host *git.Repository, work []changes.Change, renamed map[string]map[string]string) error {
+func planCheckout(
+	ctx context.Context, s *syncer.Pass, p *Plan, r store.Repo, host *git.Repository, work []changes.Change, renamed renamedCommits,
+) error {
 	head, refs, err := history.RoomRefs(ctx, s.Workspace, r)
 	if err != nil {
-		return nil //nolint:nilerr // syncGit makes a new .git, or says what is wrong with this one
+		return nil //nolint:nilerr // WriteGit makes a new .git, or says what is wrong with this one
 	}
-	tip, edited := git.ResolveHead(head, refs), changes.AnyInRepo(r, work)
+	tip := git.ResolveHead(head, refs)
+	edited := changes.AnyInRepo(r, work)
 	if !edited && !r.MayHaveCommits(tip) {
 		return nil
 	}
@@ -93,42 +112,56 @@ func planCheckout(ctx context.Context, s *syncer.Pass, p *Plan, r store.Repo, ho
 		p.Stay = r.MessagePrefix(fmt.Sprintf("its commits cannot be read (%.300s); mend them in %s", err, s.Command("run")))
 		return context.Cause(ctx)
 	}
-	committed := r.MayHaveCommits(tip) && len(h.Commits) > 0
 	c := &checkout{History: h, head: head, tip: tip, changes: work}
-	switch {
-	case !committed && (!edited || s.Traits.InPlace && !history.ContinuesBase(ctx, r)):
-		return nil
-	case r.MidOperation():
-		p.Stay = r.MessagePrefix("the project is in the middle of a merge, rebase or bisect; finish or abort that")
-		return nil
-	case r.Unmoved(host) && (!s.Options.Requested || !committed || h.DescribeDeparture(ctx, host) == ""): // only the index has changed
-		p.checkouts[r.At] = c
-		return nil
+	facts := workFacts{
+		committed:      r.MayHaveCommits(tip) && len(h.Commits) > 0,
+		edited:         edited,
+		inPlace:        s.Traits.InPlace,
+		requested:      s.Options.Requested,
+		projectUnmoved: r.Unmoved(host),
+		projectBusy:    r.MidOperation,
+		continuesBase:  func() bool { return history.ContinuesBase(ctx, r) },
+		departs:        func() bool { return h.DescribeDeparture(ctx, host) != "" },
 	}
-	if c.tip = host.Tip(); !h.OnOwnBranch(host) {
+	switch decideCourse(facts) {
+	case follow:
+	case waitForProject:
+		p.Stay = r.MessagePrefix("the project is in the middle of a merge, rebase or bisect; finish or abort that")
+	case keepCommit:
+		p.checkouts[r.At] = c
+	case tryReplay:
+		return planReplay(ctx, s, p, c, host, facts, renamed)
+	}
+	return nil
+}
+
+// planReplay moves a checkout to the project's commit, or adds to the plan why it cannot go there.
+func planReplay(
+	ctx context.Context, s *syncer.Pass, p *Plan, c *checkout, host *git.Repository, work workFacts, renamed renamedCommits,
+) (err error) {
+	c.tip = host.Tip()
+	if !c.OnOwnBranch(host) {
 		c.head = host.Head
 	}
-	objection := objection(ctx, s, h, host)
-	if objection == "" && committed {
-		if objection, err = rebaseCommits(ctx, s, c, host, renamed); err != nil {
+	reason := objection(ctx, s, c.History, host)
+	if reason == "" && work.committed {
+		if reason, err = rebaseCommits(ctx, s, c, host, renamed); err != nil {
 			return err
 		}
 	}
-	switch {
-	case objection == "":
-		p.checkouts[r.At] = c
-	// A room that works in place cannot stay at its base, so its commits are set aside.
-	case s.Traits.InPlace:
-		if c.conflict != nil {
-			p.conflicts = append(p.conflicts, merge.CommitConflicts(h, c.conflict)...)
-		}
-	case c.conflict != nil:
-		p.Stay, p.conflicts = r.MessagePrefix(objection), merge.CommitConflicts(h, c.conflict)
-		if s.Options.Requested {
-			p.stopped = c
-		}
-	default:
-		p.Stay = r.MessagePrefix(objection)
+	facts := replayFacts{objection: reason != "", conflict: c.conflict != nil, inPlace: work.inPlace, requested: work.requested}
+	switch decideOutcome(facts) {
+	case replayed:
+		p.checkouts[c.At] = c
+	case commitsSetAside:
+	case stoppedInRebase:
+		p.stopped = c
+		p.Stay = c.MessagePrefix(reason)
+	case stayed:
+		p.Stay = c.MessagePrefix(reason)
+	}
+	if facts.conflict {
+		p.conflicts = append(p.conflicts, merge.CommitConflicts(c.History, c.conflict)...)
 	}
 	return nil
 }
@@ -148,8 +181,8 @@ func objection(ctx context.Context, s *syncer.Pass, h *history.History, host *gi
 	return reason + "; " + s.Command("sync") + " moves its work there all the same"
 }
 
-// rebaseCommits gives a checkout the room's commits on top of the project's, or says why not.
-func rebaseCommits(ctx context.Context, s *syncer.Pass, c *checkout, host *git.Repository, renamed map[string]map[string]string) (objection string, err error) {
+// rebaseCommits gives a checkout the room's commits on top of the project's, or returns why it cannot.
+func rebaseCommits(ctx context.Context, s *syncer.Pass, c *checkout, host *git.Repository, renamed renamedCommits) (string, error) {
 	objects := store.RebaseRepo(c.Bare, c.Repo)
 	plan, err := history.PlanRebase(ctx, s.Workspace, c.History, host.Tip(), renamed)
 	if err != nil {
@@ -163,23 +196,29 @@ func rebaseCommits(ctx context.Context, s *syncer.Pass, c *checkout, host *git.R
 	if err != nil {
 		return fmt.Sprintf("its commits cannot be rebased: %.300s", err), context.Cause(ctx)
 	}
-	c.tip, c.conflict, renamed[c.At] = result.Tip, result.Conflict, result.Renamed
+	c.tip = result.Tip
+	c.conflict = result.Conflict
+	renamed[c.At] = result.Renamed
+	rewritten := result.Count > 0 && c.tip != c.RoomTip
 	switch {
 	case c.conflict != nil:
 		return conflictReason(s, merge.CommitConflicts(c.History, c.conflict)), nil
-	case result.Count > 0 && c.tip != c.RoomTip && git.IsPushed(c.RoomTip, c.RoomRefs) && !s.Options.Requested && !s.Traits.InPlace:
+	case rewritten && git.IsPushed(c.RoomTip, c.RoomRefs) && !s.Options.Requested && !s.Traits.InPlace:
 		return "it has pushed its commits; " + s.Command("sync") + " rebases them all the same", nil
 	}
 	return "", nil
 }
 
+// conflictReason says why a room with conflicts stays, and what the user can do.
 func conflictReason(s *syncer.Pass, conflicts []merge.Conflict) string {
-	return fmt.Sprintf("its work conflicts with the project's in %s; %s leaves that in the room to resolve", text.List(merge.ConflictPaths(conflicts)), s.Command("sync"))
+	return fmt.Sprintf("its work conflicts with the project's in %s; %s leaves that in the room to resolve",
+		text.List(merge.ConflictPaths(conflicts)), s.Command("sync"))
 }
 
 // Begin comes before a replay's first change in the room. From here on, a sync that is killed is finished by the next.
 func Begin(s *syncer.Pass, p *Plan, top *git.Repository) error {
-	s.Report.Stayed, s.Report.Conflicts = p.Stay, p.conflicts
+	s.Report.Stayed = p.Stay
+	s.Report.Conflicts = p.conflicts
 	if !s.Traits.InPlace {
 		s.Report.BothChanged = append(s.Report.BothChanged, merge.ConflictPaths(p.conflicts)...)
 	}
@@ -189,7 +228,8 @@ func Begin(s *syncer.Pass, p *Plan, top *git.Repository) error {
 	for _, c := range p.checkouts {
 		c.Onto = store.ProjectRepository(top, c.Repo).Tip()
 	}
-	s.Replaying, s.Dirty = true, true
+	s.Replaying = true
+	s.Dirty = true
 	return s.Checkpoint()
 }
 

@@ -20,28 +20,7 @@ import (
 func WriteGit(ctx context.Context, s *syncer.Pass, top *git.Repository, p *Plan) error {
 	complete := p.Stay == ""
 	for _, r := range s.Repos() {
-		host := store.ProjectRepository(top, r)
-		var err error
-		switch _, missing := s.Tree.Stat(r.DotGit()); {
-		case host == nil:
-			if p.Stay == "" {
-				DropSubmodule(ctx, s, r)
-			}
-		case s.LacksGit(r) && p.Stay != "":
-		case s.LacksGit(r):
-			if err = createGit(s, r, host); err == nil {
-				r.SetBaseFrom(host)
-			}
-		case missing == nil:
-			var u gitUpdate
-			if u, err = planGit(ctx, s, r, host, p); err == nil {
-				if err = update.Apply(s.Tree, u.edits); err == nil {
-					u.record()
-				}
-			}
-		default:
-			r.SetBaseFrom(host)
-		}
+		err := writeRepo(ctx, s, r, store.ProjectRepository(top, r), p)
 		if errors.As(err, new(git.DelayError)) || scan.IsSkippable(err) {
 			// The old state stays the base, so the next start tries again.
 			s.Remark(r, "the room's git history does not follow the project's: "+scan.SkipFor("", err).Reason)
@@ -50,7 +29,8 @@ func WriteGit(ctx context.Context, s *syncer.Pass, top *git.Repository, p *Plan)
 			return err
 		}
 	}
-	if s.Git.Narrow = s.Options.OnlyReachable; complete {
+	s.Git.Narrow = s.Options.OnlyReachable
+	if complete {
 		s.Git.Fingerprint = top.Fingerprint
 	} else if s.From == "" {
 		s.Git.Fingerprint = ""
@@ -58,11 +38,48 @@ func WriteGit(ctx context.Context, s *syncer.Pass, top *git.Repository, p *Plan)
 	return nil
 }
 
+// writeRepo creates, updates or drops one .git of the room's. Host is nil if the project no longer has the repository.
+func writeRepo(ctx context.Context, s *syncer.Pass, r store.Repo, host *git.Repository, p *Plan) error {
+	stays := p.Stay != ""
+	if host == nil {
+		if !stays {
+			DropSubmodule(ctx, s, r)
+		}
+		return nil
+	}
+	if s.LacksGit(r) {
+		if stays {
+			return nil
+		}
+		if err := createGit(s, r, host); err != nil {
+			return err
+		}
+		r.SetBaseFrom(host)
+		return nil
+	}
+	if _, err := s.Tree.Stat(r.DotGit()); err != nil {
+		r.SetBaseFrom(host)
+		return nil //nolint:nilerr // the room has removed the repository's folder
+	}
+	u, err := planGit(ctx, s, r, host, p)
+	if err != nil {
+		return err
+	}
+	if err := update.Apply(s.Tree, u.edits); err != nil {
+		return err
+	}
+	u.record()
+	return nil
+}
+
 // DropSubmodule removes the room's repository for a submodule that the project no longer has, unless it holds
 // work, or an interruption or damage has kept it from looking.
 func DropSubmodule(ctx context.Context, s *syncer.Pass, r store.Repo) {
 	head, refs, err := history.RoomRefs(ctx, s.Workspace, r)
-	if ctx.Err() != nil || err != nil && history.HasObjects(s.Workspace, r) || err == nil && (r.IsNew(git.ResolveHead(head, refs)) || len(r.StrandedRefs(head, refs)) > 0) {
+	if ctx.Err() != nil || err != nil && history.HasObjects(s.Workspace, r) {
+		return
+	}
+	if err == nil && (r.IsNew(git.ResolveHead(head, refs)) || len(r.StrandedRefs(head, refs)) > 0) {
 		return
 	}
 	if s.Tree.RemoveAll(r.DotGit()) == nil {
@@ -73,6 +90,7 @@ func DropSubmodule(ctx context.Context, s *syncer.Pass, r store.Repo) {
 	}
 }
 
+// createGit puts a new .git together in the scratch folder, and moves it into the tree whole.
 func createGit(s *syncer.Pass, r store.Repo, host *git.Repository) error {
 	staging, err := s.Staging()
 	if err != nil {
@@ -88,11 +106,20 @@ func createGit(s *syncer.Pass, r store.Repo, host *git.Repository) error {
 		return err
 	}
 	defer gitDir.Close()
+	// The files are independent of each other, and a failure leaves them in the scratch folder.
 	if err := errors.Join(
-		gitDir.WriteFile("config", git.RoomConfig(host.Settings)), gitDir.WriteFile("info/exclude", []byte(r.ReadExcludes(host))),
-		objects.WriteAlternates(s.Workspace, r, gitDir), git.WriteRefs(gitDir, nil, host.Refs), CheckOut(s.Workspace, r, gitDir, host.Head, host.IndexFile),
-		s.Tree.MkdirAll(relpath.Parent(r.DotGit())), s.Tree.RemoveAll(r.DotGit()), // a whiteout
+		gitDir.WriteFile("config", git.RoomConfig(host.Settings)),
+		gitDir.WriteFile("info/exclude", []byte(r.ReadExcludes(host))),
+		objects.WriteAlternates(s.Workspace, r, gitDir),
+		git.WriteRefs(gitDir, nil, host.Refs),
+		CheckOut(s.Workspace, r, gitDir, host.Head, host.IndexFile),
 	); err != nil {
+		return err
+	}
+	if err := s.Tree.MkdirAll(relpath.Parent(r.DotGit())); err != nil {
+		return err
+	}
+	if err := s.Tree.RemoveAll(r.DotGit()); err != nil { // a whiteout may be in the way
 		return err
 	}
 	return staging.Rename(".git", s.Tree, r.DotGit())

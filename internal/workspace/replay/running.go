@@ -20,10 +20,17 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// OnRequest is Sync on request, with no run to follow. It puts the room's work on whatever the project has checked out, and
-// leaves a conflict in the room. The room may be running.
+// OnRequest is the sync that the user asks for, with no run to follow. It puts the room's work on whatever the project
+// has checked out, and leaves a conflict in the room. The room may be running.
 func OnRequest(ctx context.Context, w *store.Workspace, canLink bool) (syncer.Report, error) {
-	options := syncer.Options{Hide: w.Hide, Include: w.Include, OnlyReachable: w.Git.Narrow, CanLink: canLink, Requested: true, NoRun: true}
+	options := syncer.Options{
+		Hide:          w.Hide,
+		Include:       w.Include,
+		OnlyReachable: w.Git.Narrow,
+		CanLink:       canLink,
+		Requested:     true,
+		NoRun:         true,
+	}
 	if !w.Config.Running && !w.Traits.InPlace {
 		return syncer.Run(ctx, w, options)
 	}
@@ -38,7 +45,8 @@ func OnRequest(ctx context.Context, w *store.Workspace, canLink bool) (syncer.Re
 // not at all. What git ignores waits for the next start.
 func replayRunning(ctx context.Context, s *syncer.Pass) error {
 	const tick = 20 * time.Millisecond // of the clock that stamps files
-	began, guards := time.Now().Add(-tick), guardGit(s)
+	began := time.Now().Add(-tick)
+	guards := guardGit(s)
 	if _, err := changes.List(ctx, s.Workspace); err != nil { // which a direct room works out from the git that it last had
 		return err
 	}
@@ -55,7 +63,8 @@ func replayRunning(ctx context.Context, s *syncer.Pass) error {
 	if err != nil {
 		return err
 	}
-	s.Report.Stayed, s.Report.Conflicts = p.Stay, p.conflicts
+	s.Report.Stayed = p.Stay
+	s.Report.Conflicts = p.conflicts
 	if p.Stay != "" && p.stopped == nil {
 		return nil
 	}
@@ -65,36 +74,44 @@ func replayRunning(ctx context.Context, s *syncer.Pass) error {
 			return err
 		}
 	}
-	edits, record := slices.Concat(guards, editsOf(s.Workspace, rewrites)), []func(){}
+	edits := slices.Concat(guards, editsOf(s.Workspace, rewrites))
 	for i, e := range edits {
 		// A mounted overlay may show any version that the project has had since the start.
-		if _, fromProject := incoming[e.Path]; fromProject && s.Traits.Sparse && !s.Config.OnCopies && !s.InTree(e.Path) {
+		_, fromProject := incoming[e.Path]
+		if fromProject && s.Traits.Sparse && !s.Config.OnCopies && !s.InTree(e.Path) {
 			edits[i].Before = began
 		}
 	}
+	return sendUpdate(ctx, s, top, p, edits, rewrites)
+}
+
+// sendUpdate adds the edits of each .git to those of the files, has the room take them all, and then records the new
+// bases, which rewrites has.
+func sendUpdate(ctx context.Context, s *syncer.Pass, top *git.Repository, p *Plan, edits []update.Edit, rewrites []merge.Rewrite) error {
+	var record []func()
 	for _, r := range s.Repos() {
-		if _, _, unreadable := history.RoomRefs(ctx, s.Workspace, r); top == nil || store.ProjectRepository(top, r) == nil || unreadable != nil { // the next start sees to it
+		_, _, unreadable := history.RoomRefs(ctx, s.Workspace, r)
+		if top == nil || store.ProjectRepository(top, r) == nil || unreadable != nil { // the next start sees to it
 			continue
 		}
 		u, err := planGit(ctx, s, r, store.ProjectRepository(top, r), p)
 		if err != nil {
 			return err
 		}
-		edits, record = append(edits, u.edits...), append(record, u.record)
+		edits = append(edits, u.edits...)
+		record = append(record, u.record)
 	}
-	for _, c := range p.checkouts { // so that advanceBases makes up for a kill after the update
+	for _, c := range p.checkouts { // so that the next look at the room makes up for a kill after the update
 		c.Onto = store.ProjectRepository(top, c.Repo).Tip()
 	}
 	if err := s.Checkpoint(); err != nil {
 		return err
 	}
-	// In place, the edits are all to the room's .git, which is never under another mount.
-	if s.Traits.InPlace {
-		err = update.Apply(s.Tree, edits)
-	} else {
-		err = s.Config.Update(ctx, edits)
+	apply := func() error { return s.Config.Update(ctx, edits) }
+	if s.Traits.InPlace { // the edits are all to the room's .git, which is never under another mount
+		apply = func() error { return update.Apply(s.Tree, edits) }
 	}
-	if err != nil {
+	if err := apply(); err != nil {
 		return err
 	}
 	for _, f := range record {
@@ -106,7 +123,10 @@ func replayRunning(ctx context.Context, s *syncer.Pass) error {
 	if p.Stay == "" {
 		s.From = ""
 	}
-	return errors.Join(merge.RewriteAll(s.Workspace, rewrites), s.Contents().Prune())
+	if err := merge.RewriteAll(s.Workspace, rewrites); err != nil {
+		return err
+	}
+	return s.Contents().Prune()
 }
 
 // guardGit gives the edits that hold an update back if the room's git does anything from now on.
@@ -121,7 +141,8 @@ func guardGit(s *syncer.Pass) (edits []update.Edit) {
 		}
 		for _, name := range []string{"HEAD", "index", "packed-refs", git.BranchOf(content.ReadLine(s.Tree, gitDir+"/HEAD"))} {
 			if name != "" {
-				edits = append(edits, update.Edit{Action: update.Check, Path: gitDir + "/" + name, Was: []string{update.Hash(s.Tree, gitDir+"/"+name)}})
+				file := gitDir + "/" + name
+				edits = append(edits, update.Edit{Action: update.Check, Path: file, Was: []string{update.Hash(s.Tree, file)}})
 			}
 		}
 	}
@@ -165,7 +186,8 @@ func planIncoming(ctx context.Context, s *syncer.Pass, p *Plan, incoming map[str
 			continue
 		}
 		base := store.Entry{Base: file, Host: content.SettledInfo(info), Forced: e.Forced, InGit: file.Size > 0 && s.Blobs[name] == file.ID()}
-		rewrites = append(rewrites, merge.Rewrite{Path: name, Base: base, File: file, Write: true, Perm: info.Mode.Perm(), Was: append(incoming[name], e.File().UpdateID())})
+		was := append(incoming[name], e.File().UpdateID())
+		rewrites = append(rewrites, merge.Rewrite{Path: name, Base: base, File: file, Write: true, Perm: info.Mode.Perm(), Was: was})
 	}
 	return rewrites, nil
 }

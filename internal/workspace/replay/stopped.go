@@ -2,7 +2,6 @@ package replay
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,8 +20,9 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// A commit that conflicts is left in the room as git rebase --autostash leaves it. The host writes that state, because it may
-// run nothing of a room's. The base stays as it is: an abort goes back to it, and advanceBases sees a rebase that has ended.
+// A commit that conflicts is left in the room as git rebase --autostash leaves it. The host writes that state, because
+// it may run nothing of a room's. The base stays as it is: an abort goes back to it, and the next look at the room sees
+// a rebase that has ended.
 
 // planStoppedRebase adds that state to an update, with the room's files as they are at the conflict.
 func planStoppedRebase(ctx context.Context, s *syncer.Pass, u *gitUpdate, c *checkout, host *git.Repository) error {
@@ -48,7 +48,9 @@ func planStoppedRebase(ctx context.Context, s *syncer.Pass, u *gitUpdate, c *che
 	blobs := map[string]git.Blob{}
 	for _, entries := range []map[string]string{committed, wanted, uncommitted} {
 		for path := range entries {
-			if _, stashed := uncommitted[path]; (stashed || committed[path] != wanted[path] || unmarked[path] != "") && !relpath.IsCovered(s.Hidden, c.At+path) && !s.ShowsHost(c.At+path) && !history.OutsideSparse(s.Workspace, host, c.At+path) {
+			_, stashed := uncommitted[path]
+			differs := stashed || committed[path] != wanted[path] || unmarked[path] != ""
+			if differs && !isOutOfSight(s, c.At+path) && !history.OutsideSparse(s.Workspace, host, c.At+path) {
 				blobs[path] = git.ParseBlob(wanted[path])
 			}
 		}
@@ -61,10 +63,24 @@ func planStoppedRebase(ctx context.Context, s *syncer.Pass, u *gitUpdate, c *che
 		xmaps.Ensure(&s.Unresolved)
 		s.Unresolved[c.At+path] = files[path]
 	}
-	edits, err := planCheckOut(s, c, files)
+	edits, err := planFileEdits(s, c, files)
 	if err != nil {
 		return err
 	}
+	if err := planRebaseState(ctx, s, u, c, host, stopped); err != nil {
+		return err
+	}
+	u.edits = append(u.edits, edits...) // last, so that the stash is stored before what it holds is removed
+	return nil
+}
+
+// isOutOfSight reports whether the room has no file of its own at a path, because the project's is kept from it.
+func isOutOfSight(s *syncer.Pass, name string) bool {
+	return relpath.IsCovered(s.Hidden, name) || s.ShowsHost(name)
+}
+
+// planRebaseState adds to an update the objects, state files, index and HEAD of a stopped rebase.
+func planRebaseState(ctx context.Context, s *syncer.Pass, u *gitUpdate, c *checkout, host *git.Repository, stopped rebase.Stopped) error {
 	index, err := indexOfTree(ctx, s, c, host)
 	if err != nil {
 		return err
@@ -81,11 +97,14 @@ func planStoppedRebase(ctx context.Context, s *syncer.Pass, u *gitUpdate, c *che
 	state := stopped.Files()
 	state["ORIG_HEAD"] = c.RoomTip + "\n"
 	for _, name := range xmaps.SortedKeys(state) {
-		err = errors.Join(err, u.WriteFile(name, []byte(state[name])))
+		if err := u.WriteFile(name, []byte(state[name])); err != nil {
+			return err
+		}
 	}
-	err = errors.Join(err, addPack(ctx, s, u, c.Repo, append(unseenTips(s, host), needed...), c.RoomTip, host.Tip()), CheckOut(s.Workspace, c.Repo, u, c.tip, index))
-	u.edits = append(u.edits, edits...) // last, so that the stash is there before what it holds is not
-	return err
+	if err := addPack(ctx, s, u, c.Repo, append(unseenTips(s, host), needed...), c.RoomTip, host.Tip()); err != nil {
+		return err
+	}
+	return CheckOut(s.Workspace, c.Repo, u, c.tip, index)
 }
 
 // unmarkedConflicts gives the room's version of each file that both sides have edited and that can hold no markers.
@@ -93,10 +112,11 @@ func planStoppedRebase(ctx context.Context, s *syncer.Pass, u *gitUpdate, c *che
 func unmarkedConflicts(conflict *rebase.Conflict, merged map[string]string) map[string]string {
 	projects, rooms := map[string]string{}, map[string]string{}
 	for _, stage := range conflict.Stages { // which are in order
+		project := projects[stage.Path]
 		switch {
 		case stage.Number == "2":
 			projects[stage.Path] = stage.Entry
-		case stage.Number == "3" && git.ParseBlob(stage.Entry).Kind.IsFile() && projects[stage.Path] != "" && projects[stage.Path] == merged[stage.Path]:
+		case stage.Number == "3" && git.ParseBlob(stage.Entry).Kind.IsFile() && project != "" && project == merged[stage.Path]:
 			rooms[stage.Path] = stage.Entry
 		}
 	}
@@ -113,7 +133,8 @@ func (c *checkout) inTheWay(tree map[string]string) (paths []string) {
 		}
 	}
 	for _, change := range c.changes {
-		if path, inside := strings.CutPrefix(change.Path, c.At); inside && change.Status != changes.Deleted && (folders[path] || relpath.IsCovered(files, relpath.Parent(path))) {
+		path, inside := strings.CutPrefix(change.Path, c.At)
+		if inside && change.Status != changes.Deleted && (folders[path] || relpath.IsCovered(files, relpath.Parent(path))) {
 			paths = append(paths, path)
 		}
 	}
@@ -134,42 +155,58 @@ func overlooked(s *syncer.Pass, r store.Repo) map[string]bool {
 
 // storeUncommitted stores the room's files that differ from its last commit, or that are in the way of the tree that it is to have.
 // It gives their entries, and "" for each that is missing.
-func storeUncommitted(ctx context.Context, s *syncer.Pass, c *checkout, host *git.Repository, committed, wanted map[string]string) (map[string]string, error) {
-	entries, overlooked := map[string]string{}, overlooked(s, c.Repo)
+func storeUncommitted(
+	ctx context.Context, s *syncer.Pass, c *checkout, host *git.Repository, committed, wanted map[string]string,
+) (map[string]string, error) {
+	entries := map[string]string{}
+	overlooked := overlooked(s, c.Repo)
 	for _, path := range slices.Concat(xmaps.SortedKeys(committed), xmaps.SortedKeys(wanted), c.inTheWay(wanted)) {
-		name, b := c.At+path, git.ParseBlob(committed[path])
+		name := c.At + path
+		b := git.ParseBlob(committed[path])
 		e := s.Files[name]
 		info, _ := s.View().Stat(name)
 		_, done := entries[path]
-		switch exists := content.KindOf(info.Mode).IsFile() && info != content.NoInfo; {
-		case done || s.Git.Submodules[name] || relpath.IsCovered(s.Hidden, name) || s.ShowsHost(name) || exists && info == e.Room && e.Base.Kind == b.Kind && e.Base.ID() == b.Id:
+		exists := content.KindOf(info.Mode).IsFile() && info != content.NoInfo
+		switch {
+		case done || s.Git.Submodules[name] || isOutOfSight(s, name):
+		case exists && info == e.Room && e.Base.Kind == b.Kind && e.Base.ID() == b.Id: // it is as committed
 		case overlooked[path] && committed[path] == wanted[path]: // git would not bring it back from a stash
 		case !exists:
 			if b.Kind.IsFile() && !history.OutsideSparse(s.Workspace, host, name) {
 				entries[path] = ""
 			}
 		case !history.SameBlob(ctx, s.Workspace, c.Repo, s.View(), name, b):
-			file, _, err := s.Contents().Add(s.View(), name)
+			entry, err := storeAsBlob(ctx, s, c, path)
 			if err != nil {
 				return nil, err
 			}
-			args := []string{"-c", "core.safecrlf=false", "hash-object", "-w", "--path=" + path, "--", s.Path(store.ContentPath(file))}
-			if file.Kind == content.Link {
-				args[4] = "--no-filters"
-			}
-			cmd, err := c.CommandWithoutFilters(ctx, "", args...)
-			if err != nil {
-				return nil, err
-			}
-			cmd.Env = append(cmd.Env, "GIT_OBJECT_DIRECTORY="+c.Bare.Dir+"/objects")
-			id, err := git.Output(cmd)
-			if err != nil {
-				return nil, err
-			}
-			entries[path] = fmt.Sprintf("%o %s", file.Kind, id)
+			entries[path] = entry
 		}
 	}
 	return entries, context.Cause(ctx)
+}
+
+// storeAsBlob stores one of the room's files as a git object, and returns its entry for a tree.
+func storeAsBlob(ctx context.Context, s *syncer.Pass, c *checkout, path string) (string, error) {
+	file, _, err := s.Contents().Add(s.View(), c.At+path)
+	if err != nil {
+		return "", err
+	}
+	conversion := "--path=" + path
+	if file.Kind == content.Link {
+		conversion = "--no-filters"
+	}
+	stored := s.Path(store.ContentPath(file))
+	cmd, err := c.CommandWithoutFilters(ctx, "", "-c", "core.safecrlf=false", "hash-object", "-w", conversion, "--", stored)
+	if err != nil {
+		return "", err
+	}
+	cmd.Env = append(cmd.Env, "GIT_OBJECT_DIRECTORY="+c.Bare.Dir+"/objects")
+	id, err := git.Output(cmd)
+	if err != nil {
+		return "", err
+	}
+	return fmt.Sprintf("%o %s", file.Kind, id), nil
 }
 
 // stash commits changes to a commit's tree as git stash does, if there are any.
@@ -191,8 +228,8 @@ func stash(ctx context.Context, objects rebase.Repository, head string, changes 
 	return objects.StoreTree(tree, "autostash\n", head, index)
 }
 
-// planCheckOut gives the edits that put some files in the room, and leave their bases as they are.
-func planCheckOut(s *syncer.Pass, c *checkout, files map[string]content.Digest) (edits []update.Edit, err error) {
+// planFileEdits gives the edits that put some files in the room, and leave their bases as they are.
+func planFileEdits(s *syncer.Pass, c *checkout, files map[string]content.Digest) (edits []update.Edit, err error) {
 	var rewrites, copyUps []merge.Rewrite
 	for _, path := range slices.Sorted(maps.Keys(files)) {
 		name := c.At + path
@@ -200,11 +237,12 @@ func planCheckOut(s *syncer.Pass, c *checkout, files map[string]content.Digest) 
 		if err != nil {
 			return nil, err
 		}
-		rewrites = append(rewrites, merge.Rewrite{Path: name, File: files[path], Write: now != files[path], Perm: info.Mode.Perm() & 0o666, Was: []string{now.UpdateID()}})
-		if info.Mode.IsDir() || now.Kind == content.Link {
-			rewrites[len(rewrites)-1].Perm = 0
+		r := merge.Rewrite{Path: name, File: files[path], Write: now != files[path], Was: []string{now.UpdateID()}}
+		if !info.Mode.IsDir() && now.Kind != content.Link {
+			r.Perm = info.Mode.Perm() & 0o666
 		}
-		// No mount is there to cover the project's file, and to tell what the base was.
+		rewrites = append(rewrites, r)
+		// A stopped overlay has no mount that would copy the project's file up, so that is done here, with its base.
 		if s.Traits.Sparse && !s.Config.Running && now.Kind != content.Absent && !s.InTree(name) {
 			copyUps = append(copyUps, merge.Rewrite{Path: name, Base: store.Entry{Base: now}, File: now, Write: true, Perm: info.Mode.Perm()})
 			if err := s.Contents().AddIfUnchanged(s.Host, name, now); err != nil {
