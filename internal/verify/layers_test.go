@@ -32,7 +32,7 @@ var cuts = []cut{
 	{"environment", "rootfs/env.go", "return !slices.Contains(inheritedVars, name)", "& && !OFF"},
 	{"read-only", "boundary/rootmount/mount_linux.go", "func clone(m boundary.Mount, attributes uint64) (detached, error) {", "& if OFF && strings.HasSuffix(m.Source, \"/shown\") { attributes = 0 };"},
 	{"hiding", "workspace/scan/secrets.go", "func HasSecretName(name string, isFolder bool) bool {", "& if OFF { return false };"},
-	{"ignoring", "workspace/screen/ignored.go", "func (g IgnoredFilter) LeftOut(l *scan.Listing) map[string]bool {", "& if OFF { return map[string]bool{} };"},
+	{"ignoring", "workspace/screen/ignored.go", "func (f IgnoredFilter) LeftOut(l *scan.Listing) map[string]bool {", "& if OFF { return map[string]bool{} };"},
 	{"committed", "workspace/screen/committed.go", "private, err := PrivatePaths(ctx, w, r, host, slices.Collect(maps.Keys(host.Blobs)))", "&; if OFF { private = nil }"},
 	{"mount-covers", "workspace/screen/mounted.go", "if len(given) == 0", "& || OFF"},
 	{"objects", "workspace/syncer/mounts.go", "if _, err := s.State.Stat(view + \"/\" + store.LFSDir)", "if OFF { mounts[0].Source = s.Path(store.ObjectsDir) }; &"},

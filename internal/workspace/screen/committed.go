@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -44,8 +43,11 @@ func PrivatePaths(ctx context.Context, w *store.Workspace, r store.Repo, host *g
 	return private, nil
 }
 
-// StoreCommitted stores what a commit has at some paths, with no filter run. It gives their entries too.
-func StoreCommitted(ctx context.Context, w *store.Workspace, r store.Repo, commit string, paths []string) (files map[string]content.Digest, entries map[string]string, err error) {
+// StoreCommitted stores what a commit has at some paths, with no filter run. It returns each file's digest, and its
+// entry in the commit's tree.
+func StoreCommitted(
+	ctx context.Context, w *store.Workspace, r store.Repo, commit string, paths []string,
+) (files map[string]content.Digest, entries map[string]string, err error) {
 	entries = map[string]string{}
 	if !git.IsObjectName(commit) || len(paths) == 0 {
 		return nil, entries, nil
@@ -62,7 +64,8 @@ func StoreCommitted(ctx context.Context, w *store.Workspace, r store.Repo, commi
 		}
 		for _, c := range changes {
 			if file := git.ParseBlob(c.New); file.Kind.IsFile() && slices.Contains(some, c.Path) {
-				blobs[c.Path], entries[c.Path] = file, c.New
+				blobs[c.Path] = file
+				entries[c.Path] = c.New
 			}
 		}
 	}
@@ -76,6 +79,7 @@ type privateFiles struct {
 	edits     map[string]string // the entries that the room's index gets in place of the project's; "" for none
 }
 
+// readPrivate finds a repository's private paths, and stores their committed files.
 func readPrivate(ctx context.Context, w *store.Workspace, r store.Repo, host *git.Repository) (privateFiles, error) {
 	found := privateFiles{map[string]store.CommittedFile{}, map[string]string{}}
 	private, err := PrivatePaths(ctx, w, r, host, slices.Collect(maps.Keys(host.Blobs)))
@@ -117,7 +121,8 @@ func (s *Screener) LimitToCommitted(ctx context.Context, r store.Repo, host *git
 		return edited
 	})
 	for path, entry := range found.edits {
-		if host.Blobs[path] = git.ParseBlob(entry).Id; entry == "" {
+		host.Blobs[path] = git.ParseBlob(entry).Id
+		if entry == "" {
 			delete(host.Blobs, path)
 			s.Git.Uncommitted[r.At+path] = true
 		}
@@ -125,9 +130,12 @@ func (s *Screener) LimitToCommitted(ctx context.Context, r store.Repo, host *git
 	return editHostIndex(ctx, s.Workspace, r, host, found.edits)
 }
 
-// LimitIndexToCommitted is keepToCommitted for a caller that has read only the refs, and gives the room only the index.
+// LimitIndexToCommitted is LimitToCommitted for a caller that has read only the refs, and gives the room only the index.
 func LimitIndexToCommitted(ctx context.Context, w *store.Workspace, r store.Repo, host *git.Repository) error {
-	if err := errors.Join(r.ReadIndex(ctx, host), r.ReadStaged(ctx, host)); err != nil {
+	if err := r.ReadIndex(ctx, host); err != nil {
+		return err
+	}
+	if err := r.ReadStaged(ctx, host); err != nil {
 		return err
 	}
 	found, err := readPrivate(ctx, w, r, host)
@@ -161,8 +169,13 @@ func editHostIndex(ctx context.Context, w *store.Workspace, r store.Repo, host *
 		return nil
 	}
 	name := fmt.Sprintf("%s/%.16x", indexesDir, sha256.Sum256([]byte(r.At)))
-	err := errors.Join(w.State.MkdirAll(indexesDir), w.State.RemoveAll(name+".lock"), git.CopyFile(host.IndexFile, w.State, name, func([]byte) {}))
-	if err != nil {
+	if err := w.State.MkdirAll(indexesDir); err != nil {
+		return err
+	}
+	if err := w.State.RemoveAll(name + ".lock"); err != nil {
+		return err
+	}
+	if err := git.CopyFile(host.IndexFile, w.State, name, func([]byte) {}); err != nil {
 		return err
 	}
 	removals := map[string]string{}
@@ -171,7 +184,8 @@ func editHostIndex(ctx context.Context, w *store.Workspace, r store.Repo, host *
 	}
 	host.IndexFile = w.Path(name)
 	update := func(input string, args ...string) error {
-		cmd, err := r.CommandWithoutFilters(ctx, "", append([]string{"-c", "core.splitIndex=false", "-c", "index.sparse=false", "update-index"}, args...)...)
+		args = append([]string{"-c", "core.splitIndex=false", "-c", "index.sparse=false", "update-index"}, args...)
+		cmd, err := r.CommandWithoutFilters(ctx, "", args...)
 		if err != nil {
 			return err
 		}
@@ -180,7 +194,7 @@ func editHostIndex(ctx context.Context, w *store.Workspace, r store.Repo, host *
 		return git.Run(cmd)
 	}
 	format := rebase.Repository{HashSize: r.IDSize()}
-	err = update(format.IndexInfo(removals)+format.IndexInfo(entries), "-z", "--index-info")
+	err := update(format.IndexInfo(removals)+format.IndexInfo(entries), "-z", "--index-info")
 	if err != nil || !mayRecordResolved(host.IndexFile) {
 		return err
 	}
@@ -198,9 +212,13 @@ func (s *Screener) HideFiltered(ctx context.Context, l *scan.Listing) error {
 	if !s.Git.Filters {
 		return nil
 	}
-	byRepo, repos := map[string][]string{}, s.Repos()
+	byRepo := map[string][]string{}
+	repos := s.Repos()
 	for name, it := range l.Items {
-		if it.Mode.IsDir() || it.Ignored || s.Git.Tracked[name] || relpath.IsCovered(s.Excluded, name) || s.ActiveIncludes.Covers(name) || s.IsRoomsOwn(name) {
+		if it.Mode.IsDir() || it.Ignored || s.Git.Tracked[name] {
+			continue
+		}
+		if relpath.IsCovered(s.Excluded, name) || s.ActiveIncludes.Covers(name) || s.IsRoomsOwn(name) {
 			continue
 		}
 		if s.Pending[name] && !s.Files[name].Watched() { // a direct room has made it
@@ -240,10 +258,9 @@ func LacksCommitted(w *store.Workspace) bool {
 	return false
 }
 
-// Where a path comes only as committed, the room's file and its base are the committed file, and no sync reads the project's.
-// An apply merges the room's edit from that base into the project's file, like any other.
-
 // ChooseCommitted picks the paths at which this sync gives the room the committed file in place of the project's.
+// There the room's file and its base are the committed file, and no sync reads the project's. An apply merges the
+// room's edit from that base into the project's file, like any other.
 func (s *Screener) ChooseCommitted() {
 	s.AsCommitted = map[string]content.Digest{}
 	for name, c := range s.Git.Committed {
@@ -257,7 +274,8 @@ func (s *Screener) ChooseCommitted() {
 		case c.File.Kind == content.Absent:
 			s.Excluded[name] = true
 		default:
-			if s.AsCommitted[name] = c.File; !same {
+			s.AsCommitted[name] = c.File
+			if !same {
 				s.Differing = append(s.Differing, name)
 			}
 			// In place, the committed file is mounted over the project's, which is thereby hidden.

@@ -34,17 +34,18 @@ func GeneratedSources(ctx context.Context, p git.Project) (globs []string) {
 	}
 	defer host.Close()
 	s := projectScreener(p, host)
-	if s.NoteTrackedFolders(); p.GitDir != "" {
+	s.NoteTrackedFolders()
+	if p.GitDir != "" {
 		if _, err := s.readTracked(ctx); err != nil {
 			return nil
 		}
 	}
-	gate := s.IgnoredFilter()
-	l, err := scan.Scanner{Root: host, Reserved: p.Reserved, Excludes: s.Git.Excludes, Submodules: s.Git.Submodules, Enter: gate.Enters}.Scan(ctx, ".")
+	filter := s.IgnoredFilter()
+	l, err := s.Scanner(filter.Enters).Scan(ctx, ".")
 	if err != nil {
 		return nil
 	}
-	for name := range gate.LeftOut(l) {
+	for name := range filter.LeftOut(l) {
 		if glob := generatedGlob(p, name, l.Items[name]); glob != "" && !strings.ContainsFunc(glob, isOdd) {
 			globs = append(globs, glob)
 		}
@@ -56,12 +57,15 @@ func GeneratedSources(ctx context.Context, p git.Project) (globs []string) {
 // isOdd reports whether a character would need an escape in a file of settings.
 func isOdd(c rune) bool { return !unicode.IsPrint(c) || c == unicode.ReplacementChar }
 
+// generatedGlob returns a glob for an ignored path that looks generated, or "" for any other.
 func generatedGlob(p git.Project, name string, it scan.Item) string {
-	base, exact := path.Base(name), text.Glob(name)
+	base := path.Base(name)
+	exact := text.Glob(name)
 	if !strings.Contains(name, "/") { // or it would match at any depth
 		exact = "./" + exact
 	}
-	switch i := slices.IndexFunc(generatedGlobs, func(glob string) bool { return scan.MatchesAny([]string{glob}, base) }); {
+	i := slices.IndexFunc(generatedGlobs, func(glob string) bool { return scan.MatchesAny([]string{glob}, base) })
+	switch {
 	case it.Mode.IsDir() && slices.Contains(generatedFolders, base):
 		return exact
 	case !it.Mode.IsRegular() || !slices.Contains(sourceSuffixes, path.Ext(base)):

@@ -21,12 +21,12 @@ import (
 // the user includes, and what the room has made itself. A path that is left out is hidden, but the room may have its own there.
 
 var (
-	// toolFolders are filled by tools wherever they are, as cacheFolders and toolCaches are.
+	// toolFolders are filled by tools wherever they are, as changes.CacheFolders and deps.ToolCaches are.
 	toolFolders = []string{
 		"jspm_packages", "__pypackages__", ".eggs", ".nox", ".pixi", ".dart_tool", ".angular", ".astro", ".docusaurus", "elm-stuff",
 		".stack-work", "dist-newstyle", ".zig-cache", "zig-cache", "zig-out", "DerivedData", "lake-packages", ".lake", "_opam",
 	}
-	// buildFolders, like outputFolders, have names that sources can have too. They count only if they are ignored as a whole.
+	// buildFolders, like changes.OutputFolders, have names that sources can have too. They count only if they are ignored as a whole.
 	buildFolders = []string{"deps", "Pods", "Carthage", ".build", ".output", "venv", "htmlcov"}
 	buildMarkers = []string{"CMakeCache.txt", "build.ninja", "conda-meta"}
 	// loaderFiles stand in for node_modules under Yarn's Plug'n'Play.
@@ -35,7 +35,7 @@ var (
 	compiledSuffixes = []string{".o", ".a", ".so", ".d", ".lo", ".la", ".obj", ".pyc", ".class", ".tsbuildinfo"}
 )
 
-// A IgnoredFilter decides which of a project's ignored paths come in.
+// An IgnoredFilter decides which of a project's ignored paths come in.
 type IgnoredFilter struct {
 	host    *safefs.Dir
 	git     *store.GitState
@@ -50,7 +50,7 @@ type IgnoredFilter struct {
 }
 
 // isDependencyFolder reports whether all that is ignored in a folder comes in.
-func (g IgnoredFilter) isDependencyFolder(dir string) bool {
+func (f IgnoredFilter) isDependencyFolder(dir string) bool {
 	name := path.Base(dir)
 	switch {
 	case slices.Contains(changes.CacheFolders, name), slices.Contains(toolFolders, name), strings.HasSuffix(name, ".egg-info"):
@@ -60,54 +60,69 @@ func (g IgnoredFilter) isDependencyFolder(dir string) bool {
 	}
 	known := slices.Contains(changes.OutputFolders, name) || slices.Contains(buildFolders, name) || slices.Contains(deps.ToolCaches, name)
 	marked := func(marker string) bool {
-		_, err := g.host.Stat(dir + "/" + marker)
-		return err == nil && !g.tracks(dir+"/"+marker) && !g.own[dir+"/"+marker] // or a room may have put it there
+		_, err := f.host.Stat(dir + "/" + marker)
+		return err == nil && !f.tracks(dir+"/"+marker) && !f.own[dir+"/"+marker] // or a room may have put it there
 	}
-	return (known || slices.ContainsFunc(changes.CacheMarkers, marked) || slices.ContainsFunc(buildMarkers, marked)) && g.git.Ignores(g.host, dir, true)
+	looksBuilt := known || slices.ContainsFunc(changes.CacheMarkers, marked) || slices.ContainsFunc(buildMarkers, marked)
+	return looksBuilt && f.git.Ignores(f.host, dir, true)
 }
 
 // admitsWhole reports whether a folder comes in with all that is in it. Known saves the answers for a caller that asks often.
-func (g IgnoredFilter) admitsWhole(dir string, known map[string]bool) bool {
+func (f IgnoredFilter) admitsWhole(dir string, known map[string]bool) bool {
 	if dir == "." {
 		return false
 	}
 	admitted, ok := known[dir]
-	if !ok {
-		admitted = g.include.Covers(dir) || !relpath.IsCovered(g.barred, dir) && (g.isDependencyFolder(dir) || !g.git.Submodules[dir] && g.admitsWhole(relpath.Parent(dir), known))
-		known[dir] = admitted
+	if ok {
+		return admitted
 	}
+	switch {
+	case f.include.Covers(dir):
+		admitted = true
+	case relpath.IsCovered(f.barred, dir):
+	case f.isDependencyFolder(dir):
+		admitted = true
+	case !f.git.Submodules[dir]:
+		admitted = f.admitsWhole(relpath.Parent(dir), known)
+	}
+	known[dir] = admitted
 	return admitted
 }
 
 // Enters reports whether a scan has to look into a folder. An ignored one that it passes by comes in whole or not at all.
-func (g IgnoredFilter) Enters(dir string, ignored bool) bool {
-	return !ignored && !relpath.IsCovered(g.barred, dir) || g.tracksInto(dir) || (g.own[dir] || g.include.ReachInto(dir)) && !g.admitsWhole(dir, map[string]bool{})
-}
-
-func (g IgnoredFilter) admits(name string, it scan.Item, known map[string]bool) bool {
-	base := path.Base(name)
-	switch {
-	case it.Mode.IsDir() && g.inPlace && isEmpty(g.host, name):
-		return true
-	case it.Mode.IsDir():
-		return g.own[name] || g.admitsWhole(name, known)
-	case g.tracks(name), g.own[name], g.include.Covers(name), slices.Contains(loaderFiles, base):
-		return true
-	case g.inPlace && (slices.Contains(compiledSuffixes, path.Ext(base)) || it.Mode.IsRegular() && isCompiledProgram(g.host, name)):
-		return true
-	case relpath.IsCovered(g.barred, name):
-		return false
-	case content.KindOf(it.Mode) == content.Link && g.isDependencyFolder(name):
+func (f IgnoredFilter) Enters(dir string, ignored bool) bool {
+	if !ignored && !relpath.IsCovered(f.barred, dir) || f.tracksInto(dir) {
 		return true
 	}
-	return g.admitsWhole(relpath.Parent(name), known)
+	partMayComeIn := f.own[dir] || f.include.ReachInto(dir)
+	return partMayComeIn && !f.admitsWhole(dir, map[string]bool{})
+}
+
+// admits reports whether an ignored path comes in. Known is as for admitsWhole.
+func (f IgnoredFilter) admits(name string, it scan.Item, known map[string]bool) bool {
+	base := path.Base(name)
+	switch {
+	case it.Mode.IsDir() && f.inPlace && isEmpty(f.host, name):
+		return true
+	case it.Mode.IsDir():
+		return f.own[name] || f.admitsWhole(name, known)
+	case f.tracks(name), f.own[name], f.include.Covers(name), slices.Contains(loaderFiles, base):
+		return true
+	case f.inPlace && (slices.Contains(compiledSuffixes, path.Ext(base)) || it.Mode.IsRegular() && isCompiledProgram(f.host, name)):
+		return true
+	case relpath.IsCovered(f.barred, name):
+		return false
+	case content.KindOf(it.Mode) == content.Link && f.isDependencyFolder(name):
+		return true
+	}
+	return f.admitsWhole(relpath.Parent(name), known)
 }
 
 // AdmittedFolders lists the ignored folders that come in whole, and that a scan has therefore passed by.
-func (g IgnoredFilter) AdmittedFolders(l *scan.Listing) (folders []string) {
+func (f IgnoredFilter) AdmittedFolders(l *scan.Listing) (folders []string) {
 	known := map[string]bool{}
 	for name, it := range l.Items {
-		if it.Mode.IsDir() && !l.Entered[name] && g.admitsWhole(name, known) {
+		if it.Mode.IsDir() && !l.Entered[name] && f.admitsWhole(name, known) {
 			folders = append(folders, name)
 		}
 	}
@@ -122,8 +137,9 @@ func isCompiledProgram(root *safefs.Dir, name string) bool {
 		return false
 	}
 	defer file.Close()
-	magic, _ := io.ReadAll(io.LimitReader(file, 4))                                                    // what cannot be read is no program
-	return info.Mode&0o100 != 0 && (string(magic) == "\x7fELF" || string(magic) == "\xcf\xfa\xed\xfe") // a core dump is not executable
+	magic, _ := io.ReadAll(io.LimitReader(file, 4)) // what cannot be read is no program
+	executable := info.Mode&0o100 != 0              // which a core dump is not
+	return executable && (string(magic) == "\x7fELF" || string(magic) == "\xcf\xfa\xed\xfe")
 }
 
 func isEmpty(root *safefs.Dir, dir string) bool {
@@ -131,42 +147,46 @@ func isEmpty(root *safefs.Dir, dir string) bool {
 	return err == nil && len(entries) == 0
 }
 
-// LeftOut gives the outermost ignored paths that stay out, from a listing that was made with enters.
-func (g IgnoredFilter) LeftOut(l *scan.Listing) map[string]bool {
+// LeftOut gives the outermost ignored paths that stay out, from a listing that was made with Enters.
+func (f IgnoredFilter) LeftOut(l *scan.Listing) map[string]bool {
 	out, needed, known := map[string]bool{}, map[string]bool{}, map[string]bool{}
 	var searched []string // the ignored folders that were entered only in case something in them comes in
 	for name, it := range l.Items {
 		switch {
-		case !it.Ignored && !relpath.IsCovered(g.barred, name) || l.Entered[name] && (g.tracksInto(name) || g.git.Submodules[name]):
+		case !it.Ignored && !relpath.IsCovered(f.barred, name):
+		case l.Entered[name] && (f.tracksInto(name) || f.git.Submodules[name]):
 		case l.Entered[name]:
 			searched = append(searched, name)
 		case path.Base(name) == scan.IgnoreFile && !it.Mode.IsDir(): // without it, the room would not ignore what is beside it
-		case g.admits(name, it, known):
+		case f.admits(name, it, known):
 			relpath.AddParents(needed, name)
 		default:
 			out[name] = true
 		}
 	}
 	for name, err := range l.Unread {
-		if errors.Is(err, content.ErrTooLarge) && !g.tracks(name) && g.git.Ignores(g.host, name, false) && !g.admits(name, scan.Item{}, known) {
+		if !errors.Is(err, content.ErrTooLarge) || f.tracks(name) {
+			continue
+		}
+		if f.git.Ignores(f.host, name, false) && !f.admits(name, scan.Item{}, known) {
 			out[name] = true
 		}
 	}
 	for _, dir := range searched {
-		if !needed[dir] && (!g.inPlace || !isEmpty(g.host, dir)) {
+		if !needed[dir] && (!f.inPlace || !isEmpty(f.host, dir)) {
 			out[dir] = true
 		}
 	}
 	return relpath.KeepOutermost(out)
 }
 
-// An IgnoredOwner is a modeSync whose room can make ignored files, and change the ignore rules, in the project itself.
+// An IgnoredOwner is the sync of a mode whose room can make ignored files, and change the ignore rules, in the project itself.
 type IgnoredOwner interface {
 	// IgnoredPaths returns the ignored paths that the room has made, and those that stay out whatever the rules now say.
 	IgnoredPaths() (own []string, barred map[string]bool)
 }
 
-// IgnoredFilter gives the one for this sync, once the project's git has been read.
+// IgnoredFilter returns the filter for this sync. The project's git must have been read.
 func (s *Screener) IgnoredFilter() IgnoredFilter {
 	own, forced := map[string]bool{}, map[string]bool{}
 	for name := range s.HandedOver {
@@ -217,7 +237,8 @@ func (s *Screener) isForced(name string) bool {
 func (s *Screener) leaveOut(l *scan.Listing) {
 	for name := range l.LeftOut {
 		if !relpath.IsCovered(s.Excluded, name) {
-			s.Excluded[name], s.Ignored[name] = true, true
+			s.Excluded[name] = true
+			s.Ignored[name] = true
 		}
 	}
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/content"
 	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/relpath"
 	"github.com/agent-room/room/internal/workspace/scan"
@@ -49,17 +48,19 @@ func CoverMounts(ctx context.Context, w *store.Workspace, given []boundary.Mount
 		}
 		hidden, err := hiddenInMount(ctx, w, m, home)
 		if err != nil {
-			return nil, fmt.Errorf("cannot tell which files of --mount %s are secret: %w; mend the repository there, or mount single files", m.Source, err)
+			return nil, fmt.Errorf("cannot tell which files of --mount %s are secret: %w; "+
+				"mend the repository there, or mount single files", m.Source, err)
 		}
 		for _, file := range xmaps.SortedKeys(hidden) {
 			cover := boundary.Mount{Source: w.Path(fmt.Sprint(coversDir, "/", len(covers))), Target: m.Target + file[len(m.Source):]}
+			mountsOverIt := func(other boundary.Mount) bool {
+				return hostpath.Within(cover.Target, other.Target) && len(other.Target) > len(m.Target)
+			}
 			info, err := os.Lstat(file)
 			switch {
 			case errors.Is(err, os.ErrNotExist) || err == nil && !info.IsDir() && !info.Mode().IsRegular():
 				continue
-			case slices.ContainsFunc(given, func(other boundary.Mount) bool {
-				return hostpath.Within(cover.Target, other.Target) && len(other.Target) > len(m.Target)
-			}):
+			case slices.ContainsFunc(given, mountsOverIt):
 				continue
 			case !utf8.ValidString(file):
 				return nil, fmt.Errorf("cannot hide %q, because its path is not UTF-8; rename it", file)
@@ -79,18 +80,30 @@ func CoverMounts(ctx context.Context, w *store.Workspace, given []boundary.Mount
 	return covers, nil
 }
 
-// makeCoverFolder makes an empty folder, but for the points of the user's mounts below its target.
+// makeCoverFolder makes a folder that is empty but for the points of the user's mounts below its target.
 func makeCoverFolder(dir *safefs.Dir, name, target string, given []boundary.Mount) error {
-	err := dir.Mkdir(name, 0o755)
+	if err := dir.Mkdir(name, 0o755); err != nil {
+		return err
+	}
 	for _, m := range given {
-		below, ok := strings.CutPrefix(m.Target, target+"/")
-		if info, _ := os.Stat(m.Source); ok && info != nil && info.IsDir() {
-			err = errors.Join(err, dir.MkdirAll(name+"/"+below))
-		} else if ok {
-			err = errors.Join(err, dir.MkdirAll(relpath.Parent(name+"/"+below)), dir.WriteUnflushed(name+"/"+below, nil))
+		if below, ok := strings.CutPrefix(m.Target, target+"/"); ok {
+			if err := makeMountPoint(dir, name+"/"+below, m.Source); err != nil {
+				return err
+			}
 		}
 	}
-	return err
+	return nil
+}
+
+// makeMountPoint makes an empty folder or file, whichever source can be mounted on.
+func makeMountPoint(dir *safefs.Dir, name, source string) error {
+	if info, err := os.Stat(source); err == nil && info.IsDir() {
+		return dir.MkdirAll(name)
+	}
+	if err := dir.MkdirAll(relpath.Parent(name)); err != nil {
+		return err
+	}
+	return dir.WriteUnflushed(name, nil)
 }
 
 // hiddenInMount gives the host's paths below a mount's source that get a cover, each with the content to show there.
@@ -101,13 +114,14 @@ func hiddenInMount(ctx context.Context, w *store.Workspace, m boundary.Mount, ho
 	} else {
 		repositories = findRepositories(m.Source, repositoryDepth)
 	}
-	hidden, public := map[string][]byte{}, map[string]bool{}
+	hidden := map[string][]byte{}
+	public := map[string]bool{}
 	for i := 0; i < len(repositories); i++ {
 		root := repositories[i]
 		if hostpath.Within(root, w.Project.Root) {
 			continue
 		}
-		found, err := screen(ctx, w.Project.At(root), m.Source)
+		found, err := screenRepository(ctx, w.Project.At(root), m.Source)
 		if err != nil {
 			return nil, err
 		}
@@ -153,127 +167,6 @@ func findRepositories(dir string, depth int) (roots []string) {
 	return roots
 }
 
-// A screening is what the rules for a project make of a mounted repository.
-type screening struct {
-	hidden map[string][]byte // by their paths in it, with the committed content if there is any
-	public map[string]bool   // the private files that are as they are committed, by their paths on the host
-	nested []string          // the tops of other repositories in it, submodules aside
-}
-
-// screen looks at the part of a repository that a mount of source shows. If that is itself kept out, the user has named it.
-func screen(ctx context.Context, p git.Project, source string) (screening, error) {
-	found := screening{hidden: map[string][]byte{}, public: map[string]bool{}}
-	shown, isPart := strings.CutPrefix(source, p.Root+"/")
-	if !isPart {
-		shown = "."
-	}
-	if p.Foreign = true; p.InReserved(shown) {
-		return found, nil
-	}
-	host, err := safefs.Open(p.Root)
-	if err != nil {
-		return found, err
-	}
-	defer host.Close()
-	s := projectScreener(p, host)
-	private, err := s.readTracked(ctx)
-	if err != nil {
-		return found, err
-	}
-	for _, f := range private {
-		if now, err := host.ReadFile(f.name, content.MaxBaseSize); err == nil && f.repo.BlobID(now) == f.id {
-			found.public[p.Root+"/"+f.name] = true
-		} else if hostpath.Within(f.name, shown) {
-			found.hidden[f.name] = blobContent(ctx, f.repo, f.id)
-		}
-	}
-	gate := s.IgnoredFilter()
-	l, err := scan.Scanner{
-		Root: host, Reserved: p.Reserved, Excludes: s.Git.Excludes, Submodules: s.Git.Submodules,
-		Enter: func(dir string, ignored bool) bool { return hostpath.Overlap(dir, shown) && gate.Enters(dir, ignored) },
-	}.Scan(ctx, ".")
-	if err != nil {
-		return found, err
-	}
-	l.LeftOut = gate.LeftOut(l)
-	s.HideInListing(l)
-	s.HideUnread(l)
-	if err := s.HideFiltered(ctx, l); err != nil || relpath.IsCovered(s.Excluded, shown) {
-		return screening{}, err
-	}
-	maps.DeleteFunc(l.Items, func(name string, _ scan.Item) bool { return !hostpath.Overlap(name, shown) })
-	within, err := s.Search(ctx, SearchBudget, gate.AdmittedFolders(l)...)
-	if err != nil {
-		return found, err
-	}
-	s.HideInListing(&within.Listing)
-	for _, name := range slices.Concat(xmaps.SortedKeys(s.Excluded), l.Reserved, s.ReservedInIgnored(l), within.Reserved) {
-		if hostpath.Within(name, shown) {
-			found.hidden[name] = nil
-		}
-	}
-	for _, name := range l.Reserved {
-		if dir := relpath.Parent(name); dir != "." && hostpath.Within(dir, shown) && s.Subs[dir] == nil && !relpath.IsCovered(s.Excluded, dir) && git.ProjectAt(p.Root+"/"+dir).GitDir != "" {
-			found.nested = append(found.nested, p.Root+"/"+dir)
-		}
-	}
-	return found, nil
-}
-
-// A privateBlob is the committed version of a file that comes only so.
-type privateBlob struct {
-	repo     store.Repo
-	name, id string
-}
-
-// readTracked is takeGit for a repository of which no room has a copy.
-func (s *Screener) readTracked(ctx context.Context) (blobs []privateBlob, err error) {
-	top, err := s.Project.ReadRepository(ctx)
-	if err != nil {
-		return nil, err
-	}
-	s.Git = store.GitState{Excludes: s.Project.ReadExcludes(top), Submodules: map[string]bool{}, Tracked: map[string]bool{}}
-	s.Subs = map[string]*store.GitState{}
-	for name := range top.Subs {
-		s.Subs[name], s.Git.Submodules[name] = &store.GitState{}, true
-	}
-	for _, r := range s.Repos() {
-		host := store.ProjectRepository(top, r)
-		s.Git.Filters = s.Git.Filters || len(git.PrivateFilters(host.Settings)) > 0
-		private, err := PrivatePaths(ctx, s.Workspace, r, host, xmaps.SortedKeys(host.Blobs))
-		if err != nil {
-			return nil, err
-		}
-		for _, c := range host.Staged {
-			if _, isPrivate := private[c.Path]; isPrivate {
-				host.Blobs[c.Path] = git.ParseBlob(c.Old).Id
-			}
-		}
-		for path, id := range host.Blobs {
-			if id == "" { // it has never been committed
-				continue
-			}
-			s.Git.Tracked[r.At+path], r.HashSize = true, len(id)/2
-			if filtered, isPrivate := private[path]; filtered || isPrivate && scan.LooksSecret(s.Host, r.At+path, false) {
-				blobs = append(blobs, privateBlob{r, r.At + path, id})
-			}
-		}
-	}
-	s.NoteTrackedFolders()
-	return blobs, nil
-}
-
-// blobContent gives nothing for a blob that git does not have.
-func blobContent(ctx context.Context, r store.Repo, id string) []byte {
-	var data strings.Builder
-	cmd := r.Command(ctx, "cat-file", "blob", id)
-	cmd.Stdout = &data
-	if git.Run(cmd) != nil {
-		return nil
-	}
-	return []byte(data.String())
-}
-
 // keepCovered adds to hidden what earlier runs have covered in a writable mount, and records the result. A room can
 // rewrite the ignore rules there, or move the folder above a cover, so those files are known by their identity too.
 func keepCovered(ctx context.Context, w *store.Workspace, source string, hidden map[string][]byte, public map[string]bool) error {
@@ -292,7 +185,8 @@ func keepCovered(ctx context.Context, w *store.Workspace, source string, hidden 
 			hidden[file] = nil
 		}
 	}
-	next, moved := map[string]store.FileIdentity{}, map[uint64]store.FileIdentity{}
+	next := map[string]store.FileIdentity{}
+	moved := map[uint64]store.FileIdentity{}
 	for file, was := range earlier {
 		name, inside := strings.CutPrefix(file, source+"/")
 		if !inside {

@@ -12,7 +12,7 @@ import (
 // A repository in the project that is no submodule comes as plain files, judged by the project's rules and by each
 // .gitignore. Its own git folder can hold more rules: patterns in info/exclude, and filters that decrypt.
 
-// HideInNested hides what those rules keep out, in the repositories that a scan has met.
+// HideInNested hides what their own rules keep out of the nested repositories that a scan has met.
 func (s *Screener) HideInNested(ctx context.Context, l *scan.Listing) error {
 	for _, dotGit := range l.Reserved {
 		dir := relpath.Parent(dotGit)
@@ -23,16 +23,20 @@ func (s *Screener) HideInNested(ctx context.Context, l *scan.Listing) error {
 		if !nested.MayHaveOwnRules() {
 			continue
 		}
-		found, err := screen(ctx, nested, nested.Root)
+		found, err := screenRepository(ctx, nested, nested.Root)
 		if ctx.Err() != nil {
 			return context.Cause(ctx)
-		} else if err != nil { // there is no telling what is private in it
+		}
+		if err != nil { // there is no telling what is private in it
 			s.Excluded[dir] = true
 		}
 		for name := range found.hidden {
 			name = relpath.Join(dir, name)
 			judgedElsewhere := l.Items[name].Ignored || s.Project.InReserved(name) || scan.HasSecretName(name, l.Items[name].Mode.IsDir())
-			if !judgedElsewhere && !s.Git.Tracked[name] && !s.ActiveIncludes.Covers(name) && !s.Pending[name] && !s.IsRoomsOwn(name) {
+			allowed := func() bool {
+				return s.Git.Tracked[name] || s.ActiveIncludes.Covers(name) || s.Pending[name] || s.IsRoomsOwn(name)
+			}
+			if !judgedElsewhere && !allowed() {
 				s.Excluded[name] = true
 			}
 		}

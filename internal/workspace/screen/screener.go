@@ -1,3 +1,11 @@
+// Package screen works out which of a project's paths a room may have.
+//
+// A path is hidden if it looks like a secret and git does not track it, or if --hide names it (screener.go). It is left
+// out if git ignores it, unless it is a dependency folder or the user includes it (ignored.go). A tracked file that may
+// be secret is private: the room gets it only as it is committed (committed.go). The same rules hold in nested
+// repositories (nested.go) and in those that the user mounts (mounted.go).
+//
+// A Screener collects the result. It is for the mode to keep those paths from the room, by not copying them or by masks.
 package screen
 
 import (
@@ -27,9 +35,10 @@ type Screener struct {
 	Missing        []string                  // the paths that come only as committed, and at which the project has no file
 	Pending        map[string]bool           // a direct room's changes, which are in the project and not the user's
 	Owner          IgnoredOwner              // nil unless the room works in the project itself
-	TrackedFolders func() map[string]bool
+	TrackedFolders func() map[string]bool    // the folders that hold tracked files; set by NoteTrackedFolders
 }
 
+// New returns a Screener for a room, which has excluded nothing yet.
 func New(w *store.Workspace, hideGlobs []string) *Screener {
 	return &Screener{Workspace: w, hideGlobs: hideGlobs, Excluded: map[string]bool{}, Ignored: map[string]bool{}}
 }
@@ -48,11 +57,17 @@ func (s *Screener) Excludes(name string) bool {
 	return asCommitted || relpath.IsCovered(s.Excluded, name)
 }
 
+// Scanner returns a scanner of the project under its ignore rules, which looks into the folders that enter picks.
+func (s *Screener) Scanner(enter func(dir string, ignored bool) bool) scan.Scanner {
+	return scan.Scanner{Root: s.Host, Reserved: s.Project.Reserved, Excludes: s.Git.Excludes, Submodules: s.Git.Submodules, Enter: enter}
+}
+
 // ShowsHost reports whether reading an overlay's view at a path could give a file that is kept out.
 func (s *Screener) ShowsHost(name string) bool {
 	return s.Traits.Sparse && s.Excludes(name) && !s.InTree(name)
 }
 
+// RefuseTracked fails if a glob of --hide matches a tracked file, which the history would show anyway.
 func RefuseTracked(w *store.Workspace, globs []string) error {
 	if len(globs) == 0 {
 		return nil
@@ -60,18 +75,22 @@ func RefuseTracked(w *store.Workspace, globs []string) error {
 	for _, name := range xmaps.SortedKeys(w.Git.Tracked) {
 		for p := name; p != "."; p = relpath.Parent(p) {
 			if scan.MatchesAny(globs, p) {
-				return fmt.Errorf("--hide matches %s, which git tracks, so the room could read it from the history anyway; narrow the glob, or untrack the file and remove it from the history", name)
+				return fmt.Errorf("--hide matches %s, which git tracks, so the room could read it from the history anyway; "+
+					"narrow the glob, or untrack the file and remove it from the history", name)
 			}
 		}
 	}
 	return nil
 }
 
-// HideInListing adds to s.hidden what the room must not see of a listing of the project.
+// HideInListing adds to s.Excluded what the room must not see of a listing of the project.
 func (s *Screener) HideInListing(l *scan.Listing) {
 	untracked := func(name string) bool { return !s.Git.Tracked[name] && !s.TrackedFolders()[name] }
+	isUsersSecret := func(name string, it scan.Item) bool {
+		return scan.LooksSecret(s.Host, name, it.Mode.IsDir()) && untracked(name) && !s.IsRoomsOwn(name) && !s.ActiveIncludes.Names(name)
+	}
 	for name, it := range l.Items {
-		if scan.MatchesAny(s.hideGlobs, name) || scan.LooksSecret(s.Host, name, it.Mode.IsDir()) && untracked(name) && !s.IsRoomsOwn(name) && !s.ActiveIncludes.Names(name) {
+		if scan.MatchesAny(s.hideGlobs, name) || isUsersSecret(name, it) {
 			s.Excluded[name] = true
 			// Hiding a link means hiding what it leads to.
 			if target, ok := scan.LinkTarget(s.Project, name, it); ok && untracked(target) {
@@ -100,7 +119,7 @@ func (s *Screener) HideUnread(l *scan.Listing) {
 	}
 }
 
-// ForgetHandedOver drops the files that the user has changed since, and those that come in anyway.
+// ForgetHandedOver stops counting an applied file as the room's own once the user has changed it, or git tracks it.
 func (s *Screener) ForgetHandedOver() {
 	maps.DeleteFunc(s.HandedOver, func(name string, _ content.Digest) bool {
 		_, onlyCommitted := s.Git.Committed[name]
@@ -108,6 +127,7 @@ func (s *Screener) ForgetHandedOver() {
 	})
 }
 
+// NoteTrackedFolders sets TrackedFolders. It must be called again whenever Git.Tracked has changed.
 func (s *Screener) NoteTrackedFolders() {
 	s.TrackedFolders = sync.OnceValue(func() map[string]bool {
 		folders := map[string]bool{}

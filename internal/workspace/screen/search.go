@@ -20,9 +20,9 @@ type Search struct {
 // come last, since only a .git is looked for there.
 func (s *Screener) Search(ctx context.Context, budget int, tops ...string) (*Search, error) {
 	found := &Search{Listing: scan.Listing{Items: map[string]scan.Item{}}, Folders: map[string]bool{}}
-	var packages []string
-	names, inPackages := 0, len(s.hideGlobs) > 0
-	var level []string
+	// A glob can match in a package too, so with globs the package folders are searched like any other.
+	inPackages := len(s.hideGlobs) > 0
+	var level, packages []string
 	for _, top := range tops {
 		if !inPackages && relpath.HasPart(top, scan.PackageFolders) {
 			packages = append(packages, top)
@@ -30,15 +30,19 @@ func (s *Screener) Search(ctx context.Context, budget int, tops ...string) (*Sea
 			level = append(level, top)
 		}
 	}
+	names := 0
 	for depth := 0; len(level)+len(packages) > 0; depth++ {
 		if len(level) == 0 {
-			level, packages, inPackages = packages, nil, true
+			level = packages
+			packages = nil
+			inPackages = true
 		}
 		var next []string
 		for _, dir := range level {
 			if err := context.Cause(ctx); err != nil {
 				return nil, err
-			} else if budget > 0 && names >= budget {
+			}
+			if budget > 0 && names >= budget {
 				if !inPackages {
 					found.Depth = max(depth, 1)
 				}
@@ -47,23 +51,22 @@ func (s *Screener) Search(ctx context.Context, budget int, tops ...string) (*Sea
 			entries, err := s.Host.Glance(dir)
 			if dir == "." && err != nil {
 				return nil, err
-			} else if err != nil && !safefs.Absent(err) || len(dir) > relpath.MaxPath/2 || scan.TooDeep(dir) { // there is no telling what is in it
-				s.Excluded[dir], found.Folders[dir] = true, true
+			}
+			unreadable := err != nil && !safefs.Absent(err)
+			if unreadable || len(dir) > relpath.MaxPath/2 || scan.TooDeep(dir) { // there is no telling what is in it
+				s.Excluded[dir] = true
+				found.Folders[dir] = true
 				continue
 			}
 			names += len(entries)
 			for _, e := range entries {
 				name := relpath.Join(dir, e.Name)
-				switch isFolder := e.Mode.IsDir(); {
-				case s.Project.Reserved(name):
-					found.Reserved, found.Folders[name] = append(found.Reserved, name), isFolder
-					continue
-				case e.Name == "HEAD" && !relpath.HasPart(name, scan.PackageFolders) || scan.MatchesAny(s.hideGlobs, name) || scan.HasSecretName(name, isFolder):
-					found.Items[name], found.Folders[name], found.Folders[dir] = scan.Item{Info: e.Info}, isFolder, true
-				}
-				if e.Mode.IsDir() && !inPackages && slices.Contains(scan.PackageFolders, e.Name) {
+				reserved := s.noteEntry(found, dir, name, e)
+				switch {
+				case reserved || !e.Mode.IsDir():
+				case !inPackages && slices.Contains(scan.PackageFolders, e.Name):
 					packages = append(packages, name)
-				} else if e.Mode.IsDir() {
+				default:
 					next = append(next, name)
 				}
 			}
@@ -71,6 +74,24 @@ func (s *Screener) Search(ctx context.Context, budget int, tops ...string) (*Sea
 		level = next
 	}
 	return found, nil
+}
+
+// noteEntry adds an entry of dir, whose path is name, to a search if it may have to be masked. It reports whether the
+// entry is one of git's own.
+func (s *Screener) noteEntry(found *Search, dir, name string, e safefs.Entry) (reserved bool) {
+	isFolder := e.Mode.IsDir()
+	if s.Project.Reserved(name) {
+		found.Reserved = append(found.Reserved, name)
+		found.Folders[name] = isFolder
+		return true
+	}
+	mayBeInRepository := e.Name == "HEAD" && !relpath.HasPart(name, scan.PackageFolders)
+	if mayBeInRepository || scan.MatchesAny(s.hideGlobs, name) || scan.HasSecretName(name, isFolder) {
+		found.Items[name] = scan.Item{Info: e.Info}
+		found.Folders[name] = isFolder
+		found.Folders[dir] = true
+	}
+	return false
 }
 
 // SearchBudget is how many names an overlay's start looks at for secrets and repositories in dependency and build folders.

@@ -26,14 +26,8 @@ func (s *SyncSteps) scanHost(ctx context.Context, scope scope) (*scan.Listing, e
 	if s.variant.ForeignFolders != nil {
 		foreign = s.variant.ForeignFolders()
 	}
-	walker := scan.Scanner{
-		Root:       s.Host,
-		Reserved:   s.Project.Reserved,
-		Excludes:   s.Git.Excludes,
-		Submodules: s.Git.Submodules,
-		Size:       max(len(s.Files), len(s.Git.Tracked)),
-		Enter:      func(name string, ignored bool) bool { return !foreign[name] && filter.Enters(name, ignored) },
-	}
+	walker := s.Scanner(func(name string, ignored bool) bool { return !foreign[name] && filter.Enters(name, ignored) })
+	walker.Size = max(len(s.Files), len(s.Git.Tracked))
 	if s.Fresh {
 		walker.Root = scan.NamesOnly{Dir: s.Host}
 	}
