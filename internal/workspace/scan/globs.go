@@ -41,7 +41,11 @@ func (globs Includes) Names(name string) bool {
 func (globs Includes) ReachInto(dir string) bool {
 	return slices.ContainsFunc(globs, func(glob string) bool {
 		fixed, rest := doublestar.SplitPattern(glob)
-		return hostpath.Overlap(fixed, dir) && (strings.Contains(rest, "/") || strings.Contains(rest, "**"))
+		if hostpath.Within(fixed, dir) {
+			return true
+		}
+		goesDeeper := strings.Contains(rest, "/") || strings.Contains(rest, "**")
+		return goesDeeper && hostpath.Within(dir, fixed)
 	})
 }
 
