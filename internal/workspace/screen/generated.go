@@ -20,7 +20,8 @@ var (
 	generatedFolders = []string{"gen", "generated", "__generated__", "_generated", "generated-sources", "codegen", "autogen", ".generated"}
 	generatedGlobs   = []string{
 		"*.pb.go", "*.pb.gw.go", "*.pb.cc", "*.pb.h", "*_pb2.py", "*_pb2.pyi", "*_pb2_grpc.py", "*_pb.js", "*_pb.ts", "*_pb.d.ts",
-		"*_gen.go", "*_templ.go", "*.gen.*", "*.generated.*", "*_generated.*", "*.g.dart", "*.freezed.dart", "*.g.cs", "next-env.d.ts", "_version.py",
+		"*_gen.go", "*_templ.go", "*.gen.*", "*.generated.*", "*_generated.*", "*.g.dart", "*.freezed.dart", "*.g.cs",
+		"next-env.d.ts", "_version.py",
 	}
 	sourceSuffixes = strings.Fields(".go .ts .tsx .js .mjs .py .pyi .rs .c .cc .cpp .h .hpp .java .kt .swift .cs .dart .rb")
 	generatedMark  = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`(?i)@generated|generated.*do not edit`) })

@@ -89,7 +89,9 @@ func (s *SyncSteps) isMidOperation(r store.Repo) bool {
 }
 
 // checkOutTo writes a commit's files into a new folder, with those of each submodule that has its commit.
-func checkOutTo(ctx context.Context, w *store.Workspace, p git.Project, start git.StartPoint, dir, scratch string) (*git.Repository, error) {
+func checkOutTo(
+	ctx context.Context, w *store.Workspace, p git.Project, start git.StartPoint, dir, scratch string,
+) (*git.Repository, error) {
 	r, err := p.ReadRefs(ctx)
 	if err != nil {
 		return nil, err

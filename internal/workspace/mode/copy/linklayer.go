@@ -2,7 +2,6 @@ package copy
 
 import (
 	"context"
-	"errors"
 	"os"
 	"slices"
 
@@ -113,19 +112,28 @@ func (s *SyncSteps) copyUpFolder(ctx context.Context, top string) error {
 		return err
 	}
 	names := xmaps.SortedKeys(l.Items)
-	err = s.Tree.MkdirAll(top)
+	if err := s.Tree.MkdirAll(top); err != nil {
+		return err
+	}
 	for _, name := range names {
-		if mode := l.Items[name].Mode; mode.IsDir() && err == nil {
-			err = errors.Join(s.Tree.Mkdir(name, 0o700), s.Tree.Chmod(name, mode|0o700))
+		mode := l.Items[name].Mode
+		if !mode.IsDir() {
+			continue
+		}
+		if err := s.Tree.Mkdir(name, 0o700); err != nil {
+			return err
+		}
+		if err := s.Tree.Chmod(name, mode|0o700); err != nil {
+			return err
 		}
 	}
-	return errors.Join(err, store.WithProgress(ctx, s.Workspace, "copying "+top, names, func(name string) error {
+	return store.WithProgress(ctx, s.Workspace, "copying "+top, names, func(name string) error {
 		if s.InTree(name) {
 			return nil
 		}
 		_, err := content.Replace(staging, s.Lower, name, s.Tree)
 		return s.SkipOnError(name, err)
-	}))
+	})
 }
 
 // CopyUp stops linking each dependency folder that holds one of the paths, or lies below one.

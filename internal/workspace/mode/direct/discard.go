@@ -40,19 +40,21 @@ func madeInProject(ctx context.Context, w *store.Workspace, paths []string) (map
 		}
 	}
 	for name := range made {
-		if !relpath.IsSelected(paths, name) || w.Files[name].Base.Kind != content.Absent || relpath.IsCovered(w.Hidden, name) || scan.LooksSecret(w.Host, name, false) {
+		based := w.Files[name].Base.Kind != content.Absent
+		if !relpath.IsSelected(paths, name) || based || relpath.IsCovered(w.Hidden, name) || scan.LooksSecret(w.Host, name, false) {
 			delete(made, name)
 		}
 	}
 	return made, nil
 }
 
-// PlanProjectDiscard takes a file that no snapshot can keep only if it is named, or an ignored folder that the room has made.
-// The user may have made it while the room ran, or it may be one of the user's that an editor has written anew.
+// PlanProjectDiscard lists what a discard takes out of the project. A file that no snapshot can keep is taken only if
+// the user names it, or names an ignored folder that the room has made. The user may have made it while the room ran,
+// or it may be one of the user's that an editor has written anew.
 func (w Mode) PlanProjectDiscard(ctx context.Context, plan *discard.Plan) error {
-	changed, full := changes.List(ctx, w.Workspace)
-	if full != nil && !store.IsDiskFull(full) {
-		return full
+	changed, errFull := changes.List(ctx, w.Workspace)
+	if errFull != nil && !store.IsDiskFull(errFull) {
+		return errFull
 	}
 	plan.Changes = changed.Select(plan.Paths)
 	for _, c := range plan.Changes.Files {
@@ -76,8 +78,8 @@ func (w Mode) PlanProjectDiscard(ctx context.Context, plan *discard.Plan) error 
 			plan.Left = append(plan.Left, merge.Conflict{Path: name, Reason: "it may have taken the place of a file of yours"})
 		}
 	}
-	if full != nil && slices.ContainsFunc(plan.Paths, func(p string) bool { return !slices.Contains(plan.Loose, p) }) {
-		return full
+	if errFull != nil && slices.ContainsFunc(plan.Paths, func(p string) bool { return !slices.Contains(plan.Loose, p) }) {
+		return errFull
 	}
 	return nil
 }
@@ -117,7 +119,9 @@ func (w Mode) DiscardInProject(ctx context.Context, plan *discard.Plan) (err err
 func onlyNamedAdditions(w *store.Workspace, plan *discard.Plan) (names []string, ok bool) {
 	for _, c := range plan.Changes.Files {
 		ours, _, err := content.ReadFile(w.Tree, c.Path)
-		if same, _, _ := content.Matches(w.Host, c.Path, ours, content.NoInfo); err != nil || !same || c.Status != changes.Added || w.Direct.Older[c.Path] || !slices.Contains(plan.Paths, c.Path) {
+		same, _, _ := content.Matches(w.Host, c.Path, ours, content.NoInfo)
+		isNew := c.Status == changes.Added && !w.Direct.Older[c.Path]
+		if err != nil || !same || !isNew || !slices.Contains(plan.Paths, c.Path) {
 			return nil, false
 		}
 		names = append(names, c.Path)
@@ -125,6 +129,7 @@ func onlyNamedAdditions(w *store.Workspace, plan *discard.Plan) (names []string,
 	return names, len(plan.Dropped) == 0
 }
 
+// deleteAdded removes new files from both the project and the tree. A failure does not keep it from the others.
 func deleteAdded(w *store.Workspace, names []string) (err error) {
 	for _, name := range names {
 		err = errors.Join(err, w.Host.Remove(name), w.Tree.RemoveAll(name))
@@ -132,6 +137,7 @@ func deleteAdded(w *store.Workspace, names []string) (err error) {
 	return err
 }
 
+// WeighInProject gives the sizes of the files that runs have made in the project, and that the tree does not have.
 func (w Mode) WeighInProject(ctx context.Context) (weights []scan.Weight, _ error) {
 	made, err := madeInProject(ctx, w.Workspace, []string{"."})
 	for name, t := range made {

@@ -24,11 +24,10 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// A direct room has the project itself, so mounts cover what it must not read or change there.
-
+// emptyGitInRoom is where the room has an empty repository, at which the cover of a .git file points.
 const emptyGitInRoom = "/run/room/no-git"
 
-// guards is the mounts that do so.
+// guards collects the mounts that cover what a direct room must not read or change in the project.
 type guards struct {
 	*syncSteps
 	mounts  []boundary.Mount
@@ -36,9 +35,19 @@ type guards struct {
 	pinned  map[string]bool // what the room could otherwise rename, taking something guarded along
 }
 
-func (g *guards) cover(name, source string, writable bool) {
+// An access says whether the room can write through a cover.
+type access int
+
+const (
+	readOnly access = iota
+	writable
+)
+
+// cover mounts source over a path of the project, and pins the folders above that.
+func (g *guards) cover(name, source string, a access) {
 	relpath.AddParents(g.pinned, name)
-	g.covered[name], g.mounts = true, append(g.mounts, boundary.Mount{Source: source, Target: g.Project.Root + "/" + name, Writable: writable})
+	g.covered[name] = true
+	g.mounts = append(g.mounts, boundary.Mount{Source: source, Target: g.Project.Root + "/" + name, Writable: a == writable})
 }
 
 // guardedMounts gives the project with the room's own .git over each of its, nothing over what is
@@ -50,31 +59,16 @@ func (s *syncSteps) guardedMounts(ctx context.Context) ([]boundary.Mount, error)
 	}
 	defer own.Close()
 	g := &guards{syncSteps: s, covered: map[string]bool{}, pinned: map[string]bool{}}
-	if err := errors.Join(
-		own.Mkdir("folder", 0o555), own.WriteUnflushed("file", nil), own.WriteUnflushed(store.HeartbeatFile, nil), g.coverRepositories(own),
-		// Git must still take another repository for one, or git clean would empty it.
-		own.MkdirAll("git/objects"), own.MkdirAll("git/refs"), own.WriteUnflushed("git/HEAD", []byte(git.SymbolicPrefix+git.BranchPrefix+"hidden\n")),
-		own.WriteUnflushed("pointer", []byte("gitdir: "+emptyGitInRoom+"\n")),
-	); err != nil {
+	if err := writeCoverSources(own); err != nil {
+		return nil, err
+	}
+	if err := g.coverRepositories(own); err != nil {
 		return nil, err
 	}
 	if err := g.coverCommitted(own); err != nil {
 		return nil, err
 	}
-	masks := slices.Concat(s.found.Reserved, xmaps.SortedKeys(s.Excluded))
-	for name := range s.Git.Submodules {
-		if _, empty := scan.OnlyFolders(ctx, s.Host, name, nil); empty { // git would obey a .git made there
-			masks = append(masks, name)
-		}
-	}
-	slices.Sort(masks)
-	for _, name := range masks {
-		if path.Base(name) == ".git" {
-			g.guard(name, s.Path(store.MountsDir+"/git"), s.Path(store.MountsDir+"/pointer"))
-		} else {
-			g.guard(name, s.Path(store.MountsDir+"/folder"), s.Path(store.MountsDir+"/file"))
-		}
-	}
+	g.maskHidden(ctx)
 	obeyed, err := obeyedByGit(ctx, s.Workspace)
 	if err != nil {
 		return nil, err
@@ -88,10 +82,50 @@ func (s *syncSteps) guardedMounts(ctx context.Context) ([]boundary.Mount, error)
 		}
 	}
 	s.Report.Guard = s.watchOver(g.covered, obeyed)
+	if err := s.excludeMasks(); err != nil {
+		return nil, err
+	}
+	if err := rearmWorkTrees(s.Workspace); err != nil {
+		return nil, err
+	}
 	project := boundary.Mount{Source: s.Project.Root, Target: s.Project.Root, Writable: true, Pinned: xmaps.SortedKeys(g.pinned)}
-	return append([]boundary.Mount{project, {Source: s.Path(store.MountsDir + "/git"), Target: emptyGitInRoom}}, g.mounts...), errors.Join(s.excludeMasks(), rearmWorkTrees(s.Workspace))
+	emptyGit := boundary.Mount{Source: s.Path(store.MountsDir + "/git"), Target: emptyGitInRoom}
+	return append([]boundary.Mount{project, emptyGit}, g.mounts...), nil
 }
 
+// writeCoverSources makes the heartbeat file and what covers show: an empty folder, file and repository, and a pointer
+// to that. Git must still take a covered repository for one, or git clean would empty it.
+func writeCoverSources(own *safefs.Dir) error {
+	return errors.Join(
+		own.Mkdir("folder", 0o555),
+		own.WriteUnflushed("file", nil),
+		own.WriteUnflushed(store.HeartbeatFile, nil),
+		own.MkdirAll("git/objects"),
+		own.MkdirAll("git/refs"),
+		own.WriteUnflushed("git/HEAD", []byte(git.SymbolicPrefix+git.BranchPrefix+"hidden\n")),
+		own.WriteUnflushed("pointer", []byte("gitdir: "+emptyGitInRoom+"\n")),
+	)
+}
+
+// maskHidden lays something empty over git's folders, the excluded paths and the submodules that are not checked out.
+func (g *guards) maskHidden(ctx context.Context) {
+	masks := slices.Concat(g.found.Reserved, xmaps.SortedKeys(g.Excluded))
+	for name := range g.Git.Submodules {
+		if _, empty := scan.OnlyFolders(ctx, g.Host, name, nil); empty { // git would obey a .git made there
+			masks = append(masks, name)
+		}
+	}
+	slices.Sort(masks)
+	for _, name := range masks {
+		if path.Base(name) == ".git" {
+			g.guard(name, g.Path(store.MountsDir+"/git"), g.Path(store.MountsDir+"/pointer"))
+		} else {
+			g.guard(name, g.Path(store.MountsDir+"/folder"), g.Path(store.MountsDir+"/file"))
+		}
+	}
+}
+
+// coverRepositories mounts the room's own .git over each of the project's.
 func (g *guards) coverRepositories(own *safefs.Dir) error {
 	for i, r := range g.Repos() {
 		theirs, _ := g.Host.Stat(r.DotGit())
@@ -100,11 +134,12 @@ func (g *guards) coverRepositories(own *safefs.Dir) error {
 		case content.KindOf(theirs.Mode) == content.Link:
 			return fmt.Errorf("%s is a symbolic link, which a direct room cannot cover; use --workspace copy", r.DotGit())
 		case theirs.Mode.IsDir():
-			g.cover(r.DotGit(), store.TreePath(g.Dir)+"/"+r.DotGit(), true)
+			g.cover(r.DotGit(), store.TreePath(g.Dir)+"/"+r.DotGit(), writable)
 		default: // a file can be covered only by a file
 			pointer := fmt.Sprint("git", i)
-			g.mounts = append(g.mounts, boundary.Mount{Source: store.TreePath(g.Dir) + "/" + r.DotGit(), Target: "/run/room/" + pointer, Writable: true})
-			g.cover(r.DotGit(), g.Path(store.MountsDir+"/"+pointer), false)
+			source := store.TreePath(g.Dir) + "/" + r.DotGit()
+			g.mounts = append(g.mounts, boundary.Mount{Source: source, Target: "/run/room/" + pointer, Writable: true})
+			g.cover(r.DotGit(), g.Path(store.MountsDir+"/"+pointer), readOnly)
 			if err := own.WriteUnflushed(pointer, []byte("gitdir: /run/room/"+pointer+"\n")); err != nil {
 				return err
 			}
@@ -121,15 +156,16 @@ func (g *guards) guard(name, folder, file string) {
 		g.pinned[name] = true
 		relpath.AddParents(g.pinned, name)
 	case info.Mode.IsDir() || err != nil && g.found.Folders[name]:
-		g.cover(name, folder, false)
+		g.cover(name, folder, readOnly)
 	default:
-		g.cover(name, file, false)
+		g.cover(name, file, readOnly)
 	}
 }
 
 // excludeMasks keeps the room's git from taking the masks for new files.
 func (s *syncSteps) excludeMasks() error {
-	const heading, footing = "\n# Hidden from this room:\n", "# End of the hidden files.\n"
+	const heading = "\n# Hidden from this room:\n"
+	const footing = "# End of the hidden files.\n"
 	literal := strings.NewReplacer(`\`, `\\`, "*", `\*`, "?", `\?`, "[", `\[`, " ", `\ `, "\n", "?", "\r", "?")
 	names := xmaps.SortedKeys(s.Excluded)
 	for _, name := range s.found.Reserved {
@@ -157,7 +193,9 @@ func (s *syncSteps) excludeMasks() error {
 // watchOver gives a function that fails once a cover has come off, as the kernel has it do when the
 // file under it is replaced from outside. Nothing in the room could put it back.
 func (s *syncSteps) watchOver(covers map[string]bool, obeyed []string) func() error {
-	root, beat, held := s.Project.Root, s.Path(store.MountsDir+"/"+store.HeartbeatFile), map[string]*os.File{}
+	root := s.Project.Root
+	beat := s.Path(store.MountsDir + "/" + store.HeartbeatFile)
+	held := map[string]*os.File{}
 	for name := range covers {
 		// Held open, or the next file would get its inode's number.
 		if f, err := os.OpenFile(root+"/"+name, posix.OpenToHold, 0); err == nil && !slices.Contains(s.Options.MountPoints, name) {
@@ -169,7 +207,8 @@ func (s *syncSteps) watchOver(covers map[string]bool, obeyed []string) func() er
 		for name, f := range held {
 			was, _ := f.Stat()
 			if now, err := os.Lstat(root + "/" + name); !os.SameFile(was, now) && (err == nil || slices.Contains(obeyed, name)) {
-				return fmt.Errorf("the room was stopped, because %s was replaced in the project, as an editor or a checkout does, and a direct room is not kept from the new one; its work is kept, so run it again", name)
+				return fmt.Errorf("the room was stopped, because %s was replaced in the project, as an editor or a checkout does, "+
+					"and a direct room is not kept from the new one; its work is kept, so run it again", name)
 			}
 		}
 		return nil

@@ -45,8 +45,12 @@ func noteTouched(w *store.Workspace, all *scan.Listing, project *changes.RoomSca
 	earlier := len(touched)
 	wasMoved := movedTest(w, all)
 	for name, it := range all.Items {
-		written, moved := scan.TimeAfter(it.Ctime, w.Since) && it.Ctime < until, wasMoved(name, it)
-		if !content.KindOf(it.Mode).IsFile() || !written && !moved || relpath.IsCovered(project.WorkTrees, name) || relpath.IsCovered(w.Hidden, name) {
+		written := scan.TimeAfter(it.Ctime, w.Since) && it.Ctime < until
+		moved := wasMoved(name, it)
+		if !content.KindOf(it.Mode).IsFile() || !written && !moved {
+			continue
+		}
+		if relpath.IsCovered(project.WorkTrees, name) || relpath.IsCovered(w.Hidden, name) {
 			continue
 		}
 		top := cmp.Or(project.DepFolderAbove(name), name)
@@ -54,8 +58,11 @@ func noteTouched(w *store.Workspace, all *scan.Listing, project *changes.RoomSca
 			continue
 		}
 		born := cmp.Or(w.Host.Born(name), it.Mtime)
-		t := TouchRecord{Info: it.Info, Top: top, New: touched[name].New || moved || scan.TimeAfter(born, w.Since), InOlder: touched[name].InOlder}
-		if !touched[name].New {
+		t := touched[name]
+		t.Info = it.Info
+		t.Top = top
+		if !t.New {
+			t.New = moved || scan.TimeAfter(born, w.Since)
 			t.InOlder = top != name && !scan.TimeAfter(w.Host.Born(top), w.Since)
 		}
 		touched[name] = t
@@ -70,11 +77,13 @@ func noteTouched(w *store.Workspace, all *scan.Listing, project *changes.RoomSca
 // movedTest gives a function that reports whether a file is one that the listing lacks at its old path. It goes by the
 // inode. A file that was written just before the run has none on record, and goes by its size and last write.
 func movedTest(w *store.Workspace, all *scan.Listing) func(name string, it scan.Item) bool {
-	inodes, recent := map[uint64]bool{}, map[int64]bool{}
+	inodes := map[uint64]bool{}
+	recent := map[int64]bool{}
 	for name, e := range w.Files {
 		if _, present := all.Items[name]; !e.Watched() || present {
 			continue
-		} else if e.Host.Inode != 0 {
+		}
+		if e.Host.Inode != 0 {
 			inodes[e.Host.Inode] = true
 		} else {
 			recent[e.Base.Size] = true
@@ -82,7 +91,8 @@ func movedTest(w *store.Workspace, all *scan.Listing) func(name string, it scan.
 	}
 	return func(name string, it scan.Item) bool {
 		_, based := w.Files[name]
-		return inodes[it.Inode] || !based && recent[it.Size] && scan.TimeAfter(it.Mtime, w.Since-int64(time.Second)) && !scan.TimeAfter(it.Mtime, w.Since)
+		justBefore := scan.TimeAfter(it.Mtime, w.Since-int64(time.Second)) && !scan.TimeAfter(it.Mtime, w.Since)
+		return inodes[it.Inode] || !based && recent[it.Size] && justBefore
 	}
 }
 
@@ -105,7 +115,8 @@ func (w Mode) IgnoredInProject(l *changes.RoomScan) ([]changes.IgnoredFile, erro
 	listings := map[string]map[string]store.Entry{}
 	for _, name := range xmaps.SortedKeys(touched) {
 		t := touched[name]
-		if info, _ := w.Host.Stat(name); info != t.Info || w.Files[name].Watched() || l.Tracked()[name] || scan.LooksSecret(w.Host, name, false) {
+		info, _ := w.Host.Stat(name)
+		if info != t.Info || w.Files[name].Watched() || l.Tracked()[name] || scan.LooksSecret(w.Host, name, false) {
 			continue
 		}
 		if _, known := listings[t.Top]; !known {
@@ -135,7 +146,8 @@ func (w Mode) FindIgnoredBases(_ context.Context, c *changes.Set, names []string
 	for _, name := range names {
 		base := w.Files[name].File()
 		if base.Kind == content.Absent && !touched[name].New {
-			c.Skipped = append(c.Skipped, scan.Skip{Path: name, Reason: "it is in an ignored folder, whose earlier content a direct room does not record"})
+			const reason = "it is in an ignored folder, whose earlier content a direct room does not record"
+			c.Skipped = append(c.Skipped, scan.Skip{Path: name, Reason: reason})
 			continue
 		}
 		if touched[name].Info.Size > content.MaxChangeSize {

@@ -20,8 +20,8 @@ import (
 
 // acceptStaged takes out of the changes those that the user has since staged, committed or checked out.
 // It reports whether there were any.
-func acceptStaged(ctx context.Context, w *store.Workspace, changes []changes.Change) (accepted bool, err error) {
-	if len(changes) == 0 || w.Git.Head == "" || w.Project.GitDir == "" {
+func acceptStaged(ctx context.Context, w *store.Workspace, changed []changes.Change) (accepted bool, err error) {
+	if len(changed) == 0 || w.Git.Head == "" || w.Project.GitDir == "" {
 		return false, nil
 	}
 	fingerprint := w.Project.Fingerprint(w.Git.Submodules)
@@ -32,14 +32,17 @@ func acceptStaged(ctx context.Context, w *store.Workspace, changes []changes.Cha
 	if err != nil {
 		return false, err
 	}
-	staged, before := top.AllBlobs(), map[string]string{}
+	staged := top.AllBlobs()
+	before := map[string]string{}
 	if _, err := store.ReadGob(w, stagedFile, &before); err != nil {
 		return false, err
 	}
-	converted := top.Setting("core.autocrlf") != "" || slices.ContainsFunc(top.Settings, func(s git.Setting) bool { return strings.HasPrefix(s.Key, "filter.") })
+	isFilter := func(s git.Setting) bool { return strings.HasPrefix(s.Key, "filter.") }
+	converted := top.Setting("core.autocrlf") != "" || slices.ContainsFunc(top.Settings, isFilter)
 	further := map[string][]string{} // by the user's version, the files that the room has changed further
-	for _, c := range changes {
-		id, e := staged[c.Path], w.Files[c.Path]
+	for _, c := range changed {
+		id := staged[c.Path]
+		e := w.Files[c.Path]
 		switch room, _, err := content.ReadFile(w.Tree, c.Path); {
 		case err != nil || id == before[c.Path]:
 		case (id == room.ID() || id == "" && room.Kind == content.Absent) && w.Contents().AddIfUnchanged(w.Tree, c.Path, room) == nil:
@@ -51,33 +54,40 @@ func acceptStaged(ctx context.Context, w *store.Workspace, changes []changes.Cha
 	}
 	for _, r := range w.Repos() {
 		if len(further) > 0 && r.GitDir != "" {
-			err = errors.Join(err, objects.Borrow(ctx, w, r.Project))
+			if err := objects.Borrow(ctx, w, r.Project); err != nil {
+				return false, err
+			}
 		}
 	}
-	if err = errors.Join(err, w.Contents().FetchBlobs(ctx, xmaps.SortedKeys(further), func(id string, c content.Digest) {
+	err = w.Contents().FetchBlobs(ctx, xmaps.SortedKeys(further), func(id string, c content.Digest) {
 		for _, name := range further[id] {
 			info, _ := w.Tree.Stat(name)
 			c.Kind = cmp.Or(w.Files[name].File().Kind, content.KindOf(info.Mode))
-			w.Files[name], accepted = store.Entry{Base: c}, true
+			w.Files[name] = store.Entry{Base: c}
+			accepted = true
 		}
-	})); err != nil {
+	})
+	if err != nil {
 		return false, err
 	}
-	w.Direct.Fingerprint, w.ManifestChanged = fingerprint, true
+	w.Direct.Fingerprint = fingerprint
+	w.ManifestChanged = true
 	return accepted, nil
 }
 
 // reconcile deals with what the user has done, since the last run, to files that the room changed. The
 // base takes the user's edit, so that it is no part of the diff or of an undo. Where the two overlap, the
 // room's change counts as accepted. It returns the paths that are still changes, and those that overlapped.
-func reconcile(ctx context.Context, w *store.Workspace, staging func() (*safefs.Dir, error)) (pending map[string]bool, overlapped []string, err error) {
-	changes, err := changes.List(ctx, w)
+func reconcile(
+	ctx context.Context, w *store.Workspace, staging func() (*safefs.Dir, error),
+) (pending map[string]bool, overlapped []string, err error) {
+	changed, err := changes.List(ctx, w)
 	if err != nil {
 		return nil, nil, err
 	}
 	pending = map[string]bool{}
 	var stale []string
-	for _, c := range slices.Concat(changes.Files, changes.Agreed) {
+	for _, c := range slices.Concat(changed.Files, changed.Agreed) {
 		e := w.Files[c.Path]
 		room, _, errRoom := content.ReadFile(w.Tree, c.Path)
 		now, _, errNow := content.ReadFile(w.Host, c.Path)
@@ -88,14 +98,19 @@ func reconcile(ctx context.Context, w *store.Workspace, staging func() (*safefs.
 		}
 		if now != room {
 			stale = append(stale, c.Path)
-			if err := errors.Join(w.Contents().AddIfUnchanged(w.Tree, c.Path, room), w.Contents().AddIfUnchanged(w.Host, c.Path, now)); err != nil {
+			if err := w.Contents().AddIfUnchanged(w.Tree, c.Path, room); err != nil {
+				return nil, nil, err
+			}
+			if err := w.Contents().AddIfUnchanged(w.Host, c.Path, now); err != nil {
 				return nil, nil, err
 			}
 			var clean bool
 			if base, clean, err = merge.Files(ctx, w, room, base, now); err != nil {
 				return nil, nil, err
-			} else if !clean {
-				base, overlapped = now, append(overlapped, c.Path)
+			}
+			if !clean {
+				base = now
+				overlapped = append(overlapped, c.Path)
 			}
 		}
 		if base != e.File() {
@@ -108,7 +123,8 @@ func reconcile(ctx context.Context, w *store.Workspace, staging func() (*safefs.
 		return pending, nil, nil
 	}
 	dir, err := staging()
-	if err = errors.Join(err, w.Checkpoint()); err != nil { // first, or a kill would make the user's edits the room's
+	// The new bases are saved first and in any case, or a kill would make the user's edits the room's.
+	if err = errors.Join(err, w.Checkpoint()); err != nil {
 		return nil, nil, err
 	}
 	slices.Sort(stale)

@@ -15,11 +15,14 @@ import (
 // CheckRestore refuses a snapshot from before the last apply, whose changes a restore would leave in the project.
 func (w Mode) CheckRestore(want *snapshot.Listing) error {
 	if applies, _ := w.ReadApplies(); len(applies) > 0 && applies[len(applies)-1].Time.After(want.Created) {
-		return store.Findingf("you have accepted changes since the snapshot %s, and restore leaves those in the project; take them back first with %s", want.Label, w.Command("undo"))
+		return store.Findingf("you have accepted changes since the snapshot %s, and restore leaves those in the project; "+
+			"take them back first with %s", want.Label, w.Command("undo"))
 	}
 	return nil
 }
 
+// RestoreProject takes the project's files from the state of one snapshot to that of another, and keeps the user's edits.
+// It writes nothing if any file conflicts.
 func (w Mode) RestoreProject(ctx context.Context, now, want *snapshot.Listing) (err error) {
 	edits := map[string]snapshot.ListedChange{}
 	for name, c := range now.Changed {
@@ -33,7 +36,8 @@ func (w Mode) RestoreProject(ctx context.Context, now, want *snapshot.Listing) (
 			merged, clean, err := merge.Files(ctx, w.Workspace, c.From, c.To, current.From)
 			if err != nil {
 				return err
-			} else if !clean {
+			}
+			if !clean {
 				return refuseRestore(w.Workspace, now, want, merge.Conflict{Path: name, Reason: "you have changed it since"})
 			}
 			c = snapshot.ListedChange{From: current.To, To: merged}
@@ -43,7 +47,7 @@ func (w Mode) RestoreProject(ctx context.Context, now, want *snapshot.Listing) (
 	var steps []*merge.Step
 	for name, c := range edits {
 		if c.From != c.To && !relpath.IsCovered(w.Hidden, name) {
-			steps = append(steps, &merge.Step{Effect: store.Effect{Path: name, NewPerm: want.Items[name].Info.Mode.Perm()}, From: c.From, To: c.To})
+			steps = append(steps, newStep(name, c.From, c.To, want.Items[name].Info.Mode.Perm()))
 		}
 	}
 	turn, err := apply.LockProject(w.Workspace)
@@ -54,17 +58,22 @@ func (w Mode) RestoreProject(ctx context.Context, now, want *snapshot.Listing) (
 	conflicts, err := apply.PlanRestore(ctx, w.Workspace, steps)
 	if err != nil {
 		return err
-	} else if len(conflicts) > 0 {
+	}
+	if len(conflicts) > 0 {
 		return refuseRestore(w.Workspace, now, want, conflicts[0])
 	}
 	return writeDirectly(ctx, turn, steps)
 }
 
+// refuseRestore explains a conflict, and removes the snapshot that was taken before the restore.
 func refuseRestore(w *store.Workspace, now, want *snapshot.Listing, conflict merge.Conflict) error {
-	return errors.Join(snapshot.Remove(w, now.Label), store.Findingf("nothing was restored: %s would be replaced, and %s; move it aside and try again, or see the snapshot in another room with %s",
-		conflict.Path, conflict.Reason, w.Command("fork", "NAME", "--snapshot", want.Label)))
+	refusal := store.Findingf("nothing was restored: %s would be replaced, and %s; "+
+		"move it aside and try again, or see the snapshot in another room with %s",
+		conflict.Path, conflict.Reason, w.Command("fork", "NAME", "--snapshot", want.Label))
+	return errors.Join(snapshot.Remove(w, now.Label), refusal)
 }
 
+// KeepProjectState carries the record of the room's runs into a restored manifest, since that describes the project.
 func (w Mode) KeepProjectState(restored *store.Manifest) {
 	restored.Direct = w.Direct
 	restored.Direct.Notes = nil

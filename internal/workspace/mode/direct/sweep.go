@@ -10,6 +10,7 @@ import (
 
 	"github.com/agent-room/room/internal/callout"
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/history"
@@ -28,10 +29,7 @@ func sweep(ctx context.Context, w *store.Workspace, project *changes.RoomScan, u
 		return err
 	}
 	for name := range l.Unread { // the room may have locked a folder to keep this out of it
-		if info, _ := w.Host.Stat(name); info.Mode.IsDir() && info.Mode&0o500 != 0o500 && scan.TimeAfter(info.Ctime, w.Since) && w.Host.Chmod(name, info.Mode|0o500) == nil {
-			return sweep(ctx, w, project, until)
-		}
-		if info, _ := w.Host.Stat(relpath.Parent(name)); info.Mode&0o100 == 0 && scan.TimeAfter(info.Ctime, w.Since) && w.Host.Chmod(relpath.Parent(name), info.Mode|0o500) == nil {
+		if unlockFolder(w, name) {
 			return sweep(ctx, w, project, until)
 		}
 	}
@@ -44,7 +42,8 @@ func sweep(ctx context.Context, w *store.Workspace, project *changes.RoomScan, u
 			continue
 		}
 		_, listed := project.Items[name]
-		if (!listed || project.Unwatched(name)) && !it.Mode.IsDir() && scan.TimeAfter(it.Ctime, w.Since) && it.Ctime < until && !relpath.HasPart(name, scan.PackageFolders) {
+		written := !it.Mode.IsDir() && scan.TimeAfter(it.Ctime, w.Since) && it.Ctime < until
+		if (!listed || project.Unwatched(name)) && written && !relpath.HasPart(name, scan.PackageFolders) {
 			unlisted = append(unlisted, changes.Change{Path: name})
 		}
 	}
@@ -62,7 +61,7 @@ func sweep(ctx context.Context, w *store.Workspace, project *changes.RoomScan, u
 	}
 	for _, name := range xmaps.SortedKeys(l.Unread) {
 		if info, _ := w.Host.Stat(name); info.Mode.IsDir() && !relpath.IsCovered(w.Hidden, name) {
-			w.Direct.Notes = append(w.Direct.Notes, scan.Skip{Path: name, Reason: "it cannot be searched, so look in it for a .git that the room has made"})
+			addNote(w, name, "it cannot be searched, so look in it for a .git that the room has made")
 		}
 	}
 	if err != nil {
@@ -71,12 +70,28 @@ func sweep(ctx context.Context, w *store.Workspace, project *changes.RoomScan, u
 	return disarm(w, l.Reserved, until)
 }
 
+// unlockFolder makes a folder that could not be listed searchable again, or else its parent, if that has changed during
+// the run. It reports whether it did.
+func unlockFolder(w *store.Workspace, name string) bool {
+	unlock := func(dir string, info safefs.Info) bool {
+		return scan.TimeAfter(info.Ctime, w.Since) && w.Host.Chmod(dir, info.Mode|0o500) == nil
+	}
+	if info, _ := w.Host.Stat(name); info.Mode.IsDir() && info.Mode&0o500 != 0o500 && unlock(name, info) {
+		return true
+	}
+	parent := relpath.Parent(name)
+	info, _ := w.Host.Stat(parent)
+	return info.Mode&0o100 == 0 && unlock(parent, info)
+}
+
 // disarm renames each .git that has appeared during the run. The user's git would obey its settings and
 // hooks, and a room started there would be given whatever repository it points at.
 func disarm(w *store.Workspace, reserved []string, until int64) error {
 	slices.Sort(reserved)
 	for _, name := range reserved {
-		if id := w.Identify(name); id.Inode == 0 || w.Direct.Repositories[id] || id.Born >= until || strings.HasPrefix(path.Base(name), git.StagingPrefix) || isUsersWorkTree(w, name) {
+		id := w.Identify(name)
+		appeared := id.Inode != 0 && !w.Direct.Repositories[id] && id.Born < until
+		if !appeared || strings.HasPrefix(path.Base(name), git.StagingPrefix) || isUsersWorkTree(w, name) {
 			continue
 		}
 		aside := name + history.AsideSuffix
@@ -92,7 +107,7 @@ func disarm(w *store.Workspace, reserved []string, until int64) error {
 		if history.WorkTreeFolders(w)[relpath.Parent(name)] { // the next start gives it back
 			continue
 		}
-		w.Direct.Notes = append(w.Direct.Notes, scan.Skip{Path: name, Reason: "it appeared during the run and git would obey it, so it is now " + aside + "; if you trust it, rename it back"})
+		addNote(w, name, "it appeared during the run and git would obey it, so it is now "+aside+"; if you trust it, rename it back")
 	}
 	return nil
 }
@@ -101,7 +116,8 @@ func disarm(w *store.Workspace, reserved []string, until int64) error {
 func isUsersWorkTree(w *store.Workspace, name string) bool {
 	file := filepath.Join(w.Project.Root, name)
 	target := git.ReadPointer(filepath.Dir(file), ".git", "gitdir: ")
-	if info, _ := w.Host.Stat(name); !info.Mode.IsRegular() || path.Base(name) != ".git" || target == "" || !hostpath.Within(target, w.Project.CommonDir) {
+	info, _ := w.Host.Stat(name)
+	if !info.Mode.IsRegular() || path.Base(name) != ".git" || target == "" || !hostpath.Within(target, w.Project.CommonDir) {
 		return false
 	}
 	return git.ReadPointer(target, "gitdir", "") == file || w.Git.Submodules[relpath.Parent(name)]

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha1"
-	"errors"
 	"maps"
 	"slices"
 
@@ -20,13 +19,16 @@ import (
 )
 
 // An overlay takes a base when it first sees that the room has covered a path. That is the project's file if it is older
-// than the run, and otherwise what the run's start has recorded: see startFiles. Where neither tells, apply finds a conflict.
+// than the run, and otherwise what the run's start has recorded: see recordStart. Where neither tells, apply finds a conflict.
 
 // unknownBase is no file's content, so nothing merges from it.
 var unknownBase = content.Digest{Kind: content.Plain, Hash: sha1.Sum([]byte("unknown"))}
 
+// CaptureListed gives a base to each path that the room has newly covered. It reports instead that the room must be
+// listed again, if the listing has passed by a path that only the room ignores.
 func (w Mode) CaptureListed(ctx context.Context, l *changes.RoomScan) (relist bool, err error) {
-	if relist, err = claim(ctx, w.Workspace, l); relist || err != nil {
+	relist, err = claim(ctx, w.Workspace, l)
+	if relist || err != nil {
 		return relist, err
 	}
 	return false, capture(ctx, w.Workspace, l)
@@ -44,7 +46,7 @@ func claim(ctx context.Context, w *store.Workspace, room *changes.RoomScan) (fou
 	if len(paths) == 0 {
 		return false, nil
 	}
-	l, committed, err := scanAround(ctx, w, paths, false)
+	l, committed, err := scanAround(ctx, w, paths, onlyTheWay)
 	if err != nil {
 		return false, err
 	}
@@ -52,16 +54,25 @@ func claim(ctx context.Context, w *store.Workspace, room *changes.RoomScan) (fou
 		_, inCommit := committed[name]
 		if it, present := l.Items[name]; inCommit || l.Entered[name] || present && !it.Ignored && !relpath.IsCovered(w.Hidden, name) {
 			xmaps.Mark(&w.Overlay.Claimed, name)
-			found, w.ManifestChanged = true, true
+			found = true
+			w.ManifestChanged = true
 		}
 	}
 	return found, nil
 }
 
-// scanAround lists the project on the way to some paths, and with below what it does not ignore under
+// A reach says how far scanAround goes.
+type reach int
+
+const (
+	onlyTheWay reach = iota
+	alsoBelow
+)
+
+// scanAround lists the project on the way to some paths, and with alsoBelow what it does not ignore under
 // them. It also gives their files in the commit, which count whatever is ignored.
-func scanAround(ctx context.Context, w *store.Workspace, paths map[string]bool, below bool) (*scan.Listing, map[string]git.Blob, error) {
-	committed, err := committed(ctx, w, xmaps.SortedKeys(paths))
+func scanAround(ctx context.Context, w *store.Workspace, paths map[string]bool, r reach) (*scan.Listing, map[string]git.Blob, error) {
+	committed, err := committedFiles(ctx, w, xmaps.SortedKeys(paths))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -72,7 +83,7 @@ func scanAround(ctx context.Context, w *store.Workspace, paths map[string]bool, 
 	l, err := scan.Scanner{
 		Root: w.Host, Reserved: w.Project.Reserved, Excludes: w.Git.Excludes, Submodules: w.Git.Submodules,
 		Enter: func(name string, ignored bool) bool {
-			return onTheWay[name] || below && !ignored && relpath.IsCovered(paths, name)
+			return onTheWay[name] || r == alsoBelow && !ignored && relpath.IsCovered(paths, name)
 		},
 	}.Scan(ctx, ".")
 	return l, committed, err
@@ -82,15 +93,18 @@ func scanAround(ctx context.Context, w *store.Workspace, paths map[string]bool, 
 func capture(ctx context.Context, w *store.Workspace, l *changes.RoomScan) error {
 	tops := map[string]int64{}
 	for name := range l.Items {
-		since, taken := w.Since, false
+		since := w.Since
+		taken := false
 		for dir := name; dir != "."; dir = relpath.Parent(dir) {
 			seen := w.Overlay.Seen[dir]
-			since, taken = min(since, cmp.Or(seen.Since, since)), taken || seen.Taken
+			since = min(since, cmp.Or(seen.Since, since))
+			taken = taken || seen.Taken
 		}
 		switch _, seen := w.Overlay.Seen[name]; {
 		case taken || l.Entered[name] && !w.Tree.Opaque(name):
 		case !l.Entered[name] && l.Unwatched(name):
-			w.Overlay.Seen[name], w.ManifestChanged = store.SeenPath{Since: since, Ignored: true}, w.ManifestChanged || !seen
+			w.Overlay.Seen[name] = store.SeenPath{Since: since, Ignored: true}
+			w.ManifestChanged = w.ManifestChanged || !seen
 		default:
 			tops[name] = since
 		}
@@ -104,12 +118,14 @@ func capture(ctx context.Context, w *store.Workspace, l *changes.RoomScan) error
 	return nil
 }
 
+// takeBases gives a base to each of the project's files at and below the tops. For each top, tops has the start of the
+// run in which the room covered it. A file that has changed since then is late: it is no evidence of what the room saw.
 func takeBases(ctx context.Context, w *store.Workspace, room *changes.RoomScan, tops map[string]int64) error {
 	isTop := map[string]bool{}
 	for name := range tops {
 		isTop[name] = true
 	}
-	l, committed, err := scanAround(ctx, w, isTop, true)
+	l, committed, err := scanAround(ctx, w, isTop, alsoBelow)
 	if err != nil {
 		return err
 	}
@@ -123,7 +139,10 @@ func takeBases(ctx context.Context, w *store.Workspace, room *changes.RoomScan, 
 	for name, it := range l.Items {
 		_, inCommit := committed[name]
 		_, based := w.Files[name]
-		if based || !relpath.IsCovered(isTop, name) || !content.KindOf(it.Mode).IsFile() || relpath.IsCovered(w.Hidden, name) || it.Ignored && !inCommit && (!room.HasFile(name) || room.Unwatched(name)) {
+		if based || !relpath.IsCovered(isTop, name) || !content.KindOf(it.Mode).IsFile() || relpath.IsCovered(w.Hidden, name) {
+			continue
+		}
+		if it.Ignored && !inCommit && (!room.HasFile(name) || room.Unwatched(name)) {
 			continue
 		}
 		base, info, err := content.Read(w.Host, name)
@@ -135,15 +154,7 @@ func takeBases(ctx context.Context, w *store.Workspace, room *changes.RoomScan, 
 		}
 	}
 	uncommitted, tracked := atStart(w, w.Overlay.Start, isTop)
-	for _, name := range slices.Concat(xmaps.SortedKeys(uncommitted), xmaps.SortedKeys(tracked)) {
-		_, based := w.Files[name]
-		if _, isLate := late[name]; based || isLate || relpath.IsCovered(w.Hidden, name) {
-			continue
-		}
-		if info, err := w.Host.Stat(name); safefs.Absent(err) || err == nil && info.Mode.IsDir() { // the user has deleted it since
-			late[name] = content.Digest{}
-		}
-	}
+	addDeleted(w, late, slices.Concat(xmaps.SortedKeys(uncommitted), xmaps.SortedKeys(tracked)))
 	started, err := startedFrom(ctx, w, late, uncommitted, tracked)
 	if err != nil {
 		return err
@@ -162,13 +173,31 @@ func takeBases(ctx context.Context, w *store.Workspace, room *changes.RoomScan, 
 		}
 	}
 	for name, since := range tops {
-		w.Overlay.Seen[name], w.ManifestChanged = store.SeenPath{Since: since, Taken: true, Ignored: l.Items[name].Ignored && !l.Entered[name] && !w.Files[name].Watched()}, true
+		ignored := l.Items[name].Ignored && !l.Entered[name] && !w.Files[name].Watched()
+		w.Overlay.Seen[name] = store.SeenPath{Since: since, Taken: true, Ignored: ignored}
+		w.ManifestChanged = true
 	}
 	return nil
 }
 
+// addDeleted adds to late those of the named files that have no base, and that the user has deleted since the start.
+func addDeleted(w *store.Workspace, late map[string]content.Digest, names []string) {
+	for _, name := range names {
+		_, based := w.Files[name]
+		if _, isLate := late[name]; based || isLate || relpath.IsCovered(w.Hidden, name) {
+			continue
+		}
+		if info, err := w.Host.Stat(name); safefs.Absent(err) || err == nil && info.Mode.IsDir() {
+			late[name] = content.Digest{}
+		}
+	}
+}
+
 // startedFrom gives what each of the late files held when the run began, where that is certain, and has it in the store.
-func startedFrom(ctx context.Context, w *store.Workspace, late map[string]content.Digest, uncommitted map[string]store.Entry, tracked map[string]indexedFile) (map[string]content.Digest, error) {
+func startedFrom(
+	ctx context.Context, w *store.Workspace,
+	late map[string]content.Digest, uncommitted map[string]store.Entry, tracked map[string]indexedFile,
+) (map[string]content.Digest, error) {
 	var ids []string
 	var contents []content.Digest
 	for name := range late {
@@ -178,7 +207,10 @@ func startedFrom(ctx context.Context, w *store.Workspace, late map[string]conten
 		contents = append(contents, uncommitted[name].Base)
 	}
 	blobs := map[string]content.Digest{}
-	if err := errors.Join(w.Contents().Fetch(ctx, contents...), w.Contents().FetchBlobs(ctx, ids, func(id string, c content.Digest) { blobs[id] = c })); err != nil {
+	if err := w.Contents().Fetch(ctx, contents...); err != nil {
+		return nil, err
+	}
+	if err := w.Contents().FetchBlobs(ctx, ids, func(id string, c content.Digest) { blobs[id] = c }); err != nil {
 		return nil, err
 	}
 	started := map[string]content.Digest{}
@@ -187,7 +219,8 @@ func startedFrom(ctx context.Context, w *store.Workspace, late map[string]conten
 			started[name] = e.Base
 		} else if file, ok := tracked[name]; ok {
 			c, fetched := blobs[file.id()]
-			if c.Kind = file.kind(); !fetched || c.Size != file.size() { // git had converted the file
+			c.Kind = file.kind()
+			if !fetched || c.Size != file.size() { // git had converted the file
 				c = unknownBase
 			}
 			started[name] = c
@@ -206,8 +239,8 @@ func lateBase(ctx context.Context, w *store.Workspace, name string, started, now
 	case started == now, !merge.CanMerge(started, inRoom, now), max(inRoom.Size, now.Size) > content.MaxBaseSize:
 		return store.Entry{Base: started}, nil
 	}
-	if errors.Join(w.Contents().AddIfUnchanged(w.Tree, name, inRoom), w.Contents().AddIfUnchanged(w.Host, name, now)) != nil { // one of them is being written
-		return store.Entry{Base: started}, nil //nolint:nilerr // from which both still merge
+	if w.Contents().AddIfUnchanged(w.Tree, name, inRoom) != nil || w.Contents().AddIfUnchanged(w.Host, name, now) != nil {
+		return store.Entry{Base: started}, nil //nolint:nilerr // one of them is being written, and both still merge from this
 	}
 	merged, clean, err := merge.Files(ctx, w, started, inRoom, now)
 	if clean && merged == inRoom { // the room's version has the user's edit in it
@@ -226,8 +259,8 @@ func changedSince(l *scan.Listing, name string, info safefs.Info, since int64) b
 	return scan.TimeAfter(info.Ctime, since)
 }
 
-// committed lists the files at and below the paths in the commits that the room last took from the project.
-func committed(ctx context.Context, w *store.Workspace, paths []string) (map[string]git.Blob, error) {
+// committedFiles lists the files at and below the paths in the commits that the room last took from the project.
+func committedFiles(ctx context.Context, w *store.Workspace, paths []string) (map[string]git.Blob, error) {
 	files := map[string]git.Blob{}
 	return files, w.EachRepo(paths, func(r store.Repo, paths []string) error {
 		if r.Tip() == "" {
@@ -245,40 +278,4 @@ func committed(ctx context.Context, w *store.Workspace, paths []string) (map[str
 		}
 		return err
 	})
-}
-
-// takeIgnoredBase gives an ignored file of an overlay's the project's version for its base, if that is older than
-// the run in which the room covered it. Otherwise it has none, and apply finds a conflict.
-func takeIgnoredBase(w *store.Workspace, name string) {
-	if _, based := w.Files[name]; based || relpath.IsCovered(w.Hidden, name) {
-		return
-	}
-	since := w.Since
-	for dir := name; dir != "."; dir = relpath.Parent(dir) {
-		since = min(since, cmp.Or(w.Overlay.Seen[dir].Since, since))
-	}
-	if base, info, err := content.Read(w.Host, name); err == nil && base.Kind.IsFile() && !scan.TimeAfter(info.Ctime, since) {
-		w.Files[name] = store.Entry{Base: base, Host: content.SettledInfo(info), Ignored: true}
-		w.ManifestChanged = true
-	}
-}
-
-func (w Mode) FindIgnoredBases(_ context.Context, _ *changes.Set, names []string) ([]string, error) {
-	for _, name := range names {
-		takeIgnoredBase(w.Workspace, name)
-	}
-	return names, nil
-}
-
-func (w Mode) FindIgnoredBasesBelow(ctx context.Context, top string) error {
-	l, err := scan.Scanner{Root: w.Host, Reserved: w.Project.Reserved}.Scan(ctx, top)
-	if err != nil {
-		return err
-	}
-	for _, name := range append(xmaps.SortedKeys(l.Items), top) {
-		if _, err := w.View().Stat(name); safefs.Absent(err) && !scan.LooksSecret(w.Host, name, false) {
-			takeIgnoredBase(w.Workspace, name)
-		}
-	}
-	return nil
 }

@@ -12,40 +12,18 @@ import (
 	"github.com/agent-room/room/internal/workspace/history"
 	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/relpath"
-	"github.com/agent-room/room/internal/workspace/replay"
 	"github.com/agent-room/room/internal/workspace/store"
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// replayOverlay brings an overlay's tree up to the project, by merging what both have changed and dropping what is no
-// longer a change. If the room has to stay, it drops nothing.
-func (s *syncSteps) replayOverlay(ctx context.Context, top *git.Repository) (p *replay.Plan, err error) {
-	if s.Fresh {
-		return &replay.Plan{}, nil
-	}
-	if p, err = replay.NewPlan(ctx, s.BaseSteps.Pass, top, nil); err == nil {
-		err = replay.Begin(s.BaseSteps.Pass, p, top)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if p.Stay != "" {
-		return p, nil
-	}
-	if err := replay.WriteFiles(s.BaseSteps.Pass, p); err != nil {
-		return nil, err
-	}
-	return p, s.tidy(ctx)
-}
-
 // pin keeps an overlay at its base. The room would see the project's changes in every file that it has not touched, so the
 // tree gets the version that the last start recorded. It comes after this start's own record.
 func (s *syncSteps) pin(ctx context.Context, top *git.Repository, last store.StartFiles) error {
-	changes, err := changes.Compare(ctx, s.Workspace)
+	changed, err := changes.Compare(ctx, s.Workspace)
 	if err != nil {
 		return err
 	}
-	if err := s.markDeletions(changes.Files, map[string]bool{}); err != nil {
+	if err := s.markDeletions(changed.Files, map[string]bool{}); err != nil {
 		return err
 	}
 	files, err := s.versionsAtStart(ctx, top, last)
@@ -66,7 +44,8 @@ func (s *syncSteps) pin(ctx context.Context, top *git.Repository, last store.Sta
 		case file.Kind == content.Absent:
 			absences = append(absences, name)
 		default:
-			rewrites = append(rewrites, merge.Rewrite{Path: name, Base: store.Entry{Base: file}, File: file, Write: true, Perm: last.Uncommitted[name].Perm()})
+			perm := last.Uncommitted[name].Perm()
+			rewrites = append(rewrites, merge.Rewrite{Path: name, Base: store.Entry{Base: file}, File: file, Write: true, Perm: perm})
 		}
 	}
 	if err := merge.RewriteAll(s.Workspace, rewrites); err != nil {
@@ -88,26 +67,28 @@ func (s *syncSteps) versionsAtStart(ctx context.Context, top *git.Repository, la
 		return nil, err
 	}
 	paths := map[string]bool{}
-	for _, name := range slices.Concat(xmaps.SortedKeys(blobs), s.restaged(last), xmaps.SortedKeys(last.Uncommitted), xmaps.SortedKeys(s.Overlay.Start.Uncommitted)) {
+	uncommitted := slices.Concat(xmaps.SortedKeys(last.Uncommitted), xmaps.SortedKeys(s.Overlay.Start.Uncommitted))
+	for _, name := range slices.Concat(xmaps.SortedKeys(blobs), s.restaged(last), uncommitted) {
 		if !s.Files[name].Watched() && !relpath.IsCovered(s.Excluded, name) && !relpath.IsCovered(s.Hidden, name) && !s.TreeCovers(name) {
 			paths[name] = true
 		}
 	}
 	_, tracked := atStart(s.Workspace, last, paths)
-	files, wanted := map[string]content.Digest{}, map[string]git.Blob{}
+	files := map[string]content.Digest{}
+	wanted := map[string]git.Blob{}
 	for name := range paths {
-		e, uncommitted := last.Uncommitted[name]
+		e, recorded := last.Uncommitted[name]
 		committed, moved := blobs[name]
 		switch file, indexed := tracked[name]; {
 		case s.MayBePrivate(name): // the record has the user's version
 			if moved {
 				wanted[name] = committed
 			}
-		case uncommitted && e.Base != unknownBase:
+		case recorded && e.Base != unknownBase:
 			files[name] = e.Base
 		case indexed:
 			wanted[name] = git.Blob{Kind: file.kind(), Id: file.id()}
-		case last.Whole && !uncommitted:
+		case last.Whole && !recorded:
 			files[name] = content.Digest{}
 		case moved:
 			wanted[name] = committed
@@ -117,6 +98,18 @@ func (s *syncSteps) versionsAtStart(ctx context.Context, top *git.Repository, la
 		return nil, err
 	}
 	maps.DeleteFunc(files, func(_ string, c content.Digest) bool { return c.Kind != content.Absent && !s.Contents().Has(c) })
+	checkedOut, err := s.storeBlobs(ctx, wanted)
+	if err != nil {
+		return nil, err
+	}
+	maps.Copy(files, checkedOut)
+	return files, nil
+}
+
+// storeBlobs stores the wanted blobs as git would check them out, each from the repository that its path is in.
+// It deletes from wanted those that it has dealt with.
+func (s *syncSteps) storeBlobs(ctx context.Context, wanted map[string]git.Blob) (map[string]content.Digest, error) {
+	files := map[string]content.Digest{}
 	for _, r := range slices.Backward(s.Repos()) { // submodules first
 		inside := map[string]git.Blob{}
 		for name, file := range wanted {
@@ -146,7 +139,8 @@ func (s *syncSteps) versionsAtStart(ctx context.Context, top *git.Repository, la
 // restaged lists the files that the project's indexes have otherwise than at an earlier start.
 func (s *syncSteps) restaged(last store.StartFiles) (names []string) {
 	all := func(string) bool { return true }
-	then, now := indexedAt(s.Workspace, last, all), indexedAt(s.Workspace, s.Overlay.Start, all)
+	then := indexedAt(s.Workspace, last, all)
+	now := indexedAt(s.Workspace, s.Overlay.Start, all)
 	for name, file := range then {
 		if other, indexed := now[name]; !indexed || other.id() != file.id() || other.kind() != file.kind() {
 			names = append(names, name)
@@ -190,12 +184,14 @@ func stagedInRoom(ctx context.Context, w *store.Workspace) (map[string]string, e
 	objects := map[string]string{}
 	for _, r := range w.Repos() {
 		b, err := w.OpenBare("blobs", r.IDSize())
-		given := map[string]string{}
-		if err == nil && r.Tip() != "" && b.HasObject(ctx, r.Tip()) {
-			given, err = store.RebaseRepo(b, r).Entries(ctx, r.Tip())
-		}
 		if err != nil {
 			return nil, err
+		}
+		given := map[string]string{}
+		if r.Tip() != "" && b.HasObject(ctx, r.Tip()) {
+			if given, err = store.RebaseRepo(b, r).Entries(ctx, r.Tip()); err != nil {
+				return nil, err
+			}
 		}
 		maps.Copy(given, r.Staged)
 		data, _ := w.Tree.ReadFile(w.GitDirOf(r)+"/index", git.MaxIndex) // then it has none

@@ -32,10 +32,10 @@ const (
 	maxStartBytes = 256 << 20
 )
 
-// An indexedFile file is an entry of an index: its stat, and then its object's hash.
+// An indexedFile is an entry of an index: its stat, and then its object's hash.
 type indexedFile struct {
 	entry   []byte
-	written int64 // when its index was
+	written int64 // when its index was written
 }
 
 func (i indexedFile) kind() content.Kind { return content.Kind(binary.BigEndian.Uint32(i.entry[24:])) }
@@ -52,7 +52,9 @@ func (i indexedFile) describes(info safefs.Info) bool {
 // addIndexed adds the files that an index says are checked out, if they are wanted.
 func addIndexed(files map[string]indexedFile, r store.Repo, index []byte, written int64, wanted func(name string) bool) {
 	git.IndexEntries(index, r.IDSize(), func(path, entry []byte) {
-		file, name, flags := indexedFile{entry, written}, r.At+string(path), git.IndexFlags(entry)
+		file := indexedFile{entry, written}
+		name := r.At + string(path)
+		flags := git.IndexFlags(entry)
 		if !flags.Unmerged && !flags.SkipWorkTree && file.kind().IsFile() && len(path) > 0 && wanted(name) {
 			files[name] = file
 		}
@@ -62,7 +64,8 @@ func addIndexed(files map[string]indexedFile, r store.Repo, index []byte, writte
 // recordStart notes what the project holds as a run begins. It reads only the files that it has not read as they are.
 func (s *syncSteps) recordStart(ctx context.Context, v survey) error {
 	start := store.StartFiles{Indexes: v.indexes, Uncommitted: map[string]store.Entry{}}
-	l, tracked := v.Listing, v.indexed
+	l := v.Listing
+	tracked := v.indexed
 	files := s.uncommitted(l, tracked)
 	// Tracked files come first, since the indexes are of use only if all of those are recorded.
 	rank := func(f scan.NamedItem) int64 {
@@ -82,7 +85,8 @@ func (s *syncSteps) recordStart(ctx context.Context, v survey) error {
 		case len(chosen) >= maxStartFiles:
 			start.Unrecorded = start.Unrecorded || isTracked
 		case f.Size <= content.MaxBaseSize && total+f.Size <= maxStartBytes:
-			chosen, total = append(chosen, f), total+f.Size
+			chosen = append(chosen, f)
+			total += f.Size
 		case isTracked:
 			start.Uncommitted[f.Name] = store.Entry{Base: unknownBase}
 		}
@@ -115,15 +119,18 @@ func (s *syncSteps) storeIndexes() (indexes []store.StoredIndex, tracked map[str
 			continue
 		}
 		index := store.StoredIndex{At: r.At, File: info}
-		if i := slices.IndexFunc(s.Overlay.Start.Indexes, func(old store.StoredIndex) bool { return old.At == r.At && old.File == info }); i >= 0 {
+		isSame := func(old store.StoredIndex) bool { return old.At == r.At && old.File == info }
+		if i := slices.IndexFunc(s.Overlay.Start.Indexes, isSame); i >= 0 {
 			index.Content = s.Overlay.Start.Indexes[i].Content
 		}
 		if !s.Contents().Has(index.Content) {
-			if index.Content, err = s.Contents().CopyInto(content.Source{ReadCloser: io.NopCloser(bytes.NewReader(data)), Info: info}, store.ContentsDir); err != nil {
+			source := content.Source{ReadCloser: io.NopCloser(bytes.NewReader(data)), Info: info}
+			if index.Content, err = s.Contents().CopyInto(source, store.ContentsDir); err != nil {
 				return nil, nil, err
 			}
 		}
-		if indexes = append(indexes, index); len(tracked) == 0 {
+		indexes = append(indexes, index)
+		if len(tracked) == 0 {
 			tracked = make(map[string]indexedFile, len(data)/100)
 		}
 		addIndexed(tracked, r, data, info.Mtime, func(string) bool { return true })
@@ -131,6 +138,7 @@ func (s *syncSteps) storeIndexes() (indexes []store.StoredIndex, tracked map[str
 	return indexes, tracked, nil
 }
 
+// readIndexFile returns a file's content with the stat of that very file, which git may replace at any time.
 func readIndexFile(path string) ([]byte, safefs.Info, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -154,7 +162,9 @@ func (s *syncSteps) uncommitted(l *scan.Listing, tracked map[string]indexedFile)
 		if isTracked {
 			found++
 		}
-		if isTracked && !file.describes(it.Info) || !isTracked && content.KindOf(it.Mode).IsFile() && !it.Ignored && !relpath.IsCovered(s.Excluded, name) {
+		edited := isTracked && !file.describes(it.Info)
+		added := !isTracked && content.KindOf(it.Mode).IsFile() && !it.Ignored && !relpath.IsCovered(s.Excluded, name)
+		if edited || added {
 			files = append(files, scan.NamedItem{Name: name, Item: it})
 		}
 	}
@@ -196,9 +206,11 @@ func (s *syncSteps) startEntry(f scan.NamedItem, inIndex indexedFile) (store.Ent
 	return e, err
 }
 
-// atStart gives what the project held at and below some paths when a run began, as far as that is known.
-func atStart(w *store.Workspace, start store.StartFiles, tops map[string]bool) (uncommitted map[string]store.Entry, tracked map[string]indexedFile) {
-	uncommitted, tracked = map[string]store.Entry{}, indexedAt(w, start, func(name string) bool {
+// atStart gives what the project held at and below some paths when a run began, as far as that is known: the
+// uncommitted files, and those that an index described.
+func atStart(w *store.Workspace, start store.StartFiles, tops map[string]bool) (map[string]store.Entry, map[string]indexedFile) {
+	uncommitted := map[string]store.Entry{}
+	tracked := indexedAt(w, start, func(name string) bool {
 		_, overruled := start.Uncommitted[name]
 		return !overruled && relpath.IsCovered(tops, name)
 	})
@@ -210,6 +222,7 @@ func atStart(w *store.Workspace, start store.StartFiles, tops map[string]bool) (
 	return uncommitted, tracked
 }
 
+// indexedAt returns the wanted files of the indexes that a start has stored.
 func indexedAt(w *store.Workspace, start store.StartFiles, wanted func(name string) bool) map[string]indexedFile {
 	files := map[string]indexedFile{}
 	for _, index := range start.Indexes {

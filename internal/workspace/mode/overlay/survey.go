@@ -55,8 +55,11 @@ func (s *syncSteps) hideInOverlay(ctx context.Context, gitChanged bool) (v surve
 		isAsked[name] = true
 	}
 	maps.DeleteFunc(s.Git.Tracked, func(name string, _ bool) bool { return !relpath.IsCovered(isAsked, name) })
-	reserved = slices.Compact(slices.Sorted(slices.Values(slices.Concat(v.found.Reserved, v.Reserved, s.ReservedInIgnored(v.Listing)))))
-	s.Overlay.Asked, s.Overlay.Repositories, s.Report.SearchDepth = asked, reserved, v.found.Depth
+	reserved = slices.Concat(v.found.Reserved, v.Reserved, s.ReservedInIgnored(v.Listing))
+	reserved = slices.Compact(slices.Sorted(slices.Values(reserved)))
+	s.Overlay.Asked = asked
+	s.Overlay.Repositories = reserved
+	s.Report.SearchDepth = v.found.Depth
 	return v, reserved, err
 }
 
@@ -75,7 +78,8 @@ func (s *syncSteps) searchOverlay(ctx context.Context, tops []string) (*screen.S
 			continue
 		}
 		if info, err := s.Host.Stat(name); err == nil {
-			if found.Items[name] = (scan.Item{Info: info}); git.IsRepositoryDir(s.Host, name) {
+			found.Items[name] = (scan.Item{Info: info})
+			if git.IsRepositoryDir(s.Host, name) {
 				found.Items[name+"/HEAD"] = scan.Item{}
 			}
 		}
@@ -88,6 +92,7 @@ func (s *syncSteps) searchOverlay(ctx context.Context, tops []string) (*screen.S
 	return found, nil
 }
 
+// survey scans the project while it reads the indexes, and then searches the ignored folders that come in.
 func (s *syncSteps) survey(ctx context.Context) (v survey, err error) {
 	readIndexes := sync.OnceValue(func() (err error) {
 		v.indexes, v.indexed, err = s.storeIndexes()
@@ -95,18 +100,17 @@ func (s *syncSteps) survey(ctx context.Context) (v survey, err error) {
 	})
 	go readIndexes() //nolint:errcheck // it is asked again below
 	s.NoteTrackedFolders()
-	gate := s.IgnoredFilter()
-	l, err := scan.Scanner{
-		Root: s.Host, Reserved: s.Project.Reserved, Excludes: s.Git.Excludes, Submodules: s.Git.Submodules, Enter: gate.Enters,
-		Unchanged: func(name string, it scan.Item) bool {
-			return readIndexes() == nil && v.indexed[name].describes(it.Info) && !s.Git.Uncommitted[name]
-		},
-	}.Scan(ctx, ".")
+	filter := s.IgnoredFilter()
+	scanner := s.Scanner(filter.Enters)
+	scanner.Unchanged = func(name string, it scan.Item) bool {
+		return readIndexes() == nil && v.indexed[name].describes(it.Info) && !s.Git.Uncommitted[name]
+	}
+	l, err := scanner.Scan(ctx, ".")
 	if err = cmp.Or(readIndexes(), err); err != nil {
 		return v, err
 	}
 	v.Listing = l
-	v.found, err = s.searchOverlay(ctx, gate.AdmittedFolders(l))
+	v.found, err = s.searchOverlay(ctx, filter.AdmittedFolders(l))
 	return v, err
 }
 
@@ -117,7 +121,7 @@ func (s *syncSteps) inQuestion(v survey) (paths []string) {
 			if path.Base(name) == "HEAD" && git.IsRepositoryDir(s.Host, relpath.Parent(name)) {
 				paths = append(paths, relpath.Parent(name))
 			}
-			if l == v.Listing && !it.Ignored && !scan.MatchesAny(s.Options.Hide, name) && !scan.HasSecretName(name, it.Mode.IsDir()) && (!s.Git.Filters || it.Mode.IsDir()) {
+			if l == v.Listing && !s.mayStayOut(name, it) {
 				continue
 			}
 			paths = append(paths, name)
@@ -128,6 +132,12 @@ func (s *syncSteps) inQuestion(v survey) (paths []string) {
 	}
 	slices.Sort(paths)
 	return slices.Compact(paths)
+}
+
+// mayStayOut reports whether any rule could keep a listed path from the room, if git did not track it.
+func (s *syncSteps) mayStayOut(name string, it scan.Item) bool {
+	mayBeFiltered := s.Git.Filters && !it.Mode.IsDir()
+	return it.Ignored || mayBeFiltered || scan.MatchesAny(s.Options.Hide, name) || scan.HasSecretName(name, it.Mode.IsDir())
 }
 
 // allTracked lists what counts as tracked in the project and its submodules.

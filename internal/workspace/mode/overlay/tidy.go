@@ -2,7 +2,6 @@ package overlay
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 
@@ -15,127 +14,128 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
+// A tidying is what tidy knows of the tree, and what it has done there so far.
+type tidying struct {
+	*syncSteps
+	listing   *changes.RoomScan
+	pending   map[string]bool // the paths that are changes, or that could not be compared
+	deletions map[string]bool // the files that the room has deleted, and the folders above them
+	outdated  map[string]bool // see outdatedCovers
+	kept      map[string]bool // what stays in the tree, with all that is below it
+	opened    map[string]bool // the opaque folders through which the project is to show again
+	emptied   map[string]bool // the folders from which something has been removed
+}
+
 // tidy takes out of the tree what is no longer a change, so that the room sees the project's version again.
 func (s *syncSteps) tidy(ctx context.Context) error {
 	changed, err := changes.Compare(ctx, s.Workspace)
 	if err != nil {
 		return err
 	}
-	pending, deletions := map[string]bool{}, map[string]bool{}
+	t := &tidying{
+		syncSteps: s,
+		pending:   map[string]bool{},
+		deletions: map[string]bool{},
+		kept:      map[string]bool{},
+		opened:    map[string]bool{},
+		emptied:   map[string]bool{},
+	}
 	for _, c := range changed.Files {
-		if pending[c.Path] = true; c.Status == changes.Deleted {
-			deletions[c.Path] = true
-			relpath.AddParents(deletions, c.Path)
+		t.pending[c.Path] = true
+		if c.Status == changes.Deleted {
+			t.deletions[c.Path] = true
+			relpath.AddParents(t.deletions, c.Path)
 		}
 	}
 	for _, skipped := range changed.Skipped {
-		pending[skipped.Path] = true
+		t.pending[skipped.Path] = true
 	}
-	l, err := changes.ScanAsRoom(ctx, s.Workspace, s.Tree)
-	if err != nil {
+	if t.listing, err = changes.ScanAsRoom(ctx, s.Workspace, s.Tree); err != nil {
 		return err
 	}
-	outdated, err := s.outdatedCovers(ctx, l, deletions, pending)
-	if err != nil {
+	if t.outdated, err = s.outdatedCovers(ctx, t.listing, t.deletions, t.pending); err != nil {
 		return err
 	}
-	kept, opened, emptied := map[string]bool{}, map[string]bool{}, map[string]bool{}
-	names := xmaps.SortedKeys(l.Items)
+	names := xmaps.SortedKeys(t.listing.Items)
 	for _, name := range names {
-		switch it := l.Items[name]; {
-		case relpath.IsCovered(kept, relpath.Parent(name)) || pending[name] && !it.Mode.IsDir():
-			kept[name] = true
-		case it.Mode.IsDir() && !l.Entered[name]:
-			if relpath.IsCovered(opened, name) { // the room made it from nothing
-				_ = s.Tree.SetOpaque(name, true)
-			}
-		case it.Mode.IsDir() && !s.Tree.Opaque(name):
-		case it.Mode.IsDir():
-			opened[name] = !deletions[name] || outdated[name]
-			kept[name] = !opened[name]
-		case it.Whiteout() && (deletions[name] && !outdated[name] || s.Overlay.Seen[name].Ignored):
-			kept[name] = true
-		case l.Unwatched(name) || !it.Whiteout() && s.AsCommitted[name].Kind != content.Absent:
-			kept[name] = true
-		default:
-			if err := s.Journal().Add(name, store.Entry{}); err != nil {
-				return err
-			}
-			kept[name] = s.Tree.Remove(name) != nil
-			relpath.AddParents(emptied, name)
+		if err := t.keepOrRemove(name); err != nil {
+			return err
 		}
 	}
 	for _, name := range slices.Backward(names) {
-		if opened[name] {
-			kept[name] = s.Tree.SetOpaque(name, false) != nil
-		}
-		if !l.Entered[name] || relpath.IsCovered(kept, name) {
-			continue
-		}
-		if info, err := s.Host.Stat(name); err == nil && !info.Mode.IsDir() && !pending[name] {
-			_ = scan.RemoveEmpty(s.Tree, name) // empty folders are no work, and would cover the project's file
-		} else if (err == nil || emptied[name]) && !pending[name] {
-			_ = s.Tree.RemoveDir(name) // stays if anything is left in it
-		}
-		s.Tree.MarkMerged(name)
+		t.openFolder(name)
 	}
-	if err := s.markDeletions(changed.Files, kept); err != nil {
+	if err := s.markDeletions(changed.Files, t.kept); err != nil {
 		return err
 	}
-	maps.DeleteFunc(s.Overlay.Claimed, func(name string, _ bool) bool { return !s.InTree(name) })
-	maps.DeleteFunc(s.Files, func(name string, _ store.Entry) bool {
-		_, inTree := l.Items[name]
-		return !pending[name] && !l.Unknown(name) && (!inTree || l.Items[name].Whiteout() || !relpath.IsCovered(kept, name))
-	})
-	maps.DeleteFunc(s.Overlay.Seen, func(name string, seen store.SeenPath) bool {
-		return !s.InTree(name) || seen.Taken && !kept[name]
-	})
-	s.Dirty = true
+	t.forgetRemoved()
 	return nil
 }
 
-// markDeletions gives a whiteout to each deleted file that the room would see, and adds it to a set.
-func (s *syncSteps) markDeletions(changed []changes.Change, marked map[string]bool) error {
-	for _, c := range changed {
-		if c.Status != changes.Deleted {
-			continue
+// keepOrRemove removes a file or whiteout that is no change, and decides about a folder. Parents must come first.
+func (t *tidying) keepOrRemove(name string) error {
+	switch it := t.listing.Items[name]; {
+	case relpath.IsCovered(t.kept, relpath.Parent(name)) || t.pending[name] && !it.Mode.IsDir():
+		t.kept[name] = true
+	case it.Mode.IsDir() && !t.listing.Entered[name]:
+		if relpath.IsCovered(t.opened, name) { // the room made it from nothing
+			_ = t.Tree.SetOpaque(name, true)
 		}
-		made, err := whiteOut(s.Workspace, c.Path)
-		if err != nil {
+	case it.Mode.IsDir() && !t.Tree.Opaque(name):
+	case it.Mode.IsDir():
+		t.opened[name] = !t.deletions[name] || t.outdated[name]
+		t.kept[name] = !t.opened[name]
+	case it.Whiteout() && (t.deletions[name] && !t.outdated[name] || t.Overlay.Seen[name].Ignored):
+		t.kept[name] = true
+	case t.listing.Unwatched(name) || !it.Whiteout() && t.AsCommitted[name].Kind != content.Absent:
+		t.kept[name] = true
+	default:
+		if err := t.Journal().Add(name, store.Entry{}); err != nil {
 			return err
-		} else if made {
-			marked[c.Path] = true
 		}
+		t.kept[name] = t.Tree.Remove(name) != nil
+		relpath.AddParents(t.emptied, name)
 	}
 	return nil
 }
 
-// whiteOut takes a file of the project's out of an overlay's view, if it is there.
-func whiteOut(w *store.Workspace, name string) (made bool, err error) {
-	if info, err := w.View().Stat(name); err != nil || info.Mode.IsDir() {
-		return false, nil //nolint:nilerr // the room sees no file there
+// openFolder lets the project show through a folder that is not kept, and removes it if it is empty. Children must come first.
+func (t *tidying) openFolder(name string) {
+	if t.opened[name] {
+		t.kept[name] = t.Tree.SetOpaque(name, false) != nil
 	}
-	if err := errors.Join(mkdirMerged(w, relpath.Parent(name)), w.Tree.MakeWhiteout(name)); err != nil && !scan.IsSkippable(err) {
-		return false, err
+	if !t.listing.Entered[name] || relpath.IsCovered(t.kept, name) {
+		return
 	}
-	w.Mode.NoteBase(name)
-	return true, nil
+	switch info, err := t.Host.Stat(name); {
+	case t.pending[name]:
+	case err == nil && !info.Mode.IsDir():
+		_ = scan.RemoveEmpty(t.Tree, name) // empty folders are no work, and would cover the project's file
+	case err == nil || t.emptied[name]:
+		_ = t.Tree.RemoveDir(name) // stays if anything is left in it
+	}
+	t.Tree.MarkMerged(name)
 }
 
-// mkdirMerged makes a folder in the tree as the kernel would to write in one of the project's.
-func mkdirMerged(w *store.Workspace, name string) error {
-	if name == "." || w.InTree(name) {
-		return nil
-	}
-	info, _ := w.Host.Stat(name)
-	err := errors.Join(mkdirMerged(w, relpath.Parent(name)), w.Tree.Mkdir(name, info.Mode.Perm()|0o700))
-	w.Tree.MarkMerged(name)
-	return err
+// forgetRemoved drops from the manifest what the tree no longer has.
+func (t *tidying) forgetRemoved() {
+	maps.DeleteFunc(t.Overlay.Claimed, func(name string, _ bool) bool { return !t.InTree(name) })
+	maps.DeleteFunc(t.Files, func(name string, _ store.Entry) bool {
+		it, inTree := t.listing.Items[name]
+		gone := !inTree || it.Whiteout() || !relpath.IsCovered(t.kept, name)
+		return gone && !t.pending[name] && !t.listing.Unknown(name)
+	})
+	maps.DeleteFunc(t.Overlay.Seen, func(name string, seen store.SeenPath) bool {
+		return !t.InTree(name) || seen.Taken && !t.kept[name]
+	})
+	t.Dirty = true
 }
 
 // outdatedCovers finds the folders that the room has removed or made anew, and in which the project has
 // since got something that the room should see. They have to give way to a whiteout for each deleted file.
-func (s *syncSteps) outdatedCovers(ctx context.Context, room *changes.RoomScan, deletions, pending map[string]bool) (map[string]bool, error) {
+func (s *syncSteps) outdatedCovers(
+	ctx context.Context, room *changes.RoomScan, deletions, pending map[string]bool,
+) (map[string]bool, error) {
 	covers, outdated := map[string]bool{}, map[string]bool{}
 	for name, it := range room.Items {
 		if deletions[name] && !pending[name] && (it.Whiteout() || it.Mode.IsDir() && s.Tree.Opaque(name)) {
@@ -145,15 +145,20 @@ func (s *syncSteps) outdatedCovers(ctx context.Context, room *changes.RoomScan, 
 	if len(covers) == 0 {
 		return nil, nil
 	}
-	l, _, err := scanAround(ctx, s.Workspace, covers, true)
+	l, _, err := scanAround(ctx, s.Workspace, covers, alsoBelow)
 	if err != nil {
 		return nil, err
 	}
 	for name, it := range l.Items {
-		if e := s.Files[name]; relpath.IsCovered(covers, name) && content.KindOf(it.Mode).IsFile() && !it.Ignored && !pending[name] && !relpath.IsCovered(s.Hidden, name) {
-			if same, _, _ := content.Matches(s.Tree, name, e.Base, e.Room); !same || !e.Watched() || it.Info != e.Host {
-				relpath.AddParents(outdated, name)
-			}
+		if !relpath.IsCovered(covers, name) || !content.KindOf(it.Mode).IsFile() {
+			continue
+		}
+		if it.Ignored || pending[name] || relpath.IsCovered(s.Hidden, name) {
+			continue
+		}
+		e := s.Files[name]
+		if same, _, _ := content.Matches(s.Tree, name, e.Base, e.Room); !same || !e.Watched() || it.Info != e.Host {
+			relpath.AddParents(outdated, name)
 		}
 	}
 	for name := range s.Files {
@@ -175,7 +180,7 @@ func (s *syncSteps) reopen(ctx context.Context, gitChanged bool) error {
 	if len(covers) == 0 {
 		return nil
 	}
-	l, _, err := scanAround(ctx, s.Workspace, covers, false)
+	l, _, err := scanAround(ctx, s.Workspace, covers, onlyTheWay)
 	if err == nil && gitChanged {
 		tracked, err = history.TrackedAt(ctx, s.Workspace, xmaps.SortedKeys(covers))
 	}
