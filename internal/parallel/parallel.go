@@ -1,3 +1,4 @@
+// Package parallel runs one function over many items, on a bounded number of goroutines.
 package parallel
 
 import (
@@ -8,7 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Each calls f for each item. Neighbours go to the same worker, so sorted paths contend less for their folder.
+// Each calls f for each item, and stops at the first error or when ctx ends. Neighbouring items go to the same worker, so
+// sorted paths contend less for their folder.
 func Each[T any](ctx context.Context, items []T, f func(T) error) error {
 	workers := 2 * runtime.GOMAXPROCS(0)
 	batch := min(64, 1+len(items)/(8*workers))
@@ -16,14 +18,16 @@ func Each[T any](ctx context.Context, items []T, f func(T) error) error {
 	var next atomic.Int64
 	for range min(workers, len(items)) {
 		group.Go(func() error {
-			for start := 0; ctx.Err() == nil; {
-				if start = int(next.Add(int64(batch))) - batch; start >= len(items) {
+			for ctx.Err() == nil {
+				start := int(next.Add(int64(batch))) - batch
+				if start >= len(items) {
 					return nil
 				}
 				for _, item := range items[start:min(start+batch, len(items))] {
 					if ctx.Err() != nil {
 						break
-					} else if err := f(item); err != nil {
+					}
+					if err := f(item); err != nil {
 						return err
 					}
 				}

@@ -15,13 +15,14 @@ import (
 	"github.com/agent-room/room/internal/workspace/screen"
 	"github.com/agent-room/room/internal/workspace/snapshot"
 	"github.com/agent-room/room/internal/workspace/space"
+	"github.com/agent-room/room/internal/workspace/store"
 	"github.com/agent-room/room/internal/workspace/syncer"
 	"github.com/agent-room/room/internal/workspace/unapplied"
 )
 
-// Sync brings the room up to the project, with its work replayed on that, or else leaves it whole at its base.
-// The room must not be running. If nothing changed, that of a copy starts no process, and reads only
-// the files that say what is ignored or secret.
+// Sync brings the room up to the project and replays the room's work on that, or else leaves the room whole at its base. The
+// room must not be running. If nothing has changed, the sync of a copy starts no process, and reads only the files that say
+// what is ignored or secret.
 func (w *Workspace) Sync(ctx context.Context, options syncer.Options) (syncer.Report, error) {
 	return syncer.Run(ctx, w.store, options)
 }
@@ -39,14 +40,14 @@ func (w *Workspace) CoverMounts(ctx context.Context, given []boundary.Mount, hom
 }
 
 // JustCopied lists the files that this operation may have copied into a copy's tree, ignored ones aside.
-func (w *Workspace) JustCopied() []string { return w.store.JustCopied() }
+func (w *Workspace) JustCopied() []string { return store.JustCopied(w.store) }
 
 // CaptureBases takes the bases of what a running room has touched so far, and reports whether any was new.
 func (w *Workspace) CaptureBases(ctx context.Context) (bool, error) {
 	return changes.CaptureBases(ctx, w.store)
 }
 
-// Unswept reports whether a direct run has begun whose end nothing has dealt with.
+// Unswept reports whether a direct run has begun whose changes have not all been collected.
 func (w *Workspace) Unswept() bool { return w.store.Unswept() }
 
 // EndRun does what must be done once a run is over, even if nobody asks for its changes.
@@ -93,9 +94,9 @@ func (w *Workspace) Outlook(ctx context.Context, r *review.Review) (apply.Outloo
 	return apply.Preview(ctx, w.store, r)
 }
 
-// Apply brings the changes and commits under review into the project, and they become the base. If any
-// conflicts, or risks are not accepted, it changes nothing and the report is not Done. It first copies the room's files out of the room's reach, so what it
-// checks and asks about is what it writes.
+// Apply brings the changes and commits under review into the project, and they become the base. If any conflicts, or risks are
+// not accepted, it changes nothing and the report is not Done. It first copies the room's files out of the room's reach, so
+// what it checks and asks about is what it writes.
 func (w *Workspace) Apply(ctx context.Context, r *review.Review, options apply.Options) (apply.Report, error) {
 	return apply.Run(ctx, w.store, r, options)
 }
@@ -153,7 +154,7 @@ func (w *Workspace) Snapshots() ([]snapshot.Snapshot, error) {
 	return snapshot.List(w.store)
 }
 
-// RemoveSnapshot removes one, and the contents that no other needs.
+// RemoveSnapshot removes a snapshot, and the contents that no other snapshot needs.
 func (w *Workspace) RemoveSnapshot(label string) error {
 	return snapshot.Remove(w.store, label)
 }
@@ -175,7 +176,7 @@ func (w *Workspace) ResetMachine(ctx context.Context) (string, error) {
 	return snapshot.ResetMachine(ctx, w.store)
 }
 
-// Unapplied describes the work that only the room has and how to get it out, or gives "".
+// Unapplied describes the work that only the room has and how to get it out, or returns "". It calls list to format paths.
 func (w *Workspace) Unapplied(ctx context.Context, list func([]string) string) (string, error) {
 	return unapplied.Describe(ctx, w.store, list)
 }

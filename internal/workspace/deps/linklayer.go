@@ -12,36 +12,40 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// A large bulk is lent, not copied: the lower layer gets hard links to its files, and the room's tree is
-// mounted over that. The project itself cannot be the lower layer, because whatever the user then
-// created beside the bulk would show in the room, and a mount for each bulk could not be removed.
+// A large dependency folder is not copied. The link layer, store.LowerDir, gets hard links to its files, and the room's
+// tree is mounted over that. The project itself cannot be the lower layer, because whatever the user then created beside
+// the folder would show in the room, and a mount for each folder could not be removed.
 //
-// Only the view knows of this. Before a sync takes single files out of a lent bulk, it makes it an ordinary one.
+// Only the view knows of this. Before a sync takes single files out of a linked folder, it makes that an ordinary copy.
 
-// LinkedItems lists what the lower layer has of a bulk.
-func LinkedItems(ctx context.Context, w *store.Workspace, bulk string) (map[string]scan.Item, error) {
-	if _, lent := w.Lent[bulk]; !lent {
+// listedMark returns the file whose presence says that a linked folder's listing has been written.
+func listedMark(folder string) string { return ListingFile(folder) + ".lent" }
+
+// LinkedItems lists what the link layer has of a dependency folder.
+func LinkedItems(ctx context.Context, w *store.Workspace, folder string) (map[string]scan.Item, error) {
+	if _, linked := w.Lent[folder]; !linked {
 		return nil, nil
 	}
-	v, _, err := ScanVersion(ctx, w.Lower, bulk)
+	v, _, err := ScanVersion(ctx, w.Lower, folder)
 	return v.Items, err
 }
 
-// RemoveLinked takes a bulk out of the lower layer, with the folders that only led to it.
-func RemoveLinked(w *store.Workspace, bulk string) error {
-	if err := w.Lower.RemoveAll(bulk); err != nil {
+// RemoveLinked takes a dependency folder out of the link layer, with the folders that only led to it.
+func RemoveLinked(w *store.Workspace, folder string) error {
+	if err := w.Lower.RemoveAll(folder); err != nil {
 		return err
 	}
-	for dir := relpath.Parent(bulk); dir != "." && w.Lower.RemoveDir(dir) == nil; {
+	for dir := relpath.Parent(folder); dir != "." && w.Lower.RemoveDir(dir) == nil; {
 		dir = relpath.Parent(dir)
 	}
 	return nil
 }
 
-// WriteLinkedListing writes the listing of a lent bulk, unless it has one. Until now nothing has had to read its files.
+// WriteLinkedListing writes the listing of a folder in the link layer, unless it has one. That reads all its files, so it is
+// put off until something needs their entries.
 func WriteLinkedListing(ctx context.Context, w *store.Workspace, top string) error {
-	since, lent := w.Lent[top]
-	if _, err := w.State.Stat(ListingFile(top) + ".lent"); !lent || err == nil {
+	since, linked := w.Lent[top]
+	if _, err := w.State.Stat(listedMark(top)); !linked || err == nil {
 		return nil
 	}
 	l, err := scan.ListAll(ctx, w.Lower, top)
@@ -53,7 +57,8 @@ func WriteLinkedListing(ctx context.Context, w *store.Workspace, top string) err
 	if err := store.WithProgress(ctx, w, "reading "+top, xmaps.SortedKeys(l.Items), func(name string) error {
 		base, info, err := content.Read(w.Lower, name)
 		// The user may have written to the file since the room changed its own, which then has no known base.
-		if _, touched := w.Tree.Stat(name); err == nil && (touched != nil || info.Mtime < since || base.Kind == content.Folder) {
+		untouched := !w.InTree(name)
+		if err == nil && (untouched || info.Mtime < since || base.Kind == content.Folder) {
 			mu.Lock()
 			defer mu.Unlock()
 			entries[name] = store.Entry{Base: base}
@@ -62,5 +67,5 @@ func WriteLinkedListing(ctx context.Context, w *store.Workspace, top string) err
 	}); err != nil {
 		return err
 	}
-	return errors.Join(AddToListing(w, top, entries), w.State.WriteFile(ListingFile(top)+".lent", nil))
+	return errors.Join(AddToListing(w, top, entries), w.State.WriteFile(listedMark(top), nil))
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// Stamps tell by stat alone whether the project has changed a bulk since the room took it.
+// Stamps tell by stat alone whether the project has changed a dependency folder since the room took it.
 //
 // Whatever adds, removes or replaces a file changes the stamp of its folder. That leaves writes in place, which
 // the room sees anyway in a file that it shares with the project. So only folders and copied files are watched.
@@ -22,18 +22,22 @@ type Stamps struct {
 	Folders, Files StampList
 }
 
+// A StampList has the stamp of each of some paths, in the order of their names.
 type StampList struct {
 	Names string // each is ended by a zero
 	Sums  []uint64
 }
 
-func StampsFile(bulk string) string { return ListingFile(bulk) + ".stamps" }
+// StampsFile returns the file in the state that holds a dependency folder's Stamps.
+func StampsFile(folder string) string { return ListingFile(folder) + ".stamps" }
 
+// The stamps that are no hash.
 const (
 	StampOfAbsent    = 1
-	stampOfUnsettled = 2 // which matches nothing
+	stampOfUnsettled = 2 // of a file that was written too recently to trust its times; it matches nothing
 )
 
+// StampOf returns a hash of all that stat says of a file and a write would change.
 func StampOf(info safefs.Info) uint64 {
 	if info == content.NoInfo {
 		return StampOfAbsent
@@ -46,6 +50,7 @@ func StampOf(info safefs.Info) uint64 {
 	return sum
 }
 
+// NewStampList returns the stamps of the items that are watched.
 func NewStampList(items map[string]scan.Item, watched func(name string, it scan.Item) bool) StampList {
 	var list StampList
 	var names strings.Builder
@@ -93,15 +98,17 @@ func (l StampList) MatchesIn(ctx context.Context, root *safefs.Dir) bool {
 	return parallel.Each(ctx, slices.Collect(slices.Chunk(all, batch)), check) == nil
 }
 
-func FileStamps(ctx context.Context, w *store.Workspace, b Folder) (StampList, error) {
-	lent, err := LinkedItems(ctx, w, b.Name)
-	return NewStampList(b.Items, func(name string, it scan.Item) bool {
-		return !it.Mode.IsDir() && lent[name].Inode != it.Inode && !b.InInnerCache(name)
+// FileStamps returns the stamps of a folder's files that the room has as copies, and not as links. Tools' caches are left out.
+func FileStamps(ctx context.Context, w *store.Workspace, f Folder) (StampList, error) {
+	linked, err := LinkedItems(ctx, w, f.Name)
+	return NewStampList(f.Items, func(name string, it scan.Item) bool {
+		return !it.Mode.IsDir() && linked[name].Inode != it.Inode && !f.InInnerCache(name)
 	}), err
 }
 
-// IgnoreWrites is for a room that has just become a snapshot. What the project has so far written in place in its
-// bulks does not count as a change to them, so the next start leaves the snapshot's files. An install still does.
+// IgnoreWrites is for a room that has just been restored from a snapshot. What the project has so far written in place in its
+// dependency folders no longer counts as a change to them, so the next start leaves the snapshot's files. An install still
+// counts.
 func IgnoreWrites(ctx context.Context, w *store.Workspace) error {
 	for _, name := range FolderNames(w) {
 		var s Stamps

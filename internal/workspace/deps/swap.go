@@ -14,8 +14,8 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// A bulk's next version is put together in swapDir, and then takes the place of the last one. From when
-// its record is written, the next command finishes a swap that is cut short, so the room never has a part of each.
+// A dependency folder's next version is put together in SwapDir, and then takes the place of the last one. Once the Swap
+// is written, the next command finishes one that is cut short, so the room never has a part of each version.
 const (
 	SwapDir     = "swap"
 	SwapTree    = SwapDir + "/tree"
@@ -27,14 +27,16 @@ const (
 	placingFile  = SwapDir + "/placing"
 )
 
+// A Swap is the stored record of the replacement of one dependency folder.
 type Swap struct {
-	Bulk   string
-	LentAt int64  // or 0 for a copy
+	Bulk   string // the folder
+	LentAt int64  // when the next version was put in the link layer, or 0 for a copy
 	Aside  string // where in the state the room's last version goes, if it is kept
 	Gone   bool   // there is no next version
 }
 
-// asideDir has the versions of bulks that have given way to the project's, in a folder for each start.
+// AsideDir has the room's versions of dependency folders that have given way to the project's. It has a folder for each start,
+// named for its time in AsideLayout, which is kept for asideLife.
 const (
 	AsideDir    = "aside"
 	AsideLayout = "2006-01-02T15.04.05.000Z"
@@ -44,9 +46,11 @@ const (
 // FinishSwap does the work of a swap that has begun. Each half of it can be repeated.
 func FinishSwap(ctx context.Context, w *store.Workspace) error {
 	var s Swap
-	if clearing, err := store.ReadGob(w, ClearingFile, &s); err != nil {
+	clearing, err := store.ReadGob(w, ClearingFile, &s)
+	if err != nil {
 		return err
-	} else if clearing {
+	}
+	if clearing {
 		if err := clearFolder(ctx, w, s); err != nil {
 			return err
 		}
@@ -62,6 +66,7 @@ func FinishSwap(ctx context.Context, w *store.Workspace) error {
 	return w.State.RemoveAll(SwapDir)
 }
 
+// clearFolder is the first half of a swap. It takes the last version out of the tree and the link layer, with its listing.
 func clearFolder(ctx context.Context, w *store.Workspace, s Swap) error {
 	if info, err := w.Tree.Stat(s.Bulk); err == nil {
 		place := swapOld
@@ -72,7 +77,10 @@ func clearFolder(ctx context.Context, w *store.Workspace, s Swap) error {
 		if info.Mode.IsDir() && info.Mode&0o700 != 0o700 {
 			_ = w.Tree.Chmod(s.Bulk, info.Mode|0o700) // or the rename says why not
 		}
-		if err := errors.Join(w.State.RemoveAll(place), w.State.MkdirAll(relpath.Parent(place))); err != nil {
+		if err := w.State.RemoveAll(place); err != nil {
+			return err
+		}
+		if err := w.State.MkdirAll(relpath.Parent(place)); err != nil {
 			return err
 		}
 		if err := w.Tree.WhileWritable(relpath.Parent(s.Bulk), func() error { return w.Tree.Rename(s.Bulk, w.State, place) }); err != nil {
@@ -84,9 +92,13 @@ func clearFolder(ctx context.Context, w *store.Workspace, s Swap) error {
 			return err
 		}
 	}
-	return errors.Join(RemoveLinked(w, s.Bulk), RemoveListing(w, s.Bulk))
+	if err := RemoveLinked(w, s.Bulk); err != nil {
+		return err
+	}
+	return RemoveListing(w, s.Bulk)
 }
 
+// expireAside removes the versions that were set aside more than asideLife ago.
 func expireAside(w *store.Workspace) {
 	entries, _ := w.State.Glance(AsideDir) // there may be none
 	for _, e := range entries {
@@ -96,12 +108,16 @@ func expireAside(w *store.Workspace) {
 	}
 }
 
+// placeFolder is the second half of a swap. It moves the next version into place, and enters it in the manifest.
 func placeFolder(w *store.Workspace, s Swap) error {
 	place := func(staged string, into *safefs.Dir, name string) error {
 		if _, err := w.State.Stat(staged); safefs.Absent(err) { // there is none, or it is in place
 			return nil
 		}
-		return errors.Join(into.MkdirAll(relpath.Parent(name)), w.State.Rename(staged, into, name))
+		if err := into.MkdirAll(relpath.Parent(name)); err != nil {
+			return err
+		}
+		return w.State.Rename(staged, into, name)
 	}
 	err := errors.Join(
 		w.Tree.WhileWritable(relpath.Parent(s.Bulk), func() error { return place(SwapTree, w.Tree, s.Bulk) }),
@@ -115,8 +131,9 @@ func placeFolder(w *store.Workspace, s Swap) error {
 	if err != nil {
 		return err
 	}
-	loanChanged := w.Lent[s.Bulk] != s.LentAt
-	if w.Lent[s.Bulk] = s.LentAt; s.LentAt == 0 {
+	linksChanged := w.Lent[s.Bulk] != s.LentAt
+	w.Lent[s.Bulk] = s.LentAt
+	if s.LentAt == 0 {
 		delete(w.Lent, s.Bulk)
 	}
 	if !w.Fresh { // a review may have brought the last version's listing into the manifest
@@ -125,12 +142,14 @@ func placeFolder(w *store.Workspace, s Swap) error {
 	if !s.Gone {
 		w.Files[s.Bulk] = FolderEntry
 	}
-	if w.ManifestChanged = true; loanChanged && !w.Fresh {
+	w.ManifestChanged = true
+	if linksChanged && !w.Fresh {
 		return w.Checkpoint()
 	}
 	return nil
 }
 
+// removeWhiteouts removes overlayfs's marks of deleted files from a folder that is no longer an upper layer.
 func removeWhiteouts(ctx context.Context, dir *safefs.Dir, top string) error {
 	l, err := scan.ListAll(ctx, dir, top)
 	if err != nil {

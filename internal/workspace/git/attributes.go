@@ -6,13 +6,13 @@ import (
 	"strings"
 )
 
-// PrivateFilters lists the user's filters that may decrypt.
+// PrivateFilters returns the names of the user's filters that may decrypt, which is all but Git LFS.
 func PrivateFilters(settings []Setting) map[string]bool {
 	filters := map[string]bool{}
 	for _, s := range settings {
-		rest, isFilter := strings.CutPrefix(s.Key, "filter.")
-		if dot := strings.LastIndexByte(rest, '.'); isFilter && dot > 0 && s.Value != "" && rest[dot:] != ".required" && rest[:dot] != "lfs" {
-			filters[rest[:dot]] = true
+		name, option, ok := cutFilterKey(s.Key)
+		if ok && name != "" && name != "lfs" && option != "required" && s.Value != "" {
+			filters[name] = true
 		}
 	}
 	return filters
@@ -43,6 +43,7 @@ func (p Project) FilteredPaths(ctx context.Context, indexFile string, filters ma
 	return filtered, nil
 }
 
+// AddAttributes parses the output of git check-attr -z, and adds to found the value for each path that has one.
 func AddAttributes(found map[string]string, checkAttr string) {
 	for record := range slices.Chunk(strings.Split(checkAttr, "\x00"), 3) {
 		if len(record) == 3 && record[2] != "unspecified" && record[2] != "unset" {
@@ -51,16 +52,26 @@ func AddAttributes(found map[string]string, checkAttr string) {
 	}
 }
 
-// CommandWithoutFilters is gitCommand with each of the user's filters off, but for the one that is spared.
+// CommandWithoutFilters is Command with each of the user's filters off, except the one named spared.
 func (p Project) CommandWithoutFilters(ctx context.Context, spared string, args ...string) (*Cmd, error) {
 	settings, err := p.ReadSettings(ctx)
 	var off []string
 	for _, s := range settings {
-		if rest, ok := strings.CutPrefix(s.Key, "filter."); ok && strings.Contains(rest, ".") && (spared == "" || rest[:strings.LastIndexByte(rest, '.')] != spared) {
+		if name, _, ok := cutFilterKey(s.Key); ok && (spared == "" || name != spared) {
 			off = append(off, "--config-env="+s.Key+"=ROOM_NOTHING")
 		}
 	}
 	cmd := p.Command(ctx, append(off, args...)...)
 	cmd.Env = append(cmd.Env, "ROOM_NOTHING=")
 	return cmd, err
+}
+
+// cutFilterKey splits the key filter.NAME.OPTION, and reports whether it has that form.
+func cutFilterKey(key string) (name, option string, ok bool) {
+	rest, isFilter := strings.CutPrefix(key, "filter.")
+	dot := strings.LastIndexByte(rest, '.')
+	if !isFilter || dot < 0 {
+		return "", "", false
+	}
+	return rest[:dot], rest[dot+1:], true
 }

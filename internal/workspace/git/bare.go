@@ -10,12 +10,10 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/safefs"
-	"github.com/agent-room/room/internal/workspace/content"
 )
 
 // A Bare is a repository of our own, in which git sees no attributes, settings or files of anyone else's.
@@ -27,7 +25,7 @@ type Bare struct {
 // Bare returns the repository in dir, whose git is found as the project's is.
 func (p Project) Bare(dir string) Bare { return Bare{dir, p.Writable} }
 
-// MakeBare writes or rewrites a repository that borrows the objects in a folder, if one is given.
+// MakeBare writes or rewrites a repository in dir. If borrowed names a folder of objects, it becomes the alternate.
 func (p Project) MakeBare(dir string, hashSize int, borrowed string) (Bare, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return Bare{}, err
@@ -45,13 +43,18 @@ func (p Project) MakeBare(dir string, hashSize int, borrowed string) (Bare, erro
 		borrowed = QuotePath(borrowed) + "\n"
 	}
 	return p.Bare(dir), errors.Join(
-		repo.WriteFile("HEAD", []byte(SymbolicPrefix+"refs/heads/none\n")), repo.WriteFile("config", []byte(config)),
-		repo.MkdirAll("refs"), repo.MkdirAll("objects/pack"), repo.WriteFile("objects/info/alternates", []byte(borrowed)),
+		repo.WriteFile("HEAD", []byte(SymbolicPrefix+"refs/heads/none\n")),
+		repo.WriteFile("config", []byte(config)),
+		repo.MkdirAll("refs"),
+		repo.MkdirAll("objects/pack"),
+		repo.WriteFile("objects/info/alternates", []byte(borrowed)),
 	)
 }
 
+// Git prepares host git in the repository, with nothing of the environment but PATH.
 func (b Bare) Git(ctx context.Context, args ...string) *Cmd {
-	cmd := newCmd(ctx, b.writable, append([]string{"-c", "core.quotePath=false", "-c", "pack.compression=1", "--literal-pathspecs"}, args...)...)
+	options := []string{"-c", "core.quotePath=false", "-c", "pack.compression=1", "--literal-pathspecs"}
+	cmd := newCmd(ctx, b.writable, append(options, args...)...)
 	cmd.Dir = b.Dir
 	cmd.Env = slices.DeleteFunc(cmd.Env, func(variable string) bool { return !strings.HasPrefix(variable, "PATH=") })
 	cmd.Env = append(cmd.Env, "GIT_DIR="+b.Dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1")
@@ -65,6 +68,7 @@ func (b Bare) Walk(ctx context.Context, tips, known []string, args ...string) (s
 	return Output(cmd)
 }
 
+// Revisions returns the input for git's --stdin that selects what the tips reach and the known commits do not.
 func Revisions(tips, known []string) io.Reader {
 	list := strings.Join(tips, "\n") + "\n"
 	if len(known) > 0 {
@@ -79,40 +83,9 @@ func (b Bare) Reaches(ctx context.Context, commit string, tips ...string) bool {
 	return err == nil && out == "" && b.HasObject(ctx, commit)
 }
 
+// HasObject reports whether the repository has or borrows an object.
 func (b Bare) HasObject(ctx context.Context, id string) bool {
 	return b.Git(ctx, "cat-file", "-e", id).Run() == nil
-}
-
-// A TreeChange is one path's entries in two trees, each "MODE ID" or "".
-type TreeChange struct{ Path, Old, New string }
-
-// ParseRaw reads git's --raw -z format, without renames.
-func ParseRaw(out string) (changes []TreeChange) {
-	entry := func(mode, id string) string {
-		if mode == "000000" {
-			return ""
-		}
-		return mode + " " + id
-	}
-	for fields := strings.Split(out, "\x00"); len(fields) > 1; fields = fields[1:] {
-		if about := strings.Fields(strings.TrimLeft(fields[0], "\n:")); len(about) == 5 {
-			changes = append(changes, TreeChange{fields[1], entry(about[0], about[2]), entry(about[1], about[3])})
-			fields = fields[1:]
-		}
-	}
-	return changes
-}
-
-// A Blob is a file in a commit.
-type Blob struct {
-	Kind content.Kind
-	Id   string
-}
-
-func ParseBlob(treeEntry string) Blob {
-	mode, id, _ := strings.Cut(treeEntry, " ")
-	k, _ := strconv.ParseUint(mode, 8, 32) // "" is absent
-	return Blob{content.Kind(k), id}
 }
 
 // Compare lists how the trees of two commits differ, at the paths if any are given. Either commit may be "".
@@ -134,7 +107,7 @@ func (b Bare) Blobs(ctx context.Context, ids []string, f func(id string, size in
 	}
 	cmd := b.Git(ctx, "cat-file", "--batch")
 	cmd.Stdin = strings.NewReader(strings.Join(ids, "\n") + "\n")
-	return Stream(cmd, func(out *bufio.Reader) error {
+	return stream(cmd, func(out *bufio.Reader) error {
 		for _, id := range ids {
 			header, err := out.ReadString('\n')
 			if err != nil {
@@ -155,17 +128,4 @@ func (b Bare) Blobs(ctx context.Context, ids []string, f func(id string, size in
 		}
 		return nil
 	})
-}
-
-// QuotePath writes a path in git's C style, so that no name can end its line and start a command.
-func QuotePath(name string) string {
-	var b strings.Builder
-	for _, c := range []byte(name) {
-		if c < ' ' || c == '"' || c == '\\' || c >= 0x7f {
-			fmt.Fprintf(&b, `\%03o`, c)
-		} else {
-			b.WriteByte(c)
-		}
-	}
-	return `"` + b.String() + `"`
 }

@@ -1,3 +1,8 @@
+// Package git runs the host's git, and reads and writes the few of git's file formats that room needs without it.
+//
+// Host git runs in two kinds of place. A Project is the user's repository, with the user's settings but no hooks. A Bare is a
+// repository of room's own, with nobody's settings. Host git never runs in a room's tree, so the index, the refs and the ignore
+// rules there are parsed here, as hostile input.
 package git
 
 import (
@@ -15,10 +20,9 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 )
 
-// Git answers many questions by failing: there is no such ref, that is no ancestor, these do not merge. A git that
-// is killed, as for want of memory, has not said no. So that nothing acts as if it had, it ends the whole operation.
-
-// ErrNoAnswer is the cause of that end.
+// ErrNoAnswer means that git was killed or could not start, as for want of memory. Git answers many questions by failing: there
+// is no such ref, that is no ancestor, these do not merge. A git that was cut off has not said no, and so that nothing acts as
+// if it had, this error ends the whole operation. See CancelOnNoAnswer.
 var ErrNoAnswer = errors.New("git was cut off")
 
 type giveUpKey struct{}
@@ -40,7 +44,7 @@ func newCmd(ctx context.Context, writable hostpath.Writable, args ...string) *Cm
 	return &Cmd{writable.Command(ctx, "git", args...), ctx}
 }
 
-// Run gives an exec.ExitError only if git ended by itself, or its reader left.
+// Run runs git. It returns an exec.ExitError only if git ended by itself, or its reader left.
 func (c *Cmd) Run() error {
 	err := c.Cmd.Run()
 	cutOff := errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EMFILE)
@@ -48,7 +52,8 @@ func (c *Cmd) Run() error {
 	case err != nil && c.ctx.Err() != nil:
 		return context.Cause(c.ctx)
 	case cutOff || signal > 0 && signal != syscall.SIGPIPE:
-		err = fmt.Errorf("%w (%v), as happens when memory or processes run short", ErrNoAnswer, err) //nolint:errorlint // it is no exit of git's own
+		//nolint:errorlint // it is no exit of git's own
+		err = fmt.Errorf("%w (%v), as happens when memory or processes run short", ErrNoAnswer, err)
 	case !errors.Is(err, hostpath.ErrChangeable):
 		return err
 	}
@@ -58,7 +63,7 @@ func (c *Cmd) Run() error {
 	return err
 }
 
-// signal is the one that ended it, or less than 1.
+// signal returns the signal that ended git, or less than 1 if none did.
 func (c *Cmd) signal() syscall.Signal {
 	if c.ProcessState == nil {
 		return 0
@@ -70,18 +75,21 @@ func (c *Cmd) signal() syscall.Signal {
 func Run(cmd *Cmd) error {
 	var complaint bytes.Buffer
 	cmd.Stderr = &complaint
-	switch err := cmd.Run(); {
+	err := cmd.Run()
+	stderr := complaint.String()
+	switch {
+	case err == nil:
+		return nil
 	case errors.Is(err, exec.ErrNotFound):
 		return errors.New("git is not on PATH; install it")
-	case err != nil && cmd.signal() == syscall.SIGPIPE:
+	case cmd.signal() == syscall.SIGPIPE:
 		return syscall.EPIPE
-	case err != nil && (strings.Contains(complaint.String(), "Out of diskspace") || strings.Contains(complaint.String(), "No space left on device")):
+	case strings.Contains(stderr, "Out of diskspace") || strings.Contains(stderr, "No space left on device"):
 		return fmt.Errorf("git failed: %w", syscall.ENOSPC)
-	case err != nil && complaint.Len() > 0 && !errors.Is(err, ErrNoAnswer):
-		return parseFailure(complaint.String())
-	default:
-		return err
+	case stderr != "" && !errors.Is(err, ErrNoAnswer):
+		return parseFailure(stderr)
 	}
+	return err
 }
 
 // ErrInputEnded is the cause of a failure of a git whose input ended in the middle of a pack.
@@ -96,6 +104,7 @@ func parseFailure(stderr string) error {
 	return err
 }
 
+// Output is Run that returns git's output, without its last newline.
 func Output(cmd *Cmd) (string, error) {
 	var out strings.Builder
 	cmd.Stdout = &out
@@ -125,8 +134,8 @@ func Feed(cmd *Cmd, write func(*bufio.Writer) error) error {
 	return err
 }
 
-// Stream runs git, and has read take its output.
-func Stream(cmd *Cmd, read func(*bufio.Reader) error) error {
+// stream runs git, and has read take its output.
+func stream(cmd *Cmd, read func(*bufio.Reader) error) error {
 	reader, writer := io.Pipe()
 	ran := make(chan struct{})
 	cmd.Stdout = writer

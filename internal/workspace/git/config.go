@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// The settings that a room's git inherits; * stands for the name of a remote, branch or submodule. None of them
-// names a program or holds a credential.
+// inherited lists the settings that a room's git gets from the user's; * stands for the name of a remote, branch or submodule.
+// None of them names a program or holds a credential.
 var inherited = []string{
 	"user.name", "user.email", "init.defaultbranch", "pull.rebase", "pull.ff", "push.default", "push.autosetupremote",
 	"author.name", "author.email", "committer.name", "committer.email",
@@ -25,11 +25,13 @@ var inherited = []string{
 	"branch.*.remote", "branch.*.merge", "submodule.*.url", "submodule.*.active", "submodule.*.branch", "submodule.active",
 }
 
+// A Setting is one line of git config --list.
 type Setting struct {
 	Key, Value string
 	Origin     string // its file, if it has one
 }
 
+// ReadSettings returns all the settings that git has in the project, the weakest first.
 func (p Project) ReadSettings(ctx context.Context) ([]Setting, error) {
 	out, err := p.Git(ctx, "config", "--list", "--show-origin", "-z")
 	var settings []Setting
@@ -37,11 +39,11 @@ func (p Project) ReadSettings(ctx context.Context) ([]Setting, error) {
 		if len(record) < 2 {
 			break
 		}
-		var s Setting
-		var hasValue bool
-		if s.Key, s.Value, hasValue = strings.Cut(record[1], "\n"); !hasValue {
-			s.Value = "true"
+		key, value, hasValue := strings.Cut(record[1], "\n")
+		if !hasValue {
+			value = "true"
 		}
+		s := Setting{Key: key, Value: value}
 		if file, ok := strings.CutPrefix(record[0], "file:"); ok {
 			s.Origin = SettingPath(p.Root, file)
 		}
@@ -50,11 +52,12 @@ func (p Project) ReadSettings(ctx context.Context) ([]Setting, error) {
 	return settings, err
 }
 
-// SettingPath reads a path in a setting, which is relative to dir.
+// SettingPath returns the absolute form of a path in a setting. A relative one starts from dir.
 func SettingPath(dir, value string) string {
 	if rest, ok := strings.CutPrefix(value, "~/"); ok {
 		return os.Getenv("HOME") + "/" + rest
-	} else if filepath.IsAbs(value) {
+	}
+	if filepath.IsAbs(value) {
 		return value
 	}
 	return dir + "/" + value
@@ -68,9 +71,10 @@ func (p Project) UserConfig(ctx context.Context) []byte {
 	}))
 }
 
-// RoomConfig writes the room's .git/config.
+// RoomConfig returns the text of the room's .git/config, given the project's settings.
 func RoomConfig(settings []Setting) []byte {
-	body, version := FormatSettings(settings), 0
+	body := FormatSettings(settings)
+	version := 0
 	if bytes.Contains(body, []byte("[extensions]\n")) {
 		version = 1
 	}
@@ -93,13 +97,15 @@ func FormatSettings(settings []Setting) []byte {
 		section, name := s.Key[:first], s.Key[last+1:]
 		generic, header := s.Key, "["+section+"]"
 		if first != last {
-			generic, header = section+".*."+name, fmt.Sprintf(`[%s "%s"]`, section, quote.Replace(s.Key[first+1:last]))
+			generic = section + ".*." + name
+			header = fmt.Sprintf(`[%s "%s"]`, section, quote.Replace(s.Key[first+1:last]))
 		}
 		if !slices.Contains(inherited, generic) {
 			continue
 		}
 		if header != current {
-			body, current = append(body, header+"\n"...), header
+			body = append(body, header+"\n"...)
+			current = header
 		}
 		if strings.HasSuffix(name, "url") || name == "remote" {
 			s.Value = withoutCredentials(s.Value)
@@ -133,7 +139,8 @@ func withoutCredentials(address string) string {
 func (p Project) Remotes(ctx context.Context) (addresses []string) {
 	settings, _ := p.ReadSettings(ctx) // a plain folder has none
 	for _, s := range settings {
-		if section, _, _ := strings.Cut(s.Key, "."); (section == "remote" || section == "submodule") && strings.HasSuffix(s.Key, "url") {
+		section, _, _ := strings.Cut(s.Key, ".")
+		if (section == "remote" || section == "submodule") && strings.HasSuffix(s.Key, "url") {
 			addresses = append(addresses, withoutCredentials(s.Value))
 		}
 	}

@@ -1,6 +1,8 @@
 package git
 
 import (
+	"cmp"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -47,14 +49,17 @@ func (rules IgnoreRules) With(dir, file string) IgnoreRules {
 		r := ignoreRule{base: base}
 		trimmed, r.negated = strings.CutPrefix(trimmed, "!")
 		trimmed, r.onlyFolders = strings.CutSuffix(trimmed, "/")
-		r.rooted, r.glob = strings.Contains(trimmed, "/"), strings.TrimPrefix(trimmed, "/")
+		r.rooted = strings.Contains(trimmed, "/")
+		r.glob = strings.TrimPrefix(trimmed, "/")
 		switch wild := strings.LastIndexAny(r.glob, `*?[\`); {
 		case wild < 0:
 			r.literal = true
 		case wild == 0 && r.glob[0] == '*' && !r.rooted:
-			r.suffix, r.glob = true, r.glob[1:]
+			r.suffix = true
+			r.glob = r.glob[1:]
 		default:
-			if r.glob = toDoublestar(r.glob); strings.HasSuffix(r.glob, "/") || !doublestar.ValidatePattern(r.glob) {
+			r.glob = toDoublestar(r.glob)
+			if strings.HasSuffix(r.glob, "/") || !doublestar.ValidatePattern(r.glob) {
 				continue
 			}
 		}
@@ -63,12 +68,13 @@ func (rules IgnoreRules) With(dir, file string) IgnoreRules {
 	return rules
 }
 
-// toDoublestar bridges the two dialects. For git, braces are literal, more stars mean the same as two,
+// toDoublestar translates a gitignore pattern for package doublestar. For git, braces are literal, more stars mean the same as two,
 // [!a] is never a slash, and a/** is not a itself.
 func toDoublestar(glob string) string {
 	segments := strings.Split(posixClasses.Replace(glob), "/")
 	for i, segment := range segments {
-		if segments[i] = "**"; len(segment) > 1 && strings.Trim(segment, "*") == "" {
+		if len(segment) > 1 && strings.Trim(segment, "*") == "" {
+			segments[i] = "**"
 			continue
 		}
 		var b strings.Builder
@@ -96,7 +102,7 @@ func toDoublestar(glob string) string {
 	return strings.Join(segments, "/")
 }
 
-// Match reports whether a path whose parents are not ignored is.
+// Match reports whether the rules ignore a path. The caller has found that they ignore no folder above it.
 func (rules IgnoreRules) Match(path string, isFolder bool) bool {
 	name := path[strings.LastIndexByte(path, '/')+1:]
 	for i := len(rules) - 1; i >= 0; i-- {
@@ -122,5 +128,22 @@ func (p Project) MayHaveOwnRules() bool {
 	}
 	excludes := IgnoreRules{}.With(".", ReadPrefix(filepath.Join(p.CommonDir, "info/exclude"), relpath.MaxIgnoreFile))
 	config := strings.ToLower(ReadPrefix(filepath.Join(p.CommonDir, "config"), relpath.MaxIgnoreFile))
-	return len(excludes) > 0 || strings.Contains(config, "[filter") || strings.Contains(config, "[include") || strings.Contains(config, "excludesfile")
+	mentions := func(word string) bool { return strings.Contains(config, word) }
+	return len(excludes) > 0 || mentions("[filter") || mentions("[include") || mentions("excludesfile")
+}
+
+// DefaultExcludes returns the path of the user's ignore file, for when core.excludesFile is not set.
+func DefaultExcludes() string {
+	return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), os.Getenv("HOME")+"/.config"), "git/ignore")
+}
+
+// ReadExcludes joins the user's and the repository's ignore patterns, the weaker first.
+func (p Project) ReadExcludes(r *Repository) string {
+	global := SettingPath(p.Root, cmp.Or(r.Setting("core.excludesfile"), DefaultExcludes()))
+	var all string
+	for _, file := range []string{global, filepath.Join(p.CommonDir, "info/exclude")} {
+		data, _ := os.ReadFile(file) // as git does, take a missing file for an empty one
+		all += text.TrimBOM(string(data)) + "\n"
+	}
+	return all
 }

@@ -11,16 +11,21 @@ import (
 	"github.com/agent-room/room/internal/workspace/relpath"
 )
 
+// Sizes in a git index.
 const (
-	MaxIndex = 256 << 20
-	StatSize = 40 // bytes of each entry
+	MaxIndex = 256 << 20 // bytes of an index that are read
+	StatSize = 40        // bytes of the stat data with which each entry begins
 )
 
 // IndexStat gives an entry's stat as it would be for a file. The device, which git ignores, and the mode stay the entry's.
 func IndexStat(old []byte, i safefs.Info) (stat [StatSize]byte) {
 	const kept = -1
 	copy(stat[:], old)
-	for field, n := range [...]int64{i.Ctime / 1e9, i.Ctime % 1e9, i.Mtime / 1e9, i.Mtime % 1e9, kept, int64(uint32(i.Inode)), kept, int64(i.UID), int64(i.GID), i.Size} {
+	fields := [...]int64{
+		i.Ctime / 1e9, i.Ctime % 1e9, i.Mtime / 1e9, i.Mtime % 1e9,
+		kept, int64(uint32(i.Inode)), kept, int64(i.UID), int64(i.GID), i.Size,
+	}
+	for field, n := range fields {
 		if n != kept {
 			binary.BigEndian.PutUint32(stat[4*field:], uint32(n))
 		}
@@ -28,8 +33,10 @@ func IndexStat(old []byte, i safefs.Info) (stat [StatSize]byte) {
 	return stat
 }
 
+// SameStat reports whether the stat data of an index entry describes the file i.
 func SameStat(stat []byte, i safefs.Info) bool { return IndexStat(stat, i) == [StatSize]byte(stat) }
 
+// NewHash returns the hash function of a repository whose object names have size bytes.
 func NewHash(size int) stdhash.Hash {
 	if size == sha256.Size {
 		return sha256.New()
@@ -49,7 +56,8 @@ func IndexEntries(data []byte, hashSize int, yield func(path, stat []byte)) {
 	var path []byte
 	// Version 4 can repeat a long prefix for a few bytes a time, so what is yielded has a limit too.
 	for total := 0; count > 0 && total < MaxIndex && len(data) >= StatSize+hashSize+4; count-- {
-		at, kept := StatSize+hashSize+2, 0
+		at := StatSize + hashSize + 2 // past the flags
+		kept := 0                     // bytes that this path shares with the last
 		if binary.BigEndian.Uint16(data[at-2:])&extendedFlag != 0 {
 			at += 2
 		}
@@ -59,7 +67,8 @@ func IndexEntries(data []byte, hashSize int, yield func(path, stat []byte)) {
 				if at >= len(data) || dropped > relpath.MaxPath {
 					return
 				}
-				dropped, more = (dropped+1)<<7|int(data[at]&0x7f), data[at]&0x80 != 0
+				dropped = (dropped+1)<<7 | int(data[at]&0x7f)
+				more = data[at]&0x80 != 0
 			}
 			kept = len(path) - dropped
 		}
@@ -70,7 +79,8 @@ func IndexEntries(data []byte, hashSize int, yield func(path, stat []byte)) {
 		path = append(path[:kept], data[at:at+length]...)
 		yield(path, data[:StatSize+hashSize])
 		total += len(path)
-		if at += length + 1; version != 4 {
+		at += length + 1
+		if version != 4 { // entries are padded to eight bytes
 			at = (at + 7) &^ 7
 		}
 		data = data[min(at, len(data)):]
@@ -82,7 +92,8 @@ const UnmergedEntry = "unmerged"
 
 type indexFlags struct{ Unmerged, AssumeUnchanged, SkipWorkTree bool }
 
-// IndexFlags reads the flags after an entry that indexEntries has given, which has seen them to be there.
+// IndexFlags reads the flags that follow an entry. The entry must be a slice that IndexEntries has yielded, since the flags lie
+// beyond its length.
 func IndexFlags(entry []byte) indexFlags {
 	const assumeUnchanged, extended, stage, skipWorkTree = 0x8000_0000, 0x4000_0000, 0x3000_0000, 0x4000
 	flags := binary.BigEndian.Uint32(entry[len(entry) : len(entry)+4])

@@ -1,10 +1,12 @@
 package git
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"unicode/utf8"
@@ -30,13 +32,14 @@ type Project struct {
 // notice of git only in the folders that trusted allows.
 func FindProject(dir, home string, trusted func(dir string) bool) (Project, error) {
 	const fix = "cd into a project, or name one with -C DIR"
+	const danger = "the room would get your keys and all your files"
 	switch {
 	case dir == "/":
 		return Project{}, fmt.Errorf("/ cannot be a project: the room would get the whole machine; %s", fix)
 	case dir == home:
-		return Project{}, fmt.Errorf("%s is your home folder, which cannot be a project: the room would get your keys and all your files; %s", dir, fix)
+		return Project{}, fmt.Errorf("%s is your home folder, which cannot be a project: %s; %s", dir, danger, fix)
 	case hostpath.Within(home, dir):
-		return Project{}, fmt.Errorf("%s contains your home folder, so it cannot be a project: the room would get your keys and all your files; %s", dir, fix)
+		return Project{}, fmt.Errorf("%s contains your home folder, so it cannot be a project: %s; %s", dir, danger, fix)
 	case !utf8.ValidString(dir):
 		return Project{}, fmt.Errorf("the path %q is not UTF-8; rename the folder", dir)
 	}
@@ -81,6 +84,7 @@ func ProjectAt(root string) Project {
 // IsRepository reports whether the project is a git work tree.
 func (p Project) IsRepository() bool { return p.GitDir != "" }
 
+// IsRepositoryDir reports whether git would take the folder name for a .git or a bare repository.
 func IsRepositoryDir(root safefs.Reader, name string) bool {
 	for _, part := range []string{"HEAD", "objects", "refs"} {
 		if _, err := root.Stat(filepath.Join(name, part)); err != nil {
@@ -90,7 +94,8 @@ func IsRepositoryDir(root safefs.Reader, name string) bool {
 	return true
 }
 
-// ReadPointer reads one of git's files that name a folder, or gives "".
+// ReadPointer reads one of git's files that name a folder after a prefix, such as "gitdir: ". It returns the folder's real
+// path, or "".
 func ReadPointer(dir, name, prefix string) string {
 	data := ReadPrefix(filepath.Join(dir, name), relpath.MaxPath)
 	target, ok := strings.CutPrefix(strings.TrimRight(data, "\r\n"), prefix)
@@ -118,50 +123,42 @@ func ReadPrefix(file string, limit int64) string {
 	return string(data)
 }
 
-// StagingPrefix starts the name of a file that apply has yet to put in place.
-const StagingPrefix = ".room-apply-"
-
-// Reserved reports whether a path never passes between project and room, in either direction: git's
-// own folders under every spelling that some filesystem takes for .git, and apply's temporary files.
-func (p Project) Reserved(rel string) bool {
-	name := rel[strings.LastIndexByte(rel, '/')+1:]
-	if IsDotGit(name, ".git", "git~1") || strings.HasPrefix(name, StagingPrefix) {
-		return true
+// Submodule gives the submodule at a path, if it is checked out.
+func (p Project) Submodule(name string) (Project, bool) {
+	root := filepath.Join(p.Root, name)
+	if resolved, _ := filepath.EvalSymlinks(root); resolved != root || !filepath.IsLocal(name) || root == p.Root {
+		return Project{}, false
 	}
-	for _, dir := range []string{p.GitDir, p.CommonDir} {
-		if inside, ok := strings.CutPrefix(dir, p.Root); ok && len(inside) > 1 && inside[0] == '/' && strings.EqualFold(inside[1:], rel) {
-			return true
-		}
-	}
-	return false
+	sub := p.At(root)
+	sub.Foreign = p.Foreign
+	return sub, sub.GitDir != "" && sub.GitDir != p.GitDir
 }
 
-// InReserved reports whether a path or a folder above it is reserved.
-func (p Project) InReserved(name string) bool {
-	for ; name != "."; name = relpath.Parent(name) {
-		if p.Reserved(name) {
-			return true
-		}
+// Command prepares host git in the project.
+func (p Project) Command(ctx context.Context, args ...string) *Cmd {
+	safe := []string{"-C", p.Root, "--no-optional-locks", "--literal-pathspecs"}
+	// Hooks and monitors can be tracked files, which a room may have edited.
+	safe = append(safe, "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false")
+	// Without this, a power cut after an apply could empty a ref or the index.
+	safe = append(safe, "-c", "core.fsync=all")
+	if p.Foreign {
+		// A mounted repository may be another user's.
+		safe = append(safe, "-c", "safe.directory="+p.Root)
 	}
-	return false
+	cmd := newCmd(ctx, p.Writable, append(safe, args...)...)
+	cmd.Env = slices.DeleteFunc(cmd.Env, redirectsGit)
+	if p.Foreign { // to fetch an object that a partial clone lacks, git would run what the settings say
+		cmd.Env = append(cmd.Env, "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1")
+	}
+	return cmd
 }
 
-func IsDotGit(name, long, short string) bool {
-	if name == "" || name[0] != '.' && name[0]|0x20 != 'g' && name[0] < utf8.RuneSelf && strings.IndexByte(name, '\\') < 0 {
-		return false
-	}
-	// NTFS splits at backslashes and drops streams and trailing dots; HFS+ drops invisible characters.
-	for part := range strings.SplitSeq(name, `\`) {
-		part, _, _ = strings.Cut(part, ":")
-		part = strings.TrimRight(strings.Map(func(r rune) rune {
-			if r >= 0x200c && r <= 0x200f || r >= 0x202a && r <= 0x202e || r >= 0x206a && r <= 0x206f || r == 0xfeff {
-				return -1
-			}
-			return r
-		}, part), ". ")
-		if strings.EqualFold(part, long) || strings.EqualFold(part, short) {
-			return true
-		}
-	}
-	return false
+// redirectsGit reports whether a variable could point git at another repository, as those that git sets for a hook do.
+func redirectsGit(variable string) bool {
+	return strings.HasPrefix(variable, "GIT_") && !strings.HasPrefix(variable, "GIT_CONFIG_")
+}
+
+// Git runs host git in the project, and returns its output.
+func (p Project) Git(ctx context.Context, args ...string) (string, error) {
+	return Output(p.Command(ctx, args...))
 }

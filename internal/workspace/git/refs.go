@@ -1,7 +1,6 @@
 package git
 
 import (
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,27 +10,18 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// IsPushed reports whether a remote's branch is at a commit.
-func IsPushed(commit string, refs map[string]string) bool {
-	for name, tip := range refs {
-		if tip == commit && strings.HasPrefix(name, "refs/remotes/") {
-			return true
-		}
-	}
-	return false
-}
-
-// Under these prefixes, withStashes gives names to commits that git keeps without a ref.
+// Under these prefixes, history.WithStashes gives names to commits that git keeps without a ref.
 const (
 	OlderStashes = "refs/stashes/"
 	WorkTreeRefs = "refs/worktrees/"
 )
 
+// The spelling of refs, and a limit on reading them.
 const (
 	SymbolicPrefix = "ref: "
 	BranchPrefix   = "refs/heads/"
-	AppliedRefs    = "refs/room/applied/"
-	MaxRefs        = 64 << 20 // bytes of packed-refs
+	AppliedRefs    = "refs/room/applied/" // keeps the room's own commits once the project has what they come to
+	MaxRefs        = 64 << 20             // bytes of packed-refs
 )
 
 // ResolveHead gives the commit of a HEAD, or "" on an unborn branch.
@@ -64,29 +54,30 @@ func ShortRef(ref string) string {
 	return strings.TrimPrefix(strings.TrimPrefix(ref, SymbolicPrefix), BranchPrefix)
 }
 
+// IsObjectName reports whether s is a full SHA-1 or SHA-256 object name.
 func IsObjectName(s string) bool {
 	return (len(s) == 40 || len(s) == 64) && strings.Trim(s, "0123456789abcdef") == ""
 }
 
-// An unreadableError is why a repository of the room's cannot be read, with the next step.
-type unreadableError struct{ cause, fix string }
-
-func (u unreadableError) Error() string { return u.cause + "; " + u.fix }
-
-// Is makes each an errUnreadable.
-func (unreadableError) Is(target error) bool { return target == error(ErrUnreadable) }
-
-var ErrReftable = DelayError{unreadableError{"its .git has become a reftable, which room cannot read", "run git refs migrate --ref-format=files in the room"}}
-
-func Damaged(file string) error {
-	return DelayError{unreadableError{fmt.Sprintf("its .git cannot be read, for a fault in %.200q", file), "mend that in the room, or delete its .git there to get a new one and lose its commits"}}
-}
-
-// Unwrap lets errors.Is see the cause of a delay.
-func (d DelayError) Unwrap() error { return d.error }
-
+// IsRefValue reports whether s is what a ref's file may hold: an object name, or the name of another ref.
 func IsRefValue(s string) bool {
 	return IsObjectName(s) || strings.HasPrefix(s, SymbolicPrefix+"refs/")
+}
+
+// CommitsOf returns those of names that are object names. It leaves out, for example, the empty tip of an unborn branch. It
+// edits names in place.
+func CommitsOf(names ...string) []string {
+	return slices.DeleteFunc(names, func(name string) bool { return !IsObjectName(name) })
+}
+
+// IsPushed reports whether a remote's branch is at a commit.
+func IsPushed(commit string, refs map[string]string) bool {
+	for name, tip := range refs {
+		if tip == commit && strings.HasPrefix(name, "refs/remotes/") {
+			return true
+		}
+	}
+	return false
 }
 
 // WriteRefs changes a .git's refs from old to next, in which "" means none.
@@ -119,13 +110,3 @@ func WriteRefs(git Writer, old, next map[string]string) error {
 	}
 	return nil
 }
-
-// CommitsOf leaves out what names no commit, such as the tip of an unborn branch.
-func CommitsOf(names ...string) []string {
-	return slices.DeleteFunc(names, func(name string) bool { return !IsObjectName(name) })
-}
-
-// A DelayError is why the room's git cannot follow the project's yet.
-type DelayError struct{ error }
-
-var ErrUnreadable = DelayError{errors.New("its .git cannot be read; delete that in the room to get a new one")}

@@ -1,14 +1,12 @@
 package git
 
 import (
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,7 +14,6 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/xmaps"
 )
 
@@ -27,17 +24,18 @@ type Repository struct {
 	Refs        map[string]string // branches, tags and remotes: an object, or "ref: NAME"
 	Settings    []Setting
 	IndexFile   string
-	Blobs       map[string]string      // the index
-	Staged      []TreeChange           // where that differs from HEAD
-	Submodules  []string               // those in it
+	Blobs       map[string]string      // the index: each path's object
+	Staged      []TreeChange           // where the index differs from HEAD
+	Submodules  []string               // the submodules in the index
 	Subs        map[string]*Repository // those that are checked out, at any depth, by their path in the project
 }
 
+// Tip returns the commit of HEAD, or "" on an unborn branch.
 func (r *Repository) Tip() string { return ResolveHead(r.Head, r.Refs) }
 
 // Tips lists the objects at the end of HEAD and of each ref.
 func (r *Repository) Tips() []string {
-	return slices.DeleteFunc(append(slices.Collect(maps.Values(r.Refs)), r.Tip()), func(s string) bool { return !IsObjectName(s) })
+	return CommitsOf(append(slices.Collect(maps.Values(r.Refs)), r.Tip())...)
 }
 
 // Setting gives a setting's last value.
@@ -50,34 +48,15 @@ func (r *Repository) Setting(key string) string {
 	return ""
 }
 
-// redirectsGit knows the variables that would point git at another repository, as they do in a hook.
-func redirectsGit(variable string) bool {
-	return strings.HasPrefix(variable, "GIT_") && !strings.HasPrefix(variable, "GIT_CONFIG_")
-}
-
-// Command prepares host git in the project.
-func (p Project) Command(ctx context.Context, args ...string) *Cmd {
-	// Hooks and monitors can be tracked files, which a room may have edited.
-	safe := []string{"-C", p.Root, "--no-optional-locks", "--literal-pathspecs", "-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"}
-	safe = append(safe, "-c", "core.fsync=all") // or a power cut after an apply could empty a ref or the index
-	if p.Foreign {                              // which may be another user's
-		safe = append(safe, "-c", "safe.directory="+p.Root)
-	}
-	cmd := newCmd(ctx, p.Writable, append(safe, args...)...)
-	cmd.Env = slices.DeleteFunc(cmd.Env, redirectsGit)
-	if p.Foreign { // to fetch an object that a partial clone lacks, git would run what the settings say
-		cmd.Env = append(cmd.Env, "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1")
-	}
-	return cmd
-}
-
-func (p Project) Git(ctx context.Context, args ...string) (string, error) {
-	return Output(p.Command(ctx, args...))
-}
-
-// ReadRefs reads all of a repository but its index.
+// ReadRefs reads a repository's refs, HEAD and settings, but not its index. The functions in also run at the same time, and
+// each may fill in other fields.
 func (p Project) ReadRefs(ctx context.Context, also ...func(*Repository) error) (*Repository, error) {
-	r := &Repository{Refs: map[string]string{}, Blobs: map[string]string{}, Subs: map[string]*Repository{}, IndexFile: filepath.Join(p.GitDir, "index")}
+	r := &Repository{
+		Refs:      map[string]string{},
+		Blobs:     map[string]string{},
+		Subs:      map[string]*Repository{},
+		IndexFile: filepath.Join(p.GitDir, "index"),
+	}
 	var group errgroup.Group
 	for _, read := range also {
 		group.Go(func() error { return read(r) })
@@ -98,7 +77,8 @@ func (p Project) ReadRefs(ctx context.Context, also ...func(*Repository) error) 
 	})
 	group.Go(func() error {
 		branch, err := p.Git(ctx, "symbolic-ref", "--quiet", "HEAD")
-		if r.Head = SymbolicPrefix + branch; err != nil && !errors.Is(err, ErrNoAnswer) {
+		r.Head = SymbolicPrefix + branch
+		if err != nil && !errors.Is(err, ErrNoAnswer) { // HEAD is detached
 			r.Head, err = p.Git(ctx, "rev-parse", "--verify", "HEAD")
 		}
 		return err
@@ -108,7 +88,9 @@ func (p Project) ReadRefs(ctx context.Context, also ...func(*Repository) error) 
 
 // ReadRepository reads a repository and its submodules.
 func (p Project) ReadRepository(ctx context.Context) (*Repository, error) {
-	r, err := p.ReadRefs(ctx, func(r *Repository) error { return p.ReadIndex(ctx, r) }, func(r *Repository) error { return p.ReadStaged(ctx, r) })
+	readIndex := func(r *Repository) error { return p.ReadIndex(ctx, r) }
+	readStaged := func(r *Repository) error { return p.ReadStaged(ctx, r) }
+	r, err := p.ReadRefs(ctx, readIndex, readStaged)
 	if err != nil {
 		return nil, err
 	}
@@ -124,7 +106,7 @@ func (p Project) ReadRepository(ctx context.Context) (*Repository, error) {
 	return r, nil
 }
 
-// AllBlobs adds the submodules' indexes to the repository's, and gives that.
+// AllBlobs adds the submodules' indexes to r.Blobs, and returns that.
 func (r *Repository) AllBlobs() map[string]string {
 	for name, sub := range r.Subs {
 		for file, id := range sub.Blobs {
@@ -134,6 +116,7 @@ func (r *Repository) AllBlobs() map[string]string {
 	return r.Blobs
 }
 
+// Adopt adds the submodule at the path name to r.Subs, with its own submodules.
 func (r *Repository) Adopt(name string, sub *Repository) {
 	r.Subs[name] = sub
 	for deeper, other := range sub.Subs {
@@ -141,20 +124,10 @@ func (r *Repository) Adopt(name string, sub *Repository) {
 	}
 }
 
-// Submodule gives the submodule at a path, if it is checked out.
-func (p Project) Submodule(name string) (Project, bool) {
-	root := filepath.Join(p.Root, name)
-	if resolved, _ := filepath.EvalSymlinks(root); resolved != root || !filepath.IsLocal(name) || root == p.Root {
-		return Project{}, false
-	}
-	sub := p.At(root)
-	sub.Foreign = p.Foreign
-	return sub, sub.GitDir != "" && sub.GitDir != p.GitDir
-}
-
+// Gitlink is the mode of a submodule in a tree or an index.
 const Gitlink = "160000"
 
-// ReadIndex reads what a repository tracks.
+// ReadIndex fills in r.Blobs and r.Submodules from r.IndexFile.
 func (p Project) ReadIndex(ctx context.Context, r *Repository) error {
 	cmd := p.Command(ctx, "ls-files", "--stage", "-z")
 	cmd.Env = append(cmd.Env, "GIT_INDEX_FILE="+r.IndexFile)
@@ -164,7 +137,8 @@ func (p Project) ReadIndex(ctx context.Context, r *Repository) error {
 		mode, rest, _ := strings.Cut(record, " ")
 		id, rest, _ := strings.Cut(rest, " ")
 		if _, name, ok := strings.Cut(rest, "\t"); ok {
-			if r.Blobs[name] = id; mode == Gitlink {
+			r.Blobs[name] = id
+			if mode == Gitlink {
 				r.Submodules = append(r.Submodules, name)
 			}
 		}
@@ -172,7 +146,7 @@ func (p Project) ReadIndex(ctx context.Context, r *Repository) error {
 	return err
 }
 
-// ReadStaged reads how the index differs from HEAD.
+// ReadStaged fills in r.Staged, which is how the index differs from HEAD.
 func (p Project) ReadStaged(ctx context.Context, r *Repository) error {
 	compare := func(tree string) (string, error) {
 		return p.Git(ctx, "diff-index", "--cached", "--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none", tree, "--")
@@ -206,7 +180,7 @@ func (p Project) Fingerprint(submodules map[string]bool) string {
 		_ = unix.Stat(path, &st) // missing is a state too
 		fmt.Fprintln(hash, path, st.Ino, st.Size, st.Mtim, st.Ctim)
 	}
-	fmt.Fprintln(hash, "staged") // which a room of format 2 has yet to record
+	fmt.Fprintln(hash, "staged") // so that no fingerprint matches from format 2, which did not record what is staged
 	add(DefaultExcludes())
 	for _, name := range append(xmaps.SortedKeys(submodules), ".") {
 		repo := ProjectAt(filepath.Join(p.Root, name))
@@ -227,21 +201,6 @@ func (p Project) Fingerprint(submodules map[string]bool) string {
 		})
 	}
 	return string(hash.Sum(nil))
-}
-
-func DefaultExcludes() string {
-	return filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), os.Getenv("HOME")+"/.config"), "git/ignore")
-}
-
-// ReadExcludes joins the user's and the repository's ignore patterns, the weaker first.
-func (p Project) ReadExcludes(r *Repository) string {
-	global := SettingPath(p.Root, cmp.Or(r.Setting("core.excludesfile"), DefaultExcludes()))
-	var all string
-	for _, file := range []string{global, filepath.Join(p.CommonDir, "info/exclude")} {
-		data, _ := os.ReadFile(file) // as git does, take a missing file for an empty one
-		all += text.TrimBOM(string(data)) + "\n"
-	}
-	return all
 }
 
 // Signs reports whether the user's git signs its commits.

@@ -19,12 +19,14 @@ func (p Project) FindStartPoint(ctx context.Context, ref string) (StartPoint, er
 		id, err = p.Git(ctx, "rev-parse", "--verify", "--quiet", id+"^{commit}")
 	}
 	if err != nil || !IsObjectName(id) {
-		return StartPoint{}, fmt.Errorf("--from %.200q names no commit of the project; give a branch, a tag or a hash that git log knows", ref)
+		const advice = "give a branch, a tag or a hash that git log knows"
+		return StartPoint{}, fmt.Errorf("--from %.200q names no commit of the project; %s", ref, advice)
 	}
 	// On a branch where there is one, so that the room's commits can go to it.
 	for _, name := range []string{ref, "HEAD"} {
 		branch, _ := p.Git(ctx, "rev-parse", "--verify", "--quiet", "--symbolic-full-name", "--end-of-options", name)
-		if tip, _ := p.Git(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", branch); strings.HasPrefix(branch, BranchPrefix) && tip == id {
+		tip, _ := p.Git(ctx, "rev-parse", "--verify", "--quiet", "--end-of-options", branch)
+		if strings.HasPrefix(branch, BranchPrefix) && tip == id {
 			return StartPoint{id, SymbolicPrefix + branch}, nil
 		}
 	}

@@ -20,7 +20,8 @@ func ContinuesBase(ctx context.Context, r store.Repo) bool {
 // DescribeDiscontinuity says that the project has left the base behind.
 func DescribeDiscontinuity(r store.Repo, head string) string {
 	if git.SameBranch(head, r.Head) {
-		return "the project's history has changed, and no longer has the commit " + git.ShortRef(r.ProjectBase()) + " that the room started from"
+		base := git.ShortRef(r.ProjectBase())
+		return "the project's history has changed, and no longer has the commit " + base + " that the room started from"
 	}
 	return "the project is on " + git.ShortRef(head) + ", which does not continue " + git.ShortRef(r.Head)
 }
@@ -37,8 +38,8 @@ func (h *History) DescribeDeparture(ctx context.Context, host *git.Repository) s
 	return ""
 }
 
-// PlanRebase gives the plan that makes the room's commits continue one of the project's. Renamed has the commits of
-// submodules that have been rewritten, by repository.
+// PlanRebase returns the plan that makes the room's commits continue the project's commit onto. For each submodule, by its At,
+// renamed maps the commits that have been rewritten to their new names.
 func PlanRebase(ctx context.Context, w *store.Workspace, h *History, onto string, renamed map[string]map[string]string) (rebase.Plan, error) {
 	base := h.RoomBase()
 	plan := rebase.Plan{Tip: h.RoomTip, Base: base, Since: git.CommitsOf(base, onto), Substitutes: map[string]func(string) string{}}
@@ -75,12 +76,8 @@ func PlanRebase(ctx context.Context, w *store.Workspace, h *History, onto string
 	return plan, nil
 }
 
-// RoomIsBusy reports whether the room's twin of a repository is in a merge, a rebase or the like.
-func RoomIsBusy(w *store.Workspace, r store.Repo) bool {
-	gitDir, err := w.Tree.Sub(w.GitDirOf(r))
-	if err != nil {
-		return false
-	}
-	defer gitDir.Close()
-	return git.MidOperation(gitDir)
+// OnOwnBranch reports whether the room has left the base's branch for one that the project does not have, or for none.
+func (h *History) OnOwnBranch(host *git.Repository) bool {
+	branch := git.BranchOf(h.RoomHead)
+	return !git.SameBranch(h.RoomHead, h.Head) && host.Refs[branch] == "" && h.RoomHead != host.Head
 }

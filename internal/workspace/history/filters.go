@@ -18,7 +18,8 @@ import (
 // user's filters, so its git commits working forms and checks out stored ones. Both are put right on the way out.
 // Only the project's own attributes and settings choose what runs for that.
 
-// Attributes gives those of the named ones that are set, for each path that has any.
+// Attributes runs git check-attr in the project with args, which name attributes. It returns a value for each path that has any
+// of them set.
 func Attributes(ctx context.Context, r store.Repo, paths []string, args ...string) (map[string]string, error) {
 	found := map[string]string{}
 	if len(paths) == 0 {
@@ -47,13 +48,14 @@ func FiltersAt(ctx context.Context, w *store.Workspace, r store.Repo, paths []st
 	return filters, err
 }
 
+// hasFilter reports whether the settings give a filter a command that makes the stored form.
 func hasFilter(settings []git.Setting, filter string) bool {
 	return slices.ContainsFunc(settings, func(s git.Setting) bool {
 		return s.Value != "" && (s.Key == "filter."+filter+".clean" || s.Key == "filter."+filter+".process")
 	})
 }
 
-// FiltersToStore is filtersAt with the filters that the base's commit gives. The room's work was made for that, and must not
+// FiltersToStore is FiltersAt with the filters that the base's commit gives. The room's work was made for that, and must not
 // be stored bare because the project is on a branch that has no such attributes.
 func FiltersToStore(ctx context.Context, w *store.Workspace, h *History, paths []string) (map[string]string, error) {
 	filters, err := FiltersAt(ctx, w, h.Repo, paths)
@@ -69,9 +71,10 @@ func FiltersToStore(ctx context.Context, w *store.Workspace, h *History, paths [
 func (h *History) FiltersIn(ctx context.Context, tree string, edits map[string]string, paths []string) (map[string]string, error) {
 	filters := map[string]string{}
 	settings, err := h.ReadSettings(ctx)
-	if err != nil || len(paths) == 0 || !slices.ContainsFunc(settings, func(s git.Setting) bool {
+	isFilterSetting := func(s git.Setting) bool {
 		return strings.HasPrefix(s.Key, "filter.") && !strings.HasPrefix(s.Key, "filter.lfs.")
-	}) {
+	}
+	if err != nil || len(paths) == 0 || !slices.ContainsFunc(settings, isFilterSetting) {
 		return filters, err
 	}
 	objects := store.RebaseRepo(h.Bare, h.Repo)
@@ -96,18 +99,24 @@ func filterGit(ctx context.Context, w *store.Workspace, r store.Repo, b git.Bare
 		return nil, fmt.Errorf("its filter %.80q may run a file of the project's, which a direct room can change", filter)
 	}
 	settings, err := r.ReadSettings(ctx)
-	if err = errors.Join(err, RefuseRoomsSettings(w, r.Project, settings, "filter."+filter+".", objects.LFSExtensions)); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	if now, err := Attributes(ctx, r, []string{path}, "filter"); err != nil {
+	if err := RefuseRoomsSettings(w, r.Project, settings, "filter."+filter+".", objects.LFSExtensions); err != nil {
 		return nil, err
-	} else if now[path] == "" { // see filtersToStore
+	}
+	now, err := Attributes(ctx, r, []string{path}, "filter")
+	if err != nil {
+		return nil, err
+	}
+	if now[path] == "" { // only the base's commit gives it the filter: see FiltersToStore
 		if err := os.WriteFile(b.Dir+"/attributes", []byte("* filter="+filter+"\n"), 0o600); err != nil {
 			return nil, err
 		}
 		args = append([]string{"-c", "core.attributesFile=" + b.Dir + "/attributes"}, args...)
 	}
-	cmd, err := r.CommandWithoutFilters(ctx, filter, append([]string{"-c", "core.safecrlf=false", "--config-env=filter." + filter + ".required=ROOM_TRUE"}, args...)...)
+	options := []string{"-c", "core.safecrlf=false", "--config-env=filter." + filter + ".required=ROOM_TRUE"}
+	cmd, err := r.CommandWithoutFilters(ctx, filter, append(options, args...)...)
 	cmd.Env = append(cmd.Env, "ROOM_TRUE=true", "GIT_OBJECT_DIRECTORY="+b.Dir+"/objects")
 	return cmd, err
 }
@@ -122,7 +131,11 @@ func IsStoredForm(ctx context.Context, w *store.Workspace, r store.Repo, path, i
 	if err != nil || !borrowed.HasObject(ctx, id) {
 		return false, errors.Join(err, context.Cause(ctx))
 	}
-	names, err := r.Git(ctx, "log", "--branches", "--tags", "--remotes", "--ignore-missing", "HEAD", "-m", "-n20", "--find-object="+id, "--format=", "--name-only", "-z", "--no-renames", "--no-show-signature", "--")
-	filters, filtersErr := FiltersAt(ctx, w, r, strings.FieldsFunc(names, func(c rune) bool { return c == 0 }))
-	return len(filters) > 0, errors.Join(err, filtersErr)
+	names, err := r.Git(ctx, "log", "--branches", "--tags", "--remotes", "--ignore-missing", "HEAD", "-m", "-n20",
+		"--find-object="+id, "--format=", "--name-only", "-z", "--no-renames", "--no-show-signature", "--")
+	if err != nil {
+		return false, err
+	}
+	filters, err := FiltersAt(ctx, w, r, strings.FieldsFunc(names, func(c rune) bool { return c == 0 }))
+	return len(filters) > 0, err
 }

@@ -15,7 +15,9 @@ import (
 )
 
 // CleanBlobs adds to a plan's substitutes the stored form of each filtered file in some commits.
-func CleanBlobs(ctx context.Context, w *store.Workspace, h *History, tip string, since []string, substitutes map[string]func(string) string) error {
+func CleanBlobs(
+	ctx context.Context, w *store.Workspace, h *History, tip string, since []string, substitutes map[string]func(string) string,
+) error {
 	raw, err := h.Bare.Walk(ctx, []string{tip}, since, "log", "-z", "--format=", "--raw", "--root", "-m", "--no-renames", "--no-abbrev")
 	if err != nil {
 		return err
@@ -37,8 +39,10 @@ func CleanBlobs(ctx context.Context, w *store.Workspace, h *History, tip string,
 			}
 			id, err := clean(ctx, w, h, path, filter, b.Id)
 			if err != nil {
-				return store.Findingf("%s cannot be stored as your git would: %w; apply it by its path, and commit it yourself", h.At+path, err)
-			} else if id != b.Id {
+				const advice = "apply it by its path, and commit it yourself"
+				return store.Findingf("%s cannot be stored as your git would: %w; %s", h.At+path, err, advice)
+			}
+			if id != b.Id {
 				cleaned[entry] = fmt.Sprintf("%o %s", b.Kind, id)
 			}
 		}
@@ -80,6 +84,7 @@ func clean(ctx context.Context, w *store.Workspace, h *History, path, filter, id
 	return filtered, err
 }
 
+// runClean puts data through the user's filter for a path, and returns the blob that it stores in h.Bare.
 func runClean(ctx context.Context, w *store.Workspace, h *History, path, filter string, data io.Reader) (id string, err error) {
 	cmd, err := filterGit(ctx, w, h.Repo, h.Bare, path, filter, "hash-object", "-w", "--stdin", "--path="+path)
 	if err != nil {
@@ -97,9 +102,12 @@ func survivesFilter(ctx context.Context, w *store.Workspace, h *History, path, f
 	}
 	var working bytes.Buffer
 	cmd.Stdout = &working
-	if git.Run(cmd) != nil || h.BlobID(working.Bytes()) == id || h.BlobID(bytes.ReplaceAll(working.Bytes(), []byte("\r\n"), []byte("\n"))) == id {
+	if git.Run(cmd) != nil {
 		return false
 	}
-	stored, _ := runClean(ctx, w, h, path, filter, &working) // then it has not
+	if h.BlobID(working.Bytes()) == id || h.BlobID(bytes.ReplaceAll(working.Bytes(), []byte("\r\n"), []byte("\n"))) == id {
+		return false
+	}
+	stored, _ := runClean(ctx, w, h, path, filter, &working) // a blob that cannot be stored again has not survived
 	return stored == id
 }

@@ -23,8 +23,10 @@ func NewJob(w *store.Workspace, r store.Repo, b git.Bare, seen, script string, a
 	job := store.Job{
 		Args: append([]string{"sh", "-c", script}, args...),
 		Env: []string{
-			"GIT_DIR=" + b.Dir, "GIT_OBJECT_DIRECTORY=" + store.TreePath(w.Dir) + "/" + w.GitDirOf(r) + "/objects",
-			"GIT_ALTERNATE_OBJECT_DIRECTORIES=" + git.QuotePath(seen), "GIT_CONFIG_NOSYSTEM=1",
+			"GIT_DIR=" + b.Dir,
+			"GIT_OBJECT_DIRECTORY=" + store.TreePath(w.Dir) + "/" + w.GitDirOf(r) + "/objects",
+			"GIT_ALTERNATE_OBJECT_DIRECTORIES=" + git.QuotePath(seen),
+			"GIT_CONFIG_NOSYSTEM=1",
 		},
 	}
 	for _, dir := range []string{b.Dir, store.TreePath(w.Dir), seen} {
@@ -36,7 +38,7 @@ func NewJob(w *store.Workspace, r store.Repo, b git.Bare, seen, script string, a
 	return job
 }
 
-// EmptyBare gives a repository with no objects, for a gitJob.
+// EmptyBare gives a repository with no objects, for NewJob.
 func EmptyBare(w *store.Workspace, r store.Repo) (git.Bare, error) {
 	b, err := w.Project.MakeBare(w.Path(store.HistoryDir+"/empty"), r.IDSize(), "")
 	if err != nil || r.CommonDir == "" {
@@ -47,7 +49,10 @@ func EmptyBare(w *store.Workspace, r store.Repo) (git.Bare, error) {
 		return b, err
 	}
 	defer gitDir.Close()
-	return b, errors.Join(gitDir.RemoveAll("shallow"), git.CopyFiles(r.CommonDir, gitDir, "shallow"))
+	if err := gitDir.RemoveAll("shallow"); err != nil {
+		return b, err
+	}
+	return b, git.CopyFiles(r.CommonDir, gitDir, "shallow")
 }
 
 // listWork is the script that lists what the .git in $0 leads to, less the history of the commits on its input that have
@@ -77,6 +82,8 @@ const listWork = `
 // maxListing bounds what listWork may say: the names of millions of objects.
 const maxListing = 512 << 20
 
+// ListWork lists the objects that anything in a repository of the room's leads to, less the history of the known commits. The
+// names come from the room, and are not checked. See listWork.
 func ListWork(ctx context.Context, w *store.Workspace, r store.Repo, seen string, known []string) ([]string, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, packTime, errors.New("the room's git took more than ten minutes to list them"))
 	defer cancel()
@@ -85,10 +92,9 @@ func ListWork(ctx context.Context, w *store.Workspace, r store.Repo, seen string
 		return nil, err
 	}
 	_, refs, _ := RoomRefs(ctx, w, r) // if they are damaged, the script finds most
-	isNoObject := func(name string) bool { return !git.IsObjectName(name) }
 	var listing bytes.Buffer
 	job := NewJob(w, r, b, seen, listWork, store.TreePath(w.Dir)+"/"+w.GitDirOf(r), fmt.Sprint(2*r.IDSize()))
-	job.Stdin = git.Revisions(slices.DeleteFunc(slices.Collect(maps.Values(refs)), isNoObject), slices.DeleteFunc(known, isNoObject))
+	job.Stdin = git.Revisions(git.CommitsOf(slices.Collect(maps.Values(refs))...), git.CommitsOf(known...))
 	job.Stdout = &LimitedWriter{&listing, maxListing}
 	err = w.Config.Inside(ctx, job)
 	return strings.Fields(listing.String()), err
@@ -100,6 +106,7 @@ type LimitedWriter struct {
 	Limit  int
 }
 
+// Write adds p to the buffer, or nothing if that would take it past the limit.
 func (l *LimitedWriter) Write(p []byte) (int, error) {
 	if l.Buffer.Len()+len(p) > l.Limit {
 		return 0, fs.ErrInvalid

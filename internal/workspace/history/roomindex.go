@@ -2,7 +2,6 @@ package history
 
 import (
 	"context"
-	"io/fs"
 	"path/filepath"
 	"strings"
 
@@ -23,6 +22,7 @@ func RoomTracked(w *store.Workspace) map[string]bool {
 	return RoomIndexed(w, func(name string) bool { return !w.Files[name].Watched() })
 }
 
+// RoomIndexed lists the wanted paths in the room's git indexes. It reads at most git.MaxIndex bytes of them in all.
 func RoomIndexed(w *store.Workspace, wanted func(name string) bool) map[string]bool {
 	tracked := map[string]bool{}
 	budget := int64(git.MaxIndex)
@@ -35,7 +35,7 @@ func RoomIndexed(w *store.Workspace, wanted func(name string) bool) map[string]b
 			data, _ := w.Tree.ReadFile(w.GitDirOf(r)+"/"+e.Name, budget) // with no index, the ignore rules decide alone
 			budget -= int64(len(data))
 			git.IndexEntries(data, r.IDSize(), func(path, _ []byte) {
-				if name := r.At + string(path); wanted(name) && fs.ValidPath(strings.ToValidUTF8(name, "_")) {
+				if name := r.At + string(path); wanted(name) && isValidPath(name) {
 					tracked[name] = true
 				}
 			})
@@ -54,7 +54,7 @@ func TrackedAt(ctx context.Context, w *store.Workspace, paths []string) (map[str
 	return tracked, err
 }
 
-// StagedAt is trackedAt with each file's object.
+// StagedAt is TrackedAt with each file's object.
 func StagedAt(ctx context.Context, w *store.Workspace, paths []string) (map[string]string, error) {
 	staged := map[string]string{}
 	return staged, w.EachRepo(paths, func(r store.Repo, paths []string) error {

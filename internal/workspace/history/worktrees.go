@@ -13,19 +13,24 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// A WorkTree is one work tree that a repository of the room's has beside its main one.
+// A WorkTree is a linked work tree, as git worktree add makes them, of a repository of the room's. All that says where it is is
+// the room's own writing, so a path from there only ever picks a name below one of the room's folders, through safefs.
 type WorkTree struct {
 	store.Repo
 	Admin    string // its HEAD and index are in this folder of the tree
 	Location string // where the room has it
-	// Its files are at name in the place. That has no Folder if the room does not keep what is at path.
+	// Its files are at Name in Place. That has no Folder if the room does not keep what is at Location.
 	Place store.Place
 	Name  string
 }
 
-// places lists the project first, since the others may contain it.
+// places lists where a work tree's files can last. The project comes first, since the others may contain it.
 func places(w *store.Workspace) []store.Place {
-	return append([]store.Place{{Path: w.Project.Root, Folder: store.TreeDir}, {Path: store.TreePath(w.Dir), Folder: store.TreeDir}}, w.Config.Places...)
+	project := []store.Place{
+		{Path: w.Project.Root, Folder: store.TreeDir},
+		{Path: store.TreePath(w.Dir), Folder: store.TreeDir},
+	}
+	return append(project, w.Config.Places...)
 }
 
 // WorkTrees lists the work trees that the room's repositories know of, whether or not their files are there.
@@ -44,6 +49,7 @@ func WorkTrees(w *store.Workspace) []WorkTree {
 	return trees
 }
 
+// LocateWorkTree returns the work tree that the folder admin, below .git/worktrees, describes.
 func LocateWorkTree(w *store.Workspace, r store.Repo, admin string) WorkTree {
 	t := WorkTree{Repo: r, Admin: admin, Location: path.Base(admin)}
 	pointer := content.ReadLine(w.Tree, admin+"/gitdir")
@@ -63,13 +69,15 @@ func placeOf(path string, places []store.Place) (store.Place, string) {
 	for _, place := range places {
 		if name, ok := strings.CutPrefix(path, place.Path+"/"); ok {
 			return place, name
-		} else if path == place.Path {
+		}
+		if path == place.Path {
 			break
 		}
 	}
 	return store.Place{}, ""
 }
 
+// IsInProject reports whether the work tree is inside the project, as the room has it.
 func (t WorkTree) IsInProject() bool { return t.Place.Folder == store.TreeDir }
 
 // WorkTreeRoot gives the folder that a work tree's name is relative to, and its name there.
@@ -111,13 +119,17 @@ func WorkTreeFolders(w *store.Workspace) map[string]bool {
 		}
 	}
 	for name := range folders {
-		if entries, _ := w.Host.Glance(name); based[name] || w.Traits.Sparse && len(entries) > 0 && !store.IgnoredInRoom(w, name) {
+		entries, _ := w.Host.Glance(name)
+		// A sparse tree's manifest lists only some of the project's files, so there the project itself is asked.
+		if based[name] || w.Traits.Sparse && len(entries) > 0 && !store.IgnoredInRoom(w, name) {
 			delete(folders, name)
 		}
 	}
 	return folders
 }
 
+// AsideSuffix is added to the name of a .git that a direct run has made in the project, so that the user's git does not open
+// it.
 const AsideSuffix = "-from-room"
 
 // withWorkTrees gives each detached HEAD of a repository's work trees a ref of its own.

@@ -2,7 +2,6 @@ package objects
 
 import (
 	"bytes"
-	"errors"
 	"strings"
 
 	"github.com/agent-room/room/internal/posix"
@@ -19,8 +18,10 @@ func MountTarget(w *store.Workspace, folder string) string {
 	return "/run/room/" + folder
 }
 
+// AlternatesFile is the file in a .git that names the folders from which it borrows objects.
 const AlternatesFile = "objects/info/alternates"
 
+// alternates returns the text of a room's AlternatesFile.
 func alternates(w *store.Workspace) []byte {
 	line := MountTarget(w, store.ObjectsDir)
 	if strings.Contains(line, "\n") {
@@ -29,6 +30,7 @@ func alternates(w *store.Workspace) []byte {
 	return []byte(line + "\n")
 }
 
+// RedirectAlternates corrects the AlternatesFile of each of the room's repositories that has one with another text.
 func RedirectAlternates(w *store.Workspace) {
 	for _, r := range w.Repos() {
 		name := w.GitDirOf(r) + "/" + AlternatesFile
@@ -40,5 +42,8 @@ func RedirectAlternates(w *store.Workspace) {
 
 // WriteAlternates points a .git at the borrowed objects, and says where their history ends.
 func WriteAlternates(w *store.Workspace, r store.Repo, gitDir git.Writer) error {
-	return errors.Join(gitDir.WriteFile(AlternatesFile, alternates(w)), git.CopyFiles(r.CommonDir, gitDir, "shallow"))
+	if err := gitDir.WriteFile(AlternatesFile, alternates(w)); err != nil {
+		return err
+	}
+	return git.CopyFiles(r.CommonDir, gitDir, "shallow")
 }

@@ -28,14 +28,16 @@ func Borrow(ctx context.Context, w *store.Workspace, p git.Project) error {
 	}
 	peers := sync.OnceValue(func() []string { return inPeers(w, store.ObjectsDir) })
 	for range 3 { // a gc may move objects into a new pack while we look
-		if err = borrow(ctx, filepath.Join(p.CommonDir, "objects"), w.Path(store.ObjectsDir), peers, 0); !errors.Is(err, fs.ErrNotExist) {
+		err = borrow(ctx, filepath.Join(p.CommonDir, "objects"), w.Path(store.ObjectsDir), peers, 0)
+		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 	}
 	return errors.Join(err, borrowLFS(ctx, w, p))
 }
 
-// borrow gives one folder of objects those of another. Across filesystems it links the copies in other such folders, where it can.
+// borrow gives the folder of objects to what the folder from and its alternates have. Across filesystems it links the peers'
+// copies, where it can. Depth counts the alternates that have led here.
 func borrow(ctx context.Context, from, to string, peers func() []string, depth int) error {
 	const maxAlternates = 5 // git's own limit
 	folders, err := os.ReadDir(from)
@@ -92,6 +94,7 @@ func sameSize(a, b string) bool {
 	return errFirst == nil && errSecond == nil && first.Size() == second.Size()
 }
 
+// missingObjects lists the loose objects and pack files that the folder from has and the folder to lacks. It makes the latter.
 func missingObjects(from, to string) ([]string, error) {
 	theirs, err := os.ReadDir(from)
 	if err != nil {
@@ -117,6 +120,7 @@ func missingObjects(from, to string) ([]string, error) {
 	return names, nil
 }
 
+// linkOrCopy shares a file if it can. Otherwise it copies it, and the copy takes its name only when it is complete.
 func linkOrCopy(from, to string) error {
 	if share(from, to) == nil {
 		return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// borrowLFS links the project's LFS objects as borrowObjects does git's. They can be huge, so it copies none.
+// borrowLFS links the project's LFS objects as Borrow does git's. They can be huge, so it copies none.
 func borrowLFS(ctx context.Context, w *store.Workspace, p git.Project) error {
 	theirs, err := safefs.Open(filepath.Join(p.CommonDir, "lfs"))
 	if err != nil {
@@ -26,18 +26,21 @@ func borrowLFS(ctx context.Context, w *store.Workspace, p git.Project) error {
 		return err
 	}
 	for name, it := range l.Items {
-		if _, err := w.State.Stat(store.LFSDir + "/" + name); errors.Is(err, fs.ErrNotExist) && it.Mode.IsRegular() {
-			if err := w.State.MkdirAll(relpath.Parent(store.LFSDir + "/" + name)); err != nil {
-				return err
-			}
-			if posix.Mac {
-				_ = share(filepath.Join(p.CommonDir, "lfs", name), w.Path(store.LFSDir+"/"+name))
-			} else {
-				_ = theirs.Link(name, w.State, store.LFSDir+"/"+name)
-			}
+		ours := store.LFSDir + "/" + name
+		if _, err := w.State.Stat(ours); !errors.Is(err, fs.ErrNotExist) || !it.Mode.IsRegular() {
+			continue
+		}
+		if err := w.State.MkdirAll(relpath.Parent(ours)); err != nil {
+			return err
+		}
+		if posix.Mac {
+			_ = share(filepath.Join(p.CommonDir, "lfs", name), w.Path(ours))
+		} else {
+			_ = theirs.Link(name, w.State, ours)
 		}
 	}
 	return nil
 }
 
-const LFSExtensions = "lfs.extension." // the settings that name programs for git lfs clean
+// LFSExtensions is the prefix of the settings that name programs for git lfs clean.
+const LFSExtensions = "lfs.extension."

@@ -45,14 +45,17 @@ func linkCheckedOutLFS(ctx context.Context, w *store.Workspace, r store.Repo) er
 		return nil // there are none
 	}
 	const prefix = "oid sha256:"
-	pointers, _ := r.Git(ctx, "grep", "-h", "-I", "-E", "--no-color", "--no-line-number", "--no-column", "--no-textconv", "^"+prefix+"[0-9a-f]{64}$", r.Tip()) // it fails if it finds none
+	pointers, _ := r.Git(ctx, // it fails if it finds none
+		"grep", "-h", "-I", "-E", "--no-color", "--no-line-number", "--no-column", "--no-textconv",
+		"^"+prefix+"[0-9a-f]{64}$", r.Tip())
 	for line := range strings.SplitSeq(pointers, "\n") {
 		if oid, ok := strings.CutPrefix(line, prefix); ok && git.IsObjectName(oid) {
 			name := store.LFSDir + "/objects/" + oid[:2] + "/" + oid[2:4] + "/" + oid
 			if err := w.State.MkdirAll(relpath.Parent(NarrowDir + "/" + name)); err != nil {
 				return err
 			}
-			if err := w.State.Link(name, w.State, NarrowDir+"/"+name); err != nil && !errors.Is(err, os.ErrExist) && !errors.Is(err, os.ErrNotExist) {
+			err := w.State.Link(name, w.State, NarrowDir+"/"+name)
+			if err != nil && !errors.Is(err, os.ErrExist) && !errors.Is(err, os.ErrNotExist) {
 				return err
 			}
 		}

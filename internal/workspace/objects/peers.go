@@ -22,7 +22,8 @@ func inPeers(w *store.Workspace, names ...string) (paths []string) {
 		if !e.IsDir() || peer == w.Dir {
 			continue
 		}
-		if mark, err := os.Readlink(filepath.Join(peer, store.CopiesMark)); err == nil && store.ParseMark(mark).Mounting != w.Unflushed().MountID() {
+		mark, err := os.Readlink(filepath.Join(peer, store.CopiesMark))
+		if err == nil && store.ParseMark(mark).Mounting != w.Unflushed().MountID() {
 			continue
 		}
 		for _, name := range names {

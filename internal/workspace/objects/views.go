@@ -1,13 +1,13 @@
+// Package objects gives a room the project's git history without giving it the project's .git.
+//
+// Borrow links all of the project's objects into the room's state, for host git alone. The room's own git has a view as its
+// alternate: a folder with only those objects that the refs and indexes it was given lead to.
 package objects
 
 import (
-	"cmp"
 	"context"
-	"crypto/sha1"
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,15 +20,16 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// A room never sees objectsDir, which has the user's stashes and dropped commits too. It sees one of two views of that.
-// Only the host's records choose what goes into them, never a name that the room has written; keepWork is the one exception.
+// The folders of the two views. A room never sees store.ObjectsDir, which has the user's stashes and dropped commits too. Only
+// the host's records choose what goes into a view, never a name that the room has written. The one exception is a room that moves to a view with fewer objects. It keeps those
+// that it has seen and that its work rests on: see history.ListWork.
 const (
 	ShownDir   = "shown"     // what the refs and the indexes that the room has ever been given lead to
-	NarrowDir  = "reachable" // the part of that which a room far from the host is sent: see SyncOptions.OnlyReachable
+	NarrowDir  = "reachable" // the part of that which a room far from the host is sent: see syncer.Options.OnlyReachable
 	filledFile = "filled"    // in either, a digest of the recorded commits that it has
 )
 
-// OpenView gives one of the two, by the name of its folder.
+// OpenView returns the view in the folder name, which is ShownDir or NarrowDir.
 func OpenView(w *store.Workspace, name string) reachable.View {
 	v := reachable.View{
 		Dir:    w.Path(name),
@@ -64,7 +65,7 @@ func Show(ctx context.Context, w *store.Workspace, v reachable.View, r store.Rep
 	if r.CommonDir != "" {
 		shallow, _ = os.ReadFile(filepath.Join(r.CommonDir, "shallow")) // few have one
 	}
-	selected.Tips = slices.DeleteFunc(slices.Clone(selected.Tips), func(tip string) bool { return !git.IsObjectName(tip) })
+	selected.Tips = git.CommitsOf(slices.Clone(selected.Tips)...)
 	err := v.Add(ctx, reachable.Repository{Name: r.At, HashSize: r.IDSize(), Shallow: string(shallow)}, selected)
 	if err != nil && ctx.Err() == nil && !store.IsDiskFull(err) {
 		return fmt.Errorf("choosing the history for the room: %w; check the project with git fsck", err)
@@ -72,8 +73,8 @@ func Show(ctx context.Context, w *store.Workspace, v reachable.View, r store.Rep
 	return err
 }
 
-// ShowGiven shows the room what the project's refs and index lead to. It comes before the room is given those, and after
-// borrowObjects. With narrow, the refs must be those that narrowRefs has left.
+// ShowGiven shows the room what the project's refs and index lead to. Call it after Borrow, and before the room is given those.
+// With narrow it fills the narrow view too, and the refs must be those that NarrowRefs has left.
 func ShowGiven(ctx context.Context, w *store.Workspace, r store.Repo, host *git.Repository, narrow bool) error {
 	indexed, err := indexObjects(ctx, r, host)
 	if err != nil {
@@ -92,16 +93,19 @@ func ShowGiven(ctx context.Context, w *store.Workspace, r store.Repo, host *git.
 	return Show(ctx, w, OpenView(w, NarrowDir), r, given)
 }
 
-// ShowCheckout is showGiven for a room that gets only the project's HEAD and index.
+// ShowCheckout is ShowGiven for a room that gets only the project's HEAD and index.
 func ShowCheckout(ctx context.Context, w *store.Workspace, r store.Repo, host *git.Repository) error {
 	return ShowGiven(ctx, w, r, &git.Repository{Head: host.Tip(), IndexFile: host.IndexFile}, w.Git.Narrow)
 }
 
 // indexObjects lists the objects that a room gets for its index, beyond the tree of its HEAD: what is staged, the stages of
-// conflicts, and the trees that the index caches. It alone chooses them, and by host.indexFile alone. So a staged file
-// stays out if that is by then a copy of the index without it, as keepToCommitted makes one.
+// conflicts, and the trees that the index caches. It alone chooses them, and by host.IndexFile alone. So a staged secret stays
+// out if package screen has pointed that at a copy of the index without it.
 func indexObjects(ctx context.Context, r store.Repo, host *git.Repository) ([]string, error) {
-	args := []string{"--no-replace-objects", "rev-list", "--single-worktree", "--objects", "--no-object-names", "--missing=allow-any", "--ignore-missing", "--indexed-objects"}
+	args := []string{
+		"--no-replace-objects", "rev-list", "--single-worktree", "--objects", "--no-object-names",
+		"--missing=allow-any", "--ignore-missing", "--indexed-objects",
+	}
 	if tip := host.Tip(); git.IsObjectName(tip) {
 		args = append(args, "^"+tip+"^{tree}")
 	}
@@ -116,10 +120,12 @@ func RecordedTips(r store.Repo) []string {
 	return append(xmaps.SortedKeys(r.Tips), git.CommitsOf(r.Onto, r.Last)...)
 }
 
+// filledName returns the file in which a view keeps the tipsDigest of what it has of one repository.
 func filledName(view string, r store.Repo) string {
 	return fmt.Sprintf("%s/%s-%.8x", view, filledFile, sha256.Sum256([]byte(r.At)))
 }
 
+// tipsDigest identifies a set of commits.
 func tipsDigest(tips []string) []byte {
 	distinct := slices.Compact(slices.Sorted(slices.Values(tips)))
 	return fmt.Appendf(nil, "%x", sha256.Sum256([]byte(strings.Join(distinct, " "))))
@@ -161,66 +167,4 @@ func SeenDir(ctx context.Context, w *store.Workspace) (string, error) {
 		return w.Path(NarrowDir + "/" + store.ObjectsDir), ShowRecorded(ctx, w, NarrowDir, GivenTips)
 	}
 	return w.Path(store.ObjectsDir), nil
-}
-
-// forgetFilled makes the next showRecorded look at a view again.
-func forgetFilled(w *store.Workspace, view string) (err error) {
-	for _, r := range w.Repos() {
-		err = errors.Join(err, w.State.RemoveAll(filledName(view, r)))
-	}
-	return err
-}
-
-// RepairView replaces a view's torn files by the borrowed ones, in steps that can be repeated.
-func RepairView(w *store.Workspace, view string, torn []string) error {
-	if len(torn) == 0 {
-		return nil
-	}
-	if err := errors.Join(OpenView(w, view).Distrust(), forgetFilled(w, view)); err != nil {
-		return err
-	}
-	whole := view + "/whole"
-	for _, name := range torn {
-		file := view + "/" + store.ObjectsDir + "/" + name
-		err := cmp.Or(w.State.RemoveAll(whole), linkOrCopy(w.Path(store.ObjectsDir+"/"+name), w.Path(whole)))
-		if errors.Is(err, fs.ErrNotExist) { // the next walk finds its objects elsewhere
-			err = w.State.Remove(file)
-		} else if err == nil {
-			err = w.State.Rename(whole, w.State, file)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// RepackedBytes gives the size of the packs that were written for the views, and so are no links to the project's.
-func RepackedBytes(w *store.Workspace) (bytes int64) {
-	for _, view := range []string{ShownDir, NarrowDir} {
-		packs, _ := w.State.Glance(view + "/" + store.ObjectsDir + "/pack") // it may have none
-		for _, e := range packs {
-			if _, err := w.State.Stat(store.ObjectsDir + "/pack/" + e.Name); err != nil {
-				info, _ := w.State.Stat(view + "/" + store.ObjectsDir + "/pack/" + e.Name)
-				bytes += info.Size
-			}
-		}
-	}
-	return bytes
-}
-
-// EmptyViews deletes the views' objects, until the room next needs them.
-func EmptyViews(w *store.Workspace) error {
-	for _, view := range []string{ShownDir, NarrowDir} {
-		if _, err := w.State.Stat(view); err != nil {
-			continue
-		}
-		if err := forgetFilled(w, view); err != nil {
-			return err
-		}
-		if err := OpenView(w, view).Empty([]int{sha1.Size, sha256.Size}); err != nil {
-			return err
-		}
-	}
-	return nil
 }

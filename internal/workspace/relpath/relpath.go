@@ -1,3 +1,5 @@
+// Package relpath works on clean, slash-separated paths relative to the top of a project, and on sets of them. The top itself
+// is ".". Nothing here touches a file.
 package relpath
 
 import (
@@ -7,7 +9,7 @@ import (
 	"github.com/agent-room/room/internal/hostpath"
 )
 
-// Join and parent are path.Join and path.Dir for paths that are clean already, and far quicker.
+// Join is path.Join for a clean folder and name, and far quicker.
 func Join(dir, name string) string {
 	if dir == "." {
 		return name
@@ -15,6 +17,7 @@ func Join(dir, name string) string {
 	return dir + "/" + name
 }
 
+// Parent is path.Dir for a clean path, and far quicker.
 func Parent(name string) string {
 	if i := strings.LastIndexByte(name, '/'); i > 0 {
 		return name[:i]
@@ -39,6 +42,7 @@ func IsCovered(set map[string]bool, name string) bool {
 	return false
 }
 
+// HasPart reports whether any element of name is one of parts.
 func HasPart(name string, parts []string) bool {
 	for part := range strings.SplitSeq(name, "/") {
 		if slices.Contains(parts, part) {
@@ -48,10 +52,12 @@ func HasPart(name string, parts []string) bool {
 	return false
 }
 
+// IsSelected reports whether name is at or below one of paths. No paths at all select everything.
 func IsSelected(paths []string, name string) bool {
 	return len(paths) == 0 || hostpath.WithinAny(name, paths)
 }
 
+// WithPrefix returns a new list with prefix in front of each name.
 func WithPrefix(prefix string, names []string) []string {
 	all := make([]string, len(names))
 	for i, name := range names {

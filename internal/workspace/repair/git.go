@@ -40,7 +40,8 @@ func repairGit(ctx context.Context, w *store.Workspace, r store.Repo) error {
 		switch {
 		case !it.Mode.IsRegular():
 		case strings.HasPrefix(name, "objects/") && git.IsObjectName(id) && it.Size == 0:
-			emptyObjects, g.lost[id] = append(emptyObjects, name), true
+			emptyObjects = append(emptyObjects, name)
+			g.lost[id] = true
 		case strings.HasSuffix(name, ".lock"): // no git is running
 			_ = gitDir.Remove(name)
 		case name == "HEAD" || strings.HasPrefix(name, "refs/"):
@@ -118,7 +119,10 @@ func (g *tornGit) indexIsTorn(hashSize int) bool {
 	sum := git.NewHash(hashSize)
 	sum.Write(body)
 	unsummed := len(bytes.Trim(trailer, "\x00")) == 0 // as index.skipHash leaves it
-	if unsummed && g.git.LacksPart("index", int64(len(index))) || !unsummed && !bytes.Equal(sum.Sum(nil), trailer) {
+	if unsummed && g.git.LacksPart("index", int64(len(index))) {
+		return true
+	}
+	if !unsummed && !bytes.Equal(sum.Sum(nil), trailer) {
 		return true
 	}
 	return len(g.lost) > 0
@@ -127,7 +131,8 @@ func (g *tornGit) indexIsTorn(hashSize int) bool {
 // rebuildIndex gives a .git the index of its HEAD. Git reads the room's objects behind a boundary, with none of the room's settings.
 func rebuildIndex(ctx context.Context, w *store.Workspace, r store.Repo, gitDir *safefs.Dir) error {
 	head, refs, err := history.RoomRefs(ctx, w, r)
-	if tip := git.ResolveHead(head, refs); err != nil || !git.IsObjectName(tip) {
+	tip := git.ResolveHead(head, refs)
+	if err != nil || !git.IsObjectName(tip) {
 		return errors.Join(context.Cause(ctx), gitDir.Remove("index"))
 	}
 	seen, err := objects.SeenDir(ctx, w)
@@ -139,9 +144,10 @@ func rebuildIndex(ctx context.Context, w *store.Workspace, r store.Repo, gitDir 
 		return err
 	}
 	var index bytes.Buffer
-	job := history.NewJob(w, r, b, seen, `git read-tree "$0" && cat "$GIT_INDEX_FILE"`, git.ResolveHead(head, refs))
+	job := history.NewJob(w, r, b, seen, `git read-tree "$0" && cat "$GIT_INDEX_FILE"`, tip)
 	job.Env = append(job.Env, "GIT_INDEX_FILE=/tmp/index")
-	job.Stdin, job.Stdout = strings.NewReader(""), &history.LimitedWriter{Buffer: &index, Limit: git.MaxIndex}
+	job.Stdin = strings.NewReader("")
+	job.Stdout = &history.LimitedWriter{Buffer: &index, Limit: git.MaxIndex}
 	if w.Config.Inside(ctx, job) != nil { // git reset makes a new one
 		return errors.Join(context.Cause(ctx), gitDir.Remove("index"))
 	}

@@ -1,15 +1,18 @@
+// Package scan lists trees of files, and judges paths by their names.
+//
+// A Scanner walks a tree in parallel, by stat alone, and marks what git would ignore. Its Listing tells a path that is absent
+// from one that could not be read, so that an unreadable folder is never taken for a deletion. The rest says which names look
+// like secrets, which the user has included all the same, and how the project's filesystem spells them.
 package scan
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/content"
@@ -18,12 +21,13 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
+// IgnoreFile is the name of the files that hold ignore rules.
 const IgnoreFile = ".gitignore"
 
-// TooDeep keeps the time that goes into a path's ancestors in bounds.
+// TooDeep reports whether a folder is too deep to enter. The limit bounds the time that goes into a path's ancestors.
 func TooDeep(folder string) bool { return strings.Count(folder, "/") >= 200 }
 
-// RefuseSparse is for a sparse file, which can claim any size.
+// RefuseSparse returns content.ErrTooLarge for a huge file that is mostly holes. Such a file can claim any size.
 func RefuseSparse(e safefs.Entry) error {
 	if e.Size > content.MaxChangeSize && e.Allocated < e.Size/16 {
 		return content.ErrTooLarge
@@ -34,64 +38,36 @@ func RefuseSparse(e safefs.Entry) error {
 // A NamesOnly folder lists its regular files by name alone, for a caller that will open each anyway.
 type NamesOnly struct{ *safefs.Dir }
 
+// List lists a folder without a stat of its regular files.
 func (s NamesOnly) List(name string, buffer []safefs.Entry) ([]safefs.Entry, error) {
 	return s.Skim(name, buffer)
-}
-
-// An Item is one path that a scan found.
-type Item struct {
-	safefs.Info
-	Ignored bool // by its own name or a parent's
-}
-
-// A Listing is the result of a scan.
-type Listing struct {
-	Items     map[string]Item
-	Entered   map[string]bool // the folders that were looked into
-	Reserved  []string
-	LeftOut   map[string]bool  // the ignored paths that stay out, once a gatekeeper has looked
-	Unchanged []string         // the files that have no item, until addUnchanged gives them one
-	Unread    map[string]error // what is at or below these paths is unknown
-}
-
-// AddUnchanged lists the unchanged files after all.
-func (l *Listing) AddUnchanged(known func(name string) Item) {
-	for _, name := range l.Unchanged {
-		l.Items[name] = known(name)
-	}
-	l.Unchanged = nil
-}
-
-// Unknown reports whether the scan could not see if name exists.
-func (l *Listing) Unknown(name string) bool {
-	for ; len(l.Unread) > 0 && name != "."; name = relpath.Parent(name) {
-		if l.Unread[name] != nil {
-			return true
-		}
-	}
-	return false
 }
 
 // A Scanner lists a tree in parallel, by stat alone.
 type Scanner struct {
 	Root  safefs.Reader
-	Rules safefs.Reader // where ignore files are read, if not in root
+	Rules safefs.Reader // where ignore files are read, if not in Root
 	Size  int           // about how many paths there will be
 	// Unchanged, if set, picks out files that need no item, as nearly all do not. Calls are concurrent.
 	Unchanged func(name string, it Item) bool
-	Reserved  func(name string) bool
+	// Reserved picks out paths that get no item and are not entered. It must be set.
+	Reserved func(name string) bool
 	// Enter says whether to look inside a folder. Nil enters all, and reads no ignore files.
 	Enter      func(name string, ignored bool) bool
 	Excludes   string          // ignore patterns from outside the tree
 	Submodules map[string]bool // where the rules from above end
 }
 
+// Scan lists what is below the folder top. What cannot be read is in the listing's Unread, and is an error only for the root.
 func (s Scanner) Scan(ctx context.Context, top string) (*Listing, error) {
 	w := &walk{Scanner: s, ctx: ctx, slots: make(chan struct{}, 2*runtime.GOMAXPROCS(0))}
 	if s.Unchanged != nil {
-		w.Listing.Unchanged, s.Size = make([]string, 0, s.Size), s.Size/8
+		w.Listing.Unchanged = make([]string, 0, s.Size)
+		s.Size /= 8
 	}
-	w.Items, w.Entered, w.Unread = make(map[string]Item, s.Size), map[string]bool{}, map[string]error{}
+	w.Items = make(map[string]Item, s.Size)
+	w.Entered = map[string]bool{}
+	w.Unread = map[string]error{}
 	w.folder(top, git.IgnoreRules{}.With(".", s.Excludes), false)
 	w.busy.Wait()
 	if err := context.Cause(ctx); err != nil {
@@ -105,16 +81,18 @@ func ListAll(ctx context.Context, root safefs.Reader, top string) (*Listing, err
 	return Scanner{Root: root, Reserved: func(string) bool { return false }}.Scan(ctx, top)
 }
 
+// A walk is one scan in progress.
 type walk struct {
 	Scanner
 	ctx   context.Context
-	slots chan struct{}
+	slots chan struct{} // one for each goroutine that is listing
 	busy  sync.WaitGroup
 
-	mu sync.Mutex
+	mu sync.Mutex // guards Listing
 	Listing
 }
 
+// folder lists a folder and all below it. A subfolder gets a goroutine of its own while a slot is free.
 func (w *walk) folder(name string, rules git.IgnoreRules, ignored bool) {
 	if w.ctx.Err() != nil {
 		return
@@ -142,20 +120,16 @@ func (w *walk) folder(name string, rules git.IgnoreRules, ignored bool) {
 
 var entryBuffers = sync.Pool{New: func() any { return new([]safefs.Entry) }}
 
-type NamedItem struct {
-	Name string
-	Item
-}
-
 // list records one folder's items, and returns the folders to enter with the rules that hold in them.
 func (w *walk) list(name string, rules git.IgnoreRules, ignored bool) ([]NamedItem, git.IgnoreRules, error) {
 	buffer := entryBuffers.Get().(*[]safefs.Entry)
 	defer entryBuffers.Put(buffer)
 	entries, err := w.Root.List(name, *buffer)
-	if *buffer = entries; err != nil {
+	*buffer = entries
+	if err != nil {
 		return nil, nil, err
 	}
-	if w.Enter != nil && !ignored && (w.Rules != nil || slices.ContainsFunc(entries, func(e safefs.Entry) bool { return e.Name == IgnoreFile })) {
+	if w.Enter != nil && !ignored && w.mayHaveIgnoreFile(entries) {
 		if file, err := cmp.Or(w.Rules, w.Root).ReadFile(relpath.Join(name, IgnoreFile), relpath.MaxIgnoreFile); err == nil {
 			rules = rules.With(name, string(file))
 		}
@@ -201,12 +175,18 @@ func (w *walk) list(name string, rules git.IgnoreRules, ignored bool) ([]NamedIt
 	return folders, rules, nil
 }
 
+// fail records that a path could not be read.
 func (w *walk) fail(name string, err error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if !safefs.Absent(err) { // else it went away while we looked
 		w.Unread[name] = err
 	}
+}
+
+// mayHaveIgnoreFile reports whether it is worth opening the ignore file of a folder with these entries.
+func (w *walk) mayHaveIgnoreFile(entries []safefs.Entry) bool {
+	return w.Rules != nil || slices.ContainsFunc(entries, func(e safefs.Entry) bool { return e.Name == IgnoreFile })
 }
 
 // OnlyFolders reports whether nothing but folders is below top, apart from some files, and lists all that is there.
@@ -232,50 +212,4 @@ func RemoveEmpty(root *safefs.Dir, top string) error {
 		}
 	}
 	return root.RemoveDir(top)
-}
-
-// Skips lists what a scan could not read.
-func (l *Listing) Skips() []Skip {
-	skips := []Skip{}
-	for _, name := range xmaps.SortedKeys(l.Unread) {
-		skips = append(skips, SkipFor(name, l.Unread[name]))
-	}
-	return skips
-}
-
-// TimeAfter allows for a filesystem that keeps only whole seconds.
-func TimeAfter(fileTime, since int64) bool {
-	if fileTime%int64(time.Second) == 0 {
-		fileTime += 2 * int64(time.Second)
-	}
-	return fileTime >= since
-}
-
-// DepFolderAbove names the bulk that a path is in, or gives "".
-func (l *Listing) DepFolderAbove(name string) string {
-	if _, listed := l.Items[name]; listed {
-		return ""
-	}
-	for dir := relpath.Parent(name); dir != "."; dir = relpath.Parent(dir) {
-		if it := l.Items[dir]; it.Ignored && it.Mode.IsDir() && !l.Entered[dir] {
-			return dir
-		}
-	}
-	return ""
-}
-
-// LinkTarget says where in the project an item leads, if it is a link that stays inside.
-func LinkTarget(p git.Project, name string, it Item) (string, bool) {
-	if content.KindOf(it.Mode) != content.Link {
-		return "", false
-	}
-	target, _ := filepath.EvalSymlinks(filepath.Join(p.Root, name))
-	return strings.CutPrefix(target, p.Root+"/")
-}
-
-// Drop takes folders that were not entered out of a listing.
-func (l *Listing) Drop(folders map[string]bool) {
-	for name := range folders {
-		delete(l.Items, name)
-	}
 }

@@ -14,7 +14,8 @@ import (
 var (
 	secretFiles = []string{
 		".env", ".envrc", ".flaskenv", ".dev.vars", ".secrets", ".netrc", "_netrc", ".npmrc", ".pypirc", ".pgpass", ".my.cnf", ".htpasswd",
-		".git-credentials", ".vault-token", ".vault_pass", ".vault-pass", ".vault_password", ".s3cfg", ".boto", ".dockercfg", ".terraformrc", ".sentryclirc",
+		".git-credentials", ".vault-token", ".vault_pass", ".vault-pass", ".vault_password",
+		".s3cfg", ".boto", ".dockercfg", ".terraformrc", ".sentryclirc",
 		"id_rsa", "id_dsa", "id_ecdsa", "id_ed25519", "id_ecdsa_sk", "id_ed25519_sk", "kubeconfig", "wp-config.php",
 		"credentials.json", "credentials.toml", "credentials.yml", "credentials.yaml", "credentials.csv", "credentials.tfrc.json",
 		"secrets.toml", "secrets.json", "secrets.yml", "secrets.yaml", "secrets.properties", "key.properties", "keystore.properties",
@@ -33,7 +34,7 @@ var (
 	exampleSuffixes = []string{".example", ".sample", ".template", ".dist", "-example", "-sample", "_example", "_sample"}
 	// An editor's or a person's copy of a secret is one too.
 	backupSuffixes = []string{"~", "#", ".bak", ".backup", ".old", ".orig", ".save", ".swp", ".swo"}
-	// Published packages hold test keys and certificates that they need, and nothing of the user's.
+	// PackageFolders have no secrets. Published packages hold test keys and certificates that they need, and nothing of the user's.
 	PackageFolders = []string{"node_modules", "site-packages"}
 )
 
@@ -49,6 +50,7 @@ func LooksSecret(host *safefs.Dir, name string, isFolder bool) bool {
 	return true
 }
 
+// HasSecretName reports whether a path is a secret's by its name alone, or by the name of a folder above it.
 func HasSecretName(name string, isFolder bool) bool {
 	secret := !isFolder && isSecretFile(name)
 	if !secret && (name[0] == '.' || strings.Contains(name, "/.")) {
@@ -57,6 +59,7 @@ func HasSecretName(name string, isFolder bool) bool {
 	return secret && !relpath.HasPart(name, PackageFolders)
 }
 
+// isSecretFile reports whether a file has the name of a secret, or of a backup of one.
 func isSecretFile(name string) bool {
 	start := strings.LastIndexByte(name, '/') + 1
 	base := strings.ToLower(name[start:])
@@ -71,7 +74,11 @@ func isSecretFile(name string) bool {
 		}
 		return isSecretFile(name[:start] + original)
 	}
-	return slices.Contains(secretFiles, base) || slices.ContainsFunc(secretSuffixes, endsWith) || slices.ContainsFunc(secretPaths, isAt) ||
-		endsWith(".json") && slices.ContainsFunc(secretWords, contains) ||
-		startsWith(".") && slices.ContainsFunc(secretPrefixes, startsWith) && !slices.ContainsFunc(exampleSuffixes, endsWith)
+	switch {
+	case slices.Contains(secretFiles, base), slices.ContainsFunc(secretSuffixes, endsWith), slices.ContainsFunc(secretPaths, isAt):
+		return true
+	case endsWith(".json") && slices.ContainsFunc(secretWords, contains):
+		return true
+	}
+	return startsWith(".") && slices.ContainsFunc(secretPrefixes, startsWith) && !slices.ContainsFunc(exampleSuffixes, endsWith)
 }

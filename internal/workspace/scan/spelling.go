@@ -13,19 +13,20 @@ import (
 	"github.com/agent-room/room/internal/workspace/relpath"
 )
 
-// APFS, as most Macs have it, finds a file by its name in any case and either Unicode form. To such a project, a room that
-// renames README to readme has deleted a file and added one that is there already.
-
+// FoldName returns a form that is the same for all names that differ only in case or Unicode normalisation.
 func FoldName(name string) string {
 	return norm.NFD.String(callout.Fold(norm.NFD.String(name)))
 }
 
-// Spellings are the names in the project's folders, each of which is listed once.
+// Spellings finds how the project spells a name. APFS, as most Macs have it, finds a file by its name in any case and either
+// Unicode form. To such a project, a room that renames README to readme has deleted a file and added one that is there already.
+// Each folder's names are cached, and calls may be concurrent.
 type Spellings struct {
 	Host    *safefs.Dir
 	folders sync.Map // of functions that give a folder's names
 }
 
+// in returns the names in a folder of the project.
 func (s *Spellings) in(dir string) map[string]bool {
 	names, _ := s.folders.LoadOrStore(dir, sync.OnceValue(func() map[string]bool {
 		entries, _ := s.Host.Glance(dir) // one that cannot be listed has no other spellings to show
@@ -38,7 +39,8 @@ func (s *Spellings) in(dir string) map[string]bool {
 	return names.(func() map[string]bool)()
 }
 
-// Other gives the file or folder that the project takes name, or a folder above it, for, if it spells that otherwise.
+// Other returns the project's path that name, or a folder above it, resolves to under another spelling. It returns "" if there
+// is none.
 func (s *Spellings) Other(name string) string {
 	dir := "."
 	for base := range strings.SplitSeq(name, "/") {
@@ -67,7 +69,7 @@ func (s *Spellings) Other(name string) string {
 	return ""
 }
 
-// FoldsNames reports whether the project's filesystem is of that kind, going by a name at its top.
+// FoldsNames reports whether the project's filesystem ignores case, going by a name at its top.
 func (s *Spellings) FoldsNames() bool {
 	for name := range s.in(".") {
 		if upper := strings.ToUpper(name); !s.in(".")[upper] && len(upper) == utf8.RuneCountInString(name) {

@@ -10,7 +10,7 @@ type Weight struct {
 	Size int64
 }
 
-// Weigh leaves out what it cannot read.
+// Weigh returns the disk space at and below a path. It leaves out what it cannot read.
 func Weigh(root *safefs.Dir, name string) Weight {
 	info, _ := root.Stat(name)
 	return weigh(root, name, safefs.Entry{Info: info, Allocated: info.Size})

@@ -44,7 +44,7 @@ func Weights(ctx context.Context, w *store.Workspace) (weights []scan.Weight, _ 
 // StoreSizes gives the bytes that a room has beside its files.
 type StoreSizes struct{ Git, Snapshots, Aside int64 }
 
-// WeighStores needs no open workspace, only the room's folder.
+// WeighStores returns the StoreSizes of the room in the folder dir. It needs no open workspace.
 func WeighStores(dir string) StoreSizes {
 	state, err := safefs.Open(dir)
 	if err != nil {
@@ -64,3 +64,11 @@ func WeighStores(dir string) StoreSizes {
 
 // AsidePath is the folder with the room's versions of ignored folders that have given way to the project's.
 func AsidePath(dir string) string { return filepath.Join(dir, deps.AsideDir) }
+
+// ReplacedPath gives the folder with the user's files that applies have replaced, or "" if there are none.
+func ReplacedPath(w *store.Workspace) string {
+	if sets, _ := w.State.Glance(store.ReplacedDir); len(sets) == 0 {
+		return ""
+	}
+	return w.Path(store.ReplacedDir)
+}

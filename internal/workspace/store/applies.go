@@ -10,6 +10,7 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
+// AppliesFile holds the records of the last KeptApplies applies, for undo.
 const (
 	AppliesFile = "applies"
 	KeptApplies = 10
@@ -42,6 +43,7 @@ type Effect struct {
 // Idle reports whether the project's file stays as it is.
 func (e *Effect) Idle() bool { return e.Before == e.After }
 
+// ReadApplies returns the records of the last applies, oldest first.
 func (w *Workspace) ReadApplies() (applies []ApplyRecord, err error) {
 	_, err = ReadGob(w, AppliesFile, &applies)
 	return applies, err
@@ -56,7 +58,7 @@ type RefMove struct {
 	Index    []IndexEdit
 
 	Room                     string // the room's name for New
-	LastBefore, AgreedBefore string // the gitState's, for undo
+	LastBefore, AgreedBefore string // Last and Agreed of the GitState before the move, for undo
 }
 
 // NoteDone records that a move has been made.
@@ -74,6 +76,7 @@ type IndexEdit struct {
 	Old, New IndexEntry
 }
 
+// An IndexEntry is what a git index has at one path.
 type IndexEntry struct {
 	Blob   string // "MODE ID", or "" for none
 	Sparse bool   // it is outside a sparse checkout

@@ -36,12 +36,13 @@ func (w *Workspace) checkFormat(name string, data []byte, header string) error {
 	return statefile.CheckFormat(w.Path(name), number(line), number(header))
 }
 
-// ReadGob leaves into as it is if there is no such file.
+// ReadGob decodes a record of the state, and reports whether it was there. If not, it leaves into as it is.
 func ReadGob[T any](w *Workspace, name string, into *T) (found bool, err error) {
 	data, err := w.State.ReadFile(name, math.MaxInt64)
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return false, err
 	}
 	if err := w.checkFormat(name, data, gobHeader); err != nil {
@@ -54,6 +55,7 @@ func ReadGob[T any](w *Workspace, name string, into *T) (found bool, err error) 
 	return true, nil
 }
 
+// WriteGob replaces a record of the state in one step, and flushes it.
 func WriteGob[T any](w *Workspace, name string, value T) error {
 	buffer := bytes.NewBufferString(gobHeader)
 	if err := gob.NewEncoder(buffer).Encode(value); err != nil {
@@ -62,6 +64,7 @@ func WriteGob[T any](w *Workspace, name string, value T) error {
 	return w.State.WriteFile(name, buffer.Bytes())
 }
 
+// The sizes in bytes of an encoded safefs.Info and Entry. An entry is a byte of flags, the base, and two infos.
 const (
 	infoSize  = 44
 	entrySize = 33 + 2*infoSize
@@ -69,6 +72,7 @@ const (
 
 var order = binary.LittleEndian
 
+// encodeManifest returns the header, the gob of all but the two long tables, the three sizes, the names, and the entries.
 func encodeManifest(m Manifest) ([]byte, error) {
 	files, tracked := m.Files, m.Git.Tracked
 	m.Files, m.Git.Tracked = nil, nil
@@ -90,9 +94,12 @@ func encodeManifest(m Manifest) ([]byte, error) {
 	}
 	start := len(data)
 	data = append(data, make([]byte, namesSize+len(files)*entrySize)...)
-	names, records := data[start:start], data[start+namesSize:start+namesSize] // filled in place
+	// Appending to these two fills data in place.
+	names := data[start:start]
+	records := data[start+namesSize : start+namesSize]
 	for name, e := range files {
-		names, records = append(append(names, name...), 0), appendEntry(records, e)
+		names = append(append(names, name...), 0)
+		records = appendEntry(records, e)
 	}
 	for name := range tracked {
 		names = append(append(names, name...), 0)
@@ -100,6 +107,7 @@ func encodeManifest(m Manifest) ([]byte, error) {
 	return data, nil
 }
 
+// decodeManifest reads a manifest of either format, and reports whether it is whole.
 func decodeManifest(data []byte) (m Manifest, ok bool) {
 	body := bytes.NewReader(data[min(len(data), len(manifestHeader)):])
 	if gob.NewDecoder(body).Decode(&m) != nil {
@@ -117,12 +125,14 @@ func decodeManifest(data []byte) (m Manifest, ok bool) {
 		return m, false
 	}
 	names, records := string(rest[:sizes.Names]), rest[sizes.Names:]
-	m.Files, m.Git.Tracked = make(map[string]Entry, sizes.Files), make(map[string]bool, sizes.Tracked)
+	m.Files = make(map[string]Entry, sizes.Files)
+	m.Git.Tracked = make(map[string]bool, sizes.Tracked)
 	for i := range sizes.Files + sizes.Tracked {
 		var name string
 		if name, names, ok = strings.Cut(names, "\x00"); !ok {
 			return m, false
-		} else if i < sizes.Files {
+		}
+		if i < sizes.Files {
 			m.Files[name] = readEntry(records[i*entrySize:])
 		} else {
 			m.Git.Tracked[name] = true
@@ -131,6 +141,7 @@ func decodeManifest(data []byte) (m Manifest, ok bool) {
 	return m, names == ""
 }
 
+// appendEntry appends the entrySize bytes of an entry to b.
 func appendEntry(b []byte, e Entry) []byte {
 	var flags byte
 	for i, set := range [...]bool{e.Ignored, e.Forced, e.InGit, e.Assumed} {
@@ -149,16 +160,30 @@ func appendEntry(b []byte, e Entry) []byte {
 	return b
 }
 
+// readEntry decodes what appendEntry has written.
 func readEntry(b []byte) Entry {
 	info := func(b []byte) safefs.Info {
 		return safefs.Info{
-			Mode: fs.FileMode(order.Uint32(b)), UID: order.Uint32(b[4:]), GID: order.Uint32(b[8:]),
-			Size: int64(order.Uint64(b[12:])), Mtime: int64(order.Uint64(b[20:])), Ctime: int64(order.Uint64(b[28:])), Inode: order.Uint64(b[36:]),
+			Mode:  fs.FileMode(order.Uint32(b)),
+			UID:   order.Uint32(b[4:]),
+			GID:   order.Uint32(b[8:]),
+			Size:  int64(order.Uint64(b[12:])),
+			Mtime: int64(order.Uint64(b[20:])),
+			Ctime: int64(order.Uint64(b[28:])),
+			Inode: order.Uint64(b[36:]),
 		}
 	}
 	return Entry{
-		Ignored: b[0]&1 != 0, Forced: b[0]&2 != 0, InGit: b[0]&4 != 0, Assumed: b[0]&8 != 0,
-		Base: content.Digest{Kind: content.Kind(order.Uint32(b[1:])), Size: int64(order.Uint64(b[5:])), Hash: content.Hash(b[13:33])},
-		Host: info(b[33:]), Room: info(b[33+infoSize:]),
+		Ignored: b[0]&1 != 0,
+		Forced:  b[0]&2 != 0,
+		InGit:   b[0]&4 != 0,
+		Assumed: b[0]&8 != 0,
+		Base: content.Digest{
+			Kind: content.Kind(order.Uint32(b[1:])),
+			Size: int64(order.Uint64(b[5:])),
+			Hash: content.Hash(b[13:33]),
+		},
+		Host: info(b[33:]),
+		Room: info(b[33+infoSize:]),
 	}
 }

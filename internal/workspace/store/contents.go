@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"crypto/rand"
-	"errors"
 	"io"
 	"io/fs"
 	"os"
@@ -13,7 +12,9 @@ import (
 	"github.com/agent-room/room/internal/workspace/content"
 )
 
-// Contents is the room's store of file contents. Each content is a file in ContentsDir, named by its hash.
+// Contents is the room's store of file contents. It holds the bases that git does not have, and all that the last applies need
+// to be undone. Each content is a file in ContentsDir, named by its hash. Those files never change, so snapshots and forks link
+// to them.
 type Contents struct{ w *Workspace }
 
 // Contents returns the room's store of file contents.
@@ -22,6 +23,7 @@ func (w *Workspace) Contents() Contents { return Contents{w} }
 // ContentPath returns the path of a stored content, relative to the room's folder.
 func ContentPath(c content.Digest) string { return ContentsDir + "/" + c.ID() }
 
+// Has reports whether a content is stored.
 func (cs Contents) Has(c content.Digest) bool {
 	_, err := cs.w.State.Stat(ContentPath(c))
 	return err == nil
@@ -32,17 +34,19 @@ func (cs Contents) CopyInto(s content.Source, dir string) (content.Digest, error
 	if err := cs.w.Unflushed().Mark(CopiesMark); err != nil {
 		return content.Digest{}, err
 	}
-	k := content.KindOf(s.Mode)
-	s.Mode = 0o600
+	kind := content.KindOf(s.Mode)
+	s.Mode = 0o600 // a link too is stored as a regular file
 	temporary := dir + "/" + rand.Text()
 	c, err := s.Create(cs.w.State, temporary, nil)
-	if c.Kind = k; err != nil {
+	c.Kind = kind
+	if err != nil {
 		return c, err
 	}
-	if info, err := cs.w.State.Stat(dir + "/" + c.ID()); err == nil && info.Size == c.Size { // and it may be shared
+	stored := dir + "/" + c.ID()
+	if info, err := cs.w.State.Stat(stored); err == nil && info.Size == c.Size { // keep that one, which may be shared
 		return c, cs.w.State.Remove(temporary)
 	}
-	return c, cs.w.State.Rename(temporary, cs.w.State, dir+"/"+c.ID())
+	return c, cs.w.State.Rename(temporary, cs.w.State, stored)
 }
 
 // Add stores whatever a file holds now.
@@ -56,7 +60,12 @@ func (cs Contents) Add(from safefs.Reader, name string) (content.Digest, safefs.
 	return c, s.Info, err
 }
 
-// AddIfUnchanged stores a file's content, if that is still c.
+// AddData stores the next size bytes of data as a plain file.
+func (cs Contents) AddData(data io.Reader, size int64) (content.Digest, error) {
+	return cs.CopyInto(content.Source{ReadCloser: io.NopCloser(data), Info: safefs.Info{Size: size}}, ContentsDir)
+}
+
+// AddIfUnchanged stores a file's content if that is still c, and otherwise returns content.ErrUnstable.
 func (cs Contents) AddIfUnchanged(from safefs.Reader, name string, c content.Digest) error {
 	if !c.Kind.IsFile() || cs.Has(c) {
 		return nil
@@ -76,7 +85,7 @@ func (cs Contents) AddIfUnchanged(from safefs.Reader, name string, c content.Dig
 	return err
 }
 
-// AddBase is keep for files up to maxBase.
+// AddBase is AddIfUnchanged, but does nothing for a file over content.MaxBaseSize.
 func (cs Contents) AddBase(from safefs.Reader, name string, c content.Digest) error {
 	if c.Size > content.MaxBaseSize {
 		return nil
@@ -95,7 +104,10 @@ func (cs Contents) Open(c content.Digest) (content.Source, error) {
 func (cs Contents) Fetch(ctx context.Context, contents ...content.Digest) error {
 	var ids []string
 	for _, c := range contents {
-		if c.Kind.IsFile() && !cs.Has(c) && cs.w.State.Link(SnapshotContentsDir+"/"+c.ID(), cs.w.State, ContentPath(c)) != nil {
+		if !c.Kind.IsFile() || cs.Has(c) {
+			continue
+		}
+		if err := cs.w.State.Link(SnapshotContentsDir+"/"+c.ID(), cs.w.State, ContentPath(c)); err != nil {
 			ids = append(ids, c.ID())
 		}
 	}
@@ -112,7 +124,7 @@ func (cs Contents) FetchBlobs(ctx context.Context, ids []string, got func(id str
 		return err
 	}
 	return b.Blobs(ctx, ids, func(id string, size int64, data io.Reader) error {
-		c, err := cs.CopyInto(content.Source{ReadCloser: io.NopCloser(data), Info: safefs.Info{Size: size}}, ContentsDir)
+		c, err := cs.AddData(data, size)
 		got(id, c)
 		return err
 	})
@@ -150,22 +162,12 @@ func (cs Contents) Prune() error {
 	return cs.w.RemoveAllBut(ContentsDir, needed)
 }
 
-func (w *Workspace) RemoveAllBut(dir string, needed map[string]bool) error {
-	entries, err := w.State.Glance(dir)
-	for _, e := range entries {
-		if !needed[e.Name] {
-			err = errors.Join(err, w.State.RemoveAll(dir+"/"+e.Name))
-		}
-	}
-	return err
-}
-
 // ExtractAndFlush makes a file or link with a stored content, and flushes it.
 func (cs Contents) ExtractAndFlush(c content.Digest, mode fs.FileMode, dir *safefs.Dir, name string) error {
 	return cs.Extract(c, mode, dir, name, statefile.Flush)
 }
 
-// Extract is unstore for a caller that flushes many files at once. It calls finish, if any, before closing a file.
+// Extract is ExtractAndFlush for a caller that flushes many files at once. It calls finish, if any, before closing a file.
 func (cs Contents) Extract(c content.Digest, mode fs.FileMode, dir *safefs.Dir, name string, finish func(*os.File) error) error {
 	s, err := cs.Open(c)
 	if err != nil {

@@ -5,7 +5,7 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// exportsFile says where the room's work has been exported. It is only a list of places to look: anything
+// ExportsFile says where the last KeptExports exports have gone. It is only a list of places to look: anything
 // can have happened there since, so an export counts for what is found in it now.
 const (
 	ExportsFile = "exports"

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// HeartbeatFile's time says how long a run lasted, if it is killed.
+// HeartbeatFile is in MountsDir, and is touched while a direct run lasts. If the run is killed, its time says when.
 const HeartbeatFile = "heartbeat"
 
 // HeartbeatInterval is how often a direct room's Guard must be called.

@@ -13,7 +13,7 @@ func (w *Workspace) IsPrivate(name string) bool {
 	return onlyCommitted || relpath.IsCovered(w.Hidden, name)
 }
 
-// MayBePrivate is isPrivate for an earlier version of a file, which the project may no longer have.
+// MayBePrivate is IsPrivate for an earlier version of a file, which the project may no longer have.
 func (w *Workspace) MayBePrivate(name string) bool {
 	return w.IsPrivate(name) || scan.HasSecretName(name, false) && !w.ActiveIncludes.Names(name)
 }

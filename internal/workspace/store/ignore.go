@@ -12,7 +12,7 @@ import (
 // IgnoredInRoom reports whether the room's rules match a path, or for a folder whatever is put in it.
 func IgnoredInRoom(w *Workspace, name string) bool { return IgnoredBy(w, w.View(), name) }
 
-// IgnoredBy is ignores for the rules in one side's files.
+// IgnoredBy is IgnoredInRoom with the ignore files of the given side, the room's or the project's.
 func IgnoredBy(w *Workspace, side safefs.Reader, name string) bool {
 	info, err := w.View().Stat(name)
 	if err != nil {

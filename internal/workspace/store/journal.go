@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/base64"
 	"encoding/gob"
-	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -14,7 +13,7 @@ import (
 	"github.com/agent-room/room/internal/workspace/content"
 )
 
-// An JournalRecord is a change that a sync is about to make in the room. Without a record of it, a sync
+// A JournalRecord is a change that a sync is about to make in the room. Without a record of it, a sync
 // that is killed would leave the project's edits looking like the room's.
 //
 // The journal is a folder with a symbolic link for each, whose target is the record. A link reaches the
@@ -24,8 +23,8 @@ type JournalRecord struct {
 	Entry Entry // zero for a removal
 }
 
-func (i JournalRecord) encode() string {
-	return base64.StdEncoding.EncodeToString(appendEntry(nil, i.Entry)) + " " + i.Name
+func (r JournalRecord) encode() string {
+	return base64.StdEncoding.EncodeToString(appendEntry(nil, r.Entry)) + " " + r.Name
 }
 
 func decodeJournalRecord(text string) (JournalRecord, bool) {
@@ -49,79 +48,91 @@ func (j Journal) Add(name string, e Entry) error {
 	if err != nil {
 		return err
 	}
-	file, text := fmt.Sprintf("%s/%09d", journalFile, number), JournalRecord{name, e}.encode()
+	file := fmt.Sprintf("%s/%09d", journalFile, number)
+	text := JournalRecord{name, e}.encode()
 	if j.w.State.Symlink(text, file) == nil {
 		return nil
 	}
 	return j.w.State.WriteFile(file, []byte(text)) // it may be too long for a link
 }
 
-// nextNumber numbers an intent, and for the first one begins the journal.
+// nextNumber returns the number for a new record, and for the first one makes the journal's folder.
 func (j Journal) nextNumber() (int, error) {
 	j.w.journal.Lock()
 	defer j.w.journal.Unlock()
-	if j.w.journal.intents == 0 {
-		if err := errors.Join(j.w.Unflushed().Mark(CopiesMark), j.w.State.Mkdir(journalFile, 0o755)); err != nil {
+	if j.w.journal.records == 0 {
+		if err := j.w.Unflushed().Mark(CopiesMark); err != nil {
+			return 0, err
+		}
+		if err := j.w.State.Mkdir(journalFile, 0o755); err != nil {
 			return 0, err
 		}
 	}
-	j.w.journal.intents++
-	return j.w.journal.intents, nil
+	j.w.journal.records++
+	return j.w.journal.records, nil
 }
 
-// clear is for when the manifest has all that the journal says.
+// clear removes the journal, once the manifest has all that it says.
 func (j Journal) clear() error {
 	j.w.journal.Lock()
 	defer j.w.journal.Unlock()
-	j.w.journal.intents = 0
+	j.w.journal.records = 0
 	return j.w.State.RemoveAll(journalFile)
 }
 
-func (j Journal) read() (intents []JournalRecord) {
-	if file, _, err := j.w.State.OpenFile(journalFile); err == nil { // in format 2 it is one stream of gob
+// read returns the journal's records in order. It leaves out any that a kill has cut short.
+func (j Journal) read() (records []JournalRecord) {
+	if file, _, err := j.w.State.OpenFile(journalFile); err == nil {
 		defer file.Close()
-		for decoder := gob.NewDecoder(file); ; {
-			var i JournalRecord
-			if decoder.Decode(&i) != nil { // the end, or where the kill cut it
-				return intents
-			}
-			intents = append(intents, i)
-		}
+		return readGobJournal(file)
 	}
 	entries, _ := j.w.State.Glance(journalFile)
 	slices.SortFunc(entries, func(a, b safefs.Entry) int { return strings.Compare(a.Name, b.Name) })
 	for _, e := range entries {
-		record, err := content.Open(j.w.State, journalFile+"/"+e.Name)
+		source, err := content.Open(j.w.State, journalFile+"/"+e.Name)
 		if err != nil {
 			continue
 		}
-		text, _ := io.ReadAll(record) // or it does not decode
-		record.Close()
-		if i, ok := decodeJournalRecord(string(text)); ok {
-			intents = append(intents, i)
+		text, _ := io.ReadAll(source) // or it does not decode
+		source.Close()
+		if record, ok := decodeJournalRecord(string(text)); ok {
+			records = append(records, record)
 		}
 	}
-	return intents
+	return records
 }
 
-// Recover takes into the manifest the intents of a killed sync that were carried out.
+// readGobJournal reads the journal of a room of format 2, which is one stream of gob.
+func readGobJournal(file io.Reader) (records []JournalRecord) {
+	decoder := gob.NewDecoder(file)
+	for {
+		var record JournalRecord
+		if decoder.Decode(&record) != nil { // the end, or where the kill cut it
+			return records
+		}
+		records = append(records, record)
+	}
+}
+
+// Recover takes into the manifest those changes of a killed sync that were carried out.
 func (j Journal) Recover(context.Context) error {
 	if _, err := j.w.State.Stat(journalFile); err != nil {
 		return nil //nolint:nilerr // there is none
 	}
 	begun := j.w.State.Born(journalFile)
 	_, powerCut := j.w.Unflushed().Stale(CopiesMark)
-	for _, i := range j.read() {
-		done, info, _ := content.Matches(j.w.Tree, i.Name, i.Entry.Base, content.NoInfo)
+	for _, record := range j.read() {
+		name, e := record.Name, record.Entry
+		done, info, _ := content.Matches(j.w.Tree, name, e.Base, content.NoInfo)
 		switch {
-		case i.Entry.Base.Kind == content.Absent && (done || info.Mode.IsDir()):
-			delete(j.w.Files, i.Name)
+		case e.Base.Kind == content.Absent && (done || info.Mode.IsDir()):
+			delete(j.w.Files, name)
 		case done:
-			i.Entry.Room = content.SettledInfo(info)
-			j.w.Files[i.Name] = i.Entry
-		case powerCut && info.Ctime >= begun && j.w.Tree.LacksPart(i.Name, i.Entry.Base.Size):
-			i.Entry.Room = info // by which the repair knows it for torn
-			j.w.Files[i.Name] = i.Entry
+			e.Room = content.SettledInfo(info)
+			j.w.Files[name] = e
+		case powerCut && info.Ctime >= begun && j.w.Tree.LacksPart(name, e.Base.Size):
+			e.Room = info // by this, package repair knows that the file is torn
+			j.w.Files[name] = e
 		}
 	}
 	return j.w.Checkpoint()

@@ -3,7 +3,6 @@ package store
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"io/fs"
 	"math"
 	"sync/atomic"
@@ -14,6 +13,8 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
+// A Manifest is the base that changes are measured from, with what the last sync has decided. Its paths are relative to the
+// project.
 type Manifest struct {
 	Files       map[string]Entry
 	Hide        []string                  // the patterns of the last sync
@@ -26,12 +27,12 @@ type Manifest struct {
 	Git         GitState
 	Subs        map[string]*GitState      // of the submodules that are checked out
 	From        string                    // the commit that the room stays at, instead of following the project
-	Lent        map[string]int64          // the bulks that are in the lower layer, and since when
+	Lent        map[string]int64          // the dependency folders that are in the link layer, and since when
 	Since       int64                     // when the last run began, unless the room is a copy
 	Line        []string                  // the snapshots that the room's files have come through, each by its id
 	Replaying   bool                      // a replay of the room's work has begun, and the next sync must finish it
 	Unresolved  map[string]content.Digest // what a sync has left at each conflict that can have no markers
-	// OnlyShown is set from the room's first start with the objects in shownDir. An earlier release gave it all of the project's.
+	// OnlyShown is set from the room's first start with the objects in objects.ShownDir. An earlier release gave it all of the project's.
 	OnlyShown bool
 	Overlay   overlayState
 	Direct    DirectState
@@ -42,13 +43,14 @@ type Entry struct {
 	Base content.Digest
 	// What each side looked like while it was known to equal the base. With no inode, it must be read.
 	Host, Room safefs.Info
-	// An ignored file is synced, and is no change unless the room stops ignoring it. An ignored folder is a bulk.
+	// An ignored file is synced, and is no change unless the room stops ignoring it. An ignored folder is a dependency folder.
 	Ignored bool
 	Forced  bool // ignore rules do not count: the room added it by force, or edited it before they matched
 	InGit   bool // the base is among the borrowed objects
-	Assumed bool // on the index's word
+	Assumed bool // the base's hash was taken from git's index, and not from the file
 }
 
+// IsDepFolder reports whether the entry stands for a whole dependency folder. See package deps.
 func (e Entry) IsDepFolder() bool { return e.Ignored && e.Base.Kind == content.Folder }
 
 // File gives the base if it is a file or link, and otherwise nothing.
@@ -60,10 +62,7 @@ func (e Entry) Perm() fs.FileMode { return cmp.Or(e.Host.Mode, e.Room.Mode).Perm
 // Watched reports whether any difference from the entry is a change.
 func (e Entry) Watched() bool { return !e.Ignored && e.Base.Kind.IsFile() }
 
-func (w *Workspace) DamagedError(name string) error {
-	return fmt.Errorf("the room's file %s is missing or damaged; save what you need from %s, then run %s", name, TreePath(w.Dir), w.Command("rm", "--force"))
-}
-
+// ReadManifest reads the room's manifest or a snapshot's, by its name in the state. Even with an error, it can be added to.
 func (w *Workspace) ReadManifest(name string) (Manifest, error) {
 	data, err := w.State.ReadFile(name, math.MaxInt64)
 	m, ok := decodeManifest(data)
@@ -87,16 +86,17 @@ type cachedManifest struct {
 	file safefs.Info
 }
 
-// CacheManifest needs the manifest to be as it is stored.
+// CacheManifest leaves the manifest in Config.ManifestCache for the next Open. It must have no unsaved changes.
 func (w *Workspace) CacheManifest() {
 	const short = 2 * time.Second // after which it is not worth the space
-	if file, err := w.State.Stat(ManifestFile); err == nil && w.Config.ManifestCache != nil {
-		memory := w.Config.ManifestCache
-		memory.kept.Store(&cachedManifest{w.Manifest, file})
-		time.AfterFunc(short, func() { memory.kept.Store(nil) })
+	cache := w.Config.ManifestCache
+	if file, err := w.State.Stat(ManifestFile); err == nil && cache != nil {
+		cache.kept.Store(&cachedManifest{w.Manifest, file})
+		time.AfterFunc(short, func() { cache.kept.Store(nil) })
 	}
 }
 
+// loadManifest reads the manifest. If the room has neither that nor a tree, it makes the folders of a new room.
 func (w *Workspace) loadManifest() (err error) {
 	if w.Config.ManifestCache != nil {
 		kept := w.Config.ManifestCache.kept.Swap(nil)
@@ -106,13 +106,14 @@ func (w *Workspace) loadManifest() (err error) {
 		}
 	}
 	if w.Manifest, err = w.ReadManifest(ManifestFile); !errors.Is(err, fs.ErrNotExist) {
-		w.Since = max(w.Since, w.readSince())
+		w.Since = max(w.Since, readSince(w))
 		return err
 	}
 	if _, err := w.State.Stat(TreeDir); err == nil {
 		return w.DamagedError(ManifestFile)
 	}
-	w.Fresh, w.awaitFlushes = true, w.State.FlushInBackground()
+	w.Fresh = true
+	w.awaitFlushes = w.State.FlushInBackground()
 	w.OnlyShown = true
 	for _, name := range []string{TreeDir, ObjectsDir, ContentsDir} {
 		if err := w.State.Mkdir(name, 0o755); err != nil {
@@ -122,25 +123,37 @@ func (w *Workspace) loadManifest() (err error) {
 	return nil
 }
 
-// Checkpoint stores the manifest in the middle of an operation.
+// Checkpoint stores the manifest and clears the journal. It may be called in the middle of an operation.
 func (w *Workspace) Checkpoint() error {
-	data, err := encodeManifest(w.Manifest)
-	if err == nil {
-		err = w.Unflushed().Mark(CopiesMark)
-	}
-	if err == nil && w.differsOnlyInSince(data) {
-		err = w.writeSince()
-	} else if err == nil {
-		err = errors.Join(w.State.WriteFile(ManifestFile, data), w.State.RemoveAll(sinceLink))
-	}
-	if err != nil {
+	if err := writeManifest(w); err != nil {
 		return err
 	}
 	w.ManifestChanged = false
-	return errors.Join(w.awaitFlushes(), w.Journal().clear())
+	if err := w.awaitFlushes(); err != nil {
+		return err
+	}
+	return w.Journal().clear()
 }
 
-// SaveAndPrune stores the manifest at the end of one.
+// writeManifest stores the manifest, or only its Since if nothing else has changed.
+func writeManifest(w *Workspace) error {
+	data, err := encodeManifest(w.Manifest)
+	if err != nil {
+		return err
+	}
+	if err := w.Unflushed().Mark(CopiesMark); err != nil {
+		return err
+	}
+	if differsOnlyInSince(w, data) {
+		return writeSince(w)
+	}
+	if err := w.State.WriteFile(ManifestFile, data); err != nil {
+		return err
+	}
+	return w.State.RemoveAll(sinceLink)
+}
+
+// SaveAndPrune stores the manifest at the end of an operation, and removes the contents that nothing needs any more.
 func (w *Workspace) SaveAndPrune() error {
 	if err := w.Checkpoint(); err != nil {
 		return err
@@ -150,7 +163,9 @@ func (w *Workspace) SaveAndPrune() error {
 
 // SetBase records an entry, or for one with no base forgets the path.
 func (w *Workspace) SetBase(name string, e Entry) {
-	if w.Files[name] = e; e.Base.Kind == content.Absent {
+	if e.Base.Kind == content.Absent {
 		delete(w.Files, name)
+	} else {
+		w.Files[name] = e
 	}
 }

@@ -9,8 +9,8 @@ import (
 // A Mode is the part of a workspace that differs between copy, overlay and direct. Shared code calls a Mode where the
 // modes do different work, and reads their traits where it only needs a fact.
 //
-// Mode holds what the lowest layer needs. A higher layer declares its own interface, such as syncingMode or
-// runUndoer, and finds it by a type assertion.
+// Mode holds what the lowest layer needs. A higher layer declares its own interface,
+// such as space.ProjectWeigher, and finds it by a type assertion.
 type Mode interface {
 	// Below returns the folder that shows through where the tree has nothing, or nil if the tree is whole.
 	Below() *safefs.Dir
@@ -36,7 +36,7 @@ type Unlisted struct {
 // A BaseMode is the Mode of a tree that holds all of the room's files. Each mode embeds it and overrides what differs.
 type BaseMode struct{ *Workspace }
 
-// Below returns the lower layer if any ignored folder is lent through it.
+// Below returns the link layer if any dependency folder is in it.
 func (w BaseMode) Below() *safefs.Dir {
 	if len(w.Lent) > 0 {
 		return w.Lower
@@ -44,12 +44,17 @@ func (w BaseMode) Below() *safefs.Dir {
 	return nil
 }
 
+// Claims claims no ignored path.
 func (BaseMode) Claims(string) bool { return false }
 
+// NoteBase does nothing.
 func (BaseMode) NoteBase(string) {}
 
+// ForgetBase does nothing.
 func (BaseMode) ForgetBase(string) {}
 
+// NeededContents needs nothing besides the bases.
 func (BaseMode) NeededContents() []content.Digest { return nil }
 
+// Unlisted returns nothing, since the runs cannot touch the project.
 func (BaseMode) Unlisted() Unlisted { return Unlisted{} }

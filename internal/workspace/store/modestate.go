@@ -36,7 +36,7 @@ type StartFiles struct {
 
 // A StoredIndex is a file of one of the project's git indexes, in the store.
 type StoredIndex struct {
-	At      string // as in a repo
+	At      string // as in a Repo
 	File    safefs.Info
 	Content content.Digest
 }
@@ -49,16 +49,16 @@ type DirectState struct {
 	Notes        []scan.Skip           // what it has done that is no part of the changes
 	Ignored      int                   // how many ignored paths it has made, changed or removed
 	CallOuts     []scan.Skip           // among the paths that no diff shows, since the last apply
-	Fingerprint  string                // of the project's git when acceptStaged last looked
+	Fingerprint  string                // of the project's git when the mode last looked at what is staged
 }
 
-// An FileIdentity follows a file through a rename.
+// A FileIdentity follows a file through a rename.
 type FileIdentity struct {
 	Inode uint64
 	Born  int64
 }
 
-// Unswept reports whether a direct run has begun whose end nothing has dealt with.
+// Unswept reports whether a direct run has begun whose changes have not all been collected.
 func (w *Workspace) Unswept() bool { return w.Direct.Live }
 
 // Contents lists what the record needs in the store.
@@ -72,4 +72,10 @@ func (f StartFiles) Contents() (contents []content.Digest) {
 		}
 	}
 	return contents
+}
+
+// Identify returns the identity of the project's file at a path. Its Inode is zero if there is none.
+func (w *Workspace) Identify(name string) FileIdentity {
+	info, _ := w.Host.Stat(name)
+	return FileIdentity{info.Inode, w.Host.Born(name)}
 }

@@ -5,6 +5,7 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
+// NotesFile holds the Notes.
 const NotesFile = "notes"
 
 // Notes is what the user has already seen or taken of the room's work.
@@ -19,6 +20,7 @@ type Notes struct {
 	Taken    map[string]bool           // the snapshots that led to work which was applied, or with false exported
 }
 
+// ReadNotes returns the room's Notes, which are empty if none are stored.
 func (w *Workspace) ReadNotes() (n Notes, err error) {
 	_, err = ReadGob(w, NotesFile, &n)
 	xmaps.Ensure(&n.Reviewed)

@@ -15,10 +15,12 @@ func (w *Workspace) StartProgress(what string, total int) (add func(int), end fu
 	}
 	var done atomic.Int64
 	report(what, 0, total)
-	return func(n int) { report(what, int(done.Add(int64(n))), total) }, func() { report(what, total, total) }
+	add = func(n int) { report(what, int(done.Add(int64(n))), total) }
+	end = func() { report(what, total, total) }
+	return add, end
 }
 
-// WithProgress is inParallel for a step that can be long.
+// WithProgress is parallel.Each for a step that can be long, and so reports its progress.
 func WithProgress[T any](ctx context.Context, w *Workspace, what string, items []T, f func(T) error) error {
 	add, end := w.StartProgress(what, len(items))
 	defer end()

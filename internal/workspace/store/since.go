@@ -10,19 +10,19 @@ import (
 // link, so unlike the manifest it needs no flush.
 const sinceLink = "since"
 
-func (w *Workspace) readSince() int64 {
+func readSince(w *Workspace) int64 {
 	text, _ := w.State.Readlink(sinceLink) // there may be none
 	since, _ := strconv.ParseInt(text, 10, 64)
 	return since
 }
 
-func (w *Workspace) writeSince() error {
-	return w.ReplaceLink(sinceLink, strconv.FormatInt(w.Since, 10))
+func writeSince(w *Workspace) error {
+	return ReplaceLink(w, sinceLink, strconv.FormatInt(w.Since, 10))
 }
 
 // differsOnlyInSince compares an encoded manifest with the stored one, whose bytes differ anyway by the order of maps.
 // Only the manifest of a sparse tree is small enough for that to pay.
-func (w *Workspace) differsOnlyInSince(data []byte) bool {
+func differsOnlyInSince(w *Workspace, data []byte) bool {
 	if !w.Traits.Sparse {
 		return false
 	}

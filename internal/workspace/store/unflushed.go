@@ -11,7 +11,7 @@ import (
 
 // Records are flushed as they are written, and so is all that an apply, an undo, a snapshot or a fork depends on. What
 // a sync copies is not, since that would take longer than the copying. It is marked, and checked once the filesystem has been
-// mounted anew, which is the only sign of a power cut that there is: see repairAfterPowerCut.
+// mounted anew, which is the only sign of a power cut that there is: see repair.AfterPowerCut.
 //
 // A mark is a symbolic link. A filesystem keeps that as it keeps names, so it reaches the disk before what it stands for.
 const (
@@ -19,7 +19,7 @@ const (
 	GitMark    = "unflushed-git" // what git has written in a run
 )
 
-// A Mark is what a mark says.
+// A Mark says when files began to be written without a flush.
 type Mark struct {
 	Mounting string // of the state's filesystem, when the mark was made
 	Since    int64  // no file with an earlier change time is meant
@@ -42,17 +42,9 @@ func (un Unflushed) Begun() int64 {
 	return un.w.opened.Add(-coarsest).UnixNano()
 }
 
+// MarkText returns the target for a mark that this operation makes.
 func (un Unflushed) MarkText() string {
 	return fmt.Sprint(un.MountID(), " ", un.Begun())
-}
-
-// ReplaceLink makes a symbolic link in the state, in one step with removing the old one.
-func (w *Workspace) ReplaceLink(name, text string) error {
-	temporary := name + ".new"
-	if err := errors.Join(w.State.RemoveAll(temporary), w.State.Symlink(text, temporary)); err != nil {
-		return err
-	}
-	return w.State.Rename(temporary, w.State, name)
 }
 
 // Mark makes a mark, unless it is there.
@@ -77,13 +69,14 @@ func (un Unflushed) Stale(mark string) (u Mark, stale bool) {
 	return u, u.Mounting != un.MountID()
 }
 
+// ParseMark reads a mark's target. What it cannot read stays zero, which makes the mark stale and every file recent.
 func ParseMark(text string) (u Mark) {
-	_, _ = fmt.Sscan(text, &u.Mounting, &u.Since) // or everything is checked
+	_, _ = fmt.Sscan(text, &u.Mounting, &u.Since)
 	return u
 }
 
 // JustCopied lists the files that this operation may have copied into a copy's tree, ignored ones aside.
-func (w *Workspace) JustCopied() (names []string) {
+func JustCopied(w *Workspace) (names []string) {
 	if w.Traits.SharesFiles {
 		return nil
 	}
@@ -101,7 +94,8 @@ func (w *Workspace) FlushBelow(folders ...string) error {
 	var names []string
 	for len(folders) > 0 {
 		dir := folders[0]
-		folders, names = folders[1:], append(names, dir)
+		folders = folders[1:]
+		names = append(names, dir)
 		entries, _ := w.State.Glance(dir) // what cannot be listed has not been copied either
 		for _, e := range entries {
 			if name := path.Join(dir, e.Name); e.Mode.IsDir() {
