@@ -19,7 +19,7 @@ import (
 // A Folder is one of the project's dependency folders, as a sync has found it. The room's follows it as a whole.
 type Folder struct {
 	Name  string
-	IsNew bool
+	IsNew bool // the manifest does not have it as a folder
 	Stale bool // the project may have changed it
 	*scan.Listing
 }

@@ -2,7 +2,6 @@ package deps
 
 import (
 	"context"
-	"errors"
 	"sync"
 
 	"github.com/agent-room/room/internal/workspace/content"
@@ -67,5 +66,8 @@ func WriteLinkedListing(ctx context.Context, w *store.Workspace, top string) err
 	}); err != nil {
 		return err
 	}
-	return errors.Join(AddToListing(w, top, entries), w.State.WriteFile(listedMark(top), nil))
+	if err := AddToListing(w, top, entries); err != nil {
+		return err
+	}
+	return w.State.WriteFile(listedMark(top), nil)
 }
