@@ -1,7 +1,7 @@
-// Package agent sets a coding agent up for a run, from its preset and from what the host has for it: its program, its settings,
+// Package agent sets coding agents up for a run, each from its preset and from what the host has for it: its program, its settings,
 // its keys and the user's instructions.
 //
-// SetUp returns what the agent contributes to the plan. Once the room exists, the resulting Setup prepares the room's home.
+// SetUp returns what the agents contribute to the plan. Once the room exists, the resulting Set prepares the room's home.
 package agent
 
 import (
@@ -12,6 +12,7 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/agent-room/room/internal/config"
@@ -49,6 +50,11 @@ func find(command, home string) (*agent, error) {
 		return nil, err
 	}
 	return &agent{preset, home}, nil
+}
+
+// askForAgent says which names choose an agent.
+func askForAgent(home string) string {
+	return fmt.Sprintf("use one of %s, or describe yours in %s", strings.Join(policy.PresetNames(), ", "), filepath.Join(config.AgentsDir(home), "NAME.toml"))
 }
 
 func load(name, path string) (*policy.Preset, error) {

@@ -14,7 +14,7 @@ import (
 	"github.com/agent-room/room/internal/secret"
 )
 
-// StagingDir is the folder, in a room's own, that holds the last run's copies of the user's instructions.
+// StagingDir is the folder, in a room's own, that holds the last copies of the user's instructions, in a folder for each agent.
 const StagingDir = "instructions"
 
 // A Room is what an agent's variables and seed files say of the room.
@@ -81,7 +81,7 @@ func (s Setup) StageInstructions(staging Staging) ([]boundary.Mount, []Omission,
 	if s.agent == nil {
 		return nil, nil, nil
 	}
-	copies, err := emptyStaging(staging.Folder)
+	copies, err := emptyStaging(staging.Folder, s.agent.Name)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -89,7 +89,7 @@ func (s Setup) StageInstructions(staging Staging) ([]boundary.Mount, []Omission,
 	c := &copier{to: copies, forbids: s.forbidder(staging), looksSecret: staging.LooksSecret}
 	var mounts []boundary.Mount
 	for _, name := range c.copyInstructions(s.agent) {
-		m := boundary.Mount{Source: filepath.Join(staging.Folder, StagingDir, name), Target: filepath.Join(s.run.Home, name)}
+		m := boundary.Mount{Source: filepath.Join(staging.Folder, StagingDir, s.agent.Name, name), Target: filepath.Join(s.run.Home, name)}
 		switch {
 		case slices.ContainsFunc(staging.Mounts, func(other boundary.Mount) bool { return hostpath.Overlap(m.Target, other.Target) }):
 		case hostpath.Within(m.Target, s.run.Project) || !canMount(copies, staging.Home, name):
@@ -101,19 +101,23 @@ func (s Setup) StageInstructions(staging Staging) ([]boundary.Mount, []Omission,
 	return mounts, c.omitted, nil
 }
 
-func emptyStaging(folder string) (*safefs.Dir, error) {
+func emptyStaging(folder, agentName string) (*safefs.Dir, error) {
 	room, err := safefs.Open(folder)
 	if err != nil {
 		return nil, err
 	}
 	defer room.Close()
-	if err := room.RemoveAll(StagingDir); err != nil {
+	own := StagingDir + "/" + agentName
+	if err := room.MkdirAll(StagingDir); err != nil {
 		return nil, err
 	}
-	if err := room.Mkdir(StagingDir, 0o700); err != nil {
+	if err := room.RemoveAll(own); err != nil {
 		return nil, err
 	}
-	return safefs.Open(filepath.Join(folder, StagingDir))
+	if err := room.Mkdir(own, 0o700); err != nil {
+		return nil, err
+	}
+	return safefs.Open(filepath.Join(folder, own))
 }
 
 // canMount reports whether the room has left no link, and nothing of the other kind, where name is to be mounted.

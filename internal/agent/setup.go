@@ -17,6 +17,7 @@ import (
 // A Run is all that decides what an agent adds to a run.
 type Run struct {
 	Command     []string // as the user typed it
+	Agents      []string // to set up whatever the command is
 	UnderEditor bool     // the command speaks the Agent Client Protocol
 	Preset      string   // the text of a preset to use whatever the command is, for room verify
 
@@ -40,7 +41,7 @@ type Run struct {
 // passed returns the value that the user's settings give a variable in the room, or "".
 func (r Run) passed(name string) string { return strings.TrimSpace(r.Env[name]) }
 
-// A Setup is what a command's preset makes of a run. A command that is no agent contributes nothing.
+// A Setup is what one agent's preset makes of a run. A command that is no agent contributes nothing.
 type Setup struct {
 	contrib.Contribution
 	Command []string // what the room executes
@@ -52,9 +53,16 @@ type Setup struct {
 	plain   string // the name of an agent that has no key, and so runs without its preset
 }
 
-// SetUp applies the preset that the command's name chooses, if there is one. It reads the agent's settings on the host and
-// decides which keys to use, but it starts no program and writes nothing.
-func SetUp(run Run) (Setup, error) {
+// name returns the name of the agent, or "" if the command is none.
+func (s Setup) name() string {
+	if s.agent != nil {
+		return s.agent.Name
+	}
+	return s.plain
+}
+
+// setUp applies the preset that the command's name chooses, if there is one.
+func setUp(run Run) (Setup, error) {
 	a, installed, err := choose(run)
 	if a == nil || err != nil {
 		return Setup{Command: run.Command, run: run}, err
@@ -152,19 +160,6 @@ func apis(keys []chosenKey, secrets []config.Secret) []policy.API {
 		apis = append(apis, key.APIOn(routes))
 	}
 	return apis
-}
-
-// JoinCommand returns what to execute for a command that joins the running room. It refuses an agent that the room was not
-// started with, since a join adds no key and no rule.
-func (s Setup) JoinCommand(command []string, underEditor bool) ([]string, error) {
-	a, err := find(command[0], s.run.Home)
-	switch {
-	case a == nil || a.Name == s.plain:
-		return command, err
-	case s.agent == nil || s.agent.Name != a.Name:
-		return nil, fmt.Errorf("the room was not started with %s's key and routes, and joining adds none; stop it first, or use another room with -n NAME", a.Name)
-	}
-	return s.agent.Command(append([]string{s.program}, command[1:]...), underEditor), nil
 }
 
 // SpeaksACP reports whether a command speaks the Agent Client Protocol with these arguments. Its preset decides, even where

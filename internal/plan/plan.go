@@ -50,7 +50,7 @@ type Plan struct {
 	// Writable is what the room can write on the host during this run, or could during an earlier one.
 	Writable hostpath.Writable
 
-	Agent      agent.Setup
+	Agent      agent.Set
 	Tools      toolchain.Tools
 	Registries toolchain.Registries
 
@@ -115,8 +115,8 @@ func fromSettings(s settings.Settings) contrib.Contribution {
 	return contrib.Contribution{Mounts: s.Mounts, Env: s.Env, Allow: s.Allow, Deny: s.Deny, Secrets: s.Secrets}
 }
 
-// setUpAgent applies the preset of the run's command, if it has one.
-func setUpAgent(in Input, host toolchain.Host) (agent.Setup, error) {
+// setUpAgent applies the preset of the run's command, if it has one, and those that the settings name.
+func setUpAgent(in Input, host toolchain.Host) (agent.Set, error) {
 	s := in.Settings
 	command := in.Command
 	if len(command) == 0 {
@@ -125,6 +125,7 @@ func setUpAgent(in Input, host toolchain.Host) (agent.Setup, error) {
 	image := boundary.Config{Options: s.Options, Host: BoundaryHost(in.Room, host.Writable)}
 	setup, err := agent.SetUp(agent.Run{
 		Command:     command,
+		Agents:      s.Agents,
 		UnderEditor: in.UnderEditor,
 		Preset:      in.Preset,
 		Home:        in.Room.Home,

@@ -27,6 +27,8 @@ type Settings struct {
 	HostPorts       []uint16
 	Ask             bool // a request that no rule allows waits for an answer
 
+	Agents []string // those to set up whatever the command is; one may be named twice
+
 	// Secrets and variables.
 	Secrets        []config.Secret // those that --secret grants to the run
 	DefinedSecrets config.Secrets  // all that the user's file defines, by name

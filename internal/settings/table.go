@@ -21,6 +21,7 @@ const (
 
 	keyHide      = "hide"
 	keyEnv       = "env"
+	keyAgent     = "agent"
 	keyMount     = "mount"
 	keyPublish   = "publish"
 	keyHostPorts = "host_ports"
@@ -102,6 +103,18 @@ var table = []row{
 		idle:    unsetVariable,
 		slot:    beforeEquals,
 		join:    ownValue,
+	},
+	{
+		key:        keyAgent,
+		file:       config.Texts,
+		field:      list(parseAgents, func(s *Settings) *[]string { return &s.Agents }),
+		flag:       "agent",
+		help:       "set the agents `NAME[,NAME]` up with their keys and settings, whatever the command is",
+		ifEmpty:    nameOne,
+		choices:    policy.PresetNames,
+		project:    ifTrusted,
+		meaning:    means("every command in the room can use that agent, with your key for it, and read your instructions for it"),
+		notInProbe: true,
 	},
 	{
 		key:        keyMount,

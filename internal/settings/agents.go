@@ -1,0 +1,20 @@
+package settings
+
+import (
+	"strings"
+
+	"github.com/agent-room/room/internal/text"
+)
+
+// parseAgents reads NAME[,NAME]. Package agent knows which names there are.
+func parseAgents(r raw) ([]string, error) {
+	var names []string
+	for name := range strings.SplitSeq(r.Text, ",") {
+		name = strings.TrimSpace(name)
+		if err := text.CheckName("agent", name, name); err != nil {
+			return nil, err
+		}
+		names = append(names, name)
+	}
+	return names, nil
+}
