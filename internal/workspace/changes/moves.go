@@ -44,10 +44,10 @@ func followMoves(ctx context.Context, w *store.Workspace, c *Set) error {
 	return nil
 }
 
-// An end is a deleted file, or a file that one may have become.
-type end struct {
+// A moveEnd is one end of a possible move: a deleted file, or a new file that it may have become.
+type moveEnd struct {
 	name   string
-	origin origin
+	origin Origin
 	safefs.Info
 	content func() content.Digest
 	lines   func() lineSet
@@ -56,29 +56,39 @@ type end struct {
 
 // A pairing is one kind of evidence for a move. It is tried on the files of some origin that share a key.
 type pairing struct {
-	origin origin
-	key    func(*end) any
-	holds  func(from, to *end) bool
+	origin Origin
+	key    func(*moveEnd) groupKey
+	holds  func(from, to *moveEnd) bool
 }
 
-func byName(e *end) any { return path.Base(e.name) }
+// A groupKey is what a deleted file and a new one must share to be compared at all.
+type groupKey struct {
+	text   string
+	number int64
+}
 
-func bySize(e *end) any { return e.Size }
+func byName(e *moveEnd) groupKey { return groupKey{text: path.Base(e.name)} }
 
-func byExtension(e *end) any { return path.Ext(e.name) }
+func byInode(e *moveEnd) groupKey { return groupKey{number: int64(e.Inode)} }
 
-func together(*end) any { return nil }
+func bySize(e *moveEnd) groupKey { return groupKey{number: e.Size} }
 
-func always(_, _ *end) bool { return true }
+func byExtension(e *moveEnd) groupKey { return groupKey{text: path.Ext(e.name)} }
 
-func identical(from, to *end) bool {
+func together(*moveEnd) groupKey { return groupKey{} }
+
+func always(_, _ *moveEnd) bool { return true }
+
+// identical reports whether two files have the same content. Empty files must have the same name too.
+func identical(from, to *moveEnd) bool {
 	return from.Size == to.Size && from.content().Hash == to.content().Hash && (from.Size > 0 || byName(from) == byName(to))
 }
 
-func unwritten(from, to *end) bool { return from.Mtime == to.Mtime && identical(from, to) }
+// unwritten reports whether two files have the same content and time, as after a rename and not after a copy.
+func unwritten(from, to *moveEnd) bool { return from.Mtime == to.Mtime && identical(from, to) }
 
 // similar reports whether the new file holds at least half of the old one, and is not mostly something else.
-func similar(from, to *end) bool {
+func similar(from, to *moveEnd) bool {
 	if from.Size == 0 || to.Size < from.Size/2 || to.Size > 4*from.Size+4096 {
 		return false
 	}
@@ -102,9 +112,9 @@ var pairings = []pairing{
 	{handMade, byName, always}, {handMade, together, similar}, {buildOutput, byExtension, similar},
 }
 
-// findMoves gives, for each ignored file that is a deleted one under another name, that one's path.
+// findMoves maps each ignored file that is a deleted one under another name to the deleted path.
 func findMoves(ctx context.Context, w *store.Workspace, c *Set) (map[string]string, error) {
-	var deleted, added []*end
+	var deleted, added []*moveEnd
 	var bases []content.Digest
 	names := map[string]bool{}
 	for _, f := range c.Files {
@@ -114,7 +124,7 @@ func findMoves(ctx context.Context, w *store.Workspace, c *Set) (map[string]stri
 			bases = append(bases, w.Files[f.Path].Base)
 			names[path.Base(f.Path)] = true
 		case Added:
-			added = append(added, newEnd(w.OwnView(), IgnoredFile{Name: f.Path, Info: info}))
+			added = append(added, addedEnd(w.OwnView(), IgnoredFile{Name: f.Path, Info: info}))
 		}
 	}
 	if len(deleted) == 0 {
@@ -133,21 +143,21 @@ func findMoves(ctx context.Context, w *store.Workspace, c *Set) (map[string]stri
 		}
 	}
 	for _, f := range work {
-		added = append(added, newEnd(room, f))
+		added = append(added, addedEnd(room, f))
 	}
 	moves := map[string]string{}
-	pair := func(from, to *end) {
+	pair := func(from, to *moveEnd) {
 		from.paired, to.paired = true, true
 		if to.origin != notIgnored {
 			moves[to.name] = from.name
 		}
 	}
-	sameFile := func(from, to *end) bool { // and not a later one that was given its inode
+	sameFile := func(from, to *moveEnd) bool { // a file that was born later has only reused the inode
 		born := room.Born(to.name)
 		return from.Inode != 0 && born != 0 && born <= from.Ctime
 	}
 	for origin := range cached + 1 {
-		pairing{origin, func(e *end) any { return e.Inode }, sameFile}.try(deleted, added, pair)
+		pairing{origin, byInode, sameFile}.try(deleted, added, pair)
 	}
 	for _, p := range pairings {
 		p.try(deleted, added, pair)
@@ -155,10 +165,10 @@ func findMoves(ctx context.Context, w *store.Workspace, c *Set) (map[string]stri
 	return moves, context.Cause(ctx)
 }
 
-// try pairs each deleted file that is still single with the match whose path ends most like its own.
-func (p pairing) try(deleted, added []*end, pair func(from, to *end)) {
+// try pairs each deleted file that has no partner yet with the match whose path ends most like its own.
+func (p pairing) try(deleted, added []*moveEnd, pair func(from, to *moveEnd)) {
 	const mostComparisons = 1 << 20 // a room could otherwise keep a review busy for ever
-	groups := map[any][]*end{}
+	groups := map[groupKey][]*moveEnd{}
 	for _, to := range added {
 		if !to.paired && to.origin == p.origin {
 			groups[p.key(to)] = append(groups[p.key(to)], to)
@@ -169,14 +179,17 @@ func (p pairing) try(deleted, added []*end, pair func(from, to *end)) {
 		if from.paired {
 			continue
 		}
-		var best *end
+		var best *moveEnd
 		for _, to := range groups[p.key(from)] {
 			if to.paired || best != nil && sharedEnding(from.name, to.name) <= sharedEnding(from.name, best.name) {
 				continue
 			}
 			if p.holds(from, to) {
 				best = to
-			} else if comparisons++; comparisons > mostComparisons {
+				continue
+			}
+			comparisons++
+			if comparisons > mostComparisons {
 				return
 			}
 		}
@@ -193,7 +206,7 @@ func sharedEnding(a, b string) (n int) {
 	return n
 }
 
-func deletedEnd(w *store.Workspace, name string) *end {
+func deletedEnd(w *store.Workspace, name string) *moveEnd {
 	e := w.Files[name]
 	info := e.Room
 	if w.Traits.SharesFiles {
@@ -203,7 +216,7 @@ func deletedEnd(w *store.Workspace, name string) *end {
 		info.Mtime = onHost.Mtime
 	}
 	info.Size = e.Base.Size
-	return &end{
+	return &moveEnd{
 		name: name, Info: info,
 		content: func() content.Digest { return e.Base },
 		lines: sync.OnceValue(func() lineSet {
@@ -215,8 +228,8 @@ func deletedEnd(w *store.Workspace, name string) *end {
 	}
 }
 
-func newEnd(room safefs.Reader, f IgnoredFile) *end {
-	return &end{
+func addedEnd(room safefs.Reader, f IgnoredFile) *moveEnd {
+	return &moveEnd{
 		name: f.Name, origin: f.Origin, Info: f.Info,
 		content: sync.OnceValue(func() content.Digest {
 			c, _, _ := content.Read(room, f.Name) // an unreadable file equals no other

@@ -35,8 +35,8 @@ type WorkTree struct {
 	Problem   string `json:"problem,omitempty"` // why its work is not known
 
 	history.WorkTree `json:"-"`
-	Store            git.Bare `json:"-"`
-	newBranch        string
+	Store            git.Bare `json:"-"` // has its commits, outside the room
+	newBranch        string   // a name that Advice suggests for its export
 }
 
 // HasWork reports whether removing the room could lose anything of the work tree's.
@@ -83,9 +83,9 @@ func (t WorkTree) freeBranch(ctx context.Context) string {
 	return name
 }
 
-// workTrees lists the room's work trees that hold work which is nowhere else, whose files it does not keep, or that
-// a direct room has in the project.
-func workTrees(ctx context.Context, w *store.Workspace) []WorkTree {
+// notableWorkTrees lists the room's work trees that hold work which is nowhere else, whose files it does not keep, or
+// that a direct room has in the project.
+func notableWorkTrees(ctx context.Context, w *store.Workspace) []WorkTree {
 	var found []WorkTree
 	for _, t := range InspectWorkTrees(ctx, w) {
 		if len(t.Files) > 0 && wasExported(ctx, w, t) {
@@ -102,7 +102,7 @@ func workTrees(ctx context.Context, w *store.Workspace) []WorkTree {
 
 // UnappliedWorkTree describes the first work tree that has work, and how to get that out, or gives "".
 func UnappliedWorkTree(ctx context.Context, w *store.Workspace, list func([]string) string) string {
-	for _, t := range workTrees(ctx, w) {
+	for _, t := range notableWorkTrees(ctx, w) {
 		if t.HasWork() {
 			return fmt.Sprintf("work in the work tree %s; %s", t.Describe(list), t.Advice(w.Command))
 		}
@@ -110,6 +110,7 @@ func UnappliedWorkTree(ctx context.Context, w *store.Workspace, list func([]stri
 	return ""
 }
 
+// InspectWorkTrees returns all of the room's linked work trees, each with its own commits and uncommitted files.
 func InspectWorkTrees(ctx context.Context, w *store.Workspace) []WorkTree {
 	all := history.WorkTrees(w)
 	var trees []WorkTree
@@ -122,14 +123,21 @@ func InspectWorkTrees(ctx context.Context, w *store.Workspace) []WorkTree {
 	return trees
 }
 
-// inspectRepo looks into the work trees of one repository.
+// inspectRepo inspects own, the work trees of one repository. all has those of every repository, since they can be
+// nested.
 func inspectRepo(ctx context.Context, w *store.Workspace, r store.Repo, own, all []history.WorkTree) []WorkTree {
 	head, refs, err := history.RoomRefs(ctx, w, r)
 	var trees []WorkTree
 	var tips []string
 	for _, t := range own {
 		at := content.ReadLine(w.Tree, t.Admin+"/HEAD")
-		tree := WorkTree{Path: t.Location, Branch: git.ShortRef(git.BranchOf(at)), Files: []string{}, Unkept: t.Place.Folder == "" || t.Place.Emptied, WorkTree: t}
+		tree := WorkTree{
+			Path:     t.Location,
+			Branch:   git.ShortRef(git.BranchOf(at)),
+			Files:    []string{},
+			Unkept:   t.Place.Folder == "" || t.Place.Emptied,
+			WorkTree: t,
+		}
 		if tip := git.ResolveHead(at, refs); git.IsObjectName(tip) {
 			tree.Head = tip
 			tips = append(tips, tip)
@@ -139,26 +147,29 @@ func inspectRepo(ctx context.Context, w *store.Workspace, r store.Repo, own, all
 		trees = append(trees, tree)
 	}
 	safe := slices.Concat(r.KnownCommits(), xmaps.SortedKeys(r.Exported))
-	var store git.Bare
+	var bare git.Bare
 	if err == nil {
 		for name, tip := range refs {
 			if strings.HasPrefix(name, "refs/remotes/") && git.IsObjectName(tip) && r.IsNew(tip) {
-				safe, tips = append(safe, tip), append(tips, tip)
+				safe = append(safe, tip)
+				tips = append(tips, tip)
 			}
 		}
 		if tip := git.ResolveHead(head, refs); git.IsObjectName(tip) {
-			safe, tips = append(safe, tip), append(tips, tip)
+			safe = append(safe, tip)
+			tips = append(tips, tip)
 		}
-		// With the other branches, which a review would otherwise take again.
+		// The other branches are taken now too, or a review would have to take objects a second time.
 		for _, name := range r.StrandedRefs(head, history.WithStashes(w, r, refs)) {
 			tips = append(tips, refs[name])
 		}
-		store, err = history.TakeObjects(ctx, w, r, tips)
+		bare, err = history.TakeObjects(ctx, w, r, tips)
 	}
 	for i := range trees {
 		t, failure := &trees[i], err
-		if t.Store = store; failure == nil && t.Problem == "" {
-			failure = inspect(ctx, w, t, safe, all)
+		t.Store = bare
+		if failure == nil && t.Problem == "" {
+			failure = inspectWorkTree(ctx, w, t, safe, all)
 		}
 		if failure != nil {
 			t.Problem = fmt.Sprintf("it cannot be read: %.300s", failure)
@@ -167,8 +178,8 @@ func inspectRepo(ctx context.Context, w *store.Workspace, r store.Repo, own, all
 	return trees
 }
 
-// inspect counts the commits that the safe ones do not reach, and lists the uncommitted files.
-func inspect(ctx context.Context, w *store.Workspace, t *WorkTree, safe []string, all []history.WorkTree) error {
+// inspectWorkTree counts the work tree's commits that the safe ones do not reach, and lists its uncommitted files.
+func inspectWorkTree(ctx context.Context, w *store.Workspace, t *WorkTree, safe []string, all []history.WorkTree) error {
 	committed := map[string]git.Blob{}
 	if t.Head != "" {
 		list, err := t.Store.Walk(ctx, []string{t.Head}, safe, "rev-list")
@@ -186,7 +197,8 @@ func inspect(ctx context.Context, w *store.Workspace, t *WorkTree, safe []string
 			committed[f.Path] = git.ParseBlob(f.New)
 		}
 	}
-	if t.Place.Folder == "" || t.IsInProject() && !history.WorkTreeFolders(w)[t.Name] { // whose files a diff shows, if there are any
+	// Such a work tree has no files that last, or else a diff shows them.
+	if t.Place.Folder == "" || t.IsInProject() && !history.WorkTreeFolders(w)[t.Name] {
 		return nil
 	}
 	root, name := history.WorkTreeRoot(w, t.WorkTree)
@@ -203,8 +215,9 @@ func inspect(ctx context.Context, w *store.Workspace, t *WorkTree, safe []string
 			apart[name] = true
 		}
 	}
-	t.Files, err = uncommitted(ctx, w, t.WorkTree, dir, committed, apart)
-	if root == w.Host { // a direct room may call any folder its work tree, and must not get what is hidden there into a commit
+	t.Files, err = uncommittedFiles(ctx, w, t.WorkTree, dir, committed, apart)
+	// A direct room may call any folder its work tree, and must not get what is hidden there into a commit.
+	if root == w.Host {
 		t.Files = slices.DeleteFunc(t.Files, func(file string) bool {
 			_, tracked := committed[file]
 			return relpath.IsCovered(w.Hidden, name+"/"+file) || !tracked && scan.LooksSecret(w.Host, name+"/"+file, false)
@@ -219,8 +232,9 @@ type indexedFile struct {
 	id   string
 }
 
-// uncommitted lists the paths at which a work tree differs from its commit, as git status would. It does not look into the folders that are apart.
-func uncommitted(ctx context.Context, w *store.Workspace, t history.WorkTree, dir *safefs.Dir, committed map[string]git.Blob, apart map[string]bool) ([]string, error) {
+// uncommittedFiles lists the paths at which a work tree differs from its commit, as git status would. It does not look
+// into the folders in apart, which are submodules and other work trees.
+func uncommittedFiles(ctx context.Context, w *store.Workspace, t history.WorkTree, dir *safefs.Dir, committed map[string]git.Blob, apart map[string]bool) ([]string, error) {
 	index, folders := map[string]indexedFile{}, map[string]bool{}
 	data, _ := w.Tree.ReadFile(t.Admin+"/index", git.MaxIndex) // without one, each file is read
 	indexInfo, _ := w.Tree.Stat(t.Admin + "/index")
@@ -247,18 +261,22 @@ func uncommitted(ctx context.Context, w *store.Workspace, t history.WorkTree, di
 	for name, it := range l.Items {
 		b, inCommit := committed[name]
 		indexed, inIndex := index[name]
+		indexedAsCommitted := inIndex && indexed.id == b.Id && content.KindOf(it.Mode) == b.Kind
 		switch {
 		case !content.KindOf(it.Mode).IsFile() || it.Ignored && !inCommit && !inIndex:
-		case inIndex && indexed.id == b.Id && content.KindOf(it.Mode) == b.Kind && git.SameStat(indexed.stat, it.Info) && it.Mtime < indexInfo.Mtime:
+		case indexedAsCommitted && git.SameStat(indexed.stat, it.Info) && it.Mtime < indexInfo.Mtime:
 		case !inCommit || !t.IsBlob(dir, name, b):
 			files = append(files, name)
 		}
 	}
-	_, notSparse := w.Tree.Stat(t.Admin + "/info/sparse-checkout")
+	_, err = w.Tree.Stat(t.Admin + "/info/sparse-checkout")
+	sparse := err == nil
 	for name, b := range committed {
 		_, inIndex := index[name]
 		// A missing file was never there if the checkout is sparse, or has not been made.
-		if it, present := l.Items[name]; b.Kind.IsFile() && (!present || it.Mode.IsDir()) && len(data) > 0 && (notSparse != nil || !inIndex) {
+		wasCheckedOut := len(data) > 0 && (!sparse || !inIndex)
+		it, present := l.Items[name]
+		if b.Kind.IsFile() && wasCheckedOut && (!present || it.Mode.IsDir()) {
 			files = append(files, name)
 		}
 	}

@@ -1,3 +1,11 @@
+// Package merge makes a change to a file that may have been edited since, by a three-way merge.
+//
+// [Files] merges three contents. [PlanSteps] and [PlanChanges] do so for a list of [Step] against the project,
+// following renames on either side, and return a [Conflict] wherever the user's version would be lost. They only plan:
+// package apply writes the result.
+//
+// The package also moves a room's base, which is the common ancestor in those merges: forwards when the room has taken
+// in the project's commits ([RoomChanges]), and back when an apply is undone ([PlanRevertBase]).
 package merge
 
 import (
@@ -15,8 +23,9 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// Files makes in now the change that leads from one content to another, and stores the result. It is not
-// clean where the two touch the same lines, or one is not text. The caller has stored now.
+// Files merges into now the change that leads from one content to another, and stores the result. The merge is not
+// clean if the two touch the same lines, or if one is not text. The caller must have stored now. The options go to git
+// merge-file.
 func Files(ctx context.Context, w *store.Workspace, from, to, now content.Digest, options ...string) (merged content.Digest, clean bool, err error) {
 	switch {
 	case now == from:
@@ -37,27 +46,39 @@ func Files(ctx context.Context, w *store.Workspace, from, to, now content.Digest
 	case !w.Contents().Has(from) || !w.Contents().Has(to):
 		return content.Digest{}, false, nil
 	default:
-		var text bytes.Buffer
-		cmd := w.Project.Bare(w.Path(store.ContentsDir)).Git(ctx, slices.Concat([]string{"merge-file", "--stdout", "--quiet"}, options, []string{now.ID(), from.ID(), to.ID()})...)
-		cmd.Stdout = &text
-		if err := cmd.Run(); errors.As(err, new(*exec.ExitError)) || errors.Is(err, exec.ErrNotFound) {
-			return content.Digest{}, false, context.Cause(ctx)
-		} else if err != nil {
-			return content.Digest{}, false, err
-		}
-		if merged, err = w.Contents().CopyInto(content.Source{ReadCloser: io.NopCloser(&text), Info: safefs.Info{Size: int64(text.Len())}}, store.ContentsDir); err != nil {
+		if merged, clean, err = mergeText(ctx, w, from, to, now, options); err != nil || !clean {
 			return content.Digest{}, false, err
 		}
 	}
-	if merged.Kind = now.Kind; to.Kind != from.Kind {
+	merged.Kind = now.Kind
+	if to.Kind != from.Kind {
 		merged.Kind = to.Kind
 	}
 	return merged, w.Contents().Has(merged), nil
 }
 
-// mergeStep is merge for a step. The room's work keeps both sides' lines where the project's attributes say so.
+// mergeText runs git merge-file on three stored contents, and stores a clean result. Without git, nothing is clean.
+func mergeText(ctx context.Context, w *store.Workspace, from, to, now content.Digest, options []string) (merged content.Digest, clean bool, err error) {
+	args := slices.Concat([]string{"merge-file", "--stdout", "--quiet"}, options, []string{now.ID(), from.ID(), to.ID()})
+	cmd := w.Project.Bare(w.Path(store.ContentsDir)).Git(ctx, args...)
+	var text bytes.Buffer
+	cmd.Stdout = &text
+	err = cmd.Run()
+	if errors.As(err, new(*exec.ExitError)) || errors.Is(err, exec.ErrNotFound) {
+		return content.Digest{}, false, context.Cause(ctx)
+	}
+	if err != nil {
+		return content.Digest{}, false, err
+	}
+	source := content.Source{ReadCloser: io.NopCloser(&text), Info: safefs.Info{Size: int64(text.Len())}}
+	merged, err = w.Contents().CopyInto(source, store.ContentsDir)
+	return merged, err == nil, err
+}
+
+// mergeStep is Files for a step. A change of the room's keeps both sides' lines where the project's attributes say
+// merge=union.
 func mergeStep(ctx context.Context, w *store.Workspace, s *Step, now content.Digest) (merged content.Digest, clean bool, err error) {
-	if merged, clean, err = Files(ctx, w, s.From, s.To, now); err != nil || clean || !s.work {
+	if merged, clean, err = Files(ctx, w, s.From, s.To, now); err != nil || clean || !s.isRoomChange {
 		return merged, clean, err
 	}
 	for _, r := range slices.Backward(w.Repos()) { // submodules first
@@ -72,6 +93,7 @@ func mergeStep(ctx context.Context, w *store.Workspace, s *Step, now content.Dig
 	return merged, false, nil
 }
 
+// CanMerge reports whether all the contents are regular files that are small enough to merge.
 func CanMerge(contents ...content.Digest) bool {
 	for _, c := range contents {
 		if c.Kind != content.Plain && c.Kind != content.Executable || c.Size > content.MaxBaseSize {

@@ -19,18 +19,20 @@ import (
 type Step struct {
 	store.Effect
 
-	Change   changes.Change
-	From, To content.Digest
-	Found    safefs.Info // the project's file when it was checked; zero if there was none
-	Staged   string      // the new content, beside where it will go
-	Vacated  string      // another spelling of the path, or of a folder above it, that earlier steps delete
+	Change   changes.Change // the room's change; zero if the step undoes one
+	From, To content.Digest // the change to make, which is merged into the project's file
+	Found    safefs.Info    // the project's file when it was checked; zero if there was none
+	Staged   string         // the temporary file with the new content, beside where it will go
+	Vacated  string         // another spelling of the path, or of a folder above it, that earlier steps delete
 
-	work             bool   // it is a change of the room's, and not the undoing of one
-	unwritten        bool   // it is only being planned, so the project need not be writable
-	Moved            bool   // it makes the room's edit of a file that was at another path
-	RenamedInRoom    *Step  // adds the file that this one deletes, under a name at which the user's edit does not merge
-	renamedInProject string // the user's new name for the file that this deletes
+	isRoomChange bool // the step makes a change of the room's, and does not undo one
+	planOnly     bool // the step will not be carried out, so the project need not be writable
+
+	// The rest is set where one side has renamed the file.
+	Moved            bool   // the step makes the room's edit of a file that was at another path
+	RenamedInRoom    *Step  // adds the file that this step deletes, under a name at which the user's edit does not merge
 	DeletedInProject string // the path from which the room has moved this file, and at which the user has deleted it
+	renamedInProject string // the user's new name for the file that this step deletes
 }
 
 // EffectsOf gives the part of each step that is stored.
@@ -42,17 +44,19 @@ func EffectsOf(steps []*Step) []*store.Effect {
 	return effects
 }
 
-// IsMerged reports whether the result is neither side's.
+// IsMerged reports whether the step writes a file that is neither the room's version nor the project's.
 func (s *Step) IsMerged() bool { return (s.After != s.New.Base || s.Moved) && !s.Idle() }
 
-// PlanChanges is plan for the room's changes. It gives more steps where the user has moved a file.
-func PlanChanges(ctx context.Context, w *store.Workspace, steps []*Step, unwritten bool) ([]*Step, []Conflict, error) {
+// PlanChanges is [PlanSteps] for the room's changes. It follows renames, and returns further steps where the user has
+// moved a file. With planOnly, the project need not be writable.
+func PlanChanges(ctx context.Context, w *store.Workspace, steps []*Step, planOnly bool) ([]*Step, []Conflict, error) {
 	steps, err := followRenames(ctx, w, steps)
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, s := range steps {
-		s.work, s.unwritten = true, unwritten
+		s.isRoomChange = true
+		s.planOnly = planOnly
 	}
 	conflicts, err := PlanSteps(ctx, w, steps)
 	return steps, conflicts, err
@@ -75,7 +79,8 @@ func AnyContested(w *store.Workspace, changed changes.Set) bool {
 		slices.ContainsFunc(changed.Agreed, func(c changes.Change) bool { return c.Status == changes.Deleted }) // the user may have moved it
 }
 
-// PlanSteps works out each step's Before and After. It leaves a step that conflicts idle.
+// PlanSteps sorts the steps into the order in which to carry them out, and sets each one's Before and After. It leaves
+// a step that conflicts idle.
 func PlanSteps(ctx context.Context, w *store.Workspace, steps []*Step) ([]Conflict, error) {
 	// Deletions come first, to make way.
 	slices.SortFunc(steps, func(a, b *Step) int {
@@ -84,24 +89,32 @@ func PlanSteps(ctx context.Context, w *store.Workspace, steps []*Step) ([]Confli
 		}
 		return strings.Compare(a.Path, b.Path)
 	})
-	conflicts, deleted := []Conflict{}, map[string]bool{}
-	spelled, claimed := &scan.Spellings{Host: w.Host}, map[string]string{}
-	folds, unplaced := spelled.FoldsNames(), map[string]string{}
+	conflicts := []Conflict{}
+	refuse := func(s *Step, reason string) {
+		s.Before, s.After = content.Digest{}, content.Digest{}
+		conflicts = append(conflicts, Conflict{Path: s.Path, Reason: reason})
+	}
+	spelled := &scan.Spellings{Host: w.Host}
+	folds := spelled.FoldsNames()
+	deleted := map[string]bool{}    // by the steps so far
+	claimed := map[string]string{}  // the spelling that will be written, by folded name
+	unplaced := map[string]string{} // why a file cannot take its new spelling, by folded name
 	for _, s := range steps {
 		var reason string
 		var err error
-		if s.MovedTo != "" {
+		switch {
+		case s.MovedTo != "": // another step makes the change there
 			continue
-		} else if s.renamedInProject != "" {
+		case s.renamedInProject != "":
 			reason = "it was moved to " + s.renamedInProject + " in the project, and the room has moved or deleted it"
-		} else if s.DeletedInProject != "" {
+		case s.DeletedInProject != "":
 			reason = "the room has moved it from " + s.DeletedInProject + ", which was deleted in the project"
-		} else if other := spelled.Other(s.Path); other != "" {
-			if reason, err = respell(ctx, w, s, other, deleted); reason != "" {
+		default:
+			if other := spelled.Other(s.Path); other == "" {
+				reason, err = planStep(ctx, w, s, deleted)
+			} else if reason, err = planRespelled(ctx, w, s, other, deleted); reason != "" {
 				unplaced[scan.FoldName(s.Path)] = reason
 			}
-		} else {
-			reason, err = conflict(ctx, w, s, deleted)
 		}
 		if folds && reason == "" && s.After.Kind != content.Absent {
 			reason = claimSpelling(claimed, s.Path)
@@ -110,7 +123,7 @@ func PlanSteps(ctx context.Context, w *store.Workspace, steps []*Step) ([]Confli
 		case err != nil:
 			return nil, err
 		case reason != "":
-			s.Before, s.After, conflicts = content.Digest{}, content.Digest{}, append(conflicts, Conflict{Path: s.Path, Reason: reason})
+			refuse(s, reason)
 		case s.After.Kind == content.Absent:
 			deleted[s.Path] = true
 		}
@@ -118,27 +131,30 @@ func PlanSteps(ctx context.Context, w *store.Workspace, steps []*Step) ([]Confli
 	// Undo and KeepMine go on past conflicts, and a file that cannot take its new spelling must keep the old.
 	for _, s := range steps {
 		if len(unplaced) > 0 && deleted[s.Path] && !s.Idle() && unplaced[scan.FoldName(s.Path)] != "" {
-			s.Before, s.After, conflicts = content.Digest{}, content.Digest{}, append(conflicts, Conflict{Path: s.Path, Reason: unplaced[scan.FoldName(s.Path)]})
+			refuse(s, unplaced[scan.FoldName(s.Path)])
 		}
 	}
 	SortConflicts(conflicts)
 	return conflicts, nil
 }
 
-// conflict says what of the user's is in a step's way, or gives "".
-func conflict(ctx context.Context, w *store.Workspace, s *Step, deleted map[string]bool) (string, error) {
+// planStep sets a step's Before and After from the project's file. It returns the reason for a conflict, or "". deleted
+// has the paths that earlier steps delete.
+func planStep(ctx context.Context, w *store.Workspace, s *Step, deleted map[string]bool) (string, error) {
 	info, _ := w.Host.Stat(s.Path)
 	if info.Size > content.MaxChangeSize && info.Size != s.From.Size && !info.Mode.IsDir() {
 		return "it was changed in the project too", nil
 	}
-	// By content, not by stat: this is the check that the user's edits depend on.
+	// The file is compared by content and not by stat, since this is the check that protects the user's edits.
 	now, info, err := content.Read(w.Host, s.Path)
 	if err != nil {
 		return "", err
 	}
-	s.Before, s.After = store.Entry{Base: now}.File(), s.To
+	s.Before = store.Entry{Base: now}.File()
+	s.After = s.To
 	if s.Before.Kind.IsFile() {
-		s.Found, s.Perm = info, info.Mode.Perm()
+		s.Found = info
+		s.Perm = info.Mode.Perm()
 	}
 	if s.Idle() {
 		return "", nil
@@ -147,10 +163,10 @@ func conflict(ctx context.Context, w *store.Workspace, s *Step, deleted map[stri
 	if blocker != "" && !deleted[blocker] {
 		return blocker + " is a link or file in the project, and a folder in the room", nil
 	}
-	if reason := inGitFolder(w, s, folder); reason != "" {
+	if reason := gitFolderReason(w, s, folder); reason != "" {
 		return reason, nil
 	}
-	if err := w.Host.Writable(folder); err != nil && !s.unwritten {
+	if err := w.Host.Writable(folder); err != nil && !s.planOnly {
 		return "", err
 	}
 	switch {
@@ -178,8 +194,9 @@ func conflict(ctx context.Context, w *store.Workspace, s *Step, deleted map[stri
 	return "it was changed in the project too, and the two do not merge", nil
 }
 
-// inGitFolder gives the conflict of a change of the room's in a folder that is, or is in, a bare repository.
-func inGitFolder(w *store.Workspace, s *Step, folder string) string {
+// gitFolderReason returns the reason for a conflict if a change of the room's is in a bare repository of the project's,
+// or "".
+func gitFolderReason(w *store.Workspace, s *Step, folder string) string {
 	for dir := folder; dir != "."; dir = relpath.Parent(dir) {
 		if git.IsRepositoryDir(w.Host, dir) && !w.Git.Tracked[dir+"/HEAD"] && s.Change.Status != "" {
 			return dir + " is a git folder in the project"
@@ -188,7 +205,8 @@ func inGitFolder(w *store.Workspace, s *Step, folder string) string {
 	return ""
 }
 
-// NearestFolder finds the deepest real folder of the project above name, and what stands in place of the next one, if anything.
+// NearestFolder returns the project's deepest existing folder above name. blocker is the file or link that stands where
+// the next folder would be, if there is one.
 func NearestFolder(w *store.Workspace, name string) (dir, blocker string) {
 	for dir = relpath.Parent(name); dir != "."; dir = relpath.Parent(dir) {
 		if info, err := w.Host.Stat(dir); err == nil && info.Mode.IsDir() {
@@ -198,18 +216,4 @@ func NearestFolder(w *store.Workspace, name string) (dir, blocker string) {
 		}
 	}
 	return dir, blocker
-}
-
-// ExpandListed moves the entries of the steps' paths from the listings of bulks, where a start has put them, to the
-// manifest. A base that undo takes back would otherwise still be found there.
-func ExpandListed(w *store.Workspace, steps []*store.Effect) error {
-	var names []string
-	for _, s := range steps {
-		names = append(names, s.Path)
-	}
-	return changes.TakeFromListings(w, names, func(name string, listed store.Entry) {
-		if _, newer := w.Files[name]; !newer {
-			w.SetBase(name, listed)
-		}
-	})
 }

@@ -22,7 +22,8 @@ import (
 // mostRenames is how many new files are compared with those that have gone.
 const mostRenames = 2000
 
-// followRenames takes one side's edit of a file to where the other side has moved it, as git's merges do. It comes before plan.
+// followRenames takes one side's edit of a file to where the other side has moved it, as git's merges do. It must run
+// before PlanSteps.
 func followRenames(ctx context.Context, w *store.Workspace, steps []*Step) ([]*Step, error) {
 	goneFromProject, goneFromRoom, added := map[string]*Step{}, map[string]*Step{}, map[string]*Step{}
 	for _, s := range steps {
@@ -58,6 +59,7 @@ func findRenamesOfDeleted(ctx context.Context, w *store.Workspace, deleted, adde
 	return err
 }
 
+// findRoomsRenames maps each path in gone that the room has renamed to its new path in added.
 func findRoomsRenames(ctx context.Context, w *store.Workspace, gone, added map[string]*Step) (map[string]string, error) {
 	if len(gone) == 0 {
 		return nil, nil
@@ -86,7 +88,8 @@ func followRoomsRenames(ctx context.Context, w *store.Workspace, gone, added map
 			return err
 		}
 		if clean {
-			deletion.From, addition.To = now, merged
+			deletion.From = now
+			addition.To = merged
 		} else {
 			deletion.RenamedInRoom = addition
 		}
@@ -113,7 +116,10 @@ func followProjectsRenames(ctx context.Context, w *store.Workspace, gone map[str
 			s.MovedTo = name
 			more = append(more, &Step{
 				Effect: store.Effect{Path: name, NewPerm: s.NewPerm, Old: w.Files[name], New: w.Files[name]},
-				Change: changes.Change{Path: name, Status: changes.Modified}, From: s.From, To: s.To, Moved: true,
+				Change: changes.Change{Path: name, Status: changes.Modified},
+				From:   s.From,
+				To:     s.To,
+				Moved:  true,
 			})
 		}
 	}
@@ -126,7 +132,8 @@ type StartRecorder interface {
 	CommittedAtStart(ctx context.Context) (map[string]git.Blob, error)
 }
 
-// newInProject lists the files that the project has gained since the base, and that a room may see. Each is its own key.
+// newInProject lists the files that the project has gained since the base and that a room may see, as candidates for
+// findRenames.
 func newInProject(ctx context.Context, w *store.Workspace) (map[string]string, error) {
 	l, err := scan.Scanner{
 		Root: w.Host, Reserved: w.Project.Reserved, Excludes: w.Git.Excludes, Submodules: w.Git.Submodules,
@@ -145,15 +152,19 @@ func newInProject(ctx context.Context, w *store.Workspace) (map[string]string, e
 	names := map[string]string{}
 	for name, it := range l.Items {
 		_, old := committed[name]
-		if !old && !it.Ignored && it.Mode.IsRegular() && it.Size <= content.MaxBaseSize && !w.Files[name].Watched() &&
-			!w.IsPrivate(name) && !scan.MatchesAny(w.Hide, name) && !scan.LooksSecret(w.Host, name, false) {
+		mergeable := it.Mode.IsRegular() && it.Size <= content.MaxBaseSize
+		if old || it.Ignored || !mergeable || w.Files[name].Watched() {
+			continue
+		}
+		if !w.IsPrivate(name) && !scan.MatchesAny(w.Hide, name) && !scan.LooksSecret(w.Host, name, false) {
 			names[name] = name
 		}
 	}
 	return names, nil
 }
 
-// findRenames has git pair the bases of some steps with files that are like them. Candidates gives each one's place in dir.
+// findRenames has git pair the bases of the steps in gone with similar files, and maps each old path to the new one.
+// candidates maps each new path to the file in dir that has its content.
 func findRenames(ctx context.Context, w *store.Workspace, gone map[string]*Step, dir safefs.Reader, candidates map[string]string) (map[string]string, error) {
 	if len(candidates) == 0 || len(candidates) > mostRenames {
 		return nil, nil
@@ -165,13 +176,14 @@ func findRenames(ctx context.Context, w *store.Workspace, gone map[string]*Step,
 	if err := w.Contents().Fetch(ctx, bases...); err != nil {
 		return nil, err
 	}
-	os.RemoveAll(w.Path(store.HistoryDir + "/renames")) // of a command that was killed
+	os.RemoveAll(w.Path(store.HistoryDir + "/renames")) // a command that was killed may have left it
 	b, err := w.Project.MakeBare(w.Path(store.HistoryDir+"/renames"), 0, "")
 	if err != nil {
 		return nil, err
 	}
 	defer os.RemoveAll(b.Dir)
-	if err := git.Feed(b.Git(ctx, "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", "--done"), func(out *bufio.Writer) error {
+	fastImport := b.Git(ctx, "-c", "fastimport.unpackLimit=0", "fast-import", "--quiet", "--done")
+	if err := git.Feed(fastImport, func(out *bufio.Writer) error {
 		fmt.Fprintf(out, git.ImportedCommit, "before")
 		for name, s := range gone {
 			if w.Contents().Has(s.From) && s.From.Size > 0 {
@@ -193,7 +205,8 @@ func findRenames(ctx context.Context, w *store.Workspace, gone map[string]*Step,
 	}); err != nil {
 		return nil, err
 	}
-	out, err := git.Output(b.Git(ctx, "diff-tree", "-r", "-z", "-M", "-l0", "--diff-filter=R", "--name-status", "refs/heads/before", "refs/heads/after"))
+	out, err := git.Output(b.Git(ctx, "diff-tree", "-r", "-z", "-M", "-l0", "--diff-filter=R", "--name-status",
+		"refs/heads/before", "refs/heads/after"))
 	renames := map[string]string{}
 	for record := range slices.Chunk(strings.Split(out, "\x00"), 3) {
 		if len(record) == 3 {
@@ -203,7 +216,8 @@ func findRenames(ctx context.Context, w *store.Workspace, gone map[string]*Step,
 	return renames, err
 }
 
-// ExportFile sends a file as the path name, with the kind k or else its own.
+// ExportFile writes a file of dir to a git fast-import stream as the path name, and returns its digest. It has the kind
+// k, or its own if k is Absent.
 func ExportFile(out io.Writer, name string, k content.Kind, dir safefs.Reader, file string) (c content.Digest, err error) {
 	s, err := content.OpenLimited(dir, file)
 	if err == nil {

@@ -9,12 +9,12 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// respell is conflict for a step whose path the project has under another spelling.
-func respell(ctx context.Context, w *store.Workspace, s *Step, other string, deleted map[string]bool) (string, error) {
+// planRespelled is planStep for a path that the project has under another spelling, on a filesystem that ignores case.
+func planRespelled(ctx context.Context, w *store.Workspace, s *Step, other string, deleted map[string]bool) (string, error) {
 	if s.To.Kind == content.Absent {
 		return "", nil // it is gone already
 	}
-	if reason := inGitFolder(w, s, relpath.Parent(other)); reason != "" {
+	if reason := gitFolderReason(w, s, relpath.Parent(other)); reason != "" {
 		return reason, nil
 	}
 	leaves := deleted[other]
@@ -22,21 +22,23 @@ func respell(ctx context.Context, w *store.Workspace, s *Step, other string, del
 		_, leaves = scan.OnlyFolders(ctx, w.Host, other, deleted)
 	}
 	if !leaves || s.From.Kind != content.Absent {
-		return sameName("project", other), nil
+		return sameNameReason("project", other), nil
 	}
-	s.After, s.Vacated = s.To, other
+	s.After = s.To
+	s.Vacated = other
 	return "", w.Host.Writable(relpath.Parent(other))
 }
 
-func sameName(where, other string) string {
+func sameNameReason(where, other string) string {
 	return "the " + where + " has " + other + ", which the project's filesystem takes for the same name; rename one of the two"
 }
 
-// claimSpelling notes a path that is to be written, and the folders above it. It says if another has taken one of their names.
+// claimSpelling notes a path that is to be written, and the folders above it. It returns the reason for a conflict if
+// an earlier path spells one of them differently.
 func claimSpelling(claimed map[string]string, name string) string {
 	for ; name != "."; name = relpath.Parent(name) {
 		if earlier, taken := claimed[scan.FoldName(name)]; taken && earlier != name {
-			return sameName("room", earlier)
+			return sameNameReason("room", earlier)
 		}
 		claimed[scan.FoldName(name)] = name
 	}

@@ -1,47 +1,42 @@
 package merge
 
 import (
-	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
-	"io/fs"
-	"slices"
 
-	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/content"
-	"github.com/agent-room/room/internal/workspace/relpath"
-	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// A Rewrite gives one path of a room another base, and perhaps another file.
-type Rewrite struct {
-	Path  string
-	Base  store.Entry
-	File  content.Digest
-	Write bool
-	Was   []string    // in a running room, what the file may be before; see update.Edit
-	Perm  fs.FileMode // zero for the usual ones
-}
-
-// PlanRevertBase is not ok if the room's applied version cannot be put back.
+// PlanRevertBase plans how the room gets back what one step of an apply took, so that it is an unapplied change again.
+// ok is false if the room has changed the file since, and the applied version cannot be merged back in.
 func PlanRevertBase(ctx context.Context, w *store.Workspace, s *store.Effect) (r Rewrite, ok bool, err error) {
 	now, applied := w.Files[s.Path], s.New.Base
 	s.Old.Host = content.NoInfo
 	file, info, _ := content.ReadFile(w.Tree, s.Path)
-	if w.Traits.Sparse && !now.Watched() && info == content.NoInfo && w.TreeOverProject().ShowsLower(s.Path) { // a start has let the project's show
+	// A start may have dropped the room's copy, so that the project's file shows through.
+	noOwnCopy := w.Traits.Sparse && !now.Watched() && info == content.NoInfo
+	if noOwnCopy && w.TreeOverProject().ShowsLower(s.Path) {
 		return planRevertShownBase(ctx, w, s)
 	}
-	if now.File() == applied || !w.Traits.InPlace && file == applied || w.Traits.InPlace && now.File() == s.Old.File() {
+	onlyBaseChanges := file == applied
+	if w.Traits.InPlace {
+		onlyBaseChanges = now.File() == s.Old.File()
+	}
+	if now.File() == applied || onlyBaseChanges {
 		return Rewrite{Path: s.Path, Base: s.Old}, true, nil
 	}
-	if err := errors.Join(w.Contents().Fetch(ctx, now.File()), w.Contents().AddIfUnchanged(w.Tree, s.Path, file)); err != nil {
+	if err := w.Contents().Fetch(ctx, now.File()); err != nil {
+		return r, false, err
+	}
+	if err := w.Contents().AddIfUnchanged(w.Tree, s.Path, file); err != nil {
 		return r, false, err
 	}
 	base, cleanBase, err := Files(ctx, w, s.After, s.Before, now.File())
 	again, cleanFile, fileErr := Files(ctx, w, s.Old.File(), applied, file)
-	switch r = (Rewrite{Path: s.Path, Base: now}); {
+	r = Rewrite{Path: s.Path, Base: now}
+	switch {
 	case err != nil || fileErr != nil:
 		return r, false, errors.Join(err, fileErr)
 	// The tree of a room that works in place follows the project, so only the base changes.
@@ -69,58 +64,31 @@ func planRevertShownBase(ctx context.Context, w *store.Workspace, s *store.Effec
 		return r, true, nil
 	}
 	shown, _, err := content.ReadFile(w.Host, s.Path)
-	if err = cmp.Or(err, w.Contents().AddIfUnchanged(w.Host, s.Path, shown)); err != nil {
+	if err != nil {
+		return r, false, err
+	}
+	if err := w.Contents().AddIfUnchanged(w.Host, s.Path, shown); err != nil {
 		return r, false, err
 	}
 	// A file that the user has taken back by hand has no work in it.
 	base, clean, err := Files(ctx, w, s.After, s.Before, shown)
 	if clean && base != shown && shown != r.File {
-		r.Base, r.File = store.Entry{Base: base, Forced: s.Old.Forced, Ignored: s.Old.Ignored}, shown
+		r.Base = store.Entry{Base: base, Forced: s.Old.Forced, Ignored: s.Old.Ignored}
+		r.File = shown
 	}
 	return r, true, err
 }
 
-// RewriteAll changes the tree and then the manifest. Where a folder with files in it is in the way, it changes neither.
-func RewriteAll(w *store.Workspace, rewrites []Rewrite) error {
-	staging, done := w.LazyScratch()
-	defer done()
-	// Deletions first, to make way.
-	slices.SortStableFunc(rewrites, func(a, b Rewrite) int { return min(int(a.File.Kind), 1) - min(int(b.File.Kind), 1) })
-	for _, r := range rewrites {
-		if r.Write {
-			dir, err := staging()
-			if err == nil {
-				err = WriteToTree(w, dir, r.Path, r.File, r.Perm)
-			}
-			if scan.IsSkippable(err) || errors.Is(err, content.ErrIsFolder) {
-				continue
-			} else if err != nil {
-				return err
-			}
+// ExpandListed moves the entries of the steps' paths to the manifest, from the listings of dependency folders where a
+// start has put them. A base that undo takes back would otherwise still be found there.
+func ExpandListed(w *store.Workspace, steps []*store.Effect) error {
+	var names []string
+	for _, s := range steps {
+		names = append(names, s.Path)
+	}
+	return changes.TakeFromListings(w, names, func(name string, listed store.Entry) {
+		if _, newer := w.Files[name]; !newer {
+			w.SetBase(name, listed)
 		}
-		w.SetBase(r.Path, r.Base)
-		w.Mode.NoteBase(r.Path)
-	}
-	return w.Checkpoint()
-}
-
-// WriteToTree puts a stored content into the tree, or takes a file out. An overlay's next start marks a deletion.
-func WriteToTree(w *store.Workspace, staging *safefs.Dir, name string, c content.Digest, perm fs.FileMode) error {
-	if c.Kind == content.Absent {
-		if w.TreeHasFile(name) {
-			return w.Tree.Remove(name)
-		}
-		return nil
-	}
-	for dir := relpath.Parent(name); dir != "."; dir = relpath.Parent(dir) {
-		if info, _ := w.Tree.Stat(dir); info.Whiteout() {
-			_ = w.Tree.Remove(dir) // or making the folder says why not
-		}
-	}
-	_ = scan.RemoveEmpty(w.Tree, name)
-	temporary := rand.Text()
-	if err := errors.Join(w.Contents().ExtractAndFlush(c, content.KeepPermissions(cmp.Or(perm, c.Kind.Mode().Perm()), 0, c.Kind), staging, temporary), w.Tree.MkdirAll(relpath.Parent(name))); err != nil {
-		return err
-	}
-	return staging.Rename(temporary, w.Tree, name)
+	})
 }
