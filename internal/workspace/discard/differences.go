@@ -26,29 +26,36 @@ type Difference struct {
 	Size   int64          `json:"size"` // bytes of the room's version
 
 	base store.Entry // what the room was given, if that is recorded
-	Mark bool        `json:"-"` // the tree only has an overlay's mark there
+	Mark bool        `json:"-"` // the tree has only an overlay's whiteout or opaque folder there
 }
 
-// A differ compares the tree with its base. Unlike Changes it writes nothing, so it works on a full disk.
-type differ struct {
+// A Differ compares the room's tree with its base. Unlike [changes.List] it writes nothing, so it works on a full disk.
+type Differ struct {
 	*store.Workspace
-	given   map[string]store.Entry // the manifest's entries, and those of the ignored folders
+	given   map[string]store.Entry // the manifest's entries, and those of the dependency folders
 	folders map[string]bool        // the folders above those
 	below   *safefs.Dir            // the layer under the tree, if there is one
-	gits    map[string]bool        // the room's twins of the project's repositories
+	gitDirs map[string]bool        // the room's .git for each of the project's repositories
 	found   map[string]Difference
 }
 
-func NewDiffer(w *store.Workspace, paths []string) (*differ, error) {
-	d := &differ{Workspace: w, given: map[string]store.Entry{}, folders: map[string]bool{}, gits: map[string]bool{}, found: map[string]Difference{}}
-	d.below = w.Mode.Below()
+// NewDiffer returns a Differ for the given paths. It reads the listings of the dependency folders that overlap them.
+func NewDiffer(w *store.Workspace, paths []string) (*Differ, error) {
+	d := &Differ{
+		Workspace: w,
+		given:     map[string]store.Entry{},
+		folders:   map[string]bool{},
+		below:     w.Mode.Below(),
+		gitDirs:   map[string]bool{},
+		found:     map[string]Difference{},
+	}
 	for _, r := range w.Repos() {
-		d.gits[r.DotGit()] = true
+		d.gitDirs[r.DotGit()] = true
 		relpath.AddParents(d.folders, r.DotGit())
 	}
-	for _, bulk := range deps.FolderNames(w) {
-		if slices.ContainsFunc(paths, func(p string) bool { return hostpath.Overlap(p, bulk) }) {
-			entries, err := deps.ReadListing(w, bulk)
+	for _, depFolder := range deps.FolderNames(w) {
+		if slices.ContainsFunc(paths, func(p string) bool { return hostpath.Overlap(p, depFolder) }) {
+			entries, err := deps.ReadListing(w, depFolder)
 			if err != nil {
 				return nil, err
 			}
@@ -69,10 +76,10 @@ func NewDiffer(w *store.Workspace, paths []string) (*differ, error) {
 	return d, nil
 }
 
-// Differences lists those at and below the paths, in order.
-func (d *differ) Differences(ctx context.Context, paths []string) ([]Difference, error) {
+// Differences lists the differences at and below the paths, sorted by path.
+func (d *Differ) Differences(ctx context.Context, paths []string) ([]Difference, error) {
 	for _, top := range paths {
-		if relpath.IsCovered(d.gits, top) {
+		if relpath.IsCovered(d.gitDirs, top) {
 			return nil, fmt.Errorf("%s is the room's git; change that with git, in %s", top, d.Command("run"))
 		}
 		if cover := d.coverAbove(top); cover != "" && d.given[top].Base.Kind == content.Absent && !d.folders[top] {
@@ -99,7 +106,7 @@ func (d *differ) Differences(ctx context.Context, paths []string) ([]Difference,
 }
 
 // coverAbove names the folder above a path that keeps the lower layer's version of that path from showing, or gives "".
-func (d *differ) coverAbove(name string) (cover string) {
+func (d *Differ) coverAbove(name string) (cover string) {
 	if d.infoBelow(name) == content.NoInfo {
 		return ""
 	}
@@ -110,7 +117,8 @@ func (d *differ) coverAbove(name string) (cover string) {
 	return cover
 }
 
-func (d *differ) infoBelow(name string) safefs.Info {
+// infoBelow returns what the layer under the tree has at name, or NoInfo.
+func (d *Differ) infoBelow(name string) safefs.Info {
 	if d.below == nil || relpath.IsCovered(d.Hidden, name) {
 		return content.NoInfo
 	}
@@ -118,17 +126,20 @@ func (d *differ) infoBelow(name string) safefs.Info {
 	return info
 }
 
-func (d *differ) visit(ctx context.Context, name string, info safefs.Info) error {
+// visit records how the tree's entry at name differs from what the room was given, and enters it if it is a given
+// folder.
+func (d *Differ) visit(ctx context.Context, name string, info safefs.Info) error {
 	base, below := d.given[name], d.infoBelow(name)
 	change := Difference{Path: name, Status: changes.Added, Size: info.Size, base: base}
 	if base.Base.Kind.IsFile() || content.KindOf(below.Mode).IsFile() && below != content.NoInfo {
 		change.Status = changes.Modified
 	}
 	switch {
-	case d.gits[name] || d.IsMountPoint(name, info):
+	case d.gitDirs[name] || d.IsMountPoint(name, info):
 		return nil
 	case info.Whiteout():
-		change.Status, change.Mark = changes.Deleted, true
+		change.Status = changes.Deleted
+		change.Mark = true
 	case info.Mode.IsDir() && (name == "." || d.folders[name] || below.Mode.IsDir()):
 		if below.Mode.IsDir() && d.Tree.Opaque(name) {
 			d.found[name] = Difference{Path: name, Status: changes.Modified, Mark: true}
@@ -143,7 +154,7 @@ func (d *differ) visit(ctx context.Context, name string, info safefs.Info) error
 	return nil
 }
 
-func (d *differ) visitFolder(ctx context.Context, name string) error {
+func (d *Differ) visitFolder(ctx context.Context, name string) error {
 	entries, err := d.Tree.List(name, nil)
 	if err != nil {
 		return fmt.Errorf("%w; give yourself access with chmod -R u+rwX", err)
@@ -159,7 +170,7 @@ func (d *differ) visitFolder(ctx context.Context, name string) error {
 	return nil
 }
 
-func (d *differ) isAsGiven(name string, base store.Entry) bool {
+func (d *Differ) isAsGiven(name string, base store.Entry) bool {
 	if !base.Base.Kind.IsFile() {
 		return false
 	}

@@ -1,3 +1,5 @@
+// Package relocate lets a room follow a project that has been moved or renamed. [CompareProject] tells whether a folder
+// is the room's project, and [FixPaths] mends the absolute paths that the room's state holds.
 package relocate
 
 import (
@@ -18,7 +20,7 @@ import (
 // A Likeness says whether a project looks like the one that a room was made for.
 type Likeness int
 
-// The answers.
+// The values of Likeness.
 const (
 	Unlike  Likeness = iota
 	Unknown          // the room has recorded nothing to go by
@@ -56,7 +58,8 @@ func CompareProject(ctx context.Context, p git.Project, dir string) Likeness {
 	return likenessOfFiles(p, m.Files)
 }
 
-// likenessOfFiles wants most of a sample of the files to be there, and a third of them unchanged.
+// likenessOfFiles judges by a sample of the base's files. The project is Like if it has half of them, and a third
+// unchanged.
 func likenessOfFiles(p git.Project, files map[string]store.Entry) Likeness {
 	const sample = 60
 	root, err := safefs.Open(p.Root)
@@ -90,7 +93,8 @@ func likenessOfFiles(p git.Project, files map[string]store.Entry) Likeness {
 // Moves maps folders, by their paths in the room before its project was moved, to their paths now.
 type Moves map[string]string
 
-// follow gives where a path is now. One that is below a new path already stays, so that a second call changes nothing.
+// follow returns where a path is now. A path that is below a new folder already stays, so that a second call changes
+// nothing.
 func (m Moves) follow(path string) string {
 	var from, to string
 	for before, now := range m {
@@ -103,7 +107,8 @@ func (m Moves) follow(path string) string {
 	return to + path[len(from):]
 }
 
-// FixPaths mends what holds the path that the project had before it was moved. It can be repeated.
+// FixPaths updates the room's exports and work trees for a project that was at oldRoot, and records the move. It can be
+// repeated.
 func FixPaths(w *store.Workspace, oldRoot string, moves Moves) error {
 	exports, err := w.ReadExports()
 	if err != nil {
@@ -111,15 +116,18 @@ func FixPaths(w *store.Workspace, oldRoot string, moves Moves) error {
 	}
 	for i, e := range exports {
 		path, _ := filepath.Rel(oldRoot, e.Where)
-		if moved := filepath.Join(w.Project.Root, path); filepath.IsAbs(e.Where) && !content.Exists(e.Where) && content.Exists(moved) {
+		moved := filepath.Join(w.Project.Root, path)
+		if filepath.IsAbs(e.Where) && !content.Exists(e.Where) && content.Exists(moved) {
 			exports[i].Where = moved
 		}
 	}
 	if len(exports) > 0 {
-		err = store.WriteGob(w, store.ExportsFile, exports)
+		if err := store.WriteGob(w, store.ExportsFile, exports); err != nil {
+			return err
+		}
 	}
-	earlier, readErr := readMoves(w)
-	if err = errors.Join(err, readErr); err != nil {
+	earlier, err := readMoves(w)
+	if err != nil {
 		return err
 	}
 	return errors.Join(store.WriteGob(w, movesFile, append(earlier, moves)), repointWorkTrees(w, moves))
@@ -128,33 +136,39 @@ func FixPaths(w *store.Workspace, oldRoot string, moves Moves) error {
 // movesFile has the Moves of each time that the project was moved, for the snapshots from before then.
 const movesFile = "moves"
 
-func readMoves(w *store.Workspace) (history []Moves, err error) {
-	_, err = store.ReadGob(w, movesFile, &history)
-	return history, err
+func readMoves(w *store.Workspace) (all []Moves, err error) {
+	_, err = store.ReadGob(w, movesFile, &all)
+	return all, err
 }
 
-// FixRestored mends the work trees of a workspace that has just become one of this one's snapshots.
+// FixRestored updates the work trees of restored, which has just been made from one of w's snapshots, for every move of
+// w's project.
 func FixRestored(w *store.Workspace, restored *store.Workspace) error {
-	history, err := readMoves(w)
-	for _, moves := range history {
+	all, err := readMoves(w)
+	for _, moves := range all {
 		err = errors.Join(err, repointWorkTrees(restored, moves))
 	}
 	return err
 }
 
-// repointWorkTrees does what git worktree repair would.
+// repointWorkTrees updates the links between the room's repositories and their work trees, as git worktree repair
+// would. It goes on past a failure, to mend all that it can.
 func repointWorkTrees(w *store.Workspace, moves Moves) (err error) {
 	for _, t := range history.WorkTrees(w) {
 		err = errors.Join(err, repoint(w.Tree, t.Admin+"/gitdir", "", moves))
-		if t = history.LocateWorkTree(w, t.Repo, t.Admin); history.WorkTreeExists(w, t) { // in a direct room, any other .git is the user's
-			root, name := history.WorkTreeRoot(w, t)
-			err = errors.Join(err, repoint(root, name+"/.git", "gitdir: ", moves), repoint(root, name+"/.git"+history.AsideSuffix, "gitdir: ", moves))
+		t = history.LocateWorkTree(w, t.Repo, t.Admin)
+		if !history.WorkTreeExists(w, t) { // in a direct room, any other .git is the user's
+			continue
+		}
+		root, name := history.WorkTreeRoot(w, t)
+		for _, dotGit := range []string{".git", ".git" + history.AsideSuffix} {
+			err = errors.Join(err, repoint(root, name+"/"+dotGit, "gitdir: ", moves))
 		}
 	}
 	return err
 }
 
-// repoint makes a file that holds a prefix and a path follow the moves.
+// repoint updates a file of one line, which is prefix and then a path, to where the moves have taken that path.
 func repoint(dir *safefs.Dir, file, prefix string, moves Moves) error {
 	path, ok := strings.CutPrefix(content.ReadLine(dir, file), prefix)
 	if !ok || moves.follow(path) == path {

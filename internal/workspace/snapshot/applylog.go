@@ -18,44 +18,48 @@ import (
 
 const applyLogFile = store.SnapshotsDir + "/.shifts"
 
-// A ApplyLogEntry is what an apply or undo did to one of the project's files.
+// An ApplyLogEntry is what an apply or undo did to one of the project's files.
 type ApplyLogEntry struct {
 	Time     time.Time
 	Path     string
 	From, To content.Digest
 }
 
-func readApplyLog(w *store.Workspace, since time.Time) (shifts []ApplyLogEntry, err error) {
-	_, err = store.ReadGob(w, applyLogFile, &shifts)
-	return slices.DeleteFunc(shifts, func(s ApplyLogEntry) bool { return s.Time.Before(since) }), err
+// readApplyLog returns the entries from since onwards.
+func readApplyLog(w *store.Workspace, since time.Time) (applyLog []ApplyLogEntry, err error) {
+	_, err = store.ReadGob(w, applyLogFile, &applyLog)
+	return slices.DeleteFunc(applyLog, func(s ApplyLogEntry) bool { return s.Time.Before(since) }), err
 }
 
+// AppendApplyLog logs the steps of an apply or undo, if the room has snapshots whose bases would need them.
 func AppendApplyLog(w *store.Workspace, steps []*store.Effect) error {
 	snapshots, err := List(w)
-	if steps = store.WithoutIdle(steps); err != nil || len(snapshots) == 0 || len(steps) == 0 || w.Traits.InPlace {
+	steps = store.WithoutIdle(steps)
+	if err != nil || len(snapshots) == 0 || len(steps) == 0 || w.Traits.InPlace {
 		return err
 	}
-	shifts, err := readApplyLog(w, snapshots[0].Created)
+	kept := func(c content.Digest) bool { return c.Kind == content.Absent || shareWithSnapshots(w, c) }
+	applyLog, err := readApplyLog(w, snapshots[0].Created)
 	for _, s := range steps {
 		if w.MayBePrivate(s.Path) { // a restore would give the room the user's version
 			continue
 		}
-		if (s.Before.Kind == content.Absent || shareWithSnapshots(w, s.Before)) && (s.After.Kind == content.Absent || shareWithSnapshots(w, s.After)) {
-			shifts = append(shifts, ApplyLogEntry{time.Now(), s.Path, s.Before, s.After})
+		if kept(s.Before) && kept(s.After) {
+			applyLog = append(applyLog, ApplyLogEntry{Time: time.Now(), Path: s.Path, From: s.Before, To: s.After})
 		}
 	}
-	return errors.Join(err, store.WriteGob(w, applyLogFile, shifts))
+	return errors.Join(err, store.WriteGob(w, applyLogFile, applyLog))
 }
 
-// advanceBase moves a restored base past the shifts, and leaves what the room sees as it is.
-func advanceBase(ctx context.Context, w *store.Workspace, shifts []ApplyLogEntry) error {
+// advanceBase moves a restored base past the logged applies and undos, and leaves what the room sees as it is.
+func advanceBase(ctx context.Context, w *store.Workspace, applyLog []ApplyLogEntry) error {
 	rewrites := map[string]merge.Rewrite{}
-	for _, s := range shifts {
+	for _, s := range applyLog {
 		r, again := rewrites[s.Path]
 		if !again {
 			r = merge.Rewrite{Path: s.Path, Base: w.Files[s.Path]}
 			if _, err := w.Tree.Stat(s.Path); w.Traits.Sparse && err != nil && !r.Base.Watched() && w.TreeOverProject().ShowsLower(s.Path) {
-				r = merge.Rewrite{Path: s.Path, Base: store.Entry{Base: s.From}, File: s.From, Write: true} // it saw the project's
+				r = merge.Rewrite{Path: s.Path, Base: store.Entry{Base: s.From}, File: s.From, Write: true} // the room saw the project's file
 			}
 		}
 		if err := w.Contents().Fetch(ctx, r.Base.File()); err != nil {

@@ -17,15 +17,16 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// A lent file is the project's own, which the user can write in place. So a snapshot has a frozen
-// copy of the lower layer, which it shares with other snapshots for as long as that layer stays the same.
+// The lower layer's files are hard links to the project's, which the user can write in place. So a snapshot has a
+// frozen copy of that layer, which it shares with other snapshots for as long as that layer stays the same.
 const (
 	frozenPrefix = ".frozen-"
 	linkedPrefix = ".lower-" // of earlier releases, with links to the project's files
 	nextLayer    = "linking" // where a layer is put together
 )
 
-// frozenName names the copy of the lower layer as it is now, or gives "" if nothing is lent.
+// frozenName returns the name for a frozen copy of the lower layer as it is now, or "" if nothing is linked into that
+// layer.
 func frozenName(ctx context.Context, w *store.Workspace) (string, error) {
 	if len(w.Lent) == 0 {
 		return "", nil
@@ -45,7 +46,8 @@ func frozenName(ctx context.Context, w *store.Workspace) (string, error) {
 	return fmt.Sprintf("%s/%s%.8x", store.SnapshotsDir, frozenPrefix, sum.Sum(nil)), nil
 }
 
-// freezeLower gives the folder that has a frozen copy of the lower layer. It shares what it can with an earlier one.
+// freezeLower makes a frozen copy of the lower layer unless there is one, and returns its folder. It shares unchanged
+// files with the earlier copy.
 func freezeLower(ctx context.Context, w *store.Workspace, earlier string) (string, error) {
 	name, err := frozenName(ctx, w)
 	if _, missing := w.State.Stat(name); err != nil || name == "" || missing == nil {
@@ -54,7 +56,7 @@ func freezeLower(ctx context.Context, w *store.Workspace, earlier string) (strin
 	if !strings.HasPrefix(path.Base(earlier), frozenPrefix) {
 		earlier = ""
 	}
-	if err := repeatLayer(ctx, w, store.LowerDir, earlier, copyOf); err != nil {
+	if err := buildLayer(ctx, w, store.LowerDir, earlier, copyOf); err != nil {
 		return "", err
 	}
 	if err := w.FlushBelow(nextLayer); err != nil {
@@ -68,13 +70,17 @@ func thawLower(ctx context.Context, w *store.Workspace, frozen string) error {
 	// The lower layer of a sparse tree holds only masks, which each start makes anew.
 	if w.Traits.Sparse {
 		return nil
-	} else if now, err := frozenName(ctx, w); err != nil || now == frozen {
+	}
+	if now, err := frozenName(ctx, w); err != nil || now == frozen {
 		return err
 	}
-	if err := repeatLayer(ctx, w, frozen, store.LowerDir, linkTo); err != nil {
+	if err := buildLayer(ctx, w, frozen, store.LowerDir, linkTo); err != nil {
 		return err
 	}
-	if err := errors.Join(w.State.RemoveAll(store.LowerDir), w.State.Rename(nextLayer, w.State, store.LowerDir)); err != nil {
+	if err := w.State.RemoveAll(store.LowerDir); err != nil {
+		return err
+	}
+	if err := w.State.Rename(nextLayer, w.State, store.LowerDir); err != nil {
 		return err
 	}
 	lower, err := w.State.Sub(store.LowerDir)
@@ -100,13 +106,17 @@ func ReplaceLinksByCopies(ctx context.Context, w *store.Workspace) error {
 	return nil
 }
 
-// replaceByCopies goes file by file, so that the layer is whole at every moment.
+// replaceByCopies replaces a layer's hard links by copies. It goes file by file, so that the layer is whole at every
+// moment.
 func replaceByCopies(ctx context.Context, w *store.Workspace, layer string) error {
-	if err := repeatLayer(ctx, w, layer, "", copyOf); err != nil {
+	if err := buildLayer(ctx, w, layer, "", copyOf); err != nil {
 		return err
 	}
 	l, err := scan.ListAll(ctx, w.State, nextLayer)
-	if err = errors.Join(err, w.FlushBelow(nextLayer)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := w.FlushBelow(nextLayer); err != nil {
 		return err
 	}
 	for name, it := range l.Items {
@@ -117,9 +127,10 @@ func replaceByCopies(ctx context.Context, w *store.Workspace, layer string) erro
 	return errors.Join(err, w.State.RemoveAll(nextLayer))
 }
 
-// copiedMark is the name beside a layer that says that freezeLinked has been through it.
+// copiedMark names the file beside a layer which says that ReplaceLinksByCopies has finished with it.
 func copiedMark(layer string) string { return ".copied" + layer }
 
+// copyOf copies a file, or links it if it cannot be read.
 func copyOf(from *safefs.Dir, name string, to *safefs.Dir, newName string) error {
 	_, err := content.Copy(from, name, to, newName)
 	if errors.Is(err, fs.ErrPermission) { // the room cannot read it either
@@ -128,6 +139,7 @@ func copyOf(from *safefs.Dir, name string, to *safefs.Dir, newName string) error
 	return err
 }
 
+// linkTo links a file, or copies it if it cannot be linked.
 func linkTo(from *safefs.Dir, name string, to *safefs.Dir, newName string) error {
 	if from.Link(name, to, newName) == nil {
 		return nil
@@ -135,10 +147,10 @@ func linkTo(from *safefs.Dir, name string, to *safefs.Dir, newName string) error
 	return copyOf(from, name, to, newName)
 }
 
-// repeatLayer makes nextLayer equal to a folder of the state, or empty if from is "". A file that the
-// folder like, if any, has just the same is linked from there.
-func repeatLayer(ctx context.Context, w *store.Workspace, from, like string, otherwise func(*safefs.Dir, string, *safefs.Dir, string) error) error {
-	if err := errors.Join(w.State.RemoveAll(nextLayer), w.State.Mkdir(nextLayer, 0o755)); err != nil || from == "" {
+// buildLayer makes nextLayer equal to the folder from in the state, or empty if from is "". A file that is identical in
+// the folder like is linked from there, and otherwise repeats the others.
+func buildLayer(ctx context.Context, w *store.Workspace, from, like string, otherwise func(*safefs.Dir, string, *safefs.Dir, string) error) error {
+	if err := emptyNextLayer(w); err != nil || from == "" {
 		return err
 	}
 	l, err := scan.ListAll(ctx, w.State, from)

@@ -10,7 +10,8 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// A virtual machine's lasting root is a flat folder, of which only one sparse file changes. Nothing here looks into that.
+// MachineDir is the folder of the state with a virtual machine's lasting root. It is flat, and only one sparse file in
+// it changes, machineDisk. This package copies that file and never looks into it.
 const (
 	MachineDir  = "machine"
 	machineDisk = "disk"
@@ -22,18 +23,23 @@ func MachinePath(dir string) string { return filepath.Join(dir, MachineDir) }
 // unsavedMachine stands among a snapshot's skips for a disk that was in use.
 var unsavedMachine = scan.Skip{Path: "../" + MachineDir, Reason: "the machine's disk is in use; stop the room to save that too"}
 
+// HasMachine reports whether a folder of the state has a virtual machine's disk.
 func HasMachine(w *store.Workspace, folder string) bool {
 	_, err := w.State.Stat(folder + "/" + machineDisk)
 	return err == nil
 }
 
-// copyMachine makes a folder a twin of a machine's, or removes it if there is none. A copy that is cut short has no disk.
+// copyMachine makes the folder to a copy of a machine's folder, or removes it if there is no machine. A copy that is
+// cut short has no disk.
 func copyMachine(ctx context.Context, w *store.Workspace, from string, into *safefs.Dir, to string) error {
 	if err := removeMachine(into, to); err != nil || !HasMachine(w, from) {
 		return err
 	}
 	entries, err := w.State.Glance(from)
-	if err = errors.Join(err, into.MkdirAll(to)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := into.MkdirAll(to); err != nil {
 		return err
 	}
 	for _, e := range entries {
@@ -47,6 +53,7 @@ func copyMachine(ctx context.Context, w *store.Workspace, from string, into *saf
 	return w.State.CopySparse(ctx, from+"/"+machineDisk, into, to+"/"+machineDisk)
 }
 
+// removeMachine removes a machine's folder. The disk goes first, so that what is left never counts as a machine.
 func removeMachine(dir *safefs.Dir, folder string) error {
 	if err := dir.RemoveAll(folder + "/" + machineDisk); err != nil && !safefs.Absent(err) {
 		return err

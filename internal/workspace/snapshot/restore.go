@@ -21,6 +21,7 @@ import (
 // restoringFile is there from when a restore begins to change the tree until it has finished.
 const restoringFile = "restoring"
 
+// A RestoreRecord says which restore has begun. It is stored in restoringFile.
 type RestoreRecord struct {
 	Label string
 	Saved string // the snapshot of what is being replaced
@@ -63,13 +64,13 @@ func Restore(ctx context.Context, w *store.Workspace, label string) (report Rest
 	if err != nil {
 		return report, fmt.Errorf("nothing was restored, since what it replaces could not be saved: %w", err)
 	}
-	report = RestoreReport{label, now.Label, now.Skipped}
+	report = RestoreReport{Restored: label, Saved: now.Label, Skipped: now.Skipped}
 	if restoresProject {
 		if err := restorer.RestoreProject(ctx, now, want); err != nil {
 			return report, err
 		}
 	}
-	if err := store.WriteGob(w, restoringFile, RestoreRecord{label, now.Label}); err != nil {
+	if err := store.WriteGob(w, restoringFile, RestoreRecord{Label: label, Saved: now.Label}); err != nil {
 		return report, err
 	}
 	return report, FinishRestore(ctx, w)
@@ -81,28 +82,46 @@ func FinishRestore(ctx context.Context, w *store.Workspace) error {
 	if found, err := store.ReadGob(w, restoringFile, &r); !found {
 		return err
 	}
-	want, err := Read(w, r.Label)
-	saved, savedErr := Read(w, r.Saved)
-	shifts, shiftsErr := readApplyLog(w, want.Created)
-	if err = errors.Join(err, savedErr, shiftsErr); err == nil {
-		err = errors.Join(become(ctx, w, want, saved, shifts), relocate.FixRestored(w, w))
-	}
-	if err == nil && !slices.Contains(want.Skipped, unsavedMachine) {
-		err = copyMachine(ctx, w, snapshotFile(r.Label, MachineDir), w.State, MachineDir)
-	}
-	if err != nil {
+	if err := restoreRecorded(ctx, w, r); err != nil {
 		return fmt.Errorf("restoring %s: %w; the next command on this room goes on with it", r.Label, err)
 	}
 	return w.State.Remove(restoringFile)
 }
 
-// become makes the tree and manifest those of a snapshot. The other snapshot says what the tree holds now.
-func become(ctx context.Context, w *store.Workspace, want, now *Listing, shifts []ApplyLogEntry) error {
+// restoreRecorded makes the room what the record's snapshot holds. It can be repeated.
+func restoreRecorded(ctx context.Context, w *store.Workspace, r RestoreRecord) error {
+	want, err := Read(w, r.Label)
+	saved, savedErr := Read(w, r.Saved)
+	applyLog, logErr := readApplyLog(w, want.Created)
+	if err := errors.Join(err, savedErr, logErr); err != nil {
+		return err
+	}
+	if err := restoreState(ctx, w, want, saved, applyLog); err != nil {
+		return err
+	}
+	if err := relocate.FixRestored(w, w); err != nil {
+		return err
+	}
+	if slices.Contains(want.Skipped, unsavedMachine) {
+		return nil
+	}
+	return copyMachine(ctx, w, snapshotFile(r.Label, MachineDir), w.State, MachineDir)
+}
+
+// restoreState makes the tree and manifest those of the snapshot want. The snapshot now says what the tree holds
+// before.
+func restoreState(ctx context.Context, w *store.Workspace, want, now *Listing, applyLog []ApplyLogEntry) error {
 	old, err := w.ReadManifest(snapshotFile(want.Label, store.ManifestFile))
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(w.Contents().Fetch(ctx, want.Bases...), restoreWorkTrees(ctx, w, want, now), restoreTree(ctx, w, want, now)); err != nil {
+	if err := w.Contents().Fetch(ctx, want.Bases...); err != nil {
+		return err
+	}
+	if err := restoreWorkTrees(ctx, w, want, now); err != nil {
+		return err
+	}
+	if err := restoreTree(ctx, w, want, now); err != nil {
 		return err
 	}
 	if err := thawLower(ctx, w, want.Lower); err != nil {
@@ -119,29 +138,34 @@ func become(ctx context.Context, w *store.Workspace, want, now *Listing, shifts 
 		} else if then == nil {
 			continue
 		}
-		then.Tips, then.Delivered, then.Exported = xmaps.CloneMap(r.Tips), xmaps.CloneMap(r.Delivered), xmaps.CloneMap(r.Exported)
+		then.Tips = xmaps.CloneMap(r.Tips)
+		then.Delivered = xmaps.CloneMap(r.Delivered)
+		then.Exported = xmaps.CloneMap(r.Exported)
 		then.Offered = xmaps.CloneMap(r.Offered)
 	}
 	if m, ok := w.Mode.(ProjectRestorer); ok {
 		m.KeepProjectState(&old)
 	}
-	if w.Manifest = old; !old.Git.Narrow {
+	w.Manifest = old
+	if !old.Git.Narrow {
 		objects.LeaveNarrowView(w)
 	}
-	recognise(w, want.Items)
+	noteUnchanged(w, want.Items)
 	if err := deps.IgnoreWrites(ctx, w); err != nil {
 		return err
 	}
-	if err := advanceBase(ctx, w, shifts); err != nil {
+	if err := advanceBase(ctx, w, applyLog); err != nil {
 		return err
 	}
 	return w.SaveAndPrune()
 }
 
-// recognise records what the tree's files look like where they are known to equal the base.
-func recognise(w *store.Workspace, items map[string]listedItem) {
+// noteUnchanged records the stat of each file in the tree that items shows to equal its base, so that it is not read
+// again.
+func noteUnchanged(w *store.Workspace, items map[string]listedItem) {
 	for name, e := range w.Files {
-		if e.Room = content.NoInfo; e.Base.Kind.IsFile() && items[name].Content == e.Base {
+		e.Room = content.NoInfo
+		if e.Base.Kind.IsFile() && items[name].Content == e.Base {
 			if info, err := w.Tree.Stat(name); err == nil && info.Mtime == items[name].Info.Mtime {
 				e.Room = content.SettledInfo(info)
 			}
@@ -150,6 +174,8 @@ func recognise(w *store.Workspace, items map[string]listedItem) {
 	}
 }
 
+// restoreTree makes the tree that of want, and leaves alone the paths that either snapshot could not save. It goes on
+// past a path that fails, to restore all that it can.
 func restoreTree(ctx context.Context, w *store.Workspace, want, now *Listing) error {
 	if top, _ := w.Tree.Stat("."); top.Mode&0o700 != 0o700 {
 		_ = w.Tree.Chmod(".", top.Mode|0o700) // or what follows says why not
@@ -190,8 +216,9 @@ func restoreTree(ctx context.Context, w *store.Workspace, want, now *Listing) er
 			if want.Lower != "" || w.Traits.Sparse {
 				w.Tree.MarkMerged(name)
 			}
-		case l.Items[name].Info != current.Info || current.Content != saved.Content || current.Info.Mode != saved.Info.Mode || current.Info.Mtime != saved.Info.Mtime:
-			files, contents = append(files, name), append(contents, saved.Content)
+		case l.Items[name].Info != current.Info || !current.sameFile(saved):
+			files = append(files, name)
+			contents = append(contents, saved.Content)
 		}
 	}
 	if err = errors.Join(err, w.Contents().Fetch(ctx, contents...), restoreFiles(ctx, w, want, files)); err != nil {
@@ -205,6 +232,7 @@ func restoreTree(ctx context.Context, w *store.Workspace, want, now *Listing) er
 	return err
 }
 
+// restoreFiles writes the named files of a snapshot into the tree, each by a rename, and flushes them.
 func restoreFiles(ctx context.Context, w *store.Workspace, want *Listing, names []string) error {
 	staging, done, err := w.Scratch()
 	if err != nil {
@@ -212,7 +240,8 @@ func restoreFiles(ctx context.Context, w *store.Workspace, want *Listing, names 
 	}
 	defer done()
 	err = store.WithProgress(ctx, w, "restoring", names, func(name string) (err error) {
-		saved, temporary := want.Items[name], rand.Text()
+		saved := want.Items[name]
+		temporary := rand.Text()
 		if saved.Info.Whiteout() {
 			err = staging.MakeWhiteout(temporary)
 		} else if err = w.Contents().Extract(saved.Content, saved.Info.Mode, staging, temporary, nil); err == nil {
@@ -221,7 +250,7 @@ func restoreFiles(ctx context.Context, w *store.Workspace, want *Listing, names 
 		if err == nil {
 			err = staging.Rename(temporary, w.Tree, name)
 		}
-		if errors.Is(err, content.ErrIsFolder) { // which holds something that could not be saved
+		if errors.Is(err, content.ErrIsFolder) { // the folder holds something that could not be saved
 			return nil
 		}
 		return err

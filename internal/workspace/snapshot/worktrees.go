@@ -13,7 +13,7 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// A work tree outside the project is of a piece with the HEAD and index that the room's .git has for it, so
+// A work tree outside the project belongs with the HEAD and index that the room's .git has for it, so
 // a snapshot holds a copy of each such folder. They are in savedWorkTrees, under their names in the state.
 const (
 	savedWorkTrees     = "worktrees"
@@ -31,14 +31,15 @@ func outerWorkTrees(w *store.Workspace) map[string]history.WorkTree {
 	return outer
 }
 
-// saveWorkTrees copies them into a snapshot's folder. It notes in s what it could not copy.
+// saveWorkTrees copies the outer work trees into a snapshot's folder. It notes in s what it could not copy.
 func saveWorkTrees(ctx context.Context, w *store.Workspace, s *Listing, label string) error {
-	outer, saved := outerWorkTrees(w), map[string]bool{}
+	outer := outerWorkTrees(w)
+	saved := map[string]bool{}
 	for _, name := range xmaps.SortedKeys(outer) {
 		if relpath.IsCovered(saved, name) {
 			continue
 		}
-		skips, err := cloneTree(ctx, w, name, w.State, snapshotFile(label, savedWorkTrees)+"/"+name, false)
+		skips, err := cloneTree(ctx, w, name, w.State, snapshotFile(label, savedWorkTrees)+"/"+name, byCopy)
 		if err != nil {
 			return err
 		}
@@ -53,8 +54,8 @@ func saveWorkTrees(ctx context.Context, w *store.Workspace, s *Listing, label st
 	return store.WriteGob(w, snapshotFile(label, savedWorkTreesFile), saved)
 }
 
-// restoreWorkTrees makes them those of one snapshot, given the other, which has them as they are now. It comes before
-// the tree is restored, and can be repeated.
+// restoreWorkTrees makes the outer work trees those of the snapshot want. The snapshot now has them as they are. It
+// must run before the tree is restored, and can be repeated.
 func restoreWorkTrees(ctx context.Context, w *store.Workspace, want, now *Listing) error {
 	var wanted map[string]bool
 	if _, err := store.ReadGob(w, snapshotFile(want.Label, savedWorkTreesFile), &wanted); err != nil {
@@ -66,7 +67,7 @@ func restoreWorkTrees(ctx context.Context, w *store.Workspace, want, now *Listin
 	}
 	left := map[string]bool{}
 	for name, t := range outerWorkTrees(w) {
-		// One that the snapshot's .git has and the snapshot does not is from a release that saved none.
+		// If the snapshot's .git has a work tree and the snapshot does not, it is from a release that saved none.
 		if _, known := want.Items[t.Admin]; unsaved[t.Location] || known && !relpath.IsCovered(wanted, name) {
 			left[name] = true
 		} else if err := w.State.RemoveAll(name); err != nil && !safefs.Absent(err) {
@@ -90,7 +91,7 @@ func putWorkTree(ctx context.Context, w *store.Workspace, saved, name string) er
 	if err := w.State.RemoveAll(unfinished); err != nil {
 		return err
 	}
-	if _, err := cloneTree(ctx, w, saved, w.State, unfinished, false); err != nil {
+	if _, err := cloneTree(ctx, w, saved, w.State, unfinished, byCopy); err != nil {
 		return err
 	}
 	if _, err := w.State.Stat(name); err == nil && w.State.RemoveDir(name) != nil {

@@ -1,3 +1,5 @@
+// Package unapplied finds the work that would be lost if a room were removed: changes, commits and snapshots that have
+// not been applied, and that no export still holds.
 package unapplied
 
 import (
@@ -13,7 +15,8 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// Describe describes the work that only the room has and how to get it out, or gives "".
+// Describe describes the work that only the room has and how to get it out, or returns "". list formats names for the
+// message.
 func Describe(ctx context.Context, w *store.Workspace, list func([]string) string) (string, error) {
 	found, err := changes.List(ctx, w)
 	if err != nil {
@@ -23,6 +26,7 @@ func Describe(ctx context.Context, w *store.Workspace, list func([]string) strin
 	if err != nil {
 		return "", err
 	}
+	// For this call, a commit counts as exported only if an export still holds it.
 	recorded := w.Git.Exported
 	w.Git.Exported = held.Commits
 	defer func() { w.Git.Exported = recorded }()
@@ -50,6 +54,11 @@ func Describe(ctx context.Context, w *store.Workspace, list func([]string) strin
 	if work := changes.UnappliedWorkTree(ctx, w, list); work != "" {
 		return work, nil
 	}
+	return describeCommits(ctx, w, list)
+}
+
+// describeCommits is the part of Describe that looks at the room's repositories.
+func describeCommits(ctx context.Context, w *store.Workspace, list func([]string) string) (string, error) {
 	var commits, refs []string
 	for _, r := range w.Repos() {
 		head, all, err := history.RoomRefs(ctx, w, r)
@@ -59,13 +68,15 @@ func Describe(ctx context.Context, w *store.Workspace, list func([]string) strin
 			continue
 		}
 		own, elsewhere := review.UnappliedHistory(ctx, w, r, head, all, true)
-		commits, refs = append(commits, own...), append(refs, elsewhere...)
+		commits = append(commits, own...)
+		refs = append(refs, elsewhere...)
 	}
 	switch {
 	case len(commits) > 0:
 		return fmt.Sprintf("unapplied commits (%s); take them with %s", list(commits), w.Command("apply")), nil
 	case len(refs) > 0:
-		return fmt.Sprintf("work that is not checked out (%s); merge or pop it in %s and then apply, or save it with %s", list(refs), w.Command("run"), w.Command("export", "--bundle", "FILE")), nil
+		return fmt.Sprintf("work that is not checked out (%s); merge or pop it in %s and then apply, or save it with %s",
+			list(refs), w.Command("run"), w.Command("export", "--bundle", "FILE")), nil
 	}
 	return "", context.Cause(ctx) // refs that were not read to the end look like none
 }

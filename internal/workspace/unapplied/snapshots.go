@@ -16,8 +16,8 @@ import (
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
-// Snapshots lists the snapshots with work that has not gone on to be applied or exported, and that
-// is not the same as work which has. It is for a room that has no unapplied work of its own.
+// Snapshots returns the labels of the snapshots whose work has not been taken, that is, applied or exported, and is not
+// the same as work that has. It is for a room that has no unapplied work of its own.
 func Snapshots(ctx context.Context, w *store.Workspace) ([]string, error) {
 	list, err := snapshot.List(w)
 	if err != nil || len(list) == 0 || w.Traits.InPlace {
@@ -83,11 +83,13 @@ func commitsTaken(ctx context.Context, w *store.Workspace, s *snapshot.Listing, 
 	return true
 }
 
-// savedTips lists the commits that are named in a snapshot's HEAD, refs and stash.
+// savedTips lists the commits that a snapshot's HEAD, local refs and stash name. ok is false if they cannot all be
+// read.
 func savedTips(ctx context.Context, w *store.Workspace, s *snapshot.Listing, gitDir string) (tips []string, ok bool) {
 	for name, it := range s.Items {
 		file, inGit := strings.CutPrefix(name, gitDir+"/")
-		isRef := file == "HEAD" || file == "packed-refs" || file == "logs/refs/stash" || hostpath.Within(file, "refs") && !hostpath.Within(file, "refs/remotes")
+		isLocalRef := hostpath.Within(file, "refs") && !hostpath.Within(file, "refs/remotes")
+		isRef := isLocalRef || file == "HEAD" || file == "packed-refs" || file == "logs/refs/stash"
 		if !inGit || !isRef || !it.Content.Kind.IsFile() {
 			continue
 		}
@@ -100,7 +102,7 @@ func savedTips(ctx context.Context, w *store.Workspace, s *snapshot.Listing, git
 		}
 		for line := range strings.Lines(string(data)) {
 			words := strings.Fields(line)
-			if file == "logs/refs/stash" && len(words) > 0 { // the value before comes first
+			if file == "logs/refs/stash" && len(words) > 0 { // a reflog line begins with the ref's earlier value
 				words = words[1:]
 			}
 			if len(words) > 0 && git.IsObjectName(words[0]) && !strings.Contains(line, " refs/remotes/") {
