@@ -90,12 +90,17 @@ func IndexEntries(data []byte, hashSize int, yield func(path, stat []byte)) {
 // UnmergedEntry stands for the stages of a path that has a conflict.
 const UnmergedEntry = "unmerged"
 
-type indexFlags struct{ Unmerged, AssumeUnchanged, SkipWorkTree bool }
+// EntryFlags are the flags of one index entry.
+type EntryFlags struct{ Unmerged, AssumeUnchanged, SkipWorkTree bool }
 
 // IndexFlags reads the flags that follow an entry. The entry must be a slice that IndexEntries has yielded, since the flags lie
 // beyond its length.
-func IndexFlags(entry []byte) indexFlags {
+func IndexFlags(entry []byte) EntryFlags {
 	const assumeUnchanged, extended, stage, skipWorkTree = 0x8000_0000, 0x4000_0000, 0x3000_0000, 0x4000
 	flags := binary.BigEndian.Uint32(entry[len(entry) : len(entry)+4])
-	return indexFlags{flags&stage != 0, flags&assumeUnchanged != 0, flags&extended != 0 && flags&skipWorkTree != 0}
+	return EntryFlags{
+		Unmerged:        flags&stage != 0,
+		AssumeUnchanged: flags&assumeUnchanged != 0,
+		SkipWorkTree:    flags&extended != 0 && flags&skipWorkTree != 0,
+	}
 }
