@@ -9,6 +9,8 @@ import (
 	"github.com/agent-room/room/internal/state"
 )
 
+func TestMain(m *testing.M) { lab.Main(m) }
+
 func TestAStartKeepsOnlyTheFilesThatAreRight(t *testing.T) {
 	u := lab.NewUser(t)
 	u.Must("sh", "-ec", `mkdir start; cd start; printf same > same; printf old > changed; printf 'short and more' > longer
