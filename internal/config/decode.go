@@ -201,7 +201,7 @@ func (w *walker) wrongKind(key *unstable.Node, want reflect.Type) error {
 }
 
 // flagsTakenForKeys are the flags that people most often look for in a file.
-var flagsTakenForKeys = []string{"stack", "secret", "name", "rm"}
+var flagsTakenForKeys = []string{"stack", "name", "rm"}
 
 func (w *walker) unknownKey(table reflect.Type, node *unstable.Node) error {
 	key := string(node.Data)
@@ -210,6 +210,8 @@ func (w *walker) unknownKey(table reflect.Type, node *unstable.Node) error {
 	switch near := text.Nearest(strings.ToLower(key), known); {
 	case w.schema.kindOf(key) != 0:
 		next = "move it above the first [table]"
+	case table == w.top && key == "secret":
+		next = `pass --secret, or add projects = ["FOLDER"] to the secret's table in your own file`
 	case table == w.top && slices.Contains(flagsTakenForKeys, key):
 		next = "only the flag --" + key + " says that"
 	case near != "":

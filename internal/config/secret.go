@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -18,6 +19,8 @@ type Secret struct {
 	policy.Grant
 	From                              secret.Source
 	ClientSecret, KeyID, SessionToken secret.Source // may be absent
+
+	Projects []string // the top folders of the projects whose every run gets it
 }
 
 // Sources lists all that the secret reads.
@@ -49,6 +52,7 @@ type secretTable struct {
 	Routes      []string    `toml:"routes"`
 	TTL         *string     `toml:"ttl"`
 	MaxRequests *int64      `toml:"max_requests"`
+	Projects    []string    `toml:"projects"`
 	Git         *gitTable   `toml:"git"`
 	OAuth       *oauthTable `toml:"oauth"`
 	AWS         *awsTable   `toml:"aws"`
@@ -106,6 +110,9 @@ func (t secretTable) check(name, home string) (Secret, error) {
 	if s.MaxRequests, err = t.maxRequests(); err != nil {
 		return Secret{}, err
 	}
+	if s.Projects, err = t.projects(home); err != nil {
+		return Secret{}, err
+	}
 	if t.Git != nil {
 		if s.Git, err = t.Git.check(s.User); err != nil {
 			return Secret{}, under("git", err)
@@ -128,6 +135,21 @@ func (t secretTable) check(name, home string) (Secret, error) {
 		}
 	}
 	return s, nil
+}
+
+// projects returns the full paths of the folders that the table names.
+func (t secretTable) projects(home string) ([]string, error) {
+	var folders []string
+	for _, folder := range t.Projects {
+		folder = strings.TrimSpace(folder)
+		if rest, ok := strings.CutPrefix(folder, "~/"); ok {
+			folder = home + "/" + rest
+		} else if !strings.HasPrefix(folder, "/") {
+			return nil, fmt.Errorf(`projects: %.80q does not start with / or ~/; write a project's top folder, as in projects = ["~/src/app"]`, folder)
+		}
+		folders = append(folders, filepath.Clean(folder))
+	}
+	return folders, nil
 }
 
 // parseSource reads the source under a key. A missing key gives the zero Source.

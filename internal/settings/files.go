@@ -75,7 +75,7 @@ func readFiles(in Input, stack policy.Stack) (files, error) {
 		return files{}, err
 	}
 	f := files{
-		Sources: Sources{UserFile: user.Path, Trust: NoFile, Values: user.values, dir: in.Dir},
+		Sources: Sources{UserFile: user.Path, Trust: NoFile, Values: append(user.values, projectSecrets(in, user)...), dir: in.Dir},
 		secrets: user.Secrets,
 	}
 	if stack == policy.Stranger {

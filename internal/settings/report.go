@@ -41,7 +41,8 @@ func Describe(in Input, stored StoredRules) (Sources, error) {
 			add(FromDefault, key, rowOfKey(key).field.show(&usual))
 		}
 	}
-	slices.SortStableFunc(s.Values, func(a, b Value) int { return slices.Index(keys, a.Key) - slices.Index(keys, b.Key) })
+	place := func(v Value) int { return slices.IndexFunc(table, func(r row) bool { return r.key == v.Key }) }
+	slices.SortStableFunc(s.Values, func(a, b Value) int { return place(a) - place(b) })
 	return s, nil
 }
 

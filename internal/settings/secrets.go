@@ -33,6 +33,29 @@ func parseSecret(r raw) ([]config.Secret, error) {
 	return []config.Secret{{Grant: grant, From: secret.Source{Kind: secret.Env, Ref: grant.Var}}}, nil
 }
 
+// projectSecrets returns a value like that of a --secret for each secret that the user's file gives to the project.
+func projectSecrets(in Input, user file) []Value {
+	isThisProject := func(folder string) bool { return hostpath.Real(folder) == in.Root }
+	var values []Value
+	for _, v := range user.values {
+		if v.Key == config.SecretsKey && slices.ContainsFunc(user.Secrets[v.Text].Projects, isThisProject) {
+			v.Key = keySecret
+			v.row = rowOfKey(keySecret)
+			values = append(values, v.parse(in, user.Secrets))
+		}
+	}
+	return values
+}
+
+func secretCeiling(stack policy.Stack, v Value) string {
+	for _, rule := range (policy.Policy{Grants: []policy.Grant{v.parsed.Secrets[0].Grant}}).Allowed() {
+		if reason := stack.Forbids(rule); reason != "" {
+			return reason
+		}
+	}
+	return ""
+}
+
 func noSuchSecret(name, userFile string, defined []string) error {
 	next := "define it as [secrets.NAME] in " + userFile
 	if near := text.Nearest(name, defined); near != "" {
@@ -44,9 +67,14 @@ func noSuchSecret(name, userFile string, defined []string) error {
 }
 
 // distinctSecrets returns the run's secrets with each named one once. A VAR@RULE can come again, with another rule.
+// Those of flags come first, since the first that fits a request is sent.
 func distinctSecrets(home string, s Settings) ([]config.Secret, error) {
 	var secrets []config.Secret
-	for _, v := range s.Sources.holding(keySecret) {
+	values := s.Sources.holding(keySecret)
+	if firstFlag := slices.IndexFunc(values, func(v Value) bool { return v.Origin == FromFlag }); firstFlag > 0 {
+		values = slices.Concat(values[firstFlag:], values[:firstFlag])
+	}
+	for _, v := range values {
 		wanted := v.parsed.Secrets[0]
 		_, named := s.DefinedSecrets[v.Text]
 		if !named && slices.Contains(s.NamedSecrets(), wanted.Name) {

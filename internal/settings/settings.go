@@ -30,7 +30,7 @@ type Settings struct {
 	Agents []string // those to set up whatever the command is; one may be named twice
 
 	// Secrets and variables.
-	Secrets        []config.Secret // those that --secret grants to the run
+	Secrets        []config.Secret // those that --secret grants to the run, or the user's file to its project
 	DefinedSecrets config.Secrets  // all that the user's file defines, by name
 	Env            map[string]string
 
@@ -88,7 +88,7 @@ type Room struct {
 	RemoveCommand string // the command that removes it, for messages
 }
 
-// NamedSecrets lists the --secret values that name one of DefinedSecrets.
+// NamedSecrets lists those of Secrets that are among DefinedSecrets.
 func (s Settings) NamedSecrets() []string {
 	var names []string
 	for _, v := range s.Sources.holding(keySecret) {

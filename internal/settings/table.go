@@ -370,19 +370,20 @@ var table = []row{
 		key:         config.SecretsKey,
 		file:        config.SecretTables,
 		field:       keyed(parseDefinedSecret, func(s *Settings) *config.Secrets { return &s.DefinedSecrets }),
-		whyNever:    "only your own file defines a secret, and only --secret grants one",
+		whyNever:    "only your own file defines a secret, and only that file and --secret grant one",
 		forStranger: true,
 	},
-
-	// Only flags set the rest.
 	{
-		key:        keySecret,
+		key:        keySecret, // a file has no such key, but see projectSecrets
 		field:      list(parseSecret, func(s *Settings) *[]config.Secret { return &s.Secrets }),
 		flag:       "secret",
 		help:       "use the secret `NAME` of your configuration, or with VAR@RULE send $VAR as a bearer token on RULE",
 		lookup:     SecretNames,
+		ceiling:    secretCeiling,
 		notInProbe: true,
 	},
+
+	// Only flags set the rest.
 	{
 		key:     keyStack,
 		field:   name(parseStack, func(s *Settings) *policy.Stack { return &s.Stack }),
