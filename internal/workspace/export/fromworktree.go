@@ -74,7 +74,8 @@ func findWorkTree(ctx context.Context, w *store.Workspace, names []string) (chan
 		switch {
 		case len(found) == 0:
 		case len(found) > 1:
-			return changes.WorkTree{}, fmt.Errorf("%q could be the work tree %q or %q; give its whole path", names[0], found[0].Path, found[1].Path)
+			return changes.WorkTree{}, fmt.Errorf("%q could be the work tree %q or %q; give its whole path",
+				names[0], found[0].Path, found[1].Path)
 		case found[0].Problem != "":
 			return changes.WorkTree{}, fmt.Errorf("the work tree %s cannot be exported: %s; %s",
 				found[0].Path, found[0].Problem, found[0].Advice(w.Command))

@@ -55,7 +55,7 @@ func FindCallOuts(ctx context.Context, w *store.Workspace, changed []changes.Cha
 	if len(changed)+len(histories) == 0 {
 		return found, nil
 	}
-	f, err := NewForecast(ctx, w, changed, links)
+	f, err := newForecast(ctx, w, changed, links)
 	if err != nil {
 		return nil, err
 	}
@@ -89,7 +89,7 @@ func FindCallOuts(ctx context.Context, w *store.Workspace, changed []changes.Cha
 }
 
 // changeReason says why a changed file is called out, or returns "".
-func (f *Forecast) changeReason(ctx context.Context, name string, links map[string]string) (string, error) {
+func (f *forecast) changeReason(ctx context.Context, name string, links map[string]string) (string, error) {
 	target, isLink := links[name]
 	if reason := f.pathReason(name, target, isLink); reason != "" {
 		return reason, nil
@@ -109,7 +109,7 @@ func (f *Forecast) changeReason(ctx context.Context, name string, links map[stri
 }
 
 // addCommitted judges every version in the commits, since a checkout can bring any of them into the project.
-func (f *Forecast) addCommitted(ctx context.Context, h *history.History, reasons map[string]string) error {
+func (f *forecast) addCommitted(ctx context.Context, h *history.History, reasons map[string]string) error {
 	var ids []string
 	for _, c := range h.Touched {
 		if b := git.ParseBlob(c.New); b.Kind == content.Link {
@@ -149,7 +149,7 @@ func (f *Forecast) addCommitted(ctx context.Context, h *history.History, reasons
 
 // pathReason says why a file is called out for its name or place, or for its target if it is a link. It returns "" if
 // it is not.
-func (f *Forecast) pathReason(name, target string, isLink bool) string {
+func (f *forecast) pathReason(name, target string, isLink bool) string {
 	if isLink {
 		if reason := f.linkReason(name, target); reason != "" {
 			return reason
@@ -171,22 +171,22 @@ func (f *Forecast) pathReason(name, target string, isLink bool) string {
 }
 
 // watchedReason returns the reason for which a path or a folder above it is watched, or "".
-func (f *Forecast) watchedReason(name string) string {
+func (f *forecast) watchedReason(name string) string {
 	for dir := name; dir != "."; dir = relpath.Parent(dir) {
-		if reason := f.Watched[f.spell(dir)]; reason != "" {
+		if reason := f.watched[f.spell(dir)]; reason != "" {
 			return reason
 		}
 	}
 	// Where the project's root is itself the hooks folder, only a file that is named like a hook counts.
 	if relpath.Parent(name) == "." && !strings.Contains(name, ".") {
-		return f.Watched[f.spell(".")]
+		return f.watched[f.spell(".")]
 	}
 	return ""
 }
 
 // makesGitFolder reports whether name is one of the files for which git takes its folder for a repository. A shell's
 // prompt runs git in each folder that it enters, and git would obey the settings there.
-func (f *Forecast) makesGitFolder(name string) bool {
+func (f *forecast) makesGitFolder(name string) bool {
 	if base := callout.Fold(path.Base(name)); base != "config" && base != "head" && base != "commondir" {
 		return false
 	}
@@ -198,7 +198,7 @@ func (f *Forecast) makesGitFolder(name string) bool {
 }
 
 // hasPlaceholder reports whether a changed lock file has a registry address that works only inside a room.
-func (f *Forecast) hasPlaceholder(name string) bool {
+func (f *forecast) hasPlaceholder(name string) bool {
 	const maxLockFile = 32 << 20
 	if !callout.RecordsAddresses(name) {
 		return false
@@ -208,7 +208,7 @@ func (f *Forecast) hasPlaceholder(name string) bool {
 }
 
 // choosesFilter reports whether a .gitattributes names a filter in a line that the project's does not have.
-func (f *Forecast) choosesFilter(name string) bool {
+func (f *forecast) choosesFilter(name string) bool {
 	if !strings.EqualFold(path.Base(name), ".gitattributes") {
 		return false
 	}
@@ -227,7 +227,7 @@ func (f *Forecast) choosesFilter(name string) bool {
 }
 
 // linkReason says why a link is called out, or returns "".
-func (f *Forecast) linkReason(name, target string) string {
+func (f *forecast) linkReason(name, target string) string {
 	parts := strings.Split(target, "/")
 	if !filepath.IsAbs(target) {
 		target = filepath.Join(f.Project.Root, relpath.Parent(name)) + "/" + target

@@ -17,7 +17,7 @@ import (
 // applied, the next start would bring the user's files in, and git add would take them as they are.
 
 // exposureReason says why a change ends the protection of some of the user's files, or returns "".
-func (f *Forecast) exposureReason(ctx context.Context, name string) (string, error) {
+func (f *forecast) exposureReason(ctx context.Context, name string) (string, error) {
 	switch base := path.Base(name); {
 	case strings.EqualFold(base, scan.IgnoreFile):
 		files, err := f.noLongerIgnored(ctx, relpath.Parent(name))
@@ -32,7 +32,7 @@ func (f *Forecast) exposureReason(ctx context.Context, name string) (string, err
 }
 
 // noLongerIgnored lists the user's files in a folder that were left out, and that the changed rules do not match.
-func (f *Forecast) noLongerIgnored(ctx context.Context, dir string) (files []string, err error) {
+func (f *forecast) noLongerIgnored(ctx context.Context, dir string) (files []string, err error) {
 	if len(f.LeftOut) == 0 {
 		return nil, nil
 	}
@@ -66,9 +66,10 @@ func (f *Forecast) noLongerIgnored(ctx context.Context, dir string) (files []str
 // forecastFiles reads the project's files as the changes would leave them.
 type forecastFiles struct {
 	safefs.Reader
-	forecast *Forecast
+	forecast *forecast
 }
 
+// ReadFile reads the room's version of a changed file, and the project's version of any other.
 func (r forecastFiles) ReadFile(name string, limit int64) ([]byte, error) {
 	if f := r.forecast; f.changed[f.spell(name)] {
 		return f.readChanged(name, limit)
@@ -77,7 +78,7 @@ func (r forecastFiles) ReadFile(name string, limit int64) ([]byte, error) {
 }
 
 // hasFilteredIn reports whether dir has a file that rooms get only as git stores it, because it has a filter.
-func (f *Forecast) hasFilteredIn(dir string) bool {
+func (f *forecast) hasFilteredIn(dir string) bool {
 	for name, file := range f.Git.Committed {
 		if file.Filtered && hostpath.Within(name, dir) {
 			return true
@@ -87,7 +88,7 @@ func (f *Forecast) hasFilteredIn(dir string) bool {
 }
 
 // changesFilterLines reports whether a changed .gitattributes says anything else of filters than the project's.
-func (f *Forecast) changesFilterLines(name string) bool {
+func (f *forecast) changesFilterLines(name string) bool {
 	filterLines := func(file []byte, _ error) []string { // one that is absent has none
 		return slices.DeleteFunc(strings.Split(string(file), "\n"), func(line string) bool { return !strings.Contains(line, "filter") })
 	}

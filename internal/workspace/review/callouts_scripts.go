@@ -25,7 +25,7 @@ const (
 
 // followScripts adds to the hooks all that they and an install run: the scripts of the project's manifests, and the
 // shell scripts that any of those name.
-func (f *Forecast) followScripts(changed []changes.Change, histories []*history.History) {
+func (f *forecast) followScripts(changed []changes.Change, histories []*history.History) {
 	f.noteHookFiles("") // also where the project is no repository
 	manifests := f.manifestsAbove(changed, histories)
 	followed := map[string]bool{}
@@ -46,7 +46,7 @@ func (f *Forecast) followScripts(changed []changes.Change, histories []*history.
 }
 
 // followShellScript notes the project's file at name as a hook, if it is a shell script.
-func (f *Forecast) followShellScript(name string) {
+func (f *forecast) followShellScript(name string) {
 	data, _ := f.Host.ReadFile(name, maxScript) // most words name no file
 	first, _, _ := strings.Cut(string(data), "\n")
 	if strings.HasSuffix(name, ".sh") || strings.HasPrefix(first, "#!") && strings.Contains(first, "sh") {
@@ -56,7 +56,7 @@ func (f *Forecast) followShellScript(name string) {
 }
 
 // manifestsAbove reads the project's own manifests in each folder that has a change below it.
-func (f *Forecast) manifestsAbove(changed []changes.Change, histories []*history.History) map[string]callout.Manifest {
+func (f *forecast) manifestsAbove(changed []changes.Change, histories []*history.History) map[string]callout.Manifest {
 	folders := map[string]bool{".": true}
 	note := func(name string) {
 		for dir := relpath.Parent(name); !folders[dir]; dir = relpath.Parent(dir) {
@@ -94,7 +94,7 @@ func earlierManifest(name string, dir safefs.Reader, file string) callout.Manife
 }
 
 // readChanged reads a changed file as it would land.
-func (f *Forecast) readChanged(name string, limit int64) ([]byte, error) {
+func (f *forecast) readChanged(name string, limit int64) ([]byte, error) {
 	if c := f.stored[name]; c.Kind.IsFile() {
 		return f.State.ReadFile(store.ContentPath(c), limit)
 	}
@@ -103,7 +103,7 @@ func (f *Forecast) readChanged(name string, limit int64) ([]byte, error) {
 
 // changedScripts says why a changed manifest is called out, or gives "". A script that is as in the base, or as the
 // user has it now, is not the room's doing.
-func (f *Forecast) changedScripts(ctx context.Context, name string) string {
+func (f *forecast) changedScripts(ctx context.Context, name string) string {
 	data, err := f.readChanged(name, maxManifestFile)
 	if safefs.Absent(err) {
 		return ""
@@ -121,7 +121,7 @@ func (f *Forecast) changedScripts(ctx context.Context, name string) string {
 }
 
 // committedScripts is changedScripts for what one commit does to a manifest.
-func (f *Forecast) committedScripts(ctx context.Context, h *history.History, c git.TreeChange) (string, error) {
+func (f *forecast) committedScripts(ctx context.Context, h *history.History, c git.TreeChange) (string, error) {
 	before, after := git.ParseBlob(c.Old), git.ParseBlob(c.New)
 	if !after.Kind.IsFile() {
 		return "", nil
@@ -151,7 +151,7 @@ func (f *Forecast) committedScripts(ctx context.Context, h *history.History, c g
 
 // scriptsReason names the scripts in a manifest that run unasked and that are in none of its earlier versions, or
 // returns "".
-func (f *Forecast) scriptsReason(name string, data []byte, earlier ...callout.Manifest) string {
+func (f *forecast) scriptsReason(name string, data []byte, earlier ...callout.Manifest) string {
 	const mostNamed = 8
 	m, err := callout.ReadManifest(name, data)
 	if err != nil {

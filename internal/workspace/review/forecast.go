@@ -22,11 +22,11 @@ import (
 // maxScript is how many bytes of a hook or script are read.
 const maxScript = 64 << 10
 
-// A Forecast is the project as it would be after some changes, as far as its links and hooks go.
-type Forecast struct {
+// A forecast is the project as it would be after some changes, as far as its links and hooks go.
+type forecast struct {
 	*store.Workspace
-	// Watched has the paths that a hook, a setting or a well-known name leads to, each with the reason to call it out.
-	Watched map[string]string
+	// watched has the paths that a hook, a setting or a well-known name leads to, each with the reason to call it out.
+	watched map[string]string
 
 	changed map[string]bool
 	links   map[string]string         // the target of each change that is a link
@@ -36,16 +36,26 @@ type Forecast struct {
 	hidden  map[string]bool           // the paths that are kept from the room
 
 	// spell folds a name if the project's filesystem does. The keys of changed, links and hidden are folded from the
-	// start, and those of Watched and named after spellAsProject.
+	// start, and those of watched and named after spellAsProject.
 	spell func(name string) string
 }
 
-// NewForecast reads the git settings and hooks of each of the project's repositories, as the changes would leave them.
+// ObeyedByGit lists the project's paths that git's hooks and settings are read from, or through.
+func ObeyedByGit(ctx context.Context, w *store.Workspace) ([]string, error) {
+	f, err := newForecast(ctx, w, nil, nil)
+	if err != nil {
+		return nil, err
+	}
+	delete(f.watched, ".")
+	return xmaps.SortedKeys(f.watched), nil
+}
+
+// newForecast reads the git settings and hooks of each of the project's repositories, as the changes would leave them.
 // links has the target of each change that is a link.
-func NewForecast(ctx context.Context, w *store.Workspace, changed []changes.Change, links map[string]string) (*Forecast, error) {
-	f := &Forecast{
+func newForecast(ctx context.Context, w *store.Workspace, changed []changes.Change, links map[string]string) (*forecast, error) {
+	f := &forecast{
 		Workspace: w,
-		Watched:   map[string]string{},
+		watched:   map[string]string{},
 		changed:   map[string]bool{},
 		named:     map[string]bool{},
 		stored:    map[string]content.Digest{},
@@ -67,7 +77,7 @@ func NewForecast(ctx context.Context, w *store.Workspace, changed []changes.Chan
 }
 
 // inProject returns an absolute path relative to the project's root, and reports whether it is inside the project.
-func (f *Forecast) inProject(file string) (string, bool) {
+func (f *forecast) inProject(file string) (string, bool) {
 	if file == f.Project.Root {
 		return ".", true
 	}
@@ -76,7 +86,7 @@ func (f *Forecast) inProject(file string) (string, bool) {
 
 // resolve follows the links in an absolute path, which need not exist. It returns where the path ends and the links on
 // the way.
-func (f *Forecast) resolve(file string) (end string, links []string) {
+func (f *forecast) resolve(file string) (end string, links []string) {
 	const maxLinks = 40
 	end = "/"
 	for rest := strings.Split(file, "/"); len(rest) > 0 && len(links) < maxLinks; {
@@ -102,19 +112,19 @@ func (f *Forecast) resolve(file string) (end string, links []string) {
 	return end, links
 }
 
-// watch adds to Watched each place in the project that an absolute path leads to or through, and returns where it ends.
-func (f *Forecast) watch(file, reason string) (end string) {
+// watch adds to watched each place in the project that an absolute path leads to or through, and returns where it ends.
+func (f *forecast) watch(file, reason string) (end string) {
 	end, links := f.resolve(file)
 	for _, step := range append(links, end) {
 		if name, ok := f.inProject(step); ok {
-			f.Watched[name] = reason
+			f.watched[name] = reason
 		}
 	}
 	return end
 }
 
 // watchGit watches a repository's settings files and hooks, and notes the commands in them.
-func (f *Forecast) watchGit(ctx context.Context, r store.Repo) error {
+func (f *forecast) watchGit(ctx context.Context, r store.Repo) error {
 	if r.GitDir == "" {
 		return nil
 	}
@@ -162,7 +172,7 @@ func mayHoldCommand(section, key string) bool {
 }
 
 // noteHookFiles notes the files of hook managers and their kin in the folder at, which is "" or ends in a slash.
-func (f *Forecast) noteHookFiles(at string) {
+func (f *forecast) noteHookFiles(at string) {
 	for pattern := range strings.FieldsSeq(callout.HookFiles) {
 		files, _ := filepath.Glob(text.Glob(f.Project.Root+"/"+at) + pattern) // the patterns are sound
 		for _, file := range files {
@@ -173,7 +183,7 @@ func (f *Forecast) noteHookFiles(at string) {
 
 // noteHook keeps a script that runs unasked in the folder at, and takes its words that look like paths, such as ./lint.sh
 // or "$top"/tools/lint.
-func (f *Forecast) noteHook(at, script string) {
+func (f *forecast) noteHook(at, script string) {
 	if !slices.Contains(f.hooks, script) {
 		f.hooks = append(f.hooks, script)
 	}
@@ -195,7 +205,7 @@ func (f *Forecast) noteHook(at, script string) {
 }
 
 // watchKnownLinks follows links such as ".vscode -> tools/editor".
-func (f *Forecast) watchKnownLinks() {
+func (f *forecast) watchKnownLinks() {
 	names := xmaps.SortedKeys(f.links)
 	for name, e := range f.Files {
 		if e.Base.Kind == content.Link {
@@ -217,7 +227,7 @@ func (f *Forecast) watchKnownLinks() {
 
 // watchStartFiles follows the user's shell start files into the project, by links and by the files that they source.
 // They lead there when the project is a repository of dotfiles.
-func (f *Forecast) watchStartFiles() {
+func (f *forecast) watchStartFiles() {
 	home := os.Getenv("HOME")
 	if !filepath.IsAbs(home) {
 		return
@@ -233,10 +243,10 @@ func (f *Forecast) watchStartFiles() {
 	}
 }
 
-// spellAsProject folds the keys of Watched and named, so that any spelling of a name counts where the project's
+// spellAsProject folds the keys of watched and named, so that any spelling of a name counts where the project's
 // filesystem ignores case.
-func (f *Forecast) spellAsProject() {
-	f.Watched, f.named = spellKeys(f.Watched, f.spell), spellKeys(f.named, f.spell)
+func (f *forecast) spellAsProject() {
+	f.watched, f.named = spellKeys(f.watched, f.spell), spellKeys(f.named, f.spell)
 }
 
 func spellKeys[V any](m map[string]V, spell func(string) string) map[string]V {

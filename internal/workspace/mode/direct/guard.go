@@ -69,7 +69,7 @@ func (s *syncSteps) guardedMounts(ctx context.Context) ([]boundary.Mount, error)
 		return nil, err
 	}
 	g.maskHidden(ctx)
-	obeyed, err := obeyedByGit(ctx, s.Workspace)
+	obeyed, err := review.ObeyedByGit(ctx, s.Workspace)
 	if err != nil {
 		return nil, err
 	}
@@ -230,16 +230,6 @@ func (g *guards) coverCommitted(own *safefs.Dir) error {
 		g.guard(name, g.Path(store.MountsDir+"/folder"), g.Path(store.MountsDir+"/"+cover))
 	}
 	return nil
-}
-
-// obeyedByGit lists the project's paths that git's hooks and settings are read from, or through.
-func obeyedByGit(ctx context.Context, w *store.Workspace) ([]string, error) {
-	f, err := review.NewForecast(ctx, w, nil, nil)
-	if err != nil {
-		return nil, err
-	}
-	delete(f.Watched, ".")
-	return xmaps.SortedKeys(f.Watched), nil
 }
 
 // rearmWorkTrees gives the work trees of a direct room back the .git that the end of its last run moved aside.
