@@ -61,7 +61,7 @@ func (a *app) commands() *cobra.Command {
 		snapshotCommand(a), restoreCommand(a), resetCommand(a), forkCommand(a),
 		lsCommand(a), rmCommand(a), recoverCommand(a), adoptCommand(a),
 		allowCommand(a), denyCommand(a), logCommand(a), watchCommand(a), secretCommand(a),
-		initCommand(a), trustCommand(a), configCommand(a), imageCommand(a), verifyCommand(a), completionCommand(a),
+		initCommand(a), trustCommand(a), configCommand(a), imageCommand(a), verifyCommand(a), completionCommand(),
 	)
 	return root
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-func completionCommand(a *app) *cobra.Command {
+func completionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "completion bash|zsh|fish",
 		Short: "Print a shell's completion script",
