@@ -121,7 +121,7 @@ func followingCheckout(s *syncer.Pass, r store.Repo, host *git.Repository, head,
 func recordReplayed(c *checkout, host *git.Repository, oldTip string) {
 	c.SetBaseFrom(host)
 	if c.tip == host.Tip() && c.tip != oldTip && oldTip != "" { // the project had all that the room's commits did
-		xmaps.Mark(&c.Repo.Delivered, oldTip)
+		xmaps.Mark(&c.Delivered, oldTip)
 	}
 }
 

@@ -65,7 +65,7 @@ func planCommittedMerges(ctx context.Context, s *syncer.Pass, p *Plan) error {
 	}
 	for _, u := range updates {
 		_, given := s.Given[u.Path]
-		if u.clean || !given && u.versions.base.Kind != content.Absent { // the room's edit of the working form stays, to be applied
+		if u.clean || !given && u.base.Kind != content.Absent { // the room's edit of the working form stays, to be applied
 			continue
 		}
 		p.conflicts = append(p.conflicts, merge.Conflict{Path: u.Path, Reason: "it was changed in the project too, and the two do not merge"})

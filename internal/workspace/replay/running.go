@@ -186,7 +186,7 @@ func planIncoming(ctx context.Context, s *syncer.Pass, p *Plan, incoming map[str
 			continue
 		}
 		base := store.Entry{Base: file, Host: content.SettledInfo(info), Forced: e.Forced, InGit: file.Size > 0 && s.Blobs[name] == file.ID()}
-		was := append(incoming[name], e.File().UpdateID())
+		was := append(slices.Clone(incoming[name]), e.File().UpdateID())
 		rewrites = append(rewrites, merge.Rewrite{Path: name, Base: base, File: file, Write: true, Perm: info.Mode.Perm(), Was: was})
 	}
 	return rewrites, nil
