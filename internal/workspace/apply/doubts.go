@@ -48,7 +48,7 @@ func unshownChanges(ctx context.Context, w *store.Workspace, l *landing, r *revi
 	for _, c := range l.changes {
 		name, old, next := l.At+c.Path, git.ParseBlob(c.Old), git.ParseBlob(c.New)
 		isSubmodule := strings.HasPrefix(c.Old, git.Gitlink) || strings.HasPrefix(c.New, git.Gitlink)
-		if old.Id == next.Id || isSubmodule || history.OutsideSparse(w, l.host, name) {
+		if old.ID == next.ID || isSubmodule || history.OutsideSparse(w, l.host, name) {
 			continue
 		}
 		switch {
@@ -147,7 +147,7 @@ func rewoundSubmodules(ctx context.Context, w *store.Workspace, l *landing, r *r
 		if !strings.HasPrefix(c.Old, git.Gitlink) || !strings.HasPrefix(c.New, git.Gitlink) {
 			continue
 		}
-		name, old, next := l.At+c.Path, git.ParseBlob(c.Old).Id, git.ParseBlob(c.New).Id
+		name, old, next := l.At+c.Path, git.ParseBlob(c.Old).ID, git.ParseBlob(c.New).ID
 		sub, checkedOut := w.RepoAt(name + "/")
 		continues := false
 		if i := slices.IndexFunc(r.Histories, func(h *history.History) bool { return h.Name() == name }); i >= 0 {

@@ -250,7 +250,7 @@ func sendLFS(ctx context.Context, w *store.Workspace, h *history.History) error 
 	var ids []string
 	for _, c := range h.Touched {
 		if b := git.ParseBlob(c.New); b.Kind.IsFile() {
-			ids = append(ids, b.Id)
+			ids = append(ids, b.ID)
 		}
 	}
 	if len(ids) == 0 {

@@ -174,7 +174,7 @@ func planIndex(ctx context.Context, w *store.Workspace, l *landing, changed []ch
 	for _, c := range l.changes {
 		name := l.At + c.Path
 		staged := index[c.Path]
-		stagedID := git.ParseBlob(staged.Blob).Id
+		stagedID := git.ParseBlob(staged.Blob).ID
 		file, info, _ := content.ReadFile(w.Host, name)
 		exists := file.Kind != content.Absent
 		_, inRoom := w.Files[name]
@@ -183,7 +183,7 @@ func planIndex(ctx context.Context, w *store.Workspace, l *landing, changed []ch
 		becomesSubmodule := strings.HasPrefix(c.New, git.Gitlink) && !strings.HasPrefix(staged.Blob, git.Gitlink)
 		reason := ""
 		switch {
-		case c.Old == "" && (w.Withholds(name) || usersOwn && file.ID() != git.ParseBlob(c.New).Id):
+		case c.Old == "" && (w.Withholds(name) || usersOwn && file.ID() != git.ParseBlob(c.New).ID):
 			// Once tracked, the user's file would be copied into the next room, and replaced by the next checkout.
 			reason = "the room's commits add it, and the project has a file there that the room never saw"
 		case becomesSubmodule && git.ProjectAt(filepath.Join(w.Project.Root, name)).GitDir != "":

@@ -261,7 +261,7 @@ func uncommittedFiles(ctx context.Context, w *store.Workspace, t history.WorkTre
 	for name, it := range l.Items {
 		b, inCommit := committed[name]
 		indexed, inIndex := index[name]
-		indexedAsCommitted := inIndex && indexed.id == b.Id && content.KindOf(it.Mode) == b.Kind
+		indexedAsCommitted := inIndex && indexed.id == b.ID && content.KindOf(it.Mode) == b.Kind
 		switch {
 		case !content.KindOf(it.Mode).IsFile() || it.Ignored && !inCommit && !inIndex:
 		case indexedAsCommitted && git.SameStat(indexed.stat, it.Info) && it.Mtime < indexInfo.Mtime:

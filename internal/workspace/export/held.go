@@ -178,7 +178,7 @@ func committedVersions(ctx context.Context, r store.Repo, files map[string]conte
 	raw, _ := r.Git(ctx, args...) // then none is found
 	for _, change := range git.ParseRaw(raw) {
 		c, wanted := files[change.Path]
-		if b := git.ParseBlob(change.New); wanted && b.Kind == c.Kind && (b.Kind == content.Absent || b.Id == c.ID()) {
+		if b := git.ParseBlob(change.New); wanted && b.Kind == c.Kind && (b.Kind == content.Absent || b.ID == c.ID()) {
 			found[change.Path] = c
 		}
 	}

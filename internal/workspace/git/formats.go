@@ -31,7 +31,7 @@ func ParseRaw(out string) (changes []TreeChange) {
 // A Blob is a file in a commit.
 type Blob struct {
 	Kind content.Kind
-	Id   string
+	ID   string
 }
 
 // ParseBlob reads a tree entry of the form "MODE ID". The empty string gives an absent Blob.

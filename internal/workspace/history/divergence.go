@@ -64,10 +64,10 @@ func PlanRebase(ctx context.Context, w *store.Workspace, h *History, onto string
 			return plan, err
 		}
 		for _, c := range moved {
-			commits[git.ParseBlob(c.Old).Id] = git.ParseBlob(c.New).Id
+			commits[git.ParseBlob(c.Old).ID] = git.ParseBlob(c.New).ID
 		}
 		plan.Substitutes[name] = func(entry string) string {
-			if commit := commits[git.ParseBlob(entry).Id]; commit != "" && strings.HasPrefix(entry, git.Gitlink) {
+			if commit := commits[git.ParseBlob(entry).ID]; commit != "" && strings.HasPrefix(entry, git.Gitlink) {
 				return git.Gitlink + " " + commit
 			}
 			return entry

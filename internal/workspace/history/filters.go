@@ -124,7 +124,7 @@ func filterGit(ctx context.Context, w *store.Workspace, r store.Repo, b git.Bare
 // IsStoredForm reports whether a blob is what the user's git has stored for this path, or for another with a filter.
 func IsStoredForm(ctx context.Context, w *store.Workspace, r store.Repo, path, id string) (bool, error) {
 	staged, err := StagedAt(ctx, w, []string{r.At + path})
-	if err != nil || staged[r.At+path] == id || git.ParseBlob(r.Staged[path]).Id == id {
+	if err != nil || staged[r.At+path] == id || git.ParseBlob(r.Staged[path]).ID == id {
 		return err == nil, err
 	}
 	borrowed, err := w.OpenBare("blobs", r.IDSize())

@@ -37,12 +37,12 @@ func CleanBlobs(
 			if b.Kind != content.Plain && b.Kind != content.Executable {
 				continue
 			}
-			id, err := clean(ctx, w, h, path, filter, b.Id)
+			id, err := clean(ctx, w, h, path, filter, b.ID)
 			if err != nil {
 				const advice = "apply it by its path, and commit it yourself"
 				return store.Findingf("%s cannot be stored as your git would: %w; %s", h.At+path, err, advice)
 			}
-			if id != b.Id {
+			if id != b.ID {
 				cleaned[entry] = fmt.Sprintf("%o %s", b.Kind, id)
 			}
 		}

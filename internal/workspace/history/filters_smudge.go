@@ -41,7 +41,7 @@ func CheckOutBlobs(
 			files[path] = content.Digest{}
 			continue
 		}
-		c, found := raw[file.Id]
+		c, found := raw[file.ID]
 		if !found {
 			continue
 		}
@@ -64,7 +64,7 @@ func storeBlobs(ctx context.Context, w *store.Workspace, b git.Bare, blobs map[s
 	var ids []string
 	for _, file := range blobs {
 		if file.Kind.IsFile() {
-			ids = append(ids, file.Id)
+			ids = append(ids, file.ID)
 		}
 	}
 	raw := map[string]content.Digest{}
@@ -84,7 +84,7 @@ func MaySmudge(w *store.Workspace, name, filter string) bool {
 func convert(
 	ctx context.Context, w *store.Workspace, r store.Repo, b git.Bare, path, filter string, file git.Blob,
 ) (c content.Digest, err error) {
-	args := []string{"cat-file", "--filters", "--path=" + path, file.Id}
+	args := []string{"cat-file", "--filters", "--path=" + path, file.ID}
 	var cmd *git.Cmd
 	if filter != "" {
 		cmd, err = filterGit(ctx, w, r, b, path, filter, args...)

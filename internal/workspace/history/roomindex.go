@@ -60,7 +60,7 @@ func StagedAt(ctx context.Context, w *store.Workspace, paths []string) (map[stri
 	return staged, w.EachRepo(paths, func(r store.Repo, paths []string) error {
 		entries, err := r.StagedEntries(ctx, filepath.Join(r.GitDir, "index"), paths...)
 		for name, e := range entries {
-			staged[r.At+name] = git.ParseBlob(e.Blob).Id
+			staged[r.At+name] = git.ParseBlob(e.Blob).ID
 		}
 		return err
 	})

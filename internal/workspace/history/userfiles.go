@@ -63,7 +63,7 @@ func baseIs(ctx context.Context, w *store.Workspace, r store.Repo, path string, 
 		return SameBlob(ctx, w, r, w.Host, r.At+path, b)
 	case base.Kind != b.Kind:
 		return false
-	case base.Kind == content.Absent || base.ID() == b.Id:
+	case base.Kind == content.Absent || base.ID() == b.ID:
 		return true
 	}
 	if s, err := w.Contents().Open(base); err == nil {
@@ -78,7 +78,7 @@ func baseIs(ctx context.Context, w *store.Workspace, r store.Repo, path string, 
 func SameBlob(ctx context.Context, w *store.Workspace, r store.Repo, dir safefs.Reader, name string, b git.Blob) bool {
 	if state := w.Subs[name]; state != nil && b.Kind != content.Absent {
 		head, refs, _ := RoomRefs(ctx, w, store.Repo{GitState: state, At: name + "/"})
-		return git.ResolveHead(head, refs) == b.Id
+		return git.ResolveHead(head, refs) == b.ID
 	}
 	return r.IsBlob(dir, name, b)
 }

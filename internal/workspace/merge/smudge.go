@@ -37,7 +37,7 @@ func ChangesInStoredForm(ctx context.Context, w *store.Workspace, r store.Repo, 
 		isStored, storedErr := history.IsStoredForm(ctx, w, r, path, r.BlobID(data))
 		err = errors.Join(err, storedErr)
 		if isStored {
-			stored[path] = git.Blob{Kind: content.KindOf(info.Mode), Id: r.BlobID(data)}
+			stored[path] = git.Blob{Kind: content.KindOf(info.Mode), ID: r.BlobID(data)}
 		}
 	}
 	return stored, err

@@ -44,7 +44,7 @@ func planRoomIndex(ctx context.Context, s *syncer.Pass, c *checkout, host *git.R
 	}
 	var objects []string
 	for _, stage := range stages {
-		objects = append(objects, git.ParseBlob(stage.Entry).Id)
+		objects = append(objects, git.ParseBlob(stage.Entry).ID)
 	}
 	file, err := editedIndex(ctx, s, c, host, entries, stages)
 	return file, objects, err
@@ -73,7 +73,7 @@ func roomsEntries(s *syncer.Pass, c *checkout, project map[string]string, host *
 	for path, entry := range entries {
 		old, wasStaged := c.Staged[path]
 		info, _ := s.View().Stat(c.At + path)
-		intended := git.ParseBlob(entry).Id == c.BlobID(nil) && info.Size > 0 // git add -N stages nothing
+		intended := git.ParseBlob(entry).ID == c.BlobID(nil) && info.Size > 0 // git add -N stages nothing
 		if intended || wasStaged && old == entry {
 			delete(entries, path)
 		}

@@ -21,7 +21,7 @@ func unseenTips(s *syncer.Pass, host *git.Repository) []string {
 	tips := host.Tips()
 	for _, c := range host.Staged {
 		if b := git.ParseBlob(c.New); b.Kind.IsFile() {
-			tips = append(tips, b.Id)
+			tips = append(tips, b.ID)
 		}
 	}
 	return tips

@@ -91,7 +91,7 @@ func planRebaseState(ctx context.Context, s *syncer.Pass, u *gitUpdate, c *check
 	}
 	for _, stage := range c.conflict.Stages {
 		if b := git.ParseBlob(stage.Entry); b.Kind.IsFile() {
-			needed = append(needed, b.Id)
+			needed = append(needed, b.ID)
 		}
 	}
 	state := stopped.Files()
@@ -169,7 +169,7 @@ func storeUncommitted(
 		exists := content.KindOf(info.Mode).IsFile() && info != content.NoInfo
 		switch {
 		case done || s.Git.Submodules[name] || isOutOfSight(s, name):
-		case exists && info == e.Room && e.Base.Kind == b.Kind && e.Base.ID() == b.Id: // it is as committed
+		case exists && info == e.Room && e.Base.Kind == b.Kind && e.Base.ID() == b.ID: // it is as committed
 		case overlooked[path] && committed[path] == wanted[path]: // git would not bring it back from a stash
 		case !exists:
 			if b.Kind.IsFile() && !history.OutsideSparse(s.Workspace, host, name) {

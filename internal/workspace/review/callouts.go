@@ -113,7 +113,7 @@ func (f *forecast) addCommitted(ctx context.Context, h *history.History, reasons
 	var ids []string
 	for _, c := range h.Touched {
 		if b := git.ParseBlob(c.New); b.Kind == content.Link {
-			ids = append(ids, b.Id)
+			ids = append(ids, b.ID)
 		}
 	}
 	targets := map[string]string{}
@@ -128,7 +128,7 @@ func (f *forecast) addCommitted(ctx context.Context, h *history.History, reasons
 	}
 	for _, c := range h.Touched {
 		name, b := h.At+c.Path, git.ParseBlob(c.New)
-		reason := f.pathReason(name, targets[b.Id], b.Kind == content.Link)
+		reason := f.pathReason(name, targets[b.ID], b.Kind == content.Link)
 		switch {
 		case relpath.IsCovered(f.hidden, f.spell(name)):
 			reason = changes.ReasonHidden

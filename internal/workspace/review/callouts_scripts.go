@@ -126,9 +126,9 @@ func (f *forecast) committedScripts(ctx context.Context, h *history.History, c g
 	if !after.Kind.IsFile() {
 		return "", nil
 	}
-	ids := []string{after.Id}
+	ids := []string{after.ID}
 	if before.Kind.IsFile() {
-		ids = append(ids, before.Id)
+		ids = append(ids, before.ID)
 	}
 	texts := map[string][]byte{}
 	if err := h.Bare.Blobs(ctx, ids, func(id string, size int64, data io.Reader) (err error) {
@@ -139,11 +139,11 @@ func (f *forecast) committedScripts(ctx context.Context, h *history.History, c g
 	}); err != nil {
 		return "", err
 	}
-	data, read := texts[after.Id]
+	data, read := texts[after.ID]
 	if !read {
 		return reasonUnreadable, nil
 	}
-	if earlier, err := callout.ReadManifest(c.Path, texts[before.Id]); err == nil {
+	if earlier, err := callout.ReadManifest(c.Path, texts[before.ID]); err == nil {
 		return f.scriptsReason(c.Path, data, earlier), nil
 	}
 	return f.scriptsReason(c.Path, data), nil

@@ -121,7 +121,7 @@ func (s *Screener) LimitToCommitted(ctx context.Context, r store.Repo, host *git
 		return edited
 	})
 	for path, entry := range found.edits {
-		host.Blobs[path] = git.ParseBlob(entry).Id
+		host.Blobs[path] = git.ParseBlob(entry).ID
 		if entry == "" {
 			delete(host.Blobs, path)
 			s.Git.Uncommitted[r.At+path] = true
@@ -155,7 +155,7 @@ func (s *Screener) outdateEntries(r store.Repo, host *git.Repository, edits map[
 	room := r.IndexByPath(data)
 	for path := range edits {
 		_, given := s.Given[r.At+path]
-		if id := git.ParseBlob(room[path]).Id; !given && id != "" && (id == host.Blobs[path] || id == s.Files[r.At+path].Base.ID()) {
+		if id := git.ParseBlob(room[path]).ID; !given && id != "" && (id == host.Blobs[path] || id == s.Files[r.At+path].Base.ID()) {
 			xmaps.Ensure(&r.Staged)
 			r.Staged[path] = room[path]
 		}

@@ -122,7 +122,7 @@ func (s *Screener) readTracked(ctx context.Context) (blobs []privateBlob, err er
 		}
 		for _, c := range host.Staged {
 			if _, isPrivate := private[c.Path]; isPrivate {
-				host.Blobs[c.Path] = git.ParseBlob(c.Old).Id
+				host.Blobs[c.Path] = git.ParseBlob(c.Old).ID
 			}
 		}
 		for path, id := range host.Blobs {

@@ -48,10 +48,10 @@ func (r Repo) ReadsAs(s content.Source, b git.Blob) bool {
 		return false
 	}
 	pointer := fmt.Sprintf(git.LFSPointerFormat, lfs.Sum(nil), s.Size)
-	if hex.EncodeToString(raw.Sum(nil)) == b.Id || r.BlobID([]byte(pointer)) == b.Id {
+	if hex.EncodeToString(raw.Sum(nil)) == b.ID || r.BlobID([]byte(pointer)) == b.ID {
 		return true
 	}
-	return text.Len() > 0 && r.BlobID(bytes.ReplaceAll(text.Bytes(), []byte("\r\n"), []byte("\n"))) == b.Id
+	return text.Len() > 0 && r.BlobID(bytes.ReplaceAll(text.Bytes(), []byte("\r\n"), []byte("\n"))) == b.ID
 }
 
 // StagedEntries reads an index, at the paths if any are given. An unmerged path gets an entry that equals no other.

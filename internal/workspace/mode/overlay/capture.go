@@ -146,7 +146,7 @@ func takeBases(ctx context.Context, w *store.Workspace, room *changes.RoomScan, 
 			continue
 		}
 		base, info, err := content.Read(w.Host, name)
-		e := store.Entry{Base: base, Host: content.SettledInfo(info), InGit: base.Size > 0 && committed[name].Id == base.ID()}
+		e := store.Entry{Base: base, Host: content.SettledInfo(info), InGit: base.Size > 0 && committed[name].ID == base.ID()}
 		if err != nil || changedSince(l, name, info, sinceOf(name)) || !e.InGit && w.Contents().AddBase(w.Host, name, base) != nil {
 			late[name] = base
 		} else {

@@ -87,7 +87,7 @@ func (s *syncSteps) versionsAtStart(ctx context.Context, top *git.Repository, la
 		case recorded && e.Base != unknownBase:
 			files[name] = e.Base
 		case indexed:
-			wanted[name] = git.Blob{Kind: file.kind(), Id: file.id()}
+			wanted[name] = git.Blob{Kind: file.kind(), ID: file.id()}
 		case last.Whole && !recorded:
 			files[name] = content.Digest{}
 		case moved:
@@ -197,7 +197,7 @@ func stagedInRoom(ctx context.Context, w *store.Workspace) (map[string]string, e
 		data, _ := w.Tree.ReadFile(w.GitDirOf(r)+"/index", git.MaxIndex) // then it has none
 		for path, entry := range r.IndexByPath(data) {
 			if entry != given[path] {
-				objects[r.At+path] = git.ParseBlob(entry).Id
+				objects[r.At+path] = git.ParseBlob(entry).ID
 			}
 		}
 	}

@@ -100,7 +100,7 @@ func (s *syncSteps) ListIncoming(ctx context.Context, top *git.Repository) (map[
 	}
 	for name, old := range blobs {
 		if !s.Files[name].Watched() && !relpath.IsCovered(s.Excluded, name) {
-			incoming[name] = git.CommitsOf(old.Id)
+			incoming[name] = git.CommitsOf(old.ID)
 		}
 	}
 	for name, e := range s.Overlay.Start.Uncommitted { // which a room that has stayed may have a whiteout for
