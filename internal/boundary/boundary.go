@@ -13,6 +13,7 @@ package boundary
 import (
 	"context"
 	"net"
+	"net/netip"
 
 	"github.com/agent-room/room/internal/failure"
 )
@@ -86,6 +87,12 @@ func (p coldPending) Start(ctx context.Context, spec Spec) (*Instance, error) {
 	return p.start(ctx, request)
 }
 
+// An Attempt is a connection that the room's kernel has refused.
+type Attempt struct {
+	To   netip.AddrPort
+	Name string // that the room had looked up last, if that was shortly before
+}
+
 // An Instance is a started guest.
 type Instance struct {
 	// Wire is the byte stream to the guest.
@@ -93,6 +100,8 @@ type Instance struct {
 	// Listeners gives a listener for each address of Spec.Listen, and is then closed. They were made in the room before
 	// anything else ran there, and spare each connection the way through the guest. If it is nil, the guest has to listen.
 	Listeners <-chan *net.TCPListener
+	// Attempts, if set, gives the connections to the gate's addresses that found no listener. It is closed soon after Stop.
+	Attempts <-chan Attempt
 	// MemoryKills, if set, counts the processes that have been killed at Limits.Memory. It works until Stop.
 	MemoryKills func() int
 	// Env is the image's environment, and any variables that the boundary needs the command to have.

@@ -5,6 +5,8 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
+	"fmt"
+	"net/netip"
 	"slices"
 	"unicode"
 
@@ -49,6 +51,26 @@ func (g *Gate) route(c *client, to policy.Endpoint) {
 		g.listener.give(c)
 	default:
 		g.routeTLS(c, to, hello.ServerName)
+	}
+}
+
+// Missed logs a connection that the workload made to one of the gate's addresses, on a port where nothing listens.
+// Most names share one address, so lastName, which the workload had just looked up, stands in for the one that it meant.
+func (g *Gate) Missed(at netip.AddrPort, lastName string) {
+	to := g.plan.meant(policy.Endpoint{Host: policy.Host(at.Addr().String()), Port: at.Port()})
+	guess := ""
+	if to.Host == "" {
+		to.Host, _ = policy.ParseHost(lastName)
+		guess = "; the host is the last that the room looked up"
+	}
+	raw := policy.Target{Scheme: policy.TCP, Endpoint: to}
+	switch v := g.connection(raw); {
+	case to.Host == "":
+		g.refuse(raw, refusal{Reason: fmt.Sprintf("no rule allows port %d, and the host's name is not known", to.Port)})
+	case v.Action != policy.Refuse || g.servesWeb(to):
+		g.refuse(raw, refusal{Reason: "its rule came after the start, so start the room again, or connect through the proxy" + guess})
+	default:
+		g.refuse(raw, refusal{Rule: v.Rule, Reason: v.Reason + guess, Missing: v.Missing})
 	}
 }
 

@@ -32,6 +32,9 @@ type Suggestion struct {
 
 // LacksRule reports whether a rule would have allowed what was refused, and the user has neither allowed nor denied it since.
 func LacksRule(now policy.Policy, e gate.Entry) bool {
+	if slices.ContainsFunc(now.Allow, func(r policy.Rule) bool { return r.String() == e.Suggest }) {
+		return false
+	}
 	verdict := now.Connection(e.Target())
 	if path, err := policy.ParsePath(e.Path); err == nil && e.Method != "" {
 		verdict = now.Request(policy.Request{Target: e.Target(), Method: e.Method, Path: path, GraphQL: e.GraphQL})
@@ -42,8 +45,9 @@ func LacksRule(now policy.Policy, e gate.Entry) bool {
 // Add counts a refusal.
 func (all Refusals) Add(e gate.Entry) {
 	at, path := site{host: e.Suggest}, ""
-	// Where the gate has named no preset, the paths of all the refusals give a narrower rule than it could for one.
-	if narrow, ok := requestSite(e); ok && !strings.HasPrefix(e.Suggest, "@") && !e.GraphQL {
+	// The paths of all the refusals give a narrower rule than the gate could for one, if it is the path that lacks a rule.
+	byPath := !strings.HasPrefix(e.Suggest, "@") && !e.GraphQL && len(e.Onward) == 0
+	if narrow, ok := requestSite(e); ok && byPath {
 		at, path = narrow, literalPath(e.Path)
 	}
 	if all[at] == nil {

@@ -39,3 +39,19 @@ func TestSuggestionsAreNarrowAndAllowWhatWasRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestWhatNoPathWouldAllowIsSuggestedAsTheGateDid(t *testing.T) {
+	for _, e := range []gate.Entry{
+		{Suggest: "@web"},
+		{Suggest: "GRAPHQL a.com/x", GraphQL: true},
+		{Suggest: "GET,POST b.com/mcp", Onward: []policy.Host{"b.com"}},
+	} {
+		e.Scheme, e.Host, e.Port, e.Method, e.Path = policy.HTTPS, "a.com", 443, "POST", "/x"
+		refused := Refusals{}
+		refused.Add(e)
+		allowed, _ := policy.ParseRules([]string{e.Suggest})
+		if got := refused.Rules(); got[0].Rule != e.Suggest || !LacksRule(policy.Policy{}, e) || LacksRule(policy.Policy{Allow: allowed}, e) {
+			t.Errorf("for %s, got %v", e.Suggest, got)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/netip"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/wire"
 )
@@ -34,5 +35,12 @@ func serveListeners(session *wire.Session, listeners <-chan *net.TCPListener, g 
 		}()
 		at := listener.Addr().(*net.TCPAddr).AddrPort()
 		go wire.AcceptAll(listener.AcceptTCP, func(conn *net.TCPConn) { g.Serve(conn, netip.AddrPortFrom(at.Addr().Unmap(), at.Port())) })
+	}
+}
+
+// logAttempts has the gate log the connections that could not reach it.
+func logAttempts(attempts <-chan boundary.Attempt, g *gate.Gate) {
+	for attempt := range attempts {
+		g.Missed(attempt.To, attempt.Name)
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -77,6 +78,8 @@ type Supervisor struct {
 	detached *terminal.Detached // nil in the foreground
 	joined   headcount
 	viewers  atomic.Int32
+
+	logging sync.WaitGroup // waits for the last of boundary.Instance.Attempts
 }
 
 // New takes the caller's signals and opens the room's control socket, until Close, Run or Abandon returns. It comes before
@@ -160,6 +163,9 @@ func (s *Supervisor) serve(instance *boundary.Instance, commands Commands) {
 	if instance.Listeners != nil {
 		go serveListeners(guest, instance.Listeners, s.config.Gate)
 	}
+	if instance.Attempts != nil {
+		s.logging.Go(func() { logAttempts(instance.Attempts, s.config.Gate) })
+	}
 	s.config.Proxy.serve(func(_ Port, conn *net.TCPConn) { s.config.Gate.Serve(conn, gate.Proxy) })
 	s.config.Published.serve(func(port Port, conn *net.TCPConn) { splice(guest, wire.Opening{Port: port.Room}, conn) })
 	go s.control.Serve(func(call control.Call) { s.answer(call, instance, commands) })
@@ -179,6 +185,7 @@ func (s *Supervisor) shutDown(instance *boundary.Instance, result Result, err er
 		result.MemoryKills = instance.MemoryKills()
 	}
 	guestFailure := instance.Stop()
+	s.logging.Wait()
 	switch {
 	case !errors.Is(err, ErrGuestGone):
 		err = cmp.Or(err, missing)

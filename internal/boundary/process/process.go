@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/closedport"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/failure"
@@ -35,11 +36,14 @@ type setupPlan struct {
 	WSL      bool
 }
 
-// handoverFD is where the setup stage sends its listeners to the host. It is closed before the guest starts.
+// handoverFD is where the setup stage sends its sockets to the host. It is closed before the guest starts.
 const handoverFD = wire.FD + 1
 
+// attemptBacklog is how many refused connections can wait to be logged. More are dropped.
+const attemptBacklog = 256
+
 var setupStage = launch.Setup{Name: SetupName, Sockets: 2, Capabilities: []uintptr{
-	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SYS_RESOURCE, unix.CAP_DAC_OVERRIDE,
+	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_RAW, unix.CAP_SETPCAP, unix.CAP_SYS_RESOURCE, unix.CAP_DAC_OVERRIDE,
 }}
 
 // Configure implements boundary.Boundary.
@@ -98,11 +102,14 @@ func (p *pending) Start(_ context.Context, spec boundary.Spec) (*boundary.Instan
 	if err != nil {
 		return nil, err
 	}
+	stopped, stopping, errPipe := os.Pipe()
 	stop := func() error {
+		defer stopping.Close()
 		defer group.Remove()
 		return launch.Failure(stage.End())
 	}
-	if err := group.Enclose(stage.Pid); err != nil {
+	if err := cmp.Or(errPipe, group.Enclose(stage.Pid)); err != nil {
+		stopped.Close()
 		_ = stop()
 		return nil, err
 	}
@@ -110,9 +117,12 @@ func (p *pending) Start(_ context.Context, spec boundary.Spec) (*boundary.Instan
 	launch.SendPlan(stage, setup)
 	handover := stage.Sockets[handoverFD-wire.FD]
 	listeners := make(chan *net.TCPListener, len(request.Listen))
+	attempts := make(chan boundary.Attempt, attemptBacklog)
 	go func() {
+		defer stopped.Close()
 		defer handover.Close()
 		launch.ReceiveListeners(handover, len(request.Listen), listeners)
+		closedport.Watch(handover, stopped, attempts)
 	}()
-	return &boundary.Instance{Wire: stage.Sockets[0], Listeners: listeners, MemoryKills: group.MemoryKills, Stop: stop}, nil
+	return &boundary.Instance{Wire: stage.Sockets[0], Listeners: listeners, Attempts: attempts, MemoryKills: group.MemoryKills, Stop: stop}, nil
 }

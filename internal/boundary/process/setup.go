@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
+	"github.com/agent-room/room/internal/boundary/closedport"
 	"github.com/agent-room/room/internal/boundary/launch"
 	"github.com/agent-room/room/internal/boundary/rootmount"
 	"github.com/agent-room/room/internal/failure"
@@ -52,6 +53,7 @@ func setup() error {
 	if err := launch.SendListeners(handoverFD, p.Listen); err != nil {
 		return err
 	}
+	_ = closedport.Send(handoverFD, p.Address) // Where raw sockets are denied, those connections are still refused, but not logged.
 	if err := unix.Close(handoverFD); err != nil {
 		return err
 	}
