@@ -27,6 +27,13 @@ func (r Room) blanks(key chosenKey) policy.Blanks {
 	return policy.Blanks{Project: r.Project, Endpoint: key.endpoint, Account: key.account, Placeholder: secret.Placeholder(r.Seed, key.Var)}
 }
 
+// An Addition is merged into one of the agent's files in the room's home at a start, and is taken out again by the first
+// start that lacks it.
+type Addition struct {
+	Path   string // from the home folder; the file is TOML if its name ends in .toml, and otherwise JSON
+	Values table  // anything that encoding/json can write
+}
+
 // An Omission is a file that the agent goes without, by its path from the home folder.
 type Omission struct{ Name, Reason string }
 
@@ -59,6 +66,22 @@ func (s Setup) SeedHome(home *safefs.Dir, room Room) ([]Omission, error) {
 			if obstacle != "" {
 				omitted = append(omitted, Omission{seed.Path, obstacle + ", so " + s.agent.Name + " may ask questions; mend or remove it in the room"})
 			}
+		}
+	}
+	if s.additions == nil {
+		return omitted, nil
+	}
+	for _, addition := range s.additions(room) {
+		seed, err := addition.seed()
+		if err != nil {
+			return nil, err
+		}
+		obstacle, err := mergeSeed(home, seed, policy.Blanks{})
+		if err != nil {
+			return nil, err
+		}
+		if obstacle != "" {
+			omitted = append(omitted, Omission{seed.Path, obstacle + "; mend or remove it in the room"})
 		}
 	}
 	return omitted, nil

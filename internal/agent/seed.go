@@ -10,6 +10,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/pelletier/go-toml/v2"
 
@@ -38,6 +39,15 @@ func mergeSeed(home *safefs.Dir, s policy.Seed, blanks policy.Blanks) (obstacle 
 		return "the room's own cannot be written", nil
 	}
 	return "", err
+}
+
+func (a Addition) seed() (policy.Seed, error) {
+	if strings.HasSuffix(a.Path, ".toml") {
+		data, err := toml.Marshal(a.Values)
+		return policy.Seed{Path: a.Path, TOML: string(data)}, err
+	}
+	data, err := json.Marshal(a.Values)
+	return policy.Seed{Path: a.Path, JSON: string(data)}, err
 }
 
 func mergeJSON(base, over []byte) ([]byte, bool) {

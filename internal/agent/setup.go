@@ -50,7 +50,9 @@ type Setup struct {
 	agent   *agent // nil if the command runs without a preset
 	program string // the name or path by which the room starts the agent
 	keys    []chosenKey
-	plain   string // the name of an agent that has no key, and so runs without its preset
+	// additions, if set, gives more settings for the agent's files in the room. A stranger's room must get none of the user's.
+	additions func(Room) []Addition
+	plain     string // the name of an agent that has no key, and so runs without its preset
 }
 
 // name returns the name of the agent, or "" if the command is none.
