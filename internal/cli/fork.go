@@ -30,7 +30,7 @@ func forkCommand(a *app) *cobra.Command {
 				return err
 			}
 			a.Say("made %s from %s; next: %s", fork.Name, r.Name, fork.Command("run"))
-			if r.Mode().Traits().InPlace {
+			if r.Mode().Traits().EditsProject {
 				a.Say("it is a copy that follows the project, where %s's changes are already, so they count as applied", r.Name)
 			}
 			a.about(r).Skipped("not copied", skipped)

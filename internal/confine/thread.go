@@ -58,8 +58,8 @@ func (t *Thread) do(job func()) {
 	<-done
 }
 
-// Fork calls syscall.ForkExec on the confined thread.
-func (t *Thread) Fork(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
+// ForkExec calls syscall.ForkExec on the confined thread.
+func (t *Thread) ForkExec(program string, argv []string, attr *syscall.ProcAttr) (pid int, err error) {
 	t.do(func() { pid, err = syscall.ForkExec(program, argv, attr) })
 	return pid, err
 }

@@ -17,7 +17,8 @@ type Contribution struct {
 	Commands map[string]string // the programs to put first on the room's PATH, by name
 	Files    map[string]string // the content of files to write for the room, by their paths there
 	Env      map[string]string // variables that take precedence over those that room sets itself
-	// DefaultEnv has variables that yield to those that room sets itself. Its PATH is extended, and not replaced.
+	// DefaultEnv has variables that yield to Env, and to room's own for the proxy, certificates and secrets. Its PATH is
+	// extended, and not replaced. rootfs.Environment.For has the whole order.
 	DefaultEnv map[string]string
 	Allow      []policy.Rule
 	Deny       []policy.Rule

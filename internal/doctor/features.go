@@ -63,7 +63,7 @@ func (t trial) workspace(ctx context.Context, name mode.Name) Check {
 		}
 		return c
 	}
-	if arrived() != name.Traits().InPlace {
+	if arrived() != name.Traits().EditsProject {
 		return Check{Result: No, Detail: "an edit in the room did not go where this workspace says", Fix: fix(fault)}
 	}
 	if o := t.room(ctx, "apply", "--yes"); o.status != 0 {

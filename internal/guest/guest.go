@@ -1,5 +1,8 @@
 // Package guest is PID 1 of a room. It starts the command, relays its terminal and connections over
 // the wire, and owns every wait. It decides nothing: the host enforces policy whatever the guest does.
+//
+// The first command is reached by Main → serveWire → acceptStart → serveRoom → serveCommand → startCommand → execute.
+// The forkExec that those hand down comes from setUpRoom, and on Linux it is confine.Thread.ForkExec.
 package guest
 
 import (
@@ -15,11 +18,11 @@ import (
 )
 
 // serveWire is the main function of the guest and of a session leader. It calls serve with the host's Start, and returns an
-// exit status when the wire ends. It refuses to run unless placed, which says that room has started this process.
-func serveWire(name string, placed bool, serve func(*wire.Session, *wire.Stream, wire.Start) error) int {
+// exit status when the wire ends. Each caller has its own way to tell whether it was startedByRoom, and is refused if not.
+func serveWire(name string, startedByRoom bool, serve func(*wire.Session, *wire.Stream, wire.Start) error) int {
 	err := fmt.Errorf("%s is a part of room that only room can start", name)
-	if placed {
-		err = run(serve)
+	if startedByRoom {
+		err = acceptStart(serve)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -36,7 +39,9 @@ var CatchSignals = sync.OnceFunc(func() {
 		unix.SIGSEGV, unix.SIGBUS, unix.SIGFPE, otherFault)
 })
 
-func run(serve func(*wire.Session, *wire.Stream, wire.Start) error) error {
+// acceptStart shields this process from the workload, opens the wire, and calls serve with the host's first message. An error
+// from serve goes to the host as an Event. It returns when the wire ends, whether or not serve has returned.
+func acceptStart(serve func(*wire.Session, *wire.Stream, wire.Start) error) error {
 	if err := makeUndumpable(); err != nil {
 		return err
 	}
@@ -87,7 +92,7 @@ func serveRoom(session *wire.Session, control *wire.Stream, start wire.Start) er
 
 // serveCommand runs one command to its end, and then calls sweep to end all that the command has left behind.
 func serveCommand(control *wire.Stream, command wire.Command, streams *stdio, fork forkExec, sweep func()) error {
-	pid, err := launch(command, streams, fork)
+	pid, err := startCommand(command, streams, fork)
 	if err != nil {
 		return err
 	}

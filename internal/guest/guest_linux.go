@@ -52,7 +52,7 @@ func setUpRoom(session *wire.Session, start wire.Start) (forkExec, error) {
 	if start.Overlay != nil {
 		err = serveOverlay(*start.Overlay, thread)
 	}
-	return thread.Fork, err
+	return thread.ForkExec, err
 }
 
 // startedEvent says which of the optional layers this kernel has.
@@ -73,9 +73,9 @@ func killSession(leader int) {
 // RunSessionLeader runs a command that joins the room. It returns when its wire ends, and nothing that the command has
 // started outlives that.
 func RunSessionLeader() int {
-	placed := underGuest() && unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil
+	startedByRoom := underGuest() && unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == nil
 	defer killDescendants()
-	return serveWire(SessionLeaderName, placed, func(session *wire.Session, control *wire.Stream, start wire.Start) error {
+	return serveWire(SessionLeaderName, startedByRoom, func(session *wire.Session, control *wire.Stream, start wire.Start) error {
 		if start.Command.Pids > 0 {
 			reserveThreads()
 		}

@@ -10,9 +10,9 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// launch starts the command in a process group of its own. The guest leads the session, because the kernel drops Ctrl-Z for
-// a session's leader.
-func launch(command wire.Command, streams *stdio, fork forkExec) (pid int, err error) {
+// startCommand starts the command in a process group of its own. The guest leads the session, because the kernel drops
+// Ctrl-Z for a session's leader.
+func startCommand(command wire.Command, streams *stdio, fork forkExec) (pid int, err error) {
 	defer streams.closePipes()
 	attr := &syscall.SysProcAttr{Setpgid: true}
 	if streams.controlling {

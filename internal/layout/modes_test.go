@@ -130,7 +130,7 @@ func TestAPlantedTestOfAModeIsFound(t *testing.T) {
 		`_ = chosen[kinds.Direct]`:                          1,
 		`_ = w.Direct.Live`:                                 1,
 		`name = kinds.Copy`:                                 0,
-		`_ = name.Traits().InPlace`:                         0,
+		`_ = name.Traits().EditsProject`:                    0,
 		`_ = name == stored`:                                0,
 		`mount("overlay", target)`:                          0,
 	} {

@@ -110,7 +110,7 @@ func New(ctx context.Context, in Input) (Plan, error) {
 	return p, p.check()
 }
 
-// fromSettings returns what the user's settings add to a run.
+// fromSettings returns what the user's settings add to a run. Later steps read any other setting from Plan.Settings.
 func fromSettings(s settings.Settings) contrib.Contribution {
 	return contrib.Contribution{Mounts: s.Mounts, Env: s.Env, Allow: s.Allow, Deny: s.Deny, Secrets: s.Secrets}
 }

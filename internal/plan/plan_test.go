@@ -187,7 +187,7 @@ func TestTheSpecOfAPlainRun(t *testing.T) {
 	s := newScene(t)
 	p := s.mustPlan("true", "mount=@/data:/data")
 	const home, planned = "ROOM/home:@/home:rw ", "@/data:/data @/home/.rustup/toolchains:@/home/.rustup/toolchains"
-	if got := s.brief(s.mounts(p.Config().KnownMounts)); got != home+planned {
+	if got := s.brief(s.mounts(p.BoundaryConfig().KnownMounts)); got != home+planned {
 		t.Errorf("the boundary checks %s", got)
 	}
 	spec := p.Spec(Late{
@@ -204,7 +204,7 @@ func TestTheSpecOfAPlainRun(t *testing.T) {
 func TestNoStepChangesAPlanOrMakesTheRoom(t *testing.T) {
 	s := newScene(t)
 	const flags = "mount=@/data:/data:rw env=COLOUR=user"
-	describe := func(p Plan) []any { return []any{p.Contribution, p.Command, p.Policy, p.Config().KnownMounts} }
+	describe := func(p Plan) []any { return []any{p.Contribution, p.Command, p.Policy, p.BoundaryConfig().KnownMounts} }
 	p := s.mustPlan("helper", flags)
 	credentials, err := p.FetchSecrets(t.Context())
 	if err != nil || !credentials.Values["HELPER_KEY"].Value.In(madeUpKey) {
@@ -224,7 +224,7 @@ func TestWritableHasTheProjectAndEveryWritableMount(t *testing.T) {
 	s.save("earlier")
 	p := s.mustPlan("true", "mount=@/data:/data:rw mount=@/bin:/tools")
 	for user, writable := range map[string]hostpath.Writable{
-		"the plan": p.Writable, "the boundary": p.Config().Writable, "git": p.Room.Project.Writable, "the toolchains": p.ToolHost().Writable,
+		"the plan": p.Writable, "the boundary": p.BoundaryConfig().Writable, "git": p.Room.Project.Writable, "the toolchains": p.ToolHost().Writable,
 	} {
 		if got := s.brief(writable.Folders()); got != "@/project @/earlier @/data" {
 			t.Errorf("%s has %s", user, got)

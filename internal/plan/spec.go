@@ -30,8 +30,8 @@ func BoundaryHost(room state.Room, writable hostpath.Writable) boundary.Host {
 	}
 }
 
-// Config returns what the boundary checks before the room is locked, and then starts with.
-func (p Plan) Config() boundary.Config {
+// BoundaryConfig returns what the boundary checks before the room is locked, and then starts with.
+func (p Plan) BoundaryConfig() boundary.Config {
 	host := BoundaryHost(p.Room, p.Writable)
 	if p.Settings.Stack != policy.Stranger { // a stranger's code leaves nothing for the next run
 		host.Lasting = snapshot.MachinePath(p.Room.Folder)

@@ -82,7 +82,7 @@ func (p Plan) checkConfigFiles() error {
 		}
 		return ""
 	}
-	if p.Settings.Mode.Traits().InPlace {
+	if p.Settings.Mode.Traits().EditsProject {
 		if path := reachedThrough(p.Room.Project.Root); path != "" {
 			return fmt.Errorf("a direct room could rewrite room's own configuration, since %s overlaps the project; use --workspace copy", path)
 		}

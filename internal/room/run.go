@@ -85,7 +85,7 @@ func (r *Room) Run(ctx context.Context, request Request) (Ended, error) {
 // start is Run for a room that is not running. Its steps are the settings, the plan, the workspace, the boundary and the
 // supervision. Each step after the plan has a file whose name begins with run_.
 func (r *Room) start(ctx context.Context, request Request) (Ended, error) {
-	roots := rootfs.BeginRoots() // in the background
+	roots := rootfs.BeginRoots() // the TLS certificates that the room is to trust, made in the background
 	record := r.Peek()
 	request = request.forRoom(record)
 

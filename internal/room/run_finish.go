@@ -24,7 +24,7 @@ func (held *reservation) finish(ctx context.Context, ended Ended, runErr error) 
 	}
 
 	// A room that edits in place is always summed up, because what happens in the project from now on is the user's.
-	mustSumUp := r.Mode().Traits().InPlace && r.syncedForRun
+	mustSumUp := r.Mode().Traits().EditsProject && r.syncedForRun
 	switch {
 	case mustSumUp || held.request.Summary && runErr == nil:
 		ended.Set, ended.CallOuts = sumUp(ctx, r, held.lock)
@@ -53,7 +53,7 @@ func (held *reservation) removesRoom(ended Ended, runErr error) bool {
 func sumUp(ctx context.Context, r *Room, lock *state.Lock) (set changes.Set, callOuts []review.CallOut) {
 	err := r.inWorkspace(ctx, lock, func(w *workspace.Workspace) (err error) {
 		set, err = w.Changes(ctx)
-		if err == nil && r.Mode().Traits().InPlace {
+		if err == nil && r.Mode().Traits().EditsProject {
 			callOuts, err = w.CallOuts(ctx, &review.Review{Set: set})
 		}
 		return err

@@ -47,7 +47,7 @@ func reserve(ctx context.Context, r *Room, request Request, p plan.Plan, roots r
 		lock.Close()
 		return nil, err
 	}
-	c.pending.Prewarm() // this overlaps with the sync
+	c.pending.Prewarm() // the boundary's first process may start here, to overlap with the sync
 	r.starting = &p.Settings.Options
 	isNew := errors.Is(r.load(), state.ErrNoRoom)
 	return &reservation{room: r, request: request, plan: p, checked: c, lock: lock, ports: ports, isNew: isNew}, nil
@@ -69,7 +69,7 @@ func checkPlan(ctx context.Context, host Host, p plan.Plan, pendingRoots rootfs.
 	if err := p.CheckCurrent(); err != nil {
 		return checked{}, err
 	}
-	config := p.Config()
+	config := p.BoundaryConfig()
 	config.Host = host.Events.reportTo(config.Host)
 	config.Pulling = host.Events.Pulling
 	pending, err := all.Prepare(ctx, config)

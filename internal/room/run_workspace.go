@@ -43,7 +43,7 @@ func (held *reservation) syncWorkspace(ctx context.Context, allowOverlay bool) (
 	if err != nil {
 		return roomFiles{}, err
 	}
-	if r.Mode().Traits().InPlace {
+	if r.Mode().Traits().EditsProject {
 		if err := r.MarkLive(synced.report.Repositories); err != nil {
 			return roomFiles{}, err
 		}
@@ -86,7 +86,7 @@ func (held *reservation) openRoom(ctx context.Context) error {
 			return fmt.Errorf("--rm would lose work: %v, or drop -n to get a throwaway room", err) //nolint:errorlint // for run, this is no Finding
 		}
 	}
-	if r.Mode().Traits().InPlace {
+	if r.Mode().Traits().EditsProject {
 		if err := r.CheckAlone(); err != nil {
 			return err
 		}

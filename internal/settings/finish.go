@@ -49,7 +49,7 @@ func finish(in Input, s Settings) (Settings, error) {
 func boundaryOptions(root string, s Settings) (boundary.Options, error) {
 	options := s.Options
 	options.Nested = nests(s)
-	options.EditsProject = s.Mode.Traits().InPlace
+	options.EditsProject = s.Mode.Traits().EditsProject
 	options.ImageFromProject = projectChoseImage(s.Sources)
 	if options.Image == devcontainerImage {
 		var err error
@@ -62,7 +62,7 @@ func boundaryOptions(root string, s Settings) (boundary.Options, error) {
 
 // NestsByDefault reports whether it is safe for a command behind a boundary, in a room of a mode, to make sandboxes of its own.
 func NestsByDefault(boundaryName string, m mode.Name) bool {
-	return os.Geteuid() != 0 && !m.Traits().InPlace && !all.Traits(boundaryName).InPlace
+	return os.Geteuid() != 0 && !m.Traits().EditsProject && !all.Traits(boundaryName).InPlace
 }
 
 // nests decides Settings.Nested. A flag is taken at its word. In a file, true means wherever that is safe, which is the default.

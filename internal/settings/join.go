@@ -5,7 +5,8 @@ import (
 	"time"
 )
 
-// A Command has the settings that a command which joins a running room chooses for itself.
+// A Command has the settings that a command which joins a running room chooses for itself. It has one field for each row
+// whose join is ownValue, which ResolveCommand fills and package room applies.
 type Command struct {
 	Env       map[string]string
 	Timeout   time.Duration

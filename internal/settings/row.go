@@ -14,7 +14,7 @@ import (
 type row struct {
 	key   string      // its name in files and in room config
 	file  config.Kind // how a file writes it; the zero value means that only a flag sets it
-	field field       // how its text is parsed, and which field of Settings holds the result
+	field field       // its parser and its field of Settings, tied by single, name, toggle, list or keyed
 
 	flag    string          // its name on the command line, if it has one
 	help    string          // the flag's help, with the name of its argument in backquotes
@@ -69,7 +69,7 @@ const (
 	repeatsValue joinRule = iota // it can only repeat a value that the run has, from any source
 	repeatsFlag                  // it can only repeat a flag of the run's, since a file's value is read from another folder
 	needsOn                      // it is a switch that can be on only if it is on for the run
-	ownValue                     // it holds for that command alone
+	ownValue                     // it holds for that command alone; Command needs a field for it
 )
 
 // A raw is a value to be parsed, with what a parser may consult.
@@ -108,12 +108,13 @@ type singleField[T any] struct {
 	kind    Shape
 }
 
-// single is the field of a setting with one value, such as a limit.
+// single is the field of a setting with one value, such as a limit or free text. The parser asWritten takes any text.
 func single[T any](parser func(raw) (T, error), address func(*Settings) *T) field {
 	return singleField[T]{Address: address, parser: parser}
 }
 
-// name is the field of a setting whose one value is a name.
+// name is single for a value that can be spelled again from Settings. Room config then shows its default, and a command that
+// joins a room can repeat that default.
 func name[T ~string](parser func(raw) (T, error), address func(*Settings) *T) field {
 	return singleField[T]{Address: address, parser: parser, spell: func(value T) string { return string(value) }}
 }

@@ -115,7 +115,7 @@ func refuseBoundary(stack policy.Stack, v Value) error {
 }
 
 func modeCeiling(stack policy.Stack, v Value) string {
-	if stack == policy.Stranger && v.parsed.Mode.Traits().InPlace {
+	if stack == policy.Stranger && v.parsed.Mode.Traits().EditsProject {
 		return "the stranger stack has no direct workspace"
 	}
 	return ""

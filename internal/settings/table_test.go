@@ -66,6 +66,18 @@ func TestEveryFieldHasOneRow(t *testing.T) {
 	visit(reflect.ValueOf(&s).Elem())
 }
 
+func TestAJoiningCommandHasAFieldForEachValueOfItsOwn(t *testing.T) {
+	var keys []string
+	for _, r := range table {
+		if r.join == ownValue {
+			keys = append(keys, r.key)
+		}
+	}
+	if fields := reflect.TypeFor[Command]().NumField(); fields != len(keys) {
+		t.Errorf("the rows %v join as ownValue, but Command has %d fields; a flag without one is accepted and ignored", keys, fields)
+	}
+}
+
 func TestOnlyDenyAndHideHoldWithoutTrust(t *testing.T) {
 	for _, r := range table {
 		if narrows := r.key == KeyDeny || r.key == keyHide; narrows != (r.project == always) {

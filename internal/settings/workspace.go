@@ -20,7 +20,7 @@ func parseMode(r raw) (mode.Name, error) {
 func parseRevision(r raw) (*string, error) { return new(r.Text), nil }
 
 func modeMeaning(v Value) string {
-	if v.parsed.Mode.Traits().InPlace {
+	if v.parsed.Mode.Traits().EditsProject {
 		return "a new room WRITES the project itself, with no review first"
 	}
 	return "where a new room's edits go"
@@ -31,7 +31,7 @@ func modeIsTaken(in Input, flags Settings, v Value) string {
 	switch {
 	case in.Room.Exists:
 		return "it is only for new rooms"
-	case flags.From != nil, flags.Nested && v.parsed.Mode.Traits().InPlace:
+	case flags.From != nil, flags.Nested && v.parsed.Mode.Traits().EditsProject:
 		return "a flag needs a copy"
 	}
 	return ""
@@ -48,7 +48,7 @@ func checkMode(in Input, s Settings) error {
 		return in.Room.fixed(keyWorkspace, string(in.Room.Mode))
 	case traits.SharesFiles && s.From != nil:
 		return fmt.Errorf("--from needs a copy, and a room with --workspace %s has the project's own files; drop one of the two, or use another room with -n NAME", s.Mode)
-	case traits.InPlace && s.Nested && s.Sources.hasFlag(keyNested):
+	case traits.EditsProject && s.Nested && s.Sources.hasFlag(keyNested):
 		return errors.New("a direct room cannot have --nested: from a sandbox of its own it could move the project's .git aside; drop the flag, or use --workspace copy")
 	}
 	return nil

@@ -23,7 +23,8 @@ type ExitError struct {
 
 func (e ExitError) Error() string { return fmt.Sprintf("exit status %d: %s", e.Status, e.Stderr) }
 
-// Exec runs a command of room's own at the other end of a wire, with no terminal and no signals.
+// Exec runs a command of room's own at the other end of a wire, with no terminal and no signals. A user's command goes
+// through Supervisor.Run or Join instead.
 func Exec(ctx context.Context, conn net.Conn, start wire.Start, stdin io.Reader, stdout io.Writer) error {
 	guest, err := wire.Host(conn)
 	if err != nil {

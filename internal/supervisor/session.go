@@ -78,7 +78,7 @@ func newSession(console Console, signals Signals, timeout time.Duration) *sessio
 }
 
 // start sends a command to the guest at the other end of conn, and waits until the guest has executed it.
-// The guest's side of this is in package guest. Whether or not start fails, the caller calls hangUp.
+// The guest's side of this is guest.acceptStart. Whether or not start fails, the caller calls hangUp.
 func (s *session) start(ctx context.Context, conn net.Conn, start wire.Start) (wire.Started, error) {
 	guest, err := wire.Host(conn)
 	if err != nil {

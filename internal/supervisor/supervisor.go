@@ -33,7 +33,7 @@ type Signals func(c chan<- os.Signal) (stop func())
 // A Config is what a Supervisor needs before the boundary starts.
 type Config struct {
 	Room     state.Room
-	Boundary boundary.Selection // which commands that join are told
+	Boundary boundary.Selection // the run's, which is reported to each command that joins
 	Console  Console            // if it is a *terminal.Detached, viewers can attach to it
 	Signals  Signals
 

@@ -15,7 +15,7 @@ import (
 
 // A Setup says how to start this program as a setup stage, in new namespaces with the user's own ids.
 type Setup struct {
-	Name         string
+	Name         string    // the stage's argv[0], which the table of package stage maps to its entry point
 	Capabilities []uintptr // Without these, an exec as an ordinary uid would lose what the new user namespace grants.
 	Sockets      int       // how many sockets the stage gets, from descriptor 3 on
 }

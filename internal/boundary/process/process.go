@@ -1,7 +1,7 @@
 // Package process is the boundary made of Linux namespaces around an empty root. It needs no other program.
 //
-// Start runs this program again as the setup stage, which holds capabilities in the new namespaces,
-// builds the room, drops everything and executes the guest.
+// Prewarm runs this program again as the setup stage, RunSetup, which waits in the new namespaces with its capabilities.
+// Start sends it a setupPlan, and it then builds the room, drops everything and executes the guest.
 package process
 
 import (
@@ -42,6 +42,7 @@ const handoverFD = wire.FD + 1
 // attemptBacklog is how many refused connections can wait to be logged. More are dropped.
 const attemptBacklog = 256
 
+// setupStage starts the process that runs RunSetup. Its first socket is the wire, and its second is handoverFD.
 var setupStage = launch.Setup{Name: SetupName, Sockets: 2, Capabilities: []uintptr{
 	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_RAW, unix.CAP_SETPCAP, unix.CAP_SYS_RESOURCE, unix.CAP_DAC_OVERRIDE,
 }}
@@ -86,17 +87,12 @@ func (p *pending) Start(_ context.Context, spec boundary.Spec) (*boundary.Instan
 		return nil, err
 	}
 	setup := setupPlan{
-		Plan: rootmount.Plan{Mounts: request.Mounts, Program: program, System: boundary.System()},
-
+		Plan:     rootmount.Plan{Mounts: request.Mounts, Program: program, System: boundary.System()},
 		Hostname: request.Hostname,
-
-		Address: request.Address,
-
-		Listen: request.Listen,
-
-		Nested: request.Nested,
-
-		WSL: underWSL(),
+		Address:  request.Address,
+		Listen:   request.Listen,
+		Nested:   request.Nested,
+		WSL:      underWSL(),
 	}
 	stage, err := p.spare.Take(setupStage.Start)
 	if err != nil {

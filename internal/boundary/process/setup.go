@@ -28,6 +28,7 @@ func RunSetup() int {
 	return wire.StatusFailed
 }
 
+// setup builds the room around this process, and replaces the process with the guest. It returns only an error.
 func setup() error {
 	p, err := launch.BeginStage[setupPlan](SetupName)
 	if err != nil {
@@ -44,7 +45,7 @@ func setup() error {
 			return err
 		}
 	}
-	if err := p.Enter(); err != nil {
+	if err := p.Enter(); err != nil { // This makes the mounts. The host's files are out of view from here on.
 		return err
 	}
 	if err := finishProc(p); err != nil {
@@ -60,7 +61,9 @@ func setup() error {
 	if err := dropPrivileges(); err != nil {
 		return fmt.Errorf("dropping capabilities: %w", err)
 	}
-	return fmt.Errorf("starting the guest: %w", syscall.Exec(boundary.Program, []string{wire.GuestName}, nil))
+	// This is the same program, as the room sees it. Under this name, stage.Find leads it to guest.Main.
+	err = syscall.Exec(boundary.Program, []string{wire.GuestName}, nil)
+	return fmt.Errorf("starting the guest: %w", err)
 }
 
 // finishProc sets the sysctls of the room's namespaces. Unless the room may nest, it then covers what /proc tells of the

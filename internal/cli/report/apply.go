@@ -27,7 +27,7 @@ func (p Printer) Conflicts(conflicts []merge.Conflict) {
 		console.Warn("conflict: %s: %s", c.Path, c.Reason)
 	}
 	console.Warn("nothing was applied; the ways on:")
-	if !p.Room.Mode().Traits().InPlace {
+	if !p.Room.Mode().Traits().EditsProject {
 		console.Warn("  resolve it in the room:              %s", p.Room.Command("sync"))
 	}
 	console.Warn("  take some files:                     %s PATH...", p.Room.Command("apply"))
@@ -95,7 +95,7 @@ func (p Printer) files(changed []changes.Change, dryRun bool) {
 	switch {
 	case dryRun:
 		write, move, remove = "would apply", "would move", "would delete"
-	case p.Room.Mode().Traits().InPlace:
+	case p.Room.Mode().Traits().EditsProject:
 		write, move, remove = "accepted", "accepted the move of", "accepted the deletion of"
 	}
 	if len(written) > 0 {

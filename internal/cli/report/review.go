@@ -11,7 +11,7 @@ import (
 
 // LeftOut names what the room has that is not among the work under review, and any problem with that work.
 func (p Printer) LeftOut(work review.Review) {
-	if p.Room.Mode().Traits().InPlace {
+	if p.Room.Mode().Traits().EditsProject {
 		p.Skipped("left out, and in the project", work.Skipped)
 	} else {
 		p.Skipped("left out, and kept in "+p.Room.Tree(), work.Skipped)
@@ -36,7 +36,7 @@ func (p Printer) ignored(paths []string) {
 		return
 	}
 	first := p.Room.Spell(paths[0])
-	if p.Room.Mode().Traits().InPlace {
+	if p.Room.Mode().Traits().EditsProject {
 		p.Say("left out what git ignores, which is in the project: %s; to see one, name it: %s", text.List(paths), p.Room.Command("diff", first))
 	} else {
 		p.Say("left out what git ignores: %s; to take one, name it: %s", text.List(paths), p.Room.Command("apply", first))

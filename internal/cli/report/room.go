@@ -25,7 +25,7 @@ func (p Printer) Synced(result syncer.Report) {
 		p.Stress("conflict: %s: %s", c.Path, c.Reason)
 	}
 	switch conflicted := len(result.Conflicts) > 0; {
-	case conflicted && p.Room.Mode().Traits().InPlace:
+	case conflicted && p.Room.Mode().Traits().EditsProject:
 		p.Stress("the room follows the project, whose files it shares; its commits are on a branch there, to cherry-pick in %s", p.Room.Command("run"))
 	case conflicted && result.Stayed != "":
 		p.Stress("the room is now in the middle of a rebase; in %s, resolve the conflict, git add the files and git rebase --continue", p.Room.Command("run"))

@@ -49,7 +49,7 @@ func (p Printer) Started(request room.Request, s room.Started) {
 	switch {
 	case s.Stayed != "":
 		p.Stress("the room stays where it was, without the project's changes: %s", s.Stayed)
-	case len(s.BothChanged) > 0 && p.Room.Mode().Traits().InPlace:
+	case len(s.BothChanged) > 0 && p.Room.Mode().Traits().EditsProject:
 		p.Say("you have edited the room's changes to these, so diff and undo now leave them out: %s", text.List(s.BothChanged))
 	case len(s.BothChanged) > 0:
 		p.Say("changed in both the project and the room, which keeps its own: %s", text.List(s.BothChanged))
@@ -116,7 +116,7 @@ func describeWorkspace(r *room.Room, s room.Started) string {
 	words := string(r.Mode()) + " workspace"
 	if s.From != "" {
 		words += " from " + s.From
-	} else if r.Mode().Traits().InPlace {
+	} else if r.Mode().Traits().EditsProject {
 		words += " (edits land in the project, and yours meanwhile count as the room's)"
 	}
 	if len(s.Hidden) > 0 {
@@ -231,7 +231,7 @@ func (p Printer) Ended(request room.Request, e room.Ended) {
 	if e.Committed {
 		changed += ", with new commits"
 	}
-	if p.Room.Mode().Traits().InPlace {
+	if p.Room.Mode().Traits().EditsProject {
 		p.CallOuts(e.CallOuts)
 		for _, s := range e.Skipped {
 			p.Stress("%.200s: %s", s.Path, s.Reason)
@@ -246,13 +246,13 @@ func (p Printer) Ended(request room.Request, e room.Ended) {
 		p.workTrees(e.WorkTrees)
 	}
 	switch {
-	case request.Remove && p.Room.Mode().Traits().InPlace:
+	case request.Remove && p.Room.Mode().Traits().EditsProject:
 		p.Stress("%s; the edits stay in the project, and the room is thrown away with its commits and its undo", changed)
 	case request.Remove:
 		p.Say("%s; the room is thrown away", changed)
 	case len(e.Files) == 0 && !e.Committed:
 		p.Say("%s", changed)
-	case p.Room.Mode().Traits().InPlace:
+	case p.Room.Mode().Traits().EditsProject:
 		p.Say("%s, in the project itself; next: %s, then %s to accept that or %s to take it back", changed, p.Room.Command("diff"), p.Room.Command("apply"), p.Room.Command("undo"))
 	default:
 		p.Say("%s; next: %s, then %s", changed, p.Room.Command("diff"), p.Room.Command("apply"))

@@ -153,7 +153,7 @@ func (w *Writer) confirm(ask func(Risks) bool, risks Risks) (confirmed bool, err
 // prepare does all of an apply that leaves the project's files and refs as they are: it stages the new files, saves
 // the old ones, sends the git objects and begins the apply record. It returns the steps that write a file.
 func (w *Writer) prepare(ctx context.Context, r *review.Review, steps []*merge.Step, moves []store.RefMove, report *Report) (writes []*merge.Step, err error) {
-	if !w.Traits.InPlace { // changes that were made in place are in the project already
+	if !w.Traits.EditsProject { // changes that were made in place are in the project already
 		writes = store.WithoutIdle(steps)
 	}
 	if err := w.StageAll(ctx, writes); err != nil {

@@ -99,7 +99,7 @@ func outcomesOf(w *store.Workspace, r *review.Review, steps []*merge.Step) outco
 		o.applied[c.Path] = true
 	}
 	for _, s := range steps {
-		if !w.Traits.InPlace && (s.Before != s.Old.File() || s.Moved) { // a direct room's files are the project's already
+		if !w.Traits.EditsProject && (s.Before != s.Old.File() || s.Moved) { // a direct room's files are the project's already
 			o.merged[s.Path] = s.After
 		}
 	}
@@ -170,7 +170,7 @@ func branchDoubts(ctx context.Context, w *store.Workspace, r *review.Review) (do
 	}
 	for _, repo := range w.Repos() {
 		hasCommits := slices.ContainsFunc(r.Histories, func(h *history.History) bool { return h.At == repo.At })
-		hasFiles := !w.Traits.InPlace && changes.AnyInRepo(repo, r.Files)
+		hasFiles := !w.Traits.EditsProject && changes.AnyInRepo(repo, r.Files)
 		if repo.GitDir != "" && (hasCommits || hasFiles) && !history.ContinuesBase(ctx, repo) {
 			head := repo.CommitAt(ctx, "HEAD")
 			if branch, err := repo.Git(ctx, "symbolic-ref", "--quiet", "HEAD"); err == nil {

@@ -25,7 +25,7 @@ func Preview(ctx context.Context, w *store.Workspace, r *review.Review) (Outlook
 	var steps []*merge.Step
 	var conflicts []merge.Conflict
 	err := refuseRebasing(w)
-	if err == nil && !w.Traits.InPlace && merge.AnyContested(w, r.Set) {
+	if err == nil && !w.Traits.EditsProject && merge.AnyContested(w, r.Set) {
 		if steps, err = review.StoreChanges(ctx, w, r); err == nil {
 			steps, conflicts, err = merge.PlanChanges(ctx, w, steps, true)
 		}

@@ -32,7 +32,7 @@ func (w *Writer) beginRecord(ctx context.Context, steps []*merge.Step, moves []s
 	}
 	for _, s := range store.WithoutIdle(steps) {
 		for dir := relpath.Parent(s.Path); dir != "." && !a.Made[dir] && a.Folders[dir] == 0; dir = relpath.Parent(dir) {
-			if info, _ := w.Host.Stat(dir); info.Mode.IsDir() && (!w.Traits.InPlace || w.Files[dir].Base.Kind == content.Folder) {
+			if info, _ := w.Host.Stat(dir); info.Mode.IsDir() && (!w.Traits.EditsProject || w.Files[dir].Base.Kind == content.Folder) {
 				a.Folders[dir] = info.Mode
 			} else {
 				a.Made[dir] = true
@@ -110,7 +110,7 @@ func (w *Writer) closeRecord(ctx context.Context) error {
 
 // happened reports whether the project has the result of a step.
 func (w *Writer) happened(s *store.Effect) bool {
-	if s.Idle() || w.Traits.InPlace || w.done[s.Path] {
+	if s.Idle() || w.Traits.EditsProject || w.done[s.Path] {
 		return true
 	}
 	same, info, _ := content.Matches(w.Host, s.Path, s.After, content.NoInfo)

@@ -65,7 +65,7 @@ func Undo(ctx context.Context, w *store.Workspace) (report UndoReport, err error
 	if err != nil {
 		return report, err
 	}
-	undoesRun := w.Traits.InPlace && (len(changed.Files) > 0 || changed.Committed) && !HalfUndone(applies)
+	undoesRun := w.Traits.EditsProject && (len(changed.Files) > 0 || changed.Committed) && !HalfUndone(applies)
 	if len(applies) == 0 && !undoesRun {
 		return report, store.Findingf("%s has no apply to undo; %s shows what it has not applied", w.Config.Name, w.Command("diff"))
 	}
@@ -110,7 +110,7 @@ func (w *Writer) takeBack(ctx context.Context, applies []store.ApplyRecord, repo
 	if err := w.StageAll(ctx, store.WithoutIdle(steps)); err != nil {
 		return err
 	}
-	a.Undoing = w.Traits.InPlace
+	a.Undoing = w.Traits.EditsProject
 	if a.Undoing {
 		if err := store.WriteGob(w.Workspace, store.AppliesFile, applies); err != nil {
 			return err

@@ -108,7 +108,7 @@ func Compare(ctx context.Context, w *store.Workspace) (Set, error) {
 			w.ManifestChanged = true
 		}
 	}
-	if w.Traits.InPlace {
+	if w.Traits.EditsProject {
 		c.Ignored = w.Mode.Unlisted().Ignored
 	}
 	return c, err
@@ -210,7 +210,7 @@ func classify(ctx context.Context, w *store.Workspace, candidates []Change, c *S
 	}
 	err = parallel.Each(ctx, candidates, func(change Change) error {
 		fromBase, fromProject, err := differs(w, change, spelled)
-		if w.Traits.InPlace && fromBase {
+		if w.Traits.EditsProject && fromBase {
 			undone, _, _ := content.Matches(w.Host, change.Path, w.Files[change.Path].File(), content.NoInfo)
 			fromProject = !undone
 		}

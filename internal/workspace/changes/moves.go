@@ -31,7 +31,7 @@ func followMoves(ctx context.Context, w *store.Workspace, c *Set) error {
 	}
 	held := map[string]bool{}
 	for _, s := range c.Skipped {
-		if from, moved := moves[s.Path]; moved && !w.Traits.InPlace {
+		if from, moved := moves[s.Path]; moved && !w.Traits.EditsProject {
 			held[from] = true
 			c.Skipped = append(c.Skipped, scan.Skip{Path: from, Reason: "it was moved to " + s.Path + ", which cannot be applied"})
 		}
@@ -136,7 +136,7 @@ func findMoves(ctx context.Context, w *store.Workspace, c *Set) (map[string]stri
 	}
 	room := w.Tree
 	// A deletion in place has taken the file from the project too, so its base must come from the store.
-	if w.Traits.InPlace {
+	if w.Traits.EditsProject {
 		room = w.Host
 		if err := w.Contents().Fetch(ctx, bases...); err != nil {
 			return nil, err

@@ -65,7 +65,7 @@ func standsForIgnored(w *store.Workspace, name string) bool {
 	if name == "." || !store.IgnoredInRoom(w, name) {
 		return false
 	}
-	if w.Traits.InPlace || store.IgnoredBy(w, w.Host, name) {
+	if w.Traits.EditsProject || store.IgnoredBy(w, w.Host, name) {
 		return true
 	}
 	for file, e := range w.Files {

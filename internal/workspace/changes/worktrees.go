@@ -91,7 +91,7 @@ func notableWorkTrees(ctx context.Context, w *store.Workspace) []WorkTree {
 		if len(t.Files) > 0 && wasExported(ctx, w, t) {
 			t.Files = []string{}
 		}
-		t.InProject = w.Traits.InPlace && t.IsInProject() && history.WorkTreeExists(w, t.WorkTree)
+		t.InProject = w.Traits.EditsProject && t.IsInProject() && history.WorkTreeExists(w, t.WorkTree)
 		if t.HasWork() || t.Unkept || t.InProject {
 			t.newBranch = t.freeBranch(ctx)
 			found = append(found, t)

@@ -36,7 +36,7 @@ func Attributes(ctx context.Context, r store.Repo, paths []string, args ...strin
 func FiltersAt(ctx context.Context, w *store.Workspace, r store.Repo, paths []string) (map[string]string, error) {
 	args := []string{"filter"}
 	// A room that works in place can change the files that hold attributes, but not the project's index.
-	if w.Traits.InPlace {
+	if w.Traits.EditsProject {
 		args = []string{"--cached", "filter"}
 	}
 	filters, err := Attributes(ctx, r, paths, args...)
@@ -95,7 +95,7 @@ func (h *History) FiltersIn(ctx context.Context, tree string, edits map[string]s
 
 // filterGit prepares a git that runs one of the user's filters for a path, and fails if that does.
 func filterGit(ctx context.Context, w *store.Workspace, r store.Repo, b git.Bare, path, filter string, args ...string) (*git.Cmd, error) {
-	if w.Traits.InPlace && filter != "lfs" {
+	if w.Traits.EditsProject && filter != "lfs" {
 		return nil, fmt.Errorf("its filter %.80q may run a file of the project's, which a direct room can change", filter)
 	}
 	settings, err := r.ReadSettings(ctx)

@@ -55,7 +55,7 @@ func refuseRoomsSigner(w *store.Workspace, p git.Project, settings []git.Setting
 // what it writes there has been reviewed.
 func roomsFolders(w *store.Workspace) hostpath.Writable {
 	folders := hostpath.Inherited().With(w.Project.Writable.Folders()...).Folders()
-	if !w.Traits.InPlace {
+	if !w.Traits.EditsProject {
 		folders = slices.DeleteFunc(folders, func(dir string) bool { return dir == w.Project.Root })
 	}
 	return hostpath.NewWritable(folders...)

@@ -82,7 +82,7 @@ func (t WorkTree) IsInProject() bool { return t.Place.Folder == store.TreeDir }
 
 // WorkTreeRoot gives the folder that a work tree's name is relative to, and its name there.
 func WorkTreeRoot(w *store.Workspace, t WorkTree) (*safefs.Dir, string) {
-	if t.IsInProject() && w.Traits.InPlace {
+	if t.IsInProject() && w.Traits.EditsProject {
 		return w.Host, t.Name
 	}
 	return w.State, t.Place.Folder + "/" + t.Name

@@ -51,7 +51,7 @@ func advanceBases(ctx context.Context, w *store.Workspace) (advanced bool, err e
 			continue
 		}
 		// Files that are edited in place follow the project, whatever the room has checked out.
-		if !w.Traits.InPlace {
+		if !w.Traits.EditsProject {
 			if err := advanceFiles(ctx, w, h, commit); err != nil {
 				return false, err
 			}

@@ -21,7 +21,7 @@ func PlanRevertBase(ctx context.Context, w *store.Workspace, s *store.Effect) (r
 		return planRevertShownBase(ctx, w, s)
 	}
 	onlyBaseChanges := file == applied
-	if w.Traits.InPlace {
+	if w.Traits.EditsProject {
 		onlyBaseChanges = now.File() == s.Old.File()
 	}
 	if now.File() == applied || onlyBaseChanges {
@@ -40,7 +40,7 @@ func PlanRevertBase(ctx context.Context, w *store.Workspace, s *store.Effect) (r
 	case err != nil || fileErr != nil:
 		return r, false, errors.Join(err, fileErr)
 	// The tree of a room that works in place follows the project, so only the base changes.
-	case w.Traits.InPlace:
+	case w.Traits.EditsProject:
 		if cleanBase {
 			r.Base = store.Entry{Base: base, Forced: now.Forced}
 		}

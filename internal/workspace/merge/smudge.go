@@ -49,7 +49,7 @@ const reasonStillRunning = history.ReasonStoredForm + "; it can be applied once 
 // have written it with the filter. Where that cannot be, the file is left out, with no reason if it is no change at all.
 func planSmudge(ctx context.Context, w *store.Workspace, changed []changes.Change) (rewrites []Rewrite, leftOut []scan.Skip, err error) {
 	// No filter runs for a room that works in place. The end of its run puts such files back instead.
-	if w.Traits.InPlace {
+	if w.Traits.EditsProject {
 		return nil, nil, nil
 	}
 	for _, r := range w.Repos() {

@@ -26,8 +26,8 @@ type Traits struct {
 	// SharesFiles means that the project's own folder is mounted into the room. That needs the mounts of Linux
 	// and a filesystem where each file has one name, and the room cannot be at another commit than the project.
 	SharesFiles bool
-	// InPlace means that the room's edits land in the project at once, before any review.
-	InPlace bool
+	// EditsProject means that the room's edits land in the project at once, before any review.
+	EditsProject bool
 	// Sparse means that the room's tree holds only what the room has touched. Any other file shows through from
 	// the project, so the room cannot run without an overlay mount.
 	Sparse bool
@@ -39,7 +39,7 @@ func (n Name) Traits() Traits {
 	case Overlay:
 		return Traits{SharesFiles: true, Sparse: true}
 	case Direct:
-		return Traits{SharesFiles: true, InPlace: true}
+		return Traits{SharesFiles: true, EditsProject: true}
 	}
 	return Traits{}
 }
@@ -47,7 +47,7 @@ func (n Name) Traits() Traits {
 // OfFork returns the mode of a fork of a room in mode n. Two rooms cannot both edit the project in place, so the
 // fork of one that does is a copy.
 func (n Name) OfFork() Name {
-	if n.Traits().InPlace {
+	if n.Traits().EditsProject {
 		return Copy
 	}
 	return n

@@ -10,7 +10,7 @@ func TestEachNameHasItsTraitsAndItsFork(t *testing.T) {
 	want := map[string]facts{
 		"copy":    {Traits{}, Copy},
 		"overlay": {Traits{SharesFiles: true, Sparse: true}, Overlay},
-		"direct":  {Traits{SharesFiles: true, InPlace: true}, Copy},
+		"direct":  {Traits{SharesFiles: true, EditsProject: true}, Copy},
 	}
 	for _, text := range Names() {
 		name, err := Parse(text)

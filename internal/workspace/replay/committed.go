@@ -116,7 +116,7 @@ func committedAtBase(ctx context.Context, s *syncer.Pass) (map[string]content.Di
 
 // WriteCommitted writes the committed files into a room that is not running. A room that stays gets those of its base.
 func WriteCommitted(ctx context.Context, s *syncer.Pass, stays bool) (err error) {
-	if s.Traits.InPlace {
+	if s.Traits.EditsProject {
 		return nil
 	}
 	files := s.AsCommitted

@@ -79,7 +79,7 @@ func NewPlan(ctx context.Context, s *syncer.Pass, top *git.Repository, incoming 
 			return p, err
 		}
 	}
-	if s.Traits.InPlace {
+	if s.Traits.EditsProject {
 		return p, nil
 	}
 	keptOut := func(c changes.Change) bool { return s.Excludes(c.Path) }
@@ -116,7 +116,7 @@ func planCheckout(
 	facts := workFacts{
 		committed:      r.MayHaveCommits(tip) && len(h.Commits) > 0,
 		edited:         edited,
-		inPlace:        s.Traits.InPlace,
+		inPlace:        s.Traits.EditsProject,
 		requested:      s.Options.Requested,
 		projectUnmoved: r.Unmoved(host),
 		projectBusy:    r.MidOperation,
@@ -203,7 +203,7 @@ func rebaseCommits(ctx context.Context, s *syncer.Pass, c *checkout, host *git.R
 	switch {
 	case c.conflict != nil:
 		return conflictReason(s, merge.CommitConflicts(c.History, c.conflict)), nil
-	case rewritten && git.IsPushed(c.RoomTip, c.RoomRefs) && !s.Options.Requested && !s.Traits.InPlace:
+	case rewritten && git.IsPushed(c.RoomTip, c.RoomRefs) && !s.Options.Requested && !s.Traits.EditsProject:
 		return "it has pushed its commits; " + s.Command("sync") + " rebases them all the same", nil
 	}
 	return "", nil
@@ -219,7 +219,7 @@ func conflictReason(s *syncer.Pass, conflicts []merge.Conflict) string {
 func Begin(s *syncer.Pass, p *Plan, top *git.Repository) error {
 	s.Report.Stayed = p.Stay
 	s.Report.Conflicts = p.conflicts
-	if !s.Traits.InPlace {
+	if !s.Traits.EditsProject {
 		s.Report.BothChanged = append(s.Report.BothChanged, merge.ConflictPaths(p.conflicts)...)
 	}
 	if p.Stay != "" || len(p.checkouts)+len(p.files) == 0 {

@@ -31,7 +31,7 @@ func OnRequest(ctx context.Context, w *store.Workspace, canLink bool) (syncer.Re
 		Requested:     true,
 		NoRun:         true,
 	}
-	if !w.Config.Running && !w.Traits.InPlace {
+	if !w.Config.Running && !w.Traits.EditsProject {
 		return syncer.Run(ctx, w, options)
 	}
 	s, done := syncer.New(w, options)
@@ -108,7 +108,7 @@ func sendUpdate(ctx context.Context, s *syncer.Pass, top *git.Repository, p *Pla
 		return err
 	}
 	apply := func() error { return s.Config.Update(ctx, edits) }
-	if s.Traits.InPlace { // the edits are all to the room's .git, which is never under another mount
+	if s.Traits.EditsProject { // the edits are all to the room's .git, which is never under another mount
 		apply = func() error { return update.Apply(s.Tree, edits) }
 	}
 	if err := apply(); err != nil {

@@ -213,7 +213,7 @@ func (f *forecast) choosesFilter(name string) bool {
 		return false
 	}
 	var old []byte
-	if !f.Traits.InPlace {
+	if !f.Traits.EditsProject {
 		old, _ = f.Host.ReadFile(name, relpath.MaxIgnoreFile)
 	}
 	text, err := f.readChanged(name, relpath.MaxIgnoreFile)

@@ -94,5 +94,5 @@ func (f *forecast) changesFilterLines(name string) bool {
 	}
 	before := filterLines(f.Host.ReadFile(name, relpath.MaxIgnoreFile))
 	after := filterLines(f.readChanged(name, relpath.MaxIgnoreFile))
-	return f.Traits.InPlace || !slices.Equal(before, after) // a direct room has overwritten the project's
+	return f.Traits.EditsProject || !slices.Equal(before, after) // a direct room has overwritten the project's
 }

@@ -114,7 +114,7 @@ func (f *forecast) changedScripts(ctx context.Context, name string) string {
 	if base := f.Files[name].Base; base.Kind.IsFile() && f.Contents().Fetch(ctx, base) == nil {
 		earlier = append(earlier, earlierManifest(name, f.State, store.ContentPath(base)))
 	}
-	if !f.Traits.InPlace {
+	if !f.Traits.EditsProject {
 		earlier = append(earlier, earlierManifest(name, f.Host, name))
 	}
 	return f.scriptsReason(name, data, earlier...)

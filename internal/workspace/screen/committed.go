@@ -268,7 +268,7 @@ func (s *Screener) ChooseCommitted() {
 		switch {
 		case err == nil && (info == content.NoInfo || info.Mode.IsDir()): // a deletion tells nothing
 			s.Missing = append(s.Missing, name)
-		case same && s.Traits.InPlace, s.IsRoomsOwn(name): // the room can have the project's own
+		case same && s.Traits.EditsProject, s.IsRoomsOwn(name): // the room can have the project's own
 		case s.Pending[name] && s.Files[name].Base == c.File: // only this direct room has changed it
 		case !c.Filtered && !scan.LooksSecret(s.Host, name, false):
 		case c.File.Kind == content.Absent:
@@ -279,7 +279,7 @@ func (s *Screener) ChooseCommitted() {
 				s.Differing = append(s.Differing, name)
 			}
 			// In place, the committed file is mounted over the project's, which is thereby hidden.
-			if s.Traits.InPlace {
+			if s.Traits.EditsProject {
 				s.Excluded[name] = true
 			}
 		}

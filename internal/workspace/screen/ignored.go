@@ -217,7 +217,7 @@ func (s *Screener) IgnoredFilter() IgnoredFilter {
 		}
 	}
 	return IgnoredFilter{
-		host: s.Host, git: &s.Git, include: s.ActiveIncludes, inPlace: s.Traits.InPlace, own: own, barred: barred,
+		host: s.Host, git: &s.Git, include: s.ActiveIncludes, inPlace: s.Traits.EditsProject, own: own, barred: barred,
 		tracksInto: func(dir string) bool { return forced[dir] || s.TrackedFolders()[dir] },
 		tracks:     func(name string) bool { return s.Git.Tracked[name] || s.isForced(name) },
 	}

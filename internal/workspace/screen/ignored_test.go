@@ -25,7 +25,7 @@ func TestWhichIgnoredPathsComeIn(t *testing.T) {
 	track := func(name string) func(*Screener) {
 		return func(s *Screener) { s.Git.Tracked = map[string]bool{name: true} }
 	}
-	inPlace := func(s *Screener) { s.Traits.InPlace = true }
+	inPlace := func(s *Screener) { s.Traits.EditsProject = true }
 	for _, row := range []struct {
 		name, rule, files string
 		setUp             func(*Screener)

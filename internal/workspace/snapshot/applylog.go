@@ -35,7 +35,7 @@ func readApplyLog(w *store.Workspace, since time.Time) (applyLog []ApplyLogEntry
 func AppendApplyLog(w *store.Workspace, steps []*store.Effect) error {
 	snapshots, err := List(w)
 	steps = store.WithoutIdle(steps)
-	if err != nil || len(snapshots) == 0 || len(steps) == 0 || w.Traits.InPlace {
+	if err != nil || len(snapshots) == 0 || len(steps) == 0 || w.Traits.EditsProject {
 		return err
 	}
 	kept := func(c content.Digest) bool { return c.Kind == content.Absent || shareWithSnapshots(w, c) }

@@ -76,7 +76,7 @@ func (s *Pass) installHooks(r store.Repo, plan githooks.Plan) error {
 	if posix.Mac && len(plan.Links) > 0 { // where a room may have its copy at another path, and never has its .git apart from it
 		root = "../.."
 	}
-	if s.Traits.InPlace {
+	if s.Traits.EditsProject {
 		files = s.Host
 	}
 	return githooks.Install(gitDir, root, plan.ForRoom(func(name string) bool {

@@ -47,7 +47,7 @@ func (s *Pass) LacksGit(r store.Repo) bool {
 	folder, _ := s.View().Stat(relpath.Parent(r.DotGit()))
 	info, err := s.Tree.Stat(r.DotGit())
 	// In place, the room's .git is a mount, which the room can empty but not remove.
-	if s.Traits.InPlace && err == nil {
+	if s.Traits.EditsProject && err == nil {
 		entries, err := s.Tree.Glance(r.DotGit())
 		return err == nil && len(entries) == 0
 	}

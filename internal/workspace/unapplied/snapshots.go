@@ -20,7 +20,7 @@ import (
 // the same as work that has. It is for a room that has no unapplied work of its own.
 func Snapshots(ctx context.Context, w *store.Workspace) ([]string, error) {
 	list, err := snapshot.List(w)
-	if err != nil || len(list) == 0 || w.Traits.InPlace {
+	if err != nil || len(list) == 0 || w.Traits.EditsProject {
 		return nil, err
 	}
 	n, notesErr := w.ReadNotes()

@@ -42,7 +42,7 @@ func Describe(ctx context.Context, w *store.Workspace, list func([]string) strin
 		}
 	}
 	// Files that were changed in place are safe in the project.
-	if w.Traits.InPlace {
+	if w.Traits.EditsProject {
 		files, skipped = nil, nil
 	}
 	switch {
