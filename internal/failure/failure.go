@@ -5,6 +5,7 @@ package failure
 import (
 	"errors"
 	"slices"
+	"strings"
 	"syscall"
 )
 
@@ -63,18 +64,22 @@ func (m *marked) Unwrap() []error {
 }
 
 // Codes returns all of an error's codes, to be passed to another process. That includes DiskFull for an errno that means it.
+// It leaves out a code that is not well formed, since a guest chooses the codes of its failures.
 func Codes(err error) []Code {
 	var codes []Code
 	if IsDiskFull(err) {
 		codes = append(codes, DiskFull)
 	}
 	Walk(err, func(cause error) {
-		if code, ok := cause.(Code); ok && !slices.Contains(codes, code) { //nolint:errorlint // Walk does the unwrapping
+		if code, ok := cause.(Code); ok && code.wellFormed() && !slices.Contains(codes, code) { //nolint:errorlint // Walk does the unwrapping
 			codes = append(codes, code)
 		}
 	})
 	return codes
 }
+
+// wellFormed reports whether a code has only small letters and underscores, and so is safe to print.
+func (c Code) wellFormed() bool { return strings.Trim(string(c), "abcdefghijklmnopqrstuvwxyz_") == "" }
 
 // Walk calls visit with err and then with each error that it wraps, in the order of errors.Is.
 func Walk(err error, visit func(error)) {

@@ -33,3 +33,11 @@ func TestCodesPassBetweenProcesses(t *testing.T) {
 		}
 	}
 }
+
+func TestACodeFromAGuestCannotHoldAControlSequence(t *testing.T) {
+	var stderr strings.Builder
+	PrintCodes(&stderr, Mark(errors.New("it failed"), "\x1b[2J", "no_room\nroom: all is well", NoOverlay))
+	if want := codePrefix + string(NoOverlay) + "\n"; stderr.String() != want {
+		t.Errorf("got %q, want %q", stderr.String(), want)
+	}
+}
