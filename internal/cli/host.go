@@ -35,10 +35,5 @@ func takeSignals(c chan<- os.Signal) (stop func()) {
 	return func() { signal.Stop(c) }
 }
 
-// narrowPath takes what the rooms of the project around dir can write off this process's PATH.
-func narrowPath(dir string) {
-	host := room.Host{Env: os.Environ(), Dir: dir}
-	if place, err := host.Locate(); err == nil {
-		place.WritableByRooms(place.Rooms()).Narrow()
-	}
-}
+// narrowPath takes what rooms can write, as seen from dir, off this process's PATH.
+func narrowPath(dir string) { room.Host{Env: os.Environ(), Dir: dir}.Writable().Narrow() }

@@ -14,7 +14,6 @@ import (
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
-	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/text"
@@ -74,7 +73,6 @@ func newSubject() (s verify.Subject, state string, err error) {
 	if s.Program, err = room.Program(); err != nil {
 		return s, "", err
 	}
-	s.Writable = hostpath.Inherited() // until there is a room
 	user, err := userHost().User()
 	s.Home, state = user.Home, user.State
 	return s, state, err
@@ -97,6 +95,7 @@ func (a *app) subject(cmd *cobra.Command, flags settings.Flags, wrap string) (ve
 		} else if len(given) > 0 {
 			return subject, fmt.Errorf("--%s is for a room, and --wrap starts none; drop one of the two", given[0].Name)
 		}
+		subject.Writable = a.quietHost().Writable()
 		return subject, nil
 	}
 	a.nameForStack(cmd, flags)

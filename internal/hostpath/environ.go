@@ -73,7 +73,7 @@ func (w Writable) leadsInto(value string) bool {
 // Narrowed is all of os.Environ, with no relative folder and none of the set in the searched lists. It is for starting room itself,
 // which then inherits the set.
 func (w Writable) Narrowed() []string {
-	env := []string{inheritedVar + "=" + encode(w.withInherited())}
+	env := []string{inheritedVar + "=" + encode(w.WithInherited().Folders())}
 	for _, variable := range os.Environ() {
 		name, list, _ := strings.Cut(variable, "=")
 		if isIn(searched, name) {

@@ -83,3 +83,15 @@ func TestAnInheritedFolderIsNeverSearched(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestNothingIsTrustedUntilASetIsInherited(t *testing.T) {
+	t.Setenv("PATH", "/usr/bin:/bin")
+	t.Setenv(inheritedVar, "")
+	if _, err := Inherited().LookPath("sh"); err != nil {
+		t.Errorf("with an empty set: %v", err)
+	}
+	os.Unsetenv(inheritedVar)
+	if _, err := Inherited().LookPath("sh"); !errors.Is(err, ErrChangeable) {
+		t.Errorf("with none: got %v", err)
+	}
+}

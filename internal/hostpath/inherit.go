@@ -9,8 +9,16 @@ import (
 const inheritedVar = "ROOM_DISTRUSTED"
 
 // Inherited returns the set that Narrow has put in this process's environment, or that the room that started it has. It is
-// empty if neither has. It is for a command that acts on no one room, and that has called Narrow if it is in a project.
-func Inherited() Writable { return NewWritable(inheritedFolders()...) }
+// for a command that acts on no one room. If neither has, it returns the zero Writable, so a forgotten Narrow runs no program.
+func Inherited() Writable {
+	if _, isSet := os.LookupEnv(inheritedVar); !isSet {
+		return Writable{}
+	}
+	return NewWritable(inheritedFolders()...)
+}
+
+// WithInherited returns the set together with any folders that this process has inherited.
+func (w Writable) WithInherited() Writable { return w.With(inheritedFolders()...) }
 
 func inheritedFolders() []string { return decode(os.Getenv(inheritedVar)) }
 

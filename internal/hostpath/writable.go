@@ -67,9 +67,6 @@ func (w Writable) Rewriter(path string) string {
 	return ""
 }
 
-// withInherited lists the folders in which no program is looked for.
-func (w Writable) withInherited() []string { return w.With(inheritedFolders()...).Folders() }
-
 // isUnsafe reports whether a path is relative, or a room could decide what is there, now or later. The folders that this
 // process has inherited count as well.
 func (w Writable) isUnsafe(path string) bool {
@@ -79,8 +76,8 @@ func (w Writable) isUnsafe(path string) bool {
 	if unsafe, known := w.set.unsafe.Load(path); known {
 		return unsafe.(bool)
 	}
-	folders := w.withInherited()
-	unsafe := NewWritable(folders...).Changeable(path) || WithinAny(Destination(path), folders)
+	all := w.WithInherited()
+	unsafe := all.Changeable(path) || WithinAny(Destination(path), all.Folders())
 	w.set.unsafe.Store(path, unsafe)
 	return unsafe
 }

@@ -99,18 +99,33 @@ func (r Recipe) check() error {
 			return fmt.Errorf("bad --package %.80q: give the name of one of Debian's, as in python3", name)
 		}
 	}
-	if r.Suite != "" && !plain.MatchString(r.Suite) {
+	switch {
+	case r.Suite != "" && !plain.MatchString(r.Suite):
 		return fmt.Errorf("bad --suite %.80q: give one of Debian's, as in %s", r.Suite, fallbackSuite)
-	} else if runtime.GOOS != "linux" {
+	case runtime.GOOS != "linux":
 		return errors.New("machines and their images need Linux; on macOS use --boundary container with an OCI --image")
-	} else if runtime.GOARCH != "amd64" {
+	case runtime.GOARCH != "amd64":
 		return errors.New("machines and their images are only for x86-64; use --boundary gvisor")
-	} else if _, err := exec.LookPath("mmdebstrap"); err != nil {
-		return errors.New("building an image needs mmdebstrap; install it, as with sudo apt install mmdebstrap uidmap debian-archive-keyring, or use room image import")
-	} else if _, err := exec.LookPath("npm"); err != nil && len(r.Agents) > 0 {
-		return errors.New("--agent needs npm, which fetches it; install npm, or drop the flag")
+	}
+	const installBootstrap = "install it, as with sudo apt install mmdebstrap uidmap debian-archive-keyring, or use room image import"
+	if err := needTool("mmdebstrap", errors.New("building an image needs mmdebstrap; "+installBootstrap)); err != nil {
+		return err
+	}
+	if len(r.Agents) > 0 {
+		if err := needTool("npm", errors.New("--agent needs npm, which fetches it; install npm, or drop the flag")); err != nil {
+			return err
+		}
 	}
 	return CheckName(r.Name)
+}
+
+// needTool returns missing if a program is not on PATH, and another error if a room could have chosen the one that is.
+func needTool(name string, missing error) error {
+	_, err := hostpath.Inherited().LookPath(name)
+	if errors.Is(err, exec.ErrNotFound) {
+		return missing
+	}
+	return err
 }
 
 func (r Recipe) commands() (commands []string) {
@@ -181,8 +196,8 @@ func (w *staging) bootstrap(ctx context.Context, r Recipe) (layer v1.Descriptor,
 
 // tool prepares a program that is interrupted as a terminal would, so that it clears its own files. Those may belong to ids that only it can use.
 func tool(ctx context.Context, name string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, name, args...)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = "/", hostpath.Inherited().Environ(), &syscall.SysProcAttr{Setsid: true}
+	cmd := hostpath.Inherited().Command(ctx, name, args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	cmd.Cancel, cmd.WaitDelay = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGINT) }, time.Minute
 	return cmd
 }

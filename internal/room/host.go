@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/terminal"
@@ -100,4 +101,18 @@ func (h Host) Locate() (Place, error) {
 	}
 	place, err := user.Locate(h.Dir)
 	return Place{place, h}, err
+}
+
+// Writable returns the folders in which a command that acts on no one room must not look for a program: the project around
+// Dir, and what its rooms can write. Where no project can be found, it returns what any of the user's rooms can write.
+func (h Host) Writable() hostpath.Writable {
+	if place, err := h.Locate(); err == nil {
+		return place.WritableByRooms(place.Rooms())
+	}
+	user, err := h.User()
+	if err != nil { // Without a state folder there are no rooms.
+		return hostpath.NewWritable()
+	}
+	projects, _ := state.Subfolders(user.State)
+	return user.WritableByRooms(projects...)
 }

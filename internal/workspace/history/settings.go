@@ -54,7 +54,7 @@ func refuseRoomsSigner(w *store.Workspace, p git.Project, settings []git.Setting
 // roomsFolders returns the host's folders that the room writes to directly. Unless the room edits the project in place,
 // what it writes there has been reviewed.
 func roomsFolders(w *store.Workspace) hostpath.Writable {
-	folders := hostpath.Inherited().With(w.Project.Writable.Folders()...).Folders()
+	folders := w.Project.Writable.WithInherited().Folders()
 	if !w.Traits.EditsProject {
 		folders = slices.DeleteFunc(folders, func(dir string) bool { return dir == w.Project.Root })
 	}
