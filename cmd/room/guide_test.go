@@ -154,7 +154,7 @@ func (r recipe) newUser(t *testing.T) *lab.User {
 	return u
 }
 
-// guideInternet answers for every host. Anthropic's is a vendor, and mirrorHost has one package of each kind.
+// guideInternet answers for every host. Those of Anthropic and OpenAI are a vendor, and mirrorHost has one package of each kind.
 // Any other serves the files below ~/www/HOST, and where there is none it is the scripts' service.
 type guideInternet struct {
 	www      string
@@ -166,7 +166,7 @@ type guideInternet struct {
 func (g *guideInternet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	file, err := os.ReadFile(filepath.Join(g.www, r.Host, r.URL.Path))
 	switch {
-	case r.Host == "api.anthropic.com":
+	case r.Host == "api.anthropic.com", r.Host == "api.openai.com":
 		g.model.ServeHTTP(w, r)
 	case r.Host == mirrorHost && g.mirror[r.URL.Path] != "":
 		_, _ = io.WriteString(w, g.mirror[r.URL.Path])

@@ -24,7 +24,8 @@ type Room struct {
 }
 
 func (r Room) blanks(key chosenKey) policy.Blanks {
-	return policy.Blanks{Project: r.Project, Endpoint: key.endpoint, Account: key.account, Placeholder: secret.Placeholder(r.Seed, key.Var)}
+	placeholder := policy.AgentsPlaceholder(secret.Placeholder(r.Seed, key.Var), key.owner)
+	return policy.Blanks{Project: r.Project, Endpoint: key.endpoint, Account: key.account, Placeholder: placeholder}
 }
 
 // An Addition is merged into one of the agent's files in the room's home at a start, and is taken out again by the first

@@ -30,6 +30,7 @@ func (k foundKey) isDefined() bool { return k.from.Kind == "" }
 type chosenKey struct {
 	way
 	endpoint, account string
+	owner             string // its agent's name, in a run that has several
 }
 
 // A keyChoice is the keys of a run, with the secrets, variables and remarks that they add to it.

@@ -17,8 +17,9 @@ type Set struct {
 	contrib.Contribution
 	Command []string // what the room executes
 
-	home   string
-	setups []Setup // one for each agent, the command's first
+	home     string
+	setups   []Setup  // one for each agent, the command's first
+	notSetUp []string // the other agents that the host has
 }
 
 // SetUp applies the preset that the command's name chooses, if there is one, and those of Run.Agents. It reads the agents'
@@ -42,6 +43,12 @@ func SetUp(run Run) (Set, error) {
 		}
 		set.setups = append(set.setups, setup)
 	}
+	if len(set.setups) > 1 {
+		if set.setups, err = share(set.setups); err != nil {
+			return Set{}, err
+		}
+	}
+	set.notSetUp = set.findNotSetUp()
 	for _, s := range slices.Backward(set.setups) { // so that the first agent's variables win
 		set.Contribution = contrib.Merge(s.Contribution, set.Contribution, contrib.Contribution{Env: s.Env})
 	}
@@ -122,7 +129,7 @@ func (set Set) JoinCommand(command []string, underEditor bool) ([]string, error)
 	case found && s.agent == nil:
 		return command, nil
 	case found:
-		return s.agent.Command(append([]string{s.program}, command[1:]...), underEditor), nil
+		return s.command(command[1:], underEditor), nil
 	}
 	a, err := find(command[0], set.home)
 	if a == nil {

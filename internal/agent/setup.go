@@ -94,15 +94,15 @@ func setUp(run Run) (Setup, error) {
 		Allow: allow,
 		APIs:  apis(keys.chosen, slices.Concat(run.Granted, keys.Secrets)),
 	}
-	command := a.Command(installed.command, run.UnderEditor)
-	return Setup{
+	setup := Setup{
 		Contribution: contrib.Merge(installed.Contribution, keys.Contribution, preset),
-		Command:      command,
 		run:          run,
 		agent:        a,
-		program:      command[0],
+		program:      installed.command[0],
 		keys:         keys.chosen,
-	}, nil
+	}
+	setup.Command = setup.command(installed.command[1:], run.UnderEditor)
+	return setup, nil
 }
 
 // choose returns the run's agent and its installation. The agent is nil if the command is none.
@@ -162,14 +162,4 @@ func apis(keys []chosenKey, secrets []config.Secret) []policy.API {
 		apis = append(apis, key.APIOn(routes))
 	}
 	return apis
-}
-
-// SpeaksACP reports whether a command speaks the Agent Client Protocol with these arguments. Its preset decides, even where
-// the command then joins a room or runs without the preset. A command that has none is judged by the usual flags.
-func SpeaksACP(command []string, home string) (bool, error) {
-	a, err := find(command[0], home)
-	if a == nil {
-		return policy.HasACPFlag(command), err
-	}
-	return a.SpeaksACP(command), nil
 }

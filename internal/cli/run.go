@@ -102,6 +102,9 @@ func (a *app) hostOfRun() room.Host {
 	host.Console = terminal.Open()
 	host.Signals = takeSignals
 	host.Prove = a.prove
+	if a.CanAsk() {
+		host.PickSession = a.pickSession
+	}
 	host.Events.Waiting = func() { a.Stress("the room stays up until the commands that joined it end; Ctrl-C ends them") }
 	if !a.JSON {
 		host.Events.Pulling = os.Stderr

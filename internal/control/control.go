@@ -42,6 +42,8 @@ type Join struct {
 	Env   wire.Strings // the variables from --env
 	Own   wire.Strings // PWD, and those of the joining terminal's variables that a room inherits
 	Input string       // identifies the command's standard input, if that is a pipe
+
+	Session string // the file in the room's folder that has a session of the host's for the command, if it resumes one
 }
 
 // Flags are those of a joining command that the supervisor has to agree to.

@@ -207,5 +207,16 @@ func read(r *http.Request, o origin) (policy.Request, error) {
 	}
 	q.Sends = r.ContentLength != 0 || r.Header.Get("Upgrade") != ""
 	q.GoGet = r.URL.RawQuery == "go-get=1" && !q.Sends
+	q.Agent = agentOf(r.Header)
 	return q, checkOverrides(r)
+}
+
+// agentOf returns the agent that a placeholder in the headers names, or "". Of several, it takes the last by name.
+func agentOf(header http.Header) (agent string) {
+	for _, values := range header {
+		for _, value := range values {
+			agent = max(agent, policy.AgentIn(value))
+		}
+	}
+	return agent
 }

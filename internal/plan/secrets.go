@@ -72,6 +72,14 @@ func (p Plan) FetchSecrets(ctx context.Context) (Credentials, error) {
 // Names lists the secrets in alphabetical order.
 func (c Credentials) Names() []string { return slices.Sorted(maps.Keys(c.Values)) }
 
+// All lists every value that must stay out of the room.
+func (c Credentials) All() (values []secret.Value) {
+	for _, credential := range c.Values {
+		values = append(values, credential.Values()...)
+	}
+	return values
+}
+
 // Replaced reports whether the user has removed or replaced a stored value of a secret since it was fetched.
 func (c Credentials) Replaced(s config.Secret) bool {
 	return slices.ContainsFunc(s.StoredNames(), func(name string) bool {

@@ -17,6 +17,8 @@ type Grant struct {
 	TTL         time.Duration // from the start of the run; 0 for no limit
 	MaxRequests int64         // in the run; 0 for no limit
 
+	Agent string // whose key it is, in a run that has several agents
+
 	Git   *Git
 	OAuth *OAuth // the secret is a refresh token, and its access tokens go on the routes
 	AWS   *AWS   // the secret signs, and is never sent

@@ -34,6 +34,7 @@ func (t Target) Authority() string { return t.Host.withPort(t.rule().port) }
 type Request struct {
 	Target
 	Method string
+	Agent  string // whose placeholder it carries, if that names one
 	Path   Path
 	Sends  bool // it has a body, or asks to go on in another protocol
 
@@ -130,7 +131,7 @@ func (p Policy) Request(q Request) Verdict {
 		v, decided = gitRequest(grants, q)
 	}
 	if !decided {
-		v = p.plainRequest(grants, q)
+		v = p.plainRequest(forOneAgent(grants, q), q)
 	}
 	v.Slots = slots
 	return v

@@ -35,6 +35,7 @@ type Preset struct {
 	Instructions []string          `toml:"instructions"`
 	Moved        map[string]string `toml:"moved"` // for a folder of the host, the variable that puts it elsewhere
 	Seeds        []Seed            `toml:"seeds"`
+	Sessions     Sessions          `toml:"sessions"`
 
 	Settings   []SettingsSource `toml:"settings"` // the strongest first
 	Conditions                  // those that hold for every key

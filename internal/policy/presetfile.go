@@ -59,6 +59,7 @@ func (p *Preset) check() error {
 		checkVars("[moved]", slices.Sorted(maps.Values(p.Moved))...),
 		checkSeeds(p.Seeds),
 		p.checkSettings(),
+		p.Sessions.check(),
 	)
 }
 

@@ -11,16 +11,14 @@ import (
 	"github.com/agent-room/room/internal/terminal"
 )
 
-// withACP returns the request with ACP set if its command speaks that protocol with these arguments.
-// It refuses such a command in the background.
-func withACP(request Request, home string) (Request, error) {
-	if len(request.Command) > 0 && !request.ACP {
-		speaks, err := agent.SpeaksACP(request.Command, home)
-		if err != nil {
-			return Request{}, err
-		}
-		request.ACP = speaks
+// withAgent returns the request with its command's preset, and with ACP set if the command speaks that protocol with these
+// arguments. It refuses such a command in the background.
+func withAgent(request Request, home string) (Request, error) {
+	var err error
+	if request.agent, err = agent.Identify(request.Command, home); err != nil {
+		return Request{}, err
 	}
+	request.ACP = request.ACP || request.agent.SpeaksACP()
 	if request.ACP && request.Detach {
 		return Request{}, errors.New("an agent under an editor speaks on standard input and output, which a run in the background does not have; drop -d")
 	}

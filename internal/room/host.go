@@ -2,6 +2,7 @@ package room
 
 import (
 	"cmp"
+	"context"
 	"io"
 	"slices"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"golang.org/x/net/http/httpproxy"
 
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/session"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/terminal"
@@ -25,6 +27,8 @@ type Host struct {
 	Console *terminal.Console  // where the command's streams lead; it serves one call
 	Signals supervisor.Signals // which Run passes on to the command
 	Prove   Prover             // verifies a boundary that this machine has not used before
+	// PickSession lets the user choose one of the host's sessions for an agent to resume, or none. It may be nil.
+	PickSession func(context.Context, []session.Session) (chosen session.Session, ok bool)
 
 	Events Events
 }

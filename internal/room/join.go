@@ -27,7 +27,10 @@ func (r *Room) join(ctx context.Context, request Request) (Ended, error) {
 	if err != nil {
 		return Ended{}, err
 	}
-	conn, err := control.Send(ctx, r.Room, control.Request{Join: joinRequest(r, request, own.Env)})
+	if request, err = r.resume(ctx, request, r.Peek().Stack, nil); err != nil {
+		return Ended{}, err
+	}
+	conn, err := askToJoin(ctx, r, request, own.Env)
 	if err != nil {
 		return Ended{}, err
 	}
@@ -50,9 +53,12 @@ func (r *Room) join(ctx context.Context, request Request) (Ended, error) {
 		Signals:  r.host.Signals,
 		Timeout:  own.Timeout,
 	}
+	joiner.Command.Args = request.session.Starter(joiner.Command.Args)
 	joiner.Command.Dir = rootfs.PathInRoom(r.Room, all.Traits(reply.Boundary.Boundary), r.Dir)
 	result, err := supervisor.Join(ctx, conn.UnixConn, joiner, func(event wire.Started) {
-		r.host.Events.started(r, Started{Joined: true, Selection: reply.Boundary, Scoped: event.Scoped, NoLandlock: event.NoLandlock})
+		started := Started{Joined: true, Selection: reply.Boundary, Scoped: event.Scoped, NoLandlock: event.NoLandlock}
+		started.Remarks = request.session.Remarks
+		r.host.Events.started(r, started)
 	})
 	if err != nil {
 		return Ended{Result: result}, err
@@ -60,18 +66,24 @@ func (r *Room) join(ctx context.Context, request Request) (Ended, error) {
 	return finishJoined(context.WithoutCancel(ctx), r, request, result), nil
 }
 
-// joinRequest describes a command to the room's supervisor. Env has the variables that its flags pass.
-func joinRequest(r *Room, request Request, env map[string]string) *control.Join {
+// askToJoin describes a command to the room's supervisor. Env has the variables that its flags pass.
+func askToJoin(ctx context.Context, r *Room, request Request, env map[string]string) (*control.Conn, error) {
+	sessionFile, remove, err := r.handOver(request.session.Files)
+	if err != nil {
+		return nil, err
+	}
+	defer remove()
 	j := &control.Join{
-		Flags: &control.Flags{Settings: request.Flags.Shared(), Detach: request.Detach, ACP: request.ACP, Remove: request.Remove},
-		Args:  request.Command,
-		Own:   append([]string{"PWD=" + r.Dir}, rootfs.Inherited(r.host.Env)...),
-		Input: r.host.Console.InputIdentity(),
+		Flags:   &control.Flags{Settings: request.Flags.Shared(), Detach: request.Detach, ACP: request.ACP, Remove: request.Remove},
+		Args:    request.Command,
+		Own:     append([]string{"PWD=" + r.Dir}, rootfs.Inherited(r.host.Env)...),
+		Input:   r.host.Console.InputIdentity(),
+		Session: sessionFile,
 	}
 	for name, value := range env {
 		j.Env = append(j.Env, name+"="+value)
 	}
-	return j
+	return control.Send(ctx, r.Room, control.Request{Join: j})
 }
 
 // finishJoined has a machine send back what a joined command has changed, and sums that up if the request asks for it.
@@ -114,6 +126,9 @@ func (held *reservation) admit(j control.Join, first wire.Command, env rootfs.En
 	}
 	passed := rootfs.Variables(j.Env)
 	if err := held.credentials.CheckCommand(args, passed); err != nil {
+		return wire.Command{}, err
+	}
+	if err := held.takeOver(j.Session); err != nil {
 		return wire.Command{}, err
 	}
 	command := first

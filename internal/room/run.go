@@ -5,12 +5,14 @@ import (
 	"errors"
 	"time"
 
+	"github.com/agent-room/room/internal/agent"
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/control"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/rootfs"
+	"github.com/agent-room/room/internal/session"
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/supervisor"
@@ -30,12 +32,16 @@ type Request struct {
 
 	Probe       bool   // the command is room verify's probe; this counts only in a new room with Remove
 	ProbePreset string // for a Probe, the text of an agent's preset to treat it with
+
+	// Run works these out from Command.
+	agent   agent.Command
+	session session.Resumption
 }
 
 // Started describes a room whose command has just begun.
 type Started struct {
 	boundary.Selection
-	Joined     bool // the room was running already, so of the fields below only Scoped and NoLandlock are set
+	Joined     bool // the room was running already, so of the fields below only Scoped, NoLandlock and Remarks are set
 	Scoped     bool // Landlock's scopes are on
 	NoLandlock bool // the room has a kernel of its own, which lacks Landlock
 
@@ -67,7 +73,7 @@ type Ended struct {
 //
 // The context can cancel only the start. Once the command has begun, the host's signals go to it.
 func (r *Room) Run(ctx context.Context, request Request) (Ended, error) {
-	request, err := withACP(request, r.Home)
+	request, err := withAgent(request, r.Home)
 	if err != nil {
 		return Ended{}, err
 	}
@@ -91,6 +97,9 @@ func (r *Room) start(ctx context.Context, request Request) (Ended, error) {
 
 	s, err := r.resolveSettings(record, request.Flags, request.Probe)
 	if err != nil {
+		return Ended{}, err
+	}
+	if request, err = r.resume(ctx, request, s.Stack, s.Mounts); err != nil {
 		return Ended{}, err
 	}
 	p, err := plan.New(ctx, plan.Input{

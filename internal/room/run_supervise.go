@@ -45,7 +45,7 @@ func (held *reservation) commands(files roomFiles, box sandbox) supervisor.Comma
 		env.Image = box.instance.Env
 	}
 	first := wire.Command{
-		Args:      rootfs.CommandInRoom(p, p.Command),
+		Args:      held.request.session.Starter(rootfs.CommandInRoom(p, p.Command)),
 		Env:       env.For(p.Room.Dir, rootfs.Inherited(held.room.host.Env), nil),
 		Dir:       rootfs.PathInRoom(p.Room, p.Traits, p.Room.Dir),
 		Shell:     p.Shell,
@@ -104,7 +104,7 @@ func (held *reservation) describe(files roomFiles, box sandbox, event wire.Start
 	p, s := held.plan, held.plan.Settings
 	report := files.report
 	report.Skipped = append(report.Skipped, files.home.Skipped...)
-	report.Remarks = slices.Concat(report.Remarks, remarkOnCovers(files.covers), s.Remarks(held.room.SettingsPlace()), p.Remarks, files.home.Remarks)
+	report.Remarks = slices.Concat(report.Remarks, remarkOnCovers(files.covers), s.Remarks(held.room.SettingsPlace()), p.Remarks, files.home.Remarks, held.request.session.Remarks)
 	return Started{
 		Selection:  s.Selection,
 		Scoped:     event.Scoped,

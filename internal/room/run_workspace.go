@@ -59,6 +59,9 @@ func (held *reservation) syncWorkspace(ctx context.Context, allowOverlay bool) (
 	if err != nil {
 		return roomFiles{}, err
 	}
+	if err := held.writeSession(held.request.session.Files); err != nil {
+		return roomFiles{}, err
+	}
 	if err := saveRegistries(r.Room, p.Registries); err != nil {
 		return roomFiles{}, err
 	}

@@ -12,10 +12,11 @@ import (
 // A folder describes a tree of mount points and links that is yet to be written. Its keys are paths from its top.
 type folder map[string]entry
 
-// An entry is a directory, a link if it has a target, or else an empty file.
+// An entry is a directory, a link if it has a target, or else a file.
 type entry struct {
 	isDir  bool
 	target string
+	script string // makes the file a program; otherwise it is empty
 }
 
 // isAt reports whether top, in dir, has the folder's entries and nothing else.
@@ -51,6 +52,10 @@ func (e entry) isAt(dir *safefs.Dir, name string, mode fs.FileMode) bool {
 		target, _ := dir.Readlink(name)
 		return target == e.target
 	}
+	if e.script != "" {
+		info, err := dir.Stat(name)
+		return err == nil && info.Mode == 0o755 && holds(dir, name, []byte(e.script))
+	}
 	return holds(dir, name, nil)
 }
 
@@ -76,6 +81,11 @@ func (e entry) write(dir *safefs.Dir, name string) error {
 		return dir.Chmod(name, 0o755)
 	case e.target != "":
 		return dir.Symlink(e.target, name)
+	case e.script != "":
+		if err := dir.WriteUnflushed(name, []byte(e.script)); err != nil {
+			return err
+		}
+		return dir.Chmod(name, 0o755)
 	}
 	return dir.WriteUnflushed(name, nil)
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/agent-room/room/internal/agent"
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/inplace"
+	"github.com/agent-room/room/internal/launcher"
 	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
@@ -18,6 +19,8 @@ type Home struct {
 	Instructions []boundary.Mount // copies of the user's instructions for the agent
 	Skipped      []scan.Skip      // the files that the agent goes without
 	Remarks      []string
+
+	launchers []launcher.Launcher // for Write, which does not have the seed of their placeholders
 }
 
 // PrepareHome gives the room's home what the plan's agent and registries need there. Seed is that of the room's placeholders.
@@ -37,6 +40,7 @@ func PrepareHome(p plan.Plan, seed string) (Home, error) {
 		return Home{}, err
 	}
 	home := Home{Instructions: instructions, Remarks: p.Registries.WriteSettings(dir)}
+	home.launchers = p.Agent.Launchers(agentRoom(p, seed))
 	for _, omitted := range slices.Concat(unseeded, unstaged) {
 		home.Skipped = append(home.Skipped, scan.Skip{Path: "~/" + omitted.Name, Reason: omitted.Reason})
 	}

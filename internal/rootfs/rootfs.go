@@ -6,6 +6,7 @@
 package rootfs
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
 	"maps"
@@ -17,6 +18,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/inplace"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/launcher"
 	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/state"
@@ -50,7 +52,7 @@ func Write(p plan.Plan, parts Parts) (boundary.Spec, error) {
 	l := layout{p, slices.Concat(p.Mounts, parts.Home.Instructions)}
 	files := l.files(parts.Roots)
 	narrowed, folders := l.narrowPartials()
-	folders[binDir] = commandLinks(p.Commands)
+	folders[binDir] = commandFolder(p, parts.Home.launchers)
 	if err := refill(p.Room.Folder, files, folders); err != nil {
 		return boundary.Spec{}, err
 	}
@@ -85,13 +87,19 @@ func startFile(room state.Room, target string) string {
 // digest turns any text into a name for a file.
 func digest(text string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(text))) }
 
-// commandLinks returns the folder that puts the plan's commands on the room's PATH.
-func commandLinks(commands map[string]string) folder {
-	links := folder{}
-	for name, file := range commands {
-		links[name] = entry{target: file}
+// commandFolder returns the folder that puts the plan's commands on the room's PATH, with launchers in place of the agents.
+func commandFolder(p plan.Plan, launchers []launcher.Launcher) folder {
+	commands := folder{}
+	for name, file := range p.Commands {
+		commands[name] = entry{target: file}
 	}
-	return links
+	for _, l := range launchers {
+		if l.Program = cmp.Or(l.Program, p.Commands[l.Agent]); l.Program != "" {
+			l.Program = PathInRoom(p.Room, p.Traits, l.Program)
+		}
+		commands[l.Agent] = entry{script: l.Script(CommandInRoom(p, []string{boundary.Program})[0])}
+	}
+	return commands
 }
 
 // coverSystemRoots lays the room's bundle over the system's, for programs that ignore the variables or are started without them.

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/agent-room/room/internal/text"
@@ -17,4 +18,9 @@ func parseAgents(r raw) ([]string, error) {
 		names = append(names, name)
 	}
 	return names, nil
+}
+
+func hasAgents(s Settings, text string) bool {
+	names, err := parseAgents(raw{Value: Value{Text: text}})
+	return err == nil && !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(s.Agents, name) })
 }

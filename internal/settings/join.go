@@ -68,6 +68,9 @@ func (r *row) isRelative(text string) bool { return r.relative != nil && r.relat
 
 // has reports whether a flag with this text would ask for nothing but what the run has.
 func (s Settings) has(r *row, text string) bool {
+	if r.covers != nil {
+		return r.covers(s, text)
+	}
 	if text != "" && text == r.field.show(&s) {
 		return true
 	}

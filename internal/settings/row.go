@@ -46,6 +46,8 @@ type row struct {
 
 	// join says what the flag can be on a command that joins a running room.
 	join joinRule
+	// covers reports whether the run has all that a flag's text asks for, where that takes more than comparing texts.
+	covers func(s Settings, text string) bool
 	// relative reports whether a value means something else in another folder.
 	relative func(text string) bool
 	// notInProbe means that the room of room verify goes without it, because it concerns the real project, a real secret or

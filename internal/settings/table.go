@@ -114,6 +114,7 @@ var table = []row{
 		choices:    policy.PresetNames,
 		project:    ifTrusted,
 		meaning:    means("every command in the room can use that agent, with your key for it, and read your instructions for it"),
+		covers:     hasAgents,
 		notInProbe: true,
 	},
 	{

@@ -20,7 +20,10 @@
 // Machines and pods share no folder with the host, so for them room also starts process.RunJail → remote.RunFileSync.
 package stage
 
-import "github.com/agent-room/room/internal/probe"
+import (
+	"github.com/agent-room/room/internal/launcher"
+	"github.com/agent-room/room/internal/probe"
+)
 
 // A stage is one row of the table.
 type stage struct {
@@ -56,5 +59,7 @@ func asFirstArgument(args []string, name string) bool { return len(args) > 1 && 
 func withoutArguments(entry func() int) func([]string) int {
 	return func([]string) int { return entry() }
 }
+
+func runLauncher(args []string) int { return launcher.Main(args[2:]) }
 
 func runProbe(args []string) int { return probe.Main(args[2:]) }

@@ -14,6 +14,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/vm/inside"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/guest"
+	"github.com/agent-room/room/internal/launcher"
 	"github.com/agent-room/room/internal/probe"
 	"github.com/agent-room/room/internal/update"
 	"github.com/agent-room/room/internal/wire"
@@ -41,6 +42,7 @@ func table() []stage {
 		{engine.EntryName, asFirstProcess, withoutArguments(runUnderEngine)},
 		{wire.GuestName, asProgramName, withoutArguments(guest.Main)},
 		{guest.SessionLeaderName, asProgramName, withoutArguments(guest.RunSessionLeader)},
+		{launcher.Name, asFirstArgument, runLauncher},
 		{probe.Name, asFirstArgument, runProbe},
 		{update.Name, withArguments(0), withoutArguments(update.Main)},
 	}

@@ -5,6 +5,7 @@ package stage
 import (
 	"github.com/agent-room/room/internal/boundary/container"
 	"github.com/agent-room/room/internal/guest"
+	"github.com/agent-room/room/internal/launcher"
 	"github.com/agent-room/room/internal/probe"
 	"github.com/agent-room/room/internal/update"
 	"github.com/agent-room/room/internal/wire"
@@ -20,6 +21,7 @@ func table() []stage {
 		{guest.SessionLeaderName, asProgramName, withoutArguments(guest.RunSessionLeader)},
 		{wire.GuestName, asFirstArgument, runGuest},
 		{update.Name, asFirstArgument, withoutArguments(update.Main)},
+		{launcher.Name, asFirstArgument, runLauncher},
 		{probe.Name, asFirstArgument, runProbe},
 	}
 }

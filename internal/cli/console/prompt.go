@@ -66,16 +66,22 @@ func AskHidden(ctx context.Context, prompt string) ([]byte, error) {
 
 // Agrees asks a question to which the answer is no, unless it is yes.
 func Agrees(ctx context.Context, question string) bool {
-	fmt.Fprintf(os.Stderr, "room: %s [y/N] ", question)
+	word := strings.ToLower(Ask(ctx, question+" [y/N]"))
+	return word == "y" || word == "yes"
+}
+
+// Ask returns the line that the user answers with, or "" if they give none.
+func Ask(ctx context.Context, question string) string {
+	fmt.Fprintf(os.Stderr, "room: %s ", question)
 	answer := make(chan string, 1)
 	go func() {
 		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-		answer <- strings.ToLower(strings.TrimSpace(line))
+		answer <- strings.TrimSpace(line)
 	}()
 	select {
-	case word := <-answer:
-		return word == "y" || word == "yes"
+	case line := <-answer:
+		return line
 	case <-ctx.Done():
-		return false
+		return ""
 	}
 }

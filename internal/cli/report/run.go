@@ -19,6 +19,9 @@ import (
 func (p Printer) Started(request room.Request, s room.Started) {
 	if s.Joined {
 		p.Say("joined %s, which keeps its files and policy as they are", p.Room.Name)
+		for _, remark := range s.Remarks {
+			p.Say("%s", remark)
+		}
 		return
 	}
 	p.Say("%s", headline(p.Room, s))
