@@ -37,6 +37,9 @@ func TestAgentsWorkFromAScriptAndResumeTheHostsSessions(t *testing.T) {
 
 			// The project has the same path in a room, so this is the session that the host would have had.
 			store := sessionStores[l.agent]
+			if l.agent == "codex" { // a session keeps the latest of these
+				c.turn(t, []string{"exec", "-s", "read-only", "-c", "approval_policy=on-request", "resume", "--last"}, "be careful")
+			}
 			c.Must("sh", "-ec", `room run -q tar -cC ~ "$0" | tar -xC ~`, store.folder)
 			remembers := func(room string, args []string) (bool, lab.Result) {
 				before := len(c.api.heard())
@@ -47,6 +50,9 @@ func TestAgentsWorkFromAScriptAndResumeTheHostsSessions(t *testing.T) {
 			id := regexp.MustCompile(`the host's session (\S+),`).FindStringSubmatch(got.Stderr)
 			if !knows || id == nil {
 				t.Fatalf("a new room does not go on with the host's latest session: %+v", got)
+			}
+			if l.agent == "codex" && !strings.Contains(got.Stderr, "approval: never\nsandbox: danger-full-access") {
+				t.Errorf("the session does not go on unattended: %s", got.Stderr)
 			}
 			if knows, got := remembers("used", c.once); knows {
 				t.Fatalf("a run that resumes nothing has the session: %+v", got)

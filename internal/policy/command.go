@@ -7,10 +7,11 @@ import (
 
 // Unattended says how to make the agent ask for no approval.
 type Unattended struct {
-	Args   []string `toml:"args"`
-	Unless []string `toml:"unless"`  // flags with which the user has already chosen
-	NotFor []string `toml:"not_for"` // subcommands that do not take Args
-	After  []string `toml:"after"`   // subcommands that take them only after their name
+	Args    []string `toml:"args"`
+	Unless  []string `toml:"unless"`   // flags with which the user has already chosen
+	NotFor  []string `toml:"not_for"`  // subcommands that do not take Args
+	OnlyFor []string `toml:"only_for"` // if there are any, the only subcommands that need Args
+	After   []string `toml:"after"`    // subcommands that take them only after their name
 
 	Callers []string `toml:"callers"` // flags and subcommands with which a calling program gives the approvals
 	Undo    []string `toml:"undo"`    // go in place of Args then, to undo what seeds have set
@@ -22,7 +23,7 @@ func (p *Preset) Command(argv []string, underEditor bool) []string {
 	if underEditor || p.hasWord(argv, u.Callers) {
 		return slices.Concat(argv[:1], u.Undo, argv[1:])
 	}
-	if len(argv) > 1 && slices.Contains(u.NotFor, argv[1]) {
+	if len(argv) > 1 && slices.Contains(u.NotFor, argv[1]) || len(u.OnlyFor) > 0 && !p.hasWord(argv, u.OnlyFor) {
 		return argv
 	}
 	for _, arg := range argv[1:] {
