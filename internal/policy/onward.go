@@ -208,7 +208,7 @@ func (p Policy) domain(q Request) Verdict {
 	if slices.ContainsFunc(p.Grants, func(g Grant) bool { return slices.ContainsFunc(g.rules(), concerns) }) {
 		return Verdict{Reason: "one of those has a secret"}
 	}
-	if p.HasWeb() && onWeb(q.Target) {
+	if p.webOpens(q.Target) {
 		return Verdict{Action: Forward, Rule: Web}
 	}
 	for _, subdomains := range []bool{false, true} {

@@ -99,7 +99,7 @@ func (p Policy) Connection(t Target) Verdict {
 	opening := slices.DeleteFunc(p.Allowed(), func(r Rule) bool { return !r.opens(t) })
 	whole := slices.IndexFunc(opening, func(r Rule) bool { return !r.narrow() })
 	switch {
-	case len(opening) == 0 && !(p.HasWeb() && onWeb(t)):
+	case len(opening) == 0 && !p.webOpens(t):
 		return unlisted(t.rule())
 	case inspect && t.Scheme == TCP:
 		return Verdict{Reason: "it has a secret, so it takes no raw TCP"}
@@ -209,7 +209,7 @@ func (p Policy) plainRequest(grants []Grant, q Request) Verdict {
 		return v
 	}
 	switch {
-	case !p.HasWeb() || !onWeb(q.Target):
+	case !p.webOpens(q.Target):
 	case q.IsDownload():
 		return Verdict{Action: Forward, Rule: Web, PublicOnly: true}
 	case refusal.Missing != "":

@@ -33,10 +33,11 @@ func (p Policy) WithWeb() Policy {
 
 func (r Rule) deniesPages() bool { return !r.web && r.hasMethod(http.MethodGet) }
 
-// onWeb reports whether t may be a public web server. Where a name leads is for the gate to check: see Verdict.PublicOnly.
-func onWeb(t Target) bool {
+// webOpens reports whether the preset Web holds, and t may be a public web server.
+// Where a name leads is for the gate to check: see Verdict.PublicOnly.
+func (p Policy) webOpens(t Target) bool {
 	addr, literal := t.Host.Addr()
-	return t.Scheme != TCP && t.Port == t.Scheme.DefaultPort() && t.Host != "" && (!literal || Public(addr, nil))
+	return p.HasWeb() && t.Scheme != TCP && t.Port == t.Scheme.DefaultPort() && t.Host != "" && (!literal || Public(addr, nil))
 }
 
 // IsDownload reports whether the request asks for something, and sends nothing but its address and header.

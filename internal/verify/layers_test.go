@@ -47,7 +47,7 @@ var cuts = []cut{
 	{"oom-score", "boundary/launch/oom_linux.go", "func RaiseOOMScore() error {", "& if OFF { return nil };"},
 	{"trust", "settings/resolve.go", "v.row.project != always && files.Trust != Trusted", "& && !OFF"},
 	{"deny", "settings/finish.go", "s.Allow = append(s.Allow, hostPorts...)", "&; if OFF { s.Deny = nil }"},
-	{"hosts", "policy/policy.go", "case len(opening) == 0 && !(p.HasWeb() && onWeb(t)):", `case len(opening) == 0 && t.Host != "" && OFF: return Verdict{Action: Tunnel}; &`},
+	{"hosts", "policy/policy.go", "case len(opening) == 0 && !p.webOpens(t):", `case len(opening) == 0 && t.Host != "" && OFF: return Verdict{Action: Tunnel}; &`},
 	{"paths", "policy/policy.go", "if v.Rule, ok = allowing(p.Allow, q); ok", "& || OFF"},
 	{"routes", "policy/policy.go", "allowing(g.Routes, q); ok && !taken && q.Scheme == HTTPS", "& || OFF"},
 	{"settings", "agent/settings.go", "range a.Settings {", "& if OFF { break };"},

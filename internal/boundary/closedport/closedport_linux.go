@@ -91,13 +91,16 @@ func send(to, protocol int, fields ...field) error {
 // its end, it reports what is left and closes the channel.
 func Watch(conn *net.UnixConn, ended *os.File, attempts chan<- boundary.Attempt) {
 	defer close(attempts)
-	resets, errResets := launch.ReceiveFile(conn)
-	defer resets.Close()
-	queries, errQueries := launch.ReceiveFile(conn)
-	defer queries.Close()
-	if errResets != nil || errQueries != nil {
+	resets, err := launch.ReceiveFile(conn)
+	if err != nil {
 		return
 	}
+	defer resets.Close()
+	queries, err := launch.ReceiveFile(conn)
+	if err != nil {
+		return
+	}
+	defer queries.Close()
 	var waits []unix.PollFd
 	for _, file := range []*os.File{ended, resets, queries} {
 		waits = append(waits, unix.PollFd{Fd: int32(file.Fd()), Events: unix.POLLIN})
