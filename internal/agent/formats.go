@@ -3,7 +3,6 @@ package agent
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -11,9 +10,7 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/pelletier/go-toml/v2"
-	"github.com/tailscale/hujson"
-
+	"github.com/agent-room/room/internal/dotfile"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
 )
@@ -23,19 +20,13 @@ const (
 	maxOwnJSON  = 64 << 20  // an agent may keep its history among its settings
 )
 
+// A table is settings of another program's, whose shape is not known here.
+type table = map[string]any
+
 // readSettings gives nil for what is no file of settings. Its errors quote nothing of the file, which may hold a key.
 func readSettings(path string, trusted bool) (table, error) {
-	info, err := os.Stat(path)
-	null, _ := os.Stat(os.DevNull)
-	switch {
-	case safefs.Absent(err) && !trusted: // a project's link that leads nowhere on this machine
-		return nil, nil
-	case err != nil:
+	if isFile, err := isSettingsFile(path, trusted); !isFile {
 		return nil, err
-	case os.SameFile(info, null), info.IsDir() && filepath.Base(path) == ".env": // the latter is a Python environment
-		return nil, nil
-	case !info.Mode().IsRegular():
-		return nil, errors.New("it is not a regular file")
 	}
 	parse, limit := parseJSON, maxSettings
 	switch extension := filepath.Ext(path); {
@@ -51,6 +42,34 @@ func readSettings(path string, trusted bool) (table, error) {
 		return nil, err
 	}
 	return parse(content)
+}
+
+// readDotfile is readSettings for one of the user's files that is to be written again.
+func readDotfile(path string) (dotfile.Table, error) {
+	if isFile, err := isSettingsFile(path, true); !isFile {
+		return nil, err
+	}
+	content, err := readText(path, maxSettings)
+	if err != nil {
+		return nil, err
+	}
+	return dotfile.FormatOf(path).Parse(content)
+}
+
+func isSettingsFile(path string, trusted bool) (bool, error) {
+	info, err := os.Stat(path)
+	null, _ := os.Stat(os.DevNull)
+	switch {
+	case safefs.Absent(err) && !trusted: // a project's link that leads nowhere on this machine
+		return false, nil
+	case err != nil:
+		return false, err
+	case os.SameFile(info, null), info.IsDir() && filepath.Base(path) == ".env": // the latter is a Python environment
+		return false, nil
+	case !info.Mode().IsRegular():
+		return false, errors.New("it is not a regular file")
+	}
+	return true, nil
 }
 
 // readText reads a file however an editor has saved it, and ends its lines with \n.
@@ -70,31 +89,19 @@ func parseJSON(content string) (table, error) {
 	if json.Unmarshal([]byte(content), &settings) == nil {
 		return settings, nil
 	}
-	if _, err := hujson.Parse([]byte(content + "\n{}")); err == nil { // nothing but comments
-		return settings, nil
-	}
-	standard, err := hujson.Standardize([]byte(content + "\n"))
+	values, err := dotfile.JSON.Parse(content)
 	if err != nil {
-		line := 1
-		_, _ = fmt.Sscanf(err.Error(), "hujson: line %d", &line)
-		return nil, fmt.Errorf("line %d is not JSON", min(line, strings.Count(content, "\n")+1))
+		return nil, err
 	}
-	if json.Unmarshal(standard, &settings) != nil {
-		return nil, errors.New("it is not a JSON object")
-	}
-	return settings, nil
+	return values.Map(), nil
 }
 
 func parseTOML(content string) (table, error) {
-	settings := table{}
-	err := toml.Unmarshal([]byte(content), &settings)
-	if bad, ok := errors.AsType[*toml.DecodeError](err); ok {
-		line, _ := bad.Position()
-		return nil, fmt.Errorf("line %d is not TOML", line)
-	} else if err != nil {
-		return nil, errors.New("it is not TOML")
+	values, err := dotfile.TOML.Parse(content)
+	if err != nil {
+		return nil, err
 	}
-	return settings, nil
+	return values.Map(), nil
 }
 
 // assignment matches NAME=VALUE at the start of a line. A quoted value may take several lines.
@@ -109,4 +116,17 @@ func parseDotenv(content string) (table, error) {
 		variables[match[1]] = strings.Join(match[2:], "")
 	}
 	return variables, nil
+}
+
+// overJSON lays over on top of base, object by object. Values stay as they were written.
+func overJSON(base, over json.RawMessage) json.RawMessage {
+	var baseFields, overFields map[string]json.RawMessage
+	if json.Unmarshal(base, &baseFields) != nil || json.Unmarshal(over, &overFields) != nil || baseFields == nil || overFields == nil {
+		return over
+	}
+	for name, value := range overFields {
+		baseFields[name] = overJSON(baseFields[name], value)
+	}
+	merged, _ := json.Marshal(baseFields) // every part is valid already
+	return merged
 }

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -11,64 +12,81 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/agent-room/room/internal/dotfile"
 	"github.com/agent-room/room/internal/safefs"
 )
 
 // The most that is copied of one file, skill or folder in a listed folder.
 const (
-	maxFiles = 10_000
-	maxBytes = 128 << 20
+	maxFiles = 50_000
+	maxBytes = 512 << 20
 )
 
-var errTooLarge = fmt.Errorf("it has over %d files or %d MiB", maxFiles, maxBytes>>20)
+const maxSearched = 4 << 20 // a larger file is a program or data, and not something that the user has typed
 
-// A copier copies the user's instructions to the staging folder.
-type copier struct {
-	to          *safefs.Dir              // laid out as the home folder is
-	forbids     func(path string) string // says why a path of the host must stay out of the room, or returns ""
-	looksSecret func(dir *safefs.Dir, name string, isFolder bool) bool
+var (
+	errTooLarge   = fmt.Errorf("it has over %d files or %d MiB", maxFiles, maxBytes>>20)
+	errHoldsKey   = errors.New("a credential seems to be written in it")
+	errNotAScript = errors.New("it is no script, Markdown file or plugin")
+)
 
-	logins       []fs.FileInfo // the agent's login files, which may have hard links among the instructions
-	files, bytes int64         // the size so far of the entry that is being copied
-	omitted      []Omission
+// An omittedFile is one that the room goes without.
+type omittedFile struct {
+	Target, Reason string
+	Loud           bool // it may be a guard, so it gets a line of its own
+	Once           bool // it is likely of no use in a room
 }
 
-func (c *copier) omit(name, reason string) { c.omitted = append(c.omitted, Omission{name, reason}) }
+// A copier copies one root to the staging folder. Its names are paths in the room, without the first slash.
+type copier struct {
+	to          *safefs.Dir
+	forbids     func(path string) string // says why a path of the host must stay out of the room, or returns ""
+	looksSecret func(dir *safefs.Dir, name string, isFolder bool) bool
+	dotfiles    []string      // the hidden names that are copied
+	logins      []fs.FileInfo // the agent's login files, which may have hard links among the instructions
 
-// copyInstructions copies all that the preset lists, and returns the paths to mount, from the home folder.
-func (c *copier) copyInstructions(a *agent) (mounts []string) {
-	for _, file := range a.loginFiles() {
+	kind         rootKind
+	files, bytes int64 // the size so far of the entry that is being copied
+	seen         stamper
+	omitted      []omittedFile
+}
+
+func (st *stager) newCopier() *copier {
+	c := &copier{to: st.copies, forbids: st.forbids, looksSecret: st.LooksSecret, dotfiles: st.agent.Bring.Dotfiles}
+	for _, file := range st.agent.loginFiles() {
 		if info, err := os.Stat(file); err == nil {
 			c.logins = append(c.logins, info)
 		}
 	}
-	for _, listed := range a.Instructions {
-		listed, each := strings.CutSuffix(listed, "/*")
-		listed = path.Clean(listed)
-		source, name := a.onHost(listed), listed[len("~/"):]
-		info, err := os.Stat(source)
-		if safefs.Absent(err) {
-			continue
-		} else if err != nil || !info.IsDir() {
-			if c.take(source, name, true) {
-				mounts = append(mounts, name)
-			}
-			continue
-		}
-		taken, err := c.takeFolder(source, name)
-		switch {
-		case err != nil:
-			c.omit(name, reason(err))
-		case each:
-			mounts = append(mounts, taken...)
-		default:
-			mounts = append(mounts, name)
-		}
-	}
-	return mounts
+	return c
 }
 
+func (c *copier) omit(name string, err error) {
+	once := errors.Is(err, errNotAScript)
+	loud := !once && c.kind.isSearched() || errors.Is(err, errHoldsKey)
+	c.omitted = append(c.omitted, omittedFile{Target: "/" + name, Reason: reason(err), Loud: loud, Once: once})
+}
+
+func (c *copier) copyRoot(r root) stagedRoot {
+	c.kind = r.Kind
+	name := r.Target[1:]
+	var taken []string
+	if info, err := os.Stat(r.Source); err != nil || !info.IsDir() || r.Kind.isNamed() {
+		if c.take(r.Source, name, true) {
+			taken = []string{r.Target}
+		}
+	} else if taken, err = c.takeFolder(r.Source, name); err != nil {
+		c.omit(name, err)
+		taken = nil
+	} else if r.Kind != eachInstruction {
+		taken = []string{r.Target}
+	}
+	return stagedRoot{Root: r, Targets: taken, Omitted: c.omitted, Watched: c.seen.watched, Stamp: c.seen.stamp()}
+}
+
+// takeFolder copies a listed folder, and returns the paths in the room of the entries that it has taken.
 func (c *copier) takeFolder(source, name string) (taken []string, err error) {
+	c.seen.watch(source)
 	if why := c.forbids(source); why != "" {
 		return nil, errors.New(why)
 	}
@@ -77,33 +95,35 @@ func (c *copier) takeFolder(source, name string) (taken []string, err error) {
 		return nil, err
 	}
 	for _, entry := range entries {
-		if inner := path.Join(name, entry.Name()); !hidden(entry.Name()) && c.take(filepath.Join(source, entry.Name()), inner, false) {
-			taken = append(taken, inner)
+		if inner := path.Join(name, entry.Name()); c.isShown(entry.Name()) && c.take(filepath.Join(source, entry.Name()), inner, false) {
+			taken = append(taken, "/"+inner)
 		}
 	}
 	return taken, c.to.MkdirAll(name)
 }
 
-// take copies a listed file, or something directly in a listed folder, whole or not at all.
-func (c *copier) take(source, name string, listed bool) bool {
-	from, base, err := c.open(source, listed)
+// take copies a root that is no listed folder, or something directly in a listed folder, whole or not at all.
+func (c *copier) take(source, name string, isRoot bool) bool {
+	c.seen.watch(source)
+	from, base, err := c.open(source, isRoot)
 	if err == nil {
 		defer from.Close()
 		c.files, c.bytes = 0, 0
 		if err = c.to.MkdirAll(path.Dir(name)); err == nil {
-			err = c.copy(from, base, name)
+			err = c.copy(from, base, name, source)
 		}
 	}
 	if err != nil {
 		_ = c.to.RemoveAll(name) // a part that stays has passed every check
-		c.omit(name, reason(err))
+		c.omit(name, err)
 	}
 	_, err = c.to.Stat(name)
 	return err == nil
 }
 
-// open opens the folder that holds source, and follows a link only if that leads to instructions. The folder may be a stranger's collection, with a link to a key in it.
-func (c *copier) open(source string, listed bool) (parent *safefs.Dir, name string, err error) {
+// open opens the folder that holds source. What was named or is a link comes in only if it is of a kind that an agent is
+// given, since a command may name a file of keys, and a stranger's collection of skills may have a link to one.
+func (c *copier) open(source string, isRoot bool) (parent *safefs.Dir, name string, err error) {
 	if why := c.forbids(source); why != "" {
 		return nil, "", errors.New(why)
 	}
@@ -111,18 +131,64 @@ func (c *copier) open(source string, listed bool) (parent *safefs.Dir, name stri
 	if err != nil {
 		return nil, "", err
 	}
-	if _, err := os.Readlink(source); err == nil {
-		_, errSkill := os.Lstat(filepath.Join(resolved, "SKILL.md"))
-		if namesake := listed && path.Base(resolved) == path.Base(source); errSkill != nil && !strings.EqualFold(path.Ext(resolved), ".md") && !namesake {
-			return nil, "", errors.New("it is a link to something other than a Markdown file or a skill")
-		}
+	if parent, err = safefs.Open(filepath.Dir(resolved)); err != nil {
+		return nil, "", err
 	}
-	parent, err = safefs.Open(filepath.Dir(resolved))
-	return parent, filepath.Base(resolved), err
+	name = filepath.Base(resolved)
+	_, errLink := os.Readlink(source)
+	switch isLink := errLink == nil; {
+	case !isLink && !c.kind.isNamed():
+	case isRoot && !c.kind.isNamed() && name == path.Base(source):
+	case c.isAgents(parent, name):
+	case c.kind.isNamed():
+		err = errNotAScript
+	default:
+		err = errors.New("it is a link to something other than a Markdown file, a skill or a plugin")
+	}
+	if err != nil {
+		parent.Close()
+	}
+	return parent, name, err
 }
 
-// copy copies a file or a tree. It follows no link, but makes the same link, which leads only to what the room has anyway.
-func (c *copier) copy(from *safefs.Dir, source, name string) error {
+// isAgents reports whether something is a skill, a plugin or Markdown, or else a script where those are wanted.
+func (c *copier) isAgents(parent *safefs.Dir, name string) bool {
+	info, err := parent.Stat(name)
+	switch {
+	case err != nil:
+		return false
+	case info.Mode.IsDir():
+		return c.kind != namedInCommand && c.hasManifest(parent, name, 1)
+	case c.kind.isSearched():
+		return mayBeNamed(parent, name, info.Mode, c.kind)
+	}
+	return strings.EqualFold(path.Ext(name), ".md")
+}
+
+// manifests are the files that make a folder a skill or a plugin.
+var manifests = []string{"SKILL.md", ".claude-plugin", ".codex-plugin", ".agents/plugins", "gemini-extension.json"}
+
+// pluginSettings are the files of a plugin into which people write keys.
+var pluginSettings = []string{"plugin.json", "hooks.json", "mcp.json", "gemini-extension.json", "known_marketplaces.json"}
+
+// hasManifest reports whether a folder is a skill or a plugin, or with a depth of 1 has nothing but such folders.
+func (c *copier) hasManifest(parent *safefs.Dir, name string, depth int) bool {
+	for _, manifest := range manifests {
+		if _, err := parent.Stat(path.Join(name, manifest)); err == nil {
+			return true
+		}
+	}
+	if depth == 0 {
+		return false
+	}
+	entries, _ := parent.Glance(name)
+	entries = slices.DeleteFunc(entries, func(e safefs.Entry) bool { return hidden(e.Name) })
+	return len(entries) > 0 && !slices.ContainsFunc(entries, func(e safefs.Entry) bool { return !c.hasManifest(parent, path.Join(name, e.Name), 0) })
+}
+
+// copy copies a file or a tree, whose path on the host is onHost. It follows no link, but makes the same link, which leads only
+// to what the room has anyway.
+func (c *copier) copy(from *safefs.Dir, source, name, onHost string) error {
 	info, err := from.Stat(source)
 	if err != nil {
 		return err
@@ -133,28 +199,67 @@ func (c *copier) copy(from *safefs.Dir, source, name string) error {
 		return errTooLarge
 	}
 	switch {
-	case c.looksSecret(from, source, info.Mode.IsDir()) || slices.ContainsFunc(c.logins, func(login fs.FileInfo) bool { return sameFile(login, info) }):
-		c.omit(name, "it looks like a credential")
+	case c.looksSecret(from, source, info.Mode.IsDir()) && !inPackage(name),
+		slices.ContainsFunc(c.logins, func(login fs.FileInfo) bool { return sameFile(login, info) }):
+		c.omit(name, errors.New("it looks like a credential"))
 	case info.Mode.IsRegular():
-		_, _, err = from.Copy(source, c.to, name, nil)
+		return c.copyFile(from, source, name)
 	case info.Mode&fs.ModeSymlink != 0:
-		var target string
-		if target, err = from.Readlink(source); err == nil {
-			err = c.to.Symlink(target, name)
+		target, err := from.Readlink(source)
+		if err != nil {
+			return err
 		}
+		return c.to.Symlink(target, name)
 	case info.Mode.IsDir():
-		var entries []safefs.Entry
-		if entries, err = from.Glance(source); err == nil {
-			err = c.to.Mkdir(name, 0o755)
+		return c.copyFolder(from, source, name, onHost)
+	}
+	return nil
+}
+
+func (c *copier) copyFolder(from *safefs.Dir, source, name, onHost string) error {
+	entries, err := from.Glance(source)
+	if err != nil {
+		return err
+	}
+	if err := c.to.Mkdir(name, 0o755); err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if !c.isShown(entry.Name) {
+			continue
 		}
-		for _, entry := range entries {
-			if err == nil && !hidden(entry.Name) {
-				err = c.copy(from, path.Join(source, entry.Name), path.Join(name, entry.Name))
-			}
+		inner := filepath.Join(onHost, entry.Name)
+		if entry.Mode&fs.ModeSymlink == 0 && !inPackage(name) { // a package is replaced whole, which changes the folder that holds it
+			c.seen.watch(inner)
+		}
+		if err := c.copy(from, path.Join(source, entry.Name), path.Join(name, entry.Name), inner); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
+
+// copyFile searches the copy and not the original, which could change in between.
+func (c *copier) copyFile(from *safefs.Dir, source, name string) error {
+	if _, _, err := from.Copy(source, c.to, name, nil); err != nil {
+		return err
+	}
+	base := path.Base(name)
+	if inPackage(name) || !c.kind.isSearched() && !hidden(base) && !slices.Contains(pluginSettings, base) {
+		return nil
+	}
+	content, err := c.to.ReadFile(name, maxSearched)
+	if err != nil || bytes.IndexByte(content, 0) >= 0 || !dotfile.HasCredential(string(content)) {
+		return nil //nolint:nilerr // it is too large to be typed
+	}
+	c.omit(name, errHoldsKey)
+	return c.to.Remove(name)
+}
+
+// inPackage reports whether a name is inside a published package, which has nothing of the user's.
+func inPackage(name string) bool { return strings.Contains(name, "/node_modules/") }
+
+func (c *copier) isShown(name string) bool { return !hidden(name) || slices.Contains(c.dotfiles, name) }
 
 // hidden reports whether a name starts with a dot. Such names are where repositories and tools keep their settings and tokens.
 func hidden(name string) bool { return strings.HasPrefix(name, ".") }

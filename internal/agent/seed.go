@@ -1,109 +1,203 @@
 package agent
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
 	"maps"
-	"reflect"
+	"path"
 	"slices"
-	"strings"
 
-	"github.com/pelletier/go-toml/v2"
-
+	"github.com/agent-room/room/internal/dotfile"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/text"
 )
 
-// mergeSeed merges a seed into its file in a room's home, keeping what the agent has stored there. If it has to leave the file
-// alone, since the room has put something else in its place, it says why.
-func mergeSeed(home *safefs.Dir, s policy.Seed, blanks policy.Blanks) (obstacle string, err error) {
-	merge, format, template, largest := mergeJSON, "JSON", s.JSON, int64(16<<20)
-	if s.TOML != "" {
-		merge, format, template, largest = mergeTOML, "TOML", s.TOML, 64<<10 // its parser takes quadratic time
+// A homeFile is all that a start puts in one of the agent's files of settings in the room's home.
+type homeFile struct {
+	format dotfile.Format
+	values dotfile.Table
+	users  bool // some of the values are the user's own, so the run cannot go without them
+}
+
+// homeFiles are by their paths from the home folder.
+type homeFiles map[string]homeFile
+
+// lay puts values on top of what a file has so far, and returns the paths of those that it has replaced.
+func (files homeFiles) lay(name string, format dotfile.Format, values dotfile.Table) []dotfile.Path {
+	file := files[name]
+	file.format = format
+	var replaced []dotfile.Path
+	file.values, replaced = dotfile.Join(file.values, values)
+	files[name] = file
+	return replaced
+}
+
+// seed lays the additions and the preset's seeds over the user's settings, so that the agent starts without asking questions.
+// It returns the user's settings that the seeds have overruled.
+func (s Setup) seed(files homeFiles, room Room, additions []Addition) (overruled []heldSetting, err error) {
+	users := maps.Clone(files)
+	for _, addition := range additions {
+		data, err := json.Marshal(addition.Values)
+		if err != nil {
+			return nil, err
+		}
+		values, err := dotfile.JSON.Parse(string(data))
+		if err != nil {
+			return nil, fmt.Errorf("the settings for ~/%s: %w", addition.Path, err)
+		}
+		files.lay(addition.Path, dotfile.FormatOf(addition.Path), values)
 	}
-	old, err := home.ReadFile(s.Path, largest)
+	for i, key := range s.keys {
+		seeds := key.Seeds
+		if i == 0 {
+			seeds = slices.Concat(s.agent.Seeds, seeds)
+		}
+		for _, seed := range seeds {
+			if seed.Unless != "" && users[seed.Path].values.Get(seed.Unless) != nil {
+				continue
+			}
+			format, template := formatOf(seed)
+			values, err := format.Parse(room.blanks(key).Fill(template))
+			if err != nil {
+				return nil, fmt.Errorf("the seed for ~/%s: %w", seed.Path, err)
+			}
+			files.lay(seed.Path, format, values)
+			_, replaced := dotfile.Join(users[seed.Path].values, values)
+			for _, at := range replaced {
+				overruled = append(overruled, heldSetting{file: "~/" + seed.Path, at: at})
+			}
+		}
+	}
+	return overruled, nil
+}
+
+func formatOf(seed policy.Seed) (format dotfile.Format, template string) {
+	if seed.TOML != "" {
+		return dotfile.TOML, seed.TOML
+	}
+	return dotfile.JSON, seed.JSON
+}
+
+// A ledger says what the last start put in a room's home for one agent. It is kept in that home, so that it follows snapshots and
+// forks. A room that edits it can only change settings of its own.
+type ledger struct {
+	Files map[string]ledgerEntry `json:"files"`
+	Told  []string               `json:"told"` // what the user has been told once
+}
+
+type ledgerEntry struct {
+	Format dotfile.Format `json:"format"`
+	Leaves []dotfile.Path `json:"leaves"`
+}
+
+const (
+	maxLedger      = 1 << 20
+	maxLedgerFiles = 256
+)
+
+func ledgerName(agentName string) string { return ".room-settings/" + agentName + ".json" }
+
+// readLedger gives an empty ledger in place of one that is missing or damaged.
+func readLedger(home *safefs.Dir, agentName string) ledger {
+	var l ledger
+	data, err := home.ReadFile(ledgerName(agentName), maxLedger)
+	if err != nil || json.Unmarshal(data, &l) != nil || len(l.Files) > maxLedgerFiles {
+		return ledger{}
+	}
+	maps.DeleteFunc(l.Files, func(name string, _ ledgerEntry) bool { return !fs.ValidPath(name) })
+	return l
+}
+
+// save does nothing if the room has put something in the ledger's way. Settings that the user removes then stay in that room.
+func (l ledger) save(home *safefs.Dir, agentName string) {
+	if data, err := json.Marshal(l); err == nil {
+		_ = home.WriteFile(ledgerName(agentName), data)
+	}
+}
+
+// write brings the files in the room's home up to date, and keeps what the agent has stored in them. It returns the ledger's new
+// entries, and the files that it had to leave alone.
+func (files homeFiles) write(home *safefs.Dir, last ledger, agentName string) (map[string]ledgerEntry, []Omission, error) {
+	files = maps.Clone(files)
+	for name, entry := range last.Files {
+		if _, given := files[name]; !given {
+			files[name] = homeFile{format: entry.Format}
+		}
+	}
+	entries := map[string]ledgerEntry{}
+	var omitted []Omission
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		file := files[name]
+		obstacle, err := file.update(home, name, last.Files[name].Leaves)
+		switch {
+		case err != nil:
+			return nil, nil, err
+		case len(file.values) == 0:
+			continue
+		case obstacle != "" && file.users:
+			aside, err := file.replace(home, name)
+			if err != nil {
+				return nil, nil, fmt.Errorf("cannot put your settings for %s in the room's ~/%s: %s; mend or remove it in the room", agentName, name, reason(err))
+			}
+			omitted = append(omitted, Omission{"~/" + name, obstacle + ", so your settings replace it; it is now ~/" + aside})
+		case obstacle != "":
+			omitted = append(omitted, Omission{"~/" + name, obstacle + ", so " + agentName + " may ask questions; mend or remove it in the room"})
+		}
+		entries[name] = ledgerEntry{file.format, file.values.Leaves()}
+	}
+	return entries, omitted, nil
+}
+
+// update merges the values into the room's file. If it has to leave that alone, since the room has put something else in its
+// place, it says why. Writing loses comments, so a file that lacks nothing stays as it is.
+func (f homeFile) update(home *safefs.Dir, name string, before []dotfile.Path) (obstacle string, err error) {
+	largest := int64(16 << 20)
+	if f.format == dotfile.TOML {
+		largest = maxSettings
+	}
+	data, err := home.ReadFile(name, largest)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Sprint("the room's own cannot be read: ", cmp.Or(errors.Unwrap(err), err)), nil
 	}
-	merged, ok := merge(old, []byte(blanks.Fill(template)))
-	if !ok {
-		return "it is not a " + format + " file", nil
-	} else if bytes.Equal(merged, old) {
+	old, err := f.format.Parse(text.TrimBOM(string(data)))
+	if err != nil {
+		return "it is not a " + string(f.format) + " file", nil //nolint:nilerr // it is the room's doing
+	}
+	updated := dotfile.Update(old, f.values, before)
+	if f.format.Same(old, updated) {
 		return "", nil
 	}
-	if err = home.WriteFile(s.Path, merged); errors.Is(err, fs.ErrPermission) {
+	if data, err = f.format.Encode(updated); err == nil {
+		err = home.WriteFile(name, data)
+	}
+	if errors.Is(err, fs.ErrPermission) {
 		return "the room's own cannot be written", nil
 	}
 	return "", err
 }
 
-func (a Addition) seed() (policy.Seed, error) {
-	if strings.HasSuffix(a.Path, ".toml") {
-		data, err := toml.Marshal(a.Values)
-		return policy.Seed{Path: a.Path, TOML: string(data)}, err
-	}
-	data, err := json.Marshal(a.Values)
-	return policy.Seed{Path: a.Path, JSON: string(data)}, err
-}
-
-func mergeJSON(base, over []byte) ([]byte, bool) {
-	return overJSON(base, over), len(base) == 0 || json.Valid(base)
-}
-
-// overJSON lays over on top of base, object by object. Values stay as they were written.
-func overJSON(base, over json.RawMessage) json.RawMessage {
-	var baseFields, overFields map[string]json.RawMessage
-	if json.Unmarshal(base, &baseFields) != nil || json.Unmarshal(over, &overFields) != nil || baseFields == nil || overFields == nil {
-		return over
-	}
-	for name, value := range overFields {
-		baseFields[name] = overJSON(baseFields[name], value)
-	}
-	merged, _ := json.Marshal(baseFields) // every part is valid already
-	return merged
-}
-
-// A table is TOML of another program's, whose shape is not known here.
-type table = map[string]any
-
-// mergeTOML loses comments when it writes, so it leaves a file that has all of over as it is.
-func mergeTOML(base, over []byte) ([]byte, bool) {
-	baseTable, overTable := table{}, table{}
-	if toml.Unmarshal(base, &baseTable) != nil || toml.Unmarshal(over, &overTable) != nil || tooDeep(baseTable, 0) {
-		return nil, false
-	}
-	if !overTOML(baseTable, overTable) {
-		return base, true
-	}
-	merged, err := toml.Marshal(baseTable)
-	return merged, err == nil
-}
-
-// tooDeep finds tables whose writing would take quadratic room.
-func tooDeep(value any, depth int) bool {
-	const deepest = 32
-	var inner []any
-	switch v := value.(type) {
-	case table:
-		inner = slices.Collect(maps.Values(v))
-	case []any:
-		inner = v
-	}
-	return depth > deepest || slices.ContainsFunc(inner, func(item any) bool { return tooDeep(item, depth+1) })
-}
-
-func overTOML(base, over table) (changed bool) {
-	for name, value := range over {
-		baseTable, inBase := base[name].(table)
-		if overTable, inOver := value.(table); inBase && inOver {
-			changed = overTOML(baseTable, overTable) || changed
-		} else if !reflect.DeepEqual(base[name], value) {
-			base[name], changed = value, true
+// replace renames what the room has in the file's place, or in that of a folder above it, and writes the file anew.
+func (f homeFile) replace(home *safefs.Dir, name string) (aside string, err error) {
+	inTheWay := name
+	for folder := path.Dir(name); folder != "."; folder = path.Dir(folder) {
+		if info, err := home.Stat(folder); err == nil && !info.Mode.IsDir() {
+			inTheWay = folder
 		}
 	}
-	return changed
+	aside = inTheWay + ".old"
+	if err := home.RemoveAll(aside); err != nil {
+		return "", err
+	}
+	if err := home.Replace(inTheWay, aside); err != nil {
+		return "", err
+	}
+	data, err := f.format.Encode(f.values)
+	if err != nil {
+		return "", err
+	}
+	return aside, home.WriteFile(name, data)
 }

@@ -7,9 +7,7 @@ import (
 	"path"
 	"slices"
 
-	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/contrib"
-	"github.com/agent-room/room/internal/safefs"
 )
 
 // A Set is all the agents of a run: the one that the command starts, if any, and those that the user has named.
@@ -86,39 +84,6 @@ func (set Set) KeyEnv(room Room) map[string]string {
 		maps.Copy(env, s.KeyEnv(room))
 	}
 	return env
-}
-
-// SeedHome is Setup.SeedHome for each agent.
-func (set Set) SeedHome(home *safefs.Dir, room Room) ([]Omission, error) {
-	var all []Omission
-	for _, s := range set.setups {
-		omitted, err := s.SeedHome(home, room)
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, omitted...)
-	}
-	return all, nil
-}
-
-// StageInstructions is Setup.StageInstructions for each agent. What several of them read is mounted once.
-func (set Set) StageInstructions(staging Staging) ([]boundary.Mount, []Omission, error) {
-	var allMounts []boundary.Mount
-	var allOmitted []Omission
-	for _, s := range set.setups {
-		mounts, omitted, err := s.StageInstructions(staging)
-		if err != nil {
-			return nil, nil, err
-		}
-		staging.Mounts = slices.Concat(staging.Mounts, mounts)
-		allMounts = append(allMounts, mounts...)
-		for _, o := range omitted {
-			if !slices.Contains(allOmitted, o) {
-				allOmitted = append(allOmitted, o)
-			}
-		}
-	}
-	return allMounts, allOmitted, nil
 }
 
 // JoinCommand returns what to execute for a command that joins the running room. It refuses an agent that the room was not

@@ -29,6 +29,8 @@ type Run struct {
 	HasImage bool                    // the room has an image in place of the system's tools
 	ImageHas func(agent string) bool // that image was built with the agent
 
+	GrantedSettings []string // the user's settings for the agent that come in whatever they hold
+
 	Env       map[string]string // what --env and the files give the room
 	HostPorts bool              // a flag lets the room reach a port of the host
 
@@ -50,7 +52,7 @@ type Setup struct {
 	agent   *agent // nil if the command runs without a preset
 	program string // the name or path by which the room starts the agent
 	keys    []chosenKey
-	// additions, if set, gives more settings for the agent's files in the room. A stranger's room must get none of the user's.
+	// additions, if set, gives more settings for the agent's files in the room, unless that is a stranger's.
 	additions func(Room) []Addition
 	plain     string // the name of an agent that has no key, and so runs without its preset
 }

@@ -36,6 +36,7 @@ type Preset struct {
 	Moved        map[string]string `toml:"moved"` // for a folder of the host, the variable that puts it elsewhere
 	Seeds        []Seed            `toml:"seeds"`
 	Sessions     Sessions          `toml:"sessions"`
+	Bring        Bring             `toml:"bring"`
 
 	Settings   []SettingsSource `toml:"settings"` // the strongest first
 	Conditions                  // those that hold for every key
@@ -83,9 +84,10 @@ type PresetLogin struct {
 
 // A Seed is merged into a file in the room's home folder before each run. It has either JSON or TOML.
 type Seed struct {
-	Path string `toml:"path"`
-	JSON string `toml:"json"`
-	TOML string `toml:"toml"`
+	Path   string `toml:"path"`
+	JSON   string `toml:"json"`
+	TOML   string `toml:"toml"`
+	Unless string `toml:"unless"` // a top-level setting of the user's in that file, with which the seed is left out
 }
 
 // LoadPreset reads a built-in preset by name.

@@ -60,6 +60,7 @@ func (p *Preset) check() error {
 		checkSeeds(p.Seeds),
 		p.checkSettings(),
 		p.Sessions.check(),
+		p.Bring.check(),
 	)
 }
 

@@ -31,35 +31,27 @@ func PrepareHome(p plan.Plan, seed string) (Home, error) {
 	}
 	defer dir.Close()
 	inplace.UnlinkHome(dir)
-	unseeded, err := p.Agent.SeedHome(dir, agentRoom(p, seed))
+	furnished, err := p.Agent.Furnish(agent.Furnishing{
+		Room:        agentRoom(p, seed),
+		Folder:      p.Room.Folder,
+		Home:        dir,
+		Stranger:    p.Settings.Stack == policy.Stranger,
+		NoMounts:    p.Traits.InPlace,
+		Mounts:      p.Mounts,
+		Private:     append(p.Settings.DefinedSecrets.Files(), p.Room.State),
+		LooksSecret: scan.LooksSecret,
+	})
 	if err != nil {
 		return Home{}, err
 	}
-	instructions, unstaged, err := stageInstructions(p, dir)
-	if err != nil {
-		return Home{}, err
-	}
-	home := Home{Instructions: instructions, Remarks: p.Registries.WriteSettings(dir)}
+	home := Home{Instructions: furnished.Mounts, Remarks: slices.Concat(furnished.Remarks, p.Registries.WriteSettings(dir))}
 	home.launchers = p.Agent.Launchers(agentRoom(p, seed))
-	for _, omitted := range slices.Concat(unseeded, unstaged) {
-		home.Skipped = append(home.Skipped, scan.Skip{Path: "~/" + omitted.Name, Reason: omitted.Reason})
+	for _, omitted := range furnished.Omitted {
+		home.Skipped = append(home.Skipped, scan.Skip{Path: omitted.Name, Reason: omitted.Reason})
 	}
 	return home, nil
 }
 
 func agentRoom(p plan.Plan, seed string) agent.Room {
 	return agent.Room{Project: PathInRoom(p.Room, p.Traits, p.Room.Project.Root), Seed: seed}
-}
-
-func stageInstructions(p plan.Plan, home *safefs.Dir) ([]boundary.Mount, []agent.Omission, error) {
-	if p.Settings.Stack == policy.Stranger { // a stranger's code is not to read them
-		return nil, nil, nil
-	}
-	return p.Agent.StageInstructions(agent.Staging{
-		Folder:      p.Room.Folder,
-		Home:        home,
-		Mounts:      p.Mounts,
-		Private:     append(p.Settings.DefinedSecrets.Files(), p.Room.State),
-		LooksSecret: scan.LooksSecret,
-	})
 }

@@ -1,6 +1,7 @@
 package settings
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
@@ -23,4 +24,13 @@ func parseAgents(r raw) ([]string, error) {
 func hasAgents(s Settings, text string) bool {
 	names, err := parseAgents(raw{Value: Value{Text: text}})
 	return err == nil && !slices.ContainsFunc(names, func(name string) bool { return !slices.Contains(s.Agents, name) })
+}
+
+// parseAgentSetting reads the dotted name of one of an agent's own settings.
+func parseAgentSetting(r raw) ([]string, error) {
+	name := strings.TrimSpace(r.Text)
+	if slices.Contains(strings.Split(name, "."), "") {
+		return nil, fmt.Errorf("%.80q cannot name a setting; write one like env.EDITOR", name)
+	}
+	return []string{name}, nil
 }

@@ -27,7 +27,8 @@ type Settings struct {
 	HostPorts       []uint16
 	Ask             bool // a request that no rule allows waits for an answer
 
-	Agents []string // those to set up whatever the command is; one may be named twice
+	Agents        []string // those to set up whatever the command is; one may be named twice
+	AgentSettings []string // the agents' own settings that come in whatever they hold
 
 	// Secrets and variables.
 	Secrets        []config.Secret // those that --secret grants to the run, or the user's file to its project

@@ -118,6 +118,16 @@ var table = []row{
 		notInProbe: true,
 	},
 	{
+		key:        "agent_setting",
+		file:       config.Texts,
+		field:      list(parseAgentSetting, func(s *Settings) *[]string { return &s.AgentSettings }),
+		flag:       "agent-setting",
+		help:       "bring your agent's setting `NAME` in as it is, though it may hold a secret",
+		ifEmpty:    nameOne,
+		whyNever:   "only your own file and --agent-setting bring in a setting that may hold a secret",
+		notInProbe: true,
+	},
+	{
 		key:        keyMount,
 		file:       config.Texts,
 		field:      list(parseMount, func(s *Settings) *[]boundary.Mount { return &s.Mounts }),

@@ -1,0 +1,149 @@
+package agent
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/agent-room/room/internal/dotfile"
+	"github.com/agent-room/room/internal/policy"
+	"github.com/agent-room/room/internal/safefs"
+)
+
+// ownSettings are the user's settings for an agent, as a room gets them.
+type ownSettings struct {
+	home    homeFiles
+	managed []managedFile
+	named   []root // the files that they name
+	held    []heldSetting
+	alerts  []string // of whole files that stay out
+}
+
+// A managedFile is an organisation's file of settings, which the room sees read-only outside its home.
+type managedFile struct {
+	source, target string
+	values         dotfile.Table
+	whole          bool // nothing in it was held back
+}
+
+// A heldSetting is one that the room goes without, in whole or in part.
+type heldSetting struct {
+	file  string // as the user knows it
+	at    dotfile.Path
+	guard bool // it may deny something
+}
+
+// readOwnSettings reads and screens the files that the preset lists. One that cannot be read is an error, since it may deny something.
+func (s Setup) readOwnSettings(forbids func(path string) string) (ownSettings, error) {
+	own := ownSettings{home: homeFiles{}}
+	host := hostSettings{agent: s.agent, run: s.run}
+	for _, listed := range s.agent.Bring.Files {
+		sources, err := host.paths(listed.From, "")
+		if err != nil {
+			return ownSettings{}, err
+		}
+		for _, source := range slices.Backward(sources) {
+			if _, err := os.Lstat(source); safefs.Absent(err) {
+				continue
+			}
+			if why := forbids(source); why != "" {
+				own.alerts = append(own.alerts, fmt.Sprintf("%s goes without %s, and all that it denies, since %s", s.agent.Name, s.shown(source), why))
+				continue
+			}
+			values, err := readDotfile(source)
+			if err != nil {
+				return ownSettings{}, fmt.Errorf("your settings for %s may deny something, and %s cannot be read: %s; mend it, or move it away", s.agent.Name, source, reason(err))
+			}
+			own.add(s, listed, source, values)
+		}
+	}
+	return own, nil
+}
+
+// add screens one file's settings, and notes where they go and which files they name.
+func (own *ownSettings) add(s Setup, listed policy.BroughtFile, source string, values dotfile.Table) {
+	bring := s.agent.Bring
+	screen := dotfile.Screen{Take: slices.Concat(bring.Take, listed.Take), Whole: bring.Commands, Granted: s.run.GrantedSettings, Skip: s.agent.skipped()}
+	passed, held := screen.Apply(values)
+	isManaged := filepath.IsAbs(listed.From)
+	for _, at := range held {
+		own.held = append(own.held, heldSetting{s.shown(source), at, isManaged || dotfile.Patterns(bring.Guards).Touch(at)})
+	}
+	target := s.inRoom(placeOf(listed, source))
+	relocate := s.relocator()
+	passed = passed.MapTexts(func(at dotfile.Path, text string) string {
+		if dotfile.Patterns(bring.Commands).Cover(at) {
+			own.named = append(own.named, s.namedIn(text, source, target)...)
+		}
+		return relocate.Replace(text)
+	})
+	name, inHome := strings.CutPrefix(target, s.run.Home+"/")
+	switch {
+	case !inHome:
+		own.managed = append(own.managed, managedFile{source, target, passed, len(held) == 0})
+	case len(passed) > 0:
+		own.home.lay(name, dotfile.FormatOf(name), passed)
+		file := own.home[name]
+		file.users = true
+		own.home[name] = file
+	}
+}
+
+// placeOf says where the room has a file that was found on the host, from ~/ or /.
+func placeOf(listed policy.BroughtFile, source string) string {
+	switch {
+	case listed.Into == "":
+		return path.Join(path.Dir(listed.From), filepath.Base(source))
+	case strings.HasSuffix(listed.Into, "/"):
+		return listed.Into + filepath.Base(source)
+	}
+	return listed.Into
+}
+
+// skipped names the settings that stay out with no word. Among them are the agent's keys and addresses, which the gate stands in for.
+func (a *agent) skipped() dotfile.Patterns {
+	skipped := slices.Clone(a.Bring.Skip)
+	if a.Bring.Env == "" {
+		return skipped
+	}
+	var variables []string
+	for _, key := range a.Keys {
+		variables = append(append(variables, key.Names()...), key.Endpoint.Var)
+	}
+	for _, name := range variables {
+		if name != "" {
+			skipped = append(skipped, a.Bring.Env+"."+name)
+		}
+	}
+	return skipped
+}
+
+// relocator corrects the paths of instructions that a variable has moved on the host, since the room has them in their usual places.
+func (s Setup) relocator() *strings.Replacer {
+	var pairs []string
+	for _, r := range s.listedRoots() {
+		if r.Source != r.Target && strings.HasPrefix(r.Target, s.run.Home+"/") {
+			pairs = append(pairs, r.Source, r.Target)
+		}
+	}
+	return strings.NewReplacer(pairs...)
+}
+
+// inRoom gives the full path of a place that is written from ~/ or /.
+func (s Setup) inRoom(place string) string {
+	if rest, ok := strings.CutPrefix(place, "~/"); ok {
+		return filepath.Join(s.run.Home, rest)
+	}
+	return filepath.Clean(place)
+}
+
+// shown shortens a path in the home folder for a message.
+func (s Setup) shown(file string) string {
+	if rest, ok := strings.CutPrefix(file, s.run.Home+"/"); ok {
+		return "~/" + rest
+	}
+	return file
+}

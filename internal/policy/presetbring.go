@@ -1,0 +1,61 @@
+package policy
+
+import (
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// Bring says which of the user's own settings for an agent a room gets. Its lists of settings hold dotted names, each of which
+// may have * in it and stands for all that is below it too.
+type Bring struct {
+	Files []BroughtFile `toml:"files"` // the weakest first
+
+	Take     []string `toml:"take"`     // the settings whose text comes in; one without text needs no entry
+	Commands []string `toml:"commands"` // those of them that are commands or paths, whose files come in too
+	Guards   []string `toml:"guards"`   // those that can deny something, and so are named at every start if they stay out
+	Skip     []string `toml:"skip"`     // those that stay out unnamed, since the room gets them in another way or has no use for them
+	Env      string   `toml:"env"`      // the table that holds variables
+
+	Scripts  []string          `toml:"scripts"`  // like Preset.Instructions, but a file with a credential in it stays out
+	Managed  map[string]string `toml:"managed"`  // an organisation's files and folders, each with its place in the room
+	Imports  []string          `toml:"imports"`  // the instructions in which @PATH imports a file
+	Dotfiles []string          `toml:"dotfiles"` // the names with a dot in front that are copied, as plugins need them
+}
+
+// A BroughtFile is a file of settings on the host. One outside the home folder is an organisation's.
+type BroughtFile struct {
+	From string   `toml:"from"` // from ~/, / or $VARIABLE; its last part may have * or {a,b} in it
+	Into string   `toml:"into"` // its place in the room, or with / at its end its folder there, if that differs
+	Take []string `toml:"take"` // adds to Bring.Take
+}
+
+func (b Bring) check() error {
+	for _, file := range b.Files {
+		if !isPlace(file.From) && !strings.HasPrefix(file.From, "$") {
+			return fmt.Errorf(`[bring]: from = %.80q does not start with ~/, / or $VARIABLE; write one like "~/.agent/settings.json"`, file.From)
+		}
+		if (file.Into != "" || !isPlace(file.From)) && !isPlace(strings.TrimSuffix(file.Into, "/")) {
+			return fmt.Errorf(`[bring]: %.80q needs a place in the room; write one like into = "~/.agent/settings.json"`, file.From)
+		}
+	}
+	for _, name := range slices.Concat(b.Scripts, b.Imports, slices.Sorted(maps.Keys(b.Managed)), slices.Sorted(maps.Values(b.Managed))) {
+		if !isPlace(name) || strings.Contains(name, "*") {
+			return fmt.Errorf(`[bring]: %.80q is no file or folder; write one like "~/.agent/hooks"`, name)
+		}
+	}
+	for _, name := range slices.Concat(b.Take, b.Commands, b.Guards, b.Skip) {
+		if slices.Contains(strings.Split(name, "."), "") {
+			return fmt.Errorf(`[bring]: %.80q cannot name a setting; write one like "hooks.*.command"`, name)
+		}
+	}
+	return nil
+}
+
+// isPlace reports whether a name is a clean path from ~/ or /.
+func isPlace(name string) bool {
+	rest, absolute := strings.CutPrefix(name, "/")
+	return inHome(name) || absolute && rest != "." && fs.ValidPath(rest)
+}
