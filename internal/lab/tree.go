@@ -55,8 +55,9 @@ func (u *User) Edit(random *rand.Rand, count int) {
 // A Tree describes each file and link below a folder, outside .git and vendor.
 type Tree map[string]string
 
-// Archive is a command whose output ReadTree takes.
-const Archive = "tar -c --hard-dereference --exclude=.git --exclude=vendor ."
+// Archive is a script whose output ReadTree takes. It first looks up every path, because overlayfs marks a folder when it
+// first looks into one that the host has made, and tar would take that for a change while it reads.
+const Archive = "find . -name .git -prune -o -name vendor -prune -o -size 0 >/dev/null 2>&1 || :; tar -c --hard-dereference --exclude=.git --exclude=vendor ."
 
 // Tree reads a folder of the host.
 func (u *User) Tree(dir string) Tree {
