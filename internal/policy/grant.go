@@ -130,6 +130,9 @@ func NewGrant(name string, key Key, routes []string) (Grant, error) {
 		return Grant{}, err
 	}
 	for _, r := range rules {
+		if r.web {
+			return Grant{}, fmt.Errorf("the secret %s cannot go to %s, since every host would get it; name its own", text.Variable(name), Web)
+		}
 		if r.Scheme != HTTPS {
 			return Grant{}, fmt.Errorf("the secret %s cannot go to %q: secrets travel only over HTTPS; name an https route", text.Variable(name), r)
 		}
