@@ -65,7 +65,11 @@ func (v *vendor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprint(w, `{"currentTier":{"id":"standard-tier"},"cloudaicompanionProject":"made-up"}`)
 		return
 	case strings.HasSuffix(path, "/accounts/check"):
-		fmt.Fprint(w, `{"accounts":[{"id":"account-1","workspace_backend_origin":"https://chatgpt.com","account_routing_override":"NO_CONSTRAINT"}]}`)
+		fmt.Fprint(w, `{"accounts":[{"id":"account-1","workspace_backend_origin":"https://chatgpt.com","account_routing_override":"NO_CONSTRAINT"},
+			{"id":"account-eu","workspace_backend_origin":"https://eu.chatgpt.com","account_routing_override":"NO_CONSTRAINT"}]}`)
+		return
+	case strings.HasSuffix(path, "/config/bundle"):
+		fmt.Fprint(w, "{}")
 		return
 	default:
 		http.NotFound(w, r)

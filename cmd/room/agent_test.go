@@ -4,6 +4,7 @@ package main
 
 import (
 	"cmp"
+	"encoding/base64"
 	"fmt"
 	"io/fs"
 	"net/http"
@@ -83,6 +84,7 @@ type login struct {
 	env           []string
 	file, content string // the login on the host
 	oauth         string // the variable and routes of a login of room's own
+	sends         string // a part of a request that shows that the agent knows its plan
 }
 
 func (l login) String() string { return l.agent + "/" + l.name }
@@ -95,6 +97,13 @@ const (
 	tokens   = `"access_token": "` + madeUpKey + `", "refresh_token": "` + madeUpRefresh + `"`
 )
 
+// The token of a member of a company's ChatGPT workspace.
+var (
+	businessClaims = "e30." + base64.RawURLEncoding.EncodeToString([]byte(
+		`{"https://api.openai.com/auth": {"chatgpt_plan_type": "business", "chatgpt_user_id": "user-1", "chatgpt_compute_residency": "eu"}}`)) + "."
+	businessToken = businessClaims + madeUpKey
+)
+
 // The first for each agent is its usual one.
 var logins = []login{
 	{agent: "claude", name: "key", host: "api.anthropic.com", header: "X-Api-Key: ", env: []string{"ANTHROPIC_API_KEY=" + madeUpKey}},
@@ -103,7 +112,9 @@ var logins = []login{
 	{agent: "claude", name: "settings", host: "llm.example.com", header: asBearer, env: []string{"ANTHROPIC_AUTH_TOKEN=" + madeUpKey},
 		file: ".claude/settings.json", content: `{"env": {"ANTHROPIC_BASE_URL": "https://llm.example.com"}}`},
 	{agent: "claude", name: "host", host: "api.anthropic.com", header: asBearer, file: ".claude/.credentials.json",
-		content: `{"claudeAiOauth": {"accessToken": "` + madeUpKey + `", "refreshToken": "` + madeUpRefresh + `", "expiresAt": 4102444800000}}`},
+		content: `{"claudeAiOauth": {"accessToken": "` + madeUpKey + `", "refreshToken": "` + madeUpRefresh + `", "expiresAt": 4102444800000, "subscriptionType": "max"}}`,
+		sends:   `"model":"claude-opus-`},
+	{agent: "claude", name: "console", host: "api.anthropic.com", header: "X-Api-Key: ", file: ".claude.json", content: `{"primaryApiKey": "` + madeUpKey + `"}`},
 	{agent: "claude", name: "own", host: "api.anthropic.com", header: asBearer, oauth: "env = 'CLAUDE_CODE_OAUTH_TOKEN'\nroutes = ['@claude']"},
 
 	{agent: "codex", name: "key", host: "api.openai.com", header: asBearer, env: []string{"OPENAI_API_KEY=" + madeUpKey}},
@@ -111,6 +122,8 @@ var logins = []login{
 	{agent: "codex", name: "settings", host: "llm.example.com", header: asBearer, env: []string{"COMPANY_KEY=" + madeUpKey}, file: ".codex/config.toml",
 		content: "model_provider = 'company'\n[model_providers.company]\nbase_url = 'https://llm.example.com/v1'\nenv_key = 'COMPANY_KEY'"},
 	{agent: "codex", name: "host", host: "chatgpt.com", header: asBearer, file: ".codex/auth.json", content: `{"OPENAI_API_KEY": null, "tokens": {` + tokens + `, "account_id": "account-1"}}`},
+	{agent: "codex", name: "workspace", host: "eu.chatgpt.com", header: asBearer, env: []string{"CODEX_CHATGPT_BASE_URL=https://eu.chatgpt.com/backend-api/codex"},
+		file: ".codex/auth.json", content: `{"tokens": {` + tokens + `, "account_id": "account-eu", "id_token": "` + businessToken + `"}}`, sends: "/wham/config/bundle"},
 	{agent: "codex", name: "own", host: "chatgpt.com", header: asBearer, oauth: "env = 'CODEX_CHATGPT_TOKEN'\nroutes = ['@codex']", env: []string{"CODEX_CHATGPT_ACCOUNT=account-1"}},
 
 	{agent: "gemini", name: "key", host: "generativelanguage.googleapis.com", header: "X-Goog-Api-Key: ", env: []string{"GEMINI_API_KEY=" + madeUpKey}},
@@ -126,8 +139,9 @@ var logins = []login{
 	{agent: "opencode", name: "openrouter", host: "openrouter.ai", header: asBearer, file: ".local/share/opencode/auth.json", content: `{"openrouter": {"type": "api", "key": "` + madeUpKey + `"}}`},
 	{agent: "opencode", name: "settings", host: "llm.example.com", header: "X-Goog-Api-Key: ", file: ".config/opencode/opencode.json",
 		content: `{"provider": {"google": {"options": {"baseURL": "https://llm.example.com/v1beta", "apiKey": "` + madeUpKey + `"}}}}`},
-	{agent: "opencode", name: "host", host: "chatgpt.com", header: asBearer, file: ".local/share/opencode/auth.json",
-		content: `{"openai": {"type": "oauth", "access": "` + madeUpKey + `", "refresh": "` + madeUpRefresh + `", "expires": 4102444800000, "accountId": "account-1"}}`},
+	{agent: "opencode", name: "host", host: "chatgpt.com", header: asBearer + businessClaims, file: ".local/share/opencode/auth.json",
+		content: `{"openai": {"type": "oauth", "access": "` + businessToken + `", "refresh": "` + madeUpRefresh + `", "expires": 4102444800000, "accountId": "account-1"}}`,
+		sends:   "Residency: eu\n"},
 }
 
 // A agentTrial is a user with a bug to fix, an agent, instructions for it and a way to log in.
@@ -179,7 +193,7 @@ func newAgentTrial(t *testing.T, l login) agentTrial {
 	c.Write("add.py", "def add(a, b):\n    return a - b\n")
 	c.Must("sh", "-ec", "git init -q; git add -A; git commit -qm one")
 	c.run = []string{"room", "run"}
-	for _, host := range []string{l.host, "auth.example.com", "www.googleapis.com", "raw.githubusercontent.com"} {
+	for _, host := range []string{l.host, "chatgpt.com", "auth.example.com", "www.googleapis.com", "raw.githubusercontent.com"} {
 		c.run = append(c.run, "--connect-to", host+":443="+c.mock.Addr)
 	}
 	c.run = append(c.run, l.agent)
@@ -203,6 +217,9 @@ func (c agentTrial) check(t *testing.T) {
 		t.Errorf("the API should see the key and no placeholder, and saw\n%s", seen)
 	} else if strings.Contains(c.content, "account-1") && !strings.Contains(seen, "Chatgpt-Account-Id: account-1\n") {
 		t.Errorf("the API should see the account, and saw\n%s", seen)
+	}
+	if seen := c.mock.Seen(); !strings.Contains(seen+c.api.heard(), c.sends) {
+		t.Errorf("the agent should send %q, and the API saw\n%s", c.sends, seen)
 	}
 	for text, want := range map[string]bool{"saw:room-placeholder-": true, "saw:made-up": false, madeUpKey: false, madeUpRefresh: false, "mention pelicans": true, "bowline": true} {
 		if strings.Contains(c.api.heard(), text) != want {

@@ -99,7 +99,18 @@ func (a *agent) login(key policy.PresetKey) *secret.Login {
 	if key.Login.File == "" {
 		return nil
 	}
-	return &secret.Login{Program: a.Name, Path: a.onHost(key.Login.File), Token: key.Login.Token, Expires: key.Login.Expires}
+	file := a.onHost(key.Login.File)
+	movedTo := os.Getenv(key.Login.MovedBy)
+	if filepath.IsAbs(movedTo) {
+		file = filepath.Join(movedTo, path.Base(key.Login.File))
+	}
+	return &secret.Login{
+		Program:  a.Name,
+		Path:     file,
+		Token:    key.Login.Token,
+		Expires:  key.Login.Expires,
+		Keychain: secret.NewKeychainItem(key.Login.Keychain, movedTo),
+	}
 }
 
 // loginFiles lists the files in which the agent keeps its logins on the host. They need not exist.

@@ -19,8 +19,10 @@ type Room struct {
 }
 
 func (r Room) blanks(key chosenKey) policy.Blanks {
-	placeholder := policy.AgentsPlaceholder(secret.Placeholder(r.Seed, key.Var), key.owner)
-	return policy.Blanks{Project: r.Project, Endpoint: key.endpoint, Account: key.account, Placeholder: placeholder}
+	blanks := key.blanks
+	blanks.Project = r.Project
+	blanks.Placeholder = policy.AgentsPlaceholder(secret.Placeholder(r.Seed, key.Var), key.owner)
+	return blanks
 }
 
 // An Addition is merged into one of the agent's files in the room's home at a start, and is taken out again by the first

@@ -11,6 +11,7 @@ import (
 
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/contrib"
+	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/secret"
 )
 
@@ -29,8 +30,8 @@ func (k foundKey) isDefined() bool { return k.from.Kind == "" }
 // A chosenKey is the way in which a run logs in to one of its agent's services.
 type chosenKey struct {
 	way
-	endpoint, account string
-	owner             string // its agent's name, in a run that has several
+	blanks policy.Blanks // all but those that depend on the room
+	owner  string        // its agent's name, in a run that has several
 }
 
 // A keyChoice is the keys of a run, with the secrets, variables and remarks that they add to it.
@@ -135,14 +136,21 @@ func (c keyChooser) use(key foundKey, earlier []config.Secret) (chosen chosenKey
 	} else if address.User != nil {
 		return chosen, added, fmt.Errorf("%s is no plain address, and the room would see a password in it; write https://HOST/PATH, and send a password with a named secret's user", key.Moved)
 	}
+	added.Env = key.loginVariables()
 	if moved != "" && key.Endpoint.Var != "" {
-		added.Env = map[string]string{key.Endpoint.Var: moved}
+		added.Env[key.Endpoint.Var] = moved
 	}
 	onHost := cmp.Or(moved, key.Endpoint.Default)
-	chosen = chosenKey{way: key.way, endpoint: cmp.Or(c.run.passed(key.Endpoint.Var), onHost)}
-	if chosen.account, err = c.account(key); err != nil {
+	account, err := c.account(key)
+	if err != nil {
 		return chosen, added, err
 	}
+	chosen = chosenKey{way: key.way, blanks: policy.Blanks{
+		Endpoint:  cmp.Or(c.run.passed(key.Endpoint.Var), onHost),
+		Account:   account,
+		Claims:    c.claims(key, account),
+		WebSearch: c.webSearch(),
+	}}
 	if key.isDefined() && slices.Contains(c.run.Named, key.name) { // the run has that secret already
 		return chosen, added, nil
 	}
@@ -154,7 +162,7 @@ func (c keyChooser) use(key foundKey, earlier []config.Secret) (chosen chosenKey
 			return chosen, added, fmt.Errorf("%s: %w", key.Moved, err)
 		}
 		// A project's file can set the variable in the room, so that cannot say where a key goes. The key may not be the vendor's either.
-		if chosen.endpoint != onHost {
+		if chosen.blanks.Endpoint != onHost {
 			wanted.Routes = nil
 			added.Remarks = []string{fmt.Sprintf("%s is set only in the room, so %s goes only where --secret sends it; export %[1]s to send it there", key.Endpoint.Var, key.name)}
 		}
@@ -177,6 +185,41 @@ func (c keyChooser) account(key foundKey) (string, error) {
 		return "", fmt.Errorf("%s needs the id of the account that %s belongs to; export %s", c.agent.Name, key.name, key.AccountVar)
 	}
 	return account, nil
+}
+
+// loginVariables returns the variables that tell the agent what it would have read beside the key, in its login.
+func (k foundKey) loginVariables() map[string]string {
+	env := map[string]string{}
+	if k.from.Login == nil {
+		return env
+	}
+	for name, field := range k.Login.Pass {
+		if value := k.from.Login.Field(field); value != "" {
+			env[name] = value
+		}
+	}
+	return env
+}
+
+// claims returns those that the preset names of the host's login, if that is for the key's account.
+func (c keyChooser) claims(key foundKey, account string) string {
+	if key.Login.Claims.From == "" {
+		return ""
+	}
+	login := cmp.Or(key.from.Login, c.agent.login(key.PresetKey))
+	if login.Field(key.Login.Account) != account {
+		return ""
+	}
+	return login.Claims(key.Login.Claims.From, key.Login.Claims.Names)
+}
+
+// webSearch returns the value of the setting that has the agent's service read the web, which the gate allows only with all of @web.
+func (c keyChooser) webSearch() string {
+	search := c.agent.WebSearch
+	if !c.run.WholeWeb {
+		return search.Off
+	}
+	return cmp.Or(c.settings.own.get(search.Setting).Value(), search.Default)
 }
 
 // A keyFinder looks for a way's key in one place.

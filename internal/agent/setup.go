@@ -33,6 +33,7 @@ type Run struct {
 
 	Env       map[string]string // what --env and the files give the room
 	HostPorts bool              // a flag lets the room reach a port of the host
+	WholeWeb  bool              // the room has @web, and no deny rule takes a page from it
 
 	Granted []config.Secret          // the secrets that --secret grants
 	Named   []string                 // the names of those that are among Defined
@@ -161,7 +162,7 @@ func apis(keys []chosenKey, secrets []config.Secret) []policy.API {
 				routes = append(routes, s.Routes...)
 			}
 		}
-		apis = append(apis, key.APIOn(routes))
+		apis = append(apis, key.APIsOn(routes)...)
 	}
 	return apis
 }

@@ -21,6 +21,7 @@ type Fields struct {
 	Domains  []string `toml:"domains"`  // hold a name, at and below which it downloads what it likes
 	Anywhere []string `toml:"anywhere"` // let it connect to hosts that are not named; FIELD=PATTERN is for some values only
 	Data     []string `toml:"data"`     // have a shape of the user's own, and mean nothing to the service
+	Browses  bool     `toml:"browses"`  // every request has it read pages of its own choice
 
 	// Tools hold the tools. One that is neither Harmless nor a Fetcher can connect anywhere.
 	Tools    []string  `toml:"tools"`

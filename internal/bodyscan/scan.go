@@ -28,6 +28,9 @@ func (s *Scanner) Scan(body []byte) ([]Destination, error) {
 	if w.peek() != '{' {
 		return nil, errSyntax
 	}
+	if s.fields.Browses {
+		w.add(Destination{Pages, "a search", ""})
+	}
 	w.value([]*node{&s.top}, nil, 0)
 	if w.peek(); w.at < len(body) {
 		w.fail(errSyntax)

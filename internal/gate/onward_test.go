@@ -27,7 +27,7 @@ const (
 
 func claudesAPI(routes []policy.Rule) policy.API {
 	preset, _ := policy.LoadPreset("claude")
-	return preset.Keys[0].APIOn(routes)
+	return preset.Keys[0].APIsOn(routes)[0]
 }
 
 // newVendorRig has api.example.com as Claude Code's service.

@@ -138,6 +138,7 @@ func setUpAgent(in Input, host toolchain.Host) (agent.Set, error) {
 		GrantedSettings: s.AgentSettings,
 		Env:             s.Env,
 		HostPorts:       s.HasHostPortFlag(),
+		WholeWeb:        policy.Policy{Stack: s.Stack, Allow: s.Allow, Deny: s.Deny}.HasWholeWeb(),
 		Granted:         s.Secrets,
 		Named:           s.NamedSecrets(),
 		Defined:         s.DefinedSecrets,

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/url"
 	"path"
 	"slices"
@@ -34,45 +35,60 @@ func builtInFields(name string) (fields bodyscan.Fields, err error) {
 	return fields, toml.NewDecoder(strings.NewReader(string(data))).DisallowUnknownFields().Decode(&fields)
 }
 
-// compileAPIs gives each key the scanner of the API that it names.
+// compileAPIs gives each key the scanners of the APIs that it names.
 func (p *Preset) compileAPIs() error {
 	scanners := map[string]*bodyscan.Scanner{"": nil}
 	for i, key := range p.Keys {
-		if _, done := scanners[key.API]; !done {
-			var err error
-			fields, own := p.APIs[key.API]
-			if !own {
-				fields, err = builtInFields(key.API)
+		p.Keys[i].scanners = scanners
+		for name := range key.routesByAPI() {
+			if _, done := scanners[name]; done {
+				continue
 			}
-			if err != nil {
+			var err error
+			if scanners[name], err = p.compileAPI(name); err != nil {
 				return err
 			}
-			if scanners[key.API], err = bodyscan.Compile(fields); err != nil {
-				return fmt.Errorf("[apis.%s]: %w", key.API, err)
-			}
 		}
-		p.Keys[i].scanner = scanners[key.API]
 	}
 	return nil
 }
 
-// APIOn gives the key's API on the hosts of a secret's routes. It covers the key's own routes wherever on those hosts
-// their endpoint is.
-func (k PresetKey) APIOn(routes []Rule) API {
-	api := API{Scanner: k.scanner}
-	if k.scanner == nil {
-		return api
-	}
-	for _, route := range routes {
-		place := Rule{Scheme: route.Scheme, Host: route.Host, Subdomains: route.Subdomains, port: route.port}
-		rules, _ := ParseRules(k.routesAt(place.String() + "/**")) // ParsePreset has checked them
-		for _, rule := range rules {
-			if !slices.ContainsFunc(api.Routes, func(known Rule) bool { return known.String() == rule.String() }) {
-				api.Routes = append(api.Routes, rule)
-			}
+func (p *Preset) compileAPI(name string) (*bodyscan.Scanner, error) {
+	fields, own := p.APIs[name]
+	if !own {
+		var err error
+		if fields, err = builtInFields(name); err != nil {
+			return nil, err
 		}
 	}
-	return api
+	scanner, err := bodyscan.Compile(fields)
+	if err != nil {
+		return nil, fmt.Errorf("[apis.%s]: %w", name, err)
+	}
+	return scanner, nil
+}
+
+// APIsOn gives the key's APIs on the hosts of a secret's routes. They cover the key's own routes wherever on those hosts
+// their endpoint is.
+func (k PresetKey) APIsOn(routes []Rule) (apis []API) {
+	byAPI := k.routesByAPI()
+	for _, name := range slices.Sorted(maps.Keys(byAPI)) {
+		api := API{Scanner: k.scanners[name]}
+		if api.Scanner == nil {
+			continue
+		}
+		for _, route := range routes {
+			place := Rule{Scheme: route.Scheme, Host: route.Host, Subdomains: route.Subdomains, port: route.port}
+			rules, _ := ParseRules(withEndpoint(byAPI[name], place.String()+"/**")) // ParsePreset has checked them
+			for _, rule := range rules {
+				if !slices.ContainsFunc(api.Routes, func(known Rule) bool { return known.String() == rule.String() }) {
+					api.Routes = append(api.Routes, rule)
+				}
+			}
+		}
+		apis = append(apis, api)
+	}
+	return apis
 }
 
 // builtInScanners has the scanner for each rule that an agent's @preset stands for.
@@ -81,9 +97,11 @@ var builtInScanners = sync.OnceValue(func() map[string]*bodyscan.Scanner {
 	for _, name := range PresetNames() {
 		preset, _ := LoadPreset(name) // a test loads each
 		for _, key := range preset.Keys {
-			rules, _ := ParseRules(key.routesAt(key.Endpoint.Default)) // a key with no default endpoint has none
-			for _, rule := range rules {
-				scanners[rule.String()] = key.scanner
+			for api, routes := range key.routesByAPI() {
+				rules, _ := ParseRules(withEndpoint(routes, key.Endpoint.Default)) // a key with no default endpoint has none
+				for _, rule := range rules {
+					scanners[rule.String()] = key.scanners[api]
+				}
 			}
 		}
 	}

@@ -56,7 +56,7 @@ func TestEachBuiltInKeyNamesItsAPI(t *testing.T) {
 	for _, name := range PresetNames() {
 		p, _ := LoadPreset(name)
 		for _, key := range p.Keys {
-			if key.scanner == nil {
+			if key.scanners[key.API] == nil {
 				t.Errorf("%s: %s has no api", name, key.Var)
 			}
 		}

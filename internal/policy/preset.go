@@ -3,9 +3,11 @@ package policy
 import (
 	"cmp"
 	"embed"
+	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -23,6 +25,8 @@ type Preset struct {
 	Endpoint   PresetEndpoint             `toml:"endpoint"` // the endpoint of those keys, unless they name one
 	API        string                     `toml:"api"`      // the API of each key that names none: one of APIs, or of presets/apis
 	APIs       map[string]bodyscan.Fields `toml:"apis"`
+	APIRoutes  map[string][]string        `toml:"api_routes"` // go with Routes, by the API that they have in place of API
+	WebSearch  WebSearch                  `toml:"web_search"`
 	Allow      []string                   `toml:"allow"` // rules that get no key
 	Keys       []PresetKey                `toml:"keys"`
 	Unattended Unattended                 `toml:"unattended"`
@@ -44,6 +48,13 @@ type Preset struct {
 	Carry      Carry            `toml:"carry"`
 }
 
+// WebSearch names the setting by which an agent has its service read the web, and so gives the blank {web_search}.
+type WebSearch struct {
+	Setting string `toml:"setting"`
+	Off     string `toml:"off"`     // its value in a room that does not have all of the preset Web
+	Default string `toml:"default"` // its value in one that does, unless the user has set another
+}
+
 // A PresetEndpoint is the URL that stands for {endpoint}.
 type PresetEndpoint struct {
 	Var     string `toml:"var"`     // the host's variable that moves it
@@ -53,24 +64,25 @@ type PresetEndpoint struct {
 
 // A PresetKey is one way to log in.
 type PresetKey struct {
-	Service  string         `toml:"service"` // a run uses one key of each
-	Var      string         `toml:"var"`     // holds the key on the host, and the placeholder in the room
-	Also     []string       `toml:"also"`    // its other names on the host
-	Header   string         `toml:"header"`
-	Gateway  bool           `toml:"gateway"` // the key is preferred if the endpoint has been moved
-	Routes   []string       `toml:"routes"`
-	Endpoint PresetEndpoint `toml:"endpoint"`
-	API      string         `toml:"api"`
-	Login    PresetLogin    `toml:"login"`
-	Setting  string         `toml:"setting"`  // the agent's setting that holds the key; if it is set, no variable or login is used
-	NamedBy  string         `toml:"named_by"` // the setting that names the host's variable, in place of Var and Also
+	Service   string              `toml:"service"` // a run uses one key of each
+	Var       string              `toml:"var"`     // holds the key on the host, and the placeholder in the room
+	Also      []string            `toml:"also"`    // its other names on the host
+	Header    string              `toml:"header"`
+	Gateway   bool                `toml:"gateway"` // the key is preferred if the endpoint has been moved
+	Routes    []string            `toml:"routes"`
+	APIRoutes map[string][]string `toml:"api_routes"`
+	Endpoint  PresetEndpoint      `toml:"endpoint"`
+	API       string              `toml:"api"`
+	Login     PresetLogin         `toml:"login"`
+	Setting   string              `toml:"setting"`  // the agent's setting that holds the key; if it is set, no variable or login is used
+	NamedBy   string              `toml:"named_by"` // the setting that names the host's variable, in place of Var and Also
 	Conditions
 	// AccountVar, if set, means that the key is of no use without {account}, and names the host's variable that can give it.
 	AccountVar string            `toml:"account_var"`
 	Env        map[string]string `toml:"env"`
 	Seeds      []Seed            `toml:"seeds"`
 
-	scanner *bodyscan.Scanner // of API
+	scanners map[string]*bodyscan.Scanner // by the names of APIs
 }
 
 // A PresetLogin names the JSON file in which the agent on the host keeps a key, and fields of it.
@@ -80,6 +92,18 @@ type PresetLogin struct {
 	Expires string            `toml:"expires"`
 	Unless  map[string]string `toml:"unless"`  // fields, and values that mean that the token is not in use
 	Account string            `toml:"account"` // the field that stands for {account}; the room gets it as it is
+	Pass    map[string]string `toml:"pass"`    // variables, and the fields that the room gets in them as they are
+	Claims  PresetClaims      `toml:"claims"`
+	// MovedBy is the variable that names another folder for File.
+	MovedBy string `toml:"moved_by"`
+	// Keychain is the item that takes File's place on macOS. It holds the same JSON, or the token alone.
+	Keychain string `toml:"keychain"`
+}
+
+// PresetClaims names a field of a login that holds a JWT, and those of its claims that the blank {jwt} repeats.
+type PresetClaims struct {
+	From  string   `toml:"from"`
+	Names []string `toml:"names"`
 }
 
 // A Seed is merged into a file in the room's home folder before each run. It has either JSON or TOML.
@@ -127,12 +151,29 @@ func (p *Preset) defaultRoutes() (routes []string) {
 	return routes
 }
 
-func (k PresetKey) routesAt(endpoint string) []string {
-	routes := make([]string, len(k.Routes))
-	for i, route := range k.Routes {
-		routes[i] = strings.ReplaceAll(route, "{endpoint}", strings.TrimRight(endpoint, "/"))
+// routesByAPI gives all of the key's routes, by the name of the API that is spoken on them.
+func (k PresetKey) routesByAPI() map[string][]string {
+	routes := map[string][]string{k.API: k.Routes}
+	for api, others := range k.APIRoutes {
+		routes[api] = slices.Concat(routes[api], others)
 	}
 	return routes
+}
+
+func (k PresetKey) routesAt(endpoint string) []string {
+	routes := k.Routes
+	for _, api := range slices.Sorted(maps.Keys(k.APIRoutes)) {
+		routes = slices.Concat(routes, k.APIRoutes[api])
+	}
+	return withEndpoint(routes, endpoint)
+}
+
+func withEndpoint(routes []string, endpoint string) []string {
+	filled := make([]string, len(routes))
+	for i, route := range routes {
+		filled[i] = strings.ReplaceAll(route, "{endpoint}", strings.TrimRight(endpoint, "/"))
+	}
+	return filled
 }
 
 // Names lists the host's variables that may hold the key.
@@ -149,7 +190,8 @@ func (k PresetKey) Grant(name, endpoint string) (Grant, error) {
 
 // Blanks are what a run fills in, in seeds and in a key's variables.
 type Blanks struct {
-	Project, Endpoint, Placeholder, Account string
+	Project, Endpoint, Placeholder, Account, WebSearch string
+	Claims                                             string // a JSON object, for {jwt}, which has the placeholder as its signature
 }
 
 // Fill writes each blank as a quoted string, which JSON and TOML both read.
@@ -159,7 +201,9 @@ func (b Blanks) Fill(template string) string {
 		return strings.ReplaceAll(string(data), "\x7f", `\u007f`) // TOML alone forbids it bare
 	}
 	const tail = 20
+	jwt := "e30." + base64.RawURLEncoding.EncodeToString([]byte(cmp.Or(b.Claims, "{}"))) + "." + b.Placeholder
 	return strings.NewReplacer(
+		"{jwt}", quote(jwt), "{web_search}", quote(b.WebSearch),
 		"{project}", quote(b.Project), "{endpoint}", quote(b.Endpoint), "{account}", quote(b.Account),
 		"{placeholder}", quote(b.Placeholder), "{placeholder_tail}", quote(b.Placeholder[max(0, len(b.Placeholder)-tail):]),
 	).Replace(template)

@@ -33,6 +33,7 @@ func ParsePreset(name, content string) (*Preset, error) {
 		key := &p.Keys[i]
 		if key.Routes == nil {
 			key.Routes = p.Routes
+			key.APIRoutes = p.APIRoutes
 			key.Endpoint = cmp.Or(key.Endpoint, p.Endpoint)
 		}
 		key.API = cmp.Or(key.API, p.API)
@@ -130,10 +131,10 @@ func (k PresetKey) check() error {
 		return errors.New(`its routes have {endpoint}; add endpoint = { default = "https://api.example.com" } beside them`)
 	case !reflect.ValueOf(login).IsZero() && (!inHome(login.File) || login.Token == ""):
 		return errors.New(`login: write one like { file = "~/.agent/auth.json", token = "tokens.access" }`)
-	case login.Account != "" && login.Account == login.Token:
-		return errors.New("login: the room gets account as it is, so it cannot be the token; name another field")
+	case login.Token != "" && slices.Contains(append(slices.Collect(maps.Values(login.Pass)), login.Account), login.Token):
+		return errors.New("login: the room gets account and pass as they are, so neither can be the token; name another field")
 	}
-	for key, name := range map[string]string{"endpoint": k.Endpoint.Var, "account_var": k.AccountVar} {
+	for key, name := range map[string]string{"endpoint": k.Endpoint.Var, "account_var": k.AccountVar, "moved_by": k.Login.MovedBy} {
 		if err := checkVars(key, name); name != "" && err != nil {
 			return err
 		}
@@ -143,6 +144,7 @@ func (k PresetKey) check() error {
 		checkVars("var", k.Var),
 		checkVars("also", k.Also...),
 		checkVars("env", slices.Sorted(maps.Keys(k.Env))...),
+		checkVars("pass", slices.Sorted(maps.Keys(k.Login.Pass))...),
 		badGrant,
 		checkSeeds(k.Seeds),
 	)

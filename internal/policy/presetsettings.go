@@ -47,7 +47,7 @@ func (p *Preset) checkSettings() error {
 		}
 	}
 	names := slices.Concat(p.settingNames(), p.Carry.Settings)
-	optional := []string{p.ChosenBy}
+	optional := []string{p.ChosenBy, p.WebSearch.Setting}
 	for _, key := range p.Keys {
 		names = append(names, key.settingNames()...)
 		optional = append(optional, key.Setting, key.NamedBy, key.Endpoint.Setting)

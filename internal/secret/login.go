@@ -1,6 +1,7 @@
 package secret
 
 import (
+	"cmp"
 	"encoding/base64"
 	"encoding/json"
 	"errors"
@@ -28,9 +29,21 @@ type Login struct {
 	Program, Path string
 	// Token and Expires are fields, as in "tokens.access". Without Expires, a token that is a JWT says when.
 	Token, Expires string
+	// Keychain, if it has an Item and that exists, is read in place of the file.
+	Keychain KeychainItem
+
+	reading sync.Mutex // guards last
+	last    loginContent
 
 	mu     sync.Mutex
 	recent []Value // the last is the current one
+}
+
+// loginContent is what was last read of a Login. A file may hold its program's history too, and the Keychain is slow.
+type loginContent struct {
+	json   json.RawMessage
+	file   fs.FileInfo // nil if it came from the Keychain
+	readAt time.Time
 }
 
 // Access gives the token that is in the file now.
@@ -42,6 +55,8 @@ func (l *Login) Access() (Value, error) {
 	}
 	token := New(strings.TrimSpace(field(file, l.Token)))
 	switch {
+	case errors.Is(err, errKeychain):
+		return Value{}, fmt.Errorf("cannot read the login of %s: %w; unlock it with security unlock-keychain", l.Program, err)
 	case errors.Is(err, fs.ErrNotExist), err == nil && token.Reveal() == "":
 		return Value{}, fmt.Errorf("%s %w; log in with it there", l.Program, ErrNoLogin)
 	case err == nil:
@@ -51,6 +66,7 @@ func (l *Login) Access() (Value, error) {
 		return Value{}, fmt.Errorf("cannot use the login in %s: %v; log in again with %s on the host", l.Path, err, l.Program) //nolint:errorlint // not a fault of the state folder
 	}
 	if end := l.expiry(file, token); !end.IsZero() && time.Now().After(end) {
+		l.forget() // the user may be about to renew it
 		return Value{}, fmt.Errorf("the host's login for %s expired at %s, and room never renews that one; use %[1]s once on the host, which does", l.Program, end.Format(time.DateTime))
 	}
 	const kept = 3
@@ -74,28 +90,124 @@ func (l *Login) Field(name string) string {
 	return field(file, name)
 }
 
+// Claims gives a JSON object with the named claims of the JWT in a field, each where that has it.
+func (l *Login) Claims(jwtField string, names []string) string {
+	return string(keepNamed(payload(l.Field(jwtField)), names))
+}
+
+// keepNamed gives nil for an object that has none of the names at any depth.
+func keepNamed(value json.RawMessage, names []string) json.RawMessage {
+	var object map[string]json.RawMessage
+	_ = json.Unmarshal(value, &object) // any other value has no names
+	for name, inner := range object {
+		if slices.Contains(names, name) {
+			continue
+		}
+		if object[name] = keepNamed(inner, names); object[name] == nil {
+			delete(object, name)
+		}
+	}
+	if len(object) == 0 {
+		return nil
+	}
+	kept, _ := json.Marshal(object) // every part is valid already
+	return kept
+}
+
+// payload gives the claims of a JWT, or nil for any other token.
+func payload(token string) json.RawMessage {
+	parts := strings.Split(token, ".")
+	if len(parts) != 3 {
+		return nil
+	}
+	claims, _ := base64.RawURLEncoding.DecodeString(parts[1])
+	return claims
+}
+
+func (l *Login) forget() {
+	l.reading.Lock()
+	defer l.reading.Unlock()
+	l.last = loginContent{}
+}
+
 func (l *Login) read() (json.RawMessage, error) {
+	l.reading.Lock()
+	defer l.reading.Unlock()
+	if l.last.isCurrent(l.Path) {
+		return l.last.json, nil
+	}
+	var err error
+	l.last, err = l.readKeychain()
+	if err != nil {
+		var errFile error
+		if l.last, errFile = l.readFile(); !errors.Is(errFile, fs.ErrNotExist) {
+			err = errFile
+		}
+	}
+	return l.last.json, err
+}
+
+func (c loginContent) isCurrent(path string) bool {
+	const (
+		keychainPause = 2 * time.Second
+		coarsestClock = 2 * time.Second // a file that was read so soon after a change can change again with the same time
+	)
+	if c.file == nil {
+		return c.json != nil && time.Since(c.readAt) < keychainPause
+	}
+	now, err := os.Stat(path)
+	return err == nil && os.SameFile(now, c.file) && now.ModTime().Equal(c.file.ModTime()) && c.readAt.Sub(now.ModTime()) > coarsestClock
+}
+
+func (l *Login) readKeychain() (loginContent, error) {
+	item, err := l.Keychain.read()
+	if err != nil {
+		return loginContent{}, err
+	}
+	if !strings.HasPrefix(item, "{") {
+		item = string(objectWith(l.Token, item))
+	}
+	return loginContent{json: json.RawMessage(item), readAt: time.Now()}, nil
+}
+
+// objectWith makes the JSON in which a dotted name has a value.
+func objectWith(name, value string) json.RawMessage {
+	object, _ := json.Marshal(value)
+	for _, part := range slices.Backward(strings.Split(name, ".")) {
+		object, _ = json.Marshal(map[string]json.RawMessage{part: object})
+	}
+	return object
+}
+
+func (l *Login) readFile() (loginContent, error) {
 	file, err := os.OpenFile(l.Path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // it could be a FIFO
 	if errors.Is(err, syscall.ENOTDIR) {
-		return nil, fs.ErrNotExist
+		return loginContent{}, fs.ErrNotExist
 	} else if err != nil {
-		return nil, err
+		return loginContent{}, err
 	}
 	defer file.Close()
-	content, err := text.Read(file, 1<<20)
-	if err == nil && !json.Valid([]byte(content)) {
-		err = errUnparsed
+	info, err := file.Stat()
+	if err != nil {
+		return loginContent{}, err
 	}
-	return json.RawMessage(content), err
+	readAt := time.Now()
+	content, err := text.Read(file, 64<<20)
+	if err != nil {
+		return loginContent{}, err
+	} else if !json.Valid([]byte(content)) {
+		return loginContent{}, errUnparsed
+	}
+	return loginContent{json.RawMessage(content), info, readAt}, nil
 }
 
 // expiry is zero if nothing says when the token ends.
 func (l *Login) expiry(file json.RawMessage, token Value) time.Time {
-	written := field(file, l.Expires)
-	if parts := strings.Split(token.Reveal(), "."); written == "" && len(parts) == 3 {
-		claims, _ := base64.RawURLEncoding.DecodeString(parts[1])
-		written = field(claims, "exp")
-	}
+	return parseTime(cmp.Or(field(file, l.Expires), field(payload(token.Reveal()), "exp")))
+}
+
+// parseTime reads seconds or milliseconds since 1970, or RFC 3339. It gives zero for anything else.
+func parseTime(written string) time.Time {
 	const mostSeconds = 1e11 // as milliseconds this is in 1973
 	switch n, err := strconv.ParseFloat(written, 64); {
 	case err != nil || n <= 0:

@@ -1,0 +1,50 @@
+package secret
+
+import (
+	"encoding/base64"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+)
+
+// A script stands in for the security command of macOS.
+func TestALoginIsReadFromTheKeychainBeforeItsFile(t *testing.T) {
+	const inFile = `{"a": {"token": "from-file"}}`
+	for _, c := range []struct{ answer, file, want string }{
+		{`echo '{"a": {"token": "from-item"}}'`, inFile, "from-item"},
+		{`echo 7b2261223a7b22746f6b656e223a22686578227d7d`, "", "hex"},
+		{`echo alone`, "", "alone"},
+		{`exit 44`, inFile, "from-file"},
+		{`exit 44`, "", "has no login"},
+		{`exit 36`, inFile, "from-file"},
+		{`exit 36`, "", "security unlock-keychain"},
+	} {
+		dir := t.TempDir()
+		item := KeychainItem{filepath.Join(dir, "security"), serviceFor("Agent", "/Users/u/.claude-work"), "u"}
+		login := &Login{Program: "agent", Path: filepath.Join(dir, "login"), Token: "a.token", Keychain: item}
+		script := "#!/bin/sh\ntest \"$*\" = 'find-generic-password -w -s Agent-87169a1d -a u' || exit 2\n" + c.answer
+		if err := os.WriteFile(item.tool, []byte(script), 0o700); err != nil {
+			t.Fatal(err)
+		}
+		if c.file != "" {
+			if err := os.WriteFile(login.Path, []byte(c.file), 0o600); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if token, err := login.Access(); token.Reveal() != c.want && (err == nil || !strings.Contains(err.Error(), c.want)) {
+			t.Errorf("%+v: got %q, %v", c, token.Reveal(), err)
+		}
+	}
+}
+
+func TestOnlyTheNamedClaimsLeaveALogin(t *testing.T) {
+	claims := base64.RawURLEncoding.EncodeToString([]byte(`{"email": "a@example.com", "x.y/auth": {"plan": "team", "id": 1}, "other": {"id": 2}}`))
+	login := &Login{Path: filepath.Join(t.TempDir(), "login")}
+	if err := os.WriteFile(login.Path, []byte(`{"id": "e30.`+claims+`.made-up"}`), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if got := login.Claims("id", []string{"plan"}); got != `{"x.y/auth":{"plan":"team"}}` {
+		t.Errorf("got %s", got)
+	}
+}
