@@ -51,7 +51,7 @@ func TestPromise1NoSettingsThatAreSavedInAToolchainAppear(t *testing.T) {
 		for name, text := range map[string]string{
 			asdf + "maven/3/conf/ci-settings.xml": "canary", asdf + "maven/3/conf/logging/file": "a", asdf + "node/shared/etc/keep": "", asdf + "node/shared/both/npmrc": "",
 			asdf + "gradle/8/bin/gradle": "", asdf + "gradle/8/init.d/company.gradle": "canary", asdf + "ruby/3/etc/gemrc": "canary",
-			node + "v22/lib/node_modules/npm/index.js": "b", python + "bin/python": "#!/bin/sh\necho c",
+			node + "v22/lib/node_modules/npm/index.js": "b", python + "bin/python": "#!/bin/sh\necho c", node + "v20/lib/node_modules/npm/index.js": "",
 		} {
 			s.Write(name, text)
 		}
@@ -60,11 +60,11 @@ func TestPromise1NoSettingsThatAreSavedInAToolchainAppear(t *testing.T) {
 		s.background("sleep", "600")
 		s.Must(append([]string{"sed", "-i", "s/canary/new canary/"}, settings...)...)
 		s.Must("sh", "-ec", `cd ~/.nvm/versions/node; mkdir -p v22/etc v24/etc ~/.pyenv/versions/4 ~/.asdf/installs/python/4
-			echo canary | tee ~/.pyenv/versions/4/pip.conf ~/.asdf/installs/python/4/pip.conf
+			echo canary | tee ~/.pyenv/versions/4/pip.conf ~/.asdf/installs/python/4/pip.conf v20/lib/node_modules/npm/npmrc
 			echo canary | tee -a v22/etc/npmrc v24/etc/npmrc ~/.pyenv/versions/3/any-name ~/.asdf/installs/node/empty/etc/npmrc ~/.asdf/installs/node/shared/etc/npmrc`)
 		const look = `cd; cat .asdf/installs/maven/3/conf/logging/file .nvm/versions/node/v22/lib/node_modules/npm/index.js
 			.pyenv/versions/link/bin/python; grep -rh canary .asdf .nvm .pyenv | wc -l`
-		if control := s.Must("sh", "-ec", look); control != "abc\n15\n" {
+		if control := s.Must("sh", "-ec", look); control != "abc\n16\n" {
 			s.Fatalf("outside: %q", control)
 		}
 		if got := s.shell(look); got != "abc\n0\n" {

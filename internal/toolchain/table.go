@@ -46,9 +46,9 @@ func installations(above, at string) []filter {
 	}
 }
 
-// builtinNpmrc is for the npm of an installation that is not on PATH. That of one that is has the filter in any case.
+// builtinNpmrc keeps out the npmrc in npm's own package, also one that is first saved during a run.
 func builtinNpmrc(at string) filter {
-	return filter{at: each(at, "/lib/node_modules/npm"), show: npmPackage, ifHas: "npmrc"}
+	return filter{at: each(at, "/lib/node_modules/npm"), show: npmPackage}
 }
 
 func maven(at string) filter { return filter{at: at, show: mavenConf, ifHas: "settings.xml"} }
