@@ -3,6 +3,7 @@
 package main
 
 import (
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -92,6 +93,28 @@ func TestOneAgentJoinsAnothersRoom(t *testing.T) {
 			}
 			if !strings.Contains(c.api.heard(), "+    return a + b") {
 				t.Error("the reviewer has not seen the fix")
+			}
+		})
+	}
+}
+
+func TestLaunchersAndSessionsBehindEveryWall(t *testing.T) {
+	for _, wall := range []string{"--boundary=bwrap", "--boundary=container", "--boundary=gvisor", "--boundary=microvm", "--stack=stranger"} {
+		_, name, _ := strings.Cut(wall, "=")
+		t.Run(name, func(t *testing.T) {
+			if name == "microvm" || name == "stranger" {
+				lab.NeedMachine(t)
+			} else {
+				lab.NeedBoundary(t, name)
+			}
+			u := lab.NewUser(t)
+			u.Env = append(u.Env, "ANTHROPIC_API_KEY="+madeUpKey, "PATH="+u.Home+"/bin:"+os.Getenv("PATH"))
+			u.Write("../bin/claude", "#!/bin/sh\necho \"$@\"; cat ~/.claude/projects/p/one.jsonl || true\n")
+			u.Must("sh", "-ec", `chmod +x ~/bin/claude; mkdir -p ~/.claude/projects/p
+				echo "{\"sessionId\": \"one\", \"cwd\": \"$(pwd -P)\", \"said\": \"walrus\"}" > ~/.claude/projects/p/one.jsonl`)
+			got := u.Must("room", "run", wall, "--agent", "claude", "claude", "--resume", "one")
+			if !strings.HasPrefix(got, "--dangerously-skip-permissions --resume one\n") || strings.Contains(got, "walrus") != (name != "stranger") {
+				t.Errorf("got %q", got)
 			}
 		})
 	}

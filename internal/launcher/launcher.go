@@ -25,7 +25,7 @@ import (
 const (
 	// Name is the argument with which room's program runs Main.
 	Name = "room-launch"
-	// Attended, as the agent's first argument, tells its launcher that an editor gives the approvals.
+	// Attended is the first argument by which a launcher is told that an editor gives the approvals.
 	Attended = "--room-attended"
 )
 
