@@ -17,7 +17,9 @@ import (
 	"github.com/agent-room/room/internal/lab"
 )
 
-func TestMain(m *testing.M) { lab.Main(m, lab.Build("./cmd/room"), installAgents, lab.MachineImage) }
+func TestMain(m *testing.M) {
+	lab.Main(m, lab.Build("./cmd/room"), installAgents, installMCPServer, lab.MachineImage)
+}
 
 // TestScripts runs testdata/*.txtar. Each starts in the folder p, has a home with a git identity, and
 // has a mock service at $MOCK (TLS, trusted upstream) and $PLAIN. Files that several scripts share are in $TESTDATA.

@@ -117,6 +117,7 @@ func (s Setup) furnish(f Furnishing) (Furnished, error) {
 	told := notices{Setup: s, before: last.Told, remarks: own.alerts, omitted: unwritten}
 	told.heldSettings(own.held)
 	told.overruledSettings(overruled)
+	told.serversLeftOut(s.serversLeftOut)
 
 	var mounts []boundary.Mount
 	if !f.Stranger {

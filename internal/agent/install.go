@@ -3,7 +3,6 @@ package agent
 import (
 	"errors"
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
@@ -67,7 +66,7 @@ func (a *agent) showInterpreter(run Run, script string) (contrib.Contribution, e
 	if run.HasImage || run.Writable.Changeable(script) {
 		return contrib.Contribution{}, nil
 	}
-	if name := envInterpreter(script); name != "" {
+	if name := hostpath.Interpreter(script); name != "" {
 		if file, err := exec.LookPath(name); err == nil && !run.inProject(file) {
 			return a.showProgram(run, name, file)
 		}
@@ -110,20 +109,4 @@ func (a *agent) installTop(run Run, file string) string {
 		}
 	}
 	return top
-}
-
-// envInterpreter returns NAME if the file starts with #!/usr/bin/env NAME, or else "".
-func envInterpreter(file string) string {
-	f, err := os.Open(file)
-	if err != nil {
-		return ""
-	}
-	defer f.Close()
-	head := make([]byte, 128)
-	n, _ := f.Read(head)
-	line, _, _ := strings.Cut(string(head[:n]), "\n")
-	if words := strings.Fields(line); len(words) == 2 && words[0] == "#!/usr/bin/env" && !strings.Contains(words[1], "/") {
-		return words[1]
-	}
-	return ""
 }

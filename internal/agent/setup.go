@@ -10,6 +10,7 @@ import (
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/contrib"
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/mcp"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/secret"
 )
@@ -39,6 +40,8 @@ type Run struct {
 	Named   []string                 // the names of those that are among Defined
 	Defined map[string]config.Secret // the secrets of the user's file
 	Store   secret.Store
+
+	MCP mcp.Run
 }
 
 // passed returns the value that the user's settings give a variable in the room, or "".
@@ -53,6 +56,9 @@ type Setup struct {
 	agent   *agent // nil if the command runs without a preset
 	program string // the name or path by which the room starts the agent
 	keys    []chosenKey
+
+	serversLeftOut []string // the names of the user's MCP servers that the run does not get
+
 	// additions, if set, gives more settings for the agent's files in the room, unless that is a stranger's.
 	additions func(Room) []Addition
 	plain     string // the name of an agent that has no key, and so runs without its preset
@@ -97,12 +103,15 @@ func setUp(run Run) (Setup, error) {
 		Allow: allow,
 		APIs:  apis(keys.chosen, slices.Concat(run.Granted, keys.Secrets)),
 	}
+	servers := settings.chooseServers()
 	setup := Setup{
-		Contribution: contrib.Merge(installed.Contribution, keys.Contribution, preset),
-		run:          run,
-		agent:        a,
-		program:      installed.command[0],
-		keys:         keys.chosen,
+		Contribution:   contrib.Merge(installed.Contribution, keys.Contribution, servers.Contribution, preset),
+		run:            run,
+		agent:          a,
+		program:        installed.command[0],
+		keys:           keys.chosen,
+		additions:      a.serverSettings(servers),
+		serversLeftOut: servers.LeftOut,
 	}
 	setup.Command = setup.command(installed.command[1:], run.UnderEditor)
 	return setup, nil

@@ -31,6 +31,7 @@ type File struct {
 	Data    []byte  // as it was saved; nil if there is no file
 	Entries []Entry // in the file's order
 	Secrets Secrets // a project's file has none
+	Imports Imports // nor any of these
 
 	schema    Schema
 	isProject bool
@@ -154,12 +155,16 @@ func (f File) parse(home string) (File, error) {
 		return File{}, fmt.Errorf("it has over %d values, which would hold up every start; shorten its lists with wildcards", maxProjectEntries)
 	}
 	f.Entries = entries
+	f.Imports = tables.Imports
+	if err := f.Imports.check(); err != nil {
+		return File{}, err
+	}
 	f.Secrets = Secrets{}
-	for _, name := range slices.Sorted(maps.Keys(tables)) {
+	for _, name := range slices.Sorted(maps.Keys(tables.Secrets)) {
 		if err := secret.CheckName(name); err != nil {
 			return File{}, err
 		}
-		if f.Secrets[name], err = tables[name].check(name, home); err != nil {
+		if f.Secrets[name], err = tables.Secrets[name].check(name, home); err != nil {
 			return File{}, under("[secrets."+name+"]", err)
 		}
 	}

@@ -15,25 +15,31 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-// decode returns a file's entries, and the tables of its secrets. A project's secrets are not read: they give one entry.
+// namedTables are the [KEY.NAME] tables of the user's file.
+type namedTables struct {
+	Secrets map[string]secretTable `toml:"secrets"`
+	Imports Imports                `toml:"mcp"`
+}
+
+func hasNamedTables(key string) bool { return key == SecretsKey || key == ImportsKey }
+
+// decode returns a file's entries, and its named tables. A project's secrets are not read: they give one entry.
 // An error names a line and quotes no value, since a key may have been pasted there.
-func decode(content string, schema Schema, isProject bool) ([]Entry, map[string]secretTable, error) {
+func decode(content string, schema Schema, isProject bool) ([]Entry, namedTables, error) {
 	data := []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(content))
 	w := walker{schema: schema, top: schema.goType(), isProject: isProject}
 	if err := w.walk(data); err != nil {
-		return nil, nil, err
+		return nil, namedTables{}, err
 	}
 	// The decoder finds what the walker does not: bad syntax, and a key that is given twice.
-	var document struct {
-		Secrets map[string]secretTable `toml:"secrets"`
-	}
+	var document namedTables
 	var err error
 	if isProject {
 		err = toml.Unmarshal(data, &struct{}{})
 	} else {
 		err = toml.Unmarshal(data, &document)
 	}
-	return w.entries, document.Secrets, explainSyntax(err)
+	return w.entries, document, explainSyntax(err)
 }
 
 // explainSyntax gives an error of the TOML decoder its line and a next step.
@@ -114,7 +120,7 @@ func (w *walker) pair(table reflect.Type, pair *unstable.Node) error {
 	if !fits(t, value) {
 		return w.wrongKind(key, t)
 	}
-	isEntry := table == w.top && string(firstKey(pair).Data) != SecretsKey
+	isEntry := table == w.top && !hasNamedTables(string(firstKey(pair).Data))
 	switch items := value.Children(); value.Kind {
 	case unstable.InlineTable:
 		for items.Next() {
@@ -149,7 +155,10 @@ func (w *walker) follow(t reflect.Type, key unstable.Iterator) (reflect.Type, *u
 			return nil, nil, w.notTable(part, t)
 		}
 		switch next, known := fields(t)[string(part.Data)]; {
-		case t.Kind() == reflect.Map: // the only map is that of the secrets
+		case t == reflect.TypeFor[Imports]():
+			w.add(ImportsKey, string(part.Data), part)
+			t = t.Elem()
+		case t.Kind() == reflect.Map: // the only other map is that of the secrets
 			w.add(SecretsKey, string(part.Data), part)
 			t = t.Elem()
 		case !known:
@@ -175,7 +184,7 @@ func (w *walker) add(key, value string, at *unstable.Node) {
 		return
 	}
 	same := func(other Entry) bool { return other.Key == key && other.Value == value }
-	if key == SecretsKey && slices.ContainsFunc(w.entries, same) {
+	if hasNamedTables(key) && slices.ContainsFunc(w.entries, same) {
 		return
 	}
 	w.entries = append(w.entries, Entry{Key: key, Value: value, Line: w.line(at)})

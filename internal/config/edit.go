@@ -1,7 +1,6 @@
 package config
 
 import (
-	"bytes"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,26 +10,21 @@ import (
 	"github.com/pelletier/go-toml/v2/unstable"
 
 	"github.com/agent-room/room/internal/policy"
-	"github.com/agent-room/room/internal/text"
 )
 
 // WithRules gives the file's bytes with rules added to the list under key, and taken out of the list under opposite. All
 // else stays as it was saved, comments, line ends and encoding included.
 func (f File) WithRules(key, opposite string, rules []string) ([]byte, error) {
-	content, err := f.content()
-	if err != nil {
-		return nil, err
-	}
-	encoding := text.EncodingOf(f.Data)
-	if !bytes.Equal(encoding.Encode(content), f.Data) {
-		return nil, fmt.Errorf("%s is in an encoding that room cannot write; save it as UTF-8", f.Path)
-	}
+	return f.edit(func(content string) (string, error) { return withRules(content, key, opposite, rules) })
+}
+
+func withRules(content, key, opposite string, rules []string) (string, error) {
 	for _, rule := range rules {
 		if _, err := policy.ParseRules([]string{rule}); err != nil {
-			return nil, err
+			return "", err
 		}
 		if !utf8.ValidString(rule) {
-			return nil, fmt.Errorf("the rule %.80q is not UTF-8; write each such byte as %%XX", rule)
+			return "", fmt.Errorf("the rule %.80q is not UTF-8; write each such byte as %%XX", rule)
 		}
 		rule = Canonical(rule)
 		for l := findList(content, opposite); l.index(rule) >= 0; l = findList(content, opposite) {
@@ -40,11 +34,7 @@ func (f File) WithRules(key, opposite string, rules []string) ([]byte, error) {
 			content = l.with(key, strconv.Quote(rule))
 		}
 	}
-	edited := File{Data: encoding.Encode(content), schema: f.schema, isProject: f.isProject}
-	if _, err := edited.parse("/"); err != nil {
-		return nil, fmt.Errorf("%s is left as it is, since with that added: %w", f.Path, err)
-	}
-	return edited.Data, nil
+	return content, nil
 }
 
 // Canonical gives the one spelling of a valid rule or preset.
@@ -75,9 +65,13 @@ type item struct {
 	start, end int
 }
 
+// plainOffsets gives content the line ends and spaces that the parser needs, and keeps every offset.
+func plainOffsets(content string) string {
+	return strings.NewReplacer("\r\n", " \n", "\r", "\n", "\u00a0", "  ").Replace(content)
+}
+
 func findList(content, key string) list {
-	sameLength := strings.NewReplacer("\r\n", " \n", "\r", "\n", "\u00a0", "  ")
-	l := list{content: content, plain: sameLength.Replace(content), end: len(content)}
+	l := list{content: content, plain: plainOffsets(content), end: len(content)}
 	var p unstable.Parser
 	p.Reset([]byte(l.plain))
 	for pairs := 0; p.NextExpression(); pairs++ {

@@ -28,6 +28,7 @@ const (
 	Assignments       // a list of NAME or NAME=VALUE, in which a VALUE keeps its spaces
 	Ports             // a list of numbers, with or without quotes
 	SecretTables      // the [secrets.NAME] tables, which only SecretsKey can be
+	ImportTables      // the [mcp.NAME] tables, which only ImportsKey can be
 )
 
 // SecretsKey is the key of the named secrets.
@@ -49,6 +50,8 @@ func (k Kind) goType() reflect.Type {
 		return reflect.TypeFor[[]number]()
 	case SecretTables:
 		return reflect.TypeFor[map[string]secretTable]()
+	case ImportTables:
+		return reflect.TypeFor[Imports]()
 	}
 	return reflect.TypeFor[string]()
 }

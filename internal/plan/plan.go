@@ -143,6 +143,7 @@ func setUpAgent(in Input, host toolchain.Host) (agent.Set, error) {
 		Named:           s.NamedSecrets(),
 		Defined:         s.DefinedSecrets,
 		Store:           in.Room.SecretStore(),
+		MCP:             MCPRun(in.Room, s, host),
 	})
 	if errors.Is(err, agent.ErrNotInstalled) {
 		return setup, &wire.Failure{Status: wire.StatusNotFound, Message: err.Error()}

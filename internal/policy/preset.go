@@ -42,6 +42,8 @@ type Preset struct {
 	Sessions     Sessions          `toml:"sessions"`
 	Bring        Bring             `toml:"bring"`
 
+	MCP MCPFormat `toml:"mcp"`
+
 	Settings   []SettingsSource `toml:"settings"` // the strongest first
 	Conditions                  // those that hold for every key
 	ChosenBy   string           `toml:"chosen_by"` // the setting whose value, up to a slash, is the service in use

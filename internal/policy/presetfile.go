@@ -62,6 +62,7 @@ func (p *Preset) check() error {
 		p.checkSettings(),
 		p.Sessions.check(),
 		p.Bring.check(),
+		p.MCP.check(),
 	)
 }
 

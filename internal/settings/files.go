@@ -47,6 +47,7 @@ func readProject(in Input) (file, error) {
 
 func parseFile(in Input, loaded config.File, origin Origin) (file, error) {
 	f := file{File: loaded}
+	in.imports = loaded.Imports
 	for _, entry := range loaded.Entries {
 		v := Value{Key: entry.Key, Text: entry.Value, Line: entry.Line, Origin: origin, File: loaded.Path, row: rowOfKey(entry.Key)}
 		v = v.parse(in, loaded.Secrets)

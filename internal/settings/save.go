@@ -39,20 +39,11 @@ func (p Place) CheckEdit(e RuleEdit) (file string, err error) {
 // SaveEdit changes the file, and reports whether the new rules hold. Allow rules in a file that was not trusted do not.
 // A project's file that was trusted, or is new, is trusted afterwards.
 func (p Place) SaveEdit(e RuleEdit) (holds bool, err error) {
-	folder := filepath.Dir(p.editTarget(e.To))
-	if err := os.MkdirAll(folder, 0o700); err != nil {
-		return false, err
-	}
-	dir, err := safefs.Open(folder)
+	dir, unlock, err := lockFolder(filepath.Dir(p.editTarget(e.To)))
 	if err != nil {
 		return false, err
 	}
-	defer dir.Close()
-	lock, err := dir.Lock()
-	if err != nil {
-		return false, err
-	}
-	defer lock.Close()
+	defer unlock()
 
 	next, err := p.revise(e)
 	if err != nil {

@@ -33,6 +33,7 @@ type Settings struct {
 	// Secrets and variables.
 	Secrets        []config.Secret // those that --secret grants to the run, or the user's file to its project
 	DefinedSecrets config.Secrets  // all that the user's file defines, by name
+	Imports        config.Imports  // what room import has granted MCP servers
 	Env            map[string]string
 
 	// The workspace, and the host's files.
@@ -67,6 +68,8 @@ type Input struct {
 	LookupEnv func(name string) (string, bool) // reads the host's variables
 	// Probe means that room verify has started the run. It then goes without the settings of the user's file whose rows say notInProbe.
 	Probe bool
+
+	imports config.Imports // those of the file that is being parsed
 }
 
 // A Place is where the user is working. Its paths are absolute, and have no links in them.

@@ -385,6 +385,13 @@ var table = []row{
 		forStranger: true,
 	},
 	{
+		key:         config.ImportsKey,
+		file:        config.ImportTables,
+		field:       keyed(parseImport, func(s *Settings) *config.Imports { return &s.Imports }),
+		whyNever:    "only room import grants an MCP server anything, in your own file",
+		forStranger: true, // which gets no server
+	},
+	{
 		key:        keySecret, // a file has no such key, but see projectSecrets
 		field:      list(parseSecret, func(s *Settings) *[]config.Secret { return &s.Secrets }),
 		flag:       "secret",

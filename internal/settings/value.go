@@ -130,6 +130,8 @@ func (v Value) describe() string {
 		return fmt.Sprintf("rule %.80q", v.Text)
 	case config.SecretsKey:
 		return "table of secrets"
+	case config.ImportsKey:
+		return "table of an MCP server"
 	}
 	return fmt.Sprintf("%s %.80q", v.Key, v.Text)
 }
