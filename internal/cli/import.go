@@ -92,8 +92,9 @@ func (a *app) importServers(ctx context.Context, importer room.Importer, q impor
 			leftOut = append(leftOut, p.Name)
 		}
 	}
+	lacksOnlyAYes := func(p mcp.Proposal) bool { return p.Problem == "" && slices.Contains(leftOut, p.Name) }
 	var finding error
-	if len(leftOut) > 0 && !q.yes && !a.CanAsk() {
+	if slices.ContainsFunc(result.Servers, lacksOnlyAYes) && !a.CanAsk() {
 		finding = store.Findingf("not imported: %s; there is no terminal to ask at, so add --yes if you agree", text.List(leftOut))
 	} else if len(leftOut) > 0 {
 		finding = store.Findingf("not imported: %s", text.List(leftOut))
