@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -19,11 +20,22 @@ const finalAnswer = "The bug is fixed."
 // A vendor plays one turn in each agent's API: it has the agent run a command, and then ends.
 type vendor struct {
 	command         string
-	tool, arguments string // if set, are called in place of the shell
+	tool, arguments string     // if set, are called in place of the shell
+	calls           []toolCall // if set, are made one after the other
 
 	mu     sync.Mutex
 	bodies strings.Builder
 }
+
+type toolCall struct{ tool, arguments string }
+
+// results counts the results of tools in a request.
+func results(body string) int {
+	return len(regexp.MustCompile(`"(tool_result|function_call_output|custom_tool_call_output|functionResponse|tool_call_id)"`).FindAllString(body, -1))
+}
+
+// callID gives each call of a turn its own number.
+func callID(body string) string { return strconv.Itoa(1 + results(body)) }
 
 func (v *vendor) note(body string) {
 	v.mu.Lock()
@@ -95,7 +107,10 @@ func quoted(s string) string {
 func (v *vendor) call(body string) (tool, arguments string) {
 	offered := regexp.MustCompile(`"name":"(Bash|bash|exec|run_shell_command)"`).FindStringSubmatch(body)
 	switch {
-	case offered == nil || regexp.MustCompile(`"(tool_result|function_call_output|custom_tool_call_output|functionResponse|tool_call_id)"`).MatchString(body):
+	case offered != nil && results(body) < len(v.calls):
+		next := v.calls[results(body)]
+		return next.tool, next.arguments
+	case offered == nil || results(body) > 0:
 		return "", ""
 	case v.tool != "":
 		return v.tool, v.arguments
@@ -108,10 +123,10 @@ func (v *vendor) call(body string) (tool, arguments string) {
 func (v *vendor) anthropic(body string) []string {
 	block, delta, stop := `{"type":"text","text":""}`, `{"type":"text_delta","text":"`+finalAnswer+`"}`, "end_turn"
 	if tool, arguments := v.call(body); tool != "" {
-		block, delta, stop = `{"type":"tool_use","id":"toolu_1","name":"`+tool+`","input":{}}`, `{"type":"input_json_delta","partial_json":`+quoted(arguments)+`}`, "tool_use"
+		block, delta, stop = `{"type":"tool_use","id":"toolu_`+callID(body)+`","name":"`+tool+`","input":{}}`, `{"type":"input_json_delta","partial_json":`+quoted(arguments)+`}`, "tool_use"
 	}
 	return []string{
-		`{"type":"message_start","message":{"id":"msg_1","type":"message","role":"assistant","model":"mock","content":[],"usage":{"input_tokens":1,"output_tokens":1}}}`,
+		`{"type":"message_start","message":{"id":"msg_` + callID(body) + `","type":"message","role":"assistant","model":"mock","content":[],"usage":{"input_tokens":1,"output_tokens":1}}}`,
 		`{"type":"content_block_start","index":0,"content_block":` + block + `}`,
 		`{"type":"content_block_delta","index":0,"delta":` + delta + `}`,
 		`{"type":"content_block_stop","index":0}`,
@@ -126,9 +141,9 @@ func (v *vendor) openAI(body string) []string {
 	item := `{"type":"message","id":"msg_1","role":"assistant","content":[{"type":"output_text","text":"` + finalAnswer + `"}]}`
 	added, delta := `{"type":"message","id":"msg_1","role":"assistant","content":[]}`, `{"type":"response.output_text.delta","item_id":"msg_1","delta":"`+finalAnswer+`"}`
 	if tool, arguments := v.call(body); tool != "" {
-		item = `{"type":"function_call","id":"fc_1","call_id":"call_1","status":"completed","name":"` + tool + `","arguments":` + quoted(arguments) + `}`
+		item = `{"type":"function_call","id":"fc_` + callID(body) + `","call_id":"call_` + callID(body) + `","status":"completed","name":"` + tool + `","arguments":` + quoted(arguments) + `}`
 		if tool == "exec" {
-			item = `{"type":"custom_tool_call","id":"fc_1","call_id":"call_1","name":"exec","input":` + quoted(arguments) + `}`
+			item = `{"type":"custom_tool_call","id":"fc_` + callID(body) + `","call_id":"call_` + callID(body) + `","name":"exec","input":` + quoted(arguments) + `}`
 		}
 		added, delta = item, `{"type":"response.in_progress"}`
 	}

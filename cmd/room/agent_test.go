@@ -173,6 +173,8 @@ func newAgentTrial(t *testing.T, l login) agentTrial {
 	}}
 	mux := http.NewServeMux()
 	mux.Handle("/", c.api)
+	mux.HandleFunc("GET docs.example.com/page", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "The text of the page.") })
+	mux.HandleFunc("GET api.anthropic.com/api/web/domain_info", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"can_fetch": true}`) })
 	mux.HandleFunc("POST auth.example.com/token", func(w http.ResponseWriter, r *http.Request) {
 		if r.PostFormValue("refresh_token") == madeUpRefresh {
 			fmt.Fprintf(w, `{"access_token": %q, "expires_in": 3600}`, madeUpKey)
