@@ -72,6 +72,10 @@ var powerUsers = map[string]powerUser{
 			{"WebSearch", `{"query": "walrus"}`},
 		},
 		shown: []string{"claude-haiku", "4321", "Welsh", "Explanatory", "has been denied", "said by the hook", "Imported style", "tern", "hitch", "text of the page", "web_search_"},
+		differs: []difference{
+			{"a checksum of the request", `cch=\w+`},
+			{"advice that the vendor's feature flags choose, which it does not fetch in a room", ` - Text inside \\u003cpasted_content.*?\\n|You must treat information you learn.*?\\n\\n`},
+		},
 	},
 	"codex": {
 		files: map[string]string{
@@ -111,6 +115,7 @@ var powerUsers = map[string]powerUser{
 		unattended: []string{"--yolo", "--skip-trust"},
 		calls:      []toolCall{{"run_shell_command", `{"command": "rm add.py"}`}, {"google_web_search", `{"query": "walrus"}`}},
 		shown:      []string{"said by the hook", "said by the rule", "Imported style", "hitch", "googleSearch"},
+		differs:    []difference{{"the tool web_fetch", `(?s)\{\s+"description": "Processes content from URL.*?\n    \},\s+`}},
 	},
 	"opencode": {
 		files: map[string]string{
@@ -120,9 +125,12 @@ var powerUsers = map[string]powerUser{
 				"instructions": ["~/notes/*.md"],
 				"agent": {"build": {"prompt": "{file:./prompts/build.txt}", "temperature": 0.25}},
 			}`,
+			".config/opencode/package-lock.json":           `{"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}`,
+			".config/opencode/node_modules/words/index.js": `export const words = "said by the hook"`,
 			"notes/style.md":                     "Imported style.\n",
 			".config/opencode/prompts/build.txt": "Speak Welsh.\n",
-			".config/opencode/plugins/say.js":    `export const Say = async () => ({"experimental.chat.system.transform": async (_, out) => { out.system.push("said by the hook") }})`,
+			".config/opencode/plugins/say.js": `import {words} from "words"
+				export const Say = async () => ({"experimental.chat.system.transform": async (_, out) => { out.system.push(words) }})`,
 		},
 		unattended: []string{"--auto"},
 		calls:      []toolCall{{"bash", `{"command": "rm add.py", "description": "Remove"}`}, {"webfetch", `{"url": "` + page + `", "format": "text"}`}},
@@ -146,7 +154,10 @@ func TestAgentsSendTheSameRequestsInARoomAsOutside(t *testing.T) {
 					c.Must("chmod", "+x", path)
 				}
 			}
-			c.run = slices.Insert(c.run, 2, "--allow", "@web", "--connect-to", "docs.example.com:443="+c.mock.Addr)
+			c.run = slices.Insert(c.run, 2, "--allow", "@web")
+			for _, host := range []string{"docs.example.com", "github.com", "api.github.com", "chatgpt.com"} {
+				c.run = slices.Insert(c.run, 2, "--connect-to", host+":443="+c.mock.Addr)
+			}
 			c.turn(t, c.once, "fix the walrus bug")
 			inside := c.api.heard()
 			if refused := c.Must("room", "log", "--denied"); refused != "" {
@@ -157,8 +168,8 @@ func TestAgentsSendTheSameRequestsInARoomAsOutside(t *testing.T) {
 			}
 
 			proxy := tunnelTo(t, c.mock.Addr)
-			c.Env = append(c.Env, "HTTPS_PROXY="+proxy, "NO_PROXY=localhost,127.0.0.1", "NODE_EXTRA_CA_CERTS="+c.Home+"/mock-ca.pem")
-			c.run = []string{"env", l.agent}
+			c.Env = append(c.Env, "CODEX_API_KEY="+madeUpKey, "HTTPS_PROXY="+proxy, "NO_PROXY=localhost,127.0.0.1", "NODE_EXTRA_CA_CERTS="+c.Home+"/mock-ca.pem")
+			c.run = []string{"env", l.agent} // which looks on the user's PATH
 			args := slices.Concat(user.unattended, c.once)
 			if l.agent == "opencode" { // its flags follow the subcommand
 				args = slices.Concat(c.once, user.unattended)
