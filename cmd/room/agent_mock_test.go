@@ -107,7 +107,7 @@ func quoted(s string) string {
 func (v *vendor) call(body string) (tool, arguments string) {
 	offered := regexp.MustCompile(`"name":"(Bash|bash|exec|run_shell_command)"`).FindStringSubmatch(body)
 	switch {
-	case offered != nil && results(body) < len(v.calls):
+	case results(body) < len(v.calls) && strings.Contains(body, `"name":"`+v.calls[0].tool+`"`):
 		next := v.calls[results(body)]
 		return next.tool, next.arguments
 	case offered == nil || results(body) > 0:

@@ -21,6 +21,7 @@ import (
 // A powerUser has a rich configuration for one agent, and a turn that uses it and each built-in tool that reaches the network.
 type powerUser struct {
 	files      map[string]string // in the home folder; HOME stands for its path, and a script is made executable
+	flags      []string          // for both
 	unattended []string          // the flags that make the agent outside as unattended as the one in a room
 	calls      []toolCall
 	shown      []string // in the requests of both, since two agents that ignore a setting would agree too
@@ -33,7 +34,7 @@ type difference struct{ what, pattern string }
 
 var newInEveryRun = []difference{
 	{"identifiers", `[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\b[0-9a-f]{64}\b|ses_\w+`},
-	{"times", `\d{4}-\d\d-\d\d[T \d:.Z]*|\b\d{10}(\d{3}|\.\d+)?\b|Wall time:? [\d.]+|"wall_time_seconds\\*":[\d.e-]+|"chunk_id\\*":\\*"\w+`},
+	{"times", `\d{4}-\d\d-\d\d[T \d:.Z]*|\d{13}|\b\d{10}(\.\d+)?\b|Wall time:? [\d.]+|"wall_time_seconds\\*":[\d.e-]+|"chunk_id\\*":\\*"\w+`},
 	{"process numbers", `PGID: \d+`},
 }
 
@@ -89,14 +90,21 @@ var powerUsers = map[string]powerUser{
 				DATABASE_PASSWORD = "` + madeUpRefresh + `"
 				[plugins."knots@mine"]
 				enabled = true`,
+			".codex/hooks.json":          `{"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "~/tools/context.sh"}]}]}}`,
+			"tools/context.sh":           fmt.Sprintf(echoesJSON, "UserPromptSubmit"),
 			"notes/base.md":              "Imported style.\n",
 			".codex/rules/default.rules": `prefix_rule(pattern = ["rm"], decision = "forbidden", justification = "said by the rule")`,
 			".codex/plugins/cache/mine/knots/1.0.0/.codex-plugin/plugin.json": `{"name": "knots", "version": "1.0.0"}`,
 			".codex/plugins/cache/mine/knots/1.0.0/skills/hitch/SKILL.md":     fmt.Sprintf(skillFile, "hitch"),
 		},
+		flags:      []string{"--dangerously-bypass-hook-trust"}, // a hook is otherwise trusted at a prompt
 		unattended: []string{"-c", "approval_policy=never", "-c", "sandbox_mode=danger-full-access"},
 		calls:      []toolCall{{"exec_command", `{"cmd": "rm add.py"}`}},
-		shown:      []string{"gpt-5.4", `"high"`, "Welsh", "Imported style", "said by the rule", "hitch"},
+		shown:      []string{"gpt-5.4", `"high"`, "Welsh", "Imported style", "said by the rule", "said by the hook", "hitch"},
+		differs: []difference{
+			{"that analytics are off", `analytics_enabled\\":\w+`},
+			{"the login shell, which the lab's user lacks", `shell\\u003e\w+|/bin/(ba)?sh`},
+		},
 	},
 	"gemini": {
 		files: map[string]string{
@@ -148,6 +156,7 @@ func TestAgentsSendTheSameRequestsInARoomAsOutside(t *testing.T) {
 			user := powerUsers[l.agent]
 			c := newAgentTrial(t, l)
 			c.api.calls = user.calls
+			c.once = slices.Concat(c.once, user.flags)
 			for name, content := range user.files {
 				path := c.Write("../"+name, strings.ReplaceAll(content, `"HOME/`, `"`+c.Home+"/"))
 				if strings.HasPrefix(content, "#!") {

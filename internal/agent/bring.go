@@ -11,6 +11,7 @@ import (
 	"github.com/agent-room/room/internal/dotfile"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/text"
 )
 
 // ownSettings are the user's settings for an agent, as a room gets them.
@@ -39,28 +40,90 @@ type heldSetting struct {
 // readOwnSettings reads and screens the files that the preset lists. One that cannot be read is an error, since it may deny something.
 func (s Setup) readOwnSettings(forbids func(path string) string) (ownSettings, error) {
 	own := ownSettings{home: homeFiles{}}
-	host := hostSettings{agent: s.agent, run: s.run}
 	for _, listed := range s.agent.Bring.Files {
-		sources, err := host.paths(listed.From, "")
+		var err error
+		switch {
+		case listed.Var != "":
+			err = own.addVariable(s, listed)
+		case listed.Project != "":
+			err = own.addProjectFile(s, listed)
+		default:
+			err = own.addFiles(s, listed, forbids)
+		}
 		if err != nil {
 			return ownSettings{}, err
 		}
-		for _, source := range slices.Backward(sources) {
-			if _, err := os.Lstat(source); safefs.Absent(err) {
-				continue
-			}
-			if why := forbids(source); why != "" {
-				own.alerts = append(own.alerts, fmt.Sprintf("%s goes without %s, and all that it denies, since %s", s.agent.Name, s.shown(source), why))
-				continue
-			}
-			values, err := readDotfile(source)
-			if err != nil {
-				return ownSettings{}, fmt.Errorf("your settings for %s may deny something, and %s cannot be read: %s; mend it, or move it away", s.agent.Name, source, reason(err))
-			}
-			own.add(s, listed, source, values)
-		}
 	}
 	return own, nil
+}
+
+func (s Setup) unreadable(source string, err error) error {
+	return fmt.Errorf("your settings for %s may deny something, and %s cannot be read: %s; mend it, or move it away", s.agent.Name, source, reason(err))
+}
+
+func (own *ownSettings) addFiles(s Setup, listed policy.BroughtFile, forbids func(path string) string) error {
+	host := hostSettings{agent: s.agent, run: s.run}
+	sources, err := host.paths(listed.From, "")
+	if err != nil {
+		return err
+	}
+	for _, source := range slices.Backward(sources) {
+		if _, err := os.Lstat(source); safefs.Absent(err) {
+			continue
+		}
+		if why := forbids(source); why != "" {
+			own.alert(s, source, why)
+			continue
+		}
+		values, err := readDotfile(source)
+		if err != nil {
+			return s.unreadable(source, err)
+		}
+		own.add(s, listed, source, values)
+	}
+	return nil
+}
+
+func (own *ownSettings) addVariable(s Setup, listed policy.BroughtFile) error {
+	values, err := dotfile.JSON.Parse(os.Getenv(listed.Var))
+	if err != nil {
+		return fmt.Errorf("%s: %w; correct it, or unset it", listed.Var, err)
+	}
+	own.add(s, listed, listed.Var, values)
+	return nil
+}
+
+// addProjectFile follows no link, since a room could have made one.
+func (own *ownSettings) addProjectFile(s Setup, listed policy.BroughtFile) error {
+	source := filepath.Join(s.run.Project, listed.Project)
+	if !exists(source) {
+		return nil
+	}
+	project, err := safefs.Open(s.run.Project)
+	if err != nil {
+		return err
+	}
+	defer project.Close()
+	file, _, err := project.OpenFile(listed.Project)
+	if err != nil {
+		own.alert(s, source, "it cannot be read without following a link: "+reason(err))
+		return nil
+	}
+	defer file.Close()
+	content, err := text.Read(file, maxSettings)
+	if err != nil {
+		return s.unreadable(source, err)
+	}
+	values, err := dotfile.FormatOf(source).Parse(content)
+	if err != nil {
+		return s.unreadable(source, err)
+	}
+	own.add(s, listed, source, values)
+	return nil
+}
+
+func (own *ownSettings) alert(s Setup, source, why string) {
+	own.alerts = append(own.alerts, fmt.Sprintf("%s goes without %s, and all that it denies, since %s", s.agent.Name, s.shown(source), why))
 }
 
 // add screens one file's settings, and notes where they go and which files they name.
@@ -74,11 +137,12 @@ func (own *ownSettings) add(s Setup, listed policy.BroughtFile, source string, v
 	}
 	target := s.inRoom(placeOf(listed, source))
 	relocate := s.relocator()
-	passed = passed.MapTexts(func(at dotfile.Path, text string) string {
-		if dotfile.Patterns(bring.Commands).Cover(at) {
-			own.named = append(own.named, s.namedIn(text, source, target)...)
+	mayName := listed.Project == "" // a room could have written a project's file, which must not choose what else comes in
+	passed = passed.MapTexts(func(at dotfile.Path, value string) string {
+		if mayName && dotfile.Patterns(bring.Commands).Cover(at) {
+			own.named = append(own.named, s.namedIn(value, source, target)...)
 		}
-		return relocate.Replace(text)
+		return relocate.Replace(value)
 	})
 	name, inHome := strings.CutPrefix(target, s.run.Home+"/")
 	switch {
@@ -101,6 +165,18 @@ func placeOf(listed policy.BroughtFile, source string) string {
 		return listed.Into + filepath.Base(source)
 	}
 	return listed.Into
+}
+
+// heedRefusal drops the arguments that make the agent unattended if its settings forbid that, since it would then not start.
+func (s *hostSettings) heedRefusal() (remarks []string) {
+	unattended := &s.agent.Unattended
+	for _, name := range unattended.RefusedBy {
+		if setting := s.all.get(name); setting.Value() == "true" {
+			unattended.Args = nil
+			return []string{fmt.Sprintf("%s will ask for approvals, because of %s", s.agent.Name, setting)}
+		}
+	}
+	return nil
 }
 
 // skipped names the settings that stay out with no word. Among them are the agent's keys and addresses, which the gate stands in for.

@@ -91,6 +91,8 @@ func (s Setup) locate(name, source, target string, kind rootKind) []root {
 		return nil
 	case strings.HasPrefix(name, "~/") || filepath.IsAbs(name):
 		name = s.inRoom(name)
+	case !filepath.IsAbs(source): // a variable
+		return nil
 	default:
 		from, to = filepath.Dir(source), filepath.Dir(target)
 		if beside := filepath.Dir(hostpath.Real(source)); exists(filepath.Join(beside, name)) { // source is a link into a folder of dot files

@@ -99,9 +99,10 @@ func setUp(run Run) (Setup, error) {
 		return Setup{}, err
 	}
 	preset := contrib.Contribution{
-		Env:   settings.variables(keys.chosen),
-		Allow: allow,
-		APIs:  apis(keys.chosen, slices.Concat(run.Granted, keys.Secrets)),
+		Env:     settings.variables(keys.chosen),
+		Allow:   allow,
+		Remarks: settings.heedRefusal(),
+		APIs:    apis(keys.chosen, slices.Concat(run.Granted, keys.Secrets)),
 	}
 	servers := settings.chooseServers()
 	setup := Setup{

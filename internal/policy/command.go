@@ -13,6 +13,8 @@ type Unattended struct {
 	OnlyFor []string `toml:"only_for"` // if there are any, the only subcommands that need Args
 	After   []string `toml:"after"`    // subcommands that take them only after their name
 
+	RefusedBy []string `toml:"refused_by"` // the agent's settings that forbid Args when they are true
+
 	Callers []string `toml:"callers"` // flags and subcommands with which a calling program gives the approvals
 	Undo    []string `toml:"undo"`    // go in place of Args then, to undo what seeds have set
 }

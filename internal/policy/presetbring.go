@@ -27,18 +27,17 @@ type Bring struct {
 
 // A BroughtFile is a file of settings on the host. One outside the home folder is an organisation's.
 type BroughtFile struct {
-	From string   `toml:"from"` // from ~/, / or $VARIABLE; its last part may have * or {a,b} in it
-	Into string   `toml:"into"` // its place in the room, or with / at its end its folder there, if that differs
-	Take []string `toml:"take"` // adds to Bring.Take
+	From    string   `toml:"from"`    // from ~/, / or $VARIABLE; its last part may have * or {a,b} in it
+	Project string   `toml:"project"` // in place of From, a file of the project that git ignores, and that the room therefore lacks
+	Var     string   `toml:"var"`     // in place of From, a variable that holds settings as JSON
+	Into    string   `toml:"into"`    // its place in the room, or with / at its end its folder there, if that differs
+	Take    []string `toml:"take"`    // adds to Bring.Take
 }
 
 func (b Bring) check() error {
 	for _, file := range b.Files {
-		if !isPlace(file.From) && !strings.HasPrefix(file.From, "$") {
-			return fmt.Errorf(`[bring]: from = %.80q does not start with ~/, / or $VARIABLE; write one like "~/.agent/settings.json"`, file.From)
-		}
-		if (file.Into != "" || !isPlace(file.From)) && !isPlace(strings.TrimSuffix(file.Into, "/")) {
-			return fmt.Errorf(`[bring]: %.80q needs a place in the room; write one like into = "~/.agent/settings.json"`, file.From)
+		if err := file.check(); err != nil {
+			return err
 		}
 	}
 	for _, name := range slices.Concat(b.Scripts, b.Imports, slices.Sorted(maps.Keys(b.Managed)), slices.Sorted(maps.Values(b.Managed))) {
@@ -50,6 +49,19 @@ func (b Bring) check() error {
 		if slices.Contains(strings.Split(name, "."), "") {
 			return fmt.Errorf(`[bring]: %.80q cannot name a setting; write one like "hooks.*.command"`, name)
 		}
+	}
+	return nil
+}
+
+func (f BroughtFile) check() error {
+	needsPlace := f.Into != "" || !isPlace(f.From)
+	switch {
+	case f.Project != "" && !fs.ValidPath(f.Project):
+		return fmt.Errorf(`[bring]: %.80q is no path in a project; write one like ".agent/local.json"`, f.Project)
+	case f.Project == "" && f.Var == "" && !isPlace(f.From) && !strings.HasPrefix(f.From, "$"):
+		return fmt.Errorf(`[bring]: from = %.80q does not start with ~/, / or $VARIABLE; write one like "~/.agent/settings.json"`, f.From)
+	case needsPlace && !isPlace(strings.TrimSuffix(f.Into, "/")):
+		return fmt.Errorf(`[bring]: %.80q needs a place in the room; write one like into = "~/.agent/settings.json"`, f.From+f.Project+f.Var)
 	}
 	return nil
 }
