@@ -23,6 +23,7 @@ func (s *session) wait() (uint8, error) {
 		status    *uint8           // set once the guest says that the command has ended
 		graceOver <-chan time.Time // set once the command has been told to end
 		stopAsked bool             // SIGTSTP has come, and the command has not yet stopped
+		continued bool             // the command's last stop has been answered with SIGCONT
 
 		// If the time limit passes while only output is left, the rest of that is read ahead, within the grace period.
 		readAhead     <-chan struct{}
@@ -69,7 +70,8 @@ func (s *session) wait() (uint8, error) {
 				status = event.Exited
 				events = nil
 			case event.Stopped != nil:
-				if err := s.followStop(*event.Stopped, stopAsked); err != nil {
+				var err error
+				if continued, err = s.followStop(*event.Stopped, stopAsked); err != nil {
 					return 0, err
 				}
 				stopAsked = false
@@ -90,7 +92,11 @@ func (s *session) wait() (uint8, error) {
 			if sig == syscall.SIGTSTP {
 				stopAsked = true
 			}
-			s.forward(sig)
+			if sig == syscall.SIGCONT && continued && !stopAsked {
+				s.resumeConsole() // a second SIGCONT could end the command's next stop
+			} else {
+				s.forward(sig)
+			}
 		}
 	}
 	if err := s.console.Err(); err != nil {
@@ -99,20 +105,21 @@ func (s *session) wait() (uint8, error) {
 	return *status, nil
 }
 
-// followStop reacts to a command that job control has stopped. Asked says that this process passed SIGTSTP on to it.
-func (s *session) followStop(stopped wire.Stopped, asked bool) error {
+// followStop reacts to a command that job control has stopped, and reports whether it has continued the command.
+// Asked says that this process passed SIGTSTP on to it.
+func (s *session) followStop(stopped wire.Stopped, asked bool) (continued bool, err error) {
 	switch {
 	case s.timeout > 0 && !asked && !s.console.SuspendTyped():
 		// A room that could suspend its supervisor could stop the clock, so the command is just continued.
 	case s.console.Interactive() || asked:
 		if err := s.suspend(stopped); err != nil {
-			return err
+			return false, err
 		}
 	default:
-		return nil
+		return false, nil
 	}
 	s.forward(syscall.SIGCONT) // after a suspension too, since no signal comes if the kernel dropped this process's stop
-	return nil
+	return true, nil
 }
 
 // suspend stops this process until the shell continues it. A room with a guard or a time limit is stopped as a whole,
@@ -136,8 +143,7 @@ func (s *session) suspend(stopped wire.Stopped) error {
 func (s *session) forward(sig syscall.Signal) {
 	switch sig {
 	case syscall.SIGCONT:
-		s.console.Resume()
-		s.order(wire.Order{Resize: new(s.console.Size())})
+		s.resumeConsole()
 		s.order(wire.Order{Signal: sig})
 	case syscall.SIGWINCH:
 		s.order(wire.Order{Resize: new(s.console.Size())})
@@ -150,4 +156,10 @@ func (s *session) forward(sig syscall.Signal) {
 	default:
 		s.order(wire.Order{Signal: sig})
 	}
+}
+
+// resumeConsole takes the terminal again after this process was stopped. Its size may have changed meanwhile.
+func (s *session) resumeConsole() {
+	s.console.Resume()
+	s.order(wire.Order{Resize: new(s.console.Size())})
 }
