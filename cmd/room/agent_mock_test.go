@@ -60,7 +60,7 @@ func (v *vendor) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	v.note(body)
 	var events []string
 	switch {
-	case strings.HasSuffix(path, "/messages"):
+	case strings.HasSuffix(path, "/messages"), strings.HasSuffix(path, ":streamRawPredict"):
 		events = v.anthropic(body)
 	case strings.HasSuffix(path, "/responses"):
 		events = v.openAI(body)

@@ -175,6 +175,7 @@ func newAgentTrial(t *testing.T, l login) agentTrial {
 	mux.Handle("/", c.api)
 	mux.HandleFunc("GET docs.example.com/page", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "The text of the page.") })
 	mux.HandleFunc("GET api.anthropic.com/api/web/domain_info", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `{"can_fetch": true}`) })
+	handleClouds(mux, c.api)
 	mux.HandleFunc("POST auth.example.com/token", func(w http.ResponseWriter, r *http.Request) {
 		if r.PostFormValue("refresh_token") == madeUpRefresh {
 			fmt.Fprintf(w, `{"access_token": %q, "expires_in": 3600}`, madeUpKey)
@@ -195,7 +196,7 @@ func newAgentTrial(t *testing.T, l login) agentTrial {
 	c.Write("add.py", "def add(a, b):\n    return a - b\n")
 	c.Must("sh", "-ec", "git init -q; git add -A; git commit -qm one")
 	c.run = []string{"room", "run"}
-	for _, host := range []string{l.host, "chatgpt.com", "auth.example.com", "www.googleapis.com", "raw.githubusercontent.com"} {
+	for _, host := range []string{l.host, "chatgpt.com", "oauth2.googleapis.com", "login.microsoftonline.com", "bedrock.eu-west-1.amazonaws.com", "auth.example.com", "www.googleapis.com", "raw.githubusercontent.com"} {
 		c.run = append(c.run, "--connect-to", host+":443="+c.mock.Addr)
 	}
 	c.run = append(c.run, l.agent)

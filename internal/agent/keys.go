@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"net/url"
 	"os"
 	"slices"
@@ -18,14 +19,15 @@ import (
 // A foundKey is the user's key for one of the ways to log in.
 type foundKey struct {
 	way
-	name string        // of the secret; "" if no key was found
-	from secret.Source // absent for a secret of the user's file, which has its own source and routes
+	name string // of the secret; "" if no key was found
+	// secret has the key's sources, and no route yet. It is absent for a secret of the user's file, which has its own.
+	secret config.Secret
 }
 
 func (k foundKey) found() bool { return k.name != "" }
 
 // isDefined reports whether the key is a secret of the user's file.
-func (k foundKey) isDefined() bool { return k.from.Kind == "" }
+func (k foundKey) isDefined() bool { return k.secret.From.Kind == "" }
 
 // A chosenKey is the way in which a run logs in to one of its agent's services.
 type chosenKey struct {
@@ -107,7 +109,7 @@ func (c keyChooser) findKeys() (found []foundKey, unusable []error, err error) {
 	case errChosen != nil && !deliberate:
 		return nil, nil, noKeyError{cmp.Or(append(unusable, errChosen)...)}
 	}
-	return found, unusable, nil
+	return c.settings.withoutRivals(found), unusable, nil
 }
 
 // explainPlainHTTP says how to use a gateway that has no TLS, as one on the user's own machine seldom has.
@@ -118,6 +120,9 @@ func explainPlainHTTP(endpoint Setting) error {
 
 // explainNoKey names the setting that stands in the way, if that rules out every key or one that the user has.
 func (c keyChooser) explainNoKey(inUse, ruledOut []way) error {
+	if err := c.settings.checkOwnChoice(); err != nil {
+		return err
+	}
 	if len(inUse) == 0 && len(ruledOut) > 0 {
 		return fmt.Errorf("%s gives %s a service or a login that room does not follow, and no other takes its place; change it, or bring that service's key with --secret", ruledOut[0].RuledOut, c.agent.Name)
 	}
@@ -137,6 +142,9 @@ func (c keyChooser) use(key foundKey, earlier []config.Secret) (chosen chosenKey
 		return chosen, added, fmt.Errorf("%s is no plain address, and the room would see a password in it; write https://HOST/PATH, and send a password with a named secret's user", key.Moved)
 	}
 	added.Env = key.loginVariables()
+	if key.provider != nil {
+		maps.Copy(added.Env, key.provider.env)
+	}
 	if moved != "" && key.Endpoint.Var != "" {
 		added.Env[key.Endpoint.Var] = moved
 	}
@@ -155,24 +163,39 @@ func (c keyChooser) use(key foundKey, earlier []config.Secret) (chosen chosenKey
 		return chosen, added, nil
 	}
 
-	wanted := c.run.Defined[key.name]
+	added.Secrets = []config.Secret{c.run.Defined[key.name]}
 	if !key.isDefined() {
-		wanted = config.Secret{From: key.from}
-		if wanted.Grant, err = key.Grant(key.name, moved); err != nil {
+		if added.Secrets, err = key.secrets(); err != nil {
 			return chosen, added, fmt.Errorf("%s: %w", key.Moved, err)
 		}
 		// A project's file can set the variable in the room, so that cannot say where a key goes. The key may not be the vendor's either.
 		if chosen.blanks.Endpoint != onHost {
-			wanted.Routes = nil
+			added.Secrets = added.Secrets[:1]
+			added.Secrets[0].Routes = nil
 			added.Remarks = []string{fmt.Sprintf("%s is set only in the room, so %s goes only where --secret sends it; export %[1]s to send it there", key.Endpoint.Var, key.name)}
 		}
 	}
 	// Values are kept by name, so one name cannot have two sources.
-	if i := slices.IndexFunc(earlier, func(s config.Secret) bool { return s.Name == key.name }); i >= 0 && earlier[i].From != wanted.From {
+	if i := slices.IndexFunc(earlier, func(s config.Secret) bool { return s.Name == key.name }); i >= 0 && earlier[i].From != added.Secrets[0].From {
 		return chosen, added, fmt.Errorf("two secrets are named %s; drop one, or rename the one in %s", key.name, config.Path(c.run.Home))
 	}
-	added.Secrets = []config.Secret{wanted}
 	return chosen, added, nil
+}
+
+// secrets binds the key to its routes, once for each region.
+func (k foundKey) secrets() (secrets []config.Secret, err error) {
+	for _, regional := range k.inRegions() {
+		s := k.secret
+		if s.Grant, err = regional.Grant(k.name, k.Moved.Value()); err != nil {
+			return nil, err
+		}
+		s.OAuth = k.secret.OAuth
+		if k.Cloud == policy.AWSCloud {
+			s.AWS = &policy.AWS{Services: []string{policy.Bedrock}, Region: regional.region}
+		}
+		secrets = append(secrets, s)
+	}
+	return secrets, nil
 }
 
 // account returns the id of the account that a key belongs to, or "" if its service needs none.
@@ -190,11 +213,11 @@ func (c keyChooser) account(key foundKey) (string, error) {
 // loginVariables returns the variables that tell the agent what it would have read beside the key, in its login.
 func (k foundKey) loginVariables() map[string]string {
 	env := map[string]string{}
-	if k.from.Login == nil {
+	if k.secret.From.Login == nil {
 		return env
 	}
 	for name, field := range k.Login.Pass {
-		if value := k.from.Login.Field(field); value != "" {
+		if value := k.secret.From.Login.Field(field); value != "" {
 			env[name] = value
 		}
 	}
@@ -206,7 +229,7 @@ func (c keyChooser) claims(key foundKey, account string) string {
 	if key.Login.Claims.From == "" {
 		return ""
 	}
-	login := cmp.Or(key.from.Login, c.agent.login(key.PresetKey))
+	login := cmp.Or(key.secret.From.Login, c.agent.login(key.PresetKey))
 	if login.Field(key.Login.Account) != account {
 		return ""
 	}
@@ -240,7 +263,7 @@ func firstKey(ways []way, finders ...keyFinder) (foundKey, error) {
 // finders lists the places where a key may be, the most deliberate first.
 func (c keyChooser) finders() []keyFinder {
 	finders := []keyFinder{c.inSetting}
-	for _, find := range []keyFinder{c.inVariable, c.inDefined(c.agent.Name), c.inStore, c.inLogin} {
+	for _, find := range []keyFinder{c.inVariable, c.inDefined(c.agent.Name), c.inStore, c.inLogin, c.inCloud} {
 		finders = append(finders, func(w way) (foundKey, error) {
 			if w.Stored.Name != "" { // a setting holds this endpoint's key, so one from anywhere else is not for it
 				return foundKey{}, nil
@@ -256,14 +279,14 @@ func (c keyChooser) inSetting(w way) (foundKey, error) {
 	if w.Stored.Value() == "" {
 		return foundKey{}, nil
 	}
-	return foundKey{w, c.keyName(w, "settings"), sourceOf(w.Stored)}, nil
+	return foundKey{w, c.keyName(w, "settings"), config.Secret{From: sourceOf(w.Stored)}}, nil
 }
 
 // inVariable looks in the variables that the agent would have on the host.
 func (c keyChooser) inVariable(w way) (foundKey, error) {
 	for _, name := range w.Vars {
 		if variable := c.settings.own.variable(name); variable.Value() != "" {
-			return foundKey{w, name, sourceOf(variable)}, nil
+			return foundKey{w, name, config.Secret{From: sourceOf(variable)}}, nil
 		}
 	}
 	return foundKey{}, nil
@@ -276,6 +299,10 @@ func (c keyChooser) inDefined(names ...string) keyFinder {
 			if slices.Contains(w.Vars, c.run.Defined[name].Var) {
 				return foundKey{way: w, name: name}, nil
 			}
+			if w.signsWith(c.run.Defined[name]) {
+				w.Var = "AWS_ACCESS_KEY_ID" // the agent signs, since that secret may leave the region to it
+				return foundKey{way: w, name: name}, nil
+			}
 		}
 		return foundKey{}, nil
 	}
@@ -285,7 +312,7 @@ func (c keyChooser) inDefined(names ...string) keyFinder {
 func (c keyChooser) inStore(w way) (foundKey, error) {
 	for _, name := range w.Vars {
 		if _, err := os.Lstat(c.run.Store.Path(name)); err == nil {
-			return foundKey{w, name, secret.Source{Kind: secret.Keyring, Ref: name}}, nil
+			return foundKey{w, name, config.Secret{From: secret.Source{Kind: secret.Keyring, Ref: name}}}, nil
 		}
 	}
 	return foundKey{}, nil
@@ -307,7 +334,7 @@ func (c keyChooser) inLogin(w way) (foundKey, error) {
 	} else if err != nil {
 		return foundKey{}, fmt.Errorf("%w, or export %s", err, w.Var)
 	}
-	return foundKey{w, c.keyName(w, "login"), secret.Source{Kind: secret.File, Ref: login.Path, Login: login}}, nil
+	return foundKey{w, c.keyName(w, "login"), config.Secret{From: secret.Source{Kind: secret.File, Ref: login.Path, Login: login}}}, nil
 }
 
 // keyName makes up the name of a secret that is in no variable.

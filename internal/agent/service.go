@@ -24,16 +24,29 @@ type way struct {
 	RuledOut string
 	// Disputed is set if the project's settings name another endpoint. The key could be for either, so it goes to neither.
 	Disputed error
+
+	provider *provider // nil for the vendor, or a gateway
+}
+
+// ways lists the ways to log in. Those of a provider that the user has chosen replace the others of its service.
+func (s *hostSettings) ways() []way {
+	ofProviders := s.providerWays()
+	var ways []way
+	for _, key := range s.agent.Keys {
+		replaced := slices.ContainsFunc(s.agent.Providers, func(p policy.Provider) bool {
+			return p.Service == key.Service && choice(p, s.own.get).Name != ""
+		})
+		if w, exists := s.wayOf(key, s.agent.Conditions); exists && !replaced {
+			ways = append(ways, w)
+		}
+	}
+	return append(ways, ofProviders...)
 }
 
 // services groups the ways to log in, in their order. A run uses one of each group.
 func (s *hostSettings) services() (services [][]way) {
-	for _, key := range s.agent.Keys {
-		w, exists := s.wayOf(key)
-		if !exists {
-			continue
-		}
-		i := slices.IndexFunc(services, func(ways []way) bool { return ways[0].Service == key.Service })
+	for _, w := range s.ways() {
+		i := slices.IndexFunc(services, func(ways []way) bool { return ways[0].Service == w.Service })
 		if i < 0 {
 			i = len(services)
 			services = append(services, nil)
@@ -48,18 +61,18 @@ func (s *hostSettings) services() (services [][]way) {
 }
 
 // wayOf applies the settings to one of the preset's keys. It reports false for a key of a provider that the settings would have to define, and do not.
-func (s *hostSettings) wayOf(key policy.PresetKey) (w way, exists bool) {
+func (s *hostSettings) wayOf(key policy.PresetKey, shared policy.Conditions) (w way, exists bool) {
 	w = way{PresetKey: key, Vars: key.Names(), Stored: s.own.get(key.Setting), Moved: s.own.endpoint(key)}
 	named := s.own.get(key.NamedBy).Value()
 	switch {
-	case key.Endpoint.Setting != "" && cmp.Or(w.Moved.Value(), key.Endpoint.Default) == "":
+	case key.Endpoint.Setting != "" && cmp.Or(w.Moved.Value(), key.Endpoint.Default) == "" && len(key.Routes) > 0: // a provider's key has none
 		return w, false
 	case named != "":
 		w.Vars, w.Stored = []string{named}, Setting{}
 	case key.NamedBy != "" && w.Stored.Name == "":
 		return w, false
 	}
-	w.RuledOut = cmp.Or(s.check(s.agent.Conditions), s.check(key.Conditions))
+	w.RuledOut = cmp.Or(s.check(shared), s.check(key.Conditions))
 	w.Disputed = s.dispute(w)
 	return w, true
 }

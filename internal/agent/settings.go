@@ -258,13 +258,7 @@ func (ls layers) variable(name string) Setting {
 		if exported != "" && (l.Yields || l.projects) {
 			continue
 		}
-		var variables any
-		if l.Env != "" {
-			variables = l.values[l.Env]
-		} else if filepath.Ext(l.file) == ".env" {
-			variables = l.values
-		}
-		if values := valuesAt(variables, []string{name}); values != nil {
+		if values := valuesAt(l.variables(), []string{name}); values != nil {
 			return Setting{name, l.file, values}
 		}
 	}
@@ -272,6 +266,16 @@ func (ls layers) variable(name string) Setting {
 		return Setting{}
 	}
 	return Setting{Name: name, Values: []string{exported}}
+}
+
+// variables gives the layer's table of variables, or nil.
+func (l layer) variables() any {
+	if l.Env != "" {
+		return l.values[l.Env]
+	} else if filepath.Ext(l.file) == ".env" {
+		return l.values
+	}
+	return nil
 }
 
 // field looks up a dotted name. A part in braces stands for the value of the setting that it names.

@@ -168,11 +168,13 @@ func apis(keys []chosenKey, secrets []config.Secret) []policy.API {
 	for _, key := range keys {
 		var routes []policy.Rule
 		for _, s := range secrets {
-			if s.Var == key.Var || slices.Contains(key.Vars, s.Var) {
+			if s.Var == key.Var || slices.Contains(key.Vars, s.Var) || key.signsWith(s) {
 				routes = append(routes, s.Routes...)
 			}
 		}
-		apis = append(apis, key.APIsOn(routes)...)
+		for _, regional := range key.inRegions() {
+			apis = append(apis, regional.APIsOn(routes)...)
+		}
 	}
 	return apis
 }

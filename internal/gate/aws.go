@@ -73,7 +73,10 @@ func (g *Gate) sendSigned(x *exchange, grant policy.Grant, out *http.Request, ne
 		}
 	}
 	out.Header.Del("Te") // a hop may drop it
-	c := g.Secrets[grant.Name]
+	c, err := g.Secrets[grant.Name].Current()
+	if err != nil {
+		return nil, refusal{Reason: err.Error()}
+	}
 	keys := aws.Credentials{AccessKeyID: c.KeyID.Reveal(), SecretAccessKey: c.Value.Reveal(), SessionToken: c.SessionToken.Reveal()}
 	signer := v4.NewSigner(func(o *v4.SignerOptions) { o.DisableURIPathEscaping = isS3 })
 	if err := signer.SignHTTP(out.Context(), keys, out, payload, service, region, time.Now()); err != nil {

@@ -61,16 +61,16 @@ func (g *Gate) send(x *exchange, out *http.Request) (*http.Response, error) {
 		switch next := last; {
 		case grant.AWS != nil: // a signature covers the other headers, so it goes on last
 			last = func(out *http.Request) (*http.Response, error) { return g.sendSigned(x, grant, out, next) }
-		case grant.OAuth == nil:
-			value, err := g.Secrets[grant.Name].Current()
+		case g.Secrets[grant.Name].Tokens == nil:
+			current, err := g.Secrets[grant.Name].Current()
 			if err != nil {
 				return nil, refusal{Reason: err.Error()}
 			}
-			setCredential(out.Header, grant.Key, value)
+			setCredential(out.Header, grant.Key, current.Value)
 		}
 	}
 	for _, grant := range x.Grants {
-		if next := last; grant.OAuth != nil {
+		if next := last; g.Secrets[grant.Name].Tokens != nil {
 			last = func(out *http.Request) (*http.Response, error) { return g.sendWithToken(x, grant, out, next) }
 		}
 	}

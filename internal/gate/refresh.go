@@ -39,7 +39,7 @@ func (g *Gate) refresh(grant policy.Grant, refresh secret.Value) (secret.Issued,
 		if code != "" && len(code) <= 32 && strings.Trim(code, "abcdefghijklmnopqrstuvwxyz_") == "" { // other text may hold a token
 			problem += " " + code
 		}
-		return secret.Issued{}, errors.New(problem + "; if the login has ended, log in again and give the secret the new refresh token")
+		return secret.Issued{}, errors.New(problem + "; if the login has ended, log in again, and start the room again with the new login")
 	case fields["access_token"] == "" || issued.Access.CheckLine() != nil:
 		return secret.Issued{Refresh: issued.Refresh}, errors.New("its endpoint's answer holds no access token; check token_url")
 	}
@@ -48,7 +48,10 @@ func (g *Gate) refresh(grant policy.Grant, refresh secret.Value) (secret.Issued,
 
 func (g *Gate) askForTokens(ctx context.Context, grant policy.Grant, refresh secret.Value, basic bool) (status int, fields map[string]string, err error) {
 	id, password := grant.OAuth.ClientID, g.Secrets[grant.Name].ClientSecret.Reveal()
-	form := url.Values{"grant_type": {"refresh_token"}, "refresh_token": {refresh.Reveal()}}
+	form, err := tokenForm(grant.OAuth, refresh)
+	if err != nil {
+		return 0, nil, err
+	}
 	for name, value := range map[string]string{"client_id": id, "client_secret": password} {
 		if value != "" && !basic {
 			form.Set(name, value)

@@ -109,6 +109,12 @@ func (p Plan) fetcher() secret.Fetcher {
 // fetch reads each source of one secret.
 func (p Plan) fetch(ctx context.Context, s config.Secret) (secret.Credential, error) {
 	from := p.fetcher()
+	if s.From.Renews {
+		if err := p.CheckCurrent(); err != nil {
+			return secret.Credential{}, err
+		}
+		return from.Renewing(ctx, s.From, s.AWS != nil)
+	}
 	c := secret.Credential{Login: s.From.Login}
 	for _, part := range []struct {
 		source secret.Source

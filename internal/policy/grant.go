@@ -45,12 +45,25 @@ func Basic(variable, user string) Key {
 	return Key{Var: variable, Header: "Authorization", Prefix: "Basic ", User: user}
 }
 
-// OAuth says where a refresh token is exchanged.
+// OAuth says where and how a secret is exchanged for access tokens.
 type OAuth struct {
 	Endpoint   Rule // the gate answers the room's own requests to it
 	ClientID   string
 	RefreshVar string // holds the refresh token's placeholder in the room
+
+	Flow          Flow
+	Scope, Issuer string // for the flows that need them
 }
+
+// A Flow says what an OAuth secret's value is.
+type Flow int
+
+// The flows.
+const (
+	RefreshToken      Flow = iota
+	ClientCredentials      // the client's own secret
+	SignedAssertion        // an RSA key, as PKCS #8 in base64
+)
 
 // NewOAuth reads the address of a token endpoint.
 func NewOAuth(tokenURL, clientID, refreshVar string) (*OAuth, error) {

@@ -38,16 +38,24 @@ func builtInFields(name string) (fields bodyscan.Fields, err error) {
 // compileAPIs gives each key the scanners of the APIs that it names.
 func (p *Preset) compileAPIs() error {
 	scanners := map[string]*bodyscan.Scanner{"": nil}
+	var names []string
 	for i, key := range p.Keys {
 		p.Keys[i].scanners = scanners
-		for name := range key.routesByAPI() {
-			if _, done := scanners[name]; done {
-				continue
-			}
-			var err error
-			if scanners[name], err = p.compileAPI(name); err != nil {
-				return err
-			}
+		names = slices.AppendSeq(names, maps.Keys(key.routesByAPI()))
+	}
+	for _, provider := range p.Providers {
+		for i := range provider.Keys {
+			provider.Keys[i].scanners = scanners
+		}
+		names = slices.AppendSeq(names, maps.Keys(provider.APIRoutes))
+	}
+	for _, name := range names {
+		if _, done := scanners[name]; done {
+			continue
+		}
+		var err error
+		if scanners[name], err = p.compileAPI(name); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -29,6 +29,7 @@ type Preset struct {
 	WebSearch  WebSearch                  `toml:"web_search"`
 	Allow      []string                   `toml:"allow"` // rules that get no key
 	Keys       []PresetKey                `toml:"keys"`
+	Providers  []Provider                 `toml:"providers"`
 	Unattended Unattended                 `toml:"unattended"`
 	ACP        []string                   `toml:"acp"` // flags and subcommands with which it speaks the Agent Client Protocol
 	Env        map[string]string          `toml:"env"`
@@ -83,6 +84,11 @@ type PresetKey struct {
 	AccountVar string            `toml:"account_var"`
 	Env        map[string]string `toml:"env"`
 	Seeds      []Seed            `toml:"seeds"`
+
+	// These are for the keys of a Provider.
+	Cloud     Cloud  `toml:"cloud"`     // the key is the user's credential for this cloud, and Var holds only its placeholder
+	Command   string `toml:"command"`   // the setting with a line of the shell that prints the key
+	Arguments string `toml:"arguments"` // the setting with that command's arguments, if it is a program and no line
 
 	scanners map[string]*bodyscan.Scanner // by the names of APIs
 }

@@ -51,6 +51,7 @@ func ParsePreset(name, content string) (*Preset, error) {
 func (p *Preset) check() error {
 	return cmp.Or(
 		p.checkKeys(),
+		p.checkProviders(),
 		p.checkInstall(),
 		p.checkInstructions(),
 		p.checkAllow(),
@@ -126,7 +127,7 @@ func (k PresetKey) check() error {
 	switch login := k.Login; {
 	case k.Var == "":
 		return errors.New(`add var = "NAME_OF_THE_VARIABLE"`)
-	case len(k.Routes) == 0:
+	case len(k.routesAt("")) == 0:
 		return errors.New(`it goes nowhere; add routes = ["POST api.example.com/v1/**"], here or above the first table`)
 	case k.Endpoint.Default == "" && k.Endpoint.Setting == "" && strings.Contains(strings.Join(k.Routes, " "), "{endpoint}"):
 		return errors.New(`its routes have {endpoint}; add endpoint = { default = "https://api.example.com" } beside them`)

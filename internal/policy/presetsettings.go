@@ -52,6 +52,9 @@ func (p *Preset) checkSettings() error {
 		names = append(names, key.settingNames()...)
 		optional = append(optional, key.Setting, key.NamedBy, key.Endpoint.Setting)
 	}
+	for _, provider := range p.Providers {
+		optional = append(optional, provider.settingNames()...)
+	}
 	for _, name := range append(names, slices.DeleteFunc(optional, func(name string) bool { return name == "" })...) {
 		if !validSetting(name) {
 			return fmt.Errorf(`%.80q cannot name a setting; write one like "provider.url" or "$AGENT_URL"`, name)

@@ -49,14 +49,19 @@ type Credential struct {
 	Tokens       *Tokens
 	// With Value as its token at the start, this gives the later ones.
 	Login *Login
+	// This, if set, gives all the others.
+	Renewal *Renewal
 }
 
-// Current gives the value to send now.
-func (c Credential) Current() (Value, error) {
-	if c.Login != nil {
-		return c.Login.Access()
+// Current gives the credential with the values to use now.
+func (c Credential) Current() (_ Credential, err error) {
+	if c.Renewal != nil {
+		return c.Renewal.get()
 	}
-	return c.Value, nil
+	if c.Login != nil {
+		c.Value, err = c.Login.Access()
+	}
+	return c, err
 }
 
 // Values lists what must stay out of a room. A key's id is no secret.
@@ -67,6 +72,9 @@ func (c Credential) Values() []Value {
 	}
 	if c.Login != nil {
 		values = append(values, c.Login.Recent()...)
+	}
+	if c.Renewal != nil {
+		values = append(values, c.Renewal.Recent()...)
 	}
 	return slices.DeleteFunc(values, func(v Value) bool { return v.Reveal() == "" })
 }

@@ -37,6 +37,8 @@ type Source struct {
 	Login *Login
 	// Found, if set, is the value, which has been read from Ref already.
 	Found *Value
+	// Renews means that what the command Ref prints is short-lived: see Fetcher.Renewing.
+	Renews bool
 }
 
 // ParseSource reads KIND:REF. Its error does not quote s, which may be a pasted key.
