@@ -17,13 +17,17 @@ import (
 	"unicode/utf8"
 
 	"github.com/vektah/gqlparser/v2/ast"
+	"github.com/vektah/gqlparser/v2/lexer"
 	"github.com/vektah/gqlparser/v2/parser"
 )
 
 // MaxBody is the size of the largest body that CheckBody accepts.
 const MaxBody = 256 << 10
 
-const maxTokens = 15000
+const (
+	maxTokens = 15000
+	maxDepth  = 128 // of brackets, for each of which the parser takes more stack
+)
 
 var errNotJSON = errors.New("its body is not one JSON object")
 
@@ -40,6 +44,10 @@ func CheckHeader(r *http.Request) error {
 		return errors.New("its Content-Type is not application/json in UTF-8")
 	case r.Header["Content-Encoding"] != nil:
 		return errors.New("its body has a Content-Encoding")
+	case r.Header["Content_type"] != nil || r.Header["Content_encoding"] != nil: // which some servers take for the real ones
+		return errors.New("it has an underscore in Content-Type or Content-Encoding")
+	case len(r.Trailer) > 0:
+		return errors.New("it has trailers")
 	case r.Header["Upgrade"] != nil:
 		return errors.New("it asks for another protocol")
 	}
@@ -56,8 +64,12 @@ func CheckBody(body []byte) error {
 		return err
 	}
 	// Parsers disagree on where these end a string or a comment.
-	if text := strings.ReplaceAll(r.query, "\r\n", "\n"); strings.Contains(text, `"""`) || strings.ContainsFunc(text, isAmbiguous) {
-		return errors.New("it has a block string or a control character, which belongs in a variable")
+	text := strings.ReplaceAll(r.query, "\r\n", "\n")
+	if strings.Contains(text, `"""`) || strings.Contains(text, `\\"`) || strings.ContainsFunc(text, isAmbiguous) {
+		return errors.New("it has a block string, a control character or a string that ends in a backslash, which belongs in a variable")
+	}
+	if tooDeep(r.query) {
+		return fmt.Errorf("it is nested over %d deep", maxDepth)
 	}
 	document, err := parser.ParseQueryWithTokenLimit(&ast.Source{Input: r.query}, maxTokens)
 	switch {
@@ -71,6 +83,22 @@ func CheckBody(body []byte) error {
 		return errors.New("its operationName is not that of its query")
 	}
 	return nil
+}
+
+// tooDeep reads a query up to its first fault, at which the parser stops too.
+func tooDeep(query string) bool {
+	tokens := lexer.New(&ast.Source{Input: query})
+	for depth := 0; depth <= maxDepth; {
+		switch token, err := tokens.ReadToken(); {
+		case err != nil || token.Kind == lexer.EOF:
+			return false
+		case token.Kind == lexer.BraceL || token.Kind == lexer.BracketL:
+			depth++
+		case token.Kind == lexer.BraceR || token.Kind == lexer.BracketR:
+			depth--
+		}
+	}
+	return true
 }
 
 func isAmbiguous(r rune) bool {

@@ -29,6 +29,7 @@ var bodies = map[string]string{
 	`{"query": "{a"}`:                               "not valid",
 	`{"query": "type T{a: Int}"}`:                   "not valid",
 	`{"query": "{a(s: \"\"\"b\"\"\")}"}`:            "block string",
+	`{"query": "{a(s: \"b\\\\\")}"}`:                "ends in a backslash",
 	`{"query": "#\r{a}"}`:                           "control character",
 	`{"query": "{a} #\u2028b"}`:                     "control character",
 	`{"query": "{a} #\u0000"}`:                      "control character",
@@ -59,7 +60,9 @@ func TestOnlyOneQueryPasses(t *testing.T) {
 		check(body, want)
 	}
 	check(`{"query": "{a}"}`+strings.Repeat(" ", MaxBody), "over 256 KiB")
-	check(`{"query": "`+strings.Repeat("{a", 50000)+`"}`, "not valid")
+	check(`{"query": "`+strings.Repeat("{a", 50000)+`"}`, "nested over 128")
+	check(`{"query": "{a(b: `+strings.Repeat("[", 50000)+`"}`, "nested over 128")
+	check(`{"query": "{`+strings.Repeat("a{b} ", 2*maxDepth)+`}"}`, "")
 	check(`{"query": "{`+strings.Repeat("a ", maxTokens)+`}"}`, "not valid")
 }
 
@@ -78,12 +81,16 @@ func TestOnlyPlainJSONPasses(t *testing.T) {
 		{"/", http.Header{"Content-Type": {plain, "application/graphql"}}, false},
 		{"/", http.Header{"Content-Type": {plain + "; charset=utf-7"}}, false},
 		{"/", http.Header{"Content-Type": {plain}, "Content-Encoding": {"gzip"}}, false},
+		{"/", http.Header{"Content-Type": {plain}, http.CanonicalHeaderKey("CONTENT_TYPE"): {"text/plain"}}, false},
 		{"/", http.Header{"Content-Type": {plain}, "Upgrade": {"websocket"}}, false},
 	} {
 		r := httptest.NewRequest(http.MethodPost, c.target, nil)
 		r.Header = c.header
 		if err := CheckHeader(r); (err == nil) != c.want {
 			t.Errorf("%+v: got %v", c, err)
+		}
+		if r.Trailer = (http.Header{"Content-Type": nil}); CheckHeader(r) == nil {
+			t.Errorf("%+v passes with a trailer", c)
 		}
 	}
 }
