@@ -175,7 +175,7 @@ func (p Policy) pages(cause string) Verdict {
 	if ceiling := p.Stack.Forbids(webRule); ceiling != "" {
 		return Verdict{Reason: reason + "and " + ceiling + "; leave it out"}
 	}
-	return Verdict{Reason: reason + "which only " + Web + " allows", Missing: Web}
+	return Verdict{Reason: reason + "which only " + Web + " allows, and that lets data out to any host", Missing: Web}
 }
 
 // OnwardHost gives the host of a destination, or "" if it has no valid one.

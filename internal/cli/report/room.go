@@ -108,7 +108,7 @@ func (p Printer) Suggestions(suggestions []suggest.Suggestion) {
 	}
 	p.Say("the narrowest rules that would allow these; add --save to keep one for the project:")
 	for _, s := range suggestions[:min(len(suggestions), mostSuggestions)] {
-		p.Say("  %s  # %s", p.Room.Command("allow", s.Rule), text.Count(s.Count, "refusal"))
+		p.Say("  %s  # %s%s", p.Room.Command("allow", s.Rule), text.Count(s.Count, "refusal"), caution(s.Rule))
 	}
 	if more := len(suggestions) - mostSuggestions; more > 0 {
 		p.Say("  and %d more, each refused no more often", more)

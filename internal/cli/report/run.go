@@ -199,10 +199,19 @@ func (p Printer) refused(refusals []gate.Refused, throwaway bool) {
 	case rule == "":
 		p.Say("refused %s", text.List(names))
 	case throwaway:
-		p.Say("refused %s; to allow one, add --allow %s", text.List(names), text.Shell(rule))
+		p.Say("refused %s; to allow one, add --allow %s%s", text.List(names), text.Shell(rule), caution(rule))
 	default:
-		p.Say("refused %s; to allow one: %s", text.List(names), p.Room.Command("allow", rule))
+		p.Say("refused %s; to allow one: %s%s", text.List(names), p.Room.Command("allow", rule), caution(rule))
 	}
+}
+
+// caution gives a shell comment for a suggested rule that opens more than the hosts that were refused. A room can provoke
+// any suggestion.
+func caution(rule string) string {
+	if rule != policy.Web {
+		return ""
+	}
+	return "  # opens every public host, which lets data out"
 }
 
 // Ended sums up a run, and names the next step.
