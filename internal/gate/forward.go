@@ -33,9 +33,7 @@ func (g *Gate) forward(x *exchange) (failure error) {
 		}
 	}()
 	proxy.ModifyResponse = func(r *http.Response) error {
-		if err := needsToken(x, r); err != nil {
-			return err
-		}
+		g.explainNoToken(x, r)
 		// A stream is flushed at every write. A short response is not, so it leaves in one piece, and an
 		// empty one never is, since a gRPC status with no message has to be a single frame.
 		if x.entry.Status = r.StatusCode; r.ContentLength != 0 {

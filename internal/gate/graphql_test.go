@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -8,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/agent-room/room/internal/graphql"
+	"github.com/agent-room/room/internal/policy"
 )
 
 const (
@@ -56,6 +58,39 @@ func TestASecretForQueriesStaysOffWhatAnotherRuleAllows(t *testing.T) {
 		want := fmt.Sprintf("200 %d bytes, key %v", len(body), keyed)
 		if got := r.post(true, graphQLEndpoint, body, "Content-Type", "application/json"); !strings.HasPrefix(got, want) {
 			t.Errorf("want %q, got %q", want, got)
+		}
+	}
+}
+
+func TestConnectionCannotTakeAwayAHeaderThatWasJudged(t *testing.T) {
+	r := newRig(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, "type %q, hop %q", r.Header.Get("Content-Type"), r.Header.Get("X-Hop"))
+	}, "GRAPHQL api.example.com/graphql", "POST api.example.com/form")
+	if got := r.post(false, graphQLEndpoint, aQuery, "Content-Type", "application/json", "Connection", "close, content-type"); !strings.HasPrefix(got, "403") {
+		t.Errorf("a query that would arrive with no type got %q", got)
+	}
+	if got := r.post(false, "https://api.example.com/form", "_method=DELETE", "Content-Type", "text/plain", "Connection", "Content-Type"); !strings.HasPrefix(got, "403") {
+		t.Errorf("a form that would arrive with no type got %q", got)
+	}
+	got := r.post(false, graphQLEndpoint, aQuery, "Content-Type", "application/json", "Connection", "keep-alive, X-Hop", "X-Hop", "1")
+	if !strings.HasPrefix(got, `200 type "application/json", hop ""`) {
+		t.Errorf("got %q", got)
+	}
+}
+
+func TestOnlyGitHubIsSaidToNeedItsToken(t *testing.T) {
+	r := newRig(t, func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusUnauthorized) },
+		"GRAPHQL api.example.com/api/graphql", "GRAPHQL other.example.com/api/graphql")
+	r.Registries = func(context.Context, string) []string { return []string{"https://api.example.com"} }
+	for host, want := range map[string]bool{"api.example.com": true, "other.example.com": false} {
+		got := r.post(true, "https://"+host+"/api/graphql", aQuery, "Content-Type", "application/json", "Authorization", "token "+policy.NoToken)
+		if strings.Contains(got, "--secret 'GH_TOKEN@GRAPHQL "+host+"/api/graphql'") != want {
+			t.Errorf("%s: got %q", host, got)
+		}
+	}
+	for _, e := range r.logged(2) {
+		if e.Verdict != Allowed || e.Status != http.StatusUnauthorized || e.Sent != int64(len(aQuery)) {
+			t.Errorf("a query that went out is logged as %+v", e)
 		}
 	}
 }

@@ -200,6 +200,7 @@ func read(r *http.Request, o origin) (policy.Request, error) {
 	if q.Path, err = policy.ParsePath(r.URL.EscapedPath()); err != nil {
 		return q, refusal{Reason: err.Error()}
 	}
+	dropHopHeaders(r.Header)
 	// After an upgrade the gate sees no more requests, and h2c would carry new ones.
 	if upgrade := r.Header.Get("Upgrade"); upgrade != "" && !strings.EqualFold(upgrade, "websocket") {
 		r.Header.Del("Upgrade")
@@ -209,6 +210,21 @@ func read(r *http.Request, o origin) (policy.Request, error) {
 	q.GoGet = r.URL.RawQuery == "go-get=1" && !q.Sends
 	q.Agent = agentOf(r.Header)
 	return q, checkOverrides(r)
+}
+
+// dropHopHeaders removes the headers that Connection names, and their names. The proxy would do that only after the request
+// has been judged, and a body that then has no Content-Type is a form to many servers.
+func dropHopHeaders(header http.Header) {
+	options := strings.Join(header.Values("Connection"), ",")
+	header.Del("Connection")
+	for option := range strings.SplitSeq(options, ",") {
+		switch option = strings.TrimSpace(option); strings.ToLower(option) {
+		case "close", "keep-alive", "te", "upgrade":
+			header.Add("Connection", option)
+		default:
+			header.Del(option)
+		}
+	}
 }
 
 // agentOf returns the agent that a placeholder in the headers names, or "". Of several, it takes the last by name.

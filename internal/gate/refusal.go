@@ -111,17 +111,24 @@ func (g *Gate) answer(w http.ResponseWriter, request *http.Request, f *flow, err
 	}
 }
 
+const jsonType = "application/json; charset=utf-8"
+
+// An errorBody has the member that most clients of JSON show.
+type errorBody struct {
+	Message string `json:"message"`
+}
+
 // writeError is http.Error, but in JSON for a client that wants it, since such a client may show nothing else.
 func writeError(w http.ResponseWriter, r *http.Request, message string, status int) {
 	if !wantsJSON(r.Header) {
 		http.Error(w, message, status)
 		return
 	}
-	w.Header().Set("Content-Type", "application/json; charset=utf-8")
+	w.Header().Set("Content-Type", jsonType)
 	w.WriteHeader(status)
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(map[string]string{"message": message}) // the client has gone
+	_ = encoder.Encode(errorBody{message}) // the client has gone
 }
 
 // wantsJSON reports whether a client accepts JSON by name, or accepts anything and speaks JSON itself.

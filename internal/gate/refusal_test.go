@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -51,5 +53,20 @@ func TestAnotherProtocolThroughTheProxyIsLogged(t *testing.T) {
 		if e := r.logged(1)[0]; e.Verdict != Denied || e.Suggest != "tcp://db.example.com:5432" {
 			t.Errorf("after %q the log has %+v", greeting, e)
 		}
+	}
+}
+
+func TestAClosedPortIsLoggedOnlyUnderAName(t *testing.T) {
+	r := newRig(t, nil)
+	r.Missed(netip.MustParseAddrPort("127.77.9.9:22"), "db.example.com.") // no name leads there
+	for _, name := range []string{"db.example.com.", "localhost.", "not a name.", ""} {
+		r.Missed(netip.AddrPortFrom(Address, 22), name)
+	}
+	var suggested []string
+	for _, e := range r.logged(4) {
+		suggested = append(suggested, e.Suggest)
+	}
+	if want := []string{"tcp://db.example.com:22", "", "", ""}; !slices.Equal(suggested, want) {
+		t.Errorf("got %q", suggested)
 	}
 }

@@ -58,10 +58,12 @@ func (g *Gate) route(c *client, to policy.Endpoint) {
 // Most names share one address, so lastName, which the workload had just looked up, stands in for the one that it meant.
 func (g *Gate) Missed(at netip.AddrPort, lastName string) {
 	to := g.plan.meant(policy.Endpoint{Host: policy.Host(at.Addr().String()), Port: at.Port()})
+	if _, literal := to.Host.Addr(); literal { // no name leads there, so it was meant for the room's own loopback
+		return
+	}
 	guess := ""
 	if to.Host == "" {
-		to.Host, _ = policy.ParseHost(lastName)
-		guess = "; the host is the last that the room looked up"
+		to.Host, guess = remoteName(lastName), "; the host is the last that the room looked up"
 	}
 	raw := policy.Target{Scheme: policy.TCP, Endpoint: to}
 	switch v := g.connection(raw); {
@@ -72,6 +74,15 @@ func (g *Gate) Missed(at netip.AddrPort, lastName string) {
 	default:
 		g.refuse(raw, refusal{Rule: v.Rule, Reason: v.Reason + guess, Missing: v.Missing})
 	}
+}
+
+// remoteName gives the host that a look-up was for, or "" if it is invalid or stands for an address, as localhost does.
+func remoteName(lookedUp string) policy.Host {
+	host, _ := policy.ParseHost(lookedUp)
+	if _, literal := host.Addr(); literal {
+		return ""
+	}
+	return host
 }
 
 // servesWeb reports whether an HTTP client is to be expected at an endpoint, if only to read a refusal.

@@ -153,7 +153,7 @@ func (u Upstream) resolve(ctx context.Context, t policy.Target) ([]netip.Addr, e
 // resolvePublic is resolve for a host that no rule names. One address that is denied or not public refuses it.
 func (u Upstream) resolvePublic(ctx context.Context, t policy.Target) ([]netip.Addr, error) {
 	p, errRules := u.rules()
-	own, err := ownAddresses()
+	interfaces, err := ownInterfaces()
 	if err = cmp.Or(errRules, err); err != nil {
 		return nil, err
 	}
@@ -162,7 +162,7 @@ func (u Upstream) resolvePublic(ctx context.Context, t policy.Target) ([]netip.A
 		return nil, fmt.Errorf("%w on the host, where %s has to see that it is public; if only a proxy knows it, it needs a rule of its own", err, policy.Web)
 	}
 	for _, addr := range addrs {
-		if _, denied := p.Address(t, addr); denied || !policy.Public(addr, own) {
+		if _, denied := p.Address(t, addr); denied || !onInternet(addr, interfaces) {
 			return nil, refusal{Reason: "it leads to an address that is denied or not public, which " + policy.Web + " never reaches; it needs a rule of its own"}
 		}
 	}

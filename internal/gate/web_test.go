@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"slices"
 	"strings"
@@ -90,5 +91,19 @@ func TestTheWebDoesNotBorrowAConnectionToAPrivateHost(t *testing.T) {
 	got := fmt.Sprint(r.open(true, "GET", "https://api.example.com/docs").StatusCode, r.open(true, "GET", "https://api.example.com/admin").StatusCode)
 	if got != "200 403" {
 		t.Errorf("got %s, and the mock saw\n%s", got, r.mock.Seen())
+	}
+}
+
+func TestTheWebReachesNoNeighbourWithAPublicAddress(t *testing.T) {
+	var interfaces []netip.Prefix
+	for _, own := range []string{"11.0.0.5/24", "2a00:0:0:1::5/64", "2a00:0:0:2::5/128"} {
+		interfaces = append(interfaces, netip.MustParsePrefix(own))
+	}
+	for addr, want := range map[string]bool{
+		"2a00:0:0:1::1": false, "2a00:0:0:2::1": false, "2a00:0:0:3::1": true, "11.0.0.5": false, "::ffff:11.0.0.5": false, "11.0.0.6": true,
+	} {
+		if got := onInternet(netip.MustParseAddr(addr), interfaces); got != want {
+			t.Errorf("%s: got %v", addr, got)
+		}
 	}
 }

@@ -71,3 +71,28 @@ func TestAnOrganisationIsOnlyFetchedFrom(t *testing.T) {
 		}
 	}
 }
+
+func TestAnOrganisationsSecretGoesToNoNeighbourAndNoPush(t *testing.T) {
+	git, _ := NewGit("a.com/team/*", Git{})
+	p := Policy{Allow: rules(t, "a.com | http://a.com | @web"), Grants: []Grant{{Key: Bearer("KEY"), Git: git}}}
+	for text, want := range map[string]bool{
+		"GET https://a.com/team/app.git/info/refs":            true,
+		"POST https://a.com/t%65am/app/git-upload-pack":       true,
+		"GET https://a.com/team-b/app/info/refs":              false,
+		"GET https://a.com/team.git/info/refs":                false,
+		"GET https://a.com/team%2Fx/app/info/refs":            false,
+		"GET https://a.com/team/sub%2Fapp/info/refs":          false,
+		"GET https://a.com/team/sub%5Capp/info/refs":          false,
+		"GET https://a.com/team//info/refs":                   false,
+		"GET https://a.com:8443/team/app/info/refs":           false,
+		"GET http://a.com/team/app/info/refs":                 false,
+		"POST https://a.com/team/app/git-receive-pack":        false,
+		"POST https://a.com/team/app/info/lfs/objects/batch":  false,
+		"POST https://a.com/team/app/git-upload-pack/../edit": false,
+	} {
+		q, err := request(text)
+		if got := p.Request(q); (err == nil && len(got.Grants) > 0) != want {
+			t.Errorf("%s: got %+v, %v", text, got, err)
+		}
+	}
+}
