@@ -13,7 +13,6 @@ import (
 // 50 plugins of ten files, 50 skills, 100 rules and a hook.
 func BenchmarkAgentSettings(b *testing.B) {
 	bare, rich := newRace(b, agentUser(b)), newRace(b, agentUser(b))
-	rich.times = bare.times
 	var installed, enabled, rules []string
 	for i := range 50 {
 		plugin := fmt.Sprintf(".claude/plugins/cache/mine/plugin%d/1.0.0", i)
@@ -38,7 +37,8 @@ func BenchmarkAgentSettings(b *testing.B) {
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(bare.times["bare"]), "bare-ms")
-	b.ReportMetric(median(bare.times["rich"])-median(bare.times["bare"]), "added-ms")
+	b.ReportMetric(median(rich.times["rich"])-median(bare.times["bare"]), "added-ms")
+	b.ReportMetric(median(rich.cpu["rich"])-median(bare.cpu["bare"]), "added-cpu-ms")
 }
 
 // agentUser has a claude that does nothing.

@@ -29,12 +29,12 @@ func goSource(b *testing.B, copies int) *lab.User {
 // A race times commands in turn, so that all meet the same load.
 type race struct {
 	*testing.B
-	u          *lab.User
-	times, rss map[string][]float64
+	u               *lab.User
+	times, cpu, rss map[string][]float64
 }
 
 func newRace(b *testing.B, u *lab.User) race {
-	return race{b, u, map[string][]float64{}, map[string][]float64{}}
+	return race{b, u, map[string][]float64{}, map[string][]float64{}, map[string][]float64{}}
 }
 
 func (r race) run(name, command string) {
@@ -43,6 +43,7 @@ func (r race) run(name, command string) {
 		r.Fatalf("%s: %v: %s", command, err, out)
 	}
 	r.times[name] = append(r.times[name], float64(time.Since(start))/float64(time.Millisecond))
+	r.cpu[name] = append(r.cpu[name], float64(cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())/float64(time.Millisecond))
 	r.rss[name] = append(r.rss[name], float64(cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)*1024/1e6)
 }
 

@@ -63,9 +63,10 @@ type Furnishing struct {
 
 // Furnished is what the room needs besides its home, and what the user is to be told.
 type Furnished struct {
-	Mounts  []boundary.Mount // of read-only copies
-	Omitted []Omission
-	Remarks []string
+	Mounts   []boundary.Mount // of read-only copies
+	Omitted  []Omission
+	Remarks  []string
+	Warnings []string // for a user who has asked for quiet too
 }
 
 // Furnish gives the room each agent's seeds, and the user's settings, instructions, scripts and plugins for it. Settings are
@@ -83,6 +84,7 @@ func (set Set) Furnish(f Furnishing) (Furnished, error) {
 		f.Mounts = slices.Concat(f.Mounts, one.Mounts)
 		all.Mounts = append(all.Mounts, one.Mounts...)
 		all.Remarks = append(all.Remarks, one.Remarks...)
+		all.Warnings = append(all.Warnings, one.Warnings...)
 		for _, o := range one.Omitted {
 			if !slices.Contains(all.Omitted, o) {
 				all.Omitted = append(all.Omitted, o)
@@ -114,7 +116,7 @@ func (s Setup) furnish(f Furnishing) (Furnished, error) {
 	if err != nil {
 		return Furnished{}, err
 	}
-	told := notices{Setup: s, before: last.Told, remarks: own.alerts, omitted: unwritten}
+	told := notices{Setup: s, before: last.Told, warnings: own.alerts, omitted: unwritten}
 	told.heldSettings(own.held)
 	told.overruledSettings(overruled)
 	told.serversLeftOut(s.serversLeftOut)
@@ -133,5 +135,5 @@ func (s Setup) furnish(f Furnishing) (Furnished, error) {
 		told.omittedFiles(st.omitted)
 	}
 	ledger{Files: written, Told: told.told}.save(f.Home, s.agent.Name)
-	return Furnished{Mounts: mounts, Omitted: told.omitted, Remarks: told.remarks}, nil
+	return Furnished{Mounts: mounts, Omitted: told.omitted, Remarks: told.remarks, Warnings: told.warnings}, nil
 }

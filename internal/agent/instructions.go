@@ -69,6 +69,7 @@ func (c *copier) omit(name string, err error) {
 
 func (c *copier) copyRoot(r root) stagedRoot {
 	c.kind = r.Kind
+	c.seen.top = r.Source
 	name := r.Target[1:]
 	var taken []string
 	if info, err := os.Stat(r.Source); err != nil || !info.IsDir() || r.Kind.isNamed() {

@@ -80,8 +80,8 @@ type stagedRoot struct {
 	Root    root
 	Targets []string // to mount
 	Omitted []omittedFile
-	Watched []string
-	Stamp   []byte // of Watched; nil if one of them was too fresh to tell a later change
+	Watched []string // each without Root.Source in front
+	Stamp   []byte   // of Watched; nil if one of them was too fresh to tell a later change
 }
 
 // A stageIndex describes one agent's folder in StagingDir. That folder is laid out as the room's file system is.
@@ -310,15 +310,16 @@ func (s stagedRoot) isCurrent() bool {
 	if s.Stamp == nil {
 		return false
 	}
-	var now stamper
-	for _, path := range s.Watched {
-		now.watch(path)
+	now := stamper{top: s.Root.Source}
+	for _, rest := range s.Watched {
+		now.watch(s.Root.Source + rest)
 	}
 	return slices.Equal(now.stamp(), s.Stamp)
 }
 
 // A stamper sums up what stat says of some files. A folder's times change with its list of names.
 type stamper struct {
+	top     string // all the files are at or below it
 	watched []string
 	stats   []byte
 	fresh   bool
@@ -330,7 +331,7 @@ func (s *stamper) watch(path string) {
 	for _, number := range []int64{int64(st.Ino), st.Size, st.Mtim.Nano(), st.Ctim.Nano()} {
 		s.stats = binary.LittleEndian.AppendUint64(s.stats, uint64(number))
 	}
-	s.watched = append(s.watched, path)
+	s.watched = append(s.watched, strings.TrimPrefix(path, s.top))
 	s.fresh = s.fresh || !safefs.Info{Mtime: st.Ctim.Nano()}.Settled()
 }
 

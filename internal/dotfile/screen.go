@@ -19,6 +19,11 @@ func (ps Patterns) Touch(at Path) bool {
 	return slices.ContainsFunc(ps, func(pattern string) bool { return compare(pattern, at) != apart })
 }
 
+// touching drops the patterns that can say nothing of a setting, so that the items of a long list are not held against them.
+func (ps Patterns) touching(at Path) Patterns {
+	return slices.DeleteFunc(slices.Clone(ps), func(pattern string) bool { return compare(pattern, at) == apart })
+}
+
 // A relation says where a pattern's setting lies, seen from a path.
 type relation int
 
@@ -97,6 +102,8 @@ func (s Screen) value(value Value, at Path) (passed Value, held []Path, broken b
 	case !s.Take.Touch(at) && !s.Granted.Touch(at) && !s.Skip.Touch(at):
 		return nil, []Path{at}, true
 	}
+	s.Take = s.Take.touching(at)
+	s.Skip = s.Skip.touching(at)
 	switch v := value.(type) {
 	case Table:
 		inner, held, broken := s.table(v, at)

@@ -117,7 +117,7 @@ func (held *reservation) describe(files roomFiles, box sandbox, event wire.Start
 		Ask:        s.Ask,
 		Policy:     files.policy,
 		Secrets:    held.credentials.Names(),
-		Notes:      slices.Concat(box.instance.Notes, inPlaceNotes(p)),
+		Notes:      slices.Concat(box.instance.Notes, inPlaceNotes(p), files.home.Notes),
 		Root:       box.instance.Root,
 		Desktop:    box.instance.Desktop,
 		IdleHides:  files.idleHides,

@@ -19,6 +19,7 @@ type Home struct {
 	Instructions []boundary.Mount // copies of the user's instructions for the agent
 	Skipped      []scan.Skip      // the files that the agent goes without
 	Remarks      []string
+	Notes        []boundary.Note // of the user's settings that the agent goes without
 
 	launchers []launcher.Launcher // for Write, which does not have the seed of their placeholders
 }
@@ -46,6 +47,9 @@ func PrepareHome(p plan.Plan, seed string) (Home, error) {
 	}
 	home := Home{Instructions: furnished.Mounts, Remarks: slices.Concat(furnished.Remarks, p.Registries.WriteSettings(dir))}
 	home.launchers = p.Agent.Launchers(agentRoom(p, seed))
+	for _, warning := range furnished.Warnings {
+		home.Notes = append(home.Notes, boundary.Note{Text: warning})
+	}
 	for _, omitted := range furnished.Omitted {
 		home.Skipped = append(home.Skipped, scan.Skip{Path: omitted.Name, Reason: omitted.Reason})
 	}
