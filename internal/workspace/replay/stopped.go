@@ -42,7 +42,11 @@ func planStoppedRebase(ctx context.Context, s *syncer.Pass, u *gitUpdate, c *che
 		return err
 	}
 	stopped := rebase.Stopped{Conflict: c.conflict, Branch: git.BranchOf(c.RoomHead), Tip: c.RoomTip, Onto: host.Tip()}
-	if stopped.Autostash, err = stash(ctx, objects, c.RoomTip, uncommitted); err != nil {
+	bases, err := storeRevertedBases(ctx, s, c, committed, wanted, uncommitted)
+	if err != nil {
+		return err
+	}
+	if stopped.Autostash, err = stash(ctx, objects, c.RoomTip, bases, uncommitted); err != nil {
 		return err
 	}
 	blobs := map[string]git.Blob{}
@@ -176,22 +180,55 @@ func storeUncommitted(
 				entries[path] = ""
 			}
 		case !history.SameBlob(ctx, s.Workspace, c.Repo, s.View(), name, b):
-			entry, err := storeAsBlob(ctx, s, c, path)
+			file, _, err := s.Contents().Add(s.View(), name)
+			if err != nil {
+				return nil, err
+			}
+			if entries[path], err = storeAsBlob(ctx, s, c, path, file); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return entries, context.Cause(ctx)
+}
+
+// storeRevertedBases finds the work that git cannot see: paths at which the room has taken an uncommitted change of the
+// user's back, so that they are as committed, and which the rebase is about to replace. It gives the entry of each one's
+// base, and "" where the base has no file.
+func storeRevertedBases(
+	ctx context.Context, s *syncer.Pass, c *checkout, committed, wanted, uncommitted map[string]string,
+) (map[string]string, error) {
+	inCommits := map[string]bool{}
+	for _, change := range c.Touched {
+		inCommits[change.Path] = true
+	}
+	entries := map[string]string{}
+	for _, change := range c.changes {
+		path, inside := strings.CutPrefix(change.Path, c.At)
+		_, stashed := uncommitted[path]
+		if !inside || stashed || inCommits[path] || committed[path] == wanted[path] || isOutOfSight(s, change.Path) {
+			continue
+		}
+		base := s.Files[change.Path].File()
+		if err := s.Contents().Fetch(ctx, base); err != nil {
+			return nil, err
+		}
+		switch {
+		case base.Kind == content.Absent:
+			entries[path] = ""
+		case s.Contents().Has(base): // a very large base is not stored
+			entry, err := storeAsBlob(ctx, s, c, path, base)
 			if err != nil {
 				return nil, err
 			}
 			entries[path] = entry
 		}
 	}
-	return entries, context.Cause(ctx)
+	return entries, nil
 }
 
-// storeAsBlob stores one of the room's files as a git object, and returns its entry for a tree.
-func storeAsBlob(ctx context.Context, s *syncer.Pass, c *checkout, path string) (string, error) {
-	file, _, err := s.Contents().Add(s.View(), c.At+path)
-	if err != nil {
-		return "", err
-	}
+// storeAsBlob makes a git object of a stored content, as the file at path, and returns its entry for a tree.
+func storeAsBlob(ctx context.Context, s *syncer.Pass, c *checkout, path string, file content.Digest) (string, error) {
 	conversion := "--path=" + path
 	if file.Kind == content.Link {
 		conversion = "--no-filters"
@@ -209,16 +246,26 @@ func storeAsBlob(ctx context.Context, s *syncer.Pass, c *checkout, path string) 
 	return fmt.Sprintf("%o %s", file.Kind, id), nil
 }
 
-// stash commits changes to a commit's tree as git stash does, if there are any.
-func stash(ctx context.Context, objects rebase.Repository, head string, changes map[string]string) (string, error) {
-	if len(changes) == 0 {
+// stash commits changes to a commit's tree as git stash does, if there are any. Git applies a stash as its difference from
+// its first parent, so with bases, that parent is a commit on top of head that has those entries.
+func stash(ctx context.Context, objects rebase.Repository, head string, bases, changes map[string]string) (string, error) {
+	if len(changes)+len(bases) == 0 {
 		return "", nil
 	}
 	tree, err := objects.Git(ctx, "", "rev-parse", head+"^{tree}")
 	if err != nil {
 		return "", err
 	}
-	index, err := objects.StoreTree(tree, "index of the room\n", head)
+	baseTree := tree
+	if len(bases) > 0 {
+		if baseTree, err = objects.EditTree(ctx, tree, bases); err != nil {
+			return "", err
+		}
+		if head, err = objects.StoreTree(baseTree, "base of the room\n", head); err != nil {
+			return "", err
+		}
+	}
+	index, err := objects.StoreTree(baseTree, "index of the room\n", head)
 	if err != nil {
 		return "", err
 	}
