@@ -1,11 +1,9 @@
 package session
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
-	"io"
 	"iter"
 	"os"
 	"path"
@@ -22,20 +20,21 @@ import (
 // afterwards, and stays as the sign that the room has the session.
 const importsDir = ".local/state/room-sessions"
 
-// A database is the store of an agent that keeps all its sessions in one file. The host's is read by the agent's own program.
-// The room's is never read outside the room, so any session that it has may have been continued.
+// A database is the store of an agent that keeps all its sessions in one file. The host's is read by the agent's own program,
+// from a copy. The room's is never read outside the room, so any session that it has may have been continued.
 type database struct {
 	agent    Agent
 	home     *safefs.Dir // the room's; nil if it has none yet
+	scratch  *scratchHome
 	output   func(args ...string) ([]byte, error)
 	sessions func() []Session
 	err      error // from listing them
 }
 
 func openDatabase(ctx context.Context, a Agent, run Run) *database {
-	d := &database{agent: a}
+	d := &database{agent: a, scratch: &scratchHome{agent: a, run: run}}
 	d.home, _ = safefs.Open(run.Home)
-	d.output = func(args ...string) ([]byte, error) { return output(ctx, a, run, args) }
+	d.output = func(args ...string) ([]byte, error) { return d.scratch.output(ctx, args) }
 	d.sessions = sync.OnceValue(func() (sessions []Session) {
 		sessions, d.err = d.list()
 		return sessions
@@ -47,6 +46,7 @@ func (d *database) close() error {
 	if d.home != nil {
 		d.home.Close()
 	}
+	d.scratch.remove()
 	return d.err
 }
 
@@ -131,37 +131,6 @@ func (d *database) fetch(s Session) ([]File, error) {
 		err = fmt.Errorf("the agent's %s printed no JSON", d.agent.Export[0])
 	}
 	return []File{{importFile(s), data, s.Updated}}, err
-}
-
-// output runs the agent's program on the host, outside any project, and returns what it prints.
-func output(ctx context.Context, a Agent, run Run, args []string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-	defer cancel()
-	// A program that exits without waiting for a pipe would lose the end of what it prints.
-	file, err := os.CreateTemp("", "room-session-")
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	if err := os.Remove(file.Name()); err != nil {
-		return nil, err
-	}
-	var complaint bytes.Buffer
-	cmd := run.Writable.Command(ctx, run.Command[0], args...)
-	cmd.Stdout = file
-	cmd.Stderr = &complaint
-	cmd.WaitDelay = time.Second
-	for name, value := range a.Env {
-		cmd.Env = append(cmd.Env, name+"="+value)
-	}
-	if err := cmd.Run(); err != nil {
-		return nil, fmt.Errorf("%s %s failed on the host: %w %.200q", path.Base(run.Command[0]), args[0], err, strings.TrimSpace(complaint.String()))
-	}
-	data, err := io.ReadAll(io.NewSectionReader(file, 0, maxSize+1))
-	if len(data) > maxSize {
-		return nil, errTooLarge
-	}
-	return data, err
 }
 
 // Starter returns what the room executes in place of an agent's command, so that the agent first imports the session if it has to.

@@ -103,13 +103,21 @@ func (a Agent) Resume(ctx context.Context, run Run) (Resumption, error) {
 	if a.Database != "" {
 		r.store = openDatabase(ctx, a, run)
 	} else {
-		r.store = openTranscripts(a, run.Home)
+		r.store = openTranscripts(a, run)
 	}
 	resumption, err := r.resume()
 	if missed := r.store.close(); missed != nil {
 		resumption.Remarks = append(resumption.Remarks, "the host's sessions stay out: "+missed.Error())
 	}
 	return resumption, err
+}
+
+// checkUnchangeable refuses a store in which a room could have chosen what a session holds, or which project it is of.
+func checkUnchangeable(writable hostpath.Writable, store string) error {
+	if writable.Changeable(store) {
+		return fmt.Errorf("a room could have written %.200q; keep it outside the project and any writable mount", store)
+	}
+	return nil
 }
 
 // A resumer answers one request.

@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/agent-room/room/internal/hostpath"
@@ -116,4 +117,52 @@ func TestASessionOfADatabaseIsImportedOnce(t *testing.T) {
 	s.write("room/"+importsDir+"/mine.json", "")
 	s.want("opencode -s mine", "opencode -s mine")
 	s.want("opencode -c", "opencode -c")
+}
+
+func TestTheAgentRunsOnACopyOfItsDatabase(t *testing.T) {
+	const database = ".local/share/opencode/opencode.db"
+	s := newScene(t, map[string]string{
+		"host/" + database:          `[{"id": "mine", `,
+		"host/" + database + "-wal": `"folder": "@/p"}]`,
+		"tmp/file":                  "",
+		"bin/opencode": `#!/bin/sh
+			cd "${XDG_DATA_HOME:-$HOME/.local/share}/opencode" && cat opencode.db opencode.db-wal && : > written`,
+	})
+	t.Setenv("PATH", s.top+"/bin:"+os.Getenv("PATH"))
+	t.Setenv("HOME", s.top+"/host")
+	t.Setenv("XDG_DATA_HOME", s.top+"/host/.local/share")
+	t.Setenv("TMPDIR", s.top+"/tmp")
+	s.want("opencode -s mine", "opencode -s mine +"+importsDir+"/mine.json")
+	for _, pattern := range []string{"/host/.local/share/opencode/written", "/tmp/room-*"} {
+		if left, _ := filepath.Glob(s.top + pattern); len(left) > 0 {
+			t.Errorf("it has left %s", left)
+		}
+	}
+	t.Setenv("TMPDIR", s.top+"/p")
+	s.want("opencode -s mine", "opencode -s mine")
+}
+
+func TestAStoreThatARoomCouldWriteStaysOut(t *testing.T) {
+	s := newScene(t, map[string]string{
+		"p/.claude/projects/p/mine.jsonl":     `{"sessionId": "mine", "cwd": "@/p"}`,
+		"p/.local/share/opencode/opencode.db": "",
+		"bin/opencode":                        "#!/bin/sh\n" + `echo '[{"id": "mine", "folder": "@/p"}]'`,
+	})
+	t.Setenv("PATH", s.top+"/bin")
+	s.must(os.Symlink("p", s.top+"/host"))
+	s.want("claude -r mine", "claude -r mine")
+	s.want("opencode -s mine", "opencode -s mine")
+}
+
+func TestAPipeOrALinkInTheRoomsHomeMisleadsNothing(t *testing.T) {
+	const transcript = ".claude/projects/p/mine.jsonl"
+	const content = `{"sessionId": "mine", "cwd": "@/p"}`
+	for _, plant := range []func(name string) error{
+		func(name string) error { return syscall.Mkfifo(name, 0o600) },
+		func(name string) error { return os.Symlink("../../../../host/"+transcript, name) },
+	} {
+		s := newScene(t, map[string]string{"host/" + transcript: content, "room/.claude/projects/p/file": ""})
+		s.must(plant(s.top + "/room/" + transcript))
+		s.want("claude -c", "refused")
+	}
 }

@@ -24,16 +24,18 @@ type transcripts struct {
 	err        error  // from opening the host's
 }
 
-func openTranscripts(a Agent, roomHome string) *transcripts {
+func openTranscripts(a Agent, run Run) *transcripts {
 	top, pattern, _ := strings.Cut(a.Files, "/*/")
 	empty := shelf{spec: a.Sessions, pattern: strings.Split("*/"+pattern, "/")}
 	t := &transcripts{host: empty, room: empty, top: top[len("~/"):]}
-	if dir, err := safefs.Open(hostpath.Real(a.OnHost(top))); err == nil {
+	if err := checkUnchangeable(run.Writable, a.OnHost(top)); err != nil {
+		t.err = err
+	} else if dir, err := safefs.Open(hostpath.Real(a.OnHost(top))); err == nil {
 		t.host.dir = dir
 	} else if !safefs.Absent(err) {
 		t.err = err
 	}
-	if home, err := safefs.Open(roomHome); err == nil {
+	if home, err := safefs.Open(run.Home); err == nil {
 		defer home.Close()
 		t.room.dir, _ = home.Sub(t.top) // whatever else the room has put there holds no session
 	}
