@@ -35,7 +35,9 @@ func parseSecret(r raw) ([]config.Secret, error) {
 
 // projectSecrets returns a value like that of a --secret for each secret that the user's file gives to the project.
 func projectSecrets(in Input, user file) []Value {
-	isThisProject := func(folder string) bool { return hostpath.Real(folder) == in.Root }
+	// With a link in place of a project that lies inside its own, a room could claim that one's secrets.
+	project := hostpath.NewWritable(in.Root)
+	isThisProject := func(folder string) bool { return hostpath.Real(folder) == in.Root && project.FirstLink(folder) == "" }
 	var values []Value
 	for _, v := range user.values {
 		if v.Key == config.SecretsKey && slices.ContainsFunc(user.Secrets[v.Text].Projects, isThisProject) {
