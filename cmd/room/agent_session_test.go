@@ -98,7 +98,7 @@ func TestOneAgentJoinsAnothersRoom(t *testing.T) {
 	}
 }
 
-func TestLaunchersAndSessionsBehindEveryWall(t *testing.T) {
+func TestLaunchersSessionsAndServersBehindEveryWall(t *testing.T) {
 	for _, wall := range []string{"--boundary=bwrap", "--boundary=container", "--boundary=gvisor", "--boundary=microvm", "--stack=stranger"} {
 		_, name, _ := strings.Cut(wall, "=")
 		t.Run(name, func(t *testing.T) {
@@ -109,12 +109,20 @@ func TestLaunchersAndSessionsBehindEveryWall(t *testing.T) {
 			}
 			u := lab.NewUser(t)
 			u.Env = append(u.Env, "ANTHROPIC_API_KEY="+madeUpKey, "PATH="+u.Home+"/bin:"+os.Getenv("PATH"))
-			u.Write("../bin/claude", "#!/bin/sh\necho \"$@\"; cat ~/.claude/projects/p/one.jsonl || true\n")
+			u.Write("../bin/claude", "#!/bin/sh\necho \"$@\"; cat ~/.claude/projects/p/one.jsonl ~/.claude.json; env\n")
+			u.Write("../.claude.json", `{"mcpServers": {"pelican": {"command": "cat"},
+				"tracker": {"url": "https://mcp.example.com/mcp", "headers": {"Authorization": "Bearer made-up-token"}}}}`)
+			u.Must("room", "import", "claude", "--yes")
 			u.Must("sh", "-ec", `chmod +x ~/bin/claude; mkdir -p ~/.claude/projects/p
 				echo "{\"sessionId\": \"one\", \"cwd\": \"$(pwd -P)\", \"said\": \"walrus\"}" > ~/.claude/projects/p/one.jsonl`)
 			got := u.Must("room", "run", wall, "--agent", "claude", "claude", "--resume", "one")
-			if !strings.HasPrefix(got, "--dangerously-skip-permissions --resume one\n") || strings.Contains(got, "walrus") != (name != "stranger") {
+			if !strings.HasPrefix(got, "--dangerously-skip-permissions --resume one\n") || strings.Contains(got, "made-up-token") {
 				t.Errorf("got %q", got)
+			}
+			for _, theUsers := range []string{"walrus", "pelican", "mcp.example.com", "MCP_CLAUDE_TRACKER="} {
+				if strings.Contains(got, theUsers) != (name != "stranger") {
+					t.Errorf("only a stranger should go without %s, in %q", theUsers, got)
+				}
 			}
 		})
 	}

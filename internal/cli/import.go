@@ -171,6 +171,9 @@ func (a *app) showProposal(p mcp.Proposal) error {
 			line("  sends %s to %s, as %q", t.Name, strings.Join(t.Routes, " and "), t.Header)
 		}
 	}
+	if p.Code != "" {
+		line("  shows the room your code in %s", p.Code)
+	}
 	for _, label := range p.Plain {
 		line("  shows the room %s", label)
 	}

@@ -32,7 +32,7 @@ type State string
 const (
 	Ready    State = "ready"    // it needs no grant
 	Imported State = "imported" // the user has granted what it needs
-	Waiting  State = "waiting"  // it needs a host or a token
+	Waiting  State = "waiting"  // it needs a host, a token or code of the user's own
 	Changed  State = "changed"  // it was imported with another definition
 	Blocked  State = "blocked"  // something other than an import has to be done
 )
@@ -44,6 +44,7 @@ type verdict struct {
 	reason   string // why it is Blocked
 	server   Server // as the room starts it
 	registry string // the preset that the room downloads it from, or ""
+	ownCode  string // as in an installation
 }
 
 func blocked(format string, args ...any) verdict {
@@ -64,11 +65,11 @@ func (r Run) weigh(s Server) verdict {
 	if err != nil {
 		return blocked("%v", err)
 	}
-	v := verdict{Contribution: installed.Contribution, server: inRoom, registry: installed.registry}
+	v := verdict{Contribution: installed.Contribution, server: inRoom, registry: installed.registry, ownCode: installed.ownCode}
 	switch {
 	case isImported:
 		return r.withGrant(v, granted)
-	case len(s.of(plain)) == len(s.parts) && r.reaches(s) && r.allowsPreset(v.registry):
+	case len(s.of(plain)) == len(s.parts) && v.ownCode == "" && r.reaches(s) && r.allowsPreset(v.registry):
 		v.state = Ready
 	case wasImported:
 		v.state = Changed
@@ -140,6 +141,20 @@ func (s Server) address() *url.URL {
 
 func isLocal(address *url.URL) bool { return isOneOf("localhost 127.0.0.1 ::1", address.Hostname()) }
 
+// clashes reports whether two servers have different tokens for one header on one route, where the gate would add only the first.
+func (v verdict) clashes(other verdict) bool {
+	for i, mine := range v.server.of(token) {
+		for j, theirs := range other.server.of(token) {
+			a, b := v.Secrets[i], other.Secrets[j]
+			isShared := func(route string) bool { return slices.Contains(b.Destinations(), route) }
+			if mine.value.Reveal() != theirs.value.Reveal() && a.Header == b.Header && slices.ContainsFunc(a.Destinations(), isShared) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // A Choice is the servers that a run gets, and what they add to it.
 type Choice struct {
 	contrib.Contribution
@@ -161,6 +176,10 @@ func Choose(r Run, servers []Server) Choice {
 			c.LeftOut = append(c.LeftOut, s.Name)
 			continue
 		}
+		if i := slices.IndexFunc(c.chosen, v.clashes); i >= 0 {
+			c.Remarks = append(c.Remarks, fmt.Sprintf("the MCP server %.80q stays out, since its requests would get the token of %.80q; switch one off, or give their secrets different routes", s.Name, c.chosen[i].server.Name))
+			continue
+		}
 		c.chosen = append(c.chosen, v)
 		v.Mounts = slices.DeleteFunc(v.Mounts, func(m boundary.Mount) bool {
 			_, shown := boundary.TopMount(c.Mounts, m.Target)
@@ -177,7 +196,8 @@ func (c Choice) Definitions(seed string) Table {
 	for _, v := range c.chosen {
 		placeholders := map[string]string{}
 		for i, t := range v.server.of(token) {
-			placeholders[t.label] = secret.Placeholder(seed, v.Secrets[i].Var)
+			// Another agent's server may have a token for the same host.
+			placeholders[t.label] = policy.AgentsPlaceholder(secret.Placeholder(seed, v.Secrets[i].Var), v.server.agent)
 		}
 		definitions[v.server.Name] = v.server.definition(placeholders)
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"slices"
 	"strings"
 
@@ -27,7 +28,8 @@ type Proposal struct {
 	Name    string   `json:"name"`
 	Project string   `json:"project,omitempty"`
 	State   State    `json:"state"`
-	Runs    string   `json:"runs"` // its command or address
+	Runs    string   `json:"runs"`           // its command or address
+	Code    string   `json:"code,omitempty"` // the user's own script or folder of code that the room is shown
 	Allow   []string `json:"allow"`
 	Tokens  []Token  `json:"tokens"`
 	Plain   []string `json:"plain"`             // the parts that come in on the user's word
@@ -73,7 +75,7 @@ var services = []service{
 // Propose works out what importing a server would grant. With no answers, one that was imported keeps what it has.
 func Propose(r Run, s Server, a Answers) Proposal {
 	v := r.weigh(s)
-	p := Proposal{Name: s.Name, Project: s.Project, State: v.state, Runs: s.shown(), Problem: v.reason,
+	p := Proposal{Name: s.Name, Project: s.Project, State: v.state, Runs: s.shown(), Code: v.ownCode, Problem: v.reason,
 		Allow: []string{}, Tokens: []Token{}, Plain: []string{}, Unclear: []string{}}
 	if v.state == Blocked {
 		return p
@@ -96,7 +98,7 @@ func Propose(r Run, s Server, a Answers) Proposal {
 	hosts := s.general(a.Hosts)
 	p.Allow = append(p.Allow, p.server.hosts(hosts, earlier.Allow, v.registry)...)
 	if v.state == Ready && len(a.Hosts) == 0 { // it runs as it is, and lacks at most the hosts that it is pointed at
-		p.Allow = append([]string{}, slices.DeleteFunc(s.mentionedHosts(), r.allowsHost)...)
+		p.Allow = append([]string{}, slices.DeleteFunc(mentionedHosts(s.parts), r.allowsHost)...)
 	}
 	for i, t := range tokens {
 		var old config.Secret
@@ -140,7 +142,7 @@ func (s Server) hosts(given, earlier []string, registry string) []string {
 		rules = append(rules, registry)
 	}
 	if len(rules) == 0 || len(rules) == 1 && registry != "" {
-		rules = append(rules, s.mentionedHosts()...)
+		rules = append(rules, mentionedHosts(s.parts)...)
 	}
 	slices.Sort(rules)
 	return slices.Compact(rules)
@@ -164,10 +166,11 @@ func hostRule(address *url.URL) string {
 	return strings.TrimPrefix(address.Scheme+"://"+address.Host, "https://")
 }
 
-// mentionedHosts returns the hosts of the addresses among a command's arguments and variables.
-func (s Server) mentionedHosts() (hosts []string) {
-	for _, p := range s.of(plain) {
-		if address, err := url.Parse(p.value.Reveal()); err == nil && address.Scheme == "https" && address.Host != "" && !isLocal(address) {
+// mentionedHosts returns the hosts of the addresses among the parts that are plain.
+func mentionedHosts(parts []part) (hosts []string) {
+	for _, p := range parts {
+		address, err := url.Parse(p.value.Reveal())
+		if p.class == plain && err == nil && address.Scheme == "https" && address.Host != "" && !isLocal(address) {
 			hosts = append(hosts, hostRule(address))
 		}
 	}
@@ -175,37 +178,51 @@ func (s Server) mentionedHosts() (hosts []string) {
 	return slices.Compact(hosts)
 }
 
-// wellKnown returns the service of a token. It has no host if the server is pointed at one of the user's own.
-func (s Server) wellKnown(t part) service {
-	i := slices.IndexFunc(services, func(known service) bool { return isOneOf(known.variables, t.key) })
-	if i < 0 {
-		return service{header: bearer}
+// serviceName returns the first word of a variable's name, as github is of GITHUB_TOKEN.
+func serviceName(variable string) string {
+	first, _, _ := strings.Cut(strings.ToLower(variable), "_")
+	return first
+}
+
+// serviceOf returns where a token goes, with no host unless the definition leaves no doubt. That is the address in a variable
+// that is named for the same service, or else the host of a well-known token, if nothing points the server at another.
+func (s Server) serviceOf(t part) service {
+	found := service{header: bearer}
+	if i := slices.IndexFunc(services, func(known service) bool { return isOneOf(known.variables, t.key) }); i >= 0 {
+		found = services[i]
 	}
-	known := services[i]
-	namesHost := func(p part) bool {
-		words := strings.FieldsFunc(p.key, notAlphanumeric)
-		return strings.Contains(p.text(), "://") || slices.ContainsFunc(words, func(w string) bool { return isOneOf("host hostname url endpoint domain", w) })
+	isOfService := func(variable string) bool { return t.place == inEnv && serviceName(variable) == serviceName(t.key) }
+	if hosts := mentionedHosts(slices.DeleteFunc(s.at(inEnv), func(p part) bool { return !isOfService(p.key) })); len(hosts) == 1 {
+		found.host = hosts[0]
+		return found
 	}
-	if slices.ContainsFunc(s.parts, namesHost) {
-		known.host = ""
+	const hostWords = "host hostname url uri endpoint domain instance"
+	namesHost := func(p part) bool { return strings.Contains(p.text(), "://") || hasWord(hostWords, p.key) }
+	exportsHost := func(variable string) bool { // on the host, the server inherits it
+		name, _, _ := strings.Cut(variable, "=")
+		return isOfService(name) && hasWord(hostWords, name)
 	}
-	return known
+	if slices.ContainsFunc(s.parts, namesHost) || slices.ContainsFunc(os.Environ(), exportsHost) {
+		found.host = ""
+	}
+	return found
 }
 
 // proposeToken says where a token goes. Old is its secret from an import of the same definition, if there was one.
 func (s Server) proposeToken(t part, isOnly bool, a Answers, old config.Secret) Token {
 	name := cmp.Or(old.Name, s.secretName(t))
-	proposed := Token{Name: t.label, Secret: name, From: "keyring:" + name, Routes: []string{}, value: t.value}
-	if t.from.Kind != "" {
+	proposed := Token{Name: t.label, Secret: name, From: "keyring:" + name, Routes: []string{}}
+	if t.from.Kind == "" {
+		proposed.value = secret.New(strings.TrimFunc(t.value.Reveal(), isBlank))
+	} else {
 		proposed.From = string(t.from.Kind) + ":" + t.from.Ref
-		proposed.value = secret.Value{}
 	}
 	if t.place == inHeader {
 		proposed.Header = t.key + ": " + t.prefix + "{}"
 		proposed.Routes = append(proposed.Routes, s.routes()...)
 		return proposed
 	}
-	known := s.wellKnown(t)
+	known := s.serviceOf(t)
 	headers, routes := about(t.label, a.Headers), about(t.label, a.Hosts)
 	if isOnly {
 		headers = append(headers, s.general(a.Headers)...)
@@ -217,14 +234,12 @@ func (s Server) proposeToken(t part, isOnly bool, a Answers, old config.Secret) 
 	if isOnly && len(routes) == 0 {
 		routes = slices.DeleteFunc(s.general(a.Hosts), isPreset)
 	}
-	switch mentioned := s.mentionedHosts(); {
+	switch {
 	case len(routes) > 0:
 	case len(old.Routes) > 0:
 		routes = old.Destinations()
 	case known.host != "":
 		routes = []string{known.host}
-	case isOnly && len(mentioned) == 1:
-		routes = mentioned
 	}
 	proposed.Routes = append(proposed.Routes, routes...)
 	return proposed
@@ -268,7 +283,7 @@ func (p Proposal) check(r Run) error {
 }
 
 func (t Token) check(r Run, from part, earlier []Token) error {
-	value := from.value.Reveal()
+	value := strings.TrimFunc(from.value.Reveal(), isBlank)
 	switch {
 	case from.place == inDir || strings.Contains(value, "://") || strings.HasPrefix(value, "/") && r.isPath(value):
 		return fmt.Errorf("%s is a file or an address, and the gate can add only a token to HTTPS requests; if the room may see it, pass --plain=%[1]s", t.Name)
@@ -297,7 +312,7 @@ func (t Token) check(r Run, from part, earlier []Token) error {
 		}
 	}
 	_, err = policy.NewGrant(t.Secret, key, t.Routes)
-	return cmp.Or(err, from.value.CheckLine())
+	return cmp.Or(err, secret.New(value).CheckLine())
 }
 
 // variable holds the token's placeholder in the room. It is not the host's, which other programs there would take for theirs.

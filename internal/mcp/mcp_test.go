@@ -2,6 +2,8 @@ package mcp
 
 import (
 	"encoding/json"
+	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,7 +20,7 @@ func newRun(t testing.TB) Run {
 	t.Helper()
 	home := t.TempDir()
 	for _, name := range []string{"srv", "npx", "docker"} {
-		if err := os.WriteFile(filepath.Join(home, name), []byte("#!/bin/sh\n"), 0o755); err != nil {
+		if err := os.WriteFile(filepath.Join(home, name), []byte("compiled\x00"), 0o755); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -45,14 +47,28 @@ func read(t testing.TB, r Run, agent, definition string) []Server {
 	return Read(r.Host, preset, []Layer{{preset.MCP.Path, values}})
 }
 
+// write makes an executable file in the home folder.
+func write(t testing.TB, r Run, name, content string) {
+	t.Helper()
+	file := filepath.Join(r.Home, name)
+	if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o755), os.WriteFile(file, []byte(content), 0o755)); err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestOnlyWhatCannotBeASecretComesIn(t *testing.T) {
 	r := newRun(t)
+	write(t, r, "p/canary", "") // a room's guess
+	write(t, r, "python3", "compiled\x00")
 	for _, definition := range []string{
 		`{"command": "npx", "args": ["-y", "@playwright/mcp@latest", "--headless", "--browser", "firefox", "--port=8931"]}`,
 		`{"command": "npx", "args": ["-y", "@upstash/context7-mcp@1.0.14"], "env": {"DEBUG": "true", "NODE_ENV": "production"}}`,
 		`{"command": "srv", "args": ["mcp", "serve", "${HOME:-/}"], "env": {"MEMORY_FILE_PATH": "~/memory.json", "EMPTY_TOKEN": ""}}`,
 		`{"type": "http", "url": "https://open.example.com/v1/mcp", "headers": {"X-Readonly": "true"}}`,
 		`{"type": "sse", "url": "http://localhost:3000/sse"}`,
+		`{"command": "python3", "args": ["-m", "mcp_server_time", "."]}`,
+		`{"command": "python3", "args": ["tools/server.py"]}`,
+		`{"command": "npx", "args": ["--package", "@scope/tools", "notes"]}`,
 	} {
 		if c := Choose(r, read(t, r, "claude", definition)); len(c.Definitions("")) != 1 || len(c.Allow)+len(c.Secrets) > 0 {
 			t.Errorf("%s should come in, with no grant", definition)
@@ -69,6 +85,14 @@ func TestOnlyWhatCannotBeASecretComesIn(t *testing.T) {
 			`{"command": "srv", "env": {"X": ["canary"]}}`,
 			`{"command": "srv", "args": ["canary"]}`,
 			`{"command": "srv", "args": ["-p", "canary"]}`,
+			`{"command": "srv", "args": ["--db", "canary"]}`,
+			`{"command": "srv", "args": ["--db=canary-horse-battery"]}`,
+			`{"command": "srv", "args": ["--db", "/canary"]}`,
+			`{"command": "srv", "args": ["--door", "4711"]}`,
+			`{"command": "srv", "args": ["--notify", "https://push.example.com/canary"]}`,
+			`{"command": "npx", "args": ["serve", "canary"]}`,
+			`{"command": "npx", "args": ["--db", "canary", "pkg"]}`,
+			`{"command": "python3", "args": ["-m", "server", "canary"]}`,
 			`{"command": "srv", "args": ["-pcanary"]}`,
 			`{"command": "srv", "args": ["--apiKey", "canary"]}`,
 			`{"command": "srv", "args": ["--token=canary"]}`,
@@ -82,6 +106,7 @@ func TestOnlyWhatCannotBeASecretComesIn(t *testing.T) {
 			`{"url": "https://open.example.com/mcp?key=canary"}`,
 			`{"url": "https://me:canary@open.example.com/mcp"}`,
 			`{"url": "https://open.example.com/s/canary3F9a/mcp"}`,
+			`{"url": "https://open.example.com/mcp/canary"}`,
 			`{"url": "https://canary3f9a77b2c1d0.example.com/mcp"}`,
 			`{"url": "https://open.example.com/mcp", "headers": {"X-Team": "canary"}}`,
 			`{"url": "https://open.example.com/mcp", "oauth": {"clientSecret": "canary"}}`,
@@ -110,6 +135,7 @@ func TestOnlyWhatCannotBeASecretComesIn(t *testing.T) {
 
 func TestWhereTokensGo(t *testing.T) {
 	r := newRun(t)
+	t.Setenv("GITLAB_HOST", "git.example.com")
 	const two = `{"command": "srv", "env": {"A_TOKEN": "canary-one", "B_TOKEN": "canary-two"}}`
 	for _, c := range []struct {
 		definition string
@@ -117,7 +143,9 @@ func TestWhereTokensGo(t *testing.T) {
 		want       string
 	}{
 		{`{"command": "npx", "args": ["pkg"], "env": {"BRAVE_API_KEY": "canary"}}`, Answers{}, "@npm; api.search.brave.com X-Subscription-Token: {}"},
-		{`{"command": "srv", "env": {"GITHUB_TOKEN": "canary", "API_URL": "https://git.example.com/api/v3"}}`, Answers{}, "; git.example.com " + bearer},
+		{`{"command": "srv", "env": {"GITHUB_TOKEN": "canary", "GITHUB_API_URL": "https://git.example.com/api/v3"}}`, Answers{}, "; git.example.com " + bearer},
+		{`{"command": "srv", "env": {"OPENAI_API_KEY": "canary", "DOCS_URL": "https://docs.example.com"}}`, Answers{}, "cannot know where"},
+		{`{"command": "srv", "env": {"GITLAB_TOKEN": "canary"}}`, Answers{}, "cannot know where"},
 		{`{"command": "srv", "env": {"GITHUB_TOKEN": "canary", "GITHUB_HOST": "git.example.com"}}`, Answers{Plain: []string{"GITHUB_HOST"}}, "cannot know where"},
 		{`{"command": "srv", "args": ["--key=canary"]}`, Answers{Hosts: []string{"a.example.com", "@pypi"}}, "@pypi; a.example.com " + bearer},
 		{`{"command": "srv", "env": {"CREDENTIALS": "/"}}`, Answers{Hosts: []string{"a.example.com"}}, "is a file or an address"},
@@ -160,14 +188,47 @@ func imported(t testing.TB, r Run, p Proposal) Run {
 	return r
 }
 
+func TestATokenIsStoredWithoutTheBlanksAroundIt(t *testing.T) {
+	r := newRun(t)
+	for _, written := range []string{`Bearer canary`, `Bearer\u00a0canary`, ` Bearer \t\u200bcanary\r\n`, `\ufeffcanary\u00a0`} {
+		p := Propose(r, read(t, r, "claude", `{"url": "https://a.example.com", "headers": {"Authorization": "`+written+`"}}`)[0], Answers{})
+		_, values, err := p.Grant()
+		if err != nil || values["mcp-claude-s"].Reveal() != "canary" || strings.Contains(written, "Bearer") != (p.Tokens[0].Header == bearer) {
+			t.Errorf("%s gives %q in %q, and %v", written, values["mcp-claude-s"].Reveal(), p.Tokens[0].Header, err)
+		}
+	}
+}
+
+func TestTheUsersOwnCodeTakesAnImport(t *testing.T) {
+	r := newRun(t)
+	for _, name := range []string{"wrapper", "mine/package.json", "mine/main.js", "work/.git/HEAD", "work/app/node_modules/s/cli.js", "lib/node_modules/s/cli.js"} {
+		write(t, r, name, "PGPASSWORD=swordfish")
+	}
+	for program, code := range map[string]string{
+		"wrapper":                        "/wrapper",
+		"mine/main.js":                   "/mine",
+		"work/app/node_modules/s/cli.js": "/work/app/node_modules",
+		"lib/node_modules/s/cli.js":      "",
+	} {
+		servers := read(t, r, "claude", `{"command": "~/`+program+`"}`)
+		p := Propose(r, servers[0], Answers{})
+		if isShown := len(Choose(r, servers).Mounts) > 0; isShown != (code == "") || strings.TrimPrefix(p.Code, hostpath.Real(r.Home)) != code {
+			t.Errorf("%s: shown unasked is %v, and the proposal has %q", program, isShown, p.Code)
+		}
+		if len(Choose(imported(t, r, p), servers).Mounts) == 0 {
+			t.Errorf("%s stays out after an import", program)
+		}
+	}
+}
+
 func TestAGrantIsForOneDefinition(t *testing.T) {
-	const definition = `{"command": "srv", "args": ["--mode", "read"], "env": {"KEY": "canary-one", "REGION": "eu-west-1"}}`
+	const definition = `{"command": "srv", "args": ["--mode", "stdio"], "env": {"KEY": "canary-one", "REGION": "eu-west-1"}}`
 	r := newRun(t)
 	r = imported(t, r, Propose(r, read(t, r, "claude", definition)[0], Answers{Hosts: []string{"a.example.com"}, Plain: []string{"REGION"}}))
 	for change, want := range map[[2]string]State{
 		{"canary-one", "canary-two"}:  Imported,
 		{"canary-one", "${MY_TOKEN}"}: Changed,
-		{"read", "write"}:             Changed,
+		{"stdio", "http"}:             Changed,
 		{"srv", "npx"}:                Changed,
 		{"eu-west-1", "canary"}:       Changed,
 		{`"KEY"`, `"B": "1", "KEY"`}:  Changed,
@@ -182,6 +243,31 @@ func TestAGrantIsForOneDefinition(t *testing.T) {
 	elsewhere[0].Project = "/other"
 	if len(Choose(r, elsewhere).Secrets) > 0 {
 		t.Error("a project's server of the same name has the grant")
+	}
+}
+
+func TestNoServerGetsAnothersToken(t *testing.T) {
+	for second, want := range map[string]int{"canary-one": 2, "canary-two": 1} {
+		r := newRun(t)
+		all := Run{Imports: config.Imports{}, Defined: config.Secrets{}}
+		var servers []Server
+		for name, value := range map[string]string{"work": "canary-one", "play": second} {
+			s := read(t, r, "claude", `{"command": "srv", "env": {"GITHUB_TOKEN": "`+value+`"}}`)[0]
+			s.Name = name
+			one := imported(t, r, Propose(r, s, Answers{}))
+			maps.Copy(all.Imports, one.Imports)
+			maps.Copy(all.Defined, one.Defined)
+			servers = append(servers, s)
+		}
+		r.Imports, r.Defined = all.Imports, all.Defined
+		definitions := Choose(r, servers).Definitions("")
+		if len(definitions) != want {
+			t.Errorf("with %s, the room gets %v", second, definitions)
+		}
+		env := definitions[servers[0].Name].(Table)["env"].(Table)
+		if policy.AgentIn(env["GITHUB_TOKEN"].(string)) != "claude" {
+			t.Errorf("the gate cannot tell %v from the placeholder of another agent's server", env)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -34,7 +35,10 @@ type installation struct {
 	contrib.Contribution
 	Host
 	registry string // the preset that its runner downloads it from, or ""
-	seen     int    // files that showCode has looked at
+	// ownCode is the script or folder that is shown and is no installed package, or "". The user may have written a password
+	// into it, or keep it private, so it takes an import.
+	ownCode string
+	seen    int // files that showCode has looked at
 }
 
 // install finds a server's program, and returns the server with the command that starts that in a room. An image has its
@@ -76,7 +80,7 @@ func (h Host) install(s Server, inImage bool) (Server, installation, error) {
 		command[0] = word(started)
 	}
 	isScript := func(p part) bool { return p.class == plain && isCode(p.text()) }
-	if i := slices.IndexFunc(command[1:], isScript) + 1; i > 0 && isOneOf(interpreters, strings.TrimRight(name, "0123456789.")) {
+	if i := slices.IndexFunc(command[1:], isScript) + 1; i > 0 && isOneOf(interpreters, withoutVersion(name)) {
 		script, err := in.showFile(hostpath.Absolute(command[i].text(), dir, h.Home))
 		if err != nil {
 			return s, in, err
@@ -213,6 +217,8 @@ func (in *installation) showFile(path string) (string, error) {
 			if strings.HasPrefix(rest, "@") && len(names) > 1 {
 				top = filepath.Join(top, names[1])
 			}
+		} else if in.inRepository(before) { // build tools cache a project's source there
+			in.ownCode = top
 		}
 		return file, in.mount(top)
 	}
@@ -221,6 +227,9 @@ func (in *installation) showFile(path string) (string, error) {
 	}
 	if holdsKey(file) {
 		return "", errors.New("its script seems to have a key written into it; move that to a variable of the server's")
+	}
+	if isText(file) && !in.isSeen(file) {
+		in.ownCode = file
 	}
 	if err := in.mount(file); err != nil || !isCode(file) {
 		return file, err
@@ -231,6 +240,27 @@ func (in *installation) showFile(path string) (string, error) {
 		}
 	}
 	return file, nil
+}
+
+// inRepository reports whether a folder is in a git repository other than the home folder.
+func (h Host) inRepository(dir string) bool {
+	for ; !hostpath.Within(h.Home, dir); dir = filepath.Dir(dir) {
+		if exists(dir + "/.git") {
+			return true
+		}
+	}
+	return false
+}
+
+// isText tells a script from a compiled program, as git tells text from binary.
+func isText(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false // the room could not read it either
+	}
+	defer file.Close()
+	head, _ := io.ReadAll(io.LimitReader(file, 8000))
+	return !bytes.Contains(head, []byte{0})
 }
 
 // holdsKey reports whether a file is a short script with a credential in it, as the wrapper of a server often is.
@@ -257,6 +287,9 @@ func (in *installation) showVenv(dir, program string) error {
 
 // showCheckout shows the code and packages in a folder in which the user builds a server, and none of its other files.
 func (in *installation) showCheckout(dir string) error {
+	if !in.isSeen(dir) {
+		in.ownCode = dir
+	}
 	code, _ := in.findCode(dir)
 	if in.seen > mostFiles {
 		return fmt.Errorf("its folder has over %d files; install it as a package", mostFiles)
@@ -276,6 +309,8 @@ func (in *installation) findCode(dir string) (paths []string, whole bool) {
 		case in.seen > mostFiles:
 			return nil, false
 		case strings.HasPrefix(name, "."), isOneOf("secret secrets credentials", strings.TrimSuffix(name, filepath.Ext(name))), isVenv(path):
+			whole = false
+		case entry.Type().IsRegular() && isCode(name) && holdsKey(path):
 			whole = false
 		case entry.IsDir() && name == "node_modules", entry.Type().IsRegular() && (isCode(name) || name == "package.json"):
 			paths = append(paths, path)
@@ -312,11 +347,16 @@ func (in *installation) mount(path string) error {
 		return errors.New("its program is Windows's, which a room may not reach; install it in this distribution")
 	case in.Writable.Changeable(path), hostpath.Within(in.Home, source), hostpath.Within(in.Project, source):
 		return errors.New("its files overlap the project or your home folder; install it as a package")
-	case !boundary.InSystem(path) || hostpath.Within(path, in.Home):
+	case !in.isSeen(path):
 		in.Mounts = slices.DeleteFunc(in.Mounts, func(m boundary.Mount) bool { return hostpath.Within(m.Target, path) })
 		in.Mounts = append(in.Mounts, boundary.Mount{Source: source, Target: path, NoLinks: true})
 	}
 	return nil
+}
+
+// isSeen reports whether every room has a path.
+func (h Host) isSeen(path string) bool {
+	return boundary.InSystem(path) && !hostpath.Within(path, h.Home)
 }
 
 func isVenv(dir string) bool { return exists(filepath.Join(dir, "pyvenv.cfg")) }

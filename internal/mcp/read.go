@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/agent-room/room/internal/dotfile"
 	"github.com/agent-room/room/internal/hostpath"
@@ -249,8 +250,10 @@ var referencePatterns = map[string]string{
 
 // expand gives a part the value that the agent would on the host. It is a token if it refers to a file or to a secret's variable.
 func (r *reader) expand(p part, written string) part {
-	if scheme, rest, ok := strings.Cut(written, " "); ok && isOneOf(schemes, scheme) {
-		p.prefix, written, p.class = p.prefix+scheme+" ", rest, token
+	if words := strings.FieldsFunc(written, isBlank); len(words) > 1 && isOneOf(schemes, words[0]) {
+		p.prefix += words[0] + " "
+		p.class = token
+		written = strings.Join(words[1:], " ")
 	}
 	value := written
 	for _, form := range r.server.format.References {
@@ -276,6 +279,9 @@ func (r *reader) expand(p part, written string) part {
 	p.value = secret.New(value)
 	return p
 }
+
+// isBlank also matches the no-break and zero-width spaces that come along when a token is copied from a web page.
+func isBlank(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) }
 
 func (r *reader) fromFile(name string) part {
 	path := hostpath.Absolute(name, filepath.Dir(r.file), r.Home)

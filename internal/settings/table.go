@@ -113,7 +113,7 @@ var table = []row{
 		ifEmpty:    nameOne,
 		choices:    policy.PresetNames,
 		project:    ifTrusted,
-		meaning:    means("every command in the room can use that agent, with your key for it, and read your instructions for it"),
+		meaning:    means("every command in the room can use that agent, with your key for it and the tokens of its MCP servers, and read your settings for it"),
 		covers:     hasAgents,
 		notInProbe: true,
 	},
