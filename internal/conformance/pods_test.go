@@ -152,8 +152,11 @@ func TestPromise4ARestrictedPodIsBehindAPolicyThatWasSeenToHold(t *testing.T) {
 func TestVerifySaysWhenAPodIsHeldOnlyByAPolicy(t *testing.T) {
 	s := newPod(t).with("--namespace", "enforced")
 	got := s.Try(append([]string{"room", "verify"}, s.flags...)...)
-	if said := strings.Join(strings.Fields(got.Stdout), " "); !strings.Contains(said, "what the cluster's NetworkPolicy does not stop") {
-		t.Errorf("status %d\n%s%s", got.Status, got.Stdout, got.Stderr)
+	said := strings.Join(strings.Fields(got.Stdout), " ")
+	for _, want := range []string{"what the cluster's NetworkPolicy does not stop", "untested interfaces ", "untested routes "} {
+		if !strings.Contains(said, want) {
+			t.Fatalf("no %q, with status %d\n%s%s", want, got.Status, got.Stdout, got.Stderr)
+		}
 	}
 }
 

@@ -156,11 +156,17 @@ func (s *stage) doubtGate() {
 	}
 }
 
-// leaveToPolicy is for a pod that keeps its interface. No canary of this machine can show where that leads.
+// leaveToPolicy leaves the checks of interfaces and routes untested in a pod that is held only by a NetworkPolicy. Such a
+// pod keeps its interface by design, and no canary on this machine can show where that leads.
 func (s *stage) leaveToPolicy() {
+	if !slices.Contains(s.codes, failure.ByPolicy) {
+		return
+	}
+	const reason = "it has the pod's, behind a NetworkPolicy that each start tries against a canary pod"
 	for _, c := range s.checks {
-		if slices.Contains(s.codes, failure.ByPolicy) && (c.id == "interfaces" || c.id == "routes") {
-			c.obstacle = "it has the pod's, behind a NetworkPolicy that each start tries against a canary pod"
+		if c.id == "interfaces" || c.id == "routes" {
+			c.concede = concedeIf(true, reason) // If the probe found one, the check is not broken.
+			c.obstacle = reason                 // If it found none, the check has not held.
 		}
 	}
 }
