@@ -73,7 +73,7 @@ func SendLocked(r state.Room, request Request) (*Conn, error) {
 func (c *Conn) ask(r state.Room, request Request) (err error) {
 	_ = c.SetDeadline(time.Now().Add(replyTimeout))
 	_ = wire.Send(c, request) // a failure shows in the read
-	c.Reply, err = wire.Receive[Reply](c, wire.FromHost)
+	c.Reply, err = wire.Receive[Reply](c, wire.MaxHostMessage)
 	if err == nil && c.Reply.Refusal == "" {
 		return c.SetDeadline(time.Time{})
 	}
@@ -92,7 +92,7 @@ func (c *Conn) AwaitSync(ctx context.Context) error {
 	defer c.Close()
 	stop := context.AfterFunc(ctx, func() { c.Close() })
 	defer stop()
-	reply, err := wire.Receive[Reply](c, wire.FromHost)
+	reply, err := wire.Receive[Reply](c, wire.MaxHostMessage)
 	if err != nil {
 		return ErrEnding
 	} else if reply.Refusal != "" {

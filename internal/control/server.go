@@ -44,7 +44,7 @@ func (s *Server) Serve(handle func(Call)) {
 		if _, err := peer(conn); err != nil {
 			return
 		}
-		if request, err := wire.Receive[Request](conn, wire.FromHost); err == nil {
+		if request, err := wire.Receive[Request](conn, wire.MaxHostMessage); err == nil {
 			handle(Call{request, conn})
 		}
 	})

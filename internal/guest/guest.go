@@ -63,7 +63,7 @@ func acceptStart(serve func(*wire.Session, *wire.Stream, wire.Start) error) erro
 		return err
 	}
 	go func() {
-		start, err := wire.Receive[wire.Start](control, wire.FromHost)
+		start, err := wire.Receive[wire.Start](control, wire.MaxHostMessage)
 		if err == nil {
 			err = serve(session, control, start)
 		}
@@ -120,7 +120,7 @@ func serveCommand(control *wire.Stream, command wire.Command, streams *stdio, fo
 // serveOrders passes the host's signals and terminal sizes on to the command, until the control stream ends.
 func serveOrders(control *wire.Stream, pid int, streams *stdio) {
 	for {
-		order, err := wire.Receive[wire.Order](control, wire.FromHost)
+		order, err := wire.Receive[wire.Order](control, wire.MaxHostMessage)
 		switch {
 		case err != nil:
 			return

@@ -36,7 +36,7 @@ func TestAConnectionRidesTheWireWithItsAddress(t *testing.T) {
 	fmt.Fprint(conn, "question")
 	_ = conn.CloseWrite()
 	stream, _ := host.Accept()
-	dial, err := wire.Receive[wire.Dial](stream, wire.FromGuest)
+	dial, err := wire.Receive[wire.Dial](stream, wire.MaxGuestMessage)
 	question, _ := io.ReadAll(stream)
 	fmt.Fprint(stream, "answer")
 	stream.Close()

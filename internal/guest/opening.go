@@ -15,7 +15,7 @@ func serveOpenings(session *wire.Session, joined *sessionLeaders) {
 			return
 		}
 		go func() {
-			opening, err := wire.Receive[wire.Opening](stream, wire.FromHost)
+			opening, err := wire.Receive[wire.Opening](stream, wire.MaxHostMessage)
 			if err == nil && opening.Port != 0 {
 				err = serveLoopback(stream, opening.Port)
 			} else if err == nil {

@@ -23,4 +23,7 @@ func (f Failure) Is(target error) bool { return f == HostFull && target == failu
 
 // IsConflict reports whether the sync brought everything back, but had to put the guest's version of a file in the
 // LostAndFound. Another sync would fail in the same way.
+//
+// It searches the text because only text comes back from a pod. A pod that an earlier release left would drop a code,
+// and its conflict would then count as a failed sync, for which the pod is kept and fetched from again without end.
 func (f Failure) IsConflict() bool { return strings.Contains(string(f), conflictPhrase) }

@@ -17,7 +17,7 @@ func serveDials(session *wire.Session, g *gate.Gate) {
 			return
 		}
 		go func() {
-			if dial, err := wire.Receive[wire.Dial](stream, wire.FromGuest); err == nil {
+			if dial, err := wire.Receive[wire.Dial](stream, wire.MaxGuestMessage); err == nil {
 				g.Serve(stream, dial.To)
 			} else {
 				stream.Close()

@@ -49,7 +49,7 @@ func Exec(ctx context.Context, conn net.Conn, start wire.Start, stdin io.Reader,
 	stderr := make(chan string, 1)
 	go func() {
 		var text bytes.Buffer
-		_, _ = io.CopyN(&text, complaints, wire.FromGuest)
+		_, _ = io.CopyN(&text, complaints, wire.MaxGuestMessage)
 		stderr <- strings.Join(strings.Fields(text.String()), " ")
 		_, _ = io.Copy(io.Discard, complaints)
 	}()
@@ -69,7 +69,7 @@ func Exec(ctx context.Context, conn net.Conn, start wire.Start, stdin io.Reader,
 // awaitExit reads the two events of a command that runs: its start and its end.
 func awaitExit(control *wire.Stream, guest *wire.Session) error {
 	for range 2 {
-		switch event, err := wire.Receive[wire.Event](control, wire.FromGuest); {
+		switch event, err := wire.Receive[wire.Event](control, wire.MaxGuestMessage); {
 		case err != nil:
 			return ErrCutOff
 		case event.Failed != nil:

@@ -186,7 +186,7 @@ func (s *session) connect(start wire.Start) error {
 	go func() {
 		defer close(s.events)
 		for {
-			event, err := wire.Receive[wire.Event](control, wire.FromGuest)
+			event, err := wire.Receive[wire.Event](control, wire.MaxGuestMessage)
 			if err != nil {
 				return
 			}

@@ -54,7 +54,7 @@ func playGuest(conn net.Conn, events []wire.Event) {
 	if err != nil {
 		return
 	}
-	if _, err := wire.Receive[wire.Start](control, wire.FromHost); err != nil {
+	if _, err := wire.Receive[wire.Start](control, wire.MaxHostMessage); err != nil {
 		return
 	}
 	for _, event := range events {

@@ -71,7 +71,7 @@ func (c *Console) Attach(ctx context.Context, session *wire.Session, detach Key)
 	defer c.Release()
 	drained, ended := c.Relay(), make(chan *uint8, 1)
 	go func() {
-		event, _ := wire.Receive[wire.Event](control, wire.FromGuest) // with none, another viewer has taken over
+		event, _ := wire.Receive[wire.Event](control, wire.MaxGuestMessage) // with none, another viewer has taken over
 		<-drained
 		ended <- event.Exited
 	}()

@@ -144,7 +144,7 @@ func (d *Detached) Serve(session *wire.Session, order func(wire.Order)) error {
 	if err != nil {
 		return err
 	}
-	start, err := wire.Receive[wire.Start](control, wire.FromHost)
+	start, err := wire.Receive[wire.Start](control, wire.MaxHostMessage)
 	if err != nil || start.Terminal == nil {
 		return errors.Join(err, errors.ErrUnsupported)
 	}
@@ -178,7 +178,7 @@ func (d *Detached) Serve(session *wire.Session, order func(wire.Order)) error {
 	resize(start.Terminal.Size)
 
 	go func() { _, _ = io.Copy(d.terminal, v.screen) }()
-	for o, err := wire.Receive[wire.Order](control, wire.FromHost); err == nil; o, err = wire.Receive[wire.Order](control, wire.FromHost) {
+	for o, err := wire.Receive[wire.Order](control, wire.MaxHostMessage); err == nil; o, err = wire.Receive[wire.Order](control, wire.MaxHostMessage) {
 		if o.Resize != nil {
 			resize(*o.Resize)
 		}

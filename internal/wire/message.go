@@ -12,10 +12,11 @@ import (
 	"github.com/agent-room/room/internal/failure"
 )
 
-// These are the limits on the size of one message. The host's is above what execve takes, and the guest has little to say.
+// These are the limits, in bytes, on one message from the host and from the guest. The host's is above what execve takes.
+// The guest's is small, because the guest is not trusted and sends only short reports.
 const (
-	FromHost  = 16 << 20
-	FromGuest = 8 << 10
+	MaxHostMessage  = 16 << 20
+	MaxGuestMessage = 8 << 10
 )
 
 // Start is the host's first message on the control stream. The streams in Stdio follow, in order.
@@ -132,7 +133,7 @@ func (f *Failure) Unwrap() (codes []error) {
 
 // AsFailure turns any error into a Failure that is short enough for a message from the guest.
 func AsFailure(err error) *Failure {
-	const longest = FromGuest / 8 // JSON may spend six bytes on one.
+	const longest = MaxGuestMessage / 8 // JSON may spend six bytes on one.
 	sent := Failure{Status: StatusFailed}
 	if f, ok := errors.AsType[*Failure](err); ok {
 		sent = *f

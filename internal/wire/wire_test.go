@@ -103,14 +103,14 @@ func TestMessages(t *testing.T) {
 	want := Strings{"", "\xff\x00", "é"}
 	_ = Send(&buffer, Command{Args: want})
 	_ = Send(&buffer, Event{Failed: AsFailure(errors.New(strings.Repeat("\x01", 1<<20)))})
-	_ = Send(&buffer, strings.Repeat("x", FromGuest))
-	if got, err := Receive[Command](&buffer, FromHost); err != nil || !slices.Equal(got.Args, want) {
+	_ = Send(&buffer, strings.Repeat("x", MaxGuestMessage))
+	if got, err := Receive[Command](&buffer, MaxHostMessage); err != nil || !slices.Equal(got.Args, want) {
 		t.Errorf("got %q, %v", got.Args, err)
 	}
-	if got, err := Receive[Event](&buffer, FromGuest); err != nil || got.Failed.Status != StatusFailed {
+	if got, err := Receive[Event](&buffer, MaxGuestMessage); err != nil || got.Failed.Status != StatusFailed {
 		t.Errorf("a long failure did not fit: %v", err)
 	}
-	if _, err := Receive[string](&buffer, FromGuest); err == nil || buffer.Len() < FromGuest {
+	if _, err := Receive[string](&buffer, MaxGuestMessage); err == nil || buffer.Len() < MaxGuestMessage {
 		t.Errorf("a message past the limit was read: %v", err)
 	}
 }
@@ -120,8 +120,8 @@ func FuzzReceive(f *testing.F) {
 	f.Add([]byte("\xff\xff\xff\xff{}"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		input := bytes.NewReader(data)
-		_, _ = Receive[Event](input, FromGuest)
-		if read := len(data) - input.Len(); read > 4+FromGuest {
+		_, _ = Receive[Event](input, MaxGuestMessage)
+		if read := len(data) - input.Len(); read > 4+MaxGuestMessage {
 			t.Errorf("read %d bytes", read)
 		}
 	})
@@ -142,7 +142,7 @@ func FuzzSession(f *testing.F) {
 		wg.Go(func() { _, _ = io.Copy(io.Discard, far) })
 		wg.Go(func() {
 			for stream, err := host.Accept(); err == nil; stream, err = host.Accept() {
-				wg.Go(func() { _, _ = Receive[Dial](stream, FromGuest) })
+				wg.Go(func() { _, _ = Receive[Dial](stream, MaxGuestMessage) })
 			}
 		})
 		_, _ = far.Write(sent)

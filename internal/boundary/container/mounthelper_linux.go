@@ -26,7 +26,7 @@ func stageMounts() error {
 	if err != nil {
 		return fmt.Errorf("%s is a part of room that only room can start", MountHelperName)
 	}
-	c, err := wire.Receive[reaperConfig](file, wire.FromHost)
+	c, err := wire.Receive[reaperConfig](file, wire.MaxHostMessage)
 	file.Close()
 	if err != nil {
 		return err

@@ -91,7 +91,7 @@ func reap() error {
 	if err := posix.CloseOnExecFrom(wire.FD); err != nil {
 		return err
 	}
-	c, err := wire.Receive[reaperConfig](os.Stdin, wire.FromHost)
+	c, err := wire.Receive[reaperConfig](os.Stdin, wire.MaxHostMessage)
 	if err != nil {
 		return err
 	}

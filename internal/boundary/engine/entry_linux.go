@@ -38,7 +38,7 @@ func enter() error {
 	if slices.Contains(os.Args, wire.OverStdio) {
 		host = descriptors{0, 1}
 	}
-	o, err := wire.Receive[entryConfig](host, wire.FromHost)
+	o, err := wire.Receive[entryConfig](host, wire.MaxHostMessage)
 	if err != nil {
 		return err
 	}

@@ -116,6 +116,6 @@ func SocketPair() (*net.UnixConn, *os.File, error) {
 type head struct{ text []byte }
 
 func (h *head) Write(p []byte) (int, error) {
-	h.text = append(h.text, p[:min(len(p), wire.FromGuest-len(h.text))]...)
+	h.text = append(h.text, p[:min(len(p), wire.MaxGuestMessage-len(h.text))]...)
 	return len(p), nil
 }

@@ -20,7 +20,7 @@ func BeginStage[Plan any](name string) (p Plan, err error) {
 	if err := unix.Prctl(unix.PR_SET_PDEATHSIG, uintptr(unix.SIGKILL), 0, 0, 0); err != nil {
 		return p, err
 	}
-	if p, err = wire.Receive[Plan](os.Stdin, wire.FromHost); err != nil {
+	if p, err = wire.Receive[Plan](os.Stdin, wire.MaxHostMessage); err != nil {
 		return p, err
 	}
 	// This is the first use of a capability, so it fails here if a security module withholds them.

@@ -86,7 +86,7 @@ func serveFiles() error {
 	if err != nil {
 		return err
 	}
-	config, err := wire.Receive[Config](conn, wire.FromHost)
+	config, err := wire.Receive[Config](conn, wire.MaxHostMessage)
 	if err != nil {
 		return err
 	}

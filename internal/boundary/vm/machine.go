@@ -107,7 +107,7 @@ func (m *machine) listen() <-chan inside.Report {
 	go func() {
 		defer close(reports)
 		for {
-			r, err := wire.Receive[inside.Report](m.sockets[inside.Control], wire.FromGuest)
+			r, err := wire.Receive[inside.Report](m.sockets[inside.Control], wire.MaxGuestMessage)
 			if err != nil {
 				return
 			}

@@ -57,7 +57,7 @@ func openSaved(path string, scratch *os.File, size int64) (_ *os.File, err error
 			state.Close()
 		}
 	}()
-	extents, err := wire.Receive[[]extent](state, wire.FromHost)
+	extents, err := wire.Receive[[]extent](state, wire.MaxHostMessage)
 	if err = cmp.Or(err, scratch.Truncate(size)); err != nil {
 		return nil, err
 	}

@@ -146,7 +146,9 @@ func TestAMachineThatNeverAnswersIsEndedWithItsConsole(t *testing.T) {
 
 func TestPromise8AnInitThatSendsTooMuchIsEnded(t *testing.T) {
 	m, init := played(t)
-	go func() { _ = wire.Send(init, inside.Report{Done: true, Failure: strings.Repeat("x", 2*wire.FromGuest)}) }()
+	go func() {
+		_ = wire.Send(init, inside.Report{Done: true, Failure: strings.Repeat("x", 2*wire.MaxGuestMessage)})
+	}()
 	if _, err := m.await(patience); !m.isOwnFault(err) {
 		t.Errorf("got %.200v", err)
 	}

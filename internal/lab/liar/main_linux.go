@@ -51,7 +51,7 @@ func lie() {
 	l := liar{raw: must(net.FileConn(os.NewFile(wire.FD, "wire")))}
 	session := must(wire.Guest(l.raw))
 	l.control, l.stdin, l.stdout, l.stderr = must(session.Accept()), must(session.Accept()), must(session.Accept()), must(session.Accept())
-	command := must(wire.Receive[wire.Start](l.control, wire.FromHost)).Command
+	command := must(wire.Receive[wire.Start](l.control, wire.MaxHostMessage)).Command
 	for _, variable := range command.Env {
 		if objects, isJob := strings.CutPrefix(variable, "GIT_OBJECT_DIRECTORY="); isJob {
 			l.pack(filepath.Dir(objects))

@@ -31,7 +31,7 @@ func runInit() error {
 		return err
 	}
 	file, errFile := conn.File()
-	network, errNetwork := wire.Receive[Network](sidecar, wire.FromHost)
+	network, errNetwork := wire.Receive[Network](sidecar, wire.MaxHostMessage)
 	if err := cmp.Or(errFile, errNetwork, conn.Close()); err != nil {
 		return err
 	}
@@ -107,7 +107,7 @@ func tryNetwork(network Network) error {
 func setUpChild(isolated bool) error {
 	initConn := os.NewFile(networkFD, "init")
 	defer initConn.Close()
-	network, err := wire.Receive[Network](initConn, wire.FromHost)
+	network, err := wire.Receive[Network](initConn, wire.MaxHostMessage)
 	if err == nil && isolated {
 		err = isolate(network.Address)
 	}

@@ -155,7 +155,7 @@ func (c *sidecar) serve(l *link.Link) {
 	}
 	for err == nil {
 		var q Request
-		if q, err = wire.Receive[Request](streams[Control], wire.FromHost); err != nil {
+		if q, err = wire.Receive[Request](streams[Control], wire.MaxHostMessage); err != nil {
 			return
 		}
 		var r Report

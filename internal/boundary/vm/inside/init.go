@@ -51,14 +51,14 @@ func serve() (err error) {
 	warmCodec(Setup{})
 	warmCodec(Request{})
 	m.report(Report{Done: true})
-	setup, err := wire.Receive[Setup](m.control, wire.FromHost)
+	setup, err := wire.Receive[Setup](m.control, wire.MaxHostMessage)
 	if err != nil {
 		return err
 	}
 	m.report(Report{}) // This shows the host that a restored machine runs.
 	m.answer(func(*Report) error { return m.populate(setup) })
 	for {
-		request, err := wire.Receive[Request](m.control, wire.FromHost)
+		request, err := wire.Receive[Request](m.control, wire.MaxHostMessage)
 		if err != nil {
 			return err
 		}
@@ -80,7 +80,7 @@ func readBoot() (Boot, error) {
 		return Boot{}, err
 	}
 	defer file.Close()
-	return wire.Receive[Boot](file, wire.FromHost)
+	return wire.Receive[Boot](file, wire.MaxHostMessage)
 }
 
 func (m *machine) report(r Report) {

@@ -51,7 +51,7 @@ func startStage(itsWire *os.File) (*stage, error) {
 }
 
 func (s *stage) await() error {
-	r, err := wire.Receive[Report](s.conn, wire.FromGuest)
+	r, err := wire.Receive[Report](s.conn, wire.MaxGuestMessage)
 	if r.Failure != "" {
 		return errors.New(r.Failure)
 	}
@@ -103,7 +103,7 @@ func RunStage(prepare func(), guest func() int) int {
 	err := makeRoom(func() (Setup, error) {
 		prepare()
 		_ = wire.Send(parent, report) // If this fails, so does the next read.
-		return wire.Receive[Setup](parent, wire.FromHost)
+		return wire.Receive[Setup](parent, wire.MaxHostMessage)
 	})
 	if err != nil {
 		report.Failure = wire.AsFailure(err).Message

@@ -43,5 +43,5 @@ func cache(name string) {
 func warmCodec[Message any](sample Message) {
 	var b bytes.Buffer
 	_ = wire.Send(&b, sample)
-	_, _ = wire.Receive[Message](&b, wire.FromHost)
+	_, _ = wire.Receive[Message](&b, wire.MaxHostMessage)
 }
