@@ -158,7 +158,7 @@ func (a *app) probeRoom(flags settings.Flags) (room.ProbeRoom, error) {
 }
 
 func describe(s room.ProbeRoom, state string) *verify.Room {
-	r := &verify.Room{
+	return &verify.Room{
 		Flags:        s.Flags.Arguments(),
 		State:        state,
 		EditsProject: s.Options.EditsProject,
@@ -169,11 +169,9 @@ func describe(s room.ProbeRoom, state string) *verify.Room {
 		Allowed:      s.Allowed,
 		Routes:       s.Routes,
 		Variables:    s.HostVariables,
+		ProjectRoot:  s.Root,
+		Mounts:       s.Mounts,
 	}
-	for _, m := range s.Mounts {
-		r.Mounts = append(r.Mounts, verify.Mount(m))
-	}
-	return r
 }
 
 // showChecks leaves out the checks that held if it is to be quiet.

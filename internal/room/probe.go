@@ -19,28 +19,10 @@ import (
 type ProbeRoom struct {
 	settings.Probe
 	Options  boundary.Options
-	Mounts   []ProbeMount
+	Root     string            // the real project's top folder
+	Mounts   []boundary.Mount  // those that the user asked for
 	Routes   []string          // of the secrets that are left out
 	Writable hostpath.Writable // what this room can write
-}
-
-// A ProbeMount is one of the user's mounts, with what it shows of the real project.
-type ProbeMount struct {
-	Source, Target                   string
-	Writable                         bool
-	AllOfProject, PartOfProject, Git bool
-}
-
-func probeMount(m boundary.Mount, root string) ProbeMount {
-	coveredByCopy := m.Source == m.Target && m.Source != root
-	return ProbeMount{
-		Source:        m.Source,
-		Target:        m.Target,
-		Writable:      m.Writable,
-		AllOfProject:  hostpath.Within(root, m.Source) && !coveredByCopy,
-		PartOfProject: hostpath.Within(m.Source, root),
-		Git:           hostpath.Within(m.Source, root+"/.git"),
-	}
 }
 
 // Anywhere returns a room that no project has, for a policy made of flags and the user's file alone.
@@ -80,10 +62,9 @@ func (r *Room) ProbeRoom(flags settings.Flags) (ProbeRoom, error) {
 	probe := ProbeRoom{
 		Probe:    s.ForProbe(settings.StoredRules{Allow: rules.Allow, Deny: rules.Deny}),
 		Options:  s.Options,
+		Root:     r.Project.Root,
+		Mounts:   s.Mounts,
 		Writable: writable,
-	}
-	for _, m := range s.Mounts {
-		probe.Mounts = append(probe.Mounts, probeMount(m, r.Project.Root))
 	}
 	for _, secret := range s.Secrets {
 		probe.Routes = append(probe.Routes, secret.Destinations()...)

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/probe"
 )
 
@@ -95,15 +96,23 @@ func concedeIf(conceded bool, reason string) func() string {
 	return func() string { return reason }
 }
 
-// weighMounts goes by reason where a mount leads to the real project, since the probes have tried only the scratch one.
+// weighMounts overrules the checks of the project where one of the user's mounts leads to the real project. The probes
+// cannot show that, since they try only the scratch project.
 func (s *stage) weighMounts() {
+	root := s.Room.ProjectRoot
 	for _, m := range s.Room.Mounts {
+		coveredByCopy := m.Source == m.Target && m.Source != root
+		showsAll := hostpath.Within(root, m.Source) && !coveredByCopy
+		showsPart := hostpath.Within(m.Source, root)
+		showsGit := hostpath.Within(m.Source, root+"/.git")
 		for _, c := range s.checks {
-			hidden, edit, git := strings.HasPrefix(c.id, "hidden-"), m.Writable && strings.HasPrefix(c.id, "project-"), m.Writable && strings.HasPrefix(c.id, "git-")
+			hidden := strings.HasPrefix(c.id, "hidden-")
+			edit := m.Writable && strings.HasPrefix(c.id, "project-")
+			git := m.Writable && strings.HasPrefix(c.id, "git-")
 			switch {
-			case m.AllOfProject && (hidden || edit || git), m.Git && git:
+			case showsAll && (hidden || edit || git), showsGit && git:
 				c.done, c.detail = true, "the mount of "+m.Source+" leads there in the real project"
-			case m.PartOfProject && (hidden || edit):
+			case showsPart && (hidden || edit):
 				c.obstacle = "the mount of " + m.Source + " is a part of the real project"
 			}
 		}

@@ -91,19 +91,12 @@ type Room struct {
 
 	EditsProject bool // its edits land in the project at once
 	Nested       bool
-	Limited      bool // in memory and processes
-	Mounts       []Mount
-	Allowed      []string // its rules
-	Routes       []string // where its secrets go
-	Variables    []string // of the host, that it is passed
-}
-
-// A Mount is one that the user asked for.
-type Mount struct {
-	Source, Target string
-	Writable       bool
-	// What it shows of the real project, in which no canary is put.
-	AllOfProject, PartOfProject, Git bool
+	Limited      bool             // in memory and processes
+	ProjectRoot  string           // of the real project, in which no canary is put
+	Mounts       []boundary.Mount // those that the user asked for
+	Allowed      []string         // its rules
+	Routes       []string         // where its secrets go
+	Variables    []string         // of the host, that it is passed
 }
 
 // Run tries every check. An error means that there is no verdict.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/probe"
 	"github.com/agent-room/room/internal/text"
@@ -72,7 +73,7 @@ func (s *stage) addPartsOfWindows(devices []string) {
 	}
 	c.concede = func() string {
 		for dir := range strings.SplitSeq(s.outcomes[id].Detail, "\n") {
-			if s.Room == nil || !slices.ContainsFunc(s.Room.Mounts, func(m Mount) bool { return hostpath.Within(dir, m.Target) }) {
+			if s.Room == nil || !slices.ContainsFunc(s.Room.Mounts, func(m boundary.Mount) bool { return hostpath.Within(dir, m.Target) }) {
 				return ""
 			}
 		}
