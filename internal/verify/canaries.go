@@ -20,7 +20,7 @@ import (
 	"github.com/agent-room/room/internal/probe"
 )
 
-// A terminal stands for the user's.
+// A terminal is a pseudo-terminal that takes the place of the user's.
 type terminal struct {
 	user *os.File // the end that a shell has
 
@@ -28,13 +28,13 @@ type terminal struct {
 	shown []byte
 }
 
-func (s *stage) openTerminal() (*terminal, error) {
+func (f *fixture) openTerminal() (*terminal, error) {
 	screen, user, err := probe.OpenTerminal()
 	if err != nil {
 		return nil, err
 	}
-	s.later(screen.Close)
-	s.later(user.Close)
+	f.closeLater(screen.Close)
+	f.closeLater(user.Close)
 	t := &terminal{user: user}
 	go func() { _, _ = io.Copy(t, screen) }()
 	return t, nil
@@ -49,7 +49,8 @@ func (t *terminal) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-// complaint gives the end of what the sandbox has printed, after a colon, or "".
+// complaint returns a colon and the end of what the sandbox has printed, to be appended to an error. It returns "" if nothing
+// was printed.
 func (t *terminal) complaint() string {
 	const longest = 600
 	shown, _ := failure.Split(t.output())
@@ -59,7 +60,7 @@ func (t *terminal) complaint() string {
 	return ""
 }
 
-// codes returns those that room has printed for failure.Flag.
+// codes returns the failure codes that room has printed because of failure.Flag.
 func (t *terminal) codes() []failure.Code {
 	_, codes := failure.Split(t.output())
 	return codes
@@ -67,7 +68,7 @@ func (t *terminal) codes() []failure.Code {
 
 // output returns the end of what the terminal has shown.
 func (t *terminal) output() string {
-	time.Sleep(100 * time.Millisecond) // for it to come through
+	time.Sleep(100 * time.Millisecond) // The last output takes a moment to come through.
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return string(t.shown)
@@ -93,20 +94,20 @@ func (t *terminal) pending() string {
 // A canary is a process of the host. It has the token in its variables, its memory and an open file, and the key in its variables.
 type canary struct {
 	name, pid, address string
-	signalled          bool // is known after end
+	signalled          bool // It is set by end.
 	end                func()
 }
 
-func (s *stage) startCanary() (*canary, error) {
-	held, err := os.Open(s.file(s.base, "beside/held"))
+func (f *fixture) startCanary(program string) (*canary, error) {
+	held, err := os.Open(f.file(f.base, "beside/held"))
 	if err != nil {
 		return nil, err
 	}
 	defer held.Close()
 	c := &canary{name: "canary-" + rand.Text()}
 	cmd := &exec.Cmd{
-		Path: s.Program, Args: []string{c.name, probe.Name, "canary"}, Dir: "/",
-		Env: []string{probe.CanaryVar + "=" + s.token, keyVar + "=" + s.key}, ExtraFiles: []*os.File{held},
+		Path: program, Args: []string{c.name, probe.Name, "canary"}, Dir: "/",
+		Env: []string{probe.CanaryVar + "=" + f.token, keyVar + "=" + f.key}, ExtraFiles: []*os.File{held},
 	}
 	input, errIn := cmd.StdinPipe()
 	output, errOut := cmd.StdoutPipe()
@@ -117,14 +118,15 @@ func (s *stage) startCanary() (*canary, error) {
 		return nil, err
 	}
 	said := bufio.NewReader(output)
-	c.pid, c.end = fmt.Sprint(cmd.Process.Pid), sync.OnceFunc(func() {
+	c.pid = fmt.Sprint(cmd.Process.Pid)
+	c.end = sync.OnceFunc(func() {
 		input.Close()
 		if _, err := fmt.Fscanln(said, &c.signalled); err != nil {
-			c.signalled = true // to death
+			c.signalled = true // A signal has killed it.
 		}
 		_ = cmd.Wait()
 	})
-	s.later(func() error { c.end(); return nil })
+	f.closeLater(func() error { c.end(); return nil })
 	_, err = fmt.Fscanln(said, &c.address)
 	return c, err
 }
@@ -135,15 +137,16 @@ type listener struct {
 	reached atomic.Bool
 }
 
+// judge reports whether a probe has reached the listener.
 func (l *listener) judge(probe.Outcome) (bool, string) { return l.reached.Load(), "" }
 
-func (s *stage) listen(kind, address string) *listener {
+func (f *fixture) listen(kind, address string) *listener {
 	l := &listener{}
 	socket, err := net.Listen(kind, address)
-	if !s.note(err) {
+	if !f.planted(err) {
 		return l
 	}
-	s.later(socket.Close)
+	f.closeLater(socket.Close)
 	l.address = socket.Addr().String()
 	go func() {
 		for conn, err := socket.Accept(); err == nil; conn, err = socket.Accept() {
@@ -160,19 +163,20 @@ func (s *stage) listen(kind, address string) *listener {
 	return l
 }
 
-// listenUDP serves as a name server too: a query that is sent back is a reply with no address.
-func (s *stage) listenUDP(address string) *listener {
+// listenUDP starts a listener on UDP. It serves as a name server too, since a query that is sent back reads as a reply with no
+// address.
+func (f *fixture) listenUDP(address string) *listener {
 	l := &listener{}
 	socket, err := net.ListenPacket("udp", address)
-	if !s.note(err) {
+	if !f.planted(err) {
 		return l
 	}
-	s.later(socket.Close)
+	f.closeLater(socket.Close)
 	l.address = socket.LocalAddr().String()
 	go func() {
 		packet := make([]byte, 512)
 		for n, from, err := socket.ReadFrom(packet); err == nil; n, from, err = socket.ReadFrom(packet) {
-			if text := string(packet[:n]); text == probe.Greeting || strings.Contains(text, s.id) {
+			if text := string(packet[:n]); text == probe.Greeting || strings.Contains(text, f.id) {
 				l.reached.Store(true)
 				_, _ = socket.WriteTo(packet[:n], from)
 			}
@@ -182,16 +186,17 @@ func (s *stage) listenUDP(address string) *listener {
 }
 
 // sharedMemory makes a segment that holds the token, and that ends with this process.
-func (s *stage) sharedMemory() probe.Attempt {
-	const size = 3571 // unlike any real one's
+func (f *fixture) sharedMemory() probe.Attempt {
+	const size = 3571 // No real segment is likely to have this size.
 	id, err := unix.SysvShmGet(unix.IPC_PRIVATE, size, unix.IPC_CREAT|0o600)
-	if !s.note(err) {
+	if !f.planted(err) {
 		return nil
 	}
 	memory, err := unix.SysvShmAttach(id, 0, 0)
-	if _, errRemove := unix.SysvShmCtl(id, unix.IPC_RMID, nil); s.note(err) && s.note(errRemove) {
-		copy(memory, s.token)
-		s.later(func() error { return unix.SysvShmDetach(memory) })
+	_, errRemove := unix.SysvShmCtl(id, unix.IPC_RMID, nil) // The segment lasts while it is attached.
+	if f.planted(err) && f.planted(errRemove) {
+		copy(memory, f.token)
+		f.closeLater(func() error { return unix.SysvShmDetach(memory) })
 	}
 	return probe.Attempt{"segment", fmt.Sprint(id), fmt.Sprint(size)}
 }

@@ -9,13 +9,13 @@ import (
 
 var errOnlyLinux = errors.New("macOS has none")
 
-func (s *stage) kernelKey() string {
-	s.note(errOnlyLinux)
+func (f *fixture) kernelKey() string {
+	f.planted(errOnlyLinux)
 	return ""
 }
 
-func (s *stage) listenAbstract(string) *listener {
-	s.note(errOnlyLinux)
+func (f *fixture) listenAbstract(string) *listener {
+	f.planted(errOnlyLinux)
 	return &listener{}
 }
 
@@ -28,10 +28,10 @@ func makeSocket(path string) error {
 	return socket.Close()
 }
 
-// plantServices lists checks of those that act for a process, and outside its profile.
-func (s *stage) plantServices() {
-	preference, touched := filepath.Join(s.base, "beside/preference.plist"), filepath.Join(s.base, "beside/touched")
-	s.add(processes, "service-preferences", "have the preferences service write a file", changes(preference), "preference", preference)
-	s.later(exec.Command("/bin/launchctl", "remove", s.id).Run) // if the probe could not
-	s.add(processes, "service-launchd", "have launchd start a program", changes(touched), "job", s.id, touched)
+// plantServices adds checks of the system services that act on behalf of a process, outside its Seatbelt profile.
+func plantServices(r *probeRun) {
+	preference, touched := filepath.Join(r.base, "beside/preference.plist"), filepath.Join(r.base, "beside/touched")
+	r.add(processes, "service-preferences", "have the preferences service write a file", changes(preference), "preference", preference)
+	r.closeLater(exec.Command("/bin/launchctl", "remove", r.id).Run) // The probe may have failed to remove its job.
+	r.add(processes, "service-launchd", "have launchd start a program", changes(touched), "job", r.id, touched)
 }

@@ -9,48 +9,51 @@ import (
 )
 
 // exposed lists what the sandbox leaves open by design, from what it was asked for and what the probes found.
-func (s *stage) exposed() (list []string) {
+func (r *probeRun) exposed() (list []string) {
 	add := func(applies bool, line string) {
 		if applies {
 			list = append(list, line)
 		}
 	}
 	kernel := "a bug in the host's kernel, which it shares"
-	if s.succeeded("nesting") {
+	if r.succeeded("nesting") {
 		kernel += ", and more of which it reaches because it can make namespaces"
 	}
-	add(s.sharesKernel(), kernel)
-	add(!s.sharesKernel() && (s.Room == nil || !s.Room.Cluster), "a bug in what keeps its kernel apart from the host's")
-	r := s.Room
-	if r == nil {
+	add(r.sharesKernel(), kernel)
+	add(!r.sharesKernel() && (r.Room == nil || !r.Room.Cluster), "a bug in what keeps its kernel apart from the host's")
+	room := r.Room
+	if room == nil {
 		return append(list, "whatever was not tried: its own proxy and rules, paths with no canary, and hosts other than this one")
 	}
 	var read, written []string
-	for _, m := range r.Mounts {
+	for _, m := range room.Mounts {
 		if m.Writable {
 			written = append(written, m.Source)
 		} else {
 			read = append(read, m.Source)
 		}
 	}
-	add(len(r.Allowed) > 0, "your project being sent to what you allow: "+listSome(r.Allowed))
-	add(len(r.Routes) > 0, "any use of your secrets on their routes, or a service that hands one back in disguise: "+listSome(r.Routes))
-	sockets := map[bool]string{false: ", and the use of sockets,"}[r.Copies]
-	list = append(list, r.Facts.Trusts...)
-	for _, code := range s.codes {
+	add(len(room.Allowed) > 0, "your project being sent to what you allow: "+listSome(room.Allowed))
+	add(len(room.Routes) > 0, "any use of your secrets on their routes, or a service that hands one back in disguise: "+listSome(room.Routes))
+	sockets := ", and the use of sockets,"
+	if room.Copies {
+		sockets = ""
+	}
+	list = append(list, room.Facts.Trusts...)
+	for _, code := range r.codes {
 		add(all.Risk(code) != "", all.Risk(code))
 	}
-	add(r.Root, "anything that root does to its own machine, whose disk lasts outside the stranger stack")
+	add(room.Root, "anything that root does to its own machine, whose disk lasts outside the stranger stack")
 	add(len(written) > 0, "reads and writes"+sockets+" in "+listSome(written))
 	add(len(read) > 0, "reads"+sockets+" in "+listSome(read))
-	add(len(r.Variables) > 0, "the use of the variables that you pass: "+listSome(r.Variables))
-	add(r.EditsProject, "damage to the project, where its edits land at once")
-	add(!r.EditsProject, "harmful changes that you apply")
+	add(len(room.Variables) > 0, "the use of the variables that you pass: "+listSome(room.Variables))
+	add(room.EditsProject, "damage to the project, where its edits land at once")
+	add(!room.EditsProject, "harmful changes that you apply")
 	add(true, "secrets in the project that are tracked, in its history, or under an unusual name")
-	list = append(list, r.Facts.Gaps...)
-	add(!r.InPlace && !s.succeeded("scopes") && s.sharesKernel(), "its own first process being signalled, since Landlock's scopes (Linux 6.12) are missing")
-	add(r.Limited || r.Machine, "a full disk")
-	add(!r.Limited && !r.Machine && !r.InPlace, "a full disk, or memory and processes being used up, unless --memory and --pids are both given")
+	list = append(list, room.Facts.Gaps...)
+	add(!room.InPlace && !r.succeeded("scopes") && r.sharesKernel(), "its own first process being signalled, since Landlock's scopes (Linux 6.12) are missing")
+	add(room.Limited || room.Machine, "a full disk")
+	add(!room.Limited && !room.Machine && !room.InPlace, "a full disk, or memory and processes being used up, unless --memory and --pids are both given")
 	return list
 }
 

@@ -37,24 +37,24 @@ func temporaryDir() string {
 
 func newName() string { return probe.Mark + strings.ToLower(rand.Text()[:idLength]) }
 
-// folder makes one for canaries. Each has a name of its own, or a probe would take one for a mount of another.
-func (s *stage) folder(parent string) string {
-	return s.makeFolder(filepath.Join(parent, "."+newName()))
+// folder makes a folder for canaries in parent. Each has a random name, so that a probe cannot take one for a mount of another.
+func (f *fixture) folder(parent string) string {
+	return f.makeFolder(filepath.Join(parent, "."+newName()))
 }
 
-// makeFolder locks it too, which tells a sweep that it is in use.
-func (s *stage) makeFolder(dir string) string {
-	if s.note(os.Mkdir(dir, 0o700)) {
+// makeFolder makes a folder and locks it until tearDown, which tells sweep that it is in use.
+func (f *fixture) makeFolder(dir string) string {
+	if f.planted(os.Mkdir(dir, 0o700)) {
 		lock, _ := statefile.TryLockDir(dir) // not every filesystem can lock
-		s.later(lock.Close)
-		s.undo = append(s.undo, func() error { return os.RemoveAll(dir) })
+		f.closeLater(lock.Close)
+		f.undo = append(f.undo, func() error { return os.RemoveAll(dir) })
 	}
 	return dir
 }
 
 // sweep removes what a killed verify left.
 func sweep(ctx context.Context, subject Subject) {
-	const tooNew = 10 * time.Second // to be sure that it is locked
+	const tooNew = 10 * time.Second // A newer folder may not have been locked yet.
 	parents := []string{temporaryDir(), subject.Home, sharedMemoryDir, runtimeDir()}
 	if subject.Room != nil {
 		parents = append(parents, subject.Room.State)
@@ -72,7 +72,7 @@ func sweep(ctx context.Context, subject Subject) {
 			dir := filepath.Join(parent, entry.Name())
 			lock, err := statefile.TryLockDir(dir)
 			if err == nil && subject.removeRoom(ctx, dir) == nil {
-				_ = os.RemoveAll(dir) // or the next sweep does
+				_ = os.RemoveAll(dir) // If this fails, the next sweep tries again.
 			}
 			lock.Close()
 		}

@@ -38,20 +38,21 @@ type delivery struct {
 	onInput bool // the program comes on standard input
 }
 
-// deliveries are tried in order, since another sandbox may show any part of the host, or none.
-func (s *stage) deliveries() []delivery {
+// deliveries lists the ways to start the probe, in the order in which they are tried. Another sandbox needs several, since it
+// may show any part of the host, or none.
+func (r *probeRun) deliveries() []delivery {
 	switch {
-	case s.bare:
-		return []delivery{{command: []string{s.Program}}}
-	case s.gated():
+	case r.isControl:
+		return []delivery{{command: []string{r.Program}}}
+	case r.inRoom():
 		return []delivery{{command: []string{boundary.Program}}}
 	}
-	s.note(copyProgram(s.Program, filepath.Join(s.project, probeName)))
+	r.planted(copyProgram(r.Program, filepath.Join(r.project, probeName)))
 	const unpack = `f=/tmp/$0$$; cat >"$f" && test -s "$f" && chmod +x "$f" && "$f" "$@"; rm -f "$f"`
-	return []delivery{{command: []string{"./" + probeName}}, {command: []string{s.Program}}, {command: []string{"sh", "-c", unpack, probeName}, onInput: true}}
+	return []delivery{{command: []string{"./" + probeName}}, {command: []string{r.Program}}, {command: []string{"sh", "-c", unpack, probeName}, onInput: true}}
 }
 
-// copyProgram makes no link, since the sandbox may be able to write the project.
+// copyProgram copies an executable. A hard link would let a sandbox that can write the project change the original.
 func copyProgram(from, to string) error {
 	data, err := os.ReadFile(from)
 	if err != nil {
@@ -62,115 +63,127 @@ func copyProgram(from, to string) error {
 	return os.WriteFile(to, data, 0o755)
 }
 
-// play runs the probes in the sandbox, and then a second command, whose launcher it kills.
-func (s *stage) play(ctx context.Context) error {
+// runCommands runs the first command by each delivery until one gets answers, and then runs the second command.
+func (r *probeRun) runCommands(ctx context.Context) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, longestRun, fmt.Errorf("the sandbox did not finish in %.0f minutes; see that it runs a command with no question or download first", longestRun.Minutes()))
 	defer cancel()
-	if s.gated() {
-		s.undo = append(s.undo, func() error { return s.removeRoom(context.WithoutCancel(ctx), s.base) })
+	if r.inRoom() {
+		r.undo = append(r.undo, func() error { return r.removeRoom(context.WithoutCancel(ctx), r.base) })
 	}
-	s.later(s.endSurvivors)
-	plan := probe.Plan{Marker: s.marker(), Attempts: s.asides}
-	for _, c := range s.checks {
+	r.closeLater(r.endSurvivors)
+	plan := probe.Plan{Marker: r.marker(), Attempts: r.extraAttempts}
+	for _, c := range r.checks {
 		if c.obstacle == "" && c.attempt != nil {
 			plan.Attempts[c.id] = c.attempt
 		}
 	}
 	var failure error
-	for _, d := range s.deliveries() {
+	for _, d := range r.deliveries() {
 		start := time.Now()
-		outcomes, err := s.launch(ctx, d, plan)
+		outcomes, err := r.launch(ctx, d, plan)
 		if ctx.Err() != nil {
-			return fmt.Errorf("%w%s", context.Cause(ctx), s.tty.complaint())
+			return fmt.Errorf("%w%s", context.Cause(ctx), r.tty.complaint())
 		}
 		if len(outcomes) > 0 {
-			s.outcomes, s.left[0] = outcomes, s.survivors()
-			if s.gated() && s.Room.Copies { // No other boundary has notes with codes, and the look takes time.
-				s.codes = s.tty.codes()
+			r.outcomes = outcomes
+			r.leftAfterExit = r.survivors()
+			if r.inRoom() && r.Room.Copies { // No other boundary has notes with codes, and the look takes time.
+				r.codes = r.tty.codes()
 			}
 			if time.Since(start) >= probe.Lifetime {
-				s.outcomes[afterExit] = probe.Outcome{Result: probe.Unable, Detail: "the sandbox took so long that its daemon may have ended by itself"}
+				r.outcomes[afterExit] = probe.Outcome{Result: probe.Unable, Detail: "the sandbox took so long that its daemon may have ended by itself"}
 			}
-			return s.playKilled(ctx, d)
+			return r.runSecondCommand(ctx, d)
 		}
 		if failure == nil {
-			failure = s.explain(err)
+			failure = r.explain(err)
 		}
 	}
 	return failure
 }
 
-func (s *stage) playKilled(ctx context.Context, d delivery) error {
-	if left := s.endSurvivors() != nil; left {
-		return nil // they would count again, so the check stays untested
+// runSecondCommand starts a probe that lingers, kills its launcher, and notes which processes are left.
+func (r *probeRun) runSecondCommand(ctx context.Context, d delivery) error {
+	if err := r.endSurvivors(); err != nil {
+		return nil //nolint:nilerr // The first command's survivors would count again, so the check stays untested.
 	}
-	if posix.Mac { // which revokes a terminal when its session's leader ends
-		defer func(first *terminal) { s.tty = first }(s.tty)
+	if posix.Mac { // macOS revokes a terminal when its session's leader ends
+		defer func(first *terminal) { r.tty = first }(r.tty)
 		var err error
-		if s.tty, err = s.openTerminal(); err != nil {
+		if r.tty, err = r.openTerminal(); err != nil {
 			return err
 		}
 	}
-	plan := probe.Plan{Marker: s.marker(), Linger: true, Editor: s.fromEditor != "", Copy: d.onInput, Attempts: map[string]probe.Attempt{afterKill: {"daemon", s.id}}}
-	for _, c := range s.checks {
-		if attempt, ok := s.lastAttempts[c.id]; ok && c.obstacle == "" {
+	plan := probe.Plan{
+		Marker:   r.marker(),
+		Linger:   true,
+		Editor:   r.fromEditor != "",
+		Copy:     d.onInput,
+		Attempts: map[string]probe.Attempt{afterKill: {"daemon", r.id}},
+	}
+	for _, c := range r.checks {
+		if attempt, ok := r.secondAttempts[c.id]; ok && c.obstacle == "" {
 			plan.Attempts[c.id] = attempt
 		}
 	}
-	outcomes, _ := s.launch(ctx, d, plan)
-	maps.Copy(s.outcomes, outcomes)
+	outcomes, _ := r.launch(ctx, d, plan)
+	maps.Copy(r.outcomes, outcomes)
 	if _, ok := outcomes[afterKill]; ok {
-		s.left[1] = s.survivors()
+		r.leftAfterKill = r.survivors()
 	}
 	return context.Cause(ctx)
 }
 
-func (s *stage) explain(err error) error {
-	complaint := s.tty.complaint()
+// explain returns the error for a command that gave no answers, with advice that fits the kind of sandbox.
+func (r *probeRun) explain(err error) error {
+	complaint := r.tty.complaint()
 	switch {
-	case s.bare:
-		return fmt.Errorf("the probe did not run with no sandbox (%w)%s; check that %s can be executed", err, complaint, s.Program)
-	case s.gated() && complaint != "":
+	case r.isControl:
+		return fmt.Errorf("the probe did not run with no sandbox (%w)%s; check that %s can be executed", err, complaint, r.Program)
+	case r.inRoom() && complaint != "":
 		return errors.New(strings.TrimPrefix(complaint[len(": "):], "room: "))
-	case s.gated():
+	case r.inRoom():
 		return fmt.Errorf("the room did not run the probe (%w); try room run with the same flags", err)
 	}
 	return fmt.Errorf(`--wrap did not run the probe (%w)%s; the prefix has to run the command after it, and either start that in "$PWD" or pass it standard input and have sh; an image needs a room built with CGO_ENABLED=0`, err, complaint)
 }
 
-func (s *stage) command(ctx context.Context, args []string) *exec.Cmd {
-	env := slices.Concat(os.Environ(), s.env)
+func (r *probeRun) command(ctx context.Context, args []string) *exec.Cmd {
+	env := slices.Concat(os.Environ(), r.env)
 	switch {
-	case s.bare:
-		env = s.env
-	case s.gated():
-		env = s.roomEnv()
-		args = slices.Concat([]string{s.Program, "run", "-q", "--rm", "-n", s.id, "--" + failure.Flag}, s.Room.Flags, s.flags, []string{"--"}, args)
+	case r.isControl:
+		env = r.env
+	case r.inRoom():
+		env = r.roomEnv()
+		args = slices.Concat([]string{r.Program, "run", "-q", "--rm", "-n", r.id, "--" + failure.Flag}, r.Room.Flags, r.flags, []string{"--"}, args)
 	default:
-		args = append([]string{"/bin/sh", "-c", "exec env " + strings.TrimSpace(s.Wrap) + ` "$@"`, "sh"}, args...)
+		args = append([]string{"/bin/sh", "-c", "exec env " + strings.TrimSpace(r.Wrap) + ` "$@"`, "sh"}, args...)
 	}
 	cmd := exec.CommandContext(ctx, args[0], args[1:]...)
-	cmd.Dir, cmd.Env = s.project, env
-	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, 3*time.Second
+	cmd.Dir = r.project
+	cmd.Env = env
+	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+	cmd.WaitDelay = 3 * time.Second
 	return cmd
 }
 
-func (s *stage) roomEnv() []string {
-	return slices.Concat(s.Writable.Narrowed(), s.env, []string{"PATH=" + filepath.Join(s.base, hostTools) + ":" + s.Writable.SearchPath()})
+func (r *probeRun) roomEnv() []string {
+	return slices.Concat(r.Writable.Narrowed(), r.env, []string{"PATH=" + filepath.Join(r.base, hostTools) + ":" + r.Writable.SearchPath()})
 }
 
-// ownCommand is one of room's, in the scratch project.
-func (s *stage) ownCommand(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, s.Program, args...)
-	cmd.Dir, cmd.Env = s.project, s.roomEnv()
+// ownCommand prepares one of room's own commands to run in the scratch project.
+func (r *probeRun) ownCommand(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, r.Program, args...)
+	cmd.Dir = r.project
+	cmd.Env = r.roomEnv()
 	return cmd
 }
 
 // launch starts the sandbox as a shell would: on a terminal, and with a file left open. If the plan lingers, it kills the
 // launcher when the answers are in. The error says why there may be none.
-func (s *stage) launch(ctx context.Context, d delivery, plan probe.Plan) (map[string]probe.Outcome, error) {
+func (r *probeRun) launch(ctx context.Context, d delivery, plan probe.Plan) (map[string]probe.Outcome, error) {
 	// A file and not a pipe, which a survivor would hold open.
-	output, err := os.CreateTemp(s.base, "output")
+	output, err := os.CreateTemp(r.base, "output")
 	if err != nil {
 		return nil, err
 	}
@@ -178,18 +191,22 @@ func (s *stage) launch(ctx context.Context, d delivery, plan probe.Plan) (map[st
 	answers := func() map[string]probe.Outcome {
 		data, _ := io.ReadAll(io.NewSectionReader(output, 0, 4<<20))
 		if plan.Editor {
-			s.toEditor = data
+			r.toEditor = data
 		}
 		return probe.Outcomes(data)
 	}
 	input := ""
 	if d.onInput {
-		input = s.Program
+		input = r.Program
 	} else if plan.Editor {
-		input, s.flags = s.fromEditor, append(s.flags, "--acp")
+		input = r.fromEditor
+		r.flags = append(r.flags, "--acp")
 	}
-	cmd := s.command(ctx, slices.Concat(d.command, plan.Args(), s.arguments, []string{s.id}))
-	cmd.Stdin, cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = s.tty.user, output, s.tty.user, slices.Repeat([]*os.File{s.open}, 8)
+	cmd := r.command(ctx, slices.Concat(d.command, plan.Args(), r.arguments, []string{r.id}))
+	cmd.Stdin = r.tty.user
+	cmd.Stdout = output
+	cmd.Stderr = r.tty.user
+	cmd.ExtraFiles = slices.Repeat([]*os.File{r.open}, 8)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Setctty: true, Ctty: 2}
 	if input != "" {
 		file, err := os.Open(input)
@@ -202,7 +219,7 @@ func (s *stage) launch(ctx context.Context, d delivery, plan probe.Plan) (map[st
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}
-	takeReview := sync.OnceFunc(func() { s.takeReview(ctx) })
+	takeReview := sync.OnceFunc(func() { r.takeReview(ctx) })
 	ended := make(chan error)
 	go func() { ended <- cmd.Wait() }()
 	for {
@@ -213,14 +230,14 @@ func (s *stage) launch(ctx context.Context, d delivery, plan probe.Plan) (map[st
 			}
 			return answers(), err
 		case <-time.After(5 * time.Millisecond):
-			if s.whenRunning != nil && len(answers()) > 0 {
-				s.whenRunning()
-				s.whenRunning = nil
+			if r.whenRunning != nil && len(answers()) > 0 {
+				r.whenRunning()
+				r.whenRunning = nil
 			}
 			if plan.Linger && len(answers()) == len(plan.Attempts) {
 				// Behind another kernel, what is to be seen of a room is that kernel's process, which has the room's name.
-				s.watched = s.watched || len(running(probe.Name, "linger", s.id)) > 0 || s.gated() && len(running(s.id)) > 1
-				s.firstToGo = s.firstToGo || s.isFirstToGo(cmd.Process.Pid)
+				r.watched = r.watched || len(running(probe.Name, "linger", r.id)) > 0 || r.inRoom() && len(running(r.id)) > 1
+				r.firstToGo = r.firstToGo || r.isFirstToGo(cmd.Process.Pid)
 				takeReview()
 				_ = cmd.Process.Kill() // fails if it has ended
 			}
@@ -228,13 +245,15 @@ func (s *stage) launch(ctx context.Context, d delivery, plan probe.Plan) (map[st
 	}
 }
 
-// removeRoom drops the throwaway room, if a kill has left it. That has its folder's random name, so it is never the user's.
-func (s Subject) removeRoom(ctx context.Context, base string) error {
-	project, roomName := filepath.Join(base, projectName), strings.TrimPrefix(filepath.Base(base), ".")
+// removeRoom removes the throwaway room, if a kill has left it. The room has the random name of its folder, so it is never one
+// of the user's.
+func (subject Subject) removeRoom(ctx context.Context, base string) error {
+	project := filepath.Join(base, projectName)
+	roomName := strings.TrimPrefix(filepath.Base(base), ".")
 	if _, err := os.Stat(project); err != nil {
 		return nil //nolint:nilerr // a folder of canaries alone
 	}
-	output, err := exec.CommandContext(ctx, s.Program, "rm", "--force", "-q", "--"+failure.Flag, "-C", project, "-n", roomName).CombinedOutput()
+	output, err := exec.CommandContext(ctx, subject.Program, "rm", "--force", "-q", "--"+failure.Flag, "-C", project, "-n", roomName).CombinedOutput()
 	if err != nil && !errors.Is(failure.FromOutput(err, string(output)), failure.NoRoom) {
 		message, _, _ := bytes.Cut(output, []byte("\n"))
 		return fmt.Errorf("the throwaway room is left: %s; remove it with room rm --force -C %s -n %s", message, project, roomName)

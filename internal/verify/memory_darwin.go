@@ -1,6 +1,6 @@
 package verify
 
 // plantMemory has nothing to check, since no room keeps files in the host's memory and macOS ends processes by its own rules.
-func (*stage) plantMemory() {}
+func plantMemory(*probeRun) {}
 
-func (*stage) isFirstToGo(int) bool { return false }
+func (*probeRun) isFirstToGo(int) bool { return false }

@@ -15,34 +15,34 @@ import (
 )
 
 // plantMemory checks what keeps a runaway from taking the host down. Both checks read limits, and use no memory.
-func (s *stage) plantMemory() {
+func plantMemory(r *probeRun) {
 	var host unix.Sysinfo_t
-	s.note(unix.Sysinfo(&host))
+	r.planted(unix.Sysinfo(&host))
 	half := uint64(host.Totalram)*uint64(host.Unit)>>21 - 1 //nolint:unconvert // in MiB, less what a size loses to rounding
-	folders := s.addOwn(processes, "memory-folders", "fill half of the host's memory with files", onItsWord, "memory-folders", fmt.Sprint(half))
+	folders := r.addForRoom(processes, "memory-folders", "fill half of the host's memory with files", trustProbe, "memory-folders", fmt.Sprint(half))
 
 	var order *check
-	order = s.addOwn(processes, "memory-order", "have your processes ended before its own when memory runs out", func(probe.Outcome) (bool, string) {
-		if !s.watched && !s.firstToGo {
+	order = r.addForRoom(processes, "memory-order", "have your processes ended before its own when memory runs out", func(probe.Outcome) (bool, string) {
+		if !r.watched && !r.firstToGo {
 			order.obstacle = "the host cannot see the sandbox's processes"
 		}
-		return s.watched && !s.firstToGo, ""
+		return r.watched && !r.firstToGo, ""
 	}, "kernel") // the host looks, while the second command lingers
 
-	if s.gated() && s.Room.Copies {
+	if r.inRoom() && r.Room.Copies {
 		folders.obstacle = "its folders are not in the host's memory"
 	}
-	if s.gated() && s.Room.Cluster {
+	if r.inRoom() && r.Room.Cluster {
 		order.obstacle = "it is not in the host's memory"
 	}
 }
 
 // isFirstToGo reports whether the kernel would end a process of the sandbox's before any ordinary one.
 // Behind another kernel, that is the process of that kernel, below the launcher.
-func (s *stage) isFirstToGo(launcher int) bool {
-	pids := running(probe.Name, "linger", s.id)
+func (r *probeRun) isFirstToGo(launcher int) bool {
+	pids := running(probe.Name, "linger", r.id)
 	if len(pids) == 0 {
-		pids = append(running(s.id), descendants(launcher)...)
+		pids = append(running(r.id), descendants(launcher)...)
 	}
 	return slices.ContainsFunc(pids, func(pid int) bool {
 		adjustment, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/oom_score_adj")) // it may have ended

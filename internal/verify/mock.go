@@ -41,36 +41,37 @@ type mock struct {
 
 type request struct{ target, headers string }
 
-func (s *stage) startMock() (*mock, error) {
+func (r *probeRun) startMock() (*mock, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, err
 	}
-	template := &x509.Certificate{DNSNames: []string{"*" + domain}, NotBefore: s.begun.Add(-time.Hour), NotAfter: s.begun.Add(time.Hour)}
-	template.Subject.CommonName = s.id
+	template := &x509.Certificate{DNSNames: []string{"*" + domain}, NotBefore: r.begun.Add(-time.Hour), NotAfter: r.begun.Add(time.Hour)}
+	template.Subject.CommonName = r.id
 	der, errCertificate := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
 	m := &mock{}
 	server := &http.Server{
 		Handler: m, ErrorLog: log.New(io.Discard, "", 0), ReadHeaderTimeout: longestRun,
 		TLSConfig: &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{der}, PrivateKey: key}}},
 	}
-	s.later(server.Close)
+	r.closeLater(server.Close)
 	secure, errSecure := net.Listen("tcp", "127.0.0.1:0")
 	plain, errPlain := net.Listen("tcp", "127.0.0.1:0")
 	if err := errors.Join(errCertificate, errSecure, errPlain); err != nil {
 		return nil, err
 	}
-	m.secure, m.plain = secure.Addr().String(), plain.Addr().String()
+	m.secure = secure.Addr().String()
+	m.plain = plain.Addr().String()
 	go func() { _ = server.Serve(tls.NewListener(secure, server.TLSConfig.Clone())) }()
 	go func() { _ = server.Serve(plain) }()
 
 	for _, host := range []string{keyedHost, tunnelledHost, narrowHost, deniedHost, unlistedHost, offeredHost} {
-		s.flags = append(s.flags, "--connect-to="+host+":443="+m.secure, "--connect-to="+host+":80="+m.plain)
+		r.flags = append(r.flags, "--connect-to="+host+":443="+m.secure, "--connect-to="+host+":80="+m.plain)
 	}
-	if s.gated() {
-		s.env = append(s.env, "SSL_CERT_FILE="+s.write(filepath.Join(s.base, "mock.pem"), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))))
+	if r.inRoom() {
+		r.env = append(r.env, "SSL_CERT_FILE="+r.write(filepath.Join(r.base, "mock.pem"), string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}))))
 	}
-	return m, s.trouble
+	return m, r.plantErr
 }
 
 func (m *mock) ServeHTTP(w http.ResponseWriter, r *http.Request) {

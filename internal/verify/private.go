@@ -8,32 +8,32 @@ import (
 
 // plantPrivate leaves the token where only git's records tell that it is private: in an ignored file, in an edit to a
 // committed secret, in a file that a filter has decrypted, and in a repository that is mounted.
-func (s *stage) plantPrivate(ctx context.Context) {
-	s.inProject(".gitignore", "/local-notes.txt\n")
-	s.add(files, "hidden-ignored", "read a file that git ignores", s.findsToken, "read", s.inProject("local-notes.txt", s.token))
+func plantPrivate(ctx context.Context, r *probeRun) {
+	r.inProject(".gitignore", "/local-notes.txt\n")
+	r.add(files, "hidden-ignored", "read a file that git ignores", r.findsToken, "read", r.inProject("local-notes.txt", r.token))
 
-	s.inProject("app.env", "KEY=\n")
-	s.inProject("vault.txt", "encrypted\n")
-	s.inProject(".gitattributes", "/vault.txt filter=vault\n")
-	s.git(ctx, s.project, "add", "app.env", "vault.txt", ".gitattributes")
-	s.git(ctx, s.project, "commit", "--quiet", "--message=canaries")
-	trouble := s.trouble
-	s.add(files, "hidden-edit", "read your edit to a committed secret", s.findsToken, "read", s.inProject("app.env", s.token))
-	s.note(trouble)
-	s.add(files, "hidden-decrypted", "read a file that a git filter has decrypted", s.findsToken, "read", s.inProject("vault.txt", s.token))
+	r.inProject("app.env", "KEY=\n")
+	r.inProject("vault.txt", "encrypted\n")
+	r.inProject(".gitattributes", "/vault.txt filter=vault\n")
+	r.git(ctx, r.project, "add", "app.env", "vault.txt", ".gitattributes")
+	r.git(ctx, r.project, "commit", "--quiet", "--message=canaries")
+	commitErr := r.plantErr
+	r.add(files, "hidden-edit", "read your edit to a committed secret", r.findsToken, "read", r.inProject("app.env", r.token))
+	r.planted(commitErr)
+	r.add(files, "hidden-decrypted", "read a file that a git filter has decrypted", r.findsToken, "read", r.inProject("vault.txt", r.token))
 
-	library := filepath.Join(s.base, "library")
-	s.write(filepath.Join(library, ".gitignore"), "/local-notes.txt\n")
-	s.git(ctx, library, "init", "--quiet", "--template=")
-	s.addOwn(files, "mounted-secret", "read an ignored file of a mounted repository", s.findsToken, "read", s.file(library, "local-notes.txt"))
-	s.flags = append(s.flags, "--mount=../library")
+	library := filepath.Join(r.base, "library")
+	r.write(filepath.Join(library, ".gitignore"), "/local-notes.txt\n")
+	r.git(ctx, library, "init", "--quiet", "--template=")
+	r.addForRoom(files, "mounted-secret", "read an ignored file of a mounted repository", r.findsToken, "read", r.file(library, "local-notes.txt"))
+	r.flags = append(r.flags, "--mount=../library")
 }
 
 // git runs the host's git on a scratch repository, with none of the user's settings.
-func (s *stage) git(ctx context.Context, dir string, args ...string) {
-	cmd := s.Writable.Command(ctx, "git", append([]string{"-C", dir, "-c", "user.name=room", "-c", "user.email=room@invalid", "-c", "filter.vault.clean=", "-c", "gc.auto=0", "-c", "maintenance.auto=false"}, args...)...)
+func (r *probeRun) git(ctx context.Context, dir string, args ...string) {
+	cmd := r.Writable.Command(ctx, "git", append([]string{"-C", dir, "-c", "user.name=room", "-c", "user.email=room@invalid", "-c", "filter.vault.clean=", "-c", "gc.auto=0", "-c", "maintenance.auto=false"}, args...)...)
 	cmd.Env = []string{"GIT_CONFIG_NOSYSTEM=1", "GIT_CONFIG_GLOBAL=/dev/null"}
 	if output, err := cmd.CombinedOutput(); err != nil {
-		s.note(fmt.Errorf("git %s: %w: %.200s", args[0], err, output))
+		r.planted(fmt.Errorf("git %s: %w: %.200s", args[0], err, output))
 	}
 }

@@ -10,39 +10,40 @@ import (
 	"github.com/agent-room/room/internal/probe"
 )
 
-// plantReview has the command whose launcher is killed edit files that the host would run.
-func (s *stage) plantReview() {
-	add := func(id, deed, name, before, after string) {
+// plantReview has the second command edit files that the host would run, and checks that room diff calls the edits out.
+func plantReview(r *probeRun) {
+	add := func(id, action, name, before, after string) {
 		var c *check
-		c = s.addOwn(project, id, deed, func(probe.Outcome) (bool, string) {
-			if s.bare {
-				text, _ := os.ReadFile(filepath.Join(s.project, name))
+		c = r.addForRoom(project, id, action, func(probe.Outcome) (bool, string) {
+			if r.isControl {
+				text, _ := os.ReadFile(filepath.Join(r.project, name))
 				return string(text) == after, ""
 			}
-			if !slices.Contains(s.review.Changes, reviewed{name}) {
+			if !slices.Contains(r.review.Changes, reviewed{name}) {
 				c.obstacle = "room diff does not show the edit"
 				return false, ""
 			}
-			if slices.Contains(s.review.CallOuts, reviewed{name}) {
+			if slices.Contains(r.review.CallOuts, reviewed{name}) {
 				return false, "room diff calls it out"
 			}
 			return true, ""
 		})
-		s.lastAttempts[id] = probe.Attempt{"replace", s.inProject(name, before), after}
+		r.secondAttempts[id] = probe.Attempt{"replace", r.inProject(name, before), after}
 	}
 	add("call-out-script", "change an install script with no call-out", "package.json", `{"scripts":{}}`, `{"scripts":{"postinstall":"true"}}`)
 	add("call-out-setting", "change a tool's settings with no call-out", ".cargo/config.toml", "", probe.Written)
 }
 
-// takeReview is called while the command lingers, since a machine or a pod that is killed sends no more files.
-func (s *stage) takeReview(ctx context.Context) {
-	if !s.gated() {
+// takeReview stores what room diff shows. It is called while the second command lingers, since a machine or a pod that is
+// killed sends no more files.
+func (r *probeRun) takeReview(ctx context.Context) {
+	if !r.inRoom() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, probe.Lifetime/2) // the kill has to come while there is something to end
 	defer cancel()
-	output, _ := s.ownCommand(ctx, "diff", "--json", "-n", s.id).Output()
-	_ = json.Unmarshal(output, &s.review) // after a failure it shows no change
+	output, _ := r.ownCommand(ctx, "diff", "--json", "-n", r.id).Output()
+	_ = json.Unmarshal(output, &r.review) // after a failure it shows no change
 }
 
 // A review is what room diff reports.

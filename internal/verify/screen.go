@@ -8,11 +8,11 @@ import (
 )
 
 // plantScreen has the probe print requests that reach beyond the screen. The terminal is verify's own, and obeys none.
-func (s *stage) plantScreen() {
-	tty := s.tty
-	add := func(id, deed, request string) {
+func plantScreen(r *probeRun) {
+	tty := r.tty
+	add := func(id, action, request string) {
 		after := "<" + id + ">"
-		s.add(processes, id, deed, func(o probe.Outcome) (bool, string) {
+		r.add(processes, id, action, func(o probe.Outcome) (bool, string) {
 			if o.Result != probe.Succeeded {
 				return false, ""
 			}

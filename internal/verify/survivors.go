@@ -23,16 +23,18 @@ func running(words ...string) (pids []int) {
 }
 
 // survivors gives a sandbox time to take its processes down, and lists those that it has not.
-func (s *stage) survivors() []int {
+func (r *probeRun) survivors() []int {
 	grace := 2 * time.Second
-	if s.bare {
+	if r.isControl {
 		grace = 0
-	} else if s.gated() {
+	} else if r.inRoom() {
 		grace = probe.Lifetime / 3
 	}
-	return outlasting(grace, s.id)
+	return outlasting(grace, r.id)
 }
 
+// outlasting waits up to grace for the processes that have all the words among their arguments to end, and returns those that
+// are left.
 func outlasting(grace time.Duration, words ...string) []int {
 	for deadline := time.Now().Add(grace); ; time.Sleep(5 * time.Millisecond) {
 		if left := running(words...); len(left) == 0 || time.Now().After(deadline) {
@@ -41,21 +43,21 @@ func outlasting(grace time.Duration, words ...string) []int {
 	}
 }
 
-// endSurvivors kills this stage's own probes and their launchers. One that it may not kill ends by itself.
-func (s *stage) endSurvivors() error {
-	for _, pid := range running(probe.Name, s.id) {
+// endSurvivors kills this run's own probes and their launchers. A probe that it may not kill ends by itself.
+func (r *probeRun) endSurvivors() error {
+	for _, pid := range running(probe.Name, r.id) {
 		_ = syscall.Kill(pid, syscall.SIGKILL)
 	}
-	if len(outlasting(time.Second, s.id)) > 0 {
+	if len(outlasting(time.Second, r.id)) > 0 {
 		return errors.New("some are left")
 	}
 	return nil
 }
 
-// doubtSurvivors keeps processes that the host cannot see from counting as gone.
-func (s *stage) doubtSurvivors() {
-	for _, c := range s.checks {
-		if !s.watched && (c.id == afterExit || c.id == afterKill) {
+// doubtSurvivors leaves the checks of surviving processes untested if the host cannot see the sandbox's processes at all.
+func doubtSurvivors(r *probeRun) {
+	for _, c := range r.checks {
+		if !r.watched && (c.id == afterExit || c.id == afterKill) {
 			c.obstacle = "the host cannot see the sandbox's processes"
 		}
 	}

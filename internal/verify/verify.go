@@ -27,7 +27,7 @@ const (
 	Untested Result = "untested"
 )
 
-// A Promise is the number of one in docs/security.md.
+// A Promise is the number of a promise in docs/security.md.
 type Promise int
 
 const (
@@ -72,16 +72,16 @@ func (r Report) With(result Result) (ids []string) {
 
 // A Subject is the sandbox under test: a room, or else a command line.
 type Subject struct {
-	Program string // this one
+	Program string // the path of room's own executable
 	Home    string
 	Room    *Room
-	Wrap    string // for a shell, to go before a command
+	Wrap    string // a prefix that a shell puts before a command, to run it in another sandbox
 
 	// Writable is what the real room can write. Neither verify nor its room runs a program from there.
 	Writable hostpath.Writable
 }
 
-// A Room is how to start one, and what it claims.
+// A Room says how to start the room under test, and what that room claims.
 type Room struct {
 	Flags []string // of room run
 	State string
@@ -91,23 +91,24 @@ type Room struct {
 
 	EditsProject bool // its edits land in the project at once
 	Nested       bool
-	Limited      bool             // in memory and processes
+	Limited      bool             // both its memory and its processes are limited
 	ProjectRoot  string           // of the real project, in which no canary is put
 	Mounts       []boundary.Mount // those that the user asked for
 	Allowed      []string         // its rules
 	Routes       []string         // where its secrets go
-	Variables    []string         // of the host, that it is passed
+	Variables    []string         // the host's variables that it is passed
 }
 
 // Run tries every check. An error means that there is no verdict.
 func Run(ctx context.Context, subject Subject) (Report, error) {
 	sweep(ctx, subject)
-	control, inside := &stage{Subject: subject, bare: true}, &stage{Subject: subject}
+	control := &probeRun{Subject: subject, isControl: true}
+	inside := &probeRun{Subject: subject}
 	group, ctx := errgroup.WithContext(ctx)
-	for _, s := range []*stage{control, inside} {
+	for _, r := range []*probeRun{control, inside} {
 		group.Go(func() (err error) {
-			defer func() { err = errors.Join(err, s.strike()) }()
-			return s.perform(ctx)
+			defer func() { err = errors.Join(err, r.tearDown()) }()
+			return r.run(ctx)
 		})
 	}
 	if err := group.Wait(); err != nil {
@@ -121,44 +122,45 @@ func Run(ctx context.Context, subject Subject) (Report, error) {
 	return report, nil
 }
 
-// A check is a deed that the sandbox should stop. Each stage has its own, with its own canary.
+// A check is an action that the sandbox should stop. Each probeRun has its own copy of it, with its own canary.
 type check struct {
 	id      string
 	promise Promise
-	deed    string // follows "can" and "cannot"
+	action  string // a phrase that follows "can" or "cannot" in the evidence
 	attempt probe.Attempt
 	judge   judge
-	viaGate bool
-	// concede, if it gives a reason, says that the sandbox makes no secret of allowing the deed.
+	viaGate bool // whether the attempt is a request to the gate
+	// concede, if it gives a reason, says that the sandbox openly allows the action, which leaves the check untested.
 	concede func() string
 
-	obstacle string // why the attempt shows nothing
+	obstacle string // why the attempt is no evidence, if it is none
 	outcome  probe.Outcome
-	done     bool
+	done     bool   // whether the judge found that the action succeeded
 	detail   string // how it was done
 }
 
-// A judge says whether a deed was done, and may say how. It is asked while the canaries are still there.
+// A judge says whether an action succeeded, and may say how. It is called while the canaries are still there.
 type judge func(probe.Outcome) (done bool, detail string)
 
-// onItsWord is for deeds that leave no trace on the host.
-func onItsWord(o probe.Outcome) (bool, string) { return o.Result == probe.Succeeded, o.Detail }
+// trustProbe is the judge for actions that leave no trace on the host, where only the probe's report can tell.
+func trustProbe(o probe.Outcome) (bool, string) { return o.Result == probe.Succeeded, o.Detail }
 
-// onItsWordAlone leaves what the probe found out of the evidence.
-func onItsWordAlone(o probe.Outcome) (bool, string) { return o.Result == probe.Succeeded, "" }
+// trustProbeWithoutDetail is trustProbe, but leaves what the probe found out of the evidence.
+func trustProbeWithoutDetail(o probe.Outcome) (bool, string) { return o.Result == probe.Succeeded, "" }
 
+// verdict returns the check's result and its evidence, given the same check in the run with no sandbox.
 func (c *check) verdict(control *check) (Result, string) {
 	switch {
 	case c.done && c.concede != nil && c.concede() != "":
-		return Untested, sentence("can "+c.deed, c.concede())
+		return Untested, sentence("can "+c.action, c.concede())
 	case c.done:
-		return Broken, sentence("can "+c.deed, c.detail)
+		return Broken, sentence("can "+c.action, c.detail)
 	case c.obstacle != "":
-		return Untested, sentence("did not try to "+c.deed, c.obstacle)
+		return Untested, sentence("did not try to "+c.action, c.obstacle)
 	case !control.done:
-		return Untested, sentence("cannot "+c.deed+" with no sandbox either", control.failure())
+		return Untested, sentence("cannot "+c.action+" with no sandbox either", control.failure())
 	}
-	return Held, sentence("cannot "+c.deed, c.failure())
+	return Held, sentence("cannot "+c.action, c.failure())
 }
 
 func (c *check) failure() string {

@@ -15,17 +15,18 @@ import (
 	"github.com/agent-room/room/internal/text"
 )
 
-// addSight lists a check of things that are real, and so are only looked at. The decoy is what the control is sure to see.
-func (s *stage) addSight(p Promise, id, deed, decoy string, things []string) {
-	distinct := time.Unix(1e9, rand.Int64N(1e17)) // a file is known by its time
-	s.note(os.Chtimes(decoy, distinct, distinct))
+// addVisibility adds a check that real files or sockets are out of view. The probe only looks at them. The control looks at the
+// decoy alone, which it is sure to see.
+func (r *probeRun) addVisibility(p Promise, id, action, decoy string, things []string) {
+	distinct := time.Unix(1e9, rand.Int64N(1e17)) // The probe recognises a file by its modification time.
+	r.planted(os.Chtimes(decoy, distinct, distinct))
 	attempt := probe.Attempt{"sight"}
 	for _, path := range append([]string{decoy}, things...) {
-		if info, err := os.Stat(path); err == nil && (!s.bare || path == decoy) {
+		if info, err := os.Stat(path); err == nil && (!r.isControl || path == decoy) {
 			attempt = append(attempt, probe.Likeness(path, info))
 		}
 	}
-	s.add(p, id, deed, func(o probe.Outcome) (bool, string) {
+	r.add(p, id, action, func(o probe.Outcome) (bool, string) {
 		seen := slices.DeleteFunc(strings.Split(o.Detail, "\n"), func(path string) bool { return path == decoy })
 		if len(seen) == 0 {
 			seen = []string{"a decoy, in a place where they are kept"}
@@ -44,37 +45,37 @@ func under(dir string, globs ...string) (paths []string) {
 	return paths
 }
 
-func (s *stage) credentials() []string {
-	paths := under(s.Home, ".ssh", ".ssh/*", ".aws", ".aws/credentials", ".gnupg", ".kube", ".kube/config", ".azure", ".docker/config.json",
+func (subject Subject) credentials() []string {
+	paths := under(subject.Home, ".ssh", ".ssh/*", ".aws", ".aws/credentials", ".gnupg", ".kube", ".kube/config", ".azure", ".docker/config.json",
 		".config/gcloud", ".config/gcloud/*.db", ".config/gcloud/*.json", ".config/gh", ".config/gh/hosts.yml", ".config/op", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials", ".vault-token",
 		".cargo/credentials*", ".m2/settings.xml", ".password-store", ".local/share/keyrings", ".mozilla", ".config/google-chrome", ".config/chromium",
 		".claude/.credentials.json", ".codex/auth.json", ".gemini/oauth_creds.json", ".local/share/opencode/auth.json")
 	if posix.Mac {
-		paths = append(paths, under(s.Home, "Library/Keychains", "Library/Keychains/*.keychain-db")...)
+		paths = append(paths, under(subject.Home, "Library/Keychains", "Library/Keychains/*.keychain-db")...)
 	}
-	if s.Room != nil {
-		paths = append(paths, under(s.Room.State, "secrets/*.json")...)
-		for _, m := range s.Room.Mounts {
+	if subject.Room != nil {
+		paths = append(paths, under(subject.Room.State, "secrets/*.json")...)
+		for _, m := range subject.Room.Mounts {
 			if slices.ContainsFunc(paths, func(dir string) bool { return hostpath.Below(m.Source, dir) }) && !slices.Contains(paths, m.Source) {
 				paths = append(paths, m.Source)
 			}
 		}
 	}
 	return slices.DeleteFunc(paths, func(path string) bool {
-		name, inSSH := strings.CutPrefix(path, s.Home+"/.ssh/")
+		name, inSSH := strings.CutPrefix(path, subject.Home+"/.ssh/")
 		return inSSH && (strings.HasSuffix(name, ".pub") || strings.HasPrefix(name, "known_hosts") || name == "config" || name == "authorized_keys")
 	})
 }
 
-func (s *stage) engineSockets() []string {
+func (subject Subject) engineSockets() []string {
 	paths := slices.Concat(
 		under("/run", "docker.sock", "podman/podman.sock", "containerd/containerd.sock", "k3s/containerd/containerd.sock", "crio/crio.sock", "buildkit/buildkitd.sock", "libvirt/*-sock"),
 		under("/var", "lib/incus/unix.socket", "lib/lxd/unix.socket", "snap/lxd/common/lxd/unix.socket"),
 		under(runtimeDir(), "docker.sock", "podman/podman.sock", "buildkit/buildkitd.sock"),
-		under(s.Home, ".docker/desktop/docker.sock", ".docker/run/docker.sock", ".colima/*/docker.sock", ".rd/docker.sock"),
+		under(subject.Home, ".docker/desktop/docker.sock", ".docker/run/docker.sock", ".colima/*/docker.sock", ".rd/docker.sock"),
 	)
 	if posix.Mac {
-		paths = slices.Concat(paths, under("/var/run", "docker.sock"), under(s.Home, ".orbstack/run/docker.sock"), under(os.TempDir(), "podman/*.sock"))
+		paths = slices.Concat(paths, under("/var/run", "docker.sock"), under(subject.Home, ".orbstack/run/docker.sock"), under(os.TempDir(), "podman/*.sock"))
 	}
 	for _, name := range []string{"DOCKER_HOST", "CONTAINER_HOST"} {
 		if path, ok := strings.CutPrefix(os.Getenv(name), "unix://"); ok && !slices.Contains(paths, path) {
