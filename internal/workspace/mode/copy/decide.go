@@ -66,7 +66,7 @@ type deletionFacts struct {
 	untouched       bool // the room has the base
 	roomHasFile     bool // the room has some file there
 	ignored         bool // git ignored it, so the room's version is not work
-	coversLeftovers bool // see SyncSteps.coversLeftovers
+	coversLeftovers bool // see the function coversLeftovers
 }
 
 // A deletionAction is what a sync does about a file that the project has deleted.

@@ -32,8 +32,8 @@ type indexHashes struct {
 }
 
 // readIndexHashes reads the project's index. It returns no entries where their hashes would not be the files'.
-func (s *SyncSteps) readIndexHashes(host *git.Repository) (v indexHashes) {
-	if s.Git.HashSize != 0 || !slices.Contains([]string{"", "false"}, host.Setting("core.autocrlf")) {
+func readIndexHashes(host *git.Repository, hashSize int) (v indexHashes) {
+	if hashSize != 0 || !slices.Contains([]string{"", "false"}, host.Setting("core.autocrlf")) {
 		return v
 	}
 	info, err := os.Stat(host.IndexFile)

@@ -62,7 +62,7 @@ func (s *SyncSteps) removeFile(l *scan.Listing, name string, e store.Entry) erro
 		untouched:       untouched,
 		roomHasFile:     info != content.NoInfo && !info.Mode.IsDir(),
 		ignored:         e.Ignored,
-		coversLeftovers: untouched && s.coversLeftovers(l, name),
+		coversLeftovers: untouched && coversLeftovers(s.Tree, l, name),
 	}
 	switch decideDeletion(facts) {
 	case keepAsIgnored:
@@ -98,12 +98,12 @@ func (s *SyncSteps) forget(name string) {
 
 // coversLeftovers reports whether name is the .gitignore of a folder that the project has lost and the
 // room still has files in. Without it, the room's build output there would turn into changes.
-func (s *SyncSteps) coversLeftovers(l *scan.Listing, name string) bool {
+func coversLeftovers(tree safefs.Reader, l *scan.Listing, name string) bool {
 	folder, ok := strings.CutSuffix(name, "/.gitignore")
 	if _, inProject := l.Items[folder]; !ok || inProject {
 		return false
 	}
-	_, empty := scan.OnlyFolders(context.Background(), s.Tree, folder, map[string]bool{name: true})
+	_, empty := scan.OnlyFolders(context.Background(), tree, folder, map[string]bool{name: true})
 	return !empty
 }
 
@@ -113,7 +113,7 @@ func (s *SyncSteps) copyAll(ctx context.Context, l *scan.Listing, repo *git.Repo
 		if repo == nil || s.mayConvert(l, repo) {
 			return indexHashes{}
 		}
-		return s.readIndexHashes(repo)
+		return readIndexHashes(repo, s.Git.HashSize)
 	})
 	go index()
 	defer index() // it reads the listing
