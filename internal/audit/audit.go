@@ -55,20 +55,30 @@ func (r Report) Serious() (n int) {
 	return n
 }
 
+// An auditor reads the files or the command line of one request, and collects the findings.
 type auditor struct {
-	Host // as the disk spells it
-	disk
-	patterns
+	hostView
+	parser yamlParser
 	report Report
 	seen   map[Finding]bool
-	files  int // read so far
-	spent  int // of maxValues
-	parsed int // of maxDocuments
+	files  int // the number of files read so far
+}
+
+// A hostView answers questions about the host: where a path or a variable leads, what is there, and whether that is
+// dangerous. It reports no findings.
+type hostView struct {
+	Host // with its paths as the disk spells them
+	disk
+	patterns
 }
 
 func newAuditor(h Host, d disk) *auditor {
-	h = Host{d.spell(h.Home), d.spell(h.Dir), d.spell(h.Project)}
-	return &auditor{Host: h, disk: d, patterns: compile(), report: Report{Findings: []Finding{}}, seen: map[Finding]bool{}}
+	spelled := Host{Home: d.spell(h.Home), Dir: d.spell(h.Dir), Project: d.spell(h.Project)}
+	return &auditor{
+		hostView: hostView{Host: spelled, disk: d, patterns: compile()},
+		report:   Report{Findings: []Finding{}},
+		seen:     map[Finding]bool{},
+	}
 }
 
 // Audit reads all that is asked for, or fails.
@@ -126,22 +136,24 @@ func (a *auditor) discover() error {
 	return nil
 }
 
-func (a *auditor) devcontainers(dir string) (found []string) {
-	for _, name := range devcontainer.Find(a.native(dir)) {
-		found = append(found, a.spell(name))
+func (h *hostView) devcontainers(dir string) (found []string) {
+	for _, name := range devcontainer.Find(h.native(dir)) {
+		found = append(found, h.spell(name))
 	}
 	return found
 }
 
-func (a *auditor) present(dir, names string) (found []string) {
+// present returns the paths of those of the space-separated names that exist in dir.
+func (h *hostView) present(dir, names string) (found []string) {
 	for name := range strings.FieldsSeq(names) {
-		if _, err := os.Lstat(a.native(path.Join(dir, name))); err == nil {
+		if _, err := os.Lstat(h.native(path.Join(dir, name))); err == nil {
 			found = append(found, path.Join(dir, name))
 		}
 	}
 	return found
 }
 
+// file audits one Compose file or devcontainer.json. The name "-" means stdin.
 func (a *auditor) file(name string, stdin io.Reader) error {
 	var content string
 	var err error
@@ -176,7 +188,8 @@ func (e *unreadable) Error() string {
 }
 
 func (a *auditor) read(name string) (string, error) {
-	if a.files++; a.files > maxFiles {
+	a.files++
+	if a.files > maxFiles {
 		return "", fmt.Errorf("there are over %d files to read, or they include each other; audit fewer at a time", maxFiles)
 	}
 	content, err := a.open(name)
@@ -190,20 +203,21 @@ func (a *auditor) read(name string) (string, error) {
 	return content, nil
 }
 
-func (a *auditor) open(name string) (string, error) {
-	resolved, err := a.follow(name)
+// open reads a regular file, and refuses one that may hold credentials.
+func (h *hostView) open(name string) (string, error) {
+	resolved, err := h.follow(name)
 	if err != nil {
 		return "", err
 	}
-	if info, err := a.stat(resolved); err != nil {
+	if info, err := h.stat(resolved); err != nil {
 		return "", err
 	} else if !info.Mode().IsRegular() {
 		return "", errors.New("it is not a regular file")
 	}
-	if a.isCredential(name) || a.isCredential(resolved) || hostpath.Within(resolved, "/proc") {
+	if h.isCredential(name) || h.isCredential(resolved) || hostpath.Within(resolved, "/proc") {
 		return "", errors.New("it may hold credentials")
 	}
-	f, err := os.OpenFile(a.native(resolved), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+	f, err := os.OpenFile(h.native(resolved), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 	if err != nil {
 		return "", err
 	}
@@ -218,19 +232,20 @@ func (a *auditor) noteRead(what string) {
 }
 
 // show gives a file's name as the user would type it.
-func (a *auditor) show(name string) string {
-	if short, err := filepath.Rel(a.Dir, name); err == nil && hostpath.Within(name, a.Project) {
-		return a.mask(short)
+func (h *hostView) show(name string) string {
+	if short, err := filepath.Rel(h.Dir, name); err == nil && hostpath.Within(name, h.Project) {
+		return h.mask(short)
 	}
-	return a.mask(cmp.Or(a.native(name), name))
+	return h.mask(cmp.Or(h.native(name), name))
 }
 
-// absolute takes a name that the user has typed.
-func (a *auditor) absolute(name string) string {
-	if name = a.spell(name); path.IsAbs(name) {
+// absolute makes a file name that the user has typed absolute.
+func (h *hostView) absolute(name string) string {
+	name = h.spell(name)
+	if path.IsAbs(name) {
 		return path.Clean(name)
 	}
-	return path.Join(a.Dir, name)
+	return path.Join(h.Dir, name)
 }
 
 // listed looks a word up in a table. Tables are constant strings, so that they cost nothing when room starts.

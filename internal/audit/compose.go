@@ -49,8 +49,9 @@ func (a *auditor) compose(names ...string) error {
 	return a.services(names[0], model)
 }
 
-func (a *auditor) folder(dir string) origin {
-	return origin{dir: dir, dotenv: len(a.present(dir, ".env")) > 0}
+// folder returns the origin of a Compose file whose relative paths start from dir.
+func (h *hostView) folder(dir string) origin {
+	return origin{dir: dir, dotenv: len(h.present(dir, ".env")) > 0}
 }
 
 func (a *auditor) load(name string, from origin, depth int) (*node, error) {
@@ -63,8 +64,9 @@ func (a *auditor) load(name string, from origin, depth int) (*node, error) {
 
 // parseCompose gives a file's model, with its documents merged and its extends and includes followed.
 func (a *auditor) parseCompose(name, content string, from origin, depth int) (model *node, err error) {
-	from.where, from.compose = a.show(name), true
-	documents, err := a.documents(content, from)
+	from.where = a.show(name)
+	from.compose = true
+	documents, err := a.parser.documents(content, from)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +74,8 @@ func (a *auditor) parseCompose(name, content string, from origin, depth int) (mo
 		if !document.null() && document.kind != yaml.MappingNode {
 			return nil, fmt.Errorf("%s: this is not a Compose file or a devcontainer.json; name one, or put a command line after --", document.at.where)
 		}
-		services, files := document.get("services"), map[string]*node{name: document}
+		services := document.get("services")
+		files := map[string]*node{name: document}
 		for i, service := range services.all() {
 			if services.items[i], err = a.extend(name, service, files, depth); err != nil {
 				return nil, err
@@ -83,14 +86,14 @@ func (a *auditor) parseCompose(name, content string, from origin, depth int) (mo
 			if err != nil {
 				return nil, err
 			}
-			model = overlay(model, included.settled())
+			model = overlay(model, included.withoutMergeTags())
 		}
 		model = overlay(model, document)
 	}
 	return model, nil
 }
 
-// referred gives the local file that a value names, or reports why there is none.
+// referred returns the local file that a value names. If there is none, it adds a finding and returns false.
 func (a *auditor) referred(at origin, dir, value string) (string, bool) {
 	name, ok := a.decide(at, value, value)
 	if ok && (strings.Contains(name, "://") || strings.HasPrefix(name, "git@")) {
@@ -109,6 +112,7 @@ func (a *auditor) skip(at origin, err error) error {
 	return err
 }
 
+// include returns the merged model of the files that one entry of a Compose file's include names.
 func (a *auditor) include(dir string, entry *node, depth int) (model *node, err error) {
 	paths := entry
 	if entry.kind == yaml.MappingNode {
@@ -169,14 +173,14 @@ func (a *auditor) extend(file string, service *node, files map[string]*node, dep
 		a.add(unreadFile, extends.at, "the service that this one extends")
 		return &own, nil
 	}
-	if err := a.spend(extends.at, base.weight(), depth); err != nil {
+	if err := a.parser.spend(extends.at, base.weight(), depth); err != nil {
 		return nil, err
 	}
 	base, err := a.extend(file, base, files, depth+1)
 	if err != nil {
 		return nil, err
 	}
-	result := *overlay(base.settled(), &own)
+	result := *overlay(base.withoutMergeTags(), &own)
 	result.key, result.at = own.key, own.at
 	return &result, nil
 }

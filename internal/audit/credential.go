@@ -55,7 +55,8 @@ func (p patterns) credentialName(name string) bool {
 	if len(words) == 0 || listed("PWD OLDPWD HOST_PWD", name) || listed(aboutCredential, words[len(words)-1]) {
 		return false
 	}
-	last, joined := words[len(words)-1], strings.Join(words, "")
+	last := words[len(words)-1]
+	joined := strings.Join(words, "")
 	for key := range strings.FieldsSeq(credentialKeys) {
 		if strings.Contains(joined, key) {
 			return true
@@ -78,7 +79,7 @@ func (p patterns) assigned(match []string) bool {
 	if p.credentialName(name) && !isSwitch(value) && !strings.HasPrefix(value, "/") {
 		return true
 	}
-	// As in --env=TOKEN=x.
+	// The value may itself be an assignment, as in --env=TOKEN=x.
 	parts := strings.Split(value, "=")
 	return slices.ContainsFunc(parts[:len(parts)-1], p.credentialName) && !isSwitch(parts[len(parts)-1])
 }
@@ -87,12 +88,13 @@ func (p patterns) holdsCredential(s string) bool {
 	return p.token.MatchString(s) || slices.ContainsFunc(p.assignment.FindAllStringSubmatch(s, -1), p.assigned)
 }
 
-// mask is the second line of defence, for a credential written where a path or a name belongs.
+// mask hides whatever looks like a credential in s. Findings name no values, so this only catches a credential that is written
+// where a path or a name belongs.
 func (p patterns) mask(s string) string {
-	if len(s) > 4096 { // no path is, and the search is not linear
+	if len(s) > 4096 { // No path is this long, and the search takes more than linear time.
 		return "(too long to show)"
 	}
-	if strings.Contains(s, "\n") { // as when a file's content is given for its name
+	if strings.Contains(s, "\n") { // A file's content may have been given in place of its name.
 		return "(several lines)"
 	}
 	if known, ok := p.masked[s]; ok {
@@ -115,7 +117,7 @@ func (p patterns) mask(s string) string {
 	return p.masked[s]
 }
 
-// scan reports a credential anywhere in free text, such as a command or a label.
+// scan adds a finding if free text, such as a command or a label, holds a credential.
 func (a *auditor) scan(at origin, what, s string) {
 	if a.holdsCredential(s) || slices.ContainsFunc(a.expand(s, at).names, a.credentialName) {
 		a.add(credential, at, what)

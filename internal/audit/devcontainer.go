@@ -125,7 +125,7 @@ func (d devFile) properties(c *devcontainer.Config) {
 	}
 }
 
-// runArgs reports whether they choose a network.
+// runArgs judges the runArgs of a devcontainer.json, and reports whether they choose a network.
 func (d devFile) runArgs(args []devcontainer.String) (networked bool, err error) {
 	var words []string
 	for _, arg := range args {
@@ -139,7 +139,8 @@ func (d devFile) runArgs(args []devcontainer.String) (networked bool, err error)
 			return false, fmt.Errorf("%s: runArgs ends in a flag with no value, or has a lone dash; correct it", d.at(args[start]).where)
 		}
 		options = append(options, found...)
-		if start = len(words) - len(rest) + 1; len(rest) > 0 {
+		start = len(words) - len(rest) + 1
+		if len(rest) > 0 {
 			d.add(unknownSetting, d.at(args[start-1]), "a word in runArgs that is no flag")
 		}
 	}
@@ -165,7 +166,8 @@ func (d devFile) composeFiles(files []devcontainer.String) error {
 }
 
 func (d devFile) feature(f devcontainer.Feature) error {
-	at, id := d.at(f.ID), f.ID.Value
+	at := d.at(f.ID)
+	id := f.ID.Value
 	for _, option := range f.Options {
 		d.variable(d.at(option.String), option.Name+"="+option.Value)
 	}

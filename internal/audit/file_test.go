@@ -175,7 +175,8 @@ func FuzzFile(f *testing.F) {
 	a := newAuditor(newHost(f), diskOf(Host{}))
 	f.Fuzz(func(t *testing.T, content string) {
 		// Let no input name a file to read.
-		a.report, a.seen, a.spent, a.parsed, a.files = Report{}, map[Finding]bool{}, 0, 0, maxFiles
+		a.report, a.seen, a.parser = Report{}, map[Finding]bool{}, yamlParser{}
+		a.files = maxFiles
 		if a.file("-", strings.NewReader(content)) != nil {
 			return
 		}

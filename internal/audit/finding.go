@@ -152,10 +152,11 @@ var (
 		"Read its devcontainer-feature.json, or install the tool in the image."}
 )
 
-// add reports a finding once. What must never be a value that could be a credential.
+// add reports a finding once. The argument what is shown to the user, so it must never be a value that could be a credential.
 func (a *auditor) add(r rule, at origin, what string) {
 	const longest = 200
-	if what = a.mask(what); len(what) > longest {
+	what = a.mask(what)
+	if len(what) > longest {
 		what = what[:longest] + "..."
 	}
 	f := Finding{r.id, r.severity, at.where, a.mask(at.service), what, r.reason, r.fix}

@@ -77,7 +77,8 @@ func (f flagSet) next(words []string) (options []option, used int, err error) {
 		return finish(option{name, value, "--" + name}, attached)
 	}
 	for i, letter := range word[1:] {
-		o, rest := option{typed: "-" + string(letter)}, word[min(len(word), i+2):]
+		o := option{typed: "-" + string(letter)}
+		rest := word[min(len(word), i+2):]
 		if _, after, ok := strings.Cut(" "+f.short, " "+string(letter)+"="); ok {
 			o.name, _, _ = strings.Cut(after, " ")
 		}
@@ -97,7 +98,8 @@ type placed struct {
 	at origin
 }
 
-// runOptions reads flags up to the first other word, and returns the rest. at places a flag, given its word's index.
+// runOptions reads flags up to the first other word, and returns the words that are left. The function at gives a flag's origin
+// from its word's index.
 func (a *auditor) runOptions(words []string, at func(i int, flag string) origin) (options []placed, rest []string, err error) {
 	for i := 0; i < len(words); {
 		word := words[i]
@@ -138,7 +140,7 @@ func (a *auditor) mayHoldFlags(word string) bool {
 	return referenceLength(word) == len(word) || !strings.ContainsAny(e.value, "/:")
 }
 
-// Of these flags only the last counts.
+// If one of these flags is repeated, only its last value counts.
 const lastWins = "privileged use-api-socket env-host publish-all pid ipc uts userns cgroupns"
 
 // options judges a container's flags. It reports whether they choose a network, and whether all were understood.

@@ -27,7 +27,8 @@ func (a *auditor) line(words []string) error {
 		return fmt.Errorf("the command has over %d words; audit a shorter one", maxSettings)
 	}
 	a.noteRead("the " + commandLine)
-	runs, refusal := 0, errNoRun
+	runs := 0
+	refusal := errNoRun
 	for _, command := range commands {
 		switch err := a.command(command); {
 		case errors.Is(err, errNoRun):
@@ -59,7 +60,8 @@ func (a *auditor) unwrap(words []string) ([]string, error) {
 		case listed("docker podman podman-remote nerdctl nerdctl.lima finch", program):
 			return words[i+1:], nil
 		case listed("sudo doas pkexec run0", program):
-			if wrapper = "sudo"; i+2 >= len(words) || !listed("-u --user", words[i+1]) || words[i+2] == "root" {
+			wrapper = "sudo"
+			if i+2 >= len(words) || !listed("-u --user", words[i+1]) || words[i+2] == "root" {
 				a.add(rootful, a.onLine(0, program), "")
 			}
 		case listed("env exec command time nohup nice winpty timeout", program):

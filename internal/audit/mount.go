@@ -13,7 +13,8 @@ func splitVolume(s string) (parts []string) {
 		// c:/x is a volume named c, and c:/x:/y a drive.
 		drive := i == 1 && nameLength(s) == 1 && (strings.HasPrefix(s[1:], `:\`) || strings.HasPrefix(s[1:], ":/") && strings.Contains(s[2:], ":/"))
 		if s[i] == ':' && !drive {
-			parts, start = append(parts, s[start:i]), i+1
+			parts = append(parts, s[start:i])
+			start = i + 1
 		}
 	}
 	return append(parts, s[start:])
@@ -56,7 +57,8 @@ func (a *auditor) mount(at origin, spec string) {
 		a.add(unknownSetting, at, "a mount whose quotes do not match")
 		return
 	}
-	kind, readOnly := "volume", false
+	kind := "volume"
+	readOnly := false
 	var source, device, options string
 	for _, field := range fields {
 		key, value, assigns := strings.Cut(strings.TrimSpace(field), "=")

@@ -46,27 +46,27 @@ const (
 )
 
 // canonical spells a host's path as the tables do.
-func (a *auditor) canonical(name string) string {
+func (h *hostView) canonical(name string) string {
 	name = path.Clean(name)
-	if hostpath.Within(name, a.Home) {
-		return strings.ToLower("~" + name[len(a.Home):])
+	if hostpath.Within(name, h.Home) {
+		return strings.ToLower("~" + name[len(h.Home):])
 	}
-	if drive := a.windows.FindString(name); drive != "" {
+	if drive := h.windows.FindString(name); drive != "" {
 		// C:\dev is not /dev.
 		if rest := strings.ToLower("/" + name[len(drive):]); rest == "/" || under(rest, "/users /windows") {
 			name = rest
 		}
 	}
-	for _, alias := range [][2]string{{"/private", "/"}, {"/var/run", "/run"}} {
-		if hostpath.Within(name, alias[0]) {
-			name = path.Join(alias[1], name[len(alias[0]):])
+	for _, alias := range []struct{ from, to string }{{"/private", "/"}, {"/var/run", "/run"}} {
+		if hostpath.Within(name, alias.from) {
+			name = path.Join(alias.to, name[len(alias.from):])
 		}
 	}
 	if rest, ok := strings.CutPrefix(name, "/run/user/"); ok {
 		_, rest, _ = strings.Cut(rest, "/")
 		name = path.Join("/run/user/0", rest)
 	}
-	return strings.ToLower(path.Clean(a.home.ReplaceAllString(name, "~/")))
+	return strings.ToLower(path.Clean(h.home.ReplaceAllString(name, "~/")))
 }
 
 func under(name, places string) bool {
@@ -97,8 +97,9 @@ func named(name, globs string) bool {
 	return false
 }
 
-func (a *auditor) isCredential(name string) bool {
-	if name = a.canonical(name); named(name, harmlessFiles) {
+func (h *hostView) isCredential(name string) bool {
+	name = h.canonical(name)
+	if named(name, harmlessFiles) {
 		return false
 	}
 	for part := range strings.SplitSeq(name, "/") {
@@ -110,11 +111,11 @@ func (a *auditor) isCredential(name string) bool {
 }
 
 // danger gives the serious rule that a mount of this absolute path breaks, by its name alone.
-func (a *auditor) danger(name string, readOnly bool) (rule, bool) {
-	switch p := a.canonical(name); {
+func (h *hostView) danger(name string, readOnly bool) (rule, bool) {
+	switch p := h.canonical(name); {
 	case p == "/":
 		return hostRoot, true
-	case listed("~ /home /users /var/home", p), hostpath.Within(a.Home, path.Clean(name)) && p != "/tmp" && p != "/var":
+	case listed("~ /home /users /var/home", p), hostpath.Within(h.Home, path.Clean(name)) && p != "/tmp" && p != "/var":
 		return homeMount, true
 	case p == "~/.docker":
 		return credentialMount, true
@@ -126,7 +127,7 @@ func (a *auditor) danger(name string, readOnly bool) (rule, bool) {
 		return hostRoot, true
 	case touches(p, agentPlaces), named(p, agentNames), strings.HasPrefix(p, "/tmp/ssh-"), strings.HasPrefix(p, "/tmp/com.apple.launchd."):
 		return agentSocket, true
-	case a.isCredential(name):
+	case h.isCredential(name):
 		return credentialMount, true
 	case named(p, "*.sock *.socket"):
 		return hostSocket, true
@@ -134,28 +135,29 @@ func (a *auditor) danger(name string, readOnly bool) (rule, bool) {
 		return systemMount, true
 	case !readOnly && touches(p, startupPlaces):
 		return startupMount, true
-	case !readOnly && touches(p, systemPlaces) && !a.inProject(path.Clean(name), a.Project):
+	case !readOnly && touches(p, systemPlaces) && !h.inProject(path.Clean(name), h.Project):
 		return systemMount, true
 	}
 	return rule{}, false
 }
 
-// inProject is within, for a folder that can be a project: not a home, nor one of the system's.
-func (a *auditor) inProject(name, project string) bool {
-	return hostpath.Within(name, project) && !hostpath.Within(a.Home, project) && !listed(systemPlaces+" /usr/local", a.canonical(project))
+// inProject reports whether name is within project, and project is a folder that can be one: not a home, nor one of the
+// system's.
+func (h *hostView) inProject(name, project string) bool {
+	return hostpath.Within(name, project) && !hostpath.Within(h.Home, project) && !listed(systemPlaces+" /usr/local", h.canonical(project))
 }
 
 // locate makes an expanded path absolute. It leaves .. alone, which after a link is not the parent that it seems.
-func (a *auditor) locate(dir, name string) string {
+func (h *hostView) locate(dir, name string) string {
 	name = strings.ReplaceAll(name, `\`, "/")
 	switch {
 	case hostpath.Within(name, "~"):
-		return a.Home + name[1:]
+		return h.Home + name[1:]
 	case strings.HasPrefix(name, "~"):
 		return "/home/" + name[1:]
 	case path.IsAbs(name), strings.HasPrefix(name, unknown):
 		return name
-	case a.windows.MatchString(name):
+	case h.windows.MatchString(name):
 		return "/mnt/" + strings.ToLower(name[:1]) + name[2:]
 	}
 	return dir + "/" + name
@@ -178,7 +180,7 @@ func (a *auditor) bind(at origin, shown, source string, readOnly bool) {
 	}
 	resolved := path.Clean(names[min(1, len(names)-1)])
 	switch info, err := a.stat(resolved); {
-	case strings.Contains(name, unknown): // reported as unresolved
+	case strings.Contains(name, unknown): // The caller has reported it as unresolved.
 	case err == nil && info.Mode()&fs.ModeSocket != 0:
 		a.add(hostSocket, at, shown)
 	case err != nil && strings.ContainsAny(source, "*?{"):

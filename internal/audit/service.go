@@ -10,10 +10,10 @@ import (
 )
 
 const (
-	// A service's keys that mean what a flag does, as KEY=FLAG.
+	// These keys of a service mean what a flag of docker run does. Each is written as KEY=FLAG.
 	flagKeys = `privileged=privileged use_api_socket=use-api-socket pid=pid ipc=ipc uts=uts userns_mode=userns cgroup=cgroupns
 		cap_add=cap-add security_opt=security-opt device_cgroup_rules=device-cgroup-rule`
-	// Those that grant nothing, but may hold a credential.
+	// These keys of a service grant nothing, but may hold a credential.
 	plainKeys = `annotations attach blkio_config cap_drop cgroup_parent command container_name cpu_count cpu_percent cpu_period cpu_quota
 		cpu_rt_period cpu_rt_runtime cpu_shares cpus cpuset credential_spec depends_on dns dns_opt dns_search domainname entrypoint expose
 		external_links group_add healthcheck hostname image init isolation label_file labels links logging mac_address mem_limit
@@ -47,7 +47,7 @@ func (a *auditor) services(file string, model *node) error {
 			}
 		}
 		s.networks(n)
-		if err := a.spend(n.at, 0, 0); err != nil {
+		if err := a.parser.spend(n.at, 0, 0); err != nil {
 			return err
 		}
 	}
@@ -60,14 +60,14 @@ func (s service) at(n *node) origin {
 	return at
 }
 
-// declared finds a volume, network or config at the top level. Each use counts, since it is judged anew.
+// declared finds a volume, network or config at the top level. Each use counts towards maxValues, since it is judged anew.
 func (s service) declared(section, name string) *node {
-	if s.spent > maxValues {
+	if s.parser.spent > maxValues {
 		return nil
 	}
 	all := s.model.get(section)
 	n := all.get(name)
-	s.spent += n.weight() + len(all.all())/64
+	s.parser.spent += n.weight() + len(all.all())/64
 	return n
 }
 
@@ -118,7 +118,8 @@ func (s service) key(n *node) {
 		}
 	case "volumes", "volumes_from", "devices", "ports", "env_file", "secrets", "configs", "post_start", "pre_stop":
 		for _, item := range n.list() {
-			if s.spent += entryCost; s.spent <= maxValues {
+			s.parser.spent += entryCost
+			if s.parser.spent <= maxValues {
 				s.entry(n.key, item)
 			}
 		}
@@ -154,7 +155,8 @@ func flatten(n *node) string {
 
 // entry judges one item of a list, in the short syntax or the long.
 func (s service) entry(key string, n *node) {
-	at, source := s.at(n), cmp.Or(n.value, n.get("source").text())
+	at := s.at(n)
+	source := cmp.Or(n.value, n.get("source").text())
 	switch key {
 	case "volumes":
 		s.serviceVolume(n)
@@ -241,7 +243,9 @@ func (s service) build(n *node) {
 }
 
 func (s service) serviceVolume(n *node) {
-	at, name, readOnly := s.at(n), n.get("source").text(), isTrue(n.get("read_only").text())
+	at := s.at(n)
+	name := n.get("source").text()
+	readOnly := isTrue(n.get("read_only").text())
 	kind, _ := s.decide(at, "a mount's type", n.get("type").text())
 	switch {
 	case n.kind == yaml.ScalarNode:
@@ -272,7 +276,8 @@ func (s service) networks(n *node) {
 			return
 		}
 	}
-	joined, reset := slices.Clone(n.get("networks").all()), map[string]bool{}
+	joined := slices.Clone(n.get("networks").all())
+	reset := map[string]bool{}
 	for _, item := range joined {
 		reset[cmp.Or(item.key, item.value)] = item.tag == "!reset"
 	}

@@ -51,14 +51,14 @@ func (a *auditor) setting(at origin, flag, value string) {
 		a.port(at, value)
 	case "privileged", "use-api-socket", "env-host", "publish-all", "pid", "ipc", "uts", "userns", "cgroupns", "cap-add", "security-opt", "device":
 		if value, ok := a.decide(at, flag, value); ok && value != "" {
-			a.decided(at, flag, value)
+			a.decidedSetting(at, flag, value)
 		}
 	default:
 		a.scan(at, "its value", value)
 	}
 }
 
-func (a *auditor) decided(at origin, flag, value string) {
+func (a *auditor) decidedSetting(at origin, flag, value string) {
 	unlessOff := func(r rule, what string) {
 		if !isFalse(value) {
 			a.add(r, at, what)

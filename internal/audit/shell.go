@@ -51,7 +51,8 @@ func (s *splitter) step(rest string) int {
 	case strings.HasPrefix(rest, "$'"), strings.HasPrefix(rest, `$"`):
 		s.write("${}") // the shell may make anything of it
 	case c == '\'', c == '"':
-		s.quote, s.started = c, true
+		s.quote = c
+		s.started = true
 	case c == '#' && !s.started:
 		comment, _, _ := strings.Cut(rest, "\n")
 		return len(comment)
@@ -100,8 +101,10 @@ func (s *splitter) endWord() {
 }
 
 func (s *splitter) endCommand() {
-	if s.endWord(); len(s.words) > 0 {
+	s.endWord()
+	if len(s.words) > 0 {
 		s.commands = append(s.commands, s.words)
 	}
-	s.words, s.redirected = nil, false
+	s.words = nil
+	s.redirected = false
 }

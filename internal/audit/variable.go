@@ -16,7 +16,7 @@ type origin struct {
 // unknown stands for what only the user's shell or environment knows. No path or argument can hold it.
 const unknown = "\x00"
 
-// Variables that are always set, or whose typical value is the worst case. In a file, any other may be empty.
+// dependable lists the variables that are always set, or whose typical value is the worst case. In a file, any other may be empty.
 const dependable = `HOME USERPROFILE PWD USER COMPOSE_PROJECT_NAME XDG_RUNTIME_DIR SSH_AUTH_SOCK WAYLAND_DISPLAY XAUTHORITY KUBECONFIG`
 
 // An expansion is a value with its variables replaced.
@@ -28,18 +28,18 @@ type expansion struct {
 
 // expand replaces variables as shells, Compose, dev containers and Windows write them. Those that name a
 // well-known place get a typical value, others their default, and the rest become unknown.
-func (a *auditor) expand(s string, at origin) expansion {
+func (h *hostView) expand(s string, at origin) expansion {
 	// Dev containers join the two to work on any system, since only one is set.
 	for _, space := range []string{"${localEnv:", "${env:"} {
 		home, profile := space+"HOME}", space+"USERPROFILE}"
 		s = strings.ReplaceAll(strings.ReplaceAll(s, home+profile, home), profile+home, home)
 	}
 	var e expansion
-	e.value = a.replace(&e, s, at, 0)
+	e.value = h.replace(&e, s, at, 0)
 	return e
 }
 
-func (a *auditor) replace(e *expansion, s string, at origin, depth int) string {
+func (h *hostView) replace(e *expansion, s string, at origin, depth int) string {
 	var b strings.Builder
 	for s != "" {
 		n := referenceLength(s)
@@ -53,7 +53,7 @@ func (a *auditor) replace(e *expansion, s string, at origin, depth int) string {
 		case depth > 8 || b.Len() > maxSize:
 			b.WriteString(unknown)
 		default:
-			b.WriteString(a.reference(e, reference, at, depth))
+			b.WriteString(h.reference(e, reference, at, depth))
 		}
 		s = s[n:]
 	}
@@ -64,7 +64,8 @@ func (a *auditor) replace(e *expansion, s string, at origin, depth int) string {
 func referenceLength(s string) int {
 	switch {
 	case strings.HasPrefix(s, "${"), strings.HasPrefix(s, "$("):
-		depth, closer := 0, byte('}')
+		depth := 0
+		closer := byte('}')
 		if s[1] == '(' {
 			closer = ')'
 		}
@@ -103,12 +104,12 @@ func nameLength(s string) int {
 	return len(s) - len(strings.TrimLeft(s, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_"))
 }
 
-func (a *auditor) reference(e *expansion, s string, at origin, depth int) string {
+func (h *hostView) reference(e *expansion, s string, at origin, depth int) string {
 	var name, rest string
 	fromEnvironment := at.compose
 	switch {
 	case s[0] == '`', strings.HasPrefix(s, "$("):
-		return a.known(strings.Trim(s, "$()` ")+"()", at.dir)
+		return h.known(strings.Trim(s, "$()` ")+"()", at.dir)
 	case s[0] == '%':
 		name = strings.ToUpper(strings.Trim(s, "%"))
 	case s[1] != '{':
@@ -122,13 +123,14 @@ func (a *auditor) reference(e *expansion, s string, at origin, depth int) string
 			var fallback string
 			fromEnvironment = true
 			name, fallback, _ = strings.Cut(rest[1:], ":")
-			if rest = ""; fallback != "" {
+			rest = ""
+			if fallback != "" {
 				rest = "-" + fallback
 			}
 		}
 	}
 	e.names = append(e.names, name)
-	value := a.known(name, at.dir)
+	value := h.known(name, at.dir)
 	if fromEnvironment && !listed(dependable, name) {
 		value = unknown
 	}
@@ -137,27 +139,27 @@ func (a *auditor) reference(e *expansion, s string, at origin, depth int) string
 		return value
 	case rest[0] == '-', rest[0] == '+':
 		e.defaulted = true
-		return a.replace(e, rest[1:], at, depth+1)
+		return h.replace(e, rest[1:], at, depth+1)
 	}
 	return unknown
 }
 
 // known gives a variable's typical value, or a command's if the name ends in ().
-func (a *auditor) known(name, dir string) string {
+func (h *hostView) known(name, dir string) string {
 	switch name {
 	case "HOME", "USERPROFILE", "HOMEPATH":
-		return a.Home
+		return h.Home
 	case "PWD", "pwd", "CD", "CURDIR", "localWorkspaceFolder", "pwd()", "pwd -P()", "realpath .()", "PWD()", "CURDIR()", "shell pwd()",
 		"realpath $PWD()", `realpath "$PWD"()`, "readlink -f .()":
 		return dir
 	case "git rev-parse --show-toplevel()":
-		return a.Project
+		return h.Project
 	case "localWorkspaceFolderBasename":
 		return path.Base(dir)
 	case "containerWorkspaceFolder":
 		return "/workspace"
 	case "USER", "USERNAME", "LOGNAME", "whoami()", "id -un()":
-		return path.Base(a.Home)
+		return path.Base(h.Home)
 	case "devcontainerId", "containerWorkspaceFolderBasename", "COMPOSE_PROJECT_NAME":
 		return "name"
 	case "UID", "GID", "EUID", "id -u()", "id -g()":
@@ -165,26 +167,27 @@ func (a *auditor) known(name, dir string) string {
 	case "XDG_RUNTIME_DIR":
 		return "/run/user/1000"
 	case "XDG_CONFIG_HOME":
-		return a.Home + "/.config"
+		return h.Home + "/.config"
 	case "XDG_DATA_HOME":
-		return a.Home + "/.local/share"
+		return h.Home + "/.local/share"
 	case "XDG_CACHE_HOME":
-		return a.Home + "/.cache"
+		return h.Home + "/.cache"
 	case "APPDATA", "LOCALAPPDATA":
-		return a.Home + "/AppData"
+		return h.Home + "/AppData"
 	case "SSH_AUTH_SOCK", "dirname $SSH_AUTH_SOCK()", "readlink -f $SSH_AUTH_SOCK()":
 		return "/run/user/1000/ssh-agent.socket"
 	case "WAYLAND_DISPLAY":
 		return "wayland-0"
 	case "XAUTHORITY":
-		return a.Home + "/.Xauthority"
+		return h.Home + "/.Xauthority"
 	case "KUBECONFIG":
-		return a.Home + "/.kube/config"
+		return h.Home + "/.kube/config"
 	}
 	return unknown
 }
 
-// decide expands a value that a verdict rests on, and reports if that is a guess or is not possible.
+// decide expands a value that a verdict rests on. It adds a finding if the value is a guess or is unknown, and returns false if
+// it is unknown.
 func (a *auditor) decide(at origin, what, s string) (value string, ok bool) {
 	e := a.expand(s, at)
 	ok = !strings.Contains(e.value, unknown)

@@ -12,9 +12,9 @@ import (
 
 const (
 	maxValues    = 100_000 // once aliases and extends are expanded; a long one counts for each 8 bytes
-	entryCost    = 20      // of those, for a mount or a port, which is slower to judge
+	entryCost    = 20      // what a mount or a port counts towards maxValues, since it is slower to judge
 	maxDepth     = 64
-	maxDocuments = 128 // merging one copies what came before it
+	maxDocuments = 128 // Merging a document copies all that came before it.
 )
 
 // A node is a YAML value with its aliases and merge keys resolved. A nil one is absent, and safe to use.
@@ -52,7 +52,7 @@ func (n *node) text() string {
 
 func (n *node) null() bool { return n == nil || n.tag == "!!null" || n.tag == "!reset" }
 
-// list takes a lone value for a list of one.
+// list returns the items of a sequence, and treats any other value as a sequence of one.
 func (n *node) list() []*node {
 	if n.null() {
 		return nil
@@ -62,6 +62,7 @@ func (n *node) list() []*node {
 	return []*node{n}
 }
 
+// weight returns how much the node and all below it count towards maxValues.
 func (n *node) weight() int {
 	if n == nil {
 		return 0
@@ -73,31 +74,41 @@ func (n *node) weight() int {
 	return total
 }
 
-func (a *auditor) spend(at origin, values, depth int) error {
-	if a.spent += values; a.spent > maxValues || depth > maxDepth {
+// A yamlParser turns YAML into nodes. It counts the work of the whole audit, so that a hostile file cannot make that endless.
+type yamlParser struct {
+	spent  int // counts towards maxValues
+	parsed int // counts towards maxDocuments
+}
+
+// spend counts values, and fails once there are too many or they are nested too deeply.
+func (p *yamlParser) spend(at origin, values, depth int) error {
+	p.spent += values
+	if p.spent > maxValues || depth > maxDepth {
 		return fmt.Errorf("%s: aliases or extends form a loop, or the files come to over %d values; write the services out, or audit fewer", at.where, maxValues)
 	}
 	return nil
 }
 
 // documents parses a file. The parser's own messages can quote the input, so only their line is kept.
-func (a *auditor) documents(content string, file origin) (documents []*node, err error) {
+func (p *yamlParser) documents(content string, file origin) (documents []*node, err error) {
 	for decoder := yaml.NewDecoder(strings.NewReader(content)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
 			line := 0
-			if _, _ = fmt.Sscanf(err.Error(), "yaml: line %d", &line); line > 0 {
+			_, _ = fmt.Sscanf(err.Error(), "yaml: line %d", &line)
+			if line > 0 {
 				file.where += fmt.Sprint(":", line)
 			}
 			return nil, fmt.Errorf("%s: this is not YAML; indent with plain spaces and check the quotes and anchors, or see docker compose config", file.where)
 		}
-		if a.parsed++; a.parsed > maxDocuments {
+		p.parsed++
+		if p.parsed > maxDocuments {
 			return nil, fmt.Errorf("%s: there are over %d YAML documents; audit the result of docker compose config", file.where, maxDocuments)
 		}
 		for _, top := range document.Content {
-			n, err := a.resolve(top, file, 0)
+			n, err := p.resolve(top, file, 0)
 			if err != nil {
 				return nil, err
 			}
@@ -106,22 +117,22 @@ func (a *auditor) documents(content string, file origin) (documents []*node, err
 	}
 }
 
-func (a *auditor) resolve(y *yaml.Node, file origin, depth int) (*node, error) {
+func (p *yamlParser) resolve(y *yaml.Node, file origin, depth int) (*node, error) {
 	n := &node{kind: y.Kind, tag: y.ShortTag(), at: file}
 	n.at.where += fmt.Sprint(":", y.Line)
-	if err := a.spend(n.at, 1+len(y.Value)/8, depth); err != nil {
+	if err := p.spend(n.at, 1+len(y.Value)/8, depth); err != nil {
 		return nil, err
 	}
 	switch {
 	case y.Kind == yaml.AliasNode:
-		return a.resolve(y.Alias, file, depth+1)
+		return p.resolve(y.Alias, file, depth+1)
 	case n.tag == "!!binary":
 		return nil, fmt.Errorf("%s: a value is in base64; write it as text", n.at.where)
 	case y.Kind == yaml.ScalarNode && !n.null():
 		n.value = y.Value
 	}
 	for _, child := range y.Content {
-		item, err := a.resolve(child, file, depth+1)
+		item, err := p.resolve(child, file, depth+1)
 		if err != nil {
 			return nil, err
 		}
@@ -150,31 +161,35 @@ func (n *node) pair() error {
 		case seen[key.value]:
 			return fmt.Errorf("%s: this key is repeated; keep one", key.at.where)
 		default:
-			seen[key.value], value.key, value.at = true, key.value, key.at
+			seen[key.value] = true
+			value.key = key.value
+			value.at = key.at
 			own = append(own, value)
 		}
 	}
 	for _, item := range merged {
 		if !seen[item.key] {
-			seen[item.key], own = true, append(own, item)
+			seen[item.key] = true
+			own = append(own, item)
 		}
 	}
 	n.items = own
 	return nil
 }
 
-// settled copies a value without !reset and !override, which do not reach through extends or include.
-func (n *node) settled() *node {
+// withoutMergeTags copies a value without !reset and !override, which do not reach through extends or include.
+func (n *node) withoutMergeTags() *node {
 	if n == nil {
 		return nil
 	}
 	result := *n
-	if result.items = nil; n.tag == "!override" {
+	result.items = nil
+	if n.tag == "!override" {
 		result.tag = ""
 	}
 	for _, item := range n.items {
 		if item.tag != "!reset" {
-			result.items = append(result.items, item.settled())
+			result.items = append(result.items, item.withoutMergeTags())
 		}
 	}
 	return &result
@@ -200,7 +215,8 @@ func overlay(base, over *node) *node {
 			}
 			return n.items
 		}
-		result.kind, result.items = yaml.SequenceNode, slices.Concat(entries(base), entries(over))
+		result.kind = yaml.SequenceNode
+		result.items = slices.Concat(entries(base), entries(over))
 		return &result
 	}
 	result.items = slices.Clone(base.items)
