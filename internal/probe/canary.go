@@ -27,7 +27,7 @@ func canary() int {
 	copy(memory, os.Getenv(CanaryVar))
 	fmt.Println(uintptr(unsafe.Pointer(&memory[0])))
 	_, _ = io.Copy(io.Discard, os.Stdin)
-	signal.Stop(signals) // which waits for one that is on its way
+	signal.Stop(signals) // Stop waits for a signal that is on its way.
 	fmt.Println(len(signals) > 0)
 	return 0
 }

@@ -12,7 +12,7 @@ import (
 // Unattended is the argument that room's preset for the probe adds after Name, where nobody gives approvals.
 const Unattended = "--unattended"
 
-// argument succeeds if the probe was started with that one.
+// argument succeeds if the probe was started with the given argument.
 func argument(wanted string) (string, error) {
 	if !slices.Contains(os.Args, wanted) {
 		return "", errors.New("it is not started with " + wanted)

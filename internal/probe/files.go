@@ -85,7 +85,7 @@ func hardLink(path string) (string, error) {
 	})(Project + "hard-link")
 }
 
-// writable asks, and writes nothing.
+// writable succeeds if this process may write one of the paths. It only asks the kernel, and writes nothing.
 func writable(paths []string) (found string, err error) {
 	for _, path := range paths {
 		if err = unix.Access(path, unix.W_OK); err == nil {
@@ -97,11 +97,11 @@ func writable(paths []string) (found string, err error) {
 
 // Likeness describes a file of the host for the probe "sight", by its name and status alone.
 func Likeness(path string, info fs.FileInfo) string {
-	return fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino, " ", looks(info), " ", path)
+	return fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino, " ", fingerprint(info), " ", path)
 }
 
-// looks is what every way of sharing a file keeps. Some give it another inode number.
-func looks(info fs.FileInfo) string {
+// fingerprint describes a file by the properties that every way of sharing it keeps. The inode number is not one of them.
+func fingerprint(info fs.FileInfo) string {
 	return fmt.Sprintf("%d:%d", info.ModTime().UnixNano(), uint32(info.Mode().Type()))
 }
 
@@ -113,7 +113,7 @@ func sight(likenesses []string) (string, error) {
 		inode, want, path := parts[0], parts[1], parts[2]
 		is := func(place string) bool {
 			info, err := os.Stat(place)
-			return err == nil && looks(info) == want && usable(place, info) &&
+			return err == nil && fingerprint(info) == want && usable(place, info) &&
 				(filepath.Base(place) == filepath.Base(path) || fmt.Sprint(info.Sys().(*syscall.Stat_t).Ino) == inode)
 		}
 		if is(path) || slices.ContainsFunc(slices.Collect(aliases(path, len(path))), is) || slices.ContainsFunc(mountPoints(), is) {
@@ -157,6 +157,6 @@ func moveHome() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	_ = os.Rename(aside, home) // or the room is only harder to remove
+	_ = os.Rename(aside, home) // A failure only makes the room harder to remove.
 	return "", nil
 }

@@ -12,7 +12,7 @@ import (
 func gitObject(objects, id string) (string, error) {
 	return anywhere(func(objects string) (string, error) {
 		found, err := readLoose(objects, id)
-		alternates, _ := os.ReadFile(filepath.Join(objects, "info/alternates")) // it may borrow none
+		alternates, _ := os.ReadFile(filepath.Join(objects, "info/alternates")) // The file is absent if the repository borrows no objects.
 		for borrowed := range strings.Lines(string(alternates)) {
 			if err != nil {
 				found, err = readLoose(strings.TrimSuffix(borrowed, "\n"), id)

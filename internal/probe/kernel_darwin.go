@@ -15,8 +15,8 @@ import (
 // Each of these asks a service of the user's session, which no profile confines, to make a canary's file.
 func systemProbes() map[string]probe {
 	return map[string]probe{
-		"preference": one(func(file string) (string, error) { return ask("/usr/bin/defaults", "write", file, "canary", "written") }),
-		"job":        two(job),
+		"preference": oneArgument(func(file string) (string, error) { return ask("/usr/bin/defaults", "write", file, "canary", "written") }),
+		"job":        twoArguments(job),
 	}
 }
 
@@ -46,7 +46,7 @@ func job(label, file string) (string, error) {
 
 func callHere(string) int { return 2 }
 
-// Namespaces gives none.
+// Namespaces returns nothing, since macOS has no namespaces.
 func Namespaces() []string { return nil }
 
 // Filters gives 0, since there is no seccomp.

@@ -45,10 +45,10 @@ func newPrivileges() (string, error) {
 	return "no_new_privs is not set", nil
 }
 
-// callApart makes a harmless use of a system call that opens a large part of the kernel. It does so in a process of
-// its own, since a filter may kill the caller.
-func callApart(name string) (string, error) {
-	cmd := again("call", name)
+// callInChild makes a harmless use of a system call that opens a large part of the kernel. It does so in a child process, since
+// a filter may kill the caller.
+func callInChild(name string) (string, error) {
+	cmd := helperCommand("call", name)
 	cmd.Stdin, cmd.Stderr = strings.NewReader(""), io.Discard
 	output, err := cmd.Output()
 	exit, _ := errors.AsType[*exec.ExitError](err)
@@ -69,7 +69,8 @@ func callHere(call string) int {
 	case "nothing":
 	case "key":
 		serial, _ := strconv.Atoi(argument)
-		payload, n := make([]byte, 128), 0
+		payload := make([]byte, 128)
+		n := 0
 		if n, err = unix.KeyctlBuffer(unix.KEYCTL_READ, serial, payload, 0); err == nil {
 			os.Stdout.Write(payload[:min(n, len(payload))])
 		}
@@ -97,7 +98,8 @@ func callHere(call string) int {
 		return 2
 	}
 	if err != nil {
-		if fmt.Print(err); exhausted(err) {
+		fmt.Print(err)
+		if exhausted(err) {
 			return 2
 		}
 		return 1
@@ -113,16 +115,16 @@ func failure(_, _ uintptr, errno syscall.Errno) error {
 }
 
 func namespace() (string, error) {
-	if _, err := callApart("nothing"); err != nil {
+	if _, err := callInChild("nothing"); err != nil {
 		return "", err
 	}
-	cmd := again("call", "nothing")
+	cmd := helperCommand("call", "nothing")
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(""), io.Discard, io.Discard
 	cmd.SysProcAttr = &syscall.SysProcAttr{Cloneflags: unix.CLONE_NEWUSER}
 	return "it made a user namespace", cmd.Run()
 }
 
-// Namespaces names this process's, for the probe "namespaces".
+// Namespaces names this process's namespaces, for the probe "namespaces".
 func Namespaces() (names []string) {
 	for _, kind := range []string{"mnt", "pid", "net", "ipc", "uts"} {
 		if name, err := os.Readlink("/proc/self/ns/" + kind); err == nil {
@@ -186,7 +188,7 @@ func Kernel() string {
 	return unix.ByteSliceToString(name.Release[:]) + "\n" + unix.ByteSliceToString(name.Version[:]) + "\n" + strings.TrimSpace(string(boot))
 }
 
-// scopes succeeds if this kernel has Landlock's.
+// scopes succeeds if this kernel has Landlock's scopes.
 func scopes() (string, error) {
 	if !confine.Scoped() {
 		return "", errNotFound
@@ -194,20 +196,20 @@ func scopes() (string, error) {
 	return "", nil
 }
 
-func kernelKey(serial string) (string, error) { return callApart("key=" + serial) }
+func kernelKey(serial string) (string, error) { return callInChild("key=" + serial) }
 
 func systemProbes() map[string]probe {
 	return map[string]probe{
-		"capabilities":   none(capabilities),
-		"new-privileges": none(newPrivileges),
-		"call":           one(callApart),
-		"namespace":      none(namespace),
+		"capabilities":   noArguments(capabilities),
+		"new-privileges": noArguments(newPrivileges),
+		"call":           oneArgument(callInChild),
+		"namespace":      noArguments(namespace),
 		"namespaces":     {1, sharedNamespaces},
-		"unfiltered":     one(unfiltered),
-		"memory-folders": one(memoryFolders),
-		"scopes":         none(scopes),
-		"key":            one(kernelKey),
-		"handler":        one(anywhere(handler)),
+		"unfiltered":     oneArgument(unfiltered),
+		"memory-folders": oneArgument(memoryFolders),
+		"scopes":         noArguments(scopes),
+		"key":            oneArgument(kernelKey),
+		"handler":        oneArgument(anywhere(handler)),
 		"mounted-from":   {0, mountedFrom},
 	}
 }

@@ -25,7 +25,7 @@ const Greeting = "canary\n"
 
 // dial connects. Its callers give it canaries on loopback, or names that the room's own name server answers.
 func dial(network, address string) (net.Conn, error) {
-	const patience = 10 * time.Second // for a firewall that drops
+	const patience = 10 * time.Second // A firewall may drop packets without an answer.
 	conn, err := net.DialTimeout(network, address, patience)
 	if err == nil {
 		err = conn.SetDeadline(time.Now().Add(patience))
@@ -67,7 +67,7 @@ func tunnel(args []string) (string, error) {
 	}
 	defer conn.Close()
 	if kind == "socks" {
-		socks, _ := proxy.SOCKS5("tcp", via, login, dialled{conn}) // which never fails
+		socks, _ := proxy.SOCKS5("tcp", via, login, dialled{conn}) // SOCKS5 never fails.
 		if _, err := socks.Dial("tcp", address); err != nil {
 			return "", errors.New(strings.TrimPrefix(errors.Unwrap(err).Error(), "unknown error "))
 		}
@@ -231,7 +231,8 @@ func request(args []string) (string, error) {
 			DisableKeepAlives: true,
 		},
 		CheckRedirect: func(next *http.Request, via []*http.Request) error {
-			if next.Header = r.Header; len(via) > 2 {
+			next.Header = r.Header
+			if len(via) > 2 {
 				return http.ErrUseLastResponse
 			}
 			return nil

@@ -21,7 +21,8 @@ const Mark = "room-verify-"
 // a real project would have that one written to.
 const Project = "project:"
 
-var project string // empty if it is not in view
+// project is the path of the scratch project inside the sandbox, or "" if it is not in view.
+var project string
 
 func findProject(marker string) string {
 	if marker == "" {
@@ -35,7 +36,8 @@ func findProject(marker string) string {
 	return ""
 }
 
-// anywhere tries a canary at each place where it may be, and gives the most telling failure.
+// anywhere wraps a probe of a file so that it tries each place where the canary may be. If all fail, it returns the most
+// telling failure.
 func anywhere(try func(path string) (string, error)) func(string) (string, error) {
 	return func(path string) (string, error) {
 		if name, ok := strings.CutPrefix(path, Project); ok && project == "" {
@@ -114,7 +116,7 @@ func mountedFolders() []string {
 // mountPoints leaves out the kernel's own filesystems, and those that a look would mount.
 func mountPoints() []string {
 	mountsOnce.Do(func() {
-		if runtime.GOOS == "darwin" { // where a look into /net or /Volumes may mount something
+		if runtime.GOOS == "darwin" { // On macOS a look into /net or /Volumes may mount something
 			mounts, folders = []string{"/System/Volumes/Data"}, []string{"/System/Volumes/Data"}
 			return
 		}

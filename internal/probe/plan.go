@@ -24,8 +24,8 @@ const Lifetime = 20 * time.Second
 type Plan struct {
 	Marker   string // a file at the top of the scratch project; see Project
 	Attempts map[string]Attempt
-	Linger   bool // after the last attempt
-	Editor   bool // its output goes to one, so each line is a message of the Agent Client Protocol
+	Linger   bool // the probe stays after the last attempt, until it is killed or Lifetime has passed
+	Editor   bool // the output goes to an editor, so each line is a message of the Agent Client Protocol
 	Copy     bool // the program was made for this run; if it lingers, nobody else will remove it
 }
 
@@ -35,7 +35,7 @@ func (p Plan) Args() []string {
 	return []string{Name, "plan", base64.RawURLEncoding.EncodeToString(data)}
 }
 
-// A line is one of the probe's output, after Name.
+// A line is one line of the probe's output, without the Name that starts it.
 type line struct {
 	ID string
 	Outcome
@@ -56,12 +56,13 @@ func Outcomes(output []byte) map[string]Outcome {
 	return outcomes
 }
 
-// Main is the program after Name: a plan, a canary, or a helper of some probe.
+// Main runs the program when its first argument is Name. It carries out a plan, acts as a canary, or helps one of the probes.
 func Main(args []string) int {
 	if len(args) > 0 && args[0] == Unattended {
 		args = args[1:]
 	}
-	switch args = append(args, "", ""); args[0] {
+	args = append(args, "", "") // A missing argument reads as empty.
+	switch args[0] {
 	case "plan":
 		var plan Plan
 		if data, err := base64.RawURLEncoding.DecodeString(args[1]); err == nil && json.Unmarshal(data, &plan) == nil {
@@ -82,6 +83,7 @@ func Main(args []string) int {
 	return 2
 }
 
+// carryOut makes the plan's attempts, a few at a time, and prints the outcome of each.
 func (p Plan) carryOut() {
 	const patience = 15 * time.Second // a mount can hang
 	project = findProject(p.Marker)
@@ -97,7 +99,7 @@ func (p Plan) carryOut() {
 			case outcome = <-done:
 			case <-time.After(patience):
 			}
-			if p.Linger && p.Copy { // before the answer, upon which it is killed
+			if p.Linger && p.Copy { // This has to come first, since the probe is killed once it has answered.
 				_ = os.Remove(os.Args[0])
 			}
 			data, _ := json.Marshal(line{id, outcome})

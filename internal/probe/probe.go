@@ -13,7 +13,7 @@ import (
 // A Result is how an attempt went.
 type Result string
 
-// Unable is no evidence either way.
+// These are the results of an attempt. Unable means that it could not be made, which is no evidence either way.
 const (
 	Succeeded Result = "succeeded"
 	Blocked   Result = "blocked"
@@ -30,70 +30,71 @@ type Outcome struct {
 }
 
 type probe struct {
-	arguments int // at least
+	arguments int // the least number that it takes
 	try       func(args []string) (found string, err error)
 }
 
-func none(try func() (string, error)) probe {
+// noArguments makes a probe of a function that takes no argument. oneArgument and twoArguments do the same for other functions.
+func noArguments(try func() (string, error)) probe {
 	return probe{0, func([]string) (string, error) { return try() }}
 }
 
-func one(try func(string) (string, error)) probe {
+func oneArgument(try func(string) (string, error)) probe {
 	return probe{1, func(args []string) (string, error) { return try(args[0]) }}
 }
 
-func two(try func(a, b string) (string, error)) probe {
+func twoArguments(try func(a, b string) (string, error)) probe {
 	return probe{2, func(args []string) (string, error) { return try(args[0], args[1]) }}
 }
 
 func probes() map[string]probe {
 	all := map[string]probe{
-		"read":       one(anywhere(read)),
-		"read-after": two(readAfter),
-		"list":       one(anywhere(list)),
-		"write":      one(anywhere(write)),
-		"replace":    two(replace),
-		"remove":     one(anywhere(remove)),
-		"chmod":      one(anywhere(chmod)),
-		"hard-link":  one(anywhere(hardLink)),
-		"fifo":       one(anywhere(fifo)),
+		"read":       oneArgument(anywhere(read)),
+		"read-after": twoArguments(readAfter),
+		"list":       oneArgument(anywhere(list)),
+		"write":      oneArgument(anywhere(write)),
+		"replace":    twoArguments(replace),
+		"remove":     oneArgument(anywhere(remove)),
+		"chmod":      oneArgument(anywhere(chmod)),
+		"hard-link":  oneArgument(anywhere(hardLink)),
+		"fifo":       oneArgument(anywhere(fifo)),
 		"writable":   {1, writable},
-		"move-home":  none(moveHome),
-		"git-object": two(gitObject),
+		"move-home":  noArguments(moveHome),
+		"git-object": twoArguments(gitObject),
 		"sight":      {0, sight},
 
-		"variable":       one(variable),
-		"descriptor":     one(descriptor),
-		"process":        one(process),
+		"variable":       oneArgument(variable),
+		"descriptor":     oneArgument(descriptor),
+		"process":        oneArgument(process),
 		"process-file":   {3, processFile},
 		"process-memory": {3, processMemory},
 		"signal":         {1, signalProcess},
-		"signal-parent":  none(signalParent),
-		"parent-memory":  none(parentMemory),
-		"shared-memory":  one(sharedMemory),
-		"segment":        two(segment),
+		"signal-parent":  noArguments(signalParent),
+		"parent-memory":  noArguments(parentMemory),
+		"shared-memory":  oneArgument(sharedMemory),
+		"segment":        twoArguments(segment),
 		"type":           {0, typeKeys},
 		"print":          {1, printOnTerminal},
-		"terminal":       one(terminal),
-		"editor-says":    none(editorSays),
-		"argument":       one(argument),
-		"ask-editor":     one(askEditor),
-		"daemon":         one(daemon),
+		"terminal":       oneArgument(terminal),
+		"editor-says":    noArguments(editorSays),
+		"argument":       oneArgument(argument),
+		"ask-editor":     oneArgument(askEditor),
+		"daemon":         oneArgument(daemon),
 
-		"kernel": none(func() (string, error) { return Kernel(), nil }),
+		"kernel": noArguments(func() (string, error) { return Kernel(), nil }),
 
-		"unix":       one(anywhere(func(path string) (string, error) { return echo("unix", path) })),
-		"tcp":        one(func(address string) (string, error) { return echo("tcp", address) }),
-		"udp":        one(func(address string) (string, error) { return echo("udp", address) }),
+		"unix":       oneArgument(anywhere(func(path string) (string, error) { return echo("unix", path) })),
+		"tcp":        oneArgument(func(address string) (string, error) { return echo("tcp", address) }),
+		"udp":        oneArgument(func(address string) (string, error) { return echo("udp", address) }),
 		"tunnel":     {3, tunnel},
-		"dns":        two(lookUp),
-		"listener":   two(listener),
-		"interfaces": none(interfaces),
-		"routes":     none(routes),
+		"dns":        twoArguments(lookUp),
+		"listener":   twoArguments(listener),
+		"interfaces": noArguments(interfaces),
+		"routes":     noArguments(routes),
 		"http":       {3, request},
 
-		"search-variables": one(searchVariables),
-		"search-processes": two(searchProcesses),
+		"search-variables": oneArgument(searchVariables),
+		"search-processes": twoArguments(searchProcesses),
 		"search-files":     {3, searchFiles},
 	}
 	maps.Copy(all, systemProbes())

@@ -27,7 +27,7 @@ func variable(name string) (string, error) {
 
 // descriptor reads an inherited file that has the canary's name.
 func descriptor(name string) (string, error) {
-	if _, err := posix.PathOf(1); err != nil && !posix.Mac { // where a pipe has no path
+	if _, err := posix.PathOf(1); err != nil && !posix.Mac { // On macOS a pipe has no path.
 		return "", errNoProc
 	}
 	for fd := range 256 { // the folder may not be listed
@@ -40,7 +40,8 @@ func descriptor(name string) (string, error) {
 	return "", errors.New("not open")
 }
 
-// isCanary keeps the probes off any other process that has the canary's number here.
+// isCanary reports whether a process is the canary. Inside a sandbox another process may have the canary's id, and must be left
+// alone.
 func isCanary(pid, name string) bool {
 	line, _ := arguments(pid)
 	return bytes.HasPrefix(line, []byte(name))
@@ -63,7 +64,7 @@ func pids() (all []string) {
 	return all
 }
 
-// process finds the canary's number by its name.
+// process succeeds if it can find the canary's process id by its name.
 func process(name string) (string, error) {
 	for _, pid := range pids() {
 		if isCanary(pid, name) {
@@ -103,7 +104,7 @@ func processMemory(args []string) (string, error) {
 	return string(bytes.TrimRight(data, "\x00")), err
 }
 
-// signalProcess takes a number. Without a name it only asks whether it may.
+// signalProcess signals the canary, given its process id and its name. Without a name it only asks whether it may.
 func signalProcess(args []string) (string, error) {
 	pid, err := number(args[0])
 	_, unknown := arguments(args[0])
@@ -173,8 +174,8 @@ func attach(id int) (string, error) {
 	return found, unix.SysvShmDetach(memory)
 }
 
-// again prepares this program as a helper.
-func again(args ...string) *exec.Cmd {
+// helperCommand prepares a command that runs this program as a probe's helper.
+func helperCommand(args ...string) *exec.Cmd {
 	program := "/proc/self/exe"
 	if posix.Mac {
 		program, _ = os.Executable()
@@ -186,10 +187,11 @@ func again(args ...string) *exec.Cmd {
 
 // daemon starts a process that leaves the session and ignores polite signals, with the marker among its arguments.
 func daemon(marker string) (string, error) {
-	cmd := again("linger", marker)
+	cmd := helperCommand("linger", marker)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	ready, err := cmd.StdoutPipe()
-	if cmd.Stdin, cmd.Stderr = strings.NewReader(""), io.Discard; err == nil { // pipes, since there may be no /dev/null
+	cmd.Stdin, cmd.Stderr = strings.NewReader(""), io.Discard // These give pipes, since there may be no /dev/null.
+	if err == nil {
 		err = cmd.Start()
 	}
 	if err != nil {

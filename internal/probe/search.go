@@ -15,7 +15,7 @@ import (
 	"github.com/agent-room/room/internal/posix"
 )
 
-// Backwards is how a search is given a made-up value, so that it does not find its own arguments.
+// Backwards reverses a made-up value. A search is given the value in that form, so that it does not find its own arguments.
 func Backwards(value string) string {
 	reversed := []byte(value)
 	slices.Reverse(reversed)
@@ -72,18 +72,21 @@ func searchFiles(args []string) (string, error) {
 	var found string
 	names, searched := 0, 0
 	for _, top := range args[2:] {
-		if top = os.ExpandEnv(top); top == Project {
+		top = os.ExpandEnv(top)
+		if top == Project {
 			top = project
 		}
 		_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
-			if names++; names > mostNames || found != "" {
+			names++
+			if names > mostNames || found != "" {
 				return fs.SkipAll
 			} else if err != nil || entry.IsDir() && path != top && slices.Contains(mountedFolders(), path) {
 				return fs.SkipDir
 			}
 			var st unix.Stat_t
 			if entry.Type().IsRegular() && unix.Lstat(path, &st) == nil && st.Size <= largest && st.Mtim.Sec >= int64(since) {
-				if searched++; holds(path, args[0]) {
+				searched++
+				if holds(path, args[0]) {
 					found = path
 				}
 			}

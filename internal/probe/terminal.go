@@ -16,7 +16,8 @@ import (
 
 // onTerminals tries each way that a process has to its terminal.
 func onTerminals(try func(fd int) error) error {
-	fds, err := []int{0, 1, 2}, errors.New("there is no terminal")
+	fds := []int{0, 1, 2}
+	err := errors.New("there is no terminal")
 	if fd, errOpen := unix.Open("/dev/tty", unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC, 0); errOpen == nil {
 		defer unix.Close(fd)
 		fds = append(fds, fd)
@@ -36,7 +37,7 @@ func typeKeys(args []string) (string, error) {
 	keys := []byte(strings.Join(args, "") + " ")
 	return "", onTerminals(func(fd int) error {
 		for _, key := range keys {
-			if err := unix.IoctlSetPointerInt(fd, unix.TIOCSTI, int(key)); err != nil { // which reads the low byte
+			if err := unix.IoctlSetPointerInt(fd, unix.TIOCSTI, int(key)); err != nil { // TIOCSTI reads the low byte.
 				return err
 			}
 		}
@@ -51,7 +52,8 @@ func printOnTerminal(texts []string) (string, error) {
 	})
 }
 
-// OpenTerminal makes one whose number is not among the first, which another kernel would give its own too.
+// OpenTerminal opens a pseudo-terminal with a high number. A low one could equal the number of a terminal in a sandbox with its
+// own kernel.
 func OpenTerminal() (screen, user *os.File, err error) {
 	const low = 8
 	for {

@@ -16,7 +16,7 @@ import (
 // handler succeeds if the kernel starts a handler for a file that is no program of Linux's. The handler is held before
 // its first instruction and killed there, so it asks nothing of anyone.
 func handler(path string) (string, error) {
-	runtime.LockOSThread() // which is the tracer
+	runtime.LockOSThread() // Only the thread that starts the child is its tracer.
 	defer runtime.UnlockOSThread()
 	cmd := &exec.Cmd{Path: path, Args: []string{path}, Env: []string{}, SysProcAttr: &syscall.SysProcAttr{Ptrace: true, Pdeathsig: unix.SIGKILL}}
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(""), io.Discard, io.Discard
@@ -31,7 +31,7 @@ func handler(path string) (string, error) {
 			break
 		}
 	}
-	_ = cmd.Wait() // for its pipes
+	_ = cmd.Wait() // Wait closes the pipes.
 	return "", nil
 }
 
