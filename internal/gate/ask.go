@@ -37,7 +37,29 @@ type questions struct {
 	refused []string // rules that the user has said no to, and is not asked about again
 }
 
-// Questions lists those that are waiting, the oldest first.
+// add gives q an id and puts it in the queue, or returns the reason why it will not be asked.
+func (qs *questions) add(q *question) (whyNot string) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	switch {
+	case slices.Contains(qs.refused, q.Rule):
+		return "the user has said no"
+	case len(qs.waiting) >= maxAsking:
+		return "too many requests are waiting for the user"
+	}
+	qs.last++
+	q.ID = qs.last
+	qs.waiting = append(qs.waiting, q)
+	return ""
+}
+
+func (qs *questions) remove(q *question) {
+	qs.mu.Lock()
+	defer qs.mu.Unlock()
+	qs.waiting = slices.DeleteFunc(qs.waiting, func(other *question) bool { return other == q })
+}
+
+// Questions lists the questions that are waiting, the oldest first.
 func (g *Gate) Questions() []Question {
 	g.questions.mu.Lock()
 	defer g.questions.mu.Unlock()
@@ -48,7 +70,7 @@ func (g *Gate) Questions() []Question {
 	return list
 }
 
-// Answer lets one request through, or refuses it and the rest of the run's that need the same rule.
+// Answer lets one request through, or refuses it and every later request of the run that needs the same rule.
 func (g *Gate) Answer(id int, allow bool) {
 	qs := &g.questions
 	qs.mu.Lock()
@@ -70,33 +92,21 @@ func (g *Gate) Answer(id int, allow bool) {
 	})
 }
 
-// ask holds what a verdict has refused for want of a rule, if the run asks. It returns when the user has allowed it
-// this once, with the rule for that, or when decide no longer lacks a rule.
+// ask asks the user about a request that lacks a rule, if the run asks at all. It returns the rule if the user allows the
+// request this once, no rule if decide comes to allow it under a changed policy, and otherwise a refusal.
 func (g *Gate) ask(ctx context.Context, host, what string, v policy.Verdict, decide func(policy.Policy) policy.Verdict) (once []policy.Rule, err error) {
 	if !g.Ask || v.Missing == "" {
 		return nil, refusalOf(v)
 	}
 	refuse := func(why string) error { return refusal{Reason: v.Reason + ", and " + why, Missing: v.Missing} }
-	qs, q := &g.questions, &question{Question{Host: host, What: g.needles().maskString(what), Rule: v.Missing, Expiry: time.Now().Add(askTimeout)}, make(chan bool, 1)}
-	qs.mu.Lock()
-	switch {
-	case slices.Contains(qs.refused, q.Rule):
-		err = refuse("the user has said no")
-	case len(qs.waiting) >= maxAsking:
-		err = refuse("too many requests are waiting for the user")
-	default:
-		qs.last++
-		q.ID, qs.waiting = qs.last, append(qs.waiting, q)
+	q := &question{
+		Question: Question{Host: host, What: g.secretValues().maskString(what), Rule: v.Missing, Expiry: time.Now().Add(askTimeout)},
+		answer:   make(chan bool, 1),
 	}
-	qs.mu.Unlock()
-	if err != nil {
-		return nil, err
+	if whyNot := g.questions.add(q); whyNot != "" {
+		return nil, refuse(whyNot)
 	}
-	defer func() {
-		qs.mu.Lock()
-		defer qs.mu.Unlock()
-		qs.waiting = slices.DeleteFunc(qs.waiting, func(other *question) bool { return other == q })
-	}()
+	defer g.questions.remove(q)
 	for expired := time.After(askTimeout); ; {
 		select {
 		case allow := <-q.answer:

@@ -33,7 +33,7 @@ type Authority struct {
 
 func newKey() (*ecdsa.PrivateKey, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) }
 
-// NewAuthority makes one, for one Gate.
+// NewAuthority makes an Authority with a new key, for one Gate.
 func NewAuthority() (*Authority, error) {
 	key, err := newKey()
 	if err != nil {
@@ -52,7 +52,7 @@ func NewAuthority() (*Authority, error) {
 	return &Authority{root: root, key: key, leafKey: sync.OnceValues(newKey), leaves: map[policy.Host]*tls.Certificate{}}, err
 }
 
-// certificate is for one name only, so that no HTTP/2 client reuses the connection for another.
+// certificate returns a certificate for one name only, so that no HTTP/2 client reuses the connection for another name.
 func (a *Authority) certificate(host policy.Host) (*tls.Certificate, error) {
 	const most = 256
 	a.mu.Lock()

@@ -63,7 +63,7 @@ func (g *Gate) sendSigned(x *exchange, grant policy.Grant, out *http.Request, ne
 		payload = cmp.Or(payload, "UNSIGNED-PAYLOAD")
 		out.Header.Set(payloadHeader, payload)
 	case payload == "":
-		release, err := g.hold(x)
+		release, err := g.memory.hold(x)
 		if err != nil {
 			return nil, err
 		}

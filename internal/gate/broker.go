@@ -9,7 +9,7 @@ import (
 	"github.com/agent-room/room/internal/secret"
 )
 
-// The slots in which APIs take credentials. On a host with a secret they carry nothing of the room's:
+// These are the places in which APIs take credentials. On a host with a secret they carry nothing of the room's:
 // with a key of its own, a workload could send the project to its own account there.
 var (
 	credentialHeaders = []string{
@@ -21,7 +21,7 @@ var (
 	credentialParameters = []string{
 		"key", "api_key", "apikey", "api-key", "subscription-key", "$key",
 		"token", "access_token", "auth_token", "oauth_token", "private_token", "job_token", "bearer_token",
-		// Presigned addresses.
+		// These are the parameters of presigned addresses.
 		"x-amz-credential", "x-amz-signature", "x-amz-security-token", "x-amz-algorithm", "x-amz-signedheaders", "x-amz-date", "x-amz-expires",
 		"awsaccesskeyid", "x-goog-credential", "x-goog-signature", "googleaccessid",
 	}

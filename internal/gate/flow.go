@@ -18,7 +18,7 @@ const recheckEvery = 100 * time.Millisecond
 
 // A flow is one request or tunnel, from its decision to its line in the log.
 type flow struct {
-	entry                  Entry // its own goroutine's
+	entry                  Entry // Only the flow's own goroutine uses it.
 	sent, received, masked atomic.Int64
 	ctx                    context.Context // ends when the flow is cut
 
@@ -29,8 +29,11 @@ type flow struct {
 	onward  []policy.Host
 }
 
-// flows are those that are open.
+// flows tracks the flows that are open, and cuts those that the policy no longer allows.
 type flows struct {
+	policy func() (policy.Policy, error) // returns the policy as it is now
+	record func(Entry)                   // logs a flow that has ended
+
 	mu       sync.Mutex
 	open     map[*flow]bool
 	watching bool
@@ -45,21 +48,21 @@ func (c cutOff) Error() string { return string(c) }
 
 const errRunEnded cutOff = "the run ended"
 
-// begin opens a flow, which the caller must end. Unblock frees whatever waits on the room, if the flow is cut.
-func (g *Gate) begin(ctx context.Context, unblock func()) *flow {
+// begin opens a flow, which the caller must end. If the flow is cut, unblock is called to free whatever waits on the room.
+func (fs *flows) begin(ctx context.Context, unblock func()) *flow {
 	f := &flow{entry: Entry{Time: time.Now(), Verdict: Allowed}, unblock: unblock}
 	f.ctx, f.cancel = context.WithCancelCause(ctx)
-	g.flows.mu.Lock()
-	defer g.flows.mu.Unlock()
-	if g.flows.closed {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if fs.closed {
 		f.cut(errRunEnded)
 		return f
 	}
-	g.flows.open[f] = true
-	g.flows.done.Add(1)
-	if !g.flows.watching {
-		g.flows.watching = true
-		go g.watch()
+	fs.open[f] = true
+	fs.done.Add(1)
+	if !fs.watching {
+		fs.watching = true
+		go fs.watch()
 	}
 	return f
 }
@@ -91,7 +94,8 @@ func (f *flow) cut(why error) {
 	f.recheck, f.unblock = nil, nil
 }
 
-func (g *Gate) end(f *flow) {
+// end closes a flow and logs it.
+func (fs *flows) end(f *flow) {
 	f.mu.Lock()
 	f.recheck, f.unblock = nil, nil
 	f.entry.Onward = slices.Clone(f.onward)
@@ -100,26 +104,28 @@ func (g *Gate) end(f *flow) {
 		f.entry.Reason = "cut off: " + string(why)
 	}
 	f.cancel(nil)
-	f.entry.Sent, f.entry.Received, f.entry.Masked = f.sent.Load(), f.received.Load(), f.masked.Load()
+	f.entry.Sent = f.sent.Load()
+	f.entry.Received = f.received.Load()
+	f.entry.Masked = f.masked.Load()
 	f.entry.Millis = time.Since(f.entry.Time).Milliseconds()
-	g.record(f.entry)
+	fs.record(f.entry)
 
-	g.flows.mu.Lock()
-	defer g.flows.mu.Unlock()
-	if g.flows.open[f] {
-		delete(g.flows.open, f)
-		g.flows.done.Done()
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if fs.open[f] {
+		delete(fs.open, f)
+		fs.done.Done()
 	}
 }
 
-// watch runs for as long as any flow is open.
-func (g *Gate) watch() {
+// watch rechecks the open flows against the policy, for as long as any is open.
+func (fs *flows) watch() {
 	for {
 		time.Sleep(recheckEvery)
-		g.flows.mu.Lock()
-		open := slices.Collect(maps.Keys(g.flows.open))
-		g.flows.watching = len(open) > 0
-		g.flows.mu.Unlock()
+		fs.mu.Lock()
+		open := slices.Collect(maps.Keys(fs.open))
+		fs.watching = len(open) > 0
+		fs.mu.Unlock()
 		if len(open) == 0 {
 			return
 		}
@@ -130,7 +136,7 @@ func (g *Gate) watch() {
 			checks[i] = f.recheck
 			f.mu.Unlock()
 		}
-		p, unreadable := g.current()
+		p, unreadable := fs.policy()
 		for i, f := range open {
 			if checks[i] == nil {
 				continue

@@ -14,7 +14,7 @@ import (
 // forward sends a request on and relays the response. It returns an error only if nothing has been answered.
 func (g *Gate) forward(x *exchange) (failure error) {
 	control := http.NewResponseController(x.w)
-	_ = control.EnableFullDuplex() // HTTP/2 always is
+	_ = control.EnableFullDuplex() // HTTP/2 is full duplex whatever this returns.
 	proxy := &httputil.ReverseProxy{
 		Transport:    roundTripper(func(out *http.Request) (*http.Response, error) { return g.sendWithPathToken(x, out) }),
 		BufferPool:   buffers{},
@@ -36,7 +36,8 @@ func (g *Gate) forward(x *exchange) (failure error) {
 		g.explainNoToken(x, r)
 		// A stream is flushed at every write. A short response is not, so it leaves in one piece, and an
 		// empty one never is, since a gRPC status with no message has to be a single frame.
-		if x.entry.Status = r.StatusCode; r.ContentLength != 0 {
+		x.entry.Status = r.StatusCode
+		if r.ContentLength != 0 {
 			proxy.FlushInterval = 2 * time.Millisecond
 		}
 		if x.r.ProtoMajor == 1 && r.StatusCode >= http.StatusOK && r.ContentLength > batchSize { // HTTP/2 shares its connection
@@ -81,7 +82,8 @@ func (g *Gate) relayBody(x *exchange, r *http.Response) error {
 		return errors.New("it switched protocols unasked")
 	}
 	service := socket{counted, upstream, &x.sent}
-	if r.Body = service; x.scanner != nil {
+	r.Body = service
+	if x.scanner != nil {
 		r.Body = g.judgeSocket(x, service)
 	}
 	return nil

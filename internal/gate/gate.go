@@ -53,7 +53,7 @@ type Config struct {
 // A Gate serves one run of one room.
 type Gate struct {
 	Config
-	plan      plan
+	plan      addressPlan
 	users     map[string][]string
 	server    *http.Server
 	listener  *handoff
@@ -67,10 +67,10 @@ type Gate struct {
 	ctx          context.Context
 	cancel       context.CancelCauseFunc
 
-	connections, holding    *semaphore.Weighted
-	scanning                *semaphore.Weighted // bytes of bodies
-	unpacking               sync.Mutex          // one compressed body at a time
-	requests, lastOverLimit atomic.Int64
+	memory        *bodyMemory
+	connections   *semaphore.Weighted
+	requests      atomic.Int64 // the number that are open
+	lastOverLimit atomic.Int64 // when overLimit last wrote to the log
 }
 
 // New makes a gate. The time of its grants starts now.
@@ -83,13 +83,19 @@ func New(c Config) (*Gate, error) {
 		c.Registries = func(context.Context, string) []string { return nil }
 	}
 	g := &Gate{
-		Config: c, plan: newPlan(p), users: basicUsers(p.Grants), listener: newHandoff(),
-		ledger: ledger{start: time.Now(), used: map[string]int64{}}, flows: flows{open: map[*flow]bool{}},
-		connections: semaphore.NewWeighted(maxConnections), holding: semaphore.NewWeighted(maxHeldBodies), scanning: semaphore.NewWeighted(scanningMax),
+		Config:      c,
+		plan:        newAddressPlan(p),
+		users:       basicUsers(p.Grants),
+		listener:    newHandoff(),
+		ledger:      ledger{start: time.Now(), used: map[string]int64{}},
+		memory:      newBodyMemory(),
+		connections: semaphore.NewWeighted(maxConnections),
 	}
+	g.flows = flows{open: map[*flow]bool{}, policy: g.current, record: g.record}
 	g.questions.last = int(time.Now().UnixMicro()) // so that an answer that was meant for an earlier run fits no question
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
-	g.Upstream.rules, g.Upstream.dials = g.current, semaphore.NewWeighted(maxConnections)
+	g.Upstream.rules = g.current
+	g.Upstream.dials = semaphore.NewWeighted(maxConnections)
 	g.transport = sync.OnceValue(func() *transport { return newTransport(g.Upstream) })
 	g.webTransport = sync.OnceValue(func() *transport {
 		upstream := g.Upstream
@@ -113,7 +119,7 @@ func New(c Config) (*Gate, error) {
 	return g, nil
 }
 
-// The terminal belongs to the workload, and these messages would hold its text.
+// quiet discards net/http's own log. The terminal belongs to the workload, and these messages would hold its text.
 var quiet = log.New(io.Discard, "", 0)
 
 // Close ends every connection, and returns when all are in the log.
@@ -125,16 +131,19 @@ func (g *Gate) Close() {
 
 // Serve handles a connection that the workload made to an address in the room.
 func (g *Gate) Serve(conn wire.Conn, to netip.AddrPort) {
-	door, ok := g.plan.doors[to]
-	if !ok || !g.connections.TryAcquire(1) {
-		if wire.Reset(conn); ok {
-			g.overLimit(maxConnections, "connections")
-		}
+	endpoint, ok := g.plan.endpoints[to]
+	if !ok {
+		wire.Reset(conn)
+		return
+	}
+	if !g.connections.TryAcquire(1) {
+		wire.Reset(conn)
+		g.overLimit(maxConnections, "connections")
 		return
 	}
 	c := &client{Conn: conn, release: sync.OnceFunc(func() { g.connections.Release(1) })}
 	if to != Proxy {
-		g.route(c, door)
+		g.route(c, endpoint)
 		return
 	}
 	switch first, err := c.peek(); {

@@ -22,7 +22,7 @@ type exchange struct {
 	policy.Verdict
 	scanner *bodyscan.Scanner // if what it carries can have the service connect elsewhere
 	token   *tokenRequest     // if it is below a PathToken
-	wentOut bool              // with its secrets, so it counts against them
+	wentOut bool              // whether it was sent with its secrets, and so counts against their limits
 }
 
 func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
@@ -43,17 +43,19 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		panic(http.ErrAbortHandler)
 	}
 	var stuck atomic.Pointer[time.Timer]
-	f := g.begin(r.Context(), func() {
+	f := g.flows.begin(r.Context(), func() {
 		stuck.Store(time.AfterFunc(time.Second, func() { wire.Reset(c.Conn) })) // HTTP/2 cannot end one stream while nothing is read
-		control, past := http.NewResponseController(w), time.Unix(1, 0)
-		_, _ = control.SetReadDeadline(past), control.SetWriteDeadline(past)
+		control := http.NewResponseController(w)
+		past := time.Unix(1, 0)
+		_ = control.SetReadDeadline(past)
+		_ = control.SetWriteDeadline(past)
 	})
 	defer func() {
 		if timer := stuck.Load(); timer != nil {
 			timer.Stop()
 		}
 	}()
-	defer g.end(f)
+	defer g.flows.end(f)
 	x := &exchange{flow: f, w: w, r: r.WithContext(f.ctx)} // a copy, since net/http goes by the original to finish it
 	var err error
 	x.Request, err = read(r, c.origin)
@@ -88,10 +90,10 @@ func (g *Gate) serveHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// uncount waits, over HTTP/2, for the stream to close. The end of an answer is written after its handler has
-// returned and its context has ended, and the room can keep that waiting on every stream.
+// uncount stops counting a request as open. Over HTTP/2 it first waits for the stream to close: the end of an answer is written
+// after its handler has returned, and the room can keep that waiting on every stream.
 func (g *Gate) uncount(w http.ResponseWriter, r *http.Request) {
-	stream, ok := w.(http.CloseNotifier) //nolint:staticcheck // nothing else tells
+	stream, ok := w.(http.CloseNotifier) //nolint:staticcheck // Nothing else tells when the stream has closed.
 	if !ok || r.ProtoMajor == 1 {
 		g.requests.Add(-1)
 		return
@@ -118,7 +120,8 @@ func (g *Gate) judge(x *exchange) error {
 		}
 	}
 	var once []policy.Rule
-	if x.Verdict = g.ledger.admit(p, x.Request); x.Missing != "" {
+	x.Verdict = g.ledger.admit(p, x.Request)
+	if x.Missing != "" {
 		if once, err = g.ask(x.ctx, x.Authority(), x.describe(), x.Verdict, func(p policy.Policy) policy.Verdict { return p.Request(x.Request) }); err != nil {
 			return g.advise(p, x, err, notQuery)
 		}
@@ -134,7 +137,8 @@ func (g *Gate) judge(x *exchange) error {
 	case x.Brokered() && (strings.EqualFold(x.Method, http.MethodTrace) || strings.EqualFold(x.Method, "TRACK")):
 		return refusal{Reason: "TRACE would echo the secret"}
 	}
-	if x.entry.Rule = x.Rule; once != nil {
+	x.entry.Rule = x.Rule
+	if once != nil {
 		x.entry.Reason = "the user allowed it once"
 	}
 	for _, grant := range x.Grants {

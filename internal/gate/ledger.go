@@ -18,7 +18,8 @@ type ledger struct {
 	used map[string]int64
 }
 
-// age counts the machine's sleep, which only the wall clock does, and does not shrink when that clock is set back.
+// age returns the time since the gate started. It includes the machine's sleep, which only the wall clock counts, and does not
+// shrink when that clock is set back.
 func (l *ledger) age() time.Duration {
 	return max(time.Since(l.start), time.Now().Round(0).Sub(l.start.Round(0)))
 }
@@ -63,7 +64,7 @@ func (l *ledger) refund(grants []policy.Grant) {
 	l.count(grants, -1)
 }
 
-// again counts a request that is repeated, if all its grants have one left.
+// again counts a request that is sent a second time, and reports whether all its grants had a request left.
 func (l *ledger) again(grants []policy.Grant) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()

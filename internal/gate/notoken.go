@@ -40,6 +40,7 @@ func (g *Gate) explainNoToken(x *exchange, r *http.Response) {
 		"by starting the room with --secret " + text.Shell("GH_TOKEN@"+v.Rule)
 	body, _ := json.Marshal(errorBody{"room: " + x.entry.Reason + "."}) // a string cannot fail
 	r.Body.Close()
-	r.Header, r.Trailer = http.Header{"Content-Type": {jsonType}}, nil
+	r.Header = http.Header{"Content-Type": {jsonType}}
+	r.Trailer = nil
 	r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 }

@@ -28,7 +28,8 @@ func (g *Gate) sendWithToken(x *exchange, grant policy.Grant, out *http.Request,
 	}
 	attempt := func(token secret.Value) (*http.Response, error) {
 		again := out.Clone(out.Context())
-		if setCredential(again.Header, grant.Key, token); body != nil {
+		setCredential(again.Header, grant.Key, token)
+		if body != nil {
 			again.Body = io.NopCloser(bytes.NewReader(body))
 		}
 		return next(again)
@@ -52,7 +53,7 @@ func (g *Gate) sendWithToken(x *exchange, grant policy.Grant, out *http.Request,
 func (g *Gate) accessToken(ctx context.Context, grant policy.Grant, rejected secret.Value) (secret.Value, error) {
 	token, err := g.Secrets[grant.Name].Tokens.Access(ctx, rejected, func(refresh secret.Value) (secret.Issued, error) { return g.refresh(grant, refresh) })
 	if err != nil && ctx.Err() == nil {
-		err = refusal{Reason: g.needles().maskString(fmt.Sprintf("the secret %s could not be refreshed: %v", grant.Name, err))}
+		err = refusal{Reason: g.secretValues().maskString(fmt.Sprintf("the secret %s could not be refreshed: %v", grant.Name, err))}
 	}
 	return token, err
 }

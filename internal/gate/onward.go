@@ -30,31 +30,31 @@ func unjudged(why error) refusal {
 
 // A reservation is a part of the memory for scanning.
 type reservation struct {
-	g    *Gate
+	from *bodyMemory
 	mu   sync.Mutex
 	size int64
 }
 
-// reserve waits for memory for a body of this size, or of any if it is negative.
-func (g *Gate) reserve(x *exchange, size int64) (*reservation, error) {
+// reserve waits for memory in which to scan a body of this size. A negative size means that it is unknown.
+func (m *bodyMemory) reserve(x *exchange, size int64) (*reservation, error) {
 	if size > maxScanned {
 		return nil, unjudged(errTooLarge)
 	} else if size < 0 {
 		size = maxScanned
 	}
-	if err := g.scanning.Acquire(x.ctx, size); err != nil {
+	if err := m.scanning.Acquire(x.ctx, size); err != nil {
 		return nil, err
 	}
-	return &reservation{g: g, size: size}, nil
+	return &reservation{from: m, size: size}, nil
 }
 
-// shrink gives back all above a size.
+// shrink gives back all of the reservation but size bytes.
 func (r *reservation) shrink(size int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if spare := r.size - int64(size); spare > 0 {
 		r.size -= spare
-		r.g.scanning.Release(spare)
+		r.from.scanning.Release(spare)
 	}
 }
 
@@ -67,11 +67,11 @@ func (g *Gate) forwardScanned(x *exchange) error {
 			return unjudged(errors.New("the parameter $ct could change its type"))
 		}
 	}
-	x.r.Header.Del("Sec-Websocket-Extensions") // which would compress the messages
+	x.r.Header.Del("Sec-Websocket-Extensions") // An extension could compress the messages.
 	if x.r.ContentLength == 0 {
 		return g.forward(x)
 	}
-	memory, err := g.reserve(x, x.r.ContentLength)
+	memory, err := g.memory.reserve(x, x.r.ContentLength)
 	if err != nil {
 		return err
 	}
@@ -130,7 +130,7 @@ func unpack(body []byte, encoding string) (plain []byte, err error) {
 
 // judgeOnward decides on each place that a body or message has the service connect to.
 func (g *Gate) judgeOnward(x *exchange, body []byte, encoding string) error {
-	destinations, err := g.scan(x, body, encoding)
+	destinations, err := g.memory.scan(x, body, encoding)
 	if err != nil {
 		return unjudged(err)
 	}
@@ -174,10 +174,10 @@ func (g *Gate) judgeDestination(x *exchange, d bodyscan.Destination) error {
 	}
 }
 
-func (g *Gate) scan(x *exchange, body []byte, encoding string) (_ []bodyscan.Destination, err error) {
+func (m *bodyMemory) scan(x *exchange, body []byte, encoding string) (_ []bodyscan.Destination, err error) {
 	if encoding != "" && encoding != "identity" {
-		g.unpacking.Lock()
-		defer g.unpacking.Unlock()
+		m.unpacking.Lock()
+		defer m.unpacking.Unlock()
 		if body, err = unpack(body, encoding); err != nil {
 			return nil, err
 		}

@@ -97,7 +97,7 @@ func TestABodyIsJudgedAsTheServiceWouldReadIt(t *testing.T) {
 			t.Errorf("%s %.50q: got %s", c.encoding, c.body, got)
 		}
 	}
-	lab.Eventually(t, "all memory to be given back", func() bool { return r.scanning.TryAcquire(scanningMax) })
+	lab.Eventually(t, "all memory to be given back", func() bool { return r.memory.scanning.TryAcquire(scanningMax) })
 }
 
 func TestEachMessageOfAWebSocketIsJudged(t *testing.T) {
@@ -135,7 +135,7 @@ func TestEachMessageOfAWebSocketIsJudged(t *testing.T) {
 	if e := r.logged(1)[0]; e.Verdict != Denied || e.Suggest != "GET,POST other.example.com/mcp" {
 		t.Errorf("got %+v", e)
 	}
-	lab.Eventually(t, "all memory to be given back", func() bool { return r.scanning.TryAcquire(scanningMax) })
+	lab.Eventually(t, "all memory to be given back", func() bool { return r.memory.scanning.TryAcquire(scanningMax) })
 }
 
 func FuzzFramesAreWrittenAsTheyWereRead(f *testing.F) {

@@ -32,10 +32,11 @@ func checkOverrides(r *http.Request) error {
 	return nil
 }
 
-// foldHeader reads a name as the most forgiving server does.
+// foldHeader normalises a header's name as the most forgiving server does.
 func foldHeader(name string) string { return strings.ReplaceAll(strings.ToLower(name), "_", "-") }
 
-// foldParameter does that for a parameter. PHP drops leading spaces, and reads a dot as an underscore.
+// foldParameter normalises a parameter's name as the most forgiving server does. PHP drops leading spaces, and reads a dot as
+// an underscore.
 func foldParameter(escaped string) string {
 	name, _ := url.QueryUnescape(escaped)
 	name, _, _ = strings.Cut(strings.TrimLeft(name, " "), "\x00")
@@ -64,7 +65,8 @@ func methodMatters(p policy.Policy, q policy.Request, v policy.Verdict) bool {
 // A guard is shown each byte of a form, and reports when a field named _method is about to get its value.
 type guard func(byte) bool
 
-// formGuard gives the guard for a body that a server may read as a form, or nil. Some take one with no type for that.
+// formGuard returns the guard for a body that a server may read as a form, or nil. Some servers read a body with no type as a
+// form.
 func formGuard(r *http.Request) guard {
 	switch kind := strings.ToLower(strings.Join(r.Header.Values("Content-Type"), ",")); {
 	case r.Method != http.MethodPost:
@@ -76,7 +78,7 @@ func formGuard(r *http.Request) guard {
 	return nil
 }
 
-// guarded breaks a form off at its guard's word, so the service never gets a whole request.
+// guarded is a body that fails as soon as its guard finds an override, so the service never gets a whole request.
 type guarded struct {
 	input io.Reader
 	guard guard
@@ -103,7 +105,8 @@ func urlEncodedGuard() guard {
 			inValue = true
 			return foldParameter(string(name)) == "_method"
 		case len(name) < longest:
-			if name = append(name, b); slices.Contains([]string{" ", "+", "%20"}, string(name)) {
+			name = append(name, b)
+			if slices.Contains([]string{" ", "+", "%20"}, string(name)) {
 				name = name[:0]
 			}
 		}

@@ -10,7 +10,8 @@ func matches(given, password string) bool {
 	return subtle.ConstantTimeCompare([]byte(given), []byte(password)) == 1
 }
 
-// admits answers a request to the proxy that lacks the password. It logs none, since the log is of the room's doings.
+// admits reports whether a request to the proxy has the password, and answers one that does not. It logs nothing, since such a
+// request is not the room's.
 func (g *Gate) admits(w http.ResponseWriter, r *http.Request) bool {
 	if g.Password == "" {
 		return true

@@ -132,8 +132,11 @@ func (t PathToken) conceal(r http.Response, isHead bool) (*http.Response, error)
 	return &r, nil
 }
 
-// swaps are texts, each with a replacement of the same length.
-type swaps [][2][]byte
+// A swap is a text and its replacement, which has the same length.
+type swap struct{ from, to []byte }
+
+// swaps are applied in order, the longest first.
+type swaps []swap
 
 func (t PathToken) swaps() (all swaps) {
 	shown := strings.Split(t.shown, "/")
@@ -141,12 +144,12 @@ func (t PathToken) swaps() (all swaps) {
 		if token == shown[i] {
 			continue
 		}
-		all = append(all, [2][]byte{[]byte(token), []byte(shown[i])})
+		all = append(all, swap{[]byte(token), []byte(shown[i])})
 		if plain, err := url.PathUnescape(token); err == nil && plain != token {
-			all = append(all, [2][]byte{[]byte(plain), []byte(shown[i][:len(plain)])})
+			all = append(all, swap{[]byte(plain), []byte(shown[i][:len(plain)])})
 		}
 	}
-	slices.SortFunc(all, func(a, b [2][]byte) int { return len(b[0]) - len(a[0]) }) // in case one contains another
+	slices.SortFunc(all, func(a, b swap) int { return len(b.from) - len(a.from) }) // in case one contains another
 	return all
 }
 
@@ -154,11 +157,11 @@ func (t PathToken) swaps() (all swaps) {
 func (all swaps) apply(data []byte) []byte {
 	for _, swap := range all {
 		for rest := data; ; {
-			i := bytes.Index(rest, swap[0])
+			i := bytes.Index(rest, swap.from)
 			if i < 0 {
 				break
 			}
-			rest = rest[i+copy(rest[i:], swap[1]):]
+			rest = rest[i+copy(rest[i:], swap.to):]
 		}
 	}
 	return data
@@ -173,7 +176,7 @@ type swapper struct {
 }
 
 func (s *swapper) Read(p []byte) (int, error) {
-	held := len(s.swaps[0][0]) - 1
+	held := len(s.swaps[0].from) - 1
 	for len(s.buffer) <= held && s.err == nil && len(p) > 0 {
 		var n int
 		n, s.err = s.input.Read(p)

@@ -16,16 +16,16 @@ var (
 	Proxy = netip.AddrPortFrom(Address, 61080)
 )
 
-// A plan gives meaning to the addresses on which the guest listens. The meaning stays on the host:
-// the guest only says which of them was connected to.
-type plan struct {
-	doors map[netip.AddrPort]policy.Endpoint // with no Host where the client's first bytes name it
-	names map[string]netip.Addr
-	raw   map[policy.Endpoint]bool // named by a tcp:// rule
+// An addressPlan says which endpoint each address that the guest listens on stands for. That knowledge stays on the host: the
+// guest only says which address was connected to.
+type addressPlan struct {
+	endpoints map[netip.AddrPort]policy.Endpoint // Host is empty where the client's first bytes name it.
+	names     map[string]netip.Addr
+	raw       map[policy.Endpoint]bool // named by a tcp:// rule
 }
 
-func newPlan(p policy.Policy) plan {
-	pl := plan{doors: map[netip.AddrPort]policy.Endpoint{Proxy: {}}, names: map[string]netip.Addr{}, raw: map[policy.Endpoint]bool{}}
+func newAddressPlan(p policy.Policy) addressPlan {
+	pl := addressPlan{endpoints: map[netip.AddrPort]policy.Endpoint{Proxy: {}}, names: map[string]netip.Addr{}, raw: map[policy.Endpoint]bool{}}
 	web := []uint16{policy.HTTP.DefaultPort(), policy.HTTPS.DefaultPort()}
 	next := Address
 	for _, r := range p.Allowed() {
@@ -38,7 +38,8 @@ func newPlan(p policy.Policy) plan {
 			// Raw TCP does not say where it is going, so the name gets an address of its own.
 			if addr = pl.names[string(r.Host)]; !addr.IsValid() {
 				next = next.Next()
-				addr, pl.names[string(r.Host)] = next, next
+				addr = next
+				pl.names[string(r.Host)] = next
 			}
 		default:
 			web = append(web, r.Port())
@@ -57,12 +58,12 @@ func newPlan(p policy.Policy) plan {
 	return pl
 }
 
-func (pl plan) open(addr netip.Addr, to policy.Endpoint) {
-	pl.doors[netip.AddrPortFrom(addr, to.Port)] = to
+func (pl addressPlan) open(addr netip.Addr, to policy.Endpoint) {
+	pl.endpoints[netip.AddrPortFrom(addr, to.Port)] = to
 }
 
-// meant gives the endpoint behind one that a client has resolved in the room before it asked the proxy.
-func (pl plan) meant(to policy.Endpoint) policy.Endpoint {
+// meant returns the endpoint that a client meant, if it resolved a name in the room and then gave the proxy the address.
+func (pl addressPlan) meant(to policy.Endpoint) policy.Endpoint {
 	addr, _ := to.Host.Addr()
 	if addr == Address {
 		return policy.Endpoint{Port: to.Port}
@@ -75,12 +76,12 @@ func (pl plan) meant(to policy.Endpoint) policy.Endpoint {
 	return to
 }
 
-// Network is the guest's part of the plan.
+// Network returns the addresses that the guest has to listen on, and the names that it has to resolve.
 func (g *Gate) Network() wire.Network { return g.plan.network() }
 
-// LeastNetwork is that of a room with no rules, and of most others.
-func LeastNetwork() wire.Network { return newPlan(policy.Policy{}).network() }
+// LeastNetwork returns the Network of a room with no rules. Most rooms with rules have the same.
+func LeastNetwork() wire.Network { return newAddressPlan(policy.Policy{}).network() }
 
-func (pl plan) network() wire.Network {
-	return wire.Network{Listen: slices.Collect(maps.Keys(pl.doors)), Default: Address, Names: pl.names}
+func (pl addressPlan) network() wire.Network {
+	return wire.Network{Listen: slices.Collect(maps.Keys(pl.endpoints)), Default: Address, Names: pl.names}
 }

@@ -26,7 +26,7 @@ func (g *Gate) push(x *exchange) error {
 	if x.r.Header.Get("Content-Encoding") != "" {
 		return refusal{Reason: "a push must not be compressed as a whole; git does not do that"}
 	}
-	release, err := g.hold(x)
+	release, err := g.memory.hold(x)
 	if err != nil {
 		return err
 	}
@@ -51,7 +51,9 @@ func (g *Gate) push(x *exchange) error {
 	x.r.URL = &url.URL{Path: x.r.URL.Path, RawPath: x.r.URL.RawPath}
 	rest := io.Reader(x.r.Body)
 	if len(request.Updates) == 0 {
-		rest, x.r.ContentLength, x.r.TransferEncoding = http.NoBody, int64(start.Len()), nil
+		rest = http.NoBody
+		x.r.ContentLength = int64(start.Len())
+		x.r.TransferEncoding = nil
 	} else if x.r.ContentLength > 0 {
 		x.r.ContentLength = length
 	}

@@ -48,7 +48,7 @@ func (e *Entry) aim(t policy.Target) { e.Scheme, e.Host, e.Port = t.Scheme, t.Ho
 
 // record bounds an entry, and masks any secret that the room has found and put in its text.
 func (g *Gate) record(e Entry) {
-	values := g.needles()
+	values := g.secretValues()
 	clean := func(s string, longest int) string {
 		if s = values.maskString(s); len(s) > longest {
 			return strings.ToValidUTF8(s[:longest], "") + "..."
@@ -56,8 +56,12 @@ func (g *Gate) record(e Entry) {
 		return s
 	}
 	e.Time = e.Time.UTC().Truncate(time.Millisecond)
-	e.Host, e.Method, e.Path = policy.Host(clean(string(e.Host), 256)), clean(e.Method, 32), clean(e.Path, 512)
-	e.Reason, e.Suggest, e.Refs = clean(e.Reason, 512), clean(e.Suggest, 2048), e.Refs[:min(len(e.Refs), 8)]
+	e.Host = policy.Host(clean(string(e.Host), 256))
+	e.Method = clean(e.Method, 32)
+	e.Path = clean(e.Path, 512)
+	e.Reason = clean(e.Reason, 512)
+	e.Suggest = clean(e.Suggest, 2048)
+	e.Refs = e.Refs[:min(len(e.Refs), 8)]
 	for i, ref := range e.Refs {
 		e.Refs[i] = clean(ref, 128)
 	}

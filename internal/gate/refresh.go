@@ -16,8 +16,9 @@ import (
 	"github.com/agent-room/room/internal/secret"
 )
 
-// refresh outlasts the request that needed it, since its answer may hold the only refresh token that still works. For
-// the same reason it reads that answer more leniently than OAuth libraries do, and gives what it found beside an error.
+// refresh trades a refresh token for new tokens. It outlasts the request that needed it, since the answer may hold the only
+// refresh token that still works. For the same reason it reads the answer more leniently than OAuth libraries do, and returns
+// what it found even with an error.
 func (g *Gate) refresh(grant policy.Grant, refresh secret.Value) (secret.Issued, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), dialTimeout)
 	defer cancel()
@@ -47,7 +48,8 @@ func (g *Gate) refresh(grant policy.Grant, refresh secret.Value) (secret.Issued,
 }
 
 func (g *Gate) askForTokens(ctx context.Context, grant policy.Grant, refresh secret.Value, basic bool) (status int, fields map[string]string, err error) {
-	id, password := grant.OAuth.ClientID, g.Secrets[grant.Name].ClientSecret.Reveal()
+	id := grant.OAuth.ClientID
+	password := g.Secrets[grant.Name].ClientSecret.Reveal()
 	form, err := tokenForm(grant.OAuth, refresh)
 	if err != nil {
 		return 0, nil, err

@@ -47,17 +47,20 @@ func (g *Gate) advise(p policy.Policy, x *exchange, err, notQuery error) error {
 	return r
 }
 
-// fail notes why a flow went nowhere.
+// fail records in the flow's entry why it was refused or failed.
 func (f *flow) fail(err error) {
 	if r, refused := errors.AsType[refusal](err); refused {
-		f.entry.Verdict, f.entry.Rule, f.entry.Reason, f.entry.Suggest = Denied, r.Rule, r.Reason, r.Missing
+		f.entry.Verdict = Denied
+		f.entry.Rule = r.Rule
+		f.entry.Reason = r.Reason
+		f.entry.Suggest = r.Missing
 		f.noteOnward(r.Onward)
 		return
 	}
 	f.entry.Reason = "failed: " + unquoted(err)
 }
 
-// unquoted gives an error up to where it quotes what a service sent.
+// unquoted returns an error's text up to the point where it quotes what a service sent.
 func unquoted(err error) string {
 	own, _, _ := strings.Cut(err.Error(), ` "`)
 	return own
@@ -76,13 +79,13 @@ func tooMany(limit int, what string) refusal {
 
 // refuse logs a refusal that the room gets no answer to.
 func (g *Gate) refuse(to policy.Target, err error) {
-	f := g.begin(g.ctx, nil)
+	f := g.flows.begin(g.ctx, nil)
 	f.entry.aim(to)
 	f.fail(err)
-	g.end(f)
+	g.flows.end(f)
 }
 
-// answer tells the room why its request went nowhere.
+// answer tells the room why its request was refused or failed.
 func (g *Gate) answer(w http.ResponseWriter, request *http.Request, f *flow, err error) {
 	if errors.As(context.Cause(f.ctx), new(cutOff)) {
 		panic(http.ErrAbortHandler)
@@ -95,7 +98,7 @@ func (g *Gate) answer(w http.ResponseWriter, request *http.Request, f *flow, err
 	r, refused := errors.AsType[refusal](err)
 	if !refused {
 		f.entry.Status = http.StatusBadGateway
-		writeError(w, request, text.Line(fmt.Sprintf("room: %s is allowed, but the gate got no answer from it: %s", where, g.needles().maskString(err.Error()))), f.entry.Status)
+		writeError(w, request, text.Line(fmt.Sprintf("room: %s is allowed, but the gate got no answer from it: %s", where, g.secretValues().maskString(err.Error()))), f.entry.Status)
 		return
 	}
 	message := text.Line(fmt.Sprintf("room: refused %s: %s.", where, r.Reason))

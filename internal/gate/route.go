@@ -42,7 +42,7 @@ func (g *Gate) route(c *client, to policy.Endpoint) {
 			refuseRaw()
 		}
 		c.Close()
-	case hello == nil && !unicode.IsLetter(rune(c.unread[0])): // which no HTTP method starts with
+	case hello == nil && !unicode.IsLetter(rune(c.unread[0])): // Every HTTP method starts with a letter.
 		refuseRaw()
 		c.Close()
 	case hello == nil:
@@ -55,7 +55,7 @@ func (g *Gate) route(c *client, to policy.Endpoint) {
 }
 
 // Missed logs a connection that the workload made to one of the gate's addresses, on a port where nothing listens.
-// Most names share one address, so lastName, which the workload had just looked up, stands in for the one that it meant.
+// Most names share one address, so lastName, which the workload had just looked up, is logged as the name that it meant.
 func (g *Gate) Missed(at netip.AddrPort, lastName string) {
 	to := g.plan.meant(policy.Endpoint{Host: policy.Host(at.Addr().String()), Port: at.Port()})
 	if _, literal := to.Host.Addr(); literal { // no name leads there, so it was meant for the room's own loopback
@@ -63,7 +63,8 @@ func (g *Gate) Missed(at netip.AddrPort, lastName string) {
 	}
 	guess := ""
 	if to.Host == "" {
-		to.Host, guess = remoteName(lastName), "; the host is the last that the room looked up"
+		to.Host = remoteName(lastName)
+		guess = "; the host is the last that the room looked up"
 	}
 	raw := policy.Target{Scheme: policy.TCP, Endpoint: to}
 	switch v := g.connection(raw); {
@@ -92,7 +93,8 @@ func (g *Gate) servesWeb(to policy.Endpoint) bool {
 	})
 }
 
-// routeTLS tunnels, or else terminates: to decide on each request, or to say inside TLS why not.
+// routeTLS handles a TLS connection. It tunnels it if it may. Otherwise it terminates TLS, to decide on each request or to tell
+// the client why it is refused.
 func (g *Gate) routeTLS(c *client, to policy.Endpoint, serverName string) {
 	named, err := policy.ParseHost(serverName)
 	if to.Host == "" {
@@ -140,15 +142,16 @@ func (g *Gate) routeTLS(c *client, to policy.Endpoint, serverName string) {
 	c.Close()
 }
 
-// tunnel returns an error only if nothing has been passed on, or logged.
+// tunnel joins the client to the target without reading what passes. It returns an error only if nothing has been passed on or
+// logged.
 func (g *Gate) tunnel(c *client, to policy.Target, v policy.Verdict) error {
 	upstream, err := g.Upstream.dial(g.ctx, to)
 	if err != nil {
 		return err
 	}
 	defer c.Close()
-	f := g.begin(g.ctx, func() { wire.Reset(c.Conn); wire.Reset(upstream) })
-	defer g.end(f)
+	f := g.flows.begin(g.ctx, func() { wire.Reset(c.Conn); wire.Reset(upstream) })
+	defer g.flows.end(f)
 	f.entry.aim(to)
 	f.entry.Rule = v.Rule
 	f.keepWhile(func(p policy.Policy) error {

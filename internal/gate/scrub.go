@@ -18,12 +18,12 @@ import (
 // scrub masks real values that a service echoes, and gives the body to relay. This is a tripwire: a value in
 // another encoding passes.
 func (g *Gate) scrub(x *exchange, r *http.Response) (io.ReadCloser, error) {
-	values := g.needles()
+	values := g.secretValues()
 	x.masked.Add(values.maskHeader(r.Header))
 	if len(x.Grants) > 0 {
 		r.Header.Del("Set-Cookie") // a session is a credential too
 	}
-	s := &scrubber{input: r.Body, needles: values, count: &x.masked}
+	s := &scrubber{input: r.Body, secretValues: values, count: &x.masked}
 	if r.StatusCode == http.StatusSwitchingProtocols {
 		s.slack = streamSlack
 		return withReader(r.Body, s), nil
@@ -76,71 +76,74 @@ func (d *lazyDecoder) Read(p []byte) (n int, err error) {
 	return n, err
 }
 
-type needles [][]byte
+// secretValues are the texts that the gate masks in responses and in its log.
+type secretValues [][]byte
 
-// needles lists the secrets, plain and as Basic sends them, the longest first in case it contains another.
-func (g *Gate) needles() needles {
-	var ns needles
+// secretValues lists the texts to mask: each secret, plain and as Basic authentication sends it. The longest comes first, in
+// case it contains another.
+func (g *Gate) secretValues() secretValues {
+	var secrets secretValues
 	for name, credential := range g.Secrets {
 		for _, value := range credential.Values() {
 			if value.Distinctive() {
-				ns = append(ns, []byte(value.Reveal()))
+				secrets = append(secrets, []byte(value.Reveal()))
 			}
 			for _, user := range g.users[name] {
-				ns = append(ns, []byte(strings.TrimRight(asSent(user, value), "=")))
+				secrets = append(secrets, []byte(strings.TrimRight(asSent(user, value), "=")))
 			}
 		}
 	}
-	ns = slices.DeleteFunc(ns, func(needle []byte) bool { return len(needle) < 8 })
-	slices.SortFunc(ns, func(a, b []byte) int { return len(b) - len(a) })
-	return ns
+	secrets = slices.DeleteFunc(secrets, func(text []byte) bool { return len(text) < 8 })
+	slices.SortFunc(secrets, func(a, b []byte) int { return len(b) - len(a) })
+	return secrets
 }
 
-// mask overwrites each needle in place, so lengths stay true.
-func (ns needles) mask(data []byte) (found int64) {
-	for _, needle := range ns {
+// mask overwrites each secret value in place, so lengths stay true.
+func (secrets secretValues) mask(data []byte) (found int64) {
+	for _, text := range secrets {
 		for rest := data; ; found++ {
-			i := bytes.Index(rest, needle)
+			i := bytes.Index(rest, text)
 			if i < 0 {
 				break
 			}
-			copy(rest[i:], bytes.Repeat([]byte("*"), len(needle)))
-			rest = rest[i+len(needle):]
+			copy(rest[i:], bytes.Repeat([]byte("*"), len(text)))
+			rest = rest[i+len(text):]
 		}
 	}
 	return found
 }
 
-func (ns needles) maskString(s string) string {
+func (secrets secretValues) maskString(s string) string {
 	data := []byte(s)
-	ns.mask(data)
+	secrets.mask(data)
 	return string(data)
 }
 
-func (ns needles) maskHeader(header http.Header) (found int64) {
+func (secrets secretValues) maskHeader(header http.Header) (found int64) {
 	for name, values := range header {
-		if slices.ContainsFunc(ns, func(needle []byte) bool {
-			return len(name) >= len(needle) && strings.Contains(strings.ToLower(name), strings.ToLower(string(needle)))
+		if slices.ContainsFunc(secrets, func(text []byte) bool {
+			return len(name) >= len(text) && strings.Contains(strings.ToLower(name), strings.ToLower(string(text)))
 		}) {
 			delete(header, name)
 			found++
 		}
 		for i, value := range values {
 			data := []byte(value)
-			if n := ns.mask(data); n > 0 {
-				values[i], found = string(data), found+n
+			if n := secrets.mask(data); n > 0 {
+				values[i] = string(data)
+				found += n
 			}
 		}
 	}
 	return found
 }
 
-// undecided is the length of the longest end of data that could be the start of a needle.
-func (ns needles) undecided(data []byte) int {
+// undecided is the length of the longest end of data that could be the start of a secret value.
+func (secrets secretValues) undecided(data []byte) int {
 	longest := 0
-	for _, needle := range ns {
-		for n := min(len(needle)-1, len(data)); n > longest; n-- {
-			if data[len(data)-n] == needle[0] && bytes.HasSuffix(data, needle[:n]) {
+	for _, text := range secrets {
+		for n := min(len(text)-1, len(data)); n > longest; n-- {
+			if data[len(data)-n] == text[0] && bytes.HasSuffix(data, text[:n]) {
 				longest = n
 			}
 		}
@@ -152,15 +155,15 @@ func (ns needles) undecided(data []byte) int {
 // letter is common, and the service may say no more until the room has answered that message.
 const streamSlack = 3
 
-// A scrubber holds back only bytes that could begin a needle, so an event stream is not delayed.
+// A scrubber holds back only bytes that could begin a secret value, so an event stream is not delayed.
 type scrubber struct {
-	input   io.Reader
-	needles needles
-	slack   int // a start of a needle this short goes out, and the rest is masked if it comes
-	count   *atomic.Int64
+	input        io.Reader
+	secretValues secretValues
+	slack        int // a start of a secret value this short goes out, and the rest is masked if it comes
+	count        *atomic.Int64
 
 	buffer      []byte
-	sent, ready int // how much of buffer has gone out, and may
+	sent, ready int // how much of buffer has gone out, and how much may go out
 	keep        int // its undecided end
 	err         error
 }
@@ -172,8 +175,8 @@ func (s *scrubber) Read(p []byte) (int, error) {
 		var n int
 		n, s.err = s.input.Read(p)
 		s.buffer = append(s.buffer, p[:n]...)
-		s.count.Add(s.needles.mask(s.buffer))
-		s.keep = s.needles.undecided(s.buffer)
+		s.count.Add(s.secretValues.mask(s.buffer))
+		s.keep = s.secretValues.undecided(s.buffer)
 		s.ready = max(s.sent, len(s.buffer)-s.keep)
 		if errors.Is(s.err, io.EOF) || s.keep <= s.slack {
 			s.ready = len(s.buffer)

@@ -87,7 +87,7 @@ func FuzzScrubber(f *testing.F) {
 		if needle == "" || strings.Contains(needle, "*") {
 			return
 		}
-		s := &scrubber{input: strings.NewReader(body), needles: needles{[]byte(needle)}, slack: int(slack), count: new(atomic.Int64)}
+		s := &scrubber{input: strings.NewReader(body), secretValues: secretValues{[]byte(needle)}, slack: int(slack), count: new(atomic.Int64)}
 		var got strings.Builder
 		_, _ = io.CopyBuffer(&got, s, make([]byte, int(size)+1))
 		want, shown := strings.ReplaceAll(body, needle, strings.Repeat("*", len(needle))), 0

@@ -55,7 +55,9 @@ func newTransport(u Upstream) *transport {
 	t.viaProxy = dialling(func(ctx context.Context, address string) (net.Conn, error) {
 		return u.limited(ctx, func(ctx context.Context) (wire.Conn, error) { return u.open(ctx, address) })
 	})
-	t.viaProxy.Proxy, t.viaProxy.ForceAttemptHTTP2, t.viaProxy.HTTP2 = t.proxyFor, false, nil
+	t.viaProxy.Proxy = t.proxyFor
+	t.viaProxy.ForceAttemptHTTP2 = false
+	t.viaProxy.HTTP2 = nil
 	return t
 }
 
@@ -90,14 +92,14 @@ func (t *transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	// A proxy's error page may quote the request, password included, with any of the ways to escape + and /.
 	password, _ := proxy.User.Password()
 	sent := base64.RawStdEncoding.EncodeToString([]byte(proxy.User.Username() + ":" + password))
-	values := needles{[]byte(sent)}
+	values := secretValues{[]byte(sent)}
 	for _, part := range append(strings.FieldsFunc(sent, func(r rune) bool { return r == '+' || r == '/' }), password) {
 		if len(part) >= 4 {
 			values = append(values, []byte(part))
 		}
 	}
 	values.maskHeader(response.Header)
-	body := io.Reader(&scrubber{input: response.Body, needles: values, count: new(atomic.Int64)})
+	body := io.Reader(&scrubber{input: response.Body, secretValues: values, count: new(atomic.Int64)})
 	if response.Header.Get("Content-Encoding") != "" {
 		response.Header.Del("Content-Encoding")
 		response.Header.Del("Content-Length")

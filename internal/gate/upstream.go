@@ -26,7 +26,7 @@ import (
 
 const (
 	dialTimeout  = 30 * time.Second
-	maxAddresses = 8 // that are tried for one name
+	maxAddresses = 8 // the most that are tried for one name
 )
 
 var errProxyPassword = errors.New("the host's proxy wants a user name and password that it did not get; put them in the proxy's address")
@@ -87,7 +87,7 @@ func (u Upstream) dial(ctx context.Context, t policy.Target) (wire.Conn, error) 
 	})
 }
 
-// limited bounds dials in time and number. One goes on after the request that it was for has been dropped.
+// limited bounds dials in time and number, because a dial goes on after the request that it was for has been dropped.
 func (u Upstream) limited(ctx context.Context, dial func(context.Context) (wire.Conn, error)) (wire.Conn, error) {
 	if !u.dials.TryAcquire(1) {
 		return nil, refusal{Reason: fmt.Sprintf("the room is making %d connections, which is the limit; wait for those", maxConnections)}
@@ -143,7 +143,8 @@ func (u Upstream) resolve(ctx context.Context, t policy.Target) ([]netip.Addr, e
 	if err != nil {
 		return nil, err
 	}
-	if addrs = slices.DeleteFunc(addrs, func(addr netip.Addr) bool { return !reachable(p, t, addr, own) }); len(addrs) == 0 {
+	addrs = slices.DeleteFunc(addrs, func(addr netip.Addr) bool { return !reachable(p, t, addr, own) })
+	if len(addrs) == 0 {
 		return nil, refusal{Reason: fmt.Sprintf("it resolves only to addresses that are denied or not public; if that is intended, "+
 			"the user can add the network to private_networks, or start the room with --connect-to %s=ADDR:%d", t.Endpoint, t.Port)}
 	}
@@ -195,12 +196,14 @@ func (u Upstream) race(ctx context.Context, addrs []netip.Addr, port uint16) (wi
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	results, decided := make(chan result), make(chan struct{})
+	results := make(chan result)
+	decided := make(chan struct{})
 	defer close(decided)
 	for pending := 0; ; {
 		if len(addrs) > 0 {
 			address := netip.AddrPortFrom(addrs[0].Unmap(), port).String()
-			addrs, pending = addrs[1:], pending+1
+			addrs = addrs[1:]
+			pending++
 			go func() {
 				conn, err := u.open(ctx, address)
 				select {

@@ -28,7 +28,7 @@ const (
 
 var errFraming = errors.New("it is not in plain WebSocket frames")
 
-// A frame is the header of one that a client sends.
+// A frame is the header of a WebSocket frame that a client sends.
 type frame struct {
 	opcode byte
 	final  bool
@@ -160,7 +160,7 @@ func (g *Gate) relayMessage(x *exchange, input io.Reader, output io.Writer) erro
 	if !first.final {
 		size = -1
 	}
-	memory, err := g.reserve(x, size)
+	memory, err := g.memory.reserve(x, size)
 	if err != nil {
 		return err
 	}
@@ -205,9 +205,9 @@ func nextDataFrame(input io.Reader, output io.Writer) (frame, error) {
 
 // refuseMessage gives a refused message a line of its own in the log, since its socket was allowed.
 func (g *Gate) refuseMessage(x *exchange, err error) {
-	f := g.begin(g.ctx, nil)
+	f := g.flows.begin(g.ctx, nil)
 	f.entry.aim(x.Target)
 	f.entry.Method, f.entry.Path = x.Method, x.r.URL.EscapedPath()
 	f.fail(err)
-	g.end(f)
+	g.flows.end(f)
 }

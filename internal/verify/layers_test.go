@@ -56,7 +56,7 @@ var cuts = []cut{
 	{"callers", "policy/command.go", "|| p.hasWord(argv, u.Callers)", "& && !OFF"},
 	{"overrides", "gate/override.go", "func checkOverrides(r *http.Request) error {", "& if OFF { return nil };"},
 	{"stripping", "gate/broker.go", "delete(out.Header, name)", "if !OFF { & }"},
-	{"scrubbing", "gate/scrub.go", "func (g *Gate) needles() needles {", "& if OFF { return nil };"},
+	{"scrubbing", "gate/scrub.go", "func (g *Gate) secretValues() secretValues {", "& if OFF { return nil };"},
 	{"header-limit", "gate/gate.go", "MaxHeaderBytes:               maxHeaderBytes,", "MaxHeaderBytes: map[bool]int{false: maxHeaderBytes}[OFF],"},
 }
 
