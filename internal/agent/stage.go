@@ -117,7 +117,7 @@ func (s Setup) openStager(f Furnishing, forbids func(string) string) (*stager, e
 		return nil, err
 	}
 	// The copies are not flushed, so they count for nothing after a boot.
-	terms := fmt.Sprintf("%q", [][]string{{st.copies.Mounting(), s.run.Project}, s.run.Writable.Folders(), f.Private, s.agent.loginFiles(), s.agent.Bring.Dotfiles})
+	terms := fmt.Sprintf("%q", [][]string{{safefs.Mounting(st.copies), s.run.Project}, s.run.Writable.Folders(), f.Private, s.agent.loginFiles(), s.agent.Bring.Dotfiles})
 	st.next = stageIndex{Format: indexSchema.Format, Terms: terms, Roots: map[string]stagedRoot{}}
 	if last, err := indexSchema.Read(st.indexFile()); err == nil && last.Terms == terms {
 		st.last = last

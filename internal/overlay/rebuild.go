@@ -48,7 +48,7 @@ func MakeMovable(root *safefs.Dir, name string) (err error) {
 	var group errgroup.Group
 	group.SetLimit(copiers)
 	for _, file := range files {
-		group.Go(func() error { return ignoreAbsent(root.CopyUp(file)) })
+		group.Go(func() error { return ignoreAbsent(root.Layer().CopyUp(file)) })
 	}
 	if err := group.Wait(); err != nil {
 		return err
@@ -63,7 +63,7 @@ func MakeMovable(root *safefs.Dir, name string) (err error) {
 
 // mayBeMerged is a quick test. An overlay gives a merged folder one link, as btrfs does every folder.
 func mayBeMerged(root *safefs.Dir, name string) (bool, error) {
-	if err := root.CopyUp(name); err != nil {
+	if err := root.Layer().CopyUp(name); err != nil {
 		return false, err
 	}
 	links, err := root.Links(name)
@@ -213,7 +213,7 @@ func putBack(root *safefs.Dir, folder string) error {
 		switch there, statErr := root.Stat(to); {
 		case statErr != nil:
 		case there.Whiteout() && e.Mode.IsDir(): // in the upper layer, where the folder must go on hiding the lower one
-			err = errors.Join(root.WhileWritable(from, func() error { return root.SetOpaque(from, true) }), root.Remove(to))
+			err = errors.Join(root.WhileWritable(from, func() error { return root.Layer().SetOpaque(from, true) }), root.Remove(to))
 		case !there.Whiteout(): // it has been made since, as if over the one that moved
 			err = root.RemoveAll(from)
 		}

@@ -106,7 +106,7 @@ func (b *background) flushAndClose(file *os.File) error {
 
 // LacksPart reports whether a regular file looks as one of the given size does that has lost a part in a power cut: it
 // ends early, at the end of a page, or it has a hole.
-func (d *Dir) LacksPart(name string, size int64) bool {
+func LacksPart(d *Dir, name string, size int64) bool {
 	const page = 4096
 	file, info, err := d.OpenFile(name)
 	if err != nil {

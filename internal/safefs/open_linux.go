@@ -18,7 +18,7 @@ func (d *Dir) open(name string, flags int, perm fs.FileMode) (int, error) {
 	how := unix.OpenHow{Flags: uint64(flags | unix.O_CLOEXEC), Mode: uint64(perm), Resolve: unix.RESOLVE_BENEATH | unix.RESOLVE_NO_SYMLINKS}
 	for {
 		if fd, err := unix.Openat2(d.fd, name, &how); err == unix.ENOSYS { // in a room under gVisor
-			return d.openByParts(name, flags, perm)
+			return openByParts(d, name, flags, perm)
 		} else if err != unix.EINTR {
 			return fd, err
 		}

@@ -15,7 +15,7 @@ const toPassThrough = unix.O_RDONLY | unix.O_DIRECTORY
 
 // open goes by one name at a time, so a path may be longer than macOS's 1,024 bytes.
 func (d *Dir) open(name string, flags int, perm fs.FileMode) (int, error) {
-	return d.openByParts(name, flags, perm)
+	return openByParts(d, name, flags, perm)
 }
 
 // Chmod sets the permissions of a file or folder.

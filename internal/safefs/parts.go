@@ -10,7 +10,7 @@ import (
 )
 
 // openByParts is open for a kernel that cannot be told to follow no link on the way.
-func (d *Dir) openByParts(name string, flags int, perm fs.FileMode) (int, error) {
+func openByParts(d *Dir, name string, flags int, perm fs.FileMode) (int, error) {
 	parts := strings.Split(strings.TrimSuffix(name, "/"), "/")
 	if parts[0] == "" || slices.Contains(parts, "..") {
 		return -1, unix.EXDEV

@@ -195,3 +195,16 @@ func (d *Dir) Readlink(name string) (target string, err error) {
 	})
 	return target, err
 }
+
+// Links counts the links to name.
+func (d *Dir) Links(name string) (links uint64, err error) {
+	err = d.at("stat", name, func(dir int, base string) error {
+		e := describe(dir, base)
+		links = e.Links
+		return e.Err
+	})
+	return links, err
+}
+
+// Peek is a quicker Stat that follows links among name's parents. Its answer is fit only to be compared with an earlier one of Stat's.
+func (d *Dir) Peek(name string) (Info, error) { return StatAt(d.fd, name) }

@@ -52,7 +52,7 @@ func (d *Dir) Born(name string) int64 {
 }
 
 // MakeWhiteout always fails, since macOS has no overlays.
-func (d *Dir) MakeWhiteout(name string) error { return d.wrap("mknod", name, unix.ENOTSUP) }
+func (l Layer) MakeWhiteout(name string) error { return l.dir.wrap("mknod", name, unix.ENOTSUP) }
 
 // CloneFile makes a new file that shares the blocks of another. Both paths are trusted.
 func CloneFile(from, to string) error {
@@ -66,7 +66,7 @@ func dropCached(*os.File) {}
 func startFlush(file *os.File) { _ = statefile.Flush(file) }
 
 // Mounting names the present mount of the folder's filesystem. It is another after each boot, and on another device.
-func (d *Dir) Mounting() string {
+func Mounting(d *Dir) string {
 	boot, _ := unix.Sysctl("kern.bootsessionuuid") // or the device has to tell
 	var st unix.Stat_t
 	_ = unix.Fstat(d.fd, &st)

@@ -66,8 +66,8 @@ func (d *Dir) Born(name string) int64 {
 }
 
 // MakeWhiteout marks name as deleted.
-func (d *Dir) MakeWhiteout(name string) error {
-	return d.at("mknod", name, func(dir int, base string) error { return unix.Mknodat(dir, base, unix.S_IFCHR, 0) })
+func (l Layer) MakeWhiteout(name string) error {
+	return l.dir.at("mknod", name, func(dir int, base string) error { return unix.Mknodat(dir, base, unix.S_IFCHR, 0) })
 }
 
 // CloneFile makes a new file that shares the blocks of another. Both paths are trusted.
@@ -96,7 +96,7 @@ func startFlush(file *os.File) {
 }
 
 // Mounting names the present mount of the folder's filesystem. It is another after each boot, and after each new mount.
-func (d *Dir) Mounting() string {
+func Mounting(d *Dir) string {
 	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // or the mount has to tell
 	var st unix.Statx_t
 	// Before Linux 6.8 this gives the id that a later mount may get again.

@@ -18,43 +18,6 @@ const (
 // Whiteout reports whether this is the mark of a deletion.
 func (i Info) Whiteout() bool { return i.Mode&whiteoutMode != 0 }
 
-// Opaque reports whether a folder hides those of its name in the layers below.
-func (d *Dir) Opaque(name string) bool {
-	sub, err := d.Sub(name)
-	if err != nil {
-		return false
-	}
-	defer sub.Close()
-	var value [2]byte
-	n, err := unix.Fgetxattr(sub.fd, opaqueAttr, value[:])
-	return err == nil && n == 1 && value[0] == 'y'
-}
-
-// SetOpaque makes a folder opaque, or not.
-func (d *Dir) SetOpaque(name string, opaque bool) error {
-	if d.Opaque(name) == opaque {
-		return nil
-	}
-	sub, err := d.Sub(name)
-	if err != nil {
-		return err
-	}
-	defer sub.Close()
-	if opaque {
-		return d.wrap("mark", name, unix.Fsetxattr(sub.fd, opaqueAttr, []byte("y"), 0))
-	}
-	return d.wrap("unmark", name, unix.Fremovexattr(sub.fd, opaqueAttr))
-}
-
-// MarkMerged gives a folder the mark that overlayfs puts on one that it has copied up. Otherwise the
-// kernel adds it at the first look, which changes the parent's time, and tar takes that for an edit.
-func (d *Dir) MarkMerged(name string) {
-	if sub, err := d.Sub(name); err == nil {
-		_ = unix.Fsetxattr(sub.fd, "user.overlay.origin", nil, unix.XATTR_CREATE) // it may have one
-		sub.Close()
-	}
-}
-
 // A Reader is a tree that can be read without following a link: a Dir or a Union.
 type Reader interface {
 	Stat(name string) (Info, error)
@@ -77,7 +40,7 @@ func (u Union) ShowsLower(name string) bool {
 		info, err := dir.Stat(part)
 		if err != nil {
 			return Absent(err)
-		} else if !info.Mode.IsDir() || dir.Opaque(part) {
+		} else if !info.Mode.IsDir() || dir.Layer().Opaque(part) {
 			return false
 		}
 		if dir, err = dir.Sub(part); err != nil {

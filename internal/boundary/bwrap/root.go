@@ -117,8 +117,8 @@ func keep(dir string, parts []part) error {
 		return err
 	}
 	defer state.Close()
-	boot := []byte(state.Mounting() + "\n")   // After a restart the root is made anew, since a loss of power may have emptied the copies.
-	old, _ := state.ReadFile(listFile, 1<<20) // Without a list, everything is made.
+	boot := []byte(safefs.Mounting(state) + "\n") // After a restart the root is made anew, since a loss of power may have emptied the copies.
+	old, _ := state.ReadFile(listFile, 1<<20)     // Without a list, everything is made.
 	old, same := bytes.CutPrefix(old, boot)
 	had := strings.SplitAfter(string(old), "\n")
 	list := boot

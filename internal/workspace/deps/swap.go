@@ -125,8 +125,8 @@ func placeFolder(w *store.Workspace, s Swap) error {
 		place(SwapListing, w.State, ListingFile(s.Bulk)),
 	)
 	for dir := relpath.Parent(s.Bulk); s.LentAt != 0 && dir != "."; dir = relpath.Parent(dir) {
-		err = errors.Join(err, w.Tree.SetOpaque(dir, false)) // the room may have made it anew
-		w.Tree.MarkMerged(dir)
+		err = errors.Join(err, w.Tree.Layer().SetOpaque(dir, false)) // the room may have made it anew
+		w.Tree.Layer().MarkMerged(dir)
 	}
 	if err != nil {
 		return err

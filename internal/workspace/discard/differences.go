@@ -141,7 +141,7 @@ func (d *Differ) visit(ctx context.Context, name string, info safefs.Info) error
 		change.Status = changes.Deleted
 		change.Mark = true
 	case info.Mode.IsDir() && (name == "." || d.folders[name] || below.Mode.IsDir()):
-		if below.Mode.IsDir() && d.Tree.Opaque(name) {
+		if below.Mode.IsDir() && d.Tree.Layer().Opaque(name) {
 			d.found[name] = Difference{Path: name, Status: changes.Modified, Mark: true}
 		}
 		return d.visitFolder(ctx, name)

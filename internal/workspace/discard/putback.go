@@ -26,8 +26,8 @@ func clearAway(w *store.Workspace, d Difference) error {
 	makeWritable(w, relpath.Parent(d.Path))
 	switch {
 	case d.Mark && info.Mode.IsDir():
-		err := w.Tree.SetOpaque(d.Path, false)
-		w.Tree.MarkMerged(d.Path)
+		err := w.Tree.Layer().SetOpaque(d.Path, false)
+		w.Tree.Layer().MarkMerged(d.Path)
 		return err
 	case d.base.Base.Kind.IsFile() && content.KindOf(info.Mode).IsFile():
 		return nil
@@ -169,7 +169,7 @@ func makeFolder(w *store.Workspace, name string) error {
 		if err := w.Tree.Mkdir(name, 0o755); err != nil {
 			return err
 		}
-		return w.Tree.SetOpaque(name, true)
+		return w.Tree.Layer().SetOpaque(name, true)
 	case err == nil:
 		return store.Findingf("the room has put a file in place of the folder %s; discard that too", name)
 	case name == ".":

@@ -119,7 +119,7 @@ func (g *tornGit) indexIsTorn(hashSize int) bool {
 	sum := git.NewHash(hashSize)
 	sum.Write(body)
 	unsummed := len(bytes.Trim(trailer, "\x00")) == 0 // as index.skipHash leaves it
-	if unsummed && g.git.LacksPart("index", int64(len(index))) {
+	if unsummed && safefs.LacksPart(g.git, "index", int64(len(index))) {
 		return true
 	}
 	if !unsummed && !bytes.Equal(sum.Sum(nil), trailer) {

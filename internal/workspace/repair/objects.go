@@ -66,7 +66,7 @@ func (r *repair) checkHistory(ctx context.Context) error {
 	return r.eachFile(ctx, store.HistoryDir, func(name string, info safefs.Info, _ bool) error {
 		file := store.HistoryDir + "/" + name
 		loose := git.IsObjectName(path.Base(relpath.Parent(name)) + path.Base(name))
-		if loose && (r.State.LacksPart(file, info.Size+1) || r.State.LacksPart(file, info.Size)) {
+		if loose && (safefs.LacksPart(r.State, file, info.Size+1) || safefs.LacksPart(r.State, file, info.Size)) {
 			return r.State.Remove(file)
 		}
 		return nil
@@ -87,7 +87,7 @@ func (r *repair) tornObjects(ctx context.Context, dir string) (torn []string, er
 			}
 		}
 		suspect := recent || info.Size != size
-		if info.Size == 0 || suspect && r.State.LacksPart(dir+"/"+name, size) {
+		if info.Size == 0 || suspect && safefs.LacksPart(r.State, dir+"/"+name, size) {
 			r.mu.Lock()
 			defer r.mu.Unlock()
 			torn = append(torn, name)

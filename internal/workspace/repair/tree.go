@@ -86,7 +86,7 @@ func (r *repair) isTornBase(name string, info safefs.Info, e store.Entry, recent
 		return false
 	case !untouched && inodeKnown && r.Tree.Born(name) > e.Room.Ctime: // another file has been given the inode
 		return false
-	case !untouched && !r.Tree.LacksPart(name, e.Base.Size): // the room may have written it, and then set its time back
+	case !untouched && !safefs.LacksPart(r.Tree, name, e.Base.Size): // the room may have written it, and then set its time back
 		return false
 	}
 	now, _, err := content.Read(r.Tree, name)
@@ -94,7 +94,7 @@ func (r *repair) isTornBase(name string, info safefs.Info, e store.Entry, recent
 		return false
 	}
 	if e.Assumed && info.Size == e.Base.Size { // the index may have given the hash of a converted file
-		return r.Tree.LacksPart(name, e.Base.Size)
+		return safefs.LacksPart(r.Tree, name, e.Base.Size)
 	}
 	return true
 }
@@ -109,7 +109,7 @@ func (r *repair) isTornCopy(layer *safefs.Dir, name string, info safefs.Info, re
 		return false
 	}
 	original, err := r.Host.Stat(name)
-	if err != nil || !original.Mode.IsRegular() || original.Mtime != info.Mtime || !layer.LacksPart(name, original.Size) {
+	if err != nil || !original.Mode.IsRegular() || original.Mtime != info.Mtime || !safefs.LacksPart(layer, name, original.Size) {
 		return false
 	}
 	want, _, err := content.Read(r.Host, name)

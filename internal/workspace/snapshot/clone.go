@@ -46,9 +46,9 @@ func cloneTree(ctx context.Context, w *store.Workspace, name string, into *safef
 			}
 			folders = append(folders, name)
 			if err == nil {
-				err = errors.Join(to.Mkdir(name, 0o700), to.SetOpaque(name, from.Opaque(name)))
+				err = errors.Join(to.Mkdir(name, 0o700), to.Layer().SetOpaque(name, from.Layer().Opaque(name)))
 				if w.Layered() && newName == store.TreeDir {
-					to.MarkMerged(name)
+					to.Layer().MarkMerged(name)
 				}
 			}
 		}
@@ -56,7 +56,7 @@ func cloneTree(ctx context.Context, w *store.Workspace, name string, into *safef
 		err = errors.Join(err, store.WithProgress(ctx, w, "copying", files, func(name string) (err error) {
 			switch it := l.Items[name]; {
 			case it.Whiteout():
-				return to.MakeWhiteout(name)
+				return to.Layer().MakeWhiteout(name)
 			case content.KindOf(it.Mode) == content.Special:
 				return nil
 			case method == byLink && !posix.Mac && from.Link(name, to, name) == nil:

@@ -212,9 +212,9 @@ func restoreTree(ctx context.Context, w *store.Workspace, want, now *Listing) er
 		saved, current := want.Items[name], now.Items[name]
 		switch {
 		case saved.Info.Mode.IsDir():
-			err = errors.Join(err, w.Tree.Mkdir(name, 0o700), w.Tree.SetOpaque(name, saved.Opaque))
+			err = errors.Join(err, w.Tree.Mkdir(name, 0o700), w.Tree.Layer().SetOpaque(name, saved.Opaque))
 			if want.Lower != "" || w.Traits.Sparse {
-				w.Tree.MarkMerged(name)
+				w.Tree.Layer().MarkMerged(name)
 			}
 		case l.Items[name].Info != current.Info || !current.sameFile(saved):
 			files = append(files, name)
@@ -243,7 +243,7 @@ func restoreFiles(ctx context.Context, w *store.Workspace, want *Listing, names 
 		saved := want.Items[name]
 		temporary := rand.Text()
 		if saved.Info.Whiteout() {
-			err = staging.MakeWhiteout(temporary)
+			err = staging.Layer().MakeWhiteout(temporary)
 		} else if err = w.Contents().Extract(saved.Content, saved.Info.Mode, staging, temporary, nil); err == nil {
 			err = staging.SetMtime(temporary, time.Unix(0, saved.Info.Mtime))
 		}

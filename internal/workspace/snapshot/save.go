@@ -114,7 +114,7 @@ func saveItem(w *store.Workspace, name string, info safefs.Info, earlier listedI
 	e := w.Files[name]
 	switch {
 	case !saved.Content.Kind.IsFile():
-		saved.Opaque = info.Mode.IsDir() && w.Layered() && w.Tree.Opaque(name)
+		saved.Opaque = info.Mode.IsDir() && w.Layered() && w.Tree.Layer().Opaque(name)
 		return saved, nil
 	case earlier.Settled && earlier.Info == info:
 		return earlier, nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/content"
 	"github.com/agent-room/room/internal/workspace/objects"
@@ -72,7 +73,7 @@ func refillFiles(ctx context.Context, w *store.Workspace, files map[string]dropp
 		return staging.Rename(temporary, w.Tree, name)
 	}
 	for name, file := range files {
-		if w.Tree.LacksPart(name, file.Room.Size) { // the power has failed during an earlier attempt
+		if safefs.LacksPart(w.Tree, name, file.Room.Size) { // the power has failed during an earlier attempt
 			_ = w.Tree.Remove(name) // or it stays as it is
 		}
 	}

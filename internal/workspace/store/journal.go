@@ -130,7 +130,7 @@ func (j Journal) Recover(context.Context) error {
 		case done:
 			e.Room = content.SettledInfo(info)
 			j.w.Files[name] = e
-		case powerCut && info.Ctime >= begun && j.w.Tree.LacksPart(name, e.Base.Size):
+		case powerCut && info.Ctime >= begun && safefs.LacksPart(j.w.Tree, name, e.Base.Size):
 			e.Room = info // by this, package repair knows that the file is torn
 			j.w.Files[name] = e
 		}

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"path"
 	"time"
+
+	"github.com/agent-room/room/internal/safefs"
 )
 
 // Records are flushed as they are written, and so is all that an apply, an undo, a snapshot or a fork depends on. What
@@ -33,7 +35,7 @@ func (w *Workspace) Unflushed() Unflushed { return Unflushed{w} }
 
 // MountID identifies the present mount of the state's filesystem. It changes when that is mounted anew.
 func (un Unflushed) MountID() string {
-	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(un.w.State.Mounting())))
+	return fmt.Sprintf("%.8x", sha256.Sum256([]byte(safefs.Mounting(un.w.State))))
 }
 
 // Begun gives a time that is earlier than the change time of all that this operation writes.

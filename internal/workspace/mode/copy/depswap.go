@@ -176,13 +176,13 @@ func (st *stagedFolder) addRoomsChanges(linked bool) error {
 		case st.room.HasFolder(name) && (st.kept[name] || inProject):
 			err = st.State.Mkdir(moved(name), st.room.Items[name].Mode.Perm()|0o700)
 			if linked && inProject {
-				st.State.MarkMerged(moved(name))
+				st.State.Layer().MarkMerged(moved(name))
 			}
 		case !st.kept[name]:
 		case st.room.Has(name):
 			err = st.Tree.Link(name, st.State, moved(name))
 		case linked && inProject:
-			err = st.State.MakeWhiteout(moved(name))
+			err = st.State.Layer().MakeWhiteout(moved(name))
 		}
 		if err != nil {
 			return err

@@ -36,7 +36,7 @@ func (s *SyncSteps) canLayer() bool {
 	if unix.Stat(s.Project.Root, &project) != nil || unix.Stat(s.Dir, &state) != nil || project.Dev != state.Dev {
 		return false
 	}
-	return s.State.SetOpaque(store.ContentsDir, true) == nil && s.State.SetOpaque(store.ContentsDir, false) == nil
+	return s.State.Layer().SetOpaque(store.ContentsDir, true) == nil && s.State.Layer().SetOpaque(store.ContentsDir, false) == nil
 }
 
 // isOwn reports whether a file can be linked. An overlay cannot give the room one of another owner or group to write.

@@ -101,7 +101,7 @@ func capture(ctx context.Context, w *store.Workspace, l *changes.RoomScan) error
 			taken = taken || seen.Taken
 		}
 		switch _, seen := w.Overlay.Seen[name]; {
-		case taken || l.Entered[name] && !w.Tree.Opaque(name):
+		case taken || l.Entered[name] && !w.Tree.Layer().Opaque(name):
 		case !l.Entered[name] && l.Unwatched(name):
 			w.Overlay.Seen[name] = store.SeenPath{Since: since, Ignored: true}
 			w.ManifestChanged = w.ManifestChanged || !seen

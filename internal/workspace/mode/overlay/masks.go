@@ -53,7 +53,7 @@ func (s *syncSteps) replaceWhiteouts(masks map[string]bool) error {
 		if err := s.Lower.MkdirAll(relpath.Parent(name)); err != nil {
 			return err
 		}
-		if err := s.Lower.MakeWhiteout(name); err != nil {
+		if err := s.Lower.Layer().MakeWhiteout(name); err != nil {
 			return err
 		}
 	}
@@ -99,7 +99,7 @@ func whiteOut(w *store.Workspace, name string) (made bool, err error) {
 	if info, err := w.View().Stat(name); err != nil || info.Mode.IsDir() {
 		return false, nil //nolint:nilerr // the room sees no file there
 	}
-	if err := errors.Join(mkdirMerged(w, relpath.Parent(name)), w.Tree.MakeWhiteout(name)); err != nil && !scan.IsSkippable(err) {
+	if err := errors.Join(mkdirMerged(w, relpath.Parent(name)), w.Tree.Layer().MakeWhiteout(name)); err != nil && !scan.IsSkippable(err) {
 		return false, err
 	}
 	w.Mode.NoteBase(name)
@@ -113,6 +113,6 @@ func mkdirMerged(w *store.Workspace, name string) error {
 	}
 	info, _ := w.Host.Stat(name)
 	err := errors.Join(mkdirMerged(w, relpath.Parent(name)), w.Tree.Mkdir(name, info.Mode.Perm()|0o700))
-	w.Tree.MarkMerged(name)
+	w.Tree.Layer().MarkMerged(name)
 	return err
 }

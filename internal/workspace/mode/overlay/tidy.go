@@ -79,9 +79,9 @@ func (t *tidying) keepOrRemove(name string) error {
 		t.kept[name] = true
 	case it.Mode.IsDir() && !t.listing.Entered[name]:
 		if relpath.IsCovered(t.opened, name) { // the room made it from nothing
-			_ = t.Tree.SetOpaque(name, true)
+			_ = t.Tree.Layer().SetOpaque(name, true)
 		}
-	case it.Mode.IsDir() && !t.Tree.Opaque(name):
+	case it.Mode.IsDir() && !t.Tree.Layer().Opaque(name):
 	case it.Mode.IsDir():
 		t.opened[name] = !t.deletions[name] || t.outdated[name]
 		t.kept[name] = !t.opened[name]
@@ -102,7 +102,7 @@ func (t *tidying) keepOrRemove(name string) error {
 // openFolder lets the project show through a folder that is not kept, and removes it if it is empty. Children must come first.
 func (t *tidying) openFolder(name string) {
 	if t.opened[name] {
-		t.kept[name] = t.Tree.SetOpaque(name, false) != nil
+		t.kept[name] = t.Tree.Layer().SetOpaque(name, false) != nil
 	}
 	if !t.listing.Entered[name] || relpath.IsCovered(t.kept, name) {
 		return
@@ -114,7 +114,7 @@ func (t *tidying) openFolder(name string) {
 	case err == nil || t.emptied[name]:
 		_ = t.Tree.RemoveDir(name) // stays if anything is left in it
 	}
-	t.Tree.MarkMerged(name)
+	t.Tree.Layer().MarkMerged(name)
 }
 
 // forgetRemoved drops from the manifest what the tree no longer has.
@@ -138,7 +138,7 @@ func (s *syncSteps) outdatedCovers(
 ) (map[string]bool, error) {
 	covers, outdated := map[string]bool{}, map[string]bool{}
 	for name, it := range room.Items {
-		if deletions[name] && !pending[name] && (it.Whiteout() || it.Mode.IsDir() && s.Tree.Opaque(name)) {
+		if deletions[name] && !pending[name] && (it.Whiteout() || it.Mode.IsDir() && s.Tree.Layer().Opaque(name)) {
 			covers[name] = true
 		}
 	}
@@ -173,7 +173,7 @@ func (s *syncSteps) outdatedCovers(
 func (s *syncSteps) reopen(ctx context.Context, gitChanged bool) error {
 	covers, tracked := map[string]bool{}, map[string]bool{}
 	for name, seen := range s.Overlay.Seen {
-		if info, _ := s.Tree.Stat(name); seen.Ignored && (info.Whiteout() || s.Tree.Opaque(name)) {
+		if info, _ := s.Tree.Stat(name); seen.Ignored && (info.Whiteout() || s.Tree.Layer().Opaque(name)) {
 			covers[name] = true
 		}
 	}
@@ -196,8 +196,8 @@ func (s *syncSteps) reopen(ctx context.Context, gitChanged bool) error {
 		}
 		if s.Tree.Remove(name) == nil {
 			delete(s.Overlay.Seen, name)
-		} else if s.Tree.SetOpaque(name, false) == nil {
-			s.Tree.MarkMerged(name)
+		} else if s.Tree.Layer().SetOpaque(name, false) == nil {
+			s.Tree.Layer().MarkMerged(name)
 			s.Overlay.Seen[name] = store.SeenPath{Since: s.Overlay.Seen[name].Since}
 		}
 	}
