@@ -105,7 +105,7 @@ func (r *probeRun) runCommands(ctx context.Context) error {
 // runSecondCommand starts a probe that lingers, kills its launcher, and notes which processes are left.
 func (r *probeRun) runSecondCommand(ctx context.Context, d delivery) error {
 	if err := r.endSurvivors(); err != nil {
-		return nil //nolint:nilerr // The first command's survivors would count again, so the check stays untested.
+		return nil // The first command's survivors would count again, so the check stays untested.
 	}
 	if posix.Mac { // macOS revokes a terminal when its session's leader ends
 		defer func(first *terminal) { r.tty = first }(r.tty)
