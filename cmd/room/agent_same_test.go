@@ -202,6 +202,27 @@ func TestAgentsSendTheSameRequestsInARoomAsOutside(t *testing.T) {
 	}
 }
 
+func TestCodexWithPluginsIsRefusedNothing(t *testing.T) {
+	for _, l := range logins {
+		if l.agent != "codex" || l.name != "key" && l.name != "host" {
+			continue
+		}
+		t.Run(l.name, func(t *testing.T) {
+			c := newAgentTrial(t, l)
+			for name, content := range powerUsers["codex"].files {
+				c.Write("../"+name, content)
+			}
+			c.turn(t, c.once, "fix the walrus bug")
+			if !strings.Contains(c.api.heard(), "hitch") {
+				t.Error("the plugin's skill was not sent")
+			}
+			if refused := c.Must("room", "log", "--denied"); refused != "" {
+				t.Errorf("the gate refused\n%s", refused)
+			}
+		})
+	}
+}
+
 // modelRequests lays out the bodies that go to a model, with sorted fields and one line of text a line.
 func modelRequests(heard string, differs []difference) []string {
 	var lines []string

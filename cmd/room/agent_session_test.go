@@ -109,9 +109,13 @@ func TestLaunchersSessionsAndServersBehindEveryWall(t *testing.T) {
 			}
 			u := lab.NewUser(t)
 			u.Env = append(u.Env, "ANTHROPIC_API_KEY="+madeUpKey, "PATH="+u.Home+"/bin:"+os.Getenv("PATH"))
-			u.Write("../bin/claude", "#!/bin/sh\necho \"$@\"; cat ~/.claude/projects/p/one.jsonl ~/.claude.json; env\n")
+			u.Write("../bin/claude", "#!/bin/sh\necho \"$@\"; cat ~/.claude/projects/p/one.jsonl ~/.claude.json ~/.claude/settings.json ~/.claude/CLAUDE.md ~/hook.sh ~/style.md; env\n")
 			u.Write("../.claude.json", `{"mcpServers": {"pelican": {"command": "cat"},
 				"tracker": {"url": "https://mcp.example.com/mcp", "headers": {"Authorization": "Bearer made-up-token"}}}}`)
+			u.Write("../.claude/settings.json", `{"model": "heron", "statusLine": {"command": "sh ~/hook.sh"}}`)
+			u.Write("../.claude/CLAUDE.md", "ibis @~/style.md")
+			u.Write("../hook.sh", "egret")
+			u.Write("../style.md", "stork")
 			u.Must("room", "import", "claude", "--yes")
 			u.Must("sh", "-ec", `chmod +x ~/bin/claude; mkdir -p ~/.claude/projects/p
 				echo "{\"sessionId\": \"one\", \"cwd\": \"$(pwd -P)\", \"said\": \"walrus\"}" > ~/.claude/projects/p/one.jsonl`)
@@ -119,7 +123,7 @@ func TestLaunchersSessionsAndServersBehindEveryWall(t *testing.T) {
 			if !strings.HasPrefix(got, "--dangerously-skip-permissions --resume one\n") || strings.Contains(got, "made-up-token") {
 				t.Errorf("got %q", got)
 			}
-			for _, theUsers := range []string{"walrus", "pelican", "mcp.example.com", "MCP_CLAUDE_TRACKER="} {
+			for _, theUsers := range []string{"walrus", "pelican", "mcp.example.com", "MCP_CLAUDE_TRACKER=", "heron", "ibis", "egret", "stork"} {
 				if strings.Contains(got, theUsers) != (name != "stranger") {
 					t.Errorf("only a stranger should go without %s, in %q", theUsers, got)
 				}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path"
@@ -8,7 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/dotfile"
+	"github.com/agent-room/room/internal/hostpath"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/text"
@@ -20,14 +23,15 @@ type ownSettings struct {
 	managed []managedFile
 	named   []root // the files that they name
 	held    []heldSetting
-	alerts  []string // of whole files that stay out
+	beaten  []heldSetting // those that a file of the project's overrules, in a room only
+	alerts  []string      // of whole files that stay out
 }
 
-// A managedFile is an organisation's file of settings, which the room sees read-only outside its home.
+// A managedFile is a file of settings that the room sees read-only: an organisation's, or one that a flag names.
 type managedFile struct {
 	source, target string
 	values         dotfile.Table
-	whole          bool // nothing in it was held back
+	whole          bool // the screen has taken nothing from it
 }
 
 // A heldSetting is one that the room goes without, in whole or in part.
@@ -47,6 +51,8 @@ func (s Setup) readOwnSettings(forbids func(path string) string) (ownSettings, e
 			err = own.addVariable(s, listed)
 		case listed.Project != "":
 			err = own.addProjectFile(s, listed)
+		case listed.Flag != "":
+			err = own.addFlagFile(s, listed, forbids)
 		default:
 			err = own.addFiles(s, listed, forbids)
 		}
@@ -54,8 +60,23 @@ func (s Setup) readOwnSettings(forbids func(path string) string) (ownSettings, e
 			return ownSettings{}, err
 		}
 	}
+	for _, value := range s.flagValues(s.agent.Bring.Flags...) {
+		if path := s.flagPath(value); !s.run.Writable.Changeable(path) { // or else the room has it
+			own.named = append(own.named, root{path, path, namedDocument})
+		}
+	}
 	return own, nil
 }
+
+// flagValues gives the values that the user has typed for some of the agent's flags, the last first.
+func (s Setup) flagValues(flags ...string) []string {
+	if len(s.run.Command) == 0 {
+		return nil
+	}
+	return flagValues(s.run.Command[1:], flags)
+}
+
+func (s Setup) flagPath(value string) string { return hostpath.Absolute(value, s.run.Dir, s.run.Home) }
 
 func (s Setup) unreadable(source string, err error) error {
 	return fmt.Errorf("your settings for %s may deny something, and %s cannot be read: %s; mend it, or move it away", s.agent.Name, source, reason(err))
@@ -68,20 +89,41 @@ func (own *ownSettings) addFiles(s Setup, listed policy.BroughtFile, forbids fun
 		return err
 	}
 	for _, source := range slices.Backward(sources) {
-		if _, err := os.Lstat(source); safefs.Absent(err) {
-			continue
+		if err := own.addFile(s, listed, source, forbids); err != nil {
+			return err
 		}
-		if why := forbids(source); why != "" {
-			own.alert(s, source, why)
-			continue
-		}
-		values, err := readDotfile(source)
-		if err != nil {
-			return s.unreadable(source, err)
-		}
-		own.add(s, listed, source, values)
 	}
 	return nil
+}
+
+func (own *ownSettings) addFile(s Setup, listed policy.BroughtFile, source string, forbids func(path string) string) error {
+	if _, err := os.Lstat(source); safefs.Absent(err) {
+		return nil
+	}
+	if why := forbids(source); why != "" {
+		own.alert(s, source, why)
+		return nil
+	}
+	values, err := readDotfile(source)
+	if err != nil {
+		return s.unreadable(source, err)
+	}
+	return own.add(s, listed, source, values)
+}
+
+// addFlagFile adds the file that a flag names, unless the room has that anyway.
+func (own *ownSettings) addFlagFile(s Setup, listed policy.BroughtFile, forbids func(path string) string) error {
+	value := cmp.Or(s.flagValues(listed.Flag)...)
+	if value == "" || strings.HasPrefix(value, "{") {
+		return nil
+	}
+	source := s.flagPath(value)
+	_, isGiven := own.home[strings.TrimPrefix(source, s.run.Home+"/")]
+	if isGiven || s.run.Writable.Changeable(source) || boundary.InSystem(source) {
+		return nil
+	}
+	listed.Into = source
+	return own.addFile(s, listed, source, forbids)
 }
 
 func (own *ownSettings) addVariable(s Setup, listed policy.BroughtFile) error {
@@ -89,8 +131,7 @@ func (own *ownSettings) addVariable(s Setup, listed policy.BroughtFile) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w; correct it, or unset it", listed.Var, err)
 	}
-	own.add(s, listed, listed.Var, values)
-	return nil
+	return own.add(s, listed, listed.Var, values)
 }
 
 // addProjectFile follows no link, since a room could have made one.
@@ -118,8 +159,7 @@ func (own *ownSettings) addProjectFile(s Setup, listed policy.BroughtFile) error
 	if err != nil {
 		return s.unreadable(source, err)
 	}
-	own.add(s, listed, source, values)
-	return nil
+	return own.add(s, listed, source, values)
 }
 
 func (own *ownSettings) alert(s Setup, source, why string) {
@@ -127,9 +167,10 @@ func (own *ownSettings) alert(s Setup, source, why string) {
 }
 
 // add screens one file's settings, and notes where they go and which files they name.
-func (own *ownSettings) add(s Setup, listed policy.BroughtFile, source string, values dotfile.Table) {
+func (own *ownSettings) add(s Setup, listed policy.BroughtFile, source string, values dotfile.Table) error {
 	bring := s.agent.Bring
-	screen := dotfile.Screen{Take: slices.Concat(bring.Take, listed.Take), Whole: bring.Commands, Granted: s.run.GrantedSettings, Skip: s.agent.skipped()}
+	skipped := slices.DeleteFunc(s.agent.skipped(), func(name string) bool { return slices.Contains(listed.Take, name) })
+	screen := dotfile.Screen{Take: slices.Concat(bring.Take, listed.Take), Whole: bring.Commands, Granted: s.run.GrantedSettings, Skip: skipped}
 	passed, held := screen.Apply(values)
 	isManaged := filepath.IsAbs(listed.From)
 	for _, at := range held {
@@ -146,14 +187,37 @@ func (own *ownSettings) add(s Setup, listed policy.BroughtFile, source string, v
 	})
 	name, inHome := strings.CutPrefix(target, s.run.Home+"/")
 	switch {
-	case !inHome:
-		own.managed = append(own.managed, managedFile{source, target, passed, len(held) == 0})
+	case !inHome || listed.Flag != "":
+		own.managed = append(own.managed, managedFile{source, target, passed, dotfile.Equal(passed, values)})
 	case len(passed) > 0:
-		own.home.lay(name, dotfile.FormatOf(name), passed)
+		own.home.lay(name, dotfile.FormatOf(name), passed, bring.Additive)
 		file := own.home[name]
 		file.users = true
 		own.home[name] = file
 	}
+	return own.checkRank(s, listed, source, passed)
+}
+
+// checkRank finds the settings of a file that the project would overrule in a room, though it cannot on the host. An
+// organisation's guard among them is an error.
+func (own *ownSettings) checkRank(s Setup, listed policy.BroughtFile, source string, values dotfile.Table) error {
+	isBinding := listed.Project == ""
+	host := hostSettings{agent: s.agent, run: s.run}
+	for _, rival := range host.projectPaths(policy.SettingsSource{Project: listed.Beats}) {
+		rivals, err := readDotfile(rival)
+		if err != nil && isBinding && !safefs.Absent(err) {
+			return s.unreadable(rival, err)
+		}
+		_, replaced := dotfile.Join(values, rivals, s.agent.Bring.Additive)
+		for _, at := range replaced {
+			isGuard := dotfile.Patterns(s.agent.Bring.Guards).Touch(at)
+			if isGuard && isBinding {
+				return fmt.Errorf("in a room, %s would overrule %.100s in %s, which may deny something; remove that setting from the project's file", rival, at, source)
+			}
+			own.beaten = append(own.beaten, heldSetting{s.shown(source), at, isGuard})
+		}
+	}
+	return nil
 }
 
 // placeOf says where the room has a file that was found on the host, from ~/ or /.

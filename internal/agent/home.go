@@ -119,6 +119,7 @@ func (s Setup) furnish(f Furnishing) (Furnished, error) {
 	told := notices{Setup: s, before: last.Told, warnings: own.alerts, omitted: unwritten}
 	told.heldSettings(own.held)
 	told.overruledSettings(overruled)
+	told.beatenSettings(own.beaten)
 	told.serversLeftOut(s.serversLeftOut)
 
 	var mounts []boundary.Mount

@@ -14,6 +14,7 @@ import (
 
 	"github.com/agent-room/room/internal/dotfile"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/text"
 )
 
 // The most that is copied of one file, skill or folder in a listed folder.
@@ -22,12 +23,18 @@ const (
 	maxBytes = 512 << 20
 )
 
-const maxSearched = 4 << 20 // a larger file is a program or data, and not something that the user has typed
+// The largest files that are searched for a key, which is slow.
+const (
+	maxSearched     = 4 << 20  // a larger script is not something that the user has typed
+	maxSearchedData = 64 << 10 // a plugin's larger data is a lock file, a schema or the like
+)
 
 var (
-	errTooLarge   = fmt.Errorf("it has over %d files or %d MiB", maxFiles, maxBytes>>20)
-	errHoldsKey   = errors.New("a credential seems to be written in it")
-	errNotAScript = errors.New("it is no script, Markdown file or plugin")
+	errTooLarge    = fmt.Errorf("it has over %d files or %d MiB", maxFiles, maxBytes>>20)
+	errHoldsKey    = errors.New("a credential seems to be written in it")
+	errLooksSecret = errors.New("it looks like a credential")
+	errStored      = errors.New("it seems to be a login or a log that a script has stored")
+	errNotAScript  = errors.New("it is no script, Markdown file or plugin")
 )
 
 // An omittedFile is one that the room goes without.
@@ -62,8 +69,9 @@ func (st *stager) newCopier() *copier {
 }
 
 func (c *copier) omit(name string, err error) {
-	once := errors.Is(err, errNotAScript)
-	loud := !once && c.kind.isSearched() || errors.Is(err, errHoldsKey)
+	mayGuard := c.kind.isSearched() || errors.Is(err, errHoldsKey) && isPluginSettings(name)
+	once := errors.Is(err, errNotAScript) || errors.Is(err, errStored) || errors.Is(err, errHoldsKey) && !mayGuard
+	loud := mayGuard && !once
 	c.omitted = append(c.omitted, omittedFile{Target: "/" + name, Reason: reason(err), Loud: loud, Once: once})
 }
 
@@ -139,6 +147,8 @@ func (c *copier) open(source string, isRoot bool) (parent *safefs.Dir, name stri
 	_, errLink := os.Readlink(source)
 	switch isLink := errLink == nil; {
 	case !isLink && !c.kind.isNamed():
+	case c.kind.isNamed() && c.looksSecret(parent, resolved[1:], false): // some are known by their folder
+		err = errLooksSecret
 	case isRoot && !c.kind.isNamed() && name == path.Base(source):
 	case c.isAgents(parent, name):
 	case c.kind.isNamed():
@@ -159,7 +169,7 @@ func (c *copier) isAgents(parent *safefs.Dir, name string) bool {
 	case err != nil:
 		return false
 	case info.Mode.IsDir():
-		return c.kind != namedInCommand && c.hasManifest(parent, name, 1)
+		return c.kind != namedInCommand && c.kind != imported && c.hasManifest(parent, name, 1)
 	case c.kind.isSearched():
 		return mayBeNamed(parent, name, info.Mode, c.kind)
 	}
@@ -169,8 +179,23 @@ func (c *copier) isAgents(parent *safefs.Dir, name string) bool {
 // manifests are the files that make a folder a skill or a plugin.
 var manifests = []string{"SKILL.md", ".claude-plugin", ".codex-plugin", ".agents/plugins", "gemini-extension.json"}
 
-// pluginSettings are the files of a plugin into which people write keys.
-var pluginSettings = []string{"plugin.json", "hooks.json", "mcp.json", "gemini-extension.json", "known_marketplaces.json"}
+// isPluginSettings reports whether a file says what a plugin runs.
+func isPluginSettings(name string) bool {
+	base := path.Base(name)
+	return hidden(base) || slices.Contains([]string{"plugin.json", "hooks.json", "mcp.json", "gemini-extension.json", "known_marketplaces.json"}, base)
+}
+
+// isData reports whether a file is of a kind in which people and scripts store keys.
+func isData(name string) bool {
+	return slices.Contains([]string{"", ".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties", ".txt"}, strings.ToLower(path.Ext(name)))
+}
+
+// isStored reports whether a file has the name of a login or a log, which hooks and skills keep beside their code.
+func isStored(name string) bool {
+	stem, ending, _ := strings.Cut(strings.ToLower(path.Base(name)), ".")
+	isLogin := slices.Contains([]string{"token", "auth", "cookies", "api_key", "apikey", "storage_state"}, stem) && (isData(name) || ending == "pickle")
+	return (isLogin || ending == "log" || path.Base(path.Dir(name)) == "logs" && (isData(name) || ending == "jsonl")) && !inPackage(name)
+}
 
 // hasManifest reports whether a folder is a skill or a plugin, or with a depth of 1 has nothing but such folders.
 func (c *copier) hasManifest(parent *safefs.Dir, name string, depth int) bool {
@@ -202,9 +227,11 @@ func (c *copier) copy(from *safefs.Dir, source, name, onHost string) error {
 	switch {
 	case c.looksSecret(from, source, info.Mode.IsDir()) && !inPackage(name),
 		slices.ContainsFunc(c.logins, func(login fs.FileInfo) bool { return sameFile(login, info) }):
-		c.omit(name, errors.New("it looks like a credential"))
+		c.omit(name, errLooksSecret)
+	case info.Mode.IsRegular() && info.Mode&0o100 == 0 && isStored(name):
+		c.omit(name, errStored)
 	case info.Mode.IsRegular():
-		return c.copyFile(from, source, name)
+		return c.copyFile(from, source, name, info.Size)
 	case info.Mode&fs.ModeSymlink != 0:
 		target, err := from.Readlink(source)
 		if err != nil {
@@ -241,20 +268,32 @@ func (c *copier) copyFolder(from *safefs.Dir, source, name, onHost string) error
 }
 
 // copyFile searches the copy and not the original, which could change in between.
-func (c *copier) copyFile(from *safefs.Dir, source, name string) error {
+func (c *copier) copyFile(from *safefs.Dir, source, name string, size int64) error {
 	if _, _, err := from.Copy(source, c.to, name, nil); err != nil {
 		return err
 	}
-	base := path.Base(name)
-	if inPackage(name) || !c.kind.isSearched() && !hidden(base) && !slices.Contains(pluginSettings, base) {
+	isSearched := c.kind.isSearched() || isPluginSettings(name) || isData(name) && size <= maxSearchedData
+	if !isSearched || inPackage(name) {
 		return nil
 	}
 	content, err := c.to.ReadFile(name, maxSearched)
-	if err != nil || bytes.IndexByte(content, 0) >= 0 || !dotfile.HasCredential(string(content)) {
+	if err != nil {
 		return nil //nolint:nilerr // it is too large to be typed
+	}
+	if !holdsKey(content) {
+		return nil
 	}
 	c.omit(name, errHoldsKey)
 	return c.to.Remove(name)
+}
+
+// holdsKey searches text in any encoding, and passes over programs.
+func holdsKey(content []byte) bool {
+	decoded, err := text.Read(bytes.NewReader(content), maxSearched)
+	if err != nil {
+		decoded = string(content)
+	}
+	return !strings.Contains(decoded, "\x00") && dotfile.HasCredential(decoded)
 }
 
 // inPackage reports whether a name is inside a published package, which has nothing of the user's.

@@ -5,8 +5,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/bmatcuk/doublestar/v4"
@@ -24,6 +26,9 @@ var (
 
 const maxImportDepth = 5 // as deep as the agents follow
 
+// outputs matches a redirection to a file, which a command writes and does not need, and which may be a private log.
+var outputs = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`>\s*(?:"[^"]*"|'[^']*'|[^\s;&|()<>"'])+`) })
+
 // namedIn returns the files that a setting's text names: it is a path, or a command with paths in it. The setting is in the
 // file source, which the room has at target.
 func (s Setup) namedIn(text, source, target string) []root {
@@ -35,7 +40,7 @@ func (s Setup) namedIn(text, source, target string) []root {
 		return roots
 	}
 	var roots []root
-	for _, word := range shellWords(text) {
+	for _, word := range shellWords(outputs().ReplaceAllString(text, " ")) {
 		word = strings.TrimPrefix(word, "file:")
 		if strings.HasPrefix(word, "/") || strings.HasPrefix(word, "~/") || strings.HasPrefix(word, "$") { // others are the project's
 			roots = append(roots, s.locate(word, source, target, namedInCommand)...)
@@ -136,7 +141,7 @@ func (s Setup) importsIn(content []byte, source, target string) []root {
 			for word := range strings.FieldsSeq(strings.ReplaceAll(part, `\ `, "\x00")) {
 				if name, ok := strings.CutPrefix(word, "@"); ok {
 					name, _, _ = strings.Cut(strings.ReplaceAll(name, "\x00", " "), "#")
-					roots = append(roots, s.locate(name, source, target, namedDocument)...)
+					roots = append(roots, s.locate(name, source, target, imported)...)
 				}
 			}
 		}

@@ -64,6 +64,14 @@ func (n *notices) overruledSettings(overruled []heldSetting) {
 	}
 }
 
+// beatenSettings names the user's settings that the project's overrule in a room.
+func (n *notices) beatenSettings(beaten []heldSetting) {
+	beaten = slices.DeleteFunc(beaten, func(h heldSetting) bool { return !h.guard && !n.isNew("beaten "+h.file+" "+h.at.String()) })
+	if len(beaten) > 0 {
+		n.warn("in a room, the project's settings for %s overrule %s; its own flags overrule both", n.agent.Name, listSettings(beaten))
+	}
+}
+
 // listSettings names them all, since they are named only once.
 func listSettings(settings []heldSetting) string {
 	var list []string

@@ -26,14 +26,15 @@ type homeFile struct {
 // homeFiles are by their paths from the home folder.
 type homeFiles map[string]homeFile
 
-// lay puts values on top of what a file has so far, and returns the paths of those that it has replaced.
-func (files homeFiles) lay(name string, format dotfile.Format, values dotfile.Table) []dotfile.Path {
+// everyList has a seed or an addition take nothing from a list of the user's.
+var everyList = dotfile.Patterns{"*"}
+
+// lay puts values on top of what a file has so far, and joins the lists that additive names.
+func (files homeFiles) lay(name string, format dotfile.Format, values dotfile.Table, additive dotfile.Patterns) {
 	file := files[name]
 	file.format = format
-	var replaced []dotfile.Path
-	file.values, replaced = dotfile.Join(file.values, values)
+	file.values, _ = dotfile.Join(file.values, values, additive)
 	files[name] = file
-	return replaced
 }
 
 // seed lays the additions and the preset's seeds over the user's settings, so that the agent starts without asking questions.
@@ -49,7 +50,7 @@ func (s Setup) seed(files homeFiles, room Room, additions []Addition) (overruled
 		if err != nil {
 			return nil, fmt.Errorf("the settings for ~/%s: %w", addition.Path, err)
 		}
-		files.lay(addition.Path, dotfile.FormatOf(addition.Path), values)
+		files.lay(addition.Path, dotfile.FormatOf(addition.Path), values, everyList)
 	}
 	for i, key := range s.keys {
 		seeds := key.Seeds
@@ -65,8 +66,8 @@ func (s Setup) seed(files homeFiles, room Room, additions []Addition) (overruled
 			if err != nil {
 				return nil, fmt.Errorf("the seed for ~/%s: %w", seed.Path, err)
 			}
-			files.lay(seed.Path, format, values)
-			_, replaced := dotfile.Join(users[seed.Path].values, values)
+			files.lay(seed.Path, format, values, everyList)
+			_, replaced := dotfile.Join(users[seed.Path].values, values, everyList)
 			for _, at := range replaced {
 				overruled = append(overruled, heldSetting{file: "~/" + seed.Path, at: at})
 			}
@@ -180,8 +181,20 @@ func (f homeFile) update(home *safefs.Dir, name string, before []dotfile.Path) (
 	return "", err
 }
 
-// replace renames what the room has in the file's place, or in that of a folder above it, and writes the file anew.
+// replace writes the file anew, and returns the new name of what was in its way.
 func (f homeFile) replace(home *safefs.Dir, name string) (aside string, err error) {
+	if aside, err = setAside(home, name); err != nil {
+		return "", err
+	}
+	data, err := f.format.Encode(f.values)
+	if err != nil {
+		return "", err
+	}
+	return aside, home.WriteFile(name, data)
+}
+
+// setAside renames what the room has at a name in its home, or in the place of a folder above it.
+func setAside(home *safefs.Dir, name string) (aside string, err error) {
 	inTheWay := name
 	for folder := path.Dir(name); folder != "."; folder = path.Dir(folder) {
 		if info, err := home.Stat(folder); err == nil && !info.Mode.IsDir() {
@@ -192,12 +205,5 @@ func (f homeFile) replace(home *safefs.Dir, name string) (aside string, err erro
 	if err := home.RemoveAll(aside); err != nil {
 		return "", err
 	}
-	if err := home.Replace(inTheWay, aside); err != nil {
-		return "", err
-	}
-	data, err := f.format.Encode(f.values)
-	if err != nil {
-		return "", err
-	}
-	return aside, home.WriteFile(name, data)
+	return aside, home.Replace(inTheWay, aside)
 }

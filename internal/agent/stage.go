@@ -38,14 +38,15 @@ const (
 	instructions    rootKind = iota // listed by the preset
 	eachInstruction                 // the same, but the folder itself stays writable
 	scripts                         // listed by the preset, and searched for credentials
-	namedDocument                   // the whole value of a setting, or imported by an instruction
+	namedDocument                   // the whole value of a setting or a flag
 	namedInCommand                  // a word of a command in a setting
+	imported                        // by an instruction
 )
 
 // isSearched reports whether each file is searched for a credential.
 func (k rootKind) isSearched() bool { return k == scripts || k.isNamed() }
 
-func (k rootKind) isNamed() bool { return k == namedDocument || k == namedInCommand }
+func (k rootKind) isNamed() bool { return k == namedDocument || k == namedInCommand || k == imported }
 
 // listedRoots returns those that the preset lists, whether or not they exist.
 func (s Setup) listedRoots() []root {
@@ -91,6 +92,9 @@ type stageIndex struct {
 	Roots  map[string]stagedRoot // by target
 }
 
+// screening changes with the rules for what is copied, so that no copy outlives those by which it was made.
+const screening = "2"
+
 var indexSchema = statefile.Schema[stageIndex]{Format: 1}
 
 // A stager keeps the copies for one agent up to date.
@@ -117,7 +121,7 @@ func (s Setup) openStager(f Furnishing, forbids func(string) string) (*stager, e
 		return nil, err
 	}
 	// The copies are not flushed, so they count for nothing after a boot.
-	terms := fmt.Sprintf("%q", [][]string{{safefs.Mounting(st.copies), s.run.Project}, s.run.Writable.Folders(), f.Private, s.agent.loginFiles(), s.agent.Bring.Dotfiles})
+	terms := fmt.Sprintf("%q", [][]string{{screening, safefs.Mounting(st.copies), s.run.Project}, s.run.Writable.Folders(), f.Private, s.agent.loginFiles(), s.agent.Bring.Dotfiles})
 	st.next = stageIndex{Format: indexSchema.Format, Terms: terms, Roots: map[string]stagedRoot{}}
 	if last, err := indexSchema.Read(st.indexFile()); err == nil && last.Terms == terms {
 		st.last = last
@@ -172,7 +176,7 @@ func (st *stager) stage(r root) error {
 	st.next.Roots[r.Target] = staged
 	st.omitted = append(st.omitted, staged.Omitted...)
 	for _, target := range staged.Targets {
-		st.mount(target)
+		st.mount(target, r.Kind.isSearched())
 	}
 	return nil
 }
@@ -213,13 +217,13 @@ func (st *stager) discard(target string) error {
 	return nil
 }
 
-// mount shows a copy in the room, unless the run has something else there.
-func (st *stager) mount(target string) {
+// mount shows a copy in the room, unless the run has something else there. What may be a guard does not yield to the room's own.
+func (st *stager) mount(target string, mayGuard bool) {
 	name, inHome := strings.CutPrefix(target, st.run.Home+"/")
 	switch {
 	case slices.ContainsFunc(st.Mounts, func(other boundary.Mount) bool { return hostpath.Overlap(target, other.Target) }):
-	case hostpath.Within(target, st.run.Project) || inHome && !st.canMount(target, name):
-		st.omitted = append(st.omitted, omittedFile{Target: target, Reason: "the room has something else in its place"})
+	case hostpath.Within(target, st.run.Project), inHome && !st.canMount(target, name) && (!mayGuard || !st.makeWay(target, name)):
+		st.omitted = append(st.omitted, omittedFile{Target: target, Reason: "the room has something else in its place", Loud: mayGuard})
 	case !inHome && st.NoMounts:
 		st.omitted = append(st.omitted, omittedFile{Target: target, Reason: "this boundary can show no copy outside the home folder", Loud: true})
 	default:
@@ -237,6 +241,16 @@ func (st *stager) canMount(target, name string) bool {
 	return err == nil && point.Mode.Type() == source.Mode.Type()
 }
 
+// makeWay sets aside what the room has left in the way of a copy, and reports whether that can now be mounted.
+func (st *stager) makeWay(target, name string) bool {
+	aside, err := setAside(st.Home, name)
+	if err != nil {
+		return false
+	}
+	st.omitted = append(st.omitted, omittedFile{Target: st.inRoom("~/" + strings.TrimSuffix(aside, ".old")), Reason: "the room's own was in the way of yours; it is now ~/" + aside})
+	return st.canMount(target, name)
+}
+
 // stageImports stages what the copy of a Markdown file imports, or those of all in a folder.
 func (st *stager) stageImports(source, target string, depth int, seen map[string]bool) error {
 	if seen[target] || depth >= maxImportDepth || !st.overlapsCopy(target) {
@@ -252,11 +266,15 @@ func (st *stager) stageImports(source, target string, depth int, seen map[string
 			}
 		}
 	}
-	for _, imported := range st.importsIn(content, source, target) {
-		if err := st.stage(imported); err != nil {
+	imports := st.importsIn(content, source, target)
+	if len(imports) > 0 && st.forbids(source) != "" { // a writable mount may lie deep in a folder that was copied
+		return nil
+	}
+	for _, r := range imports {
+		if err := st.stage(r); err != nil {
 			return err
 		}
-		if err := st.stageImports(imported.Source, imported.Target, depth+1, seen); err != nil {
+		if err := st.stageImports(r.Source, r.Target, depth+1, seen); err != nil {
 			return err
 		}
 	}
@@ -277,7 +295,7 @@ func (st *stager) stageManaged(file managedFile) error {
 		return err
 	}
 	st.next.Roots[file.target] = stagedRoot{Root: root{Source: file.source, Target: file.target}}
-	st.mount(file.target)
+	st.mount(file.target, true)
 	return nil
 }
 

@@ -44,18 +44,33 @@ func TestScreen(t *testing.T) {
 
 func TestHasCredential(t *testing.T) {
 	for text, want := range map[string]bool{
-		"sk-ant-api03-madeUpMadeUpMadeUp":                     true,
-		"curl -d x https://hooks.slack.com/services/T0/B0/xy": true,
-		"postgres://me:madeup@db/x":                           true,
-		`{"GITHUB_TOKEN": "made1up2made3"}`:                   true,
-		"export API_KEY='made1up2made3'":                      true,
-		"curl -H \"Authorization: Bearer $TOKEN\"":            false,
-		"https://me:${PASSWORD}@db":                           false,
-		"token = base64decode(text)":                          false,
-		"MAX_TOKEN=100000000":                                 false,
-		"Read(./secrets/**)":                                  false,
-		"x --token-file ~/.config/x1/token":                   false,
-		"task-2024-summary-of-things":                         false,
+		"sk-ant-api03-madeUpMadeUpMadeUp":                               true,
+		"curl -d x https://hooks.slack.com/services/T0/B0/xy":           true,
+		"postgres://me:madeup@db/x":                                     true,
+		`{"GITHUB_TOKEN": "made1up2made3"}`:                             true,
+		"export API_KEY='made1up2made3'":                                true,
+		"curl -H \"Authorization: Bearer $TOKEN\"":                      false,
+		"https://me:${PASSWORD}@db":                                     false,
+		"curl -su me:madeup https://example.com":                        true,
+		"curl -u \"me:$PASSWORD\" https://example.com":                  false,
+		"docker run -u 1000:1000 x":                                     false,
+		"PGPASSWORD=madeup psql":                                        true,
+		`password = "made up!"`:                                         true,
+		"PASSWORD=$(pass show db)":                                      false,
+		"connect(password=password)":                                    false,
+		"SMTP_PASS=made1up2made3":                                       true,
+		`{"auth": "bWFkZTp1cA1made=="}`:                                 true,
+		"curl -H 'Authorization: made1up2made3'":                        true,
+		"curl 'https://example.com/x?key=made1up2made3'":                true,
+		"https://made1up2made3made4up5made6@example.com/x":              true,
+		"ssh://git@example.com/x":                                       false,
+		"curl https://example.com/0a0a0a0a-1111-2222-3333-444444444444": true,
+		`{"hash-password": "^1.2.1"}`:                                   false,
+		"token = base64decode(text)":                                    false,
+		"MAX_TOKEN=100000000":                                           false,
+		"Read(./secrets/**)":                                            false,
+		"x --token-file ~/.config/x1/token":                             false,
+		"task-2024-summary-of-things":                                   false,
 	} {
 		if HasCredential(text) != want {
 			t.Errorf("%q: want %v", text, want)
@@ -77,9 +92,10 @@ func TestUpdate(t *testing.T) {
 	}
 }
 
-func TestJoinLosesNoRuleOfEitherList(t *testing.T) {
-	joined, replaced := Join(parse(t, `{"t":{"deny":["a","b"],"on":true}}`), parse(t, `{"t":{"deny":["b","c"],"on":false}}`))
-	if compact(joined) != `{"t":{"deny":["a","b","c"],"on":false}}` || fmt.Sprint(replaced) != "[t.on]" {
+func TestJoinAddsUpOnlyTheListsThatAreNamed(t *testing.T) {
+	base, over := parse(t, `{"t":{"deny":["a","b"],"only":["a"],"on":true}}`), parse(t, `{"t":{"deny":["b","c"],"only":["b"],"on":false}}`)
+	joined, replaced := Join(base, over, Patterns{"t.deny"})
+	if compact(joined) != `{"t":{"deny":["a","b","c"],"only":["b"],"on":false}}` || fmt.Sprint(replaced) != "[t.only t.on]" {
 		t.Errorf("got %s, %v", compact(joined), replaced)
 	}
 }

@@ -17,9 +17,13 @@ func Equal(a, b Value) bool {
 	return a == b
 }
 
-// Join lays over on top of base, table by table. Lists are joined, so that neither side loses a rule. It also returns the
-// paths at which a value of base's was replaced.
-func Join(base, over Table) (joined Table, replaced []Path) {
+// Join lays over on top of base, table by table. The lists that additive names are joined, so that neither side loses a rule,
+// and any other replaces base's. It also returns the paths at which a value of base's was replaced.
+func Join(base, over Table, additive Patterns) (joined Table, replaced []Path) {
+	return join(base, over, additive, nil)
+}
+
+func join(base, over Table, additive Patterns, at Path) (joined Table, replaced []Path) {
 	joined = slices.Clone(base)
 	for _, f := range over {
 		i := joined.index(f.Name)
@@ -33,16 +37,14 @@ func Join(base, over Table) (joined Table, replaced []Path) {
 		overList, overIsList := f.Value.(List)
 		switch {
 		case baseIsTable && overIsTable:
-			inner, paths := Join(baseTable, overTable)
+			inner, paths := join(baseTable, overTable, additive, at.with(f.Name))
 			joined[i].Value = inner
-			for _, path := range paths {
-				replaced = append(replaced, append(Path{f.Name}, path...))
-			}
-		case baseIsList && overIsList:
+			replaced = append(replaced, paths...)
+		case baseIsList && overIsList && additive.Cover(at.with(f.Name)):
 			joined[i].Value = union(baseList, overList)
 		case !Equal(joined[i].Value, f.Value):
 			joined[i].Value = f.Value
-			replaced = append(replaced, Path{f.Name})
+			replaced = append(replaced, at.with(f.Name))
 		}
 	}
 	return joined, replaced

@@ -202,7 +202,7 @@ func TestATokenIsStoredWithoutTheBlanksAroundIt(t *testing.T) {
 func TestTheUsersOwnCodeTakesAnImport(t *testing.T) {
 	r := newRun(t)
 	for _, name := range []string{"wrapper", "mine/package.json", "mine/main.js", "work/.git/HEAD", "work/app/node_modules/s/cli.js", "lib/node_modules/s/cli.js"} {
-		write(t, r, name, "PGPASSWORD=swordfish")
+		write(t, r, name, "login swordfish") // no search could know this for a secret
 	}
 	for program, code := range map[string]string{
 		"wrapper":                        "/wrapper",
