@@ -19,6 +19,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -84,6 +85,7 @@ func TestAgentsFixABugThroughACloud(t *testing.T) {
 		}
 		t.Run(l.String(), func(t *testing.T) {
 			c := newAgentTrial(t, l)
+			c.run = slices.Insert(c.run, 2, "--mount", lab.StandIns()) // a cloud's SDK may run its tool
 			c.turn(t, c.once, "fix the walrus bug")
 			c.check(t)
 		})

@@ -51,7 +51,8 @@ routes = ["s3.example.com/work/**"]
 aws = { services = ["s3"], region = "eu-west-1" }`)
 	run := func(key, script string) lab.Result {
 		return u.Try("env", `KEYS={"Version": 1, "AccessKeyId": "`+keyID+`", "SecretAccessKey": "`+key+`"}`, "room", "run", "-q", "--secret", "cloud",
-			"--connect-to", "s3.example.com:443="+mock.Addr, "--env", "PATH=/usr/local/bin:/usr/bin:/bin", "sh", "-ec", `aws() { command aws --endpoint-url https://s3.example.com "$@"; }; `+script)
+			"--connect-to", "s3.example.com:443="+mock.Addr, "--env", "AWS_EC2_METADATA_DISABLED=true",
+			"--env", "PATH=/usr/local/bin:/usr/bin:/bin", "sh", "-ec", `aws() { command aws --endpoint-url https://s3.example.com "$@"; }; `+script)
 	}
 	got := run(key, `env; name="s3://work/a b/é+&=%(1).bin"; head -c 20000000 /dev/urandom > big
 		aws s3 cp --quiet big "$name"; aws s3 cp --quiet "$name" back; cmp big back; aws s3 ls "s3://work/a b/"

@@ -57,14 +57,14 @@ func enter(preparations []Preparation) (int, error) {
 	defer remove(dir)
 	env := []string{
 		stageVar + "=init", dirVar + "=" + dir, "HOME=" + dir + "/home", "TMPDIR=" + dir + "/tmp", "LANG=C.UTF-8", "CI=" + os.Getenv("CI"),
-		"PATH=" + dir + "/bin:" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1",
+		"PATH=" + dir + "/stand-ins:" + dir + "/bin:" + os.Getenv("PATH"), "GIT_CONFIG_NOSYSTEM=1",
 	}
-	for _, name := range []string{"home", "tmp", "bin", "small", "scant", "engines"} {
+	for _, name := range []string{"home", "tmp", "bin", "stand-ins", "small", "scant", "engines"} {
 		if err := os.Mkdir(filepath.Join(dir, name), 0o755); err != nil {
 			return 0, err
 		}
 	}
-	for _, prepare := range preparations {
+	for _, prepare := range append([]Preparation{writeStandIns}, preparations...) {
 		more, err := prepare(dir)
 		if err != nil {
 			return 0, err
@@ -72,6 +72,20 @@ func enter(preparations []Preparation) (int, error) {
 		env = append(env, more...)
 	}
 	return isolate(env)
+}
+
+// StandIns is first on the lab's PATH, and has a script that fails for each tool that would look for the machine's own
+// credentials. A room in which something may run one of those has to mount it.
+func StandIns() string { return filepath.Join(Dir(), "stand-ins") }
+
+func writeStandIns(dir string) ([]string, error) {
+	const script = "#!/bin/sh\necho \"$0 is only the lab's stand-in\" >&2\nexit 1\n"
+	for _, tool := range []string{"aws", "gcloud", "az", "security"} {
+		if err := os.WriteFile(filepath.Join(dir, "stand-ins", tool), []byte(script), 0o755); err != nil {
+			return nil, err
+		}
+	}
+	return nil, nil
 }
 
 func again(env []string) *exec.Cmd {

@@ -45,13 +45,14 @@ func TestASecretIsKeptInTheKeychainAndOutOfTheRoom(t *testing.T) {
 	}
 	u := newUser(t)
 	u.Write("../Library/Preferences/.keep", "")
+	const security = "/usr/bin/security" // the one on the lab's PATH fails
 	keychain := u.Write("../keys/.keep", "") + ".keychain-db"
 	for _, step := range []string{"create-keychain -p made-up", "unlock-keychain -p made-up", "list-keychains -s", "default-keychain -s"} {
-		u.Must(append(strings.Fields("security "+step), keychain)...)
+		u.Must(append(strings.Fields(security+" "+step), keychain)...)
 	}
-	defer u.Try("security", "delete-keychain", keychain)
+	defer u.Try(security, "delete-keychain", keychain)
 	u.Must("sh", "-c", "echo made-up-value | room secret set canary")
-	find := []string{"security", "find-generic-password", "-s", "room", "-a", "canary", "-w", keychain}
+	find := []string{security, "find-generic-password", "-s", "room", "-a", "canary", "-w", keychain}
 	if u.Must(find...) == "" || !strings.Contains(u.Must("room", "secret", "ls", "--json"), `"keyring"`) {
 		t.Fatal("it is not in the keychain")
 	}
