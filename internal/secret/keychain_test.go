@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/synctest"
 )
 
 // A script stands in for the security command of macOS.
@@ -35,6 +36,26 @@ func TestALoginIsReadFromTheKeychainBeforeItsFile(t *testing.T) {
 		if token, err := login.Access(); token.Reveal() != c.want && (err == nil || !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%+v: got %q, %v", c, token.Reveal(), err)
 		}
+	}
+}
+
+func TestRequestsCannotKeepTheKeychainAsking(t *testing.T) {
+	for _, answer := range []string{"exit 36", `echo '{"token": "made-up", "end": 1}'`} {
+		synctest.Test(t, func(t *testing.T) {
+			tool := filepath.Join(t.TempDir(), "security")
+			if err := os.WriteFile(tool, []byte("#!/bin/sh\necho >> \"$0.runs\"\n"+answer), 0o700); err != nil {
+				t.Fatal(err)
+			}
+			login := &Login{Path: tool + ".none", Token: "token", Expires: "end", Keychain: KeychainItem{tool: tool, service: "Agent"}}
+			for range 5 {
+				if _, err := login.Access(); err == nil {
+					t.Errorf("%s gives a token", answer)
+				}
+			}
+			if runs, _ := os.ReadFile(tool + ".runs"); len(runs) != 1 {
+				t.Errorf("%s: it was asked %d times", answer, len(runs))
+			}
+		})
 	}
 }
 

@@ -32,18 +32,27 @@ type Login struct {
 	// Keychain, if it has an Item and that exists, is read in place of the file.
 	Keychain KeychainItem
 
-	reading sync.Mutex // guards last
+	reading sync.Mutex // guards the next two
 	last    loginContent
+	answer  keychainAnswer
 
 	mu     sync.Mutex
 	recent []Value // the last is the current one
 }
 
-// loginContent is what was last read of a Login. A file may hold its program's history too, and the Keychain is slow.
+// loginContent is what was last read of a Login's file, which may hold its program's history too.
 type loginContent struct {
 	json   json.RawMessage
-	file   fs.FileInfo // nil if it came from the Keychain
+	file   fs.FileInfo
 	readAt time.Time
+}
+
+// A keychainAnswer stands until the Keychain is due to be asked again. That is slow, and may prompt the user.
+type keychainAnswer struct {
+	item    string
+	err     error
+	due     time.Time
+	backoff backoff
 }
 
 // Access gives the token that is in the file now.
@@ -66,7 +75,6 @@ func (l *Login) Access() (Value, error) {
 		return Value{}, fmt.Errorf("cannot use the login in %s: %v; log in again with %s on the host", l.Path, err, l.Program) //nolint:errorlint // not a fault of the state folder
 	}
 	if end := l.expiry(file, token); !end.IsZero() && time.Now().After(end) {
-		l.forget() // the user may be about to renew it
 		return Value{}, fmt.Errorf("the host's login for %s expired at %s, and room never renews that one; use %[1]s once on the host, which does", l.Program, end.Format(time.DateTime))
 	}
 	const kept = 3
@@ -124,50 +132,38 @@ func payload(token string) json.RawMessage {
 	return claims
 }
 
-func (l *Login) forget() {
-	l.reading.Lock()
-	defer l.reading.Unlock()
-	l.last = loginContent{}
-}
-
 func (l *Login) read() (json.RawMessage, error) {
 	l.reading.Lock()
 	defer l.reading.Unlock()
-	if l.last.isCurrent(l.Path) {
-		return l.last.json, nil
+	item, errItem := l.readKeychain()
+	if errItem == nil {
+		return item, nil
 	}
 	var err error
-	l.last, err = l.readKeychain()
-	if err != nil {
-		var errFile error
-		if l.last, errFile = l.readFile(); !errors.Is(errFile, fs.ErrNotExist) {
-			err = errFile
+	if !l.last.isCurrent(l.Path) {
+		if l.last, err = l.readFile(); errors.Is(err, fs.ErrNotExist) {
+			err = errItem
 		}
 	}
 	return l.last.json, err
 }
 
 func (c loginContent) isCurrent(path string) bool {
-	const (
-		keychainPause = 2 * time.Second
-		coarsestClock = 2 * time.Second // a file that was read so soon after a change can change again with the same time
-	)
-	if c.file == nil {
-		return c.json != nil && time.Since(c.readAt) < keychainPause
-	}
+	const coarsestClock = 2 * time.Second // a file that was read so soon after a change can change again with the same time
 	now, err := os.Stat(path)
 	return err == nil && os.SameFile(now, c.file) && now.ModTime().Equal(c.file.ModTime()) && c.readAt.Sub(now.ModTime()) > coarsestClock
 }
 
-func (l *Login) readKeychain() (loginContent, error) {
-	item, err := l.Keychain.read()
-	if err != nil {
-		return loginContent{}, err
+func (l *Login) readKeychain() (json.RawMessage, error) {
+	a := &l.answer
+	if !time.Now().Before(a.due) {
+		a.item, a.err = l.Keychain.read()
+		a.due = time.Now().Add(a.backoff.next(a.err != nil))
 	}
-	if !strings.HasPrefix(item, "{") {
-		item = string(objectWith(l.Token, item))
+	if strings.HasPrefix(a.item, "{") {
+		return json.RawMessage(a.item), a.err
 	}
-	return loginContent{json: json.RawMessage(item), readAt: time.Now()}, nil
+	return objectWith(l.Token, a.item), a.err
 }
 
 // objectWith makes the JSON in which a dotted name has a value.

@@ -21,10 +21,12 @@ const (
 type Renewal struct {
 	fetch func(context.Context) (Credential, time.Time, error)
 
-	turn    sync.Mutex // guards the next three
+	turn    sync.Mutex // guards the next five
 	current Credential
+	end     time.Time // of current; zero if it does not say
 	failure error
 	due     time.Time
+	backoff backoff
 
 	mu     sync.Mutex
 	recent []Value
@@ -71,7 +73,7 @@ func parsePrinted(output Value, signs bool) (c Credential, end time.Time, err er
 	return c, end, cmp.Or(c.Value.CheckLine(), c.KeyID.CheckLine(), c.SessionToken.CheckLine())
 }
 
-// get gives a credential that is not about to end. However many requests a room sends, the command runs at most once in retryPause.
+// get gives a credential that is not about to end. However many requests a room sends, the command runs only when it is due.
 func (r *Renewal) get() (Credential, error) {
 	r.turn.Lock()
 	defer r.turn.Unlock()
@@ -84,15 +86,18 @@ func (r *Renewal) get() (Credential, error) {
 }
 
 func (r *Renewal) renew(ctx context.Context) {
-	var end time.Time
-	r.current, end, r.failure = r.fetch(ctx)
+	renewed, end, err := r.fetch(ctx)
+	now := time.Now().Round(0)            // the wall clock runs on while the machine sleeps
+	if err == nil || !now.Before(r.end) { // or else the old one serves until it ends
+		r.current, r.end, r.failure = renewed, end, err
+	}
 	life := assumedLife
-	if r.failure != nil {
+	if err != nil {
 		life = 0
 	} else if !end.IsZero() {
-		life = time.Until(end) - renewEarly
+		life = end.Sub(now) - renewEarly
 	}
-	r.due = time.Now().Round(0).Add(max(life, retryPause)) // the wall clock runs on while the machine sleeps
+	r.due = now.Add(max(life, r.backoff.next(life < retryPause)))
 
 	const kept = 6
 	r.mu.Lock()

@@ -56,3 +56,26 @@ func TestACredentialIsRenewedBeforeItEnds(t *testing.T) {
 		}
 	})
 }
+
+func TestRequestsCannotKeepACommandRunning(t *testing.T) {
+	for name, failure := range map[string]error{"fails": errors.New("logged out"), "prints an old token": nil} {
+		synctest.Test(t, func(t *testing.T) {
+			runs, end := 0, time.Now().Add(time.Hour)
+			r := &Renewal{fetch: func(context.Context) (_ Credential, _ time.Time, err error) {
+				if runs++; runs > 1 {
+					err = failure
+				}
+				return Credential{Value: New("token")}, end, err
+			}}
+			for range 2 * 3600 {
+				if _, err := r.get(); err != nil && time.Now().Before(end) {
+					t.Fatalf("a command that %s loses a token that is still good", name)
+				}
+				time.Sleep(time.Second)
+			}
+			if runs > 70 {
+				t.Errorf("a command that %s ran %d times", name, runs)
+			}
+		})
+	}
+}
