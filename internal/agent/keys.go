@@ -136,7 +136,7 @@ func (c keyChooser) explainNoKey(inUse, ruledOut []way) error {
 // use returns how the agent logs in with a key, and what that adds to a run that has the earlier secrets already.
 func (c keyChooser) use(key foundKey, earlier []config.Secret) (chosen chosenKey, added contrib.Contribution, err error) {
 	moved := key.Moved.Value()
-	if address, _ := url.Parse(moved); address == nil {
+	if address, _ := url.Parse(moved); address == nil || strings.ContainsAny(moved, "* ") { // in a route, those would widen it
 		return chosen, added, fmt.Errorf("%s is no address; write https://HOST/PATH", key.Moved)
 	} else if address.User != nil {
 		return chosen, added, fmt.Errorf("%s is no plain address, and the room would see a password in it; write https://HOST/PATH, and send a password with a named secret's user", key.Moved)
@@ -190,6 +190,7 @@ func (k foundKey) secrets() (secrets []config.Secret, err error) {
 			return nil, err
 		}
 		s.OAuth = k.secret.OAuth
+		s.ModelsOnly = k.provider != nil
 		if k.Cloud == policy.AWSCloud {
 			s.AWS = &policy.AWS{Services: []string{policy.Bedrock}, Region: regional.region}
 		}

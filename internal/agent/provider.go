@@ -80,8 +80,9 @@ func (s *hostSettings) checkOwnChoice() error {
 
 func (s *hostSettings) readProvider(described policy.Provider) *provider {
 	p := &provider{Provider: described, settings: s, values: policy.Values{}, env: map[string]string{}}
+	own := choice(described, s.own.get)
+	p.checkOrigin(own, "choose it in your own settings")
 	if p.Service == "" && choice(described, s.inRoom).Name == "" {
-		own := choice(described, s.own.get)
 		p.refuse(fmt.Errorf("%s chooses %s, and the project's settings or --env turn that off; make them agree", own, p.Name))
 	}
 	for _, name := range slices.Sorted(maps.Keys(p.Values)) {
@@ -89,7 +90,7 @@ func (s *hostSettings) readProvider(described policy.Provider) *provider {
 	}
 	p.regions = []string{p.values[policy.Region]}
 	for _, name := range s.variablesLike(p.MoreRegions) {
-		region := p.checked(p.get("$" + name))
+		region := p.checked(policy.Region, p.get("$"+name))
 		p.env[name] = region
 		if region != "" && !slices.Contains(p.regions, region) {
 			p.regions = append(p.regions, region)
@@ -110,6 +111,13 @@ func (s *hostSettings) readProvider(described policy.Provider) *provider {
 
 func (p *provider) refuse(problem error) { p.problem = cmp.Or(p.problem, problem) }
 
+// checkOrigin refuses a setting that a room could have written.
+func (p *provider) checkOrigin(setting Setting, next string) {
+	if setting.File != "" && p.settings.run.Writable.Changeable(setting.File) {
+		p.refuse(fmt.Errorf("%s comes from a file that a room can change, which cannot say where a key goes; %s", setting, next))
+	}
+}
+
 // get looks up a setting that says where a key goes, or whose it is, and so has to be the user's own.
 func (p *provider) get(name string) Setting {
 	own, projects := p.settings.own.get(name), p.settings.all.get(name)
@@ -117,21 +125,24 @@ func (p *provider) get(name string) Setting {
 	if strings.Contains(name, "$"+projects.Name) {
 		next = "export " + projects.Name + " with the value that you mean"
 	}
-	switch {
-	case own.File != "" && p.settings.run.Writable.Changeable(own.File):
-		p.refuse(fmt.Errorf("%s comes from a file that a room can change, which cannot say where a key goes; %s", own, next))
-	case own.Value() != projects.Value():
+	p.checkOrigin(own, next)
+	if own.Value() != projects.Value() {
 		p.refuse(fmt.Errorf("%s differs from your own settings, and a project cannot say where a key goes; %s", projects, next))
 	}
 	return own
 }
 
-func (p *provider) checked(setting Setting) string {
-	if !policy.ValidValue(setting.Value()) {
+// checked gives a setting as one of the provider's values, or "" if it cannot be that.
+func (p *provider) checked(name string, setting Setting) string {
+	switch {
+	case !policy.ValidValue(setting.Value()):
 		p.refuse(fmt.Errorf("%s is no plain name, so it cannot be part of an address of %s; use only letters, digits and hyphens", setting, p.Name))
-		return ""
+	case !p.Values[name].Accepts(setting.Value()):
+		p.refuse(fmt.Errorf("%s is no %s of %s; correct it", setting, name, p.Name))
+	default:
+		return setting.Value()
 	}
-	return setting.Value()
+	return ""
 }
 
 func (p *provider) readValue(name string) string {
@@ -145,7 +156,10 @@ func (p *provider) readValue(name string) string {
 		p.refuse(err)
 		setting = Setting{name, profile[name].File, []string{profile[name].Value}}
 	}
-	return cmp.Or(p.checked(setting), places.Default)
+	if setting.Value() != "" {
+		p.checkOrigin(setting, "put the "+name+" in your own settings")
+	}
+	return cmp.Or(p.checked(name, setting), places.Default)
 }
 
 // checkComplete returns an error if a way needs a value that the user does not have.

@@ -104,7 +104,24 @@ func (h Host) AWS(profileName string) (config.Secret, error) {
 	if !installed {
 		return config.Secret{}, errors.New("no AWS keys are in a variable or in the profile, and aws is not installed to get any; install it and log in, or export AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY")
 	}
-	return config.Secret{From: source}, nil
+	source.Uses, err = h.usedBy(profile)
+	return config.Secret{From: source}, err
+}
+
+// usedBy gives the commands and files from which aws gets keys for a profile, and for those whose keys assume its role.
+func (h Host) usedBy(profile Profile) (used string, err error) {
+	seen := map[string]bool{"": true}
+	for {
+		used += " " + profile["credential_process"].Value + " " + profile["web_identity_token_file"].Value
+		next := profile["source_profile"].Value
+		if seen[next] {
+			return used, nil
+		}
+		seen[next] = true
+		if profile, err = h.AWSProfile(next); err != nil {
+			return "", err
+		}
+	}
 }
 
 func (h Host) awsVariables() (config.Secret, error) {

@@ -78,7 +78,7 @@ func (h Host) place(variable, usual string) (string, error) {
 	switch {
 	case !filepath.IsAbs(path):
 		return "", fmt.Errorf("%s is a relative path; export the full one", variable)
-	case h.Writable.Changeable(path):
+	case h.Writable.Rewriter(path) != "":
 		return "", fmt.Errorf("%s is where a room can change it; move it outside the project and any writable mount, and name it in %s", path, variable)
 	}
 	return path, nil

@@ -32,6 +32,11 @@ type googleFile struct {
 	RefreshToken string `json:"refresh_token"`
 	ClientEmail  string `json:"client_email"`
 	PrivateKey   string `json:"private_key"`
+	// Source is where gcloud gets the identity of an external account.
+	Source struct {
+		File       string
+		Executable struct{ Command string }
+	} `json:"credential_source"`
 }
 
 // Google finds the user's application default credentials. Google does not replace a refresh token that is used, so the gate
@@ -59,6 +64,7 @@ func (h Host) Google() (s config.Secret, err error) {
 	default:
 		var installed bool
 		s.From, installed = h.tool([]string{googleFileVar, "CLOUDSDK_CONFIG"}, "gcloud", "auth", "application-default", "print-access-token")
+		s.From.Uses = file.Source.File + " " + file.Source.Executable.Command
 		if !installed {
 			return s, errors.New("no login or service account's key is in " + path + ", and gcloud is not installed to get a token; " +
 				"install it and run gcloud auth application-default login, or export " + googleFileVar)

@@ -46,6 +46,11 @@ func (g *Gate) send(x *exchange, out *http.Request) (*http.Response, error) {
 	}
 	out.Trailer = nil
 	out.URL.RawQuery = withoutParameters(out.URL.RawQuery, credentialParameters)
+	if slices.ContainsFunc(x.Grants, func(grant policy.Grant) bool { return grant.ModelsOnly }) {
+		if err := keepToModels(out); err != nil {
+			return nil, err
+		}
+	}
 	// The response is searched for the secret, so it has to be readable.
 	out.Header.Set("Accept-Encoding", "identity")
 	out.Header.Del("Sec-Websocket-Extensions")

@@ -63,8 +63,9 @@ func (r *reservation) release() { r.shrink(0) }
 // forwardScanned sends a request on if the rules allow all that its body has the service connect to.
 func (g *Gate) forwardScanned(x *exchange) error {
 	for name := range strings.FieldsFuncSeq(x.r.URL.RawQuery, func(r rune) bool { return r == '&' || r == ';' }) {
-		if name, _, _ = strings.Cut(name, "="); foldParameter(name) == "$ct" { // Google takes it for Content-Type
-			return unjudged(errors.New("the parameter $ct could change its type"))
+		name, _, _ = strings.Cut(name, "=")
+		if name = foldParameter(name); strings.HasPrefix(name, "$") && name != "$alt" { // Google's own, such as $ct for Content-Type
+			return unjudged(fmt.Errorf("the parameter %.40s could change how it is read", name))
 		}
 	}
 	x.r.Header.Del("Sec-Websocket-Extensions") // An extension could compress the messages.

@@ -90,6 +90,7 @@ func TestABodyIsJudgedAsTheServiceWouldReadIt(t *testing.T) {
 		{"", "", gzipped(toOther), "cannot be judged"},
 		{"", "", `{"mcp_servers": [], "mcp_servers": []}`, "twice"},
 		{"?%24ct=text/plain", "", toNone, "$ct"},
+		{"?$httpHeaders=a", "", toNone, "$httpheaders"},
 	} {
 		// With no length, the body comes in chunks.
 		request := must(http.NewRequest(http.MethodPost, messages+c.query, io.NopCloser(strings.NewReader(c.body))))(t)

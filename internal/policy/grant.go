@@ -19,6 +19,9 @@ type Grant struct {
 
 	Agent string // whose key it is, in a run that has several agents
 
+	// ModelsOnly means that the secret is a cloud's, and good for more than the calls of models that its routes name.
+	ModelsOnly bool
+
 	Git   *Git
 	OAuth *OAuth // the secret is a refresh token, and its access tokens go on the routes
 	AWS   *AWS   // the secret signs, and is never sent

@@ -66,6 +66,7 @@ func TestEachBuiltInKeyNamesItsAPI(t *testing.T) {
 func TestTheBuiltInAPIsKnowTheirFields(t *testing.T) {
 	for api, bodies := range map[string]map[string]int{ // the number of destinations in each
 		"anthropic": {
+			`{"messages": [{"content": [{"image_url": {"url": "s3://a/b"}}]}], "output": {"s3Uri": "s3://a/b"}}`:               2,
 			`{"mcp_servers": [{"type": "connector", "id": "a"}]}`:                                                              1,
 			`{"mcp_servers": [{"url": "a"}], "tools": [{"type": "mcp_toolset"}, {"type": "web_fetch_20250910"}]}`:              2,
 			`{"messages": [{"content": [{"type": "tool_result", "content": [{"source": {"url": "a"}}]}]}]}`:                    1,
@@ -73,7 +74,13 @@ func TestTheBuiltInAPIsKnowTheirFields(t *testing.T) {
 			`{"messages": [{"content": [{"type": "tool_use", "input": {"source": {"url": "a"}, "tools": ["a"]}}]}]}`:           0,
 			`{"tools": [{"type": "web_search_20250305"}, {"input_schema": {"properties": {"tools": {"type": "array"}}}}]}`:     0,
 		},
+		"converse": {
+			`{"messages": [{"content": [{"image": {"source": {"s3Location": {"uri": "s3://a/b"}}}}]}]}`:                                     1,
+			`{"additionalModelRequestFields": {"messages": [{"content": [{"image_url": {"url": "s3://a/b"}}, {"source": {"url": "a"}}]}]}}`: 2,
+			`{"messages": [{"content": [{"toolUse": {"input": {"image_url": "a"}}}]}], "toolConfig": {"tools": [{"toolSpec": {}}]}}`:        0,
+		},
 		"openai": {
+			`{"data_sources": [{"type": "azure_search", "parameters": {"endpoint": "a"}}]}`:                                            1,
 			`{"tools": [{"type": "mcp", "server_url": "a"}, {"type": "web_search"}, {"type": "code_interpreter"}]}`:                    3,
 			`{"input": [{"type": "additional_tools", "tools": [{"type": "mcp", "server_url": "a", "connector_id": "b"}]}]}`:            2,
 			`{"input": [{"content": [{"image_url": "a"}, {"file_url": "b"}, {"image_url": "data:,"}]}]}`:                               2,
@@ -81,6 +88,7 @@ func TestTheBuiltInAPIsKnowTheirFields(t *testing.T) {
 			`{"tools": [{"type": "web_search", "external_web_access": false}, {"type": "function", "parameters": {"file_url": "a"}}]}`: 0,
 		},
 		"gemini": {
+			`{"generationConfig": {"output": {"gcs_uri": "gs://a/b"}}, "modelArmorConfig": {"promptTemplateName": "a"}}`:               2,
 			`{"tools": [{"functionDeclarations": [], "urlContext": {}}], "contents": [{"parts": [{"file_data": {"file_uri": "a"}}]}]}`: 2,
 			`{"request": {"tools": {"url_context": {}}}}`:                                                                    1,
 			`{"tools": [{"google_search": {}}], "contents": [{"parts": [{"functionCall": {"args": {"tools": {"a": 1}}}}]}]}`: 0,

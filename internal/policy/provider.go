@@ -56,6 +56,13 @@ type ProviderValue struct {
 	Login     string `toml:"login"`      // a field of the login of the provider's first key
 	InProfile bool   `toml:"in_profile"` // the AWS profile has it, under the same name
 	Default   string `toml:"default"`
+	// Like is a pattern that the value has to match, where another name would lead to a host that anyone can have.
+	Like string `toml:"like"`
+}
+
+// Accepts reports whether a value, which may be absent, can be part of the provider's addresses.
+func (v ProviderValue) Accepts(value string) bool {
+	return ValidValue(value) && (value == "" || v.Like == "" || doublestar.MatchUnvalidated(v.Like, value))
 }
 
 // Values are those of a Provider for one user, by name. One that the user does not have is "".
@@ -63,7 +70,7 @@ type Values map[string]string
 
 // ValidValue reports whether a value can neither widen a route nor lead to another domain.
 func ValidValue(value string) bool {
-	return len(value) <= 64 && strings.Trim(strings.ToLower(value), "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
+	return len(value) <= 64 && strings.Trim(value, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-") == ""
 }
 
 // Fill reports false if the template needs a value that is missing.
@@ -121,7 +128,11 @@ func (p Provider) check() error {
 	if p.Name == "" || len(p.When) == 0 || len(p.Keys) == 0 || len(p.APIRoutes) == 0 {
 		return errors.New("give it a name, when, api_routes and [[providers.keys]]")
 	}
-	for _, pattern := range append(slices.Concat(slices.Collect(maps.Values(p.When))...), p.MoreRegions) {
+	patterns := append(slices.Concat(slices.Collect(maps.Values(p.When))...), p.MoreRegions)
+	for _, value := range p.Values {
+		patterns = append(patterns, value.Like)
+	}
+	for _, pattern := range patterns {
 		if !doublestar.ValidatePattern(pattern) {
 			return fmt.Errorf(`%.80q is no pattern; write one like "https://*.example.com/**"`, pattern)
 		}

@@ -39,6 +39,8 @@ type Source struct {
 	Found *Value
 	// Renews means that what the command Ref prints is short-lived: see Fetcher.Renewing.
 	Renews bool
+	// Uses has the commands and files that the command Ref goes on to run or read, as its own settings name them.
+	Uses string
 }
 
 // ParseSource reads KIND:REF. Its error does not quote s, which may be a pasted key.
@@ -111,9 +113,10 @@ func (f Fetcher) Fetch(ctx context.Context, s Source) (Value, error) {
 	return Value{}, nil
 }
 
-// Files lists the existing files that the words of a command name, directly or on the PATH.
+// Files lists the existing files that the words of a command name, directly or on the PATH. For a command that runs again
+// beside a room, a full path counts before it exists.
 func (f Fetcher) Files(s Source) (files []string) {
-	command := strings.NewReplacer(`"`, "", "'", "", "${HOME}", f.Dir, "$HOME", f.Dir, "~/", f.Dir+"/").Replace(s.Ref)
+	command := strings.NewReplacer(`"`, "", "'", "", "${HOME}", f.Dir, "$HOME", f.Dir, "~/", f.Dir+"/").Replace(s.Ref + " " + s.Uses)
 	for _, word := range strings.FieldsFunc(command, func(r rune) bool { return strings.ContainsRune(" \t\n;|&<>()`=", r) }) {
 		dirs := []string{f.Dir}
 		if path.IsAbs(word) {
@@ -122,7 +125,7 @@ func (f Fetcher) Files(s Source) (files []string) {
 			dirs = strings.Split(f.Writable.SearchPath(), ":")
 		}
 		for _, dir := range dirs {
-			if _, err := os.Lstat(path.Join(dir, word)); err == nil {
+			if _, err := os.Lstat(path.Join(dir, word)); err == nil || s.Renews && path.IsAbs(word) {
 				files = append(files, path.Join(dir, word))
 			}
 		}
