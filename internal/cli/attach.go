@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/cli/console"
-	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/terminal"
 )
 
@@ -22,14 +21,11 @@ func attachCommand(a *app) *cobra.Command {
 terminal, leaves it running. If its command has ended, show the end of its output.
 
 The exit status is the command's, or 0 after detaching.`,
-		Args: portable.Arguments(0, 1),
-		RunE: func(cmd *cobra.Command, names []string) error {
+		Args: roomArgument(a),
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			key, err := terminal.ParseKey(keyName)
 			if err != nil {
 				return err
-			}
-			if len(names) > 0 {
-				a.Name = names[0]
 			}
 			host := a.host()
 			host.Console = terminal.Open()

@@ -57,14 +57,15 @@ func (a *app) complete(cmd *cobra.Command) {
 	for name, list := range flags {
 		_ = cmd.RegisterFlagCompletionFunc(name, offer(list, true)) // most commands lack most flags
 	}
+	ofRooms, several := takesRooms(cmd)
 	switch path := strings.TrimPrefix(cmd.CommandPath(), "room "); {
 	case cmd.ValidArgsFunction != nil || cmd.ValidArgs != nil:
 	case path == "adopt":
 		cmd.ValidArgsFunction = offer(a.earlierPaths, false)
 	case path == "recover":
 		cmd.ValidArgsFunction = offer(a.removedNames, false)
-	case path == "rm" || path == "stop" || path == "attach":
-		cmd.ValidArgsFunction = offer(a.roomNames, path != "attach")
+	case ofRooms:
+		cmd.ValidArgsFunction = offer(a.roomNames, several)
 	case path == "restore" || path == "snapshot":
 		cmd.ValidArgsFunction = offer(a.labels, false)
 	case path == "allow" || path == "deny":

@@ -10,7 +10,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/config"
 	"github.com/agent-room/room/internal/settings"
 	"github.com/agent-room/room/internal/text"
@@ -18,12 +17,12 @@ import (
 
 func configCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "config [flags]",
+		Use:   "config [flags] [NAME]",
 		Short: "Show each setting, and where it comes from",
 		Long: `Show what a run of the room gets without flags: from your own file,
 ~/.config/room/config.toml, from the project's room.toml, from room allow and room deny,
 and by default. A setting that does not hold is shown with the reason.`,
-		Args: portable.Arguments(0, 0),
+		Args: roomArgument(a),
 		RunE: func(*cobra.Command, []string) error {
 			r, err := a.room()
 			if err != nil {

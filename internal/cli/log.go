@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/cli/console"
-	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/room"
@@ -22,13 +21,13 @@ import (
 func logCommand(a *app) *cobra.Command {
 	var denied, follow bool
 	cmd := &cobra.Command{
-		Use:   "log [flags]",
+		Use:   "log [flags] [NAME]",
 		Short: "Show what the gate allowed and refused",
 		Long: `Show the gate's decisions, the oldest first. An allowed request or tunnel appears when
 it has ended. The log holds no query, header or body.`,
 		Example: `  room log --denied
   room log --follow --json`,
-		Args: portable.Arguments(0, 0),
+		Args: roomArgument(a),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			r, err := a.room()
 			if err != nil {

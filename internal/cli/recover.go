@@ -3,7 +3,6 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/cli/report"
 	"github.com/agent-room/room/internal/text"
 )
@@ -18,17 +17,13 @@ undo. NAME stands for the last room of that name to be removed; room ls --remove
 each a NAME@NUMBER of its own.`,
 		Example: `  room recover main
   room recover main@1 --as older`,
-		Args: portable.Arguments(0, 1),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		Args: roomArgument(a),
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			place, err := a.place()
 			if err != nil {
 				return err
 			}
-			id := a.Name
-			if len(args) > 0 {
-				id = args[0]
-			}
-			got, err := place.Removals().Recover(cmd.Context(), id, newName)
+			got, err := place.Removals().Recover(cmd.Context(), a.Name, newName)
 			if err != nil {
 				return err
 			}

@@ -2,18 +2,16 @@ package cli
 
 import (
 	"github.com/spf13/cobra"
-
-	"github.com/agent-room/room/internal/cli/portable"
 )
 
 func resetCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "reset [flags]",
+		Use:   "reset [flags] [NAME]",
 		Short: "Give the room's virtual machine a fresh disk",
 		Long: `Take away the disk that the room has under --boundary vm, so that its next run starts
 from the image again. The room's files and its home folder stay. The old disk goes
 into a snapshot, and takes space until that is removed.`,
-		Args: portable.Arguments(0, 0),
+		Args: roomArgument(a),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			r, err := a.room()
 			if err != nil {

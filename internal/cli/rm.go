@@ -19,10 +19,8 @@ What else only the room has is kept for 14 days, and room recover brings it back
 		Example: `  room rm
   room rm --force experiment
   room rm --removed main`,
-		RunE: func(cmd *cobra.Command, names []string) error {
-			if len(names) == 0 || cmd.Flags().Changed("name") {
-				names = append(names, a.Name)
-			}
+		RunE: func(cmd *cobra.Command, args []string) error {
+			names := roomArguments(a, cmd, args)
 			if purge {
 				return a.purgeRooms(cmd.Context(), names)
 			}

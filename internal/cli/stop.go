@@ -12,10 +12,8 @@ func stopCommand(a *app) *cobra.Command {
 		Use:   "stop [flags] [NAME...]",
 		Short: "End a running room, and keep its files",
 		Long:  "Send the room's command SIGTERM, kill the room if it has not ended ten seconds later, and wait for that.",
-		RunE: func(cmd *cobra.Command, names []string) error {
-			if len(names) == 0 || cmd.Flags().Changed("name") {
-				names = append(names, a.Name)
-			}
+		RunE: func(cmd *cobra.Command, args []string) error {
+			names := roomArguments(a, cmd, args)
 			stopped := []string{}
 			var failed error
 			for _, name := range names {

@@ -4,14 +4,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/cli/console"
-	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/workspace/merge"
 	"github.com/agent-room/room/internal/workspace/scan"
 )
 
 func syncCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "sync [flags]",
+		Use:   "sync [flags] [NAME]",
 		Short: "Bring the room up to the project, with its work on top",
 		Long: `Bring the project's commits and files into the room, and replay the room's work on
 them. A start does the same if it can; sync does it on any branch, and while the room
@@ -21,7 +20,7 @@ A conflict is left in the room as git leaves one, for you or the agent to resolv
 and the exit status is 1. The project is not touched.`,
 		Example: `  room sync
   room run claude -p "resolve the conflicts"`,
-		Args: portable.Arguments(0, 0),
+		Args: roomArgument(a),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			r, err := a.room()
 			if err != nil {

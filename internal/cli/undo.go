@@ -4,14 +4,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/agent-room/room/internal/cli/console"
-	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/apply"
 )
 
 func undoCommand(a *app) *cobra.Command {
 	return &cobra.Command{
-		Use:   "undo [flags]",
+		Use:   "undo [flags] [NAME]",
 		Short: "Take the last apply back out of the project",
 		Long: `Take the last apply back out of the project, with its commits. The room keeps the work.
 Repeat it to go further back, up to ten applies. In a direct room, take back what
@@ -19,7 +18,7 @@ changed in the project while the room ran, by your hand too; a snapshot keeps it
 
 Your later edits are kept. A file in which they overlap stays as it is, and the exit
 status is then 1.`,
-		Args: portable.Arguments(0, 0),
+		Args: roomArgument(a),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			r, err := a.room()
 			if err != nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/agent-room/room/internal/removed"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
+	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/store"
 )
@@ -37,6 +38,10 @@ func (r *Room) explainAbsence(err error) error {
 		return err
 	}
 	hint := adoptionHint(r.Place)
+	names, _ := r.Names() // without them there is only no suggestion
+	if near := text.Meant(r.Name, names); near != "" && near != r.Name {
+		hint += "; did you mean " + near + "?"
+	}
 	if slices.ContainsFunc(removed.List(r.Place), func(m removed.Room) bool { return m.Name == r.Name }) {
 		hint = fmt.Sprintf("; %s brings the removed one back, and %s deletes it for good", r.ProjectCommand("recover", r.Name), r.ProjectCommand("rm", "--removed", r.Name))
 	}

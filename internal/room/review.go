@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
@@ -130,5 +131,8 @@ func (r *Room) withWork(ctx context.Context, typed []string, f func(*workspace.W
 }
 
 func unknownPath(r state.Room, path string) error {
+	if names, _ := r.Names(); slices.Contains(names, path) {
+		return fmt.Errorf("%q is in neither the room nor the project; to name the room, write -n %[1]s", path)
+	}
 	return fmt.Errorf("%q is in neither the room nor the project; %s lists the changes", path, r.Command("diff", "--name-status"))
 }

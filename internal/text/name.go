@@ -28,6 +28,45 @@ func Nearest(word string, choices []string) string {
 	return best
 }
 
+// Meant gives the choice that a typed word most likely stands for, or "". It is stricter than Nearest, for words that
+// are often no slip at all: the word must be the start of one choice alone, or differ from one only in case, by two
+// swapped letters, or by one letter in four.
+func Meant(word string, choices []string) string {
+	word = strings.ToLower(word)
+	var begun []string
+	best, least := "", len(word)
+	for _, choice := range choices {
+		lower := strings.ToLower(choice)
+		if len(word) > 1 && strings.HasPrefix(lower, word) {
+			begun = append(begun, choice)
+		}
+		if len(word) > 2*len(lower) {
+			continue
+		}
+		d := distance(word, lower)
+		if isSwap(word, lower) {
+			d = 1
+		}
+		if d < least && d <= max(1, len(lower)/4) {
+			best, least = choice, d
+		}
+	}
+	if len(begun) == 1 {
+		return begun[0]
+	}
+	return best
+}
+
+// isSwap reports whether swapping two neighbouring bytes turns a into b.
+func isSwap(a, b string) bool {
+	for i := 0; len(a) == len(b) && i+1 < len(a); i++ {
+		if a[i] != b[i] {
+			return a[i] == b[i+1] && a[i+1] == b[i] && a[i+2:] == b[i+2:]
+		}
+	}
+	return false
+}
+
 // distance counts the insertions, deletions and replacements between two words.
 func distance(a, b string) int {
 	row := make([]int, len(b)+1)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -75,14 +76,13 @@ files, no network but what you allow, and a placeholder in place of each key.`,
   room diff                          # see what it changed
   room apply                         # take it`,
 		SilenceErrors: true, SilenceUsage: true,
-		CompletionOptions:          cobra.CompletionOptions{DisableDefaultCmd: true},
-		SuggestionsMinimumDistance: 2,
+		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return nil
 			}
-			if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-				return fmt.Errorf("there is no command %q; did you mean room %s?", args[0], near[0])
+			if near := meantCommand(cmd, args[0]); near != "" {
+				return fmt.Errorf("there is no command %q; did you mean room %s?", args[0], near)
 			}
 			return fmt.Errorf("there is no command %q; see room --help, or start it in a room with room run %s", args[0], text.Shell(args[0]))
 		},
@@ -104,6 +104,27 @@ files, no network but what you allow, and a placeholder in place of each key.`,
 	flags.BoolVar(&a.JSON, "json", false, "report as JSON")
 	root.AddCommand(a.doctor(), a.advise(), a.audit(), a.version())
 	return root
+}
+
+// synonyms maps the words of similar tools to room's commands.
+var synonyms = map[string]string{
+	"list": "ls", "ps": "ls", "status": "ls", "remove": "rm", "delete": "rm", "kill": "stop", "logs": "output",
+	"exec": "run", "shell": "run", "start": "run", "new": "run", "create": "run", "merge": "apply", "show": "diff",
+	"edit": "open", "view": "open", "copy": "cp", "clean": "prune", "gc": "prune", "pull": "sync", "rebase": "sync",
+}
+
+// meantCommand gives the command under root that a word which names none most likely stands for, or "".
+func meantCommand(root *cobra.Command, word string) string {
+	var names []string
+	for _, cmd := range root.Commands() {
+		if !cmd.Hidden {
+			names = append(names, cmd.Name())
+		}
+	}
+	if slices.Contains(names, synonyms[word]) {
+		return synonyms[word]
+	}
+	return text.Meant(word, names)
 }
 
 // Arguments refuses a command line with fewer arguments than least, or more than most.
