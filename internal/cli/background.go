@@ -12,6 +12,7 @@ import (
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/terminal"
 )
 
 // Go cannot fork, so for -d this program starts itself again under backgroundName, to be the supervisor. That process starts
@@ -60,6 +61,16 @@ func startInBackground(ctx context.Context) error {
 		return console.Exit(128 + status.Signal())
 	}
 	return console.Exit(cmd.ProcessState.ExitCode())
+}
+
+// keepInput lets the command of a run in the background read what was piped to this process. A shell that is given nothing
+// stays on its terminal, where it keeps the room up.
+func keepInput(a *app, streams *terminal.Console, request room.Request) error {
+	kept, err := streams.KeepInput(len(request.Command) == 0)
+	if kept {
+		a.Say("the command reads your standard input; with </dev/null it reads its terminal instead")
+	}
+	return err
 }
 
 // leaveTerminal detaches this process from its terminal and standard streams, and lets the startInBackground that waits for it return.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +18,7 @@ import (
 )
 
 func lsCommand(a *app) *cobra.Command {
-	var all, onlyRemoved bool
+	var all, long, onlyRemoved bool
 	cmd := &cobra.Command{
 		Use:   "ls [flags]",
 		Short: "List the project's rooms",
@@ -35,30 +36,49 @@ func lsCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			table := console.Table{
-				Headings: []string{"NAME", "STATE", "CHANGES", "WORKSPACE", "SNAPSHOTS", "DISK", "CREATED", "PROJECT"},
-				IfEmpty:  "no rooms; room run makes one",
-			}
 			for _, e := range found.Rooms {
-				changes := strconv.Itoa(e.Changes)
-				if e.Committed {
-					changes += "+commits"
-				}
-				if e.WorkTrees > 0 {
-					changes += "+worktrees"
-				}
 				if e.Problem != "" {
-					changes = "?"
 					a.Say("%s: %s", e.Name, e.Problem)
 				}
-				table.Add(e.Name, e.State, changes, string(e.Workspace), strconv.Itoa(e.Snapshots), text.Size(e.Disk), report.Time(e.Created), e.Project)
 			}
-			return a.List(table, found)
+			return a.List(roomTable(found.Rooms, all, long), found)
 		},
 	}
 	cmd.Flags().BoolVar(&all, "all", false, "list the rooms of every project")
+	cmd.Flags().BoolVarP(&long, "long", "l", false, "add each room's workspace, snapshots, disk space, age and project, and its whole command")
 	cmd.Flags().BoolVar(&onlyRemoved, "removed", false, "list the removed rooms that can be recovered")
 	return cmd
+}
+
+// roomTable lists rooms. Those of all projects have a column for the project.
+func roomTable(rooms []room.Entry, all, long bool) console.Table {
+	const branchColumns, commandColumns = 24, 28
+	table := console.Table{
+		Headings: []string{"NAME", "STATUS", "ACTIVE", "BRANCH", "CHANGES", "COMMAND"},
+		IfEmpty:  "no rooms; room run makes one",
+	}
+	if long {
+		table.Headings = append(table.Headings, "WORKSPACE", "SNAPSHOTS", "DISK", "CREATED")
+	}
+	if long || all {
+		table.Headings = append(table.Headings, "PROJECT")
+	}
+	for _, e := range rooms {
+		branch, command := cmp.Or(e.Branch, "-"), cmp.Or(report.Command(e.Run), "-")
+		if !long {
+			branch = console.Clip(branch, branchColumns)
+			command = console.Clip(command, commandColumns)
+		}
+		row := []string{e.Name, report.Status(e), report.Ago(time.Since(e.Active)), branch, report.Changes(e), command}
+		if long {
+			row = append(row, string(e.Workspace), strconv.Itoa(e.Snapshots), text.Size(e.Disk), report.Time(e.Created))
+		}
+		if long || all {
+			row = append(row, e.Project)
+		}
+		table.Add(row...)
+	}
+	return table
 }
 
 type lsReport struct {

@@ -78,6 +78,11 @@ func (a *app) runInRoom(ctx context.Context, request room.Request) error {
 	}
 	var started room.Started
 	host := a.hostOfRun()
+	if request.Detach {
+		if err := keepInput(a, host.Console, request); err != nil {
+			return err
+		}
+	}
 	host.Events.Started = func(r *room.Room, s room.Started) {
 		started = s
 		a.announce(ctx, r, request, s)

@@ -123,7 +123,7 @@ func TestAMonitorThatIsKilledEndsTheRun(t *testing.T) {
 	monitor := s.monitor("echo kept > work; sleep 600")
 	lab.Eventually(t, "a review to show the work", func() bool { return strings.Contains(s.Must("room", "diff"), "+kept") })
 	_ = syscall.Kill(pidOf(monitor), syscall.SIGKILL)
-	lab.Eventually(t, "the run to end", func() bool { return strings.Contains(s.Must("room", "ls"), "stopped") })
+	lab.Eventually(t, "the run to end", func() bool { return strings.Contains(s.Must("room", "ls", "--json"), "stopped") })
 	if got := s.Try("room", "attach"); got.Status != 125 || !strings.Contains(got.Stderr, "the machine has stopped") {
 		t.Errorf("got %+v", got)
 	}

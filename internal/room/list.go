@@ -3,30 +3,37 @@ package room
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/agent-room/room/internal/policy"
 	"github.com/agent-room/room/internal/removed"
-	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/runs"
 	"github.com/agent-room/room/internal/state"
-	"github.com/agent-room/room/internal/workspace"
 	"github.com/agent-room/room/internal/workspace/mode"
+)
+
+// A State says whether a room has a supervisor.
+type State string
+
+// The states of a room.
+const (
+	Running State = "running"
+	Stopped State = "stopped"
 )
 
 // An Entry describes a room in a list.
 type Entry struct {
 	Name      string       `json:"name"`
 	Project   string       `json:"project"`
-	State     string       `json:"state"` // running or stopped
+	State     State        `json:"state"`
 	Stack     policy.Stack `json:"stack"`
 	Workspace mode.Name    `json:"workspace"`
 	Created   time.Time    `json:"created"`
-	Changes   int          `json:"changes"`
-	Committed bool         `json:"committed"`  // it has commits that have not been applied
-	WorkTrees int          `json:"work_trees"` // how many of them hold work that is nowhere else
-	Snapshots int          `json:"snapshots"`
-	Disk      int64        `json:"disk"`              // bytes, apart from files that are linked from the project or another room
-	Problem   string       `json:"problem,omitempty"` // why the rest is incomplete
+	Active    time.Time    `json:"active"` // when it last started, printed in the background, connected or ended
+	runs.Run               // the current one, or else the last
+	Work
+	Problem string `json:"problem,omitempty"` // why Work is incomplete
 }
 
 // List describes the project's rooms.
@@ -61,51 +68,54 @@ func (p Place) list(ctx context.Context, project string) ([]Entry, error) {
 	entries := []Entry{}
 	for _, folder := range folders {
 		r := p.open(p.InFolder(folder))
-		if errors.Is(r.load(), state.ErrNoRoom) {
+		loadErr := r.load()
+		if errors.Is(loadErr, state.ErrNoRoom) {
 			continue
 		}
 		r.Project = p.Project.At(r.record.Project)
-		entries = append(entries, describeRoom(ctx, r))
+		entries = append(entries, describeRoom(ctx, r, loadErr))
 	}
 	return entries, errors.Join(err, context.Cause(ctx))
 }
 
-// describeRoom describes a loaded room as far as it can. A failure becomes the entry's Problem.
-func describeRoom(ctx context.Context, r *Room) Entry {
+// Glance describes a room without its Work. It reads a few small files, and waits for nothing.
+func Glance(r state.Room, record state.Record) Entry {
+	run, active := runs.Last(r.Folder)
 	e := Entry{
 		Name:      r.Name,
-		Project:   r.record.Project,
-		State:     "stopped",
-		Stack:     r.record.Stack,
-		Workspace: r.record.Workspace,
-		Created:   r.record.Created,
+		Project:   record.Project,
+		State:     Stopped,
+		Stack:     record.Stack,
+		Workspace: record.Workspace,
+		Created:   record.Created,
+		Active:    slices.MaxFunc([]time.Time{record.Created, active, r.LastLogged()}, time.Time.Compare),
+		Run:       run,
 	}
-	err := r.locked(ctx, func(l *state.Lock) error {
-		if l.Running() {
-			e.State = "running"
-		}
-		return r.inWorkspace(ctx, l, func(w *workspace.Workspace) error { return e.countWork(ctx, w) })
-	})
-	if err != nil {
-		e.Problem = err.Error()
-	}
-	if dir, err := safefs.Open(r.Folder); err == nil { // it may just have been removed
-		e.Disk = dir.Usage()
-		dir.Close()
+	if run.Running() {
+		e.State = Running
 	}
 	return e
 }
 
-func (e *Entry) countWork(ctx context.Context, w *workspace.Workspace) error {
-	changes, changesErr := w.Changes(ctx)
-	e.Changes = len(changes.Files)
-	e.Committed = changes.Committed
-	for _, t := range changes.WorkTrees {
-		if t.HasWork() {
-			e.WorkTrees++
-		}
+// describeRoom describes a room as far as it can, given how loading it went. A failure becomes the entry's Problem.
+func describeRoom(ctx context.Context, r *Room, loadErr error) Entry {
+	work, cached := cachedWork(r)
+	var running bool
+	var err error
+	if !cached || loadErr != nil {
+		err = r.locked(ctx, func(l *state.Lock) (err error) {
+			running = l.Running()
+			work, err = measureWork(ctx, r, l)
+			return err
+		})
 	}
-	snapshots, snapshotsErr := w.Snapshots()
-	e.Snapshots = len(snapshots)
-	return errors.Join(changesErr, snapshotsErr)
+	e := Glance(r.Room, r.record)
+	e.Work = work
+	if running { // also if the disk had no space for a record of the run
+		e.State = Running
+	}
+	if err != nil {
+		e.Problem = err.Error()
+	}
+	return e
 }

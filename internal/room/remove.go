@@ -8,6 +8,7 @@ import (
 	"github.com/agent-room/room/internal/agent"
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/removed"
+	"github.com/agent-room/room/internal/runs"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/statefile"
@@ -133,7 +134,7 @@ func dropScratch(r state.Room) (disk int64, err error) {
 		return 0, err
 	}
 	defer dir.Close()
-	for _, name := range []string{state.StartDir, state.EngineDir, agent.StagingDir} {
+	for _, name := range []string{state.StartDir, state.EngineDir, runs.Dir, agent.StagingDir} {
 		if err := dir.RemoveAll(name); err != nil {
 			return 0, err
 		}

@@ -112,6 +112,7 @@ func (held *reservation) supervisorConfig(files roomFiles, g *gate.Gate) supervi
 		Room:      held.plan.Room,
 		Boundary:  s.Selection,
 		Console:   consoleFor(held.request, host.Console, s.Clipboard),
+		Output:    held.run,
 		Signals:   host.Signals,
 		Gate:      g,
 		Ask:       s.Ask,

@@ -36,6 +36,8 @@ func (held *reservation) finish(ctx context.Context, ended Ended, runErr error) 
 		if err := r.destroy(ctx); runErr == nil {
 			runErr = err
 		}
+	} else if held.request.Detach && ended.Begun { // nobody waits at a prompt, and the next list is then quick
+		_, _ = measureWork(ctx, r, held.lock)
 	}
 	removed.Expire(r.Place)
 	return ended, r.Explain(runErr)

@@ -8,6 +8,7 @@ import (
 	"github.com/agent-room/room/internal/boundary/all"
 	"github.com/agent-room/room/internal/plan"
 	"github.com/agent-room/room/internal/rootfs"
+	"github.com/agent-room/room/internal/runs"
 	"github.com/agent-room/room/internal/state"
 )
 
@@ -20,7 +21,8 @@ type reservation struct {
 	checked
 	lock  *state.Lock
 	ports hostPorts
-	isNew bool // the room did not exist when it was locked
+	run   *runs.Recorder // which begins with the command
+	isNew bool           // the room did not exist when it was locked
 }
 
 // checked is what a run gets before it locks the room.
@@ -50,7 +52,7 @@ func reserve(ctx context.Context, r *Room, request Request, p plan.Plan, roots r
 	c.pending.Prewarm() // the boundary's first process may start here, to overlap with the sync
 	r.starting = &p.Settings.Options
 	isNew := errors.Is(r.load(), state.ErrNoRoom)
-	return &reservation{room: r, request: request, plan: p, checked: c, lock: lock, ports: ports, isNew: isNew}, nil
+	return &reservation{room: r, request: request, plan: p, checked: c, lock: lock, ports: ports, run: new(runs.Recorder), isNew: isNew}, nil
 }
 
 // release gives up all that reserve has taken.
@@ -58,6 +60,7 @@ func (held *reservation) release() {
 	held.ports.close()
 	held.pending.Close()
 	held.lock.Close()
+	held.run.Close()
 }
 
 // checkPlan does the part of reserve that needs no lock. It may take long, since it can verify a boundary or ask for a password.

@@ -29,9 +29,13 @@ func (held *reservation) supervise(ctx context.Context, files roomFiles, box san
 		defer stopCapturing()
 	}
 	result, err := box.supervisor.Run(ctx, box.instance, held.commands(files, box), func(event wire.Started) {
+		if err := held.run.Begin(r.Folder, held.request.Command, held.request.Detach); err != nil && held.request.Detach {
+			r.host.Events.warn("this run's status and output are not kept: " + r.Explain(err).Error())
+		}
 		held.lock.Yield() // diff, apply and allow work during the run
 		r.host.Events.started(r, held.describe(files, box, event))
 	})
+	held.run.End(result.Verdict(err))
 	box.gate.Close()
 	logFailure := box.log.Close()
 	return Ended{Result: result, Summary: box.gate.Summary(), LogFailure: logFailure}, held.explain(ctx, err)

@@ -49,6 +49,15 @@ func Create(ctx context.Context, folder string) (lock *Lock, err error) {
 
 // TryAcquire is Acquire, and fails with ErrBusy where that would wait.
 func TryAcquire(folder string) (*Lock, error) {
+	lock, err := tryAcquireToLook(folder)
+	if err == nil {
+		forgetSummary(folder)
+	}
+	return lock, err
+}
+
+// tryAcquireToLook is TryAcquire for a caller that changes nothing.
+func tryAcquireToLook(folder string) (*Lock, error) {
 	file, err := os.OpenFile(filepath.Join(folder, lockFile), os.O_RDWR|os.O_CREATE, 0o600)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, ErrNoRoom

@@ -23,6 +23,15 @@ const (
 	maxLog     = 8 << 20
 )
 
+// LastLogged returns when the gate last logged a decision, or the zero time.
+func (r Room) LastLogged() time.Time {
+	info, err := os.Stat(r.Path(logFile))
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime().UTC()
+}
+
 // A LogWriter appends to a room's log. It opens no file until it has an entry, and may be used concurrently.
 type LogWriter struct {
 	dir string

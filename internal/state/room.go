@@ -16,6 +16,7 @@ import (
 
 	"github.com/agent-room/room/internal/failure"
 	"github.com/agent-room/room/internal/safefs"
+	"github.com/agent-room/room/internal/statefile"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/store"
@@ -102,7 +103,11 @@ func (r Room) Running(ctx context.Context) (bool, error) {
 	if _, err := os.Stat(r.Path(lockFile)); err != nil {
 		return false, nil // whatever is wrong shows when the room is made
 	}
-	lock, err := Acquire(ctx, r.Folder)
+	var lock *Lock
+	err := statefile.Retry(ctx, func() (err error) {
+		lock, err = tryAcquireToLook(r.Folder)
+		return err
+	})
 	if errors.Is(err, ErrNoRoom) {
 		return false, nil
 	} else if err != nil {

@@ -24,23 +24,24 @@ type Outcome struct {
 // ReadOutcome returns the outcome of a room's last run. It fails with fs.ErrNotExist unless that was detached and has ended.
 func ReadOutcome(r state.Room) (Outcome, error) { return state.Read[Outcome](r, outcomeFile) }
 
-// endDetached stores the outcome, and gives a viewer a moment to take the last of the output.
-func (s *Supervisor) endDetached(result Result, err error) {
-	outcome := Outcome{
-		Format: state.Format,
-		Status: result.Status,
-		Ended:  time.Now().UTC().Truncate(time.Second),
-		Output: s.detached.Replay(),
-	}
+// Verdict returns the exit status of a run that has ended with this result and error, and the reason for it unless that
+// is the command's own.
+func (r Result) Verdict(err error) (status uint8, reason string) {
 	switch {
 	case err != nil:
-		outcome.Status = wire.StatusFailed
-		outcome.Problem = strings.Join(append([]string{err.Error()}, boundary.Console(err)...), " | ")
-	case result.TimedOut:
-		outcome.Problem = "it reached --timeout"
-	case result.MemoryKills > 0:
-		outcome.Problem = "processes were killed at --memory"
+		return wire.StatusFailed, strings.Join(append([]string{err.Error()}, boundary.Console(err)...), " | ")
+	case r.TimedOut:
+		return r.Status, "it reached --timeout"
+	case r.MemoryKills > 0:
+		return r.Status, "processes were killed at --memory"
 	}
+	return r.Status, ""
+}
+
+// endDetached stores the outcome, and gives a viewer a moment to take the last of the output.
+func (s *Supervisor) endDetached(result Result, err error) {
+	outcome := Outcome{Format: state.Format, Ended: time.Now().UTC().Truncate(time.Second), Output: s.detached.Replay()}
+	outcome.Status, outcome.Problem = result.Verdict(err)
 	_ = state.Write(s.config.Room, outcomeFile, outcome) // nobody is there to be told of a failure
 	s.detached.End(outcome.Status)
 	deadline := time.Now().Add(2 * time.Second)

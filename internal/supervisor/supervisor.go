@@ -11,6 +11,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"sync"
@@ -35,6 +36,7 @@ type Config struct {
 	Room     state.Room
 	Boundary boundary.Selection // the run's, which is reported to each command that joins
 	Console  Console            // if it is a *terminal.Detached, viewers can attach to it
+	Output   io.Writer          // if set, it gets all that a *terminal.Detached is sent
 	Signals  Signals
 
 	Gate      *gate.Gate
@@ -92,6 +94,9 @@ func New(config Config) (*Supervisor, error) {
 	first := newSession(config.Console, config.Signals, config.Timeout)
 	first.guard = config.Guard
 	detached, _ := config.Console.(*terminal.Detached)
+	if detached != nil && config.Output != nil {
+		detached.CopyTo(config.Output)
+	}
 	return &Supervisor{config: config, session: first, control: server, detached: detached}, nil
 }
 

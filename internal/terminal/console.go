@@ -31,6 +31,7 @@ type Console struct {
 	detachKey   Key
 	detached    chan struct{} // closed when that has been typed
 	noInput     bool
+	kept        io.ReadCloser     // what KeepInput has set aside, if anything
 	mediator    Mediator          // if any
 	filter      termfilter.Filter // of all that is shown on the screen
 

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// Scrollback is how much of a detached command's output is kept.
+	// Scrollback is how much of a detached command's output a new viewer gets.
 	Scrollback = 256 << 10
 	// A viewer that takes nothing for this long is dropped, or the command would wait with it.
 	viewerPatience = 5 * time.Second
@@ -31,6 +31,9 @@ var standInAnswers = map[string]string{"\x1b[6n": "\x1b[1;1R", "\x1b[c": "\x1b[?
 // A Detached is the terminal of a command that runs in the background. One viewer at a time can attach to it.
 type Detached struct {
 	terminal *wire.Stream
+	copy     io.Writer     // gets all of the output
+	input    io.ReadCloser // if set, the command reads this in place of the terminal
+	pipe     *wire.Stream  // which carries input
 
 	mu      sync.Mutex
 	size    wire.Size
@@ -44,12 +47,18 @@ type viewer struct{ control, screen *wire.Stream }
 
 // Detached returns a terminal for a command in the background. It has the size of c's terminal, if c has one.
 func (c *Console) Detached() *Detached {
-	return &Detached{size: cmp.Or(c.Size(), wire.Size{Rows: 24, Cols: 80})}
+	return &Detached{copy: io.Discard, input: c.kept, size: cmp.Or(c.Size(), wire.Size{Rows: 24, Cols: 80})}
 }
+
+// CopyTo says, before Relay, where all of the output goes besides. Failures of w are ignored.
+func (d *Detached) CopyTo(w io.Writer) { d.copy = w }
 
 // Describe fills in what the guest must know of the streams.
 func (d *Detached) Describe(start *wire.Start) {
 	start.Stdio = [3]wire.Descriptor{wire.Terminal, wire.Terminal, wire.Terminal}
+	if d.input != nil {
+		start.Stdio[0] = wire.Pipe
+	}
 	start.Terminal = &wire.TerminalSetup{Size: d.Size()}
 }
 
@@ -60,15 +69,25 @@ func (d *Detached) Size() wire.Size {
 	return d.size
 }
 
-// Connect opens the stream that Describe announced.
+// Connect opens the streams that Describe announced.
 func (d *Detached) Connect(session *wire.Session) (err error) {
 	d.terminal, err = session.Open()
+	if err == nil && d.input != nil {
+		d.pipe, err = session.Open()
+	}
 	return err
 }
 
 // Relay starts keeping the output. The channel is closed once all of it has been taken.
 func (d *Detached) Relay() <-chan struct{} {
 	drained, answers := make(chan struct{}), make(chan string, 16)
+	if d.input != nil {
+		go func() {
+			_, _ = io.Copy(d.pipe, d.input) // the command need not read it all
+			d.pipe.Close()
+			d.input.Close()
+		}()
+	}
 	go func() {
 		for answer := range answers {
 			_, _ = io.WriteString(d.terminal, answer)
@@ -79,6 +98,7 @@ func (d *Detached) Relay() <-chan struct{} {
 		defer close(answers)
 		for buffer := make([]byte, 32<<10); ; {
 			n, err := d.terminal.Read(buffer)
+			_, _ = d.copy.Write(buffer[:n])
 			if !d.show(buffer[:n]) {
 				for _, question := range questions().FindAll(buffer[:n], cap(answers)) {
 					select {

@@ -8,6 +8,7 @@ import (
 	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/discard"
 	"github.com/agent-room/room/internal/workspace/export"
+	"github.com/agent-room/room/internal/workspace/history"
 	"github.com/agent-room/room/internal/workspace/relocate"
 	"github.com/agent-room/room/internal/workspace/replay"
 	"github.com/agent-room/room/internal/workspace/review"
@@ -68,6 +69,9 @@ func (w *Workspace) Knows(name string) bool {
 func (w *Workspace) Changes(ctx context.Context) (changes.Set, error) {
 	return changes.List(ctx, w.store)
 }
+
+// Branch names the branch that the room has checked out, or else the start of its commit's name. Without either it is "".
+func (w *Workspace) Branch(ctx context.Context) string { return history.RoomBranch(ctx, w.store) }
 
 // Review gathers the changes at the paths. With no paths, it gathers all, and the commits.
 func (w *Workspace) Review(ctx context.Context, paths []string) (*review.Review, error) {

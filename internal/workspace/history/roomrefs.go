@@ -131,3 +131,17 @@ func RoomIsBusy(w *store.Workspace, r store.Repo) bool {
 	defer gitDir.Close()
 	return git.MidOperation(gitDir)
 }
+
+// RoomBranch names the branch that the room has checked out, or else the start of its commit's name. Without either it is "".
+func RoomBranch(ctx context.Context, w *store.Workspace) string {
+	top, ok := w.RepoAt("")
+	if !ok {
+		return ""
+	}
+	head, _, _ := RoomRefs(ctx, w, top) // a broken .git has no branch
+	if git.IsObjectName(head) {
+		return head[:7]
+	}
+	_, branch, _ := strings.Cut(head, "refs/heads/")
+	return branch
+}
