@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
 	"io"
 	"net/http"
@@ -26,6 +27,7 @@ import (
 //	```LANGUAGE file=PATH  is written to that file
 //	<!-- sh SCRIPT -->     is set-up or a check that readers do not see; it must succeed
 //	<!-- model COMMAND --> is what the mock of a vendor's API tells the agent to run
+//	<!-- task TEXT: COMMAND --> takes the place of that for an agent whose request has TEXT
 //	<!-- needs NAME... --> names programs, agents or "machine", without which the recipe is skipped
 //
 // Every host name leads to a mock; see guideInternet.
@@ -52,6 +54,7 @@ type recipe struct {
 	steps        []recipeStep
 	needs        []string
 	modelCommand string
+	tasks        map[string]*vendor // by a text in the request
 }
 
 // A recipeStep is one shell command. Its output is compared only if the page shows the command.
@@ -65,7 +68,7 @@ var recipePart = regexp.MustCompile("(?ms)^```([^\n]*)\n(.*?)^```$|^<!-- (\\w+)\
 
 func parseRecipe(t *testing.T, markdown string) recipe {
 	t.Helper()
-	var r recipe
+	r := recipe{tasks: map[string]*vendor{}}
 	for _, part := range recipePart.FindAllStringSubmatch(markdown, -1) {
 		info, block, directive, argument := part[1], part[2], part[3], strings.TrimSpace(part[4])
 		_, path, isFile := strings.Cut(info, " file=")
@@ -79,6 +82,9 @@ func parseRecipe(t *testing.T, markdown string) recipe {
 			r.steps = append(r.steps, recipeStep{command: "set -e\n" + argument + "\nset +e"})
 		case directive == "model":
 			r.modelCommand = argument
+		case directive == "task":
+			prompt, command, _ := strings.Cut(argument, ": ")
+			r.tasks[prompt] = &vendor{command: command}
 		case directive == "needs":
 			r.needs = append(r.needs, strings.Fields(argument)...)
 		case directive != "":
@@ -146,7 +152,7 @@ func (r recipe) newUser(t *testing.T) *lab.User {
 			lab.Need(t, name)
 		}
 	}
-	internet := &guideInternet{www: filepath.Join(u.Home, "www"), mirror: mirrorFiles()}
+	internet := &guideInternet{www: filepath.Join(u.Home, "www"), mirror: mirrorFiles(), tasks: r.tasks}
 	internet.model.command = r.modelCommand
 	mock := u.Mock(internet)
 	internet.fallback.mock = mock
@@ -160,6 +166,7 @@ type guideInternet struct {
 	www      string
 	mirror   map[string]string
 	model    vendor
+	tasks    map[string]*vendor
 	fallback service
 }
 
@@ -167,7 +174,7 @@ func (g *guideInternet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	file, err := os.ReadFile(filepath.Join(g.www, r.Host, r.URL.Path))
 	switch {
 	case r.Host == "api.anthropic.com", r.Host == "api.openai.com":
-		g.model.ServeHTTP(w, r)
+		g.vendorFor(r).ServeHTTP(w, r)
 	case r.Host == mirrorHost && g.mirror[r.URL.Path] != "":
 		_, _ = io.WriteString(w, g.mirror[r.URL.Path])
 	case err == nil:
@@ -175,6 +182,18 @@ func (g *guideInternet) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 		g.fallback.ServeHTTP(w, r)
 	}
+}
+
+// vendorFor picks the vendor that knows the task in a request.
+func (g *guideInternet) vendorFor(r *http.Request) *vendor {
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	for prompt, v := range g.tasks {
+		if bytes.Contains(body, []byte(prompt)) {
+			return v
+		}
+	}
+	return &g.model
 }
 
 // matchesShown reports whether output is what the guide shows, in which "..." leaves something out.
