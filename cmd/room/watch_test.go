@@ -30,3 +30,40 @@ func TestWatchAnswersWhatARoomAsks(t *testing.T) {
 		t.Errorf("the room's rules are %s", rules)
 	}
 }
+
+func TestWatchAllShowsEachRoomAndAnswersIt(t *testing.T) {
+	lab.Need(t, "curl")
+	u := lab.NewUser(t)
+	mock := u.Mock(nil)
+	watch := u.Screen(u.Command("sh", "-c", "room watch --all; echo status $? $(stty -a | grep -o '.icanon')."))
+	watch.Expect("No rooms yet")
+	events := u.Screen(u.Command("room", "watch", "--all", "--json"))
+	u.Must("room", "run", "-d", "-n", "failing", "sh", "-c", "exit 2")
+	events.Expect(`"room":"failing".*"status":2`)
+	u.Try("room", "run", "-n", "denied", "curl", "-s", "https://other.example.com")
+	watch.Expect(`failing.*exit 2(?s:.*)REFUSED(?s:.*)denied.*other\.example\.com`)
+	events.Expect(`"room":"denied".*"verdict":"refused"`)
+
+	u.Must("room", "run", "-d", "-n", "asker", "--ask", "--allow", "api.example.com/other", "--connect-to", "api.example.com:443="+mock.Addr, "curl", "-sS", "https://api.example.com/kept")
+	events.Expect(`"room":"asker","question"`)
+	watch.Expect(`asker asks for GET https://api.example.com/kept`)
+	lab.Eventually(t, "a key to count, once the question has settled", func() bool {
+		watch.Type("a")
+		return strings.Contains(u.Must("room", "output", "asker"), "mock saw")
+	})
+	if rules := u.Must("room", "deny", "--json", "-n", "asker", "x.example.com"); !strings.Contains(rules, `"allow":["GET api.example.com/kept"]`) {
+		t.Errorf("the room's rules are %s", rules)
+	}
+	watch.Type("q")
+	watch.Expect(`\x1b\[\?1049lstatus 0 icanon\.`)
+}
+
+func TestOutputIsFilteredOnATerminal(t *testing.T) {
+	u := lab.NewUser(t)
+	const clipboard, question = "\x1b]52;c;aGk=\a", "\x1b[6n"
+	u.Must("room", "run", "-d", "printf", "a"+clipboard+question+"\x1b[?25lb")
+	if piped := u.Must("room", "output", "-f"); !strings.Contains(piped, clipboard+question) {
+		t.Fatalf("a pipe got %q", piped)
+	}
+	u.Screen(u.Command("room", "output")).Expect(`a\x1b\[\?25lb\x1b\[\?25h`)
+}

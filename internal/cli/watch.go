@@ -22,7 +22,8 @@ import (
 const settle = 400 * time.Millisecond
 
 func watchCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var all bool
+	cmd := &cobra.Command{
 		Use:   "watch [flags]",
 		Short: "Show the gate live, and answer what a room run with --ask asks",
 		Long: `Show the gate's decisions as they come. In a room run with --ask, a request that no rule
@@ -31,9 +32,15 @@ allows waits here for a minute:
   y  allow this one request        n  refuse it, and its like for this run
   a  add the rule that is shown    q  stop watching
 
+With --all, show all of the project's rooms, their refusals and their questions.
 Run it in a terminal of its own, where the room cannot draw.`,
 		Args: portable.Arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if all && cmd.Flags().Changed("name") {
+				return errors.New("--all watches every room of the project; drop it, or the name")
+			} else if all {
+				return watchAll(cmd.Context(), a)
+			}
 			r, err := a.room()
 			if err != nil {
 				return err
@@ -42,6 +49,8 @@ Run it in a terminal of its own, where the room cannot draw.`,
 			return w.run(cmd.Context())
 		},
 	}
+	cmd.Flags().BoolVar(&all, "all", false, "show every room of the project in one live view")
+	return cmd
 }
 
 type watcher struct {
@@ -57,15 +66,11 @@ type watcher struct {
 
 func (w *watcher) run(ctx context.Context) error {
 	if w.answers {
-		saved, err := unix.IoctlGetTermios(0, posix.GetModes)
+		restore, err := takeKeys()
 		if err != nil {
 			return err
 		}
-		keys := *saved
-		keys.Lflag &^= unix.ICANON | unix.ECHO
-		keys.Cc[unix.VMIN], keys.Cc[unix.VTIME] = 1, 0
-		_ = unix.IoctlSetTermios(0, posix.SetModes, &keys)
-		defer func() { _ = unix.IoctlSetTermios(0, posix.SetModesAndFlush, saved) }()
+		defer restore()
 		defer w.setPrompt("")
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -177,6 +182,19 @@ func shortHost(host string) string {
 
 type questionReport struct {
 	Question gate.Question `json:"question"`
+}
+
+// takeKeys has the terminal hand over each key at once and without an echo, until restore is called.
+func takeKeys() (restore func(), err error) {
+	saved, err := unix.IoctlGetTermios(0, posix.GetModes)
+	if err != nil {
+		return nil, err
+	}
+	keys := *saved
+	keys.Lflag &^= unix.ICANON | unix.ECHO
+	keys.Cc[unix.VMIN], keys.Cc[unix.VTIME] = 1, 0
+	_ = unix.IoctlSetTermios(0, posix.SetModes, &keys)
+	return func() { _ = unix.IoctlSetTermios(0, posix.SetModesAndFlush, saved) }, nil
 }
 
 // readKey waits a moment for a key, and gives q if the terminal is gone.
