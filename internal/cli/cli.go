@@ -57,7 +57,7 @@ func (a *app) commands() *cobra.Command {
 	_ = root.PersistentFlags().MarkHidden(failure.Flag) // it is there
 	root.AddCommand(
 		runCommand(a), attachCommand(a), waitCommand(a), outputCommand(a), stopCommand(a),
-		diffCommand(a), applyCommand(a), undoCommand(a), syncCommand(a), discardCommand(a), exportCommand(a),
+		openCommand(a), diffCommand(a), applyCommand(a), undoCommand(a), syncCommand(a), discardCommand(a), exportCommand(a),
 		snapshotCommand(a), restoreCommand(a), resetCommand(a), forkCommand(a),
 		lsCommand(a), rmCommand(a), recoverCommand(a), adoptCommand(a),
 		allowCommand(a), denyCommand(a), logCommand(a), watchCommand(a), secretCommand(a), importCommand(a),

@@ -50,6 +50,7 @@ type choices func(*cobra.Command) []string
 func (a *app) complete(cmd *cobra.Command) {
 	flags := settingChoices()
 	flags["agent"] = fixed(policy.PresetNames()...)
+	flags["against"] = a.roomNames
 	if !cmd.HasParent() {
 		flags["name"] = a.roomNames
 		_ = cmd.MarkPersistentFlagDirname("directory")

@@ -15,7 +15,10 @@ import (
 	"github.com/agent-room/room/internal/workspace/review"
 )
 
-type diffOptions struct{ stat, nameStatus, commits, noPager bool }
+type diffOptions struct {
+	stat, nameStatus, commits, noPager bool
+	against                            string
+}
 
 func (o diffOptions) format() review.Format {
 	switch {
@@ -38,14 +41,17 @@ func diffCommand(a *app) *cobra.Command {
 machine would run unasked. Piped, the output is a patch that git apply takes.`,
 		Example: `  room diff
   room diff --stat src/
-  room diff --commits
+  room diff --commits src/
+  room diff -n second --against first
   room diff > fix.patch`,
 		RunE: func(cmd *cobra.Command, paths []string) error {
 			switch {
 			case o.stat && o.nameStatus:
 				return errors.New("--stat and --name-status are two formats; choose one")
-			case o.commits && len(paths) > 0:
-				return errors.New("--commits shows whole commits; drop the paths")
+			case o.commits && cmd.Flags().Changed("against"):
+				return errors.New("--against compares the files of two rooms; drop --commits")
+			case cmd.Flags().Changed("against"):
+				return compareRooms(cmd.Context(), a, o, paths)
 			}
 			return a.runDiff(cmd.Context(), o, paths)
 		},
@@ -53,6 +59,7 @@ machine would run unasked. Piped, the output is a patch that git apply takes.`,
 	cmd.Flags().BoolVar(&o.stat, "stat", false, "show how much each file changed")
 	cmd.Flags().BoolVar(&o.nameStatus, "name-status", false, "show each file's name and how it changed")
 	cmd.Flags().BoolVar(&o.commits, "commits", false, "show the room's commits one by one, in place of its files")
+	cmd.Flags().StringVar(&o.against, "against", "", "show what leads from the files of the room `OTHER` to this one's")
 	cmd.Flags().BoolVar(&o.noPager, "no-pager", false, "do not use $PAGER or less")
 	return cmd
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"github.com/agent-room/room/internal/cli/portable"
 	"github.com/agent-room/room/internal/gate"
 	"github.com/agent-room/room/internal/posix"
 	"github.com/agent-room/room/internal/room"
@@ -24,7 +23,7 @@ const settle = 400 * time.Millisecond
 func watchCommand(a *app) *cobra.Command {
 	var all bool
 	cmd := &cobra.Command{
-		Use:   "watch [flags]",
+		Use:   "watch [flags] [NAME]",
 		Short: "Show the gate live, and answer what a room run with --ask asks",
 		Long: `Show the gate's decisions as they come. In a room run with --ask, a request that no rule
 allows waits here for a minute:
@@ -34,7 +33,7 @@ allows waits here for a minute:
 
 With --all, show all of the project's rooms, their refusals and their questions.
 Run it in a terminal of its own, where the room cannot draw.`,
-		Args: portable.Arguments(0, 0),
+		Args: roomArgument(a),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if all && cmd.Flags().Changed("name") {
 				return errors.New("--all watches every room of the project; drop it, or the name")

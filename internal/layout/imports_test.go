@@ -70,7 +70,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"config":                   {"policy secret text", "it only reads and edits the two files"},
 	"gate":                     {"bodyscan gitpush graphql policy secret text wire", "it knows no room and no file of one"},
 	"workspace":                {"callout githooks hostpath overlay posix safefs text update workspace/reachable workspace/rebase workspace/mode", "it knows no boundary and no secret's value"},
-	"room":                     {"runs session acp agent boundary boundary/all boundary/inplace boundary/launch config control gate hostpath image plan policy posix removed rootfs safefs secret settings state statefile supervisor terminal text toolchain update wire workspace workspace/apply workspace/changes workspace/discard workspace/export workspace/git workspace/mode workspace/relocate workspace/review workspace/scan workspace/screen workspace/snapshot workspace/space workspace/store workspace/syncer wsl failure mcp", "it prints nothing and runs no stage"},
+	"room":                     {"runs session acp agent boundary boundary/all boundary/inplace boundary/launch config control gate hostpath image plan policy posix removed rootfs safefs secret settings state statefile supervisor terminal text toolchain update wire workspace workspace/apply workspace/changes workspace/discard workspace/export workspace/git workspace/mode workspace/relocate workspace/review workspace/scan workspace/screen workspace/snapshot workspace/space workspace/store workspace/syncer wsl failure mcp workspace/view", "it prints nothing and runs no stage"},
 	"parallel":                 {"", "it is a leaf"},
 	"xmaps":                    {"", "it is a leaf"},
 	"state":                    {"boundary failure gate hostpath policy safefs secret statefile text workspace/git workspace/mode workspace/store", "it only keeps rooms' files, and starts nothing"},
@@ -84,7 +84,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"verify":                   {"boundary boundary/all failure gate hostpath posix probe statefile text wsl", "it starts a room as a user does, by the command line"},
 	"doctor":                   {"boundary boundary/all cgroup hostpath image posix room safefs text wire workspace wsl workspace/mode", "it tries things only by running the program"},
 	"advise":                   {"doctor policy text workspace/mode boundary/all", "it only chooses"},
-	"cli":                      {"cli/board overview runs session boundary boundary/all cli/console cli/portable config gate hostpath image policy posix removed room settings state suggest terminal text verify wire workspace/apply workspace/changes workspace/discard workspace/export workspace/git workspace/mode workspace/merge workspace/review workspace/scan workspace/snapshot workspace/store workspace/syncer workspace cli/report mcp", "it reaches boundaries and secrets only through room"},
+	"cli":                      {"cli/board overview runs session boundary boundary/all cli/console cli/portable config gate hostpath image policy posix removed room settings state suggest terminal text verify wire workspace/apply workspace/changes workspace/discard workspace/export workspace/git workspace/mode workspace/merge workspace/review workspace/scan workspace/snapshot workspace/store workspace/syncer workspace cli/report mcp workspace/view", "it reaches boundaries and secrets only through room"},
 	"cli/report":               {"runs boundary boundary/all cli/console gate policy removed room suggest text workspace/apply workspace/changes workspace/discard workspace/merge workspace/review workspace/scan workspace/syncer", "it only words results"},
 	"cli/console":              {"hostpath posix text", "it only prints and asks"},
 	"cli/portable":             {"advise audit boundary/all cli/console doctor policy text wire", "it must build for Windows, which has no rooms"},
@@ -102,7 +102,7 @@ var anyoneMayImport = []string{"statefile", "failure"}
 // workspaceLayers lists the packages of the workspace from the bottom up. Each may import those before it.
 var workspaceLayers = strings.Fields(`
 	workspace/relpath workspace/content workspace/git workspace/scan workspace/store
-	workspace/objects workspace/history workspace/deps workspace/changes workspace/merge workspace/review
+	workspace/objects workspace/history workspace/deps workspace/changes workspace/merge workspace/review workspace/view
 	workspace/relocate workspace/snapshot workspace/apply workspace/export workspace/screen workspace/unapplied
 	workspace/syncer workspace/replay workspace/discard workspace/space workspace/repair
 	workspace/mode/copy workspace/mode/overlay workspace/mode/direct workspace

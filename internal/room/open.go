@@ -96,7 +96,10 @@ func (r *Room) workspaceConfig(running bool) store.Config {
 // withWorkspace calls f with the room's workspace, while nobody else can sync or apply it. The room may be running.
 func (r *Room) withWorkspace(ctx context.Context, f func(*workspace.Workspace) error) error {
 	r.catchUp(ctx)
-	return r.locked(ctx, func(l *state.Lock) error { return r.inWorkspace(ctx, l, f) })
+	return r.locked(ctx, func(l *state.Lock) error {
+		defer refreshView(ctx, r, l)
+		return r.inWorkspace(ctx, l, f)
+	})
 }
 
 // fromWorkspace is withWorkspace for a function that has a result.

@@ -60,8 +60,11 @@ func (r *Room) Remove(ctx context.Context, force bool) (*Kept, error) {
 	return kept, nil
 }
 
-// release removes what the room's runs have left outside its folder.
+// release removes the room's view, and what the room's runs have left outside its folder.
 func (r *Room) release(ctx context.Context) error {
+	if err := removeView(r); err != nil {
+		return err
+	}
 	if err := r.cleanUp(ctx, boundary.Remove); err != nil {
 		return err
 	}

@@ -14,7 +14,8 @@ import (
 
 // ReviewOptions say what Review looks at. The zero value reviews all of the room's work.
 type ReviewOptions struct {
-	// Paths narrows the review to some files and folders, as the user typed them, and so leaves out the commits.
+	// Paths narrows the review to some files and folders, as the user typed them. It then has no commits, unless
+	// CommitsOnly asks for those that change something there.
 	Paths []string
 	// CommitsOnly says that the user will see the commits and not the files, which therefore do not count as reviewed.
 	CommitsOnly bool
@@ -53,7 +54,11 @@ func (d Diff) Close() { d.files.Close() }
 func (r *Room) Review(ctx context.Context, o ReviewOptions) (Review, Diff, error) {
 	var reviewed Review
 	var diff Diff
-	err := r.withWork(ctx, o.Paths, func(w *workspace.Workspace, work *review.Review) error {
+	ofFiles, ofCommits := o.Paths, []string(nil)
+	if o.CommitsOnly { // only a whole review has commits, so it is narrowed afterwards
+		ofFiles, ofCommits = nil, o.Paths
+	}
+	err := r.withWork(ctx, ofFiles, func(w *workspace.Workspace, work *review.Review) error {
 		callOuts, err := w.CallOuts(ctx, work)
 		if err != nil {
 			return err
@@ -61,6 +66,9 @@ func (r *Room) Review(ctx context.Context, o ReviewOptions) (Review, Diff, error
 		outlook, err := w.Outlook(ctx, work)
 		if err != nil { // which must not keep the files from being seen
 			work.Problems = append(work.Problems, "this could not be applied now: "+err.Error())
+		}
+		if err := narrow(ctx, r, w, work, ofCommits); err != nil {
+			return err
 		}
 		files, err := w.Diff(ctx, work)
 		if err != nil {
@@ -83,6 +91,20 @@ func (r *Room) Review(ctx context.Context, o ReviewOptions) (Review, Diff, error
 		}
 	}
 	return reviewed, diff, nil
+}
+
+// narrow limits a whole review to some paths as the user typed them.
+func narrow(ctx context.Context, r *Room, w *workspace.Workspace, work *review.Review, typed []string) error {
+	paths, err := r.InProject(typed)
+	if err != nil {
+		return err
+	}
+	for i, path := range paths {
+		if !w.Knows(path) && !work.CommitsTouch(path) {
+			return unknownPath(r.Room, typed[i])
+		}
+	}
+	return work.Narrow(ctx, paths)
 }
 
 // Applied says what Apply has done, or why it has done nothing.

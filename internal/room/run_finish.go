@@ -39,6 +39,9 @@ func (held *reservation) finish(ctx context.Context, ended Ended, runErr error) 
 	} else if held.request.Detach && ended.Begun { // nobody waits at a prompt, and the next list is then quick
 		_, _ = measureWork(ctx, r, held.lock)
 	}
+	if r.syncedForRun {
+		refreshView(ctx, r, held.lock) // a removed room has none
+	}
 	removed.Expire(r.Place)
 	return ended, r.Explain(runErr)
 }

@@ -24,6 +24,8 @@ func (held *reservation) supervise(ctx context.Context, files roomFiles, box san
 	r := held.room
 	stopFlushing := flushSoon(r.Tree(), files.unflushed)
 	defer stopFlushing()
+	stopRefreshing := keepViewCurrent(ctx, r)
+	defer stopRefreshing()
 	if r.Mode().Traits().Sparse && box.instance.Sync == nil {
 		stopCapturing := captureBases(ctx, r)
 		defer stopCapturing()

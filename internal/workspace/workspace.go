@@ -28,6 +28,7 @@
 //	changes    how the tree differs from the base
 //	merge      three-way merges
 //	review     the changes and commits that the user is shown
+//	view       a copy of the room's files that is safe for an editor
 //	relocate   stored paths, after a project has moved
 //	snapshot   snapshots, restores and forks
 //	apply      writing changes into the project, and undoing that

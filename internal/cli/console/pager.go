@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"os/signal"
 	"strings"
 	"syscall"
@@ -51,16 +52,9 @@ func startPager(writable hostpath.Writable) (input io.Writer, wait func()) {
 	if !set {
 		pager = "less"
 	}
-	words := strings.Fields(pager)
-	if len(words) == 0 {
+	pager, err := pinProgram(pager, writable)
+	if err != nil {
 		return nil, nil
-	}
-	if !strings.ContainsAny(words[0], "=$~'\"") { // the shell would search again, and trust any link
-		file, err := writable.LookPath(words[0])
-		if err != nil {
-			return nil, nil
-		}
-		pager = strings.Replace(pager, words[0], text.Shell(file), 1)
 	}
 	cmd := writable.Command(context.Background(), "sh", "-c", pager)
 	// As git has it: quit if one screen is enough, pass colours, and leave the text on the screen.
@@ -78,6 +72,20 @@ func startPager(writable hostpath.Writable) (input io.Writer, wait func()) {
 		_ = cmd.Wait() // it has shown its own complaints
 		signal.Stop(interrupts)
 	}
+}
+
+// pinProgram gives a command line of the user's with the full path of its program, which is not looked for in writable.
+// The shell would search again, and trust any link.
+func pinProgram(line string, writable hostpath.Writable) (string, error) {
+	words := strings.Fields(line)
+	if len(words) == 0 {
+		return "", exec.ErrNotFound
+	}
+	if strings.ContainsAny(words[0], "=$~'\"") {
+		return line, nil
+	}
+	file, err := writable.LookPath(words[0])
+	return strings.Replace(line, words[0], text.Shell(file), 1), err
 }
 
 func paint(out io.Writer, patch io.Reader, colour bool) error {

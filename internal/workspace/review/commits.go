@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/history"
+	"github.com/agent-room/room/internal/workspace/relpath"
 	"github.com/agent-room/room/internal/workspace/store"
 	"github.com/agent-room/room/internal/xmaps"
 )
@@ -108,12 +110,67 @@ func UnappliedHistory(ctx context.Context, w *store.Workspace, r store.Repo, hea
 // WriteCommits shows each commit under review with what it changes. It no longer needs the workspace.
 func (r *Review) WriteCommits(ctx context.Context, out io.Writer, format Format) error {
 	for _, h := range r.Histories {
-		log := []string{"log", "--reverse", "--topo-order", "--root", "-m", "--src-prefix=a/" + h.At, "--dst-prefix=b/" + h.At}
-		cmd := h.Bare.Git(ctx, slices.Concat(log, format, []string{"--ignore-missing", "--stdin"})...)
+		pathspecs, touched := pathsIn(h, r.paths)
+		if !touched {
+			continue
+		}
+		log := []string{"log", "--full-history", "--reverse", "--topo-order", "--root", "-m", "--src-prefix=a/" + h.At, "--dst-prefix=b/" + h.At}
+		cmd := h.Bare.Git(ctx, slices.Concat(log, format, []string{"--ignore-missing", "--stdin", "--"}, pathspecs)...)
 		cmd.Stdin, cmd.Stdout = git.Revisions([]string{h.RoomTip}, h.Since), out
 		if err := git.Run(cmd); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// Narrow limits a whole review to the paths, and to the commits that change something there. It is then only fit to be shown.
+func (r *Review) Narrow(ctx context.Context, paths []string) error {
+	if len(paths) == 0 || slices.Contains(paths, ".") {
+		return nil
+	}
+	r.paths = paths
+	r.Set = r.Select(paths)
+	elsewhere := func(name string) bool { return !relpath.IsSelected(paths, name) }
+	r.Unseen = slices.DeleteFunc(r.Unseen, elsewhere)
+	r.TakenIn = slices.DeleteFunc(r.TakenIn, elsewhere)
+	kept := map[string]bool{}
+	for _, h := range r.Histories {
+		pathspecs, touched := pathsIn(h, paths)
+		if !touched {
+			continue
+		}
+		cmd := h.Bare.Git(ctx, append([]string{"rev-list", "--full-history", "--ignore-missing", "--stdin", "--"}, pathspecs...)...)
+		cmd.Stdin = git.Revisions([]string{h.RoomTip}, h.Since)
+		ids, err := git.Output(cmd)
+		if err != nil {
+			return err
+		}
+		for id := range strings.FieldsSeq(ids) {
+			kept[id] = true
+		}
+	}
+	r.Commits = slices.DeleteFunc(r.Commits, func(c history.Commit) bool { return !kept[c.ID] })
+	return nil
+}
+
+// pathsIn turns paths of the project into those of a history's repository, and reports whether they select any of it.
+// It gives none if they select all of it.
+func pathsIn(h *history.History, paths []string) (inside []string, selected bool) {
+	if len(paths) == 0 || h.At != "" && relpath.IsSelected(paths, strings.TrimSuffix(h.At, "/")) {
+		return nil, true
+	}
+	for _, path := range paths {
+		if rest, ok := strings.CutPrefix(path, h.At); ok {
+			inside = append(inside, rest)
+		}
+	}
+	return inside, len(inside) > 0
+}
+
+// CommitsTouch reports whether any of the commits changes a file at or below a path.
+func (r *Review) CommitsTouch(path string) bool {
+	return slices.ContainsFunc(r.Histories, func(h *history.History) bool {
+		return slices.ContainsFunc(h.Touched, func(c git.TreeChange) bool { return relpath.IsSelected([]string{path}, h.At+c.Path) })
+	})
 }

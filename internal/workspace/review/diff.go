@@ -10,12 +10,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/content"
 	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/merge"
-	"github.com/agent-room/room/internal/workspace/relpath"
 	"github.com/agent-room/room/internal/workspace/store"
 )
 
@@ -41,7 +40,7 @@ type Diff struct {
 
 // NewDiff reads the changed files. The result no longer needs the workspace, and must be closed.
 func NewDiff(ctx context.Context, w *store.Workspace, r *Review) (*Diff, error) {
-	d := &Diff{renameFlag: "--find-renames", Shown: map[string]content.Digest{}}
+	d := &Diff{renameFlag: renameFlagFor(r.Files), Shown: map[string]content.Digest{}}
 	if w.Config.Running { // a file that shrank or went away would break git's input off
 		steps, err := StoreChanges(ctx, w, r)
 		if err != nil {
@@ -57,21 +56,13 @@ func NewDiff(ctx context.Context, w *store.Workspace, r *Review) (*Diff, error) 
 	if len(changed) == 0 {
 		return d, nil
 	}
-	folders, borrowed := map[string]bool{}, ""
+	borrowed := ""
 	for _, c := range changed {
-		relpath.AddParents(folders, c.Path)
 		if w.Files[c.Path].InGit {
 			borrowed = w.Path(store.ObjectsDir)
 		}
 	}
-	for _, c := range changed {
-		if isDisguisedText(w, c.Path) {
-			d.textAttributes += git.QuotePath("/"+text.Glob(c.Path)) + " diff\n"
-		}
-	}
-	if slices.ContainsFunc(changed, func(c changes.Change) bool { return folders[c.Path] }) {
-		d.renameFlag = "--no-renames" // git apply trips over a renamed link whose place a folder takes
-	}
+	d.markText(w.OwnView(), changed)
 	dir, err := os.MkdirTemp("", "room-diff-")
 	if err != nil {
 		return nil, err
@@ -90,8 +81,8 @@ func NewDiff(ctx context.Context, w *store.Workspace, r *Review) (*Diff, error) 
 }
 
 // disguised reports whether a file is text with a few zero bytes, which would keep a script out of a diff.
-func isDisguisedText(w *store.Workspace, name string) bool {
-	f, _, err := w.OwnView().OpenFile(name)
+func isDisguisedText(files safefs.Reader, name string) bool {
+	f, _, err := files.OpenFile(name)
 	if err != nil {
 		return false
 	}
