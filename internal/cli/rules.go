@@ -19,7 +19,8 @@ func allowCommand(a *app) *cobra.Command {
 		Long:  "Add rules that stay with the room. room run --help describes a RULE.",
 		Example: `  room allow example.com
   room allow 'GET,HEAD api.example.com/v1/**'
-  room allow --save @npm`,
+  room allow --save @npm
+  room allow --rm example.com`,
 	})
 }
 
@@ -34,7 +35,7 @@ func denyCommand(a *app) *cobra.Command {
 }
 
 func (a *app) addRules(allow bool, cmd *cobra.Command) *cobra.Command {
-	var save, user bool
+	var save, user, remove bool
 	cmd.RunE = func(cmd *cobra.Command, texts []string) error {
 		if len(texts) == 0 {
 			return fmt.Errorf("name a rule, as in room %s example.com", cmd.Name())
@@ -47,6 +48,8 @@ func (a *app) addRules(allow bool, cmd *cobra.Command) *cobra.Command {
 		}
 		var saved room.Saved
 		switch {
+		case remove:
+			saved, err = r.StoredRules().Remove(cmd.Context(), fileToEdit(save, user), allow, texts)
 		case user:
 			saved, err = r.StoredRules().Save(cmd.Context(), settings.FromUser, allow, texts)
 		case save:
@@ -68,14 +71,38 @@ func (a *app) addRules(allow bool, cmd *cobra.Command) *cobra.Command {
 		} else if save {
 			a.Stress("saved in %s, which was not trusted and so allows nothing yet; to review it: %s", saved.File, r.ProjectCommand("trust"))
 		}
-		if allow {
+		if remove {
+			sayStillThere(a, r, allow, texts)
+		} else if allow {
 			a.sayDenied(r, texts)
 		}
 		return a.Report(rulesReport{r.Name, orEmpty(rules.Allow), orEmpty(rules.Deny), saved.File})
 	}
 	cmd.Flags().BoolVar(&save, "save", false, "also write them to the project's room.toml, for all its rooms")
 	cmd.Flags().BoolVar(&user, "user", false, "with --save, write them to your own file instead, for every project")
+	cmd.Flags().BoolVar(&remove, "rm", false, "remove the rules, and with --save from the file too")
 	return cmd
+}
+
+// fileToEdit returns the file that --save and --user name, or nil for none.
+func fileToEdit(save, user bool) *settings.Origin {
+	switch {
+	case user:
+		return new(settings.FromUser)
+	case save:
+		return new(settings.FromProject)
+	}
+	return nil
+}
+
+// sayStillThere points at the files that have a rule which has just been removed elsewhere.
+func sayStillThere(a *app, r *room.Room, allow bool, removed []string) {
+	sources, _ := r.Configuration() // a run says what is wrong with a file
+	for _, rule := range removed {
+		for _, v := range sources.Having(allow, rule) {
+			a.Stress("%s still has %s; remove it there", v.Location(), v.Text)
+		}
+	}
 }
 
 // sayDenied points at a file's deny rule that is the exact opposite of a new allow rule, which it beats.

@@ -27,14 +27,29 @@ func withRules(content, key, opposite string, rules []string) (string, error) {
 			return "", fmt.Errorf("the rule %.80q is not UTF-8; write each such byte as %%XX", rule)
 		}
 		rule = Canonical(rule)
-		for l := findList(content, opposite); l.index(rule) >= 0; l = findList(content, opposite) {
-			content = l.without(l.index(rule))
-		}
+		content = withoutRule(content, opposite, rule)
 		if l := findList(content, key); l.index(rule) < 0 {
 			content = l.with(key, strconv.Quote(rule))
 		}
 	}
 	return content, nil
+}
+
+// WithoutRules returns the file's content without some rules in the list of a key.
+func (f File) WithoutRules(key string, rules []string) ([]byte, error) {
+	return f.edit(func(content string) (string, error) {
+		for _, rule := range rules {
+			content = withoutRule(content, key, Canonical(rule))
+		}
+		return content, nil
+	})
+}
+
+func withoutRule(content, key, rule string) string {
+	for l := findList(content, key); l.index(rule) >= 0; l = findList(content, key) {
+		content = l.without(l.index(rule))
+	}
+	return content
 }
 
 // Canonical gives the one spelling of a valid rule or preset.

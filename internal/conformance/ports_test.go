@@ -62,3 +62,36 @@ func TestPromise4OnlyAGrantedPortOfTheHostAnswers(t *testing.T) {
 		}
 	})
 }
+
+func TestARunningRoomTakesFilesPortsAndRules(t *testing.T) {
+	each(t, func(s subject) {
+		s.background("./probe", "serve", "127.0.0.1:5173")
+		s.Must("room", "cp", "probe", ":/tmp/")
+		_, port, _ := net.SplitHostPort(s.echoCanary("tcp", "127.0.0.1:0"))
+		reach := []string{"room", "run", "/tmp/probe", "tcp", "localhost:" + port}
+		if got := s.Try(reach...); got.Status == 0 {
+			s.Fatalf("the port answers without a rule: %+v", got)
+		}
+		s.Must("room", "allow", "tcp://localhost:"+port)
+		s.Must(reach...)
+		s.Must("room", "cp", ":/tmp/probe", "back")
+		s.Must("cmp", "probe", "back")
+
+		address := strings.Fields(s.Try("room", "publish", "0:5173").Stdout)[3]
+		lab.Eventually(s, address+" to answer", func() bool {
+			conn, err := net.Dial("tcp", address)
+			if err != nil {
+				return false
+			}
+			defer conn.Close()
+			fmt.Fprintln(conn, "one")
+			got, _ := bufio.NewReader(conn).ReadString('\n')
+			return got == "one\n"
+		})
+
+		s.Must("room", "stop")
+		s.Must("room", "cp", "probe", ":~/again")
+		s.Must("room", "cp", "probe", ":again")
+		s.shell("cmp probe ~/again && cmp probe again")
+	})
+}

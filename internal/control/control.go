@@ -27,12 +27,15 @@ const addressFile = state.StartDir + "/control"
 
 // A Request is the client's message. One field is set.
 type Request struct {
-	Join      *Join   `json:",omitempty"` // after the reply, the connection is the new command's wire
-	Attach    bool    `json:",omitempty"` // after the reply, the connection is the wire of the detached terminal
-	Sync      bool    `json:",omitempty"` // a second reply follows once a machine's files have come back
-	Update    bool    `json:",omitempty"` // as Join, for the command that takes an update of the project
-	Questions bool    `json:",omitempty"` // the reply lists the requests that wait for the user
-	Answer    *Answer `json:",omitempty"`
+	Join      *Join    `json:",omitempty"` // after the reply, the connection is the new command's wire
+	Attach    bool     `json:",omitempty"` // after the reply, the connection is the wire of the detached terminal
+	Sync      bool     `json:",omitempty"` // a second reply follows once a machine's files have come back
+	Update    bool     `json:",omitempty"` // as Join, for the command that takes an update of the project
+	Questions bool     `json:",omitempty"` // the reply lists the requests that wait for the user
+	Answer    *Answer  `json:",omitempty"`
+	Copy      bool     `json:",omitempty"` // as Join, for the command that copies files in or out
+	Rules     bool     `json:",omitempty"` // the reply comes once the gate listens on the ports of the room's stored rules
+	Publish   *Publish `json:",omitempty"`
 }
 
 // A Join asks for one more command in a running room.
@@ -52,6 +55,12 @@ type Flags struct {
 	Detach, ACP, Remove bool
 }
 
+// A Publish asks for more ports of the host's loopback to lead into the room: all of these, or none.
+type Publish struct{ Ports []Port }
+
+// A Port is a port of the host's, or 0 for any free one, and the room's port that it leads to.
+type Port = settings.Port
+
 // An Answer lets a request that waits at the gate through, or refuses it.
 type Answer struct {
 	ID    int
@@ -61,12 +70,15 @@ type Answer struct {
 // A Reply is the supervisor's message.
 type Reply struct {
 	Refusal   string             // why the request is refused; the other fields then mean nothing
-	Command   wire.Command       // for Join and Update, the command to start
+	Command   wire.Command       // for Join, Update and Copy, the command to start
 	Boundary  boundary.Selection `json:"Walls"` // for Join, the run's boundary
 	SawFlags  bool               // for Join, the supervisor has checked Join.Flags, which an earlier release ignores
 	Asks      bool               // for Questions, whether the run has --ask
 	Clipboard bool               // for Join and Attach, whether the run may set the clipboard
 	Questions []gate.Question
+	SawPorts  bool     // for Rules and Publish, which an earlier release ignores
+	Taken     []uint16 // for Rules, the ports on which the gate cannot listen, because the room uses them
+	Published []Port   // for Publish, all that the room now has
 }
 
 // peer returns the process id at the other end of conn. It fails if that process is another user's.

@@ -53,7 +53,7 @@ type Config struct {
 // A Gate serves one run of one room.
 type Gate struct {
 	Config
-	plan      addressPlan
+	plan      atomic.Pointer[addressPlan] // replaced by Extend, and never changed
 	users     map[string][]string
 	server    *http.Server
 	listener  *handoff
@@ -84,7 +84,6 @@ func New(c Config) (*Gate, error) {
 	}
 	g := &Gate{
 		Config:      c,
-		plan:        newAddressPlan(p),
 		users:       basicUsers(p.Grants),
 		listener:    newHandoff(),
 		ledger:      ledger{start: time.Now(), used: map[string]int64{}},
@@ -92,6 +91,7 @@ func New(c Config) (*Gate, error) {
 		connections: semaphore.NewWeighted(maxConnections),
 	}
 	g.flows = flows{open: map[*flow]bool{}, policy: g.current, record: g.record}
+	g.plan.Store(new(newAddressPlan(p)))
 	g.questions.last = int(time.Now().UnixMicro()) // so that an answer that was meant for an earlier run fits no question
 	g.ctx, g.cancel = context.WithCancelCause(context.Background())
 	g.Upstream.rules = g.current
@@ -131,7 +131,7 @@ func (g *Gate) Close() {
 
 // Serve handles a connection that the workload made to an address in the room.
 func (g *Gate) Serve(conn wire.Conn, to netip.AddrPort) {
-	endpoint, ok := g.plan.endpoints[to]
+	endpoint, ok := g.plan.Load().endpoints[to]
 	if !ok {
 		wire.Reset(conn)
 		return

@@ -173,7 +173,7 @@ func (g *Gate) connect(w http.ResponseWriter, r *http.Request, c *client) {
 	}
 	early, _ := buffered.Peek(buffered.Reader.Buffered())
 	_, _ = io.WriteString(c, "HTTP/1.1 200 Connection established\r\n\r\n") // a failure shows at the next read
-	g.route(&client{Conn: c.Conn, release: c.release, unread: slices.Concat(early, c.unread)}, g.plan.meant(to))
+	g.route(&client{Conn: c.Conn, release: c.release, unread: slices.Concat(early, c.unread)}, g.plan.Load().meant(to))
 }
 
 // read works out what a request asks for, and refuses one that could be read in two ways.

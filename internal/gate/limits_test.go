@@ -111,7 +111,7 @@ func TestConnectionsWithoutEndMeetALimit(t *testing.T) {
 		near, _ := net.Pipe()
 		return pipe{near}, nil
 	}}, "tcp://"+to.String())
-	door := netip.AddrPortFrom(r.plan.names["db.example.com"], to.Port)
+	door := netip.AddrPortFrom(r.plan.Load().names["db.example.com"], to.Port)
 	var turnedAway atomic.Int64
 	for range maxConnections + 100 {
 		go func() {

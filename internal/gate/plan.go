@@ -25,9 +25,19 @@ type addressPlan struct {
 }
 
 func newAddressPlan(p policy.Policy) addressPlan {
-	pl := addressPlan{endpoints: map[netip.AddrPort]policy.Endpoint{Proxy: {}}, names: map[string]netip.Addr{}, raw: map[policy.Endpoint]bool{}}
+	empty := addressPlan{endpoints: map[netip.AddrPort]policy.Endpoint{Proxy: {}}, names: map[string]netip.Addr{}, raw: map[policy.Endpoint]bool{}}
+	return empty.extended(p)
+}
+
+// extended returns a copy of the plan with what a policy needs besides. Every address keeps its meaning, since a client may
+// have looked it up already.
+func (pl addressPlan) extended(p policy.Policy) addressPlan {
+	pl = addressPlan{endpoints: maps.Clone(pl.endpoints), names: maps.Clone(pl.names), raw: maps.Clone(pl.raw)}
 	web := []uint16{policy.HTTP.DefaultPort(), policy.HTTPS.DefaultPort()}
 	next := Address
+	for range pl.names {
+		next = next.Next()
+	}
 	for _, r := range p.Allowed() {
 		addr, literal := r.Host.Addr()
 		switch {
@@ -77,7 +87,21 @@ func (pl addressPlan) meant(to policy.Endpoint) policy.Endpoint {
 }
 
 // Network returns the addresses that the guest has to listen on, and the names that it has to resolve.
-func (g *Gate) Network() wire.Network { return g.plan.network() }
+func (g *Gate) Network() wire.Network { return g.plan.Load().network() }
+
+// Extend adds to Network the addresses and names that the rules have come to need.
+func (g *Gate) Extend() error {
+	p, err := g.Policy()
+	if err != nil {
+		return err
+	}
+	for {
+		old := g.plan.Load()
+		if g.plan.CompareAndSwap(old, new(old.extended(p))) {
+			return nil
+		}
+	}
+}
 
 // LeastNetwork returns the Network of a room with no rules. Most rooms with rules have the same.
 func LeastNetwork() wire.Network { return newAddressPlan(policy.Policy{}).network() }

@@ -173,7 +173,7 @@ func TestSOCKSMeetsTheSameRules(t *testing.T) {
 		{"other.example.com:443", "other.example.com", "403 Forbidden"},
 		{"other.example.com:443", "api.example.com", "403 Forbidden"},
 		{"db.example.com:5432", "", "200 OK"},
-		{r.plan.names["db.example.com"].String() + ":5432", "", "200 OK"},
+		{r.plan.Load().names["db.example.com"].String() + ":5432", "", "200 OK"},
 		{"[2600::1]:22", "", "200 OK"},
 		{"db.example.com:22", "", "not allowed by ruleset"},
 		{"bad name:443", "", "address type not supported"},

@@ -25,7 +25,7 @@ func (g *Gate) route(c *client, to policy.Endpoint) {
 		}
 		return
 	}
-	if g.plan.raw[to] && !g.servesWeb(to) { // its rule has gone, and its client may be waiting for the server to speak
+	if g.plan.Load().raw[to] && !g.servesWeb(to) { // its rule has gone, and its client may be waiting for the server to speak
 		g.refuse(raw, refusalOf(v))
 		c.Close()
 		return
@@ -57,7 +57,7 @@ func (g *Gate) route(c *client, to policy.Endpoint) {
 // Missed logs a connection that the workload made to one of the gate's addresses, on a port where nothing listens.
 // Most names share one address, so lastName, which the workload had just looked up, is logged as the name that it meant.
 func (g *Gate) Missed(at netip.AddrPort, lastName string) {
-	to := g.plan.meant(policy.Endpoint{Host: policy.Host(at.Addr().String()), Port: at.Port()})
+	to := g.plan.Load().meant(policy.Endpoint{Host: policy.Host(at.Addr().String()), Port: at.Port()})
 	if _, literal := to.Host.Addr(); literal { // no name leads there, so it was meant for the room's own loopback
 		return
 	}

@@ -32,7 +32,7 @@ func (g *Gate) serveSOCKS(c *client) {
 		c.Close()
 		return
 	}
-	to = g.plan.meant(to)
+	to = g.plan.Load().meant(to)
 	raw := policy.Target{Scheme: policy.TCP, Endpoint: to}
 	if status != socksGranted {
 		g.refuse(raw, refusal{Reason: "over SOCKS the gate takes only a CONNECT to a valid host"})

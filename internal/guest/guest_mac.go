@@ -139,3 +139,6 @@ func (l *sessionLeaders) sweep() {
 	})
 	go reapForever()
 }
+
+// extendNetwork has nothing to do, since the room has no network of its own.
+func extendNetwork(*wire.Session, wire.Network) wire.Listening { return wire.Listening{} }

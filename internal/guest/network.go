@@ -9,6 +9,8 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/dns/dnsmessage"
@@ -20,6 +22,9 @@ import (
 type sockets struct {
 	names     *net.UDPConn
 	listeners map[netip.AddrPort]net.Listener
+
+	extending sync.Mutex                   // guards listeners once the room has started
+	network   atomic.Pointer[wire.Network] // by which names are answered
 }
 
 var own = sockets{listeners: map[netip.AddrPort]net.Listener{}}
@@ -70,11 +75,32 @@ func serveNetwork(session *wire.Session, network wire.Network) error {
 	if err := own.listenFor(network); err != nil {
 		return err
 	}
-	go serveNames(own.names, network)
+	own.network.Store(&network)
+	go serveNames(own.names)
 	for addr, listener := range own.listeners {
 		go forward(session, listener, addr)
 	}
 	return nil
+}
+
+// extendNetwork listens on those of a network's addresses that are new, and then answers names by it.
+func extendNetwork(session *wire.Session, network wire.Network) (result wire.Listening) {
+	own.extending.Lock()
+	defer own.extending.Unlock()
+	for _, addr := range network.Listen {
+		if own.listeners[addr] != nil {
+			continue
+		}
+		listener, err := listen(addr)
+		if err != nil {
+			result.Taken = append(result.Taken, addr.Port())
+			continue
+		}
+		own.listeners[addr] = listener
+		go forward(session, listener, addr)
+	}
+	own.network.Store(&network)
+	return result
 }
 
 // listen names the exact protocol, which saves the trial sockets with which Go would find out what the kernel supports.
@@ -106,14 +132,14 @@ func forward(session *wire.Session, listener net.Listener, addr netip.AddrPort) 
 	}
 }
 
-func serveNames(conn *net.UDPConn, network wire.Network) {
+func serveNames(conn *net.UDPConn) {
 	query := make([]byte, 1500)
 	for {
 		n, client, err := conn.ReadFromUDPAddrPort(query)
 		if err != nil {
 			return
 		}
-		if reply, err := answer(query[:n], network); err == nil {
+		if reply, err := answer(query[:n], *own.network.Load()); err == nil {
 			_, _ = conn.WriteToUDPAddrPort(reply, client)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/agent-room/room/internal/wire"
 )
 
-// serveOpenings connects each further stream that the host opens to a port of the room, or to a new session leader.
+// serveOpenings does what each further stream that the host opens asks for.
 func serveOpenings(session *wire.Session, joined *sessionLeaders) {
 	for {
 		stream, err := session.Accept()
@@ -16,9 +16,14 @@ func serveOpenings(session *wire.Session, joined *sessionLeaders) {
 		}
 		go func() {
 			opening, err := wire.Receive[wire.Opening](stream, wire.MaxHostMessage)
-			if err == nil && opening.Port != 0 {
+			switch {
+			case err != nil:
+			case opening.Port != 0:
 				err = serveLoopback(stream, opening.Port)
-			} else if err == nil {
+			case opening.Network != nil:
+				err = wire.Send(stream, extendNetwork(session, *opening.Network))
+				stream.Close()
+			default:
 				err = joined.serve(stream)
 			}
 			if err != nil {

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -43,6 +44,7 @@ func prove(ctx context.Context, host Host, p plan.Plan, config boundary.Config) 
 	}
 	stamp := filepath.Join(p.Room.State, provenDir, stampName(host, config, found))
 	if _, err := os.Stat(stamp); err == nil {
+		_ = os.Chtimes(stamp, time.Time{}, time.Now()) // room prune goes by the time of the last use
 		return nil
 	}
 	// Only the boundary is verified, since a mount that the user asks for is not its fault.

@@ -30,6 +30,70 @@ func (s StoredRules) Add(ctx context.Context, allow bool, texts []string) (rules
 		rules, err = s.addLocked(ctx, allow, added)
 		return err
 	})
+	if err == nil && allow {
+		openPorts(ctx, s.room)
+	}
+	return rules, err
+}
+
+// Remove takes allow rules, or else deny rules, out of the room's, and out of a file if from names one. It changes nothing
+// unless each rule is in one of those.
+func (s StoredRules) Remove(ctx context.Context, from *settings.Origin, allow bool, texts []string) (Saved, error) {
+	r := s.room
+	unwanted, err := policy.ParseRules(texts)
+	if err != nil {
+		return Saved{}, err
+	}
+	sources, err := r.Configuration()
+	if err != nil {
+		return Saved{}, err
+	}
+	for _, rule := range unwanted {
+		if err := sources.CheckRemoval(from, allow, rule.String()); err != nil {
+			return Saved{}, err
+		}
+	}
+	var saved Saved
+	edit := settings.RuleEdit{Allow: allow, Rules: texts, Remove: true}
+	if from != nil {
+		edit.To = *from
+		if saved.File, err = r.SettingsPlace().CheckEdit(edit); err != nil {
+			return Saved{}, err
+		}
+	}
+	if r.Exists() {
+		rules, err := s.drop(ctx, allow, unwanted)
+		if err != nil {
+			return Saved{}, err
+		}
+		saved.Rules = &rules
+	}
+	if from != nil {
+		saved.Holds = true
+		_, err = r.SettingsPlace().SaveEdit(edit)
+	}
+	return saved, err
+}
+
+func (s StoredRules) drop(ctx context.Context, allow bool, unwanted []policy.Rule) (rules state.Rules, err error) {
+	r := s.room
+	err = r.locked(ctx, func(*state.Lock) (err error) {
+		if rules, err = r.Rules(); err != nil {
+			return err
+		}
+		list := &rules.Deny
+		if allow {
+			list = &rules.Allow
+		}
+		for _, rule := range unwanted {
+			*list = slices.DeleteFunc(*list, func(stored string) bool { return stored == rule.String() })
+		}
+		rules.Locate(nil)
+		return state.Write(r.Room, state.RulesFile, rules)
+	})
+	if err == nil && !allow { // an allow rule that it has overridden may name a port
+		openPorts(ctx, r)
+	}
 	return rules, err
 }
 

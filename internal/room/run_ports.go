@@ -3,7 +3,10 @@ package room
 import (
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"slices"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/agent-room/room/internal/boundary"
 	"github.com/agent-room/room/internal/boundary/inplace"
@@ -16,6 +19,7 @@ import (
 // hostPorts are the ports of the host's loopback that a run has taken.
 type hostPorts struct {
 	published supervisor.Ports // these lead into the room
+	moved     []boundary.Note  // on those that are not where a file has asked for them
 
 	// A room with no network of its own reaches the gate through a proxy. For other rooms these are zero.
 	proxy          inplace.Proxy
@@ -25,8 +29,13 @@ type hostPorts struct {
 // takePorts takes the ports that a plan needs.
 func takePorts(p plan.Plan) (hostPorts, error) {
 	var published supervisor.Ports
+	var moved []boundary.Note
 	for _, wanted := range p.Settings.Publish {
 		port, err := supervisor.Listen(wanted.Host, wanted.Room)
+		if refusal, _ := errors.AsType[supervisor.ListenError](err); refusal.Cause == unix.EADDRINUSE && p.Settings.MayMove(wanted) {
+			port, err = supervisor.Listen(0, wanted.Room)
+			moved = append(moved, boundary.Note{Text: fmt.Sprintf("the host's port %d is taken, so the room's port %d is at localhost:%d", wanted.Host, wanted.Room, port.Host)})
+		}
 		if err != nil {
 			published.Close()
 			return hostPorts{}, err
@@ -34,12 +43,13 @@ func takePorts(p plan.Plan) (hostPorts, error) {
 		published = append(published, port)
 	}
 	if !p.Traits.InPlace {
-		return hostPorts{published: published}, nil
+		return hostPorts{published: published, moved: moved}, nil
 	}
 	ports, err := shareNetwork(published)
 	if err != nil {
 		published.Close()
 	}
+	ports.moved = moved
 	return ports, err
 }
 

@@ -14,6 +14,8 @@ import (
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/supervisor"
 	"github.com/agent-room/room/internal/text"
+	"github.com/agent-room/room/internal/transfer"
+	"github.com/agent-room/room/internal/update"
 	"github.com/agent-room/room/internal/wire"
 	"github.com/agent-room/room/internal/workspace"
 )
@@ -65,7 +67,8 @@ func (held *reservation) commands(files roomFiles, box sandbox) supervisor.Comma
 		First:   first,
 		Overlay: overlayOf(p, files.report.Mounts),
 		Join:    func(j control.Join) (wire.Command, error) { return held.admit(j, first, env) },
-		Update:  updateCommand(p, first),
+		Update:  stageCommand(p, first, update.Name),
+		Copy:    stageCommand(p, first, transfer.Name),
 		Rescue:  func() bool { return !held.request.Remove && mayHaveWorkTrees(p) },
 	}
 }
@@ -123,7 +126,7 @@ func (held *reservation) describe(files roomFiles, box sandbox, event wire.Start
 		Ask:        s.Ask,
 		Policy:     files.policy,
 		Secrets:    held.credentials.Names(),
-		Notes:      slices.Concat(box.instance.Notes, inPlaceNotes(p), files.home.Notes),
+		Notes:      slices.Concat(box.instance.Notes, held.ports.moved, inPlaceNotes(p), files.home.Notes),
 		Root:       box.instance.Root,
 		Desktop:    box.instance.Desktop,
 		IdleHides:  files.idleHides,

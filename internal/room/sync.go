@@ -36,9 +36,9 @@ func (r *Room) Sync(ctx context.Context) (report syncer.Report, err error) {
 	return report, fmt.Errorf("nothing was synced, because the room keeps changing the same files (%w); run %s again when it is idle", err, r.Command("sync"))
 }
 
-// updateCommand returns the command with which a running room takes an update. It is confined as the room's first command is.
-func updateCommand(p plan.Plan, first wire.Command) wire.Command {
-	first.Args = rootfs.CommandInRoom(p, []string{boundary.Program, update.Name})
+// stageCommand returns the command that runs a stage in the top of a running room's project, confined as the first command is.
+func stageCommand(p plan.Plan, first wire.Command, stage string) wire.Command {
+	first.Args = rootfs.CommandInRoom(p, []string{boundary.Program, stage})
 	first.Dir = rootfs.PathInRoom(p.Room, p.Traits, p.Room.Project.Root)
 	first.Shell = false
 	return first

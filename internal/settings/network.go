@@ -75,21 +75,28 @@ func hostPortRules(ports []uint16) ([]policy.Rule, error) {
 	return policy.ParseRules(texts)
 }
 
-// parsePublished reads PORT or HOSTPORT:PORT.
-func parsePublished(r raw) ([]Port, error) {
-	outer, inner, both := strings.Cut(r.Text, ":")
+const mappingSyntax = "PORT or HOSTPORT:PORT; it is published on the host's loopback only"
+
+func parseMapping(text string) (Port, bool) {
+	outer, inner, both := strings.Cut(text, ":")
 	if !both {
 		inner = outer
 	}
 	host, hostOK := parsePort(outer)
 	room, roomOK := parsePort(inner)
-	if !hostOK || !roomOK || room == 0 {
-		return nil, r.bad("PORT or HOSTPORT:PORT; it is published on the host's loopback only")
+	return Port{Host: host, Room: room}, hostOK && roomOK && room != 0
+}
+
+// parsePublished reads PORT or HOSTPORT:PORT.
+func parsePublished(r raw) ([]Port, error) {
+	port, ok := parseMapping(r.Text)
+	if !ok {
+		return nil, r.bad(mappingSyntax)
 	}
-	if room == gate.Proxy.Port() {
-		return nil, leadsToHost(r.Text, room)
+	if port.Room == gate.Proxy.Port() {
+		return nil, leadsToHost(r.Text, port.Room)
 	}
-	return []Port{{Host: host, Room: room}}, nil
+	return []Port{port}, nil
 }
 
 func leadsToHost(published string, port uint16) error {
@@ -102,6 +109,35 @@ func publishedOn(v Value) string {
 		return host
 	}
 	return v.Text
+}
+
+// publishedByFlag leaves out a file's mapping for a port of the room's that a flag maps too.
+func publishedByFlag(_ Input, flags Settings, v Value) string {
+	if v.mistake == nil && slices.ContainsFunc(flags.Publish, func(typed Port) bool { return typed.Room == v.parsed.Publish[0].Room }) {
+		return "a flag takes its place"
+	}
+	return ""
+}
+
+// MayMove reports whether a published port is only a file's. A file serves all rooms, so another may have taken the port.
+func (s Settings) MayMove(port Port) bool {
+	return !slices.ContainsFunc(s.Sources.holding(keyPublish), func(v Value) bool { return v.Origin == FromFlag && v.parsed.Publish[0] == port })
+}
+
+// ParsePorts reads what a room of a stack is asked to publish, each as PORT or HOSTPORT:PORT.
+func ParsePorts(stack policy.Stack, texts []string) ([]Port, error) {
+	var ports []Port
+	for _, text := range texts {
+		port, ok := parseMapping(text)
+		if !ok {
+			return nil, fmt.Errorf("bad port %.80q; give %s", text, mappingSyntax)
+		}
+		if err := refusePort(stack, Value{}); err != nil {
+			return nil, err
+		}
+		ports = append(ports, port)
+	}
+	return ports, nil
 }
 
 // distinctPorts returns the published ports without repeats. It refuses those that collide with each other or with HostPorts.

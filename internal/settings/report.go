@@ -2,6 +2,7 @@ package settings
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/agent-room/room/internal/config"
@@ -67,4 +68,32 @@ func (s Sources) Denying(allowed []string) []Value {
 		}
 	}
 	return values
+}
+
+// Having returns the values that have a rule among the allow rules, or else among the deny rules, whether or not they hold.
+func (s Sources) Having(allow bool, rule string) []Value {
+	return slices.DeleteFunc(slices.Clone(s.Values), func(v Value) bool {
+		return v.Key != ruleKey(allow) || config.Canonical(v.Text) != config.Canonical(rule)
+	})
+}
+
+func ruleKey(allow bool) string {
+	if allow {
+		return KeyAllow
+	}
+	return KeyDeny
+}
+
+// CheckRemoval fails unless a rule is among the room's own, or in the file that from names if it is not nil.
+func (s Sources) CheckRemoval(from *Origin, allow bool, rule string) error {
+	having := s.Having(allow, rule)
+	switch {
+	case slices.ContainsFunc(having, func(v Value) bool { return v.Origin == FromRoom || from != nil && v.Origin == *from }):
+		return nil
+	case len(having) == 0:
+		return fmt.Errorf("there is no %s rule %s; room config lists the rules, and one from a flag ends with its run", ruleKey(allow), rule)
+	case having[0].Origin == FromUser:
+		return fmt.Errorf("%s comes from %s; to remove it there, use --save --user", rule, having[0].Location())
+	}
+	return fmt.Errorf("%s comes from %s; to remove it there, use --save", rule, having[0].Location())
 }

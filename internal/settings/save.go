@@ -17,9 +17,10 @@ import (
 
 // A RuleEdit adds rules to a file, each in place of its exact opposite.
 type RuleEdit struct {
-	To    Origin // FromUser or FromProject
-	Allow bool   // they are allow rules, and not deny rules
-	Rules []string
+	To     Origin // FromUser or FromProject
+	Allow  bool   // they are allow rules, and not deny rules
+	Rules  []string
+	Remove bool // the rules are taken out, and not added
 }
 
 // A revision is the next content of a file.
@@ -83,7 +84,12 @@ func (p Place) revise(e RuleEdit) (revision, error) {
 	if e.Allow {
 		key, opposite = KeyAllow, KeyDeny
 	}
-	data, err := old.WithRules(key, opposite, e.Rules)
+	var data []byte
+	if e.Remove {
+		data, err = old.WithoutRules(key, e.Rules)
+	} else {
+		data, err = old.WithRules(key, opposite, e.Rules)
+	}
 	return revision{old: old, data: data, target: target, trusted: trusted}, err
 }
 

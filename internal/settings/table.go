@@ -152,6 +152,7 @@ var table = []row{
 		ceiling:    portCeiling,
 		refuse:     refusePort,
 		slot:       publishedOn,
+		idle:       publishedByFlag,
 		notInProbe: true,
 	},
 	{

@@ -23,6 +23,7 @@ package stage
 import (
 	"github.com/agent-room/room/internal/launcher"
 	"github.com/agent-room/room/internal/probe"
+	"github.com/agent-room/room/internal/transfer"
 )
 
 // A stage is one row of the table.
@@ -63,3 +64,5 @@ func withoutArguments(entry func() int) func([]string) int {
 func runLauncher(args []string) int { return launcher.Main(args[2:]) }
 
 func runProbe(args []string) int { return probe.Main(args[2:]) }
+
+func runTransfer(args []string) int { return transfer.Main(args[2:]) }

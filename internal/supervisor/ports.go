@@ -20,11 +20,21 @@ type Port struct {
 // Ports are the ports that a run has taken on the host.
 type Ports []Port
 
+// A ListenError says why a port of the host's cannot be taken. It does not wrap its cause, which is no fault of the state folder.
+type ListenError struct {
+	Host, Room uint16
+	Cause      unix.Errno
+}
+
+func (e ListenError) Error() string {
+	return fmt.Sprintf("cannot publish on the host's port %d: %v; choose another with HOSTPORT:%d, or any free one with 0:%[3]d", e.Host, e.Cause, e.Room)
+}
+
 // Listen takes a port of the host's loopback for a port of the room's. A host port of 0 means any free one.
 // It takes the port on both loopback addresses, so that localhost cannot mean another program.
 func Listen(host, room uint16) (Port, error) {
 	port := Port{Host: host, Room: room}
-	for _, addr := range []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()} {
+	for _, addr := range localhost() {
 		listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(netip.AddrPortFrom(addr, port.Host)))
 		if err == nil {
 			port.Host = listener.Addr().(*net.TCPAddr).AddrPort().Port()
@@ -32,10 +42,14 @@ func Listen(host, room uint16) (Port, error) {
 		} else if addr.Is4() || errors.Is(err, unix.EADDRINUSE) { // any other failure means that the host has no IPv6
 			port.Close()
 			cause, _ := errors.AsType[unix.Errno](err)
-			return Port{}, fmt.Errorf("cannot publish on the host's port %d: %v; choose another with --publish HOSTPORT:%d, or any free one with 0:%[3]d", port.Host, cause, port.Room) //nolint:errorlint // not a fault of the state folder
+			return Port{}, ListenError{Host: port.Host, Room: room, Cause: cause}
 		}
 	}
 	return port, nil
+}
+
+func localhost() []netip.Addr {
+	return []netip.Addr{netip.AddrFrom4([4]byte{127, 0, 0, 1}), netip.IPv6Loopback()}
 }
 
 // Close gives the port back.

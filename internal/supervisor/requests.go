@@ -17,6 +17,12 @@ func (s *Supervisor) answer(call control.Call, instance *boundary.Instance, comm
 		s.admit(call, call.Join.Input, func() (wire.Command, error) { return commands.Join(*call.Join) })
 	case call.Update:
 		s.admit(call, "", func() (wire.Command, error) { return commands.Update, nil })
+	case call.Copy:
+		s.admit(call, "", func() (wire.Command, error) { return commands.Copy, nil })
+	case call.Rules:
+		s.followRules(call)
+	case call.Publish != nil:
+		s.publish(call)
 	case call.Attach:
 		s.serveViewer(call)
 	case call.Sync:

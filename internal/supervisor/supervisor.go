@@ -58,6 +58,8 @@ type Commands struct {
 	Join func(control.Join) (wire.Command, error)
 	// Update is the command that takes an update of the project.
 	Update wire.Command
+	// Copy is the command that copies files in or out, without its arguments.
+	Copy wire.Command
 	// Rescue is called after all other commands have ended, and reports whether git work trees may need to be rescued.
 	// They are then moved from the room's temporary folders to its home.
 	Rescue func() bool
@@ -80,6 +82,7 @@ type Supervisor struct {
 	detached *terminal.Detached // nil in the foreground
 	joined   headcount
 	viewers  atomic.Int32
+	network  liveNetwork
 
 	logging sync.WaitGroup // waits for the last of boundary.Instance.Attempts
 }
@@ -103,6 +106,7 @@ func New(config Config) (*Supervisor, error) {
 // Close gives back the signals and closes the control socket. It may be called more than once.
 func (s *Supervisor) Close() {
 	s.control.Close()
+	s.network.close()
 	s.session.stopSignals()
 }
 
@@ -128,6 +132,7 @@ func (s *Supervisor) Abandon(instance *boundary.Instance, cause error) error {
 // runCommands runs the first command, and returns when that and all that have joined it have ended.
 func (s *Supervisor) runCommands(ctx context.Context, instance *boundary.Instance, commands Commands, started func(wire.Started)) (Result, error) {
 	network := s.config.Gate.Network()
+	s.network.first = network.Listen
 	if instance.Listeners != nil {
 		network.Listen = nil // the boundary has made the listeners, so the guest need not
 	}
@@ -172,7 +177,7 @@ func (s *Supervisor) serve(instance *boundary.Instance, commands Commands) {
 		s.logging.Go(func() { logAttempts(instance.Attempts, s.config.Gate) })
 	}
 	s.config.Proxy.serve(func(_ Port, conn *net.TCPConn) { s.config.Gate.Serve(conn, gate.Proxy) })
-	s.config.Published.serve(func(port Port, conn *net.TCPConn) { splice(guest, wire.Opening{Port: port.Room}, conn) })
+	s.config.Published.serve(s.leadIn)
 	go s.control.Serve(func(call control.Call) { s.answer(call, instance, commands) })
 }
 

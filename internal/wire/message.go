@@ -145,8 +145,15 @@ func AsFailure(err error) *Failure {
 }
 
 // An Opening begins each further stream that the host starts. With a Port, the stream is a connection to that port
-// on the room's loopback. With none, it is the wire of one more command.
-type Opening struct{ Port uint16 }
+// on the room's loopback. With a Network, the guest adds that to the one that it serves, and answers with Listening.
+// With neither, the stream is the wire of one more command.
+type Opening struct {
+	Port    uint16
+	Network *Network `json:",omitempty"`
+}
+
+// Listening says that the guest serves an Opening's Network, apart from the ports that it could not take.
+type Listening struct{ Taken []uint16 }
 
 // A Dial begins each stream that the guest opens. It says to which address in the room the workload has connected.
 type Dial struct{ To netip.AddrPort }

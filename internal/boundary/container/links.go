@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/term"
 
@@ -31,6 +32,7 @@ func (d *driver) linksOf(ctx context.Context, request boundary.Request, id strin
 	name := strings.TrimPrefix(id, "sha256:") + "." + d.name + ".links"
 	if cached, err := os.ReadFile(filepath.Join(request.StateDir, name)); request.StateDir != "" && err == nil {
 		if err := gob.NewDecoder(bytes.NewReader(cached)).Decode(&l); err == nil {
+			_ = os.Chtimes(filepath.Join(request.StateDir, name), time.Time{}, time.Now()) // room prune goes by the time of the last use.
 			return l, nil
 		}
 	}

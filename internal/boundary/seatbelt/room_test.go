@@ -266,3 +266,16 @@ func TestDoctorAndAdviceKnowMacOS(t *testing.T) {
 		t.Error(advice)
 	}
 }
+
+func TestARunningRoomTakesFilesAndNoNewPort(t *testing.T) {
+	u := newUser(t)
+	u.Must("room", "run", "-d", "sh", "-c", "echo made > made; touch ready; sleep 600")
+	defer u.Try("room", "stop")
+	lab.Eventually(t, "a file", func() bool { return u.Try("room", "cp", ":ready", ".").Status == 0 })
+	u.Must("room", "cp", ":made", "out")
+	u.Must("room", "cp", "out", ":~/in")
+	u.Must("room", "run", "sh", "-c", "grep made ~/in")
+	if r := u.Try("room", "publish", "0:7000"); r.Status != 125 || !strings.Contains(r.Stderr, "fixed at its start") {
+		t.Errorf("%+v", r)
+	}
+}

@@ -1,0 +1,56 @@
+// Package stale finds the caches in the state folder that nothing has used for a while, and what killed commands have left there.
+// All of it is made again when it is needed.
+package stale
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/agent-room/room/internal/statefile"
+)
+
+const (
+	day   = 24 * time.Hour
+	month = 30 * day
+)
+
+// kinds lists the caches by their patterns in the state folder. Each use of one that lasts a month sets its time.
+var kinds = []struct {
+	pattern string
+	life    time.Duration
+	what    string
+}{
+	{"*.links", month, "an image's links"},
+	{"proven/*", month, "the proof of a boundary"},
+	{"images/saved/*/*.state", month, "a booted machine"},
+	{"*.registries", day, "a tool's registries"},
+	{statefile.DraftPrefix + "*", day, "an unfinished write"},
+	{"trust/" + statefile.DraftPrefix + "*", day, "an unfinished write"},
+}
+
+// A File is a cache that is stale.
+type File struct {
+	Path string `json:"path"`
+	What string `json:"what"`
+	Disk int64  `json:"disk"` // bytes
+}
+
+// Find lists the stale files in a state folder.
+func Find(state string) []File {
+	files := []File{}
+	for _, kind := range kinds {
+		names, _ := fs.Glob(os.DirFS(state), kind.pattern) // the patterns are valid
+		for _, name := range names {
+			file := filepath.Join(state, name)
+			if info, err := os.Lstat(file); err == nil && info.Mode().IsRegular() && time.Since(info.ModTime()) > kind.life {
+				files = append(files, File{Path: file, What: kind.what, Disk: info.Size()})
+			}
+		}
+	}
+	return files
+}
+
+// Remove deletes the file. It is no error if that has gone already.
+func (f File) Remove() error { return os.RemoveAll(f.Path) }
