@@ -17,7 +17,7 @@ func TestInertNames(t *testing.T) {
 		".claude/.envrc":             ".claude.inert/.envrc.inert",
 		".github/workflows/ci.yml":   ".github/workflows.inert/ci.yml",
 		"repo/HEAD":                  "repo/HEAD.inert",
-		"repo/Head. ":                "repo/Head. .inert",
+		"repo/Head.":                 "repo/Head..inert",
 		"node_modules/lint/index.js": "node_modules.inert/lint/index.js",
 		"repo/HEAD.inert":            "repo/HEAD.inert.inert",
 	} {
