@@ -14,6 +14,7 @@ import (
 
 func applyCommand(a *app) *cobra.Command {
 	options := apply.Options{WithoutReview: true} // a user who trusts the agent need not run diff first
+	var choice pickFlags
 	cmd := &cobra.Command{
 		Use:   "apply [flags] [PATH...]",
 		Short: "Take the room's changes into the project",
@@ -26,9 +27,17 @@ or give --yes, if your machine would run one of the files unasked, if conflict m
 are left, or if the work was made for another branch.`,
 		Example: `  room apply
   room apply src/ README.md
-  room apply --dry-run`,
-		RunE: func(cmd *cobra.Command, paths []string) error { return a.runApply(cmd.Context(), paths, options) },
+  room apply --squash -m "Fix the parser"
+  room apply --commit 1f0c2ab
+  room apply -p src/`,
+		RunE: func(cmd *cobra.Command, paths []string) (err error) {
+			if options.Pick, err = choice.picker(cmd, paths); err != nil {
+				return err
+			}
+			return a.runApply(cmd.Context(), paths, options)
+		},
 	}
+	choice.addTo(cmd)
 	cmd.Flags().BoolVar(&options.DryRun, "dry-run", false, "say what would happen, and change nothing")
 	cmd.Flags().BoolVar(&options.KeepMine, "keep-mine", false, "in a conflict, keep the project's file and drop the room's")
 	cmd.Flags().BoolVarP(&options.AcceptRisks, "yes", "y", false, "confirm without a question, also files that your machine would run unasked")
@@ -50,13 +59,7 @@ func (a *app) runApply(ctx context.Context, paths []string, options apply.Option
 		return err
 	}
 	work := result.Work
-	err = a.Report(applyReport{
-		workReport: workReport{r.Name, work, orEmpty(result.CallOuts)},
-		Applied:    result.Done,
-		Outlook:    result.Outlook,
-		Unreviewed: orEmpty(result.Unreviewed),
-		Saved:      result.Saved,
-	})
+	err = a.Report(newApplyReport(r, result))
 	switch {
 	case err != nil:
 		return err
@@ -64,12 +67,15 @@ func (a *app) runApply(ctx context.Context, paths []string, options apply.Option
 		a.about(r).Conflicts(result.Conflicts)
 		return console.ExitFinding
 	case !result.Done && !options.DryRun:
+		if options.Pick != nil { // a plain apply --yes would take more than was asked for
+			return store.Findingf("nothing was applied; read %s, then run this again with --yes", r.Command("diff", "--commits"))
+		}
 		return store.Findingf("nothing was applied; read %s, then confirm with %s, or name the paths that you want", r.Command("diff"), r.Command("apply", "--yes"))
 	case !risksSaid:
 		a.about(r).Risks(result.Risks())
 	}
 	a.about(r).Applied(result, options.DryRun)
-	if len(paths) > 0 && work.Committed && len(work.Commits)+len(work.Problems) == 0 {
+	if !work.IsWhole() && work.Committed && len(work.Commits)+len(work.Problems) == 0 {
 		a.Say("the room's commits stay in it; %s with no paths takes them", r.Command("apply"))
 	}
 	a.about(r).LeftOut(work)
@@ -87,12 +93,34 @@ type applyReport struct {
 	Saved      string   `json:"saved,omitempty"`
 }
 
+func newApplyReport(r *room.Room, result room.Applied) applyReport {
+	return applyReport{
+		workReport: workReport{r.Name, result.Work, orEmpty(result.CallOuts)},
+		Applied:    result.Done,
+		Outlook:    result.Outlook,
+		Unreviewed: orEmpty(result.Unreviewed),
+		Saved:      result.Saved,
+	}
+}
+
+// newAutoApplyReport describes the apply of run --apply, or gives nil if there was none.
+func newAutoApplyReport(r *room.Room, auto *room.AutoApply) *applyReport {
+	if auto == nil {
+		return nil
+	}
+	report := newApplyReport(r, auto.Applied)
+	if auto.Failure != nil {
+		report.Problems = append(report.Problems, auto.Failure.Error())
+	}
+	return &report
+}
+
 // confirm names the risks of an apply, and asks whether to go on. With no terminal to ask at, it accepts work that
 // has changed since the last diff, and refuses call-outs and doubts.
 func (a *app) confirm(ctx context.Context, r *room.Room, risks apply.Risks) bool {
 	a.about(r).Risks(risks)
 	if a.JSON || !console.IsTerminal(os.Stdin) || !console.IsTerminal(os.Stderr) {
-		return len(risks.CallOuts)+len(risks.Doubts) == 0
+		return !risks.Grave()
 	}
 	return console.Agrees(ctx, "apply all the same?")
 }

@@ -48,7 +48,7 @@ made in the room.`,
 	}
 	cmd.Flags().String("patch", "", "write a patch for git apply to `FILE`")
 	cmd.Flags().String("bundle", "", "write a git bundle to `FILE`, with the room's other branches too")
-	cmd.Flags().String("branch", "", "make the branch `NAME` in the project")
+	cmd.Flags().String("branch", "", "make the branch `NAME` in the project, or move it forward if this room made it")
 	cmd.Flags().String("worktree", "", "put the room's files in the new work tree `DIR`")
 	cmd.Flags().StringVar(&from, "from", "", "with --branch, take the room's work tree at `PATH`")
 	return cmd

@@ -64,6 +64,7 @@ room itself fails, and 126 or 127 as in a shell.`,
 	}
 	cmd.Flags().SetInterspersed(false) // flags after the command are the command's
 	addRunFlags(cmd, &request)
+	cmd.Flags().BoolVar(&request.Apply, "apply", false, "if the command succeeds, apply the room's work; if that needs a confirmation, keep it and exit with 1")
 	cmd.Flags().BoolVar(&request.ACP, "acp", false, "the command speaks the Agent Client Protocol: keep the editor's files, terminal and MCP servers from it")
 	return cmd
 }
@@ -98,6 +99,9 @@ func (a *app) runInRoom(ctx context.Context, request room.Request) error {
 	a.about(r).Ended(request, ended)
 	a.about(r).IfDiskFull()
 	_ = a.ReportOnStderr(newRunReport(r, request, started, ended)) // the status is the command's, whatever happens to standard error
+	if ended.Apply != nil && !ended.Apply.IsWhole() {
+		return console.ExitFinding
+	}
 	return console.Exit(ended.Status)
 }
 
@@ -152,7 +156,8 @@ func newRunReport(r *room.Room, request room.Request, started room.Started, ende
 		From:        started.From,
 		SearchDepth: started.SearchDepth,
 		Status:      ended.Status,
-		Removed:     request.Remove,
+		Removed:     ended.Removed,
+		Apply:       newAutoApplyReport(r, ended.Apply),
 		Secrets:     orEmpty(started.Secrets),
 		Hidden:      orEmpty(started.Hidden),
 		LeftOut:     started.LeftOut,
@@ -196,6 +201,7 @@ type runReport struct {
 	Joined    bool             `json:"joined"`
 	TimedOut  bool             `json:"timed_out"`
 	Published []settings.Port  `json:"published"`
+	Apply     *applyReport     `json:"apply,omitempty"`
 }
 
 // A detachedReport is what room run -d --json prints when the command has begun.

@@ -86,7 +86,7 @@ var mayImport = map[string]struct{ packages, reason string }{
 	"verify":                   {"boundary boundary/all failure gate hostpath posix probe statefile text wsl", "it starts a room as a user does, by the command line"},
 	"doctor":                   {"boundary boundary/all cgroup hostpath image posix room safefs text wire workspace wsl workspace/mode", "it tries things only by running the program"},
 	"advise":                   {"doctor policy text workspace/mode boundary/all", "it only chooses"},
-	"cli":                      {"cli/board overview runs session boundary boundary/all cli/console cli/portable config gate hostpath image policy posix removed room settings state suggest terminal text verify wire workspace/apply workspace/changes workspace/discard workspace/export workspace/git workspace/mode workspace/merge workspace/review workspace/scan workspace/snapshot workspace/store workspace/syncer workspace cli/report mcp workspace/view transfer", "it reaches boundaries and secrets only through room"},
+	"cli":                      {"cli/board overview runs session boundary boundary/all cli/console cli/portable config gate hostpath image policy posix removed room settings state suggest terminal text verify wire workspace/apply workspace/changes workspace/discard workspace/export workspace/git workspace/mode workspace/merge workspace/pick workspace/review workspace/scan workspace/snapshot workspace/store workspace/syncer workspace cli/report mcp workspace/view transfer", "it reaches boundaries and secrets only through room"},
 	"cli/report":               {"runs boundary boundary/all cli/console gate policy removed room suggest text workspace/apply workspace/changes workspace/discard workspace/merge workspace/review workspace/scan workspace/syncer", "it only words results"},
 	"cli/console":              {"hostpath posix text", "it only prints and asks"},
 	"cli/portable":             {"advise audit boundary/all cli/console doctor policy text wire", "it must build for Windows, which has no rooms"},
@@ -105,7 +105,7 @@ var anyoneMayImport = []string{"statefile", "failure"}
 var workspaceLayers = strings.Fields(`
 	workspace/relpath workspace/content workspace/git workspace/scan workspace/store
 	workspace/objects workspace/history workspace/deps workspace/changes workspace/merge workspace/review workspace/view
-	workspace/relocate workspace/snapshot workspace/apply workspace/export workspace/screen workspace/unapplied
+	workspace/relocate workspace/snapshot workspace/apply workspace/export workspace/pick workspace/screen workspace/unapplied
 	workspace/syncer workspace/replay workspace/discard workspace/space workspace/repair
 	workspace/mode/copy workspace/mode/overlay workspace/mode/direct workspace
 `)

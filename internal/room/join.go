@@ -23,6 +23,9 @@ func (r *Room) join(ctx context.Context, request Request) (Ended, error) {
 	} else if !running {
 		return Ended{}, control.ErrNotRunning
 	}
+	if request.Apply {
+		return Ended{}, fmt.Errorf("%s is already running, and --apply would take the other command's unfinished work; drop it, or start another with -n NAME", r.Name)
+	}
 	own, err := settings.ResolveCommand(request.Flags, r.host.lookupEnv)
 	if err != nil {
 		return Ended{}, err
@@ -91,6 +94,7 @@ func askToJoin(ctx context.Context, r *Room, request Request, env map[string]str
 func finishJoined(ctx context.Context, r *Room, request Request, result supervisor.Result) Ended {
 	ended := Ended{
 		Result:  result,
+		Removed: request.Remove,
 		Summary: gate.Summary{Refused: []gate.Refused{}, Echoes: []string{}},
 		Set:     changes.Set{Files: []changes.Change{}},
 	}

@@ -29,6 +29,7 @@ type Request struct {
 	ACP     bool           // the command speaks the Agent Client Protocol to an editor
 	Summary bool           // the caller wants the room's changes at the end
 	Remove  bool           // the room is thrown away at the end
+	Apply   bool           // the room's work is applied if the command succeeds; what cannot be stays, even with Remove
 
 	Probe       bool   // the command is room verify's probe; this counts only in a new room with Remove
 	ProbePreset string // for a Probe, the text of an agent's preset to treat it with
@@ -66,6 +67,8 @@ type Ended struct {
 	LogFailure  error            // why the log is incomplete
 	changes.Set                  // the room's changes, for a Request with Summary and for a room that edits the project in place
 	CallOuts    []review.CallOut // what a room that edits in place has changed that the host would run
+	Apply       *AutoApply       // for a Request with Apply whose command has succeeded
+	Removed     bool             // the room has been thrown away
 }
 
 // Run runs a command in the room, and returns when that has ended. If the room is running, the command joins it. Otherwise
@@ -97,6 +100,9 @@ func (r *Room) start(ctx context.Context, request Request) (Ended, error) {
 
 	s, err := r.resolveSettings(record, request.Flags, request.Probe)
 	if err != nil {
+		return Ended{}, err
+	}
+	if err := request.checkApply(r.Name, s.Mode.Traits().EditsProject); err != nil {
 		return Ended{}, err
 	}
 	if request, err = r.resume(ctx, request, s.Stack, s.Mounts); err != nil {

@@ -32,8 +32,11 @@ func (held *reservation) finish(ctx context.Context, ended Ended, runErr error) 
 		_, _ = captureOnce(ctx, r, held.lock) // after a failure, the next command captures them
 	}
 
-	if held.removesRoom(ended, runErr) {
-		if err := r.destroy(ctx); runErr == nil {
+	if held.request.Apply && runErr == nil && ended.Status == 0 && !ended.TimedOut {
+		ended.Apply = held.applyWork(ctx)
+	}
+	if ended.Removed = held.removesRoom(ended, runErr); ended.Removed {
+		if err := held.dispose(ctx, ended.Apply); runErr == nil {
 			runErr = err
 		}
 	} else if held.request.Detach && ended.Begun { // nobody waits at a prompt, and the next list is then quick
@@ -50,6 +53,9 @@ func (held *reservation) finish(ctx context.Context, ended Ended, runErr error) 
 func (held *reservation) removesRoom(ended Ended, runErr error) bool {
 	if !ended.Begun {
 		return held.isNew // a start that fails leaves no room behind
+	}
+	if auto := ended.Apply; auto != nil && (!auto.IsWhole() || auto.Stays != nil) {
+		return false
 	}
 	return held.request.Remove && !errors.Is(runErr, boundary.ErrKept) // a pod may still have the only copy of some work
 }

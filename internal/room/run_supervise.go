@@ -69,7 +69,7 @@ func (held *reservation) commands(files roomFiles, box sandbox) supervisor.Comma
 		Join:    func(j control.Join) (wire.Command, error) { return held.admit(j, first, env) },
 		Update:  stageCommand(p, first, update.Name),
 		Copy:    stageCommand(p, first, transfer.Name),
-		Rescue:  func() bool { return !held.request.Remove && mayHaveWorkTrees(p) },
+		Rescue:  func() bool { return (!held.request.Remove || held.request.Apply) && mayHaveWorkTrees(p) },
 	}
 }
 

@@ -126,7 +126,7 @@ func (w *Workspace) ExportPatch(ctx context.Context, r *review.Review, out expor
 	return export.Patch(ctx, w.store, r, out)
 }
 
-// ExportBranch makes a new branch in the project with the room's commits, and one more for what it has not committed.
+// ExportBranch makes a branch in the project, or moves its own forward, with the room's commits, and one more for what it has not committed.
 func (w *Workspace) ExportBranch(ctx context.Context, r *review.Review, name string) (export.Report, error) {
 	return export.Branch(ctx, w.store, r, name)
 }

@@ -30,7 +30,7 @@ func ShowDiff(write func(io.Writer) error, paged bool, writable hostpath.Writabl
 		return err
 	}
 	var out io.Writer = os.Stdout
-	dumb := os.Getenv("TERM") == "dumb" || os.Getenv("TERM") == ""
+	dumb := isDumb()
 	if paged && !dumb {
 		if input, wait := startPager(writable); input != nil {
 			defer wait()
@@ -45,6 +45,9 @@ func ShowDiff(write func(io.Writer) error, paged bool, writable hostpath.Writabl
 	}
 	return nil
 }
+
+// isDumb reports whether the terminal can show only plain lines.
+func isDumb() bool { return os.Getenv("TERM") == "dumb" || os.Getenv("TERM") == "" }
 
 // startPager starts $PAGER, or less. With neither it gives nil.
 func startPager(writable hostpath.Writable) (input io.Writer, wait func()) {

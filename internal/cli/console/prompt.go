@@ -3,10 +3,10 @@
 package console
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 	"unicode/utf8"
@@ -15,6 +15,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/agent-room/room/internal/posix"
+	"github.com/agent-room/room/internal/text"
 )
 
 // AskHidden reads what is typed or pasted at the terminal, without showing it. It edits the line itself, since the
@@ -72,16 +73,34 @@ func Agrees(ctx context.Context, question string) bool {
 
 // Ask returns the line that the user answers with, or "" if they give none.
 func Ask(ctx context.Context, question string) string {
+	line, _ := AskLine(ctx, question)
+	return line
+}
+
+// AskLine is Ask, and says why there is no answer. It reads no further than the line, so answers can be piped in.
+func AskLine(ctx context.Context, question string) (string, error) {
 	fmt.Fprintf(os.Stderr, "room: %s ", question)
-	answer := make(chan string, 1)
+	var line []byte
+	done := make(chan error, 1)
 	go func() {
-		line, _ := bufio.NewReader(os.Stdin).ReadString('\n')
-		answer <- strings.TrimSpace(line)
+		for next := make([]byte, 1); ; line = append(line, next[0]) {
+			_, err := os.Stdin.Read(next)
+			if errors.Is(err, io.EOF) && len(line) > 0 || err == nil && next[0] == '\n' {
+				done <- nil
+				return
+			} else if err != nil {
+				done <- err
+				return
+			}
+		}
 	}()
 	select {
-	case line := <-answer:
-		return line
+	case err := <-done:
+		if !IsTerminal(os.Stdin) { // nothing has echoed the end of the line
+			fmt.Fprintln(os.Stderr)
+		}
+		return strings.TrimSpace(text.TrimBOM(string(line))), err
 	case <-ctx.Done():
-		return ""
+		return "", context.Cause(ctx)
 	}
 }

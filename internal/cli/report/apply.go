@@ -69,6 +69,34 @@ func (p Printer) Applied(result room.Applied, dryRun bool) {
 	}
 }
 
+// autoApplied says what run --apply has done, or why the work is still in the room.
+func (p Printer) autoApplied(auto room.AutoApply, removed bool) {
+	switch {
+	case auto.Failure != nil:
+		p.Stress("%v", auto.Failure)
+	case len(auto.Conflicts) > 0:
+		if !p.JSON {
+			p.Conflicts(auto.Conflicts)
+		}
+	case !auto.Done:
+		p.Risks(auto.Risks())
+		p.Stress("nothing was applied, since that takes a confirmation; read %s, then confirm with %s", p.Room.Command("diff"), p.Room.Command("apply", "--yes"))
+	case removed:
+		if auto.Saved != "" {
+			p.Say("the uncommitted versions that this replaced are kept with the removed room; to have them: %s", "room recover "+p.Room.Name)
+			auto.Saved = ""
+		}
+		p.Applied(auto.Applied, false)
+		p.Say("the room is thrown away")
+	default:
+		p.Applied(auto.Applied, false)
+		p.LeftOut(auto.Work)
+		if auto.Stays != nil {
+			p.Stress("the room is not thrown away: %v", auto.Stays)
+		}
+	}
+}
+
 // files names the files of an apply: those that it writes, those that it moves to ignored places, and those that it deletes.
 func (p Printer) files(changed []changes.Change, dryRun bool) {
 	var written, moves, deleted, untracked []string
@@ -151,6 +179,10 @@ func (p Printer) Exported(kind room.ExportKind, result room.Exported) {
 		if len(result.Refs) > 0 {
 			p.Say("it also has %s", text.List(result.Refs))
 		}
+	case kind == room.ExportBranch && result.Previous == result.Commit:
+		p.Say("the branch %s has all of the work already, at %.12s", result.Branch, result.Commit)
+	case kind == room.ExportBranch && result.Previous != "":
+		p.Say("moved the branch %s forward, from %.12s to %.12s", result.Branch, result.Previous, result.Commit)
 	case kind == room.ExportBranch:
 		p.Say("made the branch %s, at %.12s", result.Branch, result.Commit)
 	case result.Branch != "":

@@ -236,6 +236,13 @@ func (p Printer) Ended(request room.Request, e room.Ended) {
 	if e.LogFailure != nil {
 		p.Stress("the gate's log is incomplete: %v", e.LogFailure)
 	}
+	if e.Apply != nil {
+		p.autoApplied(*e.Apply, e.Removed)
+		return
+	}
+	if request.Apply {
+		p.Stress("nothing was applied, since the command failed")
+	}
 	changed := text.Count(len(e.Files), "file") + " changed"
 	if len(e.Files) == 0 && !request.Remove {
 		changed = "no files changed"

@@ -39,6 +39,37 @@ type Options struct {
 	// Confirm, if set, is asked whether to apply work whose Risks have not been accepted. What it is told of is what
 	// is written, even if the room changes meanwhile.
 	Confirm func(Risks) bool
+	// Pick, if set, chooses what is taken of the work, or in what shape. Package pick has the ways to.
+	Pick Picker
+}
+
+// A Picker edits a review and its steps before they are planned, so every check of an apply holds for what it chooses.
+// The steps have the room's files as they were stored, out of its reach.
+type Picker interface {
+	Pick(ctx context.Context, w *store.Workspace, r *review.Review, steps []*merge.Step) (Picked, error)
+}
+
+// Picked is what a Picker has chosen.
+type Picked struct {
+	Steps  []*merge.Step
+	Doubts []string        // as in Outlook
+	Shown  map[string]bool // the paths whose steps the user has just read, so that they count as reviewed
+
+	inRoom map[string]content.Digest // the room's version of each file, of which a step may write only a part
+}
+
+// pick runs the options' Picker. With none, it chooses all.
+func (o Options) pick(ctx context.Context, w *store.Workspace, r *review.Review, steps []*merge.Step) (Picked, error) {
+	if o.Pick == nil {
+		return Picked{Steps: steps}, nil
+	}
+	inRoom := map[string]content.Digest{}
+	for _, s := range steps {
+		inRoom[s.Path] = s.To
+	}
+	picked, err := o.Pick.Pick(ctx, w, r, steps)
+	picked.inRoom = inRoom
+	return picked, err
 }
 
 // Risks are the reasons why an apply takes a confirmation.
@@ -47,6 +78,9 @@ type Risks struct {
 	Doubts     []string         // as in Outlook
 	Unreviewed []string         // what is not as the last diff showed it
 }
+
+// Grave reports whether there is a call-out or a doubt, which only the user can accept.
+func (r Risks) Grave() bool { return len(r.CallOuts)+len(r.Doubts) > 0 }
 
 func (r Risks) any() bool { return len(r.CallOuts)+len(r.Doubts)+len(r.Unreviewed) > 0 }
 
@@ -83,9 +117,13 @@ type Accepter interface {
 // files out of the room's reach, so that what it checks and asks about is what it writes.
 func Run(ctx context.Context, w *store.Workspace, r *review.Review, options Options) (report Report, err error) {
 	errorPrefix := "nothing was applied: "
+	retry := "apply"
+	if options.Pick != nil { // a plain apply would take more
+		retry = ""
+	}
 	defer func() {
 		if err != nil {
-			err = store.WithRetryAdvice(w, "apply", fmt.Errorf("%s%w", errorPrefix, err))
+			err = store.WithRetryAdvice(w, retry, fmt.Errorf("%s%w", errorPrefix, err))
 		}
 	}()
 	// Damaged apply records must stop Run before it writes anything that only those records could close.
@@ -99,13 +137,17 @@ func Run(ctx context.Context, w *store.Workspace, r *review.Review, options Opti
 	if err != nil {
 		return report, err
 	}
+	picked, err := options.pick(ctx, w, r, steps)
+	if err != nil {
+		return report, err
+	}
 	writer, err := LockProject(w)
 	if err != nil {
 		return report, err
 	}
 	defer func() { err = errors.Join(err, writer.Finish(ctx)) }()
 
-	steps, landings, err := planApply(ctx, w, r, steps, options, &report)
+	steps, landings, err := planApply(ctx, w, r, picked, options, &report)
 	if err = cmp.Or(context.Cause(ctx), err); err != nil {
 		return report, err
 	}
@@ -206,7 +248,8 @@ func noteDone(w *store.Workspace, r *review.Review) error {
 }
 
 // planApply plans the steps and the landings, and describes them in the report. It changes nothing in the project.
-func planApply(ctx context.Context, w *store.Workspace, r *review.Review, steps []*merge.Step, options Options, report *Report) (_ []*merge.Step, landings []*landing, err error) {
+func planApply(ctx context.Context, w *store.Workspace, r *review.Review, picked Picked, options Options, report *Report) (_ []*merge.Step, landings []*landing, err error) {
+	steps := picked.Steps
 	var conflicts []merge.Conflict
 	if m, ok := w.Mode.(Accepter); ok {
 		err = m.PlanAccept(ctx, r, steps)
@@ -221,6 +264,7 @@ func planApply(ctx context.Context, w *store.Workspace, r *review.Review, steps 
 		return nil, nil, err
 	}
 	report.Outlook, err = newOutlook(ctx, w, r, steps, conflicts, landings)
+	report.Doubts = append(report.Doubts, picked.Doubts...)
 	if err != nil || report.blockedByConflicts(options) {
 		return nil, nil, err
 	}
@@ -244,8 +288,10 @@ func planApply(ctx context.Context, w *store.Workspace, r *review.Review, steps 
 	if report.CallOuts, err = review.CallOutsOf(ctx, w, report.Applied, links, steps, r.Histories); err != nil {
 		return nil, nil, err
 	}
+	maps.Copy(stored, picked.inRoom)
 	if report.Unreviewed, err = review.Unreviewed(w, r, stored, options.WithoutReview); err != nil {
 		return nil, nil, err
 	}
+	report.Unreviewed = slices.DeleteFunc(report.Unreviewed, func(name string) bool { return picked.Shown[name] })
 	return steps, landings, refuseLockedRefs(w, refMovesOf(landings))
 }

@@ -89,7 +89,7 @@ func unshownChanges(ctx context.Context, w *store.Workspace, l *landing, r *revi
 // outcomes are the files that the project would have after an apply.
 type outcomes struct {
 	*store.Workspace
-	merged  map[string]content.Digest // the result at each path that both sides have changed
+	merged  map[string]content.Digest // the result at each path that both sides have changed, or of whose change a part is taken
 	applied map[string]bool           // the paths that the room has changed
 }
 
@@ -99,7 +99,7 @@ func outcomesOf(w *store.Workspace, r *review.Review, steps []*merge.Step) outco
 		o.applied[c.Path] = true
 	}
 	for _, s := range steps {
-		if !w.Traits.EditsProject && (s.Before != s.Old.File() || s.Moved) { // a direct room's files are the project's already
+		if !w.Traits.EditsProject && (s.Before != s.Old.File() || s.Moved || r.IsPicked()) { // a direct room's files are the project's already
 			o.merged[s.Path] = s.After
 		}
 	}

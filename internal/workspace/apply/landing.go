@@ -145,7 +145,11 @@ func tryLanding(ctx context.Context, w *store.Workspace, l *landing, r *review.R
 	}
 	l.move = store.RefMove{
 		At: l.At, Ref: cmp.Or(git.BranchOf(l.host.Head), "HEAD"), Old: tip, New: l.result.Tip, Current: true,
-		Room: l.RoomTip, LastBefore: l.Last, AgreedBefore: l.Agreed,
+		Room: l.RoomTip, LastBefore: l.Last, AgreedBefore: l.Agreed, RoomBefore: l.RoomBase(),
+	}
+	if l.Part != nil {
+		l.move.Room = l.Part.Through
+		l.move.Picked = l.Part.Picked
 	}
 	l.delivery.Branch = git.ShortRef(l.move.Ref)
 	l.delivery.Commit = l.move.New

@@ -62,7 +62,7 @@ func markUndelivered(w *store.Workspace, back moveBack) {
 	m := back.original
 	r, _ := w.RepoAt(m.At)
 	for _, commit := range git.CommitsOf(m.Room, m.New) {
-		if commit != m.Old {
+		if commit != m.Old && commit != m.RoomBefore {
 			delete(r.Delivered, commit)
 			xmaps.Mark(&r.Offered, commit)
 		}

@@ -16,18 +16,26 @@ import (
 	"github.com/agent-room/room/internal/xmaps"
 )
 
-// Branch makes a new branch in the project with the room's commits, and one more for what it has not committed.
+// Branch makes a branch in the project with the room's commits, and one more for what it has not committed. If an earlier
+// export has made the branch, it moves that forward.
 func Branch(ctx context.Context, w *store.Workspace, r *review.Review, name string) (report Report, err error) {
 	h, report, err := topHistory(ctx, w, r, "--branch", false)
 	if err != nil {
 		return report, err
 	}
-	if err := checkNewBranch(ctx, h.Repo, name); err != nil {
+	earlier, err := findOwnBranch(ctx, w, h.Repo, name)
+	if err != nil {
 		return report, err
 	}
 	files, err := commitUncommitted(ctx, w, r, h, &report)
 	if err != nil {
 		return report, err
+	}
+	if earlier.Commit != "" {
+		report.Previous = earlier.Commit
+		if report.Commit, err = continueBranch(ctx, w, h, earlier, report.Commit); err != nil {
+			return report, err
+		}
 	}
 	if err := signExport(ctx, w, h, &report); err != nil {
 		return report, err
@@ -37,7 +45,7 @@ func Branch(ctx context.Context, w *store.Workspace, r *review.Review, name stri
 		return report, err
 	}
 	defer func() { err = errors.Join(err, writer.Finish(ctx)) }()
-	if err := createBranch(ctx, writer, h, name, report.Commit); err != nil {
+	if err := setBranch(ctx, writer, h, name, report); err != nil {
 		return report, err
 	}
 	report.Branch = name
@@ -57,9 +65,12 @@ func checkNewBranch(ctx context.Context, r store.Repo, name string) error {
 	return nil
 }
 
-// createBranch sends a commit of h to the project, and makes a new branch at it.
-func createBranch(ctx context.Context, writer *apply.Writer, h *history.History, name, commit string) error {
-	m := store.RefMove{At: h.At, Ref: git.BranchPrefix + name, New: commit}
+// setBranch sends a report's commit to the project, and points a branch at it, which must be new or still at Previous.
+func setBranch(ctx context.Context, writer *apply.Writer, h *history.History, name string, report Report) error {
+	m := store.RefMove{At: h.At, Ref: git.BranchPrefix + name, Old: report.Previous, New: report.Commit}
+	if err := refuseInUse(ctx, h.Repo, name); err != nil { // signing may have taken a while
+		return err
+	}
 	if err := writer.SendHistories(ctx, []*history.History{h}, []store.RefMove{m}); err != nil {
 		return err
 	}
@@ -75,7 +86,8 @@ func signExport(ctx context.Context, w *store.Workspace, h *history.History, rep
 	if err != nil || !host.Signs() {
 		return err
 	}
-	signed, unsigned, err := history.RewriteAndSign(ctx, w, h, host, rebase.Plan{Tip: report.Commit, Since: h.SharedCommits()})
+	plan := rebase.Plan{Tip: report.Commit, Since: append(h.SharedCommits(), git.CommitsOf(report.Previous)...)}
+	signed, unsigned, err := history.RewriteAndSign(ctx, w, h, host, plan)
 	report.Commit, report.Unsigned = signed.Tip, unsigned
 	return err
 }

@@ -99,31 +99,7 @@ func commitUncommitted(ctx context.Context, w *store.Workspace, r *review.Review
 		}
 		return nil, nil
 	}
-	ident, err := h.Git(ctx, "var", "GIT_COMMITTER_IDENT")
-	if err != nil {
-		ident = fmt.Sprintf("room <> %d +0000", time.Now().Unix())
-	}
-	converted, err := history.Attributes(ctx, h.Repo, paths, "working-tree-encoding", "ident")
-	if err != nil {
-		return nil, err
-	}
-	filters, err := history.FiltersToStore(ctx, w, h, paths)
-	if err != nil {
-		return nil, err
-	}
-	ref := "refs/rest/" + rand.Text()
-	files := map[string]content.Digest{}
-	if err := git.Feed(h.Bare.Git(ctx, "fast-import", "--quiet", "--done"), func(out *bufio.Writer) error {
-		message := "Uncommitted changes in room " + w.Config.Name + "\n"
-		fmt.Fprintf(out, "commit %s\ncommitter %s\ndata %d\n%s", ref, ident, len(message), message)
-		if h.RoomTip != "" {
-			fmt.Fprintln(out, "from", h.RoomTip)
-		}
-		return writeUncommitted(ctx, w, h, out, paths, converted, filters, files)
-	}); err != nil {
-		return nil, err
-	}
-	commit, err := git.Output(h.Bare.Git(ctx, "rev-parse", ref))
+	commit, files, err := commitPaths(ctx, w, h, paths)
 	if err == nil {
 		commit, err = cleanCommits(ctx, w, h, commit, git.CommitsOf(h.RoomTip))
 	}
@@ -141,6 +117,48 @@ func commitUncommitted(ctx context.Context, w *store.Workspace, r *review.Review
 		return nil, err
 	}
 	return files, nil
+}
+
+// CommitFiles commits the room's uncommitted changes on top of its history, outside the project and without the user's
+// filters. It returns the version of each file that it committed. Changes in submodules are left out.
+func CommitFiles(ctx context.Context, w *store.Workspace, r *review.Review, h *history.History) (commit string, files map[string]content.Digest, err error) {
+	paths, _ := uncommittedPaths(w, r)
+	return commitPaths(ctx, w, h, paths)
+}
+
+// userIdent names the user and the present time, as in a commit.
+func userIdent(ctx context.Context, h *history.History) string {
+	ident, err := h.Git(ctx, "var", "GIT_COMMITTER_IDENT")
+	if err != nil {
+		return fmt.Sprintf("room <> %d +0000", time.Now().Unix())
+	}
+	return ident
+}
+
+// commitPaths is CommitFiles for the room's files at some paths.
+func commitPaths(ctx context.Context, w *store.Workspace, h *history.History, paths []string) (commit string, files map[string]content.Digest, err error) {
+	converted, err := history.Attributes(ctx, h.Repo, paths, "working-tree-encoding", "ident")
+	if err != nil {
+		return "", nil, err
+	}
+	filters, err := history.FiltersToStore(ctx, w, h, paths)
+	if err != nil {
+		return "", nil, err
+	}
+	ref := "refs/rest/" + rand.Text()
+	files = map[string]content.Digest{}
+	if err := git.Feed(h.Bare.Git(ctx, "fast-import", "--quiet", "--done"), func(out *bufio.Writer) error {
+		message := "Uncommitted changes in room " + w.Config.Name + "\n"
+		fmt.Fprintf(out, "commit %s\ncommitter %s\ndata %d\n%s", ref, userIdent(ctx, h), len(message), message)
+		if h.RoomTip != "" {
+			fmt.Fprintln(out, "from", h.RoomTip)
+		}
+		return writeUncommitted(ctx, w, h, out, paths, converted, filters, files)
+	}); err != nil {
+		return "", nil, err
+	}
+	commit, err = git.Output(h.Bare.Git(ctx, "rev-parse", ref))
+	return commit, files, err
 }
 
 // uncommittedPaths returns, sorted, the paths at which the room's tree may differ from its last commit. It returns the

@@ -22,6 +22,7 @@ import (
 type Report struct {
 	Branch   string   `json:"branch,omitempty"`
 	Commit   string   `json:"commit,omitempty"`
+	Previous string   `json:"previous,omitempty"` // where an earlier export had left the branch
 	Refs     []string `json:"refs,omitempty"`     // the room's other branches, tags and stash, in a bundle
 	Unsigned string   `json:"unsigned,omitempty"` // why a branch's commits are not signed, where the user's git signs
 	// Left names the files and submodules whose changes a commit of the project cannot hold.

@@ -48,7 +48,7 @@ func FromWorkTree(ctx context.Context, w *store.Workspace, which []string, branc
 		return report, nil, err
 	}
 	defer func() { err = errors.Join(err, writer.Finish(ctx)) }()
-	if err := createBranch(ctx, writer, h, branch, report.Commit); err != nil {
+	if err := setBranch(ctx, writer, h, branch, report); err != nil {
 		return report, nil, err
 	}
 	report.Branch = branch

@@ -43,9 +43,10 @@ func (h *History) DescribeDeparture(ctx context.Context, host *git.Repository) s
 func PlanRebase(ctx context.Context, w *store.Workspace, h *History, onto string, renamed map[string]map[string]string) (rebase.Plan, error) {
 	base := h.RoomBase()
 	plan := rebase.Plan{Tip: h.RoomTip, Base: base, Since: git.CommitsOf(base, onto), Substitutes: map[string]func(string) string{}}
-	if onto != "" && (!h.Bare.Reaches(ctx, onto, h.RoomTip) || base != "" && !h.Bare.Reaches(ctx, base, onto)) {
+	if onto != "" && (len(h.Skipped) > 0 || !h.Bare.Reaches(ctx, onto, h.RoomTip) || base != "" && !h.Bare.Reaches(ctx, base, onto)) {
 		attributes, _ := w.Host.ReadFile(h.At+".gitattributes", relpath.MaxIgnoreFile) // there may be none
 		plan.Onto, plan.Attributes = onto, string(attributes)
+		plan.Skip = h.Skipped
 		plan.Departed = base != "" && !h.Bare.Reaches(ctx, base, h.RoomTip)
 	}
 	for _, sub := range w.Repos() {

@@ -8,11 +8,13 @@ package history
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/agent-room/room/internal/workspace/git"
 	"github.com/agent-room/room/internal/workspace/objects"
 	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
 )
 
 // A Commit is one of the room's that the project does not have.
@@ -34,6 +36,17 @@ type History struct {
 	Net               []git.TreeChange  // what they change in all
 	Touched           []git.TreeChange  // and what any of them does
 	Originals         map[string]string // the room's own commit for each tip that has been rewritten
+	// Skipped has the commits between Since and RoomTip that are not among Commits, because the project has their
+	// changes already or because the user has not chosen them.
+	Skipped map[string]bool
+	// Part is set once RoomTip and Commits are not the room's own, but what the user has chosen of its work.
+	Part *Part
+}
+
+// A Part says how far the project has caught up with the room, once it has a History that is a choice of the room's work.
+type Part struct {
+	Through string   // it has all that this commit of the room's reaches
+	Picked  []string // and these later ones
 }
 
 // Take returns the History of the commits that the room has checked out. With all, it also copies out the commits of the room's
@@ -80,21 +93,57 @@ func (h *History) List(ctx context.Context) error {
 			start, _ = git.Output(h.Bare.Git(ctx, "merge-base", base, h.RoomTip)) // they may have none
 		}
 	}
-	tips := []string{h.RoomTip}
-	list, err := h.Bare.Walk(ctx, tips, h.Since, "log", "--reverse", "--topo-order", "-z", "--format=%H %s")
+	h.Skipped = map[string]bool{}
+	list, err := h.Bare.Walk(ctx, []string{h.RoomTip}, h.Since, "log", "--reverse", "--topo-order", "-z", "--format=%H %s")
 	for line := range strings.SplitSeq(list, "\x00") {
-		if id, subject, ok := strings.Cut(line, " "); ok {
+		if id, subject, ok := strings.Cut(line, " "); ok && h.wasPicked(ctx, id) {
+			h.Skipped[id] = true
+		} else if ok {
 			h.Commits = append(h.Commits, Commit{id, subject[:min(len(subject), 200)], h.Name()})
 		}
 	}
 	if err != nil || len(h.Commits) == 0 {
 		return err
 	}
-	raw, err := h.Bare.Walk(ctx, tips, h.Since, "log", "-z", "--format=", "--raw", "--root", "--no-merges", "--no-renames", "--no-abbrev")
+	touched, err := h.ChangesOf(ctx, h.IDs()...)
+	if err != nil {
+		return err
+	}
+	picked, err := h.ChangesOf(ctx, xmaps.SortedKeys(h.Skipped)...)
 	if err != nil {
 		return err
 	}
 	h.Net, err = h.Bare.Compare(ctx, start, h.RoomTip)
-	h.Touched = append(git.ParseRaw(raw), h.Net...)
+	h.Net = slices.DeleteFunc(h.Net, func(c git.TreeChange) bool {
+		return slices.ContainsFunc(picked, func(p git.TreeChange) bool { return p.Path == c.Path && p.New == c.New })
+	})
+	h.Touched = slices.Concat(touched, h.Net)
 	return err
+}
+
+// wasPicked reports whether the project's HEAD has a copy of a commit, which the room has not merged. An undo or a reset
+// that takes the copy away thus makes the commit the room's to give again.
+func (h *History) wasPicked(ctx context.Context, commit string) bool {
+	copied := h.Picked[commit]
+	return copied != "" && h.ProjectTip != "" && h.Bare.Reaches(ctx, copied, h.ProjectTip) && !h.Bare.Reaches(ctx, copied, h.RoomTip)
+}
+
+// IDs names the Commits, oldest first.
+func (h *History) IDs() (ids []string) {
+	for _, c := range h.Commits {
+		ids = append(ids, c.ID)
+	}
+	return ids
+}
+
+// ChangesOf lists what each of some commits changes, from the last of them to the first. It passes over merges.
+func (h *History) ChangesOf(ctx context.Context, commits ...string) ([]git.TreeChange, error) {
+	if len(commits) == 0 {
+		return nil, nil
+	}
+	lastFirst := slices.Clone(commits)
+	slices.Reverse(lastFirst)
+	raw, err := h.Bare.Walk(ctx, lastFirst, nil,
+		"log", "--no-walk=unsorted", "-z", "--format=", "--raw", "--root", "--no-merges", "--no-renames", "--no-abbrev")
+	return git.ParseRaw(raw), err
 }

@@ -138,10 +138,18 @@ func (r Repository) Store(objectType string, data []byte) (string, error) {
 	return id, statefile.WriteCache(file, packed.Bytes(), 0o600)
 }
 
+// StoreCommit writes a commit, and gives its name.
+func (r Repository) StoreCommit(c Commit) (string, error) { return r.Store("commit", []byte(c.text())) }
+
+// TreeOf gives the tree of a commit.
+func (r Repository) TreeOf(ctx context.Context, commit string) (string, error) {
+	return r.Git(ctx, "", "rev-parse", "--verify", commit+"^{tree}")
+}
+
 // StoreTree commits a tree in nobody's name, for git's commands that take only commits.
 func (r Repository) StoreTree(tree, message string, parents ...string) (string, error) {
 	const nobody = "room <> 0 +0000"
-	return r.Store("commit", []byte(Commit{Tree: tree, Parents: parents, Author: nobody, Committer: nobody, Message: message}.text()))
+	return r.StoreCommit(Commit{Tree: tree, Parents: parents, Author: nobody, Committer: nobody, Message: message})
 }
 
 // Entries lists the files of a tree or commit, each as "MODE ID".

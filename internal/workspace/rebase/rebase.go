@@ -6,6 +6,7 @@ package rebase
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strings"
 )
@@ -23,6 +24,10 @@ type Plan struct {
 	Departed bool
 	// Linear takes each merge for an ordinary commit, and leaves out the commits of its other parents.
 	Linear bool
+	// Skip has commits whose changes are left out. It needs Onto.
+	Skip map[string]bool
+	// Grafts replace some parents that are not among the commits, and leave each commit its tree. They need an empty Onto.
+	Grafts map[string]string
 	// Attributes is a .gitattributes, which may choose among git's own ways to merge.
 	Attributes string
 	// Substitutes change the entries at some paths, in every tree. An entry is "MODE ID", or "" for none.
@@ -69,18 +74,27 @@ type rewriter struct {
 func (r Repository) Rewrite(ctx context.Context, plan Plan) (Result, error) {
 	w := &rewriter{Repository: r, Plan: plan, trees: map[string]string{}}
 	w.Renamed = map[string]string{}
+	maps.Copy(w.Renamed, plan.Grafts)
 	own, err := w.read(ctx)
 	if err != nil {
 		return Result{}, err
 	}
 	for i, c := range own {
+		if w.Skip[c.ID] {
+			w.Renamed[c.ID] = w.Onto
+			if len(c.Parents) > 0 {
+				w.Renamed[c.ID] = w.rename(c.Parents[0])
+			}
+			continue
+		}
 		m, parents, err := w.pick(ctx, c)
 		if err != nil {
 			return Result{}, err
 		}
 		if !m.clean {
 			w.Result.Tip = parents[0]
-			return w.stopAt(ctx, &Conflict{Commit: c, Tree: m.tree, Stages: m.stages, Done: own[:i], Todo: own[i+1:]})
+			todo := slices.DeleteFunc(own[i+1:], func(c Commit) bool { return w.Skip[c.ID] })
+			return w.stopAt(ctx, &Conflict{Commit: c, Tree: m.tree, Stages: m.stages, Done: own[:i], Todo: todo})
 		}
 		if w.Renamed[c.ID], err = w.write(ctx, c, m.tree, parents); err != nil {
 			return Result{}, err
@@ -104,7 +118,8 @@ func (w *rewriter) read(ctx context.Context) (own []Commit, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if w.commits, err = w.readCommits(ctx, strings.Fields(list+" "+w.Onto+" "+w.Base)); err != nil {
+	ids := slices.AppendSeq(strings.Fields(list+" "+w.Onto+" "+w.Base), maps.Values(w.Grafts))
+	if w.commits, err = w.readCommits(ctx, ids); err != nil {
 		return nil, err
 	}
 	for line := range strings.Lines(list) {
@@ -213,7 +228,7 @@ func (w *rewriter) write(ctx context.Context, original Commit, tree string, pare
 	case w.Sign != nil:
 		c.ID, err = w.Sign(ctx, c)
 	case c.ID == "":
-		c.ID, err = w.Store("commit", []byte(c.text()))
+		c.ID, err = w.StoreCommit(c)
 	}
 	w.commits[c.ID] = c
 	w.Count++
@@ -231,7 +246,7 @@ func (w *rewriter) stopAt(ctx context.Context, conflict *Conflict) (Result, erro
 	}
 	for i, c := range conflict.Todo {
 		if len(c.Parents) < len(w.commits[c.ID].Parents) {
-			if conflict.Todo[i].ID, err = w.Store("commit", []byte(c.text())); err != nil {
+			if conflict.Todo[i].ID, err = w.StoreCommit(c); err != nil {
 				return Result{}, err
 			}
 		}

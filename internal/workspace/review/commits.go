@@ -114,9 +114,9 @@ func (r *Review) WriteCommits(ctx context.Context, out io.Writer, format Format)
 		if !touched {
 			continue
 		}
-		log := []string{"log", "--full-history", "--reverse", "--topo-order", "--root", "-m", "--src-prefix=a/" + h.At, "--dst-prefix=b/" + h.At}
+		log := []string{"log", "--full-history", "--no-walk=unsorted", "--root", "-m", "--src-prefix=a/" + h.At, "--dst-prefix=b/" + h.At}
 		cmd := h.Bare.Git(ctx, slices.Concat(log, format, []string{"--ignore-missing", "--stdin", "--"}, pathspecs)...)
-		cmd.Stdin, cmd.Stdout = git.Revisions([]string{h.RoomTip}, h.Since), out
+		cmd.Stdin, cmd.Stdout = git.Revisions(h.IDs(), nil), out
 		if err := git.Run(cmd); err != nil {
 			return err
 		}

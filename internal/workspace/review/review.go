@@ -22,6 +22,7 @@ import (
 	"github.com/agent-room/room/internal/workspace/relpath"
 	"github.com/agent-room/room/internal/workspace/scan"
 	"github.com/agent-room/room/internal/workspace/store"
+	"github.com/agent-room/room/internal/xmaps"
 )
 
 // A Review is the work of a room that a diff shows, or that an apply or export takes.
@@ -43,10 +44,27 @@ type Review struct {
 	Histories []*history.History `json:"-"`
 
 	paths []string // what the review is limited to; none if it is whole
+	// picked is set by Pick. It says of each of its files whether the whole change is taken.
+	picked map[string]bool
 }
 
+// Pick limits the review to some changes, and to no commits. whole says of each change whether it is all that the room
+// has done to the file.
+func (r *Review) Pick(files []changes.Change, whole map[string]bool) {
+	r.Files = append([]changes.Change{}, files...)
+	r.picked = xmaps.CloneMap(whole)
+	r.Agreed = nil
+	r.Histories = nil
+	r.TakenIn = nil
+	r.Commits = []history.Commit{}
+	r.Unseen = []string{}
+}
+
+// IsPicked reports whether the review may hold only a part of a file's change.
+func (r *Review) IsPicked() bool { return r.picked != nil }
+
 // IsWhole reports whether the review covers all of the room's work, and not only some paths.
-func (r *Review) IsWhole() bool { return len(r.paths) == 0 }
+func (r *Review) IsWhole() bool { return len(r.paths) == 0 && !r.IsPicked() }
 
 // New gathers the room's changes at the paths. With no paths, it gathers all changes, and the commits too.
 func New(ctx context.Context, w *store.Workspace, paths []string) (*Review, error) {
@@ -74,8 +92,13 @@ func New(ctx context.Context, w *store.Workspace, paths []string) (*Review, erro
 	return r, context.Cause(ctx)
 }
 
-// Covers reports whether name is at or below one of the paths under review.
-func (r *Review) Covers(name string) bool { return relpath.IsSelected(r.paths, name) }
+// Covers reports whether all that the room has done to name is under review.
+func (r *Review) Covers(name string) bool {
+	if r.IsPicked() {
+		return r.picked[name]
+	}
+	return relpath.IsSelected(r.paths, name)
+}
 
 // storeAttempts is how often StoreChanges reads a file that a running room keeps changing.
 const storeAttempts = 5

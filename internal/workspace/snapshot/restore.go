@@ -141,6 +141,7 @@ func restoreState(ctx context.Context, w *store.Workspace, want, now *Listing, a
 		then.Tips = xmaps.CloneMap(r.Tips)
 		then.Delivered = xmaps.CloneMap(r.Delivered)
 		then.Exported = xmaps.CloneMap(r.Exported)
+		then.Picked = xmaps.CloneMap(r.Picked)
 		then.Offered = xmaps.CloneMap(r.Offered)
 	}
 	if m, ok := w.Mode.(ProjectRestorer); ok {

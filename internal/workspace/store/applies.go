@@ -57,12 +57,18 @@ type RefMove struct {
 	Current  bool   // the ref is what is checked out, so the index moves too
 	Index    []IndexEdit
 
-	Room                     string // the room's name for New
-	LastBefore, AgreedBefore string // Last and Agreed of the GitState before the move, for undo
+	Room                     string   // the room's name for New
+	LastBefore, AgreedBefore string   // Last and Agreed of the GitState before the move, for undo
+	RoomBefore               string   // its RoomBase then, which Room still is if the move takes none of the room's first commits
+	Picked                   []string // the room's commits after Room whose changes New has too
 }
 
 // NoteDone records that a move has been made.
 func (m RefMove) NoteDone(r Repo) {
+	for _, commit := range m.Picked {
+		xmaps.Ensure(&r.Picked)
+		r.Picked[commit] = m.New
+	}
 	if m.Current {
 		r.NoteDelivered(cmp.Or(m.Room, m.New), m.New)
 	} else {

@@ -28,7 +28,8 @@ func IsDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
-// WithRetryAdvice adds the way on to the failure of a command that can be repeated.
+// WithRetryAdvice adds the way on to the failure of a command that can be repeated. An empty command is the one that
+// the user has typed, with its flags.
 func WithRetryAdvice(w *Workspace, command string, err error) error {
 	first := ""
 	switch {
@@ -40,7 +41,11 @@ func WithRetryAdvice(w *Workspace, command string, err error) error {
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
 		first = "give yourself access, and "
 	}
-	return failure.Mark(fmt.Errorf("%w; %srun %s again", err, first, w.Command(command)), failure.AdvisesRetry)
+	again := "this"
+	if command != "" {
+		again = w.Command(command)
+	}
+	return failure.Mark(fmt.Errorf("%w; %srun %s again", err, first, again), failure.AdvisesRetry)
 }
 
 // DamagedError says that a file of the state cannot be used, and how to save the room's work.

@@ -24,6 +24,7 @@ type GitState struct {
 	Delivered map[string]bool   // the room's commits that it has been given, under these names or others
 	Offered   map[string]bool   // those that are still to be applied though it may have them, after an export or an undo
 	Exported  map[string]bool   // those that an export has saved
+	Picked    map[string]string // those that were applied ahead of earlier ones, each with a commit of the project's that has it
 
 	// The base moves on from Head when an apply gives the project commits, and when the room takes the project's itself.
 	Last   string // the project's commit that is then the base
