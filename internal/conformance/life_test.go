@@ -53,6 +53,26 @@ func TestTerminalDetachesResizesAndAttaches(t *testing.T) {
 	})
 }
 
+func TestABackgroundRunTakesInputAndKeepsItsOutputAndStatus(t *testing.T) {
+	each(t, func(s subject) {
+		s.Cleanup(func() { s.Try("room", "stop") })
+		start := s.Command(s.with("-d").inRoom("sh", "-c", "tee copy; exit 2")...)
+		start.Stdin = strings.NewReader("piped\n")
+		if got := s.Finish(start); got.Status != 0 {
+			s.Fatalf("the start: %+v", got)
+		}
+		if got := s.Try("room", "wait"); got.Status != 2 {
+			s.Errorf("room wait: %+v", got)
+		}
+		if got := s.Must("room", "output"); got != "piped\n" {
+			s.Errorf("the output is %q", got)
+		}
+		if got := s.Must("room", "ls"); !strings.Contains(got, "exit 2") || !strings.Contains(got, "1 (+1 -0)") {
+			s.Errorf("room ls:\n%s", got)
+		}
+	})
+}
+
 func TestClosingTheTerminalLosesNoWork(t *testing.T) {
 	each(t, func(s subject) {
 		s.Cleanup(func() { s.Try("room", "stop") })
