@@ -9,7 +9,7 @@ import (
 
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
-	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/cp"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/transfer"
 	"github.com/agent-room/room/internal/workspace/store"
@@ -39,7 +39,7 @@ write one that the host runs unasked, asks first or needs --yes.`,
 
 type copyReport struct {
 	Room string `json:"room"`
-	room.Copied
+	cp.Copied
 }
 
 func runCopy(ctx context.Context, a *app, from, to string, yes bool) error {
@@ -52,8 +52,12 @@ func runCopy(ctx context.Context, a *app, from, to string, yes bool) error {
 	if err != nil {
 		return err
 	}
-	var copied room.Copied
-	if copier := (room.Copier{Room: r}); in {
+	copier, err := cp.For(r)
+	if err != nil {
+		return err
+	}
+	var copied cp.Copied
+	if in {
 		copied, err = copier.In(ctx, source, destination)
 	} else {
 		copied, err = copier.Out(ctx, source, destination, func(callOuts []transfer.Note) bool {

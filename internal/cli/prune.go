@@ -8,7 +8,7 @@ import (
 
 	"github.com/agent-room/room/internal/cli/console"
 	"github.com/agent-room/room/internal/cli/portable"
-	"github.com/agent-room/room/internal/room"
+	"github.com/agent-room/room/internal/prune"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/text"
 	"github.com/agent-room/room/internal/workspace/store"
@@ -37,7 +37,7 @@ func runPrune(ctx context.Context, a *app, yes bool) error {
 	if err != nil {
 		return err
 	}
-	result, err := room.Prune(ctx, place, func(found room.Pruning) bool {
+	result, err := prune.Run(ctx, place, func(found prune.List) bool {
 		showPruning(a, found)
 		return yes || a.CanAsk() && console.Agrees(ctx, "remove these?")
 	})
@@ -66,7 +66,7 @@ func runPrune(ctx context.Context, a *app, yes bool) error {
 	return nil
 }
 
-func showPruning(a *app, found room.Pruning) {
+func showPruning(a *app, found prune.List) {
 	for _, staying := range found.Staying {
 		a.Say("stays: %s", text.Line(staying.Reason))
 	}

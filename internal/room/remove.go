@@ -60,6 +60,16 @@ func (r *Room) Remove(ctx context.Context, force bool) (*Kept, error) {
 	return kept, nil
 }
 
+// CheckRemovable says why Remove would refuse a room now, or returns nil.
+func CheckRemovable(ctx context.Context, r *Room) error {
+	return r.locked(ctx, func(l *state.Lock) error {
+		if l.Running() {
+			return store.Findingf("%s is running", r.Name)
+		}
+		return r.checkApplied(ctx, l)
+	})
+}
+
 // release removes the room's view, and what the room's runs have left outside its folder.
 func (r *Room) release(ctx context.Context) error {
 	if err := removeView(r); err != nil {

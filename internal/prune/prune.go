@@ -1,23 +1,23 @@
-package room
+// Package prune removes what no longer serves: rooms with no work, expired removals and stale caches.
+package prune
 
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/agent-room/room/internal/removed"
+	"github.com/agent-room/room/internal/room"
 	"github.com/agent-room/room/internal/stale"
-	"github.com/agent-room/room/internal/state"
 )
 
-// A Pruning lists what prune removes: rooms of one project, and the expired removals and stale caches of all.
-type Pruning struct {
+// A List holds what prune removes: rooms of one project, and the expired removals and stale caches of all.
+type List struct {
 	Rooms   []string       `json:"rooms"`
 	Expired []removed.Room `json:"expired"`
 	Caches  []stale.File   `json:"caches"`
 	Staying []Staying      `json:"staying"`
-	Kept    []*Kept        `json:"kept"` // what is kept of Rooms, once they are removed
+	Kept    []*room.Kept   `json:"kept"` // what is kept of Rooms, once they are removed
 	Done    bool           `json:"done"`
 }
 
@@ -28,13 +28,13 @@ type Staying struct {
 }
 
 // Empty reports whether there is nothing to remove.
-func (p Pruning) Empty() bool { return len(p.Rooms)+len(p.Expired)+len(p.Caches) == 0 }
+func (p List) Empty() bool { return len(p.Rooms)+len(p.Expired)+len(p.Caches) == 0 }
 
-// Prune finds what can go, and removes it if agrees says so. Each room is removed as Room.Remove does it, so one that has
-// been started or got work meanwhile stays. Prune goes on after a failure, and returns what it has removed.
-func Prune(ctx context.Context, p Place, agrees func(Pruning) bool) (Pruning, error) {
+// Run finds what can go, and removes it if agrees says so. Each room is removed as Room.Remove does it, so one that has
+// been started or got work meanwhile stays. Run goes on after a failure, and returns what it has removed.
+func Run(ctx context.Context, p room.Place, agrees func(List) bool) (List, error) {
 	p.Project.Writable = p.WritableByRooms(p.Rooms())
-	found, err := findPruning(ctx, p)
+	found, err := find(ctx, p)
 	if err != nil || !found.Empty() && !agrees(found) {
 		return found, err
 	}
@@ -43,7 +43,7 @@ func Prune(ctx context.Context, p Place, agrees func(Pruning) bool) (Pruning, er
 	done.Rooms = []string{}
 	var failed error
 	for _, name := range found.Rooms {
-		kept, err := p.open(p.Named(name)).Remove(ctx, false)
+		kept, err := remove(ctx, p, name)
 		if err != nil {
 			failed = errors.Join(failed, err)
 			continue
@@ -59,8 +59,8 @@ func Prune(ctx context.Context, p Place, agrees func(Pruning) bool) (Pruning, er
 	return done, failed
 }
 
-func findPruning(ctx context.Context, p Place) (Pruning, error) {
-	found := Pruning{Rooms: []string{}, Expired: []removed.Room{}, Caches: stale.Find(p.State), Staying: []Staying{}, Kept: []*Kept{}}
+func find(ctx context.Context, p room.Place) (List, error) {
+	found := List{Rooms: []string{}, Expired: []removed.Room{}, Caches: stale.Find(p.State), Staying: []Staying{}, Kept: []*room.Kept{}}
 	for _, gone := range removed.ListAll(p.Place) {
 		if gone.Problem == "" && time.Now().After(gone.Expires) {
 			found.Expired = append(found.Expired, gone)
@@ -68,13 +68,10 @@ func findPruning(ctx context.Context, p Place) (Pruning, error) {
 	}
 	names, err := p.Names()
 	for _, name := range names {
-		r := p.open(p.Named(name))
-		reason := r.locked(ctx, func(l *state.Lock) error {
-			if l.Running() {
-				return fmt.Errorf("%s is running", name)
-			}
-			return r.checkApplied(ctx, l)
-		})
+		r, reason := p.Room(name)
+		if reason == nil {
+			reason = room.CheckRemovable(ctx, r)
+		}
 		if reason == nil {
 			found.Rooms = append(found.Rooms, name)
 		} else {
@@ -82,4 +79,12 @@ func findPruning(ctx context.Context, p Place) (Pruning, error) {
 		}
 	}
 	return found, errors.Join(err, context.Cause(ctx))
+}
+
+func remove(ctx context.Context, p room.Place, name string) (*room.Kept, error) {
+	r, err := p.Room(name)
+	if err != nil {
+		return nil, err
+	}
+	return r.Remove(ctx, false)
 }
