@@ -17,7 +17,7 @@ import (
 func (c *Console) KeepInput(onlyIfReady bool) (bool, error) {
 	const patience = 1000 // milliseconds; a pipe that is silent for so long may yet bring something
 	if info, err := c.files[0].Stat(); err != nil || info.Mode()&os.ModeCharDevice != 0 {
-		return false, nil
+		return false, err
 	}
 	first := make([]byte, 0, 1)
 	if ready, _ := posix.Readable(0, patience); ready {

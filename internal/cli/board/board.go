@@ -60,7 +60,7 @@ func (b Board) Lines() (lines []string, answerable bool) {
 	body := slices.Concat([]line{b.title(), nil}, b.rooms(free-2-forRefusals))
 	body = append(body, b.refusals(free-len(body))...)
 	body = append(body, make([]line, free)...)[:free]
-	all := append(body, foot...)
+	all := slices.Concat(body, foot)
 	for _, l := range all[max(0, len(all)-b.Rows):] {
 		lines = append(lines, b.paint(l))
 	}
