@@ -35,7 +35,11 @@ func CommittedUserFiles(ctx context.Context, w *store.Workspace, h *History) ([]
 			paths = append(paths, c.Path)
 		}
 	}
-	if base := h.RoomBase(); len(paths) > 0 && base != "" { // after an amend, the commits set out from another
+	// After an amend, the commits set out from another than the base. After a pick, the project's base has a later one.
+	for _, base := range slices.Compact(git.CommitsOf(h.RoomBase(), h.ProjectBase())) {
+		if len(paths) == 0 {
+			break
+		}
 		committed, err := store.RebaseRepo(h.Bare, h.Repo).Entries(ctx, base)
 		if err != nil {
 			return nil, err
