@@ -98,7 +98,7 @@ func (a *app) runInRoom(ctx context.Context, request room.Request) error {
 	}
 	a.about(r).Ended(request, ended)
 	a.about(r).IfDiskFull()
-	_ = a.ReportOnStderr(newRunReport(r, request, started, ended)) // the status is the command's, whatever happens to standard error
+	_ = a.ReportOnStderr(newRunReport(r, started, ended)) // the status is the command's, whatever happens to standard error
 	if ended.Apply != nil && !ended.Apply.IsWhole() {
 		return console.ExitFinding
 	}
@@ -143,7 +143,7 @@ func (a *app) announce(ctx context.Context, r *room.Room, request room.Request, 
 	leaveTerminal()
 }
 
-func newRunReport(r *room.Room, request room.Request, started room.Started, ended room.Ended) runReport {
+func newRunReport(r *room.Room, started room.Started, ended room.Ended) runReport {
 	return runReport{
 		Room:        r.Name,
 		Project:     r.Project.Root,
