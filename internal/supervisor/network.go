@@ -75,7 +75,7 @@ func extendGuest(guest *wire.Session, network wire.Network) (wire.Listening, err
 	if err := wire.Send(stream, wire.Opening{Network: &network}); err != nil {
 		return wire.Listening{}, err
 	}
-	return wire.Receive[wire.Listening](stream, wire.FromGuest)
+	return wire.Receive[wire.Listening](stream, wire.MaxGuestMessage)
 }
 
 // isLocalhost returns a test for the addresses to which a published port leads.

@@ -238,7 +238,7 @@ func (t Tree) mkdir(name string, perm fs.FileMode) error {
 	case err == nil && !shown.Mode.IsDir():
 		return fmt.Errorf("%s is no folder; choose another place", name)
 	case err == nil: // only the layer below has it
-		defer t.Top.MarkMerged(name)
+		defer t.Top.Layer().MarkMerged(name)
 		return t.Top.Mkdir(name, shown.Mode.Perm()|0o700)
 	case ownErr != nil:
 		return t.Top.Mkdir(name, perm)
@@ -250,7 +250,7 @@ func (t Tree) mkdir(name string, perm fs.FileMode) error {
 	if err := t.Top.Mkdir(name, perm); err != nil {
 		return err
 	}
-	return t.Top.SetOpaque(name, true)
+	return t.Top.Layer().SetOpaque(name, true)
 }
 
 // Unpack receives a stream and places it.
