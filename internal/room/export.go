@@ -53,7 +53,7 @@ func (r *Room) Export(ctx context.Context, o ExportOptions) (Exported, error) {
 		return Exported{}, err
 	}
 	exported := Exported{Path: output.Path}
-	err = r.withWork(ctx, nil, func(w *workspace.Workspace, work *review.Review) (err error) {
+	err = r.withWork(ctx, inspect(r), nil, func(w *workspace.Workspace, work *review.Review) (err error) {
 		if exported.CallOuts, err = w.CallOuts(ctx, work); err != nil {
 			return err
 		}

@@ -58,7 +58,7 @@ func (r *Room) Review(ctx context.Context, o ReviewOptions) (Review, Diff, error
 	if o.CommitsOnly { // only a whole review has commits, so it is narrowed afterwards
 		ofFiles, ofCommits = nil, o.Paths
 	}
-	err := r.withWork(ctx, ofFiles, func(w *workspace.Workspace, work *review.Review) error {
+	err := r.withWork(ctx, inspect(r), ofFiles, func(w *workspace.Workspace, work *review.Review) error {
 		callOuts, err := w.CallOuts(ctx, work)
 		if err != nil {
 			return err
@@ -119,7 +119,7 @@ type Applied struct {
 // out, or there is a conflict or a doubt, it changes nothing and the result is not Done. The options can accept each of those.
 func (r *Room) Apply(ctx context.Context, paths []string, o apply.Options) (Applied, error) {
 	var applied Applied
-	err := r.withWork(ctx, paths, func(w *workspace.Workspace, work *review.Review) error {
+	err := r.withWork(ctx, r.withWorkspace, paths, func(w *workspace.Workspace, work *review.Review) error {
 		report, err := w.Apply(ctx, work, o)
 		applied = Applied{*work, report}
 		return err
@@ -133,8 +133,8 @@ func (r *Room) Undo(ctx context.Context) (apply.UndoReport, error) {
 }
 
 // withWork calls f with the room's workspace and its work at some paths as the user typed them. No paths means all work.
-func (r *Room) withWork(ctx context.Context, typed []string, f func(*workspace.Workspace, *review.Review) error) error {
-	return r.withWorkspace(ctx, func(w *workspace.Workspace) error {
+func (r *Room) withWork(ctx context.Context, open workspace.Opener, typed []string, f func(*workspace.Workspace, *review.Review) error) error {
+	return open(ctx, func(w *workspace.Workspace) error {
 		paths, err := r.InProject(typed)
 		if err != nil {
 			return err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/agent-room/room/internal/state"
@@ -23,7 +24,7 @@ func viewOf(r *Room) view.View {
 	return view.View{Dir: r.Path("view"), Name: r.Name, Aside: filepath.Join(r.State, "from-view", filepath.Base(r.Rooms()), r.Name)}
 }
 
-// OpenView makes a room's view. From then on each run and each command that opens the room keeps it current.
+// OpenView makes a room's view. From then on each run and each command that changes the room keeps it current.
 func OpenView(ctx context.Context, r *Room) (opened View, err error) {
 	err = peek(r)(ctx, func(w *workspace.Workspace) (err error) {
 		opened.Report, err = w.OpenView(ctx, viewOf(r))
@@ -41,6 +42,29 @@ func peek(r *Room) workspace.Opener {
 	}
 }
 
+// inspect is peek for a caller that reports the room's work, among which the user may expect their edits in the view.
+func inspect(r *Room) workspace.Opener {
+	return func(ctx context.Context, f func(*workspace.Workspace) error) error {
+		return peek(r)(ctx, func(w *workspace.Workspace) error {
+			var edited []string
+			var checking sync.WaitGroup
+			if v := viewOf(r); v.Exists() {
+				checking.Go(func() { edited, _ = v.Edited() }) // the next refresh reports a failure
+			}
+			err := f(w)
+			checking.Wait()
+			warnOfEdits(r, edited)
+			return err
+		})
+	}
+}
+
+func warnOfEdits(r *Room, edited []string) {
+	if len(edited) > 0 {
+		r.host.Events.warn(fmt.Sprintf("your edits in the view (%s) are no part of the room; %s sets them aside and says where", text.List(edited), r.Command("open", "--path")))
+	}
+}
+
 // refreshView updates the room's view, if it has one. A failure is only a warning, since the caller's own work is done.
 func refreshView(ctx context.Context, r *Room, l *state.Lock) {
 	v := viewOf(r)
@@ -49,9 +73,7 @@ func refreshView(ctx context.Context, r *Room, l *state.Lock) {
 	}
 	err := r.inWorkspace(ctx, l, func(w *workspace.Workspace) error {
 		report, err := w.RefreshView(ctx, v)
-		if len(report.Edited) > 0 {
-			r.host.Events.warn(fmt.Sprintf("your edits in the view (%s) are no part of the room; %s sets them aside and says where", text.List(report.Edited), r.Command("open", "--path")))
-		}
+		warnOfEdits(r, report.Edited)
 		return err
 	})
 	if err != nil {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"math"
 	"os"
+	"slices"
 	"syscall"
 	"time"
 
@@ -121,6 +122,11 @@ func (f *folder) isEdited(name string) bool {
 	return !same && !absent
 }
 
+// edited lists the copies that are not what was put there.
+func (f *folder) edited() []string {
+	return slices.DeleteFunc(xmaps.SortedKeys(f.Copies), func(name string) bool { return !f.isEdited(name) })
+}
+
 // stage writes the next file beside the copy, so that an editor never sees half of one.
 func (f *folder) stage(data content.Source) (content.Digest, error) {
 	if err := f.top.RemoveAll(stagedFile); err != nil {
@@ -182,10 +188,14 @@ func (f *folder) drop(name string) error {
 	}
 	delete(f.Copies, name)
 	f.changed = true
+	f.dropEmptyParents(name)
+	return nil
+}
+
+func (f *folder) dropEmptyParents(name string) {
 	for dir := relpath.Parent(name); dir != "." && f.files.RemoveDir(dir) == nil; {
 		dir = relpath.Parent(dir)
 	}
-	return nil
 }
 
 // moveEditsAside leaves in the view only what was put there.

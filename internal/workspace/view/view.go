@@ -75,6 +75,17 @@ func (v View) Refresh(ctx context.Context, w *store.Workspace) (Report, error) {
 	return v.update(ctx, w, false)
 }
 
+// Edited lists the copies that the user has changed. It does not look at the room.
+func (v View) Edited() ([]string, error) {
+	f, err := openFolder(v)
+	if err != nil {
+		return nil, err
+	}
+	defer f.close()
+	names := f.edited()
+	return names, f.save()
+}
+
 // Remove moves all edits aside, and deletes the view.
 func (v View) Remove() error {
 	f, err := openFolder(v)
@@ -97,7 +108,7 @@ func (v View) update(ctx context.Context, w *store.Workspace, tidy bool) (report
 	if err != nil {
 		return report, err
 	}
-	report.Skipped = skipped
+	report.Skipped = append(skipped, fit(wanted, maxViewSize)...)
 	f, err := openFolder(v)
 	if err != nil {
 		return report, err
@@ -109,10 +120,8 @@ func (v View) update(ctx context.Context, w *store.Workspace, tidy bool) (report
 			return report, err
 		}
 	}
+	report.Edited = f.edited()
 	for _, name := range xmaps.SortedKeys(f.Copies) {
-		if f.isEdited(name) {
-			report.Edited = append(report.Edited, name)
-		}
 		if _, ok := wanted[name]; !ok {
 			if err := f.drop(name); err != nil {
 				return report, err
@@ -125,8 +134,14 @@ func (v View) update(ctx context.Context, w *store.Workspace, tidy bool) (report
 		}
 		s := wanted[name]
 		switch err := s.copyTo(f, name, w.View()); {
-		case scan.IsSkippable(err), errors.Is(err, syscall.ENAMETOOLONG), errors.Is(err, errTooLarge):
+		case scan.IsSkippable(err), errors.Is(err, syscall.ENAMETOOLONG):
 			report.Skipped = append(report.Skipped, scan.SkipFor(s.path, err))
+			if f.Copies[name].Content.Size > s.space() { // an older copy must not take more than was counted
+				if err := f.drop(name); err != nil {
+					return report, err
+				}
+			}
+			f.dropEmptyParents(name)
 		case err != nil:
 			return report, err
 		case name != s.path:
@@ -136,11 +151,6 @@ func (v View) update(ctx context.Context, w *store.Workspace, tidy bool) (report
 	scan.SortSkips(report.Skipped)
 	return report, nil
 }
-
-// maxFileSize keeps a room's sparse files and disk images from filling the disk.
-const maxFileSize = 32 << 20
-
-var errTooLarge = errors.New("it is larger than 32 MiB")
 
 // A source is a file or link of the room's, as it was when it was judged.
 type source struct {
@@ -212,8 +222,8 @@ func (s source) copyTo(f *folder, name string, room safefs.Reader) error {
 		defer file.Close()
 		data = content.Source{ReadCloser: file, Info: info}
 	}
-	if data.Size > maxFileSize {
-		return errors.Join(errTooLarge, f.drop(name))
+	if data.Size > s.space() { // it has grown since it was counted
+		return content.ErrUnstable
 	}
 	data.Mode = 0o444
 	if s.asLink {
