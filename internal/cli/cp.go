@@ -21,7 +21,8 @@ func cpCommand(a *app) *cobra.Command {
 		Use:   "cp [flags] FILE :PATH | :PATH FILE",
 		Short: "Copy a file or folder into the room, or out of it",
 		Long: `Copy as cp -R does. A colon marks the room's path, and :~/ is its home folder. A stopped room has
-only its project and its home. No link of the room's is followed.
+only its project and its home. No link of the room's is followed. The project's hidden and
+ignored files go in only when you name them.
 
 Links, special files and .git do not come out. A copy that would replace a file of yours, or
 write one that the host runs unasked, asks first or needs --yes.`,

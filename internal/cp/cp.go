@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 	"strings"
 
@@ -44,11 +45,15 @@ func (c Copier) In(ctx context.Context, source, destination string) (Copied, err
 	if hostpath.Overlap(from.Full(from.Name), r.State) {
 		return Copied{}, fmt.Errorf("%s overlaps room's state, which has your secrets and other rooms; name something else", source)
 	}
+	filter, err := c.inbound(ctx, from)
+	if err != nil {
+		return Copied{}, err
+	}
 	at := transfer.InRoom(r.Place, destination)
 	to := transfer.Into(at.Name, source, destination)
 	copied := Copied{Done: true, CallOuts: []transfer.Note{}}
 	send := func(w io.Writer) (err error) {
-		copied.Summary, err = transfer.Send(w, from.Tree, from.Name)
+		copied.Summary, err = transfer.Send(w, from.Tree, from.Name, filter)
 		return err
 	}
 	err = transfer.Pipe(send, func(stream io.Reader) error {
@@ -60,6 +65,25 @@ func (c Copier) In(ctx context.Context, source, destination string) (Copied, err
 		})
 	})
 	return copied, err
+}
+
+// inbound returns the filter that keeps the project's private files from coming in with a folder, or nil if it can have none.
+func (c Copier) inbound(ctx context.Context, from transfer.HostPath) (transfer.Filter, error) {
+	root, source := c.room.Project.Root, from.Full(from.Name)
+	if from.Name != "." || !hostpath.Overlap(source, root) { // only a folder is its tree's top
+		return nil, nil
+	}
+	folder, inProject := strings.CutPrefix(source, root+"/")
+	if !inProject {
+		folder = "."
+	}
+	private, err := c.files.PrivateBelow(ctx, folder)
+	return func(name string, _ fs.FileMode) string {
+		if name, inProject := strings.CutPrefix(from.Full(name), root+"/"); inProject && private[name] {
+			return "it is kept from the room unless you name it"
+		}
+		return ""
+	}, err
 }
 
 // Out copies a file or folder of the room's to the host. If any file is called out, it places none unless agrees says so.
@@ -74,7 +98,7 @@ func (c Copier) Out(ctx context.Context, source, destination string, agrees func
 	defer stopSending()
 	send := func(w io.Writer) error {
 		err := c.files.Reach(sending, at, at.SendArgs(), strings.NewReader(""), w, func(tree transfer.Tree) error {
-			_, err := transfer.Send(w, tree, at.Name)
+			_, err := transfer.Send(w, tree, at.Name, nil)
 			return err
 		})
 		if sending.Err() != nil { // the receiver has the reason

@@ -27,6 +27,11 @@ func (f Files) CallOutsAt(ctx context.Context, names []string) ([]review.CallOut
 	return fromWorkspace(ctx, f.room, func(w *workspace.Workspace) ([]review.CallOut, error) { return w.CallOutsAt(ctx, names) })
 }
 
+// PrivateBelow returns the project's paths below a folder that do not come into the room unless they are named.
+func (f Files) PrivateBelow(ctx context.Context, folder string) (map[string]bool, error) {
+	return fromWorkspace(ctx, f.room, func(w *workspace.Workspace) (map[string]bool, error) { return w.PrivateBelow(ctx, folder) })
+}
+
 // Reach is the room's end of a copy. A running room runs the stage with args, so that the copy has what a command there has.
 // For any other, Reach calls stopped with the tree that holds the path.
 func (f Files) Reach(ctx context.Context, at transfer.RoomPath, args []string, in io.Reader, out io.Writer, stopped func(transfer.Tree) error) error {

@@ -10,17 +10,22 @@ import (
 )
 
 // Playback returns a writer for what a command once wrote to its terminal, in pieces that may be cut anywhere.
-// A terminal gets it through the filter and without the command's questions, and Close undoes what it left switched on.
-// Any other file gets it as from Lines.
+// A regular file gets it as from Lines. A terminal gets it through the filter and without the command's questions, and
+// Close undoes what it left switched on. So does a pipe, since grep or tail passes on to a terminal whatever it gets.
 func Playback(file *os.File) io.WriteCloser {
-	if !term.IsTerminal(int(file.Fd())) {
+	if term.IsTerminal(int(file.Fd())) {
+		return &screenPlayback{screen: file, filter: newFilter()}
+	}
+	if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
 		return Lines(file)
 	}
-	return &screenPlayback{screen: file, filter: newFilter()}
+	piped := Lines(file)
+	return &screenPlayback{screen: piped, flush: piped.Close, filter: newFilter()}
 }
 
 type screenPlayback struct {
 	screen io.Writer
+	flush  func() error // nil if the screen holds nothing back
 	filter termfilter.Filter
 	modes  modes
 	passed []byte
@@ -36,6 +41,9 @@ func (s *screenPlayback) Write(p []byte) (int, error) {
 
 func (s *screenPlayback) Close() error {
 	_, err := s.screen.Write([]byte(s.modes.undo()))
+	if err == nil && s.flush != nil {
+		return s.flush()
+	}
 	return err
 }
 

@@ -91,13 +91,14 @@ func (h HostPath) Risks(p state.Place, d *Delivery) ([]Note, error) {
 		case slices.ContainsFunc(strings.Split(name, "/"), isDotGit):
 			return nil, fmt.Errorf("nothing of a room's is copied to %s, since git would run what it names; take commits with room apply or room export", full)
 		case !it.mode.IsDir():
-			notes = append(notes, Note{full, it.risk(name, hostpath.Within(full, p.Project.Root))})
+			notes = append(notes, Note{full, it.risk(p, full, name)})
 		}
 	}
 	return notes, nil
 }
 
-func (it item) risk(name string, inProject bool) string {
+func (it item) risk(p state.Place, full, name string) string {
+	inProject := hostpath.Within(full, p.Project.Root)
 	switch reason := callout.File(name); {
 	case reason != "":
 		return reason
@@ -111,6 +112,15 @@ func (it item) risk(name string, inProject bool) string {
 		return "it replaces a file of yours, with no undo"
 	case it.mode&0o111 != 0 && !inProject: // as in a folder on the PATH, or one of hooks
 		return "it is a program"
+	case !inProject && isAmongSettings(p.Home, full):
+		return "your programs keep their settings there"
 	}
 	return ""
+}
+
+// isAmongSettings reports whether a path is at or below a hidden name of the home folder, or a Mac's Library. No list could
+// name all that is obeyed there, such as .ssh/authorized_keys or an editor's plugins.
+func isAmongSettings(home, full string) bool {
+	name, inHome := strings.CutPrefix(callout.Fold(full), callout.Fold(hostpath.Real(home))+"/")
+	return inHome && (strings.HasPrefix(name, ".") || strings.HasPrefix(name, "library/"))
 }

@@ -79,7 +79,7 @@ func serve(args []string) error {
 		return Unpack(context.Background(), bufio.NewReader(os.Stdin), Tree{Top: top}, to)
 	}
 	out := bufio.NewWriter(os.Stdout)
-	if _, err := Send(out, Tree{Top: top}, args[1]); err != nil {
+	if _, err := Send(out, Tree{Top: top}, args[1], nil); err != nil {
 		return err
 	}
 	return out.Flush()

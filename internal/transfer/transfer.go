@@ -64,9 +64,9 @@ type Note struct {
 
 const reasonSpecial = "it is a socket, a pipe or a device"
 
-// Send writes the stream of what is at name in a tree. The paths in the Summary are from there.
-func Send(w io.Writer, from Tree, name string) (Summary, error) {
-	s := sender{out: w, view: from.view(), top: name, Summary: Summary{Skipped: []Note{}}}
+// Send writes the stream of what is at name in a tree. The paths in the Summary are from there. filter may be nil.
+func Send(w io.Writer, from Tree, name string, filter Filter) (Summary, error) {
+	s := sender{out: w, view: from.view(), top: name, filter: filter, Summary: Summary{Skipped: []Note{}}}
 	if err := refuseLinks(s.view, name); err != nil {
 		return Summary{}, err
 	}
@@ -105,15 +105,22 @@ func refuseLinks(view safefs.Reader, name string) error {
 }
 
 type sender struct {
-	out  io.Writer
-	view safefs.Reader
-	top  string
+	out    io.Writer
+	view   safefs.Reader
+	top    string
+	filter Filter
 	Summary
 }
 
 func (s *sender) send(name string, mode fs.FileMode) error {
 	source := path.Join(s.top, name)
 	e := entry{Name: []byte(name), Mode: mode}
+	if s.filter != nil && name != "." {
+		if reason := s.filter(name, mode); reason != "" {
+			s.Skipped = append(s.Skipped, Note{name, reason})
+			return nil
+		}
+	}
 	switch {
 	case len(name) > maxPath:
 		return fmt.Errorf("a path below %s is longer than %d bytes; pack the folder with tar, and copy that", s.top, maxPath)

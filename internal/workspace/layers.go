@@ -7,6 +7,7 @@ import (
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/workspace/changes"
 	"github.com/agent-room/room/internal/workspace/review"
+	"github.com/agent-room/room/internal/workspace/screen"
 )
 
 // WithLayers lets f read and write at and below a path of a stopped room's project, as a command in the room would. Writes go
@@ -21,6 +22,11 @@ func (w *Workspace) WithLayers(ctx context.Context, name string, f func(top, bel
 	}
 	_, err := w.CaptureBases(ctx)
 	return err
+}
+
+// PrivateBelow returns the project's paths below a folder that do not come into the room unless they are named.
+func (w *Workspace) PrivateBelow(ctx context.Context, folder string) (map[string]bool, error) {
+	return screen.PrivateBelow(ctx, w.store, folder)
 }
 
 // CallOutsAt returns the call-outs that an apply would have if it wrote regular files at these paths.
