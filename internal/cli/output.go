@@ -32,7 +32,7 @@ A room keeps the last 2 GB of its background runs' output.`,
 				return err
 			}
 			options.Dropped = func(bytes int64) {
-				console.Warn("%s of output are missing here, since a room keeps only its last %s", text.Size(bytes), text.Size(runs.KeptBytes))
+				console.Warn("%s of output are missing here, since a room keeps only its last %s, and less once removed", text.Size(bytes), text.Size(runs.KeptBytes))
 			}
 			out, pieces := terminal.Playback(os.Stdout), &jsonOutput{w: os.Stdout}
 			if a.JSON {

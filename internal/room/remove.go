@@ -142,12 +142,13 @@ func dropScratch(r state.Room) (disk int64, err error) {
 		toolchain.DropCaches(home, changes.IsTaggedCache)
 		home.Close()
 	}
+	runs.Trim(r.Folder)
 	dir, err := safefs.Open(r.Folder)
 	if err != nil {
 		return 0, err
 	}
 	defer dir.Close()
-	for _, name := range []string{state.StartDir, state.EngineDir, runs.Dir, agent.StagingDir} {
+	for _, name := range []string{state.StartDir, state.EngineDir, agent.StagingDir} {
 		if err := dir.RemoveAll(name); err != nil {
 			return 0, err
 		}

@@ -75,16 +75,26 @@ func (w *outputWriter) begin(s segment) error {
 	}
 	w.file.Close()
 	w.current, w.file, w.size = s, file, 0
-	total := w.limits.segment
-	for i, old := range slices.Backward(older) {
-		if info, err := os.Stat(old.path(w.dir)); err == nil {
-			total += info.Size()
+	keepNewest(w.dir, older, w.limits.total-w.limits.segment, w.limits.segments-1)
+	return nil
+}
+
+// keepNewest deletes the oldest segments until the rest are within a size and a count.
+func keepNewest(dir string, segments []segment, bytes int64, count int) {
+	for i, s := range slices.Backward(segments) {
+		if info, err := os.Stat(s.path(dir)); err == nil {
+			bytes -= info.Size()
 		}
-		if total > w.limits.total || len(older)-i >= w.limits.segments {
-			_ = os.Remove(old.path(w.dir)) // the next segment tries again
+		if bytes < 0 || len(segments)-i > count {
+			_ = os.Remove(s.path(dir)) // it only takes space
 		}
 	}
-	return nil
+}
+
+// Trim leaves the stopped room in a folder the last 100 MB of its output, so that it is small enough to keep once removed.
+func Trim(folder string) {
+	dir := filepath.Join(folder, Dir)
+	keepNewest(dir, listSegments(dir), 2*keptOutput.segment, keptOutput.segments)
 }
 
 func (w *outputWriter) write(p []byte) error {
