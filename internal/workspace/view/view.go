@@ -108,7 +108,8 @@ func (v View) update(ctx context.Context, w *store.Workspace, tidy bool) (report
 	if err != nil {
 		return report, err
 	}
-	report.Skipped = append(skipped, fit(wanted, maxViewSize)...)
+	report.Skipped = skipped
+	report.Skipped = append(report.Skipped, fit(wanted, maxViewSize)...)
 	f, err := openFolder(v)
 	if err != nil {
 		return report, err
