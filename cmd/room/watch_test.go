@@ -62,8 +62,8 @@ func TestOutputIsFilteredOnATerminal(t *testing.T) {
 	u := lab.NewUser(t)
 	const clipboard, question = "\x1b]52;c;aGk=\a", "\x1b[6n"
 	u.Must("room", "run", "-d", "printf", "a"+clipboard+question+"\x1b[?25lb")
-	if piped := u.Must("room", "output", "-f"); !strings.Contains(piped, clipboard+question) {
-		t.Fatalf("a pipe got %q", piped)
+	if saved := u.Must("sh", "-c", `room output -f > "$HOME/saved" && cat "$HOME/saved"`); !strings.Contains(saved, clipboard+question) {
+		t.Fatalf("a file got %q", saved)
 	}
 	u.Screen(u.Command("room", "output")).Expect(`a\x1b\[\?25lb\x1b\[\?25h`)
 }
