@@ -23,8 +23,15 @@ type AutoApply struct {
 func (a *AutoApply) IsWhole() bool { return a.Failure == nil && a.Done && len(a.Work.Problems) == 0 }
 
 // applyWork applies the work of a run that has succeeded. Nobody is asked, so it applies nothing that takes a confirmation.
-func (held *reservation) applyWork(ctx context.Context) *AutoApply {
+// Nor does it apply the work of a command that was interrupted, since many exit with 0 then.
+func (held *reservation) applyWork(ctx context.Context, interrupted bool) *AutoApply {
 	var auto AutoApply
+	if interrupted {
+		held.run.End(statusNotApplied, "it was interrupted, so its work was not applied")
+		auto.Failure = fmt.Errorf("nothing was applied, since the command was interrupted; read %s, then take the work with %s",
+			held.room.Command("diff"), held.room.Command("apply"))
+		return &auto
+	}
 	options := apply.Options{WithoutReview: true, Confirm: func(risks apply.Risks) bool { return !risks.Grave() }}
 	auto.Failure = held.room.inWorkspace(ctx, held.lock, func(w *workspace.Workspace) error {
 		work, err := w.Review(ctx, nil)

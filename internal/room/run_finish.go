@@ -33,7 +33,7 @@ func (held *reservation) finish(ctx context.Context, ended Ended, runErr error) 
 	}
 
 	if held.request.Apply && runErr == nil && ended.Status == 0 && !ended.TimedOut {
-		ended.Apply = held.applyWork(ctx)
+		ended.Apply = held.applyWork(ctx, ended.Interrupted)
 	}
 	if ended.Removed = held.removesRoom(ended, runErr); ended.Removed {
 		if err := held.dispose(ctx, ended.Apply); runErr == nil {

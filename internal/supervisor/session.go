@@ -59,9 +59,10 @@ type session struct {
 	orders chan wire.Order // to the guest
 
 	// These change while the command runs.
-	expired  <-chan time.Time // fires at the time limit
-	timedOut bool
-	endsRoom bool // the user or the time limit has told the room to end, with all that has joined it
+	expired     <-chan time.Time // fires at the time limit
+	timedOut    bool
+	interrupted bool // the command has been sent a signal that asks it to end
+	endsRoom    bool // the user or the time limit has told the room to end, with all that has joined it
 }
 
 // newSession takes the caller's signals, until stopSignals is called.

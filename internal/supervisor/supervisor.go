@@ -70,6 +70,7 @@ type Result struct {
 	Begun       bool // the command was executed
 	Status      uint8
 	TimedOut    bool
+	Interrupted bool     // a signal or room stop told the commands to end, so even a Status of 0 does not say that they finished
 	MemoryKills int      // how many processes were killed at the memory limit
 	Remarks     []string // on files that did not pass to or from a machine as they are, and on rescued work trees
 }
@@ -151,6 +152,7 @@ func (s *Supervisor) runCommands(ctx context.Context, instance *boundary.Instanc
 	if err == nil {
 		err = s.outlastJoined()
 	}
+	result.Interrupted = first.interrupted || first.endsRoom
 	if err == nil && commands.Rescue() {
 		result.Remarks, err = first.rescueWorkTrees(rescueCommand(s.config.Room, commands.First))
 	}

@@ -80,6 +80,9 @@ func (s *session) wait() (uint8, error) {
 		case received := <-s.signals:
 			sig := received.(syscall.Signal)
 			ends := sig == syscall.SIGTERM || sig == syscall.SIGHUP
+			if ends || sig == syscall.SIGINT || sig == syscall.SIGQUIT {
+				s.interrupted = true
+			}
 			if sig == syscall.SIGTERM {
 				s.endsRoom = true
 			}
