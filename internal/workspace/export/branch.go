@@ -49,7 +49,7 @@ func Branch(ctx context.Context, w *store.Workspace, r *review.Review, name stri
 		return report, err
 	}
 	report.Branch = name
-	record := store.ExportRecord{Where: git.BranchPrefix + name, Files: files, Commit: report.Commit, MadeFrom: madeFrom(h, report.Commit)}
+	record := store.ExportRecord{Where: git.BranchPrefix + name, Files: files, Commit: report.Commit, Base: h.ProjectBase(), MadeFrom: madeFrom(h, report.Commit)}
 	return report, noteExported(w, record, h.RoomTip)
 }
 

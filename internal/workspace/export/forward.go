@@ -75,10 +75,23 @@ func continueBranch(ctx context.Context, w *store.Workspace, h *history.History,
 			return grafted, err
 		}
 		parents = []string{grafted} // the room has dropped what it had not committed then
+	} else if err := refuseReverting(ctx, w, h, earlier, commit); err != nil {
+		return "", err
 	}
 	user := userIdent(ctx, h)
 	message := "Follow the work in room " + w.Config.Name + "\n"
 	return repo.StoreCommit(rebase.Commit{Tree: tree, Parents: parents, Author: user, Committer: user, Message: message})
+}
+
+// refuseReverting fails if an earlier export has commits of the project's that commit lacks. A merge with the files of
+// commit would take their changes back, and so would merging the branch into the project.
+func refuseReverting(ctx context.Context, w *store.Workspace, h *history.History, earlier store.ExportRecord, commit string) error {
+	shared, _ := git.Output(h.Bare.Git(ctx, "merge-base", earlier.Base, earlier.Commit)) // they may have none
+	if shared == "" || h.Bare.Reaches(ctx, shared, commit) {
+		return nil
+	}
+	return store.Findingf("the branch %s has the project's commit %.7s, which %s no longer has, so moving it would revert that; run %s first, or choose another name",
+		git.ShortRef(earlier.Where), shared, w.Config.Name, w.Command("sync"))
 }
 
 // graftOnto puts an earlier export in the place of the room's commit that it was made from, in the history of commit. If

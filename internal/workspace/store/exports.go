@@ -17,6 +17,7 @@ type ExportRecord struct {
 	Where     string                    // a path, or a branch's ref
 	Files     map[string]content.Digest // the uncommitted changes that it was given
 	Commit    string                    // which holds them, in a branch or a bundle
+	Base      string                    // of a branch: the project's commit that was the room's base
 	MadeFrom  map[string]string         // the room's own commit for some of those that it has, which a filter or a signature may have renamed
 	Digest    []byte                    // of a patch
 	Snapshots []string                  // those that led to this work, each by its id
