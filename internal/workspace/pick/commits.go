@@ -60,7 +60,7 @@ func (revisions Commits) Pick(ctx context.Context, w *store.Workspace, r *review
 	if err != nil {
 		return picked, err
 	}
-	if picked.Doubts, err = unshownDoubts(ctx, w, changed, versions); err != nil {
+	if picked.Doubts, err = unshownDoubts(ctx, w, changed, versions, takenBack(all, part, changed)); err != nil {
 		return picked, err
 	}
 	takenIn := slices.DeleteFunc(r.TakenIn, func(name string) bool {
@@ -270,9 +270,25 @@ func mergeEdit(ctx context.Context, w *store.Workspace, from, to, now content.Di
 	return now, clean, err
 }
 
-// unshownDoubts names the files that would get something which the room has since replaced. A diff has not shown that.
-func unshownDoubts(ctx context.Context, w *store.Workspace, changed map[string]*merge.Step, versions map[string]content.Digest) ([]string, error) {
-	var unshown []string
+// takenBack lists the unchanged files that the commits of part delete or give another mode, and a later commit puts back.
+// Apply itself compares only contents, and takes a deletion whose file stays for a git rm --cached.
+func takenBack(all, part *history.History, changed map[string]*merge.Step) (names []string) {
+	made := byPath(all.Touched)
+	for name, edits := range byPath(part.Touched) {
+		before, after := git.ParseBlob(edits[0].Old).Kind, git.ParseBlob(edits[len(edits)-1].New).Kind
+		putsBack := func(c git.TreeChange) bool {
+			return git.ParseBlob(c.Old).Kind == after && git.ParseBlob(c.New).Kind != after
+		}
+		if changed[name] == nil && before != content.Absent && before != after && slices.ContainsFunc(made[name], putsBack) {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
+// unshownDoubts names the files that would get something which the room has since replaced, with some that are known to.
+// A diff has not shown that.
+func unshownDoubts(ctx context.Context, w *store.Workspace, changed map[string]*merge.Step, versions map[string]content.Digest, unshown []string) ([]string, error) {
 	for _, name := range xmaps.SortedKeys(versions) {
 		shown, err := isOnTheWay(ctx, w, changed[name].From, versions[name], changed[name].To)
 		if err != nil {
@@ -284,6 +300,7 @@ func unshownDoubts(ctx context.Context, w *store.Workspace, changed map[string]*
 	if len(unshown) == 0 {
 		return nil, nil
 	}
+	slices.Sort(unshown)
 	return []string{fmt.Sprintf("the chosen commits make changes to %s that the room has since replaced, so only %s shows them",
 		text.List(unshown), w.Command("diff", "--commits"))}, nil
 }

@@ -62,7 +62,7 @@ func (ask Hunks) Pick(ctx context.Context, w *store.Workspace, r *review.Review,
 		if versions[name], err = versionWith(w, s, diff, taken); err != nil {
 			return apply.Picked{}, err
 		}
-		shown[name] = diff != nil
+		shown[name] = diff != nil && !slices.ContainsFunc(taken, func(o offer) bool { return !o.shown })
 		if quit {
 			break
 		}
@@ -75,6 +75,7 @@ type offer struct {
 	what        string
 	edits       []edit
 	whole, mode bool
+	shown       bool // the user has been asked about it, and has not just taken it with the rest of its file
 }
 
 // offersOf divides a step's change. diff is nil for a file that is not text.
@@ -119,6 +120,7 @@ func kindName(k content.Kind) string {
 // choose asks about one file's offers, and returns those that are taken.
 func (ask Hunks) choose(name string, diff *lineDiff, offers []offer) (taken []offer, quit bool, err error) {
 	for len(offers) > 0 {
+		offers[0].shown = true
 		o, later := offers[0], offers[1:]
 		hunk := Hunk{Path: name, What: o.what, CanSplit: !o.whole && len(o.edits) > 1}
 		if len(o.edits) > 0 {

@@ -61,7 +61,10 @@ func (squash Squash) Pick(ctx context.Context, w *store.Workspace, r *review.Rev
 		picked.Doubts = []string{doubt} // the one commit continues the base, whatever the room's did
 	}
 	r.Histories = append(r.Histories, one)
-	r.Unseen = []string{}
+	r.Unseen = slices.DeleteFunc(r.Unseen, func(name string) bool { // all but files that the commit stops tracking
+		return !slices.ContainsFunc(one.Net, func(c git.TreeChange) bool { return c.Path == name }) ||
+			slices.ContainsFunc(r.Files, func(c changes.Change) bool { return c.Path == name })
+	})
 	takenIn, err := history.CommittedUserFiles(ctx, w, one)
 	unshown := slices.DeleteFunc(slices.Clone(takenIn), func(name string) bool { return slices.Contains(r.TakenIn, name) })
 	if len(unshown) > 0 {
