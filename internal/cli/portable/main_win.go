@@ -40,8 +40,8 @@ func pointToWSL(root *cobra.Command) {
 	root.Args = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			return nil
-		} else if near := cmd.SuggestionsFor(args[0]); len(near) > 0 {
-			return fmt.Errorf("there is no command %.80q; did you mean room %s?", args[0], near[0])
+		} else if near := meantCommand(cmd, args[0]); near != "" {
+			return fmt.Errorf("there is no command %.80q; did you mean room %s?", args[0], near)
 		}
 		return fmt.Errorf("on Windows itself there is no command %.80q, only advise, audit and doctor; %s", args[0], doctor.UseWSL)
 	}
