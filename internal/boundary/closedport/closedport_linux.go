@@ -8,10 +8,12 @@ package closedport
 import (
 	"encoding/binary"
 	"errors"
+	"io"
 	"net"
 	"net/netip"
 	"os"
 	"slices"
+	"sync"
 	"time"
 	"unsafe"
 
@@ -73,7 +75,7 @@ func send(to, protocol int, fields ...field) error {
 	for _, i := range raw {
 		filter = append(filter, unix.SockFilter{Code: i.Op, Jt: i.Jt, Jf: i.Jf, K: i.K})
 	}
-	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, protocol)
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_RAW|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, protocol)
 	if err != nil {
 		return err
 	}
@@ -101,15 +103,11 @@ func Watch(conn *net.UnixConn, ended *os.File, attempts chan<- boundary.Attempt)
 		return
 	}
 	defer queries.Close()
-	var waits []unix.PollFd
-	for _, file := range []*os.File{ended, resets, queries} {
-		waits = append(waits, unix.PollFd{Fd: int32(file.Fd()), Events: unix.POLLIN})
-	}
+	var mu sync.Mutex
 	var lookups []packet
-	for waits[0].Revents == 0 {
-		if _, err := unix.Poll(waits, -1); err != nil && !errors.Is(err, unix.EINTR) {
-			return
-		}
+	report := func() {
+		mu.Lock()
+		defer mu.Unlock()
 		refused := receive(resets) // first, so that the look-up before each has arrived too
 		lookups = append(lookups[max(0, len(lookups)-maxLookups):], receive(queries)...)
 		for _, reset := range refused {
@@ -120,6 +118,28 @@ func Watch(conn *net.UnixConn, ended *os.File, attempts chan<- boundary.Attempt)
 			default:
 			}
 		}
+	}
+	sockets := []*os.File{resets, queries}
+	var watching sync.WaitGroup
+	for _, socket := range sockets {
+		watching.Go(func() { whenReadable(socket, report) })
+	}
+	_, _ = io.Copy(io.Discard, ended)
+	for _, socket := range sockets {
+		_ = socket.SetReadDeadline(time.Now()) // which ends whenReadable
+	}
+	watching.Wait()
+	report()
+}
+
+// whenReadable calls f each time that packets have arrived, until the socket's deadline. It waits in the runtime's poller,
+// since a goroutine in a blocking system call would hold up the others for milliseconds of each start.
+func whenReadable(socket *os.File, f func()) {
+	if raw, err := socket.SyscallConn(); err == nil {
+		_ = raw.Read(func(uintptr) bool {
+			f()
+			return false
+		})
 	}
 }
 
