@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/agent-room/room/internal/rootfs"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace"
@@ -48,7 +49,7 @@ func fillFork(ctx context.Context, r *Room, w *workspace.Workspace, fork *Room, 
 	if err := state.Empty(fork.Folder); err != nil {
 		return nil, err
 	}
-	skipped, err := w.Fork(ctx, fork.Folder, snapshot, state.HomeDir, besideDir)
+	skipped, err := w.Fork(ctx, fork.Folder, snapshot, state.HomeDir, rootfs.BesideDir)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/rootfs"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/statefile"
@@ -106,7 +107,7 @@ const strandedDir = "beside-old-project"
 // folder that the room's git may name.
 func moveBeside(r *Room, oldRoot string) (relocate.Moves, error) {
 	moves := relocate.Moves{oldRoot: r.Project.Root, r.Home: r.Home}
-	before, now := filepath.Dir(oldRoot), besidePath(r.Room)
+	before, now := filepath.Dir(oldRoot), rootfs.BesidePath(r.Room)
 	if !wroteBeside(r.Room) || hostpath.Within(before, r.Home) {
 		return moves, nil
 	}
@@ -115,12 +116,12 @@ func moveBeside(r *Room, oldRoot string) (relocate.Moves, error) {
 		return moves, nil
 	}
 	moves[before] = filepath.Join(r.Home, strandedDir)
-	return moves, inDir(r.Folder, func(dir *safefs.Dir) error { return dir.Rename(besideDir, dir, state.HomeDir+"/"+strandedDir) })
+	return moves, inDir(r.Folder, func(dir *safefs.Dir) error { return dir.Rename(rootfs.BesideDir, dir, state.HomeDir+"/"+strandedDir) })
 }
 
 // wroteBeside reports whether besideDir has more than the empty folders and files over which something is mounted.
 func wroteBeside(r state.Room) (wrote bool) {
-	_ = filepath.WalkDir(r.Path(besideDir), func(_ string, e fs.DirEntry, err error) error {
+	_ = filepath.WalkDir(r.Path(rootfs.BesideDir), func(_ string, e fs.DirEntry, err error) error {
 		if err == nil && !e.IsDir() {
 			if info, err := e.Info(); err == nil && info.Size() > 0 {
 				wrote = true

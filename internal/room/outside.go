@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/agent-room/room/internal/hostpath"
+	"github.com/agent-room/room/internal/rootfs"
 	"github.com/agent-room/room/internal/safefs"
 	"github.com/agent-room/room/internal/state"
 	"github.com/agent-room/room/internal/workspace/changes"
@@ -26,7 +27,7 @@ type outsideFiles struct {
 }
 
 func outsideOf(r *Room) outsideFiles {
-	return outsideFiles{room: r.Room, beside: besidePath(r.Room), typedHome: filepath.Clean(r.host.getenv("HOME"))}
+	return outsideFiles{room: r.Room, beside: rootfs.BesidePath(r.Room), typedHome: filepath.Clean(r.host.getenv("HOME"))}
 }
 
 // nameOf returns the name for a path that the user has typed, and whether there is one. It takes no relative path, so
@@ -43,7 +44,7 @@ func (o outsideFiles) nameOf(typed string) (string, bool) {
 	case hostpath.Within(full, o.room.Home):
 		return state.HomeDir + full[len(o.room.Home):], true
 	case hostpath.Within(filepath.Dir(full), o.beside):
-		return besideDir + full[len(o.beside):], true
+		return rootfs.BesideDir + full[len(o.beside):], true
 	}
 	return "", false
 }
@@ -53,7 +54,7 @@ func (o outsideFiles) pathOf(name string) string {
 	if inHome, ok := strings.CutPrefix(name, state.HomeDir+"/"); ok {
 		return homePrefix + inHome
 	}
-	return o.beside + strings.TrimPrefix(name, besideDir)
+	return o.beside + strings.TrimPrefix(name, rootfs.BesideDir)
 }
 
 // find checks that the room has each of the names, and describes them. It also returns the names to delete, since the
@@ -82,7 +83,7 @@ func (o outsideFiles) weigh() (weights []scan.Weight) {
 		return nil
 	}
 	defer dir.Close()
-	for _, name := range slices.Concat(namesIn(dir, state.HomeDir), namesIn(dir, besideDir)) {
+	for _, name := range slices.Concat(namesIn(dir, state.HomeDir), namesIn(dir, rootfs.BesideDir)) {
 		w := scan.Weigh(dir, name)
 		w.Path = o.pathOf(w.Path)
 		weights = append(weights, w)

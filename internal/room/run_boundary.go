@@ -89,7 +89,7 @@ func (held *reservation) gateConfig(roots rootfs.Roots, log *state.LogWriter) ga
 // writeRootFiles writes the files that the room has in place of the host's, and returns the Spec of all that it holds.
 func (held *reservation) writeRootFiles(files roomFiles, roots rootfs.Roots) (boundary.Spec, error) {
 	p := held.plan
-	beside, err := besideMounts(p.Room, p.Mounts)
+	beside, err := rootfs.BesideMounts(p.Room, p.Mounts)
 	if err != nil {
 		return boundary.Spec{}, err
 	}
