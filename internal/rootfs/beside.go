@@ -13,7 +13,7 @@ import (
 	"github.com/agent-room/room/internal/state"
 )
 
-// BesideDir, in a room's folder, stands in for the project's parent folder, so that the work trees that agents make beside
+// BesideDir is in a room's folder. It stands in for the project's parent folder, so that the work trees that agents make beside
 // the project last between runs. A project in the home folder needs none, since the room has a home of its own.
 const BesideDir = "beside"
 
