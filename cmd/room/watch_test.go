@@ -61,7 +61,8 @@ func TestWatchAllShowsEachRoomAndAnswersIt(t *testing.T) {
 func TestOutputIsFilteredOnATerminal(t *testing.T) {
 	u := lab.NewUser(t)
 	const clipboard, question = "\x1b]52;c;aGk=\a", "\x1b[6n"
-	u.Must("room", "run", "-d", "printf", "a"+clipboard+question+"\x1b[?25lb")
+	const show = `stty -echo; printf "$0"` // with echo, the terminal's answer to the question may or may not be in the output
+	u.Must("room", "run", "-d", "sh", "-c", show, "a"+clipboard+question+"\x1b[?25lb")
 	if saved := u.Must("sh", "-c", `room output -f > "$HOME/saved" && cat "$HOME/saved"`); !strings.Contains(saved, clipboard+question) {
 		t.Fatalf("a file got %q", saved)
 	}
